@@ -1,0 +1,53 @@
+# "make" builds the command and the recorder. "make demo" and "make test" also install what they need.
+
+CFLAGS ?= -O2 -g
+RECORDER_FLAGS := -std=gnu11 -D_GNU_SOURCE -fPIC -fvisibility=hidden -fwrapv -fno-strict-aliasing -Wall -Wextra \
+	-Ibuild/generated -iquote capture
+GENERATED := $(addprefix build/generated/,table.h table.c wrappers.c)
+C_SOURCES := capture/digest.c $(wildcard capture/abi/*.c capture/recorder/*.c capture/recorder/*/*.c)
+C_HEADERS := $(wildcard capture/*.h capture/abi/*.h capture/abi/*.def capture/recorder/*.h capture/recorder/*/*.h)
+OBJECTS := $(patsubst %.c,build/objects/%.o,$(C_SOURCES) $(filter %.c,$(GENERATED)))
+
+.PHONY: all bin/verbatim demo test lint format clean
+all: bin/verbatim lib/libverbatim.so
+
+bin/verbatim:
+	go build -trimpath -o $@ ./cmd/verbatim
+
+$(GENERATED) &: $(filter-out %_test.go,$(wildcard schema/*.go capture/internal/generate/*))
+	@mkdir -p build/generated
+	go run ./capture/internal/generate build/generated
+
+build/objects/%.o: %.c $(C_HEADERS) build/generated/table.h
+	@mkdir -p $(@D)
+	@echo cc $<
+	@$(CC) $(RECORDER_FLAGS) $(CFLAGS) -c $< -o $@
+
+lib/libverbatim.so: $(OBJECTS)
+	@mkdir -p lib
+	@echo link $@
+	@$(CC) $(CFLAGS) -shared -static-libgcc -Wl,-z,defs,-z,now,--exclude-libs,ALL $^ -o $@ -ldl -lpthread
+
+demo:
+	@scripts/install demo
+	@$(MAKE) --no-print-directory all
+	@traces/demo.sh
+
+test:
+	@scripts/install test
+	@$(MAKE) --no-print-directory all
+	go test -count=1 -timeout 14m ./...
+
+lint: $(GENERATED)
+	@scripts/install lint
+	go vet ./...
+	.tools/lint/bin/golangci-lint run ./...
+	$(CC) $(RECORDER_FLAGS) -O2 -Werror -shared -o /dev/null $(C_SOURCES) $(filter %.c,$(GENERATED))
+	clang-format --dry-run -Werror $(C_SOURCES) $(filter %.h,$(C_HEADERS))
+
+format:
+	gofmt -w .
+	clang-format -i $(C_SOURCES) $(filter %.h,$(C_HEADERS))
+
+clean:
+	rm -rf bin lib build

@@ -1,0 +1,228 @@
+package capture
+
+// #include "journal.h"
+import "C"
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"math/bits"
+	"slices"
+	"strings"
+	"unsafe"
+
+	"github.com/verbatim-hpc/verbatim/capture/internal/symbols"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// converter turns one journal's records into rows.
+type converter struct {
+	output     *schema.Writer
+	symbols    *symbols.Resolver
+	process    schema.Process
+	sites      []schema.Site
+	operations map[int64]*schema.Operation
+
+	// entered is the last call to be entered. It is held back so that its exit can share its row.
+	entered    schema.Event
+	hasEntered bool
+	// exit collects the snapshots and completions that precede an exit record.
+	exit schema.Event
+	open map[int64]schema.Event // calls whose entry has a row of its own
+}
+
+var errMalformed = errors.New("a record is malformed")
+
+// take splits a struct off the front of a record.
+func take[T any](body []byte) (*T, []byte, error) {
+	size := int(unsafe.Sizeof(*new(T)))
+	if len(body) < size {
+		return nil, nil, errMalformed
+	}
+	return (*T)(unsafe.Pointer(&body[0])), body[size:], nil
+}
+
+func (c *converter) run(input *journal) error {
+	for {
+		kind, body, err := input.next()
+		if errors.Is(err, io.EOF) {
+			return c.flushEntered()
+		}
+		if err == nil {
+			err = c.record(kind, body)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (c *converter) record(kind byte, body []byte) error {
+	switch kind {
+	case C.RECORD_ENTRY:
+		return c.entry(body)
+	case C.RECORD_EXIT:
+		return c.leave(body)
+	case C.RECORD_SNAPSHOT:
+		return c.snapshot(body)
+	case C.RECORD_COMPLETION:
+		return c.completion(body)
+	case C.RECORD_DATA:
+		_, err := c.output.WritePayload(body)
+		return err
+	case C.RECORD_NAME:
+		return c.name(body)
+	case C.RECORD_SITE:
+		return c.site(body)
+	case C.RECORD_NOTE:
+		key, value, _ := strings.Cut(string(body), "\x00")
+		applyNote(&c.process, key, value)
+		if key == "size" {
+			c.output.SetJobSize(c.process.Size)
+		}
+		return nil
+	}
+	return fmt.Errorf("a record has the unknown type %d", kind)
+}
+
+func (c *converter) name(body []byte) error {
+	number, name, err := take[int64](body)
+	if err != nil {
+		return err
+	}
+	if c.operations[*number] = schema.Lookup(string(name)); c.operations[*number] == nil {
+		return fmt.Errorf("it has the unknown call %.80q; a newer verbatim may know it", name)
+	}
+	return nil
+}
+
+func (c *converter) site(body []byte) error {
+	head, text, err := take[struct{ id, offset int64 }](body)
+	if err != nil {
+		return err
+	}
+	module, buildID, _ := strings.Cut(string(text), "\x00")
+	site := schema.Site{ID: head.id, Module: module, Offset: head.offset}
+	// A return address belongs to the instruction after the call.
+	site.Function, site.File, site.Line = c.symbols.Resolve(module, buildID, uint64(head.offset-1))
+	c.sites = append(c.sites, site)
+	return nil
+}
+
+func fieldsOf(e *schema.Event) [C.FIELD_COUNT]*int64 {
+	return [...]*int64{
+		C.FIELD_OBJECT: &e.Object, C.FIELD_PEER: &e.Peer, C.FIELD_TAG: &e.Tag,
+		C.FIELD_SOURCE: &e.Source, C.FIELD_SOURCE_TAG: &e.SourceTag,
+		C.FIELD_SEND_ADDRESS: &e.Send.Address, C.FIELD_SEND_COUNT: &e.Send.Count, C.FIELD_SEND_TYPE: &e.Send.Type,
+		C.FIELD_SEND_SEGMENTS: &e.Send.Segments, C.FIELD_SEND_ALLOCATION: &e.Send.Allocation,
+		C.FIELD_RECV_ADDRESS: &e.Recv.Address, C.FIELD_RECV_COUNT: &e.Recv.Count, C.FIELD_RECV_TYPE: &e.Recv.Type,
+		C.FIELD_RECV_SEGMENTS: &e.Recv.Segments, C.FIELD_RECV_ALLOCATION: &e.Recv.Allocation,
+		C.FIELD_DISPLACEMENT: &e.Target.Address, C.FIELD_TARGET_COUNT: &e.Target.Count, C.FIELD_TARGET_TYPE: &e.Target.Type,
+		C.FIELD_OPERATOR: (*int64)(&e.Operator), C.FIELD_FLAGS: (*int64)(&e.Flags), C.FIELD_HANDLE: &e.Handle,
+	}
+}
+
+func (c *converter) entry(body []byte) error {
+	entry, rest, err := take[C.struct_journal_entry](body)
+	if err != nil {
+		return err
+	}
+	values := unsafe.Slice((*int64)(unsafe.Pointer(unsafe.SliceData(rest))), len(rest)/8)
+	operation := c.operations[int64(entry.operation)]
+	if operation == nil || entry.fields>>C.FIELD_COUNT != 0 || bits.OnesCount32(uint32(entry.fields)) > len(values) {
+		return errMalformed
+	}
+	if err := c.flushEntered(); err != nil {
+		return err
+	}
+	c.hasEntered = true
+	c.entered = schema.Event{
+		Seq: int64(entry.seq), Phase: schema.PhaseEntry, Operation: operation, Thread: int64(entry.thread),
+		Site: int64(entry.site), Start: int64(entry.time), End: int64(entry.time), Snapshots: c.entered.Snapshots[:0],
+	}
+	fields := fieldsOf(&c.entered)
+	for present := uint32(entry.fields); present != 0; present &= present - 1 {
+		*fields[bits.TrailingZeros32(present)], values = values[0], values[1:]
+	}
+	if len(values) > 0 {
+		c.entered.Args = slices.Clone(values)
+	}
+	if operation.Kind == schema.KindDefinition {
+		c.entered.Phase = schema.PhaseWhole
+	}
+	if c.process.Start == 0 {
+		c.process.Start = c.entered.Start
+	}
+	c.process.End = max(c.process.End, c.entered.Start)
+	return nil
+}
+
+func (c *converter) flushEntered() error {
+	if !c.hasEntered {
+		return nil
+	}
+	c.hasEntered = false
+	e := &c.entered
+	if e.Phase == schema.PhaseEntry {
+		c.open[e.Seq] = schema.Event{Seq: e.Seq, Operation: e.Operation, Thread: e.Thread, Site: e.Site, Start: e.Start, Object: e.Object}
+	}
+	return c.output.Write(e)
+}
+
+func (c *converter) leave(body []byte) error {
+	exit, _, err := take[C.struct_journal_exit](body)
+	if err != nil {
+		return err
+	}
+	e, seq := &c.entered, int64(exit.seq)
+	if !c.hasEntered || e.Seq != seq {
+		if err := c.flushEntered(); err != nil {
+			return err
+		}
+		head, found := c.open[seq]
+		if !found {
+			return errMalformed
+		}
+		delete(c.open, seq)
+		*e = head
+	}
+	e.Phase |= schema.PhaseExit
+	e.End, e.Result, e.Polls, e.Handle = int64(exit.time), int64(exit.result), int64(exit.polls), int64(exit.handle)
+	e.Snapshots, e.Completions = append(e.Snapshots, c.exit.Snapshots...), c.exit.Completions
+	c.exit.Snapshots, c.exit.Completions = c.exit.Snapshots[:0], c.exit.Completions[:0]
+	c.process.End, c.hasEntered = max(c.process.End, e.End), false
+	return c.output.Write(e)
+}
+
+func (c *converter) snapshot(body []byte) error {
+	s, _, err := take[C.struct_journal_snapshot](body)
+	if err != nil {
+		return err
+	}
+	snapshot := schema.Snapshot{
+		Owner: int64(s.owner), Side: schema.Side(s.side), Part: schema.Part(s.part), Marks: schema.Marks(s.marks),
+		Segment: int64(s.segment), Offset: int64(s.offset), Length: int64(s.length),
+		Digest: uint64(s.digest), Changed: uint64(s.changed), Data: int64(s.data),
+	}
+	event := &c.entered
+	if snapshot.Has(schema.MarkAtExit) {
+		event = &c.exit
+	} else if !c.hasEntered {
+		return errMalformed
+	}
+	event.Snapshots = append(event.Snapshots, snapshot)
+	return nil
+}
+
+func (c *converter) completion(body []byte) error {
+	done, _, err := take[C.struct_journal_completion](body)
+	if err != nil {
+		return err
+	}
+	c.exit.Completions = append(c.exit.Completions, schema.Completion{
+		Request: int64(done.request), Outcome: schema.Outcome(done.outcome),
+		Source: int64(done.source), Tag: int64(done.tag), Bytes: int64(done.bytes),
+	})
+	return nil
+}

@@ -1,0 +1,85 @@
+/* Each block is summed with the NH hash under fixed pseudo-random keys, and the sum is mixed with
+ * the block's index. Adding the mixed sums makes digests of ranges add up, in any order. */
+#include "digest.h"
+
+#include <string.h>
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
+
+#define GOLDEN 0x9e3779b97f4a7c15u
+#define SHIFTED(x, bits) ((x) ^ (x) >> (bits))
+#define MIX(x) SHIFTED(SHIFTED(SHIFTED(x, 30) * 0xbf58476d1ce4e5b9u, 27) * 0x94d049bb133111ebu, 31)
+#define KEY(i) MIX((uint64_t)((i) + 1) * GOLDEN)
+#define KEYS4(i) KEY(i), KEY(i + 1), KEY(i + 2), KEY(i + 3)
+#define KEYS16(i) KEYS4(i), KEYS4(i + 4), KEYS4(i + 8), KEYS4(i + 12)
+#define KEYS64(i) KEYS16(i), KEYS16(i + 16), KEYS16(i + 32), KEYS16(i + 48)
+
+static const uint64_t keys[DIGEST_BLOCK / 8] __attribute__((aligned(32))) = {KEYS64(0), KEYS64(64)};
+
+uint64_t digest_mix(uint64_t value) { return MIX(value); }
+
+static inline uint64_t word_term(uint64_t word, uint64_t key) {
+    uint64_t keyed = word ^ key;
+    return (keyed & 0xffffffff) * (keyed >> 32) + (word << 32 | word >> 32);
+}
+
+static uint64_t block_sum(const unsigned char *block, size_t length) {
+    uint64_t sum = 0, word;
+    size_t words = length / 8;
+    for (size_t i = 0; i < words; i++) {
+        memcpy(&word, block + 8 * i, 8);
+        sum += word_term(word, keys[i]);
+    }
+    if (length % 8 == 0)
+        return sum;
+    word = 0;
+    for (size_t i = length; i-- > 8 * words;)
+        word = word << 8 | block[i];
+    return sum + word_term(word, keys[words]);
+}
+
+static uint64_t block_finish(uint64_t sum, uint64_t offset) {
+    return digest_mix(sum + (offset / DIGEST_BLOCK + 1) * GOLDEN);
+}
+
+#ifdef __x86_64__
+__attribute__((target("avx2"))) static uint64_t block_sum_avx2(const unsigned char *block) {
+    __m256i products = _mm256_setzero_si256(), words = products;
+#pragma GCC unroll 8
+    for (int i = 0; i < DIGEST_BLOCK / 32; i++) {
+        __m256i word = _mm256_loadu_si256((const __m256i *)block + i);
+        __m256i keyed = _mm256_xor_si256(word, ((const __m256i *)keys)[i]);
+        products = _mm256_add_epi64(products, _mm256_mul_epu32(keyed, _mm256_srli_epi64(keyed, 32)));
+        words = _mm256_add_epi64(words, _mm256_shuffle_epi32(word, 0xb1));
+    }
+    __m256i sum = _mm256_add_epi64(products, words);
+    __m128i half = _mm_add_epi64(_mm256_castsi256_si128(sum), _mm256_extracti128_si256(sum, 1));
+    return _mm_cvtsi128_si64(half) + _mm_extract_epi64(half, 1);
+}
+#endif
+
+static uint64_t whole_block_sum(const unsigned char *block) {
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("avx2"))
+        return block_sum_avx2(block);
+#endif
+    return block_sum(block, DIGEST_BLOCK);
+}
+
+uint64_t digest_bytes(const void *bytes, size_t length, uint64_t offset) {
+    const unsigned char *block = bytes;
+    uint64_t digest = 0;
+    for (; length >= DIGEST_BLOCK; length -= DIGEST_BLOCK, block += DIGEST_BLOCK, offset += DIGEST_BLOCK)
+        digest += block_finish(whole_block_sum(block), offset);
+    return length ? digest + block_finish(block_sum(block, length), offset) : digest;
+}
+
+uint64_t digest_zeros(size_t length, uint64_t offset) {
+    static const unsigned char zeros[DIGEST_BLOCK];
+    return digest_bytes(zeros, length, offset);
+}
+
+uint64_t digest_fold(uint64_t digest, int64_t from, int64_t to) {
+    return digest_mix(digest + digest_mix(((uint64_t)from << 32) + (uint64_t)to + GOLDEN));
+}

@@ -1,0 +1,41 @@
+package main
+
+import "github.com/verbatim-hpc/verbatim/schema"
+
+// storedEnums are those whose values the recorder writes into traces.
+var storedEnums = map[string]map[string]int64{
+	"side": {
+		"send": int64(schema.SideSend), "recv": int64(schema.SideRecv),
+		"compare": int64(schema.SideCompare), "exposed": int64(schema.SideExposed),
+	},
+	"part": {
+		"payload": int64(schema.PartPayload), "block": int64(schema.PartBlock), "sample": int64(schema.PartSample),
+		"folded": int64(schema.PartFolded), "head": int64(schema.PartHead), "head_at_base": int64(schema.PartHeadAtBase),
+		"head_at_argument": int64(schema.PartHeadAtArgument), "head_flat": int64(schema.PartHeadFlat),
+		"nearby": int64(schema.PartNearby), "aligned": int64(schema.PartAligned), "covered": int64(schema.PartCovered),
+		"changed": int64(schema.PartChanged), "changed_digests": int64(schema.PartChangedDigests),
+	},
+	"mark": {
+		"at_exit": int64(schema.MarkAtExit), "watched": int64(schema.MarkWatched), "initial": int64(schema.MarkInitial),
+		"final": int64(schema.MarkFinal), "late": int64(schema.MarkLate), "at_init": int64(schema.MarkAtInit),
+		"unchanged": int64(schema.MarkUnchanged), "untouched": int64(schema.MarkUntouched),
+		"unreadable": int64(schema.MarkUnreadable), "contested": int64(schema.MarkContested),
+	},
+	"flag": {
+		"in_place": int64(schema.FlagInPlace), "exclusive": int64(schema.FlagExclusive), "no_check": int64(schema.FlagNoCheck),
+		"no_store": int64(schema.FlagNoStore), "no_put": int64(schema.FlagNoPut), "no_precede": int64(schema.FlagNoPrecede),
+		"no_succeed": int64(schema.FlagNoSucceed), "cartesian": int64(schema.FlagCartesian), "shared": int64(schema.FlagShared),
+		"dynamic": int64(schema.FlagDynamic), "relaxed": int64(schema.FlagRelaxed),
+	},
+	"outcome": {
+		"done": int64(schema.OutcomeDone), "cancelled": int64(schema.OutcomeCancelled), "failed": int64(schema.OutcomeFailed),
+		"abandoned": int64(schema.OutcomeAbandoned), "matched": int64(schema.OutcomeMatched),
+		"truncated": int64(schema.OutcomeTruncated),
+	},
+}
+
+var constants = map[string]int64{
+	"ANY": schema.Any, "NO_PEER": schema.NoPeer, "THIS_ROOT": schema.ThisRoot, "STRANGER": schema.Stranger,
+	"NO_DATA": schema.NoData, "HEAD_SIZE": schema.HeadSize, "MEMORY_HOST": int64(schema.MemoryHost),
+	"MAX_TYPE_DEPTH": schema.MaxTypeDepth, "MAX_LIST_LENGTH": schema.MaxListLength,
+}

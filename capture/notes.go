@@ -1,0 +1,44 @@
+package capture
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+func newProcess() schema.Process {
+	return schema.Process{Rank: -1, Libraries: map[string]string{}, Settings: map[string]string{}}
+}
+
+// applyNote adds to a manifest what the recorder noted.
+func applyNote(process *schema.Process, key, value string) {
+	texts := map[string]*string{
+		"host": &process.Host, "kernel": &process.Kernel, "launch": &process.Launch,
+		"clock": &process.Clock, "ending": &process.Ending, "level": (*string)(&process.Level),
+	}
+	numbers := map[string]*int64{
+		"rank": &process.Rank, "size": &process.Size, "pid": &process.PID,
+		"parent_pid": &process.ParentID, "clock_offset": &process.ClockOffset,
+	}
+	name, named, _ := strings.Cut(value, "=")
+	switch {
+	case texts[key] != nil:
+		*texts[key] = strings.TrimSpace(value)
+	case numbers[key] != nil:
+		*numbers[key], _ = strconv.ParseInt(value, 10, 64)
+	case key == "job":
+		process.Job = strings.TrimSpace(process.Job + " " + value)
+	case key == "argument":
+		process.Command = append(process.Command, value)
+	case key == "setting":
+		process.Settings[name] = named
+	case key == "library":
+		process.Libraries[name] = strings.TrimSpace(named)
+	case key == "module":
+		if module := (schema.Module{Path: named, BuildID: name}); !slices.Contains(process.Modules, module) {
+			process.Modules = append(process.Modules, module)
+		}
+	}
+}

@@ -1,0 +1,186 @@
+#include "buffer.h"
+
+#include <stdlib.h>
+
+#include "observe.h"
+
+enum {
+    TINY = 256, /* costs about as much to read as to decide not to */
+    MAX_VERSIONS = 8,
+    MAX_HISTORY = 256 << 10, /* the largest buffer whose intermediate bytes are worth keeping */
+};
+
+void buffer_measure(struct buffer *buffer) {
+    int64_t distinct = buffer->listed ? buffer->segment_count : MIN(buffer->segment_count, 1);
+    __int128 size = 0;
+    for (int64_t i = 0; i < distinct; i++) {
+        struct segment *segment = buffer->listed ? &buffer->listed[i] : &buffer->first;
+        layout_hold(segment->type);
+        buffer->unknown |= segment->count < 0 || (!segment->type && (segment->count > 0 || !buffer->listed));
+        if (!buffer->unknown && segment->type)
+            size += (__int128)segment->count * segment->type->size;
+        buffer->unknown |= size >> 56 != 0;
+    }
+    size *= buffer->listed ? 1 : buffer->segment_count;
+    buffer->unknown |= size >> 56 != 0;
+    buffer->size = buffer->unknown ? 0 : size;
+}
+
+void buffer_release(struct buffer *buffer) {
+    if (buffer->segment_count == 0 && !buffer->listed)
+        return;
+    for (int64_t i = 0; buffer->listed && i < buffer->segment_count; i++)
+        layout_release(buffer->listed[i].type);
+    if (!buffer->listed)
+        layout_release(buffer->first.type);
+    free(buffer->listed);
+    free(buffer->sampling.share_starts);
+    nearby_release(&buffer->nearby);
+}
+
+static bool is_observable(const struct buffer *buffer) {
+    return buffer->size > 0 && recorder.level != LEVEL_NONE;
+}
+
+static bool afford(const struct buffer *buffer, enum urgency urgency) {
+    return urgency == WATCH_ALWAYS || (urgency == WATCH_URGENTLY && buffer->size <= TINY) ||
+           evidence_afford_read(buffer->size, urgency == WATCH_URGENTLY);
+}
+
+static enum trust trust_of(const struct buffer *buffer, enum trust otherwise) {
+    return buffer->may_be_short ? TRUST_NONE : otherwise;
+}
+
+static enum purse history_purse(const struct buffer *buffer) {
+    return buffer->size <= MAX_HISTORY ? PURSE_CONTEXT : PURSE_NONE;
+}
+
+static void remember(struct buffer *buffer, uint64_t digest) {
+    buffer->seen.known = true;
+    buffer->seen.digest = digest;
+    buffer->seen.boundary = recorder.boundary;
+}
+
+static void begin_source(struct buffer *buffer, bool new_site) {
+    uint64_t digest;
+    if (observe_payload(buffer, buffer->size, MARK_INITIAL, buffer->purse, TRUST_IN_USE, &digest)) {
+        remember(buffer, digest);
+        observe_source_context(buffer, new_site);
+    }
+}
+
+static void begin_destination(struct buffer *buffer, bool blocking) {
+    nearby_begin(buffer);
+    if (!afford(buffer, blocking && buffer->size > TINY ? WATCH_IF_CHEAP : WATCH_URGENTLY))
+        return;
+    uint64_t digest;
+    enum trust trust = trust_of(buffer, TRUST_IN_USE);
+    bool worth_writing = evidence_keeps_bytes(PURSE_CONTEXT) || buffer->size > OBSERVE_BLOCK;
+    enum purse purse = blocking && buffer->size > MEMORY_PAGE ? PURSE_NONE : history_purse(buffer);
+    if (worth_writing ? observe_payload(buffer, buffer->size, MARK_INITIAL, purse, trust, &digest)
+                      : observe_digest(buffer, trust, &digest)) {
+        remember(buffer, digest);
+        buffer->seen.known_from_start = true;
+        nearby_keep_room(buffer);
+    }
+}
+
+void buffer_begin(struct buffer *buffer, bool blocking, bool new_site) {
+    if (!is_observable(buffer))
+        return;
+    buffer->seen = (__typeof__(buffer->seen)){0};
+    if (buffer->side == SIDE_RECV)
+        begin_destination(buffer, blocking);
+    else
+        begin_source(buffer, new_site);
+}
+
+static unsigned watched_mark(const struct buffer *buffer) {
+    return buffer->seen.known && buffer->seen.boundary + 1 == recorder.boundary ? MARK_WATCHED : 0;
+}
+
+static void note_change(struct buffer *buffer) {
+    buffer->seen.changed = true;
+    buffer->seen.changed_outside |= !watched_mark(buffer) || !recorder.at_exit;
+}
+
+void buffer_watch(struct buffer *buffer, enum urgency urgency) {
+    bool is_source = buffer->side != SIDE_RECV;
+    if (!is_observable(buffer) || buffer->read_once || buffer->seen.unreadable ||
+        buffer->seen.boundary == recorder.boundary ||
+        (is_source && (!buffer->seen.known || buffer->seen.changed)))
+        return;
+    if (urgency == WATCH_IF_CHEAP && buffer->seen.versions >= MAX_VERSIONS)
+        return;
+    bool affordable = afford(buffer, urgency);
+    if (!is_source && (affordable || urgency != WATCH_IF_CHEAP))
+        nearby_watch(buffer);
+    if (!affordable)
+        return;
+    uint64_t digest;
+    enum trust trust = trust_of(buffer, TRUST_EARLIER);
+    if (!observe_digest(buffer, trust, &digest)) {
+        buffer->seen.unreadable = true;
+        if (is_source)
+            observe_unreadable(buffer, 0);
+        return;
+    }
+    if (!buffer->seen.known || digest != buffer->seen.digest) {
+        unsigned marks = watched_mark(buffer) | (recorder_program_has_threads() ? MARK_CONTESTED : 0);
+        note_change(buffer);
+        buffer->seen.versions++;
+        observe_payload(buffer, buffer->size, marks, history_purse(buffer), trust, &digest);
+    }
+    remember(buffer, digest);
+}
+
+/* How a destination's final state, with this digest of its whole, relates to the earlier ones. */
+static unsigned final_marks(const struct buffer *buffer, uint64_t digest) {
+    if (!buffer->seen.known)
+        return 0;
+    bool unchanged = digest == buffer->seen.digest;
+    return watched_mark(buffer) | (unchanged ? MARK_UNCHANGED : 0) |
+           (unchanged && buffer->seen.known_from_start && !buffer->seen.changed ? MARK_UNTOUCHED : 0);
+}
+
+void buffer_end(struct buffer *buffer, int64_t received) {
+    if (!is_observable(buffer))
+        return;
+    received = MIN(received, buffer->size);
+    evidence_earn(received);
+    nearby_watch(buffer);
+    struct observation final;
+    uint64_t whole;
+    bool readable = observe_take(buffer, received, TRUST_EARLIER, &final);
+    unsigned marks = 0;
+    if (received == buffer->size && readable)
+        marks = final_marks(buffer, final.digest);
+    else if (buffer->seen.known && afford(buffer, WATCH_URGENTLY) &&
+             observe_digest(buffer, TRUST_NONE, &whole))
+        marks = final_marks(buffer, whole);
+    if (!readable) {
+        observe_unreadable(buffer, MARK_FINAL);
+        buffer->seen.known = false;
+        return;
+    }
+    observe_write(buffer, &final, marks | MARK_FINAL, buffer->purse);
+    if (!(marks & MARK_UNCHANGED))
+        note_change(buffer);
+    observe_destination_context(buffer, received);
+    nearby_end(buffer, received);
+    remember(buffer, final.digest);
+    buffer->seen.known = received == buffer->size;
+}
+
+bool buffer_watch_late(struct buffer *buffer) {
+    uint64_t digest;
+    if (!is_observable(buffer) || !buffer->seen.known || !afford(buffer, WATCH_IF_CHEAP) ||
+        !observe_digest(buffer, TRUST_NONE, &digest))
+        return false;
+    if (digest == buffer->seen.digest)
+        return true;
+    observe_payload(buffer, buffer->size, MARK_LATE, buffer->size <= MEMORY_PAGE ? PURSE_CONTEXT : PURSE_NONE,
+                    TRUST_EARLIER, &digest);
+    buffer->seen.known = false;
+    return false;
+}

@@ -1,0 +1,67 @@
+/* A source or a destination, and what has been seen of it while an operation owns it. */
+#ifndef VERBATIM_BUFFER_H
+#define VERBATIM_BUFFER_H
+
+#include "evidence.h"
+#include "nearby.h"
+
+/* How a reduction's ranks agree on the elements that they keep when they cannot keep all. */
+struct sampling {
+    bool wanted;
+    uint64_t seed;
+    int64_t share, share_count; /* a reduce-scatter's destination is one share of its source */
+    int64_t *share_starts;      /* for its source: share_count + 1 item indexes */
+};
+
+struct buffer {
+    /* What it is. */
+    int64_t owner;
+    enum side side;
+    enum purse purse;
+    int64_t segment_count; /* 0 if there is no such buffer */
+    struct segment first;  /* the others follow it, unless they are listed */
+    struct segment *listed;
+    int64_t size;
+    bool unknown;   /* a type is not known, or a count is not valid */
+    bool read_once; /* a source that the operation itself overwrites */
+    bool may_be_short;
+    int64_t fold_rank; /* this end's rank in the key of a folded digest */
+    struct sampling sampling;
+    int64_t target_offset; /* where a one-sided operation expects it in the window; -1 if unknown */
+
+    /* What was last seen. */
+    struct {
+        bool known, known_from_start, changed, changed_outside, unreadable;
+        int versions;
+        uint64_t digest, boundary;
+    } seen;
+    struct nearby nearby;
+};
+
+static inline struct segment buffer_segment(const struct buffer *buffer, int64_t index) {
+    if (buffer->listed)
+        return buffer->listed[index];
+    struct segment segment = buffer->first;
+    segment.address += index * segment.count * segment.type->extent;
+    return segment;
+}
+
+/* Call it once the segments are set. It takes references to their types, and owns `listed`. */
+void buffer_measure(struct buffer *buffer);
+void buffer_release(struct buffer *buffer);
+
+/* The operation begins. */
+void buffer_begin(struct buffer *buffer, bool blocking, bool new_site);
+
+enum urgency { WATCH_IF_CHEAP, WATCH_URGENTLY, WATCH_ALWAYS };
+
+/* Looks again, and writes a snapshot if it changed. */
+void buffer_watch(struct buffer *buffer, enum urgency urgency);
+
+/* Records the first `received` bytes of a destination as the operation left them. */
+void buffer_end(struct buffer *buffer, int64_t received);
+
+/* Looks after the operation has completed. Returns whether it is worth looking again. */
+bool buffer_watch_late(struct buffer *buffer);
+
+#endif

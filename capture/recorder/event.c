@@ -1,0 +1,115 @@
+#include "event.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "site.h"
+
+enum { POLLS_PER_CLOCK_READ = 256 };
+
+static int64_t last_seq, last_handle, return_time;
+
+static struct {
+    struct journal_exit *record;
+    uint64_t end;
+} poll_run;
+
+int64_t *event_add_list(struct event *event, enum role role, size_t length) {
+    size_t needed = event->arg_count + 2 + length;
+    if (needed > event->arg_capacity)
+        event->args = recorder_resize(event->args, event->arg_capacity = 2 * needed, sizeof *event->args);
+    int64_t *list = event->args + event->arg_count;
+    event->arg_count = needed;
+    list[0] = role;
+    list[1] = length;
+    return list + 2;
+}
+
+void event_add(struct event *event, enum role role, int64_t value) {
+    *event_add_list(event, role, 1) = value;
+}
+
+const int64_t *event_list(const struct event *event, enum role role, size_t *length) {
+    for (size_t at = 0; at < event->arg_count; at += 2 + event->args[at + 1])
+        if (event->args[at] == role) {
+            *length = event->args[at + 1];
+            return event->args + at + 2;
+        }
+    *length = 0;
+    return NULL;
+}
+
+/* Journals name their operations, so the table may change between releases. */
+static void name_once(enum operation_id operation) {
+    static bool named[OPERATION_LIMIT];
+    if (named[operation])
+        return;
+    named[operation] = true;
+    int64_t number = operation;
+    const char *name = operations[operation].name;
+    journal_append(RECORD_NAME, &number, sizeof number, name, strlen(name));
+}
+
+static uint32_t thread_number(void) {
+    static __thread __attribute__((tls_model("initial-exec"))) uint32_t number_from_one;
+    static uint32_t threads;
+    if (!number_from_one)
+        number_from_one = ++threads;
+    return number_from_one - 1;
+}
+
+static void write_entry(struct event *event, int64_t time) {
+    name_once(event->operation);
+    struct {
+        struct journal_entry entry;
+        int64_t values[FIELD_COUNT + 1];
+    } head;
+    event->seq = ++last_seq;
+    head.entry = (struct journal_entry){.seq = event->seq,
+                                        .time = time,
+                                        .site = event->site ? event->site->id : 0,
+                                        .operation = event->operation,
+                                        .thread = thread_number()};
+    size_t count = 0;
+    for (int i = 0; i < FIELD_COUNT; i++) {
+        head.values[count] = event->field[i];
+        count += event->field[i] != 0;
+        head.entry.fields |= (uint32_t)(event->field[i] != 0) << i;
+    }
+    size_t length = sizeof head.entry + 8 * count;
+    if (event->arg_count)
+        journal_append(RECORD_ENTRY, &head, length, event->args, 8 * event->arg_count);
+    else
+        memcpy(journal_reserve(RECORD_ENTRY, length), &head, length);
+}
+
+void event_enter(struct event *event) { write_entry(event, recorder_clock()); }
+
+void event_returned(void) { return_time = recorder_clock(); }
+
+void event_exit(struct event *event, int result, bool failed_poll) {
+    struct journal_exit *record = journal_reserve(RECORD_EXIT, sizeof *record);
+    *record = (struct journal_exit){event->seq, return_time, failed_poll, result, event->field[FIELD_HANDLE]};
+    if (failed_poll) {
+        poll_run.record = record;
+        poll_run.end = journal_position();
+    }
+}
+
+bool event_in_poll_run(void) { return poll_run.end == journal_position(); }
+
+void event_extend_poll_run(void) {
+    if (++poll_run.record->polls % POLLS_PER_CLOCK_READ == 0)
+        poll_run.record->time = recorder_clock();
+}
+
+int64_t event_new_handle(void) { return ++last_handle; }
+
+void event_define(struct event *definition) {
+    write_entry(definition, recorder.now);
+    free(definition->args);
+}
+
+void event_undefine(int64_t handle) {
+    event_define(&(struct event){.operation = OPERATION_verbatim_release, .field[FIELD_HANDLE] = handle});
+}

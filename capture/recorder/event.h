@@ -1,0 +1,40 @@
+/* Writes calls and definitions to the journal. */
+#ifndef VERBATIM_EVENT_H
+#define VERBATIM_EVENT_H
+
+#include "journal_writer.h"
+
+struct event {
+    enum operation_id operation;
+    int64_t seq; /* 0 until its entry is written */
+    int64_t field[FIELD_COUNT];
+    int64_t *args;
+    size_t arg_count, arg_capacity;
+    struct site *site;
+};
+
+/* Adds a list of arguments, and returns it for the caller to fill before adding another. */
+int64_t *event_add_list(struct event *event, enum role role, size_t length);
+void event_add(struct event *event, enum role role, int64_t value);
+
+/* The list that was added for a role, or NULL. */
+const int64_t *event_list(const struct event *event, enum role role, size_t *length);
+
+void event_enter(struct event *event);
+
+/* Marks the moment at which the real call returned. */
+void event_returned(void);
+void event_exit(struct event *event, int result, bool failed_poll);
+
+/* Whether the journal ends in a run of failed polls, and adds one to it. */
+bool event_in_poll_run(void);
+void event_extend_poll_run(void);
+
+/* A handle for something about to be defined. */
+int64_t event_new_handle(void);
+
+/* Writes a definition, and frees its arguments. */
+void event_define(struct event *definition);
+void event_undefine(int64_t handle);
+
+#endif

@@ -1,0 +1,121 @@
+#include "evidence.h"
+
+#include "../digest.h"
+#include "pack.h"
+
+enum {
+    SNAPSHOT_COST = 64, /* bytes of budget that a snapshot takes beside its data */
+    READ_COST = 512,    /* bytes that could be read in the time it takes to start a read */
+    KEPT_SLOTS = 1 << 14,
+    SHORTEST_SHARED = 32,
+};
+
+#define READ_RESERVE (512 << 20)
+
+void (*evidence_before_write)(void);
+
+static struct credit purses[PURSE_SAMPLES], reads;
+static int64_t bytes_written;
+
+/* Payloads that were kept lately, so that a repeat refers to the first. */
+static struct kept {
+    uint64_t digest;
+    int64_t length, data;
+} kept[KEPT_SLOTS];
+
+int64_t credit_balance(struct credit *credit) {
+    int64_t milliseconds = (recorder.now - credit->updated) / 1000000;
+    if (milliseconds > 0) {
+        credit->updated += milliseconds * 1000000;
+        credit->balance = MIN(credit->balance + milliseconds * credit->per_millisecond, credit->limit);
+    }
+    return credit->balance;
+}
+
+static struct credit full_credit(int64_t limit, int64_t per_millisecond) {
+    return (struct credit){limit, limit, per_millisecond, recorder.now};
+}
+
+void evidence_start(void) {
+    purses[PURSE_PAYLOADS] = full_credit(recorder.budget, 0);
+    purses[PURSE_CONTEXT] = full_credit(recorder.budget / 4, 0);
+    purses[PURSE_EXPOSED] = full_credit(recorder.budget, 8 << 10);
+    /* The refill is half a percent of the time, at 10 GB/s. */
+    reads = full_credit((recorder.level == LEVEL_FULL ? 16L : 2L) * READ_RESERVE, 50000);
+}
+
+static bool can_pay(enum purse purse, int64_t cost) {
+    if (purse == PURSE_WORDS)
+        return true;
+    if (purse == PURSE_NONE || recorder.level < LEVEL_AUTO)
+        return false;
+    return recorder.level == LEVEL_FULL || purse == PURSE_SAMPLES || credit_balance(&purses[purse]) >= cost;
+}
+
+static bool pay(enum purse purse, int64_t length) {
+    if (!can_pay(purse, length + SNAPSHOT_COST))
+        return false;
+    if (purse < PURSE_SAMPLES && recorder.level == LEVEL_AUTO)
+        purses[purse].balance -= length + SNAPSHOT_COST;
+    return true;
+}
+
+bool evidence_keeps_bytes(enum purse purse) { return can_pay(purse, 4 * SNAPSHOT_COST); }
+
+bool evidence_afford_read(int64_t length, bool urgent) {
+    if (credit_balance(&reads) - (urgent ? 0 : READ_RESERVE) < length + READ_COST)
+        return false;
+    reads.balance -= length + READ_COST;
+    return true;
+}
+
+void evidence_earn(int64_t length) {
+    if (reads.balance < READ_RESERVE)
+        reads.balance = MIN(reads.balance + length + READ_COST, READ_RESERVE);
+}
+
+static void write_data(void *unused, const void *bytes, int64_t length) {
+    (void)unused;
+    if (evidence_before_write)
+        evidence_before_write();
+    journal_append(RECORD_DATA, NULL, 0, bytes, length);
+    bytes_written += length;
+}
+
+bool evidence_keep(struct journal_snapshot *snapshot, const struct segment *segment, int64_t start,
+                   enum purse purse) {
+    snapshot->data = NO_DATA;
+    if (snapshot->length == 0 || !can_pay(purse, 0))
+        return false;
+    struct kept *earlier = snapshot->length >= SHORTEST_SHARED ? &kept[snapshot->digest % KEPT_SLOTS] : NULL;
+    if (earlier && earlier->digest == snapshot->digest && earlier->length == snapshot->length) {
+        if (pay(purse, 0))
+            snapshot->data = earlier->data;
+        return snapshot->data != NO_DATA;
+    }
+    int64_t data = bytes_written;
+    if (!pay(purse, snapshot->length) ||
+        !pack_read(segment, start, snapshot->length, TRUST_IN_USE, write_data, NULL))
+        return false;
+    snapshot->data = data;
+    /* A buffer that is still filling may have changed since its digest was taken. Readers notice,
+     * but a later snapshot must not be pointed at such bytes. */
+    if (earlier && purse != PURSE_CONTEXT)
+        *earlier = (struct kept){snapshot->digest, snapshot->length, data};
+    return true;
+}
+
+int64_t evidence_keep_copy(const void *bytes, int64_t length, enum purse purse) {
+    if (!pay(purse, length))
+        return NO_DATA;
+    write_data(NULL, bytes, length);
+    return bytes_written - length;
+}
+
+void evidence_write(const struct journal_snapshot *snapshot) {
+    if (evidence_before_write)
+        evidence_before_write();
+    struct journal_snapshot *record = journal_reserve(RECORD_SNAPSHOT, sizeof *record);
+    *record = *snapshot;
+    record->marks |= recorder.at_exit ? MARK_AT_EXIT : 0;
+}

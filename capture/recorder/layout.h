@@ -1,0 +1,69 @@
+/* Where a datatype's bytes lie. The library is never asked: it is the suspect. */
+#ifndef VERBATIM_LAYOUT_H
+#define VERBATIM_LAYOUT_H
+
+#include "memory.h"
+
+/* `blocks` blocks, `stride` bytes apart, of `items` consecutive items of a type. */
+struct piece {
+    int64_t displacement, blocks, stride, items;
+    struct layout *type;
+};
+
+struct layout {
+    int64_t id, references;
+    int64_t size, lower_bound, extent;
+    int64_t low, high; /* the bytes that one item really touches */
+    int64_t unit;      /* the size of its elements if all are the same, or else 0 */
+    int depth;
+    bool dense;                    /* an item's bytes are adjacent and in order */
+    bool ascending;                /* they are in order, perhaps with gaps */
+    bool padded;                   /* an element has padding, which a library may or may not copy */
+    bool fixed_lower, fixed_upper; /* the bound was set, not derived from the data */
+
+    /* An element has no pieces. It is a value and, in a pair, an index. */
+    int64_t value_size, index_offset;
+    bool extended;
+    size_t piece_count;
+    struct piece pieces[];
+};
+
+/* `count` items of a type. The type is NULL if it is not known. */
+struct segment {
+    uintptr_t address;
+    int64_t count;
+    struct layout *type;
+};
+
+/* Each of these returns a layout with one reference. */
+struct layout *layout_element(int element, int64_t size, int64_t extent);
+
+/* Returns room for pieces; fill them, then call layout_measure and layout_define. */
+struct layout *layout_begin(size_t piece_count);
+
+/* Works out sizes and bounds. If it cannot, it frees the layout and returns NULL. */
+struct layout *layout_measure(struct layout *layout);
+struct layout *layout_define(struct layout *layout);
+
+/* Both accept NULL. */
+struct layout *layout_hold(struct layout *layout);
+void layout_release(struct layout *layout);
+
+static inline int64_t segment_size(const struct segment *segment) {
+    return segment->type ? segment->count * segment->type->size : 0;
+}
+
+static inline bool segment_is_dense(const struct segment *segment) {
+    const struct layout *type = segment->type;
+    return type->dense && (segment->count == 1 || type->extent == type->size);
+}
+
+static inline uintptr_t segment_low(const struct segment *segment) {
+    return segment->address + segment->type->low + MIN((segment->count - 1) * segment->type->extent, 0);
+}
+
+static inline uintptr_t segment_high(const struct segment *segment) {
+    return segment->address + segment->type->high + MAX((segment->count - 1) * segment->type->extent, 0);
+}
+
+#endif

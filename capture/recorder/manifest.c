@@ -1,0 +1,88 @@
+#include "manifest.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/utsname.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "../abi/abi.h"
+#include "journal_writer.h"
+#include "module.h"
+
+#define LENGTH(array) (sizeof(array) / sizeof *(array))
+
+static bool is_setting(const char *variable) {
+    static const char *const prefixes[] = {
+        "UCX_",          "UCC_",      "FI_",    "OMPI_MCA_", "MPICH_",    "MPIR_CVAR_",    "I_MPI_",
+        "MV2_",          "MVP_",      "PSM2_",  "PSM3_",     "HSA_",      "HIP_VISIBLE_",  "ROCR_",
+        "CUDA_VISIBLE_", "CUDA_MPS_", "SHMEM_", "NVSHMEM_",  "ROCSHMEM_", "VERBATIM_DATA", "VERBATIM_BUDGET"};
+    /* Launchers pass credentials in variables with the same prefixes. */
+    static const char *const secrets[] = {"KEY", "SECRET", "TOKEN", "PASSW", "precondition", "_uri"};
+    char name[256];
+    snprintf(name, sizeof name, "%.*s", (int)strcspn(variable, "="), variable);
+    for (size_t i = 0; i < LENGTH(secrets); i++)
+        if (strcasestr(name, secrets[i]))
+            return false;
+    for (size_t i = 0; i < LENGTH(prefixes); i++)
+        if (strncmp(name, prefixes[i], strlen(prefixes[i])) == 0)
+            return true;
+    return false;
+}
+
+static void note_job(void) {
+    static const char *const names[] = {"SLURM_JOB_ID", "SLURM_STEP_ID", "PALS_APID", "PMIX_NAMESPACE",
+                                        "PMI_SPAWNED"};
+    for (size_t i = 0; i < LENGTH(names); i++)
+        if (getenv(names[i]))
+            journal_note("job", "%s=%s", names[i], getenv(names[i]));
+}
+
+/* Notes each piece of a small file whose pieces end in NUL or at the end of the file. */
+static void note_file(const char *key, const char *path) {
+    static char text[8192];
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return;
+    ssize_t length = read(file, text, sizeof text - 1);
+    close(file);
+    text[MAX(length, 0)] = 0;
+    for (ssize_t at = 0; at < length; at += strlen(text + at) + 1)
+        journal_note(key, "%s", text + at);
+}
+
+void manifest_describe_process(void) {
+    struct utsname system;
+    uname(&system);
+    struct timespec wall;
+    clock_gettime(CLOCK_REALTIME, &wall);
+    journal_note("clock_offset", "%ld", wall.tv_sec * 1000000000 + wall.tv_nsec - recorder_clock());
+    journal_note("host", "%s", system.nodename);
+    journal_note("kernel", "%s %s %s", system.sysname, system.release, system.machine);
+    journal_note("pid", "%d", getpid());
+    journal_note("parent_pid", "%d", getppid());
+    if (getenv("VERBATIM_LAUNCH"))
+        journal_note("launch", "%s", getenv("VERBATIM_LAUNCH"));
+    note_file("clock", "/proc/sys/kernel/random/boot_id");
+    note_file("argument", "/proc/self/cmdline");
+    note_job();
+    for (char **variable = environ; *variable; variable++)
+        if (is_setting(*variable))
+            journal_note("setting", "%s", *variable);
+}
+
+static void note_module(const struct module *module) {
+    journal_note("module", "%s=%s", module->build_id, module->path);
+}
+
+void manifest_describe_software(void) {
+    module_each(note_module);
+    const char *(*ucx_version)(void) = abi_find("ucp_get_version_string");
+    if (ucx_version)
+        journal_note("library", "UCX=%s", ucx_version());
+    uint32_t (*fabric_version)(void) = abi_find("fi_version");
+    if (fabric_version)
+        journal_note("library", "libfabric=%u.%u", fabric_version() >> 16, fabric_version() & 0xffff);
+}

@@ -1,0 +1,10 @@
+/* Writes what the manifest says of a process and its software. */
+#ifndef VERBATIM_MANIFEST_H
+#define VERBATIM_MANIFEST_H
+
+void manifest_describe_process(void);
+
+/* Notes the loaded modules. Libraries load their transports while they start, so call it after. */
+void manifest_describe_software(void);
+
+#endif

@@ -1,0 +1,50 @@
+#include "map.h"
+
+#include <stdlib.h>
+
+static size_t home(const struct map *map, uint64_t key) {
+    return (key * 0x9e3779b97f4a7c15u >> 32) & (map->capacity - 1);
+}
+
+static struct map_slot *find(const struct map *map, uint64_t key) {
+    size_t at = home(map, key);
+    while (map->slots[at].value && map->slots[at].key != key)
+        at = (at + 1) & (map->capacity - 1);
+    return &map->slots[at];
+}
+
+void *map_get(const struct map *map, uint64_t key) { return map->count ? find(map, key)->value : NULL; }
+
+static void grow(struct map *map) {
+    struct map larger = {.count = map->count, .capacity = MAX(2 * map->capacity, 16)};
+    larger.slots = recorder_allocate(larger.capacity, sizeof *larger.slots);
+    for (size_t i = 0; i < map->capacity; i++)
+        if (map->slots[i].value)
+            *find(&larger, map->slots[i].key) = map->slots[i];
+    free(map->slots);
+    *map = larger;
+}
+
+void map_put(struct map *map, uint64_t key, void *value) {
+    if (2 * (map->count + 1) > map->capacity)
+        grow(map);
+    struct map_slot *slot = find(map, key);
+    map->count += !slot->value;
+    *slot = (struct map_slot){key, value};
+}
+
+void *map_remove(struct map *map, uint64_t key) {
+    void *value = map_get(map, key);
+    if (!value)
+        return NULL;
+    size_t mask = map->capacity - 1, hole = find(map, key) - map->slots;
+    /* Later entries of the run move back, so that no search ends early at the hole. */
+    for (size_t at = (hole + 1) & mask; map->slots[at].value; at = (at + 1) & mask)
+        if (((at - home(map, map->slots[at].key)) & mask) >= ((at - hole) & mask)) {
+            map->slots[hole] = map->slots[at];
+            hole = at;
+        }
+    map->slots[hole].value = NULL;
+    map->count--;
+    return value;
+}

@@ -1,0 +1,88 @@
+#include "memory.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "module.h"
+
+enum { REMEMBERED_PAGES = 256 };
+
+struct range {
+    uintptr_t start, end;
+};
+
+static bool holds(struct range range, uintptr_t start, size_t length) {
+    return start >= range.start && start < range.end && length <= range.end - start;
+}
+
+static struct range stack_range(void) {
+    static __thread __attribute__((tls_model("initial-exec"))) struct range stack;
+    pthread_attr_t attributes;
+    if (!stack.end && pthread_getattr_np(pthread_self(), &attributes) == 0) {
+        void *base;
+        size_t size;
+        pthread_attr_getstack(&attributes, &base, &size);
+        pthread_attr_destroy(&attributes);
+        stack = (struct range){(uintptr_t)base, (uintptr_t)base + size};
+    }
+    /* Only the part in use is sure to be mapped, and a coroutine's stack is not this one. */
+    uintptr_t top = (uintptr_t)__builtin_frame_address(0);
+    return holds(stack, top, 1) ? (struct range){top, stack.end} : (struct range){0, 0};
+}
+
+static struct range executable_range(void) {
+    static struct range executable;
+    static struct module module;
+    if (!executable.end)
+        executable = module_find(getauxval(AT_PHDR), &module) ? (struct range){module.start, module.end}
+                                                              : (struct range){1, 1};
+    return executable;
+}
+
+static uintptr_t heap_start;
+
+__attribute__((constructor)) static void note_heap_start(void) { heap_start = (uintptr_t)sbrk(0); }
+
+bool memory_is_stack(const void *address) { return holds(stack_range(), (uintptr_t)address, 8); }
+
+bool memory_is_static(uintptr_t address) { return holds(executable_range(), address, 1); }
+
+/* The kernel copies the signal mask in before it rejects the invalid request. */
+static bool probe(uintptr_t page) {
+    return page && syscall(SYS_rt_sigprocmask, ~0, page, NULL, 8) == -1 && errno == EINVAL;
+}
+
+static bool probe_remembered(uintptr_t page) {
+    static uintptr_t readable[REMEMBERED_PAGES];
+    uintptr_t *slot = &readable[page / MEMORY_PAGE % REMEMBERED_PAGES];
+    if (*slot != page && probe(page))
+        *slot = page;
+    return page && *slot == page;
+}
+
+bool memory_readable(uintptr_t start, size_t length, enum trust trust) {
+    extern void *__curbrk;
+    if (length == 0)
+        return true;
+    if (start + length < start)
+        return false;
+    uintptr_t first = start & -MEMORY_PAGE, last = (start + length - 1) & -MEMORY_PAGE;
+    if (trust == TRUST_NONE && first != last) {
+        for (uintptr_t page = first; page <= last; page += MEMORY_PAGE)
+            if (!probe(page))
+                return false;
+        return true;
+    }
+    if (holds((struct range){heap_start, (uintptr_t)__curbrk}, start, length) ||
+        holds(stack_range(), start, length) || holds(executable_range(), start, length))
+        return true;
+    if (trust == TRUST_IN_USE && last - first <= MEMORY_PAGE)
+        return probe_remembered(first) && probe_remembered(last);
+    /* MS_ASYNC does nothing but fail on a hole. */
+    return probe(first) &&
+           (first == last || (probe(last) && syscall(SYS_msync, first, last - first, MS_ASYNC) == 0));
+}

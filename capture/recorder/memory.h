@@ -1,0 +1,24 @@
+/* Tells whether memory can be read, without reading it: a buffer may have been freed, may be
+ * shorter than its count says, or may be on a device. */
+#ifndef VERBATIM_MEMORY_H
+#define VERBATIM_MEMORY_H
+
+#include "recorder.h"
+
+enum { MEMORY_PAGE = 4096 };
+
+enum trust {
+    TRUST_IN_USE,  /* the library is about to access it, or just has */
+    TRUST_EARLIER, /* it was valid once */
+    TRUST_NONE,    /* nothing says that all of it ever was */
+};
+
+bool memory_readable(uintptr_t start, size_t length, enum trust trust);
+
+/* Whether the address is in the calling thread's stack. */
+bool memory_is_stack(const void *address);
+
+/* Whether the address is among the executable's variables. */
+bool memory_is_static(uintptr_t address);
+
+#endif

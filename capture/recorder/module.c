@@ -1,0 +1,68 @@
+#include "module.h"
+
+#include <link.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static void read_build_id(const char *notes, size_t length, struct module *module) {
+    for (size_t at = 0; at + sizeof(ElfW(Nhdr)) <= length;) {
+        const ElfW(Nhdr) *note = (const ElfW(Nhdr) *)(notes + at);
+        size_t body = at + sizeof *note + ((note->n_namesz + 3) & ~3u);
+        at = body + ((note->n_descsz + 3) & ~3u);
+        if (note->n_type != NT_GNU_BUILD_ID || at > length || 2 * note->n_descsz >= sizeof module->build_id)
+            continue;
+        for (size_t i = 0; i < note->n_descsz; i++)
+            sprintf(module->build_id + 2 * i, "%02x", (unsigned char)notes[body + i]);
+    }
+}
+
+struct census {
+    struct module *modules;
+    size_t count, capacity;
+    uintptr_t address; /* if set, only the module that holds it is wanted */
+};
+
+static int describe(struct dl_phdr_info *info, size_t size, void *context) {
+    (void)size;
+    struct census *census = context;
+    if (!census->modules) {
+        census->capacity++;
+        return 0;
+    }
+    struct module *module = &census->modules[census->count];
+    module->bias = info->dlpi_addr;
+    module->start = UINTPTR_MAX;
+    module->end = module->build_id[0] = 0;
+    for (const ElfW(Phdr) *part = info->dlpi_phdr; part < info->dlpi_phdr + info->dlpi_phnum; part++) {
+        uintptr_t start = info->dlpi_addr + part->p_vaddr;
+        if (part->p_type == PT_NOTE)
+            read_build_id((const char *)start, part->p_memsz, module);
+        if (part->p_type == PT_LOAD) {
+            module->start = MIN(module->start, start);
+            module->end = MAX(module->end, start + part->p_memsz);
+        }
+    }
+    if (census->address && (census->address < module->start || census->address >= module->end))
+        return 0;
+    if (realpath(*info->dlpi_name ? info->dlpi_name : "/proc/self/exe", module->path))
+        census->count++;
+    return census->count == census->capacity;
+}
+
+void module_each(void (*visit)(const struct module *)) {
+    /* A visit can fail the recorder, which must not happen under the loader's lock. */
+    struct census census = {0};
+    dl_iterate_phdr(describe, &census);
+    census.modules = recorder_allocate(census.capacity, sizeof *census.modules);
+    dl_iterate_phdr(describe, &census);
+    for (size_t i = 0; i < census.count; i++)
+        visit(&census.modules[i]);
+    free(census.modules);
+}
+
+bool module_find(uintptr_t address, struct module *found) {
+    struct census census = {.modules = found, .capacity = 1, .address = address};
+    dl_iterate_phdr(describe, &census);
+    return census.count > 0;
+}

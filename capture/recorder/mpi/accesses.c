@@ -1,0 +1,149 @@
+/* One-sided operations, and the synchronisation that completes them. */
+#include "../look.h"
+#include "mpi.h"
+
+/* Atomics on one word keep their values at every level that takes snapshots. */
+enum { WORD_BYTES = 8 };
+
+static void set_single_elements(struct call *call) {
+    struct layout *type = mpi_type(abi_handle(call_argument(call, ROLE_TARGET_TYPE)));
+    static const enum role roles[] = {ROLE_SEND_BUFFER, ROLE_RECV_BUFFER, ROLE_COMPARE};
+    for (enum side side = SIDE_SEND; side <= SIDE_COMPARE; side++) {
+        struct buffer *buffer = &call->transfer->buffers[side];
+        buffer->segment_count = call_takes(call, roles[side]);
+        if (buffer->segment_count)
+            buffer->first = (struct segment){call_argument(call, roles[side]), 1, type};
+    }
+    call->event.field[FIELD_TARGET_COUNT] = 1;
+    if (call_takes(call, ROLE_COMPARE))
+        call->event.field[FIELD_OPERATOR] = OPERATOR_COMPARE_SWAP;
+}
+
+/* The target's displacement unit is not known here, so ours is assumed; the checker verifies it. */
+static int64_t expected_target_offset(const struct call *call, const struct window *window) {
+    const int64_t *field = call->event.field;
+    struct segment target = {field[FIELD_DISPLACEMENT] * window->unit, field[FIELD_TARGET_COUNT],
+                             mpi_type(abi_handle(call_argument(call, ROLE_TARGET_TYPE)))};
+    return target.type && !window->dynamic && segment_is_dense(&target)
+               ? MAX((int64_t)segment_low(&target), -1)
+               : -1;
+}
+
+static void describe(struct call *call) {
+    struct transfer *transfer = call->transfer = transfer_create();
+    struct window *window = call->subject = mpi_window(abi_handle(call_argument(call, ROLE_WIN)));
+    int64_t *field = call->event.field;
+    transfer->one_sided = true;
+    if (!window || field[FIELD_PEER] < 0 || field[FIELD_PEER] >= window->size) {
+        call->subject = NULL;
+        return;
+    }
+    if (!call_takes(call, ROLE_TARGET_COUNT))
+        set_single_elements(call);
+    if (call_takes(call, ROLE_SEND_COUNT))
+        mpi_set_buffer(&transfer->buffers[SIDE_SEND], call, SIDE_SEND);
+    if (call_takes(call, ROLE_RECV_COUNT))
+        mpi_set_buffer(&transfer->buffers[SIDE_RECV], call, SIDE_RECV);
+    if (field[FIELD_OPERATOR] == OPERATOR_NO_OP) {
+        transfer->buffers[SIDE_SEND].segment_count = 0;
+        transfer->buffers[SIDE_SEND].first = (struct segment){0};
+    }
+    transfer_describe(transfer, &call->event);
+    for (enum side side = SIDE_SEND; side <= SIDE_COMPARE; side++) {
+        struct buffer *buffer = &transfer->buffers[side];
+        bool is_word = call->operation->variant == VARIANT_ATOMIC && buffer->size <= WORD_BYTES;
+        buffer->purse = is_word ? PURSE_WORDS : PURSE_EXPOSED;
+        buffer->target_offset = is_word ? -1 : expected_target_offset(call, window);
+    }
+}
+
+/* Stands for an empty list in a target that is already counted as busy. */
+static struct transfer none_left;
+
+static void leave(struct call *call) {
+    struct transfer *transfer = call->transfer;
+    struct window *window = call->subject;
+    if (window && call->result == 0) {
+        int64_t target = call->event.field[FIELD_PEER];
+        if (!window->pending[target])
+            window->busy_targets.items[window->busy_targets.count++] = target;
+        transfer->references++;
+        transfer->same_target = window->pending[target] ? window->pending[target] : &none_left;
+        window->pending[target] = transfer;
+    } else {
+        transfer->blocking = true;
+    }
+    mpi_posted(call);
+}
+
+const struct handler mpi_access_handler = {describe, mpi_post, leave};
+
+static void each_busy(struct window *window, int64_t target, void (*visit)(struct transfer **list)) {
+    if (target >= 0 && target < window->size && window->pending[target])
+        visit(&window->pending[target]);
+    for (int64_t i = 0; target == ANY && i < window->busy_targets.count; i++)
+        visit(&window->pending[window->busy_targets.items[i]]);
+}
+
+static void watch_list(struct transfer **list) {
+    for (struct transfer *transfer = *list; transfer != &none_left; transfer = transfer->same_target)
+        transfer_watch(transfer, WATCH_URGENTLY);
+}
+
+static void complete_list(struct transfer **list) {
+    while (*list != &none_left) {
+        struct transfer *transfer = *list;
+        *list = transfer->same_target;
+        transfer_complete(transfer, (struct journal_completion){.bytes = -1});
+        transfer_release(transfer);
+    }
+}
+
+void mpi_complete_accesses(struct window *window, int64_t target) {
+    each_busy(window, target, complete_list);
+    while (target == ANY && window->busy_targets.count > 0)
+        window->pending[window->busy_targets.items[--window->busy_targets.count]] = NULL;
+}
+
+static bool completes_accesses(const struct call *call) {
+    enum variant variant = call->operation->variant;
+    return call->subject &&
+           (variant == VARIANT_FENCE || variant == VARIANT_COMPLETE || variant == VARIANT_UNLOCK ||
+            variant == VARIANT_FLUSH || variant == VARIANT_FLUSH_LOCAL);
+}
+
+/* Whether the call is one at which the standard lets the owner see, or publish, its own memory. */
+static bool concerns_own_memory(const struct call *call, const struct window *window) {
+    int64_t target = call->event.field[FIELD_PEER];
+    switch (call->operation->variant) {
+    case VARIANT_START:
+    case VARIANT_COMPLETE:
+    case VARIANT_FLUSH:
+    case VARIANT_FLUSH_LOCAL:
+        return false;
+    default:
+        return target == ANY || target == window->rank;
+    }
+}
+
+static void sync_describe(struct call *call) {
+    struct window *window = call->subject = mpi_window(abi_handle(call_argument(call, ROLE_WIN)));
+    if (!call_takes(call, ROLE_PEER))
+        call->event.field[FIELD_PEER] = ANY;
+    if (window && concerns_own_memory(call, window))
+        call->window = window->id;
+    if (window && call_takes(call, ROLE_GROUP))
+        mpi_add_group(&call->event, ROLE_MEMBERS, abi_handle(call_argument(call, ROLE_GROUP)));
+}
+
+static void sync_enter(struct call *call) {
+    if (completes_accesses(call))
+        each_busy(call->subject, call->event.field[FIELD_PEER], watch_list);
+}
+
+static void sync_exit(struct call *call) {
+    if (completes_accesses(call) && call->result == 0)
+        mpi_complete_accesses(call->subject, call->event.field[FIELD_PEER]);
+}
+
+const struct handler mpi_sync_handler = {sync_describe, sync_enter, sync_exit};

@@ -1,0 +1,195 @@
+#include <stdio.h>
+
+#include "mpi.h"
+
+int64_t mpi_neutral_rank(int rank) {
+    if (rank >= 0)
+        return rank;
+    return rank == abi.any_source  ? ANY
+           : rank == abi.proc_null ? NO_PEER
+           : rank == abi.root      ? THIS_ROOT
+                                   : STRANGER;
+}
+
+static enum operator neutral_operator(word handle) {
+    static word handles[OPERATOR_LIMIT];
+    for (int i = OPERATOR_MAX; !handles[OPERATOR_NO_OP] && i <= OPERATOR_NO_OP; i++) {
+        char name[32];
+        snprintf(name, sizeof name, "MPI_%s", operator_names[i]);
+        handles[i] = abi_predefined(name);
+    }
+    for (int i = OPERATOR_MAX; i <= OPERATOR_NO_OP; i++)
+        if (handles[i] == handle)
+            return i;
+    return OPERATOR_USER;
+}
+
+static int64_t neutral_assertions(int mode) {
+    return (mode & abi.mode_nocheck ? FLAG_NO_CHECK : 0) | (mode & abi.mode_nostore ? FLAG_NO_STORE : 0) |
+           (mode & abi.mode_noput ? FLAG_NO_PUT : 0) | (mode & abi.mode_noprecede ? FLAG_NO_PRECEDE : 0) |
+           (mode & abi.mode_nosucceed ? FLAG_NO_SUCCEED : 0);
+}
+
+#define ID_OF(lookup)                                                                                        \
+    ({                                                                                                       \
+        __auto_type found = (lookup);                                                                        \
+        found ? found->id : 0;                                                                               \
+    })
+
+static int64_t decode(const struct call *call, enum encoding encoding, word value) {
+    switch (encoding) {
+    case ENCODING_COUNT:
+        return call->operation->large_count ? (int64_t)value : (int)value;
+    case ENCODING_WORD:
+        return value;
+    case ENCODING_RANK:
+        return mpi_neutral_rank(value);
+    case ENCODING_TAG:
+        return (int)value == abi.any_tag ? ANY : (int)value < 0 ? STRANGER : (int)value;
+    case ENCODING_COMM:
+        return ID_OF(mpi_comm(abi_handle(value)));
+    case ENCODING_WIN:
+        return ID_OF(mpi_window(abi_handle(value)));
+    case ENCODING_TYPE:
+        return ID_OF(mpi_type(abi_handle(value)));
+    case ENCODING_OP:
+        return neutral_operator(abi_handle(value));
+    case ENCODING_ASSERT:
+        return neutral_assertions(value);
+    case ENCODING_LOCK:
+        return (int)value == abi.lock_exclusive ? FLAG_EXCLUSIVE : 0;
+    case ENCODING_ORDER:
+        return (int)value == abi.order_fortran;
+    case ENCODING_DISTRIBUTION:
+        return (int)value == abi.distribute_block ? 0 : (int)value == abi.distribute_cyclic ? 1 : 2;
+    case ENCODING_DARG:
+        return (int)value == abi.distribute_default ? 0 : (int)value;
+    default:
+        return (int)value;
+    }
+}
+
+enum encoding mpi_encoding(const struct call *call, enum role role) {
+    return call->operation->params[call->operation->position[role] - 1].encoding;
+}
+
+static size_t item_size(const struct call *call, enum encoding encoding) {
+    if (encoding == ENCODING_TYPE)
+        return abi.handle_size;
+    return encoding == ENCODING_WORD || (encoding == ENCODING_COUNT && call->operation->large_count) ? 8 : 4;
+}
+
+int64_t mpi_item(const struct call *call, enum role role, int64_t index) {
+    enum encoding encoding = mpi_encoding(call, role);
+    word array = call_argument(call, role);
+    return decode(call, encoding,
+                  item_size(call, encoding) == 8 ? ((word *)array)[index] : ((uint32_t *)array)[index]);
+}
+
+int64_t mpi_scalar(const struct call *call, enum role role) {
+    return call_takes(call, role) ? decode(call, mpi_encoding(call, role), call_argument(call, role)) : 0;
+}
+
+bool mpi_array_readable(const struct call *call, enum role role, int64_t length) {
+    return length >= 0 && length <= MAX_LIST_LENGTH &&
+           memory_readable(call_argument(call, role), length * item_size(call, mpi_encoding(call, role)),
+                           TRUST_IN_USE);
+}
+
+word mpi_handle_at(const struct call *call, enum role role) {
+    word pointer = call_argument(call, role);
+    return memory_readable(pointer, abi.handle_size, TRUST_IN_USE) ? abi_handle_at(pointer, 0) : 0;
+}
+
+void mpi_set_buffer(struct buffer *buffer, const struct call *call, enum side arguments) {
+    bool send = arguments == SIDE_SEND;
+    buffer->segment_count = 1;
+    buffer->first.address = call_argument(call, send ? ROLE_SEND_BUFFER : ROLE_RECV_BUFFER);
+    buffer->first.count = mpi_scalar(call, send ? ROLE_SEND_COUNT : ROLE_RECV_COUNT);
+    enum role type = send ? ROLE_SEND_TYPE : ROLE_RECV_TYPE;
+    buffer->first.type = call_takes(call, type) ? mpi_type(abi_handle(call_argument(call, type))) : NULL;
+}
+
+/* The length of an array, or -1 if only the call's handler can know it. */
+static int64_t array_length(const struct call *call, enum role role) {
+    if (role == ROLE_DESTINATIONS && call_takes(call, ROLE_OUT_DEGREE))
+        return mpi_scalar(call, ROLE_OUT_DEGREE);
+    if (!call_takes(call, ROLE_LENGTH))
+        return -1;
+    int64_t length = mpi_scalar(call, ROLE_LENGTH);
+    if (role == ROLE_DESTINATIONS) /* a graph's edges */
+        return length > 0 && mpi_array_readable(call, ROLE_OFFSETS, length)
+                   ? mpi_item(call, ROLE_OFFSETS, length - 1)
+                   : -1;
+    return length;
+}
+
+static void decode_array(struct call *call, const struct param *param) {
+    int64_t length = array_length(call, param->role);
+    if (!mpi_array_readable(call, param->role, length))
+        return;
+    /* Looking up a type can write its definition, but adds nothing to this event. */
+    int64_t *items = event_add_list(&call->event, param->role, length);
+    for (int64_t i = 0; i < length; i++)
+        items[i] = mpi_item(call, param->role, i);
+}
+
+static void decode_scalar(struct call *call, enum role role, enum encoding encoding, word value) {
+    static const unsigned char field_from_one[ROLE_LIMIT] = {
+        [ROLE_COMM] = FIELD_OBJECT + 1,
+        [ROLE_WIN] = FIELD_OBJECT + 1,
+        [ROLE_PEER] = FIELD_PEER + 1,
+        [ROLE_TAG] = FIELD_TAG + 1,
+        [ROLE_SOURCE] = FIELD_SOURCE + 1,
+        [ROLE_SOURCE_TAG] = FIELD_SOURCE_TAG + 1,
+        [ROLE_DISPLACEMENT] = FIELD_DISPLACEMENT + 1,
+        [ROLE_TARGET_COUNT] = FIELD_TARGET_COUNT + 1,
+        [ROLE_TARGET_TYPE] = FIELD_TARGET_TYPE + 1,
+        [ROLE_OP] = FIELD_OPERATOR + 1,
+        [ROLE_ASSERT] = FIELD_FLAGS + 1,
+        [ROLE_LOCK_TYPE] = FIELD_FLAGS + 1,
+    };
+    if (field_from_one[role])
+        call->event.field[field_from_one[role] - 1] |= decode(call, encoding, value);
+    else if (role < ROLE_SEND_BUFFER || role > ROLE_RECV_TYPE) /* a transfer describes its buffers */
+        event_add(&call->event, role, decode(call, encoding, value));
+}
+
+static void note_output(struct call *call, enum role role, word pointer) {
+    int64_t count = call_takes(call, ROLE_LENGTH) ? MAX(mpi_scalar(call, ROLE_LENGTH), 0) : 1;
+    switch (role) {
+    case ROLE_REQUESTS:
+        return call_add_output(call, pointer, count * abi.handle_size);
+    case ROLE_STATUSES:
+        return call_add_output(call, pointer, count * abi.status_size);
+    case ROLE_INDICES:
+        return call_add_output(call, pointer, count * sizeof(int));
+    case ROLE_STATUS:
+        return call_add_output(call, pointer, abi.status_size);
+    case ROLE_REQUEST:
+    case ROLE_MESSAGE:
+    case ROLE_HANDLE:
+        return call_add_output(call, pointer, abi.handle_size);
+    case ROLE_FLAG:
+    case ROLE_INDEX:
+    case ROLE_OUT_COUNT:
+        return call_add_output(call, pointer, sizeof(int));
+    case ROLE_ADDRESS_OUT:
+    case ROLE_POSITION:
+        return call_add_output(call, pointer, sizeof(word));
+    default:
+        return;
+    }
+}
+
+void mpi_decode(struct call *call) {
+    for (int i = 0; i < call->operation->param_count; i++) {
+        const struct param *param = &call->operation->params[i];
+        if (param->encoding == ENCODING_OPAQUE)
+            note_output(call, param->role, call->arguments[i]);
+        else if (param->array)
+            decode_array(call, param);
+        else if (param->role != ROLE_LENGTH) /* the lists tell it */
+            decode_scalar(call, param->role, param->encoding, call->arguments[i]);
+    }
+}

@@ -1,0 +1,211 @@
+/* Communicators. Only local queries are made; which ones are the same is worked out offline. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "../manifest.h"
+#include "../map.h"
+#include "mpi.h"
+
+static struct map comms;
+static word world_group;
+static bool world_known, rank_known, group_from_session;
+
+struct comm *mpi_comm(word handle) {
+    return map_get(&comms, handle);
+}
+
+struct list mpi_copy_list(const int64_t *items, int64_t count) {
+    struct list list = {recorder_allocate(count, sizeof *items), count};
+    if (count > 0)
+        memcpy(list.items, items, count * sizeof *items);
+    return list;
+}
+
+/* Runs of first, step, count keep a regular group short in a job of any size. */
+static struct list runs_of(const int *ranks, int count) {
+    struct list runs = {recorder_allocate(3 * (count / 2 + 1), sizeof(int64_t)), 0};
+    for (int first = 0, next; first < count; first = next) {
+        int step = first + 1 < count ? ranks[first + 1] - ranks[first] : 0;
+        for (next = first + 1; next < count && ranks[next] - ranks[next - 1] == step; next++)
+            ;
+        runs.items[runs.count++] = ranks[first];
+        runs.items[runs.count++] = step;
+        runs.items[runs.count++] = next - first;
+    }
+    runs.items = recorder_resize(runs.items, runs.count, sizeof(int64_t));
+    return runs;
+}
+
+static struct list members_of(word group, int64_t *size) {
+    int count = 0;
+    ABI_CALL(Group_size, group, (word)&count);
+    int *ranks = recorder_allocate(2 * (size_t)count, sizeof *ranks), *world_ranks = ranks + count;
+    for (int i = 0; i < count; i++) {
+        ranks[i] = i;
+        world_ranks[i] = group == world_group ? i : STRANGER;
+    }
+    if (count > 0 && world_group && group != world_group)
+        ABI_CALL(Group_translate_ranks, group, count, (word)ranks, world_group, (word)world_ranks);
+    for (int i = 0; i < count; i++)
+        world_ranks[i] = world_ranks[i] < 0 ? STRANGER : world_ranks[i];
+    struct list runs = runs_of(world_ranks, count);
+    free(ranks);
+    *size = count;
+    return runs;
+}
+
+static void add_list(struct event *event, enum role role, struct list list) {
+    if (list.count > 0)
+        memcpy(event_add_list(event, role, list.count), list.items, list.count * sizeof *list.items);
+}
+
+void mpi_add_group(struct event *event, enum role role, word group) {
+    int64_t size;
+    struct list members = members_of(group, &size);
+    add_list(event, role, members);
+    free(members.items);
+}
+
+static void query_members(struct comm *comm, word handle) {
+    int rank = 0, inter = 0;
+    word group = 0;
+    ABI_CALL(Comm_rank, handle, (word)&rank);
+    comm->rank = rank;
+    ABI_CALL(Comm_group, handle, (word)&group);
+    comm->members = members_of(group, &comm->size);
+    ABI_CALL(Group_free, (word)&group);
+    ABI_CALL(Comm_test_inter, handle, (word)&inter);
+    if (!inter)
+        return;
+    ABI_CALL(Comm_remote_group, handle, (word)&group);
+    comm->remote_members = members_of(group, &comm->remote_size);
+    ABI_CALL(Group_free, (word)&group);
+}
+
+#define EACH_LIST(comm) (struct list *list = &(comm)->members; list <= &(comm)->periods; list++)
+
+static void forget(word handle) {
+    struct comm *comm = map_remove(&comms, handle);
+    if (!comm)
+        return;
+    event_undefine(comm->id);
+    for
+        EACH_LIST(comm)
+    free(list->items);
+    free(comm);
+}
+
+static void define(struct comm *comm, word handle, int64_t parent) {
+    forget(handle);
+    map_put(&comms, handle, comm);
+    comm->id = event_new_handle();
+    struct event definition = {.operation = OPERATION_verbatim_communicator,
+                               .field = {[FIELD_HANDLE] = comm->id,
+                                         [FIELD_OBJECT] = parent,
+                                         [FIELD_FLAGS] = comm->dims.items ? FLAG_CARTESIAN : 0}};
+    event_add(&definition, ROLE_RANK, comm->rank);
+    add_list(&definition, ROLE_MEMBERS, comm->members);
+    add_list(&definition, ROLE_REMOTE_MEMBERS, comm->remote_members);
+    add_list(&definition, ROLE_SOURCES, comm->sources);
+    add_list(&definition, ROLE_DESTINATIONS, comm->destinations);
+    event_define(&definition);
+}
+
+static struct comm *query(word handle) {
+    struct comm *comm = recorder_allocate(1, sizeof *comm);
+    query_members(comm, handle);
+    return comm;
+}
+
+/* A nonblocking duplicate may not be queried yet. */
+static struct comm *duplicate(const struct comm *parent) {
+    struct comm *comm = recorder_allocate(1, sizeof *comm);
+    *comm = *parent;
+    comm->collectives = 0;
+    for
+        EACH_LIST(comm)
+    if (list->items)
+        *list = mpi_copy_list(list->items, list->count);
+    return comm;
+}
+
+static void announce(void) {
+    if (rank_known)
+        return;
+    rank_known = true;
+    int rank = -1, size = 0, length;
+    ABI_CALL(Group_rank, world_group, (word)&rank);
+    ABI_CALL(Group_size, world_group, (word)&size);
+    journal_note("rank", "%d", rank);
+    journal_note("size", "%d", size);
+    static char version[ABI_VERSION_BYTES];
+    ABI_CALL(Get_library_version, (word)version, (word)&length);
+    journal_note("library", "MPI=%s", version);
+    manifest_describe_software();
+    journal_commit();
+    journal_flush();
+    if (rank == 0)
+        recorder_say("recording %d rank%s to %s", size, size == 1 ? "" : "s", recorder.folder);
+}
+
+void mpi_join_world(void) {
+    int started = 0;
+    if (world_known || ABI_CALL(Initialized, (word)&started) != 0 || !started)
+        return;
+    world_known = true;
+    word world = abi_predefined("MPI_COMM_WORLD"), self = abi_predefined("MPI_COMM_SELF");
+    mpi_leave_session();
+    ABI_CALL(Comm_group, world, (word)&world_group);
+    announce();
+    define(query(world), world, 0);
+    define(query(self), self, 0);
+}
+
+void mpi_join_session(word session) {
+    if (world_group ||
+        ABI_CALL(Group_from_session_pset, session, (word) "mpi://WORLD", (word)&world_group) != 0)
+        return;
+    group_from_session = true;
+    announce();
+}
+
+void mpi_leave_session(void) {
+    if (!group_from_session)
+        return;
+    ABI_CALL(Group_free, (word)&world_group);
+    world_group = 0;
+    group_from_session = false;
+}
+
+static void describe(struct call *call) {
+    if (call->operation->kind == KIND_CREATE_COMM)
+        return;
+    call->freed_handle = mpi_handle_at(call, ROLE_HANDLE);
+    struct comm *comm = mpi_comm(call->freed_handle);
+    call->event.field[FIELD_OBJECT] = comm ? comm->id : 0;
+}
+
+static void leave(struct call *call) {
+    if (call->result != 0)
+        return;
+    if (call->operation->kind == KIND_FREE_COMM) {
+        /* Another thread may have been given the same handle already. */
+        struct comm *comm = mpi_comm(call->freed_handle);
+        if (comm && comm->id == call->event.field[FIELD_OBJECT])
+            forget(call->freed_handle);
+        return;
+    }
+    word handle = mpi_handle_at(call, ROLE_HANDLE);
+    const struct comm *parent = mpi_comm(abi_handle(call_argument(call, ROLE_COMM)));
+    bool is_duplicate = call->operation->variant == VARIANT_DUPLICATE;
+    if (handle == abi_predefined("MPI_COMM_NULL"))
+        return;
+    if (is_duplicate && !parent)
+        return forget(handle);
+    struct comm *comm = is_duplicate ? duplicate(parent) : query(handle);
+    mpi_set_topology(comm, handle, parent, call);
+    define(comm, handle, parent && call->operation->variant != VARIANT_BRIDGE ? parent->id : 0);
+    call->event.field[FIELD_HANDLE] = comm->id;
+}
+
+const struct handler mpi_comm_handler = {.describe = describe, .exit = leave};

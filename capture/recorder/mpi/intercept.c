@@ -1,0 +1,85 @@
+#include <string.h>
+
+#include "mpi.h"
+
+static const struct handler *handler_of(enum kind kind) {
+    static const struct handler name_only;
+    static const struct handler *const handlers[KIND_LIMIT] = {
+        [KIND_UNMODELLED] = &mpi_unmodelled_handler,
+        [KIND_INIT] = &mpi_init_handler,
+        [KIND_FINALIZE] = &mpi_finalize_handler,
+        [KIND_MESSAGE] = &mpi_message_handler,
+        [KIND_PARTITIONED] = &mpi_message_handler,
+        [KIND_PROBE] = &mpi_probe_handler,
+        [KIND_CLAIM] = &mpi_probe_handler,
+        [KIND_READY] = &mpi_ready_handler,
+        [KIND_WAIT] = &mpi_wait_handler,
+        [KIND_START] = &mpi_request_handler,
+        [KIND_CANCEL] = &mpi_request_handler,
+        [KIND_FREE_REQUEST] = &mpi_request_handler,
+        [KIND_COLLECTIVE] = &mpi_collective_handler,
+        [KIND_LOCAL] = &mpi_local_handler,
+        [KIND_CREATE_COMM] = &mpi_comm_handler,
+        [KIND_FREE_COMM] = &mpi_comm_handler,
+        [KIND_CREATE_TYPE] = &mpi_type_handler,
+        [KIND_FREE_TYPE] = &mpi_type_handler,
+        [KIND_SHARE_TYPE] = &mpi_type_handler,
+        [KIND_ALLOCATE] = &mpi_memory_handler,
+        [KIND_FREE] = &mpi_memory_handler,
+        [KIND_ATTACH] = &mpi_memory_handler,
+        [KIND_DETACH] = &mpi_memory_handler,
+        [KIND_CREATE_WINDOW] = &mpi_window_handler,
+        [KIND_FREE_WINDOW] = &mpi_window_handler,
+        [KIND_ACCESS] = &mpi_access_handler,
+        [KIND_SYNC] = &mpi_sync_handler,
+    };
+    return handlers[kind] ? handlers[kind] : &name_only;
+}
+
+static void prepare(struct call *call) {
+    if (!abi.name && !abi_detect())
+        recorder_fail("this MPI is not of the Open MPI, MPICH or standard family");
+    if (call->operation->kind != KIND_INIT)
+        mpi_join_world();
+    call->handler = handler_of(call->operation->kind);
+    mpi_decode(call);
+}
+
+static abi_function next_definition(enum operation_id operation, bool profiling_name) {
+    static _Atomic abi_function found[OPERATION_LIMIT][2];
+    abi_function next = found[operation][profiling_name];
+    if (next)
+        return next;
+    char name[64] = "P";
+    strcpy(name + 1, operations[operation].name);
+    return found[operation][profiling_name] = (abi_function)abi_find(name + !profiling_name);
+}
+
+/* A call made inside another is the library's or a tool's own, except that freeing and copying
+ * objects runs the program's attribute callbacks, which use the plain names. */
+static bool is_programs_call(const struct operation *operation, bool profiling_name, const void *frame) {
+    const struct call *outer = recorder_outer_call;
+    if (outer && frame > (const void *)outer) /* an error handler jumped out of it */
+        recorder_outer_call = NULL;
+    if (!recorder_outer_call)
+        return true;
+    enum kind kind = outer->operation->kind;
+    bool runs_callbacks = kind == KIND_FINALIZE || kind == KIND_FREE_COMM || kind == KIND_FREE_TYPE ||
+                          kind == KIND_FREE_WINDOW || outer->operation->variant == VARIANT_DUPLICATE;
+    return runs_callbacks && !profiling_name && operation->kind != KIND_FINALIZE;
+}
+
+int mpi_intercept(enum operation_id operation, bool profiling_name, word arguments[ABI_MAX_PARAMS],
+                  void *return_address, void *frame) {
+    abi_function next = next_definition(operation, profiling_name);
+    if (!next) /* a program that probes for the function found ours */
+        return abi.error_unsupported ? abi.error_unsupported : -1;
+    if (!recorder_wanted() || !is_programs_call(&operations[operation], profiling_name, frame))
+        return abi_invoke(next, arguments);
+    struct call call = {.operation = &operations[operation],
+                        .arguments = arguments,
+                        .return_address = (uintptr_t)return_address,
+                        .frame = frame,
+                        .event.operation = operation};
+    return call_record(&call, prepare, next);
+}

@@ -1,0 +1,31 @@
+/* Calls that start and end the library, and those that are recorded by name only. */
+#include "../manifest.h"
+#include "mpi.h"
+
+static void init_exit(struct call *call) {
+    if (call->result != 0)
+        return;
+    if (call->operation->variant == VARIANT_SESSION)
+        mpi_join_session(abi_handle_at(call->arguments[2], 0));
+    else
+        mpi_join_world();
+}
+
+const struct handler mpi_init_handler = {.exit = init_exit};
+
+static void finalize_enter(struct call *call) {
+    manifest_describe_software();
+    if (call->operation->variant == VARIANT_SESSION)
+        mpi_leave_session();
+}
+
+const struct handler mpi_finalize_handler = {.describe = finalize_enter};
+
+static void unmodelled_describe(struct call *call) {
+    call->event.field[FIELD_RECV_ADDRESS] = call_argument(call, ROLE_RECV_BUFFER);
+    recorder.hidden_writers |= call->operation->variant == VARIANT_BACKGROUND;
+    /* Nothing is known of what it writes, so no neighbour's change can be laid on it. */
+    call_add_output(call, 0, UINTPTR_MAX);
+}
+
+const struct handler mpi_unmodelled_handler = {.describe = unmodelled_describe};

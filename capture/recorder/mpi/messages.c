@@ -1,0 +1,102 @@
+/* Sends, receives and probes. */
+#include "../map.h"
+#include "../pack.h"
+#include "mpi.h"
+
+static void set_partitions(struct transfer *transfer, struct buffer *buffer, const struct call *call) {
+    transfer->partitions.count = mpi_scalar(call, ROLE_PARTITIONS);
+    buffer->first.count = transfer->partitions.count * mpi_scalar(call, ROLE_COUNT);
+    transfer->has_status = buffer->may_be_short = false;
+}
+
+static void describe(struct call *call) {
+    struct transfer *transfer = call->transfer = transfer_create();
+    struct buffer *source = &transfer->buffers[SIDE_SEND], *destination = &transfer->buffers[SIDE_RECV];
+    int64_t *field = call->event.field;
+    bool replaces = call->operation->variant == VARIANT_REPLACE;
+    if (call_takes(call, ROLE_MESSAGE)) {
+        field[FIELD_HANDLE] = mpi_take_message(mpi_handle_at(call, ROLE_MESSAGE));
+        field[FIELD_SOURCE] = field[FIELD_HANDLE] ? ANY : NO_PEER;
+    }
+    if (call_takes(call, ROLE_PEER) && field[FIELD_PEER] != NO_PEER)
+        mpi_set_buffer(source, call, replaces ? SIDE_RECV : SIDE_SEND);
+    if (call_takes(call, ROLE_RECV_BUFFER) && field[FIELD_SOURCE] != NO_PEER) {
+        mpi_set_buffer(destination, call, SIDE_RECV);
+        transfer->has_status = destination->may_be_short = true;
+        transfer->vague_status = call_takes(call, ROLE_PEER) && call->operation->form == FORM_NONBLOCKING;
+        transfer->source = field[FIELD_SOURCE];
+        transfer->source_tag = field[FIELD_SOURCE_TAG];
+    }
+    if (call->operation->kind == KIND_PARTITIONED)
+        set_partitions(transfer, call_takes(call, ROLE_PEER) ? source : destination, call);
+    source->read_once = replaces;
+    field[FIELD_FLAGS] = replaces ? FLAG_IN_PLACE : 0;
+    transfer_describe(transfer, &call->event);
+}
+
+const struct handler mpi_message_handler = {describe, mpi_post, mpi_posted};
+
+static struct map messages;
+
+int64_t mpi_take_message(word handle) { return (intptr_t)map_remove(&messages, handle); }
+
+static void probe_enter(struct call *call) { mpi_keep_statuses(call, 1); }
+
+static void probe_exit(struct call *call) {
+    if (call->result != 0 || call->failed_poll || call->event.field[FIELD_SOURCE] == NO_PEER)
+        return;
+    static const struct transfer any_receive = {.has_status = true, .source = ANY, .source_tag = ANY};
+    struct journal_completion found = mpi_read_status(&any_receive, call->statuses, 0);
+    found.request = call->event.seq;
+    found.outcome = OUTCOME_MATCHED;
+    *(struct journal_completion *)journal_reserve(RECORD_COMPLETION, sizeof found) = found;
+    if (call_takes(call, ROLE_MESSAGE))
+        map_put(&messages, mpi_handle_at(call, ROLE_MESSAGE), (void *)call->event.seq);
+}
+
+const struct handler mpi_probe_handler = {.enter = probe_enter, .exit = probe_exit};
+
+static uint64_t partition_digest(const struct transfer *transfer, int64_t partition) {
+    const struct buffer *source = &transfer->buffers[SIDE_SEND];
+    int64_t size = source->size / transfer->partitions.count;
+    uint64_t digest = 0;
+    if (recorder.level != LEVEL_NONE && partition >= 0 && partition < transfer->partitions.count)
+        pack_digest(&source->first, partition * size, size, 0, TRUST_IN_USE, &digest);
+    return digest;
+}
+
+/* The source is observed when its last partition is ready. If one changed after it was marked,
+ * what was sent is not known. */
+static void observe_partitions(struct transfer *transfer) {
+    uint64_t digest = 0;
+    for (int64_t partition = 0; partition < transfer->partitions.count; partition++)
+        digest += partition_digest(transfer, partition);
+    struct buffer *source = &transfer->buffers[SIDE_SEND];
+    buffer_begin(source, false, true);
+    if (digest != transfer->partitions.digest)
+        evidence_write(
+            &(struct journal_snapshot){.owner = transfer->id, .length = source->size, .data = NO_DATA});
+}
+
+static void ready_describe(struct call *call) {
+    call->transfer = mpi_request(abi_handle(call_argument(call, ROLE_REQUEST)));
+    if (call->transfer)
+        event_add(&call->event, ROLE_REQUESTS, call->transfer->id);
+}
+
+static void ready_enter(struct call *call) {
+    struct transfer *transfer = call->transfer;
+    if (!transfer || !transfer->active || transfer->partitions.count <= 0)
+        return;
+    size_t count;
+    const int64_t *listed = event_list(&call->event, ROLE_INDICES, &count);
+    int64_t first = mpi_scalar(call, ROLE_FIRST);
+    if (!call_takes(call, ROLE_INDICES))
+        count = call_takes(call, ROLE_LAST) ? MAX(mpi_scalar(call, ROLE_LAST) - first + 1, 0) : 1;
+    for (size_t i = 0; i < count; i++)
+        transfer->partitions.digest += partition_digest(transfer, listed ? listed[i] : first + (int64_t)i);
+    if (count > 0 && (transfer->partitions.ready += count) == transfer->partitions.count)
+        observe_partitions(transfer);
+}
+
+const struct handler mpi_ready_handler = {.describe = ready_describe, .enter = ready_enter};

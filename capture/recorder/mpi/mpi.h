@@ -1,0 +1,99 @@
+/* What the parts of the MPI layer share. */
+#ifndef VERBATIM_MPI_H
+#define VERBATIM_MPI_H
+
+#include "../call.h"
+#include "../transfer.h"
+
+/* The body of every generated wrapper. Any thread may call it. */
+int mpi_intercept(enum operation_id operation, bool profiling_name, word arguments[ABI_MAX_PARAMS],
+                  void *return_address, void *frame);
+
+extern const struct handler mpi_init_handler, mpi_finalize_handler, mpi_unmodelled_handler,
+    mpi_memory_handler, mpi_message_handler, mpi_probe_handler, mpi_ready_handler, mpi_wait_handler,
+    mpi_request_handler, mpi_collective_handler, mpi_local_handler, mpi_comm_handler, mpi_type_handler,
+    mpi_window_handler, mpi_access_handler, mpi_sync_handler;
+
+/* Arguments. */
+
+/* Fills the event with every argument that can be read without knowing the call. */
+void mpi_decode(struct call *call);
+
+/* Item `index` of an array argument that is not of types. */
+int64_t mpi_item(const struct call *call, enum role role, int64_t index);
+int64_t mpi_scalar(const struct call *call, enum role role);
+enum encoding mpi_encoding(const struct call *call, enum role role);
+
+/* Whether an array argument of that length can be read. */
+bool mpi_array_readable(const struct call *call, enum role role, int64_t length);
+
+/* The handle that the argument points to, or 0. */
+word mpi_handle_at(const struct call *call, enum role role);
+
+int64_t mpi_neutral_rank(int rank);
+
+/* Sets a buffer to the one segment that the call's arguments for that side describe. */
+void mpi_set_buffer(struct buffer *buffer, const struct call *call, enum side arguments);
+
+/* Datatypes. */
+
+struct layout *mpi_type(word handle);
+struct layout *mpi_type_byte(void);
+struct layout *mpi_construct_type(const struct call *call);
+
+/* Communicators. */
+
+struct comm {
+    int64_t id, rank, size;
+    int64_t remote_size; /* 0 unless it is an intercommunicator */
+    int64_t collectives; /* how many have been called on it */
+    struct list {
+        int64_t *items, count;
+    } members, remote_members, sources, destinations, dims, periods;
+};
+
+struct comm *mpi_comm(word handle);
+
+/* Learns this process's place in the job, if the library has started and it is not known yet. */
+void mpi_join_world(void);
+void mpi_join_session(word session);
+void mpi_leave_session(void);
+
+/* Adds a group's members to an event, as runs of world ranks. */
+void mpi_add_group(struct event *event, enum role role, word group);
+
+void mpi_set_topology(struct comm *comm, word handle, const struct comm *parent, const struct call *call);
+struct list mpi_copy_list(const int64_t *items, int64_t count);
+
+/* Requests. */
+
+/* Starts the call's transfer, unless it is persistent; and ends it or files it under its request. */
+void mpi_post(struct call *call);
+void mpi_posted(struct call *call);
+
+void mpi_file_request(word handle, struct transfer *transfer);
+struct transfer *mpi_request(word handle);
+
+/* Makes sure that the library writes statuses, and sets call->statuses. */
+void mpi_keep_statuses(struct call *call, int64_t count);
+struct journal_completion mpi_read_status(const struct transfer *transfer, word status, int error);
+
+/* The seq of the matched probe that returned a message, which is then forgotten. */
+int64_t mpi_take_message(word handle);
+
+/* Windows. */
+
+struct window {
+    int64_t id, rank, size, unit;
+    uintptr_t allocated; /* its memory, if the library allocated it */
+    bool dynamic;
+    struct transfer **pending; /* for each target */
+    struct list busy_targets;
+};
+
+struct window *mpi_window(word handle);
+
+/* Ends the accesses to one target, or with ANY to all, at their origin. */
+void mpi_complete_accesses(struct window *window, int64_t target);
+
+#endif

@@ -1,0 +1,132 @@
+/* The life of a request, apart from waiting for it. */
+#include "requests.h"
+#include "../map.h"
+
+static struct map requests;
+
+struct transfer *mpi_request(word handle) {
+    return map_get(&requests, handle);
+}
+
+static void abandon(struct transfer *transfer) {
+    transfer_complete(transfer, (struct journal_completion){.outcome = OUTCOME_ABANDONED,
+                                                            .bytes = -1,
+                                                            .source = transfer->source,
+                                                            .tag = transfer->source_tag});
+}
+
+void mpi_drop_request(struct transfer *transfer) {
+    if (mpi_request(transfer->handle) == transfer)
+        map_remove(&requests, transfer->handle);
+    for (struct transfer *next; transfer; transfer = next) {
+        next = transfer->same_handle;
+        if (!transfer->one_sided) /* a flush still completes that */
+            abandon(transfer);
+        transfer_release(transfer);
+    }
+}
+
+void mpi_file_request(word handle, struct transfer *transfer) {
+    struct transfer *other = mpi_request(handle), *last = transfer;
+    /* If a wait on another thread has claimed it, the library has just freed and reused the handle. */
+    if (other && !other->claimed_by) {
+        while (last->same_handle)
+            last = last->same_handle;
+        if (other->has_status || other->persistent || transfer->has_status || transfer->persistent)
+            mpi_drop_request(other);
+        else
+            last->same_handle = other;
+    }
+    transfer->handle = handle;
+    map_put(&requests, handle, transfer);
+}
+
+void mpi_post(struct call *call) {
+    struct transfer *transfer = call->transfer;
+    transfer->persistent = call->operation->form == FORM_PERSISTENT;
+    transfer->blocking = call->operation->form == FORM_BLOCKING;
+    transfer_name(transfer, &call->event);
+    if (!transfer->persistent)
+        transfer_start(transfer, &call->event);
+    if (transfer->blocking && transfer->has_status)
+        mpi_keep_statuses(call, 1);
+}
+
+void mpi_posted(struct call *call) {
+    struct transfer *transfer = call->transfer;
+    if (transfer->blocking || call->result != 0) {
+        transfer_complete(transfer, mpi_read_status(transfer, call->statuses, call->result));
+        transfer_release(transfer);
+        return;
+    }
+    transfer_watch(transfer, WATCH_IF_CHEAP);
+    if (call_takes(call, ROLE_REQUEST))
+        mpi_file_request(abi_handle_at(call_argument(call, ROLE_REQUEST), 0), transfer);
+    else
+        transfer_release(transfer);
+}
+
+void mpi_claim_requests(struct call *call, int64_t most_listed) {
+    int64_t count = call_takes(call, ROLE_LENGTH) ? mpi_scalar(call, ROLE_LENGTH) : 1, listed = 0;
+    word handles = call_argument(call, ROLE_REQUESTS);
+    bool by_value = call_takes(call, ROLE_REQUEST);
+    if (count <= 0 || (!by_value && !memory_readable(handles, count * abi.handle_size, TRUST_IN_USE)))
+        return;
+    call->claimed = count * sizeof *call->claimed <= sizeof call->few_claimed
+                        ? call->few_claimed
+                        : recorder_allocate(count, sizeof *call->claimed);
+    call->claimed_count = count;
+    for (int64_t i = 0; i < count; i++) {
+        struct transfer *transfer =
+            mpi_request(by_value ? abi_handle(call_argument(call, ROLE_REQUEST)) : abi_handle_at(handles, i));
+        call->claimed[i] = transfer && !transfer->claimed_by ? transfer : NULL;
+        if (call->claimed[i]) {
+            transfer->claimed_by = call;
+            listed++;
+        }
+    }
+    listed = MIN(listed, most_listed);
+    int64_t *ids = listed ? event_add_list(&call->event, ROLE_REQUESTS, listed) : NULL;
+    for (int64_t i = 0; listed > 0; i++)
+        if (call->claimed[i]) {
+            *ids++ = call->claimed[i]->id;
+            listed--;
+        }
+}
+
+void mpi_unclaim_requests(struct call *call) {
+    for (int64_t i = 0; i < call->claimed_count; i++) {
+        struct transfer *transfer = call->claimed[i];
+        if (!transfer)
+            continue;
+        transfer->claimed_by = NULL;
+        if (mpi_request(transfer->handle) != transfer)
+            mpi_file_request(transfer->handle, transfer);
+    }
+}
+
+static void describe(struct call *call) { mpi_claim_requests(call, MAX_LIST_LENGTH); }
+
+static void enter(struct call *call) {
+    for (int64_t i = 0; i < call->claimed_count; i++) {
+        if (call->claimed[i] && call->operation->kind == KIND_START)
+            transfer_start(call->claimed[i], &call->event);
+        if (call->claimed[i] && call->operation->kind == KIND_CANCEL)
+            call->claimed[i]->cancelled = true;
+    }
+}
+
+static void leave(struct call *call) {
+    for (int64_t i = 0; i < call->claimed_count; i++) {
+        struct transfer *transfer = call->claimed[i];
+        if (transfer && call->operation->kind == KIND_START && call->result != 0)
+            abandon(transfer);
+        if (transfer && call->operation->kind == KIND_FREE_REQUEST && call->result == 0) {
+            call->claimed[i] = NULL;
+            mpi_drop_request(transfer);
+        }
+    }
+    mpi_unclaim_requests(call);
+}
+
+const struct handler mpi_request_handler = {describe, enter, leave};

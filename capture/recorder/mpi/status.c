@@ -1,0 +1,50 @@
+/* Reads how a request ended. */
+#include "mpi.h"
+
+void mpi_keep_statuses(struct call *call, int64_t count) {
+    enum role role = call_takes(call, ROLE_STATUSES) ? ROLE_STATUSES : ROLE_STATUS;
+    if (!call_takes(call, role))
+        return;
+    word *argument = &call->arguments[call->operation->position[role] - 1];
+    if (*argument == abi.status_ignore && (role == ROLE_STATUS || count == 1))
+        *argument = (word)call->status_room;
+    else if (*argument == abi.status_ignore)
+        *argument = (word)(call->allocated_statuses = recorder_allocate(count, abi.status_size));
+    call->statuses = *argument;
+}
+
+static int status_field(word status, size_t offset) { return *(const int *)(status + offset); }
+
+static enum outcome outcome_of_error(int error) {
+    int class = 0;
+    ABI_CALL(Error_class, error, (word) & class);
+    return class == abi.error_truncate ? OUTCOME_TRUNCATED : OUTCOME_FAILED;
+}
+
+struct journal_completion mpi_read_status(const struct transfer *transfer, word status, int error) {
+    struct journal_completion completion = {.outcome = error ? outcome_of_error(error) : OUTCOME_DONE,
+                                            .source = transfer->source,
+                                            .tag = transfer->source_tag,
+                                            .bytes = -1};
+    if (!status || completion.outcome == OUTCOME_FAILED)
+        return completion;
+    int cancelled = 0;
+    if (transfer->cancelled && ABI_CALL(Test_cancelled, status, (word)&cancelled) == 0 && cancelled)
+        completion.outcome = OUTCOME_CANCELLED;
+    if (!transfer->has_status || cancelled)
+        return completion;
+    static word byte;
+    if (!byte)
+        byte = abi_predefined("MPI_BYTE");
+    int64_t bytes = -1;
+    ABI_CALL(Get_elements_x, status, byte, (word)&bytes);
+    if (transfer->vague_status && bytes <= 0)
+        return completion;
+    if (!error)
+        completion.bytes = MAX(bytes, -1);
+    if (!error || completion.source == ANY)
+        completion.source = mpi_neutral_rank(status_field(status, abi.status_source));
+    if (!error || completion.tag == ANY)
+        completion.tag = MAX(status_field(status, abi.status_tag), ANY);
+    return completion;
+}

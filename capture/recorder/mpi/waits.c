@@ -1,0 +1,78 @@
+/* The wait and test family. */
+#include "requests.h"
+
+/* Enough to say what a hung rank was waiting for. */
+enum { MOST_LISTED = 16 };
+
+static void describe(struct call *call) {
+    bool continues_run = call->operation->form == FORM_POLL && event_in_poll_run();
+    mpi_claim_requests(call, continues_run ? 0 : MOST_LISTED);
+}
+
+static void enter(struct call *call) {
+    bool needs_statuses = false;
+    bool completes_all =
+        call->operation->form != FORM_POLL &&
+        (call->claimed_count == 1 || !(call_takes(call, ROLE_INDEX) || call_takes(call, ROLE_INDICES)));
+    for (int64_t i = 0; i < call->claimed_count; i++) {
+        struct transfer *transfer = call->claimed[i];
+        if (!transfer)
+            continue;
+        needs_statuses |= transfer->has_status || transfer->cancelled;
+        transfer_watch(transfer, completes_all ? WATCH_URGENTLY : WATCH_IF_CHEAP);
+    }
+    if (needs_statuses)
+        mpi_keep_statuses(call, call->claimed_count);
+}
+
+static int output(const struct call *call, enum role role, int64_t index) {
+    return ((const int *)call_argument(call, role))[index];
+}
+
+static bool errors_are_in_statuses(const struct call *call) {
+    int class = 0;
+    return call_takes(call, ROLE_STATUSES) && ABI_CALL(Error_class, call->result, (word) & class) == 0 &&
+           class == abi.error_in_status;
+}
+
+static void complete(struct call *call, int64_t index, int64_t status_index) {
+    struct transfer *transfer = index >= 0 && index < call->claimed_count ? call->claimed[index] : NULL;
+    if (!transfer)
+        return;
+    word status = call->statuses ? call->statuses + status_index * abi.status_size : 0;
+    int error = call->result;
+    if (error && status && errors_are_in_statuses(call))
+        error = *(const int *)(status + abi.status_error);
+    if (call->result && error == abi.error_pending)
+        return;
+    for (struct transfer *each = transfer; each; each = each->same_handle)
+        if (each->active)
+            transfer_complete(each, mpi_read_status(each, status, error));
+    if (!transfer->persistent && call->operation->variant != VARIANT_PEEK) {
+        call->claimed[index] = NULL;
+        mpi_drop_request(transfer);
+    }
+}
+
+static void complete_reported(struct call *call) {
+    if (call->failed_poll || call->claimed_count == 0)
+        return;
+    if (call_takes(call, ROLE_INDEX)) {
+        if (call_argument(call, ROLE_INDEX))
+            complete(call, output(call, ROLE_INDEX, 0), 0);
+    } else if (call_takes(call, ROLE_INDICES)) {
+        int count = call->result == 0 || errors_are_in_statuses(call) ? output(call, ROLE_OUT_COUNT, 0) : 0;
+        for (int i = 0; i < count; i++)
+            complete(call, output(call, ROLE_INDICES, i), i);
+    } else {
+        for (int64_t i = 0; i < call->claimed_count; i++)
+            complete(call, i, i);
+    }
+}
+
+static void leave(struct call *call) {
+    complete_reported(call);
+    mpi_unclaim_requests(call);
+}
+
+const struct handler mpi_wait_handler = {describe, enter, leave};

@@ -1,0 +1,179 @@
+#include "nearby.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "../digest.h"
+#include "allocation.h"
+#include "buffer.h"
+#include "pack.h"
+#include "writers.h"
+
+enum { FEW_RUNS = 16, MANY_RUNS = 2048, MAX_ROOM = 64 << 10 };
+
+struct run {
+    uintptr_t start, end;
+};
+
+static struct {
+    struct run items[MANY_RUNS];
+    int count, limit;
+} runs;
+
+static bool add_run(void *unused, uintptr_t address, int64_t length, bool extended) {
+    (void)unused, (void)extended;
+    if (runs.count > 0 && runs.items[runs.count - 1].end == address)
+        runs.items[runs.count - 1].end += length;
+    else if (runs.count < runs.limit)
+        runs.items[runs.count++] = (struct run){address, address + length};
+    else
+        return false;
+    return true;
+}
+
+static int by_start(const void *a, const void *b) {
+    uintptr_t left = ((const struct run *)a)->start, right = ((const struct run *)b)->start;
+    return (left > right) - (left < right);
+}
+
+static bool is_ascending(const struct segment *segment) {
+    const struct layout *type = segment->type;
+    return type->ascending && (segment->count == 1 || type->extent >= type->high - type->low);
+}
+
+/* Lists runs in order of address, so that no byte of the payload lies between two of them, and
+ * finds the bounds of the whole. Returns false if the bytes next to it may be padding. */
+static bool list_runs(const struct buffer *buffer, struct run *bounds) {
+    runs.count = 0;
+    runs.limit = evidence_keeps_bytes(PURSE_CONTEXT) ? MANY_RUNS : FEW_RUNS;
+    *bounds = (struct run){UINTPTR_MAX, 0};
+    bool complete = true, ascending = true;
+    for (int64_t i = 0; i < buffer->segment_count; i++) {
+        struct segment segment = buffer_segment(buffer, i);
+        if (segment_size(&segment) == 0)
+            continue;
+        if (segment.type->padded)
+            return false;
+        ascending &= is_ascending(&segment) && segment_low(&segment) >= bounds->end;
+        bounds->start = MIN(bounds->start, segment_low(&segment));
+        bounds->end = MAX(bounds->end, segment_high(&segment));
+        complete = complete && pack_walk(&segment, 0, segment_size(&segment), add_run, NULL);
+    }
+    if (!ascending && complete)
+        qsort(runs.items, runs.count, sizeof *runs.items, by_start);
+    else if (!ascending)
+        runs.count = 0;
+    return true;
+}
+
+/* A patch stays within a page that the payload touches, and within the payload's allocation. */
+static void add_patch(struct nearby *nearby, uintptr_t edge, uintptr_t limit, bool leads) {
+    const struct allocation *allocation = allocation_find(leads ? edge : edge - 1);
+    uintptr_t length = MIN(leads ? edge % MEMORY_PAGE : -edge % MEMORY_PAGE, MIN(limit, HEAD_SIZE));
+    if (allocation)
+        length = MIN(length, leads ? edge - allocation->start : allocation->end - edge);
+    if (length == 0)
+        return;
+    struct patch *patch = &nearby->patches[nearby->count++];
+    patch->start = leads ? edge - length : edge;
+    patch->length = length;
+    patch->leads = leads;
+}
+
+void nearby_begin(struct buffer *buffer) {
+    struct nearby *nearby = &buffer->nearby;
+    nearby_release(nearby);
+    struct run bounds;
+    if (!list_runs(buffer, &bounds))
+        return;
+    nearby->patches =
+        runs.count > 1 ? recorder_allocate(runs.count + 1, sizeof(struct patch)) : nearby->margins;
+    add_patch(nearby, bounds.start, HEAD_SIZE, true);
+    add_patch(nearby, bounds.end, HEAD_SIZE, false);
+    uintptr_t end = 0;
+    for (int i = 0; i + 1 < runs.count; i++) {
+        end = MAX(end, runs.items[i].end);
+        if (runs.items[i + 1].start > end)
+            add_patch(nearby, end, runs.items[i + 1].start - end, false);
+    }
+    nearby_watch(buffer);
+}
+
+/* Writes a patch if its bytes differ from `before` in places that have no other writer. */
+static void write_change(const struct buffer *buffer, const struct patch *patch, const unsigned char *before,
+                         unsigned marks, bool inside_payload) {
+    unsigned char now[HEAD_SIZE];
+    memcpy(now, (const void *)patch->start, patch->length);
+    uint64_t changed = 0;
+    for (int i = 0; i < patch->length; i++)
+        changed |= (uint64_t)(now[i] != before[i]) << i;
+    changed &= ~writers_known(buffer, patch);
+    if (!inside_payload)
+        changed &= ~writers_allocator(patch, before, now);
+    if (!changed)
+        return;
+    if (writers_possible(patch))
+        marks |= MARK_CONTESTED;
+    if (marks & MARK_CONTESTED && !evidence_keeps_bytes(PURSE_CONTEXT))
+        return;
+    evidence_write(&(struct journal_snapshot){.owner = buffer->owner,
+                                              .side = SIDE_RECV,
+                                              .part = PART_NEARBY,
+                                              .marks = marks,
+                                              .offset = patch->start - buffer->first.address,
+                                              .length = patch->length,
+                                              .digest = digest_bytes(now, patch->length, 0),
+                                              .changed = changed,
+                                              .data = evidence_keep_copy(now, patch->length, PURSE_CONTEXT)});
+}
+
+void nearby_watch(struct buffer *buffer) {
+    struct nearby *nearby = &buffer->nearby;
+    if (nearby->boundary == recorder.boundary ||
+        (recorder.at_exit && nearby->boundary + 1 != recorder.boundary))
+        return;
+    nearby->boundary = recorder.boundary;
+    uintptr_t readable_page = 0;
+    for (struct patch *patch = nearby->patches; patch < nearby->patches + nearby->count; patch++) {
+        uintptr_t page = patch->start & -MEMORY_PAGE;
+        if (patch->length == 0 ||
+            (page != readable_page && !memory_readable(patch->start, patch->length, TRUST_EARLIER))) {
+            patch->length = 0;
+            continue;
+        }
+        readable_page = page;
+        if (!recorder.at_exit)
+            memcpy(patch->bytes, (const void *)patch->start, patch->length);
+        else if (memcmp(patch->bytes, (const void *)patch->start, patch->length) != 0)
+            write_change(buffer, patch, patch->bytes, MARK_WATCHED, false);
+    }
+}
+
+void nearby_keep_room(struct buffer *buffer) {
+    struct nearby *nearby = &buffer->nearby;
+    if (!buffer->may_be_short || !segment_is_dense(&buffer->first) || buffer->size > MAX_ROOM ||
+        (buffer->size > HEAD_SIZE && !evidence_afford_read(buffer->size, false)))
+        return;
+    nearby->room = buffer->size > HEAD_SIZE ? recorder_resize(NULL, buffer->size, 1) : nearby->small_room;
+    memcpy(nearby->room, (const void *)segment_low(&buffer->first), buffer->size);
+}
+
+void nearby_end(struct buffer *buffer, int64_t received) {
+    if (!buffer->nearby.room || received == buffer->size)
+        return;
+    struct patch rest = {.start = segment_low(&buffer->first) + received,
+                         .length = MIN(buffer->size - received, HEAD_SIZE)};
+    if (memory_readable(rest.start, rest.length, TRUST_EARLIER))
+        write_change(buffer, &rest, buffer->nearby.room + received,
+                     buffer->seen.changed_outside ? 0 : MARK_WATCHED, true);
+}
+
+void nearby_release(struct nearby *nearby) {
+    if (nearby->patches != nearby->margins)
+        free(nearby->patches);
+    if (nearby->room != nearby->small_room)
+        free(nearby->room);
+    nearby->patches = NULL;
+    nearby->room = NULL;
+    nearby->count = 0;
+}

@@ -1,0 +1,33 @@
+/* Turns a buffer into snapshots. */
+#ifndef VERBATIM_OBSERVE_H
+#define VERBATIM_OBSERVE_H
+
+#include "buffer.h"
+
+enum {
+    OBSERVE_BLOCK = 64 << 10, /* the smallest block that a payload is cut into */
+    OBSERVE_BLOCKS = 16,
+};
+
+struct observation {
+    int64_t length, block_size;
+    uint64_t digest, blocks[OBSERVE_BLOCKS];
+};
+
+/* Reads `length` bytes of a buffer of one segment, or all of a buffer of several. */
+bool observe_take(const struct buffer *buffer, int64_t length, enum trust trust, struct observation *taken);
+void observe_write(const struct buffer *buffer, const struct observation *taken, unsigned marks,
+                   enum purse purse);
+
+/* Takes and writes; or only takes. Both return false if the memory cannot be read. */
+bool observe_payload(const struct buffer *buffer, int64_t length, unsigned marks, enum purse purse,
+                     enum trust trust, uint64_t *digest);
+bool observe_digest(const struct buffer *buffer, enum trust trust, uint64_t *digest);
+
+void observe_unreadable(const struct buffer *buffer, unsigned marks);
+
+/* What it takes to explain a lost offset: heads, and at a call site's first uses, margins. */
+void observe_source_context(const struct buffer *buffer, bool new_site);
+void observe_destination_context(const struct buffer *buffer, int64_t received);
+
+#endif

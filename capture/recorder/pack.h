@@ -1,0 +1,27 @@
+/* Reads a segment in the order in which its bytes travel. */
+#ifndef VERBATIM_PACK_H
+#define VERBATIM_PACK_H
+
+#include "layout.h"
+
+enum { PACK_PIECE = 64 << 10 };
+
+/* Returns false to end the walk. A run of x87 numbers is `extended`. */
+typedef bool pack_visitor(void *context, uintptr_t address, int64_t length, bool extended);
+
+/* Visits the runs of memory that hold `length` packed bytes from `start`. */
+bool pack_walk(const struct segment *segment, int64_t start, int64_t length, pack_visitor *visit,
+               void *context);
+
+typedef void pack_sink(void *context, const void *bytes, int64_t length);
+
+/* Passes packed bytes to the sink in pieces of PACK_PIECE, and then the rest. Returns false if
+ * some could not be read. */
+bool pack_read(const struct segment *segment, int64_t start, int64_t length, enum trust trust,
+               pack_sink *sink, void *context);
+
+/* The digest that the bytes would have at `offset` in a payload. */
+bool pack_digest(const struct segment *segment, int64_t start, int64_t length, int64_t offset,
+                 enum trust trust, uint64_t *digest);
+
+#endif

@@ -1,0 +1,206 @@
+#include "transfer.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "allocation.h"
+#include "observe.h"
+#include "site.h"
+
+enum { MAX_WATCHED = 16, MAX_LATE = 16, LATE_LOOKS = 8, NEW_SITE_USES = 64 };
+
+struct transfer_list transfers_active;
+
+static struct transfer *spare;
+
+static struct late {
+    struct transfer *transfer;
+    int looks_left;
+} late[MAX_LATE];
+static int late_count, next_late;
+
+struct transfer *transfer_create(void) {
+    struct transfer *transfer = spare ? spare : recorder_resize(NULL, 1, sizeof *transfer);
+    spare = NULL;
+    memset(transfer, 0, offsetof(struct transfer, buffers));
+    transfer->references = 1;
+    for (enum side side = SIDE_SEND; side <= SIDE_COMPARE; side++) {
+        struct buffer *buffer = &transfer->buffers[side];
+        memset(buffer, 0, offsetof(struct buffer, nearby.margins));
+        buffer->side = side;
+        buffer->target_offset = -1;
+    }
+    return transfer;
+}
+
+void transfer_release(struct transfer *transfer) {
+    if (--transfer->references > 0)
+        return;
+    for (enum side side = SIDE_SEND; side <= SIDE_COMPARE; side++)
+        buffer_release(&transfer->buffers[side]);
+    free(spare);
+    spare = transfer;
+}
+
+static void describe_listed(const struct buffer *buffer, struct event *event, enum role counts) {
+    for (int list = 0; list < 3; list++) {
+        int64_t *values = event_add_list(event, counts + list, buffer->segment_count);
+        for (int64_t i = 0; i < buffer->segment_count; i++) {
+            const struct segment *segment = &buffer->listed[i];
+            values[i] = list == 0   ? segment->count
+                        : list == 1 ? (int64_t)(segment->address - buffer->first.address)
+                                    : (segment->type ? segment->type->id : 0);
+        }
+    }
+}
+
+static void describe(const struct buffer *buffer, struct event *event, enum journal_field address,
+                     enum role counts) {
+    const struct segment *first = &buffer->first;
+    const struct allocation *allocation =
+        buffer->size > 0 ? allocation_find(buffer->listed ? first->address : segment_low(first)) : NULL;
+    int64_t fields[] = {first->address, first->count, first->type ? first->type->id : 0,
+                        buffer->segment_count, allocation ? allocation->id : 0};
+    memcpy(&event->field[address], fields, sizeof fields);
+    if (buffer->listed)
+        describe_listed(buffer, event, counts);
+}
+
+void transfer_describe(struct transfer *transfer, struct event *event) {
+    for (enum side side = SIDE_SEND; side <= SIDE_COMPARE; side++)
+        buffer_measure(&transfer->buffers[side]);
+    describe(&transfer->buffers[SIDE_SEND], event, FIELD_SEND_ADDRESS, ROLE_SEND_COUNTS);
+    describe(&transfer->buffers[SIDE_RECV], event, FIELD_RECV_ADDRESS, ROLE_RECV_COUNTS);
+}
+
+void transfer_name(struct transfer *transfer, const struct event *event) {
+    transfer->id = event->seq;
+    for (enum side side = SIDE_SEND; side <= SIDE_COMPARE; side++)
+        transfer->buffers[side].owner = event->seq;
+    const struct buffer *source = &transfer->buffers[SIDE_SEND];
+    uint64_t digest;
+    if (transfer->persistent && source->size > 0 && recorder.level != LEVEL_NONE)
+        observe_payload(source, source->size, MARK_AT_INIT, PURSE_CONTEXT, TRUST_NONE, &digest);
+}
+
+static void unlink_active(struct transfer *transfer) {
+    *(transfer->previous_active ? &transfer->previous_active->next_active : &transfers_active.first) =
+        transfer->next_active;
+    if (transfer->next_active)
+        transfer->next_active->previous_active = transfer->previous_active;
+    transfers_active.count--;
+    transfers_active.with_callbacks -= transfer->has_callback;
+}
+
+static void link_active(struct transfer *transfer) {
+    transfer->previous_active = NULL;
+    transfer->next_active = transfers_active.first;
+    if (transfer->next_active)
+        transfer->next_active->previous_active = transfer;
+    transfers_active.first = transfer;
+    transfers_active.count++;
+    transfers_active.with_callbacks += transfer->has_callback;
+}
+
+static void forget_late(struct late *entry) {
+    transfer_release(entry->transfer);
+    entry->transfer = NULL;
+    late_count--;
+}
+
+void transfer_start(struct transfer *transfer, const struct event *event) {
+    if (transfer->active)
+        return;
+    for (int i = 0; transfer->persistent && late_count > 0 && i < MAX_LATE; i++)
+        if (late[i].transfer == transfer)
+            forget_late(&late[i]);
+    transfer->active = true;
+    transfer->cancelled = false;
+    transfer->references++;
+    transfer->partitions.ready = transfer->partitions.digest = 0;
+    link_active(transfer);
+    bool new_site = event->site->uses++ < NEW_SITE_USES;
+    for (enum side side = SIDE_SEND; side <= SIDE_COMPARE; side++) {
+        struct buffer *buffer = &transfer->buffers[side];
+        buffer->sampling.seed++;
+        if (side == SIDE_SEND && transfer->partitions.count > 0)
+            buffer->seen.known = false; /* it is the program's until every partition is ready */
+        else
+            buffer_begin(buffer, transfer->blocking, new_site);
+    }
+}
+
+void transfer_watch(struct transfer *transfer, enum urgency urgency) {
+    for (enum side side = SIDE_SEND; transfer->active && side <= SIDE_COMPARE; side++)
+        buffer_watch(&transfer->buffers[side], urgency);
+}
+
+static void watch_late(struct transfer *transfer) {
+    struct late *entry = &late[next_late++ % MAX_LATE];
+    next_late %= MAX_LATE;
+    if (entry->transfer)
+        forget_late(entry);
+    transfer->references++;
+    *entry = (struct late){transfer, LATE_LOOKS};
+    late_count++;
+}
+
+static void observe_end(struct transfer *transfer, int64_t received) {
+    buffer_watch(&transfer->buffers[SIDE_SEND], transfer->blocking ? WATCH_IF_CHEAP : WATCH_ALWAYS);
+    buffer_watch(&transfer->buffers[SIDE_COMPARE], WATCH_ALWAYS);
+    struct buffer *destination = &transfer->buffers[SIDE_RECV];
+    buffer_end(destination, received < 0 ? destination->size : received);
+    if (destination->size > 0 && !destination->seen.changed && !transfer->one_sided) {
+        transfer->buffers[SIDE_SEND].seen.known = false;
+        watch_late(transfer);
+    } else if (transfer->one_sided &&
+               (recorder.level == LEVEL_DIGEST || evidence_keeps_bytes(PURSE_CONTEXT))) {
+        watch_late(transfer);
+    }
+}
+
+/* Those that completed in this call stay listed until it ends: each may have written next to another. */
+static struct transfer **completed;
+static size_t completed_count, completed_capacity;
+
+void transfer_complete(struct transfer *transfer, struct journal_completion completion) {
+    if (!transfer->active)
+        return;
+    if (completion.outcome == OUTCOME_DONE)
+        observe_end(transfer, completion.bytes);
+    recorder.hidden_writers |=
+        completion.outcome == OUTCOME_ABANDONED && transfer->buffers[SIDE_RECV].size > 0;
+    completion.request = transfer->id;
+    *(struct journal_completion *)journal_reserve(RECORD_COMPLETION, sizeof completion) = completion;
+    transfer->active = false;
+    if (completed_count == completed_capacity)
+        completed =
+            recorder_resize(completed, completed_capacity = 2 * completed_capacity + 16, sizeof *completed);
+    completed[completed_count++] = transfer;
+}
+
+void transfers_retire(void) {
+    while (completed_count > 0) {
+        struct transfer *transfer = completed[--completed_count];
+        unlink_active(transfer);
+        transfer_release(transfer);
+    }
+}
+
+void transfers_watch(void) {
+    if (transfers_active.count > MAX_WATCHED)
+        return;
+    for (struct transfer *transfer = transfers_active.first; transfer; transfer = transfer->next_active)
+        transfer_watch(transfer, WATCH_IF_CHEAP);
+}
+
+void transfers_watch_late(void) {
+    for (struct late *entry = late; late_count > 0 && entry < late + MAX_LATE; entry++) {
+        if (!entry->transfer)
+            continue;
+        bool source = buffer_watch_late(&entry->transfer->buffers[SIDE_SEND]);
+        bool destination = buffer_watch_late(&entry->transfer->buffers[SIDE_RECV]);
+        if ((!source && !destination) || --entry->looks_left == 0)
+            forget_late(entry);
+    }
+}

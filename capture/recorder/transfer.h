@@ -1,0 +1,59 @@
+/* An operation that moves data, from its creation to its last completion. */
+#ifndef VERBATIM_TRANSFER_H
+#define VERBATIM_TRANSFER_H
+
+#include "buffer.h"
+#include "event.h"
+
+struct transfer {
+    int64_t id; /* the seq of the call that created it */
+    int references;
+    bool active, persistent, blocking, one_sided;
+    bool has_status;   /* it receives a message */
+    bool has_callback; /* the library runs the program's code for it */
+    bool cancelled;
+    bool vague_status; /* libraries do not fill in its status */
+    int64_t source, source_tag;
+    struct transfer *next_active, *previous_active;
+
+    struct transfer *same_handle; /* libraries give one handle to all that finish at once */
+    uintptr_t handle;
+    const struct call *claimed_by;
+    struct transfer *same_target;
+
+    struct {
+        int64_t count, ready;
+        uint64_t digest; /* of each partition when it was marked ready */
+    } partitions;
+
+    struct buffer buffers[SIDE_COMPARE + 1];
+};
+
+extern struct transfer_list {
+    struct transfer *first;
+    int64_t count, with_callbacks;
+} transfers_active;
+
+struct transfer *transfer_create(void);
+void transfer_release(struct transfer *transfer);
+
+/* Measures the buffers, and describes them in the event that creates the transfer. */
+void transfer_describe(struct transfer *transfer, struct event *event);
+
+/* Gives the transfer the event's seq, once that is known. */
+void transfer_name(struct transfer *transfer, const struct event *event);
+
+void transfer_start(struct transfer *transfer, const struct event *event);
+void transfer_watch(struct transfer *transfer, enum urgency urgency);
+
+/* Ends a transfer if it is active. Bytes are what its status says, or -1. */
+void transfer_complete(struct transfer *transfer, struct journal_completion completion);
+
+/* Watches every active transfer, if they are few. */
+void transfers_watch(void);
+
+/* Forgets what completed in this call, or looks at what completed lately for data that came late. */
+void transfers_retire(void);
+void transfers_watch_late(void);
+
+#endif

@@ -1,0 +1,17 @@
+/* Who else could have changed the bytes next to a destination during a call. Masks have a bit for
+ * each byte of the patch. */
+#ifndef VERBATIM_WRITERS_H
+#define VERBATIM_WRITERS_H
+
+#include "buffer.h"
+
+/* Bytes that belong to other destinations, to windows, or to the current call's own outputs. */
+uint64_t writers_known(const struct buffer *buffer, const struct patch *patch);
+
+/* Bytes at or beyond the header that malloc keeps between two blocks. */
+uint64_t writers_allocator(const struct patch *patch, const unsigned char *before, const unsigned char *now);
+
+/* Whether something that we cannot see may have written. */
+bool writers_possible(const struct patch *patch);
+
+#endif

@@ -1,0 +1,59 @@
+package schema
+
+import (
+	"encoding/binary"
+	"math/bits"
+)
+
+// BlockSize is the unit of a digest and of a look at exposed memory.
+const BlockSize = 1024
+
+const golden = 0x9e3779b97f4a7c15
+
+var digestKeys = func() (keys [BlockSize / 8]uint64) {
+	for i := range keys {
+		keys[i] = mix(uint64(i+1) * golden)
+	}
+	return keys
+}()
+
+func mix(x uint64) uint64 {
+	x = (x ^ x>>30) * 0xbf58476d1ce4e5b9
+	x = (x ^ x>>27) * 0x94d049bb133111eb
+	return x ^ x>>31
+}
+
+// Digest returns the digest of data that starts at offset, a multiple of BlockSize, in its payload.
+// The digests of a payload's ranges add up to the digest of the whole.
+func Digest(data []byte, offset int64) uint64 {
+	var digest uint64
+	for index := uint64(offset / BlockSize); len(data) > 0; index++ {
+		block := data[:min(len(data), BlockSize)]
+		digest += mix(blockSum(block) + (index+1)*golden)
+		data = data[len(block):]
+	}
+	return digest
+}
+
+func blockSum(block []byte) uint64 {
+	var sum uint64
+	for i := 0; len(block) > 0; i++ {
+		var word uint64
+		if len(block) >= 8 {
+			word, block = binary.LittleEndian.Uint64(block), block[8:]
+		} else {
+			var tail [8]byte
+			copy(tail[:], block)
+			word, block = binary.LittleEndian.Uint64(tail[:]), nil
+		}
+		keyed := word ^ digestKeys[i]
+		sum += (keyed&0xffffffff)*(keyed>>32) + bits.RotateLeft64(word, 32)
+	}
+	return sum
+}
+
+// Fold keys a segment's digest by the ranks that it travels between, so that a sum of segments
+// shows a misrouted one. The receiver is Any where every rank gets the same segment.
+func Fold(digest uint64, from, to int64) uint64 {
+	return mix(digest + mix(uint64(from)<<32+uint64(to)+golden))
+}

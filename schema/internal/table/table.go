@@ -1,0 +1,64 @@
+// Package table streams rows of integers to and from Parquet a page at a time, which is an order
+// of magnitude faster than going through reflection.
+package table
+
+import (
+	"io"
+
+	"github.com/parquet-go/parquet-go"
+	"github.com/parquet-go/parquet-go/compress/zstd"
+)
+
+// Column maps one Parquet column to a field of the row type. Exactly one accessor is set.
+type Column[R any] struct {
+	Name string
+	Int  func(*R) *int64
+	Bits func(*R) *uint64 // too random for delta encoding
+	List func(*R) *[]int64
+	Text *Text[R]
+}
+
+// Text converts between a row and a column of few distinct strings.
+type Text[R any] struct {
+	Get func(*R) string
+	// Parse is called once for each distinct string, and returns what sets it in a row.
+	Parse func(string) (func(*R), error)
+}
+
+func (c *Column[R]) node() parquet.Node {
+	switch {
+	case c.Bits != nil:
+		return parquet.Encoded(parquet.Uint(64), &parquet.Plain)
+	case c.List != nil:
+		return parquet.List(parquet.Encoded(parquet.Int(64), &parquet.Plain))
+	case c.Text != nil:
+		return parquet.Encoded(parquet.String(), &parquet.RLEDictionary)
+	}
+	return parquet.Encoded(parquet.Int(64), &parquet.DeltaBinaryPacked)
+}
+
+// orderedGroup keeps columns in the order given; a plain group sorts them by name.
+type orderedGroup struct {
+	parquet.Group
+	fields []parquet.Field
+}
+
+func (g orderedGroup) Fields() []parquet.Field { return g.fields }
+
+func schemaOf[R any](columns []Column[R]) *parquet.Schema {
+	group := orderedGroup{Group: parquet.Group{}}
+	for _, column := range columns {
+		group.Group[column.Name] = column.node()
+		group.fields = append(group.fields, parquet.Group{column.Name: column.node()}.Fields()...)
+	}
+	return parquet.NewSchema("row", group)
+}
+
+// NewFile returns a Parquet writer with the settings that every table shares.
+func NewFile(output io.Writer, schema *parquet.Schema, options ...parquet.WriterOption) *parquet.Writer {
+	return parquet.NewWriter(output, append(options, schema,
+		parquet.Compression(&zstd.Codec{Level: zstd.SpeedFastest}),
+		parquet.PageBufferSize(256<<10),
+		parquet.DataPageStatistics(false),
+	)...)
+}

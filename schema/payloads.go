@@ -1,0 +1,158 @@
+package schema
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+	"github.com/parquet-go/parquet-go"
+
+	"github.com/verbatim-hpc/verbatim/schema/internal/table"
+)
+
+// A process's payloads are one stream of bytes, cut into rows of equal size with a page each, so
+// that any range can be read without the rest.
+const (
+	pieceSize      = 64 << 10
+	piecesPerGroup = 512
+	cachedPieces   = 2048
+)
+
+var payloadSchema = parquet.NewSchema("row", parquet.Group{
+	"bytes": parquet.Encoded(parquet.Leaf(parquet.ByteArrayType), &parquet.Plain),
+	"start": parquet.Int(64),
+})
+
+type payloadWriter struct {
+	file   *parquet.Writer
+	piece  []byte
+	pieces int64
+}
+
+func newPayloadWriter(output io.Writer) *payloadWriter {
+	return &payloadWriter{file: table.NewFile(output, payloadSchema, parquet.SkipPageBounds("bytes"))}
+}
+
+func (w *payloadWriter) write(data []byte) error {
+	for len(data) > 0 {
+		room := min(pieceSize-len(w.piece), len(data))
+		w.piece, data = append(w.piece, data[:room]...), data[room:]
+		if len(w.piece) == pieceSize {
+			if err := w.writePiece(); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (w *payloadWriter) writePiece() error {
+	columns := w.file.ColumnWriters()
+	_, bytesErr := columns[0].WriteRowValues([]parquet.Value{parquet.ByteArrayValue(w.piece)})
+	_, startErr := columns[1].WriteRowValues([]parquet.Value{parquet.Int64Value(w.pieces * pieceSize)})
+	if err := errors.Join(bytesErr, startErr, columns[0].Flush()); err != nil {
+		return err
+	}
+	w.piece = w.piece[:0]
+	if w.pieces++; w.pieces%piecesPerGroup == 0 {
+		return w.file.Flush()
+	}
+	return nil
+}
+
+func (w *payloadWriter) close() error {
+	if len(w.piece) > 0 {
+		if err := w.writePiece(); err != nil {
+			return err
+		}
+	}
+	return w.file.Close()
+}
+
+type pieceKey struct {
+	payloads *Payloads
+	index    int64
+}
+
+type pieceCache = lru.Cache[pieceKey, []byte]
+
+// Payloads reads the bytes that a process's snapshots refer to. It is for one goroutine.
+type Payloads struct {
+	path  string
+	size  int64
+	cache *pieceCache
+	file  *parquet.File
+
+	lastIndex int64
+	last      []byte
+}
+
+// Bytes returns length bytes from start. The caller must not change them.
+func (p *Payloads) Bytes(start, length int64) ([]byte, error) {
+	if start < 0 || length < 0 || length > p.size-start {
+		return nil, damaged(p.path, fmt.Errorf("it has no bytes %d to %d", start, start+length))
+	}
+	var joined []byte
+	for int64(len(joined)) < length {
+		at := start + int64(len(joined))
+		piece, err := p.piece(at / pieceSize)
+		if err != nil {
+			return nil, damaged(p.path, err)
+		}
+		piece = piece[at%pieceSize:]
+		piece = slices.Clip(piece[:min(int64(len(piece)), length-int64(len(joined)))])
+		if int64(len(piece)) == length {
+			return piece, nil
+		}
+		joined = append(slices.Grow(joined, int(min(length-int64(len(joined)), 64<<20))), piece...)
+	}
+	return joined, nil
+}
+
+func (p *Payloads) piece(index int64) ([]byte, error) {
+	if p.last != nil && p.lastIndex == index {
+		return p.last, nil
+	}
+	piece, cached := p.cache.Get(pieceKey{p, index})
+	if !cached {
+		var err error
+		if piece, err = p.readPiece(index); err != nil {
+			return nil, err
+		}
+		p.cache.Add(pieceKey{p, index}, piece)
+	}
+	p.lastIndex, p.last = index, piece
+	return piece, nil
+}
+
+func (p *Payloads) readPiece(index int64) (piece []byte, err error) {
+	defer table.Recover(&err)
+	if p.file == nil {
+		if p.file, err = table.OpenFile(p.path); err != nil {
+			return nil, err
+		}
+	}
+	chunk := p.file.RowGroups()[index/piecesPerGroup].ColumnChunks()[0]
+	if _, err := chunk.OffsetIndex(); err != nil {
+		return nil, err
+	}
+	pages := chunk.Pages()
+	defer func() { _ = pages.Close() }()
+	if err := pages.SeekToRow(index % piecesPerGroup); err != nil {
+		return nil, err
+	}
+	page, err := pages.ReadPage()
+	if err != nil {
+		return nil, err
+	}
+	defer parquet.Release(page)
+	values := page.Data()
+	data, offsets := values.ByteArray()
+	piece = slices.Clone(data[offsets[0]:offsets[1]])
+	if int64(len(piece)) != min(pieceSize, p.size-index*pieceSize) {
+		return nil, fmt.Errorf("row %d has %d bytes", index, len(piece))
+	}
+	return piece, nil
+}

@@ -1,0 +1,66 @@
+package schema
+
+// Level is how much evidence a process recorded.
+type Level string
+
+// The levels.
+const (
+	LevelNone   Level = "none"
+	LevelDigest Level = "digest"
+	LevelAuto   Level = "auto"
+	LevelFull   Level = "full"
+)
+
+// Process is the manifest of one recorded process.
+type Process struct {
+	FormatVersion int    `json:"format_version"`
+	Name          string `json:"name"` // the base name of its files
+
+	Rank int64 `json:"rank"` // in MPI_COMM_WORLD; -1 if it never learned it
+	Size int64 `json:"size"`
+	// Job tells apart the launches that share a folder, as far as the launcher's variables do.
+	Job      string   `json:"job"`
+	Host     string   `json:"host"`
+	PID      int64    `json:"pid"`
+	ParentID int64    `json:"parent_pid"`
+	Command  []string `json:"command"`
+	Launch   string   `json:"launch,omitempty"` // the command given to "verbatim record"
+	Kernel   string   `json:"kernel"`
+	Level    Level    `json:"level"`
+
+	// Clock is equal for processes whose times compare. ClockOffset turns them into Unix time.
+	Clock       string `json:"clock"`
+	ClockOffset int64  `json:"clock_offset_ns"`
+	Start       int64  `json:"start_ns"`
+	End         int64  `json:"end_ns"`
+	// Ending is "finalized", "exited" or, with the cause, why recording stopped. It is empty
+	// for a process that was killed or was still running.
+	Ending string `json:"ending"`
+
+	Threads   int64             `json:"threads"` // that made recorded calls
+	Calls     map[string]int64  `json:"calls"`   // how often each was made
+	Rows      Rows              `json:"rows"`
+	Libraries map[string]string `json:"libraries"` // versions, by the names MPI, UCX and libfabric
+	Modules   []Module          `json:"modules"`
+	Settings  map[string]string `json:"settings"`
+}
+
+// Endings of a process that was recorded to its end.
+const (
+	EndingFinalized = "finalized"
+	EndingExited    = "exited"
+)
+
+// Rows is the size of a process's tables. A reader refuses tables that disagree with it.
+type Rows struct {
+	Events       int64 `json:"events"`
+	Snapshots    int64 `json:"snapshots"`
+	Completions  int64 `json:"completions"`
+	PayloadBytes int64 `json:"payload_bytes"`
+}
+
+// Module is an executable or a shared library that a process had loaded.
+type Module struct {
+	Path    string `json:"path"`
+	BuildID string `json:"build_id,omitempty"`
+}

@@ -1,0 +1,94 @@
+package schema
+
+// Side says which memory a snapshot shows.
+type Side int64
+
+// The sides.
+const (
+	SideSend    Side = iota // a source
+	SideRecv                // a destination
+	SideCompare             // the value that a compare-and-swap expects
+	SideExposed             // memory that peers can access; Owner is its allocation
+)
+
+// Part says what a snapshot covers, and so what its Offset means.
+type Part int64
+
+// The parts. Unless it says otherwise, Offset counts packed bytes of one segment.
+const (
+	PartPayload Part = iota // a segment from its start
+	PartBlock               // a range of the preceding payload, to locate a difference
+	PartSample              // a range kept with its bytes when the whole is not
+	PartFolded              // every segment, summed by Fold
+
+	// Heads are the first HeadSize packed bytes, read at the payload and at the places where a
+	// lost offset reads and lands. Offset is the distance from the payload.
+	PartHead
+	PartHeadAtBase     // with the payload moved to its allocation's base
+	PartHeadAtArgument // with the datatype's offset dropped
+	PartHeadFlat       // with the datatype's layout ignored
+
+	// PartNearby is a margin or a gap. Offset counts from the buffer's address.
+	PartNearby
+	// PartAligned is the digest that a stretch of a put has among the target's blocks, if the
+	// stretch lies at Offset in the target's allocation.
+	PartAligned
+
+	// A look at exposed memory covers ranges, and keeps the blocks that changed since they were
+	// last covered. Blocks are zero until then. Offset counts from the allocation's base.
+	PartCovered
+	PartChanged        // the data is the blocks' bytes
+	PartChangedDigests // the data is a little-endian digest for each block
+)
+
+// HeadSize is the most bytes in a head, a margin or a gap.
+const HeadSize = 64
+
+// Marks say when a snapshot was taken and how it relates to earlier ones of the same buffer.
+type Marks int64
+
+// The marks.
+const (
+	MarkAtExit Marks = 1 << iota // taken as the call returned, not as it was entered
+	// MarkWatched: the buffer was also read at the previous entry or exit, so a change happened
+	// inside this call (with MarkAtExit) or since the last one (without).
+	MarkWatched
+	MarkInitial    // the buffer as the operation found it
+	MarkFinal      // the destination as the operation left it
+	MarkLate       // taken after the operation completed
+	MarkAtInit     // a persistent source when its request was created
+	MarkUnchanged  // the same as when it was last read
+	MarkUntouched  // the same as when the operation began
+	MarkUnreadable // the memory could not be read
+	MarkContested  // another thread, operation or allocator may have written here
+)
+
+// NoData is the Data of a snapshot whose bytes were not kept.
+const NoData = -1
+
+// Snapshot is one observation of memory. A source that an operation owns has a new snapshot
+// whenever it is seen to change; no snapshot at completion means that it did not.
+type Snapshot struct {
+	event   int64
+	Owner   int64 // the Seq of the call that created the operation
+	Side    Side
+	Part    Part
+	Marks   Marks
+	Segment int64
+	Offset  int64
+	Length  int64
+	Digest  uint64
+	Changed uint64 // for PartNearby, bit i is set if byte i changed
+	Data    int64  // where the bytes start in the process's payloads, or NoData
+}
+
+// Has reports whether the snapshot carries every given mark.
+func (s *Snapshot) Has(marks Marks) bool { return s.Marks&marks == marks }
+
+// DataLength returns how many bytes the snapshot has in the payloads, if it has any.
+func (s *Snapshot) DataLength() int64 {
+	if s.Part == PartChangedDigests {
+		return (s.Length + BlockSize - 1) / BlockSize * 8
+	}
+	return s.Length
+}

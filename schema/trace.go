@@ -1,0 +1,156 @@
+package schema
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+	"github.com/parquet-go/parquet-go"
+
+	"github.com/verbatim-hpc/verbatim/schema/internal/table"
+)
+
+// Trace is an open trace. It holds no file open.
+type Trace struct {
+	Dir       string
+	Processes []*Process // by rank, then by start
+	dirs      map[*Process]string
+	pieces    *pieceCache
+}
+
+// ErrEmpty is the error for a folder in which no process was recorded.
+var ErrEmpty = errors.New("holds no recorded process")
+
+// Open opens the trace in dir. Processes in the further folders are added to it, unless it has them.
+func Open(dir string, more ...string) (*Trace, error) {
+	if info, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("there is no trace at %s: the folder does not exist", dir)
+	} else if err == nil && !info.IsDir() {
+		return nil, fmt.Errorf("%s is a file, and a trace is a folder", dir)
+	}
+	pieces, err := lru.New[pieceKey, []byte](cachedPieces)
+	if err != nil {
+		return nil, err
+	}
+	trace := &Trace{Dir: dir, dirs: map[*Process]string{}, pieces: pieces}
+	seen := map[string]bool{}
+	for _, folder := range append([]string{dir}, more...) {
+		names, err := ProcessNames(folder)
+		if err != nil {
+			return nil, err
+		}
+		for _, name := range names {
+			if seen[name] {
+				continue
+			}
+			seen[name] = true
+			process, err := readManifest(folder, name)
+			if err != nil {
+				return nil, err
+			}
+			trace.Processes, trace.dirs[process] = append(trace.Processes, process), folder
+		}
+	}
+	if len(trace.Processes) == 0 {
+		return nil, fmt.Errorf("%s %w", dir, ErrEmpty)
+	}
+	slices.SortStableFunc(trace.Processes, func(a, b *Process) int {
+		return cmp.Or(cmp.Compare(a.Rank, b.Rank), cmp.Compare(a.Start+a.ClockOffset, b.Start+b.ClockOffset))
+	})
+	return trace, nil
+}
+
+// ProcessNames lists the processes that are completely written in dir.
+func ProcessNames(dir string) ([]string, error) {
+	entries, err := os.ReadDir(filepath.Join(dir, processesFolder))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	var names []string
+	for _, entry := range entries {
+		// Copying a folder on a Mac leaves a hidden twin of each file.
+		if name, isManifest := strings.CutSuffix(entry.Name(), ".json"); isManifest && !strings.HasPrefix(name, ".") {
+			names = append(names, name)
+		}
+	}
+	return names, nil
+}
+
+func readManifest(dir, name string) (*Process, error) {
+	path := manifestPath(dir, name)
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	process := &Process{}
+	err = json.Unmarshal(text, process)
+	if process.FormatVersion > FormatVersion {
+		return nil, fmt.Errorf("%s has format version %d, and this verbatim reads up to %d: use a newer verbatim",
+			dir, process.FormatVersion, FormatVersion)
+	}
+	if err == nil {
+		err = process.validate()
+	}
+	if err != nil {
+		return nil, damaged(path, err)
+	}
+	process.Name = name
+	return process, nil
+}
+
+// Sites returns a process's call sites by their ID.
+func (t *Trace) Sites(process *Process) (map[int64]Site, error) {
+	path := tablePath(t.dirs[process], sitesFolder, process.Name)
+	sites, err := readSites(path)
+	if err != nil {
+		return nil, damaged(path, err)
+	}
+	return sites, nil
+}
+
+func readSites(path string) (sites map[int64]Site, err error) {
+	defer table.Recover(&err)
+	file, err := table.OpenFile(path)
+	if err != nil {
+		return nil, err
+	}
+	reader := parquet.NewGenericReader[Site](file)
+	defer func() { _ = reader.Close() }()
+	sites = map[int64]Site{}
+	batch := make([]Site, 64)
+	for left := file.NumRows(); left > 0; {
+		count, err := reader.Read(batch)
+		if count == 0 {
+			return nil, cmp.Or(err, errors.New("rows are missing"))
+		}
+		for _, site := range batch[:count] {
+			sites[site.ID] = site
+		}
+		left -= int64(count)
+	}
+	return sites, nil
+}
+
+// Payloads returns a reader of a process's recorded bytes.
+func (t *Trace) Payloads(process *Process) (*Payloads, error) {
+	path := tablePath(t.dirs[process], payloadsFolder, process.Name)
+	// Bytes are read only when needed, but a cut file should not pass for whole.
+	if _, err := table.OpenFile(path); err != nil {
+		return nil, damaged(path, err)
+	}
+	return &Payloads{path: path, size: process.Rows.PayloadBytes, cache: t.pieces}, nil
+}
+
+func damaged(path string, cause error) error {
+	if errors.Is(cause, fs.ErrNotExist) {
+		return fmt.Errorf("the trace is incomplete: %s is missing", path)
+	}
+	return fmt.Errorf("%s is truncated or damaged: %w", path, cause)
+}

@@ -1,0 +1,134 @@
+package schema
+
+import (
+	"encoding/json"
+	"errors"
+	"os"
+	"path/filepath"
+
+	"github.com/parquet-go/parquet-go"
+
+	"github.com/verbatim-hpc/verbatim/schema/internal/table"
+)
+
+// Writer writes one process's part of a trace. Nothing appears under its final name until Close,
+// and the manifest appears last, so an interrupted writer leaves no half-written process.
+type Writer struct {
+	dir         string
+	process     Process
+	files       map[string]*os.File // by final path
+	events      *table.Writer[Event]
+	snapshots   *table.Writer[Snapshot]
+	completions *table.Writer[Completion]
+	payloads    *payloadWriter
+}
+
+// Create starts writing the process with the name into the trace in dir.
+func Create(dir, name string) (*Writer, error) {
+	w := &Writer{dir: dir, files: map[string]*os.File{}}
+	w.process = Process{Name: name, Calls: map[string]int64{}}
+	paths := []string{manifestPath(dir, name)}
+	for _, folder := range []string{eventsFolder, snapshotsFolder, completionsFolder, payloadsFolder, sitesFolder} {
+		paths = append(paths, tablePath(dir, folder, name))
+	}
+	for _, path := range paths {
+		err := os.MkdirAll(filepath.Dir(path), 0o777)
+		if err == nil {
+			w.files[path], err = os.Create(path + ".partial")
+		}
+		if err != nil {
+			delete(w.files, path)
+			w.Abandon()
+			return nil, err
+		}
+	}
+	w.events = table.NewWriter(w.file(eventsFolder), eventColumns)
+	w.snapshots = table.NewWriter(w.file(snapshotsFolder), snapshotColumns)
+	w.completions = table.NewWriter(w.file(completionsFolder), completionColumns)
+	w.payloads = newPayloadWriter(w.file(payloadsFolder))
+	return w, nil
+}
+
+func (w *Writer) file(folder string) *os.File {
+	return w.files[tablePath(w.dir, folder, w.process.Name)]
+}
+
+// SetJobSize makes pages smaller for a larger job, since a reader holds a page of every rank.
+func (w *Writer) SetJobSize(ranks int64) {
+	rows := int(min(max(1<<19/max(ranks, 1), 128), 8192))
+	w.events.PageRows, w.snapshots.PageRows, w.completions.PageRows = rows, rows, rows
+}
+
+// Write appends an event with its snapshots and completions. Its Args must not change afterwards.
+func (w *Writer) Write(event *Event) error {
+	rows := &w.process.Rows
+	for _, snapshot := range event.Snapshots {
+		snapshot.event = rows.Events
+		if err := w.snapshots.Write(&snapshot); err != nil {
+			return err
+		}
+	}
+	for _, completion := range event.Completions {
+		completion.event = rows.Events
+		if err := w.completions.Write(&completion); err != nil {
+			return err
+		}
+	}
+	rows.Events++
+	rows.Snapshots += int64(len(event.Snapshots))
+	rows.Completions += int64(len(event.Completions))
+	if event.Phase&PhaseEntry != 0 {
+		w.process.Calls[event.Operation.Name]++
+	}
+	w.process.Threads = max(w.process.Threads, event.Thread+1)
+	return w.events.Write(event)
+}
+
+// WritePayload appends to the process's payloads, and returns the Data of a snapshot of them.
+func (w *Writer) WritePayload(data []byte) (int64, error) {
+	start := w.process.Rows.PayloadBytes
+	w.process.Rows.PayloadBytes += int64(len(data))
+	return start, w.payloads.write(data)
+}
+
+// Close completes the process. It fills in the manifest's version, name and counts.
+func (w *Writer) Close(process Process, sites []Site) error {
+	defer w.Abandon()
+	process.FormatVersion, process.Name = FormatVersion, w.process.Name
+	process.Rows, process.Calls, process.Threads = w.process.Rows, w.process.Calls, w.process.Threads
+	manifest := manifestPath(w.dir, process.Name)
+	encoder := json.NewEncoder(w.files[manifest])
+	encoder.SetIndent("", " ")
+	err := errors.Join(w.events.Close(), w.snapshots.Close(), w.completions.Close(), w.payloads.close(),
+		parquet.Write(w.file(sitesFolder), sites), encoder.Encode(process))
+	for path := range w.files {
+		if err == nil && path != manifest {
+			err = w.publish(path)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return w.publish(manifest)
+}
+
+func (w *Writer) publish(path string) error {
+	file := w.files[path]
+	if err := file.Close(); err != nil {
+		return err
+	}
+	if err := os.Rename(file.Name(), path); err != nil {
+		return err
+	}
+	delete(w.files, path)
+	return nil
+}
+
+// Abandon removes what has not been completed.
+func (w *Writer) Abandon() {
+	for _, file := range w.files {
+		_ = file.Close()
+		_ = os.Remove(file.Name())
+	}
+	clear(w.files)
+}
