@@ -1,0 +1,86 @@
+package traces_test
+
+import (
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/verbatim-hpc/verbatim/traces/internal/stack"
+)
+
+// requireUndisturbed runs a job alone and recorded. The lines that `results` picks must be the same.
+func requireUndisturbed(t *testing.T, job stack.Job, results func(stack.Result) []string) stack.Trace {
+	t.Helper()
+	alone := results(job.Launch(t).Run(t).RequireStatus(t, 0))
+	result, trace := job.Record(t)
+	if recorded := results(result.RequireStatus(t, 0)); len(alone) == 0 || !slices.Equal(alone, recorded) {
+		t.Errorf("alone: %q\nrecorded: %q", alone, recorded)
+	}
+	trace.Check(t).RequireClean(t).RequireChecked(t, 99)
+	return trace
+}
+
+func selfCheckedResults(t *testing.T) func(stack.Result) []string {
+	return func(result stack.Result) []string {
+		result.RequireRight(t)
+		return stack.After("RESULT", result.Stdout)
+	}
+}
+
+func TestFortran(t *testing.T) {
+	const ranks, steps = 2, 10
+	stack.Each(t, stack.Debian, func(t *testing.T, on stack.Stack) {
+		for _, binding := range []string{"MPIF_H", "USE_MPI", "USE_MPI_F08"} {
+			t.Run(binding, func(t *testing.T) {
+				job := stack.Job{Stack: on, Source: "programs/heat.F90",
+					Flags: []string{"-D" + binding, "-fallow-argument-mismatch"}}
+				requireUndisturbed(t, job, selfCheckedResults(t)).RequireCalls(t, map[string]int{
+					"MPI_Init": ranks, "MPI_Cart_create": ranks, "MPI_Irecv": ranks * steps,
+					"MPI_Isend": ranks * steps, "MPI_Waitall": ranks * steps, "MPI_Sendrecv": ranks * steps,
+					"MPI_Allreduce": ranks * 2, "MPI_Gather": ranks, "MPI_Barrier": ranks, "MPI_Finalize": ranks,
+				})
+				_, trace := withMistake(job).Record(t)
+				trace.Check(t).Require(t, stack.Want{Rule: "buffer-reuse", Cause: "program", Call: "MPI_Isend",
+					Site: stack.Site(t, job.Source, "MPI_Isend(")})
+			})
+		}
+	})
+}
+
+// Debian builds the next three against Open MPI.
+
+func TestMPI4Py(t *testing.T) {
+	job := stack.Job{Stack: stack.OpenMPI4,
+		Command: []string{"/usr/bin/python3", stack.Path("traces/programs/statistics_job.py")}}
+	requireUndisturbed(t, job, selfCheckedResults(t))
+}
+
+func TestLAMMPS(t *testing.T) {
+	job := stack.Job{Stack: stack.OpenMPI4, Command: []string{"lmp"},
+		Args: "-in /usr/share/lammps/examples/melt/in.melt -log none"}
+	thermodynamics := regexp.MustCompile(`(?m)^ +\d+( +[-\d.e]+){5} *$`)
+	requireUndisturbed(t, job, func(result stack.Result) []string {
+		return thermodynamics.FindAllString(result.Stdout, -1)
+	})
+}
+
+func TestHPCC(t *testing.T) {
+	job := stack.Job{Stack: stack.OpenMPI4, Command: []string{"hpcc"}, Dir: t.TempDir()}
+	// The example is for a grid of two by two ranks.
+	example := stack.Read(t, "/usr/share/doc/hpcc/examples/_hpccinf.txt")
+	oneByTwo := strings.Replace(example, "2            Ps", "1            Ps", 1)
+	stack.Write(t, filepath.Join(job.Dir, "hpccinf.txt"), oneByTwo)
+
+	verdicts := regexp.MustCompile(`(?m)^(Success|PTRANS_residual|MPIRandomAccess\w*_Errors|HPL_N)=.*$`)
+	requireUndisturbed(t, job, func(stack.Result) []string {
+		output := filepath.Join(job.Dir, "hpccoutf.txt")
+		lines := verdicts.FindAllString(stack.Read(t, output), -1)
+		stack.Write(t, output, "") // hpcc appends
+		if !slices.Contains(lines, "Success=1") {
+			t.Errorf("hpcc failed its own checks: %q", lines)
+		}
+		return lines
+	})
+}

@@ -1,0 +1,124 @@
+package traces_test
+
+import (
+	"testing"
+
+	"github.com/verbatim-hpc/verbatim/traces/internal/stack"
+)
+
+const (
+	forms                = 3 // blocking, nonblocking and persistent
+	dataCollectives      = 16
+	scans                = 2 // not defined on an intercommunicator
+	neighbourCollectives = 5
+)
+
+func TestEveryCollectiveIsCleanAndChecked(t *testing.T) {
+	stack.Each(t, stack.All, func(t *testing.T, on stack.Stack) {
+		for _, name := range []string{"collectives", "neighbours"} {
+			onRanks(3, program(on, name)).RequireClean(t).RequireChecked(t, 100)
+		}
+	})
+}
+
+func TestDamageIsCaughtInEveryCollective(t *testing.T) {
+	for _, c := range []struct {
+		program, scenario string
+		calls             int
+	}{
+		{"collectives", "world", dataCollectives},
+		{"collectives", "in_place_on_reversed_ranks", dataCollectives},
+		{"collectives", "intercommunicator", dataCollectives - scans},
+		{"neighbours", "ring", neighbourCollectives},
+		{"neighbours", "graph", neighbourCollectives},
+		{"neighbours", "distributed_graph", neighbourCollectives},
+	} {
+		t.Run(c.scenario, func(t *testing.T) {
+			job := onRanks(3, program(stack.MPICH5, c.program, c.scenario))
+			requireEveryWrongCallCaught(t, job.With("flip-bit"), forms*c.calls)
+		})
+	}
+}
+
+func TestCollectivesAreCheckedOnceTheBudgetIsSpent(t *testing.T) {
+	job := withEnv(onRanks(3, program(stack.MPICH5, "collectives")), "VERBATIM_BUDGET=0")
+	job.RequireClean(t).RequireChecked(t, 100)
+	requireEveryWrongCallCaught(t, job.With("garble"), forms*dataCollectives)
+}
+
+// With this many ranks, regular collectives keep one sum of digests instead of one for each peer.
+func TestTwentyRanksByDigest(t *testing.T) {
+	job := withEnv(atLevel("digest", onRanks(20, program(stack.OpenMPI4, "collectives", "world"))), "FORMS=1")
+	job.RequireClean(t)
+
+	result, trace := job.With("flip-bit", "FAULTY_RANK=1").Record(t)
+	result.RequireWrong(t)
+	report := trace.Check(t)
+	for _, call := range []string{"MPI_Gather", "MPI_Gatherv", "MPI_Allgather", "MPI_Allgatherv",
+		"MPI_Alltoall", "MPI_Alltoallv", "MPI_Alltoallw"} {
+		report.Require(t, stack.Want{Rule: "wrong-data", Cause: "library", Call: call})
+	}
+}
+
+func TestEveryCommunicatorConstructor(t *testing.T) {
+	stack.Each(t, []stack.Stack{stack.OpenMPI4, stack.OpenMPI5, stack.MPICH5, stack.StandardABI},
+		func(t *testing.T, on stack.Stack) {
+			onRanks(4, program(on, "communicators")).RequireClean(t).RequireChecked(t, 100)
+		})
+}
+
+func TestCommunicatorsBetweenJobsRaiseNoAlarm(t *testing.T) {
+	for scenario, on := range map[string]stack.Stack{"connected": stack.OpenMPI4, "spawned": stack.MPICH5} {
+		t.Run(scenario, func(t *testing.T) { program(on, "dynamic_processes", scenario).RequireClean(t) })
+	}
+}
+
+func reductions(on stack.Stack, scenarios ...string) stack.Job {
+	return onRanks(3, program(on, "reductions", scenarios...))
+}
+
+func TestEveryPredefinedReduction(t *testing.T) {
+	job := reductions(stack.MPICH5, "integers", "sized_integers", "other_integers", "floating_point", "locations",
+		"cancellation", "rounded_sum", "long_vector", "local")
+	job.RequireClean(t).RequireChecked(t, 100)
+	withEnv(job, "VERBATIM_BUDGET=0").RequireClean(t)
+}
+
+// Every rank gets the same damage, so only the checker's own arithmetic can find it.
+func TestWrongSumsAreCaught(t *testing.T) {
+	// Byte 4 of a double is high in its mantissa, far beyond any rounding error.
+	positions := map[string]string{"long_vector": "FAULTY_BYTE=123457", "rounded_sum": "FAULTY_BYTE=4"}
+	for scenario, position := range positions {
+		t.Run(scenario, func(t *testing.T) {
+			reductions(stack.MPICH5, scenario).With("flip-bit", position).
+				RequireCaught(t, stack.Want{Rule: "wrong-result", Cause: "library"})
+		})
+	}
+}
+
+func TestReductionsWithoutTheBytes(t *testing.T) {
+	job := reductions(stack.MPICH5, "long_vector")
+	sampled := withEnv(job, "VERBATIM_BUDGET=0")
+	if report := sampled.RequireClean(t); report.Coverage.Sampled == 0 {
+		t.Errorf("want the reduction counted as sampled\n%s", report.Result)
+	}
+	sampled.With("garble").RequireCaught(t, stack.Want{Rule: "wrong-result", Cause: "library", Call: "MPI_Reduce"})
+
+	requireCountedAsUnchecked(t, atLevel("digest", job))
+}
+
+func requireCountedAsUnchecked(t *testing.T, job stack.Job) {
+	t.Helper()
+	report := job.RecordRight(t).Check(t)
+	if len(report.Findings) > 0 || len(report.Coverage.Unchecked) == 0 {
+		t.Errorf("want no finding, and a reason for what was not checked\n%s", report.Result)
+	}
+}
+
+func TestUserDefinedReduction(t *testing.T) {
+	job := reductions(stack.MPICH5, "local", "user_defined")
+	requireCountedAsUnchecked(t, job)
+	// Whatever the operation computes, MPI_Allreduce must give every rank the same.
+	job.With("flip-bit", "FAULTY_RANK=1").
+		RequireCaught(t, stack.Want{Rule: "wrong-result|wrong-data", Cause: "library|unclear", Call: "MPI_Allreduce"})
+}

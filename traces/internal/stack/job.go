@@ -1,0 +1,90 @@
+package stack
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+)
+
+// Job is one launch of a program.
+type Job struct {
+	Stack   Stack
+	Ranks   int      // 2 by default
+	Source  string   // the program, under traces/; without it, Command is run
+	Flags   []string // for the compiler
+	Command []string
+	Args    string // separated by spaces
+	Fault   string // of the faulty layer
+	Data    string // the level to record at; verbatim's default if empty
+	Env     []string
+	Dir     string
+}
+
+// With returns the job with a fault of the faulty layer, and that fault's parameters.
+func (j Job) With(fault string, parameters ...string) Job {
+	j.Fault = fault
+	j.Env = slices.Concat(j.Env, parameters)
+	return j
+}
+
+// Launch is the job's command without the recorder. A wrapper goes in front of each rank's program.
+func (j Job) Launch(t *testing.T, wrapper ...string) Command {
+	t.Helper()
+	program := j.Command
+	if j.Source != "" {
+		program = []string{j.Stack.Build(t, j.Source, j.Flags...)}
+	}
+	ranks := []string{"-n", strconv.Itoa(cmp.Or(j.Ranks, 2))}
+	env := slices.Clone(j.Env)
+	if j.Fault != "" {
+		// Only the ranks get the layer: it links to MPI, which takes a launcher up to half a second to load.
+		env = append(env, "FAULTY="+j.Fault)
+		inject := []string{"sh", "-c", `LD_PRELOAD="$LD_PRELOAD $0" exec "$@"`, j.Stack.faultyLayer(t)}
+		program = slices.Concat(inject, program)
+	}
+	args := slices.Concat(j.Stack.launcher, ranks, wrapper, program, strings.Fields(j.Args))
+	return Command{Args: args, Env: env, Dir: j.Dir}
+}
+
+// Recorder is the job's command under verbatim record.
+func (j Job) Recorder(t *testing.T, trace Trace) Command {
+	t.Helper()
+	record := Verbatim("record", "-o", string(trace)).Args
+	if j.Data != "" {
+		record = append(record, "--data", j.Data)
+	}
+	command := j.Launch(t)
+	command.Args = slices.Concat(record, []string{"--"}, command.Args)
+	return command
+}
+
+// Record records the job into a new trace.
+func (j Job) Record(t *testing.T) (Result, Trace) {
+	t.Helper()
+	trace := NewTrace(t)
+	return j.Recorder(t, trace).Run(t), trace
+}
+
+// RecordRight records a self-checking program and requires that it sees nothing wrong.
+func (j Job) RecordRight(t *testing.T) Trace {
+	t.Helper()
+	result, trace := j.Record(t)
+	result.RequireRight(t)
+	return trace
+}
+
+// RequireClean requires that neither the program nor check sees anything wrong.
+func (j Job) RequireClean(t *testing.T) Report {
+	t.Helper()
+	return j.RecordRight(t).Check(t).RequireClean(t)
+}
+
+// RequireCaught requires that the program sees something wrong, and that check reports it.
+func (j Job) RequireCaught(t *testing.T, want Want) Finding {
+	t.Helper()
+	result, trace := j.Record(t)
+	result.RequireWrong(t)
+	return trace.Check(t).Require(t, want)
+}

@@ -1,0 +1,102 @@
+package stack
+
+import (
+	"slices"
+	"strings"
+	"testing"
+)
+
+// Report is what check --format json prints.
+type Report struct {
+	Result   Result `json:"-"`
+	Findings []Finding
+	Ranks    []Rank
+	Coverage struct {
+		Operations, Checked, Sampled int
+		Unchecked                    map[string]int
+	}
+}
+
+// Finding is one entry of a report's findings.
+type Finding struct {
+	Rule, Cause, Layer   string
+	Rank                 int
+	Call, Site           string
+	Count                int
+	Message, Explanation string
+	Want, Got            string
+	Element              *int
+}
+
+// Rank is where one rank was when its recording ended.
+type Rank struct {
+	Rank              int
+	State, Call, Site string
+	WaitingFor        []int `json:"waiting_for"`
+}
+
+// Want describes a finding. An empty field matches anything, and "a|b" matches either.
+type Want struct {
+	Rule, Cause, Call, Site string
+	Says                    string // a phrase of the message or the explanation
+}
+
+// Says reports whether the message or the explanation holds a phrase.
+func (f Finding) Says(phrase string) bool {
+	return strings.Contains(f.Message+"\n"+f.Explanation, phrase)
+}
+
+func allows(choices, value string) bool {
+	return choices == "" || slices.Contains(strings.Split(choices, "|"), value)
+}
+
+func (w Want) matches(f Finding) bool {
+	return allows(w.Rule, f.Rule) && allows(w.Cause, f.Cause) && allows(w.Call, f.Call) &&
+		allows(w.Site, f.Site) && f.Says(w.Says)
+}
+
+// RequireClean requires no finding, from a check that did look at something.
+func (r Report) RequireClean(t *testing.T) Report {
+	t.Helper()
+	if r.Result.Status != 0 || len(r.Findings) > 0 || r.Coverage.Checked == 0 {
+		t.Fatalf("want a clean report\n%s", r.Result)
+	}
+	return r
+}
+
+// RequireChecked requires that at least this percentage of the operations was checked.
+func (r Report) RequireChecked(t *testing.T, percent int) {
+	t.Helper()
+	if r.Coverage.Checked*100 < r.Coverage.Operations*percent {
+		t.Errorf("want %d%% of the operations checked, got %+v", percent, r.Coverage)
+	}
+}
+
+// Require returns the first finding that matches. No other finding may blame the other party.
+func (r Report) Require(t *testing.T, want Want) Finding {
+	t.Helper()
+	index := slices.IndexFunc(r.Findings, want.matches)
+	if index < 0 {
+		t.Fatalf("want a finding %+v\n%s", want, r.Result)
+	}
+	for _, finding := range r.Findings {
+		if allows("library|program", finding.Cause) && !allows(want.Cause, finding.Cause) {
+			t.Fatalf("want no finding whose cause is %s\n%s", finding.Cause, r.Result)
+		}
+	}
+	if want.Cause == "unspecified" {
+		r.Result.RequireStatus(t, 0)
+	} else {
+		r.Result.RequireStatus(t, 1)
+	}
+	return r.Findings[index]
+}
+
+// Occurrences counts the faults that the findings stand for.
+func (r Report) Occurrences() int {
+	total := 0
+	for _, finding := range r.Findings {
+		total += finding.Count
+	}
+	return total
+}

@@ -1,0 +1,95 @@
+// Package stack builds, launches, records and checks test programs the way a user would: through
+// compilers, launchers and bin/verbatim. It imports nothing of the product.
+package stack
+
+import (
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+)
+
+// Stack is an MPI library with the settings that keep it on shared memory or loopback.
+type Stack struct {
+	Name     string
+	cc       string
+	fortran  string
+	libDir   string // where the loader must look, for a library outside the system's folders
+	launcher []string
+}
+
+const (
+	openMPIFlags = "--allow-run-as-root --oversubscribe --bind-to none --mca mpi_yield_when_idle 1"
+	hydraFlags   = "-launcher fork -hosts 127.0.0.1 -iface lo"
+)
+
+// The libraries under test. MPICH5 has the fewest bugs of its own, so it is the baseline.
+// Open MPI 5's launcher refuses to be limited to loopback, but on one node it connects to nothing else.
+var (
+	OpenMPI4 = Stack{Name: "ompi", cc: "mpicc.openmpi", fortran: "mpif90.openmpi"}.
+			launchedBy("mpirun.openmpi", openMPIFlags+" --mca btl self,vader --mca oob_tcp_if_include lo")
+	MPICH4 = Stack{Name: "mpich", cc: "mpicc.mpich", fortran: "mpif90.mpich"}.
+		launchedBy("mpirun.mpich", hydraFlags)
+	OpenMPI5 = Stack{Name: "ompi5", cc: Tool("ompi5/bin/mpicc"), libDir: Tool("ompi5/lib")}.
+			launchedBy(Tool("ompi5/bin/mpirun"), openMPIFlags+" --mca btl self,sm --mca osc ^ucx")
+	MPICH5 = Stack{Name: "mpich5", cc: Tool("mpich5/bin/mpicc"), libDir: Tool("mpich5/lib")}.
+		launchedBy(Tool("mpich5/bin/mpirun"), hydraFlags)
+	StandardABI = Stack{Name: "mpich5-abi", cc: Tool("mpich5/bin/mpicc_abi"), libDir: MPICH5.libDir,
+		launcher: MPICH5.launcher}
+)
+
+// Sets of stacks for Each.
+var (
+	All    = []Stack{OpenMPI4, MPICH4, OpenMPI5, MPICH5, StandardABI}
+	Debian = []Stack{OpenMPI4, MPICH4}
+	// Families has one stack for each of the two native ABIs.
+	Families = []Stack{OpenMPI4, MPICH5}
+)
+
+// components are the parts of Open MPI that real-bugs/cases.tsv names.
+var components = []Stack{
+	OpenMPI4.with("ucx", "--mca pml ucx --mca osc ucx --mca pml_ucx_tls any --mca pml_ucx_devices any"),
+	OpenMPI4.with("pt2pt", "--mca osc pt2pt"),
+	OpenMPI4.with("ofi", "--mca pml cm --mca mtl ofi --mca mtl_ofi_provider_include tcp;ofi_rxm"),
+	OpenMPI4.with("noavx", "--mca op ^avx"),
+}
+
+func (s Stack) launchedBy(launcher, flags string) Stack {
+	s.launcher = append([]string{launcher}, strings.Fields(flags)...)
+	return s
+}
+
+func (s Stack) with(component, flags string) Stack {
+	s.Name += "-" + component
+	s.launcher = slices.Concat(s.launcher, strings.Fields(flags))
+	return s
+}
+
+// Named returns the stack that real-bugs/cases.tsv calls name.
+func Named(t *testing.T, name string) Stack {
+	t.Helper()
+	known := slices.Concat(All, components)
+	index := slices.IndexFunc(known, func(s Stack) bool { return s.Name == name })
+	if index < 0 {
+		t.Fatalf("no stack is called %q", name)
+	}
+	return known[index]
+}
+
+// Each runs one subtest for each stack.
+func Each(t *testing.T, stacks []Stack, test func(*testing.T, Stack)) {
+	t.Helper()
+	for _, s := range stacks {
+		t.Run(s.Name, func(t *testing.T) { test(t, s) })
+	}
+}
+
+// Path makes a path that is relative to the repository's root absolute.
+func Path(relative string) string {
+	_, thisFile, _, _ := runtime.Caller(0)
+	return filepath.Join(filepath.Dir(thisFile), "../../..", relative)
+}
+
+// Tool is the path of something that make installs under .tools.
+func Tool(relative string) string { return Path(filepath.Join(".tools", relative)) }

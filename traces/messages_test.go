@@ -1,0 +1,142 @@
+package traces_test
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/verbatim-hpc/verbatim/traces/internal/stack"
+)
+
+func TestEveryKindOfMessageIsCleanAndChecked(t *testing.T) {
+	stack.Each(t, stack.All, func(t *testing.T, on stack.Stack) {
+		program(on, "messages").RequireClean(t).RequireChecked(t, 100)
+		program(on, "odd_messages").RequireClean(t)
+		program(on, "datatypes").RequireClean(t).RequireChecked(t, 100)
+	})
+}
+
+func TestEveryKindOfMessageIsCheckedByDigest(t *testing.T) {
+	for _, name := range []string{"messages", "odd_messages", "datatypes"} {
+		atLevel("digest", program(stack.MPICH4, name)).RequireClean(t)
+	}
+}
+
+func TestDamageIsCaughtInEveryKindOfMessage(t *testing.T) {
+	// MPI_Recv, MPI_Irecv, MPI_Recv_init, MPI_Precv_init, MPI_Mrecv, MPI_Imrecv and the two MPI_Sendrecv.
+	const receiveCalls = 8
+	for _, level := range []string{"auto", "digest"} {
+		t.Run(level, func(t *testing.T) {
+			job := atLevel(level, program(stack.MPICH5, "messages")).With("flip-bit")
+			requireEveryWrongCallCaught(t, job, receiveCalls)
+		})
+	}
+}
+
+func TestEveryWaitAndTestObservesWhatItCompletes(t *testing.T) {
+	requireAsManyFaultsAsTheProgramSaw(t, program(stack.MPICH4, "messages", "waits_and_tests").With("flip-bit"))
+}
+
+func requireAsManyFaultsAsTheProgramSaw(t *testing.T, job stack.Job) {
+	t.Helper()
+	result, trace := job.Record(t)
+	result.RequireWrong(t)
+	report := trace.Check(t)
+	report.Require(t, stack.Want{Rule: "wrong-data", Cause: "library|unclear"})
+	if report.Occurrences() != len(result.Wrong()) {
+		t.Errorf("the program saw %d faults and check %d\n%s", len(result.Wrong()), report.Occurrences(), report.Result)
+	}
+}
+
+func TestARunOfFailedPollsIsOneRecord(t *testing.T) {
+	program(stack.MPICH4, "odd_messages", "failed_polls").RecordRight(t).
+		RequireCalls(t, map[string]int{"MPI_Test": 2, "MPI_Iprobe": 2})
+}
+
+func TestMessageFaults(t *testing.T) {
+	program(stack.MPICH4, "stream", "eight_messages", "into_a_column", "there_and_back", "errors_returned").
+		RequireClean(t).RequireChecked(t, 100)
+	onReceive := func(rule string) stack.Want { return stack.Want{Rule: rule, Cause: "library", Call: "MPI_Recv"} }
+	requireFaultsCaught(t, stack.MPICH4, "stream", []faultCase{
+		{"swap-words", "eight_messages", onReceive("wrong-data")},
+		{"lose-data", "eight_messages", onReceive("wrong-data")},
+		{"stale-send", "eight_messages", onReceive("wrong-data")},
+		{"overtake", "eight_messages", onReceive("ordering")},
+		{"overrun", "eight_messages", onReceive("stray-write")},
+		{"fill-gaps", "into_a_column", onReceive("stray-write")},
+		{"flip-bit", "into_a_column", onReceive("wrong-data")},
+		{"send-fails", "errors_returned", stack.Want{Rule: "library-error", Cause: "library|unclear", Call: "MPI_Send"}},
+	})
+}
+
+func TestRepeatsOfOneFaultFold(t *testing.T) {
+	_, trace := eightMessages().With("flip-bit").Record(t)
+	report := trace.Check(t)
+	finding := report.Require(t, stack.Want{Rule: "wrong-data", Cause: "library"})
+	if len(report.Findings) != 1 || finding.Count != 8 || finding.Rank != 1 {
+		t.Errorf("want one finding on rank 1 with a count of 8\n%s", report.Result)
+	}
+}
+
+func TestTheEarliestFaultComesFirst(t *testing.T) {
+	_, trace := program(stack.MPICH4, "stream", "there_and_back").With("flip-bit").Record(t)
+	report := trace.Check(t)
+	if len(report.Findings) != 2 || report.Findings[0].Rank != 1 || report.Findings[1].Rank != 0 {
+		t.Errorf("want rank 1's finding, then rank 0's\n%s", report.Result)
+	}
+}
+
+func TestSmallDamageInAHundredMegabytes(t *testing.T) {
+	const bytes, intSize = 100_000_000, 4
+	// Each level gets the damage in other places: the first and last bytes, and odd ones between.
+	flips := map[string]int{"auto": 61_234_567, "full": bytes - 1, "digest": 0}
+	swaps := map[string][2]int{
+		"auto": {8, bytes - 8}, "full": {33_333_336, 33_333_344}, "digest": {77_000_008, 77_004_104}}
+	for _, level := range levels {
+		job := atLevel(level, program(stack.MPICH4, "stream", "hundred_megabytes"))
+		requireCaughtAt := func(t *testing.T, faulty stack.Job, firstByte int) {
+			finding := faulty.With(faulty.Fault, fmt.Sprint("FAULTY_BYTE=", firstByte)).
+				RequireCaught(t, stack.Want{Rule: "wrong-data", Cause: "library", Call: "MPI_Recv"})
+			if level == "full" && (finding.Element == nil || *finding.Element != firstByte/intSize) {
+				t.Errorf("want element %d, got %+v", firstByte/intSize, finding)
+			}
+		}
+		t.Run(level+"/intact", func(t *testing.T) { job.RequireClean(t).RequireChecked(t, 100) })
+		t.Run(level+"/flip-bit", func(t *testing.T) { requireCaughtAt(t, job.With("flip-bit"), flips[level]) })
+		t.Run(level+"/swap-words", func(t *testing.T) {
+			requireCaughtAt(t, job.With("swap-words", fmt.Sprint("FAULTY_OTHER_BYTE=", swaps[level][1])), swaps[level][0])
+		})
+	}
+}
+
+func TestMessageMistakes(t *testing.T) {
+	stack.Each(t, stack.Debian, func(t *testing.T, on stack.Stack) {
+		for _, level := range []string{"auto", "digest"} {
+			atLevel(level, program(on, "message_mistakes")).RequireClean(t)
+		}
+	})
+	blames := func(rule, call string) stack.Want { return stack.Want{Rule: rule, Cause: "program", Call: call} }
+	requireMistakesCaught(t, stack.MPICH4, "message_mistakes", []mistakeCase{
+		{"send_buffer_changed", blames("buffer-reuse", "MPI_Isend")},
+		{"persistent_buffer_changed", blames("buffer-reuse", "MPI_Send_init")},
+		{"collective_buffer_changed", blames("buffer-reuse", "MPI_Iallreduce")},
+		{"computing_beside_the_halo", blames("buffer-reuse", "MPI_Isend")},
+		// No look need fall between the data's arrival and the store, and then the evidence fits either party.
+		{"halo_overwritten", stack.Want{Rule: "buffer-reuse|wrong-data", Cause: "program|unclear", Call: "MPI_Irecv"}},
+		{"overlapping_receives", blames("misuse", "MPI_Irecv")},
+		{"receive_into_pending_send", blames("misuse", "MPI_Irecv")},
+		{"mismatched_types", blames("misuse", "MPI_Recv")},
+		{"receive_too_short", blames("misuse", "MPI_Recv")},
+		{"mismatched_operations", blames("misuse", "MPI_Allreduce")},
+		{"mismatched_collective_types", blames("misuse", "MPI_Bcast")},
+		{"mismatched_roots", blames("misuse", "MPI_Bcast")},
+		{"mismatched_collectives", blames("misuse", "MPI_Bcast|MPI_Gather")},
+	})
+}
+
+func TestConcurrentThreads(t *testing.T) {
+	stack.Each(t, stack.Families, func(t *testing.T, on stack.Stack) {
+		program(on, "threads").RequireClean(t).RequireChecked(t, 100)
+	})
+	// Damage to a blocking call keeps no state in the faulty layer, so it is safe under threads.
+	requireAsManyFaultsAsTheProgramSaw(t, program(stack.MPICH5, "threads", "one_tag").With("flip-bit"))
+}

@@ -1,0 +1,96 @@
+package traces_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/verbatim-hpc/verbatim/traces/internal/stack"
+)
+
+// realBugs holds what check must say about each MPI program of real-bugs/cases.tsv.
+var realBugs = map[string]stack.Want{
+	"win_allocate_shift":      {Rule: "offset-loss", Call: "MPI_Put", Says: "8 bytes early"},
+	"send_type_offset":        {Rule: "offset-loss", Call: "MPI_Recv_init", Says: "sent from the base"},
+	"vector_stride_minus_one": {Rule: "wrong-data|offset-loss", Call: "MPI_Recv"},
+	"ulong_max":               {Rule: "wrong-result", Call: "MPI_Allreduce", Says: "compared as signed"},
+	"avx_unsigned_sum":        {Rule: "wrong-result", Call: "MPI_Allreduce", Cause: "unspecified"},
+	"halo_periodic_swap":      {Rule: "wrong-data|offset-loss", Call: "MPI_Ineighbor_alltoall"},
+	"persistent_gather_stale": {Rule: "wrong-data", Call: "MPI_Gather_init", Says: "what the buffer held at init"},
+	"acc_origin_offset":       {Rule: "offset-loss", Call: "MPI_Accumulate", Says: "sent from the base"},
+	"getacc_strided_result":   {Rule: "wrong-data|wrong-result", Call: "MPI_Get_accumulate"},
+	"rget_early_completion":   {Rule: "early-completion", Call: "MPI_Rget", Says: "arrived later"},
+	"fetch_op_double":         {Rule: "wrong-result", Call: "MPI_Fetch_and_op", Says: "added as integers"},
+	"fetch_op_logical":        {Rule: "wrong-result", Call: "MPI_Fetch_and_op", Says: "operand was ignored"},
+}
+
+func realBug(on stack.Stack, name string) stack.Job {
+	return stack.Job{Stack: on, Source: "real-bugs/" + name + ".c"}
+}
+
+// A library gets fixed one day, so the program's own verdict decides what check must say.
+func requireFindingExactlyWhenWrong(t *testing.T, job stack.Job, want stack.Want) {
+	result, trace := job.Record(t)
+	if len(result.Wrong()) == 0 {
+		result.RequireRight(t)
+		trace.Check(t).RequireClean(t)
+		return
+	}
+	if want.Cause == "" {
+		want.Cause = "library"
+	}
+	want.Site = stack.Site(t, job.Source, want.Call+"(")
+	trace.Check(t).Require(t, want)
+}
+
+func TestRealBugs(t *testing.T) {
+	cases := stack.Read(t, stack.Path("traces/real-bugs/cases.tsv"))
+	for name, want := range realBugs {
+		t.Run(name, func(t *testing.T) {
+			rows := stack.After(name+"\t", cases)
+			if len(rows) != 1 {
+				t.Fatalf("cases.tsv has %d rows for %s", len(rows), name)
+			}
+			columns := strings.Fields(rows[0])
+			wrongOn, rightOn := stack.Named(t, columns[1]), stack.Named(t, columns[2])
+			stack.Each(t, []stack.Stack{wrongOn, rightOn}, func(t *testing.T, on stack.Stack) {
+				requireFindingExactlyWhenWrong(t, realBug(on, name), want)
+			})
+		})
+	}
+}
+
+func TestShiftedPutIsExplainedInFull(t *testing.T) {
+	job := realBug(stack.MPICH5, "win_allocate_shift")
+	job.RequireClean(t).RequireChecked(t, 100)
+
+	result, trace := job.With("put-shift").Record(t)
+	result.RequireWrong(t)
+	site := stack.Site(t, job.Source, "MPI_Put(")
+	finding := trace.Check(t).Require(t,
+		stack.Want{Rule: "offset-loss", Cause: "library", Call: "MPI_Put", Site: site, Says: "8 bytes early"})
+	const want, got = "1 2 3 4 5 6", "3 4 5 6 -1 -1"
+	if finding.Rank != 0 || finding.Layer != "mpi" || finding.Count != 1 || finding.Want != want || finding.Got != got {
+		t.Errorf("want one Put of rank 0 that left %s for %s, got %+v", got, want, finding)
+	}
+	stack.Verbatim("check", string(trace)).Run(t).RequireStatus(t, 1).
+		RequireOutput(t, "offset-loss", "MPI_Put landed 8 bytes early", "library", "rank 0", site, want, got, "MPICH")
+}
+
+func runDemo(t *testing.T, env ...string) stack.Result {
+	demo := stack.Command{
+		Args: []string{stack.Path("traces/demo.sh")},
+		Env:  append(env, "DEMO_DIR="+t.TempDir()),
+		Dir:  stack.Path("."),
+	}
+	return demo.Run(t).RequireStatus(t, 0)
+}
+
+func TestDemo(t *testing.T) {
+	runDemo(t).RequireOutput(t, "8 bytes early", "win_allocate_shift.c:", "Open MPI")
+}
+
+func TestDemoInjectsTheFaultIntoAFixedMPICH(t *testing.T) {
+	runDemo(t, "DEMO_MPICC="+stack.Tool("mpich5/bin/mpicc"), "DEMO_MPIRUN="+stack.Tool("mpich5/bin/mpirun"),
+		"LD_RUN_PATH="+stack.Tool("mpich5/lib")).
+		RequireOutput(t, "This MPICH is fixed", "8 bytes early")
+}
