@@ -131,8 +131,13 @@ func collectOne(dir, name string, resolver *symbols.Resolver, deadline time.Time
 	return err
 }
 
+func isRunning(journal *os.File) bool {
+	return errors.Is(syscall.Flock(int(journal.Fd()), syscall.LOCK_SH|syscall.LOCK_NB), syscall.EWOULDBLOCK)
+}
+
 // convert writes a journal of the trace in dir as a process of the trace in into.
 func convert(file *os.File, dir, name, into string, resolver *symbols.Resolver) error {
+	running := into != dir && isRunning(file)
 	input, err := openJournal(file, dir, name)
 	if err != nil {
 		return fmt.Errorf("cannot read %s: %w", file.Name(), err)
@@ -149,7 +154,9 @@ func convert(file *os.File, dir, name, into string, resolver *symbols.Resolver) 
 	if err := c.run(input); err != nil {
 		return fmt.Errorf("cannot convert %s: %w", file.Name(), err)
 	}
-	if c.process.Ending == "" && !input.hasRing {
+	if c.process.Ending == "" && running {
+		c.process.Ending = schema.EndingRunning
+	} else if c.process.Ending == "" && !input.hasRing {
 		if host, _ := os.Hostname(); into == dir && c.process.Host != host {
 			return errRingElsewhere
 		}

@@ -33,8 +33,8 @@ type Process struct {
 	ClockOffset int64  `json:"clock_offset_ns"`
 	Start       int64  `json:"start_ns"`
 	End         int64  `json:"end_ns"`
-	// Ending is "finalized", "exited" or, with the cause, why recording stopped. It is empty
-	// for a process that was killed or was still running.
+	// Ending is "finalized", "exited" or else why its trace is incomplete. It is empty for a
+	// process that was killed.
 	Ending string `json:"ending"`
 
 	Threads   int64             `json:"threads"` // that made recorded calls
@@ -50,6 +50,9 @@ const (
 	EndingFinalized = "finalized"
 	EndingExited    = "exited"
 )
+
+// EndingRunning is the ending of a process whose journal was read while it was being written.
+const EndingRunning = "it is still running"
 
 // Rows is the size of a process's tables. A reader refuses tables that disagree with it.
 type Rows struct {

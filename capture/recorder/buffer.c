@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "call.h"
 #include "observe.h"
 
 enum {
@@ -127,6 +128,8 @@ void buffer_watch(struct buffer *buffer, enum urgency urgency) {
     }
     if (!buffer->seen.known || digest != buffer->seen.digest) {
         unsigned marks = watched_mark(buffer) | (recorder_program_has_threads() ? MARK_CONTESTED : 0);
+        if (is_source && memory_is_below_frame(buffer->first.address, recorder_outer_call->frame))
+            marks = 0; /* the program returned from the function that owned it */
         note_change(buffer);
         buffer->seen.versions++;
         observe_payload(buffer, buffer->size, marks, history_purse(buffer), trust, &digest);

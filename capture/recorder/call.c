@@ -63,7 +63,7 @@ struct entry {
 static void enter(void *context) {
     struct call *call = ((struct entry *)context)->call;
     ((struct entry *)context)->prepare(call);
-    recorder.boundary++;
+    call->entered_at = ++recorder.boundary;
     recorder.at_exit = false;
     if (call->handler->describe)
         call->handler->describe(call);

@@ -21,6 +21,7 @@ struct call {
     uintptr_t return_address;
     const void *frame; /* the wrapper's */
     struct call *outer;
+    uint64_t entered_at; /* the boundary of its entry */
     int result;
     bool failed_poll;
     int64_t window; /* whose memory its owner must look at */

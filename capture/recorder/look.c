@@ -39,13 +39,14 @@ static int64_t tracts_of(const struct allocation *region) { return (size_of(regi
 
 static struct journal_snapshot snapshot_of(const struct allocation *region, enum part part, int64_t offset,
                                            int64_t length) {
-    return (struct journal_snapshot){.owner = region->id,
-                                     .side = SIDE_EXPOSED,
-                                     .part = part,
-                                     .offset = offset,
-                                     .length = length,
-                                     .data = NO_DATA,
-                                     .marks = recorder_program_has_threads() ? MARK_CONTESTED : 0};
+    return (struct journal_snapshot){
+        .owner = region->id,
+        .side = SIDE_EXPOSED,
+        .part = part,
+        .offset = offset,
+        .length = length,
+        .data = NO_DATA,
+        .marks = recorder_program_has_threads() || recorder.hidden_writers ? MARK_CONTESTED : 0};
 }
 
 /* Peers may be writing, so the digests that are kept must be those of the copy that is kept. */

@@ -19,7 +19,7 @@ static bool holds(struct range range, uintptr_t start, size_t length) {
     return start >= range.start && start < range.end && length <= range.end - start;
 }
 
-static struct range stack_range(void) {
+static struct range whole_stack(void) {
     static __thread __attribute__((tls_model("initial-exec"))) struct range stack;
     pthread_attr_t attributes;
     if (!stack.end && pthread_getattr_np(pthread_self(), &attributes) == 0) {
@@ -29,6 +29,18 @@ static struct range stack_range(void) {
         pthread_attr_destroy(&attributes);
         stack = (struct range){(uintptr_t)base, (uintptr_t)base + size};
     }
+    return stack;
+}
+
+bool memory_is_below_frame(uintptr_t address, const void *frame) {
+    struct range stack = whole_stack();
+    /* An unlimited stack is said to reach down to the heap, which has grown since. */
+    return holds(stack, (uintptr_t)frame, 1) && address < (uintptr_t)frame && address >= stack.start &&
+           (uintptr_t)frame - address < 64 << 20;
+}
+
+static struct range stack_range(void) {
+    struct range stack = whole_stack();
     /* Only the part in use is sure to be mapped, and a coroutine's stack is not this one. */
     uintptr_t top = (uintptr_t)__builtin_frame_address(0);
     return holds(stack, top, 1) ? (struct range){top, stack.end} : (struct range){0, 0};

@@ -18,6 +18,9 @@ bool memory_readable(uintptr_t start, size_t length, enum trust trust);
 /* Whether the address is in the calling thread's stack. */
 bool memory_is_stack(const void *address);
 
+/* Whether it is in that stack, but below a frame: in one that has returned, or in ours. */
+bool memory_is_below_frame(uintptr_t address, const void *frame);
+
 /* Whether the address is among the executable's variables. */
 bool memory_is_static(uintptr_t address);
 

@@ -20,6 +20,7 @@ struct transfer {
     uintptr_t handle;
     const struct call *claimed_by;
     struct transfer *same_target;
+    uint64_t returned_at; /* the boundary from which a flush covers it */
 
     struct {
         int64_t count, ready;

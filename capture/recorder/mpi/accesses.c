@@ -68,6 +68,7 @@ static void leave(struct call *call) {
         if (!window->pending[target])
             window->busy_targets.items[window->busy_targets.count++] = target;
         transfer->references++;
+        transfer->returned_at = recorder.boundary;
         transfer->same_target = window->pending[target] ? window->pending[target] : &none_left;
         window->pending[target] = transfer;
     } else {
@@ -78,19 +79,10 @@ static void leave(struct call *call) {
 
 const struct handler mpi_access_handler = {describe, mpi_post, leave};
 
-static void each_busy(struct window *window, int64_t target, void (*visit)(struct transfer **list)) {
-    if (target >= 0 && target < window->size && window->pending[target])
-        visit(&window->pending[target]);
-    for (int64_t i = 0; target == ANY && i < window->busy_targets.count; i++)
-        visit(&window->pending[window->busy_targets.items[i]]);
-}
-
-static void watch_list(struct transfer **list) {
-    for (struct transfer *transfer = *list; transfer != &none_left; transfer = transfer->same_target)
-        transfer_watch(transfer, WATCH_URGENTLY);
-}
-
-static void complete_list(struct transfer **list) {
+/* Another thread's access is covered only if its call had returned before this one was made. */
+static void complete_list(struct transfer **list, const struct call *call) {
+    while (*list != &none_left && (*list)->returned_at > call->entered_at)
+        list = &(*list)->same_target;
     while (*list != &none_left) {
         struct transfer *transfer = *list;
         *list = transfer->same_target;
@@ -99,10 +91,30 @@ static void complete_list(struct transfer **list) {
     }
 }
 
-void mpi_complete_accesses(struct window *window, int64_t target) {
-    each_busy(window, target, complete_list);
-    while (target == ANY && window->busy_targets.count > 0)
-        window->pending[window->busy_targets.items[--window->busy_targets.count]] = NULL;
+static void watch_list(struct transfer **list, const struct call *call) {
+    (void)call;
+    for (struct transfer *transfer = *list; transfer != &none_left; transfer = transfer->same_target)
+        transfer_watch(transfer, WATCH_URGENTLY);
+}
+
+static void each_list(const struct call *call, int64_t target,
+                      void (*visit)(struct transfer **, const struct call *)) {
+    struct window *window = call->subject;
+    if (target >= 0 && target < window->size && window->pending[target])
+        visit(&window->pending[target], call);
+    struct list *busy = &window->busy_targets;
+    for (int64_t i = busy->count; target == ANY && i-- > 0;) {
+        struct transfer **list = &window->pending[busy->items[i]];
+        visit(list, call);
+        if (*list == &none_left) {
+            *list = NULL;
+            busy->items[i] = busy->items[--busy->count];
+        }
+    }
+}
+
+void mpi_complete_accesses(const struct call *call, int64_t target) {
+    each_list(call, target, complete_list);
 }
 
 static bool completes_accesses(const struct call *call) {
@@ -138,12 +150,12 @@ static void sync_describe(struct call *call) {
 
 static void sync_enter(struct call *call) {
     if (completes_accesses(call))
-        each_busy(call->subject, call->event.field[FIELD_PEER], watch_list);
+        each_list(call, call->event.field[FIELD_PEER], watch_list);
 }
 
 static void sync_exit(struct call *call) {
     if (completes_accesses(call) && call->result == 0)
-        mpi_complete_accesses(call->subject, call->event.field[FIELD_PEER]);
+        mpi_complete_accesses(call, call->event.field[FIELD_PEER]);
 }
 
 const struct handler mpi_sync_handler = {sync_describe, sync_enter, sync_exit};

@@ -94,6 +94,6 @@ struct window {
 struct window *mpi_window(word handle);
 
 /* Ends the accesses to one target, or with ANY to all, at their origin. */
-void mpi_complete_accesses(struct window *window, int64_t target);
+void mpi_complete_accesses(const struct call *call, int64_t target);
 
 #endif

@@ -72,7 +72,7 @@ static void describe(struct call *call) {
 static void release(struct call *call, struct window *window) {
     if (!window->allocated && !window->dynamic)
         look_at(window->id);
-    mpi_complete_accesses(window, ANY);
+    mpi_complete_accesses(call, ANY);
     allocation_remove_window(window->id);
     if (mpi_window(call->freed_handle) == window)
         map_remove(&windows, call->freed_handle);

@@ -1,0 +1,97 @@
+// Package analyze checks a trace against the specifications, and reports what it finds.
+package analyze
+
+import (
+	"fmt"
+
+	"github.com/verbatim-hpc/verbatim/analyze/internal/delivery"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/mpi"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// Check judges every operation in the trace. An error means that the trace could not be read.
+func Check(trace *schema.Trace) (*Report, error) {
+	ledger := model.NewLedger()
+	ledger.Closing = delivery.CheckDestination
+	report := &Report{Findings: []Finding{}, Ranks: []Rank{}}
+	for _, processes := range jobsOf(trace.Processes) {
+		endings, err := mpi.Check(trace, processes, ledger)
+		if err != nil {
+			return nil, err
+		}
+		for _, ending := range endings {
+			report.Ranks = append(report.Ranks, rankOf(ending))
+		}
+		report.Incomplete = append(report.Incomplete, gapsIn(processes)...)
+	}
+	for _, finding := range ledger.Findings() {
+		report.Findings = append(report.Findings, findingOf(finding))
+	}
+	report.Coverage = coverageOf(ledger)
+	return report, nil
+}
+
+// gapsIn says what is missing of a job.
+func gapsIn(processes []*schema.Process) (gaps []string) {
+	const enough = 8
+	if missing := processes[0].Size - int64(len(processes)); missing > 0 {
+		first := int64(len(processes))
+		for i, process := range processes {
+			if process.Rank != int64(i) {
+				first = min(first, int64(i))
+			}
+		}
+		gaps = append(gaps, fmt.Sprintf("%d of %d ranks are missing, the first being rank %d", missing, processes[0].Size, first))
+	}
+	for _, process := range processes {
+		if !mpi.Whole(process) && len(gaps) < enough {
+			gaps = append(gaps, fmt.Sprintf("rank %d: %s", process.Rank, process.Ending))
+		}
+	}
+	return gaps
+}
+
+func rankOf(ending mpi.Ending) Rank {
+	rank := Rank{Rank: ending.Process.Rank, Host: ending.Process.Host, State: StateStopped, InsideCall: ending.Inside,
+		WaitingFor: append([]int64{}, ending.WaitingFor...)}
+	if ending.Finished {
+		rank.State = StateFinished
+	} else if !mpi.Whole(ending.Process.Process) {
+		rank.State = StateUnknown
+	}
+	if ending.Call.Operation != nil {
+		rank.Call, rank.Site = ending.Call.Operation.Name, ending.Call.Place()
+	}
+	return rank
+}
+
+func findingOf(found *model.Finding) Finding {
+	call := found.Call
+	finding := Finding{
+		Rule: found.Rule, Cause: found.Cause, Layer: string(call.Operation.Layer), Rank: call.Process.Rank,
+		Call: call.Operation.Name, Site: call.Place(), Function: call.Process.Sites[call.Site].Function, Host: call.Process.Host,
+		Count: found.Count, Message: call.Operation.Name + " " + found.Message, Explanation: found.Explanation,
+		Want: found.Want, Got: found.Got, Element: found.Element, Stack: stackOf(call.Process.Process),
+	}
+	for _, line := range found.Lines {
+		finding.Steps = append(finding.Steps, Step(line))
+	}
+	return finding
+}
+
+func coverageOf(ledger *model.Ledger) Coverage {
+	coverage := Coverage{Operations: ledger.Operations, Sampled: ledger.Verdicts[model.Sampled], Unchecked: map[string]int64{}}
+	unfinished := ledger.Operations
+	for verdict, count := range ledger.Verdicts {
+		if unfinished -= count; verdict.Passed() {
+			coverage.Checked += count
+		} else {
+			coverage.Unchecked[string(verdict)] = count
+		}
+	}
+	if unfinished > 0 {
+		coverage.Unchecked[string(model.Unfinished)] += unfinished
+	}
+	return coverage
+}

@@ -1,0 +1,65 @@
+package arith
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// Mistake is a way of computing that gives a wrong result exactly.
+type Mistake struct {
+	Text    string
+	Term    int  // the term that it concerns, or -1
+	Lost    bool // the term was left out
+	Misread bool // the values were taken for another type
+}
+
+// Trying each term in turn costs the square of their number.
+const maxTermsTried = 64
+
+// Explain returns the mistake that accounts for every wrong element at the offsets, or nil.
+func (f Fold) Explain(got []byte, offsets []int64) *Mistake {
+	if other, text := f.misread(); text != "" && len(f.Terms) > 1 && Supports(other.Element, f.Operator) && other.Gives(got, offsets) {
+		return &Mistake{Text: text, Term: -1, Misread: true}
+	}
+	for i := min(len(f.Terms), maxTermsTried) - 1; i >= 0 && len(f.Terms) > 1; i-- {
+		other := f
+		if other.Terms = slices.Delete(slices.Clone(f.Terms), i, i+1); other.Gives(got, offsets) {
+			return &Mistake{Text: "operand was ignored", Term: i, Lost: true}
+		}
+	}
+	for operator := schema.OperatorMax; operator <= schema.OperatorMaxloc; operator++ {
+		if other := (Fold{f.Element, operator, f.Terms}); operator != f.Operator && Supports(f.Element, operator) && other.Gives(got, offsets) {
+			return &Mistake{Text: fmt.Sprintf("the result is that of %s, not of %s", operator, f.Operator), Term: -1}
+		}
+	}
+	for i := min(len(f.Terms), maxTermsTried) - 1; i >= 0 && len(f.Terms) > 1; i-- {
+		other := f
+		if other.Terms = append(slices.Clone(f.Terms), f.Terms[i]); other.Gives(got, offsets) {
+			return &Mistake{Text: "operand was applied twice", Term: i}
+		}
+	}
+	return nil
+}
+
+// Gives reports whether the fold allows the elements of got at the offsets.
+func (f Fold) Gives(got []byte, offsets []int64) bool {
+	want := make([]byte, f.Element.Size)
+	return !slices.ContainsFunc(offsets, func(at int64) bool { return f.element(at, want, got[at:at+f.Element.Size]) != Right })
+}
+
+// misread returns the fold with its values taken for the type that libraries confuse them with.
+func (f Fold) misread() (Fold, string) {
+	verb := cmp.Or(map[schema.Operator]string{schema.OperatorSum: "added", schema.OperatorProd: "multiplied"}[f.Operator], "compared")
+	switch f.Element.Class {
+	case schema.ClassUnsigned:
+		return f.as(schema.ClassSigned), "the unsigned values were " + verb + " as signed"
+	case schema.ClassSigned:
+		return f.as(schema.ClassUnsigned), "the signed values were " + verb + " as unsigned"
+	case schema.ClassFloat:
+		return f.as(schema.ClassSigned), "the floating-point values were " + verb + " as integers"
+	}
+	return f, ""
+}

@@ -1,0 +1,87 @@
+package arith
+
+import (
+	"math"
+	"math/bits"
+	"math/cmplx"
+
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// roundoff bounds the relative error of so many roundings, twice over, since ours adds its own.
+func (f *format) roundoff(roundings int) float64 {
+	return math.Expm1(float64(2*roundings) * math.Ldexp(1, -f.precision))
+}
+
+func (f Fold) floatSum(at int64, want, got []byte) Verdict {
+	verdict := Right
+	for part, size := int64(0), f.Element.ValueSize(); part < f.Element.Size; part += size {
+		verdict = max(verdict, f.sumPart(at+part, want[part:part+size], got[part:part+size]))
+	}
+	return verdict
+}
+
+// lowestBit returns the exponent of a finite, non-zero number's least significant set bit.
+func lowestBit(value float64) int {
+	word := math.Float64bits(value)
+	return int(word>>52&0x7ff) - 1075 + bits.TrailingZeros64(word|1<<52)
+}
+
+func (f Fold) sumPart(at int64, want, got []byte) Verdict {
+	format := formatOf(f.Element)
+	sum, magnitude, grain, tiny := 0.0, 0.0, 1024, false
+	for _, term := range f.Terms {
+		value := format.read(term[at:])
+		sum, magnitude = sum+value, magnitude+math.Abs(value)
+		if value != 0 {
+			grain, tiny = min(grain, lowestBit(value)), tiny || math.Abs(value) < math.Ldexp(format.smallest, format.precision)
+		}
+	}
+	format.write(want, sum)
+	expected, result := format.read(want), format.read(got)
+	switch {
+	case result == expected:
+		return Right
+	case math.IsNaN(magnitude):
+		return rightIf(math.IsNaN(result) || !format.exact)
+	case magnitude*(1+format.roundoff(len(f.Terms))) > format.largest && (math.IsNaN(result) || math.IsInf(result, 0) || math.IsInf(magnitude, 0) && len(f.Terms) > 2):
+		return Right // some order overflows
+	case format.exact && !tiny && (len(f.Terms) == 2 || magnitude < math.Ldexp(1, grain+format.precision)):
+		return Wrong // every order rounds alike, or none rounds at all
+	}
+	// A library may flush subnormal numbers to zero.
+	tolerance := magnitude*format.roundoff(len(f.Terms)) + float64(2*len(f.Terms))*format.smallest
+	return rightIf(math.Abs(result-sum) <= tolerance && !math.IsInf(tolerance, 0))
+}
+
+func (f Fold) readComplex(value []byte) complex128 {
+	format := formatOf(f.Element)
+	if f.Element.Shape == schema.ShapeComplex {
+		return complex(format.read(value), format.read(value[f.Element.ValueSize():]))
+	}
+	return complex(format.read(value), 0)
+}
+
+func (f Fold) floatProduct(at int64, want, got []byte) Verdict {
+	format, size := formatOf(f.Element), f.Element.ValueSize()
+	// growth and decay are the largest and smallest that a partial product can be.
+	product, growth, decay := complex(1, 0), 1.0, 1.0
+	for i := range f.Terms {
+		value := f.readComplex(f.term(i, at))
+		if product *= value; value != 0 {
+			growth, decay = growth*math.Max(cmplx.Abs(value), 1), decay*math.Min(cmplx.Abs(value), 1)
+		}
+	}
+	format.write(want[:size], real(product))
+	if f.Element.Shape == schema.ShapeComplex {
+		format.write(want[size:], imag(product))
+	}
+	result := f.readComplex(got)
+	switch {
+	case result == f.readComplex(want) || !(growth < format.largest/4) || decay < math.Ldexp(format.smallest, format.precision):
+		return Right
+	case format.exact && len(f.Terms) == 2 && f.Element.Shape == schema.ShapeScalar:
+		return Wrong
+	}
+	return rightIf(cmplx.Abs(result-product) <= cmplx.Abs(product)*format.roundoff(3*len(f.Terms)))
+}

@@ -1,0 +1,132 @@
+package arith
+
+import (
+	"bytes"
+	"slices"
+
+	"github.com/verbatim-hpc/verbatim/analyze/internal/datatype"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// Verdict is the judgement of a result.
+type Verdict int
+
+// The verdicts, from best to worst.
+const (
+	Right       Verdict = iota
+	Unspecified         // an integer overflowed, and the result saturated rather than wrapped
+	Wrong
+)
+
+// Fold is an operator applied, element by element and in any order, to terms of equal length.
+type Fold struct {
+	Element  *datatype.Element
+	Operator schema.Operator
+	Terms    [][]byte
+}
+
+// Supports reports whether a fold of the operator over the element can be judged.
+func Supports(element *datatype.Element, operator schema.Operator) bool {
+	if element == nil || (isFloat(element.Class) && formatOf(element) == nil) || (!isFloat(element.Class) && element.ValueSize() > 8) {
+		return false
+	}
+	switch operator {
+	case schema.OperatorMinloc, schema.OperatorMaxloc:
+		return element.Shape == schema.ShapeTwin || element.Shape == schema.ShapeWithInt
+	case schema.OperatorSum, schema.OperatorProd:
+		return element.Shape == schema.ShapeScalar || element.Shape == schema.ShapeComplex
+	case schema.OperatorMax, schema.OperatorMin, schema.OperatorLand, schema.OperatorLor, schema.OperatorLxor:
+		return element.Shape == schema.ShapeScalar
+	case schema.OperatorBand, schema.OperatorBor, schema.OperatorBxor:
+		return element.Shape == schema.ShapeScalar && !isFloat(element.Class)
+	}
+	return false
+}
+
+// Commutes reports whether every order of evaluation gives the same bytes.
+func Commutes(element *datatype.Element, operator schema.Operator) bool {
+	return Supports(element, operator) && !isFloat(element.Class)
+}
+
+// Reproducible reports whether one application of the operator has only one right result.
+func Reproducible(element *datatype.Element, operator schema.Operator) bool {
+	return Commutes(element, operator) || Supports(element, operator) && formatOf(element).exact &&
+		(element.Shape != schema.ShapeComplex || operator == schema.OperatorSum)
+}
+
+// Judge returns the worst verdict on a result's elements, and the offsets of the first few such.
+func (f Fold) Judge(got []byte) (worst Verdict, offsets []int64) {
+	const enough = 64
+	if len(f.Terms) == 1 && bytes.Equal(f.Terms[0], got) {
+		return Right, nil
+	}
+	want := make([]byte, f.Element.Size)
+	for at := int64(0); at+f.Element.Size <= int64(len(got)) && (worst != Wrong || len(offsets) < enough); at += f.Element.Size {
+		verdict := f.element(at, want, got[at:at+f.Element.Size])
+		if verdict > worst {
+			worst, offsets = verdict, offsets[:0]
+		}
+		if verdict == worst && verdict != Right && len(offsets) < enough {
+			offsets = append(offsets, at)
+		}
+	}
+	return worst, offsets
+}
+
+// Result returns one right result.
+func (f Fold) Result() []byte {
+	if len(f.Terms) == 1 {
+		return f.Terms[0]
+	}
+	result := make([]byte, len(f.Terms[0]))
+	f.ResultInto(result)
+	return result
+}
+
+// ResultInto writes one right result. It must not overlap a term.
+func (f Fold) ResultInto(result []byte) {
+	for at := int64(0); at+f.Element.Size <= int64(len(result)); at += f.Element.Size {
+		want := result[at : at+f.Element.Size]
+		f.element(at, want, want)
+	}
+}
+
+// element writes a right value of one element to want, and then judges got.
+func (f Fold) element(at int64, want, got []byte) Verdict {
+	switch {
+	case len(f.Terms) == 1:
+		copy(want, f.Terms[0][at:])
+		return rightIf(bytes.Equal(want, got))
+	case f.Operator == schema.OperatorLand || f.Operator == schema.OperatorLor || f.Operator == schema.OperatorLxor:
+		return f.logical(at, want, got)
+	case f.Operator == schema.OperatorSum && isFloat(f.Element.Class):
+		return f.floatSum(at, want, got)
+	case f.Operator == schema.OperatorProd && isFloat(f.Element.Class):
+		return f.floatProduct(at, want, got)
+	case f.Operator == schema.OperatorMin || f.Operator == schema.OperatorMax ||
+		f.Operator == schema.OperatorMinloc || f.Operator == schema.OperatorMaxloc:
+		return f.extreme(at, want, got)
+	}
+	return f.integer(at, want, got)
+}
+
+func rightIf(right bool) Verdict {
+	if right {
+		return Right
+	}
+	return Wrong
+}
+
+func (f Fold) term(i int, at int64) []byte { return f.Terms[i][at : at+f.Element.Size] }
+
+func (f Fold) isTerm(at int64, value []byte) bool {
+	return slices.ContainsFunc(f.Terms, func(term []byte) bool { return bytes.Equal(term[at:at+f.Element.Size], value) })
+}
+
+// as returns the fold with its bytes read as another class.
+func (f Fold) as(class schema.Class) Fold {
+	element := *f.Element
+	element.Class = class
+	f.Element = &element
+	return f
+}

@@ -1,0 +1,136 @@
+package arith
+
+import (
+	"bytes"
+	"cmp"
+	"math"
+
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+func (f Fold) integer(at int64, want, got []byte) Verdict {
+	result := Unsigned(f.term(0, at))
+	for i := 1; i < len(f.Terms); i++ {
+		switch operand := Unsigned(f.term(i, at)); f.Operator {
+		case schema.OperatorSum:
+			result += operand
+		case schema.OperatorProd:
+			result *= operand
+		case schema.OperatorBand:
+			result &= operand
+		case schema.OperatorBor:
+			result |= operand
+		default:
+			result ^= operand
+		}
+	}
+	PutUnsigned(want, result)
+	if bytes.Equal(want, got) {
+		return Right
+	}
+	if f.mayHaveSaturated(at, got) {
+		return Unspecified
+	}
+	return Wrong
+}
+
+// mayHaveSaturated is narrower than "overflowed", so that a corrupted checksum is still a fault.
+func (f Fold) mayHaveSaturated(at int64, got []byte) bool {
+	if f.Operator != schema.OperatorSum && f.Operator != schema.OperatorProd {
+		return false
+	}
+	highest, lowest := uint64(math.MaxUint64)>>(64-8*f.Element.Size), uint64(0)
+	magnitude := func(value []byte) float64 { return float64(Unsigned(value)) }
+	if f.Element.Class != schema.ClassUnsigned {
+		highest, lowest = highest>>1, highest>>1+1
+		magnitude = func(value []byte) float64 { return math.Abs(float64(signed(value))) }
+	}
+	reach := magnitude(f.term(0, at))
+	for i := 1; i < len(f.Terms); i++ {
+		if f.Operator == schema.OperatorSum {
+			reach += magnitude(f.term(i, at))
+		} else {
+			reach *= max(magnitude(f.term(i, at)), 1)
+		}
+	}
+	// Vector units saturate only 8 and 16 bits, and later terms can move such a sum anywhere.
+	atLimit := Unsigned(got) == highest || lowest != 0 && Unsigned(got) == lowest
+	return reach > float64(highest) && (atLimit || len(f.Terms) > 2 && f.Element.Size <= 2)
+}
+
+func (f Fold) truth(value []byte) bool {
+	if format := formatOf(f.Element); format != nil {
+		return format.read(value) != 0
+	}
+	return Unsigned(value) != 0
+}
+
+func (f Fold) logical(at int64, want, got []byte) Verdict {
+	trues := 0
+	for i := range f.Terms {
+		if f.truth(f.term(i, at)) {
+			trues++
+		}
+	}
+	result := f.Operator == schema.OperatorLand && trues == len(f.Terms) ||
+		f.Operator == schema.OperatorLor && trues > 0 || f.Operator == schema.OperatorLxor && trues%2 == 1
+	clear(want)
+	if format := formatOf(f.Element); result && format != nil {
+		format.write(want, 1)
+	} else if result {
+		want[0] = 1
+	}
+	// Some Fortran compilers spell true as -1.
+	spelled := bytes.Equal(want, got) || f.isTerm(at, got) || f.Element.Class == schema.ClassLogical && signed(got) == -1
+	return rightIf(f.truth(got) == result && spelled)
+}
+
+// compare orders two values, and reports whether they have an order.
+func (f Fold) compare(a, b []byte) (order int, ordered bool) {
+	if format := formatOf(f.Element); format != nil {
+		x, y := format.read(a), format.read(b)
+		if x == y && !format.exact && x != 0 { // they may differ in bits that float64 lacks
+			return cmp.Compare(Unsigned(a), Unsigned(b)) * int(math.Copysign(1, x)), true
+		}
+		return cmp.Compare(x, y), !math.IsNaN(x) && !math.IsNaN(y)
+	}
+	if f.Element.Class == schema.ClassUnsigned {
+		return cmp.Compare(Unsigned(a), Unsigned(b)), true
+	}
+	return cmp.Compare(signed(a), signed(b)), true
+}
+
+func (f Fold) compareIndexes(a, b []byte) int {
+	if f.Element.Shape == schema.ShapeTwin {
+		order, _ := f.compare(a, b)
+		return order
+	}
+	return cmp.Compare(signed(a), signed(b))
+}
+
+func (f Fold) extreme(at int64, want, got []byte) Verdict {
+	size, best, better := f.Element.ValueSize(), f.term(0, at), 1
+	if f.Operator == schema.OperatorMin || f.Operator == schema.OperatorMinloc {
+		better = -1
+	}
+	for i := 1; i < len(f.Terms); i++ {
+		term := f.term(i, at)
+		order, ordered := f.compare(term[:size], best[:size])
+		if !ordered { // which operand a comparison with NaN picks is not defined
+			copy(want, best)
+			return Right
+		}
+		if order == better || order == 0 && f.Element.Size > size && f.compareIndexes(term[size:], best[size:]) < 0 {
+			best = term
+		}
+	}
+	copy(want, best)
+	if order, ordered := f.compare(got[:size], best[:size]); ordered && order == 0 && bytes.Equal(got[size:], best[size:]) {
+		return Right
+	}
+	// Libraries accept characters and bytes as an extension, and disagree on their sign.
+	if f.Element.Class == schema.ClassText || f.Element.Class == schema.ClassBytes {
+		return f.as(schema.ClassUnsigned).extreme(at, make([]byte, len(want)), got)
+	}
+	return Wrong
+}

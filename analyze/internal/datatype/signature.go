@@ -1,0 +1,85 @@
+package datatype
+
+import (
+	"math/bits"
+
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// signature is a polynomial hash of a sequence of values. It tells only size and whether a value is
+// floating-point: sending an int and receiving an int32_t is against the letter of the standard,
+// but harms nobody.
+type signature struct {
+	hash, scale uint64
+	elements    int64
+}
+
+const (
+	prime = 1<<61 - 1
+	radix = 0x1234567890abcdf
+)
+
+var emptySignature = signature{scale: 1}
+
+func multiply(a, b uint64) uint64 {
+	high, low := bits.Mul64(a, b)
+	return bits.Rem64(high, low, prime)
+}
+
+func (s signature) then(next signature) signature {
+	return signature{(multiply(s.hash, next.scale) + next.hash) % prime, multiply(s.scale, next.scale), s.elements + next.elements}
+}
+
+func (s signature) repeat(count int64) signature {
+	repeated := emptySignature
+	for ; count > 0; count /= 2 {
+		if count%2 == 1 {
+			repeated = repeated.then(s)
+		}
+		s = s.then(s)
+	}
+	return repeated
+}
+
+func valueSignature(class schema.Class, size int64) signature {
+	if class == schema.ClassFloat || class == schema.ClassExtended {
+		size += 100
+	}
+	return signature{hash: uint64(size), scale: radix}
+}
+
+func signatureOf(element *Element) signature {
+	s := valueSignature(element.Class, element.ValueSize())
+	switch element.Shape {
+	case schema.ShapeWithInt:
+		s = s.then(valueSignature(schema.ClassSigned, 4))
+	case schema.ShapeTwin, schema.ShapeComplex:
+		s = s.then(s)
+	}
+	s.elements = 1
+	return s
+}
+
+// prefix returns the signature of the first bytes of an endless run of items.
+func (t *Type) prefix(bytes int64) signature {
+	s, rest := t.signature.repeat(bytes/t.Size), bytes%t.Size
+	if rest > 0 && t.pieces == nil {
+		return s.then(valueSignature(t.Uniform.Class, rest))
+	}
+	for _, piece := range t.pieces {
+		if rest == 0 {
+			break
+		}
+		part := min(rest, piece.Blocks*piece.Items*piece.Type.Size)
+		s, rest = s.then(piece.Type.prefix(part)), rest-part
+	}
+	return s
+}
+
+// Match reports whether bytes sent as one type may be received as the other.
+func Match(sent, received *Type, bytes int64) bool {
+	if bytes == 0 || sent.Untyped || received.Untyped || sent.signature == received.signature {
+		return true
+	}
+	return sent.Size > 0 && received.Size > 0 && sent.prefix(bytes).hash == received.prefix(bytes).hash
+}

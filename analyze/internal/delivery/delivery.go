@@ -1,0 +1,107 @@
+// Package delivery judges whether the bytes that left one buffer arrived in another, and explains
+// it when they did not. It knows nothing of how the two were paired.
+package delivery
+
+import (
+	"bytes"
+	"slices"
+
+	"github.com/verbatim-hpc/verbatim/analyze/internal/datatype"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// End is one segment of a buffer.
+type End struct {
+	*model.Buffer
+	Index int64
+}
+
+// Payload returns the snapshot of what the end gave or was left with, or nil.
+func (e End) Payload() *schema.Snapshot { return e.Content().Payload(e.Index) }
+
+// Layout returns the segment.
+func (e End) Layout() model.Segment { return e.Segment(e.Index) }
+
+func (e End) bytes() []byte { return e.Op.Process.Bytes(e.Payload()) }
+
+func (e End) bytesOf(version *model.Version) []byte {
+	return e.Op.Process.Bytes(version.Payload(e.Index))
+}
+
+// Delivery is a source and the destination that should have got its bytes.
+type Delivery struct {
+	From, To End
+	// Others are payloads that the destination might have got instead.
+	Others []Other
+}
+
+// Other is a payload that was not meant for this destination.
+type Other struct {
+	Digest uint64
+	Length int64
+	Kind   string
+	Text   string // completes "it holds ..."
+}
+
+// Compare returns the verdict on a delivery, and whether it needs explaining.
+func (d *Delivery) Compare() (verdict model.Verdict, wrong bool) {
+	if missing := d.From.Missing(d.From.Index).Worse(d.To.Missing(d.To.Index)); missing != model.Checked {
+		return missing, false
+	}
+	sent, got := d.From.Payload(), d.To.Payload()
+	switch {
+	case sent == nil:
+		return model.Checked, got != nil && got.Length > 0 && d.To.Op.Status.Bytes > 0
+	case got != nil && sent.Digest == got.Digest && sent.Length == got.Length:
+		return model.Checked, false
+	case d.From.Shared || d.To.Shared:
+		return model.SharedBuffer, false
+	case d.From.Altered() != nil:
+		return model.Erroneous, false
+	case !d.From.Op.Done:
+		return model.Unfinished, false
+	case d.From.Op.Status.Outcome == schema.OutcomeAbandoned:
+		return model.Abandoned, false
+	case got != nil && (d.To.Op.Status.Bytes < 0 && sent.Length < got.Length || d.From.Layout().Type.Extended != d.To.Layout().Type.Extended):
+		return d.compareBytes()
+	}
+	return model.Checked, true
+}
+
+// compareBytes is for when digests cannot be equal: the message's length was not reported, or only
+// one end knew of padding.
+func (d *Delivery) compareBytes() (verdict model.Verdict, wrong bool) {
+	sent, got := slices.Clone(d.From.bytes()), slices.Clone(d.To.bytes())
+	if sent == nil || got == nil {
+		return model.NoBytes, false
+	}
+	if d.To.Op.Status.Bytes < 0 {
+		got = got[:min(len(got), len(sent))]
+	}
+	for _, layout := range []*datatype.Type{d.From.Layout().Type, d.To.Layout().Type} {
+		layout.ClearPadding(sent)
+		layout.ClearPadding(got)
+	}
+	return model.Checked, !bytes.Equal(sent, got)
+}
+
+// TypesMatch reports whether the two ends agree on what the bytes are, and reports it if not.
+func (d *Delivery) TypesMatch() bool {
+	from, to := d.From.Layout(), d.To.Layout()
+	if from.Type == nil || to.Type == nil || datatype.Match(from.Type, to.Type, min(from.Size(), to.Size())) {
+		return true
+	}
+	d.Misuse("types", "has a datatype that does not match the sender's")
+	return false
+}
+
+// Misuse reports that the two ends do not fit each other.
+func (d *Delivery) Misuse(kind, message string) {
+	from, to := d.From.Layout(), d.To.Layout()
+	d.To.Op.Report(&model.Finding{
+		Rule: model.Misuse, Cause: model.Program, Kind: kind, Message: message,
+		Explanation: from.Type.Describe(from.Count) + " was sent, and " + to.Type.Describe(to.Count) + " was expected",
+		Lines:       []model.Line{d.From.Op.Summary(), d.To.Op.Summary()},
+	})
+}

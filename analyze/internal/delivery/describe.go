@@ -1,0 +1,81 @@
+package delivery
+
+import (
+	"bytes"
+	"fmt"
+	"math/bits"
+	"strings"
+
+	"github.com/verbatim-hpc/verbatim/analyze/internal/arith"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/datatype"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
+)
+
+// FirstDifference returns the offset of the first byte that differs, or the shorter length.
+func FirstDifference(a, b []byte) int {
+	const stride = 4096
+	at, size := 0, min(len(a), len(b))
+	for at+stride <= size && bytes.Equal(a[at:at+stride], b[at:at+stride]) {
+		at += stride
+	}
+	for at < size && a[at] == b[at] {
+		at++
+	}
+	return at
+}
+
+// Describe says how two payloads of one length differ. Before may be nil.
+func Describe(want, got, before []byte) string {
+	first, last, count, stale := FirstDifference(want, got), 0, 0, len(before) >= len(got)
+	for at := first; at < len(want); at += 1 + FirstDifference(want[at+1:], got[at+1:]) {
+		last, count, stale = at, count+1, stale && before[at] == got[at]
+	}
+	switch {
+	case count == 0:
+		return "the digests differ"
+	case count == 1 && bits.OnesCount8(want[first]^got[first]) == 1 && !stale:
+		return fmt.Sprintf("one bit is flipped, in byte %d", first)
+	case stale:
+		return fmt.Sprintf("%d of %d bytes, between bytes %d and %d, were never written", count, len(want), first, last)
+	}
+	for _, size := range []int{8, 4, 16} {
+		a, b := first/size*size, last/size*size
+		if a != b && b+size <= len(want) && bytes.Equal(want[a:a+size], got[b:b+size]) && bytes.Equal(want[b:b+size], got[a:a+size]) &&
+			bytes.Equal(want[a+size:b], got[a+size:b]) {
+			return fmt.Sprintf("the %d-byte words at bytes %d and %d are swapped", size, a, b)
+		}
+	}
+	return fmt.Sprintf("%d of %d bytes differ, from byte %d", count, len(want), first)
+}
+
+// Show prints the elements around the first difference. The bytes start at offset in the type's
+// packed stream, on an element's boundary.
+func Show(layout *datatype.Type, offset int64, want, got []byte) model.Values {
+	return ShowAt(layout, offset, want, got, int64(FirstDifference(want, got)))
+}
+
+// ShowAt prints the elements around the one that holds the byte at first.
+func ShowAt(layout *datatype.Type, offset int64, want, got []byte, first int64) model.Values {
+	size := int64(min(len(want), len(got)))
+	if layout == nil || layout.Size == 0 || first >= size {
+		return model.Values{}
+	}
+	element, at, index := layout.ElementAt(offset + first)
+	shown := min(max(48/element.Size, 4), 16)
+	var wants, gots []string
+	if at -= offset; size <= shown*element.Size || at < 0 {
+		at = 0
+	} else if index > 0 {
+		wants, gots = []string{fmt.Sprintf("[%d]", index)}, []string{fmt.Sprintf("[%d]", index)}
+	}
+	for ; shown > 0 && at < size; shown-- {
+		element, _, _ = layout.ElementAt(offset + at)
+		end := min(at+element.Size, size)
+		wants, gots = append(wants, arith.Format(element, want[at:end])), append(gots, arith.Format(element, got[at:end]))
+		at = end
+	}
+	if at < size {
+		wants, gots = append(wants, "..."), append(gots, "...")
+	}
+	return model.Values{Want: strings.Join(wants, " "), Got: strings.Join(gots, " "), Element: &index}
+}

@@ -1,0 +1,84 @@
+package exposed
+
+import (
+	"slices"
+
+	"github.com/verbatim-hpc/verbatim/analyze/internal/order"
+)
+
+// liberty is how free an owner was to store into a strand unseen, without that being a race.
+type liberty int
+
+const (
+	// bound: any store would have been a race.
+	bound liberty = iota
+	// polling: it ran its own code while passive-target writes were landing, so it may have seen
+	// one and overwritten it.
+	polling
+	// free: it locked or synchronised its memory meanwhile, or the order is not known.
+	free
+)
+
+// More stints than this are not searched, and count as a liberty.
+const maxStints = 1 << 16
+
+func anyStint(stints []Stint, matches func(Stint) bool) bool {
+	return slices.ContainsFunc(stints[:min(len(stints), maxStints)], matches)
+}
+
+// ownerLocks reports whether the owner held a lock that excludes accesses under the given one.
+func (o *Owner) ownerLocks(from, until order.Position, theirs Lock) bool {
+	return theirs != NoLock && anyStint(o.stintsIn(from, until), func(stint Stint) bool {
+		return stint.Lock == ExclusiveLock || stint.Lock == SharedLock && theirs == ExclusiveLock
+	})
+}
+
+// liberty covers the time from the start of one phase to the end of another.
+func (w *walk) liberty(first, last *phase) liberty {
+	from, until, lock := first.from, last.until, max(first.lock, last.lock)
+	if w.shares || w.job.Blind {
+		return free
+	}
+	if lock == NoLock {
+		return bound
+	}
+	stints := w.stintsIn(from, until)
+	acquired, unsure := w.job.Hints.Noticed(w.process.Rank, from, until-1)
+	if unsure || w.ownerLocks(from, until, lock) || anyStint(stints, func(stint Stint) bool { return stint.Publishes }) {
+		return free
+	}
+	// Times compare only on one machine.
+	began := first.members[0].Time
+	for _, m := range first.members {
+		if began = min(began, m.Time); m.Process.Clock != w.process.Clock || w.process.Clock == "" {
+			began = 0
+			break
+		}
+	}
+	if acquired || w.threaded(from) || len(stints) > 0 && stints[len(stints)-1].End >= began {
+		return polling
+	}
+	return bound
+}
+
+func (w *walk) threaded(from order.Position) bool {
+	at := w.region.after(from)
+	return at < len(w.region.looks) && w.region.looks[at].contested
+}
+
+// signalled reports whether the owner did anything during a phase, besides taking part in it, that
+// could have told the origins that it had reset the strand.
+func (w *walk) signalled(first, last *phase) bool {
+	signals := 0
+	for _, stint := range w.stintsIn(first.from, last.until) {
+		if stint.Signals {
+			signals++
+		}
+	}
+	for _, m := range w.members[first.first : last.first+len(last.members)] {
+		if m.Process == w.process {
+			signals--
+		}
+	}
+	return signals > 0
+}

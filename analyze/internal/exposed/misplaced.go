@@ -1,0 +1,135 @@
+package exposed
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+
+	"github.com/verbatim-hpc/verbatim/analyze/internal/delivery"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// After this many searches in one owner's memory, only the likely shifts are tried.
+const maxSearches = 64
+
+// peek returns what the owner saw where an access's first bytes would be if it were shifted.
+func (w *walk) peek(m member, shift int64, l *look) (seen []byte, known []bool) {
+	runs, _ := m.layout.Type.Runs(m.layout.Address+shift, m.layout.Count, schema.HeadSize)
+	for _, run := range runs {
+		for at := run.Address; at < run.End() && len(seen) < schema.HeadSize; at++ {
+			value, ok := w.region.byteAt(at, l)
+			seen, known = append(seen, value), append(known, ok)
+		}
+	}
+	m.layout.Type.ClearPadding(seen)
+	return seen, known
+}
+
+// shows reports whether most of what was seen is known, and that is as in want.
+func shows(seen []byte, known []bool, want []byte) bool {
+	count := 0
+	for i := range min(len(seen), len(want)) {
+		if known[i] && seen[i] != want[i] {
+			return false
+		} else if known[i] {
+			count++
+		}
+	}
+	return 2*count > min(len(seen), len(want)) && count > 0
+}
+
+// namedShifts returns the shifts that have a name of their own.
+func (w *walk) namedShifts(m member) (shifts []int64, names []string) {
+	low, _ := m.layout.Bounds()
+	if m.Window.Dynamic {
+		return []int64{w.region.start - low}, []string{"the base of its attached memory"}
+	}
+	return []int64{w.region.start - low, w.region.start - m.layout.Address, m.layout.Address - low, w.region.start + m.Target.Address - m.layout.Address},
+		[]string{"the base of the window", "the base of the window", "the base of its datatype", "its displacement counted in bytes"}
+}
+
+func (w *walk) placeName(m member, shift int64) string {
+	if shifts, names := w.namedShifts(m); slices.Contains(shifts, shift) {
+		return names[slices.Index(shifts, shift)]
+	}
+	return ""
+}
+
+// findShift returns the shift that fits, trying the likely ones first.
+func (w *walk) findShift(m member, fits func(shift int64) bool) (int64, bool) {
+	shifts, _ := w.namedShifts(m)
+	shifts = append([]int64{w.lastShift}, shifts...)
+	if w.searches++; w.searches <= maxSearches {
+		for distance := int64(1); distance <= 4096; distance += max(1, min(distance/schema.HeadSize, 1)*8) {
+			shifts = append(shifts, -distance, distance)
+		}
+	}
+	for _, shift := range shifts {
+		if shift != 0 && fits(shift) {
+			w.lastShift = shift
+			return shift, true
+		}
+	}
+	return 0, false
+}
+
+// misplaced returns the lost offset, at the source or the target or both, that explains a look.
+func (w *walk) misplaced(m member, l *look, liberty liberty) *model.Finding {
+	before := w.lookBefore(w.since.from)
+	if m.operand == nil || before == nil {
+		return nil
+	}
+	landed := func(shift int64, operand []byte) bool {
+		now, known := w.peek(m, shift, l)
+		then, knownThen := w.peek(m, shift, before)
+		if shift == 0 && w.prior != nil {
+			then = w.scatter(m, m.operand, w.prior)[:len(now)]
+		} else if !m.overwrites() && slices.Contains(knownThen, false) {
+			return false
+		}
+		return !bytes.Equal(now, then) && shows(now, known, w.effect(m, then, operand))
+	}
+	// Where the owner may have stored, a few bytes that match are not enough.
+	if head := m.operand[:min(len(m.operand), schema.HeadSize)]; liberty != bound && (len(head) < 16 || !delivery.Varied(head)) {
+		return nil
+	}
+	if landed(0, m.operand) && len(m.operand) > schema.HeadSize {
+		return nil // its start is right
+	}
+	sources := slices.DeleteFunc(delivery.Places(m.Send), func(place delivery.Place) bool {
+		head := m.Process.Bytes(&place.Head)
+		return head == nil || bytes.HasPrefix(m.operand, head) || liberty != bound && !delivery.Varied(head)
+	})
+	for _, source := range sources {
+		if landed(0, m.Process.Bytes(&source.Head)) {
+			return source.SentFrom()
+		}
+	}
+	if shift, found := w.findShift(m, func(shift int64) bool { return landed(shift, m.operand) }); found {
+		return w.landedAt(m, shift)
+	}
+	shifts, _ := w.namedShifts(m)
+	for _, source := range sources {
+		for _, shift := range shifts {
+			if sent := source.SentFrom(); shift != 0 && landed(shift, m.Process.Bytes(&source.Head)) {
+				return delivery.Both(sent, w.landedAt(m, shift))
+			}
+		}
+	}
+	if got := w.read(l); m.overwrites() && w.size == m.layout.Size() && !bytes.Equal(got, w.prior) {
+		extended, start := delivery.WithMargins(m.Send, m.operand)
+		if distance, found := delivery.FindShift(extended, start, w.scatter(m, m.operand, got)); found {
+			return delivery.ReadShifted(distance)
+		}
+	}
+	return nil
+}
+
+func (w *walk) landedAt(m member, shift int64) *model.Finding {
+	finding := delivery.Shifted(shift)
+	if name := w.placeName(m, shift); name != "" {
+		finding.Kind, finding.Message = "to base", fmt.Sprintf("landed at %s, %s", name, delivery.Distance(shift))
+	}
+	return finding
+}

@@ -1,0 +1,220 @@
+package exposed
+
+import (
+	"fmt"
+	"slices"
+	"sort"
+
+	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/order"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// Job is what all owners of one job share.
+type Job struct {
+	Hints order.Hints
+	// Blind is set if some accesses or some order went unrecorded, so that nothing can be proved wrong.
+	Blind bool
+	// Now returns how far the analysis has got with a rank, or nil if it will read no more of it.
+	Now func(rank int64) *order.Stamp
+}
+
+// Owner is one rank's exposed memory.
+type Owner struct {
+	job     *Job
+	process *model.Process
+	regions map[int64]*Region // by the Handle of their allocation
+	all     []*Region         // those that logged accesses may still refer to
+	windows []*Window
+	// shares is set if other processes can store into its memory.
+	shares bool
+
+	accesses []*Access
+	knew     []order.Stamp // each change of its clock
+	stints   []Stint
+	entries  int // of the three logs, and looks
+	settleAt int
+
+	searches  int // for a shifted write
+	lastShift int64
+}
+
+// Stint is a stretch of the program's own code, during which it may have used its exposed memory
+// although other ranks' epochs were open.
+type Stint struct {
+	At         order.Position // of the entry that ends it
+	Start, End int64
+	Lock       Lock // that it held on itself
+	Publishes  bool // it ends in a call that synchronises its memory
+	Signals    bool // it ends in a call that another rank could notice
+}
+
+const firstSettle = 1 << 13
+
+// NewOwner returns an owner with no memory.
+func NewOwner(job *Job, process *model.Process) *Owner {
+	return &Owner{job: job, process: process, regions: map[int64]*Region{}, settleAt: firstSettle}
+}
+
+// Join makes the owner a member of a window.
+func (o *Owner) Join(window *Window, unit int64, shared bool) {
+	if window.parts == nil {
+		window.parts = map[int64]*windowPart{}
+	}
+	window.parts[o.process.Rank] = &windowPart{unit: unit}
+	o.windows, o.shares = append(o.windows, window), o.shares || shared
+}
+
+// Leave says that the window is freed, after all of its accesses.
+func (o *Owner) Leave(window *Window) {
+	o.windows = slices.DeleteFunc(o.windows, func(other *Window) bool { return other == window })
+	if len(o.windows) == 0 && !slices.ContainsFunc(o.accesses, func(a *Access) bool { return a.Completed.Position == order.Never }) {
+		o.Settle(true)
+		o.shares = false
+	}
+}
+
+// Expose adds memory to a window.
+func (o *Owner) Expose(handle int64, window *Window, start, size int64) {
+	region := &Region{start: start, size: size, window: window, owner: o.process,
+		born: o.process.Now.Position, died: order.Never, blocks: map[int64][]content{}}
+	part := window.parts[o.process.Rank]
+	o.regions[handle], o.all, part.regions = region, append(o.all, region), append(part.regions, region)
+}
+
+// Withdraw ends the life of exposed memory. Its last look may still be to come.
+func (o *Owner) Withdraw(handle int64) {
+	if region := o.regions[handle]; region != nil {
+		region.died = o.process.Now.Position + 1
+	}
+}
+
+// Look adds a snapshot of exposed memory.
+func (o *Owner) Look(snapshot *schema.Snapshot, moment Moment) {
+	if region := o.regions[snapshot.Owner]; region == nil || !region.observe(snapshot, moment) {
+		o.process.Ledger.Fail(fmt.Errorf("rank %d has a malformed look at its memory", o.process.Rank))
+	}
+	o.entries++
+}
+
+// Learn notes that the owner's clock has changed.
+func (o *Owner) Learn(now order.Stamp) {
+	if len(o.windows) > 0 || len(o.accesses) > 0 {
+		o.knew = append(o.knew, now)
+		o.entries++
+	}
+}
+
+// Ran notes a stint.
+func (o *Owner) Ran(stint Stint) {
+	o.stints = append(o.stints, stint)
+	o.entries++
+}
+
+// Add logs an access to the owner's memory.
+func (o *Owner) Add(access *Access) {
+	access.Owner, access.from = o.process.Rank, access.Began.Of(o.process.Rank)
+	o.accesses = append(o.accesses, access)
+	o.entries++
+}
+
+// AddLocal logs a buffer of the owner's own operation, if it lies in exposed memory.
+func (o *Owner) AddLocal(buffer *model.Buffer, effect Effect) (added []*Access) {
+	if buffer == nil || len(o.windows) == 0 {
+		return nil
+	}
+	for _, segment := range buffer.Extents() {
+		low, high := segment.Bounds()
+		if buffer.Unknown && effect == Writes {
+			o.shares = true
+		}
+		for _, region := range o.regions {
+			if region.died == order.Never && low < region.end() && region.start < high && low < high {
+				access := NewAccess(buffer.Op, effect|Local, region.window)
+				access.layout, access.region, access.located = segment, region, true
+				o.Add(access)
+				buffer.Exposed = true
+				added = append(added, access)
+				break
+			}
+		}
+	}
+	return added
+}
+
+// learnedAt returns the first position at which the owner knew of a point.
+func (o *Owner) learnedAt(point order.Point) order.Position {
+	if point.Rank == o.process.Rank || point.Position == order.Never {
+		return point.Position
+	}
+	if at := sort.Search(len(o.knew), func(i int) bool { return o.knew[i].Knows(point) }); at < len(o.knew) {
+		return o.knew[at].Position
+	}
+	return order.Never
+}
+
+// stintsIn returns the stints that lie between two positions.
+func (o *Owner) stintsIn(from, until order.Position) []Stint {
+	first := sort.Search(len(o.stints), func(i int) bool { return o.stints[i].At > from })
+	last := sort.Search(len(o.stints), func(i int) bool { return o.stints[i].At > until })
+	return o.stints[first:max(first, last)]
+}
+
+// locate works out which of the owner's bytes an access touches.
+func (o *Owner) locate(a *Access) {
+	a.located = true
+	part := a.Window.parts[o.process.Rank]
+	if part == nil || a.Target.Type == nil {
+		a.note(model.UnknownType)
+		o.shares = o.shares || a.is(Writes)
+		return
+	}
+	a.layout = a.Target
+	if a.layout.Address *= part.unit; !a.Window.Dynamic && len(part.regions) > 0 {
+		a.layout.Address += part.regions[0].start
+	}
+	low, high := a.layout.Bounds()
+	if low == high {
+		return
+	}
+	touched := false
+	for _, region := range slices.Backward(part.regions) {
+		alive := region.died > a.from && region.born <= a.until
+		touched = touched || alive && low < region.end() && region.start < high
+		if alive && region.start <= low && high <= region.end() && (a.Target.Address >= 0 || a.Window.Dynamic) {
+			a.region = region
+			return
+		}
+	}
+	if a.Window.Dynamic && touched && o.spansRegions(a, part) {
+		a.note(model.TooIntricate)
+		o.shares = o.shares || a.is(Writes)
+		return
+	}
+	o.reportOutside(a, part, low, high)
+}
+
+// spansRegions reports whether an access to a dynamic window has both its ends in attached memory.
+func (o *Owner) spansRegions(a *Access, part *windowPart) bool {
+	low, high := a.layout.Bounds()
+	holds := func(address int64) bool {
+		return slices.ContainsFunc(part.regions, func(r *Region) bool { return r.start <= address && address < r.end() })
+	}
+	return holds(low) && holds(high-1)
+}
+
+func (o *Owner) reportOutside(a *Access, part *windowPart, low, high int64) {
+	explanation := fmt.Sprintf("no memory that rank %d attached holds addresses %#x to %#x", o.process.Rank, low, high-1)
+	if !a.Window.Dynamic {
+		start, size := int64(0), int64(0)
+		if len(part.regions) > 0 {
+			start, size = part.regions[0].start, part.regions[0].size
+		}
+		explanation = fmt.Sprintf("it touches bytes %d to %d, and rank %d exposes %d bytes", low-start, high-1-start, o.process.Rank, size)
+	}
+	a.note(model.Erroneous)
+	a.Report(&model.Finding{Rule: model.Misuse, Cause: model.Program, Kind: "bounds", Message: "reaches outside the window",
+		Explanation: explanation, Lines: []model.Line{a.Summary()}})
+	// It may have written any of the owner's bytes.
+	o.shares = o.shares || a.is(Writes)
+}

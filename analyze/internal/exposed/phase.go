@@ -1,0 +1,145 @@
+package exposed
+
+import (
+	"fmt"
+
+	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/order"
+)
+
+// phase is a run of a strand's accesses that are all complete before any later one begins.
+type phase struct {
+	members     []member
+	first       int // its place among the strand's members
+	from, until order.Position
+	completed   []order.Point // the latest on each rank
+	effects     Effect
+	lock        Lock // the strongest among its members
+	active      bool // a member is in an active-target epoch
+	ripe        bool
+
+	knownTo *order.Clock // a clock that was found to know all of it
+}
+
+func (p *phase) absorb(other *phase) {
+	p.from, p.until = min(p.from, other.from), max(p.until, other.until)
+	p.effects, p.lock, p.active, p.ripe = p.effects|other.effects, max(p.lock, other.lock), p.active || other.active, p.ripe || other.ripe
+	p.knownTo = nil
+next:
+	for _, point := range other.completed {
+		// Beyond a few ranks, finding the entry would cost more than keeping another.
+		for i := max(len(p.completed)-16, 0); i < len(p.completed); i++ {
+			if p.completed[i].Rank == point.Rank {
+				p.completed[i].Position = max(p.completed[i].Position, point.Position)
+				continue next
+			}
+		}
+		p.completed = append(p.completed, point)
+	}
+}
+
+func (p *phase) precedes(began order.Stamp) bool {
+	if began.Clock != nil && p.knownTo == began.Clock {
+		return true
+	}
+	byClock := true
+	for i := len(p.completed) - 1; i >= 0; i-- {
+		if point := p.completed[i]; point.Position > began.Clock.Of(point.Rank) {
+			if byClock = false; !began.Knows(point) {
+				return false
+			}
+		}
+	}
+	if byClock {
+		p.knownTo = began.Clock
+	}
+	return true
+}
+
+func phasesOf(members []member) []phase {
+	var phases []phase
+	for i, m := range members {
+		phases = append(phases, phase{first: i, from: m.from, until: m.until, completed: []order.Point{m.Completed.Point},
+			effects: m.Effect, lock: m.Lock, active: m.Lock == NoLock && !m.is(Local), ripe: m.ripe})
+		// Knowing one phase implies knowing those before it.
+		for top := len(phases) - 1; top > 0 && !phases[top-1].precedes(m.Began); top-- {
+			phases[top-1].absorb(&phases[top])
+			phases = phases[:top]
+		}
+	}
+	for i, end := len(phases)-1, len(members); i >= 0; i, end = i-1, phases[i].first {
+		phases[i].members = members[phases[i].first:end]
+	}
+	return phases
+}
+
+// compatible reports whether two accesses may touch the same bytes at the same time.
+func (w *walk) compatible(a, b member) bool {
+	switch {
+	case !a.is(Writes) && !b.is(Writes), a.is(Local) && b.is(Local), a.Op == b.Op:
+		return true
+	case a.is(Atomic) && b.is(Atomic):
+		return a.element() == nil || b.element() == nil ||
+			*a.element() == *b.element() && (a.offsets[0]-b.offsets[0])%a.element().Size == 0
+	}
+	return false
+}
+
+// excluded reports whether locks keep two accesses apart.
+func excluded(a, b *Access) bool {
+	return a.Window == b.Window && min(a.Lock, b.Lock) > NoLock && max(a.Lock, b.Lock) == ExclusiveLock &&
+		(a.Process != b.Process || a.Epoch != b.Epoch)
+}
+
+// arranged reports whether the program may have ordered two accesses, the earlier in the log first.
+func (w *walk) arranged(a, b *Access) bool {
+	if a.Process == b.Process {
+		return a.before(b) || w.job.Hints.Plausible(a.Completed, b.Began) && a.Completed.Rank != a.Process.Rank
+	}
+	// A rank's own buffers are guarded by the lock that it holds on itself.
+	locked := excluded(a, b) || (a.is(Local) || b.is(Local)) && w.ownerLocks(min(a.from, b.from), max(a.until, b.until), max(a.Lock, b.Lock))
+	return a.before(b) || locked || w.job.Hints.Plausible(a.Completed, b.Began) || w.job.Hints.Plausible(b.Completed, a.Began)
+}
+
+// checkRaces reports conflicting accesses with no plausible order. It compares each with the last
+// few kinds of access by the last few ranks, and returns whether there was any.
+func (w *walk) checkRaces(p *phase) (raced bool) {
+	const remembered = 32
+	if len(p.members) < 2 || p.effects&Writes == 0 || w.job.Blind {
+		return false
+	}
+	var latest []member
+	for _, m := range p.members {
+		replaces := -1
+		for i, other := range latest {
+			if other.Process == m.Process && other.Effect == m.Effect {
+				replaces = i
+			}
+			if w.compatible(other, m) || other.is(Opaque) || m.is(Opaque) || w.arranged(other.Access, m.Access) {
+				continue
+			}
+			if raced = true; m.ripe {
+				w.reportRace(other, m)
+			}
+		}
+		if replaces >= 0 {
+			latest[replaces] = m
+		} else if latest = append(latest, m); len(latest) > remembered {
+			latest = latest[1:]
+		}
+	}
+	return raced
+}
+
+func (w *walk) reportRace(first, second member) {
+	low, _ := w.bounds()
+	how := "nothing orders them, and at least one writes"
+	if first.is(Atomic) && second.is(Atomic) {
+		how = "they are atomic only with the same basic type at the same place, and nothing orders them"
+	}
+	second.Report(&model.Finding{
+		Rule: model.Race, Cause: model.Program, Kind: first.Place(), Message: "races with " + first.Operation.Name,
+		Explanation: fmt.Sprintf("both touch byte %d of rank %d's window; %s", low-w.region.start, w.process.Rank, how),
+		Lines:       []model.Line{first.Summary(), second.Summary()},
+	})
+}

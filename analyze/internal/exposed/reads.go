@@ -1,0 +1,255 @@
+package exposed
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+
+	"github.com/verbatim-hpc/verbatim/analyze/internal/arith"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/delivery"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// How many of an owner's changes are tried as the value that a read found.
+const maxChangesTried = 16
+
+// checkRead judges what a get or a fetch returned.
+func (w *walk) checkRead(index int, m member) {
+	p := &w.phases[index]
+	got := w.gather(m, m.result)
+	if got == nil || !w.known() {
+		m.note(w.checkReadByDigest(index, m))
+		if m.is(Writes) && got != nil {
+			w.conclude(model.Overwritten)
+			w.hold(got, true, p)
+		}
+		return
+	}
+	right := w.fits(got)
+	switch {
+	case right:
+		w.conclude(model.Checked)
+	case w.ownerHeld(p, got):
+	case !w.sure || !w.undisturbed(index, got):
+		m.note(model.OwnerStores)
+	default:
+		w.reportRead(index, m, got)
+	}
+	if m.is(Writes) && !m.Faulted || right && (len(w.fold.Terms) > 1 || w.allows != nil) {
+		w.conclude(model.Overwritten)
+		w.hold(got, true, p)
+	} else if m.is(Writes) {
+		w.sure = false
+	}
+}
+
+// ownerHeld reports whether the owner's own store, seen during a phase, explains a value.
+func (w *walk) ownerHeld(p *phase, value []byte) (held bool) {
+	w.changes(p.from, p.until, maxChangesTried, func(l *look) bool {
+		held = p.effects&Writes == 0 && w.inFlightUntil <= p.from && bytes.Equal(w.read(l), value)
+		return !held
+	})
+	return held
+}
+
+// steady reports whether the looks show no change while a phase of reads was under way.
+func (w *walk) steady(index int, same func(*look) bool) bool {
+	p := &w.phases[index]
+	last := w.lookBefore(p.until)
+	if last == nil || !last.sameCall(p.until) {
+		last = w.lookAfter(p.until)
+	}
+	if last == nil {
+		return false
+	}
+	until := last.at
+	if next := w.nextWriter[index]; next < len(w.phases) && w.phases[next].from < until {
+		// From there on the looks may show that write. Only a bound owner cannot have stored unseen.
+		if until = w.phases[next].from; w.liberty(p, p) == free {
+			return false
+		}
+	}
+	return w.changes(p.from, until, 1<<10, same) && !w.shares && !w.job.Blind
+}
+
+// undisturbed reports whether no store of the owner's can explain what a read returned.
+func (w *walk) undisturbed(index int, got []byte) bool {
+	p := &w.phases[index]
+	if len(w.authors) == 0 && w.inFlightUntil <= p.from && p.effects&Writes == 0 {
+		return w.steady(index, func(l *look) bool { return w.read(l) != nil && w.fits(w.read(l)) })
+	}
+	if len(w.authors) == 0 && w.inFlightUntil <= p.from && w.storedBefore(p, got) {
+		return false
+	}
+	switch w.liberty(w.since, p) {
+	case bound:
+		return true
+	case polling:
+		// Had the owner overwritten the strand with this value, it would not end up as expected.
+		end := w.read(w.lookAfter(p.until))
+		return end != nil && w.nextWriter[index] == len(w.phases) && p.effects&Writes == 0 && w.fits(end) || w.untouchedResult(p)
+	}
+	return false
+}
+
+// untouchedResult reports whether a lone fetch left its buffer alone, which no store explains well.
+func (w *walk) untouchedResult(p *phase) bool {
+	result := p.members[0].Recv
+	return len(p.members) == 1 && w.size > 8 && result != nil && result.Content().Has(schema.MarkUntouched)
+}
+
+// storedBefore reports whether the owner was seen to store a value while a phase was under way.
+func (w *walk) storedBefore(p *phase, value []byte) (stored bool) {
+	w.changes(p.from, p.until, maxChangesTried, func(l *look) bool {
+		stored = !l.atExit && bytes.Equal(w.read(l), value) && !w.leaves(p, value)
+		return !stored
+	})
+	return stored
+}
+
+// leaves reports whether one of a phase's accesses sends the value.
+func (w *walk) leaves(p *phase, value []byte) bool {
+	for _, m := range p.members[:min(len(p.members), maxChangesTried)] {
+		if m.load(); m.is(Writes) && bytes.Equal(w.gather(m, m.operand), value) {
+			return true
+		}
+	}
+	return false
+}
+
+// checkReadByDigest is for a get whose bytes, or whose target's, were not kept.
+func (w *walk) checkReadByDigest(index int, m member) model.Verdict {
+	p := &w.phases[index]
+	l := w.lookAfter(p.from)
+	if p.effects&Writes != 0 || m.Recv.Shared || l == nil {
+		return m.unloadedOr(w.unseen(p))
+	}
+	if l.at < w.inFlightUntil {
+		l = w.lookAfter(w.inFlightUntil)
+	}
+	verdict, equal := w.compareDigests(m, m.Recv, l)
+	if !verdict.Passed() || equal {
+		return verdict
+	}
+	if l.at > p.until || w.size != m.layout.Size() || !w.steady(index, func(other *look) bool { return other == l }) ||
+		w.nextWriter[index] < len(w.phases) && w.phases[w.nextWriter[index]].from < l.at {
+		return model.OwnerStores
+	}
+	finding := delivery.Unexplained(delivery.End{Buffer: m.Recv}, nil, nil, nil)
+	finding.Lines = delivery.Story(m.Op)
+	m.Report(finding)
+	return model.Checked
+}
+
+func (a *Access) unloadedOr(verdict model.Verdict) model.Verdict {
+	if a.result == nil {
+		return a.unloaded()
+	}
+	return verdict
+}
+
+// compareDigests compares a buffer with the whole blocks that it corresponds to in the target.
+func (w *walk) compareDigests(m member, buffer *model.Buffer, l *look) (verdict model.Verdict, equal bool) {
+	low, high := m.layout.Bounds()
+	compared, equal := int64(0), true
+	if l == nil || m.region != w.region || !l.covers(low, high) {
+		return model.NotLookedAt, false
+	}
+	for _, aligned := range buffer.Context(schema.PartAligned) {
+		start, end := w.region.start+aligned.Offset, w.region.start+aligned.Offset+aligned.Length
+		// The origin guessed where in the window it would be.
+		rightPlace := start == low+(w.region.start-low)&(schema.BlockSize-1) || end == high
+		if rightPlace && low <= start && end <= high && aligned.Offset%schema.BlockSize == 0 &&
+			(aligned.Length%schema.BlockSize == 0 || end == w.region.end()) && m.guessedRight() {
+			compared += aligned.Length
+			equal = equal && w.region.digest(aligned.Offset, aligned.Length, l.at) == aligned.Digest
+		}
+	}
+	switch {
+	case compared == 0 || buffer.First.Type.Extended:
+		return buffer.Missing(0).Worse(model.NoBytes), false
+	case compared < high-low:
+		return model.Sampled, equal
+	}
+	return model.Checked, equal
+}
+
+// guessedRight reports whether the origin's displacement unit placed the access where it is.
+func (m member) guessedRight() bool {
+	own := m.Window.parts[m.Process.Rank]
+	return own != nil && m.Target.Address*own.unit == m.layout.Address-m.region.start
+}
+
+func (w *walk) reportRead(index int, m member, got []byte) {
+	verdict, offsets := w.judge(got)
+	if len(w.authors) > 0 {
+		author := w.authors[len(w.authors)-1]
+		if finding := w.blameWrite(index, author, m, got, verdict, offsets); finding != nil {
+			finding.Lines = []model.Line{author.Summary(), m.Line("seen by %s", m.Operation.Name)}
+			finding.Values = w.show(author, got, offsets)
+			author.Report(finding)
+			w.conclude(model.Checked)
+			w.hold(got, false, &w.phases[index])
+			return
+		}
+	}
+	want, result := w.scatter(m, m.result, w.fold.Result()), delivery.End{Buffer: m.Recv}
+	finding := w.misread(index, m, want)
+	w.process.Ledger.Defer(func(got []byte) func() {
+		return func() {
+			if finding = cmp.Or(delivery.ArrivedLater(result, schema.Digest(want, 0)), finding); finding == nil {
+				finding = delivery.Unexplained(result, want, got, nil)
+			}
+			finding.Values, finding.Lines = delivery.Show(m.layout.Type, 0, want, got), delivery.Story(m.Op)
+			m.Faulted = false
+			m.Report(finding)
+		}
+	}(m.result))
+	m.Faulted = true
+}
+
+// blameWrite returns a finding if a read shows that an earlier write went wrong.
+func (w *walk) blameWrite(index int, author, reader member, got []byte, verdict arith.Verdict, offsets []int64) *model.Finding {
+	end := w.read(w.lookAfter(w.phases[index].until))
+	// A read that left its buffer alone returned nothing, whatever is in there.
+	if bytes.Equal(got, w.prior) && (reader.Recv.Marked(schema.MarkLate) == nil || !reader.Recv.Content().Has(schema.MarkUntouched)) {
+		if !author.before(reader.Access) {
+			return delivery.Accuse(model.Ordering, "atomics", "took effect after a later "+reader.Operation.Name,
+				"one origin's atomics on a location must take effect in order")
+		}
+		if end != nil && !bytes.Equal(end, w.prior) {
+			return delivery.Accuse(model.EarlyCompletion, "target", "had not reached its target when "+author.Completer.Operation.Name+" returned",
+				fmt.Sprintf("a later %s still found the old value; the data arrived later", reader.Operation.Name))
+		}
+	}
+	if len(w.fold.Terms) > 1 {
+		return w.miscomputed(got, verdict, offsets)
+	}
+	return nil
+}
+
+// misread returns the lost offset that explains a get's result, or nil.
+func (w *walk) misread(index int, m member, want []byte) *model.Finding {
+	head, result := min(len(want), schema.HeadSize), delivery.End{Buffer: m.Recv}
+	for _, place := range delivery.Places(m.Recv) {
+		if place.Head.Digest == schema.Digest(want[:head], 0) && place.MayHaveLanded(result) {
+			return place.LandedAt()
+		}
+	}
+	l := w.lookAfter(w.phases[index].from)
+	if l == nil || !delivery.Varied(m.result[:head]) || m.Recv.Content().Has(schema.MarkUntouched) {
+		return nil
+	}
+	shift, found := w.findShift(m, func(shift int64) bool {
+		there, known := w.peek(m, shift, l)
+		return shows(there, known, m.result) && !bytes.Equal(m.result[:len(there)], want[:len(there)])
+	})
+	if !found {
+		return nil
+	}
+	if name := w.placeName(m, shift); name != "" {
+		return delivery.Accuse(model.OffsetLoss, "from base", "got data sent from "+name, fmt.Sprintf("these are the target's bytes from byte %d on", shift))
+	}
+	return delivery.ReadShifted(shift)
+}

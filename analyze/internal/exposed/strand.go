@@ -1,0 +1,216 @@
+package exposed
+
+import (
+	"cmp"
+	"hash/maphash"
+	"slices"
+
+	"github.com/verbatim-hpc/verbatim/analyze/internal/datatype"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
+)
+
+// A datatype of more runs than this counts as covering all that lies between its ends.
+const maxRuns = 1 << 22
+
+// strand is the bytes that exactly one set of accesses touches.
+type strand struct {
+	pieces  []piece // by address
+	size    int64
+	members []member // in the order of the log
+	shapes  []*shape
+	offsets [][]int64 // for each shape, where each piece starts among its packed bytes
+}
+
+type piece struct {
+	span
+	slot int64 // where an x87 slot starts, at or before the piece; or -1
+}
+
+// member is an access's part in a strand.
+type member struct {
+	*Access
+	offsets []int64
+}
+
+// shape is a footprint that accesses share.
+type shape struct {
+	accesses []numbered
+	runs     []datatype.Run
+	hash     uint64
+}
+
+type numbered struct {
+	*Access
+	number int
+}
+
+// shapesOf groups accesses by footprint, so that repeats cost no more to cut than one.
+func shapesOf(accesses []*Access) []*shape {
+	var shapes []*shape
+	byLayout, seed := map[model.Segment]*shape{}, maphash.MakeSeed()
+	for number, access := range accesses {
+		key := access.layout
+		if key.Type.Dense(key.Count) { // ranks define their types separately
+			low, high := key.Bounds()
+			key = model.Segment{Address: low, Count: high - low}
+		}
+		s := byLayout[key]
+		if s == nil {
+			s = &shape{runs: runsOf(access), hash: maphash.Comparable(seed, len(shapes))}
+			byLayout[key], shapes = s, append(shapes, s)
+		}
+		if len(s.runs) == 1 && s.runs[0].Length != access.layout.Size() {
+			access.Spoil(model.TooIntricate)
+		}
+		s.accesses = append(s.accesses, numbered{access, number})
+	}
+	return shapes
+}
+
+// runsOf returns an access's runs by address, or one that spans it if they are too many or overlap.
+func runsOf(access *Access) []datatype.Run {
+	runs, complete := access.layout.Type.Runs(access.layout.Address, access.layout.Count, maxRuns)
+	slices.SortFunc(runs, func(a, b datatype.Run) int { return cmp.Compare(a.Address, b.Address) })
+	for i := 1; complete && i < len(runs); i++ {
+		complete = runs[i-1].End() <= runs[i].Address
+	}
+	if !complete {
+		low, high := access.layout.Bounds()
+		access.Spoil(model.TooIntricate)
+		return []datatype.Run{{Address: low, Length: high - low}}
+	}
+	return runs
+}
+
+// cursor is a shape's run that the sweep is in or is coming to.
+type cursor struct {
+	*shape
+	datatype.Run
+}
+
+// cutIntoStrands sweeps over the runs in order of address.
+func cutIntoStrands(accesses []*Access) []*strand {
+	var waiting, active []cursor
+	for _, s := range shapesOf(accesses) {
+		for _, run := range s.runs {
+			waiting = append(waiting, cursor{s, run})
+		}
+	}
+	slices.SortFunc(waiting, func(a, b cursor) int { return cmp.Compare(a.Address, b.Address) })
+	var strands []*strand
+	bySet := map[uint64]*strand{}
+	for at := int64(0); len(waiting)+len(active) > 0; {
+		if len(active) == 0 {
+			at = waiting[0].Address
+		}
+		for len(waiting) > 0 && waiting[0].Address == at {
+			place, _ := slices.BinarySearchFunc(active, waiting[0].hash, func(c cursor, hash uint64) int { return cmp.Compare(c.hash, hash) })
+			active, waiting = slices.Insert(active, place, waiting[0]), waiting[1:]
+		}
+		end, set := active[0].End(), uint64(0)
+		for _, c := range active {
+			end, set = min(end, c.End()), set+c.hash
+		}
+		if len(waiting) > 0 {
+			end = min(end, waiting[0].Address)
+		}
+		if bySet[set] == nil {
+			bySet[set] = newStrand(active)
+			strands = append(strands, bySet[set])
+		}
+		bySet[set].extend(span{at, end}, active)
+		at, active = end, slices.DeleteFunc(active, func(c cursor) bool { return c.End() == end })
+	}
+	return strands
+}
+
+func newStrand(active []cursor) *strand {
+	s := &strand{offsets: make([][]int64, len(active))}
+	for _, c := range active {
+		s.shapes = append(s.shapes, c.shape)
+	}
+	return s
+}
+
+func (s *strand) extend(bytes span, active []cursor) {
+	slot := int64(-1)
+	for i, c := range active {
+		s.offsets[i] = append(s.offsets[i], c.Packed+bytes.start-c.Address)
+		if c.Extended {
+			slot = c.Address
+		}
+	}
+	s.pieces, s.size = append(s.pieces, piece{bytes, slot}), s.size+bytes.end-bytes.start
+}
+
+// listMembers fills in the members.
+func (s *strand) listMembers() {
+	type entry struct {
+		member
+		number int
+	}
+	var entries []entry
+	for i, shape := range s.shapes {
+		for _, access := range shape.accesses {
+			entries = append(entries, entry{member{access.Access, s.offsets[i]}, access.number})
+		}
+	}
+	if len(s.shapes) > 1 {
+		slices.SortFunc(entries, func(a, b entry) int { return a.number - b.number })
+	}
+	s.members = make([]member, len(entries))
+	for i := range entries {
+		s.members[i] = entries[i].member
+	}
+}
+
+func (s *strand) bounds() (low, high int64) { return s.pieces[0].start, s.pieces[len(s.pieces)-1].end }
+
+// gather picks the strand's bytes out of a member's packed bytes. It returns nil if those are missing.
+func (s *strand) gather(m member, packed []byte) []byte {
+	if int64(len(packed)) < m.layout.Size() || packed == nil {
+		return nil
+	}
+	if len(s.pieces) == 1 && s.pieces[0].slot < 0 {
+		return packed[m.offsets[0] : m.offsets[0]+s.size]
+	}
+	gathered := make([]byte, 0, s.size)
+	for i, p := range s.pieces {
+		gathered = append(gathered, packed[m.offsets[i]:m.offsets[i]+p.end-p.start]...)
+	}
+	return s.clearPadding(gathered)
+}
+
+// scatter returns a copy of a member's packed bytes with the strand's part replaced.
+func (s *strand) scatter(m member, packed, gathered []byte) []byte {
+	packed = slices.Clone(packed)
+	for i, p := range s.pieces {
+		gathered = gathered[copy(packed[m.offsets[i]:m.offsets[i]+p.end-p.start], gathered):]
+	}
+	return packed
+}
+
+func (s *strand) clearPadding(gathered []byte) []byte {
+	rest := gathered
+	for _, p := range s.pieces {
+		for at := p.start; p.slot >= 0 && at < p.end; at++ {
+			if (at-p.slot)%datatype.X87Slot >= datatype.X87Bytes {
+				rest[at-p.start] = 0
+			}
+		}
+		rest = rest[p.end-p.start:]
+	}
+	return gathered
+}
+
+// holdsElements reports whether the strand's bytes are whole elements of a member's, in order.
+func (s *strand) holdsElements(m member) bool {
+	element, filled := m.element(), int64(0)
+	for i := 0; element != nil && i < len(s.pieces); i++ {
+		if m.offsets[i]%element.Size != filled%element.Size {
+			return false
+		}
+		filled += s.pieces[i].end - s.pieces[i].start
+	}
+	return element != nil && filled%element.Size == 0
+}

@@ -1,0 +1,114 @@
+package exposed
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"sort"
+
+	"github.com/verbatim-hpc/verbatim/analyze/internal/delivery"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/order"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// placed is one piece of a strand.
+type placed struct {
+	span
+	writers *writers
+}
+
+// writers is a strand's writes, ordered so that one that was under way at a position is found quickly.
+type writers struct {
+	accesses []*Access // by from
+	longest  []*Access // for each prefix, the one that ends last
+}
+
+func writersOf(s *strand) *writers {
+	w := &writers{}
+	for _, m := range s.members {
+		if m.is(Writes) {
+			w.accesses = append(w.accesses, m.Access)
+		}
+	}
+	slices.SortStableFunc(w.accesses, func(a, b *Access) int { return cmp.Compare(a.from, b.from) })
+	for i, access := range w.accesses {
+		if w.longest = append(w.longest, access); i > 0 && w.longest[i-1].until > access.until {
+			w.longest[i] = w.longest[i-1]
+		}
+	}
+	return w
+}
+
+// during returns a write that may have landed in the call that returned at a position, or nil.
+func (w *writers) during(exit order.Position) *Access {
+	if count := sort.Search(len(w.accesses), func(i int) bool { return w.accesses[i].from >= exit }); count > 0 && w.longest[count-1].until >= exit {
+		return w.longest[count-1]
+	}
+	return nil
+}
+
+// checkStrays reports bytes next to a write that changed while their owner was inside a call, and
+// that no access was to touch.
+func (o *Owner) checkStrays(strands []*strand, horizon order.Position) {
+	if o.shares || o.job.Blind || slices.ContainsFunc(o.accesses, func(a *Access) bool { return !a.located }) {
+		return
+	}
+	var pieces []placed
+	for _, s := range strands {
+		if writers := writersOf(s); len(writers.accesses) > 0 {
+			for _, p := range s.pieces {
+				pieces = append(pieces, placed{p.span, writers})
+			}
+		}
+	}
+	slices.SortFunc(pieces, func(a, b placed) int { return cmp.Compare(a.start, b.start) })
+	for _, region := range o.all {
+		for i := 1; i < len(region.looks) && region.looks[i].at <= horizon && len(pieces) > 0; i++ {
+			if entry, exit := &region.looks[i-1], &region.looks[i]; entry.sameCall(exit.at) && !exit.contested {
+				for _, number := range exit.changed {
+					o.checkBlock(region, number, entry, exit, pieces)
+				}
+			}
+		}
+	}
+}
+
+func (o *Owner) checkBlock(region *Region, number int64, entry, exit *look, pieces []placed) {
+	start := region.start + number*schema.BlockSize
+	size := min(schema.BlockSize, region.end()-start)
+	var before, after [schema.BlockSize]byte
+	if !entry.covers(start, start+size) || !region.read(before[:size], start, entry.at) || !region.read(after[:size], start, exit.at) {
+		return
+	}
+	for at := int64(delivery.FirstDifference(before[:], after[:])); at < size; at += int64(delivery.FirstDifference(before[at:], after[at:])) {
+		writer, end := nearestWriter(pieces, start+at, exit.at)
+		if writer != nil && writer.ripe && !writer.is(Local|Opaque) && !writer.layout.Type.Padded {
+			finding := delivery.Accuse(model.StrayWrite, "target", "wrote outside its target",
+				fmt.Sprintf("byte %d of rank %d's window changed during a call, and no operation was to write it", start+at-region.start, o.process.Rank))
+			finding.Lines = []model.Line{writer.Summary(), exit.call.Line("seen at %s", exit.call.Operation.Name)}
+			writer.Report(finding)
+			return
+		}
+		at = min(end-start, size)
+	}
+}
+
+// nearestWriter returns a write next to an address that no write covers, or nil; and where to look on.
+func nearestWriter(pieces []placed, address int64, exit order.Position) (nearest *Access, end int64) {
+	first := sort.Search(len(pieces), func(i int) bool { return pieces[i].end > address })
+	if first < len(pieces) && pieces[first].start <= address && pieces[first].writers.during(exit) != nil {
+		return nil, pieces[first].end
+	}
+	distance := int64(schema.HeadSize)
+	for _, p := range pieces[max(first-8, 0):min(first+8, len(pieces))] {
+		writer := p.writers.during(exit)
+		if writer != nil && writer.Faulted {
+			return nil, address + 1 // it has its explanation
+		}
+		if gap := max(p.start-address-1, address-p.end); writer != nil && gap < distance {
+			nearest, distance = writer, gap
+		}
+	}
+	return nearest, address + 1
+}

@@ -1,0 +1,357 @@
+package exposed
+
+import (
+	"bytes"
+	"cmp"
+	"slices"
+
+	"github.com/verbatim-hpc/verbatim/analyze/internal/arith"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/order"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// walk judges one strand.
+type walk struct {
+	*Owner
+	*strand
+	region *Region
+	phases []phase
+	// nextWriter is, for each phase, the next one that writes; or len(phases).
+	nextWriter []int
+
+	expected
+	inFlightUntil order.Position // when the owner knew that the last write was complete
+
+	lastRead      order.Position
+	lastReadBytes []byte
+}
+
+// expected is what the strand must hold.
+type expected struct {
+	fold arith.Fold // it has no terms if that is not known
+	// sure is set if no store of the owner's can have gone unseen before the phase since.
+	sure  bool
+	since *phase
+	// allows replaces the fold, where the order of atomics leaves several values possible.
+	allows func([]byte) bool
+	// prior is what it held before the latest writes, and authors made those, one for each term.
+	prior      []byte
+	authors    []member
+	unverified []member
+}
+
+func newWalk(owner *Owner, s *strand) *walk {
+	s.listMembers()
+	w := &walk{Owner: owner, strand: s, phases: phasesOf(s.members)}
+	low, high := s.bounds()
+	for _, m := range s.members {
+		if m.region.start <= low && high <= m.region.end() && (w.region == nil || m.ripe && !m.is(Local)) {
+			if w.region = m.region; m.ripe && !m.is(Local) {
+				break
+			}
+		}
+	}
+	w.nextWriter = make([]int, len(w.phases))
+	for i, next := len(w.phases)-1, len(w.phases); i >= 0; i-- {
+		if w.nextWriter[i] = next; w.phases[i].effects&Writes != 0 {
+			next = i
+		}
+	}
+	return w
+}
+
+func (w *walk) run() {
+	if w.region == nil || !slices.ContainsFunc(w.members, func(m member) bool { return m.ripe && !m.is(Local) }) {
+		return
+	}
+	for i := range w.phases {
+		p := &w.phases[i]
+		if !p.ripe && !p.members[0].judged {
+			break
+		}
+		w.resume(p)
+		w.apply(i)
+		if p.effects&Writes != 0 {
+			w.inFlightUntil = max(w.inFlightUntil, p.until)
+			w.verify(i)
+		}
+		w.checkStores(i)
+	}
+	w.conclude(model.NotLookedAt)
+}
+
+// conclude gives a verdict to the writes that are waiting for one.
+func (w *walk) conclude(verdict model.Verdict) {
+	for _, m := range w.unverified {
+		m.note(verdict)
+	}
+	w.unverified = w.unverified[:0]
+}
+
+func (w *walk) known() bool { return len(w.fold.Terms) > 0 }
+
+// hold sets what the strand is known to hold, which may be nil.
+func (w *walk) hold(value []byte, sure bool, since *phase) {
+	w.expected = expected{sure: sure && value != nil, since: since, unverified: w.unverified}
+	if value != nil {
+		w.fold.Terms = [][]byte{value}
+	}
+}
+
+// A strand that looks seldom cover is not searched for further than this.
+const maxSkippedLooks = 256
+
+// lookFrom returns the index of the first look that covers the strand, going in a direction; or -1.
+func (w *walk) lookFrom(index, direction int) int {
+	low, high := w.bounds()
+	for skipped := 0; index >= 0 && index < len(w.region.looks) && skipped < maxSkippedLooks; index, skipped = index+direction, skipped+1 {
+		if w.region.looks[index].covers(low, high) {
+			return index
+		}
+	}
+	return -1
+}
+
+func (w *walk) lookAt(index int) *look {
+	if index < 0 {
+		return nil
+	}
+	return &w.region.looks[index]
+}
+
+// lookBefore returns the last look at or before a position, and lookAfter the first at or after.
+func (w *walk) lookBefore(position order.Position) *look {
+	return w.lookAt(w.lookFrom(w.region.after(min(position, order.Never-1)+1)-1, -1))
+}
+
+func (w *walk) lookAfter(position order.Position) *look {
+	return w.lookAt(w.lookFrom(w.region.after(position), 1))
+}
+
+// read returns the strand's bytes at a look, or nil.
+func (w *walk) read(l *look) []byte {
+	if l == nil {
+		return nil
+	}
+	if w.lastRead != l.at {
+		w.lastRead, w.lastReadBytes = l.at, make([]byte, w.size)
+		rest := w.lastReadBytes
+		for _, p := range w.pieces {
+			if !w.region.read(rest[:p.end-p.start], p.start, l.at) {
+				w.lastReadBytes = nil
+				return nil
+			}
+			rest = rest[p.end-p.start:]
+		}
+		w.clearPadding(w.lastReadBytes)
+	}
+	return w.lastReadBytes
+}
+
+// changes yields the looks in (from, until] at which a block of the strand changed, up to a limit.
+// It returns false if it stopped early.
+func (w *walk) changes(from, until order.Position, limit int, yield func(*look) bool) bool {
+	low, high := w.bounds()
+	first, last := (low-w.region.start)/schema.BlockSize, (high-1-w.region.start)/schema.BlockSize
+	for ; from < until; limit-- {
+		next := order.Never
+		for number := first; number <= last; number++ {
+			versions := w.region.blocks[number]
+			if at, _ := slices.BinarySearchFunc(versions, from+1, compareContent); at < len(versions) {
+				next = min(next, versions[at].at)
+			}
+			if last-first > 4*int64(len(w.pieces))+w.size/schema.BlockSize { // sparse: every look is cheaper
+				if next = order.Never; w.lookAfter(from+1) != nil {
+					next = w.lookAfter(from + 1).at
+				}
+				break
+			}
+		}
+		l := w.lookAfter(next)
+		if l == nil || l.at > until {
+			return true
+		}
+		if limit == 0 || !yield(l) {
+			return false
+		}
+		from = l.at
+	}
+	return true
+}
+
+func compareContent(version content, position order.Position) int {
+	return cmp.Compare(version.at, position)
+}
+
+// sameCall reports whether no code of the program's ran between a look and a later position.
+func (l *look) sameCall(position order.Position) bool {
+	return l.at == position || !l.atExit && l.at+1 == position
+}
+
+// resume takes up the owner's own stores, where it was free to make them before a phase.
+func (w *walk) resume(p *phase) {
+	if w.inFlightUntil > p.from {
+		return
+	}
+	w.conclude(model.NotLookedAt)
+	l := w.lookBefore(p.from)
+	if l == nil || !l.sameCall(p.from) {
+		// A later look serves if it precedes nothing but reads.
+		if later := w.lookAfter(p.from); later != nil && p.effects&Writes == 0 && later.at <= p.until {
+			w.hold(w.read(later), true, p)
+			return
+		}
+	}
+	switch {
+	case l != nil && l.at >= w.inFlightUntil:
+		w.hold(w.read(l), l.sameCall(p.from), p)
+	case w.known() && w.allows == nil:
+		w.hold(w.fold.Result(), false, p)
+	default:
+		w.hold(nil, false, p)
+	}
+}
+
+// apply takes a phase's accesses in whatever way their order allows.
+func (w *walk) apply(index int) {
+	p := &w.phases[index]
+	spoil := func(verdict model.Verdict) {
+		w.conclude(model.Overwritten)
+		for _, m := range p.members {
+			m.note(verdict)
+		}
+		w.hold(nil, false, p)
+	}
+	switch {
+	case !p.ripe && p.effects&Writes == 0:
+	case !p.ripe:
+		spoil(model.Checked)
+	case w.checkRaces(p):
+		spoil(model.Erroneous)
+	case slices.ContainsFunc(p.members, func(m member) bool { return m.is(Writes) && m.is(Local|Opaque) }):
+		spoil(model.SharedBuffer)
+	case p.effects&Writes == 0 || inLine(p.members):
+		for _, m := range p.members {
+			w.step(index, m, true)
+		}
+	case w.foldable(p.members):
+		for _, m := range p.members {
+			w.step(index, m, false)
+		}
+	default:
+		if verdict := w.linearize(index); verdict != model.Checked {
+			spoil(verdict)
+		}
+	}
+}
+
+func inLine(members []member) bool {
+	return !slices.ContainsFunc(members[1:], func(m member) bool { return !m.inLine(members[0].Access) })
+}
+
+// foldable reports whether concurrent accesses only combine operands, by one operator.
+func (w *walk) foldable(members []member) bool {
+	first := members[0]
+	return arith.Supports(first.element(), first.Operator) && !slices.ContainsFunc(members, func(m member) bool {
+		return m.Effect != Writes|Atomic || m.Operator != first.Operator || m.element() == nil || *m.element() != *first.element()
+	})
+}
+
+// step applies one access.
+func (w *walk) step(index int, m member, ordered bool) {
+	if m.is(Local | Opaque) {
+		return
+	}
+	m.load()
+	p := &w.phases[index]
+	if m.is(Reads) {
+		w.checkRead(index, m)
+	}
+	if !m.is(Writes) {
+		return
+	}
+	operand := w.gather(m, m.operand)
+	if m.Operator == schema.OperatorCompareSwap && operand != nil {
+		compare := w.gather(m, m.Compare.Bytes())
+		if len(w.fold.Terms) != 1 || compare == nil {
+			operand = nil
+		} else if !bytes.Equal(compare, w.fold.Terms[0]) {
+			operand = w.fold.Terms[0]
+		}
+	}
+	if m.overwrites() || m.Operator == schema.OperatorCompareSwap {
+		w.overwrite(p, m, operand)
+	} else {
+		w.combine(p, m, operand, ordered)
+	}
+}
+
+func (w *walk) overwrite(p *phase, m member, operand []byte) {
+	var prior []byte
+	if w.known() {
+		prior = w.fold.Result()
+	}
+	w.conclude(model.Overwritten)
+	w.hold(operand, true, p)
+	w.prior, w.authors, w.unverified = prior, []member{m}, append(w.unverified, m)
+	w.sure = true
+}
+
+func (w *walk) combine(p *phase, m member, operand []byte, ordered bool) {
+	trouble := model.Checked
+	switch {
+	case !arith.Supports(m.element(), m.Operator) || !w.holdsElements(m):
+		trouble = model.NoArithmetic
+	case operand == nil:
+		trouble = m.unloaded()
+	case !w.known() || w.allows != nil:
+		trouble = w.unseen(p)
+	}
+	if trouble == model.Checked && len(w.fold.Terms) > 1 {
+		continues := w.fold.Operator == m.Operator && *w.fold.Element == *m.element()
+		exact := arith.Commutes(w.fold.Element, w.fold.Operator) || len(w.fold.Terms) == 2 && arith.Reproducible(w.fold.Element, w.fold.Operator)
+		if exact && (ordered || !continues) {
+			w.fold.Terms = [][]byte{w.fold.Result()}
+		} else if !continues {
+			trouble = model.NoArithmetic
+		}
+	}
+	if trouble != model.Checked {
+		w.conclude(model.Overwritten)
+		w.hold(nil, false, p)
+		m.note(trouble)
+		return
+	}
+	if len(w.fold.Terms) == 1 {
+		w.prior, w.authors = w.fold.Terms[0], []member{{}}
+	}
+	w.fold = arith.Fold{Element: m.element(), Operator: m.Operator, Terms: append(w.fold.Terms, operand)}
+	w.authors, w.unverified = append(w.authors, m), append(w.unverified, m)
+}
+
+// unseen returns why it is not known what the strand held before a phase.
+func (w *walk) unseen(p *phase) model.Verdict {
+	if l := w.lookBefore(p.from); l != nil && w.read(l) == nil {
+		return model.NoBytes
+	} else if w.process.Level == schema.LevelNone {
+		return model.NoData
+	}
+	return model.NotLookedAt
+}
+
+// judge compares bytes with what is expected.
+func (w *walk) judge(value []byte) (arith.Verdict, []int64) {
+	switch {
+	case w.allows != nil && w.allows(value), len(w.fold.Terms) == 1 && bytes.Equal(w.fold.Terms[0], value):
+		return arith.Right, nil
+	case len(w.fold.Terms) == 1:
+		return arith.Wrong, nil
+	}
+	return w.fold.Judge(value)
+}
+
+func (w *walk) fits(value []byte) bool {
+	verdict, _ := w.judge(value)
+	return verdict == arith.Right
+}

@@ -1,0 +1,198 @@
+package messages
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/verbatim-hpc/verbatim/analyze/internal/delivery"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+const (
+	rememberedPairs = 4
+	maxSuspects     = 1024
+)
+
+// judge checks the pairs that arrive in one mailbox.
+type judge struct {
+	recent [rememberedPairs]pair
+	count  int
+	// suspects are pairs whose data differs. They wait, since another's data may explain them.
+	suspects []*suspect
+}
+
+type pair struct {
+	send    *Send
+	receive *Receive
+}
+
+type suspect struct {
+	pair
+	earlier   [rememberedPairs]pair
+	uncertain bool
+}
+
+func (p pair) delivery() delivery.Delivery {
+	return delivery.Delivery{From: delivery.End{Buffer: p.send.op.Send}, To: delivery.End{Buffer: p.receive.Op.Recv}}
+}
+
+func (p pair) resolve(verdict model.Verdict) {
+	p.send.op.Resolve(verdict)
+	if p.receive.Op != nil {
+		p.receive.Op.Resolve(verdict)
+	}
+}
+
+// unordered reports whether threads posted it at the same time as others, which may then swap.
+func (p pair) unordered() bool { return p.send.op.Overlap || p.receive.unordered() }
+
+func (j *judge) pair(send *Send, receive *Receive, uncertain bool) {
+	p := pair{send, receive}
+	if receive.Op == nil {
+		p.resolve(model.Unfinished)
+		return
+	}
+	if !receive.Op.Done {
+		// A truncation is usually fatal, so that the receive never returns.
+		if d := p.delivery(); !uncertain && !p.unordered() && !d.To.Unknown && d.From.Size() > d.To.Size() {
+			d.Misuse("truncated", "is too small for its message")
+		}
+		p.resolve(model.Unfinished)
+		return
+	}
+	if outcome := receive.Op.Status.Outcome; outcome != schema.OutcomeDone {
+		p.resolve(p.judgeFailure(outcome, uncertain))
+		return
+	}
+	d := p.delivery()
+	switch verdict, wrong := d.Compare(); {
+	case wrong:
+		j.suspect(&suspect{p, j.recent, uncertain})
+	case uncertain || p.unordered():
+		p.resolve(verdict)
+	default:
+		j.checkOvertaking(p)
+		if receive.Op.Status.Bytes != 0 {
+			d.TypesMatch()
+		}
+		p.resolve(verdict)
+	}
+	j.recent[j.count%rememberedPairs] = p
+	j.count++
+}
+
+func (p pair) judgeFailure(outcome schema.Outcome, uncertain bool) model.Verdict {
+	if outcome == schema.OutcomeAbandoned {
+		return model.Abandoned
+	}
+	if d := p.delivery(); outcome == schema.OutcomeTruncated && d.From.Size() > d.To.Size() {
+		d.Misuse("truncated", "is too small for its message")
+	} else if outcome == schema.OutcomeTruncated && !uncertain && !p.unordered() {
+		p.receive.Op.Report(&model.Finding{
+			Rule: model.LibraryError, Cause: model.Library, Message: "reported truncation of a message that fits",
+			Lines: []model.Line{p.send.op.Summary(), p.receive.Op.Summary()},
+		})
+	}
+	return model.Failed
+}
+
+// checkOvertaking looks across tags: a receive of any tag must get its sender's oldest message.
+func (j *judge) checkOvertaking(p pair) {
+	for _, other := range j.recent {
+		if other.send == nil || other.unordered() || other.send.route.From != p.send.route.From || other.send.route.Lane != p.send.route.Lane {
+			continue
+		}
+		first, second := other, p
+		if second.receive.serial < first.receive.serial {
+			first, second = second, first
+		}
+		if first.send.serial > second.send.serial && first.receive.Accepts(second.send.route.From, second.send.route.Tag) {
+			reportOvertaking(first.receive, second.send, first.send)
+		}
+	}
+}
+
+func reportOvertaking(receive *Receive, due, got *Send) {
+	finding := delivery.Accuse(model.Ordering, "overtaking", "got a message that overtook an earlier one",
+		"both match this receive, and one rank's messages must arrive in the order in which they were sent")
+	finding.Lines = append([]model.Line{due.op.Summary(), got.op.Summary()}, delivery.Story(receive.Op)...)
+	receive.Op.Report(finding)
+}
+
+func carries(send *Send, receive *Receive) bool {
+	d := pair{send, receive}.delivery()
+	verdict, wrong := d.Compare()
+	return verdict == model.Checked && !wrong
+}
+
+// suspect tries a pair's two ends against those of the earlier suspects on its channel.
+func (j *judge) suspect(s *suspect) {
+	for i := len(j.suspects) - 1; i >= 0; i-- {
+		other := j.suspects[i]
+		if other.send.route != s.send.route {
+			continue
+		}
+		first, second := other, s
+		if !carries(second.send, first.receive) {
+			first, second = s, other
+		}
+		if !carries(second.send, first.receive) {
+			continue
+		}
+		// One receive got the other's message. The two ends that are left make a new pair.
+		swapped := carries(first.send, second.receive)
+		allowed := s.unordered() || other.unordered() || s.uncertain || other.uncertain
+		if !swapped && !allowed && first == s {
+			continue // a repeat of an earlier message, not a reordering
+		}
+		if !allowed {
+			reportOvertaking(other.receive, other.send, s.send)
+		}
+		j.suspects = slices.Delete(j.suspects, i, i+1)
+		pair{second.send, first.receive}.resolve(model.Checked)
+		if s = (&suspect{pair{first.send, second.receive}, s.earlier, s.uncertain || other.uncertain}); swapped {
+			s.resolve(model.Checked)
+			return
+		}
+	}
+	j.suspects = append(j.suspects, s)
+	j.flush(maxSuspects, false)
+}
+
+// flush reports the oldest suspects until only so many are left.
+func (j *judge) flush(keep int, uncertain bool) {
+	for ; len(j.suspects) > keep; j.suspects = j.suspects[1:] {
+		s := j.suspects[0]
+		// Its partner may still be to come, or may never have completed.
+		if uncertain || s.uncertain || s.unordered() && keep > 0 {
+			s.resolve(model.Ambiguous)
+			continue
+		}
+		d := s.delivery()
+		if d.From.Size() > d.To.Size() {
+			d.Misuse("truncated", "is too small for its message")
+		}
+		for _, earlier := range s.earlier {
+			if earlier.send != nil {
+				d.Others = append(d.Others, otherMessage(earlier.send, "an earlier message")...)
+			}
+		}
+		for _, other := range j.suspects[1:min(len(j.suspects), 16)] {
+			d.Others = append(d.Others, otherMessage(other.send, "another message")...)
+		}
+		if d.TypesMatch() {
+			d.Report()
+		}
+		s.resolve(model.Checked)
+	}
+}
+
+func otherMessage(send *Send, kind string) []delivery.Other {
+	payload := send.op.Send.Content().Payload(0)
+	if payload == nil {
+		return nil
+	}
+	return []delivery.Other{{Digest: payload.Digest, Length: payload.Length, Kind: kind + "'s data",
+		Text: fmt.Sprintf("the data of %s, from rank %d's %s", kind, send.op.Process.Rank, send.op.Call)}}
+}

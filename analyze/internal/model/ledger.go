@@ -1,0 +1,154 @@
+package model
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+)
+
+// The rules and causes, as docs/rules.md defines them.
+const (
+	OffsetLoss      = "offset-loss"
+	WrongData       = "wrong-data"
+	StrayWrite      = "stray-write"
+	WrongResult     = "wrong-result"
+	Atomicity       = "atomicity"
+	EarlyCompletion = "early-completion"
+	Ordering        = "ordering"
+	BufferReuse     = "buffer-reuse"
+	Race            = "race"
+	Misuse          = "misuse"
+	LibraryError    = "library-error"
+
+	Library     = "library"
+	Program     = "program"
+	Unclear     = "unclear"
+	Unspecified = "unspecified"
+)
+
+// Line is one step of a finding's story.
+type Line struct {
+	Rank int64
+	Site string
+	Text string
+}
+
+// Finding is a broken promise.
+type Finding struct {
+	Rule, Cause string
+	Call        Call
+	// Kind tells apart faults of one rule at one site. Repeats of a kind fold into the first.
+	Kind        string
+	Message     string // follows the call's name
+	Explanation string
+	Lines       []Line
+	Values
+	Count int64
+}
+
+// Values shows a difference in the operation's own type.
+type Values struct {
+	Want, Got string
+	Element   *int64 // the first that is wrong
+}
+
+// Ledger collects findings and verdicts.
+type Ledger struct {
+	Operations int64
+	Verdicts   map[Verdict]int64
+	Err        error
+	// Closing is called when an operation has had all of its verdicts.
+	Closing  func(*Op)
+	findings map[foldKey]*Finding
+	deferred []func()
+}
+
+type foldKey struct{ rule, cause, call, site, kind string }
+
+// NewLedger returns an empty ledger.
+func NewLedger() *Ledger {
+	return &Ledger{Verdicts: map[Verdict]int64{}, findings: map[foldKey]*Finding{}, Closing: func(*Op) {}}
+}
+
+// Fail ends the check, because the trace cannot be trusted.
+func (l *Ledger) Fail(err error) { l.Err = cmp.Or(l.Err, err) }
+
+// Report adds a finding about a call.
+func (l *Ledger) Report(finding *Finding) {
+	key := foldKey{finding.Rule, finding.Cause, finding.Call.Operation.Name, finding.Call.Place(), finding.Kind}
+	finding.Count = max(finding.Count, 1)
+	if first := l.findings[key]; first != nil {
+		finding.Count += first.Count
+		if when(first) <= when(finding) {
+			first.Count = finding.Count
+			return
+		}
+	}
+	l.findings[key] = finding
+}
+
+// Defer puts off explaining a fault until more of the trace has been read, since the explanation
+// may be that the data turned up later.
+func (l *Ledger) Defer(explain func()) {
+	const patience = 4096
+	if l.deferred = append(l.deferred, explain); len(l.deferred) > patience {
+		l.deferred[0]()
+		l.deferred = l.deferred[1:]
+	}
+}
+
+// Flush runs what was deferred.
+func (l *Ledger) Flush() {
+	for _, explain := range l.deferred {
+		explain()
+	}
+	l.deferred = nil
+}
+
+func when(finding *Finding) int64 { return finding.Call.Time + finding.Call.Process.ClockOffset }
+
+// Findings returns the findings, the earliest first.
+func (l *Ledger) Findings() []*Finding {
+	return slices.SortedFunc(maps.Values(l.findings), func(a, b *Finding) int {
+		return cmp.Or(cmp.Compare(when(a), when(b)), cmp.Compare(a.Rule+a.Kind, b.Rule+b.Kind))
+	})
+}
+
+// Report adds a finding about the operation, unless it has one already.
+func (o *Op) Report(finding *Finding) {
+	if !o.Faulted {
+		o.Faulted, finding.Call = true, o.Call
+		o.Process.Ledger.Report(finding)
+	}
+}
+
+// Expect counts the operation, and says how many verdicts it is to get.
+func (o *Op) Expect(verdicts int) {
+	if o.open = verdicts; verdicts > 0 {
+		o.Process.Ledger.Operations++
+	}
+}
+
+// Withdraw takes back an operation that turned out to move nothing.
+func (o *Op) Withdraw() {
+	if o.open > 0 {
+		o.open = 0
+		o.Process.Ledger.Operations--
+	}
+}
+
+// Resolve gives the operation one of its verdicts. The worst of them counts.
+func (o *Op) Resolve(verdict Verdict) {
+	if o.open == 0 {
+		return
+	}
+	o.verdict = o.verdict.Worse(verdict)
+	if o.open--; o.open > 0 {
+		return
+	}
+	o.Process.Ledger.Closing(o)
+	if o.Faulted && o.verdict != Erroneous {
+		o.verdict = Checked
+	}
+	o.Process.Ledger.Verdicts[o.verdict]++
+}

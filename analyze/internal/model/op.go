@@ -1,0 +1,130 @@
+package model
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/verbatim-hpc/verbatim/analyze/internal/datatype"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/order"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// Op is one execution of an operation that moves data. A persistent request makes one at each start.
+type Op struct {
+	Call                // that created it; the time is when it began
+	Began   order.Stamp // its Position orders a rank's operations
+	Ended   Call        // that completed it, if Done
+	Done    bool
+	Status  schema.Completion
+	Overlap bool // another thread was in a call while it was posted
+
+	Send, Recv, Compare *Buffer
+	Peer, Tag           int64
+	Source, SourceTag   int64
+	Operator            schema.Operator
+	Target              Segment // of a one-sided operation; its Address is the displacement
+	Window              int64   // numbered as the program's windows were created
+	Faulted             bool    // a finding names it
+	open                int
+	verdict             Verdict
+}
+
+// Succeeded reports whether it completed and handed its buffers back.
+func (o *Op) Succeeded() bool { return o.Done && o.Status.Outcome == schema.OutcomeDone }
+
+// Again returns a new run of a persistent operation.
+func (o *Op) Again(time int64) *Op {
+	run := *o
+	run.Time = time
+	for _, side := range []**Buffer{&run.Send, &run.Recv} {
+		if *side != nil {
+			buffer := **side
+			buffer.Op, buffer.Versions = &run, slices.Clip(buffer.Versions)
+			*side = &buffer
+		}
+	}
+	return &run
+}
+
+// Side returns one of its buffers, or nil.
+func (o *Op) Side(side schema.Side) *Buffer {
+	switch side {
+	case schema.SideSend:
+		return o.Send
+	case schema.SideRecv:
+		return o.Recv
+	case schema.SideCompare:
+		return o.Compare
+	}
+	return nil
+}
+
+func describeRank(rank int64) string {
+	if rank == schema.Any {
+		return "any rank"
+	}
+	return fmt.Sprintf("rank %d", rank)
+}
+
+func describeTag(tag int64) string {
+	if tag == schema.Any {
+		return "any tag"
+	}
+	return fmt.Sprintf("tag %d", tag)
+}
+
+// Summary returns the line that introduces it in a finding.
+func (o *Op) Summary() Line {
+	text := o.Operation.Name
+	if o.Operator != schema.OperatorNone && o.Operator != schema.OperatorCompareSwap {
+		text += " " + o.Operator.String()
+	}
+	switch kind := o.Operation.Kind; {
+	case kind == schema.KindAccess:
+		direction := "to"
+		if o.Operation.Variant == schema.VariantGet {
+			direction = "from"
+		}
+		text += fmt.Sprintf(" %s %s rank %d, window %d, displacement %d",
+			o.Target.Type.Describe(o.Target.Count), direction, o.Peer, o.Window, o.Target.Address)
+	case kind == schema.KindCollective || kind == schema.KindLocal:
+		if buffer := cmp.Or(o.Recv, o.Send); buffer != nil {
+			text += " " + buffer.Describe()
+		}
+		if o.Operation.Takes(schema.RolePeer) && o.Peer >= 0 {
+			text += fmt.Sprintf(", root %d", o.Peer)
+		}
+	default:
+		if o.Send != nil {
+			text += fmt.Sprintf(" %s to %s, %s", o.Send.Describe(), describeRank(o.Peer), describeTag(o.Tag))
+		}
+		if o.Recv != nil {
+			text += fmt.Sprintf(" %s from %s, %s", o.Recv.Describe(), describeRank(o.Source), describeTag(o.SourceTag))
+		}
+	}
+	return o.Line("%s", text)
+}
+
+// Segment is Count items of a type. The type is nil if it is not known.
+type Segment struct {
+	Address, Count int64
+	Type           *datatype.Type
+}
+
+// Size returns how many bytes it packs to.
+func (s Segment) Size() int64 {
+	if s.Type == nil {
+		return 0
+	}
+	return s.Count * s.Type.Size
+}
+
+// Bounds returns the range of addresses that it touches.
+func (s Segment) Bounds() (low, high int64) {
+	if s.Size() == 0 {
+		return s.Address, s.Address
+	}
+	low, high = s.Type.Bounds(s.Count)
+	return s.Address + low, s.Address + high
+}

@@ -1,0 +1,67 @@
+// Package model is what every API is lowered to and what the rules judge: processes, operations,
+// their buffers, and what was seen of those.
+package model
+
+import (
+	"fmt"
+
+	"github.com/verbatim-hpc/verbatim/analyze/internal/order"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// Process is one rank.
+type Process struct {
+	*schema.Process
+	Sites    map[int64]schema.Site
+	Payloads *schema.Payloads
+	Ledger   *Ledger
+	// Now is how far the analysis has got with it.
+	Now order.Stamp
+}
+
+// Read returns recorded bytes, or nil. If they cannot be read, the check fails.
+func (p *Process) Read(start, length int64) []byte {
+	if start == schema.NoData {
+		return nil
+	}
+	data, err := p.Payloads.Bytes(start, length)
+	if err != nil {
+		p.Ledger.Fail(err)
+	}
+	return data
+}
+
+// Bytes returns a buffer's snapshot, or nil if it has no bytes or if the buffer changed while they
+// were being copied.
+func (p *Process) Bytes(snapshot *schema.Snapshot) []byte {
+	if snapshot == nil {
+		return nil
+	}
+	if snapshot.Length == 0 {
+		return []byte{}
+	}
+	data := p.Read(snapshot.Data, snapshot.Length)
+	if data == nil || schema.Digest(data, 0) != snapshot.Digest {
+		return nil
+	}
+	return data
+}
+
+// Call is one call, or the moment of its entry or exit.
+type Call struct {
+	Process   *Process
+	Operation *schema.Operation
+	Site      int64
+	Time      int64
+}
+
+// Place names the call's site.
+func (c Call) Place() string { return c.Process.Sites[c.Site].String() }
+
+// String names the call and its site.
+func (c Call) String() string { return fmt.Sprintf("%s at %s", c.Operation.Name, c.Place()) }
+
+// Line returns a line of a finding about the call.
+func (c Call) Line(format string, arguments ...any) Line {
+	return Line{Rank: c.Process.Rank, Site: c.Place(), Text: fmt.Sprintf(format, arguments...)}
+}

@@ -1,0 +1,118 @@
+package mpi
+
+import (
+	"slices"
+
+	"github.com/verbatim-hpc/verbatim/analyze/internal/datatype"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/exposed"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+func effectOf(op *model.Op) (effect exposed.Effect) {
+	if op.Send != nil {
+		effect |= exposed.Writes
+	}
+	if op.Recv != nil {
+		effect |= exposed.Reads
+	}
+	if op.Operation.Variant == schema.VariantAtomic {
+		effect |= exposed.Atomic
+	}
+	return effect
+}
+
+func (r *rank) startAccess(q *request) {
+	op, w := q.op, q.window
+	if op.Peer == schema.NoPeer {
+		return
+	}
+	op.Expect(1)
+	if w == nil {
+		op.Resolve(model.UnknownGroup)
+		return
+	}
+	op.Window = w.Number
+	target, valid := w.comm.Peer(op.Peer)
+	if !valid || op.Send == nil && op.Recv == nil {
+		misuse(op, "target", "names a rank that is not in the window", "")
+		op.Resolve(model.Erroneous)
+		return
+	}
+	access := exposed.NewAccess(op, effectOf(op), &w.Window)
+	held, locked := w.locks[target]
+	if !locked {
+		held, locked = w.locks[schema.Any]
+	}
+	access.Lock, access.Epoch = held.kind, held.epoch
+	if !locked && !w.fenced && !slices.Contains(w.targets, target) {
+		misuse(op, "epoch", "is outside any epoch", "no fence, start or lock gives it access to that rank")
+		access.Spoil(model.Erroneous)
+	}
+	checkAccessTypes(access)
+	if !r.job.ordered {
+		op.Resolve(model.NoOrder)
+		return
+	}
+	if locked && op.Send != nil {
+		r.job.exposed.Hints.Signal(r.Now, target)
+	}
+	q.access, w.unflushed[target] = access, append(w.unflushed[target], access)
+	r.job.ranks[target].owner.Add(access)
+}
+
+func misuse(op *model.Op, kind, message, explanation string) {
+	op.Report(&model.Finding{Rule: model.Misuse, Cause: model.Program, Kind: kind, Message: message,
+		Explanation: explanation, Lines: []model.Line{op.Summary()}})
+}
+
+// checkAccessTypes compares each side with the target, as for a message between them.
+func checkAccessTypes(access *exposed.Access) {
+	target := &access.Target
+	for _, buffer := range []*model.Buffer{access.Send, access.Recv} {
+		if buffer == nil || target.Type == nil {
+			continue
+		}
+		if buffer.Unknown {
+			access.Spoil(model.UnknownType)
+			continue
+		}
+		sent, room := buffer.Size(), target.Size()
+		if buffer == access.Recv {
+			sent, room = room, sent
+		}
+		switch {
+		case sent > room:
+			misuse(access.Op, "size", "moves more data than its destination holds", "the origin has "+buffer.Describe())
+			access.Spoil(model.Erroneous)
+		case !datatype.Match(buffer.First.Type, target.Type, sent):
+			misuse(access.Op, "types", "has datatypes that do not match", "the origin has "+buffer.Describe())
+			access.Spoil(model.Erroneous)
+		case sent < room && buffer == access.Send && access.Recv == nil && sent%target.Type.Size == 0:
+			target.Count = sent / target.Type.Size
+		case sent < room:
+			access.Spoil(model.Unmodelled)
+		}
+	}
+}
+
+// endAccess is the access's completion at its origin.
+func (r *rank) endAccess(c *call, q *request) {
+	access := q.access
+	if access == nil {
+		return
+	}
+	if !q.op.Succeeded() {
+		access.Spoil(model.Failed)
+		access.Complete(r.Now, c.Call)
+		return
+	}
+	if q.op.Recv == nil || access.Lock == exposed.NoLock {
+		return
+	}
+	r.job.exposed.Hints.Acquire(r.Now)
+	// Having the data proves that it has been read.
+	if access.Fetched = r.Now.Point; q.op.Send == nil {
+		access.Complete(r.Now, c.Call)
+	}
+}

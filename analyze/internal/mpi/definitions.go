@@ -1,0 +1,170 @@
+package mpi
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/verbatim-hpc/verbatim/analyze/internal/collectives"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/datatype"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// groupKey identifies a communicator across ranks: each member makes the same ones, with the same
+// members, from the same parent, in the same order.
+type groupKey struct {
+	parent  *group
+	sides   [2]string
+	tag     int64
+	ordinal int
+}
+
+type group struct {
+	model.Group
+	meetings map[meetingKey]*collectives.Meeting
+	windows  map[int64]*sharedWindow
+}
+
+// meetingKey identifies a collective call within a group.
+type meetingKey struct {
+	window int64 // for a window's own calls, its number; otherwise 0
+	number int64
+	start  int64 // counts the starts of a persistent one
+}
+
+// comm is a rank's handle on a group.
+type comm struct {
+	model.Member
+	group       *group
+	collectives int64
+	windows     int64
+}
+
+type allocation struct {
+	start, size int64
+	madeBy      model.Call
+}
+
+func (r *rank) define(event *schema.Event) {
+	var err error
+	switch event.Operation {
+	case schema.DefineElement, schema.DefineType:
+		r.types[event.Handle], err = datatype.Define(event, r.types)
+	case schema.DefineComm:
+		err = r.defineComm(event)
+	case schema.DefineWindow:
+		r.defineWindow(event)
+	case schema.DefineAllocation:
+		err = r.defineAllocation(event)
+	case schema.Undefine:
+		delete(r.types, event.Handle)
+		delete(r.comms, event.Handle)
+		delete(r.allocations, event.Handle)
+		r.owner.Withdraw(event.Handle)
+	}
+	if err != nil {
+		r.malformed("%v", err)
+	}
+}
+
+// definer returns the call that a definition was made in, or nil.
+func (r *rank) definer(event *schema.Event) *call {
+	for _, c := range slices.Backward(r.open) {
+		if c.event.Thread == event.Thread {
+			return c
+		}
+	}
+	return nil
+}
+
+func (r *rank) defineAllocation(event *schema.Event) error {
+	a := allocation{start: event.Arg(schema.RoleAddress), size: event.Arg(schema.RoleSize)}
+	if a.size <= 0 || a.size > maxAddress || a.start < 0 || a.start > maxAddress {
+		return errors.New("an allocation has an impossible range")
+	}
+	if c := r.definer(event); c != nil {
+		a.madeBy = c.Call
+	}
+	r.allocations[event.Handle] = a
+	if w := r.windows[event.Object]; w != nil {
+		r.owner.Expose(event.Handle, &w.Window, a.start, a.size)
+	}
+	return nil
+}
+
+const maxAddress = 1 << 57
+
+// expand lists the ranks of runs of first, step, count.
+func expand(runs []int64) ([]int64, error) {
+	var ranks []int64
+	for ; len(runs) >= 3; runs = runs[3:] {
+		if runs[2] < 0 || runs[2] > schema.MaxRanks-int64(len(ranks)) {
+			return nil, fmt.Errorf("a group has more than %d members", schema.MaxRanks)
+		}
+		for i := range runs[2] {
+			ranks = append(ranks, runs[0]+i*runs[1])
+		}
+	}
+	return ranks, nil
+}
+
+func (r *rank) defineComm(event *schema.Event) error {
+	runs := [2][]int64{event.List(schema.RoleMembers), event.List(schema.RoleRemoteMembers)}
+	key, side := groupKey{sides: [2]string{fmt.Sprint(runs[0]), fmt.Sprint(runs[1])}}, 0
+	if len(runs[1]) > 0 && key.sides[1] < key.sides[0] {
+		key.sides, runs, side = [2]string{key.sides[1], key.sides[0]}, [2][]int64{runs[1], runs[0]}, 1
+	}
+	if parent := r.comms[event.Object]; parent != nil {
+		key.parent = parent.group
+		if c := r.definer(event); c != nil {
+			key.tag = c.event.Tag
+		}
+	}
+	r.ordinals[key]++
+	key.ordinal = r.ordinals[key]
+
+	g := r.job.groups[key]
+	if g == nil {
+		g = &group{meetings: map[meetingKey]*collectives.Meeting{}, windows: map[int64]*sharedWindow{}}
+		for side := range runs {
+			ranks, err := expand(runs[side])
+			if err != nil {
+				return err
+			}
+			g.Sides[side] = ranks
+			g.Foreign = g.Foreign || slices.ContainsFunc(ranks, func(rank int64) bool { return rank < 0 || rank >= r.job.size })
+		}
+		r.job.groups[key] = g
+	}
+	member := model.Member{Group: &g.Group, Side: side, Rank: event.Arg(schema.RoleRank), Grid: event.Flags&schema.FlagCartesian != 0,
+		Sources: event.List(schema.RoleSources), Destinations: event.List(schema.RoleDestinations)}
+	if member.Rank < 0 || member.Rank >= int64(len(g.Sides[side])) || !g.Foreign && g.Sides[side][member.Rank] != r.Rank {
+		return errors.New("it is not a member of its own communicator")
+	}
+	if !g.Foreign {
+		r.comms[event.Handle] = &comm{Member: member, group: g}
+	}
+	return nil
+}
+
+// meet enters a collective call.
+func (r *rank) meet(c *comm, key meetingKey, op *model.Op) *collectives.Part {
+	meeting := c.group.meetings[key]
+	if meeting == nil {
+		meeting = collectives.NewMeeting(c.Group)
+		meeting.Release = func() { delete(c.group.meetings, key) }
+		c.group.meetings[key] = meeting
+	}
+	part := meeting.Enter(op, &c.Member)
+	if c.OutOfStep {
+		r.job.ordered, r.job.exposed.Blind = false, true
+	}
+	if part.Root() == part || meeting.SideFull(c.Side) {
+		for _, waiter := range r.job.waiting[meeting] {
+			r.job.unblock(waiter.Rank)
+		}
+		delete(r.job.waiting, meeting)
+	}
+	return part
+}

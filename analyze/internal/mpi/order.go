@@ -1,0 +1,149 @@
+package mpi
+
+import (
+	"github.com/verbatim-hpc/verbatim/analyze/internal/collectives"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/messages"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/order"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// wait is something that another rank must have done before a call could return. One field is set.
+type wait struct {
+	receive *messages.Receive
+	part    *collectives.Part
+	unsure  bool // the call may have waited for anything
+}
+
+// flow is whose entry a member of a collective is sure to come after.
+type flow int
+
+const (
+	fromNobody flow = iota
+	fromRoot
+	fromAll
+	fromSome // which, is not worked out
+)
+
+// flowTo orders a collective only where data must flow, since that is all the standard promises.
+func flowTo(part *collectives.Part) flow {
+	operation := part.Operation
+	switch {
+	case operation.Kind != schema.KindCollective || operation.Variant == schema.VariantBarrier:
+		return fromAll
+	case part.Recv == nil || part.Recv.Size() == 0 && !part.Recv.Unknown:
+		return fromNobody
+	case part.Recv.Listed != nil || part.Recv.Unknown:
+		return fromSome
+	}
+	switch operation.Variant {
+	case schema.VariantBroadcast, schema.VariantScatter:
+		return fromRoot
+	case schema.VariantScan, schema.VariantExscan, schema.VariantNeighborAllgather, schema.VariantNeighborAlltoall:
+		return fromSome
+	}
+	return fromAll
+}
+
+// stopsWholeJob reports whether no rank can leave the call before every rank has entered it.
+func (r *rank) stopsWholeJob(c *call) bool {
+	operation, comm := c.Operation, r.comms[c.event.Object]
+	switch {
+	case r.job.threaded:
+		return false
+	case operation.Kind == schema.KindSync && operation.Variant == schema.VariantFence && c.window != nil:
+		comm = c.window.comm
+	case operation.Kind != schema.KindCollective || operation.Form != schema.FormBlocking:
+		return false
+	case operation.Variant == schema.VariantAllreduce:
+		if layout := r.types[c.event.Recv.Type]; layout == nil || layout.Size == 0 || c.event.Recv.Count <= 0 {
+			return false
+		}
+	case operation.Variant != schema.VariantBarrier:
+		return false
+	}
+	return comm != nil && int64(len(comm.Sides[0])) == r.job.size
+}
+
+// prepareExit takes what the call's completions say of matching, and lists what it waited for.
+func (r *rank) prepareExit(c *call, event *schema.Event) {
+	for _, completion := range event.Completions {
+		q := r.requests[completion.Request]
+		switch {
+		case completion.Outcome == schema.OutcomeMatched:
+			receive := r.probe(c, completion)
+			c.waits = append(c.waits, wait{receive: receive, unsure: receive == nil})
+		case q == nil || q.op == nil || completion.Outcome != schema.OutcomeDone && completion.Outcome != schema.OutcomeTruncated:
+		case q.receive != nil:
+			r.match(q, completion)
+			c.waits = append(c.waits, wait{receive: q.receive})
+		case q.part != nil:
+			c.waits = append(c.waits, wait{part: q.part})
+		case q.op.Operation.Variant == schema.VariantSynchronous || q.comm == nil && q.window == nil && q.op.Operation.Kind != schema.KindLocal && q.op.Recv != nil:
+			c.waits = append(c.waits, wait{unsure: true})
+		}
+	}
+	switch kind := c.Operation.Kind; {
+	case c.part != nil && event.Result == 0:
+		c.waits = append(c.waits, wait{part: c.part})
+	case kind == schema.KindUnmodelled || kind == schema.KindCreateComm || kind == schema.KindFreeComm ||
+		kind == schema.KindCollective && r.comms[c.event.Object] == nil:
+		c.waits = append(c.waits, wait{unsure: true})
+	}
+	c.polls = event.Polls
+}
+
+// mayReturn reports whether everything that the call waited for has been read.
+func (r *rank) mayReturn(c *call) bool {
+	for ; c.satisfied < len(c.waits); c.satisfied++ {
+		w := c.waits[c.satisfied]
+		if w.receive != nil {
+			if _, _, posted := w.receive.Sender(); !posted {
+				return false
+			}
+		}
+		if w.part != nil && (flowTo(w.part) == fromAll && !w.part.PeersEntered() || flowTo(w.part) == fromRoot && w.part.Root() == nil) {
+			r.job.waiting[w.part.Meeting] = append(r.job.waiting[w.part.Meeting], r)
+			return false
+		}
+	}
+	return c.window == nil || c.polls > 0 || r.event.Result != 0 || c.window.partnersReady(c)
+}
+
+// learn advances the rank's clock past what the call waited for.
+func (r *rank) learn(c *call) {
+	if !r.job.ordered {
+		return
+	}
+	var heard []order.Stamp
+	clock, unsure := r.Now.Clock, false
+	for _, w := range c.waits {
+		switch {
+		case w.receive != nil:
+			stamp, exact, _ := w.receive.Sender()
+			if unsure = unsure || !exact; stamp != nil {
+				heard = append(heard, *stamp)
+			}
+		case w.part == nil || flowTo(w.part) == fromSome:
+			unsure = true
+		case flowTo(w.part) == fromRoot:
+			heard = append(heard, w.part.Root().Began)
+		case flowTo(w.part) == fromAll && c.entered.Position.StartsEra():
+			clock = w.part.Meeting.Era(c.entered.Position)
+		case flowTo(w.part) == fromAll:
+			clock = clock.Join(w.part.PeersClock())
+		}
+	}
+	if c.window != nil && c.polls == 0 && r.event.Result == 0 {
+		heard = append(heard, c.window.partners(c)...)
+	}
+	if len(heard) > 0 {
+		clock = clock.Join(order.Merge(heard...))
+	}
+	if clock != r.Now.Clock {
+		r.Now.Clock = clock
+		r.owner.Learn(r.Now)
+	}
+	if unsure {
+		r.job.exposed.Hints.Unsure(r.Now)
+	}
+}

@@ -1,0 +1,192 @@
+package mpi
+
+import (
+	"github.com/verbatim-hpc/verbatim/analyze/internal/collectives"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/delivery"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/exposed"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/messages"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// request is an operation from its creation until it can have no further run.
+type request struct {
+	id       int64
+	template *model.Op // of a persistent request
+	comm     *comm
+	window   *window
+	inPlace  bool
+	share    int64
+	lane     int64
+	meeting  meetingKey
+	claimed  schema.Completion // what a matched probe found
+
+	// Its current run.
+	op         *model.Op
+	send       *messages.Send
+	receive    *messages.Receive
+	part       *collectives.Part
+	access     *exposed.Access
+	locals     []*exposed.Access
+	cancelling bool
+}
+
+// create lowers a call that makes an operation, and starts it unless it is persistent.
+func (r *rank) create(c *call) {
+	e := &c.event
+	op := &model.Op{Call: c.Call, Peer: e.Peer, Tag: e.Tag, Source: e.Source, SourceTag: e.SourceTag, Operator: e.Operator}
+	op.Send, op.Recv = r.buffer(op, e, &e.Send, schema.RoleSendCounts), r.buffer(op, e, &e.Recv, schema.RoleRecvCounts)
+	q := &request{id: e.Seq, op: op, comm: r.comms[e.Object], window: c.window, inPlace: e.Flags&schema.FlagInPlace != 0, share: e.Arg(schema.RoleFirst)}
+	r.requests[q.id] = q
+	switch kind := e.Operation.Kind; {
+	case kind == schema.KindAccess:
+		op.Target, _ = r.segment(e.Target.Address, e.Target.Count, e.Target.Type)
+		if e.Operator == schema.OperatorCompareSwap && op.Send != nil {
+			op.Compare = &model.Buffer{Op: op, First: op.Send.First, Segments: 1, Unknown: op.Send.Unknown}
+		}
+	case kind == schema.KindLocal && e.Operation.Variant == schema.VariantReduce && op.Recv != nil:
+		op.Compare = &model.Buffer{Op: op, First: op.Recv.First, Segments: 1, Unknown: op.Recv.Unknown}
+	case kind == schema.KindCollective && q.comm != nil:
+		q.comm.collectives++
+		q.meeting.number = q.comm.collectives
+	case kind == schema.KindPartitioned:
+		q.lane = r.nextLane(q)
+	case e.Operation.Takes(schema.RoleMessage):
+		r.takeClaim(q, e.Handle)
+	}
+	if e.Operation.Form == schema.FormPersistent {
+		q.template, q.op = op, nil
+	} else {
+		r.start(c, q)
+	}
+}
+
+func (r *rank) startAll(c *call) {
+	// One call starts its requests in any order, so those on one route may swap.
+	routes := map[[2]messages.Address]*model.Op{}
+	for _, id := range c.event.List(schema.RoleRequests) {
+		q := r.requests[id]
+		if q == nil || q.template == nil || q.op != nil {
+			continue
+		}
+		q.op = q.template.Again(c.Time)
+		q.meeting.start++
+		r.start(c, q)
+		if q.comm != nil && q.op.Operation.Kind == schema.KindMessage {
+			to, _ := r.sendAddress(q)
+			from, _ := r.receiveAddress(q)
+			if twin := routes[[2]messages.Address{to, from}]; twin != nil {
+				twin.Overlap, q.op.Overlap = true, true
+			}
+			routes[[2]messages.Address{to, from}] = q.op
+		}
+	}
+}
+
+func (r *rank) start(c *call, q *request) {
+	op := q.op
+	op.Began, op.Overlap, q.cancelling = r.Now, c.overlap, false
+	c.started = append(c.started, q)
+	switch op.Operation.Kind {
+	case schema.KindCollective:
+		r.startCollective(q)
+	case schema.KindAccess:
+		r.startAccess(q)
+	case schema.KindLocal:
+		op.Expect(1)
+	default:
+		r.startMessage(q)
+	}
+	r.pending.Begin(op, q.inPlace)
+	if r.job.ordered && len(r.windows) > 0 {
+		q.locals = append(r.owner.AddLocal(op.Send, exposed.Reads), r.owner.AddLocal(op.Recv, exposed.Writes)...)
+	}
+}
+
+func (r *rank) startCollective(q *request) {
+	if q.op.Send != nil || q.op.Recv != nil || q.comm == nil && q.op.Operation.Variant != schema.VariantBarrier {
+		q.op.Expect(1)
+	}
+	if q.comm == nil {
+		q.op.Resolve(model.UnknownGroup)
+		return
+	}
+	q.part = r.meet(q.comm, q.meeting, q.op)
+	q.part.Share = q.share
+}
+
+func (r *rank) endPart(part *collectives.Part) {
+	if part.End() {
+		part.Meeting.Release()
+	}
+}
+
+func (r *rank) cancel(c *call) {
+	if q := r.requests[c.event.Arg(schema.RoleRequests)]; q != nil && q.op != nil {
+		if q.cancelling = true; q.receive != nil {
+			q.receive.Cancelling()
+		}
+	}
+}
+
+func (r *rank) free(c *call) {
+	if q := r.requests[c.event.Arg(schema.RoleRequests)]; q != nil && q.op == nil {
+		delete(r.requests, q.id)
+	}
+}
+
+// complete hands an operation's buffers back.
+func (r *rank) complete(c *call, completion schema.Completion) {
+	q := r.requests[completion.Request]
+	if q == nil || q.op == nil || completion.Outcome == schema.OutcomeMatched {
+		return
+	}
+	op := q.op
+	op.Done, op.Ended, op.Status = true, c.Call, completion
+	r.pending.End(op)
+	for _, local := range q.locals {
+		r.completeAccess(c, local)
+	}
+	delivery.CheckSources(op)
+	switch op.Operation.Kind {
+	case schema.KindCollective:
+		if q.part != nil {
+			r.endPart(q.part)
+		}
+	case schema.KindAccess:
+		r.endAccess(c, q)
+	case schema.KindLocal:
+		op.Resolve(checkLocal(op))
+	default:
+		r.endMessage(c, q)
+	}
+	r.lately.add(q.id, op)
+	if q.op, q.send, q.receive, q.part, q.access, q.locals = nil, nil, nil, nil, nil, nil; q.template == nil {
+		delete(r.requests, q.id)
+	}
+}
+
+func (r *rank) completeAccess(c *call, access *exposed.Access) {
+	if c.Operation.Variant == schema.VariantFence && c.Operation.Kind == schema.KindSync {
+		access.CompleteAtFence(c.entered, r.Now.Position, c.Call)
+	} else {
+		access.Complete(r.Now, c.Call)
+	}
+}
+
+func checkLocal(op *model.Op) model.Verdict {
+	switch {
+	case op.Status.Outcome == schema.OutcomeAbandoned:
+		return model.Unmodelled
+	case !op.Succeeded() || op.Send == nil || op.Recv == nil:
+		return model.Failed
+	case op.Compare != nil:
+		return (&collectives.Reduction{Result: op.Recv, Operands: []*model.Buffer{op.Send, op.Compare}, Operator: op.Operator}).Check()
+	}
+	d := delivery.Delivery{From: delivery.End{Buffer: op.Send}, To: delivery.End{Buffer: op.Recv}}
+	verdict, wrong := d.Compare()
+	if wrong {
+		d.Report()
+	}
+	return verdict
+}

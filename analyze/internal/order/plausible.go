@@ -1,0 +1,112 @@
+package order
+
+import "sort"
+
+// Hints records where a program may have synchronised in ways that guarantee nothing that we can
+// see: through values in memory, through locks, or through calls whose effect on order is unknown.
+type Hints struct {
+	ranks map[int64]*hints
+}
+
+type hints struct {
+	signals  []stretch // where it did something that another rank could notice
+	acquires []stretch // where it may have noticed something
+	unsure   []stretch // where it may have learned anything at all
+	// written is the last signal that each rank aimed at this one's memory, which it could poll.
+	written map[int64]Stamp
+}
+
+// stretch stands for several positions at which a rank knew the same.
+type stretch struct {
+	first, last Position
+	clock       *Clock
+}
+
+// Older stretches are merged, which can only make more orders plausible.
+const maxStretches = 1 << 14
+
+func (h *Hints) of(rank int64) *hints {
+	if h.ranks == nil {
+		h.ranks = map[int64]*hints{}
+	}
+	if h.ranks[rank] == nil {
+		h.ranks[rank] = &hints{written: map[int64]Stamp{}}
+	}
+	return h.ranks[rank]
+}
+
+func extend(stretches []stretch, at Stamp) []stretch {
+	if last := len(stretches) - 1; last >= 0 && stretches[last].clock == at.Clock {
+		stretches[last].last = at.Position
+		return stretches
+	}
+	if len(stretches) == maxStretches {
+		stretches[maxStretches/2].first = stretches[0].first
+		stretches[maxStretches/2].clock = stretches[0].clock
+		stretches = append(stretches[:0], stretches[maxStretches/2:]...)
+	}
+	return append(stretches, stretch{at.Position, at.Position, at.Clock})
+}
+
+// Signal notes a write to a rank's memory, or the release of its lock.
+func (h *Hints) Signal(at Stamp, target int64) {
+	h.of(at.Rank).signals = extend(h.of(at.Rank).signals, at)
+	if target != at.Rank {
+		h.of(target).written[at.Rank] = at
+	}
+}
+
+// Acquire notes that a rank read memory that others write, or took a lock.
+func (h *Hints) Acquire(at Stamp) { h.of(at.Rank).acquires = extend(h.of(at.Rank).acquires, at) }
+
+// Unsure notes a call that may have waited for any other rank.
+func (h *Hints) Unsure(at Stamp) { h.of(at.Rank).unsure = extend(h.of(at.Rank).unsure, at) }
+
+// within reports whether a stretch has a position in (after, until].
+func within(stretches []stretch, after, until Position) bool {
+	at := sort.Search(len(stretches), func(i int) bool { return stretches[i].last > after })
+	return after < until && at < len(stretches) && stretches[at].first <= until
+}
+
+// Plausible reports whether the program may have made sure that done came before issue.
+func (h *Hints) Plausible(done, issue Stamp) bool {
+	if done.Position == Never {
+		return false
+	}
+	noticed := false
+	for rank, its := range h.ranks {
+		if within(its.unsure, done.Of(rank), issue.Of(rank)) {
+			return true
+		}
+		noticed = noticed || within(its.acquires, done.Of(rank), issue.Of(rank)) ||
+			issue.Of(rank) > done.Of(rank) && its.polledSince(done)
+	}
+	if !noticed {
+		return false
+	}
+	for rank, its := range h.ranks {
+		at := sort.Search(len(its.signals), func(i int) bool { return its.signals[i].end(rank).Knows(done.Point) })
+		if at < len(its.signals) && !its.signals[at].start(rank).Knows(issue.Point) {
+			return true
+		}
+	}
+	return false
+}
+
+func (s stretch) start(rank int64) Stamp { return Stamp{Point{rank, s.first}, s.clock} }
+func (s stretch) end(rank int64) Stamp   { return Stamp{Point{rank, s.last}, s.clock} }
+
+func (h *hints) polledSince(done Stamp) bool {
+	for _, signal := range h.written {
+		if signal.Knows(done.Point) || !done.Knows(signal.Point) && signal.Rank != done.Rank {
+			return true
+		}
+	}
+	return false
+}
+
+// Noticed reports whether a rank may have learned something unseen between two of its positions.
+func (h *Hints) Noticed(rank int64, after, until Position) (acquired, unsure bool) {
+	its := h.of(rank)
+	return within(its.acquires, after, until), within(its.unsure, after, until)
+}

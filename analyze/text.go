@@ -1,0 +1,102 @@
+package analyze
+
+import (
+	"bufio"
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/verbatim-hpc/verbatim/internal/safe"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// printer writes lines in which nothing from a trace can act on a terminal.
+type printer struct{ *bufio.Writer }
+
+// line leaves its error for Flush to return.
+func (p printer) line(format string, arguments ...any) {
+	_, _ = p.WriteString(strings.TrimRight(safe.Line(fmt.Sprintf(format, arguments...)), " ") + "\n")
+}
+
+// WriteText prints the report for a person.
+func (r *Report) WriteText(output io.Writer) error {
+	p := printer{bufio.NewWriter(output)}
+	for _, finding := range r.Findings {
+		finding.print(p)
+	}
+	for _, gap := range r.Incomplete {
+		p.line("incomplete: %s", gap)
+	}
+	c := r.Coverage
+	summary := fmt.Sprintf("%s. Checked %d of %s", cmp.Or(plural(int64(len(r.Findings)), "finding"), "No findings"), c.Checked,
+		cmp.Or(plural(c.Operations, "operation"), "0 operations"))
+	if c.Sampled > 0 {
+		summary += fmt.Sprintf(", %d of them by samples", c.Sampled)
+	}
+	p.line("%s.", summary)
+	reasons := slices.SortedFunc(maps.Keys(c.Unchecked), func(a, b string) int {
+		return cmp.Or(cmp.Compare(c.Unchecked[b], c.Unchecked[a]), cmp.Compare(a, b))
+	})
+	for _, reason := range reasons {
+		p.line("  %d unchecked: %s", c.Unchecked[reason], reason)
+	}
+	return p.Flush()
+}
+
+// plural returns "" for none.
+func plural(count int64, noun string) string {
+	switch count {
+	case 0:
+		return ""
+	case 1:
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", count, noun)
+}
+
+func (f *Finding) print(p printer) {
+	p.line("%-70s  cause: %s", f.Rule+": "+f.Message, f.Cause)
+	width := 0
+	for _, step := range f.Steps {
+		width = max(width, len(step.Site))
+	}
+	for _, step := range f.Steps {
+		p.line("  rank %d  %-*s  %s", step.Rank, width, step.Site, step.Text)
+	}
+	if f.Want != "" {
+		p.line("    want  %s", f.Want)
+		p.line("    got   %s", f.Got)
+	}
+	if f.Explanation != "" {
+		p.line("    %s", f.Explanation)
+	}
+	if f.Count > 1 {
+		p.line("  %s. %d times; this is the first.", f.Stack, f.Count)
+	} else {
+		p.line("  %s.", f.Stack)
+	}
+	p.line("")
+}
+
+var versionNoise = regexp.MustCompile(`(?i)^MPI VERSION\s*:\s*|\s+version:?|,.*`)
+
+// stackOf names a process's libraries in a few words.
+func stackOf(process *schema.Process) string {
+	banner, _, _ := strings.Cut(process.Libraries["MPI"], "\n")
+	stack := cmp.Or(strings.Join(strings.Fields(versionNoise.ReplaceAllString(banner, "")), " "), "An unidentified MPI")
+	// A library may load several transports and use one.
+	var loaded []string
+	for _, name := range []string{"UCX", "libfabric"} {
+		if version := process.Libraries[name]; version != "" {
+			loaded = append(loaded, name+" "+version)
+		}
+	}
+	if len(loaded) > 0 {
+		stack += " with " + strings.Join(loaded, " and ")
+	}
+	return stack
+}

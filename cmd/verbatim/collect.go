@@ -1,0 +1,33 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/verbatim-hpc/verbatim/capture"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+func collectCommand() *cobra.Command {
+	var names []string
+	command := &cobra.Command{
+		Use:     "collect DIR",
+		Short:   "Convert the journals that a killed job left to Parquet",
+		Example: "  verbatim collect run.trace\n  srun --ntasks-per-node=1 verbatim collect run.trace",
+		Args:    oneTrace,
+		RunE: func(command *cobra.Command, arguments []string) error {
+			collection, err := capture.Collect(arguments[0], names...)
+			if err == nil && collection == (capture.Collection{}) {
+				_, err = schema.Open(arguments[0])
+			}
+			if err != nil {
+				return err
+			}
+			_, err = fmt.Fprintln(command.OutOrStdout(), collection)
+			return err
+		},
+	}
+	command.Flags().StringArrayVar(&names, "process", nil, "convert only the journal with this name")
+	return command
+}

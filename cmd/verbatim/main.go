@@ -1,0 +1,49 @@
+// Command verbatim records a parallel job's communication and checks it against the specifications.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/verbatim-hpc/verbatim/internal/safe"
+)
+
+// The exit statuses of commands that judge a trace.
+const (
+	statusFinding = 1
+	statusTrouble = 2
+)
+
+// exitStatus ends the command with a status and no further message.
+type exitStatus int
+
+func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
+
+func main() {
+	root := &cobra.Command{
+		Use:           "verbatim",
+		Short:         "Did the communication library move your bytes correctly?",
+		Example:       "  verbatim record -o run.trace -- mpirun -n 2 ./app\n  verbatim check run.trace",
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	root.AddCommand(recordCommand(), collectCommand(), checkCommand(), showCommand())
+	err := root.Execute()
+	if status := exitStatus(0); errors.As(err, &status) {
+		os.Exit(int(status))
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "verbatim:", safe.Line(err.Error()))
+		os.Exit(statusTrouble)
+	}
+}
+
+func oneTrace(command *cobra.Command, arguments []string) error {
+	if len(arguments) != 1 {
+		return fmt.Errorf("%s takes one trace folder: %s", command.Name(), command.UseLine())
+	}
+	return nil
+}

@@ -1,0 +1,38 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/verbatim-hpc/verbatim/capture"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+func recordCommand() *cobra.Command {
+	job := capture.Job{Messages: os.Stderr}
+	command := &cobra.Command{
+		Use:   "record -o DIR [--data LEVEL] -- COMMAND...",
+		Short: "Run a job and record its communication",
+		Long:  "Run a job and record its communication. The exit status is the job's.",
+		Example: "  verbatim record -o run.trace -- mpirun -n 2 ./app\n" +
+			"  srun verbatim record -o run.trace --data digest -- ./app",
+		DisableFlagsInUseLine: true,
+		RunE: func(command *cobra.Command, arguments []string) error {
+			if job.Dir == "" || len(arguments) == 0 {
+				return errors.New("record needs a folder and a command: " + command.UseLine())
+			}
+			job.Command = arguments
+			status, err := capture.Record(job)
+			return cmp.Or[error](err, exitStatus(status))
+		},
+	}
+	flags := command.Flags()
+	flags.SetInterspersed(false)
+	flags.StringVarP(&job.Dir, "output", "o", os.Getenv("VERBATIM_DIR"), "the folder to write the trace to")
+	flags.StringVar((*string)(&job.Level), "data", cmp.Or(os.Getenv("VERBATIM_DATA"), string(schema.LevelAuto)),
+		"how much to keep: auto, full, digest or none")
+	return command
+}
