@@ -13,7 +13,7 @@ import (
 // Check judges every operation in the trace. An error means that the trace could not be read.
 func Check(trace *schema.Trace) (*Report, error) {
 	ledger := model.NewLedger()
-	ledger.Closing = delivery.CheckDestination
+	ledger.Closing = delivery.CheckCustody
 	report := &Report{Findings: []Finding{}, Ranks: []Rank{}}
 	for _, processes := range jobsOf(trace.Processes) {
 		endings, err := mpi.Check(trace, processes, ledger)

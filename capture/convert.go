@@ -4,6 +4,7 @@ package capture
 import "C"
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -25,8 +26,9 @@ type converter struct {
 	operations map[int64]*schema.Operation
 
 	// entered is the last call to be entered. It is held back so that its exit can share its row.
-	entered    schema.Event
-	hasEntered bool
+	entered     schema.Event
+	hasEntered  bool
+	definitions []schema.Event // made since, perhaps amid its snapshots
 	// exit collects the snapshots and completions that precede an exit record.
 	exit schema.Event
 	open map[int64]schema.Event // calls whose entry has a row of its own
@@ -133,41 +135,44 @@ func (c *converter) entry(body []byte) error {
 	if operation == nil || entry.fields>>C.FIELD_COUNT != 0 || bits.OnesCount32(uint32(entry.fields)) > len(values) {
 		return errMalformed
 	}
-	if err := c.flushEntered(); err != nil {
+	e := &c.entered
+	if operation.Kind == schema.KindDefinition {
+		c.definitions = append(c.definitions, schema.Event{Phase: schema.PhaseWhole})
+		e = &c.definitions[len(c.definitions)-1]
+	} else if err := c.flushEntered(); err != nil {
 		return err
+	} else {
+		c.hasEntered, c.entered = true, schema.Event{Phase: schema.PhaseEntry, Snapshots: c.entered.Snapshots[:0]}
 	}
-	c.hasEntered = true
-	c.entered = schema.Event{
-		Seq: int64(entry.seq), Phase: schema.PhaseEntry, Operation: operation, Thread: int64(entry.thread),
-		Site: int64(entry.site), Start: int64(entry.time), End: int64(entry.time), Snapshots: c.entered.Snapshots[:0],
-	}
-	fields := fieldsOf(&c.entered)
+	e.Seq, e.Operation, e.Thread, e.Site = int64(entry.seq), operation, int64(entry.thread), int64(entry.site)
+	e.Start, e.End = int64(entry.time), int64(entry.time)
+	fields := fieldsOf(e)
 	for present := uint32(entry.fields); present != 0; present &= present - 1 {
 		*fields[bits.TrailingZeros32(present)], values = values[0], values[1:]
 	}
 	if len(values) > 0 {
-		c.entered.Args = slices.Clone(values)
+		e.Args = slices.Clone(values)
 	}
-	if operation.Kind == schema.KindDefinition {
-		c.entered.Phase = schema.PhaseWhole
-	}
-	if c.process.Start == 0 {
-		c.process.Start = c.entered.Start
-	}
-	c.process.End = max(c.process.End, c.entered.Start)
+	c.process.Start, c.process.End = cmp.Or(c.process.Start, e.Start), max(c.process.End, e.Start)
 	return nil
 }
 
+// flushEntered writes the entry that was held back, and the definitions made since.
 func (c *converter) flushEntered() error {
-	if !c.hasEntered {
-		return nil
-	}
-	c.hasEntered = false
-	e := &c.entered
-	if e.Phase == schema.PhaseEntry {
+	if e := &c.entered; c.hasEntered {
+		c.hasEntered = false
 		c.open[e.Seq] = schema.Event{Seq: e.Seq, Operation: e.Operation, Thread: e.Thread, Site: e.Site, Start: e.Start, Object: e.Object}
+		if err := c.output.Write(e); err != nil {
+			return err
+		}
 	}
-	return c.output.Write(e)
+	for i := range c.definitions {
+		if err := c.output.Write(&c.definitions[i]); err != nil {
+			return err
+		}
+	}
+	c.definitions = c.definitions[:0]
+	return nil
 }
 
 func (c *converter) leave(body []byte) error {
@@ -176,7 +181,7 @@ func (c *converter) leave(body []byte) error {
 		return err
 	}
 	e, seq := &c.entered, int64(exit.seq)
-	if !c.hasEntered || e.Seq != seq {
+	if !c.hasEntered || e.Seq != seq || len(c.definitions) > 0 {
 		if err := c.flushEntered(); err != nil {
 			return err
 		}

@@ -90,6 +90,7 @@ func TestDemo(t *testing.T) {
 }
 
 func TestDemoInjectsTheFaultIntoAFixedMPICH(t *testing.T) {
+	stack.RequireTool(t, stack.Tool("mpich5/bin/mpicc"))
 	runDemo(t, "DEMO_MPICC="+stack.Tool("mpich5/bin/mpicc"), "DEMO_MPIRUN="+stack.Tool("mpich5/bin/mpirun"),
 		"LD_RUN_PATH="+stack.Tool("mpich5/lib")).
 		RequireOutput(t, "This MPICH is fixed", "8 bytes early")

@@ -75,8 +75,14 @@ func TestAnEarlierTraceIsNeverOverwritten(t *testing.T) {
 	refused := requireNotOverwritten(t, trace, eightMessages().Recorder(t, trace))
 	requireOneSentence(t, refused)
 
-	// A bare preload cannot refuse the job, so it lets it run unrecorded.
-	requireNotOverwritten(t, trace, withEnv(eightMessages(), preload(trace)...).Launch(t)).RequireRight(t)
+	// A bare preload cannot refuse the job, so it adds it beside the first.
+	before := trace.Check(t).Coverage.Operations
+	withEnv(eightMessages(), preload(trace)...).Launch(t).Run(t).RequireRight(t)
+	report := trace.Check(t)
+	report.RequireClean(t).RequireChecked(t, 100)
+	if len(report.Ranks) != 4 || report.Coverage.Operations != 2*before {
+		t.Errorf("want two whole jobs\n%s", report.Result)
+	}
 }
 
 func TestTheJobGoesOnWhenRecordingFails(t *testing.T) {

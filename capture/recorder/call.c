@@ -68,7 +68,7 @@ static void enter(void *context) {
     if (call->handler->describe)
         call->handler->describe(call);
     evidence_before_write = write_entry;
-    if (call->operation->form != FORM_POLL || !event_in_poll_run())
+    if (call->operation->form != FORM_POLL || !event_in_poll_run(call->return_address))
         write_entry();
     if (call->handler->enter)
         call->handler->enter(call);
@@ -92,7 +92,7 @@ static void leave(void *context) {
     recorder.at_exit = true;
     call->failed_poll = is_failed_poll(call);
     evidence_before_write = write_entry;
-    if (!call->failed_poll || !event_in_poll_run())
+    if (!call->failed_poll || !event_in_poll_run(call->return_address))
         write_entry();
     if (call->event.seq)
         event_returned();
@@ -102,7 +102,7 @@ static void leave(void *context) {
     transfers_retire();
     evidence_before_write = NULL;
     if (call->event.seq)
-        event_exit(&call->event, call->result, call->failed_poll);
+        event_exit(&call->event, call->result, call->failed_poll ? call->return_address : 0);
     else
         event_extend_poll_run();
     if (call->operation->kind == KIND_FINALIZE && call->operation->variant == VARIANT_PLAIN)

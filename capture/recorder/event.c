@@ -5,13 +5,16 @@
 
 #include "site.h"
 
-enum { POLLS_PER_CLOCK_READ = 256 };
+enum { POLLS_PER_CLOCK_READ = 256, POLL_PLACES = 8 };
 
 static int64_t last_seq, last_handle, return_time;
 
 static struct {
     struct journal_exit *record;
     uint64_t end;
+    /* A loop may poll in several places. Each has a record the first time, and then they share one. */
+    uintptr_t places[POLL_PLACES];
+    unsigned place_count;
 } poll_run;
 
 int64_t *event_add_list(struct event *event, enum role role, size_t length) {
@@ -87,16 +90,25 @@ void event_enter(struct event *event) { write_entry(event, recorder_clock()); }
 
 void event_returned(void) { return_time = recorder_clock(); }
 
-void event_exit(struct event *event, int result, bool failed_poll) {
+void event_exit(struct event *event, int result, uintptr_t failed_poll_place) {
     struct journal_exit *record = journal_reserve(RECORD_EXIT, sizeof *record);
-    *record = (struct journal_exit){event->seq, return_time, failed_poll, result, event->field[FIELD_HANDLE]};
-    if (failed_poll) {
-        poll_run.record = record;
-        poll_run.end = journal_position();
+    *record = (struct journal_exit){event->seq, return_time, failed_poll_place != 0, result,
+                                    event->field[FIELD_HANDLE]};
+    if (!failed_poll_place) {
+        poll_run.place_count = 0;
+        return;
     }
+    poll_run.record = record;
+    poll_run.end = journal_position();
+    poll_run.places[poll_run.place_count++ % POLL_PLACES] = failed_poll_place;
 }
 
-bool event_in_poll_run(void) { return poll_run.end == journal_position(); }
+bool event_in_poll_run(uintptr_t place) {
+    bool known = poll_run.place_count > POLL_PLACES;
+    for (unsigned i = 0; !known && i < poll_run.place_count; i++)
+        known = poll_run.places[i] == place;
+    return known && poll_run.end == journal_position();
+}
 
 void event_extend_poll_run(void) {
     if (++poll_run.record->polls % POLLS_PER_CLOCK_READ == 0)

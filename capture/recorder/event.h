@@ -24,10 +24,10 @@ void event_enter(struct event *event);
 
 /* Marks the moment at which the real call returned. */
 void event_returned(void);
-void event_exit(struct event *event, int result, bool failed_poll);
+void event_exit(struct event *event, int result, uintptr_t failed_poll_place);
 
-/* Whether the journal ends in a run of failed polls, and adds one to it. */
-bool event_in_poll_run(void);
+/* Whether the journal ends in a run of failed polls, some of them made from that place. */
+bool event_in_poll_run(uintptr_t place);
 void event_extend_poll_run(void);
 
 /* A handle for something about to be defined. */

@@ -7,6 +7,7 @@
 enum {
     MAX_UNFOLDED = 16,
     SAMPLE_ELEMENTS = 16,
+    WHOLE_SAMPLE = 256, /* bytes of a reduction that are not worth sampling from */
     MAX_SAMPLED_SHARES = 16,
 };
 
@@ -129,6 +130,8 @@ void observe_write(const struct buffer *buffer, const struct observation *taken,
                    enum purse purse) {
     if (buffer->segment_count == 1) {
         bool is_the_data = marks & (buffer->side == SIDE_RECV ? MARK_FINAL : MARK_INITIAL);
+        if (is_the_data && buffer->sampling.wanted && buffer->size <= WHOLE_SAMPLE)
+            purse = PURSE_SAMPLES;
         bool kept = write_segment(buffer, 0, taken, marks, purse);
         if (is_the_data && !kept && buffer->sampling.wanted && buffer->first.type->unit > 0)
             write_samples(buffer, marks);

@@ -12,7 +12,7 @@ struct transfer {
     bool has_status;   /* it receives a message */
     bool has_callback; /* the library runs the program's code for it */
     bool cancelled;
-    bool vague_status; /* libraries do not fill in its status */
+    bool vague_status; /* MPICH leaves junk in the status of a nonblocking send-receive */
     int64_t source, source_tag;
     struct transfer *next_active, *previous_active;
 

@@ -191,15 +191,24 @@ func (m *Meeting) Judge() {
 
 // hindrance returns why the meeting's data cannot be judged, or Checked.
 func (m *Meeting) hindrance() (verdict model.Verdict) {
-	if m.group.OutOfStep {
-		return model.Erroneous
-	}
 	m.each(func(part *Part) {
-		if part.Done && !part.Succeeded() {
+		if m.group.OutOfStep {
+			verdict = model.Erroneous
+			part.disown()
+		} else if part.Done && !part.Succeeded() {
 			verdict = model.Failed
 		}
 	})
 	return verdict
+}
+
+// disown excuses whatever the library did to the part's buffers, after the program's error.
+func (p *Part) disown() {
+	for _, buffer := range []*model.Buffer{p.Send, p.Recv} {
+		if buffer != nil {
+			buffer.Shared = true
+		}
+	}
 }
 
 func (p *Part) note(verdict model.Verdict) {

@@ -28,7 +28,10 @@ func (m *Meeting) checkReductions() {
 		overall = m.checkAgreement()
 	}
 	if overall != model.Checked {
-		m.each(func(part *Part) { part.note(overall) })
+		m.each(func(part *Part) {
+			part.note(overall)
+			part.disown()
+		})
 		return
 	}
 	// Every rank of an all-reduce should have the same result, which then needs judging only once.

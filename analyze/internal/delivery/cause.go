@@ -8,6 +8,18 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
+// Choose returns the hypothesis, unless there is none, or it rests on a few common bytes that the
+// program may just as well have written.
+func Choose(hypothesis *model.Finding, to End, want, got []byte, sent []schema.Snapshot) *model.Finding {
+	if hypothesis != nil && (got == nil || len(got) != len(want) || Distinctive(got) || hypothesis.Rule == model.EarlyCompletion) {
+		return hypothesis
+	}
+	if plain := Unexplained(to, want, got, sent); hypothesis == nil || plain.Cause != model.Library {
+		return plain
+	}
+	return hypothesis
+}
+
 // Unexplained returns the finding for a destination that no hypothesis fits. The program's stores
 // are invisible, so the cause follows from when the wrong bytes appeared. Want and got may be nil;
 // sent has the snapshots of what should have arrived, if there are any.

@@ -8,8 +8,14 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// CheckSources reports a source that changed while its operation owned it.
-func CheckSources(op *model.Op) {
+// CheckCustody reports what happened to an operation's buffers, other than its delivery, while it
+// owned them. Call it once that is judged, so that one fault gets one finding.
+func CheckCustody(op *model.Op) {
+	checkSources(op)
+	checkDestination(op)
+}
+
+func checkSources(op *model.Op) {
 	for _, source := range []*model.Buffer{op.Send, op.Compare} {
 		if source == nil || source.Shared || source.Altered() == nil {
 			continue
@@ -39,8 +45,8 @@ func CheckSources(op *model.Op) {
 	}
 }
 
-// CheckDestination reports writes near and into a destination that got the right data in the end.
-func CheckDestination(op *model.Op) {
+// checkDestination reports writes near and into a destination that got the right data in the end.
+func checkDestination(op *model.Op) {
 	if op.Recv == nil || op.Recv.Shared || op.Faulted || !op.Succeeded() {
 		return
 	}

@@ -11,9 +11,9 @@ import (
 // that turns up afterwards is part of the explanation.
 func (d *Delivery) Report() {
 	want, got := d.From.bytes(), d.To.bytes()
-	finding := d.hypothesis(want, got)
-	if finding == nil {
-		finding = Unexplained(d.To, want, got, d.From.Content().Of(d.From.Index))
+	finding := Choose(d.hypothesis(want, got), d.To, want, got, d.From.Content().Of(d.From.Index))
+	if finding.Rule == model.WrongData && d.To.Op.Operator != schema.OperatorNone {
+		finding.Rule = model.WrongResult
 	}
 	if layout := d.To.Layout(); want != nil && got != nil {
 		finding.Values = Show(layout.Type, 0, want, got)

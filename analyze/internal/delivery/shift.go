@@ -32,6 +32,11 @@ func ReadShifted(distance int64) *model.Finding {
 // Varied reports whether bytes differ among themselves, so that finding them elsewhere means something.
 func Varied(data []byte) bool { return len(data) > 0 && bytes.Count(data, data[:1]) < len(data) }
 
+// Distinctive reports whether bytes are unlikely to be matched by chance, as a small number is.
+func Distinctive(data []byte) bool {
+	return Varied(data) && len(data)-bytes.Count(data, []byte{0})-bytes.Count(data, []byte{0xff}) >= 4
+}
+
 // WithMargins returns a dense source's bytes with whatever was recorded on either side, and where
 // the payload starts among them.
 func WithMargins(source *model.Buffer, payload []byte) (extended []byte, start int) {

@@ -195,11 +195,13 @@ func (w *walk) reportRead(index int, m member, got []byte) {
 		}
 	}
 	want, result := w.scatter(m, m.result, w.fold.Result()), delivery.End{Buffer: m.Recv}
-	finding := w.misread(index, m, want)
+	finding, stored := w.misread(index, m, want), w.storeCouldExplain(index, m)
 	w.process.Ledger.Defer(func(got []byte) func() {
 		return func() {
-			if finding = cmp.Or(delivery.ArrivedLater(result, schema.Digest(want, 0)), finding); finding == nil {
-				finding = delivery.Unexplained(result, want, got, nil)
+			finding = delivery.Choose(cmp.Or(delivery.ArrivedLater(result, schema.Digest(want, 0)), finding), result, want, got, nil)
+			if stored && finding.Kind == "corrupt" && finding.Cause == model.Library {
+				finding.Cause = model.Unclear
+				finding.Explanation += "; the target changed outside any call, so a store of its own would explain it too"
 			}
 			finding.Values, finding.Lines = delivery.Show(m.layout.Type, 0, want, got), delivery.Story(m.Op)
 			m.Faulted = false
@@ -207,6 +209,24 @@ func (w *walk) reportRead(index int, m member, got []byte) {
 		}
 	}(m.result))
 	m.Faulted = true
+}
+
+// storeCouldExplain reports whether a store that raced with a read could have given it its value.
+func (w *walk) storeCouldExplain(index int, m member) bool {
+	p := &w.phases[index]
+	end := w.lookAfter(p.until)
+	if end == nil {
+		return true
+	}
+	if !w.changedOutsideCalls(w.since.from, end.at) {
+		return false
+	}
+	// Not if the strand ended up as it would have without one, unless that hides it.
+	left := w.fold.Result()
+	if m.is(Writes) {
+		left = w.effect(m, left, w.gather(m, m.operand))
+	}
+	return m.overwrites() || m.Compare != nil || left == nil || !bytes.Equal(w.read(end), left)
 }
 
 // blameWrite returns a finding if a read shows that an earlier write went wrong.

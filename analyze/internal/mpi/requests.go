@@ -147,7 +147,6 @@ func (r *rank) complete(c *call, completion schema.Completion) {
 	for _, local := range q.locals {
 		r.completeAccess(c, local)
 	}
-	delivery.CheckSources(op)
 	switch op.Operation.Kind {
 	case schema.KindCollective:
 		if q.part != nil {

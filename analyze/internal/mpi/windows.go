@@ -12,8 +12,7 @@ import (
 // sharedWindow is what a window's members have in common.
 type sharedWindow struct {
 	exposed.Window
-	shared       bool
-	sawExclusive bool
+	shared bool
 	// Posts and completes wait here for the start and the wait that they pair with.
 	posts, completes map[pairing][]handshake
 }
@@ -202,12 +201,12 @@ func (r *rank) leaveWindowCall(c *call) {
 		r.lock(c, target)
 	case schema.VariantUnlock:
 		r.flush(c, target)
-		if held, found := w.locks[target]; found && (target == schema.Any || target == r.Rank) {
+		held, found := w.locks[target]
+		if found && (target == schema.Any || target == r.Rank) {
 			r.selfLocks[held.kind]--
 		}
-		if delete(w.locks, target); w.sawExclusive {
-			hints.Signal(r.Now, r.Rank)
-		}
+		delete(w.locks, target)
+		hints.Unlock(r.Now, held.kind == exposed.ExclusiveLock)
 	case schema.VariantSync:
 		if hints.Acquire(r.Now); w.shared {
 			hints.Signal(r.Now, r.Rank)
@@ -218,16 +217,14 @@ func (r *rank) leaveWindowCall(c *call) {
 func (r *rank) lock(c *call, target int64) {
 	w, kind := c.window, exposed.SharedLock
 	if c.event.Flags&schema.FlagExclusive != 0 {
-		kind, w.sawExclusive = exposed.ExclusiveLock, true
+		kind = exposed.ExclusiveLock
 	}
 	w.epochs++
 	w.locks[target] = lock{kind, w.epochs}
 	if target == schema.Any || target == r.Rank {
 		r.selfLocks[kind]++
 	}
-	if w.sawExclusive {
-		r.job.exposed.Hints.Acquire(r.Now)
-	}
+	r.job.exposed.Hints.Lock(r.Now, kind == exposed.ExclusiveLock)
 }
 
 // flush completes, at their targets, the accesses that the call has completed at their origin.

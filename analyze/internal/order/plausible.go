@@ -9,9 +9,10 @@ type Hints struct {
 }
 
 type hints struct {
-	signals  []stretch // where it did something that another rank could notice
-	acquires []stretch // where it may have noticed something
-	unsure   []stretch // where it may have learned anything at all
+	signals                    []stretch // where it did something that another rank could notice
+	acquires                   []stretch // where it may have noticed something
+	locks, unlocks, exclusives []stretch
+	unsure                     []stretch // where it may have learned anything at all
 	// written is the last signal that each rank aimed at this one's memory, which it could poll.
 	written map[int64]Stamp
 }
@@ -48,7 +49,7 @@ func extend(stretches []stretch, at Stamp) []stretch {
 	return append(stretches, stretch{at.Position, at.Position, at.Clock})
 }
 
-// Signal notes a write to a rank's memory, or the release of its lock.
+// Signal notes a write to a rank's memory.
 func (h *Hints) Signal(at Stamp, target int64) {
 	h.of(at.Rank).signals = extend(h.of(at.Rank).signals, at)
 	if target != at.Rank {
@@ -56,8 +57,24 @@ func (h *Hints) Signal(at Stamp, target int64) {
 	}
 }
 
-// Acquire notes that a rank read memory that others write, or took a lock.
+// Acquire notes that a rank read memory that others write.
 func (h *Hints) Acquire(at Stamp) { h.of(at.Rank).acquires = extend(h.of(at.Rank).acquires, at) }
+
+// Lock notes that a rank took a lock.
+func (h *Hints) Lock(at Stamp, exclusive bool) {
+	its := h.of(at.Rank)
+	if its.locks = extend(its.locks, at); exclusive {
+		its.exclusives = extend(its.exclusives, at)
+	}
+}
+
+// Unlock notes that a rank released a lock.
+func (h *Hints) Unlock(at Stamp, exclusive bool) {
+	its := h.of(at.Rank)
+	if its.unlocks = extend(its.unlocks, at); exclusive {
+		its.exclusives = extend(its.exclusives, at)
+	}
+}
 
 // Unsure notes a call that may have waited for any other rank.
 func (h *Hints) Unsure(at Stamp) { h.of(at.Rank).unsure = extend(h.of(at.Rank).unsure, at) }
@@ -73,24 +90,27 @@ func (h *Hints) Plausible(done, issue Stamp) bool {
 	if done.Position == Never {
 		return false
 	}
-	noticed := false
+	var noticed, signalled, locked, unlocked, contended bool
 	for rank, its := range h.ranks {
-		if within(its.unsure, done.Of(rank), issue.Of(rank)) {
+		after, until := done.Of(rank), issue.Of(rank)
+		if within(its.unsure, after, until) {
 			return true
 		}
-		noticed = noticed || within(its.acquires, done.Of(rank), issue.Of(rank)) ||
-			issue.Of(rank) > done.Of(rank) && its.polledSince(done)
+		noticed = noticed || within(its.acquires, after, until) || after < until && its.polledSince(done)
+		locked = locked || within(its.locks, after, until)
+		signalled = signalled || between(its.signals, rank, done, issue)
+		unlocked = unlocked || between(its.unlocks, rank, done, issue)
+		// Locks order nothing unless somebody's was exclusive.
+		at := sort.Search(len(its.exclusives), func(i int) bool { return its.exclusives[i].last >= after })
+		contended = contended || at < len(its.exclusives) && !its.exclusives[at].start(rank).Knows(issue.Point)
 	}
-	if !noticed {
-		return false
-	}
-	for rank, its := range h.ranks {
-		at := sort.Search(len(its.signals), func(i int) bool { return its.signals[i].end(rank).Knows(done.Point) })
-		if at < len(its.signals) && !its.signals[at].start(rank).Knows(issue.Point) {
-			return true
-		}
-	}
-	return false
+	return (noticed || locked && contended) && (signalled || unlocked && contended)
+}
+
+// between reports whether a rank's stretch is after done, and not sure to be after issue.
+func between(stretches []stretch, rank int64, done, issue Stamp) bool {
+	at := sort.Search(len(stretches), func(i int) bool { return stretches[i].end(rank).Knows(done.Point) })
+	return at < len(stretches) && !stretches[at].start(rank).Knows(issue.Point)
 }
 
 func (s stretch) start(rank int64) Stamp { return Stamp{Point{rank, s.first}, s.clock} }
@@ -108,5 +128,5 @@ func (h *hints) polledSince(done Stamp) bool {
 // Noticed reports whether a rank may have learned something unseen between two of its positions.
 func (h *Hints) Noticed(rank int64, after, until Position) (acquired, unsure bool) {
 	its := h.of(rank)
-	return within(its.acquires, after, until), within(its.unsure, after, until)
+	return within(its.acquires, after, until) || within(its.exclusives, after, until), within(its.unsure, after, until)
 }

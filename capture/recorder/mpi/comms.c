@@ -36,9 +36,8 @@ static struct list runs_of(const int *ranks, int count) {
     return runs;
 }
 
-static struct list members_of(word group, int64_t *size) {
-    int count = 0;
-    ABI_CALL(Group_size, group, (word)&count);
+/* The first `count` members. */
+static struct list members_of(word group, int count) {
     int *ranks = recorder_allocate(2 * (size_t)count, sizeof *ranks), *world_ranks = ranks + count;
     for (int i = 0; i < count; i++) {
         ranks[i] = i;
@@ -50,7 +49,6 @@ static struct list members_of(word group, int64_t *size) {
         world_ranks[i] = world_ranks[i] < 0 ? STRANGER : world_ranks[i];
     struct list runs = runs_of(world_ranks, count);
     free(ranks);
-    *size = count;
     return runs;
 }
 
@@ -60,25 +58,29 @@ static void add_list(struct event *event, enum role role, struct list list) {
 }
 
 void mpi_add_group(struct event *event, enum role role, word group) {
-    int64_t size;
-    struct list members = members_of(group, &size);
+    int size = 0;
+    ABI_CALL(Group_size, group, (word)&size);
+    struct list members = members_of(group, size);
     add_list(event, role, members);
     free(members.items);
 }
 
 static void query_members(struct comm *comm, word handle) {
-    int rank = 0, inter = 0;
+    int rank = 0, size = 0, inter = 0;
     word group = 0;
     ABI_CALL(Comm_rank, handle, (word)&rank);
     comm->rank = rank;
+    /* MPICH 5.0 gives a topology that leaves ranks out its parent's whole group. */
+    ABI_CALL(Comm_size, handle, (word)&size);
     ABI_CALL(Comm_group, handle, (word)&group);
-    comm->members = members_of(group, &comm->size);
+    comm->members = members_of(group, comm->size = size);
     ABI_CALL(Group_free, (word)&group);
     ABI_CALL(Comm_test_inter, handle, (word)&inter);
     if (!inter)
         return;
     ABI_CALL(Comm_remote_group, handle, (word)&group);
-    comm->remote_members = members_of(group, &comm->remote_size);
+    ABI_CALL(Comm_remote_size, handle, (word)&size);
+    comm->remote_members = members_of(group, comm->remote_size = size);
     ABI_CALL(Group_free, (word)&group);
 }
 

@@ -31,15 +31,13 @@ struct journal_completion mpi_read_status(const struct transfer *transfer, word 
     int cancelled = 0;
     if (transfer->cancelled && ABI_CALL(Test_cancelled, status, (word)&cancelled) == 0 && cancelled)
         completion.outcome = OUTCOME_CANCELLED;
-    if (!transfer->has_status || cancelled)
+    if (!transfer->has_status || transfer->vague_status || cancelled)
         return completion;
     static word byte;
     if (!byte)
         byte = abi_predefined("MPI_BYTE");
     int64_t bytes = -1;
     ABI_CALL(Get_elements_x, status, byte, (word)&bytes);
-    if (transfer->vague_status && bytes <= 0)
-        return completion;
     if (!error)
         completion.bytes = MAX(bytes, -1);
     if (!error || completion.source == ANY)

@@ -5,7 +5,7 @@
 enum { MOST_LISTED = 16 };
 
 static void describe(struct call *call) {
-    bool continues_run = call->operation->form == FORM_POLL && event_in_poll_run();
+    bool continues_run = call->operation->form == FORM_POLL && event_in_poll_run(call->return_address);
     mpi_claim_requests(call, continues_run ? 0 : MOST_LISTED);
 }
 

@@ -61,6 +61,7 @@ func (c Command) Run(t *testing.T) Result {
 // Start starts the command. Its output goes to files, which a process it leaves behind cannot block.
 func (c Command) Start(t *testing.T) *Process {
 	t.Helper()
+	RequireTool(t, c.Args[0])
 	deadline, cancel := context.WithTimeout(t.Context(), timeLimit)
 	t.Cleanup(cancel)
 	cmd := exec.CommandContext(deadline, c.Args[0], c.Args[1:]...)

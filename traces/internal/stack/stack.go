@@ -3,6 +3,7 @@
 package stack
 
 import (
+	"os"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -89,6 +90,14 @@ func Each(t *testing.T, stacks []Stack, test func(*testing.T, Stack)) {
 func Path(relative string) string {
 	_, thisFile, _, _ := runtime.Caller(0)
 	return filepath.Join(filepath.Dir(thisFile), "../../..", relative)
+}
+
+// RequireTool skips a test that needs a program from conda-forge, if make had no way to install it.
+func RequireTool(t *testing.T, path string) {
+	t.Helper()
+	if _, err := os.Stat(path); err != nil && strings.HasPrefix(path, Tool("")) && os.Getenv("CI") == "" {
+		t.Skipf("%s is missing; make test installs it if micromamba, mamba or conda is on the PATH", path)
+	}
 }
 
 // Tool is the path of something that make installs under .tools.

@@ -1,0 +1,121 @@
+package exposed
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+
+	"github.com/verbatim-hpc/verbatim/analyze/internal/arith"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/delivery"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/order"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// miscomputed returns the mistake of arithmetic that explains a value, or nil.
+func (w *walk) miscomputed(got []byte, verdict arith.Verdict, offsets []int64) *model.Finding {
+	if verdict == arith.Unspecified {
+		return delivery.Overflow()
+	}
+	mistake := w.fold.Explain(got, offsets)
+	switch {
+	case mistake == nil:
+		return nil
+	case mistake.Lost && mistake.Term == 0:
+		return delivery.Accuse(model.WrongResult, "replaced", "computed a wrong result", "the target's value was ignored")
+	case mistake.Lost && len(w.fold.Terms) > 2:
+		return delivery.Accuse(model.Atomicity, "total", "lost an update", "the result is that of all the other atomics: its operand was ignored")
+	case mistake.Term >= 0:
+		return delivery.Accuse(model.WrongResult, mistake.Text, "computed a wrong result", "the "+mistake.Text)
+	}
+	return delivery.Accuse(model.WrongResult, mistake.Text, "computed a wrong result", mistake.Text)
+}
+
+// hypothesis returns the fault that fits a wrong look exactly, or nil. Where the owner may have
+// stored, only what no store is likely to imitate counts.
+func (w *walk) hypothesis(index int, l *look, got []byte, liberty liberty) *model.Finding {
+	if w.shares {
+		return nil // the origin itself may have stored there, whatever it had sent
+	}
+	if finding := w.arrivedLater(index, l, liberty); finding != nil || got == nil || !w.known() {
+		return finding
+	}
+	if p := &w.phases[index]; liberty == bound && len(p.members) > 1 && inLine(p.members) && w.leaves(p, got) {
+		return delivery.Accuse(model.Ordering, "atomics", "did not take effect after the atomics before it",
+			"the target holds an earlier one's value, and one origin's atomics on a location must take effect in order")
+	}
+	if len(w.authors) <= 2 && w.allows == nil {
+		author := w.authors[len(w.authors)-1]
+		if finding := w.sourceReadLate(author, got); finding != nil && liberty != free {
+			return finding
+		}
+		if finding := w.misplaced(author, l, liberty); finding != nil {
+			return finding
+		}
+	}
+	if len(w.fold.Terms) == 1 {
+		return nil
+	}
+	verdict, offsets := w.judge(got)
+	finding := w.miscomputed(got, verdict, offsets)
+	// Anything but a misread type can be had by storing a small number.
+	if finding != nil && liberty != bound && finding.Cause == model.Library && !w.misreadType(got, offsets) {
+		return nil
+	}
+	return finding
+}
+
+func (w *walk) misreadType(got []byte, offsets []int64) bool {
+	return w.fold.Explain(got, offsets).Misread && !bytes.Equal(got, w.prior)
+}
+
+func (w *walk) arrivedLater(index int, l *look, liberty liberty) *model.Finding {
+	var arrival *look
+	w.changes(l.at, order.Never-1, maxChangesTried, func(later *look) bool {
+		values, listed := w.rivals(index, 0, later.at, false)
+		if verdict, right := w.shown(later); right && verdict.Passed() && listed &&
+			!slices.ContainsFunc(values, func(value []byte) bool { return bytes.Equal(value, w.read(later)) }) {
+			arrival = later
+		}
+		return arrival == nil && listed
+	})
+	if arrival == nil {
+		return nil
+	}
+	// The owner may have stored the same value itself, if that is a flag's.
+	if _, insideCall := w.lastChange(l.at, arrival, 0); liberty != bound && !insideCall && w.size <= 8 && arith.Unsigned(w.read(arrival)) < 2 {
+		return nil
+	}
+	author := w.authors[len(w.authors)-1]
+	return delivery.Accuse(model.EarlyCompletion, "target", "had not reached its target when "+author.Completer.Operation.Name+" returned",
+		fmt.Sprintf("the data arrived later, by rank %d's %s", w.process.Rank, arrival.call))
+}
+
+// sourceReadLate tries what the source held after the origin got it back.
+func (w *walk) sourceReadLate(author member, got []byte) *model.Finding {
+	if bytes.Equal(got, w.prior) || author.operand == nil {
+		return nil
+	}
+	return delivery.OtherMoment(delivery.End{Buffer: author.Send}, func(late *schema.Snapshot) bool {
+		operand := w.gather(author, author.Process.Bytes(late))
+		if operand == nil {
+			return len(w.fold.Terms) == 1 && late.Digest == schema.Digest(w.scatter(author, author.operand, got), 0)
+		}
+		return bytes.Equal(w.effect(author, w.prior, operand), got)
+	})
+}
+
+// effect returns what an access leaves if it finds one value and carries another, or nil.
+func (w *walk) effect(m member, found, operand []byte) []byte {
+	if m.overwrites() || m.Operator == schema.OperatorCompareSwap {
+		return operand
+	}
+	if !arith.Supports(m.element(), m.Operator) {
+		return nil
+	}
+	size := int64(min(len(found), len(operand)))
+	if size -= size % m.element().Size; size == 0 {
+		return nil
+	}
+	return arith.Fold{Element: m.element(), Operator: m.Operator, Terms: [][]byte{found[:size], operand[:size]}}.Result()
+}

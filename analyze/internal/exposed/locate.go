@@ -1,0 +1,67 @@
+package exposed
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
+)
+
+// locate works out which of the owner's bytes an access touches.
+func (o *Owner) locate(a *Access) {
+	a.located = true
+	part := a.Window.parts[o.process.Rank]
+	if part == nil || a.Target.Type == nil {
+		a.note(model.UnknownType)
+		o.shares = o.shares || a.is(Writes)
+		return
+	}
+	a.layout = a.Target
+	if a.layout.Address *= part.unit; !a.Window.Dynamic && len(part.regions) > 0 {
+		a.layout.Address += part.regions[0].start
+	}
+	low, high := a.layout.Bounds()
+	if low == high {
+		return
+	}
+	touched := false
+	for _, region := range slices.Backward(part.regions) {
+		alive := region.died > a.from && region.born <= a.until
+		touched = touched || alive && low < region.end() && region.start < high
+		if alive && region.start <= low && high <= region.end() && (a.Target.Address >= 0 || a.Window.Dynamic) {
+			a.region = region
+			return
+		}
+	}
+	if a.Window.Dynamic && touched && o.spansRegions(a, part) {
+		a.note(model.TooIntricate)
+		o.shares = o.shares || a.is(Writes)
+		return
+	}
+	o.reportOutside(a, part, low, high)
+}
+
+// spansRegions reports whether an access to a dynamic window has both its ends in attached memory.
+func (o *Owner) spansRegions(a *Access, part *windowPart) bool {
+	low, high := a.layout.Bounds()
+	holds := func(address int64) bool {
+		return slices.ContainsFunc(part.regions, func(r *Region) bool { return r.start <= address && address < r.end() })
+	}
+	return holds(low) && holds(high-1)
+}
+
+func (o *Owner) reportOutside(a *Access, part *windowPart, low, high int64) {
+	explanation := fmt.Sprintf("no memory that rank %d attached holds addresses %#x to %#x", o.process.Rank, low, high-1)
+	if !a.Window.Dynamic {
+		start, size := int64(0), int64(0)
+		if len(part.regions) > 0 {
+			start, size = part.regions[0].start, part.regions[0].size
+		}
+		explanation = fmt.Sprintf("it touches bytes %d to %d, and rank %d exposes %d bytes", low-start, high-1-start, o.process.Rank, size)
+	}
+	a.note(model.Erroneous)
+	a.Report(&model.Finding{Rule: model.Misuse, Cause: model.Program, Kind: "bounds", Message: "reaches outside the window",
+		Explanation: explanation, Lines: []model.Line{a.Summary()}})
+	// It may have written any of the owner's bytes.
+	o.shares = o.shares || a.is(Writes)
+}
