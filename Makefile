@@ -49,5 +49,8 @@ format:
 	gofmt -w .
 	clang-format -i $(C_SOURCES) $(filter %.h,$(C_HEADERS))
 
+docs/coverage.md: $(filter-out %_test.go,$(wildcard schema/*.go internal/coverage/*))
+	go run ./internal/coverage > $@
+
 clean:
 	rm -rf bin lib build

@@ -89,7 +89,7 @@ static void unlink_active(struct transfer *transfer) {
     if (transfer->next_active)
         transfer->next_active->previous_active = transfer->previous_active;
     transfers_active.count--;
-    transfers_active.with_callbacks -= transfer->has_callback;
+    transfers_active.unseen_writers -= transfer->writes_unseen;
 }
 
 static void link_active(struct transfer *transfer) {
@@ -99,7 +99,7 @@ static void link_active(struct transfer *transfer) {
         transfer->next_active->previous_active = transfer;
     transfers_active.first = transfer;
     transfers_active.count++;
-    transfers_active.with_callbacks += transfer->has_callback;
+    transfers_active.unseen_writers += transfer->writes_unseen;
 }
 
 static void forget_late(struct late *entry) {

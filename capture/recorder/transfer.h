@@ -9,8 +9,8 @@ struct transfer {
     int64_t id; /* the seq of the call that created it */
     int references;
     bool active, persistent, blocking, one_sided;
-    bool has_status;   /* it receives a message */
-    bool has_callback; /* the library runs the program's code for it */
+    bool has_status;    /* it receives a message */
+    bool writes_unseen; /* it runs the program's code, or may write a buffer that it does not list */
     bool cancelled;
     bool vague_status; /* MPICH leaves junk in the status of a nonblocking send-receive */
     int64_t source, source_tag;
@@ -32,7 +32,7 @@ struct transfer {
 
 extern struct transfer_list {
     struct transfer *first;
-    int64_t count, with_callbacks;
+    int64_t count, unseen_writers;
 } transfers_active;
 
 struct transfer *transfer_create(void);

@@ -33,9 +33,12 @@ uint64_t writers_known(const struct buffer *buffer, const struct patch *patch) {
     if (transfers_active.count > MAX_COMPARED)
         return UINT64_MAX;
     uint64_t mask = 0;
-    for (const struct transfer *other = transfers_active.first; other; other = other->next_active)
+    for (const struct transfer *other = transfers_active.first; other; other = other->next_active) {
         if (&other->buffers[SIDE_RECV] != buffer)
             mask |= mask_of_buffer(patch, &other->buffers[SIDE_RECV]);
+        if (other->buffers[SIDE_SEND].read_once) /* in place, a source can be longer than its destination */
+            mask |= mask_of_buffer(patch, &other->buffers[SIDE_SEND]);
+    }
     for (size_t i = 0; i < allocations_exposed.count; i++)
         mask |= mask_of(patch, allocations_exposed.items[i]->start, allocations_exposed.items[i]->end);
 
@@ -95,7 +98,7 @@ static bool holds_library_variable(const struct patch *patch) {
 }
 
 bool writers_possible(const struct patch *patch) {
-    if (recorder.hidden_writers || recorder_program_has_threads() || transfers_active.with_callbacks > 0)
+    if (recorder.hidden_writers || recorder_program_has_threads() || transfers_active.unseen_writers > 0)
         return true;
     if (memory_is_static(patch->start))
         return holds_library_variable(patch);

@@ -34,7 +34,7 @@ func Supports(element *datatype.Element, operator schema.Operator) bool {
 	case schema.OperatorMinloc, schema.OperatorMaxloc:
 		return element.Shape == schema.ShapeTwin || element.Shape == schema.ShapeWithInt
 	case schema.OperatorSum, schema.OperatorProd:
-		return element.Shape == schema.ShapeScalar || element.Shape == schema.ShapeComplex
+		return element.Shape == schema.ShapeScalar || element.Shape == schema.ShapeComplex && isFloat(element.Class)
 	case schema.OperatorMax, schema.OperatorMin, schema.OperatorLand, schema.OperatorLor, schema.OperatorLxor:
 		return element.Shape == schema.ShapeScalar
 	case schema.OperatorBand, schema.OperatorBor, schema.OperatorBxor:

@@ -137,12 +137,16 @@ func rangeOf(first, count int64) []int64 {
 func (p *Part) reportFolded(explanation string) {
 	finding := delivery.Accuse(model.WrongData, "corrupt", "delivered wrong data", explanation)
 	finding.Lines = delivery.Story(p.Op)
+	erroneous := false
 	p.Meeting.each(func(part *Part) {
 		if part.Recv != nil && !changedOnlyInCalls(part.Recv) {
 			finding.Cause = model.Unclear
 		}
+		erroneous = erroneous || part.Recv != nil && (part == p || p.Operation.Variant != schema.VariantAllgather) && delivery.OverlapsItself(part.Recv)
 	})
-	p.Report(finding)
+	if !erroneous {
+		p.Report(finding)
+	}
 }
 
 func changedOnlyInCalls(destination *model.Buffer) bool {

@@ -10,6 +10,9 @@ import (
 // Report explains a delivery that Compare found wrong. Call it as late as possible, since data
 // that turns up afterwards is part of the explanation.
 func (d *Delivery) Report() {
+	if d.To.Op.Faulted || OverlapsItself(d.To.Buffer) {
+		return
+	}
 	want, got := d.From.bytes(), d.To.bytes()
 	finding := Choose(d.hypothesis(want, got), d.To, want, got, d.From.Content().Of(d.From.Index))
 	if finding.Rule == model.WrongData && d.To.Op.Operator != schema.OperatorNone {

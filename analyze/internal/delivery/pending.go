@@ -1,6 +1,7 @@
 package delivery
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/verbatim-hpc/verbatim/analyze/internal/datatype"
@@ -81,6 +82,22 @@ func used(buffer *model.Buffer) *footprint {
 	}
 	f.runs = slices.DeleteFunc(f.runs, func(run datatype.Run) bool { return run.Length <= 0 })
 	return f
+}
+
+// OverlapsItself reports a destination that names a byte twice, which explains any wrong data in it.
+func OverlapsItself(destination *model.Buffer) bool {
+	runs := used(destination).runs
+	for i := 1; i < len(runs); i++ {
+		if runs[i].Address < runs[i-1].End() {
+			destination.Op.Report(&model.Finding{
+				Rule: model.Misuse, Cause: model.Program, Kind: "self-overlap", Message: "has a destination that overlaps itself",
+				Explanation: fmt.Sprintf("its datatypes and displacements name byte %d twice", runs[i].Address-destination.First.Address),
+				Lines:       []model.Line{destination.Op.Summary()},
+			})
+			return true
+		}
+	}
+	return false
 }
 
 func reportOverlap(op, other *model.Op) {

@@ -31,6 +31,11 @@ func (w *walk) checkRead(index int, m member) {
 	case right:
 		w.conclude(model.Checked)
 	case w.ownerHeld(p, got):
+	case w.sure && len(p.members) == 1 && w.inFlightUntil <= p.from && w.storedBefore(p, got) && w.liberty(p, p) == bound:
+		finding := w.storeRace(m, "it returned a value that the target stored while it was under way")
+		finding.Lines = delivery.Story(m.Op)
+		m.Report(finding)
+		m.note(model.Erroneous)
 	case !w.sure || !w.undisturbed(index, got):
 		m.note(model.OwnerStores)
 	default:
@@ -79,9 +84,6 @@ func (w *walk) undisturbed(index int, got []byte) bool {
 	if len(w.authors) == 0 && w.inFlightUntil <= p.from && p.effects&Writes == 0 {
 		return w.steady(index, func(l *look) bool { return w.read(l) != nil && w.fits(w.read(l)) })
 	}
-	if len(w.authors) == 0 && w.inFlightUntil <= p.from && w.storedBefore(p, got) {
-		return false
-	}
 	switch w.liberty(w.since, p) {
 	case bound:
 		return true
@@ -102,7 +104,7 @@ func (w *walk) untouchedResult(p *phase) bool {
 // storedBefore reports whether the owner was seen to store a value while a phase was under way.
 func (w *walk) storedBefore(p *phase, value []byte) (stored bool) {
 	w.changes(p.from, p.until, maxChangesTried, func(l *look) bool {
-		stored = !l.atExit && bytes.Equal(w.read(l), value) && !w.leaves(p, value)
+		stored = !l.atExit && bytes.Equal(w.read(l), value) && !w.leaves(p, value) && !bytes.Equal(value, w.leftBy(p.members[0]))
 		return !stored
 	})
 	return stored
@@ -182,6 +184,9 @@ func (m member) guessedRight() bool {
 }
 
 func (w *walk) reportRead(index int, m member, got []byte) {
+	if m.Faulted || delivery.OverlapsItself(m.Recv) {
+		return
+	}
 	verdict, offsets := w.judge(got)
 	if len(w.authors) > 0 {
 		author := w.authors[len(w.authors)-1]
@@ -211,6 +216,14 @@ func (w *walk) reportRead(index int, m member, got []byte) {
 	m.Faulted = true
 }
 
+// leftBy returns what the next access should leave, or nil.
+func (w *walk) leftBy(m member) []byte {
+	if !m.is(Writes) {
+		return w.fold.Result()
+	}
+	return w.effect(m, w.fold.Result(), w.gather(m, m.operand))
+}
+
 // storeCouldExplain reports whether a store that raced with a read could have given it its value.
 func (w *walk) storeCouldExplain(index int, m member) bool {
 	p := &w.phases[index]
@@ -222,10 +235,7 @@ func (w *walk) storeCouldExplain(index int, m member) bool {
 		return false
 	}
 	// Not if the strand ended up as it would have without one, unless that hides it.
-	left := w.fold.Result()
-	if m.is(Writes) {
-		left = w.effect(m, left, w.gather(m, m.operand))
-	}
+	left := w.leftBy(m)
 	return m.overwrites() || m.Compare != nil || left == nil || !bytes.Equal(w.read(end), left)
 }
 

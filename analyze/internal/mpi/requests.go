@@ -99,7 +99,11 @@ func (r *rank) start(c *call, q *request) {
 	}
 	r.pending.Begin(op, q.inPlace)
 	if r.job.ordered && len(r.windows) > 0 {
-		q.locals = append(r.owner.AddLocal(op.Send, exposed.Reads), r.owner.AddLocal(op.Recv, exposed.Writes)...)
+		sourceEffect := exposed.Reads
+		if q.inPlace {
+			sourceEffect = exposed.Writes
+		}
+		q.locals = append(r.owner.AddLocal(op.Send, sourceEffect), r.owner.AddLocal(op.Recv, exposed.Writes)...)
 	}
 }
 

@@ -82,7 +82,7 @@ static void set_reduction(const struct collective *c, enum variant variant) {
     if (variant == VARIANT_REDUCE_SCATTER)
         set_shares(c);
     bool user_defined = c->call->event.field[FIELD_OPERATOR] == OPERATOR_USER;
-    c->call->transfer->has_callback = user_defined;
+    c->call->transfer->writes_unseen = user_defined || (variant == VARIANT_EXSCAN && c->comm->rank == 0);
     c->source->sampling.wanted = c->destination->sampling.wanted = !user_defined;
     c->source->sampling.seed = c->destination->sampling.seed = 3 * c->comm->collectives;
 }

@@ -30,7 +30,7 @@ static void describe(struct call *call) {
         }
         transfer->buffers[SIDE_SEND].first.address = call_argument(call, ROLE_SEND_BUFFER);
         transfer->buffers[SIDE_COMPARE].read_once = true;
-        transfer->has_callback = call->event.field[FIELD_OPERATOR] == OPERATOR_USER;
+        transfer->writes_unseen = call->event.field[FIELD_OPERATOR] == OPERATOR_USER;
     } else {
         set_packing(call, call->operation->variant == VARIANT_PACK ? SIDE_SEND : SIDE_RECV);
     }

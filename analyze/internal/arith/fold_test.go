@@ -1,0 +1,110 @@
+package arith
+
+import (
+	"math"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/verbatim-hpc/verbatim/analyze/internal/datatype"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+func element(name string, size int64) *datatype.Element {
+	index := slices.IndexFunc(schema.Elements(), func(e schema.Element) bool { return e.Name == name })
+	return &datatype.Element{Element: schema.Elements()[index], Size: size}
+}
+
+func word(size int, value uint64) []byte {
+	data := make([]byte, size)
+	PutUnsigned(data, value)
+	return data
+}
+
+func double(value float64) []byte { return word(8, math.Float64bits(value)) }
+
+func doubleInt(value float64, index uint64) []byte { return append(double(value), word(4, index)...) }
+
+func longDouble(value float64) []byte {
+	data := make([]byte, 16)
+	x87.write(data, value)
+	return data
+}
+
+func TestEachWrongResultHasARightTwin(t *testing.T) {
+	u8, i32, u64, f64 := element("MPI_UINT8_T", 1), element("MPI_INT", 4), element("MPI_UNSIGNED_LONG", 8), element("MPI_DOUBLE", 8)
+	terms := func(values ...[]byte) [][]byte { return values }
+	for name, c := range map[string]struct {
+		fold         Fold
+		right, wrong []byte
+		verdict      Verdict
+		explanation  string
+	}{
+		"unsigned maximum": {Fold{u64, schema.OperatorMax, terms(word(8, 7), word(8, 1<<63))}, word(8, 1<<63), word(8, 7), Wrong, "compared as signed"},
+		"signed minimum":   {Fold{i32, schema.OperatorMin, terms(word(4, 7), word(4, 1<<31))}, word(4, 1<<31), word(4, 7), Wrong, "compared as unsigned"},
+		"saturated sum":    {Fold{u8, schema.OperatorSum, terms([]byte{200}, []byte{100})}, []byte{44}, []byte{255}, Unspecified, ""},
+		"damaged checksum": {Fold{u8, schema.OperatorSum, terms([]byte{200}, []byte{100})}, []byte{44}, []byte{45}, Wrong, ""},
+		"doubles as integers": {Fold{f64, schema.OperatorSum, terms(double(1.5), double(2.25))}, double(3.75),
+			word(8, math.Float64bits(1.5)+math.Float64bits(2.25)), Wrong, "added as integers"},
+		"last bit of an exact sum": {Fold{f64, schema.OperatorSum, terms(double(1), double(2), double(4))}, double(7),
+			double(math.Nextafter(7, 8)), Wrong, ""},
+		"logical or":     {Fold{i32, schema.OperatorLor, terms(word(4, 0), word(4, 5))}, word(4, 1), word(4, 0), Wrong, "operand was ignored"},
+		"other operator": {Fold{i32, schema.OperatorBor, terms(word(4, 6), word(4, 3))}, word(4, 7), word(4, 2), Wrong, "that of BAND"},
+		"tied location": {Fold{element("MPI_DOUBLE_INT", 12), schema.OperatorMaxloc, terms(doubleInt(2, 9), doubleInt(2, 4))},
+			doubleInt(2, 4), doubleInt(2, 9), Wrong, "operand was ignored"},
+		"complex product": {Fold{element("MPI_DOUBLE_COMPLEX", 16), schema.OperatorProd,
+			terms(append(double(1), double(2)...), append(double(3), double(4)...))},
+			append(double(-5), double(10)...), append(double(3), double(8)...), Wrong, ""},
+		"long double": {Fold{element("MPI_LONG_DOUBLE", 16), schema.OperatorSum, terms(longDouble(-1.5), longDouble(0.25))},
+			longDouble(-1.25), longDouble(-1.5), Wrong, "operand was ignored"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			if verdict, _ := c.fold.Judge(c.right); verdict != Right {
+				t.Errorf("the right result got verdict %d", verdict)
+			}
+			verdict, offsets := c.fold.Judge(c.wrong)
+			if verdict != c.verdict {
+				t.Fatalf("the wrong result got verdict %d, want %d", verdict, c.verdict)
+			}
+			if mistake := c.fold.Explain(c.wrong, offsets); c.explanation != "" && (mistake == nil || !strings.Contains(mistake.Text, c.explanation)) {
+				t.Errorf("explained as %+v, want %q", mistake, c.explanation)
+			}
+		})
+	}
+}
+
+// evaluate combines values in a random tree.
+func evaluate(random *rand.Rand, values []float32, combine func(a, b float32) float32) float32 {
+	values = slices.Clone(values)
+	for len(values) > 1 {
+		random.Shuffle(len(values), func(i, j int) { values[i], values[j] = values[j], values[i] })
+		values[1] = combine(values[0], values[1])
+		values = values[1:]
+	}
+	return values[0]
+}
+
+func TestEveryOrderOfEvaluationIsRight(t *testing.T) {
+	random := rand.New(rand.NewPCG(3, 4))
+	special := []float32{0, float32(math.Inf(1)), float32(math.Inf(-1)), float32(math.NaN()), math.MaxFloat32, -math.MaxFloat32, 1e-44}
+	for range 20000 {
+		values, spread := make([]float32, 2+random.IntN(12)), 1+random.IntN(100)
+		fold := Fold{Element: element("MPI_FLOAT", 4)}
+		for i := range values {
+			if values[i] = float32(math.Ldexp(random.NormFloat64(), random.IntN(2*spread)-spread)); random.IntN(40) == 0 {
+				values[i] = special[random.IntN(len(special))]
+			}
+			fold.Terms = append(fold.Terms, word(4, uint64(math.Float32bits(values[i]))))
+		}
+		for _, operator := range []schema.Operator{schema.OperatorSum, schema.OperatorProd} {
+			result := evaluate(random, values, func(a, b float32) float32 {
+				return map[schema.Operator]float32{schema.OperatorSum: a + b, schema.OperatorProd: a * b}[operator]
+			})
+			fold.Operator = operator
+			if verdict, _ := fold.Judge(word(4, uint64(math.Float32bits(result)))); verdict != Right {
+				t.Fatalf("%s of %v gave %v, which was judged wrong", operator, values, result)
+			}
+		}
+	}
+}

@@ -1,0 +1,15 @@
+package safe
+
+import "testing"
+
+func TestLine(t *testing.T) {
+	for text, want := range map[string]string{
+		"halo.c:42 ünï":       "halo.c:42 ünï",
+		"a\x1b[2Jb\r\n":       `a\x1b[2Jb\r\n`,
+		"\u009b31m \u202eexe": `\u009b31m \u202eexe`,
+	} {
+		if got := Line(text); got != want {
+			t.Errorf("Line(%q) = %q, want %q", text, got, want)
+		}
+	}
+}
