@@ -8,7 +8,7 @@ C_SOURCES := capture/digest.c $(wildcard capture/abi/*.c capture/recorder/*.c ca
 C_HEADERS := $(wildcard capture/*.h capture/abi/*.h capture/abi/*.def capture/recorder/*.h capture/recorder/*/*.h)
 OBJECTS := $(patsubst %.c,build/objects/%.o,$(C_SOURCES) $(filter %.c,$(GENERATED)))
 
-.PHONY: all bin/verbatim demo test lint format clean
+.PHONY: all bin/verbatim demo test bench lint format clean
 all: bin/verbatim lib/libverbatim.so
 
 bin/verbatim:
@@ -37,6 +37,11 @@ test:
 	@scripts/install test
 	@$(MAKE) --no-print-directory all
 	go test -count=1 -timeout 14m ./...
+
+bench:
+	@scripts/install demo
+	@$(MAKE) --no-print-directory all
+	go test -run '^$$' -bench . -benchtime 3x ./traces
 
 lint: $(GENERATED)
 	@scripts/install lint

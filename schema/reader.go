@@ -4,8 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-
-	"github.com/verbatim-hpc/verbatim/schema/internal/table"
 )
 
 // Reader streams one process's events in order, each validated and joined with its snapshots and
@@ -24,7 +22,7 @@ type Reader struct {
 // Events returns a reader of a process's events.
 func (t *Trace) Events(process *Process) (*Reader, error) {
 	r := &Reader{process: process}
-	batch := min(max(16384/len(t.Processes), 16), 256)
+	batch := min(max(32768/len(t.Processes), 16), 2048)
 	path := func(folder string) string { return tablePath(t.dirs[process], folder, process.Name) }
 	err := r.events.open(path(eventsFolder), eventColumns, process.Rows.Events, batch)
 	if err == nil {
@@ -75,43 +73,4 @@ func (r *Reader) finish() error {
 		return damaged(r.completions.path, orphans)
 	}
 	return io.EOF
-}
-
-// stream is a table with one row of lookahead.
-type stream[R any] struct {
-	path        string
-	table       *table.Reader[R]
-	batch, rest []R
-}
-
-func (s *stream[R]) open(path string, columns []table.Column[R], rows int64, batch int) (err error) {
-	s.path, s.batch = path, make([]R, min(int64(batch), rows))
-	if s.table, err = table.Open(path, columns, rows); err != nil {
-		return damaged(path, err)
-	}
-	return nil
-}
-
-// peek returns the next row without consuming it, or nil at the end.
-func (s *stream[R]) peek() (row *R, err error) {
-	if len(s.rest) == 0 {
-		if s.rest, err = s.table.Read(s.batch); err != nil {
-			return nil, damaged(s.path, err)
-		}
-		if len(s.rest) == 0 {
-			return nil, nil
-		}
-	}
-	return &s.rest[0], nil
-}
-
-// join moves rows to joined for as long as they belong.
-func (s *stream[R]) join(joined []R, belongs func(*R) bool) ([]R, error) {
-	for {
-		row, err := s.peek()
-		if row == nil || !belongs(row) {
-			return joined, err
-		}
-		joined, s.rest = append(joined, *row), s.rest[1:]
-	}
 }

@@ -22,12 +22,12 @@ static size_t rank_of(const struct allocation_list *list, uintptr_t address) {
     return low;
 }
 
-void allocation_add(uintptr_t start, int64_t size, int64_t window) {
+void allocation_add(uintptr_t start, int64_t size, int64_t window, bool fresh) {
     if (size <= 0)
         return;
     struct allocation *allocation = recorder_allocate(1, sizeof *allocation);
-    *allocation =
-        (struct allocation){.id = event_new_handle(), .window = window, .start = start, .end = start + size};
+    *allocation = (struct allocation){
+        .id = event_new_handle(), .window = window, .start = start, .end = start + size, .fresh = fresh};
     struct allocation_list *list = window ? &allocations_exposed : &allocations_private;
     size_t at = rank_of(list, start);
     list->items = recorder_resize(list->items, list->count + 1, sizeof *list->items);

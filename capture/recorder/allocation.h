@@ -8,6 +8,7 @@ struct allocation {
     int64_t id;
     int64_t window; /* that exposes it, or 0 */
     uintptr_t start, end;
+    bool fresh;        /* the library allocated it, so a page that nobody has touched holds zeros */
     struct view *view; /* what the owner last saw of exposed memory */
 };
 
@@ -19,7 +20,7 @@ struct allocation_list {
 
 extern struct allocation_list allocations_exposed;
 
-void allocation_add(uintptr_t start, int64_t size, int64_t window);
+void allocation_add(uintptr_t start, int64_t size, int64_t window, bool fresh);
 
 /* Removes what a window exposes at `start`, or with no window, what was allocated there. */
 void allocation_remove(uintptr_t start, int64_t window);

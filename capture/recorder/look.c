@@ -9,6 +9,7 @@
 enum {
     TRACT = 64 << 10, /* the unit in which a look covers memory */
     HOT_TRACTS = 128,
+    TRACTS_PER_SURVEY = 256,
     HOT_LOOKS = 64,    /* how long a tract stays hot after it changed */
     SMALL = 256 << 10, /* always looked at whole */
     MAX_GLANCES = 16,  /* regions worth a look at a call that does not concern them */
@@ -67,8 +68,29 @@ static void write_changed(const struct allocation *region, int64_t offset, int64
     evidence_write(&snapshot);
 }
 
+/* Which pages of the stretch being scanned are untouched. Reading one in shared memory would
+ * allocate it, and a job may have a window far larger than it uses. */
+static struct {
+    bool known;
+    uintptr_t first_page;
+    unsigned char pages[TRACTS_PER_SURVEY * TRACT / MEMORY_PAGE + 1];
+} survey;
+
+static bool is_untouched(uintptr_t address) {
+    return survey.known && !(survey.pages[address / MEMORY_PAGE - survey.first_page] & 1);
+}
+
+static void take_survey(const struct allocation *region, int64_t offset, int64_t length) {
+    survey.first_page = (region->start + offset) / MEMORY_PAGE;
+    survey.known =
+        region->fresh && size_of(region) > SMALL &&
+        memory_touched_pages(region->start + offset, MIN(length, TRACTS_PER_SURVEY * TRACT), survey.pages);
+}
+
 static bool block_changed(const struct allocation *region, int64_t offset) {
     int64_t length = MIN(size_of(region) - offset, DIGEST_BLOCK);
+    if (is_untouched(region->start + offset) && is_untouched(region->start + offset + length - 1))
+        return false;
     uint64_t digest = digest_bytes((const char *)region->start + offset, length, offset);
     uint64_t *known = &region->view->digests[offset / DIGEST_BLOCK];
     if (!*known)
@@ -108,8 +130,11 @@ static void scan(const struct allocation *region, int64_t first, int64_t count) 
     int64_t offset = first * TRACT, length = MIN(count * TRACT, size_of(region) - offset);
     if (length <= 0 || !memory_readable(region->start + offset, length, TRUST_EARLIER))
         return;
-    for (int64_t tract = first; tract < first + count; tract++)
-        scan_tract(region, tract);
+    for (int64_t done = 0; done < count; done++) {
+        if (done % TRACTS_PER_SURVEY == 0)
+            take_survey(region, offset + done * TRACT, length - done * TRACT);
+        scan_tract(region, first + done);
+    }
     struct journal_snapshot covered = snapshot_of(region, PART_COVERED, offset, length);
     evidence_write(&covered);
 }

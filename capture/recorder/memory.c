@@ -5,6 +5,7 @@
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
+#include <sys/sysinfo.h>
 #include <unistd.h>
 
 #include "module.h"
@@ -97,4 +98,12 @@ bool memory_readable(uintptr_t start, size_t length, enum trust trust) {
     /* MS_ASYNC does nothing but fail on a hole. */
     return probe(first) &&
            (first == last || (probe(last) && syscall(SYS_msync, first, last - first, MS_ASYNC) == 0));
+}
+
+bool memory_touched_pages(uintptr_t start, size_t length, unsigned char *pages) {
+    struct sysinfo system;
+    /* A page that was swapped out is not resident either. */
+    return getpagesize() == MEMORY_PAGE &&
+           mincore((void *)(start & -MEMORY_PAGE), length + start % MEMORY_PAGE, pages) == 0 &&
+           sysinfo(&system) == 0 && system.freeswap == system.totalswap;
 }

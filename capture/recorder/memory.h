@@ -15,6 +15,10 @@ enum trust {
 
 bool memory_readable(uintptr_t start, size_t length, enum trust trust);
 
+/* Sets a byte for each page of a range, whose low bit is clear if nobody has ever touched the page.
+ * Returns false if that cannot be told. */
+bool memory_touched_pages(uintptr_t start, size_t length, unsigned char *pages);
+
 /* Whether the address is in the calling thread's stack. */
 bool memory_is_stack(const void *address);
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
@@ -23,6 +24,10 @@ type exitStatus int
 func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
 
 func main() {
+	// Checking streams through far more memory than it keeps, so the default collects too often.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(200)
+	}
 	root := &cobra.Command{
 		Use:           "verbatim",
 		Short:         "Did the communication library move your bytes correctly?",

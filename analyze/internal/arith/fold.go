@@ -57,11 +57,8 @@ func Reproducible(element *datatype.Element, operator schema.Operator) bool {
 // Judge returns the worst verdict on a result's elements, and the offsets of the first few such.
 func (f Fold) Judge(got []byte) (worst Verdict, offsets []int64) {
 	const enough = 64
-	if len(f.Terms) == 1 && bytes.Equal(f.Terms[0], got) {
-		return Right, nil
-	}
 	want := make([]byte, f.Element.Size)
-	for at := int64(0); at+f.Element.Size <= int64(len(got)) && (worst != Wrong || len(offsets) < enough); at += f.Element.Size {
+	for at := f.rightPrefix(got); at+f.Element.Size <= int64(len(got)) && (worst != Wrong || len(offsets) < enough); at += f.Element.Size {
 		verdict := f.element(at, want, got[at:at+f.Element.Size])
 		if verdict > worst {
 			worst, offsets = verdict, offsets[:0]
@@ -71,6 +68,22 @@ func (f Fold) Judge(got []byte) (worst Verdict, offsets []int64) {
 		}
 	}
 	return worst, offsets
+}
+
+// rightPrefix returns how many bytes of a result can be seen to be right without judging each element.
+func (f Fold) rightPrefix(got []byte) int64 {
+	const stride = 2048
+	if !f.wordwise(len(got)) {
+		return 0
+	}
+	var want [stride]byte
+	at := 0
+	for ; at+stride <= len(got); at += stride {
+		if f.foldWords(want[:], at); !bytes.Equal(want[:], got[at:at+stride]) {
+			break
+		}
+	}
+	return int64(at)
 }
 
 // Result returns one right result.
@@ -85,7 +98,11 @@ func (f Fold) Result() []byte {
 
 // ResultInto writes one right result. It must not overlap a term.
 func (f Fold) ResultInto(result []byte) {
-	for at := int64(0); at+f.Element.Size <= int64(len(result)); at += f.Element.Size {
+	start := 0
+	if f.wordwise(len(result)) {
+		start = f.foldWords(result, 0)
+	}
+	for at := int64(start); at+f.Element.Size <= int64(len(result)); at += f.Element.Size {
 		want := result[at : at+f.Element.Size]
 		f.element(at, want, want)
 	}

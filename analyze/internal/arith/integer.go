@@ -3,6 +3,7 @@ package arith
 import (
 	"bytes"
 	"cmp"
+	"encoding/binary"
 	"math"
 
 	"github.com/verbatim-hpc/verbatim/schema"
@@ -11,18 +12,7 @@ import (
 func (f Fold) integer(at int64, want, got []byte) Verdict {
 	result := Unsigned(f.term(0, at))
 	for i := 1; i < len(f.Terms); i++ {
-		switch operand := Unsigned(f.term(i, at)); f.Operator {
-		case schema.OperatorSum:
-			result += operand
-		case schema.OperatorProd:
-			result *= operand
-		case schema.OperatorBand:
-			result &= operand
-		case schema.OperatorBor:
-			result |= operand
-		default:
-			result ^= operand
-		}
+		result = combine(f.Operator, result, Unsigned(f.term(i, at)))
 	}
 	PutUnsigned(want, result)
 	if bytes.Equal(want, got) {
@@ -32,6 +22,47 @@ func (f Fold) integer(at int64, want, got []byte) Verdict {
 		return Unspecified
 	}
 	return Wrong
+}
+
+// wordwise reports whether a long result can be computed eight bytes at a time.
+func (f Fold) wordwise(size int) bool {
+	return size >= 64 && !isFloat(f.Element.Class) && 8%f.Element.Size == 0 && (f.Operator == schema.OperatorSum ||
+		f.Operator == schema.OperatorBand || f.Operator == schema.OperatorBor || f.Operator == schema.OperatorBxor)
+}
+
+// foldWords computes the whole words of a result from start on, and returns how many bytes those are.
+func (f Fold) foldWords(result []byte, start int) int {
+	var tops uint64 // each element's highest bit, out of which no carry may pass
+	for bit := 8*f.Element.Size - 1; bit < 64; bit += 8 * f.Element.Size {
+		tops |= 1 << bit
+	}
+	size, sums := copy(result, f.Terms[0][start:])&^7, f.Operator == schema.OperatorSum
+	for _, term := range f.Terms[1:] {
+		for into, from := result[:size], term[start:]; len(into) >= 8 && len(from) >= 8; into, from = into[8:], from[8:] {
+			a, b := binary.LittleEndian.Uint64(into), binary.LittleEndian.Uint64(from)
+			if sums {
+				a = (a&^tops + b&^tops) ^ (a^b)&tops
+			} else {
+				a = combine(f.Operator, a, b)
+			}
+			binary.LittleEndian.PutUint64(into, a)
+		}
+	}
+	return size
+}
+
+func combine(operator schema.Operator, a, b uint64) uint64 {
+	switch operator {
+	case schema.OperatorSum:
+		return a + b
+	case schema.OperatorProd:
+		return a * b
+	case schema.OperatorBand:
+		return a & b
+	case schema.OperatorBor:
+		return a | b
+	}
+	return a ^ b
 }
 
 // mayHaveSaturated is narrower than "overflowed", so that a corrupted checksum is still a fault.

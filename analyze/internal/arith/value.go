@@ -14,6 +14,12 @@ import (
 
 // Unsigned reads up to eight little-endian bytes.
 func Unsigned(value []byte) uint64 {
+	switch len(value) {
+	case 8:
+		return binary.LittleEndian.Uint64(value)
+	case 4:
+		return uint64(binary.LittleEndian.Uint32(value))
+	}
 	var word [8]byte
 	copy(word[:], value)
 	return binary.LittleEndian.Uint64(word[:])

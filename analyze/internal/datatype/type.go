@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"sync"
 
 	"github.com/verbatim-hpc/verbatim/schema"
 )
@@ -51,12 +52,16 @@ type Piece struct {
 	Type                                *Type
 }
 
+// elements makes equal elements the same, whichever rank defined them.
+var elements sync.Map
+
 // NewElement returns a predefined type, given its index in schema.Elements.
 func NewElement(index, size, extent int64) (*Type, error) {
 	if index < 0 || index >= int64(len(schema.Elements())) {
 		return nil, fmt.Errorf("it has the unknown element %d; a newer verbatim may know it", index)
 	}
-	element := &Element{schema.Elements()[index], size}
+	interned, _ := elements.LoadOrStore([2]int64{index, min(max(size, 0), 65)}, &Element{schema.Elements()[index], size})
+	element := interned.(*Element)
 	if element.Class == schema.ClassMarker {
 		return &Type{dense: true, signature: emptySignature}, nil
 	}
@@ -117,7 +122,7 @@ func (t *Type) add(piece Piece) {
 		(t.Size == 0 || low == t.High)
 	if t.Size == 0 {
 		t.Low, t.High, t.Uniform = low, high, part.Uniform
-	} else if part.Uniform == nil || t.Uniform != nil && *t.Uniform != *part.Uniform {
+	} else if t.Uniform != part.Uniform {
 		t.Uniform = nil
 	}
 	t.Low, t.High = min(t.Low, low), max(t.High, high)

@@ -10,7 +10,6 @@ import (
 	"github.com/verbatim-hpc/verbatim/analyze/internal/datatype"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/order"
-	"github.com/verbatim-hpc/verbatim/schema"
 )
 
 // Window is a window, as all of its members share it.
@@ -39,7 +38,7 @@ const (
 )
 
 // Effect is what an access does to its target.
-type Effect int
+type Effect int8
 
 // The effects.
 const (
@@ -70,18 +69,22 @@ type Access struct {
 
 	layout model.Segment // at its address in the target
 	region *Region
+	number int // its place in the log
 	// It began after the owner was at from, and the owner knew at until that it was complete.
 	from, until           order.Position
 	located, ripe, judged bool
 	verdict               model.Verdict
 	operand, result       []byte
+	repeats               []act        // the rest of the streak that it heads
+	calls                 []model.Call // where those were made
 	loaded                bool
 }
 
-// NewAccess returns an access that has not completed.
-func NewAccess(op *model.Op, effect Effect, window *Window) *Access {
+// Begin makes it an access that has not completed, and returns it.
+func (a *Access) Begin(op *model.Op, effect Effect, window *Window) *Access {
 	never := order.Point{Rank: op.Process.Rank, Position: order.Never}
-	return &Access{Op: op, Effect: effect, Window: window, Completed: order.Stamp{Point: never}, Returned: order.Never, Fetched: never, until: order.Never}
+	*a = Access{Op: op, Effect: effect, Window: window, Completed: order.Stamp{Point: never}, Returned: order.Never, Fetched: never, until: order.Never}
+	return a
 }
 
 // Complete says that the access is sure to have taken effect, unless that was known earlier.
@@ -108,7 +111,8 @@ func (a *Access) is(effect Effect) bool { return a.Effect&effect != 0 }
 
 // overwrites reports whether it leaves its operand, whatever it finds.
 func (a *Access) overwrites() bool {
-	return a.is(Writes) && (!a.is(Atomic) || a.Operator == schema.OperatorReplace)
+	act := a.act()
+	return act.overwrites() && len(a.repeats) == 0
 }
 
 func (a *Access) element() *datatype.Element { return a.layout.Type.Uniform }

@@ -157,16 +157,26 @@ func (w *walk) partlyArrived(got []byte) bool {
 	return w.prior == nil
 }
 
+// updates returns how many atomics made what is expected.
+func (w *walk) updates() (count int) {
+	for _, author := range w.authors {
+		if author.Access != nil {
+			count += 1 + len(author.repeats)
+		}
+	}
+	return count
+}
+
 // tooFewApplied reports whether several updates left a value that a polling owner's reset would not.
 func (w *walk) tooFewApplied(index int, got []byte, liberty liberty) bool {
-	return liberty == polling && len(w.authors) > 2 && !bytes.Equal(got, w.prior) && !w.signalled(w.since, &w.phases[index])
+	return liberty == polling && w.updates() > 1 && !bytes.Equal(got, w.prior) && !w.signalled(w.since, &w.phases[index])
 }
 
 func (w *walk) unexplained(author member, got []byte, unchanged bool) *model.Finding {
 	switch {
-	case len(w.authors) > 2 && !unchanged:
+	case w.updates() > 1 && !unchanged:
 		return delivery.Accuse(model.Atomicity, "total", "lost an update",
-			fmt.Sprintf("no order of the %d atomics on this location leaves this value", len(w.authors)-1))
+			fmt.Sprintf("no order of the %d atomics on this location leaves this value", w.updates()))
 	case unchanged && (got == nil || w.prior == nil || bytes.Equal(got, w.prior)):
 		return delivery.Accuse(model.WrongData, "missing", "never arrived", "the target still holds what it held before")
 	case len(w.fold.Terms) > 1:

@@ -44,7 +44,7 @@ func (w *walk) hypothesis(index int, l *look, got []byte, liberty liberty) *mode
 		return delivery.Accuse(model.Ordering, "atomics", "did not take effect after the atomics before it",
 			"the target holds an earlier one's value, and one origin's atomics on a location must take effect in order")
 	}
-	if len(w.authors) <= 2 && w.allows == nil {
+	if w.updates() <= 1 && w.allows == nil {
 		author := w.authors[len(w.authors)-1]
 		if finding := w.sourceReadLate(author, got); finding != nil && liberty != free {
 			return finding

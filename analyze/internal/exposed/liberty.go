@@ -71,13 +71,11 @@ func (w *walk) threaded(from order.Position) bool {
 func (w *walk) signalled(first, last *phase) bool {
 	signals := 0
 	for _, stint := range w.stintsIn(first.from, last.until) {
-		if stint.Signals {
-			signals++
-		}
+		signals += stint.Signals
 	}
 	for _, m := range w.members[first.first : last.first+len(last.members)] {
 		if m.Process == w.process {
-			signals--
+			signals -= 1 + len(m.repeats)
 		}
 	}
 	return signals > 0

@@ -48,7 +48,7 @@ func (w *walk) linearize(index int) model.Verdict {
 		since = w.since
 	}
 	w.hold(left, c.promised || p.lock == ExclusiveLock, since)
-	w.prior, w.authors = initial, []member{{}}
+	w.prior, w.authors = initial, make([]member, 1, 1+len(c.members))
 	for _, m := range c.members {
 		if m.is(Writes) {
 			w.authors = append(w.authors, m)
@@ -56,6 +56,10 @@ func (w *walk) linearize(index int) model.Verdict {
 		if m.is(Writes) && !m.is(Reads) {
 			w.unverified = append(w.unverified, m)
 		}
+	}
+	if len(w.authors) == 1 {
+		w.authors = nil
+		return model.Checked
 	}
 	// A fetch vouches for the writes before it, so only the last is left to a look.
 	w.unverified = append(w.unverified, w.authors[len(w.authors)-1])
@@ -65,9 +69,21 @@ func (w *walk) linearize(index int) model.Verdict {
 	return model.Checked
 }
 
-// overlapped reports whether two accesses were under way at the same time on one machine's clock.
-func overlapped(a, b member) bool {
-	return a.Process.Clock == b.Process.Clock && a.Time <= b.Ended.Time && b.Time <= a.Ended.Time
+// overlapped reports whether two operations were under way at the same time on one machine's clock.
+func (c *contest) overlapped(i, j int) bool {
+	a, b := c.act(i), c.act(j)
+	return c.member(i).Process.Clock == c.member(j).Process.Clock && a.began <= b.ended && b.began <= a.ended
+}
+
+// op returns an operation of the history, as far as a finding needs it.
+func (c *contest) op(i int) *model.Op {
+	if c.acts[i].repeat < 0 {
+		return c.member(i).Op
+	}
+	op, a := *c.member(i).Op, c.act(i)
+	op.Call = c.member(i).calls[a.call]
+	op.Time, op.Operator = a.began, a.operator
+	return &op
 }
 
 func (w *walk) reportContest(index int, c *contest, result atomics.Result) model.Verdict {
@@ -79,12 +95,12 @@ func (w *walk) reportContest(index int, c *contest, result atomics.Result) model
 		return model.NoOrder
 	case !c.promised && !c.serialised():
 		return model.NoOrder
-	case liberty == bound, pair && overlapped(c.members[witness[0]], c.members[witness[1]]) && (liberty == polling || c.history.Grows && !w.shares):
+	case liberty == bound, pair && c.overlapped(witness[0], witness[1]) && (liberty == polling || c.history.Grows && !w.shares):
 	case liberty == polling && c.promised && !w.signalled(w.since, p):
 	default:
 		return model.OwnerStores
 	}
-	last := c.members[witness[len(witness)-1]]
+	last := c.op(witness[len(witness)-1])
 	format := func(number uint64) string {
 		value := c.bytesOf(number, make([]byte, c.cellSize))
 		if c.element == nil {
@@ -94,7 +110,7 @@ func (w *walk) reportContest(index int, c *contest, result atomics.Result) model
 	}
 	found := format(c.history.Ops[witness[0]].Old)
 	finding := delivery.Accuse(model.Atomicity, "history", "returned a value that no order of the atomics explains",
-		fmt.Sprintf("it found %s, and the longest legal order of the %d operations on this location stops at %s", found, len(c.members), format(result.Value.Bits)))
+		fmt.Sprintf("it found %s, and the longest legal order of the %d operations on this location stops at %s", found, len(c.acts), format(result.Value.Bits)))
 	if pair {
 		finding.Kind, finding.Message = "duplicate", "is not atomic"
 		finding.Explanation = fmt.Sprintf("two operations both found %s and both changed it, so one update was lost", found)
@@ -106,7 +122,7 @@ func (w *walk) reportContest(index int, c *contest, result atomics.Result) model
 		finding.Explanation += "; a store by the target would explain it too"
 	}
 	for _, i := range witness {
-		line := c.members[i].Summary()
+		line := c.op(i).Summary()
 		line.Text += ", returned " + format(c.history.Ops[i].Old)
 		finding.Lines = append(finding.Lines, line)
 	}

@@ -35,6 +35,8 @@ type Owner struct {
 	entries  int // of the three logs, and looks
 	settleAt int
 
+	added int // accesses, ever
+
 	searches  int // for a shifted write
 	lastShift int64
 }
@@ -42,14 +44,16 @@ type Owner struct {
 // Stint is a stretch of the program's own code, during which it may have used its exposed memory
 // although other ranks' epochs were open.
 type Stint struct {
-	At         order.Position // of the entry that ends it
-	Start, End int64
-	Lock       Lock // that it held on itself
-	Publishes  bool // it ends in a call that synchronises its memory
-	Signals    bool // it ends in a call that another rank could notice
+	First, Last order.Position // of the entries that end it, since it may stand for several
+	End         int64
+	Signals     int  // how many of those are of calls that another rank could notice
+	Lock        Lock // that it held on itself
+	Publishes   bool // it ends in a call that synchronises its memory
+	// Continues is set if the next stint may join it: no other rank learns anything from its call.
+	Continues bool
 }
 
-const firstSettle = 1 << 13
+const firstSettle = 1 << 11
 
 // NewOwner returns an owner with no memory.
 func NewOwner(job *Job, process *model.Process) *Owner {
@@ -107,6 +111,11 @@ func (o *Owner) Learn(now order.Stamp) {
 
 // Ran notes a stint.
 func (o *Owner) Ran(stint Stint) {
+	if last := len(o.stints) - 1; last >= 0 && o.stints[last].Continues && stint.Continues && o.stints[last].Lock == stint.Lock {
+		stint.First, stint.Signals = o.stints[last].First, stint.Signals+o.stints[last].Signals
+		o.stints[last] = stint
+		return
+	}
 	o.stints = append(o.stints, stint)
 	o.entries++
 }
@@ -115,6 +124,7 @@ func (o *Owner) Ran(stint Stint) {
 func (o *Owner) Add(access *Access) {
 	access.Owner, access.from = o.process.Rank, access.Began.Of(o.process.Rank)
 	o.accesses = append(o.accesses, access)
+	o.added++
 	o.entries++
 }
 
@@ -128,9 +138,9 @@ func (o *Owner) AddLocal(buffer *model.Buffer, effect Effect) (added []*Access) 
 		if buffer.Unknown && effect == Writes {
 			o.shares = true
 		}
-		for _, region := range o.regions {
+		for _, region := range o.all {
 			if region.died == order.Never && low < region.end() && region.start < high && low < high {
-				access := NewAccess(buffer.Op, effect|Local, region.window)
+				access := new(Access).Begin(buffer.Op, effect|Local, region.window)
 				access.layout, access.region, access.located = segment, region, true
 				o.Add(access)
 				buffer.Exposed = true
@@ -155,7 +165,7 @@ func (o *Owner) learnedAt(point order.Point) order.Position {
 
 // stintsIn returns the stints that lie between two positions.
 func (o *Owner) stintsIn(from, until order.Position) []Stint {
-	first := sort.Search(len(o.stints), func(i int) bool { return o.stints[i].At > from })
-	last := sort.Search(len(o.stints), func(i int) bool { return o.stints[i].At > until })
+	first := sort.Search(len(o.stints), func(i int) bool { return o.stints[i].Last > from })
+	last := sort.Search(len(o.stints), func(i int) bool { return o.stints[i].First > until })
 	return o.stints[first:max(first, last)]
 }

@@ -15,16 +15,16 @@ type phase struct {
 	completed   []order.Point // the latest on each rank
 	effects     Effect
 	lock        Lock // the strongest among its members
-	active      bool // a member is in an active-target epoch
 	ripe        bool
+	streaks     bool
 
 	knownTo *order.Clock // a clock that was found to know all of it
 }
 
 func (p *phase) absorb(other *phase) {
 	p.from, p.until = min(p.from, other.from), max(p.until, other.until)
-	p.effects, p.lock, p.active, p.ripe = p.effects|other.effects, max(p.lock, other.lock), p.active || other.active, p.ripe || other.ripe
-	p.knownTo = nil
+	p.effects, p.lock, p.ripe = p.effects|other.effects, max(p.lock, other.lock), p.ripe || other.ripe
+	p.streaks, p.knownTo = p.streaks || other.streaks, nil
 next:
 	for _, point := range other.completed {
 		// Beyond a few ranks, finding the entry would cost more than keeping another.
@@ -60,7 +60,7 @@ func phasesOf(members []member) []phase {
 	var phases []phase
 	for i, m := range members {
 		phases = append(phases, phase{first: i, from: m.from, until: m.until, completed: []order.Point{m.Completed.Point},
-			effects: m.Effect, lock: m.Lock, active: m.Lock == NoLock && !m.is(Local), ripe: m.ripe})
+			effects: m.Effect, lock: m.Lock, ripe: m.ripe, streaks: len(m.repeats) > 0})
 		// Knowing one phase implies knowing those before it.
 		for top := len(phases) - 1; top > 0 && !phases[top-1].precedes(m.Began); top-- {
 			phases[top-1].absorb(&phases[top])
@@ -80,7 +80,7 @@ func (w *walk) compatible(a, b member) bool {
 		return true
 	case a.is(Atomic) && b.is(Atomic):
 		return a.element() == nil || b.element() == nil ||
-			*a.element() == *b.element() && (a.offsets[0]-b.offsets[0])%a.element().Size == 0
+			a.element() == b.element() && (a.offsets[0] == b.offsets[0] || (a.offsets[0]-b.offsets[0])%a.element().Size == 0)
 	}
 	return false
 }
@@ -93,6 +93,10 @@ func excluded(a, b *Access) bool {
 
 // arranged reports whether the program may have ordered two accesses, the earlier in the log first.
 func (w *walk) arranged(a, b *Access) bool {
+	// A fetch that has returned has been applied, although only a flush would promise it.
+	if b.Began.Knows(a.Fetched) {
+		return true
+	}
 	if a.Process == b.Process {
 		return a.before(b) || w.job.Hints.Plausible(a.Completed, b.Began) && a.Completed.Rank != a.Process.Rank
 	}

@@ -130,7 +130,7 @@ func (o *Owner) forget(horizon order.Position) {
 	// A judged write that may have landed after a later access began still spoils the looks between.
 	o.accesses = slices.DeleteFunc(o.accesses, func(a *Access) bool { return a.judged && a.until <= needed })
 	o.knew = slices.DeleteFunc(o.knew, func(stamp order.Stamp) bool { return stamp.Position < needed })
-	o.stints = slices.DeleteFunc(o.stints, func(stint Stint) bool { return stint.At < needed })
+	o.stints = slices.DeleteFunc(o.stints, func(stint Stint) bool { return stint.Last < needed })
 	gone := func(region *Region) bool { return region.died < min(needed, o.process.Now.Position) }
 	o.all = slices.DeleteFunc(o.all, gone)
 	for handle, region := range o.regions {

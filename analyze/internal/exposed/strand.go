@@ -34,14 +34,9 @@ type member struct {
 
 // shape is a footprint that accesses share.
 type shape struct {
-	accesses []numbered
+	accesses []*Access
 	runs     []datatype.Run
 	hash     uint64
-}
-
-type numbered struct {
-	*Access
-	number int
 }
 
 // shapesOf groups accesses by footprint, so that repeats cost no more to cut than one.
@@ -62,7 +57,7 @@ func shapesOf(accesses []*Access) []*shape {
 		if len(s.runs) == 1 && s.runs[0].Length != access.layout.Size() {
 			access.Spoil(model.TooIntricate)
 		}
-		s.accesses = append(s.accesses, numbered{access, number})
+		access.number, s.accesses = number, append(s.accesses, access)
 	}
 	return shapes
 }
@@ -145,22 +140,18 @@ func (s *strand) extend(bytes span, active []cursor) {
 
 // listMembers fills in the members.
 func (s *strand) listMembers() {
-	type entry struct {
-		member
-		number int
+	count := 0
+	for _, shape := range s.shapes {
+		count += len(shape.accesses)
 	}
-	var entries []entry
+	s.members = make([]member, 0, count)
 	for i, shape := range s.shapes {
 		for _, access := range shape.accesses {
-			entries = append(entries, entry{member{access.Access, s.offsets[i]}, access.number})
+			s.members = append(s.members, member{access, s.offsets[i]})
 		}
 	}
 	if len(s.shapes) > 1 {
-		slices.SortFunc(entries, func(a, b entry) int { return a.number - b.number })
-	}
-	s.members = make([]member, len(entries))
-	for i := range entries {
-		s.members[i] = entries[i].member
+		slices.SortFunc(s.members, func(a, b member) int { return a.number - b.number })
 	}
 }
 

@@ -25,13 +25,13 @@ type writers struct {
 }
 
 func writersOf(s *strand) *writers {
-	w := &writers{}
+	w := &writers{accesses: make([]*Access, 0, len(s.members)), longest: make([]*Access, 0, len(s.members))}
 	for _, m := range s.members {
 		if m.is(Writes) {
 			w.accesses = append(w.accesses, m.Access)
 		}
 	}
-	slices.SortStableFunc(w.accesses, func(a, b *Access) int { return cmp.Compare(a.from, b.from) })
+	slices.SortFunc(w.accesses, func(a, b *Access) int { return cmp.Compare(a.from, b.from) })
 	for i, access := range w.accesses {
 		if w.longest = append(w.longest, access); i > 0 && w.longest[i-1].until > access.until {
 			w.longest[i] = w.longest[i-1]

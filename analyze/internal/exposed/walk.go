@@ -140,11 +140,11 @@ func (w *walk) apply(index int) {
 		spoil(model.Erroneous)
 	case slices.ContainsFunc(p.members, func(m member) bool { return m.is(Writes) && m.is(Local|Opaque) }):
 		spoil(model.SharedBuffer)
-	case p.effects&Writes == 0 || inLine(p.members):
+	case p.effects&Writes == 0 || !p.streaks && inLine(p.members):
 		for _, m := range p.members {
 			w.step(index, m, true)
 		}
-	case w.foldable(p.members):
+	case !p.streaks && w.foldable(p.members):
 		for _, m := range p.members {
 			w.step(index, m, false)
 		}
@@ -163,7 +163,7 @@ func inLine(members []member) bool {
 func (w *walk) foldable(members []member) bool {
 	first := members[0]
 	return arith.Supports(first.element(), first.Operator) && !slices.ContainsFunc(members, func(m member) bool {
-		return m.Effect != Writes|Atomic || m.Operator != first.Operator || m.element() == nil || *m.element() != *first.element()
+		return m.Effect != Writes|Atomic || m.Operator != first.Operator || m.element() != first.element()
 	})
 }
 
@@ -218,7 +218,7 @@ func (w *walk) combine(p *phase, m member, operand []byte, ordered bool) {
 		trouble = w.unseen(p)
 	}
 	if trouble == model.Checked && len(w.fold.Terms) > 1 {
-		continues := w.fold.Operator == m.Operator && *w.fold.Element == *m.element()
+		continues := w.fold.Operator == m.Operator && w.fold.Element == m.element()
 		exact := arith.Commutes(w.fold.Element, w.fold.Operator) || len(w.fold.Terms) == 2 && arith.Reproducible(w.fold.Element, w.fold.Operator)
 		if exact && (ordered || !continues) {
 			w.fold.Terms = [][]byte{w.fold.Result()}

@@ -8,6 +8,7 @@ import (
 	"github.com/verbatim-hpc/verbatim/analyze/internal/arith"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/order"
+	"github.com/verbatim-hpc/verbatim/schema"
 )
 
 // Writes that may have landed are compared byte by byte only if they are this few.
@@ -33,6 +34,10 @@ func (w *walk) verify(index int) {
 	rivalsFrom := order.Never
 	if next := w.nextWriter[index]; next < len(w.phases) {
 		rivalsFrom = w.phases[next].from
+	}
+	// A look is unlikely to catch one long write among many, and comparing each would cost their sum.
+	if far := index + maxRivals; w.size > schema.BlockSize && far < len(w.phases) && rivalsFrom < p.until && w.phases[far].from < p.until {
+		return
 	}
 	var first *look
 	for at, tries := w.lookFrom(w.region.after(p.until), 1), 0; at >= 0 && tries < maxSkippedLooks; at, tries = w.lookFrom(at+1, 1), tries+1 {

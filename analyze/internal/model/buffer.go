@@ -112,9 +112,15 @@ func (b *Buffer) Observe(snapshot *schema.Snapshot, call Call) {
 	}
 	last := len(b.Versions) - 1
 	if last < 0 || b.Versions[last].Marks != snapshot.Marks || b.Versions[last].Seen != call {
-		b.Versions, last = append(b.Versions, Version{Marks: snapshot.Marks, Seen: call}), last+1
+		b.Versions, last = slices.Grow(b.Versions, 1)[:last+2], last+1
+		b.Versions[last] = Version{Marks: snapshot.Marks, Seen: call, Snapshots: b.Versions[last].Snapshots[:0]}
 	}
 	b.Versions[last].Snapshots = append(b.Versions[last].Snapshots, *snapshot)
+}
+
+// Reset makes it an empty buffer of an operation, keeping the room that it had for versions.
+func (b *Buffer) Reset(op *Op, segments, allocation int64) {
+	*b = Buffer{Op: op, Segments: segments, Allocation: allocation, Versions: b.Versions[:0]}
 }
 
 // Marked returns the first version with the mark, or nil.
@@ -154,6 +160,21 @@ func (b *Buffer) Altered() *Version {
 		}
 	}
 	return nil
+}
+
+// Plain reports whether nothing but its own operation was seen to write in it or near it.
+func (b *Buffer) Plain() bool {
+	for i := range b.context {
+		if b.context[i].Has(schema.MarkWatched) {
+			return false
+		}
+	}
+	for i := range b.Versions {
+		if version := &b.Versions[i]; version.Interim() && (b != b.Op.Recv || !version.InsideCall()) {
+			return false
+		}
+	}
+	return !b.Exposed && !b.Shared
 }
 
 // Missing returns why a segment of it has no usable snapshot, or Checked if it has one.

@@ -61,6 +61,9 @@ type Ledger struct {
 	Closing  func(*Op)
 	findings map[foldKey]*Finding
 	deferred []func()
+
+	payloads   map[payloadKey][]byte
+	remembered int
 }
 
 type foldKey struct{ rule, cause, call, site, kind string }
@@ -137,6 +140,12 @@ func (o *Op) Withdraw() {
 	}
 }
 
+// StandFor makes another operation share this one's verdict.
+func (o *Op) StandFor(other *Op) {
+	o.standsFor++
+	other.open = 0
+}
+
 // Resolve gives the operation one of its verdicts. The worst of them counts.
 func (o *Op) Resolve(verdict Verdict) {
 	if o.open == 0 {
@@ -150,5 +159,5 @@ func (o *Op) Resolve(verdict Verdict) {
 	if o.Faulted && o.verdict != Erroneous {
 		o.verdict = Checked
 	}
-	o.Process.Ledger.Verdicts[o.verdict]++
+	o.Process.Ledger.Verdicts[o.verdict] += 1 + o.standsFor
 }

@@ -26,6 +26,7 @@ type Op struct {
 	Target              Segment // of a one-sided operation; its Address is the displacement
 	Window              int64   // numbered as the program's windows were created
 	Faulted             bool    // a finding names it
+	standsFor           int64   // other operations that share its verdict
 	open                int
 	verdict             Verdict
 }

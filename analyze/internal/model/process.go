@@ -40,11 +40,37 @@ func (p *Process) Bytes(snapshot *schema.Snapshot) []byte {
 	if snapshot.Length == 0 {
 		return []byte{}
 	}
+	key, long := payloadKey{p, snapshot.Data, snapshot.Length, snapshot.Digest}, snapshot.Length >= longPayload
+	if long && p.Ledger.payloads[key] != nil {
+		return p.Ledger.payloads[key]
+	}
 	data := p.Read(snapshot.Data, snapshot.Length)
 	if data == nil || schema.Digest(data, 0) != snapshot.Digest {
 		return nil
 	}
+	if long {
+		p.Ledger.remember(key, data)
+	}
 	return data
+}
+
+// Programs send the same long payload again and again, and the trace has it once. So do we.
+const (
+	longPayload   = 4 << 10
+	maxRemembered = 128 << 20
+)
+
+type payloadKey struct {
+	process       *Process
+	start, length int64
+	digest        uint64
+}
+
+func (l *Ledger) remember(key payloadKey, data []byte) {
+	if l.remembered += len(data); l.payloads == nil || l.remembered > maxRemembered {
+		l.payloads, l.remembered = map[payloadKey][]byte{}, len(data)
+	}
+	l.payloads[key] = data
 }
 
 // Call is one call, or the moment of its entry or exit.

@@ -39,7 +39,7 @@ func (r *rank) startAccess(q *request) {
 		op.Resolve(model.Erroneous)
 		return
 	}
-	access := exposed.NewAccess(op, effectOf(op), &w.Window)
+	access := reuse(&r.spareAccess).Begin(op, effectOf(op), &w.Window)
 	held, locked := w.locks[target]
 	if !locked {
 		held, locked = w.locks[schema.Any]
@@ -57,6 +57,7 @@ func (r *rank) startAccess(q *request) {
 	if locked && op.Send != nil {
 		r.job.exposed.Hints.Signal(r.Now, target)
 	}
+	q.streak = r.streaks.place(access, target)
 	q.access, w.unflushed[target] = access, append(w.unflushed[target], access)
 	r.job.ranks[target].owner.Add(access)
 }

@@ -14,11 +14,12 @@ func (r *rank) segment(address, count, layout int64) (segment model.Segment, val
 }
 
 // buffer lowers one side of an event. Counts names the first of its three lists.
-func (r *rank) buffer(op *model.Op, event *schema.Event, side *schema.Buffer, counts schema.Role) *model.Buffer {
+func (r *rank) buffer(op *model.Op, event *schema.Event, side *schema.Buffer, counts schema.Role, spare **model.Buffer) *model.Buffer {
 	if side.Segments == 0 {
 		return nil
 	}
-	b := &model.Buffer{Op: op, Segments: side.Segments, Allocation: side.Allocation}
+	b := reuse(spare)
+	b.Reset(op, side.Segments, side.Allocation)
 	lengths, offsets, types := event.List(counts), event.List(counts+1), event.List(counts+2)
 	if lengths == nil {
 		var valid bool

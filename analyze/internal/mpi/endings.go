@@ -41,7 +41,7 @@ func (r *rank) ending() Ending {
 	}
 	open := r.open
 	if len(open) == 0 && r.last.polls > 0 {
-		open = []*call{&r.last}
+		open = []*call{r.last}
 	}
 	for _, c := range open {
 		if e.Call.Operation == nil || !e.Inside || e.Call.Operation.Kind != schema.KindAbort {

@@ -1,6 +1,9 @@
 package mpi
 
-import "github.com/verbatim-hpc/verbatim/analyze/internal/model"
+import (
+	"github.com/verbatim-hpc/verbatim/analyze/internal/exposed"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
+)
 
 // lately is the operations that completed last, whose buffers may still be seen to change.
 type lately struct {
@@ -9,17 +12,21 @@ type lately struct {
 }
 
 type completed struct {
-	id int64
-	op *model.Op
+	id     int64
+	op     *model.Op
+	access *exposed.Access
+	streak int64
 }
 
 const maxLately = 64
 
-func (l *lately) add(id int64, op *model.Op) {
+// add returns the one that makes room, if any.
+func (l *lately) add(entry completed) (oldest completed) {
 	if len(l.ops) < maxLately {
 		l.ops = append(l.ops, completed{})
 	}
-	l.ops[l.next], l.next = completed{id, op}, (l.next+1)%maxLately
+	oldest, l.ops[l.next], l.next = l.ops[l.next], entry, (l.next+1)%maxLately
+	return oldest
 }
 
 // each yields the operations, the latest first.

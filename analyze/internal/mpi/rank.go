@@ -24,8 +24,15 @@ type rank struct {
 	event                      *schema.Event // whose exit is waiting for another rank
 	returning                  *call
 	open                       []*call
-	spare                      *call
-	last                       call
+	last                       *call
+	streaks                    streaks
+
+	// Memory that is still in the cache is much quicker to fill than new memory.
+	spare                *call
+	spareRequest         *request
+	spareAccess          *exposed.Access
+	spareOp              *model.Op
+	spareSend, spareRecv *model.Buffer
 
 	types       map[int64]*datatype.Type
 	comms       map[int64]*comm
@@ -44,7 +51,12 @@ type rank struct {
 // call is a call that has been entered.
 type call struct {
 	model.Call
-	event     schema.Event // its entry, without the snapshots
+	event schema.Event // its entry, without the snapshots
+	progress
+}
+
+// progress is what the analysis has made of a call.
+type progress struct {
 	entered   order.Stamp
 	overlap   bool
 	started   []*request
@@ -57,7 +69,7 @@ type call struct {
 
 func (j *job) newRank(trace *schema.Trace, process *schema.Process) (r *rank, err error) {
 	r = &rank{
-		Process: &model.Process{Process: process, Ledger: j.ledger}, job: j, time: process.Start + process.ClockOffset,
+		Process: &model.Process{Process: process, Ledger: j.ledger}, job: j, last: &call{}, time: process.Start + process.ClockOffset,
 		types: map[int64]*datatype.Type{}, comms: map[int64]*comm{}, windows: map[int64]*window{},
 		allocations: map[int64]allocation{}, ordinals: map[groupKey]int{}, lanes: map[laneKey]int64{}, requests: map[int64]*request{},
 	}
@@ -102,7 +114,7 @@ func (r *rank) step() error {
 	}
 	if r.blocked = r.job.ordered && !r.mayReturn(r.returning); !r.blocked {
 		r.exit(r.returning, r.event)
-		r.last, r.spare, r.returning = *r.returning, r.returning, nil
+		r.last, r.spare, r.returning = r.returning, r.last, nil
 	}
 	return nil
 }
@@ -121,12 +133,9 @@ func (r *rank) takeOpen(seq int64) *call {
 const maxOpenCalls = 4096
 
 func (r *rank) enter(event *schema.Event) {
-	c := r.spare
-	if r.spare = nil; c == nil {
-		c = &call{}
-	}
-	*c = call{Call: model.Call{Process: r.Process, Operation: event.Operation, Site: event.Site, Time: event.Start},
-		event: *event, window: r.windows[event.Object], started: c.started[:0], waits: c.waits[:0]}
+	c := reuse(&r.spare)
+	c.event, c.progress = *event, progress{window: r.windows[event.Object], started: c.started[:0], waits: c.waits[:0]}
+	c.Call = model.Call{Process: r.Process, Operation: event.Operation, Site: event.Site, Time: event.Start}
 	c.event.Snapshots, c.event.Completions = nil, nil
 	r.noteOverlap(c)
 	if r.Now.Position++; r.job.ordered && r.stopsWholeJob(c) {
@@ -134,6 +143,7 @@ func (r *rank) enter(event *schema.Event) {
 	}
 	c.entered = r.Now
 	r.noteStint(c)
+	r.streaks.noteCall(c)
 	if r.open = append(r.open, c); len(r.open) > maxOpenCalls {
 		r.open = r.open[1:]
 	}
@@ -168,7 +178,9 @@ func (r *rank) noteOverlap(c *call) {
 		if other.event.Thread != c.event.Thread && sameObject && posts(other) && posts(c) {
 			c.overlap, other.overlap = true, true
 			for _, request := range other.started {
-				request.op.Overlap = true
+				if request.op != nil {
+					request.op.Overlap = true
+				}
 			}
 		}
 	}
@@ -245,4 +257,13 @@ func (r *rank) fits(snapshot *schema.Snapshot, buffer *model.Buffer) bool {
 	}
 	r.malformed("a snapshot does not fit the buffer of call %d", snapshot.Owner)
 	return false
+}
+
+// reuse takes a spare value, with whatever is in it, or else makes one.
+func reuse[T any](spare **T) *T {
+	value := *spare
+	if *spare = nil; value == nil {
+		return new(T)
+	}
+	return value
 }

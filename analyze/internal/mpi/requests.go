@@ -28,15 +28,18 @@ type request struct {
 	part       *collectives.Part
 	access     *exposed.Access
 	locals     []*exposed.Access
+	streak     int64
 	cancelling bool
 }
 
 // create lowers a call that makes an operation, and starts it unless it is persistent.
 func (r *rank) create(c *call) {
 	e := &c.event
-	op := &model.Op{Call: c.Call, Peer: e.Peer, Tag: e.Tag, Source: e.Source, SourceTag: e.SourceTag, Operator: e.Operator}
-	op.Send, op.Recv = r.buffer(op, e, &e.Send, schema.RoleSendCounts), r.buffer(op, e, &e.Recv, schema.RoleRecvCounts)
-	q := &request{id: e.Seq, op: op, comm: r.comms[e.Object], window: c.window, inPlace: e.Flags&schema.FlagInPlace != 0, share: e.Arg(schema.RoleFirst)}
+	op := reuse(&r.spareOp)
+	*op = model.Op{Call: c.Call, Peer: e.Peer, Tag: e.Tag, Source: e.Source, SourceTag: e.SourceTag, Operator: e.Operator}
+	op.Send, op.Recv = r.buffer(op, e, &e.Send, schema.RoleSendCounts, &r.spareSend), r.buffer(op, e, &e.Recv, schema.RoleRecvCounts, &r.spareRecv)
+	q := reuse(&r.spareRequest)
+	*q = request{id: e.Seq, op: op, comm: r.comms[e.Object], window: c.window, inPlace: e.Flags&schema.FlagInPlace != 0, share: e.Arg(schema.RoleFirst)}
 	r.requests[q.id] = q
 	switch kind := e.Operation.Kind; {
 	case kind == schema.KindAccess:
@@ -163,9 +166,10 @@ func (r *rank) complete(c *call, completion schema.Completion) {
 	default:
 		r.endMessage(c, q)
 	}
-	r.lately.add(q.id, op)
+	r.extendStreak(r.lately.add(completed{q.id, op, q.access, q.streak}))
 	if q.op, q.send, q.receive, q.part, q.access, q.locals = nil, nil, nil, nil, nil, nil; q.template == nil {
 		delete(r.requests, q.id)
+		r.spareRequest = q
 	}
 }
 

@@ -86,30 +86,34 @@ func dueWindow(c *call, atExit bool) *exposed.Window {
 }
 
 func (r *rank) noteStint(c *call) {
-	stint := exposed.Stint{At: r.Now.Position, Start: r.last.Time, End: c.Time, Publishes: c.Operation.Variant == schema.VariantSync}
+	stint := exposed.Stint{First: r.Now.Position, Last: r.Now.Position, End: c.Time, Publishes: c.Operation.Variant == schema.VariantSync}
 	for kind, held := range r.selfLocks {
 		if held > 0 {
 			stint.Lock = exposed.Lock(kind)
 		}
 	}
 	if r.job.ordered && (stint.Lock != exposed.NoLock || stint.Publishes) {
-		stint.Signals = c.Operation.Kind == schema.KindAccess && c.event.Send.Segments > 0
+		variant, accesses := c.Operation.Variant, c.Operation.Kind == schema.KindAccess
+		if accesses && c.event.Send.Segments > 0 {
+			stint.Signals = 1
+		}
+		stint.Continues = accesses || variant == schema.VariantFlush || variant == schema.VariantFlushLocal
 		r.owner.Ran(stint)
 	}
 }
 
 // enterWindowCall does what other ranks may notice before the call returns.
 func (r *rank) enterWindowCall(c *call) {
-	op, w := &model.Op{Call: c.Call, Began: r.Now}, c.window
+	w := c.window
 	switch comm := r.comms[c.event.Object]; {
 	case c.Operation.Kind == schema.KindCreateWindow && comm != nil:
 		comm.collectives++
 		comm.windows++
-		c.part = r.meet(comm, meetingKey{number: comm.collectives}, op)
+		c.part = r.meet(comm, meetingKey{number: comm.collectives}, &model.Op{Call: c.Call, Began: r.Now})
 	case w == nil:
 	case c.Operation.Kind == schema.KindFreeWindow || c.Operation.Variant == schema.VariantFence:
 		w.calls++
-		c.part = r.meet(w.comm, meetingKey{window: w.ordinal, number: w.calls}, op)
+		c.part = r.meet(w.comm, meetingKey{window: w.ordinal, number: w.calls}, &model.Op{Call: c.Call, Began: r.Now})
 		r.checkUnclosed(c)
 	case c.Operation.Variant == schema.VariantPost:
 		w.origins, _ = expand(c.event.List(schema.RoleMembers))

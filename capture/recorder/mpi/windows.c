@@ -53,7 +53,7 @@ static void create(struct call *call) {
     event_add(&definition, ROLE_UNIT, window->unit);
     event_define(&definition);
     allocation_add(window->allocated ? window->allocated : call_argument(call, ROLE_ADDRESS),
-                   mpi_scalar(call, ROLE_SIZE), window->id);
+                   mpi_scalar(call, ROLE_SIZE), window->id, window->allocated != 0);
     /* A buffer in a peer's part of the window has neighbours that the peer writes. */
     recorder.hidden_writers |= variant == VARIANT_SHARED;
     /* Memory that was just allocated holds nothing yet, and reading it would commit it. */
@@ -106,11 +106,12 @@ static void memory_exit(struct call *call) {
     if (call->result != 0)
         return;
     if (call->operation->kind == KIND_ALLOCATE)
-        allocation_add(*(const word *)call_argument(call, ROLE_ADDRESS_OUT), mpi_scalar(call, ROLE_SIZE), 0);
+        allocation_add(*(const word *)call_argument(call, ROLE_ADDRESS_OUT), mpi_scalar(call, ROLE_SIZE), 0,
+                       true);
     if (call->operation->kind == KIND_DETACH && window)
         allocation_remove(call_argument(call, ROLE_ADDRESS), window);
     if (call->operation->kind == KIND_ATTACH && window) {
-        allocation_add(call_argument(call, ROLE_ADDRESS), mpi_scalar(call, ROLE_SIZE), window);
+        allocation_add(call_argument(call, ROLE_ADDRESS), mpi_scalar(call, ROLE_SIZE), window, false);
         look_at(LOOK_NO_WINDOW);
     }
 }

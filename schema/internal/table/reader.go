@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/parquet-go/parquet-go"
 )
@@ -62,21 +63,31 @@ func (r *Reader[R]) Read(rows []R) (filled []R, err error) {
 	defer Recover(&err)
 	rows = rows[:min(int64(len(rows)), r.left)]
 	r.left -= int64(len(rows))
-	for i := range r.cursors {
-		c := &r.cursors[i]
-		for rest := rows; len(rest) > 0; {
-			if c.rows == 0 {
-				if err := c.nextPage(); err != nil {
-					return nil, fmt.Errorf("column %q: %w", c.Name, err)
-				}
+	for strip := range slices.Chunk(rows, stripRows) {
+		for i := range r.cursors {
+			if err := r.cursors[i].read(strip); err != nil {
+				return nil, fmt.Errorf("column %q: %w", r.cursors[i].Name, err)
 			}
-			count := min(c.rows, len(rest))
-			c.fill(rest[:count])
-			c.rows -= count
-			rest = rest[count:]
 		}
 	}
 	return rows, nil
+}
+
+// So many rows stay in the nearest cache while each column visits them.
+const stripRows = 64
+
+func (c *cursor[R]) read(rows []R) error {
+	for len(rows) > 0 {
+		if c.rows == 0 {
+			if err := c.nextPage(); err != nil {
+				return err
+			}
+		}
+		count := min(c.rows, len(rows))
+		c.fill(rows[:count])
+		c.rows, rows = c.rows-count, rows[count:]
+	}
+	return nil
 }
 
 func (c *cursor[R]) fill(rows []R) {

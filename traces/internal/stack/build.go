@@ -36,7 +36,7 @@ func Main(m *testing.M) int {
 var strictFlags = []string{"-Wall", "-Wextra", "-Werror"}
 
 // Build compiles a source file under traces/, once in a test process, and returns the executable.
-func (s Stack) Build(t *testing.T, source string, flags ...string) string {
+func (s Stack) Build(t testing.TB, source string, flags ...string) string {
 	t.Helper()
 	name := strings.TrimSuffix(filepath.Base(source), filepath.Ext(source))
 	inputs := slices.Concat([]string{Path("traces/" + source)}, flags)
@@ -52,13 +52,13 @@ func (s Stack) Build(t *testing.T, source string, flags ...string) string {
 }
 
 // faultyLayer compiles traces/faulty for this stack and returns the library to preload.
-func (s Stack) faultyLayer(t *testing.T) string {
+func (s Stack) faultyLayer(t testing.TB) string {
 	t.Helper()
 	sources := Glob(t, Path("traces/faulty/*.c"))
 	return s.compile(t, s.cc, "libfaulty.so", slices.Concat(strictFlags, []string{"-shared", "-fPIC"}, sources))
 }
 
-func (s Stack) compile(t *testing.T, compiler, name string, inputs []string) string {
+func (s Stack) compile(t testing.TB, compiler, name string, inputs []string) string {
 	t.Helper()
 	args := slices.Concat([]string{compiler, "-g", "-O1"}, inputs)
 	if s.libDir != "" {

@@ -53,13 +53,13 @@ func Verbatim(args ...string) Command {
 }
 
 // Run starts the command and waits for it.
-func (c Command) Run(t *testing.T) Result {
+func (c Command) Run(t testing.TB) Result {
 	t.Helper()
 	return c.Start(t).Wait(t)
 }
 
 // Start starts the command. Its output goes to files, which a process it leaves behind cannot block.
-func (c Command) Start(t *testing.T) *Process {
+func (c Command) Start(t testing.TB) *Process {
 	t.Helper()
 	RequireTool(t, c.Args[0])
 	deadline, cancel := context.WithTimeout(t.Context(), timeLimit)
@@ -79,7 +79,7 @@ func (c Command) Start(t *testing.T) *Process {
 	return process
 }
 
-func outputFile(t *testing.T) *os.File {
+func outputFile(t testing.TB) *os.File {
 	t.Helper()
 	file, err := os.Create(filepath.Join(t.TempDir(), "output"))
 	Must(t, err)
@@ -92,7 +92,7 @@ func (p *Process) SignalGroup(signal syscall.Signal) error {
 }
 
 // AwaitLines waits until count lines of standard output start with prefix, and returns their ends.
-func (p *Process) AwaitLines(t *testing.T, prefix string, count int) []string {
+func (p *Process) AwaitLines(t testing.TB, prefix string, count int) []string {
 	t.Helper()
 	for p.deadline.Err() == nil {
 		if lines := After(prefix, Read(t, p.stdout)); len(lines) >= count {
@@ -105,7 +105,7 @@ func (p *Process) AwaitLines(t *testing.T, prefix string, count int) []string {
 }
 
 // Wait waits for the command to end.
-func (p *Process) Wait(t *testing.T) Result {
+func (p *Process) Wait(t testing.TB) Result {
 	t.Helper()
 	err := p.cmd.Wait()
 	result := Result{p.command, p.cmd.ProcessState.ExitCode(), Read(t, p.stdout), Read(t, p.stderr)}
@@ -136,7 +136,7 @@ func (r Result) String() string {
 }
 
 // RequireStatus ends the test unless the command exited with status.
-func (r Result) RequireStatus(t *testing.T, status int) Result {
+func (r Result) RequireStatus(t testing.TB, status int) Result {
 	t.Helper()
 	if r.Status != status {
 		t.Fatalf("want exit status %d\n%s", status, r)
@@ -145,7 +145,7 @@ func (r Result) RequireStatus(t *testing.T, status int) Result {
 }
 
 // RequireOutput fails the test for each phrase that standard output lacks.
-func (r Result) RequireOutput(t *testing.T, phrases ...string) {
+func (r Result) RequireOutput(t testing.TB, phrases ...string) {
 	t.Helper()
 	for _, phrase := range phrases {
 		if !strings.Contains(r.Stdout, phrase) {
@@ -158,7 +158,7 @@ func (r Result) RequireOutput(t *testing.T, phrases ...string) {
 func (r Result) Wrong() []string { return After("WRONG", r.Stdout) }
 
 // RequireRight ends the test unless a self-checking program finished and saw nothing wrong.
-func (r Result) RequireRight(t *testing.T) {
+func (r Result) RequireRight(t testing.TB) {
 	t.Helper()
 	if r.Status != 0 || len(r.Wrong()) > 0 || len(After("RIGHT", r.Stdout)) == 0 {
 		t.Fatalf("want the program to print RIGHT and exit with 0\n%s", r)
@@ -166,7 +166,7 @@ func (r Result) RequireRight(t *testing.T) {
 }
 
 // RequireWrong ends the test unless a self-checking program saw something wrong.
-func (r Result) RequireWrong(t *testing.T) {
+func (r Result) RequireWrong(t testing.TB) {
 	t.Helper()
 	if len(r.Wrong()) == 0 {
 		t.Fatalf("want the program to print WRONG\n%s", r)

@@ -9,7 +9,7 @@ import (
 )
 
 // Must ends the test if a step of its set-up failed.
-func Must(t *testing.T, err error) {
+func Must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
@@ -17,7 +17,7 @@ func Must(t *testing.T, err error) {
 }
 
 // Read returns a file's contents.
-func Read(t *testing.T, path string) string {
+func Read(t testing.TB, path string) string {
 	t.Helper()
 	contents, err := os.ReadFile(path)
 	Must(t, err)
@@ -25,13 +25,13 @@ func Read(t *testing.T, path string) string {
 }
 
 // Write creates or replaces a file that its owner can also execute.
-func Write(t *testing.T, path, contents string) {
+func Write(t testing.TB, path, contents string) {
 	t.Helper()
 	Must(t, os.WriteFile(path, []byte(contents), 0o700))
 }
 
 // Glob returns the files that match a pattern, and requires at least one.
-func Glob(t *testing.T, pattern string) []string {
+func Glob(t testing.TB, pattern string) []string {
 	t.Helper()
 	paths, err := filepath.Glob(pattern)
 	Must(t, err)
@@ -42,7 +42,7 @@ func Glob(t *testing.T, pattern string) []string {
 }
 
 // Site is the first line of a source under traces/ that holds text, as a report would name it.
-func Site(t *testing.T, source, text string) string {
+func Site(t testing.TB, source, text string) string {
 	t.Helper()
 	before, _, found := strings.Cut(Read(t, Path("traces/"+source)), text)
 	if !found {

@@ -30,7 +30,7 @@ func (j Job) With(fault string, parameters ...string) Job {
 }
 
 // Launch is the job's command without the recorder. A wrapper goes in front of each rank's program.
-func (j Job) Launch(t *testing.T, wrapper ...string) Command {
+func (j Job) Launch(t testing.TB, wrapper ...string) Command {
 	t.Helper()
 	program := j.Command
 	if j.Source != "" {
@@ -49,7 +49,7 @@ func (j Job) Launch(t *testing.T, wrapper ...string) Command {
 }
 
 // Recorder is the job's command under verbatim record.
-func (j Job) Recorder(t *testing.T, trace Trace) Command {
+func (j Job) Recorder(t testing.TB, trace Trace) Command {
 	t.Helper()
 	record := Verbatim("record", "-o", string(trace)).Args
 	if j.Data != "" {
@@ -61,14 +61,14 @@ func (j Job) Recorder(t *testing.T, trace Trace) Command {
 }
 
 // Record records the job into a new trace.
-func (j Job) Record(t *testing.T) (Result, Trace) {
+func (j Job) Record(t testing.TB) (Result, Trace) {
 	t.Helper()
 	trace := NewTrace(t)
 	return j.Recorder(t, trace).Run(t), trace
 }
 
 // RecordRight records a self-checking program and requires that it sees nothing wrong.
-func (j Job) RecordRight(t *testing.T) Trace {
+func (j Job) RecordRight(t testing.TB) Trace {
 	t.Helper()
 	result, trace := j.Record(t)
 	result.RequireRight(t)
@@ -76,13 +76,13 @@ func (j Job) RecordRight(t *testing.T) Trace {
 }
 
 // RequireClean requires that neither the program nor check sees anything wrong.
-func (j Job) RequireClean(t *testing.T) Report {
+func (j Job) RequireClean(t testing.TB) Report {
 	t.Helper()
 	return j.RecordRight(t).Check(t).RequireClean(t)
 }
 
 // RequireCaught requires that the program sees something wrong, and that check reports it.
-func (j Job) RequireCaught(t *testing.T, want Want) Finding {
+func (j Job) RequireCaught(t testing.TB, want Want) Finding {
 	t.Helper()
 	result, trace := j.Record(t)
 	result.RequireWrong(t)

@@ -56,7 +56,7 @@ func (w Want) matches(f Finding) bool {
 }
 
 // RequireClean requires no finding, from a check that did look at something.
-func (r Report) RequireClean(t *testing.T) Report {
+func (r Report) RequireClean(t testing.TB) Report {
 	t.Helper()
 	if r.Result.Status != 0 || len(r.Findings) > 0 || r.Coverage.Checked == 0 {
 		t.Fatalf("want a clean report\n%s", r.Result)
@@ -65,7 +65,7 @@ func (r Report) RequireClean(t *testing.T) Report {
 }
 
 // RequireChecked requires that at least this percentage of the operations was checked.
-func (r Report) RequireChecked(t *testing.T, percent int) {
+func (r Report) RequireChecked(t testing.TB, percent int) {
 	t.Helper()
 	if r.Coverage.Checked*100 < r.Coverage.Operations*percent {
 		t.Errorf("want %d%% of the operations checked, got %+v", percent, r.Coverage)
@@ -73,7 +73,7 @@ func (r Report) RequireChecked(t *testing.T, percent int) {
 }
 
 // Require returns the first finding that matches. No other finding may blame the other party.
-func (r Report) Require(t *testing.T, want Want) Finding {
+func (r Report) Require(t testing.TB, want Want) Finding {
 	t.Helper()
 	index := slices.IndexFunc(r.Findings, want.matches)
 	if index < 0 {

@@ -68,7 +68,7 @@ func (s Stack) with(component, flags string) Stack {
 }
 
 // Named returns the stack that real-bugs/cases.tsv calls name.
-func Named(t *testing.T, name string) Stack {
+func Named(t testing.TB, name string) Stack {
 	t.Helper()
 	known := slices.Concat(All, components)
 	index := slices.IndexFunc(known, func(s Stack) bool { return s.Name == name })
@@ -93,7 +93,7 @@ func Path(relative string) string {
 }
 
 // RequireTool skips a test that needs a program from conda-forge, if make had no way to install it.
-func RequireTool(t *testing.T, path string) {
+func RequireTool(t testing.TB, path string) {
 	t.Helper()
 	if _, err := os.Stat(path); err != nil && strings.HasPrefix(path, Tool("")) && os.Getenv("CI") == "" {
 		t.Skipf("%s is missing; make test installs it if micromamba, mamba or conda is on the PATH", path)

@@ -14,10 +14,10 @@ import (
 type Trace string
 
 // NewTrace names a folder that does not exist yet.
-func NewTrace(t *testing.T) Trace { return Trace(filepath.Join(t.TempDir(), "run.trace")) }
+func NewTrace(t testing.TB) Trace { return Trace(filepath.Join(t.TempDir(), "run.trace")) }
 
 // Check runs verbatim check and requires a report, whatever the exit status.
-func (trace Trace) Check(t *testing.T) Report {
+func (trace Trace) Check(t testing.TB) Report {
 	t.Helper()
 	report := Report{Result: Verbatim("check", string(trace), "--format", "json").Run(t)}
 	if err := json.Unmarshal([]byte(report.Result.Stdout), &report); err != nil {
@@ -27,14 +27,14 @@ func (trace Trace) Check(t *testing.T) Report {
 }
 
 // Query runs SQL in the DuckDB command line, inside the trace's folder, and returns the rows as CSV.
-func (trace Trace) Query(t *testing.T, sql string) []string {
+func (trace Trace) Query(t testing.TB, sql string) []string {
 	t.Helper()
 	duckdb := Command{Args: []string{Tool("duckdb/bin/duckdb"), "-csv", "-noheader", "-c", sql}, Dir: string(trace)}
 	return After("", duckdb.Run(t).RequireStatus(t, 0).Stdout)
 }
 
 // Calls counts how often each call was entered, over all ranks.
-func (trace Trace) Calls(t *testing.T) map[string]int {
+func (trace Trace) Calls(t testing.TB) map[string]int {
 	t.Helper()
 	// A call that is split over two rows has the entry's bit of the phase in only one.
 	const query = `SELECT "call", count(*) FROM 'events/*.parquet' WHERE phase & 1 = 1 GROUP BY ALL`
@@ -49,7 +49,7 @@ func (trace Trace) Calls(t *testing.T) map[string]int {
 }
 
 // RequireCalls requires exactly these numbers of calls. Other calls may appear too.
-func (trace Trace) RequireCalls(t *testing.T, want map[string]int) {
+func (trace Trace) RequireCalls(t testing.TB, want map[string]int) {
 	t.Helper()
 	got := trace.Calls(t)
 	for call, count := range want {
@@ -60,7 +60,7 @@ func (trace Trace) RequireCalls(t *testing.T, want map[string]int) {
 }
 
 // Files returns the contents of every file in the trace, by its path there.
-func (trace Trace) Files(t *testing.T) map[string]string {
+func (trace Trace) Files(t testing.TB) map[string]string {
 	t.Helper()
 	files := map[string]string{}
 	Must(t, fs.WalkDir(os.DirFS(string(trace)), ".", func(path string, entry fs.DirEntry, err error) error {
@@ -73,13 +73,13 @@ func (trace Trace) Files(t *testing.T) map[string]string {
 }
 
 // Glob returns the trace's files that match a pattern, and requires at least one.
-func (trace Trace) Glob(t *testing.T, pattern string) []string {
+func (trace Trace) Glob(t testing.TB, pattern string) []string {
 	t.Helper()
 	return Glob(t, filepath.Join(string(trace), pattern))
 }
 
 // Copy copies the trace to another folder.
-func (trace Trace) Copy(t *testing.T) Trace {
+func (trace Trace) Copy(t testing.TB) Trace {
 	t.Helper()
 	copied := NewTrace(t)
 	Must(t, os.CopyFS(string(copied), os.DirFS(string(trace))))

@@ -1,0 +1,57 @@
+package mpi
+
+import (
+	"github.com/verbatim-hpc/verbatim/analyze/internal/exposed"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// streaks numbers a rank's runs of like accesses, so that the shadow can merge them.
+type streaks struct {
+	number int64
+	shape  streakShape
+	// head is the access that the next to be merged would join.
+	head *exposed.Access
+	last int64
+}
+
+type streakShape struct {
+	window *exposed.Window
+	target int64
+	layout model.Segment
+	lock   exposed.Lock
+}
+
+// noteCall ends the streak at any call through which the rank could learn or tell something.
+func (s *streaks) noteCall(c *call) {
+	switch variant := c.Operation.Variant; {
+	case c.Operation.Kind == schema.KindAccess:
+	case variant == schema.VariantFlush, variant == schema.VariantFlushLocal, variant == schema.VariantLock, variant == schema.VariantUnlock:
+	default:
+		s.shape = streakShape{}
+	}
+}
+
+// place numbers an access so that only the next of its streak gets the next number.
+func (s *streaks) place(access *exposed.Access, target int64) int64 {
+	shape := streakShape{access.Window, target, access.Target, access.Lock}
+	if s.number++; shape != s.shape {
+		s.number++
+	}
+	s.shape = shape
+	return s.number
+}
+
+// extendStreak takes an operation whose buffers will not be looked at again.
+func (r *rank) extendStreak(done completed) {
+	s := &r.streaks
+	if done.access == nil || r.job.threaded {
+		return
+	}
+	if s.head != nil && done.streak == s.last+1 && r.job.ranks[done.access.Owner].owner.Absorb(s.head, done.access) {
+		r.spareAccess, r.spareOp, r.spareSend, r.spareRecv = done.access, done.op, done.op.Send, done.op.Recv
+	} else {
+		s.head = done.access
+	}
+	s.last = done.streak
+}
