@@ -49,10 +49,17 @@ type state struct {
 
 func newSearch(h *History) *search {
 	s := &search{History: h, value: h.Initial, seed: maphash.MakeSeed(), deepest: -1}
-	for i, op := range h.Ops {
-		for op.Chain >= len(s.chains) {
-			s.chains = append(s.chains, nil)
+	var lengths []int
+	for _, op := range h.Ops {
+		for op.Chain >= len(lengths) {
+			lengths = append(lengths, 0)
 		}
+		lengths[op.Chain]++
+	}
+	for _, length := range lengths {
+		s.chains = append(s.chains, make([]int, 0, length))
+	}
+	for i, op := range h.Ops {
 		s.chains[op.Chain] = append(s.chains[op.Chain], i)
 		if op.Fetches {
 			s.fetches++

@@ -13,7 +13,11 @@ import (
 // the rest keep only their values. That costs some explanations, so it starts only in a long run.
 const accessesBeforeStreaks = 1 << 14
 
-const wordSize = 8
+const (
+	wordSize = 8
+	// A longer streak takes a new head, which is cheaper than moving its values to more room.
+	maxRepeats = 1 << 12
+)
 
 // act is one atomic of a streak, or any access on its own.
 type act struct {
@@ -37,7 +41,7 @@ func (a *act) overwrites() bool {
 // Absorb merges a completed access into the head of its streak, and reports whether it could.
 // If so, nothing here refers to it any more.
 func (o *Owner) Absorb(head, a *Access) bool {
-	if o.added < accessesBeforeStreaks || head.judged || a.judged || !head.is(Writes) || !head.isPlainWord() || !a.isPlainWord() {
+	if o.added < accessesBeforeStreaks || len(head.repeats) == maxRepeats || head.judged || a.judged || !head.is(Writes) || !head.isPlainWord() || !a.isPlainWord() {
 		return false
 	}
 	repeat := a.act()
@@ -45,15 +49,15 @@ func (o *Owner) Absorb(head, a *Access) bool {
 		return false
 	}
 	at := len(o.accesses) - 1
-	for at >= 0 && o.accesses[at] != a {
-		if at--; len(o.accesses)-at > maxLag {
+	for ; o.accesses[at] != a; at-- {
+		if len(o.accesses)-at > maxLag {
 			return false
 		}
 	}
 	o.accesses, o.entries = slices.Delete(o.accesses, at, at+1), o.entries-1
 	repeat.call = head.callNumber(a.Call)
-	if len(head.repeats) == cap(head.repeats) {
-		head.repeats = slices.Grow(head.repeats, len(head.repeats))
+	if len(head.repeats) == maxRepeats/16 {
+		head.repeats = slices.Grow(head.repeats, maxRepeats-len(head.repeats))
 	}
 	head.repeats, head.until = append(head.repeats, repeat), order.Never
 	head.Completed, head.Completer, head.Fetched = a.Completed, a.Completer, a.Fetched

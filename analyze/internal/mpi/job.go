@@ -74,7 +74,7 @@ func (j *job) now(number int64) *order.Stamp {
 }
 
 // A rank runs on for this many events after another has become the earlier one.
-const quantum = 64
+const quantum = 256
 
 // run takes the ranks roughly in order of time, which keeps what is pending small.
 func (j *job) run() error {

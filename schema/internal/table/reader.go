@@ -22,7 +22,8 @@ type cursor[R any] struct {
 	pages  parquet.Pages
 	page   parquet.Page
 
-	rows                     int // left in the page
+	rows                     int  // left in the page
+	blank                    bool // the page holds only zeros or empty lists, as most do
 	ints                     []int64
 	repetitions, definitions []byte
 	indexes                  []int32
@@ -64,6 +65,7 @@ func (r *Reader[R]) Read(rows []R) (filled []R, err error) {
 	rows = rows[:min(int64(len(rows)), r.left)]
 	r.left -= int64(len(rows))
 	for strip := range slices.Chunk(rows, stripRows) {
+		clear(strip)
 		for i := range r.cursors {
 			if err := r.cursors[i].read(strip); err != nil {
 				return nil, fmt.Errorf("column %q: %w", r.cursors[i].Name, err)
@@ -92,6 +94,7 @@ func (c *cursor[R]) read(rows []R) error {
 
 func (c *cursor[R]) fill(rows []R) {
 	switch {
+	case c.blank:
 	case c.Int != nil:
 		for i, value := range c.ints[:len(rows)] {
 			*c.Int(&rows[i]) = value
@@ -156,8 +159,10 @@ func (c *cursor[R]) nextPage() error {
 		// Rows keep their lists after the page's memory is reused.
 		c.ints = append([]int64(nil), data.Int64()...)
 		c.repetitions, c.definitions = c.page.RepetitionLevels(), c.page.DefinitionLevels()
+		c.blank = len(c.ints) == 0
 	default:
 		c.ints = data.Int64()
+		c.blank = len(c.ints) == c.rows && !slices.ContainsFunc(c.ints, func(value int64) bool { return value != 0 })
 	}
 	return nil
 }
