@@ -47,7 +47,7 @@ func TestDroppedOffsetsAreToldApart(t *testing.T) {
 func TestDroppedOffsetsStayApartInOneRun(t *testing.T) {
 	for _, level := range []string{"auto", "digest"} {
 		t.Run(level, func(t *testing.T) {
-			result, trace := atLevel(level, program(stack.OpenMPI4, "device_offsets")).With("drop-offsets").Record(t)
+			result, trace := atLevel(level, program(stack.OpenMPI4, "device_offsets", "every_offset_in_turn")).With("drop-offsets").Record(t)
 			result.RequireWrong(t)
 			report := trace.Check(t)
 			report.Require(t, stack.Want{Rule: "offset-loss", Cause: "library"})

@@ -10,7 +10,7 @@ struct abi abi;
 /* clang-format off */
 static const struct abi open_mpi = {
     .name = "Open MPI", .handle_size = 8, .status_size = 24, .status_source = 0, .status_tag = 4, .status_error = 8,
-    .in_place = 1, .status_ignore = 0, .unweighted = 2, .any_source = -1, .any_tag = -1, .proc_null = -2, .root = -4,
+    .in_place = 1, .status_ignore = 0, .any_source = -1, .any_tag = -1, .proc_null = -2, .root = -4,
     .lock_exclusive = 1, .order_fortran = 1,
     .mode_nocheck = 1, .mode_noprecede = 2, .mode_noput = 4, .mode_nostore = 8, .mode_nosucceed = 16,
     .distribute_block = 0, .distribute_cyclic = 1, .distribute_default = -1,
@@ -24,7 +24,7 @@ static const struct abi open_mpi = {
     .error_truncate = 14, .error_in_status = 17, .error_pending = 18, .error_unsupported = 44,
 }, standard = {
     .name = "standard", .handle_size = 8, .status_size = 32, .status_source = 0, .status_tag = 4, .status_error = 8,
-    .in_place = 1, .status_ignore = 0, .unweighted = 10, .any_source = -1, .any_tag = -2, .proc_null = -3, .root = -4,
+    .in_place = 1, .status_ignore = 0, .any_source = -1, .any_tag = -2, .proc_null = -3, .root = -4,
     .lock_exclusive = 301, .order_fortran = 15,
     .mode_nocheck = 1024, .mode_noprecede = 2048, .mode_noput = 4096, .mode_nostore = 8192, .mode_nosucceed = 16384,
     .distribute_block = 17, .distribute_cyclic = 18, .distribute_default = 19,
@@ -116,9 +116,6 @@ bool abi_detect(void) {
     if (!detected)
         return false;
     abi = *detected;
-    const word *unweighted = detected == &mpich ? find_variable("MPI_UNWEIGHTED") : NULL;
-    if (unweighted)
-        abi.unweighted = *unweighted;
     return true;
 }
 

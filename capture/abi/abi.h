@@ -18,7 +18,7 @@ struct abi {
     const char *name;
     size_t handle_size, status_size;
     size_t status_source, status_tag, status_error; /* offsets */
-    word in_place, status_ignore, unweighted;
+    word in_place, status_ignore;
     int any_source, any_tag, proc_null, root;
     int lock_exclusive, order_fortran;
     int mode_nocheck, mode_nostore, mode_noput, mode_noprecede, mode_nosucceed;

@@ -40,6 +40,21 @@ static void note_job(void) {
             journal_note("job", "%s=%s", names[i], getenv(names[i]));
 }
 
+/* A rank that dies while the library starts is known only by what its launcher says. */
+static void note_expected_rank(void) {
+    static const char *const names[][2] = {{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
+                                           {"PMI_RANK", "PMI_SIZE"},
+                                           {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"}};
+    for (size_t i = 0; i < LENGTH(names); i++) {
+        const char *rank = getenv(names[i][0]), *size = getenv(names[i][1]);
+        if (rank && size && atoi(rank) >= 0 && atoi(rank) < atoi(size)) {
+            journal_note("rank", "%d", atoi(rank));
+            journal_note("size", "%d", atoi(size));
+            return;
+        }
+    }
+}
+
 /* Notes each piece of a small file whose pieces end in NUL or at the end of the file. */
 static void note_file(const char *key, const char *path) {
     static char text[8192];
@@ -68,6 +83,7 @@ void manifest_describe_process(void) {
     note_file("clock", "/proc/sys/kernel/random/boot_id");
     note_file("argument", "/proc/self/cmdline");
     note_job();
+    note_expected_rank();
     for (char **variable = environ; *variable; variable++)
         if (is_setting(*variable))
             journal_note("setting", "%s", *variable);

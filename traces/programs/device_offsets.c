@@ -39,3 +39,9 @@ SCENARIO(no_offset) { swap_slices(0, 0); }
 SCENARIO(send_offset) { swap_slices(OFFSET, 0); }
 SCENARIO(receive_offset) { swap_slices(0, OFFSET); }
 SCENARIO(both_offsets) { swap_slices(OFFSET, OFFSET); }
+
+/* With the same data each time, what is wrongly sent from the base is also a later message. */
+SCENARIO(every_offset_in_turn) {
+    for (int turn = 0; turn < 4; turn++)
+        swap_slices(turn % 2 * OFFSET, turn / 2 * OFFSET);
+}

@@ -126,11 +126,12 @@ func carries(send *Send, receive *Receive) bool {
 	return verdict == model.Checked && !wrong
 }
 
-// suspect tries a pair's two ends against those of the earlier suspects on its channel.
+// suspect holds back a pair whose data differs, unless the order of its messages was open and an
+// earlier suspect has the other end.
 func (j *judge) suspect(s *suspect) {
 	for i := len(j.suspects) - 1; i >= 0; i-- {
 		other := j.suspects[i]
-		if other.send.route != s.send.route {
+		if other.send.route != s.send.route || !s.open() && !other.open() {
 			continue
 		}
 		first, second := other, s
@@ -141,17 +142,9 @@ func (j *judge) suspect(s *suspect) {
 			continue
 		}
 		// One receive got the other's message. The two ends that are left make a new pair.
-		swapped := carries(first.send, second.receive)
-		allowed := s.unordered() || other.unordered() || s.uncertain || other.uncertain
-		if !swapped && !allowed && first == s {
-			continue // a repeat of an earlier message, not a reordering
-		}
-		if !allowed {
-			reportOvertaking(other.receive, other.send, s.send)
-		}
 		j.suspects = slices.Delete(j.suspects, i, i+1)
 		pair{second.send, first.receive}.resolve(model.Checked)
-		if s = (&suspect{pair{first.send, second.receive}, s.earlier, s.uncertain || other.uncertain}); swapped {
+		if s = (&suspect{pair{first.send, second.receive}, s.earlier, s.uncertain || other.uncertain}); carries(s.send, s.receive) {
 			s.resolve(model.Checked)
 			return
 		}
@@ -160,13 +153,37 @@ func (j *judge) suspect(s *suspect) {
 	j.flush(maxSuspects, false)
 }
 
+func (s *suspect) open() bool { return s.unordered() || s.uncertain }
+
+// untangle reports the oldest suspect as overtaken if it got a later message and its own went to a
+// later receive. Either alone may be a coincidence, since programs send the same data again.
+func (j *judge) untangle() bool {
+	s, later := j.suspects[0], j.suspects[1:]
+	early := slices.IndexFunc(later, func(o *suspect) bool { return o.send.route == s.send.route && carries(o.send, s.receive) })
+	late := slices.IndexFunc(later, func(o *suspect) bool { return o.send.route == s.send.route && carries(s.send, o.receive) })
+	if early < 0 || late < 0 {
+		return false
+	}
+	reportOvertaking(s.receive, s.send, later[early].send)
+	s.send, later[early].send = later[early].send, s.send
+	s.resolve(model.Checked)
+	return true
+}
+
 // flush reports the oldest suspects until only so many are left.
 func (j *judge) flush(keep int, uncertain bool) {
 	for ; len(j.suspects) > keep; j.suspects = j.suspects[1:] {
 		s := j.suspects[0]
+		if carries(s.send, s.receive) { // untangling an earlier one gave it its own message
+			s.resolve(model.Checked)
+			continue
+		}
 		// Its partner may still be to come, or may never have completed.
 		if uncertain || s.uncertain || s.unordered() && keep > 0 {
 			s.resolve(model.Ambiguous)
+			continue
+		}
+		if j.untangle() {
 			continue
 		}
 		d := s.delivery()
@@ -181,10 +198,11 @@ func (j *judge) flush(keep int, uncertain bool) {
 		for _, other := range j.suspects[1:min(len(j.suspects), 16)] {
 			d.Others = append(d.Others, otherMessage(other.send, "another message")...)
 		}
-		if d.TypesMatch() {
+		verdict, wrong := d.Compare()
+		if wrong && d.TypesMatch() {
 			d.Report()
 		}
-		s.resolve(model.Checked)
+		s.resolve(verdict)
 	}
 }
 
