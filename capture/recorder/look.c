@@ -25,9 +25,11 @@ struct hot_tract {
 
 struct view {
     uint64_t *digests; /* of each block; 0 stands for a block of zeros */
-    bool *seen;        /* for each tract */
+    bool starts_as_zeros;
+    bool *seen; /* for each tract */
     uint64_t looks, boundary;
-    int64_t sweep_from;
+    int64_t sweep_from, bytes_read;
+    int64_t tract_cost; /* on average, in the last sweep */
     int hot_count;
     struct hot_tract hot[HOT_TRACTS];
     unsigned char margins[2][HEAD_SIZE];
@@ -83,7 +85,7 @@ static bool is_untouched(uintptr_t address) {
 static void take_survey(const struct allocation *region, int64_t offset, int64_t length) {
     survey.first_page = (region->start + offset) / MEMORY_PAGE;
     survey.known =
-        region->fresh && size_of(region) > SMALL &&
+        region->view->starts_as_zeros &&
         memory_touched_pages(region->start + offset, MIN(length, TRACTS_PER_SURVEY * TRACT), survey.pages);
 }
 
@@ -111,8 +113,12 @@ static void heat(struct view *view, int64_t tract) {
 static void scan_tract(const struct allocation *region, int64_t tract) {
     struct view *view = region->view;
     int64_t end = MIN((tract + 1) * TRACT, size_of(region));
-    bool changed = false;
-    for (int64_t at = tract * TRACT; at < end; at += DIGEST_BLOCK) {
+    bool changed = false, touched = false;
+    for (uintptr_t page = (region->start + tract * TRACT) & -MEMORY_PAGE;
+         !touched && page < region->start + end; page += MEMORY_PAGE)
+        touched = !is_untouched(page);
+    view->bytes_read += touched ? TRACT : TRACT / 128;
+    for (int64_t at = tract * TRACT; touched && at < end; at += DIGEST_BLOCK) {
         int64_t first = at;
         while (at < end && block_changed(region, at))
             at += DIGEST_BLOCK;
@@ -168,13 +174,17 @@ static void scan_hot(const struct allocation *region, int64_t sweep_start, int64
 
 static void scan_within_budget(const struct allocation *region) {
     struct view *view = region->view;
-    int64_t tracts = tracts_of(region), affordable = credit_balance(&sweeps) / TRACT;
+    int64_t tracts = tracts_of(region),
+            affordable = MAX(credit_balance(&sweeps), 0) / (view->tract_cost ?: TRACT);
     int64_t start = affordable >= tracts ? 0 : view->sweep_from;
     int64_t count = MIN(affordable, tracts - start);
-    sweeps.balance -= count * TRACT;
     view->sweep_from = (start + count) % tracts;
     scan_hot(region, start, start + count);
+    view->bytes_read = 0;
     scan(region, start, count);
+    sweeps.balance -= view->bytes_read;
+    if (count > 0)
+        view->tract_cost = view->bytes_read / count;
 }
 
 /* A put that is shifted can land just outside the window. */
@@ -200,6 +210,8 @@ static void look(struct allocation *region, bool whole) {
     if (!region->view) {
         region->view = recorder_allocate(1, sizeof *region->view);
         region->view->digests = recorder_allocate(size_of(region) / DIGEST_BLOCK + 1, sizeof(uint64_t));
+        region->view->starts_as_zeros =
+            size_of(region) > SMALL && (region->fresh || memory_is_anonymous(region->start, region->end));
         region->view->seen = recorder_allocate(tracts_of(region), sizeof(bool));
     }
     region->view->looks++;

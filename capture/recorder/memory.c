@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -106,4 +107,16 @@ bool memory_touched_pages(uintptr_t start, size_t length, unsigned char *pages) 
     return getpagesize() == MEMORY_PAGE &&
            mincore((void *)(start & -MEMORY_PAGE), length + start % MEMORY_PAGE, pages) == 0 &&
            sysinfo(&system) == 0 && system.freeswap == system.totalswap;
+}
+
+bool memory_is_anonymous(uintptr_t start, uintptr_t end) {
+    FILE *maps = fopen("/proc/self/maps", "re");
+    if (!maps)
+        return false;
+    uintptr_t low, high, inode;
+    while (start < end && fscanf(maps, "%lx-%lx %*s %*s %*s %lu%*[^\n]", &low, &high, &inode) == 3)
+        if (low <= start && start < high && inode == 0)
+            start = high;
+    fclose(maps);
+    return start >= end;
 }

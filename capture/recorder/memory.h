@@ -15,6 +15,9 @@ enum trust {
 
 bool memory_readable(uintptr_t start, size_t length, enum trust trust);
 
+/* Whether no file backs any of a range, so that its untouched pages hold zeros. */
+bool memory_is_anonymous(uintptr_t start, uintptr_t end);
+
 /* Sets a byte for each page of a range, whose low bit is clear if nobody has ever touched the page.
  * Returns false if that cannot be told. */
 bool memory_touched_pages(uintptr_t start, size_t length, unsigned char *pages);

@@ -46,11 +46,18 @@ func (w *walk) hypothesis(index int, l *look, got []byte, liberty liberty) *mode
 	}
 	if w.updates() <= 1 && w.allows == nil {
 		author := w.authors[len(w.authors)-1]
-		if finding := w.sourceReadLate(author, got); finding != nil && liberty != free {
+		if finding := w.sourceReadLate(author, l, got); finding != nil && liberty != free {
 			return finding
+		}
+		// Once writes are known to land late, one of them can be found anywhere.
+		if w.writesLate && liberty == bound && author.Completer.Operation.Variant == schema.VariantFlush {
+			return w.unflushed(author, "the target did not hold its data; earlier writes arrived later than they should")
 		}
 		if finding := w.misplaced(author, l, liberty); finding != nil {
 			return finding
+		}
+		if liberty == bound && bytes.Equal(got, w.prior) && author.Completer.Operation.Variant == schema.VariantFlush && w.changesAfter(l) {
+			return w.unflushed(author, "the target still held the old data; it changed afterwards, so the data may have arrived later")
 		}
 	}
 	if len(w.fold.Terms) == 1 {
@@ -87,22 +94,55 @@ func (w *walk) arrivedLater(index int, l *look, liberty liberty) *model.Finding 
 		return nil
 	}
 	author := w.authors[len(w.authors)-1]
-	return delivery.Accuse(model.EarlyCompletion, "target", "had not reached its target when "+author.Completer.Operation.Name+" returned",
-		fmt.Sprintf("the data arrived later, by rank %d's %s", w.process.Rank, arrival.call))
+	return w.unflushed(author, fmt.Sprintf("the data arrived later, by rank %d's %s", w.process.Rank, arrival.call))
+}
+
+// changesAfter reports whether the strand was ever seen to differ from a look.
+func (w *walk) changesAfter(l *look) (differs bool) {
+	then := w.read(l)
+	w.changes(l.at, order.Never-1, maxSkippedLooks, func(later *look) bool {
+		differs = !bytes.Equal(then, w.read(later))
+		return !differs
+	})
+	return differs
 }
 
 // sourceReadLate tries what the source held after the origin got it back.
-func (w *walk) sourceReadLate(author member, got []byte) *model.Finding {
-	if bytes.Equal(got, w.prior) || author.operand == nil {
+func (w *walk) sourceReadLate(author member, l *look, got []byte) *model.Finding {
+	// An unchanged target fits only if the library had a later call in which to read the source.
+	if bytes.Equal(got, w.prior) && author.Ended == author.Completer || author.operand == nil {
 		return nil
 	}
 	return delivery.OtherMoment(delivery.End{Buffer: author.Send}, func(late *schema.Snapshot) bool {
 		operand := w.gather(author, author.Process.Bytes(late))
 		if operand == nil {
-			return len(w.fold.Terms) == 1 && late.Digest == schema.Digest(w.scatter(author, author.operand, got), 0)
+			return len(w.fold.Terms) == 1 && late.Digest == schema.Digest(w.readWhole(author, l), 0)
 		}
 		return bytes.Equal(w.effect(author, w.prior, operand), got)
 	})
+}
+
+// readWhole returns all of an access's target as a look showed it, in packed order, or nil.
+func (w *walk) readWhole(m member, l *look) []byte {
+	runs, complete := m.layout.Type.Runs(m.layout.Address, m.layout.Count, maxRuns)
+	if !complete || m.region != w.region || !l.covers(m.layout.Bounds()) {
+		return nil
+	}
+	packed := make([]byte, m.layout.Size())
+	for _, run := range runs {
+		if !w.region.read(packed[run.Packed:run.Packed+run.Length], run.Address, l.at) {
+			return nil
+		}
+	}
+	m.layout.Type.ClearPadding(packed)
+	return packed
+}
+
+// unflushed returns the finding that a write was not at its target after remote completion.
+func (w *walk) unflushed(author member, explanation string) *model.Finding {
+	w.writesLate = true
+	return delivery.Accuse(model.EarlyCompletion, "target",
+		"had not reached its target when "+author.Completer.Operation.Name+" returned", explanation)
 }
 
 // effect returns what an access leaves if it finds one value and carries another, or nil.

@@ -88,7 +88,9 @@ func (w *walk) misplaced(m member, l *look, liberty liberty) *model.Finding {
 		} else if !m.overwrites() && slices.Contains(knownThen, false) {
 			return false
 		}
-		return !bytes.Equal(now, then) && shows(now, known, w.effect(m, then, operand))
+		// The place may hold the same bytes already, from the same fault a moment before.
+		repeated := liberty == bound && m.overwrites() && shift != 0 && shift == w.lastShift && delivery.Distinctive(now)
+		return (repeated || !bytes.Equal(now, then)) && shows(now, known, w.effect(m, then, operand))
 	}
 	// Where the owner may have stored, a few bytes that match are not enough.
 	if head := m.operand[:min(len(m.operand), schema.HeadSize)]; liberty != bound && (len(head) < 16 || !delivery.Varied(head)) {

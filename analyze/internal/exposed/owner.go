@@ -29,6 +29,9 @@ type Owner struct {
 	// shares is set if other processes can store into its memory.
 	shares bool
 
+	// writesLate is set once a write has been found to land after its completion.
+	writesLate bool
+
 	accesses []*Access
 	knew     []order.Stamp // each change of its clock
 	stints   []Stint

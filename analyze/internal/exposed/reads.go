@@ -187,6 +187,10 @@ func (w *walk) reportRead(index int, m member, got []byte) {
 	if m.Faulted || delivery.OverlapsItself(m.Recv) {
 		return
 	}
+	if w.writesLate && len(w.authors) == 0 {
+		m.note(model.Aftermath)
+		return
+	}
 	verdict, offsets := w.judge(got)
 	if len(w.authors) > 0 {
 		author := w.authors[len(w.authors)-1]
@@ -249,8 +253,7 @@ func (w *walk) blameWrite(index int, author, reader member, got []byte, verdict 
 				"one origin's atomics on a location must take effect in order")
 		}
 		if end != nil && !bytes.Equal(end, w.prior) {
-			return delivery.Accuse(model.EarlyCompletion, "target", "had not reached its target when "+author.Completer.Operation.Name+" returned",
-				fmt.Sprintf("a later %s still found the old value; the data arrived later", reader.Operation.Name))
+			return w.unflushed(author, fmt.Sprintf("a later %s still found the old value; the data arrived later", reader.Operation.Name))
 		}
 	}
 	if len(w.fold.Terms) > 1 {

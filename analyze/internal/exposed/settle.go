@@ -103,6 +103,8 @@ func (o *Owner) judge(cut int, horizon order.Position) {
 		}
 	}
 	strands := cutIntoStrands(placed)
+	// A fault explains what follows it, so the strand with the earliest access goes first.
+	slices.SortStableFunc(strands, func(a, b *strand) int { return a.firstAccess() - b.firstAccess() })
 	for _, strand := range strands {
 		newWalk(o, strand).run()
 	}

@@ -91,6 +91,7 @@ func cutIntoStrands(accesses []*Access) []*strand {
 			waiting = append(waiting, cursor{s, run})
 		}
 	}
+	waiting = separatePadding(waiting)
 	slices.SortFunc(waiting, func(a, b cursor) int { return cmp.Compare(a.Address, b.Address) })
 	var strands []*strand
 	bySet := map[uint64]*strand{}
@@ -117,6 +118,25 @@ func cutIntoStrands(accesses []*Access) []*strand {
 		at, active = end, slices.DeleteFunc(active, func(c cursor) bool { return c.End() == end })
 	}
 	return strands
+}
+
+// separatePadding leaves the padding of x87 numbers out of the runs if their slots are not all
+// aligned alike, since one's padding is then another's data.
+func separatePadding(runs []cursor) []cursor {
+	first := slices.IndexFunc(runs, func(c cursor) bool { return c.Extended })
+	if !slices.ContainsFunc(runs, func(c cursor) bool { return c.Extended && (c.Address-runs[first].Address)%datatype.X87Slot != 0 }) {
+		return runs
+	}
+	var data []cursor
+	for _, c := range runs {
+		if !c.Extended {
+			data = append(data, c)
+		}
+		for at := int64(0); c.Extended && at < c.Length; at += datatype.X87Slot {
+			data = append(data, cursor{c.shape, datatype.Run{Address: c.Address + at, Length: datatype.X87Bytes, Packed: c.Packed + at}})
+		}
+	}
+	return data
 }
 
 func newStrand(active []cursor) *strand {
@@ -153,6 +173,10 @@ func (s *strand) listMembers() {
 	if len(s.shapes) > 1 {
 		slices.SortFunc(s.members, func(a, b member) int { return a.number - b.number })
 	}
+}
+
+func (s *strand) firstAccess() int {
+	return slices.MinFunc(s.shapes, func(a, b *shape) int { return a.accesses[0].number - b.accesses[0].number }).accesses[0].number
 }
 
 func (s *strand) bounds() (low, high int64) { return s.pieces[0].start, s.pieces[len(s.pieces)-1].end }

@@ -51,7 +51,7 @@ func (w *writers) during(exit order.Position) *Access {
 // checkStrays reports bytes next to a write that changed while their owner was inside a call, and
 // that no access was to touch.
 func (o *Owner) checkStrays(strands []*strand, horizon order.Position) {
-	if o.shares || o.job.Blind || slices.ContainsFunc(o.accesses, func(a *Access) bool { return !a.located }) {
+	if o.shares || o.writesLate || o.job.Blind || slices.ContainsFunc(o.accesses, func(a *Access) bool { return !a.located }) {
 		return
 	}
 	var pieces []placed

@@ -20,6 +20,7 @@ const (
 	Unmatched    Verdict = "no matching operation"
 	Ambiguous    Verdict = "matching is ambiguous"
 	Erroneous    Verdict = "the program's error leaves the result undefined"
+	Aftermath    Verdict = "an earlier fault leaves the result undefined"
 	SharedBuffer Verdict = "buffer had another writer"
 	UserOperator Verdict = "user-defined operator"
 	NoArithmetic Verdict = "no arithmetic for this type and operator"
