@@ -26,7 +26,7 @@ var payloadSchema = parquet.NewSchema("row", parquet.Group{
 })
 
 type payloadWriter struct {
-	file   *parquet.Writer
+	file   *table.File
 	piece  []byte
 	pieces int64
 }

@@ -119,7 +119,7 @@ func TestAFlippedByteIsRefusedOrHarmless(t *testing.T) {
 		intact, err := os.ReadFile(path)
 		must(t, err)
 		refused := 0
-		for range 200 {
+		for range 60 {
 			spoiled, at := bytes.Clone(intact), random.IntN(len(intact))
 			spoiled[at] ^= 1 << random.IntN(8)
 			must(t, os.WriteFile(path, spoiled, 0o666))

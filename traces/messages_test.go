@@ -124,6 +124,8 @@ func TestMessageMistakes(t *testing.T) {
 		{"halo_overwritten", stack.Want{Rule: "buffer-reuse|wrong-data", Cause: "program|unclear", Call: "MPI_Irecv"}},
 		{"overlapping_receives", blames("misuse", "MPI_Irecv")},
 		{"receive_into_pending_send", blames("misuse", "MPI_Irecv")},
+		{"room_overstated", blames("misuse", "MPI_Irecv")},
+		{"overlapping_segments", blames("misuse", "MPI_Allgatherv")},
 		{"mismatched_types", blames("misuse", "MPI_Recv")},
 		{"receive_too_short", blames("misuse", "MPI_Recv")},
 		{"mismatched_operations", blames("misuse", "MPI_Allreduce")},

@@ -116,6 +116,16 @@ func TestBrokenAtomics(t *testing.T) {
 	})
 }
 
+// Past some thousands of accesses, the checker keeps only the values of one origin's atomics.
+func TestLongRunsOfAtomics(t *testing.T) {
+	long := func(scenario string) stack.Job {
+		return withEnv(program(stack.OpenMPI4, "atomics", scenario), "ROUNDS=10000")
+	}
+	long("counter").RequireClean(t).RequireChecked(t, 100)
+	long("counter").With("split-fetch-add").
+		RequireCaught(t, stack.Want{Rule: "atomicity", Cause: "library", Call: "MPI_Fetch_and_op", Says: "both found"})
+}
+
 func TestTheOwnersOwnStoresRaiseNoAlarm(t *testing.T) {
 	stack.Each(t, stack.Families, func(t *testing.T, on stack.Stack) {
 		for _, level := range levels {

@@ -1,5 +1,6 @@
 /* Errors that a program can make with messages and collectives, each with its legal twin. Two ranks. */
 #include "scenario.h"
+#include <stdlib.h>
 
 enum { COUNT = 8 };
 
@@ -145,4 +146,32 @@ SCENARIO(mismatched_collectives) {
         MPI_Gather(out, COUNT, MPI_INT, NULL, COUNT, MPI_INT, 0, WORLD);
     else
         MPI_Bcast(out, COUNT, MPI_INT, 0, WORLD);
+}
+
+/* Stating more room than a message takes is against the letter of the standard, but harms nothing. */
+SCENARIO(room_overstated) {
+    MPI_Request requests[2];
+    MPI_Status statuses[2];
+    fill(out, COUNT, rank);
+    MPI_Irecv(in, 2 * COUNT, MPI_INT, left, 0, WORLD, &requests[0]);
+    MPI_Irecv(in + COUNT - mistake, COUNT, MPI_INT, left, 1, WORLD, &requests[1]);
+    for (int tag = 0; tag < 2; tag++)
+        MPI_Send(out, COUNT, MPI_INT, right, tag, WORLD);
+    MPI_Waitall(2, requests, statuses);
+}
+
+SCENARIO(overlapping_segments) {
+    int counts[] = {COUNT, COUNT}, starts[] = {0, COUNT - mistake};
+    fill(out, COUNT, rank);
+    MPI_Allgatherv(out, COUNT, MPI_INT, in, counts, starts, MPI_INT, WORLD);
+}
+
+/* In place, the library may use all of the input, which goes on past the result. */
+SCENARIO(reduce_scatter_in_place) {
+    enum { SHARE = 1 << 18 };
+    int *values = allocate(2 * SHARE * sizeof(int));
+    fill(values, 2 * SHARE, rank);
+    MPI_Reduce_scatter_block(MPI_IN_PLACE, values, SHARE, MPI_INT, MPI_BXOR, WORLD);
+    expect("share", values[0] == (pattern(0, rank * SHARE) ^ pattern(1, rank * SHARE)));
+    free(values);
 }

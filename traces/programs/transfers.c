@@ -1,6 +1,10 @@
 /* Rank 0 puts to, gets from and accumulates into rank 1, and each scenario relies on one promise of
  * completion: the simplest ground for a one-sided fault to show on. */
 #include "window.h"
+#include <stdint.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/sysinfo.h>
 
 enum { COUNT = 8, ROUNDS = 8, SPACING = 4 * COUNT };
 
@@ -172,5 +176,36 @@ SCENARIO(large_window_hardly_written) {
         renew_patterns();
         between_fences(put, expect_put);
     }
+    MPI_Win_free(&window);
+}
+
+/* The padding of one round's numbers is the data of the next round's. */
+SCENARIO(long_doubles_at_two_alignments) {
+    char *bytes;
+    MPI_Win_allocate(256, 1, MPI_INFO_NULL, WORLD, &bytes, &window);
+    MPI_Win_fence(0, window);
+    EACH_ROUND {
+        long double sent[] = {round + 0.5L, -1.0L / 3, 1e300L}, got;
+        if (rank == 0)
+            MPI_Put(sent, 3, MPI_LONG_DOUBLE, 1, 8 * (round % 2), 3, MPI_LONG_DOUBLE, window);
+        MPI_Win_fence(0, window);
+        memcpy(&got, bytes + 8 * (round % 2), sizeof got);
+        expect("long double", rank == 0 || got == sent[0]);
+        MPI_Win_fence(0, window);
+    }
+    MPI_Win_free(&window);
+}
+
+/* Reading a page of shared memory allocates it, so looks must pass over those that nobody used. */
+SCENARIO(untouched_pages_stay_unallocated) {
+    enum { BYTES = 64 << 20, PAGE = 4096 };
+    MPI_Win_allocate(BYTES, sizeof(int), MPI_INFO_NULL, WORLD, &exposed, &window);
+    void *middle = (void *)(((uintptr_t)exposed + BYTES / 2) & -PAGE);
+    unsigned char before, after;
+    expect("mincore", mincore(middle, PAGE, &before) == 0);
+    between_fences(put, expect_put);
+    expect("mincore", mincore(middle, PAGE, &after) == 0);
+    struct sysinfo system;
+    expect("page", after == before || (sysinfo(&system) == 0 && system.freeswap < system.totalswap));
     MPI_Win_free(&window);
 }

@@ -51,7 +51,7 @@ func TestEachWrongResultHasARightTwin(t *testing.T) {
 			double(math.Nextafter(7, 8)), Wrong, ""},
 		"logical or":     {Fold{i32, schema.OperatorLor, terms(word(4, 0), word(4, 5))}, word(4, 1), word(4, 0), Wrong, "operand was ignored"},
 		"other operator": {Fold{i32, schema.OperatorBor, terms(word(4, 6), word(4, 3))}, word(4, 7), word(4, 2), Wrong, "that of BAND"},
-		"tied location": {Fold{element("MPI_DOUBLE_INT", 12), schema.OperatorMaxloc, terms(doubleInt(2, 9), doubleInt(2, 4))},
+		"tied location": {Fold{element("MPI_DOUBLE_INT", 12), schema.OperatorMaxloc, terms(doubleInt(2, 9), doubleInt(1, 0), doubleInt(2, 4))},
 			doubleInt(2, 4), doubleInt(2, 9), Wrong, "operand was ignored"},
 		"complex product": {Fold{element("MPI_DOUBLE_COMPLEX", 16), schema.OperatorProd,
 			terms(append(double(1), double(2)...), append(double(3), double(4)...))},

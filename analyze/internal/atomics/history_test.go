@@ -35,10 +35,10 @@ func (o timed) apply(found uint64) uint64 {
 	return found
 }
 
-func historyOf(ops []timed, initial uint64, final Value) *History {
+func historyOf(ops []timed, final Value) *History {
 	adds := !slices.ContainsFunc(ops, func(o timed) bool { return o.kind != add && o.kind != read })
 	h := &History{
-		Initial: Value{initial, true}, Final: final, Commutes: adds, Grows: adds,
+		Initial: Value{0, true}, Final: final, Commutes: adds, Grows: adds,
 		Apply:  func(i int, found uint64) uint64 { return ops[i].apply(found) },
 		Before: func(i, j int) bool { return ops[i].end < ops[j].start },
 	}
@@ -100,7 +100,7 @@ func TestAgreesWithPorcupine(t *testing.T) {
 		if linearizable(ops, final) {
 			want = Legal
 		}
-		if got := Check(historyOf(ops, 0, final)).Verdict; got != want {
+		if got := Check(historyOf(ops, final)).Verdict; got != want {
 			t.Fatalf("verdict %d, want %d, on %+v ending at %+v", got, want, ops, final)
 		}
 		counts[want]++
@@ -118,10 +118,10 @@ func fetchAdds(olds ...uint64) (ops []timed) {
 }
 
 func TestTheWitnessOfALostUpdateIsTheTwoThatFoundOneValue(t *testing.T) {
-	if result := Check(historyOf(fetchAdds(0, 1, 2, 3, 4), 0, Value{5, true})); result.Verdict != Legal {
+	if result := Check(historyOf(fetchAdds(0, 1, 2, 3, 4), Value{5, true})); result.Verdict != Legal {
 		t.Errorf("the legal twin got %+v", result)
 	}
-	result := Check(historyOf(fetchAdds(0, 1, 2, 2, 3), 0, Value{4, true}))
+	result := Check(historyOf(fetchAdds(0, 1, 2, 2, 3), Value{4, true}))
 	if result.Verdict != Illegal || !slices.Equal(result.Witness, []int{2, 3}) {
 		t.Errorf("got %+v, want the witness [2 3]", result)
 	}
@@ -133,7 +133,7 @@ func TestALongCounterNeedsNoSearch(t *testing.T) {
 	for i := range olds {
 		olds[i] = uint64(i)
 	}
-	if result := Check(historyOf(fetchAdds(olds...), 0, Value{count, true})); result.Verdict != Legal {
+	if result := Check(historyOf(fetchAdds(olds...), Value{count, true})); result.Verdict != Legal {
 		t.Errorf("got %+v", result)
 	}
 }
@@ -143,7 +143,7 @@ func TestASearchPastItsBoundIsUndecided(t *testing.T) {
 	for chain := range 24 {
 		ops = append(ops, timed{Op: Op{Chain: chain}, kind: swap, operand: uint64(chain), end: 1})
 	}
-	if result := Check(historyOf(ops, 0, Value{99, true})); result.Verdict != Undecided {
+	if result := Check(historyOf(ops, Value{99, true})); result.Verdict != Undecided {
 		t.Errorf("got %+v", result)
 	}
 }

@@ -88,13 +88,13 @@ func (w *walk) diagnose(index int, l *look, got []byte, wrong int, liberty liber
 		if liberty != bound {
 			return nil, model.Checked
 		}
-		return w.storeRace(author, "its data was there at "+seen.call.String()+", and was overwritten before it had to be complete"), model.Erroneous
+		return w.storeRace("its data was there at " + seen.call.String() + ", and was overwritten before it had to be complete"), model.Erroneous
 	}
 	if w.builtOnAStore(l, got) {
 		if liberty != bound {
 			return nil, model.OwnerStores
 		}
-		return w.storeRace(author, "the operation was applied to a value that the target stored while it was under way"), model.Erroneous
+		return w.storeRace("the operation was applied to a value that the target stored while it was under way"), model.Erroneous
 	}
 	// An update carries forward whatever it finds, so an earlier change can be to blame too.
 	if insideCall && !author.overwrites() && w.changedOutsideCalls(w.since.from, l.at) {
@@ -108,10 +108,10 @@ func (w *walk) diagnose(index int, l *look, got []byte, wrong int, liberty liber
 	if liberty != bound && !insideCall && !w.tooFewApplied(index, got, liberty) {
 		return nil, model.OwnerStores
 	}
-	finding := w.unexplained(author, got, changed == nil)
+	finding := w.unexplained(got, changed == nil)
 	if changed != nil && !insideCall && finding.Rule != model.Atomicity {
 		if w.known() && got != nil && len(w.fold.Terms) == 1 && !w.partlyArrived(got) {
-			finding = w.storeRace(author, "the target holds neither its data nor what was there before; a store by the target would explain that")
+			finding = w.storeRace("the target holds neither its data nor what was there before; a store by the target would explain that")
 		} else {
 			finding.Explanation += "; it changed outside any call, so a store by the target would explain it too"
 		}
@@ -172,7 +172,7 @@ func (w *walk) tooFewApplied(index int, got []byte, liberty liberty) bool {
 	return liberty == polling && w.updates() > 1 && !bytes.Equal(got, w.prior) && !w.signalled(w.since, &w.phases[index])
 }
 
-func (w *walk) unexplained(author member, got []byte, unchanged bool) *model.Finding {
+func (w *walk) unexplained(got []byte, unchanged bool) *model.Finding {
 	switch {
 	case w.updates() > 1 && !unchanged:
 		return delivery.Accuse(model.Atomicity, "total", "lost an update",

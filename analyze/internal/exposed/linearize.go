@@ -28,9 +28,10 @@ func (w *walk) linearize(index int) model.Verdict {
 			initial, cell = nil, -c.cellSize // the owner may have stored first
 			continue
 		}
-		if result.Verdict == atomics.Undecided {
+		switch result.Verdict {
+		case atomics.Undecided:
 			return model.SearchBound
-		} else if result.Verdict == atomics.Illegal {
+		case atomics.Illegal:
 			return w.reportContest(index, c, result)
 		}
 		c.bytesOf(result.Value.Bits, left[cell:])

@@ -32,11 +32,11 @@ func (w *walk) checkRead(index int, m member) {
 		w.conclude(model.Checked)
 	case w.ownerHeld(p, got):
 	case w.sure && len(p.members) == 1 && w.inFlightUntil <= p.from && w.storedBefore(p, got) && w.liberty(p, p) == bound:
-		finding := w.storeRace(m, "it returned a value that the target stored while it was under way")
+		finding := w.storeRace("it returned a value that the target stored while it was under way")
 		finding.Lines = delivery.Story(m.Op)
 		m.Report(finding)
 		m.note(model.Erroneous)
-	case !w.sure || !w.undisturbed(index, got):
+	case !w.sure || !w.undisturbed(index):
 		m.note(model.OwnerStores)
 	default:
 		w.reportRead(index, m, got)
@@ -79,7 +79,7 @@ func (w *walk) steady(index int, same func(*look) bool) bool {
 }
 
 // undisturbed reports whether no store of the owner's can explain what a read returned.
-func (w *walk) undisturbed(index int, got []byte) bool {
+func (w *walk) undisturbed(index int) bool {
 	p := &w.phases[index]
 	if len(w.authors) == 0 && w.inFlightUntil <= p.from && p.effects&Writes == 0 {
 		return w.steady(index, func(l *look) bool { return w.read(l) != nil && w.fits(w.read(l)) })
@@ -208,9 +208,13 @@ func (w *walk) reportRead(index int, m member, got []byte) {
 	w.process.Ledger.Defer(func(got []byte) func() {
 		return func() {
 			finding = delivery.Choose(cmp.Or(delivery.ArrivedLater(result, schema.Digest(want, 0)), finding), result, want, got, nil)
-			if stored && finding.Kind == "corrupt" && finding.Cause == model.Library {
+			switch {
+			case finding.Kind != "corrupt" || finding.Cause != model.Library:
+			case stored:
 				finding.Cause = model.Unclear
 				finding.Explanation += "; the target changed outside any call, so a store of its own would explain it too"
+			default:
+				finding.Explanation = "it returned junk, not what the target held: " + finding.Explanation
 			}
 			finding.Values, finding.Lines = delivery.Show(m.layout.Type, 0, want, got), delivery.Story(m.Op)
 			m.Faulted = false

@@ -9,7 +9,7 @@ import (
 	"github.com/verbatim-hpc/verbatim/analyze/internal/order"
 )
 
-func (w *walk) storeRace(m member, explanation string) *model.Finding {
+func (w *walk) storeRace(explanation string) *model.Finding {
 	return &model.Finding{
 		Rule: model.Race, Cause: model.Program, Kind: "store", Explanation: explanation,
 		Message: fmt.Sprintf("races with a store by rank %d into its own window", w.process.Rank),
@@ -36,7 +36,7 @@ func (w *walk) checkStores(index int) {
 		}
 		for _, m := range p.members {
 			if m.from <= previous.at && l.at <= m.until && !w.storeArranged(m, previous, l) {
-				finding := w.storeRace(m, "the target changed these bytes while the operation was under way, and nothing orders the two")
+				finding := w.storeRace("the target changed these bytes while the operation was under way, and nothing orders the two")
 				finding.Lines = []model.Line{m.Summary(), l.call.Line("the store is before this %s", l.call.Operation.Name)}
 				m.Report(finding)
 				return false

@@ -244,7 +244,7 @@ func (b *mailbox) advance(c *channel, final bool) {
 			c.sends = c.sends[1:]
 			continue
 		}
-		if len(c.receives) == 0 || !final && !(send.ended && c.receives[0].ended) {
+		if len(c.receives) == 0 || !final && (!send.ended || !c.receives[0].ended) {
 			break
 		}
 		receive := c.receives[0]

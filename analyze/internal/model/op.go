@@ -81,15 +81,15 @@ func (o *Op) Summary() Line {
 	if o.Operator != schema.OperatorNone && o.Operator != schema.OperatorCompareSwap {
 		text += " " + o.Operator.String()
 	}
-	switch kind := o.Operation.Kind; {
-	case kind == schema.KindAccess:
+	switch o.Operation.Kind {
+	case schema.KindAccess:
 		direction := "to"
 		if o.Operation.Variant == schema.VariantGet {
 			direction = "from"
 		}
 		text += fmt.Sprintf(" %s %s rank %d, window %d, displacement %d",
 			o.Target.Type.Describe(o.Target.Count), direction, o.Peer, o.Window, o.Target.Address)
-	case kind == schema.KindCollective || kind == schema.KindLocal:
+	case schema.KindCollective, schema.KindLocal:
 		if buffer := cmp.Or(o.Recv, o.Send); buffer != nil {
 			text += " " + buffer.Describe()
 		}

@@ -54,9 +54,12 @@ func schemaOf[R any](columns []Column[R]) *parquet.Schema {
 	return parquet.NewSchema("row", group)
 }
 
+// File is a Parquet file that is written by columns, and so has no row type.
+type File = parquet.GenericWriter[any]
+
 // NewFile returns a Parquet writer with the settings that every table shares.
-func NewFile(output io.Writer, schema *parquet.Schema, options ...parquet.WriterOption) *parquet.Writer {
-	return parquet.NewWriter(output, append(options, schema,
+func NewFile(output io.Writer, schema *parquet.Schema, options ...parquet.WriterOption) *File {
+	return parquet.NewGenericWriter[any](output, append(options, schema,
 		parquet.Compression(&zstd.Codec{Level: zstd.SpeedFastest}),
 		parquet.PageBufferSize(256<<10),
 		parquet.DataPageStatistics(false),

@@ -14,7 +14,7 @@ type Writer[R any] struct {
 	PageRows int
 
 	columns   []Column[R]
-	file      *parquet.Writer
+	file      *File
 	page      []R
 	values    []parquet.Value
 	groupRows int
