@@ -131,7 +131,9 @@ func (w *walk) checkReadByDigest(index int, m member) model.Verdict {
 		l = w.lookAfter(w.inFlightUntil)
 	}
 	verdict, equal := w.compareDigests(m, m.Recv, l)
-	if !verdict.Passed() || equal {
+	if verdict == model.NoBytes {
+		return m.unloadedOr(w.unseen(p))
+	} else if !verdict.Passed() || equal {
 		return verdict
 	}
 	if l.at > p.until || w.size != m.layout.Size() || !w.steady(index, func(other *look) bool { return other == l }) ||
