@@ -169,16 +169,6 @@ WINDOW_SCENARIO(derived_types) {
     MPI_Type_free(&result);
 }
 
-SCENARIO(large_window_hardly_written) {
-    enum { BYTES = 64 << 20, PASSES = 100 };
-    MPI_Win_allocate(rank == 1 ? BYTES : 0, sizeof(int), MPI_INFO_NULL, WORLD, &exposed, &window);
-    for (int pass = 0; pass < PASSES; pass++) {
-        renew_patterns();
-        between_fences(put, expect_put);
-    }
-    MPI_Win_free(&window);
-}
-
 /* The padding of one round's numbers is the data of the next round's. */
 SCENARIO(long_doubles_at_two_alignments) {
     char *bytes;
@@ -207,5 +197,16 @@ SCENARIO(untouched_pages_stay_unallocated) {
     expect("mincore", mincore(middle, PAGE, &after) == 0);
     struct sysinfo system;
     expect("page", after == before || (sysinfo(&system) == 0 && system.freeswap < system.totalswap));
+    MPI_Win_free(&window);
+}
+
+/* This comes last because it may spend the allowance for reading large windows. */
+SCENARIO(large_window_hardly_written) {
+    enum { BYTES = 64 << 20, PASSES = 100 };
+    MPI_Win_allocate(rank == 1 ? BYTES : 0, sizeof(int), MPI_INFO_NULL, WORLD, &exposed, &window);
+    for (int pass = 0; pass < PASSES; pass++) {
+        renew_patterns();
+        between_fences(put, expect_put);
+    }
     MPI_Win_free(&window);
 }
