@@ -51,7 +51,7 @@ lint: $(GENERATED)
 	clang-format --dry-run -Werror $(C_SOURCES) $(filter %.h,$(C_HEADERS))
 
 format:
-	gofmt -w .
+	go fmt ./...
 	clang-format -i $(C_SOURCES) $(filter %.h,$(C_HEADERS))
 
 docs/coverage.md: $(filter-out %_test.go,$(wildcard schema/*.go internal/coverage/*))
