@@ -11,6 +11,8 @@ OBJECTS := $(patsubst %.c,build/objects/%.o,$(C_SOURCES) $(filter %.c,$(GENERATE
 .PHONY: all bin/verbatim demo test bench lint format clean
 all: bin/verbatim lib/libverbatim.so
 
+include $(wildcard */rules.mk */*/rules.mk)
+
 bin/verbatim:
 	go build -trimpath -o $@ ./cmd/verbatim
 

@@ -17,6 +17,8 @@ var reportFormats = map[string]func(*analyze.Report, io.Writer) error{
 	"json": (*analyze.Report).WriteJSON,
 }
 
+func init() { commands = append(commands, checkCommand) }
+
 func checkCommand() *cobra.Command {
 	var format, output string
 	command := &cobra.Command{

@@ -9,6 +9,8 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
+func init() { commands = append(commands, collectCommand) }
+
 func collectCommand() *cobra.Command {
 	var names []string
 	command := &cobra.Command{

@@ -23,6 +23,9 @@ type exitStatus int
 
 func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
 
+// commands has an entry from each command's file.
+var commands []func() *cobra.Command
+
 func main() {
 	// Checking streams through far more memory than it keeps, so the default collects too often.
 	if os.Getenv("GOGC") == "" {
@@ -35,7 +38,9 @@ func main() {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.AddCommand(recordCommand(), collectCommand(), checkCommand(), showCommand())
+	for _, command := range commands {
+		root.AddCommand(command())
+	}
 	err := root.Execute()
 	if status := exitStatus(0); errors.As(err, &status) {
 		os.Exit(int(status))

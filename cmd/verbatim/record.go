@@ -11,6 +11,8 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
+func init() { commands = append(commands, recordCommand) }
+
 func recordCommand() *cobra.Command {
 	job := capture.Job{Messages: os.Stderr}
 	command := &cobra.Command{

@@ -7,6 +7,8 @@ import (
 	"github.com/verbatim-hpc/verbatim/capture"
 )
 
+func init() { commands = append(commands, showCommand) }
+
 func showCommand() *cobra.Command {
 	var options analyze.ShowOptions
 	command := &cobra.Command{
