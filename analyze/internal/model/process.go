@@ -77,6 +77,7 @@ func (l *Ledger) remember(key payloadKey, data []byte) {
 type Call struct {
 	Process   *Process
 	Operation *schema.Operation
+	Seq       int64
 	Site      int64
 	Time      int64
 }
@@ -86,8 +87,3 @@ func (c Call) Place() string { return c.Process.Sites[c.Site].String() }
 
 // String names the call and its site.
 func (c Call) String() string { return fmt.Sprintf("%s at %s", c.Operation.Name, c.Place()) }
-
-// Line returns a line of a finding about the call.
-func (c Call) Line(format string, arguments ...any) Line {
-	return Line{Rank: c.Process.Rank, Site: c.Place(), Text: fmt.Sprintf(format, arguments...)}
-}

@@ -135,7 +135,7 @@ const maxOpenCalls = 4096
 func (r *rank) enter(event *schema.Event) {
 	c := reuse(&r.spare)
 	c.event, c.progress = *event, progress{window: r.windows[event.Object], started: c.started[:0], waits: c.waits[:0]}
-	c.Call = model.Call{Process: r.Process, Operation: event.Operation, Site: event.Site, Time: event.Start}
+	c.Call = model.Call{Process: r.Process, Operation: event.Operation, Seq: event.Seq, Site: event.Site, Time: event.Start}
 	c.event.Snapshots, c.event.Completions = nil, nil
 	r.noteOverlap(c)
 	if r.Now.Position++; r.job.ordered && r.stopsWholeJob(c) {

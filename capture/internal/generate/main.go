@@ -17,6 +17,8 @@ import (
 //go:embed *.tmpl
 var templates embed.FS
 
+var layers = []string{string(schema.LayerMPI), string(schema.LayerUCP), string(schema.LayerSHMEM), string(schema.LayerDevice)}
+
 func main() {
 	if len(os.Args) != 2 {
 		log.Fatal("usage: generate FOLDER")
@@ -62,7 +64,7 @@ func operatorNames() []string {
 
 // enums returns each C enum's members, without their prefix.
 func enums() map[string]map[string]int64 {
-	used := map[string][]string{"operator": operatorNames()}
+	used := map[string][]string{"operator": operatorNames(), "layer": layers}
 	for role := schema.RoleOther; role.String() != "unknown"; role++ {
 		used["role"] = append(used["role"], role.String())
 	}
