@@ -47,9 +47,12 @@ func preloaded(job Job, dir string) (*exec.Cmd, error) {
 		"VERBATIM_DIR=" + dir, "VERBATIM_DATA=" + string(job.Level),
 		"VERBATIM_LAUNCH=" + shellquote.Join(job.Command...), "VERBATIM_PARENT_CONVERTS=1",
 	}
-	if budget := os.Getenv("VERBATIM_BUDGET"); budget != "" {
-		variables = append(variables, "VERBATIM_BUDGET="+budget)
+	if len(job.Layers) > 0 {
+		variables = append(variables, "VERBATIM_LAYERS="+strings.Join(job.Layers, ","))
 	}
+	// The user's own settings must reach other nodes too. Of two values, the later counts.
+	inherited := slices.DeleteFunc(os.Environ(), func(variable string) bool { return !strings.HasPrefix(variable, "VERBATIM_") })
+	variables = append(inherited, variables...)
 	// LD_PRELOAD is split at spaces, and LD_LIBRARY_PATH is not.
 	if strings.Contains(library, " ") {
 		variables = append(variables, prepended("LD_LIBRARY_PATH", filepath.Dir(library)))

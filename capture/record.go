@@ -19,8 +19,10 @@ import (
 
 // Job is a command to run under the recorder.
 type Job struct {
-	Dir     string
-	Level   schema.Level
+	Dir   string
+	Level schema.Level
+	// Layers limits recording to some of mpi, ucp, shmem and device.
+	Layers  []string
 	Command []string
 	// Messages gets what verbatim itself has to say. The job keeps this process's own streams.
 	Messages io.Writer
@@ -34,6 +36,11 @@ const dyingTime = 3 * time.Second
 func Record(job Job) (status int, err error) {
 	if !slices.Contains([]schema.Level{schema.LevelAuto, schema.LevelFull, schema.LevelDigest, schema.LevelNone}, job.Level) {
 		return 0, fmt.Errorf("there is no data level %q; use auto, full, digest or none", job.Level)
+	}
+	for _, layer := range job.Layers {
+		if !slices.Contains([]string{"mpi", "ucp", "shmem", "device"}, layer) {
+			return 0, fmt.Errorf("there is no layer %q; list some of mpi,ucp,shmem,device", layer)
+		}
 	}
 	dir, err := filepath.Abs(job.Dir)
 	if err != nil {
@@ -132,6 +139,6 @@ func finish(job Job, dir, rank string) {
 		say("%d journals are still unconverted; run this where their ranks ran: verbatim collect %s",
 			collection.Running+collection.Elsewhere, job.Dir)
 	case len(journals)+len(converted) == 0 && (rank == "" || rank == "0"):
-		say("nothing was recorded: the job made no MPI call, links MPI statically, or did not get LD_PRELOAD")
+		say("nothing was recorded: the job made no MPI, UCP or SHMEM call, links its library statically, or did not get LD_PRELOAD")
 	}
 }

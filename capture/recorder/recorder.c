@@ -93,6 +93,39 @@ static void read_budget(void) {
         recorder_fail("VERBATIM_BUDGET is \"%s\"; use a number of bytes", text);
 }
 
+enum { LAYERS_READ = 1 << 16, LAYERS_DEFAULT = 1 << 17, LAYERS_INVALID = 1 << 18 };
+
+static unsigned parse_layers(const char *text) {
+    static const char *const names[] = {
+        [LAYER_MPI] = "mpi", [LAYER_UCP] = "ucp", [LAYER_SHMEM] = "shmem", [LAYER_DEVICE] = "device"};
+    if (!text)
+        return LAYERS_DEFAULT;
+    unsigned layers = 0;
+    for (size_t length;; text += length + 1) {
+        length = strcspn(text, ",");
+        unsigned bit =
+            LAYERS_INVALID | LAYERS_DEFAULT; /* so that a call starts the recorder, which complains */
+        for (size_t i = 0; i < sizeof names / sizeof *names; i++)
+            if (strlen(names[i]) == length && strncmp(text, names[i], length) == 0)
+                bit = 1u << i;
+        layers |= bit;
+        if (!text[length])
+            return layers;
+    }
+}
+
+static unsigned chosen_layers(void) {
+    static atomic_uint cache;
+    unsigned layers = atomic_load_explicit(&cache, memory_order_relaxed);
+    if (!layers)
+        cache = layers = LAYERS_READ | parse_layers(setting("VERBATIM_LAYERS", NULL));
+    return layers;
+}
+
+bool recorder_wants_layer(enum layer layer) { return chosen_layers() & (LAYERS_DEFAULT | 1u << layer); }
+
+bool recorder_layer_was_named(enum layer layer) { return chosen_layers() & 1u << layer; }
+
 static void leave_to_parent(void) {
     if (atomic_exchange(&state, STATE_OFF) == STATE_RECORDING)
         journal_detach();
@@ -104,6 +137,9 @@ static void start(void) {
         recorder_fail("VERBATIM_DIR is not set");
     const char *level = read_level();
     read_budget();
+    if (chosen_layers() & LAYERS_INVALID)
+        recorder_fail("VERBATIM_LAYERS is \"%s\"; list some of mpi,ucp,shmem,device",
+                      getenv("VERBATIM_LAYERS"));
     recorder_clock();
     journal_open(folder);
     evidence_start();

@@ -31,6 +31,11 @@ extern struct recorder recorder;
 /* Whether calls should be recorded. It needs no lock. */
 bool recorder_wanted(void);
 
+/* Whether VERBATIM_LAYERS, which lists all layers by default, has the layer; and whether the user
+ * listed it. They need no lock, and work before the recorder has started. */
+bool recorder_wants_layer(enum layer layer);
+bool recorder_layer_was_named(enum layer layer);
+
 /* Runs a step under the lock, starting the recorder first if need be. A step that fails ends
  * there. Returns whether recording goes on. */
 bool recorder_run(void (*step)(void *), void *context);

@@ -36,5 +36,6 @@ func recordCommand() *cobra.Command {
 	flags.StringVarP(&job.Dir, "output", "o", os.Getenv("VERBATIM_DIR"), "the folder to write the trace to")
 	flags.StringVar((*string)(&job.Level), "data", cmp.Or(os.Getenv("VERBATIM_DATA"), string(schema.LevelAuto)),
 		"how much to keep: auto, full, digest or none")
+	flags.StringSliceVar(&job.Layers, "layers", nil, "record only these of mpi,ucp,shmem,device")
 	return command
 }
