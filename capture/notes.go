@@ -40,5 +40,22 @@ func applyNote(process *schema.Process, key, value string) {
 		if module := (schema.Module{Path: named, BuildID: name}); !slices.Contains(process.Modules, module) {
 			process.Modules = append(process.Modules, module)
 		}
+	case key == "gpu":
+		addGPU(process, value)
+	default:
+		applyOmission(process, key, value)
+	}
+}
+
+// addGPU reads an ordinal, a vendor, a driver, a bus and a name, separated by tabs.
+func addGPU(process *schema.Process, note string) {
+	fields := strings.SplitN(note, "\t", 5)
+	if len(fields) < 5 {
+		return
+	}
+	gpu := schema.GPU{Vendor: fields[1], Driver: fields[2], Bus: fields[3], Name: fields[4]}
+	gpu.Ordinal, _ = strconv.ParseInt(fields[0], 10, 64)
+	if !slices.Contains(process.GPUs, gpu) {
+		process.GPUs = append(process.GPUs, gpu)
 	}
 }

@@ -43,6 +43,17 @@ type Process struct {
 	Libraries map[string]string `json:"libraries"` // versions, by the names MPI, UCX and libfabric
 	Modules   []Module          `json:"modules"`
 	Settings  map[string]string `json:"settings"`
+	GPUs      []GPU             `json:"gpus,omitempty"` // whose memory it communicated from
+	Omissions Omissions         `json:"omissions,omitzero"`
+}
+
+// GPU is a device that a process used.
+type GPU struct {
+	Ordinal int64  `json:"ordinal"` // as the process numbers it
+	Vendor  string `json:"vendor"`  // "cuda" or "hip"
+	Name    string `json:"name"`
+	Bus     string `json:"bus"`    // its PCI address, which is equal for ranks of one host that share it
+	Driver  string `json:"driver"` // the version of CUDA's driver interface, or of HIP
 }
 
 // Endings of a process that was recorded to its end.

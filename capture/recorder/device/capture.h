@@ -1,0 +1,47 @@
+/* Evidence that is taken when a stream reaches it, and written later. Nothing here waits for the
+ * stream. Bytes are taken if they are few or affordable, and otherwise digests. */
+#ifndef VERBATIM_DEVICE_CAPTURE_H
+#define VERBATIM_DEVICE_CAPTURE_H
+
+#include "../evidence.h"
+#include "stream.h"
+
+struct capture;
+
+/* Sets up the pool and the kernel for the GPU that holds an address. That can wait for the device,
+ * so call it before the program can have enqueued a wait: when the library hands out its heap. */
+void capture_prepare(uintptr_t address);
+
+/* A source or a destination. */
+struct capture_request {
+    uintptr_t start;
+    int64_t length;
+    enum side side;
+    enum purse purse;
+    int64_t target_offset; /* as in struct buffer: -1 unless it is to be compared with a look */
+};
+
+/* Each of these enqueues, and returns NULL if nothing can be taken: the level is none, the pool is
+ * full, the stream is building a graph, or the GPU cannot read all of the memory. */
+struct capture *capture_range(const struct stream *stream, struct capture_request request);
+
+/* What a window exposes of GPU memory, or all windows with LOOK_EVERY_WINDOW. */
+struct capture *capture_look(const struct stream *stream, int64_t window);
+
+/* Takes nothing, and only tells when the stream has come this far. It works at every level. */
+struct capture *capture_marker(const struct stream *stream);
+
+bool capture_finished(struct capture *capture);
+
+/* Writes a finished capture at the current boundary, as the snapshots that observe.c or look.c would
+ * have written then. A look ignores the owner, and leaves out regions that have been removed. */
+void capture_write(struct capture *capture, int64_t owner, unsigned marks);
+
+/* Of a finished range: the digest of all of it; and its bytes, or NULL. */
+uint64_t capture_digest(const struct capture *capture);
+const void *capture_bytes(const struct capture *capture);
+
+/* Every capture must be released, finished or not. It accepts NULL. */
+void capture_release(struct capture *capture);
+
+#endif
