@@ -18,6 +18,8 @@ const (
 	pieceSize      = 64 << 10
 	piecesPerGroup = 512
 	cachedPieces   = 2048
+	// maxJoinedBytes bounds what a few compressed zeros can make a reader allocate.
+	maxJoinedBytes = 1 << 30
 )
 
 var payloadSchema = parquet.NewSchema("row", parquet.Group{
@@ -93,6 +95,9 @@ type Payloads struct {
 func (p *Payloads) Bytes(start, length int64) ([]byte, error) {
 	if start < 0 || length < 0 || length > p.size-start {
 		return nil, damaged(p.path, fmt.Errorf("it has no bytes %d to %d", start, start+length))
+	}
+	if length > maxJoinedBytes {
+		return nil, fmt.Errorf("%s has a payload of %d bytes, and the limit is %d", p.path, length, maxJoinedBytes)
 	}
 	var joined []byte
 	for int64(len(joined)) < length {

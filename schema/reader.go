@@ -42,7 +42,13 @@ const readAheadRows = 1024
 
 // Events returns a reader of a process's events.
 func (t *Trace) Events(process *Process) (*Reader, error) {
-	path := func(folder string) string { return tablePath(t.dirs[process], folder, process.Name) }
+	m := t.manifests[process]
+	for _, folder := range []string{eventsFolder, snapshotsFolder, completionsFolder} {
+		if _, err := m.verify(folder); err != nil {
+			return nil, err
+		}
+	}
+	path := func(folder string) string { return tablePath(m.dir, folder, process.Name) }
 	s, rows := &source{process: process, path: path(eventsFolder)}, process.Rows
 	size := min(max(32768/int64(len(t.Processes)), 16), readAheadRows, rows.Events+1)
 	var err error

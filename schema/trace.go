@@ -2,7 +2,6 @@ package schema
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -21,7 +20,7 @@ import (
 type Trace struct {
 	Dir       string
 	Processes []*Process // by rank, then by start
-	dirs      map[*Process]string
+	manifests map[*Process]*manifest
 	pieces    *pieceCache
 }
 
@@ -39,7 +38,7 @@ func Open(dir string, more ...string) (*Trace, error) {
 	if err != nil {
 		return nil, err
 	}
-	trace := &Trace{Dir: dir, dirs: map[*Process]string{}, pieces: pieces}
+	trace := &Trace{Dir: dir, manifests: map[*Process]*manifest{}, pieces: pieces}
 	seen := map[string]bool{}
 	for _, folder := range append([]string{dir}, more...) {
 		names, err := ProcessNames(folder)
@@ -51,11 +50,11 @@ func Open(dir string, more ...string) (*Trace, error) {
 				continue
 			}
 			seen[name] = true
-			process, err := readManifest(folder, name)
+			m, err := readManifest(folder, name)
 			if err != nil {
 				return nil, err
 			}
-			trace.Processes, trace.dirs[process] = append(trace.Processes, process), folder
+			trace.Processes, trace.manifests[&m.Process] = append(trace.Processes, &m.Process), m
 		}
 	}
 	if len(trace.Processes) == 0 {
@@ -83,31 +82,12 @@ func ProcessNames(dir string) ([]string, error) {
 	return names, nil
 }
 
-func readManifest(dir, name string) (*Process, error) {
-	path := manifestPath(dir, name)
-	text, err := os.ReadFile(path)
+// Sites returns a process's call sites by their ID.
+func (t *Trace) Sites(process *Process) (map[int64]Site, error) {
+	path, err := t.manifests[process].verify(sitesFolder)
 	if err != nil {
 		return nil, err
 	}
-	process := &Process{}
-	err = json.Unmarshal(text, process)
-	if process.FormatVersion > FormatVersion {
-		return nil, fmt.Errorf("%s has format version %d, and this verbatim reads up to %d: use a newer verbatim",
-			dir, process.FormatVersion, FormatVersion)
-	}
-	if err == nil {
-		err = process.validate()
-	}
-	if err != nil {
-		return nil, damaged(path, err)
-	}
-	process.Name = name
-	return process, nil
-}
-
-// Sites returns a process's call sites by their ID.
-func (t *Trace) Sites(process *Process) (map[int64]Site, error) {
-	path := tablePath(t.dirs[process], sitesFolder, process.Name)
 	sites, err := readSites(path)
 	if err != nil {
 		return nil, damaged(path, err)
@@ -115,11 +95,16 @@ func (t *Trace) Sites(process *Process) (map[int64]Site, error) {
 	return sites, nil
 }
 
+const maxSites = 1 << 22
+
 func readSites(path string) (sites map[int64]Site, err error) {
 	defer table.Recover(&err)
 	file, err := table.OpenFile(path)
 	if err != nil {
 		return nil, err
+	}
+	if file.NumRows() > maxSites {
+		return nil, fmt.Errorf("it has %d rows, and the limit is %d", file.NumRows(), maxSites)
 	}
 	reader := parquet.NewGenericReader[Site](file)
 	defer func() { _ = reader.Close() }()
@@ -140,10 +125,10 @@ func readSites(path string) (sites map[int64]Site, err error) {
 
 // Payloads returns a reader of a process's recorded bytes.
 func (t *Trace) Payloads(process *Process) (*Payloads, error) {
-	path := tablePath(t.dirs[process], payloadsFolder, process.Name)
 	// Bytes are read only when needed, but a cut file should not pass for whole.
-	if _, err := table.OpenFile(path); err != nil {
-		return nil, damaged(path, err)
+	path, err := t.manifests[process].verify(payloadsFolder)
+	if err != nil {
+		return nil, err
 	}
 	return &Payloads{path: path, size: process.Rows.PayloadBytes, cache: t.pieces}, nil
 }

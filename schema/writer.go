@@ -1,8 +1,9 @@
 package schema
 
 import (
-	"encoding/json"
 	"errors"
+	"hash"
+	"io"
 	"os"
 	"path/filepath"
 
@@ -16,7 +17,8 @@ import (
 type Writer struct {
 	dir         string
 	process     Process
-	files       map[string]*os.File // by final path
+	files       map[string]*os.File    // by final path
+	checksums   map[string]hash.Hash32 // by folder
 	events      *table.Writer[Event]
 	snapshots   *table.Writer[Snapshot]
 	completions *table.Writer[Completion]
@@ -25,7 +27,7 @@ type Writer struct {
 
 // Create starts writing the process with the name into the trace in dir.
 func Create(dir, name string) (*Writer, error) {
-	w := &Writer{dir: dir, files: map[string]*os.File{}}
+	w := &Writer{dir: dir, files: map[string]*os.File{}, checksums: map[string]hash.Hash32{}}
 	w.process = Process{Name: name, Calls: map[string]int64{}}
 	paths := []string{manifestPath(dir, name)}
 	for _, folder := range []string{eventsFolder, snapshotsFolder, completionsFolder, payloadsFolder, sitesFolder} {
@@ -49,8 +51,9 @@ func Create(dir, name string) (*Writer, error) {
 	return w, nil
 }
 
-func (w *Writer) file(folder string) *os.File {
-	return w.files[tablePath(w.dir, folder, w.process.Name)]
+func (w *Writer) file(folder string) io.Writer {
+	w.checksums[folder] = newChecksum()
+	return io.MultiWriter(w.files[tablePath(w.dir, folder, w.process.Name)], w.checksums[folder])
 }
 
 // SetJobSize makes pages smaller for a larger job, since a reader holds a page of every rank.
@@ -96,20 +99,22 @@ func (w *Writer) Close(process Process, sites []Site) error {
 	defer w.Abandon()
 	process.FormatVersion, process.Name = FormatVersion, w.process.Name
 	process.Rows, process.Calls, process.Threads = w.process.Rows, w.process.Calls, w.process.Threads
-	manifest := manifestPath(w.dir, process.Name)
-	encoder := json.NewEncoder(w.files[manifest])
-	encoder.SetIndent("", " ")
 	err := errors.Join(w.events.Close(), w.snapshots.Close(), w.completions.Close(), w.payloads.close(),
-		parquet.Write(w.file(sitesFolder), sites), encoder.Encode(process))
+		parquet.Write(w.file(sitesFolder), sites))
+	m, last := manifest{Process: process, Tables: map[string]uint32{}}, manifestPath(w.dir, process.Name)
+	for folder, checksum := range w.checksums {
+		m.Tables[folder] = checksum.Sum32()
+	}
+	err = errors.Join(err, m.write(w.files[last]))
 	for path := range w.files {
-		if err == nil && path != manifest {
+		if err == nil && path != last {
 			err = w.publish(path)
 		}
 	}
 	if err != nil {
 		return err
 	}
-	return w.publish(manifest)
+	return w.publish(last)
 }
 
 func (w *Writer) publish(path string) error {
