@@ -66,20 +66,6 @@ func rankOf(ending mpi.Ending) Rank {
 	return rank
 }
 
-func findingOf(found *model.Finding) Finding {
-	call := found.Call
-	finding := Finding{
-		Rule: found.Rule, Cause: found.Cause, Layer: string(call.Operation.Layer), Rank: call.Process.Rank,
-		Call: call.Operation.Name, Site: call.Place(), Function: call.Process.Sites[call.Site].Function, Host: call.Process.Host,
-		Count: found.Count, Message: call.Operation.Name + " " + found.Message, Explanation: found.Explanation,
-		Want: found.Want, Got: found.Got, Element: found.Element, Stack: stackOf(call.Process.Process),
-	}
-	for _, line := range found.Lines {
-		finding.Steps = append(finding.Steps, Step(line))
-	}
-	return finding
-}
-
 func coverageOf(ledger *model.Ledger) Coverage {
 	coverage := Coverage{Operations: ledger.Operations, Sampled: ledger.Verdicts[model.Sampled], Unchecked: map[string]int64{}}
 	unfinished := ledger.Operations

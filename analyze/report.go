@@ -29,6 +29,7 @@ type Finding struct {
 	Site        string `json:"site"`
 	Function    string `json:"function,omitempty"`
 	Host        string `json:"host"`
+	Moment             // of that call; the time is when it completed
 	Count       int64  `json:"count"`
 	Message     string `json:"message"`
 	Explanation string `json:"explanation"`
@@ -44,6 +45,15 @@ type Step struct {
 	Rank int64  `json:"rank"`
 	Site string `json:"site"`
 	Text string `json:"text"`
+	Call string `json:"call"`
+	Moment
+}
+
+// Moment finds a call in the trace.
+type Moment struct {
+	Process string `json:"process"` // the Name of its schema.Process
+	Seq     int64  `json:"seq"`     // of its schema.Event; for a persistent request, of the call that created it
+	Time    int64  `json:"time_ns"` // Unix time
 }
 
 // Coverage counts the operations that move data.

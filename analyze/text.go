@@ -86,17 +86,20 @@ var versionNoise = regexp.MustCompile(`(?i)^MPI VERSION\s*:\s*|\s+version:?|,.*`
 
 // stackOf names a process's libraries in a few words.
 func stackOf(process *schema.Process) string {
-	banner, _, _ := strings.Cut(process.Libraries["MPI"], "\n")
-	stack := cmp.Or(strings.Join(strings.Fields(versionNoise.ReplaceAllString(banner, "")), " "), "An unidentified MPI")
 	// A library may load several transports and use one.
-	var loaded []string
-	for _, name := range []string{"UCX", "libfabric"} {
-		if version := process.Libraries[name]; version != "" {
-			loaded = append(loaded, name+" "+version)
+	var names []string
+	for _, name := range []string{"SHMEM", "MPI", "UCX", "libfabric"} {
+		version, _, _ := strings.Cut(process.Libraries[name], "\n")
+		switch {
+		case version == "":
+		case name == "SHMEM" || name == "MPI":
+			names = append(names, strings.Join(strings.Fields(versionNoise.ReplaceAllString(version, "")), " "))
+		default:
+			names = append(names, name+" "+version)
 		}
 	}
-	if len(loaded) > 0 {
-		stack += " with " + strings.Join(loaded, " and ")
+	if len(names) < 2 {
+		return cmp.Or(strings.Join(names, ""), "An unidentified library")
 	}
-	return stack
+	return names[0] + " with " + strings.Join(names[1:], " and ")
 }

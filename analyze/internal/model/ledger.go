@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+
+	"github.com/verbatim-hpc/verbatim/schema"
 )
 
 // The rules and causes, as docs/rules.md defines them.
@@ -26,17 +28,11 @@ const (
 	Unspecified = "unspecified"
 )
 
-// Line is one step of a finding's story.
-type Line struct {
-	Rank int64
-	Site string
-	Text string
-}
-
 // Finding is a broken promise.
 type Finding struct {
 	Rule, Cause string
 	Call        Call
+	Layer       schema.Layer // set if the fault lies beneath the layer of Call
 	// Kind tells apart faults of one rule at one site. Repeats of a kind fold into the first.
 	Kind        string
 	Message     string // follows the call's name
@@ -58,7 +54,9 @@ type Ledger struct {
 	Verdicts   map[Verdict]int64
 	Err        error
 	// Closing is called when an operation has had all of its verdicts.
-	Closing  func(*Op)
+	Closing func(*Op)
+	// Observer is nil unless someone wants to know which operations met.
+	Observer Observer
 	findings map[foldKey]*Finding
 	deferred []func()
 

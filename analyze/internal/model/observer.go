@@ -1,0 +1,30 @@
+package model
+
+// Observer is told which operations met, once each, in no particular order. It must not keep an Op,
+// since those are used again.
+type Observer interface {
+	Message(send, receive *Op)
+	Access(op *Op, target *Process)
+	// Meeting gives the parts of a collective call, whether or not it moves data, in order of rank.
+	Meeting(parts []Attendee)
+}
+
+// Attendee is one member's part in a collective call.
+type Attendee struct {
+	*Op
+	Member *Member
+}
+
+// NoteMessage says that a receive got this send's message. The receive is nil if it was never made.
+func (o *Op) NoteMessage(receive *Op) {
+	if observer := o.Process.Ledger.Observer; observer != nil && receive != nil {
+		observer.Message(o, receive)
+	}
+}
+
+// NoteAccess says whose memory this one-sided operation reads or writes.
+func (o *Op) NoteAccess(target *Process) {
+	if observer := o.Process.Ledger.Observer; observer != nil {
+		observer.Access(o, target)
+	}
+}
