@@ -40,6 +40,8 @@ func applyNote(process *schema.Process, key, value string) {
 		if module := (schema.Module{Path: named, BuildID: name}); !slices.Contains(process.Modules, module) {
 			process.Modules = append(process.Modules, module)
 		}
+	case key == "ucp":
+		process.UCP = append(process.UCP, value)
 	case key == "gpu":
 		addGPU(process, value)
 	default:

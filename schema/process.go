@@ -45,6 +45,8 @@ type Process struct {
 	Settings  map[string]string `json:"settings"`
 	GPUs      []GPU             `json:"gpus,omitempty"` // whose memory it communicated from
 	Omissions Omissions         `json:"omissions,omitzero"`
+	// UCP lists its workers and endpoints, so that peers can be paired before any event is read.
+	UCP []string `json:"ucp,omitempty"`
 }
 
 // GPU is a device that a process used.

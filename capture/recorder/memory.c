@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -99,6 +100,13 @@ bool memory_readable(uintptr_t start, size_t length, enum trust trust) {
     /* MS_ASYNC does nothing but fail on a hole. */
     return probe(first) &&
            (first == last || (probe(last) && syscall(SYS_msync, first, last - first, MS_ASYNC) == 0));
+}
+
+bool memory_copy(void *to, uintptr_t from, size_t length) {
+    if (!memory_readable(from, length, TRUST_EARLIER))
+        return false;
+    memcpy(to, (const void *)from, length);
+    return true;
 }
 
 bool memory_touched_pages(uintptr_t start, size_t length, unsigned char *pages) {

@@ -15,6 +15,9 @@ enum trust {
 
 bool memory_readable(uintptr_t start, size_t length, enum trust trust);
 
+/* Copies a few bytes out of memory of any kind. Returns false if they cannot be read. */
+bool memory_copy(void *to, uintptr_t from, size_t length);
+
 /* Whether no file backs any of a range, so that its untouched pages hold zeros. */
 bool memory_is_anonymous(uintptr_t start, uintptr_t end);
 
