@@ -23,6 +23,10 @@ func (e End) Payload() *schema.Snapshot { return e.Content().Payload(e.Index) }
 // Layout returns the segment.
 func (e End) Layout() model.Segment { return e.Segment(e.Index) }
 
+func (e End) extent() model.Extent {
+	return model.Extent{Process: e.Op.Process, Layout: []model.Segment{e.Layout()}, Allocation: e.Allocation}
+}
+
 func (e End) bytes() []byte { return e.Op.Process.Bytes(e.Payload()) }
 
 func (e End) bytesOf(version *model.Version) []byte {
@@ -103,5 +107,6 @@ func (d *Delivery) Misuse(kind, message string) {
 		Rule: model.Misuse, Cause: model.Program, Kind: kind, Message: message,
 		Explanation: from.Type.Describe(from.Count) + " was sent, and " + to.Type.Describe(to.Count) + " was expected",
 		Lines:       []model.Line{d.From.Op.Summary(), d.To.Op.Summary()},
+		Evidence:    model.Evidence{Source: d.From.extent(), Destination: d.To.extent()},
 	})
 }

@@ -68,14 +68,40 @@ func ShowAt(layout *datatype.Type, offset int64, want, got []byte, first int64) 
 	} else if index > 0 {
 		wants, gots = []string{fmt.Sprintf("[%d]", index)}, []string{fmt.Sprintf("[%d]", index)}
 	}
+	values := model.Values{Element: &index, Wrong: differences(offset, want[:size], got[:size], first)}
 	for ; shown > 0 && at < size; shown-- {
-		element, _, _ = layout.ElementAt(offset + at)
+		element, _, number := layout.ElementAt(offset + at)
 		end := min(at+element.Size, size)
-		wants, gots = append(wants, arith.Format(element, want[at:end])), append(gots, arith.Format(element, got[at:end]))
+		row := model.Row{Index: number, Type: element.Name, Want: arith.Format(element, want[at:end]), Got: arith.Format(element, got[at:end])}
+		wants, gots, values.Rows = append(wants, row.Want), append(gots, row.Got), append(values.Rows, row)
 		at = end
 	}
 	if at < size {
 		wants, gots = append(wants, "..."), append(gots, "...")
 	}
-	return model.Values{Want: strings.Join(wants, " "), Got: strings.Join(gots, " "), Element: &index}
+	values.Want, values.Got = strings.Join(wants, " "), strings.Join(gots, " ")
+	return values
+}
+
+// differences returns the stretches that differ from first on. Those that a drawing could not tell
+// apart are joined, which also bounds their number.
+func differences(offset int64, want, got []byte, first int64) (spans []model.Span) {
+	size := int64(len(want))
+	grain := max(size/128, 1)
+	for at := first; at < size; at += int64(FirstDifference(want[at:], got[at:])) {
+		start := at
+		at = min(at+grain, size)
+		if last := len(spans) - 1; last >= 0 && offset+start-spans[last].End < grain {
+			spans[last].End = offset + start + 1
+		} else {
+			spans = append(spans, model.Span{Start: offset + start, End: offset + start + 1})
+		}
+		for end := at; end > start+1; end-- {
+			if want[end-1] != got[end-1] {
+				spans[len(spans)-1].End = offset + end
+				break
+			}
+		}
+	}
+	return spans
 }

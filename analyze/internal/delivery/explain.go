@@ -21,6 +21,7 @@ func (d *Delivery) Report() {
 	if layout := d.To.Layout(); want != nil && got != nil {
 		finding.Values = Show(layout.Type, 0, want, got)
 	}
+	finding.Source, finding.Destination = d.From.extent(), d.To.extent()
 	if d.From.Op != d.To.Op {
 		finding.Lines = append([]model.Line{d.From.Op.Summary()}, finding.Lines...)
 	}

@@ -44,7 +44,9 @@ func (p Place) SentFrom() *model.Finding {
 		return Accuse(model.OffsetLoss, "flat source", "got bytes that were read straight forwards",
 			"the source's datatype was ignored: these are the adjacent bytes from its first address on")
 	}
-	return Accuse(model.OffsetLoss, "from base", "moved data sent from "+p.name(), "the source's "+p.dropped())
+	finding := Accuse(model.OffsetLoss, "from base", "moved data sent from "+p.name(), "the source's "+p.dropped())
+	finding.ReadAt = p.Head.Offset
+	return finding
 }
 
 // LandedAt returns the finding that a destination was written at the place.
@@ -52,12 +54,16 @@ func (p Place) LandedAt() *model.Finding {
 	if p.Head.Part == schema.PartHeadFlat {
 		return Accuse(model.OffsetLoss, "flat destination", "wrote its data straight forwards", "the destination's datatype was ignored")
 	}
-	return Accuse(model.OffsetLoss, "to base", "landed at "+p.name(), "the destination's "+p.dropped())
+	finding := Accuse(model.OffsetLoss, "to base", "landed at "+p.name(), "the destination's "+p.dropped())
+	finding.WrittenAt = p.Head.Offset
+	return finding
 }
 
 // Both returns the finding that an offset was lost at both ends.
 func Both(sent, landed *model.Finding) *model.Finding {
-	return Accuse(model.OffsetLoss, "both", sent.Message+", and "+landed.Message, sent.Explanation+"; "+landed.Explanation)
+	finding := Accuse(model.OffsetLoss, "both", sent.Message+", and "+landed.Message, sent.Explanation+"; "+landed.Explanation)
+	finding.ReadAt, finding.WrittenAt = sent.ReadAt, landed.WrittenAt
+	return finding
 }
 
 // head returns the digest of an end's first bytes.

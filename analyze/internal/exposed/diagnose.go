@@ -66,15 +66,16 @@ func (w *walk) blamed(got []byte, offsets []int64) member {
 	return w.authors[len(w.authors)-1]
 }
 
-func (w *walk) show(author member, got []byte, offsets []int64) model.Values {
-	want := w.fold.Result()
-	if author.operand == nil {
-		return model.Values{}
+func (w *walk) show(author member, got []byte, offsets []int64) (values model.Values) {
+	switch want := w.fold.Result(); {
+	case author.operand == nil:
+	case len(offsets) > 0 && len(w.pieces) == 1:
+		values = delivery.ShowAt(author.layout.Type, author.offsets[0], want, got, offsets[0])
+	default:
+		values = delivery.Show(author.layout.Type, 0, w.scatter(author, author.operand, want), w.scatter(author, author.operand, got))
 	}
-	if len(offsets) > 0 && len(w.pieces) == 1 {
-		return delivery.ShowAt(author.layout.Type, author.offsets[0], want, got, offsets[0])
-	}
-	return delivery.Show(author.layout.Type, 0, w.scatter(author, author.operand, want), w.scatter(author, author.operand, got))
+	values.InTarget = true
+	return values
 }
 
 // diagnose returns the finding for a wrong look, or nil with the reason why it proves nothing.

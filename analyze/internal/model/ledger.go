@@ -39,13 +39,8 @@ type Finding struct {
 	Explanation string
 	Lines       []Line
 	Values
+	Evidence
 	Count int64
-}
-
-// Values shows a difference in the operation's own type.
-type Values struct {
-	Want, Got string
-	Element   *int64 // the first that is wrong
 }
 
 // Ledger collects findings and verdicts.
@@ -76,6 +71,9 @@ func (l *Ledger) Fail(err error) { l.Err = cmp.Or(l.Err, err) }
 
 // Report adds a finding about a call.
 func (l *Ledger) Report(finding *Finding) {
+	if l.Observer != nil {
+		l.Observer.Finding(finding)
+	}
 	key := foldKey{finding.Rule, finding.Cause, finding.Call.Operation.Name, finding.Call.Place(), finding.Kind}
 	finding.Count = max(finding.Count, 1)
 	if first := l.findings[key]; first != nil {
@@ -121,6 +119,7 @@ func (o *Op) Report(finding *Finding) {
 		// A receive may be posted long before the fault that causes its own.
 		o.Faulted, finding.Call = true, o.Call
 		finding.Call.Time = max(o.Time, o.Ended.Time)
+		o.locate(finding)
 		o.Process.Ledger.Report(finding)
 	}
 }
@@ -160,4 +159,7 @@ func (o *Op) Resolve(verdict Verdict) {
 		o.verdict = Checked
 	}
 	o.Process.Ledger.Verdicts[o.verdict] += 1 + o.standsFor
+	if observer := o.Process.Ledger.Observer; observer != nil {
+		observer.Verdict(o, o.verdict)
+	}
 }

@@ -7,7 +7,19 @@ type Observer interface {
 	Access(op *Op, target *Process)
 	// Meeting gives the parts of a collective call, whether or not it moves data, in order of rank.
 	Meeting(parts []Attendee)
+	// Finding gives every finding, before repeats are folded.
+	Finding(finding *Finding)
+	Verdict(op *Op, verdict Verdict)
 }
+
+// Indifferent is an Observer that does nothing, for others to embed.
+type Indifferent struct{}
+
+func (Indifferent) Message(_, _ *Op)     {}
+func (Indifferent) Access(*Op, *Process) {}
+func (Indifferent) Meeting([]Attendee)   {}
+func (Indifferent) Finding(*Finding)     {}
+func (Indifferent) Verdict(*Op, Verdict) {}
 
 // Attendee is one member's part in a collective call.
 type Attendee struct {
