@@ -1,0 +1,46 @@
+# Stand-ins for HIP and rocSHMEM, for tests on a machine without an AMD GPU. See traces/standin/README.md.
+
+STAND_IN := build/standin
+STAND_IN_FLAGS := -std=c++17 -O1 -g -fPIC -Wall -Wextra -Werror -Itraces/standin/include
+STAND_IN_HEADERS := $(wildcard traces/standin/include/*/* traces/standin/*/*.hpp)
+stand_in_objects = $(patsubst traces/standin/%.cpp,$(STAND_IN)/objects/%.o,$(wildcard traces/standin/$(1)/*.cpp))
+
+.PHONY: hip-stand-in stand-ins
+hip-stand-in: $(STAND_IN)/libamdhip64.so
+stand-ins: hip-stand-in $(addprefix $(STAND_IN)/,librocprofiler-register.so static/librocshmem.a shared/librocshmem.so)
+
+$(STAND_IN)/objects/%.o: traces/standin/%.cpp $(STAND_IN_HEADERS)
+	@mkdir -p $(@D)
+	$(CXX) $(STAND_IN_FLAGS) -c $< -o $@
+
+$(STAND_IN)/libamdhip64.so: $(call stand_in_objects,hip) traces/standin/hip/exports.map
+	$(CXX) -shared -pthread -Wl,-Bsymbolic,-soname,$(@F).6,--version-script,$(filter %.map,$^) $(filter %.o,$^) -o $@.6
+	ln -sf $(@F).6 $@
+
+$(STAND_IN)/librocprofiler-register.so: traces/standin/register/register.c
+	@mkdir -p $(@D)
+	$(CC) -shared -fPIC -Wl,-soname,$(@F).0 $< -o $@.0
+	ln -sf $(@F).0 $@
+
+$(STAND_IN)/static/librocshmem.a: $(call stand_in_objects,rocshmem)
+	@mkdir -p $(@D)
+	$(AR) rcs $@ $^
+
+$(STAND_IN)/shared/librocshmem.so: $(call stand_in_objects,rocshmem) $(addprefix $(STAND_IN)/,libamdhip64.so librocprofiler-register.so)
+	@mkdir -p $(@D)
+	$(CXX) -shared $(filter %.o,$^) -L$(STAND_IN) -lamdhip64 -lrocprofiler-register -Wl,-rpath,'$$ORIGIN/..' -o $@
+
+$(STAND_IN)/libfaulty-nvshmem.so: $(call stand_in_objects,faults)
+	$(CXX) -shared $^ -o $@
+
+STAND_IN_SOURCES := $(filter-out %.def,$(STAND_IN_HEADERS)) $(wildcard traces/standin/*/*.cpp traces/standin/*/*.c)
+
+.PHONY: lint-stand-ins format-stand-ins
+lint: lint-stand-ins
+lint-stand-ins:
+	@scripts/install lint
+	clang-format --dry-run -Werror $(STAND_IN_SOURCES)
+
+format: format-stand-ins
+format-stand-ins:
+	clang-format -i $(STAND_IN_SOURCES)
