@@ -1,0 +1,92 @@
+/* The loops that the benchmarks time. Rank 0 prints what it measured. */
+#include "scenario.h"
+
+#include <stdint.h>
+#include <stdio.h>
+#include <string.h>
+
+static uint64_t next_random(uint64_t *state) {
+    uint64_t x = *state += 0x9e3779b97f4a7c15u;
+    x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9u;
+    x = (x ^ x >> 27) * 0x94d049bb133111ebu;
+    return x ^ x >> 31;
+}
+
+static void print_time_since(double start) {
+    if (rank == 0)
+        printf("SECONDS %.6f\n", MPI_Wtime() - start);
+}
+
+/* Both ranks draw the same numbers, so each knows what it should get. */
+static void play(long rounds) {
+    static uint64_t state;
+    uint64_t ball;
+    bool intact = true;
+    for (long stroke = 0; stroke < 2 * rounds; stroke++) {
+        uint64_t drawn = next_random(&state);
+        if (stroke % 2 == rank) {
+            ball = drawn;
+            MPI_Send(&ball, 8, MPI_BYTE, 1 - rank, 0, WORLD);
+        } else {
+            MPI_Recv(&ball, 8, MPI_BYTE, 1 - rank, 0, WORLD, MPI_STATUS_IGNORE);
+            intact &= ball == drawn;
+        }
+    }
+    expect("ball", intact);
+}
+
+SCENARIO(ping_pong) {
+    MPI_Barrier(WORLD);
+    double start = MPI_Wtime();
+    play(setting("ROUNDS", 1000));
+    print_time_since(start);
+}
+
+static void print_peak_memory(void) {
+    char line[256];
+    long kibibytes = 0;
+    FILE *status = fopen("/proc/self/status", "r");
+    while (fgets(line, sizeof line, status) && sscanf(line, "VmHWM: %ld", &kibibytes) != 1)
+        ;
+    fclose(status);
+    if (rank == 0)
+        printf("KIBIBYTES %ld\n", kibibytes);
+}
+
+/* Each rank makes CALLS calls on its own, and rank 0 prints its peak memory after each tenth. */
+SCENARIO(many_calls) {
+    uint64_t state = 0, sent[2], received[2];
+    MPI_Request request;
+    for (int tenth = 0; tenth < 10; tenth++) {
+        for (long calls = setting("CALLS", 3000) / 10; calls > 0; calls -= 3) {
+            sent[0] = sent[1] = next_random(&state);
+            MPI_Irecv(received, 2, MPI_UINT64_T, rank, 0, WORLD, &request);
+            MPI_Send(sent, 2, MPI_UINT64_T, rank, 0, WORLD);
+            MPI_Wait(&request, MPI_STATUS_IGNORE);
+        }
+        print_peak_memory();
+    }
+}
+
+/* Each rank puts words all over one MiB in the middle of the other's window, which is all in use. */
+SCENARIO(put_and_flush) {
+    enum { PART = 1 << 20, SLOTS = PART / 8, ODD_STRIDE = 40503, PUTS_PER_BARRIER = 100 };
+    long size = setting("WINDOW_BYTES", PART), first = (size - PART) / 2 / 8;
+    uint64_t *memory, state = rank;
+    MPI_Win window;
+    MPI_Win_allocate(size, 8, MPI_INFO_NULL, WORLD, &memory, &window);
+    memset(memory, 0, size);
+    MPI_Win_lock_all(0, window);
+    MPI_Barrier(WORLD);
+    double start = MPI_Wtime();
+    for (long put = 1, puts = setting("PUTS", 1000); put <= puts; put++) {
+        uint64_t word = next_random(&state);
+        MPI_Put(&word, 1, MPI_UINT64_T, right, first + put * ODD_STRIDE % SLOTS, 1, MPI_UINT64_T, window);
+        MPI_Win_flush(right, window);
+        if (put % PUTS_PER_BARRIER == 0)
+            MPI_Barrier(WORLD);
+    }
+    print_time_since(start);
+    MPI_Win_unlock_all(window);
+    MPI_Win_free(&window);
+}
