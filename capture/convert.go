@@ -122,6 +122,7 @@ func fieldsOf(e *schema.Event) [C.FIELD_COUNT]*int64 {
 		C.FIELD_RECV_SEGMENTS: &e.Recv.Segments, C.FIELD_RECV_ALLOCATION: &e.Recv.Allocation,
 		C.FIELD_DISPLACEMENT: &e.Target.Address, C.FIELD_TARGET_COUNT: &e.Target.Count, C.FIELD_TARGET_TYPE: &e.Target.Type,
 		C.FIELD_OPERATOR: (*int64)(&e.Operator), C.FIELD_FLAGS: (*int64)(&e.Flags), C.FIELD_HANDLE: &e.Handle,
+		C.FIELD_PARENT: &e.Parent, C.FIELD_STREAM: &e.Stream,
 	}
 }
 
@@ -161,7 +162,8 @@ func (c *converter) entry(body []byte) error {
 func (c *converter) flushEntered() error {
 	if e := &c.entered; c.hasEntered {
 		c.hasEntered = false
-		c.open[e.Seq] = schema.Event{Seq: e.Seq, Operation: e.Operation, Thread: e.Thread, Site: e.Site, Start: e.Start, Object: e.Object}
+		c.open[e.Seq] = schema.Event{Seq: e.Seq, Operation: e.Operation, Thread: e.Thread, Site: e.Site, Start: e.Start,
+			Object: e.Object, Parent: e.Parent, Stream: e.Stream, Flags: e.Flags & schema.FlagBeneath}
 		if err := c.output.Write(e); err != nil {
 			return err
 		}

@@ -57,6 +57,8 @@ enum journal_field {
     FIELD_OPERATOR,
     FIELD_FLAGS,
     FIELD_HANDLE,
+    FIELD_PARENT,
+    FIELD_STREAM,
     FIELD_COUNT
 };
 

@@ -65,7 +65,23 @@ var elements = slices.Concat(
 	named(ClassFloat, ShapeScalar, "LONG_DOUBLE"),
 	named(ClassFloat, ShapeComplex, "C_LONG_DOUBLE_COMPLEX CXX_LONG_DOUBLE_COMPLEX"),
 	named(ClassFloat, ShapeWithInt, "LONG_DOUBLE_INT"),
+	// SHMEM and UCP have C's types, each under one name.
+	[]Element{
+		{"byte", ClassBytes, ShapeScalar}, {"16 bytes", ClassBytes, ShapeScalar},
+		{"int8_t", ClassSigned, ShapeScalar}, {"int16_t", ClassSigned, ShapeScalar},
+		{"int32_t", ClassSigned, ShapeScalar}, {"int64_t", ClassSigned, ShapeScalar},
+		{"uint8_t", ClassUnsigned, ShapeScalar}, {"uint16_t", ClassUnsigned, ShapeScalar},
+		{"uint32_t", ClassUnsigned, ShapeScalar}, {"uint64_t", ClassUnsigned, ShapeScalar},
+		{"float", ClassFloat, ShapeScalar}, {"double", ClassFloat, ShapeScalar},
+		{"float _Complex", ClassFloat, ShapeComplex}, {"double _Complex", ClassFloat, ShapeComplex},
+		{"long double", ClassExtended, ShapeScalar}, {"long double", ClassFloat, ShapeScalar},
+	},
 )
+
+// elementNamed returns the index of the first element with the name.
+func elementNamed(name string) int {
+	return slices.IndexFunc(elements, func(element Element) bool { return element.Name == name })
+}
 
 func named(class Class, shape Shape, names string) []Element {
 	var list []Element

@@ -35,6 +35,10 @@ const (
 	FlagShared                      // other processes can load and store this window's memory
 	FlagDynamic                     // this window's displacements are addresses
 	FlagRelaxed                     // accumulate_ordering is weaker than the default
+	FlagBeneath                     // MPI or SHMEM made this UCP call, not the program
+	FlagQuiet                       // this barrier also completes the default context's operations
+	FlagOpenEnded                   // the destination's count is the room that it has, not what is to arrive
+	FlagForce                       // an endpoint is closed without completing its operations
 )
 
 // Memory is where an allocation lives.
@@ -51,7 +55,7 @@ const (
 // Buffer describes the memory that a call reads or writes: Segments runs of Count items of Type,
 // one after another. Where segments differ, the event's lists describe them instead.
 type Buffer struct {
-	Address    int64
+	Address    int64 // 0 for a value that is passed or returned as such
 	Count      int64
 	Type       int64 // the Handle of a type's definition; 0 if unknown
 	Segments   int64 // 0 if the call has no such buffer
@@ -71,7 +75,7 @@ type Event struct {
 	Result    int64 // the library's error code; 0 is success
 	Polls     int64 // how many failed polls the row stands for; 0 for any other call
 
-	Object    int64 // the communicator or window
+	Object    int64 // the communicator, window, worker or endpoint
 	Stream    int64 // the device stream that orders the call, or 0
 	Peer      int64 // the destination, target or root
 	Tag       int64
@@ -115,6 +119,20 @@ func (e *Event) Arg(role Role) int64 {
 func (e *Event) SetList(role Role, values ...int64) {
 	e.Args = append(append(e.Args, int64(role), int64(len(values))), values...)
 }
+
+// Comparison is the condition that a wait or a test puts on a word.
+type Comparison int64
+
+// The comparisons. They are the same whatever library was recorded.
+const (
+	Equal Comparison = iota
+	NotEqual
+	Greater
+	GreaterOrEqual
+	Less
+	LessOrEqual
+	UnknownComparison
+)
 
 // Outcome is how an operation ended.
 type Outcome int64

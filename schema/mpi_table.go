@@ -8,14 +8,8 @@ type mpiTable []*Operation
 // add appends one function for each of names, and returns the last.
 func (t *mpiTable) add(names string, kind Kind, variant Variant, signature string) *Operation {
 	for name := range strings.FieldsSeq(names) {
-		operation := &Operation{
-			Name: "MPI_" + name, Layer: LayerMPI, Kind: kind, Variant: variant,
-			LargeCount: strings.HasSuffix(name, "_c"), Params: parseSignature(signature),
-		}
-		for _, param := range operation.Params {
-			operation.roles[param.Role] = true
-		}
-		operation.Form = formOf(operation)
+		operation := newOperation("MPI_"+name, LayerMPI, kind, variant, FormBlocking, ReturnCode, signature)
+		operation.LargeCount, operation.Form = strings.HasSuffix(name, "_c"), formOf(operation)
 		*t = append(*t, operation)
 	}
 	return (*t)[len(*t)-1]

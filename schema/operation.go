@@ -50,6 +50,14 @@ const (
 	KindAccess       Kind = "access" // a put, a get or an atomic
 	KindSync         Kind = "sync"   // a window's synchronisation
 
+	KindWatch    Kind = "watch" // waits for, or tests, words of the process's own memory
+	KindLock     Kind = "lock"  // a lock that is a word of symmetric memory
+	KindShare    Kind = "share" // returns a pointer into another process's memory
+	KindOpen     Kind = "open"  // makes a context, a worker, an endpoint or a key
+	KindClose    Kind = "close"
+	KindProgress Kind = "progress"
+	KindCallback Kind = "callback" // the library calls the program to say that an operation is over
+
 	KindDefinition Kind = "definition" // not a call
 )
 
@@ -115,6 +123,20 @@ const (
 	VariantFlush      Variant = "flush"
 	VariantFlushLocal Variant = "flush_local"
 	VariantSync       Variant = "sync"
+	VariantOrder      Variant = "order" // orders accesses without completing them
+	VariantClose      Variant = "close" // flushes an endpoint, and ends it
+
+	VariantActive   Variant = "active"  // an active message
+	VariantStream   Variant = "stream"  // bytes with no boundaries between messages
+	VariantCollect  Variant = "collect" // an all-gather whose members give different amounts
+	VariantResize   Variant = "resize"
+	VariantAll      Variant = "all" // a watch ends when all of its words fit; when any one does; when some do
+	VariantAny      Variant = "any"
+	VariantSome     Variant = "some"
+	VariantWorker   Variant = "worker"
+	VariantEndpoint Variant = "endpoint"
+	VariantKey      Variant = "key"
+	VariantHandler  Variant = "handler"
 )
 
 // Form is when an operation completes.
@@ -137,7 +159,34 @@ type Operation struct {
 	Form       Form
 	LargeCount bool
 	Params     []Param
-	roles      [roleCount]bool
+	// Element, Operator and Flags are what a SHMEM or UCP function's name says. Element is an index
+	// into Elements, or 0.
+	Element  int
+	Operator Operator
+	Flags    Flags
+	Returns  Return
+	roles    [roleCount]bool
+}
+
+// Return is what a function returns.
+type Return string
+
+// The returns.
+const (
+	ReturnCode    Return = "code" // an int that is 0 on success
+	ReturnNothing Return = "nothing"
+	ReturnValue   Return = "value"   // of the operation's Element
+	ReturnAnswer  Return = "answer"  // a pointer, an index, a count or a truth value; it is recorded as the Handle
+	ReturnStatus  Return = "status"  // UCP's, of one byte
+	ReturnRequest Return = "request" // UCP's: null, a status, or a request
+)
+
+func newOperation(name string, layer Layer, kind Kind, variant Variant, form Form, returns Return, signature string) *Operation {
+	operation := &Operation{Name: name, Layer: layer, Kind: kind, Variant: variant, Form: form, Returns: returns, Params: parseSignature(signature)}
+	for _, param := range operation.Params {
+		operation.roles[param.Role] = true
+	}
+	return operation
 }
 
 // Takes reports whether the operation has a parameter of the role.
@@ -156,17 +205,22 @@ var (
 	DefineWindow = definition("window")
 	// DefineAllocation is RoleSize bytes of RoleMemory at RoleAddress, exposed by the window Object.
 	DefineAllocation = definition("allocation")
+	// DefineWorker is a UCP worker: RoleIdentity.
+	DefineWorker = definition("worker")
+	// DefineEndpoint is an endpoint of the worker Object. RoleIdentity is that of the worker that it
+	// reaches, or 0 if it was made from a socket or handed to the program with an active message.
+	DefineEndpoint = definition("endpoint")
 	// Undefine ends the life of a definition.
 	Undefine = definition("release")
 )
 
 func definition(name string) *Operation {
-	return &Operation{Name: "verbatim." + name, Kind: KindDefinition, Variant: VariantPlain, Form: FormBlocking}
+	return &Operation{Name: "verbatim." + name, Kind: KindDefinition, Variant: VariantPlain, Form: FormBlocking, Returns: ReturnNothing}
 }
 
 var operations = slices.Concat(
-	[]*Operation{DefineElement, DefineType, DefineComm, DefineWindow, DefineAllocation, Undefine},
-	mpiOperations(),
+	[]*Operation{DefineElement, DefineType, DefineComm, DefineWindow, DefineAllocation, DefineWorker, DefineEndpoint, Undefine},
+	mpiOperations(), ucpOperations(), openSHMEMOperations(),
 )
 
 var operationsByName = func() map[string]*Operation {

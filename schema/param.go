@@ -89,6 +89,33 @@ const (
 	RoleMembers       // world ranks, as runs of first, step, count
 	RoleRemoteMembers // the same, for an intercommunicator's other side
 	RoleMemory
+	RoleDevice   // a GPU's ordinal
+	RoleSerial   // the driver's number for an allocation; it grows in order of allocation
+	RoleIdentity // of a UCP worker
+
+	// SHMEM and UCP.
+	RoleContext // recorded as the Handle of its creation; 0 for the default
+	RoleValue   // an operand; or what a wait compares each word with
+	RoleComparison
+	RoleMask   // the bits of a tag that must match; or for each word of a wait, 1 to leave it out
+	RoleSignal // recorded as the window that holds it, and its offset there
+	RoleSignalValue
+	RoleSignalOp // recorded as an Operator
+	RoleSendStride
+	RoleRecvStride
+	RoleSetStart // an active set
+	RoleSetStride
+	RoleSetSize
+	RoleScratch // memory that the library writes; recorded as runs of window, offset, length
+	RoleWork
+	RoleAlignment
+	RoleOptions // the library's own flags
+	RoleStream
+	RoleWorker
+	RoleEndpoint
+	RoleParameters // a structure of further arguments
+	RoleCallback
+	RoleHeader
 	roleCount
 )
 
@@ -98,7 +125,9 @@ var roleNames = [roleCount]string(strings.Fields(`other send_buffer send_count s
 	requests message status statuses flag index indices out_count handle address address_out size unit position
 	count length block_length block_lengths stride offsets old_type old_types lower_bound extent sizes subsizes
 	starts distributions distribution_args order rank color key periods out_degree sources destinations
-	partitions first last element pieces members remote_members memory`))
+	partitions first last element pieces members remote_members memory device serial identity context value
+	comparison mask signal signal_value signal_op send_stride recv_stride set_start set_stride set_size scratch work
+	alignment options stream worker endpoint parameters callback header`))
 
 // String returns the role's name, such as "send_counts".
 func (r Role) String() string {
@@ -128,6 +157,7 @@ const (
 	EncodingOrder   Encoding = "order"        // 1 for Fortran's, 0 for C's
 	EncodingSpread  Encoding = "distribution" // 0 block, 1 cyclic, 2 none
 	EncodingDefault Encoding = "darg"         // 0 for the default
+	EncodingValue   Encoding = "value"        // of the operation's Element, passed as such
 )
 
 // Param is one parameter of an operation.
@@ -151,12 +181,19 @@ var vocabulary = func() map[string]Param {
 		"request": RoleRequest, "requests": RoleRequests, "message": RoleMessage, "status": RoleStatus,
 		"statuses": RoleStatuses, "flag": RoleFlag, "index": RoleIndex, "indices": RoleIndices,
 		"outcount": RoleOutCount, "handle": RoleHandle, "addressout": RoleAddressOut, "position": RolePosition,
+		"ctx": RoleContext, "team": RoleComm, "mask": RoleMask, "signal": RoleSignal, "psync": RoleScratch, "pwrk": RoleWork,
+		"stream": RoleStream, "worker": RoleWorker, "ep": RoleEndpoint, "rkey": RoleKey, "params": RoleParameters,
+		"callback": RoleCallback, "header": RoleHeader, "datatype": RoleSendType, "lengthout": RoleOutCount,
 	})
 	add(EncodingWord, false, map[string]Role{
 		"sendbuf": RoleSendBuffer, "recvbuf": RoleRecvBuffer, "displacement": RoleDisplacement,
 		"address": RoleAddress, "size": RoleSize, "bytestride": RoleStride, "lowerbound": RoleLowerBound,
-		"extent": RoleExtent, "partitionsize": RoleCount,
+		"extent": RoleExtent, "partitionsize": RoleCount, "target": RoleDisplacement, "nelems": RoleCount,
+		"signalvalue": RoleSignalValue, "sendstride": RoleSendStride, "recvstride": RoleRecvStride, "alignment": RoleAlignment,
+		"options": RoleOptions, "longtag": RoleTag, "longsourcetag": RoleSourceTag,
 	})
+	add(EncodingValue, false, map[string]Role{"value": RoleValue, "cond": RoleCompare})
+	add(EncodingValue, true, map[string]Role{"values": RoleValue})
 	add(EncodingCount, false, map[string]Role{
 		"sendcount": RoleSendCount, "recvcount": RoleRecvCount, "targetcount": RoleTargetCount,
 		"count": RoleCount, "length": RoleLength, "blocklength": RoleBlockLength, "stride": RoleStride,
@@ -165,6 +202,8 @@ var vocabulary = func() map[string]Param {
 	add(EncodingInt, false, map[string]Role{
 		"n": RoleLength, "rank": RoleRank, "color": RoleColor, "key": RoleKey, "code": RoleCount,
 		"outdegree": RoleOutDegree, "partitions": RolePartitions, "first": RoleFirst, "last": RoleLast,
+		"intnelems": RoleCount, "cmp": RoleComparison, "signalop": RoleSignalOp, "setstart": RoleSetStart, "setstride": RoleSetStride,
+		"setsize": RoleSetSize, "opcode": RoleOp, "flags": RoleOptions, "id": RoleTag,
 	})
 	add(EncodingRank, false, map[string]Role{"peer": RolePeer, "root": RolePeer, "source": RoleSource})
 	add(EncodingTag, false, map[string]Role{"tag": RoleTag, "sourcetag": RoleSourceTag})

@@ -61,6 +61,7 @@ const (
 	MarkUntouched  // the same as when the operation began
 	MarkUnreadable // the memory could not be read
 	MarkContested  // another thread, operation or allocator may have written here
+	MarkUnsettled  // the program's own GPU work may have been writing here
 )
 
 // NoData is the Data of a snapshot whose bytes were not kept.

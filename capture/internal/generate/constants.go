@@ -20,12 +20,22 @@ var storedEnums = map[string]map[string]int64{
 		"final": int64(schema.MarkFinal), "late": int64(schema.MarkLate), "at_init": int64(schema.MarkAtInit),
 		"unchanged": int64(schema.MarkUnchanged), "untouched": int64(schema.MarkUntouched),
 		"unreadable": int64(schema.MarkUnreadable), "contested": int64(schema.MarkContested),
+		"unsettled": int64(schema.MarkUnsettled),
 	},
 	"flag": {
 		"in_place": int64(schema.FlagInPlace), "exclusive": int64(schema.FlagExclusive), "no_check": int64(schema.FlagNoCheck),
 		"no_store": int64(schema.FlagNoStore), "no_put": int64(schema.FlagNoPut), "no_precede": int64(schema.FlagNoPrecede),
 		"no_succeed": int64(schema.FlagNoSucceed), "cartesian": int64(schema.FlagCartesian), "shared": int64(schema.FlagShared),
-		"dynamic": int64(schema.FlagDynamic), "relaxed": int64(schema.FlagRelaxed),
+		"dynamic": int64(schema.FlagDynamic), "relaxed": int64(schema.FlagRelaxed), "beneath": int64(schema.FlagBeneath),
+		"quiet": int64(schema.FlagQuiet), "open_ended": int64(schema.FlagOpenEnded), "force": int64(schema.FlagForce),
+	},
+	"memory": {
+		"host": int64(schema.MemoryHost), "pinned": int64(schema.MemoryPinned), "managed": int64(schema.MemoryManaged),
+		"device": int64(schema.MemoryDevice),
+	},
+	"comparison": {
+		"eq": int64(schema.Equal), "ne": int64(schema.NotEqual), "gt": int64(schema.Greater), "ge": int64(schema.GreaterOrEqual),
+		"lt": int64(schema.Less), "le": int64(schema.LessOrEqual), "unknown": int64(schema.UnknownComparison),
 	},
 	"outcome": {
 		"done": int64(schema.OutcomeDone), "cancelled": int64(schema.OutcomeCancelled), "failed": int64(schema.OutcomeFailed),
@@ -36,6 +46,6 @@ var storedEnums = map[string]map[string]int64{
 
 var constants = map[string]int64{
 	"ANY": schema.Any, "NO_PEER": schema.NoPeer, "THIS_ROOT": schema.ThisRoot, "STRANGER": schema.Stranger,
-	"NO_DATA": schema.NoData, "HEAD_SIZE": schema.HeadSize, "MEMORY_HOST": int64(schema.MemoryHost),
+	"NO_DATA": schema.NoData, "HEAD_SIZE": schema.HeadSize,
 	"MAX_TYPE_DEPTH": schema.MaxTypeDepth, "MAX_LIST_LENGTH": schema.MaxListLength,
 }

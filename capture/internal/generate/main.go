@@ -76,6 +76,7 @@ func enums() map[string]map[string]int64 {
 	for _, operation := range schema.Operations() {
 		use("kind", string(operation.Kind))
 		use("variant", string(operation.Variant))
+		use("returns", string(operation.Returns))
 		use("form", string(operation.Form))
 		for _, param := range operation.Params {
 			use("encoding", string(param.Encoding))
