@@ -4,8 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { FLIPPED_BIT = 0x10, WORD = 8 };
-
 bool damage_is_on(void) { return fault_is("flip-bit") || fault_is("swap-words") || fault_is("garble"); }
 
 static void swap_words(char *one, char *other) {
@@ -19,7 +17,7 @@ static void damage_bytes(char *bytes, size_t size) {
     size_t at = fault_parameter("FAULTY_BYTE", 0) % size;
     size_t other = fault_parameter("FAULTY_OTHER_BYTE", at + WORD);
     if (fault_is("flip-bit"))
-        bytes[at] ^= FLIPPED_BIT;
+        fault_flip_bit(bytes, size);
     if (fault_is("swap-words") && at + WORD <= size && other + WORD <= size)
         swap_words(bytes + at, bytes + other);
     if (fault_is("garble"))

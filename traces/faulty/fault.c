@@ -1,5 +1,5 @@
 /* Which fault is on. */
-#include "faulty.h"
+#include "fault.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,8 +14,7 @@ bool fault_is(const char *name) {
     const char *chosen = getenv("FAULTY");
     if (!chosen || strcmp(chosen, name) != 0)
         return false;
-    int rank;
-    PMPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    long rank = fault_parameter("PMI_RANK", fault_parameter("PMIX_RANK", 0));
     return fault_parameter("FAULTY_RANK", rank) == rank;
 }
 
@@ -26,4 +25,10 @@ void *fault_allocate(size_t bytes) {
         abort();
     }
     return memory;
+}
+
+void *fault_copy(const void *bytes, size_t size) { return memcpy(fault_allocate(size), bytes, size); }
+
+void fault_flip_bit(void *bytes, size_t size) {
+    ((char *)bytes)[fault_parameter("FAULTY_BYTE", 0) % size] ^= FLIPPED_BIT;
 }

@@ -3,20 +3,14 @@
 #ifndef FAULTY_H
 #define FAULTY_H
 
+#include "fault.h"
+
 #include <mpi.h>
-#include <stdbool.h>
-#include <stddef.h>
 
 /* Open MPI 5 has the persistent collectives of MPI 4 but still calls itself MPI 3.1. */
 #if MPI_VERSION >= 4 || OMPI_MAJOR_VERSION >= 5
 #define HAS_PERSISTENT_COLLECTIVES 1
 #endif
-
-/* fault.c */
-
-bool fault_is(const char *name);
-long fault_parameter(const char *variable, long otherwise);
-void *fault_allocate(size_t bytes);
 
 /* region.c */
 

@@ -35,34 +35,61 @@ func Main(m *testing.M) int {
 
 var strictFlags = []string{"-Wall", "-Wextra", "-Werror"}
 
+// joiners holds, for each folder of scenario programs, the source that starts their interface.
+var joiners = map[string]string{"programs": "scenario.c", "programs/ucp": "peers.c", "programs/shmem": "pes.c"}
+
 // Build compiles a source file under traces/, once in a test process, and returns the executable.
 func (s Stack) Build(t testing.TB, source string, flags ...string) string {
 	t.Helper()
-	name := strings.TrimSuffix(filepath.Base(source), filepath.Ext(source))
+	name, folder := strings.TrimSuffix(filepath.Base(source), filepath.Ext(source)), filepath.Dir(source)
 	inputs := slices.Concat([]string{Path("traces/" + source)}, flags)
-	switch {
-	case filepath.Ext(source) == ".F90":
+	if filepath.Ext(source) == ".F90" {
 		return s.compile(t, s.fortran, name, inputs)
-	case filepath.Dir(source) == "programs":
-		driver := s.compile(t, s.cc, "scenario.o",
-			slices.Concat(strictFlags, []string{"-c", Path("traces/programs/scenario.c")}))
-		inputs = slices.Concat(inputs, strictFlags, []string{driver, "-pthread", "-I", Path("traces/programs")})
+	}
+	if joiner, found := joiners[folder]; found {
+		inputs = slices.Concat(inputs, strictFlags, []string{"-pthread", "-I", Path("traces/programs"),
+			UCX.object(t, "programs/driver.c"), s.object(t, folder+"/"+joiner)})
+	}
+	if s.launcher == nil {
+		inputs = append(inputs, ucxLibraries...)
 	}
 	return s.compile(t, s.cc, name, inputs)
 }
 
-// faultyLayer compiles traces/faulty for this stack and returns the library to preload.
-func (s Stack) faultyLayer(t testing.TB) string {
+var ucxLibraries = []string{"-lucp", "-lucs"}
+
+func (s Stack) object(t testing.TB, source string) string {
 	t.Helper()
-	sources := Glob(t, Path("traces/faulty/*.c"))
-	return s.compile(t, s.cc, "libfaulty.so", slices.Concat(strictFlags, []string{"-shared", "-fPIC"}, sources))
+	return s.compile(t, s.cc, filepath.Base(source)+".o", append([]string{"-c", Path("traces/" + source)}, strictFlags...))
+}
+
+// Library compiles the sources of a folder under traces/ into a shared library, and returns its path.
+func (s Stack) Library(t testing.TB, folder string, flags ...string) string {
+	t.Helper()
+	sources := Glob(t, Path("traces/"+folder+"/*.c"))
+	name := "lib" + strings.ReplaceAll(folder, "/", "-") + ".so"
+	return s.compile(t, s.cc, name, slices.Concat(strictFlags, []string{"-shared", "-fPIC"}, sources, flags))
+}
+
+// faultyLayer returns the library to preload for a fault, whose name says which interface it is in.
+func (s Stack) faultyLayer(t testing.TB, fault string) string {
+	t.Helper()
+	common := Path("traces/faulty/fault.c")
+	switch prefix, _, _ := strings.Cut(fault, "-"); prefix {
+	case "ucp":
+		return Stack{cc: UCX.cc, libDir: s.libDir}.Library(t, "faulty/ucp", append([]string{common}, ucxLibraries...)...)
+	case "shmem":
+		return s.Library(t, "faulty/shmem", common)
+	}
+	return s.Library(t, "faulty")
 }
 
 func (s Stack) compile(t testing.TB, compiler, name string, inputs []string) string {
 	t.Helper()
 	args := slices.Concat([]string{compiler, "-g", "-O1"}, inputs)
 	if s.libDir != "" {
-		args = append(args, "-Wl,-rpath,"+s.libDir)
+		RequireTool(t, s.libDir)
+		args = append(args, "-isystem", filepath.Join(s.libDir, "../include"), "-L"+s.libDir, "-Wl,-rpath,"+s.libDir)
 	}
 	key := strings.Join(args, " ")
 

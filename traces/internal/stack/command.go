@@ -22,7 +22,8 @@ const timeLimit = 90 * time.Second
 // killed test left behind.
 var environment = []string{
 	"UCX_TLS=sm,self", "UCX_NET_DEVICES=lo", "UCX_LOG_LEVEL=error", "FI_TCP_IFACE=lo",
-	"MPICH_CC=gcc", "OMPI_CC=gcc", "OMPI_MCA_pml=ob1", "OMP_NUM_THREADS=1", "MPIEXEC_TIMEOUT=120",
+	"MPICH_CC=gcc", "OMPI_CC=gcc", "OSHMEM_CC=gcc",
+	"OMPI_MCA_pml=ob1", "OMP_NUM_THREADS=1", "MPIEXEC_TIMEOUT=120",
 }
 
 // Command is a process to start, in a process group of its own.

@@ -18,6 +18,7 @@ type Job struct {
 	Args    string // separated by spaces
 	Fault   string // of the faulty layer
 	Data    string // the level to record at; verbatim's default if empty
+	Layers  string // to record; verbatim's default if empty
 	Env     []string
 	Dir     string
 }
@@ -36,12 +37,15 @@ func (j Job) Launch(t testing.TB, wrapper ...string) Command {
 	if j.Source != "" {
 		program = []string{j.Stack.Build(t, j.Source, j.Flags...)}
 	}
-	ranks := []string{"-n", strconv.Itoa(cmp.Or(j.Ranks, 2))}
-	env := slices.Clone(j.Env)
+	count := strconv.Itoa(cmp.Or(j.Ranks, 2))
+	ranks, env := []string{"-n", count}, slices.Concat(j.Stack.env, j.Env)
+	if j.Stack.launcher == nil {
+		ranks, env = nil, append(env, "RANKS="+count)
+	}
 	if j.Fault != "" {
 		// Only the ranks get the layer: it links to MPI, which takes a launcher up to half a second to load.
 		env = append(env, "FAULTY="+j.Fault)
-		inject := []string{"sh", "-c", `LD_PRELOAD="$LD_PRELOAD $0" exec "$@"`, j.Stack.faultyLayer(t)}
+		inject := []string{"sh", "-c", `LD_PRELOAD="$LD_PRELOAD $0" exec "$@"`, j.Stack.faultyLayer(t, j.Fault)}
 		program = slices.Concat(inject, program)
 	}
 	args := slices.Concat(j.Stack.launcher, ranks, wrapper, program, strings.Fields(j.Args))
@@ -54,6 +58,9 @@ func (j Job) Recorder(t testing.TB, trace Trace) Command {
 	record := Verbatim("record", "-o", string(trace)).Args
 	if j.Data != "" {
 		record = append(record, "--data", j.Data)
+	}
+	if j.Layers != "" {
+		record = append(record, "--layers", j.Layers)
 	}
 	command := j.Launch(t)
 	command.Args = slices.Concat(record, []string{"--"}, command.Args)

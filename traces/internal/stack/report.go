@@ -37,8 +37,8 @@ type Rank struct {
 
 // Want describes a finding. An empty field matches anything, and "a|b" matches either.
 type Want struct {
-	Rule, Cause, Call, Site string
-	Says                    string // a phrase of the message or the explanation
+	Rule, Cause, Layer, Call, Site string
+	Says                           string // a phrase of the message or the explanation
 }
 
 // Says reports whether the message or the explanation holds a phrase.
@@ -52,7 +52,7 @@ func allows(choices, value string) bool {
 
 func (w Want) matches(f Finding) bool {
 	return allows(w.Rule, f.Rule) && allows(w.Cause, f.Cause) && allows(w.Call, f.Call) &&
-		allows(w.Site, f.Site) && f.Says(w.Says)
+		allows(w.Layer, f.Layer) && allows(w.Site, f.Site) && f.Says(w.Says)
 }
 
 // RequireClean requires no finding, from a check that did look at something.

@@ -11,33 +11,51 @@ import (
 	"testing"
 )
 
-// Stack is an MPI library with the settings that keep it on shared memory or loopback.
+// Stack is a communication library with the settings that keep it on shared memory or loopback.
 type Stack struct {
 	Name     string
 	cc       string
 	fortran  string
-	libDir   string // where the loader must look, for a library outside the system's folders
-	launcher []string
+	libDir   string   // where the loader must look, for a library outside the system's folders
+	launcher []string // none for plain UCX, whose programs fork
+	env      []string
 }
 
 const (
-	openMPIFlags = "--allow-run-as-root --oversubscribe --bind-to none --mca mpi_yield_when_idle 1"
-	hydraFlags   = "-launcher fork -hosts 127.0.0.1 -iface lo"
+	openMPIFlags  = "--allow-run-as-root --oversubscribe --bind-to none --mca mpi_yield_when_idle 1"
+	openMPI4Flags = openMPIFlags + " --mca btl self,vader --mca oob_tcp_if_include lo"
+	openMPI5Flags = openMPIFlags + " --mca btl self,sm --mca osc ^ucx"
+	ucxFlags      = "--mca pml ucx --mca osc ucx --mca pml_ucx_tls any --mca pml_ucx_devices any"
+	hydraFlags    = "-launcher fork -hosts 127.0.0.1 -iface lo"
 )
 
 // The libraries under test. MPICH5 has the fewest bugs of its own, so it is the baseline.
 // Open MPI 5's launcher refuses to be limited to loopback, but on one node it connects to nothing else.
 var (
 	OpenMPI4 = Stack{Name: "ompi", cc: "mpicc.openmpi", fortran: "mpif90.openmpi"}.
-			launchedBy("mpirun.openmpi", openMPIFlags+" --mca btl self,vader --mca oob_tcp_if_include lo")
+			launchedBy("mpirun.openmpi", openMPI4Flags)
 	MPICH4 = Stack{Name: "mpich", cc: "mpicc.mpich", fortran: "mpif90.mpich"}.
 		launchedBy("mpirun.mpich", hydraFlags)
 	OpenMPI5 = Stack{Name: "ompi5", cc: Tool("ompi5/bin/mpicc"), libDir: Tool("ompi5/lib")}.
-			launchedBy(Tool("ompi5/bin/mpirun"), openMPIFlags+" --mca btl self,sm --mca osc ^ucx")
+			launchedBy(Tool("ompi5/bin/mpirun"), openMPI5Flags)
 	MPICH5 = Stack{Name: "mpich5", cc: Tool("mpich5/bin/mpicc"), libDir: Tool("mpich5/lib")}.
 		launchedBy(Tool("mpich5/bin/mpirun"), hydraFlags)
 	StandardABI = Stack{Name: "mpich5-abi", cc: Tool("mpich5/bin/mpicc_abi"), libDir: MPICH5.libDir,
 		launcher: MPICH5.launcher}
+)
+
+// The libraries below MPI and beside it: Debian's, and those of conda-forge's Open MPI 5.
+// Debian's OpenSHMEM crashes at its end unless the memory patcher is off.
+var (
+	UCX        = Stack{Name: "ucx", cc: "gcc"}
+	NewUCX     = Stack{Name: "ucx-new", cc: "gcc", libDir: OpenMPI5.libDir}
+	OpenSHMEM4 = Stack{Name: "oshmem", cc: "oshcc"}.
+			launchedBy("oshrun", openMPI4Flags+" --mca memory ^patcher")
+	OpenSHMEM5 = Stack{Name: "oshmem5", cc: Tool("ompi5/bin/oshcc"), libDir: OpenMPI5.libDir}.
+			launchedBy(Tool("ompi5/bin/oshrun"), openMPI5Flags)
+	OpenMPI4OverUCX = OpenMPI4.with("ucx", ucxFlags)
+	OpenMPI5OverUCX = Stack{Name: "ompi5-ucx", cc: OpenMPI5.cc, libDir: OpenMPI5.libDir}.
+			launchedBy(Tool("ompi5/bin/mpirun"), openMPIFlags+" --mca btl self,sm "+ucxFlags)
 )
 
 // Sets of stacks for Each.
@@ -45,12 +63,14 @@ var (
 	All    = []Stack{OpenMPI4, MPICH4, OpenMPI5, MPICH5, StandardABI}
 	Debian = []Stack{OpenMPI4, MPICH4}
 	// Families has one stack for each of the two native ABIs.
-	Families = []Stack{OpenMPI4, MPICH5}
+	Families       = []Stack{OpenMPI4, MPICH5}
+	EveryUCX       = []Stack{UCX, UCX.OverTCP(), NewUCX}
+	EveryOpenSHMEM = []Stack{OpenSHMEM4, OpenSHMEM5}
 )
 
-// components are the parts of Open MPI that real-bugs/cases.tsv names.
+// components are the other stacks that real-bugs/cases.tsv names.
 var components = []Stack{
-	OpenMPI4.with("ucx", "--mca pml ucx --mca osc ucx --mca pml_ucx_tls any --mca pml_ucx_devices any"),
+	UCX, UCX.OverTCP(), OpenSHMEM4, OpenSHMEM4.OverTCP(), OpenMPI4OverUCX,
 	OpenMPI4.with("pt2pt", "--mca osc pt2pt"),
 	OpenMPI4.with("ofi", "--mca pml cm --mca mtl ofi --mca mtl_ofi_provider_include tcp;ofi_rxm"),
 	OpenMPI4.with("noavx", "--mca op ^avx"),
@@ -64,6 +84,13 @@ func (s Stack) launchedBy(launcher, flags string) Stack {
 func (s Stack) with(component, flags string) Stack {
 	s.Name += "-" + component
 	s.launcher = slices.Concat(s.launcher, strings.Fields(flags))
+	return s
+}
+
+// OverTCP returns the stack with UCX on the loopback device instead of shared memory.
+func (s Stack) OverTCP() Stack {
+	s.Name += "-tcp"
+	s.env = []string{"UCX_TLS=tcp"}
 	return s
 }
 
