@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -38,19 +39,15 @@ func (c Collection) String() string {
 	return text
 }
 
-// Collect converts the journals in dir, or only the named ones, and removes each that succeeds.
-func Collect(dir string, names ...string) (Collection, error) {
-	return collect(dir, names, 0)
-}
-
-// collect waits up to patience for processes that are still dying.
-func collect(dir string, names []string, patience time.Duration) (collection Collection, err error) {
+// Collect converts the journals in dir, or only the named ones, and removes each that succeeds. It
+// waits up to patience for processes that are still dying.
+func Collect(dir string, patience time.Duration, names ...string) (collection Collection, err error) {
 	if len(names) == 0 {
 		if names, err = journalNames(dir); err != nil {
 			return collection, err
 		}
 	}
-	deadline, resolver := time.Now().Add(patience), symbols.NewResolver()
+	deadline, resolver := time.Now().Add(max(patience, lookingTime)), symbols.NewResolver()
 	var mutex sync.Mutex
 	err = inParallel(names, func(name string) error {
 		err := collectOne(dir, name, resolver, deadline)
@@ -61,7 +58,7 @@ func collect(dir string, names []string, patience time.Duration) (collection Col
 			collection.Converted++
 		case errors.Is(err, syscall.EWOULDBLOCK):
 			collection.Running++
-		case errors.Is(err, errRingElsewhere):
+		case errors.Is(err, errElsewhere):
 			collection.Elsewhere++
 		case !errors.Is(err, errNothingJournaled) && !errors.Is(err, errCollected):
 			return err
@@ -73,6 +70,9 @@ func collect(dir string, names []string, patience time.Duration) (collection Col
 	}
 	return collection, err
 }
+
+// How long a reader that only asks whether a journal is locked may hold its lock.
+const lookingTime = 100 * time.Millisecond
 
 func inParallel(names []string, work func(name string) error) error {
 	var group errgroup.Group
@@ -97,68 +97,55 @@ func journalNames(dir string) ([]string, error) {
 	return names, nil
 }
 
-var (
-	errCollected     = errors.New("another collector has converted it")
-	errRingElsewhere = errors.New("its ring is on another machine")
-)
+var errCollected = errors.New("another collector has converted it")
 
 func collectOne(dir, name string, resolver *symbols.Resolver, deadline time.Time) error {
-	path := journalPath(dir, name)
-	file, err := os.Open(path)
+	files, err := openJournalFiles(dir, name)
 	if errors.Is(err, fs.ErrNotExist) {
 		return errCollected
 	} else if err != nil {
 		return err
 	}
-	defer func() { _ = file.Close() }()
-	// The recorder holds this lock for as long as it lives. Some file systems have no locks.
-	for errors.Is(syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB), syscall.EWOULDBLOCK) {
+	defer files.close()
+	// The recorder holds its locks for as long as it lives. Ours keeps other collectors out.
+	for files.running() || errors.Is(syscall.Flock(int(files.head.Fd()), syscall.LOCK_EX|syscall.LOCK_NB), syscall.EWOULDBLOCK) {
 		if time.Now().After(deadline) {
 			return syscall.EWOULDBLOCK
 		}
 		time.Sleep(20 * time.Millisecond)
 	}
-	if _, err := os.Stat(path); err != nil {
+	if _, err := os.Stat(files.head.Name()); err != nil {
 		return errCollected
 	}
-	if err := convert(file, dir, name, dir, resolver); err != nil {
+	input := &journal{journalFiles: files}
+	if err := convert(input, dir, resolver, false); err != nil {
 		return err
 	}
-	err = os.Remove(path)
-	for _, ring := range ringPaths(dir, name) {
-		_ = os.Remove(ring)
-	}
-	return err
+	return files.remove(dir, input.chapters)
 }
 
-func isRunning(journal *os.File) bool {
-	return errors.Is(syscall.Flock(int(journal.Fd()), syscall.LOCK_SH|syscall.LOCK_NB), syscall.EWOULDBLOCK)
-}
-
-// convert writes a journal of the trace in dir as a process of the trace in into.
-func convert(file *os.File, dir, name, into string, resolver *symbols.Resolver) error {
-	running := into != dir && isRunning(file)
-	input, err := openJournal(file, dir, name)
-	if err != nil {
-		return fmt.Errorf("cannot read %s: %w", file.Name(), err)
+// convert writes a journal as a process of the trace in dir. If it is only a preview, the journal
+// may still be growing, and may lack its end.
+func convert(input *journal, dir string, resolver *symbols.Resolver, preview bool) error {
+	running := preview && input.running()
+	if err := input.start(); err != nil {
+		return fmt.Errorf("cannot read %s: %w", input.head.Name(), err)
 	}
-	output, err := schema.Create(into, name)
+	output, err := schema.Create(dir, input.name)
 	if err != nil {
 		return err
 	}
 	defer output.Abandon()
-	c := converter{
-		output: output, symbols: resolver, process: newProcess(),
-		operations: map[int64]*schema.Operation{}, open: map[int64]schema.Event{},
-	}
+	c := newConverter(output, resolver)
+	input.chapters = input.chapterStarts()
 	if err := c.run(input); err != nil {
-		return fmt.Errorf("cannot convert %s: %w", file.Name(), err)
+		return fmt.Errorf("cannot convert %s: %w", input.head.Name(), err)
 	}
 	if c.process.Ending == "" && running {
 		c.process.Ending = schema.EndingRunning
 	} else if c.process.Ending == "" && !input.hasRing {
-		if host, _ := os.Hostname(); into == dir && c.process.Host != host {
-			return errRingElsewhere
+		if host, _ := os.Hostname(); !preview && c.process.Host != host {
+			return errElsewhere
 		}
 		c.process.Ending = "the end of its journal is missing; run verbatim collect on " + c.process.Host
 	}
@@ -183,20 +170,26 @@ func Open(dir string) (trace *schema.Trace, release func(), err error) {
 		return nil, nil, err
 	}
 	release = func() { _ = os.RemoveAll(scratch) }
-	resolver := symbols.NewResolver()
+	resolver, elsewhere := symbols.NewResolver(), atomic.Int64{}
 	err = inParallel(names, func(name string) error {
-		file, err := os.Open(journalPath(dir, name))
+		files, err := openJournalFiles(dir, name)
 		if err == nil {
-			defer func() { _ = file.Close() }()
-			err = convert(file, dir, name, scratch, resolver)
+			defer files.close()
+			err = convert(&journal{journalFiles: files}, scratch, resolver, true)
 		}
-		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, errNothingJournaled) {
+		if errors.Is(err, errElsewhere) {
+			elsewhere.Add(1)
+		}
+		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, errNothingJournaled) || errors.Is(err, errElsewhere) {
 			return nil
 		}
 		return err
 	})
 	if err == nil {
 		trace, err = schema.Open(dir, scratch)
+	}
+	if errors.Is(err, schema.ErrEmpty) && elsewhere.Load() > 0 {
+		err = fmt.Errorf("the journals of %s are in other machines' scratch; run verbatim collect there", dir)
 	}
 	if err != nil {
 		release()

@@ -17,13 +17,22 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
+// sink takes what a journal holds. A schema.Writer is one.
+type sink interface {
+	Write(*schema.Event) error
+	WritePayload([]byte) (int64, error)
+	SetJobSize(ranks int64)
+}
+
 // converter turns one journal's records into rows.
 type converter struct {
-	output     *schema.Writer
+	output     sink
 	symbols    *symbols.Resolver
 	process    schema.Process
 	sites      []schema.Site
 	operations map[int64]*schema.Operation
+	lastSeq    int64
+	brief      briefState
 
 	// entered is the last call to be entered. It is held back so that its exit can share its row.
 	entered     schema.Event
@@ -32,6 +41,13 @@ type converter struct {
 	// exit collects the snapshots and completions that precede an exit record.
 	exit schema.Event
 	open map[int64]schema.Event // calls whose entry has a row of its own
+}
+
+func newConverter(output sink, resolver *symbols.Resolver) *converter {
+	return &converter{
+		output: output, symbols: resolver, process: newProcess(),
+		operations: map[int64]*schema.Operation{}, open: map[int64]schema.Event{},
+	}
 }
 
 var errMalformed = errors.New("a record is malformed")
@@ -47,12 +63,12 @@ func take[T any](body []byte) (*T, []byte, error) {
 
 func (c *converter) run(input *journal) error {
 	for {
-		kind, body, err := input.next()
+		first, body, err := input.next()
 		if errors.Is(err, io.EOF) {
 			return c.flushEntered()
 		}
 		if err == nil {
-			err = c.record(kind, body)
+			err = c.record(first, body)
 		}
 		if err != nil {
 			return err
@@ -60,8 +76,14 @@ func (c *converter) run(input *journal) error {
 	}
 }
 
-func (c *converter) record(kind byte, body []byte) error {
-	switch kind {
+func (c *converter) record(first uint64, body []byte) error {
+	switch byte(first) {
+	case C.RECORD_BRIEF_ENTRY:
+		return c.briefEntry(first, body)
+	case C.RECORD_BRIEF_EXIT:
+		return c.briefExit(first, body)
+	case C.RECORD_FORM:
+		return c.form(body)
 	case C.RECORD_ENTRY:
 		return c.entry(body)
 	case C.RECORD_EXIT:
@@ -77,6 +99,8 @@ func (c *converter) record(kind byte, body []byte) error {
 		return c.name(body)
 	case C.RECORD_SITE:
 		return c.site(body)
+	case C.RECORD_SOURCE_SITE:
+		return c.sourceSite(body)
 	case C.RECORD_NOTE:
 		key, value, _ := strings.Cut(string(body), "\x00")
 		applyNote(&c.process, key, value)
@@ -85,7 +109,7 @@ func (c *converter) record(kind byte, body []byte) error {
 		}
 		return nil
 	}
-	return fmt.Errorf("a record has the unknown type %d", kind)
+	return fmt.Errorf("a record has the unknown type %d", byte(first))
 }
 
 func (c *converter) name(body []byte) error {
@@ -110,6 +134,14 @@ func (c *converter) site(body []byte) error {
 	site.Function, site.File, site.Line = c.symbols.Resolve(module, buildID, uint64(head.offset-1))
 	c.sites = append(c.sites, site)
 	return nil
+}
+
+func (c *converter) sourceSite(body []byte) error {
+	head, file, err := take[struct{ id, line int64 }](body)
+	if err == nil {
+		c.sites = append(c.sites, schema.Site{ID: head.id, File: string(file), Line: head.line})
+	}
+	return err
 }
 
 func fieldsOf(e *schema.Event) [C.FIELD_COUNT]*int64 {
@@ -146,7 +178,7 @@ func (c *converter) entry(body []byte) error {
 		c.hasEntered, c.entered = true, schema.Event{Phase: schema.PhaseEntry, Snapshots: c.entered.Snapshots[:0]}
 	}
 	e.Seq, e.Operation, e.Thread, e.Site = int64(entry.seq), operation, int64(entry.thread), int64(entry.site)
-	e.Start, e.End = int64(entry.time), int64(entry.time)
+	e.Start, e.End, c.lastSeq = int64(entry.time), int64(entry.time), e.Seq
 	fields := fieldsOf(e)
 	for present := uint32(entry.fields); present != 0; present &= present - 1 {
 		*fields[bits.TrailingZeros32(present)], values = values[0], values[1:]
@@ -182,6 +214,10 @@ func (c *converter) leave(body []byte) error {
 	if err != nil {
 		return err
 	}
+	return c.finishCall(exit)
+}
+
+func (c *converter) finishCall(exit *C.struct_journal_exit) error {
 	e, seq := &c.entered, int64(exit.seq)
 	if !c.hasEntered || e.Seq != seq || len(c.definitions) > 0 {
 		if err := c.flushEntered(); err != nil {
@@ -192,6 +228,7 @@ func (c *converter) leave(body []byte) error {
 			return errMalformed
 		}
 		delete(c.open, seq)
+		head.Snapshots = e.Snapshots[:0]
 		*e = head
 	}
 	e.Phase |= schema.PhaseExit

@@ -10,134 +10,113 @@ package capture
 import "C"
 
 import (
-	"bufio"
-	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
-	"os"
-	"path/filepath"
+	"slices"
 	"unsafe"
 )
 
 const (
-	journalsFolder = "journals"
-	journalSuffix  = ".journal"
 	// The longest record is an entry with a datatype's pieces.
-	maxRecordBytes = 1 << 30
+	maxRecordBytes = 640 << 20
+	readSize       = 64 << 10
 )
 
-// journal reads one process's records: those in its file, then those left in its ring.
+// journal reads one process's records: those in its files, then those left in its ring.
 type journal struct {
-	records *bufio.Reader
-	left    int64
-	body    []byte
-	hasRing bool
+	*journalFiles
+	version      uint64
+	chapters     []int64 // where each started when reading began
+	buffer, rest []byte  // rest is the part that has not been taken
 }
 
-func journalPath(dir, name string) string {
-	return filepath.Join(dir, journalsFolder, name+journalSuffix)
-}
-
-// ringPaths are where the recorder maps its ring: in the trace if that is on a local disk.
-func ringPaths(dir, name string) []string {
-	return []string{filepath.Join(dir, journalsFolder, name+".ring"), "/dev/shm/verbatim-" + name + ".ring"}
-}
-
-func readRing(dir, name string) (*C.struct_journal_ring, error) {
-	for _, path := range ringPaths(dir, name) {
-		file, err := os.Open(path)
-		if errors.Is(err, fs.ErrNotExist) {
-			continue
-		}
-		if err != nil {
-			return nil, err
-		}
-		defer func() { _ = file.Close() }()
-		ring, again := new(C.struct_journal_ring), new(C.uint64_t)
-		if _, err := file.ReadAt(bytesOf(ring), 0); err != nil {
-			return nil, fmt.Errorf("its ring is cut short: %w", err)
-		}
-		// A running process may have emptied and refilled the ring meanwhile; the file has it then.
-		if _, err := file.ReadAt(bytesOf(again), 0); err != nil || *again != ring.base {
-			ring.base = ring.end
-		}
-		return ring, nil
-	}
-	return nil, nil
-}
-
-func bytesOf[T any](value *T) []byte {
-	return unsafe.Slice((*byte)(unsafe.Pointer(value)), unsafe.Sizeof(*value))
-}
-
-func openJournal(file *os.File, dir, name string) (*journal, error) {
-	ring, err := readRing(dir, name)
-	if err != nil {
-		return nil, err
-	}
-	info, err := file.Stat()
-	if err != nil {
-		return nil, err
-	}
-	fileBytes, tail := info.Size(), []byte(nil)
-	if ring != nil {
-		inFile := uint64(min(ring.base, ring.end))
-		inRing := uint64(ring.end) - inFile
-		if inFile > uint64(fileBytes) || inRing > C.JOURNAL_RING_BYTES {
-			return nil, errors.New("it is shorter than its ring says")
-		}
-		fileBytes, tail = int64(inFile), bytesOf(&ring.bytes)[:inRing]
-	}
-	j := &journal{left: fileBytes + int64(len(tail)), hasRing: ring != nil}
-	j.records = bufio.NewReaderSize(io.MultiReader(io.NewSectionReader(file, 0, fileBytes), bytes.NewReader(tail)), 256<<10)
-	if j.left == 0 {
-		return nil, errNothingJournaled
+// start reads the header.
+func (j *journal) start() error {
+	if err := j.readRing(); err != nil {
+		return err
 	}
 	var header C.struct_journal_header
-	if err := j.read(bytesOf(&header)); err != nil || header.magic != C.JOURNAL_MAGIC {
-		return nil, errors.New("it is not a journal")
-	}
-	if header.version > C.JOURNAL_VERSION {
-		return nil, fmt.Errorf("it has version %d, and this verbatim reads up to %d: use a newer verbatim",
+	count, err := j.head.ReadAt(bytesOf(&header), 0)
+	switch {
+	case count == 0 && errors.Is(err, io.EOF) && j.ringStart == 0:
+		return errNothingJournaled
+	case err != nil || header.magic != C.JOURNAL_MAGIC || header.version == 0:
+		return errors.New("it is not a journal")
+	case header.version > C.JOURNAL_VERSION:
+		return fmt.Errorf("it has version %d, and this verbatim reads up to %d: use a newer verbatim",
 			header.version, C.JOURNAL_VERSION)
 	}
-	return j, nil
+	j.version, j.position = uint64(header.version), int64(count)
+	return nil
 }
 
-var errNothingJournaled = errors.New("it is empty")
+// taken returns the position of the next record.
+func (j *journal) taken() int64 { return j.position - int64(len(j.rest)) }
 
-func (j *journal) read(into []byte) error {
-	j.left -= int64(len(into))
-	_, err := io.ReadFull(j.records, into)
-	return err
+// fill reads until so many bytes are at hand. The buffer grows only as the bytes turn out to exist.
+func (j *journal) fill(length int) error {
+	for len(j.rest) < length {
+		j.buffer = slices.Grow(append(j.buffer[:0], j.rest...), max(readSize, len(j.rest)))
+		count, err := j.Read(j.buffer[len(j.buffer):cap(j.buffer)])
+		if j.rest = j.buffer[:len(j.buffer)+count]; errors.Is(err, io.EOF) && j.hasRing && len(j.rest) > 0 {
+			return j.damaged() // a ring always ends with a whole record
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
-// next returns a record, whose body is valid until the next call. A record that is cut short ends
-// the journal, like its end, with io.EOF.
-func (j *journal) next() (kind byte, body []byte, err error) {
-	if j.left < 8 {
-		return 0, nil, io.EOF
+func (j *journal) damaged() error { return fmt.Errorf("it is damaged at byte %d", j.taken()) }
+
+// next returns a record's first word and its body, which is valid until the next call. A record
+// that is cut short ends the journal, like its end, with io.EOF.
+func (j *journal) next() (first uint64, body []byte, err error) {
+	if len(j.rest) < 8 {
+		if err := j.fill(8); err != nil {
+			return 0, nil, err
+		}
 	}
-	j.body = append(j.body[:0], make([]byte, 8)...)
-	if err := j.read(j.body); err != nil {
-		return 0, nil, err
+	first = binary.LittleEndian.Uint64(j.rest)
+	length := first >> C.JOURNAL_LENGTH_SHIFT
+	if kind := byte(first); j.version == 1 {
+		length = first >> 8
+	} else if kind == C.RECORD_BRIEF_ENTRY || kind == C.RECORD_BRIEF_EXIT {
+		length = length % (1 << (C.BRIEF_FORM_SHIFT - C.BRIEF_WORDS_SHIFT)) * 8
 	}
-	header := *(*uint64)(unsafe.Pointer(&j.body[0]))
-	length := int64(header >> 8)
-	padded := (length + 7) &^ 7
 	if length > maxRecordBytes {
-		return 0, nil, fmt.Errorf("a record claims %d bytes", length)
+		return 0, nil, j.damaged()
 	}
-	if padded > j.left {
-		return 0, nil, io.EOF
+	size := int(8 + (length+7)&^7)
+	if len(j.rest) < size {
+		if err := j.fill(size); err != nil {
+			return 0, nil, err
+		}
 	}
-	if int64(cap(j.body)) < padded {
-		j.body = make([]byte, padded)
+	if j.version > 1 && !isIntact(j.rest[:size]) {
+		return 0, nil, j.damaged()
 	}
-	err = j.read(j.body[:padded])
-	return byte(header), j.body[:length], err
+	body, j.rest = j.rest[8:8+length], j.rest[size:]
+	return first, body, nil
+}
+
+// isIntact repeats journal_check.
+func isIntact(record []byte) bool {
+	const checkBits = 0xffff << 8
+	words := unsafe.Slice((*uint64)(unsafe.Pointer(&record[0])), len(record)/8)
+	sum := words[0] &^ checkBits
+	for _, word := range words[1:] {
+		sum ^= word
+	}
+	if record[0] == C.RECORD_EXIT {
+		if exit, _, err := take[C.struct_journal_exit](record[8:]); err == nil && exit.polls != 0 {
+			sum ^= uint64(exit.time ^ exit.polls)
+		}
+	}
+	sum ^= sum >> 32
+	return (sum^sum>>16)<<8&checkBits == words[0]&checkBits
 }
 
 // recorderDigest is the C side's digest, which schema.Digest must equal.

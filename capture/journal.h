@@ -2,16 +2,20 @@
  *
  * A journal is a sequence of records of 64-bit words. The recorder appends to a mapped ring and
  * empties the ring into the journal file when it is full, so a whole journal is the file up to the
- * ring's `base`, then the ring up to its `end`. Journals outlive releases: every enum here only
- * grows at its end, and any other change needs a new JOURNAL_VERSION. */
+ * ring's `base`, then the ring up to its `end`. A journal that is capped or followed goes on from
+ * NAME.journal in files NAME.POSITION.chapter, the oldest of which give way to NAME.summary.
+ *
+ * Journals outlive releases: every enum here only grows at its end, and any other change needs a
+ * new JOURNAL_VERSION. */
 #ifndef VERBATIM_JOURNAL_H
 #define VERBATIM_JOURNAL_H
 
 #include <stdint.h>
 
 #define JOURNAL_MAGIC 0x4d49544142524556 /* "VERBATIM" */
-#define JOURNAL_VERSION 1
+#define JOURNAL_VERSION 2
 #define JOURNAL_RING_BYTES (256 << 10)
+#define JOURNAL_FOLLOWER "follower" /* the file that says how far "check --follow" has got */
 
 struct journal_header {
     uint64_t magic, version;
@@ -22,8 +26,17 @@ struct journal_ring {
     unsigned char bytes[JOURNAL_RING_BYTES];
 };
 
-/* A record starts with one word: its type in the low byte, and above it the length in bytes of
- * its body, which is padded to a whole word. */
+/* A record starts with one word: its type in the low byte, a check in the next two, and above them
+ * the length in bytes of its body, which is padded with zeros to a whole word. Version 1 had no check. */
+#define JOURNAL_LENGTH_SHIFT 24
+
+/* The check, in its place, of a record whose words give `sum` when they are xored. It leaves out
+ * the time and count of a failed poll, which are amended later. */
+static inline uint64_t journal_check(uint64_t sum) {
+    sum ^= sum >> 32;
+    return ((sum ^ sum >> 16) & 0xffff) << 8;
+}
+
 enum journal_record {
     RECORD_NOTE = 1, /* text: key, NUL, value */
     RECORD_NAME,     /* an operation's number, then its name */
@@ -33,6 +46,37 @@ enum journal_record {
     RECORD_EXIT,     /* journal_exit; it follows the call's completions and exit snapshots */
     RECORD_SNAPSHOT,
     RECORD_COMPLETION,
+    RECORD_FORM,        /* journal_form */
+    RECORD_BRIEF_ENTRY, /* the next seq's entry, with its one snapshot */
+    RECORD_BRIEF_EXIT,  /* the exit of the last brief entry, with its completion and its one snapshot */
+    RECORD_SOURCE_SITE, /* a site's number and line, then text: its file */
+};
+
+/* A short blocking send or receive takes a few words, because a form has all that it shares with
+ * others. In place of a length, the first word has these bit fields. */
+enum journal_brief_shift {
+    BRIEF_WORDS_SHIFT = JOURNAL_LENGTH_SHIFT, /* how many words follow */
+    BRIEF_FORM_SHIFT = BRIEF_WORDS_SHIFT + 4,
+    BRIEF_FLAGS_SHIFT = BRIEF_FORM_SHIFT + 6,
+    BRIEF_TIME_SHIFT = BRIEF_FLAGS_SHIFT + 6, /* nanoseconds since the last brief record */
+};
+
+/* The first four say which words follow, in this order. */
+enum journal_brief_flag {
+    BRIEF_TIME = 1, /* the time, if the first word has no room for it */
+    BRIEF_STATUS =
+        2,           /* a receive's source and tag in one word, then its length, unless they are the form's */
+    BRIEF_BYTES = 4, /* the buffer's bytes, which take their place in the payloads */
+    BRIEF_DIGEST = 8, /* or their digest */
+    BRIEF_UNTOUCHED = 16,
+};
+
+#define JOURNAL_FORMS 64
+#define JOURNAL_BRIEF_ROOM 512 /* more than a call's brief records and its form take */
+
+struct journal_form {
+    uint32_t number, operation, site, thread;
+    int64_t object, peer, tag, address, count, type, size;
 };
 
 enum journal_field {

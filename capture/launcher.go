@@ -7,8 +7,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"github.com/kballard/go-shellquote"
 )
 
 // launcherRank returns this process's rank if a launcher started it, and otherwise "".
@@ -38,21 +36,15 @@ func recorderLibrary() (string, error) {
 }
 
 // preloaded returns the job's command with the recorder first in LD_PRELOAD.
-func preloaded(job Job, dir string) (*exec.Cmd, error) {
+func preloaded(job Job, dir, rank string) (*exec.Cmd, error) {
 	library, err := recorderLibrary()
 	if err != nil {
 		return nil, err
 	}
-	variables := []string{
-		"VERBATIM_DIR=" + dir, "VERBATIM_DATA=" + string(job.Level),
-		"VERBATIM_LAUNCH=" + shellquote.Join(job.Command...), "VERBATIM_PARENT_CONVERTS=1",
+	variables, err := job.variables(dir, rank)
+	if err != nil {
+		return nil, err
 	}
-	if len(job.Layers) > 0 {
-		variables = append(variables, "VERBATIM_LAYERS="+strings.Join(job.Layers, ","))
-	}
-	// The user's own settings must reach other nodes too. Of two values, the later counts.
-	inherited := slices.DeleteFunc(os.Environ(), func(variable string) bool { return !strings.HasPrefix(variable, "VERBATIM_") })
-	variables = append(inherited, variables...)
 	// LD_PRELOAD is split at spaces, and LD_LIBRARY_PATH is not.
 	if strings.Contains(library, " ") {
 		variables = append(variables, prepended("LD_LIBRARY_PATH", filepath.Dir(library)))
@@ -91,7 +83,9 @@ func exportToOtherNodes(command *exec.Cmd, variables []string) {
 	var names, flags []string
 	for _, variable := range variables {
 		name, _, _ := strings.Cut(variable, "=")
-		names, flags = append(names, name), append(flags, "-x", name)
+		if !slices.Contains(names, name) {
+			names, flags = append(names, name), append(flags, "-x", name)
+		}
 	}
 	if at := slices.Index(command.Args, "mca_base_env_list"); at > 0 && at+1 < len(command.Args) {
 		command.Args[at+1] += ";" + strings.Join(names, ";")

@@ -9,6 +9,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -17,75 +18,93 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// Job is a command to run under the recorder.
+// Job is a command to run under the recorder. docs/recording.md explains its settings.
 type Job struct {
-	Dir   string
-	Level schema.Level
-	// Layers limits recording to some of mpi, ucp, shmem and device.
-	Layers  []string
+	Dir     string
 	Command []string
+	Level   schema.Level
+	// Append lets the job join an earlier trace in Dir.
+	Append bool
+	// These limit what is recorded, unless they are empty.
+	Layers       []string
+	Ranks, Sizes string
+	// Scratch is a folder on each node for the journals.
+	Scratch string
 	// Messages gets what verbatim itself has to say. The job keeps this process's own streams.
 	Messages io.Writer
 }
 
-// How long the ranks of a job may take to die after their launcher has.
-const dyingTime = 3 * time.Second
+func (job Job) say(format string, arguments ...any) {
+	_, _ = fmt.Fprintf(job.Messages, "verbatim: "+format+"\n", arguments...)
+}
 
 // Record runs the job, converts what it recorded, and returns its exit status. An error means that
-// the job was not started.
+// the job was not started, which is so only if the command line is at fault.
 func Record(job Job) (status int, err error) {
-	if !slices.Contains([]schema.Level{schema.LevelAuto, schema.LevelFull, schema.LevelDigest, schema.LevelNone}, job.Level) {
-		return 0, fmt.Errorf("there is no data level %q; use auto, full, digest or none", job.Level)
-	}
-	for _, layer := range job.Layers {
-		if !slices.Contains([]string{"mpi", "ucp", "shmem", "device"}, layer) {
-			return 0, fmt.Errorf("there is no layer %q; list some of mpi,ucp,shmem,device", layer)
-		}
+	if err := job.validate(); err != nil {
+		return 0, err
 	}
 	dir, err := filepath.Abs(job.Dir)
 	if err != nil {
 		return 0, err
 	}
 	rank := launcherRank()
-	if holdsEarlierTrace(dir, rank) {
-		return 0, fmt.Errorf("%s already holds a trace; remove it or choose another folder", job.Dir)
+	if !job.Append && holdsEarlierTrace(dir, rank) {
+		return 0, fmt.Errorf("%s already holds a trace; remove it, choose another folder, or add to it with --append", job.Dir)
 	}
-	if err := os.MkdirAll(dir, 0o777); err != nil {
-		return 0, fmt.Errorf("cannot create the trace folder: %w", err)
+	command, obstacle := preloaded(job, dir, rank)
+	if obstacle == nil {
+		obstacle = makeWritable(dir)
 	}
-	command, err := preloaded(job, dir)
-	if err != nil {
-		return 0, err
+	if obstacle != nil {
+		job.say("cannot record, and the job goes on: %v", obstacle)
+		command = exec.Command(job.Command[0], job.Command[1:]...)
 	}
 	signals := make(chan os.Signal, 8)
 	signal.Notify(signals, caughtSignals()...)
 	defer signal.Stop(signals)
-	if status, err = run(command, signals); err != nil {
-		return 0, err
+	if status, err = run(command, signals); err == nil && obstacle == nil {
+		finish(job, dir, rank)
 	}
-	finish(job, dir, rank)
-	return status, nil
+	return status, err
 }
 
-// holdsEarlierTrace allows for the other ranks of this job, when each has its own "record".
-func holdsEarlierTrace(dir, rank string) bool {
-	if converted, _ := schema.ProcessNames(dir); len(converted) > 0 {
-		return true
+func makeWritable(dir string) error {
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return err
 	}
-	if rank != "" && rank != "0" {
+	if err := unix.Access(dir, unix.W_OK); err != nil {
+		return fmt.Errorf("cannot write to %s: %w", dir, err)
+	}
+	return nil
+}
+
+// holdsEarlierTrace allows for the other ranks of this job, when each has its own "record", and for
+// the earlier steps of one Slurm job.
+func holdsEarlierTrace(dir, rank string) bool {
+	names, _ := journalNames(dir)
+	converted, _ := schema.ProcessNames(dir)
+	if len(names)+len(converted) == 0 {
 		return false
 	}
-	names, _ := journalNames(dir)
-	return slices.ContainsFunc(names, func(name string) bool {
+	if id := os.Getenv("SLURM_JOB_ID"); id != "" && len(converted) > 0 {
+		first, err := schema.ReadProcess(dir, converted[0])
+		return err != nil || !slices.Contains(strings.Fields(first.Job), "SLURM_JOB_ID="+id)
+	}
+	if len(converted) > 0 || rank == "" {
+		return true
+	}
+	return rank == "0" && slices.ContainsFunc(names, func(name string) bool {
 		// Our own ranks write no more than a header until all of them, this one too, have started.
 		info, err := os.Stat(journalPath(dir, name))
-		return rank == "" || err == nil && info.Size() > 64
+		return err == nil && info.Size() > 64
 	})
 }
 
 // caughtSignals leaves out those that were ignored, as under nohup, so that the job inherits that.
 func caughtSignals() []os.Signal {
-	all := []os.Signal{syscall.SIGINT, syscall.SIGQUIT, syscall.SIGHUP, syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGUSR2}
+	all := []os.Signal{syscall.SIGINT, syscall.SIGQUIT, syscall.SIGHUP, syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGUSR2,
+		syscall.SIGALRM, syscall.SIGXCPU}
 	return slices.DeleteFunc(all, signal.Ignored)
 }
 
@@ -121,24 +140,56 @@ func terminalSent(received os.Signal) bool {
 	return (received == syscall.SIGINT || received == syscall.SIGQUIT) && err == nil && group == syscall.Getpgrp()
 }
 
+// How long the ranks of a job may take to die after their launcher has.
+const dyingTime = 3 * time.Second
+
+// finish converts in a process of its own, so that no failure there can cost the job its status.
 func finish(job Job, dir, rank string) {
-	patience := dyingTime
+	arguments := []string{"collect", "--wait", dyingTime.String()}
+	pending, _ := journalNames(dir)
 	if rank != "" {
-		patience = 0
+		pending = slices.DeleteFunc(pending, func(name string) bool { return !isOwnJournal(name) })
+		for _, name := range pending {
+			arguments = append(arguments, "--process", name)
+		}
 	}
-	collection, err := collect(dir, nil, patience)
-	say := func(format string, arguments ...any) {
-		_, _ = fmt.Fprintf(job.Messages, "verbatim: "+format+"\n", arguments...)
+	if len(pending) > 0 {
+		if err := runSelf(append(arguments, dir)); err != nil {
+			job.say("%v; the journals are kept, so you can try again with: verbatim collect %s", err, job.Dir)
+			return
+		}
 	}
 	journals, _ := journalNames(dir)
 	converted, _ := schema.ProcessNames(dir)
+	left := slices.DeleteFunc(slices.Clone(journals), func(name string) bool {
+		info, err := os.Stat(journalPath(dir, name))
+		return !slices.Contains(pending, name) || err == nil && info.Size() == 0
+	})
 	switch {
-	case err != nil:
-		say("%v; the journals are kept, so you can try again with: verbatim collect %s", err, job.Dir)
-	case rank == "" && collection.Running+collection.Elsewhere > 0:
-		say("%d journals are still unconverted; run this where their ranks ran: verbatim collect %s",
-			collection.Running+collection.Elsewhere, job.Dir)
-	case len(journals)+len(converted) == 0 && (rank == "" || rank == "0"):
-		say("nothing was recorded: the job made no MPI, UCP or SHMEM call, links its library statically, or did not get LD_PRELOAD")
+	case rank == "" && len(left) > 0:
+		job.say("%d journals are still unconverted; run this where their ranks ran: verbatim collect %s", len(left), job.Dir)
+	case len(journals)+len(converted) == 0 && (rank == "" || rank == "0" && job.Ranks == ""):
+		job.say("nothing was recorded: the job made no MPI, UCP or SHMEM call, links its library statically, or did not get LD_PRELOAD")
 	}
+}
+
+// isOwnJournal tells by the name that the recorder gives it.
+func isOwnJournal(name string) bool {
+	host, _ := os.Hostname()
+	return strings.HasPrefix(name, host+"-") && strings.HasSuffix(name, fmt.Sprintf("-%x", os.Getpid()))
+}
+
+func runSelf(arguments []string) error {
+	program, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	_, err = exec.Command(program, arguments...).Output()
+	if exit := (*exec.ExitError)(nil); errors.As(err, &exit) && len(exit.Stderr) > 0 {
+		line, _, _ := strings.Cut(string(exit.Stderr), "\n")
+		return errors.New(strings.TrimPrefix(line, "verbatim: "))
+	} else if err != nil {
+		return fmt.Errorf("the converter failed: %w", err)
+	}
+	return nil
 }

@@ -60,6 +60,7 @@ func Open(dir string, more ...string) (*Trace, error) {
 	if len(trace.Processes) == 0 {
 		return nil, fmt.Errorf("%s %w", dir, ErrEmpty)
 	}
+	numberUnranked(trace.Processes)
 	slices.SortStableFunc(trace.Processes, func(a, b *Process) int {
 		return cmp.Or(cmp.Compare(a.Rank, b.Rank), cmp.Compare(a.Start+a.ClockOffset, b.Start+b.ClockOffset))
 	})
@@ -80,6 +81,15 @@ func ProcessNames(dir string) ([]string, error) {
 		}
 	}
 	return names, nil
+}
+
+// ReadProcess reads the manifest of one of those.
+func ReadProcess(dir, name string) (*Process, error) {
+	m, err := readManifest(dir, name)
+	if err != nil {
+		return nil, err
+	}
+	return &m.Process, nil
 }
 
 // Sites returns a process's call sites by their ID.

@@ -12,8 +12,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "recorder.h"
-
 enum { STACK_BYTES = 256 << 10 };
 
 struct launch {
@@ -75,4 +73,11 @@ void converter_run(const char *folder, const char *journal) {
     char *arguments[] = {program, "collect", "--process", (char *)journal, (char *)folder, NULL};
     if (!run(arguments))
         recorder_say("left a journal unconverted; run: verbatim collect %s", folder);
+}
+
+bool converter_trim(const char *folder, const char *journal, int64_t max_size) {
+    char size[24];
+    snprintf(size, sizeof size, "%ld", max_size);
+    return run(
+        (char *[]){program, "collect", "--trim", size, "--process", (char *)journal, (char *)folder, NULL});
 }

@@ -1,144 +1,136 @@
 #include "journal_writer.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
-#include <linux/magic.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/file.h>
-#include <sys/mman.h>
-#include <sys/resource.h>
-#include <sys/stat.h>
-#include <sys/vfs.h>
-#include <time.h>
-#include <unistd.h>
 
-/* Room that only the note saying why recording stopped may use. */
-enum { LAST_WORDS = 1024, RING_ROOM = JOURNAL_RING_BYTES - LAST_WORDS };
+#include "converter.h"
+
+enum {
+    LAST_WORDS = 1024, /* room that only the note saying why recording stopped may use */
+    RING_ROOM = JOURNAL_RING_BYTES - LAST_WORDS,
+    FLUSH_NS = 2000 * 1000 * 1000,
+    FOLLOWED_CHAPTER = 16 << 20,
+};
+
+struct journal journal;
+
+static uint64_t chapter_end;
+static bool saying_last_words;
 
 static struct {
-    int file;
-    struct journal_ring *ring;
-    size_t used, room;
-    uint64_t size_limit;
-    char name[128], ring_path[PATH_MAX];
-} journal = {.file = -1};
+    void *bytes;
+    uint64_t length;
+} inheritance;
 
-const char *journal_name(void) { return journal.name; }
+/* A capped journal has the chapter that is being written, and the one before. */
+static uint64_t chapter_length(void) { return recorder.max_size ? recorder.max_size / 2 : FOLLOWED_CHAPTER; }
 
-static void make_folders(const char *path) {
-    char partial[PATH_MAX];
-    snprintf(partial, sizeof partial, "%s/", path);
-    for (char *slash = partial; (slash = strchr(slash + 1, '/'));) {
-        *slash = 0;
-        mkdir(partial, 0777);
-        *slash = '/';
-    }
-}
-
-/* Shared mappings are not reliable on network and parallel file systems. */
-static bool is_node_local(int file) {
-    struct statfs system;
-    if (fstatfs(file, &system) != 0)
-        return false;
-    return system.f_type == EXT4_SUPER_MAGIC || system.f_type == XFS_SUPER_MAGIC ||
-           system.f_type == TMPFS_MAGIC || system.f_type == OVERLAYFS_SUPER_MAGIC;
-}
-
-/* Passing RLIMIT_FSIZE would raise SIGXFSZ in the job. */
-static void check_size(uint64_t size) {
-    if (size > journal.size_limit)
-        recorder_fail("the journal reached the file size limit (ulimit -f)");
-}
-
-static void open_ring(const char *journals) {
-    const char *format = is_node_local(journal.file) ? "%s/%s.ring" : "/dev/shm/%.0sverbatim-%s.ring";
-    snprintf(journal.ring_path, sizeof journal.ring_path, format, journals, journal.name);
-    check_size(sizeof *journal.ring);
-    int file = open(journal.ring_path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    /* A store to a hole in a mapped file raises SIGBUS when the disk is full. */
-    int error = file < 0 ? errno : posix_fallocate(file, 0, sizeof *journal.ring);
-    void *ring =
-        error ? MAP_FAILED : mmap(NULL, sizeof *journal.ring, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
-    error = error ? error : errno;
-    if (file >= 0)
-        close(file);
-    if (ring == MAP_FAILED) {
-        unlink(journal.ring_path);
-        recorder_fail("cannot create %s: %s", journal.ring_path, strerror(error));
-    }
-    journal.ring = ring;
-    journal.room = RING_ROOM;
+/* Brief records stop short of the chapter's end too, so that a full step comes to see to it. */
+static void set_room(void) {
+    uint64_t left = chapter_end - MIN(journal.ring->base, chapter_end);
+    journal.room = MIN(left + JOURNAL_BRIEF_ROOM, RING_ROOM);
 }
 
 void journal_open(const char *folder) {
-    char journals[PATH_MAX - 256], path[PATH_MAX], host[65] = "";
-    make_folders(folder);
-    /* The program may change its directory later. */
-    if (!(recorder.folder = realpath(folder, NULL)))
-        recorder_fail("cannot create %s: %s", folder, strerror(errno));
-    snprintf(journals, sizeof journals, "%s/journals", recorder.folder);
-    mkdir(journals, 0777);
-    gethostname(host, sizeof host - 1);
-    for (char *c = host; *c; c++)
-        if (*c <= ' ' || *c == '/' || (*c == '.' && c == host))
-            *c = '_';
-    snprintf(journal.name, sizeof journal.name, "%s-%d-%lx", host, getpid(), time(NULL));
-    snprintf(path, sizeof path, "%s/%s.journal", journals, journal.name);
-    journal.file = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    if (journal.file < 0)
-        recorder_fail("cannot create %s: %s", path, strerror(errno));
-    flock(journal.file, LOCK_EX | LOCK_NB); /* tells "verbatim collect" that we are running */
-
-    struct rlimit limit;
-    journal.size_limit = getrlimit(RLIMIT_FSIZE, &limit) == 0 ? limit.rlim_cur : RLIM_INFINITY;
-    open_ring(journals);
-    *(struct journal_header *)journal.ring->bytes = (struct journal_header){JOURNAL_MAGIC, JOURNAL_VERSION};
-    journal.used = sizeof(struct journal_header);
+    journal = (struct journal){.ring = journal_files_open(folder)};
+    if (inheritance.bytes) {
+        journal_files_write(inheritance.bytes, inheritance.length, 0);
+        journal.ring->base = inheritance.length;
+        free(inheritance.bytes);
+        inheritance.bytes = NULL;
+    } else {
+        *(struct journal_header *)journal.ring->bytes =
+            (struct journal_header){JOURNAL_MAGIC, JOURNAL_VERSION};
+        journal.used = sizeof(struct journal_header);
+    }
+    chapter_end = chapter_length();
     journal_commit();
     journal_flush();
 }
 
-uint64_t journal_position(void) { return journal.ring->base + journal.used; }
+static size_t padded(size_t length) { return (length + 7) & ~(size_t)7; }
+
+static uint64_t sum_of(const void *bytes, size_t length) {
+    uint64_t sum = 0, word;
+    size_t whole = length & ~(size_t)7;
+    for (size_t at = 0; at < whole; at += 8) {
+        memcpy(&word, (const char *)bytes + at, 8);
+        sum ^= word;
+    }
+    for (size_t at = whole; at < length; at++)
+        sum ^= (uint64_t)((const unsigned char *)bytes)[at] << 8 * (at - whole);
+    return sum;
+}
+
+static void seal(void) {
+    uint64_t *record = journal.unsealed;
+    if (!record)
+        return;
+    journal.unsealed = NULL;
+    uint64_t sum = sum_of(record, 8 + padded(*record >> JOURNAL_LENGTH_SHIFT));
+    const struct journal_exit *exit = (const struct journal_exit *)(record + 1);
+    if ((uint8_t)*record == RECORD_EXIT && exit->polls)
+        sum ^= exit->time ^ exit->polls;
+    *record |= journal_check(sum);
+}
 
 void journal_commit(void) {
-    if (journal.ring)
-        __atomic_store_n(&journal.ring->end, journal_position(), __ATOMIC_RELEASE);
+    if (!journal.ring)
+        return;
+    seal();
+    __atomic_store_n(&journal.ring->end, journal_position(), __ATOMIC_RELEASE);
 }
 
 void journal_flush(void) {
-    check_size(journal_position());
-    for (size_t done = 0; done < journal.used;) {
-        ssize_t written =
-            pwrite(journal.file, journal.ring->bytes + done, journal.used - done, journal.ring->base + done);
-        if (written < 0 && errno != EINTR)
-            recorder_fail("cannot write to %s: %s", recorder.folder, strerror(errno));
-        done += MAX(written, 0);
-    }
+    seal();
+    journal_files_write(journal.ring->bytes, journal.used, journal.ring->base);
     __atomic_store_n(&journal.ring->base, journal_position(), __ATOMIC_RELEASE);
     journal.used = 0;
+    journal.flush_time = recorder.now + FLUSH_NS;
+    set_room();
 }
 
-static size_t padded(size_t length) { return (length + 7) & ~(size_t)7; }
+static void end_chapter(void) {
+    journal_flush();
+    uint64_t position = journal_position();
+    chapter_end = position + chapter_length();
+    set_room();
+    if (!recorder.max_size && !journal_files_are_followed())
+        return;
+    journal_files_start_chapter(position);
+    if (!converter_trim(recorder.folder, journal_name(), recorder.max_size) && recorder.max_size)
+        recorder_fail("cannot keep the journal within VERBATIM_MAX_SIZE");
+}
+
+void journal_end_step(void) {
+    if (!journal.ring)
+        return;
+    journal_commit();
+    if (journal_position() >= chapter_end)
+        end_chapter();
+    else if (!journal_has_brief_room())
+        journal_flush();
+}
 
 void *journal_reserve(enum journal_record type, size_t length) {
     size_t size = 8 + padded(length);
-    if (journal.used + size > journal.room)
+    if (journal.used + size > RING_ROOM && !saying_last_words)
         journal_flush();
-    uint64_t *record = (uint64_t *)(journal.ring->bytes + journal.used);
+    seal();
+    uint64_t *record = journal.unsealed = (uint64_t *)(journal.ring->bytes + journal.used);
     journal.used += size;
-    record[0] = length << 8 | type;
+    record[size / 8 - 1] = 0;
+    record[0] = length << JOURNAL_LENGTH_SHIFT | type;
     return record + 1;
 }
 
 static void append_bytes(const void *bytes, size_t length) {
     for (size_t done = 0, count; done < length; done += count) {
-        if (journal.used == journal.room)
+        if (journal.used >= RING_ROOM)
             journal_flush();
-        count = MIN(length - done, journal.room - journal.used);
+        count = MIN(length - done, RING_ROOM - journal.used);
         memcpy(journal.ring->bytes + journal.used, (const char *)bytes + done, count);
         journal.used += count;
     }
@@ -146,11 +138,23 @@ static void append_bytes(const void *bytes, size_t length) {
 
 void journal_append(enum journal_record type, const void *head, size_t head_length, const void *tail,
                     size_t tail_length) {
-    uint64_t header = (head_length + tail_length) << 8 | type;
-    append_bytes(&header, sizeof header);
+    size_t length = head_length + tail_length;
+    if (length <= JOURNAL_RING_BYTES / 2) {
+        /* The check is made of the copy, since a program's buffer may be changing. */
+        char *body = journal_reserve(type, length);
+        if (head_length)
+            memcpy(body, head, head_length);
+        if (tail_length)
+            memcpy(body + head_length, tail, tail_length);
+        return;
+    }
+    seal();
+    uint64_t first = length << JOURNAL_LENGTH_SHIFT | type, zeros = 0;
+    first |= journal_check(first ^ sum_of(head, head_length) ^ sum_of(tail, tail_length));
+    append_bytes(&first, sizeof first);
     append_bytes(head, head_length);
     append_bytes(tail, tail_length);
-    journal.used = padded(journal.used);
+    append_bytes(&zeros, padded(length) - length);
 }
 
 void journal_note(const char *key, const char *format, ...) {
@@ -163,31 +167,31 @@ void journal_note(const char *key, const char *format, ...) {
     journal_append(RECORD_NOTE, NULL, 0, text, length + strlen(text + length));
 }
 
-void journal_detach(void) {
-    if (journal.ring)
-        munmap(journal.ring, sizeof *journal.ring);
-    if (journal.file >= 0)
-        close(journal.file);
-    journal.ring = NULL;
-    journal.file = -1;
+bool journal_detach(uint64_t inherited) {
+    inheritance.length = inherited;
+    inheritance.bytes = inherited ? journal_files_copy(inherited) : NULL;
+    journal_files_close();
+    journal = (struct journal){0};
+    return inheritance.bytes;
 }
 
 void journal_close(void) {
     journal_commit();
     journal_flush();
-    unlink(journal.ring_path);
-    journal_detach();
+    journal_files_remove_ring();
+    journal_detach(0);
 }
 
 void journal_abandon(const char *cause) {
-    if (journal.ring) {
-        /* Drop the call that was half written, which may reach back into the file. */
-        if (journal.ring->end < journal.ring->base)
-            journal.ring->base = journal.ring->end;
-        journal.used = journal.ring->end - journal.ring->base;
-        journal.room = JOURNAL_RING_BYTES;
-        journal_note("ending", "recording stopped: %s", cause);
-        journal_commit();
-    }
-    journal_detach();
+    if (!journal.ring || journal.ring->end == 0)
+        return;
+    /* Drop the call that was half written, which may reach back into the file. */
+    if (journal.ring->end < journal.ring->base)
+        journal.ring->base = journal.ring->end;
+    journal.used = journal.ring->end - journal.ring->base;
+    journal.unsealed = NULL;
+    saying_last_words = true;
+    journal_note("ending", "recording stopped: %s", cause);
+    saying_last_words = false;
+    journal_commit();
 }

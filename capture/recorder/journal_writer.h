@@ -2,13 +2,21 @@
 #ifndef VERBATIM_JOURNAL_WRITER_H
 #define VERBATIM_JOURNAL_WRITER_H
 
-#include "../journal.h"
-#include "recorder.h"
+#include "journal_files.h"
 
+/* For the functions that are inline here. */
+extern struct journal {
+    struct journal_ring *ring;
+    size_t used, room;
+    uint64_t *unsealed; /* the last record, while its check is still to be made */
+    int64_t flush_time; /* when the ring is to be emptied even if it is not full */
+} journal;
+
+/* In the child of a fork, the journal starts as a copy of the parent's. */
 void journal_open(const char *folder);
-const char *journal_name(void);
 
-/* Returns room for the body of a record of at most JOURNAL_RING_BYTES / 2. */
+/* Returns room for the body of a record of at most JOURNAL_RING_BYTES / 2. Fill it before the next
+ * call to any function here. */
 void *journal_reserve(enum journal_record type, size_t length);
 
 /* Appends a record of any size, whose body is a head of whole words and then a tail. */
@@ -17,19 +25,44 @@ void journal_append(enum journal_record type, const void *head, size_t head_leng
 
 __attribute__((format(printf, 2, 3))) void journal_note(const char *key, const char *format, ...);
 
-/* How many bytes have been appended. While it stands still, the last record can be amended. */
-uint64_t journal_position(void);
+/* How many bytes have been appended. While it stands still, a failed poll's record can be amended. */
+static inline uint64_t journal_position(void) { return journal.ring->base + journal.used; }
 
 /* Makes what has been appended visible to readers, even if the process is killed. */
 void journal_commit(void);
 
-/* Moves everything to the trace folder, where other machines can read it. */
+/* Moves everything to the journal's file, where other machines can read it. */
 void journal_flush(void);
 
+/* Ends a step: commits, and flushes or starts a chapter if it is time to. */
+void journal_end_step(void);
+
+/* A step that writes only brief records ends without that, and cannot fail, if this was true. */
+static inline bool journal_has_brief_room(void) {
+    return journal.used + JOURNAL_BRIEF_ROOM <= journal.room && recorder.now < journal.flush_time;
+}
+
+static inline uint64_t *journal_brief_record(void) {
+    return (uint64_t *)(journal.ring->bytes + journal.used);
+}
+
+/* Commits the record there, whose words after the first are filled in. */
+static inline void journal_commit_brief(uint64_t first, size_t words) {
+    uint64_t *record = journal_brief_record(), sum = first;
+    for (size_t i = 1; i < words; i++)
+        sum ^= record[i];
+    record[0] = first | journal_check(sum);
+    journal.used += 8 * words;
+    __atomic_store_n(&journal.ring->end, journal_position(), __ATOMIC_RELEASE);
+}
+
 void journal_close(void);
+
+/* Ends the journal, in its ring, with the cause. */
 void journal_abandon(const char *cause);
 
-/* Lets go of the journal in the child of a fork. It needs no lock. */
-void journal_detach(void);
+/* Lets go of the journal in the child of a fork. Returns whether a copy of its first `inherited`
+ * bytes was kept for journal_open. It needs no lock. */
+bool journal_detach(uint64_t inherited);
 
 #endif

@@ -3,12 +3,12 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
+#include <sched.h>
 #include <setjmp.h>
+#include <signal.h>
 #include <stdarg.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -16,17 +16,25 @@
 #include "evidence.h"
 #include "journal_writer.h"
 #include "manifest.h"
-
-enum state { STATE_UNSTARTED, STATE_RECORDING, STATE_OFF };
-enum { DEFAULT_BUDGET = 32 << 20 };
+#include "settings.h"
 
 struct recorder recorder;
 __thread struct call *recorder_outer_call;
+__thread bool recorder_lock_is_mine;
 
-static _Atomic enum state state;
-static atomic_bool program_has_threads;
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static sigjmp_buf step_end;
+
+/* Standard error may be a pipe that nobody reads, or a file at its size limit. */
+static void write_without_signals(const char *line, size_t length) {
+    sigset_t raised, previous;
+    sigemptyset(&raised);
+    sigaddset(&raised, SIGPIPE);
+    sigaddset(&raised, SIGXFSZ);
+    pthread_sigmask(SIG_BLOCK, &raised, &previous);
+    if (write(STDERR_FILENO, line, length) < 0 && (errno == EPIPE || errno == EFBIG))
+        sigtimedwait(&raised, NULL, &(struct timespec){0});
+    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+}
 
 void recorder_say(const char *format, ...) {
     char text[900], line[1024];
@@ -35,7 +43,14 @@ void recorder_say(const char *format, ...) {
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
     /* One write, so that ranks do not interleave and the program's stdio is left alone. */
-    (void)!write(STDERR_FILENO, line, snprintf(line, sizeof line, "verbatim: %s\n", text));
+    write_without_signals(line, snprintf(line, sizeof line, "verbatim: %s\n", text));
+}
+
+static void stop(const char *cause) {
+    if (atomic_exchange(&recorder.state, STATE_OFF) != STATE_OFF) {
+        recorder_say("stopped recording, and the job goes on: %s", cause);
+        journal_abandon(cause);
+    }
 }
 
 void recorder_fail(const char *format, ...) {
@@ -44,10 +59,8 @@ void recorder_fail(const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(cause, sizeof cause, format, arguments);
     va_end(arguments);
-    if (atomic_exchange(&state, STATE_OFF) != STATE_OFF) {
-        recorder_say("stopped recording, and the job goes on: %s", cause);
-        journal_abandon(cause);
-    }
+    stop(cause);
+    journal_detach(0);
     siglongjmp(step_end, 1);
 }
 
@@ -65,103 +78,111 @@ void *recorder_resize(void *items, size_t count, size_t size) {
     return memory;
 }
 
-int64_t recorder_clock(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return recorder.now = now.tv_sec * 1000000000 + now.tv_nsec;
-}
-
-static const char *setting(const char *name, const char *fallback) {
-    const char *value = getenv(name);
-    return value && *value ? value : fallback;
-}
-
-static const char *read_level(void) {
-    static const char *const names[] = {"none", "digest", "auto", "full"};
-    const char *name = setting("VERBATIM_DATA", "auto");
-    for (recorder.level = LEVEL_NONE; recorder.level <= LEVEL_FULL; recorder.level++)
-        if (strcmp(name, names[recorder.level]) == 0)
-            return name;
-    recorder_fail("VERBATIM_DATA is \"%s\"; use auto, full, digest or none", name);
-}
-
-static void read_budget(void) {
-    const char *text = setting("VERBATIM_BUDGET", NULL);
-    char *end = NULL;
-    recorder.budget = text ? strtoll(text, &end, 10) : DEFAULT_BUDGET;
-    if (recorder.budget < 0 || (end && *end))
-        recorder_fail("VERBATIM_BUDGET is \"%s\"; use a number of bytes", text);
-}
-
-enum { LAYERS_READ = 1 << 16, LAYERS_DEFAULT = 1 << 17, LAYERS_INVALID = 1 << 18 };
-
-static unsigned parse_layers(const char *text) {
-    static const char *const names[] = {
-        [LAYER_MPI] = "mpi", [LAYER_UCP] = "ucp", [LAYER_SHMEM] = "shmem", [LAYER_DEVICE] = "device"};
-    if (!text)
-        return LAYERS_DEFAULT;
-    unsigned layers = 0;
-    for (size_t length;; text += length + 1) {
-        length = strcspn(text, ",");
-        unsigned bit =
-            LAYERS_INVALID | LAYERS_DEFAULT; /* so that a call starts the recorder, which complains */
-        for (size_t i = 0; i < sizeof names / sizeof *names; i++)
-            if (strlen(names[i]) == length && strncmp(text, names[i], length) == 0)
-                bit = 1u << i;
-        layers |= bit;
-        if (!text[length])
-            return layers;
+bool recorder_await_lock(void) {
+    /* A signal handler has jumped out of a step, whose work is left half done. */
+    if (recorder_lock_is_mine) {
+        stop("a signal handler jumped out of the recorder");
+        return false;
     }
+    int saved_errno = errno;
+    for (unsigned tries = 0; recorder_wanted() && !recorder_try_lock(); tries++)
+        if (tries < 64)
+            sched_yield();
+        else
+            nanosleep(&(struct timespec){.tv_nsec = 20000}, NULL);
+    errno = saved_errno;
+    return recorder_lock_is_mine;
 }
 
-static unsigned chosen_layers(void) {
-    static atomic_uint cache;
-    unsigned layers = atomic_load_explicit(&cache, memory_order_relaxed);
-    if (!layers)
-        cache = layers = LAYERS_READ | parse_layers(setting("VERBATIM_LAYERS", NULL));
-    return layers;
+/* A child that is forked before its parent has moved any data may go on to communicate with the
+ * objects that it inherits. Any other child is only a helper. */
+static __thread __attribute__((tls_model("initial-exec"))) uint64_t bequest;
+
+static void flush_for_child(void *unused) {
+    (void)unused;
+    if (recorder.has_communicated)
+        return;
+    journal_commit();
+    journal_flush();
+    bequest = journal_position();
 }
 
-bool recorder_wants_layer(enum layer layer) { return chosen_layers() & (LAYERS_DEFAULT | 1u << layer); }
+static bool run_locked(void (*step)(void *), void *context);
 
-bool recorder_layer_was_named(enum layer layer) { return chosen_layers() & 1u << layer; }
+static void before_fork(void) {
+    bequest = 0;
+    if (recorder_lock_is_mine || recorder.state != STATE_RECORDING || !recorder_lock())
+        return;
+    int saved_errno = errno;
+    if (!run_locked(flush_for_child, NULL))
+        bequest = 0;
+    errno = saved_errno;
+    if (!bequest)
+        recorder_unlock();
+}
 
-static void leave_to_parent(void) {
-    if (atomic_exchange(&state, STATE_OFF) == STATE_RECORDING)
-        journal_detach();
+static void after_fork_in_parent(void) {
+    if (bequest)
+        recorder_unlock();
+}
+
+static void after_fork_in_child(void) {
+    /* A signal handler that forks may return into the step that it interrupted, which needs its ring. */
+    if (recorder.state == STATE_RECORDING && recorder_lock_is_mine && !bequest)
+        recorder.state = STATE_OFF;
+    else if (recorder.state == STATE_RECORDING)
+        recorder.state = journal_detach(bequest) ? STATE_FORKED : STATE_OFF;
+    if (bequest)
+        recorder_unlock();
 }
 
 static void start(void) {
-    const char *folder = setting("VERBATIM_DIR", NULL);
+    const char *folder = settings_text("VERBATIM_DIR", NULL);
     if (!folder)
         recorder_fail("VERBATIM_DIR is not set");
-    const char *level = read_level();
-    read_budget();
-    if (chosen_layers() & LAYERS_INVALID)
-        recorder_fail("VERBATIM_LAYERS is \"%s\"; list some of mpi,ucp,shmem,device",
-                      getenv("VERBATIM_LAYERS"));
+    settings_read();
+    if (!settings_select_this_rank()) {
+        recorder.state = STATE_OFF;
+        return;
+    }
+    clock_start();
     recorder_clock();
     journal_open(folder);
     evidence_start();
-    state = STATE_RECORDING;
-    pthread_atfork(NULL, NULL, leave_to_parent);
-    journal_note("level", "%s", level);
+    recorder.state = STATE_RECORDING;
+    pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+    settings_note();
     manifest_describe_process();
 }
 
-bool recorder_wanted(void) { return atomic_load_explicit(&state, memory_order_relaxed) != STATE_OFF; }
+static void start_as_child(void) {
+    journal_open(recorder.folder);
+    recorder.state = STATE_RECORDING;
+    journal_note("pid", "%d", getpid());
+    journal_note("parent_pid", "%d", getppid());
+}
+
+static bool run_locked(void (*step)(void *), void *context) {
+    if (sigsetjmp(step_end, 0) != 0)
+        return false;
+    if (recorder.state == STATE_UNSTARTED)
+        start();
+    else if (recorder.state == STATE_FORKED)
+        start_as_child();
+    if (recorder.state == STATE_RECORDING) {
+        step(context);
+        journal_end_step();
+    }
+    return recorder.state == STATE_RECORDING;
+}
 
 bool recorder_run(void (*step)(void *), void *context) {
     int saved_errno = errno;
-    pthread_mutex_lock(&lock);
-    if (state != STATE_OFF && sigsetjmp(step_end, 0) == 0) {
-        if (state == STATE_UNSTARTED)
-            start();
-        step(context);
-        journal_commit();
+    bool recording = recorder_lock();
+    if (recording) {
+        recording = run_locked(step, context);
+        recorder_unlock();
     }
-    bool recording = state == STATE_RECORDING;
-    pthread_mutex_unlock(&lock);
     errno = saved_errno;
     return recording;
 }
@@ -169,8 +190,9 @@ bool recorder_run(void (*step)(void *), void *context) {
 void recorder_finish(const char *ending) {
     journal_note("ending", "%s", ending);
     journal_close();
-    state = STATE_OFF;
-    if (!getenv("VERBATIM_PARENT_CONVERTS"))
+    recorder.state = STATE_OFF;
+    /* A parent on another machine cannot read this one's scratch. */
+    if (!getenv("VERBATIM_PARENT_CONVERTS") || settings_text("VERBATIM_SCRATCH", NULL))
         converter_run(recorder.folder, journal_name());
 }
 
@@ -181,11 +203,9 @@ static void finish_at_exit(void *unused) {
 
 __attribute__((destructor)) static void on_exit_of_process(void) {
     /* Inside a call, the process may be dying in a signal handler that interrupted a step. */
-    if (state == STATE_RECORDING && !recorder_outer_call)
+    if (recorder.state == STATE_RECORDING && !recorder_outer_call && !recorder_lock_is_mine)
         recorder_run(finish_at_exit, NULL);
 }
-
-bool recorder_program_has_threads(void) { return program_has_threads; }
 
 /* A thread of the program can change memory while another is inside the library, which then
  * proves nothing against the library. Threads that the library starts do not count. */
@@ -195,6 +215,6 @@ EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, v
     if (!next)
         next = dlsym(RTLD_NEXT, "pthread_create");
     if (!recorder_outer_call)
-        program_has_threads = true;
+        recorder.program_has_threads = true;
     return next(thread, attributes, run, argument);
 }

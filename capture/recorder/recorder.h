@@ -3,10 +3,12 @@
 #ifndef VERBATIM_RECORDER_H
 #define VERBATIM_RECORDER_H
 
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
+#include "clock.h"
 #include "table.h"
 
 #define EXPORT __attribute__((visibility("default")))
@@ -15,21 +17,40 @@
 
 enum level { LEVEL_NONE, LEVEL_DIGEST, LEVEL_AUTO, LEVEL_FULL };
 
+enum state { STATE_UNSTARTED, STATE_FORKED, STATE_RECORDING, STATE_OFF };
+
+struct interval {
+    int64_t least, most;
+};
+
 struct recorder {
+    _Atomic enum state state;
+    atomic_bool locked, program_has_threads;
     const char *folder;
     enum level level;
     int64_t budget;
-    int64_t now;       /* when the clock was last read */
-    uint64_t boundary; /* counts entries and exits */
-    bool at_exit;      /* the last boundary was an exit */
+    int64_t max_size;      /* of the journal; 0 if there is no cap */
+    struct interval sizes; /* of the buffers to read */
+    int64_t now;           /* when the clock was last read */
+    uint64_t boundary;     /* counts entries and exits */
+    bool at_exit;          /* the last boundary was an exit */
     /* The library may write the program's memory in ways that no pending transfer shows. */
     bool hidden_writers;
+    /* Until it has, the child of a fork is recorded too. */
+    bool has_communicated;
 };
 
 extern struct recorder recorder;
 
 /* Whether calls should be recorded. It needs no lock. */
-bool recorder_wanted(void);
+static inline bool recorder_wanted(void) {
+    return atomic_load_explicit(&recorder.state, memory_order_relaxed) != STATE_OFF;
+}
+
+/* Whether the user wants buffers of that many bytes read. */
+static inline bool recorder_wants_size(int64_t size) {
+    return size >= recorder.sizes.least && size <= recorder.sizes.most;
+}
 
 /* Whether VERBATIM_LAYERS, which lists all layers by default, has the layer; and whether the user
  * listed it. They need no lock, and work before the recorder has started. */
@@ -40,6 +61,23 @@ bool recorder_layer_was_named(enum layer layer);
  * there. Returns whether recording goes on. */
 bool recorder_run(void (*step)(void *), void *context);
 
+/* The lock, for a step that cannot fail and cannot afford recorder_run. It is not granted once
+ * recording has stopped. */
+extern __thread __attribute__((tls_model("initial-exec"))) bool recorder_lock_is_mine;
+bool recorder_await_lock(void);
+
+static inline bool recorder_try_lock(void) {
+    return !atomic_exchange_explicit(&recorder.locked, true, memory_order_acquire) &&
+           (recorder_lock_is_mine = true);
+}
+
+static inline bool recorder_lock(void) { return recorder_try_lock() || recorder_await_lock(); }
+
+static inline void recorder_unlock(void) {
+    recorder_lock_is_mine = false;
+    atomic_store_explicit(&recorder.locked, false, memory_order_release);
+}
+
 /* Stops recording for good, tells the user why, and leaves the current step. */
 __attribute__((noreturn, format(printf, 1, 2))) void recorder_fail(const char *format, ...);
 
@@ -48,14 +86,19 @@ void recorder_finish(const char *ending);
 
 __attribute__((format(printf, 1, 2))) void recorder_say(const char *format, ...);
 
-int64_t recorder_clock(void);
+static inline int64_t recorder_clock(void) {
+    int64_t time = clock_read();
+    return recorder.now = MAX(time, recorder.now);
+}
 
 /* These return zeroed or resized memory, or fail the recorder. */
 void *recorder_allocate(size_t count, size_t size);
 void *recorder_resize(void *items, size_t count, size_t size);
 
 /* Whether the program has started a thread of its own. It needs no lock. */
-bool recorder_program_has_threads(void);
+static inline bool recorder_program_has_threads(void) {
+    return atomic_load_explicit(&recorder.program_has_threads, memory_order_relaxed);
+}
 
 /* The frame of the library call that this thread is in, or NULL. */
 extern __thread __attribute__((tls_model("initial-exec"))) struct call *recorder_outer_call;

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -13,14 +14,15 @@ func init() { commands = append(commands, collectCommand) }
 
 func collectCommand() *cobra.Command {
 	var names []string
+	var patience time.Duration
 	command := &cobra.Command{
 		Use:     "collect DIR",
 		Short:   "Convert the journals that a killed job left to Parquet",
 		Example: "  verbatim collect run.trace\n  srun --ntasks-per-node=1 verbatim collect run.trace",
 		Args:    oneTrace,
 		RunE: func(command *cobra.Command, arguments []string) error {
-			collection, err := capture.Collect(arguments[0], names...)
-			if err == nil && collection == (capture.Collection{}) {
+			collection, err := capture.Collect(arguments[0], patience, names...)
+			if err == nil && collection == (capture.Collection{}) && patience == 0 {
 				_, err = schema.Open(arguments[0])
 			}
 			if err != nil {
@@ -31,5 +33,6 @@ func collectCommand() *cobra.Command {
 		},
 	}
 	command.Flags().StringArrayVar(&names, "process", nil, "convert only the journal with this name")
+	command.Flags().DurationVar(&patience, "wait", 0, "wait so long for ranks that are still running")
 	return command
 }

@@ -16,7 +16,7 @@ func init() { commands = append(commands, recordCommand) }
 func recordCommand() *cobra.Command {
 	job := capture.Job{Messages: os.Stderr}
 	command := &cobra.Command{
-		Use:   "record -o DIR [--data LEVEL] -- COMMAND...",
+		Use:   "record -o DIR [FLAGS] -- COMMAND...",
 		Short: "Run a job and record its communication",
 		Long:  "Run a job and record its communication. The exit status is the job's.",
 		Example: "  verbatim record -o run.trace -- mpirun -n 2 ./app\n" +
@@ -37,5 +37,9 @@ func recordCommand() *cobra.Command {
 	flags.StringVar((*string)(&job.Level), "data", cmp.Or(os.Getenv("VERBATIM_DATA"), string(schema.LevelAuto)),
 		"how much to keep: auto, full, digest or none")
 	flags.StringSliceVar(&job.Layers, "layers", nil, "record only these of mpi,ucp,shmem,device")
+	flags.StringVar(&job.Ranks, "ranks", os.Getenv("VERBATIM_RANKS"), "record only these ranks, such as 0-3,8")
+	flags.StringVar(&job.Sizes, "sizes", os.Getenv("VERBATIM_SIZES"), "read only buffers of so many bytes, such as 1K-64M")
+	flags.StringVar(&job.Scratch, "scratch", os.Getenv("VERBATIM_SCRATCH"), "keep the journals in this folder of each node until they are converted")
+	flags.BoolVar(&job.Append, "append", false, "add this job to the trace that the folder holds")
 	return command
 }

@@ -1,0 +1,144 @@
+package capture
+
+// #include "journal.h"
+import "C"
+
+import (
+	"cmp"
+	"encoding/binary"
+
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// briefState is what brief records leave unsaid.
+type briefState struct {
+	Forms [C.JOURNAL_FORMS]form
+	Time  int64
+	Seq   int64 // of the last brief entry
+	Form  form  // likewise
+}
+
+// form is what the short sends or receives of one place have in common.
+type form struct {
+	Operation, Site, Thread int64
+	Object, Peer, Tag, Size int64
+	Buffer                  schema.Buffer
+	Receives                bool
+
+	operation *schema.Operation // once it has been looked up
+}
+
+func (c *converter) form(body []byte) error {
+	f, _, err := take[C.struct_journal_form](body)
+	if err != nil {
+		return err
+	}
+	operation := c.operations[int64(f.operation)]
+	if operation == nil || f.number >= C.JOURNAL_FORMS || f.size < 0 {
+		return errMalformed
+	}
+	c.brief.Forms[f.number] = form{
+		Operation: int64(f.operation), Site: int64(f.site), Thread: int64(f.thread),
+		Object: int64(f.object), Peer: int64(f.peer), Tag: int64(f.tag), Size: int64(f.size),
+		Buffer:   schema.Buffer{Address: int64(f.address), Count: int64(f.count), Type: int64(f._type), Segments: 1},
+		Receives: operation.Takes(schema.RoleRecvBuffer),
+	}
+	return nil
+}
+
+// briefRecord is a brief record that is being read.
+type briefRecord struct {
+	flags     uint64
+	rest      []byte
+	malformed bool
+}
+
+func (r *briefRecord) word() uint64 {
+	if len(r.rest) < 8 {
+		r.malformed = true
+		return 0
+	}
+	word := binary.LittleEndian.Uint64(r.rest)
+	r.rest = r.rest[8:]
+	return word
+}
+
+func (c *converter) openBrief(first uint64, body []byte) briefRecord {
+	r := briefRecord{flags: first >> C.BRIEF_FLAGS_SHIFT, rest: body}
+	if c.brief.Time += int64(first >> C.BRIEF_TIME_SHIFT); r.flags&C.BRIEF_TIME != 0 {
+		c.brief.Time = int64(r.word())
+	}
+	return r
+}
+
+// briefSnapshot adds the record's snapshot, if it has one.
+func (c *converter) briefSnapshot(r *briefRecord, event *schema.Event, length int64, marks schema.Marks) (err error) {
+	snapshot := schema.Snapshot{Owner: c.brief.Seq, Marks: marks, Length: length, Data: schema.NoData}
+	if c.brief.Form.Receives {
+		snapshot.Side = schema.SideRecv
+	}
+	switch {
+	case r.flags&C.BRIEF_DIGEST != 0:
+		snapshot.Digest = r.word()
+		event.Snapshots = append(event.Snapshots, snapshot)
+	case r.flags&C.BRIEF_BYTES == 0:
+	case length < 0 || length > int64(len(r.rest)):
+		r.malformed = true
+	default:
+		snapshot.Digest = schema.Digest(r.rest[:length], 0)
+		snapshot.Data, err = c.output.WritePayload(r.rest[:length])
+		event.Snapshots = append(event.Snapshots, snapshot)
+	}
+	if r.malformed {
+		return errMalformed
+	}
+	return err
+}
+
+func (c *converter) briefEntry(first uint64, body []byte) error {
+	if err := c.flushEntered(); err != nil {
+		return err
+	}
+	f := &c.brief.Forms[first>>C.BRIEF_FORM_SHIFT%C.JOURNAL_FORMS]
+	if f.operation == nil {
+		if f.operation = c.operations[f.Operation]; f.operation == nil || f.Buffer.Segments == 0 {
+			return errMalformed
+		}
+	}
+	r := c.openBrief(first, body)
+	c.lastSeq++
+	c.brief.Seq, c.brief.Form, c.hasEntered = c.lastSeq, *f, true
+	e := &c.entered
+	snapshots := e.Snapshots[:0]
+	*e = schema.Event{}
+	e.Seq, e.Phase, e.Operation, e.Thread, e.Site, e.Object = c.lastSeq, schema.PhaseEntry, f.operation, f.Thread, f.Site, f.Object
+	e.Start, e.End, e.Snapshots = c.brief.Time, c.brief.Time, snapshots
+	if f.Receives {
+		e.Source, e.SourceTag, e.Recv = f.Peer, f.Tag, f.Buffer
+	} else {
+		e.Peer, e.Tag, e.Send = f.Peer, f.Tag, f.Buffer
+	}
+	c.process.Start, c.process.End = cmp.Or(c.process.Start, e.Start), max(c.process.End, e.Start)
+	return c.briefSnapshot(&r, e, f.Size, schema.MarkInitial)
+}
+
+func (c *converter) briefExit(first uint64, body []byte) error {
+	r, f := c.openBrief(first, body), &c.brief.Form
+	done := schema.Completion{Request: c.brief.Seq, Bytes: -1}
+	if f.Receives {
+		done.Source, done.Tag, done.Bytes = f.Peer, f.Tag, f.Size
+	}
+	if r.flags&C.BRIEF_STATUS != 0 {
+		route := r.word()
+		done.Source, done.Tag, done.Bytes = int64(int32(route)), int64(int32(route>>32)), int64(r.word())
+	}
+	marks := schema.MarkAtExit | schema.MarkWatched | schema.MarkFinal
+	if r.flags&C.BRIEF_UNTOUCHED != 0 {
+		marks |= schema.MarkUnchanged | schema.MarkUntouched
+	}
+	if err := c.briefSnapshot(&r, &c.exit, done.Bytes, marks); err != nil {
+		return err
+	}
+	c.exit.Completions = append(c.exit.Completions, done)
+	return c.finishCall(&C.struct_journal_exit{seq: C.int64_t(c.brief.Seq), time: C.int64_t(c.brief.Time)})
+}

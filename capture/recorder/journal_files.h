@@ -1,0 +1,29 @@
+/* The files that hold this process's journal: a mapped ring, and what it is emptied into. */
+#ifndef VERBATIM_JOURNAL_FILES_H
+#define VERBATIM_JOURNAL_FILES_H
+
+#include "../journal.h"
+#include "recorder.h"
+
+/* Creates the journal in the trace folder or in scratch, and returns its ring. */
+struct journal_ring *journal_files_open(const char *folder);
+
+const char *journal_name(void);
+
+void journal_files_write(const void *bytes, size_t length, uint64_t position);
+
+/* Reads the start of a journal that has no chapters, or returns NULL. It needs no lock. */
+void *journal_files_copy(size_t length);
+
+/* Sends what is written from that position on to a new file. */
+void journal_files_start_chapter(uint64_t position);
+
+/* Whether "verbatim check --follow" is reading the journals. */
+bool journal_files_are_followed(void);
+
+void journal_files_remove_ring(void);
+
+/* It needs no lock. */
+void journal_files_close(void);
+
+#endif

@@ -1,0 +1,62 @@
+package capture
+
+import (
+	"crypto/rand"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/kballard/go-shellquote"
+
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// validate refuses what the recorder would refuse, before any node has been kept waiting.
+func (job Job) validate() error {
+	if !slices.Contains([]schema.Level{schema.LevelAuto, schema.LevelFull, schema.LevelDigest, schema.LevelNone}, job.Level) {
+		return fmt.Errorf("there is no data level %q; use auto, full, digest or none", job.Level)
+	}
+	for _, layer := range job.Layers {
+		if !slices.Contains([]string{"mpi", "ucp", "shmem", "device"}, layer) {
+			return fmt.Errorf("there is no layer %q; list some of mpi,ucp,shmem,device", layer)
+		}
+	}
+	if _, err := schema.ParseRanges(job.Ranks); err != nil {
+		return fmt.Errorf("%q is not a list of ranks, such as 0-3,8", job.Ranks)
+	}
+	if sizes, err := schema.ParseRanges(job.Sizes); err != nil || len(sizes) > 1 {
+		return fmt.Errorf("%q is not a range of bytes, such as 1K-64M", job.Sizes)
+	}
+	return nil
+}
+
+// variables returns the recorder's settings. Of two values, the later counts.
+func (job Job) variables(dir, rank string) ([]string, error) {
+	// The user's own must reach other nodes too.
+	variables := slices.DeleteFunc(os.Environ(), func(variable string) bool { return !strings.HasPrefix(variable, "VERBATIM_") })
+	set := func(name, value string) {
+		if value != "" {
+			variables = append(variables, "VERBATIM_"+name+"="+value)
+		}
+	}
+	set("DIR", dir)
+	set("DATA", string(job.Level))
+	set("LAYERS", strings.Join(job.Layers, ","))
+	set("RANKS", job.Ranks)
+	set("SIZES", job.Sizes)
+	set("LAUNCH", shellquote.Join(job.Command...))
+	set("PARENT_CONVERTS", strconv.Itoa(os.Getpid()))
+	// Ranks that each have their own "record" have only their launcher's word for being one job.
+	if job.Append && rank == "" {
+		set("STEP", rand.Text()[:8])
+	}
+	if job.Scratch == "" {
+		return variables, nil
+	}
+	scratch, err := filepath.Abs(job.Scratch)
+	set("SCRATCH", scratch)
+	return variables, err
+}

@@ -1,0 +1,117 @@
+/* What programs and their surroundings do that could make a recorder harm them. */
+#include "scenario.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/time.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { COUNT = 256, ROUNDS = 400 }; /* enough to fill the journal's ring several times */
+
+static void chat(void) {
+    static int key;
+    int sent[COUNT], received[COUNT];
+    for (int round = 0; round < ROUNDS; round++, key += ranks) {
+        fill(sent, COUNT, key + rank);
+        MPI_Sendrecv(sent, COUNT, MPI_INT, right, 0, received, COUNT, MPI_INT, left, 0, WORLD,
+                     MPI_STATUS_IGNORE);
+        expect_filled("payload", received, COUNT, key + left);
+    }
+}
+
+/* Halfway, rank 0 runs the command in MEANWHILE. */
+SCENARIO(chatter) {
+    chat();
+    if (rank == 0 && getenv("MEANWHILE"))
+        expect("the command", system(getenv("MEANWHILE")) == 0);
+    chat();
+}
+
+SCENARIO(forks) {
+    for (int child = 0; child < 3; child++) {
+        chat();
+        int status = 0;
+        pid_t pid = fork();
+        if (pid == 0 && child == 0)
+            exit(7);
+        if (pid == 0 && child == 1)
+            _exit(7);
+        if (pid == 0)
+            execl("/bin/sh", "sh", "-c", "exit 7", (char *)NULL);
+        expect("the child's status",
+               waitpid(pid, &status, 0) == pid && WIFEXITED(status) && WEXITSTATUS(status) == 7);
+    }
+    chat();
+}
+
+static volatile sig_atomic_t alarms, others;
+
+static void count_signal(int number) { number == SIGALRM ? alarms++ : others++; }
+
+static void check_signals_at_exit(void) {
+    struct sigaction action;
+    sigset_t blocked;
+    sigprocmask(SIG_BLOCK, NULL, &blocked);
+    sigaction(SIGCHLD, NULL, &action);
+    if (others || action.sa_handler != count_signal || sigismember(&blocked, SIGCHLD) || wait(NULL) != -1)
+        printf("WRONG signals after MPI_Finalize\n");
+}
+
+/* The handlers do not restart system calls. */
+SCENARIO(signal_handlers) {
+    static const int handled[] = {SIGALRM, SIGCHLD, SIGPIPE, SIGXFSZ, SIGBUS, SIGURG};
+    for (int i = 0; i < LENGTH(handled); i++)
+        sigaction(handled[i], &(struct sigaction){.sa_handler = count_signal}, NULL);
+    atexit(check_signals_at_exit);
+    setitimer(ITIMER_REAL, &(struct itimerval){{0, 200}, {0, 200}}, NULL);
+    chat();
+    setitimer(ITIMER_REAL, &(struct itimerval){{0, 0}, {0, 0}}, NULL);
+    expect("alarms", alarms > 0);
+}
+
+SCENARIO(lowers_its_file_size_limit) {
+    chat();
+    setrlimit(RLIMIT_FSIZE, &(struct rlimit){1 << 16, 1 << 16});
+    chat();
+}
+
+static bool is_journal(int descriptor) {
+    char link[64], target[4096] = "";
+    snprintf(link, sizeof link, "/proc/self/fd/%d", descriptor);
+    return readlink(link, target, sizeof target - 1) > 0 && strstr(target, ".journal");
+}
+
+/* As a program that closes every descriptor and then opens files may do by chance. */
+SCENARIO(takes_the_journals_descriptor) {
+    FILE *own = tmpfile();
+    int taken = 0;
+    while (taken < 1024 && !is_journal(taken))
+        taken++;
+    expect("a journal", taken < 1024 && dup2(fileno(own), taken) == taken);
+    chat();
+    struct stat file;
+    expect("the program's own file", fstat(taken, &file) == 0 && file.st_size == 0);
+}
+
+SCENARIO(closes_standard_error) {
+    int ends[2];
+    expect("a pipe", pipe(ends) == 0 && dup2(ends[1], STDERR_FILENO) >= 0 && close(ends[0]) == 0);
+    signal(SIGPIPE, SIG_DFL);
+}
+
+SCENARIO(three_sizes) {
+    static int values[1 << 16];
+    for (int count = 16; count <= LENGTH(values); count *= 64) {
+        fill(values, count, count + rank);
+        if (rank == 0)
+            MPI_Send(values, count, MPI_INT, 1, 0, WORLD);
+        else if (rank == 1)
+            MPI_Recv(values, LENGTH(values), MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE);
+    }
+}
