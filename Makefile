@@ -3,7 +3,7 @@
 CFLAGS ?= -O2 -g
 RECORDER_FLAGS := -std=gnu11 -D_GNU_SOURCE -fPIC -fvisibility=hidden -fwrapv -fno-strict-aliasing -Wall -Wextra \
 	-Ibuild/generated -iquote capture
-GENERATED := $(addprefix build/generated/,table.h table.c wrappers.c)
+GENERATED := $(addprefix build/generated/,table.h table.c wrappers.c ucp.c shmem.c)
 C_SOURCES := capture/digest.c $(wildcard capture/abi/*.c capture/recorder/*.c capture/recorder/*/*.c)
 C_HEADERS := $(wildcard capture/*.h capture/abi/*.h capture/abi/*.def capture/recorder/*.h capture/recorder/*/*.h)
 OBJECTS := $(patsubst %.c,build/objects/%.o,$(C_SOURCES) $(filter %.c,$(GENERATED)))
@@ -24,6 +24,9 @@ build/objects/%.o: %.c $(C_HEADERS) build/generated/table.h
 	@mkdir -p $(@D)
 	@echo cc $<
 	@$(CC) $(RECORDER_FLAGS) $(CFLAGS) -c $< -o $@
+
+# Thousands of wrappers that only pass their arguments on.
+build/objects/build/generated/%.o: CFLAGS += -O1 -g0
 
 lib/libverbatim.so: $(OBJECTS)
 	@mkdir -p lib

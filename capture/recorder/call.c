@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "job.h"
 #include "look.h"
 #include "site.h"
 #include "transfer.h"
@@ -11,14 +12,40 @@ void call_add_output(struct call *call, uintptr_t start, size_t length) {
     call->outputs[call->output_count++].end = start + length;
 }
 
-/* A poll that continues a run writes its entry only if it turns out to have something to say. */
-static void write_entry(void) {
-    struct call *call = recorder_outer_call;
-    evidence_before_write = NULL;
+struct call *call_current(const void *frame) {
+    if (recorder_outer_call && frame > (const void *)recorder_outer_call)
+        recorder_outer_call = NULL;
+    return recorder_outer_call;
+}
+
+void *call_next(enum operation_id operation) {
+    static void *_Atomic found[OPERATION_LIMIT];
+    void *next = found[operation];
+    return next ? next : (found[operation] = abi_find(operations[operation].name));
+}
+
+struct site *call_site(const struct call *call) {
+    while (call->parent)
+        call = call->parent;
+    return call->event.site ? call->event.site : site_find(call->return_address, call->frame);
+}
+
+static void write_entry_of(struct call *call) {
     if (call->event.seq)
         return;
-    call->event.site = site_find(call->return_address, call->frame);
+    if (call->parent) {
+        write_entry_of(call->parent);
+        call->event.field[FIELD_PARENT] = call->parent->event.seq;
+    }
+    call->event.field[FIELD_FLAGS] |= call->operation->flags | (call->beneath ? FLAG_BENEATH : 0);
+    call->event.site = call_site(call);
     event_enter(&call->event);
+}
+
+/* A poll that continues a run writes its entry only if it turns out to have something to say. */
+static void write_entry(void) {
+    evidence_before_write = NULL;
+    write_entry_of(recorder_outer_call);
 }
 
 /* Whether data can arrive, or the program learn that it has, during the call. */
@@ -37,22 +64,48 @@ static bool may_synchronise(const struct call *call) {
     case KIND_FINALIZE:
         return !recorder.at_exit;
     default:
-        return false;
+        return call->may_see_all || call->window != LOOK_NO_WINDOW;
     }
 }
 
-static void observe_surroundings(const struct call *call) {
-    if (recorder.level == LEVEL_NONE)
+/* Half a second of looks to start with, then one percent of the time, at 8 GB/s. */
+static bool can_afford_to_see_all(void) {
+    enum { LARGE = 256 << 10, REGION_COST = 4 << 10 }; /* a large region has a budget of its own */
+    static struct credit looks = {4L << 30, 4L << 30, 80000, 0};
+    if (recorder.level != LEVEL_FULL && credit_balance(&looks) <= 0)
+        return false;
+    for (size_t i = 0; i < allocations_exposed.count; i++)
+        looks.balance -=
+            MIN(allocations_exposed.items[i]->end - allocations_exposed.items[i]->start, LARGE) + REGION_COST;
+    return true;
+}
+
+void call_observe_surroundings(struct call *call) {
+    if (recorder.level == LEVEL_NONE || call->beneath || call->observed_at == recorder.boundary)
         return;
+    call->observed_at = recorder.boundary;
     transfers_watch();
+    bool starts_polling = call->may_see_all && call->event.seq && !recorder.at_exit;
     bool polling = call->operation->form == FORM_POLL && (!recorder.at_exit || call->failed_poll);
-    if (!may_synchronise(call) || polling)
+    if (!may_synchronise(call) || (polling && !starts_polling))
         return;
     transfers_watch_late();
     bool completes_at_origin =
         call->operation->variant == VARIANT_FLUSH || call->operation->variant == VARIANT_FLUSH_LOCAL;
-    if (call->window != LOOK_NO_WINDOW || !completes_at_origin)
+    if (call->may_see_all && can_afford_to_see_all())
+        look_at(LOOK_EVERY_WINDOW);
+    else if (call->window != LOOK_NO_WINDOW || !completes_at_origin)
         look_at(call->window);
+}
+
+/* A call beneath another is no boundary between the library's code and the program's. */
+static void cross_boundary(const struct call *call, bool at_exit) {
+    recorder.boundary += !call->beneath;
+    recorder.at_exit = at_exit;
+}
+
+static bool puts_off_entry(const struct call *call) {
+    return call->operation->form == FORM_POLL && (call->beneath || event_in_poll_run(call->return_address));
 }
 
 struct entry {
@@ -63,16 +116,22 @@ struct entry {
 static void enter(void *context) {
     struct call *call = ((struct entry *)context)->call;
     ((struct entry *)context)->prepare(call);
-    call->entered_at = ++recorder.boundary;
-    recorder.at_exit = false;
+    if (!call->recording)
+        return;
+    if (call->instant)
+        recorder.at_exit = false;
+    else
+        cross_boundary(call, false);
+    call->entered_at = recorder.boundary;
     if (call->handler->describe)
         call->handler->describe(call);
     evidence_before_write = write_entry;
-    if (call->operation->form != FORM_POLL || !event_in_poll_run(call->return_address))
+    if (!puts_off_entry(call))
         write_entry();
     if (call->handler->enter)
         call->handler->enter(call);
-    observe_surroundings(call);
+    if (!call->instant)
+        call_observe_surroundings(call);
     evidence_before_write = NULL;
     if (call->operation->kind == KIND_ABORT) {
         journal_commit();
@@ -81,46 +140,54 @@ static void enter(void *context) {
 }
 
 static bool is_failed_poll(const struct call *call) {
-    if (call->operation->form != FORM_POLL || call->result != 0)
+    if (call->operation->form != FORM_POLL)
         return false;
-    return *(const int *)call_argument(call, call_takes(call, ROLE_FLAG) ? ROLE_FLAG : ROLE_OUT_COUNT) == 0;
+    if (call->handler->found_nothing)
+        return call->handler->found_nothing(call);
+    return call->result == 0 &&
+           *(const int *)call_argument(call, call_takes(call, ROLE_FLAG) ? ROLE_FLAG : ROLE_OUT_COUNT) == 0;
 }
 
 static void leave(void *context) {
     struct call *call = context;
-    recorder.boundary++;
-    recorder.at_exit = true;
+    cross_boundary(call, true);
     call->failed_poll = is_failed_poll(call);
     evidence_before_write = write_entry;
-    if (!call->failed_poll || !event_in_poll_run(call->return_address))
+    if (!call->failed_poll || !puts_off_entry(call))
         write_entry();
     if (call->event.seq)
         event_returned();
     if (call->handler->exit)
         call->handler->exit(call);
-    observe_surroundings(call);
+    call_observe_surroundings(call);
     transfers_retire();
     evidence_before_write = NULL;
     if (call->event.seq)
         event_exit(&call->event, call->result, call->failed_poll ? call->return_address : 0);
-    else
+    else if (!call->beneath)
         event_extend_poll_run();
-    if (call->operation->kind == KIND_FINALIZE && call->operation->variant == VARIANT_PLAIN)
-        recorder_finish("finalized");
+    /* The program's code runs next, so what changes before the outer call returns is not the library's doing.
+     */
+    recorder.boundary += call->instant && !call->beneath;
+    if (call->operation->kind == KIND_FINALIZE && call->operation->variant == VARIANT_PLAIN && !call->beneath)
+        job_leave(call->operation->layer);
 }
 
-int call_record(struct call *call, void (*prepare)(struct call *), abi_function next) {
+void call_enter(struct call *call, void (*prepare)(struct call *)) {
     call->outer = recorder_outer_call;
     recorder_outer_call = call;
-    bool recording = recorder_run(enter, &(struct entry){call, prepare});
-    call->result = abi_invoke(next, call->arguments);
+    call->recording = true;
+    if (!recorder_run(enter, &(struct entry){call, prepare}))
+        call->recording = false;
+}
+
+void call_leave(struct call *call) {
     recorder_outer_call = call;
-    if (recording)
+    if (call->recording)
         recorder_run(leave, call);
     recorder_outer_call = call->outer;
     free(call->event.args);
     free(call->allocated_statuses);
     if (call->claimed != call->few_claimed)
         free(call->claimed);
-    return call->result;
 }

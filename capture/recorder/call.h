@@ -12,6 +12,7 @@ struct handler {
     void (*describe)(struct call *); /* before the entry is written; it may add to the event */
     void (*enter)(struct call *);    /* after it: takes the entry's snapshots */
     void (*exit)(struct call *);
+    bool (*found_nothing)(const struct call *); /* for a poll that has no flag or count to tell it */
 };
 
 struct call {
@@ -22,9 +23,17 @@ struct call {
     const void *frame; /* the wrapper's */
     struct call *outer;
     uint64_t entered_at; /* the boundary of its entry */
+    uint64_t observed_at;
     int result;
     bool failed_poll;
-    int64_t window; /* whose memory its owner must look at */
+    bool recording; /* `prepare` clears it to leave the call out */
+    /* The call of a higher layer that made it, or NULL. A library may also call from its own thread. */
+    struct call *parent;
+    bool beneath;
+    bool instant;     /* it stands for the library calling the program, and so has only an exit */
+    int64_t window;   /* whose memory its owner must look at */
+    bool may_see_all; /* the program may learn of any write here, but makes such calls too often to look at
+                         each */
 
     /* The program's memory that the library may write besides a destination. */
     int output_count;
@@ -55,8 +64,28 @@ static inline word call_argument(const struct call *call, enum role role) {
 
 void call_add_output(struct call *call, uintptr_t start, size_t length);
 
-/* Records a call around `next`, and returns its result. `prepare` sets the handler and decodes the
- * arguments. It needs no lock. */
-int call_record(struct call *call, void (*prepare)(struct call *), abi_function next);
+/* These go before and after the real call, and need no lock. `prepare` sets the handler and decodes
+ * the arguments. */
+void call_enter(struct call *call, void (*prepare)(struct call *));
+void call_leave(struct call *call);
+
+/* Watches other transfers and exposed memory. It happens after a handler's step, unless the step did it. */
+void call_observe_surroundings(struct call *call);
+
+/* The call that this thread is in, unless an error handler has jumped out of it to this frame. */
+struct call *call_current(const void *frame);
+
+/* The next definition of a function after ours, or NULL. It needs no lock. */
+void *call_next(enum operation_id operation);
+
+/* The site of the program's own call, if there is one. */
+struct site *call_site(const struct call *call);
+
+typedef word (*call_function)(word, word, word, word, word, word, word, word, word);
+
+/* No function of SHMEM or UCP takes more. */
+static inline word call_forward(void *next, const word *a) {
+    return ((call_function)next)(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8]);
+}
 
 #endif

@@ -1,6 +1,8 @@
 #include "layout.h"
 
+#include <float.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "event.h"
 
@@ -36,6 +38,34 @@ struct layout *layout_element(int element, int64_t size, int64_t extent) {
     event_add(&definition, ROLE_EXTENT, extent);
     event_define(&definition);
     return layout;
+}
+
+static int64_t scalar_size(const struct element *element) {
+    const char *bits = strpbrk(element->name, "1368");
+    if (element->class == CLASS_BYTES)
+        return bits ? atoi(bits) : 1;
+    if (bits)
+        return atoi(bits) / 8;
+    size_t size = *element->name == 'f'   ? sizeof(float)
+                  : *element->name == 'd' ? sizeof(double)
+                                          : sizeof(long double);
+    return element->shape == SHAPE_COMPLEX ? 2 * size : size;
+}
+
+struct layout *layout_scalar(int element) {
+    static struct layout *known[ELEMENT_LIMIT];
+    element += elements[element].class == CLASS_EXTENDED && LDBL_MANT_DIG != 64;
+    if (!known[element])
+        known[element] =
+            layout_element(element, scalar_size(&elements[element]), scalar_size(&elements[element]));
+    return known[element];
+}
+
+struct layout *layout_named(const char *name) {
+    int element = ELEMENT_LIMIT - 1;
+    while (strcmp(elements[element].name, name) != 0)
+        element--;
+    return layout_scalar(element);
 }
 
 /* A lower or upper bound. Bounds that were set take precedence over those that come from data. */

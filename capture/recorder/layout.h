@@ -38,6 +38,10 @@ struct segment {
 /* Each of these returns a layout with one reference. */
 struct layout *layout_element(int element, int64_t size, int64_t extent);
 
+/* The one layout of an element of SHMEM's or UCP's, which lives for good; and that with the name. */
+struct layout *layout_scalar(int element);
+struct layout *layout_named(const char *name);
+
 /* Returns room for pieces; fill them, then call layout_measure and layout_define. */
 struct layout *layout_begin(size_t piece_count);
 

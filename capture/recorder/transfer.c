@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "../digest.h"
 #include "allocation.h"
 #include "observe.h"
 #include "site.h"
@@ -73,6 +74,21 @@ void transfer_describe(struct transfer *transfer, struct event *event) {
     describe(&transfer->buffers[SIDE_RECV], event, FIELD_RECV_ADDRESS, ROLE_RECV_COUNTS);
 }
 
+void transfer_describe_value(struct event *event, enum side side, const struct layout *type) {
+    int64_t fields[] = {0, 1, type->id, 1, 0};
+    memcpy(&event->field[side == SIDE_SEND ? FIELD_SEND_ADDRESS : FIELD_RECV_ADDRESS], fields, sizeof fields);
+}
+
+void transfer_keep_value(int64_t owner, enum side side, const void *bytes, int64_t size, enum purse purse) {
+    if (recorder.level != LEVEL_NONE && size > 0)
+        evidence_write(&(struct journal_snapshot){.owner = owner,
+                                                  .side = side,
+                                                  .marks = side == SIDE_RECV ? MARK_FINAL : MARK_INITIAL,
+                                                  .length = size,
+                                                  .digest = digest_bytes(bytes, size, 0),
+                                                  .data = evidence_keep_copy(bytes, size, purse)});
+}
+
 void transfer_name(struct transfer *transfer, const struct event *event) {
     transfer->id = event->seq;
     for (enum side side = SIDE_SEND; side <= SIDE_COMPARE; side++)
@@ -118,9 +134,10 @@ void transfer_start(struct transfer *transfer, const struct event *event) {
     transfer->cancelled = false;
     transfer->references++;
     transfer->partitions.ready = transfer->partitions.digest = 0;
-    link_active(transfer);
-    bool new_site = event->site->uses++ < NEW_SITE_USES;
-    for (enum side side = SIDE_SEND; side <= SIDE_COMPARE; side++) {
+    if (!transfer->beneath)
+        link_active(transfer);
+    bool new_site = !transfer->beneath && event->site->uses++ < NEW_SITE_USES;
+    for (enum side side = SIDE_SEND; !transfer->arrived && side <= SIDE_COMPARE; side++) {
         struct buffer *buffer = &transfer->buffers[side];
         buffer->sampling.seed++;
         if (side == SIDE_SEND && transfer->partitions.count > 0)
@@ -146,10 +163,14 @@ static void watch_late(struct transfer *transfer) {
 }
 
 static void observe_end(struct transfer *transfer, int64_t received) {
+    if (transfer->beneath) /* no boundary may have passed since it was read */
+        transfer->buffers[SIDE_SEND].seen.boundary = 0;
     buffer_watch(&transfer->buffers[SIDE_SEND], transfer->blocking ? WATCH_IF_CHEAP : WATCH_ALWAYS);
     buffer_watch(&transfer->buffers[SIDE_COMPARE], WATCH_ALWAYS);
     struct buffer *destination = &transfer->buffers[SIDE_RECV];
     buffer_end(destination, received < 0 ? destination->size : received);
+    if (transfer->beneath)
+        return;
     if (destination->size > 0 && !destination->seen.changed && !transfer->one_sided) {
         transfer->buffers[SIDE_SEND].seen.known = false;
         watch_late(transfer);
@@ -168,8 +189,8 @@ void transfer_complete(struct transfer *transfer, struct journal_completion comp
         return;
     if (completion.outcome == OUTCOME_DONE)
         observe_end(transfer, completion.bytes);
-    recorder.hidden_writers |=
-        completion.outcome == OUTCOME_ABANDONED && transfer->buffers[SIDE_RECV].size > 0;
+    recorder.hidden_writers |= completion.outcome == OUTCOME_ABANDONED && !transfer->beneath &&
+                               transfer->buffers[SIDE_RECV].size > 0;
     completion.request = transfer->id;
     *(struct journal_completion *)journal_reserve(RECORD_COMPLETION, sizeof completion) = completion;
     transfer->active = false;
@@ -182,7 +203,8 @@ void transfer_complete(struct transfer *transfer, struct journal_completion comp
 void transfers_retire(void) {
     while (completed_count > 0) {
         struct transfer *transfer = completed[--completed_count];
-        unlink_active(transfer);
+        if (!transfer->beneath)
+            unlink_active(transfer);
         transfer_release(transfer);
     }
 }

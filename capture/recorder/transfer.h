@@ -9,9 +9,11 @@ struct transfer {
     int64_t id; /* the seq of the call that created it */
     int references;
     bool active, persistent, blocking, one_sided;
+    bool beneath;       /* a higher layer's own, which watches the program's buffers itself */
+    bool arrived;       /* its destination is the library's, and is handed over full */
     bool has_status;    /* it receives a message */
     bool writes_unseen; /* it runs the program's code, or may write a buffer that it does not list */
-    bool cancelled;
+    bool cancelled, calls_back;
     bool vague_status; /* MPICH leaves junk in the status of a nonblocking send-receive */
     int64_t source, source_tag;
     struct transfer *next_active, *previous_active;
@@ -21,6 +23,10 @@ struct transfer {
     const struct call *claimed_by;
     struct transfer *same_target;
     uint64_t returned_at; /* the boundary from which a flush covers it */
+    const struct operation *operation;
+    int64_t endpoint;
+    struct worker *worker;
+    int64_t promised; /* the length of a message that was announced, or -1 */
 
     struct {
         int64_t count, ready;
@@ -49,6 +55,10 @@ void transfer_watch(struct transfer *transfer, enum urgency urgency);
 
 /* Ends a transfer if it is active. Bytes are what its status says, or -1. */
 void transfer_complete(struct transfer *transfer, struct journal_completion completion);
+
+/* Describes, and then records, an operand or a result that lies in no buffer. */
+void transfer_describe_value(struct event *event, enum side side, const struct layout *type);
+void transfer_keep_value(int64_t owner, enum side side, const void *bytes, int64_t size, enum purse purse);
 
 /* Watches every active transfer, if they are few. */
 void transfers_watch(void);

@@ -23,7 +23,7 @@ func main() {
 	if len(os.Args) != 2 {
 		log.Fatal("usage: generate FOLDER")
 	}
-	for _, name := range []string{"table.h", "table.c", "wrappers.c"} {
+	for _, name := range []string{"table.h", "table.c", "wrappers.c", "ucp.c", "shmem.c"} {
 		if err := write(filepath.Join(os.Args[1], name)); err != nil {
 			log.Fatal(err)
 		}
@@ -35,6 +35,8 @@ func write(path string) error {
 	source, err := template.New(name).Funcs(template.FuncMap{
 		"upper":      strings.ToUpper,
 		"identifier": func(name string) string { return strings.ReplaceAll(name, ".", "_") },
+		"isFunction": func(operation *schema.Operation) bool { return !strings.Contains(operation.Name, ".") },
+		"floating":   floatingType,
 		"next":       func(index int) int { return index + 1 },
 	}).ParseFS(templates, name)
 	if err != nil {
@@ -52,6 +54,16 @@ func write(path string) error {
 		return err
 	}
 	return os.WriteFile(path, []byte(text.String()), 0o666)
+}
+
+// floatingType returns the C type of a function's values if they do not travel in machine words.
+func floatingType(operation *schema.Operation) string {
+	element := schema.Elements()[operation.Element]
+	passesValue := operation.Takes(schema.RoleValue) || operation.Returns == schema.ReturnValue
+	if passesValue && (element.Class == schema.ClassFloat || element.Class == schema.ClassExtended) {
+		return element.Name
+	}
+	return ""
 }
 
 func operatorNames() []string {

@@ -77,7 +77,7 @@ static void leave(struct call *call) {
     mpi_posted(call);
 }
 
-const struct handler mpi_access_handler = {describe, mpi_post, leave};
+const struct handler mpi_access_handler = {.describe = describe, .enter = mpi_post, .exit = leave};
 
 /* Another thread's access is covered only if its call had returned before this one was made. */
 static void complete_list(struct transfer **list, const struct call *call) {
@@ -158,4 +158,4 @@ static void sync_exit(struct call *call) {
         mpi_complete_accesses(call, call->event.field[FIELD_PEER]);
 }
 
-const struct handler mpi_sync_handler = {sync_describe, sync_enter, sync_exit};
+const struct handler mpi_sync_handler = {.describe = sync_describe, .enter = sync_enter, .exit = sync_exit};

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "../manifest.h"
+#include "../job.h"
 #include "../map.h"
 #include "mpi.h"
 
@@ -138,16 +138,10 @@ static void announce(void) {
     int rank = -1, size = 0, length;
     ABI_CALL(Group_rank, world_group, (word)&rank);
     ABI_CALL(Group_size, world_group, (word)&size);
-    journal_note("rank", "%d", rank);
-    journal_note("size", "%d", size);
     static char version[ABI_VERSION_BYTES];
     ABI_CALL(Get_library_version, (word)version, (word)&length);
     journal_note("library", "MPI=%s", version);
-    manifest_describe_software();
-    journal_commit();
-    journal_flush();
-    if (rank == 0)
-        recorder_say("recording %d rank%s to %s", size, size == 1 ? "" : "s", recorder.folder);
+    job_announce(rank, size);
 }
 
 void mpi_join_world(void) {

@@ -58,11 +58,11 @@ static abi_function next_definition(enum operation_id operation, bool profiling_
 /* A call made inside another is the library's or a tool's own, except that freeing and copying
  * objects runs the program's attribute callbacks, which use the plain names. */
 static bool is_programs_call(const struct operation *operation, bool profiling_name, const void *frame) {
-    const struct call *outer = recorder_outer_call;
-    if (outer && frame > (const void *)outer) /* an error handler jumped out of it */
-        recorder_outer_call = NULL;
-    if (!recorder_outer_call)
+    const struct call *outer = call_current(frame);
+    if (!outer)
         return true;
+    if (outer->operation->layer != LAYER_MPI)
+        return false;
     enum kind kind = outer->operation->kind;
     bool runs_callbacks = kind == KIND_FINALIZE || kind == KIND_FREE_COMM || kind == KIND_FREE_TYPE ||
                           kind == KIND_FREE_WINDOW || outer->operation->variant == VARIANT_DUPLICATE;
@@ -74,12 +74,16 @@ int mpi_intercept(enum operation_id operation, bool profiling_name, word argumen
     abi_function next = next_definition(operation, profiling_name);
     if (!next) /* a program that probes for the function found ours */
         return abi.error_unsupported ? abi.error_unsupported : -1;
-    if (!recorder_wanted() || !is_programs_call(&operations[operation], profiling_name, frame))
+    if (!recorder_wanted() || !recorder_wants_layer(LAYER_MPI) ||
+        !is_programs_call(&operations[operation], profiling_name, frame))
         return abi_invoke(next, arguments);
     struct call call = {.operation = &operations[operation],
                         .arguments = arguments,
                         .return_address = (uintptr_t)return_address,
                         .frame = frame,
                         .event.operation = operation};
-    return call_record(&call, prepare, next);
+    call_enter(&call, prepare);
+    call.result = abi_invoke(next, arguments);
+    call_leave(&call);
+    return call.result;
 }

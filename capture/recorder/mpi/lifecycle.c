@@ -1,4 +1,5 @@
 /* Calls that start and end the library, and those that are recorded by name only. */
+#include "../job.h"
 #include "../manifest.h"
 #include "mpi.h"
 
@@ -7,8 +8,10 @@ static void init_exit(struct call *call) {
         return;
     if (call->operation->variant == VARIANT_SESSION)
         mpi_join_session(abi_handle_at(call->arguments[2], 0));
-    else
+    else {
+        job_join(LAYER_MPI);
         mpi_join_world();
+    }
 }
 
 const struct handler mpi_init_handler = {.exit = init_exit};

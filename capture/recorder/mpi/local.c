@@ -47,4 +47,4 @@ static void leave(struct call *call) {
     mpi_posted(call);
 }
 
-const struct handler mpi_local_handler = {describe, mpi_post, leave};
+const struct handler mpi_local_handler = {.describe = describe, .enter = mpi_post, .exit = leave};

@@ -34,7 +34,7 @@ static void describe(struct call *call) {
     transfer_describe(transfer, &call->event);
 }
 
-const struct handler mpi_message_handler = {describe, mpi_post, mpi_posted};
+const struct handler mpi_message_handler = {.describe = describe, .enter = mpi_post, .exit = mpi_posted};
 
 static struct map messages;
 

@@ -129,4 +129,4 @@ static void leave(struct call *call) {
     mpi_unclaim_requests(call);
 }
 
-const struct handler mpi_request_handler = {describe, enter, leave};
+const struct handler mpi_request_handler = {.describe = describe, .enter = enter, .exit = leave};

@@ -75,4 +75,4 @@ static void leave(struct call *call) {
     mpi_unclaim_requests(call);
 }
 
-const struct handler mpi_wait_handler = {describe, enter, leave};
+const struct handler mpi_wait_handler = {.describe = describe, .enter = enter, .exit = leave};

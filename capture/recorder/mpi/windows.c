@@ -116,4 +116,5 @@ static void memory_exit(struct call *call) {
     }
 }
 
-const struct handler mpi_memory_handler = {memory_describe, memory_enter, memory_exit};
+const struct handler mpi_memory_handler = {
+    .describe = memory_describe, .enter = memory_enter, .exit = memory_exit};

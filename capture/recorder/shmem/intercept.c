@@ -1,0 +1,94 @@
+#include <stdlib.h>
+#include <string.h>
+
+#include "shmem.h"
+
+static enum encoding encoding_of(const struct call *call, enum role role) {
+    return call->operation->params[call->operation->position[role] - 1].encoding;
+}
+
+int64_t shmem_number(const struct call *call, enum role role) {
+    word argument = call_argument(call, role);
+    return call_takes(call, role) && encoding_of(call, role) == ENCODING_WORD ? (int64_t)argument
+                                                                              : (int)argument;
+}
+
+const void *shmem_value(const struct call *call, enum role role) {
+    struct floating *floating = shmem_call_of(call)->floating;
+    return floating ? (const void *)&floating->operand
+                    : &call->arguments[call->operation->position[role] - 1];
+}
+
+const void *shmem_result(const struct call *call) {
+    const struct shmem_call *whole = shmem_call_of(call);
+    return whole->floating ? (const void *)&whole->floating->result : &whole->returned;
+}
+
+static const struct handler *handler_of(enum kind kind) {
+    static const struct handler name_only;
+    static const struct handler *const handlers[KIND_LIMIT] = {
+        [KIND_INIT] = &shmem_init_handler,
+        [KIND_FINALIZE] = &shmem_finalize_handler,
+        [KIND_CREATE_WINDOW] = &shmem_heap_handler,
+        [KIND_FREE_WINDOW] = &shmem_heap_handler,
+        [KIND_SHARE] = &shmem_share_handler,
+        [KIND_OPEN] = &shmem_context_handler,
+        [KIND_CREATE_COMM] = &shmem_team_handler,
+        [KIND_FREE_COMM] = &shmem_team_handler,
+        [KIND_ACCESS] = &shmem_access_handler,
+        [KIND_SYNC] = &shmem_sync_handler,
+        [KIND_LOCK] = &shmem_lock_handler,
+        [KIND_WATCH] = &shmem_watch_handler,
+        [KIND_COLLECTIVE] = &shmem_collective_handler,
+    };
+    return handlers[kind] ? handlers[kind] : &name_only;
+}
+
+static void prepare(struct call *call) {
+    static const enum role listed[] = {ROLE_SIZE,       ROLE_ALIGNMENT, ROLE_OPTIONS,     ROLE_SET_START,
+                                       ROLE_SET_STRIDE, ROLE_SET_SIZE,  ROLE_SEND_STRIDE, ROLE_RECV_STRIDE};
+    enum kind kind = call->operation->kind;
+    call->recording = shmem_world.id || kind == KIND_INIT;
+    if (!call->recording)
+        return;
+    call->handler = handler_of(kind);
+    shmem_call_of(call)->context = shmem_context(call);
+    if (shmem_call_of(call)->context->id)
+        event_add(&call->event, ROLE_CONTEXT, shmem_call_of(call)->context->id);
+    for (size_t i = 0; i < sizeof listed / sizeof *listed; i++)
+        if (call_takes(call, listed[i]))
+            event_add(&call->event, listed[i], shmem_number(call, listed[i]));
+    if (call_takes(call, ROLE_COUNT) && (kind == KIND_ABORT || kind == KIND_CREATE_WINDOW))
+        event_add(&call->event, ROLE_COUNT, shmem_number(call, ROLE_COUNT));
+}
+
+static word forward(void *next, const word *arguments, struct floating *floating) {
+    if (!floating)
+        return call_forward(next, arguments);
+    floating->forward(next, arguments, floating);
+    return 0;
+}
+
+word shmem_intercept(enum operation_id id, const word *given, struct floating *floating, void *frame) {
+    const struct operation *operation = &operations[id];
+    void *next = call_next(id);
+    if (!next) /* a program that probes for the function found ours */
+        return operation->returns == RETURNS_CODE ? -1 : 0;
+    word arguments[ABI_MAX_PARAMS] = {0};
+    memcpy(arguments, given, operation->param_count * sizeof *given);
+    if (!recorder_wanted() || !recorder_wants_layer(LAYER_SHMEM) || call_current(frame))
+        return forward(next, arguments, floating);
+    struct shmem_call whole = {.call = {.operation = operation,
+                                        .arguments = arguments,
+                                        .return_address = ((const word *)frame)[1],
+                                        .frame = frame,
+                                        .event.operation = id},
+                               .floating = floating};
+    call_enter(&whole.call, prepare);
+    whole.returned = forward(next, arguments, floating);
+    whole.call.result = operation->returns == RETURNS_CODE ? (int)whole.returned : 0;
+    call_leave(&whole.call);
+    if (whole.words != (unsigned char *)whole.few_words)
+        free(whole.words);
+    return whole.returned;
+}

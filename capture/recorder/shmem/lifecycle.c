@@ -1,0 +1,63 @@
+/* Starting and ending the library. */
+#include <dlfcn.h>
+
+#include "../job.h"
+#include "../look.h"
+#include "../manifest.h"
+#include "shmem.h"
+
+struct dialect shmem;
+
+/* The standard leaves the constants' values open, and only Open MPI's are known here. */
+static struct dialect open_shmem(void) {
+    const word *world = dlsym(RTLD_DEFAULT, "oshmem_team_world") ?: abi_find("oshmem_team_world");
+    static char name[256] = "OpenSHMEM";
+    void (*get_name)(char *) = abi_find("shmem_info_get_name");
+    if (get_name)
+        get_name(name);
+    return (struct dialect){.name = name,
+                            .knows_constants = abi_find("oshmem_ctx_default"),
+                            .comparisons = {COMPARISON_EQ, COMPARISON_NE, COMPARISON_GT, COMPARISON_LE,
+                                            COMPARISON_LT, COMPARISON_GE},
+                            .signal_set = 1,
+                            .signal_add = 2,
+                            .exposes_statics = true,
+                            .my_pe = abi_find("shmem_my_pe"),
+                            .n_pes = abi_find("shmem_n_pes"),
+                            .team_n_pes = world ? abi_find("shmem_team_n_pes") : NULL,
+                            .team_translate_pe = abi_find("shmem_team_translate_pe"),
+                            .team_world = world ? *world : 0,
+                            .team_size = sizeof(word)};
+}
+
+static void init_exit(struct call *call) {
+    if (call->result != 0 || shmem_world.id)
+        return;
+    shmem = open_shmem();
+    if (!shmem.my_pe || !shmem.n_pes) /* some other library has a function of this name */
+        return;
+    job_join(LAYER_SHMEM);
+    journal_note("library", "SHMEM=%s", shmem.name);
+    job_announce(shmem.my_pe(), shmem.n_pes());
+    shmem_join_world(shmem.n_pes());
+    if (shmem.exposes_statics)
+        shmem_expose_statics();
+    call->window = LOOK_EVERY_WINDOW;
+}
+
+const struct handler shmem_init_handler = {.exit = init_exit};
+
+static void finalize_describe(struct call *call) {
+    manifest_describe_software();
+    call->event.field[FIELD_OBJECT] = shmem_world.id;
+    call->window = LOOK_EVERY_WINDOW;
+}
+
+static void finalize_exit(struct call *call) {
+    shmem_quiet_exit(call);
+    shmem_withdraw_all();
+    shmem_world.id = 0;
+}
+
+const struct handler shmem_finalize_handler = {
+    .describe = finalize_describe, .enter = shmem_quiet_enter, .exit = finalize_exit};

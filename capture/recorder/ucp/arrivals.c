@@ -1,0 +1,113 @@
+/* Active messages, as their handlers get them. */
+#include <stdlib.h>
+
+#include "ucp.h"
+
+/* It is never freed: another thread may be running it when it is replaced. */
+struct recipient {
+    word worker, callback, argument;
+    unsigned id;
+};
+
+struct arrival {
+    struct ucp_call event;
+    const struct recipient *recipient;
+    word header, header_length, data, length, reply_endpoint;
+    bool to_be_fetched;
+};
+
+static void describe(struct call *call) {
+    const struct arrival *arrival = (const struct arrival *)call;
+    struct transfer *transfer = ucp_create_transfer(call);
+    struct layout *byte = layout_named("byte");
+    int64_t *field = call->event.field;
+    transfer->arrived = transfer->has_status = call->may_see_all = true;
+    transfer->promised = arrival->length;
+    if (!arrival->to_be_fetched) {
+        transfer->buffers[SIDE_RECV].segment_count = 1;
+        transfer->buffers[SIDE_RECV].first =
+            (struct segment){arrival->data, arrival->length, layout_hold(byte)};
+    }
+    field[FIELD_OBJECT] = transfer->worker->id;
+    field[FIELD_SOURCE] = ANY;
+    field[FIELD_SOURCE_TAG] = transfer->source_tag = arrival->recipient->id;
+    field[FIELD_TARGET_COUNT] = arrival->header_length;
+    field[FIELD_TARGET_TYPE] = byte->id;
+    if (arrival->reply_endpoint)
+        event_add(&call->event, ROLE_ENDPOINT, ucp_endpoint(arrival->reply_endpoint, transfer->worker)->id);
+    ucp_describe_buffers(call);
+}
+
+static void enter(struct call *call) {
+    const struct arrival *arrival = (const struct arrival *)call;
+    ucp_post(call);
+    transfer_keep_value(call->event.seq, SIDE_COMPARE, (const void *)arrival->header, arrival->header_length,
+                        PURSE_PAYLOADS);
+    /* The program may have data that is already here copied out too. Its addresses soon come round again. */
+    if (arrival->length > 0)
+        ucp_claim(arrival->data, (struct claim){call->event.seq, {arrival->recipient->id, arrival->length}});
+}
+
+static void prepare(struct call *call) {
+    static const struct handler handler = {.describe = describe, .enter = enter, .exit = ucp_posted};
+    struct worker *worker = ucp_call_of(call)->worker =
+        ucp_worker(((struct arrival *)call)->recipient->worker);
+    call->handler = &handler;
+    call->recording = worker;
+    call->beneath = worker && worker->beneath;
+}
+
+static word hand_over(struct arrival *arrival, word *arguments) {
+    arrival->event.call.event.operation = OPERATION_ucp_active_message;
+    arguments[0] = arrival->recipient->argument;
+    return ucp_call_program(&arrival->event, prepare, arrival->recipient->callback, arguments);
+}
+
+static word receive(const struct recipient *recipient, word header, word header_length, word data,
+                    word length, const struct ucp_arrival *about) {
+    struct arrival arrival = {.recipient = recipient,
+                              .header = header,
+                              .header_length = header_length,
+                              .data = data,
+                              .length = length,
+                              .reply_endpoint =
+                                  about->attributes & UCP_ARRIVAL_HAS_REPLY ? about->reply_endpoint : 0,
+                              .to_be_fetched = about->attributes & UCP_ARRIVAL_IS_RENDEZVOUS};
+    return hand_over(&arrival, (word[ABI_MAX_PARAMS]){0, header, header_length, data, length, (word)about});
+}
+
+static word receive_legacy(const struct recipient *recipient, word data, word length, word reply_endpoint,
+                           word flags) {
+    struct arrival arrival = {
+        .recipient = recipient, .data = data, .length = length, .reply_endpoint = reply_endpoint};
+    return hand_over(&arrival, (word[ABI_MAX_PARAMS]){0, data, length, reply_endpoint, flags});
+}
+
+void ucp_wrap_handler(struct ucp_call *whole) {
+    struct call *call = &whole->call;
+    struct ucp_handler_parameters *own = &whole->handler;
+    const unsigned char *position = call->operation->position;
+    bool legacy = call_takes(call, ROLE_CALLBACK);
+    if (legacy)
+        *own = (struct ucp_handler_parameters){.mask = UCP_HANDLER_HAS_CALLBACK | UCP_HANDLER_HAS_ARGUMENT,
+                                               .id = (uint16_t)call_argument(call, ROLE_TAG),
+                                               .callback = call_argument(call, ROLE_CALLBACK),
+                                               .argument = call_argument(call, ROLE_VALUE)};
+    else
+        *own = *(const struct ucp_handler_parameters *)call_argument(call, ROLE_PARAMETERS);
+    struct recipient *recipient =
+        own->mask & UCP_HANDLER_HAS_CALLBACK && own->callback ? malloc(sizeof *recipient) : NULL;
+    if (!recipient)
+        return;
+    *recipient = (struct recipient){call_argument(call, ROLE_WORKER), own->callback,
+                                    own->mask & UCP_HANDLER_HAS_ARGUMENT ? own->argument : 0, own->id};
+    own->mask |= UCP_HANDLER_HAS_ARGUMENT;
+    own->callback = (word)receive;
+    own->argument = (word)recipient;
+    if (legacy) {
+        call->arguments[position[ROLE_CALLBACK] - 1] = (word)receive_legacy;
+        call->arguments[position[ROLE_VALUE] - 1] = (word)recipient;
+    } else {
+        call->arguments[position[ROLE_PARAMETERS] - 1] = (word)own;
+    }
+}

@@ -1,0 +1,158 @@
+#include <dlfcn.h>
+#include <string.h>
+
+#include "ucp.h"
+
+static const struct handler *handler_of(const struct operation *operation) {
+    static const struct handler *const handlers[KIND_LIMIT] = {
+        [KIND_INIT] = &ucp_context_handler,
+        [KIND_FINALIZE] = &ucp_context_handler,
+        [KIND_OPEN] = &ucp_open_handler,
+        [KIND_CLOSE] = &ucp_close_handler,
+        [KIND_ATTACH] = &ucp_memory_handler,
+        [KIND_DETACH] = &ucp_memory_handler,
+        [KIND_SHARE] = &ucp_share_handler,
+        [KIND_MESSAGE] = &ucp_message_handler,
+        [KIND_PROBE] = &ucp_probe_handler,
+        [KIND_ACCESS] = &ucp_access_handler,
+        [KIND_SYNC] = &ucp_sync_handler,
+        [KIND_PROGRESS] = &ucp_progress_handler,
+        [KIND_WAIT] = &ucp_request_handler,
+        [KIND_CANCEL] = &ucp_request_handler,
+        [KIND_FREE_REQUEST] = &ucp_request_handler,
+    };
+    return handlers[operation->kind];
+}
+
+static void prepare(struct call *call) {
+    call->handler = handler_of(call->operation);
+    call->recording = ucp_find_subject(call);
+}
+
+/* The library calls its own functions, some of them from inside its progress. */
+static bool is_in_library(void *next, void *address) {
+    static __thread __attribute__((tls_model("initial-exec"))) void *outside[16];
+    static void *_Atomic library;
+    void **known = &outside[(uintptr_t)address / 4 % 16];
+    if (*known == address)
+        return false;
+    Dl_info place;
+    if (!library && dladdr(abi_find("ucp_get_version") ?: next, &place))
+        library = place.dli_fbase;
+    if (dladdr(address, &place) && place.dli_fbase == library)
+        return true;
+    *known = address;
+    return false;
+}
+
+/* A higher layer looks at its own memory and makes its own progress. */
+static bool matters_beneath(const struct operation *operation) {
+    enum kind kind = operation->kind;
+    return kind != KIND_PROGRESS && kind != KIND_INIT && kind != KIND_FINALIZE && kind != KIND_ATTACH &&
+           kind != KIND_DETACH && kind != KIND_SHARE && operation->variant != VARIANT_KEY;
+}
+
+static bool is_wanted(const struct operation *operation, const struct call *outer) {
+    if (!outer)
+        return true;
+    /* Progress runs the program's listeners and error handlers. */
+    if (outer->operation->layer == LAYER_UCP)
+        return outer->operation->kind == KIND_PROGRESS && operation->kind != KIND_PROGRESS;
+    return matters_beneath(operation) && outer->recording &&
+           (outer->operation->layer == LAYER_SHMEM || recorder_layer_was_named(LAYER_UCP));
+}
+
+static void read_parameters(struct ucp_call *whole) {
+    struct call *call = &whole->call;
+    struct ucp_request_parameters *own = &whole->parameters;
+    const struct ucp_request_parameters *given = (const void *)call_argument(call, ROLE_PARAMETERS);
+    if (call->operation->returns == RETURNS_REQUEST && given) {
+        memcpy(own, given,
+               given->mask & UCP_HAS_REMOTE_LAYOUT ? sizeof *own : offsetof(__typeof__(*own), remote_layout));
+        if (own->mask & UCP_HAS_CALLBACK && own->callback) {
+            own->callback = ucp_stand_in_for(own->callback);
+            call->arguments[call->operation->position[ROLE_PARAMETERS] - 1] = (word)own;
+        }
+        return;
+    }
+    own->datatype = call_argument(call, ROLE_SEND_TYPE);
+    own->flags = call_argument(call, ROLE_OPTIONS);
+    own->request = call_argument(call, ROLE_REQUEST);
+    own->mask = (call_takes(call, ROLE_SEND_TYPE) ? UCP_HAS_DATATYPE : 0) | UCP_HAS_FLAGS |
+                (own->request ? UCP_HAS_REQUEST : 0);
+    word callback = call_argument(call, ROLE_CALLBACK);
+    if (callback && call->operation->returns == RETURNS_REQUEST)
+        call->arguments[call->operation->position[ROLE_CALLBACK] - 1] = ucp_stand_in_for(callback);
+}
+
+static int status_of(const struct operation *operation, word returned) {
+    int status = operation->returns == RETURNS_STATUS                                 ? (int8_t)returned
+                 : operation->returns == RETURNS_REQUEST && !ucp_is_request(returned) ? (int)returned
+                                                                                      : UCS_OK;
+    /* A test returns its request's status, which is no fault of its own. */
+    return status == UCS_INPROGRESS || operation->kind == KIND_WAIT ? UCS_OK : status;
+}
+
+word ucp_intercept(enum operation_id id, word arguments[ABI_MAX_PARAMS], void *return_address, void *frame) {
+    const struct operation *operation = &operations[id];
+    void *next = call_next(id);
+    if (!next) /* a program that probes for the function found ours */
+        return operation->returns == RETURNS_ANSWER ? 0 : UCS_ERR_LAST;
+    struct call *outer = call_current(frame);
+    if (!recorder_wanted() || !recorder_wants_layer(LAYER_UCP) || !is_wanted(operation, outer) ||
+        (outer && is_in_library(next, return_address)))
+        return call_forward(next, arguments);
+
+    bool beneath = outer && outer->operation->layer != LAYER_UCP;
+    struct ucp_call whole = {.call = {.operation = operation,
+                                      .arguments = arguments,
+                                      .return_address = (uintptr_t)return_address,
+                                      .frame = frame,
+                                      .event.operation = id,
+                                      .parent = beneath ? outer : NULL,
+                                      .beneath = beneath}};
+    if (operation->variant == VARIANT_HANDLER)
+        ucp_wrap_handler(&whole);
+    else
+        read_parameters(&whole);
+    /* This call hands out data that has already arrived, so there is nothing to see before it returns. */
+    whole.call.instant = id == OPERATION_ucp_stream_recv_data_nb;
+    if (!whole.call.instant) {
+        call_enter(&whole.call, prepare);
+        if (whole.call.recording && operation->kind == KIND_MESSAGE)
+            ucp_peek_at_message(&whole);
+    }
+    recorder_outer_call = &whole.call;
+    whole.returned = call_forward(next, arguments);
+    whole.call.result = status_of(operation, whole.returned);
+    if (id == OPERATION_ucp_worker_create && whole.call.result == UCS_OK)
+        whole.identity = ucp_worker_identity(*(const word *)call_argument(&whole.call, ROLE_HANDLE));
+    if (whole.call.instant) {
+        recorder_outer_call = outer;
+        if (!ucp_is_request(whole.returned))
+            return whole.returned;
+        call_enter(&whole.call, prepare);
+    }
+    call_leave(&whole.call);
+    return whole.returned;
+}
+
+word ucp_call_program(struct ucp_call *event, void (*describe)(struct call *), word function,
+                      const word *arguments) {
+    struct call *outer = recorder_outer_call, *higher = outer;
+    while (higher && higher->operation->layer == LAYER_UCP)
+        higher = higher->outer;
+    event->call.operation = &operations[event->call.event.operation];
+    event->call.instant = true;
+    event->call.parent = higher;
+    event->call.return_address = outer ? outer->return_address : function + 1;
+    event->call.frame = outer ? outer->frame : __builtin_frame_address(0);
+    if (recorder_wanted()) {
+        call_enter(&event->call, describe);
+        call_leave(&event->call);
+    }
+    recorder_outer_call = higher;
+    word returned = call_forward((void *)function, arguments);
+    recorder_outer_call = outer;
+    return returned;
+}

@@ -1,0 +1,60 @@
+/* Mapped memory. Peers name it by address, so all of a process's mappings form one dynamic window. */
+#include "../look.h"
+#include "../map.h"
+#include "ucp.h"
+
+static struct map mappings;
+static int64_t window;
+
+static void map(struct call *call) {
+    const struct ucp_mapping *asked = (const void *)call_argument(call, ROLE_PARAMETERS);
+    word handle = *(const word *)call_argument(call, ROLE_HANDLE);
+    struct ucp_mapping mapping = {.mask = UCP_MEMORY_HAS_RANGE};
+    if (asked->mask & UCP_MAP_HAS_EXPORT || (int8_t)UCP_CALL(mem_query, handle, (word)&mapping) != UCS_OK ||
+        mapping.length == 0)
+        return;
+    bool fresh = asked->mask & UCP_MAP_HAS_FLAGS && asked->flags & UCP_MAP_ALLOCATE;
+    if (!fresh) /* a registration cache may round it out to memory that is not the program's to give */
+        mapping = *asked;
+    if (!window) {
+        struct event definition = {
+            .operation = OPERATION_verbatim_window,
+            .field = {
+                [FIELD_HANDLE] = window = event_new_handle(), [FIELD_FLAGS] = FLAG_DYNAMIC | FLAG_RELAXED}};
+        event_add(&definition, ROLE_UNIT, 1);
+        event_define(&definition);
+    }
+    allocation_add(mapping.address, mapping.length, window, fresh);
+    map_put(&mappings, handle, (void *)mapping.address);
+    call->may_see_all = !fresh;
+}
+
+static void describe(struct call *call) {
+    const struct ucp_mapping *asked = (const void *)call_argument(call, ROLE_PARAMETERS);
+    call->event.field[FIELD_OBJECT] = window;
+    if (asked) {
+        event_add(&call->event, ROLE_OPTIONS, asked->mask & UCP_MAP_HAS_FLAGS ? asked->flags : 0);
+        return;
+    }
+    event_add(&call->event, ROLE_ADDRESS, (word)map_get(&mappings, call_argument(call, ROLE_ADDRESS)));
+    call->may_see_all = true;
+}
+
+/* Memory is forgotten before the library frees it. */
+static void enter(struct call *call) {
+    void *start = call->operation->kind == KIND_DETACH
+                      ? map_remove(&mappings, call_argument(call, ROLE_ADDRESS))
+                      : NULL;
+    if (!start)
+        return;
+    call_observe_surroundings(call);
+    allocation_remove((uintptr_t)start, window);
+    call->may_see_all = false;
+}
+
+static void leave(struct call *call) {
+    if (call->operation->kind == KIND_ATTACH && call->result == UCS_OK)
+        map(call);
+}
+
+const struct handler ucp_memory_handler = {.describe = describe, .enter = enter, .exit = leave};

@@ -1,0 +1,195 @@
+/* Contexts, workers and endpoints. Who is whose peer is worked out offline, from workers' identities
+ * and sockets' addresses. */
+#include <arpa/inet.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "../job.h"
+#include "../manifest.h"
+#include "../map.h"
+#include "ucp.h"
+
+enum { SOCKET_QUERIES = 1024 };
+
+static struct map workers, endpoints, identities, keys;
+static struct worker *latest_own_worker;
+
+struct worker *ucp_worker(word handle) {
+    return map_get(&workers, handle);
+}
+
+static uint64_t identity_of(word address) {
+    struct ucp_address_attributes attributes = {.mask = UCP_ADDRESS_HAS_IDENTITY};
+    return (int8_t)UCP_CALL(worker_address_query, address, (word)&attributes) == UCS_OK ? attributes.identity
+                                                                                        : 0;
+}
+
+uint64_t ucp_worker_identity(word handle) {
+    struct ucp_worker_attributes attributes = {.mask = UCP_WORKER_HAS_ADDRESS};
+    if ((int8_t)UCP_CALL(worker_query, handle, (word)&attributes) != UCS_OK)
+        return 0;
+    uint64_t identity = identity_of(attributes.address);
+    UCP_CALL(worker_release_address, handle, attributes.address);
+    return identity;
+}
+
+static int64_t define(enum operation_id what, int64_t worker, uint64_t identity) {
+    struct event definition = {.operation = what,
+                               .field = {[FIELD_HANDLE] = event_new_handle(), [FIELD_OBJECT] = worker}};
+    event_add(&definition, ROLE_IDENTITY, identity);
+    event_define(&definition);
+    return definition.field[FIELD_HANDLE];
+}
+
+static int64_t add_worker(word handle, uint64_t identity, bool beneath) {
+    struct worker *worker = recorder_allocate(1, sizeof *worker);
+    *worker = (struct worker){
+        .id = define(OPERATION_verbatim_worker, 0, identity), .identity = identity, .beneath = beneath};
+    map_put(&workers, handle, worker);
+    map_put(&identities, identity, worker);
+    latest_own_worker = beneath ? latest_own_worker : worker;
+    journal_note("ucp", "worker %ld %ld", worker->id, (int64_t)identity);
+    return worker->id;
+}
+
+void ucp_forget_endpoint(word handle) { free(map_remove(&endpoints, handle)); }
+
+static struct endpoint *add_endpoint(word handle, struct worker *worker, uint64_t peer) {
+    struct endpoint *endpoint = recorder_allocate(1, sizeof *endpoint);
+    *endpoint = (struct endpoint){define(OPERATION_verbatim_endpoint, worker->id, peer), worker,
+                                  peer ? 0 : SOCKET_QUERIES};
+    worker->reaches_self |= peer && map_get(&identities, peer);
+    ucp_forget_endpoint(handle);
+    map_put(&endpoints, handle, endpoint);
+    return endpoint;
+}
+
+static bool name_socket(const struct sockaddr_storage *address, char *name, size_t size) {
+    const struct sockaddr_in *four = (const void *)address;
+    const struct sockaddr_in6 *six = (const void *)address;
+    char host[INET6_ADDRSTRLEN];
+    return inet_ntop(address->ss_family,
+                     address->ss_family == AF_INET ? (const void *)&four->sin_addr : &six->sin6_addr, host,
+                     sizeof host) &&
+           snprintf(name, size, "%s/%d", host, ntohs(four->sin_port)) > 0;
+}
+
+static void note_sockets(struct endpoint *endpoint, word handle) {
+    struct ucp_endpoint_attributes attributes = {.mask = UCP_ENDPOINT_HAS_SOCKETS};
+    char local[80], remote[80];
+    endpoint->queries_left--;
+    if ((int8_t)UCP_CALL(ep_query, handle, (word)&attributes) != UCS_OK ||
+        !name_socket(&attributes.local, local, sizeof local) ||
+        !name_socket(&attributes.remote, remote, sizeof remote))
+        return;
+    endpoint->queries_left = 0;
+    journal_note("ucp", "socket %ld %ld %s %s", endpoint->id, endpoint->worker->id, local, remote);
+    /* Its listener and its error handler run inside the library's calls. */
+    recorder.hidden_writers |= !endpoint->worker->beneath;
+}
+
+struct endpoint *ucp_endpoint(word handle, struct worker *of) {
+    struct endpoint *endpoint = map_get(&endpoints, handle);
+    if (!endpoint && of)
+        endpoint = add_endpoint(handle, of, 0);
+    if (endpoint && endpoint->queries_left > 0)
+        note_sockets(endpoint, handle);
+    return endpoint;
+}
+
+bool ucp_find_subject(struct call *call) {
+    struct ucp_call *whole = ucp_call_of(call);
+    enum kind kind = call->operation->kind;
+    if (kind == KIND_WAIT || kind == KIND_CANCEL || kind == KIND_FREE_REQUEST) {
+        call->transfer = ucp_request(call_argument(call, ROLE_REQUEST));
+        call->beneath |= call->transfer && call->transfer->beneath;
+        return call->transfer;
+    }
+    if (call_takes(call, ROLE_ENDPOINT)) {
+        /* A listener of the old kind hands out endpoints that nobody created. */
+        struct worker *likely = !call->beneath && workers.count == 1 ? latest_own_worker : NULL;
+        whole->endpoint = ucp_endpoint(call_argument(call, ROLE_ENDPOINT), likely);
+        whole->worker = whole->endpoint ? whole->endpoint->worker : NULL;
+    } else if (call_takes(call, ROLE_WORKER)) {
+        whole->worker = ucp_worker(call_argument(call, ROLE_WORKER));
+    } else {
+        return kind == KIND_INIT || call->beneath || job_runs(LAYER_UCP);
+    }
+    if (!whole->worker)
+        return false;
+    call->event.field[FIELD_OBJECT] = whole->endpoint ? whole->endpoint->id : whole->worker->id;
+    call->beneath |= whole->worker->beneath;
+    return !call->beneath || kind != KIND_PROGRESS;
+}
+
+static void context_describe(struct call *call) {
+    const struct ucp_context_parameters *parameters = (const void *)call_argument(call, ROLE_PARAMETERS);
+    if (parameters)
+        event_add(&call->event, ROLE_OPTIONS, parameters->features);
+    call->may_see_all = !parameters;
+}
+
+static void context_exit(struct call *call) {
+    if (call->operation->kind != KIND_INIT || call->result != UCS_OK)
+        return;
+    job_join(LAYER_UCP);
+    manifest_describe_software();
+}
+
+const struct handler ucp_context_handler = {.describe = context_describe, .exit = context_exit};
+
+static void open_exit(struct call *call) {
+    struct ucp_call *whole = ucp_call_of(call);
+    if (call->result != UCS_OK || call->operation->variant == VARIANT_HANDLER)
+        return;
+    word handle = *(const word *)call_argument(call, ROLE_HANDLE);
+    const struct ucp_endpoint_parameters *parameters = (const void *)call_argument(call, ROLE_PARAMETERS);
+    if (call->operation->variant == VARIANT_WORKER) {
+        call->event.field[FIELD_HANDLE] = add_worker(handle, whole->identity, call->beneath);
+    } else if (call->operation->variant == VARIANT_ENDPOINT) {
+        add_endpoint(handle, whole->worker,
+                     parameters->mask & UCP_ENDPOINT_HAS_ADDRESS ? identity_of(parameters->address) : 0);
+        call->event.field[FIELD_HANDLE] = ucp_endpoint(handle, NULL)->id;
+    } else {
+        map_put(&keys, handle, (void *)whole->endpoint->id);
+    }
+}
+
+static void open_describe(struct call *call) {
+    if (call->operation->variant == VARIANT_HANDLER)
+        call->event.field[FIELD_TAG] = ucp_call_of(call)->handler.id;
+}
+
+const struct handler ucp_open_handler = {.describe = open_describe, .exit = open_exit};
+
+static void close_describe(struct call *call) {
+    map_remove(&workers, call_argument(call, ROLE_WORKER));
+    call->may_see_all = true;
+}
+
+/* The worker itself is kept, since requests and handlers may still name it. */
+static void close_exit(struct call *call) {
+    struct worker *worker = ucp_call_of(call)->worker;
+    backlog_complete(&worker->backlog, UINT64_MAX, 0, OUTCOME_ABANDONED);
+    for (struct transfer *transfer = transfers_active.first; transfer; transfer = transfer->next_active)
+        if (transfer->worker == worker)
+            transfer_complete(transfer,
+                              (struct journal_completion){.outcome = OUTCOME_CANCELLED, .bytes = -1});
+    latest_own_worker = latest_own_worker == worker ? NULL : latest_own_worker;
+}
+
+const struct handler ucp_close_handler = {.describe = close_describe, .exit = close_exit};
+
+static void share_describe(struct call *call) {
+    call->event.field[FIELD_OBJECT] = (intptr_t)map_get(&keys, call_argument(call, ROLE_KEY));
+    call->event.field[FIELD_DISPLACEMENT] = call_argument(call, ROLE_DISPLACEMENT);
+}
+
+/* Being told that there is no such pointer is an answer, not a failure. */
+static void share_exit(struct call *call) {
+    call->event.field[FIELD_HANDLE] =
+        call->result == UCS_OK ? *(const word *)call_argument(call, ROLE_ADDRESS_OUT) : 0;
+    call->result = UCS_OK;
+}
+
+const struct handler ucp_share_handler = {.describe = share_describe, .exit = share_exit};

@@ -1,0 +1,175 @@
+/* The life of a request: it ends by a call's return, a callback, a test, or a later flush. */
+#include "../map.h"
+#include "ucp.h"
+
+static struct map requests;
+
+struct transfer *ucp_request(word pointer) {
+    return map_get(&requests, pointer);
+}
+
+struct transfer *ucp_create_transfer(struct call *call) {
+    struct ucp_call *whole = ucp_call_of(call);
+    struct transfer *transfer = call->transfer = transfer_create();
+    transfer->operation = call->operation;
+    transfer->worker = whole->worker;
+    transfer->endpoint = whole->endpoint ? whole->endpoint->id : 0;
+    transfer->beneath = call->beneath;
+    transfer->blocking = call->operation->form == FORM_BLOCKING;
+    transfer->promised = -1;
+    transfer->calls_back = call_argument(call, ROLE_CALLBACK) || whole->parameters.mask & UCP_HAS_CALLBACK;
+    /* The library writes a request that the program allocated, wherever that lies. */
+    transfer->writes_unseen = whole->parameters.mask & UCP_HAS_REQUEST;
+    return transfer;
+}
+
+void ucp_post(struct call *call) {
+    transfer_name(call->transfer, &call->event);
+    transfer_start(call->transfer, &call->event);
+}
+
+static bool is_tagged_receive(const struct transfer *transfer) {
+    return transfer->has_status && transfer->operation->variant == VARIANT_PLAIN;
+}
+
+/* `info` is what a receive got, if that is known. */
+static void complete(struct transfer *transfer, int status, const struct ucp_tag_info *info) {
+    if (!transfer->active)
+        return;
+    enum outcome outcome = status == UCS_OK                      ? OUTCOME_DONE
+                           : status == UCS_ERR_CANCELED          ? OUTCOME_CANCELLED
+                           : status == UCS_ERR_MESSAGE_TRUNCATED ? OUTCOME_TRUNCATED
+                           : status == UCS_INPROGRESS            ? OUTCOME_ABANDONED
+                                                                 : OUTCOME_FAILED;
+    struct journal_completion completion = {.outcome = outcome, .bytes = -1, .tag = transfer->source_tag};
+    if (transfer->has_status && (outcome == OUTCOME_DONE || outcome == OUTCOME_TRUNCATED)) {
+        completion.bytes = info ? (int64_t)info->length : transfer->promised;
+        completion.tag = info && is_tagged_receive(transfer) ? (int64_t)info->tag : completion.tag;
+    }
+    if (transfer->operation->kind == KIND_SYNC)
+        ucp_end_flush(transfer, outcome);
+    transfer_complete(transfer, completion);
+}
+
+static void drop(struct transfer *transfer) {
+    if (!transfer->one_sided) /* a flush still completes that */
+        complete(transfer, UCS_INPROGRESS, NULL);
+    transfer_release(transfer);
+}
+
+void ucp_posted(struct call *call) {
+    struct ucp_call *whole = ucp_call_of(call);
+    struct transfer *transfer = call->transfer;
+    bool by_status = call->operation->returns == RETURNS_STATUS;
+    word request = by_status ? whole->parameters.request : whole->returned;
+    bool pending = by_status ? (int8_t)whole->returned == UCS_INPROGRESS ||
+                                   (request && transfer->has_status && call->result == UCS_OK)
+                             : call->operation->returns == RETURNS_REQUEST && ucp_is_request(request);
+    const size_t *length = (const size_t *)call_argument(call, ROLE_OUT_COUNT);
+    if (!pending) {
+        if (length && call->result == UCS_OK)
+            transfer->promised = *length;
+        complete(transfer, call->result, whole->has_found ? &whole->found : NULL);
+    }
+    if (pending && transfer->active && !transfer->beneath)
+        transfer_watch(transfer, WATCH_IF_CHEAP);
+    if (transfer->active && transfer->one_sided)
+        backlog_add(&transfer->worker->backlog, transfer);
+    /* A request that the program allocated is never freed, so its address comes back unannounced. */
+    struct transfer *earlier = pending && request ? map_remove(&requests, request) : NULL;
+    if (earlier)
+        drop(earlier);
+    if (pending && request && transfer->active)
+        map_put(&requests, transfer->handle = request, transfer);
+    else
+        transfer_release(transfer);
+}
+
+/* Callbacks. */
+
+/* The arguments of any callback: the request, the status, and for a receive its tag information or its
+ * length. */
+static void callback_exit(struct call *call) {
+    struct transfer *transfer = call->transfer;
+    const word *given = call->arguments;
+    struct ucp_tag_info length = {.length = given[2]};
+    complete(transfer, (int8_t)given[1],
+             is_tagged_receive(transfer) ? (const struct ucp_tag_info *)given[2] : &length);
+    if (ucp_request(given[0]) == transfer)
+        transfer_release(map_remove(&requests, given[0]));
+}
+
+void ucp_prepare_callback(struct call *call) {
+    static const struct handler known = {.exit = callback_exit}, unknown;
+    const struct call *outer = call->outer;
+    call->transfer = ucp_request(call->arguments[0]);
+    /* It can come before the call that makes the request has returned it. */
+    bool posting = outer && outer->recording && outer->operation->layer == LAYER_UCP &&
+                   outer->operation->returns == RETURNS_REQUEST;
+    if (posting && outer->transfer && outer->transfer->active &&
+        (!call->transfer || ucp_call_of(outer)->parameters.request == call->arguments[0]))
+        call->transfer = outer->transfer;
+    call->beneath = call->transfer ? call->transfer->beneath : call->parent != NULL;
+    call->recording = call->transfer || !call->beneath;
+    call->may_see_all =
+        call->transfer && (call->transfer->has_status || call->transfer->worker->reaches_self);
+    call->handler = call->transfer ? &known : &unknown;
+}
+
+/* Tests, cancelling and freeing. */
+
+static int request_status(word request, const struct transfer *transfer, struct ucp_tag_info *info) {
+    if (is_tagged_receive(transfer))
+        return (int8_t)UCP_CALL(tag_recv_request_test, request, (word)info);
+    if (transfer->has_status && transfer->operation->variant == VARIANT_STREAM)
+        return (int8_t)UCP_CALL(stream_recv_request_test, request, (word)&info->length);
+    info->length = transfer->promised;
+    return (int8_t)UCP_CALL(request_check_status, request);
+}
+
+static bool is_in_progress(const struct call *call) {
+    word returned = ucp_call_of(call)->returned;
+    return call->operation->returns == RETURNS_ANSWER ? !(int)returned : (int8_t)returned == UCS_INPROGRESS;
+}
+
+static void describe(struct call *call) {
+    struct transfer *transfer = call->transfer;
+    transfer->references++;
+    call->may_see_all =
+        call->operation->kind == KIND_WAIT && (transfer->has_status || transfer->worker->reaches_self);
+    if (call->operation->form != FORM_POLL || !event_in_poll_run(call->return_address))
+        event_add(&call->event, ROLE_REQUESTS, transfer->id);
+    call_add_output(call, call_argument(call, ROLE_STATUS) ?: call_argument(call, ROLE_OUT_COUNT),
+                    sizeof(struct ucp_tag_info));
+    /* Another thread may be given the request as soon as it is freed. The old way of freeing keeps its
+     * callback. */
+    if (call->operation->kind == KIND_FREE_REQUEST)
+        call->subject = map_remove(&requests, transfer->handle);
+}
+
+static void leave(struct call *call) {
+    struct transfer *transfer = call->transfer;
+    if (call->operation->kind == KIND_WAIT && !call->failed_poll &&
+        ucp_request(transfer->handle) == transfer) {
+        struct ucp_tag_info info;
+        int status = request_status(transfer->handle, transfer, &info);
+        complete(transfer, status, &info);
+        transfer_release(map_remove(&requests, transfer->handle));
+    } else if (call->subject && call->operation->variant == VARIANT_BACKGROUND &&
+               !ucp_request(transfer->handle) && transfer->calls_back) {
+        map_put(&requests, transfer->handle, transfer);
+    } else if (call->subject) {
+        drop(transfer);
+    }
+    transfer_release(transfer);
+}
+
+const struct handler ucp_request_handler = {
+    .describe = describe, .exit = leave, .found_nothing = is_in_progress};
+
+static void progress_describe(struct call *call) { call->may_see_all = true; }
+
+static bool made_no_progress(const struct call *call) { return !(unsigned)ucp_call_of(call)->returned; }
+
+const struct handler ucp_progress_handler = {.describe = progress_describe,
+                                             .found_nothing = made_no_progress};
