@@ -70,7 +70,7 @@ var (
 
 // components are the other stacks that real-bugs/cases.tsv names.
 var components = []Stack{
-	UCX, UCX.OverTCP(), OpenSHMEM4, OpenSHMEM4.OverTCP(), OpenMPI4OverUCX,
+	UCX, UCX.OverTCP(), NewUCX, OpenSHMEM4, OpenSHMEM4.OverTCP(), OpenMPI4OverUCX,
 	OpenMPI4.with("pt2pt", "--mca osc pt2pt"),
 	OpenMPI4.with("ofi", "--mca pml cm --mca mtl ofi --mca mtl_ofi_provider_include tcp;ofi_rxm"),
 	OpenMPI4.with("noavx", "--mca op ^avx"),

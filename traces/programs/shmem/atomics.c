@@ -144,15 +144,16 @@ SYMMETRIC_SCENARIO(locked) {
 }
 
 SYMMETRIC_SCENARIO(locked_by_trying) {
-    long *lock = shmem_calloc(1, sizeof *lock);
+    long *lock = (long *)(exposed + FLAG);
+    *lock = 0;
+    shmem_barrier_all();
     for (int turn = 0; turn < TURNS; turn++) {
         while (shmem_test_lock(lock) != 0)
-            continue;
+            relax();
         count_one_more();
         shmem_clear_lock(lock);
     }
     expect_every_turn_counted();
-    shmem_free(lock);
 }
 
 /* The mistake is to unlock before the put is complete. */

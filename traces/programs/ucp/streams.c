@@ -9,9 +9,6 @@ static ucs_status_ptr_t send_bytes(size_t from, size_t bytes) {
 static size_t receive_bytes(enum style style, size_t at, size_t most, uint32_t flags) {
     struct operation receive;
     size_t length = 0;
-    /* UCX 1.22 forgets the callback of a forced request whose data had already come. */
-    if (style == BY_FORCED_CALLBACK)
-        style = BY_CALLBACK;
     receive.returned = ucp_stream_recv_nbx(endpoints[left], (char *)in + at, most, &length,
                                            with_flags(prepare(&receive, style, LENGTH_CALLBACK), flags));
     while (style == BY_TEST && UCS_PTR_IS_PTR(receive.returned) &&
@@ -24,8 +21,9 @@ static size_t receive_bytes(enum style style, size_t at, size_t most, uint32_t f
 static void pass_on(enum style style, int count) {
     struct operation send;
     renew(count);
-    send.returned =
-        ucp_stream_send_nbx(endpoints[right], out, BYTES(count), prepare(&send, style, PLAIN_CALLBACK));
+    /* See real-bugs/ucp_stream_forced_request.c. */
+    prepare(&send, style == BY_FORCED_CALLBACK ? BY_CALLBACK : style, PLAIN_CALLBACK);
+    send.returned = ucp_stream_send_nbx(endpoints[right], out, BYTES(count), &send.param);
     expect("the length", receive_bytes(style, 0, BYTES(count), UCP_STREAM_RECV_FLAG_WAITALL) == BYTES(count));
     MUST(complete(&send));
     expect_from_left("ucp_stream_recv_nbx", count);
