@@ -34,14 +34,14 @@ func randomEvents(count int) []Event {
 	return events
 }
 
-func must(t *testing.T, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
 	}
 }
 
-func write(t *testing.T, events []Event, payload []byte) string {
+func write(t testing.TB, events []Event, payload []byte) string {
 	t.Helper()
 	dir := t.TempDir()
 	writer, err := Create(dir, "p")
@@ -114,7 +114,7 @@ func TestWhatIsWrittenIsRead(t *testing.T) {
 func TestAFlippedByteIsRefusedOrHarmless(t *testing.T) {
 	events, payload := randomEvents(60), randomBytes(500)
 	dir, random := write(t, events, payload), rand.New(rand.NewPCG(7, 8))
-	for _, folder := range []string{eventsFolder, snapshotsFolder, completionsFolder, payloadsFolder} {
+	for _, folder := range tableFolders {
 		path := tablePath(dir, folder, "p")
 		intact, err := os.ReadFile(path)
 		must(t, err)

@@ -18,29 +18,36 @@ static void print_time_since(double start) {
 }
 
 /* Both ranks draw the same numbers, so each knows what it should get. */
-static void play(long rounds) {
-    static uint64_t state;
-    uint64_t ball;
+static void play(bool blocking) {
+    uint64_t state = 0, ball;
     bool intact = true;
-    for (long stroke = 0; stroke < 2 * rounds; stroke++) {
+    MPI_Request request;
+    MPI_Barrier(WORLD);
+    double start = MPI_Wtime();
+    for (long stroke = 0, strokes = 2 * setting("ROUNDS", 1000); stroke < strokes; stroke++) {
         uint64_t drawn = next_random(&state);
-        if (stroke % 2 == rank) {
+        bool sends = stroke % 2 == rank;
+        if (sends)
             ball = drawn;
+        if (blocking && sends)
             MPI_Send(&ball, 8, MPI_BYTE, 1 - rank, 0, WORLD);
-        } else {
+        else if (blocking)
             MPI_Recv(&ball, 8, MPI_BYTE, 1 - rank, 0, WORLD, MPI_STATUS_IGNORE);
-            intact &= ball == drawn;
-        }
+        else if (sends)
+            MPI_Isend(&ball, 8, MPI_BYTE, 1 - rank, 0, WORLD, &request);
+        else
+            MPI_Irecv(&ball, 8, MPI_BYTE, 1 - rank, 0, WORLD, &request);
+        if (!blocking)
+            MPI_Wait(&request, MPI_STATUS_IGNORE);
+        intact &= ball == drawn;
     }
+    print_time_since(start);
     expect("ball", intact);
 }
 
-SCENARIO(ping_pong) {
-    MPI_Barrier(WORLD);
-    double start = MPI_Wtime();
-    play(setting("ROUNDS", 1000));
-    print_time_since(start);
-}
+SCENARIO(ping_pong) { play(true); }
+
+SCENARIO(nonblocking_ping_pong) { play(false); }
 
 static void print_peak_memory(void) {
     char line[256];
@@ -53,16 +60,24 @@ static void print_peak_memory(void) {
         printf("KIBIBYTES %ld\n", kibibytes);
 }
 
-/* Each rank makes CALLS calls on its own, and rank 0 prints its peak memory after each tenth. */
+/* Each rank makes CALLS calls on its own, and rank 0 prints its peak memory after each tenth. Some
+ * make and free objects, as a leak would need. */
 SCENARIO(many_calls) {
-    uint64_t state = 0, sent[2], received[2];
+    enum { PLAIN_ROUNDS = 47, CALLS_PER_BATCH = 2 * PLAIN_ROUNDS + 6 };
+    uint64_t state = 0, sent, received;
     MPI_Request request;
     for (int tenth = 0; tenth < 10; tenth++) {
-        for (long calls = setting("CALLS", 3000) / 10; calls > 0; calls -= 3) {
-            sent[0] = sent[1] = next_random(&state);
-            MPI_Irecv(received, 2, MPI_UINT64_T, rank, 0, WORLD, &request);
-            MPI_Send(sent, 2, MPI_UINT64_T, rank, 0, WORLD);
+        for (long calls = setting("CALLS", 3000) / 10; calls > 0; calls -= CALLS_PER_BATCH) {
+            for (int round = 0; round < PLAIN_ROUNDS; round++) {
+                sent = next_random(&state);
+                MPI_Send(&sent, 1, MPI_UINT64_T, rank, 0, WORLD);
+                MPI_Recv(&received, 1, MPI_UINT64_T, rank, 0, WORLD, MPI_STATUS_IGNORE);
+            }
+            MPI_Datatype halves = strided_ints(2, 1);
+            MPI_Irecv(&received, 1, halves, rank, 0, WORLD, &request);
+            MPI_Send(&state, 1, halves, rank, 0, WORLD);
             MPI_Wait(&request, MPI_STATUS_IGNORE);
+            MPI_Type_free(&halves);
         }
         print_peak_memory();
     }
