@@ -11,11 +11,31 @@ import (
 )
 
 // Check judges every operation in the trace. An error means that the trace could not be read.
-func Check(trace *schema.Trace) (*Report, error) {
+func Check(trace *schema.Trace) (*Report, error) { return check(trace, nil) }
+
+// CheckMessages is Check, and also visits each message with the call that sent it and the one that
+// completed its receive.
+func CheckMessages(trace *schema.Trace, visit func(sent, received Moment)) (*Report, error) {
+	return check(trace, messageVisitor{visit: visit})
+}
+
+type messageVisitor struct {
+	model.Indifferent
+	visit func(sent, received Moment)
+}
+
+func (v messageVisitor) Message(send, receive *model.Op) {
+	if receive.Done {
+		v.visit(momentOf(send.Call), momentOf(receive.Ended))
+	}
+}
+
+// check takes an observer, or nil.
+func check(trace *schema.Trace, observer model.Observer) (*Report, error) {
 	ledger := model.NewLedger()
-	ledger.Closing = delivery.CheckCustody
+	ledger.Closing, ledger.Observer = delivery.CheckCustody, observer
 	report := &Report{Findings: []Finding{}, Ranks: []Rank{}}
-	for _, processes := range jobsOf(trace.Processes) {
+	for _, processes := range Jobs(trace.Processes) {
 		endings, err := mpi.Check(trace, processes, ledger)
 		if err != nil {
 			return nil, err

@@ -2,6 +2,7 @@ package analyze
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
 )
@@ -13,14 +14,101 @@ func findingOf(found *model.Finding) Finding {
 		Call: call.Operation.Name, Site: call.Place(), Function: call.Process.Sites[call.Site].Function, Host: call.Process.Host,
 		Count: found.Count, Message: call.Operation.Name + " " + found.Message, Explanation: found.Explanation,
 		Want: found.Want, Got: found.Got, Element: found.Element, Stack: stackOf(call.Process.Process), Moment: momentOf(call),
+		Steps: []Step{},
 	}
 	for _, line := range found.Lines {
-		finding.Steps = append(finding.Steps, Step{Rank: line.Call.Process.Rank, Site: line.Call.Place(), Text: line.Text,
-			Call: line.Call.Operation.Name, Moment: momentOf(line.Call)})
+		finding.Steps = append(finding.Steps, stepOf(line))
 	}
+	if promise := found.Promise; promise.Operation != nil {
+		step := stepOf(promise.Line("%s", promise.Operation.Name))
+		finding.Promise = &step
+	}
+	for _, row := range found.Rows {
+		finding.Values = append(finding.Values, Value(row))
+	}
+	for _, place := range found.Places {
+		finding.Places = append(finding.Places, Place(place))
+	}
+	sourceWrong := found.Wrong
+	if found.Destination.Process != nil {
+		sourceWrong = nil
+	}
+	finding.Source = rangeOf(found.Source, found.ReadAt, sourceWrong)
+	finding.Destination = rangeOf(found.Destination, found.WrittenAt, found.Wrong)
 	return finding
+}
+
+func stepOf(line model.Line) Step {
+	return Step{Rank: line.Call.Process.Rank, Site: line.Call.Place(), Text: line.Text, Call: line.Call.Operation.Name, Moment: momentOf(line.Call)}
 }
 
 func momentOf(call model.Call) Moment {
 	return Moment{Process: call.Process.Name, Seq: call.Seq, Time: call.Time + call.Process.ClockOffset}
+}
+
+// A layout with more runs than this is described by its bounds.
+const maxSpans = 128
+
+// rangeOf describes an end whose data was really shift bytes away, and wrong at some packed offsets.
+func rangeOf(extent model.Extent, shift int64, wrong []model.Span) *Range {
+	if extent.Process == nil || len(extent.Layout) == 0 {
+		return nil
+	}
+	r := &Range{Process: extent.Process.Name, Rank: extent.Process.Rank, Address: extent.Layout[0].Address}
+	if region := extent.Region; region.End > region.Start {
+		r.Address, r.Allocation = region.Start, &Allocation{Size: region.End - region.Start, Exposed: true}
+	} else if extent.Allocation != 0 {
+		r.Allocation = &Allocation{Handle: extent.Allocation}
+	}
+	packed := int64(0)
+	for _, segment := range extent.Layout[:min(len(extent.Layout), maxSpans)] {
+		r.add(segment, packed, wrong)
+		packed += segment.Size()
+	}
+	if len(r.Wanted) == 0 {
+		return nil
+	}
+	for _, stray := range extent.Strays {
+		r.Wrong = append(r.Wrong, Span{stray.Start - r.Address, stray.End - r.Address})
+	}
+	r.Wanted, r.Wrong = joined(r.Wanted), joined(r.Wrong)
+	for _, span := range r.Wanted {
+		if shift != 0 {
+			r.Seen = append(r.Seen, Span{span.Start + shift, span.End + shift})
+		}
+	}
+	return r
+}
+
+func (r *Range) add(segment model.Segment, packed int64, wrong []model.Span) {
+	if segment.Size() == 0 {
+		return
+	}
+	runs, complete := segment.Type.Runs(segment.Address-r.Address, segment.Count, maxSpans)
+	if !complete {
+		low, high := segment.Bounds()
+		r.Wanted, r.Sparse = append(r.Wanted, Span{low - r.Address, high - r.Address}), true
+		return
+	}
+	for _, run := range runs {
+		r.Wanted = append(r.Wanted, Span{run.Address, run.End()})
+		for _, span := range wrong {
+			if start, end := max(span.Start-packed-run.Packed, 0), min(span.End-packed-run.Packed, run.Length); start < end {
+				r.Wrong = append(r.Wrong, Span{run.Address + start, run.Address + end})
+			}
+		}
+	}
+}
+
+// joined sorts spans, and makes one of those that touch.
+func joined(spans []Span) (result []Span) {
+	slices.SortFunc(spans, func(a, b Span) int { return cmp.Compare(a.Start, b.Start) })
+	for _, span := range spans {
+		if last := len(result) - 1; last >= 0 && span.Start <= result[last].End {
+			result[last].End = max(result[last].End, span.End)
+		} else {
+			result = append(result, span)
+		}
+	}
+	return result
 }

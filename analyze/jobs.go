@@ -7,9 +7,9 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// jobsOf sorts processes, which are in order of rank and start, into the launches that they were
+// Jobs sorts processes, which are in order of rank and start, into the launches that they were
 // part of. No one variable tells that under every launcher, so each clue is used only when needed.
-func jobsOf(processes []*schema.Process) [][]*schema.Process {
+func Jobs(processes []*schema.Process) [][]*schema.Process {
 	jobs := partition(processes, func(p *schema.Process) string { return fmt.Sprint(p.Size) })
 	jobs = refine(jobs, func(job []*schema.Process) [][]*schema.Process {
 		return partition(job, func(p *schema.Process) string { return p.Job })

@@ -31,7 +31,7 @@ func TestProcessesAreSortedIntoTheirLaunches(t *testing.T) {
 				process("c", 1, "", "y", 1, 0, 9), process("d", 1, "", "y", 2, 0, 9)}, []string{"a", "b", "c", "d"}},
 	} {
 		var got []string
-		for _, job := range jobsOf(c.processes) {
+		for _, job := range Jobs(c.processes) {
 			got = append(got, "")
 			for _, member := range job {
 				got[len(got)-1] += member.Name

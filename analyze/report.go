@@ -7,6 +7,8 @@ import (
 	"slices"
 
 	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/traffic"
+	"github.com/verbatim-hpc/verbatim/internal/safe"
 )
 
 // Report is the outcome of a check. docs/rules.md defines its terms.
@@ -15,7 +17,11 @@ type Report struct {
 	Coverage Coverage  `json:"coverage"`
 	Ranks    []Rank    `json:"ranks"`
 	// Incomplete says what the trace lacks.
-	Incomplete []string `json:"incomplete,omitempty"`
+	Incomplete []string  `json:"incomplete,omitempty"`
+	Ignored    []Finding `json:"ignored,omitempty"` // see Ignore
+	Hint       string    `json:"hint,omitempty"`    // see Advise
+
+	traffic *traffic.Counter
 }
 
 // Finding is a broken promise, described by the first time that it was broken.
@@ -24,20 +30,68 @@ type Finding struct {
 	Cause string `json:"cause"`
 	Layer string `json:"layer"`
 	// Rank, Call and Site name the operation at fault: a message's receive, or an access's origin.
-	Rank        int64  `json:"rank"`
-	Call        string `json:"call"`
-	Site        string `json:"site"`
-	Function    string `json:"function,omitempty"`
-	Host        string `json:"host"`
-	Moment             // of that call; the time is when it completed
-	Count       int64  `json:"count"`
-	Message     string `json:"message"`
-	Explanation string `json:"explanation"`
-	Want        string `json:"want,omitempty"`
-	Got         string `json:"got,omitempty"`
-	Element     *int64 `json:"element,omitempty"` // the first that is wrong
-	Steps       []Step `json:"steps"`
-	Stack       string `json:"stack"` // the libraries that the rank ran on
+	Rank        int64   `json:"rank"`
+	Call        string  `json:"call"`
+	Site        string  `json:"site"`
+	Function    string  `json:"function,omitempty"`
+	Host        string  `json:"host"`
+	Moment              // of that call; the time is when it completed
+	Count       int64   `json:"count"`
+	Message     string  `json:"message"`
+	Explanation string  `json:"explanation"`
+	Want        string  `json:"want,omitempty"`
+	Got         string  `json:"got,omitempty"`
+	Element     *int64  `json:"element,omitempty"` // the first that is wrong
+	Steps       []Step  `json:"steps"`
+	Stack       string  `json:"stack"`            // the libraries that the rank ran on
+	Values      []Value `json:"values,omitempty"` // the elements that Want and Got list
+	Source      *Range  `json:"source,omitempty"`
+	Destination *Range  `json:"destination,omitempty"`
+	Promise     *Step   `json:"promise,omitempty"` // the call whose return should have completed the operation
+	Places      []Place `json:"places,omitempty"`  // that had a part in every one of Count
+	Next        string  `json:"next,omitempty"`    // a command; see Advise
+}
+
+// Value is one element, as it should have been and as it was.
+type Value struct {
+	Index int64  `json:"index"`
+	Type  string `json:"type"`
+	Want  string `json:"want"`
+	Got   string `json:"got"`
+}
+
+// Range is the memory at one end of an operation. Its spans count bytes from Address.
+type Range struct {
+	Process    string      `json:"process"`
+	Rank       int64       `json:"rank"`
+	Address    int64       `json:"address"`
+	Allocation *Allocation `json:"allocation,omitempty"`
+	Wanted     []Span      `json:"wanted"`
+	Sparse     bool        `json:"sparse,omitempty"` // Wanted has too many gaps to list
+	Seen       []Span      `json:"seen,omitempty"`   // where the data was read or written instead
+	Wrong      []Span      `json:"wrong,omitempty"`  // bytes that did not hold what they should have
+}
+
+// Span is the bytes from Start up to End.
+type Span struct {
+	Start int64 `json:"start"`
+	End   int64 `json:"end"`
+}
+
+// Allocation is what a range lies in. Report.Locate fills in what the check leaves zero.
+type Allocation struct {
+	Handle  int64  `json:"handle"`
+	Start   int64  `json:"start"` // counted from the range's Address
+	Size    int64  `json:"size"`
+	Memory  string `json:"memory"`  // host, pinned, managed or device
+	Exposed bool   `json:"exposed"` // it is the target of a one-sided operation
+}
+
+// Place is a host, or one of its GPUs by its PCI address.
+type Place struct {
+	Host string `json:"host"`
+	GPU  string `json:"gpu,omitempty"`
+	Own  bool   `json:"own"` // the call at fault was made there, rather than one that it met
 }
 
 // Step is one call in a finding's story.
@@ -99,8 +153,12 @@ func (r *Report) Inconclusive() error {
 }
 
 // WriteJSON prints the report as one JSON object.
-func (r *Report) WriteJSON(output io.Writer) error {
-	encoder := json.NewEncoder(output)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(r)
+func (r *Report) WriteJSON(output io.Writer) error { return writeJSON(output, r) }
+
+func writeJSON[T Report | Comparison](output io.Writer, value *T) error {
+	text, err := json.MarshalIndent(value, "", "  ")
+	if err == nil {
+		_, err = io.WriteString(output, safe.JSON(string(text))+"\n")
+	}
+	return err
 }

@@ -6,121 +6,126 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
-	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/verbatim-hpc/verbatim/analyze/internal/datatype"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/calls"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/listing"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/software"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// ShowOptions chooses the calls that Show prints. An empty list allows all.
+// ShowOptions chooses the calls that Show prints. A call must pass every filter that is set.
 type ShowOptions struct {
 	Ranks []int64
-	Calls []string
+	Calls []string // names, which may have wildcards
+	Seqs  []int64
+	// From and To count from the job's start.
+	From, To time.Duration
+	// Finding limits it to the calls of the finding's story.
+	Finding *Finding
+
+	// Buffers adds what was recorded of those calls' buffers: at most Elements of each, if that is
+	// not 0, and in the type called As, if that is not empty.
+	Buffers  bool
+	Elements int
+	As       string
 }
 
 // Show prints a trace's jobs, their libraries and settings, and a line for each call.
 func Show(output io.Writer, trace *schema.Trace, options ShowOptions) error {
+	filter := listing.Filter{Names: options.Calls, Seqs: options.Seqs, From: options.From, To: options.To, Buffers: options.Buffers, Elements: options.Elements}
+	if err := errors.Join(filter.ReadAs(options.As), options.validate(trace)); err != nil {
+		return err
+	}
 	// Opening every table first keeps a damaged trace from being half printed.
-	readers := map[*schema.Process]*schema.Reader{}
-	sites := map[*schema.Process]map[int64]schema.Site{}
+	readers := map[*schema.Process]*calls.Reader{}
 	for _, process := range trace.Processes {
-		var err error
-		if readers[process], err = trace.Events(process); err != nil {
-			return err
-		}
-		if sites[process], err = trace.Sites(process); err != nil {
-			return err
+		if options.wants(process) {
+			var err error
+			if readers[process], err = calls.Open(trace, process); err != nil {
+				return err
+			}
 		}
 	}
 	p := printer{bufio.NewWriter(output)}
-	for _, job := range jobsOf(trace.Processes) {
-		showJob(p, job)
+	if options.Finding != nil {
+		options.Finding.print(p)
+	}
+	for _, job := range Jobs(trace.Processes) {
+		if options.Finding == nil && !options.Buffers {
+			showJob(p, job)
+		}
+		filter.Origin = startOf(job)
 		for _, process := range job {
-			if len(options.Ranks) > 0 && !slices.Contains(options.Ranks, process.Rank) {
+			if readers[process] == nil {
 				continue
 			}
-			p.line("")
-			p.line("rank %d on %s, pid %d: %s", process.Rank, process.Host, process.PID, cmp.Or(process.Ending, "stopped"))
-			if err := showCalls(p, process, readers[process], sites[process], options.Calls); err != nil {
+			filter.Story = options.Finding.momentsOf(process)
+			p.line("%s on %s, pid %d: %s", calls.Name(process), process.Host, process.PID, cmp.Or(process.Ending, "stopped"))
+			if err := listing.Print(trace, readers[process], filter, p.line); err != nil {
 				return errors.Join(p.Flush(), err)
 			}
+			p.line("")
 			delete(readers, process)
 		}
 	}
 	return p.Flush()
 }
 
-var communicationModule = regexp.MustCompile(`^lib(.*mpi|uc[pstm]\b|fabric|.*shmem|.*_gtl)`)
+func (o ShowOptions) validate(trace *schema.Trace) error {
+	for _, rank := range o.Ranks {
+		if !slices.ContainsFunc(trace.Processes, func(process *schema.Process) bool { return process.Rank == rank }) {
+			return fmt.Errorf("%s has no rank %d", trace.Dir, rank)
+		}
+	}
+	for _, pattern := range o.Calls {
+		if !slices.ContainsFunc(schema.Operations(), func(operation *schema.Operation) bool { return listing.Matches(pattern, operation.Name) }) {
+			return fmt.Errorf("no call that verbatim records is called %s", pattern)
+		}
+	}
+	if o.To != 0 && o.To < o.From {
+		return fmt.Errorf("the time range ends at %s, before it starts at %s", o.To, o.From)
+	}
+	return nil
+}
+
+func (o ShowOptions) wants(process *schema.Process) bool {
+	return (len(o.Ranks) == 0 || slices.Contains(o.Ranks, process.Rank)) && (o.Finding == nil || len(o.Finding.momentsOf(process)) > 0)
+}
+
+// momentsOf returns the calls that a process has in the finding's story. Nil has none.
+func (f *Finding) momentsOf(process *schema.Process) (moments []listing.Moment) {
+	if f == nil {
+		return nil
+	}
+	steps := slices.Clip(f.Steps)
+	if f.Promise != nil {
+		steps = append(steps, *f.Promise)
+	}
+	for _, step := range steps {
+		if step.Process == process.Name {
+			moments = append(moments, listing.Moment{Seq: step.Seq, Time: step.Time - process.ClockOffset})
+		}
+	}
+	return moments
+}
 
 func showJob(p printer, job []*schema.Process) {
 	first := job[0]
 	p.line("job       %s", cmp.Or(first.Launch, strings.Join(first.Command, " ")))
-	p.line("started   %s", time.Unix(0, first.Start+first.ClockOffset).UTC().Format(time.RFC3339))
-	p.line("ranks     %d of %d recorded, at data level %s", len(job), first.Size, first.Level)
-	p.line("kernel    %s", first.Kernel)
+	p.line("started   %s", time.Unix(0, startOf(job)).UTC().Format(time.RFC3339))
+	p.line("ranks     %d of %d recorded, at data level %s", len(job), max(first.Size, int64(len(job))), first.Level)
 	p.line("stack     %s", stackOf(first))
-	for _, module := range first.Modules {
-		if communicationModule.MatchString(filepath.Base(module.Path)) {
-			p.line("library   %s %s", module.Path, module.BuildID)
-		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(first.Settings)) {
-		p.line("setting   %s=%s", name, first.Settings[name])
-	}
-}
-
-func showCalls(p printer, process *schema.Process, events *schema.Reader, sites map[int64]schema.Site, calls []string) error {
-	types := map[int64]*datatype.Type{}
-	for {
-		event, err := events.Next()
-		if errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-		switch operation := event.Operation; {
-		case operation == schema.DefineElement || operation == schema.DefineType:
-			if types[event.Handle], err = datatype.Define(event, types); err != nil {
-				return err
+	for _, fact := range software.Describe(job) {
+		for _, text := range fact.Texts() {
+			if fact.Kind == software.Setting {
+				p.line("%-9s %s=%s", fact.Kind, fact.Name, text)
+			} else {
+				p.line("%-9s %s: %s", fact.Kind, fact.Name, text)
 			}
-		case operation == schema.Undefine:
-			delete(types, event.Handle)
-		case operation.Kind == schema.KindDefinition || len(calls) > 0 && !slices.Contains(calls, operation.Name):
-		case event.Phase&schema.PhaseEntry != 0:
-			p.line("%12.6f  %-24s %s", time.Duration(event.Start-process.Start).Seconds(), sites[event.Site], describeCall(event, types))
 		}
 	}
-}
-
-func describeCall(event *schema.Event, types map[int64]*datatype.Type) string {
-	words := []string{event.Operation.Name}
-	add := func(wanted bool, format string, arguments ...any) {
-		if wanted {
-			words = append(words, fmt.Sprintf(format, arguments...))
-		}
-	}
-	for i, buffer := range []schema.Buffer{event.Send, event.Recv} {
-		verb := []string{"send", "recv"}[i]
-		add(buffer.Segments == 1, "%s %s", verb, types[buffer.Type].Describe(buffer.Count))
-		add(buffer.Segments > 1, "%s %d segments", verb, buffer.Segments)
-	}
-	takes := event.Operation.Takes
-	add(takes(schema.RolePeer), "peer %s", special(event.Peer))
-	add(takes(schema.RoleTag), "tag %s", special(event.Tag))
-	add(takes(schema.RoleSource), "source %s tag %s", special(event.Source), special(event.SourceTag))
-	add(takes(schema.RoleDisplacement), "displacement %d", event.Target.Address)
-	add(takes(schema.RoleOp), "%s", event.Operator)
-	add(event.Polls > 0, "%s found nothing", plural(event.Polls, "poll"))
-	add(event.Result != 0, "error %d", event.Result)
-	return strings.Join(words, "  ")
-}
-
-func special(value int64) string {
-	names := map[int64]string{schema.Any: "any", schema.NoPeer: "none", schema.ThisRoot: "root", schema.Stranger: "invalid"}
-	return cmp.Or(names[value], fmt.Sprint(value))
+	p.line("")
 }

@@ -28,6 +28,12 @@ func (r *Report) WriteText(output io.Writer) error {
 	for _, finding := range r.Findings {
 		finding.print(p)
 	}
+	if r.Hint != "" {
+		p.line("hint: %s", r.Hint)
+	}
+	for _, finding := range r.Ignored {
+		p.line("ignored: %s at %s, %s", finding.Rule, finding.Site, plural(finding.Count, "time"))
+	}
 	for _, gap := range r.Incomplete {
 		p.line("incomplete: %s", gap)
 	}
@@ -38,13 +44,17 @@ func (r *Report) WriteText(output io.Writer) error {
 		summary += fmt.Sprintf(", %d of them by samples", c.Sampled)
 	}
 	p.line("%s.", summary)
-	reasons := slices.SortedFunc(maps.Keys(c.Unchecked), func(a, b string) int {
-		return cmp.Or(cmp.Compare(c.Unchecked[b], c.Unchecked[a]), cmp.Compare(a, b))
-	})
-	for _, reason := range reasons {
+	for _, reason := range c.reasons() {
 		p.line("  %d unchecked: %s", c.Unchecked[reason], reason)
 	}
 	return p.Flush()
+}
+
+// reasons lists why operations went unchecked, the commonest reason first.
+func (c Coverage) reasons() []string {
+	return slices.SortedFunc(maps.Keys(c.Unchecked), func(a, b string) int {
+		return cmp.Or(cmp.Compare(c.Unchecked[b], c.Unchecked[a]), cmp.Compare(a, b))
+	})
 }
 
 // plural returns "" for none.
@@ -65,7 +75,7 @@ func (f *Finding) print(p printer) {
 		width = max(width, len(step.Site))
 	}
 	for _, step := range f.Steps {
-		p.line("  rank %d  %-*s  %s", step.Rank, width, step.Site, step.Text)
+		p.line("  %s  %-*s  %s", step.who(), width, step.Site, step.Text)
 	}
 	if f.Want != "" {
 		p.line("    want  %s", f.Want)
@@ -79,7 +89,18 @@ func (f *Finding) print(p printer) {
 	} else {
 		p.line("  %s.", f.Stack)
 	}
+	if f.Next != "" {
+		p.line("  next: %s", f.Next)
+	}
 	p.line("")
+}
+
+// who names the process by its rank, if it has one.
+func (s Step) who() string {
+	if s.Rank < 0 {
+		return s.Process
+	}
+	return fmt.Sprint("rank ", s.Rank)
 }
 
 var versionNoise = regexp.MustCompile(`(?i)^MPI VERSION\s*:\s*|\s+version:?|,.*`)

@@ -1,68 +1,90 @@
 package main
 
 import (
-	"errors"
-	"fmt"
 	"io"
-	"os"
 
 	"github.com/spf13/cobra"
 
 	"github.com/verbatim-hpc/verbatim/analyze"
 	"github.com/verbatim-hpc/verbatim/capture"
+	"github.com/verbatim-hpc/verbatim/schema"
 )
-
-var reportFormats = map[string]func(*analyze.Report, io.Writer) error{
-	"text": (*analyze.Report).WriteText,
-	"json": (*analyze.Report).WriteJSON,
-}
 
 func init() { commands = append(commands, checkCommand) }
 
 func checkCommand() *cobra.Command {
-	var format, output string
+	var flags reportFlags
 	command := &cobra.Command{
 		Use:   "check DIR",
 		Short: "Check a trace against the specifications",
 		Long: "Check a trace against the specifications.\n" +
 			"The exit status is 0 if all is well, 1 on a finding, and 2 if the trace could not be checked.",
-		Example: "  verbatim check run.trace\n  verbatim check run.trace --format json -o report.json",
-		Args:    oneTrace,
+		Example: "  verbatim check run.trace\n" +
+			"  verbatim check run.trace --format html -o report.html\n" +
+			"  verbatim check run.trace --ignore race --ignore offset-loss@halo.c:42",
+		Args:              oneTrace,
+		ValidArgsFunction: completeFolders,
 		RunE: func(_ *cobra.Command, arguments []string) error {
-			write := reportFormats[format]
-			if write == nil {
-				return fmt.Errorf("there is no format %q; use text or json", format)
+			if err := flags.validate(); err != nil {
+				return err
 			}
 			trace, release, err := capture.Open(arguments[0])
 			if err != nil {
 				return err
 			}
 			defer release()
-			report, err := analyze.Check(trace)
+			report, err := flags.check(trace)
 			if err != nil {
 				return err
 			}
-			if err := writeTo(output, func(w io.Writer) error { return write(report, w) }); err != nil {
-				return err
-			}
-			if report.Failed() {
-				return exitStatus(statusFinding)
-			}
-			return report.Inconclusive()
+			return flags.present(report, trace)
 		},
 	}
-	command.Flags().StringVar(&format, "format", "text", "text or json")
-	command.Flags().StringVarP(&output, "output", "o", "", "write the report to this file")
+	flags.addFlags(command)
 	return command
 }
 
-func writeTo(path string, write func(io.Writer) error) error {
-	if path == "" {
-		return write(os.Stdout)
+// reportFlags are those of every command that prints a report.
+type reportFlags struct {
+	output
+	ignored []string
+}
+
+func (f *reportFlags) addFlags(command *cobra.Command) {
+	f.output.addFlags(command, "text", "text", "json", "html")
+	command.Flags().StringArrayVar(&f.ignored, "ignore", nil, "leave out known findings: a RULE, a SITE, a file or function, or RULE@SITE")
+}
+
+func (f *reportFlags) check(trace *schema.Trace) (*analyze.Report, error) {
+	if f.format == "html" {
+		return analyze.Survey(trace)
 	}
-	file, err := os.Create(path)
-	if err != nil {
+	return analyze.Check(trace)
+}
+
+// present prints a report, and returns the command's outcome.
+func (f *reportFlags) present(report *analyze.Report, trace *schema.Trace) error {
+	for _, pattern := range report.Ignore(f.ignored) {
+		say("--ignore " + pattern + " matches no finding")
+	}
+	report.Advise(trace)
+	err := f.write(func(w io.Writer) error {
+		switch f.format {
+		case "html":
+			return report.WriteHTML(w, trace)
+		case "json":
+			if err := report.Locate(trace); err != nil {
+				return err
+			}
+			return report.WriteJSON(w)
+		}
+		return report.WriteText(w)
+	})
+	switch {
+	case err != nil:
 		return err
+	case report.Failed():
+		return exitStatus(statusFinding)
 	}
-	return errors.Join(write(file), file.Close())
+	return report.Inconclusive()
 }

@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"os"
 	"runtime/debug"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/verbatim-hpc/verbatim/internal/safe"
+	"github.com/verbatim-hpc/verbatim/schema"
 )
 
 // The exit statuses of commands that judge a trace.
@@ -32,22 +34,60 @@ func main() {
 		debug.SetGCPercent(200)
 	}
 	root := &cobra.Command{
-		Use:           "verbatim",
-		Short:         "Did the communication library move your bytes correctly?",
-		Example:       "  verbatim record -o run.trace -- mpirun -n 2 ./app\n  verbatim check run.trace",
-		SilenceUsage:  true,
-		SilenceErrors: true,
+		Use:                "verbatim",
+		Short:              "Did the communication library move your bytes correctly?",
+		Example:            "  verbatim record -o run.trace -- mpirun -n 2 ./app\n  verbatim check run.trace",
+		Version:            version(),
+		SilenceUsage:       true,
+		SilenceErrors:      true,
+		DisableSuggestions: true, // they take several lines, and an error is one
 	}
 	for _, command := range commands {
 		root.AddCommand(command())
 	}
+	addExamples(root)
 	err := root.Execute()
 	if status := exitStatus(0); errors.As(err, &status) {
 		os.Exit(int(status))
 	}
 	if err != nil {
-		fmt.Fprintln(os.Stderr, "verbatim:", safe.Line(err.Error()))
+		say(err.Error())
 		os.Exit(statusTrouble)
+	}
+}
+
+// say prints a line of our own, in which text from a trace stays text.
+func say(message string) { fmt.Fprintln(os.Stderr, "verbatim:", safe.Line(message)) }
+
+const release = "0.1.0"
+
+// version names the commit too, if the build was made in a clone.
+func version() string {
+	build, _ := debug.ReadBuildInfo()
+	details := fmt.Sprintf("trace format %d, %s", schema.FormatVersion, build.GoVersion)
+	for _, setting := range build.Settings {
+		if setting.Key == "vcs.revision" {
+			details += fmt.Sprintf(", commit %.12s", setting.Value)
+		}
+	}
+	return release + " (" + details + ")"
+}
+
+// addExamples gives examples to the commands that cobra brings.
+func addExamples(root *cobra.Command) {
+	root.InitDefaultHelpCmd()
+	root.InitDefaultCompletionCmd()
+	for path, example := range map[string]string{
+		"help":                  "verbatim help check",
+		"completion":            "source <(verbatim completion bash)",
+		"completion bash":       "source <(verbatim completion bash)",
+		"completion zsh":        "source <(verbatim completion zsh)",
+		"completion fish":       "verbatim completion fish | source",
+		"completion powershell": "verbatim completion powershell | Out-String | Invoke-Expression",
+	} {
+		command, _, err := root.Find(strings.Fields(path))
+		cobra.CheckErr(err)
+		command.Example = "  " + example
 	}
 }
 

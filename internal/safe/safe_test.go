@@ -13,3 +13,10 @@ func TestLine(t *testing.T) {
 		}
 	}
 }
+
+func TestJSON(t *testing.T) {
+	const encoded, want = "{\n \"ü\u009b\x7f\u202e\U000e0001\"}", "{\n " + `"ü\u009b\u007f\u202e\udb40\udc01"}`
+	if got := JSON(encoded); got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}

@@ -164,6 +164,11 @@ func (m *Meeting) each(visit func(*Part)) {
 
 // Judge checks the data of whichever parts there are.
 func (m *Meeting) Judge() {
+	if observer := m.first.Process.Ledger.Observer; observer != nil && !m.judged {
+		var parts []model.Attendee
+		m.each(func(part *Part) { parts = append(parts, model.Attendee{Op: part.Op, Member: part.Member}) })
+		observer.Meeting(parts)
+	}
 	if m.judged || m.first.Operation.Kind != schema.KindCollective {
 		return
 	}

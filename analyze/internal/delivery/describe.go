@@ -68,7 +68,7 @@ func ShowAt(layout *datatype.Type, offset int64, want, got []byte, first int64) 
 	} else if index > 0 {
 		wants, gots = []string{fmt.Sprintf("[%d]", index)}, []string{fmt.Sprintf("[%d]", index)}
 	}
-	values := model.Values{Element: &index, Wrong: differences(offset, want[:size], got[:size], first)}
+	values := model.Values{Element: &index, Wrong: differences(layout, offset, want[:size], got[:size], first)}
 	for ; shown > 0 && at < size; shown-- {
 		element, _, number := layout.ElementAt(offset + at)
 		end := min(at+element.Size, size)
@@ -83,24 +83,23 @@ func ShowAt(layout *datatype.Type, offset int64, want, got []byte, first int64) 
 	return values
 }
 
-// differences returns the stretches that differ from first on. Those that a drawing could not tell
-// apart are joined, which also bounds their number.
-func differences(offset int64, want, got []byte, first int64) (spans []model.Span) {
+// differences returns the runs of elements that differ, from first on. Those that a drawing could
+// hardly tell apart are joined, which also bounds their number.
+func differences(layout *datatype.Type, offset int64, want, got []byte, first int64) (spans []model.Span) {
 	size := int64(len(want))
-	grain := max(size/128, 1)
-	for at := first; at < size; at += int64(FirstDifference(want[at:], got[at:])) {
-		start := at
-		at = min(at+grain, size)
-		if last := len(spans) - 1; last >= 0 && offset+start-spans[last].End < grain {
-			spans[last].End = offset + start + 1
-		} else {
-			spans = append(spans, model.Span{Start: offset + start, End: offset + start + 1})
+	for at := first + int64(FirstDifference(want[first:], got[first:])); at < size; at += int64(FirstDifference(want[at:], got[at:])) {
+		last := min(at+size/128, size-1)
+		next := last + 1
+		for want[last] == got[last] {
+			last--
 		}
-		for end := at; end > start+1; end-- {
-			if want[end-1] != got[end-1] {
-				spans[len(spans)-1].End = offset + end
-				break
-			}
+		_, start, _ := layout.ElementAt(offset + at)
+		element, end, _ := layout.ElementAt(offset + last)
+		end += element.Size
+		if at = min(max(end-offset, next), size); len(spans) > 0 && start <= spans[len(spans)-1].End {
+			spans[len(spans)-1].End = end
+		} else {
+			spans = append(spans, model.Span{Start: start, End: end})
 		}
 	}
 	return spans

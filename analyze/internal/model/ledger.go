@@ -40,7 +40,8 @@ type Finding struct {
 	Lines       []Line
 	Values
 	Evidence
-	Count int64
+	Count  int64
+	Places []Place // that had a part in every repeat
 }
 
 // Ledger collects findings and verdicts.
@@ -75,11 +76,11 @@ func (l *Ledger) Report(finding *Finding) {
 		l.Observer.Finding(finding)
 	}
 	key := foldKey{finding.Rule, finding.Cause, finding.Call.Operation.Name, finding.Call.Place(), finding.Kind}
-	finding.Count = max(finding.Count, 1)
+	finding.Count, finding.Places = max(finding.Count, 1), finding.places()
 	if first := l.findings[key]; first != nil {
-		finding.Count += first.Count
+		finding.Count, finding.Places = finding.Count+first.Count, CommonPlaces(first.Places, finding.Places)
 		if when(first) <= when(finding) {
-			first.Count = finding.Count
+			first.Count, first.Places = finding.Count, finding.Places
 			return
 		}
 	}

@@ -1,0 +1,94 @@
+package analyze
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// Ignore moves the findings that match a pattern to Ignored, and returns the patterns that match
+// none. A pattern is a rule, a site, a site's file or function, or RULE@SITE. A site may have wildcards.
+func (r *Report) Ignore(patterns []string) (unused []string) {
+	for _, pattern := range patterns {
+		if !slices.ContainsFunc(r.Findings, func(finding Finding) bool { return finding.matches(pattern) }) {
+			unused = append(unused, pattern)
+		}
+	}
+	r.Findings = slices.DeleteFunc(r.Findings, func(finding Finding) bool {
+		known := slices.ContainsFunc(patterns, finding.matches)
+		if known {
+			r.Ignored = append(r.Ignored, finding)
+		}
+		return known
+	})
+	return unused
+}
+
+func (f Finding) matches(pattern string) bool {
+	if pattern == f.Rule {
+		return true
+	}
+	pattern = strings.TrimPrefix(pattern, f.Rule+"@")
+	file, _, _ := strings.Cut(f.Site, ":")
+	return slices.ContainsFunc([]string{f.Site, file, f.Function}, func(name string) bool {
+		matched, _ := path.Match(pattern, name) // a malformed pattern can still be a name
+		return name != "" && (matched || name == pattern)
+	})
+}
+
+// Advise says what to do next about each finding, and whether one host or GPU had a part in them all.
+func (r *Report) Advise(trace *schema.Trace) {
+	r.Hint = sickPlace(r.Findings, trace.Processes)
+}
+
+// sickPlace names the one GPU or host, of several, that every fault of the library involves.
+func sickPlace(findings []Finding, processes []*schema.Process) string {
+	var common []model.Place
+	faults := int64(0)
+	for _, finding := range findings {
+		if finding.Cause != model.Library && finding.Cause != model.Unclear {
+			continue
+		}
+		var places []model.Place
+		for _, place := range finding.Places {
+			places = append(places, model.Place(place))
+		}
+		if faults > 0 {
+			places = model.CommonPlaces(common, places)
+		}
+		common, faults = places, faults+finding.Count
+	}
+	hosts, gpus := map[string]bool{}, map[model.Place]bool{}
+	for _, process := range processes {
+		hosts[process.Host] = true
+		for _, gpu := range process.GPUs {
+			gpus[model.Place{Host: process.Host, GPU: gpu.Bus}] = true
+		}
+	}
+	const advice = "That is often one sick %s: run again without it."
+	host, gpu := solePlace(common, false), solePlace(common, true)
+	switch {
+	case faults < 2:
+	case gpu != nil && len(gpus) > 1:
+		return fmt.Sprintf("All %d faults involve GPU %s on %s, one of %d GPUs. "+advice, faults, gpu.GPU, gpu.Host, len(gpus), "GPU or node")
+	case host != nil && len(hosts) > 1:
+		return fmt.Sprintf("All %d faults involve %s, one of %d hosts. "+advice, faults, host.Host, len(hosts), "node")
+	}
+	return ""
+}
+
+// solePlace returns the only host or GPU. Where both ends are always the same, it is the one at fault.
+func solePlace(places []model.Place, gpus bool) *model.Place {
+	places = slices.DeleteFunc(slices.Clone(places), func(place model.Place) bool { return (place.GPU != "") != gpus })
+	if len(places) > 1 {
+		places = slices.DeleteFunc(places, func(place model.Place) bool { return !place.Own })
+	}
+	if len(places) != 1 {
+		return nil
+	}
+	return &places[0]
+}

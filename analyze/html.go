@@ -1,0 +1,119 @@
+package analyze
+
+import (
+	"cmp"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/verbatim-hpc/verbatim/analyze/internal/page"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/software"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/traffic"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// Survey is Check, and also adds up the traffic between ranks for WriteHTML to draw.
+func Survey(trace *schema.Trace) (*Report, error) {
+	counter := traffic.NewCounter(trace.Processes)
+	report, err := check(trace, counter)
+	if err == nil {
+		report.traffic = counter
+	}
+	return report, err
+}
+
+// Later findings have their text alone, which keeps a page quick to open and small enough to mail.
+const maxDrawn = 100
+
+// WriteHTML prints the report as one page that needs no other file and runs no script.
+func (r *Report) WriteHTML(output io.Writer, trace *schema.Trace) error {
+	if err := r.Locate(trace); err != nil {
+		return err
+	}
+	p, anchors := r.overview(trace), map[string][]anchor{}
+	for i := range r.Findings {
+		p.Findings = append(p.Findings, cardOf(&r.Findings[i], i < maxDrawn, anchors))
+	}
+	origin := startOf(trace.Processes)
+	for _, process := range trace.Processes {
+		if len(anchors[process.Name]) > 0 {
+			if err := fillLanes(trace, process, anchors[process.Name], origin); err != nil {
+				return err
+			}
+		}
+	}
+	return p.Write(output)
+}
+
+func (r *Report) overview(trace *schema.Trace) *page.Page {
+	first, start := trace.Processes[0], startOf(trace.Processes)
+	p := &page.Page{
+		Trace: trace.Dir, Launch: cmp.Or(first.Launch, strings.Join(first.Command, " ")), Stack: stackOf(first), Level: string(first.Level),
+		Started: time.Unix(0, start).UTC(), Processes: len(trace.Processes), Failed: r.Failed(), Hint: r.Hint, Incomplete: r.Incomplete,
+		Operations: r.Coverage.Operations, Checked: r.Coverage.Checked, Sampled: r.Coverage.Sampled,
+		Traffic: r.traffic, Software: software.Describe(trace.Processes),
+	}
+	if err := r.Inconclusive(); err != nil {
+		p.Inconclusive = err.Error()
+	}
+	hosts := map[string]bool{}
+	for _, process := range trace.Processes {
+		hosts[process.Host] = true
+		p.Hosts, p.Duration = len(hosts), max(p.Duration, time.Duration(process.End+process.ClockOffset-start))
+	}
+	for _, reason := range r.Coverage.reasons() {
+		p.Unchecked = append(p.Unchecked, page.Reason{Text: reason, Count: r.Coverage.Unchecked[reason]})
+	}
+	for _, finding := range r.Ignored {
+		p.Ignored = append(p.Ignored, finding.Rule+" at "+finding.Site+", "+plural(finding.Count, "time"))
+	}
+	for _, rank := range r.Ranks {
+		if rank.State != StateFinished {
+			p.AddStop(rank.Rank, page.Stop{State: rank.State, Call: rank.Call, Site: rank.Site, Inside: rank.InsideCall}, rank.WaitingFor)
+		}
+	}
+	return p
+}
+
+func cardOf(finding *Finding, drawn bool, anchors map[string][]anchor) page.Finding {
+	card := page.Finding{
+		Rule: finding.Rule, Cause: finding.Cause, Layer: finding.Layer, Message: finding.Message, Explanation: finding.Explanation,
+		Site: finding.Site, Host: finding.Host, Stack: finding.Stack, Next: finding.Next, Count: finding.Count,
+	}
+	for _, step := range finding.Steps {
+		card.Steps = append(card.Steps, page.Step{Who: step.who(), Site: step.Site, Text: step.Text})
+	}
+	for _, value := range finding.Values {
+		card.Values = append(card.Values, page.Value(value))
+	}
+	if !drawn {
+		return card
+	}
+	card.Timeline.Lanes = anchorsOf(finding, anchors)
+	if finding.Source != nil {
+		card.Memory = append(card.Memory, memoryOf(finding.Source, "Source", "read"))
+	}
+	if finding.Destination != nil {
+		card.Memory = append(card.Memory, memoryOf(finding.Destination, "Destination", "written"))
+	}
+	if len(card.Memory) == 2 {
+		card.Timeline.From, card.Timeline.To = finding.Source.Process, finding.Destination.Process
+	}
+	return card
+}
+
+func memoryOf(r *Range, title, verb string) page.Memory {
+	memory := page.Memory{Title: title, Verb: verb, Who: Step{Rank: r.Rank, Moment: Moment{Process: r.Process}}.who(), Address: r.Address, Sparse: r.Sparse}
+	base := int64(0)
+	if a := r.Allocation; a != nil && a.Size > 0 {
+		base, memory.Address, memory.Size, memory.Kind, memory.Exposed = a.Start, r.Address+a.Start, a.Size, a.Memory, a.Exposed
+	}
+	fromBase := func(spans []Span) (moved []page.Span) {
+		for _, span := range spans {
+			moved = append(moved, page.Span{Start: span.Start - base, End: span.End - base})
+		}
+		return moved
+	}
+	memory.Wanted, memory.Seen, memory.Wrong = fromBase(r.Wanted), fromBase(r.Seen), fromBase(r.Wrong)
+	return memory
+}

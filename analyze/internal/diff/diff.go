@@ -1,0 +1,224 @@
+// Package diff finds where two runs of one program part.
+//
+// Each process has a first operation that differs. If no other process's first difference could have
+// led to it, then everything that flowed into it was equal, which tells the library from the program.
+package diff
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/verbatim-hpc/verbatim/analyze/internal/delivery"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// Side is one of the two runs. Its processes pair up with the other's in order.
+type Side struct {
+	Trace     *schema.Trace
+	Processes []*schema.Process
+	*Observer
+}
+
+// What differs.
+const (
+	Calls  = "calls"
+	Input  = "input"
+	Result = "result"
+)
+
+// Timing is the cause of a difference that comes from which of several legal orders was taken.
+const Timing = "timing"
+
+// Difference is the operation where the runs part. Its pairs are good, then bad.
+type Difference struct {
+	What, Cause, Explanation string
+	Processes                [2]*schema.Process
+	Runs                     [2]*Run // nil for a run that had ended
+	Sites                    [2]schema.Site
+	Faults                   [2]*model.Finding
+	model.Values
+	indexes [2]int
+	time    int64 // in the bad run
+}
+
+// Outcome is what a comparison found.
+type Outcome struct {
+	First                *Difference // nil if there is none
+	Operations, Compared int64       // of the bad run; and those whose data both runs recorded
+}
+
+// Compare returns where the runs part.
+func Compare(sides [2]Side) (outcome Outcome, err error) {
+	var firsts []*Difference
+	var origins []point
+	for i, process := range sides[1].Processes {
+		var histories [2]*history
+		for s, side := range sides {
+			if histories[s], err = readHistory(side.Trace, side.Processes[i], -1, 0); err != nil {
+				return outcome, err
+			}
+		}
+		if first := outcome.firstIn(sides, histories); first != nil {
+			firsts, origins = append(firsts, first), append(origins, point{process, first.time})
+		}
+	}
+	if len(firsts) == 0 {
+		return outcome, nil
+	}
+	outcome.First = firsts[sides[1].first(origins)]
+	return outcome, outcome.First.addValues(sides)
+}
+
+func (o *Outcome) firstIn(sides [2]Side, histories [2]*history) (first *Difference) {
+	threaded := max(histories[0].process.Threads, histories[1].process.Threads) > 1
+	good, bad := histories[0].strands(threaded), histories[1].strands(threaded)
+	o.Operations += int64(len(histories[1].runs))
+	keys := slices.Concat(slices.Collect(maps.Keys(good)), slices.Collect(maps.Keys(bad)))
+	for _, key := range slices.Compact(slices.Sorted(slices.Values(keys))) {
+		strands := [2][]int{good[key], bad[key]}
+		for i := range max(len(strands[0]), len(strands[1])) {
+			var d Difference
+			for s, h := range histories {
+				if d.Processes[s] = h.process; i < len(strands[s]) {
+					run := &h.runs[strands[s][i]]
+					d.Runs[s], d.indexes[s], d.Faults[s] = run, strands[s][i], sides[s].faults[keyOf(h.process, run.Operation, run.Seq, run.End)]
+				}
+			}
+			if d.judge(sides, threaded) {
+				o.Compared++
+			}
+			if d.What != "" && (first == nil || d.time < first.time) {
+				first = d.detached(histories)
+			}
+			if d.What == Calls {
+				break
+			}
+		}
+	}
+	return first
+}
+
+// detached returns a copy that does not keep the histories in memory.
+func (d Difference) detached(histories [2]*history) *Difference {
+	for s, run := range d.Runs {
+		if run != nil {
+			copied := *run
+			d.Runs[s], d.Sites[s] = &copied, histories[s].reader.Sites[run.Site]
+		}
+	}
+	return &d
+}
+
+func (d *Difference) set(time int64, what, cause, explanation string) {
+	d.time, d.What, d.Cause, d.Explanation = time, what, cause, explanation
+}
+
+// judge says how a pair of operations differs, if it does, and reports whether their data could be compared.
+func (d *Difference) judge(sides [2]Side, threaded bool) bool {
+	good, bad := d.Runs[0], d.Runs[1]
+	switch {
+	case bad == nil:
+		d.set(d.Processes[1].End, Calls, model.Unclear, "the bad run ended without making this call")
+		return false
+	case good == nil:
+		d.set(bad.Start, Calls, model.Unclear, "the good run ended without making this call")
+		return false
+	case good.Operation != bad.Operation || good.peer != bad.peer:
+		d.set(bad.Start, Calls, model.Program, "the program took another path: the call or its peer differs, and no data had differed before")
+		return false
+	}
+	inputs, results := good.sides[schema.SideSend].comparable(bad.sides[schema.SideSend]), good.sides[schema.SideRecv].comparable(bad.sides[schema.SideRecv])
+	switch {
+	case inputs && good.sides[schema.SideSend] != bad.sides[schema.SideSend]:
+		d.set(bad.Start, Input, model.Program,
+			"its input already differed, and nothing that the process had received did: look at the program's computation")
+	case results && good.sides[schema.SideRecv] != bad.sides[schema.SideRecv]:
+		d.judgeResult(sides, threaded)
+	case (d.Faults[0] == nil) != (d.Faults[1] == nil):
+		// What it left outside its own buffers is known only to the check.
+		d.blameFault(bad.Start)
+		if d.Values = cmp.Or(d.Faults[1], d.Faults[0]).Values; d.Faults[1] == nil {
+			d.Want, d.Got = d.Got, d.Want
+		}
+	case good.done && !bad.done:
+		d.set(d.Processes[1].End, Result, model.Unclear, "it never completed in the bad run")
+	}
+	return inputs || results
+}
+
+func (d *Difference) blameFault(time int64) {
+	d.set(time, Result, cmp.Or(d.Faults[1], d.Faults[0]).Cause, "its inputs were equal, and what it did with them differs")
+	if d.Cause == model.Unspecified {
+		d.Cause = model.Library
+	}
+}
+
+func (d *Difference) judgeResult(sides [2]Side, threaded bool) {
+	good, bad := d.Runs[0], d.Runs[1]
+	var unchecked model.Verdict
+	for s, run := range d.Runs {
+		unchecked = unchecked.Worse(sides[s].unchecked[keyOf(d.Processes[s], run.Operation, run.Seq, run.End)])
+	}
+	set := func(cause, explanation string) { d.set(bad.End, Result, cause, explanation) }
+	switch kind := bad.Operation.Kind; {
+	case d.Faults != [2]*model.Finding{}:
+		d.blameFault(bad.End)
+	case kind == schema.KindMessage && (good.from != bad.from || good.tag != bad.tag):
+		set(Timing, fmt.Sprintf("it matched another message: source %d and tag %d in the good run, source %d and tag %d in the bad",
+			good.from, good.tag, bad.from, bad.tag))
+	case kind == schema.KindAccess && unchecked == model.Checked:
+		d.set(bad.End, Input, model.Program, "it read its target correctly in both runs, so that memory already differed: "+
+			"its owner computed other values, or other ranks' accesses came in another order")
+	case (kind == schema.KindCollective || kind == schema.KindLocal) && unchecked == model.Checked:
+		set(model.Library, "its inputs were equal, and its result differs; both results are legal, as when a floating-point sum is taken in another order")
+	case kind == schema.KindCollective && (unchecked == model.NoBytes || unchecked == model.NoArithmetic):
+		set(model.Library, "its inputs were equal, and its result differs; whether both results are legal could not be checked: "+string(unchecked))
+	case unchecked != model.Checked:
+		set(model.Unclear, "its result differs, and it could not be checked: "+string(unchecked))
+	case threaded:
+		set(Timing, "it got its message intact in both runs, so threads took their turns in another order")
+	default:
+		set(model.Unclear, "it got its message intact in both runs, but not the same message")
+	}
+}
+
+// addValues reads the two processes again, for the bytes of the first segment that differs.
+func (d *Difference) addValues(sides [2]Side) (err error) {
+	if d.What == Calls {
+		return nil
+	}
+	var histories [2]*history
+	for s, side := range sides {
+		if histories[s], err = readHistory(side.Trace, d.Processes[s], d.indexes[s], d.Runs[s].Seq); err != nil {
+			return err
+		}
+	}
+	for side := range 2 {
+		good, bad := histories[0].snapshots[side], histories[1].snapshots[side]
+		for i := range min(len(good), len(bad)) {
+			if good[i].Digest == bad[i].Digest || good[i].Data == schema.NoData || bad[i].Data == schema.NoData {
+				continue
+			}
+			var data [2][]byte
+			for s, snapshot := range []schema.Snapshot{good[i], bad[i]} {
+				if data[s], err = bytesOf(sides[s].Trace, d.Processes[s], snapshot); err != nil {
+					return err
+				}
+			}
+			d.Values = delivery.Show(histories[1].layouts[side].Type(bad[i].Segment), 0, data[0], data[1])
+			return nil
+		}
+	}
+	return nil
+}
+
+func bytesOf(trace *schema.Trace, process *schema.Process, snapshot schema.Snapshot) ([]byte, error) {
+	payloads, err := trace.Payloads(process)
+	if err != nil {
+		return nil, err
+	}
+	return payloads.Bytes(snapshot.Data, snapshot.Length)
+}

@@ -1,0 +1,149 @@
+package diff
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// Observer keeps what a check learns of a run: who could influence whom, and what went wrong.
+type Observer struct {
+	links     []link
+	meetings  []meeting
+	faults    map[opKey]*model.Finding
+	unchecked map[opKey]model.Verdict
+}
+
+// point is a moment on a process's own clock.
+type point struct {
+	process *schema.Process
+	time    int64
+}
+
+func (p point) unix() int64 { return p.time + p.process.ClockOffset }
+
+type link struct{ from, to point }
+
+// meeting links each of its entries to each of its exits.
+type meeting struct{ entries, exits []point }
+
+type opKey struct {
+	process  *schema.Process
+	seq, end int64 // the end tells apart the runs of a persistent request
+}
+
+func keyOf(process *schema.Process, operation *schema.Operation, seq, end int64) opKey {
+	if operation.Form != schema.FormPersistent {
+		end = 0
+	}
+	return opKey{process, seq, end}
+}
+
+// NewObserver returns one that has seen nothing.
+func NewObserver() *Observer {
+	return &Observer{faults: map[opKey]*model.Finding{}, unchecked: map[opKey]model.Verdict{}}
+}
+
+func pointOf(call model.Call) point { return point{call.Process.Process, call.Time} }
+
+// Message links a send to the completion of its receive.
+func (o *Observer) Message(send, receive *model.Op) {
+	if receive.Done {
+		o.links = append(o.links, link{pointOf(send.Call), pointOf(receive.Ended)})
+	}
+}
+
+// Access links a write to its target, which has no call to mark the moment.
+func (o *Observer) Access(op *model.Op, target *model.Process) {
+	if from := pointOf(op.Call); op.Send != nil && target != op.Process {
+		o.links = append(o.links, link{from, point{target.Process, from.unix() - target.ClockOffset}})
+	}
+}
+
+// Meeting links those that give data to those that take it; or everyone, if it moves none.
+func (o *Observer) Meeting(parts []model.Attendee) {
+	var m meeting
+	moves := slices.ContainsFunc(parts, func(part model.Attendee) bool { return part.Send != nil })
+	for _, part := range parts {
+		if part.Send != nil || !moves {
+			m.entries = append(m.entries, pointOf(part.Call))
+		}
+		if part.Done && part.Ended.Process != nil && (part.Recv != nil || !moves) {
+			m.exits = append(m.exits, pointOf(part.Ended))
+		}
+	}
+	o.meetings = append(o.meetings, m)
+}
+
+// Finding keeps those that are about an operation's data.
+func (o *Observer) Finding(finding *model.Finding) {
+	if call := finding.Call; finding.Rule != model.LibraryError {
+		o.faults[keyOf(call.Process.Process, call.Operation, call.Seq, call.Time)] =
+			&model.Finding{Rule: finding.Rule, Cause: finding.Cause, Message: finding.Message,
+				Values: model.Values{Want: finding.Want, Got: finding.Got, Element: finding.Element}}
+	}
+}
+
+// Verdict keeps why a result was not checked.
+func (o *Observer) Verdict(op *model.Op, verdict model.Verdict) {
+	if op.Recv != nil && !verdict.Passed() {
+		o.unchecked[keyOf(op.Process.Process, op.Operation, op.Seq, op.Ended.Time)] = verdict
+	}
+}
+
+// reach returns when each process could first have been affected by one of the origins.
+func (o *Observer) reach(origins []point) map[*schema.Process]int64 {
+	reached, changed := map[*schema.Process]int64{}, true
+	spreads := map[*schema.Process]int64{}
+	for _, origin := range origins {
+		spreads[origin.process] = origin.time
+	}
+	carries := func(from point) bool {
+		since, affected := spreads[from.process]
+		return affected && since <= from.time
+	}
+	arrive := func(to point) {
+		if earlier, known := reached[to.process]; !known || to.time < earlier {
+			reached[to.process], changed = to.time, true
+		}
+		if since, affected := spreads[to.process]; !affected || to.time < since {
+			spreads[to.process] = to.time
+		}
+	}
+	// In order of time one pass does nearly all; clocks that disagree only cost further passes.
+	slices.SortFunc(o.links, func(a, b link) int { return cmp.Compare(a.from.unix(), b.from.unix()) })
+	for changed {
+		changed = false
+		for _, l := range o.links {
+			if carries(l.from) {
+				arrive(l.to)
+			}
+		}
+		for _, m := range o.meetings {
+			if slices.ContainsFunc(m.entries, carries) {
+				for _, exit := range m.exits {
+					arrive(exit)
+				}
+			}
+		}
+	}
+	return reached
+}
+
+// first returns the index of the earliest origin that no other could have caused.
+func (o *Observer) first(origins []point) int {
+	reached, best, bestKey := o.reach(origins), 0, [2]int64{math.MaxInt64}
+	for i, origin := range origins {
+		key := [2]int64{0, origin.unix()}
+		if time, affected := reached[origin.process]; affected && time <= origin.time {
+			key[0] = 1
+		}
+		if slices.Compare(key[:], bestKey[:]) < 0 {
+			best, bestKey = i, key
+		}
+	}
+	return best
+}

@@ -1,0 +1,137 @@
+// Package listing prints a process's calls and the buffers that were recorded with them.
+package listing
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/verbatim-hpc/verbatim/analyze/internal/calls"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/datatype"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// Filter chooses what is printed. See analyze.ShowOptions.
+type Filter struct {
+	Names    []string
+	Seqs     []int64
+	Story    []Moment
+	Origin   int64 // the Unix time that the others count from
+	From, To time.Duration
+	Buffers  bool
+	Elements int
+	as       *datatype.Type
+}
+
+// Moment is a call; or a persistent request, and the time of one of its starts.
+type Moment struct{ Seq, Time int64 }
+
+// Matches reports whether a pattern with wildcards fits a call's name, in either case.
+func Matches(pattern, name string) bool {
+	matched, _ := path.Match(strings.ToLower(pattern), strings.ToLower(name))
+	return matched
+}
+
+type lister struct {
+	Filter
+	*calls.Reader
+	payloads *schema.Payloads
+	line     func(format string, arguments ...any)
+	named    map[*schema.Operation]bool
+	// chosen has the layouts of the calls that were printed, by their Seq and side.
+	chosen map[int64][2]calls.Layout
+}
+
+// Print prints a line for each call that the filter passes, in the order in which they were made.
+func Print(trace *schema.Trace, reader *calls.Reader, filter Filter, line func(string, ...any)) (err error) {
+	l := lister{Filter: filter, Reader: reader, line: line, named: map[*schema.Operation]bool{}, chosen: map[int64][2]calls.Layout{}}
+	for _, operation := range schema.Operations() {
+		l.named[operation] = len(l.Names) == 0 || slices.ContainsFunc(l.Names, func(pattern string) bool { return Matches(pattern, operation.Name) })
+	}
+	if l.payloads, err = trace.Payloads(reader.Process); err != nil {
+		return err
+	}
+	line("%8s %12s  %-24s %s", "seq", "seconds", "site", "call")
+	return reader.Rows(l.row)
+}
+
+func (l *lister) since(moment int64) time.Duration {
+	return time.Duration(moment + l.Process.ClockOffset - l.Origin)
+}
+
+func (l *lister) passes(event *schema.Event) bool {
+	inStory := func(moment Moment) bool { return moment.Seq == event.Seq || moment.Time == event.Start }
+	return l.named[event.Operation] && (len(l.Seqs) == 0 || slices.Contains(l.Seqs, event.Seq)) &&
+		(len(l.Story) == 0 || slices.ContainsFunc(l.Story, inStory)) &&
+		l.since(max(event.Start, event.End)) >= l.From && (l.To == 0 || l.since(event.Start) <= l.To)
+}
+
+func (l *lister) row(event *schema.Event) error {
+	entered, listed := event.Phase&schema.PhaseEntry != 0, false
+	list := func(moment int64, text string) {
+		l.line("%8d %12.6f  %-24s %s", event.Seq, l.since(moment).Seconds(), l.Sites[event.Site], text)
+		listed = true
+	}
+	if entered && l.passes(event) {
+		if list(event.Start, l.describe(event)); l.Buffers {
+			l.chosen[event.Seq] = [2]calls.Layout{l.Segments(event, schema.SideSend), l.Segments(event, schema.SideRecv)}
+		}
+	}
+	_, chosen := l.chosen[event.Seq]
+	if !entered && event.Result != 0 && l.passes(event) {
+		list(event.End, fmt.Sprintf("%s returned error %d", event.Operation.Name, event.Result))
+	}
+	for i := range event.Snapshots {
+		snapshot := &event.Snapshots[i]
+		if _, owned := l.chosen[snapshot.Owner]; !shown(snapshot) || snapshot.Side == schema.SideExposed && !chosen || snapshot.Side != schema.SideExposed && !owned {
+			continue
+		}
+		if !listed && entered {
+			list(event.Start, l.describe(event))
+		} else if !listed {
+			list(event.End, event.Operation.Name+" returned")
+		}
+		if err := l.printSnapshot(snapshot, event.Seq); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *lister) describe(event *schema.Event) string {
+	words := []string{event.Operation.Name}
+	add := func(wanted bool, format string, arguments ...any) {
+		if wanted {
+			words = append(words, fmt.Sprintf(format, arguments...))
+		}
+	}
+	for i, buffer := range []schema.Buffer{event.Send, event.Recv} {
+		verb := []string{"send", "recv"}[i]
+		add(buffer.Segments == 1, "%s %s", verb, l.Types[buffer.Type].Describe(buffer.Count))
+		add(buffer.Segments > 1, "%s %d segments", verb, buffer.Segments)
+		memory := l.Allocations[buffer.Allocation].Memory
+		add(memory != "" && memory != "host", "(%s)", memory)
+	}
+	takes, ucp := event.Operation.Takes, event.Operation.Layer == schema.LayerUCP
+	add(takes(schema.RolePeer), "peer %s", special(event.Peer))
+	add(takes(schema.RoleEndpoint), "endpoint %d", event.Object)
+	add(takes(schema.RoleTag) && !ucp, "tag %s", special(event.Tag))
+	add(takes(schema.RoleTag) && ucp, "tag %#x", uint64(event.Tag))
+	add(takes(schema.RoleSource), "source %s tag %s", special(event.Source), special(event.SourceTag))
+	add(takes(schema.RoleSourceTag) && ucp, "tag %#x", uint64(event.SourceTag))
+	add(takes(schema.RoleDisplacement) && !ucp, "displacement %d", event.Target.Address)
+	add(takes(schema.RoleDisplacement) && ucp, "address %#x", uint64(event.Target.Address))
+	add(event.Operator != schema.OperatorNone, "%s", event.Operator)
+	add(event.Stream != 0, "stream %d", event.Stream)
+	add(event.Parent != 0, "inside call %d", event.Parent)
+	add(event.Polls > 0, "found nothing (polls: %d)", event.Polls)
+	add(event.Result != 0, "error %d", event.Result)
+	return strings.Join(words, "  ")
+}
+
+var specialNames = map[int64]string{schema.Any: "any", schema.NoPeer: "none", schema.ThisRoot: "root", schema.Stranger: "invalid"}
+
+func special(value int64) string { return cmp.Or(specialNames[value], fmt.Sprint(value)) }

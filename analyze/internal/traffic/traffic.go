@@ -1,0 +1,144 @@
+// Package traffic adds up the bytes that ranks moved to each other, in matrices of a bounded size.
+package traffic
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+const maxBins = 64
+
+// Matrix is the traffic of one kind in one layer.
+type Matrix struct {
+	Layer schema.Layer
+	Kind  schema.Kind
+	Bytes [maxBins][maxBins]int64 // by the bins that it left and reached
+}
+
+// Counter is an observer that fills the matrices.
+type Counter struct {
+	model.Indifferent
+	// Ranks counts the ranks and then the processes that have none. Each bin has Width of them.
+	Ranks, Width int64
+	unranked     map[*schema.Process]int64
+	matrices     map[matrixKey]*Matrix
+}
+
+type matrixKey struct {
+	layer schema.Layer
+	kind  schema.Kind
+}
+
+// NewCounter returns a counter for a trace's processes. Its jobs are added up by rank.
+func NewCounter(processes []*schema.Process) *Counter {
+	c := &Counter{unranked: map[*schema.Process]int64{}, matrices: map[matrixKey]*Matrix{}}
+	for _, process := range processes {
+		c.Ranks = max(c.Ranks, process.Rank+1)
+	}
+	for _, process := range processes {
+		if process.Rank < 0 {
+			c.unranked[process] = c.Ranks
+			c.Ranks++
+		}
+	}
+	c.Width = max((c.Ranks+maxBins-1)/maxBins, 1)
+	return c
+}
+
+// Bins returns how many rows and columns are in use.
+func (c *Counter) Bins() int { return int((c.Ranks + c.Width - 1) / c.Width) }
+
+// Matrices returns those that have any traffic.
+func (c *Counter) Matrices() []*Matrix {
+	all := slices.SortedFunc(maps.Values(c.matrices), func(a, b *Matrix) int {
+		return cmp.Or(cmp.Compare(a.Layer, b.Layer), cmp.Compare(b.Kind, a.Kind))
+	})
+	return slices.DeleteFunc(all, func(m *Matrix) bool { return m.Bytes == [maxBins][maxBins]int64{} })
+}
+
+func (c *Counter) bin(process *model.Process) int64 {
+	if place, unranked := c.unranked[process.Process]; unranked {
+		return place / c.Width
+	}
+	return min(max(process.Rank, 0)/c.Width, maxBins-1)
+}
+
+func (c *Counter) matrix(op *model.Op, kind schema.Kind) *Matrix {
+	key := matrixKey{op.Operation.Layer, kind}
+	if c.matrices[key] == nil {
+		c.matrices[key] = &Matrix{Layer: key.layer, Kind: kind}
+	}
+	return c.matrices[key]
+}
+
+// Message counts what was sent.
+func (c *Counter) Message(send, receive *model.Op) {
+	if send.Send != nil {
+		c.matrix(send, schema.KindMessage).Bytes[c.bin(send.Process)][c.bin(receive.Process)] += send.Send.Size()
+	}
+}
+
+// Access counts an operand on its way out and a result on its way back.
+func (c *Counter) Access(op *model.Op, target *model.Process) {
+	matrix, near, far := c.matrix(op, schema.KindAccess), c.bin(op.Process), c.bin(target)
+	if op.Send != nil {
+		matrix.Bytes[near][far] += op.Send.Size()
+	}
+	if op.Recv != nil {
+		matrix.Bytes[far][near] += op.Recv.Size()
+	}
+}
+
+// Meeting counts what a collective means, not how the library routed it: each result takes a
+// segment or an operand from every other rank that has a source.
+func (c *Counter) Meeting(parts []model.Attendee) {
+	if len(parts) == 0 || parts[0].Operation.Kind != schema.KindCollective || parts[0].Operation.Variant == schema.VariantBarrier {
+		return
+	}
+	matrix := c.matrix(parts[0].Op, schema.KindCollective)
+	var senders [2][maxBins]int64
+	var received [2][maxBins]int64
+	for _, part := range parts {
+		if part.Send != nil {
+			senders[part.Member.Side][c.bin(part.Process)]++
+		}
+	}
+	for _, part := range parts {
+		to, across := c.bin(part.Process), part.Member.Across(part.Member.Side)
+		switch variant := part.Operation.Variant; {
+		case part.Recv == nil:
+		case variant == schema.VariantNeighborAllgather || variant == schema.VariantNeighborAlltoall:
+			for i, source := range part.Member.Sources[:min(int64(len(part.Member.Sources)), part.Recv.Segments)] {
+				c.addSegment(matrix, part, source, int64(i))
+			}
+		case variant == schema.VariantScan || variant == schema.VariantExscan:
+			c.addSegment(matrix, part, part.Member.Rank-1, 0)
+		case part.Recv.Listed != nil:
+			for i := range part.Recv.Segments {
+				c.addSegment(matrix, part, i, i)
+			}
+		default:
+			size := part.Recv.First.Size()
+			if received[across][to] += size; part.Send != nil && across == part.Member.Side {
+				matrix.Bytes[to][to] -= size
+			}
+		}
+	}
+	for side := range senders {
+		for from, count := range senders[side][:c.Bins()] {
+			for to := 0; to < c.Bins() && count > 0; to++ {
+				matrix.Bytes[from][to] += count * received[side][to]
+			}
+		}
+	}
+}
+
+func (c *Counter) addSegment(matrix *Matrix, part model.Attendee, source, segment int64) {
+	if rank, valid := part.Member.Peer(source); valid && rank >= 0 && rank < c.Ranks && rank != part.Process.Rank {
+		matrix.Bytes[rank/c.Width][c.bin(part.Process)] += part.Recv.Segment(segment).Size()
+	}
+}

@@ -1,0 +1,73 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+)
+
+// output is the --format and --output flags.
+type output struct {
+	format, path string
+	formats      []string
+}
+
+func (o *output) addFlags(command *cobra.Command, usual string, formats ...string) {
+	o.formats = formats
+	command.Flags().StringVar(&o.format, "format", usual, o.choices())
+	command.Flags().StringVarP(&o.path, "output", "o", "", "write to this file")
+	completeWith(command, "format", formats...)
+}
+
+func (o *output) choices() string {
+	last := len(o.formats) - 1
+	return strings.Join(o.formats[:last], ", ") + " or " + o.formats[last]
+}
+
+func (o *output) validate() error {
+	if !slices.Contains(o.formats, o.format) {
+		return fmt.Errorf("there is no format %q; use %s", o.format, o.choices())
+	}
+	return nil
+}
+
+// write opens the file only when there is something to put in it, so that a failure leaves an
+// earlier one alone.
+func (o *output) write(content func(io.Writer) error) error {
+	if o.path == "" {
+		return content(os.Stdout)
+	}
+	file := &lateFile{path: o.path}
+	err := content(file)
+	if file.file != nil {
+		err = errors.Join(err, file.file.Close())
+	}
+	return err
+}
+
+type lateFile struct {
+	path string
+	file *os.File
+}
+
+func (f *lateFile) Write(data []byte) (written int, err error) {
+	if f.file == nil {
+		if f.file, err = os.Create(f.path); err != nil {
+			return 0, err
+		}
+	}
+	return f.file.Write(data)
+}
+
+func completeWith(command *cobra.Command, flag string, choices ...string) {
+	cobra.CheckErr(command.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp)))
+}
+
+func completeFolders(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
+	return nil, cobra.ShellCompDirectiveFilterDirs
+}
