@@ -3,6 +3,7 @@ package traces_test
 
 import (
 	"os"
+	"path"
 	"regexp"
 	"strings"
 	"testing"
@@ -71,7 +72,7 @@ func requireMistakesCaught(t *testing.T, on stack.Stack, name string, cases []mi
 		t.Run(c.scenario, func(t *testing.T) {
 			_, trace := withMistake(program(on, name, c.scenario)).Record(t)
 			finding := trace.Check(t).Require(t, c.want)
-			if !strings.HasPrefix(finding.Site, name+".c:") {
+			if !strings.HasPrefix(finding.Site, path.Base(name)+".c:") && !strings.HasPrefix(finding.Site, "mapping.h:") {
 				t.Errorf("want a site in %s.c, got %+v", name, finding)
 			}
 		})

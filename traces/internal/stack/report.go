@@ -92,6 +92,21 @@ func (r Report) Require(t testing.TB, want Want) Finding {
 	return r.Findings[index]
 }
 
+// RequireAll requires a finding for each want, and no other.
+func (r Report) RequireAll(t testing.TB, wants ...Want) {
+	t.Helper()
+	for _, want := range wants {
+		if !slices.ContainsFunc(r.Findings, want.matches) {
+			t.Errorf("want a finding %+v\n%s", want, r.Result)
+		}
+	}
+	for _, finding := range r.Findings {
+		if !slices.ContainsFunc(wants, func(want Want) bool { return want.matches(finding) }) {
+			t.Errorf("want no finding %+v", finding)
+		}
+	}
+}
+
 // Occurrences counts the faults that the findings stand for.
 func (r Report) Occurrences() int {
 	total := 0

@@ -94,6 +94,14 @@ func (s Stack) OverTCP() Stack {
 	return s
 }
 
+// Program is the path of a program that comes with the stack's libraries.
+func (s Stack) Program(name string) string {
+	if s.libDir == "" {
+		return name
+	}
+	return filepath.Join(s.libDir, "../bin", name)
+}
+
 // Named returns the stack that real-bugs/cases.tsv calls name.
 func Named(t testing.TB, name string) Stack {
 	t.Helper()
