@@ -72,6 +72,28 @@ MAPPED_SCENARIO(matrix) {
                 try_variant(variants[i], bytes, by_endpoint);
 }
 
+/* As UCX's own tests do: neighbouring words of memory that is mapped anew, and one flush for them all. */
+SCENARIO(side_by_side) {
+    enum { WORDS = 20 };
+    for (int i = 0; i < LENGTH(variants); i++) {
+        open_mapping(REGISTERED);
+        fill(exposed, WORDS, i);
+        meet();
+        int want[WORDS];
+        for (int place = 0; place < WORDS; place++) {
+            int old = pattern(i, place), operand = variants[i].matching ? old : pattern(i + 1, place),
+                reply = place;
+            want[place] = operand;
+            MUST(atomic(variants[i].op, &want[place], variants[i].fetching ? &reply : NULL, sizeof old, right,
+                        remote(right, place)));
+            want[place] = result_of(variants[i].op, old, operand, place);
+        }
+        settle();
+        expect_equal(variants[i].name, exposed, want, WORDS);
+        close_mapping();
+    }
+}
+
 MAPPED_SCENARIO(one_compare_and_swap) {
     expect("the old value", compare_and_swap(BLANK, out[0], right, CELL) == BLANK);
     settle();
