@@ -77,7 +77,10 @@ uint64_t digest_bytes(const void *bytes, size_t length, uint64_t offset) {
 
 uint64_t digest_zeros(size_t length, uint64_t offset) {
     static const unsigned char zeros[DIGEST_BLOCK];
-    return digest_bytes(zeros, length, offset);
+    uint64_t digest = 0, sum = length >= DIGEST_BLOCK ? whole_block_sum(zeros) : 0;
+    for (; length >= DIGEST_BLOCK; length -= DIGEST_BLOCK, offset += DIGEST_BLOCK)
+        digest += block_finish(sum, offset);
+    return digest + digest_bytes(zeros, length, offset);
 }
 
 uint64_t digest_fold(uint64_t digest, int64_t from, int64_t to) {

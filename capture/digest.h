@@ -12,7 +12,7 @@ uint64_t digest_mix(uint64_t value);
 /* The digest of bytes that start at `offset`, a multiple of DIGEST_BLOCK, in their payload. */
 uint64_t digest_bytes(const void *bytes, size_t length, uint64_t offset);
 
-/* The digest of a block of zeros, without reading one. */
+/* The digest of zeros, without reading them. */
 uint64_t digest_zeros(size_t length, uint64_t offset);
 
 uint64_t digest_fold(uint64_t digest, int64_t from, int64_t to);

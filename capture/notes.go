@@ -44,6 +44,8 @@ func applyNote(process *schema.Process, key, value string) {
 		process.UCP = append(process.UCP, value)
 	case key == "gpu":
 		addGPU(process, value)
+	case key == "gpu_kernel_driver" && len(process.GPUs) > 0:
+		process.GPUs[len(process.GPUs)-1].KernelDriver = strings.TrimSpace(value)
 	default:
 		applyOmission(process, key, value)
 	}

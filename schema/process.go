@@ -56,6 +56,8 @@ type GPU struct {
 	Name    string `json:"name"`
 	Bus     string `json:"bus"`    // its PCI address, which is equal for ranks of one host that share it
 	Driver  string `json:"driver"` // the version of CUDA's driver interface, or of HIP
+	// KernelDriver is the version of the nvidia or amdgpu module, if it gives one.
+	KernelDriver string `json:"kernel_driver,omitempty"`
 }
 
 // Endings of a process that was recorded to its end.

@@ -3,11 +3,13 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "device/device.h"
 #include "event.h"
-#include "look.h"
+#include "manifest.h"
+#include "view.h"
 
 struct allocation_list allocations_exposed;
-static struct allocation_list allocations_private;
+static struct allocation_list allocations_private, allocations_gpu;
 
 /* How many start at or before the address. */
 static size_t rank_of(const struct allocation_list *list, uintptr_t address) {
@@ -22,23 +24,27 @@ static size_t rank_of(const struct allocation_list *list, uintptr_t address) {
     return low;
 }
 
-void allocation_add(uintptr_t start, int64_t size, int64_t window, bool fresh) {
-    if (size <= 0)
-        return;
+static void add(struct allocation_list *list, struct allocation added, const struct device_range *range) {
     struct allocation *allocation = recorder_allocate(1, sizeof *allocation);
-    *allocation = (struct allocation){
-        .id = event_new_handle(), .window = window, .start = start, .end = start + size, .fresh = fresh};
-    struct allocation_list *list = window ? &allocations_exposed : &allocations_private;
-    size_t at = rank_of(list, start);
+    *allocation = added;
+    allocation->id = event_new_handle();
+    allocation->memory = range ? range->facts.memory : MEMORY_HOST;
+    size_t at = rank_of(list, added.start);
     list->items = recorder_resize(list->items, list->count + 1, sizeof *list->items);
     memmove(list->items + at + 1, list->items + at, (list->count++ - at) * sizeof *list->items);
     list->items[at] = allocation;
 
     struct event definition = {.operation = OPERATION_verbatim_allocation,
-                               .field = {[FIELD_HANDLE] = allocation->id, [FIELD_OBJECT] = window}};
-    event_add(&definition, ROLE_ADDRESS, start);
-    event_add(&definition, ROLE_SIZE, size);
-    event_add(&definition, ROLE_MEMORY, MEMORY_HOST);
+                               .field = {[FIELD_HANDLE] = allocation->id, [FIELD_OBJECT] = added.window}};
+    event_add(&definition, ROLE_ADDRESS, added.start);
+    event_add(&definition, ROLE_SIZE, added.end - added.start);
+    event_add(&definition, ROLE_MEMORY, allocation->memory);
+    if (range) {
+        event_add(&definition, ROLE_DEVICE, range->facts.place.ordinal);
+        manifest_describe_gpu(range->vendor, range->facts.place.ordinal);
+    }
+    if (added.serial)
+        event_add(&definition, ROLE_SERIAL, added.serial);
     event_define(&definition);
 }
 
@@ -46,7 +52,7 @@ static void remove_at(struct allocation_list *list, size_t at) {
     struct allocation *allocation = list->items[at];
     memmove(list->items + at, list->items + at + 1, (--list->count - at) * sizeof *list->items);
     event_undefine(allocation->id);
-    look_forget(allocation);
+    view_forget(allocation);
     free(allocation);
 }
 
@@ -70,7 +76,75 @@ static const struct allocation *find_in(const struct allocation_list *list, uint
     return at > 0 && address < list->items[at - 1]->end ? list->items[at - 1] : NULL;
 }
 
-const struct allocation *allocation_find(uintptr_t address) {
+static bool is_same(const struct allocation *allocation, const struct device_range *range) {
+    return range && range->facts.start == allocation->start && range->facts.end == allocation->end &&
+           range->facts.serial == allocation->serial;
+}
+
+static void drop_if_freed(uintptr_t start) {
+    size_t at = rank_of(&allocations_gpu, start);
+    const struct allocation *allocation = at > 0 ? allocations_gpu.items[at - 1] : NULL;
+    if (allocation && start < allocation->end && !is_same(allocation, device_find(allocation->start)))
+        remove_at(&allocations_gpu, at - 1);
+}
+
+static void drop_all_freed(void) {
+    for (size_t at = allocations_gpu.count; at-- > 0;)
+        drop_if_freed(allocations_gpu.items[at]->start);
+}
+
+void allocation_drop_freed(void) {
+    device_refresh();
+    device_each_freed(drop_if_freed);
+    drop_all_freed();
+}
+
+/* Brings the list up to date at an address. One that comes back after a free is a new allocation. */
+static void discover(uintptr_t address) {
+    if (allocations_gpu.count > 0 && !device_each_freed(drop_if_freed))
+        drop_all_freed();
+    const struct device_range *found = device_find(address);
+    const struct allocation *known = find_in(&allocations_gpu, address);
+    if (known ? is_same(known, found) : !found)
+        return;
+    struct device_range range = found ? *found : (struct device_range){.facts = {address, address + 1}};
+    for (size_t at = rank_of(&allocations_gpu, range.facts.end - 1);
+         at-- > 0 && allocations_gpu.items[at]->end > range.facts.start;)
+        remove_at(&allocations_gpu, at);
+    if (found)
+        add(&allocations_gpu,
+            (struct allocation){
+                .start = range.facts.start, .end = range.facts.end, .serial = range.facts.serial},
+            &range);
+}
+
+void allocation_add(uintptr_t start, int64_t size, int64_t window, bool fresh) {
+    if (size <= 0)
+        return;
+    device_refresh(); /* the library has just allocated or pinned it */
+    discover(start);
+    add(window ? &allocations_exposed : &allocations_private,
+        (struct allocation){.window = window, .start = start, .end = start + size, .fresh = fresh},
+        device_find(start));
+}
+
+const struct allocation *allocation_known(uintptr_t address) {
     const struct allocation *allocation = find_in(&allocations_private, address);
-    return allocation ? allocation : find_in(&allocations_exposed, address);
+    if (!allocation)
+        allocation = find_in(&allocations_exposed, address);
+    return allocation ? allocation : find_in(&allocations_gpu, address);
+}
+
+const struct allocation *allocation_find(uintptr_t address) {
+    if (vendor_any_loaded || !memory_is_plain(address))
+        discover(address);
+    return allocation_known(address);
+}
+
+struct allocation *allocation_exposed_at(uintptr_t start, int64_t id) {
+    const struct allocation_list *list = &allocations_exposed;
+    for (size_t at = rank_of(list, start); at-- > 0 && list->items[at]->start == start;)
+        if (list->items[at]->id == id)
+            return list->items[at];
+    return NULL;
 }

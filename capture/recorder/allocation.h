@@ -1,4 +1,4 @@
-/* Memory whose bounds are known: what the library allocated, and what windows expose. */
+/* Memory whose bounds are known: what the library or a GPU runtime allocated, and what windows expose. */
 #ifndef VERBATIM_ALLOCATION_H
 #define VERBATIM_ALLOCATION_H
 
@@ -8,6 +8,8 @@ struct allocation {
     int64_t id;
     int64_t window; /* that exposes it, or 0 */
     uintptr_t start, end;
+    enum memory memory;
+    uint64_t serial;   /* a GPU runtime's number for it */
     bool fresh;        /* the library allocated it, so a page that nobody has touched holds zeros */
     struct view *view; /* what the owner last saw of exposed memory */
 };
@@ -26,6 +28,16 @@ void allocation_add(uintptr_t start, int64_t size, int64_t window, bool fresh);
 void allocation_remove(uintptr_t start, int64_t window);
 void allocation_remove_window(int64_t window);
 
+/* A GPU runtime's allocation is defined when it is first found, so call it before writing an entry. */
 const struct allocation *allocation_find(uintptr_t address);
+
+/* Finds only what is defined already. */
+const struct allocation *allocation_known(uintptr_t address);
+
+/* The exposed memory with that id, if it is still there. */
+struct allocation *allocation_exposed_at(uintptr_t start, int64_t id);
+
+/* Releases every GPU allocation that the program has freed. */
+void allocation_drop_freed(void);
 
 #endif

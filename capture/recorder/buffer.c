@@ -45,7 +45,10 @@ static bool is_observable(const struct buffer *buffer) {
 
 static bool afford(const struct buffer *buffer, enum urgency urgency) {
     return urgency == WATCH_ALWAYS || (urgency == WATCH_URGENTLY && buffer->size <= TINY) ||
-           evidence_afford_read(buffer->size, urgency == WATCH_URGENTLY);
+           evidence_afford_read(buffer->memory < MEMORY_MANAGED
+                                    ? buffer->size
+                                    : device_read_cost(buffer->size, buffer->memory),
+                                urgency == WATCH_URGENTLY);
 }
 
 static enum trust trust_of(const struct buffer *buffer, enum trust otherwise) {
@@ -86,10 +89,19 @@ static void begin_destination(struct buffer *buffer, bool blocking) {
     }
 }
 
+static enum memory memory_of(const struct buffer *buffer) {
+    struct segment segment = buffer->first;
+    for (int64_t i = 0; buffer->listed && (i == 0 || segment_size(&segment) == 0); i++)
+        segment = buffer->listed[i];
+    return device_memory_at(segment_low(&segment));
+}
+
 void buffer_begin(struct buffer *buffer, bool blocking, bool new_site) {
     if (!is_observable(buffer))
         return;
     buffer->seen = (__typeof__(buffer->seen)){0};
+    buffer->memory = memory_of(buffer);
+    buffer->blocking = blocking;
     if (buffer->side == SIDE_RECV)
         begin_destination(buffer, blocking);
     else
@@ -105,11 +117,22 @@ static void note_change(struct buffer *buffer) {
     buffer->seen.changed_outside |= !watched_mark(buffer) || !recorder.at_exit;
 }
 
+/* A kernel can write a source at any time, so only a second reading at the end vouches for the first.
+ * Readings in between would delay the calls that follow a transfer, and so hide one that is late. */
+static bool wants_reading(const struct buffer *source, enum urgency *urgency) {
+    if (source->blocking && recorder.at_exit)
+        *urgency = WATCH_ALWAYS;
+    return source->memory == MEMORY_PINNED || *urgency == WATCH_ALWAYS ||
+           (*urgency == WATCH_URGENTLY && source->size <= MAX_HISTORY && source->purse != PURSE_EXPOSED);
+}
+
 void buffer_watch(struct buffer *buffer, enum urgency urgency) {
     bool is_source = buffer->side != SIDE_RECV;
     if (!is_observable(buffer) || buffer->read_once || buffer->seen.unreadable ||
         buffer->seen.boundary == recorder.boundary ||
         (is_source && (!buffer->seen.known || buffer->seen.changed)))
+        return;
+    if (is_source && buffer->memory != MEMORY_HOST && !wants_reading(buffer, &urgency))
         return;
     if (urgency == WATCH_IF_CHEAP && buffer->seen.versions >= MAX_VERSIONS)
         return;
@@ -122,12 +145,15 @@ void buffer_watch(struct buffer *buffer, enum urgency urgency) {
     enum trust trust = trust_of(buffer, TRUST_EARLIER);
     if (!observe_digest(buffer, trust, &digest)) {
         buffer->seen.unreadable = true;
-        if (is_source)
+        /* A GPU that does not answer has not had its memory freed. */
+        if (is_source && (buffer->memory < MEMORY_MANAGED || memory_of(buffer) == MEMORY_HOST))
             observe_unreadable(buffer, 0);
         return;
     }
     if (!buffer->seen.known || digest != buffer->seen.digest) {
-        unsigned marks = watched_mark(buffer) | (recorder_program_has_threads() ? MARK_CONTESTED : 0);
+        bool has_unseen_writers =
+            recorder_program_has_threads() || (is_source && buffer->memory != MEMORY_HOST);
+        unsigned marks = watched_mark(buffer) | (has_unseen_writers ? MARK_CONTESTED : 0);
         if (is_source && memory_is_below_frame(buffer->first.address, recorder_outer_call->frame))
             marks = 0; /* the program returned from the function that owned it */
         note_change(buffer);
@@ -177,6 +203,9 @@ void buffer_end(struct buffer *buffer, int64_t received) {
 
 bool buffer_watch_late(struct buffer *buffer) {
     uint64_t digest;
+    /* The memory is the program's again, and a kernel of ours must not meet it being freed. */
+    if (buffer->memory >= MEMORY_MANAGED && buffer->size > MAX_HISTORY)
+        return false;
     if (!is_observable(buffer) || !buffer->seen.known || !afford(buffer, WATCH_IF_CHEAP) ||
         !observe_digest(buffer, TRUST_NONE, &digest))
         return false;

@@ -2,6 +2,7 @@
 #ifndef VERBATIM_BUFFER_H
 #define VERBATIM_BUFFER_H
 
+#include "device/device.h"
 #include "evidence.h"
 #include "nearby.h"
 
@@ -30,6 +31,8 @@ struct buffer {
     int64_t target_offset; /* where a one-sided operation expects it in the window; -1 if unknown */
 
     /* What was last seen. */
+    enum memory memory;
+    bool blocking;
     struct {
         bool known, known_from_start, changed, changed_outside, unreadable;
         int versions;
@@ -44,6 +47,18 @@ static inline struct segment buffer_segment(const struct buffer *buffer, int64_t
     struct segment segment = buffer->first;
     segment.address += index * segment.count * segment.type->extent;
     return segment;
+}
+
+/* How many bytes lie between the ends of a buffer of one segment; or more than any, if it has several. */
+static inline uintptr_t buffer_span(const struct buffer *buffer) {
+    return buffer->segment_count == 1 && !buffer->listed
+               ? segment_high(&buffer->first) - segment_low(&buffer->first)
+               : UINTPTR_MAX;
+}
+
+/* Whether the program's own GPU work may be writing it. */
+static inline bool buffer_is_unsettled(const struct buffer *buffer) {
+    return buffer->memory != MEMORY_HOST && device_work_pending();
 }
 
 /* Call it once the segments are set. It takes references to their types, and owns `listed`. */

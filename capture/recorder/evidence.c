@@ -1,6 +1,7 @@
 #include "evidence.h"
 
 #include "../digest.h"
+#include "device/device.h"
 #include "pack.h"
 
 enum {
@@ -37,6 +38,7 @@ static struct credit full_credit(int64_t limit, int64_t per_millisecond) {
 }
 
 void evidence_start(void) {
+    device_start();
     purses[PURSE_PAYLOADS] = full_credit(recorder.budget, 0);
     purses[PURSE_CONTEXT] = full_credit(recorder.budget / 4, 0);
     purses[PURSE_EXPOSED] = full_credit(recorder.budget, 8 << 10);
@@ -61,6 +63,8 @@ static bool pay(enum purse purse, int64_t length) {
 }
 
 bool evidence_keeps_bytes(enum purse purse) { return can_pay(purse, 4 * SNAPSHOT_COST); }
+
+bool evidence_can_keep(enum purse purse, int64_t length) { return can_pay(purse, length + SNAPSHOT_COST); }
 
 bool evidence_afford_read(int64_t length, bool urgent) {
     if (credit_balance(&reads) - (urgent ? 0 : READ_RESERVE) < length + READ_COST)

@@ -26,6 +26,7 @@ void evidence_start(void);
 
 /* Whether the purse could still pay for a few bytes. */
 bool evidence_keeps_bytes(enum purse purse);
+bool evidence_can_keep(enum purse purse, int64_t length);
 
 /* Whether to make a read that only helps to tell the cause. An `urgent` one may use the reserve. */
 bool evidence_afford_read(int64_t length, bool urgent);

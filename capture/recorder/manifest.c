@@ -9,16 +9,35 @@
 #include <unistd.h>
 
 #include "../abi/abi.h"
+#include "allocation.h"
 #include "journal_writer.h"
 #include "module.h"
 
 #define LENGTH(array) (sizeof(array) / sizeof *(array))
 
 static bool is_setting(const char *variable) {
-    static const char *const prefixes[] = {
-        "UCX_",          "UCC_",      "FI_",    "OMPI_MCA_", "MPICH_",    "MPIR_CVAR_",    "I_MPI_",
-        "MV2_",          "MVP_",      "PSM2_",  "PSM3_",     "HSA_",      "HIP_VISIBLE_",  "ROCR_",
-        "CUDA_VISIBLE_", "CUDA_MPS_", "SHMEM_", "NVSHMEM_",  "ROCSHMEM_", "VERBATIM_DATA", "VERBATIM_BUDGET"};
+    static const char *const prefixes[] = {"UCX_",
+                                           "UCC_",
+                                           "FI_",
+                                           "OMPI_MCA_",
+                                           "MPICH_",
+                                           "MPIR_CVAR_",
+                                           "I_MPI_",
+                                           "MV2_",
+                                           "MVP_",
+                                           "PSM2_",
+                                           "PSM3_",
+                                           "HSA_",
+                                           "HIP_VISIBLE_",
+                                           "ROCR_",
+                                           "CUDA_VISIBLE_",
+                                           "CUDA_MPS_",
+                                           "VERBATIM_DEVICE_",
+                                           "SHMEM_",
+                                           "NVSHMEM_",
+                                           "ROCSHMEM_",
+                                           "VERBATIM_DATA",
+                                           "VERBATIM_BUDGET"};
     /* Launchers pass credentials in variables with the same prefixes. */
     static const char *const secrets[] = {"KEY", "SECRET", "TOKEN", "PASSW", "precondition", "_uri"};
     char name[256];
@@ -95,10 +114,32 @@ static void note_module(const struct module *module) {
 
 void manifest_describe_software(void) {
     module_each(note_module);
+    vendor_search();
+    allocation_drop_freed();
     const char *(*ucx_version)(void) = abi_find("ucp_get_version_string");
     if (ucx_version)
         journal_note("library", "UCX=%s", ucx_version());
     uint32_t (*fabric_version)(void) = abi_find("fi_version");
     if (fabric_version)
         journal_note("library", "libfabric=%u.%u", fabric_version() >> 16, fabric_version() & 0xffff);
+}
+
+void manifest_describe_gpu(enum vendor_id id, int ordinal) {
+    static uint64_t described[VENDOR_COUNT];
+    struct vendor *vendor = vendor_running(id);
+    if (!vendor || ordinal < 0 || ordinal >= 64 || described[id] >> ordinal & 1)
+        return;
+    described[id] |= 1ul << ordinal;
+    char name[256] = "", bus[32] = "", driver[32];
+    int version = 0;
+    struct visit visit;
+    vendor_enter(vendor, &visit);
+    vendor->device_name(name, sizeof name - 1, ordinal);
+    vendor->device_bus(bus, sizeof bus - 1, ordinal);
+    vendor->version(&version);
+    vendor_leave(&visit);
+    vendor->format_version(version, driver, sizeof driver);
+    journal_note("gpu", "%d\t%s\t%s\t%s\t%s", ordinal, vendor->name, driver, bus, name);
+    note_file("gpu_kernel_driver",
+              id == VENDOR_CUDA ? "/sys/module/nvidia/version" : "/sys/module/amdgpu/version");
 }

@@ -2,9 +2,14 @@
 #ifndef VERBATIM_MANIFEST_H
 #define VERBATIM_MANIFEST_H
 
+#include "device/vendor.h"
+
 void manifest_describe_process(void);
 
 /* Notes the loaded modules. Libraries load their transports while they start, so call it after. */
 void manifest_describe_software(void);
+
+/* Notes a GPU, the first time. */
+void manifest_describe_gpu(enum vendor_id vendor, int ordinal);
 
 #endif

@@ -10,6 +10,7 @@
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
+#include "device/device.h"
 #include "module.h"
 
 enum { REMEMBERED_PAGES = 256 };
@@ -66,6 +67,12 @@ bool memory_is_stack(const void *address) { return holds(stack_range(), (uintptr
 
 bool memory_is_static(uintptr_t address) { return holds(executable_range(), address, 1); }
 
+bool memory_is_plain(uintptr_t address) {
+    extern void *__curbrk;
+    return (address >= heap_start && address < (uintptr_t)__curbrk) || holds(stack_range(), address, 1) ||
+           memory_is_static(address);
+}
+
 /* The kernel copies the signal mask in before it rejects the invalid request. */
 static bool probe(uintptr_t page) {
     return page && syscall(SYS_rt_sigprocmask, ~0, page, NULL, 8) == -1 && errno == EINVAL;
@@ -102,11 +109,17 @@ bool memory_readable(uintptr_t start, size_t length, enum trust trust) {
            (first == last || (probe(last) && syscall(SYS_msync, first, last - first, MS_ASYNC) == 0));
 }
 
+const void *memory_view(uintptr_t start, size_t length, enum trust trust) {
+    if (length > 0 && device_holds(start))
+        return device_view(start, length);
+    return memory_readable(start, length, trust) ? (const void *)start : NULL;
+}
+
 bool memory_copy(void *to, uintptr_t from, size_t length) {
-    if (!memory_readable(from, length, TRUST_EARLIER))
-        return false;
-    memcpy(to, (const void *)from, length);
-    return true;
+    const void *bytes = memory_view(from, length, TRUST_EARLIER);
+    if (bytes)
+        memcpy(to, bytes, length);
+    return bytes;
 }
 
 bool memory_touched_pages(uintptr_t start, size_t length, unsigned char *pages) {

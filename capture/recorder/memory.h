@@ -13,7 +13,11 @@ enum trust {
     TRUST_NONE,    /* nothing says that all of it ever was */
 };
 
+/* By the host. */
 bool memory_readable(uintptr_t start, size_t length, enum trust trust);
+
+/* Where the host can read memory of any kind, or NULL. A copy of a GPU's lasts until the next read. */
+const void *memory_view(uintptr_t start, size_t length, enum trust trust);
 
 /* Copies a few bytes out of memory of any kind. Returns false if they cannot be read. */
 bool memory_copy(void *to, uintptr_t from, size_t length);
@@ -24,6 +28,9 @@ bool memory_is_anonymous(uintptr_t start, uintptr_t end);
 /* Sets a byte for each page of a range, whose low bit is clear if nobody has ever touched the page.
  * Returns false if that cannot be told. */
 bool memory_touched_pages(uintptr_t start, size_t length, unsigned char *pages);
+
+/* Whether it is on the main heap, on this stack or among the executable's variables, and so no GPU's. */
+bool memory_is_plain(uintptr_t address);
 
 /* Whether the address is in the calling thread's stack. */
 bool memory_is_stack(const void *address);

@@ -45,7 +45,8 @@ static bool is_ascending(const struct segment *segment) {
  * finds the bounds of the whole. Returns false if the bytes next to it may be padding. */
 static bool list_runs(const struct buffer *buffer, struct run *bounds) {
     runs.count = 0;
-    runs.limit = evidence_keeps_bytes(PURSE_CONTEXT) ? MANY_RUNS : FEW_RUNS;
+    bool one_read_serves = buffer->memory < MEMORY_MANAGED || buffer_span(buffer) <= DEVICE_VIEW;
+    runs.limit = one_read_serves && evidence_keeps_bytes(PURSE_CONTEXT) ? MANY_RUNS : FEW_RUNS;
     *bounds = (struct run){UINTPTR_MAX, 0};
     bool complete = true, ascending = true;
     for (int64_t i = 0; i < buffer->segment_count; i++) {
@@ -68,7 +69,7 @@ static bool list_runs(const struct buffer *buffer, struct run *bounds) {
 
 /* A patch stays within a page that the payload touches, and within the payload's allocation. */
 static void add_patch(struct nearby *nearby, uintptr_t edge, uintptr_t limit, bool leads) {
-    const struct allocation *allocation = allocation_find(leads ? edge : edge - 1);
+    const struct allocation *allocation = allocation_known(leads ? edge : edge - 1);
     uintptr_t length = MIN(leads ? edge % MEMORY_PAGE : -edge % MEMORY_PAGE, MIN(limit, HEAD_SIZE));
     if (allocation)
         length = MIN(length, leads ? edge - allocation->start : allocation->end - edge);
@@ -103,7 +104,8 @@ void nearby_begin(struct buffer *buffer) {
 static void write_change(const struct buffer *buffer, const struct patch *patch, const unsigned char *before,
                          unsigned marks, bool inside_payload) {
     unsigned char now[HEAD_SIZE];
-    memcpy(now, (const void *)patch->start, patch->length);
+    if (!memory_copy(now, patch->start, patch->length))
+        return;
     uint64_t changed = 0;
     for (int i = 0; i < patch->length; i++)
         changed |= (uint64_t)(now[i] != before[i]) << i;
@@ -112,7 +114,7 @@ static void write_change(const struct buffer *buffer, const struct patch *patch,
         changed &= ~writers_allocator(patch, before, now);
     if (!changed)
         return;
-    if (writers_possible(patch))
+    if (writers_possible(patch) || buffer_is_unsettled(buffer))
         marks |= MARK_CONTESTED;
     if (marks & MARK_CONTESTED && !evidence_keeps_bytes(PURSE_CONTEXT))
         return;
@@ -133,18 +135,21 @@ void nearby_watch(struct buffer *buffer) {
         (recorder.at_exit && nearby->boundary + 1 != recorder.boundary))
         return;
     nearby->boundary = recorder.boundary;
+    if (buffer->memory >= MEMORY_MANAGED && buffer_span(buffer) <= DEVICE_VIEW)
+        memory_view(segment_low(&buffer->first), buffer_span(buffer), TRUST_NONE); /* it holds every patch */
     uintptr_t readable_page = 0;
     for (struct patch *patch = nearby->patches; patch < nearby->patches + nearby->count; patch++) {
         uintptr_t page = patch->start & -MEMORY_PAGE;
-        if (patch->length == 0 ||
-            (page != readable_page && !memory_readable(patch->start, patch->length, TRUST_EARLIER))) {
+        const void *bytes = page == readable_page ? (const void *)patch->start
+                                                  : memory_view(patch->start, patch->length, TRUST_EARLIER);
+        if (patch->length == 0 || !bytes) {
             patch->length = 0;
             continue;
         }
-        readable_page = page;
+        readable_page = bytes == (const void *)patch->start ? page : 0;
         if (!recorder.at_exit)
-            memcpy(patch->bytes, (const void *)patch->start, patch->length);
-        else if (memcmp(patch->bytes, (const void *)patch->start, patch->length) != 0)
+            memcpy(patch->bytes, bytes, patch->length);
+        else if (memcmp(patch->bytes, bytes, patch->length) != 0)
             write_change(buffer, patch, patch->bytes, MARK_WATCHED, false);
     }
 }
@@ -154,8 +159,11 @@ void nearby_keep_room(struct buffer *buffer) {
     if (!buffer->may_be_short || !segment_is_dense(&buffer->first) || buffer->size > MAX_ROOM ||
         (buffer->size > HEAD_SIZE && !evidence_afford_read(buffer->size, false)))
         return;
+    const void *bytes = memory_view(segment_low(&buffer->first), buffer->size, TRUST_IN_USE);
+    if (!bytes)
+        return;
     nearby->room = buffer->size > HEAD_SIZE ? recorder_resize(NULL, buffer->size, 1) : nearby->small_room;
-    memcpy(nearby->room, (const void *)segment_low(&buffer->first), buffer->size);
+    memcpy(nearby->room, bytes, buffer->size);
 }
 
 void nearby_end(struct buffer *buffer, int64_t received) {
@@ -163,9 +171,8 @@ void nearby_end(struct buffer *buffer, int64_t received) {
         return;
     struct patch rest = {.start = segment_low(&buffer->first) + received,
                          .length = MIN(buffer->size - received, HEAD_SIZE)};
-    if (memory_readable(rest.start, rest.length, TRUST_EARLIER))
-        write_change(buffer, &rest, buffer->nearby.room + received,
-                     buffer->seen.changed_outside ? 0 : MARK_WATCHED, true);
+    write_change(buffer, &rest, buffer->nearby.room + received,
+                 buffer->seen.changed_outside ? 0 : MARK_WATCHED, true);
 }
 
 void nearby_release(struct nearby *nearby) {

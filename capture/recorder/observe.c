@@ -16,18 +16,22 @@ static struct journal_snapshot snapshot_of(const struct buffer *buffer, enum par
         .owner = buffer->owner, .side = buffer->side, .part = part, .marks = marks, .data = NO_DATA};
 }
 
+int64_t observe_block_size(int64_t length) {
+    int64_t size = OBSERVE_BLOCK;
+    while (size * OBSERVE_BLOCKS < length)
+        size *= 2;
+    return size;
+}
+
 static bool take_segment(const struct segment *segment, int64_t length, enum trust trust,
                          struct observation *taken) {
     taken->length = length;
     taken->digest = 0;
-    for (taken->block_size = OBSERVE_BLOCK; taken->block_size * OBSERVE_BLOCKS < length;)
-        taken->block_size *= 2;
-    uint64_t *block = taken->blocks;
-    for (int64_t at = 0; at < length; at += taken->block_size) {
-        if (!pack_digest(segment, at, MIN(length - at, taken->block_size), at, trust, block))
-            return false;
-        taken->digest += *block++;
-    }
+    taken->block_size = observe_block_size(length);
+    if (!pack_digest_blocks(segment, length, taken->block_size, trust, taken->blocks))
+        return false;
+    for (int64_t block = 0; block * taken->block_size < length; block++)
+        taken->digest += taken->blocks[block];
     return true;
 }
 
@@ -89,12 +93,15 @@ static void write_samples(const struct buffer *buffer, unsigned marks) {
                      (sampling->share_starts[share + 1] - sampling->share_starts[share]) * item, marks);
 }
 
-/* The owner of a window keeps a digest of each block. The stretch of whole blocks can be compared
- * with those, and so can the rest if the window ends with it. */
+void observe_aligned_bounds(int64_t size, int64_t target_offset, int64_t bounds[3]) {
+    bounds[0] = -target_offset & (DIGEST_BLOCK - 1);
+    bounds[1] = bounds[0] + (MAX(size - bounds[0], 0) & -DIGEST_BLOCK);
+    bounds[2] = size;
+}
+
 static void write_aligned(const struct buffer *buffer, unsigned marks) {
-    int64_t start = -buffer->target_offset & (DIGEST_BLOCK - 1);
-    int64_t whole = MAX(buffer->size - start, 0) & -DIGEST_BLOCK;
-    int64_t bounds[] = {start, start + whole, buffer->size};
+    int64_t bounds[3];
+    observe_aligned_bounds(buffer->size, buffer->target_offset, bounds);
     for (int i = 0; i < 2; i++) {
         struct journal_snapshot aligned = snapshot_of(buffer, PART_ALIGNED, marks);
         aligned.offset = buffer->target_offset + bounds[i];
@@ -128,6 +135,8 @@ static bool write_segment(const struct buffer *buffer, int64_t index, const stru
 
 void observe_write(const struct buffer *buffer, const struct observation *taken, unsigned marks,
                    enum purse purse) {
+    if (buffer_is_unsettled(buffer))
+        marks |= MARK_UNSETTLED;
     if (buffer->segment_count == 1) {
         bool is_the_data = marks & (buffer->side == SIDE_RECV ? MARK_FINAL : MARK_INITIAL);
         if (is_the_data && buffer->sampling.wanted && buffer->size <= WHOLE_SAMPLE)
@@ -188,7 +197,7 @@ static void write_context(const struct buffer *buffer, enum part part, struct se
     }
 }
 
-static struct segment flat_bytes(uintptr_t address, int64_t length) {
+struct segment observe_flat_bytes(uintptr_t address, int64_t length) {
     static struct layout byte = {.size = 1, .extent = 1, .high = 1, .dense = true};
     return (struct segment){address, length, &byte};
 }
@@ -205,7 +214,7 @@ static void write_heads(const struct buffer *buffer, int64_t size) {
     uintptr_t low = segment_low(segment);
     if (size > HEAD_SIZE)
         write_context(buffer, PART_HEAD, *segment, 0, length);
-    const struct allocation *allocation = allocation_find(low);
+    const struct allocation *allocation = allocation_known(low);
     if (allocation && allocation->start != low)
         write_context(buffer, PART_HEAD_AT_BASE, *segment, allocation->start - low, length);
     if (segment->address != low && segment->address != 0)
@@ -213,8 +222,8 @@ static void write_heads(const struct buffer *buffer, int64_t size) {
     if (!segment_is_dense(segment) && !segment->type->padded) {
         uintptr_t first;
         pack_walk(segment, 0, 1, note_first_address, &first);
-        if (memory_readable(first, length, TRUST_NONE))
-            write_context(buffer, PART_HEAD_FLAT, flat_bytes(first, length), 0, length);
+        if (memory_view(first, length, TRUST_NONE))
+            write_context(buffer, PART_HEAD_FLAT, observe_flat_bytes(first, length), 0, length);
     }
 }
 
@@ -227,9 +236,10 @@ void observe_source_context(const struct buffer *buffer, bool new_site) {
         return;
     uintptr_t low = segment_low(segment), high = segment_high(segment);
     int64_t before = MIN(low % MEMORY_PAGE, HEAD_SIZE), after = MIN(-high % MEMORY_PAGE, HEAD_SIZE);
-    write_context(buffer, PART_NEARBY, flat_bytes(segment->address, before), low - before - segment->address,
-                  before);
-    write_context(buffer, PART_NEARBY, flat_bytes(segment->address, after), high - segment->address, after);
+    write_context(buffer, PART_NEARBY, observe_flat_bytes(segment->address, before),
+                  low - before - segment->address, before);
+    write_context(buffer, PART_NEARBY, observe_flat_bytes(segment->address, after), high - segment->address,
+                  after);
 }
 
 void observe_destination_context(const struct buffer *buffer, int64_t received) {

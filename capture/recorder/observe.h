@@ -14,6 +14,14 @@ struct observation {
     uint64_t digest, blocks[OBSERVE_BLOCKS];
 };
 
+int64_t observe_block_size(int64_t length);
+
+/* The owner of a window keeps a digest of each block. The stretch of a put that covers whole blocks
+ * can be compared with those, and so can the rest if the window ends with it. */
+void observe_aligned_bounds(int64_t size, int64_t target_offset, int64_t bounds[3]);
+
+struct segment observe_flat_bytes(uintptr_t address, int64_t length);
+
 /* Reads `length` bytes of a buffer of one segment, or all of a buffer of several. */
 bool observe_take(const struct buffer *buffer, int64_t length, enum trust trust, struct observation *taken);
 void observe_write(const struct buffer *buffer, const struct observation *taken, unsigned marks,

@@ -3,8 +3,18 @@
 #include <string.h>
 
 #include "../digest.h"
+#include "device/device.h"
 
 enum { X87_BYTES = 10, X87_SLOT = 16 };
+
+/* For datatypes in GPU memory. */
+enum {
+    QUEUED_RUNS = 4096,
+    QUEUED_STRETCHES = 256,
+    BRIDGED_GAP = 32 << 10,
+    LARGEST_SPAN = 256 << 20,
+    SPARSEST = 128, /* bytes copied for each one wanted; the other blocks of a payload use them too */
+};
 
 struct walk {
     int64_t skip, left;
@@ -69,6 +79,17 @@ bool pack_walk(const struct segment *segment, int64_t start, int64_t length, pac
     return !walk.refused;
 }
 
+/* Runs in GPU memory wait here until one set of copies can bring them all. */
+static struct {
+    struct queued_run {
+        int stretch, offset, length;
+        bool extended;
+    } runs[QUEUED_RUNS];
+    struct device_stretch stretches[QUEUED_STRETCHES];
+    int run_count, stretch_count;
+    int64_t bytes;
+} queue;
+
 struct packer {
     pack_sink *sink;
     void *context;
@@ -90,40 +111,104 @@ static void pack_bytes(struct packer *packer, const unsigned char *bytes, int64_
     }
 }
 
+static void pack_elements(struct packer *packer, const unsigned char *bytes, int64_t length, bool extended) {
+    if (!extended)
+        pack_bytes(packer, bytes, length);
+    for (int64_t at = 0; extended && at < length; at += X87_SLOT) {
+        unsigned char slot[X87_SLOT] = {0};
+        memcpy(slot, bytes + at, MIN(length - at, X87_BYTES));
+        pack_bytes(packer, slot, MIN(length - at, X87_SLOT));
+    }
+}
+
+static bool pack_queued(struct packer *packer) {
+    bool copied = queue.run_count == 0 || device_gather(queue.stretches, queue.stretch_count);
+    for (const struct queued_run *run = queue.runs; copied && run < queue.runs + queue.run_count; run++)
+        pack_elements(packer, queue.stretches[run->stretch].bytes + run->offset, run->length, run->extended);
+    queue.run_count = queue.stretch_count = queue.bytes = 0;
+    return copied;
+}
+
+/* A short gap costs less to copy than to leave out. */
+static bool queue_run(struct packer *packer, uintptr_t address, int length, bool extended) {
+    if ((queue.run_count == QUEUED_RUNS || queue.stretch_count == QUEUED_STRETCHES ||
+         queue.bytes + length > DEVICE_VIEW) &&
+        !pack_queued(packer))
+        return false;
+    const struct device_range *range = device_find(address);
+    struct device_stretch *last = &queue.stretches[MAX(queue.stretch_count - 1, 0)];
+    if (!range)
+        return false;
+    if (queue.stretch_count == 0 || address < last->start || address > last->end + BRIDGED_GAP ||
+        range->facts.start > last->start)
+        *(last = &queue.stretches[queue.stretch_count++]) = (struct device_stretch){address, address, NULL};
+    queue.bytes += MAX(last->end, address + length) - last->end;
+    last->end = MAX(last->end, address + length);
+    queue.runs[queue.run_count++] =
+        (struct queued_run){queue.stretch_count - 1, address - last->start, length, extended};
+    return true;
+}
+
 static bool pack_run(void *context, uintptr_t address, int64_t length, bool extended) {
     struct packer *packer = context;
     if (address < packer->readable_start || address + length > packer->readable_end) {
-        if (!memory_readable(address, length, packer->trust))
+        packer->readable_start = packer->readable_end = 0;
+        if (device_holds(address)) {
+            for (int64_t at = 0; at < length; at += DEVICE_VIEW)
+                if (!queue_run(packer, address + at, MIN(length - at, DEVICE_VIEW), extended))
+                    return false;
+            return true;
+        }
+        if (!pack_queued(packer) || !memory_readable(address, length, packer->trust))
             return false;
         packer->readable_start = address & -MEMORY_PAGE;
         packer->readable_end = (address + length + MEMORY_PAGE - 1) & -MEMORY_PAGE;
     }
-    if (!extended) {
-        pack_bytes(packer, (const unsigned char *)address, length);
-        return true;
-    }
-    for (int64_t at = 0; at < length; at += X87_SLOT) {
-        unsigned char slot[X87_SLOT] = {0};
-        memcpy(slot, (const char *)address + at, MIN(length - at, X87_BYTES));
-        pack_bytes(packer, slot, MIN(length - at, X87_SLOT));
+    pack_elements(packer, (const unsigned char *)address, length, extended);
+    return true;
+}
+
+static bool read_dense(uintptr_t start, int64_t length, enum trust trust, pack_sink *sink, void *context) {
+    bool on_device = device_holds(start);
+    int64_t step = on_device ? DEVICE_VIEW : length;
+    for (int64_t done = 0; done < length; done += step) {
+        int64_t count = MIN(length - done, step);
+        const char *bytes = on_device                               ? device_view(start + done, count)
+                            : memory_readable(start, length, trust) ? (const char *)start
+                                                                    : NULL;
+        if (!bytes)
+            return false;
+        for (int64_t at = 0; at < count; at += PACK_PIECE)
+            sink(context, bytes + at, MIN(count - at, PACK_PIECE));
     }
     return true;
+}
+
+/* Moves a segment in GPU memory onto a copy of all that it spans, unless little of that is wanted. */
+static void move_to_copy(struct segment *segment, int64_t wanted, struct packer *packer) {
+    uintptr_t low = segment_low(segment), span = segment_high(segment) - low;
+    if (!device_holds(low) || span > device_find(low)->facts.end - low || span > LARGEST_SPAN ||
+        (int64_t)span > SPARSEST * wanted + BRIDGED_GAP)
+        return;
+    uintptr_t copy = (uintptr_t)device_view(low, span);
+    if (!copy)
+        return;
+    segment->address += copy - low;
+    packer->readable_start = copy;
+    packer->readable_end = copy + span;
 }
 
 bool pack_read(const struct segment *segment, int64_t start, int64_t length, enum trust trust,
                pack_sink *sink, void *context) {
     if (length == 0)
         return true;
-    if (segment_is_dense(segment)) {
-        const char *bytes = (const char *)segment_low(segment) + start;
-        if (!memory_readable((uintptr_t)bytes, length, trust))
-            return false;
-        for (int64_t at = 0; at < length; at += PACK_PIECE)
-            sink(context, bytes + at, MIN(length - at, PACK_PIECE));
-        return true;
-    }
+    if (segment_is_dense(segment))
+        return read_dense(segment_low(segment) + start, length, trust, sink, context);
     struct packer packer = {.sink = sink, .context = context, .trust = trust};
-    if (!pack_walk(segment, start, length, pack_run, &packer))
+    struct segment source = *segment;
+    move_to_copy(&source, length, &packer);
+    queue.run_count = queue.stretch_count = queue.bytes = 0;
+    if (!pack_walk(&source, start, length, pack_run, &packer) || !pack_queued(&packer))
         return false;
     if (packer.used)
         sink(context, packed, packer.used);
@@ -141,10 +226,32 @@ static void add_to_digest(void *context, const void *bytes, int64_t length) {
     running->offset += length;
 }
 
+static bool digest_on_device(const struct segment *segment, int64_t start, int64_t length, int64_t offset,
+                             int64_t piece, uint64_t *digests) {
+    return length >= DEVICE_KERNEL_FROM && segment_is_dense(segment) &&
+           device_digest(segment_low(segment) + start, length, offset, piece, digests);
+}
+
 bool pack_digest(const struct segment *segment, int64_t start, int64_t length, int64_t offset,
                  enum trust trust, uint64_t *digest) {
+    if (digest_on_device(segment, start, length, offset, length, digest))
+        return true;
     struct running_digest running = {.offset = offset};
     bool readable = pack_read(segment, start, length, trust, add_to_digest, &running);
     *digest = running.digest;
     return readable;
+}
+
+bool pack_digest_blocks(const struct segment *segment, int64_t length, int64_t block_size, enum trust trust,
+                        uint64_t *digests) {
+    if (digest_on_device(segment, 0, length, 0, block_size, digests))
+        return true;
+    /* One copy serves all the blocks. */
+    if (length > block_size && length <= DEVICE_VIEW && segment_is_dense(segment) &&
+        device_holds(segment_low(segment)))
+        device_view(segment_low(segment), length);
+    for (int64_t at = 0; at < length; at += block_size)
+        if (!pack_digest(segment, at, MIN(length - at, block_size), at, trust, digests++))
+            return false;
+    return true;
 }

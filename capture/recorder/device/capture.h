@@ -33,6 +33,9 @@ struct capture *capture_marker(const struct stream *stream);
 
 bool capture_finished(struct capture *capture);
 
+/* A capture also finishes, with nothing to show, if the GPU faults or is reset. */
+bool capture_succeeded(const struct capture *capture);
+
 /* Writes a finished capture at the current boundary, as the snapshots that observe.c or look.c would
  * have written then. A look ignores the owner, and leaves out regions that have been removed. */
 void capture_write(struct capture *capture, int64_t owner, unsigned marks);

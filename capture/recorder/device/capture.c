@@ -1,0 +1,362 @@
+#include "capture.h"
+
+#include <stdlib.h>
+
+#include "../../digest.h"
+#include "../look.h"
+#include "../observe.h"
+#include "../view.h"
+#include "gpu.h"
+#include "pool.h"
+
+enum {
+    ALWAYS_BYTES = 4 << 10,      /* a copy of this many costs less than a kernel */
+    MOST_BYTES = POOL_BYTES / 8, /* unless there is no other way, or all bytes are wanted */
+    BRIDGED_GAP = 4 << 10,       /* between regions that one copy takes together */
+};
+
+/* Part of a capture: a range as bytes, as the digests of its chunks, or as those of its blocks. */
+struct take {
+    enum take_form { TAKE_NOTHING, TAKE_BYTES, TAKE_CHUNKS, TAKE_BLOCKS } form;
+    uintptr_t start;
+    int64_t length;
+    int64_t offset; /* that its digests assume */
+    struct loan loan;
+};
+
+/* The takes of a range. Only the first is sure to be there. */
+enum { WHOLE, HEAD, HEAD_AT_BASE, ALIGNED, ALIGNED_REST, RANGE_TAKES };
+
+struct looked_at {
+    int64_t id;
+    uintptr_t start;
+    const struct take *take;
+};
+
+struct capture {
+    struct gpu *gpu;
+    void *event;
+    enum { RUNNING, FINISHED, FAILED } state;
+    struct capture *next_abandoned;
+    struct capture_request request;
+    size_t region_count, take_count;
+    struct looked_at *regions;
+    struct take takes[];
+};
+
+/* Released while the GPU could still write to their memory. */
+static struct capture *abandoned;
+
+static void destroy(struct capture *capture) {
+    struct pool *pool = capture->gpu->pool;
+    for (struct take *take = capture->takes; take < capture->takes + capture->take_count; take++)
+        if (take->loan.start)
+            pool_take_back(pool, &take->loan);
+    if (capture->event)
+        pool->events[pool->event_count++] = capture->event;
+    pool->borrowers--;
+    free(capture->regions);
+    free(capture);
+}
+
+static void reclaim(void) {
+    for (struct capture **link = &abandoned, *capture; (capture = *link);)
+        if (capture_finished(capture)) {
+            *link = capture->next_abandoned;
+            destroy(capture);
+        } else {
+            link = &capture->next_abandoned;
+        }
+}
+
+/* The stream is taken to be on the current device, as the libraries do. */
+static struct gpu *current_gpu(enum vendor_id id) {
+    struct vendor *vendor = vendor_running(id);
+    if (!vendor)
+        return NULL;
+    struct visit visit;
+    struct gpu_place place;
+    vendor_enter(vendor, &visit);
+    bool known = vendor->current_place(&place);
+    vendor_leave(&visit);
+    return known ? gpu_at(id, place) : NULL;
+}
+
+static bool has_pool(struct gpu *gpu) {
+    if (gpu->pool)
+        return gpu->pool->first.start;
+    gpu->pool = recorder_allocate(1, sizeof *gpu->pool);
+    struct visit visit;
+    void *memory;
+    if (!gpu_enter(gpu, &visit))
+        return false;
+    if (gpu->vendor->allocate_pinned(&memory, POOL_BYTES, VENDOR_PINNED_PORTABLE_MAPPED) == 0)
+        pool_start(gpu->pool, memory);
+    vendor_leave(&visit);
+    return gpu->pool->first.start;
+}
+
+void capture_prepare(uintptr_t address) {
+    const struct device_range *range = device_find(address);
+    struct gpu *gpu = range ? gpu_at(range->vendor, range->facts.place) : NULL;
+    struct visit visit;
+    if (gpu && has_pool(gpu) && recorder.level != LEVEL_NONE && !gpu->kernel_tried &&
+        gpu_enter(gpu, &visit)) {
+        gpu_load_kernel(gpu);
+        vendor_leave(&visit);
+    }
+}
+
+static struct capture *begin(const struct stream *stream, size_t takes) {
+    struct gpu *gpu = stream_is_building_graph(stream) ? NULL : current_gpu(stream->vendor);
+    if (!gpu || !has_pool(gpu))
+        return NULL;
+    if (gpu->pool->borrowers == POOL_EVENTS || gpu->pool->ran_out)
+        reclaim();
+    gpu->pool->ran_out = false;
+    if (gpu->pool->borrowers == POOL_EVENTS)
+        return NULL;
+    struct capture *capture = recorder_allocate(1, sizeof *capture + takes * sizeof(struct take));
+    capture->gpu = gpu;
+    capture->take_count = takes;
+    gpu->pool->borrowers++;
+    return capture;
+}
+
+static int64_t digest_count(const struct take *take) {
+    int64_t unit = take->form == TAKE_BLOCKS ? DIGEST_BLOCK : gpu_chunk_size(take->length);
+    return (take->length + unit - 1) / unit;
+}
+
+static bool enqueue(struct gpu *gpu, void *stream, struct take *take) {
+    if (!pool_lend(gpu->pool, &take->loan, take->form == TAKE_BYTES ? take->length : 8 * digest_count(take)))
+        return false;
+    if (take->form == TAKE_BYTES)
+        return gpu_copy(gpu, stream, take->loan.start, take->start, take->length);
+    struct digest_launch launch = {.start = take->start,
+                                   .length = take->length,
+                                   .first_block = take->offset / DIGEST_BLOCK,
+                                   .chunk = gpu_chunk_size(take->length)};
+    *(take->form == TAKE_BLOCKS ? &launch.block_digests : &launch.chunk_digests) =
+        (uint64_t *)take->loan.start;
+    return gpu_is_mapped(gpu, take->start, take->length) && gpu_launch_digest(gpu, stream, launch);
+}
+
+/* Puts the takes on the stream, and an event behind them. Those that fail are left out. */
+static struct capture *submit(struct capture *capture, const struct stream *stream) {
+    struct gpu *gpu = capture->gpu;
+    struct pool *pool = gpu->pool;
+    struct visit visit;
+    bool submitted = gpu_enter(gpu, &visit);
+    if (submitted) {
+        if (pool->event_count > 0)
+            capture->event = pool->events[--pool->event_count];
+        else
+            submitted = gpu->vendor->create_event(&capture->event, VENDOR_EVENT_UNTIMED) == 0;
+        for (struct take *take = capture->takes; submitted && take < capture->takes + capture->take_count;
+             take++)
+            if (take->form != TAKE_NOTHING && !enqueue(gpu, stream->handle, take))
+                take->form = TAKE_NOTHING;
+        submitted = submitted && gpu->vendor->record_event(capture->event, stream->handle) == 0;
+        vendor_leave(&visit);
+    }
+    if (submitted)
+        return capture;
+    destroy(capture);
+    return NULL;
+}
+
+/* How a range can be taken without making the host wait, which a copy out of pinned memory would. */
+static enum take_form form_for(const struct gpu *gpu, uintptr_t start, int64_t length, enum purse purse,
+                               enum take_form digests) {
+    const struct device_range *range = device_find(start);
+    if (!range || length <= 0)
+        return TAKE_NOTHING;
+    const struct pointer_facts *facts = &range->facts;
+    bool by_kernel = gpu->kernel && facts->same_on_device &&
+                     (facts->memory != MEMORY_DEVICE || gpu_is_at(gpu, facts->place));
+    if (facts->memory == MEMORY_PINNED)
+        return by_kernel ? digests : TAKE_NOTHING;
+    bool worth_bytes =
+        length <= ALWAYS_BYTES ||
+        (evidence_can_keep(purse, length) && length <= (recorder.level == LEVEL_FULL ? 4 : 1) * MOST_BYTES);
+    return worth_bytes || !by_kernel ? TAKE_BYTES : digests;
+}
+
+struct capture *capture_range(const struct stream *stream, struct capture_request request) {
+    struct capture *capture = recorder.level == LEVEL_NONE ? NULL : begin(stream, RANGE_TAKES);
+    if (!capture)
+        return NULL;
+    capture->request = request;
+    struct take *takes = capture->takes;
+    uintptr_t start = request.start;
+    takes[WHOLE] = (struct take){form_for(capture->gpu, start, request.length, request.purse, TAKE_CHUNKS),
+                                 start,
+                                 request.length,
+                                 0,
+                                 {0}};
+    const struct allocation *allocation = allocation_known(start);
+    int64_t head = MIN(request.length, HEAD_SIZE), bounds[3];
+    if (device_holds(start) && takes[WHOLE].form == TAKE_CHUNKS)
+        takes[HEAD] = (struct take){TAKE_BYTES, start, head, 0, {0}};
+    if (device_holds(start) && allocation && allocation->start != start)
+        takes[HEAD_AT_BASE] = (struct take){TAKE_BYTES, allocation->start, head, 0, {0}};
+    observe_aligned_bounds(request.length, request.target_offset, bounds);
+    for (int i = 0; i < 2 && takes[WHOLE].form == TAKE_CHUNKS && request.target_offset >= 0; i++)
+        if (bounds[i + 1] > bounds[i])
+            takes[ALIGNED + i] = (struct take){TAKE_CHUNKS,
+                                               start + bounds[i],
+                                               bounds[i + 1] - bounds[i],
+                                               request.target_offset + bounds[i],
+                                               {0}};
+    if (!submit(capture, stream))
+        return NULL;
+    if (takes[WHOLE].form != TAKE_NOTHING)
+        return capture;
+    capture_release(capture);
+    return NULL;
+}
+
+/* Adds a region to a look. Small neighbours in one heap share a copy. */
+static void add_region(struct capture *capture, const struct allocation *region) {
+    int64_t size = region->end - region->start;
+    enum take_form form = form_for(capture->gpu, region->start, size, PURSE_EXPOSED, TAKE_BLOCKS);
+    if (form == TAKE_NOTHING || !look_afford_later(region, form == TAKE_BYTES ? size : size / 32))
+        return;
+    struct take *last = capture->take_count > 0 ? &capture->takes[capture->take_count - 1] : NULL;
+    if (last && form == TAKE_BYTES && last->form == TAKE_BYTES &&
+        region->start <= last->start + last->length + BRIDGED_GAP &&
+        region->end - last->start <= MOST_BYTES && device_find(region->start)->facts.start <= last->start)
+        last->length = MAX(last->length, (int64_t)(region->end - last->start));
+    else
+        *(last = &capture->takes[capture->take_count++]) = (struct take){form, region->start, size, 0, {0}};
+    capture->regions[capture->region_count++] = (struct looked_at){region->id, region->start, last};
+}
+
+struct capture *capture_look(const struct stream *stream, int64_t window) {
+    struct capture *capture = recorder.level == LEVEL_NONE ? NULL : begin(stream, allocations_exposed.count);
+    if (!capture)
+        return NULL;
+    capture->take_count = 0;
+    capture->regions = recorder_allocate(allocations_exposed.count, sizeof *capture->regions);
+    for (size_t i = 0; i < allocations_exposed.count; i++) {
+        const struct allocation *region = allocations_exposed.items[i];
+        if ((window == LOOK_EVERY_WINDOW || window == region->window) && region->memory != MEMORY_HOST)
+            add_region(capture, region);
+    }
+    return submit(capture, stream);
+}
+
+struct capture *capture_marker(const struct stream *stream) {
+    struct capture *capture = begin(stream, 0);
+    return capture ? submit(capture, stream) : NULL;
+}
+
+bool capture_finished(struct capture *capture) {
+    struct visit visit;
+    if (capture->state != RUNNING)
+        return true;
+    int status = -1;
+    if (gpu_enter(capture->gpu, &visit)) {
+        status = capture->gpu->vendor->query_event(capture->event);
+        vendor_leave(&visit);
+    }
+    capture->state = status == 0 ? FINISHED : status == VENDOR_NOT_READY ? RUNNING : FAILED;
+    return capture->state != RUNNING;
+}
+
+bool capture_succeeded(const struct capture *capture) {
+    return capture->state == FINISHED && !gpu_is_lost(capture->gpu);
+}
+
+/* The digest of part of a take. Among chunks, it must begin and end where they do. */
+static uint64_t digest_of(const struct take *take, int64_t at, int64_t length) {
+    if (take->form == TAKE_BYTES)
+        return digest_bytes(take->loan.start + at, length, take->offset + at);
+    uint64_t digest = 0;
+    for (int64_t chunk = gpu_chunk_size(take->length), i = at / chunk; i * chunk < at + length; i++)
+        digest += ((const uint64_t *)take->loan.start)[i];
+    return digest;
+}
+
+uint64_t capture_digest(const struct capture *capture) {
+    return capture_succeeded(capture) ? digest_of(&capture->takes[WHOLE], 0, capture->request.length) : 0;
+}
+
+const void *capture_bytes(const struct capture *capture) {
+    const struct take *whole = &capture->takes[WHOLE];
+    return capture_succeeded(capture) && whole->form == TAKE_BYTES ? whole->loan.start : NULL;
+}
+
+static void write_part(const struct buffer *buffer, const struct take *take, enum part part, int64_t offset,
+                       int64_t length, unsigned marks) {
+    if (take->form == TAKE_NOTHING)
+        return;
+    evidence_write(&(struct journal_snapshot){
+        .owner = buffer->owner,
+        .side = buffer->side,
+        .part = part,
+        .marks = marks,
+        .offset = offset,
+        .length = length,
+        .digest = digest_of(take, 0, length),
+        .data = take->form == TAKE_BYTES ? evidence_keep_copy(take->loan.start, length, PURSE_CONTEXT)
+                                         : NO_DATA});
+}
+
+static void write_range(const struct capture *capture, int64_t owner, unsigned marks) {
+    const struct capture_request *request = &capture->request;
+    const struct take *takes = capture->takes, *whole = &takes[WHOLE];
+    bool has_bytes = whole->form == TAKE_BYTES;
+    struct buffer copy = {.owner = owner,
+                          .side = request->side,
+                          .segment_count = 1,
+                          .first = observe_flat_bytes((uintptr_t)whole->loan.start, request->length),
+                          .size = request->length,
+                          .target_offset = has_bytes ? request->target_offset : -1};
+    struct observation taken = {.length = request->length, .block_size = observe_block_size(request->length)};
+    for (int64_t at = 0; at < taken.length; at += taken.block_size)
+        taken.digest += taken.blocks[at / taken.block_size] =
+            digest_of(whole, at, MIN(taken.length - at, taken.block_size));
+    observe_write(&copy, &taken, marks, has_bytes ? request->purse : PURSE_NONE);
+
+    unsigned moment = request->side == SIDE_RECV ? MARK_FINAL : MARK_INITIAL;
+    if (!(marks & moment))
+        return;
+    for (const struct take *aligned = &takes[ALIGNED]; aligned <= &takes[ALIGNED_REST]; aligned++)
+        write_part(&copy, aligned, PART_ALIGNED, aligned->offset, aligned->length, marks);
+    if (request->length > HEAD_SIZE)
+        write_part(&copy, has_bytes ? whole : &takes[HEAD], PART_HEAD, 0, HEAD_SIZE, moment);
+    const struct take *base = &takes[HEAD_AT_BASE];
+    write_part(&copy, base, PART_HEAD_AT_BASE, base->start - request->start, base->length, moment);
+}
+
+static void write_look(const struct capture *capture, unsigned marks) {
+    for (const struct looked_at *looked = capture->regions; looked < capture->regions + capture->region_count;
+         looked++) {
+        struct allocation *region = allocation_exposed_at(looked->start, looked->id);
+        const struct take *take = looked->take;
+        if (region && take->form == TAKE_BYTES)
+            view_scan_copy(region, take->loan.start + (looked->start - take->start), NULL, marks);
+        if (region && take->form == TAKE_BLOCKS)
+            view_scan_copy(region, NULL, (const uint64_t *)take->loan.start, marks);
+    }
+}
+
+void capture_write(struct capture *capture, int64_t owner, unsigned marks) {
+    if (!capture_succeeded(capture))
+        return;
+    if (capture->regions)
+        write_look(capture, marks);
+    else if (capture->take_count > 0)
+        write_range(capture, owner, marks);
+}
+
+void capture_release(struct capture *capture) {
+    if (capture && capture_finished(capture)) {
+        destroy(capture);
+    } else if (capture) {
+        capture->next_abandoned = abandoned;
+        abandoned = capture;
+    }
+}

@@ -1,0 +1,72 @@
+/* GPU memory, for the parts of the recorder that know no vendor. */
+#ifndef VERBATIM_DEVICE_H
+#define VERBATIM_DEVICE_H
+
+#include "../memory.h"
+#include "vendor.h"
+
+enum {
+    DEVICE_VIEW = 1 << 20,        /* the most that one copy brings */
+    DEVICE_KERNEL_FROM = 1 << 20, /* shorter reads are copies; docs/gpu.md has the measurements */
+    DEVICE_CHUNK = 64 << 10,      /* the smallest stretch that the kernel gives a digest of */
+};
+
+/* An allocation of a GPU runtime's. */
+struct device_range {
+    enum vendor_id vendor;
+    struct pointer_facts facts;
+};
+
+/* Reads the settings. */
+void device_start(void);
+
+const struct device_range *device_look_up(uintptr_t address);
+
+/* The allocation that holds an address now, or NULL. The answer lasts until the next call. */
+static inline const struct device_range *device_find(uintptr_t address) {
+    return !vendor_any_loaded && memory_is_plain(address) ? NULL : device_look_up(address);
+}
+
+static inline enum memory device_memory_at(uintptr_t address) {
+    const struct device_range *range = device_find(address);
+    return range ? range->facts.memory : MEMORY_HOST;
+}
+
+/* Whether the host must not touch it. Touching managed memory would move it. */
+static inline bool device_holds(uintptr_t address) {
+    return !memory_is_plain(address) && device_memory_at(address) >= MEMORY_MANAGED;
+}
+
+/* How many bytes of its own memory the host could read in the same time. */
+int64_t device_read_cost(int64_t length, enum memory memory);
+
+/* Answers and copies are reused within one boundary. Call this to read again without passing one. */
+void device_refresh(void);
+
+/* A copy that lasts until the next read, or NULL. Past DEVICE_VIEW bytes it takes memory of its own. */
+const void *device_view(uintptr_t start, size_t length);
+
+/* Many stretches that are copied with one wait. */
+struct device_stretch {
+    uintptr_t start, end;
+    const unsigned char *bytes; /* lasts until the next read */
+};
+
+/* Together they hold about DEVICE_VIEW bytes at most. */
+bool device_gather(struct device_stretch *stretches, size_t count);
+
+/* Has the kernel digest a range that starts at `offset` in its payload, piece by piece. A piece is a
+ * block, or a multiple of DEVICE_CHUNK, or all of it. Returns false if it should be copied instead. */
+bool device_digest(uintptr_t start, int64_t length, int64_t offset, int64_t piece, uint64_t *digests);
+
+/* Whether kernels or copies that the program enqueued may still be running. It needs no lock. */
+bool device_work_pending(void);
+
+/* Calls back with what the program has freed since the last time, in order. Returns false if some were
+ * lost. They are hints: it may also have freed memory in ways that are not watched. */
+bool device_each_freed(void (*visit)(uintptr_t start));
+
+/* Whether a function is part of a GPU runtime. It needs no lock. */
+bool device_runtime_owns(const void *code);
+
+#endif

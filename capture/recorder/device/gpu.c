@@ -1,0 +1,158 @@
+#include "gpu.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+enum { KERNEL_THREADS = 256 };
+
+static struct gpu *gpus;
+static bool copies_only;
+
+void device_start(void) {
+    const char *reads = getenv("VERBATIM_DEVICE_READS");
+    copies_only = reads && strcmp(reads, "copy") == 0;
+    if (reads && *reads && !copies_only && strcmp(reads, "auto") != 0)
+        recorder_fail("VERBATIM_DEVICE_READS is \"%s\"; use auto or copy", reads);
+}
+
+static uint64_t serial_of(struct gpu *gpu) {
+    struct pointer_facts facts;
+    return gpu->vendor->describe((uintptr_t)gpu->pinned, &facts) ? facts.serial : UINT64_MAX;
+}
+
+/* Our streams have the highest priority, so that they share no queue with a kernel that is waiting. */
+static bool set_up(struct gpu *gpu) {
+    struct vendor *vendor = gpu->vendor;
+    int lowest, highest;
+    if (vendor->priorities(&lowest, &highest) != 0 ||
+        vendor->create_stream(&gpu->copies.stream, VENDOR_STREAM_NON_BLOCKING, highest) != 0 ||
+        vendor->create_stream(&gpu->kernels.stream, VENDOR_STREAM_NON_BLOCKING, highest) != 0 ||
+        vendor->allocate_pinned((void **)&gpu->pinned, sizeof *gpu->pinned, VENDOR_PINNED_PORTABLE_MAPPED) !=
+            0)
+        return false;
+    gpu->pinned_serial = serial_of(gpu);
+    return true;
+}
+
+static struct gpu *add(struct vendor *vendor, struct gpu_place place) {
+    struct gpu *gpu = recorder_allocate(1, sizeof *gpu);
+    *gpu = (struct gpu){.next = gpus, .vendor = vendor, .place = place};
+    gpus = gpu;
+    struct visit visit;
+    vendor_enter(vendor, &visit);
+    if (!vendor_go(&visit, place) || !set_up(gpu))
+        gpu->pinned = NULL;
+    vendor_leave(&visit);
+    if (!gpu->pinned)
+        recorder_say("cannot set up %s device %d, so its memory goes unchecked", vendor->name, place.ordinal);
+    return gpu;
+}
+
+/* The context stays the same, so only our memory shows it. */
+bool gpu_is_lost(struct gpu *gpu) {
+    if (!gpu->lost && gpu->pinned) {
+        struct visit visit;
+        vendor_enter(gpu->vendor, &visit);
+        gpu->lost = serial_of(gpu) != gpu->pinned_serial;
+        vendor_leave(&visit);
+    }
+    return gpu->lost;
+}
+
+struct gpu *gpu_at(enum vendor_id id, struct gpu_place place) {
+    struct vendor *vendor = vendor_running(id);
+    struct gpu *gpu = gpus;
+    while (gpu && (gpu->vendor != vendor || !gpu_is_at(gpu, place) || gpu_is_lost(gpu)))
+        gpu = gpu->next;
+    if (!gpu && vendor)
+        gpu = add(vendor, place);
+    return gpu && gpu->pinned ? gpu : NULL;
+}
+
+bool gpu_enter(struct gpu *gpu, struct visit *visit) {
+    vendor_enter(gpu->vendor, visit);
+    gpu->lost = gpu->lost || serial_of(gpu) != gpu->pinned_serial;
+    if (!gpu->lost && vendor_go(visit, gpu->place))
+        return true;
+    vendor_leave(visit);
+    return false;
+}
+
+static int64_t nanoseconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+/* It polls, because the program may have filled the GPU with a kernel that waits for this very call. */
+bool gpu_wait(struct gpu *gpu, struct lane *lane, int64_t bytes, int64_t patience_ns) {
+    int64_t deadline = nanoseconds() + patience_ns + bytes / 16;
+    int status;
+    for (bool last = false; (status = gpu->vendor->query_stream(lane->stream)) == VENDOR_NOT_READY && !last;)
+        last = nanoseconds() > deadline;
+    lane->stalled = status == VENDOR_NOT_READY;
+    return status == 0;
+}
+
+bool gpu_is_ready(struct gpu *gpu, struct lane *lane) {
+    lane->stalled = lane->stalled && gpu->vendor->query_stream(lane->stream) != 0;
+    return !lane->stalled;
+}
+
+/* A range may span mappings that were laid end to end, and one copy may not. */
+bool gpu_copy(struct gpu *gpu, void *stream, unsigned char *to, uintptr_t start, int64_t length) {
+    for (uintptr_t end = start + length, next; start < end; to += next - start, start = next) {
+        struct pointer_facts facts;
+        if (!gpu->vendor->describe(start, &facts) || facts.end <= start)
+            return false;
+        next = MIN(facts.end, end);
+        if (gpu->vendor->copy(to, start, next - start, stream) != 0)
+            return false;
+    }
+    return true;
+}
+
+bool gpu_is_mapped(struct gpu *gpu, uintptr_t start, int64_t length) {
+    for (uintptr_t at = start, base; at < start + length;) {
+        size_t size;
+        if (gpu->vendor->mapped_range(&base, &size, at) != 0 || base > at || base + size <= at)
+            return false;
+        at = base + size;
+    }
+    return true;
+}
+
+bool gpu_load_kernel(struct gpu *gpu) {
+    struct vendor *vendor = gpu->vendor;
+    if (gpu->kernel_tried || copies_only)
+        return gpu->kernel;
+    gpu->kernel_tried = true;
+    char *image =
+        vendor->load_module && vendor->find_function && vendor->launch ? vendor->kernel_image() : NULL;
+    void *module;
+    /* HIP goes on using the image, so only a failure frees it. */
+    if (!image || vendor->load_module(&module, image) != 0 ||
+        vendor->find_function(&gpu->kernel, module, "verbatim_digest") != 0) {
+        free(image);
+        gpu->kernel = NULL;
+        recorder_say("cannot load a kernel on %s device %d, so its memory is copied to the host",
+                     vendor->name, gpu->place.ordinal);
+    }
+    return gpu->kernel;
+}
+
+bool gpu_launch_digest(struct gpu *gpu, void *stream, struct digest_launch launch) {
+    void *arguments[] = {&launch.start, &launch.length,        &launch.first_block,
+                         &launch.chunk, &launch.chunk_digests, &launch.block_digests};
+    unsigned chunks = (launch.length + launch.chunk - 1) / launch.chunk;
+    return gpu->vendor->launch(gpu->kernel, chunks, 1, 1, KERNEL_THREADS, 1, 1, 0, stream, arguments, NULL) ==
+           0;
+}
+
+int64_t gpu_chunk_size(int64_t length) {
+    int64_t chunk = DEVICE_CHUNK;
+    while (chunk * GPU_CHUNKS < length)
+        chunk *= 2;
+    return chunk;
+}

@@ -1,0 +1,74 @@
+/* What we keep on each GPU that holds the program's buffers. It is allocated once, and all of it is
+ * pinned host memory: we take none of the device's. */
+#ifndef VERBATIM_DEVICE_GPU_H
+#define VERBATIM_DEVICE_GPU_H
+
+#include "device.h"
+
+enum { GPU_STAGING = 4 * DEVICE_VIEW, GPU_RESULTS = 1 << 16 };
+
+/* One of our streams. A wait that timed out leaves it stalled, and its output in use. */
+struct lane {
+    void *stream;
+    bool stalled;
+};
+
+struct gpu {
+    struct gpu *next;
+    struct vendor *vendor;
+    struct gpu_place place;
+    bool lost;
+
+    struct lane copies, kernels;
+    struct gpu_pinned {
+        unsigned char staging[GPU_STAGING];
+        uint64_t results[GPU_RESULTS];
+    } * pinned;
+    uint64_t pinned_serial;
+
+    void *kernel;
+    bool kernel_tried;
+    struct pool *pool;
+};
+
+/* The GPU at a place, set up if need be; or NULL. */
+struct gpu *gpu_at(enum vendor_id vendor, struct gpu_place place);
+
+static inline bool gpu_is_at(const struct gpu *gpu, struct gpu_place place) {
+    return gpu->place.ordinal == place.ordinal && gpu->place.context == place.context;
+}
+
+/* Whether the program has reset the device, which takes all that we had on it. */
+bool gpu_is_lost(struct gpu *gpu);
+
+/* Begins a visit, to be ended with vendor_leave if this returns true. */
+bool gpu_enter(struct gpu *gpu, struct visit *visit);
+
+/* These need a visit. */
+
+/* Waits for a lane, for as long as moving that many bytes can reasonably take, and some patience. */
+bool gpu_wait(struct gpu *gpu, struct lane *lane, int64_t bytes, int64_t patience_ns);
+bool gpu_is_ready(struct gpu *gpu, struct lane *lane);
+
+/* Enqueues a copy to pinned memory. */
+bool gpu_copy(struct gpu *gpu, void *stream, unsigned char *to, uintptr_t start, int64_t length);
+
+/* Whether every byte is mapped. A copy would only fail, but a kernel would end the job. */
+bool gpu_is_mapped(struct gpu *gpu, uintptr_t start, int64_t length);
+
+/* Loads the kernel, unless settings forbid it. Loading waits for kernels that are running. */
+bool gpu_load_kernel(struct gpu *gpu);
+
+struct digest_launch {
+    uintptr_t start;
+    int64_t length, first_block, chunk;
+    uint64_t *chunk_digests, *block_digests; /* pinned; either may be NULL */
+};
+
+bool gpu_launch_digest(struct gpu *gpu, void *stream, struct digest_launch launch);
+
+/* The size of chunk that keeps a GPU busy with at most GPU_CHUNKS of them. It is a power of two. */
+enum { GPU_CHUNKS = 4096 };
+int64_t gpu_chunk_size(int64_t length);
+
+#endif

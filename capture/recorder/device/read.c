@@ -1,0 +1,204 @@
+/* Reads GPU memory while the host waits. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "../../digest.h"
+#include "gpu.h"
+#include "hooks.h"
+
+enum {
+    REMEMBERED = 8,
+    START_COST = 64 << 10,
+    KERNEL_SPEEDUP = 64,
+    COPY_PATIENCE_NS = 2000000000,
+    KERNEL_PATIENCE_NS = 50000000,
+};
+
+/* What was learned at the current boundary. */
+static struct {
+    uint64_t boundary;
+    bool searched, kernel_works;
+    unsigned range_count, host_count, copy_count;
+    struct device_range ranges[REMEMBERED];
+    uintptr_t host_addresses[REMEMBERED];
+    struct device_stretch copies[REMEMBERED];
+    size_t staged;
+    struct device_stretch mirror; /* a copy that is too large to stay where it arrived */
+} known;
+
+void device_refresh(void) {
+    known.boundary = recorder.boundary;
+    known.searched = false;
+    known.range_count = known.host_count = known.copy_count = known.staged = 0;
+    if (known.mirror.bytes)
+        free((void *)known.mirror.bytes);
+    known.mirror = (struct device_stretch){0};
+}
+
+static bool describe(enum vendor_id id, uintptr_t address, struct device_range *range) {
+    struct vendor *vendor = vendor_running(id);
+    if (!vendor)
+        return false;
+    struct visit visit;
+    vendor_enter(vendor, &visit);
+    bool found = vendor->describe(address, &range->facts);
+    vendor_leave(&visit);
+    range->vendor = id;
+    /* HIP gives no bounds for memory that was pinned after it was allocated. */
+    return found && range->facts.start <= address && address < range->facts.end;
+}
+
+const struct device_range *device_look_up(uintptr_t address) {
+    if (known.boundary != recorder.boundary)
+        device_refresh();
+    if (!known.searched && !memory_is_plain(address)) {
+        known.searched = true;
+        vendor_search();
+    }
+    if (!vendor_any_loaded)
+        return NULL;
+    for (unsigned i = 0; i < MIN(known.range_count, REMEMBERED); i++)
+        if (known.ranges[i].facts.start <= address && address < known.ranges[i].facts.end)
+            return &known.ranges[i];
+    for (unsigned i = 0; i < MIN(known.host_count, REMEMBERED); i++)
+        if (known.host_addresses[i] == address)
+            return NULL;
+    struct device_range range;
+    for (enum vendor_id id = 0; id < VENDOR_COUNT; id++)
+        if (describe(id, address, &range))
+            return memcpy(&known.ranges[known.range_count++ % REMEMBERED], &range, sizeof range);
+    known.host_addresses[known.host_count++ % REMEMBERED] = address;
+    return NULL;
+}
+
+static struct gpu *gpu_holding(uintptr_t address) {
+    const struct device_range *range = device_look_up(address);
+    return range ? gpu_at(range->vendor, range->facts.place) : NULL;
+}
+
+static unsigned char *stage(struct gpu *gpu, size_t length) {
+    if (known.staged + length > GPU_STAGING)
+        known.staged = known.copy_count = 0;
+    known.staged += length;
+    return gpu->pinned->staging + known.staged - length;
+}
+
+bool device_gather(struct device_stretch *stretches, size_t count) {
+    size_t total = 0;
+    for (size_t i = 0; i < count; i++)
+        total += stretches[i].end - stretches[i].start;
+    struct gpu *gpu = gpu_holding(stretches[0].start);
+    struct visit visit;
+    if (!gpu || !gpu_enter(gpu, &visit))
+        return false;
+    bool ready = gpu_is_ready(gpu, &gpu->copies), enqueued = ready;
+    unsigned char *to = stage(gpu, total);
+    for (struct device_stretch *stretch = stretches; enqueued && stretch < stretches + count; stretch++) {
+        stretch->bytes = to;
+        enqueued = gpu_copy(gpu, gpu->copies.stream, to, stretch->start, stretch->end - stretch->start);
+        to += stretch->end - stretch->start;
+    }
+    bool done = ready && gpu_wait(gpu, &gpu->copies, total, COPY_PATIENCE_NS);
+    vendor_leave(&visit);
+    for (size_t i = 0; enqueued && done && i < MIN(count, REMEMBERED); i++)
+        known.copies[known.copy_count++ % REMEMBERED] = stretches[i];
+    return enqueued && done;
+}
+
+static bool covers(const struct device_stretch *copy, uintptr_t start, uintptr_t end) {
+    return copy->start <= start && end <= copy->end;
+}
+
+static const void *mirror(uintptr_t start, size_t length) {
+    free((void *)known.mirror.bytes);
+    unsigned char *bytes = malloc(length);
+    known.mirror = (struct device_stretch){start, start, bytes};
+    for (size_t at = 0; bytes && at < length; at += DEVICE_VIEW) {
+        struct device_stretch piece = {start + at, start + MIN(at + DEVICE_VIEW, length), NULL};
+        if (!device_gather(&piece, 1))
+            return NULL;
+        memcpy(bytes + at, piece.bytes, piece.end - piece.start);
+        known.mirror.end = piece.end;
+    }
+    return bytes;
+}
+
+const void *device_view(uintptr_t start, size_t length) {
+    const struct device_range *range = device_look_up(start);
+    if (!range)
+        return NULL;
+    uintptr_t end = start + length;
+    for (unsigned age = 1; age <= MIN(known.copy_count, REMEMBERED); age++) {
+        const struct device_stretch *copy = &known.copies[(known.copy_count - age) % REMEMBERED];
+        if (covers(copy, start, end))
+            return copy->bytes + (start - copy->start);
+    }
+    if (covers(&known.mirror, start, end))
+        return known.mirror.bytes + (start - known.mirror.start);
+    if (length > DEVICE_VIEW)
+        return mirror(start, length);
+    /* Whole pages cost no more, and hold the margins that will be asked for next. */
+    struct device_stretch stretch = {MAX(start & -MEMORY_PAGE, range->facts.start),
+                                     MAX(MIN((end + MEMORY_PAGE - 1) & -MEMORY_PAGE, range->facts.end), end),
+                                     NULL};
+    return device_gather(&stretch, 1) ? stretch.bytes + (start - stretch.start) : NULL;
+}
+
+/* Runs one launch, and adds its results to the pieces that they lie in. */
+static bool digest_batch(struct gpu *gpu, struct digest_launch launch, int64_t unit, int64_t done,
+                         int64_t piece, uint64_t *digests) {
+    if (!gpu_launch_digest(gpu, gpu->kernels.stream, launch) ||
+        !gpu_wait(gpu, &gpu->kernels, launch.length, KERNEL_PATIENCE_NS))
+        return false;
+    const uint64_t *result = gpu->pinned->results;
+    uint64_t *digest = digests + done / piece;
+    for (int64_t at = 0, room = piece - done % piece; at < launch.length; at += unit) {
+        *digest += *result++;
+        if ((room -= unit) <= 0) {
+            digest++;
+            room = piece;
+        }
+    }
+    return true;
+}
+
+static bool digest_on(struct gpu *gpu, uintptr_t start, int64_t length, int64_t offset, int64_t piece,
+                      uint64_t *digests) {
+    bool by_block = piece == DIGEST_BLOCK;
+    int64_t chunk = gpu_chunk_size(length);
+    if (piece < length)
+        chunk = MAX(MIN(chunk, piece & -piece), DEVICE_CHUNK);
+    int64_t unit = by_block ? DIGEST_BLOCK : chunk, batch = unit * GPU_RESULTS;
+    memset(digests, 0, (length + piece - 1) / piece * sizeof *digests);
+    for (int64_t done = 0; done < length; done += batch) {
+        struct digest_launch launch = {start + done,
+                                       MIN(length - done, batch),
+                                       (offset + done) / DIGEST_BLOCK,
+                                       chunk,
+                                       by_block ? NULL : gpu->pinned->results,
+                                       by_block ? gpu->pinned->results : NULL};
+        if (!digest_batch(gpu, launch, unit, done, piece, digests))
+            return false;
+    }
+    return true;
+}
+
+int64_t device_read_cost(int64_t length, enum memory memory) {
+    bool by_kernel = length >= DEVICE_KERNEL_FROM && memory == MEMORY_DEVICE && known.kernel_works;
+    return START_COST + (by_kernel ? length / KERNEL_SPEEDUP : length);
+}
+
+bool device_digest(uintptr_t start, int64_t length, int64_t offset, int64_t piece, uint64_t *digests) {
+    /* A kernel would pull managed pages to the GPU. */
+    if (length < DEVICE_KERNEL_FROM || device_memory_at(start) != MEMORY_DEVICE)
+        return false;
+    struct gpu *gpu = gpu_holding(start);
+    struct visit visit;
+    if (!gpu || !gpu_enter(gpu, &visit))
+        return false;
+    bool done = (gpu->kernel || (!work_seen_pending() && gpu_load_kernel(gpu))) &&
+                gpu_is_ready(gpu, &gpu->kernels) && gpu_is_mapped(gpu, start, length) &&
+                digest_on(gpu, start, length, offset, piece, digests);
+    vendor_leave(&visit);
+    return known.kernel_works = done;
+}

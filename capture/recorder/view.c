@@ -1,0 +1,276 @@
+#include "view.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "../digest.h"
+#include "device/device.h"
+#include "evidence.h"
+
+enum {
+    TRACT_BLOCKS = TRACT / DIGEST_BLOCK,
+    TRACTS_PER_SURVEY = 256,
+    TRACTS_PER_COPY = DEVICE_VIEW / TRACT,
+    TRACTS_PER_KERNEL = 1 << 14,
+    TRACTS_PER_BLOCK_KERNEL = 1 << 10,
+};
+
+/* What a stretch of a region holds from `offset` on: its bytes, or else the digest of each block. */
+struct content {
+    const struct allocation *region;
+    int64_t offset;
+    const unsigned char *bytes;
+    const uint64_t *digests;
+    unsigned marks;
+};
+
+static unsigned live_marks(const struct allocation *region) {
+    if (region->memory != MEMORY_HOST && device_work_pending())
+        return MARK_CONTESTED | MARK_UNSETTLED;
+    return recorder_program_has_threads() || recorder.hidden_writers ? MARK_CONTESTED : 0;
+}
+
+static struct journal_snapshot snapshot_of(const struct allocation *region, enum part part, int64_t offset,
+                                           int64_t length, unsigned marks) {
+    return (struct journal_snapshot){.owner = region->id,
+                                     .side = SIDE_EXPOSED,
+                                     .part = part,
+                                     .offset = offset,
+                                     .length = length,
+                                     .data = NO_DATA,
+                                     .marks = marks};
+}
+
+/* Peers may be writing, so the digests that are kept must be those of the copy that is kept. */
+static void write_changed(const struct content *content, int64_t offset, int64_t length) {
+    static unsigned char copy[TRACT];
+    int64_t within = offset - content->offset, blocks = 0;
+    if (content->bytes)
+        memcpy(copy, content->bytes + within, length);
+    struct journal_snapshot snapshot =
+        snapshot_of(content->region, PART_CHANGED, offset, length, content->marks);
+    uint64_t *digests = content->region->view->digests + offset / DIGEST_BLOCK;
+    for (int64_t at = 0; at < length; at += DIGEST_BLOCK)
+        snapshot.digest += digests[blocks++] =
+            content->bytes ? digest_bytes(copy + at, MIN(length - at, DIGEST_BLOCK), offset + at)
+                           : content->digests[(within + at) / DIGEST_BLOCK];
+    if (content->bytes)
+        snapshot.data = evidence_keep_copy(copy, length, PURSE_EXPOSED);
+    if (snapshot.data == NO_DATA) {
+        snapshot.part = PART_CHANGED_DIGESTS;
+        snapshot.data = evidence_keep_copy(digests, 8 * blocks, PURSE_WORDS);
+    }
+    evidence_write(&snapshot);
+}
+
+static void write_covered(const struct allocation *region, int64_t offset, int64_t length, unsigned marks) {
+    struct journal_snapshot covered = snapshot_of(region, PART_COVERED, offset, length, marks);
+    if (length > 0)
+        evidence_write(&covered);
+}
+
+/* Which pages of the stretch being scanned are untouched. Reading one in shared memory would
+ * allocate it, and a job may have a window far larger than it uses. */
+static struct {
+    bool known;
+    uintptr_t first_page;
+    unsigned char pages[TRACTS_PER_SURVEY * TRACT / MEMORY_PAGE + 1];
+} survey;
+
+static bool is_untouched(uintptr_t address) {
+    return survey.known && !(survey.pages[address / MEMORY_PAGE - survey.first_page] & 1);
+}
+
+static void take_survey(const struct allocation *region, int64_t offset, int64_t length) {
+    survey.first_page = (region->start + offset) / MEMORY_PAGE;
+    survey.known =
+        region->view->starts_as_zeros &&
+        memory_touched_pages(region->start + offset, MIN(length, TRACTS_PER_SURVEY * TRACT), survey.pages);
+}
+
+static bool block_changed(const struct content *content, int64_t offset) {
+    const struct allocation *region = content->region;
+    int64_t length = MIN(region_size(region) - offset, DIGEST_BLOCK), within = offset - content->offset;
+    if (is_untouched(region->start + offset) && is_untouched(region->start + offset + length - 1))
+        return false;
+    uint64_t digest = content->bytes ? digest_bytes(content->bytes + within, length, offset)
+                                     : content->digests[within / DIGEST_BLOCK];
+    uint64_t *known = &region->view->digests[offset / DIGEST_BLOCK];
+    if (!*known)
+        *known = digest_zeros(length, offset);
+    return digest != *known;
+}
+
+static void heat(struct view *view, int64_t tract) {
+    int at = 0, coldest = 0;
+    for (; at < view->hot_count && view->hot[at].tract != tract; at++)
+        if (view->hot[at].changed_at < view->hot[coldest].changed_at)
+            coldest = at;
+    view->surprised |= at == view->hot_count;
+    if (at == view->hot_count)
+        at = view->hot_count < HOT_TRACTS ? view->hot_count++ : coldest;
+    view->hot[at] = (struct hot_tract){tract, view->looks};
+}
+
+static void scan_tract(const struct content *content, int64_t tract) {
+    const struct allocation *region = content->region;
+    struct view *view = region->view;
+    int64_t end = MIN((tract + 1) * TRACT, region_size(region));
+    bool changed = false, touched = false;
+    for (uintptr_t page = (region->start + tract * TRACT) & -MEMORY_PAGE;
+         !touched && page < region->start + end; page += MEMORY_PAGE)
+        touched = !is_untouched(page);
+    view->bytes_read += touched && content->bytes ? TRACT : TRACT / 128;
+    for (int64_t at = tract * TRACT; touched && at < end; at += DIGEST_BLOCK) {
+        int64_t first = at;
+        while (at < end && block_changed(content, at))
+            at += DIGEST_BLOCK;
+        if (at > first) {
+            write_changed(content, first, MIN(at, end) - first);
+            changed = true;
+        }
+    }
+    if (changed && view->seen[tract] && region_size(region) > SMALL)
+        heat(view, tract);
+    view->seen[tract] = true;
+    if (changed && view->tract_digests) {
+        view->tract_digests[tract] = 0;
+        for (int64_t at = tract * TRACT; at < end; at += DIGEST_BLOCK)
+            view->tract_digests[tract] += view->digests[at / DIGEST_BLOCK];
+    }
+}
+
+static int64_t length_of(const struct allocation *region, int64_t first, int64_t count) {
+    return MIN(count * TRACT, region_size(region) - first * TRACT);
+}
+
+static void scan_content(const struct content *content, int64_t count) {
+    survey.known = false;
+    for (int64_t done = 0; done < count; done++)
+        scan_tract(content, content->offset / TRACT + done);
+}
+
+/* Each of these returns how many tracts it covered. */
+
+static int64_t scan_host(const struct allocation *region, int64_t first, int64_t count, unsigned marks) {
+    int64_t offset = first * TRACT, length = length_of(region, first, count);
+    if (!memory_readable(region->start + offset, length, TRUST_EARLIER))
+        return 0;
+    struct content content = {region, 0, (const unsigned char *)region->start, NULL, marks};
+    for (int64_t done = 0; done < count; done++) {
+        if (done % TRACTS_PER_SURVEY == 0)
+            take_survey(region, offset + done * TRACT, length - done * TRACT);
+        scan_tract(&content, first + done);
+    }
+    return count;
+}
+
+/* Where the bytes could not be kept, the kernel gives the digests and nothing is copied. */
+static int64_t scan_closely(const struct allocation *region, int64_t first, int64_t count, unsigned marks) {
+    static uint64_t digests[TRACTS_PER_BLOCK_KERNEL * TRACT_BLOCKS];
+    for (int64_t done = 0, step; done < count; done += step) {
+        struct content content = {region, (first + done) * TRACT, NULL, digests, marks};
+        uintptr_t start = region->start + content.offset;
+        step = MIN(count - done, TRACTS_PER_BLOCK_KERNEL);
+        if (evidence_can_keep(PURSE_EXPOSED, TRACT) ||
+            !device_digest(start, length_of(region, first + done, step), content.offset, DIGEST_BLOCK,
+                           digests)) {
+            step = MIN(step, TRACTS_PER_COPY);
+            if (!(content.bytes = device_view(start, length_of(region, first + done, step))))
+                return done;
+        }
+        scan_content(&content, step);
+    }
+    return count;
+}
+
+static bool tract_changed(const struct allocation *region, int64_t tract, uint64_t digest) {
+    uint64_t *known = &region->view->tract_digests[tract];
+    if (!*known)
+        *known = digest_zeros(length_of(region, tract, 1), tract * TRACT);
+    return digest != *known;
+}
+
+/* The kernel tells which tracts have changed, and only those are read closely. */
+static int64_t scan_device(const struct allocation *region, int64_t first, int64_t count, unsigned marks) {
+    static uint64_t digests[TRACTS_PER_KERNEL];
+    for (int64_t done = 0; done < count; done += TRACTS_PER_KERNEL) {
+        int64_t base = first + done, step = MIN(count - done, TRACTS_PER_KERNEL),
+                length = length_of(region, base, step);
+        if (!device_digest(region->start + base * TRACT, length, base * TRACT, TRACT, digests))
+            return done + scan_closely(region, base, count - done, marks);
+        region->view->bytes_read += device_read_cost(length, region->memory);
+        for (int64_t at = 0; at < step; at++) {
+            int64_t run = at;
+            while (at < step && tract_changed(region, base + at, digests[at]))
+                at++;
+            int64_t covered = scan_closely(region, base + run, at - run, marks);
+            if (covered < at - run)
+                return done + run + covered;
+            if (at < step)
+                region->view->seen[base + at] = true;
+        }
+    }
+    return count;
+}
+
+void view_scan(const struct allocation *region, int64_t first, int64_t count) {
+    if (length_of(region, first, count) <= 0)
+        return;
+    unsigned marks = live_marks(region);
+    int64_t covered = region->memory < MEMORY_MANAGED ? scan_host(region, first, count, marks)
+                                                      : scan_device(region, first, count, marks);
+    write_covered(region, first * TRACT, length_of(region, first, covered), marks);
+}
+
+void view_scan_copy(struct allocation *region, const unsigned char *bytes, const uint64_t *digests,
+                    unsigned marks) {
+    view_of(region)->looks++;
+    scan_content(&(struct content){region, 0, bytes, digests, marks}, region_tracts(region));
+    write_covered(region, 0, region_size(region), marks);
+}
+
+void view_scan_margins(const struct allocation *region) {
+    uintptr_t before = MIN(region->start % MEMORY_PAGE, HEAD_SIZE),
+              after = MIN(-region->end % MEMORY_PAGE, HEAD_SIZE);
+    const struct device_range *range = region->memory >= MEMORY_MANAGED ? device_find(region->start) : NULL;
+    if (range) {
+        before = MIN(before, region->start - range->facts.start);
+        after = MIN(after, range->facts.end - MIN(region->end, range->facts.end));
+    }
+    int64_t offsets[] = {-before, region_size(region)}, lengths[] = {before, after};
+    for (int side = 0; side < 2; side++) {
+        unsigned char *known = region->view->margins[side];
+        const void *now = memory_view(region->start + offsets[side], lengths[side], TRUST_EARLIER);
+        if (!now || !memcmp(known, now, lengths[side]))
+            continue;
+        memcpy(known, now, lengths[side]);
+        struct journal_snapshot snapshot =
+            snapshot_of(region, PART_NEARBY, offsets[side], lengths[side], live_marks(region));
+        snapshot.digest = digest_bytes(known, lengths[side], 0);
+        snapshot.data = evidence_keep_copy(known, lengths[side], PURSE_CONTEXT);
+        evidence_write(&snapshot);
+    }
+}
+
+struct view *view_of(struct allocation *region) {
+    if (region->view)
+        return region->view;
+    struct view *view = region->view = recorder_allocate(1, sizeof *view);
+    view->digests = recorder_allocate(region_size(region) / DIGEST_BLOCK + 1, sizeof *view->digests);
+    view->seen = recorder_allocate(region_tracts(region), sizeof *view->seen);
+    if (region->memory >= MEMORY_MANAGED)
+        view->tract_digests = recorder_allocate(region_tracts(region), sizeof *view->tract_digests);
+    view->starts_as_zeros = region->memory == MEMORY_HOST && region_size(region) > SMALL &&
+                            (region->fresh || memory_is_anonymous(region->start, region->end));
+    return view;
+}
+
+void view_forget(struct allocation *region) {
+    if (!region->view)
+        return;
+    free(region->view->digests);
+    free(region->view->tract_digests);
+    free(region->view->seen);
+    free(region->view);
+}
