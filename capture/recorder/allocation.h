@@ -28,7 +28,7 @@ void allocation_add(uintptr_t start, int64_t size, int64_t window, bool fresh);
 void allocation_remove(uintptr_t start, int64_t window);
 void allocation_remove_window(int64_t window);
 
-/* A GPU runtime's allocation is defined when it is first found, so call it before writing an entry. */
+/* A GPU runtime's allocation is defined when it is first found. */
 const struct allocation *allocation_find(uintptr_t address);
 
 /* Finds only what is defined already. */

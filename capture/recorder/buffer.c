@@ -39,9 +39,12 @@ void buffer_release(struct buffer *buffer) {
     nearby_release(&buffer->nearby);
 }
 
-static bool is_observable(const struct buffer *buffer) {
-    return buffer->size > 0 && recorder.level != LEVEL_NONE;
+static bool wants_bytes(const struct buffer *buffer, int64_t length) {
+    return buffer->size > 0 && recorder.level != LEVEL_NONE &&
+           (recorder_wants_size(length) || buffer->purse == PURSE_WORDS);
 }
+
+static bool is_observable(const struct buffer *buffer) { return wants_bytes(buffer, buffer->size); }
 
 static bool afford(const struct buffer *buffer, enum urgency urgency) {
     return urgency == WATCH_ALWAYS || (urgency == WATCH_URGENTLY && buffer->size <= TINY) ||
@@ -173,9 +176,11 @@ static unsigned final_marks(const struct buffer *buffer, uint64_t digest) {
 }
 
 void buffer_end(struct buffer *buffer, int64_t received) {
-    if (!is_observable(buffer))
-        return;
     received = MIN(received, buffer->size);
+    if (!wants_bytes(buffer, buffer->may_be_short ? received : buffer->size))
+        return;
+    if (!is_observable(buffer))
+        buffer->memory = memory_of(buffer);
     evidence_earn(received);
     nearby_watch(buffer);
     struct observation final;

@@ -9,6 +9,7 @@ enum {
     READ_COST = 512,    /* bytes that could be read in the time it takes to start a read */
     KEPT_SLOTS = 1 << 14,
     SHORTEST_SHARED = 32,
+    LONGEST_KEPT = 1 << 30, /* readers refuse more */
 };
 
 #define READ_RESERVE (512 << 20)
@@ -89,7 +90,7 @@ static void write_data(void *unused, const void *bytes, int64_t length) {
 bool evidence_keep(struct journal_snapshot *snapshot, const struct segment *segment, int64_t start,
                    enum purse purse) {
     snapshot->data = NO_DATA;
-    if (snapshot->length == 0 || !can_pay(purse, 0))
+    if (snapshot->length == 0 || snapshot->length > LONGEST_KEPT || !can_pay(purse, 0))
         return false;
     struct kept *earlier = snapshot->length >= SHORTEST_SHARED ? &kept[snapshot->digest % KEPT_SLOTS] : NULL;
     if (earlier && earlier->digest == snapshot->digest && earlier->length == snapshot->length) {
@@ -114,6 +115,13 @@ int64_t evidence_keep_copy(const void *bytes, int64_t length, enum purse purse) 
         return NO_DATA;
     write_data(NULL, bytes, length);
     return bytes_written - length;
+}
+
+bool evidence_keep_inline(int64_t length, enum purse purse) {
+    if (!pay(purse, length))
+        return false;
+    bytes_written += length;
+    return true;
 }
 
 void evidence_write(const struct journal_snapshot *snapshot) {

@@ -41,6 +41,9 @@ bool evidence_keep(struct journal_snapshot *snapshot, const struct segment *segm
 /* Keeps bytes that will not change, and returns their place or NO_DATA. */
 int64_t evidence_keep_copy(const void *bytes, int64_t length, enum purse purse);
 
+/* Pays for bytes that a brief record holds itself. */
+bool evidence_keep_inline(int64_t length, enum purse purse);
+
 /* Writes a snapshot that was taken at the current boundary. */
 void evidence_write(const struct journal_snapshot *snapshot);
 

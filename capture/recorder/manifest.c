@@ -59,18 +59,28 @@ static void note_job(void) {
             journal_note("job", "%s=%s", names[i], getenv(names[i]));
 }
 
-/* A rank that dies while the library starts is known only by what its launcher says. */
-static void note_expected_rank(void) {
+bool manifest_expected_rank(int *rank, int *size) {
     static const char *const names[][2] = {{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
                                            {"PMI_RANK", "PMI_SIZE"},
                                            {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"}};
     for (size_t i = 0; i < LENGTH(names); i++) {
-        const char *rank = getenv(names[i][0]), *size = getenv(names[i][1]);
-        if (rank && size && atoi(rank) >= 0 && atoi(rank) < atoi(size)) {
-            journal_note("rank", "%d", atoi(rank));
-            journal_note("size", "%d", atoi(size));
-            return;
-        }
+        const char *rank_text = getenv(names[i][0]), *size_text = getenv(names[i][1]);
+        if (!rank_text || !size_text)
+            continue;
+        *rank = atoi(rank_text);
+        *size = atoi(size_text);
+        if (*rank >= 0 && *rank < *size)
+            return true;
+    }
+    return false;
+}
+
+/* A rank that dies while the library starts is known only by what its launcher says. */
+static void note_expected_rank(void) {
+    int rank, size;
+    if (manifest_expected_rank(&rank, &size)) {
+        journal_note("rank", "%d", rank);
+        journal_note("size", "%d", size);
     }
 }
 

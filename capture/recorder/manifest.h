@@ -6,6 +6,9 @@
 
 void manifest_describe_process(void);
 
+/* What the launcher's variables say, if they say anything. */
+bool manifest_expected_rank(int *rank, int *size);
+
 /* Notes the loaded modules. Libraries load their transports while they start, so call it after. */
 void manifest_describe_software(void);
 
