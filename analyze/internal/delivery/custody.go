@@ -31,8 +31,10 @@ func checkSources(op *model.Op) {
 			finding.Explanation = "the program freed the buffer while the operation still owned it"
 		case source.Exposed && altered.InsideCall():
 			continue // if a peer wrote it, the window's rules report the race
+		case source.Unsettled():
+			finding.Explanation = "GPU work that the program had not waited for was still writing the buffer"
 		case altered.InsideCall() && altered.Has(schema.MarkContested):
-			finding.Cause, finding.Explanation = model.Unclear, "it changed during a call, by the library or by another thread"
+			finding.Cause, finding.Explanation = model.Unclear, "it changed during a call, by the library, another thread or the GPU"
 		case altered.InsideCall():
 			finding.Rule, finding.Cause = model.StrayWrite, model.Library
 			finding.Explanation = "it changed during a call, and no other operation was to write there"
