@@ -106,6 +106,9 @@ func (c *converter) briefEntry(first uint64, body []byte) error {
 		}
 	}
 	r := c.openBrief(first, body)
+	if r.flags&C.BRIEF_ADDRESS != 0 {
+		f.Buffer.Address = int64(r.word())
+	}
 	c.lastSeq++
 	c.brief.Seq, c.brief.Form, c.hasEntered = c.lastSeq, *f, true
 	e := &c.entered

@@ -61,14 +61,14 @@ enum journal_brief_shift {
     BRIEF_TIME_SHIFT = BRIEF_FLAGS_SHIFT + 6, /* nanoseconds since the last brief record */
 };
 
-/* The first four say which words follow, in this order. */
+/* All but the last say which words follow, in this order. */
 enum journal_brief_flag {
     BRIEF_TIME = 1, /* the time, if the first word has no room for it */
-    BRIEF_STATUS =
-        2,           /* a receive's source and tag in one word, then its length, unless they are the form's */
-    BRIEF_BYTES = 4, /* the buffer's bytes, which take their place in the payloads */
-    BRIEF_DIGEST = 8, /* or their digest */
-    BRIEF_UNTOUCHED = 16,
+    BRIEF_ADDRESS = 2, /* the form's new address */
+    BRIEF_STATUS = 4,  /* a receive's source and tag in one word, then its length */
+    BRIEF_BYTES = 8,   /* the buffer's bytes, which take their place in the payloads */
+    BRIEF_DIGEST = 16, /* or their digest */
+    BRIEF_UNTOUCHED = 32,
 };
 
 #define JOURNAL_FORMS 64

@@ -7,7 +7,10 @@
 
 enum { POLLS_PER_CLOCK_READ = 256, POLL_PLACES = 8 };
 
-static int64_t last_seq, last_handle, return_time;
+struct events events;
+__thread uint32_t event_thread_from_one;
+
+static int64_t last_handle, return_time;
 
 static struct {
     struct journal_exit *record;
@@ -54,11 +57,11 @@ static void name_once(enum operation_id operation) {
 }
 
 static uint32_t thread_number(void) {
-    static __thread __attribute__((tls_model("initial-exec"))) uint32_t number_from_one;
-    static uint32_t threads;
-    if (!number_from_one)
-        number_from_one = ++threads;
-    return number_from_one - 1;
+    if (!event_thread_from_one) {
+        event_thread_from_one = ++events.threads;
+        events.changes++;
+    }
+    return event_thread_from_one - 1;
 }
 
 static void write_entry(struct event *event, int64_t time) {
@@ -67,7 +70,7 @@ static void write_entry(struct event *event, int64_t time) {
         struct journal_entry entry;
         int64_t values[FIELD_COUNT + 1];
     } head;
-    event->seq = ++last_seq;
+    event->seq = ++events.last_seq;
     head.entry = (struct journal_entry){.seq = event->seq,
                                         .time = time,
                                         .site = event->site ? event->site->id : 0,
@@ -118,6 +121,7 @@ void event_extend_poll_run(void) {
 int64_t event_new_handle(void) { return ++last_handle; }
 
 void event_define(struct event *definition) {
+    events.changes++;
     write_entry(definition, recorder.now);
     free(definition->args);
 }

@@ -13,6 +13,15 @@ struct event {
     struct site *site;
 };
 
+extern struct events {
+    int64_t last_seq;
+    uint32_t threads; /* that have made calls */
+    uint64_t changes; /* counts new threads and definitions, after which a handle may mean something else */
+} events;
+
+/* This thread's number plus one, once it has made a call. */
+extern __thread __attribute__((tls_model("initial-exec"))) uint32_t event_thread_from_one;
+
 /* Adds a list of arguments, and returns it for the caller to fill before adding another. */
 int64_t *event_add_list(struct event *event, enum role role, size_t length);
 void event_add(struct event *event, enum role role, int64_t value);

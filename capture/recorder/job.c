@@ -31,7 +31,7 @@ void job_announce(int rank, int size) {
     manifest_describe_software();
     if (announced)
         return;
-    announced = true;
+    announced = recorder.has_communicated = true;
     journal_note("rank", "%d", rank);
     journal_note("size", "%d", size);
     journal_commit();

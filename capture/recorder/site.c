@@ -30,7 +30,7 @@ static struct site *site_at(uintptr_t address) {
     if (site)
         return site;
     site = recorder_allocate(1, sizeof *site);
-    map_put(&sites, address, site);
+    map_put(&sites, site->address = address, site);
     if (!module_find(address, &module))
         module.bias = module.path[0] = module.build_id[0] = 0;
     else if (is_binding(module.path))

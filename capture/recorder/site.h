@@ -6,6 +6,7 @@
 
 struct site {
     uint32_t id; /* 0 for a place inside a language binding */
+    uintptr_t address;
     int64_t uses;
     ptrdiff_t caller_slot; /* in a binding: words from a wrapper's frame to the program's return address */
 };

@@ -1,5 +1,6 @@
 #include <string.h>
 
+#include "brief.h"
 #include "mpi.h"
 
 static const struct handler *handler_of(enum kind kind) {
@@ -69,11 +70,8 @@ static bool is_programs_call(const struct operation *operation, bool profiling_n
     return runs_callbacks && !profiling_name && operation->kind != KIND_FINALIZE;
 }
 
-int mpi_intercept(enum operation_id operation, bool profiling_name, word arguments[ABI_MAX_PARAMS],
+__attribute__((noinline)) static int call_generally(enum operation_id operation, bool profiling_name, abi_function next, word *arguments,
                   void *return_address, void *frame) {
-    abi_function next = next_definition(operation, profiling_name);
-    if (!next) /* a program that probes for the function found ours */
-        return abi.error_unsupported ? abi.error_unsupported : -1;
     if (!recorder_wanted() || !recorder_wants_layer(LAYER_MPI) ||
         !is_programs_call(&operations[operation], profiling_name, frame))
         return abi_invoke(next, arguments);
@@ -86,4 +84,16 @@ int mpi_intercept(enum operation_id operation, bool profiling_name, word argumen
     call.result = abi_invoke(next, arguments);
     call_leave(&call);
     return call.result;
+}
+
+int mpi_intercept(enum operation_id operation, bool profiling_name, word arguments[ABI_MAX_PARAMS],
+                  void *return_address, void *frame) {
+    abi_function next = next_definition(operation, profiling_name);
+    if (!next) /* a program that probes for the function found ours */
+        return abi.error_unsupported ? abi.error_unsupported : -1;
+    int result;
+    if ((operation == OPERATION_MPI_Send || operation == OPERATION_MPI_Recv) && !recorder_outer_call &&
+        recorder.state == STATE_RECORDING && mpi_brief_call(operation, next, arguments, return_address, frame, &result))
+        return result;
+    return call_generally(operation, profiling_name, next, arguments, return_address, frame);
 }

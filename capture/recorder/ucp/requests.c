@@ -11,6 +11,7 @@ struct transfer *ucp_request(word pointer) {
 struct transfer *ucp_create_transfer(struct call *call) {
     struct ucp_call *whole = ucp_call_of(call);
     struct transfer *transfer = call->transfer = transfer_create();
+    recorder.has_communicated = true;
     transfer->operation = call->operation;
     transfer->worker = whole->worker;
     transfer->endpoint = whole->endpoint ? whole->endpoint->id : 0;
