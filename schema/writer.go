@@ -17,6 +17,7 @@ import (
 type Writer struct {
 	dir         string
 	process     Process
+	calls       map[*Operation]int64
 	files       map[string]*os.File    // by final path
 	checksums   map[string]hash.Hash32 // by folder
 	events      *table.Writer[Event]
@@ -27,7 +28,7 @@ type Writer struct {
 
 // Create starts writing the process with the name into the trace in dir.
 func Create(dir, name string) (*Writer, error) {
-	w := &Writer{dir: dir, files: map[string]*os.File{}, checksums: map[string]hash.Hash32{}}
+	w := &Writer{dir: dir, calls: map[*Operation]int64{}, files: map[string]*os.File{}, checksums: map[string]hash.Hash32{}}
 	w.process = Process{Name: name, Calls: map[string]int64{}}
 	paths := []string{manifestPath(dir, name)}
 	for _, folder := range []string{eventsFolder, snapshotsFolder, completionsFolder, payloadsFolder, sitesFolder} {
@@ -62,18 +63,18 @@ func (w *Writer) SetJobSize(ranks int64) {
 	w.events.PageRows, w.snapshots.PageRows, w.completions.PageRows = rows, rows, rows
 }
 
-// Write appends an event with its snapshots and completions. Its Args must not change afterwards.
+// Write appends an event with its snapshots and completions.
 func (w *Writer) Write(event *Event) error {
 	rows := &w.process.Rows
-	for _, snapshot := range event.Snapshots {
-		snapshot.event = rows.Events
-		if err := w.snapshots.Write(&snapshot); err != nil {
+	for i := range event.Snapshots {
+		event.Snapshots[i].event = rows.Events
+		if err := w.snapshots.Write(&event.Snapshots[i]); err != nil {
 			return err
 		}
 	}
-	for _, completion := range event.Completions {
-		completion.event = rows.Events
-		if err := w.completions.Write(&completion); err != nil {
+	for i := range event.Completions {
+		event.Completions[i].event = rows.Events
+		if err := w.completions.Write(&event.Completions[i]); err != nil {
 			return err
 		}
 	}
@@ -81,7 +82,7 @@ func (w *Writer) Write(event *Event) error {
 	rows.Snapshots += int64(len(event.Snapshots))
 	rows.Completions += int64(len(event.Completions))
 	if event.Phase&PhaseEntry != 0 {
-		w.process.Calls[event.Operation.Name]++
+		w.calls[event.Operation]++
 	}
 	w.process.Threads = max(w.process.Threads, event.Thread+1)
 	return w.events.Write(event)
@@ -97,6 +98,9 @@ func (w *Writer) WritePayload(data []byte) (int64, error) {
 // Close completes the process. It fills in the manifest's version, name and counts.
 func (w *Writer) Close(process Process, sites []Site) error {
 	defer w.Abandon()
+	for operation, count := range w.calls {
+		w.process.Calls[operation.Name] += count
+	}
 	process.FormatVersion, process.Name = FormatVersion, w.process.Name
 	process.Rows, process.Calls, process.Threads = w.process.Rows, w.process.Calls, w.process.Threads
 	err := errors.Join(w.events.Close(), w.snapshots.Close(), w.completions.Close(), w.payloads.close(),

@@ -18,7 +18,7 @@ enum {
 enum argument { BUFFER, COUNT, TYPE, PEER, TAG, COMM, STATUS };
 
 /* What the calls from one place had in common lately. */
-static struct form {
+static struct habit {
     uintptr_t return_address; /* 0 in a language binding, where it does not tell the site */
     word arguments[STATUS];
     uint64_t changes; /* of events.changes, when its handles were looked up */
@@ -36,7 +36,7 @@ static int late_looks_left;
 
 struct brief {
     struct call call; /* only what others read of an outer call is set, until the general path needs it */
-    struct form *form;
+    struct habit *form;
     bool receives;
     int64_t seq;
     uintptr_t low, high; /* the payload, and a destination's margins */
@@ -114,7 +114,7 @@ static inline void remember_memory(struct brief *brief, uintptr_t address, int64
 }
 
 static inline void enter(struct brief *brief) {
-    struct form *form = brief->form;
+    struct habit *form = brief->form;
     uintptr_t address = brief->call.arguments[BUFFER];
     int64_t size = form->written.size;
     brief->call.entered_at = ++recorder.boundary;
@@ -139,13 +139,13 @@ static inline bool nothing_else_to_watch(void) {
            !vendor_any_loaded;
 }
 
-static inline struct form *form_at(uintptr_t place) { return &forms[digest_mix(place) % JOURNAL_FORMS]; }
+static inline struct habit *form_at(uintptr_t place) { return &forms[digest_mix(place) % JOURNAL_FORMS]; }
 
 static inline bool within_page(uintptr_t address, int64_t size, uintptr_t other) {
     return (address ^ other) < MEMORY_PAGE && ((address + size - 1) ^ other) < MEMORY_PAGE;
 }
 
-static inline bool fits(const struct form *form, const struct call *call) {
+static inline bool fits(const struct habit *form, const struct call *call) {
     const word *now = call->arguments, *then = form->arguments;
     return form->return_address == call->return_address && form->changes == events.changes &&
            form->written.operation == call->operation - operations && event_thread_from_one == 1 &&
@@ -154,7 +154,7 @@ static inline bool fits(const struct form *form, const struct call *call) {
 }
 
 /* Returns the call's form, or NULL if it is not one for this path. */
-static struct form *learn(const struct call *call, bool receives) {
+static struct habit *learn(const struct call *call, bool receives) {
     if (!abi.name || events.threads != 1 || event_thread_from_one != 1 || !nothing_else_to_watch() ||
         recorder_layer_was_named(LAYER_UCP))
         return NULL;
@@ -172,7 +172,7 @@ static struct form *learn(const struct call *call, bool receives) {
         (observed && (recorder.sizes.least > 1 || size > recorder.sizes.most)))
         return NULL;
 
-    struct form *form = form_at(site->address);
+    struct habit *form = form_at(site->address);
     struct journal_form written = {.number = form - forms,
                                    .operation = call->operation - operations,
                                    .site = site->id,
@@ -185,7 +185,7 @@ static struct form *learn(const struct call *call, bool receives) {
                                    .size = size};
     if (memcmp(&written, &form->written, sizeof written) != 0) {
         *(struct journal_form *)journal_reserve(RECORD_FORM, sizeof written) = written;
-        *form = (struct form){.written = written, .site = site, .type = type, .observed = observed};
+        *form = (struct habit){.written = written, .site = site, .type = type, .observed = observed};
         form->completion.outcome = OUTCOME_FAILED; /* no status is known yet */
     }
     form->return_address = site->address == call->return_address ? site->address : 0;
@@ -237,7 +237,7 @@ static void recall(struct buffer *buffer, struct brief *brief) {
 
 static void leave_generally(void *context) {
     struct brief *brief = context;
-    const struct form *form = brief->form;
+    const struct habit *form = brief->form;
     struct call *call = &brief->call;
     recorder.boundary++;
     recorder.at_exit = true;
@@ -268,7 +268,7 @@ static void leave_generally(void *context) {
 
 /* A status seldom differs from the last, and asking the library what it means takes a while. */
 static inline const struct journal_completion *status_of(struct brief *brief) {
-    struct form *form = brief->form;
+    struct habit *form = brief->form;
     const void *status = (const void *)brief->call.arguments[STATUS];
     if (form->completion.outcome != OUTCOME_DONE || memcmp(form->status, status, abi.status_size) != 0) {
         form->completion = read_status(brief);
@@ -288,7 +288,7 @@ static inline bool margins_are_intact(struct brief *brief, uintptr_t address, in
 }
 
 static inline bool leave_receive(struct brief *brief) {
-    struct form *form = brief->form;
+    struct habit *form = brief->form;
     const struct journal_completion *done = status_of(brief);
     uintptr_t address = form->written.address;
     if (done->outcome != OUTCOME_DONE || done->bytes < 0 || done->bytes > form->written.size)

@@ -54,13 +54,15 @@ func schemaOf[R any](columns []Column[R]) *parquet.Schema {
 	return parquet.NewSchema("row", group)
 }
 
+var codec = &zstd.Codec{Level: zstd.SpeedFastest}
+
 // File is a Parquet file that is written by columns, and so has no row type.
 type File = parquet.GenericWriter[any]
 
 // NewFile returns a Parquet writer with the settings that every table shares.
 func NewFile(output io.Writer, schema *parquet.Schema, options ...parquet.WriterOption) *File {
 	return parquet.NewGenericWriter[any](output, append(options, schema,
-		parquet.Compression(&zstd.Codec{Level: zstd.SpeedFastest}),
+		parquet.Compression(codec),
 		parquet.PageBufferSize(256<<10),
 		parquet.DataPageStatistics(false),
 	)...)

@@ -1,107 +1,168 @@
 package table
 
 import (
+	"bytes"
+	"encoding/binary"
+	"errors"
 	"io"
 	"unsafe"
 
 	"github.com/parquet-go/parquet-go"
+	"github.com/parquet-go/parquet-go/encoding/thrift"
+	"github.com/parquet-go/parquet-go/format"
 )
 
 const (
 	rowsPerGroup = 1 << 20
-	// A page ends early once its lists have so many values.
+	// A page ends early once its lists have so many values, and a group once it has so many bytes.
 	listValuesPerPage = 1 << 20
+	bytesPerGroup     = 32 << 20
+	magic             = "PAR1"
 )
 
-// Writer writes a table.
+// Writer writes a table. It lays out the pages itself, from the library's encodings, because most
+// columns of a page hold one value, and the library would spend on each of its rows all the same.
 type Writer[R any] struct {
 	// PageRows bounds what a reader must hold of each column.
 	PageRows int
 
-	columns []Column[R]
-	file    *File
-	strip   []R
-	values  []parquet.Value
+	output   io.Writer
+	written  int64
+	columns  []Column[R]
+	chunks   []chunk
+	integers []integerColumn
+	lists    []listColumn[R]
+	texts    []textColumn[R]
+	groups   []format.RowGroup
 
-	pageRows, pageValues, groupRows int
+	pageRows, groupRows, rows int
 }
 
 // NewWriter starts a table with the columns.
 func NewWriter[R any](output io.Writer, columns []Column[R]) *Writer[R] {
-	return &Writer[R]{PageRows: 8192, columns: columns, file: NewFile(output, schemaOf(columns)), strip: make([]R, 0, stripRows)}
+	w := &Writer[R]{PageRows: 8192, output: output, columns: columns, chunks: make([]chunk, len(columns))}
+	row := new(R)
+	offsetOf := func(field unsafe.Pointer) uintptr { return uintptr(field) - uintptr(unsafe.Pointer(row)) }
+	for i, column := range columns {
+		switch chunk := &w.chunks[i]; {
+		case column.Int != nil:
+			w.integers = append(w.integers, integerColumn{offset: offsetOf(unsafe.Pointer(column.Int(row))), chunk: chunk, delta: true})
+		case column.Bits != nil:
+			w.integers = append(w.integers, integerColumn{offset: offsetOf(unsafe.Pointer(column.Bits(row))), chunk: chunk})
+		case column.List != nil:
+			w.lists = append(w.lists, listColumn[R]{of: column.List, chunk: chunk})
+		default:
+			w.texts = append(w.texts, textColumn[R]{of: column.Text.Get, chunk: chunk, indexOf: map[string]int32{}})
+		}
+	}
+	return w
 }
 
-// Write appends a row. Its lists must not change afterwards.
+// Write appends a row.
 func (w *Writer[R]) Write(row *R) error {
-	if w.strip = append(w.strip, *row); len(w.strip) < stripRows {
+	for i := range w.integers {
+		column := &w.integers[i]
+		if value := *(*int64)(unsafe.Add(unsafe.Pointer(row), column.offset)); len(column.values) > 0 {
+			column.values = append(column.values, value)
+		} else if value != column.constant {
+			column.vary(value, w.pageRows)
+		}
+	}
+	for i := range w.texts {
+		w.texts[i].add(row)
+	}
+	w.pageRows++
+	full := w.pageRows >= w.PageRows
+	for i := range w.lists {
+		w.lists[i].add(row)
+		full = full || len(w.lists[i].values) >= listValuesPerPage
+	}
+	if !full {
 		return nil
 	}
-	if err := w.writeStrip(); err != nil || w.pageRows < w.PageRows && w.pageValues < listValuesPerPage {
+	if err := w.endPage(); err != nil {
 		return err
 	}
-	return w.endPage()
+	size := 0
+	for i := range w.chunks {
+		size += len(w.chunks[i].pages)
+	}
+	if w.groupRows < rowsPerGroup && size < bytesPerGroup {
+		return nil
+	}
+	return w.endGroup()
+}
+
+func (w *Writer[R]) endPage() (err error) {
+	if w.pageRows == 0 {
+		return nil
+	}
+	for i := range w.integers {
+		err = errors.Join(err, w.integers[i].endPage(w.pageRows))
+	}
+	for i := range w.lists {
+		err = errors.Join(err, w.lists[i].endPage(w.pageRows))
+	}
+	for i := range w.texts {
+		err = errors.Join(err, w.texts[i].endPage())
+	}
+	w.groupRows, w.pageRows = w.groupRows+w.pageRows, 0
+	return err
+}
+
+func (w *Writer[R]) put(data []byte) error {
+	count, err := w.output.Write(data)
+	w.written += int64(count)
+	return err
+}
+
+func (w *Writer[R]) endGroup() error {
+	if w.written == 0 {
+		if err := w.put([]byte(magic)); err != nil {
+			return err
+		}
+	}
+	if w.groupRows == 0 {
+		return nil
+	}
+	for i := range w.texts {
+		if err := w.texts[i].endGroup(); err != nil {
+			return err
+		}
+	}
+	group, contents := format.RowGroup{NumRows: int64(w.groupRows), FileOffset: w.written}, []byte(nil)
+	for i, path := range schemaOf(w.columns).Columns() {
+		chunk := &w.chunks[i]
+		described := chunk.describe(path, w.written+int64(len(contents)))
+		group.Columns = append(group.Columns, format.ColumnChunk{MetaData: described})
+		group.TotalByteSize += described.TotalUncompressedSize
+		group.TotalCompressedSize += described.TotalCompressedSize
+		contents = append(append(contents, chunk.dictionary...), chunk.pages...)
+		chunk.reset()
+	}
+	w.groups, w.rows, w.groupRows = append(w.groups, group), w.rows+w.groupRows, 0
+	return w.put(contents)
 }
 
 // Close completes the file.
 func (w *Writer[R]) Close() error {
-	if err := w.writeStrip(); err != nil {
+	if err := errors.Join(w.endPage(), w.endGroup()); err != nil {
 		return err
 	}
-	return w.file.Close()
-}
-
-func (w *Writer[R]) writeStrip() error {
-	for i, output := range w.file.ColumnWriters() {
-		w.values = w.columns[i].appendValues(w.values[:0], w.strip, i)
-		if _, err := output.WriteRowValues(w.values); err != nil {
-			return err
-		}
-		w.pageValues += len(w.values) - len(w.strip)
+	// The library spells out the schema, in the footer of a file with no rows.
+	var empty bytes.Buffer
+	if err := NewFile(&empty, schemaOf(w.columns)).Close(); err != nil {
+		return err
 	}
-	w.pageRows += len(w.strip)
-	w.strip = w.strip[:0]
-	return nil
-}
-
-func (w *Writer[R]) endPage() error {
-	for _, output := range w.file.ColumnWriters() {
-		if err := output.Flush(); err != nil {
-			return err
-		}
+	model, err := parquet.OpenFile(bytes.NewReader(empty.Bytes()), int64(empty.Len()))
+	if err != nil {
+		return err
 	}
-	w.groupRows += w.pageRows
-	if w.pageRows, w.pageValues = 0, 0; w.groupRows < rowsPerGroup {
-		return nil
+	metadata := model.Metadata()
+	metadata.RowGroups, metadata.NumRows = w.groups, int64(w.rows)
+	footer, err := thrift.Marshal(new(thrift.CompactProtocol), metadata)
+	if err != nil {
+		return err
 	}
-	w.groupRows = 0
-	return w.file.Flush()
-}
-
-func (c *Column[R]) appendValues(values []parquet.Value, rows []R, index int) []parquet.Value {
-	switch {
-	case c.Int != nil:
-		for i := range rows {
-			values = append(values, parquet.Int64Value(*c.Int(&rows[i])))
-		}
-	case c.Bits != nil:
-		for i := range rows {
-			values = append(values, parquet.Int64Value(int64(*c.Bits(&rows[i]))))
-		}
-	case c.Text != nil:
-		for i := range rows {
-			text := c.Text.Get(&rows[i])
-			values = append(values, parquet.ByteArrayValue(unsafe.Slice(unsafe.StringData(text), len(text))))
-		}
-	default:
-		for i := range rows {
-			list := *c.List(&rows[i])
-			if len(list) == 0 {
-				values = append(values, parquet.NullValue().Level(0, 0, index))
-			}
-			for position, item := range list {
-				values = append(values, parquet.Int64Value(item).Level(min(position, 1), 1, index))
-			}
-		}
-	}
-	return values
+	return w.put(append(binary.LittleEndian.AppendUint32(footer, uint32(len(footer))), magic...))
 }
