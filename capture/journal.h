@@ -63,7 +63,7 @@ enum journal_brief_shift {
 
 /* All but the last say which words follow, in this order. */
 enum journal_brief_flag {
-    BRIEF_TIME = 1, /* the time, if the first word has no room for it */
+    BRIEF_TIME = 1,    /* the time, if the first word has no room for it */
     BRIEF_ADDRESS = 2, /* the form's new address */
     BRIEF_STATUS = 4,  /* a receive's source and tag in one word, then its length */
     BRIEF_BYTES = 8,   /* the buffer's bytes, which take their place in the payloads */

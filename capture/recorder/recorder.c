@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "converter.h"
+#include "device/device.h"
 #include "evidence.h"
 #include "journal_writer.h"
 #include "manifest.h"
@@ -207,6 +208,8 @@ __attribute__((destructor)) static void on_exit_of_process(void) {
         recorder_run(finish_at_exit, NULL);
 }
 
+bool recorder_program_has_threads(void) { return recorder.program_has_threads || device_work_pending(); }
+
 /* A thread of the program can change memory while another is inside the library, which then
  * proves nothing against the library. Threads that the library starts do not count. */
 EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *),
@@ -214,7 +217,7 @@ EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, v
     static _Atomic(__typeof__(&pthread_create)) next;
     if (!next)
         next = dlsym(RTLD_NEXT, "pthread_create");
-    if (!recorder_outer_call)
+    if (!recorder_outer_call && !device_runtime_owns((const void *)run))
         recorder.program_has_threads = true;
     return next(thread, attributes, run, argument);
 }

@@ -135,8 +135,8 @@ static inline void enter(struct brief *brief) {
 }
 
 static inline bool nothing_else_to_watch(void) {
-    return recorder.state == STATE_RECORDING && transfers_active.count == 0 && allocations_exposed.count == 0 &&
-           !vendor_any_loaded;
+    return recorder.state == STATE_RECORDING && transfers_active.count == 0 &&
+           allocations_exposed.count == 0 && !vendor_any_loaded;
 }
 
 static inline struct habit *form_at(uintptr_t place) { return &forms[digest_mix(place) % JOURNAL_FORMS]; }
@@ -149,8 +149,9 @@ static inline bool fits(const struct habit *form, const struct call *call) {
     const word *now = call->arguments, *then = form->arguments;
     return form->return_address == call->return_address && form->changes == events.changes &&
            form->written.operation == call->operation - operations && event_thread_from_one == 1 &&
-           now[COUNT] == then[COUNT] && now[TYPE] == then[TYPE] && now[PEER] == then[PEER] && now[TAG] == then[TAG] &&
-           now[COMM] == then[COMM] && within_page(now[BUFFER], form->written.size, then[BUFFER]);
+           now[COUNT] == then[COUNT] && now[TYPE] == then[TYPE] && now[PEER] == then[PEER] &&
+           now[TAG] == then[TAG] && now[COMM] == then[COMM] &&
+           within_page(now[BUFFER], form->written.size, then[BUFFER]);
 }
 
 /* Returns the call's form, or NULL if it is not one for this path. */
@@ -164,11 +165,13 @@ static struct habit *learn(const struct call *call, bool receives) {
     struct layout *type = site->uses >= SITE_USES && comm ? mpi_type(abi_handle(arguments[TYPE])) : NULL;
     struct segment segment = {arguments[BUFFER], (int)arguments[COUNT], type};
     int64_t peer = mpi_scalar(call, receives ? ROLE_SOURCE : ROLE_PEER), size = segment_size(&segment);
-    if (!type || type->size > LONGEST || size <= 0 || size > LONGEST || !segment_is_dense(&segment) || type->low != 0 ||
-        type->padded || peer == NO_PEER || !within_page(segment.address, size, segment.address))
+    if (!type || type->size > LONGEST || size <= 0 || size > LONGEST || !segment_is_dense(&segment) ||
+        type->low != 0 || type->padded || peer == NO_PEER ||
+        !within_page(segment.address, size, segment.address))
         return NULL;
     bool observed = recorder.level != LEVEL_NONE && size >= recorder.sizes.least;
-    if (allocation_find(segment.address) || vendor_any_loaded || !memory_readable(segment.address, size, TRUST_IN_USE) ||
+    if (allocation_find(segment.address) || vendor_any_loaded ||
+        !memory_readable(segment.address, size, TRUST_IN_USE) ||
         (observed && (recorder.sizes.least > 1 || size > recorder.sizes.most)))
         return NULL;
 
@@ -304,7 +307,8 @@ static inline bool leave_receive(struct brief *brief) {
     }
     struct record record = begin_record(RECORD_BRIEF_EXIT);
     record.first |= (uint64_t)(untouched ? BRIEF_UNTOUCHED : 0) << BRIEF_FLAGS_SHIFT;
-    if (done->source != form->written.peer || done->tag != form->written.tag || done->bytes != form->written.size) {
+    if (done->source != form->written.peer || done->tag != form->written.tag ||
+        done->bytes != form->written.size) {
         add_word(&record, BRIEF_STATUS, (uint32_t)done->source | (uint64_t)done->tag << 32);
         add_word(&record, BRIEF_STATUS, done->bytes);
     }
@@ -326,7 +330,8 @@ static inline void leave(struct brief *brief) {
     if (!recorder_lock())
         return;
     bool left = recorder.state == STATE_RECORDING && brief->call.result == 0 &&
-                recorder.boundary == brief->call.entered_at && journal.used + JOURNAL_BRIEF_ROOM / 2 <= journal.room &&
+                recorder.boundary == brief->call.entered_at &&
+                journal.used + JOURNAL_BRIEF_ROOM / 2 <= journal.room &&
                 (brief->receives ? leave_receive(brief) : leave_send(brief));
     if (left) {
         last_boundary = ++recorder.boundary;

@@ -70,8 +70,9 @@ static bool is_programs_call(const struct operation *operation, bool profiling_n
     return runs_callbacks && !profiling_name && operation->kind != KIND_FINALIZE;
 }
 
-__attribute__((noinline)) static int call_generally(enum operation_id operation, bool profiling_name, abi_function next, word *arguments,
-                  void *return_address, void *frame) {
+__attribute__((noinline)) static int call_generally(enum operation_id operation, bool profiling_name,
+                                                    abi_function next, word *arguments, void *return_address,
+                                                    void *frame) {
     if (!recorder_wanted() || !recorder_wants_layer(LAYER_MPI) ||
         !is_programs_call(&operations[operation], profiling_name, frame))
         return abi_invoke(next, arguments);
@@ -93,7 +94,8 @@ int mpi_intercept(enum operation_id operation, bool profiling_name, word argumen
         return abi.error_unsupported ? abi.error_unsupported : -1;
     int result;
     if ((operation == OPERATION_MPI_Send || operation == OPERATION_MPI_Recv) && !recorder_outer_call &&
-        recorder.state == STATE_RECORDING && mpi_brief_call(operation, next, arguments, return_address, frame, &result))
+        recorder.state == STATE_RECORDING &&
+        mpi_brief_call(operation, next, arguments, return_address, frame, &result))
         return result;
     return call_generally(operation, profiling_name, next, arguments, return_address, frame);
 }

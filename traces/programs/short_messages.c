@@ -1,0 +1,73 @@
+/* Rank 0 sends rank 1 enough short messages from each place for the recorder's brief path to take over. */
+#include "scenario.h"
+
+#include <stdlib.h>
+
+enum { ROUNDS = 200, ROOM = 6, MARGIN = 16 };
+
+static void pass(int *values, int count, int key, int source, int tag, MPI_Status *status) {
+    if (rank == 0) {
+        fill(values, count, key);
+        MPI_Send(values, count, MPI_INT, 1, tag, WORLD);
+    } else {
+        MPI_Recv(values, source == 0 ? count : ROOM, MPI_INT, source, source == 0 ? tag : MPI_ANY_TAG, WORLD,
+                 status);
+        expect_filled("payload", values, count, key);
+    }
+}
+
+SCENARIO(in_one_buffer) {
+    _Alignas(256) int values[ROOM + MARGIN] = {0};
+    for (int round = 0; round < ROUNDS; round++) {
+        blank(values + ROOM, MARGIN);
+        pass(values, ROOM, round, 0, 0, MPI_STATUS_IGNORE);
+        expect_blank("margin", values + ROOM, MARGIN);
+    }
+}
+
+SCENARIO(along_an_array) {
+    int *values = aligned_alloc(4096, 1 << 20);
+    blank(values, 1 << 18);
+    for (int round = 0; round < 8 * ROUNDS; round++)
+        pass(values + 3 * round, 3, round, 0, 0, MPI_STATUS_IGNORE);
+    free(values);
+}
+
+SCENARIO(of_any_source_tag_and_length) {
+    _Alignas(256) struct {
+        int values[ROOM];
+        MPI_Status status;
+    } both = {0};
+    for (int round = 0; round < ROUNDS; round++) {
+        pass(both.values, round / 3 % (ROOM + 1), round, MPI_ANY_SOURCE, round / 5, &both.status);
+        expect("tag", rank == 0 || both.status.MPI_TAG == round / 5);
+    }
+}
+
+SCENARIO(between_other_calls) {
+    _Alignas(256) int values[ROOM] = {0};
+    for (int round = 0; round < ROUNDS; round++) {
+        pass(values, 2, round, 0, 0, MPI_STATUS_IGNORE);
+        MPI_Datatype type = strided_ints(2, 2);
+        MPI_Barrier(WORLD);
+        MPI_Type_free(&type);
+    }
+}
+
+SCENARIO(always_the_same) {
+    _Alignas(256) int values[ROOM] = {0};
+    for (int round = 0; round < ROUNDS; round++)
+        pass(values, 2, 0, 0, 0, MPI_STATUS_IGNORE);
+}
+
+SCENARIO(the_last_too_long) {
+    _Alignas(256) int values[ROOM] = {0};
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    for (int round = 1; round <= ROUNDS; round++) {
+        values[0] = round;
+        if (rank == 0)
+            MPI_Send(values, mistake && round == ROUNDS ? 2 : 1, MPI_INT, 1, 0, WORLD);
+        else
+            MPI_Recv(values, 1, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE);
+    }
+}
