@@ -119,6 +119,9 @@ func stackOf(process *schema.Process) string {
 			names = append(names, name+" "+version)
 		}
 	}
+	if len(names) == 0 && len(process.GPUs) > 0 {
+		return fmt.Sprintf("%s with %s %s", process.GPUs[0].Name, strings.ToUpper(process.GPUs[0].Vendor), process.GPUs[0].Driver)
+	}
 	if len(names) < 2 {
 		return cmp.Or(strings.Join(names, ""), "An unidentified library")
 	}
