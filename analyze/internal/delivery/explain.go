@@ -26,6 +26,7 @@ func (d *Delivery) Report() {
 		finding.Lines = append([]model.Line{d.From.Op.Summary()}, finding.Lines...)
 	}
 	finding.Lines = append(finding.Lines, Story(d.To.Op)...)
+	finding.Doubt(d.From.Buffer)
 	d.To.Op.Report(finding)
 }
 

@@ -117,6 +117,7 @@ func (l *Ledger) Findings() []*Finding {
 // Report adds a finding about the operation, unless it has one already.
 func (o *Op) Report(finding *Finding) {
 	if !o.Faulted {
+		finding.Doubt(o.Send, o.Compare, o.Recv)
 		// A receive may be posted long before the fault that causes its own.
 		o.Faulted, finding.Call = true, o.Call
 		finding.Call.Time = max(o.Time, o.Ended.Time)
