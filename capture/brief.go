@@ -14,8 +14,8 @@ import (
 type briefState struct {
 	Forms [C.JOURNAL_FORMS]form
 	Time  int64
-	Seq   int64 // of the last brief entry
-	Form  form  // likewise
+	Seq   int64  // of the last brief entry
+	Form  uint64 // its number, likewise
 }
 
 // form is what the short sends or receives of one place have in common.
@@ -74,7 +74,7 @@ func (c *converter) openBrief(first uint64, body []byte) briefRecord {
 // briefSnapshot adds the record's snapshot, if it has one.
 func (c *converter) briefSnapshot(r *briefRecord, event *schema.Event, length int64, marks schema.Marks) (err error) {
 	snapshot := schema.Snapshot{Owner: c.brief.Seq, Marks: marks, Length: length, Data: schema.NoData}
-	if c.brief.Form.Receives {
+	if c.brief.Forms[c.brief.Form].Receives {
 		snapshot.Side = schema.SideRecv
 	}
 	switch {
@@ -99,7 +99,8 @@ func (c *converter) briefEntry(first uint64, body []byte) error {
 	if err := c.flushEntered(); err != nil {
 		return err
 	}
-	f := &c.brief.Forms[first>>C.BRIEF_FORM_SHIFT%C.JOURNAL_FORMS]
+	c.brief.Form = first >> C.BRIEF_FORM_SHIFT % C.JOURNAL_FORMS
+	f := &c.brief.Forms[c.brief.Form]
 	if f.operation == nil {
 		if f.operation = c.operations[f.Operation]; f.operation == nil || f.Buffer.Segments == 0 {
 			return errMalformed
@@ -110,7 +111,7 @@ func (c *converter) briefEntry(first uint64, body []byte) error {
 		f.Buffer.Address = int64(r.word())
 	}
 	c.lastSeq++
-	c.brief.Seq, c.brief.Form, c.hasEntered = c.lastSeq, *f, true
+	c.brief.Seq, c.hasEntered = c.lastSeq, true
 	e := &c.entered
 	snapshots := e.Snapshots[:0]
 	*e = schema.Event{}
@@ -126,7 +127,7 @@ func (c *converter) briefEntry(first uint64, body []byte) error {
 }
 
 func (c *converter) briefExit(first uint64, body []byte) error {
-	r, f := c.openBrief(first, body), &c.brief.Form
+	r, f := c.openBrief(first, body), &c.brief.Forms[c.brief.Form]
 	done := schema.Completion{Request: c.brief.Seq, Bytes: -1}
 	if f.Receives {
 		done.Source, done.Tag, done.Bytes = f.Peer, f.Tag, f.Size

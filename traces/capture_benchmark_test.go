@@ -62,14 +62,14 @@ func numbersAfter(b testing.TB, prefix, text string) (numbers []float64) {
 	return numbers
 }
 
-// timed returns the seconds that a program says its loop took, and those of the whole command.
-func timed(b *testing.B, prefix string, command stack.Command) (loop, total float64) {
+// timed returns what a command printed, and the seconds that it took.
+func timed(b *testing.B, command stack.Command) (output string, seconds float64) {
 	began := time.Now()
 	result := command.Run(b).RequireStatus(b, 0)
-	if total = time.Since(began).Seconds(); len(result.Wrong()) > 0 || strings.Contains(result.Stderr, "the job goes on") {
+	if seconds = time.Since(began).Seconds(); len(result.Wrong()) > 0 || strings.Contains(result.Stderr, "the job goes on") {
 		b.Fatal(result)
 	}
-	return numbersAfter(b, prefix, result.Stdout)[0], total
+	return result.Stdout, seconds
 }
 
 func bytesIn(b testing.TB, dir string) (size float64) {
@@ -88,22 +88,28 @@ func bytesIn(b testing.TB, dir string) (size float64) {
 
 func costs(b *testing.B) string { return stack.OpenMPI4.Build(b, "programs/costs.c", "-O2") }
 
-// raceEZTrace runs a scenario plain, under EZTrace and recorded, in turn.
-func raceEZTrace(b *testing.B, scenario string, rounds int, into samples) {
-	settings, dir := fmt.Sprint("ROUNDS=", rounds), b.TempDir()
-	plain, plainTotal := timed(b, "SECONDS", onTwoCores(settings, costs(b), scenario))
-	theirs, theirTotal := timed(b, "SECONDS", onTwoCores(settings, "eztrace", "-t", "openmpi", "-o", dir+"/eztrace", costs(b), scenario))
-	into.add("their bytes", bytesIn(b, dir+"/eztrace")/float64(4*rounds))
-	stack.Must(b, os.RemoveAll(dir+"/eztrace"))
-	ours, ourTotal := timed(b, "SECONDS", recorded(stack.Trace(dir+"/run.trace"), onTwoCores(settings, costs(b), scenario)))
-	stack.Must(b, os.RemoveAll(dir+"/run.trace"))
-	perMessage := 1e9 / float64(2*rounds)
-	for name, value := range map[string]float64{
-		"plain": plain * perMessage, "theirs": (theirs - plain) * perMessage, "ours": (ours - plain) * perMessage,
-		"plain total": plainTotal, "their total": theirTotal, "our total": ourTotal,
+// raceEZTrace runs a scenario under EZTrace and then recorded, and hands over each outcome.
+func raceEZTrace(b *testing.B, settings, scenario string, note func(tool, output string, seconds, bytes float64)) {
+	dir := b.TempDir() + "/trace"
+	for i, command := range []stack.Command{
+		onTwoCores(settings, "eztrace", "-t", "openmpi", "-o", dir, costs(b), scenario),
+		recorded(stack.Trace(dir), onTwoCores(settings, costs(b), scenario)),
 	} {
-		into.add(name, value)
+		output, seconds := timed(b, command)
+		note([]string{"theirs", "ours"}[i], output, seconds, bytesIn(b, dir))
+		stack.Must(b, os.RemoveAll(dir))
 	}
+}
+
+func (s samples) addTimes(b *testing.B, scenario string, rounds int) {
+	raceEZTrace(b, fmt.Sprint("LIBRARY=libmpi.so.40 ROUNDS=", rounds), scenario, func(tool, output string, _, _ float64) {
+		seen, unseen := numbersAfter(b, "SECONDS", output)[0], numbersAfter(b, "UNSEEN", output)[0]
+		if unseen == 0 {
+			b.Fatal("the program did not find its MPI's file")
+		}
+		s.add("plain", unseen*1e9/float64(2*rounds))
+		s.add(tool, (seen-unseen)*1e9/float64(2*rounds))
+	})
 }
 
 func (s samples) printTimes() {
@@ -116,33 +122,38 @@ func BenchmarkPingPong(b *testing.B) {
 	const rounds = 1_000_000
 	s := samples{}
 	for b.Loop() {
-		raceEZTrace(b, "ping_pong", rounds, s)
-		raceEZTrace(b, "ping_pong", rounds, s)
+		s.addTimes(b, "ping_pong", rounds)
+		for range 2 {
+			raceEZTrace(b, fmt.Sprint("ROUNDS=", rounds), "ping_pong", func(tool, _ string, seconds, bytes float64) {
+				s.add(tool+" in all", seconds)
+				s.add(tool+" in bytes", bytes/(4*rounds))
+			})
+		}
 	}
 	atMost("ping-pong: added time, over EZTrace's", s.median("ours")/s.median("theirs"), 1.0/3)
 	s.printTimes()
-	atMost("ping-pong: total time with conversion, over EZTrace's", s.median("our total")/s.median("their total"), 1)
-	aside("seconds in all under EZTrace", s.median("their total"))
-	aside("seconds in all under verbatim", s.median("our total"))
+	atMost("ping-pong: total time with conversion, over EZTrace's", s.median("ours in all")/s.median("theirs in all"), 1)
+	aside("seconds in all under EZTrace", s.median("theirs in all"))
+	aside("seconds in all under verbatim", s.median("ours in all"))
 
 	// The budget is spent within the shorter run.
 	var sizes [2]float64
 	for i := range sizes {
 		trace := stack.NewTrace(b)
-		timed(b, "SECONDS", recorded(trace, onTwoCores(fmt.Sprint("ROUNDS=", (i+1)*rounds), costs(b), "ping_pong")))
+		timed(b, recorded(trace, onTwoCores(fmt.Sprint("ROUNDS=", (i+1)*rounds), costs(b), "ping_pong")))
 		if sizes[i] = bytesIn(b, string(trace)); i == 0 {
 			trace.Check(b).RequireClean(b).RequireChecked(b, 100)
 		}
 	}
 	atMost("ping-pong: bytes of trace a call, past the budget", (sizes[1]-sizes[0])/(4*rounds), 22)
-	aside("bytes a call of EZTrace's", s.median("their bytes"))
+	aside("bytes a call of EZTrace's", s.median("theirs in bytes"))
 }
 
 // Nonblocking calls take the recorder's general path. There is no target for it.
 func BenchmarkNonblockingPingPong(b *testing.B) {
 	s := samples{}
 	for b.Loop() {
-		raceEZTrace(b, "nonblocking_ping_pong", 200_000, s)
+		s.addTimes(b, "nonblocking_ping_pong", 200_000)
 	}
 	fmt.Println("ping-pong with MPI_Isend, MPI_Irecv and MPI_Wait:")
 	s.printTimes()
@@ -181,8 +192,8 @@ func BenchmarkLAMMPS(b *testing.B) {
 	job, s := onTwoCores("", "lmp", "-in", input, "-log", "none"), samples{}
 	for b.Loop() {
 		trace := stack.NewTrace(b)
-		_, plain := timed(b, "Loop time of", job)
-		_, ours := timed(b, "Loop time of", recorded(trace, job))
+		_, plain := timed(b, job)
+		_, ours := timed(b, recorded(trace, job))
 		s.add("plain", plain)
 		s.add("slower", 100*(ours/plain-1))
 		stack.Must(b, os.RemoveAll(string(trace)))
@@ -199,8 +210,8 @@ func BenchmarkPutsOnALargeWindow(b *testing.B) {
 		var loops [2]float64
 		for i, size := range []int{1 << 20, 1 << 30} {
 			trace := stack.NewTrace(b)
-			loops[i], _ = timed(b, "SECONDS", recorded(trace, onTwoCores(fmt.Sprint("PUTS=300000 WINDOW_BYTES=", size), costs(b), "put_and_flush")))
-			if size == 1<<30 && len(s["checked"]) == 0 {
+			output, _ := timed(b, recorded(trace, onTwoCores(fmt.Sprint("PUTS=300000 WINDOW_BYTES=", size), costs(b), "put_and_flush")))
+			if loops[i] = numbersAfter(b, "SECONDS", output)[0]; size == 1<<30 && len(s["checked"]) == 0 {
 				coverage := trace.Check(b).RequireClean(b).Coverage
 				s.add("checked", 100*float64(coverage.Checked)/float64(coverage.Operations))
 			}

@@ -1,8 +1,10 @@
 /* The loops that the benchmarks time. Rank 0 prints what it measured. */
 #include "scenario.h"
 
+#include <dlfcn.h>
 #include <stdint.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 static uint64_t next_random(uint64_t *state) {
@@ -12,42 +14,68 @@ static uint64_t next_random(uint64_t *state) {
     return x ^ x >> 31;
 }
 
-static void print_time_since(double start) {
-    if (rank == 0)
-        printf("SECONDS %.6f\n", MPI_Wtime() - start);
-}
+struct racket {
+    __typeof__(&MPI_Send) send;
+    __typeof__(&MPI_Recv) receive;
+};
 
-/* Both ranks draw the same numbers, so each knows what it should get. */
-static void play(bool blocking) {
-    uint64_t state = 0, ball;
+/* Returns the seconds that it took. Both ranks draw the same numbers, so each knows what it should get. */
+static double play(struct racket racket, long rounds) {
+    static uint64_t state;
+    uint64_t ball;
     bool intact = true;
-    MPI_Request request;
-    MPI_Barrier(WORLD);
     double start = MPI_Wtime();
-    for (long stroke = 0, strokes = 2 * setting("ROUNDS", 1000); stroke < strokes; stroke++) {
+    for (long stroke = 0; stroke < 2 * rounds; stroke++) {
         uint64_t drawn = next_random(&state);
-        bool sends = stroke % 2 == rank;
-        if (sends)
+        if (stroke % 2 == rank) {
             ball = drawn;
-        if (blocking && sends)
-            MPI_Send(&ball, 8, MPI_BYTE, 1 - rank, 0, WORLD);
-        else if (blocking)
-            MPI_Recv(&ball, 8, MPI_BYTE, 1 - rank, 0, WORLD, MPI_STATUS_IGNORE);
-        else if (sends)
-            MPI_Isend(&ball, 8, MPI_BYTE, 1 - rank, 0, WORLD, &request);
-        else
-            MPI_Irecv(&ball, 8, MPI_BYTE, 1 - rank, 0, WORLD, &request);
-        if (!blocking)
-            MPI_Wait(&request, MPI_STATUS_IGNORE);
-        intact &= ball == drawn;
+            racket.send(&ball, 8, MPI_BYTE, 1 - rank, 0, WORLD);
+        } else {
+            racket.receive(&ball, 8, MPI_BYTE, 1 - rank, 0, WORLD, MPI_STATUS_IGNORE);
+            intact &= ball == drawn;
+        }
     }
-    print_time_since(start);
     expect("ball", intact);
+    return MPI_Wtime() - start;
 }
 
-SCENARIO(ping_pong) { play(true); }
+static void print_seconds(const char *label, double seconds) {
+    if (rank == 0)
+        printf("%s %.6f\n", label, seconds);
+}
 
-SCENARIO(nonblocking_ping_pong) { play(false); }
+/* The latency between two cores drifts by more than a tool adds. So if LIBRARY names the MPI's file,
+ * the loop takes turns with one that calls into that file directly, which no tool sees. */
+static void compare(struct racket racket) {
+    enum { TURN = 2000 };
+    void *library = getenv("LIBRARY") ? dlopen(getenv("LIBRARY"), RTLD_LAZY | RTLD_NOLOAD) : NULL;
+    double seen = 0, unseen = 0;
+    MPI_Barrier(WORLD);
+    for (long rounds = setting("ROUNDS", TURN); rounds > 0; rounds -= TURN) {
+        seen += play(racket, TURN);
+        if (library)
+            unseen += play((struct racket){dlsym(library, "PMPI_Send"), dlsym(library, "PMPI_Recv")}, TURN);
+    }
+    print_seconds("SECONDS", seen);
+    print_seconds("UNSEEN", unseen);
+}
+
+SCENARIO(ping_pong) { compare((struct racket){MPI_Send, MPI_Recv}); }
+
+static int post_send(const void *buffer, int count, MPI_Datatype type, int to, int tag, MPI_Comm comm) {
+    MPI_Request request;
+    MPI_Isend(buffer, count, type, to, tag, comm, &request);
+    return MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
+static int post_receive(void *buffer, int count, MPI_Datatype type, int from, int tag, MPI_Comm comm,
+                        MPI_Status *status) {
+    MPI_Request request;
+    MPI_Irecv(buffer, count, type, from, tag, comm, &request);
+    return MPI_Wait(&request, status);
+}
+
+SCENARIO(nonblocking_ping_pong) { compare((struct racket){post_send, post_receive}); }
 
 static void print_peak_memory(void) {
     char line[256];
@@ -101,7 +129,7 @@ SCENARIO(put_and_flush) {
         if (put % PUTS_PER_BARRIER == 0)
             MPI_Barrier(WORLD);
     }
-    print_time_since(start);
+    print_seconds("SECONDS", MPI_Wtime() - start);
     MPI_Win_unlock_all(window);
     MPI_Win_free(&window);
 }

@@ -4,7 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"hash/crc32"
-	"slices"
+	"unsafe"
 
 	"github.com/parquet-go/parquet-go"
 	"github.com/parquet-go/parquet-go/encoding/rle"
@@ -56,59 +56,6 @@ func (c *chunk) describe(path []string, start int64) format.ColumnMetaData {
 
 func (c *chunk) reset() { c.dictionary, c.pages, c.values, c.saved = nil, c.pages[:0], 0, 0 }
 
-// integerColumn holds no values for as long as its page has only one.
-type integerColumn struct {
-	offset   uintptr // in a row
-	constant int64
-	values   []int64
-	delta    bool
-	*chunk
-	last *constantPage
-}
-
-// constantPage is a page of one value, ready to be added again.
-type constantPage struct {
-	value, saved int64
-	rows         int
-	bytes        []byte
-}
-
-// vary takes a value that differs from those of the rows before.
-func (c *integerColumn) vary(value int64, rows int) {
-	if rows == 0 {
-		c.constant = value
-		return
-	}
-	c.fill(rows)
-	c.values = append(c.values, value)
-}
-
-func (c *integerColumn) fill(rows int) {
-	for range rows {
-		c.values = append(c.values, c.constant)
-	}
-}
-
-func (c *integerColumn) endPage(rows int) (err error) {
-	constant, start, saved := len(c.values) == 0, len(c.pages), c.saved
-	if constant && c.last != nil && c.last.value == c.constant && c.last.rows == rows {
-		c.pages, c.chunk.values, c.saved = append(c.pages, c.last.bytes...), c.chunk.values+int64(rows), saved+c.last.saved
-		return nil
-	} else if constant {
-		c.fill(rows)
-	}
-	data := format.DataPageHeaderV2{NumValues: int32(rows), NumRows: int32(rows), Encoding: format.Plain}
-	if c.kind = format.Int64; c.delta {
-		data.Encoding = format.DeltaBinaryPacked
-	}
-	c.encoded, err = parquet.LookupEncoding(data.Encoding).EncodeInt64(c.encoded, c.values)
-	c.values = c.values[:0]
-	if err = errors.Join(err, c.addPage(data, nil)); constant && err == nil {
-		c.last = &constantPage{c.constant, c.saved - saved, rows, slices.Clone(c.pages[start:])}
-	}
-	return err
-}
-
 type listColumn[R any] struct {
 	of                       func(*R) *[]int64
 	values                   []int64
@@ -146,17 +93,30 @@ type textColumn[R any] struct {
 	indexOf map[string]int32
 	words   []byte // the dictionary, in the plain encoding
 	indexes []int32
+	recent  [61]struct {
+		text  string
+		index int32
+	}
 	*chunk
 }
 
 func (c *textColumn[R]) add(row *R) {
 	text := c.of(row)
+	// Rows share their strings, so most are known by their address.
+	slot := &c.recent[uintptr(unsafe.Pointer(unsafe.StringData(text)))%uintptr(len(c.recent))]
+	if slot.text != text || text == "" {
+		slot.text, slot.index = text, c.lookUp(text)
+	}
+	c.indexes = append(c.indexes, slot.index)
+}
+
+func (c *textColumn[R]) lookUp(text string) int32 {
 	index, known := c.indexOf[text]
 	if !known {
 		index = int32(len(c.indexOf))
 		c.indexOf[text], c.words = index, append(binary.LittleEndian.AppendUint32(c.words, uint32(len(text))), text...)
 	}
-	c.indexes = append(c.indexes, index)
+	return index
 }
 
 func (c *textColumn[R]) endPage() (err error) {

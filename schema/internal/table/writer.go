@@ -30,7 +30,7 @@ type Writer[R any] struct {
 	written  int64
 	columns  []Column[R]
 	chunks   []chunk
-	integers []integerColumn
+	integers integerColumns
 	lists    []listColumn[R]
 	texts    []textColumn[R]
 	groups   []format.RowGroup
@@ -46,9 +46,9 @@ func NewWriter[R any](output io.Writer, columns []Column[R]) *Writer[R] {
 	for i, column := range columns {
 		switch chunk := &w.chunks[i]; {
 		case column.Int != nil:
-			w.integers = append(w.integers, integerColumn{offset: offsetOf(unsafe.Pointer(column.Int(row))), chunk: chunk, delta: true})
+			w.integers.include(offsetOf(unsafe.Pointer(column.Int(row))), chunk, format.DeltaBinaryPacked)
 		case column.Bits != nil:
-			w.integers = append(w.integers, integerColumn{offset: offsetOf(unsafe.Pointer(column.Bits(row))), chunk: chunk})
+			w.integers.include(offsetOf(unsafe.Pointer(column.Bits(row))), chunk, format.Plain)
 		case column.List != nil:
 			w.lists = append(w.lists, listColumn[R]{of: column.List, chunk: chunk})
 		default:
@@ -60,14 +60,7 @@ func NewWriter[R any](output io.Writer, columns []Column[R]) *Writer[R] {
 
 // Write appends a row.
 func (w *Writer[R]) Write(row *R) error {
-	for i := range w.integers {
-		column := &w.integers[i]
-		if value := *(*int64)(unsafe.Add(unsafe.Pointer(row), column.offset)); len(column.values) > 0 {
-			column.values = append(column.values, value)
-		} else if value != column.constant {
-			column.vary(value, w.pageRows)
-		}
-	}
+	w.integers.add(unsafe.Pointer(row), w.pageRows)
 	for i := range w.texts {
 		w.texts[i].add(row)
 	}
@@ -97,9 +90,7 @@ func (w *Writer[R]) endPage() (err error) {
 	if w.pageRows == 0 {
 		return nil
 	}
-	for i := range w.integers {
-		err = errors.Join(err, w.integers[i].endPage(w.pageRows))
-	}
+	err = w.integers.endPage(w.pageRows)
 	for i := range w.lists {
 		err = errors.Join(err, w.lists[i].endPage(w.pageRows))
 	}
