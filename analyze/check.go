@@ -6,7 +6,7 @@ import (
 
 	"github.com/verbatim-hpc/verbatim/analyze/internal/delivery"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
-	"github.com/verbatim-hpc/verbatim/analyze/internal/mpi"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/job"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
@@ -36,7 +36,7 @@ func check(trace *schema.Trace, observer model.Observer) (*Report, error) {
 	ledger.Closing, ledger.Observer = delivery.CheckCustody, observer
 	report := &Report{Findings: []Finding{}, Ranks: []Rank{}}
 	for _, processes := range Jobs(trace.Processes) {
-		endings, err := mpi.Check(trace, processes, ledger)
+		endings, err := job.Check(trace, processes, ledger)
 		if err != nil {
 			return nil, err
 		}
@@ -65,19 +65,19 @@ func gapsIn(processes []*schema.Process) (gaps []string) {
 		gaps = append(gaps, fmt.Sprintf("%d of %d ranks are missing, the first being rank %d", missing, processes[0].Size, first))
 	}
 	for _, process := range processes {
-		if !mpi.Whole(process) && len(gaps) < enough {
+		if !job.Whole(process) && len(gaps) < enough {
 			gaps = append(gaps, fmt.Sprintf("rank %d: %s", process.Rank, process.Ending))
 		}
 	}
 	return gaps
 }
 
-func rankOf(ending mpi.Ending) Rank {
+func rankOf(ending job.Ending) Rank {
 	rank := Rank{Rank: ending.Process.Rank, Host: ending.Process.Host, State: StateStopped, InsideCall: ending.Inside,
 		WaitingFor: append([]int64{}, ending.WaitingFor...)}
 	if ending.Finished {
 		rank.State = StateFinished
-	} else if !mpi.Whole(ending.Process.Process) {
+	} else if !job.Whole(ending.Process.Process) {
 		rank.State = StateUnknown
 	}
 	if ending.Call.Operation != nil {

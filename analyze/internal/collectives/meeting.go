@@ -176,6 +176,8 @@ func (m *Meeting) Judge() {
 	var explanations []func()
 	switch m.first.Operation.Variant {
 	case schema.VariantBarrier:
+	case schema.VariantCollect:
+		m.checkCollect()
 	case schema.VariantReduce, schema.VariantAllreduce, schema.VariantReduceScatter, schema.VariantScan, schema.VariantExscan:
 		m.checkReductions()
 	default:

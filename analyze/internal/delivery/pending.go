@@ -11,20 +11,22 @@ import (
 
 // Pending holds the buffers that one process's operations own, to find those that overlap.
 type Pending struct {
+	// Lenient is for a library that does not forbid an overlap. It still leaves the buffers unchecked.
+	Lenient               bool
 	sources, destinations index
 }
 
 // Begin reports an operation whose buffers overlap those of a pending one, and then files them.
 func (p *Pending) Begin(op *model.Op, inPlace bool) {
 	if owns(op.Recv) {
-		p.sources.check(op.Recv)
-		p.destinations.check(op.Recv)
+		p.sources.check(op.Recv, p.Lenient)
+		p.destinations.check(op.Recv, p.Lenient)
 	}
 	if owns(op.Send) && !inPlace {
-		p.destinations.check(op.Send)
+		p.destinations.check(op.Send, p.Lenient)
 		p.sources.add(op.Send)
 		if owns(op.Recv) {
-			(&index{sole: op.Send}).check(op.Recv)
+			(&index{sole: op.Send}).check(op.Recv, p.Lenient)
 		}
 	}
 	if owns(op.Recv) {
@@ -42,13 +44,15 @@ func (p *Pending) End(op *model.Op) {
 	}
 }
 
-func owns(buffer *model.Buffer) bool { return buffer != nil && !buffer.Unknown && buffer.Size() > 0 }
+func owns(buffer *model.Buffer) bool {
+	return buffer != nil && !buffer.Unknown && buffer.Size() > 0 && !buffer.ByValue()
+}
 
-func (x *index) check(buffer *model.Buffer) {
+func (x *index) check(buffer *model.Buffer, lenient bool) {
 	if x.sole == nil && len(x.cells) == 0 {
 		return
 	}
-	own, reported := footprintOf(buffer), false
+	own, reported := footprintOf(buffer), lenient
 	x.near(own.low, own.high, func(other *model.Buffer, its *footprint) bool {
 		own.expand(buffer)
 		its.expand(other)

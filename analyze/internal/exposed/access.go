@@ -14,11 +14,13 @@ import (
 
 // Window is a window, as all of its members share it.
 type Window struct {
-	Number  int64
-	Ranks   []int64 // the members' ranks in the job
-	Dynamic bool
-	Relaxed bool // one origin's atomics need not take effect in order
-	parts   map[int64]*windowPart
+	Number     int64
+	Ranks      []int64 // the members' ranks in the job
+	Dynamic    bool
+	Relaxed    bool // one origin's atomics need not take effect in order
+	Discipline Discipline
+	parts      map[int64]*windowPart
+	spared     []span // by offset
 }
 
 // windowPart is what one rank contributes to a window.
@@ -66,6 +68,16 @@ type Access struct {
 	Returned order.Position
 	// Fetched is where its origin had its result.
 	Fetched order.Point
+	Lane    Lane
+	// Cued is set if its owner may be told of it before it is complete, by a signal or after a fence.
+	Cued bool
+	// Refused is set if the library returned an error, and so was to leave the target as it was.
+	Refused bool
+
+	// At landed its owner saw, in the call witness, a word that vouches for it.
+	landed  order.Position
+	cue     Cue
+	witness model.Call
 
 	layout model.Segment // at its address in the target
 	region *Region
@@ -83,7 +95,8 @@ type Access struct {
 // Begin makes it an access that has not completed, and returns it.
 func (a *Access) Begin(op *model.Op, effect Effect, window *Window) *Access {
 	never := order.Point{Rank: op.Process.Rank, Position: order.Never}
-	*a = Access{Op: op, Effect: effect, Window: window, Completed: order.Stamp{Point: never}, Returned: order.Never, Fetched: never, until: order.Never}
+	*a = Access{Op: op, Effect: effect, Window: window, Completed: order.Stamp{Point: never}, Returned: order.Never, Fetched: never,
+		until: order.Never, landed: order.Never}
 	return a
 }
 
@@ -126,12 +139,12 @@ func (a *Access) note(verdict model.Verdict) {
 
 // before reports whether the access is sure to have taken effect before the other began.
 func (a *Access) before(other *Access) bool {
-	return other.Began.Knows(a.Completed.Point) || a.is(Atomic) && other.is(Atomic) && other.Began.Knows(a.Fetched)
+	return a.Over(other.Began) || a.fencedBefore(other) || a.is(Atomic) && other.is(Atomic) && other.Began.Knows(a.Fetched)
 }
 
-// inLine reports whether the standard orders two atomics of one origin by itself.
+// inLine reports whether the standard orders two accesses of one origin, although neither is complete.
 func (a *Access) inLine(other *Access) bool {
-	return a.Process == other.Process && a.Window == other.Window && a.is(Atomic) && other.is(Atomic) &&
+	return a.fencedBefore(other) || a.Process == other.Process && a.Window == other.Window && a.is(Atomic) && other.is(Atomic) &&
 		!a.Window.Relaxed && !a.Overlap && !other.Overlap
 }
 
@@ -140,7 +153,10 @@ func (a *Access) load() {
 	if a.loaded || a.is(Local|Opaque) {
 		return
 	}
-	a.loaded = true
+	if a.loaded = true; a.Refused {
+		a.operand = make([]byte, a.Target.Size()) // it stands for an addition of zero
+		return
+	}
 	if a.Send != nil && a.sourceTrouble() == model.Checked {
 		a.operand = a.Send.Bytes()
 	}

@@ -19,6 +19,7 @@ type contest struct {
 	operator schema.Operator // of the last write
 	// promised is set if the standard makes the accesses atomic with respect to each other.
 	promised bool
+	mixed    bool // its writes have several operators
 	history  atomics.History
 
 	// These hold the strand's bytes for each member, one after another.
@@ -59,7 +60,7 @@ func (w *walk) newContest(p *phase) (*contest, model.Verdict) {
 		return nil, model.SearchBound
 	}
 	c.history.Apply = c.apply
-	c.history.Commutes = c.promised && arith.Commutes(c.element, c.operator)
+	c.history.Commutes = c.promised && !c.mixed && arith.Commutes(c.element, c.operator)
 	c.promised = c.promised || chainCount == 1
 	if !sameClock || chainCount > len(chains) {
 		c.history.Before = func(i, j int) bool { return c.member(i).before(c.member(j).Access) }
@@ -117,7 +118,8 @@ func (w *walk) add(c *contest, place actOf, a *act, chain int, operand, compare,
 		if !a.overwrites() && !compares && !arith.Reproducible(c.element, a.operator) {
 			return model.NoArithmetic
 		}
-		c.promised, c.operator = c.promised && c.operator == schema.OperatorNone, a.operator
+		c.mixed, c.operator = c.mixed || c.operator != schema.OperatorNone, a.operator
+		c.promised = c.promised && (!c.mixed || w.discipline() != Epochs)
 	}
 	c.promised = c.promised && a.effect&Atomic != 0
 	place.operator, place.effect = int8(a.operator), a.effect

@@ -26,7 +26,7 @@ func (w *walk) lastChange(from order.Position, l *look, wrong int) (changed *loo
 		return nil, false
 	}
 	entry := w.lookBefore(changed.at - 1)
-	return changed, changed.atExit && !changed.contested && !w.shares && entry != nil && entry.sameCall(changed.at)
+	return changed, changed.atExit && !w.shares && entry != nil && w.unattended(w.region, entry, changed, false)
 }
 
 // failWrite handles writes that were absent from the first look after them up to one that was due.
@@ -40,13 +40,20 @@ func (w *walk) failWrite(index int, first, due *look) {
 		}
 	}
 	liberty := w.liberty(w.since, p)
-	if first.at != p.until {
+	if first.at != p.until || !first.atExit && w.discipline() == Mapped {
 		liberty = free // it knew that the writes were complete, and ran on before it looked
+	} else if liberty == polling && w.stuck(p, author, got) && !w.changedOutsideCalls(w.since.from, first.at) {
+		liberty = bound
+	} else if liberty == bound && w.mayHaveBeenReset(p, got) {
+		liberty = polling
 	}
 	finding, verdict := w.diagnose(index, first, got, min(wrong, max(len(got)-1, 0)), liberty)
 	if finding != nil {
 		if finding.Rule != model.Race && len(w.authors) > 2 && w.allows == nil {
 			author = w.blamed(got, offsets)
+		}
+		if author.Refused {
+			finding = delivery.Accuse(model.StrayWrite, "refused", "changed its target although it was refused", "a call that returns an error must leave memory as it was")
 		}
 		finding.Lines = []model.Line{author.Summary(), due.call.Line("seen at %s", due.call.Operation.Name)}
 		if got != nil && w.known() {
@@ -86,13 +93,13 @@ func (w *walk) diagnose(index int, l *look, got []byte, wrong int, liberty liber
 	}
 	changed, insideCall := w.lastChange(w.since.from, l, wrong)
 	if seen := w.seenEarly(p, l.at); seen != nil && !insideCall {
-		if liberty != bound {
+		if liberty != bound || w.discipline() >= Mapped {
 			return nil, model.Checked
 		}
 		return w.storeRace("its data was there at " + seen.call.String() + ", and was overwritten before it had to be complete"), model.Erroneous
 	}
 	if w.builtOnAStore(l, got) {
-		if liberty != bound {
+		if liberty != bound || w.discipline() >= Mapped {
 			return nil, model.OwnerStores
 		}
 		return w.storeRace("the operation was applied to a value that the target stored while it was under way"), model.Erroneous
@@ -126,7 +133,7 @@ func (w *walk) changedOutsideCalls(from, until order.Position) bool {
 	return !w.changes(from, until, 1<<10, func(l *look) bool {
 		previous := w.lookBefore(l.at - 1)
 		before := w.read(previous)
-		return previous != nil && (previous.sameCall(l.at) && !l.contested || before != nil && bytes.Equal(before, w.read(l)))
+		return previous != nil && (w.unattended(w.region, previous, l, false) || before != nil && bytes.Equal(before, w.read(l)))
 	})
 }
 

@@ -40,23 +40,27 @@ func (w *walk) hypothesis(index int, l *look, got []byte, liberty liberty) *mode
 	if finding := w.arrivedLater(index, l, liberty); finding != nil || got == nil || !w.known() {
 		return finding
 	}
-	if p := &w.phases[index]; liberty == bound && len(p.members) > 1 && inLine(p.members) && w.leaves(p, got) {
-		return delivery.Accuse(model.Ordering, "atomics", "did not take effect after the atomics before it",
-			"the target holds an earlier one's value, and one origin's atomics on a location must take effect in order")
+	if p := &w.phases[index]; (liberty == bound || liberty == polling && w.discipline() != Epochs && !isBlank(got)) &&
+		len(p.members) > 1 && inLine(p.members) && w.leaves(p, got) {
+		return delivery.Accuse(model.Ordering, "atomics", "did not take effect after the writes before it",
+			"the target holds an earlier one's value, and "+p.members[0].orderPromised())
 	}
 	if w.updates() <= 1 && w.allows == nil {
 		author := w.authors[len(w.authors)-1]
 		if finding := w.sourceReadLate(author, l, got); finding != nil && liberty != free {
 			return finding
 		}
+		if w.swappedOperands(author, got) && (liberty == bound || liberty == polling && !isBlank(got) && !bytes.Equal(got, w.prior)) {
+			return swapped()
+		}
 		// Once writes are known to land late, one of them can be found anywhere.
-		if w.writesLate && liberty == bound && author.Completer.Operation.Variant == schema.VariantFlush {
+		if w.writesLate && liberty == bound && author.flushed() {
 			return w.unflushed(author, "the target did not hold its data; earlier writes arrived later than they should")
 		}
 		if finding := w.misplaced(author, l, liberty); finding != nil {
 			return finding
 		}
-		if liberty == bound && bytes.Equal(got, w.prior) && author.Completer.Operation.Variant == schema.VariantFlush && w.changesAfter(l) {
+		if liberty == bound && bytes.Equal(got, w.prior) && author.flushed() && (w.discipline() == Epochs || !author.is(Atomic)) && w.changesAfter(l) {
 			return w.unflushed(author, "the target still held the old data; it changed afterwards, so the data may have arrived later")
 		}
 	}
@@ -141,6 +145,14 @@ func (w *walk) readWhole(m member, l *look) []byte {
 // unflushed returns the finding that a write was not at its target after remote completion.
 func (w *walk) unflushed(author member, explanation string) *model.Finding {
 	w.writesLate = true
+	switch author.cue {
+	case BySignal:
+		return delivery.Accuse(model.Ordering, "signal", "was overtaken by its signal", author.witness.String()+" saw the signal, but "+explanation)
+	case ByFence:
+		return delivery.Accuse(model.Ordering, "fence", "was overtaken by a write after a fence", author.witness.String()+" saw the later write, but "+explanation)
+	case Itself:
+		return delivery.Accuse(model.EarlyCompletion, "wait", "had not arrived when "+author.witness.Operation.Name+" returned", explanation)
+	}
 	return delivery.Accuse(model.EarlyCompletion, "target",
 		"had not reached its target when "+author.Completer.Operation.Name+" returned", explanation)
 }
@@ -158,4 +170,21 @@ func (w *walk) effect(m member, found, operand []byte) []byte {
 		return nil
 	}
 	return arith.Fold{Element: m.element(), Operator: m.Operator, Terms: [][]byte{found[:size], operand[:size]}}.Result()
+}
+
+func swapped() *model.Finding {
+	return delivery.Accuse(model.WrongResult, "swapped", "computed a wrong result",
+		"it left what it would if the value to compare with and the value to store were swapped")
+}
+
+// flushed reports whether the access was due by a promise that involves only its origin.
+func (a *Access) flushed() bool {
+	return a.Window.Discipline != Epochs || a.Completer.Operation.Variant == schema.VariantFlush
+}
+
+func (a *Access) orderPromised() string {
+	if a.Window.Discipline != Epochs {
+		return "accesses on either side of a fence must take effect in order"
+	}
+	return "one origin's atomics on a location must take effect in order"
 }

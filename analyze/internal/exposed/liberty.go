@@ -39,26 +39,34 @@ func (w *walk) liberty(first, last *phase) liberty {
 	if w.shares || w.job.Blind {
 		return free
 	}
-	if lock == NoLock {
+	if lock == NoLock && w.discipline() == Epochs || w.discipline() == Beneath {
 		return bound
 	}
 	stints := w.stintsIn(from, until)
+	if len(stints) == 0 && w.discipline() != Epochs && !w.threaded(from) {
+		return bound
+	}
 	acquired, unsure := w.job.Hints.Noticed(w.process.Rank, from, until-1)
 	if unsure || w.ownerLocks(from, until, lock) || anyStint(stints, func(stint Stint) bool { return stint.Publishes }) {
 		return free
 	}
+	if acquired || w.threaded(from) || w.discipline() != Symmetric && w.ranSince(first, stints) {
+		return polling
+	}
+	return bound
+}
+
+// ranSince reports whether one of the stints ended after a phase began.
+func (w *walk) ranSince(p *phase, stints []Stint) bool {
 	// Times compare only on one machine.
-	began := first.members[0].Time
-	for _, m := range first.members {
+	began := p.members[0].Time
+	for _, m := range p.members {
 		if began = min(began, m.Time); m.Process.Clock != w.process.Clock || w.process.Clock == "" {
 			began = 0
 			break
 		}
 	}
-	if acquired || w.threaded(from) || len(stints) > 0 && stints[len(stints)-1].End >= began {
-		return polling
-	}
-	return bound
+	return len(stints) > 0 && stints[len(stints)-1].End >= began
 }
 
 func (w *walk) threaded(from order.Position) bool {
@@ -69,6 +77,9 @@ func (w *walk) threaded(from order.Position) bool {
 // signalled reports whether the owner did anything during a phase, besides taking part in it, that
 // could have told the origins that it had reset the strand.
 func (w *walk) signalled(first, last *phase) bool {
+	if w.discipline() == Mapped {
+		return true
+	}
 	signals := 0
 	for _, stint := range w.stintsIn(first.from, last.until) {
 		signals += stint.Signals

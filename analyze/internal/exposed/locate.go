@@ -11,7 +11,10 @@ import (
 func (o *Owner) locate(a *Access) {
 	a.located = true
 	part := a.Window.parts[o.process.Rank]
-	if part == nil || a.Target.Type == nil {
+	if part == nil && a.Window.Discipline == Beneath {
+		a.note(model.LibrarysOwn)
+		return
+	} else if part == nil || a.Target.Type == nil {
 		a.note(model.UnknownType)
 		o.shares = o.shares || a.is(Writes)
 		return
@@ -33,6 +36,10 @@ func (o *Owner) locate(a *Access) {
 			return
 		}
 	}
+	if a.Window.Discipline == Beneath {
+		a.note(model.LibrarysOwn)
+		return
+	}
 	if a.Window.Dynamic && touched && o.spansRegions(a, part) {
 		a.note(model.TooIntricate)
 		o.shares = o.shares || a.is(Writes)
@@ -51,7 +58,7 @@ func (o *Owner) spansRegions(a *Access, part *windowPart) bool {
 }
 
 func (o *Owner) reportOutside(a *Access, part *windowPart, low, high int64) {
-	explanation := fmt.Sprintf("no memory that rank %d attached holds addresses %#x to %#x", o.process.Rank, low, high-1)
+	explanation := fmt.Sprintf("no memory that rank %d exposes holds addresses %#x to %#x", o.process.Rank, low, high-1)
 	if !a.Window.Dynamic {
 		start, size := int64(0), int64(0)
 		if len(part.regions) > 0 {
@@ -60,7 +67,7 @@ func (o *Owner) reportOutside(a *Access, part *windowPart, low, high int64) {
 		explanation = fmt.Sprintf("it touches bytes %d to %d, and rank %d exposes %d bytes", low-start, high-1-start, o.process.Rank, size)
 	}
 	a.note(model.Erroneous)
-	a.Report(&model.Finding{Rule: model.Misuse, Cause: model.Program, Kind: "bounds", Message: "reaches outside the window",
+	a.Report(&model.Finding{Rule: model.Misuse, Cause: model.Program, Kind: "bounds", Message: "reaches outside the " + a.Window.Noun(),
 		Explanation: explanation, Lines: []model.Line{a.Summary()}})
 	// It may have written any of the owner's bytes.
 	o.shares = o.shares || a.is(Writes)

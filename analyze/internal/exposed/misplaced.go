@@ -42,7 +42,9 @@ func shows(seen []byte, known []bool, want []byte) bool {
 // namedShifts returns the shifts that have a name of their own.
 func (w *walk) namedShifts(m member) (shifts []int64, names []string) {
 	low, _ := m.layout.Bounds()
-	if m.Window.Dynamic {
+	if m.Window.Discipline != Epochs {
+		return []int64{w.region.start - low}, []string{"the base of the " + m.Window.Noun()}
+	} else if m.Window.Dynamic {
 		return []int64{w.region.start - low}, []string{"the base of its attached memory"}
 	}
 	return []int64{w.region.start - low, w.region.start - m.layout.Address, m.layout.Address - low, w.region.start + m.Target.Address - m.layout.Address},
@@ -93,22 +95,27 @@ func (w *walk) misplaced(m member, l *look, liberty liberty) *model.Finding {
 		return (repeated || !bytes.Equal(now, then)) && shows(now, known, w.effect(m, then, operand))
 	}
 	// Where the owner may have stored, a few bytes that match are not enough.
-	if head := m.operand[:min(len(m.operand), schema.HeadSize)]; liberty != bound && (len(head) < 16 || !delivery.Varied(head)) {
+	head, copies := m.operand[:min(len(m.operand), schema.HeadSize)], liberty != bound && w.discipline() != Epochs
+	if liberty != bound && (len(head) < 16 || !delivery.Varied(head)) && (!copies || !delivery.Distinctive(head)) {
 		return nil
 	}
 	if landed(0, m.operand) && len(m.operand) > schema.HeadSize {
 		return nil // its start is right
 	}
 	sources := slices.DeleteFunc(delivery.Places(m.Send), func(place delivery.Place) bool {
-		head := m.Process.Bytes(&place.Head)
-		return head == nil || bytes.HasPrefix(m.operand, head) || liberty != bound && !delivery.Varied(head)
+		there := m.Process.Bytes(&place.Head)
+		return there == nil || bytes.HasPrefix(m.operand, there) || liberty != bound && !delivery.Varied(there)
 	})
 	for _, source := range sources {
 		if landed(0, m.Process.Bytes(&source.Head)) {
 			return source.SentFrom()
 		}
 	}
-	if shift, found := w.findShift(m, func(shift int64) bool { return landed(shift, m.operand) }); found {
+	// An owner that polls may have copied the data elsewhere and cleared it, though hardly over itself or to the base.
+	telling := func(shift int64) bool {
+		return !copies || max(shift, -shift) < m.layout.Size() || w.placeName(m, shift) != ""
+	}
+	if shift, found := w.findShift(m, func(shift int64) bool { return telling(shift) && landed(shift, m.operand) }); found {
 		return w.landedAt(m, shift)
 	}
 	shifts, _ := w.namedShifts(m)

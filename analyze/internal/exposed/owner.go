@@ -15,6 +15,8 @@ type Job struct {
 	Hints order.Hints
 	// Blind is set if some accesses or some order went unrecorded, so that nothing can be proved wrong.
 	Blind bool
+	// ByClock is set if order comes from the time of day, which tells when a call began but not when its look ended.
+	ByClock bool
 	// Now returns how far the analysis has got with a rank, or nil if it will read no more of it.
 	Now func(rank int64) *order.Stamp
 }
@@ -52,6 +54,7 @@ type Stint struct {
 	Signals     int  // how many of those are of calls that another rank could notice
 	Lock        Lock // that it held on itself
 	Publishes   bool // it ends in a call that synchronises its memory
+	Idle        bool // it lies between two rounds of a loop that polls the library
 	// Continues is set if the next stint may join it: no other rank learns anything from its call.
 	Continues bool
 }
@@ -67,6 +70,9 @@ func NewOwner(job *Job, process *model.Process) *Owner {
 func (o *Owner) Join(window *Window, unit int64, shared bool) {
 	if window.parts == nil {
 		window.parts = map[int64]*windowPart{}
+	}
+	if window.parts[o.process.Rank] != nil {
+		return
 	}
 	window.parts[o.process.Rank] = &windowPart{unit: unit}
 	o.windows, o.shares = append(o.windows, window), o.shares || shared
@@ -114,7 +120,8 @@ func (o *Owner) Learn(now order.Stamp) {
 
 // Ran notes a stint.
 func (o *Owner) Ran(stint Stint) {
-	if last := len(o.stints) - 1; last >= 0 && o.stints[last].Continues && stint.Continues && o.stints[last].Lock == stint.Lock {
+	if last := len(o.stints) - 1; last >= 0 && o.stints[last].Continues && stint.Continues && o.stints[last].Lock == stint.Lock &&
+		o.stints[last].Idle == stint.Idle {
 		stint.First, stint.Signals = o.stints[last].First, stint.Signals+o.stints[last].Signals
 		o.stints[last] = stint
 		return
@@ -126,6 +133,9 @@ func (o *Owner) Ran(stint Stint) {
 // Add logs an access to the owner's memory.
 func (o *Owner) Add(access *Access) {
 	access.Owner, access.from = o.process.Rank, access.Began.Of(o.process.Rank)
+	if o.job.ByClock && access.Process != o.process {
+		access.from = max(access.from-1, 0)
+	}
 	o.accesses = append(o.accesses, access)
 	o.added++
 	o.entries++
@@ -133,7 +143,7 @@ func (o *Owner) Add(access *Access) {
 
 // AddLocal logs a buffer of the owner's own operation, if it lies in exposed memory.
 func (o *Owner) AddLocal(buffer *model.Buffer, effect Effect) (added []*Access) {
-	if buffer == nil || len(o.windows) == 0 {
+	if buffer == nil || len(o.windows) == 0 || buffer.ByValue() {
 		return nil
 	}
 	for _, segment := range buffer.Extents() {

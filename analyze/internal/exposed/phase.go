@@ -12,13 +12,19 @@ type phase struct {
 	members     []member
 	first       int // its place among the strand's members
 	from, until order.Position
-	completed   []order.Point // the latest on each rank
+	completed   []finish // the latest on each rank
 	effects     Effect
 	lock        Lock // the strongest among its members
 	ripe        bool
 	streaks     bool
 
 	knownTo *order.Clock // a clock that was found to know all of it
+}
+
+// finish is where accesses were complete, and where their owner saw them land. Either will do.
+type finish struct {
+	order.Point
+	landed order.Point
 }
 
 func (p *phase) absorb(other *phase) {
@@ -31,6 +37,7 @@ next:
 		for i := max(len(p.completed)-16, 0); i < len(p.completed); i++ {
 			if p.completed[i].Rank == point.Rank {
 				p.completed[i].Position = max(p.completed[i].Position, point.Position)
+				p.completed[i].landed.Position = max(p.completed[i].landed.Position, point.landed.Position)
 				continue next
 			}
 		}
@@ -45,7 +52,7 @@ func (p *phase) precedes(began order.Stamp) bool {
 	byClock := true
 	for i := len(p.completed) - 1; i >= 0; i-- {
 		if point := p.completed[i]; point.Position > began.Clock.Of(point.Rank) {
-			if byClock = false; !began.Knows(point) {
+			if byClock = false; !began.Knows(point.Point) && !began.Knows(point.landed) {
 				return false
 			}
 		}
@@ -59,8 +66,9 @@ func (p *phase) precedes(began order.Stamp) bool {
 func phasesOf(members []member) []phase {
 	var phases []phase
 	for i, m := range members {
-		phases = append(phases, phase{first: i, from: m.from, until: m.until, completed: []order.Point{m.Completed.Point},
-			effects: m.Effect, lock: m.Lock, ripe: m.ripe, streaks: len(m.repeats) > 0})
+		phases = append(phases, phase{first: i, from: m.from, until: m.until,
+			completed: []finish{{m.Completed.Point, order.Point{Rank: m.Owner, Position: m.landed}}},
+			effects:   m.Effect, lock: m.Lock, ripe: m.ripe, streaks: len(m.repeats) > 0})
 		// Knowing one phase implies knowing those before it.
 		for top := len(phases) - 1; top > 0 && !phases[top-1].precedes(m.Began); top-- {
 			phases[top-1].absorb(&phases[top])
@@ -79,8 +87,11 @@ func (w *walk) compatible(a, b member) bool {
 	case !a.is(Writes) && !b.is(Writes), a.is(Local) && b.is(Local), a.Op == b.Op:
 		return true
 	case a.is(Atomic) && b.is(Atomic):
-		return a.element() == nil || b.element() == nil ||
-			a.element() == b.element() && (a.offsets[0] == b.offsets[0] || (a.offsets[0]-b.offsets[0])%a.element().Size == 0)
+		if a.element() == nil || b.element() == nil {
+			return true
+		}
+		alike := a.element() == b.element() || a.Window.Discipline != Epochs && a.element().Size == b.element().Size
+		return alike && (a.offsets[0] == b.offsets[0] || (a.offsets[0]-b.offsets[0])%a.element().Size == 0)
 	}
 	return false
 }
@@ -97,6 +108,9 @@ func (w *walk) arranged(a, b *Access) bool {
 	if b.Began.Knows(a.Fetched) {
 		return true
 	}
+	if a.Window.Discipline == Symmetric && (w.cued(a, b) || w.cued(b, a) || repeatsPut(a, b)) {
+		return true
+	}
 	if a.Process == b.Process {
 		return a.before(b) || w.job.Hints.Plausible(a.Completed, b.Began) && a.Completed.Rank != a.Process.Rank
 	}
@@ -105,11 +119,29 @@ func (w *walk) arranged(a, b *Access) bool {
 	return a.before(b) || locked || w.job.Hints.Plausible(a.Completed, b.Began) || w.job.Hints.Plausible(b.Completed, a.Began)
 }
 
+// cued reports whether someone may have seen that a write had landed, and so let the other access begin.
+func (w *walk) cued(write, other *Access) bool {
+	if !write.is(Writes) || write.is(Local) {
+		return false
+	}
+	watched, _ := w.job.Hints.Noticed(write.Owner, write.from, other.until)
+	return (write.Cued || watched || write.layout.Size() <= wordSize) && w.job.Hints.Plausible(write.Began, other.Began)
+}
+
+// repeatsPut reports whether one origin put the same bytes twice, as benchmarks do. Either may win.
+func repeatsPut(a, b *Access) bool {
+	if a.Process != b.Process || a.Effect != Writes || b.Effect != Writes || a.layout != b.layout {
+		return false
+	}
+	first, second := a.Send.Content().Payload(0), b.Send.Content().Payload(0)
+	return first == nil || second == nil || first.Digest == second.Digest
+}
+
 // checkRaces reports conflicting accesses with no plausible order. It compares each with the last
 // few kinds of access by the last few ranks, and returns whether there was any.
 func (w *walk) checkRaces(p *phase) (raced bool) {
 	const remembered = 32
-	if len(p.members) < 2 || p.effects&Writes == 0 || w.job.Blind {
+	if len(p.members) < 2 || p.effects&Writes == 0 || w.job.Blind || w.discipline() >= Mapped {
 		return false
 	}
 	var latest []member
@@ -141,9 +173,14 @@ func (w *walk) reportRace(first, second member) {
 	if first.is(Atomic) && second.is(Atomic) {
 		how = "they are atomic only with the same basic type at the same place, and nothing orders them"
 	}
+	for _, m := range []member{first, second} {
+		if m.is(Local) && m.Recv != nil && m.Window.Discipline != Epochs {
+			m.Recv.Shared = true
+		}
+	}
 	second.Report(&model.Finding{
 		Rule: model.Race, Cause: model.Program, Kind: first.Place(), Message: "races with " + first.Operation.Name,
-		Explanation: fmt.Sprintf("both touch byte %d of rank %d's window; %s", low-w.region.start, w.process.Rank, how),
+		Explanation: fmt.Sprintf("both touch byte %d of rank %d's %s; %s", low-w.region.start, w.process.Rank, w.region.window.Noun(), how),
 		Lines:       []model.Line{first.Summary(), second.Summary()},
 	})
 }

@@ -31,12 +31,12 @@ func (w *walk) checkRead(index int, m member) {
 	case right:
 		w.conclude(model.Checked)
 	case w.ownerHeld(p, got):
-	case w.sure && len(p.members) == 1 && w.inFlightUntil <= p.from && w.storedBefore(p, got) && w.liberty(p, p) == bound:
+	case w.sure && len(p.members) == 1 && w.inFlightUntil <= p.from && w.discipline() < Mapped && w.storedBefore(p, got) && w.liberty(p, p) == bound:
 		finding := w.storeRace("it returned a value that the target stored while it was under way")
 		finding.Lines = delivery.Story(m.Op)
 		m.Report(finding)
 		m.note(model.Erroneous)
-	case !w.sure || !w.undisturbed(index):
+	case !w.sure || !w.undisturbed(index) || len(w.authors) > 0 && isBlank(got) && w.mayHaveBeenReset(w.since, got):
 		m.note(model.OwnerStores)
 	default:
 		w.reportRead(index, m, got)
@@ -74,6 +74,10 @@ func (w *walk) steady(index int, same func(*look) bool) bool {
 		if until = w.phases[next].from; w.liberty(p, p) == free {
 			return false
 		}
+	}
+	// The owner of mapped memory may store a value for a get, be told that it was read, and store again, all unseen.
+	if w.discipline() == Mapped && anyStint(w.stintsIn(p.from, p.until), func(stint Stint) bool { return !stint.Idle && stint.End > p.members[0].Ended.Time }) {
+		return false
 	}
 	return w.changes(p.from, until, 1<<10, same) && !w.shares && !w.job.Blind
 }
@@ -254,13 +258,15 @@ func (w *walk) blameWrite(index int, author, reader member, got []byte, verdict 
 	end := w.read(w.lookAfter(w.phases[index].until))
 	// A read that left its buffer alone returned nothing, whatever is in there.
 	if bytes.Equal(got, w.prior) && (reader.Recv.Marked(schema.MarkLate) == nil || !reader.Recv.Content().Has(schema.MarkUntouched)) {
-		if !author.before(reader.Access) {
-			return delivery.Accuse(model.Ordering, "atomics", "took effect after a later "+reader.Operation.Name,
-				"one origin's atomics on a location must take effect in order")
+		if !author.Over(reader.Began) && !reader.Began.Knows(author.Fetched) {
+			return delivery.Accuse(model.Ordering, "atomics", "took effect after a later "+reader.Operation.Name, author.orderPromised())
 		}
 		if end != nil && !bytes.Equal(end, w.prior) {
 			return w.unflushed(author, fmt.Sprintf("a later %s still found the old value; the data arrived later", reader.Operation.Name))
 		}
+	}
+	if w.swappedOperands(author, got) {
+		return swapped()
 	}
 	if len(w.fold.Terms) > 1 {
 		return w.miscomputed(got, verdict, offsets)
@@ -288,7 +294,9 @@ func (w *walk) misread(index int, m member, want []byte) *model.Finding {
 		return nil
 	}
 	if name := w.placeName(m, shift); name != "" {
-		return delivery.Accuse(model.OffsetLoss, "from base", "got data sent from "+name, fmt.Sprintf("these are the target's bytes from byte %d on", shift))
+		finding := delivery.Accuse(model.OffsetLoss, "from base", "got data sent from "+name, fmt.Sprintf("these are the target's bytes from byte %d on", shift))
+		finding.ReadAt = shift
+		return finding
 	}
 	return delivery.ReadShifted(shift)
 }

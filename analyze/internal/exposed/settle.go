@@ -59,6 +59,7 @@ func (o *Owner) cut(horizon order.Position, final bool) int {
 	for _, access := range o.accesses[:cut] {
 		known[access.Completed.Rank] = order.Never
 	}
+	known[o.process.Rank] = order.Never
 	var last *Access
 	require := func(later *Access) {
 		if last != nil && last.Process == later.Process && last.Began.Clock == later.Began.Clock && last.Began.Position < later.Began.Position {
@@ -73,7 +74,8 @@ func (o *Owner) cut(horizon order.Position, final bool) int {
 		require(later)
 	}
 	for i := cut - 1; i >= 0; i-- {
-		if access := o.accesses[i]; access.Completed.Position > known[access.Completed.Rank] {
+		if access := o.accesses[i]; access.Completed.Position > known[access.Completed.Rank] &&
+			(access.landed == order.Never || access.landed > known[o.process.Rank]) {
 			for _, later := range o.accesses[i:cut] {
 				require(later)
 			}

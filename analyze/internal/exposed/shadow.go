@@ -70,7 +70,8 @@ func (r *Region) observe(snapshot *schema.Snapshot, moment Moment) bool {
 	}
 	if last := len(r.looks) - 1; last < 0 || r.looks[last].at != moment.At {
 		r.looks = append(r.looks, look{at: moment.At, call: moment.Call, atExit: snapshot.Has(schema.MarkAtExit),
-			due: moment.Due == r.window, contested: snapshot.Has(schema.MarkContested), covered: []span{}})
+			due:       moment.Due == r.window || r.window.Discipline != Epochs,
+			contested: snapshot.Has(schema.MarkContested), covered: []span{}})
 	}
 	current := &r.looks[len(r.looks)-1]
 	switch {

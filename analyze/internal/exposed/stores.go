@@ -12,7 +12,7 @@ import (
 func (w *walk) storeRace(explanation string) *model.Finding {
 	return &model.Finding{
 		Rule: model.Race, Cause: model.Program, Kind: "store", Explanation: explanation,
-		Message: fmt.Sprintf("races with a store by rank %d into its own window", w.process.Rank),
+		Message: fmt.Sprintf("races with a store by rank %d into its own %s", w.process.Rank, w.region.window.Noun()),
 	}
 }
 
@@ -20,7 +20,7 @@ func (w *walk) storeRace(explanation string) *model.Finding {
 func (w *walk) checkStores(index int) {
 	const tried = 4
 	p := &w.phases[index]
-	if !p.ripe || p.effects&(Local|Opaque) != 0 || len(p.members) > maxRivals || w.shares || w.writesLate || w.job.Blind ||
+	if !p.ripe || p.effects&(Local|Opaque) != 0 || len(p.members) > maxRivals || w.shares || w.writesLate || w.job.Blind || w.discipline() >= Mapped ||
 		slices.ContainsFunc(p.members, func(m member) bool { return m.Faulted || m.is(Writes) && m.verdict != model.Checked }) {
 		return
 	}
@@ -48,13 +48,16 @@ func (w *walk) checkStores(index int) {
 
 // storeArranged reports whether the program may have ordered an access and a store between two looks.
 func (w *walk) storeArranged(m member, previous, l *look) bool {
-	if m.Lock == NoLock {
+	if m.Lock == NoLock && w.discipline() == Epochs {
 		return false
 	}
 	alone := &phase{members: []member{m}, from: m.from, until: m.until, lock: m.Lock}
 	liberty := w.liberty(alone, alone)
 	stored := order.Stamp{Point: order.Point{Rank: w.process.Rank, Position: previous.at}, Clock: w.clockAt(previous.at)}
 	seen := order.Stamp{Point: order.Point{Rank: w.process.Rank, Position: l.at}, Clock: w.clockAt(l.at)}
+	if w.discipline() == Symmetric && m.is(Writes) && (liberty != bound || w.mayHaveBeenReset(alone, w.read(l)) || m.Cued && w.job.Hints.Plausible(m.Began, seen)) {
+		return true
+	}
 	// A polling owner may overwrite what it has seen arrive, or what a later flag says was read.
 	return liberty == free || liberty == polling && m.is(Writes) && !w.leaves(alone, w.read(w.lookAfter(m.until))) ||
 		w.job.Hints.Plausible(stored, m.Began) || w.job.Hints.Plausible(m.Completed, seen)

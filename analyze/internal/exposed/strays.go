@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sort"
 
+	"github.com/verbatim-hpc/verbatim/analyze/internal/arith"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/delivery"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/order"
@@ -65,7 +66,7 @@ func (o *Owner) checkStrays(strands []*strand, horizon order.Position) {
 	slices.SortFunc(pieces, func(a, b placed) int { return cmp.Compare(a.start, b.start) })
 	for _, region := range o.all {
 		for i := 1; i < len(region.looks) && region.looks[i].at <= horizon && len(pieces) > 0; i++ {
-			if entry, exit := &region.looks[i-1], &region.looks[i]; entry.sameCall(exit.at) && !exit.contested {
+			if entry, exit := &region.looks[i-1], &region.looks[i]; o.unattended(region, entry, exit, true) && exit.mayShowStrays(region) {
 				for _, number := range exit.changed {
 					o.checkBlock(region, number, entry, exit, pieces)
 				}
@@ -83,15 +84,49 @@ func (o *Owner) checkBlock(region *Region, number int64, entry, exit *look, piec
 	}
 	for at := int64(delivery.FirstDifference(before[:], after[:])); at < size; at += int64(delivery.FirstDifference(before[at:], after[at:])) {
 		writer, end := nearestWriter(pieces, start+at, exit.at)
-		if writer != nil && writer.ripe && !writer.is(Local|Opaque) && !writer.layout.Type.Padded {
+		if writer != nil && writer.ripe && !writer.is(Local|Opaque) && !writer.layout.Type.Padded &&
+			(region.window.Discipline == Epochs || o.clobbered(region, writer, start+at, entry, exit)) {
 			finding := delivery.Accuse(model.StrayWrite, "target", "wrote outside its target",
-				fmt.Sprintf("byte %d of rank %d's window changed during a call, and no operation was to write it", start+at-region.start, o.process.Rank))
+				fmt.Sprintf("byte %d of rank %d's %s changed during a call, and no operation was to write it", start+at-region.start, o.process.Rank, region.window.Noun()))
 			finding.Lines = []model.Line{writer.Summary(), exit.call.Line("seen at %s", exit.call.Operation.Name)}
 			writer.Report(finding)
 			return
 		}
 		at = min(end-start, size)
 	}
+}
+
+// mayShowStrays leaves out calls that write their results wherever the program says, which may be
+// among its symmetric variables or in its mapped memory.
+func (l *look) mayShowStrays(region *Region) bool {
+	operation := l.call.Operation
+	return region.window.Discipline == Epochs || region.window.Discipline == Beneath || operation.Layer != schema.LayerMPI && operation.Kind != schema.KindOpen
+}
+
+// clobbered reports whether a changed byte of passive memory can be laid on the write next to it.
+func (o *Owner) clobbered(region *Region, writer *Access, address int64, entry, exit *look) bool {
+	low, high := writer.layout.Bounds()
+	offset := address - region.start
+	if max(low-address-1, address-high) >= wordSize || slices.ContainsFunc(region.window.spared, func(s span) bool { return s.start <= offset && offset < s.end }) {
+		return false
+	}
+	if o.unattended(region, entry, exit, false) {
+		return true
+	}
+	// A loop that polls may answer in the next word, by counting or by echoing. A half word that
+	// changes in any other way as the other half's atomic lands is the atomic's doing.
+	const half = wordSize / 2
+	var words [2][2][half]byte
+	for i, l := range []*look{entry, exit} {
+		for j, start := range []int64{low, address &^ (half - 1)} {
+			if start < region.start || start+half > region.end() || !region.read(words[i][j][:], start, l.at) {
+				return false
+			}
+		}
+	}
+	step := arith.Unsigned(words[1][1][:]) - arith.Unsigned(words[0][1][:])
+	carried := arith.Unsigned(words[1][0][:]) < arith.Unsigned(words[0][0][:])
+	return writer.is(Atomic) && high-low == half && words[0][0] != words[1][0] && words[1][1] != words[1][0] && (step != 1 || carried)
 }
 
 // nearestWriter returns a write next to an address that no write covers, or nil; and where to look on.

@@ -79,7 +79,7 @@ func (a *Access) callNumber(call model.Call) int32 {
 
 func (a *Access) isPlainWord() bool {
 	return a.is(Atomic) && !a.is(Opaque) && a.Target.Size() <= wordSize && a.Succeeded() && !a.Faulted &&
-		a.Completed.Position != order.Never && !a.Window.Relaxed
+		a.Completed.Position != order.Never && (!a.Window.Relaxed || a.Completer.Seq == a.Seq)
 }
 
 // keep copies a buffer's value, unless there is more to know of the buffer than that.

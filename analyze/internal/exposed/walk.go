@@ -156,7 +156,12 @@ func (w *walk) apply(index int) {
 }
 
 func inLine(members []member) bool {
-	return !slices.ContainsFunc(members[1:], func(m member) bool { return !m.inLine(members[0].Access) })
+	for i := 1; i < len(members); i++ {
+		if earlier, later := members[i-1].Access, members[i].Access; !earlier.inLine(later) && (earlier.Window.Discipline == Epochs || !earlier.Over(later.Began)) {
+			return false
+		}
+	}
+	return true
 }
 
 // foldable reports whether concurrent accesses only combine operands, by one operator.
@@ -180,10 +185,13 @@ func (w *walk) step(index int, m member, ordered bool) {
 	if !m.is(Writes) {
 		return
 	}
+	if m.is(Atomic) && !m.overwrites() && !w.holdsElements(m) && (ordered || len(p.members) == 1) && w.stepPartly(p, m) {
+		return
+	}
 	operand := w.gather(m, m.operand)
 	if m.Operator == schema.OperatorCompareSwap && operand != nil {
 		compare := w.gather(m, m.Compare.Bytes())
-		if len(w.fold.Terms) != 1 || compare == nil {
+		if len(w.fold.Terms) != 1 || compare == nil || !w.holdsElements(m) {
 			operand = nil
 		} else if !bytes.Equal(compare, w.fold.Terms[0]) {
 			operand = w.fold.Terms[0]

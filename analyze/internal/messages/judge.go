@@ -38,6 +38,7 @@ func (p pair) delivery() delivery.Delivery {
 }
 
 func (p pair) resolve(verdict model.Verdict) {
+	p.send.op.NoteMessage(p.receive.Op)
 	p.send.op.Resolve(verdict)
 	if p.receive.Op != nil {
 		p.receive.Op.Resolve(verdict)
@@ -62,7 +63,8 @@ func (j *judge) pair(send *Send, receive *Receive, uncertain bool) {
 		return
 	}
 	if outcome := receive.Op.Status.Outcome; outcome != schema.OutcomeDone {
-		p.resolve(p.judgeFailure(outcome, uncertain))
+		d := p.delivery()
+		p.resolve(judgeFailure(&d, outcome, uncertain || p.unordered()))
 		return
 	}
 	d := p.delivery()
@@ -82,16 +84,16 @@ func (j *judge) pair(send *Send, receive *Receive, uncertain bool) {
 	j.count++
 }
 
-func (p pair) judgeFailure(outcome schema.Outcome, uncertain bool) model.Verdict {
+func judgeFailure(d *delivery.Delivery, outcome schema.Outcome, uncertain bool) model.Verdict {
 	if outcome == schema.OutcomeAbandoned {
 		return model.Abandoned
 	}
-	if d := p.delivery(); outcome == schema.OutcomeTruncated && d.From.Size() > d.To.Size() {
+	if outcome == schema.OutcomeTruncated && d.From.Size() > d.To.Size() {
 		d.Misuse("truncated", "is too small for its message")
-	} else if outcome == schema.OutcomeTruncated && !uncertain && !p.unordered() {
-		p.receive.Op.Report(&model.Finding{
+	} else if outcome == schema.OutcomeTruncated && !uncertain {
+		d.To.Op.Report(&model.Finding{
 			Rule: model.LibraryError, Cause: model.Library, Message: "reported truncation of a message that fits",
-			Lines: []model.Line{p.send.op.Summary(), p.receive.Op.Summary()},
+			Lines: []model.Line{d.From.Op.Summary(), d.To.Op.Summary()},
 		})
 	}
 	return model.Failed
@@ -108,16 +110,16 @@ func (j *judge) checkOvertaking(p pair) {
 			first, second = second, first
 		}
 		if first.send.serial > second.send.serial && first.receive.Accepts(second.send.route.From, second.send.route.Tag) {
-			reportOvertaking(first.receive, second.send, first.send)
+			reportOvertaking(first.receive.Op, second.send.op, first.send.op)
 		}
 	}
 }
 
-func reportOvertaking(receive *Receive, due, got *Send) {
+func reportOvertaking(receive, due, got *model.Op) {
 	finding := delivery.Accuse(model.Ordering, "overtaking", "got a message that overtook an earlier one",
 		"both match this receive, and one rank's messages must arrive in the order in which they were sent")
-	finding.Lines = append([]model.Line{due.op.Summary(), got.op.Summary()}, delivery.Story(receive.Op)...)
-	receive.Op.Report(finding)
+	finding.Lines = append([]model.Line{due.Summary(), got.Summary()}, delivery.Story(receive)...)
+	receive.Report(finding)
 }
 
 func carries(send *Send, receive *Receive) bool {
@@ -164,7 +166,7 @@ func (j *judge) untangle() bool {
 	if early < 0 || late < 0 {
 		return false
 	}
-	reportOvertaking(s.receive, s.send, later[early].send)
+	reportOvertaking(s.receive.Op, s.send.op, later[early].send.op)
 	s.send, later[early].send = later[early].send, s.send
 	s.resolve(model.Checked)
 	return true
@@ -192,11 +194,11 @@ func (j *judge) flush(keep int, uncertain bool) {
 		}
 		for _, earlier := range s.earlier {
 			if earlier.send != nil {
-				d.Others = append(d.Others, otherMessage(earlier.send, "an earlier message")...)
+				d.Others = append(d.Others, otherMessage(earlier.send.op, "an earlier message")...)
 			}
 		}
 		for _, other := range j.suspects[1:min(len(j.suspects), 16)] {
-			d.Others = append(d.Others, otherMessage(other.send, "another message")...)
+			d.Others = append(d.Others, otherMessage(other.send.op, "another message")...)
 		}
 		verdict, wrong := d.Compare()
 		if wrong && d.TypesMatch() {
@@ -206,11 +208,11 @@ func (j *judge) flush(keep int, uncertain bool) {
 	}
 }
 
-func otherMessage(send *Send, kind string) []delivery.Other {
-	payload := send.op.Send.Content().Payload(0)
+func otherMessage(send *model.Op, kind string) []delivery.Other {
+	payload := send.Send.Content().Payload(0)
 	if payload == nil {
 		return nil
 	}
 	return []delivery.Other{{Digest: payload.Digest, Length: payload.Length, Kind: kind + "'s data",
-		Text: fmt.Sprintf("the data of %s, from rank %d's %s", kind, send.op.Process.Rank, send.op.Call)}}
+		Text: fmt.Sprintf("the data of %s, from rank %d's %s", kind, send.Process.Rank, send.Call)}}
 }

@@ -87,6 +87,11 @@ func (b *Buffer) Extents() []Segment {
 	return []Segment{{b.First.Address, b.First.Count * b.Segments, b.First.Type}}
 }
 
+// ByValue reports whether it is an operand or a result that lies in no memory of the program's.
+func (b *Buffer) ByValue() bool {
+	return b.First.Address == 0 && b.Op.Operation.Layer != schema.LayerMPI
+}
+
 // Size returns how many bytes it packs to.
 func (b *Buffer) Size() int64 {
 	size := b.First.Size() * b.Segments

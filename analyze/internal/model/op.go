@@ -64,21 +64,42 @@ func (o *Op) Side(side schema.Side) *Buffer {
 func describeRank(rank int64) string {
 	if rank == schema.Any {
 		return "any rank"
+	} else if rank == schema.Stranger {
+		return "a process that was not recorded"
 	}
 	return fmt.Sprintf("rank %d", rank)
 }
 
-func describeTag(tag int64) string {
-	if tag == schema.Any {
-		return "any tag"
+func (o *Op) describeTag(tag int64) string {
+	switch {
+	case o.Operation.Variant == schema.VariantStream:
+		return ""
+	case o.Operation.Variant == schema.VariantActive:
+		return fmt.Sprintf(", id %d", tag)
+	case o.Operation.Layer == schema.LayerUCP:
+		return fmt.Sprintf(", tag %#x", uint64(tag))
+	case tag == schema.Any:
+		return ", any tag"
 	}
-	return fmt.Sprintf("tag %d", tag)
+	return fmt.Sprintf(", tag %d", tag)
+}
+
+func (o *Op) describeTarget() string {
+	switch {
+	case o.Operation.Layer == schema.LayerMPI:
+		return fmt.Sprintf("window %d, displacement %d", o.Window, o.Target.Address)
+	case o.Operation.Layer == schema.LayerUCP || o.Window < 0:
+		return fmt.Sprintf("address %#x", uint64(o.Target.Address))
+	case o.Window == 0:
+		return fmt.Sprintf("byte %d of the static variables", o.Target.Address)
+	}
+	return fmt.Sprintf("byte %d of symmetric object %d", o.Target.Address, o.Window)
 }
 
 // Summary returns the line that introduces it in a finding.
 func (o *Op) Summary() Line {
 	text := o.Operation.Name
-	if o.Operator != schema.OperatorNone && o.Operator != schema.OperatorCompareSwap {
+	if o.Operator != o.Operation.Operator && (o.Operator != schema.OperatorCompareSwap || o.Operation.Layer == schema.LayerUCP) {
 		text += " " + o.Operator.String()
 	}
 	switch o.Operation.Kind {
@@ -87,8 +108,9 @@ func (o *Op) Summary() Line {
 		if o.Operation.Variant == schema.VariantGet {
 			direction = "from"
 		}
-		text += fmt.Sprintf(" %s %s rank %d, window %d, displacement %d",
-			o.Target.Type.Describe(o.Target.Count), direction, o.Peer, o.Window, o.Target.Address)
+		text += fmt.Sprintf(" %s %s %s, %s", o.Target.Type.Describe(o.Target.Count), direction, describeRank(o.Peer), o.describeTarget())
+	case schema.KindWatch, schema.KindLock:
+		text += " on " + o.describeTarget()
 	case schema.KindCollective, schema.KindLocal:
 		if buffer := cmp.Or(o.Recv, o.Send); buffer != nil {
 			text += " " + buffer.Describe()
@@ -98,10 +120,10 @@ func (o *Op) Summary() Line {
 		}
 	default:
 		if o.Send != nil {
-			text += fmt.Sprintf(" %s to %s, %s", o.Send.Describe(), describeRank(o.Peer), describeTag(o.Tag))
+			text += fmt.Sprintf(" %s to %s%s", o.Send.Describe(), describeRank(o.Peer), o.describeTag(o.Tag))
 		}
 		if o.Recv != nil {
-			text += fmt.Sprintf(" %s from %s, %s", o.Recv.Describe(), describeRank(o.Source), describeTag(o.SourceTag))
+			text += fmt.Sprintf(" %s from %s%s", o.Recv.Describe(), describeRank(o.Source), o.describeTag(o.SourceTag))
 		}
 	}
 	return o.Line("%s", text)

@@ -11,12 +11,13 @@ struct dialect shmem;
 /* The standard leaves the constants' values open, and only Open MPI's are known here. */
 static struct dialect open_shmem(void) {
     const word *world = dlsym(RTLD_DEFAULT, "oshmem_team_world") ?: abi_find("oshmem_team_world");
-    static char name[256] = "OpenSHMEM";
+    bool is_open_mpi = abi_find("oshmem_ctx_default");
+    static char name[256] = "Open MPI's OpenSHMEM";
     void (*get_name)(char *) = abi_find("shmem_info_get_name");
-    if (get_name)
+    if (get_name && !is_open_mpi) /* whose name for itself is a web address */
         get_name(name);
     return (struct dialect){.name = name,
-                            .knows_constants = abi_find("oshmem_ctx_default"),
+                            .knows_constants = is_open_mpi,
                             .comparisons = {COMPARISON_EQ, COMPARISON_NE, COMPARISON_GT, COMPARISON_LE,
                                             COMPARISON_LT, COMPARISON_GE},
                             .signal_set = 1,

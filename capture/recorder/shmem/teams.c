@@ -14,6 +14,7 @@ static void define(struct team *team) {
     team->id = event_new_handle();
     team->rank = (shmem.my_pe() - team->first) / team->step;
     struct event definition = {.operation = OPERATION_verbatim_communicator, .field[FIELD_HANDLE] = team->id};
+    event_add(&definition, ROLE_KEY, LAYER_SHMEM); /* an MPI communicator may have the same members */
     event_add(&definition, ROLE_RANK, team->rank);
     int64_t *members = event_add_list(&definition, ROLE_MEMBERS, 3);
     members[0] = team->first;

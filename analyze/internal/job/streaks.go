@@ -1,4 +1,4 @@
-package mpi
+package job
 
 import (
 	"github.com/verbatim-hpc/verbatim/analyze/internal/exposed"
@@ -25,7 +25,9 @@ type streakShape struct {
 // noteCall ends the streak at any call through which the rank could learn or tell something.
 func (s *streaks) noteCall(c *call) {
 	switch variant := c.Operation.Variant; {
-	case c.Operation.Kind == schema.KindAccess:
+	case c.Operation.Kind == schema.KindAccess && c.Operation.Layer != schema.LayerUCP:
+	case c.Operation.Layer != schema.LayerMPI:
+		s.shape = streakShape{}
 	case variant == schema.VariantFlush, variant == schema.VariantFlushLocal, variant == schema.VariantLock, variant == schema.VariantUnlock:
 	default:
 		s.shape = streakShape{}
@@ -42,10 +44,19 @@ func (s *streaks) place(access *exposed.Access, target int64) int64 {
 	return s.number
 }
 
+// noteStreak places a SHMEM access, unless a wait or a flush may need it on its own.
+func (r *rank) noteStreak(q *request, target *rank) {
+	if q.access != nil && !target.watches && q.op.Recv != nil && q.op.Operation.Form == schema.FormBlocking {
+		q.streak = r.streaks.place(q.access, target.Rank)
+	} else {
+		r.streaks.shape = streakShape{}
+	}
+}
+
 // extendStreak takes an operation whose buffers will not be looked at again.
 func (r *rank) extendStreak(done completed) {
 	s := &r.streaks
-	if done.access == nil || r.job.threaded {
+	if done.streak == 0 || r.job.threaded {
 		return
 	}
 	if s.head != nil && done.streak == s.last+1 && r.job.ranks[done.access.Owner].owner.Absorb(s.head, done.access) {

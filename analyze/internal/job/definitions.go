@@ -1,4 +1,4 @@
-package mpi
+package job
 
 import (
 	"errors"
@@ -14,10 +14,10 @@ import (
 // groupKey identifies a communicator across ranks: each member makes the same ones, with the same
 // members, from the same parent, in the same order.
 type groupKey struct {
-	parent  *group
-	sides   [2]string
-	tag     int64
-	ordinal int
+	parent     *group
+	sides      [2]string
+	tag, layer int64
+	ordinal    int
 }
 
 type group struct {
@@ -39,6 +39,7 @@ type comm struct {
 	group       *group
 	collectives int64
 	windows     int64
+	symmetric   bool // it is a SHMEM team
 }
 
 type allocation struct {
@@ -57,11 +58,19 @@ func (r *rank) define(event *schema.Event) {
 		r.defineWindow(event)
 	case schema.DefineAllocation:
 		err = r.defineAllocation(event)
+	case schema.DefineEndpoint:
+		r.defineEndpoint(event)
 	case schema.Undefine:
 		delete(r.types, event.Handle)
 		delete(r.comms, event.Handle)
 		delete(r.allocations, event.Handle)
-		r.owner.Withdraw(event.Handle)
+		for owner := range r.owners {
+			owner.Withdraw(event.Handle)
+		}
+		if w := r.windows[event.Handle]; w != nil {
+			r.closing = append(r.closing, w)
+			delete(r.windows, event.Handle)
+		}
 	}
 	if err != nil {
 		r.malformed("%v", err)
@@ -88,7 +97,16 @@ func (r *rank) defineAllocation(event *schema.Event) error {
 	}
 	r.allocations[event.Handle] = a
 	if w := r.windows[event.Object]; w != nil {
+		w.start, w.size = a.start, a.size
 		r.owner.Expose(event.Handle, &w.Window, a.start, a.size)
+	} else if event.Object != 0 && event.Object == r.mapped {
+		r.owner.Expose(event.Handle, &r.job.mappedWindow, a.start, a.size)
+	} else {
+		return nil
+	}
+	if len(r.levels) > 1 {
+		r.beneath().owner.Join(&r.job.beneathWindow, 1, false)
+		r.beneath().owner.Expose(event.Handle, &r.job.beneathWindow, a.start, a.size)
 	}
 	return nil
 }
@@ -111,7 +129,7 @@ func expand(runs []int64) ([]int64, error) {
 
 func (r *rank) defineComm(event *schema.Event) error {
 	runs := [2][]int64{event.List(schema.RoleMembers), event.List(schema.RoleRemoteMembers)}
-	key, side := groupKey{sides: [2]string{fmt.Sprint(runs[0]), fmt.Sprint(runs[1])}}, 0
+	key, side := groupKey{sides: [2]string{fmt.Sprint(runs[0]), fmt.Sprint(runs[1])}, layer: event.Arg(schema.RoleKey)}, 0
 	if len(runs[1]) > 0 && key.sides[1] < key.sides[0] {
 		key.sides, runs, side = [2]string{key.sides[1], key.sides[0]}, [2][]int64{runs[1], runs[0]}, 1
 	}
@@ -143,7 +161,7 @@ func (r *rank) defineComm(event *schema.Event) error {
 		return errors.New("it is not a member of its own communicator")
 	}
 	if !g.Foreign {
-		r.comms[event.Handle] = &comm{Member: member, group: g}
+		r.comms[event.Handle] = &comm{Member: member, group: g, symmetric: key.layer != 0}
 	}
 	return nil
 }

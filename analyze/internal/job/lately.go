@@ -1,4 +1,4 @@
-package mpi
+package job
 
 import (
 	"github.com/verbatim-hpc/verbatim/analyze/internal/exposed"

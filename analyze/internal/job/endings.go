@@ -1,4 +1,4 @@
-package mpi
+package job
 
 import (
 	"cmp"
@@ -33,15 +33,18 @@ func (j *job) endings() []Ending {
 
 func (r *rank) ending() Ending {
 	calls := r.Calls
-	sessionsClosed := calls["MPI_Init"]+calls["MPI_Init_thread"] == 0 && calls["MPI_Session_finalize"] > 0
-	e := Ending{Process: r.Process, Call: r.last.Call,
-		Finished: r.Ending == schema.EndingFinalized || r.Ending == schema.EndingExited && sessionsClosed}
-	if e.Finished {
-		return e
-	}
-	open := r.open
+	// Only MPI must be ended by a call.
+	mayExit := calls["MPI_Finalize"] > 0 || calls["MPI_Init"]+calls["MPI_Init_thread"] == 0 && (calls["MPI_Session_finalize"] > 0 || !r.Uses(schema.LayerMPI))
+	e := Ending{Process: r.Process, Call: r.last.Call}
+	open := slices.DeleteFunc(slices.Clone(r.open), func(c *call) bool { return c.level != r.levels[0] })
+	aborted := slices.ContainsFunc(open, func(c *call) bool { return c.Operation.Kind == schema.KindAbort })
 	if len(open) == 0 && r.last.polls > 0 {
 		open = []*call{r.last}
+	}
+	// A forked child often leaves by _exit, which looks like being killed.
+	left := r.Ending == "" && len(open) == 0 && !r.Uses(schema.LayerMPI) && !r.Uses(schema.LayerSHMEM) && len(r.pendingOps()) == 0
+	if e.Finished = r.Ending == schema.EndingFinalized || r.Ending == schema.EndingExited && mayExit && !aborted || left; e.Finished {
+		return e
 	}
 	for _, c := range open {
 		if e.Call.Operation == nil || !e.Inside || e.Call.Operation.Kind != schema.KindAbort {
@@ -59,7 +62,7 @@ const maxPendingShown = 4
 // pendingOps returns the latest few operations that have not completed.
 func (r *rank) pendingOps() (ops []*model.Op) {
 	for _, id := range slices.Backward(slices.Sorted(maps.Keys(r.requests))) {
-		if op := r.requests[id].op; op != nil && (op.Send != nil || op.Recv != nil) && len(ops) < maxPendingShown {
+		if op := r.requests[id].op; op != nil && op.Process == r.Process && (op.Send != nil || op.Recv != nil) && len(ops) < maxPendingShown {
 			ops = append(ops, op)
 		}
 	}
@@ -89,6 +92,7 @@ func (r *rank) awaitedBy(c *call) (ranks []int64) {
 				ranks = append(ranks, other.Rank)
 			}
 		}
+	case c.Operation.Layer != schema.LayerMPI:
 	case c.window != nil && kind == schema.KindSync && c.window.target(c) >= 0:
 		return []int64{c.window.target(c)}
 	case c.window != nil:
@@ -120,6 +124,8 @@ func (r *rank) awaitedByRequest(q *request) (ranks []int64) {
 		return absent[:min(len(absent), maxAwaited)]
 	case q.access != nil:
 		return []int64{q.access.Owner}
+	case q.offer != nil || q.stream != nil:
+		return []int64{q.op.Peer}
 	case q.receive != nil:
 		return r.sources(q.comm, q.op.Source)
 	}
@@ -205,7 +211,7 @@ func (r *rank) history(op *model.Op, prefix string) []model.Line {
 			lines = append(lines, a.madeBy.Line("  its buffer is at byte %d of these %d bytes from %s", low-a.start, a.size, a.madeBy.Operation.Name))
 		}
 		for _, earlier := range r.lately.each {
-			if earlier != op && (touches(earlier.Send, low, high) || touches(earlier.Recv, low, high)) {
+			if earlier != op && earlier.Process == op.Process && (touches(earlier.Send, low, high) || touches(earlier.Recv, low, high)) {
 				lines = append(lines, earlier.Line("  its buffer was last used by %s", earlier.Operation.Name))
 				break
 			}
@@ -215,7 +221,7 @@ func (r *rank) history(op *model.Op, prefix string) []model.Line {
 }
 
 func touches(buffer *model.Buffer, low, high int64) bool {
-	if buffer == nil {
+	if buffer == nil || buffer.ByValue() {
 		return false
 	}
 	start, end := buffer.Bounds()

@@ -1,4 +1,4 @@
-package mpi
+package job
 
 import (
 	"slices"
@@ -38,6 +38,9 @@ func (r *rank) startAccess(q *request) {
 		misuse(op, "target", "names a rank that is not in the window", "")
 		op.Resolve(model.Erroneous)
 		return
+	}
+	if peer := r.job.ranks[target]; peer != nil {
+		op.NoteAccess(peer.Process)
 	}
 	access := reuse(&r.spareAccess).Begin(op, effectOf(op), &w.Window)
 	held, locked := w.locks[target]
@@ -101,6 +104,9 @@ func checkAccessTypes(access *exposed.Access) {
 func (r *rank) endAccess(c *call, q *request) {
 	access := q.access
 	if access == nil {
+		return
+	} else if access.Window.Discipline != exposed.Epochs {
+		r.endPassive(c, access)
 		return
 	}
 	if !q.op.Succeeded() {

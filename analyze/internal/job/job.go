@@ -1,6 +1,6 @@
-// Package mpi lowers the events of one MPI job to the model, in an order that respects
+// Package job lowers the events of one job's MPI, SHMEM and UCP to the model, in an order that respects
 // happens-before, and hands each operation to the rules that judge it.
-package mpi
+package job
 
 import (
 	"container/heap"
@@ -15,7 +15,7 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// job is the processes of one MPI_COMM_WORLD.
+// job is the processes of one launch.
 type job struct {
 	size    int64
 	ranks   map[int64]*rank
@@ -24,7 +24,16 @@ type job struct {
 	matcher messages.Matcher
 	groups  map[groupKey]*group
 	exposed exposed.Job
+	locks   map[lockKey]*tenure // the latest of each
 
+	network network
+	// All mapped memory is one window. So is all memory above, for the UCP calls that carry accesses to it.
+	mappedWindow, beneathWindow exposed.Window
+	beneath                     *model.Ledger
+
+	oneClock bool
+	// pointers is set once a rank can load and store another's memory.
+	pointers bool
 	// ordered is set while happens-before is kept, which only exposed memory needs.
 	ordered  bool
 	threaded bool
@@ -36,8 +45,10 @@ type job struct {
 func Check(trace *schema.Trace, processes []*schema.Process, ledger *model.Ledger) ([]Ending, error) {
 	j := &job{
 		size: processes[0].Size, ranks: map[int64]*rank{}, ledger: ledger,
-		groups: map[groupKey]*group{}, waiting: map[*collectives.Meeting][]*rank{},
+		groups: map[groupKey]*group{}, waiting: map[*collectives.Meeting][]*rank{}, locks: map[lockKey]*tenure{},
+		beneath: model.NewLedger(), oneClock: processes[0].Clock != "",
 	}
+	offsets := map[string]int64{}
 	j.exposed.Now = j.now
 	j.exposed.Blind = int64(len(processes)) < j.size
 	for _, process := range processes {
@@ -46,17 +57,29 @@ func Check(trace *schema.Trace, processes []*schema.Process, ledger *model.Ledge
 			return nil, err
 		}
 		j.ranks[process.Rank], j.inOrder = r, append(j.inOrder, r)
+		// Processes of one machine each measured its offset from Unix time, and not quite alike.
+		if _, known := offsets[process.Clock]; !known || process.Clock == "" {
+			offsets[process.Clock] = process.ClockOffset
+		}
+		r.offset, j.oneClock = offsets[process.Clock], j.oneClock && process.Clock == processes[0].Clock
+		r.time = process.Start + r.offset
+		j.network.readManifest(r)
 		j.ordered = j.ordered || process.Calls[schema.DefineWindow.Name] > 0
 		j.threaded = j.threaded || process.Threads > 1
 		j.exposed.Blind = j.exposed.Blind || !Whole(process)
 		j.wake(r)
 	}
 	j.ordered = j.ordered && !j.exposed.Blind
+	if j.exposed.ByClock = j.ordersByClock(); j.exposed.Blind {
+		j.meetStranger()
+	}
+	j.newUCPWindows()
 	if err := j.run(); err != nil {
 		return nil, err
 	}
 	endings := j.endings()
 	j.finish()
+	j.layFaultsBeneath()
 	j.reportStop(endings)
 	return endings, ledger.Err
 }
@@ -78,7 +101,7 @@ const quantum = 256
 
 // run takes the ranks roughly in order of time, which keeps what is pending small.
 func (j *job) run() error {
-	for j.ledger.Err == nil && (len(j.runnable) > 0 || j.breakDeadlock()) {
+	for j.ledger.Err == nil && (len(j.runnable) > 0 || j.feedStarved() || j.breakDeadlock()) {
 		r := heap.Pop(&j.runnable).(*rank)
 		r.queued = false
 		for steps := 1; !r.blocked && !r.exhausted && j.ledger.Err == nil; steps++ {
@@ -87,7 +110,7 @@ func (j *job) run() error {
 			} else if err != nil {
 				return err
 			}
-			if steps%quantum == 0 && len(j.runnable) > 0 && j.runnable[0].time < r.time && !r.blocked {
+			if r.yielding || steps%quantum == 0 && len(j.runnable) > 0 && j.runnable[0].time < r.time && !r.blocked {
 				j.wake(r)
 				break
 			}
@@ -109,7 +132,7 @@ func (j *job) breakDeadlock() bool {
 
 func (j *job) wake(r *rank) {
 	if r != nil && !r.queued && !r.exhausted {
-		r.queued, r.blocked = true, false
+		r.queued, r.blocked, r.yielding, r.starved = true, false, false, false
 		heap.Push(&j.runnable, r)
 	}
 }
@@ -122,8 +145,11 @@ func (j *job) unblock(number int64) {
 
 func (j *job) finish() {
 	j.matcher.Finish(func(number int64) bool { return j.ranks[number] != nil && Whole(j.ranks[number].Process.Process) })
+	j.network.finish()
 	for _, r := range j.inOrder {
-		r.owner.Settle(true)
+		for owner := range r.owners {
+			owner.Settle(true)
+		}
 	}
 	for _, g := range j.groups {
 		for _, meeting := range g.meetings {
@@ -131,6 +157,7 @@ func (j *job) finish() {
 		}
 	}
 	j.ledger.Flush()
+	j.beneath.Flush()
 }
 
 // queue holds the ranks that can go on, the earliest first.

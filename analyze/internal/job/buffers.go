@@ -1,4 +1,4 @@
-package mpi
+package job
 
 import (
 	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
@@ -49,6 +49,8 @@ func (r *rank) bufferOf(snapshot *schema.Snapshot) *model.Buffer {
 		if op := r.lately.find(snapshot.Owner); op != nil {
 			return op.Side(snapshot.Side)
 		}
+	case q != nil && q.signal != nil && snapshot.Side == schema.SideCompare:
+		return q.signal.Send
 	case q != nil && q.op != nil:
 		return q.op.Side(snapshot.Side)
 	case q != nil && q.template != nil && snapshot.Has(schema.MarkAtInit):

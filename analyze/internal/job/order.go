@@ -1,4 +1,4 @@
-package mpi
+package job
 
 import (
 	"github.com/verbatim-hpc/verbatim/analyze/internal/collectives"
@@ -10,6 +10,7 @@ import (
 // wait is something that another rank must have done before a call could return. One field is set.
 type wait struct {
 	receive *messages.Receive
+	receipt *receipt
 	part    *collectives.Part
 	unsure  bool // the call may have waited for anything
 }
@@ -32,7 +33,7 @@ func flowTo(part *collectives.Part) flow {
 		return fromAll
 	case part.Recv == nil || part.Recv.Size() == 0 && !part.Recv.Unknown:
 		return fromNobody
-	case part.Recv.Listed != nil || part.Recv.Unknown:
+	case part.Recv.Listed != nil || part.Recv.Unknown || operation.Variant == schema.VariantCollect:
 		return fromSome
 	}
 	switch operation.Variant {
@@ -52,6 +53,7 @@ func (r *rank) stopsWholeJob(c *call) bool {
 		return false
 	case operation.Kind == schema.KindSync && operation.Variant == schema.VariantFence && c.window != nil:
 		comm = c.window.comm
+	case operation.Layer == schema.LayerSHMEM && (operation.Kind == schema.KindCreateWindow || operation.Kind == schema.KindFreeWindow):
 	case operation.Kind != schema.KindCollective || operation.Form != schema.FormBlocking:
 		return false
 	case operation.Variant == schema.VariantAllreduce:
@@ -69,10 +71,16 @@ func (r *rank) prepareExit(c *call, event *schema.Event) {
 	for _, completion := range event.Completions {
 		q := r.requests[completion.Request]
 		switch {
+		case completion.Outcome == schema.OutcomeMatched && c.Operation.Layer == schema.LayerUCP:
+			c.waits = append(c.waits, wait{unsure: true})
 		case completion.Outcome == schema.OutcomeMatched:
 			receive := r.probe(c, completion)
 			c.waits = append(c.waits, wait{receive: receive, unsure: receive == nil})
 		case q == nil || q.op == nil || completion.Outcome != schema.OutcomeDone && completion.Outcome != schema.OutcomeTruncated:
+		case q.receipt != nil:
+			q.op.Done, q.op.Ended, q.op.Status = true, c.Call, completion
+			c.waits = append(c.waits, wait{receipt: q.receipt})
+		case q.access != nil:
 		case q.receive != nil:
 			r.match(q, completion)
 			c.waits = append(c.waits, wait{receive: q.receive})
@@ -85,6 +93,10 @@ func (r *rank) prepareExit(c *call, event *schema.Event) {
 	switch kind := c.Operation.Kind; {
 	case c.part != nil && event.Result == 0:
 		c.waits = append(c.waits, wait{part: c.part})
+	case kind == schema.KindWatch && event.Polls == 0:
+		if c.watch = r.newWatch(c, event); c.watch == nil {
+			c.waits = append(c.waits, wait{unsure: true})
+		}
 	case kind == schema.KindUnmodelled || kind == schema.KindCreateComm || kind == schema.KindFreeComm ||
 		kind == schema.KindCollective && r.comms[c.event.Object] == nil:
 		c.waits = append(c.waits, wait{unsure: true})
@@ -94,8 +106,22 @@ func (r *rank) prepareExit(c *call, event *schema.Event) {
 
 // mayReturn reports whether everything that the call waited for has been read.
 func (r *rank) mayReturn(c *call) bool {
+	ordered := r.job.ordered && c.level == r.levels[0]
+	takesLock := c.Operation.Kind == schema.KindLock && c.Operation.Variant == schema.VariantLock && c.polls == 0
+	if ordered && (c.watch != nil || takesLock || r.job.exposed.ByClock) && !r.caughtUp(c.Time) {
+		return false
+	}
 	for ; c.satisfied < len(c.waits); c.satisfied++ {
 		w := c.waits[c.satisfied]
+		if w.receipt != nil && (ordered || w.receipt.reply != nil) {
+			if !r.mayPair(c, w.receipt) {
+				return false
+			}
+			r.take(c.level, w.receipt)
+		}
+		if !ordered {
+			continue
+		}
 		if w.receive != nil {
 			if _, _, posted := w.receive.Sender(); !posted {
 				return false
@@ -106,7 +132,7 @@ func (r *rank) mayReturn(c *call) bool {
 			return false
 		}
 	}
-	return c.window == nil || c.polls > 0 || r.event.Result != 0 || c.window.partnersReady(c)
+	return !ordered || c.window == nil || c.polls > 0 || r.event.Result != 0 || c.window.partnersReady(c)
 }
 
 // learn advances the rank's clock past what the call waited for.
@@ -123,6 +149,8 @@ func (r *rank) learn(c *call) {
 			if unsure = unsure || !exact; stamp != nil {
 				heard = append(heard, *stamp)
 			}
+		case w.receipt != nil:
+			heard, unsure = append(heard, w.receipt.senders...), unsure || !w.receipt.exact
 		case w.part == nil || flowTo(w.part) == fromSome:
 			unsure = true
 		case flowTo(w.part) == fromRoot:
@@ -136,14 +164,31 @@ func (r *rank) learn(c *call) {
 	if c.window != nil && c.polls == 0 && r.event.Result == 0 {
 		heard = append(heard, c.window.partners(c)...)
 	}
+	if c.Operation.Kind == schema.KindLock && c.Operation.Variant == schema.VariantLock && c.polls == 0 {
+		heard = r.takeLock(c)
+	}
+	var land func()
+	if c.watch != nil {
+		r.judgeWatch(c.watch)
+		heard, land = r.seeWords(c.watch)
+	}
 	if len(heard) > 0 {
 		clock = clock.Join(order.Merge(heard...))
 	}
+	if r.advance(clock); land != nil {
+		land()
+	}
+	// With pointers into each other's memory, ranks can have told each other anything by now.
+	if unsure || r.job.pointers {
+		r.job.exposed.Hints.Unsure(r.Now)
+	}
+}
+
+func (r *rank) advance(clock *order.Clock) {
 	if clock != r.Now.Clock {
 		r.Now.Clock = clock
-		r.owner.Learn(r.Now)
-	}
-	if unsure {
-		r.job.exposed.Hints.Unsure(r.Now)
+		for owner := range r.owners {
+			owner.Learn(r.Now)
+		}
 	}
 }

@@ -1,11 +1,10 @@
-package mpi
+package job
 
 import (
 	"fmt"
 
 	"github.com/verbatim-hpc/verbatim/analyze/internal/collectives"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/datatype"
-	"github.com/verbatim-hpc/verbatim/analyze/internal/delivery"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/exposed"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/order"
@@ -17,11 +16,14 @@ type rank struct {
 	*model.Process
 	job    *job
 	events *schema.Reader
-	owner  *exposed.Owner
+	levels []*level
+	owner  *exposed.Owner // of the program's own level
 
-	time                       int64
+	time, offset               int64 // Unix time
 	queued, blocked, exhausted bool
-	event                      *schema.Event // whose exit is waiting for another rank
+	yielding, starved          bool
+	event                      *schema.Event // that is waiting for another rank
+	entering                   bool
 	returning                  *call
 	open                       []*call
 	last                       *call
@@ -42,10 +44,24 @@ type rank struct {
 	lanes       map[laneKey]int64
 	requests    map[int64]*request
 	lately      lately
-	pending     delivery.Pending
 	selfLocks   [exposed.ExclusiveLock + 1]int
 	windowCount int64
 	errors      int
+
+	// SHMEM and UCP.
+	contexts       map[int64]*context
+	workers        map[int64]*worker
+	endpoints      map[int64]*endpoint
+	sockets        map[int64]socketPair
+	connections    map[[2]*worker]int
+	announced      map[int64]*receipt
+	locks          map[lockKey]*tenure
+	closing        []*window // objects that the current call frees
+	mapped         int64     // the handle of the window that its UCP mappings form
+	passive        bool      // it has exposed such memory
+	watches        bool      // it waits on words at some time
+	pollSites      []int64   // of the polls since its last other call
+	lastCollective order.Position
 }
 
 // call is a call that has been entered.
@@ -57,6 +73,7 @@ type call struct {
 
 // progress is what the analysis has made of a call.
 type progress struct {
+	level     *level
 	entered   order.Stamp
 	overlap   bool
 	started   []*request
@@ -64,16 +81,22 @@ type progress struct {
 	window    *window
 	polls     int64
 	waits     []wait
-	satisfied int // of the waits
+	satisfied int  // of the waits
+	fed       bool // it is to wait no longer for a message
+	excused   bool // its error is no fault of the library's
+	watch     *watch
 }
 
 func (j *job) newRank(trace *schema.Trace, process *schema.Process) (r *rank, err error) {
 	r = &rank{
-		Process: &model.Process{Process: process, Ledger: j.ledger}, job: j, last: &call{}, time: process.Start + process.ClockOffset,
+		Process: &model.Process{Process: process, Ledger: j.ledger}, job: j, last: &call{},
 		types: map[int64]*datatype.Type{}, comms: map[int64]*comm{}, windows: map[int64]*window{},
 		allocations: map[int64]allocation{}, ordinals: map[groupKey]int{}, lanes: map[laneKey]int64{}, requests: map[int64]*request{},
+		contexts: map[int64]*context{}, workers: map[int64]*worker{}, endpoints: map[int64]*endpoint{}, sockets: map[int64]socketPair{},
+		connections: map[[2]*worker]int{}, announced: map[int64]*receipt{}, locks: map[lockKey]*tenure{},
 	}
-	r.Now.Rank, r.owner = process.Rank, exposed.NewOwner(&j.exposed, r.Process)
+	r.Now.Rank, r.levels = process.Rank, []*level{j.newLevel(r.Process)}
+	r.owner, r.watches = r.levels[0].owner, r.makes(func(operation *schema.Operation) bool { return operation.Kind == schema.KindWatch })
 	if r.events, err = trace.Events(process); err != nil {
 		return nil, err
 	}
@@ -81,6 +104,9 @@ func (j *job) newRank(trace *schema.Trace, process *schema.Process) (r *rank, er
 		return nil, err
 	}
 	r.Payloads, err = trace.Payloads(process)
+	if len(process.UCP) > 0 && (process.Uses(schema.LayerMPI) || process.Uses(schema.LayerSHMEM)) {
+		r.beneath()
+	}
 	return r, err
 }
 
@@ -90,33 +116,55 @@ func (r *rank) malformed(format string, arguments ...any) {
 
 // step takes one event, or as much of it as can be taken before another rank has caught up.
 func (r *rank) step() error {
-	if r.returning == nil {
+	if r.returning == nil && !r.entering {
 		event, err := r.events.Next()
 		if err != nil {
 			return err
 		}
-		r.time = event.End + r.ClockOffset
-		if event.Operation.Kind == schema.KindDefinition {
-			r.define(event)
-			return nil
-		}
-		if event.Phase&schema.PhaseEntry != 0 {
-			r.enter(event)
-		}
-		if event.Phase&schema.PhaseExit == 0 {
-			return nil
-		}
-		if r.event, r.returning = event, r.takeOpen(event.Seq); r.returning == nil {
-			r.malformed("call %d returns without having been made", event.Seq)
-			return nil
-		}
-		r.prepareExit(r.returning, event)
+		r.event, r.entering, r.time = event, true, event.End+r.offset
 	}
-	if r.blocked = r.job.ordered && !r.mayReturn(r.returning); !r.blocked {
-		r.exit(r.returning, r.event)
-		r.last, r.spare, r.returning = r.returning, r.last, nil
+	if event := r.event; r.entering {
+		if r.job.exposed.ByClock && event.Phase&schema.PhaseEntry != 0 && !r.caughtUp(event.Start) {
+			return nil
+		}
+		if r.entering = false; !r.begin(event) {
+			return nil
+		}
+	}
+	if !r.mayReturn(r.returning) {
+		r.blocked = !r.yielding
+		return nil
+	}
+	c := r.returning
+	r.exit(c, r.event)
+	if r.spare, r.returning = c, nil; c.level == r.levels[0] {
+		r.last, r.spare = c, r.last
 	}
 	return nil
+}
+
+// begin takes an event up to its call's return. It reports whether the event has that.
+func (r *rank) begin(event *schema.Event) bool {
+	switch {
+	case event.Operation.Layer == schema.LayerDevice:
+		return false
+	case event.Operation.Kind == schema.KindDefinition:
+		r.define(event)
+		return false
+	case event.Phase&schema.PhaseEntry != 0:
+		r.enter(event)
+	}
+	if event.Phase&schema.PhaseExit == 0 {
+		return false
+	}
+	if r.returning = r.takeOpen(event.Seq); r.returning == nil {
+		r.malformed("call %d returns without having been made", event.Seq)
+		return false
+	}
+	r.returning.Time = event.End
+	r.observeBuffers(r.returning, event, true)
+	r.prepareExit(r.returning, event)
+	return true
 }
 
 func (r *rank) takeOpen(seq int64) *call {
@@ -134,20 +182,32 @@ const maxOpenCalls = 4096
 
 func (r *rank) enter(event *schema.Event) {
 	c := reuse(&r.spare)
-	c.event, c.progress = *event, progress{window: r.windows[event.Object], started: c.started[:0], waits: c.waits[:0]}
-	c.Call = model.Call{Process: r.Process, Operation: event.Operation, Seq: event.Seq, Site: event.Site, Time: event.Start}
+	c.event, c.progress = *event, progress{level: r.levelOf(event), window: r.windows[event.Object], started: c.started[:0], waits: c.waits[:0]}
+	c.Call = model.Call{Process: c.level.process, Operation: event.Operation, Seq: event.Seq, Site: event.Site, Time: event.Start}
 	c.event.Snapshots, c.event.Completions = nil, nil
 	r.noteOverlap(c)
-	if r.Now.Position++; r.job.ordered && r.stopsWholeJob(c) {
-		r.Now.Position = r.Now.Position.NextEra()
+	// A call beneath another happens at that one's entry, since only the program's calls have looks.
+	if c.level == r.levels[0] {
+		if r.Now.Position++; r.job.ordered && r.stopsWholeJob(c) {
+			r.Now.Position = r.Now.Position.NextEra()
+		}
+		if r.job.exposed.ByClock {
+			r.learnByClock()
+		}
+		r.noteStint(c)
+		r.streaks.noteCall(c)
 	}
 	c.entered = r.Now
-	r.noteStint(c)
-	r.streaks.noteCall(c)
 	if r.open = append(r.open, c); len(r.open) > maxOpenCalls {
 		r.open = r.open[1:]
 	}
 
+	switch event.Operation.Layer {
+	case schema.LayerSHMEM:
+		r.enterSHMEM(c)
+	case schema.LayerUCP:
+		r.enterUCP(c)
+	}
 	switch event.Operation.Kind {
 	case schema.KindMessage, schema.KindPartitioned, schema.KindCollective, schema.KindLocal, schema.KindAccess:
 		r.create(c)
@@ -156,7 +216,9 @@ func (r *rank) enter(event *schema.Event) {
 	case schema.KindCancel:
 		r.cancel(c)
 	case schema.KindCreateWindow, schema.KindFreeWindow, schema.KindSync:
-		r.enterWindowCall(c)
+		if event.Operation.Layer == schema.LayerMPI {
+			r.enterWindowCall(c)
+		}
 	case schema.KindUnmodelled:
 		if event.Operation.Takes(schema.RoleRecvBuffer) {
 			op := &model.Op{Call: c.Call}
@@ -164,7 +226,11 @@ func (r *rank) enter(event *schema.Event) {
 			op.Resolve(model.Unmodelled)
 		}
 	}
-	r.observe(c, event, false)
+	r.observeBuffers(c, event, false)
+	r.observeMemory(c, event, false)
+	if event.Operation.Layer == schema.LayerUCP && event.Operation.Kind == schema.KindMessage && c.started[0].op.Send != nil {
+		r.offer(c, c.started[0])
+	}
 }
 
 // noteOverlap marks calls that threads made at once on one object, whose order is then open.
@@ -187,16 +253,26 @@ func (r *rank) noteOverlap(c *call) {
 }
 
 func (r *rank) exit(c *call, event *schema.Event) {
-	r.Now.Position++
-	c.Time, c.polls = event.End, event.Polls
-	r.learn(c)
-	r.observe(c, event, true)
-	if event.Result == 0 && event.Polls == 0 && c.window != nil {
+	if c.level == r.levels[0] {
+		r.Now.Position++
+		r.learn(c)
+		r.observeMemory(c, event, true)
+	}
+	switch layer := c.Operation.Layer; {
+	case layer == schema.LayerUCP:
+		r.leaveUCP(c, event)
+	case event.Result != 0 || event.Polls > 0:
+	case layer == schema.LayerSHMEM:
+		r.leaveSHMEM(c, event)
+	case c.window != nil:
 		r.leaveWindowCall(c)
 	}
 	for _, q := range c.started {
 		if q.access != nil {
 			q.access.Returned = r.Now.Position
+		}
+		if q.signal != nil {
+			q.signal.Returned = r.Now.Position
 		}
 	}
 	truncated := false
@@ -212,51 +288,22 @@ func (r *rank) exit(c *call, event *schema.Event) {
 		r.free(c)
 	}
 	// A truncation gets a better finding once the message is known, and files fail in the ordinary way.
-	if event.Result != 0 && !truncated && c.Operation.Kind != schema.KindUnmodelled {
+	if event.Result != 0 && !truncated && !c.excused && c.Operation.Kind != schema.KindUnmodelled {
 		r.reportError(c, event.Result)
 	}
 	if c.Operation.Kind == schema.KindFreeWindow && c.window != nil && event.Result == 0 {
 		delete(r.windows, c.event.Object)
 		r.owner.Leave(&c.window.Window)
 	}
-	r.owner.Settle(false)
-}
-
-// observe routes the snapshots of an entry or an exit to what they show.
-func (r *rank) observe(c *call, event *schema.Event, atExit bool) {
-	for i := range event.Snapshots {
-		snapshot := &event.Snapshots[i]
-		if snapshot.Has(schema.MarkAtExit) != atExit {
-			continue
+	if c.level == r.levels[0] {
+		for _, w := range r.closing {
+			r.owner.Leave(&w.Window)
 		}
-		if snapshot.Side == schema.SideExposed {
-			if r.job.ordered {
-				r.owner.Look(snapshot, exposed.Moment{Call: c.Call, At: r.Now.Position, Due: dueWindow(c, atExit)})
-			}
-		} else if buffer := r.bufferOf(snapshot); buffer != nil && snapshot.Segment < buffer.Segments && r.fits(snapshot, buffer) {
-			buffer.Observe(snapshot, c.Call)
+		r.closing = r.closing[:0]
+		for owner := range r.owners {
+			owner.Settle(false)
 		}
 	}
-}
-
-// fits refuses a snapshot that is longer than the memory that it claims to show.
-func (r *rank) fits(snapshot *schema.Snapshot, buffer *model.Buffer) bool {
-	size := buffer.Segment(snapshot.Segment).Size()
-	switch {
-	case snapshot.Part == schema.PartPayload && !snapshot.Has(schema.MarkUnreadable):
-		short := snapshot.Has(schema.MarkFinal) && buffer.Op.Operation.Kind == schema.KindMessage
-		if snapshot.Length == size || short && snapshot.Length < size {
-			return true
-		}
-	case snapshot.Part == schema.PartSample || snapshot.Part == schema.PartBlock:
-		if snapshot.Offset >= 0 && snapshot.Offset+snapshot.Length <= size {
-			return true
-		}
-	default:
-		return true
-	}
-	r.malformed("a snapshot does not fit the buffer of call %d", snapshot.Owner)
-	return false
 }
 
 // reuse takes a spare value, with whatever is in it, or else makes one.

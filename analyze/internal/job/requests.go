@@ -1,4 +1,4 @@
-package mpi
+package job
 
 import (
 	"github.com/verbatim-hpc/verbatim/analyze/internal/collectives"
@@ -12,6 +12,8 @@ import (
 // request is an operation from its creation until it can have no further run.
 type request struct {
 	id       int64
+	level    *level
+	flush    *flush
 	template *model.Op // of a persistent request
 	comm     *comm
 	window   *window
@@ -27,6 +29,10 @@ type request struct {
 	receive    *messages.Receive
 	part       *collectives.Part
 	access     *exposed.Access
+	signal     *exposed.Access
+	offer      *messages.Offer
+	stream     *messages.Stream
+	receipt    *receipt
 	locals     []*exposed.Access
 	streak     int64
 	cancelling bool
@@ -39,7 +45,7 @@ func (r *rank) create(c *call) {
 	*op = model.Op{Call: c.Call, Peer: e.Peer, Tag: e.Tag, Source: e.Source, SourceTag: e.SourceTag, Operator: e.Operator}
 	op.Send, op.Recv = r.buffer(op, e, &e.Send, schema.RoleSendCounts, &r.spareSend), r.buffer(op, e, &e.Recv, schema.RoleRecvCounts, &r.spareRecv)
 	q := reuse(&r.spareRequest)
-	*q = request{id: e.Seq, op: op, comm: r.comms[e.Object], window: c.window, inPlace: e.Flags&schema.FlagInPlace != 0, share: e.Arg(schema.RoleFirst)}
+	*q = request{id: e.Seq, level: c.level, op: op, comm: r.comms[e.Object], window: c.window, inPlace: e.Flags&schema.FlagInPlace != 0, share: e.Arg(schema.RoleFirst)}
 	r.requests[q.id] = q
 	switch kind := e.Operation.Kind; {
 	case kind == schema.KindAccess:
@@ -54,7 +60,7 @@ func (r *rank) create(c *call) {
 		q.meeting.number = q.comm.collectives
 	case kind == schema.KindPartitioned:
 		q.lane = r.nextLane(q)
-	case e.Operation.Takes(schema.RoleMessage):
+	case e.Operation.Takes(schema.RoleMessage) && e.Operation.Layer == schema.LayerMPI:
 		r.takeClaim(q, e.Handle)
 	}
 	if e.Operation.Form == schema.FormPersistent {
@@ -90,23 +96,49 @@ func (r *rank) start(c *call, q *request) {
 	op := q.op
 	op.Began, op.Overlap, q.cancelling = r.Now, c.overlap, false
 	c.started = append(c.started, q)
-	switch op.Operation.Kind {
-	case schema.KindCollective:
+	switch kind, layer := op.Operation.Kind, op.Operation.Layer; {
+	case kind == schema.KindCollective:
 		r.startCollective(q)
-	case schema.KindAccess:
-		r.startAccess(q)
-	case schema.KindLocal:
+	case kind == schema.KindLocal:
 		op.Expect(1)
+	case kind == schema.KindAccess && layer == schema.LayerSHMEM:
+		r.startSHMEMAccess(c, q)
+	case kind == schema.KindAccess && layer == schema.LayerUCP:
+		r.startUCPAccess(c, q)
+	case kind == schema.KindAccess:
+		r.startAccess(q)
+	case layer == schema.LayerUCP:
+		r.startUCPMessage(c, q)
 	default:
 		r.startMessage(q)
 	}
-	r.pending.Begin(op, q.inPlace)
-	if r.job.ordered && len(r.windows) > 0 {
-		sourceEffect := exposed.Reads
-		if q.inPlace {
-			sourceEffect = exposed.Writes
+	// Neither the library's own buffer nor an overstated one says what the program's memory is used for.
+	if op.Operation == schema.UCPArrival || c.event.Flags&schema.FlagOpenEnded != 0 {
+		if op.Recv != nil && op.Operation.Layer == schema.LayerSHMEM {
+			r.spareAddresses(op.Recv.First.Address, op.Recv.Size())
 		}
-		q.locals = append(r.owner.AddLocal(op.Send, sourceEffect), r.owner.AddLocal(op.Recv, exposed.Writes)...)
+		return
+	}
+	c.level.pendingOf(op).Begin(op, q.inPlace)
+	if r.job.ordered && c.level == r.levels[0] {
+		r.addLocals(q)
+	}
+}
+
+// addLocals logs the operation's own buffers where they lie in exposed memory.
+func (r *rank) addLocals(q *request) {
+	op, sourceEffect := q.op, exposed.Reads
+	if q.inPlace {
+		sourceEffect = exposed.Writes
+	}
+	q.locals = r.owner.AddLocal(op.Send, sourceEffect)
+	for _, destination := range r.owner.AddLocal(op.Recv, exposed.Writes) {
+		if q.locals = append(q.locals, destination); op.Operation.Layer == schema.LayerSHMEM {
+			// All of SHMEM's buffers are exposed. If a peer wrote this one, the race is reported.
+			if op.Recv.Exposed = r.job.pointers; op.Operation.Kind == schema.KindCollective {
+				destination.Early(r.lastCollective)
+			}
+		}
 	}
 }
 
@@ -137,7 +169,7 @@ func (r *rank) cancel(c *call) {
 }
 
 func (r *rank) free(c *call) {
-	if q := r.requests[c.event.Arg(schema.RoleRequests)]; q != nil && q.op == nil {
+	if q := r.requests[c.event.Arg(schema.RoleRequests)]; q != nil && q.op == nil && q.flush == nil {
 		delete(r.requests, q.id)
 	}
 }
@@ -145,12 +177,17 @@ func (r *rank) free(c *call) {
 // complete hands an operation's buffers back.
 func (r *rank) complete(c *call, completion schema.Completion) {
 	q := r.requests[completion.Request]
-	if q == nil || q.op == nil || completion.Outcome == schema.OutcomeMatched {
+	if q != nil && q.flush != nil {
+		r.endFlush(c, q, completion.Outcome)
+		return
+	} else if q == nil || q.op == nil || completion.Outcome == schema.OutcomeMatched {
 		return
 	}
 	op := q.op
 	op.Done, op.Ended, op.Status = true, c.Call, completion
-	r.pending.End(op)
+	if q.level.pendingOf(op).End(op); q.signal != nil {
+		q.signal.Done, q.signal.Ended, q.signal.Status = true, c.Call, completion
+	}
 	for _, local := range q.locals {
 		r.completeAccess(c, local)
 	}
@@ -164,7 +201,11 @@ func (r *rank) complete(c *call, completion schema.Completion) {
 	case schema.KindLocal:
 		op.Resolve(checkLocal(op))
 	default:
-		r.endMessage(c, q)
+		if op.Operation.Layer == schema.LayerUCP {
+			r.endUCPMessage(q)
+		} else {
+			r.endMessage(c, q)
+		}
 	}
 	r.extendStreak(r.lately.add(completed{q.id, op, q.access, q.streak}))
 	if q.op, q.send, q.receive, q.part, q.access, q.locals = nil, nil, nil, nil, nil, nil; q.template == nil {
@@ -174,7 +215,11 @@ func (r *rank) complete(c *call, completion schema.Completion) {
 }
 
 func (r *rank) completeAccess(c *call, access *exposed.Access) {
-	if c.Operation.Variant == schema.VariantFence && c.Operation.Kind == schema.KindSync {
+	// Of a call that synchronises, other ranks learn only the entry.
+	kind := c.Operation.Kind
+	if c.level != r.levels[0] {
+		access.CompleteAtFence(r.Now, r.Now.Position+1, c.Call)
+	} else if c.Operation.Variant == schema.VariantFence || c.Operation.Layer == schema.LayerSHMEM && kind != schema.KindSync && access.Seq != c.Seq {
 		access.CompleteAtFence(c.entered, r.Now.Position, c.Call)
 	} else {
 		access.Complete(r.Now, c.Call)

@@ -1,4 +1,4 @@
-package mpi
+package job
 
 import (
 	"slices"
@@ -27,9 +27,10 @@ type handshake struct {
 // window is a rank's handle on a window. Ranks are the job's.
 type window struct {
 	*sharedWindow
-	comm    *comm
-	ordinal int64 // among its communicator's windows
-	calls   int64 // collective ones
+	comm        *comm
+	start, size int64 // of a symmetric object
+	ordinal     int64 // among its communicator's windows
+	calls       int64 // collective ones
 
 	fenced           bool
 	locks            map[int64]lock // under schema.Any for a lock on all
@@ -45,18 +46,32 @@ type lock struct {
 
 func (r *rank) defineWindow(event *schema.Event) {
 	c, creation := r.comms[event.Object], r.definer(event)
-	if c == nil || creation == nil || len(c.Sides[1]) > 0 {
+	if creation != nil && creation.Operation.Layer == schema.LayerUCP {
+		r.mapped, r.passive = event.Handle, true
+		r.owner.Join(&r.job.mappedWindow, 1, false)
 		return
 	}
-	r.windowCount++
+	symmetric := c != nil && c.symmetric
+	if c == nil || creation == nil && !symmetric || len(c.Sides[1]) > 0 {
+		return
+	}
+	number := c.windows
+	if !symmetric {
+		r.windowCount++
+		number = r.windowCount
+	}
 	shared := c.group.windows[c.windows]
 	if shared == nil {
 		shared = &sharedWindow{posts: map[pairing][]handshake{}, completes: map[pairing][]handshake{}}
-		shared.Window = exposed.Window{Number: r.windowCount, Ranks: c.Sides[0], Dynamic: event.Flags&schema.FlagDynamic != 0}
+		shared.Window = exposed.Window{Number: number, Ranks: c.Sides[0], Dynamic: event.Flags&schema.FlagDynamic != 0}
+		if symmetric {
+			shared.Discipline = exposed.Symmetric
+		}
 		c.group.windows[c.windows] = shared
 	}
 	shared.Relaxed, shared.shared = shared.Relaxed || event.Flags&schema.FlagRelaxed != 0, event.Flags&schema.FlagShared != 0
 	r.windows[event.Handle] = &window{sharedWindow: shared, comm: c, ordinal: c.windows, locks: map[int64]lock{}, unflushed: map[int64][]*exposed.Access{}}
+	r.passive = r.passive || symmetric
 	r.owner.Join(&shared.Window, event.Arg(schema.RoleUnit), shared.shared)
 }
 
@@ -73,7 +88,7 @@ func (w *window) target(c *call) int64 {
 
 // dueWindow returns the window whose completed writes the standard makes visible at this moment.
 func dueWindow(c *call, atExit bool) *exposed.Window {
-	if c.window == nil {
+	if c.window == nil || c.Operation.Layer != schema.LayerMPI {
 		return nil
 	}
 	target, variant := c.window.target(c), c.Operation.Variant
@@ -99,6 +114,8 @@ func (r *rank) noteStint(c *call) {
 		}
 		stint.Continues = accesses || variant == schema.VariantFlush || variant == schema.VariantFlushLocal
 		r.owner.Ran(stint)
+	} else if r.job.ordered && r.passive {
+		r.notePassiveStint(c)
 	}
 }
 
@@ -153,7 +170,7 @@ func (r *rank) checkUnclosed(c *call) {
 
 // handshakes yields the queues whose first entries a start or a wait pairs with.
 func (w *window) handshakes(c *call, yield func(map[pairing][]handshake, pairing)) {
-	if c.Operation.Kind != schema.KindSync {
+	if c.Operation.Kind != schema.KindSync || c.Operation.Layer != schema.LayerMPI {
 		return
 	}
 	switch c.Operation.Variant {
