@@ -25,7 +25,7 @@ var shmemTypes = func() map[string]int {
 	types := map[string]int{}
 	for element, names := range map[string]string{
 		"byte": "mem", "16 bytes": "128", "int8_t": "char schar int8", "int16_t": "short int16", "int32_t": "int int32",
-		"int64_t": "long longlong int64 ptrdiff", "uint8_t": "uchar uint8 8", "uint16_t": "ushort uint16 16",
+		"int64_t": "long longlong int64 ptrdiff", "uint8_t": "uchar uint8 8", "uint16_t": "ushort uint16 16 half bfloat16",
 		"uint32_t": "uint uint32 32", "uint64_t": "ulong ulonglong uint64 size 64", "float": "float", "double": "double",
 		"long double": "longdouble", "float _Complex": "complexf", "double _Complex": "complexd",
 	} {

@@ -1,7 +1,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "shmem.h"
+#include "vendors.h"
 
 static enum encoding encoding_of(const struct call *call, enum role role) {
     return call->operation->params[call->operation->position[role] - 1].encoding;
@@ -70,8 +70,12 @@ static word forward(void *next, const word *arguments, struct floating *floating
 }
 
 word shmem_intercept(enum operation_id id, const word *given, struct floating *floating, void *frame) {
+    return shmem_intercept_to(rocshmem_next(id) ?: call_next(id), id, given, floating, frame);
+}
+
+word shmem_intercept_to(void *next, enum operation_id id, const word *given, struct floating *floating,
+                        void *frame) {
     const struct operation *operation = &operations[id];
-    void *next = call_next(id);
     if (!next) /* a program that probes for the function found ours */
         return operation->returns == RETURNS_CODE ? -1 : 0;
     word arguments[ABI_MAX_PARAMS] = {0};

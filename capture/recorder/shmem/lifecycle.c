@@ -1,10 +1,11 @@
 /* Starting and ending the library. */
 #include <dlfcn.h>
+#include <string.h>
 
 #include "../job.h"
 #include "../look.h"
 #include "../manifest.h"
-#include "shmem.h"
+#include "vendors.h"
 
 struct dialect shmem;
 
@@ -31,18 +32,26 @@ static struct dialect open_shmem(void) {
                             .team_size = sizeof(word)};
 }
 
-static void init_exit(struct call *call) {
-    if (call->result != 0 || shmem_world.id)
-        return;
-    shmem = open_shmem();
-    if (!shmem.my_pe || !shmem.n_pes) /* some other library has a function of this name */
-        return;
+void shmem_start(struct dialect dialect) {
+    shmem = dialect;
     job_join(LAYER_SHMEM);
     journal_note("library", "SHMEM=%s", shmem.name);
     job_announce(shmem.my_pe(), shmem.n_pes());
     shmem_join_world(shmem.n_pes());
     if (shmem.exposes_statics)
         shmem_expose_statics();
+}
+
+static void init_exit(struct call *call) {
+    if (call->result != 0 || shmem_world.id)
+        return;
+    const char *name = call->operation->name;
+    struct dialect dialect = strstr(name, "rocshmem")  ? rocshmem_dialect(rocshmem_find)
+                             : strstr(name, "nvshmem") ? nvshmem_dialect()
+                                                       : open_shmem();
+    if (!dialect.my_pe || !dialect.n_pes) /* some other library has a function of this name */
+        return;
+    shmem_start(dialect);
     call->window = LOOK_EVERY_WINDOW;
 }
 

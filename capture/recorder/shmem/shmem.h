@@ -4,6 +4,7 @@
 
 #include "../backlog.h"
 #include "../call.h"
+#include "../device/stream.h"
 
 /* Values that do not travel in machine words, and a function that knows how they do. */
 struct floating {
@@ -14,6 +15,10 @@ struct floating {
 /* The body of every generated wrapper. Any thread may call it. */
 word shmem_intercept(enum operation_id operation, const word *arguments, struct floating *floating,
                      void *frame);
+
+/* The same, for a caller that knows which function comes next. */
+word shmem_intercept_to(void *next, enum operation_id operation, const word *arguments,
+                        struct floating *floating, void *frame);
 
 enum { SHMEM_FEW_WORDS = 8 };
 
@@ -37,6 +42,7 @@ extern const struct handler shmem_init_handler, shmem_finalize_handler, shmem_he
 /* What differs between the libraries. */
 struct dialect {
     const char *name;
+    enum vendor_id vendor; /* of its streams, if it has any */
     bool knows_constants;
     enum comparison comparisons[6]; /* by the library's number */
     int signal_set, signal_add;
@@ -49,6 +55,7 @@ struct dialect {
 
 /* Set when the library starts. */
 extern struct dialect shmem;
+void shmem_start(struct dialect dialect);
 
 /* An argument that is a number of any width. */
 int64_t shmem_number(const struct call *call, enum role role);

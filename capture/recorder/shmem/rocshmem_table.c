@@ -1,0 +1,116 @@
+/* Records a static rocSHMEM with no relinking, through the dispatch table that it hands to rocprofiler-register.
+ * Only the nine calls in that table show, so the PEs and the heap have to be found by other means. */
+#include <stdio.h>
+#include <string.h>
+
+#include "../device/device.h"
+#include "../manifest.h"
+#include "../symbol_table.h"
+#include "vendors.h"
+
+/* Later slots differ between revisions. */
+#define SLOTS(X)                                                                                             \
+    X(0, barrier_all) X(1, quiet) X(2, sync_all) X(3, alltoallmem) X(4, broadcastmem) X(5, getmem)           \
+    X(6, putmem) X(7, putmem_signal) X(8, signal_wait_until)
+enum { SLOT_COUNT = 9, NO_TOOLS = 1, HIP_NOT_INITIALISED = 3 };
+
+struct dispatch_table {
+    uint64_t size;
+    void *slots[SLOT_COUNT];
+};
+
+static struct dispatch_table original;
+static struct module holder;
+
+/* The heap is by far the largest allocation that rocSHMEM makes with flags. */
+static _Atomic uintptr_t largest_allocation;
+
+EXPORT int hipExtMallocWithFlags(void **pointer, size_t size, unsigned flags) {
+    static int (*_Atomic next)(void **, size_t, unsigned);
+    static _Atomic size_t largest_size;
+    if (!next && !(next = abi_find("hipExtMallocWithFlags")))
+        return HIP_NOT_INITIALISED;
+    int error = next(pointer, size, flags);
+    if (!error && size > largest_size) {
+        largest_size = size;
+        largest_allocation = (uintptr_t)*pointer;
+    }
+    return error;
+}
+
+static void *find_in_holder(const char *symbol) { return rocshmem_find(symbol) ?: symbol_table_find(&holder, symbol); }
+
+static int launchers_rank, launchers_size;
+static int my_pe_by_launcher(void) { return launchers_rank; }
+static int n_pes_by_launcher(void) { return launchers_size; }
+
+static void expose_heap(uintptr_t address) {
+    const struct device_range *heap = address && !shmem_place(address).window ? device_find(address) : NULL;
+    if (heap)
+        shmem_expose(heap->facts.start, heap->facts.end - heap->facts.start, false);
+}
+
+static void start_unseen_library(void) {
+    module_find((uintptr_t)original.slots[0], &holder);
+    struct dialect dialect = rocshmem_dialect(find_in_holder);
+    static char name[96];
+    snprintf(name, sizeof name, "%s (on-stream calls only)", dialect.name);
+    dialect.name = name;
+    if (!dialect.my_pe || !dialect.n_pes) {
+        if (!manifest_expected_rank(&launchers_rank, &launchers_size))
+            recorder_fail("cannot tell which PE this is: do not strip the program, or link it with the flags of "
+                          "\"verbatim link-flags\"");
+        dialect.my_pe = my_pe_by_launcher;
+        dialect.n_pes = n_pes_by_launcher;
+    }
+    shmem_start(dialect);
+    expose_heap(largest_allocation);
+}
+
+static _Atomic enum { UNDECIDED, TABLE_ALONE, WRAPPED } route;
+
+static void prepare(void *symmetric) {
+    if (route == UNDECIDED && shmem_world.id) {
+        route = WRAPPED;
+    } else if (route == UNDECIDED) {
+        start_unseen_library();
+        route = TABLE_ALONE;
+    }
+    if (route == TABLE_ALONE)
+        expose_heap((uintptr_t)symmetric);
+}
+
+static word intercept(int slot, enum operation_id id, const word *arguments, void *frame) {
+    if (route != WRAPPED && recorder_wanted() && !call_current(frame)) {
+        const unsigned char *position = operations[id].position;
+        int symmetric = position[ROLE_DISPLACEMENT] ?: position[ROLE_ADDRESS] ?: position[ROLE_RECV_BUFFER];
+        recorder_run(prepare, symmetric ? (void *)arguments[symmetric - 1] : NULL);
+    }
+    return shmem_intercept_to(original.slots[slot], id, arguments, NULL, frame);
+}
+
+#define WRAPPER(slot, name)                                                                                  \
+    static word name(word a, word b, word c, word d, word e, word f, word g, word h) {                       \
+        return intercept(slot, OPERATION_rocshmem_##name##_on_stream, (word[]){a, b, c, d, e, f, g, h},      \
+                         __builtin_frame_address(0));                                                        \
+    }
+SLOTS(WRAPPER)
+
+/* HIP and HSA register through this too. A profiler's own wrappers go in first, so that ours are outermost. */
+EXPORT int rocprofiler_register_library_api_table(const char *library, void *import, uint32_t version, void **tables,
+                                                  uint64_t table_count, uint64_t *id) {
+    __typeof__(&rocprofiler_register_library_api_table) next = abi_find("rocprofiler_register_library_api_table");
+    int result = next ? next(library, import, version, tables, table_count, id) : NO_TOOLS;
+    if (!library || strcmp(library, "rocshmem") != 0 || table_count < 1 || original.size || !recorder_wanted() ||
+        !recorder_wants_layer(LAYER_SHMEM))
+        return result;
+    struct dispatch_table *table = tables[0];
+    if (table->size < sizeof *table) {
+        recorder_say("this rocSHMEM's dispatch table is too short to use; link with the flags of \"verbatim link-flags\"");
+        return result;
+    }
+    original = *table;
+#define REPLACE(slot, name) table->slots[slot] = name;
+    SLOTS(REPLACE)
+    return result;
+}
