@@ -33,6 +33,22 @@ $(STAND_IN)/shared/librocshmem.so: $(call stand_in_objects,rocshmem) $(addprefix
 $(STAND_IN)/libfaulty-nvshmem.so: $(call stand_in_objects,faults)
 	$(CXX) -shared $^ -o $@
 
+# The same programs for a real NVIDIA GPU; on_gpu.sh runs them.
+NVCC ?= nvcc
+NVIDIA_FLAGS ?= -arch=sm_90 -O2 -g
+
+.PHONY: nvidia-programs
+nvidia-programs: $(STAND_IN)/nvidia/shared_atomics $(if $(NVSHMEM_HOME),$(STAND_IN)/nvidia/on_stream $(STAND_IN)/libfaulty-nvshmem.so)
+
+$(STAND_IN)/nvidia/shared_atomics: traces/standin/programs/shared_atomics.cpp $(STAND_IN_HEADERS) $(wildcard capture/atomics/*.h)
+	@mkdir -p $(@D)
+	$(NVCC) $(NVIDIA_FLAGS) -include capture/atomics/verbatim_atomics.h -x cu $< -o $@
+
+$(STAND_IN)/nvidia/on_stream: traces/standin/programs/on_stream.cpp $(STAND_IN_HEADERS)
+	@mkdir -p $(@D)
+	$(NVCC) $(NVIDIA_FLAGS) -rdc=true -I$(NVSHMEM_HOME)/include -x cu $< -L$(NVSHMEM_HOME)/lib -lnvshmem_device \
+		-Xlinker -l:libnvshmem_host.so.3,--allow-shlib-undefined -o $@
+
 STAND_IN_SOURCES := $(filter-out %.def,$(STAND_IN_HEADERS)) $(wildcard traces/standin/*/*.cpp traces/standin/*/*.c)
 
 .PHONY: lint-stand-ins format-stand-ins

@@ -206,7 +206,6 @@ SCENARIO(graph) {
     MUST(hipGraphDestroy(captured));
 }
 
-#ifndef HOST_LIBRARY_ONLY
 __global__ void put_signal_kernel(int *to, const int *from, uint64_t *signal, int pe) {
     IN_KERNEL(putmem_signal)(to, from, BYTES, signal, 1, CONSTANT(SIGNAL_SET), pe);
 }
@@ -222,7 +221,6 @@ SCENARIO(calls_in_kernel) {
     ON_STREAM(getmem)(dest, source + OFFSET, BYTES, left, stream);
     expect_from(dest, left);
 }
-#endif
 
 // The last two PEs, whose numbers in the team differ from the world's when there are three or more.
 SCENARIO(team_broadcast) {

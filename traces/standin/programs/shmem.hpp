@@ -35,19 +35,11 @@ inline void start_shmem() {
     }
     nvshmemx_init_attr_t attributes = NVSHMEMX_INIT_ATTR_INITIALIZER;
     nvshmemx_set_attr_uniqueid_args(pe, atoi(getenv("PES")), &id, &attributes);
-#ifdef HOST_LIBRARY_ONLY
-    if (nvshmemx_hostlib_init_attr(NVSHMEMX_INIT_WITH_UNIQUEID, &attributes))
-#else
     if (nvshmemx_init_attr(NVSHMEMX_INIT_WITH_UNIQUEID, &attributes))
-#endif
         exit(1);
 }
 
-#ifdef HOST_LIBRARY_ONLY
-inline void end_shmem() { nvshmemx_hostlib_finalize(); }
-#else
 inline void end_shmem() { nvshmem_finalize(); }
-#endif
 
 #else
 #include <rocshmem/rocshmem.hpp>
