@@ -20,10 +20,13 @@ HIDDEN __attribute__((constructor(101))) void verbatim_bind_stubs(void) {
         dlerror();
         return;
     }
-    const struct verbatim_slot queries[] = {
-        {&my_pe, ROCSHMEM_MY_PE},          {&n_pes, ROCSHMEM_N_PES},         {&team_n_pes, ROCSHMEM_TEAM_N_PES},
-        {&translate_pe, ROCSHMEM_TRANSLATE_PE}, {&world, ROCSHMEM_WORLD},    {&old_world, ROCSHMEM_OLD_WORLD},
-        {&version_info, ROCSHMEM_VERSION_INFO}};
+    const struct verbatim_slot queries[] = {{&my_pe, ROCSHMEM_MY_PE},
+                                            {&n_pes, ROCSHMEM_N_PES},
+                                            {&team_n_pes, ROCSHMEM_TEAM_N_PES},
+                                            {&translate_pe, ROCSHMEM_TRANSLATE_PE},
+                                            {&world, ROCSHMEM_WORLD},
+                                            {&old_world, ROCSHMEM_OLD_WORLD},
+                                            {&version_info, ROCSHMEM_VERSION_INFO}};
     for (size_t i = 0; i < sizeof queries / sizeof *queries; i++)
         bind(queries[i].symbol, queries[i].address);
     for (struct verbatim_slot *slot = __start_verbatim_slots; slot < __stop_verbatim_slots; slot++)

@@ -25,3 +25,13 @@ lib/libverbatim-rocshmem.a: lib/verbatim-rocshmem.options $(addprefix capture/wr
 		n=$$((n + 1)); sed "s/SYMBOL/$$symbol/g" capture/wrap/stub.s | $(AS) -o build/stubs/$$n.o || exit; \
 	done < build/generated/rocshmem.symbols
 	@$(AR) rcs $@ build/stubs/*.o
+
+.PHONY: lint-wrap format-wrap
+lint: lint-wrap
+lint-wrap:
+	@scripts/install lint
+	clang-format --dry-run -Werror $(wildcard capture/wrap/*.[ch])
+
+format: format-wrap
+format-wrap:
+	clang-format -i $(wildcard capture/wrap/*.[ch])

@@ -1,5 +1,5 @@
-/* How a program that was linked with --wrap reaches the recorder. Programs outlive releases, so this only grows
- * by new names. */
+/* How a program that was linked with --wrap reaches the recorder. Programs outlive releases, so this only
+ * grows by new names. */
 #ifndef VERBATIM_WRAP_H
 #define VERBATIM_WRAP_H
 

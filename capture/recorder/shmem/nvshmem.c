@@ -10,17 +10,17 @@ struct dialect nvshmem_dialect(void) {
         get_version(&major, &minor, &patch);
         snprintf(name, sizeof name, "NVSHMEM %d.%d.%d", major, minor, patch);
     }
-    return (struct dialect){
-        .name = name,
-        .vendor = VENDOR_CUDA,
-        .knows_constants = true,
-        .comparisons = {COMPARISON_EQ, COMPARISON_NE, COMPARISON_GT, COMPARISON_LE, COMPARISON_LT, COMPARISON_GE},
-        .signal_set = 9,
-        .signal_add = 10,
-        .my_pe = abi_find("nvshmem_my_pe"),
-        .n_pes = abi_find("nvshmem_n_pes"),
-        .team_n_pes = abi_find("nvshmem_team_n_pes"),
-        .team_translate_pe = abi_find("nvshmem_team_translate_pe"),
-        .team_world = 0,
-        .team_size = sizeof(int32_t)};
+    return (struct dialect){.name = name,
+                            .vendor = VENDOR_CUDA,
+                            .knows_constants = true,
+                            .comparisons = {COMPARISON_EQ, COMPARISON_NE, COMPARISON_GT, COMPARISON_LE,
+                                            COMPARISON_LT, COMPARISON_GE},
+                            .signal_set = 9,
+                            .signal_add = 10,
+                            .my_pe = abi_find("nvshmem_my_pe"),
+                            .n_pes = abi_find("nvshmem_n_pes"),
+                            .team_n_pes = abi_find("nvshmem_team_n_pes"),
+                            .team_translate_pe = abi_find("nvshmem_team_translate_pe"),
+                            .team_world = 0,
+                            .team_size = sizeof(int32_t)};
 }

@@ -1,4 +1,5 @@
-/* Finds the real rocSHMEM behind our wrappers: in a shared library, or in a program that was linked with --wrap. */
+/* Finds the real rocSHMEM behind our wrappers: in a shared library, or in a program that was linked with
+ * --wrap. */
 #include <dlfcn.h>
 #include <stdio.h>
 #include <string.h>
@@ -22,7 +23,7 @@ static void *next_of(int index);
 /* The generated wrappers have one symbol for each operation. These are the others'. */
 #define FUNCTION(name, symbol) OURS void symbol(void);
 #define OVERLOAD(name, symbol)                                                                               \
-    OURS word symbol(word a, word b, word c) {                                                             \
+    OURS word symbol(word a, word b, word c) {                                                               \
         return shmem_intercept_to(next_of(INDEX_##symbol), OPERATION_##name, (word[]){a, b, c}, NULL,        \
                                   __builtin_frame_address(0));                                               \
     }
@@ -79,7 +80,8 @@ EXPORT verbatim_bind_function verbatim_rocshmem_bind;
 
 void *verbatim_rocshmem_bind(const char *name, void *address) {
     struct known_symbol *symbol = known(name);
-    /* With a shared rocSHMEM the stub already has our wrapper; and a second copy of rocSHMEM must keep its own calls. */
+    /* With a shared rocSHMEM the stub already has our wrapper; and a second copy of rocSHMEM must keep its
+     * own calls. */
     if (!symbol || !address || address == symbol->wrapper || (symbol->address && symbol->address != address))
         return address;
     symbol->address = address;
@@ -95,17 +97,17 @@ struct dialect rocshmem_dialect(void *(*find)(const char *symbol)) {
         snprintf(name, sizeof name, "rocSHMEM %d.%d.%d", major, minor, patch);
     }
     const word *world = find(ROCSHMEM_WORLD) ?: find(ROCSHMEM_OLD_WORLD);
-    return (struct dialect){
-        .name = name,
-        .vendor = VENDOR_HIP,
-        .knows_constants = true,
-        .comparisons = {COMPARISON_EQ, COMPARISON_NE, COMPARISON_GT, COMPARISON_GE, COMPARISON_LT, COMPARISON_LE},
-        .signal_set = 0,
-        .signal_add = 1,
-        .my_pe = find(ROCSHMEM_MY_PE),
-        .n_pes = find(ROCSHMEM_N_PES),
-        .team_n_pes = world ? find(ROCSHMEM_TEAM_N_PES) : NULL,
-        .team_translate_pe = find(ROCSHMEM_TRANSLATE_PE),
-        .team_world = world ? *world : 0,
-        .team_size = sizeof(word)};
+    return (struct dialect){.name = name,
+                            .vendor = VENDOR_HIP,
+                            .knows_constants = true,
+                            .comparisons = {COMPARISON_EQ, COMPARISON_NE, COMPARISON_GT, COMPARISON_GE,
+                                            COMPARISON_LT, COMPARISON_LE},
+                            .signal_set = 0,
+                            .signal_add = 1,
+                            .my_pe = find(ROCSHMEM_MY_PE),
+                            .n_pes = find(ROCSHMEM_N_PES),
+                            .team_n_pes = world ? find(ROCSHMEM_TEAM_N_PES) : NULL,
+                            .team_translate_pe = find(ROCSHMEM_TRANSLATE_PE),
+                            .team_world = world ? *world : 0,
+                            .team_size = sizeof(word)};
 }

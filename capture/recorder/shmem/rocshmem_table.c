@@ -1,5 +1,6 @@
-/* Records a static rocSHMEM with no relinking, through the dispatch table that it hands to rocprofiler-register.
- * Only the nine calls in that table show, so the PEs and the heap have to be found by other means. */
+/* Records a static rocSHMEM with no relinking, through the dispatch table that it hands to
+ * rocprofiler-register. Only the nine calls in that table show, so the PEs and the heap have to be found by
+ * other means. */
 #include <stdio.h>
 #include <string.h>
 
@@ -10,8 +11,9 @@
 
 /* Later slots differ between revisions. */
 #define SLOTS(X)                                                                                             \
-    X(0, barrier_all) X(1, quiet) X(2, sync_all) X(3, alltoallmem) X(4, broadcastmem) X(5, getmem)           \
-    X(6, putmem) X(7, putmem_signal) X(8, signal_wait_until)
+    X(0, barrier_all)                                                                                        \
+    X(1, quiet) X(2, sync_all) X(3, alltoallmem) X(4, broadcastmem) X(5, getmem) X(6, putmem)                \
+        X(7, putmem_signal) X(8, signal_wait_until)
 enum { SLOT_COUNT = 9, NO_TOOLS = 1, HIP_NOT_INITIALISED = 3 };
 
 struct dispatch_table {
@@ -38,7 +40,9 @@ EXPORT int hipExtMallocWithFlags(void **pointer, size_t size, unsigned flags) {
     return error;
 }
 
-static void *find_in_holder(const char *symbol) { return rocshmem_find(symbol) ?: symbol_table_find(&holder, symbol); }
+static void *find_in_holder(const char *symbol) {
+    return rocshmem_find(symbol) ?: symbol_table_find(&holder, symbol);
+}
 
 static int launchers_rank, launchers_size;
 static int my_pe_by_launcher(void) { return launchers_rank; }
@@ -58,8 +62,9 @@ static void start_unseen_library(void) {
     dialect.name = name;
     if (!dialect.my_pe || !dialect.n_pes) {
         if (!manifest_expected_rank(&launchers_rank, &launchers_size))
-            recorder_fail("cannot tell which PE this is: do not strip the program, or link it with the flags of "
-                          "\"verbatim link-flags\"");
+            recorder_fail(
+                "cannot tell which PE this is: do not strip the program, or link it with the flags of "
+                "\"verbatim link-flags\"");
         dialect.my_pe = my_pe_by_launcher;
         dialect.n_pes = n_pes_by_launcher;
     }
@@ -96,17 +101,20 @@ static word intercept(int slot, enum operation_id id, const word *arguments, voi
     }
 SLOTS(WRAPPER)
 
-/* HIP and HSA register through this too. A profiler's own wrappers go in first, so that ours are outermost. */
-EXPORT int rocprofiler_register_library_api_table(const char *library, void *import, uint32_t version, void **tables,
-                                                  uint64_t table_count, uint64_t *id) {
-    __typeof__(&rocprofiler_register_library_api_table) next = abi_find("rocprofiler_register_library_api_table");
+/* HIP and HSA register through this too. A profiler's own wrappers go in first, so that ours are outermost.
+ */
+EXPORT int rocprofiler_register_library_api_table(const char *library, void *import, uint32_t version,
+                                                  void **tables, uint64_t table_count, uint64_t *id) {
+    __typeof__(&rocprofiler_register_library_api_table) next =
+        abi_find("rocprofiler_register_library_api_table");
     int result = next ? next(library, import, version, tables, table_count, id) : NO_TOOLS;
-    if (!library || strcmp(library, "rocshmem") != 0 || table_count < 1 || original.size || !recorder_wanted() ||
-        !recorder_wants_layer(LAYER_SHMEM))
+    if (!library || strcmp(library, "rocshmem") != 0 || table_count < 1 || original.size ||
+        !recorder_wanted() || !recorder_wants_layer(LAYER_SHMEM))
         return result;
     struct dispatch_table *table = tables[0];
     if (table->size < sizeof *table) {
-        recorder_say("this rocSHMEM's dispatch table is too short to use; link with the flags of \"verbatim link-flags\"");
+        recorder_say("this rocSHMEM's dispatch table is too short to use; link with the flags of \"verbatim "
+                     "link-flags\"");
         return result;
     }
     original = *table;

@@ -6,6 +6,7 @@
 #include <deque>
 #include <memory>
 #include <mutex>
+#include <pthread.h>
 #include <thread>
 #include <unistd.h>
 #include <utility>
@@ -53,7 +54,9 @@ auto &progress = *new std::condition_variable;
 auto &streams = *new std::vector<ihipStream_t *>;
 thread_local hipStreamCaptureMode thread_capture_mode = hipStreamCaptureModeGlobal;
 
-void serve(ihipStream_t *stream) {
+// As in HIP, the threads start in the runtime's own code, which tells them from the program's.
+void *serve(void *handle) {
+    ihipStream_t *stream = static_cast<ihipStream_t *>(handle);
     Guard guard(lock);
     for (;;) {
         stream->has_work.wait(guard, [&] { return !stream->queue.empty(); });
@@ -71,8 +74,9 @@ ihipStream_t *create(unsigned flags) {
     auto spare = std::find_if(streams.begin(), streams.end(),
                               [](auto *s) { return s->destroyed && s->finished == s->enqueued; });
     ihipStream_t *stream = spare != streams.end() ? *spare : streams.emplace_back(new ihipStream_t);
-    if (!std::exchange(stream->destroyed, false))
-        std::thread(serve, stream).detach();
+    pthread_t thread;
+    if (!std::exchange(stream->destroyed, false) && pthread_create(&thread, nullptr, serve, stream) != 0)
+        abort();
     stream->flags = flags;
     return stream;
 }
@@ -266,6 +270,11 @@ hipError_t hipStandInLaunch(hipStream_t stream, hipHostFn_t run, hipHostFn_t rel
             usleep(delay);
         run(owned.get());
     }));
+}
+
+hipError_t hipLaunchKernel(const void *kernel, dim3, dim3, void **arguments, size_t, hipStream_t stream) {
+    const hipHostFn_t *steps = static_cast<const hipHostFn_t *>(kernel);
+    return hipStandInLaunch(stream, steps[0], steps[1], arguments[0]);
 }
 
 hipError_t hipEventCreateWithFlags(hipEvent_t *event, unsigned) {

@@ -27,7 +27,7 @@ func main() {
 	list("FUNCTION", rocshmem.Functions())
 	list("OVERLOAD", rocshmem.Overloads)
 	for _, function := range rocshmem.Functions() {
-		fmt.Fprintf(&names, "#pragma redefine_extname %s %s\n", function.Name, function.Symbol)
+		fmt.Fprintf(&names, "#define %[1]s %[2]s\n#define OPERATION_%[2]s OPERATION_%[1]s\n", function.Name, function.Symbol)
 	}
 	const notice = "/* Generated from the schema package. DO NOT EDIT. */\n"
 	write := func(name, text string) error { return os.WriteFile(filepath.Join(os.Args[1], name), []byte(text), 0o666) }

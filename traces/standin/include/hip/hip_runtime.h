@@ -14,11 +14,6 @@
 #define __device__
 #define __host__
 
-struct dim3 {
-    unsigned x, y, z;
-    constexpr dim3(unsigned x = 1, unsigned y = 1, unsigned z = 1) : x(x), y(y), z(z) {}
-};
-
 inline thread_local dim3 gridDim(0, 0, 0), blockDim(0, 0, 0), blockIdx(0, 0, 0), threadIdx(0, 0, 0);
 
 namespace hip_stand_in {
@@ -26,9 +21,10 @@ namespace hip_stand_in {
 using Kernel = std::function<void()>;
 
 inline hipError_t launch(hipStream_t stream, Kernel kernel) {
-    return hipStandInLaunch(
-        stream, [](void *data) { (*static_cast<Kernel *>(data))(); },
-        [](void *data) { delete static_cast<Kernel *>(data); }, new Kernel(std::move(kernel)));
+    static const hipHostFn_t steps[] = {[](void *data) { (*static_cast<Kernel *>(data))(); },
+                                        [](void *data) { delete static_cast<Kernel *>(data); }};
+    void *data = new Kernel(std::move(kernel));
+    return hipLaunchKernel(steps, 1, 1, &data, 0, stream);
 }
 
 template <class T> T on_device(T value) { return value; }

@@ -101,6 +101,13 @@ typedef struct hipIpcMemHandle_st {
     char reserved[64];
 } hipIpcMemHandle_t;
 
+typedef struct dim3 {
+    uint32_t x, y, z;
+#ifdef __cplusplus
+    constexpr dim3(uint32_t x = 1, uint32_t y = 1, uint32_t z = 1) : x(x), y(y), z(z) {}
+#endif
+} dim3;
+
 typedef int hipDevice_t;
 typedef void *hipDeviceptr_t;
 typedef struct ihipStream_t *hipStream_t;
@@ -193,6 +200,10 @@ hipError_t hipGraphInstantiate(hipGraphExec_t *executable, hipGraph_t graph, hip
 hipError_t hipGraphLaunch(hipGraphExec_t executable, hipStream_t stream);
 hipError_t hipGraphExecDestroy(hipGraphExec_t executable);
 hipError_t hipGraphDestroy(hipGraph_t graph);
+
+/* A kernel's handle points to hipStandInLaunch's two functions, and its first argument is their data. */
+hipError_t hipLaunchKernel(const void *kernel, dim3 grid, dim3 block, void **arguments, size_t shared_bytes,
+                           hipStream_t stream);
 
 /* These two are not HIP's. They are how the stand-in's "device code" runs, and reaches device memory. */
 

@@ -1,0 +1,92 @@
+package standin_test
+
+import (
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/verbatim-hpc/verbatim/traces/internal/stack"
+	"github.com/verbatim-hpc/verbatim/traces/standin"
+)
+
+func TestMain(m *testing.M) { os.Exit(stack.Main(m)) }
+
+func linkFlags(t *testing.T) []string {
+	return strings.Fields(stack.Verbatim("link-flags").Run(t).RequireStatus(t, 0).Stdout)
+}
+
+// route is a way for the recorder to see rocSHMEM's calls.
+type route string
+
+const (
+	table  route = "table"
+	wrap   route = "wrap"
+	shared route = "shared"
+)
+
+// job runs scenarios of on_stream, on a device whose memory the host cannot touch.
+func (r route) job(t *testing.T, scenarios string, settings ...string) stack.Job {
+	var job stack.Job
+	switch r {
+	case table:
+		job = standin.OnStream(t, standin.Static, scenarios)
+	case wrap:
+		job = standin.OnStream(t, standin.Static, scenarios, linkFlags(t)...)
+	case shared:
+		job = standin.OnStream(t, standin.Shared, scenarios)
+	}
+	job.Env = append(settings, "HIP_STAND_IN_PROTECT=1")
+	return job
+}
+
+func eachRoute(t *testing.T, test func(*testing.T, route)) {
+	for _, r := range []route{table, wrap, shared} {
+		t.Run(string(r), func(t *testing.T) { test(t, r) })
+	}
+}
+
+// nineCalls is how often two PEs make each call in the scenario nine_calls.
+func nineCalls(prefix string) map[string]int {
+	calls := map[string]int{}
+	for name, count := range map[string]int{"barrier_all": 32, "quiet": 2, "sync_all": 2, "alltoallmem": 2, "broadcastmem": 2,
+		"getmem": 2, "putmem": 4, "putmem_signal": 2, "signal_wait_until": 2} {
+		calls[prefix+name+"_on_stream"] = count
+	}
+	return calls
+}
+
+func TestEachRouteRecordsEachOfTheNineCallsOnce(t *testing.T) {
+	eachRoute(t, func(t *testing.T, r route) {
+		trace := r.job(t, "nine_calls").RecordRight(t)
+		want := nineCalls("rocshmem_")
+		if want["rocshmem_barrier_all"] = 0; r != table {
+			want["rocshmem_init"], want["rocshmem_malloc"], want["rocshmem_free"], want["rocshmem_finalize"] = 2, 6, 6, 2
+		}
+		trace.RequireCalls(t, want)
+		const sites = `SELECT DISTINCT parse_filename(s.file) FROM read_parquet('events/*.parquet', filename = true) e
+			JOIN read_parquet('sites/*.parquet', filename = true) s ON s.site = e.site AND parse_filename(s.filename) = parse_filename(e.filename)
+			WHERE e.call LIKE '%on_stream'`
+		if files := trace.Query(t, sites); len(files) != 1 || files[0] != "on_stream.cpp" {
+			t.Errorf("want every call's site in the program, got %q", files)
+		}
+	})
+}
+
+func TestAWrappedProgramRunsWithoutTheRecorder(t *testing.T) {
+	wrap.job(t, "").Launch(t).Run(t).RequireRight(t)
+}
+
+func TestWrappingWorksHoweverTheProgramIsLinked(t *testing.T) {
+	for name, link := range map[string]func(*stack.Job){
+		"flags last":       func(j *stack.Job) { j.Flags = append(j.Flags, linkFlags(t)...) },
+		"exported symbols": func(j *stack.Job) { j.Flags = append(linkFlags(t), append(j.Flags, "-rdynamic", "-no-pie")...) },
+		"stripped":         func(j *stack.Job) { j.Flags = append(linkFlags(t), append(j.Flags, "-s", "-Wl,--gc-sections")...) },
+		"shared library":   func(j *stack.Job) { j.Flags = append(linkFlags(t), standin.RocSHMEM(t, standin.Shared)...) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			job := table.job(t, "get", "ROCSHMEM_STAND_IN_NO_TABLE=1")
+			link(&job)
+			job.RecordRight(t).RequireCalls(t, map[string]int{"rocshmem_getmem_on_stream": 2, "rocshmem_malloc": 6})
+		})
+	}
+}
