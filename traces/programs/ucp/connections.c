@@ -3,7 +3,7 @@
 
 #include <pthread.h>
 
-enum { TAG = 3, THREADS = 2, ROUNDS = 30 };
+enum { TAG = 3, THREADS = 2, ROUNDS = 200 };
 
 static ucp_ep_h connect_locally(ucp_worker_h from, ucp_worker_h to) {
     ucp_address_t *address;
@@ -112,18 +112,20 @@ struct talker {
     int number;
 };
 
-/* The first int names the pattern of the rest, since threads that share a worker take each other's messages.
- */
+static int length_of(int key) { return SMALL - key % 7; }
+
+/* Threads that share a worker take each other's messages, so the first int names the rest and its length. */
 static void *talk(void *argument) {
     struct talker *talker = argument;
     for (int round = 0; round < ROUNDS; round++) {
-        int sent[SMALL] = {talker->number * ROUNDS + round}, received[SMALL];
-        fill(sent + 1, SMALL - 1, sent[0]);
-        ucs_status_ptr_t receive =
-            ucp_tag_recv_nbx(talker->worker, received, sizeof received, TAG, WHOLE_TAG, &plain);
-        MUST(finish_on(talker->worker, ucp_tag_send_nbx(talker->endpoint, sent, sizeof sent, TAG, &plain)));
-        MUST(finish_on(talker->worker, receive));
-        expect_filled("ucp_tag_recv_nbx", received + 1, SMALL - 1, received[0]);
+        int key = talker->number * ROUNDS + round, sent[SMALL] = {key}, received[SMALL];
+        fill(sent + 1, SMALL - 1, key);
+        MUST(finish_on(talker->worker,
+                       ucp_tag_send_nbx(talker->endpoint, sent, BYTES(length_of(key)), key, &plain)));
+        progress_on(talker->worker);
+        MUST(finish_on(talker->worker,
+                       ucp_tag_recv_nbx(talker->worker, received, sizeof received, 0, 0, &plain)));
+        expect_filled("ucp_tag_recv_nbx", received + 1, length_of(received[0]) - 1, received[0]);
     }
     return NULL;
 }

@@ -153,6 +153,11 @@ void join_job(int *argc, char ***argv) {
     meet_outside();
 }
 
+void wait_for_other_ranks(void) {
+    for (int child = 1; child < ranks && rank == 0; child++)
+        waitpid(children[child], NULL, 0);
+}
+
 void leave_job(void) {
     flush_worker();
     meet_outside();
@@ -161,6 +166,5 @@ void leave_job(void) {
     meet_outside();
     ucp_worker_destroy(worker);
     ucp_cleanup(context);
-    for (int child = 1; child < ranks && rank == 0; child++)
-        waitpid(children[child], NULL, 0);
+    wait_for_other_ranks();
 }

@@ -43,6 +43,9 @@ void notify(int peer);
 void await(int peer);
 void meet(void);
 
+/* On rank 0, waits until the processes that it forked have ended. */
+void wait_for_other_ranks(void);
+
 ucp_context_h create_context(void);
 ucp_worker_h create_worker(ucp_context_h in, ucs_thread_mode_t mode);
 ucp_ep_h connect_to(ucp_worker_h from, const void *address);
