@@ -1,0 +1,168 @@
+// Package plan is the flat program that a trace is lowered to. It knows no API: a call is a name and
+// typed arguments. The interpreter runs a plan, and the emitter prints it as C.
+package plan
+
+import (
+	"github.com/verbatim-hpc/verbatim/analyze/typed"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// Step is one of Call, Allocate, Release, Store and Expect.
+type Step interface{ step() }
+
+func (*Call) step()     {}
+func (*Allocate) step() {}
+func (*Release) step()  {}
+func (*Store) step()    {}
+func (*Expect) step()   {}
+
+// Class is a kind of variable, with its name and type in C.
+type Class struct{ Name, CType string }
+
+// Variable holds one machine word: a handle, an address or a number.
+type Variable struct {
+	Class *Class
+	Index int // among those of its class
+	Slot  int // among all of the rank's
+}
+
+// Call calls a function. No name in it comes from a trace.
+type Call struct {
+	Function string
+	// Fallback is called instead by a library that lacks Function.
+	Fallback string
+	// Symbol is what the interpreter looks up, where that is not the name that C uses.
+	Symbol string
+	Args   []Arg
+	// Result is the Value that takes what the function returns.
+	Result *Arg
+	// Until repeats the call until the variable holds an int other than zero.
+	Until *Variable
+	// Keeper is the request that the call's lists must last for.
+	Keeper *Variable
+	// Helper is set for a function of the interpreter's own. It is the function's text in C, or Unprinted.
+	Helper string
+}
+
+// Unprinted is the Helper of a call that only the interpreter needs.
+const Unprinted = "-"
+
+// Allocate gives a variable Size bytes that start Phase bytes into a page.
+type Allocate struct {
+	Variable    *Variable
+	Size, Phase int64
+	Memory      schema.Memory
+}
+
+// Release frees what Allocate gave.
+type Release struct {
+	Variable *Variable
+	Phase    int64
+	Memory   schema.Memory
+}
+
+// Span is Count stretches of Length bytes, Stride bytes apart, at an offset from a variable.
+type Span struct{ Offset, Length, Stride, Count int64 }
+
+// Place is memory, in the order in which its content is packed.
+type Place struct {
+	Base    *Variable
+	Origin  int64 // the address that Base had in the trace
+	Spans   []Span
+	Memory  schema.Memory
+	Element *typed.Element // how to print it; nil for bytes
+	Stream  *Variable      // that orders the access, or nil
+}
+
+// Store is a store of the program's own.
+type Store struct {
+	Place
+	Content Content
+}
+
+// Expect compares memory with what a correct library leaves there. Only the C file does that:
+// a replay is judged by the checker.
+type Expect struct {
+	Place
+	Want []byte
+	// Rounded allows for a floating-point result that depends on the order of evaluation.
+	Rounded bool
+	After   string // the function whose result it is
+}
+
+// ArgKind is how an argument is made.
+type ArgKind uint8
+
+// The kinds of argument, numbered as in the interpreter.
+const (
+	ArgNumber    ArgKind = iota
+	ArgConstant          // Name, as the library defines it
+	ArgValue             // Variable plus Number
+	ArgReference         // the address of Variable
+	ArgList              // an array of Items, each of Width
+	ArgRecord            // a struct of Number bytes, whose Items are its fields
+	ArgUnion             // the bitwise or of Items
+	ArgFloat             // a floating-point number of Width, whose bits are Number
+)
+
+// Width is the size of a list's item or a record's field.
+type Width uint8
+
+// The widths, numbered as in the interpreter.
+const (
+	WidthInt Width = iota
+	WidthWord
+	WidthHandle // of the MPI that is loaded
+	WidthCount  // a word in a large-count call, and otherwise an int
+)
+
+// Arg is an argument.
+type Arg struct {
+	Kind     ArgKind
+	Width    Width
+	Number   int64
+	Name     string // a constant's; or how C spells a number
+	CType    string // of a list's items or a record; or what C casts a value to
+	Variable *Variable
+	Items    []Arg
+	Field    *Field
+}
+
+// Field is where an argument lies in its record.
+type Field struct {
+	Name   string
+	Offset int64
+	Width  Width
+}
+
+// Number returns an integer argument.
+func Number(value int64) Arg { return Arg{Number: value} }
+
+// Named returns an integer that C spells with a name.
+func Named(name string, value int64) Arg { return Arg{Name: name, Number: value} }
+
+// Null is the null pointer.
+var Null = Named("NULL", 0)
+
+// Constant returns a value that differs between libraries.
+func Constant(name string) Arg { return Arg{Kind: ArgConstant, Name: name} }
+
+// Value passes a variable.
+func Value(variable *Variable) Arg { return Arg{Kind: ArgValue, Variable: variable} }
+
+// Reference passes a variable's address.
+func Reference(variable *Variable) Arg { return Arg{Kind: ArgReference, Variable: variable} }
+
+// List passes an array.
+func List(cType string, width Width, items ...Arg) Arg {
+	return Arg{Kind: ArgList, CType: cType, Width: width, Items: items}
+}
+
+// Numbers passes an array of integers.
+func Numbers(cType string, width Width, values []int64) Arg {
+	items := make([]Arg, len(values))
+	for i, value := range values {
+		items[i].Number = value
+	}
+	return List(cType, width, items...)
+}

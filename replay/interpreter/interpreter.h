@@ -1,0 +1,44 @@
+/* What the parts of the interpreter share. It has one thread. The plan is written by
+ * replay/internal/plan, from operations that were validated, and is trusted. */
+#ifndef VERBATIM_INTERPRETER_H
+#define VERBATIM_INTERPRETER_H
+
+#include <stdio.h>
+
+#include "abi/abi.h"
+#include "fail.h"
+
+extern const char *plan_folder;
+extern int own_rank; /* -1 until it is known */
+
+/* The path of a file of the plan. It lasts until the next call. */
+const char *plan_path(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* Runs the steps of a rank, or with -1 those that come before any rank's. */
+void steps_run(int rank);
+
+struct name {
+    char kind, *first, *other;
+    bool resolved, large_count;
+    word value;
+};
+
+void names_read(void);
+const struct name *name_resolved(int64_t number);
+
+/* Fails unless the libraries have every function and constant of the plan. */
+void names_resolve(void);
+
+/* A function of the interpreter's own, or NULL. */
+void *helper_named(const char *name);
+
+bool mpi_constant(const char *name, word *value);
+void mpi_require_type(word type, int64_t size, int64_t extent);
+void mpi_require_comm(word comm, int rank, int size, const int *members, int remote_size,
+                      const int *remote_members);
+
+/* Tells whoever watches the plan's folder that this rank has reached an event. */
+void progress_start(void);
+void progress_note(int64_t seq);
+
+#endif

@@ -1,0 +1,29 @@
+/* Host, CUDA and HIP memory behind one interface. */
+#ifndef VERBATIM_INTERPRETER_MEMORY_H
+#define VERBATIM_INTERPRETER_MEMORY_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* As schema.Memory. */
+enum memory_kind { KIND_HOST, KIND_PINNED, KIND_MANAGED, KIND_DEVICE };
+
+enum gpu_runtime { GPU_CUDA = 1, GPU_HIP };
+
+/* Loads a runtime, and selects the GPU with the ordinal, modulo how many there are. */
+void memory_use_gpu(enum gpu_runtime runtime, int ordinal);
+
+/* The memory starts `phase` bytes into a page. Host memory has a spare page on either side, where
+ * a faulty library's stray accesses do no harm. */
+char *memory_allocate(enum memory_kind kind, int64_t size, int64_t phase);
+
+/* For any kind but host memory, which lasts for the run. */
+void memory_release(enum memory_kind kind, char *memory, int64_t phase);
+
+/* Without a stream, the bytes are there on return. With one, they are written in its order. */
+void memory_write(enum memory_kind kind, char *to, const void *from, size_t length, void *stream);
+
+void *memory_create_stream(void);
+void memory_await_stream(void *stream);
+
+#endif
