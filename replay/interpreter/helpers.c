@@ -17,7 +17,7 @@ static void load_gtl(enum gpu_runtime runtime) {
         fprintf(stderr, "verbatim-replay: the job had Cray's GTL library, and %s is not here\n", *names);
 }
 
-static void become(int rank, int size, int wanted_size) {
+static void require_ranks(int rank, int size, int wanted_size) {
     if (size != wanted_size)
         fail("the trace has %d ranks, but the library sees %d: is it this launcher's? Name another with "
              "--library",
@@ -48,6 +48,8 @@ static void *learn_bytes(int rank, int key) {
     return bytes;
 }
 
+static void start_sharing(void) {}
+
 static void share_address(int key, word address) { share_bytes(key, &address, sizeof address); }
 
 static word learn_address(int rank, int key) { return *(const word *)learn_bytes(rank, key); }
@@ -61,7 +63,8 @@ void *helper_named(const char *name) {
         {"load_gtl", load_gtl},
         {"use_gpu", memory_use_gpu},
         {"resolve_names", names_resolve},
-        {"become", become},
+        {"require_ranks", require_ranks},
+{"start_sharing", start_sharing},
         {"require_type", mpi_require_type},
         {"require_comm", mpi_require_comm},
         {"share_address", share_address},

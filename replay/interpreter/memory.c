@@ -91,10 +91,12 @@ char *memory_allocate(enum memory_kind kind, int64_t size, int64_t phase) {
     return memory + phase;
 }
 
-void memory_release(enum memory_kind kind, char *memory, int64_t phase) {
-    if (kind == KIND_PINNED)
+void memory_release(enum memory_kind kind, char *memory, int64_t size, int64_t phase) {
+    if (kind == KIND_HOST)
+        munmap(memory - phase - PAGE, phase + size + 2 * PAGE);
+    else if (kind == KIND_PINNED)
         GPU("cuMemFreeHost", "hipHostFree", (word)(memory - phase));
-    else if (kind != KIND_HOST)
+    else
         GPU("cuMemFree_v2", "hipFree", (word)(memory - phase));
 }
 

@@ -17,8 +17,7 @@ void memory_use_gpu(enum gpu_runtime runtime, int ordinal);
  * a faulty library's stray accesses do no harm. */
 char *memory_allocate(enum memory_kind kind, int64_t size, int64_t phase);
 
-/* For any kind but host memory, which lasts for the run. */
-void memory_release(enum memory_kind kind, char *memory, int64_t phase);
+void memory_release(enum memory_kind kind, char *memory, int64_t size, int64_t phase);
 
 /* Without a stream, the bytes are there on return. With one, they are written in its order. */
 void memory_write(enum memory_kind kind, char *to, const void *from, size_t length, void *stream);

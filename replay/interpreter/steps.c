@@ -200,11 +200,11 @@ static void run_step(enum instruction instruction) {
     if (instruction == STORE)
         return run_store();
     struct variable *variable = next_variable();
-    int64_t size = instruction == ALLOCATE ? next() : 0, phase = next();
+    int64_t size = next(), phase = next();
     if (instruction == ALLOCATE)
         variable->value = (word)memory_allocate(next(), size, phase);
     else
-        memory_release(next(), (char *)variable->value, phase);
+        memory_release(next(), (char *)variable->value, size, phase);
 }
 
 void steps_run(int rank) {

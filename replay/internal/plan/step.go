@@ -40,12 +40,11 @@ type Call struct {
 	Until *Variable
 	// Keeper is the request that the call's lists must last for.
 	Keeper *Variable
-	// Helper is set for a function of the interpreter's own. It is the function's text in C, or Unprinted.
-	Helper string
+	// Helper says that the function is the interpreter's own. C does without it, unless it has Support.
+	Helper bool
+	// Support is the definitions that the call needs in C.
+	Support string
 }
-
-// Unprinted is the Helper of a call that only the interpreter needs.
-const Unprinted = "-"
 
 // Allocate gives a variable Size bytes that start Phase bytes into a page.
 type Allocate struct {
@@ -55,11 +54,7 @@ type Allocate struct {
 }
 
 // Release frees what Allocate gave.
-type Release struct {
-	Variable *Variable
-	Phase    int64
-	Memory   schema.Memory
-}
+type Release Allocate
 
 // Span is Count stretches of Length bytes, Stride bytes apart, at an offset from a variable.
 type Span struct{ Offset, Length, Stride, Count int64 }

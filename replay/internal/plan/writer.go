@@ -76,7 +76,7 @@ func (w *Writer) Write(rank int, seq int64, steps []Step) error {
 		case *Allocate:
 			code = numbers(code, instructionAllocate, slot(step.Variable), step.Size, step.Phase, int64(step.Memory))
 		case *Release:
-			code = numbers(code, instructionRelease, slot(step.Variable), step.Phase, int64(step.Memory))
+			code = numbers(code, instructionRelease, slot(step.Variable), step.Size, step.Phase, int64(step.Memory))
 		case *Store:
 			var err error
 			if code, err = w.store(code, step, files); err != nil {
@@ -114,7 +114,7 @@ func (w *Writer) number(n name) int64 {
 
 func (w *Writer) call(code []byte, call *Call) []byte {
 	function := name{'f', cmp.Or(call.Symbol, call.Function), call.Fallback}
-	if call.Helper != "" {
+	if call.Helper {
 		function.kind = 'h'
 	}
 	var result *Variable

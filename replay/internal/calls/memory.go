@@ -1,0 +1,185 @@
+package calls
+
+import (
+	"github.com/verbatim-hpc/verbatim/analyze/typed"
+	"github.com/verbatim-hpc/verbatim/replay/internal/plan"
+	"github.com/verbatim-hpc/verbatim/replay/internal/script"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// regionGap is how far apart two buffers can be and still be taken for parts of one allocation.
+const regionGap = 4096
+
+var bufferClass = &plan.Class{Name: "buffer", CType: "char *"}
+
+// region is memory that stands for a range of the trace's addresses.
+type region struct {
+	plan.Allocate
+	origin int64
+	own    bool          // the plan allocated it, not a library
+	used   script.Ranges // no longer holds its first pattern
+}
+
+// Cover notes the memory and the layer that an operation uses.
+func (p *Planner) Cover(op *script.Op) {
+	r := p.ranks[op.Rank]
+	if op.Operation != nil && op.Operation.Layer != "" {
+		p.layers[op.Operation.Layer] = true
+	}
+	p.sharing = p.sharing || op.Is(schema.KindAttach)
+	r.buffers = r.buffers || op.IsBuffered()
+	for buffer := range op.Buffers {
+		if low, high := buffer.Bounds(); buffer.Block == nil && low < high {
+			// A library that drops a datatype's offset reads and writes at the argument.
+			const farthest = 1 << 26
+			if low-farthest < buffer.Address && buffer.Address < low {
+				low = buffer.Address
+			}
+			r.extents.Add(low-p.Margin, high+p.Margin)
+		}
+	}
+	if e := op.Exposure; e != nil && e.Block == nil && (op.Is(schema.KindCreateWindow) || op.Is(schema.KindAttach)) && e.Size > 0 {
+		r.extents.Add(e.Start-p.Margin, e.Start+e.Size+p.Margin)
+	}
+}
+
+func (p *Planner) memoryOf(block *script.Object) schema.Memory {
+	switch {
+	case p.MoveToGPU:
+		return schema.MemoryDevice
+	case p.GPU == NoGPU || block == nil:
+		return schema.MemoryHost
+	}
+	return block.Memory
+}
+
+var runtimeNumbers = map[GPU]int64{CUDA: 1, HIP: 2}
+
+func (r *rank) selectGPU() {
+	if r.GPU == NoGPU {
+		return
+	}
+	// Ranks that had no GPU take their node's in turn.
+	process, ordinal := r.Job.Processes[r.Ranks[r.index]], int64(0)
+	for _, earlier := range r.Ranks[:r.index] {
+		if r.Job.Processes[earlier].Host == process.Host {
+			ordinal++
+		}
+	}
+	if len(process.GPUs) > 0 {
+		ordinal = min(max(process.GPUs[0].Ordinal, 0), 1<<16)
+	}
+	r.helper("use_gpu", plan.Named("", runtimeNumbers[r.GPU]), plan.Number(ordinal))
+}
+
+func (r *rank) allocateRegions() {
+	for _, extent := range r.extents.List {
+		memory := r.memoryOf(nil)
+		if extent.Low < -regionGap<<20 { // made-up addresses, of values
+			memory = schema.MemoryHost
+		}
+		r.regions = append(r.regions, r.allocate(extent.Low, extent.High-extent.Low, extent.Low&(r.Alignment-1), memory))
+	}
+}
+
+func (r *rank) allocate(origin, size, phase int64, memory schema.Memory) *region {
+	made := &region{Allocate: plan.Allocate{Variable: r.take(bufferClass), Size: size, Phase: phase, Memory: memory}, origin: origin, own: true}
+	r.steps = append(r.steps, &made.Allocate)
+	r.prime(made)
+	return made
+}
+
+// prime fills a region with the pattern, so that bytes from the wrong place tell where they are from.
+func (r *rank) prime(made *region) {
+	if made.Size > script.LargestFill {
+		made.used.Add(made.origin, made.origin+made.Size)
+	} else if made.Size > 0 {
+		r.round++
+		place := made.place()
+		place.Add(typed.Run{Address: made.origin, Length: made.Size})
+		r.steps = append(r.steps, &plan.Store{Place: place, Content: plan.Pattern(r.index, made.Variable.Index, 0, r.round)})
+	}
+}
+
+func (g *region) place() plan.Place {
+	return plan.Place{Base: g.Variable, Origin: g.origin, Memory: g.Memory}
+}
+
+func (r *rank) allocateBlock(block *script.Object, memory schema.Memory) {
+	r.blocks[block] = r.allocate(block.Start, block.Size, block.Start&255&(r.Alignment-1), memory)
+}
+
+// adopt returns the variable for a block that a library allocates.
+func (r *rank) adopt(block *script.Object) *region {
+	made := &region{Allocate: plan.Allocate{Variable: r.take(bufferClass)}}
+	if block != nil {
+		made.origin, made.Size, r.blocks[block] = block.Start, block.Size, made
+	}
+	return made
+}
+
+// releaseBlock reports whether the block was the plan's own, and so is freed.
+func (r *rank) releaseBlock(block *script.Object) bool {
+	made := r.blocks[block]
+	if made == nil {
+		return false
+	}
+	if made.own {
+		r.steps = append(r.steps, (*plan.Release)(&made.Allocate))
+	}
+	r.giveBack(made.Variable)
+	delete(r.blocks, block)
+	return made.own
+}
+
+// regionOf returns the memory that stands for a buffer's, or nil if it touches none. Every pointer
+// and every store of a plan passes this test of its bounds.
+func (r *rank) regionOf(buffer *script.Buffer) *region {
+	low, high := buffer.Bounds()
+	if low == high {
+		return nil
+	}
+	found := r.blocks[buffer.Block]
+	if at, within := r.extents.Find(low, high); within && buffer.Block == nil {
+		found = r.regions[at]
+	}
+	if found == nil || low < found.origin || high > found.origin+found.Size {
+		r.refuse("a buffer lies outside the memory that is allocated")
+		return nil
+	}
+	return found
+}
+
+// pointer returns a buffer's address.
+func (r *rank) pointer(buffer *script.Buffer) plan.Arg {
+	if buffer == nil {
+		return plan.Null
+	}
+	found := r.regionOf(buffer)
+	if found == nil {
+		// Libraries refuse a null pointer with a count, even of a type that has no bytes.
+		if buffer.Count > 0 || buffer.Listed != nil {
+			return plan.Reference(flagVariable)
+		}
+		return plan.Null
+	}
+	found.used.Add(buffer.Bounds())
+	return plan.Arg{Kind: plan.ArgValue, Variable: found.Variable, Number: buffer.Address - found.origin}
+}
+
+// PlaceOf returns where some runs of a buffer are. It is for a buffer that Steps has just seen, or
+// that is exposed, and returns false if there is no such memory.
+func (p *Planner) PlaceOf(index int, block *script.Object, runs []typed.Run) (plan.Place, bool) {
+	r := p.ranks[index]
+	low, high := runs[0].Address, runs[0].End()
+	for _, run := range runs {
+		low, high = min(low, run.Address), max(high, run.End())
+	}
+	found := r.regionOf(script.Raw(low, high-low, block))
+	if r.err = nil; found == nil {
+		return plan.Place{}, false
+	}
+	place := found.place()
+	place.Add(runs...)
+	return place, true
+}

@@ -1,0 +1,294 @@
+package calls
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/verbatim-hpc/verbatim/replay/internal/plan"
+	"github.com/verbatim-hpc/verbatim/replay/internal/script"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+func init() {
+	dialects[schema.LayerMPI] = dialect{load: (*rank).loadMPI, start: (*rank).startMPI, begin: (*rank).beginMPI, make: (*rank).makeMPI,
+		stop: func(r *rank) { r.call("MPI_Finalize") }}
+}
+
+var (
+	world    = plan.Constant("MPI_COMM_WORLD")
+	infoNull = plan.Constant("MPI_INFO_NULL")
+
+	mpiClasses = map[script.Class]*plan.Class{
+		script.ClassComm: {Name: "comm", CType: "MPI_Comm"}, script.ClassType: {Name: "type", CType: "MPI_Datatype"},
+		script.ClassWindow: {Name: "window", CType: "MPI_Win"}, script.ClassRequest: {Name: "request", CType: "MPI_Request"},
+		script.ClassMessage: {Name: "message", CType: "MPI_Message"},
+	}
+	worldGroupClass = &plan.Class{Name: "everyone", CType: "MPI_Group"}
+	groupClass      = &plan.Class{Name: "group", CType: "MPI_Group"}
+	operatorClass   = &plan.Class{Name: "own_operator", CType: "MPI_Op"}
+	remoteClass     = &plan.Class{Name: "remote", CType: "MPI_Aint"}
+)
+
+const requireRanksInMPI = `static void require_ranks(int me, int size, int wanted) {
+    if (size == wanted) return;
+    if (me == 0) fprintf(stderr, "run this on %d ranks, not %d\n", wanted, size);
+    MPI_Finalize();
+    exit(2);
+}`
+
+const sharingInMPI = `static MPI_Comm addresses;
+static void start_sharing(void) { MPI_Comm_dup(MPI_COMM_WORLD, &addresses); }
+static void share_address(int key, void *memory) {
+    MPI_Aint address;
+    MPI_Get_address(memory, &address);
+    for (int other = 0; other < ranks; other++) MPI_Send(&address, 1, MPI_AINT, other, key, addresses);
+}
+static MPI_Aint learn_address(int owner, int key) {
+    MPI_Aint address;
+    MPI_Recv(&address, 1, MPI_AINT, owner, key, addresses, MPI_STATUS_IGNORE);
+    return address;
+}`
+
+func truth(value bool) plan.Arg {
+	if value {
+		return plan.Number(1)
+	}
+	return plan.Number(0)
+}
+
+func (r *rank) loadMPI() {
+	first := r.Job.Processes[0]
+	if r.GPU != NoGPU && slices.ContainsFunc(first.Modules, func(m schema.Module) bool { return strings.Contains(m.Path, "libmpi_gtl_") }) {
+		r.helper("load_gtl", plan.Number(runtimeNumbers[r.GPU]))
+	}
+	r.helper("load_mpi", truth(strings.Contains(first.Libraries["MPI"], "Open MPI")))
+}
+
+func (r *rank) startMPI() {
+	if slices.Contains(r.Job.Starts, schema.Lookup("MPI_Init_thread")) {
+		level := "MPI_THREAD_FUNNELED"
+		if slices.ContainsFunc(r.Job.Processes, func(p *schema.Process) bool { return p.Threads > 1 }) {
+			level = "MPI_THREAD_MULTIPLE"
+		}
+		r.call("MPI_Init_thread", plan.Null, plan.Null, plan.Constant(level), plan.Reference(flagVariable))
+	} else {
+		r.call("MPI_Init", plan.Null, plan.Null)
+	}
+	r.call("MPI_Comm_rank", world, plan.Reference(RankVariable))
+	r.call("MPI_Comm_size", world, plan.Reference(sizeVariable))
+	r.helper("require_ranks", plan.Value(RankVariable), plan.Value(sizeVariable), plan.Number(int64(len(r.Ranks)))).Support = requireRanksInMPI
+	if r.Job.Failures {
+		r.call("MPI_Comm_set_errhandler", world, plan.Constant("MPI_ERRORS_RETURN"))
+		r.call("MPI_Comm_set_errhandler", plan.Constant("MPI_COMM_SELF"), plan.Constant("MPI_ERRORS_RETURN"))
+	}
+	if r.sharing {
+		r.helper("start_sharing").Support = sharingInMPI
+	}
+}
+
+func (r *rank) beginMPI() {
+	if size := r.Job.Buffered; size > 0 && r.buffers {
+		room := &plan.Allocate{Variable: r.take(&plan.Class{Name: "attached", CType: "char *"}), Size: size}
+		r.steps = append(r.steps, room)
+		r.call("MPI_Buffer_attach", plan.Value(room.Variable), plan.Number(size))
+	}
+}
+
+func (r *rank) makeMPI(op *script.Op) {
+	switch op.Operation.Kind {
+	case schema.KindWait, schema.KindStart, schema.KindCancel, schema.KindReady:
+		r.useRequests(op)
+	case schema.KindCreateComm:
+		r.createComm(op)
+	case schema.KindAllocate:
+		r.allocateInMPI(op)
+	case schema.KindFree:
+		if made := r.blocks[op.Freed]; !r.releaseBlock(op.Freed) && made != nil {
+			r.call("MPI_Free_mem", plan.Value(made.Variable))
+		}
+	case schema.KindCreateWindow:
+		r.createWindow(op)
+	default:
+		r.callMPI(op, nil)
+	}
+	switch kind := op.Operation.Kind; {
+	case kind == schema.KindCreateType:
+		r.requireType(op.Made)
+	case kind == schema.KindAttach:
+		r.helper("share_address", plan.Number(op.Exposure.Number), r.exposedPointer(op.Exposure)).Support = sharingInMPI
+	case kind == schema.KindFreeWindow:
+		if e := op.Freed.Made.Op.Exposure; e != nil && e.Allocated {
+			r.releaseBlock(e.Block)
+		}
+	}
+	if op.Freed != nil {
+		r.unbind(op.Freed)
+	}
+}
+
+// otherNames has the names that libraries know a function by, if not by its own.
+var otherNames = strings.NewReplacer("MPI_Type_hvector", "MPI_Type_create_hvector", "MPI_Type_hindexed", "MPI_Type_create_hindexed",
+	"MPI_Type_struct", "MPI_Type_create_struct", "MPI_Comm_disconnect", "MPI_Comm_free")
+
+// callMPI makes the call as its row in the table says, with some arguments given.
+func (r *rank) callMPI(op *script.Op, given map[schema.Role]plan.Arg) *plan.Call {
+	operation := op.Operation
+	call := &plan.Call{Function: operation.Name, Args: make([]plan.Arg, len(operation.Params))}
+	if operation.Kind == schema.KindCreateType || operation.Kind == schema.KindFreeComm {
+		call.Function = otherNames.Replace(call.Function)
+	}
+	small := true
+	for i, param := range operation.Params {
+		arg, found := given[param.Role]
+		if !found {
+			arg = r.mpiArgument(op, param)
+		}
+		if call.Args[i] = arg; param.Encoding != schema.EncodingWord && !fitsInt(arg) {
+			if small = false; !operation.LargeCount || param.Encoding != schema.EncodingCount {
+				r.refuse("an argument is too large for its type")
+			}
+		}
+	}
+	switch {
+	case operation.LargeCount && small:
+		call.Fallback = strings.TrimSuffix(call.Function, "_c")
+	case operation.Kind == schema.KindCollective && operation.Form == schema.FormPersistent && !operation.LargeCount:
+		if name, extension := strings.CutPrefix(call.Function, "MPIX_"); extension {
+			call.Fallback = "MPI_" + name
+		} else {
+			call.Fallback = "MPIX_" + strings.TrimPrefix(name, "MPI_")
+		}
+	}
+	if operation.Takes(schema.RoleFlag) {
+		call.Until = flagVariable
+	}
+	if op.Request != nil && operation.Kind == schema.KindCollective {
+		call.Keeper = r.objects[op.Request]
+	}
+	r.steps = append(r.steps, call)
+	if operation.Takes(schema.RoleGroup) {
+		r.call("MPI_Group_free", plan.Reference(r.pool(groupClass).only))
+	}
+	return call
+}
+
+func fitsInt(arg plan.Arg) bool {
+	if arg.Kind == plan.ArgList {
+		return !slices.ContainsFunc(arg.Items, func(item plan.Arg) bool { return !fitsInt(item) })
+	}
+	return arg.Kind != plan.ArgNumber || arg.Number == int64(int32(arg.Number))
+}
+
+// useRequests makes one call for all requests if it takes them all at once, and otherwise one for each.
+func (r *rank) useRequests(op *script.Op) {
+	operation, runs := op.Operation, slices.Concat(op.Runs, op.Ends)
+	atOnce := 1
+	if operation.Takes(schema.RoleLength) && !operation.Takes(schema.RoleIndex) && !operation.Takes(schema.RoleIndices) {
+		atOnce = len(runs)
+	}
+	for some := range slices.Chunk(runs, atOnce) {
+		first := r.variable(some[0].Request)
+		given := map[schema.Role]plan.Arg{schema.RoleRequest: plan.Value(first), schema.RoleRequests: plan.Reference(first)}
+		if operation.Kind != schema.KindReady {
+			given[schema.RoleLength], given[schema.RoleIndices] = plan.Number(int64(len(some))), plan.Reference(indexVariable)
+		}
+		if len(some) > 1 {
+			list := plan.List("MPI_Request", plan.WidthHandle)
+			for _, run := range some {
+				list.Items = append(list.Items, plan.Value(r.variable(run.Request)))
+			}
+			given[schema.RoleRequests] = list
+		}
+		if call := r.callMPI(op, given); operation.Form == schema.FormPoll {
+			call.Until = flagVariable
+		}
+	}
+	for _, run := range slices.Backward(op.Ends) {
+		if operation.Kind == schema.KindWait && operation.Variant != schema.VariantPeek && !run.Request.Persistent {
+			r.unbind(run.Request)
+		}
+	}
+}
+
+func (r *rank) allocateInMPI(op *script.Op) {
+	if r.MoveToGPU {
+		r.allocateBlock(op.Made, schema.MemoryDevice)
+		return
+	}
+	made := r.adopt(op.Made)
+	r.call("MPI_Alloc_mem", plan.Number(made.Size), infoNull, plan.Reference(made.Variable))
+	r.prime(made)
+}
+
+func (r *rank) exposedPointer(e *script.Exposure) plan.Arg {
+	if e.Size == 0 {
+		return plan.Null
+	}
+	return r.pointer(script.Raw(e.Start, e.Size, e.Block))
+}
+
+func (r *rank) createWindow(op *script.Op) {
+	e := op.Exposure
+	switch {
+	case e == nil || !e.Allocated:
+		r.callMPI(op, nil)
+	case r.MoveToGPU && op.Operation.Variant != schema.VariantShared:
+		moved := *op
+		if moved.Operation = schema.Lookup("MPI_Win_create"); e.Size > 0 {
+			r.allocateBlock(e.Block, schema.MemoryDevice)
+		}
+		r.callMPI(&moved, nil)
+	default:
+		made := r.adopt(e.Block)
+		made.used.Add(e.Start, e.Start+e.Size)
+		r.callMPI(op, map[schema.Role]plan.Arg{schema.RoleAddressOut: plan.Reference(made.Variable)})
+	}
+	if r.Job.Failures {
+		r.call("MPI_Win_set_errhandler", plan.Value(r.variable(op.Made)), plan.Constant("MPI_ERRORS_RETURN"))
+	}
+}
+
+func ints(values []int64) plan.Arg { return plan.Numbers("int", plan.WidthInt, values) }
+
+func length(values []int64) plan.Arg { return plan.Number(int64(len(values))) }
+
+// createComm makes the recorded call wherever the trace has its arguments, and else one with the same result.
+func (r *rank) createComm(op *script.Op) {
+	group, parent := op.MadeGroup, r.handle(op.On)
+	switch name := op.Operation.Name; {
+	case name == "MPI_Comm_split_type":
+		color, key := plan.Named("MPI_UNDEFINED", undefined), plan.Number(0)
+		if group != nil {
+			color, key = plan.Number(group.Members[0]), plan.Number(group.Rank)
+		}
+		r.call("MPI_Comm_split", parent, color, key, r.made(op))
+	case name == "MPI_Intercomm_create":
+		r.call(name, parent, plan.Number(0), world, plan.Number(group.Remote[0]), plan.Number(bridgeTag), r.made(op))
+	case group != nil && (op.Operation.Variant == schema.VariantAdjacent || op.Operation.Variant == schema.VariantDistGraph):
+		weights := ints(slices.Repeat([]int64{1}, max(len(group.Sources), len(group.Destinations))))
+		r.call("MPI_Dist_graph_create_adjacent", parent, length(group.Sources), neighbours(group.Sources), weights,
+			length(group.Destinations), neighbours(group.Destinations), weights, infoNull, plan.Number(0), r.made(op))
+	case op.Operation.Variant == schema.VariantAdjacent || op.Operation.Variant == schema.VariantDistGraph:
+		r.refuse("it made no communicator")
+	default:
+		r.callMPI(op, nil)
+	}
+	if group == nil {
+		r.unbind(op.Made)
+	} else if op.Operation.Variant != schema.VariantDuplicate {
+		r.helper("require_comm", r.handle(op.Made), plan.Number(group.Rank), length(group.Members), ints(group.Members), length(group.Remote), ints(group.Remote))
+	}
+}
+
+const (
+	undefined = -32766
+	bridgeTag = 32766
+)
+
+func neighbours(ranks []int64) plan.Arg {
+	list := ints(ranks)
+	for i, peer := range ranks {
+		list.Items[i] = peerArgument(peer)
+	}
+	return list
+}

@@ -1,0 +1,249 @@
+// Package calls turns a script's operations into the steps of a plan. The arguments of each call
+// follow from its row in the table of operations.
+package calls
+
+import (
+	"github.com/verbatim-hpc/verbatim/replay/internal/plan"
+	"github.com/verbatim-hpc/verbatim/replay/internal/script"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// GPU is a GPU runtime.
+type GPU string
+
+// The runtimes.
+const (
+	NoGPU GPU = ""
+	CUDA  GPU = "cuda"
+	HIP   GPU = "hip"
+)
+
+// Setting is what a plan is made for.
+type Setting struct {
+	Job *script.Job
+	// Ranks has, for each rank of the plan, the rank of the job that it stands for.
+	Ranks []int
+	// GPU holds the memory that was on a GPU, or with MoveToGPU all of it. Without one, all is host memory.
+	GPU       GPU
+	MoveToGPU bool
+	// Alignment is the power of two, up to a page, modulo which buffers keep their addresses.
+	Alignment int64
+	// Margin is how many bytes on either side of a buffer have known content.
+	Margin int64
+	// Terse leaves out the stores that only replace made-up bytes that nothing has used.
+	Terse bool
+}
+
+// Planner makes the steps of one plan.
+type Planner struct {
+	Setting
+	ranks   []*rank
+	sharing bool // ranks tell each other addresses
+	layers  map[schema.Layer]bool
+}
+
+// New returns a planner. It must be shown every operation with Cover before it is asked for steps.
+func New(setting Setting) *Planner {
+	p := &Planner{Setting: setting, layers: map[schema.Layer]bool{}}
+	for index := range setting.Ranks {
+		p.ranks = append(p.ranks, &rank{Planner: p, index: index, extents: script.Ranges{Gap: regionGap},
+			objects: map[*script.Object]*plan.Variable{}, blocks: map[*script.Object]*region{}, ready: map[*script.Object]bool{},
+			remote: map[*script.Exposure]*plan.Variable{}, pools: map[*plan.Class]*pool{}, slots: len(everyonesVariables)})
+	}
+	return p
+}
+
+// rank is the state of one rank's steps.
+type rank struct {
+	*Planner
+	index int
+	steps []plan.Step
+	err   error
+
+	extents script.Ranges
+	regions []*region // one for each extent
+	blocks  map[*script.Object]*region
+	round   int64
+	buffers bool // it makes buffered sends
+
+	objects map[*script.Object]*plan.Variable
+	ready   map[*script.Object]bool // the types that are committed, or were compared with the library's
+	remote  map[*script.Exposure]*plan.Variable
+	pools   map[*plan.Class]*pool
+	slots   int
+}
+
+// The variables that every rank has.
+var (
+	// RankVariable holds the process's own rank.
+	RankVariable       = &plan.Variable{Class: &plan.Class{Name: "rank", CType: "int"}}
+	sizeVariable       = &plan.Variable{Class: &plan.Class{Name: "ranks", CType: "int"}, Slot: 1}
+	flagVariable       = &plan.Variable{Class: &plan.Class{Name: "flag", CType: "int"}, Slot: 2}
+	indexVariable      = &plan.Variable{Class: &plan.Class{Name: "which", CType: "int"}, Slot: 3}
+	everyonesVariables = []*plan.Variable{RankVariable, sizeVariable, flagVariable, indexVariable}
+)
+
+// pool hands out the variables of a class, those that were given back first.
+type pool struct {
+	count int
+	idle  []*plan.Variable
+	only  *plan.Variable
+}
+
+func (r *rank) pool(class *plan.Class) *pool {
+	if r.pools[class] == nil {
+		r.pools[class] = &pool{}
+	}
+	return r.pools[class]
+}
+
+func (r *rank) take(class *plan.Class) *plan.Variable {
+	p := r.pool(class)
+	if n := len(p.idle) - 1; n >= 0 {
+		variable := p.idle[n]
+		p.idle = p.idle[:n]
+		return variable
+	}
+	p.count, r.slots = p.count+1, r.slots+1
+	return &plan.Variable{Class: class, Index: p.count - 1, Slot: r.slots - 1}
+}
+
+func (r *rank) giveBack(variable *plan.Variable) {
+	p := r.pool(variable.Class)
+	p.idle = append(p.idle, variable)
+}
+
+// once returns the rank's one variable of a class, and has it made the first time.
+func (r *rank) once(class *plan.Class, make func(*plan.Variable)) *plan.Variable {
+	p := r.pool(class)
+	if p.only == nil {
+		p.only = r.take(class)
+		make(p.only)
+	}
+	return p.only
+}
+
+func (r *rank) bind(object *script.Object, class *plan.Class) *plan.Variable {
+	r.objects[object] = r.take(class)
+	return r.objects[object]
+}
+
+func (r *rank) unbind(object *script.Object) {
+	if variable := r.objects[object]; variable != nil {
+		r.giveBack(variable)
+	}
+	delete(r.objects, object)
+	delete(r.ready, object)
+}
+
+// variable returns an object's. There is none if the call that makes it was refused.
+func (r *rank) variable(object *script.Object) *plan.Variable {
+	if r.objects[object] == nil {
+		r.refuse("it uses an object that could not be made")
+		return flagVariable
+	}
+	return r.objects[object]
+}
+
+// Refusal is the error for an operation that no call can stand for.
+type Refusal string
+
+func (r Refusal) Error() string { return string(r) }
+
+func (r *rank) refuse(reason string) {
+	if r.err == nil {
+		r.err = Refusal(reason)
+	}
+}
+
+func (r *rank) call(function string, args ...plan.Arg) *plan.Call {
+	call := &plan.Call{Function: function, Args: args}
+	r.steps = append(r.steps, call)
+	return call
+}
+
+func (r *rank) helper(function string, args ...plan.Arg) *plan.Call {
+	call := r.call(function, args...)
+	call.Helper = true
+	return call
+}
+
+func (r *rank) taken() ([]plan.Step, error) {
+	steps, err := r.steps, r.err
+	r.steps, r.err = nil, nil
+	return steps, err
+}
+
+// dialect is how one layer's calls are made.
+type dialect struct {
+	load, start, begin, stop func(*rank)
+	make                     func(*rank, *script.Op)
+}
+
+var (
+	dialects = map[schema.Layer]dialect{}
+	// layerOrder is the order in which libraries are started.
+	layerOrder = []schema.Layer{schema.LayerMPI, schema.LayerSHMEM, schema.LayerUCP, schema.LayerDevice}
+)
+
+// Uses reports whether the plan calls a layer.
+func (p *Planner) Uses(layer schema.Layer) bool { return p.layers[layer] }
+
+func (r *rank) eachLayer(part func(dialect) func(*rank)) {
+	for _, layer := range layerOrder {
+		if step := part(dialects[layer]); r.layers[layer] && step != nil {
+			step(r)
+		}
+	}
+}
+
+// Start returns the steps that load and start the libraries, and find out which rank the process is.
+func (p *Planner) Start() []plan.Step {
+	if len(p.layers) == 0 && len(p.Job.Starts) > 0 {
+		p.layers[p.Job.Starts[0].Layer] = true
+	}
+	r := &rank{Planner: p, index: plan.Everyone}
+	r.eachLayer(func(d dialect) func(*rank) { return d.load })
+	r.helper("resolve_names")
+	r.eachLayer(func(d dialect) func(*rank) { return d.start })
+	return r.steps
+}
+
+// Begin returns the steps that give a rank its memory.
+func (p *Planner) Begin(index int) ([]plan.Step, error) {
+	r := p.ranks[index]
+	r.selectGPU()
+	r.allocateRegions()
+	r.eachLayer(func(d dialect) func(*rank) { return d.begin })
+	return r.taken()
+}
+
+// Steps returns those of one operation.
+func (p *Planner) Steps(op *script.Op) ([]plan.Step, error) {
+	r := p.ranks[op.Rank]
+	r.store(op)
+	for _, run := range op.Runs {
+		r.store(run)
+	}
+	switch {
+	case op.Operation == nil:
+	case op.Operation == schema.DefineAllocation:
+		r.allocateBlock(op.Made, r.memoryOf(op.Made))
+	case op.Operation == schema.Undefine:
+		r.releaseBlock(op.Freed)
+	default:
+		dialects[op.Operation.Layer].make(r, op)
+	}
+	return r.taken()
+}
+
+// Stop returns the steps that end every rank.
+func (p *Planner) Stop() []plan.Step {
+	r := &rank{Planner: p, index: plan.Everyone}
+	for i := range layerOrder {
+		if layer := layerOrder[len(layerOrder)-1-i]; p.layers[layer] && dialects[layer].stop != nil {
+			dialects[layer].stop(r)
+		}
+	}
+	return r.steps
+}

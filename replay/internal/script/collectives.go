@@ -1,0 +1,244 @@
+package script
+
+import (
+	"errors"
+
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// IsRoot reports whether the rank is the root of its rooted collective.
+func (o *Op) IsRoot() bool {
+	return o.Peer == schema.ThisRoot || len(o.Group.Remote) == 0 && o.Peer == o.Group.Rank
+}
+
+// Reduces reports whether it is a collective that combines its members' operands.
+func (o *Op) Reduces() bool { return o.Is(schema.KindCollective) && o.Operator != schema.OperatorNone }
+
+// segments returns how many segments the library reads and writes on this rank.
+func segments(op *Op) (send, recv int64) {
+	var root, leaf int64
+	if op.IsRoot() {
+		root = 1
+	}
+	if op.Peer >= 0 {
+		leaf = 1
+	}
+	peers := int64(len(op.Group.Peers()))
+	switch op.Operation.Variant {
+	case schema.VariantBarrier:
+		return 0, 0
+	case schema.VariantBroadcast:
+		return root, leaf &^ root
+	case schema.VariantGather:
+		return leaf, root * peers
+	case schema.VariantScatter:
+		return root * peers, leaf
+	case schema.VariantAllgather:
+		return 1, peers
+	case schema.VariantAlltoall:
+		return peers, peers
+	case schema.VariantNeighborAllgather:
+		return min(int64(len(op.Group.Destinations)), 1), int64(len(op.Group.Sources))
+	case schema.VariantNeighborAlltoall:
+		return int64(len(op.Group.Destinations)), int64(len(op.Group.Sources))
+	case schema.VariantReduce:
+		return leaf, root
+	}
+	return 1, 1
+}
+
+// Ties returns the ranks of the group that it sends each segment to, and receives each from. An
+// entry is negative where there is no such neighbour. A source of one segment goes to all that are listed.
+func (o *Op) Ties() (to, from []int64) {
+	variant := o.Operation.Variant
+	if variant == schema.VariantNeighborAllgather || variant == schema.VariantNeighborAlltoall {
+		return o.Group.Destinations, o.Group.Sources
+	}
+	all := make([]int64, len(o.Group.Peers()))
+	for i := range all {
+		all[i] = int64(i)
+	}
+	root := []int64{o.Peer}
+	switch variant {
+	case schema.VariantBroadcast, schema.VariantScatter:
+		return all, root
+	case schema.VariantGather, schema.VariantReduce:
+		return root, all
+	}
+	return all, all
+}
+
+func (r *rank) collective(op *Op) error {
+	if err := r.on(op, ClassComm); err != nil {
+		return err
+	}
+	inter := len(op.Group.Remote) > 0
+	if !op.Operation.Takes(schema.RolePeer) {
+		op.Peer = 0
+	} else if !isPeer(op, op.Peer) && (!inter || op.Peer != schema.NoPeer && op.Peer != schema.ThisRoot) {
+		return errNoSuchRank
+	}
+	err := checkOperator(op)
+	if err == nil && op.Reduces() {
+		err = r.setOperands(op)
+	} else if err == nil {
+		err = r.setSegments(op)
+	}
+	if err != nil {
+		return err
+	}
+	if _, err := r.meet(op, op.Group, r.termsOf(op)); err != nil {
+		return err
+	}
+	if op.Operator == schema.OperatorUser {
+		r.note("reductions with the program's own operators use one that changes nothing")
+	}
+	if op.Operation.Variant == schema.VariantBarrier && op.Operation.Form == schema.FormBlocking && len(op.Group.Members) == len(r.Processes) {
+		r.barriers++
+	}
+	if r.prepare(op, op.Seq); op.Operation.Takes(schema.RoleRequest) {
+		r.file(op)
+	}
+	return nil
+}
+
+func (r *rank) setSegments(op *Op) (err error) {
+	c, variant := r.call, op.Operation.Variant
+	send, recv := segments(op)
+	inPlace := len(op.Group.Remote) == 0 && c.Flags&schema.FlagInPlace != 0 && recv > 0 &&
+		(variant == schema.VariantGather || variant == schema.VariantAllgather || variant == schema.VariantAlltoall)
+	if variant == schema.VariantScatter && op.IsRoot() && c.Recv.Segments == 0 {
+		recv = 0
+	}
+	if op.Recv, err = r.segmented(op, c.Recv, recv, schema.RoleRecvCounts); err != nil {
+		return err
+	}
+	if op.Flags = 0; !inPlace {
+		op.Send, err = r.segmented(op, c.Send, send, schema.RoleSendCounts)
+		return err
+	}
+	op.Flags = schema.FlagInPlace
+	op.SetSourceInPlace()
+	return nil
+}
+
+// SetSourceInPlace makes the source what it is in place: the rank's own part of the destination.
+func (o *Op) SetSourceInPlace() {
+	source := *o.Recv
+	if o.Operation.Variant != schema.VariantAlltoall {
+		own := o.Recv.At(o.Group.Rank)
+		source.Address, source.Segment, source.Repeat, source.Listed = source.Address+own.Offset, Segment{Count: own.Count, Type: own.Type}, 1, nil
+	}
+	o.Send = &source
+}
+
+// segmented returns a buffer that has the lists from counts onwards, if the function takes them.
+func (r *rank) segmented(op *Op, recorded schema.Buffer, count int64, counts schema.Role) (_ *Buffer, err error) {
+	if count == 0 {
+		return nil, nil
+	} else if !op.Operation.Takes(counts) {
+		return r.buffer(op, recorded, count)
+	}
+	sizes, offsets, types := op.Args[counts], op.Args[counts+1], op.Args[counts+2]
+	if int64(len(sizes)) != count || len(offsets) != len(sizes) || len(types) != len(sizes) {
+		return nil, errors.New("its lists do not have an entry for each rank")
+	}
+	buffer := &Buffer{Address: recorded.Address, Segment: Segment{Type: Bytes}, Repeat: count, Listed: make([]Segment, count)}
+	if !op.Operation.Takes(counts + 2) {
+		if buffer.Type, err = r.mpiType(op, recorded.Type); err != nil {
+			return nil, err
+		}
+	}
+	for i := range buffer.Listed {
+		segment := Segment{offsets[i], sizes[i], buffer.Type}
+		if extent := buffer.Type.Layout.Extent; extent == 0 && segment.Offset != 0 || extent != 0 && segment.Offset%extent != 0 {
+			return nil, errImpossibleBuffer
+		}
+		if op.Operation.Takes(counts+2) && (types[i] != 0 || sizes[i] != 0) {
+			if segment.Type, err = r.mpiType(op, types[i]); err != nil {
+				return nil, err
+			}
+		}
+		buffer.Listed[i] = segment
+	}
+	return buffer, r.place(op, buffer)
+}
+
+// setOperands gives a reduction's buffers the one count and type that the call has.
+func (r *rank) setOperands(op *Op) (err error) {
+	c, group := r.call, op.Group
+	sends, receives := segments(op)
+	send, recv := c.Send, c.Recv
+	if sends == 0 {
+		send = recv
+	}
+	recv.Count, recv.Type = send.Count, send.Type
+	if op.Operation.Variant == schema.VariantReduceScatter {
+		recv.Count, send.Count = c.Recv.Count, product(c.Recv.Count, int64(len(group.Members)))
+		if shares := op.Args[schema.RoleShares]; op.Operation.Takes(schema.RoleShares) {
+			if send.Count = 0; len(shares) != len(group.Members) {
+				return errors.New("its lists do not have an entry for each rank")
+			}
+			for _, share := range shares {
+				if send.Count += share; share < 0 || share > MaxBuffer {
+					return errImpossibleBuffer
+				}
+			}
+			recv.Count = shares[group.Rank]
+		}
+	}
+	if op.Flags &= schema.FlagInPlace; op.Flags != 0 && sends*receives == 1 {
+		recv.Address = send.Address
+	} else {
+		op.Flags = 0
+	}
+	if sends > 0 {
+		if op.Send, err = r.buffer(op, send, 1); err != nil {
+			return err
+		}
+	}
+	if receives > 0 {
+		op.Recv, err = r.buffer(op, recv, 1)
+	}
+	// The first rank gets nothing from an exclusive scan, but a library may still write there.
+	if err == nil && op.Operation.Variant == schema.VariantExscan && group.Rank == 0 && op.Flags == 0 {
+		r.spare(op.Recv)
+	}
+	return err
+}
+
+// termsOf returns what the members must agree on, since a library need not notice if they do not.
+func (r *rank) termsOf(op *Op) terms {
+	own, inter := terms{size: -1, signature: uint64(op.Operator)}, len(op.Group.Remote) > 0
+	if !inter {
+		own.signature += r.hash(op.Peer) + r.hash(op.Args[schema.RoleShares]...)
+	}
+	variant := op.Operation.Variant
+	regular := !inter && !op.Operation.Takes(schema.RoleSendCounts) && !op.Operation.Takes(schema.RoleRecvCounts) &&
+		variant != schema.VariantNeighborAllgather && variant != schema.VariantNeighborAlltoall
+	if op.Reduces() || regular {
+		for buffer := range op.Buffers {
+			if own.size >= 0 && own.size != buffer.Size() && !op.Reduces() {
+				own.signature = r.hash(int64(r.index))
+			}
+			own.size = buffer.Size()
+		}
+		return own
+	}
+	to, from := op.Ties()
+	self, peers := int64(r.index), op.Group.Peers()
+	for i, peer := range to {
+		if op.Send != nil && peer >= 0 && peers[peer] != self {
+			own.flow += r.hash(self, peers[peer], op.Send.At(min(int64(i), op.Send.Repeat-1)).Size())
+		}
+	}
+	for i, peer := range from {
+		if op.Recv != nil && peer >= 0 && peers[peer] != self {
+			own.flow -= r.hash(peers[peer], self, op.Recv.At(int64(i)).Size())
+		} else if op.Recv != nil && op.Send != nil && peer >= 0 && len(op.Group.Sources) == 0 &&
+			op.Recv.At(int64(i)).Size() != op.Send.At(min(peer, op.Send.Repeat-1)).Size() {
+			own.flow++
+		}
+	}
+	return own
+}

@@ -1,0 +1,250 @@
+package script
+
+import (
+	"errors"
+	"math"
+	"slices"
+
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// Exposure is memory of one rank that others can access.
+type Exposure struct {
+	Rank              int
+	Number            int64 // among its rank's
+	Start, Size, Unit int64
+	Block             *Object
+	Allocated         bool // by the call that exposes it
+	Made, Ended       Link
+	Usage             *Usage
+
+	window  *Object
+	shadow  map[int64]int64 // for each block that a look has kept, where its bytes are
+	flights []*flight
+}
+
+// flight is writes of one origin that the owner's looks may not have caught up with.
+type flight struct {
+	Ranges
+	window *sharedWindow
+	// completed is when they were due at the target. An epoch that MPI_Win_complete ends has no such time.
+	completed int64
+	posted    bool
+}
+
+const inFlight = math.MaxInt64
+
+func (u *Usage) touches(low, high int64) bool { return u.Accessed && u.low < high && low < u.high }
+
+func (e *Exposure) isWritten(low, high int64) bool {
+	return slices.ContainsFunc(e.flights, func(f *flight) bool { return len(f.Overlapping(low, high)) > 0 })
+}
+
+// land forgets the flights that were complete when the owner looked. What a partial look may have
+// missed is remembered until a whole one.
+func (e *Exposure) land(whole bool, c *call, now int64, together bool) {
+	missed := &flight{Ranges: Ranges{Gap: 1}}
+	e.flights = slices.DeleteFunc(e.flights, func(f *flight) bool {
+		landed := f.completed <= now || together && f.completed != inFlight ||
+			c.Operation.Variant == schema.VariantFence && f.window != nil && f.window.fenced || c.Operation.Variant == schema.VariantWait && f.posted
+		for _, written := range f.List {
+			if landed && !whole {
+				missed.add(written)
+			}
+		}
+		return landed
+	})
+	if len(missed.List) > 0 {
+		e.flights = append(e.flights, missed)
+	}
+}
+
+// expose makes memory accessible. The definition may be nil if there is none of it.
+func (r *rank) expose(op *Op, window *Object, definition *schema.Event, size int64, allocated bool) (*Exposure, error) {
+	r.exposing++
+	key := [2]int64{int64(r.index), r.exposing}
+	if r.usages[key] == nil {
+		r.usages[key] = &Usage{grain: 8}
+	}
+	exposure := &Exposure{Rank: r.index, Number: r.exposing, Size: size, Unit: 1, Allocated: allocated, Made: Link{op}, Usage: r.usages[key],
+		window: window, shadow: map[int64]int64{}}
+	if op.Exposure = exposure; size == 0 {
+		return exposure, nil
+	}
+	if definition == nil || size < 0 {
+		return nil, unknown("memory")
+	}
+	exposure.Start = definition.Arg(schema.RoleAddress)
+	whole := Raw(exposure.Start, size, nil)
+	if allocated {
+		whole.Block = &Object{Class: ClassBlock, Made: Link{op}, Memory: schema.Memory(definition.Arg(schema.RoleMemory))}
+		if whole.Block.Memory != schema.MemoryDevice || op.Operation.Layer == schema.LayerMPI {
+			whole.Block.Memory = schema.MemoryHost
+		}
+		if err := r.addBlock(whole.Block, definition, size); err != nil {
+			return nil, err
+		}
+	} else if err := r.place(op, whole); err != nil {
+		return nil, err
+	}
+	exposure.Block = whole.Block
+	untouched := len(r.exposed.Overlapping(whole.Bounds()))+len(r.pinned.Overlapping(whole.Bounds())) == 0
+	r.exposures[definition.Handle] = exposure
+	r.exposed.add(Range{Low: exposure.Start, High: exposure.Start + size, holders: 1})
+	if !allocated && untouched {
+		r.blank(exposure)
+		r.storeFromLooks(true)
+	}
+	return exposure, nil
+}
+
+// withdraw ends the looks at an exposure. Its memory stays exposed until the library is told.
+func (r *rank) withdraw(handle int64, exposure *Exposure) {
+	delete(r.exposures, handle)
+	exposure.shadow = nil
+}
+
+// conceal ends an exposure.
+func (r *rank) conceal(exposure *Exposure) error {
+	if exposure.Size == 0 {
+		return nil
+	}
+	r.exposed.release(exposure.Start, 1)
+	if exposure.Allocated {
+		if r.removeBlock(exposure.Block); r.inUse(exposure.Block) {
+			return errors.New("it frees memory that is still in use")
+		}
+	}
+	return nil
+}
+
+// reach validates the remote side of an access, and notes it for the owner.
+func (r *rank) reach(op *Op, exposure *Exposure, target *Buffer, pending *batch, early bool) error {
+	if !sane(target.Address) || !target.Type.Layout.Fits(target.Count) {
+		return errImpossibleBuffer
+	}
+	low, high := target.Bounds()
+	if low == high {
+		return nil
+	}
+	if low < exposure.Start || high > exposure.Start+exposure.Size {
+		return errors.New("it reaches outside its target's memory")
+	}
+	target.Block = exposure.Block
+	op.Needs = append(op.Needs, &exposure.Made)
+	if r.surveying {
+		exposure.Usage.add(op, target, low-exposure.Start, high-exposure.Start, early)
+		return nil
+	}
+	if op.Operation.Variant == schema.VariantGet || op.Operator == schema.OperatorNoOp {
+		return nil
+	}
+	f := pending.flights[exposure]
+	if f == nil {
+		f = &flight{Ranges: Ranges{Gap: 1}, completed: inFlight, window: pending.window}
+		pending.flights[exposure], exposure.flights = f, append(compacted(exposure.flights), f)
+	}
+	const mostRanges = 4096
+	if f.Add(low, high); len(f.List) > mostRanges {
+		f.List = []Range{{Low: f.List[0].Low, High: f.List[len(f.List)-1].High}}
+	}
+	return nil
+}
+
+// compacted merges completed flights once there are many, as there are if the owner never looks.
+func compacted(flights []*flight) []*flight {
+	const many = 64
+	if len(flights) == 0 || len(flights)%many != 0 {
+		return flights
+	}
+	merged := &flight{Ranges: Ranges{Gap: 1}}
+	flights = slices.DeleteFunc(flights, func(f *flight) bool {
+		if f.completed == inFlight {
+			return false
+		}
+		merged.completed = max(merged.completed, f.completed)
+		for _, written := range f.List {
+			merged.add(written)
+		}
+		return true
+	})
+	if len(merged.List) > many*many {
+		merged.List = []Range{{Low: merged.List[0].Low, High: merged.List[len(merged.List)-1].High}}
+	}
+	return append(flights, merged)
+}
+
+func (u *Usage) add(op *Op, target *Buffer, low, high int64, early bool) {
+	element := target.Type.Layout.Uniform
+	if !u.Accessed {
+		u.Accessed, u.Element, u.low, u.high = true, element, low, high
+	} else if u.Element != element {
+		u.Element = nil
+	}
+	u.low, u.high = min(u.low, low), max(u.high, high)
+	u.Numeric, u.early = u.Numeric || op.Calculates() || target == op.Signal, u.early || early
+	alignment := low | 1
+	if element != nil {
+		alignment = low | element.Size
+	}
+	u.grain = min(u.grain, alignment&-alignment)
+}
+
+// batch is an origin's accesses to one target that are not complete.
+type batch struct {
+	window  *sharedWindow
+	held    map[int64]int // how many operations pin each address
+	ops     []*Op         // those that have a request too
+	closer  *Link
+	flights map[*Exposure]*flight
+}
+
+func newBatch(window *sharedWindow) *batch {
+	return &batch{window: window, held: map[int64]int{}, closer: &Link{}, flights: map[*Exposure]*flight{}}
+}
+
+// hold keeps an access's buffers until the batch completes. It does not keep the operation, since
+// there may be millions.
+func (r *rank) hold(op *Op, pending *batch) {
+	op.Needs = append(op.Needs, pending.closer)
+	r.pin(op)
+	pinnedAddresses(op, func(address int64) {
+		at, _ := r.pinned.Find(address, address+1)
+		pending.held[r.pinned.List[at].Low]++
+	})
+	op.holder = pending.closer
+}
+
+// add lists an access that has a request, in place of those that a wait has completed.
+func (b *batch) add(op *Op) {
+	if len(b.ops) == cap(b.ops) {
+		b.ops = slices.DeleteFunc(b.ops, func(earlier *Op) bool { return !earlier.pinned })
+		b.ops = slices.Grow(b.ops, len(b.ops))
+	}
+	b.ops, op.Needs = append(b.ops, op), append(op.Needs, b.closer)
+}
+
+// completeLocally hands back the batch's buffers.
+func (r *rank) completeLocally(op *Op, pending *batch) {
+	for address, holders := range pending.held {
+		r.pinned.release(address, holders)
+	}
+	for _, access := range pending.ops {
+		if r.unpin(access); r.requests[access.Seq] != nil {
+			r.flushed[access.Seq] = true
+		}
+	}
+	clear(pending.held)
+	pending.closer.Op, pending.closer, pending.ops = op, &Link{}, nil
+}
+
+// completeRemotely notes that the batch's writes are due at their target.
+func (r *rank) completeRemotely(op *Op, pending *batch) {
+	r.completeLocally(op, pending)
+	for _, f := range pending.flights {
+		if f.posted = op.Operation.Variant == schema.VariantComplete; !f.posted {
+			f.completed = max(r.call.Start, r.call.End) + r.process.ClockOffset
+		}
+	}
+	clear(pending.flights)
+}

@@ -1,0 +1,137 @@
+package script
+
+import (
+	"encoding/binary"
+	"errors"
+	"io"
+	"maps"
+	"os"
+	"slices"
+
+	"github.com/verbatim-hpc/verbatim/analyze/typed"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// facts is what a survey learns.
+type facts struct {
+	// outcomes has a row for each event, and so is a file: it says how wildcards and cancellations ended.
+	outcomes   *os.File
+	firstRows  []int64
+	cancels    map[int]bool // the ranks that cancelled anything
+	selfSends  map[int]bool
+	usages     map[[2]int64]*Usage
+	incomplete bool
+	unmatched  map[half]bool
+	partial    map[Channel]bool // collective calls that some member never made
+}
+
+// Usage is what other ranks do with some exposed memory.
+type Usage struct {
+	Accessed  bool
+	Element   *typed.Element // that they move or calculate with, if it is always the same
+	Numeric   bool           // they calculate with it
+	grain     int64          // the smallest element that they write
+	low, high int64          // the offsets that they reach
+	early     bool           // some access is not ordered after the owner's first chance to store
+}
+
+// half is one side of a message. Request is 0 unless it was persistent.
+type half struct {
+	rank         int
+	seq, request int64
+	side         Side
+}
+
+// backlog is the sends of a channel that no receive has met yet, or the other way round.
+type backlog struct {
+	sends []half
+	owed  int
+}
+
+const outcomeSize = 24
+
+func (f *facts) open(scratch string, processes []*schema.Process) (err error) {
+	*f = facts{cancels: map[int]bool{}, selfSends: map[int]bool{}, usages: map[[2]int64]*Usage{},
+		unmatched: map[half]bool{}, partial: map[Channel]bool{}, firstRows: []int64{0}}
+	for i, process := range processes {
+		f.firstRows = append(f.firstRows, f.firstRows[i]+process.Rows.Events+1)
+		f.incomplete = f.incomplete || process.Ending != schema.EndingFinalized
+	}
+	if f.outcomes, err = os.CreateTemp(scratch, "outcomes"); err != nil {
+		return err
+	}
+	return os.Remove(f.outcomes.Name())
+}
+
+func (f *facts) close() {
+	if f.outcomes != nil {
+		_ = f.outcomes.Close()
+	}
+}
+
+func (r *rank) outcomeAt(seq int64) int64 {
+	return (r.firstRows[r.index] + min(max(seq, 0), r.process.Rows.Events)) * outcomeSize
+}
+
+func (r *rank) keepOutcome(completion schema.Completion) {
+	row, _ := binary.Append(nil, binary.LittleEndian, []int64{int64(completion.Outcome) + 1, completion.Source, completion.Tag})
+	_, err := r.outcomes.WriteAt(row, r.outcomeAt(completion.Request))
+	r.fail(err)
+}
+
+// outcome returns how the request that a call made is going to end, if the survey kept that.
+func (r *rank) outcome(seq int64) (completion schema.Completion, known bool) {
+	var row [outcomeSize]byte
+	if r.surveying {
+		return completion, false
+	}
+	if _, err := r.outcomes.ReadAt(row[:], r.outcomeAt(seq)); !errors.Is(err, io.EOF) {
+		r.fail(err)
+	}
+	field := func(i int) int64 { return int64(binary.LittleEndian.Uint64(row[8*i:])) }
+	return schema.Completion{Outcome: schema.Outcome(field(0) - 1), Source: field(1), Tag: field(2)}, field(0) != 0
+}
+
+// count pairs the messages of a job that did not finish, to find those whose other half is missing.
+func (p *pass) count(channel Channel, one half) (matched bool) {
+	if !p.surveying || !p.incomplete {
+		return true
+	}
+	queue := p.channels[channel]
+	if queue == nil {
+		queue = &backlog{}
+		p.channels[channel] = queue
+	}
+	switch {
+	case one.side == Sends && queue.owed > 0:
+		queue.owed, matched = queue.owed-1, true
+	case one.side == Sends:
+		queue.sends = append(queue.sends, one)
+	case len(queue.sends) > 0:
+		queue.sends, matched = queue.sends[1:], true
+	default:
+		queue.owed++
+	}
+	if queue.owed == 0 && len(queue.sends) == 0 {
+		delete(p.channels, channel)
+	}
+	return matched
+}
+
+func (p *pass) findUnmatched() {
+	for channel := range p.gatherings {
+		p.partial[channel] = true
+	}
+	for _, r := range p.ranks {
+		for _, one := range slices.SortedFunc(maps.Keys(r.receiving), func(a, b half) int { return int(a.seq - b.seq) }) {
+			if op := r.receiving[one]; op.Source < 0 || op.SourceTag == schema.Any || !p.count(r.incoming(op), one) {
+				p.unmatched[one] = true
+			}
+		}
+	}
+	for _, queue := range p.channels {
+		for _, one := range queue.sends {
+			p.unmatched[one] = true
+		}
+	}
+}

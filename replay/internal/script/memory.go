@@ -1,0 +1,174 @@
+package script
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"sort"
+
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// No address, offset or size is larger, so sums of a few cannot overflow.
+const maxAddress = 1 << 57
+
+// MaxBuffer is the most bytes that one call may move.
+const MaxBuffer = 1 << 38
+
+// spareStart is where made-up addresses begin.
+const spareStart = -maxAddress
+
+// memory is what a rank knows of its own.
+type memory struct {
+	blocks    []*Object           // that are alive, by address
+	exposures map[int64]*Exposure // by the handle of their allocation
+	exposed   Ranges
+	pinned    Ranges // that pending operations own
+	spareUsed int64
+	spareSeq  int64   // the call that last took some
+	recent    [64]*Op // operations whose sources the recorder may still be watching
+	exposing  int64
+	pes       *Group
+}
+
+func sane(values ...int64) bool {
+	return !slices.ContainsFunc(values, func(value int64) bool { return value < -maxAddress || value > maxAddress })
+}
+
+var errImpossibleBuffer = errors.New("a buffer has an impossible address or size")
+
+// place validates a buffer, and finds the block that holds it.
+func (r *rank) place(op *Op, buffer *Buffer) error {
+	var size int64
+	for _, segment := range buffer.Listed {
+		if !sane(segment.Offset) || !segment.Type.Layout.Fits(segment.Count) {
+			return errImpossibleBuffer
+		}
+		size = min(size+segment.Size(), maxAddress)
+	}
+	if buffer.Listed == nil {
+		if buffer.Count < 0 || !buffer.Type.Layout.Fits(buffer.Count) || !buffer.Type.Layout.Fits(product(buffer.Count, buffer.Repeat)) {
+			return errImpossibleBuffer
+		}
+		size = buffer.Size() * buffer.Repeat
+	}
+	if !sane(buffer.Address) || size > MaxBuffer {
+		return errImpossibleBuffer
+	}
+	low, high := buffer.Bounds()
+	if buffer.Block = r.blockAt(low); low == high {
+		buffer.Block = nil
+	} else if buffer.Block != nil && high > buffer.Block.Start+buffer.Block.Size {
+		// A receive may be posted for more than there is room for. It gets ordinary memory.
+		if buffer.Block.Memory != schema.MemoryHost {
+			return errors.New("a buffer overruns its allocation")
+		}
+		buffer.Block = nil
+	}
+	op.need(buffer.Block)
+	return nil
+}
+
+func (r *rank) blockAt(address int64) *Object {
+	at := sort.Search(len(r.blocks), func(i int) bool { return r.blocks[i].Start > address })
+	if at > 0 && address < r.blocks[at-1].Start+r.blocks[at-1].Size {
+		return r.blocks[at-1]
+	}
+	return nil
+}
+
+// spare gives a buffer that the trace has no address for one of its own.
+func (r *rank) spare(buffer *Buffer) *Buffer {
+	if len(r.pinned.Overlapping(spareStart, spareStart+r.spareUsed)) == 0 && r.spareSeq != r.call.Seq {
+		r.spareUsed = 0
+	}
+	r.spareSeq, buffer.Address, buffer.Block = r.call.Seq, 0, nil
+	low, high := buffer.Bounds()
+	buffer.Address = spareStart + r.spareUsed - low
+	r.spareUsed += (high - low + 15) &^ 15
+	return buffer
+}
+
+func (r *rank) addBlock(block *Object, definition *schema.Event, size int64) error {
+	block.Start, block.Size = definition.Arg(schema.RoleAddress), size
+	if !sane(block.Start, size) || block.Start < 0 || size < 0 {
+		return errImpossibleBuffer
+	}
+	at, _ := slices.BinarySearchFunc(r.blocks, block.Start, func(other *Object, start int64) int { return cmp.Compare(other.Start, start) })
+	r.blocks = slices.Insert(r.blocks, at, block)
+	return nil
+}
+
+func (r *rank) removeBlock(block *Object) {
+	block.dead = true
+	r.blocks = slices.DeleteFunc(r.blocks, func(other *Object) bool { return other == block })
+}
+
+// inUse reports whether an operation or a peer could still touch the block.
+func (r *rank) inUse(block *Object) bool {
+	end := block.Start + block.Size
+	return block.lent || len(r.pinned.Overlapping(block.Start, end))+len(r.exposed.Overlapping(block.Start, end)) > 0
+}
+
+// freeBlock leaks one that is in use.
+func (r *rank) freeBlock(op *Op, block *Object) error {
+	if r.removeBlock(block); r.inUse(block) {
+		return errOmitted
+	}
+	op.free(block)
+	return nil
+}
+
+// defineGPUBlock takes an allocation of a GPU runtime.
+func (r *rank) defineGPUBlock(definition *schema.Event) {
+	kind := schema.Memory(definition.Arg(schema.RoleMemory))
+	if definition.Object != 0 || kind <= schema.MemoryHost || kind > schema.MemoryDevice {
+		return
+	}
+	op := r.newOp(schema.DefineAllocation)
+	block := op.make(ClassBlock)
+	block.Memory, block.Device = kind, definition.Arg(schema.RoleDevice)
+	if r.addBlock(block, definition, definition.Arg(schema.RoleSize)) == nil {
+		r.objects[definition.Handle] = block
+		r.emit(op)
+	}
+}
+
+func (r *rank) allocate(op *Op) error {
+	definition := r.call.definition(schema.DefineAllocation)
+	if definition == nil {
+		return errOmitted
+	}
+	return r.addBlock(op.make(ClassBlock), definition, op.Args.First(schema.RoleSize))
+}
+
+func (r *rank) freeMemory(op *Op) error {
+	block := r.blockAt(op.Args.First(schema.RoleAddress))
+	if block == nil || !block.Made.Op.Is(schema.KindAllocate) {
+		return errOmitted
+	}
+	return r.freeBlock(op, block)
+}
+
+// pin keeps stores away from an operation's buffers until it ends.
+func (r *rank) pin(op *Op) {
+	op.pinned = true
+	for buffer := range op.Buffers {
+		low, high := buffer.Bounds()
+		r.pinned.add(Range{low, high, 1, buffer != op.Recv && buffer.Fill != Recorded})
+	}
+}
+
+// pinnedAddresses yields what must be released to undo pin.
+func pinnedAddresses(op *Op, yield func(address int64)) {
+	for buffer := range op.Buffers {
+		if low, high := buffer.Bounds(); op.pinned && low < high {
+			yield(low)
+		}
+	}
+	op.pinned = false
+}
+
+func (r *rank) unpin(op *Op) {
+	pinnedAddresses(op, func(address int64) { r.pinned.release(address, 1) })
+}

@@ -1,0 +1,250 @@
+package script
+
+import (
+	"errors"
+	"strings"
+
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+var errNoSuchRank = errors.New("it names a rank that does not exist")
+
+// buffer returns some segments of one count and type.
+func (r *rank) buffer(op *Op, recorded schema.Buffer, segments int64) (_ *Buffer, err error) {
+	buffer := &Buffer{Address: recorded.Address, Segment: Segment{Count: recorded.Count}, Repeat: segments}
+	if buffer.Type, err = r.mpiType(op, recorded.Type); err != nil {
+		return nil, err
+	}
+	return buffer, r.place(op, buffer)
+}
+
+func isPeer(op *Op, peer int64) bool { return peer >= 0 && peer < int64(len(op.Group.Peers())) }
+
+func (r *rank) outgoing(op *Op) Channel {
+	return Channel{op.Group.ID, int64(r.index), op.Group.Peers()[op.Peer], op.Tag}
+}
+
+func (r *rank) incoming(op *Op) Channel {
+	return Channel{op.Group.ID, op.Group.Peers()[op.Source], int64(r.index), op.SourceTag}
+}
+
+// IsBuffered reports whether it is a send that MPI copies into the attached buffer.
+func (o *Op) IsBuffered() bool {
+	return o.Send != nil && o.Is(schema.KindMessage) && (strings.HasPrefix(o.Name(), "MPI_Bsend") || strings.HasPrefix(o.Name(), "MPI_Ibsend"))
+}
+
+// unusedTag is what a receive that was cancelled waits for, so that it can be cancelled again.
+const unusedTag = 32767
+
+func (r *rank) message(op *Op) (err error) {
+	c, operation := r.call, op.Operation
+	if operation.Takes(schema.RoleMessage) {
+		return r.receiveClaimed(op)
+	}
+	if err := r.on(op, ClassComm); err != nil {
+		return err
+	}
+	if !operation.Takes(schema.RolePeer) {
+		op.Peer = schema.NoPeer
+	}
+	if !operation.Takes(schema.RoleSource) {
+		op.Source = schema.NoPeer
+	}
+	if op.Peer != schema.NoPeer && !isPeer(op, op.Peer) || op.Source != schema.NoPeer && op.Source != schema.Any && !isPeer(op, op.Source) {
+		return errNoSuchRank
+	}
+	if err := r.setMessageBuffers(op); err != nil {
+		return err
+	}
+	if op.IsBuffered() {
+		const overhead, most = 256, 1 << 30
+		r.bufferedSends = min(r.bufferedSends+op.Send.Size()+overhead, most)
+		if operation.Form == schema.FormPersistent {
+			r.bufferedSends = most
+		}
+		r.Buffered = max(r.Buffered, r.bufferedSends)
+	}
+	if operation.Form != schema.FormPersistent {
+		r.resolve(op)
+		r.post(op, half{rank: r.index, seq: c.Seq})
+	}
+	if r.prepare(op, c.Seq); operation.Takes(schema.RoleRequest) {
+		r.file(op)
+	} else if completion, found := c.completionOf(c.Seq); found {
+		r.received(op, completion)
+	}
+	return nil
+}
+
+func (r *rank) setMessageBuffers(op *Op) (err error) {
+	send, recv := r.call.Send, r.call.Recv
+	if op.Flags = 0; op.Operation.Variant == schema.VariantReplace {
+		if op.Flags = schema.FlagInPlace; op.Source == schema.NoPeer {
+			recv = send
+		}
+		send = recv
+	}
+	if op.Operation.Kind == schema.KindPartitioned {
+		send.Count = product(op.Args.First(schema.RolePartitions), op.Args.First(schema.RoleCount))
+		if recv.Count = send.Count; op.Peer == op.Source || op.Source == schema.Any || op.Args.First(schema.RoleCount) < 0 {
+			return errUnsupported
+		}
+	}
+	if op.Peer != schema.NoPeer {
+		if op.Send, err = r.buffer(op, send, 1); err != nil {
+			return err
+		}
+	}
+	if op.Source != schema.NoPeer {
+		op.Recv, err = r.buffer(op, recv, 1)
+	}
+	return err
+}
+
+func (c *call) completionOf(seq int64) (schema.Completion, bool) {
+	for _, completion := range c.Completions {
+		if completion.Request == seq {
+			return completion, true
+		}
+	}
+	return schema.Completion{}, false
+}
+
+// resolve pins a receive to the message that it matched, and disarms what was cancelled.
+func (r *rank) resolve(op *Op) {
+	wild := op.Source == schema.Any || op.Source >= 0 && op.SourceTag == schema.Any
+	outcome, known := r.call.completionOf(op.Seq)
+	if !known && (wild || r.cancels[r.index]) {
+		outcome, known = r.outcome(op.Seq)
+	}
+	switch {
+	case !known:
+	case outcome.Outcome == schema.OutcomeCancelled:
+		op.Peer, op.Send, op.cancelled = schema.NoPeer, nil, true
+		if op.Recv != nil {
+			op.SourceTag = unusedTag
+		}
+	case wild && isPeer(op, outcome.Source) && outcome.Tag >= 0:
+		// The first message of a given source matches again, and in a pair there is no other source.
+		op.AnyTag = op.SourceTag == schema.Any
+		op.AnySource = op.Source == schema.Any && len(op.Group.Peers()) <= 2 && len(op.Group.Remote) == 0 && !r.selfSends[r.index]
+		op.Source, op.SourceTag = outcome.Source, outcome.Tag
+	}
+}
+
+// post ties a message to its other half. A half that a crashed job never answered goes nowhere.
+func (r *rank) post(op *Op, one half) {
+	if one.side = Sends; op.Peer >= 0 && r.unmatched[one] {
+		op.Peer, op.Send = schema.NoPeer, nil
+		r.note("calls that other ranks never answered are left out")
+	} else if op.Peer >= 0 {
+		channel := r.outgoing(op)
+		r.selfSends[r.index] = r.selfSends[r.index] || channel.To == channel.From
+		r.count(channel, one)
+		op.Meetings = append(op.Meetings, Meeting{channel, Sends})
+	}
+	if one.side = Receives; op.Source == schema.NoPeer || op.cancelled {
+		return
+	} else if r.unmatched[one] {
+		op.Source, op.Recv = schema.NoPeer, nil
+		r.note("calls that other ranks never answered are left out")
+		return
+	}
+	if op.half = one; r.surveying && r.incomplete {
+		r.receiving[one] = op
+	}
+	if op.Source >= 0 && op.SourceTag != schema.Any {
+		op.Meetings = append(op.Meetings, Meeting{r.incoming(op), Receives})
+	}
+}
+
+// received takes how a receive ended.
+func (r *rank) received(op *Op, completion schema.Completion) {
+	wild := op.Recv != nil && (op.Source == schema.Any || op.SourceTag == schema.Any)
+	cancelled := completion.Outcome == schema.OutcomeCancelled
+	if r.surveying && (wild || cancelled) {
+		r.cancels[r.index] = r.cancels[r.index] || cancelled
+		r.keepOutcome(completion)
+	}
+	if op.half.side != Receives {
+		return
+	}
+	matched := *op
+	if delete(r.receiving, op.half); wild {
+		matched.Source, matched.SourceTag = completion.Source, completion.Tag
+	}
+	if !cancelled && isPeer(op, matched.Source) {
+		r.count(r.incoming(&matched), op.half)
+	}
+}
+
+func (r *rank) probe(op *Op) error {
+	if err := r.on(op, ClassComm); err != nil {
+		return err
+	}
+	if r.resolve(op); !isPeer(op, op.Source) || op.SourceTag < 0 {
+		return errOmitted
+	}
+	if op.Is(schema.KindProbe) {
+		op.Meetings = []Meeting{{r.incoming(op), Peeks}}
+		return nil
+	}
+	op.Meetings = []Meeting{{r.incoming(op), Receives}}
+	r.count(r.incoming(op), half{side: Receives})
+	r.requests[op.Seq] = op.make(ClassMessage)
+	return nil
+}
+
+func (r *rank) receiveClaimed(op *Op) (err error) {
+	message := r.requests[r.call.Handle]
+	if message == nil || message.Class != ClassMessage {
+		return errOmitted
+	}
+	delete(r.requests, r.call.Handle)
+	op.free(message)
+	op.Group, op.Source, op.Flags = message.Made.Op.Group, message.Made.Op.Source, 0
+	if op.Recv, err = r.buffer(op, r.call.Recv, 1); err != nil {
+		return err
+	}
+	if r.prepare(op, op.Seq); op.Operation.Takes(schema.RoleRequest) {
+		r.file(op)
+	}
+	return nil
+}
+
+// local lowers MPI_Pack, MPI_Unpack and MPI_Reduce_local.
+func (r *rank) local(op *Op) (err error) {
+	send, recv := r.call.Send, r.call.Recv
+	if op.Flags = 0; op.Operation.Variant == schema.VariantReduce {
+		send.Count, send.Type = recv.Count, recv.Type
+	} else if err := r.on(op, ClassComm); err != nil {
+		return err
+	}
+	if op.Send, err = r.buffer(op, send, 1); err != nil {
+		return err
+	}
+	if op.Recv, err = r.buffer(op, recv, 1); err != nil {
+		return err
+	}
+	if r.prepare(op, op.Seq); op.Operation.Variant == schema.VariantReduce {
+		r.fill(op.Recv, r.recorded(op.Recv, op.Seq, schema.SideCompare, isFirstSight))
+		return checkOperator(op)
+	}
+	packed := op.Recv
+	if op.Operation.Variant == schema.VariantUnpack {
+		packed = op.Send
+	}
+	if position := op.Args.First(schema.RolePosition); position < 0 || position > MaxBuffer || packed.Type.Name != Bytes.Name || packed.Type.Layout.Extent != 1 || op.Send.Size() != op.Recv.Size() {
+		return errImpossibleBuffer
+	}
+	return nil
+}
+
+func checkOperator(op *Op) error {
+	if op.Operation.Takes(schema.RoleOp) && (op.Operator == schema.OperatorNone || op.Operator >= schema.OperatorCompareSwap) {
+		return unknown("an operator")
+	} else if !op.Operation.Takes(schema.RoleOp) && op.Compare == nil {
+		op.Operator = schema.OperatorNone
+	}
+	return nil
+}

@@ -1,0 +1,71 @@
+package script
+
+import (
+	"errors"
+
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+func init() { lowerings[schema.LayerMPI] = (*rank).lowerMPI }
+
+func (r *rank) lowerMPI(op *Op) error {
+	c := r.call
+	if c.Polls > 0 {
+		return errOmitted
+	}
+	switch kind := c.Operation.Kind; {
+	case c.Operation.Variant == schema.VariantSession:
+		return errUnsupported
+	case kind == schema.KindInit:
+		return r.started()
+	case kind == schema.KindFinalize || kind == schema.KindAbort || kind == schema.KindShareType:
+		return errOmitted
+	case kind == schema.KindUnmodelled:
+		// A replay attaches a buffer of its own.
+		if name := c.Operation.Name; name == "MPI_Buffer_attach" || name == "MPI_Buffer_attach_c" {
+			return errOmitted
+		}
+		return ErrUnmodelled
+	case kind == schema.KindMessage || kind == schema.KindPartitioned:
+		return r.message(op)
+	case kind == schema.KindCollective:
+		return r.collective(op)
+	case kind == schema.KindAccess:
+		return r.access(op)
+	case kind == schema.KindWait:
+		return r.wait(op)
+	case kind == schema.KindSync:
+		return r.synchronise(op)
+	case kind == schema.KindStart:
+		return r.start(op)
+	case !c.returned || c.Result != 0:
+		return errUnsupported
+	}
+	if lower := mpiObjectCalls[c.Operation.Kind]; lower != nil {
+		return lower(r, op)
+	}
+	return errUnsupported
+}
+
+// ErrUnmodelled is the refusal of a call that nothing else depends on, so that it can be skipped.
+var ErrUnmodelled = errors.New("it is recorded by name only")
+
+// mpiObjectCalls lowers the calls that matter only if they succeeded.
+var mpiObjectCalls = map[schema.Kind]func(*rank, *Op) error{
+	schema.KindProbe:        (*rank).probe,
+	schema.KindClaim:        (*rank).probe,
+	schema.KindReady:        (*rank).markReady,
+	schema.KindCancel:       (*rank).cancel,
+	schema.KindFreeRequest:  (*rank).freeRequest,
+	schema.KindLocal:        (*rank).local,
+	schema.KindCreateComm:   (*rank).createComm,
+	schema.KindFreeComm:     (*rank).freeComm,
+	schema.KindCreateType:   (*rank).createType,
+	schema.KindFreeType:     (*rank).freeType,
+	schema.KindAllocate:     (*rank).allocate,
+	schema.KindFree:         (*rank).freeMemory,
+	schema.KindCreateWindow: (*rank).createWindow,
+	schema.KindFreeWindow:   (*rank).freeWindow,
+	schema.KindAttach:       (*rank).attach,
+	schema.KindDetach:       (*rank).detach,
+}

@@ -1,0 +1,289 @@
+package script
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// call is an event with its entry and its exit joined.
+type call struct {
+	schema.Event
+	returned bool
+	defined  []schema.Event // while it ran
+	// detached is a blocking message that another thread overtook, and so was posted without waiting.
+	detached bool
+}
+
+func (c *call) definition(operation *schema.Operation) *schema.Event {
+	for i := range c.defined {
+		if c.defined[i].Operation == operation {
+			return &c.defined[i]
+		}
+	}
+	return nil
+}
+
+// rank is the state of one process.
+type rank struct {
+	*pass
+	index   int
+	process *schema.Process
+	events  *schema.Reader
+	open    map[int64]*call
+	queue   []*call
+	call    *call // the one to lower next
+	time    int64
+	spent   *call
+
+	objects       map[int64]*Object // by handle
+	requests      map[int64]*Object // by the Seq that made them
+	flushed       map[int64]bool    // requests that need no wait, but may get one
+	receiving     map[half]*Op
+	created       map[uint64]int64 // how many groups of each set of members it has made without a parent
+	world         *Group
+	barriers      int64
+	bufferedSends int64
+	memory
+}
+
+func newRank(p *pass, index int, events *schema.Reader) *rank {
+	return &rank{pass: p, index: index, process: p.Processes[index], events: events, open: map[int64]*call{},
+		objects: map[int64]*Object{}, requests: map[int64]*Object{}, flushed: map[int64]bool{}, receiving: map[half]*Op{},
+		created: map[uint64]int64{}, memory: memory{exposures: map[int64]*Exposure{}}}
+}
+
+// next reads as far as the end of the next call.
+func (r *rank) next() bool {
+	for len(r.queue) == 0 {
+		if r.events == nil || r.err != nil {
+			return false
+		}
+		event, err := r.events.Next()
+		if errors.Is(err, io.EOF) {
+			r.events = nil
+			r.queue = append(r.queue, r.stillOpen()...)
+		} else if r.fail(err); err == nil {
+			r.take(event)
+		}
+	}
+	r.call, r.queue = r.queue[0], slices.Delete(r.queue, 0, 1)
+	r.time = r.call.Start + r.process.ClockOffset
+	if acquires(r.call) {
+		r.time = max(r.call.Start, r.call.End) + r.process.ClockOffset
+	}
+	return true
+}
+
+// acquires reports whether a call learns of other ranks rather than tells them something. Its
+// looks may show their writes, so it is put after all that began while it ran.
+func acquires(c *call) bool {
+	switch c.Operation.Kind {
+	case schema.KindMessage:
+		return c.Send.Segments == 0
+	case schema.KindSync:
+		return c.Operation.Variant == schema.VariantLock || c.Operation.Variant == schema.VariantWait || c.Operation.Variant == schema.VariantSync
+	case schema.KindWait, schema.KindProbe, schema.KindClaim, schema.KindWatch, schema.KindProgress, schema.KindCallback:
+		return true
+	}
+	return false
+}
+
+func (r *rank) stillOpen() []*call {
+	calls := slices.SortedFunc(maps.Values(r.open), func(a, b *call) int { return cmp.Compare(a.Seq, b.Seq) })
+	return slices.DeleteFunc(calls, func(c *call) bool { return c.detached })
+}
+
+func (r *rank) take(event *schema.Event) {
+	if event.Operation.Kind == schema.KindDefinition {
+		r.takeDefinition(event)
+		return
+	}
+	c := r.open[event.Seq]
+	switch {
+	case event.Phase&schema.PhaseEntry != 0:
+		r.detachOvertaken(event.Thread)
+		c, r.spent = cmp.Or(r.spent, &call{}), nil
+		snapshots := c.Snapshots[:0]
+		*c = call{Event: *event}
+		c.Snapshots = append(snapshots, event.Snapshots...)
+	case c == nil:
+		r.fail(fmt.Errorf("the trace is damaged: event %d of rank %d ends without having begun", event.Seq, r.index))
+		return
+	case c.detached:
+		c.Operation, c.Snapshots, c.Args = schema.Lookup("MPI_Wait"), slices.Clone(event.Snapshots), nil
+	default:
+		c.Snapshots = append(c.Snapshots, event.Snapshots...)
+	}
+	if event.Phase&schema.PhaseExit == 0 {
+		r.open[event.Seq] = c
+		return
+	}
+	delete(r.open, event.Seq)
+	c.End, c.Result, c.Polls, c.Completions, c.returned = event.End, event.Result, event.Polls, slices.Clone(event.Completions), true
+	c.Handle = cmp.Or(event.Handle, c.Handle)
+	r.queue = append(r.queue, c)
+}
+
+// takeDefinition gives a definition to the call that made it. One that comes before a call stands
+// in the queue by itself.
+func (r *rank) takeDefinition(event *schema.Event) {
+	var maker *call
+	for _, c := range r.open {
+		if c.Thread == event.Thread && !c.detached && (maker == nil || c.Seq > maker.Seq) {
+			maker = c
+		}
+	}
+	definition := *event
+	definition.Snapshots, definition.Completions = nil, nil
+	if maker != nil && event.Operation != schema.DefineElement {
+		maker.defined = append(maker.defined, definition)
+	} else {
+		r.queue = append(r.queue, &call{Event: definition, returned: true})
+	}
+}
+
+// detachOvertaken lets one thread stand in for several: a send or a receive that another thread's
+// call overtakes is posted here, and waited for where it returned.
+func (r *rank) detachOvertaken(thread int64) {
+	if len(r.open) == 0 {
+		return
+	}
+	for _, c := range r.stillOpen() {
+		operation := c.Operation
+		if c.Thread == thread || operation.Layer != schema.LayerMPI || operation.Kind != schema.KindMessage || operation.Form != schema.FormBlocking {
+			continue
+		}
+		if twin := schema.Lookup("MPI_I" + strings.ToLower(operation.Name[len("MPI_"):])); twin != nil {
+			posted := *c
+			posted.Operation, posted.returned, c.detached = twin, true, true
+			r.queue = append(r.queue, &posted)
+		}
+	}
+}
+
+func (r *rank) newOp(operation *schema.Operation) *Op {
+	return &Op{Rank: r.index, Seq: r.call.Seq, Time: r.call.Start + r.process.ClockOffset, Operation: operation}
+}
+
+// lower turns the call into operations. Together says that every member of its group has reached it.
+func (r *rank) lower(together bool) {
+	c := r.call
+	r.storeChangedSources()
+	r.storeFromLooks(false)
+	for i := range c.defined {
+		definition := &c.defined[i]
+		if definition.Operation == schema.DefineComm && c.Operation.Kind == schema.KindInit && c.Operation.Layer == schema.LayerMPI ||
+			definition.Operation == schema.DefineAllocation && c.Operation.Kind != schema.KindAllocate {
+			r.define(definition)
+		}
+	}
+	if c.Operation.Kind == schema.KindDefinition {
+		r.define(&c.Event)
+	} else if c.Flags&schema.FlagBeneath == 0 {
+		r.lowerCall()
+	}
+	r.endLooks(together)
+	for i := range c.defined {
+		if c.defined[i].Operation == schema.Undefine {
+			r.define(&c.defined[i])
+		}
+	}
+	r.spent = c
+}
+
+func (r *rank) lowerCall() {
+	c := r.call
+	r.Layers[c.Operation.Layer] = true
+	r.Failures = r.Failures || c.Result != 0 && c.Operation.Layer == schema.LayerMPI
+	if c.Thread != 0 {
+		r.note("calls of further threads are made by the first, in the order in which they returned")
+	}
+	op := r.newOp(c.Operation)
+	op.Peer, op.Tag, op.Source, op.SourceTag, op.Operator, op.Flags = c.Peer, c.Tag, c.Source, c.SourceTag, c.Operator, c.Flags
+	for rest := c.Args; len(rest) > 0; rest = rest[2+rest[1]:] {
+		if op.Args == nil {
+			op.Args = Args{}
+		}
+		op.Args[schema.Role(rest[0])] = rest[2 : 2+rest[1]]
+	}
+	lower := lowerings[c.Operation.Layer]
+	if lower == nil {
+		lower = func(*rank, *Op) error { return errUnsupported }
+	}
+	switch err := lower(r, op); {
+	case err == nil:
+		r.emit(op)
+		r.storeAfterCreation(op)
+	case errors.Is(err, errOmitted):
+	case c.Result != 0 || !c.returned:
+		r.note("calls that failed or never returned, and cannot be made safely, are left out")
+	default:
+		op.Refusal = err.Error()
+		r.emit(op)
+	}
+}
+
+// lowerings has a function for each layer.
+var lowerings = map[schema.Layer]func(*rank, *Op) error{}
+
+var errUnsupported = errors.New("replay does not support it")
+
+// started notes the call that starts a library. A replay makes it before anything else.
+func (r *rank) started() error {
+	if !slices.ContainsFunc(r.Starts, func(start *schema.Operation) bool { return start.Layer == r.call.Operation.Layer }) {
+		r.Starts = append(r.Starts, r.call.Operation)
+	}
+	return errOmitted
+}
+
+// define takes a definition that no call of interest made.
+func (r *rank) define(event *schema.Event) {
+	switch event.Operation {
+	case schema.DefineElement:
+		r.defineElement(event)
+	case schema.DefineType:
+		r.defineLayout(event)
+	case schema.DefineComm:
+		r.definePredefined(event)
+	case schema.DefineAllocation:
+		r.defineGPUBlock(event)
+	case schema.Undefine:
+		r.undefine(event.Handle)
+	}
+}
+
+func (r *rank) undefine(handle int64) {
+	object := r.objects[handle]
+	delete(r.objects, handle)
+	if exposure := r.exposures[handle]; exposure != nil {
+		r.withdraw(handle, exposure)
+	}
+	switch {
+	case object == nil || object.dead || object.Made.Op == nil:
+	case object.Class == ClassType:
+		op := r.newOp(schema.Lookup("MPI_Type_free"))
+		op.free(object)
+		r.emit(op)
+	case object.Class == ClassBlock && object.Made.Op.Operation == schema.DefineAllocation:
+		if op := r.newOp(schema.Undefine); r.freeBlock(op, object) == nil {
+			r.emit(op)
+		}
+	}
+}
+
+// object returns a live object of the class, and makes the operation depend on it.
+func (r *rank) object(op *Op, handle int64, class Class) *Object {
+	object := r.objects[handle]
+	if object == nil || object.dead || object.Class != class {
+		return nil
+	}
+	op.need(object)
+	return object
+}

@@ -1,0 +1,163 @@
+package script
+
+import (
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// file gives an operation its request.
+func (r *rank) file(op *Op) {
+	op.Request = &Object{Class: ClassRequest, Made: Link{op}, Persistent: op.Operation.Form == schema.FormPersistent}
+	r.requests[op.Seq], op.Needs = op.Request, append(op.Needs, &op.Request.Freed, &op.Ended)
+	if !op.Request.Persistent {
+		op.Request.run = op
+		r.pin(op)
+	}
+}
+
+func (r *rank) request(seq int64) *Object {
+	if request := r.requests[seq]; request != nil && request.Class == ClassRequest {
+		return request
+	}
+	return nil
+}
+
+func (r *rank) start(op *Op) error {
+	for _, seq := range op.Args[schema.RoleRequests] {
+		request := r.request(seq)
+		if request == nil || !request.Persistent || request.run != nil {
+			continue
+		}
+		run, err := r.again(request.Made.Op)
+		if errors.Is(err, errOmitted) {
+			continue
+		} else if err != nil {
+			return err
+		}
+		r.prepare(run, seq)
+		r.pin(run)
+		request.run, op.Runs = run, append(op.Runs, run)
+		op.Needs, op.Meetings = append(op.Needs, &request.Made, &run.Ended), append(op.Meetings, run.Meetings...)
+	}
+	if len(op.Runs) == 0 {
+		return errOmitted
+	}
+	return nil
+}
+
+// again returns a new run of a persistent operation.
+func (r *rank) again(initial *Op) (*Op, error) {
+	run := *initial
+	run.Time, run.Meetings, run.Needs = r.time, nil, nil
+	for _, side := range []**Buffer{&run.Send, &run.Recv} {
+		if *side == nil {
+			continue
+		}
+		if block := (*side).Block; block != nil && block.dead {
+			return nil, errors.New("its buffer has been freed")
+		}
+		buffer := **side
+		*side = &buffer
+	}
+	if initial.Request.holders++; run.Is(schema.KindCollective) {
+		channel := initial.Meetings[0].Channel
+		channel.From = int64(initial.Request.holders)
+		return &run, r.gather(&run, channel, len(run.Group.Members)+len(run.Group.Remote), terms{})
+	}
+	if r.post(&run, half{rank: r.index, seq: r.call.Seq, request: initial.Seq}); run.Peer != initial.Peer || run.Source != initial.Source {
+		return nil, errOmitted
+	}
+	return &run, nil
+}
+
+// wait gives the call only the requests that it completed, so that it completes the same ones again.
+func (r *rank) wait(op *Op) error {
+	c, operation := r.call, op.Operation
+	for _, completion := range c.Completions {
+		if request := r.request(completion.Request); request != nil && request.run != nil {
+			r.received(request.run, completion)
+			r.end(op, completion.Request)
+		}
+	}
+	completesAll := !operation.Takes(schema.RoleIndex) && !operation.Takes(schema.RoleIndices)
+	if listed := op.Args[schema.RoleRequests]; completesAll && (c.returned || operation.Form == schema.FormBlocking) {
+		const mostListed = 16
+		if len(listed) >= mostListed {
+			listed = slices.Concat(listed, slices.Sorted(maps.Keys(r.flushed)))
+		}
+		for _, seq := range listed {
+			if request := r.request(seq); request != nil && request.run != nil && c.Result == 0 {
+				r.end(op, seq)
+			}
+		}
+	}
+	if len(op.Ends) == 0 {
+		return errOmitted
+	}
+	return nil
+}
+
+func (r *rank) end(op *Op, seq int64) {
+	request := r.requests[seq]
+	run := request.run
+	r.unpin(run)
+	if op.Ends = append(op.Ends, run); run.Ended.Op == nil {
+		run.Ended.Op = op
+	}
+	if op.Operation.Variant == schema.VariantPeek {
+		return
+	}
+	if request.run = nil; run.Ended.Op != op {
+		run.Ended.Op.Needs = append(run.Ended.Op.Needs, &Link{op})
+	}
+	if !request.Persistent {
+		request.Freed.Op = op
+		delete(r.requests, seq)
+		delete(r.flushed, seq)
+	}
+}
+
+// cancel is made only where it succeeded, since it might succeed this time where it did not.
+func (r *rank) cancel(op *Op) error {
+	request := r.request(op.Args.First(schema.RoleRequests))
+	if request == nil || request.run == nil || request.run.Recv == nil || !request.run.cancelled {
+		return errOmitted
+	}
+	accompany(op, request.run)
+	return nil
+}
+
+// accompany makes a call on an active request go wherever its operation does.
+func accompany(op, run *Op) {
+	op.Ends, run.Needs = []*Op{run}, append(run.Needs, &Link{op})
+}
+
+// freeRequest leaves an active operation's buffers pinned, since nothing says when it ends.
+func (r *rank) freeRequest(op *Op) error {
+	seq := op.Args.First(schema.RoleRequests)
+	request := r.request(seq)
+	if request == nil {
+		return errOmitted
+	}
+	delete(r.requests, seq)
+	delete(r.flushed, seq)
+	op.free(request)
+	return nil
+}
+
+func (r *rank) markReady(op *Op) error {
+	request := r.request(op.Args.First(schema.RoleRequests))
+	if request == nil || request.run == nil || !request.run.Is(schema.KindPartitioned) {
+		return errOmitted
+	}
+	for _, partition := range slices.Concat(op.Args[schema.RoleFirst], op.Args[schema.RoleLast], op.Args[schema.RoleIndices]) {
+		if partition < 0 || partition >= request.run.Args.First(schema.RolePartitions) {
+			return errors.New("it names a partition that does not exist")
+		}
+	}
+	accompany(op, request.run)
+	return nil
+}

@@ -1,0 +1,219 @@
+package script
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"strings"
+
+	"github.com/verbatim-hpc/verbatim/analyze/typed"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+func (r *rank) defineElement(definition *schema.Event) {
+	layout, err := typed.NewElement(definition.Arg(schema.RoleElement), definition.Arg(schema.RoleSize), definition.Arg(schema.RoleExtent))
+	if err != nil {
+		r.fail(fmt.Errorf("the trace of rank %d is damaged: %w", r.index, err))
+		return
+	}
+	name := schema.Elements()[definition.Arg(schema.RoleElement)].Name
+	if kind, chosen := strings.CutPrefix(name, "MPI_F90_"); chosen {
+		name = fmt.Sprint("MPI_", kind, layout.Size)
+	}
+	r.objects[definition.Handle] = &Object{Class: ClassType, Name: name, Layout: layout}
+}
+
+// defineLayout takes a type that no MPI call made: a SHMEM call's stride, or a UCP call's vector.
+// MPI is never given one.
+func (r *rank) defineLayout(definition *schema.Event) {
+	var pieces []typed.Piece
+	for values := definition.List(schema.RolePieces); len(values) >= 5; values = values[5:] {
+		piece := typed.Piece{Displacement: values[0], Blocks: values[1], Stride: values[2], Items: values[3]}
+		if part := r.objects[values[4]]; part != nil {
+			piece.Type = part.Layout
+		}
+		pieces = append(pieces, piece)
+	}
+	if layout, err := typed.New(pieces, definition.Arg(schema.RoleExtent)); err == nil {
+		r.objects[definition.Handle] = &Object{Class: ClassType, Layout: layout}
+	}
+}
+
+// mpiType returns a type that MPI can be given.
+func (r *rank) mpiType(op *Op, handle int64) (*Object, error) {
+	if object := r.object(op, handle, ClassType); object != nil && (object.Made.Op != nil || strings.HasPrefix(object.Name, "MPI_")) {
+		return object, nil
+	}
+	return nil, unknown("a datatype")
+}
+
+// createType works the layout out from the constructor's arguments. Only the extent is the trace's,
+// since a library chooses the padding, and the interpreter compares that with the library's.
+func (r *rank) createType(op *Op) error {
+	c := r.call
+	handles := op.Args[schema.RoleOldTypes]
+	if c.Operation.Takes(schema.RoleOldType) {
+		handles = []int64{op.Args.First(schema.RoleOldType)}
+	} else if !c.Operation.Takes(schema.RoleOldTypes) {
+		return errOmitted // Fortran's kinds are elements
+	}
+	for _, handle := range handles {
+		old, err := r.mpiType(op, handle)
+		if err != nil {
+			return err
+		}
+		op.Uses = append(op.Uses, old)
+	}
+	if c.Operation.Variant == schema.VariantDuplicate {
+		return r.duplicateType(op)
+	}
+	var extent int64
+	for i := range c.defined {
+		if c.defined[i].Operation == schema.DefineType && c.defined[i].Handle == c.Handle {
+			extent = c.defined[i].Arg(schema.RoleExtent)
+		}
+	}
+	layout, err := construct(op, extent)
+	if err != nil {
+		return err
+	}
+	op.make(ClassType).Layout, r.objects[c.Handle] = layout, op.Made
+	return nil
+}
+
+// duplicateType lets the copy stand for both, since a trace has one handle for them.
+func (r *rank) duplicateType(op *Op) error {
+	old := op.Uses[0]
+	if old.Name != "" {
+		return errOmitted
+	}
+	op.make(ClassType).Layout, op.Made.holders = old.Layout, old.holders+1
+	r.objects[op.Args.First(schema.RoleOldType)] = op.Made
+	r.emit(op)
+	free := r.newOp(schema.Lookup("MPI_Type_free"))
+	free.free(old)
+	r.emit(free)
+	return errOmitted
+}
+
+// freeType leaves a type alive until its definition ends if the program may get it back from another.
+func (r *rank) freeType(op *Op) error {
+	object := r.object(op, r.call.Handle, ClassType)
+	if object == nil || object.Made.Op == nil || r.process.Calls["MPI_Type_get_contents"]+r.process.Calls["MPI_Type_get_contents_c"] > 0 {
+		return errOmitted
+	}
+	if object.holders--; object.holders > 0 {
+		return errOmitted
+	}
+	op.free(object)
+	return nil
+}
+
+var errMalformedType = errors.New("its arguments make no datatype")
+
+// product saturates at a size that no type may have.
+func product(a, b int64) int64 {
+	if math.Abs(float64(a)*float64(b)) > 1<<60 {
+		return 1 << 60
+	}
+	return a * b
+}
+
+func construct(op *Op, extent int64) (*typed.Type, error) {
+	args, operation := op.Args, op.Operation
+	length := -1
+	for _, param := range operation.Params {
+		if count := len(args[param.Role]); param.Array && length >= 0 && count != length {
+			return nil, errMalformedType
+		} else if param.Array {
+			length = count
+		}
+	}
+	switch operation.Variant {
+	case schema.VariantResized:
+		return typed.New([]typed.Piece{{Blocks: 1, Items: 1, Type: op.Uses[0].Layout}}, extent)
+	case schema.VariantSubarray, schema.VariantDarray:
+		return constructArray(op, length, extent)
+	}
+	pieces := make([]typed.Piece, max(length, -length))
+	for i := range pieces {
+		old, scale := op.Uses[min(i, len(op.Uses)-1)].Layout, int64(1)
+		if operation.Variant == schema.VariantBlocks {
+			scale = old.Extent
+		}
+		pieces[i] = typed.Piece{Blocks: 1, Items: args.First(schema.RoleBlockLength), Type: old}
+		if operation.Takes(schema.RoleCount) {
+			pieces[i].Blocks, pieces[i].Stride = args.First(schema.RoleCount), product(args.First(schema.RoleStride), scale)
+		}
+		if operation.Takes(schema.RoleOffsets) {
+			pieces[i].Displacement = product(args[schema.RoleOffsets][i], scale)
+		}
+		if operation.Takes(schema.RoleBlockLengths) {
+			pieces[i].Items = args[schema.RoleBlockLengths][i]
+		}
+	}
+	return typed.New(pieces, extent)
+}
+
+// constructArray selects along each axis, from the fastest, among rows of the axes before it.
+func constructArray(op *Op, axes int, extent int64) (row *typed.Type, err error) {
+	row = op.Uses[0].Layout
+	for i := range axes {
+		axis := axes - 1 - i
+		if op.Args.First(schema.RoleOrder) != 0 {
+			axis = i
+		}
+		size, part := op.Args[schema.RoleSizes][axis], op.Args[schema.RoleSubsizes][axis]
+		var pieces []typed.Piece
+		if op.Operation.Variant == schema.VariantSubarray {
+			pieces = []typed.Piece{{Displacement: product(op.Args[schema.RoleStarts][axis], row.Extent), Blocks: 1, Items: part, Type: row}}
+		} else if pieces = distribute(op.Args, axis, row); pieces == nil {
+			return nil, errMalformedType
+		}
+		if row, err = typed.New(pieces, product(size, row.Extent)); err != nil {
+			return nil, err
+		}
+	}
+	if axes < 1 || row.Extent != extent {
+		return nil, errMalformedType
+	}
+	return row, nil
+}
+
+// The distributions of MPI_Type_create_darray, as traces hold them.
+const (
+	distributeBlock = iota
+	distributeCyclic
+	distributeNone
+)
+
+func distribute(args Args, axis int, row *typed.Type) []typed.Piece {
+	size, block, grid := args[schema.RoleSizes][axis], args[schema.RoleDistributionArgs][axis], args[schema.RoleSubsizes]
+	place := args.First(schema.RoleRank)
+	for later, processes := range grid {
+		if processes < 1 || processes > math.MaxInt32 || place < 0 || size < 1 || size > 1<<56 {
+			return nil
+		} else if later > axis {
+			place /= processes
+		}
+	}
+	switch distribution := args[schema.RoleDistributions][axis]; {
+	case distribution < distributeBlock || distribution > distributeNone || block < 0 && distribution != distributeNone || block > math.MaxInt32:
+		return nil
+	case distribution == distributeNone:
+		block = size
+	case block == 0 && distribution == distributeCyclic:
+		block = 1
+	case block == 0:
+		block = (size + grid[axis] - 1) / grid[axis]
+	}
+	first, cycle, whole := product(place%grid[axis], block), product(grid[axis], block), int64(0)
+	if size-first >= block {
+		whole = (size-first-block)/cycle + 1
+	}
+	rest := first + whole*cycle
+	return []typed.Piece{
+		{Displacement: product(first, row.Extent), Blocks: whole, Stride: product(cycle, row.Extent), Items: block, Type: row},
+		{Displacement: product(rest, row.Extent), Blocks: 1, Items: max(size-rest, 0), Type: row},
+	}
+}

@@ -1,0 +1,340 @@
+package script
+
+import (
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// sharedWindow is what all members of a window have in common.
+type sharedWindow struct {
+	parts   [][]*Exposure // by rank in the window; a dynamic window has any number
+	dynamic bool
+	fenced  bool // its latest accesses were made between fences
+	members int  // that have not freed it
+}
+
+// epoch is the calls that open and close one.
+type epoch struct{ open, close Link }
+
+// window is one member's state.
+type window struct {
+	*sharedWindow
+	pending map[int64]*batch // by target
+	locks   map[int64]*epoch // by target, or schema.Any for all
+	// The epochs of a fence, of MPI_Win_start and of MPI_Win_post.
+	fence, access, exposure *epoch
+	barriers                int64 // that its rank had passed when it was made
+}
+
+func (r *rank) newWindow(op *Op, channel Channel, dynamic bool) *Object {
+	group := *op.Group
+	group.ID, group.calls = r.hash(int64(channel.Group), channel.Tag), 0
+	shared := r.windows[group.ID]
+	if shared == nil {
+		shared = &sharedWindow{parts: make([][]*Exposure, len(group.Members)), dynamic: dynamic, members: len(group.Members)}
+		r.windows[group.ID] = shared
+	}
+	object := op.make(ClassWindow)
+	object.group = &group
+	object.window = &window{sharedWindow: shared, pending: map[int64]*batch{}, locks: map[int64]*epoch{}, barriers: r.barriers}
+	return object
+}
+
+func (r *rank) createWindow(op *Op) error {
+	c := r.call
+	definition := c.definition(schema.DefineWindow)
+	if err := r.on(op, ClassComm); err != nil || definition == nil || len(op.Group.Remote) > 0 {
+		return unknown("a communicator")
+	}
+	allocates := c.Operation.Takes(schema.RoleAddressOut)
+	own := terms{}
+	if allocates {
+		own.signature = 1
+	}
+	channel, err := r.meet(op, op.Group, own)
+	if err != nil {
+		return err
+	}
+	object := r.newWindow(op, channel, c.Operation.Variant == schema.VariantDynamic)
+	if r.objects[definition.Handle] = object; object.window.dynamic {
+		return nil
+	}
+	exposure, err := r.expose(op, object, c.definition(schema.DefineAllocation), op.Args.First(schema.RoleSize), allocates)
+	if err != nil {
+		return err
+	}
+	if exposure.Unit = op.Args.First(schema.RoleUnit); exposure.Unit < 1 {
+		return errors.New("its displacement unit is not positive")
+	}
+	object.window.parts[op.Group.Rank] = []*Exposure{exposure}
+	return nil
+}
+
+func (r *rank) freeWindow(op *Op) error {
+	if err := r.on(op, ClassWindow); err != nil {
+		return err
+	}
+	if _, err := r.meet(op, op.Group, terms{}); err != nil {
+		return err
+	}
+	return r.endWindow(op, op.On)
+}
+
+func (r *rank) endWindow(op *Op, object *Object) (err error) {
+	w := object.window
+	for _, pending := range w.pending {
+		r.completeRemotely(op, pending)
+	}
+	for _, exposure := range w.parts[object.group.Rank] {
+		err = errors.Join(err, r.conceal(exposure))
+	}
+	w.parts[object.group.Rank] = nil
+	if w.members--; w.members == 0 {
+		delete(r.windows, object.group.ID)
+	}
+	op.free(object)
+	return err
+}
+
+func (r *rank) attach(op *Op) error {
+	if err := r.on(op, ClassWindow); err != nil || !op.On.window.dynamic {
+		return unknown("a dynamic window")
+	}
+	exposure, err := r.expose(op, op.On, r.call.definition(schema.DefineAllocation), op.Args.First(schema.RoleSize), false)
+	if err != nil {
+		return err
+	} else if exposure.Size == 0 {
+		return errOmitted
+	}
+	if exposure.Block != nil {
+		if exposure.Block.Made.Op.Is(schema.KindCreateWindow) {
+			return errors.New("it attaches memory that belongs to another window")
+		}
+		exposure.Block.lent = true
+	}
+	op.Needs = append(op.Needs, &exposure.Ended)
+	parts := &op.On.window.parts[op.Group.Rank]
+	*parts = append(*parts, exposure)
+	return nil
+}
+
+func (r *rank) detach(op *Op) error {
+	if r.on(op, ClassWindow) != nil || !op.On.window.dynamic {
+		return errOmitted
+	}
+	parts := &op.On.window.parts[op.Group.Rank]
+	at := slices.IndexFunc(*parts, func(e *Exposure) bool { return e.Start == op.Args.First(schema.RoleAddress) })
+	if at < 0 {
+		return errOmitted
+	}
+	op.Exposure, *parts = (*parts)[at], slices.Delete(*parts, at, at+1)
+	op.Exposure.Ended.Op, op.Needs = op, append(op.Needs, &op.Exposure.Made)
+	return r.conceal(op.Exposure)
+}
+
+func (w *window) batchOf(target int64) *batch {
+	if w.pending[target] == nil {
+		w.pending[target] = newBatch(w.sharedWindow)
+	}
+	return w.pending[target]
+}
+
+// within makes the operation depend on the epoch in which it accesses a target.
+func (w *window) within(op *Op, target int64) error {
+	for _, e := range []*epoch{w.locks[target], w.locks[schema.Any], w.access, w.fence} {
+		if e != nil {
+			w.fenced, op.Needs = e == w.fence, append(op.Needs, &e.open, &e.close)
+			return nil
+		}
+	}
+	return errors.New("it is outside any epoch")
+}
+
+func (r *rank) access(op *Op) error {
+	if err := r.on(op, ClassWindow); err != nil {
+		return err
+	}
+	c, w := r.call, op.On.window
+	if op.Peer == schema.NoPeer {
+		return errOmitted
+	} else if op.Peer < 0 || op.Peer >= int64(len(w.parts)) {
+		return errNoSuchRank
+	}
+	if err := r.setAccessBuffers(op); err != nil {
+		return err
+	}
+	op.Owner, op.Displacement = int(op.Group.Members[op.Peer]), c.Target.Address
+	low, _ := op.Target.Bounds()
+	for _, exposure := range w.parts[op.Peer] {
+		if !w.dynamic || exposure.Start <= op.Displacement+low && op.Displacement+low < exposure.Start+exposure.Size {
+			op.Exposure = exposure
+		}
+	}
+	if op.Exposure == nil {
+		return errors.New("it reaches outside its target's memory")
+	}
+	if op.Target.Address = op.Displacement; !w.dynamic {
+		op.Target.Address = op.Exposure.Start + product(op.Displacement, op.Exposure.Unit)
+	}
+	if err := w.within(op, op.Peer); err != nil {
+		return err
+	}
+	pending := w.batchOf(op.Peer)
+	if err := r.reach(op, op.Exposure, op.Target, pending, w.barriers == r.barriers); err != nil {
+		return err
+	}
+	if r.prepare(op, c.Seq); c.Operation.Takes(schema.RoleRequest) {
+		r.file(op)
+		pending.add(op)
+	} else {
+		r.hold(op, pending)
+	}
+	return nil
+}
+
+func (r *rank) setAccessBuffers(op *Op) (err error) {
+	c := r.call
+	target := Segment{Count: c.Target.Count}
+	if target.Type, err = r.mpiType(op, c.Target.Type); err != nil {
+		return err
+	}
+	send, recv := c.Send, c.Recv
+	if !c.Operation.Takes(schema.RoleTargetCount) {
+		target.Count, send.Count, recv.Count, send.Type, recv.Type = 1, 1, 1, c.Target.Type, c.Target.Type
+	}
+	if !target.Type.Layout.Fits(target.Count) {
+		return errImpossibleBuffer
+	}
+	op.Target = &Buffer{Segment: target, Repeat: 1}
+	if c.Operation.Takes(schema.RoleCompare) {
+		op.Operator, op.Compare = schema.OperatorCompareSwap, r.spare(&Buffer{Segment: target, Repeat: 1})
+	}
+	if c.Operation.Takes(schema.RoleSendBuffer) && (op.Operator != schema.OperatorNoOp || !c.Operation.Takes(schema.RoleRecvBuffer)) {
+		if op.Send, err = r.buffer(op, send, 1); err != nil {
+			return err
+		}
+	}
+	if c.Operation.Takes(schema.RoleRecvBuffer) {
+		if op.Recv, err = r.buffer(op, recv, 1); err != nil {
+			return err
+		}
+	}
+	if op.Send != nil && op.Send.Size() != target.Size() || op.Recv != nil && op.Recv.Size() < target.Size() {
+		return errors.New("its origin and its target differ in size")
+	}
+	return checkOperator(op)
+}
+
+func (r *rank) synchronise(op *Op) (err error) {
+	if err := r.on(op, ClassWindow); err != nil {
+		return err
+	}
+	w, variant := op.On.window, op.Operation.Variant
+	if !op.Operation.Takes(schema.RolePeer) {
+		op.Peer = schema.Any
+	} else if op.Peer == schema.NoPeer {
+		return errOmitted
+	} else if op.Peer < 0 || op.Peer >= int64(len(w.parts)) {
+		return errNoSuchRank
+	}
+	if !r.call.returned && (variant == schema.VariantLock || variant == schema.VariantStart || variant == schema.VariantWait) {
+		return errUnsupported
+	}
+	switch variant {
+	case schema.VariantFence:
+		if _, err := r.meet(op, op.Group, terms{}); err != nil {
+			return err
+		}
+		if w.barriers = -1; w.fence != nil {
+			w.fence.close.Op = op
+		}
+		w.fence = &epoch{open: Link{op}}
+	case schema.VariantLock:
+		w.locks[op.Peer] = opened(op)
+	case schema.VariantUnlock:
+		err = w.locks[op.Peer].closed(op)
+		delete(w.locks, op.Peer)
+	case schema.VariantStart:
+		w.access, err = opened(op), r.pair(op, Receives)
+	case schema.VariantPost:
+		w.exposure, err = opened(op), r.pair(op, Sends)
+	case schema.VariantComplete:
+		w.access, err = nil, w.access.closed(op)
+	case schema.VariantWait:
+		w.exposure, err = nil, w.exposure.closed(op)
+	default:
+		for target, e := range w.locks {
+			if target == op.Peer || min(target, op.Peer) == schema.Any {
+				op.Needs = append(op.Needs, &e.open, &e.close)
+			}
+		}
+	}
+	r.completeAccesses(op, w)
+	return err
+}
+
+func (r *rank) completeAccesses(op *Op, w *window) {
+	complete := r.completeRemotely
+	switch op.Operation.Variant {
+	case schema.VariantFlushLocal:
+		complete = r.completeLocally
+	case schema.VariantFence, schema.VariantComplete, schema.VariantUnlock, schema.VariantFlush:
+	default:
+		return
+	}
+	if pending := w.pending[op.Peer]; pending != nil {
+		complete(op, pending)
+	} else if op.Peer == schema.Any {
+		for _, pending := range w.pending {
+			complete(op, pending)
+		}
+	}
+}
+
+func opened(op *Op) *epoch {
+	e := &epoch{open: Link{op}}
+	op.Needs = append(op.Needs, &e.close)
+	return e
+}
+
+func (e *epoch) closed(op *Op) error {
+	if e == nil {
+		return errors.New("it ends an epoch that never began")
+	}
+	e.close.Op, op.Needs, op.Members = op, append(op.Needs, &e.open), e.open.Op.Members
+	return nil
+}
+
+// pair ties MPI_Win_post to the MPI_Win_start of each rank that it names.
+func (r *rank) pair(op *Op, side Side) (err error) {
+	op.Members, err = r.expand(op.Args[schema.RoleMembers])
+	for _, member := range op.Members {
+		channel := Channel{Group: op.Group.ID, From: int64(r.index), To: member, Tag: -1}
+		if side == Receives {
+			channel.From, channel.To = member, channel.From
+		}
+		op.Meetings = append(op.Meetings, Meeting{channel, side})
+	}
+	return err
+}
+
+// finish releases the locks that a rank died with, since another may need them first this time.
+func (r *rank) finish() {
+	for _, handle := range slices.Sorted(maps.Keys(r.objects)) {
+		object := r.objects[handle]
+		if object.Class != ClassWindow || object.dead {
+			continue
+		}
+		for _, target := range slices.Sorted(maps.Keys(object.window.locks)) {
+			op := r.newOp(schema.Lookup("MPI_Win_unlock"))
+			if op.On, op.Group, op.Peer = object, object.group, target; target == schema.Any {
+				op.Operation = schema.Lookup("MPI_Win_unlock_all")
+			}
+			_ = object.window.locks[target].closed(op)
+			r.emit(op)
+		}
+	}
+}
