@@ -128,7 +128,9 @@ func (r *rank) releaseBlock(block *script.Object) bool {
 		r.steps = append(r.steps, (*plan.Release)(&made.Allocate))
 	}
 	r.giveBack(made.Variable)
-	delete(r.blocks, block)
+	if !r.Terse { // a short plan is asked later where its checks are
+		delete(r.blocks, block)
+	}
 	return made.own
 }
 
@@ -167,8 +169,7 @@ func (r *rank) pointer(buffer *script.Buffer) plan.Arg {
 	return plan.Arg{Kind: plan.ArgValue, Variable: found.Variable, Number: buffer.Address - found.origin}
 }
 
-// PlaceOf returns where some runs of a buffer are. It is for a buffer that Steps has just seen, or
-// that is exposed, and returns false if there is no such memory.
+// PlaceOf returns where some runs of a buffer are. It returns false if there is no such memory.
 func (p *Planner) PlaceOf(index int, block *script.Object, runs []typed.Run) (plan.Place, bool) {
 	r := p.ranks[index]
 	low, high := runs[0].Address, runs[0].End()

@@ -80,6 +80,8 @@ type Store struct {
 type Expect struct {
 	Place
 	Want []byte
+	// Known says which of them are to be compared.
+	Known []bool
 	// Rounded allows for a floating-point result that depends on the order of evaluation.
 	Rounded bool
 	After   string // the function whose result it is

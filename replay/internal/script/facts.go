@@ -30,6 +30,7 @@ type Usage struct {
 	Accessed  bool
 	Element   *typed.Element // that they move or calculate with, if it is always the same
 	Numeric   bool           // they calculate with it
+	Watched   bool           // its owner waits for values in it
 	grain     int64          // the smallest element that they write
 	low, high int64          // the offsets that they reach
 	early     bool           // some access is not ordered after the owner's first chance to store

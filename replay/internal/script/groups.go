@@ -260,3 +260,6 @@ func (r *rank) freeComm(op *Op) error {
 	op.free(op.On)
 	return nil
 }
+
+// IsGrid reports whether its neighbours come in left and right pairs.
+func (g *Group) IsGrid() bool { return g.dims != nil }

@@ -40,7 +40,7 @@ func (r *rank) start(op *Op) error {
 		r.prepare(run, seq)
 		r.pin(run)
 		request.run, op.Runs = run, append(op.Runs, run)
-		op.Needs, op.Meetings = append(op.Needs, &request.Made, &run.Ended), append(op.Meetings, run.Meetings...)
+		op.Needs = append(op.Needs, &request.Made, &run.Ended)
 	}
 	if len(op.Runs) == 0 {
 		return errOmitted

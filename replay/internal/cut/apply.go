@@ -1,0 +1,131 @@
+package cut
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/verbatim-hpc/verbatim/replay/internal/script"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// ErrImpossible is the error for a cut that makes no program.
+var ErrImpossible = errors.New("the cut makes no program")
+
+// Apply returns copies of the operations that a cut keeps, for ranks numbered from 0.
+func (p *Program) Apply(c Cut) ([]*script.Op, error) {
+	closure := p.Closure(c)
+	v := newView(c, p.Size)
+	var ops []*script.Op
+	for _, i := range closure {
+		if op := p.Ops[i]; op.Refusal != "" {
+			return nil, fmt.Errorf("%w: it needs %s, but %s", ErrImpossible, op.Name(), op.Refusal)
+		} else if op = v.copy(op); op != nil {
+			ops = append(ops, op)
+		}
+	}
+	if v.err != nil {
+		return nil, v.err
+	}
+	return clipStores(ops), nil
+}
+
+// copy returns nil for an operation that has nothing left to do.
+func (v *view) copy(original *script.Op) *script.Op {
+	op := *original
+	for _, side := range []**script.Buffer{&op.Send, &op.Recv, &op.Compare, &op.Target} {
+		if *side != nil {
+			buffer := **side
+			*side = &buffer
+		}
+	}
+	op.Runs, op.Ends, op.Stores = nil, nil, nil
+	for _, run := range original.Runs {
+		if kept := v.copy(run); kept != nil && (kept.Send != nil || kept.Recv != nil || kept.Is(schema.KindCollective)) {
+			op.Runs = append(op.Runs, kept)
+		} else {
+			delete(v.copies, run)
+		}
+	}
+	for _, ended := range original.Ends {
+		if kept := v.copies[ended]; kept != nil {
+			op.Ends = append(op.Ends, kept)
+		}
+	}
+	for _, store := range original.Stores {
+		buffer := *store
+		op.Stores = append(op.Stores, &buffer)
+	}
+	if len(original.Runs)+len(original.Ends) > 0 && len(op.Runs)+len(op.Ends) == 0 || !v.project(&op) {
+		return nil
+	}
+	v.limit(&op)
+	v.choosePayloads(&op)
+	v.copies[original] = &op
+	return &op
+}
+
+// limit cuts buffers down to the cap. Every member of a meeting comes to the same size by itself.
+func (v *view) limit(op *script.Op) {
+	for _, buffer := range []*script.Buffer{op.Send, op.Recv, op.Target} {
+		if v.Cap == 0 || buffer == nil || buffer.Listed == nil && buffer.Size() <= v.Cap {
+			continue
+		}
+		item, operation := buffer.Type.Layout.Size, op.Operation
+		if buffer.Listed != nil || v.Cap%item != 0 || operation.Variant == schema.VariantReduceScatter || operation.Takes(schema.RolePartitions) ||
+			operation.Variant == schema.VariantCollect || operation.Takes(schema.RoleSendCounts) || operation.Takes(schema.RoleRecvCounts) || operation.Kind == schema.KindWatch ||
+			operation.Kind == schema.KindAccess && !operation.Takes(schema.RoleTargetCount) && !operation.Takes(schema.RoleCount) {
+			v.err = ErrImpossible
+			return
+		}
+		buffer.Count = v.Cap / item
+	}
+	if op.Is(schema.KindCollective) && !op.Reduces() && op.Flags&schema.FlagInPlace != 0 {
+		source := *op.Send
+		op.SetSourceInPlace()
+		op.Send.Fill, op.Send.Data, op.Send.Shared = source.Fill, source.Data, source.Shared
+	}
+}
+
+// choosePayloads replaces the user's bytes, unless they are wanted or a wait depends on them.
+func (v *view) choosePayloads(op *script.Op) {
+	for buffer := range op.Buffers {
+		switch {
+		case buffer == op.Recv && op.Operation.Kind != schema.KindLocal:
+			buffer.Fill = script.Leave
+		case op.Exposure != nil && op.Exposure.Usage.Watched, v.Private:
+		case buffer.Fill == script.Recorded && buffer.Shared:
+			buffer.Fill = script.Leave
+		case buffer.Fill == script.Recorded, buffer.Fill == script.Zero && !op.Exposure.Usage.Numeric:
+			buffer.Fill = script.Invent
+		}
+	}
+}
+
+// clipStores keeps of each store into exposed memory only what some operation uses.
+func clipStores(ops []*script.Op) []*script.Op {
+	used := footprint{}
+	for _, op := range ops {
+		if op.Operation != nil {
+			eachRange(op, func(rank int, low, high int64) { used.of(rank).Add(low, high) })
+		}
+	}
+	return slices.DeleteFunc(ops, func(op *script.Op) bool {
+		if op.Operation != nil || op.Exposure == nil {
+			return false
+		}
+		var clipped []*script.Buffer
+		for _, store := range op.Stores {
+			for _, part := range used.of(op.Rank).Overlapping(store.Bounds()) {
+				piece := *store
+				piece.Address = max(part.Low, store.Address)
+				if piece.Count = min(part.High, store.Address+store.Count) - piece.Address; piece.Fill == script.Recorded {
+					piece.Data = []int64{store.Data[0] + piece.Address - store.Address}
+				}
+				clipped = append(clipped, &piece)
+			}
+		}
+		op.Stores = clipped
+		return len(clipped) == 0
+	})
+}

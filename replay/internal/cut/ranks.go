@@ -1,0 +1,163 @@
+package cut
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/verbatim-hpc/verbatim/replay/internal/script"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// view is a program as some of its ranks see it.
+type view struct {
+	Cut
+	whole   bool
+	numbers map[int64]int64 // the new number of each world rank that is kept
+	groups  map[*script.Group]*script.Group
+	rebuilt map[*script.Object]bool // communicators that have lost their topology
+	copies  map[*script.Op]*script.Op
+	err     error
+}
+
+func newView(c Cut, size int) *view {
+	v := &view{Cut: c, whole: len(c.Ranks) == size, numbers: map[int64]int64{}, groups: map[*script.Group]*script.Group{},
+		rebuilt: map[*script.Object]bool{}, copies: map[*script.Op]*script.Op{}}
+	for number, rank := range c.Ranks {
+		v.numbers[int64(rank)] = int64(number)
+	}
+	return v
+}
+
+func (v *view) renumber(members []int64) (kept []int64) {
+	for _, member := range members {
+		if number, found := v.numbers[member]; found {
+			kept = append(kept, number)
+		}
+	}
+	return kept
+}
+
+func (v *view) group(original *script.Group) *script.Group {
+	if original == nil {
+		return nil
+	}
+	if v.groups[original] == nil {
+		group := *original
+		group.Members, group.Remote = v.renumber(original.Members), v.renumber(original.Remote)
+		group.Rank = int64(len(v.renumber(original.Members[:original.Rank])))
+		if v.groups[original] = &group; len(original.Remote) > 0 && lost(original, &group) {
+			v.err = ErrImpossible
+		}
+	}
+	return v.groups[original]
+}
+
+func lost(before, after *script.Group) bool {
+	return before != nil && len(before.Members)+len(before.Remote) != len(after.Members)+len(after.Remote)
+}
+
+// peer returns a rank of a group in the new numbering, or NoPeer if it is gone.
+func (v *view) peer(group *script.Group, peer int64) int64 {
+	if group == nil || peer < 0 || peer >= int64(len(group.Peers())) {
+		return peer
+	} else if _, kept := v.numbers[group.Peers()[peer]]; !kept {
+		return schema.NoPeer
+	}
+	return int64(len(v.renumber(group.Peers()[:peer])))
+}
+
+// project renumbers an operation's ranks, and reports whether it has anything left to do.
+func (v *view) project(op *script.Op) bool {
+	if v.whole {
+		return true
+	}
+	before, made := op.Group, op.MadeGroup
+	op.Rank, op.Owner = int(v.numbers[int64(op.Rank)]), int(v.numbers[int64(op.Owner)])
+	op.Group, op.MadeGroup, op.Members = v.group(before), v.group(made), v.renumber(op.Members)
+	peer := op.Peer
+	op.Peer, op.Source = v.peer(before, op.Peer), v.peer(before, op.Source)
+	peerIsGone := op.Peer == schema.NoPeer && peer != schema.NoPeer && op.Operation != nil && op.Operation.Takes(schema.RolePeer)
+	switch {
+	case op.Is(schema.KindMessage) || op.Is(schema.KindPartitioned):
+		if op.Peer == schema.NoPeer {
+			op.Send = nil
+		}
+		if op.Source == schema.NoPeer {
+			op.Recv, op.AnySource = nil, false
+		}
+		op.Meetings = slices.DeleteFunc(slices.Clone(op.Meetings), func(m script.Meeting) bool { return !v.has(int(m.From)) || !v.has(int(m.To)) })
+	case op.Is(schema.KindCreateComm) && op.Operation.Layer == schema.LayerMPI:
+		return v.rebuild(op, lost(before, op.Group) || lost(made, op.MadeGroup))
+	case op.Is(schema.KindCollective):
+		if peerIsGone {
+			v.err = ErrImpossible
+		}
+		v.narrow(op, before)
+	case op.Is(schema.KindCreateComm):
+		v.err = ErrImpossible
+	}
+	return !peerIsGone || op.Is(schema.KindMessage) || op.Is(schema.KindPartitioned)
+}
+
+var worldObject = &script.Object{Class: script.ClassComm, Name: "MPI_COMM_WORLD"}
+
+// rebuild makes a communicator whose arguments no longer fit from its members alone.
+func (v *view) rebuild(op *script.Op, smaller bool) bool {
+	switch op.Operation.Name {
+	case "MPI_Comm_split", "MPI_Comm_split_type", "MPI_Comm_create", "MPI_Comm_create_group", "MPI_Intercomm_create", "MPI_Intercomm_merge":
+		return true
+	}
+	if op.Operation.Variant == schema.VariantDuplicate {
+		v.rebuilt[op.Made] = v.rebuilt[op.On]
+		return true
+	} else if !smaller && !v.rebuilt[op.On] {
+		return true
+	}
+	v.rebuilt[op.Made] = true
+	op.Operation, op.On, op.Tag = schema.Lookup("MPI_Comm_create_group"), worldObject, 0
+	return op.MadeGroup != nil
+}
+
+// narrow drops the segments of the ranks that are gone.
+func (v *view) narrow(op *script.Op, before *script.Group) {
+	variant := op.Operation.Variant
+	if variant == schema.VariantNeighborAllgather || variant == schema.VariantNeighborAlltoall {
+		if v.rebuilt[op.On] || lost(before, op.Group) {
+			v.err = ErrImpossible
+		}
+		return
+	}
+	if !lost(before, op.Group) {
+		return
+	}
+	if variant == schema.VariantReduceScatter || variant == schema.VariantCollect || op.On != nil && op.On.Name == "" && op.Operation.Layer != schema.LayerMPI {
+		v.err = ErrImpossible
+		return
+	}
+	for _, buffer := range []*script.Buffer{op.Send, op.Recv} {
+		if buffer != nil && buffer.Repeat == int64(len(before.Members)) {
+			buffer.Repeat = int64(len(op.Group.Members))
+			buffer.Listed, buffer.Data = ofKept(v, before, buffer.Listed), ofKept(v, before, buffer.Data)
+		}
+	}
+}
+
+func ofKept[T any](v *view, group *script.Group, items []T) (kept []T) {
+	for i, item := range items {
+		if v.has(int(group.Members[i])) {
+			kept = append(kept, item)
+		}
+	}
+	return kept
+}
+
+// Set returns ranks in order, each once.
+func Set(lists ...[]int) []int {
+	set := map[int]bool{}
+	for _, list := range lists {
+		for _, item := range list {
+			set[item] = true
+		}
+	}
+	return slices.Sorted(maps.Keys(set))
+}

@@ -1,0 +1,133 @@
+// Package emit prints a plan as one C file that needs nothing of ours. Text from a trace reaches
+// the file only through Comment; everything else is numbers, and names from our own tables.
+package emit
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/verbatim-hpc/verbatim/replay/internal/plan"
+)
+
+// Passage is the steps of one operation. The passages of one collective call have the same Join.
+type Passage struct {
+	Steps []plan.Step
+	Join  string
+}
+
+// Program is what a file is made from.
+type Program struct {
+	Heading     []string // lines of the opening comment
+	Includes    []string
+	Start, Stop []plan.Step
+	Ranks       [][]Passage
+	// Rounds is how often to run it all, for a fault that does not show every time.
+	Rounds int
+	// Runtime is "cuda" or "hip" if any memory is on a GPU.
+	Runtime            string
+	CPlusPlus, Streams bool
+	// Failing is a function whose error, crash or hang is the fault.
+	Failing string
+	// With Narrow, a check compares only so many pieces, from the byte Focus on.
+	Narrow int
+	Focus  int64
+}
+
+var (
+	runtimeName = regexp.MustCompile(`\bgpu([A-Z])`)
+	unsafeText  = regexp.MustCompile(`[^A-Za-z0-9 _.,:;=+()\[\]<>'"/^@#%&|!$~{}-]`)
+)
+
+// Comment returns text that can neither end a comment nor continue its line: it has no asterisk,
+// backslash, question mark or control character.
+func Comment(text string) string {
+	const longest = 400
+	return unsafeText.ReplaceAllString(text[:min(len(text), longest)], "_")
+}
+
+// File returns the program's text.
+func File(program Program) (string, error) {
+	p := &printer{Program: program, counts: map[*plan.Class]int{}}
+	body := p.steps(program.Start)
+	if program.Failing != "" {
+		p.need(catchDeath)
+		p.Includes, body = append(p.Includes, "signal.h", "unistd.h"), append(body, statement{text: "catch_death();"})
+	}
+	body = append(append(body, statement{}), p.ranks()...)
+	body = append(append(body, statement{}), p.steps(program.Stop)...)
+
+	var file strings.Builder
+	for i, line := range program.Heading {
+		lead := " * "
+		if i == 0 {
+			lead = "/* "
+		}
+		file.WriteString(strings.TrimRight(lead+Comment(line), " ") + "\n")
+	}
+	file.WriteString(" */\n")
+	if !program.CPlusPlus {
+		file.WriteString("#define _DEFAULT_SOURCE\n")
+	}
+	for _, header := range append(p.Includes, "stdio.h", "stdlib.h", "string.h", "sys/mman.h") {
+		fmt.Fprintf(&file, "#include <%s>\n", header)
+	}
+	same, alone := sameExactly, p.declare(&file)
+	if p.rounded {
+		same = sameRounded
+	}
+	file.WriteString(strings.ReplaceAll(strings.Join(p.supports, "\n"), "SAME(want[first], got[first])", same))
+	main := nested(statement{text: "\n\nint main(void)"}, append(body,
+		statement{text: `if (!faults) printf("RIGHT on rank %d\n", rank);`}, statement{text: "return faults > 0;"}))
+	file.WriteString(strings.ReplaceAll(alone.Replace(main.String()), "\n    \n", "\n\n") + "\n")
+	return file.String(), p.err
+}
+
+func (p *printer) ranks() []statement {
+	ranks := make([][]statement, len(p.Ranks))
+	for rank, passages := range p.Ranks {
+		for _, passage := range passages {
+			first := len(ranks[rank])
+			ranks[rank] = append(ranks[rank], p.steps(passage.Steps)...)
+			for i := first; passage.Join != "" && i < len(ranks[rank]); i++ {
+				if function, _, _ := strings.Cut(passage.Join, " "); strings.Contains(ranks[rank][i].text, function+"(") {
+					ranks[rank][i].join = passage.Join
+				}
+			}
+		}
+	}
+	merged := merge(ranks)
+	if p.Rounds > 1 {
+		return []statement{nested(statement{text: fmt.Sprintf("for (int round = 0; round < %d; round++)", p.Rounds)}, merged)}
+	}
+	return merged
+}
+
+// declare prints the variables, and returns what drops the index of those that are alone.
+func (p *printer) declare(file *strings.Builder) *strings.Replacer {
+	var replacements, types []string
+	byType := map[string][]string{"int": {"faults", "rank"}}
+	types = append(types, "int")
+	for _, class := range p.classes {
+		cType, pointer := strings.CutSuffix(p.inRuntime(class.CType), " *")
+		name := fmt.Sprintf("%s[%d]", class.Name, p.counts[class])
+		if p.counts[class] == 1 {
+			name, replacements = class.Name, append(replacements, class.Name+"[0]", class.Name)
+		}
+		if pointer {
+			name = "*" + name
+		}
+		if byType[cType] == nil {
+			types = append(types, cType)
+		}
+		if name != "rank" {
+			byType[cType] = append(byType[cType], name)
+		}
+	}
+	file.WriteString("\n")
+	for _, cType := range types {
+		fmt.Fprintf(file, "static %s %s;\n", cType, strings.Join(byType[cType], ", "))
+	}
+	file.WriteString("\n")
+	return strings.NewReplacer(replacements...)
+}

@@ -1,0 +1,94 @@
+package emit
+
+import (
+	"fmt"
+	"slices"
+)
+
+// merge weaves each rank's statements into one program, in which what all ranks do stands once.
+func merge(ranks [][]statement) (program []statement) {
+	ranks = slices.Clone(ranks)
+	for {
+		ends := nextJoin(ranks)
+		parts := make([][]statement, len(ranks))
+		for i := range ranks {
+			parts[i] = ranks[i]
+			if ends != nil {
+				parts[i], ranks[i] = ranks[i][:ends[i]], ranks[i][ends[i]:]
+			}
+		}
+		if program = append(program, mergeBetween(parts)...); ends == nil {
+			return rolled(program)
+		}
+		for i := range ranks {
+			parts[i], ranks[i] = ranks[i][:1], ranks[i][1:]
+		}
+		program = append(program, mergeBetween(parts)...)
+	}
+}
+
+// nextJoin returns where in each rank's statements the first call is that all of them make together.
+func nextJoin(ranks [][]statement) []int {
+	for at, first := range ranks[0] {
+		ends := []int{at}
+		for _, others := range ranks[1:] {
+			if found := slices.IndexFunc(others, func(s statement) bool { return s.join == first.join }); first.join != "" && found >= 0 {
+				ends = append(ends, found)
+			}
+		}
+		if first.join != "" && len(ends) == len(ranks) {
+			return ends
+		}
+	}
+	return nil
+}
+
+// mergeBetween shares the statements that all ranks begin and end with, and guards the rest.
+func mergeBetween(parts [][]statement) (merged []statement) {
+	var tail []statement
+	for {
+		if shared, found := common(parts, func(part []statement) statement { return part[0] }); found {
+			merged = append(merged, shared)
+			for i := range parts {
+				parts[i] = parts[i][1:]
+			}
+		} else if shared, found := common(parts, func(part []statement) statement { return part[len(part)-1] }); found {
+			tail = append(tail, shared)
+			for i := range parts {
+				parts[i] = parts[i][:len(parts[i])-1]
+			}
+		} else {
+			break
+		}
+	}
+	for rank, part := range parts {
+		if len(part) > 0 {
+			merged = append(merged, nested(statement{text: fmt.Sprintf("if (rank == %d)", rank)}, rolled(part)))
+		}
+	}
+	slices.Reverse(tail)
+	return append(merged, tail...)
+}
+
+// common returns one statement for all ranks, if theirs differ only in ways that are easy to read.
+func common(parts [][]statement, pick func([]statement) statement) (shared statement, found bool) {
+	var picked []statement
+	for _, part := range parts {
+		if len(part) == 0 {
+			return shared, false
+		}
+		picked = append(picked, pick(part))
+	}
+	if len(picked) == 1 {
+		return picked[0], true
+	}
+	if repeats(picked, 1) < len(picked) {
+		return shared, false
+	}
+	for i, h := range picked[0].holes {
+		if step := picked[1].holes[i].value - h.value; h.style != hex && (step < -1 || step > 1) {
+			return shared, false
+		}
+	}
+	return generalise(picked[0], picked[1], "rank"), true
+}

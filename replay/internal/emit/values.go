@@ -1,0 +1,223 @@
+package emit
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"math"
+	"strconv"
+
+	"github.com/verbatim-hpc/verbatim/analyze/typed"
+	"github.com/verbatim-hpc/verbatim/replay/internal/plan"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// scalar is a type in which bytes are printed.
+type scalar struct {
+	name, format string
+	size         int64
+	class        schema.Class
+}
+
+var scalars = []scalar{
+	{"unsigned char", "%d", 1, schema.ClassUnsigned}, {"unsigned", "%#x", 4, schema.ClassBytes},
+	{"unsigned short", "%d", 2, schema.ClassUnsigned}, {"unsigned", "%u", 4, schema.ClassUnsigned}, {"unsigned long", "%lu", 8, schema.ClassUnsigned},
+	{"signed char", "%d", 1, schema.ClassSigned}, {"short", "%d", 2, schema.ClassSigned}, {"int", "%d", 4, schema.ClassSigned}, {"long", "%ld", 8, schema.ClassSigned},
+	{"float", "%.9g", 4, schema.ClassFloat}, {"double", "%.17g", 8, schema.ClassFloat},
+}
+
+// scalarOf returns the element's own type if that can spell the bytes, and else words or bytes.
+func scalarOf(element *typed.Element, data []byte) scalar {
+	for _, s := range scalars {
+		if element != nil && element.Shape != schema.ShapeWithInt && s.class == element.Class && s.size == element.ValueSize() &&
+			int64(len(data))%s.size == 0 && s.canSpell(data) {
+			return s
+		}
+	}
+	if len(data)%4 == 0 {
+		return scalars[1]
+	}
+	return scalars[0]
+}
+
+func (s scalar) float(value []byte) float64 {
+	if s.size == 4 {
+		return float64(math.Float32frombits(binary.LittleEndian.Uint32(value)))
+	}
+	return math.Float64frombits(binary.LittleEndian.Uint64(value))
+}
+
+func (s scalar) canSpell(data []byte) bool {
+	for at := int64(0); s.class == schema.ClassFloat && at < int64(len(data)); at += s.size {
+		if value := s.float(data[at:]); math.IsNaN(value) || math.IsInf(value, 0) || value == 0 && math.Signbit(value) {
+			return false
+		}
+	}
+	return true
+}
+
+func (s scalar) spell(into *statement, value []byte) {
+	var word [8]byte
+	copy(word[:], value[:s.size])
+	bits, unused := binary.LittleEndian.Uint64(word[:]), 64-8*s.size
+	switch {
+	case s.class == schema.ClassFloat:
+		into.write(strconv.FormatFloat(s.float(value), 'g', -1, int(8*s.size)))
+	case s.class == schema.ClassBytes:
+		into.number(int64(bits), hex)
+	case s.class == schema.ClassSigned && int64(bits) == math.MinInt64:
+		into.write("-9223372036854775807 - 1")
+	case s.class == schema.ClassSigned:
+		into.number(int64(bits)<<unused>>unused, plain)
+	case bits > math.MaxInt64:
+		into.write(fmt.Sprintf("%dUL", bits))
+	default:
+		into.number(int64(bits), plain)
+	}
+}
+
+// patternIn returns how much of the data is the pattern, and from where.
+func patternIn(data []byte) (start, length int64) {
+	for phase := int64(0); phase < 4 && phase+4 <= int64(len(data)); phase++ {
+		from, matched := 4*int64(binary.LittleEndian.Uint32(data[phase:]))-phase, int64(0)
+		for from >= 1<<24 && matched < int64(len(data)) && data[matched] == plan.PatternByte(from+matched) {
+			matched++
+		}
+		if matched > length {
+			start, length = from, matched
+		}
+	}
+	return start, length
+}
+
+// piece is some bytes that one statement can spell: the pattern from start, or the tile repeated.
+type piece struct {
+	length, start int64
+	scalar        scalar
+	tile          []byte
+}
+
+func firstPiece(data []byte, element *typed.Element) piece {
+	const shortestPattern, mostValues = 8, 16
+	if start, length := patternIn(data); length >= shortestPattern {
+		return piece{length: length, start: start, scalar: scalarOf(nil, data[:length])}
+	}
+	s := scalarOf(element, data[:min(len(data), 1<<12)])
+	if int64(len(data))%s.size != 0 {
+		s = scalars[0]
+	}
+	best := piece{length: min(mostValues*s.size, int64(len(data))), scalar: s}
+	best.tile = data[:best.length]
+	for period := best.length - s.size; period > 0; period -= s.size {
+		length := period
+		for length < int64(len(data)) && bytes.Equal(data[length:length+s.size], data[length-period:][:s.size]) {
+			length += s.size
+		}
+		if length >= best.length && length >= 2*period {
+			best.length, best.tile = length, data[:period]
+		}
+	}
+	return best
+}
+
+// spelled returns the call of a macro for a piece.
+func (p *printer) spelled(head string, place *plan.Place, at int64, one piece) (s statement) {
+	s.write(head)
+	p.pointer(&s, place.Base, at)
+	s.write(", ")
+	s.number(one.length/one.scalar.size, plain)
+	if one.tile == nil {
+		s.write(", ")
+		s.number(one.start, hex)
+	}
+	for at := int64(0); at < int64(len(one.tile)); at += one.scalar.size {
+		s.write(", ")
+		one.scalar.spell(&s, one.tile[at:])
+	}
+	s.write(");")
+	return s
+}
+
+func (p *printer) storePiece(place *plan.Place, at int64, one piece) statement {
+	head, stream := "STORE("+one.scalar.name+", ", statement{}
+	if p.need(p.storeSupport()); one.tile == nil {
+		p.need(pattern, storePattern)
+		head, one.scalar = "store_pattern(", scalars[0]
+	} else {
+		p.need(repeat, storeValues)
+	}
+	if place.Stream == nil {
+		return p.spelled(head, place, at, one)
+	}
+	stream.write("store_stream = ")
+	p.variable(&stream, place.Stream)
+	stream.write("; ")
+	stream.append(p.spelled(head, place, at, one))
+	return wrapped("{ ", stream, " store_stream = 0; }")
+}
+
+func (p *printer) store(store *plan.Store) (statements []statement) {
+	content, packed := store.Content, int64(0)
+	if content.Payloads == nil && content.Tile == nil {
+		for _, span := range store.Spans {
+			stretch := func(i int64) []statement {
+				return []statement{p.storePiece(&store.Place, span.Offset+i*span.Stride, piece{length: span.Length, start: content.Start + packed + i*span.Length})}
+			}
+			if span.Count == 1 {
+				statements = append(statements, stretch(0)...)
+			} else {
+				statements = append(statements, loop(span.Count, stretch(0), stretch(1)))
+			}
+			packed += span.Count * span.Length
+		}
+		return statements
+	}
+	data, err := content.Bytes(store.Size())
+	if err != nil {
+		p.err = err
+		return nil
+	}
+	for at, length := range store.Stretches {
+		for rest := data[packed : packed+length]; len(rest) > 0; {
+			one := firstPiece(rest, store.Element)
+			statements, at, rest = append(statements, p.storePiece(&store.Place, at, one)), at+one.length, rest[one.length:]
+		}
+		packed += length
+	}
+	return rolled(statements)
+}
+
+func (p *printer) expect(expect *plan.Expect) (statements []statement) {
+	p.rounded = p.rounded || expect.Rounded
+	packed := int64(0)
+	for at, length := range expect.Stretches {
+		for end := packed + length; packed < end; {
+			run := int64(0)
+			for packed+run < end && expect.Known[packed+run] {
+				run++
+			}
+			for rest := expect.Want[packed : packed+run]; len(rest) > 0; {
+				one := firstPiece(rest, expect.Element)
+				if packed+one.length > p.Focus && (p.Narrow == 0 || len(statements) < p.Narrow) {
+					statements = append(statements, p.expectPiece(expect, at, one))
+				}
+				at, packed, rest = at+one.length, packed+one.length, rest[one.length:]
+			}
+			if run == 0 {
+				at, packed = at+1, packed+1
+			}
+		}
+	}
+	return rolled(statements)
+}
+
+func (p *printer) expectPiece(expect *plan.Expect, at int64, one piece) statement {
+	macro := "EXPECT"
+	if p.need(p.loadSupport(), compare); one.tile == nil {
+		macro = "EXPECT_PATTERN"
+		p.need(pattern, expectPattern)
+	} else {
+		p.need(repeat, expectValues)
+	}
+	return p.spelled(fmt.Sprintf("%s(%q, %s, %q, ", macro, p.name(expect.After), one.scalar.name, one.scalar.format), &expect.Place, at, one)
+}

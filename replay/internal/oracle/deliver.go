@@ -1,0 +1,121 @@
+package oracle
+
+import (
+	"slices"
+
+	"github.com/verbatim-hpc/verbatim/analyze/typed"
+	"github.com/verbatim-hpc/verbatim/replay/internal/script"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// deliver ends a message, a collective call or a local one.
+func (r *run) deliver(own *rank, t *transfer) {
+	op, partners := t.op, r.partners(t)
+	switch {
+	case op.Is(schema.KindCollective) && op.Operation.Variant != schema.VariantBarrier:
+		r.collect(own, t, partners)
+		return
+	case op.Is(schema.KindLocal) && op.Calculates():
+		r.receive(own, op, 0, fold(foldOf(op, op.Recv), t.source[0], own.read(r.runs(op.Recv, 0))))
+	case op.Is(schema.KindLocal):
+		r.receive(own, op, 0, t.source[0])
+	case op.Is(schema.KindClaim) && len(partners) > 0:
+		own.claims[op.Made] = partners[0]
+	case op.Is(schema.KindMessage) && own.claims[op.Freed] != nil:
+		partners = []*transfer{own.claims[op.Freed]}
+	case op.Is(schema.KindCreateComm):
+		return // it need not wait for the others
+	}
+	for _, partner := range partners {
+		own.clock.join(partner.posted)
+	}
+	if op.Recv == nil || !op.Is(schema.KindMessage) && !op.Is(schema.KindPartitioned) {
+		return
+	}
+	if len(partners) > 0 && len(partners[0].source) > 0 {
+		r.receive(own, op, 0, partners[0].source[0])
+	} else if op.Source == schema.Any || op.SourceTag == schema.Any {
+		r.receive(own, op, 0, unknown(op.Recv.Size()))
+	}
+}
+
+func foldOf(op *script.Op, buffer *script.Buffer) typed.Fold {
+	return typed.Fold{Element: buffer.Type.Layout.Uniform, Operator: op.Operator}
+}
+
+func (r *run) collect(own *rank, t *transfer, partners []*transfer) {
+	op := t.op
+	if op.Recv == nil {
+		return
+	}
+	byRank := map[int64]*transfer{}
+	for _, partner := range partners {
+		if partner.posted != nil && len(partner.source) > 0 {
+			byRank[int64(partner.op.Rank)] = partner
+		}
+	}
+	_, from := op.Ties()
+	switch op.Operation.Variant {
+	case schema.VariantScan:
+		from = from[:op.Group.Rank+1]
+	case schema.VariantExscan:
+		from = from[:op.Group.Rank]
+	}
+	var terms []Value
+	for segment, peer := range from {
+		if peer < 0 {
+			continue
+		}
+		value := unknown(op.Recv.At(min(int64(segment), op.Recv.Repeat-1)).Size())
+		if sender := byRank[op.Group.Peers()[peer]]; sender != nil {
+			own.clock.join(sender.posted)
+			value = sender.source[min(segmentFor(op, from, segment, sender.op), len(sender.source)-1)]
+		}
+		if terms = append(terms, value); !op.Reduces() {
+			r.receive(own, op, int64(segment), value)
+		}
+	}
+	if op.Reduces() && len(terms) > 0 {
+		start := shareStart(op)
+		result := fold(foldOf(op, op.Recv), terms...).slice(start, start+op.Recv.Size())
+		r.receive(own, op, 0, result).Rounded = len(terms) > 2
+	}
+}
+
+// segmentFor returns which of a sender's segments goes into one of the receiver's.
+func segmentFor(op *script.Op, from []int64, segment int, sender *script.Op) int {
+	if op.Operation.Variant != schema.VariantNeighborAlltoall {
+		return int(op.Group.Rank)
+	} else if op.Group.IsGrid() {
+		return segment ^ 1 // what goes right arrives from the left
+	}
+	earlier := 0
+	for _, peer := range from[:segment] {
+		if peer == from[segment] {
+			earlier++
+		}
+	}
+	for at, peer := range sender.Group.Destinations {
+		if peer == op.Group.Rank {
+			if earlier--; earlier < 0 {
+				return at
+			}
+		}
+	}
+	return 0
+}
+
+// shareStart returns where a rank's part of a reduction's result begins.
+func shareStart(op *script.Op) (start int64) {
+	if op.Operation.Variant != schema.VariantReduceScatter {
+		return 0
+	}
+	shares := op.Args[schema.RoleShares]
+	if !op.Operation.Takes(schema.RoleShares) {
+		shares = slices.Repeat([]int64{op.Recv.Count}, len(op.Group.Members))
+	}
+	for _, share := range shares[:op.Group.Rank] {
+		start += share * op.Recv.Type.Layout.Size
+	}
+	return start
+}

@@ -1,0 +1,292 @@
+// Package oracle runs a small program as a correct library would, to learn what a reproducer may
+// expect in each destination, and where it may look. It expects nothing that depends on timing.
+package oracle
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/verbatim-hpc/verbatim/analyze/typed"
+	"github.com/verbatim-hpc/verbatim/replay/internal/plan"
+	"github.com/verbatim-hpc/verbatim/replay/internal/script"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// Check is what some memory must hold when an operation has returned.
+type Check struct {
+	After   int        // the index of that operation
+	Of      *script.Op // whose result it is
+	Block   *script.Object
+	Runs    []typed.Run
+	Want    Value
+	Element *typed.Element
+	Rounded bool
+
+	// reading is when the value was taken from exposed memory, if it was.
+	reading *access
+}
+
+// Program is operations with their steps, and the steps that each rank begins with.
+type Program struct {
+	Ops    []*script.Op
+	Steps  [][]plan.Step
+	Begins [][]plan.Step
+	// Margin is how much to check on either side of a destination, and with it, the gaps inside.
+	Margin int64
+	// Wanted chooses the operations whose results are checked.
+	Wanted func(*script.Op) bool
+}
+
+// The largest program that is run.
+const (
+	MaxOps   = 5000
+	maxBytes = 1 << 30
+)
+
+// ErrTooLarge is the error for a program that moves too much to be run here.
+var ErrTooLarge = errors.New("it is too large to work out the right values")
+
+// clock has, for each rank, how many of its events are known to have happened.
+type clock []int
+
+func (c clock) join(other clock) {
+	for i := range other {
+		c[i] = max(c[i], other[i])
+	}
+}
+
+type rank struct {
+	memory
+	clock   clock
+	todo    []int
+	entered bool
+	pending []*access // that it made, and that are not complete at their target
+	aimed   []*access // at its memory
+	claims  map[*script.Object]*transfer
+	epochs  map[*script.Object][2]*transfer // the latest MPI_Win_start and MPI_Win_post of each window
+}
+
+// transfer is the state of an operation that meets others.
+type transfer struct {
+	op        *script.Op
+	posted    clock
+	closed    clock // when the epoch that it opened was completed
+	source    []Value
+	meetings  [][]script.Member
+	delivered bool
+}
+
+type run struct {
+	Program
+	ranks     []*rank
+	transfers map[*script.Op]*transfer
+	accesses  map[*script.Op]*access
+	checks    []Check
+	now       int
+	bytes     int64
+	err       error
+}
+
+// Run returns the checks, in the order of their operations.
+func Run(program Program) ([]Check, error) {
+	if len(program.Ops) > MaxOps {
+		return nil, ErrTooLarge
+	}
+	r := &run{Program: program, transfers: map[*script.Op]*transfer{}, accesses: map[*script.Op]*access{}}
+	for _, steps := range program.Begins {
+		own := &rank{memory: memory{}, clock: make(clock, len(program.Begins)), claims: map[*script.Object]*transfer{}, epochs: map[*script.Object][2]*transfer{}}
+		r.ranks = append(r.ranks, own)
+		r.store(own, steps, nil)
+	}
+	for i, op := range program.Ops {
+		r.ranks[op.Rank].todo = append(r.ranks[op.Rank].todo, i)
+	}
+	for _, members := range script.Meetings(program.Ops) {
+		for _, member := range members {
+			r.transfer(member.Op).meetings = append(r.transfer(member.Op).meetings, members)
+		}
+	}
+	for r.err == nil && (r.step(false) || r.step(true)) {
+	}
+	r.checks = slices.DeleteFunc(r.checks, func(check Check) bool { return !slices.Contains(check.Want.Known, true) || r.isRaced(check.reading) })
+	slices.SortStableFunc(r.checks, func(a, b Check) int { return a.After - b.After })
+	return r.checks, r.err
+}
+
+func (r *run) transfer(op *script.Op) *transfer {
+	if r.transfers[op] == nil {
+		r.transfers[op] = &transfer{op: op}
+	}
+	return r.transfers[op]
+}
+
+// step moves the rank with the earliest operation that can move. Forced, one returns regardless,
+// as the root of a broadcast may.
+func (r *run) step(forced bool) bool {
+	var next *rank
+	for _, own := range r.ranks {
+		if len(own.todo) > 0 && (next == nil || own.todo[0] < next.todo[0]) && (forced || !own.entered || r.canReturn(own, r.Ops[own.todo[0]])) {
+			next = own
+		}
+	}
+	if next == nil {
+		return false
+	}
+	r.now = next.todo[0]
+	op := r.Ops[r.now]
+	next.clock[op.Rank]++
+	if next.entered = !next.entered; next.entered {
+		r.enter(next, op)
+	} else {
+		r.leave(next, op)
+		next.todo = next.todo[1:]
+	}
+	return true
+}
+
+// awaited returns the operations that a call completes.
+func awaited(op *script.Op) []*script.Op {
+	if op.Is(schema.KindWait) {
+		return op.Ends
+	} else if op.Request != nil || op.Operation == nil {
+		return nil
+	}
+	return []*script.Op{op}
+}
+
+// partners yields the operations that one must wait for.
+func (r *run) partners(t *transfer) (partners []*transfer) {
+	for _, members := range t.meetings {
+		receives := slices.ContainsFunc(members, func(m script.Member) bool { return m.Op == t.op && m.Side != script.Sends })
+		for _, member := range members {
+			if member.Side == script.Together || receives && member.Side == script.Sends {
+				partners = append(partners, r.transfer(member.Op))
+			}
+		}
+	}
+	return partners
+}
+
+func (r *run) canReturn(own *rank, op *script.Op) bool {
+	for _, ended := range awaited(op) {
+		if slices.ContainsFunc(r.partners(r.transfer(ended)), func(partner *transfer) bool { return partner.posted == nil }) {
+			return false
+		}
+	}
+	if op.Is(schema.KindWatch) {
+		return r.isSatisfied(own, op)
+	}
+	return !slices.ContainsFunc(r.accessors(own, op), func(start *transfer) bool { return start.closed == nil })
+}
+
+func (r *run) runs(buffer *script.Buffer, segment int64) []typed.Run {
+	runs, complete := buffer.Runs(segment)
+	if r.bytes += sizeOf(runs) + int64(16*len(runs)); !complete || r.bytes > maxBytes {
+		r.err = ErrTooLarge
+		return nil
+	}
+	return runs
+}
+
+// store makes the stores among some steps.
+func (r *run) store(own *rank, steps []plan.Step, op *script.Op) {
+	for _, step := range steps {
+		store, isStore := step.(*plan.Store)
+		if !isStore {
+			continue
+		}
+		if r.bytes += store.Size(); r.bytes > maxBytes {
+			r.err = ErrTooLarge
+			return
+		}
+		var runs []typed.Run
+		for offset, length := range store.Stretches {
+			runs = append(runs, typed.Run{Address: store.Origin + offset, Length: length})
+		}
+		bytes, err := store.Content.Bytes(store.Size())
+		if err != nil {
+			r.err = err
+			return
+		}
+		r.writeLocally(own, op, runs, known(bytes))
+	}
+}
+
+func (r *run) enter(own *rank, op *script.Op) {
+	r.store(own, r.Steps[r.now], op)
+	parts := op.Runs
+	if parts == nil && op.Operation != nil && op.Operation.Form != schema.FormPersistent {
+		parts = []*script.Op{op}
+	}
+	r.completeAccesses(own, op)
+	for _, part := range parts {
+		t := r.transfer(part)
+		for segment := int64(0); part.Send != nil && segment < part.Send.Repeat; segment++ {
+			t.source = append(t.source, own.read(r.runs(part.Send, segment)))
+		}
+		if part.Target != nil {
+			r.access(own, t)
+		}
+		t.posted = slices.Clone(own.clock)
+	}
+}
+
+func (r *run) leave(own *rank, op *script.Op) {
+	for _, ended := range awaited(op) {
+		if t := r.transfer(ended); !t.delivered {
+			t.delivered = true
+			r.deliver(own, t)
+		}
+	}
+	for _, start := range r.accessors(own, op) {
+		own.clock.join(start.closed)
+	}
+	if op.Is(schema.KindWatch) {
+		r.watch(own, op)
+	}
+	r.returnResults(own, op)
+	r.checkWrites(own, op)
+}
+
+// receive writes a value into a segment of an operation's destination, and has it checked.
+func (r *run) receive(own *rank, op *script.Op, segment int64, value Value) *Check {
+	runs := r.runs(op.Recv, segment)
+	r.writeLocally(own, op, runs, value)
+	for left, i := int64(len(value.Bytes)), 0; i < len(runs); i++ {
+		if runs[i].Length = min(runs[i].Length, left); runs[i].Length == 0 {
+			runs = runs[:i]
+			break
+		}
+		left -= runs[i].Length
+	}
+	return r.check(own, op, op.Recv.Block, runs, op.Recv.At(segment).Type)
+}
+
+func (r *run) check(own *rank, op *script.Op, block *script.Object, runs []typed.Run, kind *script.Object) *Check {
+	if len(runs) == 0 || !r.Wanted(op) {
+		return &Check{}
+	}
+	check := Check{After: r.now, Of: op, Block: block, Runs: runs, Element: kind.Layout.Uniform}
+	if r.Margin > 0 {
+		low, high := bounds(runs)
+		if low, high = low-r.Margin, high+r.Margin; block != nil {
+			low, high = max(low, block.Start), min(high, block.Start+block.Size)
+		}
+		if high-low <= script.LargestFill {
+			check.Runs, check.Element = []typed.Run{{Address: low, Length: high - low}}, nil
+		}
+	}
+	check.Want = own.observe(check.Runs)
+	r.checks = append(r.checks, check)
+	return &r.checks[len(r.checks)-1]
+}
+
+func bounds(runs []typed.Run) (low, high int64) {
+	for i, run := range runs {
+		if i == 0 {
+			low, high = run.Address, run.End()
+		}
+		low, high = min(low, run.Address), max(high, run.End())
+	}
+	return low, high
+}
