@@ -59,16 +59,11 @@ void *helper_named(const char *name) {
         const char *name;
         void *function;
     } helpers[] = {
-        {"load_mpi", library_load_mpi},
-        {"load_gtl", load_gtl},
-        {"use_gpu", memory_use_gpu},
-        {"resolve_names", names_resolve},
-        {"require_ranks", require_ranks},
-{"start_sharing", start_sharing},
-        {"require_type", mpi_require_type},
-        {"require_comm", mpi_require_comm},
-        {"share_address", share_address},
-        {"learn_address", learn_address},
+        {"load_mpi", library_load_mpi},     {"load_gtl", load_gtl},
+        {"use_gpu", memory_use_gpu},        {"resolve_names", names_resolve},
+        {"require_ranks", require_ranks},   {"start_sharing", start_sharing},
+        {"require_type", mpi_require_type}, {"require_comm", mpi_require_comm},
+        {"share_address", share_address},   {"learn_address", learn_address},
     };
     for (size_t i = 0; i < LENGTH(helpers); i++)
         if (strcmp(helpers[i].name, name) == 0)

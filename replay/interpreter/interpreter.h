@@ -40,5 +40,6 @@ void mpi_require_comm(word comm, int rank, int size, const int *members, int rem
 /* Tells whoever watches the plan's folder that this rank has reached an event. */
 void progress_start(void);
 void progress_note(int64_t seq);
+void progress_finish(void);
 
 #endif

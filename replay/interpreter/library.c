@@ -97,10 +97,17 @@ bool library_load(const char *symbol, const char *const names[]) {
 
 void library_load_mpi(bool prefer_open_mpi) {
     static const char *const open_mpi[] = {"libmpi.so.40", NULL};
-    static const char *const mpich[] = {"libmpich.so.12",       "libmpi.so.12",       "libmpi_gnu_123.so.12",
-                                        "libmpi_gnu_91.so.12",  "libmpi_gnu.so.12",   "libmpi_cray.so.12",
-                                        "libmpi_amd.so.12",     "libmpi_intel.so.12", "libmpi_nvidia.so.12",
-                                        "libmpi_abi.so.1",      NULL};
+    static const char *const mpich[] = {"libmpich.so.12",
+                                        "libmpi.so.12",
+                                        "libmpi_gnu_123.so.12",
+                                        "libmpi_gnu_91.so.12",
+                                        "libmpi_gnu.so.12",
+                                        "libmpi_cray.so.12",
+                                        "libmpi_amd.so.12",
+                                        "libmpi_intel.so.12",
+                                        "libmpi_nvidia.so.12",
+                                        "libmpi_abi.so.1",
+                                        NULL};
     struct launcher launcher = find_launcher();
     bool is_open_mpi = launcher.family == UNKNOWN ? prefer_open_mpi : launcher.family == OPEN_MPI;
     if (!library_load("PMPI_Comm_rank", is_open_mpi ? open_mpi : mpich) &&

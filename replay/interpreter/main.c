@@ -71,5 +71,6 @@ int main(int count, char **arguments) {
     steps_run(-1);
     progress_start();
     steps_run(own_rank);
+    progress_finish();
     return 0;
 }

@@ -54,14 +54,14 @@ void memory_use_gpu(enum gpu_runtime wanted, int ordinal) {
                                       "libamdhip64.so.5", NULL};
     runtime = wanted;
     if (runtime == GPU_CUDA ? !library_load("cuInit", cuda) : !library_load("hipMalloc", hip))
-        fail("cannot load %s; name it with --library, or replay with --memory host",
+        fail("cannot load %s; name it with --library, or use --memory host",
              runtime == GPU_CUDA ? *cuda : *hip);
     int count = 0, device = 0;
     word context = 0;
     GPU("cuInit", NULL, 0);
     GPU("cuDeviceGetCount", "hipGetDeviceCount", (word)&count);
     if (count < 1)
-        fail("there is no GPU here; replay with --memory host");
+        fail("there is no GPU here; use --memory host");
     GPU(NULL, "hipSetDevice", ordinal % count);
     GPU("cuDeviceGet", NULL, (word)&device, ordinal % count);
     GPU("cuDevicePrimaryCtxRetain", NULL, (word)&context, device);

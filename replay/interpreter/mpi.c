@@ -1,6 +1,5 @@
 /* MPI's constants, and the guards. A trace's word on a datatype or a communicator decides how much
  * memory a call is given, so each is compared with the library's before it is used. */
-#include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -14,8 +13,6 @@ static bool is_standard(void) { return strcmp(abi.name, "standard") == 0; }
 static word by_family(word open_mpi, word mpich, word standard) {
     return is_standard() ? standard : abi.handle_size == 4 ? mpich : open_mpi;
 }
-
-static word open_mpi_handle(const char *name) { return (word)dlsym(RTLD_DEFAULT, name); }
 
 bool mpi_constant(const char *name, word *value) {
     const struct {
@@ -44,8 +41,6 @@ bool mpi_constant(const char *name, word *value) {
         {"MPI_DISTRIBUTE_DFLT_DARG", abi.distribute_default},
         {"MPI_THREAD_FUNNELED", by_family(1, 1, 1024)},
         {"MPI_THREAD_MULTIPLE", by_family(3, 3, 4096)},
-        {"MPI_INFO_NULL", by_family(open_mpi_handle("ompi_mpi_info_null"), 0x1c000000, 0x130)},
-        {"MPI_ERRORS_RETURN", by_family(open_mpi_handle("ompi_mpi_errors_return"), 0x54000001, 0x143)},
         {"leave_as_it_is", (word)leave_as_it_is},
     };
     for (size_t i = 0; i < LENGTH(constants); i++)
@@ -73,8 +68,9 @@ static bool has_members(word group, int count, const int *members) {
     for (int i = 0; i < count; i++)
         ranks[i] = i;
     ABI_CALL(Comm_group, abi_predefined("MPI_COMM_WORLD"), (word)&world);
-    bool same = ABI_CALL(Group_translate_ranks, group, count, (word)ranks, world, (word)(ranks + count)) == 0 &&
-                memcmp(ranks + count, members, count * sizeof *ranks) == 0;
+    bool same =
+        ABI_CALL(Group_translate_ranks, group, count, (word)ranks, world, (word)(ranks + count)) == 0 &&
+        memcmp(ranks + count, members, count * sizeof *ranks) == 0;
     ABI_CALL(Group_free, (word)&world);
     ABI_CALL(Group_free, (word)&group);
     free(ranks);

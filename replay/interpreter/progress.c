@@ -22,6 +22,12 @@ void progress_start(void) {
     sigaction(SIGALRM, &(struct sigaction){.sa_handler = write_current, .sa_flags = SA_RESTART}, NULL);
 }
 
+void progress_finish(void) {
+    enum { DONE = -3 };
+    current = DONE;
+    write_current(0);
+}
+
 void progress_note(int64_t seq) {
     static int64_t last_quarter;
     struct timespec now;

@@ -24,7 +24,7 @@ struct kept {
 static struct variable {
     word value;
     struct kept *kept;
-} *variables;
+} * variables;
 
 static FILE *input;
 static int data_file;

@@ -1,6 +1,8 @@
 package calls
 
 import (
+	"strings"
+
 	"github.com/verbatim-hpc/verbatim/analyze/typed"
 	"github.com/verbatim-hpc/verbatim/replay/internal/plan"
 	"github.com/verbatim-hpc/verbatim/replay/internal/script"
@@ -10,7 +12,10 @@ import (
 // regionGap is how far apart two buffers can be and still be taken for parts of one allocation.
 const regionGap = 4096
 
-var bufferClass = &plan.Class{Name: "buffer", CType: "char *"}
+var (
+	bufferClass = &plan.Class{Name: "buffer", CType: "char *"}
+	blockClass  = &plan.Class{Name: "memory", CType: "char *"}
+)
 
 // region is memory that stands for a range of the trace's addresses.
 type region struct {
@@ -27,6 +32,7 @@ func (p *Planner) Cover(op *script.Op) {
 		p.layers[op.Operation.Layer] = true
 	}
 	p.sharing = p.sharing || op.Is(schema.KindAttach)
+	p.extension = p.extension || strings.HasPrefix(op.Name(), "MPIX_")
 	r.buffers = r.buffers || op.IsBuffered()
 	for buffer := range op.Buffers {
 		if low, high := buffer.Bounds(); buffer.Block == nil && low < high {
@@ -78,12 +84,12 @@ func (r *rank) allocateRegions() {
 		if extent.Low < -regionGap<<20 { // made-up addresses, of values
 			memory = schema.MemoryHost
 		}
-		r.regions = append(r.regions, r.allocate(extent.Low, extent.High-extent.Low, extent.Low&(r.Alignment-1), memory))
+		r.regions = append(r.regions, r.allocate(bufferClass, extent.Low, extent.High-extent.Low, extent.Low&(r.Alignment-1), memory))
 	}
 }
 
-func (r *rank) allocate(origin, size, phase int64, memory schema.Memory) *region {
-	made := &region{Allocate: plan.Allocate{Variable: r.take(bufferClass), Size: size, Phase: phase, Memory: memory}, origin: origin, own: true}
+func (r *rank) allocate(class *plan.Class, origin, size, phase int64, memory schema.Memory) *region {
+	made := &region{Allocate: plan.Allocate{Variable: r.take(class), Size: size, Phase: phase, Memory: memory}, origin: origin, own: true}
 	r.steps = append(r.steps, &made.Allocate)
 	r.prime(made)
 	return made
@@ -97,7 +103,7 @@ func (r *rank) prime(made *region) {
 		r.round++
 		place := made.place()
 		place.Add(typed.Run{Address: made.origin, Length: made.Size})
-		r.steps = append(r.steps, &plan.Store{Place: place, Content: plan.Pattern(r.index, made.Variable.Index, 0, r.round)})
+		r.steps = append(r.steps, &plan.Store{Place: place, Content: plan.Pattern(r.index, made.Variable.Slot, 0, r.round)})
 	}
 }
 
@@ -106,12 +112,12 @@ func (g *region) place() plan.Place {
 }
 
 func (r *rank) allocateBlock(block *script.Object, memory schema.Memory) {
-	r.blocks[block] = r.allocate(block.Start, block.Size, block.Start&255&(r.Alignment-1), memory)
+	r.blocks[block] = r.allocate(blockClass, block.Start, block.Size, block.Start&255&(r.Alignment-1), memory)
 }
 
 // adopt returns the variable for a block that a library allocates.
 func (r *rank) adopt(block *script.Object) *region {
-	made := &region{Allocate: plan.Allocate{Variable: r.take(bufferClass)}}
+	made := &region{Allocate: plan.Allocate{Variable: r.take(blockClass)}}
 	if block != nil {
 		made.origin, made.Size, r.blocks[block] = block.Start, block.Size, made
 	}

@@ -37,9 +37,10 @@ type Setting struct {
 // Planner makes the steps of one plan.
 type Planner struct {
 	Setting
-	ranks   []*rank
-	sharing bool // ranks tell each other addresses
-	layers  map[schema.Layer]bool
+	ranks     []*rank
+	sharing   bool // ranks tell each other addresses
+	layers    map[schema.Layer]bool
+	extension bool // it calls what Open MPI has beyond the standard
 }
 
 // New returns a planner. It must be shown every operation with Cover before it is asked for steps.
@@ -247,3 +248,6 @@ func (p *Planner) Stop() []plan.Step {
 	}
 	return r.steps
 }
+
+// UsesOpenSHMEM reports whether the plan calls a SHMEM that a launcher must start.
+func (p *Planner) UsesOpenSHMEM() bool { return p.layers[schema.LayerSHMEM] }

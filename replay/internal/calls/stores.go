@@ -65,7 +65,7 @@ func (r *rank) storeSegment(op *script.Op, buffer *script.Buffer, segment int64,
 	}
 	store.Content = r.content(buffer, segment, store.Element, numeric)
 	if store.Content.Payloads == nil && store.Content.Tile == nil {
-		store.Content = plan.Pattern(r.index, found.Variable.Index, runs[0].Address-found.origin, r.round)
+		store.Content = plan.Pattern(r.index, found.Variable.Slot, runs[0].Address-found.origin, r.round)
 	}
 	r.steps = append(r.steps, store)
 }

@@ -27,7 +27,7 @@ func (p *Program) Apply(c Cut) ([]*script.Op, error) {
 	if v.err != nil {
 		return nil, v.err
 	}
-	return clipStores(ops), nil
+	return dropOverwritten(clipStores(ops)), nil
 }
 
 // copy returns nil for an operation that has nothing left to do.
@@ -128,4 +128,24 @@ func clipStores(ops []*script.Op) []*script.Op {
 		op.Stores = clipped
 		return len(clipped) == 0
 	})
+}
+
+// dropOverwritten removes the stores that their rank's very next stores replace.
+func dropOverwritten(ops []*script.Op) []*script.Op {
+	later := footprint{}
+	for _, op := range slices.Backward(ops) {
+		if op.Operation != nil {
+			delete(later, op.Rank)
+			continue
+		}
+		stored := later.of(op.Rank)
+		op.Stores = slices.DeleteFunc(op.Stores, func(store *script.Buffer) bool {
+			_, replaced := stored.Find(store.Bounds())
+			if !replaced && store.Type == script.Bytes && store.Fill != script.Leave {
+				stored.Add(store.Bounds())
+			}
+			return replaced
+		})
+	}
+	return slices.DeleteFunc(ops, func(op *script.Op) bool { return op.Operation == nil && len(op.Stores) == 0 })
 }

@@ -73,7 +73,8 @@ func (r *rank) next() bool {
 			r.take(event)
 		}
 	}
-	r.call, r.queue = r.queue[0], slices.Delete(r.queue, 0, 1)
+	r.call = r.queue[0]
+	r.queue = slices.Delete(r.queue, 0, 1)
 	r.time = r.call.Start + r.process.ClockOffset
 	if acquires(r.call) {
 		r.time = max(r.call.Start, r.call.End) + r.process.ClockOffset

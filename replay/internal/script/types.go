@@ -77,7 +77,8 @@ func (r *rank) createType(op *Op) error {
 	if err != nil {
 		return err
 	}
-	op.make(ClassType).Layout, r.objects[c.Handle] = layout, op.Made
+	r.objects[c.Handle] = op.make(ClassType)
+	op.Made.Layout = layout
 	return nil
 }
 
@@ -87,7 +88,8 @@ func (r *rank) duplicateType(op *Op) error {
 	if old.Name != "" {
 		return errOmitted
 	}
-	op.make(ClassType).Layout, op.Made.holders = old.Layout, old.holders+1
+	op.make(ClassType).Layout = old.Layout
+	op.Made.holders = old.holders+1
 	r.objects[op.Args.First(schema.RoleOldType)] = op.Made
 	r.emit(op)
 	free := r.newOp(schema.Lookup("MPI_Type_free"))

@@ -130,7 +130,8 @@ func (r *rank) detach(op *Op) error {
 	if at < 0 {
 		return errOmitted
 	}
-	op.Exposure, *parts = (*parts)[at], slices.Delete(*parts, at, at+1)
+	op.Exposure = (*parts)[at]
+	*parts = slices.Delete(*parts, at, at+1)
 	op.Exposure.Ended.Op, op.Needs = op, append(op.Needs, &op.Exposure.Made)
 	return r.conceal(op.Exposure)
 }

@@ -1,0 +1,69 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
+
+	"github.com/verbatim-hpc/verbatim/internal/safe"
+	"github.com/verbatim-hpc/verbatim/replay"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+func init() { commands = append(commands, shrinkCommand) }
+
+func shrinkCommand() *cobra.Command {
+	var how replay.Shrinking
+	command := &cobra.Command{
+		Use:   "shrink DIR -o FILE [FLAGS] [-- LAUNCHER...]",
+		Short: "Cut a finding down to a C file that shows it",
+		Long: "Cut a finding down to a C file that shows it. With a launcher, each cut is checked by running it;\n" +
+			"for a job that needs no launcher, -- alone does that.",
+		Example: "  verbatim shrink run.trace -o repro.c -- mpirun\n  verbatim shrink run.trace -o repro.c",
+		RunE: func(command *cobra.Command, arguments []string) error {
+			how.Run = command.ArgsLenAtDash() >= 0
+			return withLauncher(command, arguments, &how.Options, func(ctx context.Context, trace *schema.Trace) error {
+				if err := requireFolderOf(how.File); err != nil {
+					return err
+				}
+				made, err := replay.Shrink(ctx, trace, how)
+				if err != nil {
+					return err
+				}
+				if err := os.WriteFile(how.File, []byte(made.Text), 0o666); err != nil {
+					return err
+				}
+				printList(fmt.Sprintf("Wrote %s, of %d lines.", how.File, strings.Count(made.Text, "\n")), made.Summary)
+				return nil
+			})
+		},
+	}
+	addShrinkFlags(command, &how)
+	command.Flags().StringVarP(&how.File, "output", "o", "repro.c", "the file to write")
+	return command
+}
+
+func addShrinkFlags(command *cobra.Command, how *replay.Shrinking) {
+	addRunFlags(command, &how.Options, "how many runs a cut gets to fail in (default: by how often the fault shows)")
+	command.Flags().StringVar(&how.Compiler, "compiler", "", "what builds the file (default: the wrapper beside the launcher)")
+}
+
+// requireFolderOf fails before a long search, not after it.
+func requireFolderOf(path string) error {
+	if err := unix.Access(filepath.Dir(path), unix.W_OK); err != nil {
+		return fmt.Errorf("cannot write %s: %w", path, err)
+	}
+	return nil
+}
+
+func printList(heading string, lines []string) {
+	fmt.Println(safe.Line(heading))
+	for _, line := range lines {
+		fmt.Println(" ", safe.Line(line))
+	}
+}

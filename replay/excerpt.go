@@ -1,0 +1,158 @@
+package replay
+
+import (
+	"encoding/binary"
+	"errors"
+	"io"
+	"maps"
+	"slices"
+
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// excerpt copies some of one process's calls into another trace.
+type excerpt struct {
+	trace    *schema.Trace
+	process  *schema.Process
+	calls    map[int64]bool // by Seq; nil for all
+	payloads bool
+
+	input   *schema.Payloads
+	output  *schema.Writer
+	handles map[int64]bool
+	inside  map[int64]int64 // the call that each thread is in
+	// missed has the latest change of each block that only a call that is left out looked at.
+	missed map[int64]map[int64]schema.Snapshot
+}
+
+func (e *excerpt) write(dir, name string, scrub func(*schema.Process, []schema.Site)) (err error) {
+	events, err := e.trace.Events(e.process)
+	if err != nil {
+		return err
+	}
+	sites, err := e.trace.Sites(e.process)
+	if err != nil {
+		return err
+	}
+	if e.input, err = e.trace.Payloads(e.process); err != nil {
+		return err
+	}
+	if e.output, err = schema.Create(dir, name); err != nil {
+		return err
+	}
+	defer e.output.Abandon()
+	e.handles, e.inside, e.missed = map[int64]bool{}, map[int64]int64{}, map[int64]map[int64]schema.Snapshot{}
+	used := map[int64]schema.Site{}
+	for {
+		event, err := events.Next()
+		if errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return err
+		}
+		if !e.keeps(event) {
+			e.miss(event)
+			continue
+		}
+		if site, known := sites[event.Site]; known {
+			used[event.Site] = site
+		}
+		if err := e.copy(*event); err != nil {
+			return err
+		}
+	}
+	process, list := *e.process, slices.Collect(maps.Values(used))
+	scrub(&process, list)
+	return e.output.Close(process, list)
+}
+
+func (e *excerpt) keepsCall(seq int64) bool { return e.calls == nil || e.calls[seq] }
+
+func (e *excerpt) keeps(event *schema.Event) bool {
+	switch kind := event.Operation.Kind; {
+	case event.Operation == schema.Undefine:
+		return e.handles[event.Handle]
+	case kind == schema.KindDefinition:
+		maker := e.inside[event.Thread]
+		e.handles[event.Handle] = maker == 0 || e.keepsCall(maker) || event.Operation == schema.DefineElement
+		return e.handles[event.Handle]
+	case (kind == schema.KindInit || kind == schema.KindFinalize) && e.calls != nil && event.Parent == 0:
+		e.calls[event.Seq] = true
+	}
+	if event.Phase == schema.PhaseEntry && e.inside[event.Thread] == 0 {
+		e.inside[event.Thread] = event.Seq
+	} else if e.inside[event.Thread] == event.Seq {
+		e.inside[event.Thread] = 0
+	}
+	return e.keepsCall(event.Seq)
+}
+
+func (e *excerpt) miss(event *schema.Event) {
+	for _, s := range event.Snapshots {
+		if s.Side != schema.SideExposed || !e.handles[s.Owner] || s.Part != schema.PartChanged && s.Part != schema.PartChangedDigests || s.Data == schema.NoData {
+			continue
+		}
+		if e.missed[s.Owner] == nil {
+			e.missed[s.Owner] = map[int64]schema.Snapshot{}
+		}
+		for at := int64(0); at < s.Length; at += schema.BlockSize {
+			block := s
+			block.Offset, block.Length, block.Marks = s.Offset+at, min(schema.BlockSize, s.Length-at), s.Marks&^schema.MarkAtExit
+			if block.Data += at; s.Part == schema.PartChangedDigests {
+				block.Data = s.Data + at/schema.BlockSize*8
+			}
+			e.missed[s.Owner][block.Offset] = block
+		}
+	}
+}
+
+func (e *excerpt) copy(event schema.Event) (err error) {
+	var snapshots []schema.Snapshot
+	for _, s := range event.Snapshots {
+		if s.Side != schema.SideExposed && e.keepsCall(s.Owner) {
+			snapshots = append(snapshots, s)
+		} else if s.Side == schema.SideExposed && e.handles[s.Owner] {
+			for _, offset := range slices.Sorted(maps.Keys(e.missed[s.Owner])) {
+				snapshots = append(snapshots, e.missed[s.Owner][offset])
+			}
+			delete(e.missed, s.Owner)
+			snapshots = append(snapshots, s)
+		}
+	}
+	for i := 0; i < len(snapshots) && err == nil; i++ {
+		err = e.copyData(&snapshots[i])
+	}
+	event.Snapshots = snapshots
+	event.Completions = slices.DeleteFunc(slices.Clone(event.Completions), func(c schema.Completion) bool { return !e.keepsCall(c.Request) })
+	if event.Operation.Kind == schema.KindWatch && !e.payloads {
+		event.Args = slices.Clone(event.Args)
+		clear(event.List(schema.RoleValue))
+	}
+	return errors.Join(err, e.output.Write(&event))
+}
+
+// copyData keeps a snapshot's bytes if they are wanted, and of a look at least each block's digest.
+func (e *excerpt) copyData(s *schema.Snapshot) error {
+	isLook := s.Part == schema.PartChanged || s.Part == schema.PartChangedDigests
+	if s.Data == schema.NoData || !e.payloads && !isLook {
+		s.Data = schema.NoData
+		return nil
+	}
+	data, err := e.input.Bytes(s.Data, s.DataLength())
+	if err != nil {
+		return err
+	}
+	if s.Part == schema.PartChanged {
+		var digests []byte
+		s.Digest = 0
+		for at := int64(0); at < s.Length; at += schema.BlockSize {
+			digest := schema.Digest(data[at:min(at+schema.BlockSize, s.Length)], s.Offset+at)
+			s.Digest, digests = s.Digest+digest, binary.LittleEndian.AppendUint64(digests, digest)
+		}
+		if !e.payloads {
+			s.Part, data = schema.PartChangedDigests, digests
+		}
+	}
+	s.Data, err = e.output.WritePayload(data)
+	return err
+}

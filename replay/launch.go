@@ -1,0 +1,216 @@
+package replay
+
+import (
+	"cmp"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/verbatim-hpc/verbatim/analyze"
+	"github.com/verbatim-hpc/verbatim/replay/internal/calls"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// launch is one run of a plan.
+type launch struct {
+	plan     string
+	ranks    int
+	launched bool // it needs the launcher
+	level    schema.Level
+	setting  string // NAME=VALUE, or empty
+}
+
+// result is what a run left.
+type result struct {
+	trace  *schema.Trace
+	report *analyze.Report
+	// stood has the event that each rank was in when the time limit ended the run, or is nil.
+	stood  []int64
+	status int
+	output string
+}
+
+// errRefused is the error of an interpreter that found that it cannot run the plan.
+var errRefused = errors.New("cannot replay here")
+
+func needsLauncher(planner *calls.Planner) bool {
+	return planner.Uses(schema.LayerMPI) || planner.UsesOpenSHMEM()
+}
+
+func (s *subject) command(l launch) ([]string, error) {
+	interpreter := filepath.Join(filepath.Dir(s.Verbatim), "..", "lib", "verbatim-replay")
+	if _, err := os.Stat(interpreter); err != nil {
+		return nil, fmt.Errorf("cannot find the interpreter: %w", err)
+	}
+	program := slices.Concat([]string{interpreter, l.plan, "0"}, s.Libraries)
+	if !l.launched {
+		program[2] = strconv.Itoa(l.ranks)
+	}
+	if l.setting != "" {
+		program = slices.Concat([]string{"env", l.setting}, program)
+	}
+	switch {
+	case l.launched && len(s.Launcher) == 0:
+		return nil, errors.New("this trace needs a launcher after --, such as: -- mpirun")
+	case l.launched:
+		return slices.Concat(s.Launcher, []string{"-n", strconv.Itoa(l.ranks)}, program), nil
+	case len(s.Launcher) > 0 && !isWrapper(s.Launcher):
+		return slices.Concat(s.Launcher, []string{"-n", "1"}, program), nil
+	}
+	return slices.Concat(s.Launcher, program), nil
+}
+
+// isWrapper reports whether a launcher only runs the program that follows it.
+func isWrapper(launcher []string) bool {
+	return slices.Contains([]string{"env", "timeout", "nice", "taskset", "numactl"}, filepath.Base(launcher[0]))
+}
+
+// run records one run of a plan, and checks it.
+func (s *subject) run(ctx context.Context, l launch) (*result, error) {
+	command, err := s.command(l)
+	if err != nil {
+		return nil, err
+	}
+	s.runs++
+	dir := filepath.Join(s.dir, fmt.Sprint("run-", s.runs))
+	for _, pattern := range []string{"*.event", "*.shared", "refusal"} {
+		stale, _ := filepath.Glob(filepath.Join(globQuoter.Replace(l.plan), pattern))
+		for _, path := range stale {
+			_ = os.Remove(path)
+		}
+	}
+	r, err := s.execute(ctx, slices.Concat([]string{s.Verbatim, "record", "-o", dir, "--data", string(l.level), "--"}, command), l)
+	if err != nil {
+		return nil, err
+	}
+	if reason, err := os.ReadFile(filepath.Join(l.plan, "refusal")); err == nil {
+		return nil, errors.Join(fmt.Errorf("%w: %s", errRefused, reason), os.RemoveAll(dir))
+	}
+	if r.trace, err = schema.Open(dir); err != nil {
+		return nil, fmt.Errorf("%w: %s ended with status %d before any rank had started%s", errRefused, command[0], r.status, r.lastWords())
+	}
+	r.report, err = analyze.Check(r.trace)
+	return r, err
+}
+
+var globQuoter = strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`)
+
+func (r *result) discard() {
+	if r != nil && r.trace != nil {
+		_ = os.RemoveAll(r.trace.Dir)
+	}
+}
+
+func (r *result) lastWords() string {
+	const most = 600
+	lines := slices.DeleteFunc(strings.Split(r.output, "\n"), func(line string) bool {
+		return strings.Trim(line, "-= ") == "" || strings.HasPrefix(line, "verbatim: recording") || strings.HasPrefix(line, "verbatim: nothing was")
+	})
+	if text := strings.Join(lines, " | "); text != "" {
+		return "; it said: " + text[:min(len(text), most)]
+	}
+	return ""
+}
+
+// execute runs a command in a process group of its own, and ends it once no rank has moved for too long.
+func (s *subject) execute(ctx context.Context, arguments []string, l launch) (*result, error) {
+	const grace, mostOutput = 10 * time.Second, 1 << 16
+	log, err := os.Create(filepath.Join(s.dir, "output"))
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = log.Close() }()
+	running, stop := context.WithCancel(ctx)
+	defer stop()
+	command := exec.CommandContext(running, arguments[0], arguments[1:]...)
+	command.Stdout, command.Stderr, command.SysProcAttr = log, log, &syscall.SysProcAttr{Setpgid: true}
+	command.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "VERBATIM_") })
+	command.Cancel, command.WaitDelay = func() error { return command.Process.Signal(syscall.SIGTERM) }, grace
+	if err := command.Start(); err != nil {
+		return nil, err
+	}
+	stood := make(chan []int64)
+	go func() {
+		events := s.watch(running, l)
+		stop()
+		stood <- events
+	}()
+	_ = command.Wait()
+	if running.Err() != nil {
+		_ = syscall.Kill(-command.Process.Pid, syscall.SIGKILL)
+	}
+	stop()
+	output := make([]byte, mostOutput)
+	length, _ := log.ReadAt(output, 0)
+	return &result{stood: <-stood, status: command.ProcessState.ExitCode(), output: string(output[:length])}, ctx.Err()
+}
+
+// watch returns the event of each rank once none has changed for the time limit, or nil if the run ends first.
+func (s *subject) watch(running context.Context, l launch) []int64 {
+	var last []int64
+	moved, ticker := time.Now(), time.NewTicker(min(s.Timeout/4+1, time.Second))
+	defer ticker.Stop()
+	for {
+		select {
+		case <-running.Done():
+			return nil
+		case <-ticker.C:
+		}
+		events, finished := make([]int64, l.ranks), true
+		for rank := range events {
+			events[rank] = notStarted
+			if bytes, _ := os.ReadFile(filepath.Join(l.plan, fmt.Sprint(rank, ".event"))); len(bytes) == 8 {
+				events[rank] = int64(binary.LittleEndian.Uint64(bytes))
+			}
+			finished = finished && events[rank] == done
+		}
+		// The ranks tell where they stand after a second, and what they leave may take long to convert.
+		if !slices.Equal(events, last) {
+			last, moved = events, time.Now()
+		} else if time.Since(moved) > max(s.Timeout, 2*time.Second) && !finished {
+			return events
+		}
+	}
+}
+
+// The events that a trace has no number for.
+const (
+	notStarted = -1
+	beginning  = 0
+	stopping   = -2
+	done       = -3
+)
+
+// dataRules are the ways in which one fault can show, depending on the bytes that happen to be moved.
+var dataRules = []string{"offset-loss", "wrong-data", "stray-write", "wrong-result", "atomicity", "early-completion", "ordering"}
+
+var callVariants = strings.NewReplacer("MPIX_", "MPI_", "rocshmem_", "", "nvshmemx_", "", "nvshmem_", "")
+
+func sameCall(a, b string) bool {
+	return strings.TrimSuffix(callVariants.Replace(a), "_c") == strings.TrimSuffix(callVariants.Replace(b), "_c")
+}
+
+// recurrence returns the finding of a run that is the original one again, or nil.
+func (r *result) recurrence(original *analyze.Finding) (found *analyze.Finding) {
+	for i := range r.report.Findings {
+		finding := &r.report.Findings[i]
+		if !sameCall(finding.Call, original.Call) || (finding.Cause == causeProgram) != (original.Cause == causeProgram) {
+			continue
+		}
+		if finding.Rule == original.Rule {
+			return finding
+		} else if slices.Contains(dataRules, finding.Rule) && slices.Contains(dataRules, original.Rule) {
+			found = cmp.Or(found, finding)
+		}
+	}
+	return found
+}

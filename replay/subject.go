@@ -1,0 +1,219 @@
+// Package replay makes a trace's calls again without the application, shrinks a finding to a C file,
+// and bundles that with a report for the library's maintainers. docs/vendor.md describes all three.
+package replay
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/verbatim-hpc/verbatim/analyze"
+	"github.com/verbatim-hpc/verbatim/internal/safe"
+	"github.com/verbatim-hpc/verbatim/replay/internal/calls"
+	"github.com/verbatim-hpc/verbatim/replay/internal/script"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// Options says how and where to run.
+type Options struct {
+	// Verbatim is the path of the command, which records each run. The interpreter is found from it.
+	Verbatim string
+	// Launcher starts the ranks, once "-n RANKS" and a program are appended.
+	Launcher []string
+	// Libraries are loaded in place of those that would be found from the launcher.
+	Libraries []string
+	// Memory is "host", "cuda" or "hip"; or empty, for where each buffer was.
+	Memory string
+	// Finding counts from 1 in the order of the check. With 0, the first against a library is taken.
+	Finding int
+	// Repeat is how often to run. With 0, a replay runs once, and shrinking decides for itself.
+	Repeat int
+	// Timeout is how long all ranks may stand still.
+	Timeout time.Duration
+	// Scratch is a folder that every node can see; the current one by default.
+	Scratch string
+	// Progress gets a line for each thing that happens.
+	Progress io.Writer
+}
+
+const causeProgram = "program"
+
+// subject is a job that is to be replayed, and what its check found.
+type subject struct {
+	Options
+	job      *script.Job
+	findings []analyze.Finding // in this job
+	finding  *analyze.Finding  // the one to reproduce, if there is one
+	gpu      calls.GPU
+	moves    bool
+	dir      string
+	runs     int
+}
+
+func newSubject(trace *schema.Trace, options Options) (*subject, error) {
+	if !slices.Contains([]string{"", "host", "cuda", "hip"}, options.Memory) {
+		return nil, fmt.Errorf("there is no memory %q; use host, cuda or hip", options.Memory)
+	} else if options.Repeat < 0 || options.Timeout <= 0 {
+		return nil, errors.New("the number of runs and the time limit must be positive")
+	}
+	report, err := analyze.Check(trace)
+	if err != nil {
+		return nil, err
+	}
+	s := &subject{Options: options, job: &script.Job{Trace: trace}}
+	if s.finding, err = choose(report.Findings, options.Finding); err != nil {
+		return nil, err
+	}
+	jobs := analyze.Jobs(trace.Processes)
+	s.job.Processes = jobs[0]
+	for _, job := range jobs {
+		if s.finding != nil && rankIn(job, s.finding.Process) >= 0 {
+			s.job.Processes = job
+		}
+	}
+	if len(jobs) > 1 {
+		s.say("the trace holds %d jobs; taking the one of process %s", len(jobs), s.job.Processes[0].Name)
+	}
+	for _, finding := range report.Findings {
+		if rankIn(s.job.Processes, finding.Process) >= 0 {
+			s.findings = append(s.findings, finding)
+			s.job.Cautious = s.job.Cautious || finding.Cause != causeProgram && slices.Contains([]string{"offset-loss", "stray-write"}, finding.Rule)
+		}
+	}
+	s.chooseGPU()
+	return s, nil
+}
+
+func choose(findings []analyze.Finding, number int) (*analyze.Finding, error) {
+	if number < 0 || number > len(findings) {
+		return nil, fmt.Errorf("there is no finding %d; the trace has %d", number, len(findings))
+	} else if number > 0 {
+		return &findings[number-1], nil
+	}
+	for _, cause := range []string{"library", "unclear", "unspecified", causeProgram} {
+		if at := slices.IndexFunc(findings, func(finding analyze.Finding) bool { return finding.Cause == cause }); at >= 0 {
+			return &findings[at], nil
+		}
+	}
+	return nil, nil
+}
+
+func rankIn(job []*schema.Process, name string) int {
+	return slices.IndexFunc(job, func(process *schema.Process) bool { return process.Name == name })
+}
+
+func (s *subject) chooseGPU() {
+	recorded := calls.NoGPU
+	for _, process := range s.job.Processes {
+		for _, gpu := range process.GPUs {
+			if recorded = calls.CUDA; gpu.Vendor == string(calls.HIP) {
+				recorded = calls.HIP
+			}
+		}
+	}
+	switch s.Memory {
+	case "":
+		s.gpu = recorded
+	case "cuda", "hip":
+		s.gpu, s.moves = calls.GPU(s.Memory), recorded == calls.NoGPU
+	}
+}
+
+// survey reads the job once. Whoever calls it must call close.
+func (s *subject) survey(visit func(*script.Op) error) (err error) {
+	first := s.job.Processes[0]
+	for rank, process := range s.job.Processes {
+		if first.Size > 0 && (process.Rank != int64(rank) || first.Size != int64(len(s.job.Processes))) {
+			return fmt.Errorf("the trace has %d of the job's %d ranks, and a replay needs them all", len(s.job.Processes), first.Size)
+		}
+	}
+	if s.dir, err = os.MkdirTemp(cmp.Or(s.Scratch, "."), ".verbatim-replay-"); err != nil && s.Scratch == "" {
+		s.dir, err = os.MkdirTemp("", "verbatim-replay-")
+	}
+	if err != nil {
+		return fmt.Errorf("cannot make a scratch folder: %w", err)
+	}
+	if s.dir, err = filepath.Abs(s.dir); err != nil {
+		return err
+	}
+	return s.job.Survey(s.dir, visit)
+}
+
+func (s *subject) close() {
+	s.job.Close()
+	if s.dir != "" {
+		_ = os.RemoveAll(s.dir)
+	}
+}
+
+func (s *subject) setting(ranks []int) calls.Setting {
+	const page, margin = 4096, 64
+	setting := calls.Setting{Job: s.job, Ranks: ranks, GPU: s.gpu, MoveToGPU: s.moves, Alignment: page}
+	if s.finding != nil && s.finding.Rule == "stray-write" {
+		setting.Margin = margin
+	}
+	return setting
+}
+
+func (s *subject) everyRank() []int {
+	ranks := make([]int, len(s.job.Processes))
+	for i := range ranks {
+		ranks[i] = i
+	}
+	return ranks
+}
+
+func (s *subject) say(format string, arguments ...any) {
+	if s.Progress != nil {
+		_, _ = fmt.Fprintln(s.Progress, safe.Line(fmt.Sprintf(format, arguments...)))
+	}
+}
+
+// refusals collects what cannot be replayed, by name.
+type refusals map[string]*refusal
+
+type refusal struct {
+	rank  int
+	count int64
+}
+
+func (r refusals) add(op *script.Op, reason string) {
+	key := op.Name() + ": " + reason
+	if r[key] == nil {
+		r[key] = &refusal{rank: op.Rank}
+	}
+	r[key].count++
+}
+
+func (r refusals) err() error {
+	const most = 8
+	if len(r) == 0 {
+		return nil
+	}
+	// What merely follows from another refusal comes last.
+	follows := func(key string) int { return strings.Count(key, "it uses") }
+	keys := slices.SortedFunc(maps.Keys(r), func(a, b string) int { return cmp.Or(follows(a)-follows(b), strings.Compare(a, b)) })
+	var reasons []string
+	for _, key := range keys[:min(len(keys), most)] {
+		reasons = append(reasons, fmt.Sprintf("%s (%s, first on rank %d)", key, count(r[key].count, "call"), r[key].rank))
+	}
+	text := "cannot replay " + strings.Join(reasons, "; ")
+	if strings.Contains(text, script.ErrUnmodelled.Error()) {
+		text += "; --skip-unmodelled leaves out the calls that are recorded by name only"
+	}
+	return errors.New(text)
+}
+
+func count[N int | int64](number N, noun string) string {
+	if number == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", number, noun)
+}
