@@ -142,6 +142,7 @@ func (p *Part) reportFolded(explanation string) {
 		if part.Recv != nil && !changedOnlyInCalls(part.Recv) {
 			finding.Cause = model.Unclear
 		}
+		finding.Doubt(part.Send, part.Recv)
 		erroneous = erroneous || part.Recv != nil && (part == p || p.Operation.Variant != schema.VariantAllgather) && delivery.OverlapsItself(part.Recv)
 	})
 	if !erroneous {

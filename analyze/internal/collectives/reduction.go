@@ -127,6 +127,7 @@ func (r *Reduction) checkWindow(w window) (verdict model.Verdict, judged bool) {
 	finding := r.explain(fold, w, want, got, outcome, offsets)
 	finding.Values = delivery.ShowAt(r.Result.First.Type, w.start, want, got, offsets[0])
 	finding.Lines = delivery.Story(r.Result.Op)
+	finding.Doubt(r.Operands...)
 	r.Result.Op.Report(finding)
 	return model.Checked, true
 }

@@ -137,6 +137,7 @@ func checkIdentical(parts []*Part) {
 		if !arith.Commutes(layout.Uniform, part.Operator) || !changedOnlyInCalls(part.Recv) || !changedOnlyInCalls(usual.Recv) {
 			finding.Cause = model.Unclear
 		}
+		finding.Doubt(usual.Recv)
 		part.Report(finding)
 	}
 }
