@@ -66,6 +66,8 @@ static void remember(struct buffer *buffer, uint64_t digest) {
     buffer->seen.known = true;
     buffer->seen.digest = digest;
     buffer->seen.boundary = recorder.boundary;
+    if (buffer->memory >= MEMORY_MANAGED)
+        buffer->seen.read_at = recorder_clock();
 }
 
 static void begin_source(struct buffer *buffer, bool new_site) {
@@ -211,6 +213,9 @@ bool buffer_watch_late(struct buffer *buffer) {
     /* The memory is the program's again, and a kernel of ours must not meet it being freed. */
     if (buffer->memory >= MEMORY_MANAGED && buffer->size > MAX_HISTORY)
         return false;
+    if (buffer->memory >= MEMORY_MANAGED && buffer->side == SIDE_SEND &&
+        device_just_read(buffer->seen.read_at))
+        return buffer->seen.known;
     if (!is_observable(buffer) || !buffer->seen.known || !afford(buffer, WATCH_IF_CHEAP) ||
         !observe_digest(buffer, TRUST_NONE, &digest))
         return false;

@@ -37,6 +37,7 @@ struct buffer {
         bool known, known_from_start, changed, changed_outside, unreadable;
         int versions;
         uint64_t digest, boundary;
+        int64_t read_at; /* in GPU memory */
     } seen;
     struct nearby nearby;
 };

@@ -13,13 +13,13 @@ enum {
 };
 
 /* A slow look at GPU memory gives a late write the time to land. So once slow looks keep finding only
- * the same few tracts changed, most are replaced by glimpses at those tracts. */
+ * the same few tracts changed, they give way to glimpses at those tracts. The rest is swept when a
+ * glimpse shows that a write has landed, and now and then. */
 enum {
-    SLOW_NS = 80000,
+    SLOW_NS = 60000,
     FEW_TRACTS = 4,
-    DULL_LOOKS = 16,   /* slow and unsurprising, before the first glimpse */
-    GLIMPSES = 64,     /* in a row */
-    LOOKS_BETWEEN = 2, /* slow ones, before the next glimpses */
+    DULL_LOOKS = 12, /* slow and unsurprising, before the first glimpse */
+    GLIMPSES = 64,   /* in a row, at most */
 };
 
 /* Two seconds of reading to start with, then one percent of the time, at 8 GB/s. */
@@ -75,22 +75,37 @@ static void scan_within_budget(const struct allocation *region) {
         view->tract_cost = view->bytes_read / count;
 }
 
+/* Returns whether it found a change. */
+static bool glimpse(const struct allocation *region) {
+    struct view *view = region->view;
+    struct device_stretch stretches[FEW_TRACTS];
+    for (int i = 0; i < view->hot_count; i++) {
+        uintptr_t start = region->start + view->hot[i].tract * TRACT;
+        stretches[i] = (struct device_stretch){start, MIN(start + TRACT, region->end), NULL};
+    }
+    if (view->hot_count > 1)
+        device_gather(stretches, view->hot_count); /* one wait serves them all */
+    scan_hot(region, 0, 0);
+    return view->changed_at == view->looks;
+}
+
 static void scan_or_glimpse(const struct allocation *region) {
     struct view *view = region->view;
-    if (view->glimpses_left > 0) {
+    bool changed_on_entry = recorder.at_exit && view->changed_at + 1 == view->looks;
+    if (view->glimpses_left > 0 && view->hot_count <= FEW_TRACTS && !changed_on_entry) {
         view->glimpses_left--;
-        scan_hot(region, 0, 0);
-        return;
+        if ((!recorder.at_exit && device_just_read(view->read_at)) || !glimpse(region)) {
+            view->read_at = recorder_clock();
+            return;
+        }
     }
     int64_t began = recorder_clock();
     view->surprised = false;
     scan_within_budget(region);
-    if (view->surprised || view->hot_count > FEW_TRACTS)
-        view->dull_looks = 0;
-    else if (recorder_clock() - began > SLOW_NS && ++view->dull_looks == DULL_LOOKS) {
-        view->dull_looks -= LOOKS_BETWEEN;
-        view->glimpses_left = GLIMPSES;
-    }
+    view->read_at = recorder_clock();
+    bool slow = view->read_at - began > SLOW_NS;
+    view->dull_looks = view->surprised ? 0 : MIN(view->dull_looks + slow, DULL_LOOKS);
+    view->glimpses_left = slow && view->dull_looks == DULL_LOOKS ? GLIMPSES : 0;
 }
 
 static void look(struct allocation *region, bool whole) {

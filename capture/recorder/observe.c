@@ -112,10 +112,8 @@ static void write_aligned(const struct buffer *buffer, unsigned marks) {
     }
 }
 
-/* Returns whether its bytes were kept. */
-static bool write_segment(const struct buffer *buffer, int64_t index, const struct observation *taken,
-                          unsigned marks, enum purse purse) {
-    struct segment segment = buffer_segment(buffer, index);
+bool observe_write_segment(const struct buffer *buffer, int64_t index, struct segment segment,
+                           const struct observation *taken, unsigned marks, enum purse purse) {
     struct journal_snapshot snapshot = snapshot_of(buffer, PART_PAYLOAD, marks);
     snapshot.segment = index;
     snapshot.length = taken->length;
@@ -141,7 +139,7 @@ void observe_write(const struct buffer *buffer, const struct observation *taken,
         bool is_the_data = marks & (buffer->side == SIDE_RECV ? MARK_FINAL : MARK_INITIAL);
         if (is_the_data && buffer->sampling.wanted && buffer->size <= WHOLE_SAMPLE)
             purse = PURSE_SAMPLES;
-        bool kept = write_segment(buffer, 0, taken, marks, purse);
+        bool kept = observe_write_segment(buffer, 0, buffer_segment(buffer, 0), taken, marks, purse);
         if (is_the_data && !kept && buffer->sampling.wanted && buffer->first.type->unit > 0)
             write_samples(buffer, marks);
         if (is_the_data && buffer->target_offset >= 0 && (!kept || recorder.level != LEVEL_FULL))
@@ -150,7 +148,7 @@ void observe_write(const struct buffer *buffer, const struct observation *taken,
                evidence_keeps_bytes(purse)) {
         for (int64_t i = 0; i < buffer->segment_count; i++)
             if (segments.items[i].length > 0)
-                write_segment(buffer, i, &segments.items[i], marks, purse);
+                observe_write_segment(buffer, i, buffer_segment(buffer, i), &segments.items[i], marks, purse);
     } else {
         struct journal_snapshot folded = snapshot_of(buffer, PART_FOLDED, marks);
         folded.length = taken->length;

@@ -27,6 +27,10 @@ bool observe_take(const struct buffer *buffer, int64_t length, enum trust trust,
 void observe_write(const struct buffer *buffer, const struct observation *taken, unsigned marks,
                    enum purse purse);
 
+/* Writes one segment, and returns whether its bytes were kept. */
+bool observe_write_segment(const struct buffer *buffer, int64_t index, struct segment segment,
+                           const struct observation *taken, unsigned marks, enum purse purse);
+
 /* Takes and writes; or only takes. Both return false if the memory cannot be read. */
 bool observe_payload(const struct buffer *buffer, int64_t length, unsigned marks, enum purse purse,
                      enum trust trust, uint64_t *digest);

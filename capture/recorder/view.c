@@ -106,6 +106,7 @@ static void heat(struct view *view, int64_t tract) {
     for (; at < view->hot_count && view->hot[at].tract != tract; at++)
         if (view->hot[at].changed_at < view->hot[coldest].changed_at)
             coldest = at;
+    view->changed_at = view->looks;
     view->surprised |= at == view->hot_count;
     if (at == view->hot_count)
         at = view->hot_count < HOT_TRACTS ? view->hot_count++ : coldest;

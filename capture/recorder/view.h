@@ -19,9 +19,9 @@ struct view {
     uint64_t *digests;       /* of each block; 0 stands for a block of zeros */
     uint64_t *tract_digests; /* the same for each tract, in GPU memory */
     bool starts_as_zeros;
-    bool *seen; /* for each tract */
-    uint64_t looks, boundary;
-    int64_t sweep_from, bytes_read;
+    bool *seen;                           /* for each tract */
+    uint64_t looks, changed_at, boundary; /* `changed_at` counts looks */
+    int64_t sweep_from, bytes_read, read_at;
     int64_t tract_cost; /* on average, in the last sweep */
     int hot_count;
     bool surprised; /* a tract that was not hot has changed */

@@ -59,6 +59,11 @@ func (w *walk) failWrite(index int, first, due *look) {
 		if got != nil && w.known() {
 			finding.Values = w.show(author, got, offsets)
 		}
+		for _, m := range w.authors {
+			if m.Access != nil {
+				finding.Doubt(m.Send)
+			}
+		}
 		author.Report(finding)
 	}
 	w.conclude(verdict)

@@ -39,6 +39,9 @@ func (w *walk) verify(index int) {
 	if far := index + maxRivals; w.size > schema.BlockSize && far < len(w.phases) && rivalsFrom < p.until && w.phases[far].from < p.until {
 		return
 	}
+	if w.reportLate(index, rivalsFrom) {
+		return
+	}
 	var first *look
 	for at, tries := w.lookFrom(w.region.after(p.until), 1), 0; at >= 0 && tries < maxSkippedLooks; at, tries = w.lookFrom(at+1, 1), tries+1 {
 		l := w.lookAt(at)

@@ -13,6 +13,7 @@ enum {
     ALWAYS_BYTES = 4 << 10,      /* a copy of this many costs less than a kernel */
     MOST_BYTES = POOL_BYTES / 8, /* unless there is no other way, or all bytes are wanted */
     BRIDGED_GAP = 4 << 10,       /* between regions that one copy takes together */
+    RECLAIM_TRIES = 2,
 };
 
 /* Part of a capture: a range as bytes, as the digests of its chunks, or as those of its blocks. */
@@ -45,7 +46,7 @@ struct capture {
 };
 
 /* Released while the GPU could still write to their memory. */
-static struct capture *abandoned;
+static struct { struct capture *first, *last; } abandoned;
 
 static void destroy(struct capture *capture) {
     struct pool *pool = capture->gpu->pool;
@@ -59,14 +60,14 @@ static void destroy(struct capture *capture) {
     free(capture);
 }
 
+/* It tries a few in turn, so that many on a stream that stands still cost no more. */
 static void reclaim(void) {
-    for (struct capture **link = &abandoned, *capture; (capture = *link);)
-        if (capture_finished(capture)) {
-            *link = capture->next_abandoned;
-            destroy(capture);
-        } else {
-            link = &capture->next_abandoned;
-        }
+    for (int unfinished = 0; abandoned.first && unfinished < RECLAIM_TRIES;) {
+        struct capture *capture = abandoned.first;
+        abandoned.first = capture->next_abandoned;
+        unfinished += !capture_finished(capture);
+        capture_release(capture);
+    }
 }
 
 /* The stream is taken to be on the current device, as the libraries do. */
@@ -111,9 +112,7 @@ static struct capture *begin(const struct stream *stream, size_t takes) {
     struct gpu *gpu = stream_is_building_graph(stream) ? NULL : current_gpu(stream->vendor);
     if (!gpu || !has_pool(gpu))
         return NULL;
-    if (gpu->pool->borrowers == POOL_EVENTS || gpu->pool->ran_out)
-        reclaim();
-    gpu->pool->ran_out = false;
+    reclaim();
     if (gpu->pool->borrowers == POOL_EVENTS)
         return NULL;
     struct capture *capture = recorder_allocate(1, sizeof *capture + takes * sizeof(struct take));
@@ -197,9 +196,10 @@ struct capture *capture_range(const struct stream *stream, struct capture_reques
                                  {0}};
     const struct allocation *allocation = allocation_known(start);
     int64_t head = MIN(request.length, HEAD_SIZE), bounds[3];
-    if (device_holds(start) && takes[WHOLE].form == TAKE_CHUNKS)
+    bool wants_heads = !request.one_of_several && device_holds(start);
+    if (wants_heads && takes[WHOLE].form == TAKE_CHUNKS)
         takes[HEAD] = (struct take){TAKE_BYTES, start, head, 0, {0}};
-    if (device_holds(start) && allocation && allocation->start != start)
+    if (wants_heads && allocation && allocation->start != start)
         takes[HEAD_AT_BASE] = (struct take){TAKE_BYTES, allocation->start, head, 0, {0}};
     observe_aligned_bounds(request.length, request.target_offset, bounds);
     for (int i = 0; i < 2 && takes[WHOLE].form == TAKE_CHUNKS && request.target_offset >= 0; i++)
@@ -318,7 +318,12 @@ static void write_range(const struct capture *capture, int64_t owner, unsigned m
     for (int64_t at = 0; at < taken.length; at += taken.block_size)
         taken.digest += taken.blocks[at / taken.block_size] =
             digest_of(whole, at, MIN(taken.length - at, taken.block_size));
-    observe_write(&copy, &taken, marks, has_bytes ? request->purse : PURSE_NONE);
+    enum purse purse = has_bytes ? request->purse : PURSE_NONE;
+    if (request->one_of_several) {
+        observe_write_segment(&copy, request->segment, copy.first, &taken, marks, purse);
+        return;
+    }
+    observe_write(&copy, &taken, marks, purse);
 
     unsigned moment = request->side == SIDE_RECV ? MARK_FINAL : MARK_INITIAL;
     if (!(marks & moment))
@@ -356,7 +361,8 @@ void capture_release(struct capture *capture) {
     if (capture && capture_finished(capture)) {
         destroy(capture);
     } else if (capture) {
-        capture->next_abandoned = abandoned;
-        abandoned = capture;
+        capture->next_abandoned = NULL;
+        *(abandoned.first ? &abandoned.last->next_abandoned : &abandoned.first) = capture;
+        abandoned.last = capture;
     }
 }

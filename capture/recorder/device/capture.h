@@ -19,6 +19,8 @@ struct capture_request {
     enum side side;
     enum purse purse;
     int64_t target_offset; /* as in struct buffer: -1 unless it is to be compared with a look */
+    bool one_of_several;   /* it is that segment of a buffer, and not all of one */
+    int64_t segment;
 };
 
 /* Each of these enqueues, and returns NULL if nothing can be taken: the level is none, the pool is

@@ -8,7 +8,8 @@
 enum {
     DEVICE_VIEW = 1 << 20,        /* the most that one copy brings */
     DEVICE_KERNEL_FROM = 1 << 20, /* shorter reads are copies; docs/gpu.md has the measurements */
-    DEVICE_CHUNK = 64 << 10,      /* the smallest stretch that the kernel gives a digest of */
+    DEVICE_MOMENT_NS = 8000,
+    DEVICE_CHUNK = 64 << 10, /* the smallest stretch that the kernel gives a digest of */
 };
 
 /* An allocation of a GPU runtime's. */
@@ -39,6 +40,9 @@ static inline bool device_holds(uintptr_t address) {
 
 /* How many bytes of its own memory the host could read in the same time. */
 int64_t device_read_cost(int64_t length, enum memory memory);
+
+/* Whether so little time has passed since a reading that the program can hardly have used the GPU. */
+static inline bool device_just_read(int64_t read_at) { return recorder.now - read_at < DEVICE_MOMENT_NS; }
 
 /* Answers and copies are reused within one boundary. Call this to read again without passing one. */
 void device_refresh(void);

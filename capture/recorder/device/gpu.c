@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 enum { KERNEL_THREADS = 256 };
 
@@ -79,18 +78,12 @@ bool gpu_enter(struct gpu *gpu, struct visit *visit) {
     return false;
 }
 
-static int64_t nanoseconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000000000 + now.tv_nsec;
-}
-
 /* It polls, because the program may have filled the GPU with a kernel that waits for this very call. */
 bool gpu_wait(struct gpu *gpu, struct lane *lane, int64_t bytes, int64_t patience_ns) {
-    int64_t deadline = nanoseconds() + patience_ns + bytes / 16;
+    int64_t deadline = recorder_clock() + patience_ns + bytes / 16;
     int status;
     for (bool last = false; (status = gpu->vendor->query_stream(lane->stream)) == VENDOR_NOT_READY && !last;)
-        last = nanoseconds() > deadline;
+        last = recorder_clock() > deadline;
     lane->stalled = status == VENDOR_NOT_READY;
     return status == 0;
 }

@@ -28,6 +28,8 @@ struct gpu {
 
     void *kernel;
     bool kernel_tried;
+    uint8_t slow_launches; /* a bit for each of the latest */
+    int64_t contended_until, backoff_ns;
     struct pool *pool;
 };
 

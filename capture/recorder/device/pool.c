@@ -21,7 +21,6 @@ bool pool_lend(struct pool *pool, struct loan *loan, size_t length) {
         pool->latest = before->next = loan;
         return true;
     }
-    pool->ran_out = true;
     return false;
 }
 

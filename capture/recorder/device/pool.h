@@ -14,7 +14,6 @@ struct loan {
 struct pool {
     /* A ring in order of address. The first is empty, and marks where the memory starts. */
     struct loan first, *latest;
-    bool ran_out;
     size_t borrowers, event_count; /* each borrower has one event, and these are spare */
     void *events[POOL_EVENTS];
 };

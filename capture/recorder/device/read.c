@@ -14,6 +14,10 @@ enum {
     KERNEL_PATIENCE_NS = 50000000,
 };
 
+enum { PROMPT_NS = 80000, BYTES_PER_NS = 500, LONGEST_CONTENDED_COPY = 32 << 20 };
+#define SHORTEST_BACKOFF_NS 500000000L
+#define LONGEST_BACKOFF_NS 60000000000L
+
 /* What was learned at the current boundary. */
 static struct {
     uint64_t boundary;
@@ -183,6 +187,19 @@ static bool digest_on(struct gpu *gpu, uintptr_t start, int64_t length, int64_t 
     return true;
 }
 
+/* A kernel that has to wait for the GPU takes it from another process or from the program's own work.
+ * That changes which of them runs next, and hides transfers that are late. Copies do not. */
+static void note_launch(struct gpu *gpu, int64_t length, int64_t began) {
+    bool slow = recorder_clock() - began > PROMPT_NS + length / BYTES_PER_NS;
+    gpu->slow_launches = gpu->slow_launches << 1 | slow;
+    if (!slow)
+        gpu->backoff_ns -= gpu->backoff_ns / 64;
+    if (!slow || __builtin_popcount(gpu->slow_launches) < 2)
+        return;
+    gpu->backoff_ns = MIN(MAX(2 * gpu->backoff_ns, SHORTEST_BACKOFF_NS), LONGEST_BACKOFF_NS);
+    gpu->contended_until = recorder.now + gpu->backoff_ns;
+}
+
 int64_t device_read_cost(int64_t length, enum memory memory) {
     bool by_kernel = length >= DEVICE_KERNEL_FROM && memory == MEMORY_DEVICE && known.kernel_works;
     return START_COST + (by_kernel ? length / KERNEL_SPEEDUP : length);
@@ -194,11 +211,17 @@ bool device_digest(uintptr_t start, int64_t length, int64_t offset, int64_t piec
         return false;
     struct gpu *gpu = gpu_holding(start);
     struct visit visit;
-    if (!gpu || !gpu_enter(gpu, &visit))
+    known.kernel_works = false;
+    if (!gpu || (length <= LONGEST_CONTENDED_COPY && recorder_clock() < gpu->contended_until) ||
+        !gpu_enter(gpu, &visit))
         return false;
-    bool done = (gpu->kernel || (!work_seen_pending() && gpu_load_kernel(gpu))) &&
-                gpu_is_ready(gpu, &gpu->kernels) && gpu_is_mapped(gpu, start, length) &&
-                digest_on(gpu, start, length, offset, piece, digests);
+    if ((gpu->kernel || (!work_seen_pending() && gpu_load_kernel(gpu))) && gpu_is_ready(gpu, &gpu->kernels) &&
+        gpu_is_mapped(gpu, start, length)) {
+        int64_t began = recorder_clock();
+        known.kernel_works = digest_on(gpu, start, length, offset, piece, digests);
+        if (length <= LONGEST_CONTENDED_COPY && piece > DIGEST_BLOCK)
+            note_launch(gpu, length, began);
+    }
     vendor_leave(&visit);
-    return known.kernel_works = done;
+    return known.kernel_works;
 }
