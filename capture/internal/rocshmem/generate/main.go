@@ -30,7 +30,9 @@ func main() {
 		fmt.Fprintf(&names, "#define %[1]s %[2]s\n#define OPERATION_%[2]s OPERATION_%[1]s\n", function.Name, function.Symbol)
 	}
 	const notice = "/* Generated from the schema package. DO NOT EDIT. */\n"
-	write := func(name, text string) error { return os.WriteFile(filepath.Join(os.Args[1], name), []byte(text), 0o666) }
+	write := func(name, text string) error {
+		return os.WriteFile(filepath.Join(os.Args[1], name), []byte(text), 0o666)
+	}
 	err := errors.Join(write("rocshmem_names.h", notice+names.String()), write("rocshmem.def", notice+table.String()),
 		write("rocshmem.symbols", symbols.String()), write("rocshmem.options", options.String()))
 	if err != nil {
