@@ -7,6 +7,7 @@ import (
 	"github.com/verbatim-hpc/verbatim/analyze/internal/delivery"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/job"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/kernels"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
@@ -38,6 +39,9 @@ func check(trace *schema.Trace, observer model.Observer) (*Report, error) {
 	for _, processes := range Jobs(trace.Processes) {
 		endings, err := job.Check(trace, processes, ledger)
 		if err != nil {
+			return nil, err
+		}
+		if err := kernels.Check(trace, processes, ledger); err != nil {
 			return nil, err
 		}
 		for _, ending := range endings {

@@ -220,7 +220,7 @@ func definition(name string) *Operation {
 
 var operations = slices.Concat(
 	[]*Operation{DefineElement, DefineType, DefineComm, DefineWindow, DefineAllocation, DefineWorker, DefineEndpoint, Undefine},
-	mpiOperations(), ucpOperations(), openSHMEMOperations(), rocSHMEMOperations(), nvshmemOperations(),
+	mpiOperations(), ucpOperations(), openSHMEMOperations(), rocSHMEMOperations(), nvshmemOperations(), deviceOperations(),
 )
 
 var operationsByName = func() map[string]*Operation {

@@ -16,6 +16,7 @@
 #include "device/device.h"
 #include "evidence.h"
 #include "journal_writer.h"
+#include "kernels/log.h"
 #include "manifest.h"
 #include "settings.h"
 
@@ -189,6 +190,7 @@ bool recorder_run(void (*step)(void *), void *context) {
 }
 
 void recorder_finish(const char *ending) {
+    kernels_collect();
     journal_note("ending", "%s", ending);
     journal_close();
     recorder.state = STATE_OFF;

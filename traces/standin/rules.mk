@@ -33,6 +33,11 @@ $(STAND_IN)/shared/librocshmem.so: $(call stand_in_objects,rocshmem) $(addprefix
 $(STAND_IN)/libfaulty-nvshmem.so: $(call stand_in_objects,faults)
 	$(CXX) -shared $^ -o $@
 
+# The stand-in's kernels are host functions, and the header is told to treat them as kernels.
+$(STAND_IN)/shared_atomics: traces/standin/programs/shared_atomics.cpp $(wildcard capture/atomics/*.h) $(STAND_IN)/libamdhip64.so
+	$(CXX) $(STAND_IN_FLAGS) -O1 -D__HIPCC__ -include capture/atomics/verbatim_atomics.h $< -pthread \
+		-L$(STAND_IN) -lamdhip64 -Wl,-rpath,'$$ORIGIN' -o $@
+
 # The same programs for a real NVIDIA GPU; on_gpu.sh runs them.
 NVCC ?= nvcc
 NVIDIA_FLAGS ?= -arch=sm_90 -O2 -g

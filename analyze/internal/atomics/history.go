@@ -123,6 +123,25 @@ func (h *History) duplicate() []int {
 	return nil
 }
 
+// chains lists each chain's operations.
+func (h *History) chains() [][]int {
+	var lengths []int
+	for _, op := range h.Ops {
+		for op.Chain >= len(lengths) {
+			lengths = append(lengths, 0)
+		}
+		lengths[op.Chain]++
+	}
+	chains := make([][]int, len(lengths))
+	for chain, length := range lengths {
+		chains[chain] = make([]int, 0, length)
+	}
+	for i, op := range h.Ops {
+		chains[op.Chain] = append(chains[op.Chain], i)
+	}
+	return chains
+}
+
 // nextFetched returns, for each operation, the next value that its chain is known to find.
 func (h *History) nextFetched(chains [][]int) []uint64 {
 	next := make([]uint64, len(h.Ops))

@@ -48,19 +48,8 @@ type state struct {
 }
 
 func newSearch(h *History) *search {
-	s := &search{History: h, value: h.Initial, seed: maphash.MakeSeed(), deepest: -1}
-	var lengths []int
+	s := &search{History: h, chains: h.chains(), value: h.Initial, seed: maphash.MakeSeed(), deepest: -1}
 	for _, op := range h.Ops {
-		for op.Chain >= len(lengths) {
-			lengths = append(lengths, 0)
-		}
-		lengths[op.Chain]++
-	}
-	for _, length := range lengths {
-		s.chains = append(s.chains, make([]int, 0, length))
-	}
-	for i, op := range h.Ops {
-		s.chains[op.Chain] = append(s.chains[op.Chain], i)
 		if op.Fetches {
 			s.fetches++
 		}

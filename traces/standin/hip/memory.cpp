@@ -158,6 +158,9 @@ hipError_t hipHostGetDevicePointer(void **device_pointer, void *pointer, unsigne
     return find(pointer) ? give(device_pointer, pointer) : answer(hipErrorInvalidValue);
 }
 
+// A device variable is a host variable, since kernels are host functions.
+hipError_t hipGetSymbolAddress(void **pointer, const void *symbol) { return give(pointer, symbol); }
+
 hipError_t hipFree(void *pointer) { return answer(release(pointer)); }
 hipError_t hipHostFree(void *pointer) { return answer(release(pointer)); }
 

@@ -215,6 +215,8 @@ hipError_t hipDeviceSynchronize() {
     return answer(error);
 }
 
+hipError_t hipDeviceReset() { return hipDeviceSynchronize(); }
+
 hipError_t hipStreamCreateWithFlags(hipStream_t *stream, unsigned flags) {
     Guard guard(lock);
     *stream = create(flags);

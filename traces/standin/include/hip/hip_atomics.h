@@ -14,20 +14,21 @@ inline bool fault_is(const char *name) {
     return chosen && strcmp(chosen, name) == 0;
 }
 
+// The parentheses keep verbatim_atomics.h from taking these for atomics of the host.
 template <class T, class Change> T update(T *word, Change change) {
     static const bool split = fault_is("split-device-atomics");
     T old, changed;
-    __atomic_load(word, &old, __ATOMIC_SEQ_CST);
+    (__atomic_load)(word, &old, __ATOMIC_SEQ_CST);
     if (split) {
         usleep(20);
         changed = change(old);
         if (changed != old)
-            __atomic_store(word, &changed, __ATOMIC_SEQ_CST);
+            (__atomic_store)(word, &changed, __ATOMIC_SEQ_CST);
         return old;
     }
     do
         changed = change(old);
-    while (!__atomic_compare_exchange(word, &old, &changed, false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST));
+    while (!(__atomic_compare_exchange)(word, &old, &changed, false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST));
     return old;
 }
 

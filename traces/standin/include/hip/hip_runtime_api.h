@@ -128,7 +128,9 @@ typedef void (*hipStreamCallback_t)(hipStream_t stream, hipError_t status, void 
 #define hipHostMallocPortable 0x1
 #define hipHostMallocMapped 0x2
 #define hipHostMallocCoherent 0x40000000
+#define hipHostMallocNonCoherent 0x80000000
 #define hipHostRegisterDefault 0x0
+#define hipHostRegisterMapped 0x2
 #define hipMemAttachGlobal 0x1
 #define hipDeviceMallocFinegrained 0x1
 #define hipIpcMemLazyEnablePeerAccess 0x1
@@ -147,6 +149,7 @@ hipError_t hipDeviceGetPCIBusId(char *id, int length, int device);
 hipError_t hipDeviceGetAttribute(int *value, hipDeviceAttribute_t attribute, int device);
 hipError_t hipDeviceGetStreamPriorityRange(int *least, int *greatest);
 hipError_t hipDeviceSynchronize(void);
+hipError_t hipDeviceReset(void);
 
 hipError_t hipMalloc(void **pointer, size_t bytes);
 hipError_t hipExtMallocWithFlags(void **pointer, size_t bytes, unsigned flags);
@@ -155,6 +158,7 @@ hipError_t hipHostMalloc(void **pointer, size_t bytes, unsigned flags);
 hipError_t hipHostRegister(void *pointer, size_t bytes, unsigned flags);
 hipError_t hipHostUnregister(void *pointer);
 hipError_t hipHostGetDevicePointer(void **device_pointer, void *pointer, unsigned flags);
+hipError_t hipGetSymbolAddress(void **pointer, const void *symbol);
 hipError_t hipFree(void *pointer);
 hipError_t hipHostFree(void *pointer);
 hipError_t hipPointerGetAttributes(hipPointerAttribute_t *attributes, const void *pointer);
