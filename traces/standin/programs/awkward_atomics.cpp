@@ -5,7 +5,7 @@
 #include <future>
 #include <memory>
 
-struct Pair {
+struct alignas(8) Pair {
     float first, second;
 };
 
