@@ -5,49 +5,47 @@
 #include <string.h>
 #ifdef __x86_64__
 #include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
 #endif
 
-#define GOLDEN 0x9e3779b97f4a7c15u
-#define SHIFTED(x, bits) ((x) ^ (x) >> (bits))
-#define MIX(x) SHIFTED(SHIFTED(SHIFTED(x, 30) * 0xbf58476d1ce4e5b9u, 27) * 0x94d049bb133111ebu, 31)
-#define KEY(i) MIX((uint64_t)((i) + 1) * GOLDEN)
-#define KEYS4(i) KEY(i), KEY(i + 1), KEY(i + 2), KEY(i + 3)
+#define KEYS4(i) DIGEST_KEY(i), DIGEST_KEY(i + 1), DIGEST_KEY(i + 2), DIGEST_KEY(i + 3)
 #define KEYS16(i) KEYS4(i), KEYS4(i + 4), KEYS4(i + 8), KEYS4(i + 12)
 #define KEYS64(i) KEYS16(i), KEYS16(i + 16), KEYS16(i + 32), KEYS16(i + 48)
 
 static const uint64_t keys[DIGEST_BLOCK / 8] __attribute__((aligned(32))) = {KEYS64(0), KEYS64(64)};
 
-uint64_t digest_mix(uint64_t value) { return MIX(value); }
-
-static inline uint64_t word_term(uint64_t word, uint64_t key) {
-    uint64_t keyed = word ^ key;
-    return (keyed & 0xffffffff) * (keyed >> 32) + (word << 32 | word >> 32);
-}
+uint64_t digest_mix(uint64_t value) { return DIGEST_MIX(value); }
 
 static uint64_t block_sum(const unsigned char *block, size_t length) {
     uint64_t sum = 0, word;
     size_t words = length / 8;
     for (size_t i = 0; i < words; i++) {
         memcpy(&word, block + 8 * i, 8);
-        sum += word_term(word, keys[i]);
+        sum += digest_term(word, keys[i]);
     }
     if (length % 8 == 0)
         return sum;
     word = 0;
     for (size_t i = length; i-- > 8 * words;)
         word = word << 8 | block[i];
-    return sum + word_term(word, keys[words]);
+    return sum + digest_term(word, keys[words]);
 }
 
 static uint64_t block_finish(uint64_t sum, uint64_t offset) {
-    return digest_mix(sum + (offset / DIGEST_BLOCK + 1) * GOLDEN);
+    return digest_mix(sum + (offset / DIGEST_BLOCK + 1) * DIGEST_GOLDEN);
 }
+
+/* The processor stops fetching ahead at the end of each page. A prefetch cannot fault. */
+enum { AHEAD = 2 * DIGEST_BLOCK };
 
 #ifdef __x86_64__
 __attribute__((target("avx2"))) static uint64_t block_sum_avx2(const unsigned char *block) {
     __m256i products = _mm256_setzero_si256(), words = products;
 #pragma GCC unroll 8
     for (int i = 0; i < DIGEST_BLOCK / 32; i++) {
+        if (i % 2 == 0)
+            __builtin_prefetch(block + 32 * i + AHEAD);
         __m256i word = _mm256_loadu_si256((const __m256i *)block + i);
         __m256i keyed = _mm256_xor_si256(word, ((const __m256i *)keys)[i]);
         products = _mm256_add_epi64(products, _mm256_mul_epu32(keyed, _mm256_srli_epi64(keyed, 32)));
@@ -57,12 +55,26 @@ __attribute__((target("avx2"))) static uint64_t block_sum_avx2(const unsigned ch
     __m128i half = _mm_add_epi64(_mm256_castsi256_si128(sum), _mm256_extracti128_si256(sum, 1));
     return _mm_cvtsi128_si64(half) + _mm_extract_epi64(half, 1);
 }
+#elif defined(__aarch64__)
+static uint64_t block_sum_neon(const unsigned char *block) {
+    uint64x2_t products = vdupq_n_u64(0), words = products;
+#pragma GCC unroll 8
+    for (int i = 0; i < DIGEST_BLOCK / 16; i++) {
+        uint64x2_t word = vreinterpretq_u64_u8(vld1q_u8(block + 16 * i));
+        uint64x2_t keyed = veorq_u64(word, vld1q_u64(keys + 2 * i));
+        products = vmlal_u32(products, vmovn_u64(keyed), vshrn_n_u64(keyed, 32));
+        words = vaddq_u64(words, vreinterpretq_u64_u32(vrev64q_u32(vreinterpretq_u32_u64(word))));
+    }
+    return vaddvq_u64(vaddq_u64(products, words));
+}
 #endif
 
 static uint64_t whole_block_sum(const unsigned char *block) {
 #ifdef __x86_64__
     if (__builtin_cpu_supports("avx2"))
         return block_sum_avx2(block);
+#elif defined(__aarch64__)
+    return block_sum_neon(block);
 #endif
     return block_sum(block, DIGEST_BLOCK);
 }
@@ -84,5 +96,5 @@ uint64_t digest_zeros(size_t length, uint64_t offset) {
 }
 
 uint64_t digest_fold(uint64_t digest, int64_t from, int64_t to) {
-    return digest_mix(digest + digest_mix(((uint64_t)from << 32) + (uint64_t)to + GOLDEN));
+    return digest_mix(digest + digest_mix(((uint64_t)from << 32) + (uint64_t)to + DIGEST_GOLDEN));
 }

@@ -7,7 +7,24 @@
 
 #define DIGEST_BLOCK 1024
 
+#define DIGEST_GOLDEN 0x9e3779b97f4a7c15u
+#define DIGEST_SHIFTED(x, bits) ((x) ^ (x) >> (bits))
+#define DIGEST_MIX(x)                                                                                        \
+    DIGEST_SHIFTED(DIGEST_SHIFTED(DIGEST_SHIFTED(x, 30) * 0xbf58476d1ce4e5b9u, 27) * 0x94d049bb133111ebu, 31)
+#define DIGEST_KEY(i) DIGEST_MIX((uint64_t)((i) + 1) * DIGEST_GOLDEN)
+
 uint64_t digest_mix(uint64_t value);
+
+static inline uint64_t digest_term(uint64_t word, uint64_t key) {
+    uint64_t keyed = word ^ key;
+    return (keyed & 0xffffffff) * (keyed >> 32) + (word << 32 | word >> 32);
+}
+
+/* The digest of a payload of one word. */
+static inline uint64_t digest_word(uint64_t word) {
+    uint64_t sum = digest_term(word, DIGEST_KEY(0)) + DIGEST_GOLDEN;
+    return DIGEST_MIX(sum);
+}
 
 /* The digest of bytes that start at `offset`, a multiple of DIGEST_BLOCK, in their payload. */
 uint64_t digest_bytes(const void *bytes, size_t length, uint64_t offset);

@@ -11,6 +11,7 @@ enum {
     LAST_WORDS = 1024, /* room that only the note saying why recording stopped may use */
     RING_ROOM = JOURNAL_RING_BYTES - LAST_WORDS,
     FLUSH_NS = 2000 * 1000 * 1000,
+    BEAT_NS = 1 << 21,
     FOLLOWED_CHAPTER = 16 << 20,
 };
 
@@ -89,6 +90,7 @@ void journal_flush(void) {
     __atomic_store_n(&journal.ring->base, journal_position(), __ATOMIC_RELEASE);
     journal.used = 0;
     journal.flush_time = recorder.now + FLUSH_NS;
+    journal.beat_time = (recorder.now + BEAT_NS) & -BEAT_NS;
     set_room();
 }
 

@@ -10,6 +10,7 @@ extern struct journal {
     size_t used, room;
     uint64_t *unsealed; /* the last record, while its check is still to be made */
     int64_t flush_time; /* when the ring is to be emptied even if it is not full */
+    int64_t beat_time;
 } journal;
 
 /* In the child of a fork, the journal starts as a copy of the parent's. */
@@ -40,6 +41,12 @@ void journal_end_step(void);
 /* A step that writes only brief records ends without that, and cannot fail, if this was true. */
 static inline bool journal_has_brief_room(void) {
     return journal.used + JOURNAL_BRIEF_ROOM <= journal.room && recorder.now < journal.flush_time;
+}
+
+/* A rank that flushes keeps its peers waiting, so ranks had better flush at once: on the same beat of
+ * their machine's clock, just as each is about to wait anyway. */
+static inline bool journal_flush_is_timely(void) {
+    return recorder.now >= journal.beat_time && journal.used >= JOURNAL_RING_BYTES / 8;
 }
 
 static inline uint64_t *journal_brief_record(void) {

@@ -43,6 +43,8 @@ struct brief {
     unsigned char before[LONGEST + 2 * HEAD_SIZE];
 };
 
+typedef word loose_word __attribute__((aligned(1)));
+
 /* A call to memcpy or memcmp would take longer than these few words do. */
 static inline void copy(void *to, const void *from, size_t length) {
     if (length == sizeof(word))
@@ -52,7 +54,13 @@ static inline void copy(void *to, const void *from, size_t length) {
 }
 
 static inline bool equal(const void *a, const void *b, size_t length) {
-    return length == sizeof(word) ? memcmp(a, b, sizeof(word)) == 0 : memcmp(a, b, length) == 0;
+    if (length == HEAD_SIZE || length == sizeof(word)) {
+        word difference = 0;
+        for (size_t i = 0; i < (length == HEAD_SIZE ? HEAD_SIZE / sizeof(word) : 1); i++)
+            difference |= ((const loose_word *)a)[i] ^ ((const loose_word *)b)[i];
+        return difference == 0;
+    }
+    return memcmp(a, b, length) == 0;
 }
 
 /* A record that is being built. */
@@ -90,7 +98,9 @@ static inline bool add_bytes(struct record *record, const void *bytes, int64_t l
 
 static inline void add_payload(struct record *record, const void *bytes, int64_t length) {
     if (!add_bytes(record, bytes, length, PURSE_PAYLOADS))
-        add_word(record, BRIEF_DIGEST, digest_bytes(bytes, length, 0));
+        add_word(record, BRIEF_DIGEST,
+                 length == sizeof(word) ? digest_word(*(const loose_word *)bytes)
+                                        : digest_bytes(bytes, length, 0));
 }
 
 static inline void commit(const struct record *record) {
@@ -139,7 +149,9 @@ static inline bool nothing_else_to_watch(void) {
            allocations_exposed.count == 0 && !vendor_any_loaded;
 }
 
-static inline struct habit *form_at(uintptr_t place) { return &forms[digest_mix(place) % JOURNAL_FORMS]; }
+static inline struct habit *form_at(uintptr_t place) {
+    return &forms[(place * 0x9e3779b97f4a7c15u >> 32) % JOURNAL_FORMS];
+}
 
 static inline bool within_page(uintptr_t address, int64_t size, uintptr_t other) {
     return (address ^ other) < MEMORY_PAGE && ((address + size - 1) ^ other) < MEMORY_PAGE;
@@ -202,7 +214,7 @@ static void enter_slowly(void *context) {
     if (!(brief->form = learn(&brief->call, brief->receives)))
         return;
     journal_commit();
-    if (!journal_has_brief_room())
+    if (!journal_has_brief_room() || (brief->receives && journal_flush_is_timely()))
         journal_flush();
     /* What the general path completed may get its data late. */
     late_looks_left = recorder.boundary == last_boundary ? MAX(late_looks_left - 1, 0) : LATE_LOOKS;
@@ -361,7 +373,8 @@ bool mpi_brief_call(enum operation_id operation, abi_function next, word *argume
     bool entered = false;
     if (recorder_lock()) {
         entered = nothing_else_to_watch() && fits(brief.form, call) && recorder.boundary == last_boundary &&
-                  late_looks_left == 0 && journal_has_brief_room();
+                  late_looks_left == 0 && journal_has_brief_room() &&
+                  !(brief.receives && journal_flush_is_timely());
         if (entered)
             enter(&brief);
         recorder_unlock();
