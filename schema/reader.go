@@ -1,10 +1,10 @@
 package schema
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
 	"io"
-	"slices"
+	"math"
 
 	"github.com/verbatim-hpc/verbatim/schema/internal/table"
 )
@@ -50,15 +50,18 @@ func (t *Trace) Events(process *Process) (*Reader, error) {
 	}
 	path := func(folder string) string { return tablePath(m.dir, folder, process.Name) }
 	s, rows := &source{process: process, path: path(eventsFolder)}, process.Rows
-	size := min(max(32768/int64(len(t.Processes)), 16), readAheadRows, rows.Events+1)
+	s.snapshots.eventOf, s.completions.eventOf = func(row *Snapshot) int64 { return row.event }, func(row *Completion) int64 { return row.event }
+	// All processes may be read at once, so they share the memory.
+	size := min(max(65536/int64(len(t.Processes)), 16), readAheadRows, rows.Events+1)
+	readAhead := 16 * size
 	var err error
-	if s.events, err = table.Open(s.path, eventColumns, rows.Events); err != nil {
+	if s.events, err = table.Open(s.path, eventColumns, rows.Events, readAhead); err != nil {
 		return nil, damaged(s.path, err)
 	}
-	if err := s.snapshots.open(path(snapshotsFolder), snapshotColumns, rows.Snapshots, size); err != nil {
+	if err := s.snapshots.open(path(snapshotsFolder), snapshotColumns, rows.Snapshots, readAhead); err != nil {
 		return nil, err
 	}
-	if err := s.completions.open(path(completionsFolder), completionColumns, rows.Completions, size); err != nil {
+	if err := s.completions.open(path(completionsFolder), completionColumns, rows.Completions, readAhead); err != nil {
 		return nil, err
 	}
 	r := &Reader{source: s, current: &batch{events: make([]Event, size)}}
@@ -92,44 +95,32 @@ func (r *Reader) Next() (*Event, error) {
 }
 
 func (s *source) fill(b *batch) *batch {
-	b.snapshots, b.completions = b.snapshots[:0], b.completions[:0]
-	if b.events, b.err = s.events.Read(b.events[:cap(b.events)]); b.err != nil {
-		b.err = damaged(s.path, b.err)
-	} else if len(b.events) == 0 {
-		b.err = s.finish()
+	events, err := s.events.Read(b.events[:cap(b.events)])
+	if b.events = b.events[:0]; err != nil {
+		b.err = damaged(s.path, err)
+		return b
 	}
-	for i := range b.events {
-		if b.err = s.join(b, &b.events[i]); b.err != nil {
-			b.events = b.events[:i]
-			break
+	end, step := s.row+int64(len(events)), max(len(events)/4, 16)
+	if len(events) == 0 {
+		end = s.row + 1
+	}
+	b.err = cmp.Or(s.snapshots.load(&b.snapshots, end, step), s.completions.load(&b.completions, end, step))
+	for i := 0; i < len(events) && b.err == nil; i++ {
+		event := &events[i]
+		event.Snapshots, event.Completions = s.snapshots.take(s.row), s.completions.take(s.row)
+		if err := event.validate(s.process); err != nil {
+			b.err = damaged(s.path, fmt.Errorf("row %d: %w", s.row, err))
+		} else {
+			b.events, s.row = events[:i+1], s.row+1
+		}
+	}
+	if b.err == nil && len(events) == 0 {
+		b.err = cmp.Or(s.snapshots.settle(math.MaxInt64), s.completions.settle(math.MaxInt64), io.EOF)
+	} else if b.err == nil {
+		// Behind a row that is out of place, events lack theirs.
+		if b.err = cmp.Or(s.snapshots.settle(end), s.completions.settle(end)); b.err != nil {
+			b.events = b.events[:0]
 		}
 	}
 	return b
-}
-
-func (s *source) join(b *batch, event *Event) (err error) {
-	snapshots, completions := len(b.snapshots), len(b.completions)
-	if b.snapshots, err = s.snapshots.join(b.snapshots, func(row *Snapshot) bool { return row.event == s.row }); err != nil {
-		return err
-	}
-	if b.completions, err = s.completions.join(b.completions, func(row *Completion) bool { return row.event == s.row }); err != nil {
-		return err
-	}
-	event.Snapshots, event.Completions = slices.Clip(b.snapshots[snapshots:]), slices.Clip(b.completions[completions:])
-	if err := event.validate(s.process); err != nil {
-		return damaged(s.path, fmt.Errorf("row %d: %w", s.row, err))
-	}
-	s.row++
-	return nil
-}
-
-func (s *source) finish() error {
-	orphans := errors.New("it has rows that belong to no event")
-	switch {
-	case len(s.snapshots.rest) > 0:
-		return damaged(s.snapshots.path, orphans)
-	case len(s.completions.rest) > 0:
-		return damaged(s.completions.path, orphans)
-	}
-	return io.EOF
 }
