@@ -195,7 +195,7 @@ func (c *converter) flushEntered() error {
 	if e := &c.entered; c.hasEntered {
 		c.hasEntered = false
 		c.open[e.Seq] = schema.Event{Seq: e.Seq, Operation: e.Operation, Thread: e.Thread, Site: e.Site, Start: e.Start,
-			Object: e.Object, Parent: e.Parent, Stream: e.Stream, Flags: e.Flags & schema.FlagBeneath}
+			Object: e.Object, Parent: e.Parent, Stream: e.Stream, Flags: e.Flags & (schema.FlagBeneath | schema.FlagQueued)}
 		if err := c.output.Write(e); err != nil {
 			return err
 		}

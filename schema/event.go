@@ -39,6 +39,10 @@ const (
 	FlagQuiet                       // this barrier also completes the default context's operations
 	FlagOpenEnded                   // the destination's count is the room that it has, not what is to arrive
 	FlagForce                       // an endpoint is closed without completing its operations
+	// A call on a GPU stream has an event as it is enqueued, and another, whose Parent that is, as it runs.
+	FlagQueued
+	FlagUnfollowed // it will have no second event, as when it goes into a graph
+	FlagUnordered  // the process's earlier events are not all sure to have come before it
 )
 
 // Memory is where an allocation lives.

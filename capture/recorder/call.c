@@ -5,6 +5,7 @@
 #include "job.h"
 #include "look.h"
 #include "site.h"
+#include "timeline.h"
 #include "transfer.h"
 
 void call_add_output(struct call *call, uintptr_t start, size_t length) {
@@ -81,7 +82,8 @@ static bool can_afford_to_see_all(void) {
 }
 
 void call_observe_surroundings(struct call *call) {
-    if (recorder.level == LEVEL_NONE || call->beneath || call->observed_at == recorder.boundary)
+    if (recorder.level == LEVEL_NONE || call->beneath || call->enqueues ||
+        call->observed_at == recorder.boundary)
         return;
     call->observed_at = recorder.boundary;
     transfers_watch();
@@ -100,7 +102,9 @@ void call_observe_surroundings(struct call *call) {
 
 /* A call beneath another is no boundary between the library's code and the program's. */
 static void cross_boundary(const struct call *call, bool at_exit) {
-    recorder.boundary += !call->beneath;
+    if (!call->beneath && call->operation->form != FORM_POLL)
+        timeline_collect();
+    recorder.boundary += !call->beneath && !call->enqueues;
     recorder.at_exit = at_exit;
 }
 

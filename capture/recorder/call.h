@@ -30,6 +30,7 @@ struct call {
     /* The call of a higher layer that made it, or NULL. A library may also call from its own thread. */
     struct call *parent;
     bool beneath;
+    bool enqueues;    /* it only puts work on a GPU stream */
     bool instant;     /* it stands for the library calling the program, and so has only an exit */
     int64_t window;   /* whose memory its owner must look at */
     bool may_see_all; /* the program may learn of any write here, but makes such calls too often to look at

@@ -19,8 +19,10 @@ type Window struct {
 	Dynamic    bool
 	Relaxed    bool // one origin's atomics need not take effect in order
 	Discipline Discipline
-	parts      map[int64]*windowPart
-	spared     []span // by offset
+	// Kernels is set if GPU kernels can make calls on it too, which no trace shows.
+	Kernels bool
+	parts   map[int64]*windowPart
+	spared  []span // by offset
 }
 
 // windowPart is what one rank contributes to a window.
@@ -68,6 +70,7 @@ type Access struct {
 	Returned order.Position
 	// Fetched is where its origin had its result.
 	Fetched order.Point
+	Stream  int64 // that it ran on, or 0
 	Lane    Lane
 	// Cued is set if its owner may be told of it before it is complete, by a signal or after a fence.
 	Cued bool

@@ -44,6 +44,8 @@ func (w *walk) failWrite(index int, first, due *look) {
 		liberty = free // it knew that the writes were complete, and ran on before it looked
 	} else if liberty == polling && w.stuck(p, author, got) && !w.changedOutsideCalls(w.since.from, first.at) {
 		liberty = bound
+	} else if liberty == polling && w.notByAKernel(author, got) {
+		liberty = bound
 	} else if liberty == bound && w.mayHaveBeenReset(p, got) {
 		liberty = polling
 	}
@@ -98,13 +100,13 @@ func (w *walk) diagnose(index int, l *look, got []byte, wrong int, liberty liber
 	}
 	changed, insideCall := w.lastChange(w.since.from, l, wrong)
 	if seen := w.seenEarly(p, l.at); seen != nil && !insideCall {
-		if liberty != bound || w.discipline() >= Mapped {
+		if liberty != bound || !w.showsAllOrder() {
 			return nil, model.Checked
 		}
 		return w.storeRace("its data was there at " + seen.call.String() + ", and was overwritten before it had to be complete"), model.Erroneous
 	}
 	if w.builtOnAStore(l, got) {
-		if liberty != bound || w.discipline() >= Mapped {
+		if liberty != bound || !w.showsAllOrder() {
 			return nil, model.OwnerStores
 		}
 		return w.storeRace("the operation was applied to a value that the target stored while it was under way"), model.Erroneous
@@ -122,7 +124,7 @@ func (w *walk) diagnose(index int, l *look, got []byte, wrong int, liberty liber
 		return nil, model.OwnerStores
 	}
 	finding := w.unexplained(got, changed == nil)
-	if changed != nil && !insideCall && finding.Rule != model.Atomicity {
+	if changed != nil && !insideCall && finding.Rule != model.Atomicity && !w.region.window.Kernels {
 		if w.known() && got != nil && len(w.fold.Terms) == 1 && !w.partlyArrived(got) {
 			finding = w.storeRace("the target holds neither its data nor what was there before; a store by the target would explain that")
 		} else {

@@ -43,6 +43,9 @@ func (w *walk) liberty(first, last *phase) liberty {
 		return bound
 	}
 	stints := w.stintsIn(from, until)
+	if _, unsure := w.job.Hints.Noticed(w.process.Rank, from, until-1); w.region.window.Kernels && !unsure {
+		return polling
+	}
 	if len(stints) == 0 && w.discipline() != Epochs && !w.threaded(from) {
 		return bound
 	}
@@ -77,7 +80,7 @@ func (w *walk) threaded(from order.Position) bool {
 // signalled reports whether the owner did anything during a phase, besides taking part in it, that
 // could have told the origins that it had reset the strand.
 func (w *walk) signalled(first, last *phase) bool {
-	if w.discipline() == Mapped {
+	if w.discipline() == Mapped || w.region.window.Kernels {
 		return true
 	}
 	signals := 0

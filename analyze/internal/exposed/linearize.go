@@ -96,6 +96,8 @@ func (w *walk) reportContest(index int, c *contest, result atomics.Result) model
 		return model.NoOrder
 	case !c.promised && !c.serialised():
 		return model.NoOrder
+	case w.region.window.Kernels && (!pair || !c.history.Grows):
+		return model.OwnerStores
 	case liberty == bound, pair && c.overlapped(witness[0], witness[1]) && (liberty == polling || c.history.Grows && !w.shares):
 	case liberty == polling && c.promised && !w.signalled(w.since, p):
 	default:

@@ -27,6 +27,9 @@ const (
 
 func (w *walk) discipline() Discipline { return w.region.window.Discipline }
 
+// showsAllOrder reports whether a program must order its accesses in ways that a trace shows.
+func (w *walk) showsAllOrder() bool { return w.discipline() < Mapped && !w.region.window.Kernels }
+
 // Lane is one origin's accesses through one context or endpoint to one target, which a fence orders.
 type Lane struct {
 	Context int64
@@ -162,6 +165,9 @@ func (w *walk) swappedOperands(m member, got []byte) bool {
 // unattended reports whether none of the owner's own code ran between two looks; or, if idling
 // counts, none but a loop that polls the library.
 func (o *Owner) unattended(region *Region, earlier, later *look, idling bool) bool {
+	if region.window.Kernels {
+		return false
+	}
 	if later.contested || region.window.Discipline == Epochs || earlier.sameCall(later.at) {
 		return !later.contested && earlier.sameCall(later.at)
 	}
@@ -171,4 +177,29 @@ func (o *Owner) unattended(region *Region, earlier, later *look, idling bool) bo
 // Noun returns what the window's library calls it.
 func (w *Window) Noun() string {
 	return [...]string{Epochs: "window", Symmetric: "symmetric object", Mapped: "mapping", Beneath: "memory"}[w.Discipline]
+}
+
+// Conflicts reports whether two accesses touch the same bytes in ways that need an order.
+func (a *Access) Conflicts(other *Access) bool {
+	low, high := a.Target.Bounds()
+	start, end := other.Target.Bounds()
+	dense := low < high && start < end && a.Target.Type.Dense(a.Target.Count) && other.Target.Type.Dense(other.Target.Count)
+	return dense && a.Window == other.Window && a.Owner == other.Owner && low < end && start < high &&
+		(a.is(Writes) || other.is(Writes)) && (!a.is(Atomic) || !other.is(Atomic))
+}
+
+// notByAKernel reports whether wrong bytes are unlike what a kernel would leave if it had waited
+// for a write and then made its own: the old data, which is no blank, or all but one byte of the new.
+func (w *walk) notByAKernel(author member, got []byte) bool {
+	if !w.region.window.Kernels || got == nil || len(w.fold.Terms) != 1 {
+		return false
+	}
+	wrong, old := 0, len(w.prior) == len(got)
+	var stale []byte
+	for at, want := range w.fold.Terms[0] {
+		if got[at] != want {
+			wrong, old, stale = wrong+1, old && got[at] == w.prior[at], append(stale, got[at])
+		}
+	}
+	return old && !isBlank(stale) || wrong == 1 && len(got) > 2*wordSize && (!author.Cued || author.cue != NoCue)
 }

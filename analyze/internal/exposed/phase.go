@@ -141,7 +141,7 @@ func repeatsPut(a, b *Access) bool {
 // few kinds of access by the last few ranks, and returns whether there was any.
 func (w *walk) checkRaces(p *phase) (raced bool) {
 	const remembered = 32
-	if len(p.members) < 2 || p.effects&Writes == 0 || w.job.Blind || w.discipline() >= Mapped {
+	if len(p.members) < 2 || p.effects&Writes == 0 || w.job.Blind || !w.showsAllOrder() {
 		return false
 	}
 	var latest []member

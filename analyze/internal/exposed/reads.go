@@ -31,7 +31,7 @@ func (w *walk) checkRead(index int, m member) {
 	case right:
 		w.conclude(model.Checked)
 	case w.ownerHeld(p, got):
-	case w.sure && len(p.members) == 1 && w.inFlightUntil <= p.from && w.discipline() < Mapped && w.storedBefore(p, got) && w.liberty(p, p) == bound:
+	case w.sure && len(p.members) == 1 && w.inFlightUntil <= p.from && w.showsAllOrder() && w.storedBefore(p, got) && w.liberty(p, p) == bound:
 		finding := w.storeRace("it returned a value that the target stored while it was under way")
 		finding.Lines = delivery.Story(m.Op)
 		m.Report(finding)

@@ -20,7 +20,7 @@ func (w *walk) storeRace(explanation string) *model.Finding {
 func (w *walk) checkStores(index int) {
 	const tried = 4
 	p := &w.phases[index]
-	if !p.ripe || p.effects&(Local|Opaque) != 0 || len(p.members) > maxRivals || w.shares || w.writesLate || w.job.Blind || w.discipline() >= Mapped ||
+	if !p.ripe || p.effects&(Local|Opaque) != 0 || len(p.members) > maxRivals || w.shares || w.writesLate || w.job.Blind || !w.showsAllOrder() ||
 		slices.ContainsFunc(p.members, func(m member) bool { return m.Faulted || m.is(Writes) && m.verdict != model.Checked }) {
 		return
 	}

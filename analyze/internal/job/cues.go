@@ -102,39 +102,48 @@ type sighting struct {
 // Only so many of a word's writes are tried, since a wait sees one of the first.
 const maxCues = 1 << 10
 
-// explain returns the writes that must have landed for the word to hold what it does. It is not
-// exact if others may have, or if the value may have got there in another way.
-func (l *level) explain(s sighting) (landed []cue, exact bool) {
+// explanation is how a word came to hold a value.
+type explanation struct {
+	landed []cue // must have landed
+	spent  []cue // can explain no later value
+	// exact is clear if others may have landed too, or if the value may have got there in another way.
+	exact bool
+}
+
+func (l *level) explain(s sighting) (e explanation) {
 	w := l.cues.words[s.key]
 	if w == nil {
-		return nil, false
+		return e
 	}
-	defer func() { w.seen, w.wasSeen = s.after, true }()
 	var candidates []cue
 	for _, write := range w.writes[:min(len(w.writes), maxCues)] {
 		if write.Process.Clock != s.call.Process.Clock || write.Time <= s.call.Time {
 			candidates = append(candidates, write)
 		}
 	}
-	var spent []cue
-	if slices.ContainsFunc(candidates, func(write cue) bool { return write.Operator == schema.OperatorSum }) {
-		landed, exact = l.explainSum(w, s, candidates)
-		if landed == nil {
-			spent = slices.DeleteFunc(slices.Clone(candidates), func(write cue) bool { return !write.Over(s.entered) })
-			landed, exact = l.explainSum(w, s, slices.DeleteFunc(candidates, func(write cue) bool { return write.Over(s.entered) }))
-		}
-	} else {
-		landed, spent, exact = l.explainStore(w, s, candidates)
+	if !slices.ContainsFunc(candidates, func(write cue) bool { return write.Operator == schema.OperatorSum }) {
+		e.landed, e.spent, e.exact = l.explainStore(w, s, candidates)
+	} else if e.landed, e.exact = l.explainSum(w, s, candidates); e.landed == nil {
+		e.spent = slices.DeleteFunc(slices.Clone(candidates), func(write cue) bool { return !write.Over(s.entered) })
+		e.landed, e.exact = l.explainSum(w, s, slices.DeleteFunc(candidates, func(write cue) bool { return write.Over(s.entered) }))
+	}
+	return e
+}
+
+// consume forgets the writes that an explanation has used up.
+func (c *cues) consume(s sighting, e explanation) {
+	w := c.words[s.key]
+	if w == nil {
+		return
 	}
 	gone := map[*exposed.Access]bool{}
-	for _, write := range append(spent, landed...) {
+	for _, write := range slices.Concat(e.spent, e.landed) {
 		gone[write.Access] = true
 	}
-	first := slices.DeleteFunc(w.writes[:min(len(w.writes), maxCues)], func(write cue) bool { return gone[write.Access] })
-	start := min(len(w.writes), maxCues) - len(first)
-	copy(w.writes[start:], first)
-	w.writes = w.writes[start:]
-	return landed, exact
+	tried := min(len(w.writes), maxCues)
+	left := slices.DeleteFunc(w.writes[:tried], func(write cue) bool { return gone[write.Access] })
+	copy(w.writes[tried-len(left):], left)
+	w.writes, w.seen, w.wasSeen = w.writes[tried-len(left):], s.after, true
 }
 
 func (c cue) operand(size int64) (value uint64, known bool) {

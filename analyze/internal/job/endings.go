@@ -20,6 +20,7 @@ type Ending struct {
 	Inside     bool
 	WaitingFor []int64
 	pending    []*model.Op
+	queued     []*queued
 	code       int64
 }
 
@@ -36,6 +37,9 @@ func (r *rank) ending() Ending {
 	// Only MPI must be ended by a call.
 	mayExit := calls["MPI_Finalize"] > 0 || calls["MPI_Init"]+calls["MPI_Init_thread"] == 0 && (calls["MPI_Session_finalize"] > 0 || !r.Uses(schema.LayerMPI))
 	e := Ending{Process: r.Process, Call: r.last.Call}
+	if queue := r.stillQueued(); e.Call.Operation == nil && len(queue) > 0 {
+		e.Call = queue[len(queue)-1].Call
+	}
 	open := slices.DeleteFunc(slices.Clone(r.open), func(c *call) bool { return c.level != r.levels[0] })
 	aborted := slices.ContainsFunc(open, func(c *call) bool { return c.Operation.Kind == schema.KindAbort })
 	if len(open) == 0 && r.last.polls > 0 {
@@ -53,7 +57,7 @@ func (r *rank) ending() Ending {
 		e.WaitingFor = append(e.WaitingFor, r.awaitedBy(c)...)
 	}
 	slices.Sort(e.WaitingFor)
-	e.WaitingFor, e.pending = slices.Compact(e.WaitingFor), r.pendingOps()
+	e.WaitingFor, e.pending, e.queued = slices.Compact(e.WaitingFor), r.pendingOps(), r.stillQueued()
 	return e
 }
 
@@ -161,6 +165,9 @@ func (j *job) reportStop(endings []Ending) {
 		finding.Lines = append(finding.Lines, e.Call.Line("%s", e.describe()))
 		for _, op := range e.pending {
 			finding.Lines = append(finding.Lines, j.ranks[e.Process.Rank].history(op, "pending: ")...)
+		}
+		for _, q := range e.queued[:min(len(e.queued), maxPendingShown)] {
+			finding.Lines = append(finding.Lines, q.Line("enqueued, and not seen to begin: %s", q.Operation.Name))
 		}
 	}
 	if len(stopped) > maxRanksShown {

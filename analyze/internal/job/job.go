@@ -32,6 +32,8 @@ type job struct {
 	beneath                     *model.Ledger
 
 	oneClock bool
+	// streams is set if calls run on GPU streams, and so at times that are not known.
+	streams bool
 	// pointers is set once a rank can load and store another's memory.
 	pointers bool
 	// ordered is set while happens-before is kept, which only exposed memory needs.
@@ -65,7 +67,8 @@ func Check(trace *schema.Trace, processes []*schema.Process, ledger *model.Ledge
 		r.time = process.Start + r.offset
 		j.network.readManifest(r)
 		j.ordered = j.ordered || process.Calls[schema.DefineWindow.Name] > 0
-		j.threaded = j.threaded || process.Threads > 1
+		j.streams = j.streams || r.makes(func(operation *schema.Operation) bool { return operation.Takes(schema.RoleStream) })
+		j.threaded = j.threaded || process.Threads > 1 || j.streams
 		j.exposed.Blind = j.exposed.Blind || !Whole(process)
 		j.wake(r)
 	}
@@ -149,6 +152,9 @@ func (j *job) finish() {
 	for _, r := range j.inOrder {
 		for owner := range r.owners {
 			owner.Settle(true)
+		}
+		for _, q := range r.queue {
+			q.giveUp(model.Unfinished)
 		}
 	}
 	for _, g := range j.groups {

@@ -111,6 +111,10 @@ func (r *rank) mayReturn(c *call) bool {
 	if ordered && (c.watch != nil || takesLock || r.job.exposed.ByClock) && !r.caughtUp(c.Time) {
 		return false
 	}
+	if ordered && c.watch != nil && (r.job.streams || !r.job.oneClock) && !c.fed && !r.hasCues(c.watch) {
+		r.starved = true
+		return false
+	}
 	for ; c.satisfied < len(c.waits); c.satisfied++ {
 		w := c.waits[c.satisfied]
 		if w.receipt != nil && (ordered || w.receipt.reply != nil) {

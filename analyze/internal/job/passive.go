@@ -36,6 +36,7 @@ type route struct {
 	lane    int64
 	window  *exposed.Window
 	target  *rank
+	stream  int64
 }
 
 // post logs an access to memory whose owner takes no part. It returns nil if it cannot be followed.
@@ -56,6 +57,7 @@ func (r *rank) post(own *level, op *model.Op, way route) *exposed.Access {
 	if op.Operation.Layer == schema.LayerSHMEM && op.Recv != nil && (op.Operation.Variant == schema.VariantGet || op.Operation.Form != schema.FormBlocking) {
 		access.Lane.Fences = -1
 	}
+	access.Stream = way.stream
 	if op.Send != nil && op.Send.Unknown || op.Recv != nil && op.Recv.Unknown || op.Operator == schema.OperatorUser {
 		access.Spoil(model.UnknownType)
 	}
@@ -75,6 +77,9 @@ func (r *rank) post(own *level, op *model.Op, way route) *exposed.Access {
 	}
 	if way.target.watches {
 		theirs.cues.add(access, l.join(access, way.context.fences), theirs)
+		if way.target.starved {
+			r.job.unblock(way.target.Rank)
+		}
 	}
 	if own == r.levels[0] {
 		// A target that waits through the library does not also poll with plain loads.
@@ -106,7 +111,7 @@ const everyLane = -1
 func (r *rank) flushLanes(c *call, context *context, which, seq int64, issued order.Position) {
 	flush := func(key int64, l *lane) {
 		l.unflushed = slices.DeleteFunc(l.unflushed, func(access *exposed.Access) bool {
-			covered := access.Seq < seq && access.Returned <= issued
+			covered := access.Seq < seq && (access.Returned <= issued || access.Stream != 0 && access.Stream == c.event.Stream)
 			if covered {
 				r.completeAccess(c, access)
 			}

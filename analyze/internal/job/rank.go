@@ -49,19 +49,23 @@ type rank struct {
 	errors      int
 
 	// SHMEM and UCP.
-	contexts       map[int64]*context
-	workers        map[int64]*worker
-	endpoints      map[int64]*endpoint
-	sockets        map[int64]socketPair
-	connections    map[[2]*worker]int
-	announced      map[int64]*receipt
-	locks          map[lockKey]*tenure
-	closing        []*window // objects that the current call frees
-	mapped         int64     // the handle of the window that its UCP mappings form
-	passive        bool      // it has exposed such memory
-	watches        bool      // it waits on words at some time
-	pollSites      []int64   // of the polls since its last other call
-	lastCollective order.Position
+	contexts        map[int64]*context
+	workers         map[int64]*worker
+	endpoints       map[int64]*endpoint
+	sockets         map[int64]socketPair
+	connections     map[[2]*worker]int
+	announced       map[int64]*receipt
+	locks           map[lockKey]*tenure
+	closing         []*window         // objects that the current call frees
+	mapped          int64             // the handle of the window that its UCP mappings form
+	passive         bool              // it has exposed such memory
+	watches         bool              // it waits on words at some time
+	pollSites       []int64           // of the polls since its last other call
+	queue           map[int64]*queued // by Seq
+	streamWaits     map[int64]int64   // for each stream, the Seq of the last call that waited for a peer
+	streamed        []streamedAccess
+	lastDestination *model.Buffer // of a collective, since the last barrier
+	lastCollective  order.Position
 }
 
 // call is a call that has been entered.
@@ -84,6 +88,7 @@ type progress struct {
 	satisfied int  // of the waits
 	fed       bool // it is to wait no longer for a message
 	excused   bool // its error is no fault of the library's
+	queued    *queued
 	watch     *watch
 }
 
@@ -94,6 +99,7 @@ func (j *job) newRank(trace *schema.Trace, process *schema.Process) (r *rank, er
 		allocations: map[int64]allocation{}, ordinals: map[groupKey]int{}, lanes: map[laneKey]int64{}, requests: map[int64]*request{},
 		contexts: map[int64]*context{}, workers: map[int64]*worker{}, endpoints: map[int64]*endpoint{}, sockets: map[int64]socketPair{},
 		connections: map[[2]*worker]int{}, announced: map[int64]*receipt{}, locks: map[lockKey]*tenure{},
+		queue: map[int64]*queued{}, streamWaits: map[int64]int64{},
 	}
 	r.Now.Rank, r.levels = process.Rank, []*level{j.newLevel(r.Process)}
 	r.owner, r.watches = r.levels[0].owner, r.makes(func(operation *schema.Operation) bool { return operation.Kind == schema.KindWatch })
@@ -148,6 +154,9 @@ func (r *rank) begin(event *schema.Event) bool {
 	switch {
 	case event.Operation.Layer == schema.LayerDevice:
 		return false
+	case event.Flags&schema.FlagQueued != 0:
+		r.enqueue(event)
+		return false
 	case event.Operation.Kind == schema.KindDefinition:
 		r.define(event)
 		return false
@@ -197,7 +206,9 @@ func (r *rank) enter(event *schema.Event) {
 		r.noteStint(c)
 		r.streaks.noteCall(c)
 	}
-	c.entered = r.Now
+	if c.entered = r.Now; event.Stream != 0 {
+		r.dequeue(c)
+	}
 	if r.open = append(r.open, c); len(r.open) > maxOpenCalls {
 		r.open = r.open[1:]
 	}

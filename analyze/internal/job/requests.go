@@ -55,6 +55,8 @@ func (r *rank) create(c *call) {
 		}
 	case kind == schema.KindLocal && e.Operation.Variant == schema.VariantReduce && op.Recv != nil:
 		op.Compare = &model.Buffer{Op: op, First: op.Recv.First, Segments: 1, Unknown: op.Recv.Unknown}
+	case kind == schema.KindCollective && e.Stream != 0:
+		q.meeting = meetingKey{window: onStream, number: e.Arg(schema.RoleKey)}
 	case kind == schema.KindCollective && q.comm != nil:
 		q.comm.collectives++
 		q.meeting.number = q.comm.collectives
@@ -94,7 +96,7 @@ func (r *rank) startAll(c *call) {
 
 func (r *rank) start(c *call, q *request) {
 	op := q.op
-	op.Began, op.Overlap, q.cancelling = r.Now, c.overlap, false
+	op.Began, op.Overlap, q.cancelling = c.entered, c.overlap, false
 	c.started = append(c.started, q)
 	switch kind, layer := op.Operation.Kind, op.Operation.Layer; {
 	case kind == schema.KindCollective:
@@ -112,6 +114,9 @@ func (r *rank) start(c *call, q *request) {
 	default:
 		r.startMessage(q)
 	}
+	if op.Operation.Layer == schema.LayerSHMEM {
+		r.checkObjects(c, op)
+	}
 	// Neither the library's own buffer nor an overstated one says what the program's memory is used for.
 	if op.Operation == schema.UCPArrival || c.event.Flags&schema.FlagOpenEnded != 0 {
 		if op.Recv != nil && op.Operation.Layer == schema.LayerSHMEM {
@@ -119,7 +124,9 @@ func (r *rank) start(c *call, q *request) {
 		}
 		return
 	}
-	c.level.pendingOf(op).Begin(op, q.inPlace)
+	if c.event.Stream == 0 { // when a stream's calls ran is not known well enough to say that two overlapped
+		c.level.pendingOf(op).Begin(op, q.inPlace)
+	}
 	if r.job.ordered && c.level == r.levels[0] {
 		r.addLocals(q)
 	}
@@ -185,7 +192,10 @@ func (r *rank) complete(c *call, completion schema.Completion) {
 	}
 	op := q.op
 	op.Done, op.Ended, op.Status = true, c.Call, completion
-	if q.level.pendingOf(op).End(op); q.signal != nil {
+	if c.event.Stream == 0 {
+		q.level.pendingOf(op).End(op)
+	}
+	if q.signal != nil {
 		q.signal.Done, q.signal.Ended, q.signal.Status = true, c.Call, completion
 	}
 	for _, local := range q.locals {

@@ -1,6 +1,8 @@
 package job
 
 import (
+	"fmt"
+
 	"github.com/verbatim-hpc/verbatim/analyze/internal/exposed"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
 	"github.com/verbatim-hpc/verbatim/schema"
@@ -43,7 +45,7 @@ func (r *rank) spareAddresses(start, length int64) {
 
 // leaveSHMEM completes and orders what the call promises to.
 func (r *rank) leaveSHMEM(c *call, exit *schema.Event) {
-	id, kind, variant := c.event.Arg(schema.RoleContext), c.Operation.Kind, c.Operation.Variant
+	id, kind, variant := contextOf(c), c.Operation.Kind, c.Operation.Variant
 	switch {
 	case kind == schema.KindSync && variant == schema.VariantOrder:
 		r.context(id).fence()
@@ -60,6 +62,29 @@ func (r *rank) leaveSHMEM(c *call, exit *schema.Event) {
 	if kind == schema.KindCollective {
 		r.lastCollective = c.entered.Position
 	}
+	if kind == schema.KindCollective && len(c.started) > 0 {
+		r.lastDestination = c.started[0].op.Recv
+	}
+}
+
+// checkObjects reports a buffer that starts in a symmetric object and runs past its end.
+func (r *rank) checkObjects(c *call, op *model.Op) {
+	for _, buffer := range []*model.Buffer{op.Send, op.Recv} {
+		if buffer == nil || c.event.Flags&schema.FlagOpenEnded != 0 && buffer == op.Recv {
+			continue
+		}
+		object, known := r.allocations[buffer.Allocation]
+		if low, high := buffer.Bounds(); known && low < high && high > object.start+object.size {
+			buffer.Shared = true
+			misuse(op, "overrun", map[bool]string{true: "reads past the end of its source", false: "writes past the end of its destination"}[buffer == op.Send],
+				fmt.Sprintf("it touches bytes %d to %d of an object of %d bytes", low-object.start, high-1-object.start, object.size))
+		}
+	}
+	// A PE that is ahead may write the next collective's data before this one has looked at the last's.
+	if last := r.lastDestination; op.Operation.Kind == schema.KindCollective && op.Recv != nil && last != nil {
+		low, high := op.Recv.Bounds()
+		last.Exposed = last.Exposed || touches(last, low, high)
+	}
 }
 
 // share says that the rank can load and store another's memory, and tell it things by doing so.
@@ -75,7 +100,7 @@ func (r *rank) share(other *rank) {
 func (r *rank) startSHMEMAccess(c *call, q *request) {
 	op := q.op
 	op.Expect(1)
-	way := route{context: r.context(c.event.Arg(schema.RoleContext)), lane: op.Peer, target: r.job.ranks[op.Peer]}
+	way := route{context: r.context(contextOf(c)), lane: op.Peer, target: r.job.ranks[op.Peer], stream: c.event.Stream}
 	if op.Window = -1; q.window != nil {
 		op.Window, way.window = q.window.Number, &q.window.Window
 	}
@@ -97,6 +122,7 @@ func (r *rank) startSHMEMAccess(c *call, q *request) {
 		q.access = r.post(c.level, op, way)
 		r.checkAlignment(q.access, q.window.start)
 		r.noteStreak(q, way.target)
+		r.noteOvertaking(c, q)
 	}
 	if signal := c.event.List(schema.RoleSignal); len(signal) == 3 {
 		r.startSignal(c, q, signal, way)
@@ -115,7 +141,7 @@ func (r *rank) startSignal(c *call, q *request, signal []int64, way route) {
 		r.share(way.target)
 		return
 	}
-	op := &model.Op{Call: c.Call, Began: r.Now, Peer: q.op.Peer, Operator: operator, Target: word, Window: w.Number}
+	op := &model.Op{Call: c.Call, Began: c.entered, Peer: q.op.Peer, Operator: operator, Target: word, Window: w.Number}
 	op.Send = &model.Buffer{Op: op, First: model.Segment{Count: 1, Type: word.Type}, Segments: 1}
 	way.window = &w.Window
 	if q.signal = r.post(c.level, op, way); q.signal == nil {

@@ -46,7 +46,7 @@ func (s *streaks) place(access *exposed.Access, target int64) int64 {
 
 // noteStreak places a SHMEM access, unless a wait or a flush may need it on its own.
 func (r *rank) noteStreak(q *request, target *rank) {
-	if q.access != nil && !target.watches && q.op.Recv != nil && q.op.Operation.Form == schema.FormBlocking {
+	if q.access != nil && !target.watches && !r.job.streams && q.op.Recv != nil && q.op.Operation.Form == schema.FormBlocking {
 		q.streak = r.streaks.place(q.access, target.Rank)
 	} else {
 		r.streaks.shape = streakShape{}

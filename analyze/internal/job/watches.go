@@ -26,9 +26,11 @@ func (r *rank) newWatch(c *call, exit *schema.Event) *watch {
 	w := &watch{call: c, comparison: schema.Comparison(c.event.Arg(schema.RoleComparison)), values: c.event.List(schema.RoleValue),
 		mask: c.event.List(schema.RoleMask), answer: exit.Handle}
 	for i := range exit.Snapshots {
-		if snapshot := &exit.Snapshots[i]; snapshot.Owner == exit.Seq && snapshot.Side == schema.SideSend {
+		if snapshot := &exit.Snapshots[i]; snapshot.Owner != exit.Seq || snapshot.Part != schema.PartPayload {
+			continue
+		} else if snapshot.Side == schema.SideSend {
 			w.before = r.Bytes(snapshot)
-		} else if snapshot.Owner == exit.Seq && snapshot.Side == schema.SideRecv {
+		} else if snapshot.Side == schema.SideRecv {
 			w.after = r.Bytes(snapshot)
 		}
 	}
@@ -69,24 +71,44 @@ func (w *watch) indexes(yield func(int64) bool) {
 	}
 }
 
+// sightings yields the words that satisfied the watch.
+func (w *watch) sightings(yield func(sighting) bool) {
+	for i := range w.indexes {
+		if w.window == nil || w.comparison < schema.UnknownComparison && !w.holds(w.after, i, w.element.Class == schema.ClassSigned) {
+			continue
+		}
+		offset := w.event.Target.Address + i*w.element.Size
+		if !yield(sighting{key: wordKey{&w.window.Window, offset}, address: w.window.start + offset, size: w.element.Size,
+			before: w.word(w.before, i), after: w.word(w.after, i), entered: w.entered, call: w.Call}) {
+			return
+		}
+	}
+}
+
+// hasCues reports whether the writes that a watch saw have been read, where times cannot tell. Which
+// of several ranks' additions it saw is known only once no more can be read.
+func (r *rank) hasCues(w *watch) bool {
+	for s := range w.sightings {
+		e := r.levels[0].explain(s)
+		if !e.exact && len(e.landed)+len(e.spent) == 0 || len(r.job.inOrder) > 2 && len(e.landed) > 0 && e.landed[0].Operator == schema.OperatorSum {
+			return false
+		}
+	}
+	return true
+}
+
 // seeWords orders a watch after the writes whose values it saw. It returns the stamps to learn,
 // and what to do once they are learned.
 func (r *rank) seeWords(w *watch) (heard []order.Stamp, land func()) {
 	landed, exact := make([][]cue, len(r.levels)), w.window != nil
-	signed := w.element.Class == schema.ClassSigned
-	for i := range w.indexes {
-		if w.window == nil || w.comparison < schema.UnknownComparison && !w.holds(w.after, i, signed) {
-			continue
-		}
-		offset := w.event.Target.Address + i*w.element.Size
-		s := sighting{key: wordKey{&w.window.Window, offset}, address: w.window.start + offset, size: w.element.Size,
-			before: w.word(w.before, i), after: w.word(w.after, i), entered: w.entered, call: w.Call}
-		writes, sure := r.levels[0].explain(s)
-		landed[0], exact = append(landed[0], writes...), exact && sure
-		if len(r.levels) > 1 {
-			s.key = wordKey{&r.job.beneathWindow, s.address}
-			writes, _ = r.beneath().explain(s)
-			landed[1] = append(landed[1], writes...)
+	for s := range w.sightings {
+		for depth, l := range r.levels {
+			if depth > 0 {
+				s.key = wordKey{&r.job.beneathWindow, s.address}
+			}
+			e := l.explain(s)
+			l.cues.consume(s, e)
+			landed[depth], exact = append(landed[depth], e.landed...), exact && (e.exact || depth > 0)
 		}
 	}
 	for _, write := range landed[0] {

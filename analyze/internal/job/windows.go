@@ -65,11 +65,11 @@ func (r *rank) defineWindow(event *schema.Event) {
 		shared = &sharedWindow{posts: map[pairing][]handshake{}, completes: map[pairing][]handshake{}}
 		shared.Window = exposed.Window{Number: number, Ranks: c.Sides[0], Dynamic: event.Flags&schema.FlagDynamic != 0}
 		if symmetric {
-			shared.Discipline = exposed.Symmetric
+			shared.Discipline, shared.Kernels = exposed.Symmetric, event.Flags&schema.FlagShared != 0
 		}
 		c.group.windows[c.windows] = shared
 	}
-	shared.Relaxed, shared.shared = shared.Relaxed || event.Flags&schema.FlagRelaxed != 0, event.Flags&schema.FlagShared != 0
+	shared.Relaxed, shared.shared = shared.Relaxed || event.Flags&schema.FlagRelaxed != 0, event.Flags&schema.FlagShared != 0 && !symmetric
 	r.windows[event.Handle] = &window{sharedWindow: shared, comm: c, ordinal: c.windows, locks: map[int64]lock{}, unflushed: map[int64][]*exposed.Access{}}
 	r.passive = r.passive || symmetric
 	r.owner.Join(&shared.Window, event.Arg(schema.RoleUnit), shared.shared)

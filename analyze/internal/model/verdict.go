@@ -30,6 +30,7 @@ const (
 	OwnerStores  Verdict = "target may have changed its own memory"
 	NoOrder      Verdict = "order of accesses is not known"
 	SearchBound  Verdict = "too many orders to search"
+	Unfollowed   Verdict = "call went into a graph, or its stream was not followed"
 	LibrarysOwn  Verdict = "the library's own use of UCP"
 	NotSymmetric Verdict = "target is in no known symmetric object"
 	TooIntricate Verdict = "datatype has too many pieces"

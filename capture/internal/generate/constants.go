@@ -28,6 +28,7 @@ var storedEnums = map[string]map[string]int64{
 		"no_succeed": int64(schema.FlagNoSucceed), "cartesian": int64(schema.FlagCartesian), "shared": int64(schema.FlagShared),
 		"dynamic": int64(schema.FlagDynamic), "relaxed": int64(schema.FlagRelaxed), "beneath": int64(schema.FlagBeneath),
 		"quiet": int64(schema.FlagQuiet), "open_ended": int64(schema.FlagOpenEnded), "force": int64(schema.FlagForce),
+		"queued": int64(schema.FlagQueued), "unfollowed": int64(schema.FlagUnfollowed), "unordered": int64(schema.FlagUnordered),
 	},
 	"memory": {
 		"host": int64(schema.MemoryHost), "pinned": int64(schema.MemoryPinned), "managed": int64(schema.MemoryManaged),

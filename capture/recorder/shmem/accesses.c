@@ -35,18 +35,22 @@ static bool sends_value(const struct call *call) {
            operation->operator!= OPERATOR_NO_OP && !call_takes(call, ROLE_SEND_BUFFER);
 }
 
+static enum operator signal_operator(const struct call *call) {
+    int how = shmem_number(call, ROLE_SIGNAL_OP);
+    if (!shmem.knows_constants)
+        return OPERATOR_USER;
+    return how == shmem.signal_set   ? OPERATOR_REPLACE
+           : how == shmem.signal_add ? OPERATOR_SUM
+                                     : OPERATOR_USER;
+}
+
 static void describe_signal(struct call *call) {
     struct place place = shmem_place(call_argument(call, ROLE_SIGNAL));
     int64_t *where = event_add_list(&call->event, ROLE_SIGNAL, 3);
     where[0] = place.window;
     where[1] = place.offset;
     where[2] = layout_named("uint64_t")->id;
-    int how = shmem_number(call, ROLE_SIGNAL_OP);
-    event_add(&call->event, ROLE_SIGNAL_OP,
-              !shmem.knows_constants    ? OPERATOR_USER
-              : how == shmem.signal_set ? OPERATOR_REPLACE
-              : how == shmem.signal_add ? OPERATOR_SUM
-                                        : OPERATOR_USER);
+    event_add(&call->event, ROLE_SIGNAL_OP, signal_operator(call));
 }
 
 static void describe(struct call *call) {
@@ -63,7 +67,9 @@ static void describe(struct call *call) {
     field[FIELD_DISPLACEMENT] = place.offset;
     field[FIELD_TARGET_COUNT] = count;
     field[FIELD_TARGET_TYPE] = remote ? remote->id : 0;
-    field[FIELD_OPERATOR] = call->operation->operator;
+    field[FIELD_OPERATOR] = call_takes(call, ROLE_SIGNAL_OP) && !call_takes(call, ROLE_SIGNAL)
+                                ? signal_operator(call)
+                                : call->operation->operator;
     call->may_see_all = field[FIELD_PEER] == shmem_world.rank;
     context->reached_self |= call->may_see_all;
 

@@ -24,7 +24,7 @@ const void *shmem_result(const struct call *call) {
     return whole->floating ? (const void *)&whole->floating->result : &whole->returned;
 }
 
-static const struct handler *handler_of(enum kind kind) {
+const struct handler *shmem_handler_of(enum kind kind) {
     static const struct handler name_only;
     static const struct handler *const handlers[KIND_LIMIT] = {
         [KIND_INIT] = &shmem_init_handler,
@@ -51,7 +51,8 @@ static void prepare(struct call *call) {
     call->recording = shmem_world.id || kind == KIND_INIT;
     if (!call->recording)
         return;
-    call->handler = handler_of(kind);
+    call->enqueues = call_takes(call, ROLE_STREAM);
+    call->handler = call->enqueues ? &shmem_stream_handler : shmem_handler_of(kind);
     shmem_call_of(call)->context = shmem_context(call);
     if (shmem_call_of(call)->context->id)
         event_add(&call->event, ROLE_CONTEXT, shmem_call_of(call)->context->id);

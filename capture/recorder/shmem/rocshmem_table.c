@@ -12,8 +12,9 @@
 /* Later slots differ between revisions. */
 #define SLOTS(X)                                                                                             \
     X(0, barrier_all)                                                                                        \
-    X(1, quiet) X(2, sync_all) X(3, alltoallmem) X(4, broadcastmem) X(5, getmem) X(6, putmem)                \
-        X(7, putmem_signal) X(8, signal_wait_until)
+    X(1, quiet)                                                                                              \
+    X(2, sync_all) X(3, alltoallmem) X(4, broadcastmem) X(5, getmem) X(6, putmem) X(7, putmem_signal)        \
+        X(8, signal_wait_until)
 enum { SLOT_COUNT = 9, NO_TOOLS = 1, HIP_NOT_INITIALISED = 3 };
 
 struct dispatch_table {

@@ -28,6 +28,7 @@ struct shmem_call {
     word returned;
     struct context *context;
     uint64_t covered; /* of the context's backlog */
+    struct queued *queued;
     /* A watch's words, as it found them. */
     unsigned char *words;
     uint64_t few_words[SHMEM_FEW_WORDS];
@@ -37,7 +38,9 @@ static inline struct shmem_call *shmem_call_of(const struct call *call) { return
 
 extern const struct handler shmem_init_handler, shmem_finalize_handler, shmem_heap_handler,
     shmem_share_handler, shmem_context_handler, shmem_team_handler, shmem_access_handler, shmem_sync_handler,
-    shmem_lock_handler, shmem_watch_handler, shmem_collective_handler;
+    shmem_lock_handler, shmem_watch_handler, shmem_collective_handler, shmem_stream_handler;
+
+const struct handler *shmem_handler_of(enum kind kind);
 
 /* What differs between the libraries. */
 struct dialect {
@@ -83,7 +86,7 @@ struct layout *shmem_type(const struct call *call, enum role stride);
 
 struct team {
     int64_t id, first, step, size, rank;
-    int64_t collectives; /* how many have been called on it */
+    int64_t collectives, queued; /* how many have been called on it, and enqueued */
     struct team *next;
 };
 

@@ -2,6 +2,7 @@
 #include <link.h>
 #include <string.h>
 
+#include "../device/capture.h"
 #include "../look.h"
 #include "shmem.h"
 
@@ -33,10 +34,13 @@ void shmem_expose(uintptr_t start, int64_t size, bool fresh) {
     int64_t window = event_new_handle();
     struct event definition = {
         .operation = OPERATION_verbatim_window,
-        .field = {[FIELD_HANDLE] = window, [FIELD_OBJECT] = shmem_world.id, [FIELD_FLAGS] = FLAG_RELAXED}};
+        .field = {[FIELD_HANDLE] = window,
+                  [FIELD_OBJECT] = shmem_world.id,
+                  [FIELD_FLAGS] = FLAG_RELAXED | (shmem.exposes_statics ? 0 : FLAG_SHARED)}};
     event_add(&definition, ROLE_UNIT, 1);
     event_define(&definition);
     allocation_add(start, size, window, fresh);
+    capture_prepare(start);
     size_t at = count_up_to(start);
     objects = recorder_resize(objects, object_count + 1, sizeof *objects);
     memmove(objects + at + 1, objects + at, (object_count++ - at) * sizeof *objects);

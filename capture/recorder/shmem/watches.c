@@ -66,6 +66,8 @@ static void describe(struct call *call) {
     if (call_takes(call, ROLE_VALUE))
         add_values(call, count);
     add_mask(call, count);
+    if (call->enqueues)
+        return;
     /* Room for both readings. */
     size_t size = count * type_of(call)->size;
     whole->words =

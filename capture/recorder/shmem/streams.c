@@ -1,0 +1,190 @@
+/* Calls that only enqueue their work. Each is recorded twice: as it is made, with FLAG_QUEUED; and as
+ * its stream runs it, with the evidence that the stream took on either side. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "../look.h"
+#include "../timeline.h"
+#include "shmem.h"
+
+enum { MOST_SEGMENTS = 16 };
+
+struct queued {
+    struct step step;
+    struct event event;
+    struct stream stream;
+    struct transfer *transfer; /* it is never started, and only describes the buffers */
+    struct layout *target_type;
+    struct capture *buffers[2][MOST_SEGMENTS], *looks[2], *markers[2];
+    struct {
+        int64_t size;
+        unsigned char bytes[sizeof(long double)];
+    } values[SIDE_COMPARE + 1];
+    bool fetches_later; /* a nonblocking get, whose data no capture can be sure to see */
+};
+
+static const struct operation *operation_of(const struct queued *queued) {
+    return &operations[queued->event.operation];
+}
+
+static void keep_capture(struct queued *queued, bool after, struct capture **place, struct capture *capture) {
+    *place = capture;
+    queued->step.marks[after] = capture ?: queued->step.marks[after];
+}
+
+static void capture_buffer(struct queued *queued, bool after) {
+    const struct buffer *buffer = &queued->transfer->buffers[after ? SIDE_RECV : SIDE_SEND];
+    for (int64_t i = 0;
+         buffer->size > 0 && buffer->segment_count <= MOST_SEGMENTS && i < buffer->segment_count; i++) {
+        struct segment segment = buffer_segment(buffer, i);
+        if (segment_is_dense(&segment))
+            keep_capture(queued, after, &queued->buffers[after][i],
+                         capture_range(&queued->stream, (struct capture_request){
+                                                            .start = segment.address,
+                                                            .length = segment_size(&segment),
+                                                            .side = buffer->side,
+                                                            .purse = buffer->purse,
+                                                            .target_offset = buffer->target_offset,
+                                                            .segment = i,
+                                                            .one_of_several = buffer->segment_count > 1}));
+    }
+}
+
+/* A wait's words come before the look, which must by then hold what they vouch for. */
+static void capture_side(const struct call *call, bool after) {
+    struct queued *queued = shmem_call_of(call)->queued;
+    const int64_t *field = queued->event.field;
+    if (call->operation->kind == KIND_WATCH)
+        keep_capture(
+            queued, after, &queued->buffers[after][0],
+            capture_range(&queued->stream,
+                          (struct capture_request){.start = call_argument(call, ROLE_ADDRESS),
+                                                   .length = field[FIELD_TARGET_COUNT] *
+                                                             layout_scalar(call->operation->element)->size,
+                                                   .side = after ? SIDE_RECV : SIDE_SEND,
+                                                   .purse = PURSE_WORDS,
+                                                   .target_offset = -1,
+                                                   .one_of_several = true}));
+    else if (queued->transfer && !(after && queued->fetches_later))
+        capture_buffer(queued, after);
+    if (call->may_see_all ||
+        (after && call->operation->kind == KIND_SYNC && shmem_call_of(call)->context->reached_self))
+        keep_capture(queued, after, &queued->looks[after], capture_look(&queued->stream, LOOK_EVERY_WINDOW));
+    if (!queued->step.marks[after] && (after || queued->step.waits_for_peers))
+        keep_capture(queued, after, &queued->markers[after], capture_marker(&queued->stream));
+}
+
+static void write_captures(struct queued *queued, bool after, bool ordered) {
+    /* A wait's words are written together, as on the host. */
+    bool watches = operation_of(queued)->kind == KIND_WATCH;
+    for (int side = watches ? 0 : after; side <= after && (after || !watches); side++)
+        for (struct capture **capture = queued->buffers[side];
+             capture < queued->buffers[side] + MOST_SEGMENTS; capture++) {
+            if (*capture && capture_finished(*capture))
+                capture_write(*capture, queued->event.seq, side ? MARK_FINAL : MARK_INITIAL);
+            capture_release(*capture);
+        }
+    /* Otherwise it is not known when the look was taken, among those that have been written. */
+    if (queued->looks[after] && ordered)
+        capture_write(queued->looks[after], 0, 0);
+    capture_release(queued->looks[after]);
+    capture_release(queued->markers[after]);
+}
+
+static void write_entry(struct queued *queued, bool ordered) {
+    queued->event.field[FIELD_FLAGS] |= ordered ? 0 : FLAG_UNORDERED;
+    event_enter(&queued->event);
+    for (enum side side = SIDE_SEND; side <= SIDE_COMPARE; side++)
+        transfer_keep_value(queued->event.seq, side, queued->values[side].bytes, queued->values[side].size,
+                            PURSE_WORDS);
+    write_captures(queued, false, ordered);
+}
+
+static void discard(struct queued *queued) {
+    if (queued->transfer)
+        transfer_release(queued->transfer);
+    layout_release(queued->target_type);
+    free(queued->event.args);
+    free(queued);
+}
+
+static void write_half(struct step *step, bool exit, bool ordered) {
+    struct queued *queued = (struct queued *)step;
+    if (!exit)
+        return write_entry(queued, ordered);
+    event_returned();
+    write_captures(queued, true, ordered);
+    if (queued->transfer)
+        *(struct journal_completion *)journal_reserve(RECORD_COMPLETION, sizeof(struct journal_completion)) =
+            (struct journal_completion){.request = queued->event.seq,
+                                        .bytes = -1,
+                                        .outcome = queued->fetches_later ? OUTCOME_ABANDONED : OUTCOME_DONE};
+    queued->event.field[FIELD_HANDLE] = operation_of(queued)->kind == KIND_WATCH;
+    event_exit(&queued->event, 0, 0);
+    discard(queued);
+}
+
+static void keep_values(struct queued *queued, const struct call *call) {
+    if (call->operation->kind != KIND_ACCESS)
+        return;
+    if (call_takes(call, ROLE_VALUE))
+        memcpy(queued->values[SIDE_SEND].bytes, shmem_value(call, ROLE_VALUE),
+               queued->values[SIDE_SEND].size = layout_scalar(call->operation->element)->size);
+    if (call_takes(call, ROLE_SIGNAL))
+        memcpy(queued->values[SIDE_COMPARE].bytes, &(word){call_argument(call, ROLE_SIGNAL_VALUE)},
+               queued->values[SIDE_COMPARE].size = sizeof(word));
+}
+
+static void describe(struct call *call) {
+    const struct handler *plain = shmem_handler_of(call->operation->kind);
+    struct stream stream = stream_identify(shmem.vendor, (void *)call_argument(call, ROLE_STREAM));
+    if (plain->describe)
+        plain->describe(call);
+    enum kind kind = call->operation->kind;
+    bool followed =
+        kind != KIND_UNMODELLED && !stream_is_building_graph(&stream) && timeline_follows(&stream);
+    struct team *team = kind == KIND_COLLECTIVE && followed ? shmem_team(call) : NULL;
+    if (team) /* PEs enqueue collectives in one order, whatever order their streams run them in */
+        event_add(&call->event, ROLE_KEY, ++team->queued);
+    call->event.field[FIELD_STREAM] = stream.id;
+    call->event.field[FIELD_FLAGS] |= call->operation->flags;
+
+    struct queued *queued = shmem_call_of(call)->queued = recorder_allocate(1, sizeof *queued);
+    *queued = (struct queued){
+        .step = {.write = write_half, .waits_for_peers = kind == KIND_WATCH || kind == KIND_COLLECTIVE},
+        .event = call->event,
+        .stream = stream,
+        .transfer = call->transfer,
+        .target_type = kind == KIND_ACCESS ? call->subject : NULL,
+        .fetches_later = call->operation->form == FORM_NONBLOCKING && call_takes(call, ROLE_RECV_BUFFER)};
+    queued->event.args =
+        recorder_allocate(queued->event.arg_capacity = call->event.arg_count, sizeof(int64_t));
+    if (call->event.arg_count)
+        memcpy(queued->event.args, call->event.args, call->event.arg_count * sizeof(int64_t));
+    keep_values(queued, call);
+    call->event.field[FIELD_FLAGS] |= FLAG_QUEUED | (followed ? 0 : FLAG_UNFOLLOWED);
+}
+
+static void enter(struct call *call) {
+    if (!(call->event.field[FIELD_FLAGS] & FLAG_UNFOLLOWED))
+        capture_side(call, false);
+}
+
+static void leave(struct call *call) {
+    struct queued *queued = shmem_call_of(call)->queued;
+    if (call->event.field[FIELD_FLAGS] & FLAG_UNFOLLOWED)
+        return discard(queued);
+    if (call->result != 0 || !timeline_follows(&queued->stream)) {
+        for (int i = 0; i < MOST_SEGMENTS; i++)
+            capture_release(queued->buffers[0][i]);
+        capture_release(queued->looks[0]);
+        capture_release(queued->markers[0]);
+        return discard(queued);
+    }
+    capture_side(call, true);
+    queued->event.site = call->event.site;
+    queued->event.field[FIELD_PARENT] = call->event.seq;
+    timeline_add(&queued->stream, &queued->step);
+}
+
+const struct handler shmem_stream_handler = {.describe = describe, .enter = enter, .exit = leave};

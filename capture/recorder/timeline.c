@@ -1,0 +1,157 @@
+#include "timeline.h"
+
+#include <stdlib.h>
+
+#include "call.h"
+#include "device/sync.h"
+#include "map.h"
+
+static struct timeline {
+    struct stream stream; /* its id is 0 while the slot is free */
+    bool destroyed;
+    struct step *first, *last;
+    int64_t added, passed, written; /* in halves: each step has an entry and an exit */
+    struct timeline_clock clock;
+} timelines[TIMELINE_SLOTS];
+
+static struct timeline_clock host;
+static struct map gpu_events;
+static uint64_t tickets, own_boundaries, unwritten;
+
+static void join(struct timeline_clock *clock, const struct timeline_clock *other) {
+    for (int i = 0; i < TIMELINE_SLOTS; i++)
+        clock->over[i] = MAX(clock->over[i], other->over[i]);
+}
+
+/* A slot keeps its counts when it is used again, so that clocks stay true. */
+static struct timeline *timeline_of(const struct stream *stream) {
+    struct timeline *idle = NULL;
+    for (struct timeline *timeline = timelines; timeline < timelines + TIMELINE_SLOTS; timeline++) {
+        if (timeline->stream.id == stream->id)
+            return stream->id ? timeline : NULL;
+        if (!timeline->first &&
+            (!idle || timeline->stream.id == 0 || (idle->stream.id && timeline->destroyed)))
+            idle = timeline;
+    }
+    if (idle) {
+        idle->stream = *stream;
+        idle->destroyed = false;
+    }
+    return idle;
+}
+
+/* What work that is put on the stream now will come after. */
+static struct timeline_clock *next_on(struct timeline *own) {
+    join(&own->clock, &host);
+    for (struct timeline *other = timelines; other < timelines + TIMELINE_SLOTS; other++) {
+        if (other->stream.id && other->stream.vendor == own->stream.vendor &&
+            ((own->stream.is_null && other->stream.is_blocking) ||
+             (other->stream.is_null && own->stream.is_blocking)))
+            join(&own->clock, &other->clock);
+        own->clock.over[other - timelines] = MAX(own->clock.over[other - timelines], other->written / 2);
+    }
+    return &own->clock;
+}
+
+/* Whether the stream has passed the next half of a step that is to be written. A half that has no
+ * mark of its own is told by a later one. */
+static bool has_passed(struct timeline *timeline) {
+    timeline->passed = MAX(timeline->passed, 2 * host.over[timeline - timelines]);
+    int64_t half = timeline->written;
+    for (const struct step *step = timeline->first; step && timeline->passed <= timeline->written; half++) {
+        struct capture *mark = step->marks[half % 2];
+        if (mark && !capture_finished(mark))
+            return false;
+        timeline->passed = mark ? half + 1 : timeline->passed;
+        step = half % 2 ? step->next : step;
+    }
+    struct capture *own = timeline->first ? timeline->first->marks[timeline->written % 2] : NULL;
+    return timeline->first && timeline->passed > timeline->written && (!own || capture_finished(own));
+}
+
+static bool follows_only_written(const struct step *step) {
+    for (struct timeline *other = timelines; other < timelines + TIMELINE_SLOTS; other++)
+        if (2 * step->after.over[other - timelines] > other->written)
+            return false;
+    return true;
+}
+
+static bool follows_all_written(const struct timeline *own) {
+    for (struct timeline *other = timelines; other < timelines + TIMELINE_SLOTS; other++)
+        if (other != own && other->written > 2 * own->first->after.over[other - timelines])
+            return false;
+    return own->first->host_boundaries == recorder.boundary - own_boundaries;
+}
+
+/* The end of a wait may depend on any other stream's work, so it goes last. */
+static uint64_t turn_of(const struct timeline *timeline) {
+    return timeline->first->ticket | (uint64_t)(timeline->written % 2 && timeline->first->waits_for_peers)
+                                         << 63;
+}
+
+static void write_half(struct timeline *timeline) {
+    struct step *step = timeline->first;
+    bool exit = timeline->written % 2, ordered = follows_all_written(timeline);
+    if (exit && !(timeline->first = step->next))
+        timeline->last = NULL;
+    timeline->written++;
+    unwritten -= exit;
+    recorder.boundary++;
+    own_boundaries++;
+    recorder.at_exit = exit;
+    step->write(step, exit, ordered);
+}
+
+void timeline_collect(void) {
+    while (unwritten > 0) {
+        struct timeline *next = NULL;
+        for (struct timeline *timeline = timelines; timeline < timelines + TIMELINE_SLOTS; timeline++)
+            if (timeline->first && (!next || turn_of(timeline) < turn_of(next)) && has_passed(timeline) &&
+                follows_only_written(timeline->first))
+                next = timeline;
+        if (!next)
+            return;
+        write_half(next);
+    }
+}
+
+static void hear(void *context) {
+    const struct sync_call *call = context;
+    struct timeline_clock *event = map_get(&gpu_events, (uintptr_t)call->event);
+    bool on_stream = call->kind != SYNC_EVENT && call->kind != SYNC_DEVICE;
+    struct stream stream = on_stream ? stream_identify(call->vendor, call->stream) : (struct stream){0};
+    struct timeline *own = on_stream && call->returned && call->succeeded ? timeline_of(&stream) : NULL;
+    if (own && call->kind == SYNC_STREAM)
+        join(&host, &own->clock);
+    if (own && call->kind == SYNC_WAIT_EVENT && event)
+        join(&own->clock, event);
+    if (own && call->kind == SYNC_DESTROY_STREAM)
+        own->destroyed = true;
+    if (own && call->kind == SYNC_RECORD_EVENT) {
+        map_put(&gpu_events, (uintptr_t)call->event, event = event ?: recorder_allocate(1, sizeof *event));
+        *event = *next_on(own);
+    }
+    /* A wait for an event or for the device needs no clock: the marks show what it was for. */
+    if (call->waits || call->kind <= SYNC_DEVICE)
+        timeline_collect();
+}
+
+static void listen(const struct sync_call *call) { recorder_run(hear, (void *)call); }
+
+bool timeline_follows(const struct stream *stream) {
+    sync_listen(listen);
+    return timeline_of(stream);
+}
+
+void timeline_add(const struct stream *stream, struct step *step) {
+    struct timeline *own = timeline_of(stream);
+    step->next = NULL;
+    step->after = *next_on(own);
+    step->ticket = ++tickets;
+    step->host_boundaries = recorder.boundary - own_boundaries;
+    *(own->last ? &own->last->next : &own->first) = step;
+    own->last = step;
+    own->added += 2;
+    own->clock.over[own - timelines] = own->added / 2;
+    unwritten++;
+}
