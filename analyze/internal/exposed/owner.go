@@ -31,6 +31,7 @@ type Owner struct {
 	// shares is set if other processes can store into its memory.
 	shares bool
 
+	kernelsWrite bool
 	// writesLate is set once a write has been found to land after its completion.
 	writesLate bool
 

@@ -189,17 +189,25 @@ func (a *Access) Conflicts(other *Access) bool {
 }
 
 // notByAKernel reports whether wrong bytes are unlike what a kernel would leave if it had waited
-// for a write and then made its own: the old data, which is no blank, or all but one byte of the new.
+// for a write and then made its own: whole words of the old data, which is no blank, or all but one
+// byte of the new. Once a kernel is known to write here, it may also restore what it wrote before.
 func (w *walk) notByAKernel(author member, got []byte) bool {
 	if !w.region.window.Kernels || got == nil || len(w.fold.Terms) != 1 {
 		return false
 	}
-	wrong, old := 0, len(w.prior) == len(got)
+	want, wrong, old := w.fold.Terms[0], 0, len(w.prior) == len(got)
 	var stale []byte
-	for at, want := range w.fold.Terms[0] {
-		if got[at] != want {
-			wrong, old, stale = wrong+1, old && got[at] == w.prior[at], append(stale, got[at])
+	for at := 0; at < len(got); at += wordSize {
+		if end := min(at+wordSize, len(got)); !bytes.Equal(got[at:end], want[at:end]) {
+			old, stale = old && bytes.Equal(got[at:end], w.prior[at:end]), append(stale, got[at:end]...)
 		}
 	}
-	return old && !isBlank(stale) || wrong == 1 && len(got) > 2*wordSize && (!author.Cued || author.cue != NoCue)
+	for at := range got {
+		if got[at] != want[at] {
+			wrong++
+		}
+	}
+	unlike := old && !isBlank(stale) || wrong == 1 && len(got) > 2*wordSize && (!author.Cued || author.cue != NoCue)
+	w.kernelsWrite = w.kernelsWrite || !unlike && !old
+	return unlike && !w.kernelsWrite
 }
