@@ -1,18 +1,29 @@
 package analyze
 
 import (
+	"cmp"
 	"fmt"
 	"path"
 	"slices"
 	"strings"
 
+	"github.com/kballard/go-shellquote"
+
 	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
+// number numbers the findings, unless some have been ignored since that was done.
+func (r *Report) number() {
+	for i := range r.Findings {
+		r.Findings[i].Number = cmp.Or(r.Findings[i].Number, i+1)
+	}
+}
+
 // Ignore moves the findings that match a pattern to Ignored, and returns the patterns that match
 // none. A pattern is a rule, a site, a site's file or function, or RULE@SITE. A site may have wildcards.
 func (r *Report) Ignore(patterns []string) (unused []string) {
+	r.number()
 	for _, pattern := range patterns {
 		if !slices.ContainsFunc(r.Findings, func(finding Finding) bool { return finding.matches(pattern) }) {
 			unused = append(unused, pattern)
@@ -42,7 +53,23 @@ func (f Finding) matches(pattern string) bool {
 
 // Advise says what to do next about each finding, and whether one host or GPU had a part in them all.
 func (r *Report) Advise(trace *schema.Trace) {
+	r.number()
 	r.Hint = sickPlace(r.Findings, trace.Processes)
+	launcher := "mpirun"
+	if strings.Contains(trace.Processes[0].Job, "SLURM_STEP_ID") {
+		launcher = "srun"
+	}
+	first := true
+	for i := range r.Findings {
+		if finding := &r.Findings[i]; finding.Cause == model.Library {
+			// Without a number, shrink takes the first finding against the library.
+			command := []string{"verbatim", "shrink", trace.Dir, "-o", "repro.c"}
+			if !first || len(r.Ignored) > 0 {
+				command = append(command, "--finding", fmt.Sprint(finding.Number))
+			}
+			finding.Next, first = shellquote.Join(append(command, "--", launcher)...), false
+		}
+	}
 }
 
 // sickPlace names the one GPU or host, of several, that every fault of the library involves.

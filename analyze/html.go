@@ -32,7 +32,7 @@ func (r *Report) WriteHTML(output io.Writer, trace *schema.Trace) error {
 	}
 	p, anchors := r.overview(trace), map[string][]anchor{}
 	for i := range r.Findings {
-		p.Findings = append(p.Findings, cardOf(&r.Findings[i], i < maxDrawn, anchors))
+		p.Findings = append(p.Findings, cardOf(&r.Findings[i], i, anchors))
 	}
 	origin := startOf(trace.Processes)
 	for _, process := range trace.Processes {
@@ -75,9 +75,9 @@ func (r *Report) overview(trace *schema.Trace) *page.Page {
 	return p
 }
 
-func cardOf(finding *Finding, drawn bool, anchors map[string][]anchor) page.Finding {
+func cardOf(finding *Finding, index int, anchors map[string][]anchor) page.Finding {
 	card := page.Finding{
-		Rule: finding.Rule, Cause: finding.Cause, Layer: finding.Layer, Message: finding.Message, Explanation: finding.Explanation,
+		Number: cmp.Or(finding.Number, index+1), Rule: finding.Rule, Cause: finding.Cause, Layer: finding.Layer, Message: finding.Message, Explanation: finding.Explanation,
 		Site: finding.Site, Host: finding.Host, Stack: finding.Stack, Next: finding.Next, Count: finding.Count,
 	}
 	for _, step := range finding.Steps {
@@ -86,7 +86,7 @@ func cardOf(finding *Finding, drawn bool, anchors map[string][]anchor) page.Find
 	for _, value := range finding.Values {
 		card.Values = append(card.Values, page.Value(value))
 	}
-	if !drawn {
+	if index >= maxDrawn {
 		return card
 	}
 	card.Timeline.Lanes = anchorsOf(finding, anchors)

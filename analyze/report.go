@@ -26,9 +26,11 @@ type Report struct {
 
 // Finding is a broken promise, described by the first time that it was broken.
 type Finding struct {
-	Rule  string `json:"rule"`
-	Cause string `json:"cause"`
-	Layer string `json:"layer"`
+	// Number is its place among all findings, from 1. Ignore and Advise set it.
+	Number int    `json:"number,omitempty"`
+	Rule   string `json:"rule"`
+	Cause  string `json:"cause"`
+	Layer  string `json:"layer"`
 	// Rank, Call and Site name the operation at fault: a message's receive, or an access's origin.
 	Rank        int64   `json:"rank"`
 	Call        string  `json:"call"`

@@ -42,6 +42,7 @@ type Page struct {
 type Finding struct {
 	Rule, Cause, Layer, Message, Explanation, Site, Host, Stack, Next string
 	Count                                                             int64
+	Number                                                            int
 	Steps                                                             []Step
 	Values                                                            []Value
 	Memory                                                            []Memory
@@ -110,7 +111,7 @@ func (p *Page) Write(output io.Writer) error {
 	page, err := template.New("page").Funcs(template.FuncMap{
 		"style": func() template.CSS { return template.CSS(style) },
 		"text":  safe.Line, "number": number, "count": count, "bytes": byteSize, "percent": percent, "ranks": rankList,
-		"next": func(i int) int { return i + 1 }, "seconds": seconds,
+		"seconds": seconds,
 	}).Parse(markup)
 	if err != nil {
 		return err
