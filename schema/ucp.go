@@ -45,6 +45,7 @@ func ucpOperations() []*Operation {
 	t.add("worker_create", KindOpen, VariantWorker, now, "_ params handle -> status")
 	t.add("worker_destroy", KindClose, VariantWorker, now, "worker -> nothing")
 	t.add("ep_create", KindOpen, VariantEndpoint, now, "worker params handle -> status")
+	t.add("listener_create", KindOpen, VariantPlain, now, "worker params handle -> status")
 	t.add("ep_rkey_unpack", KindOpen, VariantKey, now, "ep _ handle -> status")
 	t.add("rkey_ptr", KindShare, VariantPlain, now, "rkey target addressout -> status")
 	t.add("mem_map", KindAttach, VariantPlain, now, "_ params handle -> status")

@@ -130,7 +130,9 @@ func (r *rank) take(own *level, t *receipt) {
 		t.exact = true
 		t.op.Resolve(checkCopy(t.copied, t.op))
 	default:
-		taker := &messages.Taker{Op: t.op, InTurn: t.worker.retire(t)}
+		taker := &messages.Taker{Op: t.op, Mask: t.mask, InTurn: t.worker.retire(t)}
+		// What a receive got at once is known from a probe just before it, which another thread can outdate.
+		taker.Unsure = t.op.Overlap && t.op.Ended.Seq == t.op.Seq
 		r.pools(own).Receive(t.topic(), taker)
 		if t.senders, t.exact = taker.Senders, taker.Exact; t.reply != nil && taker.Exact {
 			t.reply.peer = r.job.network.workers[taker.Offer.Sender]

@@ -2,6 +2,8 @@ package messages
 
 import (
 	"bytes"
+	"cmp"
+	"maps"
 	"slices"
 
 	"github.com/verbatim-hpc/verbatim/analyze/internal/delivery"
@@ -17,6 +19,8 @@ type Pools struct {
 	// Strangers is set if a message may have come from a process that was not recorded.
 	Strangers bool
 	pools     map[Topic]*pool
+	histories map[int64]*history   // by worker
+	left      map[content][]*Offer // that nothing took, once the trace has ended
 	serial    int64
 }
 
@@ -28,9 +32,11 @@ type Topic struct {
 }
 
 type pool struct {
-	topic  Topic
-	offers map[content][]*Offer
-	takers map[content][]*Taker
+	topic   Topic
+	born    int64
+	history *history
+	offers  map[content][]*Offer
+	takers  map[content][]*Taker
 	// These have all that are unpaired, oldest first, among some that are not.
 	offered  []*Offer
 	waiting  []*Taker
@@ -51,23 +57,33 @@ type content struct {
 
 // Offer is a message that has been sent.
 type Offer struct {
-	Op     *model.Op
-	Sender int64 // the worker
-	Line   int64 // the sender's endpoint
-	pool   *pool
-	serial int64
-	paired bool
+	Op      *model.Op
+	Sender  int64 // the worker
+	Line    int64 // the sender's endpoint
+	pool    *pool
+	serial  int64
+	content content
+	paired  bool
+	// twin is set if an equal message was on offer with it, so that either may be taken for the other.
+	twin bool
 }
 
 // Taker is a receive that has completed.
 type Taker struct {
 	Op *model.Op
+	// Mask has the bits of its tag that a message must match.
+	Mask int64
+	// Unsure is set if the tag and length that it reports may be another message's.
+	Unsure bool
 	// InTurn is set if no receive that was posted before it, and could have had its message, is pending.
 	InTurn bool
 	// Offer is its message, once that is known; and Senders are then sure to have sent theirs, if Exact.
 	Offer   *Offer
 	Senders []order.Stamp
 	Exact   bool
+	// sure is set if its message, and the order of both among others, are beyond doubt.
+	sure    bool
+	earlier []*Offer // that its worker had last taken, if it found no message
 }
 
 func contentOf(op *model.Op, buffer *model.Buffer) (c content, known bool) {
@@ -89,21 +105,28 @@ func (p *Pools) pool(topic Topic) *pool {
 		if p.pools == nil {
 			p.pools = map[Topic]*pool{}
 		}
-		p.pools[topic] = &pool{topic: topic, offers: map[content][]*Offer{}, takers: map[content][]*Taker{}, shuffled: topic.Active}
+		p.serial++
+		p.pools[topic] = &pool{topic: topic, born: p.serial, history: p.history(topic.Worker), offers: map[content][]*Offer{}, takers: map[content][]*Taker{}, shuffled: topic.Active}
 	}
 	return p.pools[topic]
 }
 
 // Send adds a message whose source has been observed. It gives its operation one verdict.
 func (p *Pools) Send(topic Topic, offer *Offer) {
-	p.serial++
 	o := p.pool(topic)
+	p.serial++
 	offer.pool, offer.serial = o, p.serial
 	o.shuffled = o.shuffled || offer.Op.Overlap
 	c, known := contentOf(offer.Op, offer.Op.Send)
+	if twins := o.offers[c]; known && len(twins) > 0 {
+		offer.twin, twins[len(twins)-1].twin = true, true
+	}
+	offer.content = c
 	if takers := o.takers[c]; known && len(takers) > 0 {
 		if o.takers[c] = takers[1:]; len(takers) == 1 {
 			delete(o.takers, c)
+		} else {
+			takers[1].earlier = []*Offer{offer}
 		}
 		o.unpaired[1]--
 		o.pair(offer, takers[0])
@@ -145,7 +168,7 @@ func (p *Pools) Receive(topic Topic, taker *Taker) {
 	}
 	if !known || len(offers) == 0 {
 		if o.waiting = append(o.waiting, taker); known {
-			o.takers[c] = append(o.takers[c], taker)
+			o.takers[c], taker.earlier = append(o.takers[c], taker), o.history.sends()
 		}
 		o.unpaired[1]++
 	} else {
@@ -198,7 +221,9 @@ func (o *pool) pair(offer *Offer, taker *Taker) {
 	} else if last != nil {
 		o.shuffled = true // equal messages of different senders may have been mistaken for each other
 	}
-	o.last = taker
+	o.last, taker.earlier = taker, nil
+	taker.sure = !o.shuffled && !o.vague && !offer.twin
+	o.history.add(taker)
 	resolvePair(offer, taker, model.Checked)
 }
 
@@ -213,7 +238,7 @@ const maxWaiting = 1 << 12
 
 func (p *Pools) tidy(o *pool) {
 	if o.unpaired[1] > maxWaiting {
-		o.settle(maxWaiting/2, p.Strangers)
+		p.settle(o, maxWaiting/2)
 	}
 	if len(o.offered) > 2*o.unpaired[0]+16 {
 		o.offered = slices.DeleteFunc(o.offered, func(offer *Offer) bool { return offer.paired })
@@ -227,7 +252,7 @@ func (p *Pools) tidy(o *pool) {
 }
 
 // settle judges the oldest receives that have nobody's data, until only so many are left.
-func (o *pool) settle(keep int, strangers bool) {
+func (p *Pools) settle(o *pool, keep int) {
 	o.offered = slices.DeleteFunc(o.offered, func(offer *Offer) bool { return offer.paired })
 	vague := o.vague || slices.ContainsFunc(o.offered, func(offer *Offer) bool {
 		return !offer.Op.Succeeded() || offer.Op.Send.Altered() != nil || offer.Op.Send.Shared
@@ -244,13 +269,16 @@ func (o *pool) settle(keep int, strangers bool) {
 			delete(o.takers, c)
 		}
 		offer := o.leftOver(taker)
-		if offer == nil {
-			taker.Op.Resolve(taker.Op.Recv.Missing(0).Worse(unpaired(!strangers)))
+		if offer == nil && vague {
+			taker.Op.Resolve(taker.Op.Recv.Missing(0).Worse(unpaired(!p.Strangers)))
+			continue
+		} else if offer == nil {
+			taker.Op.Resolve(p.judgeOrphan(o.topic, taker))
 			continue
 		}
 		offer.paired, taker.Op.Source = true, offer.Op.Process.Rank
 		o.unpaired[0]--
-		resolvePair(offer, taker, o.judge(offer.Op, taker.Op, vague || strangers))
+		resolvePair(offer, taker, o.judge(offer.Op, taker, vague || p.Strangers || taker.Unsure))
 	}
 }
 
@@ -272,7 +300,8 @@ func (o *pool) leftOver(taker *Taker) (best *Offer) {
 	return best
 }
 
-func (o *pool) judge(send, receive *model.Op, vague bool) model.Verdict {
+func (o *pool) judge(send *model.Op, taker *Taker, vague bool) model.Verdict {
+	receive := taker.Op
 	d := delivery.Delivery{From: delivery.End{Buffer: send.Send}, To: delivery.End{Buffer: receive.Recv}}
 	if receive.Status.Outcome == schema.OutcomeTruncated {
 		return judgeFailure(&d, schema.OutcomeTruncated, vague)
@@ -284,6 +313,9 @@ func (o *pool) judge(send, receive *model.Op, vague bool) model.Verdict {
 	case vague:
 		return model.Ambiguous
 	case wrong:
+		for _, earlier := range taker.earlier {
+			d.Others = append(d.Others, otherMessage(earlier.Op, "an earlier message")...)
+		}
 		for _, other := range o.offered[:min(len(o.offered), 16)] {
 			if other.Op != send {
 				d.Others = append(d.Others, otherMessage(other.Op, "another message")...)
@@ -309,8 +341,20 @@ func reportHeader(send, receive *model.Op) {
 
 // Finish judges what is left at the end of the trace.
 func (p *Pools) Finish() {
-	for _, o := range p.pools {
-		o.settle(0, p.Strangers)
+	// In a fixed order, since a message that is left in one pool may explain a receive in another.
+	pools := slices.SortedFunc(maps.Values(p.pools), func(a, b *pool) int { return cmp.Compare(a.born, b.born) })
+	p.left = map[content][]*Offer{}
+	for _, o := range pools {
+		for _, offer := range o.offered {
+			if !offer.paired && o.unpaired[1] == 0 && offer.Op.Succeeded() {
+				p.left[offer.content] = append(p.left[offer.content], offer)
+			}
+		}
+	}
+	for _, o := range pools {
+		p.settle(o, 0)
+	}
+	for _, o := range pools {
 		for _, offer := range o.offered {
 			if !offer.paired {
 				offer.Op.Resolve(offer.Op.Send.Missing(0).Worse(model.Unmatched))

@@ -13,6 +13,7 @@ import (
 // operation one verdict.
 type Stream struct {
 	sends    []*piece
+	last     *piece
 	receives []*model.Op
 	// available is how many bytes have been sent and not received, and wanted the reverse.
 	available, wanted int64
@@ -24,6 +25,7 @@ type piece struct {
 	op      *model.Op
 	taken   int64
 	verdict model.Verdict
+	next    *piece
 }
 
 // Send adds bytes whose source has been observed.
@@ -37,7 +39,11 @@ func (s *Stream) Send(op *model.Op) {
 		op.Resolve(s.lost)
 		return
 	}
-	s.sends, s.available = append(s.sends, &piece{op: op}), s.available+op.Send.Size()
+	sent := &piece{op: op}
+	if s.last != nil {
+		s.last.next = sent
+	}
+	s.sends, s.last, s.available = append(s.sends, sent), sent, s.available+op.Send.Size()
 	s.advance()
 }
 
@@ -73,13 +79,17 @@ func (s *Stream) Lose(verdict model.Verdict) {
 
 func (s *Stream) advance() (latest *order.Stamp) {
 	for len(s.receives) > 0 && s.available >= s.receives[0].Status.Bytes {
-		receive, verdict := s.receives[0], model.Checked
+		receive, verdict, suspect := s.receives[0], model.Checked, false
 		s.receives, s.available, s.wanted = s.receives[1:], s.available-receive.Status.Bytes, s.wanted-receive.Status.Bytes
 		for at := int64(0); at < receive.Status.Bytes; {
 			send := s.sends[0]
 			length := min(send.op.Send.Size()-send.taken, receive.Status.Bytes-at)
 			receive.Source, latest = send.op.Process.Rank, &send.op.Began
-			stretch := compareStretch(send.op, send.taken, receive, at, length)
+			stretch, explain := compareStretch(send, receive, at, length)
+			if explain != nil { // the send may yet turn out to have had its source changed
+				receive.Process.Ledger.Defer(explain)
+				suspect = true
+			}
 			verdict, send.verdict = verdict.Worse(stretch), send.verdict.Worse(stretch)
 			if at, send.taken = at+length, send.taken+length; send.taken == send.op.Send.Size() {
 				send.op.NoteMessage(receive)
@@ -87,7 +97,11 @@ func (s *Stream) advance() (latest *order.Stamp) {
 				s.sends = s.sends[1:]
 			}
 		}
-		receive.Resolve(verdict)
+		if suspect {
+			receive.Process.Ledger.Defer(func() { receive.Resolve(verdict) })
+		} else {
+			receive.Resolve(verdict)
+		}
 	}
 	if len(s.receives) > 0 {
 		return nil
@@ -95,40 +109,46 @@ func (s *Stream) advance() (latest *order.Stamp) {
 	return latest
 }
 
-// compareStretch judges the bytes that a send and a receive have in common.
-func compareStretch(send *model.Op, from int64, receive *model.Op, to, length int64) model.Verdict {
+// compareStretch judges the bytes that a send and a receive have in common. If they differ, it returns
+// a function that reports it.
+func compareStretch(sent *piece, receive *model.Op, to, length int64) (verdict model.Verdict, explain func()) {
+	send, from := sent.op, sent.taken
 	d := &delivery.Delivery{From: delivery.End{Buffer: send.Send}, To: delivery.End{Buffer: receive.Recv}}
 	if missing := send.Send.Missing(0).Worse(receive.Recv.Missing(0)); missing != model.Checked {
-		return missing
+		return missing, nil
 	}
 	whole := length == send.Send.Size() && length == receive.Status.Bytes
 	if whole && d.From.Payload().Digest == d.To.Payload().Digest {
-		return model.Checked
+		return model.Checked, nil
 	}
 	want, got := send.Send.Bytes(), receive.Recv.Bytes()
 	if !whole && (want == nil || int64(len(got)) < to+length) {
-		return model.NoBytes
+		return model.NoBytes, nil
 	} else if !whole {
 		if want, got = want[from:from+length], got[to:to+length]; bytes.Equal(want, got) {
-			return model.Checked
+			return model.Checked, nil
 		}
 	}
 	if send.Send.Shared || receive.Recv.Shared {
-		return model.SharedBuffer
+		return model.SharedBuffer, nil
 	}
-	// The send may yet turn out to have had its source changed.
-	receive.Process.Ledger.Defer(func() {
-		if _, wrong := d.Compare(); !wrong {
-			return
-		} else if whole {
+	return model.Checked, func() {
+		if _, wrong := d.Compare(); wrong && whole {
+			if sent.next != nil {
+				d.Others = otherMessage(sent.next.op, "the next send")
+			}
 			d.Report()
-			return
+		} else if wrong {
+			reportStretch(d, to, want, got)
 		}
-		finding := delivery.Accuse(model.WrongData, "corrupt", "delivered wrong data",
-			fmt.Sprintf("from byte %d of its buffer on, %s", to, delivery.Describe(want, got, nil)))
-		delivery.Blame(finding, d.To, to, want)
-		finding.Values, finding.Lines = delivery.Show(receive.Recv.First.Type, to, want, got), append([]model.Line{send.Summary()}, delivery.Story(receive)...)
-		receive.Report(finding)
-	})
-	return model.Checked
+	}
+}
+
+func reportStretch(d *delivery.Delivery, at int64, want, got []byte) {
+	finding := delivery.Accuse(model.WrongData, "corrupt", "delivered wrong data",
+		fmt.Sprintf("from byte %d of its buffer on, %s", at, delivery.Describe(want, got, nil)))
+	delivery.Blame(finding, d.To, at, want)
+	finding.Values = delivery.Show(d.To.First.Type, at, want, got)
+	finding.Lines = append([]model.Line{d.From.Op.Summary()}, delivery.Story(d.To.Op)...)
+	d.To.Op.Report(finding)
 }

@@ -70,6 +70,12 @@ struct ucp_endpoint_parameters {
     word address;
 };
 
+enum { UCP_LISTENER_ACCEPTS = 1 << 1 };
+
+struct ucp_listener_parameters {
+    uint64_t mask;
+};
+
 struct ucp_endpoint_attributes {
     uint64_t mask;
     char name[32];

@@ -12,7 +12,10 @@
 enum { SOCKET_QUERIES = 1024 };
 
 static struct map workers, endpoints, identities, keys;
-static struct worker *latest_own_worker;
+/* A listener of the old kind hands out endpoints that nobody created. They are known to be this worker's if
+ * no other has had such a listener. */
+static struct worker *accepting_worker;
+static bool several_workers_accept;
 
 struct worker *ucp_worker(word handle) {
     return map_get(&workers, handle);
@@ -47,7 +50,6 @@ static int64_t add_worker(word handle, uint64_t identity, bool beneath) {
         .id = define(OPERATION_verbatim_worker, 0, identity), .identity = identity, .beneath = beneath};
     map_put(&workers, handle, worker);
     map_put(&identities, identity, worker);
-    latest_own_worker = beneath ? latest_own_worker : worker;
     journal_note("ucp", "worker %ld %ld", worker->id, (int64_t)identity);
     return worker->id;
 }
@@ -106,8 +108,7 @@ bool ucp_find_subject(struct call *call) {
         return call->transfer;
     }
     if (call_takes(call, ROLE_ENDPOINT)) {
-        /* A listener of the old kind hands out endpoints that nobody created. */
-        struct worker *likely = !call->beneath && workers.count == 1 ? latest_own_worker : NULL;
+        struct worker *likely = call->beneath || several_workers_accept ? NULL : accepting_worker;
         whole->endpoint = ucp_endpoint(call_argument(call, ROLE_ENDPOINT), likely);
         whole->worker = whole->endpoint ? whole->endpoint->worker : NULL;
     } else if (call_takes(call, ROLE_WORKER)) {
@@ -150,8 +151,11 @@ static void open_exit(struct call *call) {
         add_endpoint(handle, whole->worker,
                      parameters->mask & UCP_ENDPOINT_HAS_ADDRESS ? identity_of(parameters->address) : 0);
         call->event.field[FIELD_HANDLE] = ucp_endpoint(handle, NULL)->id;
-    } else {
+    } else if (call->operation->variant == VARIANT_KEY) {
         map_put(&keys, handle, (void *)whole->endpoint->id);
+    } else if (((const struct ucp_listener_parameters *)parameters)->mask & UCP_LISTENER_ACCEPTS) {
+        several_workers_accept |= accepting_worker && accepting_worker != whole->worker;
+        accepting_worker = whole->worker;
     }
 }
 
@@ -175,7 +179,7 @@ static void close_exit(struct call *call) {
         if (transfer->worker == worker)
             transfer_complete(transfer,
                               (struct journal_completion){.outcome = OUTCOME_CANCELLED, .bytes = -1});
-    latest_own_worker = latest_own_worker == worker ? NULL : latest_own_worker;
+    accepting_worker = accepting_worker == worker ? NULL : accepting_worker;
 }
 
 const struct handler ucp_close_handler = {.describe = close_describe, .exit = close_exit};

@@ -1,6 +1,8 @@
 /* Tagged messages, active messages and streams. */
 #include "faulty.h"
 
+enum { HIGH_TAG_BIT = 1 << 20 };
+
 static const ucp_request_param_t plain;
 
 /* Keeps every other payload back, and says which one to send after this one. */
@@ -17,11 +19,17 @@ static bool keeps_back(struct payload payload, struct payload *overtaken) {
 ucs_status_ptr_t ucp_tag_send_nbx(ucp_ep_h endpoint, const void *buffer, size_t count, ucp_tag_t tag,
                                   const ucp_request_param_t *param) {
     struct payload sent = payload_damaged(payload_of(buffer, count, param)), overtaken;
-    if (keeps_back(sent, &overtaken))
+    static ucp_tag_t kept_tag;
+    if (keeps_back(sent, &overtaken)) {
+        kept_tag = tag;
         return NULL;
+    }
+    if (fault_is("ucp-wrong-tag") && payload_size(sent) > 0)
+        tag ^= HIGH_TAG_BIT;
     ucs_status_ptr_t returned = REAL(ucp_tag_send_nbx)(endpoint, sent.buffer, sent.count, tag, &sent.param);
     if (overtaken.buffer)
-        complete(endpoint, REAL(ucp_tag_send_nbx)(endpoint, overtaken.buffer, overtaken.count, tag, &plain));
+        complete(endpoint,
+                 REAL(ucp_tag_send_nbx)(endpoint, overtaken.buffer, overtaken.count, kept_tag, &plain));
     return returned;
 }
 
@@ -66,6 +74,8 @@ static void *destination(void *buffer, size_t count, const ucp_request_param_t *
 
 ucs_status_ptr_t ucp_tag_recv_nbx(ucp_worker_h worker, void *buffer, size_t count, ucp_tag_t tag,
                                   ucp_tag_t mask, const ucp_request_param_t *param) {
+    if (fault_is("ucp-ignore-mask") && count > 0)
+        mask = 0;
     return REAL(ucp_tag_recv_nbx)(worker, destination(buffer, count, param), count, tag, mask, param);
 }
 

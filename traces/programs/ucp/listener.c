@@ -97,11 +97,10 @@ SCENARIO(server_creates_the_endpoint) {
                                                  .conn_handler.cb = accept_request});
 }
 
-/* With IDLE_WORKER=1, nothing says which one the new endpoint belongs to. */
+/* With a second worker about, only the listener says which one the new endpoint belongs to. */
 SCENARIO(library_creates_the_endpoint) {
-    ucp_worker_h idle = setting("IDLE_WORKER", 0) ? create_worker(context, UCS_THREAD_MODE_SINGLE) : NULL;
+    ucp_worker_h idle = create_worker(context, UCS_THREAD_MODE_SINGLE);
     connect_and_converse((ucp_listener_params_t){.field_mask = UCP_LISTENER_PARAM_FIELD_ACCEPT_HANDLER,
                                                  .accept_handler.cb = accept_endpoint});
-    if (idle)
-        ucp_worker_destroy(idle);
+    ucp_worker_destroy(idle);
 }

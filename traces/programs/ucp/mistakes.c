@@ -2,6 +2,8 @@
  * of its own operations. */
 #include "mapping.h"
 
+#include <unistd.h>
+
 enum { TARGET = 1, HERE = 64, BESIDE = HERE + SMALL, TAG = 7 };
 
 /* A synchronous send owns its source until the receive is posted. */
@@ -39,12 +41,15 @@ SCENARIO(receive_too_short) {
     expect("the status", finish(received) == (mistake ? UCS_ERR_MESSAGE_TRUNCATED : UCS_OK));
 }
 
-/* The target does not progress yet, so the put cannot have read all of its source. */
+/* The target does not progress for a while, so that a put is soon left waiting. */
 SCENARIO(put_source_changed) {
     open_mapping(REGISTERED);
-    if (rank == 0) {
-        ucp_put_nbi(endpoints[TARGET], out, BYTES(LARGE), AT(TARGET, HERE));
-        ucp_put_nbi(endpoints[TARGET], out, BYTES(MEDIUM), AT(TARGET, HERE + LARGE));
+    if (rank == TARGET) {
+        usleep(200 * 1000);
+    } else {
+        for (int tries = 0; tries < 8; tries++)
+            if (ucp_put_nbi(endpoints[TARGET], out, BYTES(LARGE), AT(TARGET, HERE)) == UCS_INPROGRESS)
+                break;
         if (!mistake)
             flush_endpoint(TARGET);
         fill(out, LARGE, ranks);

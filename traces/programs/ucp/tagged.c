@@ -91,6 +91,27 @@ SCENARIO(probed_and_removed) {
     }
 }
 
+static void ignore_receive(void *request, ucs_status_t status, ucp_tag_recv_info_t *info) {
+    (void)request, (void)status, (void)info;
+}
+
+SCENARIO(any_tag) {
+    for (int i = 0; i < MESSAGES; i++) {
+        fill(out, SMALL, i);
+        MUST(finish(send_ints(out, SMALL, TAG + i)));
+    }
+    for (int i = 0; i < MESSAGES; i++) {
+        ucp_tag_recv_info_t info;
+        void *received =
+            ucp_tag_recv_nb(worker, in, BYTES(SMALL), ucp_dt_make_contig(1), 0, CONTROL_TAG, ignore_receive);
+        while (ucp_tag_recv_request_test(received, &info) == UCS_INPROGRESS)
+            progress();
+        ucp_request_free(received);
+        expect("the tag", info.sender_tag == TAG + (ucp_tag_t)i);
+        expect_filled("ucp_tag_recv_nb", in, SMALL, i);
+    }
+}
+
 /* The masks take the odd tags first, and each half in the order of sending. */
 SCENARIO(masks) {
     for (int i = 0; i < MESSAGES; i++) {
