@@ -51,6 +51,14 @@ bool compare_swap(volatile T *word, Expected *expected, uint64_t desired, const 
     return found == wanted;
 }
 
+/* Clang calls libatomic for a structure that it cannot see to be aligned, and here it no longer sees the
+ * variable. */
+template <int size> struct __attribute__((may_alias)) Bytes { alignas(size) char bytes[size]; };
+template <class T, int size = sizeof(T)>
+using Aligned = typename std::conditional<std::is_class<T>::value && (size == 2 || size == 4 || size == 8),
+                                          Bytes<size>, typename std::remove_cv<T>::type>::type;
+#define VERBATIM_ALIGNED(pointer) (Aligned<T> *)(pointer)
+
 /* Each function has four builtins. Those that return the new value work it out on a copy of the old. */
 #define VERBATIM_ARITHMETIC(name, function)                                                                  \
     template <class T, class Value>                                                                          \
@@ -114,27 +122,29 @@ VERBATIM_BUILTIN_FUNCTION bool atomic_compare_exchange_n(volatile T *word, Expec
 template <class T, class Value>
 VERBATIM_BUILTIN_FUNCTION void atomic_load(T *word, Value *found, int order, VERBATIM_SITE) {
     is_shared(word) ? put_bits(found, perform(VERBATIM_LOAD, word, 0, 0, file, line))
-                    : __atomic_load(word, found, order);
+                    : __atomic_load(VERBATIM_ALIGNED(word), VERBATIM_ALIGNED(found), order);
 }
 
 template <class T, class Value>
 VERBATIM_BUILTIN_FUNCTION void atomic_store(T *word, Value *value, int order, VERBATIM_SITE) {
     is_shared(word) ? (void)perform(VERBATIM_STORE, word, bits_at(value), 0, file, line)
-                    : __atomic_store(word, value, order);
+                    : __atomic_store(VERBATIM_ALIGNED(word), VERBATIM_ALIGNED(value), order);
 }
 
 template <class T, class Value, class Found>
 VERBATIM_BUILTIN_FUNCTION void atomic_exchange(T *word, Value *value, Found *found, int order,
                                                VERBATIM_SITE) {
-    is_shared(word) ? put_bits(found, perform(VERBATIM_EXCHANGE, word, bits_at(value), 0, file, line))
-                    : __atomic_exchange(word, value, found, order);
+    is_shared(word)
+        ? put_bits(found, perform(VERBATIM_EXCHANGE, word, bits_at(value), 0, file, line))
+        : __atomic_exchange(VERBATIM_ALIGNED(word), VERBATIM_ALIGNED(value), VERBATIM_ALIGNED(found), order);
 }
 
 template <class T, class Expected, class Value>
 VERBATIM_BUILTIN_FUNCTION bool atomic_compare_exchange(T *word, Expected *expected, Value *value, bool weak,
                                                        int success, int failure, VERBATIM_SITE) {
     return is_shared(word) ? compare_swap(word, expected, bits_at(value), file, line)
-                           : __atomic_compare_exchange(word, expected, value, weak, success, failure);
+                           : __atomic_compare_exchange(VERBATIM_ALIGNED(word), VERBATIM_ALIGNED(expected),
+                                                       VERBATIM_ALIGNED(value), weak, success, failure);
 }
 
 template <class T, class Expected, class Value>

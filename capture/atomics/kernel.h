@@ -142,33 +142,35 @@ __device__ inline T logged(T *word, verbatim_atomic atomic, const char *file, Pe
     return found;
 }
 
-/* Makes a type depend on a template's parameter, so that an overload which the vendor lacks just drops out.
- */
-template <class T, class> struct Later { typedef T Type; };
+/* T, if the vendor has the overload. It depends on a template's parameter, so that otherwise ours just drops
+ * out. */
+template <class Exists, class T, class> struct Given : std::enable_if<Exists::value, T> {};
 template <class T> struct IfUnlogged : std::enable_if<!std::is_arithmetic<T>::value || (sizeof(T) > 8), T> {};
 
 } // namespace verbatim_atomics
 
-/* A program's own overloads are renamed too, and since these are templates, the program's win. */
+/* A program's own overloads are renamed too, and since these are templates, the program's win. The vendor's
+ * are probed here and not at the call, where nvcc would then lose the call's line. */
+#define VERBATIM_GIVEN(T, name, ...)                                                                         \
+    typename verbatim_atomics::Given<decltype(verbatim_has_##name(0, (T *)0, __VA_ARGS__)), T, V>::type
 #define VERBATIM_BINARY(T, name, function, spelling)                                                         \
-    template <class V = void>                                                                                \
-    static __device__ inline auto verbatim_##name(T *word, T value, VERBATIM_SITE)                           \
-        ->decltype(name((typename verbatim_atomics::Later<T, V>::Type *)word, value)) {                      \
+    template <class V = void, class Word = VERBATIM_GIVEN(T, name, (T)0)>                                    \
+    static __device__ inline T verbatim_##name(T *word, T value, VERBATIM_SITE) {                            \
         using namespace verbatim_atomics;                                                                    \
-        return logged((typename Later<T, V>::Type *)word,                                                    \
-                      describe<T>(function, spelling, bits_of(value), 0, line), file,                        \
-                      [=](typename Later<T, V>::Type *at) { return name(at, value); });                      \
+        return logged(word, describe<T>(function, spelling, bits_of(value), 0, line), file,                  \
+                      [=](Word *at) { return name(at, value); });                                            \
     }
 #define VERBATIM_TERNARY(T, name, function, spelling)                                                        \
-    template <class V = void>                                                                                \
-    static __device__ inline auto verbatim_##name(T *word, T expected, T value, VERBATIM_SITE)               \
-        ->decltype(name((typename verbatim_atomics::Later<T, V>::Type *)word, expected, value)) {            \
+    template <class V = void, class Word = VERBATIM_GIVEN(T, name, (T)0, (T)0)>                              \
+    static __device__ inline T verbatim_##name(T *word, T expected, T value, VERBATIM_SITE) {                \
         using namespace verbatim_atomics;                                                                    \
-        return logged((typename Later<T, V>::Type *)word,                                                    \
-                      describe<T>(function, spelling, bits_of(value), bits_of(expected), line), file,        \
-                      [=](typename Later<T, V>::Type *at) { return name(at, expected, value); });            \
+        return logged(word, describe<T>(function, spelling, bits_of(value), bits_of(expected), line), file,  \
+                      [=](Word *at) { return name(at, expected, value); });                                  \
     }
 #define VERBATIM_OVERLOADS(ARITY, name, ...)                                                                 \
+    template <class... Values>                                                                               \
+    __device__ auto verbatim_has_##name(int, Values... values)->decltype(name(values...), std::true_type()); \
+    template <class... Values> __device__ std::false_type verbatim_has_##name(long, Values...);              \
     ARITY(unsigned short, name, __VA_ARGS__)                                                                 \
     ARITY(int, name, __VA_ARGS__) ARITY(unsigned, name, __VA_ARGS__) ARITY(long, name, __VA_ARGS__)          \
         ARITY(unsigned long, name, __VA_ARGS__) ARITY(long long, name, __VA_ARGS__)                          \

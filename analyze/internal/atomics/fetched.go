@@ -40,7 +40,12 @@ func CheckFetched(h *History) Verdict {
 	if len(h.Ops) == 0 {
 		return Legal
 	}
-	flows, initial, starts := h.Flows(), h.Ops[0].Old, 0
+	// A history that ends where it began could begin anywhere, but most likely did with its first change.
+	first := 0
+	for first < len(h.Ops)-1 && h.Apply(first, h.Ops[first].Old) == h.Ops[first].Old {
+		first++
+	}
+	flows, initial, starts := h.Flows(), h.Ops[first].Old, 0
 	for value, flow := range flows {
 		if flow.Excess() > 0 || flow.Arrivals+len(flow.Departures) == 0 {
 			initial, starts = value, starts+max(flow.Excess(), 1)

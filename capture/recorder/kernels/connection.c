@@ -36,6 +36,7 @@ struct opening {
 
 static void open_step(void *context) {
     struct opening *opening = context;
+    vendor_search();
     manifest_describe_gpu(opening->vendor, opening->device);
     opening->log =
         kernels_open_log(opening->device, opening->atomic_when_pinned, opening->atomic_when_managed);

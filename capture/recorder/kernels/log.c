@@ -9,7 +9,7 @@
 #include "../event.h"
 #include "atomic_event.h"
 
-enum { DEFAULT_CAPACITY = 1 << 20, LARGEST_CAPACITY = 1 << 28 };
+enum { DEFAULT_CAPACITY = 1 << 22, LARGEST_CAPACITY = 1 << 28 };
 
 /* Logs are never unmapped: a kernel may still be writing. */
 static struct reader {

@@ -5,7 +5,7 @@
 #include <future>
 #include <memory>
 
-struct alignas(8) Pair {
+struct Pair {
     float first, second;
 };
 
