@@ -2,6 +2,7 @@ package schema
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -9,7 +10,10 @@ import (
 	"hash/crc32"
 	"io"
 	"os"
+	"runtime"
 	"sync"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/verbatim-hpc/verbatim/schema/internal/table"
 )
@@ -61,6 +65,19 @@ func (m *manifest) write(output io.Writer) error {
 	return encoder.Encode(m)
 }
 
+func readManifests(dir string, names []string) ([]*manifest, error) {
+	manifests, errs := make([]*manifest, len(names)), make([]error, len(names))
+	var group errgroup.Group
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	for i, name := range names {
+		group.Go(func() error {
+			manifests[i], errs[i] = readManifest(dir, name)
+			return nil
+		})
+	}
+	return manifests, cmp.Or(group.Wait(), cmp.Or(errs...))
+}
+
 func readManifest(dir, name string) (*manifest, error) {
 	path := manifestPath(dir, name)
 	if info, err := os.Stat(path); err == nil && (info.Size() > maxManifestBytes || !info.Mode().IsRegular()) {
@@ -94,7 +111,7 @@ func readManifest(dir, name string) (*manifest, error) {
 
 var errChecksum = errors.New("its checksum does not match")
 
-// verify returns the path of one of the process's tables, once it is known to be safe to read.
+// verify returns the path of one of the process's tables, once it is known to be whole.
 func (m *manifest) verify(folder string) (string, error) {
 	path := tablePath(m.dir, folder, m.Name)
 	if _, done := m.verified.Load(folder); done {
@@ -106,8 +123,7 @@ func (m *manifest) verify(folder string) (string, error) {
 	}
 	if want, known := m.Tables[folder]; err == nil && known {
 		err = verifyChecksum(path, info.Size(), want)
-	}
-	if err == nil {
+	} else if err == nil {
 		err = table.CheckPages(path)
 	}
 	if err != nil {
@@ -124,7 +140,7 @@ func verifyChecksum(path string, size int64, want uint32) error {
 	}
 	defer func() { _ = file.Close() }()
 	checksum := newChecksum()
-	if _, err := io.CopyN(checksum, file, size); err != nil {
+	if _, err := io.CopyBuffer(checksum, io.LimitReader(file, size), make([]byte, min(size+1, 4<<10+size/16, 1<<20))); err != nil {
 		return err
 	}
 	if checksum.Sum32() != want {

@@ -85,7 +85,7 @@ type Payloads struct {
 	path  string
 	size  int64
 	cache *pieceCache
-	file  *parquet.File
+	file  *table.Blobs
 
 	lastIndex int64
 	last      []byte
@@ -133,29 +133,14 @@ func (p *Payloads) piece(index int64) ([]byte, error) {
 }
 
 func (p *Payloads) readPiece(index int64) (piece []byte, err error) {
-	defer table.Recover(&err)
 	if p.file == nil {
-		if p.file, err = table.OpenFile(p.path); err != nil {
+		if p.file, err = table.OpenBlobs(p.path); err != nil {
 			return nil, err
 		}
 	}
-	chunk := p.file.RowGroups()[index/piecesPerGroup].ColumnChunks()[0]
-	if _, err := chunk.OffsetIndex(); err != nil {
+	if piece, err = p.file.Read(index/piecesPerGroup, index%piecesPerGroup); err != nil {
 		return nil, err
 	}
-	pages := chunk.Pages()
-	defer func() { _ = pages.Close() }()
-	if err := pages.SeekToRow(index % piecesPerGroup); err != nil {
-		return nil, err
-	}
-	page, err := pages.ReadPage()
-	if err != nil {
-		return nil, err
-	}
-	defer parquet.Release(page)
-	values := page.Data()
-	data, offsets := values.ByteArray()
-	piece = slices.Clone(data[offsets[0]:offsets[1]])
 	if int64(len(piece)) != min(pieceSize, p.size-index*pieceSize) {
 		return nil, fmt.Errorf("row %d has %d bytes", index, len(piece))
 	}

@@ -43,7 +43,7 @@ const readAheadRows = 1024
 // Events returns a reader of a process's events.
 func (t *Trace) Events(process *Process) (*Reader, error) {
 	m := t.manifests[process]
-	for _, folder := range []string{eventsFolder, snapshotsFolder, completionsFolder} {
+	for _, folder := range []string{eventsFolder, snapshotsFolder, completionsFolder, sitesFolder} {
 		if _, err := m.verify(folder); err != nil {
 			return nil, err
 		}

@@ -45,15 +45,12 @@ func Open(dir string, more ...string) (*Trace, error) {
 		if err != nil {
 			return nil, err
 		}
-		for _, name := range names {
-			if seen[name] {
-				continue
-			}
-			seen[name] = true
-			m, err := readManifest(folder, name)
-			if err != nil {
-				return nil, err
-			}
+		manifests, err := readManifests(folder, slices.DeleteFunc(names, func(name string) bool { return seen[name] }))
+		if err != nil {
+			return nil, err
+		}
+		for _, m := range manifests {
+			seen[m.Name] = true
 			trace.Processes, trace.manifests[&m.Process] = append(trace.Processes, &m.Process), m
 		}
 	}
@@ -109,6 +106,9 @@ const maxSites = 1 << 22
 
 func readSites(path string) (sites map[int64]Site, err error) {
 	defer table.Recover(&err)
+	if err := table.CheckPages(path); err != nil {
+		return nil, err
+	}
 	file, err := table.OpenFile(path)
 	if err != nil {
 		return nil, err

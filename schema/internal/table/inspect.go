@@ -3,7 +3,6 @@ package table
 import (
 	"bufio"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 
@@ -38,9 +37,9 @@ func CheckPages(path string) (err error) {
 			if left -= column.TotalCompressedSize; left < 0 || column.TotalCompressedSize < 0 {
 				return errors.New("its columns are longer than it is")
 			}
-			start := column.DataPageOffset
-			if column.DictionaryPageOffset != 0 {
-				start = column.DictionaryPageOffset
+			start, err := startOf(column)
+			if err != nil {
+				return err
 			}
 			input.Reset(io.NewSectionReader(file, start, column.TotalCompressedSize))
 			if err := checkColumn(input, column); err != nil {
@@ -52,10 +51,7 @@ func CheckPages(path string) (err error) {
 }
 
 func checkColumn(input *bufio.Reader, column *format.ColumnMetaData) error {
-	if column.Codec != format.Zstd && column.Codec != format.Uncompressed {
-		return fmt.Errorf("it is compressed with %s, and only zstd is read", column.Codec)
-	}
-	limit := int32(maxPageBytes)
+	limit := int64(maxPageBytes)
 	if len(column.PathInSchema) > 1 {
 		limit = maxListPageBytes
 	}
@@ -68,12 +64,10 @@ func checkColumn(input *bufio.Reader, column *format.ColumnMetaData) error {
 		if err := decoder.Decode(&header); err != nil {
 			return err
 		}
-		data := header.DataPageHeaderV2.V
-		values := max(data.NumValues, header.DataPageHeader.V.NumValues, header.DictionaryPageHeader.V.NumValues)
-		if size := max(int64(header.UncompressedPageSize), int64(header.CompressedPageSize), 8*int64(values)); size > int64(limit) {
-			return fmt.Errorf("a page decompresses to %d bytes, and the limit is %d", size, limit)
+		if err := checkSize(&header, limit); err != nil {
+			return err
 		}
-		plain := int(header.CompressedPageSize)
+		data, plain := header.DataPageHeaderV2.V, int(header.CompressedPageSize)
 		if column.Codec == format.Zstd && (!data.IsCompressed.Valid || data.IsCompressed.V) {
 			plain = int(data.RepetitionLevelsByteLength) + int(data.DefinitionLevelsByteLength)
 		}
