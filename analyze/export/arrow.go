@@ -67,6 +67,7 @@ var columns = []column{
 	integer("thread", func(r *row) int64 { return r.Thread }),
 	integer("seq", func(r *row) int64 { return r.Seq }),
 	optional("parent", func(r *row) (int64, bool) { return r.Parent, r.Parent != 0 }),
+	optional("stream", func(r *row) (int64, bool) { return r.Stream, r.Stream != 0 }),
 	text("layer", func(r *row) string { return string(r.Operation.Layer) }),
 	text("kind", func(r *row) string { return string(r.Operation.Kind) }),
 	text("call", func(r *row) string { return r.Operation.Name }),

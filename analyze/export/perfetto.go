@@ -3,6 +3,7 @@ package export
 import (
 	"bufio"
 	"encoding/json"
+	"fmt"
 	"io"
 	"math"
 
@@ -48,6 +49,9 @@ type arrowEnd struct {
 	time    int64
 }
 
+// track is a thread, or else a stream.
+type track struct{ thread, stream int64 }
+
 type timelineWriter struct {
 	output       *bufio.Writer
 	separator    string
@@ -56,6 +60,8 @@ type timelineWriter struct {
 	findings     map[callKey][]analyze.Finding
 	process      *schema.Process
 	pid          int
+	tracks       map[track]int64 // of the process
+	lastTrack    int64
 }
 
 // Perfetto writes a timeline in the JSON Trace Event Format: a slice for each call, an arrow for each
@@ -87,8 +93,18 @@ func (w *timelineWriter) call(reader *calls.Reader, call *calls.Call) error {
 	var events []traceEvent
 	process := reader.Process
 	if w.process != process {
-		w.process, w.pid = process, w.pid+1
+		w.process, w.pid, w.tracks = process, w.pid+1, map[track]int64{}
 		events = append(events, traceEvent{Phase: "M", Name: "process_name", Args: eventArgs{Name: calls.Name(process) + " on " + safe.Line(process.Host)}})
+	}
+	place, name := track{thread: call.Thread}, fmt.Sprint("thread ", call.Thread)
+	if call.RanOnStream() {
+		place, name = track{stream: call.Stream}, fmt.Sprint("stream ", call.Stream)
+	}
+	// Perfetto keeps the number 0 for idle time, and expects no two processes to share a thread.
+	if w.tracks[place] == 0 {
+		w.lastTrack++
+		w.tracks[place] = w.lastTrack
+		events = append(events, traceEvent{Phase: "M", Name: "thread_name", Args: eventArgs{Name: name}})
 	}
 	start, end := call.Start+process.ClockOffset, call.End+process.ClockOffset
 	micros := func(time int64) float64 { return float64(time-w.origin) / 1000 }
@@ -114,8 +130,7 @@ func (w *timelineWriter) call(reader *calls.Reader, call *calls.Call) error {
 			Args: eventArgs{Site: slice.Args.Site, Cause: finding.Cause, Explanation: safe.Line(finding.Explanation), Count: finding.Count}})
 	}
 	for _, event := range events {
-		// Perfetto keeps the number 0 for idle time, and expects no two processes to share a thread.
-		event.Process, event.Thread = w.pid, int64(w.pid)+call.Thread*(schema.MaxRanks/4)
+		event.Process, event.Thread = w.pid, w.tracks[place]
 		text, err := json.Marshal(event)
 		if err != nil {
 			return err

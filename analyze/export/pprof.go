@@ -37,7 +37,9 @@ func Pprof(output io.Writer, trace *schema.Trace) error {
 	findings := findingsByCall(report)
 	err = eachCall(trace, func(reader *calls.Reader, call *calls.Call) error {
 		values, duration := b.sample(reader, call).Value, call.End-call.Start
-		values[callsValue] += max(call.Polls, 1)
+		if !call.RanOnStream() {
+			values[callsValue] += max(call.Polls, 1)
+		}
 		values[timeValue] += duration
 		if call.Outer != nil {
 			b.sample(reader, call.Outer).Value[timeValue] -= duration

@@ -7,11 +7,12 @@ all: lib/verbatim-sweep
 lint: lint-sweep
 format: format-sweep
 
-# Findings name its lines, so it keeps them, and no call is merged with another.
+# Findings name its lines, so it keeps them, and no call is merged with another. Open MPI's OpenSHMEM
+# finds the program's variables by _end, which the linker exports unasked only if it sees that library.
 lib/verbatim-sweep: $(SWEEP_OWN) $(SWEEP_SOURCES) $(wildcard replay/interpreter/*.h capture/abi/*) capture/recorder/ucp/api.h
 	@mkdir -p lib
 	@echo link $@
-	@$(CC) $(SWEEP_FLAGS) $(CFLAGS) -g -O1 $(SWEEP_SOURCES) -o $@ -ldl -lpthread
+	@$(CC) $(SWEEP_FLAGS) $(CFLAGS) -g -O1 $(SWEEP_SOURCES) -o $@ -Wl,--export-dynamic-symbol=_end -ldl -lpthread
 
 lint-sweep:
 	$(CC) $(SWEEP_FLAGS) -O2 -Werror -o /dev/null $(SWEEP_SOURCES) -ldl -lpthread

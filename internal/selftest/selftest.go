@@ -153,7 +153,7 @@ func complaint(output string, err error) string {
 	}
 	var words []string
 	for line := range strings.Lines(output) {
-		if strings.Contains(line, "] [ 0] ") { // a backtrace follows
+		if strings.Contains(line, "] [ 0] ") || strings.Contains(line, "== backtrace") {
 			break
 		}
 		if !strings.HasPrefix(line, "verbatim: recording") && !strings.HasPrefix(line, "sweep: ") {

@@ -89,10 +89,15 @@ type Call struct {
 	schema.Event
 	Returned bool // otherwise End is where the process's trace ends
 	// SendBytes and RecvBytes are the sizes of the buffers that it handed over. Those of a
-	// persistent request count at each start.
+	// persistent request count at each start, and those of a queued call when its stream runs it.
 	SendBytes, RecvBytes int64
 	Memory               string // of the first of them that lies in a known allocation
 	Outer                *Call  // that it was made from, or nil
+}
+
+// RanOnStream reports whether it stands for a stream running a call that the host queued earlier.
+func (c *Call) RanOnStream() bool {
+	return c.Stream != 0 && c.Parent != 0 && c.Flags&schema.FlagQueued == 0
 }
 
 // Calls visits each call as it returns, and at the end those that never did. A call is valid only
@@ -135,6 +140,8 @@ func (r *Reader) enter(event *schema.Event, persistent map[int64][2]int64) Call 
 	call.Snapshots, call.Completions = nil, nil
 	call.Memory = cmp.Or(r.Allocations[event.Send.Allocation].Memory, r.Allocations[event.Recv.Allocation].Memory)
 	switch {
+	case event.Flags&schema.FlagQueued != 0:
+		call.SendBytes, call.RecvBytes = 0, 0
 	case event.Operation.Form == schema.FormPersistent:
 		persistent[event.Seq], call.SendBytes, call.RecvBytes = [2]int64{call.SendBytes, call.RecvBytes}, 0, 0
 	case event.Operation.Kind == schema.KindStart:

@@ -53,7 +53,7 @@ func readHistory(trace *schema.Trace, process *schema.Process, watched int, watc
 		return nil, err
 	}
 	return h, h.reader.Rows(func(event *schema.Event) error {
-		if event.Phase&schema.PhaseEntry != 0 && event.Flags&schema.FlagBeneath == 0 {
+		if event.Phase&schema.PhaseEntry != 0 && event.Flags&(schema.FlagBeneath|schema.FlagQueued) == 0 {
 			h.enter(event)
 		}
 		for i := range event.Snapshots {

@@ -125,8 +125,10 @@ func (l *lister) describe(event *schema.Event) string {
 	add(takes(schema.RoleDisplacement) && !ucp, "displacement %d", event.Target.Address)
 	add(takes(schema.RoleDisplacement) && ucp, "address %#x", uint64(event.Target.Address))
 	add(event.Operator != schema.OperatorNone, "%s", event.Operator)
-	add(event.Stream != 0, "stream %d", event.Stream)
-	add(event.Parent != 0, "inside call %d", event.Parent)
+	queued := event.Flags&schema.FlagQueued != 0
+	add(queued, "queued")
+	add(event.Stream != 0, "on stream %d", event.Stream)
+	add(event.Parent != 0, "from call %d", event.Parent)
 	add(event.Polls > 0, "found nothing (polls: %d)", event.Polls)
 	add(event.Result != 0, "error %d", event.Result)
 	return strings.Join(words, "  ")
