@@ -16,9 +16,16 @@ func (b *Buffer) Unsettled() bool {
 func (f *Finding) Doubt(buffers ...*Buffer) {
 	for _, b := range buffers {
 		if f.Cause == Library && b.Unsettled() && (f.Rule != OffsetLoss || b.endedBlank()) {
-			f.Cause = Unclear
-			f.Explanation += "; but GPU work that the program had not waited for may have been writing the buffer"
+			f.Unsettle("the buffer")
 		}
+	}
+}
+
+// Unsettle withdraws an accusation of the library, because of what the GPU may have written.
+func (f *Finding) Unsettle(what string) {
+	if f.Cause == Library {
+		f.Cause = Unclear
+		f.Explanation += "; but GPU work that the program had not waited for may have been writing " + what
 	}
 }
 

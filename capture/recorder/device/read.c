@@ -24,7 +24,7 @@ static struct {
     bool searched, kernel_works;
     unsigned range_count, host_count, copy_count;
     struct device_range ranges[REMEMBERED];
-    uintptr_t host_addresses[REMEMBERED];
+    uintptr_t host_pages[REMEMBERED];
     struct device_stretch copies[REMEMBERED];
     size_t staged;
     struct device_stretch mirror; /* a copy that is too large to stay where it arrived */
@@ -65,13 +65,13 @@ const struct device_range *device_look_up(uintptr_t address) {
         if (known.ranges[i].facts.start <= address && address < known.ranges[i].facts.end)
             return &known.ranges[i];
     for (unsigned i = 0; i < MIN(known.host_count, REMEMBERED); i++)
-        if (known.host_addresses[i] == address)
+        if (known.host_pages[i] == address / MEMORY_PAGE)
             return NULL;
     struct device_range range;
     for (enum vendor_id id = 0; id < VENDOR_COUNT; id++)
         if (describe(id, address, &range))
             return memcpy(&known.ranges[known.range_count++ % REMEMBERED], &range, sizeof range);
-    known.host_addresses[known.host_count++ % REMEMBERED] = address;
+    known.host_pages[known.host_count++ % REMEMBERED] = address / MEMORY_PAGE;
     return NULL;
 }
 
