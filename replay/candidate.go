@@ -2,6 +2,7 @@ package replay
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -44,7 +45,9 @@ func (s *shrinker) prepare(c cut.Cut) (_ *candidate, err error) {
 		return nil, fmt.Errorf("%w: %w", cut.ErrImpossible, err)
 	}
 	made.Margin, made.Wanted = setting.Margin, func(op *script.Op) bool { return op.Name() == s.finding.Call }
-	if checks, err := oracle.Run(made.Program); err == nil {
+	if checks, err := oracle.Run(made.Program); errors.Is(err, oracle.ErrStuck) {
+		return nil, fmt.Errorf("%w: %w", cut.ErrImpossible, err)
+	} else if err == nil {
 		made.checks = checks
 	}
 	return made, nil

@@ -42,17 +42,13 @@ type result struct {
 // errRefused is the error of an interpreter that found that it cannot run the plan.
 var errRefused = errors.New("cannot replay here")
 
-func needsLauncher(planner *calls.Planner) bool {
-	return planner.Uses(schema.LayerMPI) || planner.UsesOpenSHMEM()
-}
-
 func (s *subject) command(l launch) ([]string, error) {
 	interpreter := filepath.Join(filepath.Dir(s.Verbatim), "..", "lib", "verbatim-replay")
 	if _, err := os.Stat(interpreter); err != nil {
 		return nil, fmt.Errorf("cannot find the interpreter: %w", err)
 	}
 	program := slices.Concat([]string{interpreter, l.plan, "0"}, s.Libraries)
-	if !l.launched {
+	if !l.launched && (len(s.Launcher) == 0 || isWrapper(s.Launcher)) {
 		program[2] = strconv.Itoa(l.ranks)
 	}
 	if l.setting != "" {
@@ -61,17 +57,18 @@ func (s *subject) command(l launch) ([]string, error) {
 	switch {
 	case l.launched && len(s.Launcher) == 0:
 		return nil, errors.New("this trace needs a launcher after --, such as: -- mpirun")
-	case l.launched:
+	case l.launched || len(s.Launcher) > 0 && !isWrapper(s.Launcher):
 		return slices.Concat(s.Launcher, []string{"-n", strconv.Itoa(l.ranks)}, program), nil
-	case len(s.Launcher) > 0 && !isWrapper(s.Launcher):
-		return slices.Concat(s.Launcher, []string{"-n", "1"}, program), nil
 	}
 	return slices.Concat(s.Launcher, program), nil
 }
 
 // isWrapper reports whether a launcher only runs the program that follows it.
 func isWrapper(launcher []string) bool {
-	return slices.Contains([]string{"env", "timeout", "nice", "taskset", "numactl"}, filepath.Base(launcher[0]))
+	return slices.Contains([]string{"env", "timeout", "nice", "taskset", "numactl"}, filepath.Base(launcher[0])) &&
+		!slices.ContainsFunc(launcher, func(word string) bool {
+			return launcherName.MatchString(filepath.Base(word)) || filepath.Base(word) == "srun"
+		})
 }
 
 // run records one run of a plan, and checks it.
@@ -193,17 +190,11 @@ const (
 // dataRules are the ways in which one fault can show, depending on the bytes that happen to be moved.
 var dataRules = []string{"offset-loss", "wrong-data", "stray-write", "wrong-result", "atomicity", "early-completion", "ordering"}
 
-var callVariants = strings.NewReplacer("MPIX_", "MPI_", "rocshmem_", "", "nvshmemx_", "", "nvshmem_", "")
-
-func sameCall(a, b string) bool {
-	return strings.TrimSuffix(callVariants.Replace(a), "_c") == strings.TrimSuffix(callVariants.Replace(b), "_c")
-}
-
 // recurrence returns the finding of a run that is the original one again, or nil.
 func (r *result) recurrence(original *analyze.Finding) (found *analyze.Finding) {
 	for i := range r.report.Findings {
 		finding := &r.report.Findings[i]
-		if !sameCall(finding.Call, original.Call) || (finding.Cause == causeProgram) != (original.Cause == causeProgram) {
+		if !calls.SameCall(finding.Call, original.Call) || (finding.Cause == causeProgram) != (original.Cause == causeProgram) {
 			continue
 		}
 		if finding.Rule == original.Rule {

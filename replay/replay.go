@@ -163,7 +163,7 @@ func (s *subject) writePlan(planner *calls.Planner, body func(func(*script.Op, [
 	for rank := 0; rank < l.ranks && err == nil; rank++ {
 		err = writer.Write(rank, stopping, planner.Stop())
 	}
-	l.launched = needsLauncher(planner)
+	l.launched = planner.NeedsLauncher()
 	return l, cmp.Or(err, writer.Close())
 }
 
@@ -192,7 +192,7 @@ func (t *tally) add(r *result) {
 	r.report.Findings = slices.DeleteFunc(r.report.Findings, func(finding analyze.Finding) bool {
 		isOwn := finding.Cause == causeProgram || r.stood != nil && finding.Rule == "library-error"
 		if isOwn && !slices.ContainsFunc(t.findings, func(original analyze.Finding) bool {
-			return original.Rule == finding.Rule && sameCall(original.Call, finding.Call)
+			return original.Rule == finding.Rule && calls.SameCall(original.Call, finding.Call)
 		}) {
 			if finding.Cause == causeProgram {
 				t.job.Notes["the replay had a "+finding.Rule+" in "+finding.Call+" that the job did not; it is not counted"]++

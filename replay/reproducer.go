@@ -59,8 +59,8 @@ func Shrink(ctx context.Context, trace *schema.Trace, how Shrinking) (*Reproduce
 func (k *shrinker) reproducer(how Shrinking, redact func(string) string) (*Reproducer, error) {
 	const longest, piecesIfLong, roundsIfRare = 149, 4, 50
 	c := k.best
-	program := emit.Program{Start: c.planner.Start(), Stop: c.planner.Stop(), Includes: c.planner.Includes(), Runtime: string(c.planner.GPU),
-		CPlusPlus: c.planner.GPU != calls.NoGPU, Streams: slices.ContainsFunc(c.Ops, func(op *script.Op) bool { return op.Stream != nil })}
+	program := emit.Program{Start: c.planner.Start(), Stop: c.planner.Stop(), Runtime: string(c.planner.GPU),
+		CPlusPlus: c.planner.GPU != calls.NoGPU && !c.planner.Uses(schema.LayerUCP), Streams: c.planner.GPU != calls.NoGPU && slices.ContainsFunc(c.Ops, func(op *script.Op) bool { return op.Stream != nil })}
 	if k.finding.Rule == "library-error" {
 		program.Failing = k.finding.Call
 	} else if len(c.checks) == 0 {
@@ -70,8 +70,12 @@ func (k *shrinker) reproducer(how Shrinking, redact func(string) string) (*Repro
 	if k.rate.failed < k.rate.runs || k.finding.Rule == "atomicity" || c.planner.GPU != calls.NoGPU && k.finding.Rule == "early-completion" {
 		program.Rounds = roundsIfRare
 	}
+	if c.planner.Forks() && len(c.Ranks) > 1 || c.planner.Uses(schema.LayerUCP) || c.planner.CPlusPlus() {
+		program.Rounds = 0 // its start cannot be made twice
+	}
 	program.Ranks = c.passages()
-	build, run := k.commands(how, program)
+	program.Includes, program.Preamble = c.planner.Includes()
+	build, run := k.commands(how)
 	made := &Reproducer{UserData: c.holdsUserData()}
 	made.Summary = k.summary(made.UserData)
 	program.Heading = k.heading(made.Summary, redact(shellLine(build)), redact(k.settingsLine()+shellLine(run)))
@@ -113,6 +117,9 @@ func (c *candidate) passages() [][]emit.Passage {
 				if check.Of.Calculates() || c.Private || check.Of.Is(schema.KindWatch) {
 					place.Element = check.Element
 				}
+				if op.Stream != nil && c.planner.GPU != calls.NoGPU {
+					passage.Steps = append(passage.Steps, c.planner.Await(op.Rank, op.Stream))
+				}
 				passage.Steps = append(passage.Steps, &plan.Expect{Place: place, Want: check.Want.Bytes, Known: check.Want.Known, Rounded: check.Rounded, After: check.Of.Name()})
 			}
 		}
@@ -146,11 +153,11 @@ func (k *shrinker) heading(summary []string, build, run string) []string {
 var launcherName = regexp.MustCompile(`^(?:mpirun|mpiexec|oshrun)(\.\w+)?$`)
 
 // commands returns how to build and run the file.
-func (k *shrinker) commands(how Shrinking, program emit.Program) (build, run []string) {
+func (k *shrinker) commands(how Shrinking) (build, run []string) {
 	planner, file := k.best.planner, filepath.Base(how.File)
-	compiler, libraries := planner.Compiler()
+	compiler, before, after := planner.Compiler()
 	for _, word := range k.Launcher {
-		if match := launcherName.FindStringSubmatch(filepath.Base(word)); match != nil && needsLauncher(planner) {
+		if match := launcherName.FindStringSubmatch(filepath.Base(word)); match != nil && (compiler == "mpicc" || compiler == "oshcc") {
 			folder, _ := filepath.Split(word)
 			if compiler = folder + compiler; match[1] != ".hydra" {
 				compiler += match[1]
@@ -158,12 +165,11 @@ func (k *shrinker) commands(how Shrinking, program emit.Program) (build, run []s
 			break
 		}
 	}
-	build = []string{cmp.Or(how.Compiler, compiler), file}
-	if program.CPlusPlus && filepath.Ext(file) != ".c" {
-		build = []string{build[0], "-x", "c++", file, "-x", "none", "-lstdc++"}
+	build, run = slices.Concat([]string{cmp.Or(how.Compiler, compiler)}, before, []string{file, "-o", "repro"}, after), []string{"./repro"}
+	if len(k.Launcher) > 0 && isWrapper(k.Launcher) {
+		run = slices.Concat(k.Launcher, run)
 	}
-	build, run = slices.Concat(build, []string{"-o", "repro"}, libraries), slices.Concat(k.Launcher, []string{"./repro"})
-	if needsLauncher(planner) {
+	if planner.NeedsLauncher() {
 		launcher := k.Launcher
 		if len(launcher) == 0 {
 			launcher = []string{map[bool]string{false: "mpirun", true: "oshrun"}[planner.UsesOpenSHMEM()]}

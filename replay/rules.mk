@@ -1,18 +1,18 @@
 INTERPRETER_SOURCES := $(wildcard replay/interpreter/*.c) capture/abi/abi.c
 INTERPRETER_HEADERS := $(wildcard replay/interpreter/*.h)
-INTERPRETER_FLAGS := -std=gnu11 -D_GNU_SOURCE -fwrapv -fno-strict-aliasing -Wall -Wextra -iquote capture
+INTERPRETER_FLAGS := -std=gnu11 -D_GNU_SOURCE -fwrapv -fno-strict-aliasing -Wall -Wextra -iquote capture -Ibuild/generated
 
 .PHONY: lint-interpreter format-interpreter
 all: lib/verbatim-replay
 lint: lint-interpreter
 format: format-interpreter
 
-lib/verbatim-replay: $(INTERPRETER_SOURCES) $(INTERPRETER_HEADERS) $(wildcard capture/abi/*.h capture/abi/*.def)
+lib/verbatim-replay: build/generated/table.h $(INTERPRETER_SOURCES) $(INTERPRETER_HEADERS) $(wildcard capture/abi/*.h capture/abi/*.def)
 	@mkdir -p lib
 	@echo link $@
 	@$(CC) $(INTERPRETER_FLAGS) $(CFLAGS) $(INTERPRETER_SOURCES) -o $@ -ldl -lpthread
 
-lint-interpreter:
+lint-interpreter: build/generated/table.h
 	$(CC) $(INTERPRETER_FLAGS) -O2 -Werror -o /dev/null $(INTERPRETER_SOURCES) -ldl -lpthread
 	clang-format --dry-run -Werror $(INTERPRETER_SOURCES) $(INTERPRETER_HEADERS)
 

@@ -117,6 +117,11 @@ func (s *subject) chooseGPU() {
 				recorded = calls.HIP
 			}
 		}
+		for name := range process.Calls {
+			if operation := schema.Lookup(name); operation != nil {
+				recorded = cmp.Or(calls.RecordedGPU(operation), recorded)
+			}
+		}
 	}
 	switch s.Memory {
 	case "":

@@ -1,6 +1,4 @@
 /* The functions that a plan can call beside the libraries' own. */
-#include <fcntl.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -14,59 +12,71 @@ static void load_gtl(enum gpu_runtime runtime) {
     const char *const names[] = {runtime == GPU_CUDA ? "libmpi_gtl_cuda.so.0" : "libmpi_gtl_hsa.so.0",
                                  runtime == GPU_CUDA ? "libmpi_gtl_cuda.so" : "libmpi_gtl_hsa.so", NULL};
     if (!library_load("mpix_gtl_init", names))
-        fprintf(stderr, "verbatim-replay: the job had Cray's GTL library, and %s is not here\n", *names);
+        fail("the job had Cray's GTL library, and %s is not here; name it with --library", *names);
 }
 
 static void require_ranks(int rank, int size, int wanted_size) {
-    if (size != wanted_size)
+    if (size != wanted_size || (own_rank >= 0 && own_rank != rank))
         fail("the trace has %d ranks, but the library sees %d: is it this launcher's? Name another with "
              "--library",
              wanted_size, size);
     own_rank = rank;
 }
 
-/* Ranks tell each other addresses through the plan's folder, so that the library carries nothing
- * that it did not carry in the job. */
-static void share_bytes(int key, const void *bytes, size_t length) {
-    char partial[PATH_MAX + 64];
-    strcpy(partial, plan_path("%d.sharing", own_rank));
-    FILE *file = fopen(partial, "w");
-    if (!file || fwrite(bytes, length, 1, file) != 1 || fclose(file) != 0 ||
-        rename(partial, plan_path("%d.%d.shared", own_rank, key)) != 0)
-        fail("cannot write %s", partial);
+/* A library that has no ranks of its own takes the launcher's. */
+static int start_processes(int count) {
+    static const char *const names[] = {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "PALS_RANKID",
+                                        "SLURM_PROCID"};
+    for (size_t i = 0; own_rank < 0 && i < LENGTH(names); i++)
+        own_rank = getenv(names[i]) ? atoi(getenv(names[i])) : -1;
+    if (own_rank < 0 || own_rank >= count)
+        fail("the launcher did not say which of %d ranks this process is", count);
+    return own_rank;
 }
 
-static void *learn_bytes(int rank, int key) {
-    enum { LONGEST = 1 << 16 };
-    int file;
-    while ((file = open(plan_path("%d.%d.shared", rank, key), O_RDONLY)) < 0)
-        usleep(500);
-    static char bytes[LONGEST];
-    if (read(file, bytes, sizeof bytes) <= 0)
-        fail("cannot read what rank %d shared", rank);
-    close(file);
-    return bytes;
+static void nothing(void) {}
+
+static void share_address(int64_t key, word address) { notes_share(key, &address, sizeof address); }
+
+static word learn_address(int rank, int64_t key) { return *(const word *)notes_learn(rank, key); }
+
+static void hand_over(int64_t key) { notes_share(key, "", 1); }
+
+static void take_over(int rank, int64_t key) {
+    notes_learn(rank, key);
+    unlink(plan_path("%d.%lld.shared", rank, (long long)key));
 }
 
-static void start_sharing(void) {}
-
-static void share_address(int key, word address) { share_bytes(key, &address, sizeof address); }
-
-static word learn_address(int rank, int key) { return *(const word *)learn_bytes(rank, key); }
+static const struct helper common_helpers[] = {
+    {"load_mpi", library_load_mpi},
+    {"use_gpu", memory_use_gpu},
+    {"create_stream", memory_create_stream},
+    {"await_stream", memory_await_stream},
+    {"await_gpu", memory_await_gpu},
+    {"resolve_names", names_resolve},
+    {"require_type", mpi_require_type},
+    {"require_comm", mpi_require_comm},
+    {"learn_bytes", notes_learn},
+    {"start_sharing", nothing},
+    {"stop_processes", nothing},
+    {"flush_output", nothing},
+    {"ignore", nothing},
+    {"leave_as_it_is", nothing},
+    HELPER(load_gtl),
+    HELPER(require_ranks),
+    HELPER(start_processes),
+    HELPER(share_address),
+    HELPER(learn_address),
+    HELPER(hand_over),
+    HELPER(take_over),
+    {0},
+};
 
 void *helper_named(const char *name) {
-    static const struct {
-        const char *name;
-        void *function;
-    } helpers[] = {
-        {"load_mpi", library_load_mpi},     {"load_gtl", load_gtl},
-        {"use_gpu", memory_use_gpu},        {"resolve_names", names_resolve},
-        {"require_ranks", require_ranks},   {"start_sharing", start_sharing},
-        {"require_type", mpi_require_type}, {"require_comm", mpi_require_comm},
-        {"share_address", share_address},   {"learn_address", learn_address},
-    };
-    for (size_t i = 0; i < LENGTH(helpers); i++)
-        if (strcmp(helpers[i].name, name) == 0)
-            return helpers[i].function;
+    static const struct helper *const lists[] = {common_helpers, shmem_helpers, ucp_helpers};
+    for (size_t i = 0; i < LENGTH(lists); i++)
+        for (const struct helper *helper = lists[i]; helper->name; helper++)
+            if (strcmp(helper->name, name) == 0)
+                return helper->function;
     return NULL;
 }

@@ -29,8 +29,32 @@ const struct name *name_resolved(int64_t number);
 /* Fails unless the libraries have every function and constant of the plan. */
 void names_resolve(void);
 
-/* A function of the interpreter's own, or NULL. */
+/* A function of the interpreter's own. A list of them ends with one that has no name. */
+struct helper {
+    const char *name;
+    void *function;
+};
+
+#define HELPER(function)                                                                                     \
+    { #function, function }
+
+extern const struct helper shmem_helpers[], ucp_helpers[];
+
 void *helper_named(const char *name);
+
+/* The planner numbers its own notes from 2. */
+enum { NOTE_START, NOTE_DONE };
+
+void notes_share(int64_t key, const void *bytes, size_t length);
+
+/* Waits for a note. It lasts until the next is read. */
+const void *notes_learn(int rank, int64_t key);
+
+/* Gives every UCP worker a turn, and returns whether any had something to do. */
+bool ucp_progress(void);
+
+/* The mangled name of a rocSHMEM function. Any other name is returned as it is. */
+const char *shmem_symbol(const char *name);
 
 bool mpi_constant(const char *name, word *value);
 void mpi_require_type(word type, int64_t size, int64_t extent);

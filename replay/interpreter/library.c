@@ -8,7 +8,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "abi/abi.h"
 #include "fail.h"
 
 void library_open(const char *path) {
@@ -44,6 +43,12 @@ static bool is_defined(const char *name) {
 }
 
 void *library_function(const char *name) { return is_defined(name) ? dlsym(RTLD_DEFAULT, name) : NULL; }
+
+word library_call(void **cached, const char *name, const word a[ABI_MAX_PARAMS]) {
+    if (!*cached && !(*cached = library_function(name)))
+        fail("the library has no %s", name);
+    return ((word(*)(word, word, word, word, word, word)) * cached)(a[0], a[1], a[2], a[3], a[4], a[5]);
+}
 
 static pid_t parent_of(pid_t pid) {
     char path[64], line[256];

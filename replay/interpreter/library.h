@@ -2,7 +2,7 @@
 #ifndef VERBATIM_LIBRARY_H
 #define VERBATIM_LIBRARY_H
 
-#include <stdbool.h>
+#include "abi/abi.h"
 
 /* Loads a library that the user named. It is then preferred to any that would be searched for. */
 void library_open(const char *path);
@@ -17,5 +17,8 @@ void library_load_mpi(bool prefer_open_mpi);
 
 /* The first definition, which is the recorder's if it has one; or NULL if no library has the function. */
 void *library_function(const char *name);
+
+/* Calls a function by name, and returns the whole word that it returned. */
+word library_call(void **cached, const char *name, const word arguments[ABI_MAX_PARAMS]);
 
 #endif

@@ -9,9 +9,10 @@
 #include "fail.h"
 #include "library.h"
 
-enum { PAGE = 4096, NON_BLOCKING = 1, ATTACH_GLOBAL = 1, COPY_DEFAULT = 4, STAGING = 1 << 20 };
+enum { PAGE = 4096, NON_BLOCKING = 1, ATTACH_GLOBAL = 1, COPY_DEFAULT = 4, STAGING = 16 << 20 };
 
 static enum gpu_runtime runtime;
+static char *staging;
 
 static void call_gpu(abi_function *cached, const char *cuda, const char *hip,
                      const word arguments[ABI_MAX_PARAMS]) {
@@ -40,6 +41,8 @@ void *memory_create_stream(void) {
 
 void memory_await_stream(void *stream) { GPU("cuStreamSynchronize", "hipStreamSynchronize", (word)stream); }
 
+void memory_await_gpu(void) { GPU("cuCtxSynchronize", "hipDeviceSynchronize", 0); }
+
 /* Programs have streams of their own, and some faults show only then. */
 static void use_own_stream(void) {
     char *cell = memory_allocate(KIND_DEVICE, sizeof(word), 0);
@@ -67,6 +70,7 @@ void memory_use_gpu(enum gpu_runtime wanted, int ordinal) {
     GPU("cuDevicePrimaryCtxRetain", NULL, (word)&context, device);
     GPU("cuCtxSetCurrent", NULL, context);
     use_own_stream();
+    staging = memory_allocate(KIND_PINNED, STAGING, 0);
 }
 
 char *memory_allocate(enum memory_kind kind, int64_t size, int64_t phase) {
@@ -100,25 +104,26 @@ void memory_release(enum memory_kind kind, char *memory, int64_t size, int64_t p
         GPU("cuMemFree_v2", "hipFree", (word)(memory - phase));
 }
 
-/* A copy from pageable memory may wait for the stream, which may be waiting for a later call. The
- * room is never reused, since nothing says when the stream has passed it. */
-static void *stage(const void *bytes, size_t length) {
-    static char *room;
-    static size_t left;
-    if (length > left)
-        room = memory_allocate(KIND_PINNED, left = length + 16 * STAGING, 0);
-    left -= length;
-    room += length;
-    return memcpy(room - length, bytes, length);
+/* A copy from pageable memory would wait for the stream. A plan uses one stream at a time, and its
+ * earlier work needs nothing later, so the room can be waited for. */
+static void *stage(const void *bytes, size_t length, void *stream) {
+    static size_t used;
+    if (used + length > STAGING) {
+        memory_await_stream(stream);
+        used = 0;
+    }
+    used += length;
+    return memcpy(staging + used - length, bytes, length);
 }
 
 void memory_write(enum memory_kind kind, char *to, const void *from, size_t length, void *stream) {
     if (kind == KIND_HOST || (kind == KIND_PINNED && !stream)) {
         memcpy(to, from, length);
     } else if (stream && runtime == GPU_CUDA) {
-        GPU("cuMemcpyAsync", NULL, (word)to, (word)stage(from, length), length, (word)stream);
+        GPU("cuMemcpyAsync", NULL, (word)to, (word)stage(from, length, stream), length, (word)stream);
     } else if (stream) {
-        GPU(NULL, "hipMemcpyAsync", (word)to, (word)stage(from, length), length, COPY_DEFAULT, (word)stream);
+        GPU(NULL, "hipMemcpyAsync", (word)to, (word)stage(from, length, stream), length, COPY_DEFAULT,
+            (word)stream);
     } else {
         GPU("cuMemcpy", "hipMemcpy", (word)to, (word)from, length, COPY_DEFAULT);
         memory_await_stream(NULL);

@@ -19,10 +19,11 @@ char *memory_allocate(enum memory_kind kind, int64_t size, int64_t phase);
 
 void memory_release(enum memory_kind kind, char *memory, int64_t size, int64_t phase);
 
-/* Without a stream, the bytes are there on return. With one, they are written in its order. */
+/* Without a stream, the bytes are there on return. With one, up to 16 MiB are written in its order. */
 void memory_write(enum memory_kind kind, char *to, const void *from, size_t length, void *stream);
 
 void *memory_create_stream(void);
 void memory_await_stream(void *stream);
+void memory_await_gpu(void);
 
 #endif

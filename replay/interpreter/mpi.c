@@ -5,8 +5,6 @@
 
 #include "interpreter.h"
 
-static void leave_as_it_is(void) {}
-
 static bool is_standard(void) { return strcmp(abi.name, "standard") == 0; }
 
 /* Picks a value by family, as handles.def does. */
@@ -41,7 +39,6 @@ bool mpi_constant(const char *name, word *value) {
         {"MPI_DISTRIBUTE_DFLT_DARG", abi.distribute_default},
         {"MPI_THREAD_FUNNELED", by_family(1, 1, 1024)},
         {"MPI_THREAD_MULTIPLE", by_family(3, 3, 4096)},
-        {"leave_as_it_is", (word)leave_as_it_is},
     };
     for (size_t i = 0; i < LENGTH(constants); i++)
         if (strcmp(constants[i].name, name) == 0) {

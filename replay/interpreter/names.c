@@ -24,16 +24,16 @@ void names_read(void) {
 static bool resolve_function(struct name *name, const char *function) {
     size_t length = strlen(function);
     name->large_count = length > 2 && strcmp(function + length - 2, "_c") == 0;
-    return (name->value = (word)library_function(function));
+    return (name->value = (word)library_function(shmem_symbol(function)));
 }
 
 const struct name *name_resolved(int64_t number) {
     struct name *name = &names[number];
     if (name->resolved)
         return name;
-    if (name->kind == 'c')
+    if (name->kind == 'c' && strncmp(name->first, "MPI_", 4) == 0)
         name->resolved = mpi_constant(name->first, &name->value);
-    else if (name->kind == 'h')
+    else if (name->kind != 'f')
         name->resolved = (name->value = (word)helper_named(name->first));
     else
         name->resolved = resolve_function(name, name->first) || resolve_function(name, name->other);

@@ -10,7 +10,7 @@
 
 enum instruction { EVENT, CALL, ALLOCATE, RELEASE, STORE };
 enum argument { NUMBER, CONSTANT, VALUE, REFERENCE, LIST, RECORD, UNION, FLOAT };
-enum width { WIDTH_INT, WIDTH_WORD, WIDTH_HANDLE, WIDTH_COUNT };
+enum width { WIDTH_INT, WIDTH_WORD, WIDTH_HANDLE, WIDTH_COUNT, WIDTH_BYTE, WIDTH_SHORT };
 enum source { PATTERN, TILE, DATA_FILE };
 enum { MAX_VARIABLES = 1 << 26, PIECE = 1 << 20, LONGEST_TILE = 256 };
 
@@ -70,6 +70,8 @@ static size_t next_width(const struct call *call) {
     enum width width = next();
     if (width == WIDTH_HANDLE)
         return abi.handle_size;
+    if (width >= WIDTH_BYTE)
+        return width == WIDTH_BYTE ? 1 : 2;
     return width == WIDTH_WORD || (width == WIDTH_COUNT && call->function->large_count) ? 8 : 4;
 }
 
@@ -172,7 +174,8 @@ static void produce(struct content *content, unsigned char *into, int64_t length
 }
 
 static void run_store(void) {
-    static unsigned char piece[PIECE];
+    static unsigned char *piece; /* not among the global variables, which SHMEM exposes */
+    piece = piece ? piece : (unsigned char *)memory_allocate(KIND_HOST, PIECE, 0);
     char *base = (char *)next_variable()->value;
     enum memory_kind kind = next();
     struct variable *stream = next_variable();

@@ -2,13 +2,13 @@ package calls
 
 import "github.com/verbatim-hpc/verbatim/schema"
 
-// Includes returns the headers that the plan needs as a C file.
-func (p *Planner) Includes() (headers []string) {
+// Includes returns the headers that the plan needs as a C file, and what must follow them.
+func (p *Planner) Includes() (headers []string, preamble string) {
 	switch p.GPU {
 	case CUDA:
 		headers = append(headers, "cuda_runtime.h")
 	case HIP:
-		headers = append(headers, "hip/hip_runtime_api.h")
+		headers = append(headers, "hip/hip_runtime.h")
 	}
 	if p.layers[schema.LayerMPI] {
 		headers = append(headers, "mpi.h")
@@ -16,16 +16,46 @@ func (p *Planner) Includes() (headers []string) {
 	if p.extension {
 		headers = append(headers, "mpi-ext.h")
 	}
-	return headers
+	if l := p.library(); p.layers[schema.LayerSHMEM] {
+		if headers = append(headers, l.headers...); len(p.teams) > 0 || l == rocSHMEM {
+			preamble = l.preamble
+		}
+	}
+	if p.layers[schema.LayerUCP] {
+		headers = append(headers, "ucp/api/ucp.h")
+	}
+	if p.Forks() {
+		headers = append(headers, "sys/wait.h", "unistd.h")
+	}
+	return headers, preamble
 }
 
-// Compiler returns what builds the plan as a C file, and the flags that it needs.
-func (p *Planner) Compiler() (compiler string, flags []string) {
+// CPlusPlus reports whether the file must be C++.
+func (p *Planner) CPlusPlus() bool { return p.layers[schema.LayerSHMEM] && p.library() != openSHMEM }
+
+// Compiler returns what builds the plan as a C file, and the flags that go before and after the file's name.
+func (p *Planner) Compiler() (compiler string, before, after []string) {
+	switch l := p.library(); {
+	case p.layers[schema.LayerSHMEM] && l == nvSHMEM:
+		return "nvcc", []string{"-x", "cu"}, []string{"-lnvshmem_host"}
+	case p.layers[schema.LayerSHMEM] && l == rocSHMEM:
+		return "hipcc", []string{"-fgpu-rdc", "-x", "hip"}, []string{"--hip-link", "-lrocshmem"}
+	case p.layers[schema.LayerSHMEM]:
+		compiler = "oshcc"
+	case p.layers[schema.LayerMPI]:
+		compiler = "mpicc"
+	default:
+		compiler = "cc"
+	}
+	if p.layers[schema.LayerUCP] {
+		after = []string{"-lucp", "-lucs"}
+	}
+	// It has no kernel, so the library's own wrapper can build it, whatever the file is called.
 	switch p.GPU {
 	case CUDA:
-		flags = []string{"-I/usr/local/cuda/include", "-L/usr/local/cuda/lib64", "-lcudart"}
+		return compiler, []string{"-x", "c"}, append(after, "-I/usr/local/cuda/include", "-L/usr/local/cuda/lib64", "-lcudart")
 	case HIP:
-		flags = []string{"-D__HIP_PLATFORM_AMD__", "-I/opt/rocm/include", "-L/opt/rocm/lib", "-lamdhip64"}
+		return compiler, []string{"-x", "c"}, append(after, "-D__HIP_PLATFORM_AMD__", "-I/opt/rocm/include", "-L/opt/rocm/lib", "-lamdhip64")
 	}
-	return "mpicc", flags
+	return compiler, nil, after
 }

@@ -31,11 +31,14 @@ func (p *Planner) Cover(op *script.Op) {
 	if op.Operation != nil && op.Operation.Layer != "" {
 		p.layers[op.Operation.Layer] = true
 	}
-	p.sharing = p.sharing || op.Is(schema.KindAttach)
+	p.sharing = p.sharing || op.Is(schema.KindAttach) && op.Operation.Layer == schema.LayerMPI
+	if len(p.Job.Starts) > 1 || !p.layers[schema.LayerMPI] {
+		p.coverSymmetric(op)
+	}
 	p.extension = p.extension || strings.HasPrefix(op.Name(), "MPIX_")
 	r.buffers = r.buffers || op.IsBuffered()
 	for buffer := range op.Buffers {
-		if low, high := buffer.Bounds(); buffer.Block == nil && low < high {
+		if low, high := buffer.Bounds(); buffer.Block == nil && low < high && (!buffer.ByValue || buffer == op.Recv) {
 			// A library that drops a datatype's offset reads and writes at the argument.
 			const farthest = 1 << 26
 			if low-farthest < buffer.Address && buffer.Address < low {
@@ -150,6 +153,11 @@ func (r *rank) regionOf(buffer *script.Buffer) *region {
 	found := r.blocks[buffer.Block]
 	if at, within := r.extents.Find(low, high); within && buffer.Block == nil {
 		found = r.regions[at]
+	}
+	if buffer.Block != nil && buffer.Block.Name == script.Statics {
+		if at, within := r.statics.Find(low-r.staticsStart, high-r.staticsStart); within {
+			found = r.globals[at]
+		}
 	}
 	if found == nil || low < found.origin || high > found.origin+found.Size {
 		r.refuse("a buffer lies outside the memory that is allocated")

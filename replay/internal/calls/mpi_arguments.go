@@ -183,7 +183,13 @@ func (r *rank) bufferArgument(op *script.Op, buffer *script.Buffer, param schema
 	if op.Is(schema.KindLocal) && (op.Operation.Variant == schema.VariantPack) == (buffer == op.Recv) {
 		position = op.Args.First(schema.RolePosition)
 	}
+	// MPICH skips a collective call whose count is zero, and then mistakes the next for it.
+	idle := op.Is(schema.KindCollective) && op.Peer == schema.NoPeer
 	switch {
+	case idle && part == partAddress:
+		return plan.Null
+	case idle && part == partCount:
+		return plan.Number(1)
 	case part == partAddress:
 		pointer := r.pointer(buffer)
 		if pointer.Kind == plan.ArgValue && op.Operation.Takes(schema.RolePosition) {

@@ -37,6 +37,7 @@ type Setting struct {
 // Planner makes the steps of one plan.
 type Planner struct {
 	Setting
+	heap
 	ranks     []*rank
 	sharing   bool // ranks tell each other addresses
 	layers    map[schema.Layer]bool
@@ -45,11 +46,13 @@ type Planner struct {
 
 // New returns a planner. It must be shown every operation with Cover before it is asked for steps.
 func New(setting Setting) *Planner {
-	p := &Planner{Setting: setting, layers: map[schema.Layer]bool{}}
+	p := &Planner{Setting: setting, layers: map[schema.Layer]bool{}, heap: heap{statics: script.Ranges{Gap: 64},
+		scratch: map[script.Spot]int64{}, synced: map[script.Spot]bool{}, teams: map[[3]int64]bool{}}}
 	for index := range setting.Ranks {
 		p.ranks = append(p.ranks, &rank{Planner: p, index: index, extents: script.Ranges{Gap: regionGap},
 			objects: map[*script.Object]*plan.Variable{}, blocks: map[*script.Object]*region{}, ready: map[*script.Object]bool{},
-			remote: map[*script.Exposure]*plan.Variable{}, pools: map[*plan.Class]*pool{}, slots: len(everyonesVariables)})
+			remote: map[*script.Exposure]*plan.Variable{}, pools: map[*plan.Class]*pool{},
+			work: map[script.Spot]*plan.Variable{}, team: map[[3]int64]*plan.Variable{}, reaches: map[reach]remoteKey{}, keys: map[int64]int64{}, slots: len(everyonesVariables)})
 	}
 	return p
 }
@@ -72,6 +75,14 @@ type rank struct {
 	remote  map[*script.Exposure]*plan.Variable
 	pools   map[*plan.Class]*pool
 	slots   int
+
+	staticsStart int64
+	globals      []*region // one for each range of the heap's statics
+	work         map[script.Spot]*plan.Variable
+	team         map[[3]int64]*plan.Variable
+	busy         *script.Object // the stream that has work
+	reaches      map[reach]remoteKey
+	keys         map[int64]int64
 }
 
 // The variables that every rank has.
@@ -214,14 +225,15 @@ func (p *Planner) Start() []plan.Step {
 func (p *Planner) Begin(index int) ([]plan.Step, error) {
 	r := p.ranks[index]
 	r.selectGPU()
-	r.allocateRegions()
 	r.eachLayer(func(d dialect) func(*rank) { return d.begin })
+	r.allocateRegions()
 	return r.taken()
 }
 
 // Steps returns those of one operation.
 func (p *Planner) Steps(op *script.Op) ([]plan.Step, error) {
 	r := p.ranks[op.Rank]
+	r.awaitOtherStream(op)
 	r.store(op)
 	for _, run := range op.Runs {
 		r.store(run)
@@ -246,8 +258,8 @@ func (p *Planner) Stop() []plan.Step {
 			dialects[layer].stop(r)
 		}
 	}
+	if p.Forks() {
+		r.helper("stop_processes").Support = forking
+	}
 	return r.steps
 }
-
-// UsesOpenSHMEM reports whether the plan calls a SHMEM that a launcher must start.
-func (p *Planner) UsesOpenSHMEM() bool { return p.layers[schema.LayerSHMEM] }

@@ -12,7 +12,15 @@ import (
 
 // store makes the stores that come before an operation.
 func (r *rank) store(op *script.Op) {
+	if op.Operation == nil && op.Stores[0].Block != nil && op.Stores[0].Block.Name == script.Statics {
+		op = r.usedStatics(op)
+	}
 	for buffer := range op.Buffers {
+		if buffer.ByValue && buffer == op.Send && !op.Operation.Takes(schema.RoleValue) {
+			one := &plan.Store{Imaginary: true, Content: plan.Content{Tile: []byte{1, 0, 0, 0, 0, 0, 0, 0}}} // an increment's
+			one.Add(typed.Run{Address: buffer.Address, Length: buffer.Size()})
+			r.steps = append(r.steps, one)
+		}
 		if buffer.Fill == script.Leave || buffer.ByValue {
 			continue
 		}
@@ -36,6 +44,27 @@ func (r *rank) store(op *script.Op) {
 			r.storeSegment(op, buffer, segment, found, numeric)
 		}
 	}
+}
+
+// usedStatics returns the part of a store into global variables that any operation uses.
+func (r *rank) usedStatics(op *script.Op) *script.Op {
+	used := *op
+	used.Stores = nil
+	for _, store := range op.Stores {
+		for _, part := range r.statics.Overlapping(store.Address-r.staticsStart, store.Address+store.Count-r.staticsStart) {
+			used.Stores = append(used.Stores, store.Clipped(part.Low+r.staticsStart, part.High+r.staticsStart))
+		}
+	}
+	return &used
+}
+
+// operand returns what is passed by value.
+func (r *rank) operand(buffer *script.Buffer) plan.Content {
+	r.round++
+	store := &plan.Store{Imaginary: true, Content: r.content(buffer, 0, buffer.Type.Layout.Uniform, true)}
+	store.Add(typed.Run{Address: buffer.Address, Length: buffer.Size()})
+	r.steps = append(r.steps, store)
+	return store.Content
 }
 
 func isNumeric(op *script.Op, buffer *script.Buffer) bool {
@@ -124,8 +153,25 @@ var streamClass = &plan.Class{Name: "stream", CType: "gpuStream_t"}
 
 func (r *rank) stream(object *script.Object) *plan.Variable {
 	if r.objects[object] == nil {
-		result := plan.Value(r.bind(object, streamClass))
-		r.helper("create_stream").Result = &result
+		into(r.helper("create_stream"), r.bind(object, streamClass)).Support = createStream
 	}
 	return r.objects[object]
+}
+
+// awaitOtherStream keeps the order in which the job's work was seen to end. Each stream had got
+// this far before anything later began elsewhere, so waiting for it cannot block for good.
+func (r *rank) awaitOtherStream(op *script.Op) {
+	if r.busy != nil && r.busy != op.Stream {
+		r.steps = append(r.steps, r.Await(r.index, r.busy))
+	}
+	if r.busy = op.Stream; r.GPU == NoGPU {
+		r.busy = nil
+	} else if r.busy != nil {
+		r.stream(r.busy)
+	}
+}
+
+// Await returns the step that waits for one of a rank's streams.
+func (p *Planner) Await(rank int, stream *script.Object) plan.Step {
+	return &plan.Call{Function: "await_stream", Helper: true, Support: awaitStream, Args: []plan.Arg{plan.Value(p.ranks[rank].objects[stream])}}
 }

@@ -91,9 +91,10 @@ func (v *view) limit(op *script.Op) {
 func (v *view) choosePayloads(op *script.Op) {
 	for buffer := range op.Buffers {
 		switch {
+		case op.Signal != nil && buffer == op.Compare:
 		case buffer == op.Recv && op.Operation.Kind != schema.KindLocal:
 			buffer.Fill = script.Leave
-		case op.Exposure != nil && op.Exposure.Usage.Watched, v.Private:
+		case op.Exposure != nil && op.Exposure.Usage.Watched && (op.Operation == nil || op.Target != nil && op.Signal == nil && op.Target.Size() <= 8), v.Private:
 		case buffer.Fill == script.Recorded && buffer.Shared:
 			buffer.Fill = script.Leave
 		case buffer.Fill == script.Recorded, buffer.Fill == script.Zero && !op.Exposure.Usage.Numeric:
@@ -117,12 +118,7 @@ func clipStores(ops []*script.Op) []*script.Op {
 		var clipped []*script.Buffer
 		for _, store := range op.Stores {
 			for _, part := range used.of(op.Rank).Overlapping(store.Bounds()) {
-				piece := *store
-				piece.Address = max(part.Low, store.Address)
-				if piece.Count = min(part.High, store.Address+store.Count) - piece.Address; piece.Fill == script.Recorded {
-					piece.Data = []int64{store.Data[0] + piece.Address - store.Address}
-				}
-				clipped = append(clipped, &piece)
+				clipped = append(clipped, store.Clipped(part.Low, part.High))
 			}
 		}
 		op.Stores = clipped

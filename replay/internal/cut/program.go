@@ -96,7 +96,7 @@ func (p *Program) isWithin(i int, c Cut) bool {
 	switch {
 	case op.Refusal != "":
 		return false
-	case op.Target != nil:
+	case op.Target != nil, op.Made != nil && op.Made.Class == script.ClassEndpoint, op.On != nil && op.On.Class == script.ClassEndpoint:
 		return c.has(op.Owner)
 	case op.Is(schema.KindCollective):
 		return !op.Operation.Takes(schema.RolePeer) || op.Peer < 0 || c.has(int(op.Group.Peers()[op.Peer]))
@@ -125,7 +125,7 @@ func (p *Program) Units(c Cut) (units []int) {
 
 // isFollower reports whether the operation only ends what another began.
 func isFollower(op *script.Op) bool {
-	if op.Freed != nil || len(op.Ends) > 0 || op.Is(schema.KindDetach) {
+	if op.Freed != nil && op.Made == nil || len(op.Ends) > 0 || op.Is(schema.KindDetach) || op.Is(schema.KindLock) && op.Operation.Variant == schema.VariantUnlock {
 		return true
 	}
 	return op.Is(schema.KindSync) && op.Operation.Layer == schema.LayerMPI &&

@@ -71,13 +71,17 @@ func (v *view) project(op *script.Op) bool {
 	if v.whole {
 		return true
 	}
-	before, made := op.Group, op.MadeGroup
+	before, made, ownerIsGone := op.Group, op.MadeGroup, !v.has(op.Owner)
 	op.Rank, op.Owner = int(v.numbers[int64(op.Rank)]), int(v.numbers[int64(op.Owner)])
 	op.Group, op.MadeGroup, op.Members = v.group(before), v.group(made), v.renumber(op.Members)
 	peer := op.Peer
 	op.Peer, op.Source = v.peer(before, op.Peer), v.peer(before, op.Source)
 	peerIsGone := op.Peer == schema.NoPeer && peer != schema.NoPeer && op.Operation != nil && op.Operation.Takes(schema.RolePeer)
 	switch {
+	case op.Operation == script.HandOver || op.Operation == script.TakeOver:
+		return !ownerIsGone
+	case op.Operation != nil && op.Operation.Layer == schema.LayerUCP:
+		return true
 	case op.Is(schema.KindMessage) || op.Is(schema.KindPartitioned):
 		if op.Peer == schema.NoPeer {
 			op.Send = nil
@@ -130,7 +134,7 @@ func (v *view) narrow(op *script.Op, before *script.Group) {
 	if !lost(before, op.Group) {
 		return
 	}
-	if variant == schema.VariantReduceScatter || variant == schema.VariantCollect || op.On != nil && op.On.Name == "" && op.Operation.Layer != schema.LayerMPI {
+	if variant == schema.VariantReduceScatter || variant == schema.VariantCollect {
 		v.err = ErrImpossible
 		return
 	}

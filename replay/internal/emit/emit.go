@@ -20,6 +20,7 @@ type Passage struct {
 type Program struct {
 	Heading     []string // lines of the opening comment
 	Includes    []string
+	Preamble    string // follows them
 	Start, Stop []plan.Step
 	Ranks       [][]Passage
 	// Rounds is how often to run it all, for a fault that does not show every time.
@@ -71,6 +72,9 @@ func File(program Program) (string, error) {
 	}
 	for _, header := range append(p.Includes, "stdio.h", "stdlib.h", "string.h", "sys/mman.h") {
 		fmt.Fprintf(&file, "#include <%s>\n", header)
+	}
+	if program.Preamble != "" {
+		file.WriteString(program.Preamble + "\n")
 	}
 	same, alone := sameExactly, p.declare(&file)
 	if p.rounded {

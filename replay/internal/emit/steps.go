@@ -30,7 +30,7 @@ func (p *printer) need(supports ...string) {
 }
 
 // A name comes from our own tables. This makes sure.
-var identifier = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_:]*$`)
+var identifier = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*(\(\d+\))?$`)
 
 func (p *printer) name(name string) string {
 	if !identifier.MatchString(name) {
@@ -68,7 +68,9 @@ func (p *printer) steps(steps []plan.Step) (statements []statement) {
 		case *plan.Release:
 			statements = append(statements, p.release(step))
 		case *plan.Store:
-			statements = append(statements, p.store(step)...)
+			if !step.Imaginary {
+				statements = append(statements, p.store(step)...)
+			}
 		case *plan.Expect:
 			statements = append(statements, p.expect(step)...)
 		}

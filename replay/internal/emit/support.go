@@ -35,10 +35,9 @@ static void *pattern(size_t bytes, long long at) {
 
 	storeOnStream = `static gpuStream_t store_stream;
 static void store(char *to, size_t bytes, void *data) {
-    void *pinned;
-    gpuMallocHost(&pinned, bytes);
-    gpuMemcpyAsync(to, memcpy(pinned, data, bytes), bytes, gpuMemcpyDefault, store_stream);
-    if (!store_stream) gpuStreamSynchronize(0);
+    gpuMemcpyAsync(to, data, bytes, gpuMemcpyDefault, store_stream);
+    gpuStreamSynchronize(store_stream);
+    free(data);
 }`
 
 	storePattern = `static void store_pattern(char *to, size_t bytes, long long at) { store(to, bytes, pattern(bytes, at)); }`
@@ -95,7 +94,7 @@ static void catch_death(void) {
 func allocateGPU(function string) string {
 	return `static char *gpu_` + function + `(size_t bytes, size_t offset) {
     void *memory;
-    if (gpu` + function + `(&memory, offset + bytes) != gpuSuccess) fprintf(stderr, "this needs a GPU\n"), exit(2);
+    if (gpu` + function + `(&memory, offset + bytes` + map[string]string{"MallocManaged": ", gpuMemAttachGlobal"}[function] + `) != gpuSuccess) fprintf(stderr, "this needs a GPU\n"), exit(2);
     return (char *)memory + offset;
 }`
 }
@@ -120,7 +119,7 @@ func (p *printer) loadSupport() string {
 // inRuntime spells names such as gpuFree as the program's GPU runtime does.
 func (p *printer) inRuntime(text string) string {
 	if p.Runtime == "hip" {
-		text = strings.NewReplacer("gpuMallocHost", "gpuHostMalloc", "gpuFreeHost", "gpuHostFree").Replace(text)
+		text = strings.NewReplacer("gpuMallocHost(&memory, offset + bytes)", "gpuHostMalloc(&memory, offset + bytes, 0)", "gpuFreeHost", "gpuHostFree").Replace(text)
 	}
 	return runtimeName.ReplaceAllString(text, p.Runtime+"$1")
 }

@@ -47,6 +47,9 @@ func (r *run) collect(own *rank, t *transfer, partners []*transfer) {
 	op := t.op
 	if op.Recv == nil {
 		return
+	} else if op.Operation.Variant == schema.VariantBroadcast && op.IsRoot() {
+		own.write(r.runs(op.Recv, 0), unknown(op.Recv.Size()))
+		return
 	}
 	byRank := map[int64]*transfer{}
 	for _, partner := range partners {
@@ -71,9 +74,16 @@ func (r *run) collect(own *rank, t *transfer, partners []*transfer) {
 			own.clock.join(sender.posted)
 			value = sender.source[min(segmentFor(op, from, segment, sender.op), len(sender.source)-1)]
 		}
-		if terms = append(terms, value); !op.Reduces() {
+		if terms = append(terms, value); !op.Reduces() && op.Operation.Variant != schema.VariantCollect {
 			r.receive(own, op, int64(segment), value)
 		}
+	}
+	if op.Operation.Variant == schema.VariantCollect {
+		var all Value
+		for _, term := range terms {
+			all = Value{append(all.Bytes, term.Bytes...), append(all.Known, term.Known...)}
+		}
+		r.receive(own, op, 0, all)
 	}
 	if op.Reduces() && len(terms) > 0 {
 		start := shareStart(op)

@@ -22,19 +22,25 @@ type access struct {
 	fetched       Value
 	returned      bool
 	checked       bool
+	vouches       *access // the put that it signals for
+	fenced        int     // when the origin last ordered its accesses
+	heard         int     // when the origin made the access by which the owner learned of this one
 }
 
 func (a *access) precedes(moment clock) bool {
-	return a.completed > 0 && moment[a.origin] >= a.completed
+	return a.completed > 0 && moment[a.origin] >= a.completed || a.heard > 0 && moment[a.origin] >= a.heard
 }
 
 func (a *access) overlaps(other *access) bool { return a.low < other.high && other.low < a.high }
 
-func (a *access) isAtomic() bool { return a.remote && a.op.Operation.Variant == schema.VariantAtomic }
+func (a *access) isAtomic() bool {
+	return a.remote && (a.op.Operation.Variant == schema.VariantAtomic || a.vouches != nil)
+}
 
 // races reports whether a write may come before or after another access of the same memory.
 func (a *access) races(other *access) bool {
 	inOrder := a.isAtomic() && other.isAtomic() && a.origin == other.origin && a.op.Operation.Layer == schema.LayerMPI
+	inOrder = inOrder || a.origin == other.origin && (a.issued[a.origin] < other.fenced || other.issued[a.origin] < a.fenced)
 	return a != other && a.writes && a.overlaps(other) && !inOrder && !a.precedes(other.issued) && !other.precedes(a.issued)
 }
 
@@ -78,8 +84,8 @@ func (r *run) writeLocally(own *rank, op *script.Op, runs []typed.Run, value Val
 func (r *run) access(own *rank, t *transfer) {
 	op, owner := t.op, r.ranks[t.op.Owner]
 	a := r.newAccess(own, op, op.Owner, r.runs(op.Target, 0))
-	a.remote, a.fetched = true, owner.read(a.runs)
-	own.pending, r.accesses[op] = append(own.pending, a), a
+	a.remote, a.fetched, a.fenced = true, owner.read(a.runs), own.fenced
+	own.pending = append(own.pending, a)
 	switch {
 	case len(t.source) == 0 || op.Operator == schema.OperatorNoOp:
 	case op.Operator == schema.OperatorCompareSwap:
@@ -99,11 +105,11 @@ func (r *run) access(own *rank, t *transfer) {
 }
 
 // covers reports whether a call completes an access at its origin, and whether at its target too.
-func covers(op *script.Op, a *access) (local, remote bool) {
+func (r *run) covers(op *script.Op, a *access) (local, remote bool) {
 	if op.Operation == nil || op.Operation.Layer != a.op.Operation.Layer {
 		return false, false
 	} else if op.Operation.Layer != schema.LayerMPI {
-		return coversElsewhere(op, a)
+		return r.coversElsewhere(op, a)
 	}
 	if op.Is(schema.KindWait) {
 		return slices.Contains(op.Ends, a.op), false
@@ -120,7 +126,7 @@ func covers(op *script.Op, a *access) (local, remote bool) {
 // completeAccesses is done as a call is entered, so that whoever meets the call knows of it.
 func (r *run) completeAccesses(own *rank, op *script.Op) {
 	for _, a := range own.pending {
-		if _, remote := covers(op, a); remote && a.completed == 0 {
+		if _, remote := r.covers(op, a); remote && a.completed == 0 {
 			a.completed = own.clock[op.Rank]
 		}
 	}
@@ -129,6 +135,8 @@ func (r *run) completeAccesses(own *rank, op *script.Op) {
 	}
 	epochs := own.epochs[op.On]
 	switch op.Operation.Variant {
+	case schema.VariantOrder:
+		own.fenced = own.clock[op.Rank]
 	case schema.VariantStart:
 		epochs[0] = r.transfer(op)
 	case schema.VariantPost:
@@ -159,9 +167,9 @@ func (r *run) accessors(own *rank, op *script.Op) (starts []*transfer) {
 // returnResults hands the origin what its accesses fetched.
 func (r *run) returnResults(own *rank, op *script.Op) {
 	own.pending = slices.DeleteFunc(own.pending, func(a *access) bool {
-		if local, _ := covers(op, a); local && !a.returned && a.op.Recv != nil {
+		if local, remote := r.covers(op, a); local && !a.returned && a.op.Recv != nil {
 			a.returned = true
-			if a.completed == 0 && !a.writes {
+			if a.completed == 0 && (remote || !a.writes) {
 				a.completed = own.clock[op.Rank]
 			}
 			r.receive(own, a.op, 0, a.fetched).reading = a
@@ -172,7 +180,7 @@ func (r *run) returnResults(own *rank, op *script.Op) {
 
 // checkWrites looks at the writes that are now due in the rank's own memory.
 func (r *run) checkWrites(own *rank, op *script.Op) {
-	if op.Operation == nil || op.Is(schema.KindFreeWindow) && op.Freed.Made.Op.Exposure != nil && op.Freed.Made.Op.Exposure.Allocated {
+	if op.Operation == nil || op.Is(schema.KindFreeWindow) && op.Freed.Made.Op.Exposure != nil && op.Freed.Made.Op.Exposure.Allocated || op.Is(schema.KindDetach) {
 		return
 	}
 	var seen []*access
@@ -194,7 +202,7 @@ func (r *run) checkWrites(own *rank, op *script.Op) {
 
 func (r *run) isFreed(own *rank, block *script.Object) bool {
 	return slices.ContainsFunc(r.Ops[:r.now], func(op *script.Op) bool {
-		return r.ranks[op.Rank] == own && op.Freed != nil && (op.Freed == block || op.Freed.Made.Op == block.Made.Op)
+		return r.ranks[op.Rank] == own && (op.Freed != nil && op.Freed.Made.Op == block.Made.Op || op.Is(schema.KindDetach) && op.Exposure.Block == block && op.Exposure.Allocated)
 	})
 }
 

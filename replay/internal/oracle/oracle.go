@@ -60,6 +60,7 @@ type rank struct {
 	clock   clock
 	todo    []int
 	entered bool
+	fenced  int
 	pending []*access // that it made, and that are not complete at their target
 	aimed   []*access // at its memory
 	claims  map[*script.Object]*transfer
@@ -80,7 +81,6 @@ type run struct {
 	Program
 	ranks     []*rank
 	transfers map[*script.Op]*transfer
-	accesses  map[*script.Op]*access
 	checks    []Check
 	now       int
 	bytes     int64
@@ -92,7 +92,7 @@ func Run(program Program) ([]Check, error) {
 	if len(program.Ops) > MaxOps {
 		return nil, ErrTooLarge
 	}
-	r := &run{Program: program, transfers: map[*script.Op]*transfer{}, accesses: map[*script.Op]*access{}}
+	r := &run{Program: program, transfers: map[*script.Op]*transfer{}}
 	for _, steps := range program.Begins {
 		own := &rank{memory: memory{}, clock: make(clock, len(program.Begins)), claims: map[*script.Object]*transfer{}, epochs: map[*script.Object][2]*transfer{}}
 		r.ranks = append(r.ranks, own)

@@ -31,9 +31,7 @@ type Call struct {
 	Function string
 	// Fallback is called instead by a library that lacks Function.
 	Fallback string
-	// Symbol is what the interpreter looks up, where that is not the name that C uses.
-	Symbol string
-	Args   []Arg
+	Args     []Arg
 	// Result is the Value that takes what the function returns.
 	Result *Arg
 	// Until repeats the call until the variable holds an int other than zero.
@@ -73,6 +71,8 @@ type Place struct {
 type Store struct {
 	Place
 	Content Content
+	// Imaginary is set for an operand that is passed by value. It has no Base, and only says what the operand is.
+	Imaginary bool
 }
 
 // Expect compares memory with what a correct library leaves there. Only the C file does that:
@@ -111,6 +111,8 @@ const (
 	WidthWord
 	WidthHandle // of the MPI that is loaded
 	WidthCount  // a word in a large-count call, and otherwise an int
+	WidthByte
+	WidthShort
 )
 
 // Arg is an argument.

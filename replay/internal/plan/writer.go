@@ -79,7 +79,9 @@ func (w *Writer) Write(rank int, seq int64, steps []Step) error {
 			code = numbers(code, instructionRelease, slot(step.Variable), step.Size, step.Phase, int64(step.Memory))
 		case *Store:
 			var err error
-			if code, err = w.store(code, step, files); err != nil {
+			if step.Imaginary {
+				continue
+			} else if code, err = w.store(code, step, files); err != nil {
 				return err
 			}
 		}
@@ -113,7 +115,7 @@ func (w *Writer) number(n name) int64 {
 }
 
 func (w *Writer) call(code []byte, call *Call) []byte {
-	function := name{'f', cmp.Or(call.Symbol, call.Function), call.Fallback}
+	function := name{'f', call.Function, call.Fallback}
 	if call.Helper {
 		function.kind = 'h'
 	}

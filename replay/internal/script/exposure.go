@@ -21,6 +21,12 @@ type Exposure struct {
 	window  *Object
 	shadow  map[int64]int64 // for each block that a look has kept, where its bytes are
 	flights []*flight
+	looked  int64 // how many accesses its owner had made when it last looked
+
+	// Memory that UCP maps.
+	mapped  bool
+	open    int // how many batches have accessed it and are not complete
+	touches map[int]*touches
 }
 
 // flight is writes of one origin that the owner's looks may not have caught up with.
@@ -63,6 +69,9 @@ func (e *Exposure) land(whole bool, c *call, now int64, together bool) {
 func (r *rank) expose(op *Op, window *Object, definition *schema.Event, size int64, allocated bool) (*Exposure, error) {
 	r.exposing++
 	key := [2]int64{int64(r.index), r.exposing}
+	if op.Operation.Layer == schema.LayerSHMEM {
+		key = [2]int64{-1, int64(window.group.ID)}
+	}
 	if r.usages[key] == nil {
 		r.usages[key] = &Usage{grain: 8}
 	}
@@ -134,15 +143,15 @@ func (r *rank) reach(op *Op, exposure *Exposure, target *Buffer, pending *batch,
 	op.Needs = append(op.Needs, &exposure.Made)
 	if r.surveying {
 		exposure.Usage.add(op, target, low-exposure.Start, high-exposure.Start, early)
-		return nil
-	}
-	if op.Operation.Variant == schema.VariantGet || op.Operator == schema.OperatorNoOp {
-		return nil
 	}
 	f := pending.flights[exposure]
 	if f == nil {
 		f = &flight{Ranges: Ranges{Gap: 1}, completed: inFlight, window: pending.window}
 		pending.flights[exposure], exposure.flights = f, append(compacted(exposure.flights), f)
+		exposure.open++
+	}
+	if op.Operation.Variant == schema.VariantGet || op.Operator == schema.OperatorNoOp {
+		return nil
 	}
 	const mostRanges = 4096
 	if f.Add(low, high); len(f.List) > mostRanges {
@@ -241,7 +250,8 @@ func (r *rank) completeLocally(op *Op, pending *batch) {
 // completeRemotely notes that the batch's writes are due at their target.
 func (r *rank) completeRemotely(op *Op, pending *batch) {
 	r.completeLocally(op, pending)
-	for _, f := range pending.flights {
+	for exposure, f := range pending.flights {
+		exposure.open--
 		if f.posted = op.Operation.Variant == schema.VariantComplete; !f.posted {
 			f.completed = max(r.call.Start, r.call.End) + r.process.ClockOffset
 		}

@@ -136,3 +136,10 @@ func (p *pass) findUnmatched() {
 		}
 	}
 }
+
+// keepData notes where the trace has the operands of an earlier call, which could not show them itself.
+func (r *rank) keepData(seq, source int64) {
+	if r.surveying {
+		r.keepOutcome(schema.Completion{Request: seq, Source: source})
+	}
+}

@@ -77,11 +77,11 @@ func (r *rank) barrierGroup() *Group {
 	operation := r.call.Operation
 	waits := operation.Kind == schema.KindCreateWindow || operation.Kind == schema.KindFreeWindow ||
 		operation.Variant == schema.VariantFence || operation.Variant == schema.VariantBarrier && operation.Form == schema.FormBlocking
+	if operation.Layer == schema.LayerSHMEM {
+		waits = (waits || operation.Kind == schema.KindCollective) && !operation.Takes(schema.RoleStream)
+	}
 	if !waits {
 		return nil
-	}
-	if operation.Layer == schema.LayerSHMEM && operation.Kind != schema.KindCollective {
-		return r.pes
 	}
 	if object := r.objects[r.call.Object]; object != nil {
 		return object.group
@@ -91,10 +91,11 @@ func (r *rank) barrierGroup() *Group {
 
 // gathering is a collective call that some members have made.
 type gathering struct {
-	members   int
-	signature uint64
-	size      int64
-	flow      uint64
+	members     int
+	signature   uint64
+	size        int64
+	flow        uint64
+	total, room int64
 }
 
 // terms is what the members of a collective call must agree on.
@@ -102,6 +103,8 @@ type terms struct {
 	signature uint64
 	size      int64  // of one contribution, or -1 if this member does not know
 	flow      uint64 // what it sends minus what it receives, keyed by both ends
+	// total is its part of what every member must have room for.
+	total, room int64
 }
 
 var errDisagreement = errors.New("its ranks disagree about the call, its root or its sizes")
@@ -124,12 +127,13 @@ func (r *rank) gather(op *Op, channel Channel, members int, own terms) error {
 	}
 	g := r.gatherings[channel]
 	if g == nil {
-		g = &gathering{signature: own.signature, size: -1}
+		g = &gathering{signature: own.signature, size: -1, room: own.room}
 		r.gatherings[channel] = g
 	}
 	agreed := g.signature == own.signature && (min(g.size, own.size) < 0 || g.size == own.size)
 	g.members, g.size, g.flow = g.members+1, max(g.size, own.size), g.flow+own.flow
-	if g.members == members {
+	g.total, g.room = g.total+own.total, min(g.room, own.room)
+	if agreed = agreed && g.total <= g.room; g.members == members {
 		delete(r.gatherings, channel)
 		agreed = agreed && g.flow == 0
 	}

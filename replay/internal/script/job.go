@@ -24,6 +24,7 @@ type Job struct {
 	Layers   map[schema.Layer]bool // that the program itself called
 	Starts   []*schema.Operation   // the calls that started the libraries
 	Failures bool                  // some call returned an error
+	Features int64                 // that any UCP context asked for
 	Buffered int64                 // bytes enough for all buffered sends of any one rank
 	Notes    map[string]int64      // how a replay differs from the job, and how often
 
@@ -71,6 +72,7 @@ type pass struct {
 	windows    map[uint64]*sharedWindow
 	members    map[uint64][]int64
 	channels   map[Channel]*backlog
+	peers      *peers
 }
 
 type byTime []*rank

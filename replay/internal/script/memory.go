@@ -28,7 +28,6 @@ type memory struct {
 	spareSeq  int64   // the call that last took some
 	recent    [64]*Op // operations whose sources the recorder may still be watching
 	exposing  int64
-	pes       *Group
 }
 
 func sane(values ...int64) bool {

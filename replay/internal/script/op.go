@@ -37,6 +37,11 @@ type Op struct {
 	Flags                        schema.Flags
 	Args                         Args
 	Stream                       *Object
+	Scratch                      []Spot // symmetric memory that the library works in: a lock, or pSync and pWrk
+	SignalOperator               schema.Operator
+	Context                      *Object
+	Answer                       int64 // what a test returned
+	Holds                        bool  // its condition held
 	Stores                       []*Buffer
 
 	Request *Object
@@ -49,9 +54,13 @@ type Op struct {
 	Meetings []Meeting
 
 	pinned, cancelled bool
+	started           int64 // the Seq of the call that started this run
 	half              half
 	holder            *Link // the call that completes its batch
 }
+
+// Spot is a place in a symmetric object. It is the same for every rank.
+type Spot struct{ Object, Offset int64 }
 
 // Link refers to an operation that may not have been read yet, and may never come.
 type Link struct{ Op *Op }
@@ -120,13 +129,16 @@ type Object struct {
 	Memory      schema.Memory
 	Device      int64
 
-	Persistent bool // of a request
+	Persistent bool    // of a request
+	Worker     *Object // of an endpoint
+	Peer       Worker  // that an endpoint reaches, or that a worker is
 
 	group   *Group
 	window  *window
 	holders int
-	run     *Op  // what a request stands for, while it is active
-	lent    bool // other ranks may access this block at any time, so it is never freed
+	run     *Op    // what a request stands for, while it is active
+	pending *batch // of an endpoint
+	lent    bool   // other ranks may access this block at any time, so it is never freed
 	dead    bool
 }
 
@@ -182,6 +194,8 @@ type Buffer struct {
 	Shared bool
 	// ByValue stands for an argument or a result that is not in memory. Its address is made up.
 	ByValue bool
+	// Mirror is the same part of the caller's own copy, by which SHMEM names remote memory.
+	Mirror *Buffer
 }
 
 // At returns one of its segments.
@@ -227,6 +241,16 @@ var Bytes = func() *Object {
 // Raw returns a buffer of bytes.
 func Raw(address, length int64, block *Object) *Buffer {
 	return &Buffer{Address: address, Block: block, Segment: Segment{Count: length, Type: Bytes}, Repeat: 1}
+}
+
+// Clipped returns the part of some raw bytes that lies in a range.
+func (b *Buffer) Clipped(low, high int64) *Buffer {
+	piece := *b
+	piece.Address = max(low, b.Address)
+	if piece.Count = min(high, b.Address+b.Count) - piece.Address; piece.Fill == Recorded {
+		piece.Data = []int64{b.Data[0] + piece.Address - b.Address}
+	}
+	return &piece
 }
 
 // Buffers yields the operation's buffers in its own process.

@@ -62,3 +62,11 @@ func (r *Ranges) release(address int64, holders int) {
 		}
 	}
 }
+
+// remove takes addresses out.
+func (r *Ranges) remove(low, high int64) {
+	if first, end := r.span(low, high, 0); first < end {
+		rest := []Range{{Low: r.List[first].Low, High: low}, {Low: high, High: r.List[end-1].High}}
+		r.List = slices.Replace(r.List, first, end, slices.DeleteFunc(rest, func(part Range) bool { return part.Low >= part.High })...)
+	}
+}

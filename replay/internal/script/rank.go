@@ -51,6 +51,8 @@ type rank struct {
 	barriers      int64
 	bufferedSends int64
 	memory
+	symmetric
+	network
 }
 
 func newRank(p *pass, index int, events *schema.Reader) *rank {
@@ -176,18 +178,24 @@ func (r *rank) newOp(operation *schema.Operation) *Op {
 // lower turns the call into operations. Together says that every member of its group has reached it.
 func (r *rank) lower(together bool) {
 	c := r.call
+	if c.Flags&schema.FlagBeneath != 0 {
+		r.spent = c
+		return
+	}
 	r.storeChangedSources()
+	r.excuseCollective()
 	r.storeFromLooks(false)
 	for i := range c.defined {
 		definition := &c.defined[i]
-		if definition.Operation == schema.DefineComm && c.Operation.Kind == schema.KindInit && c.Operation.Layer == schema.LayerMPI ||
+		if definition.Operation == schema.DefineComm && (c.Operation.Kind == schema.KindInit || c.Operation.Layer == schema.LayerSHMEM) ||
+			definition.Operation == schema.DefineType && c.Operation.Layer != schema.LayerMPI ||
 			definition.Operation == schema.DefineAllocation && c.Operation.Kind != schema.KindAllocate {
 			r.define(definition)
 		}
 	}
 	if c.Operation.Kind == schema.KindDefinition {
 		r.define(&c.Event)
-	} else if c.Flags&schema.FlagBeneath == 0 {
+	} else {
 		r.lowerCall()
 	}
 	r.endLooks(together)
@@ -203,7 +211,7 @@ func (r *rank) lowerCall() {
 	c := r.call
 	r.Layers[c.Operation.Layer] = true
 	r.Failures = r.Failures || c.Result != 0 && c.Operation.Layer == schema.LayerMPI
-	if c.Thread != 0 {
+	if c.Thread != 0 && c.Stream == 0 && c.Operation.Layer != schema.LayerDevice {
 		r.note("calls of further threads are made by the first, in the order in which they returned")
 	}
 	op := r.newOp(c.Operation)
@@ -252,7 +260,13 @@ func (r *rank) define(event *schema.Event) {
 	case schema.DefineType:
 		r.defineLayout(event)
 	case schema.DefineComm:
-		r.definePredefined(event)
+		if event.List(schema.RoleKey) != nil {
+			r.defineTeam(event)
+		} else {
+			r.definePredefined(event)
+		}
+	case schema.DefineEndpoint:
+		r.defineEndpoint(event)
 	case schema.DefineAllocation:
 		r.defineGPUBlock(event)
 	case schema.Undefine:
@@ -284,6 +298,12 @@ func (r *rank) object(op *Op, handle int64, class Class) *Object {
 	object := r.objects[handle]
 	if object == nil || object.dead || object.Class != class {
 		return nil
+	}
+	// A trace does not say which wait ended MPI_Comm_idup.
+	if maker := object.Made.Op; class == ClassComm && maker != nil && maker.Request != nil && r.request(maker.Seq) == maker.Request {
+		wait := r.newOp(schema.Lookup("MPI_Wait"))
+		r.end(wait, maker.Seq)
+		r.emit(wait)
 	}
 	op.need(object)
 	return object

@@ -37,7 +37,12 @@ func (r *rank) start(op *Op) error {
 		} else if err != nil {
 			return err
 		}
-		r.prepare(run, seq)
+		if r.prepare(run, seq); run.Is(schema.KindPartitioned) && run.Send != nil && len(op.Args[schema.RoleRequests]) == 1 {
+			run.started = op.Seq
+			if later, known := r.outcome(op.Seq); known {
+				r.fill(run.Send, []int64{later.Source})
+			}
+		}
 		r.pin(run)
 		request.run, op.Runs = run, append(op.Runs, run)
 		op.Needs = append(op.Needs, &request.Made, &run.Ended)
@@ -156,6 +161,12 @@ func (r *rank) markReady(op *Op) error {
 	for _, partition := range slices.Concat(op.Args[schema.RoleFirst], op.Args[schema.RoleLast], op.Args[schema.RoleIndices]) {
 		if partition < 0 || partition >= request.run.Args.First(schema.RolePartitions) {
 			return errors.New("it names a partition that does not exist")
+		}
+	}
+	// The source is recorded with its last partition, and stored before its first.
+	if run := request.run; run.started != 0 {
+		if data := r.recorded(run.Send, run.Seq, schema.SideSend, isFirstSight); data != nil {
+			r.keepData(run.started, data[0])
 		}
 	}
 	accompany(op, request.run)

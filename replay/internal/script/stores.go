@@ -50,7 +50,7 @@ func (r *rank) prepare(op *Op, owner int64) {
 	if buffer := op.Recv; buffer != nil && op.Flags&schema.FlagInPlace == 0 && !buffer.ByValue {
 		r.fill(buffer, r.recorded(buffer, owner, schema.SideRecv, isFirstSight))
 		low, high := buffer.Bounds()
-		if buffer.Shared || buffer.Fill == Invent && (high-low > largestDestination || !r.keepsBytes()) {
+		if buffer.Shared || op.Operation.Layer == schema.LayerSHMEM && len(r.exposed.Overlapping(low, high)) > 0 || buffer.Fill == Invent && (high-low > largestDestination || !r.keepsBytes()) {
 			buffer.Fill = Leave
 		}
 	}
@@ -113,7 +113,12 @@ func (r *rank) emitStores(exposure *Exposure, cause *Link, stores ...*Buffer) {
 		return
 	}
 	op := r.newOp(nil)
-	op.Stores, op.Exposure = stores, exposure
+	op.Stores, op.Exposure, op.Stream = stores, exposure, r.streamOf(r.call)
+	if exposure != nil && exposure.mapped {
+		for _, store := range stores {
+			r.touch(exposure, store, storing)
+		}
+	}
 	if op.need(stores[0].Block); cause != nil {
 		op.Needs = append(op.Needs, cause)
 	}
@@ -134,8 +139,13 @@ func (r *rank) blank(exposure *Exposure) {
 
 // storeAfterCreation blanks memory that a library allocated, unless a peer might have got there first.
 func (r *rank) storeAfterCreation(op *Op) {
-	if op.Is(schema.KindCreateWindow) && op.Exposure != nil && op.Exposure.Allocated && !op.Exposure.Usage.early {
-		r.blank(op.Exposure)
+	e := op.Exposure
+	switch {
+	case e == nil || !e.Allocated || e.Made.Op != op:
+	case op.Operation.Layer == schema.LayerSHMEM:
+		r.blankSymmetric(op)
+	case !e.Usage.early:
+		r.blank(e)
 	}
 }
 
@@ -148,7 +158,7 @@ func (r *rank) storeFromLooks(initial bool) {
 			continue
 		}
 		if exposure := r.exposures[s.Owner]; exposure != nil && (!initial || exposure.Made.Op.Seq == r.call.Seq) {
-			r.emitStores(exposure, nil, r.absorb(exposure, s, !r.Cautious || len(exposure.flights) == 0)...)
+			r.emitStores(exposure, nil, r.absorb(exposure, s, !r.Cautious || !exposure.isWritten(exposure.Start, exposure.Start+exposure.Size))...)
 		}
 	}
 }
@@ -169,6 +179,7 @@ func (r *rank) endLooks(together bool) {
 	for i := range c.Snapshots {
 		s := &c.Snapshots[i]
 		if exposure := r.exposures[s.Owner]; exposure != nil && s.Side == schema.SideExposed && s.Part == schema.PartCovered && s.Has(schema.MarkAtExit) {
+			exposure.looked = r.released
 			exposure.land(s.Length == exposure.Size, c, c.End+r.process.ClockOffset, together)
 		}
 	}
@@ -179,7 +190,7 @@ var zeros [schema.BlockSize]byte
 // absorb updates the shadow with a look, and if asked returns the stores that explain the difference.
 func (r *rank) absorb(exposure *Exposure, s *schema.Snapshot, explain bool) (stores []*Buffer) {
 	if s.Part != schema.PartChanged && s.Part != schema.PartChangedDigests || s.Data == schema.NoData ||
-		s.Offset < 0 || s.Offset%schema.BlockSize != 0 || s.Length > exposure.Size-s.Offset {
+		exposure.shadow == nil || s.Offset < 0 || s.Offset%schema.BlockSize != 0 || s.Length > exposure.Size-s.Offset {
 		return nil
 	}
 	for at := int64(0); at < s.Length && r.err == nil; at += schema.BlockSize {
@@ -207,7 +218,7 @@ func (r *rank) absorb(exposure *Exposure, s *schema.Snapshot, explain bool) (sto
 func (r *rank) differences(stores []*Buffer, exposure *Exposure, address, data int64, before, now []byte) []*Buffer {
 	for at, grain := int64(0), exposure.Usage.grain; at < int64(len(now)); at += grain {
 		end := min(at+grain, int64(len(now)))
-		if bytes.Equal(before[at:end], now[at:end]) || exposure.isWritten(address+at, address+end) || len(r.pinned.Overlapping(address+at, address+end)) > 0 {
+		if bytes.Equal(before[at:end], now[at:end]) || r.isTooLate(exposure, address+at, address+end) || exposure.isWritten(address+at, address+end) || len(r.pinned.Overlapping(address+at, address+end)) > 0 {
 			continue
 		}
 		if n := len(stores) - 1; n >= 0 && stores[n].Address+stores[n].Count == address+at && stores[n].Data[0]+stores[n].Count == data+at {

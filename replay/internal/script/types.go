@@ -89,7 +89,7 @@ func (r *rank) duplicateType(op *Op) error {
 		return errOmitted
 	}
 	op.make(ClassType).Layout = old.Layout
-	op.Made.holders = old.holders+1
+	op.Made.holders = old.holders + 1
 	r.objects[op.Args.First(schema.RoleOldType)] = op.Made
 	r.emit(op)
 	free := r.newOp(schema.Lookup("MPI_Type_free"))

@@ -1,0 +1,400 @@
+package calls
+
+import (
+	"encoding/binary"
+	"fmt"
+	"maps"
+	"math/bits"
+	"slices"
+	"strings"
+
+	"github.com/verbatim-hpc/verbatim/analyze/typed"
+	"github.com/verbatim-hpc/verbatim/replay/internal/plan"
+	"github.com/verbatim-hpc/verbatim/replay/internal/script"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+func init() {
+	dialects[schema.LayerSHMEM] = dialect{load: (*rank).loadSHMEM, start: (*rank).startSHMEM, begin: (*rank).beginSHMEM, make: (*rank).makeSHMEM, stop: (*rank).stopSHMEM}
+}
+
+// heap is the symmetric memory that every rank of a plan sets aside before its first operation.
+type heap struct {
+	statics script.Ranges         // the offsets of the global variables that are used
+	scratch map[script.Spot]int64 // how many bytes each lock and work array needs
+	synced  map[script.Spot]bool  // those that are a pSync
+	teams   map[[3]int64]bool     // first, stride and size
+}
+
+// The room for global variables in the interpreter's own, and the least that a library may use of a work array.
+const (
+	staticRoom   = 192 << 10
+	scratchBytes = 1024
+)
+
+var (
+	teamClass    = &plan.Class{Name: "team", CType: "TEAM"}
+	contextClass = &plan.Class{Name: "context", CType: "shmem_ctx_t"}
+	defaultClass = &plan.Class{Name: "default_context", CType: "shmem_ctx_t"}
+	workClass    = &plan.Class{Name: "work", CType: "char *"}
+)
+
+func (p *Planner) coverSymmetric(op *script.Op) {
+	r := p.ranks[op.Rank]
+	buffers := slices.Collect(op.Buffers)
+	for _, remote := range []*script.Buffer{op.Target, op.Signal} {
+		if remote != nil && remote.Mirror != nil {
+			buffers = append(buffers, remote.Mirror)
+		}
+	}
+	for _, buffer := range buffers {
+		if block := buffer.Block; block != nil && block.Name == script.Statics {
+			if low, high := buffer.Bounds(); op.Operation != nil {
+				p.statics.Add(low-block.Start, high-block.Start)
+			}
+			r.staticsStart = block.Start
+		}
+	}
+	for i, spot := range op.Scratch {
+		p.scratch[spot], p.synced[spot] = max(p.scratch[spot], scratchBytes), p.synced[spot] || i == 0 && op.Is(schema.KindCollective)
+		if i > 0 {
+			p.scratch[spot] = max(p.scratch[spot], scratchBytes+op.Send.Size())
+		}
+	}
+	if op.Is(schema.KindCollective) && op.Operation.Takes(schema.RoleComm) && op.Operation.Layer == schema.LayerSHMEM {
+		p.teams[setOf(op.Group.Members)] = true
+	}
+}
+
+// setOf returns the first, the stride and the size of some ranks, with a stride of 0 if they have none.
+func setOf(members []int64) [3]int64 {
+	set := [3]int64{members[0], 1, int64(len(members))}
+	for i := range members[1:] {
+		if stride := members[i+1] - members[i]; i == 0 {
+			set[1] = stride
+		} else if stride != set[1] {
+			return [3]int64{members[0], 0, int64(len(members))}
+		}
+	}
+	return set
+}
+
+// UsesOpenSHMEM reports whether the plan calls a SHMEM whose heap is in host memory.
+func (p *Planner) UsesOpenSHMEM() bool {
+	return p.layers[schema.LayerSHMEM] && p.library() == openSHMEM
+}
+
+// NeedsLauncher reports whether the plan's processes cannot start by themselves.
+func (p *Planner) NeedsLauncher() bool {
+	return p.layers[schema.LayerMPI] || p.layers[schema.LayerSHMEM] && p.library() != nvSHMEM
+}
+
+func (p *Planner) library() *library {
+	recordedOnGPU := slices.ContainsFunc(p.Job.Starts, func(start *schema.Operation) bool {
+		return start.Layer == schema.LayerSHMEM && libraryOf(start) != openSHMEM
+	})
+	switch {
+	case p.GPU == NoGPU || !recordedOnGPU && !p.MoveToGPU:
+		return openSHMEM
+	case p.GPU == HIP:
+		return rocSHMEM
+	}
+	return nvSHMEM
+}
+
+func (r *rank) loadSHMEM() { r.helper("load_shmem", plan.Number(r.library().number)) }
+
+// shmem makes a call of the plan's library, given its name without a prefix.
+func (r *rank) shmem(name string, args ...plan.Arg) *plan.Call {
+	return r.call(r.library().prefix+name, args...)
+}
+
+func into(call *plan.Call, variable *plan.Variable) *plan.Call {
+	result := plan.Value(variable)
+	call.Result = &result
+	return call
+}
+
+func (r *rank) startSHMEM() {
+	if l := r.library(); l == openSHMEM {
+		r.shmem("init")
+		into(r.shmem("my_pe"), RankVariable)
+		into(r.shmem("n_pes"), sizeVariable)
+		r.helper("require_ranks", plan.Value(RankVariable), plan.Value(sizeVariable), plan.Number(int64(len(r.Ranks)))).Support = r.requireRanks()
+	} else if !r.layers[schema.LayerMPI] {
+		r.startProcesses()
+	}
+}
+
+func (r *rank) requireRanks() string {
+	if r.layers[schema.LayerMPI] {
+		return requireRanksInMPI
+	}
+	return strings.Replace(requireRanksInMPI, "MPI_Finalize", r.library().prefix+"finalize", 1)
+}
+
+func (r *rank) beginSHMEM() {
+	l, size := r.library(), plan.Number(int64(len(r.Ranks)))
+	if l == nvSHMEM {
+		r.helper("start_nvshmem", size).Support = startNVSHMEM
+	} else if l == rocSHMEM {
+		r.shmem("init")
+		into(r.shmem("my_pe"), RankVariable)
+		into(r.shmem("n_pes"), sizeVariable)
+		r.helper("require_ranks", plan.Value(RankVariable), plan.Value(sizeVariable), size).Support = r.requireRanks()
+	}
+	r.placeStatics()
+	for _, spot := range slices.SortedFunc(maps.Keys(r.scratch), func(a, b script.Spot) int {
+		return slices.Compare([]int64{a.Object, a.Offset}, []int64{b.Object, b.Offset})
+	}) {
+		made := r.allocateSymmetric(workClass, 0, r.scratch[spot])
+		store := &plan.Store{Place: made.place(), Content: plan.Content{Tile: []byte{0}}}
+		if store.Add(typed.Run{Length: scratchBytes}); r.synced[spot] {
+			store.Content.Tile[0] = 0xff // SHMEM_SYNC_VALUE
+		}
+		r.work[spot], r.steps = made.Variable, append(r.steps, store)
+	}
+	if len(r.scratch) > 0 {
+		r.shmem("barrier_all")
+	}
+	r.makeTeams()
+}
+
+// allocateSymmetric returns zeroed memory of the symmetric heap.
+func (r *rank) allocateSymmetric(class *plan.Class, origin, size int64) *region {
+	made := &region{Allocate: plan.Allocate{Variable: r.take(class), Size: size, Memory: r.library().memory}, origin: origin}
+	into(r.shmem("calloc", plan.Number(size), plan.Number(1)), made.Variable)
+	r.helper("require_memory", plan.Value(made.Variable))
+	return made
+}
+
+// placeStatics keeps global variables global, since a library reaches those in another way, as far as there is room.
+func (r *rank) placeStatics() {
+	var used int64
+	for _, extent := range r.statics.List {
+		low := extent.Low &^ 15
+		made, size := (*region)(nil), extent.High-low
+		if r.library() == openSHMEM && used+size <= staticRoom {
+			made = &region{Allocate: plan.Allocate{Variable: r.take(blockClass), Size: size}, origin: r.staticsStart + low}
+			into(r.helper("global_memory", plan.Number(used)), made.Variable).Support =
+				fmt.Sprintf("static _Alignas(64) char globals[%d];\nstatic char *global_memory(size_t offset) { return globals + offset; }", staticRoom)
+			used += (size + 63) &^ 63
+		} else {
+			made = r.allocateSymmetric(blockClass, r.staticsStart+low, size)
+		}
+		made.used.Add(made.origin, made.origin+size)
+		r.globals = append(r.globals, made)
+	}
+}
+
+func (r *rank) makeTeams() {
+	if len(r.teams) == 0 {
+		return
+	}
+	l, whole := r.library(), [3]int64{0, 1, int64(len(r.Ranks))}
+	everyone := into(r.helper("world_team"), r.take(teamClass))
+	everyone.Support, r.team[whole] = fmt.Sprintf("static TEAM world_team(void) { return %sTEAM_WORLD; }", strings.ToUpper(l.prefix)), everyone.Result.Variable
+	for _, set := range slices.SortedFunc(maps.Keys(r.teams), func(a, b [3]int64) int { return slices.Compare(a[:], b[:]) }) {
+		if set != whole && set[1] != 0 {
+			r.team[set] = r.take(teamClass)
+			r.shmem("team_split_strided", *everyone.Result, plan.Number(set[0]), plan.Number(set[1]), plan.Number(set[2]), plan.Null, plan.Number(0), plan.Reference(r.team[set]))
+		}
+	}
+}
+
+func (r *rank) stopSHMEM() {
+	switch r.library() {
+	case openSHMEM:
+		r.helper("flush_output").Support = "static void flush_output(void) { fflush(stdout); }"
+		r.shmem("finalize")
+	case rocSHMEM:
+		r.helper("await_gpu").Support = awaitGPU
+		r.shmem("finalize")
+	default:
+		r.helper("await_gpu").Support = awaitGPU
+		r.call("nvshmemx_hostlib_finalize")
+	}
+}
+
+func (r *rank) makeSHMEM(op *script.Op) {
+	operation := r.library().translate(op)
+	if operation == nil {
+		r.refuse(r.library().name + " has no such call")
+		return
+	}
+	call := &plan.Call{Function: operation.Name}
+	for _, param := range operation.Params {
+		arg := r.shmemArgument(op, operation, param)
+		if param.Encoding == schema.EncodingInt && !fitsInt(arg) {
+			r.refuse("an argument is too large for its type")
+		}
+		call.Args = append(call.Args, arg)
+	}
+	r.steps = append(r.steps, call)
+	switch {
+	case operation.Kind == schema.KindWatch && op.Holds && op.Recv != nil && operation.Form == schema.FormPoll && op.Answer != 0:
+		into(call, flagVariable).Until = flagVariable
+	case op.Recv != nil && op.Recv.ByValue:
+		result := r.pointer(op.Recv)
+		if result.CType, call.Result = cTypeOf(operation), &result; operation.Kind == schema.KindWatch {
+			result.CType = "int"
+		}
+	case operation.Kind == schema.KindCreateWindow || operation.Kind == schema.KindFreeWindow:
+		if op.Freed != nil {
+			r.releaseBlock(op.Freed.Made.Op.Exposure.Block)
+		}
+		if e := op.Exposure; e != nil {
+			made := r.adopt(e.Block)
+			made.Memory = r.library().memory
+			made.used.Add(e.Start, e.Start+e.Size)
+			into(call, made.Variable)
+			r.helper("require_memory", plan.Value(made.Variable))
+		}
+	case op.Freed != nil:
+		r.unbind(op.Freed)
+	}
+}
+
+func (r *rank) shmemArgument(op *script.Op, operation *schema.Operation, param schema.Param) plan.Arg {
+	l := r.library()
+	typed := func(buffer *script.Buffer) plan.Arg { return cast(r.pointer(buffer), cTypeOf(operation)) }
+	switch role := param.Role; role {
+	case schema.RoleSendBuffer:
+		return typed(op.Send)
+	case schema.RoleRecvBuffer:
+		return typed(op.Recv)
+	case schema.RoleDisplacement:
+		return typed(op.Target.Mirror)
+	case schema.RoleSignal:
+		return cast(r.pointer(op.Signal.Mirror), "uint64_t")
+	case schema.RoleSignalValue, schema.RoleCompare:
+		return r.byValue(op.Compare)
+	case schema.RoleSignalOp:
+		return l.signal(op.SignalOperator)
+	case schema.RoleComparison:
+		return l.comparison(schema.Comparison(op.Args.First(role)))
+	case schema.RolePeer:
+		return plan.Number(op.Peer)
+	case schema.RoleValue:
+		if operation.Kind != schema.KindWatch {
+			return r.byValue(op.Send)
+		} else if param.Array {
+			return valuesOf(op, cTypeOf(operation))
+		}
+		return integer(op.Args.First(role), op.Compare.Type.Layout.Uniform)
+	case schema.RoleMask:
+		if op.Args[role] == nil {
+			return plan.Null
+		}
+		return ints(op.Args[role])
+	case schema.RoleIndices:
+		return plan.Numbers("size_t", plan.WidthWord, make([]int64, op.Compare.Count))
+	case schema.RoleCount:
+		return plan.Number(countOf(op))
+	case schema.RoleAddress:
+		return r.addressArgument(op, operation)
+	case schema.RoleScratch:
+		return cast(plan.Value(r.work[op.Scratch[0]]), "long")
+	case schema.RoleWork:
+		return cast(plan.Value(r.work[op.Scratch[1]]), cTypeOf(operation))
+	case schema.RoleSetStart, schema.RoleSetStride, schema.RoleSetSize, schema.RoleComm:
+		return r.membersArgument(op, role)
+	case schema.RoleStream:
+		return plan.Value(r.stream(op.Stream))
+	case schema.RoleHandle:
+		return plan.Reference(r.bind(op.Made, contextClass))
+	case schema.RoleContext:
+		if op.Context != nil {
+			return plan.Value(r.variable(op.Context))
+		}
+		return plan.Value(r.once(defaultClass, func(variable *plan.Variable) {
+			into(r.helper("find_default_context"), variable).Support = "static shmem_ctx_t find_default_context(void) { return SHMEM_CTX_DEFAULT; }"
+		}))
+	case schema.RoleOptions:
+		return plan.Number(op.Args.First(role) & 7)
+	}
+	return plan.Number(op.Args.First(param.Role))
+}
+
+func countOf(op *script.Op) int64 {
+	switch {
+	case op.Target != nil:
+		return op.Target.Count
+	case op.Is(schema.KindWatch):
+		return op.Compare.Count
+	case op.Send != nil:
+		return op.Send.Count
+	}
+	return op.Args.First(schema.RoleCount)
+}
+
+func (r *rank) addressArgument(op *script.Op, operation *schema.Operation) plan.Arg {
+	switch {
+	case operation.Kind == schema.KindWatch:
+		return cast(r.pointer(op.Compare), cTypeOf(operation))
+	case operation.Kind == schema.KindLock:
+		return cast(plan.Value(r.work[op.Scratch[0]]), "long")
+	case op.Freed != nil:
+		return r.exposedPointer(op.Freed.Made.Op.Exposure)
+	}
+	return plan.Null
+}
+
+func (r *rank) membersArgument(op *script.Op, role schema.Role) plan.Arg {
+	set := setOf(op.Group.Members)
+	switch {
+	case role == schema.RoleComm && r.team[set] != nil:
+		return plan.Value(r.team[set])
+	case role == schema.RoleComm || set[1] < 1 || set[1]&(set[1]-1) != 0:
+		r.refuse("its members are not evenly spaced")
+	case role == schema.RoleSetStride:
+		return plan.Number(int64(bits.TrailingZeros64(uint64(set[1]))))
+	case role == schema.RoleSetSize:
+		return plan.Number(set[2])
+	}
+	return plan.Number(set[0])
+}
+
+func cast(pointer plan.Arg, element string) plan.Arg {
+	if element != "" && pointer.Kind != plan.ArgNumber {
+		pointer.CType = element + " *"
+	}
+	return pointer
+}
+
+// valuesOf returns a wait's values, one for each word.
+func valuesOf(op *script.Op, cType string) plan.Arg {
+	list := plan.List(cType, map[int64]plan.Width{1: plan.WidthByte, 2: plan.WidthShort, 4: plan.WidthInt, 8: plan.WidthWord}[op.Compare.Type.Layout.Size])
+	for _, value := range op.Args[schema.RoleValue] {
+		list.Items = append(list.Items, integer(value, op.Compare.Type.Layout.Uniform))
+	}
+	return list
+}
+
+func integer(value int64, element *typed.Element) plan.Arg {
+	if unused := 64 - 8*element.Size; element.Class == schema.ClassSigned {
+		value = value << unused >> unused
+	}
+	return plan.Number(value)
+}
+
+// byValue returns an operand that is passed as such, and tells the oracle of it.
+func (r *rank) byValue(buffer *script.Buffer) plan.Arg {
+	element := buffer.Type.Layout.Uniform
+	if element.Size > 8 {
+		r.refuse("it takes a long double by value")
+	}
+	bytes, err := r.operand(buffer).Bytes(element.Size)
+	if err != nil {
+		r.err = err
+	}
+	var word [8]byte
+	copy(word[:], bytes)
+	value := int64(binary.LittleEndian.Uint64(word[:]))
+	if element.Class != schema.ClassFloat {
+		return integer(value, element)
+	} else if element.Size == 4 {
+		return plan.Arg{Kind: plan.ArgFloat, Width: plan.WidthInt, Number: value}
+	}
+	return plan.Arg{Kind: plan.ArgFloat, Width: plan.WidthWord, Number: value}
+}

@@ -1,0 +1,341 @@
+package calls
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/verbatim-hpc/verbatim/replay/internal/plan"
+	"github.com/verbatim-hpc/verbatim/replay/internal/script"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+func init() {
+	dialects[schema.LayerUCP] = dialect{load: func(r *rank) { r.helper("load_ucp") }, start: (*rank).startUCP, make: (*rank).makeUCP,
+		begin: (*rank).beginUCP, stop: func(r *rank) { r.helper("stop_ucp", plan.Number(int64(len(r.Ranks)))).Support = stopUCP }}
+}
+
+var (
+	ucpContextClass = &plan.Class{Name: "context", CType: "ucp_context_h"}
+	workerClass     = &plan.Class{Name: "worker", CType: "ucp_worker_h"}
+	endpointClass   = &plan.Class{Name: "endpoint", CType: "ucp_ep_h"}
+	mappingClass    = &plan.Class{Name: "mapping", CType: "ucp_mem_h"}
+	keyClass        = &plan.Class{Name: "key", CType: "ucp_rkey_h"}
+	ucpRequestClass = &plan.Class{Name: "request", CType: "void *"}
+	ucpRemoteClass  = &plan.Class{Name: "remote", CType: "uint64_t"}
+	noteClass       = &plan.Class{Name: "note", CType: "char *"}
+)
+
+// The C of the interpreter's helpers for UCP.
+const (
+	ucpWorkers = `static ucp_worker_h workers[64];
+static int worker_count;
+static void progress(void) {
+    for (int i = 0; i < worker_count; i++) ucp_worker_progress(workers[i]);
+}
+static void share_worker(int name, ucp_worker_h made) {
+    ucp_address_t *address;
+    size_t length;
+    ucp_worker_get_address(workers[worker_count++] = made, &address, &length);
+    share_bytes(name, address, length), while_waiting = progress;
+}`
+	ucpFinish = `static void finish(void *pending) {
+    if (!UCS_PTR_IS_PTR(pending)) return;
+    while (ucp_request_check_status(pending) == UCS_INPROGRESS) progress();
+    ucp_request_free(pending);
+}`
+	ucpMappings = `/* The note has the address, then the key. */
+static char *share_mapping(int name, ucp_context_h owner, ucp_mem_h mapped, char *address) {
+    ucp_mem_attr_t attributes = {.field_mask = UCP_MEM_ATTR_FIELD_ADDRESS};
+    char both[2048];
+    void *packed;
+    size_t length;
+    if (!address) ucp_mem_query(mapped, &attributes), address = attributes.address;
+    ucp_rkey_pack(owner, mapped, &packed, &length);
+    memcpy(both, &address, 8), memcpy(both + 8, packed, length), share_bytes(name, both, 8 + length);
+    return address;
+}
+static uint64_t learn_address(int owner, int name) { return *(uint64_t *)learn_bytes(owner, name); }`
+	ucpForget   = `static void forget(void *pending) { if (UCS_PTR_IS_PTR(pending)) ucp_request_free(pending); }`
+	ucpHandOver = `static void hand_over(int name) { share_bytes(name, "", 1); }
+static void take_over(int owner, int name) { learn_bytes(owner, name); }`
+	ucpCallback = `static void ignore() {}`
+	stopUCP     = `static void stop_ucp(int count) {
+    share_bytes(1, "", 1);
+    for (int other = 0; other < count; other++) learn_bytes(other, 1);
+}`
+)
+
+// field returns one of a record's.
+func field(name string, offset int64, width plan.Width, value plan.Arg) plan.Arg {
+	value.Field = &plan.Field{Name: name, Offset: offset, Width: width}
+	return value
+}
+
+// record returns one of UCP's structures. It has room for the fields of later releases.
+func record(cType string, fields ...plan.Arg) plan.Arg {
+	const room = 256
+	return plan.Arg{Kind: plan.ArgRecord, CType: cType, Number: room, Items: fields}
+}
+
+func union(items ...plan.Arg) plan.Arg { return plan.Arg{Kind: plan.ArgUnion, Items: items} }
+
+func (r *rank) startUCP() {
+	if !r.layers[schema.LayerMPI] && !r.layers[schema.LayerSHMEM] || r.Forks() {
+		r.startProcesses()
+	}
+}
+
+func (r *rank) beginUCP() {
+	var features []plan.Arg
+	for bit, name := range []string{"TAG", "RMA", "AMO32", "AMO64", "", "", "AM"} {
+		if r.Job.Features&(1<<bit) != 0 && name != "" {
+			features = append(features, plan.Named("UCP_FEATURE_"+name, 1<<bit))
+		}
+	}
+	context := r.once(ucpContextClass, func(*plan.Variable) {})
+	r.call("ucp_init_version", plan.Named("UCP_API_MAJOR", 1), plan.Named("UCP_API_MINOR", 10), record("ucp_params_t",
+		field("field_mask", 0, plan.WidthWord, plan.Named("UCP_PARAM_FIELD_FEATURES", 1)), field("features", 8, plan.WidthWord, union(features...))),
+		plan.Null, plan.Reference(context))
+	r.helper("adopt_context", plan.Value(context))
+}
+
+func (r *rank) ucpContext() plan.Arg { return plan.Value(r.pool(ucpContextClass).only) }
+
+func (r *rank) makeUCP(op *script.Op) {
+	switch operation := op.Operation; {
+	case operation == script.HandOver:
+		r.helper("hand_over", r.key(op.Rank, noteOfHandover, op.Tag)).Support = ucpHandOver
+	case operation == script.TakeOver:
+		r.helper("take_over", plan.Number(int64(op.Owner)), r.key(op.Owner, noteOfHandover, op.Tag)).Support = ucpHandOver
+	case operation == script.Finish:
+		if request := op.Ends[0].Request; r.objects[request] != nil {
+			r.helper("finish", plan.Value(r.objects[request])).Support = ucpFinish
+			r.unbind(request)
+		}
+	case operation.Kind == schema.KindFreeRequest:
+		if r.objects[op.Freed] != nil {
+			r.helper("forget", plan.Value(r.objects[op.Freed])).Support = ucpForget
+			r.unbind(op.Freed)
+		}
+	case operation == schema.UCPArrival:
+		r.helper("await_arrival")
+	case operation.Kind == schema.KindOpen:
+		r.openInUCP(op)
+	case operation.Kind == schema.KindAttach:
+		r.mapMemory(op)
+	case operation.Kind == schema.KindDetach:
+		r.call("ucp_mem_unmap", r.ucpContext(), plan.Value(r.remote[op.Exposure]))
+		if r.giveBack(r.remote[op.Exposure]); op.Exposure.Allocated {
+			r.releaseBlock(op.Exposure.Block)
+		}
+		delete(r.remote, op.Exposure)
+	default:
+		r.callUCP(op)
+	}
+}
+
+func (r *rank) openInUCP(op *script.Op) {
+	switch op.Operation.Variant {
+	case schema.VariantWorker:
+		worker := r.bind(op.Made, workerClass)
+		r.call("ucp_worker_create", r.ucpContext(), record("ucp_worker_params_t"), plan.Reference(worker))
+		r.helper("share_worker", r.key(op.Rank, noteOfWorker, op.Made.Peer.Handle), plan.Value(worker)).Support = ucpWorkers
+	case schema.VariantEndpoint:
+		address := r.learnNote(op.Owner, r.key(op.Owner, noteOfWorker, op.Made.Peer.Handle))
+		r.call("ucp_ep_create", plan.Value(r.variable(op.On)), record("ucp_ep_params_t",
+			field("field_mask", 0, plan.WidthWord, plan.Named("UCP_EP_PARAM_FIELD_REMOTE_ADDRESS", 1)),
+			field("address", 8, plan.WidthWord, cast(address, "ucp_address_t"))), plan.Reference(r.bind(op.Made, endpointClass)))
+	default:
+		r.helper("handle_messages", plan.Value(r.variable(op.On)), plan.Number(op.Tag), truth(!op.Operation.Takes(schema.RoleParameters)))
+	}
+}
+
+func (r *rank) learnNote(owner int, key plan.Arg) plan.Arg {
+	call := into(r.helper("learn_bytes", plan.Number(int64(owner)), key), r.once(noteClass, func(*plan.Variable) {}))
+	call.Support = forking
+	return *call.Result
+}
+
+func (r *rank) mapMemory(op *script.Op) {
+	e, address := op.Exposure, plan.Null
+	mask := []plan.Arg{plan.Named("UCP_MEM_MAP_PARAM_FIELD_LENGTH", 2)}
+	fields := []plan.Arg{field("length", 16, plan.WidthWord, plan.Number(e.Size))}
+	var made *region
+	if e.Allocated && r.memoryOf(e.Block) == schema.MemoryHost {
+		made, mask = r.adopt(e.Block), append(mask, plan.Named("UCP_MEM_MAP_PARAM_FIELD_FLAGS", 4))
+		made.used.Add(e.Start, e.Start+e.Size)
+		fields = append(fields, field("flags", 24, plan.WidthInt, plan.Named("UCP_MEM_MAP_ALLOCATE", script.MapAllocates)))
+	} else {
+		if e.Allocated {
+			r.allocateBlock(e.Block, r.memoryOf(e.Block))
+		}
+		address, mask = r.exposedPointer(e), append(mask, plan.Named("UCP_MEM_MAP_PARAM_FIELD_ADDRESS", 1))
+		fields = append(fields, field("address", 8, plan.WidthWord, address))
+	}
+	r.remote[e] = r.take(mappingClass)
+	r.call("ucp_mem_map", r.ucpContext(), record("ucp_mem_map_params_t", append(fields, field("field_mask", 0, plan.WidthWord, union(mask...)))...), plan.Reference(r.remote[e]))
+	share := r.helper("share_mapping", r.key(op.Rank, noteOfMapping, e.Number), r.ucpContext(), plan.Value(r.remote[e]), address)
+	if share.Support = ucpMappings; made != nil {
+		into(share, made.Variable)
+	}
+}
+
+// remoteKey is what an endpoint needs to reach a mapping.
+type remoteKey struct{ key, address *plan.Variable }
+
+type reach struct {
+	endpoint *script.Object
+	exposure *script.Exposure
+}
+
+func (r *rank) keyFor(op *script.Op) remoteKey {
+	found, known := r.reaches[reach{op.On, op.Exposure}]
+	if !known {
+		found = remoteKey{r.take(keyClass), r.take(ucpRemoteClass)}
+		name := r.key(op.Owner, noteOfMapping, op.Exposure.Number)
+		into(r.helper("learn_address", plan.Number(int64(op.Owner)), name), found.address).Support = ucpMappings
+		packed := r.learnNote(op.Owner, name)
+		packed.Number = 8
+		r.call("ucp_ep_rkey_unpack", plan.Value(r.variable(op.On)), packed, plan.Reference(found.key))
+		r.reaches[reach{op.On, op.Exposure}] = found
+	}
+	return found
+}
+
+// Calls that take the program's own request, or a probe's message, are made in their plain form.
+var plainForms = strings.NewReplacer("_nbr", "_nbx", "msg_recv", "recv")
+
+func (r *rank) callUCP(op *script.Op) {
+	operation := schema.Lookup(plainForms.Replace(op.Name()))
+	call := &plan.Call{Function: operation.Name}
+	if operation.Returns == schema.ReturnRequest {
+		into(call, r.bind(op.Request, ucpRequestClass))
+	}
+	for _, param := range operation.Params {
+		arg := r.ucpArgument(op, operation, param)
+		if arg.Kind == plan.ArgList {
+			call.Keeper = call.Result.Variable
+		} else if param.Role == schema.RoleCallback {
+			call.Support = ucpCallback
+		}
+		call.Args = append(call.Args, arg)
+	}
+	r.steps = append(r.steps, call)
+}
+
+func (r *rank) ucpArgument(op *script.Op, operation *schema.Operation, param schema.Param) plan.Arg {
+	data, operand := cmp.Or(op.Send, op.Recv), op.Send
+	if op.Flags&schema.FlagInPlace != 0 && op.Operator == schema.OperatorCompareSwap {
+		operand = op.Compare
+	}
+	atomic := operation.Variant == schema.VariantAtomic
+	switch param.Role {
+	case schema.RoleEndpoint, schema.RoleWorker:
+		return plan.Value(r.variable(op.On))
+	case schema.RoleSendBuffer:
+		return r.bytesArgument(operand)
+	case schema.RoleRecvBuffer:
+		if atomic {
+			return cast(r.pointer(op.Recv), "void")
+		}
+		return r.bytesArgument(op.Recv)
+	case schema.RoleCount:
+		if isVector(data) && !atomic {
+			runs, _ := data.Runs(0)
+			return plan.Number(int64(len(runs)))
+		}
+		return plan.Number(data.Count)
+	case schema.RoleSendType:
+		return datatypeOf(op, data)
+	case schema.RoleValue:
+		return r.byValue(operand)
+	case schema.RoleCompare:
+		return r.byValue(op.Compare)
+	case schema.RoleHeader:
+		return r.pointer(op.Compare)
+	case schema.RoleSize:
+		if atomic {
+			return plan.Number(data.Size())
+		}
+		return plan.Number(op.Compare.Count)
+	case schema.RoleOp:
+		return opcode(op)
+	case schema.RoleDisplacement:
+		return plan.Arg{Kind: plan.ArgValue, Variable: r.keyFor(op).address, Number: op.Displacement}
+	case schema.RoleKey:
+		return plan.Value(r.keyFor(op).key)
+	case schema.RoleTag:
+		return plan.Number(op.Tag)
+	case schema.RoleSourceTag:
+		return plan.Number(op.SourceTag)
+	case schema.RoleMask:
+		return plan.Number(-1)
+	case schema.RoleCallback:
+		return plan.Constant("ignore")
+	case schema.RoleParameters:
+		return r.parameters(op, data)
+	}
+	return plan.Number(0)
+}
+
+func isVector(buffer *script.Buffer) bool {
+	return buffer != nil && buffer.Type != script.Bytes && buffer.Type.Layout.Uniform != nil && buffer.Type.Layout.Uniform.Class == schema.ClassBytes
+}
+
+func (r *rank) bytesArgument(buffer *script.Buffer) plan.Arg {
+	pointer := r.pointer(buffer)
+	if !isVector(buffer) || pointer.Kind != plan.ArgValue {
+		return pointer
+	}
+	runs, complete := buffer.Runs(0)
+	if !complete {
+		r.refuse("its vector has too many pieces")
+	}
+	list := plan.List("uintptr_t", plan.WidthWord)
+	for _, run := range runs {
+		list.Items = append(list.Items, plan.Arg{Kind: plan.ArgValue, CType: "uintptr_t", Variable: pointer.Variable, Number: pointer.Number + run.Address - buffer.Address}, plan.Number(run.Length))
+	}
+	return list
+}
+
+func datatypeOf(op *script.Op, data *script.Buffer) plan.Arg {
+	size := int64(1)
+	if op.Operation.Variant == schema.VariantAtomic {
+		size = data.Size()
+	} else if isVector(data) {
+		return plan.Named("UCP_DATATYPE_IOV", 2)
+	}
+	return plan.Named(fmt.Sprintf("ucp_dt_make_contig(%d)", size), size<<3)
+}
+
+func opcode(op *script.Op) plan.Arg {
+	name := map[schema.Operator]string{schema.OperatorSum: "ADD", schema.OperatorReplace: "SWAP", schema.OperatorCompareSwap: "CSWAP",
+		schema.OperatorBand: "AND", schema.OperatorBor: "OR", schema.OperatorBxor: "XOR"}[op.Operator]
+	switch {
+	case op.Name() == "ucp_atomic_post":
+		name = "POST_OP_" + name
+	case op.Name() == "ucp_atomic_fetch_nb" && !strings.HasSuffix(name, "SWAP"):
+		name = "FETCH_OP_F" + name
+	case op.Name() == "ucp_atomic_fetch_nb":
+		name = "FETCH_OP_" + name
+	default:
+		name = "OP_" + name
+	}
+	return plan.Named("UCP_ATOMIC_"+name, int64(script.OpcodeOf(op)))
+}
+
+func (r *rank) parameters(op *script.Op, data *script.Buffer) plan.Arg {
+	var mask, fields []plan.Arg
+	atomic := op.Operation.Variant == schema.VariantAtomic
+	if atomic || isVector(data) {
+		mask, fields = append(mask, plan.Named("UCP_OP_ATTR_FIELD_DATATYPE", 1<<3)), append(fields, field("datatype", 24, plan.WidthWord, datatypeOf(op, data)))
+	}
+	if atomic && op.Recv != nil {
+		mask, fields = append(mask, plan.Named("UCP_OP_ATTR_FIELD_REPLY_BUFFER", 1<<5)), append(fields, field("reply_buffer", 40, plan.WidthWord, r.pointer(op.Recv)))
+	}
+	if len(mask) > 0 {
+		fields = append(fields, field("op_attr_mask", 0, plan.WidthInt, union(mask...)))
+	}
+	return record("ucp_request_param_t", fields...)
+}

@@ -1,0 +1,88 @@
+package oracle
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/verbatim-hpc/verbatim/analyze/typed"
+	"github.com/verbatim-hpc/verbatim/replay/internal/script"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// ErrStuck is the error for a program that waits for a value that nothing writes.
+var ErrStuck = errors.New("it would wait for ever")
+
+// coversElsewhere is covers for SHMEM and UCP, where the target takes no part.
+func (r *run) coversElsewhere(op *script.Op, a *access) (local, remote bool) {
+	if op == a.op {
+		blocking := op.Operation.Form == schema.FormBlocking
+		return blocking, blocking && op.Recv != nil
+	} else if op.Operation.Layer == schema.LayerSHMEM {
+		quiets := op.Flags&schema.FlagQuiet != 0 || op.Is(schema.KindSync) && op.Operation.Variant != schema.VariantOrder
+		quiets = quiets && op.Context == a.op.Context && op.Stream == a.op.Stream
+		return quiets, quiets
+	}
+	for _, ended := range op.Ends {
+		if ended == a.op {
+			return true, a.op.Recv != nil
+		} else if posted := r.transfer(ended).posted; ended.Is(schema.KindSync) && (ended.On == a.op.On || ended.On == a.op.On.Worker) {
+			flushed := posted[a.origin] > a.issued[a.origin]
+			return flushed, flushed
+		}
+	}
+	return false, false
+}
+
+// signal updates the word that vouches for a put.
+func (r *run) signal(own *rank, a *access) {
+	op := a.op
+	if op.Signal == nil {
+		return
+	}
+	word := r.newAccess(own, op, op.Owner, r.runs(op.Signal, 0))
+	word.vouches, word.checked, word.remote, own.pending = a, true, true, append(own.pending, word)
+	value := own.read(r.runs(op.Compare, 0))
+	if op.SignalOperator == schema.OperatorSum {
+		value = fold(typed.Fold{Element: op.Signal.Type.Layout.Uniform, Operator: schema.OperatorSum}, r.ranks[op.Owner].read(word.runs), value)
+	}
+	word.fenced = own.fenced
+	r.write(word, value)
+}
+
+func (r *run) isSatisfied(own *rank, op *script.Op) bool {
+	words := own.read(r.runs(op.Compare, 0))
+	return !op.Holds || op.Operation.Variant == schema.VariantPeek || r.err != nil || slices.Contains(words.Known, false) || op.IsSatisfiedBy(words.Bytes)
+}
+
+// watch ends a wait or a test. Whoever wrote the words has then been heard from.
+func (r *run) watch(own *rank, op *script.Op) {
+	if !r.isSatisfied(own, op) {
+		r.err = ErrStuck
+	}
+	runs := r.runs(op.Compare, 0)
+	reading := r.newAccess(own, op, op.Rank, runs)
+	waits := op.Operation.Form != schema.FormPoll || op.Answer != 0 && op.Holds
+	for _, write := range own.aimed {
+		if waits && op.Operation.Variant == schema.VariantAll && write.remote && write.overlaps(reading) && !write.precedes(own.clock) {
+			own.clock.join(write.issued)
+			for _, arrived := range own.aimed {
+				if arrived == write || arrived == write.vouches || arrived.remote && arrived.origin == write.origin && arrived.issued[write.origin] < write.fenced {
+					arrived.heard = write.issued[write.origin]
+				}
+			}
+		}
+	}
+	reading.issued, reading.completed = slices.Clone(own.clock), own.clock[op.Rank]
+	words := own.read(runs)
+	switch {
+	case r.err != nil || slices.Contains(words.Known, false):
+	case waits:
+		r.check(own, op, op.Compare.Block, runs, op.Compare.Type).reading = reading
+	case op.Recv != nil:
+		answer := known(make([]byte, op.Recv.Size()))
+		if op.IsSatisfiedBy(words.Bytes) {
+			answer.Bytes[0] = 1
+		}
+		r.receive(own, op, 0, answer).reading = reading
+	}
+}

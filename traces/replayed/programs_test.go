@@ -1,0 +1,62 @@
+package replayed_test
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/verbatim-hpc/verbatim/traces/internal/stack"
+)
+
+// sources lists the size and the digest of every source, by rank and in order.
+const sources = `SELECT p.rank, s.length, s.digest FROM read_parquet('snapshots/*.parquet', filename = true, file_row_number = true) s
+	JOIN read_json('processes/*.json') p ON p.name = parse_filename(s.filename, true)
+	WHERE s.side = 0 AND s.part = 0 AND s.marks & 4 = 4 ORDER BY p.rank, s.file_row_number`
+
+// requireFaithful records a correct job and replays it. From a full trace, it must send the same bytes.
+func requireFaithful(t *testing.T, job stack.Job, level string) {
+	t.Helper()
+	job.Data = level
+	result, trace := job.Record(t)
+	result.RequireStatus(t, 0)
+	replayed := stack.NewTrace(t)
+	requireClean(t, replay(t, job, trace, "-o", string(replayed)))
+	if before, now := trace.Check(t).Coverage, replayed.Check(t).Coverage; now.Operations != before.Operations || now.Checked < before.Checked/2 {
+		t.Errorf("the job had %+v, and its replay %+v", before, now)
+	}
+	if level != "full" {
+		return
+	}
+	before, now := trace.Query(t, sources), replayed.Query(t, sources)
+	if len(before) == 0 || !slices.Equal(before, now) {
+		at := 0
+		for at < min(len(before), len(now))-1 && before[at] == now[at] {
+			at++
+		}
+		t.Errorf("the job had %d sources and its replay %d; number %d was %q and is %q", len(before), len(now), at, before[at:][:min(1, len(before))], now[at:][:min(1, len(now))])
+	}
+}
+
+func TestEveryKindOfCall(t *testing.T) {
+	for _, c := range []struct {
+		on              stack.Stack
+		name, scenarios string
+		ranks           int
+	}{
+		{stack.MPICH5, "messages", "", 2}, {stack.MPICH5, "odd_messages", "", 2}, {stack.MPICH5, "datatypes", "", 2},
+		{stack.MPICH5, "random_datatypes", "", 2}, {stack.MPICH5, "large_counts", "messages collectives one_sided", 2},
+		{stack.MPICH5, "collectives", "", 3}, {stack.MPICH5, "neighbours", "", 3}, {stack.OpenMPI4, "communicators", "", 4},
+		{stack.MPICH5, "reductions", "", 3}, {stack.MPICH5, "windows", "", 3}, {stack.MPICH5, "transfers", "", 2},
+		{stack.MPICH5, "owner_stores", "", 2}, {stack.MPICH5, "atomics", "", 2}, {stack.MPICH5, "threads", "", 2},
+	} {
+		for _, level := range []string{"full", "digest"} {
+			t.Run(c.name+"/"+level, func(t *testing.T) {
+				if level == "digest" || !slices.Contains([]string{"messages", "datatypes", "transfers"}, c.name) {
+					thorough(t)
+				}
+				job := program(c.on, c.name, c.scenarios)
+				job.Ranks = c.ranks
+				requireFaithful(t, job, level)
+			})
+		}
+	}
+}

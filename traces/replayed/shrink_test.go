@@ -1,0 +1,101 @@
+package replayed_test
+
+import (
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/verbatim-hpc/verbatim/traces/internal/stack"
+)
+
+// buried returns a job with an injected fault that only a few of its messages meet, and its twin without.
+func buried(t *testing.T, story string, ranks, rounds int) (faulty, healthy stack.Job) {
+	healthy = stack.Job{Stack: stack.OpenMPI4, Source: "replayed/jobs/buried.c", Ranks: ranks, Args: story + " " + strconv.Itoa(rounds)}
+	faulty = healthy
+	faulty.Env = []string{"HISTORY=" + story, "LD_PRELOAD=" + healthy.Stack.Library(t, "replayed/faults")}
+	return faulty, healthy
+}
+
+var communicationCalls = regexp.MustCompile(`It makes (\d+) communication calls on 2 ranks`)
+
+func requireShrunk(t *testing.T, faulty, healthy stack.Job, mostCalls int) reproducer {
+	t.Helper()
+	made, result := shrink(t, &faulty, recordWrong(t, faulty))
+	match := communicationCalls.FindStringSubmatch(made.text)
+	if match == nil {
+		t.Fatalf("want a file for 2 ranks\n%s", made.text)
+	} else if calls, _ := strconv.Atoi(match[1]); calls > mostCalls {
+		t.Errorf("want at most %d calls\n%s\n%s", mostCalls, made.text, result)
+	}
+	if !strings.Contains(made.text, "none of the recorded job's data") || strings.Contains(made.text, "84, 79, 80") || strings.Contains(made.text, "2d504f54") {
+		t.Errorf("the file has the job's data\n%s", made.text)
+	}
+	faulty.Ranks, healthy.Ranks = 2, 2
+	made.requireFails(t, faulty)
+	made.requirePasses(t, healthy)
+	return made
+}
+
+func TestOneFaultAmongAHundredThousandMessages(t *testing.T) {
+	faulty, healthy := buried(t, "odd-size", 4, 50_000)
+	made := requireShrunk(t, faulty, healthy, 2)
+	healthy.Ranks = 3
+	made.run(t, healthy).RequireStatus(t, 2)
+}
+
+func TestStaleRegistrationKeepsItsHistory(t *testing.T) {
+	faulty, healthy := buried(t, "stale-registration", 4, 2000)
+	if made := requireShrunk(t, faulty, healthy, 4); !strings.Contains(made.text, "MPI_Free_mem") {
+		t.Errorf("the file frees nothing\n%s", made.text)
+	}
+}
+
+func TestEvictionKeepsItsHistoryInALoop(t *testing.T) {
+	thorough(t)
+	faulty, healthy := buried(t, "cache-eviction", 2, 200)
+	if made := requireShrunk(t, faulty, healthy, 2*18); strings.Count(made.text, "MPI_Send(") > 3 {
+		t.Errorf("want a loop for the sends\n%s", made.text)
+	}
+}
+
+func TestIntermittentFault(t *testing.T) {
+	thorough(t)
+	faulty, healthy := buried(t, "odd-size-sometimes", 2, 0)
+	made, _ := shrink(t, &faulty, recordWrong(t, faulty), "--repeat", "12")
+	if !strings.Contains(made.text, "round < ") {
+		t.Errorf("want the file to try many times\n%s", made.text)
+	}
+	made.requireFails(t, faulty)
+	made.requirePasses(t, healthy)
+}
+
+// Each kind of fault must come back, and give a file that tells a faulty library from a healthy one.
+func TestInjectedFaults(t *testing.T) {
+	for _, c := range injectedFaults {
+		t.Run(c.fault+"/"+c.scenario, func(t *testing.T) {
+			if !c.quick {
+				thorough(t)
+			}
+			healthy := program(c.on, c.program, c.scenario)
+			healthy.Ranks, healthy.Data = c.ranks, c.level
+			faulty := healthy.With(c.fault)
+			trace := recordWrong(t, faulty)
+			replay(t, faulty, trace).RequireStatus(t, 1).RequireOutput(t, "Reproduced")
+			made, _ := shrink(t, &faulty, trace)
+			ranks, _ := strconv.Atoi(regexp.MustCompile(`on (\d+) rank`).FindStringSubmatch(made.text)[1])
+			faulty.Ranks, healthy.Ranks = ranks, ranks
+			made.requireFails(t, faulty)
+			made.requirePasses(t, healthy)
+		})
+	}
+}
+
+func TestProgramsOwnErrorHasNoReproducer(t *testing.T) {
+	job := program(stack.MPICH4, "message_mistakes", "--mistake", "send_buffer_changed")
+	_, trace := job.Record(t)
+	replay(t, job, trace).RequireStatus(t, 1).RequireOutput(t, "Reproduced: buffer-reuse")
+	if result := stack.Verbatim("shrink", string(trace)).Run(t).RequireStatus(t, 2); !strings.Contains(result.Stderr, "the program's own error") {
+		t.Errorf("want the reason\n%s", result)
+	}
+}
