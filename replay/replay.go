@@ -192,7 +192,7 @@ func (t *tally) add(r *result) {
 	r.report.Findings = slices.DeleteFunc(r.report.Findings, func(finding analyze.Finding) bool {
 		isOwn := finding.Cause == causeProgram || r.stood != nil && finding.Rule == "library-error"
 		if isOwn && !slices.ContainsFunc(t.findings, func(original analyze.Finding) bool {
-			return original.Rule == finding.Rule && calls.SameCall(original.Call, finding.Call)
+			return original.Rule == finding.Rule && calls.SameCall(finding.Call, original.Call)
 		}) {
 			if finding.Cause == causeProgram {
 				t.job.Notes["the replay had a "+finding.Rule+" in "+finding.Call+" that the job did not; it is not counted"]++
@@ -248,6 +248,9 @@ func (t *tally) write() error {
 	}
 	for _, line := range t.hangs {
 		t.line("%s", line)
+	}
+	if t.shown.status != 0 && t.shown.stood == nil {
+		t.line("the run ended with status %d%s", t.shown.status, t.shown.lastWords())
 	}
 	for i := range t.shown.report.Findings {
 		t.shown.report.Findings[i].Next = ""

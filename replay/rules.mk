@@ -7,10 +7,11 @@ all: lib/verbatim-replay
 lint: lint-interpreter
 format: format-interpreter
 
-lib/verbatim-replay: build/generated/table.h $(INTERPRETER_SOURCES) $(INTERPRETER_HEADERS) $(wildcard capture/abi/*.h capture/abi/*.def)
+# Open MPI's OpenSHMEM finds the program's global variables by its symbol _end.
+lib/verbatim-replay: replay/rules.mk build/generated/table.h $(INTERPRETER_SOURCES) $(INTERPRETER_HEADERS) $(wildcard capture/abi/*.h capture/abi/*.def)
 	@mkdir -p lib
 	@echo link $@
-	@$(CC) $(INTERPRETER_FLAGS) $(CFLAGS) $(INTERPRETER_SOURCES) -o $@ -ldl -lpthread
+	@$(CC) $(INTERPRETER_FLAGS) $(CFLAGS) $(INTERPRETER_SOURCES) -Wl,--export-dynamic-symbol=_end -o $@ -ldl -lpthread
 
 lint-interpreter: build/generated/table.h
 	$(CC) $(INTERPRETER_FLAGS) -O2 -Werror -o /dev/null $(INTERPRETER_SOURCES) -ldl -lpthread
@@ -18,3 +19,8 @@ lint-interpreter: build/generated/table.h
 
 format-interpreter:
 	clang-format -i $(INTERPRETER_SOURCES) $(INTERPRETER_HEADERS)
+
+.PHONY: test-replay
+test-replay: all
+	@scripts/install test
+	THOROUGH=1 go test -count=1 -timeout 40m ./traces/replayed

@@ -59,7 +59,6 @@ static const struct helper common_helpers[] = {
     {"learn_bytes", notes_learn},
     {"start_sharing", nothing},
     {"stop_processes", nothing},
-    {"flush_output", nothing},
     {"ignore", nothing},
     {"leave_as_it_is", nothing},
     HELPER(load_gtl),

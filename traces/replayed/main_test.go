@@ -41,7 +41,7 @@ func on(t *testing.T, job stack.Job, arguments ...string) stack.Command {
 
 func replay(t *testing.T, job stack.Job, trace stack.Trace, flags ...string) stack.Result {
 	t.Helper()
-	return on(t, job, append([]string{"replay", string(trace)}, flags...)...).Run(t)
+	return on(t, job, append([]string{"replay", string(trace), "--timeout", "30"}, flags...)...).Run(t)
 }
 
 func requireClean(t *testing.T, result stack.Result) {

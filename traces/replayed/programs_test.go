@@ -2,6 +2,7 @@ package replayed_test
 
 import (
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/verbatim-hpc/verbatim/traces/internal/stack"
@@ -47,10 +48,16 @@ func TestEveryKindOfCall(t *testing.T) {
 		{stack.MPICH5, "collectives", "", 3}, {stack.MPICH5, "neighbours", "", 3}, {stack.OpenMPI4, "communicators", "", 4},
 		{stack.MPICH5, "reductions", "", 3}, {stack.MPICH5, "windows", "", 3}, {stack.MPICH5, "transfers", "", 2},
 		{stack.MPICH5, "owner_stores", "", 2}, {stack.MPICH5, "atomics", "", 2}, {stack.MPICH5, "threads", "", 2},
+		{stack.UCX, "ucp/tagged", "expected unexpected synchronous probed_and_removed masks from_every_rank_with_one_tag many_at_once elements vectors legacy_calls freed_send calls_from_callbacks", 2},
+		{stack.UCX, "ucp/transfers", "", 2}, {stack.UCX.OverTCP(), "ucp/atomics", "", 2}, {stack.UCX, "ucp/connections", "", 2},
+		{stack.UCX, "ucp/active_messages", "every_size_and_protocol rendezvous_received_later vector_without_a_header", 2},
+		{stack.UCX, "ucp/streams", "one_piece every_size joined cut_differently", 2},
+		{stack.OpenSHMEM4, "shmem/transfers", "", 2}, {stack.OpenSHMEM4.OverTCP(), "shmem/atomics", "", 2},
+		{stack.OpenSHMEM4, "shmem/collectives", "", 3}, {stack.OpenSHMEM5, "shmem/waits", "", 2}, {stack.OpenSHMEM4, "shmem/with_mpi", "", 2},
 	} {
 		for _, level := range []string{"full", "digest"} {
-			t.Run(c.name+"/"+level, func(t *testing.T) {
-				if level == "digest" || !slices.Contains([]string{"messages", "datatypes", "transfers"}, c.name) {
+			t.Run(strings.ReplaceAll(c.name, "/", "_")+"/"+level, func(t *testing.T) {
+				if level == "digest" || !slices.Contains([]string{"messages", "datatypes", "windows", "ucp/transfers", "shmem/collectives"}, c.name) {
 					thorough(t)
 				}
 				job := program(c.on, c.name, c.scenarios)

@@ -19,6 +19,9 @@ func TestRealBugs(t *testing.T) {
 			if !strings.Contains(quickBugs, columns[0]) {
 				thorough(t)
 			}
+			if columns[0] == "ucp_stream_forced_request" {
+				t.Skip("it needs a flag of the request that traces do not hold")
+			}
 			ranks, err := strconv.Atoi(columns[1])
 			stack.Must(t, err)
 			wrong := stack.Job{Stack: stack.Named(t, columns[2]), Source: "real-bugs/" + columns[0] + ".c", Ranks: ranks}

@@ -12,6 +12,9 @@ import (
 // regionGap is how far apart two buffers can be and still be taken for parts of one allocation.
 const regionGap = 4096
 
+// Lower addresses were made up for values, which stay on the host.
+const madeUpBelow = -1 << 56 - 1<<55
+
 var (
 	bufferClass = &plan.Class{Name: "buffer", CType: "char *"}
 	blockClass  = &plan.Class{Name: "memory", CType: "char *"}
@@ -84,7 +87,7 @@ func (r *rank) selectGPU() {
 func (r *rank) allocateRegions() {
 	for _, extent := range r.extents.List {
 		memory := r.memoryOf(nil)
-		if extent.Low < -regionGap<<20 { // made-up addresses, of values
+		if extent.Low < madeUpBelow {
 			memory = schema.MemoryHost
 		}
 		r.regions = append(r.regions, r.allocate(bufferClass, extent.Low, extent.High-extent.Low, extent.Low&(r.Alignment-1), memory))
@@ -102,7 +105,7 @@ func (r *rank) allocate(class *plan.Class, origin, size, phase int64, memory sch
 func (r *rank) prime(made *region) {
 	if made.Size > script.LargestFill {
 		made.used.Add(made.origin, made.origin+made.Size)
-	} else if made.Size > 0 {
+	} else if made.Size > 0 && made.origin >= madeUpBelow {
 		r.round++
 		place := made.place()
 		place.Add(typed.Run{Address: made.origin, Length: made.Size})

@@ -7,20 +7,16 @@ const forking = `static struct note { volatile int ready; char bytes[4092]; } (*
 static void (*while_waiting)(void) = NULL;
 static int start_processes(int count) {
     notes = (struct note (*)[4096])mmap(NULL, count * sizeof *notes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    for (int child = 1; child < count; child++)
-        if (fork() == 0) return child;
+    for (int child = 1; child < count; child++) if (fork() == 0) return child;
     return 0;
 }
-static void stop_processes(void) {
-    for (int status; wait(&status) > 0;) faults += status != 0;
-}
+static void stop_processes(void) { for (int status; wait(&status) > 0;) faults += status != 0; }
 static void share_bytes(int key, const void *bytes, size_t length) {
     memcpy(notes[rank][key].bytes, bytes, length);
     __atomic_store_n(&notes[rank][key].ready, 1, __ATOMIC_SEQ_CST);
 }
 static char *learn_bytes(int owner, int key) {
-    while (!__atomic_load_n(&notes[owner][key].ready, __ATOMIC_SEQ_CST))
-        if (while_waiting) while_waiting();
+    while (!__atomic_load_n(&notes[owner][key].ready, __ATOMIC_SEQ_CST)) if (while_waiting) while_waiting();
     return notes[owner][key].bytes;
 }`
 

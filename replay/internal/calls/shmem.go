@@ -205,7 +205,6 @@ func (r *rank) makeTeams() {
 func (r *rank) stopSHMEM() {
 	switch r.library() {
 	case openSHMEM:
-		r.helper("flush_output").Support = "static void flush_output(void) { fflush(stdout); }"
 		r.shmem("finalize")
 	case rocSHMEM:
 		r.helper("await_gpu").Support = awaitGPU

@@ -49,10 +49,11 @@ func stem(name string) string {
 	return rest
 }
 
-// SameCall reports whether a call of one name is what a replay makes of one with the other.
+// SameCall reports whether a call named a is what a replay makes of one named b.
 func SameCall(a, b string) bool {
 	plain := strings.NewReplacer("ctx_", "", "_on_stream", "", "_nbr", "_nbx", "msg_recv", "recv")
-	return strings.TrimSuffix(plain.Replace(stem(a)), "_c") == strings.TrimSuffix(plain.Replace(stem(b)), "_c")
+	a, b = strings.TrimSuffix(plain.Replace(stem(a)), "_c"), strings.TrimSuffix(plain.Replace(stem(b)), "_c")
+	return a == b || a == "I"+strings.ToLower(b)
 }
 
 // translate returns the library's own function for an operation, or nil.

@@ -29,7 +29,7 @@ func (r *rank) store(op *script.Op) {
 			continue
 		}
 		numeric := isNumeric(op, buffer)
-		if r.Terse && buffer.Fill == script.Invent && !numeric && len(found.used.Overlapping(buffer.Bounds())) == 0 {
+		if r.Terse && buffer.Fill == script.Invent && !numeric && found.origin >= madeUpBelow && len(found.used.Overlapping(buffer.Bounds())) == 0 {
 			continue
 		}
 		if found.used.Add(buffer.Bounds()); buffer.Fill == script.Invent {

@@ -23,6 +23,8 @@ var (
 	keyClass        = &plan.Class{Name: "key", CType: "ucp_rkey_h"}
 	ucpRequestClass = &plan.Class{Name: "request", CType: "void *"}
 	ucpRemoteClass  = &plan.Class{Name: "remote", CType: "uint64_t"}
+	lengthClass     = &plan.Class{Name: "length_taken", CType: "size_t"}
+	waitForAll      = plan.Named("UCP_STREAM_RECV_FLAG_WAITALL", 1)
 	noteClass       = &plan.Class{Name: "note", CType: "char *"}
 )
 
@@ -30,9 +32,7 @@ var (
 const (
 	ucpWorkers = `static ucp_worker_h workers[64];
 static int worker_count;
-static void progress(void) {
-    for (int i = 0; i < worker_count; i++) ucp_worker_progress(workers[i]);
-}
+static void progress(void) { for (int i = 0; i < worker_count; i++) ucp_worker_progress(workers[i]); }
 static void share_worker(int name, ucp_worker_h made) {
     ucp_address_t *address;
     size_t length;
@@ -40,19 +40,17 @@ static void share_worker(int name, ucp_worker_h made) {
     share_bytes(name, address, length), while_waiting = progress;
 }`
 	ucpFinish = `static void finish(void *pending) {
-    if (!UCS_PTR_IS_PTR(pending)) return;
-    while (ucp_request_check_status(pending) == UCS_INPROGRESS) progress();
-    ucp_request_free(pending);
+    while (UCS_PTR_IS_PTR(pending) && ucp_request_check_status(pending) == UCS_INPROGRESS) progress();
+    if (UCS_PTR_IS_PTR(pending)) ucp_request_free(pending);
 }`
 	ucpMappings = `/* The note has the address, then the key. */
 static char *share_mapping(int name, ucp_context_h owner, ucp_mem_h mapped, char *address) {
     ucp_mem_attr_t attributes = {.field_mask = UCP_MEM_ATTR_FIELD_ADDRESS};
-    char both[2048];
-    void *packed;
+    void *both[256], *packed;
     size_t length;
     if (!address) ucp_mem_query(mapped, &attributes), address = attributes.address;
     ucp_rkey_pack(owner, mapped, &packed, &length);
-    memcpy(both, &address, 8), memcpy(both + 8, packed, length), share_bytes(name, both, 8 + length);
+    both[0] = address, memcpy(both + 1, packed, length), share_bytes(name, both, 8 + length);
     return address;
 }
 static uint64_t learn_address(int owner, int name) { return *(uint64_t *)learn_bytes(owner, name); }`
@@ -88,7 +86,7 @@ func (r *rank) startUCP() {
 
 func (r *rank) beginUCP() {
 	var features []plan.Arg
-	for bit, name := range []string{"TAG", "RMA", "AMO32", "AMO64", "", "", "AM"} {
+	for bit, name := range []string{"TAG", "RMA", "AMO32", "AMO64", "", "STREAM", "AM"} {
 		if r.Job.Features&(1<<bit) != 0 && name != "" {
 			features = append(features, plan.Named("UCP_FEATURE_"+name, 1<<bit))
 		}
@@ -204,7 +202,7 @@ func (r *rank) keyFor(op *script.Op) remoteKey {
 }
 
 // Calls that take the program's own request, or a probe's message, are made in their plain form.
-var plainForms = strings.NewReplacer("_nbr", "_nbx", "msg_recv", "recv")
+var plainForms = strings.NewReplacer("_nbr", "_nbx", "msg_recv", "recv", "recv_data_nb", "recv_nbx")
 
 func (r *rank) callUCP(op *script.Op) {
 	operation := schema.Lookup(plainForms.Replace(op.Name()))
@@ -271,6 +269,12 @@ func (r *rank) ucpArgument(op *script.Op, operation *schema.Operation, param sch
 		return plan.Number(op.SourceTag)
 	case schema.RoleMask:
 		return plan.Number(-1)
+	case schema.RoleOutCount:
+		return plan.Reference(r.once(lengthClass, func(*plan.Variable) {}))
+	case schema.RoleOptions:
+		if op.Recv != nil {
+			return waitForAll
+		}
 	case schema.RoleCallback:
 		return plan.Constant("ignore")
 	case schema.RoleParameters:
@@ -333,6 +337,9 @@ func (r *rank) parameters(op *script.Op, data *script.Buffer) plan.Arg {
 	}
 	if atomic && op.Recv != nil {
 		mask, fields = append(mask, plan.Named("UCP_OP_ATTR_FIELD_REPLY_BUFFER", 1<<5)), append(fields, field("reply_buffer", 40, plan.WidthWord, r.pointer(op.Recv)))
+	}
+	if op.Operation.Variant == schema.VariantStream && op.Recv != nil {
+		mask, fields = append(mask, plan.Named("UCP_OP_ATTR_FIELD_FLAGS", 1<<4)), append(fields, field("flags", 4, plan.WidthInt, waitForAll))
 	}
 	if len(mask) > 0 {
 		fields = append(fields, field("op_attr_mask", 0, plan.WidthInt, union(mask...)))

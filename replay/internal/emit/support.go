@@ -8,8 +8,7 @@ const page = 4096
 const (
 	allocateHost = `/* Memory that starts so many bytes into a page. */
 static char *allocate(size_t bytes, size_t offset) {
-    int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
-    return (char *)mmap(NULL, offset + bytes + 2 * 4096, PROT_READ | PROT_WRITE, flags, -1, 0) + 4096 + offset;
+    return (char *)mmap(NULL, offset + bytes + 8192, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON | MAP_NORESERVE, -1, 0) + 4096 + offset;
 }`
 
 	pattern = `/* Made-up data: 32-bit words that count upwards, from byte ` + "`at`" + ` of their sequence. */

@@ -29,7 +29,7 @@ func (r *run) deliver(own *rank, t *transfer) {
 	for _, partner := range partners {
 		own.clock.join(partner.posted)
 	}
-	if op.Recv == nil || !op.Is(schema.KindMessage) && !op.Is(schema.KindPartitioned) {
+	if op.Recv == nil || op.Operation.Variant == schema.VariantStream || !op.Is(schema.KindMessage) && !op.Is(schema.KindPartitioned) {
 		return
 	}
 	if len(partners) > 0 && len(partners[0].source) > 0 {

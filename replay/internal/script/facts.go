@@ -15,11 +15,13 @@ import (
 // facts is what a survey learns.
 type facts struct {
 	// outcomes has a row for each event, and so is a file: it says how wildcards and cancellations ended.
-	outcomes   *os.File
-	firstRows  []int64
-	cancels    map[int]bool // the ranks that cancelled anything
-	selfSends  map[int]bool
-	usages     map[[2]int64]*Usage
+	outcomes  *os.File
+	firstRows []int64
+	cancels   map[int]bool // the ranks that cancelled anything
+	selfSends map[int]bool
+	usages    map[[2]int64]*Usage
+	// crossed says that a thread overtook a collective call. All ranks must then make theirs without waiting.
+	crossed    bool
 	incomplete bool
 	unmatched  map[half]bool
 	partial    map[Channel]bool // collective calls that some member never made

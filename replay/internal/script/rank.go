@@ -124,6 +124,9 @@ func (r *rank) take(event *schema.Event) {
 	default:
 		c.Snapshots = append(c.Snapshots, event.Snapshots...)
 	}
+	if event.Phase&schema.PhaseEntry != 0 && r.crossed && !r.surveying && c.Operation.Kind == schema.KindCollective && r.postTwin(c) && event.Phase == schema.PhaseWhole {
+		c.Operation, c.Snapshots, c.Args = schema.Lookup("MPI_Wait"), nil, nil
+	}
 	if event.Phase&schema.PhaseExit == 0 {
 		r.open[event.Seq] = c
 		return
@@ -159,16 +162,22 @@ func (r *rank) detachOvertaken(thread int64) {
 		return
 	}
 	for _, c := range r.stillOpen() {
-		operation := c.Operation
-		if c.Thread == thread || operation.Layer != schema.LayerMPI || operation.Kind != schema.KindMessage || operation.Form != schema.FormBlocking {
-			continue
+		if c.Thread != thread && c.Operation.Kind == schema.KindMessage {
+			r.postTwin(c)
 		}
-		if twin := schema.Lookup("MPI_I" + strings.ToLower(operation.Name[len("MPI_"):])); twin != nil {
-			posted := *c
-			posted.Operation, posted.returned, c.detached = twin, true, true
-			r.queue = append(r.queue, &posted)
-		}
+		r.crossed = r.crossed || c.Thread != thread && c.Operation.Kind == schema.KindCollective && c.Operation.Layer == schema.LayerMPI
 	}
+}
+
+// postTwin posts the nonblocking twin of a blocking MPI call, if it has one.
+func (r *rank) postTwin(c *call) bool {
+	name, isMPI := strings.CutPrefix(c.Operation.Name, "MPI_")
+	if twin := schema.Lookup("MPI_I" + strings.ToLower(name)); isMPI && twin != nil && c.Operation.Form == schema.FormBlocking {
+		posted := *c
+		posted.Operation, posted.returned, posted.Snapshots, c.detached = twin, true, slices.Clone(c.Snapshots), true
+		r.queue = append(r.queue, &posted)
+	}
+	return c.detached
 }
 
 func (r *rank) newOp(operation *schema.Operation) *Op {

@@ -86,12 +86,10 @@ func (r *rank) lowerUCP(op *Op) error {
 func (r *rank) lowerUCPCall(op *Op) error {
 	c := r.call
 	op.Peer, op.Source = schema.NoPeer, schema.NoPeer
-	switch kind, variant := c.Operation.Kind, c.Operation.Variant; {
+	switch kind := c.Operation.Kind; {
 	case kind == schema.KindInit:
 		r.Features |= op.Args.First(schema.RoleOptions)
 		return r.started()
-	case variant == schema.VariantStream:
-		return errUnsupported
 	case c.Polls > 0 || c.Result != 0 && kind != schema.KindMessage || !c.returned:
 		return errOmitted
 	case kind == schema.KindOpen:
@@ -116,6 +114,7 @@ func (r *rank) lowerUCPCall(op *Op) error {
 
 func (r *rank) finishRequest(run *Op, completion schema.Completion) {
 	if r.surveying && run.Is(schema.KindMessage) && run.Recv != nil {
+		completion.Source = completion.Bytes // UCP has no source
 		r.keepOutcome(completion)
 	}
 	wait := r.newOp(Finish)
@@ -307,6 +306,10 @@ func (r *rank) messageInUCP(op *Op) (err error) {
 	c, operation := r.call, op.Operation
 	active := operation.Variant == schema.VariantActive
 	switch {
+	case operation.Variant == schema.VariantStream:
+		if err := r.stream(op); err != nil {
+			return err
+		}
 	case operation.Takes(schema.RoleSendBuffer):
 		if err := r.onEndpoint(op); err != nil {
 			return err
@@ -343,6 +346,30 @@ func (r *rank) messageInUCP(op *Op) (err error) {
 	}
 	r.prepare(op, op.Seq)
 	r.file(op)
+	return nil
+}
+
+// stream makes a receive take exactly the bytes that it took. A cut keeps all of the streams or none.
+func (r *rank) stream(op *Op) (err error) {
+	if err := r.onEndpoint(op); err != nil {
+		return err
+	}
+	op.Meetings = []Meeting{{Channel: Channel{Tag: -1}}}
+	if op.Operation.Takes(schema.RoleSendBuffer) {
+		op.Send, err = r.bytesOf(op, r.call.Send)
+		return err
+	}
+	if op.Recv, err = r.bytesOf(op, r.call.Recv); err != nil || r.surveying {
+		return err
+	}
+	outcome, known := r.outcome(op.Seq)
+	if taken := outcome.Source; !known || outcome.Outcome != schema.OutcomeDone || taken <= 0 {
+		return errOmitted
+	} else if taken > op.Recv.Size() || taken < op.Recv.Size() && op.Recv.Type != Bytes {
+		return errors.New("it took part of a vector")
+	} else if op.Recv.Type == Bytes {
+		op.Recv.Count = taken
+	}
 	return nil
 }
 

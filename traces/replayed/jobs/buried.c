@@ -53,7 +53,7 @@ int main(int count, char **arguments) {
         transfer(buffers[0], ODD_SIZE);
     for (int i = 0; i < 2 && strcmp(story, "stale-registration") == 0; i++) {
         char *memory;
-        MPI_Alloc_mem(1 << 20, MPI_INFO_NULL, &memory);
+        MPI_Alloc_mem(40 << 20, MPI_INFO_NULL, &memory); /* so large that it is mapped, at one address */
         transfer(memory, LARGE);
         MPI_Free_mem(memory);
         traffic(rounds / 4);
