@@ -74,6 +74,8 @@ type Access struct {
 	Lane    Lane
 	// Cued is set if its owner may be told of it before it is complete, by a signal or after a fence.
 	Cued bool
+	// Next is the first write that a fence puts after it.
+	Next *Access
 	// Refused is set if the library returned an error, and so was to leave the target as it was.
 	Refused bool
 

@@ -42,9 +42,7 @@ func (w *walk) failWrite(index int, first, due *look) {
 	liberty := w.liberty(w.since, p)
 	if first.at != p.until || !first.atExit && w.discipline() == Mapped {
 		liberty = free // it knew that the writes were complete, and ran on before it looked
-	} else if liberty == polling && w.stuck(p, author, got) && !w.changedOutsideCalls(w.since.from, first.at) {
-		liberty = bound
-	} else if liberty == polling && w.notByAKernel(author, got) {
+	} else if liberty == polling && !w.imitable(p, author, first, got) {
 		liberty = bound
 	} else if liberty == bound && w.mayHaveBeenReset(p, got) {
 		liberty = polling
@@ -74,6 +72,9 @@ func (w *walk) failWrite(index int, first, due *look) {
 
 // blamed returns the author whose operand a mistake concerns, or else the last.
 func (w *walk) blamed(got []byte, offsets []int64) member {
+	if len(w.fold.Terms) != len(w.authors) || got == nil {
+		return w.authors[len(w.authors)-1]
+	}
 	if mistake := w.fold.Explain(got, offsets); mistake != nil && mistake.Term > 0 {
 		return w.authors[mistake.Term]
 	}
@@ -124,7 +125,10 @@ func (w *walk) diagnose(index int, l *look, got []byte, wrong int, liberty liber
 		return nil, model.OwnerStores
 	}
 	finding := w.unexplained(got, changed == nil)
-	if changed != nil && !insideCall && finding.Rule != model.Atomicity && !w.region.window.Kernels {
+	if w.discipline() == Mapped && changed != nil && !insideCall && !w.flipped(got) && !w.partlyArrived(got) {
+		return nil, model.OwnerStores
+	}
+	if changed != nil && !insideCall && finding.Rule != model.Atomicity && !w.region.window.Kernels && (w.discipline() == Epochs || !w.flipped(got)) {
 		if w.known() && got != nil && len(w.fold.Terms) == 1 && !w.partlyArrived(got) {
 			finding = w.storeRace("the target holds neither its data nor what was there before; a store by the target would explain that")
 		} else {

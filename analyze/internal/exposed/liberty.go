@@ -53,7 +53,10 @@ func (w *walk) liberty(first, last *phase) liberty {
 	if unsure || w.ownerLocks(from, until, lock) || anyStint(stints, func(stint Stint) bool { return stint.Publishes }) {
 		return free
 	}
-	if acquired || w.threaded(from) || w.discipline() != Symmetric && w.ranSince(first, stints) {
+	if w.discipline() == Mapped {
+		acquired = ranFreely(stints, w.began(first))
+	}
+	if acquired || w.threaded(from) || w.discipline() == Epochs && w.ranSince(first, stints) {
 		return polling
 	}
 	return bound
@@ -61,15 +64,18 @@ func (w *walk) liberty(first, last *phase) liberty {
 
 // ranSince reports whether one of the stints ended after a phase began.
 func (w *walk) ranSince(p *phase, stints []Stint) bool {
-	// Times compare only on one machine.
+	return len(stints) > 0 && stints[len(stints)-1].End >= w.began(p)
+}
+
+// began returns when a phase began by the owner's clock, or 0: times compare only on one machine.
+func (w *walk) began(p *phase) int64 {
 	began := p.members[0].Time
 	for _, m := range p.members {
 		if began = min(began, m.Time); m.Process.Clock != w.process.Clock || w.process.Clock == "" {
-			began = 0
-			break
+			return 0
 		}
 	}
-	return len(stints) > 0 && stints[len(stints)-1].End >= began
+	return began
 }
 
 func (w *walk) threaded(from order.Position) bool {

@@ -9,7 +9,7 @@ import (
 
 // locate works out which of the owner's bytes an access touches.
 func (o *Owner) locate(a *Access) {
-	a.located = true
+	a.located, a.region = true, nil
 	part := a.Window.parts[o.process.Rank]
 	if part == nil && a.Window.Discipline == Beneath {
 		a.note(model.LibrarysOwn)
@@ -27,14 +27,9 @@ func (o *Owner) locate(a *Access) {
 	if low == high {
 		return
 	}
-	touched := false
-	for _, region := range slices.Backward(part.regions) {
-		alive := region.died > a.from && region.born <= a.until
-		touched = touched || alive && low < region.end() && region.start < high
-		if alive && region.start <= low && high <= region.end() && (a.Target.Address >= 0 || a.Window.Dynamic) {
-			a.region = region
-			return
-		}
+	var touched bool
+	if a.region, touched = part.holder(a); a.region != nil {
+		return
 	}
 	if a.Window.Discipline == Beneath {
 		a.note(model.LibrarysOwn)
@@ -46,6 +41,27 @@ func (o *Owner) locate(a *Access) {
 		return
 	}
 	o.reportOutside(a, part, low, high)
+}
+
+// holder returns the region that holds all of an access, or nil; and whether any holds some of it.
+func (p *windowPart) holder(a *Access) (holder *Region, touched bool) {
+	low, high := a.layout.Bounds()
+	for _, region := range slices.Backward(p.regions) {
+		alive := region.died > a.from && region.born <= a.until
+		touched = touched || alive && low < region.end() && region.start < high
+		if alive && region.start <= low && high <= region.end() && (a.Target.Address >= 0 || a.Window.Dynamic) {
+			return region, true
+		}
+	}
+	return nil, touched
+}
+
+// guess places a later access to a dynamic window, whose memory may be still to come, since looks may show it.
+func (o *Owner) guess(a *Access) {
+	if part := a.Window.parts[o.process.Rank]; part != nil && a.Target.Size() > 0 {
+		a.layout = a.Target
+		a.region, _ = part.holder(a)
+	}
 }
 
 // spansRegions reports whether an access to a dynamic window has both its ends in attached memory.

@@ -92,7 +92,7 @@ func (w *walk) misplaced(m member, l *look, liberty liberty) *model.Finding {
 		}
 		// The place may hold the same bytes already, from the same fault a moment before.
 		repeated := liberty == bound && m.overwrites() && shift != 0 && shift == w.lastShift && delivery.Distinctive(now)
-		return (repeated || !bytes.Equal(now, then)) && shows(now, known, w.effect(m, then, operand))
+		return (repeated || !bytes.Equal(now, then)) && shows(now, known, w.effect(m, then, operand)) && (shift == 0 || !w.meantFor(m, shift, before, l, operand))
 	}
 	// Where the owner may have stored, a few bytes that match are not enough.
 	head, copies := m.operand[:min(len(m.operand), schema.HeadSize)], liberty != bound && w.discipline() != Epochs
@@ -141,4 +141,18 @@ func (w *walk) landedAt(m member, shift int64) *model.Finding {
 		finding.Kind, finding.Message = "to base", fmt.Sprintf("landed at %s, %s", name, delivery.Distance(shift))
 	}
 	return finding
+}
+
+// meantFor reports whether another write between two looks was to leave the same bytes at the shifted place.
+func (w *walk) meantFor(m member, shift int64, before, l *look, operand []byte) bool {
+	low, _ := m.layout.Bounds()
+	return slices.ContainsFunc(w.accesses, func(other *Access) bool {
+		if other.region == nil || other == m.Access || !other.is(Writes) || other.from >= l.at || other.until <= before.at {
+			return false
+		}
+		start, _ := other.layout.Bounds()
+		other.load()
+		common := min(len(operand), len(other.operand))
+		return start == low+shift && common > 0 && bytes.Equal(operand[:common], other.operand[:common])
+	})
 }

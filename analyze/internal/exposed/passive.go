@@ -118,38 +118,6 @@ func (a *Access) Early(from order.Position) {
 	a.Window.Spare(low-a.region.start, high-low)
 }
 
-// isBlank reports whether bytes are what a program clears a flag or a buffer to.
-func isBlank(value []byte) bool {
-	return bytes.Count(value, []byte{0}) == len(value) || bytes.Count(value, []byte{0xff}) == len(value)
-}
-
-// mayHaveBeenReset reports whether the owner of symmetric memory, polling it with plain loads, may
-// have seen the writes and cleared them.
-func (w *walk) mayHaveBeenReset(p *phase, got []byte) bool {
-	if w.discipline() != Symmetric || !w.ranSince(w.since, w.stintsIn(w.since.from, p.until)) {
-		return false
-	}
-	if got == nil || !w.known() || isBlank(got) {
-		return true
-	}
-	want, restores := w.fold.Result(), p.effects&Atomic == 0 && len(w.prior) == len(got)
-	for at := range got {
-		if got[at] != want[at] && got[at] != 0 && (!restores || got[at] != w.prior[at]) {
-			return false
-		}
-	}
-	return restores || p.effects&Atomic == 0
-}
-
-// stuck reports whether an atomic was never seen to change a word that no polling owner would have
-// restored: its value is no blank, and the owner only polled the library once the atomic was complete.
-func (w *walk) stuck(p *phase, author member, got []byte) bool {
-	if w.discipline() != Mapped || !author.is(Atomic) || got == nil || isBlank(got) || !bytes.Equal(got, w.prior) || author.Process.Clock != w.process.Clock {
-		return false
-	}
-	return !anyStint(w.stintsIn(w.since.from, p.until), func(stint Stint) bool { return !stint.Idle && stint.End > author.Completer.Time })
-}
-
 // swappedOperands reports whether a compare-and-swap left what it would with its operands exchanged.
 func (w *walk) swappedOperands(m member, got []byte) bool {
 	if m.Operator != schema.OperatorCompareSwap || w.prior == nil || w.updates() != 1 {
@@ -186,28 +154,4 @@ func (a *Access) Conflicts(other *Access) bool {
 	dense := low < high && start < end && a.Target.Type.Dense(a.Target.Count) && other.Target.Type.Dense(other.Target.Count)
 	return dense && a.Window == other.Window && a.Owner == other.Owner && low < end && start < high &&
 		(a.is(Writes) || other.is(Writes)) && (!a.is(Atomic) || !other.is(Atomic))
-}
-
-// notByAKernel reports whether wrong bytes are unlike what a kernel would leave if it had waited
-// for a write and then made its own: whole words of the old data, which is no blank, or all but one
-// byte of the new. Once a kernel is known to write here, it may also restore what it wrote before.
-func (w *walk) notByAKernel(author member, got []byte) bool {
-	if !w.region.window.Kernels || got == nil || len(w.fold.Terms) != 1 {
-		return false
-	}
-	want, wrong, old := w.fold.Terms[0], 0, len(w.prior) == len(got)
-	var stale []byte
-	for at := 0; at < len(got); at += wordSize {
-		if end := min(at+wordSize, len(got)); !bytes.Equal(got[at:end], want[at:end]) {
-			old, stale = old && bytes.Equal(got[at:end], w.prior[at:end]), append(stale, got[at:end]...)
-		}
-	}
-	for at := range got {
-		if got[at] != want[at] {
-			wrong++
-		}
-	}
-	unlike := old && !isBlank(stale) || wrong == 1 && len(got) > 2*wordSize && (!author.Cued || author.cue != NoCue)
-	w.kernelsWrite = w.kernelsWrite || !unlike && !old
-	return unlike && !w.kernelsWrite
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/verbatim-hpc/verbatim/analyze/internal/arith"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/delivery"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/order"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
@@ -36,7 +37,9 @@ func (w *walk) checkRead(index int, m member) {
 		finding.Lines = delivery.Story(m.Op)
 		m.Report(finding)
 		m.note(model.Erroneous)
-	case !w.sure || !w.undisturbed(index) || len(w.authors) > 0 && isBlank(got) && w.mayHaveBeenReset(w.since, got):
+	case w.sure && w.discipline() != Epochs && len(w.fold.Terms) == 2 && !w.shares && bytes.Equal(got, w.lastPut) && bytes.Equal(got, w.prior) && delivery.Distinctive(got):
+		w.reportRead(index, m, got) // no owner would put back just what a peer had written
+	case !w.sure || !w.undisturbed(index, got) || len(w.authors) > 0 && isBlank(got) && w.mayHaveBeenReset(w.since, got):
 		m.note(model.OwnerStores)
 	default:
 		w.reportRead(index, m, got)
@@ -69,32 +72,32 @@ func (w *walk) steady(index int, same func(*look) bool) bool {
 		return false
 	}
 	until := last.at
-	if next := w.nextWriter[index]; next < len(w.phases) && w.phases[next].from < until {
+	if w.rivalsFrom(index) < until {
 		// From there on the looks may show that write. Only a bound owner cannot have stored unseen.
-		if until = w.phases[next].from; w.liberty(p, p) == free {
+		if until = w.rivalsFrom(index); w.liberty(p, p) == free {
 			return false
 		}
-	}
-	// The owner of mapped memory may store a value for a get, be told that it was read, and store again, all unseen.
-	if w.discipline() == Mapped && anyStint(w.stintsIn(p.from, p.until), func(stint Stint) bool { return !stint.Idle && stint.End > p.members[0].Ended.Time }) {
-		return false
 	}
 	return w.changes(p.from, until, 1<<10, same) && !w.shares && !w.job.Blind
 }
 
 // undisturbed reports whether no store of the owner's can explain what a read returned.
-func (w *walk) undisturbed(index int) bool {
+func (w *walk) undisturbed(index int, got []byte) bool {
 	p := &w.phases[index]
 	if len(w.authors) == 0 && w.inFlightUntil <= p.from && p.effects&Writes == 0 {
-		return w.steady(index, func(l *look) bool { return w.read(l) != nil && w.fits(w.read(l)) })
+		return w.steady(index, func(l *look) bool { return w.read(l) != nil && w.fits(w.read(l)) }) &&
+			(!w.mayHaveFlickered(p) || w.flipped(got))
 	}
 	switch w.liberty(w.since, p) {
 	case bound:
 		return true
 	case polling:
+		if w.discipline() != Epochs && w.flipped(got) {
+			return true
+		}
 		// Had the owner overwritten the strand with this value, it would not end up as expected.
 		end := w.read(w.lookAfter(p.until))
-		return end != nil && w.nextWriter[index] == len(w.phases) && p.effects&Writes == 0 && w.fits(end) || w.untouchedResult(p)
+		return end != nil && w.rivalsFrom(index) == order.Never && p.effects&Writes == 0 && w.fits(end) || w.untouchedResult(p)
 	}
 	return false
 }
@@ -102,7 +105,7 @@ func (w *walk) undisturbed(index int) bool {
 // untouchedResult reports whether a lone fetch left its buffer alone, which no store explains well.
 func (w *walk) untouchedResult(p *phase) bool {
 	result := p.members[0].Recv
-	return len(p.members) == 1 && w.size > 8 && result != nil && result.Content().Has(schema.MarkUntouched)
+	return w.discipline() == Epochs && len(p.members) == 1 && w.size > 8 && result != nil && result.Content().Has(schema.MarkUntouched)
 }
 
 // storedBefore reports whether the owner was seen to store a value while a phase was under way.
@@ -140,8 +143,9 @@ func (w *walk) checkReadByDigest(index int, m member) model.Verdict {
 	} else if !verdict.Passed() || equal {
 		return verdict
 	}
-	if l.at > p.until || w.size != m.layout.Size() || !w.steady(index, func(other *look) bool { return other == l }) ||
-		w.nextWriter[index] < len(w.phases) && w.phases[w.nextWriter[index]].from < l.at {
+	if l.at > p.until || w.size != m.layout.Size() || w.mayHaveFlickered(p) ||
+		!w.steady(index, func(other *look) bool { return other == l }) ||
+		w.rivalsFrom(index) < l.at {
 		return model.OwnerStores
 	}
 	finding := delivery.Unexplained(delivery.End{Buffer: m.Recv}, nil, nil, nil)

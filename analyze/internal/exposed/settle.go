@@ -99,18 +99,24 @@ func (o *Owner) judge(cut int, horizon order.Position) {
 		access.ripe = i < cut && !access.judged
 		if !access.located && (access.ripe || access.Window.parts[o.process.Rank] != nil && !access.Window.Dynamic) {
 			o.locate(access)
+		} else if !access.located {
+			o.guess(access)
 		}
 		if access.region != nil {
 			placed = append(placed, access)
 		}
 	}
-	strands := cutIntoStrands(placed)
-	// A fault explains what follows it, so the strand with the earliest access goes first.
-	slices.SortStableFunc(strands, func(a, b *strand) int { return a.firstAccess() - b.firstAccess() })
-	for _, strand := range strands {
-		newWalk(o, strand).run()
+	blind := o.shares || slices.ContainsFunc(o.accesses, func(a *Access) bool { return !a.located && a.region == nil })
+	for _, era := range erasOf(placed) {
+		// A fault explains what follows it, so the strand with the earliest access goes first.
+		slices.SortStableFunc(era.strands, func(a, b *strand) int { return a.firstAccess() - b.firstAccess() })
+		for _, strand := range era.strands {
+			newWalk(o, strand, era.until).run()
+		}
+		if !blind {
+			o.checkStrays(era, min(horizon, era.until))
+		}
 	}
-	o.checkStrays(strands, horizon)
 	for _, access := range o.accesses {
 		if access.ripe && !access.is(Local) {
 			if !access.Done {

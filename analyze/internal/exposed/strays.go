@@ -51,12 +51,12 @@ func (w *writers) during(exit order.Position) *Access {
 
 // checkStrays reports bytes next to a write that changed while their owner was inside a call, and
 // that no access was to touch.
-func (o *Owner) checkStrays(strands []*strand, horizon order.Position) {
-	if o.shares || o.writesLate || o.job.Blind || slices.ContainsFunc(o.accesses, func(a *Access) bool { return !a.located }) {
+func (o *Owner) checkStrays(era era, horizon order.Position) {
+	if o.writesLate || o.job.Blind {
 		return
 	}
 	var pieces []placed
-	for _, s := range strands {
+	for _, s := range era.strands {
 		if writers := writersOf(s); len(writers.accesses) > 0 {
 			for _, p := range s.pieces {
 				pieces = append(pieces, placed{p.span, writers})
@@ -65,7 +65,7 @@ func (o *Owner) checkStrays(strands []*strand, horizon order.Position) {
 	}
 	slices.SortFunc(pieces, func(a, b placed) int { return cmp.Compare(a.start, b.start) })
 	for _, region := range o.all {
-		for i := 1; i < len(region.looks) && region.looks[i].at <= horizon && len(pieces) > 0; i++ {
+		for i := region.after(era.from) + 1; i < len(region.looks) && region.looks[i].at <= horizon && len(pieces) > 0; i++ {
 			if entry, exit := &region.looks[i-1], &region.looks[i]; o.unattended(region, entry, exit, true) && exit.mayShowStrays(region) {
 				for _, number := range exit.changed {
 					o.checkBlock(region, number, entry, exit, pieces)

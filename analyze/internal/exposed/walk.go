@@ -18,10 +18,13 @@ type walk struct {
 	phases []phase
 	// nextWriter is, for each phase, the next one that writes; or len(phases).
 	nextWriter []int
+	// eraEnd is where writes that are not among its members may begin.
+	eraEnd order.Position
 
 	expected
 	inFlightUntil order.Position // when the owner knew that the last write was complete
 
+	lastPut       []byte // the latest value that an access left whatever it found
 	lastRead      order.Position
 	lastReadBytes []byte
 }
@@ -40,9 +43,9 @@ type expected struct {
 	unverified []member
 }
 
-func newWalk(owner *Owner, s *strand) *walk {
+func newWalk(owner *Owner, s *strand, eraEnd order.Position) *walk {
 	s.listMembers()
-	w := &walk{Owner: owner, strand: s, phases: phasesOf(s.members)}
+	w := &walk{Owner: owner, strand: s, phases: phasesOf(s.members), eraEnd: eraEnd}
 	low, high := s.bounds()
 	for _, m := range s.members {
 		if m.region.start <= low && high <= m.region.end() && (w.region == nil || m.ripe && !m.is(Local)) {
@@ -58,6 +61,14 @@ func newWalk(owner *Owner, s *strand) *walk {
 		}
 	}
 	return w
+}
+
+// rivalsFrom returns where the writes after a phase may begin to show.
+func (w *walk) rivalsFrom(index int) order.Position {
+	if next := w.nextWriter[index]; next < len(w.phases) {
+		return w.phases[next].from
+	}
+	return w.eraEnd
 }
 
 func (w *walk) run() {
@@ -212,7 +223,9 @@ func (w *walk) overwrite(p *phase, m member, operand []byte) {
 	w.conclude(model.Overwritten)
 	w.hold(operand, true, p)
 	w.prior, w.authors, w.unverified = prior, []member{m}, append(w.unverified, m)
-	w.sure = true
+	if w.sure = true; m.overwrites() {
+		w.lastPut = operand
+	}
 }
 
 func (w *walk) combine(p *phase, m member, operand []byte, ordered bool) {
@@ -265,7 +278,11 @@ func (w *walk) judge(value []byte) (arith.Verdict, []int64) {
 	case len(w.fold.Terms) == 1:
 		return arith.Wrong, nil
 	}
-	return w.fold.Judge(value)
+	verdict, offsets := w.fold.Judge(value)
+	if verdict == arith.Unspecified && w.discipline() != Epochs { // its atomics wrap
+		verdict = arith.Wrong
+	}
+	return verdict, offsets
 }
 
 func (w *walk) fits(value []byte) bool {

@@ -31,15 +31,12 @@ func (w *walk) verify(index int) {
 	if len(w.unverified) == 0 || len(w.authors) == 0 {
 		return
 	}
-	rivalsFrom := order.Never
-	if next := w.nextWriter[index]; next < len(w.phases) {
-		rivalsFrom = w.phases[next].from
-	}
+	rivalsFrom := w.rivalsFrom(index)
 	// A look is unlikely to catch one long write among many, and comparing each would cost their sum.
 	if far := index + maxRivals; w.size > schema.BlockSize && far < len(w.phases) && rivalsFrom < p.until && w.phases[far].from < p.until {
 		return
 	}
-	if w.reportLate(index, rivalsFrom) {
+	if w.reportLate(index, rivalsFrom) || w.reportOvertaken(index) {
 		return
 	}
 	var first *look
@@ -97,6 +94,9 @@ func (w *walk) rivals(index int, from, until order.Position, backwards bool) (va
 			}
 		}
 		return true
+	}
+	if until > w.eraEnd {
+		return nil, false
 	}
 	// Later phases begin no earlier, and earlier ones end no later, than their neighbours.
 	for next := w.nextWriter[index]; next < len(w.phases) && w.phases[next].from < until; next = w.nextWriter[next] {

@@ -1,6 +1,7 @@
 package job
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -193,7 +194,8 @@ func (l *level) explainSum(w *word, s sighting, candidates []cue) (landed []cue,
 	if len(candidates) == 0 {
 		return nil, false
 	}
-	earlier := l.owner.Word(candidates[0].Access, s.address, s.size)
+	oldest := slices.MinFunc(candidates, func(a, b cue) int { return cmp.Compare(a.Began.Of(a.Owner), b.Began.Of(b.Owner)) })
+	earlier := l.owner.Word(oldest.Access, s.address, s.size)
 	if earlier == nil {
 		return nil, false
 	}

@@ -71,6 +71,9 @@ func (r *rank) post(own *level, op *model.Op, way route) *exposed.Access {
 	if last := len(l.unflushed) - 1; last >= 0 && l.unflushed[last].Completed.Position != order.Never {
 		l.unflushed = l.unflushed[:last]
 	}
+	if op.Send != nil && own == r.levels[0] {
+		l.follow(access)
+	}
 	l.unflushed = append(l.unflushed, access)
 	if op.Send == nil {
 		return access
@@ -90,6 +93,16 @@ func (r *rank) post(own *level, op *model.Op, way route) *exposed.Access {
 		r.job.exposed.Hints.Signal(r.Now, polled)
 	}
 	return access
+}
+
+// follow makes a write the next of those that are before the lane's last fence, if it is the first after it.
+func (l *lane) follow(write *exposed.Access) {
+	for _, earlier := range slices.Backward(l.unflushed) {
+		if earlier.Next != nil || earlier.Lane.Fences >= write.Lane.Fences {
+			break
+		}
+		earlier.Next = write
+	}
 }
 
 // fence orders the context's accesses so far before its later ones.
@@ -148,31 +161,3 @@ func (r *rank) endPassive(c *call, access *exposed.Access) {
 		r.completeAccess(c, access)
 	}
 }
-
-// notePassiveStint notes the program's own code before a call, in which it may have polled its memory.
-func (r *rank) notePassiveStint(c *call) {
-	kind, polls := c.Operation.Kind, c.Operation.Form == schema.FormPoll
-	if kind == schema.KindCallback || c.Operation == schema.UCPArrival {
-		// The program's code runs after these, not before.
-		r.pollSites = r.pollSites[:0]
-		r.owner.Ran(exposed.Stint{First: r.Now.Position + 2, Last: r.Now.Position + 2, End: c.event.End})
-		return
-	}
-	stint := exposed.Stint{First: r.Now.Position, Last: r.Now.Position, End: c.Time, Continues: polls}
-	stint.Idle = polls && slices.Contains(r.pollSites, c.Site)
-	if !polls {
-		r.pollSites = r.pollSites[:0]
-	} else if !stint.Idle && len(r.pollSites) < maxPollSites {
-		r.pollSites = append(r.pollSites, c.Site)
-	}
-	if kind == schema.KindAccess && c.event.Send.Segments > 0 {
-		stint.Signals = 1
-	}
-	r.owner.Ran(stint)
-	// A row of failed polls stands for the code between them too.
-	if c.event.Polls > 1 {
-		r.owner.Ran(exposed.Stint{First: r.Now.Position + 1, Last: r.Now.Position + 1, End: c.event.End, Idle: true, Continues: true})
-	}
-}
-
-const maxPollSites = 8

@@ -59,6 +59,10 @@ func (r *rank) leaveSHMEM(c *call, exit *schema.Event) {
 	if variant == schema.VariantUnlock && !r.job.oneClock {
 		r.job.exposed.Hints.Unlock(r.Now, true)
 	}
+	// Whoever sees a signal that follows a put knows that its source has been read.
+	for i := 0; kind == schema.KindAccess && variant == schema.VariantPut && i < len(c.started[0].locals); i++ {
+		c.started[0].locals[i].CompleteAtFence(c.entered, r.Now.Position, c.Call)
+	}
 	if kind == schema.KindCollective {
 		r.lastCollective = c.entered.Position
 	}
