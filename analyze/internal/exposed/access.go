@@ -115,7 +115,7 @@ func (a *Access) Complete(at order.Stamp, call model.Call) {
 // CompleteAtFence is Complete for a fence, whose entry is all that the other ranks learn of.
 func (a *Access) CompleteAtFence(entry order.Stamp, exit order.Position, call model.Call) {
 	if a.Completed.Position == order.Never && (a.is(Local) || a.Owner == a.Process.Rank) {
-		a.until = exit
+		a.until = min(a.until, exit)
 	}
 	a.Complete(entry, call)
 }

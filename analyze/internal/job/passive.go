@@ -145,6 +145,7 @@ func (r *rank) flushLanes(c *call, context *context, which, seq int64, issued or
 
 // endPassive is a passive access's completion at its origin.
 func (r *rank) endPassive(c *call, access *exposed.Access) {
+	access.Returned = min(access.Returned, r.Now.Position) // its callback may come before its call returns
 	switch op := access.Op; {
 	case op.Status.Outcome == schema.OutcomeAbandoned:
 		access.Spoil(model.Abandoned)
