@@ -1,26 +1,31 @@
 package traces_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/verbatim-hpc/verbatim/traces/internal/stack"
 )
 
-// realBugs holds what check must say about each MPI program of real-bugs/cases.tsv.
+// realBugs holds what check must say about each program of real-bugs/cases.tsv.
 var realBugs = map[string]stack.Want{
-	"win_allocate_shift":      {Rule: "offset-loss", Call: "MPI_Put", Says: "8 bytes early"},
-	"send_type_offset":        {Rule: "offset-loss", Call: "MPI_Recv_init", Says: "sent from the base"},
-	"vector_stride_minus_one": {Rule: "wrong-data|offset-loss", Call: "MPI_Recv"},
-	"ulong_max":               {Rule: "wrong-result", Call: "MPI_Allreduce", Says: "compared as signed"},
-	"avx_unsigned_sum":        {Rule: "wrong-result", Call: "MPI_Allreduce", Cause: "unspecified"},
-	"halo_periodic_swap":      {Rule: "wrong-data|offset-loss", Call: "MPI_Ineighbor_alltoall"},
-	"persistent_gather_stale": {Rule: "wrong-data", Call: "MPI_Gather_init", Says: "what the buffer held at init"},
-	"acc_origin_offset":       {Rule: "offset-loss", Call: "MPI_Accumulate", Says: "sent from the base"},
-	"getacc_strided_result":   {Rule: "wrong-data|wrong-result", Call: "MPI_Get_accumulate"},
-	"rget_early_completion":   {Rule: "early-completion", Call: "MPI_Rget", Says: "arrived later"},
-	"fetch_op_double":         {Rule: "wrong-result", Call: "MPI_Fetch_and_op", Says: "added as integers"},
-	"fetch_op_logical":        {Rule: "wrong-result", Call: "MPI_Fetch_and_op", Says: "operand was ignored"},
+	"win_allocate_shift":        {Rule: "offset-loss", Call: "MPI_Put", Says: "8 bytes early"},
+	"send_type_offset":          {Rule: "offset-loss", Call: "MPI_Recv_init", Says: "sent from the base"},
+	"vector_stride_minus_one":   {Rule: "wrong-data|offset-loss", Call: "MPI_Recv"},
+	"ulong_max":                 {Rule: "wrong-result", Call: "MPI_Allreduce", Says: "compared as signed"},
+	"avx_unsigned_sum":          {Rule: "wrong-result", Call: "MPI_Allreduce", Cause: "unspecified"},
+	"halo_periodic_swap":        {Rule: "wrong-data|offset-loss", Call: "MPI_Ineighbor_alltoall"},
+	"persistent_gather_stale":   {Rule: "wrong-data", Call: "MPI_Gather_init", Says: "what the buffer held at init"},
+	"acc_origin_offset":         {Rule: "offset-loss", Call: "MPI_Accumulate", Says: "sent from the base"},
+	"getacc_strided_result":     {Rule: "wrong-data|wrong-result", Call: "MPI_Get_accumulate"},
+	"rget_early_completion":     {Rule: "early-completion", Call: "MPI_Rget", Says: "arrived later"},
+	"fetch_op_double":           {Rule: "wrong-result", Call: "MPI_Fetch_and_op", Says: "added as integers"},
+	"fetch_op_logical":          {Rule: "wrong-result", Call: "MPI_Fetch_and_op", Says: "operand was ignored"},
+	"ucp_fetch_bitwise":         {Rule: "wrong-result", Layer: "ucp", Call: "ucp_atomic_op_nbx", Says: "operand was ignored"},
+	"ucp_stream_forced_request": {Rule: "wrong-data|ordering|offset-loss", Layer: "ucp", Call: "ucp_stream_recv_nbx"},
+	"shmem_fetch_bitwise":       {Rule: "wrong-result", Layer: "ucp", Call: "shmem_ulong_atomic_fetch_or", Says: "operand was ignored"},
+	"shmem_unsigned_test":       {Rule: "wrong-result", Layer: "shmem", Call: "shmem_uint_test", Says: "as signed"},
 }
 
 func realBug(on stack.Stack, name string) stack.Job {
@@ -50,11 +55,10 @@ func TestRealBugs(t *testing.T) {
 			if len(rows) != 1 {
 				t.Fatalf("cases.tsv has %d rows for %s", len(rows), name)
 			}
-			columns := strings.Fields(rows[0])
-			wrongOn, rightOn := stack.Named(t, columns[1]), stack.Named(t, columns[2])
-			stack.Each(t, []stack.Stack{wrongOn, rightOn}, func(t *testing.T, on stack.Stack) {
-				requireFindingExactlyWhenWrong(t, realBug(on, name), want)
-			})
+			wrongAndRightOn := strings.Fields(rows[0])[1:3]
+			for _, on := range slices.DeleteFunc(wrongAndRightOn, func(on string) bool { return on == "-" }) {
+				t.Run(on, func(t *testing.T) { requireFindingExactlyWhenWrong(t, realBug(stack.Named(t, on), name), want) })
+			}
 		})
 	}
 }
