@@ -2,7 +2,11 @@
 #include "faulty.h"
 
 /* A key does not tell where its mapping starts. The test programs work in its first page. */
-static uint64_t base_of(uint64_t address) { return address & ~(uint64_t)4095; }
+static uint64_t remote(uint64_t address) {
+    if (fault_is("ucp-remote-base"))
+        return address & ~(uint64_t)4095;
+    return fault_is("ucp-remote-shift") ? address - WORD : address;
+}
 
 ucs_status_ptr_t ucp_put_nbx(ucp_ep_h endpoint, const void *buffer, size_t count, uint64_t address,
                              ucp_rkey_h key, const ucp_request_param_t *param) {
@@ -13,13 +17,9 @@ ucs_status_ptr_t ucp_put_nbx(ucp_ep_h endpoint, const void *buffer, size_t count
     if (fault_is("ucp-lose-data") ||
         delay((struct access){endpoint, false, (void *)buffer, size, address, key}))
         return NULL;
-    if (fault_is("ucp-remote-base"))
-        address = base_of(address);
-    if (fault_is("ucp-destination-shift"))
-        address -= WORD;
     if (fault_is("ucp-overrun"))
         sent.count += WORD;
-    return REAL(ucp_put_nbx)(endpoint, sent.buffer, sent.count, address, key, &sent.param);
+    return REAL(ucp_put_nbx)(endpoint, sent.buffer, sent.count, remote(address), key, &sent.param);
 }
 
 ucs_status_ptr_t ucp_get_nbx(ucp_ep_h endpoint, void *buffer, size_t count, uint64_t address, ucp_rkey_h key,
@@ -35,9 +35,5 @@ ucs_status_ptr_t ucp_get_nbx(ucp_ep_h endpoint, void *buffer, size_t count, uint
         fault_flip_bit(buffer, size);
         return NULL;
     }
-    if (fault_is("ucp-remote-base"))
-        address = base_of(address);
-    if (fault_is("ucp-source-shift"))
-        address -= WORD;
-    return REAL(ucp_get_nbx)(endpoint, buffer, count, address, key, param);
+    return REAL(ucp_get_nbx)(endpoint, buffer, count, remote(address), key, param);
 }
