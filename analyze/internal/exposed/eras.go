@@ -13,11 +13,12 @@ type era struct {
 	from, until order.Position
 }
 
-// erasOf cuts the accesses into strands. They are one era, unless that would split an atomic's
-// word because the same memory was used in another way at another time.
+// erasOf cuts the accesses into strands. They are one era, unless the same addresses were used in
+// another way at another time: by atomics of another width, or as memory that has been freed.
 func erasOf(accesses []*Access) []era {
 	strands := cutIntoStrands(accesses)
-	if !slices.ContainsFunc(strands, (*strand).splitsAWord) {
+	splits := slices.ContainsFunc(strands, (*strand).splitsAWord)
+	if !splits && !slices.ContainsFunc(strands, (*strand).spansRegions) {
 		return []era{{strands, 0, order.Never}}
 	}
 	earliest := make([]order.Position, len(accesses)+1)
@@ -26,10 +27,12 @@ func erasOf(accesses []*Access) []era {
 		earliest[i] = min(earliest[i+1], access.from)
 	}
 	var eras []era
-	first, latest := 0, order.Position(0)
+	first, latest, freed := 0, order.Position(0), order.Never
 	for i, access := range accesses {
-		if latest = max(latest, access.until); latest <= earliest[i+1] {
-			eras, first = append(eras, era{cutIntoStrands(accesses[first : i+1]), earliest[first], earliest[i+1]}), i+1
+		latest, freed = max(latest, access.until), min(freed, access.region.died)
+		if latest <= earliest[i+1] && (splits || freed <= earliest[i+1]) {
+			eras = append(eras, era{cutIntoStrands(accesses[first : i+1]), earliest[first], earliest[i+1]})
+			first, freed = i+1, order.Never
 		}
 	}
 	return eras
@@ -47,4 +50,11 @@ func (s *strand) splitsAWord() bool {
 		}
 	}
 	return false
+}
+
+func (s *strand) spansRegions() bool {
+	region := s.shapes[0].accesses[0].region
+	return slices.ContainsFunc(s.shapes, func(shape *shape) bool {
+		return slices.ContainsFunc(shape.accesses, func(access *Access) bool { return access.region != region })
+	})
 }
