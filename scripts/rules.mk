@@ -9,6 +9,7 @@ INSTALLED = "$(DESTDIR)$(patsubst ~/%,$(HOME)/%,$(PREFIX))"
 install: all
 	install -D -m 755 -t $(INSTALLED)/bin bin/verbatim
 	install -D -m 755 -t $(INSTALLED)/lib lib/libverbatim* lib/verbatim-*
+	install -D -m 644 -t $(INSTALLED)/include/verbatim capture/atomics/*.h
 	install -D -m 644 -t $(INSTALLED)/share/doc/verbatim README.md
 	install -D -m 644 -t $(INSTALLED)/share/doc/verbatim/docs docs/*.md
 	bin/verbatim completion bash | install -D -m 644 /dev/stdin $(INSTALLED)/share/bash-completion/completions/verbatim

@@ -105,7 +105,7 @@ static void sweep_object(char *symmetric) {
             transfer(local + (*offset)[0], symmetric + (*offset)[1], *size);
     transfer_strided(symmetric);
     update(symmetric, false);
-    update(symmetric, true);
+    update(symmetric + 128, true);
     compare((uint64_t *)symmetric, (uint32_t *)(symmetric + 8));
     SHMEM(barrier_all);
 }
