@@ -94,19 +94,23 @@ static void begin_destination(struct buffer *buffer, bool blocking) {
     }
 }
 
-static enum memory memory_of(const struct buffer *buffer) {
+static uintptr_t first_byte(const struct buffer *buffer) {
     struct segment segment = buffer->first;
     for (int64_t i = 0; buffer->listed && (i == 0 || segment_size(&segment) == 0); i++)
         segment = buffer->listed[i];
-    return device_memory_at(segment_low(&segment));
+    return segment_low(&segment);
 }
 
 void buffer_begin(struct buffer *buffer, bool blocking, bool new_site) {
     if (!is_observable(buffer))
         return;
     buffer->seen = (__typeof__(buffer->seen)){0};
-    buffer->memory = memory_of(buffer);
+    buffer->memory = device_memory_at(first_byte(buffer));
     buffer->blocking = blocking;
+    if (buffer->memory != MEMORY_HOST) {
+        device_settle(first_byte(buffer));
+        buffer->seen.unsettled = device_work_pending();
+    }
     if (buffer->side == SIDE_RECV)
         begin_destination(buffer, blocking);
     else
@@ -151,7 +155,8 @@ void buffer_watch(struct buffer *buffer, enum urgency urgency) {
     if (!observe_digest(buffer, trust, &digest)) {
         buffer->seen.unreadable = true;
         /* A GPU that does not answer has not had its memory freed. */
-        if (is_source && (buffer->memory < MEMORY_MANAGED || memory_of(buffer) == MEMORY_HOST))
+        if (is_source &&
+            (buffer->memory < MEMORY_MANAGED || device_memory_at(first_byte(buffer)) == MEMORY_HOST))
             observe_unreadable(buffer, 0);
         return;
     }
@@ -182,7 +187,7 @@ void buffer_end(struct buffer *buffer, int64_t received) {
     if (!wants_bytes(buffer, buffer->may_be_short ? received : buffer->size))
         return;
     if (!is_observable(buffer))
-        buffer->memory = memory_of(buffer);
+        buffer->memory = device_memory_at(first_byte(buffer));
     evidence_earn(received);
     nearby_watch(buffer);
     struct observation final;

@@ -34,7 +34,7 @@ struct buffer {
     enum memory memory;
     bool blocking;
     struct {
-        bool known, known_from_start, changed, changed_outside, unreadable;
+        bool known, known_from_start, changed, changed_outside, unreadable, unsettled;
         int versions;
         uint64_t digest, boundary;
         int64_t read_at; /* in GPU memory */
@@ -57,9 +57,9 @@ static inline uintptr_t buffer_span(const struct buffer *buffer) {
                : UINTPTR_MAX;
 }
 
-/* Whether the program's own GPU work may be writing it. */
+/* Whether the program's own GPU work may be writing it, or was when the operation began. */
 static inline bool buffer_is_unsettled(const struct buffer *buffer) {
-    return buffer->memory != MEMORY_HOST && device_work_pending();
+    return buffer->memory != MEMORY_HOST && (buffer->seen.unsettled || device_work_pending());
 }
 
 /* Call it once the segments are set. It takes references to their types, and owns `listed`. */

@@ -63,6 +63,10 @@ bool device_gather(struct device_stretch *stretches, size_t count);
  * block, or a multiple of DEVICE_CHUNK, or all of it. Returns false if it should be copied instead. */
 bool device_digest(uintptr_t start, int64_t length, int64_t offset, int64_t piece, uint64_t *digests);
 
+/* Call it before an operation first reads an address. It lets a blocking copy that has returned land,
+ * as the libraries do, and learns whether the null stream's other work has finished. */
+void device_settle(uintptr_t address);
+
 /* Whether kernels or copies that the program enqueued may still be running. It needs no lock. */
 bool device_work_pending(void);
 

@@ -15,8 +15,9 @@ enum action {
     ORDER_AFTER_EVENT,
     DESTROY_STREAM,
     ENQUEUE,
+    UPLOAD,             /* a blocking copy, which may return before its last bytes have reached the device */
     ENQUEUE_CONFIGURED, /* the stream is in a CUlaunchConfig */
-    COPY_OF_KIND,       /* it waits or enqueues, by its hipMemcpyKind */
+    COPY_OF_KIND,       /* it waits, uploads or enqueues, by its hipMemcpyKind */
     FREE,
     TAKE_ERROR,
     PEEK_AT_ERROR,
@@ -41,6 +42,16 @@ int sync_forward(const struct hook *hook, abi_function next, const word argument
 void work_enqueued(void *stream);
 void work_synchronised(const struct sync_call *call);
 bool work_seen_pending(void);
+
+/* The null stream is the one that can be asked about safely, since nobody can destroy it. */
+struct null_stream_work {
+    uint64_t latest; /* or 0 if there is none */
+    bool is_upload;
+};
+
+void work_uploaded(void *stream);
+struct null_stream_work work_on_null_stream(void);
+void work_on_null_stream_seen(struct null_stream_work work, bool finished);
 
 /* Says that the program has ways to enqueue work that are not watched. */
 void work_may_be_unseen(void);

@@ -11,6 +11,7 @@ enum {
     START_COST = 64 << 10,
     KERNEL_SPEEDUP = 64,
     COPY_PATIENCE_NS = 2000000000,
+    UPLOAD_PATIENCE_NS = 20000000,
     KERNEL_PATIENCE_NS = 50000000,
 };
 
@@ -78,6 +79,19 @@ const struct device_range *device_look_up(uintptr_t address) {
 static struct gpu *gpu_holding(uintptr_t address) {
     const struct device_range *range = device_look_up(address);
     return range ? gpu_at(range->vendor, range->facts.place) : NULL;
+}
+
+void device_settle(uintptr_t address) {
+    struct null_stream_work work = work_on_null_stream();
+    struct gpu *gpu = work.latest && device_holds(address) ? gpu_holding(address) : NULL;
+    struct visit visit;
+    if (!gpu || !gpu_enter(gpu, &visit))
+        return;
+    int building_graph = 0;
+    bool finished = gpu->vendor->graph_status(NULL, &building_graph) == 0 && !building_graph &&
+                    gpu_wait(gpu, &(struct lane){0}, 0, work.is_upload ? UPLOAD_PATIENCE_NS : 0);
+    vendor_leave(&visit);
+    work_on_null_stream_seen(work, finished);
 }
 
 static unsigned char *stage(struct gpu *gpu, size_t length) {

@@ -42,15 +42,18 @@ int sync_forward(const struct hook *hook, abi_function next, const word argument
         [ORDER_AFTER_EVENT] = SYNC_WAIT_EVENT, [DESTROY_STREAM] = SYNC_DESTROY_STREAM};
     enum action action = hook->action;
     int copy_kind = arguments[HIP_COPY_KIND];
-    if (action == COPY_OF_KIND && copy_kind != HIP_TO_HOST && copy_kind != HIP_WITHIN_DEVICE)
-        return abi_invoke(next, arguments);
-    if (action == FREE) {
+    if (action == COPY_OF_KIND)
+        action = copy_kind == HIP_TO_HOST         ? WAIT_FOR_STREAM
+                 : copy_kind == HIP_WITHIN_DEVICE ? ENQUEUE
+                                                  : UPLOAD;
+    if (action == FREE || action == UPLOAD) {
         int result = abi_invoke(next, arguments);
-        work_freed(arguments[0]);
+        if (action == FREE)
+            work_freed(arguments[0]);
+        else if (result == 0)
+            work_uploaded(stream_of(hook, arguments));
         return result;
     }
-    if (action == COPY_OF_KIND)
-        action = copy_kind == HIP_TO_HOST ? WAIT_FOR_STREAM : ENQUEUE;
     if (action == ENQUEUE || action == ENQUEUE_CONFIGURED) {
         work_enqueued(stream_of(hook, arguments));
         return abi_invoke(next, arguments);

@@ -19,6 +19,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static uint64_t last_work;
 static struct progress busy[MAX_BUSY];
 static atomic_int busy_count;
+static _Atomic uint64_t upload; /* the null stream's latest, which is too brief to count as pending */
 static atomic_bool lost_track, may_be_unseen;
 static struct recorded_event {
     const void *event;
@@ -50,6 +51,8 @@ void work_enqueued(void *stream) {
 }
 
 static void finish(struct progress done) {
+    if (done.stream == VENDOR_LEGACY_STREAM && upload <= done.work)
+        upload = 0;
     int at = find_busy(done.stream);
     if (at < busy_count && busy[at].work <= done.work)
         busy[at] = busy[--busy_count];
@@ -68,8 +71,37 @@ void work_synchronised(const struct sync_call *call) {
         finish(recorded->follows);
     if (call->kind == SYNC_DEVICE) {
         busy_count = 0;
+        upload = 0;
         lost_track = false;
     }
+    pthread_mutex_unlock(&lock);
+}
+
+void work_uploaded(void *stream) {
+    pthread_mutex_lock(&lock);
+    finish((struct progress){key_of(stream), last_work});
+    if (key_of(stream) == VENDOR_LEGACY_STREAM)
+        upload = ++last_work;
+    pthread_mutex_unlock(&lock);
+}
+
+struct null_stream_work work_on_null_stream(void) {
+    if (busy_count == 0 && !upload)
+        return (struct null_stream_work){0};
+    pthread_mutex_lock(&lock);
+    int at = find_busy(VENDOR_LEGACY_STREAM);
+    struct null_stream_work work = {at < busy_count ? busy[at].work : upload, at == busy_count};
+    pthread_mutex_unlock(&lock);
+    return work;
+}
+
+void work_on_null_stream_seen(struct null_stream_work work, bool finished) {
+    if (!finished && work.is_upload)
+        work_enqueued(NULL);
+    if (!finished)
+        return;
+    pthread_mutex_lock(&lock);
+    finish((struct progress){VENDOR_LEGACY_STREAM, work.latest});
     pthread_mutex_unlock(&lock);
 }
 
