@@ -49,7 +49,7 @@ func (r *Report) overview(trace *schema.Trace) *page.Page {
 	first, start := trace.Processes[0], startOf(trace.Processes)
 	p := &page.Page{
 		Trace: trace.Dir, Launch: cmp.Or(first.Launch, strings.Join(first.Command, " ")), Stack: stackOf(first), Level: string(first.Level),
-		Started: time.Unix(0, start).UTC(), Processes: len(trace.Processes), Failed: r.Failed(), Hint: r.Hint, Incomplete: r.Incomplete,
+		Started: time.Unix(0, start).UTC(), Jobs: len(Jobs(trace.Processes)), Processes: len(trace.Processes), Failed: r.Failed(), Hint: r.Hint, Incomplete: r.Incomplete,
 		Operations: r.Coverage.Operations, Checked: r.Coverage.Checked, Sampled: r.Coverage.Sampled,
 		Traffic: r.traffic, Software: software.Describe(trace.Processes),
 	}

@@ -34,7 +34,7 @@ var trafficKinds = map[schema.Kind][2]string{
 	schema.KindCollective: {"collectives", "What each rank's result takes from each other rank, however the library routed it."},
 }
 
-// Heatmaps lays out the traffic matrices.
+// Heatmaps lays out the traffic matrices, the busiest first.
 func (p *Page) Heatmaps() (maps []Heatmap) {
 	if p.Traffic == nil {
 		return nil
@@ -44,6 +44,7 @@ func (p *Page) Heatmaps() (maps []Heatmap) {
 			maps = append(maps, drawn)
 		}
 	}
+	slices.SortStableFunc(maps, func(a, b Heatmap) int { return cmp.Compare(b.Total, a.Total) })
 	return maps
 }
 

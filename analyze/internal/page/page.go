@@ -23,7 +23,7 @@ type Page struct {
 	Trace, Launch, Stack, Level string
 	Started                     time.Time
 	Duration                    time.Duration
-	Processes, Hosts            int
+	Jobs, Processes, Hosts      int
 
 	Failed              bool
 	Inconclusive, Hint  string
