@@ -1,0 +1,57 @@
+package main
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+var (
+	typeName = regexp.MustCompile(`^(float|double|longdouble|half|bfloat16|complex[fd]|[su]?char|u?(short|long|longlong|int\d*)|size|ptrdiff)_`)
+	sizeName = regexp.MustCompile(`(mem|8|16|32|64|128)(_|$)`)
+)
+
+// families returns the library's functions, with one name for those that differ only in type, size or context.
+func families(library *regexp.Regexp, keep func(*schema.Operation) bool) (names []string) {
+	for _, operation := range schema.Operations() {
+		if !library.MatchString(operation.Name) || !keep(operation) {
+			continue
+		}
+		name := library.ReplaceAllString(operation.Name, "")
+		if operation.Kind != schema.KindOpen && operation.Variant != schema.VariantClose {
+			name = strings.TrimPrefix(name, "ctx_")
+		}
+		if name = sizeName.ReplaceAllString(typeName.ReplaceAllString(name, "T_"), "N$2"); !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+func otherLayers() string {
+	text := `
+## UCP and SHMEM
+
+These are checked, or are followed so that others can be. The prefix is left out. ` + "`T`" + ` stands for a type, and ` + "`N`" + `
+for a size or ` + "`mem`" + `. A function's ` + "`ctx_`" + ` form is included. Others are not intercepted.
+
+| Library | Functions |
+|---|---|
+`
+	var unmodelled []string
+	for _, library := range [][2]string{
+		{"UCP", `^ucp_`}, {"OpenSHMEM", `^shmemx?_`}, {"rocSHMEM", `^rocshmem_`}, {"NVSHMEM", `^nvshmem(x|id)?_`},
+	} {
+		prefix := regexp.MustCompile(library[1])
+		text += fmt.Sprintf("| %s | %s |\n", library[0], list(families(prefix, func(o *schema.Operation) bool { return o.Kind != schema.KindUnmodelled })))
+		unmodelled = append(unmodelled, families(prefix, func(o *schema.Operation) bool { return o.Kind == schema.KindUnmodelled })...)
+	}
+	return text + `
+OpenSHMEM's old ` + "`start_pes`, `shmalloc`, `shmemalign`, `shrealloc` and `shfree`" + ` are followed too. UCP's generic
+datatypes count as unchecked. So do these of NVSHMEM's, the reductions only for 16-bit floating-point types:
+
+` + list(unmodelled) + "\n"
+}
