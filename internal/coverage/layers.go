@@ -11,7 +11,7 @@ import (
 
 var (
 	typeName = regexp.MustCompile(`^(float|double|longdouble|half|bfloat16|complex[fd]|[su]?char|u?(short|long|longlong|int\d*)|size|ptrdiff)_`)
-	sizeName = regexp.MustCompile(`(mem|8|16|32|64|128)(_|$)`)
+	sizeName = regexp.MustCompile(`\B(mem|8|16|32|64|128)(_|$)`)
 )
 
 // families returns the library's functions, with one name for those that differ only in type, size or context.

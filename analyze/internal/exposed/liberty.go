@@ -55,6 +55,8 @@ func (w *walk) liberty(first, last *phase) liberty {
 	}
 	if w.discipline() == Mapped {
 		acquired = ranFreely(stints, w.began(first))
+	} else if w.discipline() == Symmetric && acquired {
+		acquired = anyStint(stints, func(stint Stint) bool { return stint.Watches }) || w.mayHaveBeenTold(first, last)
 	}
 	if acquired || w.threaded(from) || w.discipline() == Epochs && w.ranSince(first, stints) {
 		return polling

@@ -57,6 +57,8 @@ type Stint struct {
 	Publishes   bool // it ends in a call that synchronises its memory
 	Idle        bool // it lies between two rounds of a loop that polls the library
 	Awaits      bool // that loop tests a request
+	// Watches is set if it follows a call that read the owner's own memory, and it is not known whose write that saw.
+	Watches bool
 	// Continues is set if the next stint may join it: no other rank learns anything from its call.
 	Continues bool
 }
@@ -123,7 +125,7 @@ func (o *Owner) Learn(now order.Stamp) {
 // Ran notes a stint.
 func (o *Owner) Ran(stint Stint) {
 	if last := len(o.stints) - 1; last >= 0 && o.stints[last].Continues && stint.Continues && o.stints[last].Lock == stint.Lock &&
-		o.stints[last].Idle == stint.Idle && o.stints[last].Awaits == stint.Awaits {
+		!stint.Watches && !o.stints[last].Watches && o.stints[last].Idle == stint.Idle && o.stints[last].Awaits == stint.Awaits {
 		stint.First, stint.Signals = o.stints[last].First, stint.Signals+o.stints[last].Signals
 		o.stints[last] = stint
 		return

@@ -3,9 +3,11 @@ package exposed
 import (
 	"bytes"
 	"math/bits"
+	"slices"
 
 	"github.com/verbatim-hpc/verbatim/analyze/internal/arith"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/delivery"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/order"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
@@ -36,6 +38,17 @@ func (w *walk) mayHaveBeenReset(p *phase, got []byte) bool {
 		}
 	}
 	return cleared <= wordSize && (p.effects&Atomic == 0 || isBlank(got))
+}
+
+// mayHaveBeenTold reports whether the owner may have read, in another's memory, that an access had been made.
+func (w *walk) mayHaveBeenTold(first, last *phase) bool {
+	members := w.members[first.first : last.first+len(last.members)]
+	told := order.Stamp{Point: order.Point{Rank: w.process.Rank, Position: last.until - 1}, Clock: w.clockAt(last.until - 1)}
+	return len(members) > maxRivals || slices.ContainsFunc(members, func(m member) bool {
+		made := m.Began
+		made.Position++
+		return w.job.Hints.Plausible(made, told)
+	})
 }
 
 // ranFreely reports whether the owner ran code of its own after a time, other than a loop that waits for a request.

@@ -39,7 +39,7 @@ func (w *walk) checkRead(index int, m member) {
 		m.note(model.Erroneous)
 	case w.sure && w.discipline() != Epochs && len(w.fold.Terms) == 2 && !w.shares && bytes.Equal(got, w.lastPut) && bytes.Equal(got, w.prior) && delivery.Distinctive(got):
 		w.reportRead(index, m, got) // no owner would put back just what a peer had written
-	case !w.sure || !w.undisturbed(index, got) || len(w.authors) > 0 && isBlank(got) && w.mayHaveBeenReset(w.since, got):
+	case !w.sure || !w.undisturbed(index, m, got) || len(w.authors) > 0 && isBlank(got) && w.mayHaveBeenReset(w.since, got):
 		m.note(model.OwnerStores)
 	default:
 		w.reportRead(index, m, got)
@@ -82,11 +82,11 @@ func (w *walk) steady(index int, same func(*look) bool) bool {
 }
 
 // undisturbed reports whether no store of the owner's can explain what a read returned.
-func (w *walk) undisturbed(index int, got []byte) bool {
+func (w *walk) undisturbed(index int, m member, got []byte) bool {
 	p := &w.phases[index]
 	if len(w.authors) == 0 && w.inFlightUntil <= p.from && p.effects&Writes == 0 {
 		return w.steady(index, func(l *look) bool { return w.read(l) != nil && w.fits(w.read(l)) }) &&
-			(!w.mayHaveFlickered(p) || w.flipped(got))
+			(!w.mayHaveFlickered(p) || w.flipped(got) || w.betrayed(index, m))
 	}
 	switch w.liberty(w.since, p) {
 	case bound:
@@ -100,6 +100,12 @@ func (w *walk) undisturbed(index int, got []byte) bool {
 		return end != nil && w.rivalsFrom(index) == order.Never && p.effects&Writes == 0 && w.fits(end) || w.untouchedResult(p)
 	}
 	return false
+}
+
+// betrayed reports whether a get's result fits a fault that no store imitates: it is what lay elsewhere.
+func (w *walk) betrayed(index int, m member) bool {
+	want := w.scatter(m, m.result, w.fold.Result())
+	return delivery.Distinctive(m.result) && w.misread(index, m, want) != nil
 }
 
 // untouchedResult reports whether a lone fetch left its buffer alone, which no store explains well.

@@ -158,6 +158,7 @@ func (r *rank) endPassive(c *call, access *exposed.Access) {
 		// Having the data proves that the target has been read, and updated.
 		if access.Fetched = r.Now.Point; c.level == r.levels[0] {
 			r.job.exposed.Hints.Acquire(r.Now)
+			r.pollLoop.readOwnMemory = r.pollLoop.readOwnMemory || access.Owner == r.Rank
 		}
 		r.completeAccess(c, access)
 	}

@@ -12,6 +12,8 @@ type pollLoop struct {
 	sites []int64
 	// awaits is set if the latest new one tests a request, or is the progress that goes with such a test.
 	awaits, tested bool
+	// readOwnMemory is set if its last call did, and saw a write that is not known.
+	readOwnMemory bool
 }
 
 const maxPollSites = 8
@@ -26,6 +28,7 @@ func (r *rank) notePassiveStint(c *call) {
 		return
 	}
 	stint := exposed.Stint{First: r.Now.Position, Last: r.Now.Position, End: c.Time, Continues: polls}
+	stint.Watches, loop.readOwnMemory = loop.readOwnMemory, false
 	stint.Idle = polls && slices.Contains(loop.sites, c.Site)
 	switch {
 	case !polls:

@@ -127,6 +127,7 @@ func (r *rank) seeWords(w *watch) (heard []order.Stamp, land func()) {
 		}
 		if !exact || len(landed[0]) == 0 && w.Operation.Variant == schema.VariantPeek {
 			r.job.exposed.Hints.Acquire(r.Now)
+			r.pollLoop.readOwnMemory = true
 		}
 	}
 }
