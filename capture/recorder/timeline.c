@@ -115,8 +115,18 @@ void timeline_collect(void) {
     }
 }
 
+/* The driver must not be asked about the handle any more: CUDA's crashes. */
+static void note_destroyed(const struct sync_call *call) {
+    stream_forget(call->vendor, call->stream);
+    for (struct timeline *timeline = timelines; timeline < timelines + TIMELINE_SLOTS; timeline++)
+        timeline->destroyed |=
+            timeline->stream.vendor == call->vendor && timeline->stream.handle == call->stream;
+}
+
 static void hear(void *context) {
     const struct sync_call *call = context;
+    if (call->kind == SYNC_DESTROY_STREAM)
+        return note_destroyed(call);
     struct timeline_clock *event = map_get(&gpu_events, (uintptr_t)call->event);
     bool on_stream = call->kind != SYNC_EVENT && call->kind != SYNC_DEVICE;
     struct stream stream = on_stream ? stream_identify(call->vendor, call->stream) : (struct stream){0};
@@ -125,8 +135,6 @@ static void hear(void *context) {
         join(&host, &own->clock);
     if (own && call->kind == SYNC_WAIT_EVENT && event)
         join(&own->clock, event);
-    if (own && call->kind == SYNC_DESTROY_STREAM)
-        own->destroyed = true;
     if (own && call->kind == SYNC_RECORD_EVENT) {
         map_put(&gpu_events, (uintptr_t)call->event, event = event ?: recorder_allocate(1, sizeof *event));
         *event = *next_on(own);

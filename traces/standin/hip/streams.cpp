@@ -93,7 +93,11 @@ ihipStream_t *resolve(hipStream_t handle) {
     }
     if (!handle || handle == hipStreamLegacy)
         return null_stream();
-    return std::count(streams.begin(), streams.end(), handle) && !handle->destroyed ? handle : nullptr;
+    if (!std::count(streams.begin(), streams.end(), handle))
+        return nullptr;
+    if (handle->destroyed) // a real runtime may follow the dangling pointer
+        abort();
+    return handle;
 }
 
 ihipEvent_t end_of(ihipStream_t *stream) { return {stream, stream->enqueued, stream->capture}; }
