@@ -45,12 +45,12 @@ func eachRoute(t *testing.T, test func(*testing.T, route)) {
 	}
 }
 
-// nineCalls is how often two PEs make each call in the scenario nine_calls.
+// nineCalls counts two PEs' events in the scenario nine_calls: one as a call is made, and one as its stream runs it.
 func nineCalls(prefix string) map[string]int {
 	calls := map[string]int{}
 	for name, count := range map[string]int{"barrier_all": 32, "quiet": 2, "sync_all": 2, "alltoallmem": 2, "broadcastmem": 2,
 		"getmem": 2, "putmem": 4, "putmem_signal": 2, "signal_wait_until": 2} {
-		calls[prefix+name+"_on_stream"] = count
+		calls[prefix+name+"_on_stream"] = 2 * count
 	}
 	return calls
 }
@@ -86,7 +86,7 @@ func TestWrappingWorksHoweverTheProgramIsLinked(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			job := table.job(t, "get", "ROCSHMEM_STAND_IN_NO_TABLE=1")
 			link(&job)
-			job.RecordRight(t).RequireCalls(t, map[string]int{"rocshmem_getmem_on_stream": 2, "rocshmem_malloc": 6})
+			job.RecordRight(t).RequireCalls(t, map[string]int{"rocshmem_getmem_on_stream": 4, "rocshmem_malloc": 6})
 		})
 	}
 }

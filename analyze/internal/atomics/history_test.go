@@ -147,3 +147,19 @@ func TestASearchPastItsBoundIsUndecided(t *testing.T) {
 		t.Errorf("got %+v", result)
 	}
 }
+
+func TestCheckFetchedAgreesWithTheSearch(t *testing.T) {
+	random, verdicts := rand.New(rand.NewPCG(5, 6)), map[Verdict]int{}
+	for range 5000 {
+		ops, _ := randomOps(random)
+		h := historyOf(slices.DeleteFunc(ops, func(o timed) bool { return !o.Fetches }), Value{})
+		h.Initial, h.Before, h.Commutes, h.Grows = Value{}, nil, false, false
+		got, want := CheckFetched(h), Check(h).Verdict
+		if verdicts[want]++; got != want {
+			t.Fatalf("got %v, want %v for %+v", got, want, h.Ops)
+		}
+	}
+	if verdicts[Legal] < 100 || verdicts[Illegal] < 100 {
+		t.Errorf("want many histories of both kinds, got %v", verdicts)
+	}
+}

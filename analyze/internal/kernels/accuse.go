@@ -77,7 +77,9 @@ func (h *history) accuseOfNoEffect(changes []int) *model.Finding {
 	const crowd = 8
 	for start := 0; start+crowd <= len(changes); start++ {
 		first, last := &h.atomics[changes[start]], &h.atomics[changes[start+crowd-1]]
-		apart := func(i int) bool { return h.atomics[i].device == nil || h.atomics[i].device != first.device || !h.atomics[i].overlaps(first) }
+		apart := func(i int) bool {
+			return h.atomics[i].device == nil || h.atomics[i].device != first.device || !h.atomics[i].overlaps(first)
+		}
 		if slices.ContainsFunc(changes[start:start+crowd], apart) {
 			continue
 		}
