@@ -11,6 +11,7 @@ struct allocation {
     enum memory memory;
     uint64_t serial;   /* a GPU runtime's number for it */
     bool fresh;        /* the library allocated it, so a page that nobody has touched holds zeros */
+    int64_t in_use;    /* if not 0, streams look only at so many bytes from its start, in whole tracts */
     struct view *view; /* what the owner last saw of exposed memory */
 };
 

@@ -224,11 +224,11 @@ void view_scan(const struct allocation *region, int64_t first, int64_t count) {
     write_covered(region, first * TRACT, length_of(region, first, covered), marks);
 }
 
-void view_scan_copy(struct allocation *region, const unsigned char *bytes, const uint64_t *digests,
-                    unsigned marks) {
+void view_scan_copy(struct allocation *region, int64_t length, const unsigned char *bytes,
+                    const uint64_t *digests, unsigned marks) {
     view_of(region)->looks++;
-    scan_content(&(struct content){region, 0, bytes, digests, marks}, region_tracts(region));
-    write_covered(region, 0, region_size(region), marks);
+    scan_content(&(struct content){region, 0, bytes, digests, marks}, (length + TRACT - 1) / TRACT);
+    write_covered(region, 0, length, marks);
 }
 
 void view_scan_margins(const struct allocation *region) {

@@ -42,8 +42,8 @@ void view_forget(struct allocation *region);
 void view_scan(const struct allocation *region, int64_t first, int64_t count);
 
 /* The same for all of a region as it was earlier, given its bytes or else the digest of each block. */
-void view_scan_copy(struct allocation *region, const unsigned char *bytes, const uint64_t *digests,
-                    unsigned marks);
+void view_scan_copy(struct allocation *region, int64_t length, const unsigned char *bytes,
+                    const uint64_t *digests, unsigned marks);
 
 /* A put that is shifted can land just outside the window. */
 void view_scan_margins(const struct allocation *region);

@@ -18,7 +18,7 @@ type history struct {
 
 // splitAtSyncs starts a new history after each wait for a GPU that no atomic spans.
 func (c *checker) splitAtSyncs(all []atomic) (parts [][]atomic) {
-	slices.SortStableFunc(all, func(a, b atomic) int { return cmp.Compare(a.began.tick, b.began.tick) })
+	slices.SortFunc(all, func(a, b atomic) int { return cmp.Or(cmp.Compare(a.began.tick, b.began.tick), cmp.Compare(a.Seq, b.Seq)) })
 	start, latest := 0, all[0].ended.tick
 	for i := range all {
 		if next, _ := slices.BinarySearch(c.syncs, latest+1); i > start && next < len(c.syncs) && c.syncs[next] <= all[i].began.tick {
@@ -50,8 +50,8 @@ func (h *history) splitAtLaunches() (parts [][]atomic) {
 
 // lowered keeps each thread's own order and no other, since the atomics may all be relaxed.
 func (h *history) lowered() *atomics.History {
-	slices.SortStableFunc(h.atomics, func(a, b atomic) int {
-		return cmp.Or(cmp.Compare(a.ended.tick, b.ended.tick), cmp.Compare(a.ended.count, b.ended.count))
+	slices.SortFunc(h.atomics, func(a, b atomic) int {
+		return cmp.Or(cmp.Compare(a.ended.tick, b.ended.tick), cmp.Compare(a.ended.count, b.ended.count), cmp.Compare(a.Seq, b.Seq))
 	})
 	chains, ops := map[thread]int{}, make([]atomics.Op, len(h.atomics))
 	for i := range h.atomics {

@@ -31,6 +31,7 @@ enum { WHOLE, HEAD, HEAD_AT_BASE, ALIGNED, ALIGNED_REST, RANGE_TAKES };
 struct looked_at {
     int64_t id;
     uintptr_t start;
+    int64_t length;
     const struct take *take;
 };
 
@@ -219,18 +220,19 @@ struct capture *capture_range(const struct stream *stream, struct capture_reques
 
 /* Adds a region to a look. Small neighbours in one heap share a copy. */
 static void add_region(struct capture *capture, const struct allocation *region) {
-    int64_t size = region->end - region->start;
+    int64_t size = region->in_use ?: (int64_t)(region->end - region->start);
     enum take_form form = form_for(capture->gpu, region->start, size, PURSE_EXPOSED, TAKE_BLOCKS);
     if (form == TAKE_NOTHING || !look_afford_later(region, form == TAKE_BYTES ? size : size / 32))
         return;
     struct take *last = capture->take_count > 0 ? &capture->takes[capture->take_count - 1] : NULL;
     if (last && form == TAKE_BYTES && last->form == TAKE_BYTES &&
         region->start <= last->start + last->length + BRIDGED_GAP &&
-        region->end - last->start <= MOST_BYTES && device_find(region->start)->facts.start <= last->start)
-        last->length = MAX(last->length, (int64_t)(region->end - last->start));
+        region->start + size - last->start <= MOST_BYTES &&
+        device_find(region->start)->facts.start <= last->start)
+        last->length = MAX(last->length, (int64_t)(region->start + size - last->start));
     else
         *(last = &capture->takes[capture->take_count++]) = (struct take){form, region->start, size, 0, {0}};
-    capture->regions[capture->region_count++] = (struct looked_at){region->id, region->start, last};
+    capture->regions[capture->region_count++] = (struct looked_at){region->id, region->start, size, last};
 }
 
 struct capture *capture_look(const struct stream *stream, int64_t window) {
@@ -342,9 +344,10 @@ static void write_look(const struct capture *capture, unsigned marks) {
         struct allocation *region = allocation_exposed_at(looked->start, looked->id);
         const struct take *take = looked->take;
         if (region && take->form == TAKE_BYTES)
-            view_scan_copy(region, take->loan.start + (looked->start - take->start), NULL, marks);
+            view_scan_copy(region, looked->length, take->loan.start + (looked->start - take->start), NULL,
+                           marks);
         if (region && take->form == TAKE_BLOCKS)
-            view_scan_copy(region, NULL, (const uint64_t *)take->loan.start, marks);
+            view_scan_copy(region, looked->length, NULL, (const uint64_t *)take->loan.start, marks);
     }
 }
 

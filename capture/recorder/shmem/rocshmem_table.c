@@ -4,18 +4,19 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "../allocation.h"
 #include "../device/device.h"
 #include "../manifest.h"
 #include "../symbol_table.h"
 #include "vendors.h"
 
 /* Later slots differ between revisions. */
-#define SLOTS(X)                                                                                             \
-    X(0, barrier_all)                                                                                        \
-    X(1, quiet)                                                                                              \
-    X(2, sync_all) X(3, alltoallmem) X(4, broadcastmem) X(5, getmem) X(6, putmem) X(7, putmem_signal)        \
-        X(8, signal_wait_until)
-enum { SLOT_COUNT = 9, NO_TOOLS = 1, HIP_NOT_INITIALISED = 3 };
+/* clang-format off */
+#define SLOTS(X) \
+    X(0, barrier_all) X(1, quiet) X(2, sync_all) X(3, alltoallmem) X(4, broadcastmem) X(5, getmem) \
+    X(6, putmem) X(7, putmem_signal) X(8, signal_wait_until)
+/* clang-format on */
+enum { SLOT_COUNT = 9, NO_TOOLS = 1, HIP_NOT_INITIALISED = 3, HEAP_STEP = 256 << 10 };
 
 struct dispatch_table {
     uint64_t size;
@@ -49,10 +50,18 @@ static int launchers_rank, launchers_size;
 static int my_pe_by_launcher(void) { return launchers_rank; }
 static int n_pes_by_launcher(void) { return launchers_size; }
 
-static void expose_heap(uintptr_t address) {
-    const struct device_range *heap = address && !shmem_place(address).window ? device_find(address) : NULL;
-    if (heap)
-        shmem_expose(heap->facts.start, heap->facts.end - heap->facts.start, false);
+/* The heap is large and fills from its start, so looks go only as far as calls have reached. */
+static void reach(uintptr_t address, int64_t length) {
+    const struct device_range *range = address && !shmem_place(address).window ? device_find(address) : NULL;
+    if (range)
+        shmem_expose(range->facts.start, range->facts.end - range->facts.start, false);
+    struct place place = shmem_place(address);
+    for (size_t i = 0; place.window && i < allocations_exposed.count; i++) {
+        struct allocation *heap = allocations_exposed.items[i];
+        int64_t end = (place.offset + MIN(MAX(length, 0), place.room)) / HEAP_STEP * HEAP_STEP + HEAP_STEP;
+        if (heap->window == place.window)
+            heap->in_use = MAX(heap->in_use, MIN(end, place.offset + place.room));
+    }
 }
 
 static void start_unseen_library(void) {
@@ -70,28 +79,33 @@ static void start_unseen_library(void) {
         dialect.n_pes = n_pes_by_launcher;
     }
     shmem_start(dialect);
-    expose_heap(largest_allocation);
+    reach(largest_allocation, 0);
 }
 
 static _Atomic enum { UNDECIDED, TABLE_ALONE, WRAPPED } route;
 
-static void prepare(void *symmetric) {
+static void prepare(void *context) {
+    const struct call *call = context;
     if (route == UNDECIDED && shmem_world.id) {
         route = WRAPPED;
     } else if (route == UNDECIDED) {
         start_unseen_library();
         route = TABLE_ALONE;
     }
-    if (route == TABLE_ALONE)
-        expose_heap((uintptr_t)symmetric);
+    if (route != TABLE_ALONE)
+        return;
+    int64_t length = call_argument(call, ROLE_COUNT);
+    if (call->operation->kind == KIND_COLLECTIVE)
+        reach(call_argument(call, ROLE_RECV_BUFFER),
+              length * (call->operation->variant == VARIANT_ALLTOALL ? shmem_world.size : 1));
+    reach(call_argument(call, ROLE_DISPLACEMENT), length);
+    reach(call_argument(call, ROLE_ADDRESS), 0);
+    reach(call_argument(call, ROLE_SIGNAL), 0);
 }
 
-static word intercept(int slot, enum operation_id id, const word *arguments, void *frame) {
-    if (route != WRAPPED && recorder_wanted() && !call_current(frame)) {
-        const unsigned char *position = operations[id].position;
-        int symmetric = position[ROLE_DISPLACEMENT] ?: position[ROLE_ADDRESS] ?: position[ROLE_RECV_BUFFER];
-        recorder_run(prepare, symmetric ? (void *)arguments[symmetric - 1] : NULL);
-    }
+static word intercept(int slot, enum operation_id id, word *arguments, void *frame) {
+    if (route != WRAPPED && recorder_wanted() && !call_current(frame))
+        recorder_run(prepare, &(struct call){.operation = &operations[id], .arguments = arguments});
     return shmem_intercept_to(original.slots[slot], id, arguments, NULL, frame);
 }
 
