@@ -29,6 +29,7 @@ type look struct {
 	atExit    bool
 	due       bool // the standard says that completed writes are visible here
 	contested bool
+	unsettled bool   // the owner's own GPU work may have been writing
 	covered   []span // nil if it covers everything
 	changed   []int64
 }
@@ -71,7 +72,7 @@ func (r *Region) observe(snapshot *schema.Snapshot, moment Moment) bool {
 	if last := len(r.looks) - 1; last < 0 || r.looks[last].at != moment.At {
 		r.looks = append(r.looks, look{at: moment.At, call: moment.Call, atExit: snapshot.Has(schema.MarkAtExit),
 			due:       moment.Due == r.window || r.window.Discipline != Epochs,
-			contested: snapshot.Has(schema.MarkContested), covered: []span{}})
+			contested: snapshot.Has(schema.MarkContested), unsettled: snapshot.Has(schema.MarkUnsettled), covered: []span{}})
 	}
 	current := &r.looks[len(r.looks)-1]
 	switch {
