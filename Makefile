@@ -44,9 +44,9 @@ test:
 	go test -count=1 -timeout 14m ./...
 
 bench:
-	@scripts/install demo
+	@scripts/install test
 	@$(MAKE) --no-print-directory all
-	go test -run '^$$' -bench . -benchtime 3x ./traces
+	go test -run '^$$' -bench . -benchtime 3x -timeout 20m ./traces
 
 lint: $(GENERATED)
 	@scripts/install lint

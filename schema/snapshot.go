@@ -39,6 +39,9 @@ const (
 	PartCovered
 	PartChanged        // the data is the blocks' bytes
 	PartChangedDigests // the data is a little-endian digest for each block
+	// PartPatch is some bytes of one block, whose others are as they were. Digest is that of the
+	// block, once it has all of the look's patches.
+	PartPatch
 )
 
 // HeadSize is the most bytes in a head, a margin or a gap.

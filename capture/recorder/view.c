@@ -6,6 +6,7 @@
 #include "../digest.h"
 #include "device/device.h"
 #include "evidence.h"
+#include "patch.h"
 
 enum {
     TRACT_BLOCKS = TRACT / DIGEST_BLOCK,
@@ -41,26 +42,54 @@ static struct journal_snapshot snapshot_of(const struct allocation *region, enum
                                      .marks = marks};
 }
 
-/* Peers may be writing, so the digests that are kept must be those of the copy that is kept. */
-static void write_changed(const struct content *content, int64_t offset, int64_t length) {
-    static unsigned char copy[TRACT];
-    int64_t within = offset - content->offset, blocks = 0;
-    if (content->bytes)
-        memcpy(copy, content->bytes + within, length);
-    struct journal_snapshot snapshot =
-        snapshot_of(content->region, PART_CHANGED, offset, length, content->marks);
-    uint64_t *digests = content->region->view->digests + offset / DIGEST_BLOCK;
-    for (int64_t at = 0; at < length; at += DIGEST_BLOCK)
-        snapshot.digest += digests[blocks++] =
-            content->bytes ? digest_bytes(copy + at, MIN(length - at, DIGEST_BLOCK), offset + at)
-                           : content->digests[(within + at) / DIGEST_BLOCK];
-    if (content->bytes)
-        snapshot.data = evidence_keep_copy(copy, length, PURSE_EXPOSED);
+/* Writes whole blocks, whose digests are known. A first look at a large region leaves some of the
+ * budget for the blocks that will turn out to change. */
+static void write_blocks(const struct content *content, const unsigned char *bytes, int64_t offset,
+                         int64_t length) {
+    const struct allocation *region = content->region;
+    struct journal_snapshot snapshot = snapshot_of(region, PART_CHANGED, offset, length, content->marks);
+    const uint64_t *digests = region->view->digests + offset / DIGEST_BLOCK;
+    int64_t blocks = (length + DIGEST_BLOCK - 1) / DIGEST_BLOCK;
+    bool first_sight = !region->view->seen[offset / TRACT] && region_size(region) > SMALL;
+    if (length <= 0)
+        return;
+    for (int64_t i = 0; i < blocks; i++)
+        snapshot.digest += digests[i];
+    if (bytes && (!first_sight || evidence_can_keep(PURSE_EXPOSED, length + recorder.budget / 8)))
+        snapshot.data = evidence_keep_copy(bytes, length, PURSE_EXPOSED);
     if (snapshot.data == NO_DATA) {
         snapshot.part = PART_CHANGED_DIGESTS;
         snapshot.data = evidence_keep_copy(digests, 8 * blocks, PURSE_WORDS);
     }
     evidence_write(&snapshot);
+    for (int64_t at = 0; snapshot.part == PART_CHANGED && !first_sight && at < length && patches_wanted();
+         at += DIGEST_BLOCK) {
+        struct journal_snapshot block =
+            snapshot_of(region, PART_CHANGED, offset + at, MIN(length - at, DIGEST_BLOCK), 0);
+        block.digest = digests[at / DIGEST_BLOCK];
+        patch_remember(&block, bytes + at);
+    }
+}
+
+/* Peers may be writing, so the digests that are kept must be those of the copy that is kept. */
+static void write_changed(const struct content *content, int64_t offset, int64_t length) {
+    static unsigned char copy[TRACT];
+    int64_t within = offset - content->offset, written = 0;
+    bool patching = content->bytes && patches_wanted();
+    if (content->bytes)
+        memcpy(copy, content->bytes + within, length);
+    for (int64_t at = 0; at < length; at += DIGEST_BLOCK) {
+        struct journal_snapshot block = snapshot_of(content->region, PART_CHANGED, offset + at,
+                                                    MIN(length - at, DIGEST_BLOCK), content->marks);
+        uint64_t *known = &content->region->view->digests[block.offset / DIGEST_BLOCK], earlier = *known;
+        *known = block.digest = content->bytes ? digest_bytes(copy + at, block.length, block.offset)
+                                               : content->digests[(within + at) / DIGEST_BLOCK];
+        if (patching && patch_write(&block, copy + at, earlier)) {
+            write_blocks(content, copy + written, offset + written, at - written);
+            written = at + DIGEST_BLOCK;
+        }
+    }
+    write_blocks(content, content->bytes ? copy + written : NULL, offset + written, length - written);
 }
 
 static void write_covered(const struct allocation *region, int64_t offset, int64_t length, unsigned marks) {

@@ -115,21 +115,26 @@ SCENARIO(many_calls) {
 SCENARIO(put_and_flush) {
     enum { PART = 1 << 20, SLOTS = PART / 8, ODD_STRIDE = 40503, PUTS_PER_BARRIER = 100 };
     long size = setting("WINDOW_BYTES", PART), first = (size - PART) / 2 / 8;
-    uint64_t *memory, state = rank;
+    uint64_t *memory, state = rank, words[PUTS_PER_BARRIER];
     MPI_Win window;
     MPI_Win_allocate(size, 8, MPI_INFO_NULL, WORLD, &memory, &window);
     memset(memory, 0, size);
-    MPI_Win_lock_all(0, window);
+    /* Between fences the target may not store, so a wrong word is proof and not only a mismatch. */
+    bool fenced = setting("FENCED", 0);
+    fenced ? MPI_Win_fence(0, window) : MPI_Win_lock_all(0, window);
     MPI_Barrier(WORLD);
     double start = MPI_Wtime();
     for (long put = 1, puts = setting("PUTS", 1000); put <= puts; put++) {
-        uint64_t word = next_random(&state);
-        MPI_Put(&word, 1, MPI_UINT64_T, right, first + put * ODD_STRIDE % SLOTS, 1, MPI_UINT64_T, window);
-        MPI_Win_flush(right, window);
+        uint64_t *word = &words[put % PUTS_PER_BARRIER];
+        *word = next_random(&state);
+        MPI_Put(word, 1, MPI_UINT64_T, right, first + put * ODD_STRIDE % SLOTS, 1, MPI_UINT64_T, window);
+        if (!fenced)
+            MPI_Win_flush(right, window);
         if (put % PUTS_PER_BARRIER == 0)
-            MPI_Barrier(WORLD);
+            fenced ? MPI_Win_fence(0, window) : MPI_Barrier(WORLD);
     }
     print_seconds("SECONDS", MPI_Wtime() - start);
-    MPI_Win_unlock_all(window);
+    if (!fenced)
+        MPI_Win_unlock_all(window);
     MPI_Win_free(&window);
 }

@@ -41,6 +41,9 @@ type content struct {
 	at     order.Position
 	data   int64 // its bytes, or where its digest is if only that was kept
 	digest bool
+	// patches have changed those since, the latest first. They leave it with the digest sum.
+	patches *patch
+	sum     uint64
 }
 
 type margin struct {
@@ -66,7 +69,11 @@ func (r *Region) observe(snapshot *schema.Snapshot, moment Moment) bool {
 		return true
 	}
 	start, end := snapshot.Offset, snapshot.Offset+snapshot.Length
-	if start < 0 || end > r.size || start%schema.BlockSize != 0 || snapshot.Part != schema.PartCovered && snapshot.Data == schema.NoData {
+	placed := start%schema.BlockSize == 0
+	if snapshot.Part == schema.PartPatch {
+		placed = start < end && start/schema.BlockSize == (end-1)/schema.BlockSize
+	}
+	if start < 0 || end > r.size || !placed || snapshot.Part != schema.PartCovered && snapshot.Data == schema.NoData {
 		return false
 	}
 	if last := len(r.looks) - 1; last < 0 || r.looks[last].at != moment.At {
@@ -80,6 +87,8 @@ func (r *Region) observe(snapshot *schema.Snapshot, moment Moment) bool {
 		current.covered = nil
 	case snapshot.Part == schema.PartCovered:
 		current.covered = append(current.covered, span{r.start + start, r.start + end})
+	case snapshot.Part == schema.PartPatch:
+		r.patch(snapshot, current)
 	default:
 		for at, stride := start, int64(0); at < end; at, stride = at+schema.BlockSize, stride+1 {
 			version := content{at: moment.At, data: snapshot.Data + at - start}
@@ -133,7 +142,7 @@ func (r *Region) read(into []byte, address int64, position order.Position) bool 
 		case version.digest:
 			return false
 		default:
-			copy(into, r.owner.Read(version.data+within, count))
+			r.compose(into[:count], within, version.data, version.patches)
 		}
 		into, offset = into[count:], offset+count
 	}
@@ -166,7 +175,9 @@ func (r *Region) digest(offset, length int64, position order.Position) (digest u
 		block = block[:min(schema.BlockSize, r.size-at)]
 		if r.read(block, r.start+at, position) {
 			digest += schema.Digest(block, at)
-		} else if stored := r.owner.Read(r.contentAt(at/schema.BlockSize, position).data, 8); stored != nil {
+		} else if version := r.contentAt(at/schema.BlockSize, position); version.patches != nil {
+			digest += version.sum
+		} else if stored := r.owner.Read(version.data, 8); stored != nil {
 			digest += binary.LittleEndian.Uint64(stored)
 		}
 	}

@@ -13,7 +13,7 @@ var storedEnums = map[string]map[string]int64{
 		"folded": int64(schema.PartFolded), "head": int64(schema.PartHead), "head_at_base": int64(schema.PartHeadAtBase),
 		"head_at_argument": int64(schema.PartHeadAtArgument), "head_flat": int64(schema.PartHeadFlat),
 		"nearby": int64(schema.PartNearby), "aligned": int64(schema.PartAligned), "covered": int64(schema.PartCovered),
-		"changed": int64(schema.PartChanged), "changed_digests": int64(schema.PartChangedDigests),
+		"changed": int64(schema.PartChanged), "changed_digests": int64(schema.PartChangedDigests), "patch": int64(schema.PartPatch),
 	},
 	"mark": {
 		"at_exit": int64(schema.MarkAtExit), "watched": int64(schema.MarkWatched), "initial": int64(schema.MarkInitial),

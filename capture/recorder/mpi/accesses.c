@@ -52,7 +52,7 @@ static void describe(struct call *call) {
     for (enum side side = SIDE_SEND; side <= SIDE_COMPARE; side++) {
         struct buffer *buffer = &transfer->buffers[side];
         bool is_word = call->operation->variant == VARIANT_ATOMIC && buffer->size <= WORD_BYTES;
-        buffer->purse = is_word ? PURSE_WORDS : PURSE_EXPOSED;
+        buffer->purse = is_word ? PURSE_WORDS : buffer->size <= HEAD_SIZE ? PURSE_SAMPLES : PURSE_EXPOSED;
         buffer->target_offset = is_word ? -1 : expected_target_offset(call, window);
     }
 }
