@@ -7,10 +7,8 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
-	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -124,11 +122,14 @@ func collectOne(dir, name string, resolver *symbols.Resolver, deadline time.Time
 	return files.remove(dir, input.chapters)
 }
 
+const endingMissing = "the end of its journal is missing"
+
 // convert writes a journal as a process of the trace in dir. If it is only a preview, the journal
 // may still be growing, and may lack its end.
 func convert(input *journal, dir string, resolver *symbols.Resolver, preview bool) error {
 	running := preview && input.running()
-	if err := input.start(); err != nil {
+	past, err := input.resume()
+	if err != nil {
 		return fmt.Errorf("cannot read %s: %w", input.head.Name(), err)
 	}
 	output, err := schema.Create(dir, input.name)
@@ -136,7 +137,7 @@ func convert(input *journal, dir string, resolver *symbols.Resolver, preview boo
 		return err
 	}
 	defer output.Abandon()
-	c := newConverter(output, resolver)
+	c := past.converter(output, resolver)
 	input.chapters = input.chapterStarts()
 	if err := c.run(input); err != nil {
 		return fmt.Errorf("cannot convert %s: %w", input.head.Name(), err)
@@ -147,53 +148,11 @@ func convert(input *journal, dir string, resolver *symbols.Resolver, preview boo
 		if host, _ := os.Hostname(); !preview && c.process.Host != host {
 			return errElsewhere
 		}
-		c.process.Ending = "the end of its journal is missing; run verbatim collect on " + c.process.Host
+		c.process.Ending = endingMissing + "; run verbatim collect on " + c.process.Host
 	}
-	return output.Close(c.process, c.sites)
-}
-
-// Open opens a trace, with the journals that a killed or running job has left in it. Those are
-// converted in a temporary folder, which release removes; dir itself is not changed.
-func Open(dir string) (trace *schema.Trace, release func(), err error) {
-	names, err := journalNames(dir)
-	if err != nil {
-		return nil, nil, err
-	}
-	converted, _ := schema.ProcessNames(dir) // schema.Open reports its errors
-	names = slices.DeleteFunc(names, func(name string) bool { return slices.Contains(converted, name) })
-	if len(names) == 0 {
-		trace, err = schema.Open(dir)
-		return trace, func() {}, err
-	}
-	scratch, err := os.MkdirTemp("", "verbatim-")
-	if err != nil {
-		return nil, nil, err
-	}
-	release = func() { _ = os.RemoveAll(scratch) }
-	resolver, elsewhere := symbols.NewResolver(), atomic.Int64{}
-	err = inParallel(names, func(name string) error {
-		files, err := openJournalFiles(dir, name)
-		if err == nil {
-			defer files.close()
-			err = convert(&journal{journalFiles: files}, scratch, resolver, true)
-		}
-		if errors.Is(err, errElsewhere) {
-			elsewhere.Add(1)
-		}
-		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, errNothingJournaled) || errors.Is(err, errElsewhere) {
-			return nil
-		}
+	if _, err := output.WritePayload(past.History); err != nil {
 		return err
-	})
-	if err == nil {
-		trace, err = schema.Open(dir, scratch)
 	}
-	if errors.Is(err, schema.ErrEmpty) && elsewhere.Load() > 0 {
-		err = fmt.Errorf("the journals of %s are in other machines' scratch; run verbatim collect there", dir)
-	}
-	if err != nil {
-		release()
-		return nil, nil, err
-	}
-	return trace, release, nil
+	c.process.Omissions.SummaryBytes = int64(len(past.History))
+	return output.Close(c.process, c.sites)
 }

@@ -32,7 +32,9 @@ type converter struct {
 	sites      []schema.Site
 	operations map[int64]*schema.Operation
 	lastSeq    int64
-	brief      briefState
+	// dataStart is where, among the payloads of the whole journal, those that are left start.
+	dataStart int64
+	brief     briefState
 
 	// entered is the last call to be entered. It is held back so that its exit can share its row.
 	entered     schema.Event
@@ -248,6 +250,9 @@ func (c *converter) snapshot(body []byte) error {
 		Owner: int64(s.owner), Side: schema.Side(s.side), Part: schema.Part(s.part), Marks: schema.Marks(s.marks),
 		Segment: int64(s.segment), Offset: int64(s.offset), Length: int64(s.length),
 		Digest: uint64(s.digest), Changed: uint64(s.changed), Data: int64(s.data),
+	}
+	if snapshot.Data -= c.dataStart; snapshot.Data < 0 {
+		snapshot.Data = schema.NoData
 	}
 	event := &c.entered
 	if snapshot.Has(schema.MarkAtExit) {

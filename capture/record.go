@@ -26,8 +26,8 @@ type Job struct {
 	// Append lets the job join an earlier trace in Dir.
 	Append bool
 	// These limit what is recorded, unless they are empty.
-	Layers       []string
-	Ranks, Sizes string
+	Layers                []string
+	Ranks, Sizes, MaxSize string
 	// Scratch is a folder on each node for the journals.
 	Scratch string
 	// Messages gets what verbatim itself has to say. The job keeps this process's own streams.

@@ -30,8 +30,13 @@ func (job Job) validate() error {
 	if sizes, err := schema.ParseRanges(job.Sizes); err != nil || len(sizes) > 1 {
 		return fmt.Errorf("%q is not a range of bytes, such as 1K-64M", job.Sizes)
 	}
+	if size, err := schema.ParseAmount(job.MaxSize); job.MaxSize != "" && (err != nil || size < smallestMaxSize) {
+		return fmt.Errorf("%q is not a size of 64K or more, such as 500M", job.MaxSize)
+	}
 	return nil
 }
+
+const smallestMaxSize = 64 << 10
 
 // variables returns the recorder's settings. Of two values, the later counts.
 func (job Job) variables(dir, rank string) ([]string, error) {
@@ -47,6 +52,7 @@ func (job Job) variables(dir, rank string) ([]string, error) {
 	set("LAYERS", strings.Join(job.Layers, ","))
 	set("RANKS", job.Ranks)
 	set("SIZES", job.Sizes)
+	set("MAX_SIZE", job.MaxSize)
 	set("LAUNCH", shellquote.Join(job.Command...))
 	set("PARENT_CONVERTS", strconv.Itoa(os.Getpid()))
 	// Ranks that each have their own "record" have only their launcher's word for being one job.

@@ -1,6 +1,153 @@
 package capture
 
-// summary stands for the chapters of a journal that have been discarded.
-type summary struct{ Position int64 }
+import (
+	"bytes"
+	"encoding/binary"
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io/fs"
+	"os"
 
-func readSummary(string) (*summary, error) { return nil, nil }
+	"github.com/verbatim-hpc/verbatim/capture/internal/splice"
+	"github.com/verbatim-hpc/verbatim/capture/internal/symbols"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// summary stands for the chapters of a journal that have been discarded: it is the converter as they left it.
+type summary struct {
+	Position  int64
+	DataStart int64
+	LastSeq   int64
+	Process   schema.Process
+	Sites     []schema.Site
+	Names     map[int64]string
+	Brief     briefState
+	Open      map[int64]string // the names of the calls in History that have not returned
+	Heads     map[int64]schema.Event
+	History   []byte
+}
+
+// readSummary returns nil if there is none.
+func readSummary(path string) (*summary, error) {
+	contents, err := os.ReadFile(path)
+	if err != nil {
+		return nil, ignore(err, fs.ErrNotExist)
+	}
+	s := &summary{Process: newProcess()}
+	if len(contents) < crc32.Size || crc32.ChecksumIEEE(contents[crc32.Size:]) != binary.LittleEndian.Uint32(contents) {
+		return nil, errors.New("its summary is damaged")
+	}
+	s.Process.Rank = 0 // which is not encoded
+	return s, gob.NewDecoder(bytes.NewReader(contents[crc32.Size:])).Decode(s)
+}
+
+func (s *summary) write(path string) error {
+	contents := bytes.NewBuffer(make([]byte, crc32.Size))
+	if err := gob.NewEncoder(contents).Encode(s); err != nil {
+		return err
+	}
+	binary.LittleEndian.PutUint32(contents.Bytes(), crc32.ChecksumIEEE(contents.Bytes()[crc32.Size:]))
+	return replaceFile(path, contents.Bytes())
+}
+
+// replaceFile lets a reader see only the old contents or the new.
+func replaceFile(path string, contents []byte) error {
+	if err := os.WriteFile(path+".partial", contents, 0o666); err != nil {
+		return err
+	}
+	return os.Rename(path+".partial", path)
+}
+
+// resume starts reading at the first chapter that is left, and returns the summary of those before.
+func (j *journal) resume() (*summary, error) {
+	if err := j.start(); err != nil {
+		return nil, err
+	}
+	past, err := readSummary(j.summaryPath())
+	if past == nil || err != nil {
+		return &summary{Process: newProcess()}, err
+	}
+	if err := j.openChapter(past.Position); err != nil {
+		return nil, fmt.Errorf("%w: %s", errDiscarded, j.chapterPath(past.Position))
+	}
+	return past, nil
+}
+
+func (s *summary) converter(output sink, resolver *symbols.Resolver) *converter {
+	c := newConverter(output, resolver)
+	c.process, c.sites, c.brief, c.lastSeq, c.dataStart = s.Process, s.Sites, s.Brief, s.LastSeq, s.DataStart
+	output.SetJobSize(c.process.Size)
+	for number, name := range s.Names {
+		c.operations[number] = schema.Lookup(name)
+	}
+	for seq, head := range s.Heads {
+		if head.Operation = schema.Lookup(s.Open[seq]); head.Operation != nil {
+			c.open[seq] = head
+		}
+	}
+	return c
+}
+
+// historian is a sink that keeps only the history.
+type historian struct {
+	*splice.History
+	written int64
+	recent  []byte // the payloads of the call that is being converted
+}
+
+func (h *historian) SetJobSize(ranks int64) { h.Size = ranks }
+
+func (h *historian) WritePayload(data []byte) (int64, error) {
+	h.recent, h.written = append(h.recent, data...), h.written+int64(len(data))
+	return h.written - int64(len(data)), nil
+}
+
+func (h *historian) Write(event *schema.Event) error {
+	err := h.Add(event, func(start, length int64) ([]byte, error) {
+		if start -= h.written - int64(len(h.recent)); start < 0 || length > int64(len(h.recent))-start {
+			return nil, errMalformed
+		}
+		return h.recent[start : start+length], nil
+	})
+	if event.Phase&schema.PhaseExit != 0 && event.Operation.Kind != schema.KindDefinition {
+		h.recent = h.recent[:0]
+	}
+	return err
+}
+
+// extend returns the summary of the journal up to the start of a later chapter.
+func (s *summary) extend(input *journal, position int64) (*summary, error) {
+	history, err := splice.Decode(s.History)
+	if err != nil {
+		return nil, err
+	}
+	output := &historian{History: history}
+	c := s.converter(output, symbols.NewResolver())
+	for input.taken() < position {
+		first, body, err := input.next()
+		if err == nil {
+			err = c.record(first, body)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	if err := c.flushEntered(); err != nil {
+		return nil, err
+	}
+	next := &summary{
+		Position: position, DataStart: s.DataStart + output.written, LastSeq: c.lastSeq, Process: c.process, Sites: c.sites, Brief: c.brief,
+		Names: map[int64]string{}, Open: map[int64]string{}, Heads: map[int64]schema.Event{},
+	}
+	for number, operation := range c.operations {
+		next.Names[number] = operation.Name
+	}
+	for seq, head := range c.open {
+		next.Open[seq], head.Operation = head.Operation.Name, nil
+		next.Heads[seq] = head
+	}
+	next.History, err = history.Encode()
+	return next, err
+}

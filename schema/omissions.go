@@ -14,6 +14,11 @@ type Omissions struct {
 	Ranks string `json:"ranks,omitempty"`
 	// Sizes is the range of buffer sizes that were read, as in "1024-65536". It is empty if all were.
 	Sizes string `json:"sizes,omitempty"`
+	// SummaryBytes is how many bytes at the end of the payloads sum up the process's first events,
+	// which were discarded. Such a process cannot be checked until capture.Open has spliced its job.
+	SummaryBytes int64 `json:"summary_bytes,omitempty"`
+	// Operations counts those that move data and were left out when it was spliced.
+	Operations int64 `json:"operations,omitempty"`
 }
 
 // Ranges is a set of numbers, as the least and the greatest of each run. No run stands for all.

@@ -214,12 +214,16 @@ var (
 	Undefine = definition("release")
 )
 
+// Omitted stands, in a stretch that was cut from a job, for a call that is not part of the stretch
+// but saw or ordered something that is.
+var Omitted = &Operation{Name: "verbatim.omitted", Kind: KindUnmodelled, Variant: VariantPlain, Form: FormBlocking, Returns: ReturnNothing}
+
 func definition(name string) *Operation {
 	return &Operation{Name: "verbatim." + name, Kind: KindDefinition, Variant: VariantPlain, Form: FormBlocking, Returns: ReturnNothing}
 }
 
 var operations = slices.Concat(
-	[]*Operation{DefineElement, DefineType, DefineComm, DefineWindow, DefineAllocation, DefineWorker, DefineEndpoint, Undefine},
+	[]*Operation{DefineElement, DefineType, DefineComm, DefineWindow, DefineAllocation, DefineWorker, DefineEndpoint, Undefine, Omitted},
 	mpiOperations(), ucpOperations(), openSHMEMOperations(), rocSHMEMOperations(), nvshmemOperations(), deviceOperations(),
 )
 

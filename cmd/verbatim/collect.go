@@ -14,6 +14,7 @@ func init() { commands = append(commands, collectCommand) }
 
 func collectCommand() *cobra.Command {
 	var names []string
+	var maxSize int64
 	var patience time.Duration
 	command := &cobra.Command{
 		Use:     "collect DIR",
@@ -21,6 +22,9 @@ func collectCommand() *cobra.Command {
 		Example: "  verbatim collect run.trace\n  srun --ntasks-per-node=1 verbatim collect run.trace",
 		Args:    oneTrace,
 		RunE: func(command *cobra.Command, arguments []string) error {
+			if maxSize >= 0 && len(names) == 1 {
+				return capture.Trim(arguments[0], names[0], maxSize)
+			}
 			collection, err := capture.Collect(arguments[0], patience, names...)
 			if err == nil && collection == (capture.Collection{}) && patience == 0 {
 				_, err = schema.Open(arguments[0])
@@ -34,5 +38,7 @@ func collectCommand() *cobra.Command {
 	}
 	command.Flags().StringArrayVar(&names, "process", nil, "convert only the journal with this name")
 	command.Flags().DurationVar(&patience, "wait", 0, "wait so long for ranks that are still running")
+	command.Flags().Int64Var(&maxSize, "trim", -1, "for the recorder: discard the old chapters of its journal")
+	_ = command.Flags().MarkHidden("trim")
 	return command
 }

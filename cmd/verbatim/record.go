@@ -39,6 +39,7 @@ func recordCommand() *cobra.Command {
 	flags.StringSliceVar(&job.Layers, "layers", nil, "record only these of mpi,ucp,shmem,device")
 	flags.StringVar(&job.Ranks, "ranks", os.Getenv("VERBATIM_RANKS"), "record only these ranks, such as 0-3,8")
 	flags.StringVar(&job.Sizes, "sizes", os.Getenv("VERBATIM_SIZES"), "read only buffers of so many bytes, such as 1K-64M")
+	flags.StringVar(&job.MaxSize, "max-size", os.Getenv("VERBATIM_MAX_SIZE"), "keep only about so many of the latest bytes of each rank, such as 500M")
 	flags.StringVar(&job.Scratch, "scratch", os.Getenv("VERBATIM_SCRATCH"), "keep the journals in this folder of each node until they are converted")
 	flags.BoolVar(&job.Append, "append", false, "add this job to the trace that the folder holds")
 	return command

@@ -1,33 +1,31 @@
-package analyze
+package schema
 
 import (
 	"reflect"
 	"testing"
-
-	"github.com/verbatim-hpc/verbatim/schema"
 )
 
 func TestProcessesAreSortedIntoTheirLaunches(t *testing.T) {
-	process := func(name string, rank int64, job, host string, parent, start, end int64) *schema.Process {
-		return &schema.Process{Name: name, Rank: rank, Size: 2, Job: job, Host: host, ParentID: parent, Start: start, End: end}
+	process := func(name string, rank int64, job, host string, parent, start, end int64) *Process {
+		return &Process{Name: name, Rank: rank, Size: 2, Job: job, Host: host, ParentID: parent, Start: start, End: end}
 	}
 	for name, c := range map[string]struct {
-		processes []*schema.Process
+		processes []*Process
 		want      []string
 	}{
 		"variables that differ between nodes": {
-			[]*schema.Process{process("a", 0, "", "x", 1, 0, 9), process("b", 1, "STEP=0", "y", 1, 0, 9)}, []string{"ab"}},
+			[]*Process{process("a", 0, "", "x", 1, 0, 9), process("b", 1, "STEP=0", "y", 1, 0, 9)}, []string{"ab"}},
 		"named steps at once": {
-			[]*schema.Process{process("a", 0, "1", "x", 1, 0, 9), process("b", 0, "2", "x", 1, 0, 9),
+			[]*Process{process("a", 0, "1", "x", 1, 0, 9), process("b", 0, "2", "x", 1, 0, 9),
 				process("c", 1, "2", "y", 1, 0, 9), process("d", 1, "1", "y", 1, 0, 9)}, []string{"ad", "bc"}},
 		"two daemons on one node": {
-			[]*schema.Process{process("a", 0, "", "x", 1, 0, 9), process("b", 0, "", "x", 2, 0, 9),
+			[]*Process{process("a", 0, "", "x", 1, 0, 9), process("b", 0, "", "x", 2, 0, 9),
 				process("c", 1, "", "x", 2, 0, 9), process("d", 1, "", "x", 1, 0, 9)}, []string{"ad", "bc"}},
 		"one after another": {
-			[]*schema.Process{process("a", 0, "", "x", 1, 0, 4), process("b", 0, "", "x", 2, 5, 9),
+			[]*Process{process("a", 0, "", "x", 1, 0, 4), process("b", 0, "", "x", 2, 5, 9),
 				process("c", 1, "", "y", 1, 0, 4), process("d", 1, "", "y", 2, 5, 9)}, []string{"ac", "bd"}},
 		"no way to tell": {
-			[]*schema.Process{process("a", 0, "", "x", 1, 0, 9), process("b", 0, "", "x", 2, 0, 9),
+			[]*Process{process("a", 0, "", "x", 1, 0, 9), process("b", 0, "", "x", 2, 0, 9),
 				process("c", 1, "", "y", 1, 0, 9), process("d", 1, "", "y", 2, 0, 9)}, []string{"a", "b", "c", "d"}},
 	} {
 		var got []string

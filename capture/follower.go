@@ -1,0 +1,212 @@
+package capture
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/verbatim-hpc/verbatim/capture/internal/splice"
+	"github.com/verbatim-hpc/verbatim/capture/internal/symbols"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// Follower hands out the jobs in a folder stretch by stretch while they run, and tells their
+// recorders what they may discard.
+type Follower struct {
+	dir      string
+	resolver *symbols.Resolver
+	cursors  map[string]*splice.Cursor // by the name of a job's first process
+	ended    map[string]bool           // by the name of each process
+
+	mutex   sync.Mutex
+	state   following
+	stop    context.CancelFunc
+	stopped chan struct{}
+}
+
+// Stretch is a part of a job, as a trace.
+type Stretch struct {
+	Trace *schema.Trace // unless it is Whole, it has a temporary folder to itself
+	Job   string        // names the job
+	Final bool
+	// Whole is set if it is all of the job so far, and so takes the place of earlier stretches.
+	Whole bool
+	// Operations counts all that the job has made, and Repeated those of the stretch that an earlier one had.
+	Operations, Repeated int64
+}
+
+// Follow starts to follow a folder, which need not exist yet.
+func Follow(dir string) *Follower {
+	f := &Follower{
+		dir: dir, resolver: symbols.NewResolver(), cursors: map[string]*splice.Cursor{}, ended: map[string]bool{},
+		state: following{Processes: map[string]progress{}}, stopped: make(chan struct{}),
+	}
+	var alive context.Context
+	alive, f.stop = context.WithCancel(context.Background())
+	f.publish(nil)
+	go func() {
+		defer close(f.stopped)
+		for {
+			select {
+			case <-alive.Done():
+				return
+			case <-time.After(time.Second):
+				f.publish(nil)
+			}
+		}
+	}()
+	return f
+}
+
+// Close lets the recorders go on without it.
+func (f *Follower) Close() {
+	f.stop()
+	<-f.stopped
+	_ = os.Remove(followerPath(f.dir))
+	_ = os.Remove(filepath.Dir(followerPath(f.dir))) // only if it is empty
+}
+
+// publish fails in a folder that is not ours to write, and the recorders then keep everything.
+func (f *Follower) publish(news map[string]progress) {
+	f.mutex.Lock()
+	defer f.mutex.Unlock()
+	maps.Copy(f.state.Processes, news)
+	f.state.Round++
+	if text, err := json.Marshal(f.state); err == nil && os.MkdirAll(filepath.Dir(followerPath(f.dir)), 0o777) == nil {
+		_ = replaceFile(followerPath(f.dir), text)
+	}
+}
+
+// Awaited reports whether a recorder may be waiting for the next round.
+func (f *Follower) Awaited() bool {
+	entries, _ := os.ReadDir(filepath.Join(f.dir, journalsFolder))
+	f.mutex.Lock()
+	defer f.mutex.Unlock()
+	return slices.ContainsFunc(entries, func(entry fs.DirEntry) bool {
+		stem, isChapter := strings.CutSuffix(entry.Name(), ".chapter")
+		start, _ := schema.ParseAmount(strings.TrimPrefix(filepath.Ext(stem), "."))
+		return isChapter && start > f.state.Processes[strings.TrimSuffix(stem, filepath.Ext(stem))].Read
+	})
+}
+
+// Round visits the next stretch of each job, and reports whether all that have begun have ended. If it
+// is to be the last round, each job is taken as far as it has got.
+func (f *Follower) Round(last bool, visit func(Stretch) error) (done bool, err error) {
+	o := &opening{dir: f.dir, resolver: f.resolver}
+	defer o.release()
+	trace, err := o.open()
+	if errors.Is(err, schema.ErrEmpty) && !last {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	news := map[string]progress{}
+	for name, position := range o.positions {
+		news[name] = progress{Read: position}
+	}
+	done = true
+	for i, job := range schema.Jobs(trace.Processes) {
+		if f.ended[job[0].Name] {
+			continue
+		}
+		final := last || !slices.ContainsFunc(job, func(process *schema.Process) bool { return o.mayGoOn(process) })
+		if done = done && final; !final && (job[0].Rank < 0 || !hasAllRanks(job)) {
+			continue
+		}
+		cursor, err := f.visitJob(o, fmt.Sprint(i), trace, job, final, visit)
+		if err != nil {
+			return false, err
+		}
+		for _, process := range job {
+			news[process.Name], f.ended[process.Name] = progress{o.positions[process.Name], cursor.Needed[process.Name]}, final
+		}
+	}
+	f.publish(news)
+	return done, nil
+}
+
+const keptFolder = "findings"
+
+// Keep moves a stretch that is not Whole into the job's folder, where Open finds it, and returns its path.
+func (f *Follower) Keep(stretch Stretch) (string, error) {
+	number := len(keptStretches(f.dir)) + 1
+	kept := filepath.Join(f.dir, keptFolder, fmt.Sprint(number))
+	files, _ := filepath.Glob(filepath.Join(stretch.Trace.Dir, "*", "*"))
+	for _, path := range files {
+		// Its processes must not pass for those of the job's own trace.
+		name := strings.TrimSuffix(filepath.Base(path), filepath.Ext(path))
+		if err := os.Rename(path, filepath.Join(filepath.Dir(path), fmt.Sprintf("%s-finding%d%s", name, number, filepath.Ext(path)))); err != nil {
+			return "", err
+		}
+	}
+	if err := os.CopyFS(kept+".partial", os.DirFS(stretch.Trace.Dir)); err != nil {
+		return "", errors.Join(err, os.RemoveAll(kept+".partial"))
+	}
+	return kept, os.Rename(kept+".partial", kept)
+}
+
+func keptStretches(dir string) (paths []string) {
+	entries, _ := os.ReadDir(filepath.Join(dir, keptFolder))
+	for _, entry := range entries {
+		if entry.IsDir() && filepath.Ext(entry.Name()) == "" {
+			paths = append(paths, filepath.Join(dir, keptFolder, entry.Name()))
+		}
+	}
+	return paths
+}
+
+// mayGoOn allows for a process on another machine, whose locks may not show here.
+func (o *opening) mayGoOn(process *schema.Process) bool {
+	_, hasJournal := o.positions[process.Name]
+	host, _ := os.Hostname()
+	return hasJournal && (o.running[process.Name] || process.Host != host && strings.HasPrefix(process.Ending, endingMissing))
+}
+
+func hasAllRanks(job []*schema.Process) bool {
+	selected, _ := schema.ParseRanges(job[0].Omissions.Ranks)
+	wanted := 0
+	for rank := range job[0].Size {
+		if selected.Has(rank) {
+			wanted++
+		}
+	}
+	return len(job) >= wanted
+}
+
+func (f *Follower) visitJob(o *opening, folder string, trace *schema.Trace, job []*schema.Process, final bool, visit func(Stretch) error) (*splice.Cursor, error) {
+	stretch := Stretch{Job: job[0].Name, Final: final}
+	cursor, begun := f.cursors[stretch.Job]
+	// Nothing of UCP or of kernels can be checked without the start, so none of it is given up.
+	needsStart := slices.ContainsFunc(job, func(p *schema.Process) bool { return p.Uses(schema.LayerUCP) || p.Uses(schema.LayerDevice) })
+	if stretch.Whole = !isCut(job) && (needsStart || final); stretch.Whole {
+		delete(f.cursors, stretch.Job)
+		whole := *trace
+		whole.Processes, stretch.Trace = job, &whole
+		return &splice.Cursor{}, visit(stretch)
+	}
+	if !begun {
+		cursor = &splice.Cursor{}
+		f.cursors[stretch.Job] = cursor
+	}
+	dir, err := o.folder(folder)
+	if err == nil {
+		err = splice.Write(dir, trace, job, cursor, final)
+	}
+	if err == nil {
+		stretch.Trace, err = schema.Open(dir)
+	}
+	if err != nil {
+		return nil, err
+	}
+	stretch.Operations, stretch.Repeated = cursor.Operations, cursor.Repeated
+	return cursor, visit(stretch)
+}

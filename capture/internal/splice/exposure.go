@@ -1,0 +1,292 @@
+package splice
+
+import (
+	"encoding/binary"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// exposure is the state of a process's one-sided communication.
+type exposure struct {
+	Windows map[int64]*window
+	Regions map[int64]*region // by the handle of their allocation
+	// Unflushed has the ways by which accesses are still going: a window and a rank, or a SHMEM context.
+	Unflushed map[way]bool
+	Engaged   int   // posts, starts and SHMEM locks that have not been ended
+	Barriers  int64 // of the whole job
+	Kept      int   // blocks whose bytes are
+
+	barriers *[]barrier // lists them, if it is set
+}
+
+type way struct{ Window, Peer, Context int64 }
+
+type window struct {
+	Identity uint64
+	Comm     int64
+}
+
+// region is exposed memory, with the blocks that looks have found changed.
+type region struct {
+	Window, Start, Size int64
+	Blocks              map[int64]block // by offset
+}
+
+type block struct {
+	Bytes  []byte // nil if only the digest is known
+	Digest uint64
+}
+
+// A history keeps the bytes of so many blocks, and the digests of the rest.
+const maxKeptBlocks = 16 << 10
+
+// barrier is a call that no rank can leave before all have entered it.
+type barrier struct {
+	identity uint64
+	seq      int64
+	quiet    bool // no access or epoch of this process spans it, bar a lock
+}
+
+func newExposure() exposure {
+	return exposure{Windows: map[int64]*window{}, Regions: map[int64]*region{}, Unflushed: map[way]bool{}}
+}
+
+// concernsWindows reports whether a call means something only with the job's windows.
+func concernsWindows(operation *schema.Operation) bool {
+	switch operation.Kind {
+	case schema.KindAccess, schema.KindSync, schema.KindCreateWindow, schema.KindFreeWindow, schema.KindAttach, schema.KindDetach,
+		schema.KindWatch, schema.KindLock, schema.KindShare:
+		return true
+	}
+	return false
+}
+
+func (h *History) defineWindow(event *schema.Event) {
+	c, own := h.Comms[event.Object], holder{Handle: event.Handle}
+	if c == nil {
+		return
+	}
+	c.Users++
+	h.Exposure.Windows[event.Handle] = &window{Identity: c.Identity, Comm: event.Object}
+	for _, open := range h.Open {
+		if call := open.Entry; call.Thread == event.Thread && schema.Lookup(open.Name) != nil && schema.Lookup(open.Name).Kind == schema.KindCreateWindow {
+			h.keep(own, event.Handle, call, open.Name)
+			call.Phase, call.Handle = schema.PhaseExit, event.Handle
+			defer h.keep(own, event.Handle, call, open.Name)
+		}
+	}
+	h.keep(own, event.Handle, bare(event), event.Operation.Name)
+}
+
+func (h *History) expose(event *schema.Event) {
+	if h.Exposure.Windows[event.Object] != nil {
+		h.Exposure.Regions[event.Handle] = &region{Window: event.Object, Start: event.Arg(schema.RoleAddress), Size: event.Arg(schema.RoleSize)}
+		h.keep(holder{Handle: event.Handle}, event.Object, bare(event), event.Operation.Name)
+	}
+}
+
+func (h *History) forgetWindow(handle int64) {
+	x := &h.Exposure
+	w := x.Windows[handle]
+	if w == nil {
+		return
+	}
+	delete(x.Windows, handle)
+	maps.DeleteFunc(x.Regions, func(_ int64, r *region) bool { return r.Window == handle })
+	maps.DeleteFunc(x.Unflushed, func(w way, _ bool) bool { return w.Window == handle })
+	maps.DeleteFunc(h.Relics, func(_ holder, relics []relic) bool { return len(relics) > 0 && relics[0].Window == handle })
+	h.releaseComm(w.Comm)
+}
+
+func wayOf(call *schema.Event) way {
+	if call.Operation.Layer == schema.LayerSHMEM {
+		return way{Context: call.Arg(schema.RoleContext)}
+	}
+	return way{Window: call.Object, Peer: call.Peer}
+}
+
+func (x *exposure) enter(event *schema.Event) {
+	operation := event.Operation
+	fetchesAtOnce := operation.Layer == schema.LayerSHMEM && operation.Form == schema.FormBlocking && event.Recv.Segments > 0
+	if operation.Kind == schema.KindAccess && !fetchesAtOnce {
+		x.Unflushed[wayOf(event)] = true
+	}
+}
+
+// synchronise follows what a call that has returned did to epochs.
+func (h *History) synchronise(call, exit *schema.Event, whole bool) {
+	x, operation := &h.Exposure, call.Operation
+	if exit.Result != 0 || exit.Polls > 0 || operation.Kind == schema.KindMessage {
+		return
+	}
+	switch {
+	case operation.Layer == schema.LayerSHMEM:
+		h.synchroniseSHMEM(call, exit)
+	case operation.Kind == schema.KindFreeWindow:
+		h.forgetWindow(call.Object)
+	case operation.Kind == schema.KindSync && x.Windows[call.Object] != nil:
+		h.synchroniseWindow(call)
+	}
+	if identity := h.barrierOf(call); identity != 0 {
+		if x.Barriers++; x.barriers != nil {
+			*x.barriers = append(*x.barriers, barrier{identity, call.Seq, whole && len(x.Unflushed)+len(h.Open)+x.Engaged == 0})
+		}
+	}
+}
+
+// barrierOf returns what a call is a barrier of the whole job on, or 0.
+func (h *History) barrierOf(call *schema.Event) uint64 {
+	operation, c := call.Operation, h.Comms[call.Object]
+	if w := h.Exposure.Windows[call.Object]; w != nil && operation.Kind == schema.KindSync && operation.Variant == schema.VariantFence {
+		c = h.Comms[w.Comm]
+	} else if operation.Variant != schema.VariantBarrier || operation.Form != schema.FormBlocking {
+		return 0
+	}
+	if c == nil || count(c.members()) != h.Size || len(c.remote()) > 0 {
+		return 0
+	}
+	return c.Identity
+}
+
+func (h *History) remember(owner holder, call *schema.Event) {
+	whole := bare(call)
+	whole.Phase = schema.PhaseWhole
+	delete(h.Relics, owner)
+	h.keep(owner, owner.Handle, whole, call.Operation.Name)
+}
+
+func (h *History) synchroniseWindow(call *schema.Event) {
+	x, flushed := &h.Exposure, int64(schema.NoPeer)
+	switch lock := (holder{Handle: call.Object, Epoch: schema.VariantLock, Peer: call.Peer}); call.Operation.Variant {
+	case schema.VariantFence:
+		flushed = schema.Any
+		h.remember(holder{Handle: call.Object, Epoch: schema.VariantFence}, call)
+	case schema.VariantLock:
+		h.remember(lock, call)
+	case schema.VariantUnlock:
+		flushed = call.Peer
+		delete(h.Relics, lock)
+	case schema.VariantFlush:
+		flushed = call.Peer
+	case schema.VariantPost, schema.VariantStart:
+		x.Engaged++
+	case schema.VariantComplete:
+		flushed = schema.Any // the targets are engaged until they have the data
+		x.Engaged--
+	case schema.VariantWait:
+		x.Engaged--
+	}
+	if delete(x.Unflushed, wayOfPeer(call, flushed)); flushed == schema.Any {
+		maps.DeleteFunc(x.Unflushed, func(w way, _ bool) bool { return w.Window == call.Object })
+	}
+}
+
+func wayOfPeer(call *schema.Event, peer int64) way { return way{Window: call.Object, Peer: peer} }
+
+func (h *History) synchroniseSHMEM(call, exit *schema.Event) {
+	x, operation := &h.Exposure, call.Operation
+	switch {
+	case operation.Kind == schema.KindLock && operation.Variant == schema.VariantLock:
+		x.Engaged++
+	case operation.Kind == schema.KindLock:
+		x.Engaged--
+	case operation.Kind == schema.KindShare && exit.Handle != 0:
+		shared := *call
+		shared.Handle = exit.Handle
+		h.remember(holder{Epoch: schema.VariantShared, Peer: call.Peer}, &shared)
+	}
+	quiets := operation.Kind == schema.KindSync && operation.Variant != schema.VariantOrder || call.Flags&schema.FlagQuiet != 0
+	if quiets && call.Stream == 0 && operation.Form == schema.FormBlocking {
+		delete(x.Unflushed, wayOf(call))
+	}
+}
+
+// holds reports whether an address is in exposed memory.
+func (x *exposure) holds(address int64) bool {
+	for _, r := range x.Regions {
+		if r.Start <= address && address < r.Start+r.Size {
+			return true
+		}
+	}
+	return false
+}
+
+var errMalformedLook = errors.New("a look at exposed memory is malformed")
+
+// absorb takes the changes that those of an event's looks found.
+func (x *exposure) absorb(event *schema.Event, data Bytes, wanted func(*schema.Snapshot) bool) error {
+	for i := range event.Snapshots {
+		s := &event.Snapshots[i]
+		if s.Side != schema.SideExposed || s.Part < schema.PartChanged || x.Regions[s.Owner] == nil || !wanted(s) {
+			continue
+		}
+		r := x.Regions[s.Owner]
+		if s.Offset < 0 || s.Length < 0 || s.Length > r.Size-s.Offset {
+			return errMalformedLook
+		}
+		bytes, err := data(s.Data, s.DataLength())
+		if err != nil {
+			return err
+		}
+		if r.Blocks == nil {
+			r.Blocks = map[int64]block{}
+		}
+		if s.Part == schema.PartPatch {
+			r.patch(s, bytes)
+			continue
+		}
+		for at := int64(0); at < s.Length; at += schema.BlockSize {
+			x.replace(r, s, at, bytes)
+		}
+	}
+	return nil
+}
+
+func (x *exposure) replace(r *region, s *schema.Snapshot, at int64, bytes []byte) {
+	b := r.Blocks[s.Offset+at]
+	if b.Bytes != nil {
+		x.Kept--
+	}
+	if s.Part == schema.PartChangedDigests {
+		r.Blocks[s.Offset+at] = block{Digest: binary.LittleEndian.Uint64(bytes[at/schema.BlockSize*8:])}
+		return
+	}
+	bytes = bytes[at:min(at+schema.BlockSize, s.Length)]
+	if b.Digest = schema.Digest(bytes, s.Offset+at); x.Kept < maxKeptBlocks {
+		b.Bytes, x.Kept = append(b.Bytes[:0], bytes...), x.Kept+1
+	} else {
+		b.Bytes = nil
+	}
+	r.Blocks[s.Offset+at] = b
+}
+
+func (r *region) patch(s *schema.Snapshot, bytes []byte) {
+	offset := s.Offset / schema.BlockSize * schema.BlockSize
+	b, changed := r.Blocks[offset]
+	if !changed && len(r.Blocks) < maxKeptBlocks {
+		b.Bytes = make([]byte, min(schema.BlockSize, r.Size-offset))
+	}
+	if b.Digest = s.Digest; s.Offset-offset < int64(len(b.Bytes)) {
+		copy(b.Bytes[s.Offset-offset:], bytes)
+	}
+	r.Blocks[offset] = b
+}
+
+// recall returns, and forgets, the changes to a region as the snapshots of a look.
+func (r *region) recall(model schema.Snapshot, write func([]byte) (int64, error)) (snapshots []schema.Snapshot, err error) {
+	for _, offset := range slices.Sorted(maps.Keys(r.Blocks)) {
+		b, s := r.Blocks[offset], schema.Snapshot{Owner: model.Owner, Side: schema.SideExposed, Part: schema.PartChanged, Marks: model.Marks}
+		if s.Offset, s.Length, s.Digest = offset, min(schema.BlockSize, r.Size-offset), b.Digest; b.Bytes == nil {
+			s.Part, b.Bytes = schema.PartChangedDigests, binary.LittleEndian.AppendUint64(nil, b.Digest)
+		}
+		if s.Data, err = write(b.Bytes); err != nil {
+			return nil, err
+		}
+		snapshots = append(snapshots, s)
+	}
+	r.Blocks = nil
+	return snapshots, nil
+}

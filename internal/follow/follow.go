@@ -1,0 +1,107 @@
+// Package follow checks jobs while they run.
+package follow
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"time"
+
+	"github.com/verbatim-hpc/verbatim/analyze"
+	"github.com/verbatim-hpc/verbatim/capture"
+)
+
+// Options says what to do with findings.
+type Options struct {
+	Ignore []string
+	// Found is called for the first finding of each kind, with the trace that shows it.
+	Found func(finding analyze.Finding, trace string)
+}
+
+type follower struct {
+	Options
+	dir       string
+	source    *capture.Follower
+	jobs      map[string]*account
+	order     []string
+	announced map[kind]bool
+}
+
+// Check follows the jobs in a folder until all have ended, or until the context has, and returns
+// one report of them all.
+func Check(ctx context.Context, dir string, options Options) (*analyze.Report, error) {
+	f := &follower{Options: options, dir: dir, source: capture.Follow(dir), jobs: map[string]*account{}, announced: map[kind]bool{}}
+	defer f.source.Close()
+	for {
+		began := time.Now()
+		done, err := f.source.Round(ctx.Err() != nil, f.check)
+		if err != nil {
+			return nil, err
+		}
+		if done {
+			return f.report(), nil
+		}
+		f.rest(ctx, time.Since(began))
+	}
+}
+
+// rest keeps the follower's share of a core small, unless it is holding up the job.
+func (f *follower) rest(ctx context.Context, work time.Duration) {
+	const shortest, glance = 500 * time.Millisecond, 10 * time.Millisecond
+	for until := time.Now().Add(max(shortest, 2*work)); time.Now().Before(until) && ctx.Err() == nil; {
+		if time.Sleep(max(glance, work/50)); f.source.Awaited() {
+			return
+		}
+	}
+}
+
+func (f *follower) check(stretch capture.Stretch) error {
+	report, err := analyze.Check(stretch.Trace)
+	if err != nil {
+		return err
+	}
+	report.Ignore(f.Ignore)
+	var news []analyze.Finding
+	for _, finding := range report.Findings {
+		if !f.announced[kindOf(finding)] {
+			f.announced[kindOf(finding)], news = true, append(news, finding)
+		}
+	}
+	if err := report.Locate(stretch.Trace); err != nil {
+		return err
+	}
+	// The job's own trace will still have its last stretch.
+	where := *stretch.Trace
+	if where.Dir = f.dir; len(news) > 0 && !stretch.Whole && !stretch.Final {
+		if where.Dir, err = f.source.Keep(stretch); err != nil {
+			return fmt.Errorf("cannot keep the trace of a finding (%s: %s at %s): %w", news[0].Rule, news[0].Message, news[0].Site, err)
+		}
+	}
+	report.Advise(&where)
+	if f.jobs[stretch.Job] == nil {
+		f.order = append(f.order, stretch.Job)
+	}
+	if f.jobs[stretch.Job] == nil || stretch.Whole {
+		f.jobs[stretch.Job] = newAccount()
+	}
+	f.jobs[stretch.Job].add(report, stretch)
+	for _, finding := range news {
+		f.Found(finding, where.Dir)
+	}
+	return nil
+}
+
+func (f *follower) report() *analyze.Report {
+	whole := newAccount()
+	for _, name := range f.order {
+		job := f.jobs[name]
+		whole.addFindings(&job.Report)
+		whole.addCoverage(job.Coverage, 0)
+		whole.Ranks, whole.Incomplete = append(whole.Ranks, job.Ranks...), append(whole.Incomplete, job.Incomplete...)
+	}
+	maps.DeleteFunc(whole.Coverage.Unchecked, func(_ string, count int64) bool { return count == 0 })
+	for i := range whole.Findings {
+		whole.Findings[i].Number = i + 1
+	}
+	return &whole.Report
+}

@@ -1,0 +1,78 @@
+package schema
+
+import (
+	"fmt"
+	"slices"
+)
+
+// Jobs sorts processes, which are in order of rank and start, into the launches that they were
+// part of. No one variable tells that under every launcher, so each clue is used only when needed.
+func Jobs(processes []*Process) [][]*Process {
+	jobs := partition(processes, func(p *Process) string { return fmt.Sprint(p.Size) })
+	jobs = refine(jobs, func(job []*Process) [][]*Process {
+		return partition(job, func(p *Process) string { return p.Job })
+	})
+	jobs = refine(jobs, byParent)
+	jobs = refine(jobs, byTurn)
+	return refine(jobs, func(job []*Process) [][]*Process { return slices.Collect(slices.Chunk(job, 1)) })
+}
+
+func partition(processes []*Process, key func(*Process) string) (parts [][]*Process) {
+	indexes := map[string]int{}
+	for _, process := range processes {
+		index, seen := indexes[key(process)]
+		if !seen {
+			index, indexes[key(process)], parts = len(parts), len(parts), append(parts, nil)
+		}
+		parts[index] = append(parts[index], process)
+	}
+	return parts
+}
+
+// refine splits those that cannot be one job.
+func refine(jobs [][]*Process, split func([]*Process) [][]*Process) (refined [][]*Process) {
+	for _, job := range jobs {
+		if isOneJob(job) {
+			refined = append(refined, job)
+		} else {
+			refined = append(refined, split(job)...)
+		}
+	}
+	return refined
+}
+
+func isOneJob(processes []*Process) bool {
+	for i := 1; i < len(processes); i++ {
+		if processes[i].Rank == processes[i-1].Rank {
+			return false
+		}
+	}
+	return true
+}
+
+// byParent helps only if each launcher's daemon had a whole job to itself.
+func byParent(job []*Process) [][]*Process {
+	parts := partition(job, func(p *Process) string { return fmt.Sprint(p.Host, " ", p.ParentID) })
+	if slices.ContainsFunc(parts, func(part []*Process) bool { return int64(len(part))%max(part[0].Size, 1) != 0 }) {
+		return [][]*Process{job}
+	}
+	return parts
+}
+
+// byTurn helps only if every rank ran equally often, one run after another.
+func byTurn(job []*Process) [][]*Process {
+	turns, last := map[int64]int{}, map[int64]*Process{}
+	inTurn := true
+	parts := partition(job, func(p *Process) string {
+		if previous := last[p.Rank]; previous != p {
+			inTurn = inTurn && (previous == nil || previous.End+previous.ClockOffset <= p.Start+p.ClockOffset)
+			turns[p.Rank]++
+			last[p.Rank] = p
+		}
+		return fmt.Sprint(turns[p.Rank])
+	})
+	if !inTurn || len(parts[0]) != len(parts[len(parts)-1]) {
+		return [][]*Process{job}
+	}
+	return parts
+}
