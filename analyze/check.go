@@ -5,9 +5,9 @@ import (
 	"fmt"
 
 	"github.com/verbatim-hpc/verbatim/analyze/internal/delivery"
-	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/job"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/kernels"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
@@ -37,6 +37,9 @@ func check(trace *schema.Trace, observer model.Observer) (*Report, error) {
 	ledger.Closing, ledger.Observer = delivery.CheckCustody, observer
 	report := &Report{Findings: []Finding{}, Ranks: []Rank{}}
 	for _, processes := range Jobs(trace.Processes) {
+		if err := countDiscarded(processes, ledger); err != nil {
+			return nil, err
+		}
 		endings, err := job.Check(trace, processes, ledger)
 		if err != nil {
 			return nil, err
@@ -59,13 +62,7 @@ func check(trace *schema.Trace, observer model.Observer) (*Report, error) {
 // gapsIn says what is missing of a job.
 func gapsIn(processes []*schema.Process) (gaps []string) {
 	const enough = 8
-	if missing := processes[0].Size - int64(len(processes)); missing > 0 {
-		first := int64(len(processes))
-		for i, process := range processes {
-			if process.Rank != int64(i) {
-				first = min(first, int64(i))
-			}
-		}
+	if missing, first := missingRanks(processes); missing > 0 {
 		gaps = append(gaps, fmt.Sprintf("%d of %d ranks are missing, the first being rank %d", missing, processes[0].Size, first))
 	}
 	for _, process := range processes {

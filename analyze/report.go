@@ -150,6 +150,8 @@ func (r *Report) Inconclusive() error {
 		return errors.New("the trace is incomplete: " + r.Incomplete[0])
 	case r.Coverage.Operations > 0 && r.Coverage.Unchecked[string(model.NoData)] > 0 && r.Coverage.Checked == 0:
 		return errors.New("nothing could be checked, because the job was recorded with --data none")
+	case r.Coverage.Checked == 0 && r.Coverage.Unchecked[Discarded]+r.Coverage.Unchecked[string(model.NotSelected)] > 0:
+		return errors.New("nothing could be checked in the part of the job that was kept")
 	}
 	return nil
 }

@@ -23,6 +23,7 @@ static int64_t bytes_written;
 static struct kept {
     uint64_t digest;
     int64_t length, data;
+    int64_t chapter; /* an earlier one may be discarded */
 } kept[KEPT_SLOTS];
 
 int64_t credit_balance(struct credit *credit) {
@@ -93,7 +94,8 @@ bool evidence_keep(struct journal_snapshot *snapshot, const struct segment *segm
     if (snapshot->length == 0 || snapshot->length > LONGEST_KEPT || !can_pay(purse, 0))
         return false;
     struct kept *earlier = snapshot->length >= SHORTEST_SHARED ? &kept[snapshot->digest % KEPT_SLOTS] : NULL;
-    if (earlier && earlier->digest == snapshot->digest && earlier->length == snapshot->length) {
+    if (earlier && earlier->digest == snapshot->digest && earlier->length == snapshot->length &&
+        earlier->chapter == journal.chapter) {
         if (pay(purse, 0))
             snapshot->data = earlier->data;
         return snapshot->data != NO_DATA;
@@ -106,7 +108,7 @@ bool evidence_keep(struct journal_snapshot *snapshot, const struct segment *segm
     /* A buffer that is still filling may have changed since its digest was taken. Readers notice,
      * but a later snapshot must not be pointed at such bytes. */
     if (earlier && purse != PURSE_CONTEXT)
-        *earlier = (struct kept){snapshot->digest, snapshot->length, data};
+        *earlier = (struct kept){snapshot->digest, snapshot->length, data, journal.chapter};
     return true;
 }
 

@@ -102,6 +102,7 @@ static void end_chapter(void) {
     if (!recorder.max_size && !journal_files_are_followed())
         return;
     journal_files_start_chapter(position);
+    journal.chapter++;
     if (!converter_trim(recorder.folder, journal_name(), recorder.max_size) && recorder.max_size)
         recorder_fail("cannot keep the journal within VERBATIM_MAX_SIZE");
 }

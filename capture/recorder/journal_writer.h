@@ -10,7 +10,7 @@ extern struct journal {
     size_t used, room;
     uint64_t *unsealed; /* the last record, while its check is still to be made */
     int64_t flush_time; /* when the ring is to be emptied even if it is not full */
-    int64_t beat_time;
+    int64_t beat_time, chapter;
 } journal;
 
 /* In the child of a fork, the journal starts as a copy of the parent's. */

@@ -20,7 +20,8 @@ static struct remembered {
 
 bool patches_wanted(void) {
     static bool wanted;
-    wanted = wanted || (recorder.level == LEVEL_AUTO && !evidence_can_keep(PURSE_EXPOSED, recorder.budget / 2));
+    wanted =
+        wanted || (recorder.level == LEVEL_AUTO && !evidence_can_keep(PURSE_EXPOSED, recorder.budget / 2));
     return wanted && recorder.budget > 0;
 }
 

@@ -14,6 +14,7 @@ func init() { commands = append(commands, checkCommand) }
 
 func checkCommand() *cobra.Command {
 	var flags reportFlags
+	var following followFlags
 	command := &cobra.Command{
 		Use:   "check DIR",
 		Short: "Check a trace against the specifications",
@@ -24,9 +25,12 @@ func checkCommand() *cobra.Command {
 			"  verbatim check run.trace --ignore race --ignore offset-loss@halo.c:42",
 		Args:              oneTrace,
 		ValidArgsFunction: completeFolders,
-		RunE: func(_ *cobra.Command, arguments []string) error {
+		RunE: func(command *cobra.Command, arguments []string) error {
 			if err := flags.validate(); err != nil {
 				return err
+			}
+			if following.wanted() {
+				return following.run(command.Context(), arguments[0], &flags)
 			}
 			trace, release, err := capture.Open(arguments[0])
 			if err != nil {
@@ -41,6 +45,7 @@ func checkCommand() *cobra.Command {
 		},
 	}
 	flags.addFlags(command)
+	following.addFlags(command)
 	return command
 }
 

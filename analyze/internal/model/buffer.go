@@ -193,6 +193,8 @@ func (b *Buffer) Missing(segment int64) Verdict {
 		return Checked
 	case b == b.Op.Recv && !b.Op.Succeeded():
 		return Unfinished
+	case b.Content() == nil && b.Op.Process.Omissions.Sizes != "":
+		return NotSelected
 	}
 	return Unreadable
 }

@@ -9,6 +9,8 @@ const (
 	Sampled Verdict = "sampled"
 
 	NoData       Verdict = "no data was recorded"
+	NotSelected  Verdict = "its size was not selected"
+	Discarded    Verdict = "discarded to keep the trace small"
 	NoBytes      Verdict = "only digests were recorded"
 	UnknownType  Verdict = "unknown datatype"
 	UnknownGroup Verdict = "unknown communicator or window"

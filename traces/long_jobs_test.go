@@ -1,0 +1,199 @@
+package traces_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/verbatim-hpc/verbatim/traces/internal/stack"
+)
+
+const (
+	sizeCap   = 128 << 10
+	discarded = "discarded to keep the trace small"
+)
+
+func longJob(rounds int, scenarios ...string) stack.Job {
+	return withEnv(program(stack.OpenMPI4, "long_job", scenarios...), fmt.Sprint("ROUNDS=", rounds))
+}
+
+func capped(job stack.Job) stack.Job { return withEnv(job, fmt.Sprint("VERBATIM_MAX_SIZE=", sizeCap)) }
+
+// withOneFault is the job's command under "record", with a bit flipped in one call of rank 1.
+func withOneFault(t *testing.T, job stack.Job, trace stack.Trace, call string, number int) stack.Command {
+	tool := job.Stack.Build(t, "tools/one_fault.c", "-shared", "-fPIC")
+	job = withEnv(job, "FAULTY_CALL="+call, fmt.Sprint("FAULTY_NUMBER=", number))
+	return recorded(trace, job.Launch(t, "sh", "-c", `LD_PRELOAD="$LD_PRELOAD $0" exec "$@"`, tool))
+}
+
+// The scenarios of long_job.c, and a call that each makes once a round.
+var longScenarios = map[string]string{"pipeline": "MPI_Recv", "passing_communicators": "MPI_Bcast", "two_windows": "MPI_Put"}
+
+func TestACapKeepsTheLatestPartCheckable(t *testing.T) {
+	const rounds = 400
+	for scenario, call := range longScenarios {
+		t.Run(scenario, func(t *testing.T) {
+			job, trace := capped(longJob(rounds, scenario)), stack.NewTrace(t)
+			coverage := job.RequireClean(t).Coverage
+			if kept := coverage.Operations - coverage.Unchecked[discarded]; kept < 50 || kept > coverage.Operations/2 || coverage.Checked < kept*3/4 {
+				t.Errorf("want a small part kept, and most of that checked: %+v", coverage)
+			}
+			withOneFault(t, job, trace, call, rounds-3).Run(t).RequireWrong(t)
+			report := trace.Check(t)
+			if report.Require(t, stack.Want{Rule: "wrong-data", Cause: "library", Call: call}); report.Occurrences() != 1 {
+				t.Errorf("want the one fault\n%s", report.Result)
+			}
+		})
+	}
+}
+
+func TestACappedJobThatHangsShowsWhere(t *testing.T) {
+	trace := stack.NewTrace(t)
+	job := capped(longJob(800, "pipeline", "then_wait_for_ever")).Recorder(t, trace).Start(t)
+	pids := job.AwaitLines(t, "PID", 2)
+	// The manifest's notes and the summary of the start come on top of the cap.
+	if size := bytesIn(t, string(trace)); size > 2*(sizeCap+32<<10) {
+		t.Errorf("the folder of two ranks has %.0f bytes", size)
+	}
+	for try := 0; try < 100 && !slices.ContainsFunc(trace.Check(t).Ranks, func(rank stack.Rank) bool { return slices.Equal(rank.WaitingFor, []int{1}) }); try++ {
+		time.Sleep(50 * time.Millisecond)
+	}
+	killRanks(t, pids)
+	job.Wait(t)
+	report := trace.Check(t)
+	if report.Require(t, stack.Want{Rule: "library-error", Cause: "unclear"}); len(report.Findings) != 1 || report.Ranks[0].Call != "MPI_Recv" {
+		t.Errorf("want rank 0 in its receive, and nothing else\n%s", report.Result)
+	}
+}
+
+// follow starts a follower, and returns what waits for its report.
+func follow(t *testing.T, trace stack.Trace, flags ...string) func() stack.Report {
+	follower := stack.Verbatim(append([]string{"check", "--follow", "--format=json", string(trace)}, flags...)...).Start(t)
+	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
+		if _, err := os.Stat(string(trace) + "/journals/follower"); err == nil {
+			break
+		}
+	}
+	return func() stack.Report {
+		report := stack.Report{Result: follower.Wait(t)}
+		if err := json.Unmarshal([]byte(report.Result.Stdout), &report); err != nil {
+			t.Fatal(report.Result)
+		}
+		return report
+	}
+}
+
+func TestAFollowerChecksWhatACapDiscards(t *testing.T) {
+	for scenario := range longScenarios {
+		t.Run(scenario, func(t *testing.T) {
+			job, trace := longJob(400, scenario), stack.NewTrace(t)
+			report := follow(t, trace)
+			capped(job).Recorder(t, trace).Run(t).RequireRight(t)
+			followed := report().RequireClean(t)
+			followed.RequireChecked(t, 95)
+			if whole := job.RequireClean(t).Coverage; followed.Coverage.Operations != whole.Operations {
+				t.Errorf("the follower counts %+v, and a check of the whole job %+v", followed.Coverage, whole)
+			}
+		})
+	}
+}
+
+func TestAFollowerKeepsOneEarlyFault(t *testing.T) {
+	job, trace := longJob(7000, "pipeline"), stack.NewTrace(t)
+	if size := journalBytes(t, job); size < 2*100*sizeCap/2 {
+		t.Fatalf("the job's journals have only %.0f bytes", size)
+	}
+	report := follow(t, trace)
+	withOneFault(t, withEnv(job, fmt.Sprint("VERBATIM_MAX_SIZE=", sizeCap/2)), trace, "MPI_Recv", 30).Run(t).RequireWrong(t)
+	want := stack.Want{Rule: "wrong-data", Cause: "library", Call: "MPI_Recv", Site: stack.Site(t, job.Source, "MPI_Recv(")}
+	for _, report := range []stack.Report{report(), trace.Check(t), stack.Trace(trace + "/findings/1").Check(t)} {
+		if report.Require(t, want); report.Occurrences() != 1 {
+			t.Errorf("want the one fault\n%s", report.Result)
+		}
+	}
+	if size := bytesIn(t, string(trace)); size > 4*sizeCap {
+		t.Errorf("the folder has %.0f bytes", size)
+	}
+}
+
+func TestAFollowerCanEndTheJob(t *testing.T) {
+	trace, dir := stack.NewTrace(t), t.TempDir()
+	job := withOneFault(t, longJob(40, "two_windows", "then_wait_for_ever"), trace, "MPI_Put", 5).Start(t)
+	pids := strings.Join(job.AwaitLines(t, "PID", 2), " ")
+	report := follow(t, trace, "--on-finding", `echo "$VERBATIM_FINDING" > `+dir+"/where; kill -KILL "+pids)()
+	report.Require(t, stack.Want{Rule: "wrong-data", Cause: "library", Call: "MPI_Put"})
+	if job.Wait(t).Status == 0 || strings.TrimSpace(stack.Read(t, dir+"/where")) != string(trace)+"/findings/1" {
+		t.Errorf("want the job killed by a command that is told of the trace\n%s", report.Result)
+	}
+}
+
+func TestAFollowerDiscardsWhatItHasChecked(t *testing.T) {
+	trace := stack.NewTrace(t)
+	report := follow(t, trace)
+	withEnv(atLevel("full", onRanks(1, longJob(0, "bulk"))), "FOLLOWER="+string(trace)+"/journals/follower").Recorder(t, trace).Run(t).RequireRight(t)
+	report().RequireClean(t).RequireChecked(t, 100)
+	if coverage := trace.Check(t).RequireClean(t).Coverage; coverage.Unchecked[discarded] == 0 {
+		t.Errorf("nothing was discarded: %+v", coverage)
+	}
+}
+
+func TestScratchHoldsTheJournalsUntilTheyAreConverted(t *testing.T) {
+	trace, scratch := stack.NewTrace(t), t.TempDir()
+	job := withEnv(longJob(400, "pipeline", "then_wait_for_ever"), append(preload(trace), "VERBATIM_SCRATCH="+scratch)...).Launch(t).Start(t)
+	pids := job.AwaitLines(t, "PID", 2)
+	if shared, local := bytesIn(t, string(trace)), bytesIn(t, scratch); shared > 1<<10 || local < 256<<10 {
+		t.Errorf("the trace folder has %.0f bytes, and scratch %.0f", shared, local)
+	}
+	killRanks(t, pids)
+	job.Wait(t)
+
+	// On another machine, that scratch is not there.
+	stack.Must(t, os.Rename(scratch, scratch+".away"))
+	requireOneSentence(t, stack.Verbatim("check", string(trace)).Run(t))
+	stack.Verbatim("collect", string(trace)).Run(t).RequireOutput(t, "where they ran: 2")
+	stack.Must(t, os.Rename(scratch+".away", scratch))
+	stack.Verbatim("collect", "--wait=10s", string(trace)).Run(t).RequireOutput(t, "converted: 2")
+	if trace.Check(t).RequireChecked(t, 99); bytesIn(t, scratch) > 0 {
+		t.Error("scratch is not empty")
+	}
+}
+
+func TestStepsShareAFolderInAFewFilesEach(t *testing.T) {
+	trace, job := stack.NewTrace(t), eightMessages()
+	step := func(setting string, flags ...string) stack.Result {
+		command := withEnv(job, setting).Recorder(t, trace)
+		command.Args = slices.Insert(command.Args, 2, flags...)
+		return command.Run(t)
+	}
+	step("SLURM_JOB_ID=7").RequireRight(t)
+	step("SLURM_JOB_ID=7").RequireRight(t)
+	requireOneSentence(t, step("SLURM_JOB_ID=8"))
+	step("SLURM_JOB_ID=8", "--append").RequireRight(t)
+	report := trace.Check(t).RequireClean(t)
+	if files, _ := filepath.Glob(string(trace) + "/*/*"); len(report.Ranks) != 6 || report.Coverage.Checked != 3*16 || len(files) != 6*6 {
+		t.Errorf("want three steps, and six files for each rank, not %d\n%s", len(files), report.Result)
+	}
+}
+
+func TestWhatIsNotSelectedIsCountedAsUnchecked(t *testing.T) {
+	ring := onRanks(3, withEnv(program(stack.OpenMPI4, "hazards", "chatter"), "VERBATIM_RANKS=0,1"))
+	result, trace := ring.Record(t)
+	result.RequireRight(t)
+	// Each exchange has one end on the rank that is left out.
+	if report := trace.Check(t); report.Result.Status != 0 || len(report.Ranks) != 2 || report.Coverage.Unchecked["peer was not recorded"] != 1600 {
+		t.Errorf("want two ranks, and no complaint about the third\n%s", report.Result)
+	}
+	if _, trace = ring.With("flip-bit").Record(t); trace.Check(t).Occurrences() != 800 {
+		t.Errorf("want the messages between the two checked\n%s", trace.Check(t).Result)
+	}
+
+	sizes := withEnv(hazards("three_sizes"), "VERBATIM_SIZES=1K-64K")
+	if coverage := sizes.RequireClean(t).Coverage; coverage.Checked != 2 || coverage.Unchecked["its size was not selected"] != 4 {
+		t.Errorf("want one message of three checked: %+v", coverage)
+	}
+}
