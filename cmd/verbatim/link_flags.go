@@ -16,8 +16,8 @@ func linkFlagsCommand() *cobra.Command {
 		Use:   "link-flags",
 		Short: "Print the linker flags that let every call of a static rocSHMEM be recorded",
 		Long: "Print the linker flags that let every call of a static rocSHMEM be recorded.\n" +
-			"Put them after the program's own objects. The program still runs without verbatim.",
-		Example: "  hipcc -fgpu-rdc --hip-link app.o $(verbatim link-flags) -lrocshmem -o app",
+			"Put them at the end of the link line. The program still runs without verbatim.",
+		Example: "  hipcc -fgpu-rdc --hip-link app.o -o app -lrocshmem $(verbatim link-flags)",
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			flags, err := capture.LinkFlags()

@@ -51,6 +51,7 @@ nvshmem() {
     echo "== every scenario, not recorded: $(timeout 30 "${job[@]}" 2>&1)"
     record nine_calls "${job[@]}" nine_calls
     record streams "${job[@]}" pipeline two_streams wait_before_signal team_broadcast alltoall_source_size host_put_and_get
+    record stress "${job[@]}" large_transfers null_stream many_streams long_queue
     record unseen "${job[@]}" graph calls_in_kernel
     record mistakes "${job[@]}" --mistake alltoall_source_size two_streams
     for case in put-to-base:put put-from-base:put get-from-base:get early-quiet:put_quiet signal-before-data:put_signal \

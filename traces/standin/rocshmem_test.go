@@ -2,6 +2,8 @@ package standin_test
 
 import (
 	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -70,6 +72,16 @@ func TestEachRouteRecordsEachOfTheNineCallsOnce(t *testing.T) {
 			t.Errorf("want every call's site in the program, got %q", files)
 		}
 	})
+}
+
+// rocSHMEM's own objects call a wrapped function that this program does not.
+func TestASmallProgramLinksWithTheFlagsOnEitherSide(t *testing.T) {
+	source := filepath.Join(t.TempDir(), "small.cpp")
+	stack.Write(t, source, "namespace rocshmem { void rocshmem_finalize(); }\nint main() { rocshmem::rocshmem_finalize(); }")
+	library, flags := standin.RocSHMEM(t, standin.Static), linkFlags(t)
+	for _, line := range [][]string{slices.Concat(library, flags), slices.Concat(flags, library)} {
+		stack.Command{Args: slices.Concat([]string{"g++", source}, line)}.Run(t).RequireStatus(t, 0)
+	}
 }
 
 func TestAWrappedProgramRunsWithoutTheRecorder(t *testing.T) {

@@ -261,6 +261,67 @@ SCENARIO(host_atomics) {
 }
 #endif
 
+// Large enough that the recorder takes digests on the device.
+SCENARIO(large_transfers) {
+    constexpr int COUNT = 3 << 19;
+    int *from = static_cast<int *>(SHMEM(malloc)(COUNT * sizeof(int)));
+    int *to = static_cast<int *>(SHMEM(malloc)(2 * COUNT * sizeof(int)));
+    fill(from, COUNT, key_of(me));
+    fill(to, 2 * COUNT, key_of(MOST_PES + me));
+    ON_STREAM(barrier_all)(stream);
+    ON_STREAM(putmem)(to + COUNT, from, COUNT * sizeof(int), right, stream);
+    ON_STREAM(barrier_all)(stream);
+    expect_from(to + 2 * COUNT - SLICE, left, COUNT - SLICE);
+    ON_STREAM(getmem)(to, from, COUNT * sizeof(int), right, stream);
+    expect_from(to, right, 0);
+    ON_STREAM(barrier_all)(stream);
+    MUST(hipStreamSynchronize(stream));
+    SHMEM(free)(to);
+    SHMEM(free)(from);
+}
+
+// The null stream orders a put on one blocking stream before a get on another.
+SCENARIO(null_stream) {
+    hipStream_t first, second;
+    MUST(hipStreamCreate(&first));
+    MUST(hipStreamCreate(&second));
+    MUST(hipStreamSynchronize(stream));
+    delay(first, 20);
+    ON_STREAM(putmem)(dest + OFFSET, source + OFFSET, BYTES, right, first);
+    ON_STREAM(quiet)(nullptr);
+    ON_STREAM(getmem)(dest, dest + OFFSET, BYTES, right, second);
+    expect_from(dest, me, OFFSET, second);
+    MUST(hipDeviceSynchronize());
+    MUST(hipStreamDestroy(first));
+    MUST(hipStreamDestroy(second));
+}
+
+// Each word goes on a stream of its own, which is destroyed with its work still to do.
+SCENARIO(many_streams) {
+    MUST(hipStreamSynchronize(stream));
+    for (int i = 0; i < SLICE; i++) {
+        hipStream_t own;
+        MUST(hipStreamCreateWithFlags(&own, hipStreamNonBlocking));
+        delay(own, 20);
+        ON_STREAM(putmem)(dest + OFFSET + i, source + OFFSET + i, sizeof(int), right, own);
+        MUST(hipStreamDestroy(own));
+    }
+    MUST(hipDeviceSynchronize());
+    ON_STREAM(barrier_all)(stream);
+    expect_from(dest + OFFSET, left);
+}
+
+// More calls than the recorder has room to follow are enqueued before the first can run.
+SCENARIO(long_queue) {
+    int turns = getenv("TURNS") ? atoi(getenv("TURNS")) : 4;
+    delay(stream, turns / 2);
+    for (int turn = 0; turn < turns; turn++) {
+        renew_source();
+        put();
+        ON_STREAM(barrier_all)(stream);
+    }
+}
+
 bool run(const Scenario &scenario) {
     next_round();
     scenario.run();
