@@ -133,7 +133,7 @@ typedef void (*hipStreamCallback_t)(hipStream_t stream, hipError_t status, void 
 #define hipHostRegisterMapped 0x2
 #define hipMemAttachGlobal 0x1
 #define hipDeviceMallocFinegrained 0x1
-#define hipIpcMemLazyEnablePeerAccess 0x1
+#define hipIpcMemLazyEnablePeerAccess 0x0
 
 hipError_t hipInit(unsigned flags);
 hipError_t hipRuntimeGetVersion(int *version);
