@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -55,21 +56,33 @@ func (f Finding) matches(pattern string) bool {
 func (r *Report) Advise(trace *schema.Trace) {
 	r.number()
 	r.Hint = sickPlace(r.Findings, trace.Processes)
-	launcher := "mpirun"
-	if strings.Contains(trace.Processes[0].Job, "SLURM_STEP_ID") {
-		launcher = "srun"
-	}
 	first := true
 	for i := range r.Findings {
-		if finding := &r.Findings[i]; finding.Cause == model.Library {
+		if finding := &r.Findings[i]; finding.Cause == model.Library && finding.Layer != string(schema.LayerDevice) {
 			// Without a number, shrink takes the first finding against the library.
 			command := []string{"verbatim", "shrink", trace.Dir, "-o", "repro.c"}
 			if !first || len(r.Ignored) > 0 {
 				command = append(command, "--finding", fmt.Sprint(finding.Number))
 			}
-			finding.Next, first = shellquote.Join(append(command, "--", launcher)...), false
+			finding.Next, first = strings.TrimSpace(shellquote.Join(command...)+" -- "+launcherOf(trace.Processes[0])), false
 		}
 	}
+}
+
+var knownLauncher = regexp.MustCompile(`^(mpirun|mpiexec|oshrun|srun|aprun)(\.(mpich|openmpi|hydra))?$`)
+
+// launcherOf returns a well-known name, never a command from the trace; or nothing if the job had no launcher.
+func launcherOf(process *schema.Process) string {
+	program, _, _ := strings.Cut(process.Launch, " ")
+	switch {
+	case knownLauncher.MatchString(path.Base(program)):
+		return path.Base(program)
+	case strings.Contains(process.Job, "SLURM_STEP_ID"):
+		return "srun"
+	case process.Libraries["MPI"] == "" && process.Libraries["SHMEM"] == "":
+		return ""
+	}
+	return "mpirun"
 }
 
 // sickPlace names the one GPU or host, of several, that every fault of the library involves.

@@ -77,6 +77,8 @@ func (v Visit) describe(d *Diagnosis) {
 	switch {
 	case d.Obstacle != "":
 		v.line("program", "%s cannot be recorded: %s", v.Program, d.Obstacle)
+	case d.Script:
+		v.line("program", "%s is a script: the programs that it starts are what is recorded, so ask about those", v.Program)
 	case len(d.Layers) > 0:
 		v.line("program", "%s can be recorded: it uses %s", v.Program, strings.Join(d.Layers, ", "))
 	default:

@@ -14,6 +14,7 @@ import (
 
 // Diagnosis is what can be told of a program without running it.
 type Diagnosis struct {
+	Script    bool
 	Obstacle  string   // why it cannot be recorded, or empty
 	Layers    []string // that it is known to use through the dynamic linker
 	Libraries []string
@@ -89,7 +90,7 @@ func examineScript(path string) (*Diagnosis, error) {
 	if _, err := file.Read(magic); err != nil || string(magic) != "#!" {
 		return nil, fmt.Errorf("%s is neither a program nor a script", path)
 	}
-	return &Diagnosis{Notes: []string{"it is a script: the programs that it starts are recorded, so ask about those"}}, nil
+	return &Diagnosis{Script: true}, nil
 }
 
 func (d *Diagnosis) examineLinks(path string, file *elf.File) {

@@ -53,8 +53,12 @@ func (p *Page) heatmap(matrix *traffic.Matrix) Heatmap {
 	size := heatmapSize / float64(bins)
 	h := Heatmap{Name: strings.ToUpper(string(matrix.Layer)) + " " + kind[0], Note: kind[1], CellSize: tenths(size), Least: math.MaxInt64}
 	name := func(bin int) string { return rankRange(int64(bin)*width, min(int64(bin+1)*width, p.Traffic.Ranks)-1) }
+	labels := 8
+	if p.Traffic.Ranks > 9999 {
+		labels = 4
+	}
 	for from := range bins {
-		if from%((bins+7)/8) == 0 {
+		if from%((bins+labels-1)/labels) == 0 {
 			h.Ticks = append(h.Ticks, Tick{X: tenths((float64(from) + 0.5) * size), Label: number(int64(from) * width)})
 		}
 		for to, bytes := range matrix.Bytes[from][:bins] {
