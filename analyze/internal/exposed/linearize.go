@@ -64,7 +64,8 @@ func (w *walk) linearize(index int) model.Verdict {
 	}
 	// A fetch vouches for the writes before it, so only the last is left to a look.
 	w.unverified = append(w.unverified, w.authors[len(w.authors)-1])
-	if !c.history.Commutes {
+	// Without the first value, it is not known which posted updates a fetch had seen.
+	if !c.history.Commutes || initial == nil {
 		w.allows = func(value []byte) bool { return c.allows(initial, value) }
 	}
 	return model.Checked

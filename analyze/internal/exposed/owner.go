@@ -28,6 +28,8 @@ type Owner struct {
 	regions map[int64]*Region // by the Handle of their allocation
 	all     []*Region         // those that logged accesses may still refer to
 	windows []*Window
+	// Watches is set if it waits for writes through its library, and so does not poll with plain loads.
+	Watches bool
 	// shares is set if other processes can store into its memory.
 	shares bool
 

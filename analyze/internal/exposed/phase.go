@@ -5,6 +5,7 @@ import (
 
 	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/order"
+	"github.com/verbatim-hpc/verbatim/schema"
 )
 
 // phase is a run of a strand's accesses that are all complete before any later one begins.
@@ -90,7 +91,8 @@ func (w *walk) compatible(a, b member) bool {
 		if a.element() == nil || b.element() == nil {
 			return true
 		}
-		alike := a.element() == b.element() || a.Window.Discipline != Epochs && a.element().Size == b.element().Size
+		alike := a.element() == b.element() || a.Window.Discipline != Epochs && a.element().Size == b.element().Size &&
+			a.element().Class != schema.ClassFloat && b.element().Class != schema.ClassFloat
 		return alike && (a.offsets[0] == b.offsets[0] || (a.offsets[0]-b.offsets[0])%a.element().Size == 0)
 	}
 	return false
@@ -125,7 +127,7 @@ func (w *walk) cued(write, other *Access) bool {
 		return false
 	}
 	watched, _ := w.job.Hints.Noticed(write.Owner, write.from, other.until)
-	return (write.Cued || watched || write.layout.Size() <= wordSize) && w.job.Hints.Plausible(write.Began, other.Began)
+	return (write.Cued || watched || !w.Watches || write.layout.Size() <= wordSize) && w.job.Hints.Plausible(write.Began, other.Began)
 }
 
 // repeatsPut reports whether one origin put the same bytes twice, as benchmarks do. Either may win.

@@ -96,6 +96,11 @@ func (w *walk) imitable(p *phase, author member, first *look, got []byte) bool {
 	case w.region.window.Kernels:
 		return !w.notByAKernel(author, got)
 	}
+	// Nobody polls a word for the work of a bitwise operation that fetches.
+	bitwise := author.Operator == schema.OperatorBand || author.Operator == schema.OperatorBor || author.Operator == schema.OperatorBxor
+	if bitwise && author.is(Reads) && len(w.fold.Terms) == 2 && got != nil && delivery.Distinctive(w.prior) && w.fold.Explain(got, []int64{0}) != nil {
+		return false
+	}
 	return !w.flipped(got) && (!w.ignored(p, author, got) || w.changedOutsideCalls(w.since.from, first.at))
 }
 

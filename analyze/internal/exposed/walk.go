@@ -160,7 +160,7 @@ func (w *walk) apply(index int) {
 			w.step(index, m, false)
 		}
 	default:
-		if verdict := w.linearize(index); verdict != model.Checked {
+		if verdict := w.linearize(index); verdict != model.Checked && (verdict != model.SearchBound || !w.foldWrites(p)) {
 			spoil(verdict)
 		}
 	}
@@ -181,6 +181,25 @@ func (w *walk) foldable(members []member) bool {
 	return arith.Supports(first.element(), first.Operator) && !slices.ContainsFunc(members, func(m member) bool {
 		return m.Effect != Writes|Atomic || m.Operator != first.Operator || m.element() != first.element()
 	})
+}
+
+// foldWrites checks only the total of atomics whose order could not be found. It reports whether it could.
+func (w *walk) foldWrites(p *phase) bool {
+	first := p.members[slices.IndexFunc(p.members, func(m member) bool { return m.is(Writes) })]
+	if p.streaks || !arith.Commutes(first.element(), first.Operator) || slices.ContainsFunc(p.members, func(m member) bool {
+		return m.is(Writes) && (!m.is(Atomic) || m.Operator != first.Operator || m.element() != first.element())
+	}) {
+		return false
+	}
+	for _, m := range p.members {
+		if m.load(); m.is(Writes) {
+			w.combine(p, m, w.gather(m, m.operand), false)
+		}
+		if m.is(Reads) {
+			m.note(model.SearchBound)
+		}
+	}
+	return true
 }
 
 // step applies one access.

@@ -18,6 +18,8 @@ type cues struct {
 	words   map[wordKey]*word
 	count   int
 	sweepAt int
+	// lastWatch is the Seq of the rank's latest wait or test that passed.
+	lastWatch int64
 }
 
 // wordKey has an offset in the window, or an address if the window is dynamic.

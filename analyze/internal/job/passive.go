@@ -78,7 +78,7 @@ func (r *rank) post(own *level, op *model.Op, way route) *exposed.Access {
 	if op.Send == nil {
 		return access
 	}
-	if way.target.watches {
+	if theirs.owner.Watches = way.target.watches; way.target.watches {
 		theirs.cues.add(access, l.join(access, way.context.fences), theirs)
 		if way.target.starved {
 			r.job.unblock(way.target.Rank)
@@ -146,6 +146,10 @@ func (r *rank) flushLanes(c *call, context *context, which, seq int64, issued or
 // endPassive is a passive access's completion at its origin.
 func (r *rank) endPassive(c *call, access *exposed.Access) {
 	access.Returned = min(access.Returned, r.Now.Position) // its callback may come before its call returns
+	// An answer to its signal tells the origin that its source has been read, although it is not quiet yet.
+	if source := access.Send; access.Cued && source != nil && c.level.cues.lastWatch > access.Seq && source.Altered() != nil {
+		source.Shared = true
+	}
 	switch op := access.Op; {
 	case op.Status.Outcome == schema.OutcomeAbandoned:
 		access.Spoil(model.Abandoned)

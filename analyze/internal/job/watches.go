@@ -100,6 +100,7 @@ func (r *rank) hasCues(w *watch) bool {
 // seeWords orders a watch after the writes whose values it saw. It returns the stamps to learn,
 // and what to do once they are learned.
 func (r *rank) seeWords(w *watch) (heard []order.Stamp, land func()) {
+	r.levels[0].cues.lastWatch = w.Seq
 	landed, exact := make([][]cue, len(r.levels)), w.window != nil
 	for s := range w.sightings {
 		for depth, l := range r.levels {
