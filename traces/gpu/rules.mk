@@ -5,10 +5,11 @@ build/objects/$(DEVICE)/hip.o: $(DEVICE)/digest_kernel.hip
 build/objects/$(DEVICE)/hooks.o: $(DEVICE)/hooks.def
 
 # The PTX is committed, so that building verbatim needs no GPU compiler.
+PTX := $(DEVICE)/digest_kernel.ptx
 .PHONY: ptx
 ptx:
 	clang-15 -x cuda --cuda-device-only -nocudainc -nocudalib --cuda-gpu-arch=sm_60 \
-		-Xclang -target-feature -Xclang +ptx60 -O3 -S $(DEVICE)/digest_kernel.hip -o $(DEVICE)/digest_kernel.ptx
+		-Xclang -target-feature -Xclang +ptx60 -O3 -S $(DEVICE)/digest_kernel.hip -o $(PTX)
 
 # For the tests on the HIP stand-in.
 
@@ -46,8 +47,8 @@ NVCC := $(CUDA)/bin/nvcc -ccbin $(CXX) -arch=$(CUDA_ARCH) -O2 -g -Xcompiler -ffi
 	-I$(GPU)/cuda -Itraces/programs -I$(CUDA_MPI)/include
 WITH_MPI := -L$(CUDA_MPI)/lib -lmpi -Xlinker -rpath-link=$(CUDA_MPI)/lib
 SCENARIO := build/gpu/driver.o build/gpu/scenario.o
-GPU_PROGRAMS := $(addprefix $(BUNDLE)/,gpu_put_completes_late hiding_reads gpu_buffers gpu_work device_offsets \
-	captures captures_shared_runtime digest_benchmark libdrop_offsets.so)
+GPU_PROGRAMS := $(addprefix $(BUNDLE)/,gpu_put_completes_late hiding_reads gpu_buffers gpu_work \
+	ucp_memory captures captures_shared_runtime digest_benchmark libdrop_offsets.so)
 
 $(GPU_PROGRAMS) $(SCENARIO): | $(BUNDLE)/bin
 $(BUNDLE)/bin:
@@ -59,11 +60,11 @@ $(BUNDLE)/gpu_put_completes_late: traces/real-bugs/gpu_put_completes_late.cu
 	$(NVCC) $< $(WITH_MPI) -o $@
 $(BUNDLE)/hiding_reads: $(GPU)/programs/hiding_reads.cu
 	$(NVCC) $< $(WITH_MPI) -o $@
-$(BUNDLE)/device_offsets: traces/programs/device_offsets.c $(SCENARIO)
-	$(NVCC) $^ $(WITH_MPI) -o $@
 $(BUNDLE)/gpu_%: $(GPU)/programs/gpu_%.cpp $(GPU)/programs/array.hpp $(SCENARIO)
 	$(NVCC) -x cu -c $< -o build/gpu/$(@F).o
 	$(NVCC) build/gpu/$(@F).o $(SCENARIO) $(WITH_MPI) -o $@
+$(BUNDLE)/ucp_memory: $(GPU)/programs/ucp_memory.c traces/programs/ucp/peers.c build/gpu/driver.o
+	$(NVCC) -D_GNU_SOURCE $^ $(filter-out -lmpi,$(WITH_MPI)) -lucp -lucs -o $@
 $(BUNDLE)/libdrop_offsets.so: $(GPU)/layers/drop_offsets.c
 	$(NVCC) -shared -Xcompiler -fPIC -cudart none $< -lcuda -o $@
 $(BUNDLE)/digest_benchmark: $(GPU)/programs/digest_benchmark.cu build/gpu/librecorder.a
@@ -76,6 +77,7 @@ $(BUNDLE)/captures $(BUNDLE)/captures_shared_runtime: $(GPU)/programs/captures.c
 gpu-bundle: all $(GPU_PROGRAMS)
 	strip bin/verbatim -o $(BUNDLE)/bin/verbatim
 	strip --strip-debug lib/libverbatim.so -o $(BUNDLE)/lib/libverbatim.so
+	cp lib/verbatim-sweep $(BUNDLE)/lib
 	go test -c -trimpath -ldflags=-s -o $(BUNDLE)/gpu.test ./$(GPU)
 	cp $(GPU)/run.sh $(BUNDLE)
 	tar -C build/gpu -cf - verbatim-gpu | xz -1 > build/gpu/bundle.tar.xz
