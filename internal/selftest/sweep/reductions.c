@@ -13,14 +13,12 @@ enum { SHORT = 67, LONG = 20003, OFFSET = 8 };
 
 static void reduce_in_other_ways(struct memory memory, char *from, char *to, int count,
                                  const struct number *number) {
-    word type = abi_predefined(number->name), sum = HANDLE(SUM), request = 0;
+    word type = abi_predefined(number->name), sum = HANDLE(SUM);
     fill_numbers(memory, from, count, number, "MPI_SUM");
     fill(memory, to, count * number->size);
     MPI(Reduce, from, to, count, type, sum, ranks - 1, world);
     MPI(Scan, from, to, count, type, sum, world);
     MPI(Reduce_scatter_block, from, to, count / ranks, type, sum, world);
-    MPI(Iallreduce, from, to, count, type, sum, world, &request);
-    MPI(Wait, &request, abi.status_ignore);
     MPI(Allreduce, abi.in_place, from, count, type, sum, world);
 }
 
@@ -39,6 +37,15 @@ void sweep_reductions(struct memory memory) {
         if (type->size > 2 && type->class != UNSIGNED) {
             reduce_in_other_ways(memory, from, to, SHORT, type);
             reduce_in_other_ways(memory, from, to, LONG, type);
+        }
+    }
+    /* These come last because many libraries crash in them on device memory. */
+    EACH (type, types) {
+        word request = 0;
+        fill_numbers(memory, from, LONG, type, "MPI_BOR");
+        if (is_defined_for(type, "MPI_BOR")) {
+            MPI(Iallreduce, from, to, LONG, abi_predefined(type->name), HANDLE(BOR), world, &request);
+            MPI(Wait, &request, abi.status_ignore);
         }
     }
     release(memory, results, size);

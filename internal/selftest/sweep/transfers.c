@@ -56,7 +56,9 @@ static void transfer(struct memory memory, enum synchronisation how, int64_t slo
     fill(memory, arena.local, local_size);
     window_begin_epoch(&arena.window, how);
     for (enum access access = 0; is_origin && access < (how == FENCE ? REQUEST_PUT : ACCESSES); access++)
-        issue(&arena, access, near, far);
+        /* Many libraries crash on accumulates in device memory, which the atomics show. */
+        if (memory.kind != KIND_DEVICE || (access != ACCUMULATE && access != GET_ACCUMULATE))
+            issue(&arena, access, near, far);
     window_end_epoch(&arena.window, how);
     window_close(&arena.window);
     release(memory, arena.local, local_size);
