@@ -8,7 +8,8 @@ lint: lint-interpreter
 format: format-interpreter
 
 # Open MPI's OpenSHMEM finds the program's global variables by its symbol _end.
-lib/verbatim-replay: replay/rules.mk build/generated/table.h $(INTERPRETER_SOURCES) $(INTERPRETER_HEADERS) $(wildcard capture/abi/*.h capture/abi/*.def)
+lib/verbatim-replay: replay/rules.mk build/generated/table.h $(INTERPRETER_SOURCES) $(INTERPRETER_HEADERS) $(wildcard capture/abi/*.h capture/abi/*.def) \
+		capture/atomics/log.h replay/interpreter/atomics_kernel.ptx
 	@mkdir -p lib
 	@echo link $@
 	@$(CC) $(INTERPRETER_FLAGS) $(CFLAGS) $(INTERPRETER_SOURCES) -Wl,--export-dynamic-symbol=_end -o $@ -ldl -lpthread
@@ -24,3 +25,8 @@ format-interpreter:
 test-replay: all
 	@scripts/install test
 	THOROUGH=1 go test -count=1 -timeout 40m ./traces/replayed
+
+.PHONY: replay-ptx
+replay-ptx:
+	clang-15 -x cuda --cuda-device-only -nocudainc -nocudalib --cuda-gpu-arch=sm_60 \
+		-Xclang -target-feature -Xclang +ptx60 -O2 -S replay/interpreter/atomics_kernel.cu -o replay/interpreter/atomics_kernel.ptx

@@ -1,4 +1,4 @@
-/* What the parts of the interpreter share. It has one thread. The plan is written by
+/* What the parts of the interpreter share. The plan is written by
  * replay/internal/plan, from operations that were validated, and is trusted. */
 #ifndef VERBATIM_INTERPRETER_H
 #define VERBATIM_INTERPRETER_H
@@ -38,7 +38,7 @@ struct helper {
 #define HELPER(function)                                                                                     \
     { #function, function }
 
-extern const struct helper shmem_helpers[], ucp_helpers[];
+extern const struct helper shmem_helpers[], ucp_helpers[], atomics_helpers[];
 
 void *helper_named(const char *name);
 

@@ -5,7 +5,6 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "abi/abi.h"
 #include "fail.h"
 #include "library.h"
 
@@ -14,7 +13,7 @@ enum { PAGE = 4096, NON_BLOCKING = 1, ATTACH_GLOBAL = 1, COPY_DEFAULT = 4, STAGI
 static enum gpu_runtime runtime;
 static char *staging;
 
-static void call_gpu(abi_function *cached, const char *cuda, const char *hip,
+void memory_call_gpu(abi_function *cached, const char *cuda, const char *hip,
                      const word arguments[ABI_MAX_PARAMS]) {
     const char *name = runtime == GPU_CUDA ? cuda : hip;
     if (!name)
@@ -30,7 +29,7 @@ static void call_gpu(abi_function *cached, const char *cuda, const char *hip,
 #define GPU(cuda, hip, ...)                                                                                  \
     do {                                                                                                     \
         static abi_function cached;                                                                          \
-        call_gpu(&cached, cuda, hip, (word[ABI_MAX_PARAMS]){__VA_ARGS__});                                   \
+        memory_call_gpu(&cached, cuda, hip, (word[ABI_MAX_PARAMS]){__VA_ARGS__});                            \
     } while (0)
 
 void *memory_create_stream(void) {

@@ -2,8 +2,7 @@
 #ifndef VERBATIM_INTERPRETER_MEMORY_H
 #define VERBATIM_INTERPRETER_MEMORY_H
 
-#include <stddef.h>
-#include <stdint.h>
+#include "abi/abi.h"
 
 /* As schema.Memory. */
 enum memory_kind { KIND_HOST, KIND_PINNED, KIND_MANAGED, KIND_DEVICE };
@@ -12,6 +11,10 @@ enum gpu_runtime { GPU_CUDA = 1, GPU_HIP };
 
 /* Loads a runtime, and selects the GPU with the ordinal, modulo how many there are. */
 void memory_use_gpu(enum gpu_runtime runtime, int ordinal);
+
+/* Calls the runtime's one of two functions, unless that is NULL, and fails if it does. */
+void memory_call_gpu(abi_function *cached, const char *cuda, const char *hip,
+                     const word arguments[ABI_MAX_PARAMS]);
 
 /* The memory starts `phase` bytes into a page. Host memory has a spare page on either side, where
  * a faulty library's stray accesses do no harm. */

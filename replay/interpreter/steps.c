@@ -9,7 +9,7 @@
 #include "memory.h"
 
 enum instruction { EVENT, CALL, ALLOCATE, RELEASE, STORE };
-enum argument { NUMBER, CONSTANT, VALUE, REFERENCE, LIST, RECORD, UNION, FLOAT };
+enum argument { NUMBER, CONSTANT, VALUE, REFERENCE, LIST, RECORD, UNION, FLOAT, BYTES };
 enum width { WIDTH_INT, WIDTH_WORD, WIDTH_HANDLE, WIDTH_COUNT, WIDTH_BYTE, WIDTH_SHORT };
 enum source { PATTERN, TILE, DATA_FILE };
 enum { MAX_VARIABLES = 1 << 26, PIECE = 1 << 20, LONGEST_TILE = 256 };
@@ -109,6 +109,13 @@ static word evaluate(struct call *call, enum argument kind) {
             evaluate_into(call, field, next_width(call));
         }
         return (word)record;
+    }
+    case BYTES: {
+        size_t length = next();
+        char *bytes = keep(call, length);
+        if (fread(bytes, 1, length, input) != length)
+            fail("the plan is cut short");
+        return (word)bytes;
     }
     case UNION:
         for (int64_t left = next(); left > 0; left--)

@@ -5,6 +5,7 @@
 
 #include "interpreter.h"
 #include "library.h"
+#include "memory.h"
 
 enum { IN_PROGRESS = 1, LAST_ERROR = -100, HAS_ADDRESS = 1, IS_RENDEZVOUS = 1 << 17, MOST_WORKERS = 1024 };
 enum { HANDLER_HAS_ID = 1, HANDLER_HAS_CALLBACK = 4, HANDLER_HAS_ARGUMENT = 8, WHOLE_MESSAGE = 1 };
@@ -81,7 +82,8 @@ static void finish(word request) {
 static struct fetch {
     struct fetch *next;
     word request;
-    char bytes[];
+    char *bytes;
+    size_t length;
 } * fetches;
 
 static word take_message(word worker, word header, word header_length, word data, size_t length,
@@ -90,12 +92,12 @@ static word take_message(word worker, word header, word header_length, word data
     arrivals++;
     if (!(*attributes & IS_RENDEZVOUS))
         return 0;
-    struct fetch *fetch = malloc(sizeof *fetch + length);
+    struct fetch *fetch = malloc(sizeof *fetch);
     if (!fetch)
         fail("out of memory");
     word none[16] = {0};
-    *fetch =
-        (struct fetch){fetches, UCP(am_recv_data_nbx, worker, data, (word)fetch->bytes, length, (word)none)};
+    *fetch = (struct fetch){fetches, 0, memory_allocate(KIND_HOST, length, 0), length};
+    fetch->request = UCP(am_recv_data_nbx, worker, data, (word)fetch->bytes, length, (word)none);
     fetches = fetch;
     return IN_PROGRESS;
 }
@@ -122,6 +124,7 @@ static void await_arrival(void) {
     for (struct fetch *fetch; (fetch = fetches); free(fetch)) {
         fetches = fetch->next;
         finish(fetch->request);
+        memory_release(KIND_HOST, fetch->bytes, fetch->length, 0);
     }
 }
 

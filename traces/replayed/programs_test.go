@@ -8,10 +8,10 @@ import (
 	"github.com/verbatim-hpc/verbatim/traces/internal/stack"
 )
 
-// sources lists the size and the digest of every source, by rank and in order.
+// sources lists the size and the digest of every source, by rank and in order. UCP has no ranks.
 const sources = `SELECT p.rank, s.length, s.digest FROM read_parquet('snapshots/*.parquet', filename = true, file_row_number = true) s
 	JOIN read_json('processes/*.json') p ON p.name = parse_filename(s.filename, true)
-	WHERE s.side = 0 AND s.part = 0 AND s.marks & 4 = 4 ORDER BY p.rank, s.file_row_number`
+	WHERE s.side = 0 AND s.part = 0 AND s.marks & 4 = 4 ORDER BY p.rank, CASE WHEN p.rank >= 0 THEN s.file_row_number END, s.length, s.digest`
 
 // requireFaithful records a correct job and replays it. From a full trace, it must send the same bytes.
 func requireFaithful(t *testing.T, job stack.Job, level string) {

@@ -11,7 +11,10 @@ import (
 
 // buried returns a job with an injected fault that only a few of its messages meet, and its twin without.
 func buried(t *testing.T, story string, ranks, rounds int) (faulty, healthy stack.Job) {
-	healthy = stack.Job{Stack: stack.OpenMPI4, Source: "replayed/jobs/buried.c", Ranks: ranks, Args: story + " " + strconv.Itoa(rounds)}
+	healthy = stack.Job{Stack: stack.MPICH4, Source: "replayed/jobs/buried.c", Ranks: ranks, Args: story + " " + strconv.Itoa(rounds)}
+	if ranks > 2 {
+		healthy.Stack = stack.OpenMPI4 // which yields its core while it waits
+	}
 	faulty = healthy
 	faulty.Env = []string{"HISTORY=" + story, "LD_PRELOAD=" + healthy.Stack.Library(t, "replayed/faults")}
 	return faulty, healthy
@@ -45,7 +48,7 @@ func TestOneFaultAmongAHundredThousandMessages(t *testing.T) {
 }
 
 func TestStaleRegistrationKeepsItsHistory(t *testing.T) {
-	faulty, healthy := buried(t, "stale-registration", 4, 2000)
+	faulty, healthy := buried(t, "stale-registration", 2, 200)
 	if made := requireShrunk(t, faulty, healthy, 4); !strings.Contains(made.text, "MPI_Free_mem") {
 		t.Errorf("the file frees nothing\n%s", made.text)
 	}

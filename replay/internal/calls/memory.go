@@ -13,7 +13,7 @@ import (
 const regionGap = 4096
 
 // Lower addresses were made up for values, which stay on the host.
-const madeUpBelow = -1 << 56 - 1<<55
+const madeUpBelow = -1<<56 - 1<<55
 
 var (
 	bufferClass = &plan.Class{Name: "buffer", CType: "char *"}

@@ -186,8 +186,10 @@ func (r *rank) bufferArgument(op *script.Op, buffer *script.Buffer, param schema
 	// MPICH skips a collective call whose count is zero, and then mistakes the next for it.
 	idle := op.Is(schema.KindCollective) && op.Peer == schema.NoPeer
 	switch {
+	case idle && param.Role == schema.RoleSendBuffer:
+		return plan.Reference(indexVariable)
 	case idle && part == partAddress:
-		return plan.Null
+		return plan.Reference(flagVariable)
 	case idle && part == partCount:
 		return plan.Number(1)
 	case part == partAddress:

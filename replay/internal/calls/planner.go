@@ -243,6 +243,9 @@ func (p *Planner) Steps(op *script.Op) ([]plan.Step, error) {
 	case op.Operation == schema.DefineAllocation:
 		r.allocateBlock(op.Made, r.memoryOf(op.Made))
 	case op.Operation == schema.Undefine:
+		if op.Freed.Made.Op.Operation == schema.DefineSharedMemory {
+			r.helper("unshare_memory", plan.Value(r.blocks[op.Freed].Variable))
+		}
 		r.releaseBlock(op.Freed)
 	default:
 		dialects[op.Operation.Layer].make(r, op)

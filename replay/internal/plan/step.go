@@ -100,6 +100,7 @@ const (
 	ArgRecord            // a struct of Number bytes, whose Items are its fields
 	ArgUnion             // the bitwise or of Items
 	ArgFloat             // a floating-point number of Width, whose bits are Number
+	ArgBytes             // an array of Bytes, for the interpreter only
 )
 
 // Width is the size of a list's item or a record's field.
@@ -124,6 +125,7 @@ type Arg struct {
 	CType    string // of a list's items or a record; or what C casts a value to
 	Variable *Variable
 	Items    []Arg
+	Bytes    []byte
 	Field    *Field
 }
 

@@ -147,6 +147,8 @@ func (w *Writer) args(code []byte, args []Arg) []byte {
 			code = w.args(numbers(code, int64(arg.Width)), arg.Items)
 		case ArgRecord:
 			code = w.args(numbers(code, arg.Number), arg.Items)
+		case ArgBytes:
+			code = append(numbers(code, int64(len(arg.Bytes))), arg.Bytes...)
 		case ArgUnion:
 			code = w.args(code, arg.Items)
 		}

@@ -42,6 +42,7 @@ type Op struct {
 	Context                      *Object
 	Answer                       int64 // what a test returned
 	Holds                        bool  // its condition held
+	Atomics                      []Atomic
 	Stores                       []*Buffer
 
 	Request *Object

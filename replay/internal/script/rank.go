@@ -53,6 +53,7 @@ type rank struct {
 	memory
 	symmetric
 	network
+	atomics *Op // that are yet to be emitted
 }
 
 func newRank(p *pass, index int, events *schema.Reader) *rank {
@@ -119,6 +120,8 @@ func (r *rank) take(event *schema.Event) {
 	case c == nil:
 		r.fail(fmt.Errorf("the trace is damaged: event %d of rank %d ends without having begun", event.Seq, r.index))
 		return
+	case c.detached && c.Operation.Layer == schema.LayerUCP:
+		c.Operation, c.Snapshots, c.Args = Finish, slices.Clone(event.Snapshots), nil
 	case c.detached:
 		c.Operation, c.Snapshots, c.Args = schema.Lookup("MPI_Wait"), slices.Clone(event.Snapshots), nil
 	default:
@@ -162,7 +165,11 @@ func (r *rank) detachOvertaken(thread int64) {
 		return
 	}
 	for _, c := range r.stillOpen() {
-		if c.Thread != thread && c.Operation.Kind == schema.KindMessage {
+		posts := c.Operation.Form == schema.FormNonblocking && c.Operation.Layer != schema.LayerSHMEM && c.Flags&schema.FlagBeneath == 0 &&
+			(c.Operation.Kind == schema.KindMessage || c.Operation.Kind == schema.KindAccess || c.Operation.Kind == schema.KindSync)
+		if posts && (c.Thread != thread || c.Operation.Layer == schema.LayerUCP) {
+			r.postAs(c, c.Operation)
+		} else if c.Thread != thread && c.Operation.Kind == schema.KindMessage {
 			r.postTwin(c)
 		}
 		r.crossed = r.crossed || c.Thread != thread && c.Operation.Kind == schema.KindCollective && c.Operation.Layer == schema.LayerMPI
@@ -173,11 +180,15 @@ func (r *rank) detachOvertaken(thread int64) {
 func (r *rank) postTwin(c *call) bool {
 	name, isMPI := strings.CutPrefix(c.Operation.Name, "MPI_")
 	if twin := schema.Lookup("MPI_I" + strings.ToLower(name)); isMPI && twin != nil && c.Operation.Form == schema.FormBlocking {
-		posted := *c
-		posted.Operation, posted.returned, posted.Snapshots, c.detached = twin, true, slices.Clone(c.Snapshots), true
-		r.queue = append(r.queue, &posted)
+		r.postAs(c, twin)
 	}
 	return c.detached
+}
+
+func (r *rank) postAs(c *call, operation *schema.Operation) {
+	posted := *c
+	posted.Operation, posted.returned, posted.Snapshots, c.detached = operation, true, slices.Clone(c.Snapshots), true
+	r.queue, c.defined = append(r.queue, &posted), nil
 }
 
 func (r *rank) newOp(operation *schema.Operation) *Op {
@@ -274,6 +285,10 @@ func (r *rank) define(event *schema.Event) {
 		} else {
 			r.definePredefined(event)
 		}
+	case schema.DefineSharedMemory:
+		r.defineSharedMemory(event)
+	case schema.DefineSynchronisation:
+		r.emitAtomics()
 	case schema.DefineEndpoint:
 		r.defineEndpoint(event)
 	case schema.DefineAllocation:
@@ -293,6 +308,11 @@ func (r *rank) undefine(handle int64) {
 	case object == nil || object.dead || object.Made.Op == nil:
 	case object.Class == ClassType:
 		op := r.newOp(schema.Lookup("MPI_Type_free"))
+		op.free(object)
+		r.emit(op)
+	case object.Class == ClassBlock && object.Made.Op.Operation == schema.DefineSharedMemory:
+		r.emitAtomics()
+		op := r.newOp(schema.Undefine)
 		op.free(object)
 		r.emit(op)
 	case object.Class == ClassBlock && object.Made.Op.Operation == schema.DefineAllocation:

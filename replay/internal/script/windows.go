@@ -324,6 +324,7 @@ func (r *rank) pair(op *Op, side Side) (err error) {
 
 // finish releases the locks that a rank died with, since another may need them first this time.
 func (r *rank) finish() {
+	r.emitAtomics()
 	r.finishSymmetric()
 	r.finishMappings()
 	for _, handle := range slices.Sorted(maps.Keys(r.objects)) {
