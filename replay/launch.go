@@ -26,6 +26,8 @@ type launch struct {
 	ranks    int
 	launched bool // it needs the launcher
 	level    schema.Level
+	// patience replaces a longer time limit once every rank has started.
+	patience time.Duration
 	setting  string // NAME=VALUE, or empty
 }
 
@@ -173,7 +175,7 @@ func (s *subject) watch(running context.Context, l launch) []int64 {
 		// The ranks tell where they stand after a second, and what they leave may take long to convert.
 		if !slices.Equal(events, last) {
 			last, moved = events, time.Now()
-		} else if time.Since(moved) > max(s.Timeout, 2*time.Second) && !finished {
+		} else if still := time.Since(moved); !finished && (still > max(s.Timeout, 2*time.Second) || l.patience > 0 && still > l.patience && !slices.Contains(events, notStarted)) {
 			return events
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"math/bits"
 	"slices"
 	"sort"
+	"time"
 
 	"github.com/verbatim-hpc/verbatim/analyze"
 	"github.com/verbatim-hpc/verbatim/replay/internal/cut"
@@ -214,6 +215,9 @@ func digestOf(indexes []int) (digest uint64) {
 // fails runs a cut until it has the fault, some number of times at most.
 func (k *shrinker) fails(c *candidate, tries int) bool {
 	l, err := k.planOf(c)
+	if len(c.checks) > 0 { // it is small, and a faulty library can hang on a cut
+		l.patience = 5 * time.Second
+	}
 	for ; tries > 0 && err == nil; tries-- {
 		var r *result
 		if r, err = k.run(k.ctx, l); errors.Is(err, errRefused) {

@@ -52,7 +52,7 @@ func TestEveryKindOfCall(t *testing.T) {
 		{stack.UCX, "ucp/transfers", "", 2}, {stack.UCX.OverTCP(), "ucp/atomics", "", 2}, {stack.UCX, "ucp/connections", "", 2},
 		{stack.UCX, "ucp/active_messages", "every_size_and_protocol rendezvous_received_later vector_without_a_header", 2},
 		{stack.UCX, "ucp/streams", "one_piece every_size joined cut_differently", 2},
-		{stack.OpenSHMEM4, "shmem/transfers", "", 2}, {stack.OpenSHMEM4.OverTCP(), "shmem/atomics", "", 2},
+		{stack.OpenSHMEM4, "shmem/transfers", "", 2}, {stack.OpenSHMEM5, "shmem/atomics", "", 2},
 		{stack.OpenSHMEM4, "shmem/collectives", "", 3}, {stack.OpenSHMEM5, "shmem/waits", "", 2}, {stack.OpenSHMEM4, "shmem/with_mpi", "", 2},
 	} {
 		for _, level := range []string{"full", "digest"} {

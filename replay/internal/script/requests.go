@@ -37,7 +37,7 @@ func (r *rank) start(op *Op) error {
 		} else if err != nil {
 			return err
 		}
-		if r.prepare(run, seq); run.Is(schema.KindPartitioned) && run.Send != nil && len(op.Args[schema.RoleRequests]) == 1 {
+		if r.prepare(run, seq); run.Is(schema.KindPartitioned) && run.Send != nil && !slices.ContainsFunc(op.Runs, func(other *Op) bool { return other.started != 0 }) {
 			run.started = op.Seq
 			if later, known := r.outcome(op.Seq); known {
 				r.fill(run.Send, []int64{later.Source})

@@ -1,6 +1,7 @@
 package script
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"slices"
@@ -288,6 +289,10 @@ func (r *rank) accessSymmetric(op *Op) (err error) {
 	}
 	if err := r.setSymmetricOperands(op, local); err != nil {
 		return err
+	}
+	// The interpreter passes nothing on the x87 stack, so a long double travels as an array of one.
+	if array := schema.Lookup(operation.Name + map[schema.Variant]string{schema.VariantPut: "ut", schema.VariantGet: "et"}[operation.Variant]); array != nil && local.Size() > 8 && !operation.Takes(schema.RoleCount) {
+		op.Operation, cmp.Or(op.Send, op.Recv).ByValue = array, false
 	}
 	pending, early := r.batchOf(op), r.objects[c.Object].window.barriers == r.barriers
 	if err := r.reach(op, op.Exposure, op.Target, pending, early); err != nil {
