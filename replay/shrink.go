@@ -1,15 +1,18 @@
 package replay
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"math/bits"
 	"slices"
 	"sort"
 	"time"
 
 	"github.com/verbatim-hpc/verbatim/analyze"
+	"github.com/verbatim-hpc/verbatim/replay/internal/calls"
 	"github.com/verbatim-hpc/verbatim/replay/internal/cut"
 	"github.com/verbatim-hpc/verbatim/replay/internal/script"
 	"github.com/verbatim-hpc/verbatim/schema"
@@ -29,6 +32,8 @@ type shrinker struct {
 	victim  int   // the operation that the finding is about
 	named   []int // it, and the others that the finding names
 
+	punctual    bool // the result can be checked where the job saw it
+	willRun     bool
 	runsCuts    bool
 	tries       int
 	best        *candidate
@@ -53,7 +58,7 @@ func (s *subject) shrink(ctx context.Context, run bool) (*shrinker, error) {
 	case s.finding.Cause == causeProgram:
 		return nil, fmt.Errorf("%w: the %s at %s is the program's own error, not a library's", ErrNoReproducer, s.finding.Rule, s.finding.Site)
 	}
-	k := &shrinker{subject: s, ctx: ctx, tries: max(s.Repeat, 1), verdicts: map[string]bool{}}
+	k := &shrinker{subject: s, ctx: ctx, tries: max(s.Repeat, 1), verdicts: map[string]bool{}, willRun: run}
 	if err := k.load(); err != nil {
 		return nil, err
 	}
@@ -133,34 +138,52 @@ func (k *shrinker) firstRanks() []int {
 
 // around returns a cut of the named operations, the stores that they use, and some history on either side.
 func (k *shrinker) around(ranks []int, before, after int) cut.Cut {
-	const mostStores, mostBetween = 4, 64
+	const mostBetween = 64
 	c := cut.Cut{Ranks: ranks, Private: true}
 	units := k.program.Units(c)
 	first, last := sort.SearchInts(units, slices.Min(k.named)), sort.SearchInts(units, slices.Max(k.named)+1)
-	stores := k.program.Touching(k.named, mostStores, func(op *script.Op) bool { return op.Operation == nil })
 	near := min(last, first+max(mostBetween, before))
-	c.Roots = cut.Set(k.named, stores, units[max(first-before, 0):near], units[max(last-mostBetween, near):min(last+after, len(units))])
+	c.Roots = cut.Set(k.named, k.stores(), units[max(first-before, 0):near], units[max(last-mostBetween, near):min(last+after, len(units))])
 	return c
+}
+
+// stores returns those that the named operations use: what the owner put into their memory, and
+// what the program wrote over the victim's source.
+func (k *shrinker) stores() []int {
+	const most = 3
+	victim := k.program.Ops[k.victim]
+	return k.program.Touching(k.named, most, func(op *script.Op) bool {
+		return op.Operation == nil && (op.Exposure != nil || slices.ContainsFunc(op.Needs, func(link *script.Link) bool { return link.Op == victim }))
+	})
 }
 
 // slice finds, without running anything, the least that lets a correct program look at the result.
 func (k *shrinker) slice() error {
 	var problem error
-	ranks := k.firstRanks()
-	for _, ranks := range [][]int{ranks, cut.Set(ranks, k.program.Attendants(k.victim)), k.everyRank()} {
-		for _, history := range []int{0, 4, 32, 256} {
-			c := k.around(ranks, history, history)
-			// Only a calculation is taken to depend on its values.
-			c.Private = k.finding.Rule == "wrong-result"
-			made, err := k.prepare(c)
-			if err != nil {
-				problem = err
-			} else if k.showsVictim(made) {
-				k.best = made
-				k.dropOperations(cut.Set(k.named, k.program.Touching(k.named, 2, func(op *script.Op) bool { return op.Operation == nil })))
-				return k.err
-			} else if k.best == nil {
-				k.best = made
+	ranks, histories := k.firstRanks(), []int{0, 4, 32, 256}
+	// Work on a GPU that comes late shows only once the library has warmed up.
+	isTiming := k.gpu != calls.NoGPU && k.finding.Rule == "early-completion" && !k.willRun
+	if isTiming {
+		histories = histories[2:]
+	}
+	for _, k.punctual = range []bool{true, false} {
+		for _, ranks := range [][]int{ranks, cut.Set(ranks, k.program.Attendants(k.victim)), k.everyRank()} {
+			for _, history := range histories {
+				c := k.around(ranks, history, history)
+				if isTiming {
+					c = k.around(ranks, history, 0)
+				}
+				// Only a calculation is taken to depend on its values.
+				c.Private = k.finding.Rule == "wrong-result"
+				made, err := k.prepare(c)
+				if err != nil {
+					problem = err
+				} else if k.best = cmp.Or(k.best, made); k.showsVictim(made) {
+					if k.best = made; !isTiming {
+						k.dropOperations(cut.Set(k.named, k.stores()))
+					}
+					return k.err
+				}
 			}
 		}
 	}
@@ -170,10 +193,20 @@ func (k *shrinker) slice() error {
 	return nil
 }
 
+// showsVictim reports whether a file could check the victim's result: if possible, no later than the job did.
 func (k *shrinker) showsVictim(c *candidate) bool {
 	victim := k.program.Ops[k.victim]
 	for _, check := range c.checks {
-		if c.Ranks[check.Of.Rank] == victim.Rank && (check.Of.Seq == victim.Seq || check.Of.Seq == k.finding.Seq) {
+		if c.Ranks[check.Of.Rank] != victim.Rank || check.Of.Seq != victim.Seq && check.Of.Seq != k.finding.Seq {
+			continue
+		}
+		at, seen := c.Ops[check.After], int64(math.MaxInt64)
+		for _, i := range k.named {
+			if op := k.program.Ops[i]; op.Rank == c.Ranks[at.Rank] && i > k.victim {
+				seen = min(seen, op.Seq)
+			}
+		}
+		if !k.punctual || at.Seq <= seen {
 			return true
 		}
 	}
@@ -194,7 +227,7 @@ func (k *shrinker) try(c cut.Cut) bool {
 	case err != nil:
 	case !k.runsCuts:
 		k.verdicts[key] = k.showsVictim(made)
-	case k.evidence != nil && len(k.best.checks) > 0 && len(made.checks) == 0:
+	case k.evidence != nil && (len(k.best.checks) > 0 && len(made.checks) == 0 || k.showsVictim(k.best) && !k.showsVictim(made)):
 		// The checker might see the fault, but no program could.
 	default:
 		k.verdicts[key] = k.fails(made, k.tries)

@@ -35,7 +35,7 @@ func (p *Planner) Cover(op *script.Op) {
 		p.layers[op.Operation.Layer] = true
 	}
 	p.sharing = p.sharing || op.Is(schema.KindAttach) && op.Operation.Layer == schema.LayerMPI
-	if len(p.Job.Starts) > 1 || !p.layers[schema.LayerMPI] {
+	if p.Job.Layers[schema.LayerSHMEM] {
 		p.coverSymmetric(op)
 	}
 	p.extension = p.extension || strings.HasPrefix(op.Name(), "MPIX_")

@@ -42,6 +42,9 @@ var (
 func (p *Planner) coverSymmetric(op *script.Op) {
 	r := p.ranks[op.Rank]
 	buffers := slices.Collect(op.Buffers)
+	if e := op.Exposure; e != nil && e.Made.Op == op && !e.Allocated {
+		buffers = append(buffers, script.Raw(e.Start, e.Size, e.Block))
+	}
 	for _, remote := range []*script.Buffer{op.Target, op.Signal} {
 		if remote != nil && remote.Mirror != nil {
 			buffers = append(buffers, remote.Mirror)

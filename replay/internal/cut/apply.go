@@ -118,7 +118,7 @@ func clipStores(ops []*script.Op) []*script.Op {
 		var clipped []*script.Buffer
 		for _, store := range op.Stores {
 			for _, part := range used.of(op.Rank).Overlapping(store.Bounds()) {
-				clipped = append(clipped, store.Clipped(part.Low, part.High))
+				clipped = joined(clipped, store.Clipped(part.Low, part.High))
 			}
 		}
 		op.Stores = clipped
@@ -144,4 +144,16 @@ func dropOverwritten(ops []*script.Op) []*script.Op {
 		})
 	}
 	return slices.DeleteFunc(ops, func(op *script.Op) bool { return op.Operation == nil && len(op.Stores) == 0 })
+}
+
+// joined appends a store. Made-up bytes also cover a small gap, where the job's happened not to change.
+func joined(stores []*script.Buffer, next *script.Buffer) []*script.Buffer {
+	const smallGap = 8
+	if n := len(stores) - 1; n >= 0 && next.Fill == script.Invent && stores[n].Fill == script.Invent {
+		if gap := next.Address - stores[n].Address - stores[n].Count; gap >= 0 && gap < smallGap {
+			stores[n].Count += gap + next.Count
+			return stores
+		}
+	}
+	return append(stores, next)
 }

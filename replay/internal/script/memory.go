@@ -124,6 +124,15 @@ func (r *rank) defineGPUBlock(definition *schema.Event) {
 	if definition.Object != 0 || kind <= schema.MemoryHost || kind > schema.MemoryDevice {
 		return
 	}
+	// A library's own heap is left to the library.
+	start, size, c := definition.Arg(schema.RoleAddress), definition.Arg(schema.RoleSize), r.call
+	allocates := c.Operation.Layer == schema.LayerSHMEM && c.Operation.Kind == schema.KindCreateWindow ||
+		c.Operation.Layer == schema.LayerUCP && c.Operation.Kind == schema.KindAttach && c.Arg(schema.RoleOptions)&MapAllocates != 0
+	if allocates || slices.ContainsFunc(r.blocks, func(block *Object) bool {
+		return block.Made.Op.Operation != schema.DefineAllocation && block.Start-start < size && start <= block.Start
+	}) {
+		return
+	}
 	op := r.newOp(schema.DefineAllocation)
 	block := op.make(ClassBlock)
 	block.Memory, block.Device = kind, definition.Arg(schema.RoleDevice)

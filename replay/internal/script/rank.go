@@ -23,7 +23,9 @@ type call struct {
 
 func (c *call) definition(operation *schema.Operation) *schema.Event {
 	for i := range c.defined {
-		if c.defined[i].Operation == operation {
+		// A call that exposes memory may also be the first to meet the GPU allocation around it.
+		isAround := operation == schema.DefineAllocation && c.defined[i].Object == 0 && c.Operation.Kind != schema.KindAllocate
+		if c.defined[i].Operation == operation && !isAround {
 			return &c.defined[i]
 		}
 	}
