@@ -58,6 +58,9 @@ func (s *subject) shrink(ctx context.Context, run bool) (*shrinker, error) {
 	case s.finding.Cause == causeProgram:
 		return nil, fmt.Errorf("%w: the %s at %s is the program's own error, not a library's", ErrNoReproducer, s.finding.Rule, s.finding.Site)
 	}
+	if s.finding.Layer == string(schema.LayerDevice) {
+		return nil, fmt.Errorf("%w: atomics in kernels can be replayed, but not shrunk", ErrNoReproducer)
+	}
 	k := &shrinker{subject: s, ctx: ctx, tries: max(s.Repeat, 1), verdicts: map[string]bool{}, willRun: run}
 	if err := k.load(); err != nil {
 		return nil, err

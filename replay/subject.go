@@ -164,6 +164,9 @@ func (s *subject) setting(ranks []int) calls.Setting {
 	if s.finding != nil && s.finding.Rule == "stray-write" {
 		setting.Margin = margin
 	}
+	gpus := slices.Max(placement(s.job.Processes, gpuOf)) + 1
+	setting.Contend = s.gpu != calls.NoGPU && s.finding != nil && s.finding.Rule == "early-completion" && s.finding.Layer != string(schema.LayerSHMEM) &&
+		gpus > 0 && gpus < len(s.job.Processes)
 	return setting
 }
 

@@ -83,11 +83,14 @@ struct host_thread {
     pthread_t id;
     const struct planned_atomic *first, *end;
     pthread_barrier_t *start;
+    const volatile uint64_t *kernel_is_idle;
 };
 
 static void *run_on_host(void *context) {
     const struct host_thread *own = context;
     pthread_barrier_wait(own->start);
+    while (*own->kernel_is_idle == UINT64_MAX)
+        ;
     for (const struct planned_atomic *planned = own->first; planned < own->end; planned++)
         for (struct verbatim_atomic atomic = logged(planned);
              recorder->perform(&atomic, NULL) != atomic.expected && planned->insists;)
@@ -140,20 +143,18 @@ static void make_atomics(const word *memories, const struct planned_atomic *plan
     pthread_barrier_init(&start, NULL, host_count + 1);
     struct host_thread hosts[host_count + 1];
     for (uint32_t i = 0; i < host_count; i++) {
-        hosts[i] = (struct host_thread){0, atomics + on_host[i].first, atomics + on_host[i].end, &start};
+        hosts[i] = (struct host_thread){0, atomics + on_host[i].first, atomics + on_host[i].end, &start,
+                                        &atomics[0].began};
         if (pthread_create(&hosts[i].id, NULL, run_on_host, &hosts[i]) != 0)
             fail("cannot start a thread");
     }
-    if (blocks > 0) {
-        if (!gpu.log)
-            prepare_gpu();
-        atomics[0].ended = UINT64_MAX;
-        void *arguments[] = {&atomics, &threads, &gpu.tick};
-        CUDA(cuLaunchKernel, gpu.kernel, blocks, 1, 1, width, 1, 1, 0, (word)gpu.stream, (word)arguments, 0);
-        while (*(volatile uint64_t *)&atomics[0].ended == UINT64_MAX) /* the host joins in once it runs */
-            ;
-    }
+    if (blocks > 0 && !gpu.log)
+        prepare_gpu();
+    atomics[0].began = blocks > 0 ? UINT64_MAX : 0;
     pthread_barrier_wait(&start);
+    void *arguments[] = {&atomics, &threads, &gpu.tick};
+    if (blocks > 0)
+        CUDA(cuLaunchKernel, gpu.kernel, blocks, 1, 1, width, 1, 1, 0, (word)gpu.stream, (word)arguments, 0);
     for (uint32_t i = 0; i < host_count; i++)
         pthread_join(hosts[i].id, NULL);
     if (blocks > 0)

@@ -60,6 +60,7 @@ extern "C" __attribute__((global)) void make_atomics(planned_atomic *atomics, co
     for (uint32_t i = own.first; i < own.end; i++) {
         planned_atomic atomic = atomics[i];
         volatile planned_atomic *result = atomics + i;
+        result->began = 0; /* the host's threads start on this */
         uint64_t began, found = atomic.expected, expected;
         do {
             began = *tick;

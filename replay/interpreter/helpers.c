@@ -36,6 +36,13 @@ static int start_processes(int count) {
 
 static void nothing(void) {}
 
+static void leave_gpu(void) { usleep(6000); }
+
+static void take_gpu(void) {
+    usleep(3000);
+    memory_use_own_stream();
+}
+
 static void share_address(int64_t key, word address) { notes_share(key, &address, sizeof address); }
 
 static word learn_address(int rank, int64_t key) { return *(const word *)notes_learn(rank, key); }
@@ -61,6 +68,8 @@ static const struct helper common_helpers[] = {
     {"stop_processes", nothing},
     {"ignore", nothing},
     {"leave_as_it_is", nothing},
+    HELPER(leave_gpu),
+    HELPER(take_gpu),
     HELPER(load_gtl),
     HELPER(require_ranks),
     HELPER(start_processes),

@@ -42,11 +42,14 @@ void memory_await_stream(void *stream) { GPU("cuStreamSynchronize", "hipStreamSy
 
 void memory_await_gpu(void) { GPU("cuCtxSynchronize", "hipDeviceSynchronize", 0); }
 
-/* Programs have streams of their own, and some faults show only then. */
-static void use_own_stream(void) {
-    char *cell = memory_allocate(KIND_DEVICE, sizeof(word), 0);
-    void *stream = memory_create_stream();
-    GPU("cuMemsetD8Async", NULL, (word)cell, 0, sizeof(word), (word)stream);
+void memory_use_own_stream(void) {
+    static char *cell;
+    static void *stream;
+    if (!cell) {
+        cell = memory_allocate(KIND_DEVICE, sizeof(word), 0);
+        stream = memory_create_stream();
+    }
+    GPU("cuMemsetD8Async", "hipMemsetAsync", (word)cell, 0, sizeof(word), (word)stream);
     memory_await_stream(stream);
 }
 
@@ -68,7 +71,7 @@ void memory_use_gpu(enum gpu_runtime wanted, int ordinal) {
     GPU("cuDeviceGet", NULL, (word)&device, ordinal % count);
     GPU("cuDevicePrimaryCtxRetain", NULL, (word)&context, device);
     GPU("cuCtxSetCurrent", NULL, context);
-    use_own_stream();
+    memory_use_own_stream(); /* programs have one, and some faults show only then */
     staging = memory_allocate(KIND_PINNED, STAGING, 0);
 }
 

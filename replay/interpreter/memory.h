@@ -29,4 +29,7 @@ void *memory_create_stream(void);
 void memory_await_stream(void *stream);
 void memory_await_gpu(void);
 
+/* Runs a little work on the GPU, and waits for it. */
+void memory_use_own_stream(void);
+
 #endif

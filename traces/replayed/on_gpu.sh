@@ -42,7 +42,7 @@ moved() {
 }
 
 atomics() {
-    for trace in "$recorded"/atomics/*; do verbatim replay "$trace"; done
+    for trace in "$recorded"/atomics/*; do verbatim replay "$trace" --repeat 3; done
 }
 
 nvshmem() {
@@ -58,7 +58,7 @@ nvshmem() {
     local layer=$root/build/standin/libfaulty-nvshmem.so
     for name in nine_calls streams; do verbatim replay "$recorded/nvshmem/$name" --timeout 8; done
     [ -z "${ROCSHMEM_TRACE:-}" ] || verbatim replay "$ROCSHMEM_TRACE" --memory cuda --timeout 8
-    FAULTY=put-to-base verbatim replay "$recorded/nvshmem/put-to-base" --library "$layer" --timeout 8
+    verbatim replay "$recorded/nvshmem/put-to-base" --timeout 8 -- env FAULTY=put-to-base LD_PRELOAD="$root/lib/libverbatim.so:$layer"
     verbatim shrink "$recorded/nvshmem/put-to-base" -o shifted.cu
     nvcc -arch=native -I"$NVSHMEM_HOME/include" shifted.cu -L"$NVSHMEM_HOME/lib" -Xlinker -l:libnvshmem_host.so.3,--allow-shlib-undefined -o shifted
     FAULTY=put-to-base LD_PRELOAD=$layer timeout 20 ./shifted

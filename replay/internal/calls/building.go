@@ -25,7 +25,10 @@ func (p *Planner) Includes() (headers []string, preamble string) {
 		headers = append(headers, "ucp/api/ucp.h")
 	}
 	if p.Forks() {
-		headers = append(headers, "sys/wait.h", "unistd.h")
+		headers = append(headers, "sys/wait.h")
+	}
+	if p.Forks() || p.Contend {
+		headers = append(headers, "unistd.h")
 	}
 	return headers, preamble
 }

@@ -30,6 +30,8 @@ type Setting struct {
 	Alignment int64
 	// Margin is how many bytes on either side of a buffer have known content.
 	Margin int64
+	// Contend has ranks that share a GPU compete for it.
+	Contend bool
 	// Terse leaves out the stores that only replace made-up bytes that nothing has used.
 	Terse bool
 }
@@ -64,11 +66,12 @@ type rank struct {
 	steps []plan.Step
 	err   error
 
-	extents script.Ranges
-	regions []*region // one for each extent
-	blocks  map[*script.Object]*region
-	round   int64
-	buffers bool // it makes buffered sends
+	extents  script.Ranges
+	regions  []*region // one for each extent
+	blocks   map[*script.Object]*region
+	round    int64
+	accessed bool // it has made an access since its last barrier
+	buffers  bool // it makes buffered sends
 
 	objects map[*script.Object]*plan.Variable
 	ready   map[*script.Object]bool // the types that are committed, or were compared with the library's
@@ -238,6 +241,7 @@ func (p *Planner) Steps(op *script.Op) ([]plan.Step, error) {
 	for _, run := range op.Runs {
 		r.store(run)
 	}
+	r.contend(op)
 	switch {
 	case op.Operation == nil:
 	case op.Operation == schema.DefineAllocation:
