@@ -210,7 +210,7 @@ func BenchmarkPutsOnALargeWindow(b *testing.B) {
 		var loops [2]float64
 		for i, size := range []int{1 << 20, 1 << 30} {
 			trace := stack.NewTrace(b)
-			output, _ := timed(b, recorded(trace, onTwoCores(fmt.Sprint("PUTS=300000 WINDOW_BYTES=", size), costs(b), "put_and_flush")))
+			output, _ := timed(b, recorded(trace, onTwoCores(fmt.Sprint("PUTS=1000000 WINDOW_BYTES=", size), costs(b), "put_and_flush")))
 			if loops[i] = numbersAfter(b, "SECONDS", output)[0]; size == 1<<30 && len(s["checked"]) == 0 {
 				coverage := trace.Check(b).RequireClean(b).Coverage
 				s.add("checked", 100*float64(coverage.Checked)/float64(coverage.Operations))

@@ -1,12 +1,14 @@
 package traces_test
 
 import (
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
 
+	"github.com/verbatim-hpc/verbatim/schema"
 	"github.com/verbatim-hpc/verbatim/traces/internal/stack"
 )
 
@@ -123,4 +125,73 @@ func TestTheDocumentedQueryWorks(t *testing.T) {
 	if len(eightMessages().RecordRight(t).Query(t, block[1])) == 0 {
 		t.Errorf("no rows from\n%s", block[1])
 	}
+}
+
+func TestAMissingRankGivesAPartialResult(t *testing.T) {
+	trace := onRanks(3, program(stack.OpenMPI4, "long_job", "pipeline")).RecordRight(t)
+	stack.Must(t, os.Remove(trace.Glob(t, "processes/*.json")[2]))
+	requireIncomplete(t, trace)
+	trace.Check(t).Result.RequireOutput(t, "1 of 3 ranks are missing")
+}
+
+func TestDamageIsNeverAFinding(t *testing.T) {
+	job := shortMessages("in_one_buffer", "between_other_calls")
+	journals := stack.NewTrace(t)
+	withEnv(job, append(preload(journals), "VERBATIM_PARENT_CONVERTS=1")...).Launch(t).Run(t).RequireRight(t)
+	random := rand.New(rand.NewPCG(3, 4))
+	for _, trace := range []stack.Trace{journals, job.RecordRight(t)} {
+		paths := trace.Glob(t, "*/*")
+		for try := range 30 {
+			path := paths[random.IntN(len(paths))]
+			intact := stack.Read(t, path)
+			spoiled, at := []byte(intact), random.IntN(len(intact))
+			if spoiled[at] ^= 1 << random.IntN(8); try%3 == 0 {
+				spoiled = spoiled[:at]
+			}
+			stack.Write(t, path, string(spoiled))
+			// Only the white space of a manifest does not matter.
+			if result := stack.Verbatim("check", string(trace)).Run(t); result.Status != 2 && (result.Status != 0 || filepath.Ext(path) != ".json") ||
+				strings.Contains(result.Stderr, "goroutine") {
+				t.Errorf("byte %d of %s, try %d\n%s", at, path, try, result)
+			}
+			stack.Write(t, path, intact)
+		}
+	}
+}
+
+func TestInputPastALimitIsRefusedInLittleMemory(t *testing.T) {
+	requireRefused := func(trace stack.Trace, limit string) {
+		t.Helper()
+		result := after("ulimit -v 2097152", "sh", stack.Verbatim("check", string(trace))).Run(t)
+		if requireOneSentence(t, result); !strings.Contains(result.Stderr, limit) {
+			t.Errorf("want the limit, %s, named\n%s", limit, result)
+		}
+	}
+	write := func(process schema.Process, events ...schema.Event) stack.Trace {
+		trace := stack.NewTrace(t)
+		writer, err := schema.Create(string(trace), "p")
+		stack.Must(t, err)
+		for i := range events {
+			stack.Must(t, writer.Write(&events[i]))
+		}
+		stack.Must(t, writer.Close(process, nil))
+		return trace
+	}
+	requireRefused(write(schema.Process{Size: 1 << 40}), "4194304")
+
+	types := []schema.Event{{Seq: 1, Phase: schema.PhaseWhole, Operation: schema.DefineElement, Handle: 1}}
+	types[0].SetList(schema.RoleSize, 1)
+	types[0].SetList(schema.RoleExtent, 1)
+	for handle := int64(2); handle < 10_000; handle++ {
+		nested := schema.Event{Seq: handle, Phase: schema.PhaseWhole, Operation: schema.DefineType, Handle: handle}
+		nested.SetList(schema.RolePieces, 0, 1, 0, 1, handle-1)
+		types = append(types, nested)
+	}
+	requireRefused(write(schema.Process{Size: 1}, types...), "256")
+
+	// DuckDB packs a row of 64 MiB into a few KiB. A forger would drop the checksums.
+	bomb := write(schema.Process{Size: 1})
+	bomb.Query(t, "COPY (SELECT repeat('a', 1 << 26)::BLOB AS bytes, 0::BIGINT AS start) TO 'payloads/p.parquet' (COMPRESSION zstd)")
+	rewrite("processes/*.json", func(text string) string { return strings.ReplaceAll(text, "checksum", "unused") })(t, bomb)
+	requireRefused(bomb, "the limit is")
 }

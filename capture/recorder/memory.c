@@ -13,7 +13,7 @@
 #include "device/device.h"
 #include "module.h"
 
-enum { REMEMBERED_PAGES = 256 };
+enum { REMEMBERED_PAGES = 256, POPULATE_READ = 22 };
 
 struct range {
     uintptr_t start, end;
@@ -94,6 +94,9 @@ bool memory_readable(uintptr_t start, size_t length, enum trust trust) {
         return false;
     uintptr_t first = start & -MEMORY_PAGE, last = (start + length - 1) & -MEMORY_PAGE;
     if (trust == TRUST_NONE && first != last) {
+        /* It reads every page in one call, from Linux 5.14 on. */
+        if (first && syscall(SYS_madvise, first, last + MEMORY_PAGE - first, POPULATE_READ) == 0)
+            return true;
         for (uintptr_t page = first; page <= last; page += MEMORY_PAGE)
             if (!probe(page))
                 return false;

@@ -179,7 +179,9 @@ func (p *plan) chooseBarriers() {
 	if from := max(p.first, p.cursor.barrier) + 1; from <= end {
 		p.last = p.quietBetween(end, from, -1)
 	}
-	p.windows = p.last != 0
+	if p.windows = p.last != 0; !p.windows {
+		p.first = 0
+	}
 }
 
 func (p *plan) advance(cutters []*cutter) {

@@ -5,6 +5,7 @@
 #include "../../digest.h"
 #include "../allocation.h"
 #include "../device/device.h"
+#include "../job.h"
 #include "../site.h"
 #include "mpi.h"
 
@@ -33,6 +34,7 @@ static struct habit {
 static int64_t last_time;
 static uint64_t last_boundary;
 static int late_looks_left;
+static uint64_t alone_at = -1; /* events.changes, when no other thread could have had a reason to record */
 
 struct brief {
     struct call call; /* only what others read of an outer call is set, until the general path needs it */
@@ -42,6 +44,26 @@ struct brief {
     uintptr_t low, high; /* the payload, and a destination's margins */
     unsigned char before[LONGEST + 2 * HEAD_SIZE];
 };
+
+/* An atomic exchange waits for the library's last stores to reach the peer, which takes about as long as
+ * the message did. A thread that has the recorder to itself needs none. */
+static inline bool lock(void) {
+    if (atomic_load_explicit(&recorder.program_has_threads, memory_order_relaxed) || recorder_lock_is_mine ||
+        alone_at != events.changes)
+        return recorder_lock();
+    atomic_store_explicit(&recorder.locked, true, memory_order_relaxed);
+    recorder_lock_is_mine = true;
+    atomic_signal_fence(memory_order_seq_cst);
+    return true;
+}
+
+/* MPI_THREAD_MULTIPLE is above 2 in every binary interface. */
+static bool may_be_called_by_threads(void) {
+    static int level = -1;
+    if (level < 0 && ABI_CALL(Query_thread, (word)&level) != 0)
+        return true;
+    return level > 2;
+}
 
 typedef word loose_word __attribute__((aligned(1)));
 
@@ -205,6 +227,8 @@ static struct habit *learn(const struct call *call, bool receives) {
     }
     form->return_address = site->address == call->return_address ? site->address : 0;
     form->changes = events.changes;
+    if (!may_be_called_by_threads() && !job_runs(LAYER_UCP) && !job_runs(LAYER_SHMEM))
+        alone_at = events.changes;
     memcpy(form->arguments, arguments, sizeof form->arguments);
     return form;
 }
@@ -339,7 +363,7 @@ static inline bool leave_send(struct brief *brief) {
 }
 
 static inline void leave(struct brief *brief) {
-    if (!recorder_lock())
+    if (!lock())
         return;
     bool left = recorder.state == STATE_RECORDING && brief->call.result == 0 &&
                 recorder.boundary == brief->call.entered_at &&
@@ -371,7 +395,7 @@ bool mpi_brief_call(enum operation_id operation, abi_function next, word *argume
 
     recorder_outer_call = call;
     bool entered = false;
-    if (recorder_lock()) {
+    if (lock()) {
         entered = nothing_else_to_watch() && fits(brief.form, call) && recorder.boundary == last_boundary &&
                   late_looks_left == 0 && journal_has_brief_room() &&
                   !(brief.receives && journal_flush_is_timely());

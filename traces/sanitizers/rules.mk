@@ -1,0 +1,12 @@
+# "make sanitize" runs test programs under a recorder built with AddressSanitizer and with ThreadSanitizer.
+
+.PHONY: sanitize
+sanitize: all build/sanitize/address/lib/libverbatim.so build/sanitize/thread/lib/libverbatim.so
+	go test -count=1 -tags sanitize -timeout 20m ./traces/sanitizers
+
+build/sanitize/%/lib/libverbatim.so: lib/libverbatim.so
+	@mkdir -p $(@D)
+	@ln -sfn ../../../bin $(@D)/../bin
+	@echo cc -fsanitize=$*
+	@$(CC) $(RECORDER_FLAGS) -O1 -g1 -fno-omit-frame-pointer -fsanitize=$* -fsanitize-recover=address -shared \
+		$(patsubst build/objects/%.o,%.c,$(OBJECTS)) -o $@ -ldl -lpthread
