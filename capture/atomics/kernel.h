@@ -167,18 +167,18 @@ template <class T> struct IfUnlogged : std::enable_if<!std::is_arithmetic<T>::va
         return logged(word, describe<T>(function, spelling, bits_of(value), bits_of(expected), line), file,  \
                       [=](Word *at) { return name(at, expected, value); });                                  \
     }
+/* clang-format off */
 #define VERBATIM_OVERLOADS(ARITY, name, ...)                                                                 \
     template <class... Values>                                                                               \
-    __device__ auto verbatim_has_##name(int, Values... values)->decltype(name(values...), std::true_type()); \
+    __device__ auto verbatim_has_##name(int, Values... values) -> decltype(name(values...), std::true_type()); \
     template <class... Values> __device__ std::false_type verbatim_has_##name(long, Values...);              \
-    ARITY(unsigned short, name, __VA_ARGS__)                                                                 \
-    ARITY(int, name, __VA_ARGS__) ARITY(unsigned, name, __VA_ARGS__) ARITY(long, name, __VA_ARGS__)          \
-        ARITY(unsigned long, name, __VA_ARGS__) ARITY(long long, name, __VA_ARGS__)                          \
-            ARITY(unsigned long long, name, __VA_ARGS__) ARITY(float, name, __VA_ARGS__)                     \
-                ARITY(double, name, __VA_ARGS__) template <                                                  \
-                    class T, class = typename verbatim_atomics::IfUnlogged<T>::type, class... Values>        \
-                static __device__ inline auto verbatim_##name(T *word, Values... values)                     \
-                    ->decltype(name(word, values...)) {                                                      \
+    ARITY(unsigned short, name, __VA_ARGS__) ARITY(int, name, __VA_ARGS__) ARITY(unsigned, name, __VA_ARGS__) \
+    ARITY(long, name, __VA_ARGS__) ARITY(unsigned long, name, __VA_ARGS__)                                   \
+    ARITY(long long, name, __VA_ARGS__) ARITY(unsigned long long, name, __VA_ARGS__)                         \
+    ARITY(float, name, __VA_ARGS__) ARITY(double, name, __VA_ARGS__)                                         \
+    template <class T, class = typename verbatim_atomics::IfUnlogged<T>::type, class... Values>              \
+    static __device__ inline auto verbatim_##name(T *word, Values... values)                                 \
+        -> decltype(name(word, values...)) {                                                                 \
         return name(word, values...);                                                                        \
     }
 #define VERBATIM_SCOPES(ARITY, name, function)                                                               \
@@ -186,7 +186,6 @@ template <class T> struct IfUnlogged : std::enable_if<!std::is_arithmetic<T>::va
     VERBATIM_OVERLOADS(ARITY, name##_system, function, VERBATIM_SYSTEM)                                      \
     VERBATIM_OVERLOADS(ARITY, name##_block, function, VERBATIM_BLOCK)
 
-/* clang-format off */
 VERBATIM_SCOPES(VERBATIM_BINARY, atomicAdd, VERBATIM_ADD)
 VERBATIM_SCOPES(VERBATIM_BINARY, atomicSub, VERBATIM_SUBTRACT)
 VERBATIM_SCOPES(VERBATIM_BINARY, atomicExch, VERBATIM_EXCHANGE)

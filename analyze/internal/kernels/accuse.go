@@ -127,7 +127,7 @@ func (h *history) forkAmong(changes []int, oneWay bool) (best fork) {
 	for at, i := range changes {
 		for _, earlier := range changes[max(at-reach, 0):at] {
 			f := fork{&h.atomics[earlier], &h.atomics[i]}
-			likeALock := !oneWay && f.first.left == f.second.left && !(f.first.counts() && f.second.counts())
+			likeALock := !oneWay && f.first.left == f.second.left && (!f.first.counts() || !f.second.counts())
 			onHost := f.first.device == nil && f.second.device == nil
 			if !likeALock && !onHost && f.first.thread != f.second.thread && f.first.overlaps(f.second) && f.better(best) {
 				best = f

@@ -18,7 +18,9 @@ type history struct {
 
 // splitAtSyncs starts a new history after each wait for a GPU that no atomic spans.
 func (c *checker) splitAtSyncs(all []atomic) (parts [][]atomic) {
-	slices.SortFunc(all, func(a, b atomic) int { return cmp.Or(cmp.Compare(a.began.tick, b.began.tick), cmp.Compare(a.Seq, b.Seq)) })
+	slices.SortFunc(all, func(a, b atomic) int {
+		return cmp.Or(cmp.Compare(a.began.tick, b.began.tick), cmp.Compare(a.Seq, b.Seq))
+	})
 	start, latest := 0, all[0].ended.tick
 	for i := range all {
 		if next, _ := slices.BinarySearch(c.syncs, latest+1); i > start && next < len(c.syncs) && c.syncs[next] <= all[i].began.tick {
