@@ -288,6 +288,7 @@ SCENARIO(null_stream) {
     MUST(hipStreamSynchronize(stream));
     delay(first, 20);
     ON_STREAM(putmem)(dest + OFFSET, source + OFFSET, BYTES, right, first);
+    delay(nullptr, 0); // a quiet that has nothing to do may enqueue nothing
     ON_STREAM(quiet)(nullptr);
     ON_STREAM(getmem)(dest, dest + OFFSET, BYTES, right, second);
     expect_from(dest, me, OFFSET, second);
