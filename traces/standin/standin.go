@@ -3,6 +3,7 @@ package standin
 
 import (
 	"os"
+	"os/exec"
 	"slices"
 	"sync"
 	"testing"
@@ -22,7 +23,11 @@ func Make(t testing.TB, target string) {
 		return
 	}
 	stack.Must(t, os.MkdirAll(Built(""), 0o777))
-	stack.Command{Args: []string{"flock", Built("lock"), "make", "-s", target}, Dir: stack.Path("")}.Run(t).RequireStatus(t, 0)
+	// A build has no time limit of its own: on a busy machine it can outlast the one for jobs.
+	build := exec.CommandContext(t.Context(), "flock", Built("lock"), "make", "-s", "-C", stack.Path(""), target)
+	if output, err := build.CombinedOutput(); err != nil {
+		t.Fatalf("make %s: %v\n%s", target, err, output)
+	}
 	made.Store(target, true)
 }
 
