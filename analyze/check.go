@@ -4,7 +4,6 @@ package analyze
 import (
 	"fmt"
 
-	"github.com/verbatim-hpc/verbatim/analyze/internal/delivery"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/job"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/kernels"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
@@ -12,7 +11,44 @@ import (
 )
 
 // Check judges every operation in the trace. An error means that the trace could not be read.
-func Check(trace *schema.Trace) (*Report, error) { return check(trace, nil) }
+func Check(trace *schema.Trace) (*Report, error) { return Checker{}.Check(trace) }
+
+// Checker has the settings of a check.
+type Checker struct {
+	// Progress is told now and then how many of the trace's events have been read.
+	Progress func(done, total int64)
+	// Team has the processes that share the work, if there are several. All must check the same
+	// trace, and only the first gets a report.
+	Team Team
+}
+
+// Check is the function of that name, with these settings.
+func (c Checker) Check(trace *schema.Trace) (*Report, error) {
+	if c.Team != nil {
+		return c.checkInTeam(trace)
+	} else if threads := threadsFor(trace); threads > 1 {
+		return c.checkInThreads(trace, threads)
+	}
+	return c.check(trace, nil)
+}
+
+func eventsIn(processes []*schema.Process) (events int64) {
+	for _, process := range processes {
+		events += process.Rows.Events
+	}
+	return events
+}
+
+func (c Checker) progress(trace *schema.Trace) job.Progress {
+	const every = 1 << 15
+	done, told, total := int64(0), int64(0), eventsIn(trace.Processes)
+	return func(events int64) {
+		if done += events; c.Progress != nil && (done >= told+every || done == total && events > 0 || events < 0) {
+			told = done
+			c.Progress(done, total)
+		}
+	}
+}
 
 // CheckMessages is Check, and also visits each message with the call that sent it and the one that
 // completed its receive.
@@ -33,30 +69,47 @@ func (v messageVisitor) Message(send, receive *model.Op) {
 
 // check takes an observer, or nil.
 func check(trace *schema.Trace, observer model.Observer) (*Report, error) {
-	ledger := model.NewLedger()
-	ledger.Closing, ledger.Observer = delivery.CheckCustody, observer
-	report := &Report{Findings: []Finding{}, Ranks: []Rank{}}
-	for _, processes := range Jobs(trace.Processes) {
-		if err := countDiscarded(processes, ledger); err != nil {
-			return nil, err
-		}
-		endings, err := job.Check(trace, processes, ledger)
+	return Checker{}.check(trace, observer)
+}
+
+func (c Checker) check(trace *schema.Trace, observer model.Observer) (*Report, error) {
+	jobs, progress := Jobs(trace.Processes), c.progress(trace)
+	var results []result
+	for index, processes := range jobs {
+		result, err := checkJob(trace, index, observer, func(ledger *model.Ledger) ([]job.Ending, error) {
+			return job.Check(trace, processes, ledger, progress)
+		})
 		if err != nil {
 			return nil, err
 		}
-		if err := kernels.Check(trace, processes, ledger); err != nil {
-			return nil, err
-		}
-		for _, ending := range endings {
-			report.Ranks = append(report.Ranks, rankOf(ending))
-		}
-		report.Incomplete = append(report.Incomplete, gapsIn(processes)...)
+		results = append(results, result)
 	}
-	for _, finding := range ledger.Findings() {
-		report.Findings = append(report.Findings, findingOf(finding))
+	return merge(jobs, results), nil
+}
+
+// checkJob returns the result for the ranks that a function reads.
+func checkJob(trace *schema.Trace, index int, observer model.Observer, read func(*model.Ledger) ([]job.Ending, error)) (result, error) {
+	ledger, outcome := model.NewLedger(), result{Job: index}
+	ledger.Observer = observer
+	endings, err := read(ledger)
+	if err != nil {
+		return outcome, err
 	}
-	report.Coverage = coverageOf(ledger)
-	return report, nil
+	var processes []*schema.Process
+	for _, ending := range endings {
+		outcome.Ranks, processes = append(outcome.Ranks, rankOf(ending)), append(processes, ending.Process.Process)
+	}
+	if err := countDiscarded(processes, ledger); err != nil {
+		return outcome, err
+	}
+	if err := kernels.Check(trace, processes, ledger); err != nil {
+		return outcome, err
+	}
+	outcome.Coverage = coverageOf(ledger)
+	for _, found := range ledger.Findings() {
+		outcome.Findings = append(outcome.Findings, foldable{findingOf(found), found.Kind})
+	}
+	return outcome, ledger.Err
 }
 
 // gapsIn says what is missing of a job.
@@ -88,6 +141,7 @@ func rankOf(ending job.Ending) Rank {
 }
 
 func coverageOf(ledger *model.Ledger) Coverage {
+	ledger.Flush()
 	coverage := Coverage{Operations: ledger.Operations, Sampled: ledger.Verdicts[model.Sampled], Unchecked: map[string]int64{}}
 	unfinished := ledger.Operations
 	for verdict, count := range ledger.Verdicts {

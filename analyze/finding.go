@@ -11,7 +11,7 @@ func findingOf(found *model.Finding) Finding {
 	call := found.Call
 	finding := Finding{
 		Rule: found.Rule, Cause: found.Cause, Layer: string(cmp.Or(found.Layer, call.Operation.Layer)), Rank: call.Process.Rank,
-		Call: call.Operation.Name, Site: call.Place(), Function: call.Process.Sites[call.Site].Function, Host: call.Process.Host,
+		Call: call.Operation.Name, Site: call.Place(), Function: call.Process.SiteOf(call.Site).Function, Host: call.Process.Host,
 		Count: found.Count, Message: call.Operation.Name + " " + found.Message, Explanation: found.Explanation,
 		Want: found.Want, Got: found.Got, Element: found.Element, Stack: stackOf(call.Process.Process), Moment: momentOf(call),
 		Steps: []Step{},

@@ -13,9 +13,12 @@ import (
 )
 
 // Survey is Check, and also adds up the traffic between ranks for WriteHTML to draw.
-func Survey(trace *schema.Trace) (*Report, error) {
+func Survey(trace *schema.Trace) (*Report, error) { return Checker{}.Survey(trace) }
+
+// Survey is the function of that name. It does not use the Team.
+func (c Checker) Survey(trace *schema.Trace) (*Report, error) {
 	counter := traffic.NewCounter(trace.Processes)
-	report, err := check(trace, counter)
+	report, err := c.check(trace, counter)
 	if err == nil {
 		report.traffic = counter
 	}

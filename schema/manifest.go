@@ -122,7 +122,7 @@ func (m *manifest) verify(folder string) (string, error) {
 		err = errors.New("it is not a plain file")
 	}
 	if want, known := m.Tables[folder]; err == nil && known {
-		err = verifyChecksum(path, info.Size(), want)
+		err = verifyChecksum(path, want)
 	} else if err == nil {
 		err = table.CheckPages(path)
 	}
@@ -133,14 +133,23 @@ func (m *manifest) verify(folder string) (string, error) {
 	return path, nil
 }
 
-func verifyChecksum(path string, size int64, want uint32) error {
+// copyFile has a buffer that suits the file, since a trace has thousands of small ones.
+func copyFile(to io.Writer, path string) error {
 	file, err := os.Open(path)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = file.Close() }()
+	info, err := file.Stat()
+	if err == nil {
+		_, err = io.CopyBuffer(to, io.LimitReader(file, info.Size()), make([]byte, min(4<<10+info.Size()/16, 1<<20)))
+	}
+	return err
+}
+
+func verifyChecksum(path string, want uint32) error {
 	checksum := newChecksum()
-	if _, err := io.CopyBuffer(checksum, io.LimitReader(file, size), make([]byte, min(size+1, 4<<10+size/16, 1<<20))); err != nil {
+	if err := copyFile(checksum, path); err != nil {
 		return err
 	}
 	if checksum.Sum32() != want {

@@ -2,6 +2,7 @@ package schema
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -9,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/parquet-go/parquet-go"
@@ -22,6 +24,7 @@ type Trace struct {
 	Processes []*Process // by rank, then by start
 	manifests map[*Process]*manifest
 	pieces    *pieceCache
+	sites     sync.Map // by the hash of their file, which is the same for many ranks
 }
 
 // ErrEmpty is the error for a folder in which no process was recorded.
@@ -89,17 +92,30 @@ func ReadProcess(dir, name string) (*Process, error) {
 	return &m.Process, nil
 }
 
-// Sites returns a process's call sites by their ID.
+// Sites returns a process's call sites by their ID. The caller must not change them.
 func (t *Trace) Sites(process *Process) (map[int64]Site, error) {
 	path, err := t.manifests[process].verify(sitesFolder)
 	if err != nil {
 		return nil, err
 	}
+	hash, err := hashOf(path)
+	if err != nil {
+		return nil, damaged(path, err)
+	} else if known, found := t.sites.Load(hash); found {
+		return known.(map[int64]Site), nil
+	}
 	sites, err := readSites(path)
 	if err != nil {
 		return nil, damaged(path, err)
 	}
+	t.sites.Store(hash, sites)
 	return sites, nil
+}
+
+func hashOf(path string) (string, error) {
+	hash := sha256.New()
+	err := copyFile(hash, path)
+	return string(hash.Sum(nil)), err
 }
 
 const maxSites = 1 << 22

@@ -15,6 +15,7 @@ func init() { commands = append(commands, checkCommand) }
 func checkCommand() *cobra.Command {
 	var flags reportFlags
 	var following followFlags
+	var team teamFlags
 	command := &cobra.Command{
 		Use:   "check DIR",
 		Short: "Check a trace against the specifications",
@@ -22,6 +23,7 @@ func checkCommand() *cobra.Command {
 			"The exit status is 0 if all is well, 1 on a finding, and 2 if the trace could not be checked.",
 		Example: "  verbatim check run.trace\n" +
 			"  verbatim check run.trace --format html -o report.html\n" +
+			"  mpirun -n 8 verbatim check run.trace\n" +
 			"  verbatim check run.trace --ignore race --ignore offset-loss@halo.c:42",
 		Args:              oneTrace,
 		ValidArgsFunction: completeFolders,
@@ -37,8 +39,8 @@ func checkCommand() *cobra.Command {
 				return err
 			}
 			defer release()
-			report, err := flags.check(trace)
-			if err != nil {
+			report, err := team.check(&flags, trace)
+			if report == nil || err != nil {
 				return err
 			}
 			return flags.present(report, trace)
@@ -46,6 +48,7 @@ func checkCommand() *cobra.Command {
 	}
 	flags.addFlags(command)
 	following.addFlags(command)
+	team.addFlags(command)
 	return command
 }
 
@@ -62,9 +65,9 @@ func (f *reportFlags) addFlags(command *cobra.Command) {
 
 func (f *reportFlags) check(trace *schema.Trace) (*analyze.Report, error) {
 	if f.format == "html" {
-		return analyze.Survey(trace)
+		return withProgress(analyze.Checker{}, analyze.Checker.Survey, trace)
 	}
-	return analyze.Check(trace)
+	return withProgress(analyze.Checker{}, analyze.Checker.Check, trace)
 }
 
 // present prints a report, and returns the command's outcome.

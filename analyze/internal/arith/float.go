@@ -27,16 +27,33 @@ func lowestBit(value float64) int {
 	return int(word>>52&0x7ff) - 1075 + bits.TrailingZeros64(word|1<<52)
 }
 
-func (f Fold) sumPart(at int64, want, got []byte) Verdict {
-	format := formatOf(f.Element)
-	sum, magnitude, grain, tiny := 0.0, 0.0, 1024, false
-	for _, term := range f.Terms {
-		value := format.read(term[at:])
-		sum, magnitude = sum+value, magnitude+math.Abs(value)
-		if value != 0 {
-			grain, tiny = min(grain, lowestBit(value)), tiny || math.Abs(value) < math.Ldexp(format.smallest, format.precision)
-		}
+// partialSum is what it takes to judge a sum of some terms.
+type partialSum struct {
+	sum, magnitude float64
+	terms, grain   int
+	tiny           bool
+}
+
+var emptySum = partialSum{grain: 1024}
+
+func (s *partialSum) add(format *format, term []byte) {
+	value := format.read(term)
+	s.sum, s.magnitude, s.terms = s.sum+value, s.magnitude+math.Abs(value), s.terms+1
+	if value != 0 {
+		s.grain, s.tiny = min(s.grain, lowestBit(value)), s.tiny || math.Abs(value) < math.Ldexp(format.smallest, format.precision)
 	}
+}
+
+func (f Fold) sumPart(at int64, want, got []byte) Verdict {
+	format, sum := formatOf(f.Element), emptySum
+	for _, term := range f.Terms {
+		sum.add(format, term[at:])
+	}
+	return sum.judge(format, want, got)
+}
+
+func (s *partialSum) judge(format *format, want, got []byte) Verdict {
+	sum, magnitude, grain, tiny := s.sum, s.magnitude, s.grain, s.tiny
 	format.write(want, sum)
 	expected, result := format.read(want), format.read(got)
 	switch {
@@ -44,13 +61,13 @@ func (f Fold) sumPart(at int64, want, got []byte) Verdict {
 		return Right
 	case math.IsNaN(magnitude):
 		return rightIf(math.IsNaN(result) || !format.exact)
-	case magnitude*(1+format.roundoff(len(f.Terms))) > format.largest && (math.IsNaN(result) || math.IsInf(result, 0) || math.IsInf(magnitude, 0) && len(f.Terms) > 2):
+	case magnitude*(1+format.roundoff(s.terms)) > format.largest && (math.IsNaN(result) || math.IsInf(result, 0) || math.IsInf(magnitude, 0) && s.terms > 2):
 		return Right // some order overflows
-	case format.exact && !tiny && (len(f.Terms) == 2 || magnitude < math.Ldexp(1, grain+format.precision)):
+	case format.exact && !tiny && (s.terms == 2 || magnitude < math.Ldexp(1, grain+format.precision)):
 		return Wrong // every order rounds alike, or none rounds at all
 	}
 	// A library may flush subnormal numbers to zero.
-	tolerance := magnitude*format.roundoff(len(f.Terms)) + float64(2*len(f.Terms))*format.smallest
+	tolerance := magnitude*format.roundoff(s.terms) + float64(2*s.terms)*format.smallest
 	return rightIf(math.Abs(result-sum) <= tolerance && !math.IsInf(tolerance, 0))
 }
 

@@ -3,6 +3,7 @@ package collectives
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/order"
@@ -16,6 +17,7 @@ type Meeting struct {
 
 	group   *model.Group
 	parts   [2][]*Part
+	absent  []int64
 	first   *Part
 	entered [2]int
 	ended   int
@@ -91,8 +93,11 @@ func (m *Meeting) Era(entry order.Position) *order.Clock {
 	return m.merged[0]
 }
 
-// Absent returns the job's ranks of the members that have not entered.
+// Absent returns the job's ranks of the members that have not entered. The caller must not change them.
 func (m *Meeting) Absent() []int64 {
+	if len(m.absent) == m.group.Size()-m.entered[0]-m.entered[1] {
+		return m.absent
+	}
 	var ranks []int64
 	for side, parts := range m.parts {
 		for rank, part := range parts {
@@ -101,7 +106,8 @@ func (m *Meeting) Absent() []int64 {
 			}
 		}
 	}
-	return ranks
+	m.absent = slices.Clip(ranks)
+	return m.absent
 }
 
 // Root returns the root's part, or nil if it has not entered.

@@ -3,6 +3,7 @@ package collectives
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"github.com/verbatim-hpc/verbatim/analyze/internal/arith"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/delivery"
@@ -16,59 +17,36 @@ type Reduction struct {
 	Operands []*model.Buffer
 	Operator schema.Operator
 	Offset   int64 // where the result starts among the operands' bytes
-	contents contents
+	shared   *operands
 }
-
-// contents keeps the operands' bytes while the results that share them are judged.
-type contents map[*model.Buffer][]byte
 
 // window is a range of the result.
 type window struct{ start, length int64 }
 
-// read returns a range of a buffer from its bytes or from a sample, or nil.
-func (c contents) read(buffer *model.Buffer, start, length int64) []byte {
-	whole, cached := c[buffer]
-	if !cached {
-		whole = buffer.Bytes()
-		c[buffer] = whole
-	}
-	if start >= 0 && start+length <= int64(len(whole)) {
-		return whole[start : start+length]
-	}
-	for _, sample := range buffer.Content().Of(0) {
-		if sample.Part == schema.PartSample && sample.Offset == start && sample.Length == length {
-			return buffer.Op.Process.Bytes(&sample)
-		}
-	}
-	return nil
-}
-
-// windows returns the whole result, and then each range of it that was sampled.
-func (r *Reduction) windows() []window {
-	size := r.Result.Size()
-	windows := []window{{0, size}}
+// samples returns each range of the result that was sampled.
+func (r *Reduction) samples() (windows []window) {
 	add := func(buffer *model.Buffer, offset int64) {
 		for _, sample := range buffer.Content().Of(0) {
-			if start := sample.Offset - offset; sample.Part == schema.PartSample && start >= 0 && start+sample.Length <= size {
+			if start := sample.Offset - offset; isSample(sample) && start >= 0 && start+sample.Length <= r.Result.Size() {
 				windows = append(windows, window{start, sample.Length})
 			}
 		}
 	}
-	add(r.Result, 0)
-	for i := 0; i < len(r.Operands) && len(windows) == 1; i++ {
-		add(r.Operands[i], r.Offset)
+	if add(r.Result, 0); windows == nil && r.shared.sampled != nil {
+		add(r.shared.sampled, r.Offset)
 	}
 	return windows
 }
 
 // Check judges the result, and reports it if it is wrong.
 func (r *Reduction) Check() model.Verdict {
-	if r.contents == nil {
-		r.contents = contents{}
+	if r.shared == nil {
+		r.shared = &operands{}
+		r.shared.survey(r.Operands)
 	}
 	missing := r.Result.Missing(0)
-	for _, operand := range r.Operands {
-		missing = missing.Worse(operand.Missing(0))
+	if len(r.Operands) > r.shared.observed {
+		missing = missing.Worse(r.shared.missing)
 	}
 	if missing != model.Checked || r.Result.Size() == 0 {
 		return missing
@@ -90,7 +68,10 @@ func (r *Reduction) Check() model.Verdict {
 	if !arith.Supports(r.Result.First.Type.Uniform, r.Operator) || len(r.Operands) == 0 {
 		return model.NoArithmetic
 	}
-	for _, w := range r.windows() {
+	if verdict, judged := r.checkWindow(window{0, r.Result.Size()}); judged {
+		return verdict
+	}
+	for _, w := range r.samples() {
 		if verdict, judged := r.checkWindow(w); judged {
 			return verdict
 		}
@@ -99,20 +80,28 @@ func (r *Reduction) Check() model.Verdict {
 }
 
 func (r *Reduction) checkWindow(w window) (verdict model.Verdict, judged bool) {
+	got, passed := r.shared.read(r.Result, w.start, w.length), model.Checked
+	if got == nil {
+		return "", false
+	} else if w.length < r.Result.Size() {
+		passed = model.Sampled
+	}
+	if r.shared.prefixes != nil {
+		if prefix := r.prefix(w); prefix == nil || prefix.Passes(got) {
+			return passed, prefix != nil
+		}
+	}
 	fold := arith.Fold{Element: r.Result.First.Type.Uniform, Operator: r.Operator}
-	got := r.contents.read(r.Result, w.start, w.length)
 	for _, operand := range r.Operands {
-		term := r.contents.read(operand, r.Offset+w.start, w.length)
-		if term == nil || got == nil {
+		term := r.shared.read(operand, r.Offset+w.start, w.length)
+		if term == nil {
 			return "", false
 		}
-		fold.Terms = append(fold.Terms, term)
+		fold.Terms = append(slices.Grow(fold.Terms, len(r.Operands)-len(fold.Terms)), term)
 	}
 	outcome, offsets := fold.Judge(got)
-	if outcome == arith.Right && w.length < r.Result.Size() {
-		return model.Sampled, true
-	} else if outcome == arith.Right {
-		return model.Checked, true
+	if outcome == arith.Right {
+		return passed, true
 	}
 	for _, operand := range r.Operands {
 		if operand.Shared || r.Result.Shared {

@@ -11,19 +11,19 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// operands returns the parts whose sources make up a part's result.
-func (p *Part) operands() []*Part {
+// terms returns how many of its peers' sources make up a part's result.
+func (p *Part) terms() int {
 	switch p.Operation.Variant {
 	case schema.VariantScan:
-		return p.peers()[:p.Member.Rank+1]
+		return int(p.Member.Rank) + 1
 	case schema.VariantExscan:
-		return p.peers()[:p.Member.Rank]
+		return int(p.Member.Rank)
 	}
-	return p.peers()
+	return len(p.peers())
 }
 
 func (m *Meeting) checkReductions() {
-	overall, contents := m.hindrance(), contents{}
+	overall := m.hindrance()
 	if overall == model.Checked {
 		overall = m.checkAgreement()
 	}
@@ -33,6 +33,13 @@ func (m *Meeting) checkReductions() {
 			part.disown()
 		})
 		return
+	}
+	var sides [2]operands
+	for side, parts := range m.parts {
+		sides[side].gather(parts)
+	}
+	if variant := m.first.Operation.Variant; variant == schema.VariantScan || variant == schema.VariantExscan {
+		sides[0].prefixes = map[window]*arith.Prefix{}
 	}
 	// Every rank of an all-reduce should have the same result, which then needs judging only once.
 	passed := [2]map[uint64]model.Verdict{{}, {}}
@@ -47,9 +54,9 @@ func (m *Meeting) checkReductions() {
 			verdict, known = passed[part.Member.Side][result.Digest]
 		}
 		if !known {
-			verdict = part.checkResult(contents)
+			verdict = part.checkResult(&sides[part.Member.Across(part.Member.Side)])
 		}
-		if shared && !part.Faulted {
+		if shared && !known && !part.Faulted {
 			passed[part.Member.Side][result.Digest] = verdict
 		}
 		part.note(verdict)
@@ -91,17 +98,11 @@ func (m *Meeting) checkAgreement() (verdict model.Verdict) {
 	return verdict
 }
 
-func (p *Part) checkResult(cache contents) model.Verdict {
-	reduction := Reduction{Result: p.Recv, Operator: p.Operator, Offset: p.Share * p.Recv.First.Type.Size, contents: cache}
-	for _, operand := range p.operands() {
-		if operand == nil {
-			return model.PeerMissing
-		}
-		if operand.Send == nil {
-			return model.Erroneous
-		}
-		reduction.Operands = append(reduction.Operands, operand.Send)
+func (p *Part) checkResult(shared *operands) model.Verdict {
+	if p.terms() > len(shared.sources) {
+		return shared.absent
 	}
+	reduction := Reduction{Result: p.Recv, Operands: shared.sources[:p.terms()], Operator: p.Operator, Offset: p.Share * p.Recv.First.Type.Size, shared: shared}
 	return reduction.Check()
 }
 

@@ -132,6 +132,9 @@ func (t *Type) add(piece Piece) {
 	t.pieces = append(t.pieces, piece)
 }
 
+// Pieces returns those of a derived type that hold data.
+func (t *Type) Pieces() []Piece { return t.pieces }
+
 // Dense reports whether the bytes of count items are adjacent and in order.
 func (t *Type) Dense(count int64) bool { return t.dense && (count <= 1 || t.Extent == t.Size) }
 

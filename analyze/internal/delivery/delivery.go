@@ -50,10 +50,12 @@ type Other struct {
 
 // Compare returns the verdict on a delivery, and whether it needs explaining.
 func (d *Delivery) Compare() (verdict model.Verdict, wrong bool) {
-	if missing := d.From.Missing(d.From.Index).Worse(d.To.Missing(d.To.Index)); missing != model.Checked {
-		return missing, false
-	}
 	sent, got := d.From.Payload(), d.To.Payload()
+	if sent == nil || got == nil || d.From.Unknown || d.To.Unknown {
+		if missing := d.From.Missing(d.From.Index).Worse(d.To.Missing(d.To.Index)); missing != model.Checked {
+			return missing, false
+		}
+	}
 	switch {
 	case sent == nil:
 		return model.Checked, got != nil && got.Length > 0 && d.To.Op.Status.Bytes > 0
@@ -98,6 +100,15 @@ func (d *Delivery) TypesMatch() bool {
 	}
 	d.Misuse("types", "has a datatype that does not match the sender's")
 	return false
+}
+
+// Truncates reports whether the destination is too small for a message, and reports it if so.
+func (d *Delivery) Truncates() bool {
+	tooSmall := d.From.Size() > d.To.Size()
+	if tooSmall {
+		d.Misuse("truncated", "is too small for its message")
+	}
+	return tooSmall
 }
 
 // Misuse reports that the two ends do not fit each other.

@@ -13,9 +13,17 @@ import (
 type index struct {
 	cells  map[cell]map[*model.Buffer]*footprint
 	levels [16]int
-	// Most operations complete before another begins, and then need no filing.
-	sole *model.Buffer
+	// Mostly only a few operations are pending at once, and then need no filing.
+	few []unfiled
 }
+
+type unfiled struct {
+	buffer    *model.Buffer
+	low, high int64
+	its       *footprint // nil until needed
+}
+
+const maxUnfiled = 32
 
 type cell struct {
 	level  int
@@ -42,8 +50,9 @@ func cellsAt(level int, low, high int64) (first, last int64) {
 func levelOf(low, high int64) int { return min(max(bits.Len64(uint64(high-low-1))-1, 0)/4, 14) }
 
 func (x *index) add(buffer *model.Buffer) {
-	if x.sole == nil {
-		x.sole = buffer
+	if len(x.few) < maxUnfiled {
+		low, high := buffer.Bounds()
+		x.few = append(x.few, unfiled{buffer: buffer, low: low, high: high})
 		return
 	}
 	if x.cells == nil {
@@ -61,9 +70,11 @@ func (x *index) add(buffer *model.Buffer) {
 }
 
 func (x *index) remove(buffer *model.Buffer) {
-	if x.sole == buffer {
-		x.sole = nil
-		return
+	for i := range x.few {
+		if last := len(x.few) - 1; x.few[i].buffer == buffer {
+			x.few[i], x.few = x.few[last], x.few[:last]
+			return
+		}
 	}
 	low, high := buffer.Bounds()
 	level, found := levelOf(low, high), false
@@ -81,10 +92,18 @@ func (x *index) remove(buffer *model.Buffer) {
 
 // near yields the buffers whose bounds may meet a range.
 func (x *index) near(low, high int64, yield func(*model.Buffer, *footprint) bool) {
-	if x.sole != nil {
-		if start, end := x.sole.Bounds(); start < high && low < end && !yield(x.sole, &footprint{low: start, high: end}) {
-			return
+	for i := range x.few {
+		if other := &x.few[i]; other.low < high && low < other.high {
+			if other.its == nil {
+				other.its = footprintOf(other.buffer)
+			}
+			if !yield(other.buffer, other.its) {
+				return
+			}
 		}
+	}
+	if len(x.cells) == 0 {
+		return
 	}
 	left := maxCandidates
 	visit := func(buffers map[*model.Buffer]*footprint) bool {

@@ -14,6 +14,7 @@ type Pending struct {
 	// Lenient is for a library that does not forbid an overlap. It still leaves the buffers unchecked.
 	Lenient               bool
 	sources, destinations index
+	own                   index // the source of the operation that is beginning
 }
 
 // Begin reports an operation whose buffers overlap those of a pending one, and then files them.
@@ -26,7 +27,9 @@ func (p *Pending) Begin(op *model.Op, inPlace bool) {
 		p.destinations.check(op.Send, p.Lenient)
 		p.sources.add(op.Send)
 		if owns(op.Recv) {
-			(&index{sole: op.Send}).check(op.Recv, p.Lenient)
+			p.own.few = p.own.few[:0]
+			p.own.add(op.Send)
+			p.own.check(op.Recv, p.Lenient)
 		}
 	}
 	if owns(op.Recv) {
@@ -49,7 +52,7 @@ func owns(buffer *model.Buffer) bool {
 }
 
 func (x *index) check(buffer *model.Buffer, lenient bool) {
-	if x.sole == nil && len(x.cells) == 0 {
+	if len(x.few)+len(x.cells) == 0 {
 		return
 	}
 	own, reported := footprintOf(buffer), lenient

@@ -14,13 +14,13 @@ func (r *rank) segment(address, count, layout int64) (segment model.Segment, val
 }
 
 // buffer lowers one side of an event. Counts names the first of its three lists.
-func (r *rank) buffer(op *model.Op, event *schema.Event, side *schema.Buffer, counts schema.Role, spare **model.Buffer) *model.Buffer {
+func (r *rank) buffer(op *model.Op, event *schema.Event, side *schema.Buffer, counts schema.Role) *model.Buffer {
 	if side.Segments == 0 {
 		return nil
 	}
-	b := reuse(spare)
+	b := r.job.spareBuffers.Take()
 	b.Reset(op, side.Segments, side.Allocation)
-	lengths, offsets, types := event.List(counts), event.List(counts+1), event.List(counts+2)
+	lengths := event.List(counts)
 	if lengths == nil {
 		var valid bool
 		b.First, valid = r.segment(side.Address, side.Count, side.Type)
@@ -29,6 +29,7 @@ func (r *rank) buffer(op *model.Op, event *schema.Event, side *schema.Buffer, co
 		}
 		return b
 	}
+	offsets, types := event.List(counts+1), event.List(counts+2)
 	if b.First.Address = side.Address; int64(min(len(lengths), len(offsets), len(types))) != side.Segments {
 		r.malformed("call %d has lists of the wrong length", event.Seq)
 		return nil
@@ -43,7 +44,7 @@ func (r *rank) buffer(op *model.Op, event *schema.Event, side *schema.Buffer, co
 }
 
 func (r *rank) bufferOf(snapshot *schema.Snapshot) *model.Buffer {
-	q := r.requests[snapshot.Owner]
+	q := r.requests.find(snapshot.Owner)
 	switch {
 	case snapshot.Has(schema.MarkLate):
 		if op := r.lately.find(snapshot.Owner); op != nil {

@@ -22,6 +22,8 @@ type groupKey struct {
 
 type group struct {
 	model.Group
+	identity int64
+	runs     [2][]int64 // that its sides were made from
 	meetings map[meetingKey]*collectives.Meeting
 	windows  map[int64]*sharedWindow
 }
@@ -144,14 +146,9 @@ func (r *rank) defineComm(event *schema.Event) error {
 
 	g := r.job.groups[key]
 	if g == nil {
-		g = &group{meetings: map[meetingKey]*collectives.Meeting{}, windows: map[int64]*sharedWindow{}}
-		for side := range runs {
-			ranks, err := expand(runs[side])
-			if err != nil {
-				return err
-			}
-			g.Sides[side] = ranks
-			g.Foreign = g.Foreign || slices.ContainsFunc(ranks, func(rank int64) bool { return rank < 0 || rank >= r.job.size })
+		var err error
+		if g, err = r.job.newGroup(key.identify(), runs); err != nil {
+			return err
 		}
 		r.job.groups[key] = g
 	}
@@ -166,19 +163,44 @@ func (r *rank) defineComm(event *schema.Event) error {
 	return nil
 }
 
+// newGroup returns a group of runs of ranks, unless another checker has told of it before.
+func (j *job) newGroup(identity int64, runs [2][]int64) (*group, error) {
+	if j.share != nil && j.share.groups[identity] != nil {
+		return j.share.groups[identity], nil
+	}
+	g := &group{identity: identity, runs: runs, meetings: map[meetingKey]*collectives.Meeting{}, windows: map[int64]*sharedWindow{}}
+	for side := range runs {
+		ranks, err := expand(runs[side])
+		if err != nil {
+			return nil, err
+		}
+		g.Sides[side] = ranks
+		g.Foreign = g.Foreign || slices.ContainsFunc(ranks, func(rank int64) bool { return rank < 0 || rank >= j.size })
+	}
+	if j.share != nil {
+		j.share.groups[identity] = g
+	}
+	return g, nil
+}
+
+func (g *group) meeting(key meetingKey) *collectives.Meeting {
+	meeting := g.meetings[key]
+	if meeting == nil {
+		meeting = collectives.NewMeeting(&g.Group)
+		meeting.Release = func() { delete(g.meetings, key) }
+		g.meetings[key] = meeting
+	}
+	return meeting
+}
+
 // meet enters a collective call.
 func (r *rank) meet(c *comm, key meetingKey, op *model.Op) *collectives.Part {
-	meeting := c.group.meetings[key]
-	if meeting == nil {
-		meeting = collectives.NewMeeting(c.Group)
-		meeting.Release = func() { delete(c.group.meetings, key) }
-		c.group.meetings[key] = meeting
-	}
+	meeting := c.group.meeting(key)
 	part := meeting.Enter(op, &c.Member)
 	if c.OutOfStep {
 		r.job.ordered, r.job.exposed.Blind = false, true
 	}
-	if part.Root() == part || meeting.SideFull(c.Side) {
+	if len(r.job.waiting) > 0 && (part.Root() == part || meeting.SideFull(c.Side)) {
 		for _, waiter := range r.job.waiting[meeting] {
 			r.job.unblock(waiter.Rank)
 		}

@@ -3,7 +3,6 @@ package job
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -65,8 +64,8 @@ const maxPendingShown = 4
 
 // pendingOps returns the latest few operations that have not completed.
 func (r *rank) pendingOps() (ops []*model.Op) {
-	for _, id := range slices.Backward(slices.Sorted(maps.Keys(r.requests))) {
-		if op := r.requests[id].op; op != nil && op.Process == r.Process && (op.Send != nil || op.Recv != nil) && len(ops) < maxPendingShown {
+	for _, q := range r.requests.latestFirst() {
+		if op := q.op; op != nil && op.Process == r.Process && (op.Send != nil || op.Recv != nil) && len(ops) < maxPendingShown {
 			ops = append(ops, op)
 		}
 	}
@@ -77,7 +76,7 @@ func (r *rank) pendingOps() (ops []*model.Op) {
 func (r *rank) awaitedBy(c *call) (ranks []int64) {
 	requests := c.started
 	for _, id := range c.event.List(schema.RoleRequests) {
-		if q := r.requests[id]; q != nil && c.Operation.Kind == schema.KindWait {
+		if q := r.requests.find(id); q != nil && c.Operation.Kind == schema.KindWait {
 			requests = append(requests, q)
 		}
 	}
@@ -217,22 +216,11 @@ func (r *rank) history(op *model.Op, prefix string) []model.Line {
 		if a, known := r.allocations[buffer.Allocation]; known && a.madeBy.Operation != nil {
 			lines = append(lines, a.madeBy.Line("  its buffer is at byte %d of these %d bytes from %s", low-a.start, a.size, a.madeBy.Operation.Name))
 		}
-		for _, earlier := range r.lately.each {
-			if earlier != op && earlier.Process == op.Process && (touches(earlier.Send, low, high) || touches(earlier.Recv, low, high)) {
-				lines = append(lines, earlier.Line("  its buffer was last used by %s", earlier.Operation.Name))
-				break
-			}
+		if earlier := r.lately.lastUser(op, low, high); earlier != nil {
+			lines = append(lines, earlier.Line("  its buffer was last used by %s", earlier.Operation.Name))
 		}
 	}
 	return lines
-}
-
-func touches(buffer *model.Buffer, low, high int64) bool {
-	if buffer == nil || buffer.ByValue() {
-		return false
-	}
-	start, end := buffer.Bounds()
-	return start < high && low < end
 }
 
 // reportError reports a call that returned an error code.

@@ -3,11 +3,16 @@
 package job
 
 import (
-	"container/heap"
+	"cmp"
 	"errors"
 	"io"
+	"math"
+	"runtime"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/verbatim-hpc/verbatim/analyze/internal/collectives"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/delivery"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/exposed"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/messages"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
@@ -40,24 +45,74 @@ type job struct {
 	ordered  bool
 	threaded bool
 	runnable queue
-	waiting  map[*collectives.Meeting][]*rank
+	progress Progress
+
+	spareOps     model.Spares[model.Op]
+	spareBuffers model.Spares[model.Buffer]
+	// share is nil unless the job is split.
+	share   *share
+	waiting map[*collectives.Meeting][]*rank
 }
 
+// Progress is told of so many more events that have been read.
+type Progress func(events int64)
+
 // Check judges the processes of one job, and returns where each of them ended.
-func Check(trace *schema.Trace, processes []*schema.Process, ledger *model.Ledger) ([]Ending, error) {
+func Check(trace *schema.Trace, processes []*schema.Process, ledger *model.Ledger, progress Progress) ([]Ending, error) {
+	j := newJob(processes, ledger, progress)
+	if err := j.open(trace, processes); err != nil {
+		return nil, err
+	}
+	if _, err := j.run(math.MaxInt64, math.MaxInt64); err != nil {
+		return nil, err
+	}
+	endings := j.endings()
+	j.finish()
+	j.layFaultsBeneath()
+	j.reportStop(endings)
+	return endings, ledger.Err
+}
+
+func newJob(processes []*schema.Process, ledger *model.Ledger, progress Progress) *job {
 	j := &job{
-		size: processes[0].Size, ranks: map[int64]*rank{}, ledger: ledger,
+		size: processes[0].Size, ranks: map[int64]*rank{}, ledger: ledger, progress: progress,
 		groups: map[groupKey]*group{}, waiting: map[*collectives.Meeting][]*rank{}, locks: map[lockKey]*tenure{},
 		beneath: model.NewLedger(), oneClock: processes[0].Clock != "",
 	}
-	offsets := map[string]int64{}
-	j.exposed.Now = j.now
-	j.exposed.Blind = int64(len(processes)) < j.size
-	for _, process := range processes {
-		r, err := j.newRank(trace, process)
-		if err != nil {
-			return nil, err
+	j.exposed.Now, j.exposed.Blind = j.now, int64(len(processes)) < j.size
+	ledger.Closing = func(op *model.Op) {
+		j.share.noteVerdict(op)
+		if delivery.CheckCustody(op); op.Spent() {
+			j.recycle(op)
 		}
+	}
+	return j
+}
+
+// recycle lets an operation's memory be used again, from the next event on.
+func (j *job) recycle(op *model.Op) {
+	j.spareOps.Give(op)
+	j.spareBuffers.Give(op.Recv)
+	j.spareBuffers.Give(op.Send)
+}
+
+// open gets ready to read the processes.
+func (j *job) open(trace *schema.Trace, processes []*schema.Process) error {
+	ranks, errs := make([]*rank, len(processes)), make([]error, len(processes))
+	var group errgroup.Group
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	for i, process := range processes {
+		group.Go(func() error {
+			ranks[i], errs[i] = j.newRank(trace, process)
+			return nil
+		})
+	}
+	if err := cmp.Or(group.Wait(), cmp.Or(errs...)); err != nil {
+		return err
+	}
+	offsets := map[string]int64{}
+	for i, process := range processes {
+		r := ranks[i]
 		j.ranks[process.Rank], j.inOrder = r, append(j.inOrder, r)
 		// Processes of one machine each measured its offset from Unix time, and not quite alike.
 		if _, known := offsets[process.Clock]; !known || process.Clock == "" {
@@ -77,14 +132,7 @@ func Check(trace *schema.Trace, processes []*schema.Process, ledger *model.Ledge
 		j.meetStranger()
 	}
 	j.newUCPWindows()
-	if err := j.run(); err != nil {
-		return nil, err
-	}
-	endings := j.endings()
-	j.finish()
-	j.layFaultsBeneath()
-	j.reportStop(endings)
-	return endings, ledger.Err
+	return nil
 }
 
 // Whole reports whether a process was recorded for as long as it lived.
@@ -99,27 +147,30 @@ func (j *job) now(number int64) *order.Stamp {
 	return nil
 }
 
-// A rank runs on for this many events after another has become the earlier one.
-const quantum = 256
-
-// run takes the ranks roughly in order of time, which keeps what is pending small.
-func (j *job) run() error {
-	for j.ledger.Err == nil && (len(j.runnable) > 0 || j.feedStarved() || j.breakDeadlock()) {
-		r := heap.Pop(&j.runnable).(*rank)
+// run takes the ranks roughly in order of time, which keeps what is pending small. It stops at a time,
+// or after some events, and returns how many it took.
+func (j *job) run(until, events int64) (taken int64, err error) {
+	// A rank runs on for this many events after another has become the earlier one.
+	quantum := min(max(65536/max(j.size, 1), 16), 256)
+	for j.ledger.Err == nil && (len(j.runnable) > 0 || j.feedStarved() || j.breakDeadlock()) && taken < events && j.runnable[0].time <= until {
+		r := j.runnable.pop()
 		r.queued = false
-		for steps := 1; !r.blocked && !r.exhausted && j.ledger.Err == nil; steps++ {
+		for left := quantum; !r.blocked && !r.exhausted && j.ledger.Err == nil; {
 			if err := r.step(); errors.Is(err, io.EOF) {
 				r.exhausted = true
 			} else if err != nil {
-				return err
+				return taken, err
 			}
-			if r.yielding || steps%quantum == 0 && len(j.runnable) > 0 && j.runnable[0].time < r.time && !r.blocked {
+			if left--; r.yielding || left == 0 && !r.blocked {
 				j.wake(r)
 				break
 			}
 		}
+		taken += r.unreported
+		j.progress(r.unreported)
+		r.unreported = 0
 	}
-	return j.ledger.Err
+	return taken, j.ledger.Err
 }
 
 // breakDeadlock gives up on order when a call returned although what it waits for is not in the trace.
@@ -136,7 +187,7 @@ func (j *job) breakDeadlock() bool {
 func (j *job) wake(r *rank) {
 	if r != nil && !r.queued && !r.exhausted {
 		r.queued, r.blocked, r.yielding, r.starved = true, false, false, false
-		heap.Push(&j.runnable, r)
+		j.runnable.push(r)
 	}
 }
 
@@ -147,7 +198,9 @@ func (j *job) unblock(number int64) {
 }
 
 func (j *job) finish() {
-	j.matcher.Finish(func(number int64) bool { return j.ranks[number] != nil && Whole(j.ranks[number].Process.Process) })
+	j.matcher.Finish(func(number int64) bool {
+		return j.share != nil || j.ranks[number] != nil && Whole(j.ranks[number].Process.Process)
+	})
 	j.network.finish()
 	for _, r := range j.inOrder {
 		for owner := range r.owners {
@@ -164,18 +217,4 @@ func (j *job) finish() {
 	}
 	j.ledger.Flush()
 	j.beneath.Flush()
-}
-
-// queue holds the ranks that can go on, the earliest first.
-type queue []*rank
-
-func (q queue) Len() int           { return len(q) }
-func (q queue) Less(a, b int) bool { return q[a].time < q[b].time }
-func (q queue) Swap(a, b int)      { q[a], q[b] = q[b], q[a] }
-func (q *queue) Push(r any)        { *q = append(*q, r.(*rank)) }
-
-func (q *queue) Pop() any {
-	last := (*q)[len(*q)-1]
-	*q = (*q)[:len(*q)-1]
-	return last
 }

@@ -11,37 +11,69 @@ type lately struct {
 	next int
 }
 
+// completed outlasts its Op, which is used again once it has passed.
 type completed struct {
-	id     int64
+	model.Call
 	op     *model.Op
+	bounds [2]model.Span // of its source and its destination
 	access *exposed.Access
 	streak int64
 }
 
 const maxLately = 64
 
-// add returns the one that makes room, if any.
-func (l *lately) add(entry completed) (oldest completed) {
-	if len(l.ops) < maxLately {
+// oldest returns the entry that the next will replace.
+func (l *lately) oldest() *completed {
+	if l.next == len(l.ops) {
 		l.ops = append(l.ops, completed{})
 	}
-	oldest, l.ops[l.next], l.next = l.ops[l.next], entry, (l.next+1)%maxLately
-	return oldest
+	return &l.ops[l.next]
+}
+
+func (l *lately) add(q *request) {
+	entry := l.oldest()
+	entry.Call, entry.op, entry.access, entry.streak = q.op.Call, q.op, q.access, q.streak
+	entry.bounds, l.next = [2]model.Span{boundsOf(q.op.Send), boundsOf(q.op.Recv)}, (l.next+1)%maxLately
+}
+
+func boundsOf(buffer *model.Buffer) (bounds model.Span) {
+	if buffer != nil && !buffer.ByValue() {
+		bounds.Start, bounds.End = buffer.Bounds()
+	}
+	return bounds
+}
+
+func touches(buffer *model.Buffer, low, high int64) bool {
+	bounds := boundsOf(buffer)
+	return bounds.Start < high && low < bounds.End
 }
 
 // each yields the operations, the latest first.
-func (l *lately) each(yield func(int64, *model.Op) bool) {
+func (l *lately) each(yield func(*completed) bool) {
 	for back := 1; back <= len(l.ops); back++ {
-		if entry := l.ops[(l.next-back+len(l.ops))%len(l.ops)]; !yield(entry.id, entry.op) {
+		if !yield(&l.ops[(l.next-back+len(l.ops))%len(l.ops)]) {
 			return
 		}
 	}
 }
 
-func (l *lately) find(id int64) *model.Op {
-	for other, op := range l.each {
-		if other == id {
-			return op
+// find returns the operation that a call made, unless it has passed and been forgotten.
+func (l *lately) find(seq int64) *model.Op {
+	for entry := range l.each {
+		if entry.Seq == seq && entry.op.Call == entry.Call {
+			return entry.op
+		}
+	}
+	return nil
+}
+
+// lastUser returns the call that last used memory of an operation's, other than that operation.
+func (l *lately) lastUser(op *model.Op, low, high int64) *model.Call {
+	for entry := range l.each {
+		for _, bounds := range entry.bounds {
+			if entry.Call != op.Call && entry.Process == op.Process && bounds.Start < high && low < bounds.End {
+				return &entry.Call
+			}
 		}
 	}
 	return nil

@@ -59,8 +59,12 @@ func (r *rank) startMessage(q *request) {
 	}
 	op.Expect(halves)
 	if address, valid := r.sendAddress(q); valid {
-		q.send = r.job.matcher.Send(address, op)
-		r.job.unblock(address.To)
+		if q.trip = r.job.share.postSend(q, address); q.trip == nil {
+			q.send = r.job.matcher.Send(address, op)
+		}
+		if r.job.ordered {
+			r.job.unblock(address.To)
+		}
 	} else if op.Send != nil {
 		op.Resolve(model.UnknownGroup)
 	}
@@ -85,14 +89,14 @@ func (r *rank) probe(c *call, found schema.Completion) *messages.Receive {
 		return r.job.matcher.Peek(address, c.overlap)
 	}
 	claim := &request{id: c.event.Seq, comm: comm, receive: r.job.matcher.Receive(address, c.overlap), claimed: found}
-	r.requests[claim.id] = claim
+	r.requests.add(claim)
 	return claim.receive
 }
 
 func (r *rank) takeClaim(q *request, id int64) {
-	if claim := r.requests[id]; claim != nil && claim.op == nil && claim.template == nil {
+	if claim := r.requests.find(id); claim != nil && claim.op == nil && claim.template == nil {
 		q.comm, q.receive, q.op.Source, q.op.SourceTag = claim.comm, claim.receive, claim.claimed.Source, claim.claimed.Tag
-		delete(r.requests, id)
+		r.requests.remove(id)
 	}
 }
 
@@ -125,6 +129,8 @@ func (r *rank) endMessage(c *call, q *request) {
 	}
 	if q.send != nil {
 		q.send.End(happened, unsure)
+	} else if q.trip != nil {
+		q.trip.endSend(happened, unsure)
 	}
 	if q.receive != nil {
 		q.receive.End(happened, unsure)

@@ -69,7 +69,7 @@ func (r *rank) stopsWholeJob(c *call) bool {
 // prepareExit takes what the call's completions say of matching, and lists what it waited for.
 func (r *rank) prepareExit(c *call, event *schema.Event) {
 	for _, completion := range event.Completions {
-		q := r.requests[completion.Request]
+		q := r.requests.find(completion.Request)
 		switch {
 		case completion.Outcome == schema.OutcomeMatched && c.Operation.Layer == schema.LayerUCP:
 			c.waits = append(c.waits, wait{unsure: true})

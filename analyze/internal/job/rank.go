@@ -20,6 +20,7 @@ type rank struct {
 	owner  *exposed.Owner // of the program's own level
 
 	time, offset               int64 // Unix time
+	unreported                 int64 // events
 	queued, blocked, exhausted bool
 	yielding, starved          bool
 	event                      *schema.Event // that is waiting for another rank
@@ -30,11 +31,9 @@ type rank struct {
 	streaks                    streaks
 
 	// Memory that is still in the cache is much quicker to fill than new memory.
-	spare                *call
-	spareRequest         *request
-	spareAccess          *exposed.Access
-	spareOp              *model.Op
-	spareSend, spareRecv *model.Buffer
+	spare         *call
+	spareRequests model.Spares[request]
+	spareAccess   *exposed.Access
 
 	types       map[int64]*datatype.Type
 	comms       map[int64]*comm
@@ -42,7 +41,7 @@ type rank struct {
 	allocations map[int64]allocation
 	ordinals    map[groupKey]int
 	lanes       map[laneKey]int64
-	requests    map[int64]*request
+	requests    requestTable
 	lately      lately
 	selfLocks   [exposed.ExclusiveLock + 1]int
 	windowCount int64
@@ -94,9 +93,9 @@ type progress struct {
 
 func (j *job) newRank(trace *schema.Trace, process *schema.Process) (r *rank, err error) {
 	r = &rank{
-		Process: &model.Process{Process: process, Ledger: j.ledger}, job: j, last: &call{},
+		Process: &model.Process{Process: process, Trace: trace, Ledger: j.ledger}, job: j, last: &call{},
 		types: map[int64]*datatype.Type{}, comms: map[int64]*comm{}, windows: map[int64]*window{},
-		allocations: map[int64]allocation{}, ordinals: map[groupKey]int{}, lanes: map[laneKey]int64{}, requests: map[int64]*request{},
+		allocations: map[int64]allocation{}, ordinals: map[groupKey]int{}, lanes: map[laneKey]int64{},
 		contexts: map[int64]*context{}, workers: map[int64]*worker{}, endpoints: map[int64]*endpoint{}, sockets: map[int64]socketPair{},
 		connections: map[[2]*worker]int{}, announced: map[int64]*receipt{}, locks: map[lockKey]*tenure{},
 		queue: map[int64]*queued{}, streamWaits: map[int64]int64{},
@@ -104,9 +103,6 @@ func (j *job) newRank(trace *schema.Trace, process *schema.Process) (r *rank, er
 	r.Now.Rank, r.levels = process.Rank, []*level{j.newLevel(r.Process)}
 	r.owner, r.watches = r.levels[0].owner, r.makes(func(operation *schema.Operation) bool { return operation.Kind == schema.KindWatch })
 	if r.events, err = trace.Events(process); err != nil {
-		return nil, err
-	}
-	if r.Sites, err = trace.Sites(process); err != nil {
 		return nil, err
 	}
 	r.Payloads, err = trace.Payloads(process)
@@ -127,6 +123,7 @@ func (r *rank) step() error {
 		if err != nil {
 			return err
 		}
+		r.unreported++
 		r.event, r.entering, r.time = event, true, event.End+r.offset
 	}
 	if event := r.event; r.entering {
@@ -191,7 +188,9 @@ const maxOpenCalls = 4096
 
 func (r *rank) enter(event *schema.Event) {
 	c := reuse(&r.spare)
-	c.event, c.progress = *event, progress{level: r.levelOf(event), window: r.windows[event.Object], started: c.started[:0], waits: c.waits[:0]}
+	started, waits := c.started[:0], c.waits[:0]
+	c.event, c.progress = *event, progress{}
+	c.level, c.window, c.started, c.waits = r.levelOf(event), r.windows[event.Object], started, waits
 	c.Call = model.Call{Process: c.level.process, Operation: event.Operation, Seq: event.Seq, Site: event.Site, Time: event.Start}
 	c.event.Snapshots, c.event.Completions = nil, nil
 	r.noteOverlap(c)
@@ -311,8 +310,10 @@ func (r *rank) exit(c *call, event *schema.Event) {
 			r.owner.Leave(&w.Window)
 		}
 		r.closing = r.closing[:0]
-		for owner := range r.owners {
-			owner.Settle(false)
+		if r.job.ordered || r.job.exposed.Blind {
+			for owner := range r.owners {
+				owner.Settle(false)
+			}
 		}
 	}
 }

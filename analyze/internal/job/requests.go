@@ -28,6 +28,7 @@ type request struct {
 	send       *messages.Send
 	receive    *messages.Receive
 	part       *collectives.Part
+	trip       *trip
 	access     *exposed.Access
 	signal     *exposed.Access
 	offer      *messages.Offer
@@ -41,12 +42,13 @@ type request struct {
 // create lowers a call that makes an operation, and starts it unless it is persistent.
 func (r *rank) create(c *call) {
 	e := &c.event
-	op := reuse(&r.spareOp)
-	*op = model.Op{Call: c.Call, Peer: e.Peer, Tag: e.Tag, Source: e.Source, SourceTag: e.SourceTag, Operator: e.Operator}
-	op.Send, op.Recv = r.buffer(op, e, &e.Send, schema.RoleSendCounts, &r.spareSend), r.buffer(op, e, &e.Recv, schema.RoleRecvCounts, &r.spareRecv)
-	q := reuse(&r.spareRequest)
-	*q = request{id: e.Seq, level: c.level, op: op, comm: r.comms[e.Object], window: c.window, inPlace: e.Flags&schema.FlagInPlace != 0, share: e.Arg(schema.RoleFirst)}
-	r.requests[q.id] = q
+	op, q := r.job.spareOps.Take(), r.spareRequests.Take()
+	*op, *q = model.Op{}, request{}
+	op.Call, op.Peer, op.Tag, op.Source, op.SourceTag, op.Operator = c.Call, e.Peer, e.Tag, e.Source, e.SourceTag, e.Operator
+	op.Send, op.Recv = r.buffer(op, e, &e.Send, schema.RoleSendCounts), r.buffer(op, e, &e.Recv, schema.RoleRecvCounts)
+	q.id, q.level, q.op, q.comm, q.window = e.Seq, c.level, op, r.comms[e.Object], c.window
+	q.inPlace, q.share = e.Flags&schema.FlagInPlace != 0, e.Arg(schema.RoleFirst)
+	r.requests.add(q)
 	switch kind := e.Operation.Kind; {
 	case kind == schema.KindAccess:
 		op.Target, _ = r.segment(e.Target.Address, e.Target.Count, e.Target.Type)
@@ -76,7 +78,7 @@ func (r *rank) startAll(c *call) {
 	// One call starts its requests in any order, so those on one route may swap.
 	routes := map[[2]messages.Address]*model.Op{}
 	for _, id := range c.event.List(schema.RoleRequests) {
-		q := r.requests[id]
+		q := r.requests.find(id)
 		if q == nil || q.template == nil || q.op != nil {
 			continue
 		}
@@ -157,8 +159,10 @@ func (r *rank) startCollective(q *request) {
 		q.op.Resolve(model.UnknownGroup)
 		return
 	}
-	q.part = r.meet(q.comm, q.meeting, q.op)
-	q.part.Share = q.share
+	if q.trip = r.job.share.postPart(q); q.trip == nil {
+		q.part = r.meet(q.comm, q.meeting, q.op)
+		q.part.Share = q.share
+	}
 }
 
 func (r *rank) endPart(part *collectives.Part) {
@@ -168,7 +172,7 @@ func (r *rank) endPart(part *collectives.Part) {
 }
 
 func (r *rank) cancel(c *call) {
-	if q := r.requests[c.event.Arg(schema.RoleRequests)]; q != nil && q.op != nil {
+	if q := r.requests.find(c.event.Arg(schema.RoleRequests)); q != nil && q.op != nil {
 		if q.cancelling = true; q.receive != nil {
 			q.receive.Cancelling()
 		}
@@ -176,14 +180,14 @@ func (r *rank) cancel(c *call) {
 }
 
 func (r *rank) free(c *call) {
-	if q := r.requests[c.event.Arg(schema.RoleRequests)]; q != nil && q.op == nil && q.flush == nil {
-		delete(r.requests, q.id)
+	if q := r.requests.find(c.event.Arg(schema.RoleRequests)); q != nil && q.op == nil && q.flush == nil {
+		r.requests.remove(q.id)
 	}
 }
 
 // complete hands an operation's buffers back.
 func (r *rank) complete(c *call, completion schema.Completion) {
-	q := r.requests[completion.Request]
+	q := r.requests.find(completion.Request)
 	if q != nil && q.flush != nil {
 		r.endFlush(c, q, completion.Outcome)
 		return
@@ -205,6 +209,8 @@ func (r *rank) complete(c *call, completion schema.Completion) {
 	case schema.KindCollective:
 		if q.part != nil {
 			r.endPart(q.part)
+		} else if q.trip != nil {
+			q.trip.endPart()
 		}
 	case schema.KindAccess:
 		r.endAccess(c, q)
@@ -217,10 +223,11 @@ func (r *rank) complete(c *call, completion schema.Completion) {
 			r.endMessage(c, q)
 		}
 	}
-	r.extendStreak(r.lately.add(completed{q.id, op, q.access, q.streak}))
-	if q.op, q.send, q.receive, q.part, q.access, q.locals = nil, nil, nil, nil, nil, nil; q.template == nil {
-		delete(r.requests, q.id)
-		r.spareRequest = q
+	r.extendStreak(r.lately.oldest())
+	r.lately.add(q)
+	if q.op, q.send, q.receive, q.part, q.trip, q.access, q.locals = nil, nil, nil, nil, nil, nil, nil; q.template == nil {
+		r.requests.remove(q.id)
+		r.spareRequests.Give(q)
 	}
 }
 

@@ -14,7 +14,7 @@ func (r *rank) observeBuffers(c *call, event *schema.Event, atExit bool) {
 			continue
 		}
 		if buffer := r.bufferOf(snapshot); buffer != nil && snapshot.Segment < buffer.Segments && r.fits(snapshot, buffer) {
-			buffer.Observe(snapshot, c.Call)
+			buffer.Observe(snapshot, &c.Call)
 		}
 	}
 }

@@ -54,13 +54,14 @@ func (r *rank) noteStreak(q *request, target *rank) {
 }
 
 // extendStreak takes an operation whose buffers will not be looked at again.
-func (r *rank) extendStreak(done completed) {
+func (r *rank) extendStreak(done *completed) {
 	s := &r.streaks
 	if done.streak == 0 || r.job.threaded {
 		return
 	}
 	if s.head != nil && done.streak == s.last+1 && r.job.ranks[done.access.Owner].owner.Absorb(s.head, done.access) {
-		r.spareAccess, r.spareOp, r.spareSend, r.spareRecv = done.access, done.op, done.op.Send, done.op.Recv
+		r.spareAccess = done.access
+		r.job.recycle(done.op)
 	} else {
 		s.head = done.access
 	}

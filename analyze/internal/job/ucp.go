@@ -59,7 +59,7 @@ func (r *rank) enterUCP(c *call) {
 	if e := r.endpoints[c.event.Object]; e != nil {
 		flush.context, flush.lane = e.context, e.handle
 	}
-	if r.requests[c.Seq] = (&request{id: c.Seq, flush: flush}); c.Operation.Variant == schema.VariantClose {
+	if r.requests.add(&request{id: c.Seq, flush: flush}); c.Operation.Variant == schema.VariantClose {
 		delete(r.endpoints, c.event.Object)
 		c.excused = true // the peer may have gone first
 	}
@@ -76,7 +76,7 @@ func (r *rank) endFlush(c *call, q *request, outcome schema.Outcome) {
 	if outcome == schema.OutcomeDone && !q.flush.forced {
 		r.flushLanes(c, r.context(q.flush.context), q.flush.lane, q.id, q.flush.issued)
 	}
-	delete(r.requests, q.id)
+	r.requests.remove(q.id)
 }
 
 func (r *rank) leaveUCP(c *call, exit *schema.Event) {

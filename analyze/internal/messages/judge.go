@@ -16,6 +16,10 @@ const (
 
 // judge checks the pairs that arrive in one mailbox.
 type judge struct {
+	matcher *Matcher
+	earlier [rememberedPairs]memo
+	// Once a receive has asked for any tag, the pairs themselves are kept too.
+	anyTag bool
 	recent [rememberedPairs]pair
 	count  int
 	// suspects are pairs whose data differs. They wait, since another's data may explain them.
@@ -27,9 +31,23 @@ type pair struct {
 	receive *Receive
 }
 
+// memo is what is remembered of a send, to know its data again.
+type memo struct {
+	call   model.Call // it has no Process if the data is not known
+	digest uint64
+	length int64
+}
+
+func memoOf(send *model.Op) memo {
+	if payload := send.Send.Content().Payload(0); payload != nil {
+		return memo{send.Call, payload.Digest, payload.Length}
+	}
+	return memo{}
+}
+
 type suspect struct {
 	pair
-	earlier   [rememberedPairs]pair
+	earlier   [rememberedPairs]memo
 	uncertain bool
 }
 
@@ -48,16 +66,16 @@ func (p pair) resolve(verdict model.Verdict) {
 // unordered reports whether threads posted it at the same time as others, which may then swap.
 func (p pair) unordered() bool { return p.send.op.Overlap || p.receive.unordered() }
 
-func (j *judge) pair(send *Send, receive *Receive, uncertain bool) {
-	p := pair{send, receive}
+func (j *judge) pair(receive *Receive) {
+	p, uncertain := pair{receive.send, receive}, receive.uncertain
 	if receive.Op == nil {
 		p.resolve(model.Unfinished)
 		return
 	}
 	if !receive.Op.Done {
 		// A truncation is usually fatal, so that the receive never returns.
-		if d := p.delivery(); !uncertain && !p.unordered() && !d.To.Unknown && d.From.Size() > d.To.Size() {
-			d.Misuse("truncated", "is too small for its message")
+		if d := p.delivery(); !uncertain && !p.unordered() && !d.To.Unknown {
+			d.Truncates()
 		}
 		p.resolve(model.Unfinished)
 		return
@@ -68,29 +86,39 @@ func (j *judge) pair(send *Send, receive *Receive, uncertain bool) {
 		return
 	}
 	d := p.delivery()
-	switch verdict, wrong := d.Compare(); {
+	if j.anyTag {
+		p.send.op.Kept, receive.Op.Kept = true, true
+	}
+	verdict, wrong := d.Compare()
+	switch {
 	case wrong:
-		j.suspect(&suspect{p, j.recent, uncertain})
+		j.suspect(&suspect{p, j.earlier, uncertain})
 	case uncertain || p.unordered():
 		p.resolve(verdict)
 	default:
-		j.checkOvertaking(p)
+		if j.anyTag {
+			j.checkOvertaking(p)
+		}
 		if receive.Op.Status.Bytes != 0 {
 			d.TypesMatch()
 		}
 		p.resolve(verdict)
 	}
-	j.recent[j.count%rememberedPairs] = p
-	j.count++
+	slot := j.count % rememberedPairs
+	j.earlier[slot], j.count = memoOf(p.send.op), j.count+1
+	if j.anyTag {
+		j.recent[slot] = p
+	} else if !wrong && !receive.asked.isWildcard() {
+		j.matcher.spareSends.Give(p.send)
+		j.matcher.spareReceives.Give(receive)
+	}
 }
 
 func judgeFailure(d *delivery.Delivery, outcome schema.Outcome, uncertain bool) model.Verdict {
 	if outcome == schema.OutcomeAbandoned {
 		return model.Abandoned
 	}
-	if outcome == schema.OutcomeTruncated && d.From.Size() > d.To.Size() {
-		d.Misuse("truncated", "is too small for its message")
-	} else if outcome == schema.OutcomeTruncated && !uncertain {
+	if outcome == schema.OutcomeTruncated && !d.Truncates() && !uncertain {
 		d.To.Op.Report(&model.Finding{
 			Rule: model.LibraryError, Cause: model.Library, Message: "reported truncation of a message that fits",
 			Lines: []model.Line{d.From.Op.Summary(), d.To.Op.Summary()},
@@ -189,13 +217,9 @@ func (j *judge) flush(keep int, uncertain bool) {
 			continue
 		}
 		d := s.delivery()
-		if d.From.Size() > d.To.Size() {
-			d.Misuse("truncated", "is too small for its message")
-		}
+		d.Truncates()
 		for _, earlier := range s.earlier {
-			if earlier.send != nil {
-				d.Others = append(d.Others, otherMessage(earlier.send.op, "an earlier message")...)
-			}
+			d.Others = append(d.Others, earlier.as("an earlier message")...)
 		}
 		for _, other := range j.suspects[1:min(len(j.suspects), 16)] {
 			d.Others = append(d.Others, otherMessage(other.send.op, "another message")...)
@@ -208,11 +232,12 @@ func (j *judge) flush(keep int, uncertain bool) {
 	}
 }
 
-func otherMessage(send *model.Op, kind string) []delivery.Other {
-	payload := send.Send.Content().Payload(0)
-	if payload == nil {
+func otherMessage(send *model.Op, kind string) []delivery.Other { return memoOf(send).as(kind) }
+
+func (m memo) as(kind string) []delivery.Other {
+	if m.call.Process == nil {
 		return nil
 	}
-	return []delivery.Other{{Digest: payload.Digest, Length: payload.Length, Kind: kind + "'s data",
-		Text: fmt.Sprintf("the data of %s, from rank %d's %s", kind, send.Process.Rank, send.Call)}}
+	return []delivery.Other{{Digest: m.digest, Length: m.length, Kind: kind + "'s data",
+		Text: fmt.Sprintf("the data of %s, from rank %d's %s", kind, m.call.Process.Rank, m.call)}}
 }

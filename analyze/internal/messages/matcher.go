@@ -7,6 +7,7 @@ package messages
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
@@ -28,11 +29,17 @@ type Route struct {
 	Lane int64
 }
 
+func (r Route) isWildcard() bool { return r.From == schema.Any || r.Tag == schema.Any }
+
 // Matcher holds one job's unpaired messages.
 type Matcher struct {
 	mailboxes map[mailboxKey]*mailbox
 	inOrder   []*mailbox
-	serial    int64 // orders what is posted
+	lately    [16]*mailbox // by a hash of their rank
+	serial    int64        // orders what is posted
+
+	spareSends    model.Spares[Send]
+	spareReceives model.Spares[Receive]
 }
 
 type mailboxKey struct {
@@ -41,26 +48,32 @@ type mailboxKey struct {
 }
 
 type mailbox struct {
-	channels  map[Route]*channel
+	mailboxKey
+	channels map[Route]*channel
+	// lately has channels that were used last, by a hash of their route.
+	lately    [8]*channel
 	wildcards map[Route][]*Receive // in the order posted; the first is unresolved
 	// uncertain is set once it is not known whether some operation took part in matching.
 	uncertain  bool
 	cancelling int
+	// arrivals are the receives that have completed. They are judged in that order, so that a
+	// finding does not depend on how far each sender had been read.
+	arrivals queue[Receive]
 	judge
 }
 
 type channel struct {
 	route    Route
-	sends    []*Send
-	receives []*Receive
+	sends    queue[Send]
+	receives queue[Receive]
 }
 
 // Send is a posted send.
 type Send struct {
-	op      *model.Op
-	serial  int64
-	box     *mailbox
-	route   Route
+	op     *model.Op
+	serial int64
+	box    *mailbox
+	*channel
 	dropped bool
 	ended   bool
 }
@@ -78,53 +91,73 @@ type Receive struct {
 	ended      bool
 	cancelling bool
 	holdsBack  []*channel
+
+	send      *Send // once it is paired
+	uncertain bool  // whether that was its message
+	arriving  bool  // it is among the arrivals
 }
 
 func (m *Matcher) mailbox(address Address) *mailbox {
-	key := mailboxKey{address.Group, address.To}
+	key, slot := mailboxKey{address.Group, address.To}, &m.lately[uint64(address.To)%uint64(len(m.lately))]
+	if *slot != nil && (*slot).mailboxKey == key {
+		return *slot
+	}
 	box := m.mailboxes[key]
 	if box == nil {
 		if m.mailboxes == nil {
 			m.mailboxes = map[mailboxKey]*mailbox{}
 		}
-		box = &mailbox{channels: map[Route]*channel{}, wildcards: map[Route][]*Receive{}}
+		box = &mailbox{mailboxKey: key, channels: map[Route]*channel{}, wildcards: map[Route][]*Receive{}, judge: judge{matcher: m}}
 		m.mailboxes[key], m.inOrder = box, append(m.inOrder, box)
 	}
+	*slot = box
 	return box
 }
 
 func (b *mailbox) channel(route Route) *channel {
-	if b.channels[route] == nil {
-		b.channels[route] = &channel{route: route}
+	slot := b.slot(route)
+	if *slot == nil || (*slot).route != route {
+		if *slot = b.channels[route]; *slot == nil {
+			*slot = &channel{route: route}
+			b.channels[route] = *slot
+		}
 	}
-	return b.channels[route]
+	return *slot
+}
+
+func (b *mailbox) slot(route Route) **channel {
+	return &b.lately[uint64(route.From+3*route.Tag)%uint64(len(b.lately))]
 }
 
 // Send posts a send.
 func (m *Matcher) Send(address Address, op *model.Op) *Send {
 	m.serial++
-	send := &Send{op: op, serial: m.serial, box: m.mailbox(address), route: address.Route}
-	channel := send.box.channel(address.Route)
-	channel.sends = append(channel.sends, send)
+	send, box := m.spareSends.Take(), m.mailbox(address)
+	*send = Send{op: op, serial: m.serial, box: box, channel: box.channel(address.Route)}
+	send.sends.push(send)
 	return send
 }
 
 // End says that the send's operation has completed. A send that may have been withdrawn is unsure.
 func (s *Send) End(sent, unsure bool) {
 	s.ended, s.dropped, s.box.uncertain = true, !sent, s.box.uncertain || unsure
-	s.box.advance(s.box.channel(s.route), false)
+	s.box.advance(s.channel, false)
 }
 
 // Peek returns a receive that takes no message, so that a probe can ask for its Sender.
 func (m *Matcher) Peek(address Address, overlap bool) *Receive {
 	m.serial++
-	return &Receive{serial: m.serial, overlap: overlap, box: m.mailbox(address), asked: address.Route}
+	r := m.spareReceives.Take()
+	*r = Receive{}
+	r.serial, r.overlap, r.box, r.asked = m.serial, overlap, m.mailbox(address), address.Route
+	return r
 }
 
 // Receive posts a receive.
 func (m *Matcher) Receive(address Address, overlap bool) *Receive {
 	r := m.Peek(address, overlap)
-	if address.From == schema.Any || address.Tag == schema.Any {
+	if address.isWildcard() {
+		r.box.anyTag = r.box.anyTag || address.Tag == schema.Any
 		r.box.wildcards[address.Route] = append(r.box.wildcards[address.Route], r)
 	} else {
 		r.join(address.Route)
@@ -133,7 +166,7 @@ func (m *Matcher) Receive(address Address, overlap bool) *Receive {
 }
 
 func (c *channel) place(r *Receive) int {
-	at, _ := slices.BinarySearchFunc(c.receives, r.serial, func(other *Receive, serial int64) int {
+	at, _ := slices.BinarySearchFunc(c.receives.all(), r.serial, func(other *Receive, serial int64) int {
 		return cmp.Compare(other.serial, serial)
 	})
 	return at
@@ -141,7 +174,11 @@ func (c *channel) place(r *Receive) int {
 
 func (r *Receive) join(route Route) {
 	r.channel = r.box.channel(route)
-	r.channel.receives = slices.Insert(r.channel.receives, r.channel.place(r), r)
+	if others := r.channel.receives.all(); len(others) == 0 || others[len(others)-1].serial < r.serial {
+		r.channel.receives.push(r)
+	} else {
+		r.channel.receives.insert(r.channel.place(r), r)
+	}
 }
 
 func (r *Receive) unordered() bool { return r.overlap || r.Op != nil && r.Op.Overlap }
@@ -194,9 +231,10 @@ func (r *Receive) End(took, unsure bool) {
 		r.Op.Resolve(model.Ambiguous)
 		return
 	}
-	if r.dropped {
-		at := slices.Index(r.channel.receives, r)
-		r.channel.receives = slices.Delete(r.channel.receives, at, at+1)
+	if r.arriving = !r.dropped; r.arriving {
+		r.box.arrivals.push(r)
+	} else {
+		r.channel.receives.remove(r)
 	}
 	r.box.advance(r.channel, false)
 }
@@ -222,15 +260,15 @@ func (r *Receive) Sender() (stamp *order.Stamp, exact, posted bool) {
 	if r.channel != nil {
 		route = r.channel.route
 	}
-	if r.unordered() || r.box.uncertain || r.box.cancelling > 0 || route.From == schema.Any || route.Tag == schema.Any {
+	if r.unordered() || r.box.uncertain || r.box.cancelling > 0 || route.isWildcard() {
 		return nil, false, true
 	}
 	channel := r.box.channel(route)
 	at := channel.place(r)
-	if at >= len(channel.sends) {
+	if at >= channel.sends.len() {
 		return nil, false, false
 	}
-	if send := channel.sends[at]; !send.op.Overlap {
+	if send := channel.sends.all()[at]; !send.op.Overlap {
 		return &send.op.Began, r.box.robber(route, r.serial) == nil && !send.dropped && route.Lane == 0, true
 	}
 	return nil, false, true
@@ -238,16 +276,16 @@ func (r *Receive) Sender() (stamp *order.Stamp, exact, posted bool) {
 
 // advance judges the pairs at the front of a channel that nothing can change any more.
 func (b *mailbox) advance(c *channel, final bool) {
-	for len(c.sends) > 0 {
-		send := c.sends[0]
+	for c.sends.len() > 0 {
+		send := c.sends.front()
 		if send.dropped {
-			c.sends = c.sends[1:]
+			c.sends.pop()
 			continue
 		}
-		if len(c.receives) == 0 || !final && (!send.ended || !c.receives[0].ended) {
+		if c.receives.len() == 0 || !final && (!send.ended || !c.receives.front().ended) {
 			break
 		}
-		receive := c.receives[0]
+		receive := c.receives.front()
 		robber := b.robber(c.route, receive.serial)
 		if robber != nil && !final {
 			if last := len(robber.holdsBack) - 1; last < 0 || robber.holdsBack[last] != c {
@@ -255,24 +293,56 @@ func (b *mailbox) advance(c *channel, final bool) {
 			}
 			break
 		}
-		c.sends[0], c.receives[0] = nil, nil
-		c.sends, c.receives = c.sends[1:], c.receives[1:]
-		b.pair(send, receive, b.uncertain || robber != nil)
+		c.receives.pop()
+		if receive.send, receive.uncertain = c.sends.pop(), b.uncertain || robber != nil; !receive.arriving {
+			b.pair(receive)
+		}
 	}
-	if len(c.sends)+len(c.receives) == 0 && b.channels[c.route] == c {
+	if c.sends.len()+c.receives.len() == 0 && len(b.channels) > keptChannels && b.channels[c.route] == c {
 		delete(b.channels, c.route)
+		*b.slot(c.route) = nil
 	}
+	if !final {
+		b.judgeArrivals(maxArrivals)
+	}
+}
+
+const (
+	// A mailbox keeps so many channels although they are empty.
+	keptChannels = 32
+	// No more arrivals wait for the send of an earlier one.
+	maxArrivals = 1 << 16
+)
+
+func (b *mailbox) judgeArrivals(patience int) {
+	for b.arrivals.len() > 0 && (b.arrivals.front().send != nil || b.arrivals.len() > patience) {
+		r := b.arrivals.pop()
+		if r.arriving = false; r.send != nil {
+			b.pair(r)
+		}
+	}
+}
+
+// Uncertain reports whether some operation may or may not have taken part in matching.
+func (m *Matcher) Uncertain() bool {
+	return slices.ContainsFunc(m.inOrder, func(box *mailbox) bool { return box.uncertain })
 }
 
 // Finish judges what is left at the end of the trace. Recorded reports whether a rank's trace is whole.
 func (m *Matcher) Finish(recorded func(rank int64) bool) {
-	for key, box := range m.mailboxes {
-		for _, c := range box.channels {
+	for _, box := range m.inOrder {
+		channels := slices.SortedFunc(maps.Values(box.channels), func(a, b *channel) int {
+			return cmp.Or(cmp.Compare(a.route.From, b.route.From), cmp.Compare(a.route.Tag, b.route.Tag), cmp.Compare(a.route.Lane, b.route.Lane))
+		})
+		for _, c := range channels {
 			box.advance(c, true)
-			for _, send := range c.sends {
-				send.op.Resolve(unpaired(recorded(key.to)))
+		}
+		box.judgeArrivals(0)
+		for _, c := range channels {
+			for _, send := range c.sends.all() {
+				send.op.Resolve(unpaired(recorded(box.to)))
 			}
-			for _, receive := range c.receives {
+			for _, receive := range c.receives.all() {
 				if receive.ended && receive.Op.Succeeded() {
 					// Some send went unrecorded, so the pairs before it may be off too.
 					box.uncertain = true
@@ -280,8 +350,6 @@ func (m *Matcher) Finish(recorded func(rank int64) bool) {
 				}
 			}
 		}
-	}
-	for _, box := range m.inOrder {
 		box.flush(0, box.uncertain)
 	}
 }

@@ -51,7 +51,10 @@ func (v *Version) Of(segment int64) []schema.Snapshot {
 	if v == nil {
 		return nil
 	}
-	first := sort.Search(len(v.Snapshots), func(i int) bool { return v.Snapshots[i].Segment >= segment })
+	first := 0
+	if segment > 0 {
+		first = sort.Search(len(v.Snapshots), func(i int) bool { return v.Snapshots[i].Segment >= segment })
+	}
 	end := first
 	for end < len(v.Snapshots) && v.Snapshots[end].Segment == segment {
 		end++
@@ -110,22 +113,25 @@ func (b *Buffer) Describe() string {
 }
 
 // Observe adds a snapshot that was taken in a call.
-func (b *Buffer) Observe(snapshot *schema.Snapshot, call Call) {
+func (b *Buffer) Observe(snapshot *schema.Snapshot, call *Call) {
 	if snapshot.Part > schema.PartFolded {
 		b.context = append(b.context, *snapshot)
 		return
 	}
 	last := len(b.Versions) - 1
-	if last < 0 || b.Versions[last].Marks != snapshot.Marks || b.Versions[last].Seen != call {
+	if last < 0 || b.Versions[last].Marks != snapshot.Marks || b.Versions[last].Seen != *call {
 		b.Versions, last = slices.Grow(b.Versions, 1)[:last+2], last+1
-		b.Versions[last] = Version{Marks: snapshot.Marks, Seen: call, Snapshots: b.Versions[last].Snapshots[:0]}
+		version := &b.Versions[last]
+		version.Marks, version.Seen, version.Snapshots = snapshot.Marks, *call, version.Snapshots[:0]
 	}
 	b.Versions[last].Snapshots = append(b.Versions[last].Snapshots, *snapshot)
 }
 
 // Reset makes it an empty buffer of an operation, keeping the room that it had for versions.
 func (b *Buffer) Reset(op *Op, segments, allocation int64) {
-	*b = Buffer{Op: op, Segments: segments, Allocation: allocation, Versions: b.Versions[:0]}
+	versions, context := b.Versions[:0], b.context[:0]
+	*b = Buffer{}
+	b.Op, b.Segments, b.Allocation, b.Versions, b.context = op, segments, allocation, versions, context
 }
 
 // Marked returns the first version with the mark, or nil.
@@ -148,6 +154,9 @@ func (b *Buffer) Content() *Version {
 
 // Bytes returns the content of the first segment, or nil.
 func (b *Buffer) Bytes() []byte { return b.Op.Process.Bytes(b.Content().Payload(0)) }
+
+// Surroundings returns all of the snapshots that Context chooses from.
+func (b *Buffer) Surroundings() []schema.Snapshot { return b.context }
 
 // Context returns its heads, margins or aligned digests.
 func (b *Buffer) Context(part schema.Part) []schema.Snapshot {

@@ -48,9 +48,13 @@ type Finding struct {
 type Ledger struct {
 	Operations int64
 	Verdicts   map[Verdict]int64
-	Err        error
+	// Checked adds to the Verdicts of that kind, which are too many to count in a map.
+	Checked int64
+	Err     error
 	// Closing is called when an operation has had all of its verdicts.
 	Closing func(*Op)
+	// Returning is called instead for a copy, whose verdict goes back to the original.
+	Returning func(*Op, Verdict)
 	// Observer is nil unless someone wants to know which operations met.
 	Observer Observer
 	findings map[foldKey]*Finding
@@ -78,11 +82,10 @@ func (l *Ledger) Report(finding *Finding) {
 	key := foldKey{finding.Rule, finding.Cause, finding.Call.Operation.Name, finding.Call.Place(), finding.Kind}
 	finding.Count, finding.Places = max(finding.Count, 1), finding.places()
 	if first := l.findings[key]; first != nil {
-		finding.Count, finding.Places = finding.Count+first.Count, CommonPlaces(first.Places, finding.Places)
-		if when(first) <= when(finding) {
-			first.Count, first.Places = finding.Count, finding.Places
-			return
+		if compareFindings(first, finding) <= 0 {
+			first, finding = finding, first
 		}
+		finding.Count, finding.Places = finding.Count+first.Count, CommonPlaces(finding.Places, first.Places)
 	}
 	l.findings[key] = finding
 }
@@ -97,21 +100,26 @@ func (l *Ledger) Defer(explain func()) {
 	}
 }
 
-// Flush runs what was deferred.
+// Flush runs what was deferred, and completes the Verdicts.
 func (l *Ledger) Flush() {
 	for _, explain := range l.deferred {
 		explain()
 	}
-	l.deferred = nil
+	l.Verdicts[Checked] += l.Checked
+	l.deferred, l.Checked = nil, 0
 }
 
 func when(finding *Finding) int64 { return finding.Call.Time + finding.Call.Process.ClockOffset }
 
 // Findings returns the findings, the earliest first.
 func (l *Ledger) Findings() []*Finding {
-	return slices.SortedFunc(maps.Values(l.findings), func(a, b *Finding) int {
-		return cmp.Or(cmp.Compare(when(a), when(b)), cmp.Compare(a.Rule+a.Kind, b.Rule+b.Kind))
-	})
+	return slices.SortedFunc(maps.Values(l.findings), compareFindings)
+}
+
+// compareFindings does not depend on the order in which they were found.
+func compareFindings(a, b *Finding) int {
+	return cmp.Or(cmp.Compare(when(a), when(b)), cmp.Compare(a.Rule+a.Kind, b.Rule+b.Kind),
+		cmp.Compare(a.Call.Process.Rank, b.Call.Process.Rank), cmp.Compare(a.Call.Seq, b.Call.Seq))
 }
 
 // Report adds a finding about the operation, unless it has one already.
@@ -156,11 +164,19 @@ func (o *Op) Resolve(verdict Verdict) {
 	if o.open--; o.open > 0 {
 		return
 	}
+	if o.Ticket != 0 {
+		o.Process.Ledger.Returning(o, o.verdict)
+		return
+	}
 	o.Process.Ledger.Closing(o)
 	if o.Faulted && o.verdict != Erroneous {
 		o.verdict = Checked
 	}
-	o.Process.Ledger.Verdicts[o.verdict] += 1 + o.standsFor
+	if o.verdict == Checked {
+		o.Process.Ledger.Checked += 1 + o.standsFor
+	} else {
+		o.Process.Ledger.Verdicts[o.verdict] += 1 + o.standsFor
+	}
 	if observer := o.Process.Ledger.Observer; observer != nil {
 		observer.Verdict(o, o.verdict)
 	}

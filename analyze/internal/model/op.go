@@ -26,13 +26,32 @@ type Op struct {
 	Target              Segment // of a one-sided operation; its Address is the displacement
 	Window              int64   // numbered as the program's windows were created
 	Faulted             bool    // a finding names it
-	standsFor           int64   // other operations that share its verdict
-	open                int
-	verdict             Verdict
+	Kept                bool    // a rule may still refer to it after its verdict
+	// Ticket is set if this is the copy of an operation that another share of the check has read.
+	Ticket    int64
+	standsFor int64 // other operations that share its verdict
+	open      int
+	verdict   Verdict
 }
 
 // Succeeded reports whether it completed and handed its buffers back.
 func (o *Op) Succeeded() bool { return o.Done && o.Status.Outcome == schema.OutcomeDone }
+
+// Spent reports, once it has its verdict, whether nothing refers to it any more.
+func (o *Op) Spent() bool {
+	if kind := o.Operation.Kind; kind != schema.KindMessage && kind != schema.KindCollective ||
+		o.Operation.Layer != schema.LayerMPI || o.Operation.Form == schema.FormPersistent {
+		return false
+	}
+	alone := func(b *Buffer) bool { return b == nil || !b.Shared && !b.Exposed }
+	return o.Succeeded() && !o.Kept && !o.Faulted && alone(o.Send) && alone(o.Recv)
+}
+
+// Visit makes it an empty copy, which is to get one verdict.
+func (o *Op) Visit(ticket int64) {
+	*o = Op{}
+	o.Ticket, o.open = ticket, 1
+}
 
 // Again returns a new run of a persistent operation.
 func (o *Op) Again(time int64) *Op {

@@ -12,6 +12,8 @@ import (
 // Process is one rank.
 type Process struct {
 	*schema.Process
+	// Sites and Payloads are read from the Trace, if it is set, once they are needed.
+	Trace    *schema.Trace
 	Sites    map[int64]schema.Site
 	Payloads *schema.Payloads
 	Ledger   *Ledger
@@ -24,11 +26,28 @@ func (p *Process) Read(start, length int64) []byte {
 	if start == schema.NoData {
 		return nil
 	}
+	var err error
+	if p.Payloads == nil {
+		if p.Payloads, err = p.Trace.Payloads(p.Process); err != nil {
+			p.Ledger.Fail(err)
+			return nil
+		}
+	}
 	data, err := p.Payloads.Bytes(start, length)
 	if err != nil {
 		p.Ledger.Fail(err)
 	}
 	return data
+}
+
+// SiteOf returns one of its call sites. If they cannot be read, the check fails.
+func (p *Process) SiteOf(id int64) schema.Site {
+	if p.Sites == nil && p.Trace != nil {
+		var err error
+		p.Sites, err = p.Trace.Sites(p.Process)
+		p.Ledger.Fail(err)
+	}
+	return p.Sites[id]
 }
 
 // Bytes returns a buffer's snapshot, or nil if it has no bytes or if the buffer changed while they
@@ -83,7 +102,7 @@ type Call struct {
 }
 
 // Place names the call's site.
-func (c Call) Place() string { return c.Process.Sites[c.Site].String() }
+func (c Call) Place() string { return c.Process.SiteOf(c.Site).String() }
 
 // String names the call and its site.
 func (c Call) String() string { return fmt.Sprintf("%s at %s", c.Operation.Name, c.Place()) }

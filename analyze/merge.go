@@ -1,0 +1,70 @@
+package analyze
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// result is what was found in one job, or in one share of it.
+type result struct {
+	Job      int
+	Findings []foldable
+	Coverage Coverage
+	Ranks    []Rank
+}
+
+// foldable is a finding with what tells it from others of its rule and site.
+type foldable struct {
+	Finding
+	Kind string
+}
+
+// merge folds and orders findings as a ledger does.
+func merge(jobs [][]*schema.Process, results []result) *Report {
+	report := &Report{Findings: []Finding{}, Ranks: []Rank{}, Coverage: Coverage{Unchecked: map[string]int64{}}}
+	var findings []foldable
+	slices.SortStableFunc(results, func(a, b result) int { return cmp.Compare(a.Job, b.Job) })
+	for _, result := range results {
+		findings, report.Ranks = append(findings, result.Findings...), append(report.Ranks, result.Ranks...)
+		report.Coverage.add(result.Coverage)
+	}
+	slices.SortStableFunc(findings, func(a, b foldable) int {
+		return cmp.Or(cmp.Compare(a.Time, b.Time), cmp.Compare(a.Rule+a.Kind, b.Rule+b.Kind), cmp.Compare(a.Rank, b.Rank), cmp.Compare(a.Seq, b.Seq))
+	})
+	firsts := map[[5]string]int{}
+	for _, finding := range findings {
+		key := [...]string{finding.Rule, finding.Cause, finding.Call, finding.Site, finding.Kind}
+		if first, seen := firsts[key]; seen {
+			report.Findings[first].fold(finding.Finding)
+		} else {
+			firsts[key], report.Findings = len(report.Findings), append(report.Findings, finding.Finding)
+		}
+	}
+	for _, processes := range jobs {
+		report.Incomplete = append(report.Incomplete, gapsIn(processes)...)
+	}
+	return report
+}
+
+func (f *Finding) fold(repeat Finding) {
+	var places [2][]model.Place
+	for i, its := range [][]Place{f.Places, repeat.Places} {
+		for _, place := range its {
+			places[i] = append(places[i], model.Place(place))
+		}
+	}
+	f.Count, f.Places = f.Count+repeat.Count, nil
+	for _, place := range model.CommonPlaces(places[0], places[1]) {
+		f.Places = append(f.Places, Place(place))
+	}
+}
+
+func (c *Coverage) add(other Coverage) {
+	c.Operations, c.Checked, c.Sampled = c.Operations+other.Operations, c.Checked+other.Checked, c.Sampled+other.Sampled
+	for reason, count := range other.Unchecked {
+		c.Unchecked[reason] += count
+	}
+}

@@ -1,0 +1,100 @@
+/* Carries messages between the processes of a check, by the launcher's own MPI. It is a process of its
+ * own because an MPI's signal handlers and memory hooks do not mix with the Go runtime.
+ *
+ * It first writes its rank and the number of ranks. Then it reads a length for each rank and the
+ * messages, and writes those that the ranks have for this one in the same way, until its input ends. */
+#include <limits.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "abi/abi.h"
+#include "fail.h"
+#include "library.h"
+
+void fail(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    fputs("verbatim: ", stderr);
+    vfprintf(stderr, format, arguments);
+    fputc('\n', stderr);
+    _exit(2);
+}
+
+#define MPI(name, ...) (ABI_CALL(name, __VA_ARGS__) == 0 ? (void)0 : fail("MPI_" #name " failed"))
+
+struct messages {
+    int *lengths, *offsets;
+    char *bytes;
+    size_t size;
+};
+
+static void *resize(void *memory, size_t size) {
+    if (!(memory = realloc(memory, size + 1)))
+        fail("out of memory");
+    return memory;
+}
+
+static struct messages messages_for(int ranks) {
+    return (struct messages){.lengths = resize(NULL, ranks * sizeof(int)),
+                             .offsets = resize(NULL, ranks * sizeof(int))};
+}
+
+static void make_room(struct messages *messages, int ranks) {
+    messages->size = 0;
+    for (int rank = 0; rank < ranks; rank++) {
+        messages->offsets[rank] = messages->size;
+        if ((messages->size += (unsigned)messages->lengths[rank]) > INT_MAX)
+            fail("the processes of this check have more than 2 GiB to exchange at once");
+    }
+    messages->bytes = resize(messages->bytes, messages->size);
+}
+
+/* A rank may wait for long, and must leave the core to those that work. */
+static void await(word *request) {
+    enum { EAGER_POLLS = 100, PATIENT_POLLS = 10000 };
+    for (long polls = 0;; polls++) {
+        int done;
+        MPI(Test, (word)request, (word)&done, abi.status_ignore);
+        if (done)
+            return;
+        if (polls > EAGER_POLLS)
+            usleep(polls > PATIENT_POLLS ? 2000 : 20);
+    }
+}
+
+int main(int count, char **arguments) {
+    /* What the library prints must not be taken for a message. */
+    FILE *input = stdin, *output = fdopen(dup(STDOUT_FILENO), "w");
+    if (!output || dup2(STDERR_FILENO, STDOUT_FILENO) < 0)
+        fail("the relay has no output");
+    if (count > 1)
+        library_open(arguments[1]);
+    library_load_mpi(getenv("PMIX_RANK"));
+    MPI(Init, 0, 0);
+    word world = abi_predefined("MPI_COMM_WORLD"), byte = abi_predefined("MPI_BYTE"), request = 0;
+    int place[2];
+    MPI(Comm_rank, world, (word)&place[0]);
+    MPI(Comm_size, world, (word)&place[1]);
+    fwrite(place, sizeof place, 1, output);
+
+    int ranks = place[1];
+    struct messages out = messages_for(ranks), in = messages_for(ranks);
+    while (fflush(output) == 0 && fread(out.lengths, ranks * sizeof(int), 1, input) == 1) {
+        make_room(&out, ranks);
+        if (fread(out.bytes, 1, out.size, input) != out.size)
+            fail("a process of this check ended early");
+        MPI(Ialltoall, (word)out.lengths, sizeof(int), byte, (word)in.lengths, sizeof(int), byte, world,
+            (word)&request);
+        await(&request);
+        make_room(&in, ranks);
+        MPI(Ialltoallv, (word)out.bytes, (word)out.lengths, (word)out.offsets, byte, (word)in.bytes,
+            (word)in.lengths, (word)in.offsets, byte, world, (word)&request);
+        await(&request);
+        fwrite(in.lengths, sizeof(int), ranks, output);
+        fwrite(in.bytes, 1, in.size, output);
+    }
+    MPI(Finalize, 0);
+    return 0;
+}

@@ -1,0 +1,106 @@
+package traces_test
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/verbatim-hpc/verbatim/analyze"
+	"github.com/verbatim-hpc/verbatim/schema"
+	"github.com/verbatim-hpc/verbatim/traces/internal/stack"
+	"github.com/verbatim-hpc/verbatim/traces/internal/synthetic"
+)
+
+func synthesize(t *testing.T, job synthetic.Job) stack.Trace {
+	t.Helper()
+	trace := stack.NewTrace(t)
+	_, err := job.Write(string(trace))
+	stack.Must(t, err)
+	return trace
+}
+
+func checkUnder(t *testing.T, on stack.Stack, processes int, trace stack.Trace, env ...string) stack.Result {
+	t.Helper()
+	return stack.Job{Stack: on, Ranks: processes, Env: env, Command: stack.Verbatim("check", string(trace), "--format", "json").Args}.Launch(t).Run(t)
+}
+
+func requireSameReport(t *testing.T, serial, parallel stack.Result) {
+	t.Helper()
+	if parallel.Stdout != serial.Stdout || parallel.Status != serial.Status {
+		t.Errorf("want the report of one process\n%s\n%s", serial, parallel)
+	}
+}
+
+func TestAParallelCheckGivesTheReportOfOneProcess(t *testing.T) {
+	trace := synthesize(t, synthetic.Job{Ranks: 12, Steps: 600, Step: synthetic.Halo, FaultEvery: 500})
+	serial := trace.Check(t)
+	serial.Require(t, stack.Want{Rule: "wrong-data", Call: "MPI_Irecv"})
+	serial.Require(t, stack.Want{Rule: "wrong-result", Call: "MPI_Allreduce"})
+	serial.Require(t, stack.Want{Rule: "wrong-result", Call: "MPI_Scan"})
+	serial.RequireChecked(t, 100)
+	stack.Each(t, []stack.Stack{stack.OpenMPI4, stack.MPICH4, stack.OpenMPI5, stack.MPICH5}, func(t *testing.T, on stack.Stack) {
+		requireSameReport(t, serial.Result, checkUnder(t, on, 3, trace))
+	})
+}
+
+func TestAParallelCheckOfARecordingGivesTheReportOfOneProcess(t *testing.T) {
+	for name, job := range map[string]stack.Job{
+		"messages":    program(stack.MPICH4, "stream").With("stale-send"),
+		"collectives": program(stack.MPICH4, "collectives").With("flip-bit"),
+		"a window":    program(stack.OpenMPI4, "tour").With("flip-bit"),
+	} {
+		t.Run(name, func(t *testing.T) {
+			_, trace := job.Record(t)
+			requireSameReport(t, trace.Check(t).Result.RequireStatus(t, 1), checkUnder(t, stack.MPICH4, 3, trace))
+		})
+	}
+}
+
+func TestAParallelCheckNamesDamageThatOneProcessMeets(t *testing.T) {
+	trace := synthesize(t, synthetic.Job{Ranks: 4, Steps: 10, Step: synthetic.Halo})
+	table := trace.Glob(t, "events/rank-3.parquet")[0]
+	stack.Must(t, os.Truncate(table, 100))
+	if result := checkUnder(t, stack.MPICH4, 2, trace).RequireStatus(t, 2); strings.Count(result.Stderr, table) != 1 {
+		t.Errorf("want the file named once\n%s", result)
+	}
+}
+
+// The checker's own MPI calls show that its processes really pass work to each other.
+func TestAParallelCheckExchangesOperationsByMPI(t *testing.T) {
+	checked, recording := synthesize(t, synthetic.Job{Ranks: 2, Steps: 20_000, Step: synthetic.PingPong}), stack.NewTrace(t)
+	job := stack.Job{Stack: stack.MPICH4, Command: stack.Verbatim("check", string(checked)).Args, Data: "digest"}
+	job.Recorder(t, recording).Run(t).RequireStatus(t, 0).RequireOutput(t, "No findings")
+	trace, err := schema.Open(string(recording))
+	stack.Must(t, err)
+	const leastRounds = 5
+	for _, process := range trace.Processes {
+		if process.Size != 2 || process.Calls["MPI_Ialltoallv"] < leastRounds {
+			t.Errorf("rank %d of %d made the calls %v", process.Rank, process.Size, process.Calls)
+		}
+	}
+}
+
+func TestThreadsGiveTheReportOfOneAndTellOfTheirProgress(t *testing.T) {
+	dir := synthesize(t, synthetic.Job{Ranks: 8, Steps: 11_000, Step: synthetic.Halo, FaultEvery: 5000})
+	check := stack.Verbatim("check", string(dir), "--format", "json")
+	check.Env = []string{"GOMAXPROCS=1"}
+	serial := check.Run(t).RequireStatus(t, 1)
+	check.Env = []string{"GOMAXPROCS=2"}
+	requireSameReport(t, serial, check.Run(t))
+
+	trace, err := schema.Open(string(dir))
+	stack.Must(t, err)
+	var told []string
+	_, err = analyze.Checker{Progress: func(done, total int64) { told = append(told, fmt.Sprint(100*done/total, "%")) }}.Check(trace)
+	if err != nil || len(told) < 5 || told[len(told)-1] != "100%" {
+		t.Errorf("told %v, error %v", told, err)
+	}
+}
+
+func TestManyRanksNeedFewOpenFiles(t *testing.T) {
+	trace := synthesize(t, synthetic.Job{Ranks: 200, Steps: 4, Step: synthetic.Halo})
+	check := stack.Verbatim("check", string(trace))
+	check.Args, check.Env = append([]string{"sh", "-c", `ulimit -n 32 && exec "$@"`, "sh"}, check.Args...), []string{"GOMAXPROCS=4"}
+	check.Run(t).RequireStatus(t, 0).RequireOutput(t, "No findings")
+}
