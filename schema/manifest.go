@@ -142,7 +142,7 @@ func copyFile(to io.Writer, path string) error {
 	defer func() { _ = file.Close() }()
 	info, err := file.Stat()
 	if err == nil {
-		_, err = io.CopyBuffer(to, io.LimitReader(file, info.Size()), make([]byte, min(4<<10+info.Size()/16, 1<<20)))
+		_, err = io.CopyBuffer(to, io.LimitReader(file, info.Size()), make([]byte, min(1<<10+info.Size()/8, 1<<20)))
 	}
 	return err
 }

@@ -37,8 +37,12 @@ type batch struct {
 	err         error
 }
 
-// A smaller batch is read sooner than another goroutine can be woken for it.
-const readAheadRows = 1024
+const (
+	// A smaller batch is read sooner than another goroutine can be woken for it.
+	readAheadRows = 512
+	// With more processes than a few, batches of that size would have left the cache when they are used.
+	fewProcesses, smallBatch = 7, 16
+)
 
 // Events returns a reader of a process's events.
 func (t *Trace) Events(process *Process) (*Reader, error) {
@@ -51,9 +55,12 @@ func (t *Trace) Events(process *Process) (*Reader, error) {
 	path := func(folder string) string { return tablePath(m.dir, folder, process.Name) }
 	s, rows := &source{process: process, path: path(eventsFolder)}, process.Rows
 	s.snapshots.eventOf, s.completions.eventOf = func(row *Snapshot) int64 { return row.event }, func(row *Completion) int64 { return row.event }
-	// All processes may be read at once, so they share the memory.
-	size := min(max(65536/int64(len(t.Processes)), 16), readAheadRows, rows.Events+1)
-	readAhead := 16 * size
+	// All processes may be read at once, so they share the memory and the processor's cache.
+	size, readAhead := int64(smallBatch), min(max(4<<20/int64(len(t.Processes)), 256), 16<<10)
+	if len(t.Processes) <= fewProcesses {
+		size = readAheadRows
+	}
+	size = min(size, rows.Events+1)
 	var err error
 	if s.events, err = table.Open(s.path, eventColumns, rows.Events, readAhead); err != nil {
 		return nil, damaged(s.path, err)

@@ -19,20 +19,21 @@ type Pending struct {
 
 // Begin reports an operation whose buffers overlap those of a pending one, and then files them.
 func (p *Pending) Begin(op *model.Op, inPlace bool) {
-	if owns(op.Recv) {
+	receives := owns(op.Recv)
+	if receives {
 		p.sources.check(op.Recv, p.Lenient)
 		p.destinations.check(op.Recv, p.Lenient)
 	}
 	if owns(op.Send) && !inPlace {
 		p.destinations.check(op.Send, p.Lenient)
 		p.sources.add(op.Send)
-		if owns(op.Recv) {
+		if receives {
 			p.own.few = p.own.few[:0]
 			p.own.add(op.Send)
 			p.own.check(op.Recv, p.Lenient)
 		}
 	}
-	if owns(op.Recv) {
+	if receives {
 		p.destinations.add(op.Recv)
 	}
 }
@@ -55,7 +56,7 @@ func (x *index) check(buffer *model.Buffer, lenient bool) {
 	if len(x.few)+len(x.cells) == 0 {
 		return
 	}
-	own, reported := footprintOf(buffer), lenient
+	own, reported := *footprintOf(buffer), lenient
 	x.near(own.low, own.high, func(other *model.Buffer, its *footprint) bool {
 		own.expand(buffer)
 		its.expand(other)

@@ -45,6 +45,7 @@ type job struct {
 	ordered  bool
 	threaded bool
 	runnable queue
+	quantum  int // how many events a rank runs on after another has become the earlier one
 	progress Progress
 
 	spareOps     model.Spares[model.Op]
@@ -96,6 +97,8 @@ func (j *job) recycle(op *model.Op) {
 	j.spareBuffers.Give(op.Send)
 }
 
+const shortTrace = 1 << 14 // events
+
 // open gets ready to read the processes.
 func (j *job) open(trace *schema.Trace, processes []*schema.Process) error {
 	ranks, errs := make([]*rank, len(processes)), make([]error, len(processes))
@@ -127,6 +130,10 @@ func (j *job) open(trace *schema.Trace, processes []*schema.Process) error {
 		j.exposed.Blind = j.exposed.Blind || !Whole(process)
 		j.wake(r)
 	}
+	// Nothing holds a rank back in a job without order, and what it leaves pending should stay in the cache.
+	if j.quantum = 256; !j.ordered && len(processes) > 0 && processes[0].Rows.Events*j.size > shortTrace {
+		j.quantum = 16
+	}
 	j.ordered = j.ordered && !j.exposed.Blind
 	if j.exposed.ByClock = j.ordersByClock(); j.exposed.Blind {
 		j.meetStranger()
@@ -150,12 +157,10 @@ func (j *job) now(number int64) *order.Stamp {
 // run takes the ranks roughly in order of time, which keeps what is pending small. It stops at a time,
 // or after some events, and returns how many it took.
 func (j *job) run(until, events int64) (taken int64, err error) {
-	// A rank runs on for this many events after another has become the earlier one.
-	quantum := min(max(65536/max(j.size, 1), 16), 256)
 	for j.ledger.Err == nil && (len(j.runnable) > 0 || j.feedStarved() || j.breakDeadlock()) && taken < events && j.runnable[0].time <= until {
 		r := j.runnable.pop()
 		r.queued = false
-		for left := quantum; !r.blocked && !r.exhausted && j.ledger.Err == nil; {
+		for left := j.quantum; !r.blocked && !r.exhausted && j.ledger.Err == nil; {
 			if err := r.step(); errors.Is(err, io.EOF) {
 				r.exhausted = true
 			} else if err != nil {

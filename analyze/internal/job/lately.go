@@ -32,8 +32,10 @@ func (l *lately) oldest() *completed {
 
 func (l *lately) add(q *request) {
 	entry := l.oldest()
-	entry.Call, entry.op, entry.access, entry.streak = q.op.Call, q.op, q.access, q.streak
-	entry.bounds, l.next = [2]model.Span{boundsOf(q.op.Send), boundsOf(q.op.Recv)}, (l.next+1)%maxLately
+	entry.Call = q.op.Call
+	entry.bounds[0] = boundsOf(q.op.Send)
+	entry.bounds[1] = boundsOf(q.op.Recv)
+	entry.op, entry.access, entry.streak, l.next = q.op, q.access, q.streak, (l.next+1)%maxLately
 }
 
 func boundsOf(buffer *model.Buffer) (bounds model.Span) {

@@ -189,7 +189,8 @@ const maxOpenCalls = 4096
 func (r *rank) enter(event *schema.Event) {
 	c := reuse(&r.spare)
 	started, waits := c.started[:0], c.waits[:0]
-	c.event, c.progress = *event, progress{}
+	c.event = *event
+	c.progress = progress{}
 	c.level, c.window, c.started, c.waits = r.levelOf(event), r.windows[event.Object], started, waits
 	c.Call = model.Call{Process: c.level.process, Operation: event.Operation, Seq: event.Seq, Site: event.Site, Time: event.Start}
 	c.event.Snapshots, c.event.Completions = nil, nil

@@ -43,8 +43,10 @@ type request struct {
 func (r *rank) create(c *call) {
 	e := &c.event
 	op, q := r.job.spareOps.Take(), r.spareRequests.Take()
-	*op, *q = model.Op{}, request{}
-	op.Call, op.Peer, op.Tag, op.Source, op.SourceTag, op.Operator = c.Call, e.Peer, e.Tag, e.Source, e.SourceTag, e.Operator
+	*op = model.Op{}
+	*q = request{}
+	op.Call = c.Call
+	op.Peer, op.Tag, op.Source, op.SourceTag, op.Operator = e.Peer, e.Tag, e.Source, e.SourceTag, e.Operator
 	op.Send, op.Recv = r.buffer(op, e, &e.Send, schema.RoleSendCounts), r.buffer(op, e, &e.Recv, schema.RoleRecvCounts)
 	q.id, q.level, q.op, q.comm, q.window = e.Seq, c.level, op, r.comms[e.Object], c.window
 	q.inPlace, q.share = e.Flags&schema.FlagInPlace != 0, e.Arg(schema.RoleFirst)
@@ -195,7 +197,8 @@ func (r *rank) complete(c *call, completion schema.Completion) {
 		return
 	}
 	op := q.op
-	op.Done, op.Ended, op.Status = true, c.Call, completion
+	op.Ended = c.Call
+	op.Done, op.Status = true, completion
 	if c.event.Stream == 0 {
 		q.level.pendingOf(op).End(op)
 	}

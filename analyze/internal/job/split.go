@@ -95,7 +95,7 @@ type standing struct {
 }
 
 // A round ends after so many events, which are few enough to stay in the cache.
-const eventsPerRound = 1 << 13
+const eventsPerRound = 1 << 11
 
 func (s *share) takeRounds() error {
 	j, until, pace := s.job, int64(math.MinInt64), 1.0

@@ -64,6 +64,11 @@ func (v *Version) Of(segment int64) []schema.Snapshot {
 
 // Payload returns the snapshot of a whole segment, or nil.
 func (v *Version) Payload(segment int64) *schema.Snapshot {
+	if v != nil && segment == 0 && len(v.Snapshots) == 1 { // as for most
+		if only := &v.Snapshots[0]; only.Segment == 0 && only.Part == schema.PartPayload && !v.Has(schema.MarkUnreadable) {
+			return only
+		}
+	}
 	if snapshots := v.Of(segment); len(snapshots) > 0 && snapshots[0].Part == schema.PartPayload && !v.Has(schema.MarkUnreadable) {
 		return &snapshots[0]
 	}
@@ -122,7 +127,8 @@ func (b *Buffer) Observe(snapshot *schema.Snapshot, call *Call) {
 	if last < 0 || b.Versions[last].Marks != snapshot.Marks || b.Versions[last].Seen != *call {
 		b.Versions, last = slices.Grow(b.Versions, 1)[:last+2], last+1
 		version := &b.Versions[last]
-		version.Marks, version.Seen, version.Snapshots = snapshot.Marks, *call, version.Snapshots[:0]
+		version.Seen = *call
+		version.Marks, version.Snapshots = snapshot.Marks, version.Snapshots[:0]
 	}
 	b.Versions[last].Snapshots = append(b.Versions[last].Snapshots, *snapshot)
 }
@@ -211,7 +217,10 @@ func (b *Buffer) Missing(segment int64) Verdict {
 // Bounds returns the range of addresses that it touches.
 func (b *Buffer) Bounds() (low, high int64) {
 	if b.Listed == nil {
-		return Segment{b.First.Address, b.First.Count * b.Segments, b.First.Type}.Bounds()
+		if b.First.Type != nil {
+			low, high = b.First.Type.Bounds(b.First.Count * b.Segments)
+		}
+		return b.First.Address + low, b.First.Address + high
 	}
 	for _, segment := range b.Listed {
 		if start, end := segment.Bounds(); start < end && low == high {
