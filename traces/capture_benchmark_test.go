@@ -231,11 +231,11 @@ func BenchmarkMemoryOfARank(b *testing.B) {
 		if ours != nil {
 			continue // memory does not vary as time does
 		}
-		job := stack.Job{Stack: stack.OpenMPI4, Ranks: 1, Command: []string{costs(b), "many_calls"}, Env: []string{"CALLS=100000000"}}
+		job := stack.Job{Stack: stack.OpenMPI4, Ranks: 1, Command: []string{costs(b), "many_calls"}}
 		plain = numbersAfter(b, "KIBIBYTES", job.Launch(b).Run(b).RequireStatus(b, 0).Stdout)
 		trace := stack.NewTrace(b)
 		// Nothing converts the journal, which is removed with the folder.
-		result := withEnv(job, append(preload(trace), "VERBATIM_PARENT_CONVERTS=1")...).Launch(b).Run(b).RequireStatus(b, 0)
+		result := withEnv(job, append(preload(trace), "CALLS=100000000", "VERBATIM_PARENT_CONVERTS=1")...).Launch(b).Run(b).RequireStatus(b, 0)
 		if strings.Contains(result.Stderr, "the job goes on") {
 			b.Fatal(result)
 		}

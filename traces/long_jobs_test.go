@@ -24,7 +24,7 @@ func longJob(rounds int, scenarios ...string) stack.Job {
 
 func capped(job stack.Job) stack.Job { return withEnv(job, fmt.Sprint("VERBATIM_MAX_SIZE=", sizeCap)) }
 
-// withOneFault is the job's command under "record", with a bit flipped in one call of rank 1.
+// withOneFault is the job's command under "record", with a bit flipped in one call of the last rank.
 func withOneFault(t *testing.T, job stack.Job, trace stack.Trace, call string, number int) stack.Command {
 	tool := job.Stack.Build(t, "tools/one_fault.c", "-shared", "-fPIC")
 	job = withEnv(job, "FAULTY_CALL="+call, fmt.Sprint("FAULTY_NUMBER=", number))
@@ -104,13 +104,13 @@ func TestAFollowerChecksWhatACapDiscards(t *testing.T) {
 }
 
 func TestAFollowerKeepsOneEarlyFault(t *testing.T) {
-	job, trace := longJob(7000, "pipeline"), stack.NewTrace(t)
-	if size := journalBytes(t, job); size < 2*100*sizeCap/2 {
+	job, trace := onRanks(1, withEnv(program(stack.OpenMPI4, "costs", "many_calls"), "CALLS=170000")), stack.NewTrace(t)
+	if size := journalBytes(t, job); size < 100*sizeCap/2 {
 		t.Fatalf("the job's journals have only %.0f bytes", size)
 	}
 	report := follow(t, trace)
-	withOneFault(t, withEnv(job, fmt.Sprint("VERBATIM_MAX_SIZE=", sizeCap/2)), trace, "MPI_Recv", 30).Run(t).RequireWrong(t)
-	want := stack.Want{Rule: "wrong-data", Cause: "library", Call: "MPI_Recv", Site: stack.Site(t, job.Source, "MPI_Recv(")}
+	withOneFault(t, withEnv(job, fmt.Sprint("VERBATIM_MAX_SIZE=", sizeCap/2)), trace, "MPI_Recv", 300).Run(t).RequireRight(t)
+	want := stack.Want{Rule: "wrong-data", Cause: "library", Call: "MPI_Recv", Site: stack.Site(t, job.Source, "MPI_Recv(&received")}
 	for _, report := range []stack.Report{report(), trace.Check(t), stack.Trace(trace + "/findings/1").Check(t)} {
 		if report.Require(t, want); report.Occurrences() != 1 {
 			t.Errorf("want the one fault\n%s", report.Result)

@@ -1,4 +1,4 @@
-/* Injects one fault into a long job: rank 1's call number FAULTY_NUMBER of FAULTY_CALL flips a bit. */
+/* Injects one fault into a long job: the last rank's call number FAULTY_NUMBER of FAULTY_CALL flips a bit. */
 #include <mpi.h>
 #include <stdbool.h>
 #include <stdlib.h>
@@ -6,9 +6,11 @@
 
 static bool is_due(const char *call) {
     static long calls;
-    int rank;
+    int rank, ranks;
+    PMPI_Comm_size(MPI_COMM_WORLD, &ranks);
     PMPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    return rank == 1 && strcmp(getenv("FAULTY_CALL"), call) == 0 && ++calls == atol(getenv("FAULTY_NUMBER"));
+    return rank == ranks - 1 && strcmp(getenv("FAULTY_CALL"), call) == 0 &&
+           ++calls == atol(getenv("FAULTY_NUMBER"));
 }
 
 int MPI_Recv(void *buffer, int count, MPI_Datatype type, int source, int tag, MPI_Comm comm,
