@@ -20,13 +20,11 @@ static uint64_t serial_of(struct gpu *gpu) {
     return gpu->vendor->describe((uintptr_t)gpu->pinned, &facts) ? facts.serial : UINT64_MAX;
 }
 
-/* Our streams have the highest priority, so that they share no queue with a kernel that is waiting. */
 static bool set_up(struct gpu *gpu) {
     struct vendor *vendor = gpu->vendor;
-    int lowest, highest;
-    if (vendor->priorities(&lowest, &highest) != 0 ||
-        vendor->create_stream(&gpu->copies.stream, VENDOR_STREAM_NON_BLOCKING, highest) != 0 ||
-        vendor->create_stream(&gpu->kernels.stream, VENDOR_STREAM_NON_BLOCKING, highest) != 0 ||
+    int priority = vendor->stream_priority ? vendor->stream_priority() : 0;
+    if (vendor->create_stream(&gpu->copies.stream, VENDOR_STREAM_NON_BLOCKING, priority) != 0 ||
+        vendor->create_stream(&gpu->kernels.stream, VENDOR_STREAM_NON_BLOCKING, priority) != 0 ||
         vendor->allocate_pinned((void **)&gpu->pinned, sizeof *gpu->pinned, VENDOR_PINNED_PORTABLE_MAPPED) !=
             0)
         return false;

@@ -30,6 +30,7 @@ struct pointer_attributes {
     X(hipPointerGetAttributes, struct pointer_attributes *, uintptr_t)                                       \
     X(hipPointerGetAttribute, void *, int, uintptr_t)                                                        \
     X(hipGetDevice, int *)                                                                                   \
+    X(hipDeviceGetStreamPriorityRange, int *, int *)                                                         \
     X(hipSetDevice, int)                                                                                     \
     X(hipGetLastError, void)                                                                                 \
     X(hipMemcpyAsync, void *, uintptr_t, size_t, int, void *)
@@ -131,6 +132,13 @@ static void pop_place(int undo) {
         runtime.hipSetDevice(undo);
 }
 
+/* Streams of one priority share a few queues, and ours must not stand behind a kernel that is waiting. */
+static int stream_priority(void) {
+    int lowest, highest = 0;
+    runtime.hipDeviceGetStreamPriorityRange(&lowest, &highest);
+    return highest;
+}
+
 static int copy(void *to, uintptr_t from, size_t length, void *stream) {
     return runtime.hipMemcpyAsync(to, from, length, COPY_DEFAULT, stream);
 }
@@ -179,6 +187,7 @@ struct vendor vendor_hip = {.name = "hip",
                             .current_place = current_place,
                             .push_place = push_place,
                             .pop_place = pop_place,
+                            .stream_priority = stream_priority,
                             .copy = copy,
                             .kernel_image = kernel_image,
                             .format_version = format_version};

@@ -12,7 +12,6 @@
     X(device_bus, cuDeviceGetPCIBusId, hipDeviceGetPCIBusId, char *, int, int)                               \
     X(mapped_range, cuMemGetAddressRange_v2, hipMemGetAddressRange, uintptr_t *, size_t *, uintptr_t)        \
     X(allocate_pinned, cuMemHostAlloc, hipHostMalloc, void **, size_t, unsigned)                             \
-    X(priorities, cuCtxGetStreamPriorityRange, hipDeviceGetStreamPriorityRange, int *, int *)                \
     X(create_stream, cuStreamCreateWithPriority, hipStreamCreateWithPriority, void **, unsigned, int)        \
     X(query_stream, cuStreamQuery, hipStreamQuery, void *)                                                   \
     X(stream_flags, cuStreamGetFlags, hipStreamGetFlags, void *, unsigned *)                                 \
@@ -72,6 +71,7 @@ struct vendor {
     bool (*current_place)(struct gpu_place *place);
     bool (*push_place)(struct gpu_place place, int *undo);
     void (*pop_place)(int undo);
+    int (*stream_priority)(void); /* for our own streams, if not the default */
     int (*copy)(void *to, uintptr_t from, size_t length, void *stream);
     /* The digest kernel for the current place, or NULL. The caller frees it. */
     char *(*kernel_image)(void);
