@@ -121,8 +121,8 @@ func (w *walk) landedAfter(p *phase, due *look, until order.Position) (explanati
 // look, and differed at a later one.
 func (w *walk) changedOnlyAfter(from order.Position, l, later *look) bool {
 	low, high := w.bounds()
-	for start, end := low, low; start < high; start = end {
-		end = min(start+schema.BlockSize-(start-w.region.start)%schema.BlockSize, high)
+	for block := low - (low-w.region.start)%schema.BlockSize; block < high; block += schema.BlockSize {
+		start, end := max(block, low), min(block+schema.BlockSize, high)
 		if w.region.differs(start, end, l.at, later.at) && l.covers(start, end) && !w.region.differs(start, end, from, l.at) {
 			return true
 		}
