@@ -63,9 +63,8 @@ var (
 	All    = []Stack{OpenMPI4, MPICH4, OpenMPI5, MPICH5, StandardABI}
 	Debian = []Stack{OpenMPI4, MPICH4}
 	// Families has one stack for each of the two native ABIs.
-	Families       = []Stack{OpenMPI4, MPICH5}
-	EveryUCX       = []Stack{UCX, UCX.OverTCP(), NewUCX}
-	EveryOpenSHMEM = []Stack{OpenSHMEM4, OpenSHMEM5}
+	Families = []Stack{OpenMPI4, MPICH5}
+	EveryUCX = []Stack{UCX, UCX.OverTCP(), NewUCX}
 )
 
 // components are the other stacks that real-bugs/cases.tsv names.

@@ -130,15 +130,13 @@ static void expect_every_turn_counted(void) {
     expect("the count", rank != 0 || *CELL(int) == BLANK + TURNS * ranks);
 }
 
-/* Releasing a lock completes the holder's puts. The mistake is to hold no lock. */
+/* Releasing a lock completes the holder's puts. */
 SYMMETRIC_SCENARIO(locked) {
     static long lock;
     for (int turn = 0; turn < TURNS; turn++) {
-        if (!mistake)
-            shmem_set_lock(&lock);
+        shmem_set_lock(&lock);
         count_one_more();
-        if (!mistake)
-            shmem_clear_lock(&lock);
+        shmem_clear_lock(&lock);
     }
     expect_every_turn_counted();
 }
@@ -156,15 +154,13 @@ SYMMETRIC_SCENARIO(locked_by_trying) {
     expect_every_turn_counted();
 }
 
-/* The mistake is to unlock before the put is complete. */
 SYMMETRIC_SCENARIO(spin_lock) {
     long *lock = (long *)(exposed + FLAG);
     for (int turn = 0; turn < TURNS; turn++) {
         while (shmem_long_atomic_compare_swap(lock, BLANK, rank, 0) != BLANK)
-            continue;
+            relax();
         count_one_more();
-        if (!mistake)
-            shmem_quiet();
+        shmem_quiet();
         shmem_long_atomic_set(lock, BLANK, 0);
         shmem_quiet();
     }

@@ -60,13 +60,11 @@ TEAM_SCENARIO(sum) {
     expect("shmem_int_sum_reduce", source[COUNT - 1] == want);
 }
 
-/* The mistake is to think that the sync completes the put. */
 TEAM_SCENARIO(put_on_a_context) {
     shmem_ctx_t context;
     expect("shmem_team_create_ctx", shmem_team_create_ctx(team, 0, &context) == 0);
     shmem_ctx_int_put(context, destination, source, COUNT, (mine + 1) % size);
-    if (!mistake)
-        shmem_ctx_quiet(context);
+    shmem_ctx_quiet(context);
     shmem_team_sync(team);
     shmem_int_get(in, destination, COUNT, rank);
     expect_filled("shmem_ctx_int_put", in, COUNT, member(mine + size - 1));

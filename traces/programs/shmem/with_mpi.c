@@ -11,8 +11,7 @@ static void pass_on(const int *from, int *to, int count) {
 
 SYMMETRIC_SCENARIO(put_announced_by_a_message) {
     shmem_int_put(exposed + HERE, out, SMALL, right);
-    if (!mistake)
-        shmem_quiet();
+    shmem_quiet();
     pass_on(NULL, NULL, 0);
     shmem_int_get(in, exposed + HERE, SMALL, rank);
     expect_filled("shmem_int_get", in, SMALL, left);

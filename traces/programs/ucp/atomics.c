@@ -190,7 +190,7 @@ MAPPED_SCENARIO(counter) {
     expect("the count", rank != 0 || exposed[CELL] == BLANK + rounds * ranks);
 }
 
-/* Only the lock orders the gets and puts. The mistake is to unlock before the put is complete. */
+/* Only the lock orders the gets and puts. */
 MAPPED_SCENARIO(spin_lock) {
     enum { ROUNDS = 10 };
     for (int round = 0; round < ROUNDS; round++) {
@@ -200,8 +200,7 @@ MAPPED_SCENARIO(spin_lock) {
         get(&count, 1, 0, GUARDED);
         count++;
         put(&count, 1, 0, GUARDED);
-        if (!mistake)
-            flush_endpoint(0);
+        flush_endpoint(0);
         fetch(UCP_ATOMIC_OP_SWAP, BLANK, 0, LOCK);
     }
     settle();

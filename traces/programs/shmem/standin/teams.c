@@ -33,7 +33,7 @@ void shmem_init(void) {
     arrivals = pshmem_calloc(MOST_PES, sizeof *arrivals);
     pshmem_barrier_all();
     world.size = pshmem_n_pes();
-    SHMEM_TEAM_WORLD = (shmem_team_t)&world;
+    SHMEM_TEAM_WORLD = SHMEM_TEAM_SHARED = (shmem_team_t)&world;
 }
 
 static void meet(struct team team) {

@@ -1,0 +1,231 @@
+package traces_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/verbatim-hpc/verbatim/traces/internal/stack"
+)
+
+// ucp is a job that runs these scenarios of programs/ucp/NAME.c, or all of them.
+func ucp(on stack.Stack, name string, scenarios ...string) stack.Job {
+	return program(on, "ucp/"+name, scenarios...)
+}
+
+func inUCP(rule, call, says string) stack.Want {
+	return stack.Want{Rule: rule, Cause: "library", Layer: "ucp", Call: call, Says: says}
+}
+
+// Wrong bytes that fit no hypothesis, and appear between calls, could be the program's own store.
+func perhaps(want stack.Want) stack.Want {
+	want.Cause = "library|unclear"
+	return want
+}
+
+// What stays unchecked: generic datatypes, messages that nobody takes, and writes that the owner or a later
+// write replaced before any look.
+func TestUCPProgramsAreCleanAndChecked(t *testing.T) {
+	for name, percent := range map[string]int{"tagged": 98, "active_messages": 99, "streams": 100, "connections": 100,
+		"transfers": 90, "mistakes": 90, "random": 85, "oddities": 85, "owner_stores": 40} {
+		t.Run(name, func(t *testing.T) {
+			stack.Each(t, firstOf(1, stack.EveryUCX...), func(t *testing.T, on stack.Stack) {
+				ucp(on, name).RequireClean(t).RequireChecked(t, percent)
+			})
+		})
+	}
+}
+
+func TestUCPWithOtherNumbersOfProcesses(t *testing.T) {
+	for _, name := range firstOf(2, "tagged", "random", "active_messages", "streams", "transfers", "atomics", "owner_stores") {
+		for _, ranks := range []int{1, 3} {
+			t.Run(fmt.Sprint(name, "/", ranks), func(t *testing.T) {
+				onRanks(ranks, ucp(stack.NewUCX, name)).RequireClean(t)
+			})
+		}
+	}
+}
+
+func TestUCPWithDigestsOnly(t *testing.T) {
+	for _, name := range firstOf(2, "tagged", "transfers", "active_messages", "streams", "owner_stores") {
+		t.Run(name, func(t *testing.T) { atLevel("digest", ucp(stack.UCX, name)).RequireClean(t) })
+	}
+}
+
+func TestUCPEndpointsFromSocketAddressesArePaired(t *testing.T) {
+	stack.Each(t, firstOf(1, stack.UCX.OverTCP(), stack.NewUCX.OverTCP()), func(t *testing.T, on stack.Stack) {
+		onRanks(3, ucp(on, "listener")).RequireClean(t).RequireChecked(t, 95)
+	})
+}
+
+// A UCP program needs no UCP call to order its processes.
+func TestUCPOrderedThroughPipesRaisesNoAlarm(t *testing.T) {
+	for _, name := range firstOf(1, "random", "tagged", "transfers", "atomics", "owner_stores", "mistakes") {
+		t.Run(name, func(t *testing.T) { withEnv(ucp(stack.NewUCX, name), "MEET_OUTSIDE=1").RequireClean(t) })
+	}
+}
+
+// The program prints a line for each atomic that went wrong, and check must count the same.
+func requireExactlyTheWrongAtomics(t *testing.T, job stack.Job) {
+	result, trace := job.Record(t)
+	report := trace.Check(t)
+	report.RequireChecked(t, 100)
+	if len(result.Wrong()) == 0 {
+		result.RequireRight(t)
+		report.RequireClean(t)
+		return
+	}
+	report.Require(t, inUCP("wrong-result", "ucp_atomic_op_nbx", ""))
+	if report.Occurrences() != len(result.Wrong()) {
+		t.Errorf("want %d faults, as the program saw\n%s", len(result.Wrong()), report.Result)
+	}
+}
+
+func TestUCPAtomicsMatrix(t *testing.T) {
+	stack.Each(t, stack.EveryUCX, func(t *testing.T, on stack.Stack) {
+		matrix := ucp(on, "atomics", "matrix")
+		for _, mode := range []string{"cpu", "device", "guess"} {
+			for _, protocols := range firstOf(1, "n", "y") {
+				t.Run(mode+"/"+protocols, func(t *testing.T) {
+					requireExactlyTheWrongAtomics(t, withEnv(matrix, "UCX_ATOMIC_MODE="+mode, "UCX_PROTO_ENABLE="+protocols))
+				})
+			}
+		}
+		t.Run("one process", func(t *testing.T) { requireExactlyTheWrongAtomics(t, onRanks(1, matrix)) })
+	})
+}
+
+func TestUCPAtomicsAreCleanAndChecked(t *testing.T) {
+	stack.Each(t, stack.EveryUCX, func(t *testing.T, on stack.Stack) {
+		onRanks(3, ucp(on, "atomics", "side_by_side", "one_compare_and_swap", "beside_a_neighbour", "every_completion",
+			"reply_over_the_operand", "legacy_calls", "blocking_calls", "counter", "spin_lock")).
+			RequireClean(t).RequireChecked(t, 60)
+	})
+}
+
+func TestUCPMisalignedAtomics(t *testing.T) {
+	misuse := stack.Want{Rule: "misuse", Cause: "program", Layer: "ucp", Call: "ucp_atomic_op_nbx", Says: "aligned"}
+	// Debian's UCX refuses the address, and conda-forge's does the update.
+	stack.Each(t, []stack.Stack{stack.UCX, stack.NewUCX}, func(t *testing.T, on stack.Stack) {
+		requireMistakesCaught(t, on, "ucp/mistakes", []mistakeCase{
+			{"misaligned_32_bits", misuse}, {"misaligned_64_bits", misuse}})
+	})
+	t.Run("refused, but applied", func(t *testing.T) {
+		result, trace := withMistake(ucp(stack.UCX, "mistakes", "misaligned_32_bits")).With("ucp-refuse-but-apply").Record(t)
+		result.RequireWrong(t)
+		trace.Check(t).RequireAll(t, misuse, inUCP("stray-write", "ucp_atomic_op_nbx", ""))
+	})
+}
+
+func TestUCPMessageFaults(t *testing.T) {
+	const tagged, stream = "ucp_tag_recv_nbx", "ucp_stream_recv_nbx"
+	requireFaultsCaught(t, stack.UCX, "ucp/tagged", []faultCase{
+		{"ucp-flip-bit", "one_message", inUCP("wrong-data", tagged, "")},
+		{"ucp-flip-bit", "vectors", inUCP("wrong-data", tagged, "")},
+		{"ucp-flip-bit", "probed_and_removed", inUCP("wrong-data", "ucp_tag_msg_recv_nbx", "")},
+		{"ucp-flip-bit", "legacy_calls", inUCP("wrong-data", "ucp_tag_recv_nb", "")},
+		{"ucp-flip-bit", "calls_from_callbacks", inUCP("wrong-data", tagged, "")},
+		{"ucp-source-shift", "one_message", inUCP("offset-loss", tagged, "")},
+		{"ucp-destination-shift", "one_message", inUCP("offset-loss", tagged, "8 bytes early")},
+		{"ucp-lose-data", "one_message", inUCP("wrong-data", tagged, "")},
+		{"ucp-stale-source", "eight_messages", inUCP("wrong-data", tagged, "")},
+		{"ucp-overtake", "eight_messages", inUCP("ordering", tagged, "")},
+		{"ucp-overtake", "any_tag", inUCP("ordering", "ucp_tag_recv_nb", "")},
+		{"ucp-wrong-tag", "any_tag", inUCP("wrong-data", "ucp_tag_recv_nb", "sent to tag 0x700,")},
+		{"ucp-ignore-mask", "masks", inUCP("wrong-data", tagged, "")},
+	})
+	requireFaultsCaught(t, stack.UCX, "ucp/active_messages", []faultCase{
+		{"ucp-flip-bit", "one_eager_message", inUCP("wrong-data", "", "")},
+		{"ucp-flip-bit", "one_rendezvous", inUCP("wrong-data", "", "")},
+		{"ucp-flip-bit", "legacy_calls", inUCP("wrong-data", "", "")},
+		{"ucp-flip-header", "one_eager_message", inUCP("wrong-data", "", "header")},
+		{"ucp-source-shift", "one_eager_message", inUCP("offset-loss", "", "")},
+		{"ucp-destination-shift", "one_rendezvous", inUCP("offset-loss", "", "8 bytes early")},
+		{"ucp-send-twice", "one_eager_message", inUCP("wrong-data", "", "second time")},
+	})
+	requireFaultsCaught(t, stack.UCX, "ucp/streams", []faultCase{
+		{"ucp-flip-bit", "one_piece", inUCP("wrong-data", stream, "")},
+		{"ucp-flip-bit", "cut_differently", inUCP("wrong-data", stream, "")},
+		{"ucp-flip-bit", "in_the_librarys_buffers", inUCP("wrong-data", "ucp_stream_recv_data_nb", "")},
+		{"ucp-source-shift", "one_piece", inUCP("offset-loss", stream, "")},
+		{"ucp-destination-shift", "one_piece", inUCP("offset-loss", stream, "8 bytes early")},
+		{"ucp-overtake", "joined", inUCP("ordering|wrong-data|offset-loss", stream, "")},
+	})
+}
+
+func TestUCPTransferFaults(t *testing.T) {
+	const put, get = "ucp_put_nbx", "ucp_get_nbx"
+	requireFaultsCaught(t, stack.UCX, "ucp/transfers", []faultCase{
+		{"ucp-remote-base", "put_flush_and_notify", inUCP("offset-loss", put, toBase)},
+		{"ucp-overrun", "put_and_flush_worker", inUCP("stray-write", put, "")},
+		{"ucp-remote-shift", "put_and_flush_worker", inUCP("offset-loss", put, "8 bytes early")},
+		{"ucp-remote-shift", "one_get", inUCP("offset-loss", get, "")},
+		{"ucp-lose-data", "put_and_flush_worker", inUCP("wrong-data", put, "")},
+		{"ucp-lose-data", "one_get", inUCP("wrong-data", get, "")},
+		{"ucp-flip-bit", "put_flush_and_notify", perhaps(inUCP("wrong-data", put, ""))},
+		{"ucp-flip-bit", "one_get", inUCP("wrong-data", get, "")},
+		{"ucp-early-flush", "put_flush_and_notify", inUCP("early-completion", put, "arrived later")},
+		{"ucp-early-flush", "put_and_flush_worker", inUCP("early-completion", put, "arrived later")},
+		{"ucp-early-flush", "put_flush_and_get", inUCP("early-completion", put+"|"+get, "")},
+		{"ucp-late-source-read", "source_reused_before_the_flush", inUCP("early-completion", put, "")},
+		{"ucp-late-get", "one_get", inUCP("early-completion", get, "arrived later")},
+		{"ucp-weak-fence", "put_fence_and_flag", inUCP("ordering", put, "")},
+		{"ucp-weak-fence", "put_fence_and_signal", inUCP("ordering", "", "")},
+		{"ucp-weak-fence", "put_fence_and_put", inUCP("ordering", put, "")},
+	})
+}
+
+// A library may delay a put until a flush, unless a fence follows it.
+func TestUCPLegalDelaysAreNotFaults(t *testing.T) {
+	ucp(stack.UCX, "transfers", "put_flush_and_notify", "put_and_flush_worker", "put_flush_and_get",
+		"source_reused_before_the_flush", "odd_bytes_side_by_side").With("ucp-weak-fence").RequireClean(t)
+}
+
+func TestUCPAtomicFaults(t *testing.T) {
+	const atomic = "ucp_atomic_op_nbx"
+	requireFaultsCaught(t, stack.UCX, "ucp/atomics", []faultCase{
+		{"ucp-swap-operands", "one_compare_and_swap", inUCP("wrong-result", atomic, "swapped")},
+		{"ucp-swap-operands", "legacy_calls", inUCP("wrong-result", "ucp_atomic_fetch_nb", "")},
+		{"ucp-clobber-neighbour", "beside_a_neighbour", inUCP("stray-write", atomic, "")},
+		{"ucp-widen-atomic", "beside_a_neighbour", inUCP("stray-write", atomic, "")},
+		{"ucp-fetch-new-value", "every_completion", inUCP("wrong-result|atomicity", atomic, "")},
+		{"ucp-split-fetch-add", "counter", inUCP("atomicity", atomic, "")},
+	})
+}
+
+// TestUCPProgramsAreCleanAndChecked and TestUCPAtomicsAreCleanAndChecked run the legal twins.
+func TestUCPMistakes(t *testing.T) {
+	blames := func(rule string) stack.Want { return stack.Want{Rule: rule, Cause: "program", Layer: "ucp"} }
+	requireMistakesCaught(t, stack.UCX, "ucp/mistakes", []mistakeCase{
+		{"send_source_changed", blames("buffer-reuse")},
+		{"put_source_changed", blames("buffer-reuse")},
+		{"receive_too_short", blames("misuse")},
+		{"past_the_end_of_the_mapping", blames("misuse")},
+	})
+}
+
+// UCP does not forbid races, and benchmarks rely on that. Whatever comes of one is not the library's fault.
+func TestUCPRacesAreNotLaidOnTheLibrary(t *testing.T) {
+	stack.Each(t, stack.EveryUCX, func(t *testing.T, on stack.Stack) {
+		withMistake(ucp(on, "mistakes", "receives_into_one_buffer", "overlapping_puts", "get_before_the_put_completes",
+			"handed_over_without_a_flush", "flush_of_another_endpoint", "puts_of_two_ranks")).RequireClean(t)
+	})
+}
+
+func TestUCXPerftestRaisesNoAlarm(t *testing.T) {
+	tests := []string{
+		"tag_lat", "tag_bw", "tag_sync_lat", "tag_bw -C -U", "tag_bw -D iov,iov -s 16,48,8192", "tag_lat -s 100000",
+		"ucp_am_lat -H 16", "ucp_am_bw", "ucp_am_bw -s 100000", "stream_lat", "stream_bw", "stream_bw -r recv_data",
+		"ucp_put_lat", "ucp_put_bw", "ucp_put_bw -s 100000", "ucp_get", "ucp_add", "ucp_fadd", "ucp_swap", "ucp_cswap -s 4",
+	}
+	stack.Each(t, firstOf(1, stack.EveryUCX...), func(t *testing.T, on stack.Stack) {
+		for _, test := range tests {
+			t.Run(strings.ReplaceAll(test, " ", ""), func(t *testing.T) {
+				job := stack.Job{Stack: on, Command: []string{on.Program("ucx_perftest")}, Args: "-l -n 200 -w 10 -t " + test}
+				result, trace := job.Record(t)
+				result.RequireStatus(t, 0)
+				trace.Check(t).RequireClean(t)
+			})
+		}
+	})
+}
