@@ -101,6 +101,10 @@ func explains(lower, finding *model.Finding) bool {
 		}
 		return []string{finding.Call.Place(), finding.Lines[0].Call.Place()}
 	}
+	// A collective may itself write over what a put delivered, before any look.
+	if finding.Call.Operation.Kind == schema.KindCollective && lower.Call.Operation.Kind == schema.KindAccess && lower.Rule == model.WrongData {
+		return false
+	}
 	its := sites(finding)
 	return finding.Cause != model.Program && finding.Call.Operation.Layer != schema.LayerUCP &&
 		slices.ContainsFunc(sites(lower), func(site string) bool { return slices.Contains(its, site) })
