@@ -28,7 +28,7 @@ func TestSHMEMProgramsAreCleanAndChecked(t *testing.T) {
 		name           string
 		ranks, percent int
 	}{
-		{"transfers", 2, 90}, {"atomics", 3, 70}, {"waits", 3, 50}, {"collectives", 4, 70}, {"random", 3, 85},
+		{"transfers", 2, 90}, {"atomics", 3, 70}, {"collectives", 4, 70}, {"random", 3, 85},
 		{"threads", 2, 95}, {"with_mpi", 2, 60}, {"mistakes", 2, 50},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -40,7 +40,15 @@ func TestSHMEMProgramsAreCleanAndChecked(t *testing.T) {
 	t.Run("signals", func(t *testing.T) { onRanks(3, shmem(stack.OpenSHMEM5, "signals")).RequireClean(t) })
 	t.Run("teams", func(t *testing.T) { onRanks(4, onStandIn(t, "teams")).RequireClean(t) })
 	t.Run("words", func(t *testing.T) { onRanks(3, onStandIn(t, "words")).RequireClean(t) })
-	t.Run("digest", func(t *testing.T) { atLevel("digest", shmem(stack.OpenSHMEM4, "waits")).RequireClean(t) })
+}
+
+func TestSHMEMWaitsOrderAndOwnersStoresRaiseNoAlarm(t *testing.T) {
+	job := shmem(stack.OpenSHMEM4, "waits", firstOf(12, "every_comparison", "one_wait", "handed_over_by_waits",
+		"handed_over_by_tests", "handed_over_by_deprecated_waits", "handed_over_by_loads", "handed_over_by_fetches",
+		"awaited_and_wiped", "polled_and_wiped", "gathered_by_a_count", "stored_and_announced",
+		"stored_through_a_pointer", "mailbox_consumed_in_place")...)
+	onRanks(3, job).RequireClean(t).RequireChecked(t, 50)
+	atLevel("digest", job).RequireClean(t)
 }
 
 func TestSHMEMTransferFaults(t *testing.T) {
