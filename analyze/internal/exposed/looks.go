@@ -63,18 +63,17 @@ func (w *walk) read(l *look) []byte {
 func (w *walk) changes(from, until order.Position, limit int, yield func(*look) bool) bool {
 	low, high := w.bounds()
 	first, last := (low-w.region.start)/schema.BlockSize, (high-1-w.region.start)/schema.BlockSize
+	// For a sparse strand, trying every look is cheaper than searching its blocks.
+	sparse := last-first > 4*int64(len(w.pieces))+w.size/schema.BlockSize
 	for ; from < until; limit-- {
 		next := order.Never
-		for number := first; number <= last; number++ {
+		if sparse {
+			next = from + 1
+		}
+		for number := first; !sparse && number <= last; number++ {
 			versions := w.region.blocks[number]
 			if at, _ := slices.BinarySearchFunc(versions, from+1, compareContent); at < len(versions) {
 				next = min(next, versions[at].at)
-			}
-			if last-first > 4*int64(len(w.pieces))+w.size/schema.BlockSize { // sparse: every look is cheaper
-				if next = order.Never; w.lookAfter(from+1) != nil {
-					next = w.lookAfter(from + 1).at
-				}
-				break
 			}
 		}
 		l := w.lookAfter(next)

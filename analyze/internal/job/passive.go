@@ -71,7 +71,7 @@ func (r *rank) post(own *level, op *model.Op, way route) *exposed.Access {
 	if last := len(l.unflushed) - 1; last >= 0 && l.unflushed[last].Completed.Position != order.Never {
 		l.unflushed = l.unflushed[:last]
 	}
-	if op.Send != nil && own == r.levels[0] {
+	if op.Recv == nil && own == r.levels[0] {
 		l.follow(access)
 	}
 	l.unflushed = append(l.unflushed, access)

@@ -66,7 +66,7 @@ func (r *rank) leaveSHMEM(c *call, exit *schema.Event) {
 	if kind == schema.KindCollective {
 		r.lastCollective = c.entered.Position
 	}
-	if kind == schema.KindCollective && len(c.started) > 0 {
+	if kind == schema.KindCollective && len(c.started) > 0 && c.started[0].op != nil {
 		r.lastDestination = c.started[0].op.Recv
 	}
 }
@@ -79,8 +79,11 @@ func (r *rank) checkObjects(c *call, op *model.Op) {
 		}
 		object, known := r.allocations[buffer.Allocation]
 		if low, high := buffer.Bounds(); known && low < high && high > object.start+object.size {
-			buffer.Shared = true
-			misuse(op, "overrun", map[bool]string{true: "reads past the end of its source", false: "writes past the end of its destination"}[buffer == op.Send],
+			message := "writes past the end of its destination"
+			if buffer.Shared = true; buffer == op.Send {
+				message = "reads past the end of its source"
+			}
+			misuse(op, "overrun", message,
 				fmt.Sprintf("it touches bytes %d to %d of an object of %d bytes", low-object.start, high-1-object.start, object.size))
 		}
 	}

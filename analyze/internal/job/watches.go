@@ -141,7 +141,6 @@ func (w *watch) wrongAbout(signed bool) (index int64, said, found bool) {
 	}
 	// "All hold" and "none holds" each fail by one word. "Not all" and "some" fail only by every word.
 	byOne := all != none
-	found = false
 	for i := range w.indexes {
 		contradicts := w.holds(w.before, i, signed) == none && w.holds(w.after, i, signed) == none
 		switch {
@@ -177,7 +176,9 @@ func (r *rank) judgeWatch(w *watch) {
 	condition := fmt.Sprintf("%s %s %s", format(w.word(w.after, i)), [...]string{"==", "!=", ">", ">=", "<", "<="}[w.comparison], format(w.value(i)))
 	finding := delivery.Accuse(model.WrongResult, "comparison", fmt.Sprintf("said that %s is %t", condition, said), "the word had no other value during the call")
 	if _, _, stillWrong := w.wrongAbout(!signed); !stillWrong {
-		finding.Explanation = map[bool]string{false: "the unsigned values were compared as signed", true: "the signed values were compared as unsigned"}[signed]
+		if finding.Explanation = "the unsigned values were compared as signed"; signed {
+			finding.Explanation = "the signed values were compared as unsigned"
+		}
 	} else if w.Operation.Form == schema.FormBlocking {
 		finding.Rule, finding.Message = model.EarlyCompletion, "returned although "+condition+" is false"
 	}
