@@ -117,7 +117,7 @@ func (w *walk) diagnose(index int, l *look, got []byte, wrong int, liberty liber
 		insideCall = false
 	}
 	// A small number that the owner stored is too easily found somewhere near the source.
-	byChance := changed != nil && !insideCall && !delivery.Distinctive(got)
+	byChance := changed != nil && !insideCall && got != nil && !delivery.Distinctive(got)
 	if finding := w.hypothesis(index, l, got, liberty); finding != nil && (finding.Rule != model.OffsetLoss || !byChance) {
 		return finding, model.Checked
 	}

@@ -37,8 +37,10 @@ func (w *walk) hypothesis(index int, l *look, got []byte, liberty liberty) *mode
 	if w.shares {
 		return nil // the origin itself may have stored there, whatever it had sent
 	}
-	if finding := w.arrivedLater(index, l, liberty); finding != nil || got == nil || !w.known() {
+	if finding := w.arrivedLater(index, l, liberty); finding != nil {
 		return finding
+	} else if got == nil || !w.known() {
+		return w.misplacedByDigest(w.authors[len(w.authors)-1], l)
 	}
 	if p := &w.phases[index]; (liberty == bound || liberty == polling && w.discipline() != Epochs && !isBlank(got)) &&
 		len(p.members) > 1 && inLine(p.members) && w.leaves(p, got) {

@@ -135,6 +135,29 @@ func (w *walk) misplaced(m member, l *look, liberty liberty) *model.Finding {
 	return nil
 }
 
+// misplacedByDigest is for a put whose bytes were not kept. Only at the base do its blocks and the owner's have equal digests.
+func (w *walk) misplacedByDigest(m member, l *look) *model.Finding {
+	size, before, sent := m.layout.Size(), w.lookBefore(w.since.from), m.Send.Content().Payload(0)
+	low, _ := m.layout.Bounds()
+	start := w.region.start
+	if !m.overwrites() || sent == nil || before == nil || low == start || size%schema.BlockSize != 0 || !m.layout.Type.Dense(m.layout.Count) ||
+		!l.covers(start, start+size) || !before.covers(start, start+size) {
+		return nil
+	}
+	if w.region.digest(0, size, l.at) != sent.Digest || w.region.digest(0, size, before.at) == sent.Digest || w.writtenAt(start, before, l) {
+		return nil
+	}
+	return w.landedAt(m, start-low)
+}
+
+// writtenAt reports whether an access was to write from an address on between two looks.
+func (w *walk) writtenAt(address int64, before, l *look) bool {
+	return slices.ContainsFunc(w.accesses, func(other *Access) bool {
+		start, _ := other.layout.Bounds()
+		return other.region != nil && start == address && other.is(Writes) && other.from < l.at && other.until > before.at
+	})
+}
+
 func (w *walk) landedAt(m member, shift int64) *model.Finding {
 	finding := delivery.Shifted(shift)
 	if name := w.placeName(m, shift); name != "" {

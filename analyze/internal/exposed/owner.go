@@ -144,6 +144,7 @@ func (o *Owner) Add(access *Access) {
 	}
 	o.accesses = append(o.accesses, access)
 	o.added++
+	access.serial = o.added
 	o.entries++
 }
 

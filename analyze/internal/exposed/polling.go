@@ -25,7 +25,7 @@ func (w *walk) mayHaveBeenReset(p *phase, got []byte) bool {
 	if w.discipline() != Symmetric || p.effects&Reads != 0 || !w.ranSince(w.since, w.stintsIn(w.since.from, p.until)) {
 		return false
 	}
-	if got == nil || !w.known() {
+	if got == nil || !w.known() || w.flagged(p.members[len(p.members)-1].Access) {
 		return true
 	}
 	want, cleared := w.fold.Result(), 0
@@ -38,6 +38,15 @@ func (w *walk) mayHaveBeenReset(p *phase, got []byte) bool {
 		}
 	}
 	return cleared <= wordSize && (p.effects&Atomic == 0 || isBlank(got))
+}
+
+// flagged reports whether a write is followed by one to a flag, which its owner could poll and which no wait saw.
+func (o *Owner) flagged(write *Access) bool {
+	at, _ := slices.BinarySearchFunc(o.accesses, write.serial+1, func(a *Access, serial int) int { return a.serial - serial })
+	return write.cue == NoCue && slices.ContainsFunc(o.accesses[at:min(at+maxSkippedLooks, len(o.accesses))], func(flag *Access) bool {
+		return flag.Process == write.Process && flag.is(Writes) && flag.Target.Size() <= wordSize && flag.cue == NoCue && flag.from < write.until &&
+			(flag.Seq == write.Seq || write.before(flag)) && flag.Target.Address != write.Target.Address
+	})
 }
 
 // mayHaveBeenTold reports whether the owner may have read, in another's memory, that an access had been made.
