@@ -52,6 +52,8 @@ nvshmem() {
     record nine_calls "${job[@]}" nine_calls
     record streams "${job[@]}" pipeline two_streams wait_before_signal team_broadcast alltoall_source_size host_put_and_get
     record stress "${job[@]}" large_transfers null_stream many_streams long_queue
+    record large "${job[@]}" large_transfers
+    FAULTY=put-to-base LAYER=$built/libfaulty-nvshmem.so record large-fault "${job[@]}" large_transfers
     record unseen "${job[@]}" graph calls_in_kernel
     record mistakes "${job[@]}" --mistake alltoall_source_size two_streams
     for case in put-to-base:put put-from-base:put get-from-base:get early-quiet:put_quiet signal-before-data:put_signal \

@@ -30,6 +30,11 @@ func TestFaultsInjectedIntoRealNVSHMEMAreCaught(t *testing.T) {
 	recorded("nvshmem/mistakes").Check(t).RequireAll(t, stack.Want{Rule: "misuse", Cause: "program"}, stack.Want{Rule: "race", Cause: "program"})
 }
 
+func TestALargePutAtTheBaseIsExplainedByDigests(t *testing.T) {
+	recorded("nvshmem/large").Check(t).RequireClean(t)
+	recorded("nvshmem/large-fault").Check(t).RequireAll(t, stack.Want{Rule: "offset-loss", Cause: "library", Call: "nvshmemx_putmem_on_stream"})
+}
+
 func TestRealAtomicsInManagedMemoryAreCleanAndChecked(t *testing.T) {
 	for _, name := range []string{"managed-hash_table", "managed-lock", "managed-every_function", "pinned-reset_on_stream"} {
 		recorded("atomics/"+name).Check(t).RequireClean(t).RequireChecked(t, 100)
