@@ -85,7 +85,11 @@ func TestSHMEMAtomicFaults(t *testing.T) {
 		{"shmem-clobber-neighbour", "beside_a_neighbour", inSHMEM("stray-write", "shmem_int_atomic_add", "")},
 		{"shmem-widen-atomic", "beside_a_neighbour", inSHMEM("stray-write", "shmem_int_atomic_add", "")},
 		{"shmem-split-fetch-add", "counter", inSHMEM("atomicity", "shmem_int_atomic_fetch_add", "")},
-		{"shmem-open-lock", "locked", inSHMEM("", "", "")},
+	})
+	// Whether the program loses a count depends on timing. Its pause under the lock makes two PEs hold it together.
+	t.Run("shmem-open-lock", func(t *testing.T) {
+		_, trace := shmem(stack.OpenSHMEM4, "atomics", "locked").With("shmem-open-lock").Record(t)
+		trace.Check(t).Require(t, inSHMEM("atomicity", "shmem_set_lock", "held"))
 	})
 	requireFaultsCaught(t, stack.OpenSHMEM4, "shmem/waits", []faultCase{
 		{"shmem-early-wait", "one_wait", inSHMEM("wrong-result|early-completion", "shmem_int_wait_until", "")},

@@ -135,6 +135,8 @@ SYMMETRIC_SCENARIO(locked) {
     static long lock;
     for (int turn = 0; turn < TURNS; turn++) {
         shmem_set_lock(&lock);
+        if (turn == 0)
+            pause_briefly();
         count_one_more();
         shmem_clear_lock(&lock);
     }
