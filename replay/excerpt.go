@@ -20,6 +20,7 @@ type excerpt struct {
 	input   *schema.Payloads
 	output  *schema.Writer
 	handles map[int64]bool
+	unseen  map[int64]bool
 	inside  map[int64]int64 // the call that each thread is in
 	// missed has the latest change of each block that only a call that is left out looked at.
 	missed map[int64]map[int64]schema.Snapshot
@@ -42,6 +43,7 @@ func (e *excerpt) write(dir, name string, scrub func(*schema.Process, []schema.S
 	}
 	defer e.output.Abandon()
 	e.handles, e.inside, e.missed = map[int64]bool{}, map[int64]int64{}, map[int64]map[int64]schema.Snapshot{}
+	e.unseen = map[int64]bool{}
 	used := map[int64]schema.Site{}
 	for {
 		event, err := events.Next()
@@ -49,6 +51,12 @@ func (e *excerpt) write(dir, name string, scrub func(*schema.Process, []schema.S
 			break
 		} else if err != nil {
 			return err
+		}
+		// A patch means nothing without the bytes before it, so the looks at its memory end there.
+		for _, s := range event.Snapshots {
+			if s.Part == schema.PartPatch && (e.calls != nil || !e.payloads) {
+				e.unseen[s.Owner] = true
+			}
 		}
 		if !e.keeps(event) {
 			e.miss(event)
@@ -111,7 +119,7 @@ func (e *excerpt) copy(event schema.Event) (err error) {
 	for _, s := range event.Snapshots {
 		if s.Side != schema.SideExposed && e.keepsCall(s.Owner) {
 			snapshots = append(snapshots, s)
-		} else if s.Side == schema.SideExposed && e.handles[s.Owner] {
+		} else if s.Side == schema.SideExposed && e.handles[s.Owner] && !e.unseen[s.Owner] {
 			for _, offset := range slices.Sorted(maps.Keys(e.missed[s.Owner])) {
 				snapshots = append(snapshots, e.missed[s.Owner][offset])
 			}

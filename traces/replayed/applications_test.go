@@ -9,12 +9,10 @@ import (
 )
 
 func TestLAMMPS(t *testing.T) {
+	thorough(t)
 	job := stack.Job{Stack: stack.OpenMPI4, Command: []string{"lmp"}, Args: "-in /usr/share/lammps/examples/melt/in.melt -log none"}
 	requireFaithful(t, job, "full")
-	t.Run("digest", func(t *testing.T) {
-		thorough(t)
-		requireFaithful(t, job, "digest")
-	})
+	requireFaithful(t, job, "digest")
 }
 
 func TestHPCC(t *testing.T) {

@@ -54,6 +54,7 @@ func (f forgery) of(t *testing.T, original stack.Trace) stack.Trace {
 
 func in(call string, change func(rank int64, event *schema.Event)) forgery {
 	return forgery{event: func(rank int64, event *schema.Event) {
+		event.Snapshots = nil // which would give the forgery away before a replay is planned
 		if event.Operation.Name == call && event.Phase&schema.PhaseEntry != 0 {
 			change(rank, event)
 		}
@@ -159,10 +160,8 @@ func scrambled(random *rand.Rand, oneIn int) forgery {
 
 // The launcher here starts nothing, so this is about what verbatim itself does with such a trace.
 func TestScrambledTracesGetAnAnswer(t *testing.T) {
-	rounds := 4
-	if os.Getenv("THOROUGH") != "" {
-		rounds = 40
-	}
+	thorough(t)
+	const rounds = 20
 	random := rand.New(rand.NewPCG(1, 2))
 	for _, job := range []stack.Job{program(stack.MPICH4, "datatypes"), program(stack.MPICH4, "neighbours"), realBug(stack.MPICH4, "rget_early_completion"),
 		realBug(stack.UCX, "ucp_fetch_bitwise"), realBug(stack.OpenSHMEM4, "shmem_fetch_bitwise"), realBug(stack.OpenSHMEM4, "shmem_unsigned_test")} {

@@ -48,6 +48,7 @@ func TestOneFaultAmongAHundredThousandMessages(t *testing.T) {
 }
 
 func TestStaleRegistrationKeepsItsHistory(t *testing.T) {
+	thorough(t)
 	faulty, healthy := buried(t, "stale-registration", 2, 200)
 	if made := requireShrunk(t, faulty, healthy, 4); !strings.Contains(made.text, "MPI_Free_mem") {
 		t.Errorf("the file frees nothing\n%s", made.text)

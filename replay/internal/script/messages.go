@@ -185,7 +185,9 @@ func (r *rank) probe(op *Op) error {
 	if r.resolve(op); !isPeer(op, op.Source) || op.SourceTag < 0 {
 		return errOmitted
 	}
-	if op.Is(schema.KindProbe) {
+	if op.Is(schema.KindProbe) && len(r.unmatched) > 0 {
+		return errOmitted // the message that it found may be one that is left out
+	} else if op.Is(schema.KindProbe) {
 		op.Meetings = []Meeting{{r.incoming(op), Peeks}}
 		return nil
 	}

@@ -189,6 +189,9 @@ var zeros [schema.BlockSize]byte
 
 // absorb updates the shadow with a look, and if asked returns the stores that explain the difference.
 func (r *rank) absorb(exposure *Exposure, s *schema.Snapshot, explain bool) (stores []*Buffer) {
+	if s.Part == schema.PartPatch && exposure.shadow != nil {
+		exposure.shadow[s.Offset-s.Offset%schema.BlockSize] = schema.NoData // its bytes are no longer in one place
+	}
 	if s.Part != schema.PartChanged && s.Part != schema.PartChangedDigests || s.Data == schema.NoData ||
 		exposure.shadow == nil || s.Offset < 0 || s.Offset%schema.BlockSize != 0 || s.Length > exposure.Size-s.Offset {
 		return nil

@@ -11,7 +11,7 @@ static int rank, size, wrong;
 
 static void spell(char *buffer, int bytes, int version) {
     for (int i = 0; i < bytes; i++)
-        buffer[i] = "TOP-SECRET"[i % 10] + (i % 64 == 63 ? version : 0);
+        buffer[i] = "TOP-SECRET"[i % 10] + (i % 64 == 63 ? version + i / 64 : 0);
 }
 
 /* From the last rank to the first. */
