@@ -11,17 +11,16 @@ import (
 var standIns = []string{"--library", standin.Built("libamdhip64.so"), "--library", standin.Built("shared/librocshmem.so")}
 
 func TestCallsOnStreams(t *testing.T) {
+	thorough(t)
 	job := standin.OnStream(t, standin.Shared, "nine_calls pipeline two_streams wait_before_signal team_broadcast host_put_and_get host_atomics")
 	job.Env = []string{"HIP_STAND_IN_PROTECT=1"}
 	requireClean(t, replay(t, job, job.RecordRight(t), standIns...))
 }
 
 func TestFaultOnAStream(t *testing.T) {
+	thorough(t)
 	for _, c := range [][2]string{{"put-to-base", "put"}, {"signal-before-data", "put_signal"}, {"swap-blocks", "alltoall"}} {
 		t.Run(c[0], func(t *testing.T) {
-			if c[0] != "put-to-base" {
-				thorough(t)
-			}
 			healthy := standin.OnStream(t, standin.Shared, c[1])
 			faulty := healthy
 			faulty.Env = []string{"FAULTY=" + c[0]}
