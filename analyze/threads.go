@@ -10,10 +10,10 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// threadsFor returns how many threads should share a check. With fewer ranks each, most messages
-// would be copied from one to another, and the other cores are better spent on reading ahead.
+// threadsFor returns how many threads should share a check. With fewer ranks each, copying operations
+// and waiting for each other cost them more than they gain.
 func threadsFor(trace *schema.Trace) int {
-	const ranksEach, eventsEach, most = 4, 1 << 18, 16
+	const ranksEach, eventsEach, most = 128, 1 << 18, 16
 	if !slices.ContainsFunc(Jobs(trace.Processes), job.Divisible) {
 		return 1
 	}

@@ -82,7 +82,7 @@ func TestAParallelCheckExchangesOperationsByMPI(t *testing.T) {
 }
 
 func TestThreadsGiveTheReportOfOneAndTellOfTheirProgress(t *testing.T) {
-	dir := synthesize(t, synthetic.Job{Ranks: 8, Steps: 11_000, Step: synthetic.Halo, FaultEvery: 5000})
+	dir := synthesize(t, synthetic.Job{Ranks: 256, Steps: 350, Step: synthetic.Halo, FaultEvery: 5000})
 	check := stack.Verbatim("check", string(dir), "--format", "json")
 	check.Env = []string{"GOMAXPROCS=1"}
 	serial := check.Run(t).RequireStatus(t, 1)

@@ -5,6 +5,7 @@ package job
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"io"
 	"math"
 	"runtime"
@@ -59,7 +60,8 @@ type job struct {
 type Progress func(events int64)
 
 // Check judges the processes of one job, and returns where each of them ended.
-func Check(trace *schema.Trace, processes []*schema.Process, ledger *model.Ledger, progress Progress) ([]Ending, error) {
+func Check(trace *schema.Trace, processes []*schema.Process, ledger *model.Ledger, progress Progress) (_ []Ending, err error) {
+	defer survive(&err)
 	j := newJob(processes, ledger, progress)
 	if err := j.open(trace, processes); err != nil {
 		return nil, err
@@ -72,6 +74,13 @@ func Check(trace *schema.Trace, processes []*schema.Process, ledger *model.Ledge
 	j.layFaultsBeneath()
 	j.reportStop(endings)
 	return endings, ledger.Err
+}
+
+// survive turns a panic into an error, since a trace can contradict itself in more ways than are foreseen.
+func survive(err *error) {
+	if cause := recover(); cause != nil {
+		*err = fmt.Errorf("the trace is damaged, or verbatim has a bug: %v", cause)
+	}
 }
 
 func newJob(processes []*schema.Process, ledger *model.Ledger, progress Progress) *job {
@@ -157,6 +166,7 @@ func (j *job) now(number int64) *order.Stamp {
 // run takes the ranks roughly in order of time, which keeps what is pending small. It stops at a time,
 // or after some events, and returns how many it took.
 func (j *job) run(until, events int64) (taken int64, err error) {
+	defer survive(&err)
 	for j.ledger.Err == nil && (len(j.runnable) > 0 || j.feedStarved() || j.breakDeadlock()) && taken < events && j.runnable[0].time <= until {
 		r := j.runnable.pop()
 		r.queued = false
