@@ -20,9 +20,11 @@ func record(t *testing.T, sanitizer, runtime, program, scenarios string, setting
 	trace, logs := stack.NewTrace(t), t.TempDir()
 	options := "=exitcode=0:halt_on_error=0:detect_leaks=0:ignore_noninstrumented_modules=1:log_path=" + logs + "/report"
 	job := stack.Job{Stack: stack.OpenMPI4, Source: "programs/" + program + ".c", Args: scenarios, Env: settings}
+	// ThreadSanitizer calls dlsym before instrumented code can run, so it must not get the recorder's.
+	early := map[string]string{"thread": ":libc.so.6"}[sanitizer]
 	// ThreadSanitizer cannot place its shadow among addresses that are as random as new kernels make them.
 	job.Launch(t, "setarch", "-R", "env", "ASAN_OPTIONS"+options, "TSAN_OPTIONS"+options, "VERBATIM_DIR="+string(trace),
-		"LD_PRELOAD="+library+":"+stack.Path("build/sanitize/"+sanitizer+"/lib/libverbatim.so")).Run(t).RequireRight(t)
+		"LD_PRELOAD="+library+early+":"+stack.Path("build/sanitize/"+sanitizer+"/lib/libverbatim.so")).Run(t).RequireRight(t)
 	if report := trace.Check(t); report.Coverage.Checked == 0 {
 		t.Errorf("nothing was recorded\n%s", report.Result)
 	}

@@ -34,7 +34,7 @@ static struct habit {
 static int64_t last_time;
 static uint64_t last_boundary;
 static int late_looks_left;
-static uint64_t alone_at = -1; /* events.changes, when no other thread could have had a reason to record */
+static uint64_t alone_at; /* events.changes, when no other thread could have had a reason to record */
 
 struct brief {
     struct call call; /* only what others read of an outer call is set, until the general path needs it */
@@ -49,7 +49,7 @@ struct brief {
  * the message did. A thread that has the recorder to itself needs none. */
 static inline bool lock(void) {
     if (atomic_load_explicit(&recorder.program_has_threads, memory_order_relaxed) || recorder_lock_is_mine ||
-        alone_at != events.changes)
+        !alone_at || alone_at != events.changes)
         return recorder_lock();
     atomic_store_explicit(&recorder.locked, true, memory_order_relaxed);
     recorder_lock_is_mine = true;
