@@ -39,7 +39,7 @@ func isOurs(stackTrace string) bool { return strings.Contains(stackTrace, " capt
 
 func TestAddresses(t *testing.T) {
 	for program, settings := range map[string][]string{
-		"messages": nil, "short_messages": nil, "datatypes": nil, "collectives": nil, "transfers": nil, "atomics": nil,
+		"messages": nil, "short_messages": nil, "datatypes": nil, "long_job passing_communicators": nil, "transfers": nil, "atomics": nil,
 		"long_job two_windows": {"ROUNDS=100", "VERBATIM_MAX_SIZE=128K", "VERBATIM_BUDGET=64K"},
 		"hazards forks":        nil,
 	} {
