@@ -81,9 +81,10 @@ func (o *Op) Side(side schema.Side) *Buffer {
 }
 
 func describeRank(rank int64) string {
-	if rank == schema.Any {
+	switch rank {
+	case schema.Any:
 		return "any rank"
-	} else if rank == schema.Stranger {
+	case schema.Stranger:
 		return "a process that was not recorded"
 	}
 	return fmt.Sprintf("rank %d", rank)
