@@ -1,5 +1,6 @@
 INTERPRETER_SOURCES := $(wildcard replay/interpreter/*.c) capture/abi/abi.c
 INTERPRETER_HEADERS := $(wildcard replay/interpreter/*.h)
+INTERPRETER_GENERATED := build/generated/table.h build/generated/rocshmem.def
 INTERPRETER_FLAGS := -std=gnu11 -D_GNU_SOURCE -fwrapv -fno-strict-aliasing -Wall -Wextra -iquote capture -Ibuild/generated
 
 .PHONY: lint-interpreter format-interpreter
@@ -8,13 +9,14 @@ lint: lint-interpreter
 format: format-interpreter
 
 # Open MPI's OpenSHMEM finds the program's global variables by its symbol _end.
-lib/verbatim-replay: replay/rules.mk build/generated/table.h $(INTERPRETER_SOURCES) $(INTERPRETER_HEADERS) $(wildcard capture/abi/*.h capture/abi/*.def) \
+lib/verbatim-replay: replay/rules.mk $(INTERPRETER_GENERATED) $(INTERPRETER_SOURCES) $(INTERPRETER_HEADERS) $(wildcard capture/abi/*.h capture/abi/*.def) \
 		capture/atomics/log.h replay/interpreter/atomics_kernel.ptx
 	@mkdir -p lib
 	@echo link $@
 	@$(CC) $(INTERPRETER_FLAGS) $(CFLAGS) $(INTERPRETER_SOURCES) -Wl,--export-dynamic-symbol=_end -o $@ -ldl -lpthread
 
-lint-interpreter: build/generated/table.h
+lint-interpreter: $(INTERPRETER_GENERATED)
+	@scripts/install lint
 	$(CC) $(INTERPRETER_FLAGS) -O2 -Werror -o /dev/null $(INTERPRETER_SOURCES) -ldl -lpthread
 	clang-format --dry-run -Werror $(INTERPRETER_SOURCES) $(INTERPRETER_HEADERS)
 

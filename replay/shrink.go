@@ -71,7 +71,7 @@ func (s *subject) shrink(ctx context.Context, run bool) (*shrinker, error) {
 	k.runsCuts = true
 	clear(k.verdicts)
 	if !k.reproduce() {
-		return k, errors.Join(k.err, k.notReproduced())
+		return k, k.notReproduced()
 	}
 	k.measure(2)
 	k.minimise()
@@ -81,7 +81,7 @@ func (s *subject) shrink(ctx context.Context, run bool) (*shrinker, error) {
 
 func (k *shrinker) notReproduced() error {
 	if k.err != nil {
-		return nil
+		return k.err
 	} else if k.evidence == nil && k.lastRefusal != nil && k.rate.runs == 0 {
 		return k.lastRefusal
 	}

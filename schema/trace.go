@@ -24,7 +24,7 @@ type Trace struct {
 	Processes []*Process // by rank, then by start
 	manifests map[*Process]*manifest
 	pieces    *pieceCache
-	sites     sync.Map // by the hash of their file, which is the same for many ranks
+	sites     *sync.Map // by the hash of their file, which is the same for many ranks
 }
 
 // ErrEmpty is the error for a folder in which no process was recorded.
@@ -41,7 +41,7 @@ func Open(dir string, more ...string) (*Trace, error) {
 	if err != nil {
 		return nil, err
 	}
-	trace := &Trace{Dir: dir, manifests: map[*Process]*manifest{}, pieces: pieces}
+	trace := &Trace{Dir: dir, manifests: map[*Process]*manifest{}, pieces: pieces, sites: &sync.Map{}}
 	seen := map[string]bool{}
 	for _, folder := range append([]string{dir}, more...) {
 		names, err := ProcessNames(folder)

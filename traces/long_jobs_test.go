@@ -111,7 +111,7 @@ func TestAFollowerKeepsOneEarlyFault(t *testing.T) {
 	report := follow(t, trace)
 	withOneFault(t, withEnv(job, fmt.Sprint("VERBATIM_MAX_SIZE=", sizeCap/2)), trace, "MPI_Recv", 300).Run(t).RequireRight(t)
 	want := stack.Want{Rule: "wrong-data", Cause: "library", Call: "MPI_Recv", Site: stack.Site(t, job.Source, "MPI_Recv(&received")}
-	for _, report := range []stack.Report{report(), trace.Check(t), stack.Trace(trace + "/findings/1").Check(t)} {
+	for _, report := range []stack.Report{report(), trace.Check(t), (trace + "/findings/1").Check(t)} {
 		if report.Require(t, want); report.Occurrences() != 1 {
 			t.Errorf("want the one fault\n%s", report.Result)
 		}

@@ -12,6 +12,7 @@ lib/verbatim-relay: $(RELAY_SOURCES) $(wildcard replay/interpreter/*.h capture/a
 	@$(CC) $(RELAY_FLAGS) $(CFLAGS) $(RELAY_SOURCES) -o $@ -ldl
 
 lint-relay:
+	@scripts/install lint
 	$(CC) $(RELAY_FLAGS) -O2 -Werror -o /dev/null $(RELAY_SOURCES) -ldl
 	clang-format --dry-run -Werror $(firstword $(RELAY_SOURCES))
 

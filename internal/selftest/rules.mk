@@ -15,6 +15,7 @@ lib/verbatim-sweep: $(SWEEP_OWN) $(SWEEP_SOURCES) $(wildcard replay/interpreter/
 	@$(CC) $(SWEEP_FLAGS) $(CFLAGS) -g -O1 $(SWEEP_SOURCES) -o $@ -Wl,--export-dynamic-symbol=_end -ldl -lpthread
 
 lint-sweep:
+	@scripts/install lint
 	$(CC) $(SWEEP_FLAGS) -O2 -Werror -o /dev/null $(SWEEP_SOURCES) -ldl -lpthread
 	clang-format --dry-run -Werror $(SWEEP_OWN)
 

@@ -111,12 +111,12 @@ func (r *rank) makeMPI(op *script.Op) {
 	default:
 		r.callMPI(op, nil)
 	}
-	switch kind := op.Operation.Kind; {
-	case kind == schema.KindCreateType:
+	switch op.Operation.Kind {
+	case schema.KindCreateType:
 		r.requireType(op.Made)
-	case kind == schema.KindAttach:
+	case schema.KindAttach:
 		r.helper("share_address", plan.Number(op.Exposure.Number), r.exposedPointer(op.Exposure)).Support = sharingInMPI
-	case kind == schema.KindFreeWindow:
+	case schema.KindFreeWindow:
 		if e := op.Freed.Made.Op.Exposure; e != nil && e.Allocated {
 			r.releaseBlock(e.Block)
 		}

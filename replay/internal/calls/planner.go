@@ -242,11 +242,11 @@ func (p *Planner) Steps(op *script.Op) ([]plan.Step, error) {
 		r.store(run)
 	}
 	r.contend(op)
-	switch {
-	case op.Operation == nil:
-	case op.Operation == schema.DefineAllocation:
+	switch op.Operation {
+	case nil:
+	case schema.DefineAllocation:
 		r.allocateBlock(op.Made, r.memoryOf(op.Made))
-	case op.Operation == schema.Undefine:
+	case schema.Undefine:
 		if op.Freed.Made.Op.Operation == schema.DefineSharedMemory {
 			r.helper("unshare_memory", plan.Value(r.blocks[op.Freed].Variable))
 		}

@@ -137,10 +137,11 @@ func (r *rank) requireRanks() string {
 }
 
 func (r *rank) beginSHMEM() {
-	l, size := r.library(), plan.Number(int64(len(r.Ranks)))
-	if l == nvSHMEM {
+	size := plan.Number(int64(len(r.Ranks)))
+	switch r.library() {
+	case nvSHMEM:
 		r.helper("start_nvshmem", size).Support = startNVSHMEM
-	} else if l == rocSHMEM {
+	case rocSHMEM:
 		r.shmem("init")
 		into(r.shmem("my_pe"), RankVariable)
 		into(r.shmem("n_pes"), sizeVariable)

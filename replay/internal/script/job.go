@@ -43,7 +43,7 @@ func (j *Job) Survey(scratch string, visit func(*Op) error) (err error) {
 		}
 		j.Payloads = append(j.Payloads, payloads)
 	}
-	if err := j.facts.open(scratch, j.Processes); err != nil {
+	if err := j.open(scratch, j.Processes); err != nil {
 		return err
 	}
 	return j.read(true, visit)
@@ -56,7 +56,7 @@ func (j *Job) Read(visit func(*Op) error) error {
 }
 
 // Close frees what Survey took.
-func (j *Job) Close() { j.facts.close() }
+func (j *Job) Close() { j.close() }
 
 // pass is one reading of the job.
 type pass struct {

@@ -61,10 +61,12 @@ var shmemCalls = map[schema.Kind]func(*rank, *Op) error{
 	schema.KindCreateWindow: (*rank).useHeap, schema.KindFreeWindow: (*rank).useHeap,
 	schema.KindAccess: (*rank).accessSymmetric, schema.KindSync: (*rank).quiet, schema.KindLock: (*rank).lock,
 	schema.KindWatch: (*rank).watch, schema.KindCollective: (*rank).collectSymmetric,
-	schema.KindOpen: func(r *rank, op *Op) error {
-		r.objects[r.call.Handle] = op.make(ClassContext)
-		return nil
-	},
+	schema.KindOpen: (*rank).openContext,
+}
+
+func (r *rank) openContext(op *Op) error {
+	r.objects[r.call.Handle] = op.make(ClassContext)
+	return nil
 }
 
 func (r *rank) streamOf(c *call) *Object {
