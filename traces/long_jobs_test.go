@@ -31,6 +31,15 @@ func withOneFault(t *testing.T, job stack.Job, trace stack.Trace, call string, n
 	return recorded(trace, job.Launch(t, "sh", "-c", `LD_PRELOAD="$LD_PRELOAD $0" exec "$@"`, tool))
 }
 
+// flippedIn is the finding for that. A put that lands between its target's calls has the cause "unclear".
+func flippedIn(call string) stack.Want {
+	want := stack.Want{Rule: "wrong-data", Call: call, Says: "one bit is flipped"}
+	if call != "MPI_Put" {
+		want.Cause = "library"
+	}
+	return want
+}
+
 // The scenarios of long_job.c, and a call that each makes once a round.
 var longScenarios = map[string]string{"pipeline": "MPI_Recv", "passing_communicators": "MPI_Bcast", "two_windows": "MPI_Put"}
 
@@ -45,7 +54,7 @@ func TestACapKeepsTheLatestPartCheckable(t *testing.T) {
 			}
 			withOneFault(t, job, trace, call, rounds-3).Run(t).RequireWrong(t)
 			report := trace.Check(t)
-			if report.Require(t, stack.Want{Rule: "wrong-data", Cause: "library", Call: call}); report.Occurrences() != 1 {
+			if report.Require(t, flippedIn(call)); report.Occurrences() != 1 {
 				t.Errorf("want the one fault\n%s", report.Result)
 			}
 		})
@@ -126,7 +135,7 @@ func TestAFollowerCanEndTheJob(t *testing.T) {
 	job := withOneFault(t, longJob(40, "two_windows", "then_wait_for_ever"), trace, "MPI_Put", 5).Start(t)
 	pids := strings.Join(job.AwaitLines(t, "PID", 2), " ")
 	report := follow(t, trace, "--on-finding", `echo "$VERBATIM_FINDING" > `+dir+"/where; kill -KILL "+pids)()
-	report.Require(t, stack.Want{Rule: "wrong-data", Cause: "library", Call: "MPI_Put"})
+	report.Require(t, flippedIn("MPI_Put"))
 	if job.Wait(t).Status == 0 || strings.TrimSpace(stack.Read(t, dir+"/where")) != string(trace)+"/findings/1" {
 		t.Errorf("want the job killed by a command that is told of the trace\n%s", report.Result)
 	}

@@ -77,6 +77,6 @@ func requireAddressComesBack(t *testing.T, trace string) {
 func requireNotTheLibrary(t *testing.T, report stack.Report) {
 	t.Helper()
 	if report.Coverage.Operations == 0 || slices.ContainsFunc(report.Findings, func(f stack.Finding) bool { return f.Cause == "library" }) {
-		t.Errorf("want no finding against the library\n%s", report.Result)
+		t.Errorf("want no finding against the library\n%s", report)
 	}
 }

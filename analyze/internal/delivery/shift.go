@@ -58,10 +58,17 @@ func WithMargins(source *model.Buffer, payload []byte) (extended []byte, start i
 
 // FindShift returns how far from start the bytes lie in extended, if they are there.
 func FindShift(extended []byte, start int, data []byte) (distance int64, found bool) {
-	if at := bytes.Index(extended, data); at >= 0 && Varied(data) && len(data) >= 4 {
-		return int64(at - start), at != start
+	at := bytes.Index(extended, data)
+	if at < 0 || at == start || !Varied(data) || len(data) < 4 {
+		return 0, false
 	}
-	return 0, false
+	// A payload that repeats itself fits with or without the shift, which then rests on the margin alone.
+	beyond := min(max(at-start, start-at), len(data))
+	margin, rest, unshifted := data[:beyond], data[beyond:], extended[min(start+beyond, len(extended)):]
+	if at > start {
+		margin, rest, unshifted = data[len(data)-beyond:], data[:len(data)-beyond], extended[start:]
+	}
+	return int64(at - start), len(rest) == 0 || !bytes.HasPrefix(unshifted, rest) || Distinctive(margin)
 }
 
 // A shorter overlap convinces only if the bytes beside it are accounted for.
@@ -77,11 +84,11 @@ func (d *Delivery) shifted(want, got []byte) *model.Finding {
 	size := len(want)
 	for _, shift := range candidateShifts(want, got) {
 		overlap := size - max(shift, -shift)
-		source, landed, rest := want[:overlap], got[size-overlap:], 0
+		source, unshifted, landed, rest := want[:overlap], want[size-overlap:], got[size-overlap:], 0
 		if shift < 0 {
-			source, landed, rest = want[size-overlap:], got[:overlap], overlap
+			source, unshifted, landed, rest = unshifted, source, got[:overlap], overlap
 		}
-		if !bytes.Equal(source, landed) || !Varied(source) || untouched(0, size) {
+		if !bytes.Equal(source, landed) || bytes.Equal(unshifted, landed) || !Varied(source) || untouched(0, size) {
 			continue
 		}
 		if untouched(rest, rest+size-overlap) || before == nil && overlap >= max(convincingOverlap, size/2) {

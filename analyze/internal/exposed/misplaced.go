@@ -92,14 +92,14 @@ func (w *walk) misplaced(m member, l *look, liberty liberty) *model.Finding {
 		}
 		// The place may hold the same bytes already, from the same fault a moment before.
 		repeated := liberty == bound && m.overwrites() && shift != 0 && shift == w.lastShift && delivery.Distinctive(now)
-		return (repeated || !bytes.Equal(now, then)) && shows(now, known, w.effect(m, then, operand)) && (shift == 0 || !w.meantFor(m, shift, before, l, operand))
+		return (repeated || m.changedOtherwise(shift, now, then)) && shows(now, known, w.effect(m, then, operand)) && (shift == 0 || !w.meantFor(m, shift, before, l, operand))
 	}
 	// Where the owner may have stored, a few bytes that match are not enough.
 	head, copies := m.operand[:min(len(m.operand), schema.HeadSize)], liberty != bound && w.discipline() != Epochs
 	if liberty != bound && (len(head) < 16 || !delivery.Varied(head)) && (!copies || !delivery.Distinctive(head)) {
 		return nil
 	}
-	if landed(0, m.operand) && len(m.operand) > schema.HeadSize {
+	if now, known := w.peek(m, 0, l); len(m.operand) > schema.HeadSize && (landed(0, m.operand) || m.overwrites() && shows(now, known, m.operand)) {
 		return nil // its start is right
 	}
 	sources := slices.DeleteFunc(delivery.Places(m.Send), func(place delivery.Place) bool {
@@ -133,6 +133,20 @@ func (w *walk) misplaced(m member, l *look, liberty liberty) *model.Finding {
 		}
 	}
 	return nil
+}
+
+// changedOtherwise reports whether bytes at a shift changed, and not just into what the put was to leave
+// there anyway, as those of a payload that repeats itself do.
+func (m member) changedOtherwise(shift int64, now, then []byte) bool {
+	if shift == 0 || len(now) != len(then) || !m.overwrites() || !m.layout.Type.Dense(m.layout.Count) {
+		return !bytes.Equal(now, then)
+	}
+	for i := range now {
+		if at := shift + int64(i); now[i] != then[i] && (at < 0 || at >= int64(len(m.operand)) || m.operand[at] != now[i]) {
+			return true
+		}
+	}
+	return false
 }
 
 // misplacedByDigest is for a put whose bytes were not kept. Only at the base do its blocks and the owner's have equal digests.

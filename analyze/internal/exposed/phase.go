@@ -127,7 +127,9 @@ func (w *walk) cued(write, other *Access) bool {
 		return false
 	}
 	watched, _ := w.job.Hints.Noticed(write.Owner, write.from, other.until)
-	return (write.Cued || watched || !w.Watches || write.layout.Size() <= wordSize) && w.job.Hints.Plausible(write.Began, other.Began)
+	// An owner that polls the data itself goes on to use it in place, not through a call that names itself.
+	polls := !w.Watches && (other.Process != w.process || other.is(Local))
+	return (write.Cued || watched || polls || write.layout.Size() <= wordSize) && w.job.Hints.Plausible(write.Began, other.Began)
 }
 
 // repeatsPut reports whether one origin put the same bytes twice, as benchmarks do. Either may win.

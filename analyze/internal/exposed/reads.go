@@ -102,9 +102,13 @@ func (w *walk) undisturbed(index int, m member, got []byte) bool {
 	return false
 }
 
-// betrayed reports whether a get's result fits a fault that no store imitates: it is what lay elsewhere.
+// betrayed reports whether a get's result fits a fault that no store imitates: it is what lay elsewhere,
+// or what its buffer held before, although the target was never seen without data of its own.
 func (w *walk) betrayed(index int, m member) bool {
 	want := w.scatter(m, m.result, w.fold.Result())
+	if m.Recv.Content().Has(schema.MarkUntouched) && w.size > wordSize && delivery.Distinctive(w.fold.Result()) {
+		return true
+	}
 	return delivery.Distinctive(m.result) && w.misread(index, m, want) != nil
 }
 

@@ -143,10 +143,12 @@ func (j *judge) checkOvertaking(p pair) {
 	}
 }
 
-func reportOvertaking(receive, due, got *model.Op) {
+// reportOvertaking takes the buffers whose bytes are the evidence, if a status is not.
+func reportOvertaking(receive, due, got *model.Op, evidence ...*model.Buffer) {
 	finding := delivery.Accuse(model.Ordering, "overtaking", "got a message that overtook an earlier one",
 		"both match this receive, and one rank's messages must arrive in the order in which they were sent")
 	finding.Lines = append([]model.Line{due.Summary(), got.Summary()}, delivery.Story(receive)...)
+	finding.Doubt(evidence...)
 	receive.Report(finding)
 }
 
@@ -194,7 +196,7 @@ func (j *judge) untangle() bool {
 	if early < 0 || late < 0 {
 		return false
 	}
-	reportOvertaking(s.receive.Op, s.send.op, later[early].send.op)
+	reportOvertaking(s.receive.Op, s.send.op, later[early].send.op, s.send.op.Send, later[early].send.op.Send, later[late].receive.Op.Recv)
 	s.send, later[early].send = later[early].send, s.send
 	s.resolve(model.Checked)
 	return true

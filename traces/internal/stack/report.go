@@ -1,6 +1,7 @@
 package stack
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -15,6 +16,17 @@ type Report struct {
 		Operations, Checked, Sampled int
 		Unchecked                    map[string]int
 	}
+}
+
+// String is short enough for every finding to show in a test's failure.
+func (r Report) String() string {
+	brief := r.Result
+	brief.Stdout = ""
+	for _, finding := range r.Findings {
+		brief.Stdout += fmt.Sprintf("%+v\n", finding)
+	}
+	brief.Stdout += fmt.Sprintf("%+v\n", r.Coverage)
+	return brief.String()
 }
 
 // Finding is one entry of a report's findings.
@@ -59,7 +71,7 @@ func (w Want) matches(f Finding) bool {
 func (r Report) RequireClean(t testing.TB) Report {
 	t.Helper()
 	if r.Result.Status != 0 || len(r.Findings) > 0 || r.Coverage.Checked == 0 {
-		t.Fatalf("want a clean report\n%s", r.Result)
+		t.Fatalf("want a clean report\n%s", r)
 	}
 	return r
 }
@@ -77,11 +89,11 @@ func (r Report) Require(t testing.TB, want Want) Finding {
 	t.Helper()
 	index := slices.IndexFunc(r.Findings, want.matches)
 	if index < 0 {
-		t.Fatalf("want a finding %+v\n%s", want, r.Result)
+		t.Fatalf("want a finding %+v\n%s", want, r)
 	}
 	for _, finding := range r.Findings {
 		if allows("library|program", finding.Cause) && !allows(want.Cause, finding.Cause) {
-			t.Fatalf("want no finding whose cause is %s\n%s", finding.Cause, r.Result)
+			t.Fatalf("want no finding whose cause is %s\n%s", finding.Cause, r)
 		}
 	}
 	if want.Cause == "unspecified" {
@@ -97,7 +109,7 @@ func (r Report) RequireAll(t testing.TB, wants ...Want) {
 	t.Helper()
 	for _, want := range wants {
 		if !slices.ContainsFunc(r.Findings, want.matches) {
-			t.Errorf("want a finding %+v\n%s", want, r.Result)
+			t.Errorf("want a finding %+v\n%s", want, r)
 		}
 	}
 	for _, finding := range r.Findings {

@@ -104,6 +104,8 @@ SYMMETRIC_SCENARIO(one_compare_and_swap) {
 SYMMETRIC_SCENARIO(beside_a_neighbour) {
     fill(CELL(int) + 1, 1, rank);
     shmem_barrier_all();
+    if (rank == 0)
+        pause_briefly(); /* a neighbour that changes outside a call may be its owner's doing */
     shmem_int_atomic_add(CELL(int), 2, right);
     shmem_barrier_all();
     expect("the sum", *CELL(int) == BLANK + 2);
