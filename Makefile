@@ -8,7 +8,7 @@ C_SOURCES := capture/digest.c $(wildcard capture/abi/*.c capture/recorder/*.c ca
 C_HEADERS := $(wildcard capture/*.h capture/abi/*.h capture/abi/*.def capture/recorder/*.h capture/recorder/*/*.h)
 OBJECTS := $(patsubst %.c,build/objects/%.o,$(C_SOURCES) $(filter %.c,$(GENERATED)))
 
-.PHONY: all bin/verbatim demo test bench lint format clean
+.PHONY: all bin/verbatim demo test test-long bench lint format clean
 all: bin/verbatim lib/libverbatim.so
 
 include $(wildcard */rules.mk */*/rules.mk)
@@ -43,6 +43,12 @@ test:
 	@$(MAKE) --no-print-directory all
 	go test -count=1 -timeout 14m ./...
 
+# The same with the slow cases.
+test-long:
+	@scripts/install test
+	@$(MAKE) --no-print-directory all
+	go test -count=1 -timeout 60m -p 1 -tags long ./...
+
 bench:
 	@scripts/install test
 	@$(MAKE) --no-print-directory all
@@ -50,7 +56,7 @@ bench:
 
 lint: $(GENERATED)
 	@scripts/install lint
-	go vet ./...
+	go vet -tags long,release,sanitize ./...
 	.tools/lint/bin/golangci-lint run ./...
 	$(CC) $(RECORDER_FLAGS) -O2 -Werror -shared -o /dev/null $(C_SOURCES) $(filter %.c,$(GENERATED))
 	clang-format --dry-run -Werror $(C_SOURCES) $(filter %.h,$(C_HEADERS))

@@ -23,11 +23,6 @@ lint-interpreter: $(INTERPRETER_GENERATED)
 format-interpreter:
 	clang-format -i $(INTERPRETER_SOURCES) $(INTERPRETER_HEADERS)
 
-.PHONY: test-replay
-test-replay: all
-	@scripts/install test
-	THOROUGH=1 go test -count=1 -timeout 40m ./traces/replayed
-
 .PHONY: replay-ptx
 replay-ptx:
 	clang-15 -x cuda --cuda-device-only -nocudainc -nocudalib --cuda-gpu-arch=sm_60 \

@@ -60,11 +60,28 @@ func Open(dir string, more ...string) (*Trace, error) {
 	if len(trace.Processes) == 0 {
 		return nil, fmt.Errorf("%s %w", dir, ErrEmpty)
 	}
+	alignClocks(trace.Processes)
 	numberUnranked(trace.Processes)
 	slices.SortStableFunc(trace.Processes, func(a, b *Process) int {
 		return cmp.Or(cmp.Compare(a.Rank, b.Rank), cmp.Compare(a.Start+a.ClockOffset, b.Start+b.ClockOffset))
 	})
 	return trace, nil
+}
+
+// alignClocks gives the processes of one clock one offset. Each measured it by reading Unix time and
+// then that clock, so one that was interrupted has too little.
+func alignClocks(processes []*Process) {
+	offsets := map[string]int64{}
+	for _, process := range processes {
+		if offset, known := offsets[process.Clock]; !known || process.ClockOffset > offset {
+			offsets[process.Clock] = process.ClockOffset
+		}
+	}
+	for _, process := range processes {
+		if process.Clock != "" {
+			process.ClockOffset = offsets[process.Clock]
+		}
+	}
 }
 
 // ProcessNames lists the processes that are completely written in dir.

@@ -43,7 +43,7 @@ func TestOnlyTheChosenLayersAreRecorded(t *testing.T) {
 }
 
 func TestMPIProgramsOverUCXAreCleanOnBothLayers(t *testing.T) {
-	stack.Each(t, firstOf(1, stack.MPICH4, stack.OpenMPI5OverUCX), func(t *testing.T, on stack.Stack) {
+	stack.Each(t, stack.FirstOf(1, stack.MPICH4, stack.OpenMPI5OverUCX), func(t *testing.T, on stack.Stack) {
 		for name, job := range map[string]stack.Job{
 			"messages":     program(on, "messages"),
 			"datatypes":    program(on, "datatypes"),
@@ -74,7 +74,7 @@ func requireCountedOnce(t *testing.T, job stack.Job, upper string, want stack.Wa
 }
 
 func TestAFaultUnderMPIIsCountedOnceOnTheLowestWrongLayer(t *testing.T) {
-	stack.Each(t, firstOf(1, stack.MPICH4, stack.OpenMPI4OverUCX), func(t *testing.T, on stack.Stack) {
+	stack.Each(t, stack.FirstOf(1, stack.MPICH4, stack.OpenMPI4OverUCX), func(t *testing.T, on stack.Stack) {
 		messages, puts := program(on, "stream", "eight_messages"), program(on, "transfers", "put_and_fence")
 		t.Run("ucp message", func(t *testing.T) {
 			requireCountedOnce(t, messages.With("ucp-flip-bit", "FAULTY_SIZE=64"), "mpi", inUCP("wrong-data", "", ""), 8)

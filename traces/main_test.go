@@ -16,14 +16,6 @@ func TestMain(m *testing.M) { os.Exit(stack.Main(m)) }
 // levels are those of --data at which something is checked.
 var levels = []string{"auto", "full", "digest"}
 
-// firstOf returns the first few cases, which make test runs, or all of them under make test-layers.
-func firstOf[Case any](few int, cases ...Case) []Case {
-	if os.Getenv("EVERY_CASE") != "" {
-		return cases
-	}
-	return cases[:few]
-}
-
 // program is a job that runs these scenarios of programs/NAME.c, or all of them.
 func program(on stack.Stack, name string, scenarios ...string) stack.Job {
 	return stack.Job{Stack: on, Source: "programs/" + name + ".c", Args: strings.Join(scenarios, " ")}

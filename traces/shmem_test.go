@@ -32,7 +32,7 @@ func TestSHMEMProgramsAreCleanAndChecked(t *testing.T) {
 		{"threads", 2, 95}, {"with_mpi", 2, 60}, {"mistakes", 2, 50},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			stack.Each(t, firstOf(1, stack.OpenSHMEM4, stack.OpenSHMEM5), func(t *testing.T, on stack.Stack) {
+			stack.Each(t, stack.FirstOf(1, stack.OpenSHMEM4, stack.OpenSHMEM5), func(t *testing.T, on stack.Stack) {
 				onRanks(c.ranks, shmem(on, c.name)).RequireClean(t).RequireChecked(t, c.percent)
 			})
 		})
@@ -42,11 +42,19 @@ func TestSHMEMProgramsAreCleanAndChecked(t *testing.T) {
 	t.Run("words", func(t *testing.T) { onRanks(3, onStandIn(t, "words")).RequireClean(t) })
 }
 
+// Open MPI 5.0.11 really does give a lock to two PEs at once, in about half of the runs.
+func TestSHMEMLocks(t *testing.T) {
+	onRanks(3, shmem(stack.OpenSHMEM4, "locks")).RequireClean(t).RequireChecked(t, 70)
+	if result, trace := onRanks(3, shmem(stack.OpenSHMEM5, "locks", "locked")).Record(t); len(result.Wrong()) > 0 {
+		trace.Check(t).Require(t, inSHMEM("atomicity", "shmem_set_lock", "held"))
+	}
+}
+
 func TestSHMEMWaitsOrderAndOwnersStoresRaiseNoAlarm(t *testing.T) {
-	job := shmem(stack.OpenSHMEM4, "waits", firstOf(12, "every_comparison", "one_wait", "handed_over_by_waits",
+	job := shmem(stack.OpenSHMEM4, "waits", "every_comparison", "one_wait", "handed_over_by_waits",
 		"handed_over_by_tests", "handed_over_by_deprecated_waits", "handed_over_by_loads", "handed_over_by_fetches",
 		"awaited_and_wiped", "polled_and_wiped", "gathered_by_a_count", "stored_and_announced",
-		"stored_through_a_pointer", "mailbox_consumed_in_place")...)
+		"stored_through_a_pointer", "mailbox_consumed_in_place")
 	onRanks(3, job).RequireClean(t).RequireChecked(t, 50)
 	atLevel("digest", job).RequireClean(t)
 }
@@ -88,7 +96,7 @@ func TestSHMEMAtomicFaults(t *testing.T) {
 	})
 	// Whether the program loses a count depends on timing. Its pause under the lock makes two PEs hold it together.
 	t.Run("shmem-open-lock", func(t *testing.T) {
-		_, trace := shmem(stack.OpenSHMEM4, "atomics", "locked").With("shmem-open-lock").Record(t)
+		_, trace := shmem(stack.OpenSHMEM4, "locks", "locked").With("shmem-open-lock").Record(t)
 		trace.Check(t).Require(t, inSHMEM("atomicity", "shmem_set_lock", "held"))
 	})
 	requireFaultsCaught(t, stack.OpenSHMEM4, "shmem/waits", []faultCase{
@@ -111,7 +119,7 @@ func TestSHMEMDamageIsCaughtInEveryCollective(t *testing.T) {
 func TestSHMEMMistakes(t *testing.T) {
 	blames := func(rule string) stack.Want { return stack.Want{Rule: rule, Cause: "program", Layer: "shmem"} }
 	race := blames("race")
-	requireMistakesCaught(t, stack.OpenSHMEM4, "shmem/mistakes", firstOf(4, []mistakeCase{
+	requireMistakesCaught(t, stack.OpenSHMEM4, "shmem/mistakes", stack.FirstOf(4, []mistakeCase{
 		{"overlapping_puts", race},
 		{"flag_without_a_fence", race},
 		{"put_source_changed", blames("buffer-reuse")},

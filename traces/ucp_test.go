@@ -29,7 +29,7 @@ func TestUCPProgramsAreCleanAndChecked(t *testing.T) {
 	for name, percent := range map[string]int{"tagged": 98, "active_messages": 99, "streams": 100, "connections": 100,
 		"transfers": 90, "mistakes": 90, "random": 85, "oddities": 85, "owner_stores": 40} {
 		t.Run(name, func(t *testing.T) {
-			stack.Each(t, firstOf(1, stack.EveryUCX...), func(t *testing.T, on stack.Stack) {
+			stack.Each(t, stack.FirstOf(1, stack.EveryUCX...), func(t *testing.T, on stack.Stack) {
 				ucp(on, name).RequireClean(t).RequireChecked(t, percent)
 			})
 		})
@@ -37,7 +37,7 @@ func TestUCPProgramsAreCleanAndChecked(t *testing.T) {
 }
 
 func TestUCPWithOtherNumbersOfProcesses(t *testing.T) {
-	for _, name := range firstOf(2, "tagged", "random", "active_messages", "streams", "transfers", "atomics", "owner_stores") {
+	for _, name := range stack.FirstOf(2, "tagged", "random", "active_messages", "streams", "transfers", "atomics", "owner_stores") {
 		for _, ranks := range []int{1, 3} {
 			t.Run(fmt.Sprint(name, "/", ranks), func(t *testing.T) {
 				onRanks(ranks, ucp(stack.NewUCX, name)).RequireClean(t)
@@ -47,20 +47,20 @@ func TestUCPWithOtherNumbersOfProcesses(t *testing.T) {
 }
 
 func TestUCPWithDigestsOnly(t *testing.T) {
-	for _, name := range firstOf(2, "tagged", "transfers", "active_messages", "streams", "owner_stores") {
+	for _, name := range stack.FirstOf(2, "tagged", "transfers", "active_messages", "streams", "owner_stores") {
 		t.Run(name, func(t *testing.T) { atLevel("digest", ucp(stack.UCX, name)).RequireClean(t) })
 	}
 }
 
 func TestUCPEndpointsFromSocketAddressesArePaired(t *testing.T) {
-	stack.Each(t, firstOf(1, stack.UCX.OverTCP(), stack.NewUCX.OverTCP()), func(t *testing.T, on stack.Stack) {
+	stack.Each(t, stack.FirstOf(1, stack.UCX.OverTCP(), stack.NewUCX.OverTCP()), func(t *testing.T, on stack.Stack) {
 		onRanks(3, ucp(on, "listener")).RequireClean(t).RequireChecked(t, 95)
 	})
 }
 
 // A UCP program needs no UCP call to order its processes.
 func TestUCPOrderedThroughPipesRaisesNoAlarm(t *testing.T) {
-	for _, name := range firstOf(1, "random", "tagged", "transfers", "atomics", "owner_stores", "mistakes") {
+	for _, name := range stack.FirstOf(1, "random", "tagged", "transfers", "atomics", "owner_stores", "mistakes") {
 		t.Run(name, func(t *testing.T) { withEnv(ucp(stack.NewUCX, name), "MEET_OUTSIDE=1").RequireClean(t) })
 	}
 }
@@ -85,7 +85,7 @@ func TestUCPAtomicsMatrix(t *testing.T) {
 	stack.Each(t, stack.EveryUCX, func(t *testing.T, on stack.Stack) {
 		matrix := ucp(on, "atomics", "matrix")
 		for _, mode := range []string{"cpu", "device", "guess"} {
-			for _, protocols := range firstOf(1, "n", "y") {
+			for _, protocols := range stack.FirstOf(1, "n", "y") {
 				t.Run(mode+"/"+protocols, func(t *testing.T) {
 					requireExactlyTheWrongAtomics(t, withEnv(matrix, "UCX_ATOMIC_MODE="+mode, "UCX_PROTO_ENABLE="+protocols))
 				})
@@ -218,7 +218,7 @@ func TestUCXPerftestRaisesNoAlarm(t *testing.T) {
 		"ucp_am_lat -H 16", "ucp_am_bw", "ucp_am_bw -s 100000", "stream_lat", "stream_bw", "stream_bw -r recv_data",
 		"ucp_put_lat", "ucp_put_bw", "ucp_put_bw -s 100000", "ucp_get", "ucp_add", "ucp_fadd", "ucp_swap", "ucp_cswap -s 4",
 	}
-	stack.Each(t, firstOf(1, stack.EveryUCX...), func(t *testing.T, on stack.Stack) {
+	stack.Each(t, stack.FirstOf(1, stack.EveryUCX...), func(t *testing.T, on stack.Stack) {
 		for _, test := range tests {
 			t.Run(strings.ReplaceAll(test, " ", ""), func(t *testing.T) {
 				job := stack.Job{Stack: on, Command: []string{on.Program("ucx_perftest")}, Args: "-l -n 200 -w 10 -t " + test}

@@ -53,6 +53,9 @@ const void *notes_learn(int rank, int64_t key);
 /* Gives every UCP worker a turn, and returns whether any had something to do. */
 bool ucp_progress(void);
 
+/* Open MPI's tests on a word make no progress, although the write that they await may need it. */
+void shmem_serve_peers(void);
+
 /* The mangled name of a rocSHMEM function. Any other name is returned as it is. */
 const char *shmem_symbol(const char *name);
 

@@ -85,12 +85,21 @@ static void start_nvshmem(int count) {
         fail("NVSHMEM did not start");
 }
 
+static void finalize_mpi(void) {
+    static void *finalized, *finalize;
+    int done = 0;
+    library_call(&finalized, "MPI_Finalized", (word[ABI_MAX_PARAMS]){(word)&done});
+    if (!done)
+        library_call(&finalize, "MPI_Finalize", (word[ABI_MAX_PARAMS]){0});
+}
+
+void shmem_serve_peers(void) {
+    int (*progress)(void) = dlsym(RTLD_DEFAULT, "opal_progress");
+    if (progress)
+        progress();
+}
+
 const struct helper shmem_helpers[] = {
-    HELPER(load_shmem),
-    HELPER(world_team),
-    HELPER(find_default_context),
-    HELPER(global_memory),
-    HELPER(require_memory),
-    HELPER(start_nvshmem),
-    {0},
+    HELPER(finalize_mpi),  HELPER(load_shmem),     HELPER(world_team),    HELPER(find_default_context),
+    HELPER(global_memory), HELPER(require_memory), HELPER(start_nvshmem), {0},
 };

@@ -145,6 +145,8 @@ static void run_call(void) {
             result->value = returned;
         else if ((int)returned != 0) /* it failed, and may never succeed */
             break;
+        if (result && until && (int)until->value == 0)
+            shmem_serve_peers();
     } while (until && (int)until->value == 0);
     discard(keeper ? keeper->kept : call.kept);
     if (keeper)

@@ -78,6 +78,14 @@ static void finish(word request) {
     forget(request);
 }
 
+static word claim(word worker, word tag) {
+    word info[4], message;
+    while (!(message = UCP(tag_probe_nb, worker, tag, -1, true, (word)info)))
+        if (!ucp_progress())
+            sched_yield();
+    return message;
+}
+
 /* Fetches that a handler began. The program's own calls end them, so that they are seen to. */
 static struct fetch {
     struct fetch *next;
@@ -139,6 +147,15 @@ static void stop_ucp(int count) {
 }
 
 const struct helper ucp_helpers[] = {
-    HELPER(load_ucp), HELPER(adopt_context),   HELPER(share_worker),  HELPER(share_mapping), HELPER(forget),
-    HELPER(finish),   HELPER(handle_messages), HELPER(await_arrival), HELPER(stop_ucp),      {0},
+    HELPER(load_ucp),
+    HELPER(adopt_context),
+    HELPER(share_worker),
+    HELPER(share_mapping),
+    HELPER(forget),
+    HELPER(finish),
+    HELPER(handle_messages),
+    HELPER(await_arrival),
+    HELPER(stop_ucp),
+    HELPER(claim),
+    {0},
 };

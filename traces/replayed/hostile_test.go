@@ -160,8 +160,10 @@ func scrambled(random *rand.Rand, oneIn int) forgery {
 
 // The launcher here starts nothing, so this is about what verbatim itself does with such a trace.
 func TestScrambledTracesGetAnAnswer(t *testing.T) {
-	thorough(t)
-	const rounds = 20
+	rounds := 2
+	if stack.Long {
+		rounds = 20
+	}
 	random := rand.New(rand.NewPCG(1, 2))
 	for _, job := range []stack.Job{program(stack.MPICH4, "datatypes"), program(stack.MPICH4, "neighbours"), realBug(stack.MPICH4, "rget_early_completion"),
 		realBug(stack.UCX, "ucp_fetch_bitwise"), realBug(stack.OpenSHMEM4, "shmem_fetch_bitwise"), realBug(stack.OpenSHMEM4, "shmem_unsigned_test")} {

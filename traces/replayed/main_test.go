@@ -13,14 +13,6 @@ import (
 
 func TestMain(m *testing.M) { os.Exit(stack.Main(m)) }
 
-// thorough skips a test that only "make test-replay" has the time for.
-func thorough(t *testing.T) {
-	t.Helper()
-	if os.Getenv("THOROUGH") == "" {
-		t.Skip("it takes long; make test-replay runs it")
-	}
-}
-
 // on returns a command of verbatim's that runs a trace the way that the job was run, faults included.
 func on(t *testing.T, job stack.Job, arguments ...string) stack.Command {
 	t.Helper()
@@ -33,6 +25,8 @@ func on(t *testing.T, job stack.Job, arguments ...string) stack.Command {
 	}
 	if len(launcher) > 0 {
 		launcher = launcher[:len(launcher)-len([]string{"-n", "RANKS"})]
+	} else if job.Stack.Name == stack.NewUCX.Name {
+		arguments = append(arguments, "--library", stack.Tool("ompi5/lib/libucp.so.0"))
 	}
 	command := stack.Verbatim(slices.Concat(arguments, []string{"--"}, launcher)...)
 	command.Env = launch.Env

@@ -1,17 +1,34 @@
 package replayed_test
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/verbatim-hpc/verbatim/schema"
 	"github.com/verbatim-hpc/verbatim/traces/internal/stack"
 )
 
-// sources lists the size and the digest of every source, by rank and in order. UCP has no ranks.
-const sources = `SELECT p.rank, s.length, s.digest FROM read_parquet('snapshots/*.parquet', filename = true, file_row_number = true) s
+// sources lists the size and the digest of every source, by rank and in order. UCP has no ranks. What a
+// library sends by itself depends on timing, and so do the words that a wait finds. Both are left out.
+var sources = fmt.Sprintf(`SELECT p.rank, s.length, s.digest FROM read_parquet('snapshots/*.parquet', filename = true, file_row_number = true) s
 	JOIN read_json('processes/*.json') p ON p.name = parse_filename(s.filename, true)
-	WHERE s.side = 0 AND s.part = 0 AND s.marks & 4 = 4 ORDER BY p.rank, CASE WHEN p.rank >= 0 THEN s.file_row_number END, s.length, s.digest`
+	ANTI JOIN read_parquet('events/*.parquet', filename = true) e ON e.seq = s.owner AND parse_filename(e.filename, true) = p.name
+		AND (e.flags & %d != 0 OR regexp_matches(e.call, '^shmem.*_(wait|test)'))
+	WHERE s.side = 0 AND s.part = 0 AND s.marks & 4 = 4 ORDER BY p.rank, CASE WHEN p.rank >= 0 THEN s.file_row_number END, s.length, s.digest`,
+	schema.FlagBeneath)
+
+var operations = fmt.Sprintf(`SELECT count(*) FROM 'events/*.parquet' WHERE phase & 1 = 1 AND flags & %d = 0 AND send_segments + recv_segments > 0
+	AND polls = 0`, schema.FlagBeneath)
+
+func shareChecked(report stack.Report) float64 {
+	return float64(report.Coverage.Checked) / float64(report.Coverage.Operations-report.Coverage.Unchecked["the library's own use of UCP"])
+}
+
+// contends reports whether a program builds locks from atomics. A replay does not loop on what they fetch,
+// so that the order of the accesses under them is open.
+func contends(job stack.Job) bool { return job.Source == "programs/atomics.c" }
 
 // requireFaithful records a correct job and replays it. From a full trace, it must send the same bytes.
 func requireFaithful(t *testing.T, job stack.Job, level string) {
@@ -21,11 +38,13 @@ func requireFaithful(t *testing.T, job stack.Job, level string) {
 	result.RequireStatus(t, 0)
 	replayed := stack.NewTrace(t)
 	requireClean(t, replay(t, job, trace, "-o", string(replayed)))
-	if before, now := trace.Check(t).Coverage, replayed.Check(t).Coverage; now.Operations != before.Operations || now.Checked < before.Checked/2 {
-		t.Errorf("the job had %+v, and its replay %+v", before, now)
+	if before, now := trace.Query(t, operations), replayed.Query(t, operations); !slices.Equal(before, now) {
+		t.Errorf("the job had %s operations, and its replay %s", before, now)
 	}
-	// A wait's words are sources to the recorder, and they depend on timing.
-	if level != "full" || strings.Contains(job.Source, "shmem/waits") {
+	if before, now := trace.Check(t), replayed.Check(t); shareChecked(now) < 0.9*shareChecked(before) && !contends(job) {
+		t.Errorf("the job had %+v, and its replay %+v", before.Coverage, now.Coverage)
+	}
+	if level != "full" {
 		return
 	}
 	before, now := trace.Query(t, sources), replayed.Query(t, sources)
@@ -54,13 +73,16 @@ func TestEveryKindOfCall(t *testing.T) {
 		{stack.UCX, "ucp/active_messages", "every_size_and_protocol rendezvous_received_later vector_without_a_header", 2},
 		{stack.UCX, "ucp/streams", "one_piece every_size joined cut_differently", 2},
 		{stack.OpenSHMEM4, "shmem/transfers", "", 2}, {stack.OpenSHMEM5, "shmem/atomics", "", 2},
-		{stack.OpenSHMEM4, "shmem/collectives", "", 3}, {stack.OpenSHMEM5, "shmem/waits", "", 2}, {stack.OpenSHMEM4, "shmem/with_mpi", "", 2},
+		{stack.OpenSHMEM4, "shmem/locks", "locked", 2},
+		{stack.OpenSHMEM4, "shmem/collectives", "", 3},
+		{stack.OpenSHMEM5, "shmem/waits", "every_comparison one_wait handed_over_by_waits handed_over_by_tests awaited_and_wiped gathered_by_a_count stored_and_announced", 2},
+		{stack.OpenSHMEM4, "shmem/with_mpi", "", 2},
 	} {
 		for _, level := range []string{"full", "digest"} {
+			if !stack.Long && (level == "digest" || !slices.Contains([]string{"messages", "datatypes", "windows", "ucp/transfers"}, c.name)) {
+				continue
+			}
 			t.Run(strings.ReplaceAll(c.name, "/", "_")+"/"+level, func(t *testing.T) {
-				if level == "digest" || !slices.Contains([]string{"messages", "datatypes", "windows", "ucp/transfers"}, c.name) {
-					thorough(t)
-				}
 				job := program(c.on, c.name, c.scenarios)
 				job.Ranks = c.ranks
 				requireFaithful(t, job, level)

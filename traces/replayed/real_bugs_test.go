@@ -15,13 +15,10 @@ func TestRealBugs(t *testing.T) {
 	_, rows, _ := strings.Cut(stack.Read(t, stack.Path("traces/real-bugs/cases.tsv")), "\n")
 	for row := range strings.Lines(rows) {
 		columns := strings.Fields(row)
+		if !stack.Long && !strings.Contains(quickBugs, columns[0]) {
+			continue
+		}
 		t.Run(columns[0], func(t *testing.T) {
-			if !strings.Contains(quickBugs, columns[0]) {
-				thorough(t)
-			}
-			if columns[0] == "ucp_stream_forced_request" {
-				t.Skip("it needs a flag of the request that traces do not hold")
-			}
 			ranks, err := strconv.Atoi(columns[1])
 			stack.Must(t, err)
 			wrong := stack.Job{Stack: stack.Named(t, columns[2]), Source: "real-bugs/" + columns[0] + ".c", Ranks: ranks}
@@ -30,6 +27,9 @@ func TestRealBugs(t *testing.T) {
 				t.Skip("this library has been fixed")
 			}
 			replay(t, wrong, trace).RequireOutput(t, "came back in 1 of 1 run")
+			if strings.HasPrefix(columns[0], "ucp_stream") {
+				return // shrink writes no file for a stream
+			}
 			guessed, _ := shrink(t, nil, trace)
 			guessed.requireFails(t, wrong)
 			tried, result := shrink(t, &wrong, trace)

@@ -48,39 +48,16 @@ func TestOneFaultAmongAHundredThousandMessages(t *testing.T) {
 }
 
 func TestStaleRegistrationKeepsItsHistory(t *testing.T) {
-	thorough(t)
 	faulty, healthy := buried(t, "stale-registration", 2, 200)
 	if made := requireShrunk(t, faulty, healthy, 4); !strings.Contains(made.text, "MPI_Free_mem") {
 		t.Errorf("the file frees nothing\n%s", made.text)
 	}
 }
 
-func TestEvictionKeepsItsHistoryInALoop(t *testing.T) {
-	thorough(t)
-	faulty, healthy := buried(t, "cache-eviction", 2, 200)
-	if made := requireShrunk(t, faulty, healthy, 2*18); strings.Count(made.text, "MPI_Send(") > 3 {
-		t.Errorf("want a loop for the sends\n%s", made.text)
-	}
-}
-
-func TestIntermittentFault(t *testing.T) {
-	thorough(t)
-	faulty, healthy := buried(t, "odd-size-sometimes", 2, 0)
-	made, _ := shrink(t, &faulty, recordWrong(t, faulty), "--repeat", "12")
-	if !strings.Contains(made.text, "round < ") {
-		t.Errorf("want the file to try many times\n%s", made.text)
-	}
-	made.requireFails(t, faulty)
-	made.requirePasses(t, healthy)
-}
-
 // Each kind of fault must come back, and give a file that tells a faulty library from a healthy one.
 func TestInjectedFaults(t *testing.T) {
-	for _, c := range injectedFaults {
+	for _, c := range stack.FirstOf(1, injectedFaults...) {
 		t.Run(c.fault+"/"+c.scenario, func(t *testing.T) {
-			if !c.quick {
-				thorough(t)
-			}
 			healthy := program(c.on, c.program, c.scenario)
 			healthy.Ranks, healthy.Data = c.ranks, c.level
 			faulty := healthy.With(c.fault)

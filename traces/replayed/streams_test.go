@@ -1,3 +1,5 @@
+//go:build long
+
 package replayed_test
 
 import (
@@ -11,14 +13,12 @@ import (
 var standIns = []string{"--library", standin.Built("libamdhip64.so"), "--library", standin.Built("shared/librocshmem.so")}
 
 func TestCallsOnStreams(t *testing.T) {
-	thorough(t)
 	job := standin.OnStream(t, standin.Shared, "nine_calls pipeline two_streams wait_before_signal team_broadcast host_put_and_get host_atomics")
 	job.Env = []string{"HIP_STAND_IN_PROTECT=1"}
 	requireClean(t, replay(t, job, job.RecordRight(t), standIns...))
 }
 
 func TestFaultOnAStream(t *testing.T) {
-	thorough(t)
 	for _, c := range [][2]string{{"put-to-base", "put"}, {"signal-before-data", "put_signal"}, {"swap-blocks", "alltoall"}} {
 		t.Run(c[0], func(t *testing.T) {
 			healthy := standin.OnStream(t, standin.Shared, c[1])
@@ -37,7 +37,6 @@ func TestFaultOnAStream(t *testing.T) {
 }
 
 func TestStreamsReplayOnTheHost(t *testing.T) {
-	thorough(t)
 	trace := standin.OnStream(t, standin.Shared, "put put_quiet get").RecordRight(t)
 	requireClean(t, replay(t, stack.Job{Stack: stack.OpenSHMEM4}, trace, "--memory", "host"))
 }

@@ -126,10 +126,14 @@ func (w *walk) cued(write, other *Access) bool {
 	if !write.is(Writes) || write.is(Local) {
 		return false
 	}
-	watched, _ := w.job.Hints.Noticed(write.Owner, write.from, other.until)
 	// An owner that polls the data itself goes on to use it in place, not through a call that names itself.
-	polls := !w.Watches && (other.Process != w.process || other.is(Local))
-	return (write.Cued || watched || polls || write.layout.Size() <= wordSize) && w.job.Hints.Plausible(write.Began, other.Began)
+	until, polls := other.until, !w.Watches
+	if other.Process == w.process && !other.is(Local) {
+		until, polls = other.Began.Position, false
+	}
+	watched, _ := w.job.Hints.Noticed(write.Owner, write.from, until)
+	isFlag := write.layout.Size() <= wordSize && (!write.is(Atomic) || !other.is(Atomic))
+	return (write.Cued || watched || polls || isFlag) && w.job.Hints.Plausible(write.Began, other.Began)
 }
 
 // repeatsPut reports whether one origin put the same bytes twice, as benchmarks do. Either may win.

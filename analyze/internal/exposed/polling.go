@@ -2,6 +2,7 @@ package exposed
 
 import (
 	"bytes"
+	"math"
 	"math/bits"
 	"slices"
 
@@ -78,8 +79,10 @@ func (w *walk) ignored(p *phase, author member, got []byte) bool {
 		author.Operator == schema.OperatorSum && w.size <= wordSize && arith.Unsigned(got) < 16 {
 		return false
 	}
-	// A test sets its word up again in the same way, once it has been told that the atomic is complete.
-	return delivery.Distinctive(got) || w.discipline() != Mapped || !anyStint(w.stintsIn(w.since.from, p.until), func(stint Stint) bool {
+	// A test sets its word up again in the same way, once it has been told that the atomic is complete. One
+	// that sends messages is told by those, and may do the same only with a small number that is a state.
+	toldByMessages := !w.job.ByClock && (w.size > wordSize || arith.Unsigned(got) > math.MaxUint8)
+	return delivery.Distinctive(got) || toldByMessages || w.discipline() != Mapped || !anyStint(w.stintsIn(w.since.from, p.until), func(stint Stint) bool {
 		return !stint.Idle && (stint.End > author.Completer.Time || author.Process.Clock != w.process.Clock)
 	})
 }

@@ -71,6 +71,7 @@ func (r *rank) define(event *schema.Event) {
 		}
 		if w := r.windows[event.Handle]; w != nil {
 			r.closing = append(r.closing, w)
+			r.noteRelease(w, r.definer(event))
 			delete(r.windows, event.Handle)
 		}
 	}

@@ -122,15 +122,10 @@ func (j *job) open(trace *schema.Trace, processes []*schema.Process) error {
 	if err := cmp.Or(group.Wait(), cmp.Or(errs...)); err != nil {
 		return err
 	}
-	offsets := map[string]int64{}
 	for i, process := range processes {
 		r := ranks[i]
 		j.ranks[process.Rank], j.inOrder = r, append(j.inOrder, r)
-		// Processes of one machine each measured its offset from Unix time, and not quite alike.
-		if _, known := offsets[process.Clock]; !known || process.Clock == "" {
-			offsets[process.Clock] = process.ClockOffset
-		}
-		r.offset, j.oneClock = offsets[process.Clock], j.oneClock && process.Clock == processes[0].Clock
+		r.offset, j.oneClock = process.ClockOffset, j.oneClock && process.Clock == processes[0].Clock
 		r.time = process.Start + r.offset
 		j.network.readManifest(r)
 		j.ordered = j.ordered || process.Calls[schema.DefineWindow.Name] > 0

@@ -56,9 +56,10 @@ type rank struct {
 	announced       map[int64]*receipt
 	locks           map[lockKey]*tenure
 	closing         []*window // objects that the current call frees
-	mapped          int64     // the handle of the window that its UCP mappings form
-	passive         bool      // it has exposed such memory
-	watches         bool      // it waits on words at some time
+	lastFreed       []freedObject
+	mapped          int64 // the handle of the window that its UCP mappings form
+	passive         bool  // it has exposed such memory
+	watches         bool  // it waits on words at some time
 	pollLoop        pollLoop
 	queue           map[int64]*queued // by Seq
 	streamWaits     map[int64]int64   // for each stream, the Seq of the last call that waited for a peer

@@ -22,6 +22,8 @@ func (r *rank) enterSHMEM(c *call) {
 		c.part = r.meet(comm, meetingKey{number: comm.collectives}, &model.Op{Call: c.Call, Began: r.Now})
 	case schema.KindLock:
 		r.enterLock(c)
+	case schema.KindUnmodelled:
+		r.lastFreed = nil // it may allocate
 	}
 	for scratch := c.event.List(schema.RoleScratch); len(scratch) >= 3; scratch = scratch[3:] {
 		if w := r.windows[scratch[0]]; w != nil {
@@ -122,6 +124,9 @@ func (r *rank) startSHMEMAccess(c *call, q *request) {
 		return
 	case op.Target.Count == 0:
 		op.Resolve(model.Checked)
+	case q.window == nil && r.reportFreedTarget(op):
+		r.share(way.target)
+		op.Resolve(model.Erroneous)
 	case q.window == nil:
 		r.share(way.target)
 		op.Resolve(model.NotSymmetric)

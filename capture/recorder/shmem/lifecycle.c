@@ -67,6 +67,9 @@ static void finalize_exit(struct call *call) {
     shmem_quiet_exit(call);
     shmem_withdraw_all();
     shmem_world.id = 0;
+    int ended_mpi = false; /* as Open MPI's does */
+    if (job_runs(LAYER_MPI) && ABI_CALL(Finalized, (word)&ended_mpi) == 0 && ended_mpi)
+        job_leave(LAYER_MPI);
 }
 
 const struct handler shmem_finalize_handler = {

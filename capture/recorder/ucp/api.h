@@ -22,6 +22,7 @@ enum {
     UCP_HAS_REPLY_BUFFER = 1 << 5,
     UCP_HAS_REMOTE_LAYOUT = 7 << 9,
     UCP_NO_IMMEDIATE_COMPLETION = 1 << 16,
+    UCP_CHOOSES_PROTOCOL = 0xb << 16, /* that flag, FAST_CMPL and MULTI_SEND */
 };
 
 /* A program that was built against an older release has a shorter one. */

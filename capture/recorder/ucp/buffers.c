@@ -46,6 +46,9 @@ void ucp_set_buffer(struct buffer *buffer, const struct call *call) {
 }
 
 void ucp_describe_buffers(struct call *call) {
+    uint32_t hints = ucp_call_of(call)->parameters.mask & UCP_CHOOSES_PROTOCOL;
+    if (hints && !call->beneath)
+        event_add(&call->event, ROLE_PARAMETERS, hints);
     transfer_describe(call->transfer, &call->event);
     for (enum side side = SIDE_SEND; side <= SIDE_COMPARE; side++)
         layout_release(call->transfer->buffers[side].first.type);

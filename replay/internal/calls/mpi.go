@@ -11,7 +11,7 @@ import (
 
 func init() {
 	dialects[schema.LayerMPI] = dialect{load: (*rank).loadMPI, start: (*rank).startMPI, begin: (*rank).beginMPI, make: (*rank).makeMPI,
-		stop: func(r *rank) { r.call("MPI_Finalize") }}
+		stop: (*rank).stopMPI}
 }
 
 var (
@@ -83,6 +83,15 @@ func (r *rank) startMPI() {
 	}
 	if r.sharing {
 		r.helper("start_sharing").Support = sharingInMPI
+	}
+}
+
+// stopMPI allows for an OpenSHMEM that takes MPI down with it, as Open MPI's does.
+func (r *rank) stopMPI() {
+	if r.UsesOpenSHMEM() {
+		r.helper("finalize_mpi").Support = `static void finalize_mpi(void) { int done; MPI_Finalized(&done); if (!done) MPI_Finalize(); }`
+	} else {
+		r.call("MPI_Finalize")
 	}
 }
 

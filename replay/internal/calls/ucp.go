@@ -25,6 +25,7 @@ var (
 	ucpRemoteClass  = &plan.Class{Name: "remote", CType: "uint64_t"}
 	lengthClass     = &plan.Class{Name: "length_taken", CType: "size_t"}
 	waitForAll      = plan.Named("UCP_STREAM_RECV_FLAG_WAITALL", 1)
+	ucpMessageClass = &plan.Class{Name: "message", CType: "ucp_tag_message_h"}
 	noteClass       = &plan.Class{Name: "note", CType: "char *"}
 )
 
@@ -54,6 +55,12 @@ static char *share_mapping(int name, ucp_context_h owner, ucp_mem_h mapped, char
     return address;
 }
 static uint64_t learn_address(int owner, int name) { return *(uint64_t *)learn_bytes(owner, name); }`
+	ucpClaim = `static ucp_tag_message_h claim(ucp_worker_h on, ucp_tag_t tag) {
+    ucp_tag_recv_info_t info;
+    ucp_tag_message_h found;
+    while (!(found = ucp_tag_probe_nb(on, tag, -1, 1, &info))) progress();
+    return found;
+}`
 	ucpForget   = `static void forget(void *pending) { if (UCS_PTR_IS_PTR(pending)) ucp_request_free(pending); }`
 	ucpHandOver = `static void hand_over(int name) { share_bytes(name, "", 1); }
 static void take_over(int owner, int name) { learn_bytes(owner, name); }`
@@ -111,6 +118,8 @@ func (r *rank) makeUCP(op *script.Op) {
 			r.helper("finish", plan.Value(r.objects[request])).Support = ucpFinish
 			r.unbind(request)
 		}
+	case operation == script.Claim:
+		into(r.helper("claim", plan.Value(r.variable(op.On)), plan.Number(op.SourceTag)), r.bind(op.Made, ucpMessageClass)).Support = ucpClaim
 	case operation.Kind == schema.KindFreeRequest:
 		if r.objects[op.Freed] != nil {
 			r.helper("forget", plan.Value(r.objects[op.Freed])).Support = ucpForget
@@ -201,8 +210,8 @@ func (r *rank) keyFor(op *script.Op) remoteKey {
 	return found
 }
 
-// Calls that take the program's own request, or a probe's message, are made in their plain form.
-var plainForms = strings.NewReplacer("_nbr", "_nbx", "msg_recv", "recv", "recv_data_nb", "recv_nbx")
+// Calls that take the program's own request, or lend it the library's data, are made in their plain form.
+var plainForms = strings.NewReplacer("_nbr", "_nbx", "recv_data_nb", "recv_nbx")
 
 func (r *rank) callUCP(op *script.Op) {
 	operation := schema.Lookup(plainForms.Replace(op.Name()))
@@ -219,7 +228,9 @@ func (r *rank) callUCP(op *script.Op) {
 		}
 		call.Args = append(call.Args, arg)
 	}
-	r.steps = append(r.steps, call)
+	if r.steps = append(r.steps, call); op.Freed != nil {
+		r.unbind(op.Freed)
+	}
 }
 
 func (r *rank) ucpArgument(op *script.Op, operation *schema.Operation, param schema.Param) plan.Arg {
@@ -267,6 +278,8 @@ func (r *rank) ucpArgument(op *script.Op, operation *schema.Operation, param sch
 		return plan.Number(op.Tag)
 	case schema.RoleSourceTag:
 		return plan.Number(op.SourceTag)
+	case schema.RoleMessage:
+		return plan.Value(r.variable(op.Freed))
 	case schema.RoleMask:
 		return plan.Number(-1)
 	case schema.RoleOutCount:
@@ -340,6 +353,11 @@ func (r *rank) parameters(op *script.Op, data *script.Buffer) plan.Arg {
 	}
 	if op.Operation.Variant == schema.VariantStream && op.Recv != nil {
 		mask, fields = append(mask, plan.Named("UCP_OP_ATTR_FIELD_FLAGS", 1<<4)), append(fields, field("flags", 4, plan.WidthInt, waitForAll))
+	}
+	for bit, name := range []string{16: "NO_IMM_CMPL", 17: "FAST_CMPL", 19: "MULTI_SEND"} {
+		if name != "" && op.Args.First(schema.RoleParameters)&(1<<bit) != 0 {
+			mask = append(mask, plan.Named("UCP_OP_ATTR_FLAG_"+name, 1<<bit))
+		}
 	}
 	if len(mask) > 0 {
 		fields = append(fields, field("op_attr_mask", 0, plan.WidthInt, union(mask...)))

@@ -289,6 +289,10 @@ func (r *rank) accessSymmetric(op *Op) (err error) {
 	if op.Target, op.Exposure, err = r.remote(op, c.Object, c.Target.Address, target); err != nil {
 		return err
 	}
+	// An access of no bytes must still name symmetric memory.
+	if mirror := op.Target.Mirror; target.Count == 0 && mirror.Block != nil {
+		op.Target.Mirror = Raw(min(max(mirror.Address, mirror.Block.Start), mirror.Block.Start+mirror.Block.Size-1), 1, mirror.Block)
+	}
 	if err := r.setSymmetricOperands(op, local); err != nil {
 		return err
 	}

@@ -101,6 +101,8 @@ func (r *rank) storeChangedSources() {
 			if buffer.Fill, buffer.Data = Recorded, data; data == nil {
 				buffer.Fill = Invent
 			}
+		} else if len(r.pinned.Overlapping(buffer.Bounds())) > 0 {
+			continue // a later operation owns the memory by now, and the change may be its result
 		}
 		if buffer.Fill != Leave && s.Length > 0 {
 			r.emitStores(nil, &Link{owner}, &buffer)

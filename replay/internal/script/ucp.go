@@ -55,9 +55,10 @@ func (p *pass) readPeers() {
 	}
 }
 
-// The calls that stand for a wait, and for an order that the job kept without UCP.
+// The calls that stand for a wait, for a probe that takes its message, and for an order that the job kept without UCP.
 var (
 	Finish   = schema.Lookup("ucp_request_check_status")
+	Claim    = &schema.Operation{Name: "claim", Layer: schema.LayerUCP, Kind: schema.KindClaim}
 	HandOver = &schema.Operation{Name: "hand_over", Layer: schema.LayerUCP, Kind: schema.KindProgress}
 	TakeOver = &schema.Operation{Name: "take_over", Layer: schema.LayerUCP, Kind: schema.KindProgress}
 )
@@ -106,10 +107,22 @@ func (r *rank) lowerUCPCall(op *Op) error {
 		return r.flush(op)
 	case kind == schema.KindShare:
 		r.note("loads and stores through a peer's pointer are left out")
+	case kind == schema.KindProbe && op.Args.First(schema.RoleOptions) != 0 && len(c.Completions) > 0:
+		return r.claimInUCP(op)
 	case kind == schema.KindProbe:
-		r.note("probes are left out, and what they found is received by its tag")
+		r.note("probes that take no message are left out")
 	}
 	return errOmitted
+}
+
+func (r *rank) claimInUCP(op *Op) error {
+	if op.On = r.object(op, r.call.Object, ClassWorker); op.On == nil {
+		return unknown("a worker")
+	}
+	op.Operation, op.SourceTag = Claim, r.call.Completions[0].Tag
+	op.Meetings = []Meeting{{r.channelTo(op.On.Peer, op.SourceTag, false), Receives}}
+	r.requests[op.Seq] = op.make(ClassMessage)
+	return nil
 }
 
 func (r *rank) finishRequest(run *Op, completion schema.Completion) {
@@ -342,7 +355,14 @@ func (r *rank) messageInUCP(op *Op) (err error) {
 			return errOmitted
 		}
 		op.Source, op.SourceTag = 0, outcome.Tag
-		op.Meetings = []Meeting{{r.channelTo(op.On.Peer, op.SourceTag, false), Receives}}
+		if !operation.Takes(schema.RoleMessage) {
+			op.Meetings = []Meeting{{r.channelTo(op.On.Peer, op.SourceTag, false), Receives}}
+		} else if message := r.requests[c.Handle]; message != nil && message.Class == ClassMessage && message.Made.Op.On == op.On {
+			delete(r.requests, c.Handle)
+			op.free(message)
+		} else {
+			return unknown("a message")
+		}
 	}
 	r.prepare(op, op.Seq)
 	r.file(op)

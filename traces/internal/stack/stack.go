@@ -120,6 +120,14 @@ func Each(t *testing.T, stacks []Stack, test func(*testing.T, Stack)) {
 	}
 }
 
+// FirstOf returns the first few cases, which make test runs, or all of them under make test-long.
+func FirstOf[Case any](few int, cases ...Case) []Case {
+	if Long {
+		return cases
+	}
+	return cases[:few]
+}
+
 // Path makes a path that is relative to the repository's root absolute.
 func Path(relative string) string {
 	_, thisFile, _, _ := runtime.Caller(0)

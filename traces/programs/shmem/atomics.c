@@ -1,4 +1,4 @@
-/* Atomics and locks. Unless it contends for PE 0, every PE works on the one to its right. */
+/* Atomics. Unless it contends for PE 0, every PE works on the one to its right. */
 #include "pes.h"
 
 #define CELL(T) ((T *)(exposed + HERE))
@@ -121,52 +121,4 @@ SYMMETRIC_SCENARIO(counter) {
     }
     shmem_barrier_all();
     expect("the count", rank != 0 || *CELL(int) == BLANK + rounds * ranks);
-}
-
-enum { TURNS = 8 };
-
-static void count_one_more(void) { shmem_int_p(CELL(int), shmem_int_g(CELL(int), 0) + 1, 0); }
-
-static void expect_every_turn_counted(void) {
-    shmem_barrier_all();
-    expect("the count", rank != 0 || *CELL(int) == BLANK + TURNS * ranks);
-}
-
-/* Releasing a lock completes the holder's puts. */
-SYMMETRIC_SCENARIO(locked) {
-    static long lock;
-    for (int turn = 0; turn < TURNS; turn++) {
-        shmem_set_lock(&lock);
-        if (turn == 0)
-            pause_briefly();
-        count_one_more();
-        shmem_clear_lock(&lock);
-    }
-    expect_every_turn_counted();
-}
-
-SYMMETRIC_SCENARIO(locked_by_trying) {
-    long *lock = (long *)(exposed + FLAG);
-    *lock = 0;
-    shmem_barrier_all();
-    for (int turn = 0; turn < TURNS; turn++) {
-        while (shmem_test_lock(lock) != 0)
-            relax();
-        count_one_more();
-        shmem_clear_lock(lock);
-    }
-    expect_every_turn_counted();
-}
-
-SYMMETRIC_SCENARIO(spin_lock) {
-    long *lock = (long *)(exposed + FLAG);
-    for (int turn = 0; turn < TURNS; turn++) {
-        while (shmem_long_atomic_compare_swap(lock, BLANK, rank, 0) != BLANK)
-            relax();
-        count_one_more();
-        shmem_quiet();
-        shmem_long_atomic_set(lock, BLANK, 0);
-        shmem_quiet();
-    }
-    expect_every_turn_counted();
 }

@@ -95,7 +95,10 @@ SCENARIO(side_by_side) {
 }
 
 MAPPED_SCENARIO(one_compare_and_swap) {
-    expect("the old value", compare_and_swap(BLANK, out[0], right, CELL) == BLANK);
+    enum { BEFORE = 1000 }; /* a word that stays blank may have been polled and cleared */
+    exposed[CELL] = BEFORE;
+    meet();
+    expect("the old value", compare_and_swap(BEFORE, out[0], right, CELL) == BEFORE);
     settle();
     expect_filled("the new value", exposed + CELL, 1, left);
 }
