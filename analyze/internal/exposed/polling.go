@@ -87,6 +87,15 @@ func (w *walk) ignored(p *phase, author member, got []byte) bool {
 	})
 }
 
+// undone reports whether a word holds what a peer had stored before the one atomic since. No owner would put just that back.
+func (w *walk) undone(got []byte) bool {
+	if w.discipline() == Epochs || w.shares || !w.priorPut || w.updates() != 1 {
+		return false
+	}
+	author := w.authors[len(w.authors)-1]
+	return author.is(Atomic) && !author.overwrites() && bytes.Equal(got, w.prior) && delivery.Distinctive(got)
+}
+
 // flipped reports whether one bit of a payload is wrong, and not one that counting would change.
 func (w *walk) flipped(got []byte) bool {
 	if got == nil || len(w.fold.Terms) != 1 || len(got) <= 2*wordSize {

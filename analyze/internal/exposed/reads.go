@@ -37,8 +37,8 @@ func (w *walk) checkRead(index int, m member) {
 		finding.Lines = delivery.Story(m.Op)
 		m.Report(finding)
 		m.note(model.Erroneous)
-	case w.sure && w.discipline() != Epochs && len(w.fold.Terms) == 2 && !w.shares && bytes.Equal(got, w.lastPut) && bytes.Equal(got, w.prior) && delivery.Distinctive(got):
-		w.reportRead(index, m, got) // no owner would put back just what a peer had written
+	case w.sure && w.undone(got):
+		w.reportRead(index, m, got)
 	case !w.sure || !w.undisturbed(index, m, got) || len(w.authors) > 0 && isBlank(got) && w.mayHaveBeenReset(w.since, got):
 		m.note(model.OwnerStores)
 	default:

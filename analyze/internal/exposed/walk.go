@@ -24,7 +24,7 @@ type walk struct {
 	expected
 	inFlightUntil order.Position // when the owner knew that the last write was complete
 
-	lastPut       []byte // the latest value that an access left whatever it found
+	lastPut       []byte // the latest value that an access stored as it was given
 	lastRead      order.Position
 	lastReadBytes []byte
 }
@@ -39,6 +39,7 @@ type expected struct {
 	allows func([]byte) bool
 	// prior is what it held before the latest writes, and authors made those, one for each term.
 	prior      []byte
+	priorPut   bool // prior is the lastPut of its time
 	authors    []member
 	unverified []member
 }
@@ -242,7 +243,8 @@ func (w *walk) overwrite(p *phase, m member, operand []byte) {
 	w.conclude(model.Overwritten)
 	w.hold(operand, true, p)
 	w.prior, w.authors, w.unverified = prior, []member{m}, append(w.unverified, m)
-	if w.sure = true; m.overwrites() {
+	w.sure, w.priorPut = true, bytes.Equal(prior, w.lastPut)
+	if m.overwrites() || !bytes.Equal(operand, prior) {
 		w.lastPut = operand
 	}
 }
@@ -273,7 +275,7 @@ func (w *walk) combine(p *phase, m member, operand []byte, ordered bool) {
 		return
 	}
 	if len(w.fold.Terms) == 1 {
-		w.prior, w.authors = w.fold.Terms[0], []member{{}}
+		w.prior, w.priorPut, w.authors = w.fold.Terms[0], bytes.Equal(w.fold.Terms[0], w.lastPut), []member{{}}
 	}
 	w.fold = arith.Fold{Element: m.element(), Operator: m.Operator, Terms: append(w.fold.Terms, operand)}
 	w.authors, w.unverified = append(w.authors, m), append(w.unverified, m)

@@ -162,7 +162,10 @@ MAPPED_SCENARIO(legacy_calls) {
         post_legacy(UCP_ATOMIC_POST_OP_OR, 0x1003, bytes);
         post_legacy(UCP_ATOMIC_POST_OP_XOR, 0x110, bytes);
         expect("ucp_atomic_post", fetch_legacy(UCP_ATOMIC_FETCH_OP_FADD, 1, 0, bytes) == 0x1023);
-        expect("ucp_atomic_fetch_nb", fetch_legacy(UCP_ATOMIC_FETCH_OP_CSWAP, 0x1024, 7, bytes) == 0x1024);
+        /* A small number that comes back may be the doing of an owner that polls. */
+        enum { TOKEN = 0x5ca1ab1e };
+        expect("ucp_atomic_fetch_nb", fetch_legacy(UCP_ATOMIC_FETCH_OP_SWAP, TOKEN, 0, bytes) == 0x1024);
+        expect("ucp_atomic_fetch_nb", fetch_legacy(UCP_ATOMIC_FETCH_OP_CSWAP, TOKEN, 7, bytes) == TOKEN);
         expect("ucp_atomic_fetch_nb", fetch_legacy(UCP_ATOMIC_FETCH_OP_FADD, 0, 0, bytes) == 7);
     }
 }
