@@ -26,7 +26,7 @@ func perhaps(want stack.Want) stack.Want {
 // What stays unchecked: generic datatypes, messages that nobody takes, and writes that the owner or a later
 // write replaced before any look.
 func TestUCPProgramsAreCleanAndChecked(t *testing.T) {
-	for name, percent := range map[string]int{"tagged": 98, "active_messages": 99, "streams": 100, "connections": 100,
+	for name, percent := range map[string]int{"tagged": 98, "active_messages": 99, "streams": 100, "connections": 99,
 		"transfers": 90, "mistakes": 90, "random": 85, "oddities": 85, "owner_stores": 40} {
 		t.Run(name, func(t *testing.T) {
 			stack.Each(t, stack.FirstOf(1, stack.EveryUCX...), func(t *testing.T, on stack.Stack) {
@@ -160,7 +160,7 @@ func TestUCPTransferFaults(t *testing.T) {
 		{"ucp-overrun", "put_and_flush_worker", inUCP("stray-write", put, "")},
 		{"ucp-remote-shift", "put_and_flush_worker", inUCP("offset-loss", put, "8 bytes early")},
 		{"ucp-remote-shift", "one_get", inUCP("offset-loss", get, "")},
-		{"ucp-lose-data", "put_and_flush_worker", inUCP("wrong-data", put, "")},
+		{"ucp-lose-data", "put_over_older_data", inUCP("wrong-data", put, "")},
 		{"ucp-lose-data", "one_get", inUCP("wrong-data", get, "")},
 		{"ucp-flip-bit", "put_flush_and_notify", perhaps(inUCP("wrong-data", put, ""))},
 		{"ucp-flip-bit", "one_get", inUCP("wrong-data", get, "")},

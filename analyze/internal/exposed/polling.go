@@ -96,6 +96,13 @@ func (w *walk) undone(got []byte) bool {
 	return author.is(Atomic) && !author.overwrites() && bytes.Equal(got, w.prior) && delivery.Distinctive(got)
 }
 
+// stale reports whether a write's target still holds older data, and not a blank, a repeated word or
+// the sparse record that an owner resets a mailbox to.
+func (w *walk) stale(got []byte) bool {
+	return len(got) >= 4*wordSize && len(w.fold.Terms) == 1 && bytes.Equal(got, w.prior) && !bytes.Equal(got[wordSize:], got[:len(got)-wordSize]) &&
+		2*(bytes.Count(got, []byte{0})+bytes.Count(got, []byte{0xff})) < len(got)
+}
+
 // flipped reports whether one bit of a payload is wrong, and not one that counting would change.
 func (w *walk) flipped(got []byte) bool {
 	if got == nil || len(w.fold.Terms) != 1 || len(got) <= 2*wordSize {
@@ -122,7 +129,7 @@ func (w *walk) imitable(p *phase, author member, first *look, got []byte) bool {
 	if bitwise && author.is(Reads) && len(w.fold.Terms) == 2 && got != nil && delivery.Distinctive(w.prior) && w.fold.Explain(got, []int64{0}) != nil {
 		return false
 	}
-	return !w.flipped(got) && (!w.ignored(p, author, got) || w.changedOutsideCalls(w.since.from, first.at))
+	return !w.flipped(got) && (!w.ignored(p, author, got) && !w.stale(got) || w.changedOutsideCalls(w.since.from, first.at))
 }
 
 // notByAKernel reports whether wrong bytes are unlike what a kernel would leave if it had waited

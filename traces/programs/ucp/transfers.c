@@ -39,6 +39,12 @@ MAPPED_SCENARIO(put_and_flush_worker) {
     meet();
 }
 
+MAPPED_SCENARIO(put_over_older_data) {
+    offer(SMALL);
+    renew(SMALL);
+    put_and_flush_worker_body();
+}
+
 MAPPED_SCENARIO(put_flush_and_get) {
     put(out, SMALL, right, HERE);
     flush_endpoint(right);
