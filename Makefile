@@ -8,13 +8,13 @@ C_SOURCES := capture/digest.c $(wildcard capture/abi/*.c capture/recorder/*.c ca
 C_HEADERS := $(wildcard capture/*.h capture/abi/*.h capture/abi/*.def capture/recorder/*.h capture/recorder/*/*.h)
 OBJECTS := $(patsubst %.c,build/objects/%.o,$(C_SOURCES) $(filter %.c,$(GENERATED)))
 
-.PHONY: all bin/verbatim demo test test-long bench lint format clean
+.PHONY: all bin/verbatim demo test test-long bench lint lint-go lint-recorder format clean
 all: bin/verbatim lib/libverbatim.so
 
 include $(wildcard */rules.mk */*/rules.mk)
 
 bin/verbatim:
-	go build -trimpath -o $@ ./cmd/verbatim
+	go build -o $@ ./cmd/verbatim
 
 $(GENERATED) &: $(filter-out %_test.go,$(wildcard schema/*.go capture/internal/generate/*))
 	@mkdir -p build/generated
@@ -41,7 +41,7 @@ demo:
 test:
 	@scripts/install test
 	@$(MAKE) --no-print-directory all
-	go test -count=1 -timeout 14m ./...
+	go test -count=1 -vet=off -timeout 14m ./...
 
 # The same with the slow cases.
 test-long:
@@ -54,11 +54,17 @@ bench:
 	@$(MAKE) --no-print-directory all
 	go test -run '^$$' -bench . -benchtime 3x -timeout 20m ./traces
 
-lint: $(GENERATED)
+lint: lint-go lint-recorder
+
+lint-go:
 	@scripts/install lint
 	go vet -tags long,release,sanitize ./...
 	.tools/lint/bin/golangci-lint run ./...
-	$(CC) $(RECORDER_FLAGS) -O2 -Werror -shared -o /dev/null $(C_SOURCES) $(filter %.c,$(GENERATED))
+
+lint-recorder: $(GENERATED)
+	@scripts/install lint
+	$(CC) $(RECORDER_FLAGS) -O2 -Werror -r -o /dev/null $(C_SOURCES)
+	$(CC) $(RECORDER_FLAGS) -Werror -fsyntax-only $(filter %.c,$(GENERATED))
 	clang-format --dry-run -Werror $(C_SOURCES) $(filter %.h,$(C_HEADERS))
 
 format:

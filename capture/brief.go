@@ -6,6 +6,7 @@ import "C"
 import (
 	"cmp"
 	"encoding/binary"
+	"slices"
 
 	"github.com/verbatim-hpc/verbatim/schema"
 )
@@ -63,31 +64,40 @@ func (r *briefRecord) word() uint64 {
 	return word
 }
 
-func (c *converter) openBrief(first uint64, body []byte) briefRecord {
-	r := briefRecord{flags: first >> C.BRIEF_FLAGS_SHIFT, rest: body}
+func (c *converter) openBrief(r *briefRecord, first uint64, body []byte) {
+	r.flags, r.rest = first>>C.BRIEF_FLAGS_SHIFT, body
 	if c.brief.Time += int64(first >> C.BRIEF_TIME_SHIFT); r.flags&C.BRIEF_TIME != 0 {
 		c.brief.Time = int64(r.word())
 	}
-	return r
+}
+
+// extend appends a zero and returns it. Filling that in is much quicker than appending a struct that has
+// just been made, whose copying must wait for its fields to be stored.
+func extend[T any](list *[]T) *T {
+	var zero T
+	*list = slices.Grow(*list, 1)[:len(*list)+1]
+	last := &(*list)[len(*list)-1]
+	*last = zero
+	return last
 }
 
 // briefSnapshot adds the record's snapshot, if it has one.
 func (c *converter) briefSnapshot(r *briefRecord, event *schema.Event, length int64, marks schema.Marks) (err error) {
-	snapshot := schema.Snapshot{Owner: c.brief.Seq, Marks: marks, Length: length, Data: schema.NoData}
-	if c.brief.Forms[c.brief.Form].Receives {
-		snapshot.Side = schema.SideRecv
-	}
-	switch {
-	case r.flags&C.BRIEF_DIGEST != 0:
-		snapshot.Digest = r.word()
-		event.Snapshots = append(event.Snapshots, snapshot)
-	case r.flags&C.BRIEF_BYTES == 0:
-	case length < 0 || length > int64(len(r.rest)):
-		r.malformed = true
-	default:
-		snapshot.Digest = schema.Digest(r.rest[:length], 0)
-		snapshot.Data, err = c.output.WritePayload(r.rest[:length])
-		event.Snapshots = append(event.Snapshots, snapshot)
+	if r.flags&(C.BRIEF_DIGEST|C.BRIEF_BYTES) != 0 {
+		snapshot := extend(&event.Snapshots)
+		snapshot.Owner, snapshot.Marks, snapshot.Length, snapshot.Data = c.brief.Seq, marks, length, schema.NoData
+		if c.brief.Forms[c.brief.Form].Receives {
+			snapshot.Side = schema.SideRecv
+		}
+		switch {
+		case r.flags&C.BRIEF_DIGEST != 0:
+			snapshot.Digest = r.word()
+		case length < 0 || length > int64(len(r.rest)):
+			r.malformed = true
+		default:
+			snapshot.Digest = schema.Digest(r.rest[:length], 0)
+			snapshot.Data, err = c.output.WritePayload(r.rest[:length])
+		}
 	}
 	if r.malformed {
 		return errMalformed
@@ -106,8 +116,8 @@ func (c *converter) briefEntry(first uint64, body []byte) error {
 			return errMalformed
 		}
 	}
-	r := c.openBrief(first, body)
-	if r.flags&C.BRIEF_ADDRESS != 0 {
+	var r briefRecord
+	if c.openBrief(&r, first, body); r.flags&C.BRIEF_ADDRESS != 0 {
 		f.Buffer.Address = int64(r.word())
 	}
 	c.lastSeq++
@@ -118,18 +128,21 @@ func (c *converter) briefEntry(first uint64, body []byte) error {
 	e.Seq, e.Phase, e.Operation, e.Thread, e.Site, e.Object = c.lastSeq, schema.PhaseEntry, f.operation, f.Thread, f.Site, f.Object
 	e.Start, e.End, e.Snapshots = c.brief.Time, c.brief.Time, snapshots
 	if f.Receives {
-		e.Source, e.SourceTag, e.Recv = f.Peer, f.Tag, f.Buffer
+		e.Source, e.SourceTag = f.Peer, f.Tag
+		e.Recv = f.Buffer
 	} else {
-		e.Peer, e.Tag, e.Send = f.Peer, f.Tag, f.Buffer
+		e.Peer, e.Tag = f.Peer, f.Tag
+		e.Send = f.Buffer
 	}
 	c.process.Start, c.process.End = cmp.Or(c.process.Start, e.Start), max(c.process.End, e.Start)
 	return c.briefSnapshot(&r, e, f.Size, schema.MarkInitial)
 }
 
 func (c *converter) briefExit(first uint64, body []byte) error {
-	r, f := c.openBrief(first, body), &c.brief.Forms[c.brief.Form]
-	done := schema.Completion{Request: c.brief.Seq, Bytes: -1}
-	if f.Receives {
+	var r briefRecord
+	c.openBrief(&r, first, body)
+	f, done := &c.brief.Forms[c.brief.Form], extend(&c.exit.Completions)
+	if done.Request, done.Bytes = c.brief.Seq, -1; f.Receives {
 		done.Source, done.Tag, done.Bytes = f.Peer, f.Tag, f.Size
 	}
 	if r.flags&C.BRIEF_STATUS != 0 {
@@ -143,6 +156,5 @@ func (c *converter) briefExit(first uint64, body []byte) error {
 	if err := c.briefSnapshot(&r, &c.exit, done.Bytes, marks); err != nil {
 		return err
 	}
-	c.exit.Completions = append(c.exit.Completions, done)
 	return c.finishCall(&C.struct_journal_exit{seq: C.int64_t(c.brief.Seq), time: C.int64_t(c.brief.Time)})
 }

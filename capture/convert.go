@@ -66,11 +66,10 @@ func take[T any](body []byte) (*T, []byte, error) {
 func (c *converter) run(input *journal) error {
 	for {
 		first, body, err := input.next()
-		if errors.Is(err, io.EOF) {
-			return c.flushEntered()
-		}
 		if err == nil {
 			err = c.record(first, body)
+		} else if errors.Is(err, io.EOF) {
+			return c.flushEntered()
 		}
 		if err != nil {
 			return err
@@ -246,21 +245,16 @@ func (c *converter) snapshot(body []byte) error {
 	if err != nil {
 		return err
 	}
-	snapshot := schema.Snapshot{
-		Owner: int64(s.owner), Side: schema.Side(s.side), Part: schema.Part(s.part), Marks: schema.Marks(s.marks),
-		Segment: int64(s.segment), Offset: int64(s.offset), Length: int64(s.length),
-		Digest: uint64(s.digest), Changed: uint64(s.changed), Data: int64(s.data),
-	}
-	if snapshot.Data -= c.dataStart; snapshot.Data < 0 {
-		snapshot.Data = schema.NoData
-	}
 	event := &c.entered
-	if snapshot.Has(schema.MarkAtExit) {
+	if schema.Marks(s.marks)&schema.MarkAtExit != 0 {
 		event = &c.exit
 	} else if !c.hasEntered {
 		return errMalformed
 	}
-	event.Snapshots = append(event.Snapshots, snapshot)
+	row := extend(&event.Snapshots)
+	row.Owner, row.Side, row.Part, row.Marks = int64(s.owner), schema.Side(s.side), schema.Part(s.part), schema.Marks(s.marks)
+	row.Segment, row.Offset, row.Length = int64(s.segment), int64(s.offset), int64(s.length)
+	row.Digest, row.Changed, row.Data = uint64(s.digest), uint64(s.changed), max(int64(s.data)-c.dataStart, schema.NoData)
 	return nil
 }
 

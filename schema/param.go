@@ -1,6 +1,9 @@
 package schema
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // Role is what a parameter means to its call. Traces hold these numbers, so the list only ever
 // grows at its end.
@@ -235,8 +238,14 @@ var vocabulary = func() map[string]Param {
 	return words
 }()
 
+// Thousands of functions share a few signatures, and every command builds their table as it starts.
+var parsedSignatures = map[string][]Param{}
+
 func parseSignature(signature string) []Param {
-	var params []Param
+	params, parsed := parsedSignatures[signature]
+	if parsed {
+		return params
+	}
 	for word := range strings.FieldsSeq(signature) {
 		param, known := vocabulary[word]
 		if !known {
@@ -244,5 +253,6 @@ func parseSignature(signature string) []Param {
 		}
 		params = append(params, param)
 	}
-	return params
+	parsedSignatures[signature] = slices.Clip(params)
+	return parsedSignatures[signature]
 }

@@ -16,7 +16,7 @@ import (
 // that any range can be read without the rest.
 const (
 	pieceSize      = 64 << 10
-	piecesPerGroup = 512
+	piecesPerGroup = 64
 	cachedPieces   = 2048
 	// maxJoinedBytes bounds what a few compressed zeros can make a reader allocate.
 	maxJoinedBytes = 1 << 30
@@ -138,7 +138,7 @@ func (p *Payloads) readPiece(index int64) (piece []byte, err error) {
 			return nil, err
 		}
 	}
-	if piece, err = p.file.Read(index/piecesPerGroup, index%piecesPerGroup); err != nil {
+	if piece, err = p.file.Read(index); err != nil {
 		return nil, err
 	}
 	if int64(len(piece)) != min(pieceSize, p.size-index*pieceSize) {

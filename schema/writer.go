@@ -17,7 +17,8 @@ import (
 type Writer struct {
 	dir         string
 	process     Process
-	calls       map[*Operation]int64
+	calls       map[*Operation]*int64
+	lastCalls   [2]callCount           // programs mostly repeat a few
 	files       map[string]*os.File    // by final path
 	checksums   map[string]hash.Hash32 // by folder
 	events      *table.Writer[Event]
@@ -28,7 +29,7 @@ type Writer struct {
 
 // Create starts writing the process with the name into the trace in dir.
 func Create(dir, name string) (*Writer, error) {
-	w := &Writer{dir: dir, calls: map[*Operation]int64{}, files: map[string]*os.File{}, checksums: map[string]hash.Hash32{}}
+	w := &Writer{dir: dir, calls: map[*Operation]*int64{}, files: map[string]*os.File{}, checksums: map[string]hash.Hash32{}}
 	w.process = Process{Name: name, Calls: map[string]int64{}}
 	paths := []string{manifestPath(dir, name)}
 	for _, folder := range []string{eventsFolder, snapshotsFolder, completionsFolder, payloadsFolder, sitesFolder} {
@@ -82,10 +83,29 @@ func (w *Writer) Write(event *Event) error {
 	rows.Snapshots += int64(len(event.Snapshots))
 	rows.Completions += int64(len(event.Completions))
 	if event.Phase&PhaseEntry != 0 {
-		w.calls[event.Operation]++
+		w.count(event.Operation)
 	}
 	w.process.Threads = max(w.process.Threads, event.Thread+1)
 	return w.events.Write(event)
+}
+
+type callCount struct {
+	operation *Operation
+	count     *int64
+}
+
+func (w *Writer) count(operation *Operation) {
+	for _, last := range &w.lastCalls {
+		if last.operation == operation {
+			*last.count++
+			return
+		}
+	}
+	if w.calls[operation] == nil {
+		w.calls[operation] = new(int64)
+	}
+	*w.calls[operation]++
+	w.lastCalls = [2]callCount{{operation, w.calls[operation]}, w.lastCalls[0]}
 }
 
 // WritePayload appends to the process's payloads, and returns the Data of a snapshot of them.
@@ -99,7 +119,7 @@ func (w *Writer) WritePayload(data []byte) (int64, error) {
 func (w *Writer) Close(process Process, sites []Site) error {
 	defer w.Abandon()
 	for operation, count := range w.calls {
-		w.process.Calls[operation.Name] += count
+		w.process.Calls[operation.Name] += *count
 	}
 	process.FormatVersion, process.Name = FormatVersion, w.process.Name
 	process.Rows, process.Calls, process.Threads = w.process.Rows, w.process.Calls, w.process.Threads

@@ -35,7 +35,7 @@ func requireEightMessages(t *testing.T, result stack.Result, trace stack.Trace) 
 func TestOneLibraryRecordsEveryMPI(t *testing.T) {
 	stack.Each(t, stack.All, func(t *testing.T, on stack.Stack) {
 		job := program(on, "stream", "eight_messages")
-		result, trace := job.Record(t)
+		result, trace := withEnv(job, "UCX_MEM_EVENTS=yes").Record(t)
 		requireEightMessages(t, result, trace)
 		job.With("flip-bit").RequireCaught(t, stack.Want{
 			Rule: "wrong-data", Cause: "library", Call: "MPI_Recv", Site: stack.Site(t, job.Source, "MPI_Recv(")})

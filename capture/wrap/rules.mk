@@ -6,7 +6,7 @@ $(ROCSHMEM_GENERATED) &: $(filter-out %_test.go,$(wildcard schema/*.go capture/i
 	@mkdir -p build/generated
 	go run ./capture/internal/rocshmem/generate build/generated
 
-lint build/objects/build/generated/shmem.o build/objects/capture/recorder/shmem/rocshmem.o: $(ROCSHMEM_GENERATED)
+lint-recorder build/objects/build/generated/shmem.o build/objects/capture/recorder/shmem/rocshmem.o: $(ROCSHMEM_GENERATED)
 
 ifeq ($(shell uname -m),x86_64)
 all: lib/libverbatim-rocshmem.a

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"runtime"
 
 	"golang.org/x/sync/errgroup"
@@ -66,7 +65,7 @@ func Check(trace *schema.Trace, processes []*schema.Process, ledger *model.Ledge
 	if err := j.open(trace, processes); err != nil {
 		return nil, err
 	}
-	if _, err := j.run(math.MaxInt64, math.MaxInt64); err != nil {
+	if err := j.run(); err != nil {
 		return nil, err
 	}
 	endings := j.endings()
@@ -158,29 +157,27 @@ func (j *job) now(number int64) *order.Stamp {
 	return nil
 }
 
-// run takes the ranks roughly in order of time, which keeps what is pending small. It stops at a time,
-// or after some events, and returns how many it took.
-func (j *job) run(until, events int64) (taken int64, err error) {
+// run takes the ranks roughly in order of time, which keeps what is pending small.
+func (j *job) run() (err error) {
 	defer survive(&err)
-	for j.ledger.Err == nil && (len(j.runnable) > 0 || j.feedStarved() || j.breakDeadlock()) && taken < events && j.runnable[0].time <= until {
+	for j.ledger.Err == nil && (len(j.runnable) > 0 || j.feedStarved() || j.breakDeadlock()) {
 		r := j.runnable.pop()
 		r.queued = false
 		for left := j.quantum; !r.blocked && !r.exhausted && j.ledger.Err == nil; {
 			if err := r.step(); errors.Is(err, io.EOF) {
 				r.exhausted = true
 			} else if err != nil {
-				return taken, err
+				return err
 			}
 			if left--; r.yielding || left == 0 && !r.blocked {
 				j.wake(r)
 				break
 			}
 		}
-		taken += r.unreported
 		j.progress(r.unreported)
 		r.unreported = 0
 	}
-	return taken, j.ledger.Err
+	return j.ledger.Err
 }
 
 // breakDeadlock gives up on order when a call returned although what it waits for is not in the trace.

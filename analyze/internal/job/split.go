@@ -2,6 +2,7 @@ package job
 
 import (
 	"errors"
+	"io"
 	"math"
 	"slices"
 
@@ -94,28 +95,21 @@ type standing struct {
 	reading bool
 }
 
-// A round ends after so many events, which are few enough to stay in the cache.
-const eventsPerRound = 1 << 11
+// A round aims at so many events, and at so many for each rank. More would leave the cache before they
+// are judged. With fewer, the checkers would mostly wait for each other, and fetch each rank's state anew.
+const eventsPerRound, eventsPerTurn = 1 << 12, 64
 
 func (s *share) takeRounds() error {
-	j, until, pace := s.job, int64(math.MinInt64), 1.0
-	for {
-		own, began := standing{reach: math.MaxInt64}, int64(0)
-		if len(j.runnable) > 0 {
-			began = j.runnable[0].time
+	aim := int64(max(eventsPerRound, eventsPerTurn*len(s.job.inOrder)))
+	for until, pace := int64(math.MinInt64), int64(1); ; {
+		own, earliest, err := s.sweep(until, 2*aim)
+		s.job.ledger.Fail(err)
+		if own.events > aim {
+			pace -= pace / 4
+		} else if own.events > 0 {
+			pace = min(pace+pace/4+1+pace*min(aim/own.events/4, 16), 1<<50)
 		}
-		var err error
-		own.events, err = j.run(until, eventsPerRound)
-		j.ledger.Fail(err)
-		if own.reading = len(j.runnable) > 0; own.reading {
-			now := j.runnable[0].time
-			if own.events >= eventsPerRound {
-				pace = max(float64(now)-float64(began), 1)
-			} else if own.events > 0 {
-				pace = min(2*pace, 1<<50)
-			}
-			own.reach = max(now+int64(min(2*pace, 1<<60)), now)
-		} else {
+		if own.reach = max(earliest+pace, earliest); !own.reading {
 			s.sendUnfinished()
 		}
 		all, err := s.exchange(own)
@@ -127,6 +121,26 @@ func (s *share) takeRounds() error {
 		}
 		until = all.reach
 	}
+}
+
+// sweep reads each rank up to a time, in order of rank so that neighbours find each other's messages in the
+// cache. No rank of a divisible job waits for another. It also returns the time of the one that is furthest behind.
+func (s *share) sweep(until, most int64) (own standing, earliest int64, err error) {
+	defer survive(&err)
+	earliest = math.MaxInt64
+	for _, r := range s.job.inOrder {
+		for left := max(most-own.events, 2*eventsPerTurn) / 2; left > 0 && !r.exhausted && r.time <= until && s.job.ledger.Err == nil; left-- {
+			if err := r.step(); errors.Is(err, io.EOF) {
+				r.exhausted = true
+			} else if err != nil {
+				return own, earliest, err
+			}
+		}
+		if own.events, r.unreported = own.events+r.unreported, 0; !r.exhausted {
+			own.reading, earliest = true, min(earliest, r.time)
+		}
+	}
+	return own, earliest, nil
 }
 
 // exchange ends a round, and returns the standing of all checkers together.

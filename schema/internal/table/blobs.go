@@ -3,6 +3,7 @@ package table
 import (
 	"encoding/binary"
 	"errors"
+	"slices"
 
 	"github.com/parquet-go/parquet-go/format"
 )
@@ -12,6 +13,7 @@ type Blobs struct {
 	file heldFile
 	// groups has, for each page of a row group that has been found, the rest of the column from there.
 	groups [][]chunkRange
+	ends   []int64 // the number of rows up to the end of each group
 }
 
 // OpenBlobs opens such a table.
@@ -27,16 +29,22 @@ func OpenBlobs(path string) (blobs *Blobs, err error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, chunk := range pages.chunks {
-		blobs.groups = append(blobs.groups, []chunkRange{chunk})
+	var rows int64
+	for i, chunk := range pages.chunks {
+		rows += metadata.RowGroups[i].NumRows
+		blobs.groups, blobs.ends = append(blobs.groups, []chunkRange{chunk}), append(blobs.ends, rows)
 	}
 	return blobs, nil
 }
 
-// Read returns one row of a row group.
-func (b *Blobs) Read(group, row int64) (blob []byte, err error) {
+// Read returns one row.
+func (b *Blobs) Read(row int64) (blob []byte, err error) {
 	defer Recover(&err)
 	defer b.file.release()
+	group, _ := slices.BinarySearch(b.ends, row+1)
+	if group > 0 {
+		row -= b.ends[group-1]
+	}
 	for found := int64(len(b.groups[group])) - 1; found < row; found++ {
 		rest := b.groups[group][found]
 		header, length, err := (&pageReader{chunks: []chunkRange{rest}}).header(&b.file)

@@ -32,15 +32,18 @@ type varyingColumn struct {
 type integerColumn struct {
 	*chunk
 	spare []int64
+	skew  int // keeps the values of one row out of one set of the processor's cache
 	// The last page of one value, ready to be added again.
 	lastValue, lastSaved int64
 	lastRows             int
 	lastPage             []byte
 }
 
+const skewStep = 8 // values, which is a cache line
+
 func (c *integerColumns) include(offset uintptr, chunk *chunk, encoding format.Encoding) {
 	chunk.kind, chunk.encoding = format.Int64, encoding
-	c.constant = append(c.constant, constantColumn{offset: offset, integerColumn: &integerColumn{chunk: chunk}})
+	c.constant = append(c.constant, constantColumn{offset: offset, integerColumn: &integerColumn{chunk: chunk, skew: skewStep * len(c.constant)}})
 }
 
 func field(row unsafe.Pointer, offset uintptr) int64 { return *(*int64)(unsafe.Add(row, offset)) }
@@ -71,12 +74,20 @@ func (c *integerColumns) adapt(row unsafe.Pointer, index int) {
 		}
 	}
 	for i := range c.varying {
-		c.varying[i].values = slices.Grow(c.varying[i].values[:index], c.room-index)[:c.room]
+		column := &c.varying[i]
+		column.values = column.grow(column.values[:index], c.room)
 	}
 }
 
+func (c *integerColumn) grow(values []int64, length int) []int64 {
+	if cap(values) < length {
+		values = append(make([]int64, c.skew+length)[c.skew:c.skew], values...)
+	}
+	return values[:length]
+}
+
 func (c *integerColumn) repeat(value int64, rows int) []int64 {
-	c.spare = slices.Grow(c.spare[:0], rows)[:rows]
+	c.spare = c.grow(c.spare[:0], rows)
 	for i := range c.spare {
 		c.spare[i] = value
 	}

@@ -60,21 +60,31 @@ type listColumn[R any] struct {
 	of                       func(*R) *[]int64
 	values                   []int64
 	repetitions, definitions []byte
+	empty                    int // rows since, which have no levels yet
 	*chunk
 }
 
 func (c *listColumn[R]) add(row *R) {
 	list := *c.of(row)
-	c.repetitions, c.definitions = append(c.repetitions, 0), append(c.definitions, byte(min(len(list), 1)))
+	if len(list) == 0 {
+		c.empty++
+		return
+	}
+	c.addEmpty()
+	c.repetitions, c.definitions = append(c.repetitions, 0), append(c.definitions, 1)
 	for range len(list) - 1 {
 		c.repetitions, c.definitions = append(c.repetitions, 1), append(c.definitions, 1)
 	}
-	if len(list) > 0 {
-		c.values = append(c.values, list...)
-	}
+	c.values = append(c.values, list...)
+}
+
+func (c *listColumn[R]) addEmpty() {
+	c.repetitions = append(c.repetitions, make([]byte, c.empty)...)
+	c.definitions, c.empty = append(c.definitions, make([]byte, c.empty)...), 0
 }
 
 func (c *listColumn[R]) endPage(rows int) (err error) {
+	c.addEmpty()
 	levels := rle.Encoding{BitWidth: 1}
 	repetitions, repetitionErr := levels.EncodeLevels(nil, c.repetitions)
 	definitions, definitionErr := levels.EncodeLevels(nil, c.definitions)

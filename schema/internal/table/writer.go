@@ -16,7 +16,7 @@ const (
 	rowsPerGroup = 1 << 20
 	// A page ends early once its lists have so many values, and a group once it has so many bytes.
 	listValuesPerPage = 1 << 20
-	bytesPerGroup     = 32 << 20
+	bytesPerGroup     = 8 << 20
 	magic             = "PAR1"
 )
 
@@ -121,18 +121,20 @@ func (w *Writer[R]) endGroup() error {
 			return err
 		}
 	}
-	group, contents := format.RowGroup{NumRows: int64(w.groupRows), FileOffset: w.written}, []byte(nil)
+	group := format.RowGroup{NumRows: int64(w.groupRows), FileOffset: w.written}
 	for i, path := range schemaOf(w.columns).Columns() {
 		chunk := &w.chunks[i]
-		described := chunk.describe(path, w.written+int64(len(contents)))
+		described := chunk.describe(path, w.written)
 		group.Columns = append(group.Columns, format.ColumnChunk{MetaData: described})
 		group.TotalByteSize += described.TotalUncompressedSize
 		group.TotalCompressedSize += described.TotalCompressedSize
-		contents = append(append(contents, chunk.dictionary...), chunk.pages...)
+		if err := errors.Join(w.put(chunk.dictionary), w.put(chunk.pages)); err != nil {
+			return err
+		}
 		chunk.reset()
 	}
 	w.groups, w.rows, w.groupRows = append(w.groups, group), w.rows+w.groupRows, 0
-	return w.put(contents)
+	return nil
 }
 
 // Close completes the file.

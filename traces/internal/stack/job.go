@@ -39,6 +39,10 @@ func (j Job) Launch(t testing.TB, wrapper ...string) Command {
 	}
 	count := strconv.Itoa(cmp.Or(j.Ranks, 2))
 	ranks, env := []string{"-n", count}, slices.Concat(j.Stack.env, j.Env)
+	if j.Stack.libDir != "" && !Long {
+		// The newer UCX spins for half a second in each process while it hooks the C library.
+		env = slices.Insert(env, 0, "UCX_MEM_EVENTS=no")
+	}
 	if j.Stack.launcher == nil {
 		ranks, env = nil, append(env, "RANKS="+count)
 	}
