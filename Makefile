@@ -41,7 +41,7 @@ demo:
 test:
 	@scripts/install test
 	@$(MAKE) --no-print-directory all
-	go test -count=1 -vet=off -timeout 14m ./...
+	go test -count=1 -vet=off -skip '^TestSlow' -timeout 14m ./...
 
 # The same with the slow cases.
 test-long:

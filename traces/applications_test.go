@@ -32,7 +32,7 @@ func selfCheckedResults(t *testing.T) func(stack.Result) []string {
 func TestFortran(t *testing.T) {
 	const ranks, steps = 2, 10
 	stack.Each(t, stack.Debian, func(t *testing.T, on stack.Stack) {
-		for _, binding := range []string{"MPIF_H", "USE_MPI", "USE_MPI_F08"} {
+		for _, binding := range stack.FirstOf(2, "MPIF_H", "USE_MPI_F08", "USE_MPI") {
 			t.Run(binding, func(t *testing.T) {
 				job := stack.Job{Stack: on, Source: "programs/heat.F90",
 					Flags: []string{"-D" + binding, "-fallow-argument-mismatch"}}
@@ -66,7 +66,7 @@ func TestLAMMPS(t *testing.T) {
 	})
 }
 
-func TestHPCC(t *testing.T) {
+func TestSlowHPCC(t *testing.T) {
 	job := stack.Job{Stack: stack.OpenMPI4, Command: []string{"hpcc"}, Dir: t.TempDir()}
 	// The example is for a grid of two by two ranks.
 	example := stack.Read(t, "/usr/share/doc/hpcc/examples/_hpccinf.txt")

@@ -14,7 +14,7 @@ const (
 )
 
 func TestEveryCollectiveIsCleanAndChecked(t *testing.T) {
-	stack.Each(t, stack.All, func(t *testing.T, on stack.Stack) {
+	stack.Each(t, stack.Usual, func(t *testing.T, on stack.Stack) {
 		for _, name := range []string{"collectives", "neighbours"} {
 			onRanks(3, program(on, name)).RequireClean(t).RequireChecked(t, 100)
 		}

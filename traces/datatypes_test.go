@@ -35,7 +35,7 @@ func TestLargeCountCalls(t *testing.T) {
 	})
 }
 
-func TestAMessagePastTwoGibibytes(t *testing.T) {
+func TestSlowAMessagePastTwoGibibytes(t *testing.T) {
 	job := atLevel("digest", program(stack.MPICH4, "large_counts", "past_2_gibibytes"))
 	job.RequireClean(t).RequireChecked(t, 100)
 	job.With("flip-bit", fmt.Sprint("FAULTY_BYTE=", 1<<31+5)).

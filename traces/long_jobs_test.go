@@ -97,7 +97,7 @@ func follow(t *testing.T, trace stack.Trace, flags ...string) func() stack.Repor
 	}
 }
 
-func TestAFollowerChecksWhatACapDiscards(t *testing.T) {
+func TestSlowAFollowerChecksWhatACapDiscards(t *testing.T) {
 	for scenario := range longScenarios {
 		t.Run(scenario, func(t *testing.T) {
 			job, trace := longJob(400, scenario), stack.NewTrace(t)
@@ -112,7 +112,7 @@ func TestAFollowerChecksWhatACapDiscards(t *testing.T) {
 	}
 }
 
-func TestAFollowerKeepsOneEarlyFault(t *testing.T) {
+func TestSlowAFollowerKeepsOneEarlyFault(t *testing.T) {
 	job, trace := onRanks(1, withEnv(program(stack.OpenMPI4, "costs", "many_calls"), "CALLS=170000")), stack.NewTrace(t)
 	if size := journalBytes(t, job); size < 100*sizeCap/2 {
 		t.Fatalf("the job's journals have only %.0f bytes", size)

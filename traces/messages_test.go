@@ -8,7 +8,7 @@ import (
 )
 
 func TestEveryKindOfMessageIsCleanAndChecked(t *testing.T) {
-	stack.Each(t, stack.All, func(t *testing.T, on stack.Stack) {
+	stack.Each(t, stack.Usual, func(t *testing.T, on stack.Stack) {
 		program(on, "messages").RequireClean(t).RequireChecked(t, 100)
 		program(on, "odd_messages").RequireClean(t)
 		program(on, "datatypes").RequireClean(t).RequireChecked(t, 100)
@@ -91,7 +91,7 @@ func TestSmallDamageInAHundredMegabytes(t *testing.T) {
 	flips := map[string]int{"auto": 61_234_567, "full": bytes - 1, "digest": 0}
 	swaps := map[string][2]int{
 		"auto": {8, bytes - 8}, "full": {33_333_336, 33_333_344}, "digest": {77_000_008, 77_004_104}}
-	for _, level := range levels {
+	for _, level := range stack.FirstOf(1, levels...) {
 		job := atLevel(level, program(stack.MPICH4, "stream", "hundred_megabytes"))
 		requireCaughtAt := func(t *testing.T, faulty stack.Job, firstByte int) {
 			finding := faulty.With(faulty.Fault, fmt.Sprint("FAULTY_BYTE=", firstByte)).

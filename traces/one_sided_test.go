@@ -7,7 +7,7 @@ import (
 )
 
 func TestEveryWindowAndSynchronisationIsCleanAndChecked(t *testing.T) {
-	stack.Each(t, stack.All, func(t *testing.T, on stack.Stack) {
+	stack.Each(t, stack.Usual, func(t *testing.T, on stack.Stack) {
 		program(on, "windows").RequireClean(t).RequireChecked(t, 100)
 	})
 	t.Run("three ranks", func(t *testing.T) {
@@ -117,7 +117,7 @@ func TestBrokenAtomics(t *testing.T) {
 }
 
 // Past some thousands of accesses, the checker keeps only the values of one origin's atomics.
-func TestLongRunsOfAtomics(t *testing.T) {
+func TestSlowLongRunsOfAtomics(t *testing.T) {
 	long := func(scenario string) stack.Job {
 		return withEnv(program(stack.OpenMPI4, "atomics", scenario), "ROUNDS=10000")
 	}

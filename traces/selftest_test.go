@@ -68,7 +68,7 @@ var sweptBugs = map[string]struct {
 }
 
 // A library gets fixed one day, so a bug's own program is asked before a miss counts.
-func TestSelftestFindsTheRealBugs(t *testing.T) {
+func TestSlowSelftestFindsTheRealBugs(t *testing.T) {
 	cases := stack.Read(t, stack.Path("traces/real-bugs/cases.tsv"))
 	reports := map[string]stack.Report{}
 	for name, bug := range sweptBugs {

@@ -57,7 +57,7 @@ func requireFaithful(t *testing.T, job stack.Job, level string) {
 	}
 }
 
-func TestEveryKindOfCall(t *testing.T) {
+func TestSlowEveryKindOfCall(t *testing.T) {
 	for _, c := range []struct {
 		on              stack.Stack
 		name, scenarios string

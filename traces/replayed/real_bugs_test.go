@@ -9,7 +9,7 @@ import (
 )
 
 // quickBugs stand for the rest in "make test".
-const quickBugs = "win_allocate_shift persistent_gather_stale ucp_fetch_bitwise"
+const quickBugs = "win_allocate_shift ucp_fetch_bitwise"
 
 func TestRealBugs(t *testing.T) {
 	_, rows, _ := strings.Cut(stack.Read(t, stack.Path("traces/real-bugs/cases.tsv")), "\n")

@@ -40,7 +40,7 @@ func requireShrunk(t *testing.T, faulty, healthy stack.Job, mostCalls int) repro
 	return made
 }
 
-func TestOneFaultAmongAHundredThousandMessages(t *testing.T) {
+func TestSlowOneFaultAmongAHundredThousandMessages(t *testing.T) {
 	faulty, healthy := buried(t, "odd-size", 4, 50_000)
 	made := requireShrunk(t, faulty, healthy, 2)
 	healthy.Ranks = 3

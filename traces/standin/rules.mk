@@ -1,7 +1,7 @@
 # Stand-ins for HIP and rocSHMEM, for tests on a machine without an AMD GPU. See traces/standin/README.md.
 
 STAND_IN := build/standin
-STAND_IN_FLAGS := -std=c++17 -O2 -g -fPIC -Wall -Wextra -Werror -Itraces/standin/include
+STAND_IN_FLAGS := -std=c++17 -O1 -g1 -fPIC -Wall -Wextra -Werror -Itraces/standin/include
 STAND_IN_HEADERS := $(wildcard traces/standin/include/*/* traces/standin/*/*.hpp)
 stand_in_objects = $(patsubst traces/standin/%.cpp,$(STAND_IN)/objects/%.o,$(wildcard traces/standin/$(1)/*.cpp))
 

@@ -62,6 +62,8 @@ var (
 var (
 	All    = []Stack{OpenMPI4, MPICH4, OpenMPI5, MPICH5, StandardABI}
 	Debian = []Stack{OpenMPI4, MPICH4}
+	// Usual has one stack for each ABI, and under make test-long all of them.
+	Usual = FirstOf(3, OpenMPI4, MPICH5, StandardABI, MPICH4, OpenMPI5)
 	// Families has one stack for each of the two native ABIs.
 	Families = []Stack{OpenMPI4, MPICH5}
 	EveryUCX = []Stack{UCX, UCX.OverTCP(), NewUCX}
