@@ -122,8 +122,8 @@ func BenchmarkPingPong(b *testing.B) {
 	const rounds = 1_000_000
 	s := samples{}
 	for b.Loop() {
-		s.addTimes(b, "ping_pong", rounds)
 		for range 2 {
+			s.addTimes(b, "ping_pong", rounds)
 			raceEZTrace(b, fmt.Sprint("ROUNDS=", rounds), "ping_pong", func(tool, _ string, seconds, bytes float64) {
 				s.add(tool+" in all", seconds)
 				s.add(tool+" in bytes", bytes/(4*rounds))
@@ -191,12 +191,19 @@ func BenchmarkLAMMPS(b *testing.B) {
 	stack.Write(b, input, regexp.MustCompile(`(?m)^run\s+\d+`).ReplaceAllString(melt, "run 1300"))
 	job, s := onTwoCores("", "lmp", "-in", input, "-log", "none"), samples{}
 	for b.Loop() {
-		trace := stack.NewTrace(b)
-		_, plain := timed(b, job)
-		_, ours := timed(b, recorded(trace, job))
-		s.add("plain", plain)
+		// In this order, a steady drift of the machine's speed cancels.
+		var plain, ours float64
+		for _, records := range []bool{false, true, true, false} {
+			command, sum, trace := job, &plain, stack.NewTrace(b)
+			if records {
+				command, sum = recorded(trace, job), &ours
+			}
+			_, seconds := timed(b, command)
+			*sum += seconds
+			stack.Must(b, os.RemoveAll(string(trace)))
+		}
+		s.add("plain", plain/2)
 		s.add("slower", 100*(ours/plain-1))
-		stack.Must(b, os.RemoveAll(string(trace)))
 	}
 	atMost("LAMMPS melt: percent slower, with conversion", s.median("slower"), 3)
 	aside("the least of its rounds", slices.Min(s["slower"]))

@@ -13,13 +13,11 @@ import (
 
 // FirstDifference returns the offset of the first byte that differs, or the shorter length.
 func FirstDifference(a, b []byte) int {
-	const stride = 4096
 	at, size := 0, min(len(a), len(b))
-	for at+stride <= size && bytes.Equal(a[at:at+stride], b[at:at+stride]) {
-		at += stride
-	}
-	for at < size && a[at] == b[at] {
-		at++
+	for stride := 4096; stride > 0; stride /= 16 {
+		for at+stride <= size && bytes.Equal(a[at:at+stride], b[at:at+stride]) {
+			at += stride
+		}
 	}
 	return at
 }
