@@ -52,7 +52,7 @@ test-long:
 bench:
 	@scripts/install test
 	@$(MAKE) --no-print-directory all
-	go test -run '^$$' -bench . -benchtime 3x -timeout 20m ./traces
+	go test -run '^$$' -bench . -benchtime 3x -timeout 40m ./traces
 
 lint: lint-go lint-recorder
 

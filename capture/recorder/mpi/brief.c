@@ -66,6 +66,7 @@ static bool may_be_called_by_threads(void) {
 }
 
 typedef word loose_word __attribute__((aligned(1)));
+typedef word loose_pair __attribute__((vector_size(2 * sizeof(word)), aligned(1)));
 
 /* A call to memcpy or memcmp would take longer than these few words do. */
 static inline void copy(void *to, const void *from, size_t length) {
@@ -76,13 +77,22 @@ static inline void copy(void *to, const void *from, size_t length) {
 }
 
 static inline bool equal(const void *a, const void *b, size_t length) {
-    if (length == HEAD_SIZE || length == sizeof(word)) {
-        word difference = 0;
-        for (size_t i = 0; i < (length == HEAD_SIZE ? HEAD_SIZE / sizeof(word) : 1); i++)
-            difference |= ((const loose_word *)a)[i] ^ ((const loose_word *)b)[i];
-        return difference == 0;
-    }
-    return memcmp(a, b, length) == 0;
+    if (length == sizeof(word))
+        return *(const loose_word *)a == *(const loose_word *)b;
+    if (length != HEAD_SIZE)
+        return memcmp(a, b, length) == 0;
+    const loose_pair *x = a, *y = b;
+    _Static_assert(HEAD_SIZE == 4 * sizeof *x, "a margin is four pairs");
+    loose_pair difference = (x[0] ^ y[0]) | (x[1] ^ y[1]) | (x[2] ^ y[2]) | (x[3] ^ y[3]);
+    return (difference[0] | difference[1]) == 0;
+}
+
+/* The library has just stored it an int at a time, and a wider load would wait for all of those. */
+static inline bool same_status(const void *a, const void *b) {
+    int difference = 0;
+    for (size_t i = 0; i < abi.status_size / sizeof(int); i++)
+        difference |= ((const int *)a)[i] ^ ((const volatile int *)b)[i];
+    return difference == 0;
 }
 
 /* A record that is being built. */
@@ -108,8 +118,14 @@ static inline struct record begin_record(enum journal_record type) {
 }
 
 static inline bool add_bytes(struct record *record, const void *bytes, int64_t length, enum purse purse) {
-    if (length == 0 || !evidence_keep_inline(length, purse))
+    /* These purses never fill again. */
+    static bool spent[PURSE_SAMPLES];
+    if (length == 0 || spent[purse])
         return false;
+    if (!evidence_keep_inline(length, purse)) {
+        spent[purse] = !evidence_can_keep(purse, 1);
+        return false;
+    }
     size_t words = (length + 7) / 8;
     record->words[record->count + words - 1] = 0;
     copy(record->words + record->count, bytes, length);
@@ -133,10 +149,10 @@ static inline unsigned char *earlier(struct brief *brief, uintptr_t address) {
     return brief->before + (address - brief->low);
 }
 
-static inline void remember_memory(struct brief *brief, uintptr_t address, int64_t size) {
+static inline void remember_memory(struct brief *brief, uintptr_t address, int64_t size, bool receives) {
     brief->low = address;
     brief->high = address + size;
-    if (brief->receives) {
+    if (receives) {
         /* Below the caller's frame are ours and the library's. */
         uintptr_t frame = (uintptr_t)brief->call.frame + 3 * sizeof(word);
         brief->low -= MIN(MIN(address % MEMORY_PAGE, HEAD_SIZE), address - frame);
@@ -145,7 +161,7 @@ static inline void remember_memory(struct brief *brief, uintptr_t address, int64
     copy(brief->before, (const void *)brief->low, brief->high - brief->low);
 }
 
-static inline void enter(struct brief *brief) {
+static inline void enter(struct brief *brief, bool receives) {
     struct habit *form = brief->form;
     uintptr_t address = brief->call.arguments[BUFFER];
     int64_t size = form->written.size;
@@ -157,8 +173,8 @@ static inline void enter(struct brief *brief) {
     if (address != form->arguments[BUFFER])
         add_word(&record, BRIEF_ADDRESS, form->written.address = form->arguments[BUFFER] = address);
     if (form->observed) {
-        remember_memory(brief, address, size);
-        if (brief->receives)
+        remember_memory(brief, address, size, receives);
+        if (receives)
             add_bytes(&record, earlier(brief, address), size, PURSE_CONTEXT);
         else
             add_payload(&record, brief->before, size);
@@ -242,7 +258,7 @@ static void enter_slowly(void *context) {
         journal_flush();
     /* What the general path completed may get its data late. */
     late_looks_left = recorder.boundary == last_boundary ? MAX(late_looks_left - 1, 0) : LATE_LOOKS;
-    enter(brief);
+    enter(brief, brief->receives);
     transfers_watch_late();
 }
 
@@ -309,7 +325,7 @@ static void leave_generally(void *context) {
 static inline const struct journal_completion *status_of(struct brief *brief) {
     struct habit *form = brief->form;
     const void *status = (const void *)brief->call.arguments[STATUS];
-    if (form->completion.outcome != OUTCOME_DONE || memcmp(form->status, status, abi.status_size) != 0) {
+    if (form->completion.outcome != OUTCOME_DONE || !same_status(form->status, status)) {
         form->completion = read_status(brief);
         memcpy(form->status, status, abi.status_size);
     }
@@ -362,13 +378,13 @@ static inline bool leave_send(struct brief *brief) {
     return true;
 }
 
-static inline void leave(struct brief *brief) {
+static inline void leave(struct brief *brief, bool receives) {
     if (!lock())
         return;
     bool left = recorder.state == STATE_RECORDING && brief->call.result == 0 &&
                 recorder.boundary == brief->call.entered_at &&
                 journal.used + JOURNAL_BRIEF_ROOM / 2 <= journal.room &&
-                (brief->receives ? leave_receive(brief) : leave_send(brief));
+                (receives ? leave_receive(brief) : leave_send(brief));
     if (left) {
         last_boundary = ++recorder.boundary;
         recorder.at_exit = true;
@@ -378,19 +394,17 @@ static inline void leave(struct brief *brief) {
         recorder_run(leave_generally, brief);
 }
 
-bool mpi_brief_call(enum operation_id operation, abi_function next, word *arguments, void *return_address,
-                    void *frame, int *result) {
-    if ((unsigned)arguments[COUNT] > LONGEST)
-        return false;
+static inline bool make_call(bool receives, abi_function next, word *arguments, void *return_address,
+                             void *frame, int *result) {
     struct brief brief;
     struct call *call = &brief.call;
-    call->operation = &operations[operation];
+    call->operation = &operations[receives ? OPERATION_MPI_Recv : OPERATION_MPI_Send];
     call->arguments = arguments;
     call->return_address = (uintptr_t)return_address;
     call->frame = frame;
     call->outer = call->parent = NULL;
     call->recording = call->beneath = false;
-    brief.receives = operation == OPERATION_MPI_Recv;
+    brief.receives = receives;
     brief.form = form_at(call->return_address);
 
     recorder_outer_call = call;
@@ -398,19 +412,28 @@ bool mpi_brief_call(enum operation_id operation, abi_function next, word *argume
     if (lock()) {
         entered = nothing_else_to_watch() && fits(brief.form, call) && recorder.boundary == last_boundary &&
                   late_looks_left == 0 && journal_has_brief_room() &&
-                  !(brief.receives && journal_flush_is_timely());
+                  !(receives && journal_flush_is_timely());
         if (entered)
-            enter(&brief);
+            enter(&brief, receives);
         recorder_unlock();
     }
     if (entered || (recorder_run(enter_slowly, &brief) && brief.form)) {
-        if (brief.receives && arguments[STATUS] == abi.status_ignore)
+        if (receives && arguments[STATUS] == abi.status_ignore)
             arguments[STATUS] = (word)memset(call->status_room, 0, sizeof call->status_room);
         *result = call->result = call_forward(next, arguments);
         recorder_outer_call = call;
-        leave(&brief);
+        leave(&brief, receives);
         entered = true;
     }
     recorder_outer_call = NULL;
     return entered;
+}
+
+/* Each of the two calls gets straight code of its own. */
+__attribute__((flatten)) bool mpi_brief_call(enum operation_id operation, abi_function next, word *arguments,
+                                             void *return_address, void *frame, int *result) {
+    if ((unsigned)arguments[COUNT] > LONGEST)
+        return false;
+    return operation == OPERATION_MPI_Recv ? make_call(true, next, arguments, return_address, frame, result)
+                                           : make_call(false, next, arguments, return_address, frame, result);
 }
