@@ -16,7 +16,7 @@ func TestLAMMPS(t *testing.T) {
 	requireFaithful(t, job, "digest")
 }
 
-func TestSlowHPCC(t *testing.T) {
+func TestHPCC(t *testing.T) {
 	job := stack.Job{Stack: stack.OpenMPI4, Command: []string{"hpcc"}, Dir: t.TempDir()}
 	example := stack.Read(t, "/usr/share/doc/hpcc/examples/_hpccinf.txt")
 	stack.Write(t, filepath.Join(job.Dir, "hpccinf.txt"), strings.Replace(example, "2            Ps", "1            Ps", 1))

@@ -84,7 +84,7 @@ func (c *contest) op(i int) *model.Op {
 	}
 	op, a := *c.member(i).Op, c.act(i)
 	op.Call = c.member(i).calls[a.call]
-	op.Time, op.Operator = a.began, a.operator
+	op.Seq, op.Time, op.Operator = a.seq, a.began, a.operator
 	return &op
 }
 

@@ -21,7 +21,7 @@ const (
 
 // act is one atomic of a streak, or any access on its own.
 type act struct {
-	began, ended             int64
+	seq, began, ended        int64
 	operand, compare, result [wordSize]byte
 	call                     int32 // among the head's calls
 	operator                 schema.Operator
@@ -29,7 +29,7 @@ type act struct {
 }
 
 func (a *Access) act() act {
-	return act{began: a.Time, ended: a.Ended.Time, operator: a.Operator, effect: a.Effect}
+	return act{seq: a.Seq, began: a.Time, ended: a.Ended.Time, operator: a.Operator, effect: a.Effect}
 }
 
 func (a *act) writes() bool { return a.effect&Writes != 0 }
@@ -69,7 +69,7 @@ func (o *Owner) Absorb(head, a *Access) bool {
 const maxLag = 1 << 16
 
 func (a *Access) callNumber(call model.Call) int32 {
-	call.Time = 0
+	call.Seq, call.Time = 0, 0
 	number := slices.Index(a.calls, call)
 	if number < 0 {
 		number, a.calls = len(a.calls), append(a.calls, call)
