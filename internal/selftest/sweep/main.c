@@ -148,7 +148,7 @@ int main(int count, char **arguments) {
         if (strcmp(suite->name, arguments[1]) == 0)
             chosen = suite;
     if (chosen || !library_function("shmem_init"))
-        library_load_mpi(false);
+        library_load_mpi(getenv("PMIX_RANK"));
     if (chosen)
         run_under_mpi(chosen, arguments[2]);
     else if (load_shmem())
