@@ -215,6 +215,10 @@ void buffer_end(struct buffer *buffer, int64_t received) {
 
 bool buffer_watch_late(struct buffer *buffer) {
     uint64_t digest;
+    /* The function that had it has returned, and the stack there is now ours or the library's. */
+    if (buffer->seen.known && recorder_outer_call &&
+        memory_is_below_frame(buffer->first.address, recorder_outer_call->frame))
+        return false;
     /* The memory is the program's again, and a kernel of ours must not meet it being freed. */
     if (buffer->memory >= MEMORY_MANAGED && buffer->size > MAX_HISTORY)
         return false;

@@ -79,9 +79,6 @@ func TestSlowEveryKindOfCall(t *testing.T) {
 		{stack.OpenSHMEM4, "shmem/with_mpi", "", 2},
 	} {
 		for _, level := range []string{"full", "digest"} {
-			if !stack.Long && (level == "digest" || !slices.Contains([]string{"messages", "datatypes", "windows", "ucp/transfers"}, c.name)) {
-				continue
-			}
 			t.Run(strings.ReplaceAll(c.name, "/", "_")+"/"+level, func(t *testing.T) {
 				job := program(c.on, c.name, c.scenarios)
 				job.Ranks = c.ranks

@@ -76,7 +76,7 @@ func (r *rank) expose(op *Op, window *Object, definition *schema.Event, size int
 		r.usages[key] = &Usage{grain: 8}
 	}
 	exposure := &Exposure{Rank: r.index, Number: r.exposing, Size: size, Unit: 1, Allocated: allocated, Made: Link{op}, Usage: r.usages[key],
-		window: window, shadow: map[int64]int64{}}
+		window: window, shadow: map[int64]int64{}, looked: r.released}
 	if op.Exposure = exposure; size == 0 {
 		return exposure, nil
 	}
