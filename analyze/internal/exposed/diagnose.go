@@ -104,7 +104,10 @@ func (w *walk) diagnose(index int, l *look, got []byte, wrong int, liberty liber
 		if liberty != bound || !w.showsAllOrder() {
 			return nil, model.Checked
 		}
-		return w.storeRace("its data was there at " + seen.call.String() + ", and was overwritten before it had to be complete"), model.Erroneous
+		// An earlier write that lands late overwrites it just as a store would.
+		if !w.outOfOrder(p, got) {
+			return w.storeRace("its data was there at " + seen.call.String() + ", and was overwritten before it had to be complete"), model.Erroneous
+		}
 	}
 	if w.builtOnAStore(l, got) {
 		if liberty != bound || !w.showsAllOrder() {

@@ -31,6 +31,11 @@ func (w *walk) miscomputed(got []byte, verdict arith.Verdict, offsets []int64) *
 	return delivery.Accuse(model.WrongResult, mistake.Text, "computed a wrong result", mistake.Text)
 }
 
+// outOfOrder reports whether writes that had to take effect in order left what another order would.
+func (w *walk) outOfOrder(p *phase, got []byte) bool {
+	return got != nil && w.known() && len(p.members) > 1 && inLine(p.members) && w.leaves(p, got)
+}
+
 // hypothesis returns the fault that fits a wrong look exactly, or nil. Where the owner may have
 // stored, only what no store is likely to imitate counts.
 func (w *walk) hypothesis(index int, l *look, got []byte, liberty liberty) *model.Finding {
@@ -42,8 +47,7 @@ func (w *walk) hypothesis(index int, l *look, got []byte, liberty liberty) *mode
 	} else if got == nil || !w.known() {
 		return w.misplacedByDigest(w.authors[len(w.authors)-1], l)
 	}
-	if p := &w.phases[index]; (liberty == bound || liberty == polling && w.discipline() != Epochs && !isBlank(got)) &&
-		len(p.members) > 1 && inLine(p.members) && w.leaves(p, got) {
+	if p := &w.phases[index]; (liberty == bound || liberty == polling && w.discipline() != Epochs && !isBlank(got)) && w.outOfOrder(p, got) {
 		return delivery.Accuse(model.Ordering, "atomics", "did not take effect after the writes before it",
 			"the target holds an earlier one's value, and "+p.members[0].orderPromised())
 	}
