@@ -74,7 +74,7 @@ func parseCall(name string) (func(*Event), error) {
 }
 
 var snapshotColumns = []table.Column[Snapshot]{
-	{Name: "event", Int: func(s *Snapshot) *int64 { return &s.event }},
+	{Name: "event", Key: true},
 	{Name: "owner", Int: func(s *Snapshot) *int64 { return &s.Owner }},
 	{Name: "side", Int: func(s *Snapshot) *int64 { return (*int64)(&s.Side) }},
 	{Name: "part", Int: func(s *Snapshot) *int64 { return (*int64)(&s.Part) }},
@@ -88,7 +88,7 @@ var snapshotColumns = []table.Column[Snapshot]{
 }
 
 var completionColumns = []table.Column[Completion]{
-	{Name: "event", Int: func(c *Completion) *int64 { return &c.event }},
+	{Name: "event", Key: true},
 	{Name: "request", Int: func(c *Completion) *int64 { return &c.Request }},
 	{Name: "outcome", Int: func(c *Completion) *int64 { return (*int64)(&c.Outcome) }},
 	{Name: "source", Int: func(c *Completion) *int64 { return &c.Source }},

@@ -153,7 +153,6 @@ const (
 
 // Completion says that a call handed an operation's buffers back to the program.
 type Completion struct {
-	event   int64
 	Request int64 // the Seq of the call that created the operation
 	Outcome Outcome
 	// Source, Tag and Bytes are a receive's status. Bytes is -1 if the status did not tell.

@@ -133,17 +133,19 @@ func (m *manifest) verify(folder string) (string, error) {
 	return path, nil
 }
 
-// copyFile has a buffer that suits the file, since a trace has thousands of small ones.
+// A trace has thousands of small files, so they share buffers.
+var copyBuffers = sync.Pool{New: func() any { return new([256 << 10]byte) }}
+
 func copyFile(to io.Writer, path string) error {
-	file, err := os.Open(path)
+	file, err := table.OpenPlain(path)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = file.Close() }()
-	info, err := file.Stat()
-	if err == nil {
-		_, err = io.CopyBuffer(to, io.LimitReader(file, info.Size()), make([]byte, min(1<<10+info.Size()/8, 1<<20)))
-	}
+	buffer := copyBuffers.Get().(*[256 << 10]byte)
+	defer copyBuffers.Put(buffer)
+	// The file's own WriteTo would make another buffer.
+	_, err = io.CopyBuffer(to, struct{ io.Reader }{file}, buffer[:])
 	return err
 }
 

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"math"
+	"slices"
 
 	"github.com/verbatim-hpc/verbatim/schema/internal/table"
 )
@@ -12,11 +12,12 @@ import (
 // Reader streams one process's events in order, each validated and joined with its snapshots and
 // completions.
 type Reader struct {
-	source  *source
-	current *batch
-	rest    []Event
+	source    *source
+	batchSize int
+	current   *Batch
+	rest      []Event
 	// With room for a second batch, that one is read while the first is used.
-	ahead chan *batch
+	ahead chan *Batch
 }
 
 // source is the tables that events are made from.
@@ -27,21 +28,22 @@ type source struct {
 	snapshots   stream[Snapshot]
 	completions stream[Completion]
 	row         int64
+	err         error // that follows the events that have been read
 }
 
-// batch is some events, the memory that they refer to, and the error that follows them, if any.
-type batch struct {
+// Batch is memory for some events, which several readers can use in turn.
+type Batch struct {
 	events      []Event
 	snapshots   []Snapshot
 	completions []Completion
-	err         error
+	err         error // in place of any events
 }
 
 const (
 	// A smaller batch is read sooner than another goroutine can be woken for it.
 	readAheadRows = 512
 	// With more processes than a few, batches of that size would have left the cache when they are used.
-	fewProcesses, smallBatch = 7, 16
+	fewProcesses, smallBatch = 7, 32
 )
 
 // Events returns a reader of a process's events.
@@ -54,13 +56,11 @@ func (t *Trace) Events(process *Process) (*Reader, error) {
 	}
 	path := func(folder string) string { return tablePath(m.dir, folder, process.Name) }
 	s, rows := &source{process: process, path: path(eventsFolder)}, process.Rows
-	s.snapshots.eventOf, s.completions.eventOf = func(row *Snapshot) int64 { return row.event }, func(row *Completion) int64 { return row.event }
 	// All processes may be read at once, so they share the memory and the processor's cache.
 	size, readAhead := int64(smallBatch), min(max(4<<20/int64(len(t.Processes)), 256), 16<<10)
 	if len(t.Processes) <= fewProcesses {
 		size = readAheadRows
 	}
-	size = min(size, rows.Events+1)
 	var err error
 	if s.events, err = table.Open(s.path, eventColumns, rows.Events, readAhead); err != nil {
 		return nil, damaged(s.path, err)
@@ -71,63 +71,82 @@ func (t *Trace) Events(process *Process) (*Reader, error) {
 	if err := s.completions.open(path(completionsFolder), completionColumns, rows.Completions, readAhead); err != nil {
 		return nil, err
 	}
-	r := &Reader{source: s, current: &batch{events: make([]Event, size)}}
-	if size == readAheadRows {
-		r.ahead = make(chan *batch, 1)
-		r.ahead <- &batch{events: make([]Event, 0, size)}
-	}
-	return r, nil
+	return &Reader{source: s, batchSize: int(min(size, rows.Events+1))}, nil
 }
 
 // Next returns the next event, or io.EOF. The event, but not its Args, is valid only until the
 // next call.
 func (r *Reader) Next() (*Event, error) {
-	for len(r.rest) == 0 {
-		if r.current.err != nil {
+	if len(r.rest) == 0 {
+		if r.refill(); len(r.rest) == 0 {
 			return nil, r.current.err
 		}
-		if r.ahead == nil {
-			r.source.fill(r.current)
-		} else {
-			spare := r.current
-			if r.current = <-r.ahead; r.current.err == nil {
-				go func() { r.ahead <- r.source.fill(spare) }()
-			}
-		}
-		r.rest = r.current.events
 	}
 	event := &r.rest[0]
 	r.rest = r.rest[1:]
 	return event, nil
 }
 
-func (s *source) fill(b *batch) *batch {
-	events, err := s.events.Read(b.events[:cap(b.events)])
-	if b.events = b.events[:0]; err != nil {
-		b.err = damaged(s.path, err)
-		return b
+func (r *Reader) refill() {
+	switch spare := r.current; {
+	case spare == nil:
+		if r.current = r.source.fill(&Batch{}, r.batchSize); r.batchSize == readAheadRows {
+			r.ahead = make(chan *Batch, 1)
+			r.readAhead(&Batch{})
+		}
+	case spare.err != nil:
+	case r.ahead == nil:
+		r.source.fill(spare, r.batchSize)
+	default:
+		r.current = <-r.ahead
+		r.readAhead(spare)
 	}
-	end, step := s.row+int64(len(events)), max(len(events)/4, 16)
-	if len(events) == 0 {
-		end = s.row + 1
+	r.rest = r.current.events
+}
+
+func (r *Reader) readAhead(into *Batch) {
+	go func() { r.ahead <- r.source.fill(into, r.batchSize) }()
+}
+
+// Read returns up to so many events, or else an error or io.EOF. They, but not their Args, are valid
+// only until the batch is used again. A reader is read with either Read or Next.
+func (r *Reader) Read(batch *Batch, most int) ([]Event, error) {
+	r.source.fill(batch, max(most, 1))
+	return batch.events, batch.err
+}
+
+func (s *source) fill(b *Batch, most int) *Batch {
+	if b.events, b.err = b.events[:0], nil; s.err == nil {
+		s.err = s.join(b, most)
 	}
-	b.err = cmp.Or(s.snapshots.load(&b.snapshots, end, step), s.completions.load(&b.completions, end, step))
-	for i := 0; i < len(events) && b.err == nil; i++ {
+	if len(b.events) == 0 {
+		b.err = s.err
+	}
+	return b
+}
+
+// join leaves in the batch the events before the first error.
+func (s *source) join(b *Batch, most int) error {
+	b.events = slices.Grow(b.events, most)
+	events, err := s.events.Read(b.events[:most])
+	if err != nil {
+		return damaged(s.path, err)
+	} else if len(events) == 0 {
+		return cmp.Or(s.snapshots.end(), s.completions.end(), io.EOF)
+	}
+	end := s.row + int64(len(events))
+	if err := cmp.Or(s.snapshots.load(&b.snapshots, s.row, end), s.completions.load(&b.completions, s.row, end)); err != nil {
+		return err
+	}
+	for i := range events {
 		event := &events[i]
 		event.Snapshots, event.Completions = s.snapshots.take(s.row), s.completions.take(s.row)
 		if err := event.validate(s.process); err != nil {
-			b.err = damaged(s.path, fmt.Errorf("row %d: %w", s.row, err))
-		} else {
-			b.events, s.row = events[:i+1], s.row+1
+			b.events = events[:i]
+			return damaged(s.path, fmt.Errorf("row %d: %w", s.row, err))
 		}
+		s.row++
 	}
-	if b.err == nil && len(events) == 0 {
-		b.err = cmp.Or(s.snapshots.settle(math.MaxInt64), s.completions.settle(math.MaxInt64), io.EOF)
-	} else if b.err == nil {
-		// Behind a row that is out of place, events lack theirs.
-		if b.err = cmp.Or(s.snapshots.settle(end), s.completions.settle(end)); b.err != nil {
-			b.events = b.events[:0]
-		}
-	}
-	return b
+	b.events = events
+	return nil
 }

@@ -73,7 +73,6 @@ const NoData = -1
 // Snapshot is one observation of memory. A source that an operation owns has a new snapshot
 // whenever it is seen to change; no snapshot at completion means that it did not.
 type Snapshot struct {
-	event   int64
 	Owner   int64 // the Seq of the call that created the operation
 	Side    Side
 	Part    Part

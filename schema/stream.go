@@ -1,19 +1,14 @@
 package schema
 
-import (
-	"errors"
-	"slices"
-
-	"github.com/verbatim-hpc/verbatim/schema/internal/table"
-)
+import "github.com/verbatim-hpc/verbatim/schema/internal/table"
 
 // stream is a table whose rows belong to events.
 type stream[R any] struct {
-	path    string
-	table   *table.Reader[R]
-	eventOf func(*R) int64
-	// rest has been read, and not yet been given to an event.
-	rest []R
+	path  string
+	table *table.Reader[R]
+	// rest has been read, and not yet been given to its events.
+	rest   []R
+	events []int64
 }
 
 func (s *stream[R]) open(path string, columns []table.Column[R], rows, readAhead int64) (err error) {
@@ -24,49 +19,31 @@ func (s *stream[R]) open(path string, columns []table.Column[R], rows, readAhead
 	return nil
 }
 
-// load reads into room, a step at a time, until it has all rows of the events before end.
-func (s *stream[R]) load(room *[]R, end int64, step int) error {
-	rows := append((*room)[:0], s.rest...)
-	for last := int64(0); ; {
-		if len(rows) > 0 {
-			last = s.eventOf(&rows[len(rows)-1])
-		}
-		if last >= end {
-			break
-		}
-		rows = slices.Grow(rows, step)
-		read, err := s.table.Read(rows[len(rows) : len(rows)+step])
-		if err != nil {
-			return damaged(s.path, err)
-		} else if len(read) == 0 {
-			break
-		}
-		if rows = rows[:len(rows)+len(read)]; s.eventOf(&read[len(read)-1]) < last {
-			return s.orphans()
-		}
+// load reads into room the rows of the events from first up to end.
+func (s *stream[R]) load(room *[]R, first, end int64) (err error) {
+	if s.rest, s.events, err = s.table.ReadBefore(end, *room); err == nil && len(s.events) > 0 && s.events[0] < first {
+		err = table.ErrOutOfOrder
 	}
-	*room, s.rest = rows, rows
+	if *room = s.rest; err != nil {
+		return damaged(s.path, err)
+	}
 	return nil
 }
 
 // take returns the rows of the next event.
 func (s *stream[R]) take(event int64) (rows []R) {
 	count := 0
-	for count < len(s.rest) && s.eventOf(&s.rest[count]) == event {
+	for count < len(s.events) && s.events[count] == event {
 		count++
 	}
-	rows, s.rest = s.rest[:count:count], s.rest[count:]
+	rows, s.rest, s.events = s.rest[:count:count], s.rest[count:], s.events[count:]
 	return rows
 }
 
-// settle requires that no row is left of the events before end.
-func (s *stream[R]) settle(end int64) error {
-	if len(s.rest) > 0 && s.eventOf(&s.rest[0]) < end {
-		return s.orphans()
+// end requires that no row is left after the last event.
+func (s *stream[R]) end() error {
+	if s.table.Left() > 0 {
+		return damaged(s.path, table.ErrOutOfOrder)
 	}
 	return nil
-}
-
-func (s *stream[R]) orphans() error {
-	return damaged(s.path, errors.New("it has rows that belong to no event"))
 }

@@ -27,8 +27,8 @@ func randomEvents(count int) []Event {
 			e.SetList(RoleColor, random.Int64())
 		}
 		for range random.IntN(3) {
-			e.Snapshots = append(e.Snapshots, Snapshot{event: int64(i), Digest: random.Uint64(), Length: 8, Data: NoData})
-			e.Completions = append(e.Completions, Completion{event: int64(i), Request: random.Int64(), Bytes: -1})
+			e.Snapshots = append(e.Snapshots, Snapshot{Digest: random.Uint64(), Length: 8, Data: NoData})
+			e.Completions = append(e.Completions, Completion{Request: random.Int64(), Bytes: -1})
 		}
 	}
 	return events

@@ -43,9 +43,9 @@ func (e *Event) validate(process *Process) error {
 			return err
 		}
 	}
-	for _, completion := range e.Completions {
-		if completion.Outcome < OutcomeDone || completion.Outcome > OutcomeTruncated {
-			return fmt.Errorf("unknown outcome %d", completion.Outcome)
+	for i := range e.Completions {
+		if outcome := e.Completions[i].Outcome; outcome < OutcomeDone || outcome > OutcomeTruncated {
+			return fmt.Errorf("unknown outcome %d", outcome)
 		}
 	}
 	return nil

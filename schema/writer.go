@@ -68,14 +68,12 @@ func (w *Writer) SetJobSize(ranks int64) {
 func (w *Writer) Write(event *Event) error {
 	rows := &w.process.Rows
 	for i := range event.Snapshots {
-		event.Snapshots[i].event = rows.Events
-		if err := w.snapshots.Write(&event.Snapshots[i]); err != nil {
+		if err := w.snapshots.WriteKeyed(rows.Events, &event.Snapshots[i]); err != nil {
 			return err
 		}
 	}
 	for i := range event.Completions {
-		event.Completions[i].event = rows.Events
-		if err := w.completions.Write(&event.Completions[i]); err != nil {
+		if err := w.completions.WriteKeyed(rows.Events, &event.Completions[i]); err != nil {
 			return err
 		}
 	}

@@ -56,7 +56,7 @@ func (b *Blobs) Read(row int64) (blob []byte, err error) {
 		}
 		b.groups[group] = append(b.groups[group], rest)
 	}
-	p, err := (&pageReader{chunks: []chunkRange{b.groups[group][row]}}).next(&b.file, maxPageBytes)
+	p, err := (&pageReader{chunks: []chunkRange{b.groups[group][row]}}).next(&b.file, new([]byte), maxPageBytes)
 	if err != nil {
 		return nil, err
 	} else if p.dictionary || p.Encoding != format.Plain {

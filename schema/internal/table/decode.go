@@ -4,6 +4,9 @@ import (
 	"encoding/binary"
 	"errors"
 	"slices"
+	"unsafe"
+
+	"github.com/parquet-go/bitpack"
 )
 
 // The library decodes a page whole, into eight bytes a value. These decoders go on from where they
@@ -31,14 +34,13 @@ func unpack(input []byte, position uint) uint64 {
 // deltas is a position in a page of the encoding DELTA_BINARY_PACKED.
 type deltas struct {
 	value int64
-	// The current miniblock starts the rest, and has some values left from a bit position on.
-	rest            []byte
-	left            int
-	position, width uint
-	least           int64
-	widths          []byte // of the block's other miniblocks
+	// The current miniblock starts the rest, and so many of its values have been taken.
+	rest         []byte
+	taken, width uint
+	least        int64
+	widths       []byte // of the block's other miniblocks
 
-	miniblocks, miniblockSize int
+	miniblocks, miniblockSize uint
 }
 
 // start begins a page, and reports whether all of its values are the same.
@@ -50,49 +52,63 @@ func (d *deltas) start(data []byte, rows int) (constant bool, err error) {
 	}
 	// The first value is as if it ended a miniblock of no width.
 	first := takeVarint(&data)
-	*d = deltas{value: first, rest: data, left: 1, miniblocks: int(miniblocks), miniblockSize: int(size / miniblocks)}
+	*d = deltas{value: first, rest: data, taken: uint(size/miniblocks) - 1, miniblocks: uint(miniblocks), miniblockSize: uint(size / miniblocks)}
 	return !slices.ContainsFunc(data, func(b byte) bool { return b != 0 }), nil
 }
 
 func (d *deltas) nextMiniblock() {
-	d.rest = d.rest[d.position/8:]
+	d.rest = d.rest[d.miniblockSize/8*d.width:]
 	if len(d.widths) == 0 {
 		d.least = takeVarint(&d.rest)
 		d.widths, d.rest = d.rest[:d.miniblocks], d.rest[d.miniblocks:]
 	}
-	d.left, d.position, d.width, d.widths = d.miniblockSize, 0, uint(d.widths[0]), d.widths[1:]
+	d.taken, d.width, d.widths = 0, uint(d.widths[0]), d.widths[1:]
 	if d.width > 64 {
 		panic("a value is wider than 64 bits")
 	}
 }
 
-func (d *deltas) decode(into fields, row, end int) {
-	for row < end {
-		if d.left == 0 {
+// unpacked is room for the differences of a miniblock, or of part of a long one.
+type unpacked [32]int64
+
+func (d *deltas) decode(into fields, room *unpacked) {
+	for done := uintptr(0); done < into.count; {
+		if d.taken == d.miniblockSize {
 			d.nextMiniblock()
 		}
-		stop := min(row+d.left, end)
-		d.left -= stop - row
-		value, least, position, width, rest := d.value, d.least, d.position, d.width, d.rest
-		switch mask := uint64(1)<<width - 1; {
-		case width == 0:
-			for ; row < stop; row++ {
-				value += least
-				into.set(row, value)
-			}
-		case width <= 57:
-			for ; row < stop; row, position = row+1, position+width {
-				value += least + int64(unpack(rest, position)&mask)
-				into.set(row, value)
-			}
-		default:
-			for ; row < stop; row, position = row+1, position+width {
-				value += least + int64((unpack(rest, position)&(1<<32-1)|unpack(rest, position+32)<<32)&mask)
-				into.set(row, value)
-			}
+		skip := d.taken % uint(len(room))
+		count := min(uint(len(room))-skip, uint(into.count-done))
+		span := fields{unsafe.Add(into.first, done*into.stride), into.stride, uintptr(count)}
+		if d.width == 0 {
+			d.value = span.step(d.value, d.least)
+		} else {
+			// Eight values start on a byte.
+			bitpack.Unpack(room[skip&^7:(skip+count+7)&^7], d.rest[d.taken/8*d.width:], d.width)
+			d.value = span.sum(d.value, d.least, room[skip:skip+count])
 		}
-		d.value, d.position = value, position
+		d.taken, done = d.taken+count, done+uintptr(count)
 	}
+}
+
+func (f fields) step(value, by int64) int64 {
+	for at, end := uintptr(0), f.count*f.stride; at != end; at += f.stride {
+		value += by
+		*f.at(at) = value
+	}
+	return value
+}
+
+// sum is where most of the time of reading goes. Inlined, its variables would not stay in registers.
+//
+//go:noinline
+func (f fields) sum(value, least int64, differences []int64) int64 {
+	at := uintptr(0)
+	for _, difference := range differences {
+		value += least + difference
+		*f.at(at) = value
+		at += f.stride
+	}
+	return value
 }
 
 // runs is a position in Parquet's hybrid of run lengths and bit packing.
@@ -104,15 +120,29 @@ type runs struct {
 	value           uint32
 }
 
-func (r *runs) next() uint32 {
-	for r.left == 0 {
-		r.nextRun()
+// fill takes the next values.
+func fill[T uint8 | uint32](r *runs, values []T) {
+	for len(values) > 0 {
+		if r.left == 0 {
+			r.nextRun()
+		}
+		run := values[:min(r.left, uint64(len(values)))]
+		r.left, values = r.left-uint64(len(run)), values[len(run):]
+		if !r.packed {
+			for i := range run {
+				run[i] = T(r.value)
+			}
+			continue
+		}
+		width, mask := r.width&63, uint64(1)<<r.width-1
+		for word, held, i := uint64(0), uint(0), 0; i < len(run); i++ {
+			if held < width {
+				word, held = unpack(r.rest, r.position+uint(i)*width), 57
+			}
+			run[i], word, held = T(word&mask), word>>width, held-width
+		}
+		r.position += uint(len(run)) * width
 	}
-	if r.left--; r.packed {
-		r.value = uint32(unpack(r.rest, r.position)) & (1<<r.width - 1)
-		r.position += r.width
-	}
-	return r.value
 }
 
 func (r *runs) nextRun() {

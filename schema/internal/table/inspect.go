@@ -37,7 +37,7 @@ func CheckPages(path string) (err error) {
 			if left -= column.TotalCompressedSize; left < 0 || column.TotalCompressedSize < 0 {
 				return errors.New("its columns are longer than it is")
 			}
-			start, err := startOf(column)
+			start, err := startOf(&extent{Codec: column.Codec, DataStart: column.DataPageOffset, DictionaryStart: column.DictionaryPageOffset})
 			if err != nil {
 				return err
 			}

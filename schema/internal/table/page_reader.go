@@ -10,7 +10,7 @@ import (
 	"sync"
 
 	"github.com/klauspost/compress/zstd"
-	"github.com/parquet-go/parquet-go/encoding/thrift"
+	"github.com/parquet-go/bitpack"
 	"github.com/parquet-go/parquet-go/format"
 )
 
@@ -20,9 +20,6 @@ type pageReader struct {
 	chunks []chunkRange
 	// ahead has been read from the start of the first chunk, into the buffer.
 	ahead, buffer []byte
-	// stored is the last page as the file has it, until more is read.
-	stored []byte
-	plain  []byte
 }
 
 type chunkRange struct {
@@ -33,16 +30,17 @@ type chunkRange struct {
 // page is valid until the next is read.
 type page struct {
 	format.DataPageHeaderV2
+	stored                         []byte // as the file has it
 	dictionary                     bool
 	repetitions, definitions, data []byte
 }
 
-func pagesOf(metadata *format.FileMetaData, name string, fileSize int64) (*pageReader, error) {
+func pagesOf(metadata *footer, name string, fileSize int64) (*pageReader, error) {
 	p := &pageReader{name: name, chunks: make([]chunkRange, 0, len(metadata.RowGroups))}
 	for _, group := range metadata.RowGroups {
-		var column *format.ColumnMetaData
+		var column *extent
 		for i := 0; i < len(group.Columns) && column == nil; i++ {
-			if described := &group.Columns[i].MetaData; described.PathInSchema[0] == name {
+			if described := &group.Columns[i].Extent; described.Path[0] == name {
 				column = described
 			}
 		}
@@ -52,21 +50,21 @@ func pagesOf(metadata *format.FileMetaData, name string, fileSize int64) (*pageR
 		start, err := startOf(column)
 		if err != nil {
 			return nil, err
-		} else if start < 0 || column.TotalCompressedSize < 0 || column.TotalCompressedSize > fileSize-start {
+		} else if start < 0 || column.Size < 0 || column.Size > fileSize-start {
 			return nil, errors.New("its columns are longer than it is")
 		}
-		p.chunks = append(p.chunks, chunkRange{start, start + column.TotalCompressedSize, column.Codec == format.Zstd})
+		p.chunks = append(p.chunks, chunkRange{start, start + column.Size, column.Codec == format.Zstd})
 	}
 	return p, nil
 }
 
-func startOf(column *format.ColumnMetaData) (int64, error) {
+func startOf(column *extent) (int64, error) {
 	if column.Codec != format.Zstd && column.Codec != format.Uncompressed {
 		return 0, fmt.Errorf("it is compressed with %s, and only zstd is read", column.Codec)
-	} else if column.DictionaryPageOffset != 0 {
-		return column.DictionaryPageOffset, nil
+	} else if column.DictionaryStart != 0 {
+		return column.DictionaryStart, nil
 	}
-	return column.DataPageOffset, nil
+	return column.DataStart, nil
 }
 
 func (p *pageReader) blame(err error) error { return fmt.Errorf("column %q: %w", p.name, err) }
@@ -83,7 +81,7 @@ func (p *pageReader) require(file *heldFile, length int) error {
 	if held >= length || chunk.start == chunk.end {
 		return nil
 	}
-	more := min(max(int64(length-held+maxHeaderBytes), file.readAhead), chunk.end-chunk.start)
+	more := min(max(int64(length-held), file.readAhead), chunk.end-chunk.start)
 	if size := held + int(more); size > cap(p.buffer) {
 		p.buffer = slices.Grow([]byte(nil), size)
 	}
@@ -105,43 +103,58 @@ const (
 	// A header is this short unless it has statistics.
 	maxHeaderBytes = 64
 	// Decoders load whole words, and so may read this far past a page.
-	padding = 16
+	padding = 2 * bitpack.PaddingInt64
 )
 
 var decompressor = sync.OnceValues(func() (*zstd.Decoder, error) {
 	return zstd.NewReader(nil, zstd.WithDecoderConcurrency(0), zstd.WithDecodeAllCapLimit(true))
 })
 
-func (p *pageReader) header(file *heldFile) (header format.PageHeader, length int, err error) {
+func (p *pageReader) header(file *heldFile) (header *format.PageHeader, length int, err error) {
 	for _, room := range []int{maxHeaderBytes, 16 << 10} {
 		if err := p.require(file, room); err != nil {
-			return header, 0, err
+			return nil, 0, err
 		}
-		input := new(thrift.CompactProtocol).NewReaderFromBytes(p.ahead)
-		if err = thrift.NewDecoder(input).Decode(&header); err == nil {
-			return header, input.BytesRead(), nil
+		w := file.workspace()
+		w.header = format.PageHeader{}
+		w.input.ResetBytes(p.ahead)
+		if err = w.decoder.Decode(&w.header); err == nil {
+			return &w.header, w.input.BytesRead(), nil
 		}
 	}
-	return header, 0, err
+	return nil, 0, err
 }
 
-// next returns the next page, unless it holds more bytes than the limit.
-func (p *pageReader) next(file *heldFile, limit int64) (next page, err error) {
+// take returns the next so many bytes. It keeps no room for a long page, which is of no use once it is decompressed.
+func (p *pageReader) take(file *heldFile, length int) (stored []byte, err error) {
+	chunk, held := &p.chunks[0], len(p.ahead)
+	if length <= held {
+		stored, p.ahead = p.ahead[:length:length], p.ahead[length:]
+		return stored, nil
+	} else if int64(length-held) > chunk.end-chunk.start {
+		return nil, io.ErrUnexpectedEOF
+	}
+	w, total := file.workspace(), held+int(min(int64(length-held+maxRepeatBytes), chunk.end-chunk.start))
+	w.stored = append(slices.Grow(w.stored[:0], total), p.ahead...)[:total]
+	err = file.readAt(w.stored[held:], chunk.start)
+	p.buffer, chunk.start = append(p.buffer[:0], w.stored[length:]...), chunk.start+int64(total-held)
+	p.ahead = p.buffer
+	return w.stored[:length], err
+}
+
+// next decompresses the next page into the room, unless it holds more bytes than the limit.
+func (p *pageReader) next(file *heldFile, room *[]byte, limit int64) (next page, err error) {
 	header, start, err := p.header(file)
 	if err != nil {
 		return next, err
 	}
-	if err := checkSize(&header, limit); err != nil {
+	if err := checkSize(header, limit); err != nil {
 		return next, err
 	}
-	end := start + int(header.CompressedPageSize)
-	if err := p.require(file, end); err != nil {
+	if next.stored, err = p.take(file, start+int(header.CompressedPageSize)); err != nil {
 		return next, err
-	} else if end < start || end > len(p.ahead) {
-		return next, io.ErrUnexpectedEOF
 	}
-	p.stored, p.ahead = p.ahead[:end:end], p.ahead[end:]
-	body := p.stored[start:]
+	body := next.stored[start:]
 	if header.CRC != 0 && uint32(header.CRC) != crc32.ChecksumIEEE(body) {
 		return next, errors.New("a page's checksum does not match")
 	}
@@ -157,23 +170,24 @@ func (p *pageReader) next(file *heldFile, limit int64) (next page, err error) {
 		return next, errors.New("a page has an impossible number of rows")
 	}
 	levels := int(next.RepetitionLevelsByteLength) + int(next.DefinitionLevelsByteLength)
-	p.plain = slices.Grow(p.plain[:0], int(header.UncompressedPageSize)+padding)
+	*room = slices.Grow((*room)[:0], int(header.UncompressedPageSize)+padding)
+	plain := *room
 	if p.chunks[0].compressed && (!next.IsCompressed.Valid || next.IsCompressed.V) {
 		decoder, err := decompressor()
 		if err != nil {
 			return next, err
 		}
-		if p.plain, err = decoder.DecodeAll(body[levels:], append(p.plain, body[:levels]...)); err != nil {
+		if plain, err = decoder.DecodeAll(body[levels:], append(plain, body[:levels]...)); err != nil {
 			return next, err
 		}
 	} else {
-		p.plain = append(p.plain, body...)
+		plain = append(plain, body...)
 	}
-	if len(p.plain) != int(header.UncompressedPageSize) {
+	if len(plain) != int(header.UncompressedPageSize) {
 		return next, errors.New("a page is not as long as it says")
 	}
-	next.repetitions, next.definitions = p.plain[:next.RepetitionLevelsByteLength], p.plain[next.RepetitionLevelsByteLength:levels]
-	next.data = p.plain[levels:]
+	next.repetitions, next.definitions = plain[:next.RepetitionLevelsByteLength], plain[next.RepetitionLevelsByteLength:levels]
+	next.data = plain[levels:]
 	return next, nil
 }
 

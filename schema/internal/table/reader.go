@@ -1,77 +1,31 @@
 package table
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
-	"os"
+	"math"
 	"slices"
 	"unsafe"
-
-	"github.com/parquet-go/parquet-go/encoding/thrift"
-	"github.com/parquet-go/parquet-go/format"
 )
 
 // Reader reads a table in order. It ignores columns that it was not asked for. A page stays encoded
 // while its rows are taken, and no file stays open, so that thousands of tables can be read at once.
 type Reader[R any] struct {
-	file     heldFile
-	integers []integerCursor
+	file heldFile
+	left int64
+	// For so many more rows no column of integers turns a page. Most pages hold one value, which the template has.
+	steady   int
+	template R
+	varying  []*integerCursor
 	texts    []textCursor[R]
 	lists    []listCursor[R]
-	left     int64
-}
+	integers []integerCursor
+	repeats  repeats
 
-// heldFile is open from its first use in a read until the end of that read.
-type heldFile struct {
-	path      string
-	open      *os.File
-	readAhead int64
-}
-
-func (f *heldFile) readAt(buffer []byte, offset int64) (err error) {
-	if f.open == nil {
-		if f.open, err = os.Open(f.path); err != nil {
-			return err
-		}
-	}
-	if _, err = f.open.ReadAt(buffer, offset); errors.Is(err, io.EOF) {
-		return io.ErrUnexpectedEOF
-	}
-	return err
-}
-
-func (f *heldFile) release() {
-	if f.open != nil {
-		_ = f.open.Close()
-		f.open = nil
-	}
-}
-
-// footer returns the file's metadata and its size.
-func (f *heldFile) footer() (*format.FileMetaData, int64, error) {
-	info, err := os.Stat(f.path)
-	if err != nil {
-		return nil, 0, err
-	}
-	var trailer [4 + len(magic)]byte
-	end := info.Size() - int64(len(trailer))
-	if end < 0 {
-		return nil, 0, io.ErrUnexpectedEOF
-	}
-	if err := f.readAt(trailer[:], end); err != nil {
-		return nil, 0, err
-	}
-	length := int64(binary.LittleEndian.Uint32(trailer[:]))
-	if string(trailer[4:]) != magic || length > end {
-		return nil, 0, errors.New("it does not end as a Parquet file does")
-	}
-	encoded, metadata := make([]byte, length), &format.FileMetaData{}
-	if err := f.readAt(encoded, end-length); err != nil {
-		return nil, 0, err
-	}
-	return metadata, info.Size(), thrift.Unmarshal(new(thrift.CompactProtocol), encoded, metadata)
+	// The key of a table that has one is read ahead of its rows.
+	key       *integerCursor
+	keys      []int64
+	keysTaken int
 }
 
 // Open opens a table that must have the columns and the number of rows. Each column reads so many
@@ -87,12 +41,14 @@ func Open[R any](path string, columns []Column[R], rows, readAhead int64) (reade
 	if metadata.NumRows != rows {
 		return nil, fmt.Errorf("it has %d rows, and the manifest says %d", metadata.NumRows, rows)
 	}
-	row := new(R)
+	row := &reader.template
 	for _, column := range columns {
 		pages, err := pagesOf(metadata, column.Name, size)
 		switch {
 		case err != nil:
 			return nil, err
+		case column.Key:
+			reader.key = &integerCursor{pages: pages}
 		case column.Int != nil:
 			reader.integers = append(reader.integers, integerCursor{offset: offsetIn(row, column.Int(row)), pages: pages})
 		case column.Bits != nil:
@@ -110,32 +66,93 @@ func offsetIn[R, F any](row *R, field *F) uintptr {
 	return uintptr(unsafe.Pointer(field)) - uintptr(unsafe.Pointer(row))
 }
 
-// So many rows stay in the nearest cache while each column visits them.
-const stripRows = 64
+// Left returns how many rows have not been read.
+func (r *Reader[R]) Left() int64 { return r.left }
 
 // Read fills the start of rows and returns it. It is empty at the end of the table.
 func (r *Reader[R]) Read(rows []R) (filled []R, err error) {
 	defer Recover(&err)
 	defer r.file.release()
 	rows = rows[:min(int64(len(rows)), r.left)]
-	r.left -= int64(len(rows))
-	for strip := range slices.Chunk(rows, stripRows) {
-		if err := r.readStrip(strip); err != nil {
-			return nil, err
-		}
-	}
-	return rows, nil
+	return rows, r.fill(rows)
 }
 
-func (r *Reader[R]) readStrip(rows []R) error {
-	clear(rows)
+// ReadBefore reads into room the rows up to the first whose key is not below end. It returns them, and
+// their keys, which are valid until the next call.
+func (r *Reader[R]) ReadBefore(end int64, room []R) (rows []R, keys []int64, err error) {
+	defer Recover(&err)
+	defer r.file.release()
+	const step = 32
+	r.keys = append(r.keys[:0], r.keys[r.keysTaken:]...)
+	count := 0
+	for ; int64(count) < r.left; count++ {
+		if count == len(r.keys) {
+			more := int(min(step, r.left-int64(count)))
+			r.keys = slices.Grow(r.keys, more)[:count+more]
+			if err := r.key.read(&r.file, &r.repeats, r.keys[count:]); err != nil {
+				return nil, nil, r.key.pages.blame(err)
+			}
+		}
+		if r.keys[count] >= end {
+			break
+		} else if count > 0 && r.keys[count] < r.keys[count-1] {
+			return nil, nil, ErrOutOfOrder
+		}
+	}
+	rows, r.keysTaken = slices.Grow(room[:0], count)[:count], count
+	return rows, r.keys[:count], r.fill(rows)
+}
+
+// ErrOutOfOrder is the error for a key that is less than the one before it.
+var ErrOutOfOrder = errors.New("it has rows that belong to no event")
+
+// So many bytes of rows stay in the nearest cache while each column visits them.
+const stripBytes = 20 << 10
+
+func (r *Reader[R]) fill(rows []R) error {
+	r.left -= int64(len(rows))
+	for len(rows) > 0 {
+		if r.steady == 0 {
+			if err := r.turnPages(); err != nil {
+				return err
+			}
+		}
+		count := min(len(rows), r.steady, stripBytes/int(unsafe.Sizeof(r.template)))
+		if err := r.fillStrip(rows[:count]); err != nil {
+			return err
+		}
+		rows, r.steady = rows[count:], r.steady-count
+	}
+	return nil
+}
+
+func (r *Reader[R]) turnPages() error {
+	r.varying, r.steady = r.varying[:0], math.MaxInt
 	for i := range r.integers {
 		c := &r.integers[i]
-		if c.rows >= len(rows) && c.constant && c.value == 0 { // as most pages are
-			c.rows -= len(rows)
-		} else if err := c.read(&r.file, fields{unsafe.Add(unsafe.Pointer(&rows[0]), c.offset), unsafe.Sizeof(rows[0]), len(rows)}); err != nil {
+		if err := c.ready(&r.file, &r.repeats); err != nil {
 			return c.pages.blame(err)
 		}
+		if r.steady = min(r.steady, c.rows); c.constant {
+			*(*int64)(unsafe.Add(unsafe.Pointer(&r.template), c.offset)) = c.value
+		} else {
+			r.varying = append(r.varying, c)
+		}
+	}
+	for i := range r.integers {
+		r.integers[i].rows -= r.steady
+	}
+	return nil
+}
+
+func (r *Reader[R]) fillStrip(rows []R) error {
+	rows[0] = r.template
+	for done := 1; done < len(rows); {
+		done += copy(rows[done:], rows[:done])
+	}
+	var room unpacked
+	for _, c := range r.varying {
+		c.take(fields{unsafe.Add(unsafe.Pointer(&rows[0]), c.offset), unsafe.Sizeof(rows[0]), uintptr(len(rows))}, &room)
 	}
 	for i := range r.texts {
 		if err := r.texts[i].read(&r.file, rows); err != nil {

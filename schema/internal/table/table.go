@@ -12,6 +12,7 @@ import (
 // Column maps one Parquet column to a field of the row type. Exactly one accessor is set.
 type Column[R any] struct {
 	Name string
+	Key  bool // in place of an accessor: an integer that never falls, and is kept apart from the rows
 	Int  func(*R) *int64
 	Bits func(*R) *uint64 // too random for delta encoding
 	List func(*R) *[]int64

@@ -31,6 +31,8 @@ type Writer[R any] struct {
 	columns  []Column[R]
 	chunks   []chunk
 	integers integerColumns
+	key      integerColumn
+	keys     []int64
 	lists    []listColumn[R]
 	texts    []textColumn[R]
 	groups   []format.RowGroup
@@ -45,6 +47,8 @@ func NewWriter[R any](output io.Writer, columns []Column[R]) *Writer[R] {
 	offsetOf := func(field unsafe.Pointer) uintptr { return uintptr(field) - uintptr(unsafe.Pointer(row)) }
 	for i, column := range columns {
 		switch chunk := &w.chunks[i]; {
+		case column.Key:
+			w.key.chunk, chunk.kind, chunk.encoding = chunk, format.Int64, format.DeltaBinaryPacked
 		case column.Int != nil:
 			w.integers.include(offsetOf(unsafe.Pointer(column.Int(row))), chunk, format.DeltaBinaryPacked)
 		case column.Bits != nil:
@@ -56,6 +60,12 @@ func NewWriter[R any](output io.Writer, columns []Column[R]) *Writer[R] {
 		}
 	}
 	return w
+}
+
+// WriteKeyed appends a row to a table that has a key.
+func (w *Writer[R]) WriteKeyed(key int64, row *R) error {
+	w.keys = append(w.keys, key)
+	return w.Write(row)
 }
 
 // Write appends a row.
@@ -90,7 +100,9 @@ func (w *Writer[R]) endPage() (err error) {
 	if w.pageRows == 0 {
 		return nil
 	}
-	err = w.integers.endPage(w.pageRows)
+	if err = w.integers.endPage(w.pageRows); len(w.keys) > 0 {
+		err, w.keys = errors.Join(err, w.key.addValues(w.keys)), w.keys[:0]
+	}
 	for i := range w.lists {
 		err = errors.Join(err, w.lists[i].endPage(w.pageRows))
 	}
