@@ -10,14 +10,14 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// threadsFor returns how many threads should share a check. With fewer ranks each, copying operations
-// and waiting for each other cost them more than they gain.
+// threadsFor returns how many threads should share a check. Each uses a second core for reading. With
+// fewer ranks each, copying operations and waiting for each other cost them more than they gain.
 func threadsFor(trace *schema.Trace) int {
 	const ranksEach, eventsEach, most = 128, 1 << 18, 16
 	if !slices.ContainsFunc(Jobs(trace.Processes), job.Divisible) {
 		return 1
 	}
-	return min(runtime.GOMAXPROCS(0), most, len(trace.Processes)/ranksEach, int(eventsIn(trace.Processes)/eventsEach))
+	return min(runtime.GOMAXPROCS(0)/2, most, len(trace.Processes)/ranksEach, int(eventsIn(trace.Processes)/eventsEach))
 }
 
 func (c Checker) checkInThreads(trace *schema.Trace, count int) (*Report, error) {

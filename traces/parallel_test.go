@@ -86,7 +86,7 @@ func TestThreadsGiveTheReportOfOneAndTellOfTheirProgress(t *testing.T) {
 	check := stack.Verbatim("check", string(dir), "--format", "json")
 	check.Env = []string{"GOMAXPROCS=1"}
 	serial := check.Run(t).RequireStatus(t, 1)
-	check.Env = []string{"GOMAXPROCS=2"}
+	check.Env = []string{"GOMAXPROCS=4"}
 	requireSameReport(t, serial, check.Run(t))
 
 	trace, err := schema.Open(string(dir))

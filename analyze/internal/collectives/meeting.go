@@ -2,6 +2,7 @@
 package collectives
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -23,6 +24,12 @@ type Meeting struct {
 	ended   int
 	merged  [2]*order.Clock
 	judged  bool
+	// room is where the next parts go, so that a pass over all of them reads memory in order.
+	room []Part
+	// What is known from the parts as they come saves such passes.
+	failed bool
+	source *model.Buffer // the first
+	unlike bool          // another source may not fit that one
 }
 
 // Part is one member's call.
@@ -43,7 +50,15 @@ func NewMeeting(group *model.Group) *Meeting {
 
 // Enter adds a member's call, and reports it if it is not the call that the others made.
 func (m *Meeting) Enter(op *model.Op, member *model.Member) *Part {
-	part := &Part{Op: op, Member: member, Meeting: m}
+	if len(m.room) == 0 {
+		m.room = make([]Part, min(m.group.Size(), 32))
+	}
+	part := &m.room[0]
+	part.Op, part.Member, part.Meeting, m.room = op, member, m, m.room[1:]
+	if op.Send != nil {
+		m.source = cmp.Or(m.source, op.Send)
+		m.unlike = m.unlike || op.Send.Unknown || !agree(m.source.First, op.Send.First)
+	}
 	if m.parts[member.Side][member.Rank] == nil {
 		m.entered[member.Side]++
 	}
@@ -151,6 +166,9 @@ func (p *Part) End() bool {
 	if p.Status.Outcome == schema.OutcomeFailed {
 		m.group.OutOfStep = true // the others may be waiting for it to try again
 	}
+	if m.failed = m.failed || p.Done && !p.Succeeded(); m.group.Size() > cachedParts && p.Ticket == 0 {
+		Fetch(p.Op)
+	}
 	if m.ended++; m.ended < m.group.Size() {
 		return false
 	}
@@ -160,7 +178,7 @@ func (p *Part) End() bool {
 
 func (m *Meeting) each(visit func(*Part)) {
 	for _, parts := range m.parts {
-		for _, part := range parts {
+		for part := range inTurn(parts) {
 			if part != nil {
 				visit(part)
 			}
@@ -203,16 +221,14 @@ func (m *Meeting) Judge() {
 }
 
 // hindrance returns why the meeting's data cannot be judged, or Checked.
-func (m *Meeting) hindrance() (verdict model.Verdict) {
-	m.each(func(part *Part) {
-		if m.group.OutOfStep {
-			verdict = model.Erroneous
-			part.disown()
-		} else if part.Done && !part.Succeeded() {
-			verdict = model.Failed
-		}
-	})
-	return verdict
+func (m *Meeting) hindrance() model.Verdict {
+	if m.group.OutOfStep {
+		m.each((*Part).disown)
+		return model.Erroneous
+	} else if m.failed {
+		return model.Failed
+	}
+	return model.Checked
 }
 
 // disown excuses whatever the library did to the part's buffers, after the program's error.

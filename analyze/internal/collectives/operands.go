@@ -21,31 +21,27 @@ type operands struct {
 }
 
 func (o *operands) gather(parts []*Part) {
-	sources := slices.Grow(o.sources[:0], len(parts))
-	absent := model.Checked
-	for _, part := range parts {
+	o.sources = make([]*model.Buffer, 0, len(parts))
+	for part := range inTurn(parts) {
 		if part == nil {
-			absent = model.PeerMissing
-			break
+			o.absent = model.PeerMissing
+			return
 		} else if part.Send == nil {
-			absent = model.Erroneous
-			break
-		}
-		sources = append(sources, part.Send)
-	}
-	o.survey(sources)
-	o.absent = absent
-}
-
-func (o *operands) survey(sources []*model.Buffer) {
-	*o = operands{sources: sources}
-	for _, source := range sources {
-		if o.missing = source.Missing(0); o.missing != model.Checked {
+			o.absent = model.Erroneous
 			return
 		}
-		if o.observed++; o.sampled == nil && slices.ContainsFunc(source.Content().Of(0), isSample) {
-			o.sampled = source
-		}
+		o.add(part.Send)
+	}
+}
+
+func (o *operands) add(source *model.Buffer) {
+	if o.sources = append(o.sources, source); o.missing != model.Checked {
+		return
+	} else if o.missing = source.Missing(0); o.missing != model.Checked {
+		return
+	}
+	if o.observed++; o.sampled == nil && slices.ContainsFunc(source.Content().Of(0), isSample) {
+		o.sampled = source
 	}
 }
 

@@ -42,7 +42,9 @@ func (r *Reduction) samples() (windows []window) {
 func (r *Reduction) Check() model.Verdict {
 	if r.shared == nil {
 		r.shared = &operands{}
-		r.shared.survey(r.Operands)
+		for _, operand := range r.Operands {
+			r.shared.add(operand)
+		}
 	}
 	missing := r.Result.Missing(0)
 	if len(r.Operands) > r.shared.observed {

@@ -24,7 +24,7 @@ func (p *Part) terms() int {
 
 func (m *Meeting) checkReductions() {
 	overall := m.hindrance()
-	if overall == model.Checked {
+	if overall == model.Checked && m.unlike {
 		overall = m.checkAgreement()
 	}
 	if overall != model.Checked {
@@ -43,8 +43,10 @@ func (m *Meeting) checkReductions() {
 	}
 	// Every rank of an all-reduce should have the same result, which then needs judging only once.
 	passed := [2]map[uint64]model.Verdict{{}, {}}
+	var emptyHanded []*Part
 	m.each(func(part *Part) {
 		if part.Recv == nil || part.Recv.Size() == 0 {
+			emptyHanded = append(emptyHanded, part)
 			return
 		}
 		result := part.Recv.Content().Payload(0)
@@ -62,14 +64,11 @@ func (m *Meeting) checkReductions() {
 		part.note(verdict)
 		overall = overall.Worse(verdict)
 	})
-	m.each(func(part *Part) {
-		if part.Recv == nil || part.Recv.Size() == 0 {
-			part.note(overall)
-		}
-		if !m.Full() && part.Recv == nil {
+	for _, part := range emptyHanded {
+		if part.note(overall); !m.Full() && part.Recv == nil {
 			part.note(model.PeerMissing)
 		}
-	})
+	}
 	for side, digests := range passed {
 		if len(digests) > 1 {
 			checkIdentical(m.parts[side])
@@ -87,15 +86,18 @@ func (m *Meeting) checkAgreement() (verdict model.Verdict) {
 		if first == nil {
 			first = part
 		}
-		a, b := first.Send.First, part.Send.First
 		if part.Send.Unknown {
 			verdict = model.UnknownType
-		} else if a.Size() != b.Size() || !datatype.Match(a.Type, b.Type, a.Size()) {
+		} else if !agree(first.Send.First, part.Send.First) {
 			part.mismatch(first, "their counts or datatypes differ")
 			verdict = model.Erroneous
 		}
 	})
 	return verdict
+}
+
+func agree(a, b model.Segment) bool {
+	return a.Size() == b.Size() && datatype.Match(a.Type, b.Type, a.Size())
 }
 
 func (p *Part) checkResult(shared *operands) model.Verdict {

@@ -11,45 +11,50 @@ import (
 // CheckCustody reports what happened to an operation's buffers, other than its delivery, while it
 // owned them. Call it once that is judged, so that one fault gets one finding.
 func CheckCustody(op *model.Op) {
-	checkSources(op)
-	checkDestination(op)
+	if op.Send != nil {
+		checkSource(op, op.Send)
+	}
+	if op.Compare != nil {
+		checkSource(op, op.Compare)
+	}
+	if op.Recv != nil {
+		checkDestination(op)
+	}
 }
 
-func checkSources(op *model.Op) {
-	for _, source := range []*model.Buffer{op.Send, op.Compare} {
-		if source == nil || source.Shared || source.Altered() == nil {
-			continue
-		}
-		altered := source.Altered()
-		finding := &model.Finding{
-			Rule: model.BufferReuse, Cause: model.Program, Kind: "source", Message: "had its source changed before it completed",
-			Explanation: "the program wrote to the buffer while the operation still owned it",
-			Lines:       []model.Line{op.Summary(), altered.Seen.Line("seen at %s", altered.Seen.Operation.Name)},
-		}
-		switch {
-		case altered.Has(schema.MarkUnreadable):
-			finding.Explanation = "the program freed the buffer while the operation still owned it"
-		case source.Exposed && altered.InsideCall():
-			continue // if a peer wrote it, the window's rules report the race
-		case source.Unsettled():
-			finding.Explanation = "GPU work that the program had not waited for was still writing the buffer"
-		case altered.InsideCall() && altered.Has(schema.MarkContested):
-			finding.Cause, finding.Explanation = model.Unclear, "it changed during a call, by the library, another thread or the GPU"
-		case altered.InsideCall():
-			finding.Rule, finding.Cause = model.StrayWrite, model.Library
-			finding.Explanation = "it changed during a call, and no other operation was to write there"
-		}
-		end := End{Buffer: source}
-		if before, after := end.bytes(), end.bytesOf(altered); before != nil && after != nil {
-			finding.Values = Show(end.Layout().Type, 0, before, after)
-		}
-		op.Report(finding)
+func checkSource(op *model.Op, source *model.Buffer) {
+	altered := source.Altered()
+	if source.Shared || altered == nil {
+		return
 	}
+	finding := &model.Finding{
+		Rule: model.BufferReuse, Cause: model.Program, Kind: "source", Message: "had its source changed before it completed",
+		Explanation: "the program wrote to the buffer while the operation still owned it",
+		Lines:       []model.Line{op.Summary(), altered.Seen.Line("seen at %s", altered.Seen.Operation.Name)},
+	}
+	switch {
+	case altered.Has(schema.MarkUnreadable):
+		finding.Explanation = "the program freed the buffer while the operation still owned it"
+	case source.Exposed && altered.InsideCall():
+		return // if a peer wrote it, the window's rules report the race
+	case source.Unsettled():
+		finding.Explanation = "GPU work that the program had not waited for was still writing the buffer"
+	case altered.InsideCall() && altered.Has(schema.MarkContested):
+		finding.Cause, finding.Explanation = model.Unclear, "it changed during a call, by the library, another thread or the GPU"
+	case altered.InsideCall():
+		finding.Rule, finding.Cause = model.StrayWrite, model.Library
+		finding.Explanation = "it changed during a call, and no other operation was to write there"
+	}
+	end := End{Buffer: source}
+	if before, after := end.bytes(), end.bytesOf(altered); before != nil && after != nil {
+		finding.Values = Show(end.Layout().Type, 0, before, after)
+	}
+	op.Report(finding)
 }
 
 // checkDestination reports writes near and into a destination that got the right data in the end.
 func checkDestination(op *model.Op) {
-	if op.Recv == nil || op.Recv.Shared || op.Faulted || !op.Succeeded() {
+	if op.Recv.Shared || op.Faulted || !op.Succeeded() {
 		return
 	}
 	for _, patch := range op.Recv.Context(schema.PartNearby) {

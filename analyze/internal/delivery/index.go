@@ -90,6 +90,16 @@ func (x *index) remove(buffer *model.Buffer) {
 	}
 }
 
+// clear reports whether it is plain to see that no buffer meets a range.
+func (x *index) clear(low, high int64) bool {
+	for i := range x.few {
+		if other := &x.few[i]; other.low < high && low < other.high {
+			return false
+		}
+	}
+	return len(x.cells) == 0
+}
+
 // near yields the buffers whose bounds may meet a range.
 func (x *index) near(low, high int64, yield func(*model.Buffer, *footprint) bool) {
 	for i := range x.few {

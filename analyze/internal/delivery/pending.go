@@ -53,9 +53,12 @@ func owns(buffer *model.Buffer) bool {
 }
 
 func (x *index) check(buffer *model.Buffer, lenient bool) {
-	if len(x.few)+len(x.cells) == 0 {
-		return
+	if !x.clear(buffer.Bounds()) {
+		x.compare(buffer, lenient)
 	}
+}
+
+func (x *index) compare(buffer *model.Buffer, lenient bool) {
 	own, reported := *footprintOf(buffer), lenient
 	x.near(own.low, own.high, func(other *model.Buffer, its *footprint) bool {
 		own.expand(buffer)

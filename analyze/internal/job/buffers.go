@@ -6,7 +6,7 @@ import (
 )
 
 func (r *rank) segment(address, count, layout int64) (segment model.Segment, valid bool) {
-	t := r.types[layout]
+	t := r.types.get(layout)
 	if t == nil || !t.Fits(count) || address < -maxAddress || address > maxAddress {
 		return model.Segment{Address: address, Count: count}, false
 	}
@@ -15,18 +15,17 @@ func (r *rank) segment(address, count, layout int64) (segment model.Segment, val
 
 // buffer lowers one side of an event. Counts names the first of its three lists.
 func (r *rank) buffer(op *model.Op, event *schema.Event, side *schema.Buffer, counts schema.Role) *model.Buffer {
-	if side.Segments == 0 {
-		return nil
-	}
-	b := r.job.spareBuffers.Take()
-	b.Reset(op, side.Segments, side.Allocation)
+	b := r.job.spareBuffers.Take(op, side.Segments, side.Allocation)
 	lengths := event.List(counts)
 	if lengths == nil {
 		var valid bool
-		b.First, valid = r.segment(side.Address, side.Count, side.Type)
-		if b.Unknown = !valid || side.Count > maxAddress/side.Segments || !b.First.Type.Fits(side.Count*side.Segments); b.Unknown {
+		if b.First, valid = r.segment(side.Address, side.Count, side.Type); valid && side.Segments > 1 {
+			valid = side.Count <= maxAddress/side.Segments && b.First.Type.Fits(side.Count*side.Segments)
+		}
+		if b.Unknown = !valid; b.Unknown {
 			b.First.Type = nil
 		}
+		b.Measure()
 		return b
 	}
 	offsets, types := event.List(counts+1), event.List(counts+2)
@@ -40,6 +39,7 @@ func (r *rank) buffer(op *model.Op, event *schema.Event, side *schema.Buffer, co
 		b.Listed[i], valid = r.segment(side.Address+offsets[i], lengths[i], types[i])
 		b.Unknown = b.Unknown || !valid && lengths[i] != 0
 	}
+	b.Measure()
 	return b
 }
 

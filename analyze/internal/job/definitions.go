@@ -53,7 +53,9 @@ func (r *rank) define(event *schema.Event) {
 	var err error
 	switch event.Operation {
 	case schema.DefineElement, schema.DefineType:
-		r.types[event.Handle], err = datatype.Define(event, r.types)
+		var t *datatype.Type
+		t, err = datatype.Define(event, r.types.all)
+		r.types.set(event.Handle, t)
 	case schema.DefineComm:
 		err = r.defineComm(event)
 	case schema.DefineWindow:
@@ -63,8 +65,8 @@ func (r *rank) define(event *schema.Event) {
 	case schema.DefineEndpoint:
 		r.defineEndpoint(event)
 	case schema.Undefine:
-		delete(r.types, event.Handle)
-		delete(r.comms, event.Handle)
+		r.types.remove(event.Handle)
+		r.comms.remove(event.Handle)
 		delete(r.allocations, event.Handle)
 		for owner := range r.owners {
 			owner.Withdraw(event.Handle)
@@ -136,7 +138,7 @@ func (r *rank) defineComm(event *schema.Event) error {
 	if len(runs[1]) > 0 && key.sides[1] < key.sides[0] {
 		key.sides, runs, side = [2]string{key.sides[1], key.sides[0]}, [2][]int64{runs[1], runs[0]}, 1
 	}
-	if parent := r.comms[event.Object]; parent != nil {
+	if parent := r.comms.get(event.Object); parent != nil {
 		key.parent = parent.group
 		if c := r.definer(event); c != nil {
 			key.tag = c.event.Tag
@@ -159,7 +161,7 @@ func (r *rank) defineComm(event *schema.Event) error {
 		return errors.New("it is not a member of its own communicator")
 	}
 	if !g.Foreign {
-		r.comms[event.Handle] = &comm{Member: member, group: g, symmetric: key.layer != 0}
+		r.comms.set(event.Handle, &comm{Member: member, group: g, symmetric: key.layer != 0})
 	}
 	return nil
 }

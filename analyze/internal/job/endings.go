@@ -83,7 +83,7 @@ func (r *rank) awaitedBy(c *call) (ranks []int64) {
 	for _, q := range requests {
 		ranks = append(ranks, r.awaitedByRequest(q)...)
 	}
-	switch kind, comm := c.Operation.Kind, r.comms[c.event.Object]; {
+	switch kind, comm := c.Operation.Kind, r.comms.get(c.event.Object); {
 	case c.part != nil:
 		return c.part.Meeting.Absent()
 	case (kind == schema.KindProbe || kind == schema.KindClaim) && comm != nil:

@@ -7,7 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"runtime"
+	"slices"
 
 	"golang.org/x/sync/errgroup"
 
@@ -44,12 +46,11 @@ type job struct {
 	// ordered is set while happens-before is kept, which only exposed memory needs.
 	ordered  bool
 	threaded bool
-	runnable queue
-	quantum  int // how many events a rank runs on after another has become the earlier one
+	runnable queue[*rank]
 	progress Progress
 
 	spareOps     model.Spares[model.Op]
-	spareBuffers model.Spares[model.Buffer]
+	spareBuffers model.SpareBuffers
 	// share is nil unless the job is split.
 	share   *share
 	waiting map[*collectives.Meeting][]*rank
@@ -65,7 +66,11 @@ func Check(trace *schema.Trace, processes []*schema.Process, ledger *model.Ledge
 	if err := j.open(trace, processes); err != nil {
 		return nil, err
 	}
-	if err := j.run(); err != nil {
+	read := j.run
+	if !slices.ContainsFunc(processes, waits) {
+		read = j.runFreely
+	}
+	if err := read(); err != nil {
 		return nil, err
 	}
 	endings := j.endings()
@@ -105,8 +110,6 @@ func (j *job) recycle(op *model.Op) {
 	j.spareBuffers.Give(op.Send)
 }
 
-const shortTrace = 1 << 14 // events
-
 // open gets ready to read the processes.
 func (j *job) open(trace *schema.Trace, processes []*schema.Process) error {
 	ranks, errs := make([]*rank, len(processes)), make([]error, len(processes))
@@ -131,11 +134,6 @@ func (j *job) open(trace *schema.Trace, processes []*schema.Process) error {
 		j.streams = j.streams || r.makes(func(operation *schema.Operation) bool { return operation.Takes(schema.RoleStream) })
 		j.threaded = j.threaded || process.Threads > 1 || j.streams
 		j.exposed.Blind = j.exposed.Blind || !Whole(process)
-		j.wake(r)
-	}
-	// Nothing holds a rank back in a job without order, and what it leaves pending should stay in the cache.
-	if j.quantum = 256; !j.ordered && len(processes) > 0 && processes[0].Rows.Events*j.size > shortTrace {
-		j.quantum = 16
 	}
 	j.ordered = j.ordered && !j.exposed.Blind
 	if j.exposed.ByClock = j.ordersByClock(); j.exposed.Blind {
@@ -157,13 +155,32 @@ func (j *job) now(number int64) *order.Stamp {
 	return nil
 }
 
+// waits reports whether a process has events that can be judged only once another's have been read.
+func waits(p *schema.Process) bool {
+	return p.Calls[schema.DefineWindow.Name] > 0 || len(p.UCP) > 0 || p.Uses(schema.LayerUCP) || p.Uses(schema.LayerSHMEM)
+}
+
+// runFreely is run for a job in which no process waits.
+func (j *job) runFreely() error {
+	f := newFeed(j.inOrder)
+	defer f.close()
+	_, err := j.takeTurns(f, math.MaxInt64, math.MaxInt64)
+	return err
+}
+
+// A rank runs on for so many events after another has become the earlier one.
+const quantum = 256
+
 // run takes the ranks roughly in order of time, which keeps what is pending small.
 func (j *job) run() (err error) {
 	defer survive(&err)
+	for _, r := range j.inOrder {
+		j.wake(r)
+	}
 	for j.ledger.Err == nil && (len(j.runnable) > 0 || j.feedStarved() || j.breakDeadlock()) {
-		r := j.runnable.pop()
+		r := j.runnable.pop().item
 		r.queued = false
-		for left := j.quantum; !r.blocked && !r.exhausted && j.ledger.Err == nil; {
+		for left := quantum; !r.blocked && !r.exhausted && j.ledger.Err == nil; {
 			if err := r.step(); errors.Is(err, io.EOF) {
 				r.exhausted = true
 			} else if err != nil {
@@ -194,7 +211,7 @@ func (j *job) breakDeadlock() bool {
 func (j *job) wake(r *rank) {
 	if r != nil && !r.queued && !r.exhausted {
 		r.queued, r.blocked, r.yielding, r.starved = true, false, false, false
-		j.runnable.push(r)
+		j.runnable.push(r.time, r)
 	}
 }
 

@@ -1,6 +1,8 @@
 package job
 
 import (
+	"slices"
+
 	"github.com/verbatim-hpc/verbatim/analyze/internal/exposed"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
 )
@@ -25,7 +27,7 @@ const maxLately = 64
 // oldest returns the entry that the next will replace.
 func (l *lately) oldest() *completed {
 	if l.next == len(l.ops) {
-		l.ops = append(l.ops, completed{})
+		l.ops = append(slices.Grow(l.ops, maxLately-len(l.ops)), completed{})
 	}
 	return &l.ops[l.next]
 }

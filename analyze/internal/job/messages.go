@@ -52,12 +52,24 @@ func (r *rank) addressOf(c *comm, source, tag, lane int64) (messages.Address, bo
 
 func (r *rank) startMessage(q *request) {
 	op, halves := q.op, 0
-	for _, buffer := range []*model.Buffer{op.Send, op.Recv} {
-		if buffer != nil {
-			halves++
-		}
+	if op.Send != nil {
+		halves++
 	}
-	op.Expect(halves)
+	if op.Recv != nil {
+		halves++
+	}
+	if op.Expect(halves); op.Send != nil {
+		r.startSend(q)
+	}
+	if op.Recv != nil {
+		r.startReceive(q)
+	} else {
+		q.receive = nil
+	}
+}
+
+func (r *rank) startSend(q *request) {
+	op := q.op
 	if address, valid := r.sendAddress(q); valid {
 		if q.trip = r.job.share.postSend(q, address); q.trip == nil {
 			q.send = r.job.matcher.Send(address, op)
@@ -65,22 +77,26 @@ func (r *rank) startMessage(q *request) {
 		if r.job.ordered {
 			r.job.unblock(address.To)
 		}
-	} else if op.Send != nil {
+	} else {
 		op.Resolve(model.UnknownGroup)
 	}
+}
+
+func (r *rank) startReceive(q *request) {
+	op := q.op
 	if address, valid := r.receiveAddress(q); valid && q.receive == nil && !op.Operation.Takes(schema.RoleMessage) {
 		q.receive = r.job.matcher.Receive(address, op.Overlap)
 	}
-	if q.receive != nil && op.Recv != nil {
+	if q.receive != nil {
 		q.receive.Op = op
-	} else if q.receive = nil; op.Recv != nil {
+	} else {
 		op.Resolve(model.UnknownGroup)
 	}
 }
 
 // probe lowers what a probe found. A matched probe takes its place among the receives.
 func (r *rank) probe(c *call, found schema.Completion) *messages.Receive {
-	comm := r.comms[c.event.Object]
+	comm := r.comms.get(c.event.Object)
 	address, valid := r.addressOf(comm, found.Source, found.Tag, 0)
 	if !valid || found.Source == schema.Any || found.Tag == schema.Any {
 		return nil
@@ -101,7 +117,7 @@ func (r *rank) takeClaim(q *request, id int64) {
 }
 
 // match tells a receive whose message it got, and reports a status that it could not have had.
-func (r *rank) match(q *request, status schema.Completion) {
+func (r *rank) match(q *request, status *schema.Completion) {
 	from, valid := q.comm.Peer(status.Source)
 	switch {
 	case valid && status.Tag >= 0 && q.receive.Accepts(from, status.Tag):

@@ -47,7 +47,7 @@ func flowTo(part *collectives.Part) flow {
 
 // stopsWholeJob reports whether no rank can leave the call before every rank has entered it.
 func (r *rank) stopsWholeJob(c *call) bool {
-	operation, comm := c.Operation, r.comms[c.event.Object]
+	operation, comm := c.Operation, r.comms.get(c.event.Object)
 	switch {
 	case r.job.threaded:
 		return false
@@ -57,7 +57,7 @@ func (r *rank) stopsWholeJob(c *call) bool {
 	case operation.Kind != schema.KindCollective || operation.Form != schema.FormBlocking:
 		return false
 	case operation.Variant == schema.VariantAllreduce:
-		if layout := r.types[c.event.Recv.Type]; layout == nil || layout.Size == 0 || c.event.Recv.Count <= 0 {
+		if layout := r.types.get(c.event.Recv.Type); layout == nil || layout.Size == 0 || c.event.Recv.Count <= 0 {
 			return false
 		}
 	case operation.Variant != schema.VariantBarrier:
@@ -68,22 +68,25 @@ func (r *rank) stopsWholeJob(c *call) bool {
 
 // prepareExit takes what the call's completions say of matching, and lists what it waited for.
 func (r *rank) prepareExit(c *call, event *schema.Event) {
-	for _, completion := range event.Completions {
+	for i := range event.Completions {
+		completion := &event.Completions[i]
 		q := r.requests.find(completion.Request)
 		switch {
 		case completion.Outcome == schema.OutcomeMatched && c.Operation.Layer == schema.LayerUCP:
 			c.waits = append(c.waits, wait{unsure: true})
 		case completion.Outcome == schema.OutcomeMatched:
-			receive := r.probe(c, completion)
+			receive := r.probe(c, *completion)
 			c.waits = append(c.waits, wait{receive: receive, unsure: receive == nil})
 		case q == nil || q.op == nil || completion.Outcome != schema.OutcomeDone && completion.Outcome != schema.OutcomeTruncated:
 		case q.receipt != nil:
-			q.op.Done, q.op.Ended, q.op.Status = true, c.Call, completion
+			q.op.Done, q.op.Ended, q.op.Status = true, c.Call, *completion
 			c.waits = append(c.waits, wait{receipt: q.receipt})
 		case q.access != nil:
 		case q.receive != nil:
-			r.match(q, completion)
-			c.waits = append(c.waits, wait{receive: q.receive})
+			if r.match(q, completion); r.job.ordered {
+				c.waits = append(c.waits, wait{receive: q.receive})
+			}
+		case !r.job.ordered:
 		case q.part != nil:
 			c.waits = append(c.waits, wait{part: q.part})
 		case q.op.Operation.Variant == schema.VariantSynchronous || q.comm == nil && q.window == nil && q.op.Operation.Kind != schema.KindLocal && q.op.Recv != nil:
@@ -98,7 +101,7 @@ func (r *rank) prepareExit(c *call, event *schema.Event) {
 			c.waits = append(c.waits, wait{unsure: true})
 		}
 	case kind == schema.KindUnmodelled || kind == schema.KindCreateComm || kind == schema.KindFreeComm ||
-		kind == schema.KindCollective && r.comms[c.event.Object] == nil:
+		kind == schema.KindCollective && r.comms.get(c.event.Object) == nil:
 		c.waits = append(c.waits, wait{unsure: true})
 	}
 	c.polls = event.Polls
@@ -141,9 +144,6 @@ func (r *rank) mayReturn(c *call) bool {
 
 // learn advances the rank's clock past what the call waited for.
 func (r *rank) learn(c *call) {
-	if !r.job.ordered {
-		return
-	}
 	var heard []order.Stamp
 	clock, unsure := r.Now.Clock, false
 	for _, w := range c.waits {

@@ -2,22 +2,22 @@ package job
 
 // queue holds the ranks that can go on, as a heap with the earliest first. It has their times at
 // hand, because a rank that has waited is no longer in the cache.
-type queue []turn
+type queue[T any] []place[T]
 
-type turn struct {
+type place[T any] struct {
 	time int64
-	rank *rank
+	item T
 }
 
-func (q *queue) push(r *rank) {
-	*q = append(*q, turn{r.time, r})
+func (q *queue[T]) push(time int64, item T) {
+	*q = append(*q, place[T]{time, item})
 	for heap, at := *q, len(*q)-1; at > 0 && heap[at].time < heap[(at-1)/2].time; at = (at - 1) / 2 {
 		heap[at], heap[(at-1)/2] = heap[(at-1)/2], heap[at]
 	}
 }
 
-func (q *queue) pop() *rank {
-	first, last := (*q)[0].rank, len(*q)-1
+func (q *queue[T]) pop() place[T] {
+	first, last := (*q)[0], len(*q)-1
 	(*q)[0], *q = (*q)[last], (*q)[:last]
 	for heap, at := *q, 0; 2*at+1 < last; {
 		child := 2*at + 1

@@ -35,8 +35,8 @@ type rank struct {
 	spareRequests model.Spares[request]
 	spareAccess   *exposed.Access
 
-	types       map[int64]*datatype.Type
-	comms       map[int64]*comm
+	types       handles[datatype.Type]
+	comms       handles[comm]
 	windows     map[int64]*window
 	allocations map[int64]allocation
 	ordinals    map[groupKey]int
@@ -71,8 +71,9 @@ type rank struct {
 // call is a call that has been entered.
 type call struct {
 	model.Call
-	event schema.Event // its entry, without the snapshots
+	event *schema.Event // its entry
 	progress
+	kept schema.Event // the entry without its snapshots, if the call outlasts that event
 }
 
 // progress is what the analysis has made of a call.
@@ -95,7 +96,7 @@ type progress struct {
 func (j *job) newRank(trace *schema.Trace, process *schema.Process) (r *rank, err error) {
 	r = &rank{
 		Process: &model.Process{Process: process, Trace: trace, Ledger: j.ledger}, job: j, last: &call{},
-		types: map[int64]*datatype.Type{}, comms: map[int64]*comm{}, windows: map[int64]*window{},
+		windows:     map[int64]*window{},
 		allocations: map[int64]allocation{}, ordinals: map[groupKey]int{}, lanes: map[laneKey]int64{},
 		contexts: map[int64]*context{}, workers: map[int64]*worker{}, endpoints: map[int64]*endpoint{}, sockets: map[int64]socketPair{},
 		connections: map[[2]*worker]int{}, announced: map[int64]*receipt{}, locks: map[lockKey]*tenure{},
@@ -125,26 +126,34 @@ func (r *rank) step() error {
 			return err
 		}
 		r.unreported++
-		r.event, r.entering, r.time = event, true, event.End+r.offset
+		r.arrive(event)
 	}
+	r.proceed()
+	return nil
+}
+
+func (r *rank) arrive(event *schema.Event) {
+	r.event, r.entering, r.time = event, true, event.End+r.offset
+}
+
+func (r *rank) proceed() {
 	if event := r.event; r.entering {
 		if r.job.exposed.ByClock && event.Phase&schema.PhaseEntry != 0 && !r.caughtUp(event.Start) {
-			return nil
+			return
 		}
 		if r.entering = false; !r.begin(event) {
-			return nil
+			return
 		}
 	}
 	if !r.mayReturn(r.returning) {
 		r.blocked = !r.yielding
-		return nil
+		return
 	}
 	c := r.returning
 	r.exit(c, r.event)
 	if r.spare, r.returning = c, nil; c.level == r.levels[0] {
 		r.last, r.spare = c, r.last
 	}
-	return nil
 }
 
 // begin takes an event up to its call's return. It reports whether the event has that.
@@ -175,9 +184,13 @@ func (r *rank) begin(event *schema.Event) bool {
 }
 
 func (r *rank) takeOpen(seq int64) *call {
-	for i, c := range r.open {
-		if c.event.Seq == seq {
-			r.open = append(r.open[:i], r.open[i+1:]...)
+	last := len(r.open) - 1
+	for i := last; i >= 0; i-- {
+		if c := r.open[i]; c.Seq == seq {
+			if i < last {
+				copy(r.open[i:], r.open[i+1:])
+			}
+			r.open = r.open[:last]
 			return c
 		}
 	}
@@ -190,11 +203,16 @@ const maxOpenCalls = 4096
 func (r *rank) enter(event *schema.Event) {
 	c := reuse(&r.spare)
 	started, waits := c.started[:0], c.waits[:0]
-	c.event = *event
+	if c.event = event; event.Phase != schema.PhaseWhole || event.Polls > 0 {
+		c.kept, c.event = *event, &c.kept
+		c.kept.Snapshots, c.kept.Completions = nil, nil
+	}
 	c.progress = progress{}
-	c.level, c.window, c.started, c.waits = r.levelOf(event), r.windows[event.Object], started, waits
-	c.Call = model.Call{Process: c.level.process, Operation: event.Operation, Seq: event.Seq, Site: event.Site, Time: event.Start}
-	c.event.Snapshots, c.event.Completions = nil, nil
+	c.level, c.started, c.waits = r.levelOf(event), started, waits
+	c.Process, c.Operation, c.Seq, c.Site, c.Time = c.level.process, event.Operation, event.Seq, event.Site, event.Start
+	if len(r.windows) > 0 {
+		c.window = r.windows[event.Object]
+	}
 	r.noteOverlap(c)
 	// A call beneath another happens at that one's entry, since only the program's calls have looks.
 	if c.level == r.levels[0] {
@@ -204,8 +222,10 @@ func (r *rank) enter(event *schema.Event) {
 		if r.job.exposed.ByClock {
 			r.learnByClock()
 		}
-		r.noteStint(c)
-		r.streaks.noteCall(c)
+		if r.job.ordered {
+			r.noteStint(c)
+			r.streaks.noteCall(c)
+		}
 	}
 	if c.entered = r.Now; event.Stream != 0 {
 		r.dequeue(c)
@@ -238,8 +258,9 @@ func (r *rank) enter(event *schema.Event) {
 			op.Resolve(model.Unmodelled)
 		}
 	}
-	r.observeBuffers(c, event, false)
-	r.observeMemory(c, event, false)
+	if r.observeBuffers(c, event, false); r.job.ordered {
+		r.observeMemory(c, event, false)
+	}
 	if event.Operation.Layer == schema.LayerUCP && event.Operation.Kind == schema.KindMessage && c.started[0].op.Send != nil {
 		r.offer(c, c.started[0])
 	}
@@ -266,9 +287,10 @@ func (r *rank) noteOverlap(c *call) {
 
 func (r *rank) exit(c *call, event *schema.Event) {
 	if c.level == r.levels[0] {
-		r.Now.Position++
-		r.learn(c)
-		r.observeMemory(c, event, true)
+		if r.Now.Position++; r.job.ordered {
+			r.learn(c)
+			r.observeMemory(c, event, true)
+		}
 	}
 	switch layer := c.Operation.Layer; {
 	case layer == schema.LayerUCP:
@@ -288,7 +310,8 @@ func (r *rank) exit(c *call, event *schema.Event) {
 		}
 	}
 	truncated := false
-	for _, completion := range event.Completions {
+	for i := range event.Completions {
+		completion := &event.Completions[i]
 		r.complete(c, completion)
 		truncated = truncated || completion.Outcome == schema.OutcomeTruncated && completion.Source >= 0 && c.Operation.Kind != schema.KindCollective
 	}

@@ -41,24 +41,29 @@ type request struct {
 
 // create lowers a call that makes an operation, and starts it unless it is persistent.
 func (r *rank) create(c *call) {
-	e := &c.event
+	e := c.event
 	op, q := r.job.spareOps.Take(), r.spareRequests.Take()
 	*op = model.Op{}
 	*q = request{}
 	op.Call = c.Call
 	op.Peer, op.Tag, op.Source, op.SourceTag, op.Operator = e.Peer, e.Tag, e.Source, e.SourceTag, e.Operator
-	op.Send, op.Recv = r.buffer(op, e, &e.Send, schema.RoleSendCounts), r.buffer(op, e, &e.Recv, schema.RoleRecvCounts)
-	q.id, q.level, q.op, q.comm, q.window = e.Seq, c.level, op, r.comms[e.Object], c.window
+	if e.Send.Segments > 0 {
+		op.Send = r.buffer(op, e, &e.Send, schema.RoleSendCounts)
+	}
+	if e.Recv.Segments > 0 {
+		op.Recv = r.buffer(op, e, &e.Recv, schema.RoleRecvCounts)
+	}
+	q.id, q.level, q.op, q.comm, q.window = e.Seq, c.level, op, r.comms.get(e.Object), c.window
 	q.inPlace, q.share = e.Flags&schema.FlagInPlace != 0, e.Arg(schema.RoleFirst)
 	r.requests.add(q)
 	switch kind := e.Operation.Kind; {
 	case kind == schema.KindAccess:
 		op.Target, _ = r.segment(e.Target.Address, e.Target.Count, e.Target.Type)
 		if e.Operator == schema.OperatorCompareSwap && op.Send != nil {
-			op.Compare = &model.Buffer{Op: op, First: op.Send.First, Segments: 1, Unknown: op.Send.Unknown}
+			op.Compare = model.NewBuffer(op, op.Send.First, op.Send.Unknown)
 		}
 	case kind == schema.KindLocal && e.Operation.Variant == schema.VariantReduce && op.Recv != nil:
-		op.Compare = &model.Buffer{Op: op, First: op.Recv.First, Segments: 1, Unknown: op.Recv.Unknown}
+		op.Compare = model.NewBuffer(op, op.Recv.First, op.Recv.Unknown)
 	case kind == schema.KindCollective && e.Stream != 0:
 		q.meeting = meetingKey{window: onStream, number: e.Arg(schema.RoleKey)}
 	case kind == schema.KindCollective && q.comm != nil:
@@ -188,7 +193,7 @@ func (r *rank) free(c *call) {
 }
 
 // complete hands an operation's buffers back.
-func (r *rank) complete(c *call, completion schema.Completion) {
+func (r *rank) complete(c *call, completion *schema.Completion) {
 	q := r.requests.find(completion.Request)
 	if q != nil && q.flush != nil {
 		r.endFlush(c, q, completion.Outcome)
@@ -198,12 +203,12 @@ func (r *rank) complete(c *call, completion schema.Completion) {
 	}
 	op := q.op
 	op.Ended = c.Call
-	op.Done, op.Status = true, completion
+	op.Done, op.Status = true, *completion
 	if c.event.Stream == 0 {
 		q.level.pendingOf(op).End(op)
 	}
 	if q.signal != nil {
-		q.signal.Done, q.signal.Ended, q.signal.Status = true, c.Call, completion
+		q.signal.Done, q.signal.Ended, q.signal.Status = true, c.Call, *completion
 	}
 	for _, local := range q.locals {
 		r.completeAccess(c, local)
@@ -226,7 +231,9 @@ func (r *rank) complete(c *call, completion schema.Completion) {
 			r.endMessage(c, q)
 		}
 	}
-	r.extendStreak(r.lately.oldest())
+	if oldest := r.lately.oldest(); oldest.streak != 0 {
+		r.extendStreak(oldest)
+	}
 	r.lately.add(q)
 	if q.op, q.send, q.receive, q.part, q.trip, q.access, q.locals = nil, nil, nil, nil, nil, nil, nil; q.template == nil {
 		r.requests.remove(q.id)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"hash/fnv"
 
+	"github.com/verbatim-hpc/verbatim/analyze/internal/collectives"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/messages"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/parcel"
@@ -118,6 +119,7 @@ func (s *share) postPart(q *request) *trip {
 func (t *trip) endPart() {
 	out, member := &t.to.out, &t.comm.Member
 	t.gone = true
+	collectives.Fetch(t.op)
 	out.Put(collectivePart, t.ticket, t.op.Process.Rank)
 	out.PutOp(t.op)
 	out.Put(t.comm.group.identity, int64(member.Side), member.Rank)

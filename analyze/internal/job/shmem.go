@@ -10,7 +10,7 @@ import (
 
 // enterSHMEM does what other PEs may notice before the call returns.
 func (r *rank) enterSHMEM(c *call) {
-	switch kind, comm := c.Operation.Kind, r.comms[c.event.Object]; kind {
+	switch kind, comm := c.Operation.Kind, r.comms.get(c.event.Object); kind {
 	case schema.KindCreateWindow, schema.KindFreeWindow, schema.KindFinalize:
 		if comm == nil {
 			return
@@ -154,7 +154,7 @@ func (r *rank) startSignal(c *call, q *request, signal []int64, way route) {
 		return
 	}
 	op := &model.Op{Call: c.Call, Began: c.entered, Peer: q.op.Peer, Operator: operator, Target: word, Window: w.Number}
-	op.Send = &model.Buffer{Op: op, First: model.Segment{Count: 1, Type: word.Type}, Segments: 1}
+	op.Send = model.NewBuffer(op, model.Segment{Count: 1, Type: word.Type}, false)
 	way.window = &w.Window
 	if q.signal = r.post(c.level, op, way); q.signal == nil {
 		return

@@ -21,7 +21,7 @@ func (r *rank) observeBuffers(c *call, event *schema.Event, atExit bool) {
 
 // observeMemory takes the look at exposed memory of an entry or an exit.
 func (r *rank) observeMemory(c *call, event *schema.Event, atExit bool) {
-	for i := 0; r.job.ordered && i < len(event.Snapshots); i++ {
+	for i := range event.Snapshots {
 		if snapshot := &event.Snapshots[i]; snapshot.Side == schema.SideExposed && snapshot.Has(schema.MarkAtExit) == atExit {
 			for owner := range r.owners {
 				owner.Look(snapshot, exposed.Moment{Call: c.Call, At: r.Now.Position, Due: dueWindow(c, atExit)})
@@ -32,7 +32,10 @@ func (r *rank) observeMemory(c *call, event *schema.Event, atExit bool) {
 
 // fits refuses a snapshot that is longer than the memory that it claims to show.
 func (r *rank) fits(snapshot *schema.Snapshot, buffer *model.Buffer) bool {
-	size := buffer.Segment(snapshot.Segment).Size()
+	size := buffer.Size()
+	if buffer.Segments > 1 {
+		size = buffer.Segment(snapshot.Segment).Size()
+	}
 	switch {
 	case snapshot.Part == schema.PartPayload && !snapshot.Has(schema.MarkUnreadable):
 		short := snapshot.Has(schema.MarkFinal) && buffer.Op.Operation.Kind == schema.KindMessage

@@ -2,7 +2,6 @@ package job
 
 import (
 	"errors"
-	"io"
 	"math"
 	"slices"
 
@@ -35,8 +34,7 @@ var (
 // is not so for exposed memory and UCP, or to say whom the ranks of a stopped job waited for.
 func Divisible(processes []*schema.Process) bool {
 	return len(processes) > 1 && int64(len(processes)) == processes[0].Size && !slices.ContainsFunc(processes, func(p *schema.Process) bool {
-		return p.Rank < 0 || p.Ending != schema.EndingFinalized || p.Calls[schema.DefineWindow.Name] > 0 || len(p.UCP) > 0 ||
-			p.Uses(schema.LayerUCP) || p.Uses(schema.LayerSHMEM)
+		return p.Rank < 0 || p.Ending != schema.EndingFinalized || waits(p)
 	})
 }
 
@@ -95,15 +93,21 @@ type standing struct {
 	reading bool
 }
 
-// A round aims at so many events, and at so many for each rank. More would leave the cache before they
-// are judged. With fewer, the checkers would mostly wait for each other, and fetch each rank's state anew.
-const eventsPerRound, eventsPerTurn = 1 << 12, 64
+// A round aims at so many events, and at a turn for each rank. More would leave the cache before they
+// are judged. With fewer, the checkers would mostly wait for each other.
+const eventsPerRound = 1 << 12
 
 func (s *share) takeRounds() error {
-	aim := int64(max(eventsPerRound, eventsPerTurn*len(s.job.inOrder)))
+	ranks, f := len(s.job.inOrder), newFeed(s.job.inOrder)
+	defer f.close()
+	aim := int64(max(eventsPerRound, turnLength(ranks)*ranks))
 	for until, pace := int64(math.MinInt64), int64(1); ; {
-		own, earliest, err := s.sweep(until, 2*aim)
+		events, err := s.job.takeTurns(f, until, 2*aim)
 		s.job.ledger.Fail(err)
+		own, earliest := standing{events: events}, int64(math.MaxInt64)
+		if next := f.peek(); next != nil {
+			own.reading, earliest = true, next.time
+		}
 		if own.events > aim {
 			pace -= pace / 4
 		} else if own.events > 0 {
@@ -121,26 +125,6 @@ func (s *share) takeRounds() error {
 		}
 		until = all.reach
 	}
-}
-
-// sweep reads each rank up to a time, in order of rank so that neighbours find each other's messages in the
-// cache. No rank of a divisible job waits for another. It also returns the time of the one that is furthest behind.
-func (s *share) sweep(until, most int64) (own standing, earliest int64, err error) {
-	defer survive(&err)
-	earliest = math.MaxInt64
-	for _, r := range s.job.inOrder {
-		for left := max(most-own.events, 2*eventsPerTurn) / 2; left > 0 && !r.exhausted && r.time <= until && s.job.ledger.Err == nil; left-- {
-			if err := r.step(); errors.Is(err, io.EOF) {
-				r.exhausted = true
-			} else if err != nil {
-				return own, earliest, err
-			}
-		}
-		if own.events, r.unreported = own.events+r.unreported, 0; !r.exhausted {
-			own.reading, earliest = true, min(earliest, r.time)
-		}
-	}
-	return own, earliest, nil
 }
 
 // exchange ends a round, and returns the standing of all checkers together.

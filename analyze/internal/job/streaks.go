@@ -56,7 +56,7 @@ func (r *rank) noteStreak(q *request, target *rank) {
 // extendStreak takes an operation whose buffers will not be looked at again.
 func (r *rank) extendStreak(done *completed) {
 	s := &r.streaks
-	if done.streak == 0 || r.job.threaded {
+	if r.job.threaded {
 		return
 	}
 	if s.head != nil && done.streak == s.last+1 && r.job.ranks[done.access.Owner].owner.Absorb(s.head, done.access) {

@@ -40,7 +40,7 @@ func (r *rank) startUCPAccess(c *call, q *request) {
 func (r *rank) startRefusal(c *call, q *request, way route) {
 	op := *q.op
 	op.Operator, op.Recv, op.Compare, op.Done = schema.OperatorSum, nil, nil, true
-	op.Send = &model.Buffer{Op: &op, First: model.Segment{Count: 1, Type: op.Target.Type}, Segments: 1}
+	op.Send = model.NewBuffer(&op, model.Segment{Count: 1, Type: op.Target.Type}, false)
 	if op.Target.Address%op.Target.Size() != 0 {
 		misuse(q.op, "alignment", "is not aligned", "an atomic's address must be a multiple of its size, and the library refused it")
 		c.excused = true

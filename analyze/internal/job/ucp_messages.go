@@ -36,7 +36,7 @@ func (r *rank) pools(own *level) *messages.Pools {
 func (r *rank) startUCPMessage(c *call, q *request) {
 	op, e := q.op, r.endpoints[c.event.Object]
 	if header, valid := r.segment(0, c.event.Target.Count, c.event.Target.Type); valid && header.Count > 0 {
-		op.Compare = &model.Buffer{Op: op, First: header, Segments: 1}
+		op.Compare = model.NewBuffer(op, header, false)
 	}
 	if op.Send != nil {
 		op.Peer = e.rankOf()

@@ -45,7 +45,7 @@ type lock struct {
 }
 
 func (r *rank) defineWindow(event *schema.Event) {
-	c, creation := r.comms[event.Object], r.definer(event)
+	c, creation := r.comms.get(event.Object), r.definer(event)
 	if creation != nil && creation.Operation.Layer == schema.LayerUCP {
 		r.mapped, r.passive = event.Handle, true
 		r.owner.Join(&r.job.mappedWindow, 1, false)
@@ -107,14 +107,14 @@ func (r *rank) noteStint(c *call) {
 			stint.Lock = exposed.Lock(kind)
 		}
 	}
-	if r.job.ordered && (stint.Lock != exposed.NoLock || stint.Publishes) {
+	if stint.Lock != exposed.NoLock || stint.Publishes {
 		variant, accesses := c.Operation.Variant, c.Operation.Kind == schema.KindAccess
 		if accesses && c.event.Send.Segments > 0 {
 			stint.Signals = 1
 		}
 		stint.Continues = accesses || variant == schema.VariantFlush || variant == schema.VariantFlushLocal
 		r.owner.Ran(stint)
-	} else if r.job.ordered && r.passive {
+	} else if r.passive {
 		r.notePassiveStint(c)
 	}
 }
@@ -122,7 +122,7 @@ func (r *rank) noteStint(c *call) {
 // enterWindowCall does what other ranks may notice before the call returns.
 func (r *rank) enterWindowCall(c *call) {
 	w := c.window
-	switch comm := r.comms[c.event.Object]; {
+	switch comm := r.comms.get(c.event.Object); {
 	case c.Operation.Kind == schema.KindCreateWindow && comm != nil:
 		comm.collectives++
 		comm.windows++

@@ -23,6 +23,12 @@ type Buffer struct {
 
 	Versions []Version
 	context  []schema.Snapshot
+
+	size   int64
+	bounds Span
+	// A short content is kept here once it has been fetched.
+	fetched int
+	short   [32]byte
 }
 
 // Version is what a buffer held at one moment.
@@ -101,13 +107,7 @@ func (b *Buffer) ByValue() bool {
 }
 
 // Size returns how many bytes it packs to.
-func (b *Buffer) Size() int64 {
-	size := b.First.Size() * b.Segments
-	for _, segment := range b.Listed {
-		size += segment.Size()
-	}
-	return size
-}
+func (b *Buffer) Size() int64 { return b.size }
 
 // Describe names its items as a person would.
 func (b *Buffer) Describe() string {
@@ -130,14 +130,11 @@ func (b *Buffer) Observe(snapshot *schema.Snapshot, call *Call) {
 		version.Seen = *call
 		version.Marks, version.Snapshots = snapshot.Marks, version.Snapshots[:0]
 	}
-	b.Versions[last].Snapshots = append(b.Versions[last].Snapshots, *snapshot)
-}
-
-// Reset makes it an empty buffer of an operation, keeping the room that it had for versions.
-func (b *Buffer) Reset(op *Op, segments, allocation int64) {
-	versions, context := b.Versions[:0], b.context[:0]
-	*b = Buffer{}
-	b.Op, b.Segments, b.Allocation, b.Versions, b.context = op, segments, allocation, versions, context
+	// Appending a value of this size would copy it twice.
+	version := &b.Versions[last]
+	count := len(version.Snapshots)
+	version.Snapshots = slices.Grow(version.Snapshots, 1)[:count+1]
+	version.Snapshots[count] = *snapshot
 }
 
 // Marked returns the first version with the mark, or nil.
@@ -159,7 +156,25 @@ func (b *Buffer) Content() *Version {
 }
 
 // Bytes returns the content of the first segment, or nil.
-func (b *Buffer) Bytes() []byte { return b.Op.Process.Bytes(b.Content().Payload(0)) }
+func (b *Buffer) Bytes() []byte {
+	if b.fetched > 0 {
+		return b.Fetched()
+	}
+	return b.Op.Process.Bytes(b.Content().Payload(0))
+}
+
+// Fetch reads a short content now, while its process's payloads are in the cache. Nil has none.
+func (b *Buffer) Fetch() {
+	if b != nil && b.size <= int64(len(b.short)) && b.fetched == 0 {
+		b.SetFetched(b.Bytes())
+	}
+}
+
+// Fetched returns what Fetch has read.
+func (b *Buffer) Fetched() []byte { return b.short[:b.fetched:b.fetched] }
+
+// SetFetched gives a copy of a buffer what the original has fetched.
+func (b *Buffer) SetFetched(content []byte) { b.fetched = copy(b.short[:], content) }
 
 // Surroundings returns all of the snapshots that Context chooses from.
 func (b *Buffer) Surroundings() []schema.Snapshot { return b.context }
@@ -202,9 +217,11 @@ func (b *Buffer) Missing(segment int64) Verdict {
 	switch {
 	case b.Unknown:
 		return UnknownType
+	case b.Content().Payload(segment) != nil:
+		return Checked
 	case b.Op.Process.Level == schema.LevelNone:
 		return NoData
-	case b.Content().Payload(segment) != nil || b.Segment(segment).Size() == 0:
+	case b.Segment(segment).Size() == 0:
 		return Checked
 	case b == b.Op.Recv && !b.Op.Succeeded():
 		return Unfinished
@@ -215,19 +232,27 @@ func (b *Buffer) Missing(segment int64) Verdict {
 }
 
 // Bounds returns the range of addresses that it touches.
-func (b *Buffer) Bounds() (low, high int64) {
+func (b *Buffer) Bounds() (low, high int64) { return b.bounds.Start, b.bounds.End }
+
+// Measure works out its size and its bounds, once it has its segments.
+func (b *Buffer) Measure() {
+	b.size, b.bounds = b.First.Size()*b.Segments, Span{}
 	if b.Listed == nil {
-		if b.First.Type != nil {
-			low, high = b.First.Type.Bounds(b.First.Count * b.Segments)
-		}
-		return b.First.Address + low, b.First.Address + high
+		b.bounds.Start, b.bounds.End = Segment{b.First.Address, b.First.Count * b.Segments, b.First.Type}.Bounds()
 	}
 	for _, segment := range b.Listed {
-		if start, end := segment.Bounds(); start < end && low == high {
-			low, high = start, end
+		if start, end := segment.Bounds(); start < end && b.bounds.Start == b.bounds.End {
+			b.bounds = Span{start, end}
 		} else if start < end {
-			low, high = min(low, start), max(high, end)
+			b.bounds = Span{min(b.bounds.Start, start), max(b.bounds.End, end)}
 		}
+		b.size += segment.Size()
 	}
-	return low, high
+}
+
+// NewBuffer returns a buffer of one segment.
+func NewBuffer(op *Op, only Segment, unknown bool) *Buffer {
+	b := &Buffer{Op: op, First: only, Segments: 1, Unknown: unknown}
+	b.Measure()
+	return b
 }

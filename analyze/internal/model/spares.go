@@ -1,5 +1,7 @@
 package model
 
+import "github.com/verbatim-hpc/verbatim/schema"
+
 // Spares holds values that are no longer in use. Filling one that is still in the cache is several
 // times quicker than making a new one.
 type Spares[T any] []*T
@@ -20,4 +22,32 @@ func (s *Spares[T]) Give(value *T) {
 	if value != nil {
 		*s = append(*s, value)
 	}
+}
+
+// SpareBuffers holds buffers that are no longer in use.
+type SpareBuffers struct{ Spares[Buffer] }
+
+// Take returns an empty buffer of an operation.
+func (s *SpareBuffers) Take(op *Op, segments, allocation int64) (b *Buffer) {
+	if len(s.Spares) == 0 {
+		b = newBuffer()
+	} else {
+		b = s.Spares.Take()
+	}
+	versions, context := b.Versions[:0], b.context[:0]
+	*b = Buffer{}
+	b.Op, b.Segments, b.Allocation, b.Versions, b.context = op, segments, allocation, versions, context
+	return b
+}
+
+// newBuffer has room for what most hold, in one piece of memory, which is fetched much sooner than several.
+func newBuffer() *Buffer {
+	room := new(struct {
+		Buffer
+		versions  [2]Version
+		snapshots [2]schema.Snapshot
+	})
+	room.Versions = room.versions[:0]
+	room.versions[0].Snapshots, room.versions[1].Snapshots = room.snapshots[:0:1], room.snapshots[1:1]
+	return &room.Buffer
 }

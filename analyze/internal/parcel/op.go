@@ -39,7 +39,7 @@ func (w *Writer) PutOp(op *model.Op) {
 }
 
 // TakeOp reads one of a process's into an empty operation.
-func (r *Reader) TakeOp(op *model.Op, process *model.Process, spares *model.Spares[model.Buffer]) {
+func (r *Reader) TakeOp(op *model.Op, process *model.Process, spares *model.SpareBuffers) {
 	op.Call, op.Ended = r.takeCall(process), r.takeCall(process)
 	r.TakeFlags(&op.Done, &op.Overlap, &op.Faulted)
 	op.Peer, op.Tag, op.Source, op.SourceTag, op.Operator = r.Take(), r.Take(), r.Take(), r.Take(), schema.Operator(r.Take())
@@ -63,19 +63,20 @@ func (w *Writer) putBuffer(b *model.Buffer) {
 		w.putSnapshots(&b.Versions[i].Seen, b.Versions[i].Snapshots)
 	}
 	w.putSnapshots(&model.Call{}, b.Surroundings())
+	w.putBytes(b.Fetched())
 }
 
-func (r *Reader) takeBuffer(op *model.Op, spares *model.Spares[model.Buffer]) *model.Buffer {
+func (r *Reader) takeBuffer(op *model.Op, spares *model.SpareBuffers) *model.Buffer {
 	segments := r.Take()
 	if segments == 0 {
 		return nil
 	}
-	b := spares.Take()
-	b.Reset(op, segments, r.Take())
+	b := spares.Take(op, segments, r.Take())
 	for range r.Take() {
 		b.Listed = append(b.Listed, r.takeSegment())
 	}
 	b.First = r.takeSegment()
+	b.Measure()
 	r.TakeFlags(&b.Unknown, &b.Shared)
 	for range r.Take() {
 		seen := r.takeCall(op.Process)
@@ -84,6 +85,7 @@ func (r *Reader) takeBuffer(op *model.Op, spares *model.Spares[model.Buffer]) *m
 				Length: r.Take(), Digest: uint64(r.Take()), Changed: uint64(r.Take()), Data: r.Take()}, &seen)
 		}
 	}
+	b.SetFetched(r.takeBytes())
 	return b
 }
 
@@ -99,8 +101,7 @@ func (w *Writer) putSnapshots(seen *model.Call, snapshots []schema.Snapshot) {
 // PutVerdict writes what became of a copy.
 func (w *Writer) PutVerdict(op *model.Op, verdict model.Verdict) {
 	w.PutFlags(op.Faulted, op.Send != nil && op.Send.Shared, op.Recv != nil && op.Recv.Shared)
-	w.Put(int64(len(verdict)))
-	w.Bytes = append(w.Bytes, verdict...)
+	w.putBytes([]byte(verdict))
 }
 
 // TakeVerdict gives it to the original.
@@ -113,8 +114,5 @@ func (r *Reader) TakeVerdict(op *model.Op) {
 	if recvShared {
 		op.Recv.Shared = true
 	}
-	length := r.Take()
-	verdict := model.Verdict(r.Bytes[:length])
-	r.Bytes = r.Bytes[length:]
-	op.Resolve(verdict)
+	op.Resolve(model.Verdict(r.takeBytes()))
 }

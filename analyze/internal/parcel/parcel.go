@@ -25,9 +25,11 @@ type Reader struct {
 
 // Put writes integers.
 func (w *Writer) Put(values ...int64) {
+	out := w.Bytes
 	for _, value := range values {
-		w.Bytes = binary.LittleEndian.AppendUint64(w.Bytes, uint64(value))
+		out = binary.LittleEndian.AppendUint64(out, uint64(value))
 	}
+	w.Bytes = out
 }
 
 // Take reads one.
@@ -49,6 +51,18 @@ func (r *Reader) TakeList() (values []int64) {
 		values = append(values, r.Take())
 	}
 	return values
+}
+
+func (w *Writer) putBytes(data []byte) {
+	w.Put(int64(len(data)))
+	w.Bytes = append(w.Bytes, data...)
+}
+
+// takeBytes returns part of the message.
+func (r *Reader) takeBytes() (data []byte) {
+	length := r.Take()
+	data, r.Bytes = r.Bytes[:length], r.Bytes[length:]
+	return data
 }
 
 // PutFlags writes a few booleans.

@@ -1,0 +1,47 @@
+package collectives
+
+import (
+	"iter"
+
+	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// The parts of a larger group have left the cache when they are judged, and are fetched so many at once.
+const cachedParts, warmedParts = 128, 32
+
+// inTurn yields the parts, nil ones too.
+func inTurn(parts []*Part) iter.Seq[*Part] {
+	return func(yield func(*Part) bool) {
+		for i, part := range parts {
+			if len(parts) > cachedParts && i%warmedParts == 0 {
+				warm(parts[i:min(i+warmedParts, len(parts))])
+			}
+			if !yield(part) {
+				return
+			}
+		}
+	}
+}
+
+func warm(parts []*Part) {
+	var room [warmedParts]*model.Op
+	ops := room[:0]
+	for _, part := range parts {
+		if part != nil {
+			ops = append(ops, part.Op)
+		}
+	}
+	model.Warm(ops)
+}
+
+// Fetch reads the short payloads that judging a part will need, while its process's are at hand.
+func Fetch(op *model.Op) {
+	if op.Operator == schema.OperatorNone {
+		return
+	}
+	// One result of an all-reduce stands for all with its digest.
+	if op.Send.Fetch(); op.Operation.Variant != schema.VariantAllreduce {
+		op.Recv.Fetch()
+	}
+}
