@@ -25,14 +25,21 @@ func inTurn(parts []*Part) iter.Seq[*Part] {
 }
 
 func warm(parts []*Part) {
-	var room [warmedParts]*model.Op
-	ops := room[:0]
+	ops, buffers := make([]*model.Op, 0, warmedParts), make([]*model.Buffer, 0, 2*warmedParts)
 	for _, part := range parts {
 		if part != nil {
 			ops = append(ops, part.Op)
 		}
 	}
-	model.Warm(ops)
+	model.WarmOps(ops)
+	for _, op := range ops {
+		for _, buffer := range [...]*model.Buffer{op.Send, op.Recv} {
+			if buffer != nil {
+				buffers = append(buffers, buffer)
+			}
+		}
+	}
+	model.WarmBuffers(buffers)
 }
 
 // Fetch reads the short payloads that judging a part will need, while its process's are at hand.

@@ -15,6 +15,8 @@ import (
 type Meeting struct {
 	// Release is for its holder to forget it by.
 	Release func()
+	// Waiting is the job's ranks that cannot be read on until more members have entered.
+	Waiting []int64
 
 	group   *model.Group
 	parts   [2][]*Part
@@ -92,6 +94,21 @@ func (p *Part) mismatch(other *Part, difference string) {
 		Message: fmt.Sprintf("does not match rank %d's %s", other.Process.Rank, other.Operation.Name), Explanation: difference,
 		Lines: []model.Line{other.Summary(), p.Summary()},
 	})
+}
+
+// Await adds to those that are Waiting.
+func (m *Meeting) Await(rank int64) {
+	if m.Waiting == nil {
+		m.Waiting = make([]int64, 0, m.group.Size())
+	}
+	m.Waiting = append(m.Waiting, rank)
+}
+
+// Recycle gives away the operations of a call that moves no data, once all have ended.
+func (m *Meeting) Recycle(spares *model.SpareOps) {
+	if m.first.Operation.Kind != schema.KindCollective && !m.group.OutOfStep {
+		m.each(func(part *Part) { spares.Give(part.Op) })
+	}
 }
 
 // Full reports whether every member has entered.

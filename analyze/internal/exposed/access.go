@@ -23,6 +23,8 @@ type Window struct {
 	Kernels bool
 	parts   map[int64]*windowPart
 	spared  []span // by offset
+	// passed is a barrier of the whole job that every member has been found to have left.
+	passed order.Position
 }
 
 // windowPart is what one rank contributes to a window.
@@ -78,6 +80,8 @@ type Access struct {
 	Next *Access
 	// Refused is set if the library returned an error, and so was to leave the target as it was.
 	Refused bool
+	// Released is set once no call of its origin's is left to complete it.
+	Released bool
 
 	// At landed its owner saw, in the call witness, a word that vouches for it.
 	landed  order.Position
@@ -101,8 +105,9 @@ type Access struct {
 // Begin makes it an access that has not completed, and returns it.
 func (a *Access) Begin(op *model.Op, effect Effect, window *Window) *Access {
 	never := order.Point{Rank: op.Process.Rank, Position: order.Never}
-	*a = Access{Op: op, Effect: effect, Window: window, Completed: order.Stamp{Point: never}, Returned: order.Never, Fetched: never,
-		until: order.Never, landed: order.Never}
+	*a = Access{}
+	a.Op, a.Effect, a.Window, a.Completed.Point, a.Fetched = op, effect, window, never, never
+	a.Returned, a.until, a.landed = order.Never, order.Never, order.Never
 	return a
 }
 

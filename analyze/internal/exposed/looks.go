@@ -1,9 +1,6 @@
 package exposed
 
 import (
-	"cmp"
-	"slices"
-
 	"github.com/verbatim-hpc/verbatim/analyze/internal/order"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
@@ -44,7 +41,7 @@ func (w *walk) read(l *look) []byte {
 		return nil
 	}
 	if w.lastRead != l.at {
-		w.lastRead, w.lastReadBytes = l.at, make([]byte, w.size)
+		w.lastRead, w.lastReadBytes = l.at, w.job.scratch.bytes(w.size)
 		rest := w.lastReadBytes
 		for _, p := range w.pieces {
 			if !w.region.read(rest[:p.end-p.start], p.start, l.at) {
@@ -71,9 +68,8 @@ func (w *walk) changes(from, until order.Position, limit int, yield func(*look) 
 			next = from + 1
 		}
 		for number := first; !sparse && number <= last; number++ {
-			versions := w.region.blocks[number]
-			if at, _ := slices.BinarySearchFunc(versions, from+1, compareContent); at < len(versions) {
-				next = min(next, versions[at].at)
+			if _, later := w.region.block(number).split(from); len(later) > 0 {
+				next = min(next, later[0].at)
 			}
 		}
 		l := w.lookAfter(next)
@@ -86,10 +82,6 @@ func (w *walk) changes(from, until order.Position, limit int, yield func(*look) 
 		from = l.at
 	}
 	return true
-}
-
-func compareContent(version content, position order.Position) int {
-	return cmp.Compare(version.at, position)
 }
 
 // sameCall reports whether no code of the program's ran between a look and a later position.

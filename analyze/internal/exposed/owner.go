@@ -19,6 +19,12 @@ type Job struct {
 	ByClock bool
 	// Now returns how far the analysis has got with a rank, or nil if it will read no more of it.
 	Now func(rank int64) *order.Stamp
+	// Size is its number of ranks.
+	Size int64
+	// Recycle is given each access that is Released, once no log refers to it.
+	Recycle func(*Access)
+
+	scratch scratch
 }
 
 // Owner is one rank's exposed memory.
@@ -39,6 +45,7 @@ type Owner struct {
 
 	accesses []*Access
 	knew     []order.Stamp // each change of its clock
+	lastKnew int           // among those, that was searched for
 	stints   []Stint
 	entries  int // of the three logs, and looks
 	settleAt int
@@ -65,11 +72,11 @@ type Stint struct {
 	Continues bool
 }
 
-const firstSettle = 1 << 11
-
 // NewOwner returns an owner with no memory.
 func NewOwner(job *Job, process *model.Process) *Owner {
-	return &Owner{job: job, process: process, regions: map[int64]*Region{}, settleAt: firstSettle}
+	o := &Owner{job: job, process: process, regions: map[int64]*Region{}}
+	o.settleAt = o.batch()
+	return o
 }
 
 // Join makes the owner a member of a window.
@@ -96,7 +103,7 @@ func (o *Owner) Leave(window *Window) {
 // Expose adds memory to a window.
 func (o *Owner) Expose(handle int64, window *Window, start, size int64) {
 	region := &Region{start: start, size: size, window: window, owner: o.process,
-		born: o.process.Now.Position, died: order.Never, blocks: map[int64][]content{}}
+		born: o.process.Now.Position, died: order.Never, blocks: map[int64]*block{}}
 	part := window.parts[o.process.Rank]
 	o.regions[handle], o.all, part.regions = region, append(o.all, region), append(part.regions, region)
 }
@@ -109,7 +116,7 @@ func (o *Owner) Withdraw(handle int64) {
 }
 
 // Look adds a snapshot of exposed memory.
-func (o *Owner) Look(snapshot *schema.Snapshot, moment Moment) {
+func (o *Owner) Look(snapshot *schema.Snapshot, moment *Moment) {
 	if region := o.regions[snapshot.Owner]; region == nil || !region.observe(snapshot, moment) {
 		o.process.Ledger.Fail(fmt.Errorf("rank %d has a malformed look at its memory", o.process.Rank))
 	}
@@ -177,7 +184,7 @@ func (o *Owner) learnedAt(point order.Point) order.Position {
 	if point.Rank == o.process.Rank || point.Position == order.Never {
 		return point.Position
 	}
-	if at := sort.Search(len(o.knew), func(i int) bool { return o.knew[i].Knows(point) }); at < len(o.knew) {
+	if at := searchNear(&o.lastKnew, len(o.knew), func(i int) bool { return o.knew[i].Knows(point) }); at < len(o.knew) {
 		return o.knew[at].Position
 	}
 	return order.Never

@@ -20,14 +20,15 @@ const maxPatches = 12
 // patch adds a version of a block that differs from its last in a few bytes.
 func (r *Region) patch(snapshot *schema.Snapshot, current *look) {
 	number, version := snapshot.Offset/schema.BlockSize, content{data: schema.NoData}
-	versions := r.blocks[number]
+	b := r.changing(number)
+	versions := b.versions
 	if len(versions) > 0 {
 		version = versions[len(versions)-1]
 	}
 	if len(versions) > 0 && version.at == current.at {
 		versions = versions[:len(versions)-1]
 	} else {
-		current.changed = append(current.changed, number)
+		current.changed = append(current.changed, b)
 	}
 	latest := &patch{within: snapshot.Offset % schema.BlockSize, bytes: slices.Clone(r.owner.Read(snapshot.Data, snapshot.Length))}
 	if !version.digest && version.patches != nil {
@@ -39,7 +40,7 @@ func (r *Region) patch(snapshot *schema.Snapshot, current *look) {
 		latest, version.data = whole, schema.NoData
 	}
 	version.at, version.patches, version.sum = current.at, latest, snapshot.Digest
-	r.blocks[number] = append(versions, version)
+	b.versions = append(versions, version)
 }
 
 // compose fills a buffer from a place in a block, which is the data, or else zeros, under patches.

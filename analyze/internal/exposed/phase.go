@@ -2,6 +2,7 @@ package exposed
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/order"
@@ -64,12 +65,16 @@ func (p *phase) precedes(began order.Stamp) bool {
 	return true
 }
 
-func phasesOf(members []member) []phase {
-	var phases []phase
+// phasesOf returns phases that are valid until the next call.
+func (s *scratch) phasesOf(members []member) []phase {
+	phases := s.phases[:0]
+	s.finishes = slices.Grow(s.finishes[:0], len(members))[:len(members)]
 	for i, m := range members {
-		phases = append(phases, phase{first: i, from: m.from, until: m.until,
-			completed: []finish{{m.Completed.Point, order.Point{Rank: m.Owner, Position: m.landed}}},
-			effects:   m.Effect, lock: m.Lock, ripe: m.ripe, streaks: len(m.repeats) > 0})
+		s.finishes[i] = finish{m.Completed.Point, order.Point{Rank: m.Owner, Position: m.landed}}
+		phases = slices.Grow(phases, 1)[:len(phases)+1]
+		p := &phases[len(phases)-1]
+		p.first, p.from, p.until, p.completed, p.knownTo = i, m.from, m.until, s.finishes[i:i+1:i+1], nil
+		p.effects, p.lock, p.ripe, p.streaks = m.Effect, m.Lock, m.ripe, len(m.repeats) > 0
 		// Knowing one phase implies knowing those before it.
 		for top := len(phases) - 1; top > 0 && !phases[top-1].precedes(m.Began); top-- {
 			phases[top-1].absorb(&phases[top])
@@ -79,6 +84,7 @@ func phasesOf(members []member) []phase {
 	for i, end := len(phases)-1, len(members); i >= 0; i, end = i-1, phases[i].first {
 		phases[i].members = members[phases[i].first:end]
 	}
+	s.phases = phases
 	return phases
 }
 

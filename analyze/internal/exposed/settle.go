@@ -1,6 +1,7 @@
 package exposed
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
@@ -9,6 +10,21 @@ import (
 
 // An access waits for this many of its owner's later calls, in which its data may yet turn up.
 const grace = 16
+
+// batch returns how many entries pile up before a settling. More of them explain a fault better, but
+// the owners of a large job must share the memory, and in a long run fewer stay in the cache.
+func (o *Owner) batch() int {
+	const least, most, inJob, longRun = 1 << 7, 1 << 11, 1 << 17, 1 << 11
+	if o.added > longRun && !slices.ContainsFunc(o.all, (*Region).needsPatience) {
+		return least
+	}
+	return int(min(max(inJob/max(o.job.Size, 1), least), most))
+}
+
+// needsPatience reports whether the look that shows a write may be long in coming.
+func (r *Region) needsPatience() bool {
+	return r.window.Discipline != Epochs || slices.ContainsFunc(r.looks, func(l look) bool { return l.covered != nil })
+}
 
 // Settle judges the accesses that nothing still to be read can affect, if enough have piled up.
 // At the end of a trace or of the last window, it judges them all.
@@ -33,11 +49,18 @@ func (o *Owner) Settle(final bool) {
 
 // horizon returns a position of the owner's that every access still to be read will come after.
 func (o *Owner) horizon() order.Position {
-	horizon := o.process.Now.Position
+	const fewRanks = 64
+	horizon, behind := o.process.Now.Position, o.lookBehind()
 	for _, window := range o.windows {
+		// If each owner asked every member, that would cost ranks times events.
+		if len(window.Ranks) > fewRanks && behind > 0 && window.passed >= behind {
+			horizon = min(horizon, window.passed)
+			continue
+		}
+		window.passed = order.Never
 		for _, rank := range window.Ranks {
 			if now := o.job.Now(rank); now != nil {
-				horizon = min(horizon, now.Of(o.process.Rank))
+				horizon, window.passed = min(horizon, now.Of(o.process.Rank)), min(window.passed, now.Clock.Floor())
 			}
 		}
 	}
@@ -55,27 +78,27 @@ func (o *Owner) cut(horizon order.Position, final bool) int {
 	if cut < 0 {
 		cut = len(o.accesses)
 	}
-	known := map[int64]order.Position{}
-	for _, access := range o.accesses[:cut] {
-		known[access.Completed.Rank] = order.Never
+	known := o.completers(cut)
+	of := func(rank int64) order.Position {
+		at, _ := slices.BinarySearchFunc(known, order.Point{Rank: rank}, compareRanks)
+		return known[at].Position
 	}
-	known[o.process.Rank] = order.Never
 	var last *Access
 	require := func(later *Access) {
 		if last != nil && last.Process == later.Process && last.Began.Clock == later.Began.Clock && last.Began.Position < later.Began.Position {
 			return
 		}
 		last = later
-		for rank, position := range known {
-			known[rank] = min(position, later.Began.Of(rank))
+		for i, point := range known {
+			known[i].Position = min(point.Position, later.Began.Of(point.Rank))
 		}
 	}
 	for _, later := range o.accesses[cut:] {
 		require(later)
 	}
 	for i := cut - 1; i >= 0; i-- {
-		if access := o.accesses[i]; access.Completed.Position > known[access.Completed.Rank] &&
-			(access.landed == order.Never || access.landed > known[o.process.Rank]) {
+		if access := o.accesses[i]; access.Completed.Position > of(access.Completed.Rank) &&
+			(access.landed == order.Never || access.landed > of(o.process.Rank)) {
 			for _, later := range o.accesses[i:cut] {
 				require(later)
 			}
@@ -84,6 +107,20 @@ func (o *Owner) cut(horizon order.Position, final bool) int {
 	}
 	return cut
 }
+
+// completers returns the owner and the ranks that complete its first accesses, in order and at Never.
+func (o *Owner) completers(count int) []order.Point {
+	points := append(make([]order.Point, 0, 4), order.Point{Rank: o.process.Rank, Position: order.Never})
+	for _, access := range o.accesses[:count] {
+		if rank := access.Completed.Rank; rank != points[len(points)-1].Rank {
+			points = append(points, order.Point{Rank: rank, Position: order.Never})
+		}
+	}
+	slices.SortFunc(points, compareRanks)
+	return slices.Compact(points)
+}
+
+func compareRanks(a, b order.Point) int { return cmp.Compare(a.Rank, b.Rank) }
 
 // lookBehind returns the position that the owner has left far enough behind.
 func (o *Owner) lookBehind() order.Position {
@@ -94,7 +131,7 @@ func (o *Owner) lookBehind() order.Position {
 }
 
 func (o *Owner) judge(cut int, horizon order.Position) {
-	var placed []*Access
+	placed := make([]*Access, 0, len(o.accesses))
 	for i, access := range o.accesses {
 		access.ripe = i < cut && !access.judged
 		if !access.located && (access.ripe || access.Window.parts[o.process.Rank] != nil && !access.Window.Dynamic) {
@@ -138,7 +175,13 @@ func (o *Owner) forget(horizon order.Position) {
 		}
 	}
 	// A judged write that may have landed after a later access began still spoils the looks between.
-	o.accesses = slices.DeleteFunc(o.accesses, func(a *Access) bool { return a.judged && a.until <= needed })
+	o.accesses = slices.DeleteFunc(o.accesses, func(a *Access) bool {
+		over := a.judged && a.until <= needed
+		if over && a.Released {
+			o.job.Recycle(a)
+		}
+		return over
+	})
 	o.knew = slices.DeleteFunc(o.knew, func(stamp order.Stamp) bool { return stamp.Position < needed })
 	o.stints = slices.DeleteFunc(o.stints, func(stint Stint) bool { return stint.Last < needed })
 	gone := func(region *Region) bool { return region.died < min(needed, o.process.Now.Position) }
@@ -157,5 +200,5 @@ func (o *Owner) forget(horizon order.Position) {
 		region.forget(needed)
 		o.entries += len(region.looks)
 	}
-	o.settleAt = max(firstSettle, 2*o.entries)
+	o.settleAt = max(o.batch(), 2*o.entries)
 }

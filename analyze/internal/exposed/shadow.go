@@ -3,7 +3,6 @@ package exposed
 import (
 	"encoding/binary"
 	"slices"
-	"sort"
 
 	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/order"
@@ -18,8 +17,46 @@ type Region struct {
 	born, died  order.Position
 
 	looks   []look
-	blocks  map[int64][]content // by block number, oldest first; a block starts as zeros
+	blocks  map[int64]*block // by number; a block starts as zeros
 	margins [2][]margin
+
+	// Searches start from what the last one found.
+	lastLook  int
+	lastBlock *block
+}
+
+// block is what one block has held, oldest first.
+type block struct {
+	number   int64
+	versions []content
+	last     int
+}
+
+// block returns the history of a block, or nil if it has never changed.
+func (r *Region) block(number int64) *block {
+	if r.lastBlock == nil || r.lastBlock.number != number {
+		r.lastBlock = r.blocks[number]
+	}
+	return r.lastBlock
+}
+
+// changing is block for one that is to get a version.
+func (r *Region) changing(number int64) *block {
+	b := r.block(number)
+	if b == nil {
+		b = &block{number: number}
+		r.blocks[number] = b
+	}
+	return b
+}
+
+// split returns the versions up to a position, and those after it. Nil has none.
+func (b *block) split(position order.Position) (earlier, later []content) {
+	if b == nil {
+		return nil, nil
+	}
+	count := searchNear(&b.last, len(b.versions), func(i int) bool { return b.versions[i].at > position })
+	return b.versions[:count], b.versions[count:]
 }
 
 // look is one reading of a region.
@@ -31,7 +68,7 @@ type look struct {
 	contested bool
 	unsettled bool   // the owner's own GPU work may have been writing
 	covered   []span // nil if it covers everything
-	changed   []int64
+	changed   []*block
 }
 
 type span struct{ start, end int64 }
@@ -62,7 +99,7 @@ type Moment struct {
 }
 
 // observe adds one of a look's snapshots.
-func (r *Region) observe(snapshot *schema.Snapshot, moment Moment) bool {
+func (r *Region) observe(snapshot *schema.Snapshot, moment *Moment) bool {
 	if snapshot.Part == schema.PartNearby {
 		side := min(max(snapshot.Offset, 0), 1)
 		r.margins[side] = append(r.margins[side], margin{moment.At, *snapshot})
@@ -77,9 +114,11 @@ func (r *Region) observe(snapshot *schema.Snapshot, moment Moment) bool {
 		return false
 	}
 	if last := len(r.looks) - 1; last < 0 || r.looks[last].at != moment.At {
-		r.looks = append(r.looks, look{at: moment.At, call: moment.Call, atExit: snapshot.Has(schema.MarkAtExit),
-			due:       moment.Due == r.window || r.window.Discipline != Epochs,
-			contested: snapshot.Has(schema.MarkContested), unsettled: snapshot.Has(schema.MarkUnsettled), covered: []span{}})
+		r.looks = slices.Grow(r.looks, 1)[:last+2]
+		l := &r.looks[last+1]
+		l.at, l.call, l.due = moment.At, moment.Call, moment.Due == r.window || r.window.Discipline != Epochs
+		l.atExit, l.contested, l.unsettled = snapshot.Has(schema.MarkAtExit), snapshot.Has(schema.MarkContested), snapshot.Has(schema.MarkUnsettled)
+		l.covered, l.changed = []span{}, l.changed[:0]
 	}
 	current := &r.looks[len(r.looks)-1]
 	switch {
@@ -95,8 +134,8 @@ func (r *Region) observe(snapshot *schema.Snapshot, moment Moment) bool {
 			if snapshot.Part == schema.PartChangedDigests {
 				version.data, version.digest = snapshot.Data+8*stride, true
 			}
-			number := at / schema.BlockSize
-			r.blocks[number], current.changed = append(r.blocks[number], version), append(current.changed, number)
+			b := r.changing(at / schema.BlockSize)
+			b.versions, current.changed = append(b.versions, version), append(current.changed, b)
 		}
 	}
 	return true
@@ -119,13 +158,12 @@ func (l *look) covers(start, end int64) bool {
 
 // after returns the index of the first look at or after a position.
 func (r *Region) after(position order.Position) int {
-	return sort.Search(len(r.looks), func(i int) bool { return r.looks[i].at >= position })
+	return searchNear(&r.lastLook, len(r.looks), func(i int) bool { return r.looks[i].at >= position })
 }
 
 func (r *Region) contentAt(number int64, position order.Position) *content {
-	versions := r.blocks[number]
-	if count := sort.Search(len(versions), func(i int) bool { return versions[i].at > position }); count > 0 {
-		return &versions[count-1]
+	if earlier, _ := r.block(number).split(position); len(earlier) > 0 {
+		return &earlier[len(earlier)-1]
 	}
 	return nil
 }
@@ -192,15 +230,24 @@ func (r *Region) forget(before order.Position) {
 	}
 	oldest := r.looks[dropped].at
 	for _, old := range r.looks[:dropped+1] {
-		for _, number := range old.changed {
-			versions := r.blocks[number]
-			for len(versions) > 1 && versions[1].at <= oldest {
-				versions = versions[1:]
+		for _, b := range old.changed {
+			if len(b.versions) > 1 && b.versions[1].at <= oldest {
+				earlier, _ := b.split(oldest)
+				b.versions = slices.Delete(b.versions, 0, len(earlier)-1)
 			}
-			r.blocks[number] = versions
 		}
 	}
-	r.looks = slices.Delete(r.looks, 0, dropped)
+	// The dropped ones go past the end, where later looks use their short lists again.
+	const shortList = 16
+	for i := range r.looks[:dropped] {
+		if cap(r.looks[i].changed) > shortList {
+			r.looks[i].changed = nil
+		}
+	}
+	for i := range len(r.looks) - dropped {
+		r.looks[i], r.looks[i+dropped] = r.looks[i+dropped], r.looks[i]
+	}
+	r.looks = r.looks[:len(r.looks)-dropped]
 	for side := range r.margins {
 		for len(r.margins[side]) > 1 && r.margins[side][1].at <= oldest {
 			r.margins[side] = r.margins[side][1:]

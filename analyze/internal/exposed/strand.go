@@ -43,18 +43,23 @@ type shape struct {
 func shapesOf(accesses []*Access) []*shape {
 	var shapes []*shape
 	byLayout, seed := map[model.Segment]*shape{}, maphash.MakeSeed()
+	var last *shape
+	var lastKey model.Segment
 	for number, access := range accesses {
 		key := access.layout
 		if key.Type.Dense(key.Count) { // ranks define their types separately
 			low, high := key.Bounds()
 			key = model.Segment{Address: low, Count: high - low}
 		}
-		s := byLayout[key]
+		s := last
+		if key != lastKey {
+			s = byLayout[key]
+		}
 		if s == nil {
 			s = &shape{runs: runsOf(access), hash: maphash.Comparable(seed, len(shapes))}
 			byLayout[key], shapes = s, append(shapes, s)
 		}
-		if len(s.runs) == 1 && s.runs[0].Length != access.layout.Size() {
+		if last, lastKey = s, key; len(s.runs) == 1 && s.runs[0].Length != access.layout.Size() {
 			access.Spoil(model.TooIntricate)
 		}
 		access.number, s.accesses = number, append(s.accesses, access)

@@ -67,8 +67,8 @@ func (o *Owner) checkStrays(era era, horizon order.Position) {
 	for _, region := range o.all {
 		for i := region.after(era.from) + 1; i < len(region.looks) && region.looks[i].at <= horizon && len(pieces) > 0; i++ {
 			if entry, exit := &region.looks[i-1], &region.looks[i]; o.unattended(region, entry, exit, true) && exit.mayShowStrays(region) {
-				for _, number := range exit.changed {
-					o.checkBlock(region, number, entry, exit, pieces)
+				for _, b := range exit.changed {
+					o.checkBlock(region, b.number, entry, exit, pieces)
 				}
 			}
 		}
@@ -78,11 +78,11 @@ func (o *Owner) checkStrays(era era, horizon order.Position) {
 func (o *Owner) checkBlock(region *Region, number int64, entry, exit *look, pieces []placed) {
 	start := region.start + number*schema.BlockSize
 	size := min(schema.BlockSize, region.end()-start)
-	var before, after [schema.BlockSize]byte
-	if !entry.covers(start, start+size) || !region.read(before[:size], start, entry.at) || !region.read(after[:size], start, exit.at) {
+	before, after := o.job.scratch.before[:size], o.job.scratch.after[:size]
+	if !entry.covers(start, start+size) || !region.read(before, start, entry.at) || !region.read(after, start, exit.at) {
 		return
 	}
-	for at := int64(delivery.FirstDifference(before[:], after[:])); at < size; at += int64(delivery.FirstDifference(before[at:], after[at:])) {
+	for at := int64(delivery.FirstDifference(before, after)); at < size; at += int64(delivery.FirstDifference(before[at:], after[at:])) {
 		writer, end := nearestWriter(pieces, start+at, exit.at)
 		if writer != nil && writer.ripe && !writer.is(Local|Opaque) && !writer.layout.Type.Padded &&
 			(region.window.Discipline == Epochs || o.clobbered(region, writer, start+at, entry, exit)) {

@@ -27,6 +27,10 @@ type walk struct {
 	lastPut       []byte // the latest value that an access stored as it was given
 	lastRead      order.Position
 	lastReadBytes []byte
+
+	// Most values have one term and one author, which are kept here.
+	onlyTerm   [1][]byte
+	onlyAuthor [1]member
 }
 
 // expected is what the strand must hold.
@@ -46,7 +50,8 @@ type expected struct {
 
 func newWalk(owner *Owner, s *strand, eraEnd order.Position) *walk {
 	s.listMembers()
-	w := &walk{Owner: owner, strand: s, phases: phasesOf(s.members), eraEnd: eraEnd}
+	scratch := &owner.job.scratch
+	w := &walk{Owner: owner, strand: s, phases: scratch.phasesOf(s.members), eraEnd: eraEnd}
 	low, high := s.bounds()
 	for _, m := range s.members {
 		if m.region.start <= low && high <= m.region.end() && (w.region == nil || m.ripe && !m.is(Local)) {
@@ -55,7 +60,8 @@ func newWalk(owner *Owner, s *strand, eraEnd order.Position) *walk {
 			}
 		}
 	}
-	w.nextWriter = make([]int, len(w.phases))
+	scratch.nextWriter = slices.Grow(scratch.nextWriter[:0], len(w.phases))[:len(w.phases)]
+	w.nextWriter = scratch.nextWriter
 	for i, next := len(w.phases)-1, len(w.phases); i >= 0; i-- {
 		if w.nextWriter[i] = next; w.phases[i].effects&Writes != 0 {
 			next = i
@@ -104,9 +110,11 @@ func (w *walk) known() bool { return len(w.fold.Terms) > 0 }
 
 // hold sets what the strand is known to hold, which may be nil.
 func (w *walk) hold(value []byte, sure bool, since *phase) {
-	w.expected = expected{sure: sure && value != nil, since: since, unverified: w.unverified}
+	unverified := w.unverified
+	w.expected = expected{}
+	w.sure, w.since, w.unverified = sure && value != nil, since, unverified
 	if value != nil {
-		w.fold.Terms = [][]byte{value}
+		w.onlyTerm[0], w.fold.Terms = value, w.onlyTerm[:]
 	}
 }
 
@@ -242,7 +250,8 @@ func (w *walk) overwrite(p *phase, m member, operand []byte) {
 	}
 	w.conclude(model.Overwritten)
 	w.hold(operand, true, p)
-	w.prior, w.authors, w.unverified = prior, []member{m}, append(w.unverified, m)
+	w.onlyAuthor[0] = m
+	w.prior, w.authors, w.unverified = prior, w.onlyAuthor[:], append(w.unverified, m)
 	w.sure, w.priorPut = true, bytes.Equal(prior, w.lastPut)
 	if m.overwrites() || !bytes.Equal(operand, prior) {
 		w.lastPut = operand

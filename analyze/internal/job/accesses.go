@@ -42,7 +42,7 @@ func (r *rank) startAccess(q *request) {
 	if peer := r.job.ranks[target]; peer != nil {
 		op.NoteAccess(peer.Process)
 	}
-	access := reuse(&r.spareAccess).Begin(op, effectOf(op), &w.Window)
+	access := r.job.spareAccesses.Take().Begin(op, effectOf(op), &w.Window)
 	held, locked := w.locks[target]
 	if !locked {
 		held, locked = w.locks[schema.Any]
@@ -60,7 +60,9 @@ func (r *rank) startAccess(q *request) {
 	if locked && op.Send != nil {
 		r.job.exposed.Hints.Signal(r.Now, target)
 	}
-	q.streak = r.streaks.place(access, target)
+	if streak := r.streaks.place(access, target); access.Effect&exposed.Atomic != 0 {
+		q.streak = streak
+	}
 	q.access, w.unflushed[target] = access, append(w.unflushed[target], access)
 	r.job.ranks[target].owner.Add(access)
 }

@@ -48,7 +48,10 @@ func (r *rank) bufferOf(snapshot *schema.Snapshot) *model.Buffer {
 	switch {
 	case snapshot.Has(schema.MarkLate):
 		if op := r.lately.find(snapshot.Owner); op != nil {
-			return op.Side(snapshot.Side)
+			// The buffer of an operation that has passed may be another's by now.
+			if buffer := op.Side(snapshot.Side); buffer != nil && buffer.Op == op {
+				return buffer
+			}
 		}
 	case q != nil && q.signal != nil && snapshot.Side == schema.SideCompare:
 		return q.signal.Send

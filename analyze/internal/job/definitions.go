@@ -196,6 +196,13 @@ func (g *group) meeting(key meetingKey) *collectives.Meeting {
 	return meeting
 }
 
+// attend enters a collective call that moves no data.
+func (r *rank) attend(c *call, comm *comm, key meetingKey) *collectives.Part {
+	op := r.job.spareOps.Take()
+	op.Call, op.Began = c.Call, r.Now
+	return r.meet(comm, key, op)
+}
+
 // meet enters a collective call.
 func (r *rank) meet(c *comm, key meetingKey, op *model.Op) *collectives.Part {
 	meeting := c.group.meeting(key)
@@ -203,11 +210,11 @@ func (r *rank) meet(c *comm, key meetingKey, op *model.Op) *collectives.Part {
 	if c.OutOfStep {
 		r.job.ordered, r.job.exposed.Blind = false, true
 	}
-	if len(r.job.waiting) > 0 && (part.Root() == part || meeting.SideFull(c.Side)) {
-		for _, waiter := range r.job.waiting[meeting] {
-			r.job.unblock(waiter.Rank)
+	if len(meeting.Waiting) > 0 && (part.Root() == part || meeting.SideFull(c.Side)) {
+		for _, waiter := range meeting.Waiting {
+			r.job.unblock(waiter)
 		}
-		delete(r.job.waiting, meeting)
+		meeting.Waiting = meeting.Waiting[:0]
 	}
 	return part
 }

@@ -31,27 +31,27 @@ type turn struct {
 
 // tap is the reading side's own state of a rank, which the other core does not write near.
 type tap struct {
-	rank           *rank
-	events         *schema.Reader
-	number, length int
-	offset         int64
-	time, span     int64 // that it has reached, and that its last turn took
+	rank       *rank
+	events     *schema.Reader
+	number     int
+	offset     int64
+	time, span int64 // that it has reached, and that its last turn took
 }
 
-const loads, eventsPerLoad = 4, 4096
-
-// turnLength weighs two things that leave the cache: what a rank leaves pending, and a rank that waits for its turn.
-func turnLength(ranks int) int { return min(max(ranks, 64), 128) }
+const (
+	loads, turnsPerLoad = 4, 64
+	// This weighs two things that leave the cache: what a rank leaves pending, and a rank that waits for its turn.
+	eventsPerTurn = 64
+)
 
 func newFeed(ranks []*rank) *feed {
 	f := &feed{filled: make(chan load, loads), spent: make(chan load, loads), stop: make(chan struct{})}
-	length := turnLength(len(ranks))
 	var waiting queue[*tap]
 	for number, r := range ranks {
-		waiting.push(r.time, &tap{rank: r, events: r.events, number: number, length: length, offset: r.offset, time: r.time})
+		waiting.push(r.time, &tap{rank: r, events: r.events, number: number, offset: r.offset, time: r.time})
 	}
 	for range loads {
-		f.spent <- make(load, 0, eventsPerLoad/length)
+		f.spent <- make(load, 0, turnsPerLoad)
 	}
 	go f.fill(waiting)
 	return f
@@ -90,7 +90,7 @@ func (f *feed) fill(waiting queue[*tap]) {
 // read fills in a turn, and reports whether the rank may have more.
 func (tap *tap) read(t *turn, earliest int64) bool {
 	t.rank, t.time = tap.rank, earliest
-	if t.events, t.err = tap.events.Read(&t.batch, tap.length); t.err != nil {
+	if t.events, t.err = tap.events.Read(&t.batch, eventsPerTurn); t.err != nil {
 		return false
 	}
 	end := t.events[len(t.events)-1].End + tap.offset

@@ -13,7 +13,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/verbatim-hpc/verbatim/analyze/internal/collectives"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/delivery"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/exposed"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/messages"
@@ -49,11 +48,11 @@ type job struct {
 	runnable queue[*rank]
 	progress Progress
 
-	spareOps     model.Spares[model.Op]
-	spareBuffers model.SpareBuffers
+	spareOps      model.SpareOps
+	spareBuffers  model.SpareBuffers
+	spareAccesses model.Spares[exposed.Access]
 	// share is nil unless the job is split.
-	share   *share
-	waiting map[*collectives.Meeting][]*rank
+	share *share
 }
 
 // Progress is told of so many more events that have been read.
@@ -90,10 +89,14 @@ func survive(err *error) {
 func newJob(processes []*schema.Process, ledger *model.Ledger, progress Progress) *job {
 	j := &job{
 		size: processes[0].Size, ranks: map[int64]*rank{}, ledger: ledger, progress: progress,
-		groups: map[groupKey]*group{}, waiting: map[*collectives.Meeting][]*rank{}, locks: map[lockKey]*tenure{},
+		groups: map[groupKey]*group{}, locks: map[lockKey]*tenure{},
 		beneath: model.NewLedger(), oneClock: processes[0].Clock != "",
 	}
-	j.exposed.Now, j.exposed.Blind = j.now, int64(len(processes)) < j.size
+	j.exposed = exposed.Job{Now: j.now, Size: j.size, Blind: int64(len(processes)) < j.size, Recycle: func(access *exposed.Access) {
+		if access.Uneventful() {
+			j.recycleAccess(access)
+		}
+	}}
 	ledger.Closing = func(op *model.Op) {
 		j.share.noteVerdict(op)
 		if delivery.CheckCustody(op); op.Spent() {
@@ -108,6 +111,11 @@ func (j *job) recycle(op *model.Op) {
 	j.spareOps.Give(op)
 	j.spareBuffers.Give(op.Recv)
 	j.spareBuffers.Give(op.Send)
+}
+
+func (j *job) recycleAccess(access *exposed.Access) {
+	j.recycle(access.Op)
+	j.spareAccesses.Give(access)
 }
 
 // open gets ready to read the processes.

@@ -22,6 +22,11 @@ type completed struct {
 	streak int64
 }
 
+// lives reports whether its operation and its access have not been used again.
+func (c *completed) lives() bool {
+	return c.op != nil && c.op.Call == c.Call && (c.access == nil || c.access.Op == c.op)
+}
+
 const maxLately = 64
 
 // oldest returns the entry that the next will replace.
@@ -64,7 +69,7 @@ func (l *lately) each(yield func(*completed) bool) {
 // find returns the operation that a call made, unless it has passed and been forgotten.
 func (l *lately) find(seq int64) *model.Op {
 	for entry := range l.each {
-		if entry.Seq == seq && entry.op.Call == entry.Call {
+		if entry.Seq == seq && entry.lives() {
 			return entry.op
 		}
 	}

@@ -135,7 +135,7 @@ func (r *rank) mayReturn(c *call) bool {
 			}
 		}
 		if w.part != nil && (flowTo(w.part) == fromAll && !w.part.PeersEntered() || flowTo(w.part) == fromRoot && w.part.Root() == nil) {
-			r.job.waiting[w.part.Meeting] = append(r.job.waiting[w.part.Meeting], r)
+			w.part.Meeting.Await(r.Rank)
 			return false
 		}
 	}

@@ -51,7 +51,7 @@ func (r *rank) post(own *level, op *model.Op, way route) *exposed.Access {
 		return nil
 	}
 	op.NoteAccess(way.target.Process)
-	access, theirs := reuse(&r.spareAccess).Begin(op, effectOf(op), way.window), r.peerLevel(own, way.target)
+	access, theirs := r.job.spareAccesses.Take().Begin(op, effectOf(op), way.window), r.peerLevel(own, way.target)
 	access.Lane = exposed.Lane{Context: way.context.id<<32 ^ way.lane, Fences: way.context.fences}
 	// SHMEM's fence does not order what is fetched in the background, nor any get.
 	if op.Operation.Layer == schema.LayerSHMEM && op.Recv != nil && (op.Operation.Variant == schema.VariantGet || op.Operation.Form != schema.FormBlocking) {

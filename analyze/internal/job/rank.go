@@ -33,7 +33,6 @@ type rank struct {
 	// Memory that is still in the cache is much quicker to fill than new memory.
 	spare         *call
 	spareRequests model.Spares[request]
-	spareAccess   *exposed.Access
 
 	types       handles[datatype.Type]
 	comms       handles[comm]

@@ -43,7 +43,6 @@ type request struct {
 func (r *rank) create(c *call) {
 	e := c.event
 	op, q := r.job.spareOps.Take(), r.spareRequests.Take()
-	*op = model.Op{}
 	*q = request{}
 	op.Call = c.Call
 	op.Peer, op.Tag, op.Source, op.SourceTag, op.Operator = e.Peer, e.Tag, e.Source, e.SourceTag, e.Operator
@@ -175,6 +174,7 @@ func (r *rank) startCollective(q *request) {
 func (r *rank) endPart(part *collectives.Part) {
 	if part.End() {
 		part.Meeting.Release()
+		part.Meeting.Recycle(&r.job.spareOps)
 	}
 }
 

@@ -19,7 +19,7 @@ func (r *rank) enterSHMEM(c *call) {
 		if comm.collectives++; kind == schema.KindCreateWindow {
 			comm.windows++
 		}
-		c.part = r.meet(comm, meetingKey{number: comm.collectives}, &model.Op{Call: c.Call, Began: r.Now})
+		c.part = r.attend(c, comm, meetingKey{number: comm.collectives})
 	case schema.KindLock:
 		r.enterLock(c)
 	case schema.KindUnmodelled:

@@ -24,7 +24,7 @@ func (r *rank) observeMemory(c *call, event *schema.Event, atExit bool) {
 	for i := range event.Snapshots {
 		if snapshot := &event.Snapshots[i]; snapshot.Side == schema.SideExposed && snapshot.Has(schema.MarkAtExit) == atExit {
 			for owner := range r.owners {
-				owner.Look(snapshot, exposed.Moment{Call: c.Call, At: r.Now.Position, Due: dueWindow(c, atExit)})
+				owner.Look(snapshot, &exposed.Moment{Call: c.Call, At: r.Now.Position, Due: dueWindow(c, atExit)})
 			}
 		}
 	}

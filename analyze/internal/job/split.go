@@ -98,9 +98,9 @@ type standing struct {
 const eventsPerRound = 1 << 12
 
 func (s *share) takeRounds() error {
-	ranks, f := len(s.job.inOrder), newFeed(s.job.inOrder)
+	f := newFeed(s.job.inOrder)
 	defer f.close()
-	aim := int64(max(eventsPerRound, turnLength(ranks)*ranks))
+	aim := int64(max(eventsPerRound, eventsPerTurn*len(s.job.inOrder)))
 	for until, pace := int64(math.MinInt64), int64(1); ; {
 		events, err := s.job.takeTurns(f, until, 2*aim)
 		s.job.ledger.Fail(err)

@@ -11,7 +11,7 @@ type streaks struct {
 	number int64
 	shape  streakShape
 	// head is the access that the next to be merged would join.
-	head *exposed.Access
+	head completed
 	last int64
 }
 
@@ -59,11 +59,10 @@ func (r *rank) extendStreak(done *completed) {
 	if r.job.threaded {
 		return
 	}
-	if s.head != nil && done.streak == s.last+1 && r.job.ranks[done.access.Owner].owner.Absorb(s.head, done.access) {
-		r.spareAccess = done.access
-		r.job.recycle(done.op)
+	if done.streak == s.last+1 && s.head.lives() && done.lives() && r.job.ranks[done.access.Owner].owner.Absorb(s.head.access, done.access) {
+		r.job.recycleAccess(done.access)
 	} else {
-		s.head = done.access
+		s.head = *done
 	}
 	s.last = done.streak
 }

@@ -126,11 +126,11 @@ func (r *rank) enterWindowCall(c *call) {
 	case c.Operation.Kind == schema.KindCreateWindow && comm != nil:
 		comm.collectives++
 		comm.windows++
-		c.part = r.meet(comm, meetingKey{number: comm.collectives}, &model.Op{Call: c.Call, Began: r.Now})
+		c.part = r.attend(c, comm, meetingKey{number: comm.collectives})
 	case w == nil:
 	case c.Operation.Kind == schema.KindFreeWindow || c.Operation.Variant == schema.VariantFence:
 		w.calls++
-		c.part = r.meet(w.comm, meetingKey{window: w.ordinal, number: w.calls}, &model.Op{Call: c.Call, Began: r.Now})
+		c.part = r.attend(c, w.comm, meetingKey{window: w.ordinal, number: w.calls})
 		r.checkUnclosed(c)
 	case c.Operation.Variant == schema.VariantPost:
 		w.origins, _ = expand(c.event.List(schema.RoleMembers))
@@ -206,6 +206,7 @@ func (r *rank) leaveWindowCall(c *call) {
 		if len(queues[key]) > 0 {
 			for _, access := range queues[key][0].accesses {
 				access.Complete(r.Now, c.Call)
+				access.Released = true
 			}
 			queues[key] = queues[key][1:]
 		}
@@ -257,6 +258,7 @@ func (r *rank) flush(c *call, target int64) {
 			covered := access.Returned < c.entered.Position
 			if covered {
 				r.completeAccess(c, access)
+				access.Released = true
 			}
 			return covered
 		})
@@ -265,8 +267,9 @@ func (r *rank) flush(c *call, target int64) {
 		complete(target)
 		return
 	}
+	const keptTargets = 8 // whose room serves the next epoch too
 	for target := range w.unflushed {
-		if complete(target); len(w.unflushed[target]) == 0 {
+		if complete(target); len(w.unflushed) > keptTargets && len(w.unflushed[target]) == 0 {
 			delete(w.unflushed, target)
 		}
 	}

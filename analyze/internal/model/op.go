@@ -43,15 +43,17 @@ func (o *Op) Spent() bool {
 		o.Operation.Layer != schema.LayerMPI || o.Operation.Form == schema.FormPersistent {
 		return false
 	}
+	return o.Uneventful()
+}
+
+// Uneventful reports whether it succeeded, and neither a finding nor another operation has to do with it.
+func (o *Op) Uneventful() bool {
 	alone := func(b *Buffer) bool { return b == nil || !b.Shared && !b.Exposed }
 	return o.Succeeded() && !o.Kept && !o.Faulted && alone(o.Send) && alone(o.Recv)
 }
 
-// Visit makes it an empty copy, which is to get one verdict.
-func (o *Op) Visit(ticket int64) {
-	*o = Op{}
-	o.Ticket, o.open = ticket, 1
-}
+// Visit makes an empty operation a copy, which is to get one verdict.
+func (o *Op) Visit(ticket int64) { o.Ticket, o.open = ticket, 1 }
 
 // Again returns a new run of a persistent operation.
 func (o *Op) Again(time int64) *Op {

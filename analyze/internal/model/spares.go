@@ -24,12 +24,38 @@ func (s *Spares[T]) Give(value *T) {
 	}
 }
 
+// deepSpares is for values of which a large collective leaves more than the cache holds.
+type deepSpares[T any] struct {
+	Spares[T]
+	cold int // of the first ones
+}
+
+// warm has the next few brought into the cache, if they are likely to have left it.
+func (s *deepSpares[T]) warm(bring func([]*T) int64) {
+	const cached, warmed = 256, 32
+	if s.cold = max(s.cold, len(s.Spares)-cached); s.cold >= len(s.Spares) && s.cold > 0 {
+		s.cold = max(len(s.Spares)-warmed, 0)
+		bring(s.Spares[s.cold:])
+	}
+}
+
+// SpareOps holds operations that are no longer in use.
+type SpareOps struct{ deepSpares[Op] }
+
+// Take returns an empty operation.
+func (s *SpareOps) Take() *Op {
+	s.warm(WarmOps)
+	op := s.Spares.Take()
+	*op = Op{}
+	return op
+}
+
 // SpareBuffers holds buffers that are no longer in use.
-type SpareBuffers struct{ Spares[Buffer] }
+type SpareBuffers struct{ deepSpares[Buffer] }
 
 // Take returns an empty buffer of an operation.
 func (s *SpareBuffers) Take(op *Op, segments, allocation int64) (b *Buffer) {
-	if len(s.Spares) == 0 {
+	if s.warm(WarmBuffers); len(s.Spares) == 0 {
 		b = newBuffer()
 	} else {
 		b = s.Spares.Take()

@@ -38,10 +38,18 @@ type Clock struct {
 // Era returns the clock of a rank that has left the barrier that all entered at a position.
 func Era(entry Position) *Clock { return &Clock{floor: entry} }
 
-// Of returns how far the rank is known to have got.
-func (c *Clock) Of(rank int64) Position {
+// Floor returns how far every rank is known to have got.
+func (c *Clock) Floor() Position {
 	if c == nil {
 		return 0
+	}
+	return c.floor
+}
+
+// Of returns how far the rank is known to have got.
+func (c *Clock) Of(rank int64) Position {
+	if c == nil || len(c.points) == 0 {
+		return c.Floor()
 	}
 	at, found := slices.BinarySearchFunc(c.points, rank, func(point Point, rank int64) int { return cmp.Compare(point.Rank, rank) })
 	if found {
