@@ -150,9 +150,8 @@ void buffer_watch(struct buffer *buffer, enum urgency urgency) {
         nearby_watch(buffer);
     if (!affordable)
         return;
-    uint64_t digest;
-    enum trust trust = trust_of(buffer, TRUST_EARLIER);
-    if (!observe_digest(buffer, trust, &digest)) {
+    struct observation now;
+    if (!observe_take(buffer, buffer->size, trust_of(buffer, TRUST_EARLIER), &now)) {
         buffer->seen.unreadable = true;
         /* A GPU that does not answer has not had its memory freed. */
         if (is_source &&
@@ -160,7 +159,7 @@ void buffer_watch(struct buffer *buffer, enum urgency urgency) {
             observe_unreadable(buffer, 0);
         return;
     }
-    if (!buffer->seen.known || digest != buffer->seen.digest) {
+    if (!buffer->seen.known || now.digest != buffer->seen.digest) {
         bool has_unseen_writers =
             recorder_program_has_threads() || (is_source && buffer->memory != MEMORY_HOST);
         unsigned marks = watched_mark(buffer) | (has_unseen_writers ? MARK_CONTESTED : 0);
@@ -168,9 +167,14 @@ void buffer_watch(struct buffer *buffer, enum urgency urgency) {
             marks = 0; /* the program returned from the function that owned it */
         note_change(buffer);
         buffer->seen.versions++;
-        observe_payload(buffer, buffer->size, marks, history_purse(buffer), trust, &digest);
+        /* A buffer that is still filling is read again, since its bytes are of use only with their digest. */
+        enum purse purse = history_purse(buffer);
+        if (evidence_can_keep(purse, buffer->size))
+            observe_payload(buffer, buffer->size, marks, purse, trust_of(buffer, TRUST_EARLIER), &now.digest);
+        else
+            observe_write(buffer, &now, marks, purse);
     }
-    remember(buffer, digest);
+    remember(buffer, now.digest);
 }
 
 /* How a destination's final state, with this digest of its whole, relates to the earlier ones. */

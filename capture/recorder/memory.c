@@ -8,12 +8,13 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/sysinfo.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include "device/device.h"
 #include "module.h"
 
-enum { REMEMBERED_PAGES = 256, POPULATE_READ = 22 };
+enum { REMEMBERED_PAGES = 256, FEW_PAGES = 8, GATHERED_PAGES = 512 };
 
 struct range {
     uintptr_t start, end;
@@ -86,6 +87,27 @@ static bool probe_remembered(uintptr_t page) {
     return page && *slot == page;
 }
 
+static bool probe_each(uintptr_t page, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (!probe(page + i * MEMORY_PAGE))
+            return false;
+    return true;
+}
+
+/* Has the kernel copy a byte of each page, which is much quicker than having it walk its tables. */
+static bool probe_together(uintptr_t page, size_t count) {
+    static struct iovec bytes[GATHERED_PAGES];
+    static char gathered[GATHERED_PAGES];
+    if (count <= FEW_PAGES)
+        return probe_each(page, count);
+    for (size_t i = 0; i < count; i++)
+        bytes[i] = (struct iovec){(void *)(page + i * MEMORY_PAGE), 1};
+    long copied =
+        syscall(SYS_process_vm_writev, getpid(), bytes, count, &(struct iovec){gathered, count}, 1L, 0L);
+    return copied < 0 ? probe_each(page, count) /* a container may forbid the call */
+                      : (size_t)copied == count;
+}
+
 bool memory_readable(uintptr_t start, size_t length, enum trust trust) {
     extern void *__curbrk;
     if (length == 0)
@@ -94,11 +116,8 @@ bool memory_readable(uintptr_t start, size_t length, enum trust trust) {
         return false;
     uintptr_t first = start & -MEMORY_PAGE, last = (start + length - 1) & -MEMORY_PAGE;
     if (trust == TRUST_NONE && first != last) {
-        /* It reads every page in one call, from Linux 5.14 on. */
-        if (first && syscall(SYS_madvise, first, last + MEMORY_PAGE - first, POPULATE_READ) == 0)
-            return true;
-        for (uintptr_t page = first; page <= last; page += MEMORY_PAGE)
-            if (!probe(page))
+        for (size_t done = 0, pages = (last - first) / MEMORY_PAGE + 1; done < pages; done += GATHERED_PAGES)
+            if (!probe_together(first + done * MEMORY_PAGE, MIN(pages - done, GATHERED_PAGES)))
                 return false;
         return true;
     }

@@ -242,6 +242,15 @@ bool pack_digest(const struct segment *segment, int64_t start, int64_t length, i
     return readable;
 }
 
+static bool digest_dense_blocks(uintptr_t start, int64_t length, int64_t block_size, enum trust trust,
+                                uint64_t *digests) {
+    if (!memory_readable(start, length, trust))
+        return false;
+    for (int64_t at = 0; at < length; at += block_size)
+        *digests++ = digest_bytes((const char *)start + at, MIN(length - at, block_size), at);
+    return true;
+}
+
 bool pack_digest_blocks(const struct segment *segment, int64_t length, int64_t block_size, enum trust trust,
                         uint64_t *digests) {
     if (digest_on_device(segment, 0, length, 0, block_size, digests))
@@ -250,6 +259,8 @@ bool pack_digest_blocks(const struct segment *segment, int64_t length, int64_t b
     if (length > block_size && length <= DEVICE_VIEW && segment_is_dense(segment) &&
         device_holds(segment_low(segment)))
         device_view(segment_low(segment), length);
+    else if (length > block_size && segment_is_dense(segment) && !device_holds(segment_low(segment)))
+        return digest_dense_blocks(segment_low(segment), length, block_size, trust, digests);
     for (int64_t at = 0; at < length; at += block_size)
         if (!pack_digest(segment, at, MIN(length - at, block_size), at, trust, digests++))
             return false;

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/time.h>
@@ -103,6 +104,23 @@ SCENARIO(closes_standard_error) {
     int ends[2];
     expect("a pipe", pipe(ends) == 0 && dup2(ends[1], STDERR_FILENO) >= 0 && close(ends[0]) == 0);
     signal(SIGPIPE, SIG_DFL);
+}
+
+/* Each receive states more room than there is, with a page that cannot be read amid the rest. */
+SCENARIO(overstates_its_room) {
+    size_t page = getpagesize();
+    for (size_t pages = 4; pages <= 1024; pages *= 16) {
+        int sent[COUNT],
+            *room = mmap(NULL, pages * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        MPI_Request request;
+        expect("the guard", mprotect((char *)room + (pages - 2) * page, page, PROT_NONE) == 0);
+        MPI_Irecv(room, pages * page / sizeof(int), MPI_INT, left, 0, WORLD, &request);
+        fill(sent, COUNT, rank);
+        MPI_Send(sent, COUNT, MPI_INT, right, 0, WORLD);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        expect_filled("payload", room, COUNT, left);
+        munmap(room, pages * page);
+    }
 }
 
 SCENARIO(three_sizes) {

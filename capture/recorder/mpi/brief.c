@@ -118,14 +118,8 @@ static inline struct record begin_record(enum journal_record type) {
 }
 
 static inline bool add_bytes(struct record *record, const void *bytes, int64_t length, enum purse purse) {
-    /* These purses never fill again. */
-    static bool spent[PURSE_SAMPLES];
-    if (length == 0 || spent[purse])
+    if (length == 0 || !evidence_keep_inline(length, purse))
         return false;
-    if (!evidence_keep_inline(length, purse)) {
-        spent[purse] = !evidence_can_keep(purse, 1);
-        return false;
-    }
     size_t words = (length + 7) / 8;
     record->words[record->count + words - 1] = 0;
     copy(record->words + record->count, bytes, length);
