@@ -145,8 +145,7 @@ func TestAFollowerDiscardsWhatItHasChecked(t *testing.T) {
 	trace := stack.NewTrace(t)
 	report := follow(t, trace)
 	withEnv(atLevel("full", onRanks(1, longJob(0, "bulk"))), "FOLLOWER="+string(trace)+"/journals/follower").Recorder(t, trace).Run(t).RequireRight(t)
-	// Rarely one operation is counted as discarded; the cause is not known.
-	report().RequireClean(t).RequireChecked(t, 95)
+	report().RequireClean(t).RequireChecked(t, 100)
 	if coverage := trace.Check(t).RequireClean(t).Coverage; coverage.Unchecked[discarded] == 0 {
 		t.Errorf("nothing was discarded: %+v", coverage)
 	}

@@ -229,10 +229,16 @@ func (c *cutter) isIdleWait(event *schema.Event) bool {
 	return !slices.ContainsFunc(event.List(schema.RoleRequests), func(request int64) bool { return c.requests[request] })
 }
 
+// A pending operation keeps its part of the journal for so many later calls. One that listens for ever must not keep it all.
+const patientCalls = 1024
+
 // halvesOf returns which halves of a step the stretch has, and whether an earlier one had the other.
 func (c *cutter) halvesOf(seq int64, index int) (kept [2]bool, earlier bool) {
 	step := c.survey.steps[index]
 	_, unmatched := c.survey.asked[index]
+	if !step.over && c.survey.lastSeq-seq < patientCalls {
+		c.needed = min(c.needed, seq)
+	}
 	for half, lane := range step.lanes {
 		if lane == 0 {
 			// It pairs with nothing, or with something that is not known.
