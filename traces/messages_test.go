@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/verbatim-hpc/verbatim/schema"
 	"github.com/verbatim-hpc/verbatim/traces/internal/stack"
 )
 
@@ -141,4 +142,14 @@ func TestConcurrentThreads(t *testing.T) {
 	})
 	// Damage to a blocking call keeps no state in the faulty layer, so it is safe under threads.
 	requireAsManyFaultsAsTheProgramSaw(t, program(stack.MPICH5, "threads", "one_tag").With("flip-bit"))
+}
+
+func TestOnlyABufferThatStillExistsIsLookedAtLate(t *testing.T) {
+	for scenario, want := range map[string]string{"buffer_is_used_again": "1", "frame_has_returned": "0"} {
+		trace := onRanks(1, program(stack.OpenMPI4, "late_looks", scenario)).RecordRight(t)
+		trace.Check(t).RequireClean(t).RequireChecked(t, 100)
+		if got := trace.Query(t, fmt.Sprintf("select count(*) from 'snapshots/*.parquet' where marks & %d != 0", schema.MarkLate)); got[0] != want {
+			t.Errorf("%s has %v late looks, not %s", scenario, got, want)
+		}
+	}
 }
