@@ -3,6 +3,7 @@ package traces_test
 import (
 	"fmt"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -65,11 +66,16 @@ func numbersAfter(b testing.TB, prefix, text string) (numbers []float64) {
 // timed returns what a command printed, and the seconds that it took.
 func timed(b *testing.B, command stack.Command) (output string, seconds float64) {
 	began := time.Now()
-	result := command.Run(b).RequireStatus(b, 0)
-	if seconds = time.Since(began).Seconds(); len(result.Wrong()) > 0 || strings.Contains(result.Stderr, "the job goes on") {
+	result := command.Run(b)
+	seconds = time.Since(began).Seconds()
+	requireSmoothRun(b, result)
+	return result.Stdout, seconds
+}
+
+func requireSmoothRun(b *testing.B, result stack.Result) {
+	if result.RequireStatus(b, 0); len(result.Wrong()) > 0 || strings.Contains(result.Stderr, "the job goes on") {
 		b.Fatal(result)
 	}
-	return result.Stdout, seconds
 }
 
 func bytesIn(b testing.TB, dir string) (size float64) {
@@ -190,24 +196,27 @@ func BenchmarkLAMMPS(b *testing.B) {
 	input := filepath.Join(b.TempDir(), "in.melt")
 	stack.Write(b, input, regexp.MustCompile(`(?m)^run\s+\d+`).ReplaceAllString(melt, "run 1300"))
 	job, s := onTwoCores("", "lmp", "-in", input, "-log", "none"), samples{}
+	percentSlower := func(command stack.Command) float64 {
+		results, ran := stack.InTurns(b, job, command)
+		for _, result := range results {
+			requireSmoothRun(b, result)
+		}
+		s.add("plain", ran[0].Seconds())
+		return 100 * (ran[1].Seconds()/ran[0].Seconds() - 1)
+	}
 	for b.Loop() {
-		// In this order, a steady drift of the machine's speed cancels.
-		var plain, ours float64
-		for _, records := range []bool{false, true, true, false} {
-			command, sum, trace := job, &plain, stack.NewTrace(b)
-			if records {
-				command, sum = recorded(trace, job), &ours
-			}
-			_, seconds := timed(b, command)
-			*sum += seconds
+		for range 2 {
+			trace := stack.NewTrace(b)
+			s.add("slower", percentSlower(recorded(trace, job)))
+			trace.Check(b).RequireClean(b).RequireChecked(b, 100)
 			stack.Must(b, os.RemoveAll(string(trace)))
 		}
-		s.add("plain", plain/2)
-		s.add("slower", 100*(ours/plain-1))
+		s.add("control", math.Abs(percentSlower(job)))
 	}
 	atMost("LAMMPS melt: percent slower, with conversion", s.median("slower"), 3)
 	aside("the least of its rounds", slices.Min(s["slower"]))
 	aside("the most", slices.Max(s["slower"]))
+	aside("the most that two unrecorded runs differ by", slices.Max(s["control"]))
 	atLeast("LAMMPS melt: seconds unrecorded", s.median("plain"), 10)
 }
 
