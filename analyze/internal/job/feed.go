@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"slices"
+	"sync"
 
 	"github.com/verbatim-hpc/verbatim/schema"
 )
@@ -11,16 +12,22 @@ import (
 // feed reads the events of ranks that never wait for each other. The order of their turns then depends
 // only on their times, so one core can read while another judges.
 type feed struct {
-	filled, spent chan load
+	filled, spent chan *load
 	stop          chan struct{}
-	current, rest load
+	current       *load
+	rest          []turn
 }
 
 // load is some turns, which go from one core to the other together.
-type load []turn
+type load struct {
+	turns   []turn
+	read    int // of them
+	reading sync.WaitGroup
+}
 
 // turn is some consecutive events of a rank, or else the error that ends them.
 type turn struct {
+	tap    *tap
 	rank   *rank
 	events []schema.Event
 	err    error
@@ -36,6 +43,7 @@ type tap struct {
 	number     int
 	offset     int64
 	time, span int64 // that it has reached, and that its last turn took
+	ended      bool
 }
 
 const (
@@ -45,24 +53,27 @@ const (
 )
 
 func newFeed(ranks []*rank) *feed {
-	f := &feed{filled: make(chan load, loads), spent: make(chan load, loads), stop: make(chan struct{})}
+	f := &feed{filled: make(chan *load, loads), spent: make(chan *load, loads), stop: make(chan struct{})}
 	var waiting queue[*tap]
 	for number, r := range ranks {
 		waiting.push(r.time, &tap{rank: r, events: r.events, number: number, offset: r.offset, time: r.time})
 	}
 	for range loads {
-		f.spent <- make(load, 0, turnsPerLoad)
+		f.spent <- &load{turns: make([]turn, 0, turnsPerLoad)}
 	}
 	go f.fill(waiting)
 	return f
 }
 
 // fill takes the ranks that are about as far behind in order of rank, so that neighbours find each
-// other's messages in the cache.
+// other's messages in the cache. Such ranks tend to turn their pages together, so if they fill
+// several loads, those are read at once and the judge's core can help.
 func (f *feed) fill(waiting queue[*tap]) {
-	defer close(f.filled)
 	var due []*tap
-	load := <-f.spent
+	var pass sync.WaitGroup
+	defer close(f.filled)
+	defer pass.Wait()
+	l := <-f.spent
 	for len(waiting) > 0 {
 		earliest, span := waiting[0].time, waiting[0].item.span
 		for due = due[:0]; len(waiting) > 0 && waiting[0].time-earliest <= span/2; {
@@ -70,44 +81,56 @@ func (f *feed) fill(waiting queue[*tap]) {
 		}
 		slices.SortFunc(due, func(a, b *tap) int { return a.number - b.number })
 		for _, tap := range due {
-			if len(load) == cap(load) {
-				f.filled <- load
+			if full := l; len(l.turns) == cap(l.turns) {
+				if full.read < len(full.turns) {
+					pass.Add(1)
+					full.reading.Go(func() { full.readRest(); pass.Done() })
+				}
+				f.filled <- full
 				select {
-				case load = <-f.spent:
+				case l = <-f.spent:
 				case <-f.stop:
 					return
 				}
 			}
-			load = load[:len(load)+1]
-			if tap.read(&load[len(load)-1], earliest) {
+			l.turns = l.turns[:len(l.turns)+1]
+			t := &l.turns[len(l.turns)-1]
+			t.tap, t.rank, t.time = tap, tap.rank, earliest
+		}
+		l.readRest()
+		pass.Wait()
+		for _, tap := range due {
+			if !tap.ended {
 				waiting.push(tap.time, tap)
 			}
 		}
 	}
-	f.filled <- load
+	f.filled <- l
 }
 
-// read fills in a turn, and reports whether the rank may have more.
-func (tap *tap) read(t *turn, earliest int64) bool {
-	t.rank, t.time = tap.rank, earliest
-	if t.events, t.err = tap.events.Read(&t.batch, eventsPerTurn); t.err != nil {
-		return false
+func (l *load) readRest() {
+	for ; l.read < len(l.turns); l.read++ {
+		t, tap := &l.turns[l.read], l.turns[l.read].tap
+		t.events, t.err = tap.events.Read(&t.batch, eventsPerTurn)
+		if tap.ended = t.err != nil; !tap.ended {
+			end := t.events[len(t.events)-1].End + tap.offset
+			tap.time, tap.span = end, max(end-tap.time, 0)
+		}
 	}
-	end := t.events[len(t.events)-1].End + tap.offset
-	tap.time, tap.span = end, max(end-tap.time, 0)
-	return true
 }
 
 // peek returns the next turn, or nil after the last.
 func (f *feed) peek() *turn {
 	for len(f.rest) == 0 {
 		if f.current != nil {
-			f.spent <- f.current[:0]
+			f.current.turns, f.current.read = f.current.turns[:0], 0
+			f.spent <- f.current
 		}
 		if f.current = <-f.filled; f.current == nil {
 			return nil
 		}
-		f.rest = f.current
+		f.current.reading.Wait()
+		f.rest = f.current.turns
 	}
 	return &f.rest[0]
 }
