@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/verbatim-hpc/verbatim/analyze"
@@ -95,6 +96,24 @@ func TestThreadsGiveTheReportOfOneAndTellOfTheirProgress(t *testing.T) {
 	_, err = analyze.Checker{Progress: func(done, total int64) { told = append(told, fmt.Sprint(100*done/total, "%")) }}.Check(trace)
 	if err != nil || len(told) < 5 || told[len(told)-1] != "100%" {
 		t.Errorf("told %v, error %v", told, err)
+	}
+}
+
+// Long runs and large jobs are judged in small batches, which must hide nothing at their edges.
+func TestNoWrongPutPassesInALongRunOrInALargeJob(t *testing.T) {
+	for _, job := range []synthetic.Job{{Ranks: 3, Steps: 20_000}, {Ranks: 1024, Steps: 100}} {
+		job.Step = synthetic.Fences
+		if job.Ranks < 64 {
+			synthesize(t, job).Check(t).RequireClean(t).RequireChecked(t, 100)
+		}
+		job.FaultEvery, job.Injected = 37, &atomic.Int64{}
+		report := synthesize(t, job).Check(t)
+		report.Require(t, stack.Want{Rule: "wrong-data", Cause: "library", Call: "MPI_Put"})
+		// One wrong byte in 256 is that of the next put, which may have begun to land.
+		injected, unchecked := int(job.Injected.Load()), report.Coverage.Operations-report.Coverage.Checked
+		if report.Occurrences()+unchecked != injected || unchecked > injected/128 || len(report.Findings) != 1 {
+			t.Errorf("of %d faults, %d findings have %d, and %d puts are unchecked", injected, len(report.Findings), report.Occurrences(), unchecked)
+		}
 	}
 }
 

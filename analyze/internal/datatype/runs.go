@@ -21,7 +21,12 @@ func (r Run) End() int64 { return r.Address + r.Length }
 // Runs lists the memory of count items in packed order. It returns false if that takes more than
 // limit runs.
 func (t *Type) Runs(address, count int64, limit int) ([]Run, bool) {
-	w := walker{limit: limit, steps: 8 * limit}
+	return t.RunsInto(nil, address, count, limit)
+}
+
+// RunsInto is Runs, with an empty slice to put them in.
+func (t *Type) RunsInto(room []Run, address, count int64, limit int) ([]Run, bool) {
+	w := walker{runs: room, limit: limit, steps: 8 * limit}
 	complete := w.items(t, address, count)
 	return w.runs, complete
 }

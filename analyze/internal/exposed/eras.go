@@ -1,6 +1,7 @@
 package exposed
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/verbatim-hpc/verbatim/analyze/internal/order"
@@ -13,10 +14,22 @@ type era struct {
 	from, until order.Position
 }
 
+// due returns the strands to walk. A fault explains what follows it, so the one with the earliest access goes first.
+func (e *era) due() []*strand {
+	strands := slices.DeleteFunc(slices.Clone(e.strands), func(s *strand) bool { return !s.due })
+	slices.SortFunc(strands, func(a, b *strand) int {
+		if a.first != b.first {
+			return a.first - b.first
+		}
+		return cmp.Compare(a.pieces[0].start, b.pieces[0].start)
+	})
+	return strands
+}
+
 // erasOf cuts the accesses into strands. They are one era, unless the same addresses were used in
 // another way at another time: by atomics of another width, or as memory that has been freed.
-func erasOf(accesses []*Access) []era {
-	strands := cutIntoStrands(accesses)
+func (room *scratch) erasOf(accesses []*Access) []era {
+	strands := room.cutIntoStrands(accesses)
 	splits := slices.ContainsFunc(strands, (*strand).splitsAWord)
 	if !splits && !slices.ContainsFunc(strands, (*strand).spansRegions) {
 		return []era{{strands, 0, order.Never}}
@@ -31,7 +44,7 @@ func erasOf(accesses []*Access) []era {
 	for i, access := range accesses {
 		latest, freed = max(latest, access.until), min(freed, access.region.died)
 		if latest <= earliest[i+1] && (splits || freed <= earliest[i+1]) {
-			eras = append(eras, era{cutIntoStrands(accesses[first : i+1]), earliest[first], earliest[i+1]})
+			eras = append(eras, era{room.cutIntoStrands(accesses[first : i+1]), earliest[first], earliest[i+1]})
 			first, freed = i+1, order.Never
 		}
 	}

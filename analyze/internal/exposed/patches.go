@@ -1,21 +1,39 @@
 package exposed
 
 import (
-	"slices"
+	"bytes"
+	"encoding/binary"
 
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// patch is new bytes for part of a block.
-type patch struct {
-	within  int64
-	bytes   []byte
-	earlier *patch
-	depth   int
+// patches is new bytes for parts of a block, the oldest first. Each is its place, its length and its
+// bytes. A later version of the block adds to the same memory, so that all are fetched together.
+type patches []byte
+
+const (
+	patchHead = 4
+	// Once a block's patches are this long, they are folded into a new base.
+	maxPatchBytes = 256
+)
+
+// each yields each patch's place in the block, and its bytes.
+func (p patches) each(yield func(int64, []byte) bool) {
+	for len(p) > 0 {
+		end := patchHead + int(binary.LittleEndian.Uint16(p[2:]))
+		if !yield(int64(binary.LittleEndian.Uint16(p)), p[patchHead:end]) {
+			return
+		}
+		p = p[end:]
+	}
 }
 
-// A block with this many patches gets one that covers all of it.
-const maxPatches = 12
+func (p patches) add(within int64, data []byte) patches {
+	if p == nil {
+		p = make(patches, 0, 64)
+	}
+	return append(binary.LittleEndian.AppendUint16(binary.LittleEndian.AppendUint16(p, uint16(within)), uint16(len(data))), data...)
+}
 
 // patch adds a version of a block that differs from its last in a few bytes.
 func (r *Region) patch(snapshot *schema.Snapshot, current *look) {
@@ -30,30 +48,44 @@ func (r *Region) patch(snapshot *schema.Snapshot, current *look) {
 	} else {
 		current.changed = append(current.changed, b)
 	}
-	latest := &patch{within: snapshot.Offset % schema.BlockSize, bytes: slices.Clone(r.owner.Read(snapshot.Data, snapshot.Length))}
-	if !version.digest && version.patches != nil {
-		latest.earlier, latest.depth = version.patches, version.patches.depth+1
+	if len(version.patches) >= maxPatchBytes && !version.digest {
+		base := new([schema.BlockSize]byte)
+		r.compose(base[:min(schema.BlockSize, r.size-number*schema.BlockSize)], 0, &version)
+		version.base, version.patches = base, make(patches, 0, maxPatchBytes+64)
 	}
-	if latest.depth >= maxPatches {
-		whole := &patch{bytes: make([]byte, min(schema.BlockSize, r.size-number*schema.BlockSize))}
-		r.compose(whole.bytes, 0, version.data, latest)
-		latest, version.data = whole, schema.NoData
+	if !version.digest {
+		version.patches = version.patches.add(snapshot.Offset%schema.BlockSize, r.owner.Read(snapshot.Data, snapshot.Length))
 	}
-	version.at, version.patches, version.sum = current.at, latest, snapshot.Digest
+	version.at, version.patched, version.sum = current.at, true, snapshot.Digest
 	b.versions = append(versions, version)
 }
 
-// compose fills a buffer from a place in a block, which is the data, or else zeros, under patches.
-func (r *Region) compose(into []byte, within, data int64, latest *patch) {
+// compose fills a buffer from a place in a version of a block.
+func (r *Region) compose(into []byte, within int64, version *content) {
 	switch {
-	case latest != nil:
-		r.compose(into, within, data, latest.earlier)
-		if from, end := max(within, latest.within), min(within+int64(len(into)), latest.within+int64(len(latest.bytes))); from < end {
-			copy(into[from-within:end-within], latest.bytes[from-latest.within:])
-		}
-	case data == schema.NoData:
+	case version.base != nil:
+		copy(into, version.base[within:])
+	case version.data == schema.NoData:
 		clear(into)
 	default:
-		copy(into, r.owner.Read(data+within, int64(len(into))))
+		copy(into, r.owner.Read(version.data+within, int64(len(into))))
 	}
+	for at, data := range version.patches.each {
+		if from, end := max(within, at), min(within+int64(len(into)), at+int64(len(data))); from < end {
+			copy(into[from-within:end-within], data[from-at:])
+		}
+	}
+}
+
+// mayDiffer returns the part of a block outside which two of its versions are the same. Either may be nil.
+func mayDiffer(earlier, later *content, size int64) span {
+	if earlier == nil || later == nil || earlier.digest || later.digest || earlier.base != later.base || earlier.data != later.data ||
+		!bytes.HasPrefix(later.patches, earlier.patches) {
+		return span{0, size}
+	}
+	part := span{size, 0}
+	for at, data := range later.patches[len(earlier.patches):].each {
+		part = span{min(part.start, at), max(part.end, at+int64(len(data)))}
+	}
+	return span{part.start, max(part.start, part.end)}
 }

@@ -3,6 +3,8 @@ package exposed
 import (
 	"sort"
 
+	"github.com/verbatim-hpc/verbatim/analyze/internal/datatype"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
@@ -13,6 +15,59 @@ type scratch struct {
 	nextWriter    []int
 	before, after [schema.BlockSize]byte
 	unused        []byte
+	walk          walk
+	byLayout      map[model.Segment]*shape
+	bySet         map[uint64]*strand
+	cursors       []cursor
+
+	// These last for one settling.
+	shapes   slab[shape]
+	strands  slab[strand]
+	runs     slab[datatype.Run]
+	pieces   slab[piece]
+	members  slab[member]
+	accesses slab[*Access]
+	lists    slab[*shape]
+	offsets  slab[int64]
+	tables   slab[[]int64]
+}
+
+func (s *scratch) endSettling() {
+	for _, slab := range [...]interface{ reset() }{&s.shapes, &s.strands, &s.runs, &s.pieces, &s.members, &s.accesses, &s.lists, &s.offsets, &s.tables} {
+		slab.reset()
+	}
+}
+
+// slab hands out parts of one allocation, since most strands have one of everything.
+type slab[T any] struct {
+	room []T
+	used int
+}
+
+// take returns so many zero values, which are valid until the reset.
+func (s *slab[T]) take(count int) []T {
+	const largest = 1 << 14
+	if count > largest/4 {
+		return make([]T, count)
+	} else if s.used+count > len(s.room) {
+		s.room, s.used = make([]T, min(2*(len(s.room)+count), largest)), 0
+	}
+	s.used += count
+	return s.room[s.used-count : s.used : s.used]
+}
+
+func (s *slab[T]) reset() {
+	clear(s.room[:s.used])
+	s.used = 0
+}
+
+// emptied returns a map with no entries, which is the same one unless clearing that would take long.
+func emptied[K comparable, V any](m map[K]V, expected int) map[K]V {
+	if m == nil || len(m) > 4*expected+64 {
+		return map[K]V{}
+	}
+	clear(m)
+	return m
 }
 
 // bytes returns new memory, which is never used again. Short values share an allocation.

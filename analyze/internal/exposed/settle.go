@@ -131,7 +131,8 @@ func (o *Owner) lookBehind() order.Position {
 }
 
 func (o *Owner) judge(cut int, horizon order.Position) {
-	placed := make([]*Access, 0, len(o.accesses))
+	defer o.job.scratch.endSettling()
+	placed := o.job.scratch.accesses.take(len(o.accesses))[:0]
 	for i, access := range o.accesses {
 		access.ripe = i < cut && !access.judged
 		if !access.located && (access.ripe || access.Window.parts[o.process.Rank] != nil && !access.Window.Dynamic) {
@@ -144,10 +145,8 @@ func (o *Owner) judge(cut int, horizon order.Position) {
 		}
 	}
 	blind := o.shares || slices.ContainsFunc(o.accesses, func(a *Access) bool { return !a.located && a.region == nil })
-	for _, era := range erasOf(placed) {
-		// A fault explains what follows it, so the strand with the earliest access goes first.
-		slices.SortStableFunc(era.strands, func(a, b *strand) int { return a.firstAccess() - b.firstAccess() })
-		for _, strand := range era.strands {
+	for _, era := range o.job.scratch.erasOf(placed) {
+		for _, strand := range era.due() {
 			newWalk(o, strand, era.until).run()
 		}
 		if !blind {

@@ -75,12 +75,13 @@ type span struct{ start, end int64 }
 
 // content is what a block held from a look on.
 type content struct {
-	at     order.Position
-	data   int64 // its bytes, or where its digest is if only that was kept
-	digest bool
-	// patches have changed those since, the latest first. They leave it with the digest sum.
-	patches *patch
-	sum     uint64
+	at   order.Position
+	data int64                   // its bytes, or where its digest is if only that was kept
+	base *[schema.BlockSize]byte // in place of those, once patches have been folded into them
+	// patches have changed it since. They leave it with the digest sum.
+	patches         patches
+	sum             uint64
+	digest, patched bool
 }
 
 type margin struct {
@@ -180,7 +181,7 @@ func (r *Region) read(into []byte, address int64, position order.Position) bool 
 		case version.digest:
 			return false
 		default:
-			r.compose(into[:count], within, version.data, version.patches)
+			r.compose(into[:count], within, version)
 		}
 		into, offset = into[count:], offset+count
 	}
@@ -213,7 +214,7 @@ func (r *Region) digest(offset, length int64, position order.Position) (digest u
 		block = block[:min(schema.BlockSize, r.size-at)]
 		if r.read(block, r.start+at, position) {
 			digest += schema.Digest(block, at)
-		} else if version := r.contentAt(at/schema.BlockSize, position); version.patches != nil {
+		} else if version := r.contentAt(at/schema.BlockSize, position); version.patched {
 			digest += version.sum
 		} else if stored := r.owner.Read(version.data, 8); stored != nil {
 			digest += binary.LittleEndian.Uint64(stored)

@@ -3,6 +3,7 @@ package exposed
 import (
 	"cmp"
 	"hash/maphash"
+	"math"
 	"slices"
 
 	"github.com/verbatim-hpc/verbatim/analyze/internal/datatype"
@@ -19,6 +20,9 @@ type strand struct {
 	members []member // in the order of the log
 	shapes  []*shape
 	offsets [][]int64 // for each shape, where each piece starts among its packed bytes
+	first   int       // the number of its earliest access
+	due     bool      // as one of its shapes is
+	writers writers
 }
 
 type piece struct {
@@ -37,12 +41,14 @@ type shape struct {
 	accesses []*Access
 	runs     []datatype.Run
 	hash     uint64
+	first    int  // the number of its earliest access
+	due      bool // one of them is to get its verdict
 }
 
 // shapesOf groups accesses by footprint, so that repeats cost no more to cut than one.
-func shapesOf(accesses []*Access) []*shape {
-	var shapes []*shape
-	byLayout, seed := map[model.Segment]*shape{}, maphash.MakeSeed()
+func (room *scratch) shapesOf(accesses []*Access) []*shape {
+	shapes, seed := room.lists.take(len(accesses))[:0], maphash.MakeSeed()
+	room.byLayout = emptied(room.byLayout, len(accesses))
 	var last *shape
 	var lastKey model.Segment
 	for number, access := range accesses {
@@ -53,23 +59,24 @@ func shapesOf(accesses []*Access) []*shape {
 		}
 		s := last
 		if key != lastKey {
-			s = byLayout[key]
+			s = room.byLayout[key]
 		}
 		if s == nil {
-			s = &shape{runs: runsOf(access), hash: maphash.Comparable(seed, len(shapes))}
-			byLayout[key], shapes = s, append(shapes, s)
+			s = &room.shapes.take(1)[0]
+			s.first, s.accesses, s.runs, s.hash = number, room.accesses.take(1)[:0], room.runsOf(access), maphash.Comparable(seed, len(shapes))
+			room.byLayout[key], shapes = s, append(shapes, s)
 		}
 		if last, lastKey = s, key; len(s.runs) == 1 && s.runs[0].Length != access.layout.Size() {
 			access.Spoil(model.TooIntricate)
 		}
-		access.number, s.accesses = number, append(s.accesses, access)
+		access.number, s.accesses, s.due = number, append(s.accesses, access), s.due || access.ripe && !access.is(Local)
 	}
 	return shapes
 }
 
 // runsOf returns an access's runs by address, or one that spans it if they are too many or overlap.
-func runsOf(access *Access) []datatype.Run {
-	runs, complete := access.layout.Type.Runs(access.layout.Address, access.layout.Count, maxRuns)
+func (room *scratch) runsOf(access *Access) []datatype.Run {
+	runs, complete := access.layout.Type.RunsInto(room.runs.take(1)[:0], access.layout.Address, access.layout.Count, maxRuns)
 	slices.SortFunc(runs, func(a, b datatype.Run) int { return cmp.Compare(a.Address, b.Address) })
 	for i := 1; complete && i < len(runs); i++ {
 		complete = runs[i-1].End() <= runs[i].Address
@@ -89,17 +96,17 @@ type cursor struct {
 }
 
 // cutIntoStrands sweeps over the runs in order of address.
-func cutIntoStrands(accesses []*Access) []*strand {
-	var waiting, active []cursor
-	for _, s := range shapesOf(accesses) {
+func (room *scratch) cutIntoStrands(accesses []*Access) []*strand {
+	room.cursors = room.cursors[:0]
+	for _, s := range room.shapesOf(accesses) {
 		for _, run := range s.runs {
-			waiting = append(waiting, cursor{s, run})
+			room.cursors = append(room.cursors, cursor{s, run})
 		}
 	}
-	waiting = separatePadding(waiting)
+	waiting, active := separatePadding(room.cursors), make([]cursor, 0, 4)
 	slices.SortFunc(waiting, func(a, b cursor) int { return cmp.Compare(a.Address, b.Address) })
 	var strands []*strand
-	bySet := map[uint64]*strand{}
+	room.bySet = emptied(room.bySet, len(accesses))
 	for at := int64(0); len(waiting)+len(active) > 0; {
 		if len(active) == 0 {
 			at = waiting[0].Address
@@ -115,12 +122,23 @@ func cutIntoStrands(accesses []*Access) []*strand {
 		if len(waiting) > 0 {
 			end = min(end, waiting[0].Address)
 		}
-		if bySet[set] == nil {
-			bySet[set] = newStrand(active)
-			strands = append(strands, bySet[set])
+		// A lone shape of one run, met whole, has no other piece to be joined with.
+		var s *strand
+		whole := len(active) == 1 && len(active[0].runs) == 1 && end-at == active[0].runs[0].Length
+		if !whole {
+			s = room.bySet[set]
 		}
-		bySet[set].extend(span{at, end}, active)
+		if s == nil {
+			if s = room.newStrand(active); !whole {
+				room.bySet[set] = s
+			}
+			strands = append(strands, s)
+		}
+		s.extend(span{at, end}, active)
 		at, active = end, slices.DeleteFunc(active, func(c cursor) bool { return c.End() == end })
+	}
+	for _, s := range strands {
+		s.listMembers(&room.members)
 	}
 	return strands
 }
@@ -144,10 +162,12 @@ func separatePadding(runs []cursor) []cursor {
 	return data
 }
 
-func newStrand(active []cursor) *strand {
-	s := &strand{offsets: make([][]int64, len(active))}
-	for _, c := range active {
-		s.shapes = append(s.shapes, c.shape)
+func (room *scratch) newStrand(active []cursor) *strand {
+	s := &room.strands.take(1)[0]
+	s.pieces, s.shapes, s.offsets, s.first = room.pieces.take(1)[:0], room.lists.take(len(active)), room.tables.take(len(active)), math.MaxInt
+	for i, c := range active {
+		s.shapes[i], s.offsets[i] = c.shape, room.offsets.take(1)[:0]
+		s.first, s.due = min(s.first, c.first), s.due || c.due
 	}
 	return s
 }
@@ -164,12 +184,12 @@ func (s *strand) extend(bytes span, active []cursor) {
 }
 
 // listMembers fills in the members.
-func (s *strand) listMembers() {
+func (s *strand) listMembers(room *slab[member]) {
 	count := 0
 	for _, shape := range s.shapes {
 		count += len(shape.accesses)
 	}
-	s.members = make([]member, 0, count)
+	s.members = room.take(count)[:0]
 	for i, shape := range s.shapes {
 		for _, access := range shape.accesses {
 			s.members = append(s.members, member{access, s.offsets[i]})
@@ -178,10 +198,6 @@ func (s *strand) listMembers() {
 	if len(s.shapes) > 1 {
 		slices.SortFunc(s.members, func(a, b member) int { return a.number - b.number })
 	}
-}
-
-func (s *strand) firstAccess() int {
-	return slices.MinFunc(s.shapes, func(a, b *shape) int { return a.accesses[0].number - b.accesses[0].number }).accesses[0].number
 }
 
 func (s *strand) bounds() (low, high int64) { return s.pieces[0].start, s.pieces[len(s.pieces)-1].end }

@@ -25,8 +25,8 @@ type writers struct {
 	longest  []*Access // for each prefix, the one that ends last
 }
 
-func writersOf(s *strand) *writers {
-	w := &writers{accesses: make([]*Access, 0, len(s.members)), longest: make([]*Access, 0, len(s.members))}
+func writersOf(s *strand, room *slab[*Access]) (w writers) {
+	w.accesses, w.longest = room.take(len(s.members))[:0], room.take(len(s.members))[:0]
 	for _, m := range s.members {
 		if m.is(Writes) {
 			w.accesses = append(w.accesses, m.Access)
@@ -55,11 +55,11 @@ func (o *Owner) checkStrays(era era, horizon order.Position) {
 	if o.writesLate || o.job.Blind {
 		return
 	}
-	var pieces []placed
+	pieces := make([]placed, 0, len(era.strands))
 	for _, s := range era.strands {
-		if writers := writersOf(s); len(writers.accesses) > 0 {
+		if s.writers = writersOf(s, &o.job.scratch.accesses); len(s.writers.accesses) > 0 {
 			for _, p := range s.pieces {
-				pieces = append(pieces, placed{p.span, writers})
+				pieces = append(pieces, placed{p.span, &s.writers})
 			}
 		}
 	}
@@ -78,8 +78,13 @@ func (o *Owner) checkStrays(era era, horizon order.Position) {
 func (o *Owner) checkBlock(region *Region, number int64, entry, exit *look, pieces []placed) {
 	start := region.start + number*schema.BlockSize
 	size := min(schema.BlockSize, region.end()-start)
+	if !entry.covers(start, start+size) {
+		return
+	}
+	part := mayDiffer(region.contentAt(number, entry.at), region.contentAt(number, exit.at), size)
+	start, size = start+part.start, part.end-part.start
 	before, after := o.job.scratch.before[:size], o.job.scratch.after[:size]
-	if !entry.covers(start, start+size) || !region.read(before, start, entry.at) || !region.read(after, start, exit.at) {
+	if !region.read(before, start, entry.at) || !region.read(after, start, exit.at) {
 		return
 	}
 	for at := int64(delivery.FirstDifference(before, after)); at < size; at += int64(delivery.FirstDifference(before[at:], after[at:])) {

@@ -48,10 +48,12 @@ type expected struct {
 	unverified []member
 }
 
+// newWalk returns one that is valid until the next call.
 func newWalk(owner *Owner, s *strand, eraEnd order.Position) *walk {
-	s.listMembers()
 	scratch := &owner.job.scratch
-	w := &walk{Owner: owner, strand: s, phases: scratch.phasesOf(s.members), eraEnd: eraEnd}
+	w, unverified := &scratch.walk, scratch.walk.unverified[:0]
+	*w = walk{}
+	w.Owner, w.strand, w.phases, w.eraEnd, w.unverified = owner, s, scratch.phasesOf(s.members), eraEnd, unverified
 	low, high := s.bounds()
 	for _, m := range s.members {
 		if m.region.start <= low && high <= m.region.end() && (w.region == nil || m.ripe && !m.is(Local)) {
@@ -79,7 +81,7 @@ func (w *walk) rivalsFrom(index int) order.Position {
 }
 
 func (w *walk) run() {
-	if w.region == nil || !slices.ContainsFunc(w.members, func(m member) bool { return m.ripe && !m.is(Local) }) {
+	if w.region == nil {
 		return
 	}
 	for i := range w.phases {

@@ -8,6 +8,7 @@ import (
 	"math"
 	"runtime"
 	"slices"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
@@ -20,6 +21,8 @@ type Job struct {
 	Step         func(*Rank)
 	// FaultEvery makes about one delivery in so many wrong, unless it is 0.
 	FaultEvery uint64
+	// Injected counts those, unless it is nil.
+	Injected *atomic.Int64
 }
 
 // Write writes the job's trace into a folder, and returns its number of events.
@@ -141,6 +144,9 @@ func (r *Rank) observe(owner int64, side schema.Side, marks schema.Marks, value 
 
 func (r *Rank) deliver(value uint64) uint64 {
 	if r.job.FaultEvery > 0 && noise(int64(value), r.number, r.seq)%r.job.FaultEvery == 0 {
+		if r.job.Injected != nil {
+			r.job.Injected.Add(1)
+		}
 		return value ^ 1<<53
 	}
 	return value
