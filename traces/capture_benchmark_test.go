@@ -190,34 +190,46 @@ func BenchmarkDigest(b *testing.B) {
 	}
 }
 
-func BenchmarkLAMMPS(b *testing.B) {
-	// Eight times the atoms of the example, and more steps.
-	melt := strings.ReplaceAll(stack.Read(b, "/usr/share/lammps/examples/melt/in.melt"), "0 10", "0 20")
-	input := filepath.Join(b.TempDir(), "in.melt")
-	stack.Write(b, input, regexp.MustCompile(`(?m)^run\s+\d+`).ReplaceAllString(melt, "run 1300"))
-	job, s := onTwoCores("", "lmp", "-in", input, "-log", "none"), samples{}
-	percentSlower := func(command stack.Command) float64 {
-		results, ran := stack.InTurns(b, job, command)
-		for _, result := range results {
-			requireSmoothRun(b, result)
-		}
-		s.add("plain", ran[0].Seconds())
-		return 100 * (ran[1].Seconds()/ran[0].Seconds() - 1)
+// melt is the example with eight times the atoms.
+func melt(b *testing.B, steps int) stack.Command {
+	example, input := strings.ReplaceAll(stack.Read(b, "/usr/share/lammps/examples/melt/in.melt"), "0 10", "0 20"), filepath.Join(b.TempDir(), "in.melt")
+	stack.Write(b, input, regexp.MustCompile(`(?m)^run\s+\d+`).ReplaceAllString(example, fmt.Sprint("run ", steps)))
+	job := onTwoCores("", "lmp", "-in", input, "-log", "none")
+	job.Limit = 10 * time.Minute
+	return job
+}
+
+// inTurns returns the seconds that one command takes, and by what percentage another is slower.
+func inTurns(b *testing.B, plain, other stack.Command) (seconds, slower float64) {
+	results, ran := stack.InTurns(b, plain, other)
+	for _, result := range results {
+		requireSmoothRun(b, result)
 	}
+	return ran[0].Seconds(), 100 * (ran[1].Seconds()/ran[0].Seconds() - 1)
+}
+
+// The byte budget costs the same however long the job is, so there are two lengths.
+func BenchmarkLAMMPS(b *testing.B) {
+	lengths := []int{1300, 5200}
+	measured := []samples{{}, {}}
 	for b.Loop() {
-		for range 2 {
-			trace := stack.NewTrace(b)
-			s.add("slower", percentSlower(recorded(trace, job)))
+		for i, steps := range lengths {
+			job, trace := melt(b, steps), stack.NewTrace(b)
+			seconds, slower := inTurns(b, job, recorded(trace, job))
+			measured[i].add("seconds", seconds)
+			measured[i].add("slower", slower)
 			trace.Check(b).RequireClean(b).RequireChecked(b, 100)
 			stack.Must(b, os.RemoveAll(string(trace)))
 		}
-		s.add("control", math.Abs(percentSlower(job)))
 	}
-	atMost("LAMMPS melt: percent slower, with conversion", s.median("slower"), 3)
-	aside("the least of its rounds", slices.Min(s["slower"]))
-	aside("the most", slices.Max(s["slower"]))
-	aside("the most that two unrecorded runs differ by", slices.Max(s["control"]))
-	atLeast("LAMMPS melt: seconds unrecorded", s.median("plain"), 10)
+	for i, s := range measured {
+		atMost(fmt.Sprintf("LAMMPS melt, %d steps: percent slower, with conversion", lengths[i]), s.median("slower"), 3)
+		aside("the least of its rounds", slices.Min(s["slower"]))
+		aside("the most", slices.Max(s["slower"]))
+		atLeast("  seconds unrecorded", s.median("seconds"), 10)
+	}
+	_, control := inTurns(b, melt(b, lengths[0]), melt(b, lengths[0]))
+	aside("percent that two unrecorded runs differ by", math.Abs(control))
 }
 
 func BenchmarkPutsOnALargeWindow(b *testing.B) {

@@ -31,6 +31,8 @@ type Command struct {
 	Args []string
 	Env  []string // added to the test's own
 	Dir  string   // an empty folder by default
+	// Limit is for a benchmark that takes longer than any test.
+	Limit time.Duration
 }
 
 // Result is what a command left.
@@ -63,7 +65,7 @@ func (c Command) Run(t testing.TB) Result {
 func (c Command) Start(t testing.TB) *Process {
 	t.Helper()
 	RequireTool(t, c.Args[0])
-	deadline, cancel := context.WithTimeout(t.Context(), timeLimit)
+	deadline, cancel := context.WithTimeout(t.Context(), cmp.Or(c.Limit, timeLimit))
 	t.Cleanup(cancel)
 	cmd := exec.CommandContext(deadline, c.Args[0], c.Args[1:]...)
 	cmd.Env = slices.Concat(os.Environ(), environment, c.Env)
@@ -111,7 +113,7 @@ func (p *Process) Wait(t testing.TB) Result {
 	err := p.cmd.Wait()
 	result := Result{p.command, p.cmd.ProcessState.ExitCode(), Read(t, p.stdout), Read(t, p.stderr)}
 	if p.deadline.Err() != nil {
-		t.Fatalf("still running after %s\n%s", timeLimit, result)
+		t.Fatalf("still running after %s\n%s", cmp.Or(p.command.Limit, timeLimit), result)
 	}
 	if _, exited := errors.AsType[*exec.ExitError](err); !exited {
 		Must(t, err)
