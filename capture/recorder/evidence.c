@@ -44,8 +44,9 @@ void evidence_start(void) {
     purses[PURSE_PAYLOADS] = full_credit(recorder.budget, 0);
     purses[PURSE_CONTEXT] = full_credit(recorder.budget / 4, 0);
     purses[PURSE_EXPOSED] = full_credit(recorder.budget, 8 << 10);
-    /* The refill is half a percent of the time, at 10 GB/s. */
-    reads = full_credit((recorder.level == LEVEL_FULL ? 16L : 2L) * READ_RESERVE, 50000);
+    /* A peer waits while a rank reads, so 10 MB a second costs a job about a fifth of a percent. */
+    reads = recorder.level == LEVEL_FULL ? full_credit(16L * READ_RESERVE, 50000)
+                                         : full_credit(2L * READ_RESERVE, 10000);
 }
 
 static bool can_pay(enum purse purse, int64_t cost) {
