@@ -16,8 +16,7 @@ import (
 func synthesize(t *testing.T, job synthetic.Job) stack.Trace {
 	t.Helper()
 	trace := stack.NewTrace(t)
-	_, err := job.Write(string(trace))
-	stack.Must(t, err)
+	stack.Must(t, job.Write(string(trace)))
 	return trace
 }
 

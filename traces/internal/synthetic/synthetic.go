@@ -25,21 +25,14 @@ type Job struct {
 	Injected *atomic.Int64
 }
 
-// Write writes the job's trace into a folder, and returns its number of events.
-func (j Job) Write(dir string) (int64, error) {
+// Write writes the job's trace into a folder.
+func (j Job) Write(dir string) error {
 	var group errgroup.Group
 	group.SetLimit(runtime.GOMAXPROCS(0))
-	events := make([]int64, j.Ranks)
 	for number := range j.Ranks {
-		group.Go(func() error {
-			r := &Rank{job: j, number: number}
-			err := r.run(dir)
-			events[number] = r.seq
-			return err
-		})
+		group.Go(func() error { return (&Rank{job: j, number: number}).run(dir) })
 	}
-	err := group.Wait()
-	return slices.Max(events) * j.Ranks, err
+	return group.Wait()
 }
 
 // Rank is one process while it is being written.
