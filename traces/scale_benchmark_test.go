@@ -1,9 +1,9 @@
 package traces_test
 
 import (
+	"fmt"
 	"os"
-	"os/exec"
-	"syscall"
+	"slices"
 	"testing"
 	"time"
 
@@ -12,80 +12,71 @@ import (
 	"github.com/verbatim-hpc/verbatim/traces/internal/synthetic"
 )
 
+const targetRate = 2 // million events a second
+
 // checkCost is what verbatim check takes on two cores, from start to exit.
 type checkCost struct{ millionsASecond, mebibytes float64 }
 
-func costOfChecking(b *testing.B, job synthetic.Job, runs int) checkCost {
-	dir := b.TempDir()
-	stack.Must(b, job.Write(dir))
-	return medianCost(b, dir, runs)
+// traceMaker writes a trace into a folder.
+type traceMaker func(*testing.B, stack.Trace)
+
+func synthesized(job synthetic.Job) traceMaker {
+	return func(b *testing.B, trace stack.Trace) { stack.Must(b, job.Write(string(trace))) }
 }
 
-func costOfCheckingRecorded(b *testing.B, settings, scenario string) checkCost {
-	trace := stack.NewTrace(b)
-	timed(b, recorded(trace, onTwoCores(settings, costs(b), scenario)))
-	return medianCost(b, string(trace), 3)
-}
-
-// medianCost checks a trace some times, and removes it.
-func medianCost(b *testing.B, dir string, runs int) checkCost {
-	trace, err := schema.Open(dir)
-	stack.Must(b, err)
-	events, measured := int64(0), samples{}
-	for _, process := range trace.Processes {
-		events += process.Rows.Events
+func recordingOf(settings, scenario string) traceMaker {
+	return func(b *testing.B, trace stack.Trace) {
+		timed(b, recorded(trace, onTwoCores(settings, costs(b), scenario)))
 	}
-	for range runs {
-		check, began := exec.CommandContext(b.Context(), stack.Path("bin/verbatim"), "check", dir), time.Now()
-		check.Env = append(os.Environ(), "GOMAXPROCS=2")
-		if output, err := check.CombinedOutput(); err != nil {
-			b.Fatalf("%v\n%s", err, output)
+}
+
+// costOfChecking prints the median rate of its rounds beside a target.
+func costOfChecking(b *testing.B, name string, target float64, write traceMaker) (cost checkCost) {
+	b.Run(name, func(b *testing.B) {
+		dir, events, measured := stack.NewTrace(b), int64(0), samples{}
+		write(b, dir)
+		trace, err := schema.Open(string(dir))
+		stack.Must(b, err)
+		for _, process := range trace.Processes {
+			events += process.Rows.Events
 		}
-		measured.add("rate", float64(events)/1e6/time.Since(began).Seconds())
-		measured.add("memory", float64(check.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)/1024)
-	}
-	stack.Must(b, os.RemoveAll(dir))
-	return checkCost{measured.median("rate"), measured.median("memory")}
+		// A child of this process would count its parent's peak memory as its own.
+		check := stack.Verbatim("check", string(dir))
+		check.Args, check.Env = append([]string{"time", "-f", "KIBIBYTES %M"}, check.Args...), []string{"GOMAXPROCS=2"}
+		check.Limit = 10 * time.Minute
+		for b.Loop() {
+			began := time.Now()
+			result := check.Run(b).RequireStatus(b, 0)
+			measured.add("rate", float64(events)/1e6/time.Since(began).Seconds())
+			measured.add("memory", numbersAfter(b, "KIBIBYTES", result.Stderr)[0]/1024)
+		}
+		cost = checkCost{measured.median("rate"), slices.Max(measured["memory"])}
+		atLeast(fmt.Sprintf("check, %s, %.1f M events: M events/s", name, float64(events)/1e6), cost.millionsASecond, target)
+		aside("the least of its rounds", slices.Min(measured["rate"]))
+		aside("MiB", cost.mebibytes)
+	})
+	return cost
 }
-
-const targetRate = 2 // million events a second
 
 func BenchmarkCheckRate(b *testing.B) {
-	short := costOfChecking(b, synthetic.Job{Ranks: 2, Steps: 250_000, Step: synthetic.PingPong}, 3)
-	long := costOfChecking(b, synthetic.Job{Ranks: 2, Steps: 2_000_000, Step: synthetic.PingPong}, 3)
-	atLeast("check, ping-pong, 2 ranks, 8 M events: M events/s", long.millionsASecond, targetRate)
+	short := costOfChecking(b, "short ping-pong", targetRate, synthesized(synthetic.Job{Ranks: 2, Steps: 250_000, Step: synthetic.PingPong}))
+	long := costOfChecking(b, "ping-pong", targetRate, synthesized(synthetic.Job{Ranks: 2, Steps: 2_000_000, Step: synthetic.PingPong}))
 	aside("rate at 8 M events / rate at 1 M", long.millionsASecond/short.millionsASecond)
-	aside("MiB", long.mebibytes)
+	costOfChecking(b, "recorded ping-pong", targetRate, recordingOf("ROUNDS=1000000", "ping_pong"))
 
-	few := costOfChecking(b, synthetic.Job{Ranks: 16, Steps: 50_000, Step: synthetic.Halo}, 3)
-	atLeast("check, halo and reductions, 16 ranks, 4.8 M events: M events/s", few.millionsASecond, targetRate)
-	many := costOfChecking(b, synthetic.Job{Ranks: 4096, Steps: 400, Step: synthetic.Halo}, 3)
-	atLeast("check, the same, 4,096 ranks, 9.8 M events: M events/s", many.millionsASecond, targetRate/2)
+	few := costOfChecking(b, "halo on 16 ranks", targetRate, synthesized(synthetic.Job{Ranks: 16, Steps: 50_000, Step: synthetic.Halo}))
+	many := costOfChecking(b, "halo on 4096 ranks", targetRate/2, synthesized(synthetic.Job{Ranks: 4096, Steps: 400, Step: synthetic.Halo}))
 	aside("rate at 4,096 ranks / rate at 16", many.millionsASecond/few.millionsASecond)
-	aside("MiB", many.mebibytes)
 
-	recording := costOfCheckingRecorded(b, "ROUNDS=1000000", "ping_pong")
-	atLeast("check, recorded ping-pong, 4 M events: M events/s", recording.millionsASecond, targetRate)
-}
-
-func BenchmarkCheckRateWithWindows(b *testing.B) {
-	few := costOfChecking(b, synthetic.Job{Ranks: 16, Steps: 100_000, Step: synthetic.Fences}, 3)
-	atLeast("check, put and fence, 16 ranks, 3.2 M events: M events/s", few.millionsASecond, targetRate)
-	aside("MiB", few.mebibytes)
-	many := costOfChecking(b, synthetic.Job{Ranks: 4096, Steps: 500, Step: synthetic.Fences}, 1)
-	atLeast("check, the same, 4,096 ranks, 4.1 M events: M events/s", many.millionsASecond, targetRate/2)
-	aside("MiB", many.mebibytes)
-
-	scattered := costOfCheckingRecorded(b, "PUTS=1000000 WINDOW_BYTES=1048576", "put_and_flush")
-	atLeast("check, recorded put and flush, 4 M events: M events/s", scattered.millionsASecond, targetRate)
-	aside("MiB", scattered.mebibytes)
+	costOfChecking(b, "fences on 16 ranks", targetRate, synthesized(synthetic.Job{Ranks: 16, Steps: 100_000, Step: synthetic.Fences}))
+	costOfChecking(b, "fences on 4096 ranks", targetRate/2, synthesized(synthetic.Job{Ranks: 4096, Steps: 500, Step: synthetic.Fences}))
+	costOfChecking(b, "recorded put and flush", targetRate, recordingOf("PUTS=1000000 WINDOW_BYTES=1048576", "put_and_flush"))
 }
 
 func BenchmarkCheckALargeTrace(b *testing.B) {
 	if os.Getenv("LARGE") == "" {
 		b.Skip("it takes minutes; make bench-large runs it")
 	}
-	cost := costOfChecking(b, synthetic.Job{Ranks: 64, Steps: 130_209, Step: synthetic.Halo}, 1)
-	atLeast("check, halo and reductions, 64 ranks, 50 M events: M events/s", cost.millionsASecond, targetRate)
+	cost := costOfChecking(b, "halo on 64 ranks", targetRate, synthesized(synthetic.Job{Ranks: 64, Steps: 130_209, Step: synthetic.Halo}))
 	atMost("check, the same: MiB", cost.mebibytes, 1024)
 }
