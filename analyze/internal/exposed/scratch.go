@@ -1,8 +1,6 @@
 package exposed
 
 import (
-	"sort"
-
 	"github.com/verbatim-hpc/verbatim/analyze/internal/datatype"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
 	"github.com/verbatim-hpc/verbatim/schema"
@@ -63,7 +61,8 @@ func (s *slab[T]) reset() {
 
 // emptied returns a map with no entries, which is the same one unless clearing that would take long.
 func emptied[K comparable, V any](m map[K]V, expected int) map[K]V {
-	if m == nil || len(m) > 4*expected+64 {
+	const largest = 1 << 13 // a map keeps its room however little it holds later
+	if m == nil || len(m) > min(4*expected+64, largest) {
 		return map[K]V{}
 	}
 	clear(m)
@@ -80,24 +79,4 @@ func (s *scratch) bytes(size int64) (value []byte) {
 	}
 	value, s.unused = s.unused[:size:size], s.unused[size:]
 	return value
-}
-
-// searchNear is sort.Search for an answer that is likely to be near the last, which it replaces.
-func searchNear(last *int, count int, reached func(int) bool) int {
-	const steps = 6
-	at := min(*last, count)
-	low, high := max(at-steps, 0), min(at+steps, count)
-	for at < high && !reached(at) {
-		at++
-	}
-	if at <= *last {
-		for at > low && reached(at-1) {
-			at--
-		}
-	}
-	if at == high && at < count || at == low && at > 0 {
-		at = sort.Search(count, reached)
-	}
-	*last = at
-	return at
 }
