@@ -142,10 +142,13 @@ func copyFile(to io.Writer, path string) error {
 		return err
 	}
 	defer func() { _ = file.Close() }()
+	info, err := file.Stat()
+	if err != nil {
+		return err
+	}
 	buffer := copyBuffers.Get().(*[256 << 10]byte)
 	defer copyBuffers.Put(buffer)
-	// The file's own WriteTo would make another buffer.
-	_, err = io.CopyBuffer(to, struct{ io.Reader }{file}, buffer[:])
+	_, err = io.CopyBuffer(to, io.LimitReader(file, info.Size()), buffer[:])
 	return err
 }
 
