@@ -56,7 +56,7 @@ type SpareBuffers struct{ deepSpares[Buffer] }
 // Take returns an empty buffer of an operation.
 func (s *SpareBuffers) Take(op *Op, segments, allocation int64) (b *Buffer) {
 	if s.warm(WarmBuffers); len(s.Spares) == 0 {
-		b = newBuffer()
+		b = bufferWithRoom()
 	} else {
 		b = s.Spares.Take()
 	}
@@ -66,8 +66,8 @@ func (s *SpareBuffers) Take(op *Op, segments, allocation int64) (b *Buffer) {
 	return b
 }
 
-// newBuffer has room for what most hold, in one piece of memory, which is fetched much sooner than several.
-func newBuffer() *Buffer {
+// bufferWithRoom has room for what most hold, in one piece of memory, which is fetched much sooner than several.
+func bufferWithRoom() *Buffer {
 	room := new(struct {
 		Buffer
 		versions  [2]Version
