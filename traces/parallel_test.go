@@ -3,6 +3,7 @@ package traces_test
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -28,7 +29,12 @@ func checkUnder(t *testing.T, on stack.Stack, processes int, trace stack.Trace, 
 func requireSameReport(t *testing.T, serial, parallel stack.Result) {
 	t.Helper()
 	if parallel.Stdout != serial.Stdout || parallel.Status != serial.Status {
-		t.Errorf("want the report of one process\n%s\n%s", serial, parallel)
+		same := 0
+		for same < min(len(serial.Stdout), len(parallel.Stdout)) && serial.Stdout[same] == parallel.Stdout[same] {
+			same++
+		}
+		t.Errorf("after %d bytes, want %.200q and status %d as from one process, got %.200q and status %d\n%s",
+			same, serial.Stdout[same:], serial.Status, parallel.Stdout[same:], parallel.Status, parallel.Stderr)
 	}
 }
 
@@ -41,6 +47,22 @@ func TestAParallelCheckGivesTheReportOfOneProcess(t *testing.T) {
 	serial.RequireChecked(t, 100)
 	stack.Each(t, []stack.Stack{stack.OpenMPI4, stack.MPICH4, stack.OpenMPI5, stack.MPICH5}, func(t *testing.T, on stack.Stack) {
 		requireSameReport(t, serial.Result, checkUnder(t, on, 3, trace))
+	})
+}
+
+// The launcher is held up until the report is printed, as it may be on a busy machine. What it then loses
+// depends on whether it sees the exit or the output first, so the check must not have exited.
+func TestASlowLauncherPassesOnTheWholeReportOfAFailedCheck(t *testing.T) {
+	trace := synthesize(t, synthetic.Job{Ranks: 12, Steps: 100, Step: synthetic.Halo, FaultEvery: 100})
+	serial := stack.Verbatim("check", string(trace), "--format", "json").Run(t).RequireStatus(t, 1)
+	const holdUp = `kill -STOP $PPID; (sleep 0.4; cat /proc/$$/status >"$0"; kill -CONT $PPID) >/dev/null 2>&1 & exec "$@"`
+	stack.Each(t, []stack.Stack{stack.OpenMPI4, stack.OpenMPI5}, func(t *testing.T, on stack.Stack) {
+		statusFile := filepath.Join(t.TempDir(), "status")
+		job := stack.Job{Stack: on, Ranks: 1, Command: serial.Command.Args}
+		requireSameReport(t, serial, job.Launch(t, "sh", "-c", holdUp, statusFile).Run(t))
+		if status, err := os.ReadFile(statusFile); err != nil || strings.Contains(string(status), "zombie") {
+			t.Errorf("want the check to wait for its launcher, got %v and\n%.100s", err, status)
+		}
 	})
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/verbatim-hpc/verbatim/internal/relay"
 	"github.com/verbatim-hpc/verbatim/internal/safe"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
@@ -47,13 +48,15 @@ func main() {
 	}
 	addExamples(root)
 	err := root.Execute()
-	if status := exitStatus(0); errors.As(err, &status) {
-		os.Exit(int(status))
+	if err == nil {
+		return
 	}
-	if err != nil {
+	status := exitStatus(statusTrouble)
+	if !errors.As(err, &status) {
 		say(err.Error())
-		os.Exit(statusTrouble)
 	}
+	relay.HandOverOutput()
+	os.Exit(int(status))
 }
 
 // say prints a line of our own, in which text from a trace stays text.
