@@ -44,16 +44,22 @@ type Owner struct {
 	writesLate bool
 
 	accesses []*Access
-	knew     []order.Stamp // each change of its clock
-	lastKnew int           // among those, that was searched for
+	knew     []lesson
+	lastKnew int // among those, that was searched for
 	stints   []Stint
 	entries  int // of the three logs, and looks
 	settleAt int
 
-	added int // accesses, ever
+	added, addedBySettling int // accesses, ever and by the last settling
 
 	searches  int // for a shifted write
 	lastShift int64
+}
+
+// lesson is a change of an owner's clock.
+type lesson struct {
+	order.Stamp
+	added int // accesses that it had logged by then
 }
 
 // Stint is a stretch of the program's own code, during which it may have used its exposed memory
@@ -126,8 +132,11 @@ func (o *Owner) Look(snapshot *schema.Snapshot, moment *Moment) {
 // Learn notes that the owner's clock has changed.
 func (o *Owner) Learn(now order.Stamp) {
 	if len(o.windows) > 0 || len(o.accesses) > 0 {
-		o.knew = append(o.knew, now)
+		o.knew = append(o.knew, lesson{now, o.added})
 		o.entries++
+		if o.added-o.addedBySettling >= max(o.crowd(), len(o.accesses)/4) {
+			o.settleAt = 0
+		}
 	}
 }
 

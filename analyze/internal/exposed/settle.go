@@ -8,8 +8,15 @@ import (
 	"github.com/verbatim-hpc/verbatim/analyze/internal/order"
 )
 
-// An access waits for this many of its owner's later calls, in which its data may yet turn up.
-const grace = 16
+// An access waits for so many changes of its owner's clock, in which its data may yet turn up. The
+// first tells the owner that it is complete.
+const grace, graceInCrowd = 16, 2
+
+// crowd returns how many later accesses shorten that wait, since each is held as well.
+func (o *Owner) crowd() int {
+	const least, inJob = 1 << 6, 1 << 16
+	return int(max(inJob/max(o.job.Size, 1), least))
+}
 
 // batch returns how many entries pile up before a settling. More of them explain a fault better, but
 // the owners of a large job must share the memory, and in a long run fewer stay in the cache.
@@ -124,10 +131,12 @@ func compareRanks(a, b order.Point) int { return cmp.Compare(a.Rank, b.Rank) }
 
 // lookBehind returns the position that the owner has left far enough behind.
 func (o *Owner) lookBehind() order.Position {
-	if len(o.knew) <= grace {
-		return 0
+	for back := graceInCrowd; back <= min(grace, len(o.knew)); back++ {
+		if l := o.knew[len(o.knew)-back]; o.added-l.added >= o.crowd() || back == grace && back < len(o.knew) {
+			return l.Position
+		}
 	}
-	return o.knew[len(o.knew)-grace].Position
+	return 0
 }
 
 func (o *Owner) judge(cut int, horizon order.Position) {
@@ -181,7 +190,7 @@ func (o *Owner) forget(horizon order.Position) {
 		}
 		return over
 	})
-	o.knew = slices.DeleteFunc(o.knew, func(stamp order.Stamp) bool { return stamp.Position < needed })
+	o.knew = slices.DeleteFunc(o.knew, func(l lesson) bool { return l.Position < needed })
 	o.stints = slices.DeleteFunc(o.stints, func(stint Stint) bool { return stint.Last < needed })
 	gone := func(region *Region) bool { return region.died < min(needed, o.process.Now.Position) }
 	o.all = slices.DeleteFunc(o.all, gone)
@@ -199,5 +208,5 @@ func (o *Owner) forget(horizon order.Position) {
 		region.forget(needed)
 		o.entries += len(region.looks)
 	}
-	o.settleAt = max(o.batch(), 2*o.entries)
+	o.settleAt, o.addedBySettling = max(o.batch(), 2*o.entries), o.added
 }

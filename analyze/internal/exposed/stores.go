@@ -64,8 +64,8 @@ func (w *walk) storeArranged(m member, previous, l *look) bool {
 }
 
 func (o *Owner) clockAt(position order.Position) (clock *order.Clock) {
-	if at, _ := slices.BinarySearchFunc(o.knew, position+1, func(stamp order.Stamp, position order.Position) int {
-		return cmp.Compare(stamp.Position, position)
+	if at, _ := slices.BinarySearchFunc(o.knew, position+1, func(l lesson, position order.Position) int {
+		return cmp.Compare(l.Position, position)
 	}); at > 0 {
 		return o.knew[at-1].Clock
 	}
