@@ -133,6 +133,9 @@ func (a *Access) Spoil(verdict model.Verdict) {
 
 func (a *Access) is(effect Effect) bool { return a.Effect&effect != 0 }
 
+// due reports whether it is to get its verdict in this settling.
+func (a *Access) due() bool { return a.ripe && !a.is(Local) }
+
 // overwrites reports whether it leaves its operand, whatever it finds.
 func (a *Access) overwrites() bool {
 	act := a.act()

@@ -9,13 +9,20 @@ import (
 
 // era is accesses whose owner knew all earlier ones to be complete before any of them began.
 type era struct {
-	strands []*strand
+	spots   []spot
+	leads   []int32   // for each access, the spot that it is the first of, or a negative number
+	strands []*strand // of the other accesses
 	// Looks show other eras' work before from, and after until.
 	from, until order.Position
 }
 
-// due returns the strands to walk. A fault explains what follows it, so the one with the earliest access goes first.
-func (e *era) due() []*strand {
+func (room *scratch) newEra(accesses []*Access, from, until order.Position) era {
+	spots, leads, leftOver := room.findSpots(accesses)
+	return era{spots, leads, room.cutIntoStrands(leftOver), from, until}
+}
+
+// due yields the strands to walk. A fault explains what follows it, so the one with the earliest access goes first.
+func (e *era) due(room *scratch, yield func(*strand)) {
 	strands := slices.DeleteFunc(slices.Clone(e.strands), func(s *strand) bool { return !s.due })
 	slices.SortFunc(strands, func(a, b *strand) int {
 		if a.first != b.first {
@@ -23,16 +30,23 @@ func (e *era) due() []*strand {
 		}
 		return cmp.Compare(a.pieces[0].start, b.pieces[0].start)
 	})
-	return strands
+	for number, lead := range e.leads {
+		if lead >= 0 && e.spots[lead].due {
+			yield(room.strandOf(&e.spots[lead]))
+		}
+		for ; len(strands) > 0 && strands[0].first == number; strands = strands[1:] {
+			yield(strands[0])
+		}
+	}
 }
 
 // erasOf cuts the accesses into strands. They are one era, unless the same addresses were used in
 // another way at another time: by atomics of another width, or as memory that has been freed.
 func (room *scratch) erasOf(accesses []*Access) []era {
-	strands := room.cutIntoStrands(accesses)
-	splits := slices.ContainsFunc(strands, (*strand).splitsAWord)
-	if !splits && !slices.ContainsFunc(strands, (*strand).spansRegions) {
-		return []era{{strands, 0, order.Never}}
+	whole := room.newEra(accesses, 0, order.Never)
+	splits := slices.ContainsFunc(whole.strands, (*strand).splitsAWord)
+	if !splits && !slices.ContainsFunc(whole.strands, (*strand).spansRegions) {
+		return []era{whole}
 	}
 	earliest := make([]order.Position, len(accesses)+1)
 	earliest[len(accesses)] = order.Never
@@ -44,7 +58,7 @@ func (room *scratch) erasOf(accesses []*Access) []era {
 	for i, access := range accesses {
 		latest, freed = max(latest, access.until), min(freed, access.region.died)
 		if latest <= earliest[i+1] && (splits || freed <= earliest[i+1]) {
-			eras = append(eras, era{room.cutIntoStrands(accesses[first : i+1]), earliest[first], earliest[i+1]})
+			eras = append(eras, room.newEra(accesses[first:i+1], earliest[first], earliest[i+1]))
 			first, freed = i+1, order.Never
 		}
 	}

@@ -35,24 +35,36 @@ func (w *walk) lookAfter(position order.Position) *look {
 	return w.lookAt(w.lookFrom(w.region.after(position), 1))
 }
 
+// reading is a strand's bytes at a look.
+type reading struct {
+	at    order.Position
+	bytes []byte
+}
+
 // read returns the strand's bytes at a look, or nil.
 func (w *walk) read(l *look) []byte {
 	if l == nil {
 		return nil
 	}
-	if w.lastRead != l.at {
-		w.lastRead, w.lastReadBytes = l.at, w.job.scratch.bytes(w.size)
-		rest := w.lastReadBytes
-		for _, p := range w.pieces {
-			if !w.region.read(rest[:p.end-p.start], p.start, l.at) {
-				w.lastReadBytes = nil
-				return nil
-			}
-			rest = rest[p.end-p.start:]
+	for _, earlier := range &w.lastReads {
+		if earlier.at == l.at {
+			return earlier.bytes
 		}
-		w.clearPadding(w.lastReadBytes)
 	}
-	return w.lastReadBytes
+	w.lastReads = [2]reading{{l.at, w.readAt(l.at)}, w.lastReads[0]}
+	return w.lastReads[0].bytes
+}
+
+func (w *walk) readAt(position order.Position) []byte {
+	value := w.job.scratch.bytes(w.size)
+	rest := value
+	for _, p := range w.pieces {
+		if !w.region.read(rest[:p.end-p.start], p.start, position) {
+			return nil
+		}
+		rest = rest[p.end-p.start:]
+	}
+	return w.clearPadding(value)
 }
 
 // changes yields the looks in (from, until] at which a block of the strand changed, up to a limit.

@@ -17,21 +17,29 @@ type scratch struct {
 	byLayout      map[model.Segment]*shape
 	bySet         map[uint64]*strand
 	cursors       []cursor
+	spotStrand    strand
+	lastSpot      int // that was searched for
 
 	// These last for one settling.
-	shapes   slab[shape]
-	strands  slab[strand]
-	runs     slab[datatype.Run]
-	pieces   slab[piece]
-	members  slab[member]
-	accesses slab[*Access]
-	lists    slab[*shape]
-	offsets  slab[int64]
-	tables   slab[[]int64]
+	footprints slab[footprint]
+	spots      slab[spot]
+	leads      slab[int32]
+	writers    slab[writers]
+	shapes     slab[shape]
+	strands    slab[strand]
+	runs       slab[datatype.Run]
+	pieces     slab[piece]
+	members    slab[member]
+	accesses   slab[*Access]
+	lists      slab[*shape]
+	offsets    slab[int64]
+	tables     slab[[]int64]
 }
 
 func (s *scratch) endSettling() {
-	for _, slab := range [...]interface{ reset() }{&s.shapes, &s.strands, &s.runs, &s.pieces, &s.members, &s.accesses, &s.lists, &s.offsets, &s.tables} {
+	for _, slab := range [...]interface{ reset() }{
+		&s.footprints, &s.spots, &s.leads, &s.writers, &s.shapes, &s.strands, &s.runs, &s.pieces, &s.members, &s.accesses, &s.lists, &s.offsets, &s.tables,
+	} {
 		slab.reset()
 	}
 }
@@ -44,11 +52,8 @@ type slab[T any] struct {
 
 // take returns so many zero values, which are valid until the reset.
 func (s *slab[T]) take(count int) []T {
-	const largest = 1 << 14
-	if count > largest/4 {
-		return make([]T, count)
-	} else if s.used+count > len(s.room) {
-		s.room, s.used = make([]T, min(2*(len(s.room)+count), largest)), 0
+	if s.used+count > len(s.room) {
+		s.room, s.used = make([]T, max(len(s.room), count)*5/4+16), 0
 	}
 	s.used += count
 	return s.room[s.used-count : s.used : s.used]

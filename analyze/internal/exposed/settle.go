@@ -155,15 +155,13 @@ func (o *Owner) judge(cut int, horizon order.Position) {
 	}
 	blind := o.shares || slices.ContainsFunc(o.accesses, func(a *Access) bool { return !a.located && a.region == nil })
 	for _, era := range o.job.scratch.erasOf(placed) {
-		for _, strand := range era.due() {
-			newWalk(o, strand, era.until).run()
-		}
+		era.due(&o.job.scratch, func(s *strand) { newWalk(o, s, era.until).run() })
 		if !blind {
 			o.checkStrays(era, min(horizon, era.until))
 		}
 	}
 	for _, access := range o.accesses {
-		if access.ripe && !access.is(Local) {
+		if access.due() {
 			if !access.Done {
 				access.note(model.Unfinished)
 			}

@@ -22,7 +22,6 @@ type strand struct {
 	offsets [][]int64 // for each shape, where each piece starts among its packed bytes
 	first   int       // the number of its earliest access
 	due     bool      // as one of its shapes is
-	writers writers
 }
 
 type piece struct {
@@ -51,7 +50,7 @@ func (room *scratch) shapesOf(accesses []*Access) []*shape {
 	room.byLayout = emptied(room.byLayout, len(accesses))
 	var last *shape
 	var lastKey model.Segment
-	for number, access := range accesses {
+	for _, access := range accesses {
 		key := access.layout
 		if key.Type.Dense(key.Count) { // ranks define their types separately
 			low, high := key.Bounds()
@@ -63,13 +62,13 @@ func (room *scratch) shapesOf(accesses []*Access) []*shape {
 		}
 		if s == nil {
 			s = &room.shapes.take(1)[0]
-			s.first, s.accesses, s.runs, s.hash = number, room.accesses.take(1)[:0], room.runsOf(access), maphash.Comparable(seed, len(shapes))
+			s.first, s.accesses, s.runs, s.hash = access.number, room.accesses.take(1)[:0], room.runsOf(access), maphash.Comparable(seed, len(shapes))
 			room.byLayout[key], shapes = s, append(shapes, s)
 		}
 		if last, lastKey = s, key; len(s.runs) == 1 && s.runs[0].Length != access.layout.Size() {
 			access.Spoil(model.TooIntricate)
 		}
-		access.number, s.accesses, s.due = number, append(s.accesses, access), s.due || access.ripe && !access.is(Local)
+		s.accesses, s.due = append(s.accesses, access), s.due || access.due()
 	}
 	return shapes
 }
@@ -97,6 +96,9 @@ type cursor struct {
 
 // cutIntoStrands sweeps over the runs in order of address.
 func (room *scratch) cutIntoStrands(accesses []*Access) []*strand {
+	if len(accesses) == 0 {
+		return nil
+	}
 	room.cursors = room.cursors[:0]
 	for _, s := range room.shapesOf(accesses) {
 		for _, run := range s.runs {

@@ -13,23 +13,18 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// placed is one piece of a strand.
-type placed struct {
-	span
-	writers *writers
-}
-
-// writers is a strand's writes, ordered so that one that was under way at a position is found quickly.
+// writers is the writes to some bytes, ordered so that one that was under way at a position is found quickly.
 type writers struct {
 	accesses []*Access // by from
 	longest  []*Access // for each prefix, the one that ends last
 }
 
-func writersOf(s *strand, room *slab[*Access]) (w writers) {
-	w.accesses, w.longest = room.take(len(s.members))[:0], room.take(len(s.members))[:0]
-	for _, m := range s.members {
-		if m.is(Writes) {
-			w.accesses = append(w.accesses, m.Access)
+func (room *scratch) writersAmong(accesses []*Access) *writers {
+	w := &room.writers.take(1)[0]
+	w.accesses, w.longest = room.accesses.take(len(accesses))[:0], room.accesses.take(len(accesses))[:0]
+	for _, access := range accesses {
+		if access.is(Writes) {
+			w.accesses = append(w.accesses, access)
 		}
 	}
 	slices.SortFunc(w.accesses, func(a, b *Access) int { return cmp.Compare(a.from, b.from) })
@@ -41,12 +36,41 @@ func writersOf(s *strand, room *slab[*Access]) (w writers) {
 	return w
 }
 
-// during returns a write that may have landed in the call that returned at a position, or nil.
-func (w *writers) during(exit order.Position) *Access {
+// writerDuring returns a write to a spot that may have landed in the call that returned at a position, or nil.
+func (room *scratch) writerDuring(s *spot, exit order.Position) *Access {
+	if len(s.accesses) == 1 {
+		if only := s.accesses[0]; only.from < exit && only.until >= exit {
+			return only
+		}
+		return nil
+	} else if s.writers == nil {
+		s.writers = room.writersAmong(s.accesses)
+	}
+	w := s.writers
 	if count := sort.Search(len(w.accesses), func(i int) bool { return w.accesses[i].from >= exit }); count > 0 && w.longest[count-1].until >= exit {
 		return w.longest[count-1]
 	}
 	return nil
+}
+
+// written returns, by address, the spots that have a write, and each such piece of a strand as one. It uses up the era.
+func (room *scratch) written(era era) []spot {
+	spots := slices.DeleteFunc(era.spots, func(s spot) bool { return !s.writes })
+	for _, s := range era.strands {
+		accesses := room.accesses.take(len(s.members))
+		for i, m := range s.members {
+			accesses[i] = m.Access
+		}
+		if writers := room.writersAmong(accesses); len(writers.accesses) > 0 {
+			for _, p := range s.pieces {
+				spots = append(spots, spot{span: p.span, writers: writers})
+			}
+		}
+	}
+	if len(era.strands) > 0 {
+		slices.SortFunc(spots, func(a, b spot) int { return cmp.Compare(a.start, b.start) })
+	}
+	return spots
 }
 
 // checkStrays reports bytes next to a write that changed while their owner was inside a call, and
@@ -55,15 +79,7 @@ func (o *Owner) checkStrays(era era, horizon order.Position) {
 	if o.writesLate || o.job.Blind {
 		return
 	}
-	pieces := make([]placed, 0, len(era.strands))
-	for _, s := range era.strands {
-		if s.writers = writersOf(s, &o.job.scratch.accesses); len(s.writers.accesses) > 0 {
-			for _, p := range s.pieces {
-				pieces = append(pieces, placed{p.span, &s.writers})
-			}
-		}
-	}
-	slices.SortFunc(pieces, func(a, b placed) int { return cmp.Compare(a.start, b.start) })
+	pieces := o.job.scratch.written(era)
 	for _, region := range o.all {
 		for i := region.after(era.from) + 1; i < len(region.looks) && region.looks[i].at <= horizon && len(pieces) > 0; i++ {
 			if entry, exit := &region.looks[i-1], &region.looks[i]; o.unattended(region, entry, exit, true) && exit.mayShowStrays(region) {
@@ -75,7 +91,7 @@ func (o *Owner) checkStrays(era era, horizon order.Position) {
 	}
 }
 
-func (o *Owner) checkBlock(region *Region, number int64, entry, exit *look, pieces []placed) {
+func (o *Owner) checkBlock(region *Region, number int64, entry, exit *look, pieces []spot) {
 	start := region.start + number*schema.BlockSize
 	size := min(schema.BlockSize, region.end()-start)
 	if !entry.covers(start, start+size) {
@@ -88,7 +104,7 @@ func (o *Owner) checkBlock(region *Region, number int64, entry, exit *look, piec
 		return
 	}
 	for at := int64(delivery.FirstDifference(before, after)); at < size; at += int64(delivery.FirstDifference(before[at:], after[at:])) {
-		writer, end := nearestWriter(pieces, start+at, exit.at)
+		writer, end := o.job.scratch.nearestWriter(pieces, start+at, exit.at)
 		if writer != nil && writer.ripe && !writer.is(Local|Opaque) && !writer.layout.Type.Padded &&
 			(region.window.Discipline == Epochs || o.clobbered(region, writer, start+at, entry, exit)) {
 			finding := delivery.Accuse(model.StrayWrite, "target", "wrote outside its target",
@@ -135,14 +151,15 @@ func (o *Owner) clobbered(region *Region, writer *Access, address int64, entry, 
 }
 
 // nearestWriter returns a write next to an address that no write covers, or nil; and where to look on.
-func nearestWriter(pieces []placed, address int64, exit order.Position) (nearest *Access, end int64) {
-	first := sort.Search(len(pieces), func(i int) bool { return pieces[i].end > address })
-	if first < len(pieces) && pieces[first].start <= address && pieces[first].writers.during(exit) != nil {
+func (room *scratch) nearestWriter(pieces []spot, address int64, exit order.Position) (nearest *Access, end int64) {
+	first := searchNear(&room.lastSpot, len(pieces), func(i int) bool { return pieces[i].end > address })
+	if first < len(pieces) && pieces[first].start <= address && room.writerDuring(&pieces[first], exit) != nil {
 		return nil, pieces[first].end
 	}
 	distance := int64(schema.HeadSize)
-	for _, p := range pieces[max(first-8, 0):min(first+8, len(pieces))] {
-		writer := p.writers.during(exit)
+	for i := max(first-8, 0); i < min(first+8, len(pieces)); i++ {
+		p := &pieces[i]
+		writer := room.writerDuring(p, exit)
 		if writer != nil && writer.Faulted {
 			return nil, address + 1 // it has its explanation
 		}

@@ -24,9 +24,8 @@ type walk struct {
 	expected
 	inFlightUntil order.Position // when the owner knew that the last write was complete
 
-	lastPut       []byte // the latest value that an access stored as it was given
-	lastRead      order.Position
-	lastReadBytes []byte
+	lastPut   []byte     // the latest value that an access stored as it was given
+	lastReads [2]reading // the latest first; most strands are read before a write and after it
 
 	// Most values have one term and one author, which are kept here.
 	onlyTerm   [1][]byte
@@ -56,8 +55,8 @@ func newWalk(owner *Owner, s *strand, eraEnd order.Position) *walk {
 	w.Owner, w.strand, w.phases, w.eraEnd, w.unverified = owner, s, scratch.phasesOf(s.members), eraEnd, unverified
 	low, high := s.bounds()
 	for _, m := range s.members {
-		if m.region.start <= low && high <= m.region.end() && (w.region == nil || m.ripe && !m.is(Local)) {
-			if w.region = m.region; m.ripe && !m.is(Local) {
+		if m.region.start <= low && high <= m.region.end() && (w.region == nil || m.due()) {
+			if w.region = m.region; m.due() {
 				break
 			}
 		}
