@@ -31,6 +31,9 @@ func (e *era) due(room *scratch, yield func(*strand)) {
 		return cmp.Compare(a.pieces[0].start, b.pieces[0].start)
 	})
 	for number, lead := range e.leads {
+		if number%warmedTogether == 0 {
+			warmSpots(e.spots, e.leads[number:])
+		}
 		if lead >= 0 && e.spots[lead].due {
 			yield(room.strandOf(&e.spots[lead]))
 		}
