@@ -30,6 +30,14 @@ func recordingOf(settings, scenario string) traceMaker {
 	}
 }
 
+// memoryOfCleanCheck returns the peak in MiB. A child of this process would count its parent's as its own.
+func memoryOfCleanCheck(t testing.TB, trace stack.Trace) float64 {
+	check := stack.Verbatim("check", string(trace))
+	check.Args, check.Env = append([]string{"time", "-f", "KIBIBYTES %M"}, check.Args...), []string{"GOMAXPROCS=2"}
+	check.Limit = 10 * time.Minute
+	return numbersAfter(t, "KIBIBYTES", check.Run(t).RequireStatus(t, 0).Stderr)[0] / 1024
+}
+
 // costOfChecking prints the median rate of its rounds beside a target.
 func costOfChecking(b *testing.B, name string, target float64, write traceMaker) (cost checkCost) {
 	b.Run(name, func(b *testing.B) {
@@ -40,15 +48,11 @@ func costOfChecking(b *testing.B, name string, target float64, write traceMaker)
 		for _, process := range trace.Processes {
 			events += process.Rows.Events
 		}
-		// A child of this process would count its parent's peak memory as its own.
-		check := stack.Verbatim("check", string(dir))
-		check.Args, check.Env = append([]string{"time", "-f", "KIBIBYTES %M"}, check.Args...), []string{"GOMAXPROCS=2"}
-		check.Limit = 10 * time.Minute
 		for b.Loop() {
 			began := time.Now()
-			result := check.Run(b).RequireStatus(b, 0)
+			mebibytes := memoryOfCleanCheck(b, dir)
 			measured.add("rate", float64(events)/1e6/time.Since(began).Seconds())
-			measured.add("memory", numbersAfter(b, "KIBIBYTES", result.Stderr)[0]/1024)
+			measured.add("memory", mebibytes)
 		}
 		cost = checkCost{measured.median("rate"), slices.Max(measured["memory"])}
 		atLeast(fmt.Sprintf("check, %s, %.1f M events: M events/s", name, float64(events)/1e6), cost.millionsASecond, target)
@@ -78,5 +82,8 @@ func BenchmarkCheckALargeTrace(b *testing.B) {
 		b.Skip("it takes minutes; make bench-large runs it")
 	}
 	cost := costOfChecking(b, "halo on 64 ranks", targetRate, synthesized(synthetic.Job{Ranks: 64, Steps: 130_209, Step: synthetic.Halo}))
+	atMost("check, the same: MiB", cost.mebibytes, 1024)
+	cost = costOfChecking(b, "recorded put and flush, a barrier every 10,000", targetRate,
+		recordingOf("PUTS=12500000 PUTS_PER_BARRIER=10000", "put_and_flush"))
 	atMost("check, the same: MiB", cost.mebibytes, 1024)
 }

@@ -113,9 +113,10 @@ SCENARIO(many_calls) {
 
 /* Each rank puts words all over one MiB in the middle of the other's window, which is all in use. */
 SCENARIO(put_and_flush) {
-    enum { PART = 1 << 20, SLOTS = PART / 8, ODD_STRIDE = 40503, PUTS_PER_BARRIER = 100 };
+    enum { PART = 1 << 20, SLOTS = PART / 8, ODD_STRIDE = 40503 };
     long size = setting("WINDOW_BYTES", PART), first = (size - PART) / 2 / 8;
-    uint64_t *memory, state = rank, words[PUTS_PER_BARRIER];
+    long per_barrier = setting("PUTS_PER_BARRIER", 100);
+    uint64_t *memory, state = rank, words[per_barrier];
     MPI_Win window;
     MPI_Win_allocate(size, 8, MPI_INFO_NULL, WORLD, &memory, &window);
     memset(memory, 0, size);
@@ -125,12 +126,12 @@ SCENARIO(put_and_flush) {
     MPI_Barrier(WORLD);
     double start = MPI_Wtime();
     for (long put = 1, puts = setting("PUTS", 1000); put <= puts; put++) {
-        uint64_t *word = &words[put % PUTS_PER_BARRIER];
+        uint64_t *word = &words[put % per_barrier];
         *word = next_random(&state);
         MPI_Put(word, 1, MPI_UINT64_T, right, first + put * ODD_STRIDE % SLOTS, 1, MPI_UINT64_T, window);
         if (!fenced)
             MPI_Win_flush(right, window);
-        if (put % PUTS_PER_BARRIER == 0)
+        if (put % per_barrier == 0)
             fenced ? MPI_Win_fence(0, window) : MPI_Barrier(WORLD);
     }
     print_seconds("SECONDS", MPI_Wtime() - start);
