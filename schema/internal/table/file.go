@@ -12,7 +12,7 @@ import (
 type reopened string
 
 func (path reopened) ReadAt(buffer []byte, offset int64) (int, error) {
-	file, err := os.Open(string(path))
+	file, err := OpenPlain(string(path))
 	if err != nil {
 		return 0, err
 	}
