@@ -122,9 +122,13 @@ func TestThreadsGiveTheReportOfOneAndTellOfTheirProgress(t *testing.T) {
 
 // Long runs and large jobs are judged in small batches, which must hide nothing at their edges.
 func TestNoWrongPutPassesInALongRunOrInALargeJob(t *testing.T) {
-	for _, job := range []synthetic.Job{{Ranks: 3, Steps: 20_000}, {Ranks: 1024, Steps: 100}} {
-		job.Step = synthetic.Fences
-		if job.Ranks < 64 {
+	for _, job := range []synthetic.Job{
+		{Ranks: 3, Steps: 20_000, Step: synthetic.Fences},
+		{Ranks: 1024, Steps: 100, Step: synthetic.Fences},
+		// Its ranks are read ahead of each other, so a window's puts are not read in their order.
+		{Ranks: 100, Steps: 600, Step: synthetic.RotatingFences},
+	} {
+		if job.Ranks < 1024 {
 			synthesize(t, job).Check(t).RequireClean(t).RequireChecked(t, 100)
 		}
 		job.FaultEvery, job.Injected = 37, &atomic.Int64{}
@@ -134,6 +138,17 @@ func TestNoWrongPutPassesInALongRunOrInALargeJob(t *testing.T) {
 		injected, unchecked := int(job.Injected.Load()), report.Coverage.Operations-report.Coverage.Checked
 		if report.Occurrences()+unchecked != injected || unchecked > injected/128 || len(report.Findings) != 1 {
 			t.Errorf("of %d faults, %d findings have %d, and %d puts are unchecked", injected, len(report.Findings), report.Occurrences(), unchecked)
+		}
+	}
+}
+
+// The larger job is read on through that fence before its absence shows.
+func TestAFenceThatOneRankLeftOutProvesNothing(t *testing.T) {
+	for _, ranks := range []int64{8, 100} {
+		job := synthetic.Job{Ranks: ranks, Steps: 5, Step: synthetic.FenceLeftOut, FaultEvery: 2}
+		report := synthesize(t, job).Check(t)
+		if job.Step = synthetic.Fences; len(report.Findings) > 0 || len(synthesize(t, job).Check(t).Findings) == 0 {
+			t.Errorf("want wrong puts found only where the order holds\n%s", report.Result)
 		}
 	}
 }

@@ -19,6 +19,8 @@ type Job struct {
 	ByClock bool
 	// Now returns how far the analysis has got with a rank, or nil if it will read no more of it.
 	Now func(rank int64) *order.Stamp
+	// Reached is the last barrier of the whole job that every rank has entered. Some may be beyond later ones.
+	Reached order.Position
 	// Size is its number of ranks.
 	Size int64
 	// Recycle is given each access that is Released, once no log refers to it.
@@ -44,11 +46,14 @@ type Owner struct {
 	writesLate bool
 
 	accesses []*Access
-	knew     []lesson
-	lastKnew int // among those, that was searched for
-	stints   []Stint
-	entries  int // of the three logs, and looks
-	settleAt int
+	// latestEra is that of the accesses, which are shuffled if one of an earlier era has followed.
+	latestEra order.Position
+	shuffled  bool
+	knew      []lesson
+	lastKnew  int // among those, that was searched for
+	stints    []Stint
+	entries   int // of the three logs, and looks
+	settleAt  int
 
 	added, addedBySettling int // accesses, ever and by the last settling
 
@@ -158,7 +163,8 @@ func (o *Owner) Add(access *Access) {
 	if o.job.ByClock && access.Process != o.process {
 		access.from = max(access.from-1, 0)
 	}
-	o.accesses = append(o.accesses, access)
+	era := access.Began.Clock.Floor()
+	o.accesses, o.shuffled, o.latestEra = append(o.accesses, access), o.shuffled || era < o.latestEra, max(o.latestEra, era)
 	o.added++
 	access.serial = o.added
 	o.entries++

@@ -39,6 +39,9 @@ func (o *Owner) Settle(final bool) {
 	if !final && o.entries < o.settleAt {
 		return
 	}
+	if o.shuffled {
+		o.restoreOrder()
+	}
 	horizon := order.Never
 	if !final {
 		horizon = o.horizon()
@@ -54,9 +57,21 @@ func (o *Owner) Settle(final bool) {
 	o.forget(horizon)
 }
 
+// restoreOrder makes the log respect happens-before, which it does between two barriers of the whole job.
+func (o *Owner) restoreOrder() {
+	slices.SortStableFunc(o.accesses, func(a, b *Access) int { return cmp.Compare(a.Began.Clock.Floor(), b.Began.Clock.Floor()) })
+	for i, access := range o.accesses {
+		access.serial = i
+	}
+	o.shuffled = false
+}
+
 // horizon returns a position of the owner's that every access still to be read will come after.
 func (o *Owner) horizon() order.Position {
 	const fewRanks = 64
+	if o.process.Now.Clock.Floor() > o.job.Reached {
+		return o.job.Reached
+	}
 	horizon, behind := o.process.Now.Position, o.lookBehind()
 	for _, window := range o.windows {
 		// If each owner asked every member, that would cost ranks times events.

@@ -11,22 +11,27 @@ const warmedTogether = 16
 //
 //go:noinline
 func warmSpots(spots []spot, leads []int32) (sum int64) {
-	accesses, ops := make([]*Access, 0, warmedTogether), make([]*model.Op, 0, warmedTogether)
+	const most = 4 * warmedTogether
+	firsts, ops := make([]*Access, 0, warmedTogether), make([]*model.Op, 0, most)
 	for _, lead := range leads[:min(len(leads), warmedTogether)] {
-		if lead >= 0 && spots[lead].due {
-			a := spots[lead].accesses[0]
-			accesses, ops = append(accesses, a), append(ops, a.Op)
+		if lead < 0 || !spots[lead].due {
+			continue
+		}
+		accesses := spots[lead].accesses
+		firsts = append(firsts, accesses[0])
+		for _, a := range accesses[:min(len(accesses), most-len(ops))] {
+			ops = append(ops, a.Op)
 			sum += a.Completer.Seq + a.Lane.Fences + a.layout.Count + int64(a.until) + int64(len(a.repeats))
 		}
 	}
 	sum += model.WarmOps(ops)
-	sources := make([]*model.Buffer, 0, warmedTogether)
+	sources := make([]*model.Buffer, 0, most)
 	for _, op := range ops {
 		if op.Send != nil {
 			sources = append(sources, op.Send)
 		}
 	}
-	return sum + model.WarmBuffers(sources) + warmTargets(accesses)
+	return sum + model.WarmBuffers(sources) + warmTargets(firsts)
 }
 
 func warmTargets(accesses []*Access) (sum int64) {

@@ -208,7 +208,9 @@ func (r *rank) meet(c *comm, key meetingKey, op *model.Op) *collectives.Part {
 	meeting := c.group.meeting(key)
 	part := meeting.Enter(op, &c.Member)
 	if c.OutOfStep {
-		r.job.ordered, r.job.exposed.Blind = false, true
+		r.job.loseOrder()
+	} else if entry := op.Began.Position; entry.StartsEra() && meeting.Full() {
+		r.job.exposed.Reached = max(r.job.exposed.Reached, entry)
 	}
 	if len(meeting.Waiting) > 0 && (part.Root() == part || meeting.SideFull(c.Side)) {
 		for _, waiter := range meeting.Waiting {

@@ -45,6 +45,7 @@ type job struct {
 	// ordered is set while happens-before is kept, which only exposed memory needs.
 	ordered  bool
 	threaded bool
+	lead     int64
 	runnable queue[*rank]
 	progress Progress
 
@@ -90,7 +91,7 @@ func newJob(processes []*schema.Process, ledger *model.Ledger, progress Progress
 	j := &job{
 		size: processes[0].Size, ranks: map[int64]*rank{}, ledger: ledger, progress: progress,
 		groups: map[groupKey]*group{}, locks: map[lockKey]*tenure{},
-		beneath: model.NewLedger(), oneClock: processes[0].Clock != "",
+		beneath: model.NewLedger(), oneClock: processes[0].Clock != "", lead: leadOf(processes),
 	}
 	j.exposed = exposed.Job{Now: j.now, Size: j.size, Blind: int64(len(processes)) < j.size, Recycle: func(access *exposed.Access) {
 		if access.Uneventful() {
@@ -165,7 +166,11 @@ func (j *job) now(number int64) *order.Stamp {
 
 // waits reports whether a process has events that can be judged only once another's have been read.
 func waits(p *schema.Process) bool {
-	return p.Calls[schema.DefineWindow.Name] > 0 || len(p.UCP) > 0 || p.Uses(schema.LayerUCP) || p.Uses(schema.LayerSHMEM)
+	return p.Calls[schema.DefineWindow.Name] > 0 || hasPassiveMemory(p)
+}
+
+func hasPassiveMemory(p *schema.Process) bool {
+	return len(p.UCP) > 0 || p.Uses(schema.LayerUCP) || p.Uses(schema.LayerSHMEM)
 }
 
 // runFreely is run for a job in which no process waits.
@@ -209,7 +214,7 @@ func (j *job) run() (err error) {
 func (j *job) breakDeadlock() bool {
 	for _, r := range j.inOrder {
 		if r.blocked {
-			j.ordered, j.exposed.Blind = false, true
+			j.loseOrder()
 			j.wake(r)
 		}
 	}
@@ -234,6 +239,9 @@ func (j *job) finish() {
 		return j.share != nil || j.ranks[number] != nil && Whole(j.ranks[number].Process.Process)
 	})
 	j.network.finish()
+	if slices.ContainsFunc(j.inOrder, (*rank).leads) {
+		j.loseOrder()
+	}
 	for _, r := range j.inOrder {
 		for owner := range r.owners {
 			owner.Settle(true)

@@ -134,7 +134,7 @@ func (r *rank) mayReturn(c *call) bool {
 				return false
 			}
 		}
-		if w.part != nil && (flowTo(w.part) == fromAll && !w.part.PeersEntered() || flowTo(w.part) == fromRoot && w.part.Root() == nil) {
+		if w.part != nil && !r.mayLeave(c, w.part) {
 			w.part.Meeting.Await(r.Rank)
 			return false
 		}
@@ -177,7 +177,10 @@ func (r *rank) learn(c *call) {
 		heard, land = r.seeWords(c.watch)
 	}
 	if len(heard) > 0 {
-		clock = clock.Join(order.Merge(heard...))
+		// A rank with a lead may have sent this from beyond a barrier that is still to come.
+		if clock = clock.Join(order.Merge(heard...)); r.job.lead > 0 && clock.Floor() > r.Now.Position {
+			r.job.loseOrder()
+		}
 	}
 	if r.advance(clock); land != nil {
 		land()

@@ -21,6 +21,7 @@ type rank struct {
 
 	time, offset               int64 // Unix time
 	unreported                 int64 // events
+	leadsFrom                  int64 // the Seq of its last call that all members had entered
 	queued, blocked, exhausted bool
 	yielding, starved          bool
 	event                      *schema.Event // that is waiting for another rank

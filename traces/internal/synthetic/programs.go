@@ -31,18 +31,30 @@ func Halo(r *Rank) {
 }
 
 // Fences has each rank put a word into the next one's window and then call a fence, in 2 events a step.
-func Fences(r *Rank) {
+func Fences(r *Rank) { r.putAndFence(1) }
+
+// RotatingFences is Fences with another origin for each window in each of seven steps.
+func RotatingFences(r *Rank) { r.putAndFence(1 + r.step%7) }
+
+// FenceLeftOut is Fences, but the last rank skips its last step, and the others leave that fence all the same.
+func FenceLeftOut(r *Rank) {
+	if r.number < r.job.Ranks-1 || r.step < r.job.Steps-1 {
+		Fences(r)
+	}
+}
+
+func (r *Rank) putAndFence(distance int64) {
 	if r.step == 0 {
 		r.createWindow()
 	}
 	e := r.call("MPI_Put", 11)
 	put := e.Seq
-	e.Object, e.Peer, e.Send, e.Target = window, (r.number+1)%r.job.Ranks, buffer(0), schema.Buffer{Count: 1, Type: double}
+	e.Object, e.Peer, e.Send, e.Target = window, (r.number+distance)%r.job.Ranks, buffer(0), schema.Buffer{Count: 1, Type: double}
 	data := r.observe(put, schema.SideSend, given, noise(r.step, r.number, 0))
 	r.keep(data[:])
 	r.fence()
 	r.complete(put)
-	data = r.observe(memory, schema.SideExposed, schema.MarkAtExit, r.deliver(noise(r.step, (r.number+r.job.Ranks-1)%r.job.Ranks, 0)))
+	data = r.observe(memory, schema.SideExposed, schema.MarkAtExit, r.deliver(noise(r.step, (r.number+r.job.Ranks-distance)%r.job.Ranks, 0)))
 	r.event.Snapshots[len(r.event.Snapshots)-1].Part = schema.PartChanged
 	r.keep(data[:])
 	r.look(schema.MarkAtExit)
