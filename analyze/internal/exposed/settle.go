@@ -14,7 +14,7 @@ const grace, graceInCrowd = 16, 2
 
 // crowd returns how many later accesses shorten that wait, since each is held as well.
 func (o *Owner) crowd() int {
-	const least, inJob = 1 << 6, 1 << 16
+	const least, inJob = 1 << 6, 1 << 14
 	return int(max(inJob/max(o.job.Size, 1), least))
 }
 
