@@ -46,14 +46,14 @@ type Owner struct {
 	writesLate bool
 
 	accesses []*Access
-	// latestEra is that of the accesses, which are shuffled if one of an earlier era has followed.
-	latestEra order.Position
-	shuffled  bool
-	knew      []lesson
-	lastKnew  int // among those, that was searched for
-	stints    []Stint
-	entries   int // of the three logs, and looks
-	settleAt  int
+	// They are shuffled if one from before a barrier of the whole job has followed one from beyond it.
+	lastBarrier order.Position
+	shuffled    bool
+	knew        []lesson
+	lastKnew    int // among those, that was searched for
+	stints      []Stint
+	entries     int // of the three logs, and looks
+	settleAt    int
 
 	added, addedBySettling int // accesses, ever and by the last settling
 
@@ -163,8 +163,9 @@ func (o *Owner) Add(access *Access) {
 	if o.job.ByClock && access.Process != o.process {
 		access.from = max(access.from-1, 0)
 	}
-	era := access.Began.Clock.Floor()
-	o.accesses, o.shuffled, o.latestEra = append(o.accesses, access), o.shuffled || era < o.latestEra, max(o.latestEra, era)
+	barrier := access.Began.Clock.Floor()
+	o.shuffled, o.lastBarrier = o.shuffled || barrier < o.lastBarrier, max(o.lastBarrier, barrier)
+	o.accesses = append(o.accesses, access)
 	o.added++
 	access.serial = o.added
 	o.entries++

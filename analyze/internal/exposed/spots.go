@@ -18,8 +18,7 @@ type footprint struct {
 	dense, writes, due bool
 }
 
-// findSpots returns the spots by address, and for each access the one that it is the first of or else
-// a negative number. The accesses that are in none are left over, in the order of the log.
+// findSpots returns the spots by address, the leads of an era, and in the order of the log the accesses that are in no spot.
 func (room *scratch) findSpots(accesses []*Access) (spots []spot, leads []int32, leftOver []*Access) {
 	const follows, inNone = -1, -2
 	prints, leads := room.footprints.take(len(accesses)), room.leads.take(len(accesses))

@@ -45,7 +45,7 @@ type job struct {
 	// ordered is set while happens-before is kept, which only exposed memory needs.
 	ordered  bool
 	threaded bool
-	lead     int64
+	lead     int64 // in calls
 	runnable queue[*rank]
 	progress Progress
 
