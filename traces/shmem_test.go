@@ -33,7 +33,7 @@ func TestSHMEMProgramsAreCleanAndChecked(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			stack.Each(t, stack.FirstOf(1, stack.OpenSHMEM4, stack.OpenSHMEM5), func(t *testing.T, on stack.Stack) {
-				onRanks(c.ranks, shmem(on, c.name)).RequireClean(t).RequireChecked(t, c.percent)
+				onRanks(c.ranks, shmem(on, c.name)).RequireClean(t).WithoutLibrarysOwn().RequireChecked(t, c.percent)
 			})
 		})
 	}
@@ -44,7 +44,7 @@ func TestSHMEMProgramsAreCleanAndChecked(t *testing.T) {
 
 // Open MPI 5.0.11 really does give a lock to two PEs at once, in about half of the runs.
 func TestSHMEMLocks(t *testing.T) {
-	onRanks(3, shmem(stack.OpenSHMEM4, "locks")).RequireClean(t).RequireChecked(t, 70)
+	onRanks(3, shmem(stack.OpenSHMEM4, "locks")).RequireClean(t).WithoutLibrarysOwn().RequireChecked(t, 90)
 	if result, trace := onRanks(3, shmem(stack.OpenSHMEM5, "locks", "locked")).Record(t); len(result.Wrong()) > 0 {
 		trace.Check(t).Require(t, inSHMEM("atomicity", "shmem_set_lock", "held"))
 	}
@@ -55,7 +55,7 @@ func TestSHMEMWaitsOrderAndOwnersStoresRaiseNoAlarm(t *testing.T) {
 		"handed_over_by_tests", "handed_over_by_deprecated_waits", "handed_over_by_loads", "handed_over_by_fetches",
 		"awaited_and_wiped", "polled_and_wiped", "gathered_by_a_count", "stored_and_announced",
 		"stored_through_a_pointer", "mailbox_consumed_in_place")
-	onRanks(3, job).RequireClean(t).RequireChecked(t, 50)
+	onRanks(3, job).RequireClean(t).WithoutLibrarysOwn().RequireChecked(t, 50)
 	atLevel("digest", job).RequireClean(t)
 }
 

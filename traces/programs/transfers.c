@@ -52,6 +52,7 @@ static void between_fences(void (*operate)(int), void (*verify)(int)) {
         operate(round);
         MPI_Win_fence(0, window);
         verify(round);
+        MPI_Barrier(WORLD); /* or an update that is a fence late may land before a slow rank has looked */
     }
     MPI_Win_fence(MPI_MODE_NOSUCCEED, window);
 }

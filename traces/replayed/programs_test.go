@@ -23,7 +23,7 @@ var operations = fmt.Sprintf(`SELECT count(*) FROM 'events/*.parquet' WHERE phas
 	AND polls = 0`, schema.FlagBeneath)
 
 func shareChecked(report stack.Report) float64 {
-	return float64(report.Coverage.Checked) / float64(report.Coverage.Operations-report.Coverage.Unchecked["the library's own use of UCP"])
+	return float64(report.Coverage.Checked) / float64(report.WithoutLibrarysOwn().Coverage.Operations)
 }
 
 // contends reports whether a program builds locks from atomics. A replay does not loop on what they fetch,

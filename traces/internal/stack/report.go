@@ -84,6 +84,12 @@ func (r Report) RequireChecked(t testing.TB, percent int) {
 	}
 }
 
+// WithoutLibrarysOwn does not count the library's own use of UCP, which grows with the time that it spins.
+func (r Report) WithoutLibrarysOwn() Report {
+	r.Coverage.Operations -= r.Coverage.Unchecked["the library's own use of UCP"]
+	return r
+}
+
 // Require returns the first finding that matches. No other finding may blame the other party.
 func (r Report) Require(t testing.TB, want Want) Finding {
 	t.Helper()
