@@ -55,7 +55,9 @@ func main() {
 	if !errors.As(err, &status) {
 		say(err.Error())
 	}
-	relay.HandOverOutput()
+	if status != 0 {
+		relay.HandOverOutput()
+	}
 	os.Exit(int(status))
 }
 
