@@ -91,7 +91,7 @@ type Access struct {
 	layout model.Segment // at its address in the target
 	region *Region
 	number int // its place in the log
-	serial int // among all that its owner has logged
+	serial int // rises along the log
 	// It began after the owner was at from, and the owner knew at until that it was complete.
 	from, until           order.Position
 	located, ripe, judged bool

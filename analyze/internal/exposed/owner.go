@@ -29,6 +29,9 @@ type Job struct {
 	scratch scratch
 }
 
+// Leads reports whether a rank has left a barrier that another has not been seen to enter.
+func (j *Job) Leads(process *model.Process) bool { return process.Now.Clock.Floor() > j.Reached }
+
 // Owner is one rank's exposed memory.
 type Owner struct {
 	job     *Job
@@ -46,14 +49,11 @@ type Owner struct {
 	writesLate bool
 
 	accesses []*Access
-	// They are shuffled if one from before a barrier of the whole job has followed one from beyond it.
-	lastBarrier order.Position
-	shuffled    bool
-	knew        []lesson
-	lastKnew    int // among those, that was searched for
-	stints      []Stint
-	entries     int // of the three logs, and looks
-	settleAt    int
+	knew     []lesson
+	lastKnew int // among those, that was searched for
+	stints   []Stint
+	entries  int // of the three logs, and looks
+	settleAt int
 
 	added, addedBySettling int // accesses, ever and by the last settling
 
@@ -163,8 +163,6 @@ func (o *Owner) Add(access *Access) {
 	if o.job.ByClock && access.Process != o.process {
 		access.from = max(access.from-1, 0)
 	}
-	barrier := access.Began.Clock.Floor()
-	o.shuffled, o.lastBarrier = o.shuffled || barrier < o.lastBarrier, max(o.lastBarrier, barrier)
 	o.accesses = append(o.accesses, access)
 	o.added++
 	access.serial = o.added

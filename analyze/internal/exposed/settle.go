@@ -39,9 +39,7 @@ func (o *Owner) Settle(final bool) {
 	if !final && o.entries < o.settleAt {
 		return
 	}
-	if o.shuffled {
-		o.restoreOrder()
-	}
+	o.restoreOrder()
 	horizon := order.Never
 	if !final {
 		horizon = o.horizon()
@@ -59,17 +57,20 @@ func (o *Owner) Settle(final bool) {
 
 // restoreOrder makes the log respect happens-before, which it does between two barriers of the whole job.
 func (o *Owner) restoreOrder() {
-	slices.SortStableFunc(o.accesses, func(a, b *Access) int { return cmp.Compare(a.Began.Clock.Floor(), b.Began.Clock.Floor()) })
+	byBarrier := func(a, b *Access) int { return cmp.Compare(a.Began.Clock.Floor(), b.Began.Clock.Floor()) }
+	if slices.IsSortedFunc(o.accesses, byBarrier) {
+		return
+	}
+	slices.SortStableFunc(o.accesses, byBarrier)
 	for i, access := range o.accesses {
 		access.serial = i
 	}
-	o.shuffled = false
 }
 
 // horizon returns a position of the owner's that every access still to be read will come after.
 func (o *Owner) horizon() order.Position {
 	const fewRanks = 64
-	if o.process.Now.Clock.Floor() > o.job.Reached {
+	if o.job.Leads(o.process) {
 		return o.job.Reached
 	}
 	horizon, behind := o.process.Now.Position, o.lookBehind()

@@ -239,7 +239,7 @@ func (j *job) finish() {
 		return j.share != nil || j.ranks[number] != nil && Whole(j.ranks[number].Process.Process)
 	})
 	j.network.finish()
-	if slices.ContainsFunc(j.inOrder, (*rank).leads) {
+	if slices.ContainsFunc(j.inOrder, func(r *rank) bool { return j.exposed.Leads(r.Process) }) {
 		j.loseOrder()
 	}
 	for _, r := range j.inOrder {

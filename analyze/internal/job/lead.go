@@ -33,8 +33,5 @@ func (r *rank) mayLeave(c *call, part *collectives.Part) bool {
 	return true
 }
 
-// leads reports whether the rank has left a barrier that another has not been seen to enter.
-func (r *rank) leads() bool { return r.Now.Clock.Floor() > r.job.exposed.Reached }
-
 // loseOrder is for a trace whose calls cannot have been in the order that they promise.
 func (j *job) loseOrder() { j.ordered, j.exposed.Blind = false, true }
