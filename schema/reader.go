@@ -12,16 +12,6 @@ import (
 // Reader streams one process's events in order, each validated and joined with its snapshots and
 // completions.
 type Reader struct {
-	source    *source
-	batchSize int
-	current   *Batch
-	rest      []Event
-	// With room for a second batch, that one is read while the first is used.
-	ahead chan *Batch
-}
-
-// source is the tables that events are made from.
-type source struct {
 	process     *Process
 	path        string
 	events      *table.Reader[Event]
@@ -29,6 +19,10 @@ type source struct {
 	completions stream[Completion]
 	row         int64
 	err         error // that follows the events that have been read
+
+	// These are for Next.
+	batch Batch
+	rest  []Event
 }
 
 // Batch is memory for some events, which several readers can use in turn.
@@ -36,15 +30,7 @@ type Batch struct {
 	events      []Event
 	snapshots   []Snapshot
 	completions []Completion
-	err         error // in place of any events
 }
-
-const (
-	// A smaller batch is read sooner than another goroutine can be woken for it.
-	readAheadRows = 512
-	// With more processes than a few, batches of that size would have left the cache when they are used.
-	fewProcesses, smallBatch = 7, 32
-)
 
 // Events returns a reader of a process's events.
 func (t *Trace) Events(process *Process) (*Reader, error) {
@@ -55,97 +41,68 @@ func (t *Trace) Events(process *Process) (*Reader, error) {
 		}
 	}
 	path := func(folder string) string { return tablePath(m.dir, folder, process.Name) }
-	s, rows := &source{process: process, path: path(eventsFolder)}, process.Rows
-	// All processes may be read at once, so they share the memory and the processor's cache.
-	size, readAhead := int64(smallBatch), min(max(4<<20/int64(len(t.Processes)), 256), 16<<10)
-	if len(t.Processes) <= fewProcesses {
-		size = readAheadRows
-	}
+	r, rows := &Reader{process: process, path: path(eventsFolder)}, process.Rows
+	// All processes may be read at once, so they share the memory.
+	readAhead := min(max(4<<20/int64(len(t.Processes)), 256), 16<<10)
 	var err error
-	if s.events, err = table.Open(s.path, eventColumns, rows.Events, readAhead); err != nil {
-		return nil, damaged(s.path, err)
+	if r.events, err = table.Open(r.path, eventColumns, rows.Events, readAhead); err != nil {
+		return nil, damaged(r.path, err)
 	}
-	if err := s.snapshots.open(path(snapshotsFolder), snapshotColumns, rows.Snapshots, readAhead); err != nil {
+	if err := r.snapshots.open(path(snapshotsFolder), snapshotColumns, rows.Snapshots, readAhead); err != nil {
 		return nil, err
 	}
-	if err := s.completions.open(path(completionsFolder), completionColumns, rows.Completions, readAhead); err != nil {
+	if err := r.completions.open(path(completionsFolder), completionColumns, rows.Completions, readAhead); err != nil {
 		return nil, err
 	}
-	return &Reader{source: s, batchSize: int(min(size, rows.Events+1))}, nil
+	return r, nil
 }
 
 // Next returns the next event, or io.EOF. The event, but not its Args, is valid only until the
 // next call.
-func (r *Reader) Next() (*Event, error) {
+func (r *Reader) Next() (event *Event, err error) {
+	const batchSize = 32
 	if len(r.rest) == 0 {
-		if r.refill(); len(r.rest) == 0 {
-			return nil, r.current.err
+		if r.rest, err = r.Read(&r.batch, batchSize); err != nil {
+			return nil, err
 		}
 	}
-	event := &r.rest[0]
-	r.rest = r.rest[1:]
+	event, r.rest = &r.rest[0], r.rest[1:]
 	return event, nil
-}
-
-func (r *Reader) refill() {
-	switch spare := r.current; {
-	case spare == nil:
-		if r.current = r.source.fill(&Batch{}, r.batchSize); r.batchSize == readAheadRows {
-			r.ahead = make(chan *Batch, 1)
-			r.readAhead(&Batch{})
-		}
-	case spare.err != nil:
-	case r.ahead == nil:
-		r.source.fill(spare, r.batchSize)
-	default:
-		r.current = <-r.ahead
-		r.readAhead(spare)
-	}
-	r.rest = r.current.events
-}
-
-func (r *Reader) readAhead(into *Batch) {
-	go func() { r.ahead <- r.source.fill(into, r.batchSize) }()
 }
 
 // Read returns up to so many events, or else an error or io.EOF. They, but not their Args, are valid
 // only until the batch is used again. A reader is read with either Read or Next.
 func (r *Reader) Read(batch *Batch, most int) ([]Event, error) {
-	r.source.fill(batch, max(most, 1))
-	return batch.events, batch.err
-}
-
-func (s *source) fill(b *Batch, most int) *Batch {
-	if b.events, b.err = b.events[:0], nil; s.err == nil {
-		s.err = s.join(b, most)
+	if batch.events = batch.events[:0]; r.err == nil {
+		r.err = r.join(batch, max(most, 1))
 	}
-	if len(b.events) == 0 {
-		b.err = s.err
+	if len(batch.events) == 0 {
+		return batch.events, r.err
 	}
-	return b
+	return batch.events, nil
 }
 
 // join leaves in the batch the events before the first error.
-func (s *source) join(b *Batch, most int) error {
+func (r *Reader) join(b *Batch, most int) error {
 	b.events = slices.Grow(b.events, most)
-	events, err := s.events.Read(b.events[:most])
+	events, err := r.events.Read(b.events[:most])
 	if err != nil {
-		return damaged(s.path, err)
+		return damaged(r.path, err)
 	} else if len(events) == 0 {
-		return cmp.Or(s.snapshots.end(), s.completions.end(), io.EOF)
+		return cmp.Or(r.snapshots.end(), r.completions.end(), io.EOF)
 	}
-	end := s.row + int64(len(events))
-	if err := cmp.Or(s.snapshots.load(&b.snapshots, s.row, end), s.completions.load(&b.completions, s.row, end)); err != nil {
+	end := r.row + int64(len(events))
+	if err := cmp.Or(r.snapshots.load(&b.snapshots, r.row, end), r.completions.load(&b.completions, r.row, end)); err != nil {
 		return err
 	}
 	for i := range events {
 		event := &events[i]
-		event.Snapshots, event.Completions = s.snapshots.take(s.row), s.completions.take(s.row)
-		if err := event.validate(s.process); err != nil {
+		event.Snapshots, event.Completions = r.snapshots.take(r.row), r.completions.take(r.row)
+		if err := event.validate(r.process); err != nil {
 			b.events = events[:i]
-			return damaged(s.path, fmt.Errorf("row %d: %w", s.row, err))
+			return damaged(r.path, fmt.Errorf("row %d: %w", r.row, err))
 		}
-		s.row++
+		r.row++
 	}
 	b.events = events
 	return nil

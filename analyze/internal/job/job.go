@@ -47,6 +47,7 @@ type job struct {
 	threaded bool
 	lead     int64 // in calls
 	runnable queue[*rank]
+	supplier supplier
 	progress Progress
 
 	spareOps      model.SpareOps
@@ -187,7 +188,10 @@ const quantum = 256
 // run takes the ranks roughly in order of time, which keeps what is pending small.
 func (j *job) run() (err error) {
 	defer survive(&err)
+	defer j.supplier.running.Wait()
+	j.supplier.batchSize = batchSizeFor(len(j.inOrder))
 	for _, r := range j.inOrder {
+		j.supplier.order(r)
 		j.wake(r)
 	}
 	for j.ledger.Err == nil && (len(j.runnable) > 0 || j.feedStarved() || j.breakDeadlock()) {

@@ -16,6 +16,7 @@ type rank struct {
 	*model.Process
 	job    *job
 	events *schema.Reader
+	supply supply
 	levels []*level
 	owner  *exposed.Owner // of the program's own level
 
@@ -121,7 +122,7 @@ func (r *rank) malformed(format string, arguments ...any) {
 // step takes one event, or as much of it as can be taken before another rank has caught up.
 func (r *rank) step() error {
 	if r.returning == nil && !r.entering {
-		event, err := r.events.Next()
+		event, err := r.nextEvent()
 		if err != nil {
 			return err
 		}
