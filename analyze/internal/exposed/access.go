@@ -29,6 +29,7 @@ type Window struct {
 
 // windowPart is what one rank contributes to a window.
 type windowPart struct {
+	window  *Window
 	unit    int64
 	regions []*Region
 }
@@ -59,8 +60,20 @@ const (
 
 // Access is an operation's use of a rank's exposed memory.
 type Access struct {
+	// What each pass over a log needs comes first, and fills one line of the cache.
 	*model.Op
 	Effect Effect
+	// Released is set once no call of its origin's is left to complete it.
+	Released              bool
+	located, ripe, judged bool
+	skimmed, loaded       bool
+	dense                 bool // it touches all of its bounds
+	bounds                span
+	region                *Region
+	// It began after the owner was at from, and the owner knew at until that it was complete.
+	from, until order.Position
+	barrier     order.Position // the last of the whole job before it
+
 	Window *Window
 	Owner  int64 // the target's rank in the job
 	Lock   Lock
@@ -80,26 +93,19 @@ type Access struct {
 	Next *Access
 	// Refused is set if the library returned an error, and so was to leave the target as it was.
 	Refused bool
-	// Released is set once no call of its origin's is left to complete it.
-	Released bool
 
 	// At landed its owner saw, in the call witness, a word that vouches for it.
 	landed  order.Position
 	cue     Cue
 	witness model.Call
 
-	layout model.Segment // at its address in the target
-	region *Region
-	number int // its place in the log
-	serial int // rises along the log
-	// It began after the owner was at from, and the owner knew at until that it was complete.
-	from, until           order.Position
-	located, ripe, judged bool
-	verdict               model.Verdict
-	operand, result       []byte
-	repeats               []act        // the rest of the streak that it heads
-	calls                 []model.Call // where those were made
-	loaded                bool
+	layout          model.Segment // at its address in the target
+	number          int           // its place in the log
+	serial          int           // rises along the log
+	verdict         model.Verdict
+	operand, result []byte
+	repeats         []act        // the rest of the streak that it heads
+	calls           []model.Call // where those were made
 }
 
 // Begin makes it an access that has not completed, and returns it.
@@ -132,6 +138,14 @@ func (a *Access) Spoil(verdict model.Verdict) {
 }
 
 func (a *Access) is(effect Effect) bool { return a.Effect&effect != 0 }
+
+// lay says which of the owner's bytes it touches.
+func (a *Access) lay(layout model.Segment) {
+	a.layout, a.dense = layout, layout.Type != nil && layout.Type.Dense(layout.Count)
+	a.bounds.start, a.bounds.end = layout.Bounds()
+}
+
+func (a *Access) waits() bool { return !a.judged }
 
 // due reports whether it is to get its verdict in this settling.
 func (a *Access) due() bool { return a.ripe && !a.is(Local) }

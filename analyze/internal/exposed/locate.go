@@ -10,7 +10,7 @@ import (
 // locate works out which of the owner's bytes an access touches.
 func (o *Owner) locate(a *Access) {
 	a.located, a.region = true, nil
-	part := a.Window.parts[o.process.Rank]
+	part := o.partIn(a.Window)
 	if part == nil && a.Window.Discipline == Beneath {
 		a.note(model.LibrarysOwn)
 		return
@@ -19,11 +19,12 @@ func (o *Owner) locate(a *Access) {
 		o.shares = o.shares || a.is(Writes)
 		return
 	}
-	a.layout = a.Target
-	if a.layout.Address *= part.unit; !a.Window.Dynamic && len(part.regions) > 0 {
-		a.layout.Address += part.regions[0].start
+	layout := a.Target
+	if layout.Address *= part.unit; !a.Window.Dynamic && len(part.regions) > 0 {
+		layout.Address += part.regions[0].start
 	}
-	low, high := a.layout.Bounds()
+	a.lay(layout)
+	low, high := a.bounds.start, a.bounds.end
 	if low == high {
 		return
 	}
@@ -45,7 +46,7 @@ func (o *Owner) locate(a *Access) {
 
 // holder returns the region that holds all of an access, or nil; and whether any holds some of it.
 func (p *windowPart) holder(a *Access) (holder *Region, touched bool) {
-	low, high := a.layout.Bounds()
+	low, high := a.bounds.start, a.bounds.end
 	for _, region := range slices.Backward(p.regions) {
 		alive := region.died > a.from && region.born <= a.until
 		touched = touched || alive && low < region.end() && region.start < high
@@ -58,8 +59,8 @@ func (p *windowPart) holder(a *Access) (holder *Region, touched bool) {
 
 // guess places a later access to a dynamic window, whose memory may be still to come, since looks may show it.
 func (o *Owner) guess(a *Access) {
-	if part := a.Window.parts[o.process.Rank]; part != nil && a.Target.Size() > 0 {
-		a.layout = a.Target
+	if part := o.partIn(a.Window); part != nil && a.Target.Size() > 0 {
+		a.lay(a.Target)
 		a.region, _ = part.holder(a)
 	}
 }

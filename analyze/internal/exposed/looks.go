@@ -75,14 +75,9 @@ func (w *walk) changes(from, until order.Position, limit int, yield func(*look) 
 	// For a sparse strand, trying every look is cheaper than searching its blocks.
 	sparse := last-first > 4*int64(len(w.pieces))+w.size/schema.BlockSize
 	for ; from < until; limit-- {
-		next := order.Never
-		if sparse {
-			next = from + 1
-		}
-		for number := first; !sparse && number <= last; number++ {
-			if _, later := w.region.block(number).split(from); len(later) > 0 {
-				next = min(next, later[0].at)
-			}
+		next := from + 1
+		if !sparse {
+			next = w.region.nextChange(span{low, high}, from)
 		}
 		l := w.lookAfter(next)
 		if l == nil || l.at > until {

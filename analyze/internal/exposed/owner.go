@@ -26,6 +26,7 @@ type Job struct {
 	// Recycle is given each access that is Released, once no log refers to it.
 	Recycle func(*Access)
 
+	added   int // accesses
 	scratch scratch
 }
 
@@ -34,11 +35,12 @@ func (j *Job) Leads(process *model.Process) bool { return process.Now.Clock.Floo
 
 // Owner is one rank's exposed memory.
 type Owner struct {
-	job     *Job
-	process *model.Process
-	regions map[int64]*Region // by the Handle of their allocation
-	all     []*Region         // those that logged accesses may still refer to
-	windows []*Window
+	job      *Job
+	process  *model.Process
+	regions  model.Handles[Region] // by the Handle of their allocation
+	all      []*Region             // those that logged accesses may still refer to
+	windows  []*Window
+	lastPart *windowPart
 	// Watches is set if it waits for writes through its library, and so does not poll with plain loads.
 	Watches bool
 	// shares is set if other processes can store into its memory.
@@ -56,6 +58,8 @@ type Owner struct {
 	settleAt int
 
 	added, addedBySettling int // accesses, ever and by the last settling
+	pause, pausedUntil     int // of skims, in accesses
+	skimDue                bool
 
 	searches  int // for a shifted write
 	lastShift int64
@@ -85,7 +89,7 @@ type Stint struct {
 
 // NewOwner returns an owner with no memory.
 func NewOwner(job *Job, process *model.Process) *Owner {
-	o := &Owner{job: job, process: process, regions: map[int64]*Region{}}
+	o := &Owner{job: job, process: process}
 	o.settleAt = o.batch()
 	return o
 }
@@ -98,8 +102,16 @@ func (o *Owner) Join(window *Window, unit int64, shared bool) {
 	if window.parts[o.process.Rank] != nil {
 		return
 	}
-	window.parts[o.process.Rank] = &windowPart{unit: unit}
+	window.parts[o.process.Rank] = &windowPart{window: window, unit: unit}
 	o.windows, o.shares = append(o.windows, window), o.shares || shared
+}
+
+// partIn returns what it contributes to a window, or nil.
+func (o *Owner) partIn(window *Window) *windowPart {
+	if o.lastPart == nil || o.lastPart.window != window {
+		o.lastPart = window.parts[o.process.Rank]
+	}
+	return o.lastPart
 }
 
 // Leave says that the window is freed, after all of its accesses.
@@ -115,20 +127,21 @@ func (o *Owner) Leave(window *Window) {
 func (o *Owner) Expose(handle int64, window *Window, start, size int64) {
 	region := &Region{start: start, size: size, window: window, owner: o.process,
 		born: o.process.Now.Position, died: order.Never, blocks: map[int64]*block{}}
-	part := window.parts[o.process.Rank]
-	o.regions[handle], o.all, part.regions = region, append(o.all, region), append(part.regions, region)
+	part := o.partIn(window)
+	o.regions.Set(handle, region)
+	o.all, part.regions = append(o.all, region), append(part.regions, region)
 }
 
 // Withdraw ends the life of exposed memory. Its last look may still be to come.
 func (o *Owner) Withdraw(handle int64) {
-	if region := o.regions[handle]; region != nil {
+	if region := o.regions.Get(handle); region != nil {
 		region.died = o.process.Now.Position + 1
 	}
 }
 
 // Look adds a snapshot of exposed memory.
 func (o *Owner) Look(snapshot *schema.Snapshot, moment *Moment) {
-	if region := o.regions[snapshot.Owner]; region == nil || !region.observe(snapshot, moment) {
+	if region := o.regions.Get(snapshot.Owner); region == nil || !region.observe(snapshot, moment) {
 		o.process.Ledger.Fail(fmt.Errorf("rank %d has a malformed look at its memory", o.process.Rank))
 	}
 	o.entries++
@@ -139,8 +152,10 @@ func (o *Owner) Learn(now order.Stamp) {
 	if len(o.windows) > 0 || len(o.accesses) > 0 {
 		o.knew = append(o.knew, lesson{now, o.added})
 		o.entries++
-		if o.added-o.addedBySettling >= max(o.crowd(), len(o.accesses)/4) {
-			o.settleAt = 0
+		if fresh := o.added - o.addedBySettling; fresh >= len(o.accesses)/4 {
+			if o.skimDue = fresh >= accessesPerSkim && o.skims(); fresh >= o.crowd() {
+				o.settleAt = 0
+			}
 		}
 	}
 }
@@ -159,12 +174,13 @@ func (o *Owner) Ran(stint Stint) {
 
 // Add logs an access to the owner's memory.
 func (o *Owner) Add(access *Access) {
-	access.Owner, access.from = o.process.Rank, access.Began.Of(o.process.Rank)
+	access.Owner, access.from, access.barrier = o.process.Rank, access.Began.Of(o.process.Rank), access.Began.Clock.Floor()
 	if o.job.ByClock && access.Process != o.process {
 		access.from = max(access.from-1, 0)
 	}
 	o.accesses = append(o.accesses, access)
 	o.added++
+	o.job.added++
 	access.serial = o.added
 	o.entries++
 }
@@ -182,7 +198,8 @@ func (o *Owner) AddLocal(buffer *model.Buffer, effect Effect) (added []*Access) 
 		for _, region := range o.all {
 			if region.died == order.Never && low < region.end() && region.start < high && low < high {
 				access := new(Access).Begin(buffer.Op, effect|Local, region.window)
-				access.layout, access.region, access.located = segment, region, true
+				access.lay(segment)
+				access.region, access.located = region, true
 				o.Add(access)
 				buffer.Exposed = true
 				added = append(added, access)

@@ -3,6 +3,7 @@ package exposed
 import (
 	"bytes"
 	"encoding/binary"
+	"iter"
 
 	"github.com/verbatim-hpc/verbatim/schema"
 )
@@ -77,15 +78,18 @@ func (r *Region) compose(into []byte, within int64, version *content) {
 	}
 }
 
-// mayDiffer returns the part of a block outside which two of its versions are the same. Either may be nil.
-func mayDiffer(earlier, later *content, size int64) span {
-	if earlier == nil || later == nil || earlier.digest || later.digest || earlier.base != later.base || earlier.data != later.data ||
-		!bytes.HasPrefix(later.patches, earlier.patches) {
-		return span{0, size}
+// mayDiffer yields the parts of a block outside which two of its versions are the same. Either may be nil.
+func mayDiffer(earlier, later *content, size int64) iter.Seq[span] {
+	return func(yield func(span) bool) {
+		if earlier == nil || later == nil || earlier.digest || later.digest || earlier.base != later.base || earlier.data != later.data ||
+			!bytes.HasPrefix(later.patches, earlier.patches) {
+			yield(span{0, size})
+			return
+		}
+		for at, data := range later.patches[len(earlier.patches):].each {
+			if !yield(span{at, at + int64(len(data))}) {
+				return
+			}
+		}
 	}
-	part := span{size, 0}
-	for at, data := range later.patches[len(earlier.patches):].each {
-		part = span{min(part.start, at), max(part.end, at+int64(len(data)))}
-	}
-	return span{part.start, max(part.start, part.end)}
 }

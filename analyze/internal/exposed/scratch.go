@@ -14,6 +14,7 @@ type scratch struct {
 	before, after [schema.BlockSize]byte
 	unused        []byte
 	walk          walk
+	glance        glance
 	byLayout      map[model.Segment]*shape
 	bySet         map[uint64]*strand
 	cursors       []cursor

@@ -36,9 +36,11 @@ func (r *Region) needsPatience() bool {
 // Settle judges the accesses that nothing still to be read can affect, if enough have piled up.
 // At the end of a trace or of the last window, it judges them all.
 func (o *Owner) Settle(final bool) {
-	if !final && o.entries < o.settleAt {
+	due := final || o.entries >= o.settleAt
+	if !due && !o.skimDue {
 		return
 	}
+	o.skimDue = false
 	o.restoreOrder()
 	horizon := order.Never
 	if !final {
@@ -49,15 +51,21 @@ func (o *Owner) Settle(final bool) {
 			access.until = o.learnedAt(access.Completed.Point)
 		}
 	}
-	if cut := o.cut(horizon, final); slices.ContainsFunc(o.accesses[:cut], func(a *Access) bool { return !a.judged }) {
-		o.judge(cut, horizon)
+	switch {
+	case final:
+		o.judge(len(o.accesses), horizon)
+	case o.skims() && o.skim(horizon):
+	case !due:
+		return
+	default:
+		o.judge(o.cut(min(horizon, o.lookBehind())), horizon)
 	}
 	o.forget(horizon)
 }
 
 // restoreOrder makes the log respect happens-before, which it does between two barriers of the whole job.
 func (o *Owner) restoreOrder() {
-	byBarrier := func(a, b *Access) int { return cmp.Compare(a.Began.Clock.Floor(), b.Began.Clock.Floor()) }
+	byBarrier := func(a, b *Access) int { return cmp.Compare(a.barrier, b.barrier) }
 	if slices.IsSortedFunc(o.accesses, byBarrier) {
 		return
 	}
@@ -90,13 +98,9 @@ func (o *Owner) horizon() order.Position {
 	return horizon
 }
 
-// cut returns how many of the first accesses are complete before any other begins. The log is in
-// an order that respects happens-before.
-func (o *Owner) cut(horizon order.Position, final bool) int {
-	if final {
-		return len(o.accesses)
-	}
-	limit := min(horizon, o.lookBehind())
+// cut returns how many of the first accesses are complete by a position of the owner's, and before any
+// other begins. The log is in an order that respects happens-before.
+func (o *Owner) cut(limit order.Position) int {
 	cut := slices.IndexFunc(o.accesses, func(a *Access) bool { return a.until > limit })
 	if cut < 0 {
 		cut = len(o.accesses)
@@ -156,11 +160,27 @@ func (o *Owner) lookBehind() order.Position {
 }
 
 func (o *Owner) judge(cut int, horizon order.Position) {
-	defer o.job.scratch.endSettling()
+	if !slices.ContainsFunc(o.accesses[:cut], (*Access).waits) {
+		return
+	}
+	defer o.endJudging()
+	placed := o.ripen(cut)
+	blind := o.shares || slices.ContainsFunc(o.accesses, func(a *Access) bool { return !a.located && a.region == nil })
+	for _, era := range o.job.scratch.erasOf(placed) {
+		era.due(&o.job.scratch, func(s *strand) { newWalk(o, s, era.until).run() })
+		if !blind {
+			o.checkStrays(era, min(horizon, era.until))
+		}
+	}
+	o.resolve(cut)
+}
+
+// ripen makes the first accesses due for their verdicts, and returns all whose memory is known.
+func (o *Owner) ripen(cut int) []*Access {
 	placed := o.job.scratch.accesses.take(len(o.accesses))[:0]
 	for i, access := range o.accesses {
 		access.ripe = i < cut && !access.judged
-		if !access.located && (access.ripe || access.Window.parts[o.process.Rank] != nil && !access.Window.Dynamic) {
+		if !access.located && (access.ripe || o.partIn(access.Window) != nil && !access.Window.Dynamic) {
 			o.locate(access)
 		} else if !access.located {
 			o.guess(access)
@@ -169,23 +189,28 @@ func (o *Owner) judge(cut int, horizon order.Position) {
 			placed = append(placed, access)
 		}
 	}
-	blind := o.shares || slices.ContainsFunc(o.accesses, func(a *Access) bool { return !a.located && a.region == nil })
-	for _, era := range o.job.scratch.erasOf(placed) {
-		era.due(&o.job.scratch, func(s *strand) { newWalk(o, s, era.until).run() })
-		if !blind {
-			o.checkStrays(era, min(horizon, era.until))
-		}
-	}
-	for _, access := range o.accesses {
+	return placed
+}
+
+func (o *Owner) resolve(cut int) {
+	for _, access := range o.accesses[:cut] {
 		if access.due() {
 			if !access.Done {
 				access.note(model.Unfinished)
 			}
 			access.Resolve(access.verdict)
 		}
-		access.judged, access.ripe = access.judged || access.ripe, false
-		access.operand, access.result, access.loaded = nil, nil, false
+		access.judged = true
 	}
+}
+
+func (o *Owner) endJudging() {
+	for _, access := range o.accesses {
+		if access.ripe = false; access.loaded {
+			access.operand, access.result, access.loaded = nil, nil, false
+		}
+	}
+	o.job.scratch.endSettling()
 }
 
 // forget drops what no access, logged or still to come, can need.
@@ -204,23 +229,37 @@ func (o *Owner) forget(horizon order.Position) {
 		}
 		return over
 	})
-	o.knew = slices.DeleteFunc(o.knew, func(l lesson) bool { return l.Position < needed })
-	o.stints = slices.DeleteFunc(o.stints, func(stint Stint) bool { return stint.Last < needed })
-	gone := func(region *Region) bool { return region.died < min(needed, o.process.Now.Position) }
-	o.all = slices.DeleteFunc(o.all, gone)
-	for handle, region := range o.regions {
-		if gone(region) {
-			delete(o.regions, handle)
+	// The walk takes up a skimmed write again, from the look before it.
+	for _, access := range o.accesses {
+		if access.skimmed {
+			needed = min(needed, access.from)
 		}
 	}
-	for _, window := range o.windows {
-		part := window.parts[o.process.Rank]
-		part.regions = slices.DeleteFunc(part.regions, func(region *Region) bool { return window.Dynamic && gone(region) })
-	}
+	o.knew = slices.DeleteFunc(o.knew, func(l lesson) bool { return l.Position < needed })
+	o.stints = slices.DeleteFunc(o.stints, func(stint Stint) bool { return stint.Last < needed })
+	o.forgetRegions(min(needed, o.process.Now.Position))
 	o.entries = len(o.accesses) + len(o.knew) + len(o.stints)
 	for _, region := range o.all {
 		region.forget(needed)
 		o.entries += len(region.looks)
 	}
 	o.settleAt, o.addedBySettling = max(o.batch(), 2*o.entries), o.added
+}
+
+// forgetRegions drops those that died before a position.
+func (o *Owner) forgetRegions(before order.Position) {
+	gone := func(region *Region) bool { return region.died < before }
+	if !slices.ContainsFunc(o.all, gone) {
+		return
+	}
+	o.all = slices.DeleteFunc(o.all, gone)
+	for handle, region := range o.regions.All() {
+		if gone(region) {
+			o.regions.Remove(handle)
+		}
+	}
+	for _, window := range o.windows {
+		part := o.partIn(window)
+		part.regions = slices.DeleteFunc(part.regions, func(region *Region) bool { return window.Dynamic && gone(region) })
+	}
 }

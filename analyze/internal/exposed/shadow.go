@@ -93,7 +93,7 @@ func (r *Region) end() int64 { return r.start + r.size }
 
 // Moment describes the entry or exit at which an owner looked.
 type Moment struct {
-	Call model.Call
+	Call *model.Call
 	At   order.Position
 	// Due is the window whose completed writes must be visible now, or nil.
 	Due *Window
@@ -117,7 +117,7 @@ func (r *Region) observe(snapshot *schema.Snapshot, moment *Moment) bool {
 	if last := len(r.looks) - 1; last < 0 || r.looks[last].at != moment.At {
 		r.looks = slices.Grow(r.looks, 1)[:last+2]
 		l := &r.looks[last+1]
-		l.at, l.call, l.due = moment.At, moment.Call, moment.Due == r.window || r.window.Discipline != Epochs
+		l.at, l.call, l.due = moment.At, *moment.Call, moment.Due == r.window || r.window.Discipline != Epochs
 		l.atExit, l.contested, l.unsettled = snapshot.Has(schema.MarkAtExit), snapshot.Has(schema.MarkContested), snapshot.Has(schema.MarkUnsettled)
 		l.covered, l.changed = []span{}, l.changed[:0]
 	}
@@ -163,10 +163,25 @@ func (r *Region) after(position order.Position) int {
 }
 
 func (r *Region) contentAt(number int64, position order.Position) *content {
-	if earlier, _ := r.block(number).split(position); len(earlier) > 0 {
+	return r.block(number).contentAt(position)
+}
+
+func (b *block) contentAt(position order.Position) *content {
+	if earlier, _ := b.split(position); len(earlier) > 0 {
 		return &earlier[len(earlier)-1]
 	}
 	return nil
+}
+
+// nextChange returns the first position after the given one at which a block of some bytes changed, or Never.
+func (r *Region) nextChange(of span, after order.Position) order.Position {
+	next := order.Never
+	for number, last := (of.start-r.start)/schema.BlockSize, (of.end-1-r.start)/schema.BlockSize; number <= last; number++ {
+		if _, later := r.block(number).split(after); len(later) > 0 {
+			next = min(next, later[0].at)
+		}
+	}
+	return next
 }
 
 // read fills a buffer with what the region held from an address on. It returns false if those

@@ -24,8 +24,7 @@ func (room *scratch) findSpots(accesses []*Access) (spots []spot, leads []int32,
 	prints, leads := room.footprints.take(len(accesses)), room.leads.take(len(accesses))
 	for i, access := range accesses {
 		p := &prints[i]
-		p.start, p.end = access.layout.Bounds()
-		p.region, p.number, p.dense = access.region, int32(i), access.layout.Type.Dense(access.layout.Count)
+		p.span, p.region, p.number, p.dense = access.bounds, access.region, int32(i), access.dense
 		p.writes, p.due, access.number = access.is(Writes), access.due(), i
 	}
 	prints = room.byAddress(prints)

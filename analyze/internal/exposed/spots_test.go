@@ -32,7 +32,9 @@ func randomLog(t *testing.T, random *rand.Rand) (log []*Access) {
 			layout.Address += 4
 		}
 		effect := []Effect{Writes, Reads, Writes | Local}[random.IntN(3)]
-		log = append(log, &Access{Op: &model.Op{}, Effect: effect, layout: layout, region: region, ripe: random.IntN(4) > 0})
+		access := &Access{Op: &model.Op{}, Effect: effect, region: region, ripe: random.IntN(4) > 0}
+		access.lay(layout)
+		log = append(log, access)
 	}
 	return log
 }

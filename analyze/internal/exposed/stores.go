@@ -9,6 +9,9 @@ import (
 	"github.com/verbatim-hpc/verbatim/analyze/internal/order"
 )
 
+// Only so many of the changes during an access are searched for a store.
+const storesTried = 4
+
 func (w *walk) storeRace(explanation string) *model.Finding {
 	return &model.Finding{
 		Rule: model.Race, Cause: model.Program, Kind: "store", Explanation: explanation,
@@ -18,13 +21,12 @@ func (w *walk) storeRace(explanation string) *model.Finding {
 
 // checkStores reports a store by the owner that a look shows while an access was under way.
 func (w *walk) checkStores(index int) {
-	const tried = 4
 	p := &w.phases[index]
 	if !p.ripe || p.effects&(Local|Opaque) != 0 || len(p.members) > maxRivals || w.shares || w.writesLate || w.job.Blind || !w.showsAllOrder() ||
 		slices.ContainsFunc(p.members, func(m member) bool { return m.Faulted || m.is(Writes) && m.verdict != model.Checked }) {
 		return
 	}
-	w.changes(p.from, p.until, tried, func(l *look) bool {
+	w.changes(p.from, p.until, storesTried, func(l *look) bool {
 		previous := w.lookBefore(l.at - 1)
 		if previous == nil || previous.at < p.from || previous.sameCall(l.at) && !l.contested {
 			return true

@@ -3,6 +3,7 @@ package exposed
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"slices"
 	"sort"
 
@@ -73,48 +74,85 @@ func (room *scratch) written(era era) []spot {
 	return spots
 }
 
-// checkStrays reports bytes next to a write that changed while their owner was inside a call, and
-// that no access was to touch.
+// stray is a byte next to a write that changed while its owner was inside a call, and that no access was to touch.
+type stray struct {
+	writer  *Access
+	region  *Region
+	address int64
+	seen    *look
+}
+
 func (o *Owner) checkStrays(era era, horizon order.Position) {
-	if o.writesLate || o.job.Blind {
-		return
+	for s := range o.strays(era, horizon) {
+		finding := delivery.Accuse(model.StrayWrite, "target", "wrote outside its target", fmt.Sprintf(
+			"byte %d of rank %d's %s changed during a call, and no operation was to write it", s.address-s.region.start, o.process.Rank, s.region.window.Noun()))
+		finding.Lines = []model.Line{s.writer.Summary(), s.seen.call.Line("seen at %s", s.seen.call.Operation.Name)}
+		s.writer.Report(finding)
 	}
-	pieces := o.job.scratch.written(era)
-	for _, region := range o.all {
-		for i := region.after(era.from) + 1; i < len(region.looks) && region.looks[i].at <= horizon && len(pieces) > 0; i++ {
-			if entry, exit := &region.looks[i-1], &region.looks[i]; o.unattended(region, entry, exit, true) && exit.mayShowStrays(region) {
+}
+
+// strays yields the first of each block at each look.
+func (o *Owner) strays(era era, horizon order.Position) iter.Seq[stray] {
+	return func(yield func(stray) bool) {
+		if o.writesLate || o.job.Blind {
+			return
+		}
+		pieces := o.job.scratch.written(era)
+		for _, region := range o.all {
+			for i := region.after(era.from) + 1; i < len(region.looks) && region.looks[i].at <= horizon && len(pieces) > 0; i++ {
+				entry, exit := &region.looks[i-1], &region.looks[i]
+				if len(exit.changed) == 0 || !o.unattended(region, entry, exit, true) || !exit.mayShowStrays(region) {
+					continue
+				}
 				for _, b := range exit.changed {
-					o.checkBlock(region, b.number, entry, exit, pieces)
+					if writer, address := o.strayIn(region, b, entry, exit, pieces); writer != nil && !yield(stray{writer, region, address, exit}) {
+						return
+					}
 				}
 			}
 		}
 	}
 }
 
-func (o *Owner) checkBlock(region *Region, number int64, entry, exit *look, pieces []spot) {
-	start := region.start + number*schema.BlockSize
+func (o *Owner) strayIn(region *Region, b *block, entry, exit *look, pieces []spot) (writer *Access, address int64) {
+	room, start := &o.job.scratch, region.start+b.number*schema.BlockSize
 	size := min(schema.BlockSize, region.end()-start)
 	if !entry.covers(start, start+size) {
-		return
+		return nil, 0
 	}
-	part := mayDiffer(region.contentAt(number, entry.at), region.contentAt(number, exit.at), size)
-	start, size = start+part.start, part.end-part.start
-	before, after := o.job.scratch.before[:size], o.job.scratch.after[:size]
+	part := span{size, 0}
+	for changed := range mayDiffer(b.contentAt(entry.at), b.contentAt(exit.at), size) {
+		if !room.wasWritten(pieces, span{start + changed.start, start + changed.end}, exit.at) {
+			part = span{min(part.start, changed.start), max(part.end, changed.end)}
+		}
+	}
+	if start, size = start+part.start, part.end-part.start; size <= 0 {
+		return nil, 0
+	}
+	before, after := room.before[:size], room.after[:size]
 	if !region.read(before, start, entry.at) || !region.read(after, start, exit.at) {
-		return
+		return nil, 0
 	}
 	for at := int64(delivery.FirstDifference(before, after)); at < size; at += int64(delivery.FirstDifference(before[at:], after[at:])) {
-		writer, end := o.job.scratch.nearestWriter(pieces, start+at, exit.at)
+		writer, end := room.nearestWriter(pieces, start+at, exit.at)
 		if writer != nil && writer.ripe && !writer.is(Local|Opaque) && !writer.layout.Type.Padded &&
 			(region.window.Discipline == Epochs || o.clobbered(region, writer, start+at, entry, exit)) {
-			finding := delivery.Accuse(model.StrayWrite, "target", "wrote outside its target",
-				fmt.Sprintf("byte %d of rank %d's %s changed during a call, and no operation was to write it", start+at-region.start, o.process.Rank, region.window.Noun()))
-			finding.Lines = []model.Line{writer.Summary(), exit.call.Line("seen at %s", exit.call.Operation.Name)}
-			writer.Report(finding)
-			return
+			return writer, start + at
 		}
 		at = min(end-start, size)
 	}
+	return nil, 0
+}
+
+// pieceAt returns the index of the first piece that ends after an address.
+func (room *scratch) pieceAt(pieces []spot, address int64) int {
+	return searchNear(&room.lastSpot, len(pieces), func(i int) bool { return pieces[i].end > address })
+}
+
+// wasWritten reports whether one write covers some bytes, and may have landed in the call that returned at a position.
+func (room *scratch) wasWritten(pieces []spot, bytes span, exit order.Position) bool {
+	at := room.pieceAt(pieces, bytes.start)
+	return at < len(pieces) && pieces[at].start <= bytes.start && bytes.end <= pieces[at].end && room.writerDuring(&pieces[at], exit) != nil
 }
 
 // mayShowStrays leaves out calls that write their results wherever the program says, which may be
@@ -152,7 +190,7 @@ func (o *Owner) clobbered(region *Region, writer *Access, address int64, entry, 
 
 // nearestWriter returns a write next to an address that no write covers, or nil; and where to look on.
 func (room *scratch) nearestWriter(pieces []spot, address int64, exit order.Position) (nearest *Access, end int64) {
-	first := searchNear(&room.lastSpot, len(pieces), func(i int) bool { return pieces[i].end > address })
+	first := room.pieceAt(pieces, address)
 	if first < len(pieces) && pieces[first].start <= address && room.writerDuring(&pieces[first], exit) != nil {
 		return nil, pieces[first].end
 	}

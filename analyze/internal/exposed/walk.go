@@ -155,6 +155,9 @@ func (w *walk) apply(index int) {
 	}
 	switch {
 	case !p.ripe && p.effects&Writes == 0:
+	case !p.ripe && len(p.members) == 1 && p.members[0].skimmed:
+		w.step(index, p.members[0], true)
+		w.conclude(model.Checked)
 	case !p.ripe:
 		spoil(model.Checked)
 	case w.checkRaces(p):

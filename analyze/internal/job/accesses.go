@@ -1,6 +1,7 @@
 package job
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/verbatim-hpc/verbatim/analyze/internal/datatype"
@@ -39,16 +40,14 @@ func (r *rank) startAccess(q *request) {
 		op.Resolve(model.Erroneous)
 		return
 	}
-	if peer := r.job.ranks[target]; peer != nil {
+	if peer := r.job.rank(target); peer != nil {
 		op.NoteAccess(peer.Process)
 	}
 	access := r.job.spareAccesses.Take().Begin(op, effectOf(op), &w.Window)
-	held, locked := w.locks[target]
-	if !locked {
-		held, locked = w.locks[schema.Any]
-	}
-	access.Lock, access.Epoch = held.kind, held.epoch
-	if !locked && !w.fenced && !slices.Contains(w.targets, target) {
+	held := cmp.Or(w.locks.Get(target), w.lockOnAll)
+	if held != nil {
+		access.Lock, access.Epoch = held.kind, held.epoch
+	} else if !w.fenced && !slices.Contains(w.targets, target) {
 		misuse(op, "epoch", "is outside any epoch", "no fence, start or lock gives it access to that rank")
 		access.Spoil(model.Erroneous)
 	}
@@ -57,14 +56,15 @@ func (r *rank) startAccess(q *request) {
 		op.Resolve(model.NoOrder)
 		return
 	}
-	if locked && op.Send != nil {
+	if held != nil && op.Send != nil {
 		r.job.exposed.Hints.Signal(r.Now, target)
 	}
 	if streak := r.streaks.place(access, target); access.Effect&exposed.Atomic != 0 {
 		q.streak = streak
 	}
-	q.access, w.unflushed[target] = access, append(w.unflushed[target], access)
-	r.job.ranks[target].owner.Add(access)
+	q.access = access
+	w.unflushed.add(target, access)
+	r.job.rank(target).owner.Add(access)
 }
 
 func misuse(op *model.Op, kind, message, explanation string) {

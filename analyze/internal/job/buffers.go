@@ -6,7 +6,7 @@ import (
 )
 
 func (r *rank) segment(address, count, layout int64) (segment model.Segment, valid bool) {
-	t := r.types.get(layout)
+	t := r.types.Get(layout)
 	if t == nil || !t.Fits(count) || address < -maxAddress || address > maxAddress {
 		return model.Segment{Address: address, Count: count}, false
 	}

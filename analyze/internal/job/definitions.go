@@ -54,8 +54,8 @@ func (r *rank) define(event *schema.Event) {
 	switch event.Operation {
 	case schema.DefineElement, schema.DefineType:
 		var t *datatype.Type
-		t, err = datatype.Define(event, r.types.all)
-		r.types.set(event.Handle, t)
+		t, err = datatype.Define(event, r.types.All())
+		r.types.Set(event.Handle, t)
 	case schema.DefineComm:
 		err = r.defineComm(event)
 	case schema.DefineWindow:
@@ -65,16 +65,16 @@ func (r *rank) define(event *schema.Event) {
 	case schema.DefineEndpoint:
 		r.defineEndpoint(event)
 	case schema.Undefine:
-		r.types.remove(event.Handle)
-		r.comms.remove(event.Handle)
+		r.types.Remove(event.Handle)
+		r.comms.Remove(event.Handle)
 		delete(r.allocations, event.Handle)
 		for owner := range r.owners {
 			owner.Withdraw(event.Handle)
 		}
-		if w := r.windows[event.Handle]; w != nil {
+		if w := r.windows.Get(event.Handle); w != nil {
 			r.closing = append(r.closing, w)
 			r.noteRelease(w, r.definer(event))
-			delete(r.windows, event.Handle)
+			r.windows.Remove(event.Handle)
 		}
 	}
 	if err != nil {
@@ -101,7 +101,7 @@ func (r *rank) defineAllocation(event *schema.Event) error {
 		a.madeBy = c.Call
 	}
 	r.allocations[event.Handle] = a
-	if w := r.windows[event.Object]; w != nil {
+	if w := r.windows.Get(event.Object); w != nil {
 		w.start, w.size = a.start, a.size
 		r.owner.Expose(event.Handle, &w.Window, a.start, a.size)
 	} else if event.Object != 0 && event.Object == r.mapped {
@@ -138,7 +138,7 @@ func (r *rank) defineComm(event *schema.Event) error {
 	if len(runs[1]) > 0 && key.sides[1] < key.sides[0] {
 		key.sides, runs, side = [2]string{key.sides[1], key.sides[0]}, [2][]int64{runs[1], runs[0]}, 1
 	}
-	if parent := r.comms.get(event.Object); parent != nil {
+	if parent := r.comms.Get(event.Object); parent != nil {
 		key.parent = parent.group
 		if c := r.definer(event); c != nil {
 			key.tag = c.event.Tag
@@ -161,7 +161,7 @@ func (r *rank) defineComm(event *schema.Event) error {
 		return errors.New("it is not a member of its own communicator")
 	}
 	if !g.Foreign {
-		r.comms.set(event.Handle, &comm{Member: member, group: g, symmetric: key.layer != 0})
+		r.comms.Set(event.Handle, &comm{Member: member, group: g, symmetric: key.layer != 0})
 	}
 	return nil
 }

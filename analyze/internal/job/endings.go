@@ -83,7 +83,7 @@ func (r *rank) awaitedBy(c *call) (ranks []int64) {
 	for _, q := range requests {
 		ranks = append(ranks, r.awaitedByRequest(q)...)
 	}
-	switch kind, comm := c.Operation.Kind, r.comms.get(c.event.Object); {
+	switch kind, comm := c.Operation.Kind, r.comms.Get(c.event.Object); {
 	case c.part != nil:
 		return c.part.Meeting.Absent()
 	case (kind == schema.KindProbe || kind == schema.KindClaim) && comm != nil:
@@ -163,7 +163,7 @@ func (j *job) reportStop(endings []Ending) {
 	for _, e := range stopped[:min(len(stopped), maxRanksShown)] {
 		finding.Lines = append(finding.Lines, e.Call.Line("%s", e.describe()))
 		for _, op := range e.pending {
-			finding.Lines = append(finding.Lines, j.ranks[e.Process.Rank].history(op, "pending: ")...)
+			finding.Lines = append(finding.Lines, j.rank(e.Process.Rank).history(op, "pending: ")...)
 		}
 		for _, q := range e.queued[:min(len(e.queued), maxPendingShown)] {
 			finding.Lines = append(finding.Lines, q.Line("enqueued, and not seen to begin: %s", q.Operation.Name))

@@ -23,14 +23,15 @@ import (
 
 // job is the processes of one launch.
 type job struct {
-	size    int64
-	ranks   map[int64]*rank
-	inOrder []*rank
-	ledger  *model.Ledger
-	matcher messages.Matcher
-	groups  map[groupKey]*group
-	exposed exposed.Job
-	locks   map[lockKey]*tenure // the latest of each
+	size      int64
+	ranks     []*rank // by number from the first that is read, with nil for one that is not
+	firstRank int64
+	inOrder   []*rank
+	ledger    *model.Ledger
+	matcher   messages.Matcher
+	groups    map[groupKey]*group
+	exposed   exposed.Job
+	locks     map[lockKey]*tenure // the latest of each
 
 	network network
 	// All mapped memory is one window. So is all memory above, for the UCP calls that carry accesses to it.
@@ -90,7 +91,7 @@ func survive(err *error) {
 
 func newJob(processes []*schema.Process, ledger *model.Ledger, progress Progress) *job {
 	j := &job{
-		size: processes[0].Size, ranks: map[int64]*rank{}, ledger: ledger, progress: progress,
+		size: processes[0].Size, ledger: ledger, progress: progress,
 		groups: map[groupKey]*group{}, locks: map[lockKey]*tenure{},
 		beneath: model.NewLedger(), oneClock: processes[0].Clock != "", lead: leadOf(processes),
 	}
@@ -134,9 +135,14 @@ func (j *job) open(trace *schema.Trace, processes []*schema.Process) error {
 	if err := cmp.Or(group.Wait(), cmp.Or(errs...)); err != nil {
 		return err
 	}
+	if j.inOrder = ranks; len(ranks) > 0 {
+		byNumber := func(a, b *rank) int { return cmp.Compare(a.Rank, b.Rank) }
+		j.firstRank = slices.MinFunc(ranks, byNumber).Rank
+		j.ranks = make([]*rank, slices.MaxFunc(ranks, byNumber).Rank-j.firstRank+1)
+	}
 	for i, process := range processes {
 		r := ranks[i]
-		j.ranks[process.Rank], j.inOrder = r, append(j.inOrder, r)
+		j.ranks[process.Rank-j.firstRank] = r
 		r.offset, j.oneClock = process.ClockOffset, j.oneClock && process.Clock == processes[0].Clock
 		r.time = process.Start + r.offset
 		j.network.readManifest(r)
@@ -158,8 +164,16 @@ func Whole(process *schema.Process) bool {
 	return process.Ending == "" || process.Ending == schema.EndingFinalized || process.Ending == schema.EndingExited
 }
 
+// rank returns nil for a number that is not that of a rank which is read.
+func (j *job) rank(number int64) *rank {
+	if number -= j.firstRank; number < 0 || number >= int64(len(j.ranks)) {
+		return nil
+	}
+	return j.ranks[number]
+}
+
 func (j *job) now(number int64) *order.Stamp {
-	if r := j.ranks[number]; r != nil && !r.exhausted {
+	if r := j.rank(number); r != nil && !r.exhausted {
 		return &r.Now
 	}
 	return nil
@@ -233,14 +247,14 @@ func (j *job) wake(r *rank) {
 }
 
 func (j *job) unblock(number int64) {
-	if r := j.ranks[number]; r != nil && r.blocked {
+	if r := j.rank(number); r != nil && r.blocked {
 		j.wake(r)
 	}
 }
 
 func (j *job) finish() {
 	j.matcher.Finish(func(number int64) bool {
-		return j.share != nil || j.ranks[number] != nil && Whole(j.ranks[number].Process.Process)
+		return j.share != nil || j.rank(number) != nil && Whole(j.rank(number).Process.Process)
 	})
 	j.network.finish()
 	if slices.ContainsFunc(j.inOrder, func(r *rank) bool { return j.exposed.Leads(r.Process) }) {

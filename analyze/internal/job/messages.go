@@ -96,7 +96,7 @@ func (r *rank) startReceive(q *request) {
 
 // probe lowers what a probe found. A matched probe takes its place among the receives.
 func (r *rank) probe(c *call, found schema.Completion) *messages.Receive {
-	comm := r.comms.get(c.event.Object)
+	comm := r.comms.Get(c.event.Object)
 	address, valid := r.addressOf(comm, found.Source, found.Tag, 0)
 	if !valid || found.Source == schema.Any || found.Tag == schema.Any {
 		return nil

@@ -47,7 +47,7 @@ func flowTo(part *collectives.Part) flow {
 
 // stopsWholeJob reports whether no rank can leave the call before every rank has entered it.
 func (r *rank) stopsWholeJob(c *call) bool {
-	operation, comm := c.Operation, r.comms.get(c.event.Object)
+	operation, comm := c.Operation, r.comms.Get(c.event.Object)
 	switch {
 	case r.job.threaded:
 		return false
@@ -57,7 +57,7 @@ func (r *rank) stopsWholeJob(c *call) bool {
 	case operation.Kind != schema.KindCollective || operation.Form != schema.FormBlocking:
 		return false
 	case operation.Variant == schema.VariantAllreduce:
-		if layout := r.types.get(c.event.Recv.Type); layout == nil || layout.Size == 0 || c.event.Recv.Count <= 0 {
+		if layout := r.types.Get(c.event.Recv.Type); layout == nil || layout.Size == 0 || c.event.Recv.Count <= 0 {
 			return false
 		}
 	case operation.Variant != schema.VariantBarrier:
@@ -101,7 +101,7 @@ func (r *rank) prepareExit(c *call, event *schema.Event) {
 			c.waits = append(c.waits, wait{unsure: true})
 		}
 	case kind == schema.KindUnmodelled || kind == schema.KindCreateComm || kind == schema.KindFreeComm ||
-		kind == schema.KindCollective && r.comms.get(c.event.Object) == nil:
+		kind == schema.KindCollective && r.comms.Get(c.event.Object) == nil:
 		c.waits = append(c.waits, wait{unsure: true})
 	}
 	c.polls = event.Polls

@@ -36,9 +36,9 @@ type rank struct {
 	spare         *call
 	spareRequests model.Spares[request]
 
-	types       handles[datatype.Type]
-	comms       handles[comm]
-	windows     map[int64]*window
+	types       model.Handles[datatype.Type]
+	comms       model.Handles[comm]
+	windows     model.Handles[window]
 	allocations map[int64]allocation
 	ordinals    map[groupKey]int
 	lanes       map[laneKey]int64
@@ -97,7 +97,6 @@ type progress struct {
 func (j *job) newRank(trace *schema.Trace, process *schema.Process) (r *rank, err error) {
 	r = &rank{
 		Process: &model.Process{Process: process, Trace: trace, Ledger: j.ledger}, job: j, last: &call{},
-		windows:     map[int64]*window{},
 		allocations: map[int64]allocation{}, ordinals: map[groupKey]int{}, lanes: map[laneKey]int64{},
 		contexts: map[int64]*context{}, workers: map[int64]*worker{}, endpoints: map[int64]*endpoint{}, sockets: map[int64]socketPair{},
 		connections: map[[2]*worker]int{}, announced: map[int64]*receipt{}, locks: map[lockKey]*tenure{},
@@ -211,9 +210,7 @@ func (r *rank) enter(event *schema.Event) {
 	c.progress = progress{}
 	c.level, c.started, c.waits = r.levelOf(event), started, waits
 	c.Process, c.Operation, c.Seq, c.Site, c.Time = c.level.process, event.Operation, event.Seq, event.Site, event.Start
-	if len(r.windows) > 0 {
-		c.window = r.windows[event.Object]
-	}
+	c.window = r.windows.Get(event.Object)
 	r.noteOverlap(c)
 	// A call beneath another happens at that one's entry, since only the program's calls have looks.
 	if c.level == r.levels[0] {
@@ -328,7 +325,7 @@ func (r *rank) exit(c *call, event *schema.Event) {
 		r.reportError(c, event.Result)
 	}
 	if c.Operation.Kind == schema.KindFreeWindow && c.window != nil && event.Result == 0 {
-		delete(r.windows, c.event.Object)
+		r.windows.Remove(c.event.Object)
 		r.owner.Leave(&c.window.Window)
 	}
 	if c.level == r.levels[0] {

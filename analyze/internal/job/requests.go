@@ -52,7 +52,7 @@ func (r *rank) create(c *call) {
 	if e.Recv.Segments > 0 {
 		op.Recv = r.buffer(op, e, &e.Recv, schema.RoleRecvCounts)
 	}
-	q.id, q.level, q.op, q.comm, q.window = e.Seq, c.level, op, r.comms.get(e.Object), c.window
+	q.id, q.level, q.op, q.comm, q.window = e.Seq, c.level, op, r.comms.Get(e.Object), c.window
 	q.inPlace, q.share = e.Flags&schema.FlagInPlace != 0, e.Arg(schema.RoleFirst)
 	r.requests.add(q)
 	switch kind := e.Operation.Kind; {

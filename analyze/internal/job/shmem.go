@@ -10,7 +10,7 @@ import (
 
 // enterSHMEM does what other PEs may notice before the call returns.
 func (r *rank) enterSHMEM(c *call) {
-	switch kind, comm := c.Operation.Kind, r.comms.get(c.event.Object); kind {
+	switch kind, comm := c.Operation.Kind, r.comms.Get(c.event.Object); kind {
 	case schema.KindCreateWindow, schema.KindFreeWindow, schema.KindFinalize:
 		if comm == nil {
 			return
@@ -26,7 +26,7 @@ func (r *rank) enterSHMEM(c *call) {
 		r.lastFreed = nil // it may allocate
 	}
 	for scratch := c.event.List(schema.RoleScratch); len(scratch) >= 3; scratch = scratch[3:] {
-		if w := r.windows[scratch[0]]; w != nil {
+		if w := r.windows.Get(scratch[0]); w != nil {
 			w.Spare(scratch[1], scratch[2])
 		}
 	}
@@ -38,7 +38,7 @@ func (r *rank) enterSHMEM(c *call) {
 
 // spareAddresses says that the library may write a stretch of symmetric memory.
 func (r *rank) spareAddresses(start, length int64) {
-	for _, w := range r.windows {
+	for _, w := range r.windows.All() {
 		if w.Discipline == exposed.Symmetric && w.start <= start && start < w.start+w.size {
 			w.Spare(start-w.start, length)
 		}
@@ -56,7 +56,7 @@ func (r *rank) leaveSHMEM(c *call, exit *schema.Event) {
 			delete(r.contexts, id)
 		}
 	case kind == schema.KindShare && exit.Handle != 0 && c.event.Peer != r.Rank:
-		r.share(r.job.ranks[c.event.Peer])
+		r.share(r.job.rank(c.event.Peer))
 	}
 	if variant == schema.VariantUnlock && !r.job.oneClock {
 		r.job.exposed.Hints.Unlock(r.Now, true)
@@ -109,7 +109,7 @@ func (r *rank) share(other *rank) {
 func (r *rank) startSHMEMAccess(c *call, q *request) {
 	op := q.op
 	op.Expect(1)
-	way := route{context: r.context(contextOf(c)), lane: op.Peer, target: r.job.ranks[op.Peer], stream: c.event.Stream}
+	way := route{context: r.context(contextOf(c)), lane: op.Peer, target: r.job.rank(op.Peer), stream: c.event.Stream}
 	if op.Window = -1; q.window != nil {
 		op.Window, way.window = q.window.Number, &q.window.Window
 	}
@@ -143,7 +143,7 @@ func (r *rank) startSHMEMAccess(c *call, q *request) {
 
 // startSignal lowers the second half of a put-with-signal, as an atomic that is checked along with it.
 func (r *rank) startSignal(c *call, q *request, signal []int64, way route) {
-	w := r.windows[signal[0]]
+	w := r.windows.Get(signal[0])
 	word, valid := r.segment(signal[1], 1, signal[2])
 	operator := schema.Operator(c.event.Arg(schema.RoleSignalOp))
 	if operator != schema.OperatorSum && operator != schema.OperatorReplace {

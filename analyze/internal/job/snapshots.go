@@ -21,10 +21,14 @@ func (r *rank) observeBuffers(c *call, event *schema.Event, atExit bool) {
 
 // observeMemory takes the look at exposed memory of an entry or an exit.
 func (r *rank) observeMemory(c *call, event *schema.Event, atExit bool) {
+	moment := exposed.Moment{Call: &c.Call}
 	for i := range event.Snapshots {
 		if snapshot := &event.Snapshots[i]; snapshot.Side == schema.SideExposed && snapshot.Has(schema.MarkAtExit) == atExit {
+			if moment.At == 0 {
+				moment.At, moment.Due = r.Now.Position, dueWindow(c, atExit)
+			}
 			for owner := range r.owners {
-				owner.Look(snapshot, &exposed.Moment{Call: c.Call, At: r.Now.Position, Due: dueWindow(c, atExit)})
+				owner.Look(snapshot, &moment)
 			}
 		}
 	}

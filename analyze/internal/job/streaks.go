@@ -59,7 +59,7 @@ func (r *rank) extendStreak(done *completed) {
 	if r.job.threaded {
 		return
 	}
-	if done.streak == s.last+1 && s.head.lives() && done.lives() && r.job.ranks[done.access.Owner].owner.Absorb(s.head.access, done.access) {
+	if done.streak == s.last+1 && s.head.lives() && done.lives() && r.job.rank(done.access.Owner).owner.Absorb(s.head.access, done.access) {
 		r.job.recycleAccess(done.access)
 	} else {
 		s.head = *done

@@ -1,8 +1,6 @@
 package job
 
 import (
-	"slices"
-
 	"github.com/verbatim-hpc/verbatim/analyze/internal/exposed"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/order"
@@ -33,10 +31,11 @@ type window struct {
 	calls       int64 // collective ones
 
 	fenced           bool
-	locks            map[int64]lock // under schema.Any for a lock on all
+	locks            model.Handles[lock] // by target
+	lockOnAll        *lock
 	epochs           int64
 	targets, origins []int64 // of an open start and an open post
-	unflushed        map[int64][]*exposed.Access
+	unflushed        backlog
 }
 
 type lock struct {
@@ -45,7 +44,7 @@ type lock struct {
 }
 
 func (r *rank) defineWindow(event *schema.Event) {
-	c, creation := r.comms.get(event.Object), r.definer(event)
+	c, creation := r.comms.Get(event.Object), r.definer(event)
 	if creation != nil && creation.Operation.Layer == schema.LayerUCP {
 		r.mapped, r.passive = event.Handle, true
 		r.owner.Join(&r.job.mappedWindow, 1, false)
@@ -70,7 +69,7 @@ func (r *rank) defineWindow(event *schema.Event) {
 		c.group.windows[c.windows] = shared
 	}
 	shared.Relaxed, shared.shared = shared.Relaxed || event.Flags&schema.FlagRelaxed != 0, event.Flags&schema.FlagShared != 0 && !symmetric
-	r.windows[event.Handle] = &window{sharedWindow: shared, comm: c, ordinal: c.windows, locks: map[int64]lock{}, unflushed: map[int64][]*exposed.Access{}}
+	r.windows.Set(event.Handle, &window{sharedWindow: shared, comm: c, ordinal: c.windows})
 	r.passive = r.passive || symmetric
 	r.owner.Join(&shared.Window, event.Arg(schema.RoleUnit), shared.shared)
 }
@@ -122,7 +121,7 @@ func (r *rank) noteStint(c *call) {
 // enterWindowCall does what other ranks may notice before the call returns.
 func (r *rank) enterWindowCall(c *call) {
 	w := c.window
-	switch comm := r.comms.get(c.event.Object); {
+	switch comm := r.comms.Get(c.event.Object); {
 	case c.Operation.Kind == schema.KindCreateWindow && comm != nil:
 		comm.collectives++
 		comm.windows++
@@ -142,8 +141,7 @@ func (r *rank) enterWindowCall(c *call) {
 		w.targets, _ = expand(c.event.List(schema.RoleMembers))
 	case c.Operation.Variant == schema.VariantComplete:
 		for _, target := range w.targets {
-			w.completes[pairing{r.Rank, target}] = append(w.completes[pairing{r.Rank, target}], handshake{r.Now, w.unflushed[target]})
-			delete(w.unflushed, target)
+			w.completes[pairing{r.Rank, target}] = append(w.completes[pairing{r.Rank, target}], handshake{r.Now, w.unflushed.take(target)})
 			r.job.unblock(target)
 		}
 		w.targets = nil
@@ -155,8 +153,8 @@ func (r *rank) checkUnclosed(c *call) {
 	if c.Operation.Kind != schema.KindFreeWindow && c.event.Flags&schema.FlagNoPrecede == 0 {
 		return
 	}
-	for _, accesses := range c.window.unflushed {
-		for _, access := range accesses {
+	for _, its := range c.window.unflushed.targets {
+		for _, access := range its.accesses {
 			explanation := "the window was freed before any call completed it"
 			if c.Operation.Kind == schema.KindSync {
 				explanation = "the fence that should complete it asserts MPI_MODE_NOPRECEDE"
@@ -223,12 +221,7 @@ func (r *rank) leaveWindowCall(c *call) {
 		r.lock(c, target)
 	case schema.VariantUnlock:
 		r.flush(c, target)
-		held, found := w.locks[target]
-		if found && (target == schema.Any || target == r.Rank) {
-			r.selfLocks[held.kind]--
-		}
-		delete(w.locks, target)
-		hints.Unlock(r.Now, held.kind == exposed.ExclusiveLock)
+		r.unlock(w, target)
 	case schema.VariantSync:
 		if hints.Acquire(r.Now); w.shared {
 			hints.Signal(r.Now, r.Rank)
@@ -242,35 +235,24 @@ func (r *rank) lock(c *call, target int64) {
 		kind = exposed.ExclusiveLock
 	}
 	w.epochs++
-	w.locks[target] = lock{kind, w.epochs}
+	if target == schema.Any {
+		w.lockOnAll = &lock{kind, w.epochs}
+	} else {
+		w.locks.Set(target, &lock{kind, w.epochs})
+	}
 	if target == schema.Any || target == r.Rank {
 		r.selfLocks[kind]++
 	}
 	r.job.exposed.Hints.Lock(r.Now, kind == exposed.ExclusiveLock)
 }
 
-// flush completes, at their targets, the accesses that the call has completed at their origin.
-func (r *rank) flush(c *call, target int64) {
-	w := c.window
-	complete := func(target int64) {
-		w.unflushed[target] = slices.DeleteFunc(w.unflushed[target], func(access *exposed.Access) bool {
-			// Another thread's access is covered only if its call had returned by then.
-			covered := access.Returned < c.entered.Position
-			if covered {
-				r.completeAccess(c, access)
-				access.Released = true
-			}
-			return covered
-		})
+func (r *rank) unlock(w *window, target int64) {
+	held := w.locks.Get(target)
+	if w.locks.Remove(target); target == schema.Any {
+		held, w.lockOnAll = w.lockOnAll, nil
 	}
-	if target != schema.Any {
-		complete(target)
-		return
+	if held != nil && (target == schema.Any || target == r.Rank) {
+		r.selfLocks[held.kind]--
 	}
-	const keptTargets = 8 // whose room serves the next epoch too
-	for target := range w.unflushed {
-		if complete(target); len(w.unflushed) > keptTargets && len(w.unflushed[target]) == 0 {
-			delete(w.unflushed, target)
-		}
-	}
+	r.job.exposed.Hints.Unlock(r.Now, held != nil && held.kind == exposed.ExclusiveLock)
 }

@@ -5,7 +5,9 @@ import "sort"
 // Hints records where a program may have synchronised in ways that guarantee nothing that we can
 // see: through values in memory, through locks, or through calls whose effect on order is unknown.
 type Hints struct {
-	ranks map[int64]*hints
+	ranks    map[int64]*hints
+	last     *hints
+	lastRank int64
 }
 
 type hints struct {
@@ -14,7 +16,10 @@ type hints struct {
 	locks, unlocks, exclusives []stretch
 	unsure                     []stretch // where it may have learned anything at all
 	// written is the last signal that each rank aimed at this one's memory, which it could poll.
-	written map[int64]Stamp
+	written map[int64]*Stamp
+	// lastSignal is its own entry there, for the rank that it last aimed at.
+	lastTarget int64
+	lastSignal *Stamp
 }
 
 // stretch stands for several positions at which a rank knew the same.
@@ -30,10 +35,13 @@ func (h *Hints) of(rank int64) *hints {
 	if h.ranks == nil {
 		h.ranks = map[int64]*hints{}
 	}
-	if h.ranks[rank] == nil {
-		h.ranks[rank] = &hints{written: map[int64]Stamp{}}
+	if h.last == nil || h.lastRank != rank {
+		if h.last, h.lastRank = h.ranks[rank], rank; h.last == nil {
+			h.last = &hints{written: map[int64]*Stamp{}}
+			h.ranks[rank] = h.last
+		}
 	}
-	return h.ranks[rank]
+	return h.last
 }
 
 func extend(stretches []stretch, at Stamp) []stretch {
@@ -51,10 +59,18 @@ func extend(stretches []stretch, at Stamp) []stretch {
 
 // Signal notes a write to a rank's memory.
 func (h *Hints) Signal(at Stamp, target int64) {
-	h.of(at.Rank).signals = extend(h.of(at.Rank).signals, at)
-	if target != at.Rank {
-		h.of(target).written[at.Rank] = at
+	its := h.of(at.Rank)
+	if its.signals = extend(its.signals, at); target == at.Rank {
+		return
 	}
+	if its.lastSignal == nil || its.lastTarget != target {
+		written := h.of(target).written
+		if written[at.Rank] == nil {
+			written[at.Rank] = new(Stamp)
+		}
+		its.lastTarget, its.lastSignal = target, written[at.Rank]
+	}
+	*its.lastSignal = at
 }
 
 // Acquire notes that a rank read memory that others write.
