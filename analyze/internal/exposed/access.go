@@ -23,8 +23,6 @@ type Window struct {
 	Kernels bool
 	parts   map[int64]*windowPart
 	spared  []span // by offset
-	// passed is a barrier of the whole job that every member has been found to have left.
-	passed order.Position
 }
 
 // windowPart is what one rank contributes to a window.

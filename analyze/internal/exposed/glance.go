@@ -62,7 +62,13 @@ func (g *glance) agrees(index int) bool {
 		return false
 	}
 	end := g.region.looks[first].at
-	shown, left := g.follow(index, end)
+	shown, left := false, []byte(nil)
+	if g.region.changedInsideCalls(g.span, a.from, a.until) {
+		left = g.read(0, end)
+	}
+	if left == nil || a.is(Writes) && !bytes.Equal(left, a.operand) {
+		shown, left = g.follow(index, end)
+	}
 	switch {
 	case left == nil:
 		return false

@@ -57,9 +57,9 @@ type Owner struct {
 	entries  int // of the three logs, and looks
 	settleAt int
 
-	added, addedBySettling int // accesses, ever and by the last settling
-	pause, pausedUntil     int // of skims, in accesses
-	skimDue                bool
+	added, addedBySettling, addedBySkim int // accesses: ever, and by the last of each
+	pause, pausedUntil                  int // of skims, in accesses
+	skimDue                             bool
 
 	searches  int // for a shifted write
 	lastShift int64
@@ -152,11 +152,10 @@ func (o *Owner) Learn(now order.Stamp) {
 	if len(o.windows) > 0 || len(o.accesses) > 0 {
 		o.knew = append(o.knew, lesson{now, o.added})
 		o.entries++
-		if fresh := o.added - o.addedBySettling; fresh >= len(o.accesses)/4 {
-			if o.skimDue = fresh >= accessesPerSkim && o.skims(); fresh >= o.crowd() {
-				o.settleAt = 0
-			}
+		if o.added-o.addedBySettling >= max(o.crowd(), len(o.accesses)/4) {
+			o.settleAt = 0
 		}
+		o.skimDue = o.added-o.addedBySkim >= max(accessesPerSkim, len(o.accesses)/4) && o.skims()
 	}
 }
 

@@ -47,23 +47,32 @@ func (r *Region) patch(snapshot *schema.Snapshot, current *look) {
 	if len(versions) > 0 && version.at == current.at {
 		versions = versions[:len(versions)-1]
 	} else {
-		current.changed = append(current.changed, b)
+		current.changed, version.inherited = append(current.changed, b), int32(len(version.patches))
 	}
 	if len(version.patches) >= maxPatchBytes && !version.digest {
 		base := new([schema.BlockSize]byte)
 		r.compose(base[:min(schema.BlockSize, r.size-number*schema.BlockSize)], 0, &version)
-		version.base, version.patches = base, make(patches, 0, maxPatchBytes+64)
+		version.base, version.patches, version.inherited = base, make(patches, 0, maxPatchBytes+64), 0
 	}
 	if !version.digest {
 		version.patches = version.patches.add(snapshot.Offset%schema.BlockSize, r.owner.Read(snapshot.Data, snapshot.Length))
 	}
-	version.at, version.patched, version.sum = current.at, true, snapshot.Digest
+	version.at, version.insideCall, version.patched, version.sum = current.at, current.insideCall, true, snapshot.Digest
 	b.versions = append(versions, version)
 }
 
 // compose fills a buffer from a place in a version of a block.
 func (r *Region) compose(into []byte, within int64, version *content) {
+	// Most reads are of a word that has just been written, and its base is not in the cache.
+	relevant, whole := version.patches[version.inherited:], false
+	for at, data := range relevant.each {
+		whole = whole || at <= within && within+int64(len(into)) <= at+int64(len(data))
+	}
+	if !whole {
+		relevant = version.patches
+	}
 	switch {
+	case whole:
 	case version.base != nil:
 		copy(into, version.base[within:])
 	case version.data == schema.NoData:
@@ -71,7 +80,7 @@ func (r *Region) compose(into []byte, within int64, version *content) {
 	default:
 		copy(into, r.owner.Read(version.data+within, int64(len(into))))
 	}
-	for at, data := range version.patches.each {
+	for at, data := range relevant.each {
 		if from, end := max(within, at), min(within+int64(len(into)), at+int64(len(data))); from < end {
 			copy(into[from-within:end-within], data[from-at:])
 		}

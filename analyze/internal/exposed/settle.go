@@ -12,6 +12,8 @@ import (
 // first tells the owner that it is complete.
 const grace, graceInCrowd = 16, 2
 
+const fewRanks = 64
+
 // crowd returns how many later accesses shorten that wait, since each is held as well.
 func (o *Owner) crowd() int {
 	const least, inJob = 1 << 6, 1 << 14
@@ -40,11 +42,11 @@ func (o *Owner) Settle(final bool) {
 	if !due && !o.skimDue {
 		return
 	}
-	o.skimDue = false
+	o.skimDue, o.addedBySkim = false, o.added
 	o.restoreOrder()
 	horizon := order.Never
 	if !final {
-		horizon = o.horizon()
+		horizon = o.horizon(due)
 	}
 	for _, access := range o.accesses {
 		if access.until == order.Never {
@@ -76,22 +78,20 @@ func (o *Owner) restoreOrder() {
 }
 
 // horizon returns a position of the owner's that every access still to be read will come after.
-func (o *Owner) horizon() order.Position {
-	const fewRanks = 64
+// Only a thorough one costs as much as a large window has members.
+func (o *Owner) horizon(thorough bool) order.Position {
 	if o.job.Leads(o.process) {
 		return o.job.Reached
 	}
 	horizon, behind := o.process.Now.Position, o.lookBehind()
 	for _, window := range o.windows {
-		// If each owner asked every member, that would cost ranks times events.
-		if len(window.Ranks) > fewRanks && behind > 0 && window.passed >= behind {
-			horizon = min(horizon, window.passed)
+		if len(window.Ranks) > fewRanks && (!thorough || behind > 0 && o.job.Reached >= behind) {
+			horizon = min(horizon, o.job.Reached)
 			continue
 		}
-		window.passed = order.Never
 		for _, rank := range window.Ranks {
 			if now := o.job.Now(rank); now != nil {
-				horizon, window.passed = min(horizon, now.Of(o.process.Rank)), min(window.passed, now.Clock.Floor())
+				horizon = min(horizon, now.Of(o.process.Rank))
 			}
 		}
 	}

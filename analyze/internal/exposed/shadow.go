@@ -61,14 +61,15 @@ func (b *block) split(position order.Position) (earlier, later []content) {
 
 // look is one reading of a region.
 type look struct {
-	at        order.Position
-	call      model.Call
-	atExit    bool
-	due       bool // the standard says that completed writes are visible here
-	contested bool
-	unsettled bool   // the owner's own GPU work may have been writing
-	covered   []span // nil if it covers everything
-	changed   []*block
+	at         order.Position
+	call       model.Call
+	atExit     bool
+	due        bool // the standard says that completed writes are visible here
+	contested  bool
+	unsettled  bool   // the owner's own GPU work may have been writing
+	insideCall bool   // the look before it covered everything, and no code of the program's has run since
+	covered    []span // nil if it covers everything
+	changed    []*block
 }
 
 type span struct{ start, end int64 }
@@ -82,6 +83,9 @@ type content struct {
 	patches         patches
 	sum             uint64
 	digest, patched bool
+	// insideCall is set if it is sure that no code of the program's made the change.
+	insideCall bool
+	inherited  int32 // bytes of its patches that are the version before's
 }
 
 type margin struct {
@@ -120,6 +124,7 @@ func (r *Region) observe(snapshot *schema.Snapshot, moment *Moment) bool {
 		l.at, l.call, l.due = moment.At, *moment.Call, moment.Due == r.window || r.window.Discipline != Epochs
 		l.atExit, l.contested, l.unsettled = snapshot.Has(schema.MarkAtExit), snapshot.Has(schema.MarkContested), snapshot.Has(schema.MarkUnsettled)
 		l.covered, l.changed = []span{}, l.changed[:0]
+		l.insideCall = last >= 0 && r.looks[last].covered == nil && r.looks[last].sameCall(l.at) && !l.contested
 	}
 	current := &r.looks[len(r.looks)-1]
 	switch {
@@ -131,7 +136,7 @@ func (r *Region) observe(snapshot *schema.Snapshot, moment *Moment) bool {
 		r.patch(snapshot, current)
 	default:
 		for at, stride := start, int64(0); at < end; at, stride = at+schema.BlockSize, stride+1 {
-			version := content{at: moment.At, data: snapshot.Data + at - start}
+			version := content{at: moment.At, data: snapshot.Data + at - start, insideCall: current.insideCall}
 			if snapshot.Part == schema.PartChangedDigests {
 				version.data, version.digest = snapshot.Data+8*stride, true
 			}
@@ -182,6 +187,19 @@ func (r *Region) nextChange(of span, after order.Position) order.Position {
 		}
 	}
 	return next
+}
+
+// changedInsideCalls reports whether the owner cannot have made any change to the blocks of some bytes in (from, until].
+func (r *Region) changedInsideCalls(of span, from, until order.Position) bool {
+	for number, last := (of.start-r.start)/schema.BlockSize, (of.end-1-r.start)/schema.BlockSize; number <= last; number++ {
+		_, later := r.block(number).split(from)
+		for i := 0; i < len(later) && later[i].at <= until; i++ {
+			if !later[i].insideCall || i == storesTried {
+				return false
+			}
+		}
+	}
+	return true
 }
 
 // read fills a buffer with what the region held from an address on. It returns false if those

@@ -24,19 +24,18 @@ func (o *Owner) skims() bool {
 	return o.job.added > accessesBeforeSkims && o.added >= o.pausedUntil && !o.writesLate && !o.shares && !o.job.Blind
 }
 
-// skim judges what no access still to be read can be concurrent with, and reports whether it could.
+// skim judges what no access still to be read can be concurrent with, and reports whether it passed any.
 func (o *Owner) skim(horizon order.Position) bool {
 	cut := o.cut(horizon)
-	switch {
-	case !slices.ContainsFunc(o.accesses[:cut], (*Access).waits):
-	case o.pass(cut, horizon):
-		o.pause /= 2
-	default:
-		o.pause = min(max(2*o.pause, shortestPause), longestPause)
-		o.pausedUntil = o.added + o.pause
+	if !slices.ContainsFunc(o.accesses[:cut], (*Access).waits) {
 		return false
+	} else if o.pass(cut, horizon) {
+		o.pause /= 2
+		return true
 	}
-	return true
+	o.pause = min(max(2*o.pause, shortestPause), longestPause)
+	o.pausedUntil = o.added + o.pause
+	return false
 }
 
 // pass gives their verdicts to all of the first accesses, or to none.
@@ -44,14 +43,18 @@ func (o *Owner) pass(cut int, horizon order.Position) bool {
 	room := &o.job.scratch
 	defer o.endJudging()
 	placed := o.ripen(cut)
-	spots, _, leftOver := room.findSpots(placed)
+	spots, leads, leftOver := room.findSpots(placed)
 	if len(placed) < len(o.accesses) || len(leftOver) > 0 {
 		return false
 	}
 	g := &room.glance
 	g.overwritten = g.overwritten[:0]
-	for i := range spots {
-		if spots[i].due && !g.passes(&spots[i]) {
+	for number, lead := range leads[:cut] {
+		// In a large job, many other ranks have had their turns since these were logged.
+		if number%warmedTogether == 0 && o.job.Size > fewRanks {
+			warmSpots(spots, leads[number:cut])
+		}
+		if lead >= 0 && spots[lead].due && !g.passes(&spots[lead]) {
 			return false
 		}
 	}

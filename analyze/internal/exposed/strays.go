@@ -38,12 +38,15 @@ func (room *scratch) writersAmong(accesses []*Access) *writers {
 }
 
 // writerDuring returns a write to a spot that may have landed in the call that returned at a position, or nil.
-func (room *scratch) writerDuring(s *spot, exit order.Position) *Access {
-	if len(s.accesses) == 1 {
-		if only := s.accesses[0]; only.from < exit && only.until >= exit {
-			return only
+func (room *scratch) writerDuring(s *spot, exit order.Position) (writer *Access) {
+	const few = 16
+	if s.accesses != nil && len(s.accesses) <= few {
+		for _, a := range s.accesses {
+			if a.from < exit && a.until >= exit && a.is(Writes) && (writer == nil || a.until >= writer.until) {
+				writer = a
+			}
 		}
-		return nil
+		return writer
 	} else if s.writers == nil {
 		s.writers = room.writersAmong(s.accesses)
 	}
@@ -98,8 +101,9 @@ func (o *Owner) strays(era era, horizon order.Position) iter.Seq[stray] {
 			return
 		}
 		pieces := o.job.scratch.written(era)
+		from, until := o.ripeWrites()
 		for _, region := range o.all {
-			for i := region.after(era.from) + 1; i < len(region.looks) && region.looks[i].at <= horizon && len(pieces) > 0; i++ {
+			for i := max(region.after(era.from)+1, region.after(from)); i < len(region.looks) && region.looks[i].at <= min(horizon, until) && len(pieces) > 0; i++ {
 				entry, exit := &region.looks[i-1], &region.looks[i]
 				if len(exit.changed) == 0 || !o.unattended(region, entry, exit, true) || !exit.mayShowStrays(region) {
 					continue
@@ -112,6 +116,17 @@ func (o *Owner) strays(era era, horizon order.Position) iter.Seq[stray] {
 			}
 		}
 	}
+}
+
+// ripeWrites returns the positions between which the writes that are being judged may have landed.
+func (o *Owner) ripeWrites() (from, until order.Position) {
+	from = order.Never
+	for _, a := range o.accesses {
+		if a.ripe && a.is(Writes) {
+			from, until = min(from, a.from), max(until, a.until)
+		}
+	}
+	return from, until
 }
 
 func (o *Owner) strayIn(region *Region, b *block, entry, exit *look, pieces []spot) (writer *Access, address int64) {
