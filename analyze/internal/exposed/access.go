@@ -104,6 +104,9 @@ type Access struct {
 	operand, result []byte
 	repeats         []act        // the rest of the streak that it heads
 	calls           []model.Call // where those were made
+	// supersedes is set if puts before it have been thinned out. The last of those sent replaced.
+	supersedes bool
+	replaced   payload
 }
 
 // Begin makes it an access that has not completed, and returns it.

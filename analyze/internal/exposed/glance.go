@@ -48,7 +48,8 @@ func (g *glance) inOrder(index int) bool {
 
 // isPlain reports whether it is a put or a get whose bytes are at hand, and that only its completion vouches for.
 func (a *Access) isPlain() bool {
-	if a.Effect != Writes && a.Effect != Reads || a.verdict != model.Checked || a.Next != nil || a.landed != order.Never || a.Faulted || !a.Succeeded() {
+	if a.Effect != Writes && a.Effect != Reads || a.verdict != model.Checked || a.Faulted || !a.Succeeded() ||
+		a.Next != nil || a.landed != order.Never || a.supersedes {
 		return false
 	}
 	a.load()

@@ -61,6 +61,7 @@ func (o *Owner) Settle(final bool) {
 		return
 	default:
 		o.judge(o.cut(min(horizon, o.lookBehind())), horizon)
+		o.thin()
 	}
 	o.forget(horizon)
 }
@@ -104,6 +105,8 @@ func (o *Owner) cut(limit order.Position) int {
 	cut := slices.IndexFunc(o.accesses, func(a *Access) bool { return a.until > limit })
 	if cut < 0 {
 		cut = len(o.accesses)
+	} else if cut == 0 {
+		return 0
 	}
 	known := o.completers(cut)
 	of := func(rank int64) order.Position {
@@ -243,7 +246,8 @@ func (o *Owner) forget(horizon order.Position) {
 		region.forget(needed)
 		o.entries += len(region.looks)
 	}
-	o.settleAt, o.addedBySettling = max(o.batch(), 2*o.entries), o.added
+	const longLog = 1 << 16 // which must not double before it is thinned
+	o.settleAt, o.addedBySettling = max(o.batch(), o.entries+min(o.entries, max(o.entries/2, longLog/2))), o.added
 }
 
 // forgetRegions drops those that died before a position.

@@ -164,6 +164,8 @@ func (w *walk) apply(index int) {
 		spoil(model.Erroneous)
 	case slices.ContainsFunc(p.members, func(m member) bool { return m.is(Writes) && m.is(Local|Opaque) }):
 		spoil(model.SharedBuffer)
+	case len(p.members) > 1 && slices.ContainsFunc(p.members, func(m member) bool { return m.supersedes }):
+		spoil(model.SearchBound)
 	case p.effects&Writes == 0 || !p.streaks && inLine(p.members):
 		for _, m := range p.members {
 			w.step(index, m, true)
@@ -249,7 +251,10 @@ func (w *walk) step(index int, m member, ordered bool) {
 
 func (w *walk) overwrite(p *phase, m member, operand []byte) {
 	var prior []byte
-	if w.known() {
+	if m.supersedes {
+		prior = w.gather(m, m.replacedBytes())
+		w.lastPut = prior
+	} else if w.known() {
 		prior = w.fold.Result()
 	}
 	w.conclude(model.Overwritten)

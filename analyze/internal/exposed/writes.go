@@ -88,7 +88,7 @@ func (w *walk) rivals(index int, from, until order.Position, backwards bool) (va
 		for _, m := range p.members {
 			if m.load(); m.is(Writes) && m.from < until && m.until > from {
 				value := w.gather(m, m.operand)
-				if values = append(values, value); value == nil || !m.overwrites() || len(values) > maxRivals {
+				if values = append(values, value); value == nil || !m.overwrites() || m.supersedes || len(values) > maxRivals {
 					return false
 				}
 			}

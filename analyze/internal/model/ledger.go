@@ -149,9 +149,9 @@ func (o *Op) Withdraw() {
 	}
 }
 
-// StandFor makes another operation share this one's verdict.
+// StandFor makes another operation, and those that it stands for, share this one's verdict.
 func (o *Op) StandFor(other *Op) {
-	o.standsFor++
+	o.standsFor += 1 + other.standsFor
 	other.open = 0
 }
 
