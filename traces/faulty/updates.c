@@ -23,12 +23,21 @@ static int issue_shifted(struct update update, MPI_Aint bytes) {
 }
 
 static int issue_with_fault(struct update update) {
+    static long issued;
+    if (issued++ < fault_parameter("FAULTY_AFTER", 0))
+        return update_issue(update);
     if (fault_is("update-lost") || epoch_holds_back(update))
         return MPI_SUCCESS;
     if (damage_is_on()) {
         /* The library may read the copy until the epoch ends, so it is never freed. */
         update.origin = region_clone(update.origin);
         damage(update.origin);
+    }
+    if (update.op == MPI_OP_NULL && fault_is("put-overrun")) {
+        struct update beyond = update;
+        beyond.displacement += update.target_count;
+        beyond.origin.count = beyond.target_count = 1;
+        update_issue(beyond);
     }
     if (update.op == MPI_OP_NULL)
         return fault_is("put-shift") ? issue_shifted(update, PUT_SHIFT_BYTES) : update_issue(update);

@@ -62,12 +62,12 @@ type Access struct {
 	*model.Op
 	Effect Effect
 	// Released is set once no call of its origin's is left to complete it.
-	Released              bool
-	located, ripe, judged bool
-	skimmed, loaded       bool
-	dense                 bool // it touches all of its bounds
-	bounds                span
-	region                *Region
+	Released                 bool
+	located, ripe, judged    bool
+	skimmed, retired, loaded bool
+	dense                    bool // it touches all of its bounds
+	bounds                   span
+	region                   *Region
 	// It began after the owner was at from, and the owner knew at until that it was complete.
 	from, until order.Position
 	barrier     order.Position // the last of the whole job before it

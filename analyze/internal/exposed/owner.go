@@ -56,6 +56,7 @@ type Owner struct {
 	stints   []Stint
 	entries  int // of the three logs, and looks
 	settleAt int
+	thinAt   int // accesses
 
 	added, addedBySettling, addedBySkim int // accesses: ever, and by the last of each
 	pause, pausedUntil                  int // of skims, in accesses
@@ -90,7 +91,7 @@ type Stint struct {
 // NewOwner returns an owner with no memory.
 func NewOwner(job *Job, process *model.Process) *Owner {
 	o := &Owner{job: job, process: process}
-	o.settleAt = o.batch()
+	o.settleAt, o.thinAt = o.batch(), o.nextThinning()
 	return o
 }
 

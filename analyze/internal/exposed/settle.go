@@ -48,11 +48,7 @@ func (o *Owner) Settle(final bool) {
 	if !final {
 		horizon = o.horizon(due)
 	}
-	for _, access := range o.accesses {
-		if access.until == order.Never {
-			access.until = o.learnedAt(access.Completed.Point)
-		}
-	}
+	o.noteLearned()
 	switch {
 	case final:
 		o.judge(len(o.accesses), horizon)
@@ -61,9 +57,17 @@ func (o *Owner) Settle(final bool) {
 		return
 	default:
 		o.judge(o.cut(min(horizon, o.lookBehind())), horizon)
-		o.thin()
 	}
 	o.forget(horizon)
+}
+
+// noteLearned says of each access where the owner came to know that it was complete.
+func (o *Owner) noteLearned() {
+	for _, access := range o.accesses {
+		if access.until == order.Never {
+			access.until = o.learnedAt(access.Completed.Point)
+		}
+	}
 }
 
 // restoreOrder makes the log respect happens-before, which it does between two barriers of the whole job.
@@ -246,8 +250,8 @@ func (o *Owner) forget(horizon order.Position) {
 		region.forget(needed)
 		o.entries += len(region.looks)
 	}
-	const longLog = 1 << 16 // which must not double before it is thinned
-	o.settleAt, o.addedBySettling = max(o.batch(), o.entries+min(o.entries, max(o.entries/2, longLog/2))), o.added
+	o.settleAt, o.addedBySettling = max(o.batch(), 2*o.entries), o.added
+	o.thinAt = min(o.thinAt, o.nextThinning())
 }
 
 // forgetRegions drops those that died before a position.

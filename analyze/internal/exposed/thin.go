@@ -1,6 +1,7 @@
 package exposed
 
 import (
+	"bytes"
 	"slices"
 
 	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
@@ -9,17 +10,42 @@ import (
 )
 
 // An origin may use the same bytes for hours while their owner learns of none of it, so that nothing can be
-// judged. Thinning keeps only the accesses that a look may still bear on. A put that follows others
-// can no longer be told from a concurrent access, so it starts only once so many crowds have piled up.
+// judged. Thinning keeps only the accesses that a later look may bear on. A concurrent get of what it
+// has dropped cannot be checked, so it starts only once so many crowds have piled up.
 const crowdsBeforeThinning = 4
 
-func (o *Owner) thin() {
+// Overgrown reports whether it is time to Thin.
+func (o *Owner) Overgrown() bool { return len(o.accesses) >= o.thinAt }
+
+// Thin is for an origin to call, since the owner may be waiting in one call all the while.
+// The owner must have exposed the memory of each window that it has joined.
+func (o *Owner) Thin() {
+	o.restoreOrder()
+	o.noteLearned()
+	o.retireRepeats()
+	before := len(o.accesses)
+	o.accesses = slices.DeleteFunc(o.accesses, func(a *Access) bool {
+		if a.retired {
+			o.job.Recycle(a)
+		}
+		return a.retired
+	})
+	o.entries -= before - len(o.accesses)
+	o.thinAt = o.nextThinning()
+}
+
+func (o *Owner) nextThinning() int {
+	return len(o.accesses) + max(len(o.accesses)/2, crowdsBeforeThinning*o.crowd())
+}
+
+func (o *Owner) retireRepeats() {
 	first := slices.IndexFunc(o.accesses, func(a *Access) bool { return a.until == order.Never })
-	if first < 0 || len(o.accesses)-first < crowdsBeforeThinning*o.crowd() {
+	if first < 0 {
 		return
 	}
 	defer o.endJudging()
-	known := map[int64]order.Position{} // the last completion on each rank
+	// What the owner knows of is left out, so an origin must have completed that before.
+	known := map[int64]order.Position{}
 	for _, a := range o.accesses[:first] {
 		known[a.Completed.Rank] = max(known[a.Completed.Rank], a.Completed.Position)
 	}
@@ -89,12 +115,30 @@ func (a *Access) supersede(put, get *Access) {
 	if sent := put.Send.Content().Payload(0); sent != nil {
 		a.replaced = payload{sent.Data, sent.Digest}
 	}
-	if get == nil {
+	switch {
+	case get != nil:
+		put.retire(model.Checked)
+		get.retire(model.Checked)
+	case put.wasSeen():
+		put.retire(model.Checked)
+	default:
 		put.retire(model.Overwritten)
-		return
 	}
-	put.retire(model.Checked)
-	get.retire(model.Checked)
+}
+
+// wasSeen reports whether a put's bytes appeared at one of the latest looks that changed its first block.
+func (a *Access) wasSeen() bool {
+	_, later := a.region.block((a.bounds.start - a.region.start) / schema.BlockSize).split(a.from)
+	if len(later) == 0 {
+		return false
+	} else if a.load(); a.operand == nil {
+		return false
+	}
+	held := make([]byte, len(a.operand))
+	holds := func(at order.Position) bool {
+		return a.region.read(held, a.bounds.start, at) && bytes.Equal(held, a.operand)
+	}
+	return slices.ContainsFunc(later[max(len(later)-storesTried, 0):], func(version content) bool { return holds(version.at) && !holds(version.at-1) })
 }
 
 // payload is what it takes to read the bytes of a put that has been retired.
@@ -111,5 +155,5 @@ func (a *Access) replacedBytes() []byte {
 // retire gives it a verdict, and has the log forget it.
 func (a *Access) retire(verdict model.Verdict) {
 	a.Resolve(verdict)
-	a.judged, a.until = true, 0
+	a.judged, a.retired = true, true
 }

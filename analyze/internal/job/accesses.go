@@ -40,7 +40,8 @@ func (r *rank) startAccess(q *request) {
 		op.Resolve(model.Erroneous)
 		return
 	}
-	if peer := r.job.rank(target); peer != nil {
+	peer := r.job.rank(target)
+	if peer != nil {
 		op.NoteAccess(peer.Process)
 	}
 	access := r.job.spareAccesses.Take().Begin(op, effectOf(op), &w.Window)
@@ -64,8 +65,13 @@ func (r *rank) startAccess(q *request) {
 	}
 	q.access = access
 	w.unflushed.add(target, access)
-	r.job.rank(target).owner.Add(access)
+	if peer.owner.Overgrown() && !slices.ContainsFunc(peer.open, (*call).createsWindow) {
+		peer.owner.Thin()
+	}
+	peer.owner.Add(access)
 }
+
+func (c *call) createsWindow() bool { return c.Operation.Kind == schema.KindCreateWindow }
 
 func misuse(op *model.Op, kind, message, explanation string) {
 	op.Report(&model.Finding{Rule: model.Misuse, Cause: model.Program, Kind: kind, Message: message,

@@ -1,0 +1,64 @@
+package traces_test
+
+import (
+	"testing"
+
+	"github.com/verbatim-hpc/verbatim/traces/internal/stack"
+)
+
+func longRun(scenarios ...string) stack.Job { return program(stack.MPICH4, "long_runs", scenarios...) }
+
+func TestLongRunsAreCleanAndChecked(t *testing.T) {
+	stack.Each(t, stack.Debian, func(t *testing.T, on stack.Stack) {
+		checked := program(on, "long_runs", "only_puts", "puts_and_gets", "two_origins", "store_before_a_put", "reading_back", "polling")
+		checked.RequireClean(t).RequireChecked(t, 100)
+		program(on, "long_runs", "overwriting", "overwriting_too_soon").RequireClean(t)
+	})
+}
+
+func TestFaultsInLongRuns(t *testing.T) {
+	const fences, slots, rounds = 2000, 16, 32770
+	for _, c := range []struct {
+		fault, scenario, rule, call string
+		least                       int
+	}{
+		{"flip-bit", "only_puts", "wrong-data", "MPI_Put", fences * 99 / 100},
+		{"update-lost", "only_puts", "wrong-data", "MPI_Put", fences},
+		{"put-overrun", "only_puts", "stray-write", "MPI_Put", fences / 4},
+		{"get-lost", "puts_and_gets", "wrong-data", "MPI_Get", fences / 2 * 99 / 100},
+		{"flip-bit", "overwriting", "wrong-data", "MPI_Put", slots},
+		{"get-lost", "reading_back", "wrong-data", "MPI_Get", rounds / 2},
+	} {
+		t.Run(c.fault+"/"+c.scenario, func(t *testing.T) {
+			_, trace := longRun(c.scenario).With(c.fault, "FAULTY_RANK=0").Record(t)
+			report := trace.Check(t)
+			if report.Require(t, stack.Want{Rule: c.rule, Cause: "library|unclear", Call: c.call}); report.Occurrences() < c.least {
+				t.Errorf("want at least %d faults found\n%s", c.least, report)
+			}
+		})
+	}
+}
+
+// What the target still holds was left by puts that the checker has dropped.
+func TestTheLastPutsOfALongRunAreFoundMissing(t *testing.T) {
+	_, trace := longRun("overwriting").With("update-lost", "FAULTY_AFTER=32754").Record(t)
+	report := trace.Check(t)
+	report.RequireAll(t, stack.Want{Rule: "wrong-data", Cause: "library", Call: "MPI_Put", Says: "never written"})
+	if report.Occurrences() != 16 {
+		t.Errorf("want each of the 16 found\n%s", report)
+	}
+}
+
+func TestOneMistakeInALongRun(t *testing.T) {
+	race := stack.Want{Rule: "race", Cause: "program", Call: "MPI_Put"}
+	requireMistakesCaught(t, stack.MPICH4, "long_runs", []mistakeCase{{"two_origins", race}, {"store_before_a_put", race}, {"overwriting_too_soon", race}})
+}
+
+// Holding all of their accesses would take twice as much as is allowed here.
+func TestRunsThatNeverSynchroniseAreCheckedInLittleMemory(t *testing.T) {
+	for _, scenario := range []string{"overwriting", "reading_back", "polling"} {
+		if peak := memoryOfCleanCheck(t, withEnv(longRun(scenario), "ROUNDS=250000").RecordRight(t)); peak > 250 {
+			t.Errorf("%s: want at most 250 MiB, got %.0f", scenario, peak)
+		}
+	}
+}
