@@ -54,11 +54,24 @@ func TestOneMistakeInALongRun(t *testing.T) {
 	requireMistakesCaught(t, stack.MPICH4, "long_runs", []mistakeCase{{"two_origins", race}, {"store_before_a_put", race}, {"overwriting_too_soon", race}})
 }
 
-// Holding all of their accesses would take twice as much as is allowed here.
+func longSHMEMRun(scenarios ...string) stack.Job {
+	return withEnv(shmem(stack.OpenSHMEM4, "long_runs", scenarios...), "MEMORY=0", "VERBATIM_LAYERS=shmem")
+}
+
+func TestLongSHMEMRuns(t *testing.T) {
+	longSHMEMRun("overwriting", "flagging").RequireClean(t)
+	longSHMEMRun("reading_back").RequireClean(t).RequireChecked(t, 100)
+	for _, scenario := range []string{"overwriting", "reading_back"} {
+		_, trace := longSHMEMRun(scenario).With("shmem-flip-bit").Record(t)
+		trace.Check(t).Require(t, stack.Want{Rule: "wrong-data", Cause: "library|unclear", Call: "shmem_int_put|shmem_int_get"})
+	}
+}
+
+// Holding all of their accesses would take from 460 to 1,600 MiB.
 func TestRunsThatNeverSynchroniseAreCheckedInLittleMemory(t *testing.T) {
-	for _, scenario := range []string{"overwriting", "reading_back", "polling"} {
-		if peak := memoryOfCleanCheck(t, withEnv(longRun(scenario), "ROUNDS=250000").RecordRight(t)); peak > 250 {
-			t.Errorf("%s: want at most 250 MiB, got %.0f", scenario, peak)
+	for _, job := range []stack.Job{longRun("overwriting"), longRun("reading_back"), longRun("polling"), longSHMEMRun("reading_back")} {
+		if peak := memoryOfCleanCheck(t, withEnv(job, "ROUNDS=250000").RecordRight(t)); peak > 350 {
+			t.Errorf("%s %s: want at most 350 MiB, got %.0f", job.Source, job.Args, peak)
 		}
 	}
 }

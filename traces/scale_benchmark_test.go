@@ -86,4 +86,6 @@ func BenchmarkCheckALargeTrace(b *testing.B) {
 	cost = costOfChecking(b, "recorded put and flush, a barrier every 10,000", targetRate,
 		recordingOf("PUTS=12500000 PUTS_PER_BARRIER=10000", "put_and_flush"))
 	atMost("check, the same: MiB", cost.mebibytes, 1024)
+	cost = costOfChecking(b, "recorded put and flush, no barrier", targetRate, recordingOf("PUTS=12500000 PUTS_PER_BARRIER=99999999", "put_and_flush"))
+	atMost("check, the same: MiB", cost.mebibytes, 1024)
 }

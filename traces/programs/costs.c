@@ -116,7 +116,8 @@ SCENARIO(put_and_flush) {
     enum { PART = 1 << 20, SLOTS = PART / 8, ODD_STRIDE = 40503 };
     long size = setting("WINDOW_BYTES", PART), first = (size - PART) / 2 / 8;
     long per_barrier = setting("PUTS_PER_BARRIER", 100);
-    uint64_t *memory, state = rank, words[per_barrier];
+    long sources = per_barrier < SLOTS ? per_barrier : SLOTS;
+    uint64_t *memory, state = rank, words[sources];
     MPI_Win window;
     MPI_Win_allocate(size, 8, MPI_INFO_NULL, WORLD, &memory, &window);
     memset(memory, 0, size);
@@ -126,7 +127,7 @@ SCENARIO(put_and_flush) {
     MPI_Barrier(WORLD);
     double start = MPI_Wtime();
     for (long put = 1, puts = setting("PUTS", 1000); put <= puts; put++) {
-        uint64_t *word = &words[put % per_barrier];
+        uint64_t *word = &words[put % sources];
         *word = next_random(&state);
         MPI_Put(word, 1, MPI_UINT64_T, right, first + put * ODD_STRIDE % SLOTS, 1, MPI_UINT64_T, window);
         if (!fenced)

@@ -61,7 +61,7 @@ type Access struct {
 	// What each pass over a log needs comes first, and fills one line of the cache.
 	*model.Op
 	Effect Effect
-	// Released is set once no call of its origin's is left to complete it.
+	// Released is set once no call of its origin's is left to complete it, or refers to it.
 	Released                 bool
 	located, ripe, judged    bool
 	skimmed, retired, loaded bool

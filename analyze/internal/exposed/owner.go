@@ -3,7 +3,6 @@ package exposed
 import (
 	"fmt"
 	"slices"
-	"sort"
 
 	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/order"
@@ -50,13 +49,14 @@ type Owner struct {
 	// writesLate is set once a write has been found to land after its completion.
 	writesLate bool
 
-	accesses []*Access
-	knew     []lesson
-	lastKnew int // among those, that was searched for
-	stints   []Stint
-	entries  int // of the three logs, and looks
-	settleAt int
-	thinAt   int // accesses
+	accesses      []*Access
+	knew          []lesson
+	lastKnew      int // among those, that was searched for
+	stints        []Stint
+	sawSinceStint bool // a look or a lesson
+	entries       int  // of the three logs, and looks
+	settleAt      int
+	thinAt        int // accesses
 
 	added, addedBySettling, addedBySkim int // accesses: ever, and by the last of each
 	pause, pausedUntil                  int // of skims, in accesses
@@ -70,22 +70,6 @@ type Owner struct {
 type lesson struct {
 	order.Stamp
 	added int // accesses that it had logged by then
-}
-
-// Stint is a stretch of the program's own code, during which it may have used its exposed memory
-// although other ranks' epochs were open.
-type Stint struct {
-	First, Last order.Position // of the entries that end it, since it may stand for several
-	End         int64
-	Signals     int  // how many of those are of calls that another rank could notice
-	Lock        Lock // that it held on itself
-	Publishes   bool // it ends in a call that synchronises its memory
-	Idle        bool // it lies between two rounds of a loop that polls the library
-	Awaits      bool // that loop tests a request
-	// Watches is set if it follows a call that read the owner's own memory, and it is not known whose write that saw.
-	Watches bool
-	// Continues is set if the next stint may join it: no other rank learns anything from its call.
-	Continues bool
 }
 
 // NewOwner returns an owner with no memory.
@@ -145,14 +129,14 @@ func (o *Owner) Look(snapshot *schema.Snapshot, moment *Moment) {
 	if region := o.regions.Get(snapshot.Owner); region == nil || !region.observe(snapshot, moment) {
 		o.process.Ledger.Fail(fmt.Errorf("rank %d has a malformed look at its memory", o.process.Rank))
 	}
-	o.entries++
+	o.entries, o.sawSinceStint = o.entries+1, true
 }
 
 // Learn notes that the owner's clock has changed.
 func (o *Owner) Learn(now order.Stamp) {
 	if len(o.windows) > 0 || len(o.accesses) > 0 {
 		o.knew = append(o.knew, lesson{now, o.added})
-		o.entries++
+		o.entries, o.sawSinceStint = o.entries+1, true
 		if o.added-o.addedBySettling >= max(o.crowd(), len(o.accesses)/4) {
 			o.settleAt = 0
 		}
@@ -160,20 +144,11 @@ func (o *Owner) Learn(now order.Stamp) {
 	}
 }
 
-// Ran notes a stint.
-func (o *Owner) Ran(stint Stint) {
-	if last := len(o.stints) - 1; last >= 0 && o.stints[last].Continues && stint.Continues && o.stints[last].Lock == stint.Lock &&
-		!stint.Watches && !o.stints[last].Watches && o.stints[last].Idle == stint.Idle && o.stints[last].Awaits == stint.Awaits {
-		stint.First, stint.Signals = o.stints[last].First, stint.Signals+o.stints[last].Signals
-		o.stints[last] = stint
-		return
-	}
-	o.stints = append(o.stints, stint)
-	o.entries++
-}
-
 // Add logs an access to the owner's memory.
 func (o *Owner) Add(access *Access) {
+	if len(o.accesses) >= o.thinAt {
+		o.thin()
+	}
 	access.Owner, access.from, access.barrier = o.process.Rank, access.Began.Of(o.process.Rank), access.Began.Clock.Floor()
 	if o.job.ByClock && access.Process != o.process {
 		access.from = max(access.from-1, 0)
@@ -219,11 +194,4 @@ func (o *Owner) learnedAt(point order.Point) order.Position {
 		return o.knew[at].Position
 	}
 	return order.Never
-}
-
-// stintsIn returns the stints that lie between two positions.
-func (o *Owner) stintsIn(from, until order.Position) []Stint {
-	first := sort.Search(len(o.stints), func(i int) bool { return o.stints[i].Last > from })
-	last := sort.Search(len(o.stints), func(i int) bool { return o.stints[i].First > until })
-	return o.stints[first:max(first, last)]
 }

@@ -14,12 +14,8 @@ import (
 // has dropped cannot be checked, so it starts only once so many crowds have piled up.
 const crowdsBeforeThinning = 4
 
-// Overgrown reports whether it is time to Thin.
-func (o *Owner) Overgrown() bool { return len(o.accesses) >= o.thinAt }
-
-// Thin is for an origin to call, since the owner may be waiting in one call all the while.
-// The owner must have exposed the memory of each window that it has joined.
-func (o *Owner) Thin() {
+// thin comes in an origin's turn, since the owner may be waiting in one call all the while.
+func (o *Owner) thin() {
 	o.restoreOrder()
 	o.noteLearned()
 	o.retireRepeats()
@@ -40,7 +36,8 @@ func (o *Owner) nextThinning() int {
 
 func (o *Owner) retireRepeats() {
 	first := slices.IndexFunc(o.accesses, func(a *Access) bool { return a.until == order.Never })
-	if first < 0 {
+	// The owner may have been read only as far as the middle of making a window.
+	if first < 0 || slices.ContainsFunc(o.accesses, o.awaitsMemory) {
 		return
 	}
 	defer o.endJudging()
@@ -62,11 +59,19 @@ func (o *Owner) retireRepeats() {
 	}
 }
 
-// thinSpot takes the accesses to the same bytes for as long as one origin makes them, one after the other.
+func (o *Owner) awaitsMemory(a *Access) bool {
+	return !a.located && (o.partIn(a.Window) == nil || len(o.partIn(a.Window).regions) == 0)
+}
+
+// thinSpot takes the accesses to the same bytes for as long as each is complete before the next. It
+// leaves those of several origins, whose order is found from their values.
 func thinSpot(accesses []*Access) {
+	if slices.ContainsFunc(accesses, func(a *Access) bool { return a.Process != accesses[0].Process }) {
+		return
+	}
 	var put, get *Access // the last put, and the last get after it
 	for i, a := range accesses {
-		if i > 0 && (a.Process != accesses[i-1].Process || !accesses[i-1].Over(a.Began)) {
+		if i > 0 && !accesses[i-1].Over(a.Began) {
 			break
 		}
 		if i > 0 && !a.resembles(accesses[i-1]) {

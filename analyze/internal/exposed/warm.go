@@ -10,7 +10,7 @@ const warmedTogether = 16
 // warmSpots is model.WarmOps for what the walks of the next few spots will read.
 //
 //go:noinline
-func warmSpots(spots []spot, leads []int32) (sum int64) {
+func warmSpots(spots []spot, leads []int32) (sum int64) { //nolint:unparam // the sum keeps the loads
 	const most = 4 * warmedTogether
 	firsts, ops := make([]*Access, 0, warmedTogether), make([]*model.Op, 0, most)
 	for _, lead := range leads[:min(len(leads), warmedTogether)] {

@@ -65,13 +65,8 @@ func (r *rank) startAccess(q *request) {
 	}
 	q.access = access
 	w.unflushed.add(target, access)
-	if peer.owner.Overgrown() && !slices.ContainsFunc(peer.open, (*call).createsWindow) {
-		peer.owner.Thin()
-	}
 	peer.owner.Add(access)
 }
-
-func (c *call) createsWindow() bool { return c.Operation.Kind == schema.KindCreateWindow }
 
 func misuse(op *model.Op, kind, message, explanation string) {
 	op.Report(&model.Finding{Rule: model.Misuse, Cause: model.Program, Kind: kind, Message: message,

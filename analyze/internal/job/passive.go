@@ -69,6 +69,7 @@ func (r *rank) post(own *level, op *model.Op, way route) *exposed.Access {
 	}
 	// What completes on its own needs no flush, and a program that only fetches makes none.
 	if last := len(l.unflushed) - 1; last >= 0 && l.unflushed[last].Completed.Position != order.Never {
+		r.release(l.unflushed[last])
 		l.unflushed = l.unflushed[:last]
 	}
 	if op.Recv == nil && own == r.levels[0] {
@@ -95,13 +96,19 @@ func (r *rank) post(own *level, op *model.Op, way route) *exposed.Access {
 	return access
 }
 
+// release lets go of a put or a get that has left its lane, unless a wait or a stream may still refer to it.
+func (r *rank) release(access *exposed.Access) {
+	access.Released = access.Window.Discipline == exposed.Symmetric && access.Effect&exposed.Atomic == 0 &&
+		!access.Cued && !r.job.streams && !r.job.rank(access.Owner).watches
+}
+
 // follow makes a write the next of those that are before the lane's last fence, if it is the first after it.
 func (l *lane) follow(write *exposed.Access) {
 	for _, earlier := range slices.Backward(l.unflushed) {
 		if earlier.Next != nil || earlier.Lane.Fences >= write.Lane.Fences {
 			break
 		}
-		earlier.Next = write
+		earlier.Next, write.Kept = write, true
 	}
 }
 
@@ -127,6 +134,7 @@ func (r *rank) flushLanes(c *call, context *context, which, seq int64, issued or
 			covered := access.Seq < seq && (access.Returned <= issued || access.Stream != 0 && access.Stream == c.event.Stream)
 			if covered {
 				r.completeAccess(c, access)
+				r.release(access)
 			}
 			return covered
 		})
