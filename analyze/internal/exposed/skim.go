@@ -16,7 +16,7 @@ const accessesBeforeSkims = 1 << 14
 const (
 	accessesPerSkim = 8
 	// After a doubt, an owner logs at least so many accesses, and at most so many, before the next skim.
-	shortestPause, longestPause = 1 << 6, 1 << 14
+	shortestPause, longestPause = 1 << 6, 1 << 20
 )
 
 // skims reports whether the next settling starts with a skim.
@@ -33,7 +33,7 @@ func (o *Owner) skim(horizon order.Position) bool {
 		o.pause /= 2
 		return true
 	}
-	o.pause = min(max(2*o.pause, shortestPause), longestPause)
+	o.pause = min(max(2*o.pause, shortestPause, len(o.accesses)), longestPause)
 	o.pausedUntil = o.added + o.pause
 	return false
 }
