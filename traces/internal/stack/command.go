@@ -18,12 +18,11 @@ import (
 // timeLimit only keeps a hang from stalling the suite. No test measures time.
 const timeLimit = 90 * time.Second
 
-// environment keeps every stack on shared memory or loopback, and lets a launcher end a job that a
-// killed test left behind.
+// environment keeps every stack on shared memory or loopback.
 var environment = []string{
 	"UCX_TLS=sm,self", "UCX_NET_DEVICES=lo", "UCX_LOG_LEVEL=error", "FI_TCP_IFACE=lo",
 	"MPICH_CC=gcc", "OMPI_CC=gcc", "OSHMEM_CC=gcc",
-	"OMPI_MCA_pml=ob1", "OMP_NUM_THREADS=1", "MPIEXEC_TIMEOUT=120",
+	"OMPI_MCA_pml=ob1", "OMP_NUM_THREADS=1",
 }
 
 // Command is a process to start, in a process group of its own.
@@ -55,6 +54,13 @@ func Verbatim(args ...string) Command {
 	return Command{Args: append([]string{Path("bin/verbatim")}, args...)}
 }
 
+func (c Command) limit() time.Duration { return cmp.Or(c.Limit, timeLimit) }
+
+// launcherLimit lets a launcher end a job that a killed test left behind, and none that is within its limit.
+func (c Command) launcherLimit() string {
+	return fmt.Sprintf("MPIEXEC_TIMEOUT=%.0f", (c.limit() + 30*time.Second).Seconds())
+}
+
 // Run starts the command and waits for it.
 func (c Command) Run(t testing.TB) Result {
 	t.Helper()
@@ -65,10 +71,10 @@ func (c Command) Run(t testing.TB) Result {
 func (c Command) Start(t testing.TB) *Process {
 	t.Helper()
 	RequireTool(t, c.Args[0])
-	deadline, cancel := context.WithTimeout(t.Context(), cmp.Or(c.Limit, timeLimit))
+	deadline, cancel := context.WithTimeout(t.Context(), c.limit())
 	t.Cleanup(cancel)
 	cmd := exec.CommandContext(deadline, c.Args[0], c.Args[1:]...)
-	cmd.Env = slices.Concat(os.Environ(), environment, c.Env)
+	cmd.Env = slices.Concat(os.Environ(), environment, []string{c.launcherLimit()}, c.Env)
 	cmd.Dir = cmp.Or(c.Dir, t.TempDir())
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	stdout, stderr := outputFile(t), outputFile(t)
@@ -113,7 +119,7 @@ func (p *Process) Wait(t testing.TB) Result {
 	err := p.cmd.Wait()
 	result := Result{p.command, p.cmd.ProcessState.ExitCode(), Read(t, p.stdout), Read(t, p.stderr)}
 	if p.deadline.Err() != nil {
-		t.Fatalf("still running after %s\n%s", cmp.Or(p.command.Limit, timeLimit), result)
+		t.Fatalf("still running after %s\n%s", p.command.limit(), result)
 	}
 	if _, exited := errors.AsType[*exec.ExitError](err); !exited {
 		Must(t, err)
