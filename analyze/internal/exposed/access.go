@@ -146,6 +146,10 @@ func (a *Access) lay(layout model.Segment) {
 	a.bounds.start, a.bounds.end = layout.Bounds()
 }
 
+func (a *Access) isPutOrGet() bool { return a.Effect == Writes || a.Effect == Reads }
+
+func (a *Access) mayBeAnywhere() bool { return !a.located && a.region == nil }
+
 func (a *Access) waits() bool { return !a.judged }
 
 // due reports whether it is to get its verdict in this settling.

@@ -38,18 +38,18 @@ func (w *walk) reportOvertaken(index int) bool {
 // firstShowing returns the look at which a write to a word is first seen, or nil.
 func (w *walk) firstShowing(a *Access) *look {
 	size := a.layout.Size()
-	if a.region == nil || size > wordSize || a.Compare != nil || !a.layout.Type.Dense(a.layout.Count) {
+	if a.region == nil || size > wordSize || a.Compare != nil || !a.dense {
 		return nil
 	}
 	region, before, now := a.region, make([]byte, size), make([]byte, size)
 	first := region.after(a.from+1) - 1
-	if a.load(); first < 0 || a.operand == nil || !region.looks[first].covers(a.layout.Bounds()) || !region.read(before, a.layout.Address, region.looks[first].at) {
+	if a.load(); first < 0 || a.operand == nil || !region.looks[first].covers(a.bounds.start, a.bounds.end) || !region.read(before, a.layout.Address, region.looks[first].at) {
 		return nil
 	}
 	want := w.effect(member{Access: a}, before, a.operand)
 	for i := first + 1; want != nil && !bytes.Equal(want, before) && i < min(len(region.looks), first+maxChangesTried); i++ {
 		l := &region.looks[i]
-		if l.covers(a.layout.Bounds()) && region.read(now, a.layout.Address, l.at) && bytes.Equal(now, want) {
+		if l.covers(a.bounds.start, a.bounds.end) && region.read(now, a.layout.Address, l.at) && bytes.Equal(now, want) {
 			return l
 		}
 	}

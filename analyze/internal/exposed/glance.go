@@ -48,7 +48,7 @@ func (g *glance) inOrder(index int) bool {
 
 // isPlain reports whether it is a put or a get whose bytes are at hand, and that only its completion vouches for.
 func (a *Access) isPlain() bool {
-	if a.Effect != Writes && a.Effect != Reads || a.verdict != model.Checked || a.Faulted || !a.Succeeded() ||
+	if !a.isPutOrGet() || a.verdict != model.Checked || a.Faulted || !a.Succeeded() ||
 		a.Next != nil || a.landed != order.Never || a.supersedes {
 		return false
 	}
@@ -120,7 +120,7 @@ func (g *glance) rivalled(index, direction int, value []byte, at order.Position)
 			return false
 		}
 		other := g.accesses[index]
-		if other.from >= at || other.until < at || other.Effect != Writes && other.Effect != Reads {
+		if other.from >= at || other.until < at || !other.isPutOrGet() {
 			return false
 		} else if other.is(Writes) {
 			if other.load(); bytes.Equal(other.operand, value) {

@@ -135,7 +135,7 @@ func (w *walk) sourceReadLate(author member, l *look, got []byte) *model.Finding
 // readWhole returns all of an access's target as a look showed it, in packed order, or nil.
 func (w *walk) readWhole(m member, l *look) []byte {
 	runs, complete := m.layout.Type.Runs(m.layout.Address, m.layout.Count, maxRuns)
-	if !complete || m.region != w.region || !l.covers(m.layout.Bounds()) {
+	if !complete || m.region != w.region || !l.covers(m.bounds.start, m.bounds.end) {
 		return nil
 	}
 	packed := make([]byte, m.layout.Size())

@@ -67,7 +67,7 @@ func (o *Owner) guess(a *Access) {
 
 // spansRegions reports whether an access to a dynamic window has both its ends in attached memory.
 func (o *Owner) spansRegions(a *Access, part *windowPart) bool {
-	low, high := a.layout.Bounds()
+	low, high := a.bounds.start, a.bounds.end
 	holds := func(address int64) bool {
 		return slices.ContainsFunc(part.regions, func(r *Region) bool { return r.start <= address && address < r.end() })
 	}

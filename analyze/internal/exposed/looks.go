@@ -71,7 +71,7 @@ func (w *walk) readAt(position order.Position) []byte {
 // It returns false if it stopped early.
 func (w *walk) changes(from, until order.Position, limit int, yield func(*look) bool) bool {
 	low, high := w.bounds()
-	first, last := (low-w.region.start)/schema.BlockSize, (high-1-w.region.start)/schema.BlockSize
+	first, last := w.region.blocksOf(span{low, high})
 	// For a sparse strand, trying every look is cheaper than searching its blocks.
 	sparse := last-first > 4*int64(len(w.pieces))+w.size/schema.BlockSize
 	for ; from < until; limit-- {

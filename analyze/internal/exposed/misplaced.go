@@ -41,7 +41,7 @@ func shows(seen []byte, known []bool, want []byte) bool {
 
 // namedShifts returns the shifts that have a name of their own.
 func (w *walk) namedShifts(m member) (shifts []int64, names []string) {
-	low, _ := m.layout.Bounds()
+	low := m.bounds.start
 	if m.Window.Discipline != Epochs {
 		return []int64{w.region.start - low}, []string{"the base of the " + m.Window.Noun()}
 	} else if m.Window.Dynamic {
@@ -138,7 +138,7 @@ func (w *walk) misplaced(m member, l *look, liberty liberty) *model.Finding {
 // changedOtherwise reports whether bytes at a shift changed, and not just into what the put was to leave
 // there anyway, as those of a payload that repeats itself do.
 func (m member) changedOtherwise(shift int64, now, then []byte) bool {
-	if shift == 0 || len(now) != len(then) || !m.overwrites() || !m.layout.Type.Dense(m.layout.Count) {
+	if shift == 0 || len(now) != len(then) || !m.overwrites() || !m.dense {
 		return !bytes.Equal(now, then)
 	}
 	for i := range now {
@@ -152,9 +152,9 @@ func (m member) changedOtherwise(shift int64, now, then []byte) bool {
 // misplacedByDigest is for a put whose bytes were not kept. Only at the base do its blocks and the owner's have equal digests.
 func (w *walk) misplacedByDigest(m member, l *look) *model.Finding {
 	size, before, sent := m.layout.Size(), w.lookBefore(w.since.from), m.Send.Content().Payload(0)
-	low, _ := m.layout.Bounds()
+	low := m.bounds.start
 	start := w.region.start
-	if !m.overwrites() || sent == nil || before == nil || low == start || size%schema.BlockSize != 0 || !m.layout.Type.Dense(m.layout.Count) ||
+	if !m.overwrites() || sent == nil || before == nil || low == start || size%schema.BlockSize != 0 || !m.dense ||
 		!l.covers(start, start+size) || !before.covers(start, start+size) {
 		return nil
 	}
@@ -167,8 +167,7 @@ func (w *walk) misplacedByDigest(m member, l *look) *model.Finding {
 // writtenAt reports whether an access was to write from an address on between two looks.
 func (w *walk) writtenAt(address int64, before, l *look) bool {
 	return slices.ContainsFunc(w.accesses, func(other *Access) bool {
-		start, _ := other.layout.Bounds()
-		return other.region != nil && start == address && other.is(Writes) && other.from < l.at && other.until > before.at
+		return other.region != nil && other.bounds.start == address && other.is(Writes) && other.from < l.at && other.until > before.at
 	})
 }
 
@@ -182,14 +181,13 @@ func (w *walk) landedAt(m member, shift int64) *model.Finding {
 
 // meantFor reports whether another write between two looks was to leave the same bytes at the shifted place.
 func (w *walk) meantFor(m member, shift int64, before, l *look, operand []byte) bool {
-	low, _ := m.layout.Bounds()
+	low := m.bounds.start
 	return slices.ContainsFunc(w.accesses, func(other *Access) bool {
 		if other.region == nil || other == m.Access || !other.is(Writes) || other.from >= l.at || other.until <= before.at {
 			return false
 		}
-		start, _ := other.layout.Bounds()
 		other.load()
 		common := min(len(operand), len(other.operand))
-		return start == low+shift && common > 0 && bytes.Equal(operand[:common], other.operand[:common])
+		return other.bounds.start == low+shift && common > 0 && bytes.Equal(operand[:common], other.operand[:common])
 	})
 }

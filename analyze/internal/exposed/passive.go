@@ -113,7 +113,7 @@ func (w *Window) Spare(offset, length int64) {
 // Early says that peers may write a collective's destination from an earlier position on, since
 // they do not wait for its owner to make the call.
 func (a *Access) Early(from order.Position) {
-	low, high := a.layout.Bounds()
+	low, high := a.bounds.start, a.bounds.end
 	a.from = min(a.from, from)
 	a.Window.Spare(low-a.region.start, high-low)
 }

@@ -173,7 +173,7 @@ func (a *Access) unloadedOr(verdict model.Verdict) model.Verdict {
 
 // compareDigests compares a buffer with the whole blocks that it corresponds to in the target.
 func (w *walk) compareDigests(m member, buffer *model.Buffer, l *look) (verdict model.Verdict, equal bool) {
-	low, high := m.layout.Bounds()
+	low, high := m.bounds.start, m.bounds.end
 	compared, equal := int64(0), true
 	if l == nil || m.region != w.region || !l.covers(low, high) {
 		return model.NotLookedAt, false

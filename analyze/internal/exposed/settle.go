@@ -172,7 +172,7 @@ func (o *Owner) judge(cut int, horizon order.Position) {
 	}
 	defer o.endJudging()
 	placed := o.ripen(cut)
-	blind := o.shares || slices.ContainsFunc(o.accesses, func(a *Access) bool { return !a.located && a.region == nil })
+	blind := o.shares || slices.ContainsFunc(o.accesses, (*Access).mayBeAnywhere)
 	for _, era := range o.job.scratch.erasOf(placed) {
 		era.due(&o.job.scratch, func(s *strand) { newWalk(o, s, era.until).run() })
 		if !blind {

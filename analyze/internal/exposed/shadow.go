@@ -178,10 +178,15 @@ func (b *block) contentAt(position order.Position) *content {
 	return nil
 }
 
+// blocksOf returns the numbers of the first and last blocks that hold some bytes.
+func (r *Region) blocksOf(bytes span) (first, last int64) {
+	return (bytes.start - r.start) / schema.BlockSize, (bytes.end - 1 - r.start) / schema.BlockSize
+}
+
 // nextChange returns the first position after the given one at which a block of some bytes changed, or Never.
 func (r *Region) nextChange(of span, after order.Position) order.Position {
 	next := order.Never
-	for number, last := (of.start-r.start)/schema.BlockSize, (of.end-1-r.start)/schema.BlockSize; number <= last; number++ {
+	for number, last := r.blocksOf(of); number <= last; number++ {
 		if _, later := r.block(number).split(after); len(later) > 0 {
 			next = min(next, later[0].at)
 		}
@@ -191,7 +196,7 @@ func (r *Region) nextChange(of span, after order.Position) order.Position {
 
 // changedInsideCalls reports whether the owner cannot have made any change to the blocks of some bytes in (from, until].
 func (r *Region) changedInsideCalls(of span, from, until order.Position) bool {
-	for number, last := (of.start-r.start)/schema.BlockSize, (of.end-1-r.start)/schema.BlockSize; number <= last; number++ {
+	for number, last := r.blocksOf(of); number <= last; number++ {
 		_, later := r.block(number).split(from)
 		for i := 0; i < len(later) && later[i].at <= until; i++ {
 			if !later[i].insideCall || i == storesTried {

@@ -81,7 +81,7 @@ func (room *scratch) runsOf(access *Access) []datatype.Run {
 		complete = runs[i-1].End() <= runs[i].Address
 	}
 	if !complete {
-		low, high := access.layout.Bounds()
+		low, high := access.bounds.start, access.bounds.end
 		access.Spoil(model.TooIntricate)
 		return []datatype.Run{{Address: low, Length: high - low}}
 	}

@@ -179,7 +179,7 @@ func (l *look) mayShowStrays(region *Region) bool {
 
 // clobbered reports whether a changed byte of passive memory can be laid on the write next to it.
 func (o *Owner) clobbered(region *Region, writer *Access, address int64, entry, exit *look) bool {
-	low, high := writer.layout.Bounds()
+	low, high := writer.bounds.start, writer.bounds.end
 	offset := address - region.start
 	if max(low-address-1, address-high) >= wordSize || slices.ContainsFunc(region.window.spared, func(s span) bool { return s.start <= offset && offset < s.end }) {
 		return false

@@ -47,7 +47,7 @@ func (o *Owner) retireRepeats() {
 		known[a.Completed.Rank] = max(known[a.Completed.Rank], a.Completed.Position)
 	}
 	placed := o.ripen(0)
-	if slices.ContainsFunc(o.accesses, func(a *Access) bool { return !a.located && a.region == nil }) {
+	if slices.ContainsFunc(o.accesses, (*Access).mayBeAnywhere) {
 		return
 	}
 	unknown := slices.DeleteFunc(placed, func(a *Access) bool { return a.serial < o.accesses[first].serial })
@@ -103,7 +103,7 @@ func (a *Access) resembles(other *Access) bool {
 }
 
 func (a *Access) isThinnable() bool {
-	if a.Effect != Writes && a.Effect != Reads || !a.Released || a.until != order.Never || a.judged || a.verdict != model.Checked || !a.Uneventful() {
+	if !a.isPutOrGet() || !a.Released || a.until != order.Never || a.judged || a.verdict != model.Checked || !a.Uneventful() {
 		return false
 	}
 	return (a.Send == nil || a.Send.Plain()) && (a.Recv == nil || a.Recv.Plain())
@@ -133,7 +133,8 @@ func (a *Access) supersede(put, get *Access) {
 
 // wasSeen reports whether a put's bytes appeared at one of the latest looks that changed its first block.
 func (a *Access) wasSeen() bool {
-	_, later := a.region.block((a.bounds.start - a.region.start) / schema.BlockSize).split(a.from)
+	first, _ := a.region.blocksOf(a.bounds)
+	_, later := a.region.block(first).split(a.from)
 	if len(later) == 0 {
 		return false
 	} else if a.load(); a.operand == nil {
