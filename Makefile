@@ -45,7 +45,7 @@ test:
 
 # The same with the slow cases.
 test-long:
-	@scripts/install test
+	@scripts/install test-long
 	@$(MAKE) --no-print-directory all
 	go test -count=1 -timeout 60m -p 1 -tags long ./...
 

@@ -14,21 +14,21 @@ static const struct abi open_mpi = {
     .lock_exclusive = 1, .order_fortran = 1,
     .mode_nocheck = 1, .mode_noprecede = 2, .mode_noput = 4, .mode_nostore = 8, .mode_nosucceed = 16,
     .distribute_block = 0, .distribute_cyclic = 1, .distribute_default = -1,
-    .error_truncate = 15, .error_in_status = 18, .error_pending = 19, .error_unsupported = 52,
+    .error_truncate = 15, .error_in_status = 18, .error_pending = 19,
 }, mpich = {
     .name = "MPICH", .handle_size = 4, .status_size = 20, .status_source = 8, .status_tag = 12, .status_error = 16,
     .in_place = (word)-1, .status_ignore = 1, .any_source = -2, .any_tag = -1, .proc_null = -1, .root = -3,
     .lock_exclusive = 234, .order_fortran = 57,
     .mode_nocheck = 1024, .mode_nostore = 2048, .mode_noput = 4096, .mode_noprecede = 8192, .mode_nosucceed = 16384,
     .distribute_block = 121, .distribute_cyclic = 122, .distribute_default = -49767,
-    .error_truncate = 14, .error_in_status = 17, .error_pending = 18, .error_unsupported = 44,
+    .error_truncate = 14, .error_in_status = 17, .error_pending = 18,
 }, standard = {
     .name = "standard", .handle_size = 8, .status_size = 32, .status_source = 0, .status_tag = 4, .status_error = 8,
     .in_place = 1, .status_ignore = 0, .any_source = -1, .any_tag = -2, .proc_null = -3, .root = -4,
     .lock_exclusive = 301, .order_fortran = 15,
     .mode_nocheck = 1024, .mode_noprecede = 2048, .mode_noput = 4096, .mode_nostore = 8192, .mode_nosucceed = 16384,
     .distribute_block = 17, .distribute_cyclic = 18, .distribute_default = 19,
-    .error_truncate = 15, .error_pending = 18, .error_in_status = 19, .error_unsupported = 55,
+    .error_truncate = 15, .error_pending = 18, .error_in_status = 19,
 };
 /* clang-format on */
 

@@ -23,7 +23,7 @@ struct abi {
     int lock_exclusive, order_fortran;
     int mode_nocheck, mode_nostore, mode_noput, mode_noprecede, mode_nosucceed;
     int distribute_block, distribute_cyclic, distribute_default;
-    int error_truncate, error_pending, error_in_status, error_unsupported;
+    int error_truncate, error_pending, error_in_status;
 };
 
 /* Set by abi_detect, and constant afterwards. */

@@ -2,13 +2,13 @@
  * by name. CUDA's runtime, static or shared, asks dlsym for cuGetProcAddress and that for the rest. */
 #include "hooks.h"
 
-#include <dlfcn.h>
 #include <stdatomic.h>
 #include <string.h>
 
+#include "../loader/wrappers.h"
 #include "device.h"
 
-enum { NOT_INITIALISED = 3, WANTS_PER_THREAD = 2 };
+enum { WANTS_PER_THREAD = 2 };
 
 #define UNEXPORTED_HOOK HOOK
 
@@ -81,8 +81,8 @@ static void *wrap_versioned(const char *name, bool per_thread, void *function) {
 static int intercept(int index, abi_function next, const word arguments[ABI_MAX_PARAMS], void *return_address,
                      const void *frame) {
     const struct hook *hook = &hooks[index];
-    if (!next) /* a program that probes for the function found ours */
-        return NOT_INITIALISED;
+    if (!next)
+        wrapper_lacks_target(hook->name);
     if (vendor_visiting)
         return abi_invoke(next, arguments);
     if (hook->action == TAKE_ERROR || hook->action == PEEK_AT_ERROR)
@@ -98,58 +98,17 @@ static int intercept(int index, abi_function next, const word arguments[ABI_MAX_
     return result;
 }
 
-#ifdef __x86_64__
-typedef void *lookup(void *handle, const char *name);
-
-static lookup *real_dlsym(void) {
-    static lookup *_Atomic real;
-    if (!real) {
-        lookup *glibcs = dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.2.5");
-        real = glibcs(RTLD_NEXT, "dlsym");
-    }
-    return real;
-}
-
 static int index_of(const char *name) {
-    bool may_be_hooked = (name[0] == 'c' && name[1] == 'u') || (name[0] == 'h' && name[1] == 'i');
-    for (int index = 0; may_be_hooked && index < HOOK_COUNT; index++)
+    for (int index = 0; index < HOOK_COUNT; index++)
         if (hooks[index].action != FREE && strcmp(hooks[index].name, name) == 0)
             return index;
     return NONE;
 }
 
-static void *find_and_wrap(void *handle, const char *name) {
-    void *function = real_dlsym()(handle, name);
+bool hooks_watch(const char *name) { return !vendor_visiting && index_of(name) != NONE; }
+
+void *hooks_wrap(const char *name, void *function) {
     int index = index_of(name);
     return function && device_runtime_owns(function) && claim(index, function) ? (void *)handed[index]
                                                                                : function;
 }
-
-__attribute__((used)) static lookup *choose_lookup(void *handle, const char *name) {
-    bool is_librarys = handle != RTLD_NEXT && handle != RTLD_DEFAULT;
-    return is_librarys && name && !vendor_visiting && index_of(name) != NONE ? find_and_wrap : real_dlsym();
-}
-
-/* What dlsym finds depends on its return address, so it must be jumped to and not called. */
-__asm__(".pushsection .text\n"
-        ".globl dlsym\n"
-        ".type dlsym, @function\n"
-        "dlsym:\n"
-        "    .cfi_startproc\n"
-        "    endbr64\n"
-        "    sub $24, %rsp\n"
-        "    .cfi_adjust_cfa_offset 24\n"
-        "    mov %rdi, (%rsp)\n"
-        "    mov %rsi, 8(%rsp)\n"
-        "    call choose_lookup\n"
-        "    mov (%rsp), %rdi\n"
-        "    mov 8(%rsp), %rsi\n"
-        "    add $24, %rsp\n"
-        "    .cfi_adjust_cfa_offset -24\n"
-        "    jmp *%rax\n"
-        "    .cfi_endproc\n"
-        ".size dlsym, . - dlsym\n"
-        ".popsection");
-#else
-__attribute__((constructor)) static void miss_cuda_runtime(void) { work_may_be_unseen(); }
-#endif

@@ -34,6 +34,10 @@ struct hook {
     bool per_thread;
 };
 
+/* Whether a function that the program looks up by name is one that we watch; and what to give it instead. */
+bool hooks_watch(const char *name);
+void *hooks_wrap(const char *name, void *function);
+
 /* Makes one of the program's calls, and tells those who want to know. */
 int sync_forward(const struct hook *hook, abi_function next, const word arguments[ABI_MAX_PARAMS],
                  void *return_address, const void *frame);

@@ -1,5 +1,6 @@
 #include <string.h>
 
+#include "../loader/wrappers.h"
 #include "brief.h"
 #include "mpi.h"
 
@@ -90,8 +91,8 @@ __attribute__((noinline)) static int call_generally(enum operation_id operation,
 int mpi_intercept(enum operation_id operation, bool profiling_name, word arguments[ABI_MAX_PARAMS],
                   void *return_address, void *frame) {
     abi_function next = next_definition(operation, profiling_name);
-    if (!next) /* a program that probes for the function found ours */
-        return abi.error_unsupported ? abi.error_unsupported : -1;
+    if (!next)
+        wrapper_lacks_target(operations[operation].name);
     int result;
     if ((operation == OPERATION_MPI_Send || operation == OPERATION_MPI_Recv) && !recorder_outer_call &&
         recorder.state == STATE_RECORDING &&

@@ -1,6 +1,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "../loader/wrappers.h"
 #include "vendors.h"
 
 static enum encoding encoding_of(const struct call *call, enum role role) {
@@ -77,8 +78,8 @@ word shmem_intercept(enum operation_id id, const word *given, struct floating *f
 word shmem_intercept_to(void *next, enum operation_id id, const word *given, struct floating *floating,
                         void *frame) {
     const struct operation *operation = &operations[id];
-    if (!next) /* a program that probes for the function found ours */
-        return operation->returns == RETURNS_CODE ? -1 : 0;
+    if (!next)
+        wrapper_lacks_target(operation->name);
     word arguments[ABI_MAX_PARAMS] = {0};
     memcpy(arguments, given, operation->param_count * sizeof *given);
     if (!recorder_wanted() || !recorder_wants_layer(LAYER_SHMEM) || call_current(frame))

@@ -6,6 +6,7 @@
 
 #include "../allocation.h"
 #include "../device/device.h"
+#include "../loader/wrappers.h"
 #include "../manifest.h"
 #include "../symbol_table.h"
 #include "vendors.h"
@@ -16,7 +17,7 @@
     X(0, barrier_all) X(1, quiet) X(2, sync_all) X(3, alltoallmem) X(4, broadcastmem) X(5, getmem) \
     X(6, putmem) X(7, putmem_signal) X(8, signal_wait_until)
 /* clang-format on */
-enum { SLOT_COUNT = 9, NO_TOOLS = 1, HIP_NOT_INITIALISED = 3, HEAP_STEP = 256 << 10 };
+enum { SLOT_COUNT = 9, NO_TOOLS = 1, HEAP_STEP = 256 << 10 };
 
 struct dispatch_table {
     uint64_t size;
@@ -32,8 +33,10 @@ static _Atomic uintptr_t largest_allocation;
 EXPORT int hipExtMallocWithFlags(void **pointer, size_t size, unsigned flags) {
     static int (*_Atomic next)(void **, size_t, unsigned);
     static _Atomic size_t largest_size;
-    if (!next && !(next = abi_find("hipExtMallocWithFlags")))
-        return HIP_NOT_INITIALISED;
+    if (!next)
+        next = abi_find(__func__);
+    if (!next)
+        wrapper_lacks_target(__func__);
     int error = next(pointer, size, flags);
     if (!error && size > largest_size) {
         largest_size = size;

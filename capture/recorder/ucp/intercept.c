@@ -1,6 +1,7 @@
 #include <dlfcn.h>
 #include <string.h>
 
+#include "../loader/wrappers.h"
 #include "ucp.h"
 
 static const struct handler *handler_of(const struct operation *operation) {
@@ -96,8 +97,8 @@ static int status_of(const struct operation *operation, word returned) {
 word ucp_intercept(enum operation_id id, word arguments[ABI_MAX_PARAMS], void *return_address, void *frame) {
     const struct operation *operation = &operations[id];
     void *next = call_next(id);
-    if (!next) /* a program that probes for the function found ours */
-        return operation->returns == RETURNS_ANSWER ? 0 : UCS_ERR_LAST;
+    if (!next)
+        wrapper_lacks_target(operation->name);
     struct call *outer = call_current(frame);
     if (!recorder_wanted() || !recorder_wants_layer(LAYER_UCP) || !is_wanted(operation, outer) ||
         (outer && is_in_library(next, return_address)))

@@ -40,6 +40,9 @@ var (
 			launchedBy(Tool("ompi5/bin/mpirun"), openMPI5Flags)
 	MPICH5 = Stack{Name: "mpich5", cc: Tool("mpich5/bin/mpicc"), libDir: Tool("mpich5/lib")}.
 		launchedBy(Tool("mpich5/bin/mpirun"), hydraFlags)
+	// MPICH3 is the base of Cray's MPI, and lacks the calls of MPI 4.
+	MPICH3 = Stack{Name: "mpich3", cc: Tool("mpich3/bin/mpicc"), libDir: Tool("mpich3/lib")}.
+		launchedBy(Tool("mpich3/bin/mpirun"), hydraFlags)
 	StandardABI = Stack{Name: "mpich5-abi", cc: Tool("mpich5/bin/mpicc_abi"), libDir: MPICH5.libDir,
 		launcher: MPICH5.launcher}
 )
