@@ -6,9 +6,12 @@ import (
 	"strings"
 	"time"
 
+	"github.com/kballard/go-shellquote"
+
 	"github.com/verbatim-hpc/verbatim/analyze/internal/page"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/software"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/traffic"
+	"github.com/verbatim-hpc/verbatim/internal/redact"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
@@ -28,14 +31,33 @@ func (c Checker) Survey(trace *schema.Trace) (*Report, error) {
 // Later findings have their text alone, which keeps a page quick to open and small enough to mail.
 const maxDrawn = 100
 
-// WriteHTML prints the report as one page that needs no other file and runs no script.
+// WriteHTML prints the report as one page that needs no other file and runs no script. The page is meant for other
+// people: it has no paths, host names or arguments, and only the launcher flags and settings that are known to be safe.
 func (r *Report) WriteHTML(output io.Writer, trace *schema.Trace) error {
+	return r.writeHTML(output, trace, false)
+}
+
+// WriteHTMLWithPaths is WriteHTML with the paths, the host names and the program's arguments.
+func (r *Report) WriteHTMLWithPaths(output io.Writer, trace *schema.Trace) error {
+	return r.writeHTML(output, trace, true)
+}
+
+func (r *Report) writeHTML(output io.Writer, trace *schema.Trace, withPaths bool) error {
 	if err := r.Locate(trace); err != nil {
 		return err
 	}
-	p, anchors := r.overview(trace), map[string][]anchor{}
+	redactor := redact.New(trace.Processes, withPaths)
+	p, anchors := r.overview(trace, redactor), map[string][]anchor{}
+	p.HasPaths = withPaths
 	for i := range r.Findings {
-		p.Findings = append(p.Findings, cardOf(&r.Findings[i], i, anchors))
+		card := cardOf(&r.Findings[i], i, anchors)
+		card.Host = redactor.Host(card.Host)
+		// A process without a rank goes by its name, which starts with its host's.
+		for step := range card.Steps {
+			card.Steps[step].Who = redactor.Text(card.Steps[step].Who)
+		}
+		card.Next = strings.Replace(card.Next, " "+shellquote.Join(trace.Dir)+" ", " "+shellquote.Join(p.Trace)+" ", 1)
+		p.Findings = append(p.Findings, card)
 	}
 	origin := startOf(trace.Processes)
 	for _, process := range trace.Processes {
@@ -48,16 +70,23 @@ func (r *Report) WriteHTML(output io.Writer, trace *schema.Trace) error {
 	return p.Write(output)
 }
 
-func (r *Report) overview(trace *schema.Trace) *page.Page {
-	first, start := trace.Processes[0], startOf(trace.Processes)
+func (r *Report) overview(trace *schema.Trace, redactor *redact.Redactor) *page.Page {
+	var processes []*schema.Process
+	for _, process := range trace.Processes {
+		processes = append(processes, redactor.Process(process))
+	}
+	first, start := processes[0], startOf(processes)
 	p := &page.Page{
-		Trace: trace.Dir, Launch: cmp.Or(first.Launch, strings.Join(first.Command, " ")), Stack: stackOf(first), Level: string(first.Level),
-		Started: time.Unix(0, start).UTC(), Jobs: len(Jobs(trace.Processes)), Processes: len(trace.Processes), Failed: r.Failed(), Hint: r.Hint, Incomplete: r.Incomplete,
+		Trace: redactor.Path(trace.Dir), Launch: cmp.Or(first.Launch, strings.Join(first.Command, " ")), Stack: stackOf(first), Level: string(first.Level),
+		Started: time.Unix(0, start).UTC(), Jobs: len(Jobs(trace.Processes)), Processes: len(processes), Failed: r.Failed(), Hint: redactor.Text(r.Hint),
 		Operations: r.Coverage.Operations, Checked: r.Coverage.Checked, Sampled: r.Coverage.Sampled,
-		Traffic: r.traffic, Software: software.Describe(trace.Processes),
+		Traffic: r.traffic, Software: software.Describe(processes),
+	}
+	for _, gap := range r.Incomplete {
+		p.Incomplete = append(p.Incomplete, redactor.Text(gap))
 	}
 	if err := r.Inconclusive(); err != nil {
-		p.Inconclusive = err.Error()
+		p.Inconclusive = redactor.Text(err.Error())
 	}
 	hosts := map[string]bool{}
 	for _, process := range trace.Processes {

@@ -40,7 +40,9 @@ func (c Collection) String() string {
 // Collect converts the journals in dir, or only the named ones, and removes each that succeeds. It
 // waits up to patience for processes that are still dying.
 func Collect(dir string, patience time.Duration, names ...string) (collection Collection, err error) {
-	if len(names) == 0 {
+	// A single rank's journal is converted while the other ranks may still be saving their results.
+	jobMayRun := len(names) > 0
+	if !jobMayRun {
 		if names, err = journalNames(dir); err != nil {
 			return collection, err
 		}
@@ -48,7 +50,7 @@ func Collect(dir string, patience time.Duration, names ...string) (collection Co
 	deadline, resolver := time.Now().Add(max(patience, lookingTime)), symbols.NewResolver()
 	var mutex sync.Mutex
 	err = inParallel(names, func(name string) error {
-		err := collectOne(dir, name, resolver, deadline)
+		err := collectOne(dir, name, resolver, deadline, jobMayRun)
 		mutex.Lock()
 		defer mutex.Unlock()
 		switch {
@@ -63,6 +65,9 @@ func Collect(dir string, patience time.Duration, names ...string) (collection Co
 		}
 		return nil
 	})
+	if !jobMayRun && collection.Running == 0 {
+		removeShortageNotices(dir)
+	}
 	if collection.Converted > 0 {
 		_ = os.Remove(filepath.Join(dir, journalsFolder)) // only if it is empty
 	}
@@ -97,7 +102,7 @@ func journalNames(dir string) ([]string, error) {
 
 var errCollected = errors.New("another collector has converted it")
 
-func collectOne(dir, name string, resolver *symbols.Resolver, deadline time.Time) error {
+func collectOne(dir, name string, resolver *symbols.Resolver, deadline time.Time, jobMayRun bool) error {
 	files, err := openJournalFiles(dir, name)
 	if errors.Is(err, fs.ErrNotExist) {
 		return errCollected
@@ -116,6 +121,9 @@ func collectOne(dir, name string, resolver *symbols.Resolver, deadline time.Time
 		return errCollected
 	}
 	input := &journal{journalFiles: files}
+	if jobMayRun {
+		input.reserve = reserveHalf(dir)
+	}
 	if err := convert(input, dir, resolver, false); err != nil {
 		return err
 	}

@@ -1,7 +1,6 @@
 package capture
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -11,11 +10,10 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
-	"time"
 
 	"github.com/verbatim-hpc/verbatim/capture/internal/splice"
 	"github.com/verbatim-hpc/verbatim/capture/internal/symbols"
+	"github.com/verbatim-hpc/verbatim/internal/private"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
@@ -27,10 +25,7 @@ type Follower struct {
 	cursors  map[string]*splice.Cursor // by the name of a job's first process
 	ended    map[string]bool           // by the name of each process
 
-	mutex   sync.Mutex
-	state   following
-	stop    context.CancelFunc
-	stopped chan struct{}
+	state following
 }
 
 // Stretch is a part of a job, as a trace.
@@ -48,49 +43,31 @@ type Stretch struct {
 func Follow(dir string) *Follower {
 	f := &Follower{
 		dir: dir, resolver: symbols.NewResolver(), cursors: map[string]*splice.Cursor{}, ended: map[string]bool{},
-		state: following{Processes: map[string]progress{}}, stopped: make(chan struct{}),
+		state: following{Processes: map[string]progress{}},
 	}
-	var alive context.Context
-	alive, f.stop = context.WithCancel(context.Background())
 	f.publish(nil)
-	go func() {
-		defer close(f.stopped)
-		for {
-			select {
-			case <-alive.Done():
-				return
-			case <-time.After(time.Second):
-				f.publish(nil)
-			}
-		}
-	}()
 	return f
 }
 
-// Close lets the recorders go on without it.
+// Close tells the recorders that nothing more will be checked.
 func (f *Follower) Close() {
-	f.stop()
-	<-f.stopped
 	_ = os.Remove(followerPath(f.dir))
 	_ = os.Remove(filepath.Dir(followerPath(f.dir))) // only if it is empty
 }
 
 // publish fails in a folder that is not ours to write, and the recorders then keep everything.
 func (f *Follower) publish(news map[string]progress) {
-	f.mutex.Lock()
-	defer f.mutex.Unlock()
 	maps.Copy(f.state.Processes, news)
-	f.state.Round++
-	if text, err := json.Marshal(f.state); err == nil && os.MkdirAll(filepath.Dir(followerPath(f.dir)), 0o777) == nil {
-		_ = replaceFile(followerPath(f.dir), text)
+	text, err := json.Marshal(f.state)
+	if err == nil && private.MakeFolder(f.dir) == nil && private.MakeFolder(filepath.Dir(followerPath(f.dir))) == nil {
+		_ = private.ReplaceFile(followerPath(f.dir), text)
 	}
 }
 
-// Awaited reports whether a recorder may be waiting for the next round.
-func (f *Follower) Awaited() bool {
+// Behind reports whether a journal has a chapter that no round has reached, so that a cap may soon discard calls
+// unchecked.
+func (f *Follower) Behind() bool {
 	entries, _ := os.ReadDir(filepath.Join(f.dir, journalsFolder))
-	f.mutex.Lock()
-	defer f.mutex.Unlock()
 	return slices.ContainsFunc(entries, func(entry fs.DirEntry) bool {
 		stem, isChapter := strings.CutSuffix(entry.Name(), ".chapter")
 		start, _ := schema.ParseAmount(strings.TrimPrefix(filepath.Ext(stem), "."))
@@ -104,7 +81,8 @@ func (f *Follower) Round(last bool, visit func(Stretch) error) (done bool, err e
 	o := &opening{dir: f.dir, resolver: f.resolver}
 	defer o.release()
 	trace, err := o.open()
-	if errors.Is(err, schema.ErrEmpty) && !last {
+	// A capped journal can outrun its reader, and the next round then starts from what is left.
+	if (errors.Is(err, schema.ErrEmpty) || errors.Is(err, errDiscarded) || errors.Is(err, errElsewhere)) && !last {
 		return false, nil
 	} else if err != nil {
 		return false, err
@@ -148,7 +126,10 @@ func (f *Follower) Keep(stretch Stretch) (string, error) {
 			return "", err
 		}
 	}
-	if err := os.CopyFS(kept+".partial", os.DirFS(stretch.Trace.Dir)); err != nil {
+	if err := private.MakeFolder(filepath.Dir(kept)); err != nil {
+		return "", err
+	}
+	if err := private.CopyFolder(kept+".partial", stretch.Trace.Dir); err != nil {
 		return "", errors.Join(err, os.RemoveAll(kept+".partial"))
 	}
 	return kept, os.Rename(kept+".partial", kept)

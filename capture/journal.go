@@ -28,8 +28,9 @@ const (
 type journal struct {
 	*journalFiles
 	version      uint64
-	chapters     []int64 // where each started when reading began
-	buffer, rest []byte  // rest is the part that has not been taken
+	chapters     []int64  // where each started when reading began
+	buffer, rest []byte   // rest is the part that has not been taken
+	reserve      *reserve // of disk space that converting it must leave, or nil
 }
 
 // start reads the header.
@@ -58,6 +59,9 @@ func (j *journal) taken() int64 { return j.position - int64(len(j.rest)) }
 // fill reads until so many bytes are at hand. The buffer grows only as the bytes turn out to exist.
 func (j *journal) fill(length int) error {
 	for len(j.rest) < length {
+		if err := j.reserve.check(j.position); err != nil {
+			return err
+		}
 		j.buffer = slices.Grow(append(j.buffer[:0], j.rest...), max(readSize, len(j.rest)))
 		count, err := j.Read(j.buffer[len(j.buffer):cap(j.buffer)])
 		if j.rest = j.buffer[:len(j.buffer)+count]; errors.Is(err, io.EOF) && j.hasRing && len(j.rest) > 0 {

@@ -16,6 +16,7 @@
 #define JOURNAL_VERSION 2
 #define JOURNAL_RING_BYTES (256 << 10)
 #define JOURNAL_FOLLOWER "follower" /* the file that says how far "check --follow" has got */
+#define JOURNAL_SHORTAGE ".full" /* ends the name of a file that says that a rank ran short of disk space */
 
 struct journal_header {
     uint64_t magic, version;

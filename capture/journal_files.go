@@ -41,7 +41,7 @@ func journalPath(dir, name string) string {
 }
 
 var (
-	errElsewhere        = errors.New("it is on another machine")
+	errElsewhere        = errors.New("has journals that another machine keeps")
 	errNothingJournaled = errors.New("it is empty")
 	errDiscarded        = errors.New("the part that was to be read next has been discarded")
 )

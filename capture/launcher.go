@@ -9,20 +9,6 @@ import (
 	"strings"
 )
 
-// launcherRank returns this process's rank if a launcher started it, and otherwise "".
-func launcherRank() string {
-	for _, name := range []string{"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "PALS_RANKID"} {
-		if rank := os.Getenv(name); rank != "" {
-			return rank
-		}
-	}
-	// A batch script has a SLURM_PROCID too, but it is not a step.
-	if os.Getenv("SLURM_STEP_ID") != "" {
-		return os.Getenv("SLURM_PROCID")
-	}
-	return ""
-}
-
 func recorderLibrary() (string, error) {
 	program, err := os.Executable()
 	if err != nil {
@@ -36,12 +22,12 @@ func recorderLibrary() (string, error) {
 }
 
 // preloaded returns the job's command with the recorder first in LD_PRELOAD.
-func preloaded(job Job, dir, rank string) (*exec.Cmd, error) {
+func preloaded(job Job, dir string, own launch) (*exec.Cmd, error) {
 	library, err := recorderLibrary()
 	if err != nil {
 		return nil, err
 	}
-	variables, err := job.variables(dir, rank)
+	variables, err := job.variables(dir, own)
 	if err != nil {
 		return nil, err
 	}

@@ -78,7 +78,7 @@ func (o *opening) open() (*schema.Trace, error) {
 	}
 	trace, err := schema.Open(o.dir, previews)
 	if errors.Is(err, schema.ErrEmpty) && o.elsewhere > 0 {
-		err = fmt.Errorf("the journals of %s are in other machines' scratch; run verbatim collect there", o.dir)
+		err = fmt.Errorf("%s %w in scratch; run verbatim collect there", o.dir, errElsewhere)
 	}
 	return trace, err
 }

@@ -48,13 +48,20 @@ func Record(job Job) (status int, err error) {
 	if err != nil {
 		return 0, err
 	}
-	rank := launcherRank()
-	if !job.Append && holdsEarlierTrace(dir, rank) {
+	own := thisLaunch()
+	if !job.Append && holdsEarlierTrace(dir, own) {
 		return 0, fmt.Errorf("%s already holds a trace; remove it, choose another folder, or add to it with --append", job.Dir)
 	}
-	command, obstacle := preloaded(job, dir, rank)
+	if own.wrapsOneRank() {
+		// Without the list, the rank converts its own journal unless it dies.
+		if list, err := os.CreateTemp("", "verbatim-journals-"); err == nil {
+			defer func() { _ = os.Remove(list.Name()) }()
+			own.journalList, _ = list.Name(), list.Close()
+		}
+	}
+	command, obstacle := preloaded(job, dir, own)
 	if obstacle == nil {
-		obstacle = makeWritable(dir)
+		obstacle = claim(dir, own)
 	}
 	if obstacle != nil {
 		job.say("cannot record, and the job goes on: %v", obstacle)
@@ -64,41 +71,9 @@ func Record(job Job) (status int, err error) {
 	signal.Notify(signals, caughtSignals()...)
 	defer signal.Stop(signals)
 	if status, err = run(command, signals); err == nil && obstacle == nil {
-		finish(job, dir, rank)
+		finish(job, dir, own)
 	}
 	return status, err
-}
-
-func makeWritable(dir string) error {
-	if err := os.MkdirAll(dir, 0o777); err != nil {
-		return err
-	}
-	if err := unix.Access(dir, unix.W_OK); err != nil {
-		return fmt.Errorf("cannot write to %s: %w", dir, err)
-	}
-	return nil
-}
-
-// holdsEarlierTrace allows for the other ranks of this job, when each has its own "record", and for
-// the earlier steps of one Slurm job.
-func holdsEarlierTrace(dir, rank string) bool {
-	names, _ := journalNames(dir)
-	converted, _ := schema.ProcessNames(dir)
-	if len(names)+len(converted) == 0 {
-		return false
-	}
-	if id := os.Getenv("SLURM_JOB_ID"); id != "" && len(converted) > 0 {
-		first, err := schema.ReadProcess(dir, converted[0])
-		return err != nil || !slices.Contains(strings.Fields(first.Job), "SLURM_JOB_ID="+id)
-	}
-	if len(converted) > 0 || rank == "" {
-		return true
-	}
-	return rank == "0" && slices.ContainsFunc(names, func(name string) bool {
-		// Our own ranks write no more than a header until all of them, this one too, have started.
-		info, err := os.Stat(journalPath(dir, name))
-		return err == nil && info.Size() > 64
-	})
 }
 
 // caughtSignals leaves out those that were ignored, as under nohup, so that the job inherits that.
@@ -144,11 +119,10 @@ func terminalSent(received os.Signal) bool {
 const dyingTime = 3 * time.Second
 
 // finish converts in a process of its own, so that no failure there can cost the job its status.
-func finish(job Job, dir, rank string) {
+func finish(job Job, dir string, own launch) {
 	arguments := []string{"collect", "--wait", dyingTime.String()}
-	pending, _ := journalNames(dir)
-	if rank != "" {
-		pending = slices.DeleteFunc(pending, func(name string) bool { return !isOwnJournal(name) })
+	pending := own.unconverted(dir)
+	if own.wrapsOneRank() {
 		for _, name := range pending {
 			arguments = append(arguments, "--process", name)
 		}
@@ -159,24 +133,17 @@ func finish(job Job, dir, rank string) {
 			return
 		}
 	}
-	journals, _ := journalNames(dir)
-	converted, _ := schema.ProcessNames(dir)
-	left := slices.DeleteFunc(slices.Clone(journals), func(name string) bool {
+	left := slices.DeleteFunc(own.unconverted(dir), func(name string) bool {
 		info, err := os.Stat(journalPath(dir, name))
-		return !slices.Contains(pending, name) || err == nil && info.Size() == 0
+		return err == nil && info.Size() == 0
 	})
+	speaksForJob := !own.wrapsOneRank() || own.rank == "0" && job.Ranks == ""
 	switch {
-	case rank == "" && len(left) > 0:
+	case !own.wrapsOneRank() && len(left) > 0:
 		job.say("%d journals are still unconverted; run this where their ranks ran: verbatim collect %s", len(left), job.Dir)
-	case len(journals)+len(converted) == 0 && (rank == "" || rank == "0" && job.Ranks == ""):
+	case speaksForJob && contentsOf(dir) == holdsNothing:
 		job.say("nothing was recorded: the job made no MPI, UCP or SHMEM call, links its library statically, or did not get LD_PRELOAD")
 	}
-}
-
-// isOwnJournal tells by the name that the recorder gives it.
-func isOwnJournal(name string) bool {
-	host, _ := os.Hostname()
-	return strings.HasPrefix(name, host+"-") && strings.HasSuffix(name, fmt.Sprintf("-%x", os.Getpid()))
 }
 
 func runSelf(arguments []string) error {

@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/kballard/go-shellquote"
@@ -39,7 +38,7 @@ func (job Job) validate() error {
 const smallestMaxSize = 64 << 10
 
 // variables returns the recorder's settings. Of two values, the later counts.
-func (job Job) variables(dir, rank string) ([]string, error) {
+func (job Job) variables(dir string, own launch) ([]string, error) {
 	// The user's own must reach other nodes too.
 	variables := slices.DeleteFunc(os.Environ(), func(variable string) bool { return !strings.HasPrefix(variable, "VERBATIM_") })
 	set := func(name, value string) {
@@ -54,9 +53,13 @@ func (job Job) variables(dir, rank string) ([]string, error) {
 	set("SIZES", job.Sizes)
 	set("MAX_SIZE", job.MaxSize)
 	set("LAUNCH", shellquote.Join(job.Command...))
-	set("PARENT_CONVERTS", strconv.Itoa(os.Getpid()))
+	if own.wrapsOneRank() {
+		set("JOURNAL_LIST", own.journalList)
+	} else {
+		set("PARENT_CONVERTS", "1")
+	}
 	// Ranks that each have their own "record" have only their launcher's word for being one job.
-	if job.Append && rank == "" {
+	if job.Append && !own.wrapsOneRank() {
 		set("STEP", rand.Text()[:8])
 	}
 	if job.Scratch == "" {

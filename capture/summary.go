@@ -12,6 +12,7 @@ import (
 
 	"github.com/verbatim-hpc/verbatim/capture/internal/splice"
 	"github.com/verbatim-hpc/verbatim/capture/internal/symbols"
+	"github.com/verbatim-hpc/verbatim/internal/private"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
@@ -49,15 +50,7 @@ func (s *summary) write(path string) error {
 		return err
 	}
 	binary.LittleEndian.PutUint32(contents.Bytes(), crc32.ChecksumIEEE(contents.Bytes()[crc32.Size:]))
-	return replaceFile(path, contents.Bytes())
-}
-
-// replaceFile lets a reader see only the old contents or the new.
-func replaceFile(path string, contents []byte) error {
-	if err := os.WriteFile(path+".partial", contents, 0o666); err != nil {
-		return err
-	}
-	return os.Rename(path+".partial", path)
+	return private.ReplaceFile(path, contents.Bytes())
 }
 
 // resume starts reading at the first chapter that is left, and returns the summary of those before.

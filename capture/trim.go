@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
-	"time"
 )
 
 // progress is how far a follower has got with one journal.
@@ -18,39 +17,24 @@ type progress struct {
 
 // following is what a follower publishes. It does so at every round.
 type following struct {
-	Round     int64
 	Processes map[string]progress
 }
 
 func followerPath(dir string) string { return filepath.Join(dir, journalsFolder, C.JOURNAL_FOLLOWER) }
 
-// A follower that has published nothing for so long is taken for dead. It does so every second.
-const followerPatience = 10 * time.Second
-
-// awaitFollower returns the follower's progress with a journal, once it has read up to a position.
-// It returns false if there is no follower.
-func awaitFollower(dir, name string, position int64) (progress, bool) {
-	for last, since := int64(-1), time.Now(); ; time.Sleep(5 * time.Millisecond) {
-		var state following
-		text, err := os.ReadFile(followerPath(dir))
-		if err != nil || json.Unmarshal(text, &state) != nil {
-			return progress{}, false
-		}
-		if state.Processes[name].Read >= position {
-			return state.Processes[name], true
-		}
-		if state.Round != last {
-			last, since = state.Round, time.Now()
-		} else if time.Since(since) > followerPatience {
-			_ = os.Remove(followerPath(dir))
-			return progress{}, false
-		}
+// followerProgress returns how far a follower has got with a journal: nowhere, if there is none.
+func followerProgress(dir, name string) progress {
+	var state following
+	text, err := os.ReadFile(followerPath(dir))
+	if err != nil || json.Unmarshal(text, &state) != nil {
+		return progress{}
 	}
+	return state.Processes[name]
 }
 
 // Trim discards the old chapters of a running process's journal, which has just started a new one.
-// With a cap it keeps one beside that, having waited for a follower to read them. Without, it
-// discards only what a follower has checked.
+// With a cap it keeps one beside that, checked or not: the rank is waiting for Trim, and must never
+// wait for a follower. Without a cap, it discards only what a follower has checked.
 func Trim(dir, name string, maxSize int64) error {
 	files, err := openJournalFiles(dir, name)
 	if err != nil {
@@ -67,10 +51,8 @@ func Trim(dir, name string, maxSize int64) error {
 		return nil
 	}
 	var checked progress
-	if maxSize > 0 {
-		awaitFollower(dir, name, starts[len(starts)-1])
-	} else {
-		checked, _ = awaitFollower(dir, name, 0)
+	if maxSize == 0 {
+		checked = followerProgress(dir, name)
 	}
 	for ; len(starts) >= 3 && (maxSize > 0 || checked.Read >= starts[1] && checked.Needed > past.LastSeq); starts = starts[1:] {
 		if past, err = past.extend(input, starts[1]); err != nil || maxSize == 0 && checked.Needed <= past.LastSeq {

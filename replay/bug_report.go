@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"os"
@@ -48,18 +49,19 @@ func (b *bundle) report() string {
 		for _, line := range strings.Split(heading, "\n")[3:5] {
 			lines = append(lines, strings.TrimPrefix(line, " * "))
 		}
-		m.block("Reproducer", slices.Concat(lines, []string{"", "It prints the wanted and the seen values, and exits with 1 on the fault."}, b.reproducer.Summary)...)
+		m.block("Reproducer", slices.Concat(lines, []string{"", "It prints the wanted and the seen values, and exits with 1 on the fault."}, b.reproducerSummary())...)
 	}
 	m.block("Failure rate", b.rateLines()...)
-	m.block("Versions and builds", b.versionLines(process)...)
+	redacted := b.redactor.Process(process)
+	m.block("Versions and builds", versionLines(redacted)...)
 	m.block("Hardware", b.hardwareLines(process)...)
-	m.block("Launch line", slices.DeleteFunc([]string{b.launchLine(process)}, func(line string) bool { return line == "" })...)
-	settings, lines := chosenSettings(process), []string{}
+	m.block("Launch line", cmp.Or(redacted.Launch, "not recorded"))
+	settings, lines := chosenSettings(redacted), []string{}
 	for _, name := range slices.Sorted(maps.Keys(settings)) {
-		lines = append(lines, name+"="+b.redact(settings[name]))
+		lines = append(lines, name+"="+settings[name])
 	}
 	if len(lines) == 0 {
-		lines = append(lines, "none were set")
+		lines = append(lines, "none that is known to be safe was set")
 	}
 	m.block("Settings", lines...)
 	m.block("What this bundle includes", b.contents...)
@@ -105,20 +107,17 @@ func (b *bundle) rateLines() (lines []string) {
 	return append(lines, "when replayed: not measured, since no launcher was given")
 }
 
-func (b *bundle) versionLines(process *schema.Process) (lines []string) {
+func versionLines(process *schema.Process) (lines []string) {
 	for _, name := range slices.Sorted(maps.Keys(process.Libraries)) {
 		lines = append(lines, name+":")
-		for line := range strings.Lines(b.redact(process.Libraries[name])) {
+		for line := range strings.Lines(process.Libraries[name]) {
 			lines = append(lines, "  "+strings.TrimSpace(line))
 		}
 	}
 	lines = append(lines, "")
 	for _, module := range process.Modules {
-		if name := filepath.Base(module.Path); stackModules.MatchString(name) {
-			if b.how.Paths {
-				name = module.Path
-			}
-			lines = append(lines, name+"  build id "+module.BuildID)
+		if stackModules.MatchString(filepath.Base(module.Path)) {
+			lines = append(lines, module.Path+"  build id "+module.BuildID)
 		}
 	}
 	return lines
@@ -126,7 +125,7 @@ func (b *bundle) versionLines(process *schema.Process) (lines []string) {
 
 func (b *bundle) hardwareLines(process *schema.Process) []string {
 	nodes := slices.Max(placement(b.job.Processes, func(p *schema.Process) string { return p.Host })) + 1
-	lines := []string{count(len(b.job.Processes), "rank") + " on " + count(nodes, "node"), "kernel: " + b.redact(process.Kernel)}
+	lines := []string{count(len(b.job.Processes), "rank") + " on " + count(nodes, "node"), "kernel: " + process.Kernel}
 	for _, gpu := range process.GPUs {
 		lines = append(lines, fmt.Sprintf("GPU: %s at %s, %s %s", gpu.Name, gpu.Bus, gpu.Vendor, gpu.Driver))
 	}

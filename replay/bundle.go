@@ -8,15 +8,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/kballard/go-shellquote"
-
 	"github.com/verbatim-hpc/verbatim/analyze"
+	"github.com/verbatim-hpc/verbatim/internal/redact"
 	"github.com/verbatim-hpc/verbatim/replay/internal/calls"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
@@ -26,8 +25,6 @@ type Bundling struct {
 	Shrinking
 	// Payloads keeps the recorded bytes in the trace.
 	Payloads bool
-	// Paths keeps paths, host names and the program's arguments.
-	Paths bool
 }
 
 // bundle is one in the making.
@@ -38,7 +35,8 @@ type bundle struct {
 	reproducer *Reproducer
 	whyNone    string
 	contents   []string
-	hosts      map[string]string
+	processes  []*schema.Process // whose manifests it draws on
+	redactor   *redact.Redactor
 }
 
 // Bundle writes a gzipped tar file for a library's maintainers, and returns the list of what it holds.
@@ -48,17 +46,17 @@ func Bundle(ctx context.Context, trace *schema.Trace, how Bundling, output io.Wr
 		return nil, err
 	}
 	defer s.close()
-	b := &bundle{subject: s, how: how, hosts: map[string]string{}}
+	b := &bundle{subject: s, how: how, processes: s.job.Processes, redactor: redact.New(s.job.Processes, how.Paths)}
 	if b.how.File = "repro.c"; s.gpu == calls.CUDA {
 		b.how.File = "repro.cu"
 	} else if s.gpu == calls.HIP {
 		b.how.File = "repro.hip"
 	}
 	if b.shrinker, err = s.shrink(ctx, how.Run); err == nil {
-		b.reproducer, err = b.shrinker.reproducer(b.how.Shrinking, b.redact)
+		b.reproducer, err = b.shrinker.reproducer(b.how.Shrinking, b.redactor)
 	}
 	if errors.Is(err, ErrNoReproducer) {
-		b.whyNone = b.redact(err.Error())
+		b.whyNone = b.ownWords(err.Error())
 	} else if err != nil {
 		return nil, err
 	}
@@ -86,7 +84,7 @@ func addAnonymously(archive *tar.Writer, root string) error {
 			return err
 		}
 		defer func() { _ = file.Close() }()
-		if err = archive.WriteHeader(&tar.Header{Name: path[len(root)+1:], Mode: 0o644, Size: info.Size(), ModTime: info.ModTime()}); err == nil {
+		if err = archive.WriteHeader(&tar.Header{Name: path[len(root)+1:], Mode: 0o600, Size: info.Size(), ModTime: info.ModTime()}); err == nil {
 			_, err = io.Copy(archive, file)
 		}
 		return err
@@ -97,9 +95,9 @@ func (b *bundle) fill(dir string) error {
 	if err := os.Mkdir(dir, 0o700); err != nil {
 		return err
 	}
-	b.contents = []string{"report.md: the finding, the libraries, the hardware, the launch line and the settings"}
+	b.contents = []string{"report.md: the finding, the libraries' versions and build ids, the hardware, the launch line and the settings"}
 	if b.reproducer != nil {
-		b.contents = append(b.contents, b.how.File+": the reproducer. "+strings.Join(b.reproducer.Summary, " "))
+		b.contents = append(b.contents, b.how.File+": the reproducer. "+strings.Join(b.reproducerSummary(), " "))
 		if err := os.WriteFile(filepath.Join(dir, b.how.File), []byte(b.reproducer.Text), 0o600); err != nil {
 			return err
 		}
@@ -114,10 +112,11 @@ func (b *bundle) fill(dir string) error {
 	} else {
 		b.contents = append(b.contents, "no payloads: the trace has digests only, from which a payload of a few bytes could be guessed (--payloads adds them)")
 	}
+	b.listLaunch()
 	if b.how.Paths {
 		b.contents = append(b.contents, "paths, host names and the program's arguments")
 	} else {
-		b.contents = append(b.contents, "no paths, host names or arguments; source files and libraries keep their base names (--paths adds them)")
+		b.contents = append(b.contents, "no paths, host names or arguments; functions, source files and libraries keep their base names (--paths adds them)")
 	}
 	return os.WriteFile(filepath.Join(dir, "report.md"), []byte(b.report()), 0o600)
 }
@@ -129,7 +128,7 @@ func (b *bundle) addTrace(dir string) error {
 	k, what := b.shrinker, "all of the job's calls"
 	switch {
 	case k != nil && k.evidence != nil:
-		what = "a replay of the reproducer's calls"
+		what, b.processes = "a replay of the reproducer's calls", slices.Concat(b.processes, k.evidence.trace.Processes)
 		for _, process := range k.evidence.trace.Processes {
 			excerpts = append(excerpts, &excerpt{trace: k.evidence.trace, process: process, payloads: b.how.Payloads})
 		}
@@ -169,88 +168,49 @@ func (b *bundle) whetherShown(dir string) string {
 	return ""
 }
 
-var pathInText = regexp.MustCompile(`(^|[^\w.)\]])(?:-[IL])?(?:~|\.{1,2})?(?:/[^\s/:'",;=]+)+/|\b(?:[\w.+-]+/){2,}`)
-
-// redact leaves of each path its base name, and numbers the job's hosts.
-func (b *bundle) redact(text string) string {
-	if b.how.Paths {
-		return text
-	}
-	for _, process := range b.job.Processes {
-		const shortest = 4 // a shorter name may be part of any word
-		if len(process.Host) >= shortest && strings.Contains(text, process.Host) {
-			text = strings.ReplaceAll(text, process.Host, b.host(process.Host))
+// listLaunch spells out the launcher flags and the settings, so that the user can see what will leave.
+func (b *bundle) listLaunch() {
+	lines, kept, leftOut := map[string]bool{}, map[string]bool{}, map[string]bool{}
+	for _, process := range b.processes {
+		lines[b.redactor.LaunchLine(process)] = true
+		for name, value := range chosenSettings(process) {
+			if redact.IsSafeSetting(name, value) {
+				kept[name+"="+value] = true
+			} else {
+				leftOut[name] = true
+			}
 		}
 	}
-	return pathInText.ReplaceAllStringFunc(text, func(path string) string {
-		if strings.HasSuffix(path, "/usr/local/cuda/") || strings.HasSuffix(path, "/opt/rocm/") {
-			return path
-		}
-		return pathInText.ReplaceAllString(path, "$1")
-	})
+	delete(lines, "")
+	list := func(items map[string]bool, separator string) string {
+		return cmp.Or(strings.Join(slices.Sorted(maps.Keys(items)), separator), "none")
+	}
+	b.contents = append(b.contents,
+		"launch line, with only the flags that are known to be safe: "+list(lines, "; "),
+		fmt.Sprintf("settings that are known to be safe (%d others are left out): %s", len(leftOut), list(kept, " ")))
 }
 
-func (b *bundle) host(name string) string {
-	if b.how.Paths {
-		return name
-	}
-	b.hosts[name] = cmp.Or(b.hosts[name], fmt.Sprint("node-", len(b.hosts)))
-	return b.hosts[name]
+// ownWords returns a message without the output of a launcher or a compiler that it quotes, which may hold anything.
+func (b *bundle) ownWords(message string) string {
+	message, _, _ = strings.Cut(message, outputFollows)
+	return b.redactor.Text(message)
 }
 
-// launchLine returns the launcher's part of a process's launch line, or with paths all of it.
-func (b *bundle) launchLine(process *schema.Process) string {
-	if b.how.Paths || process.Launch == "" {
-		return process.Launch
+func (b *bundle) reproducerSummary() (lines []string) {
+	for _, line := range b.reproducer.Summary {
+		lines = append(lines, b.ownWords(line))
 	}
-	words, _ := shellquote.Split(process.Launch)
-	// Whatever follows the launcher's own flags may be a wrapper's arguments, or the program's.
-	end, values := min(1, len(words)), 0
-	for ; end < len(words) && (values > 0 || strings.HasPrefix(words[end], "-")); end++ {
-		if len(process.Command) > 0 && filepath.Base(words[end]) == filepath.Base(process.Command[0]) {
-			break
-		}
-		if values = max(values-1, 0); strings.HasPrefix(words[end], "-") && !strings.Contains(words[end], "=") {
-			values = 1 + strings.Count(words[end], "mca")
-		}
-	}
-	if len(words) == 0 || len(process.Command) > 0 && filepath.Base(words[0]) == filepath.Base(process.Command[0]) {
-		return "PROGRAM"
-	}
-	words = words[:end]
-	for i := 1; i < len(words); i++ {
-		if name, _, isSetting := strings.Cut(words[i], "="); isSetting && !strings.HasPrefix(name, "-") && process.Settings[name] == "" {
-			words[i] = name + "=..."
-		}
-	}
-	return b.redact(shellquote.Join(words...)) + " PROGRAM"
+	return lines
 }
 
 // scrub takes out of a manifest and its sites what the bundle is not to hold.
 func (b *bundle) scrub(process *schema.Process, sites []schema.Site) {
+	process.Settings = chosenSettings(process)
+	*process = *b.redactor.Process(process)
 	if !b.how.Payloads && process.Level != schema.LevelNone {
 		process.Level = schema.LevelDigest
 	}
-	if b.how.Paths {
-		return
-	}
-	process.Launch = b.launchLine(process)
-	process.Command, process.Job, process.Host = nil, "", b.host(process.Host)
-	process.Ending, process.Settings = b.redact(process.Ending), chosenSettings(process)
-	libraries := map[string]string{}
-	for name, version := range process.Libraries {
-		libraries[name] = b.redact(version)
-	}
-	for name, value := range process.Settings {
-		process.Settings[name] = b.redact(value)
-	}
-	process.Libraries, process.Modules = libraries, slices.Clone(process.Modules)
-	for i := range process.Modules {
-		process.Modules[i].Path = filepath.Base(process.Modules[i].Path)
-	}
 	for i := range sites {
-		if sites[i].Module = filepath.Base(sites[i].Module); sites[i].File != "" {
-			sites[i].File = filepath.Base(sites[i].File)
-		}
+		sites[i].Module, sites[i].File = b.redactor.Path(sites[i].Module), b.redactor.Path(sites[i].File)
 	}
 }

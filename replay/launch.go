@@ -109,13 +109,15 @@ func (r *result) discard() {
 	}
 }
 
+const outputFollows = "; it said: "
+
 func (r *result) lastWords() string {
 	const most = 600
 	lines := slices.DeleteFunc(strings.Split(r.output, "\n"), func(line string) bool {
 		return strings.Trim(line, "-= ") == "" || strings.HasPrefix(line, "verbatim: recording") || strings.HasPrefix(line, "verbatim: nothing was")
 	})
 	if text := strings.Join(lines, " | "); text != "" {
-		return "; it said: " + text[:min(len(text), most)]
+		return outputFollows + text[:min(len(text), most)]
 	}
 	return ""
 }

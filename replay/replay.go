@@ -15,6 +15,7 @@ import (
 	"strings"
 
 	"github.com/verbatim-hpc/verbatim/analyze"
+	"github.com/verbatim-hpc/verbatim/internal/private"
 	"github.com/verbatim-hpc/verbatim/internal/safe"
 	"github.com/verbatim-hpc/verbatim/replay/internal/calls"
 	"github.com/verbatim-hpc/verbatim/replay/internal/plan"
@@ -78,7 +79,7 @@ func Replay(ctx context.Context, trace *schema.Trace, request Request, output io
 		return false, err
 	}
 	if request.Keep != "" {
-		if err := os.CopyFS(request.Keep, os.DirFS(t.shown.trace.Dir)); err != nil {
+		if err := private.CopyFolder(request.Keep, t.shown.trace.Dir); err != nil {
 			return false, err
 		}
 	}

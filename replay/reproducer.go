@@ -14,6 +14,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/verbatim-hpc/verbatim/internal/redact"
 	"github.com/verbatim-hpc/verbatim/replay/internal/calls"
 	"github.com/verbatim-hpc/verbatim/replay/internal/emit"
 	"github.com/verbatim-hpc/verbatim/replay/internal/plan"
@@ -30,6 +31,8 @@ type Shrinking struct {
 	Compiler string
 	// File is the name that the file will have.
 	File string
+	// Paths keeps paths, host names and the program's arguments in what is written.
+	Paths bool
 }
 
 // Reproducer is a C file that shows a fault.
@@ -52,11 +55,11 @@ func Shrink(ctx context.Context, trace *schema.Trace, how Shrinking) (*Reproduce
 	if err != nil {
 		return nil, err
 	}
-	return k.reproducer(how, func(text string) string { return text })
+	return k.reproducer(how, redact.New(s.job.Processes, how.Paths))
 }
 
-// reproducer prints the best cut. Redact is applied to the launcher and the settings.
-func (k *shrinker) reproducer(how Shrinking, redact func(string) string) (*Reproducer, error) {
+// reproducer prints the best cut.
+func (k *shrinker) reproducer(how Shrinking, redactor *redact.Redactor) (*Reproducer, error) {
 	const longest, piecesIfLong, roundsIfRare = 149, 4, 50
 	c := k.best
 	program := emit.Program{Start: c.planner.Start(), Stop: c.planner.Stop(), Runtime: string(c.planner.GPU),
@@ -75,10 +78,12 @@ func (k *shrinker) reproducer(how Shrinking, redact func(string) string) (*Repro
 	}
 	program.Ranks = c.passages()
 	program.Includes, program.Preamble = c.planner.Includes()
-	build, run := k.commands(how)
+	build, run := k.buildCommand(how), k.runCommand(k.Launcher)
 	made := &Reproducer{UserData: c.holdsUserData()}
 	made.Summary = k.summary(made.UserData)
-	program.Heading = k.heading(made.Summary, redact(shellLine(build)), redact(k.settingsLine()+shellLine(run)))
+	// The file is for other people, so its heading has only what is safe of the commands that test it.
+	safeBuild, safeLauncher := append([]string{redactor.Path(build[0])}, build[1:]...), redactor.Launcher(k.Launcher)
+	program.Heading = k.heading(made.Summary, shellLine(safeBuild), k.settingsLine(safeLauncher)+shellLine(k.runCommand(safeLauncher)))
 	var err error
 	if made.Text, err = emit.File(program); err == nil && strings.Count(made.Text, "\n") > longest {
 		program.Narrow, program.Focus = piecesIfLong, k.focus()
@@ -152,8 +157,7 @@ func (k *shrinker) heading(summary []string, build, run string) []string {
 
 var launcherName = regexp.MustCompile(`^(?:mpirun|mpiexec|oshrun)(\.\w+)?$`)
 
-// commands returns how to build and run the file.
-func (k *shrinker) commands(how Shrinking) (build, run []string) {
+func (k *shrinker) buildCommand(how Shrinking) []string {
 	planner, file := k.best.planner, filepath.Base(how.File)
 	compiler, before, after := planner.Compiler()
 	for _, word := range k.Launcher {
@@ -165,18 +169,21 @@ func (k *shrinker) commands(how Shrinking) (build, run []string) {
 			break
 		}
 	}
-	build, run = slices.Concat([]string{cmp.Or(how.Compiler, compiler)}, before, []string{file, "-o", "repro"}, after), []string{"./repro"}
-	if len(k.Launcher) > 0 && isWrapper(k.Launcher) {
-		run = slices.Concat(k.Launcher, run)
-	}
-	if planner.NeedsLauncher() {
-		launcher := k.Launcher
-		if len(launcher) == 0 {
-			launcher = []string{map[bool]string{false: "mpirun", true: "oshrun"}[planner.UsesOpenSHMEM()]}
+	return slices.Concat([]string{cmp.Or(how.Compiler, compiler)}, before, []string{file, "-o", "repro"}, after)
+}
+
+func (k *shrinker) runCommand(launcher []string) []string {
+	planner := k.best.planner
+	if !planner.NeedsLauncher() {
+		if len(launcher) > 0 && isWrapper(launcher) {
+			return slices.Concat(launcher, []string{"./repro"})
 		}
-		run = slices.Concat(launcher, []string{"-n", strconv.Itoa(len(k.best.Ranks)), "./repro"})
+		return []string{"./repro"}
 	}
-	return build, run
+	if len(launcher) == 0 {
+		launcher = []string{map[bool]string{false: "mpirun", true: "oshrun"}[planner.UsesOpenSHMEM()]}
+	}
+	return slices.Concat(launcher, []string{"-n", strconv.Itoa(len(k.best.Ranks)), "./repro"})
 }
 
 var (
@@ -210,7 +217,7 @@ var choosingSettings = regexp.MustCompile(`^(UCX_(TLS|NET_DEVICES|PROTO_ENABLE|R
 	`OMPI_MCA_(pml|osc|btl|mtl|coll|op|memory|spml|pml_ucx_tls|pml_ucx_devices|mtl_ofi_provider_include))$`)
 
 // settingsLine returns the settings that the fault was seen with, unless the launcher sets them.
-func (k *shrinker) settingsLine() (line string) {
+func (k *shrinker) settingsLine(launcher []string) (line string) {
 	const longest = 200
 	settings := k.job.Processes[0].Settings
 	if k.evidence != nil {
@@ -218,7 +225,9 @@ func (k *shrinker) settingsLine() (line string) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(settings)) {
 		word := name + "=" + quoted(settings[name]) + " "
-		if choosingSettings.MatchString(name) && len(line+word) < longest && !strings.Contains(word, "/") && !slices.Contains(k.Launcher, strings.TrimPrefix(name, "OMPI_MCA_")) {
+		isChoice := choosingSettings.MatchString(name) && redact.IsSafeSetting(name, settings[name])
+		launcherSetsIt := slices.Contains(launcher, strings.TrimPrefix(name, "OMPI_MCA_"))
+		if isChoice && !launcherSetsIt && len(line+word) < longest {
 			line += word
 		}
 	}

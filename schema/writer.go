@@ -9,6 +9,7 @@ import (
 
 	"github.com/parquet-go/parquet-go"
 
+	"github.com/verbatim-hpc/verbatim/internal/private"
 	"github.com/verbatim-hpc/verbatim/schema/internal/table"
 )
 
@@ -27,8 +28,11 @@ type Writer struct {
 	payloads    *payloadWriter
 }
 
-// Create starts writing the process with the name into the trace in dir.
+// Create starts writing the process with the name into the trace in dir. Only the owner can read what it makes.
 func Create(dir, name string) (*Writer, error) {
+	if err := private.MakeFolder(dir); err != nil {
+		return nil, err
+	}
 	w := &Writer{dir: dir, calls: map[*Operation]*int64{}, files: map[string]*os.File{}, checksums: map[string]hash.Hash32{}}
 	w.process = Process{Name: name, Calls: map[string]int64{}}
 	paths := []string{manifestPath(dir, name)}
@@ -36,9 +40,9 @@ func Create(dir, name string) (*Writer, error) {
 		paths = append(paths, tablePath(dir, folder, name))
 	}
 	for _, path := range paths {
-		err := os.MkdirAll(filepath.Dir(path), 0o777)
+		err := private.MakeFolder(filepath.Dir(path))
 		if err == nil {
-			w.files[path], err = os.Create(path + ".partial")
+			w.files[path], err = private.Create(path + ".partial")
 		}
 		if err != nil {
 			delete(w.files, path)

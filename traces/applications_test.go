@@ -49,12 +49,20 @@ func TestFortran(t *testing.T) {
 	})
 }
 
-// Debian builds the next three against Open MPI.
+// Debian builds its mpi4py, LAMMPS and hpcc against Open MPI.
 
 func TestMPI4Py(t *testing.T) {
 	job := stack.Job{Stack: stack.OpenMPI4,
 		Command: []string{"/usr/bin/python3", stack.Path("traces/programs/statistics_job.py")}}
 	requireUndisturbed(t, job, selfCheckedResults(t))
+}
+
+// It probes for the calls of MPI 4 by weak references, and these libraries lack some or all of them.
+func TestMPI4Py4(t *testing.T) {
+	stack.Each(t, []stack.Stack{stack.OpenMPI5, stack.MPICH3}, func(t *testing.T, on stack.Stack) {
+		job := stack.Job{Stack: on, Command: []string{on.Program("python3"), stack.Path("traces/programs/statistics_job.py")}}
+		requireUndisturbed(t, job, selfCheckedResults(t))
+	})
 }
 
 func TestLAMMPS(t *testing.T) {
@@ -64,6 +72,20 @@ func TestLAMMPS(t *testing.T) {
 	requireUndisturbed(t, job, func(result stack.Result) []string {
 		return thermodynamics.FindAllString(result.Stdout, -1)
 	})
+}
+
+// NWChem's Global Arrays keep their data in windows, and reach it by passive-target RMA.
+func TestSlowNWChem(t *testing.T) {
+	job := stack.Job{Stack: stack.OpenMPI4, Command: []string{"nwchem.openmpi", stack.Path("traces/programs/water_scf.nw")}}
+	const energy = "Total SCF energy =    -75.98397"
+	job.Launch(t).Run(t).RequireStatus(t, 0).RequireOutput(t, energy)
+	result, trace := job.Record(t)
+	result.RequireStatus(t, 0).RequireOutput(t, energy)
+	report := trace.Check(t)
+	report.RequireChecked(t, 90)
+	if slices.ContainsFunc(report.Findings, func(finding stack.Finding) bool { return finding.Cause == "library" }) {
+		t.Errorf("want no finding against the library\n%s", report)
+	}
 }
 
 func TestSlowHPCC(t *testing.T) {

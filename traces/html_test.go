@@ -15,11 +15,11 @@ import (
 )
 
 // browse opens a trace's HTML report in Chromium, and returns the document as it was parsed and as it looks.
-func browse(t *testing.T, trace string) (document string, picture image.Image) {
+func browse(t *testing.T, trace string, flags ...string) (document string, picture image.Image) {
 	t.Helper()
 	dir := t.TempDir()
 	page, screenshot := filepath.Join(dir, "report.html"), filepath.Join(dir, "report.png")
-	stack.Verbatim("check", trace, "--format", "html", "-o", page).Run(t).RequireStatus(t, 1)
+	stack.Verbatim(append([]string{"check", trace, "--format", "html", "-o", page}, flags...)...).Run(t).RequireStatus(t, 1)
 	chromium := strings.Fields("chromium --headless --disable-gpu --disable-quic --no-first-run --disable-background-networking " +
 		"--disable-component-update --disable-sync --window-size=1200,1600 --dump-dom")
 	if os.Geteuid() == 0 {
@@ -77,8 +77,9 @@ func TestTextFromATraceStaysText(t *testing.T) {
 	program := built + markup + escapes
 	stack.Must(t, os.Rename(built, program))
 
-	job := relay("FAULTY_RANK=1", "UCX_NOTE=</code></style><script>alert(1)</script>\n"+escapes).With("flip-bit")
-	job.Source, job.Command = "", []string{program}
+	script := "</code></pre></style><script>alert(1)</script>\n" + escapes
+	job := relay("FAULTY_RANK=1", "UCX_NOTE="+script).With("flip-bit")
+	job.Source, job.Command = "", []string{program, script}
 	trace := filepath.Join(t.TempDir(), "trace"+markup+escapes)
 	onHosts(t, job, "a", "host"+markup+escapes, "c").Recorder(t, stack.Trace(trace)).Run(t).RequireStatus(t, 0)
 	good, exported := traceOf(t, relay()), filepath.Join(t.TempDir(), "exported")
@@ -100,7 +101,7 @@ func TestTextFromATraceStaysText(t *testing.T) {
 		}
 	}
 
-	document, _ := browse(t, trace)
+	document, _ := browse(t, trace, "--paths")
 	for _, name := range []string{"file", "host", "trace"} {
 		if text := name + `"&gt;&lt;img src=x onerror=alert(1)&gt;\x1b[2J\u009b31m\u202e`; !strings.Contains(document, text) {
 			t.Errorf("the page lacks the text %s", text)

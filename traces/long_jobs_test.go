@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -82,13 +83,18 @@ func TestACappedJobThatHangsShowsWhere(t *testing.T) {
 
 // follow starts a follower, and returns what waits for its report.
 func follow(t *testing.T, trace stack.Trace, flags ...string) func() stack.Report {
+	_, report := startFollower(t, trace, flags...)
+	return report
+}
+
+func startFollower(t *testing.T, trace stack.Trace, flags ...string) (*stack.Process, func() stack.Report) {
 	follower := stack.Verbatim(append([]string{"check", "--follow", "--format=json", string(trace)}, flags...)...).Start(t)
 	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
 		if _, err := os.Stat(string(trace) + "/journals/follower"); err == nil {
 			break
 		}
 	}
-	return func() stack.Report {
+	return follower, func() stack.Report {
 		report := stack.Report{Result: follower.Wait(t)}
 		if err := json.Unmarshal([]byte(report.Result.Stdout), &report); err != nil {
 			t.Fatal(report.Result)
@@ -107,6 +113,26 @@ func TestSlowAFollowerChecksWhatACapDiscards(t *testing.T) {
 			followed.RequireChecked(t, 95)
 			if whole := job.RequireClean(t).Coverage; followed.Coverage.Operations != whole.Operations {
 				t.Errorf("the follower counts %+v, and a check of the whole job %+v", followed.Coverage, whole)
+			}
+		})
+	}
+}
+
+func TestAFollowerThatFallsBehindCostsOnlyCoverage(t *testing.T) {
+	for _, scenario := range stack.FirstOf(1, "two_windows", "pipeline", "passing_communicators") {
+		t.Run(scenario, func(t *testing.T) {
+			trace, job := stack.NewTrace(t), longJob(400, scenario)
+			follower, report := startFollower(t, trace)
+			running := capped(job).Recorder(t, trace).Start(t)
+			for !strings.Contains(stack.Read(t, string(trace)+"/journals/follower"), "Read") {
+				time.Sleep(5 * time.Millisecond)
+			}
+			stack.Must(t, follower.SignalGroup(syscall.SIGSTOP))
+			running.Wait(t).RequireRight(t)
+			stack.Must(t, follower.SignalGroup(syscall.SIGCONT))
+			followed, whole := report(), job.RequireClean(t).Coverage
+			if len(followed.Findings) > 0 || followed.Coverage.Checked == 0 || followed.Coverage.Operations != whole.Operations {
+				t.Errorf("want no finding among %d operations\n%s", whole.Operations, followed)
 			}
 		})
 	}

@@ -50,16 +50,6 @@ func TestBarePreloadEndsInParquet(t *testing.T) {
 	})
 }
 
-func TestRecordRankByRank(t *testing.T) {
-	stack.Each(t, stack.Debian, func(t *testing.T, on stack.Stack) {
-		trace := stack.NewTrace(t)
-		record := stack.Verbatim("record", "-o", string(trace), "--").Args
-		launch := program(on, "stream", "eight_messages").Launch(t, record...)
-		requireEightMessages(t, launch.Run(t), trace)
-		requireNotOverwritten(t, trace, launch)
-	})
-}
-
 func requireNotOverwritten(t *testing.T, trace stack.Trace, second stack.Command) stack.Result {
 	t.Helper()
 	before := trace.Files(t)

@@ -77,7 +77,8 @@ func TestOneSickHostIsPointedOut(t *testing.T) {
 	const hint = "involve node-b, one of 3 hosts"
 	sick := traceOf(t, onHosts(t, relay("FAULTY_RANK=1").With("flip-bit"), "node-a", "node-b", "node-c"))
 	stack.Verbatim("check", sick).Run(t).RequireOutput(t, hint)
-	stack.Verbatim("check", sick, "--format", "html").Run(t).RequireOutput(t, hint)
+	stack.Verbatim("check", sick, "--format", "html", "--paths").Run(t).RequireOutput(t, hint)
+	stack.Verbatim("check", sick, "--format", "html").Run(t).RequireOutput(t, "involve node-1, one of 3 hosts")
 	for _, job := range []stack.Job{onHosts(t, relay().With("flip-bit"), "node-a", "node-b", "node-c"), relay("FAULTY_RANK=1").With("flip-bit")} {
 		if result := stack.Verbatim("check", traceOf(t, job)).Run(t).RequireStatus(t, 1); strings.Contains(result.Stdout, "hint") {
 			t.Errorf("want no hint\n%s", result)

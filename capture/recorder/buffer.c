@@ -54,8 +54,19 @@ static bool afford(const struct buffer *buffer, enum urgency urgency) {
                                 urgency == WATCH_URGENTLY);
 }
 
-static enum trust trust_of(const struct buffer *buffer, enum trust otherwise) {
-    return buffer->may_be_short ? TRUST_NONE : otherwise;
+/* A message may fill only the start of a receive's room, and nothing says that the pages after that exist. */
+static enum trust trust_in_destination(const struct buffer *buffer, enum trust otherwise) {
+    if (!buffer->may_be_short)
+        return otherwise;
+    bool within_a_page = buffer_span(buffer) <= MEMORY_PAGE - segment_low(&buffer->first) % MEMORY_PAGE;
+    return within_a_page ? TRUST_PENDING : TRUST_NONE;
+}
+
+/* Programs do free a source that they know to have been sent, before they complete its request. */
+static enum trust trust_after_post(const struct buffer *buffer) {
+    if (buffer->side == SIDE_RECV)
+        return trust_in_destination(buffer, TRUST_PENDING);
+    return buffer->blocking ? TRUST_IN_USE : TRUST_NONE;
 }
 
 static enum purse history_purse(const struct buffer *buffer) {
@@ -79,18 +90,18 @@ static void begin_source(struct buffer *buffer, bool new_site) {
 }
 
 static void begin_destination(struct buffer *buffer, bool blocking) {
-    nearby_begin(buffer);
+    enum trust trust = trust_in_destination(buffer, TRUST_IN_USE);
+    nearby_begin(buffer, trust);
     if (!afford(buffer, blocking && buffer->size > TINY ? WATCH_IF_CHEAP : WATCH_URGENTLY))
         return;
     uint64_t digest;
-    enum trust trust = trust_of(buffer, TRUST_IN_USE);
     bool worth_writing = evidence_keeps_bytes(PURSE_CONTEXT) || buffer->size > OBSERVE_BLOCK;
     enum purse purse = blocking && buffer->size > MEMORY_PAGE ? PURSE_NONE : history_purse(buffer);
     if (worth_writing ? observe_payload(buffer, buffer->size, MARK_INITIAL, purse, trust, &digest)
                       : observe_digest(buffer, trust, &digest)) {
         remember(buffer, digest);
         buffer->seen.known_from_start = true;
-        nearby_keep_room(buffer);
+        nearby_keep_room(buffer, trust);
     }
 }
 
@@ -146,12 +157,13 @@ void buffer_watch(struct buffer *buffer, enum urgency urgency) {
     if (urgency == WATCH_IF_CHEAP && buffer->seen.versions >= MAX_VERSIONS)
         return;
     bool affordable = afford(buffer, urgency);
+    enum trust trust = trust_after_post(buffer);
     if (!is_source && (affordable || urgency != WATCH_IF_CHEAP))
-        nearby_watch(buffer);
+        nearby_watch(buffer, trust);
     if (!affordable)
         return;
     struct observation now;
-    if (!observe_take(buffer, buffer->size, trust_of(buffer, TRUST_EARLIER), &now)) {
+    if (!observe_take(buffer, buffer->size, trust, &now)) {
         buffer->seen.unreadable = true;
         /* A GPU that does not answer has not had its memory freed. */
         if (is_source &&
@@ -170,7 +182,7 @@ void buffer_watch(struct buffer *buffer, enum urgency urgency) {
         /* A buffer that is still filling is read again, since its bytes are of use only with their digest. */
         enum purse purse = history_purse(buffer);
         if (evidence_can_keep(purse, buffer->size))
-            observe_payload(buffer, buffer->size, marks, purse, trust_of(buffer, TRUST_EARLIER), &now.digest);
+            observe_payload(buffer, buffer->size, marks, purse, trust, &now.digest);
         else
             observe_write(buffer, &now, marks, purse);
     }
@@ -193,15 +205,15 @@ void buffer_end(struct buffer *buffer, int64_t received) {
     if (!is_observable(buffer))
         buffer->memory = device_memory_at(first_byte(buffer));
     evidence_earn(received);
-    nearby_watch(buffer);
+    nearby_watch(buffer, trust_after_post(buffer));
     struct observation final;
     uint64_t whole;
-    bool readable = observe_take(buffer, received, TRUST_EARLIER, &final);
+    bool readable = observe_take(buffer, received, TRUST_PENDING, &final);
     unsigned marks = 0;
     if (received == buffer->size && readable)
         marks = final_marks(buffer, final.digest);
     else if (buffer->seen.known && afford(buffer, WATCH_URGENTLY) &&
-             observe_digest(buffer, TRUST_NONE, &whole))
+             observe_digest(buffer, trust_after_post(buffer), &whole))
         marks = final_marks(buffer, whole);
     if (!readable) {
         observe_unreadable(buffer, MARK_FINAL);
@@ -212,7 +224,7 @@ void buffer_end(struct buffer *buffer, int64_t received) {
     if (!(marks & MARK_UNCHANGED))
         note_change(buffer);
     observe_destination_context(buffer, received);
-    nearby_end(buffer, received);
+    nearby_end(buffer, received, trust_after_post(buffer));
     remember(buffer, final.digest);
     buffer->seen.known = received == buffer->size;
 }
@@ -235,7 +247,7 @@ bool buffer_watch_late(struct buffer *buffer) {
     if (digest == buffer->seen.digest)
         return true;
     observe_payload(buffer, buffer->size, MARK_LATE, buffer->size <= MEMORY_PAGE ? PURSE_CONTEXT : PURSE_NONE,
-                    TRUST_EARLIER, &digest);
+                    TRUST_NONE, &digest);
     buffer->seen.known = false;
     return false;
 }

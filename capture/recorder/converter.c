@@ -12,6 +12,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "settings.h"
+
 enum { STACK_BYTES = 256 << 10 };
 
 struct launch {
@@ -69,7 +71,21 @@ __attribute__((constructor)) static void locate_program(void) {
         strcpy(strrchr(program, '/'), "/../bin/verbatim");
 }
 
-void converter_run(const char *folder, const char *journal) {
+static bool parent_converts;
+
+void converter_start(const char *journal) {
+    const char *path = settings_text("VERBATIM_JOURNAL_LIST", NULL);
+    int list = path ? open(path, O_WRONLY | O_APPEND | O_CLOEXEC) : -1;
+    parent_converts =
+        path ? list >= 0 && dprintf(list, "%s\n", journal) > 0 : getenv("VERBATIM_PARENT_CONVERTS") != NULL;
+    if (list >= 0)
+        close(list);
+}
+
+void converter_finish(const char *folder, const char *journal) {
+    /* A parent on another machine cannot read this one's scratch. */
+    if (parent_converts && !settings_text("VERBATIM_SCRATCH", NULL))
+        return;
     char *arguments[] = {program, "collect", "--process", (char *)journal, (char *)folder, NULL};
     if (!run(arguments))
         recorder_say("left a journal unconverted; run: verbatim collect %s", folder);

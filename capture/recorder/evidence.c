@@ -90,7 +90,7 @@ static void write_data(void *unused, const void *bytes, int64_t length) {
 }
 
 bool evidence_keep(struct journal_snapshot *snapshot, const struct segment *segment, int64_t start,
-                   enum purse purse) {
+                   enum trust trust, enum purse purse) {
     snapshot->data = NO_DATA;
     if (snapshot->length == 0 || snapshot->length > LONGEST_KEPT || !can_pay(purse, 0))
         return false;
@@ -103,7 +103,7 @@ bool evidence_keep(struct journal_snapshot *snapshot, const struct segment *segm
     }
     int64_t data = bytes_written;
     if (!pay(purse, snapshot->length) ||
-        !pack_read(segment, start, snapshot->length, TRUST_IN_USE, write_data, NULL))
+        !pack_read(segment, start, snapshot->length, trust, write_data, NULL))
         return false;
     snapshot->data = data;
     /* A buffer that is still filling may have changed since its digest was taken. Readers notice,

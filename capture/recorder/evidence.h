@@ -36,7 +36,7 @@ void evidence_earn(int64_t length);
 
 /* Keeps a snapshot's bytes, read from `start` in the segment, if the purse pays. */
 bool evidence_keep(struct journal_snapshot *snapshot, const struct segment *segment, int64_t start,
-                   enum purse purse);
+                   enum trust trust, enum purse purse);
 
 /* Keeps bytes that will not change, and returns their place or NO_DATA. */
 int64_t evidence_keep_copy(const void *bytes, int64_t length, enum purse purse);

@@ -32,6 +32,7 @@ void job_announce(int rank, int size) {
     if (announced)
         return;
     announced = recorder.has_communicated = true;
+    recorder.job_size = size;
     journal_note("rank", "%d", rank);
     journal_note("size", "%d", size);
     journal_commit();

@@ -15,10 +15,16 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "disk_space.h"
 #include "settings.h"
 
 /* Programs count on getting the lowest descriptors, above all those that they have just closed. */
 enum { FIRST_DESCRIPTOR = 200, FOLDER_MAX = PATH_MAX - 256 };
+
+/* A trace holds the job's memory, so like a core file it is its owner's alone. */
+enum { PRIVATE_FILE = 0600, PRIVATE_FOLDER = 0700 };
+
+enum { REMEMBERED_CHAPTERS = 4096 };
 
 struct file {
     int descriptor;
@@ -28,6 +34,7 @@ struct file {
 };
 
 static struct file head = {.descriptor = -1}, chapter = {.descriptor = -1};
+static uint64_t chapter_starts[REMEMBERED_CHAPTERS], chapter_count;
 static struct journal_ring *ring;
 static char name[128], journals[FOLDER_MAX], stem[PATH_MAX - 64], ring_path[PATH_MAX];
 
@@ -38,20 +45,23 @@ static char *make_folder(const char *path) {
     static char partial[PATH_MAX];
     snprintf(partial, sizeof partial, "%s/", path);
     for (char *slash = partial; (slash = strchr(slash + 1, '/'));) {
+        bool is_last = slash[strspn(slash, "/")] == 0;
         *slash = 0;
-        mkdir(partial, 0777);
+        mkdir(partial, is_last ? PRIVATE_FOLDER : 0777);
         *slash = '/';
     }
     char *absolute = realpath(path, NULL);
     if (!absolute || strlen(absolute) >= FOLDER_MAX - 16) {
-        int error = absolute ? ENAMETOOLONG : errno == ENOENT && mkdir(path, 0777) == 0 ? ENOENT : errno;
+        int error = absolute                                              ? ENAMETOOLONG
+                    : errno == ENOENT && mkdir(path, PRIVATE_FOLDER) == 0 ? ENOENT
+                                                                          : errno;
         recorder_fail("cannot create %s: %s", path, strerror(error));
     }
     return absolute;
 }
 
 static void open_file(struct file *file, int flags) {
-    int descriptor = open(file->path, O_RDWR | O_CLOEXEC | flags, 0666);
+    int descriptor = open(file->path, O_RDWR | O_CLOEXEC | flags, PRIVATE_FILE);
     if (descriptor < 0 || fstat(descriptor, &file->identity) != 0)
         recorder_fail("cannot %s %s: %s", flags ? "create" : "open", file->path, strerror(errno));
     if ((file->descriptor = fcntl(descriptor, F_DUPFD_CLOEXEC, FIRST_DESCRIPTOR)) < 0)
@@ -77,15 +87,19 @@ static void close_file(struct file *file) {
 }
 
 /* Passing RLIMIT_FSIZE would raise SIGXFSZ in the job. */
-static void check_size(uint64_t size) {
+static bool within_size_limit(uint64_t size) {
     struct rlimit limit;
-    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && size > limit.rlim_cur)
+    return getrlimit(RLIMIT_FSIZE, &limit) != 0 || size <= limit.rlim_cur;
+}
+
+static void check_size(uint64_t size) {
+    if (!within_size_limit(size))
         recorder_fail("the journal reached the file size limit (ulimit -f)");
 }
 
 /* Returns the cause if it fails. */
 static int map_ring(void) {
-    int file = open(ring_path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    int file = open(ring_path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, PRIVATE_FILE);
     if (file < 0)
         return errno;
     /* A store to a hole in a mapped file raises SIGBUS when there is no room. */
@@ -123,22 +137,24 @@ static void open_ring(void) {
         recorder_fail("cannot create %s: %s", ring_path, strerror(error));
 }
 
+static char host[65];
+
 static void choose_name(void) {
-    char host[65] = "";
     gethostname(host, sizeof host - 1);
     for (char *c = host; *c; c++)
         if (*c <= ' ' || *c == '/' || (*c == '.' && c == host))
             *c = '_';
-    /* A "verbatim record" that wraps one rank knows its own journals by their last part. */
-    snprintf(name, sizeof name, "%s-%d-%lx-%x", host, getpid(), time(NULL),
-             atoi(settings_text("VERBATIM_PARENT_CONVERTS", "0")));
+    /* Ranks in containers of their own may have the same pid. */
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    snprintf(name, sizeof name, "%s-%d-%lx-%lx", host, getpid(), now.tv_sec, now.tv_nsec);
 }
 
 struct journal_ring *journal_files_open(const char *folder) {
     if (!recorder.folder)
         recorder.folder = make_folder(folder);
     snprintf(journals, sizeof journals, "%s/journals", recorder.folder);
-    mkdir(journals, 0777);
+    mkdir(journals, PRIVATE_FOLDER);
     choose_name();
     const char *scratch = settings_text("VERBATIM_SCRATCH", NULL);
     char *home = scratch ? make_folder(scratch) : NULL;
@@ -155,11 +171,16 @@ struct journal_ring *journal_files_open(const char *folder) {
         recorder_fail("cannot create %s: %s", link, strerror(error));
     }
     open_ring();
+    static char notice[PATH_MAX];
+    snprintf(notice, sizeof notice, "%s/%s" JOURNAL_SHORTAGE, journals, scratch ? host : "disk");
+    disk_space_start(head.descriptor, notice);
     return ring;
 }
 
-void journal_files_write(const void *bytes, size_t length, uint64_t position) {
-    struct file *file = chapter.start ? &chapter : &head;
+static struct file *last_file(void) { return chapter.start ? &chapter : &head; }
+
+const char *journal_files_write(const void *bytes, size_t length, uint64_t position) {
+    struct file *file = last_file();
     struct stat now;
     if (!is_still_ours(file, &now)) {
         open_file(file, 0);
@@ -167,15 +188,63 @@ void journal_files_write(const void *bytes, size_t length, uint64_t position) {
         journal_files_remove_ring();
         recorder_fail("%s has been removed", file->path);
     }
+    if (disk_space_is_short(file->descriptor, position + length))
+        return "No space left but what the job itself may need";
     position -= file->start;
     check_size(position + length);
     for (size_t done = 0; done < length;) {
         ssize_t written =
             pwrite(file->descriptor, (const char *)bytes + done, length - done, position + done);
-        if (written <= 0 && (written == 0 || errno != EINTR))
-            recorder_fail("cannot write to %s: %s", file->path, strerror(written ? errno : EIO));
+        int error = written < 0 ? errno : written == 0 ? EIO : 0;
+        if (error == ENOSPC || error == EDQUOT)
+            return strerror(error);
+        if (error && error != EINTR)
+            recorder_fail("cannot write to %s: %s", file->path, strerror(error));
         done += MAX(written, 0);
     }
+    return NULL;
+}
+
+static void name_chapter(uint64_t start, char path[PATH_MAX]) {
+    snprintf(path, PATH_MAX, "%s.%lu.chapter", stem, start);
+}
+
+/* Removes the last chapter, unless the file before it has been discarded. */
+static bool remove_last_chapter(void) {
+    static char previous_path[PATH_MAX];
+    uint64_t previous = chapter_count > 1 ? chapter_starts[(chapter_count - 2) % REMEMBERED_CHAPTERS] : 0;
+    name_chapter(previous, previous_path);
+    struct stat file;
+    bool is_whole =
+        stat(previous ? previous_path : head.path, &file) == 0 && previous + file.st_size == chapter.start;
+    if (!is_whole)
+        return false;
+    close_file(&chapter);
+    unlink(chapter.path);
+    chapter_count--;
+    name_chapter(chapter.start = previous, chapter.path);
+    if (previous)
+        open_file(&chapter, 0);
+    return true;
+}
+
+uint64_t journal_files_cut(uint64_t position) {
+    while (chapter.start > position && remove_last_chapter())
+        ;
+    struct file *file = last_file();
+    position = MAX(position, file->start);
+    if (truncate(file->path, position - file->start) != 0)
+        recorder_fail("cannot shorten %s: %s", file->path, strerror(errno));
+    return position;
+}
+
+bool journal_files_end(const void *bytes, size_t length, uint64_t position) {
+    struct file *file = last_file();
+    struct stat now;
+    position -= file->start;
+    return is_still_ours(file, &now) && within_size_limit(position + length) &&
+           ftruncate(file->descriptor, position) == 0 &&
+           pwrite(file->descriptor, bytes, length, position) == (ssize_t)length;
 }
 
 void *journal_files_copy(size_t length) {
@@ -189,7 +258,8 @@ void *journal_files_copy(size_t length) {
 
 void journal_files_start_chapter(uint64_t position) {
     close_file(&chapter);
-    snprintf(chapter.path, sizeof chapter.path, "%s.%lu.chapter", stem, chapter.start = position);
+    chapter.start = chapter_starts[chapter_count++ % REMEMBERED_CHAPTERS] = position;
+    name_chapter(position, chapter.path);
     open_file(&chapter, O_CREAT | O_EXCL);
 }
 

@@ -10,7 +10,15 @@ struct journal_ring *journal_files_open(const char *folder);
 
 const char *journal_name(void);
 
-void journal_files_write(const void *bytes, size_t length, uint64_t position);
+/* Returns NULL, or in words the shortage of disk space that kept it from writing all. Any other failure stops
+ * the recorder. */
+const char *journal_files_write(const void *bytes, size_t length, uint64_t position);
+
+/* Drops what follows a position, or as near to it as the chapters that are left go. Returns the new end. */
+uint64_t journal_files_cut(uint64_t position);
+
+/* Makes some bytes at a position the journal's last, if it can. It never stops the recorder. */
+bool journal_files_end(const void *bytes, size_t length, uint64_t position);
 
 /* Reads the start of a journal that has no chapters, or returns NULL. It needs no lock. */
 void *journal_files_copy(size_t length);

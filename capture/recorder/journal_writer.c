@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "converter.h"
+#include "disk_space.h"
 
 enum {
     LAST_WORDS = 1024, /* room that only the note saying why recording stopped may use */
@@ -13,12 +14,19 @@ enum {
     FLUSH_NS = 2000 * 1000 * 1000,
     BEAT_NS = 1 << 21,
     FOLLOWED_CHAPTER = 16 << 20,
+    /* When disk space runs short, a journal keeps at most this fraction of itself, or else its manifest's
+       notes. */
+    KEPT_FRACTION = 8,
+    ALWAYS_KEPT = 32 << 10,
 };
 
 struct journal journal;
 
 static uint64_t chapter_end;
 static bool saying_last_words;
+
+/* The places where the journal can be cut: for each power of two, the last end of a step below it. */
+static uint64_t step_ends[64];
 
 static struct {
     void *bytes;
@@ -34,10 +42,43 @@ static void set_room(void) {
     journal.room = MIN(left + JOURNAL_BRIEF_ROOM, RING_ROOM);
 }
 
+static uint64_t step_end_up_to(uint64_t position) {
+    uint64_t end = 0;
+    for (int bits = 0; bits < 64; bits++)
+        if (step_ends[bits] <= position)
+            end = MAX(end, step_ends[bits]);
+    return end;
+}
+
+/* The start of a journal is what is kept: the rest could not be read without it, and it has the most bytes.
+ */
+static _Noreturn void give_space_back(const char *shortage) {
+    uint64_t written = journal.ring->base, whole = journal_position();
+    uint64_t kept = step_end_up_to(MAX(written / KEPT_FRACTION, ALWAYS_KEPT));
+    if (written <= ALWAYS_KEPT || kept == 0) {
+        disk_space_announce_shortage();
+        recorder_fail("%s; later calls are not recorded", shortage);
+    }
+    kept = journal_files_cut(kept);
+    __atomic_store_n(&journal.ring->end, kept, __ATOMIC_RELEASE);
+    disk_space_announce_shortage();
+    recorder_fail(
+        "%s; to give space back, the last %lu of this rank's %lu KiB of journal were dropped, and later "
+        "calls are not recorded",
+        shortage, (whole - kept) >> 10, whole >> 10);
+}
+
+static void write_to_file(const void *bytes, size_t length) {
+    const char *shortage = journal_files_write(bytes, length, journal.ring->base);
+    if (shortage)
+        give_space_back(shortage);
+}
+
 void journal_open(const char *folder) {
     journal = (struct journal){.ring = journal_files_open(folder)};
+    converter_start(journal_name());
     if (inheritance.bytes) {
-        journal_files_write(inheritance.bytes, inheritance.length, 0);
+        write_to_file(inheritance.bytes, inheritance.length);
         journal.ring->base = inheritance.length;
         free(inheritance.bytes);
         inheritance.bytes = NULL;
@@ -86,7 +127,7 @@ void journal_commit(void) {
 
 void journal_flush(void) {
     seal();
-    journal_files_write(journal.ring->bytes, journal.used, journal.ring->base);
+    write_to_file(journal.ring->bytes, journal.used);
     __atomic_store_n(&journal.ring->base, journal_position(), __ATOMIC_RELEASE);
     journal.used = 0;
     journal.flush_time = recorder.now + FLUSH_NS;
@@ -111,6 +152,7 @@ void journal_end_step(void) {
     if (!journal.ring)
         return;
     journal_commit();
+    step_ends[63 - __builtin_clzl(journal_position())] = journal_position();
     if (journal_position() >= chapter_end)
         end_chapter();
     else if (!journal_has_brief_room())
@@ -197,4 +239,9 @@ void journal_abandon(const char *cause) {
     journal_note("ending", "recording stopped: %s", cause);
     saying_last_words = false;
     journal_commit();
+    /* With its last words in the file, any machine can read the whole journal. A fuller ring stays where it
+     * is, since the disk may be what has run out. */
+    if (journal.used <= LAST_WORDS &&
+        journal_files_end(journal.ring->bytes, journal.used, journal.ring->base))
+        journal_files_remove_ring();
 }

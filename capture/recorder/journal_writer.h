@@ -65,7 +65,7 @@ static inline void journal_commit_brief(uint64_t first, size_t words) {
 
 void journal_close(void);
 
-/* Ends the journal, in its ring, with the cause. */
+/* Ends the journal with the cause. */
 void journal_abandon(const char *cause);
 
 /* Lets go of the journal in the child of a fork. Returns whether a copy of its first `inherited`

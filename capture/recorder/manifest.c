@@ -39,7 +39,11 @@ static bool is_setting(const char *variable) {
                                            "VERBATIM_DATA",
                                            "VERBATIM_BUDGET"};
     /* Launchers pass credentials in variables with the same prefixes. */
-    static const char *const secrets[] = {"KEY", "SECRET", "TOKEN", "PASSW", "precondition", "_uri"};
+    static const char *const secrets[] = {"KEY",        "SECRET", "TOKEN",        "PASSW",
+                                          "CREDENTIAL", "AUTH",   "precondition", "_uri"};
+    const char *url = strstr(variable, "://");
+    if (url && strchr(url, '@')) /* it has a user's name, and perhaps a password */
+        return false;
     char name[256];
     snprintf(name, sizeof name, "%.*s", (int)strcspn(variable, "="), variable);
     for (size_t i = 0; i < LENGTH(secrets); i++)

@@ -8,13 +8,13 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/sysinfo.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 #include "device/device.h"
+#include "kernel_copy.h"
 #include "module.h"
 
-enum { REMEMBERED_PAGES = 256, FEW_PAGES = 8, GATHERED_PAGES = 512 };
+enum { REMEMBERED_PAGES = 256, FEW_PAGES = 8 };
 
 struct range {
     uintptr_t start, end;
@@ -87,58 +87,72 @@ static bool probe_remembered(uintptr_t page) {
     return page && *slot == page;
 }
 
-static bool probe_each(uintptr_t page, size_t count) {
-    for (size_t i = 0; i < count; i++)
-        if (!probe(page + i * MEMORY_PAGE))
-            return false;
+/* One step reads a small buffer and its margins several times. */
+static bool probe_once_a_step(uintptr_t page) {
+    static struct probed {
+        uintptr_t page;
+        uint64_t step;
+    } recent[FEW_PAGES];
+    struct probed *slot = &recent[page / MEMORY_PAGE % FEW_PAGES];
+    if (slot->page == page && slot->step == recorder.steps)
+        return true;
+    if (!probe(page))
+        return false;
+    *slot = (struct probed){page, recorder.steps};
     return true;
 }
 
 /* Has the kernel copy a byte of each page, which is much quicker than having it walk its tables. */
 static bool probe_together(uintptr_t page, size_t count) {
-    static struct iovec bytes[GATHERED_PAGES];
-    static char gathered[GATHERED_PAGES];
-    if (count <= FEW_PAGES)
-        return probe_each(page, count);
+    static struct iovec bytes[KERNEL_COPY_RUNS];
+    static char gathered[KERNEL_COPY_RUNS];
     for (size_t i = 0; i < count; i++)
         bytes[i] = (struct iovec){(void *)(page + i * MEMORY_PAGE), 1};
-    long copied =
-        syscall(SYS_process_vm_writev, getpid(), bytes, count, &(struct iovec){gathered, count}, 1L, 0L);
-    return copied < 0 ? probe_each(page, count) /* a container may forbid the call */
-                      : (size_t)copied == count;
+    return kernel_gather(gathered, bytes, count) == count;
+}
+
+static bool probe_all(uintptr_t first, size_t count) {
+    size_t step = count <= FEW_PAGES ? 1 : KERNEL_COPY_RUNS;
+    for (size_t done = 0; done < count; done += step) {
+        uintptr_t page = first + done * MEMORY_PAGE;
+        if (!(step == 1 ? probe_once_a_step(page) : probe_together(page, MIN(count - done, step))))
+            return false;
+    }
+    return true;
 }
 
 bool memory_readable(uintptr_t start, size_t length, enum trust trust) {
     extern void *__curbrk;
     if (length == 0)
         return true;
-    if (start + length < start)
+    if (trust == TRUST_NONE || start + length < start)
         return false;
     uintptr_t first = start & -MEMORY_PAGE, last = (start + length - 1) & -MEMORY_PAGE;
-    if (trust == TRUST_NONE && first != last) {
-        for (size_t done = 0, pages = (last - first) / MEMORY_PAGE + 1; done < pages; done += GATHERED_PAGES)
-            if (!probe_together(first + done * MEMORY_PAGE, MIN(pages - done, GATHERED_PAGES)))
-                return false;
-        return true;
-    }
+    if (trust == TRUST_PENDING)
+        return probe_all(first, (last - first) / MEMORY_PAGE + 1);
     if (holds((struct range){heap_start, (uintptr_t)__curbrk}, start, length) ||
         holds(stack_range(), start, length) || holds(executable_range(), start, length))
         return true;
-    if (trust == TRUST_IN_USE && last - first <= MEMORY_PAGE)
+    if (last - first <= MEMORY_PAGE)
         return probe_remembered(first) && probe_remembered(last);
     /* MS_ASYNC does nothing but fail on a hole. */
-    return probe(first) &&
-           (first == last || (probe(last) && syscall(SYS_msync, first, last - first, MS_ASYNC) == 0));
+    return probe(first) && probe(last) && syscall(SYS_msync, first, last - first, MS_ASYNC) == 0;
 }
 
 const void *memory_view(uintptr_t start, size_t length, enum trust trust) {
+    static _Alignas(MEMORY_PAGE) char pages[MEMORY_PAGE + MEMORY_LONGEST_COPY];
     if (length > 0 && device_holds(start))
         return device_view(start, length);
-    return memory_readable(start, length, trust) ? (const void *)start : NULL;
+    if (memory_readable(start, length, trust))
+        return (const void *)start;
+    char *copy = pages + start % MEMORY_PAGE;
+    bool copied =
+        trust == TRUST_NONE && length <= MEMORY_LONGEST_COPY && kernel_copy(copy, start, length) == length;
+    return copied ? copy : NULL;
 }
 
 bool memory_copy(void *to, uintptr_t from, size_t length) {
-    const void *bytes = memory_view(from, length, TRUST_EARLIER);
+    const void *bytes = memory_view(from, length, TRUST_IN_USE);
     if (bytes)
         memcpy(to, bytes, length);
     return bytes;

@@ -1,25 +1,32 @@
-/* Tells whether memory can be read, without reading it: a buffer may have been freed, may be
- * shorter than its count says, or may be on a device. */
+/* Reads the program's memory without ever faulting. A window may have a guard page, a receive may state more
+ * room than it has, another thread may unmap either at any time, and an address may be a GPU's. */
 #ifndef VERBATIM_MEMORY_H
 #define VERBATIM_MEMORY_H
 
 #include "recorder.h"
 
-enum { MEMORY_PAGE = 4096 };
+enum { MEMORY_PAGE = 4096, MEMORY_LONGEST_COPY = 64 << 10 };
 
+/* How far the library's own access vouches for ours. */
 enum trust {
-    TRUST_IN_USE,  /* the library is about to access it, or just has */
-    TRUST_EARLIER, /* it was valid once */
-    TRUST_NONE,    /* nothing says that all of it ever was */
+    /* The library is about to access it in this call, or just has. It is read in place, unless the argument
+     * is plainly invalid. */
+    TRUST_IN_USE,
+    /* The library may write it in any call, so no correct program unmaps it. It is read in place once every
+     * page has been probed. */
+    TRUST_PENDING,
+    /* The program may do as it likes with it. Only the kernel reads it, into a copy. */
+    TRUST_NONE,
 };
 
-/* By the host. */
+/* Whether the host can read it in place, which with TRUST_NONE it never can. */
 bool memory_readable(uintptr_t start, size_t length, enum trust trust);
 
-/* Where the host can read memory of any kind, or NULL. A copy of a GPU's lasts until the next read. */
+/* Where the host can read memory of any kind, or NULL. A copy lasts until the next read, and one of host
+ * memory has at most MEMORY_LONGEST_COPY bytes. */
 const void *memory_view(uintptr_t start, size_t length, enum trust trust);
 
-/* Copies a few bytes out of memory of any kind. Returns false if they cannot be read. */
+/* Copies a few bytes that the library is about to read, or just has, out of memory of any kind. */
 bool memory_copy(void *to, uintptr_t from, size_t length);
 
 /* Whether no file backs any of a range, so that its untouched pages hold zeros. */

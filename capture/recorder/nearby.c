@@ -9,7 +9,7 @@
 #include "pack.h"
 #include "writers.h"
 
-enum { FEW_RUNS = 16, MANY_RUNS = 2048, MAX_ROOM = 64 << 10 };
+enum { FEW_RUNS = 16, MANY_RUNS = 2048, MAX_ROOM = MEMORY_LONGEST_COPY };
 
 struct run {
     uintptr_t start, end;
@@ -81,7 +81,7 @@ static void add_patch(struct nearby *nearby, uintptr_t edge, uintptr_t limit, bo
     patch->leads = leads;
 }
 
-void nearby_begin(struct buffer *buffer) {
+void nearby_begin(struct buffer *buffer, enum trust trust) {
     struct nearby *nearby = &buffer->nearby;
     nearby_release(nearby);
     struct run bounds;
@@ -97,15 +97,14 @@ void nearby_begin(struct buffer *buffer) {
         if (runs.items[i + 1].start > end)
             add_patch(nearby, end, runs.items[i + 1].start - end, false);
     }
-    nearby_watch(buffer);
+    nearby_watch(buffer, trust);
 }
 
 /* Writes a patch if its bytes differ from `before` in places that have no other writer. */
 static void write_change(const struct buffer *buffer, const struct patch *patch, const unsigned char *before,
-                         unsigned marks, bool inside_payload) {
-    unsigned char now[HEAD_SIZE];
-    if (!memory_copy(now, patch->start, patch->length))
-        return;
+                         const unsigned char *bytes, unsigned marks, bool inside_payload) {
+    unsigned char now[HEAD_SIZE]; /* a thread may be changing the bytes */
+    memcpy(now, bytes, patch->length);
     uint64_t changed = 0;
     for (int i = 0; i < patch->length; i++)
         changed |= (uint64_t)(now[i] != before[i]) << i;
@@ -129,7 +128,22 @@ static void write_change(const struct buffer *buffer, const struct patch *patch,
                                               .data = evidence_keep_copy(now, patch->length, PURSE_CONTEXT)});
 }
 
-void nearby_watch(struct buffer *buffer) {
+struct page_view {
+    uintptr_t start;
+    const unsigned char *bytes;
+};
+
+/* One read of a page of host memory serves all of the patches in it. */
+static const unsigned char *view_patch(const struct patch *patch, enum trust trust, struct page_view *page) {
+    uintptr_t start = patch->start & -MEMORY_PAGE;
+    if (start != page->start && device_holds(patch->start))
+        return device_view(patch->start, patch->length);
+    if (start != page->start)
+        *page = (struct page_view){start, memory_view(start, MEMORY_PAGE, trust)};
+    return page->bytes ? page->bytes + (patch->start - start) : NULL;
+}
+
+void nearby_watch(struct buffer *buffer, enum trust trust) {
     struct nearby *nearby = &buffer->nearby;
     if (nearby->boundary == recorder.boundary ||
         (recorder.at_exit && nearby->boundary + 1 != recorder.boundary))
@@ -137,42 +151,41 @@ void nearby_watch(struct buffer *buffer) {
     nearby->boundary = recorder.boundary;
     if (buffer->memory >= MEMORY_MANAGED && buffer_span(buffer) <= DEVICE_VIEW)
         memory_view(segment_low(&buffer->first), buffer_span(buffer), TRUST_NONE); /* it holds every patch */
-    uintptr_t readable_page = 0;
+    struct page_view page = {0};
     for (struct patch *patch = nearby->patches; patch < nearby->patches + nearby->count; patch++) {
-        uintptr_t page = patch->start & -MEMORY_PAGE;
-        const void *bytes = page == readable_page ? (const void *)patch->start
-                                                  : memory_view(patch->start, patch->length, TRUST_EARLIER);
-        if (patch->length == 0 || !bytes) {
+        const unsigned char *bytes = patch->length > 0 ? view_patch(patch, trust, &page) : NULL;
+        if (!bytes) {
             patch->length = 0;
             continue;
         }
-        readable_page = bytes == (const void *)patch->start ? page : 0;
         if (!recorder.at_exit)
             memcpy(patch->bytes, bytes, patch->length);
         else if (memcmp(patch->bytes, bytes, patch->length) != 0)
-            write_change(buffer, patch, patch->bytes, MARK_WATCHED, false);
+            write_change(buffer, patch, patch->bytes, bytes, MARK_WATCHED, false);
     }
 }
 
-void nearby_keep_room(struct buffer *buffer) {
+void nearby_keep_room(struct buffer *buffer, enum trust trust) {
     struct nearby *nearby = &buffer->nearby;
     if (!buffer->may_be_short || !segment_is_dense(&buffer->first) || buffer->size > MAX_ROOM ||
         (buffer->size > HEAD_SIZE && !evidence_afford_read(buffer->size, false)))
         return;
-    const void *bytes = memory_view(segment_low(&buffer->first), buffer->size, TRUST_IN_USE);
+    const void *bytes = memory_view(segment_low(&buffer->first), buffer->size, trust);
     if (!bytes)
         return;
     nearby->room = buffer->size > HEAD_SIZE ? recorder_resize(NULL, buffer->size, 1) : nearby->small_room;
     memcpy(nearby->room, bytes, buffer->size);
 }
 
-void nearby_end(struct buffer *buffer, int64_t received) {
+void nearby_end(struct buffer *buffer, int64_t received, enum trust trust) {
     if (!buffer->nearby.room || received == buffer->size)
         return;
     struct patch rest = {.start = segment_low(&buffer->first) + received,
                          .length = MIN(buffer->size - received, HEAD_SIZE)};
-    write_change(buffer, &rest, buffer->nearby.room + received,
-                 buffer->seen.changed_outside ? 0 : MARK_WATCHED, true);
+    const unsigned char *bytes = memory_view(rest.start, rest.length, trust);
+    if (bytes)
+        write_change(buffer, &rest, buffer->nearby.room + received, bytes,
+                     buffer->seen.changed_outside ? 0 : MARK_WATCHED, true);
 }
 
 void nearby_release(struct nearby *nearby) {

@@ -2,7 +2,7 @@
 #ifndef VERBATIM_NEARBY_H
 #define VERBATIM_NEARBY_H
 
-#include "recorder.h"
+#include "memory.h"
 
 struct buffer;
 
@@ -22,14 +22,15 @@ struct nearby {
     unsigned char small_room[HEAD_SIZE];
 };
 
-void nearby_begin(struct buffer *buffer);
-void nearby_keep_room(struct buffer *buffer);
+/* These bytes share their pages with the destination, so each function takes the trust in that. */
+void nearby_begin(struct buffer *buffer, enum trust trust);
+void nearby_keep_room(struct buffer *buffer, enum trust trust);
 
 /* At an entry, remembers the bytes. At the exit that follows, writes what changed. */
-void nearby_watch(struct buffer *buffer);
+void nearby_watch(struct buffer *buffer, enum trust trust);
 
 /* Writes what changed just past the end of a short message. */
-void nearby_end(struct buffer *buffer, int64_t received);
+void nearby_end(struct buffer *buffer, int64_t received, enum trust trust);
 
 void nearby_release(struct nearby *nearby);
 

@@ -25,6 +25,7 @@ int64_t observe_block_size(int64_t length) {
 
 static bool take_segment(const struct segment *segment, int64_t length, enum trust trust,
                          struct observation *taken) {
+    taken->trust = trust;
     taken->length = length;
     taken->digest = 0;
     taken->block_size = observe_block_size(length);
@@ -77,7 +78,7 @@ static void write_sample(const struct buffer *buffer, int64_t share, int64_t sha
     sample.offset = share_start + MIN(MAX(first, 0), elements - count) * unit;
     sample.length = count * unit;
     if (pack_digest(&buffer->first, sample.offset, sample.length, 0, TRUST_IN_USE, &sample.digest) &&
-        evidence_keep(&sample, &buffer->first, sample.offset, PURSE_SAMPLES))
+        evidence_keep(&sample, &buffer->first, sample.offset, TRUST_IN_USE, PURSE_SAMPLES))
         evidence_write(&sample);
 }
 
@@ -118,7 +119,7 @@ bool observe_write_segment(const struct buffer *buffer, int64_t index, struct se
     snapshot.segment = index;
     snapshot.length = taken->length;
     snapshot.digest = taken->digest;
-    bool kept = evidence_keep(&snapshot, &segment, 0, purse);
+    bool kept = evidence_keep(&snapshot, &segment, 0, taken->trust, purse);
     evidence_write(&snapshot);
     for (int64_t at = 0; taken->length > taken->block_size && at < taken->length; at += taken->block_size) {
         struct journal_snapshot block = snapshot_of(buffer, PART_BLOCK, marks);
@@ -188,9 +189,9 @@ static void write_context(const struct buffer *buffer, enum part part, struct se
     snapshot.offset = offset;
     snapshot.length = length;
     segment.address += offset;
-    if (length > 0 &&
-        pack_digest(&segment, 0, length, 0, offset ? TRUST_NONE : TRUST_IN_USE, &snapshot.digest)) {
-        evidence_keep(&snapshot, &segment, 0, PURSE_CONTEXT);
+    enum trust trust = part == PART_HEAD ? TRUST_IN_USE : TRUST_NONE; /* only that is the payload's own */
+    if (length > 0 && pack_digest(&segment, 0, length, 0, trust, &snapshot.digest)) {
+        evidence_keep(&snapshot, &segment, 0, trust, PURSE_CONTEXT);
         evidence_write(&snapshot);
     }
 }
@@ -220,8 +221,7 @@ static void write_heads(const struct buffer *buffer, int64_t size) {
     if (!segment_is_dense(segment) && !segment->type->padded) {
         uintptr_t first;
         pack_walk(segment, 0, 1, note_first_address, &first);
-        if (memory_view(first, length, TRUST_NONE))
-            write_context(buffer, PART_HEAD_FLAT, observe_flat_bytes(first, length), 0, length);
+        write_context(buffer, PART_HEAD_FLAT, observe_flat_bytes(first, length), 0, length);
     }
 }
 

@@ -10,6 +10,7 @@ enum {
 };
 
 struct observation {
+    enum trust trust; /* with which it was read, and is read again if its bytes are kept */
     int64_t length, block_size;
     uint64_t digest, blocks[OBSERVE_BLOCKS];
 };

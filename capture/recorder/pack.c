@@ -4,6 +4,7 @@
 
 #include "../digest.h"
 #include "device/device.h"
+#include "kernel_copy.h"
 
 enum { X87_BYTES = 10, X87_SLOT = 16 };
 
@@ -94,37 +95,64 @@ struct packer {
     pack_sink *sink;
     void *context;
     enum trust trust;
-    uintptr_t readable_start, readable_end;
-    int64_t used;
+    uintptr_t known_start, known_end; /* host memory that has been found fit to read with that trust */
+    int64_t used;                     /* of `packed`, counting the bytes that are still to be gathered */
 };
 
 static unsigned char packed[PACK_PIECE];
 
-static void pack_bytes(struct packer *packer, const unsigned char *bytes, int64_t length) {
-    for (int64_t count; length > 0; bytes += count, length -= count) {
-        count = MIN(length, PACK_PIECE - packer->used);
-        memcpy(packed + packer->used, bytes, count);
-        if ((packer->used += count) == PACK_PIECE) {
-            packer->sink(packer->context, packed, PACK_PIECE);
-            packer->used = 0;
-        }
-    }
+/* Runs that may not be read in place wait here until one system call can pack them all. */
+static struct {
+    struct iovec runs[KERNEL_COPY_RUNS];
+    size_t count, bytes;
+} ungathered;
+
+static bool gather(const struct packer *packer) {
+    size_t count = ungathered.count, bytes = ungathered.bytes;
+    ungathered.count = ungathered.bytes = 0;
+    return count == 0 || kernel_gather(packed + packer->used - bytes, ungathered.runs, count) == bytes;
 }
 
-static void pack_elements(struct packer *packer, const unsigned char *bytes, int64_t length, bool extended) {
-    if (!extended)
-        pack_bytes(packer, bytes, length);
-    for (int64_t at = 0; extended && at < length; at += X87_SLOT) {
-        unsigned char slot[X87_SLOT] = {0};
-        memcpy(slot, bytes + at, MIN(length - at, X87_BYTES));
-        pack_bytes(packer, slot, MIN(length - at, X87_SLOT));
+static bool pack_bytes(struct packer *packer, const unsigned char *bytes, int64_t length, bool in_place) {
+    for (int64_t count; length > 0; bytes += count, length -= count) {
+        count = MIN(length, PACK_PIECE - packer->used);
+        bool must_gather = ungathered.count >= (in_place ? 1 : KERNEL_COPY_RUNS);
+        if (must_gather && !gather(packer))
+            return false;
+        if (in_place) {
+            memcpy(packed + packer->used, bytes, count);
+        } else {
+            ungathered.runs[ungathered.count++] = (struct iovec){(void *)bytes, count};
+            ungathered.bytes += count;
+        }
+        packer->used += count;
+        if (packer->used < PACK_PIECE)
+            continue;
+        if (!gather(packer))
+            return false;
+        packer->sink(packer->context, packed, PACK_PIECE);
+        packer->used = 0;
     }
+    return true;
+}
+
+static bool pack_elements(struct packer *packer, const unsigned char *bytes, int64_t length, bool extended,
+                          bool in_place) {
+    static const unsigned char padding[X87_SLOT - X87_BYTES];
+    if (!extended)
+        return pack_bytes(packer, bytes, length, in_place);
+    for (int64_t at = 0; at < length; at += X87_SLOT)
+        if (!pack_bytes(packer, bytes + at, MIN(length - at, X87_BYTES), in_place) ||
+            !pack_bytes(packer, padding, MIN(length - at, X87_SLOT) - X87_BYTES, in_place))
+            return false;
+    return true;
 }
 
 static bool pack_queued(struct packer *packer) {
     bool copied = queue.run_count == 0 || device_gather(queue.stretches, queue.stretch_count);
     for (const struct queued_run *run = queue.runs; copied && run < queue.runs + queue.run_count; run++)
-        pack_elements(packer, queue.stretches[run->stretch].bytes + run->offset, run->length, run->extended);
+        copied = pack_elements(packer, queue.stretches[run->stretch].bytes + run->offset, run->length,
+                               run->extended, true);
     queue.run_count = queue.stretch_count = queue.bytes = 0;
     return copied;
 }
@@ -151,31 +179,28 @@ static bool queue_run(struct packer *packer, uintptr_t address, int length, bool
 
 static bool pack_run(void *context, uintptr_t address, int64_t length, bool extended) {
     struct packer *packer = context;
-    if (address < packer->readable_start || address + length > packer->readable_end) {
-        packer->readable_start = packer->readable_end = 0;
+    bool in_place = packer->trust != TRUST_NONE;
+    if (address < packer->known_start || address + length > packer->known_end) {
+        packer->known_start = packer->known_end = 0;
         if (device_holds(address)) {
             for (int64_t at = 0; at < length; at += DEVICE_VIEW)
                 if (!queue_run(packer, address + at, MIN(length - at, DEVICE_VIEW), extended))
                     return false;
             return true;
         }
-        if (!pack_queued(packer) || !memory_readable(address, length, packer->trust))
+        if (!pack_queued(packer) || (in_place && !memory_readable(address, length, packer->trust)))
             return false;
-        packer->readable_start = address & -MEMORY_PAGE;
-        packer->readable_end = (address + length + MEMORY_PAGE - 1) & -MEMORY_PAGE;
+        packer->known_start = address & -MEMORY_PAGE;
+        packer->known_end = (address + length + MEMORY_PAGE - 1) & -MEMORY_PAGE;
     }
-    pack_elements(packer, (const unsigned char *)address, length, extended);
-    return true;
+    return pack_elements(packer, (const unsigned char *)address, length, extended, in_place);
 }
 
 static bool read_dense(uintptr_t start, int64_t length, enum trust trust, pack_sink *sink, void *context) {
-    bool on_device = device_holds(start);
-    int64_t step = on_device ? DEVICE_VIEW : length;
+    int64_t step = device_holds(start) ? DEVICE_VIEW : trust == TRUST_NONE ? MEMORY_LONGEST_COPY : length;
     for (int64_t done = 0; done < length; done += step) {
         int64_t count = MIN(length - done, step);
-        const char *bytes = on_device                               ? device_view(start + done, count)
-                            : memory_readable(start, length, trust) ? (const char *)start
-                                                                    : NULL;
+        const char *bytes = memory_view(start + done, count, trust);
         if (!bytes)
             return false;
         for (int64_t at = 0; at < count; at += PACK_PIECE)
@@ -194,8 +219,9 @@ static void move_to_copy(struct segment *segment, int64_t wanted, struct packer 
     if (!copy)
         return;
     segment->address += copy - low;
-    packer->readable_start = copy;
-    packer->readable_end = copy + span;
+    packer->trust = TRUST_IN_USE;
+    packer->known_start = copy;
+    packer->known_end = copy + span;
 }
 
 bool pack_read(const struct segment *segment, int64_t start, int64_t length, enum trust trust,
@@ -207,8 +233,8 @@ bool pack_read(const struct segment *segment, int64_t start, int64_t length, enu
     struct packer packer = {.sink = sink, .context = context, .trust = trust};
     struct segment source = *segment;
     move_to_copy(&source, length, &packer);
-    queue.run_count = queue.stretch_count = queue.bytes = 0;
-    if (!pack_walk(&source, start, length, pack_run, &packer) || !pack_queued(&packer))
+    queue.run_count = queue.stretch_count = queue.bytes = ungathered.count = ungathered.bytes = 0;
+    if (!pack_walk(&source, start, length, pack_run, &packer) || !pack_queued(&packer) || !gather(&packer))
         return false;
     if (packer.used)
         sink(context, packed, packer.used);
@@ -242,27 +268,22 @@ bool pack_digest(const struct segment *segment, int64_t start, int64_t length, i
     return readable;
 }
 
-static bool digest_dense_blocks(uintptr_t start, int64_t length, int64_t block_size, enum trust trust,
-                                uint64_t *digests) {
-    if (!memory_readable(start, length, trust))
-        return false;
-    for (int64_t at = 0; at < length; at += block_size)
-        *digests++ = digest_bytes((const char *)start + at, MIN(length - at, block_size), at);
-    return true;
+struct block_digests {
+    uint64_t *digests;
+    int64_t block_size, offset;
+};
+
+static void add_to_block(void *context, const void *bytes, int64_t length) {
+    struct block_digests *blocks = context;
+    uint64_t *digest = &blocks->digests[blocks->offset / blocks->block_size];
+    *digest =
+        (blocks->offset % blocks->block_size ? *digest : 0) + digest_bytes(bytes, length, blocks->offset);
+    blocks->offset += length;
 }
 
 bool pack_digest_blocks(const struct segment *segment, int64_t length, int64_t block_size, enum trust trust,
                         uint64_t *digests) {
-    if (digest_on_device(segment, 0, length, 0, block_size, digests))
-        return true;
-    /* One copy serves all the blocks. */
-    if (length > block_size && length <= DEVICE_VIEW && segment_is_dense(segment) &&
-        device_holds(segment_low(segment)))
-        device_view(segment_low(segment), length);
-    else if (length > block_size && segment_is_dense(segment) && !device_holds(segment_low(segment)))
-        return digest_dense_blocks(segment_low(segment), length, block_size, trust, digests);
-    for (int64_t at = 0; at < length; at += block_size)
-        if (!pack_digest(segment, at, MIN(length - at, block_size), at, trust, digests++))
-            return false;
-    return true;
+    return digest_on_device(segment, 0, length, 0, block_size, digests) ||
+           pack_read(segment, 0, length, trust, add_to_block,
+                     &(struct block_digests){digests, block_size, 0});
 }

@@ -16,6 +16,7 @@
 #include "device/device.h"
 #include "evidence.h"
 #include "journal_writer.h"
+#include "kernel_copy.h"
 #include "kernels/log.h"
 #include "manifest.h"
 #include "settings.h"
@@ -149,6 +150,7 @@ static void start(void) {
     }
     clock_start();
     recorder_clock();
+    kernel_copy_start();
     journal_open(folder);
     evidence_start();
     recorder.state = STATE_RECORDING;
@@ -158,6 +160,7 @@ static void start(void) {
 }
 
 static void start_as_child(void) {
+    kernel_copy_start();
     journal_open(recorder.folder);
     recorder.state = STATE_RECORDING;
     journal_note("pid", "%d", getpid());
@@ -172,6 +175,7 @@ static bool run_locked(void (*step)(void *), void *context) {
     else if (recorder.state == STATE_FORKED)
         start_as_child();
     if (recorder.state == STATE_RECORDING) {
+        recorder.steps++;
         step(context);
         journal_end_step();
     }
@@ -194,9 +198,7 @@ void recorder_finish(const char *ending) {
     journal_note("ending", "%s", ending);
     journal_close();
     recorder.state = STATE_OFF;
-    /* A parent on another machine cannot read this one's scratch. */
-    if (!getenv("VERBATIM_PARENT_CONVERTS") || settings_text("VERBATIM_SCRATCH", NULL))
-        converter_run(recorder.folder, journal_name());
+    converter_finish(recorder.folder, journal_name());
 }
 
 static void finish_at_exit(void *unused) {

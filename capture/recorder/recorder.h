@@ -29,9 +29,11 @@ struct recorder {
     const char *folder;
     enum level level;
     int64_t budget;
+    int job_size;          /* in ranks; 0 until a library has said */
     int64_t max_size;      /* of the journal; 0 if there is no cap */
     struct interval sizes; /* of the buffers to read */
     int64_t now;           /* when the clock was last read */
+    uint64_t steps;        /* counts the calls of recorder_run */
     uint64_t boundary;     /* counts entries and exits */
     bool at_exit;          /* the last boundary was an exit */
     /* The library may write the program's memory in ways that no pending transfer shows. */

@@ -6,6 +6,7 @@
 #include "../digest.h"
 #include "device/device.h"
 #include "evidence.h"
+#include "kernel_copy.h"
 #include "patch.h"
 
 enum {
@@ -16,7 +17,8 @@ enum {
     TRACTS_PER_BLOCK_KERNEL = 1 << 10,
 };
 
-/* What a stretch of a region holds from `offset` on: its bytes, or else the digest of each block. */
+/* What a stretch of a region holds from `offset` on: a copy of its bytes, or else the digest of each block.
+ */
 struct content {
     const struct allocation *region;
     int64_t offset;
@@ -71,13 +73,10 @@ static void write_blocks(const struct content *content, const unsigned char *byt
     }
 }
 
-/* Peers may be writing, so the digests that are kept must be those of the copy that is kept. */
 static void write_changed(const struct content *content, int64_t offset, int64_t length) {
-    static unsigned char copy[TRACT];
     int64_t within = offset - content->offset, written = 0;
-    bool patching = content->bytes && patches_wanted();
-    if (content->bytes)
-        memcpy(copy, content->bytes + within, length);
+    const unsigned char *copy = content->bytes ? content->bytes + within : NULL;
+    bool patching = copy && patches_wanted();
     for (int64_t at = 0; at < length; at += DIGEST_BLOCK) {
         struct journal_snapshot block = snapshot_of(content->region, PART_CHANGED, offset + at,
                                                     MIN(length - at, DIGEST_BLOCK), content->marks);
@@ -113,8 +112,7 @@ static bool is_untouched(uintptr_t address) {
 static void take_survey(const struct allocation *region, int64_t offset, int64_t length) {
     survey.first_page = (region->start + offset) / MEMORY_PAGE;
     survey.known =
-        region->view->starts_as_zeros &&
-        memory_touched_pages(region->start + offset, MIN(length, TRACTS_PER_SURVEY * TRACT), survey.pages);
+        region->view->starts_as_zeros && memory_touched_pages(region->start + offset, length, survey.pages);
 }
 
 static bool block_changed(const struct content *content, int64_t offset) {
@@ -142,16 +140,17 @@ static void heat(struct view *view, int64_t tract) {
     view->hot[at] = (struct hot_tract){tract, view->looks};
 }
 
-static void scan_tract(const struct content *content, int64_t tract) {
+/* Scans whole blocks within one tract. */
+static void scan_blocks(const struct content *content, int64_t start, int64_t end) {
     const struct allocation *region = content->region;
     struct view *view = region->view;
-    int64_t end = MIN((tract + 1) * TRACT, region_size(region));
+    int64_t tract = start / TRACT;
     bool changed = false, touched = false;
-    for (uintptr_t page = (region->start + tract * TRACT) & -MEMORY_PAGE;
-         !touched && page < region->start + end; page += MEMORY_PAGE)
+    for (uintptr_t page = (region->start + start) & -MEMORY_PAGE; !touched && page < region->start + end;
+         page += MEMORY_PAGE)
         touched = !is_untouched(page);
-    view->bytes_read += touched && content->bytes ? TRACT : TRACT / 128;
-    for (int64_t at = tract * TRACT; touched && at < end; at += DIGEST_BLOCK) {
+    view->bytes_read += touched && content->bytes ? end - start : TRACT / 128;
+    for (int64_t at = start; touched && at < end; at += DIGEST_BLOCK) {
         int64_t first = at;
         while (at < end && block_changed(content, at))
             at += DIGEST_BLOCK;
@@ -176,24 +175,57 @@ static int64_t length_of(const struct allocation *region, int64_t first, int64_t
 
 static void scan_content(const struct content *content, int64_t count) {
     survey.known = false;
-    for (int64_t done = 0; done < count; done++)
-        scan_tract(content, content->offset / TRACT + done);
+    for (int64_t tract = content->offset / TRACT; count-- > 0; tract++)
+        scan_blocks(content, tract * TRACT, tract * TRACT + length_of(content->region, tract, 1));
+}
+
+/* Copies up to a tract of host memory, leaving out its untouched pages, and stops at a page that cannot be
+ * read. Sets `length` to how far it came. */
+static const unsigned char *copy_touched(uintptr_t start, int64_t *length) {
+    static _Alignas(MEMORY_PAGE) unsigned char pages[3 * MEMORY_PAGE + TRACT];
+    unsigned char *copy = pages + MEMORY_PAGE + start % MEMORY_PAGE;
+    for (int64_t at = 0, next; at < *length; at = next) {
+        bool untouched = is_untouched(start + at);
+        for (next = at; next < *length && is_untouched(start + next) == untouched;)
+            next = MIN(next + MEMORY_PAGE - (int64_t)((start + next) % MEMORY_PAGE), *length);
+        if (untouched)
+            continue;
+        /* A block at either end may reach into an untouched page. */
+        memset(copy + at - DIGEST_BLOCK, 0, DIGEST_BLOCK);
+        memset(copy + next, 0, DIGEST_BLOCK);
+        int64_t copied = kernel_copy(copy + at, start + at, next - at);
+        if (copied < next - at)
+            *length = at + copied;
+    }
+    return copy;
+}
+
+/* The blocks that touch a page which cannot be read are left out of what the look covers. */
+static void scan_host(const struct allocation *region, int64_t first, int64_t count, unsigned marks) {
+    int64_t offset = first * TRACT, end = offset + length_of(region, first, count);
+    int64_t covered_from = offset, surveyed_to = offset;
+    while (offset < end) {
+        if (offset >= surveyed_to) {
+            surveyed_to = MIN((offset & -TRACT) + TRACTS_PER_SURVEY * TRACT, end);
+            take_survey(region, offset, surveyed_to - offset);
+        }
+        int64_t wanted = MIN(TRACT - offset % TRACT, end - offset), copied = wanted;
+        struct content content = {region, offset, copy_touched(region->start + offset, &copied), NULL, marks};
+        int64_t whole = copied == wanted ? wanted : copied & -DIGEST_BLOCK;
+        scan_blocks(&content, offset, offset + whole);
+        if (copied == wanted) {
+            offset += wanted;
+            continue;
+        }
+        write_covered(region, covered_from, offset + whole - covered_from, marks);
+        int64_t next_page = ((region->start + offset + copied) | (MEMORY_PAGE - 1)) + 1 - region->start;
+        covered_from = offset = (next_page + DIGEST_BLOCK - 1) & -DIGEST_BLOCK;
+        region->view->bytes_read += MEMORY_PAGE;
+    }
+    write_covered(region, covered_from, end - covered_from, marks);
 }
 
 /* Each of these returns how many tracts it covered. */
-
-static int64_t scan_host(const struct allocation *region, int64_t first, int64_t count, unsigned marks) {
-    int64_t offset = first * TRACT, length = length_of(region, first, count);
-    if (!memory_readable(region->start + offset, length, TRUST_EARLIER))
-        return 0;
-    struct content content = {region, 0, (const unsigned char *)region->start, NULL, marks};
-    for (int64_t done = 0; done < count; done++) {
-        if (done % TRACTS_PER_SURVEY == 0)
-            take_survey(region, offset + done * TRACT, length - done * TRACT);
-        scan_tract(&content, first + done);
-    }
-    return count;
-}
 
 /* Where the bytes could not be kept, the kernel gives the digests and nothing is copied. */
 static int64_t scan_closely(const struct allocation *region, int64_t first, int64_t count, unsigned marks) {
@@ -248,9 +280,11 @@ void view_scan(const struct allocation *region, int64_t first, int64_t count) {
     if (length_of(region, first, count) <= 0)
         return;
     unsigned marks = live_marks(region);
-    int64_t covered = region->memory < MEMORY_MANAGED ? scan_host(region, first, count, marks)
-                                                      : scan_device(region, first, count, marks);
-    write_covered(region, first * TRACT, length_of(region, first, covered), marks);
+    if (region->memory < MEMORY_MANAGED)
+        scan_host(region, first, count, marks);
+    else
+        write_covered(region, first * TRACT,
+                      length_of(region, first, scan_device(region, first, count, marks)), marks);
 }
 
 void view_scan_copy(struct allocation *region, int64_t length, const unsigned char *bytes,
@@ -271,7 +305,7 @@ void view_scan_margins(const struct allocation *region) {
     int64_t offsets[] = {-before, region_size(region)}, lengths[] = {before, after};
     for (int side = 0; side < 2; side++) {
         unsigned char *known = region->view->margins[side];
-        const void *now = memory_view(region->start + offsets[side], lengths[side], TRUST_EARLIER);
+        const void *now = memory_view(region->start + offsets[side], lengths[side], TRUST_NONE);
         if (!now || !memcmp(known, now, lengths[side]))
             continue;
         memcpy(known, now, lengths[side]);

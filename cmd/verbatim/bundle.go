@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/verbatim-hpc/verbatim/internal/private"
 	"github.com/verbatim-hpc/verbatim/replay"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
@@ -25,7 +26,7 @@ func bundleCommand() *cobra.Command {
 		RunE: func(command *cobra.Command, arguments []string) error {
 			how.Run = command.ArgsLenAtDash() >= 0
 			return withLauncher(command, arguments, &how.Options, func(ctx context.Context, trace *schema.Trace) error {
-				partial, err := os.Create(path + ".partial")
+				partial, err := private.Create(path + ".partial")
 				if err != nil {
 					return err
 				}
@@ -46,6 +47,5 @@ func bundleCommand() *cobra.Command {
 	flags := command.Flags()
 	flags.StringVarP(&path, "output", "o", "report.tar.gz", "the file to write")
 	flags.BoolVar(&how.Payloads, "payloads", false, "include the recorded bytes")
-	flags.BoolVar(&how.Paths, "paths", false, "include paths, host names and the program's arguments")
 	return command
 }

@@ -56,11 +56,13 @@ func checkCommand() *cobra.Command {
 type reportFlags struct {
 	output
 	ignored []string
+	paths   bool
 }
 
 func (f *reportFlags) addFlags(command *cobra.Command) {
 	f.output.addFlags(command, "text", "text", "json", "html")
 	command.Flags().StringArrayVar(&f.ignored, "ignore", nil, "leave out known findings: a RULE, a SITE, a file or function, or RULE@SITE")
+	addPathsFlag(command, &f.paths)
 }
 
 func (f *reportFlags) check(trace *schema.Trace) (*analyze.Report, error) {
@@ -79,6 +81,9 @@ func (f *reportFlags) present(report *analyze.Report, trace *schema.Trace) error
 	err := f.write(func(w io.Writer) error {
 		switch f.format {
 		case "html":
+			if f.paths {
+				return report.WriteHTMLWithPaths(w, trace)
+			}
 			return report.WriteHTML(w, trace)
 		case "json":
 			if err := report.Locate(trace); err != nil {

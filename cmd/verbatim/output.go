@@ -64,6 +64,10 @@ func (f *lateFile) Write(data []byte) (written int, err error) {
 	return f.file.Write(data)
 }
 
+func addPathsFlag(command *cobra.Command, paths *bool) {
+	command.Flags().BoolVar(paths, "paths", false, "keep paths, host names and the program's arguments in a file that is meant for others")
+}
+
 func completeWith(command *cobra.Command, flag string, choices ...string) {
 	cobra.CheckErr(command.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp)))
 }

@@ -51,6 +51,7 @@ func shrinkCommand() *cobra.Command {
 func addShrinkFlags(command *cobra.Command, how *replay.Shrinking) {
 	addRunFlags(command, &how.Options, "how many runs a cut gets to fail in (default: by how often the fault shows)")
 	command.Flags().StringVar(&how.Compiler, "compiler", "", "what builds the file (default: the wrapper beside the launcher)")
+	addPathsFlag(command, &how.Paths)
 }
 
 // requireFolderOf fails before a long search, not after it.

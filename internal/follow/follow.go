@@ -45,11 +45,11 @@ func Check(ctx context.Context, dir string, options Options) (*analyze.Report, e
 	}
 }
 
-// rest keeps the follower's share of a core small, unless it is holding up the job.
+// rest keeps the follower's share of a core small, unless it is falling behind the job.
 func (f *follower) rest(ctx context.Context, work time.Duration) {
 	const shortest, glance = 500 * time.Millisecond, 10 * time.Millisecond
 	for until := time.Now().Add(max(shortest, 2*work)); time.Now().Before(until) && ctx.Err() == nil; {
-		if time.Sleep(max(glance, work/50)); f.source.Awaited() {
+		if time.Sleep(max(glance, work/50)); f.source.Behind() {
 			return
 		}
 	}

@@ -133,3 +133,17 @@ SCENARIO(three_sizes) {
             MPI_Recv(values, LENGTH(values), MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE);
     }
 }
+
+/* Rank 0 saves RESULT_BYTES to the file RESULT, once the job has made CHATS times about 1 MiB of journal each. */
+SCENARIO(saves_its_result) {
+    for (int i = 0; i < setting("CHATS", 1); i++)
+        chat();
+    MPI_Barrier(WORLD);
+    if (rank != 0)
+        return;
+    size_t size = setting("RESULT_BYTES", 0);
+    char *result = calloc(size, 1);
+    int file = open(getenv("RESULT"), O_WRONLY | O_CREAT, 0600);
+    expect("saving the result", pwrite(file, result, size, 0) == (ssize_t)size && close(file) == 0);
+    free(result);
+}

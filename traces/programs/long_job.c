@@ -127,6 +127,17 @@ SCENARIO(bulk) {
     }
 }
 
+/* About 12 MiB of payloads that take as much in Parquet. */
+SCENARIO(incompressible) {
+    static int sent[1 << 14], got[LENGTH(sent)];
+    for (int round = 0; round < 192; round++) {
+        for (int i = 0; i < LENGTH(sent); i++)
+            sent[i] = mrand48();
+        MPI_Sendrecv(sent, LENGTH(sent), MPI_INT, right, 0, got, LENGTH(got), MPI_INT, left, 0, WORLD,
+                     MPI_STATUS_IGNORE);
+    }
+}
+
 SCENARIO(then_wait_for_ever) {
     printf("PID %d\n", getpid());
     if (rank == 0)

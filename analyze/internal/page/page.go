@@ -24,6 +24,7 @@ type Page struct {
 	Started                     time.Time
 	Duration                    time.Duration
 	Jobs, Processes, Hosts      int
+	HasPaths                    bool
 
 	Failed              bool
 	Inconclusive, Hint  string

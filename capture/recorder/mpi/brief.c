@@ -276,7 +276,7 @@ static void recall(struct buffer *buffer, struct brief *brief) {
     if (!brief->receives)
         return;
     struct nearby *nearby = &buffer->nearby;
-    nearby_begin(buffer);
+    nearby_begin(buffer, TRUST_PENDING);
     nearby->boundary = brief->call.entered_at;
     nearby->room = memcpy(nearby->small_room, payload, buffer->size);
     for (struct patch *patch = nearby->patches; patch < nearby->patches + nearby->count; patch++)

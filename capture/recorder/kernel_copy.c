@@ -1,0 +1,51 @@
+#include "kernel_copy.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "memory.h"
+
+static pid_t this_process;
+
+void kernel_copy_start(void) { this_process = getpid(); }
+
+static size_t copy_through_pipe(const int ends[2], char *to, uintptr_t from, size_t length) {
+    size_t copied = 0;
+    while (copied < length) {
+        long count = MIN(length - copied, MEMORY_PAGE - (from + copied) % MEMORY_PAGE);
+        if (syscall(SYS_write, ends[1], from + copied, count) != count ||
+            read(ends[0], to + copied, count) != count)
+            break;
+        copied += count;
+    }
+    return copied;
+}
+
+/* The pipe is not kept, since a program may close descriptors that are not its own. */
+static size_t gather_through_pipe(char *to, const struct iovec *runs, size_t count) {
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) != 0)
+        recorder_fail("cannot read memory safely without process_vm_writev or a pipe: %s", strerror(errno));
+    size_t copied = 0, wanted = 0;
+    for (size_t i = 0; i < count && copied == wanted; i++) {
+        copied += copy_through_pipe(ends, to + copied, (uintptr_t)runs[i].iov_base, runs[i].iov_len);
+        wanted += runs[i].iov_len;
+    }
+    close(ends[0]);
+    close(ends[1]);
+    return copied;
+}
+
+/* The program's memory is the local side of the call. The kernel must pin the remote side, which it cannot do
+ * for a driver's mapping, such as XPMEM's or a GPU's pinned memory. */
+size_t kernel_gather(void *to, const struct iovec *runs, size_t count) {
+    struct iovec whole = {to, 0};
+    for (size_t i = 0; i < count; i++)
+        whole.iov_len += runs[i].iov_len;
+    long copied = syscall(SYS_process_vm_writev, this_process, runs, count, &whole, 1L, 0L);
+    bool forbidden = copied < 0 && errno != EFAULT; /* as by a container's filter */
+    return forbidden ? gather_through_pipe(to, runs, count) : (size_t)MAX(copied, 0);
+}

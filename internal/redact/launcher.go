@@ -1,0 +1,140 @@
+package redact
+
+import (
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/kballard/go-shellquote"
+
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+func matching(words string) *regexp.Regexp { return regexp.MustCompile("^" + anyOf(words) + "$") }
+
+var (
+	launcherName = matching(`(mpirun|mpiexec|oshrun)(\.(mpich|openmpi|hydra))? orterun prterun srun aprun jsrun ibrun`)
+
+	// Flags, without their dashes.
+	switchFlag    = matching(`allow-run-as-root (no)?oversubscribe use-hwthread-cpus exclusive overlap exact`)
+	placementFlag = matching(`n np c N d G m ppn npernode npersocket perhost depth nodes ntasks(-per-(node|socket|core|gpu))?
+		cpus-per-task gpus(-per-(node|task|proc))? threads-per-core (bind-to|map-by|rank-by) (cpu|gpu|mem)[-_]bind distribution hint
+		mpi launcher bootstrap iface`)
+	hostFlag     = matching(`H hosts? nodelist w hostfile machinefile f`)
+	variableFlag = matching(`x g?env export`)
+	mcaFlag      = matching(`[go]?mca`)
+
+	placementWord = anyOf(`\d{1,9} none slots? hwthreads? threads? cores? l[123]cache sockets? package numa ldoms? nodes? ppr pe PE span
+		rank closest local single map_cpu map_gpu list depth verbose block cyclic plane (no)?multithread (no)?oversubscribe
+		pmix(_v\d)? pmi2 cray_shasta fork ssh slurm lo (ib|eth|hsn)\d`)
+	placement = regexp.MustCompile("^" + placementWord + "([:,=-]" + placementWord + ")*$")
+)
+
+// Launcher returns the launcher in a command and those of its flags that are known to be safe, or nothing if the
+// command has no launcher that is known. Safe variables that are set in front of it follow an "env".
+func (r *Redactor) Launcher(command []string) []string {
+	at := slices.IndexFunc(command, func(word string) bool { return launcherName.MatchString(filepath.Base(word)) })
+	if at < 0 {
+		return environmentIn(command)
+	}
+	return slices.Concat(environmentIn(command[:at]), []string{r.Path(command[at])}, r.safeFlags(command[at+1:]))
+}
+
+func environmentIn(words []string) []string {
+	if safe := safeAssignments(words); len(safe) > 0 {
+		return append([]string{"env"}, safe...)
+	}
+	return nil
+}
+
+func safeAssignments(words []string) []string {
+	return slices.DeleteFunc(slices.Clone(words), func(word string) bool {
+		name, value, _ := strings.Cut(word, "=")
+		return !IsSafeSetting(name, value)
+	})
+}
+
+// safeFlags reads up to the first word that is neither a flag nor its value.
+func (r *Redactor) safeFlags(words []string) (safe []string) {
+	for len(words) > 0 && strings.HasPrefix(words[0], "-") && words[0] != "--" {
+		flag, joined, isJoined := strings.Cut(words[0], "=")
+		length := min(1+valueCount(flag, words[1:]), len(words))
+		values := words[1:length]
+		if isJoined {
+			length, values = 1, []string{joined}
+		}
+		values, isSafe := r.safeValues(strings.TrimLeft(flag, "-"), values)
+		switch {
+		case isSafe && isJoined:
+			safe = append(safe, flag+"="+strings.Join(values, ""))
+		case isSafe:
+			safe = slices.Concat(safe, []string{flag}, values)
+		case joinedCount.MatchString(words[0]):
+			safe, length = append(safe, words[0]), 1
+		}
+		words = words[length:]
+	}
+	return safe
+}
+
+var joinedCount = regexp.MustCompile(`^-[nNc]\d{1,9}$`)
+
+// valueCount returns how many of the following words belong to a flag. One that is not known is taken to have a
+// value if that is no flag. Were that the program, its arguments would still have to look like safe flags.
+func valueCount(flag string, following []string) int {
+	name := strings.TrimLeft(flag, "-")
+	switch {
+	case len(following) == 0 || switchFlag.MatchString(name) || strings.HasPrefix(following[0], "-"):
+		return 0
+	case strings.HasSuffix(name, "mca"), strings.HasSuffix(name, "env") && !strings.Contains(following[0], "="):
+		return 2
+	}
+	return 1
+}
+
+// safeValues returns what may go out of a flag's values, and whether the flag itself may.
+func (r *Redactor) safeValues(flag string, values []string) ([]string, bool) {
+	switch len(values) {
+	case 0:
+		return nil, switchFlag.MatchString(flag)
+	case 2:
+		name := values[0]
+		if mcaFlag.MatchString(flag) {
+			name = "OMPI_MCA_" + name
+		}
+		return values, (mcaFlag.MatchString(flag) || variableFlag.MatchString(flag)) && IsSafeSetting(name, values[1])
+	}
+	if flag == "export" {
+		return safeExports(values[0])
+	}
+	isPlacement := placementFlag.MatchString(flag) && placement.MatchString(values[0])
+	isSetting := variableFlag.MatchString(flag) && len(safeAssignments(values)) > 0
+	return values, isPlacement || isSetting || r.keepsPaths && hostFlag.MatchString(flag)
+}
+
+// safeExports filters the list of Slurm's --export, whose ALL must stay with whatever does.
+func safeExports(list string) ([]string, bool) {
+	items := strings.Split(list, ",")
+	safe := safeAssignments(items)
+	return []string{strings.Join(append([]string{"ALL"}, safe...), ",")}, len(safe) > 0
+}
+
+// LaunchLine returns how a process was launched, if it was recorded with its launcher.
+func (r *Redactor) LaunchLine(process *schema.Process) string {
+	words, _ := shellquote.Split(process.Launch)
+	if len(words) == 0 {
+		return ""
+	}
+	if len(process.Command) > 0 {
+		program := filepath.Base(process.Command[0])
+		if at := slices.IndexFunc(words, func(word string) bool { return filepath.Base(word) == program }); at >= 0 {
+			words = words[:at]
+		}
+	}
+	program := []string{"PROGRAM"}
+	if r.keepsPaths && len(process.Command) > 0 {
+		program = process.Command
+	}
+	return shellquote.Join(append(r.Launcher(words), program...)...)
+}
