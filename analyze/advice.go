@@ -1,30 +1,21 @@
 package analyze
 
 import (
-	"cmp"
 	"fmt"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/kballard/go-shellquote"
 
 	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
+	"github.com/verbatim-hpc/verbatim/internal/redact"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
-
-// number numbers the findings, unless some have been ignored since that was done.
-func (r *Report) number() {
-	for i := range r.Findings {
-		r.Findings[i].Number = cmp.Or(r.Findings[i].Number, i+1)
-	}
-}
 
 // Ignore moves the findings that match a pattern to Ignored, and returns the patterns that match
 // none. A pattern is a rule, a site, a site's file or function, or RULE@SITE. A site may have wildcards.
 func (r *Report) Ignore(patterns []string) (unused []string) {
-	r.number()
 	for _, pattern := range patterns {
 		if !slices.ContainsFunc(r.Findings, func(finding Finding) bool { return finding.matches(pattern) }) {
 			unused = append(unused, pattern)
@@ -54,35 +45,43 @@ func (f Finding) matches(pattern string) bool {
 
 // Advise says what to do next about each finding, and whether one host or GPU had a part in them all.
 func (r *Report) Advise(trace *schema.Trace) {
-	r.number()
 	r.Hint = sickPlace(r.Findings, trace.Processes)
 	first := true
 	for i := range r.Findings {
 		if finding := &r.Findings[i]; finding.Cause == model.Library && finding.Layer != string(schema.LayerDevice) {
 			// Without a number, shrink takes the first finding against the library.
-			command := []string{"verbatim", "shrink", trace.Dir, "-o", "repro.c"}
+			command := []string{"verbatim", "shrink", asArgument(trace.Dir), "-o", "repro.c"}
 			if !first || len(r.Ignored) > 0 {
 				command = append(command, "--finding", fmt.Sprint(finding.Number))
 			}
-			finding.Next, first = strings.TrimSpace(shellquote.Join(command...)+" -- "+launcherOf(trace.Processes[0])), false
+			finding.Next, first = shellquote.Join(slices.Concat(command, []string{"--"}, launcherOf(finding, trace))...), false
 		}
 	}
 }
 
-var knownLauncher = regexp.MustCompile(`^(mpirun|mpiexec|oshrun|srun|aprun)(\.(mpich|openmpi|hydra))?$`)
-
-// launcherOf returns a well-known name, never a command from the trace; or nothing if the job had no launcher.
-func launcherOf(process *schema.Process) string {
-	program, _, _ := strings.Cut(process.Launch, " ")
-	switch {
-	case knownLauncher.MatchString(path.Base(program)):
-		return path.Base(program)
-	case strings.Contains(process.Job, "SLURM_STEP_ID"):
-		return "srun"
-	case process.Libraries["MPI"] == "" && process.Libraries["SHMEM"] == "":
-		return ""
+// asArgument keeps a path from being taken for a flag.
+func asArgument(path string) string {
+	if strings.HasPrefix(path, "-") {
+		return "./" + path
 	}
-	return "mpirun"
+	return path
+}
+
+// launcherOf returns a well-known launcher with flags that are known to be safe, never a command from the trace; or
+// nothing if the finding's job had no launcher.
+func launcherOf(finding *Finding, trace *schema.Trace) []string {
+	at := slices.IndexFunc(trace.Processes, func(process *schema.Process) bool { return process.Name == finding.Process })
+	process := trace.Processes[max(at, 0)]
+	launcher := redact.New(nil, false).LauncherOf(process)
+	switch {
+	case redact.HasLauncher(launcher):
+		return redact.WithoutRankCount(launcher)
+	case strings.Contains(process.Job, "SLURM_STEP_ID"):
+		return append(launcher, "srun")
+	case process.Libraries["MPI"] == "" && process.Libraries["SHMEM"] == "":
+		return launcher
+	}
+	return append(launcher, "mpirun")
 }
 
 // sickPlace names the one GPU or host, of several, that every fault of the library involves.
@@ -90,7 +89,7 @@ func sickPlace(findings []Finding, processes []*schema.Process) string {
 	var common []model.Place
 	faults := int64(0)
 	for _, finding := range findings {
-		if finding.Cause != model.Library && finding.Cause != model.Unclear {
+		if !finding.IsError() || finding.Cause == model.Program {
 			continue
 		}
 		var places []model.Place

@@ -76,7 +76,7 @@ func (c Checker) check(trace *schema.Trace, observer model.Observer) (*Report, e
 	jobs, progress := Jobs(trace.Processes), c.progress(trace)
 	var results []result
 	for index, processes := range jobs {
-		result, err := checkJob(trace, index, observer, func(ledger *model.Ledger) ([]job.Ending, error) {
+		result, err := checkJob(trace, index, processes, observer, func(ledger *model.Ledger) ([]job.Ending, error) {
 			return job.Check(trace, processes, ledger, progress)
 		})
 		if err != nil {
@@ -87,8 +87,8 @@ func (c Checker) check(trace *schema.Trace, observer model.Observer) (*Report, e
 	return merge(jobs, results), nil
 }
 
-// checkJob returns the result for the ranks that a function reads.
-func checkJob(trace *schema.Trace, index int, observer model.Observer, read func(*model.Ledger) ([]job.Ending, error)) (result, error) {
+// checkJob returns the result for those ranks of a job that a function reads.
+func checkJob(trace *schema.Trace, index int, whole []*schema.Process, observer model.Observer, read func(*model.Ledger) ([]job.Ending, error)) (result, error) {
 	ledger, outcome := model.NewLedger(), result{Job: index}
 	ledger.Observer = observer
 	endings, err := read(ledger)
@@ -105,7 +105,7 @@ func checkJob(trace *schema.Trace, index int, observer model.Observer, read func
 	if err := kernels.Check(trace, processes, ledger); err != nil {
 		return outcome, err
 	}
-	outcome.Coverage = coverageOf(ledger)
+	outcome.Coverage = coverageOf(ledger, whole)
 	for _, found := range ledger.Findings() {
 		outcome.Findings = append(outcome.Findings, foldable{findingOf(found), found.Kind})
 	}
@@ -138,21 +138,4 @@ func rankOf(ending job.Ending) Rank {
 		rank.Call, rank.Site = ending.Call.Operation.Name, ending.Call.Place()
 	}
 	return rank
-}
-
-func coverageOf(ledger *model.Ledger) Coverage {
-	ledger.Flush()
-	coverage := Coverage{Operations: ledger.Operations, Sampled: ledger.Verdicts[model.Sampled], Unchecked: map[string]int64{}}
-	unfinished := ledger.Operations
-	for verdict, count := range ledger.Verdicts {
-		if unfinished -= count; verdict.Passed() {
-			coverage.Checked += count
-		} else {
-			coverage.Unchecked[string(verdict)] = count
-		}
-	}
-	if unfinished > 0 {
-		coverage.Unchecked[string(model.Unfinished)] += unfinished
-	}
-	return coverage
 }

@@ -14,7 +14,10 @@ func findingOf(found *model.Finding) Finding {
 		Call: call.Operation.Name, Site: call.Place(), Function: call.Process.SiteOf(call.Site).Function, Host: call.Process.Host,
 		Count: found.Count, Message: call.Operation.Name + " " + found.Message, Explanation: found.Explanation,
 		Want: found.Want, Got: found.Got, Element: found.Element, Stack: stackOf(call.Process.Process), Moment: momentOf(call),
-		Steps: []Step{},
+		Steps: []Step{}, Severity: SeverityError,
+	}
+	if found.IsWarning() {
+		finding.Severity = SeverityWarning
 	}
 	for _, line := range found.Lines {
 		finding.Steps = append(finding.Steps, stepOf(line))
@@ -28,6 +31,14 @@ func findingOf(found *model.Finding) Finding {
 	}
 	for _, place := range found.Places {
 		finding.Places = append(finding.Places, Place(place))
+	}
+	if len(found.BySite) > 1 {
+		for site, count := range found.BySite {
+			finding.CallSites = append(finding.CallSites, CallSite{Call: site.Call, Site: site.Site, Count: count})
+		}
+		slices.SortFunc(finding.CallSites, func(a, b CallSite) int {
+			return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.Site, b.Site), cmp.Compare(a.Call, b.Call))
+		})
 	}
 	sourceWrong := found.Wrong
 	if found.Destination.Process != nil {

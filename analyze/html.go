@@ -85,16 +85,23 @@ func (r *Report) overview(trace *schema.Trace, redactor *redact.Redactor) *page.
 	for _, gap := range r.Incomplete {
 		p.Incomplete = append(p.Incomplete, redactor.Text(gap))
 	}
-	if err := r.Inconclusive(); err != nil {
-		p.Inconclusive = redactor.Text(err.Error())
-	}
+	_, reason := r.verdict()
+	p.Headline, p.Inconclusive = r.headline(), redactor.Text(reason)
 	hosts := map[string]bool{}
 	for _, process := range trace.Processes {
 		hosts[process.Host] = true
 		p.Hosts, p.Duration = len(hosts), max(p.Duration, time.Duration(process.End+process.ClockOffset-start))
 	}
-	for _, reason := range r.Coverage.reasons() {
-		p.Unchecked = append(p.Unchecked, page.Reason{Text: reason, Count: r.Coverage.Unchecked[reason]})
+	for _, group := range r.Coverage.byReason() {
+		first := group[0]
+		reason := page.Reason{Text: first.Reason + first.note(), Count: r.Coverage.Unchecked[first.Reason], Remedy: first.Remedy,
+			OtherSites: max(len(group)-sitesShown, 0)}
+		for _, row := range group[:min(len(group), sitesShown)] {
+			if row.Call != "" {
+				reason.Sites = append(reason.Sites, page.CallSite{Call: row.Call, Site: row.Site, Count: row.Count})
+			}
+		}
+		p.Unchecked = append(p.Unchecked, reason)
 	}
 	for _, finding := range r.Ignored {
 		p.Ignored = append(p.Ignored, finding.Rule+" at "+finding.Site+", "+plural(finding.Count, "time"))
@@ -109,8 +116,11 @@ func (r *Report) overview(trace *schema.Trace, redactor *redact.Redactor) *page.
 
 func cardOf(finding *Finding, index int, anchors map[string][]anchor) page.Finding {
 	card := page.Finding{
-		Number: cmp.Or(finding.Number, index+1), Rule: finding.Rule, Cause: finding.Cause, Layer: finding.Layer, Message: finding.Message, Explanation: finding.Explanation,
+		Number: finding.Number, Severity: finding.Severity, Rule: finding.Rule, Cause: finding.Cause, Layer: finding.Layer, Message: finding.Message, Explanation: finding.Explanation,
 		Site: finding.Site, Host: finding.Host, Stack: finding.Stack, Next: finding.Next, Count: finding.Count,
+	}
+	for _, site := range finding.CallSites {
+		card.CallSites = append(card.CallSites, page.CallSite(site))
 	}
 	for _, step := range finding.Steps {
 		card.Steps = append(card.Steps, page.Step{Who: step.who(), Site: step.Site, Text: step.Text})

@@ -24,24 +24,28 @@ type foldable struct {
 
 // merge folds and orders findings as a ledger does.
 func merge(jobs [][]*schema.Process, results []result) *Report {
-	report := &Report{Findings: []Finding{}, Ranks: []Rank{}, Coverage: Coverage{Unchecked: map[string]int64{}}}
+	report := &Report{Findings: []Finding{}, Ranks: []Rank{}}
+	report.Coverage.Add(Coverage{})
 	var findings []foldable
 	slices.SortStableFunc(results, func(a, b result) int { return cmp.Compare(a.Job, b.Job) })
 	for _, result := range results {
 		findings, report.Ranks = append(findings, result.Findings...), append(report.Ranks, result.Ranks...)
-		report.Coverage.add(result.Coverage)
+		report.Coverage.Add(result.Coverage)
 	}
 	slices.SortStableFunc(findings, func(a, b foldable) int {
 		return cmp.Or(cmp.Compare(a.Time, b.Time), cmp.Compare(a.Rule+a.Kind, b.Rule+b.Kind), cmp.Compare(a.Rank, b.Rank), cmp.Compare(a.Seq, b.Seq))
 	})
-	firsts := map[[5]string]int{}
+	firsts := map[[6]string]int{}
 	for _, finding := range findings {
-		key := [...]string{finding.Rule, finding.Cause, finding.Call, finding.Site, finding.Kind}
+		key := [...]string{finding.Rule, finding.Cause, finding.Severity, finding.Call, finding.Site, finding.Kind}
 		if first, seen := firsts[key]; seen {
 			report.Findings[first].fold(finding.Finding)
 		} else {
 			firsts[key], report.Findings = len(report.Findings), append(report.Findings, finding.Finding)
 		}
+	}
+	for i := range report.Findings {
+		report.Findings[i].Number = i + 1
 	}
 	for _, processes := range jobs {
 		report.Incomplete = append(report.Incomplete, gapsIn(processes)...)
@@ -59,12 +63,5 @@ func (f *Finding) fold(repeat Finding) {
 	f.Count, f.Places = f.Count+repeat.Count, nil
 	for _, place := range model.CommonPlaces(places[0], places[1]) {
 		f.Places = append(f.Places, Place(place))
-	}
-}
-
-func (c *Coverage) add(other Coverage) {
-	c.Operations, c.Checked, c.Sampled = c.Operations+other.Operations, c.Checked+other.Checked, c.Sampled+other.Sampled
-	for reason, count := range other.Unchecked {
-		c.Unchecked[reason] += count
 	}
 }

@@ -10,6 +10,13 @@ import (
 // Discarded is the reason for which the operations that a capped trace no longer has are unchecked.
 const Discarded = string(model.Discarded)
 
+// DiscardedOperations returns the coverage of so many such operations.
+func DiscardedOperations(count int64) Coverage {
+	coverage := Coverage{Operations: count}
+	coverage.setUnchecked([]UncheckedCalls{uncheckedCalls(model.Discarded, nil, count)})
+	return coverage
+}
+
 func countDiscarded(processes []*schema.Process, ledger *model.Ledger) error {
 	for _, process := range processes {
 		if process.Omissions.SummaryBytes > 0 {
@@ -17,7 +24,7 @@ func countDiscarded(processes []*schema.Process, ledger *model.Ledger) error {
 		}
 		if discarded := process.Omissions.Operations; discarded > 0 {
 			ledger.Operations += discarded
-			ledger.Verdicts[model.Discarded] += discarded
+			ledger.Count(model.Discarded, model.Call{}, discarded)
 		}
 	}
 	return nil

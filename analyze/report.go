@@ -2,11 +2,8 @@ package analyze
 
 import (
 	"encoding/json"
-	"errors"
 	"io"
-	"slices"
 
-	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/traffic"
 	"github.com/verbatim-hpc/verbatim/internal/safe"
 )
@@ -20,38 +17,49 @@ type Report struct {
 	Incomplete []string  `json:"incomplete,omitempty"`
 	Ignored    []Finding `json:"ignored,omitempty"` // see Ignore
 	Hint       string    `json:"hint,omitempty"`    // see Advise
+	// Strict makes warnings fail too. The caller sets it.
+	Strict bool `json:"strict,omitempty"`
 
 	traffic *traffic.Counter
 }
 
 // Finding is a broken promise, described by the first time that it was broken.
 type Finding struct {
-	// Number is its place among all findings, from 1. Ignore and Advise set it.
-	Number int    `json:"number,omitempty"`
-	Rule   string `json:"rule"`
-	Cause  string `json:"cause"`
-	Layer  string `json:"layer"`
+	// Number is its place among all findings, from 1.
+	Number   int    `json:"number,omitempty"`
+	Rule     string `json:"rule"`
+	Cause    string `json:"cause"`
+	Layer    string `json:"layer"`
+	Severity string `json:"severity"`
 	// Rank, Call and Site name the operation at fault: a message's receive, or an access's origin.
-	Rank        int64   `json:"rank"`
-	Call        string  `json:"call"`
-	Site        string  `json:"site"`
-	Function    string  `json:"function,omitempty"`
-	Host        string  `json:"host"`
-	Moment              // of that call; the time is when it completed
-	Count       int64   `json:"count"`
-	Message     string  `json:"message"`
-	Explanation string  `json:"explanation"`
-	Want        string  `json:"want,omitempty"`
-	Got         string  `json:"got,omitempty"`
-	Element     *int64  `json:"element,omitempty"` // the first that is wrong
-	Steps       []Step  `json:"steps"`
-	Stack       string  `json:"stack"`            // the libraries that the rank ran on
-	Values      []Value `json:"values,omitempty"` // the elements that Want and Got list
-	Source      *Range  `json:"source,omitempty"`
-	Destination *Range  `json:"destination,omitempty"`
-	Promise     *Step   `json:"promise,omitempty"` // the call whose return should have completed the operation
-	Places      []Place `json:"places,omitempty"`  // that had a part in every one of Count
-	Next        string  `json:"next,omitempty"`    // a command; see Advise
+	Rank        int64      `json:"rank"`
+	Call        string     `json:"call"`
+	Site        string     `json:"site"`
+	Function    string     `json:"function,omitempty"`
+	Host        string     `json:"host"`
+	Moment                 // of that call; the time is when it completed
+	Count       int64      `json:"count"`
+	Message     string     `json:"message"`
+	Explanation string     `json:"explanation"`
+	Want        string     `json:"want,omitempty"`
+	Got         string     `json:"got,omitempty"`
+	Element     *int64     `json:"element,omitempty"` // the first that is wrong
+	Steps       []Step     `json:"steps"`
+	Stack       string     `json:"stack"`            // the libraries that the rank ran on
+	Values      []Value    `json:"values,omitempty"` // the elements that Want and Got list
+	Source      *Range     `json:"source,omitempty"`
+	Destination *Range     `json:"destination,omitempty"`
+	Promise     *Step      `json:"promise,omitempty"`    // the call whose return should have completed the operation
+	Places      []Place    `json:"places,omitempty"`     // that had a part in every one of Count
+	CallSites   []CallSite `json:"call_sites,omitempty"` // the parts of Count, if one fault showed at several
+	Next        string     `json:"next,omitempty"`       // a command; see Advise
+}
+
+// CallSite counts a finding's repeats at one call.
+type CallSite struct {
+	Call  string `json:"call"`
+	Site  string `json:"site"`
+	Count int64  `json:"count"`
 }
 
 // Value is one element, as it should have been and as it was.
@@ -112,14 +120,6 @@ type Moment struct {
 	Time    int64  `json:"time_ns"` // Unix time
 }
 
-// Coverage counts the operations that move data.
-type Coverage struct {
-	Operations int64            `json:"operations"`
-	Checked    int64            `json:"checked"`
-	Sampled    int64            `json:"sampled"`   // the part of Checked that was checked only at some positions
-	Unchecked  map[string]int64 `json:"unchecked"` // by reason
-}
-
 // The states in which a rank's trace can end.
 const (
 	StateFinished = "finished"
@@ -138,28 +138,20 @@ type Rank struct {
 	WaitingFor []int64 `json:"waiting_for"`
 }
 
-// Failed reports whether there is a finding other than of behaviour that the standard leaves open.
-func (r *Report) Failed() bool {
-	return slices.ContainsFunc(r.Findings, func(finding Finding) bool { return finding.Cause != model.Unspecified })
-}
-
-// Inconclusive returns why the lack of findings must not be taken for a pass, or nil.
-func (r *Report) Inconclusive() error {
-	switch {
-	case len(r.Incomplete) > 0:
-		return errors.New("the trace is incomplete: " + r.Incomplete[0])
-	case r.Coverage.Operations > 0 && r.Coverage.Unchecked[string(model.NoData)] > 0 && r.Coverage.Checked == 0:
-		return errors.New("nothing could be checked, because the job was recorded with --data none")
-	case r.Coverage.Checked == 0 && r.Coverage.Unchecked[Discarded]+r.Coverage.Unchecked[string(model.NotSelected)] > 0:
-		return errors.New("nothing could be checked in the part of the job that was kept")
-	}
-	return nil
-}
-
 // WriteJSON prints the report as one JSON object.
-func (r *Report) WriteJSON(output io.Writer) error { return writeJSON(output, r) }
+func (r *Report) WriteJSON(output io.Writer) error {
+	judged := judgedReport{Report: r}
+	judged.Verdict, judged.Reason = r.verdict()
+	return writeJSON(output, &judged)
+}
 
-func writeJSON[T Report | Comparison](output io.Writer, value *T) error {
+type judgedReport struct {
+	Verdict string `json:"verdict"`
+	Reason  string `json:"inconclusive,omitempty"`
+	*Report
+}
+
+func writeJSON[T judgedReport | Comparison](output io.Writer, value *T) error {
 	text, err := json.MarshalIndent(value, "", "  ")
 	if err == nil {
 		_, err = io.WriteString(output, safe.JSON(string(text))+"\n")

@@ -86,7 +86,7 @@ func (c Checker) checkShares(trace *schema.Trace, jobs [][]*schema.Process) (res
 		}
 		var read int64
 		var shared error // all members stop at this, and only at this
-		share, err := checkJob(trace, number, nil, func(ledger *model.Ledger) (endings []job.Ending, _ error) {
+		share, err := checkJob(trace, number, processes, nil, func(ledger *model.Ledger) (endings []job.Ending, _ error) {
 			endings, shared = job.CheckShare(trace, processes, ledger, c.Team, func(events int64) {
 				read += events
 				progress(events)
@@ -106,7 +106,7 @@ func (c Checker) checkShares(trace *schema.Trace, jobs [][]*schema.Process) (res
 	index, count := c.Team.Place()
 	for turn := index; turn < len(whole) && failure == nil; turn += count {
 		var all result
-		all, failure = checkJob(trace, whole[turn], nil, func(ledger *model.Ledger) ([]job.Ending, error) {
+		all, failure = checkJob(trace, whole[turn], jobs[whole[turn]], nil, func(ledger *model.Ledger) ([]job.Ending, error) {
 			return job.Check(trace, jobs[whole[turn]], ledger, progress)
 		})
 		results = append(results, all)

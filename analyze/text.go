@@ -5,9 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"maps"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/verbatim-hpc/verbatim/internal/safe"
@@ -38,23 +36,38 @@ func (r *Report) WriteText(output io.Writer) error {
 		p.line("incomplete: %s", gap)
 	}
 	c := r.Coverage
-	summary := fmt.Sprintf("%s. Checked %d of %s", cmp.Or(plural(int64(len(r.Findings)), "finding"), "No findings"), c.Checked,
+	summary := fmt.Sprintf("%s. Checked %d of %s", r.headline(), c.Checked,
 		cmp.Or(plural(c.Operations, "operation"), "0 operations"))
 	if c.Sampled > 0 {
 		summary += fmt.Sprintf(", %d of them by samples", c.Sampled)
 	}
 	p.line("%s.", summary)
-	for _, reason := range c.reasons() {
-		p.line("  %d unchecked: %s", c.Unchecked[reason], reason)
+	c.printUnchecked(p)
+	if verdict, reason := r.verdict(); verdict == VerdictInconclusive {
+		p.line("Inconclusive: %s.", reason)
 	}
 	return p.Flush()
 }
 
-// reasons lists why operations went unchecked, the commonest reason first.
-func (c Coverage) reasons() []string {
-	return slices.SortedFunc(maps.Keys(c.Unchecked), func(a, b string) int {
-		return cmp.Or(cmp.Compare(c.Unchecked[b], c.Unchecked[a]), cmp.Compare(a, b))
-	})
+// The text and the page show so many call sites for each reason. The JSON report has all.
+const sitesShown = 3
+
+func (c Coverage) printUnchecked(p printer) {
+	for _, group := range c.byReason() {
+		first := group[0]
+		p.line("  %d unchecked: %s%s", c.Unchecked[first.Reason], first.Reason, first.note())
+		for _, row := range group[:min(len(group), sitesShown)] {
+			if row.Call != "" {
+				p.line("      %d of %s at %s", row.Count, row.Call, row.Site)
+			}
+		}
+		if len(group) > sitesShown {
+			p.line("      and %s", plural(int64(len(group)-sitesShown), "other call site"))
+		}
+		if first.Remedy != "" {
+			p.line("      to check them, %s", first.Remedy)
+		}
+	}
 }
 
 // plural returns "" for none.
@@ -69,7 +82,7 @@ func plural(count int64, noun string) string {
 }
 
 func (f *Finding) print(p printer) {
-	p.line("%-70s  cause: %s", f.Rule+": "+f.Message, f.Cause)
+	p.line("%-70s  %s, cause: %s", fmt.Sprintf("%d. %s: %s", f.Number, f.Rule, f.Message), f.Severity, f.Cause)
 	width := 0
 	for _, step := range f.Steps {
 		width = max(width, len(step.Site))
@@ -88,6 +101,12 @@ func (f *Finding) print(p printer) {
 		p.line("  %s. %d times; this is the first.", f.Stack, f.Count)
 	} else {
 		p.line("  %s.", f.Stack)
+	}
+	if len(f.CallSites) > 0 {
+		p.line("  Every mismatch in a window with this shift is counted here:")
+	}
+	for _, site := range f.CallSites {
+		p.line("      %d of %s at %s", site.Count, site.Call, site.Site)
 	}
 	if f.Next != "" {
 		p.line("  next: %s", f.Next)

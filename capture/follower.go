@@ -96,8 +96,11 @@ func (f *Follower) Round(last bool, visit func(Stretch) error) (done bool, err e
 		if f.ended[job[0].Name] {
 			continue
 		}
-		final := last || !slices.ContainsFunc(job, func(process *schema.Process) bool { return o.mayGoOn(process) })
-		if done = done && final; !final && (job[0].Rank < 0 || !hasAllRanks(job)) {
+		lacksRanks := job[0].Rank < 0 || !hasAllRanks(job)
+		isRunning := slices.ContainsFunc(job, o.mayGoOn) || lacksRanks && o.elsewhere > 0
+		final := last || !isRunning
+		done = done && final
+		if !final && lacksRanks {
 			continue
 		}
 		cursor, err := f.visitJob(o, fmt.Sprint(i), trace, job, final, visit)

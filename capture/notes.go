@@ -30,6 +30,8 @@ func applyNote(process *schema.Process, key, value string) {
 		*numbers[key], _ = strconv.ParseInt(value, 10, 64)
 	case key == "job":
 		process.Job = strings.TrimSpace(process.Job + " " + value)
+	case key == "directed_rounding":
+		process.DirectedRounding = true
 	case key == "argument":
 		process.Command = append(process.Command, value)
 	case key == "setting":

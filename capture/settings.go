@@ -1,7 +1,6 @@
 package capture
 
 import (
-	"crypto/rand"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -57,10 +56,7 @@ func (job Job) variables(dir string, own launch) ([]string, error) {
 		set("JOURNAL_LIST", own.journalList)
 	} else {
 		set("PARENT_CONVERTS", "1")
-	}
-	// Ranks that each have their own "record" have only their launcher's word for being one job.
-	if job.Append && !own.wrapsOneRank() {
-		set("STEP", rand.Text()[:8])
+		set("STEP", own.id)
 	}
 	if job.Scratch == "" {
 		return variables, nil

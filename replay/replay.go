@@ -211,12 +211,14 @@ func (t *tally) add(r *result) {
 		current.failed++
 	}
 	t.failed = t.failed || r.report.Failed()
+	// A clean replay proves nothing however much of it was checked, so only one that shows nothing at all is refused.
+	showsNothing := len(r.report.Incomplete) > 0 || r.report.Coverage.Checked == 0
 	if r.stood != nil {
 		if current.stood++; t.hangs == nil {
 			t.hangs = t.whereRanksStood(r.stood)
 		}
 		t.trouble = fmt.Errorf("no rank moved for %s, so the replay was ended", t.Timeout)
-	} else if err := r.report.Inconclusive(); err != nil && t.trouble == nil {
+	} else if err := r.report.Inconclusive(); err != nil && showsNothing && t.trouble == nil {
 		t.trouble = fmt.Errorf("the replay could not be judged: %w%s", err, r.lastWords())
 	} else if r.status != 0 && t.trouble == nil {
 		t.trouble = fmt.Errorf("the replay ended with status %d%s", r.status, r.lastWords())

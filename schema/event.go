@@ -34,7 +34,7 @@ const (
 	FlagCartesian                   // a communicator's neighbours come in left and right pairs
 	FlagShared                      // other processes can load and store this window's memory
 	FlagDynamic                     // this window's displacements are addresses
-	FlagRelaxed                     // accumulate_ordering is weaker than the default
+	FlagRelaxed                     // an info key lets a window's atomics, or this call's message, overtake
 	FlagBeneath                     // MPI or SHMEM made this UCP call, not the program
 	FlagQuiet                       // this barrier also completes the default context's operations
 	FlagOpenEnded                   // the destination's count is the room that it has, not what is to arrive

@@ -3,18 +3,26 @@ package schema
 import (
 	"fmt"
 	"slices"
+	"strings"
 )
 
 // Jobs sorts processes, which are in order of rank and start, into the launches that they were
-// part of. No one variable tells that under every launcher, so each clue is used only when needed.
+// part of. No one variable tells that under every launcher, so the less certain clues are used only when needed.
 func Jobs(processes []*Process) [][]*Process {
-	jobs := partition(processes, func(p *Process) string { return fmt.Sprint(p.Size) })
+	jobs := partition(processes, launchOf)
 	jobs = refine(jobs, func(job []*Process) [][]*Process {
 		return partition(job, func(p *Process) string { return p.Job })
 	})
 	jobs = refine(jobs, byParent)
 	jobs = refine(jobs, byTurn)
 	return refine(jobs, func(job []*Process) [][]*Process { return slices.Collect(slices.Chunk(job, 1)) })
+}
+
+// launchOf returns what all ranks of one launch are sure to share. Slurm's numbers are not among that: Open MPI starts
+// only its remote ranks in a step, and each part of a heterogeneous job has a job id of its own.
+func launchOf(p *Process) string {
+	variables := slices.DeleteFunc(strings.Fields(p.Job), func(variable string) bool { return strings.HasPrefix(variable, "SLURM_") })
+	return fmt.Sprint(p.Size, p.Omissions.Ranks, variables)
 }
 
 func partition(processes []*Process, key func(*Process) string) (parts [][]*Process) {

@@ -14,7 +14,9 @@ func TestProcessesAreSortedIntoTheirLaunches(t *testing.T) {
 		want      []string
 	}{
 		"variables that differ between nodes": {
-			[]*Process{process("a", 0, "", "x", 1, 0, 9), process("b", 1, "STEP=0", "y", 1, 0, 9)}, []string{"ab"}},
+			[]*Process{process("a", 0, "", "x", 1, 0, 9), process("b", 1, "SLURM_STEP_ID=0", "y", 1, 0, 9)}, []string{"ab"}},
+		"two jobs whose ranks do not repeat": {
+			[]*Process{process("a", 0, "PMIX_NAMESPACE=1", "x", 1, 0, 9), process("b", 1, "PMIX_NAMESPACE=2", "y", 1, 0, 9)}, []string{"a", "b"}},
 		"named steps at once": {
 			[]*Process{process("a", 0, "1", "x", 1, 0, 9), process("b", 0, "2", "x", 1, 0, 9),
 				process("c", 1, "2", "y", 1, 0, 9), process("d", 1, "1", "y", 1, 0, 9)}, []string{"ad", "bc"}},

@@ -123,6 +123,7 @@ func (t *mpiTable) communicators() {
 	t.add("Comm_spawn_multiple", KindCreateComm, VariantBridge, "_ _ _ _ _ root comm handle _")
 	t.add("Comm_accept Comm_connect", KindCreateComm, VariantBridge, "_ info root comm handle")
 	t.add("Comm_join", KindCreateComm, VariantBridge, "_ handle")
+	t.add("Comm_set_info", KindSetInfo, VariantPlain, "comm info")
 	t.add("Comm_free Comm_disconnect", KindFreeComm, VariantPlain, "handle")
 }
 
@@ -157,6 +158,7 @@ func (t *mpiTable) windows() {
 	t.add("Win_create_dynamic", KindCreateWindow, VariantDynamic, "info comm handle")
 	t.add("Win_attach", KindAttach, VariantPlain, "win address size")
 	t.add("Win_detach", KindDetach, VariantPlain, "win address")
+	t.add("Win_set_info", KindSetInfo, VariantPlain, "win info")
 	t.add("Win_free", KindFreeWindow, VariantPlain, "handle")
 
 	t.access("Put", VariantPut, send+target+"win")

@@ -37,6 +37,7 @@ const (
 
 	KindCreateComm Kind = "create_comm"
 	KindFreeComm   Kind = "free_comm"
+	KindSetInfo    Kind = "set_info" // of a communicator or a window
 	KindCreateType Kind = "create_type"
 	KindFreeType   Kind = "free_type"
 	KindShareType  Kind = "share_type" // returns handles of existing types

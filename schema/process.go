@@ -37,6 +37,9 @@ type Process struct {
 	// process that was killed.
 	Ending string `json:"ending"`
 
+	// DirectedRounding is set if it made a call while it rounded up, down or to zero.
+	DirectedRounding bool `json:"directed_rounding,omitempty"`
+
 	Threads   int64             `json:"threads"` // that made recorded calls
 	Calls     map[string]int64  `json:"calls"`   // how often each was made
 	Rows      Rows              `json:"rows"`

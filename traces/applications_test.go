@@ -42,7 +42,7 @@ func TestFortran(t *testing.T) {
 					"MPI_Allreduce": ranks * 2, "MPI_Gather": ranks, "MPI_Barrier": ranks, "MPI_Finalize": ranks,
 				})
 				_, trace := withMistake(job).Record(t)
-				trace.Check(t).Require(t, stack.Want{Rule: "buffer-reuse", Cause: "program", Call: "MPI_Isend",
+				trace.Check(t).Require(t, stack.Want{Rule: "buffer-reuse", Cause: "program", Call: "MPI_Isend", Warning: true,
 					Site: stack.Site(t, job.Source, "MPI_Isend(")})
 			})
 		}

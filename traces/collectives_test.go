@@ -69,7 +69,7 @@ func TestEveryCommunicatorConstructor(t *testing.T) {
 
 func TestCommunicatorsBetweenJobsRaiseNoAlarm(t *testing.T) {
 	for scenario, on := range map[string]stack.Stack{"connected": stack.OpenMPI4, "spawned": stack.MPICH5} {
-		t.Run(scenario, func(t *testing.T) { program(on, "dynamic_processes", scenario).RequireClean(t) })
+		t.Run(scenario, func(t *testing.T) { program(on, "dynamic_processes", scenario).CheckRight(t).RequireNoFinding(t) })
 	}
 }
 

@@ -45,19 +45,21 @@ func TestOnlyTheChosenLayersAreRecorded(t *testing.T) {
 func TestMPIProgramsOverUCXAreCleanOnBothLayers(t *testing.T) {
 	stack.Each(t, stack.FirstOf(1, stack.MPICH4, stack.OpenMPI5OverUCX), func(t *testing.T, on stack.Stack) {
 		for name, job := range map[string]stack.Job{
-			"messages":     program(on, "messages"),
-			"datatypes":    program(on, "datatypes"),
-			"threads":      program(on, "threads"),
-			"collectives":  onRanks(3, program(on, "collectives")),
-			"windows":      program(on, "windows"),
-			"atomics":      program(on, "atomics"),
-			"owner_stores": program(on, "owner_stores"),
+			"messages":    program(on, "messages"),
+			"datatypes":   program(on, "datatypes"),
+			"threads":     program(on, "threads"),
+			"collectives": onRanks(3, program(on, "collectives")),
+			"windows":     program(on, "windows"),
+			"atomics":     program(on, "atomics"),
 			// The other scenarios meet real-bugs/acc_origin_offset.c.
 			"transfers": program(on, "transfers", "put_and_fence", "put_and_unlock", "put_and_complete", "get_and_fence",
 				"get_and_flush_local", "put_and_flush_local", "put_flush_and_get", "put_flush_and_notify"),
 		} {
 			t.Run(name, func(t *testing.T) { withLayers("mpi,ucp", job).RequireClean(t) })
 		}
+		t.Run("owner_stores", func(t *testing.T) {
+			withLayers("mpi,ucp", program(on, "owner_stores")).CheckRight(t).WithoutExcusedMismatches().RequireNoFinding(t)
+		})
 	})
 }
 

@@ -49,7 +49,7 @@ func TestACapKeepsTheLatestPartCheckable(t *testing.T) {
 	for scenario, call := range longScenarios {
 		t.Run(scenario, func(t *testing.T) {
 			job, trace := capped(longJob(rounds, scenario)), stack.NewTrace(t)
-			coverage := job.RequireClean(t).Coverage
+			coverage := job.CheckRight(t).RequireInconclusive(t, discarded).Coverage
 			if kept := coverage.Operations - coverage.Unchecked[discarded]; kept < 50 || kept > coverage.Operations/2 || coverage.Checked < kept*3/4 {
 				t.Errorf("want a small part kept, and most of that checked: %+v", coverage)
 			}
@@ -172,7 +172,7 @@ func TestAFollowerDiscardsWhatItHasChecked(t *testing.T) {
 	report := follow(t, trace)
 	withEnv(atLevel("full", onRanks(1, longJob(0, "bulk"))), "FOLLOWER="+string(trace)+"/journals/follower").Recorder(t, trace).Run(t).RequireRight(t)
 	report().RequireClean(t).RequireChecked(t, 100)
-	if coverage := trace.Check(t).RequireClean(t).Coverage; coverage.Unchecked[discarded] == 0 {
+	if coverage := trace.Check(t).RequireNoFinding(t).Coverage; coverage.Unchecked[discarded] == 0 {
 		t.Errorf("nothing was discarded: %+v", coverage)
 	}
 }
@@ -220,7 +220,8 @@ func TestWhatIsNotSelectedIsCountedAsUnchecked(t *testing.T) {
 	result, trace := ring.Record(t)
 	result.RequireRight(t)
 	// Each exchange has one end on the rank that is left out.
-	if report := trace.Check(t); report.Result.Status != 0 || len(report.Ranks) != 2 || report.Coverage.Unchecked["peer was not recorded"] != 1600 {
+	if report := trace.Check(t); !strings.HasPrefix(report.Inconclusive, "nothing could be checked") || len(report.Findings) > 0 ||
+		len(report.Ranks) != 2 || report.Coverage.Unchecked["peer was not recorded"] != 1600 {
 		t.Errorf("want two ranks, and no complaint about the third\n%s", report.Result)
 	}
 	if _, trace = ring.With("flip-bit").Record(t); trace.Check(t).Occurrences() != 800 {

@@ -51,7 +51,9 @@ func TestTheLastPutsOfALongRunAreFoundMissing(t *testing.T) {
 
 func TestOneMistakeInALongRun(t *testing.T) {
 	race := stack.Want{Rule: "race", Cause: "program", Call: "MPI_Put"}
-	requireMistakesCaught(t, stack.MPICH4, "long_runs", []mistakeCase{{"two_origins", race}, {"store_before_a_put", race}, {"overwriting_too_soon", race}})
+	requireMistakesCaught(t, stack.MPICH4, "long_runs", []mistakeCase{
+		{"two_origins", race.AsWarning()}, {"store_before_a_put", race}, {"overwriting_too_soon", race.AsWarning()},
+	})
 }
 
 func longSHMEMRun(scenarios ...string) stack.Job {

@@ -36,6 +36,11 @@ func withEnv(job stack.Job, settings ...string) stack.Job {
 	return job
 }
 
+// pathWithVerbatim is the environment of a shell in which a user would type verbatim.
+func pathWithVerbatim() []string {
+	return []string{"PATH=" + stack.Path("bin") + ":" + os.Getenv("PATH")}
+}
+
 func withMistake(job stack.Job) stack.Job {
 	job.Args = "--mistake " + job.Args
 	return job

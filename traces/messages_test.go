@@ -65,8 +65,20 @@ func TestMessageFaults(t *testing.T) {
 		{"overrun", "eight_messages", onReceive("stray-write")},
 		{"fill-gaps", "into_a_column", onReceive("stray-write")},
 		{"flip-bit", "into_a_column", onReceive("wrong-data")},
-		{"send-fails", "errors_returned", stack.Want{Rule: "library-error", Cause: "library|unclear", Call: "MPI_Send"}},
+		{"send-fails", "errors_returned", stack.Want{Rule: "library-error", Cause: "library|unclear", Call: "MPI_Send", Warning: true}},
 	})
+}
+
+func TestMessagesMayOvertakeWhereTheProgramAllowsIt(t *testing.T) {
+	for _, scenario := range []string{"overtaking_allowed_at_creation", "overtaking_allowed_later"} {
+		t.Run(scenario, func(t *testing.T) {
+			job := program(stack.MPICH4, "stream", scenario)
+			job.With("overtake").RequireClean(t).RequireChecked(t, 100)
+			job.With("overtake", "ALLOW=0").CheckRight(t).Require(t, stack.Want{Rule: "ordering", Cause: "library"})
+			_, trace := job.With("flip-bit").Record(t)
+			trace.Check(t).Require(t, stack.Want{Rule: "wrong-data", Cause: "library"})
+		})
+	}
 }
 
 func TestRepeatsOfOneFaultFold(t *testing.T) {
@@ -117,20 +129,20 @@ func TestMessageMistakes(t *testing.T) {
 	})
 	blames := func(rule, call string) stack.Want { return stack.Want{Rule: rule, Cause: "program", Call: call} }
 	requireMistakesCaught(t, stack.MPICH4, "message_mistakes", []mistakeCase{
-		{"send_buffer_changed", blames("buffer-reuse", "MPI_Isend")},
-		{"persistent_buffer_changed", blames("buffer-reuse", "MPI_Send_init")},
-		{"collective_buffer_changed", blames("buffer-reuse", "MPI_Iallreduce")},
-		{"computing_beside_the_halo", blames("buffer-reuse", "MPI_Isend")},
+		{"send_buffer_changed", blames("buffer-reuse", "MPI_Isend").AsWarning()},
+		{"persistent_buffer_changed", blames("buffer-reuse", "MPI_Send_init").AsWarning()},
+		{"collective_buffer_changed", blames("buffer-reuse", "MPI_Iallreduce").AsWarning()},
+		{"computing_beside_the_halo", blames("buffer-reuse", "MPI_Isend").AsWarning()},
 		// No look need fall between the data's arrival and the store, and then the evidence fits either party.
 		{"halo_overwritten", stack.Want{Rule: "buffer-reuse|wrong-data", Cause: "program|unclear", Call: "MPI_Irecv"}},
-		{"overlapping_receives", blames("misuse", "MPI_Irecv")},
-		{"receive_into_pending_send", blames("misuse", "MPI_Irecv")},
-		{"room_overstated", blames("misuse", "MPI_Irecv")},
+		{"overlapping_receives", blames("misuse", "MPI_Irecv").AsWarning()},
+		{"receive_into_pending_send", blames("misuse", "MPI_Irecv").AsWarning()},
+		{"room_overstated", blames("misuse", "MPI_Irecv").AsWarning()},
 		{"overlapping_segments", blames("misuse", "MPI_Allgatherv")},
-		{"mismatched_types", blames("misuse", "MPI_Recv")},
+		{"mismatched_types", blames("misuse", "MPI_Recv").AsWarning()},
 		{"receive_too_short", blames("misuse", "MPI_Recv")},
 		{"mismatched_operations", blames("misuse", "MPI_Allreduce")},
-		{"mismatched_collective_types", blames("misuse", "MPI_Bcast")},
+		{"mismatched_collective_types", blames("misuse", "MPI_Bcast").AsWarning()},
 		{"mismatched_roots", blames("misuse", "MPI_Bcast")},
 		{"mismatched_collectives", blames("misuse", "MPI_Bcast|MPI_Gather")},
 	})

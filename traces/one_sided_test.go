@@ -91,7 +91,7 @@ func TestALargeWindowHardlyWrittenLeavesASmallTrace(t *testing.T) {
 
 func TestContendedAtomicsAreClean(t *testing.T) {
 	stack.Each(t, stack.Families, func(t *testing.T, on stack.Stack) {
-		onRanks(3, program(on, "atomics")).RequireClean(t)
+		onRanks(3, program(on, "atomics")).CheckRight(t).RequireNoFinding(t)
 		withEnv(program(on, "atomics", "counter", "posted_and_fetching"), "ROUNDS=5000").
 			RequireClean(t).RequireChecked(t, 99)
 	})
@@ -109,7 +109,7 @@ func TestBrokenAtomics(t *testing.T) {
 		atLevel("digest", program(stack.MPICH5, "atomics", "counter")).With("split-fetch-add").RequireCaught(t, lostUpdate)
 	})
 	t.Run("no update is lost on one rank", func(t *testing.T) {
-		onRanks(1, program(stack.MPICH4, "atomics", "counter")).With("split-fetch-add").RequireClean(t)
+		onRanks(1, program(stack.MPICH4, "atomics", "counter")).With("split-fetch-add").CheckRight(t).RequireNoFinding(t)
 	})
 	t.Run("the window waives the order", func(t *testing.T) {
 		program(stack.MPICH4, "atomics", "unordered_replacements").With("reorder-updates").RequireClean(t)
@@ -129,7 +129,7 @@ func TestSlowLongRunsOfAtomics(t *testing.T) {
 func TestTheOwnersOwnStoresRaiseNoAlarm(t *testing.T) {
 	stack.Each(t, stack.Families, func(t *testing.T, on stack.Stack) {
 		for _, level := range levels {
-			atLevel(level, program(on, "owner_stores")).RequireClean(t)
+			atLevel(level, program(on, "owner_stores")).CheckRight(t).WithoutExcusedMismatches().RequireNoFinding(t)
 		}
 	})
 }
@@ -144,11 +144,11 @@ func TestOneSidedMistakes(t *testing.T) {
 		{"overlapping_strided_puts", race},
 		{"put_against_get", race},
 		{"put_against_accumulate", race},
-		{"gets_into_one_buffer", race},
-		{"get_before_the_put_completes", race},
+		{"gets_into_one_buffer", race.AsWarning()},
+		{"get_before_the_put_completes", race.AsWarning()},
 		{"handed_over_without_a_flush", race},
 		{"handed_over_too_early", race},
-		{"put_source_changed", store},
+		{"put_source_changed", store.AsWarning()},
 		{"store_where_a_put_lands", store},
 		{"outside_an_epoch", misuse},
 		{"past_the_end_of_the_window", misuse},

@@ -14,7 +14,7 @@ var realBugs = map[string]stack.Want{
 	"send_type_offset":          {Rule: "offset-loss", Call: "MPI_Recv_init", Says: "sent from the base"},
 	"vector_stride_minus_one":   {Rule: "wrong-data|offset-loss", Call: "MPI_Recv"},
 	"ulong_max":                 {Rule: "wrong-result", Call: "MPI_Allreduce", Says: "compared as signed"},
-	"avx_unsigned_sum":          {Rule: "wrong-result", Call: "MPI_Allreduce", Cause: "unspecified"},
+	"avx_unsigned_sum":          {Rule: "wrong-result", Call: "MPI_Allreduce", Cause: "unspecified", Warning: true},
 	"halo_periodic_swap":        {Rule: "wrong-data|offset-loss", Call: "MPI_Ineighbor_alltoall"},
 	"persistent_gather_stale":   {Rule: "wrong-data", Call: "MPI_Gather_init", Says: "what the buffer held at init"},
 	"acc_origin_offset":         {Rule: "offset-loss", Call: "MPI_Accumulate", Says: "sent from the base"},
@@ -37,7 +37,7 @@ func requireFindingExactlyWhenWrong(t *testing.T, job stack.Job, want stack.Want
 	result, trace := job.Record(t)
 	if len(result.Wrong()) == 0 {
 		result.RequireRight(t)
-		trace.Check(t).RequireClean(t)
+		trace.Check(t).RequireNoFinding(t)
 		return
 	}
 	if want.Cause == "" {

@@ -1,6 +1,7 @@
 package traces_test
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"path/filepath"
@@ -32,12 +33,12 @@ func TestReferenceTracesGiveTheReportsOfTheirRelease(t *testing.T) {
 		t.Run(filepath.Base(string(trace)), func(t *testing.T) {
 			var released stack.Report
 			stack.Must(t, json.Unmarshal([]byte(stack.Read(t, path)), &released))
-			requireNoWorse(t, released, trace.Check(t))
+			requireNoWorse(t, released, trace.Check(t).WithoutExcusedMismatches())
 			stack.Verbatim("show", string(trace), "--buffers").Run(t).RequireStatus(t, 0)
 
 			collected := trace.Copy(t)
 			stack.Verbatim("collect", string(collected)).Run(t).RequireStatus(t, 0)
-			requireNoWorse(t, released, collected.Check(t))
+			requireNoWorse(t, released, collected.Check(t).WithoutExcusedMismatches())
 		})
 	}
 }
@@ -48,6 +49,7 @@ func requireNoWorse(t *testing.T, released, now stack.Report) {
 	withoutWording := func(findings []stack.Finding) (facts []stack.Finding) {
 		for _, finding := range findings {
 			finding.Message, finding.Explanation = "", ""
+			finding.Severity = cmp.Or(finding.Severity, "error") // format 1's release had no other
 			facts = append(facts, finding)
 		}
 		return facts

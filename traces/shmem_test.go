@@ -55,8 +55,8 @@ func TestSHMEMWaitsOrderAndOwnersStoresRaiseNoAlarm(t *testing.T) {
 		"handed_over_by_tests", "handed_over_by_deprecated_waits", "handed_over_by_loads", "handed_over_by_fetches",
 		"awaited_and_wiped", "polled_and_wiped", "gathered_by_a_count", "stored_and_announced",
 		"stored_through_a_pointer", "mailbox_consumed_in_place")
-	onRanks(3, job).RequireClean(t).WithoutLibrarysOwn().RequireChecked(t, 50)
-	atLevel("digest", job).RequireClean(t)
+	onRanks(3, job).CheckRight(t).WithoutExcusedMismatches().RequireNoFinding(t).WithoutLibrarysOwn().RequireChecked(t, 50)
+	atLevel("digest", job).CheckRight(t).WithoutExcusedMismatches().RequireNoFinding(t)
 }
 
 func TestSHMEMTransferFaults(t *testing.T) {
@@ -122,7 +122,7 @@ func TestSHMEMMistakes(t *testing.T) {
 	requireMistakesCaught(t, stack.OpenSHMEM4, "shmem/mistakes", stack.FirstOf(4, []mistakeCase{
 		{"overlapping_puts", race},
 		{"flag_without_a_fence", race},
-		{"put_source_changed", blames("buffer-reuse")},
+		{"put_source_changed", blames("buffer-reuse").AsWarning()},
 		{"past_the_end_of_the_object", blames("misuse")},
 		{"overlapping_strided_puts", race},
 		{"put_against_get", race},

@@ -17,16 +17,16 @@ func onTwoHosts(t *testing.T, script string, arguments ...string) stack.Command 
 	}
 	return stack.Command{
 		Args: slices.Concat([]string{stack.Path("traces/two-hosts"), "sh", "-ec", script}, arguments),
-		Env:  []string{"PATH=" + stack.Path("bin") + ":" + os.Getenv("PATH")},
+		Env:  pathWithVerbatim(),
 		Dir:  t.TempDir(),
 	}
 }
 
-// Each host has a /var/tmp of its own, so the follower sees none of the journals.
+// Each host has a /var/tmp of its own, so the follower sees only one of the journals.
 func TestARankAtItsCapNeverWaitsForAFollower(t *testing.T) {
 	job := longJob(300, "pipeline")
 	command := onTwoHosts(t, `
-		verbatim check --follow run.trace > report.txt &
+		$SSH nodea "$(command -v verbatim) check --follow $PWD/run.trace" > report.txt &
 		until [ -e run.trace/journals/follower ]; do sleep 0.05; done
 		$MPIRUN -x ROUNDS=300 -n 2 $(command -v verbatim) record -o run.trace --scratch /var/tmp --max-size 128K -- "$0" pipeline
 		wait`, job.Stack.Build(t, job.Source))

@@ -27,13 +27,18 @@ func perhaps(want stack.Want) stack.Want {
 // write replaced before any look.
 func TestUCPProgramsAreCleanAndChecked(t *testing.T) {
 	for name, percent := range map[string]int{"tagged": 98, "active_messages": 99, "streams": 100, "connections": 99,
-		"transfers": 90, "mistakes": 90, "random": 85, "oddities": 85, "owner_stores": 40} {
+		"transfers": 90, "mistakes": 90, "random": 85, "oddities": 85} {
 		t.Run(name, func(t *testing.T) {
 			stack.Each(t, stack.FirstOf(1, stack.EveryUCX...), func(t *testing.T, on stack.Stack) {
-				ucp(on, name).RequireClean(t).RequireChecked(t, percent)
+				ucp(on, name).CheckRight(t).RequireNoFinding(t).RequireChecked(t, percent)
 			})
 		})
 	}
+	t.Run("owner_stores", func(t *testing.T) {
+		stack.Each(t, stack.FirstOf(1, stack.EveryUCX...), func(t *testing.T, on stack.Stack) {
+			ucp(on, "owner_stores").CheckRight(t).WithoutExcusedMismatches().RequireNoFinding(t).RequireChecked(t, 40)
+		})
+	})
 }
 
 func TestUCPWithOtherNumbersOfProcesses(t *testing.T) {
@@ -113,7 +118,7 @@ func TestUCPMisalignedAtomics(t *testing.T) {
 	t.Run("refused, but applied", func(t *testing.T) {
 		result, trace := withMistake(ucp(stack.UCX, "mistakes", "misaligned_32_bits")).With("ucp-refuse-but-apply").Record(t)
 		result.RequireWrong(t)
-		trace.Check(t).RequireAll(t, misuse, inUCP("stray-write", "ucp_atomic_op_nbx", ""))
+		trace.Check(t).WithoutExcusedMismatches().RequireAll(t, misuse, inUCP("stray-write", "ucp_atomic_op_nbx", ""))
 	})
 }
 

@@ -4,6 +4,7 @@
 
 #include "job.h"
 #include "look.h"
+#include "manifest.h"
 #include "site.h"
 #include "timeline.h"
 #include "transfer.h"
@@ -127,6 +128,7 @@ static void enter(void *context) {
     else
         cross_boundary(call, false);
     call->entered_at = recorder.boundary;
+    manifest_note_rounding();
     if (call->handler->describe)
         call->handler->describe(call);
     evidence_before_write = write_entry;

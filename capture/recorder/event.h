@@ -16,7 +16,7 @@ struct event {
 extern struct events {
     int64_t last_seq;
     uint32_t threads; /* that have made calls */
-    uint64_t changes; /* counts new threads and definitions, after which a handle may mean something else */
+    uint64_t changes; /* counts new threads, definitions and info keys, which may change a handle's meaning */
 } events;
 
 /* This thread's number plus one, once it has made a call. */

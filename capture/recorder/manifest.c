@@ -122,6 +122,25 @@ void manifest_describe_process(void) {
             journal_note("setting", "%s", *variable);
 }
 
+/* The C library's fegetround lies in libm, which not every job has loaded. */
+static bool rounds_to_nearest(void) {
+#if defined(__x86_64__)
+    return (__builtin_ia32_stmxcsr() >> 13 & 3) == 0;
+#elif defined(__aarch64__)
+    return (__builtin_aarch64_get_fpcr() >> 22 & 3) == 0;
+#else
+    return true;
+#endif
+}
+
+void manifest_note_rounding(void) {
+    static bool noted;
+    if (!noted && !rounds_to_nearest()) {
+        noted = true;
+        journal_note("directed_rounding", "%s", "");
+    }
+}
+
 static void note_module(const struct module *module) {
     journal_note("module", "%s=%s", module->build_id, module->path);
 }

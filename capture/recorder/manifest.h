@@ -15,4 +15,7 @@ void manifest_describe_software(void);
 /* Notes a GPU, the first time. */
 void manifest_describe_gpu(enum vendor_id vendor, int ordinal);
 
+/* Notes it if this thread rounds up, down or to zero, as the library will then do in its reductions. */
+void manifest_note_rounding(void);
+
 #endif

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"cmp"
+	"fmt"
 	"io"
 
 	"github.com/spf13/cobra"
@@ -20,7 +22,7 @@ func checkCommand() *cobra.Command {
 		Use:   "check DIR",
 		Short: "Check a trace against the specifications",
 		Long: "Check a trace against the specifications.\n" +
-			"The exit status is 0 if all is well, 1 on a finding, and 2 if the trace could not be checked.",
+			"The exit status is 0 if all is well, 1 on an error, and 2 if too little of the trace could be checked.",
 		Example: "  verbatim check run.trace\n" +
 			"  verbatim check run.trace --format html -o report.html\n" +
 			"  mpirun -n 8 verbatim check run.trace\n" +
@@ -55,13 +57,14 @@ func checkCommand() *cobra.Command {
 // reportFlags are those of every command that prints a report.
 type reportFlags struct {
 	output
-	ignored []string
-	paths   bool
+	ignored       []string
+	paths, strict bool
 }
 
 func (f *reportFlags) addFlags(command *cobra.Command) {
 	f.output.addFlags(command, "text", "text", "json", "html")
 	command.Flags().StringArrayVar(&f.ignored, "ignore", nil, "leave out known findings: a RULE, a SITE, a file or function, or RULE@SITE")
+	command.Flags().BoolVar(&f.strict, "strict", false, "exit with 1 on a warning too")
 	addPathsFlag(command, &f.paths)
 }
 
@@ -77,6 +80,7 @@ func (f *reportFlags) present(report *analyze.Report, trace *schema.Trace) error
 	for _, pattern := range report.Ignore(f.ignored) {
 		say("--ignore " + pattern + " matches no finding")
 	}
+	report.Strict = f.strict
 	report.Advise(trace)
 	err := f.write(func(w io.Writer) error {
 		switch f.format {
@@ -93,11 +97,15 @@ func (f *reportFlags) present(report *analyze.Report, trace *schema.Trace) error
 		}
 		return report.WriteText(w)
 	})
-	switch {
-	case err != nil:
-		return err
-	case report.Failed():
+	return cmp.Or(err, statusOf(report))
+}
+
+// statusOf returns the exit status for a report that has been printed.
+func statusOf(report *analyze.Report) error {
+	if report.Failed() {
 		return exitStatus(statusFinding)
+	} else if err := report.Inconclusive(); err != nil {
+		return fmt.Errorf("inconclusive: %w", err)
 	}
-	return report.Inconclusive()
+	return nil
 }

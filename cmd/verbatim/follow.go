@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,7 +25,7 @@ type followFlags struct {
 
 func (f *followFlags) addFlags(command *cobra.Command) {
 	command.Flags().BoolVar(&f.follow, "follow", false, "check while the job runs, and let it discard what has been checked")
-	command.Flags().StringVar(&f.onFinding, "on-finding", "", "with --follow, run this shell command at the first finding, such as 'scancel 1234'")
+	command.Flags().StringVar(&f.onFinding, "on-finding", "", "with --follow, run this shell command at the first error, such as 'scancel 1234'")
 }
 
 func (f *followFlags) wanted() bool { return f.follow || f.onFinding != "" }
@@ -41,8 +42,8 @@ func (f *followFlags) run(ctx context.Context, dir string, flags *reportFlags) e
 	context.AfterFunc(ctx, stop)
 	var reaction *exec.Cmd
 	report, err := follow.Check(ctx, dir, follow.Options{Ignore: flags.ignored, Found: func(finding analyze.Finding, trace string) {
-		say(fmt.Sprintf("%s: %s, at %s on rank %d (cause: %s); see %s", finding.Rule, finding.Message, finding.Site, finding.Rank, finding.Cause, trace))
-		if fails := (&analyze.Report{Findings: []analyze.Finding{finding}}).Failed(); fails && f.onFinding != "" && reaction == nil {
+		say(fmt.Sprintf("%s: %s, at %s on rank %d (%s, cause: %s); see %s", finding.Rule, finding.Message, finding.Site, finding.Rank, finding.Severity, finding.Cause, trace))
+		if finding.IsError() && f.onFinding != "" && reaction == nil {
 			reaction = f.react(trace)
 		}
 	}})
@@ -54,16 +55,14 @@ func (f *followFlags) run(ctx context.Context, dir string, flags *reportFlags) e
 	if err != nil {
 		return err
 	}
+	report.Strict = flags.strict
 	err = flags.write(func(w io.Writer) error {
 		if flags.format == "json" {
 			return report.WriteJSON(w)
 		}
 		return report.WriteText(w)
 	})
-	if err == nil && report.Failed() {
-		return exitStatus(statusFinding)
-	}
-	return errors.Join(err, report.Inconclusive())
+	return cmp.Or(err, statusOf(report))
 }
 
 // react does not wait, since the command may wait for the job, and the job for us.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/verbatim-hpc/verbatim/internal/bug"
 	"github.com/verbatim-hpc/verbatim/internal/relay"
 	"github.com/verbatim-hpc/verbatim/internal/safe"
 	"github.com/verbatim-hpc/verbatim/schema"
@@ -54,6 +55,9 @@ func main() {
 	status := exitStatus(statusTrouble)
 	if !errors.As(err, &status) {
 		say(err.Error())
+	}
+	if ours, isBug := errors.AsType[*bug.Error](err); isBug {
+		_, _ = os.Stderr.Write(ours.Stack)
 	}
 	if status != 0 {
 		relay.HandOverOutput()

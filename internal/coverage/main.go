@@ -31,6 +31,7 @@ var topics = []struct {
 	{"Collectives", []schema.Kind{schema.KindCollective}},
 	{"Within a process", []schema.Kind{schema.KindLocal}},
 	{"Communicators", []schema.Kind{schema.KindCreateComm, schema.KindFreeComm}},
+	{"Info keys", []schema.Kind{schema.KindSetInfo}},
 	{"Datatypes", []schema.Kind{schema.KindCreateType, schema.KindFreeType, schema.KindShareType}},
 	{"Memory and windows", []schema.Kind{schema.KindAllocate, schema.KindFree, schema.KindCreateWindow, schema.KindFreeWindow, schema.KindAttach, schema.KindDetach}},
 	{"One-sided", []schema.Kind{schema.KindAccess, schema.KindSync}},

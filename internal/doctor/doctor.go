@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -125,7 +126,7 @@ func (v Visit) recordAndCheck(ctx context.Context, launcher []string) (string, e
 	case err != nil:
 		return "", err
 	case report.Failed():
-		return "", errors.New("it was recorded, and the check found that " + report.Findings[0].Message)
+		return "", errors.New("it was recorded, and the check found that " + report.Findings[slices.IndexFunc(report.Findings, analyze.Finding.IsError)].Message)
 	}
 	return fmt.Sprintf("recorded 2 ranks, checked %d of %d operations, no findings; selftest would cover %s",
 		report.Coverage.Checked, report.Coverage.Operations, strings.Join(append([]string{"mpi"}, features...), ", ")), report.Inconclusive()

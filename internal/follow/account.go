@@ -1,7 +1,6 @@
 package follow
 
 import (
-	"maps"
 	"slices"
 
 	"github.com/verbatim-hpc/verbatim/analyze"
@@ -9,17 +8,19 @@ import (
 )
 
 // kind is what the repeats of a finding have in common.
-type kind struct{ rule, cause, call, site string }
+type kind struct{ rule, cause, severity, call, site string }
 
 func kindOf(finding analyze.Finding) kind {
-	return kind{finding.Rule, finding.Cause, finding.Call, finding.Site}
+	return kind{finding.Rule, finding.Cause, finding.Severity, finding.Call, finding.Site}
 }
 
 // account is the sum of several reports.
 type account struct{ analyze.Report }
 
 func newAccount() *account {
-	return &account{analyze.Report{Findings: []analyze.Finding{}, Ranks: []analyze.Rank{}, Coverage: analyze.Coverage{Unchecked: map[string]int64{}}}}
+	a := &account{analyze.Report{Findings: []analyze.Finding{}, Ranks: []analyze.Rank{}}}
+	a.Coverage.Add(analyze.Coverage{})
+	return a
 }
 
 func (a *account) add(report *analyze.Report, stretch capture.Stretch) {
@@ -29,12 +30,15 @@ func (a *account) add(report *analyze.Report, stretch capture.Stretch) {
 	}
 	a.addFindings(report)
 	a.Ranks, a.Incomplete = report.Ranks, report.Incomplete
-	// What this stretch left out, another may have had.
 	coverage := report.Coverage
+	// What this stretch left out, another may have had.
+	isDiscarded := func(row analyze.UncheckedCalls) bool { return row.Reason == analyze.Discarded }
 	coverage.Operations -= coverage.Unchecked[analyze.Discarded]
-	delete(coverage.Unchecked, analyze.Discarded)
-	if a.addCoverage(coverage, stretch.Repeated); stretch.Final && stretch.Operations > a.Coverage.Operations {
-		a.Coverage.Unchecked[analyze.Discarded], a.Coverage.Operations = stretch.Operations-a.Coverage.Operations, stretch.Operations
+	coverage.UncheckedCalls = slices.DeleteFunc(slices.Clone(coverage.UncheckedCalls), isDiscarded)
+	a.Coverage.Add(coverage)
+	a.subtract(stretch.Repeated)
+	if missed := stretch.Operations - a.Coverage.Operations; stretch.Final && missed > 0 {
+		a.Coverage.Add(analyze.DiscardedOperations(missed))
 	}
 }
 
@@ -55,21 +59,17 @@ func fold(earlier, later []analyze.Finding) []analyze.Finding {
 	return earlier
 }
 
-// addCoverage takes the operations that are repeated for checked both times, so as never to claim too much.
-func (a *account) addCoverage(coverage analyze.Coverage, repeated int64) {
+// subtract takes out operations that two stretches both had. It takes them for checked, so as never to claim too much.
+func (a *account) subtract(repeated int64) {
 	sum := &a.Coverage
-	sum.Operations, sum.Checked, sum.Sampled = sum.Operations+coverage.Operations, sum.Checked+coverage.Checked, sum.Sampled+coverage.Sampled
-	for reason, count := range coverage.Unchecked {
-		sum.Unchecked[reason] += count
+	take := func(count *int64) {
+		taken := min(*count, repeated)
+		*count, repeated, sum.Operations = *count-taken, repeated-taken, sum.Operations-taken
 	}
-	take := func(count int64) int64 {
-		taken := min(count, repeated)
-		repeated, sum.Operations = repeated-taken, sum.Operations-taken
-		return count - taken
-	}
-	sum.Checked = take(sum.Checked)
+	take(&sum.Checked)
 	sum.Sampled = min(sum.Sampled, sum.Checked)
-	for _, reason := range slices.Sorted(maps.Keys(sum.Unchecked)) {
-		sum.Unchecked[reason] = take(sum.Unchecked[reason])
+	for i := range sum.UncheckedCalls {
+		take(&sum.UncheckedCalls[i].Count)
 	}
+	sum.Add(analyze.Coverage{}) // counts them by reason again
 }

@@ -4,7 +4,6 @@ package follow
 import (
 	"context"
 	"fmt"
-	"maps"
 	"time"
 
 	"github.com/verbatim-hpc/verbatim/analyze"
@@ -96,10 +95,9 @@ func (f *follower) report() *analyze.Report {
 	for _, name := range f.order {
 		job := f.jobs[name]
 		whole.addFindings(&job.Report)
-		whole.addCoverage(job.Coverage, 0)
+		whole.Coverage.Add(job.Coverage)
 		whole.Ranks, whole.Incomplete = append(whole.Ranks, job.Ranks...), append(whole.Incomplete, job.Incomplete...)
 	}
-	maps.DeleteFunc(whole.Coverage.Unchecked, func(_ string, count int64) bool { return count == 0 })
 	for i := range whole.Findings {
 		whole.Findings[i].Number = i + 1
 	}

@@ -34,7 +34,7 @@ var (
 // Launcher returns the launcher in a command and those of its flags that are known to be safe, or nothing if the
 // command has no launcher that is known. Safe variables that are set in front of it follow an "env".
 func (r *Redactor) Launcher(command []string) []string {
-	at := slices.IndexFunc(command, func(word string) bool { return launcherName.MatchString(filepath.Base(word)) })
+	at := slices.IndexFunc(command, isLauncher)
 	if at < 0 {
 		return environmentIn(command)
 	}
@@ -120,21 +120,46 @@ func safeExports(list string) ([]string, bool) {
 	return []string{strings.Join(append([]string{"ALL"}, safe...), ",")}, len(safe) > 0
 }
 
-// LaunchLine returns how a process was launched, if it was recorded with its launcher.
-func (r *Redactor) LaunchLine(process *schema.Process) string {
+// LauncherOf is Launcher for the command that a process was recorded with.
+func (r *Redactor) LauncherOf(process *schema.Process) []string {
 	words, _ := shellquote.Split(process.Launch)
-	if len(words) == 0 {
-		return ""
-	}
 	if len(process.Command) > 0 {
 		program := filepath.Base(process.Command[0])
 		if at := slices.IndexFunc(words, func(word string) bool { return filepath.Base(word) == program }); at >= 0 {
 			words = words[:at]
 		}
 	}
+	return r.Launcher(words)
+}
+
+// LaunchLine returns how a process was launched, if it was recorded by a command.
+func (r *Redactor) LaunchLine(process *schema.Process) string {
+	if process.Launch == "" {
+		return ""
+	}
 	program := []string{"PROGRAM"}
 	if r.keepsPaths && len(process.Command) > 0 {
 		program = process.Command
 	}
-	return shellquote.Join(append(r.Launcher(words), program...)...)
+	return shellquote.Join(append(r.LauncherOf(process), program...)...)
+}
+
+func isLauncher(word string) bool { return launcherName.MatchString(filepath.Base(word)) }
+
+// HasLauncher reports whether a command has a launcher that is known.
+func HasLauncher(command []string) bool { return slices.ContainsFunc(command, isLauncher) }
+
+var rankCount = regexp.MustCompile(`^--?(n|np|ntasks)(=?\d+)?$`)
+
+// WithoutRankCount takes the number of ranks out of what Launcher returned, for a command that gives its own.
+func WithoutRankCount(launcher []string) (rest []string) {
+	for i := 0; i < len(launcher); i++ {
+		match := rankCount.FindStringSubmatch(launcher[i])
+		if match == nil {
+			rest = append(rest, launcher[i])
+		} else if match[2] == "" {
+			i++
+		}
+	}
+	return rest
 }

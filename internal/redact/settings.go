@@ -25,7 +25,7 @@ var (
 var safeSettings = []struct{ name, value *regexp.Regexp }{
 	{regexp.MustCompile(`^` + anyOf(`UCX_TLS UCC_TLS UCC_CLS UCX_NET_DEVICES UCX_SHM_DEVICES FI_PROVIDER FI_\w+_IFACE
 		I_MPI_FABRICS I_MPI_OFI_PROVIDER I_MPI_SHM PSM[23]_DEVICES MPICH_OFI_NIC_POLICY VERBATIM_DATA VERBATIM_DEVICE_READS
-		OMPI_MCA_(pml|osc|btl|mtl|coll|op|io|memory|spml|atomic|scoll|smsc|accelerator)
+		OMPI_MCA_(pml|osc|btl|mtl|coll|op|io|memory|spml|atomic|smsc|accelerator)
 		OMPI_MCA_\w+_(tls|devices|provider_(in|ex)clude)`) + `$`), choice},
 	{regexp.MustCompile(`(?i)` + family + `(\w+_)?` + anyOf(`algorithm mode scheme protocol mechanism monitor transport netmod`) + `$`), choice},
 	{regexp.MustCompile(`^(CUDA|HIP|ROCR)_VISIBLE_DEVICES$`), numbers},

@@ -26,6 +26,43 @@ SCENARIO(eight_messages) {
     }
 }
 
+/* The messages may arrive in any order. There are enough for the recorder to have learned the calls by heart. */
+static void exchange_in_any_order(MPI_Comm comm) {
+    enum { MESSAGES = 200 };
+    int values[COUNT];
+    long sum = 0, wanted_sum = 0;
+    for (int message = 0; message < MESSAGES; message++) {
+        fill(values, COUNT, message);
+        wanted_sum += values[0];
+        if (rank == 0)
+            MPI_Send(values, COUNT, MPI_INT, 1, 0, comm);
+        else
+            MPI_Recv(values, COUNT, MPI_INT, 0, 0, comm, MPI_STATUS_IGNORE);
+        sum += values[0];
+    }
+    expect("the messages", sum == wanted_sum);
+}
+
+static MPI_Info overtaking_info(void) {
+    MPI_Info info;
+    MPI_Info_create(&info);
+    MPI_Info_set(info, "mpi_assert_allow_overtaking", setting("ALLOW", 1) ? "true" : "false");
+    return info;
+}
+
+SCENARIO(overtaking_allowed_at_creation) {
+    MPI_Comm comm;
+    MPI_Comm_dup_with_info(WORLD, overtaking_info(), &comm);
+    exchange_in_any_order(comm);
+}
+
+SCENARIO(overtaking_allowed_later) {
+    MPI_Comm comm;
+    MPI_Comm_dup(WORLD, &comm);
+    MPI_Comm_set_info(comm, overtaking_info());
+    exchange_in_any_order(comm);
+}
+
 SCENARIO(into_a_column) {
     int row[COUNT], matrix[COUNT][2], want[COUNT][2];
     MPI_Datatype column = strided_ints(COUNT, 2);

@@ -75,7 +75,7 @@ func TestInjectedFaults(t *testing.T) {
 func TestProgramsOwnErrorHasNoReproducer(t *testing.T) {
 	job := program(stack.MPICH4, "message_mistakes", "--mistake", "send_buffer_changed")
 	_, trace := job.Record(t)
-	replay(t, job, trace).RequireStatus(t, 1).RequireOutput(t, "Reproduced: buffer-reuse")
+	replay(t, job, trace).RequireStatus(t, 0).RequireOutput(t, "Reproduced: buffer-reuse")
 	if result := stack.Verbatim("shrink", string(trace)).Run(t).RequireStatus(t, 2); !strings.Contains(result.Stderr, "the program's own error") {
 		t.Errorf("want the reason\n%s", result)
 	}

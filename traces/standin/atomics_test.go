@@ -69,7 +69,7 @@ func TestALostUpdateIsBlamedOnWhoeverBrokeAPromise(t *testing.T) {
 }
 
 func TestAFullLogIsCountedAsUnchecked(t *testing.T) {
-	report := atomicsJob(t, "managed reset_between_launches", "VERBATIM_ATOMICS_LOG=100").RequireClean(t)
+	report := atomicsJob(t, "managed reset_between_launches", "VERBATIM_ATOMICS_LOG=100").CheckRight(t).RequireInconclusive(t, "the log of atomics was full")
 	if c := report.Coverage; c.Operations != 4*256 || c.Checked != 4*100 || c.Unchecked["the log of atomics was full"] != 4*156 {
 		t.Errorf("want 100 of each launch's 256 atomics checked, got %+v", c)
 	}

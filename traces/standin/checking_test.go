@@ -22,7 +22,7 @@ func TestWhatALibraryMayLegallyDoIsClean(t *testing.T) {
 		"prompt kernels": shared.job(t, "", "HIP_STAND_IN_DELAY_US=0"),
 	} {
 		job.Ranks = 3
-		t.Run(name, func(t *testing.T) { job.RequireClean(t) })
+		t.Run(name, func(t *testing.T) { job.CheckRight(t).WithoutExcusedMismatches().RequireNoFinding(t) })
 	}
 }
 
@@ -31,7 +31,7 @@ func TestHostCallsAreChecked(t *testing.T) {
 }
 
 func TestCallsInAGraphCountAsUnchecked(t *testing.T) {
-	report := wrap.job(t, "graph put").RequireClean(t)
+	report := wrap.job(t, "graph put").CheckRight(t).RequireInconclusive(t, "went into a graph")
 	if c := report.Coverage; c.Operations != 4 || c.Checked != 2 {
 		t.Errorf("want each PE's put in the graph unchecked, and its other put checked; got %+v", c)
 	}
@@ -100,5 +100,5 @@ func TestStreamsThatNothingOrdersRace(t *testing.T) {
 func TestAStrippedProgramIsStillRecordedThroughTheTable(t *testing.T) {
 	job := table.job(t, "nine_calls")
 	job.Flags = append(job.Flags, "-s")
-	job.RequireClean(t)
+	job.CheckRight(t).RequireInconclusive(t, "unknown communicator")
 }

@@ -18,9 +18,7 @@ func TestRealNVSHMEMIsCleanAndFullyChecked(t *testing.T) {
 }
 
 func TestRealGraphsAndCallsInKernelsRaiseNoAlarm(t *testing.T) {
-	if c := recorded("nvshmem/unseen").Check(t).RequireClean(t).Coverage; c.Checked == c.Operations {
-		t.Errorf("want what could not be seen counted as unchecked, got %+v", c)
-	}
+	recorded("nvshmem/unseen").Check(t).WithoutExcusedMismatches().RequireInconclusive(t, "went into a graph")
 }
 
 func TestFaultsInjectedIntoRealNVSHMEMAreCaught(t *testing.T) {

@@ -63,6 +63,8 @@ func (s *partialSum) judge(format *format, want, got []byte) Verdict {
 		return rightIf(math.IsNaN(result) || !format.exact)
 	case magnitude*(1+format.roundoff(s.terms)) > format.largest && (math.IsNaN(result) || math.IsInf(result, 0) || math.IsInf(magnitude, 0) && s.terms > 2):
 		return Right // some order overflows
+	case !format.exact && magnitude > format.largest && math.Abs(result) == format.largest:
+		return Right // it overflowed, and was rounded towards zero
 	case format.exact && !tiny && (s.terms == 2 || magnitude < math.Ldexp(1, grain+format.precision)):
 		return Wrong // every order rounds alike, or none rounds at all
 	}

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/binary"
 	"math"
+	"slices"
 
 	"github.com/verbatim-hpc/verbatim/schema"
 )
@@ -139,6 +140,20 @@ func (f Fold) compareIndexes(a, b []byte) int {
 	return cmp.Compare(signed(a), signed(b))
 }
 
+// equalOnceFlushed reports whether a result is an extreme for a processor that takes subnormal numbers for zero, as
+// it does in a program built with -ffast-math. It then returns zero, or any of the terms that it takes for zero.
+func (f Fold) equalOnceFlushed(at int64, best, got []byte) bool {
+	format := formatOf(f.Element)
+	if format == nil || math.Abs(format.read(best)) >= format.smallest || !(math.Abs(format.read(got)) < format.smallest) {
+		return false
+	}
+	hasSubnormal := slices.ContainsFunc(f.Terms, func(term []byte) bool {
+		magnitude := math.Abs(format.read(term[at:]))
+		return 0 < magnitude && magnitude < format.smallest
+	})
+	return hasSubnormal && (format.read(got) == 0 || f.isTerm(at, got))
+}
+
 func (f Fold) extreme(at int64, want, got []byte) Verdict {
 	size, best, better := f.Element.ValueSize(), f.term(0, at), 1
 	if f.Operator == schema.OperatorMin || f.Operator == schema.OperatorMinloc {
@@ -157,6 +172,9 @@ func (f Fold) extreme(at int64, want, got []byte) Verdict {
 	}
 	copy(want, best)
 	if order, ordered := f.compare(got[:size], best[:size]); ordered && order == 0 && bytes.Equal(got[size:], best[size:]) {
+		return Right
+	}
+	if f.equalOnceFlushed(at, best[:size], got) {
 		return Right
 	}
 	// Libraries accept characters and bytes as an extension, and disagree on their sign.

@@ -39,15 +39,18 @@ func signed(value []byte) int64 {
 
 // format is a floating-point format, as far as float64 can follow it.
 type format struct {
-	precision         int
+	size, precision   int
 	smallest, largest float64 // normal magnitudes
 	exact             bool    // float64 arithmetic can reproduce its results
 }
 
 var (
-	binary32 = format{24, 0x1p-126, math.MaxFloat32, true}
-	binary64 = format{53, 0x1p-1022, math.MaxFloat64, true}
-	x87      = format{52, 0x1p-1022, math.MaxFloat64, false}
+	binary32 = format{4, 24, 0x1p-126, math.MaxFloat32, true}
+	binary64 = format{8, 53, 0x1p-1022, math.MaxFloat64, true}
+	x87      = format{datatype.X87Slot, 52, 0x1p-1022, math.MaxFloat64, false}
+	// Rounding up, down or to zero errs twice as far as rounding to the nearest, which is what Go does.
+	directed32 = format{4, 23, 0x1p-126, math.MaxFloat32, false}
+	directed64 = format{8, 52, 0x1p-1022, math.MaxFloat64, false}
 )
 
 func isFloat(class schema.Class) bool {
@@ -58,6 +61,10 @@ func formatOf(element *datatype.Element) *format {
 	switch size := element.ValueSize(); {
 	case element.Class == schema.ClassExtended && size == datatype.X87Slot:
 		return &x87
+	case element.Class == schema.ClassFloat && size == 4 && element.AnyRounding:
+		return &directed32
+	case element.Class == schema.ClassFloat && size == 8 && element.AnyRounding:
+		return &directed64
 	case element.Class == schema.ClassFloat && size == 4:
 		return &binary32
 	case element.Class == schema.ClassFloat && size == 8:
@@ -66,27 +73,29 @@ func formatOf(element *datatype.Element) *format {
 	return nil
 }
 
-// read returns NaN for an x87 number that float64 cannot approximate.
+// read returns NaN for an x87 number that is invalid, or that float64 cannot approximate.
 func (f *format) read(value []byte) float64 {
-	switch f {
-	case &binary32:
+	switch f.size {
+	case 4:
 		return float64(math.Float32frombits(binary.LittleEndian.Uint32(value)))
-	case &binary64:
+	case 8:
 		return math.Float64frombits(binary.LittleEndian.Uint64(value))
 	}
 	mantissa, head := binary.LittleEndian.Uint64(value), binary.LittleEndian.Uint16(value[8:])
 	exponent := int(head&0x7fff) - 16383
-	if mantissa != 0 && (exponent < -1000 || exponent > 1000) {
+	// Any but zero must have its integer bit set; the processor takes the others for NaN.
+	isZero := mantissa == 0 && head&0x7fff == 0
+	if !isZero && (mantissa>>63 == 0 || exponent < -1000 || exponent > 1000) {
 		return math.NaN()
 	}
 	return math.Copysign(math.Ldexp(float64(mantissa), exponent-63), float64(int16(head)))
 }
 
 func (f *format) write(into []byte, value float64) {
-	switch f {
-	case &binary32:
+	switch f.size {
+	case 4:
 		binary.LittleEndian.PutUint32(into, math.Float32bits(float32(value)))
-	case &binary64:
+	case 8:
 		binary.LittleEndian.PutUint64(into, math.Float64bits(value))
 	default:
 		clear(into)

@@ -18,14 +18,15 @@ type Meeting struct {
 	// Waiting is the job's ranks that cannot be read on until more members have entered.
 	Waiting []int64
 
-	group   *model.Group
-	parts   [2][]*Part
-	absent  []int64
-	first   *Part
-	entered [2]int
-	ended   int
-	merged  [2]*order.Clock
-	judged  bool
+	group       *model.Group
+	parts       [2][]*Part
+	absent      []int64
+	first       *Part
+	lastToEnter *Part
+	entered     [2]int
+	ended       int
+	merged      [2]*order.Clock
+	judged      bool
 	// room is where the next parts go, so that a pass over all of them reads memory in order.
 	room []Part
 	// What is known from the parts as they come saves such passes.
@@ -68,6 +69,7 @@ func (m *Meeting) Enter(op *model.Op, member *model.Member) *Part {
 	if m.first == nil {
 		m.first = part
 	}
+	m.noteEntry(part)
 	if difference := part.differenceFrom(m.first); difference != "" && !m.group.OutOfStep {
 		m.group.OutOfStep = true
 		part.mismatch(m.first, difference)
@@ -217,6 +219,7 @@ func (m *Meeting) Judge() {
 	var explanations []func()
 	switch m.first.Operation.Variant {
 	case schema.VariantBarrier:
+		m.checkBarrier()
 	case schema.VariantCollect:
 		m.checkCollect()
 	case schema.VariantReduce, schema.VariantAllreduce, schema.VariantReduceScatter, schema.VariantScan, schema.VariantExscan:

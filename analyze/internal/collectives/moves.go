@@ -101,7 +101,7 @@ func (p *Part) fits(segment int64) (d *delivery.Delivery, from *Part, verdict mo
 		d.Misuse("size", fmt.Sprintf("expects another amount of data than rank %d sends", from.Process.Rank))
 		return nil, from, model.Erroneous
 	}
-	if !d.TypesMatch() {
+	if !d.CheckTypes() {
 		return nil, from, model.Erroneous
 	}
 	return d, from, model.Checked

@@ -107,7 +107,7 @@ func (r *Reduction) checkWindow(w window) (verdict model.Verdict, judged bool) {
 	}
 	for _, operand := range r.Operands {
 		if operand.Shared || r.Result.Shared {
-			return model.SharedBuffer, true
+			return model.SharedMismatch, true
 		} else if operand.Altered() != nil {
 			return model.Erroneous, true
 		} else if !operand.Op.Done {

@@ -17,6 +17,8 @@ const maxExtent = 1 << 57
 type Element struct {
 	schema.Element
 	Size int64
+	// AnyRounding is set if the job computed in another rounding mode than to the nearest.
+	AnyRounding bool
 }
 
 // ValueSize returns how many of the element's bytes precede its index, if it is a pair.
@@ -55,13 +57,28 @@ type Piece struct {
 // elements makes equal elements the same, whichever rank defined them.
 var elements sync.Map
 
+func intern(element Element) *Element {
+	interned, _ := elements.LoadOrStore(element, &element)
+	return interned.(*Element)
+}
+
+// WithAnyRounding returns a predefined type for a job that left the default rounding mode.
+func (t *Type) WithAnyRounding() *Type {
+	if t.Uniform == nil {
+		return t
+	}
+	other, element := *t, *t.Uniform
+	element.AnyRounding = true
+	other.Uniform = intern(element)
+	return &other
+}
+
 // NewElement returns a predefined type, given its index in schema.Elements.
 func NewElement(index, size, extent int64) (*Type, error) {
 	if index < 0 || index >= int64(len(schema.Elements())) {
 		return nil, fmt.Errorf("it has the unknown element %d; a newer verbatim may know it", index)
 	}
-	interned, _ := elements.LoadOrStore([2]int64{index, min(max(size, 0), 65)}, &Element{schema.Elements()[index], size})
-	element := interned.(*Element)
+	element := intern(Element{Element: schema.Elements()[index], Size: min(max(size, 0), 65)})
 	if element.Class == schema.ClassMarker {
 		return &Type{dense: true, signature: emptySignature}, nil
 	}

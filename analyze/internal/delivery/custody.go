@@ -11,6 +11,13 @@ import (
 // CheckCustody reports what happened to an operation's buffers, other than its delivery, while it
 // owned them. Call it once that is judged, so that one fault gets one finding.
 func CheckCustody(op *model.Op) {
+	for _, buffer := range [...]*model.Buffer{op.Send, op.Recv} {
+		checkOverlap(buffer)
+		if buffer != nil && buffer.FreedBy != nil {
+			op.Report(freed(buffer))
+			return
+		}
+	}
 	if op.Send != nil {
 		checkSource(op, op.Send)
 	}
@@ -19,6 +26,16 @@ func CheckCustody(op *model.Op) {
 	}
 	if op.Recv != nil {
 		checkDestination(op)
+	}
+}
+
+// freed is never harmless for a destination, since the allocator may have given that memory to anyone.
+func freed(buffer *model.Buffer) *model.Finding {
+	return &model.Finding{
+		Rule: model.BufferReuse, Cause: model.Program, Kind: "freed", Message: "had its buffer freed before it completed",
+		Harmless:    buffer != buffer.Op.Recv && buffer.Op.Verdict().Passed(),
+		Explanation: "the program freed the buffer while the operation still owned it",
+		Lines:       []model.Line{buffer.Op.Summary(), buffer.FreedBy.Line("%s", buffer.FreedBy.Operation.Name)},
 	}
 }
 
@@ -45,6 +62,7 @@ func checkSource(op *model.Op, source *model.Buffer) {
 		finding.Rule, finding.Cause = model.StrayWrite, model.Library
 		finding.Explanation = "it changed during a call, and no other operation was to write there"
 	}
+	finding.Harmless = finding.Cause != model.Library && op.Verdict().Passed()
 	end := End{Buffer: source}
 	if before, after := end.bytes(), end.bytesOf(altered); before != nil && after != nil {
 		finding.Values = Show(end.Layout().Type, 0, before, after)
@@ -97,6 +115,7 @@ func checkScribbles(to End) {
 			if during[at] != before[at] && during[at] != final[at] {
 				to.Op.Report(&model.Finding{
 					Rule: model.BufferReuse, Cause: model.Program, Kind: "destination", Message: "had its destination changed before it completed",
+					Harmless:    to.Op.Verdict().Passed(),
 					Explanation: fmt.Sprintf("the program wrote to byte %d of the buffer while the operation still owned it", at),
 					Lines:       []model.Line{to.Op.Summary(), version.Seen.Line("seen at %s", version.Seen.Operation.Name)},
 				})

@@ -62,7 +62,7 @@ func (d *Delivery) Compare() (verdict model.Verdict, wrong bool) {
 	case got != nil && sent.Digest == got.Digest && sent.Length == got.Length:
 		return model.Checked, false
 	case d.From.Shared || d.To.Shared:
-		return model.SharedBuffer, false
+		return model.SharedMismatch, false
 	case d.From.Altered() != nil:
 		return model.Erroneous, false
 	case !d.From.Op.Done:
@@ -92,14 +92,18 @@ func (d *Delivery) compareBytes() (verdict model.Verdict, wrong bool) {
 	return model.Checked, !bytes.Equal(sent, got)
 }
 
-// TypesMatch reports whether the two ends agree on what the bytes are, and reports it if not.
-func (d *Delivery) TypesMatch() bool {
+// CheckTypes reports it if the two ends disagree on what the bytes are. That is harmless if the bytes arrived all
+// the same; it returns false if they did not.
+func (d *Delivery) CheckTypes() (harmless bool) {
 	from, to := d.From.Layout(), d.To.Layout()
 	if from.Type == nil || to.Type == nil || datatype.Match(from.Type, to.Type, min(from.Size(), to.Size())) {
 		return true
 	}
-	d.Misuse("types", "has a datatype that does not match the sender's")
-	return false
+	_, wrong := d.Compare()
+	finding := d.misuse("types", "has a datatype that does not match the sender's")
+	finding.Harmless = !wrong
+	d.To.Op.Report(finding)
+	return !wrong
 }
 
 // Truncates reports whether the destination is too small for a message, and reports it if so.
@@ -112,12 +116,14 @@ func (d *Delivery) Truncates() bool {
 }
 
 // Misuse reports that the two ends do not fit each other.
-func (d *Delivery) Misuse(kind, message string) {
+func (d *Delivery) Misuse(kind, message string) { d.To.Op.Report(d.misuse(kind, message)) }
+
+func (d *Delivery) misuse(kind, message string) *model.Finding {
 	from, to := d.From.Layout(), d.To.Layout()
-	d.To.Op.Report(&model.Finding{
+	return &model.Finding{
 		Rule: model.Misuse, Cause: model.Program, Kind: kind, Message: message,
 		Explanation: from.Type.Describe(from.Count) + " was sent, and " + to.Type.Describe(to.Count) + " was expected",
 		Lines:       []model.Line{d.From.Op.Summary(), d.To.Op.Summary()},
 		Evidence:    model.Evidence{Source: d.From.extent(), Destination: d.To.extent()},
-	})
+	}
 }

@@ -1,6 +1,7 @@
 package delivery
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -48,6 +49,18 @@ func (p *Pending) End(op *model.Op) {
 	}
 }
 
+// Free notes that a call frees a range of memory, which pending buffers may lie in.
+func (p *Pending) Free(low, high int64, call model.Call) {
+	for _, buffers := range []*index{&p.sources, &p.destinations} {
+		buffers.near(low, high, func(buffer *model.Buffer, its *footprint) bool {
+			if low <= its.low && its.high <= high {
+				buffer.FreedBy, buffer.Shared = &call, true
+			}
+			return true
+		})
+	}
+}
+
 func owns(buffer *model.Buffer) bool {
 	return buffer != nil && !buffer.Unknown && buffer.Size() > 0 && !buffer.ByValue()
 }
@@ -67,11 +80,15 @@ func (x *index) compare(buffer *model.Buffer, lenient bool) {
 		if meets || own.vague || its.vague {
 			buffer.Shared, other.Shared = true, true
 		}
+		if meets && !lenient {
+			buffer.Overlaps, other.Overlaps = cmp.Or(buffer.Overlaps, other), cmp.Or(other.Overlaps, buffer)
+			other.Superseded = other.Superseded || buffer == buffer.Op.Recv && other == other.Op.Recv
+		}
 		if meets && !reported {
 			reported = true
 			buffer.Op.Process.Ledger.Defer(func() {
-				if used(buffer).meets(used(other)) {
-					reportOverlap(buffer.Op, other.Op)
+				if !other.Op.Faulted && used(buffer).meets(used(other)) {
+					buffer.Op.Report(overlap(buffer.Op, other.Op, true))
 				}
 			})
 		}
@@ -111,9 +128,20 @@ func OverlapsItself(destination *model.Buffer) bool {
 	return false
 }
 
-func reportOverlap(op, other *model.Op) {
+// checkOverlap makes an error of an overlap once it has cost an operation its bytes. Of two destinations, the
+// program's own order gives the buffer to the later.
+func checkOverlap(buffer *model.Buffer) {
+	if buffer == nil || buffer.Overlaps == nil || buffer.Superseded || buffer.Op.Verdict() != model.SharedMismatch {
+		return
+	}
+	if used(buffer).meets(used(buffer.Overlaps)) {
+		buffer.Op.Report(overlap(buffer.Op, buffer.Overlaps.Op, false))
+	}
+}
+
+func overlap(op, other *model.Op, harmless bool) *model.Finding {
 	finding := &model.Finding{
-		Rule: model.Misuse, Cause: model.Program, Kind: "overlap", Message: "uses a buffer that another operation still owns",
+		Rule: model.Misuse, Cause: model.Program, Harmless: harmless, Kind: "overlap", Message: "uses a buffer that another operation still owns",
 		Explanation: "the two buffers overlap, and at least one of the operations writes its own",
 		Lines:       []model.Line{other.Summary(), op.Summary()},
 	}
@@ -123,5 +151,8 @@ func reportOverlap(op, other *model.Op) {
 	} else if op.Operation.Kind == schema.KindAccess || other.Operation.Kind == schema.KindAccess {
 		finding.Rule = model.Race
 	}
-	op.Report(finding)
+	if !harmless {
+		finding.Explanation += "; the bytes that arrived are not those that were sent"
+	}
+	return finding
 }

@@ -19,14 +19,14 @@ func Distance(distance int64) string {
 
 // Shifted returns the finding that data landed so many bytes from where it should have.
 func Shifted(distance int64) *model.Finding {
-	finding := Accuse(model.OffsetLoss, "shift", "landed "+Distance(distance), fmt.Sprintf("the same bytes, starting at byte %d", distance))
+	finding := Accuse(model.OffsetLoss, model.KindShifted, "landed "+Distance(distance), fmt.Sprintf("the same bytes, starting at byte %d", distance))
 	finding.WrittenAt = distance
 	return finding
 }
 
 // ReadShifted returns the finding that data was taken so many bytes from where it should have been.
 func ReadShifted(distance int64) *model.Finding {
-	finding := Accuse(model.OffsetLoss, "shifted source", "got data that was read "+Distance(distance),
+	finding := Accuse(model.OffsetLoss, model.KindReadShifted, "got data that was read "+Distance(distance),
 		fmt.Sprintf("these are the source's bytes from byte %d on", distance))
 	finding.ReadAt = distance
 	return finding

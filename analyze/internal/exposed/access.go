@@ -20,9 +20,10 @@ type Window struct {
 	Relaxed    bool // one origin's atomics need not take effect in order
 	Discipline Discipline
 	// Kernels is set if GPU kernels can make calls on it too, which no trace shows.
-	Kernels bool
-	parts   map[int64]*windowPart
-	spared  []span // by offset
+	Kernels  bool
+	parts    map[int64]*windowPart
+	spared   []span // by offset
+	findings model.WindowFindings
 }
 
 // windowPart is what one rank contributes to a window.
@@ -71,6 +72,8 @@ type Access struct {
 	// It began after the owner was at from, and the owner knew at until that it was complete.
 	from, until order.Position
 	barrier     order.Position // the last of the whole job before it
+
+	sinceBarrier int64 // how long after leaving that its origin began it, in nanoseconds
 
 	Window *Window
 	Owner  int64 // the target's rank in the job

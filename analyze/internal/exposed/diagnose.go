@@ -48,6 +48,9 @@ func (w *walk) failWrite(index int, first, due *look) {
 		liberty = polling
 	}
 	finding, verdict := w.diagnose(index, first, got, min(wrong, max(len(got)-1, 0)), liberty)
+	if finding != nil && w.blameBreach(got) {
+		return
+	}
 	if finding != nil {
 		if finding.Rule != model.Race && len(w.authors) > 2 && w.allows == nil {
 			author = w.blamed(got, offsets)
@@ -96,8 +99,13 @@ func (w *walk) show(author member, got []byte, offsets []int64) (values model.Va
 // diagnose returns the finding for a wrong look, or nil with the reason why it proves nothing.
 func (w *walk) diagnose(index int, l *look, got []byte, wrong int, liberty liberty) (*model.Finding, model.Verdict) {
 	p, author := &w.phases[index], w.authors[len(w.authors)-1]
-	if !w.sure || w.job.Blind || got == nil && w.size != author.layout.Size() {
-		return nil, model.OwnerStores
+	switch {
+	case !w.sure:
+		return nil, model.NotLookedAt
+	case w.job.Blind:
+		return nil, model.NoOrder
+	case got == nil && w.size != author.layout.Size():
+		return nil, model.NoBytes
 	}
 	changed, insideCall := w.lastChange(w.since.from, l, wrong)
 	if seen := w.seenEarly(p, l.at); seen != nil && !insideCall {

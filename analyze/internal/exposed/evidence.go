@@ -21,5 +21,21 @@ func (a *Access) Report(finding *model.Finding) {
 			finding.Source, finding.Destination = target, a.Recv.Extent()
 		}
 	}
+	// All of UCP's memory is one window here, and a fault in one mapping says nothing of the others.
+	if a.Window.Discipline < Mapped && !a.is(Local) {
+		finding.Window, finding.TargetShift = &a.Window.findings, a.targetShift(finding)
+	}
 	a.Op.Report(finding)
+}
+
+// targetShift returns how far from the right place the target was touched, if the origin's end was right.
+func (a *Access) targetShift(finding *model.Finding) int64 {
+	atTarget, atOrigin := finding.WrittenAt, finding.ReadAt
+	if a.is(Reads) && !finding.InTarget {
+		atTarget, atOrigin = atOrigin, atTarget
+	}
+	if atOrigin != 0 {
+		return 0
+	}
+	return atTarget
 }

@@ -33,7 +33,7 @@ func (w *walk) miscomputed(got []byte, verdict arith.Verdict, offsets []int64) *
 
 // outOfOrder reports whether writes that had to take effect in order left what another order would.
 func (w *walk) outOfOrder(p *phase, got []byte) bool {
-	return got != nil && w.known() && len(p.members) > 1 && inLine(p.members) && w.leaves(p, got)
+	return got != nil && w.known() && len(p.members) > 1 && inLine(p.members, false) && w.leaves(p, got)
 }
 
 // hypothesis returns the fault that fits a wrong look exactly, or nil. Where the owner may have

@@ -1,6 +1,7 @@
 package exposed
 
 import (
+	"math"
 	"slices"
 
 	"github.com/verbatim-hpc/verbatim/analyze/internal/order"
@@ -69,15 +70,29 @@ func (w *walk) ranSince(p *phase, stints []Stint) bool {
 	return len(stints) > 0 && stints[len(stints)-1].End >= w.began(p)
 }
 
-// began returns when a phase began by the owner's clock, or 0: times compare only on one machine.
+// began returns the earliest time, by the owner's clock, at which a phase can have begun.
 func (w *walk) began(p *phase) int64 {
-	began := p.members[0].Time
+	began := int64(math.MaxInt64)
 	for _, m := range p.members {
-		if began = min(began, m.Time); m.Process.Clock != w.process.Clock || w.process.Clock == "" {
-			return 0
-		}
+		began = min(began, w.earliestStart(m.Access))
 	}
 	return began
+}
+
+// Two hosts' clocks run at rates that differ by less than one part in so many.
+const clockRateTolerance = 100
+
+// earliestStart is by the owner's clock. Another host's times do not compare with it, but its durations do: the
+// origin left the last barrier after the owner had entered that.
+func (w *walk) earliestStart(a *Access) int64 {
+	if a.Process.Clock == w.process.Clock && w.process.Clock != "" {
+		return a.Time
+	}
+	beforeBarrier := w.lookBefore(a.barrier)
+	if a.barrier == 0 || beforeBarrier == nil {
+		return 0
+	}
+	return beforeBarrier.call.Time + a.sinceBarrier - a.sinceBarrier/clockRateTolerance
 }
 
 func (w *walk) threaded(from order.Position) bool {

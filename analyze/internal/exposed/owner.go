@@ -150,6 +150,7 @@ func (o *Owner) Add(access *Access) {
 		o.thin()
 	}
 	access.Owner, access.from, access.barrier = o.process.Rank, access.Began.Of(o.process.Rank), access.Began.Clock.Floor()
+	access.sinceBarrier = access.Time - access.Process.LeftBarrier
 	if o.job.ByClock && access.Process != o.process {
 		access.from = max(access.from-1, 0)
 	}

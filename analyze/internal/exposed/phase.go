@@ -152,7 +152,7 @@ func repeatsPut(a, b *Access) bool {
 }
 
 // checkRaces reports conflicting accesses with no plausible order. It compares each with the last
-// few kinds of access by the last few ranks, and returns whether there was any.
+// few kinds of access by the last few ranks, and returns whether any race leaves the bytes to timing.
 func (w *walk) checkRaces(p *phase) (raced bool) {
 	const remembered = 32
 	if len(p.members) < 2 || p.effects&Writes == 0 || w.job.Blind || !w.showsAllOrder() {
@@ -168,7 +168,12 @@ func (w *walk) checkRaces(p *phase) (raced bool) {
 			if w.compatible(other, m) || other.is(Opaque) || m.is(Opaque) || w.arranged(other.Access, m.Access) {
 				continue
 			}
-			if raced = true; m.ripe {
+			if other.inProgramOrder(m.Access) {
+				w.noteBreach(p, other, m)
+				continue
+			}
+			raced = true
+			if m.ripe {
 				w.reportRace(other, m)
 			}
 		}
@@ -182,19 +187,34 @@ func (w *walk) checkRaces(p *phase) (raced bool) {
 }
 
 func (w *walk) reportRace(first, second member) {
-	low, _ := w.bounds()
-	how := "nothing orders them, and at least one writes"
-	if first.is(Atomic) && second.is(Atomic) {
-		how = "they are atomic only with the same basic type at the same place, and nothing orders them"
-	}
 	for _, m := range []member{first, second} {
 		if m.is(Local) && m.Recv != nil && m.Window.Discipline != Epochs {
 			m.Recv.Shared = true
 		}
 	}
-	second.Report(&model.Finding{
+	finding := w.race(first, second)
+	finding.Harmless = putSameBytes(first.Access, second.Access)
+	second.Report(finding)
+}
+
+// putSameBytes reports whether two accesses leave the same, whichever wins.
+func putSameBytes(a, b *Access) bool {
+	if a.Effect != Writes || b.Effect != Writes || !a.dense || !b.dense || a.bounds != b.bounds {
+		return false
+	}
+	first, second := a.Send.Content().Payload(0), b.Send.Content().Payload(0)
+	return first != nil && second != nil && first.Digest == second.Digest
+}
+
+func (w *walk) race(first, second member) *model.Finding {
+	low, _ := w.bounds()
+	how := "nothing orders them, and at least one writes"
+	if first.is(Atomic) && second.is(Atomic) {
+		how = "they are atomic only with the same basic type at the same place, and nothing orders them"
+	}
+	return &model.Finding{
 		Rule: model.Race, Cause: model.Program, Kind: first.Place(), Message: "races with " + first.Operation.Name,
 		Explanation: fmt.Sprintf("both touch byte %d of rank %d's %s; %s", low-w.region.start, w.process.Rank, w.region.window.Noun(), how),
 		Lines:       []model.Line{first.Summary(), second.Summary()},
-	})
+	}
 }

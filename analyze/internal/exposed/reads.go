@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
+	"slices"
 
 	"github.com/verbatim-hpc/verbatim/analyze/internal/arith"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/delivery"
@@ -18,6 +19,10 @@ const maxChangesTried = 16
 // checkRead judges what a get or a fetch returned.
 func (w *walk) checkRead(index int, m member) {
 	p := &w.phases[index]
+	if m.Recv.Shared {
+		m.note(w.checkSharedRead(m))
+		return
+	}
 	got := w.gather(m, m.result)
 	if got == nil || !w.known() {
 		m.note(w.checkReadByDigest(index, m))
@@ -39,7 +44,9 @@ func (w *walk) checkRead(index int, m member) {
 		m.note(model.Erroneous)
 	case w.sure && w.undone(got):
 		w.reportRead(index, m, got)
-	case !w.sure || !w.undisturbed(index, m, got) || len(w.authors) > 0 && isBlank(got) && w.mayHaveBeenReset(w.since, got):
+	case !w.sure:
+		m.note(model.NotLookedAt)
+	case !w.undisturbed(index, m, got) || len(w.authors) > 0 && isBlank(got) && w.mayHaveBeenReset(w.since, got):
 		m.note(model.OwnerStores)
 	default:
 		w.reportRead(index, m, got)
@@ -50,6 +57,20 @@ func (w *walk) checkRead(index int, m member) {
 	} else if m.is(Writes) {
 		w.sure = false
 	}
+}
+
+// checkSharedRead is for a result whose buffer had another writer. It can pass, but proves nothing of the target.
+func (w *walk) checkSharedRead(m member) model.Verdict {
+	got := w.gather(m, m.Recv.Bytes())
+	switch {
+	case got == nil || !w.known():
+		return model.SharedBuffer
+	case w.fits(got):
+		return model.Checked
+	case !w.sure:
+		return model.NotLookedAt
+	}
+	return model.SharedMismatch
 }
 
 // ownerHeld reports whether the owner's own store, seen during a phase, explains a value.
@@ -65,7 +86,7 @@ func (w *walk) ownerHeld(p *phase, value []byte) (held bool) {
 func (w *walk) steady(index int, same func(*look) bool) bool {
 	p := &w.phases[index]
 	last := w.lookBefore(p.until)
-	if last == nil || !last.sameCall(p.until) {
+	if last == nil || !last.sameCall(p.until) && !heldInBarrier(last, p) {
 		last = w.lookAfter(p.until)
 	}
 	if last == nil {
@@ -79,6 +100,12 @@ func (w *walk) steady(index int, same func(*look) bool) bool {
 		}
 	}
 	return w.changes(p.from, until, 1<<10, same) && !w.shares && !w.job.Blind
+}
+
+// heldInBarrier reports whether a look is at the entry of a barrier that the owner cannot have left before a phase was
+// over. If the job was stopped there, no later look exists, and none is needed.
+func heldInBarrier(l *look, p *phase) bool {
+	return l.at.StartsEra() && !slices.ContainsFunc(p.members, func(m member) bool { return m.Completed.Position >= l.at })
 }
 
 // undisturbed reports whether no store of the owner's can explain what a read returned.
@@ -141,7 +168,7 @@ func (w *walk) leaves(p *phase, value []byte) bool {
 func (w *walk) checkReadByDigest(index int, m member) model.Verdict {
 	p := &w.phases[index]
 	l := w.lookAfter(p.from)
-	if p.effects&Writes != 0 || m.Recv.Shared || l == nil {
+	if p.effects&Writes != 0 || l == nil {
 		return m.unloadedOr(w.unseen(p))
 	}
 	if l.at < w.inFlightUntil {
@@ -205,6 +232,10 @@ func (m member) guessedRight() bool {
 
 func (w *walk) reportRead(index int, m member, got []byte) {
 	if m.Faulted || delivery.OverlapsItself(m.Recv) {
+		return
+	}
+	if w.blameBreach(got) {
+		m.note(model.Erroneous)
 		return
 	}
 	if w.writesLate && len(w.authors) == 0 {
@@ -275,7 +306,10 @@ func (w *walk) blameWrite(index int, author, reader member, got []byte, verdict 
 		if !author.Over(reader.Began) && !reader.Began.Knows(author.Fetched) {
 			return delivery.Accuse(model.Ordering, "atomics", "took effect after a later "+reader.Operation.Name, author.orderPromised())
 		}
-		if end != nil && !bytes.Equal(end, w.prior) {
+		// If the target was seen to hold the write before the read began, it is the read that went wrong.
+		before := w.lookBefore(reader.from)
+		hadLanded := before != nil && before.at > author.from && w.read(before) != nil && w.fits(w.read(before))
+		if end != nil && !bytes.Equal(end, w.prior) && !hadLanded {
 			return w.unflushed(author, fmt.Sprintf("a later %s still found the old value; the data arrived later", reader.Operation.Name))
 		}
 	}

@@ -205,6 +205,9 @@ func (o *Owner) resolve(cut int) {
 			if !access.Done {
 				access.note(model.Unfinished)
 			}
+			if access.verdict == model.OwnerStores && !o.job.Blind {
+				access.Report(excusedMismatch(access))
+			}
 			access.Resolve(access.verdict)
 		}
 		access.judged = true

@@ -19,6 +19,15 @@ func (w *walk) storeRace(explanation string) *model.Finding {
 	}
 }
 
+// excusedMismatch warns of bytes that differ where the target was free to store.
+func excusedMismatch(a *Access) *model.Finding {
+	return &model.Finding{
+		Rule: model.WrongData, Cause: model.Unclear, Harmless: true, Kind: "excused", Message: "does not match its target",
+		Explanation: fmt.Sprintf("the bytes differ, but rank %d may legally have stored to them meanwhile", a.Owner),
+		Lines:       []model.Line{a.Summary()},
+	}
+}
+
 // checkStores reports a store by the owner that a look shows while an access was under way.
 func (w *walk) checkStores(index int) {
 	p := &w.phases[index]

@@ -24,6 +24,8 @@ type walk struct {
 	expected
 	inFlightUntil order.Position // when the owner knew that the last write was complete
 
+	breach *breach // the latest
+
 	lastPut   []byte     // the latest value that an access stored as it was given
 	lastReads [2]reading // the latest first; most strands are read before a write and after it
 
@@ -88,7 +90,7 @@ func (w *walk) run() {
 		if !p.ripe && !p.members[0].judged {
 			break
 		}
-		w.resume(p)
+		w.resume(i)
 		w.apply(i)
 		if p.effects&Writes != 0 {
 			w.inFlightUntil = max(w.inFlightUntil, p.until)
@@ -120,16 +122,18 @@ func (w *walk) hold(value []byte, sure bool, since *phase) {
 }
 
 // resume takes up the owner's own stores, where it was free to make them before a phase.
-func (w *walk) resume(p *phase) {
+func (w *walk) resume(index int) {
+	p := &w.phases[index]
 	if w.inFlightUntil > p.from {
 		return
 	}
 	w.conclude(model.NotLookedAt)
 	l := w.lookBefore(p.from)
 	if l == nil || !l.sameCall(p.from) {
-		// A later look serves if it precedes nothing but reads.
+		// A later look serves if it precedes nothing but reads. It proves nothing against them if a write that
+		// followed them may have landed by then.
 		if later := w.lookAfter(p.from); later != nil && p.effects&Writes == 0 && later.at <= p.until {
-			w.hold(w.read(later), true, p)
+			w.hold(w.read(later), later.at <= w.rivalsFrom(index), p)
 			return
 		}
 	}
@@ -166,7 +170,7 @@ func (w *walk) apply(index int) {
 		spoil(model.SharedBuffer)
 	case len(p.members) > 1 && slices.ContainsFunc(p.members, func(m member) bool { return m.supersedes }):
 		spoil(model.SearchBound)
-	case p.effects&Writes == 0 || !p.streaks && inLine(p.members):
+	case p.effects&Writes == 0 || !p.streaks && inLine(p.members, w.breach != nil && w.breach.phase == p):
 		for _, m := range p.members {
 			w.step(index, m, true)
 		}
@@ -181,9 +185,13 @@ func (w *walk) apply(index int) {
 	}
 }
 
-func inLine(members []member) bool {
+// inLine reports whether accesses are to take effect in the order of the log. Where they are in breach of the
+// standard, the program's own order will do.
+func inLine(members []member, inBreach bool) bool {
 	for i := 1; i < len(members); i++ {
-		if earlier, later := members[i-1].Access, members[i].Access; !earlier.inLine(later) && (earlier.Window.Discipline == Epochs || !earlier.Over(later.Began)) {
+		earlier, later := members[i-1].Access, members[i].Access
+		completedFirst := earlier.Window.Discipline != Epochs && earlier.Over(later.Began)
+		if !earlier.inLine(later) && !completedFirst && (!inBreach || !earlier.inProgramOrder(later)) {
 			return false
 		}
 	}

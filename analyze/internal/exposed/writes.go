@@ -19,10 +19,17 @@ func (w *walk) shown(l *look) (verdict model.Verdict, right bool) {
 	if now := w.read(l); now != nil && w.known() {
 		return model.Checked, w.fits(now)
 	}
-	if last := w.authors[len(w.authors)-1]; last.overwrites() && last.sourceTrouble() == model.Checked {
+	last := w.authors[len(w.authors)-1]
+	if !last.overwrites() {
+		return last.unloaded(), false
+	} else if last.sourceTrouble() == model.Checked {
 		return w.compareDigests(last, last.Send, l)
 	}
-	return w.authors[len(w.authors)-1].unloaded(), false
+	// A put whose source changed too soon may still have delivered what it was given.
+	if given := w.gather(last, last.Send.Bytes()); given != nil && bytes.Equal(given, w.read(l)) {
+		return model.Checked, true
+	}
+	return last.unloaded(), false
 }
 
 // verify compares the writes of a phase with the owner's looks after it.
@@ -36,7 +43,8 @@ func (w *walk) verify(index int) {
 	if far := index + maxRivals; w.size > schema.BlockSize && far < len(w.phases) && rivalsFrom < p.until && w.phases[far].from < p.until {
 		return
 	}
-	if w.reportLate(index, rivalsFrom) || w.reportOvertaken(index) {
+	inBreach := w.breach != nil && w.breach.phase == p
+	if !inBreach && (w.reportLate(index, rivalsFrom) || w.reportOvertaken(index)) {
 		return
 	}
 	var first *look

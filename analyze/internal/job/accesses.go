@@ -69,8 +69,12 @@ func (r *rank) startAccess(q *request) {
 }
 
 func misuse(op *model.Op, kind, message, explanation string) {
-	op.Report(&model.Finding{Rule: model.Misuse, Cause: model.Program, Kind: kind, Message: message,
-		Explanation: explanation, Lines: []model.Line{op.Summary()}})
+	op.Report(misuseOf(op, kind, message, explanation))
+}
+
+func misuseOf(op *model.Op, kind, message, explanation string) *model.Finding {
+	return &model.Finding{Rule: model.Misuse, Cause: model.Program, Kind: kind, Message: message,
+		Explanation: explanation, Lines: []model.Line{op.Summary()}}
 }
 
 // checkAccessTypes compares each side with the target, as for a message between them.
@@ -93,8 +97,13 @@ func checkAccessTypes(access *exposed.Access) {
 			misuse(access.Op, "size", "moves more data than its destination holds", "the origin has "+buffer.Describe())
 			access.Spoil(model.Erroneous)
 		case !datatype.Match(buffer.First.Type, target.Type, sent):
-			misuse(access.Op, "types", "has datatypes that do not match", "the origin has "+buffer.Describe())
-			access.Spoil(model.Erroneous)
+			// A copy moves the same bytes whatever they are called, so it is still checked.
+			finding := misuseOf(access.Op, "types", "has datatypes that do not match", "the origin has "+buffer.Describe())
+			finding.Harmless = access.Effect&exposed.Atomic == 0 && sent == room
+			access.Report(finding)
+			if !finding.Harmless {
+				access.Spoil(model.Erroneous)
+			}
 		case sent < room && buffer == access.Send && access.Recv == nil && sent%target.Type.Size == 0:
 			target.Count = sent / target.Type.Size
 		case sent < room:

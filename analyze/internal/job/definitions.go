@@ -55,6 +55,9 @@ func (r *rank) define(event *schema.Event) {
 	case schema.DefineElement, schema.DefineType:
 		var t *datatype.Type
 		t, err = datatype.Define(event, r.types.All())
+		if err == nil && r.job.anyRounding && event.Operation == schema.DefineElement {
+			t = t.WithAnyRounding()
+		}
 		r.types.Set(event.Handle, t)
 	case schema.DefineComm:
 		err = r.defineComm(event)
@@ -67,6 +70,7 @@ func (r *rank) define(event *schema.Event) {
 	case schema.Undefine:
 		r.types.Remove(event.Handle)
 		r.comms.Remove(event.Handle)
+		r.released = r.allocations[event.Handle]
 		delete(r.allocations, event.Handle)
 		for owner := range r.owners {
 			owner.Withdraw(event.Handle)

@@ -31,10 +31,15 @@ func (j *job) endings() []Ending {
 	return endings
 }
 
-func (r *rank) ending() Ending {
+// endedInOrder reports whether the process finalized, or exited without having to. Only MPI must be ended by a call.
+func (r *rank) endedInOrder() bool {
 	calls := r.Calls
-	// Only MPI must be ended by a call.
-	mayExit := calls["MPI_Finalize"] > 0 || calls["MPI_Init"]+calls["MPI_Init_thread"] == 0 && (calls["MPI_Session_finalize"] > 0 || !r.Uses(schema.LayerMPI))
+	usedSessionsOnly := calls["MPI_Init"]+calls["MPI_Init_thread"] == 0 && calls["MPI_Session_finalize"] > 0
+	mayExit := calls["MPI_Finalize"] > 0 || usedSessionsOnly || !r.Uses(schema.LayerMPI)
+	return r.Ending == schema.EndingFinalized || r.Ending == schema.EndingExited && mayExit
+}
+
+func (r *rank) ending() Ending {
 	e := Ending{Process: r.Process, Call: r.last.Call}
 	if queue := r.stillQueued(); e.Call.Operation == nil && len(queue) > 0 {
 		e.Call = queue[len(queue)-1].Call
@@ -46,7 +51,8 @@ func (r *rank) ending() Ending {
 	}
 	// A forked child often leaves by _exit, which looks like being killed.
 	left := r.Ending == "" && len(open) == 0 && !r.Uses(schema.LayerMPI) && !r.Uses(schema.LayerSHMEM) && len(r.pendingOps()) == 0
-	if e.Finished = r.Ending == schema.EndingFinalized || r.Ending == schema.EndingExited && mayExit && !aborted || left; e.Finished {
+	e.Finished = r.Ending == schema.EndingFinalized || r.endedInOrder() && !aborted || left
+	if e.Finished {
 		return e
 	}
 	for _, c := range open {
@@ -150,10 +156,15 @@ func (j *job) reportStop(endings []Ending) {
 	first := stopped[0]
 	finding := &model.Finding{Rule: model.LibraryError, Cause: model.Unclear, Call: first.Call, Kind: "stopped",
 		Message: "never returned", Explanation: "the job hung, crashed or was killed; this is where its ranks were"}
-	if first.Call.Operation.Kind == schema.KindAbort {
-		finding.Message, finding.Explanation = fmt.Sprintf("ended the job with code %d", first.code), "this is where its ranks were"
-	} else if !first.Inside {
+	stopper := fmt.Sprintf("rank %d stopped the job, and not the library; this is where its ranks were", first.Process.Rank)
+	switch {
+	case first.Call.Operation.Kind == schema.KindAbort:
+		finding.Cause, finding.Message, finding.Explanation = model.Program, fmt.Sprintf("ended the job with code %d", first.code), stopper
+	case !first.Inside && first.Process.Ending == schema.EndingExited:
+		finding.Cause, finding.Message, finding.Explanation = model.Program, fmt.Sprintf("was the last call that rank %d made", first.Process.Rank), stopper
+	case !first.Inside:
 		finding.Message = fmt.Sprintf("was the last call that rank %d made", first.Process.Rank)
+		finding.Explanation = fmt.Sprintf("rank %d was in its own code when the job crashed or was killed; this is where its ranks were", first.Process.Rank)
 	}
 	// Whatever went wrong before is the earlier cause.
 	for _, e := range stopped {
@@ -179,12 +190,14 @@ func (e Ending) innocence() int {
 	switch {
 	case e.Call.Operation.Kind == schema.KindAbort:
 		return 0
-	case !e.Inside:
+	case !e.Inside && e.Process.Ending == schema.EndingExited:
 		return 1
-	case len(e.WaitingFor) == 0:
+	case !e.Inside:
 		return 2
+	case len(e.WaitingFor) == 0:
+		return 3
 	}
-	return 3
+	return 4
 }
 
 func (e Ending) describe() string {
@@ -227,6 +240,11 @@ func (r *rank) history(op *model.Op, prefix string) []model.Line {
 func (r *rank) reportError(c *call, code int64) {
 	finding := &model.Finding{Rule: model.LibraryError, Cause: model.Unclear, Call: c.Call, Kind: "error", Message: "failed",
 		Explanation: fmt.Sprintf("it returned error code %d", code), Lines: []model.Line{c.Line("%s", c.Operation.Name)}}
+	// The program asked for errors to be returned. It has handled this one unless it then stopped.
+	finding.Harmless = r.endedInOrder() || !Whole(r.Process.Process)
+	if finding.Harmless {
+		finding.Explanation += ", and the program went on"
+	}
 	if r.errors++; r.errors <= maxErrorsExplained {
 		for _, completion := range r.event.Completions[:min(len(r.event.Completions), maxPendingShown)] {
 			if op := r.lately.find(completion.Request); op != nil {

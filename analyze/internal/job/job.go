@@ -5,7 +5,6 @@ package job
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"io"
 	"math"
 	"runtime"
@@ -18,6 +17,7 @@ import (
 	"github.com/verbatim-hpc/verbatim/analyze/internal/messages"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/order"
+	"github.com/verbatim-hpc/verbatim/internal/bug"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
@@ -39,6 +39,13 @@ type job struct {
 	beneath                     *model.Ledger
 
 	oneClock bool
+	// barrier is the latest of the whole job that a rank has left, and when the first rank did.
+	barrier struct {
+		position order.Position
+		left     int64
+	}
+	// anyRounding is set if a rank left the default rounding mode. Any rank may do a reduction's arithmetic.
+	anyRounding bool
 	// streams is set if calls run on GPU streams, and so at times that are not known.
 	streams bool
 	// pointers is set once a rank can load and store another's memory.
@@ -82,10 +89,10 @@ func Check(trace *schema.Trace, processes []*schema.Process, ledger *model.Ledge
 	return endings, ledger.Err
 }
 
-// survive turns a panic into an error, since a trace can contradict itself in more ways than are foreseen.
+// survive turns a panic into an error. Whatever a trace holds, a panic is a fault of ours.
 func survive(err *error) {
 	if cause := recover(); cause != nil {
-		*err = fmt.Errorf("the trace is damaged, or verbatim has a bug: %v", cause)
+		*err = bug.FromPanic(cause)
 	}
 }
 
@@ -94,6 +101,7 @@ func newJob(processes []*schema.Process, ledger *model.Ledger, progress Progress
 		size: processes[0].Size, ledger: ledger, progress: progress,
 		groups: map[groupKey]*group{}, locks: map[lockKey]*tenure{},
 		beneath: model.NewLedger(), oneClock: processes[0].Clock != "", lead: leadOf(processes),
+		anyRounding: slices.ContainsFunc(processes, func(p *schema.Process) bool { return p.DirectedRounding }),
 	}
 	j.exposed = exposed.Job{Now: j.now, Size: j.size, Blind: int64(len(processes)) < j.size, Recycle: func(access *exposed.Access) {
 		if access.Uneventful() {
@@ -241,7 +249,7 @@ func (j *job) breakDeadlock() bool {
 
 func (j *job) wake(r *rank) {
 	if r != nil && !r.queued && !r.exhausted {
-		r.queued, r.blocked, r.yielding, r.starved = true, false, false, false
+		r.queued, r.blocked, r.yielding, r.starved, r.couldGoOn = true, false, false, false, false
 		j.runnable.push(r.time, r)
 	}
 }

@@ -1,6 +1,7 @@
 package job
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/verbatim-hpc/verbatim/analyze/internal/delivery"
@@ -71,7 +72,7 @@ func (j *job) layFaultsBeneath() {
 	for _, lower := range j.beneath.Findings() {
 		explained := false
 		for _, finding := range above {
-			if lower.Cause != model.Program && lower.Cause != model.Unspecified && explains(lower, finding) {
+			if lower.Cause != model.Program && !lower.IsWarning() && !finding.IsWarning() && explains(lower, finding) {
 				if explained = true; finding.Layer == "" {
 					finding.Layer = schema.LayerUCP
 					finding.Lines = append(finding.Lines, lower.Call.Line("beneath it, %s %s", lower.Call.Operation.Name, lower.Message))
@@ -81,15 +82,20 @@ func (j *job) layFaultsBeneath() {
 		if !explained && lower.Cause == model.Library && lower.Call.Operation.Kind == schema.KindMessage {
 			j.ledger.Report(lower)
 		} else if !explained && lower.Cause == model.Library {
-			j.beneath.Verdicts[model.Checked] -= lower.Count
-			j.beneath.Verdicts[model.LibrarysOwn] += lower.Count
+			j.beneath.Count(model.Checked, lower.Call, -lower.Count)
+			j.beneath.Count(model.LibrarysOwn, lower.Call, lower.Count)
+		}
+	}
+	// A library describes the program's datatypes to UCP by callbacks of its own, and the call above is checked in full.
+	for key, count := range maps.Clone(j.beneath.Unchecked) {
+		if key.Verdict == model.UnknownType {
+			delete(j.beneath.Unchecked, key)
+			key.Verdict = model.LibrarysOwn
+			j.beneath.Unchecked[key] += count
 		}
 	}
 	j.ledger.Fail(j.beneath.Err)
-	j.ledger.Operations += j.beneath.Operations
-	for verdict, count := range j.beneath.Verdicts {
-		j.ledger.Verdicts[verdict] += count
-	}
+	j.ledger.AddCounts(j.beneath)
 }
 
 // explains reports whether two findings concern one call of the program's. A call beneath another

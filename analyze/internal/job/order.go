@@ -100,7 +100,7 @@ func (r *rank) prepareExit(c *call, event *schema.Event) {
 		if c.watch = r.newWatch(c, event); c.watch == nil {
 			c.waits = append(c.waits, wait{unsure: true})
 		}
-	case kind == schema.KindUnmodelled || kind == schema.KindCreateComm || kind == schema.KindFreeComm ||
+	case kind == schema.KindUnmodelled || kind == schema.KindCreateComm || kind == schema.KindFreeComm || kind == schema.KindSetInfo ||
 		kind == schema.KindCollective && r.comms.Get(c.event.Object) == nil:
 		c.waits = append(c.waits, wait{unsure: true})
 	}
@@ -115,7 +115,7 @@ func (r *rank) mayReturn(c *call) bool {
 		return false
 	}
 	if ordered && c.watch != nil && (r.job.streams || !r.job.oneClock) && !c.fed && !r.hasCues(c.watch) {
-		r.starved = true
+		r.starved, r.couldGoOn = true, r.isExplained(c.watch)
 		return false
 	}
 	for ; c.satisfied < len(c.waits); c.satisfied++ {

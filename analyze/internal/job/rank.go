@@ -25,6 +25,7 @@ type rank struct {
 	leadsFrom                  int64 // the Seq of its last call that all members had entered
 	queued, blocked, exhausted bool
 	yielding, starved          bool
+	couldGoOn                  bool          // it is starved only in case more writes to its words are still to be read
 	event                      *schema.Event // that is waiting for another rank
 	entering                   bool
 	returning                  *call
@@ -40,6 +41,7 @@ type rank struct {
 	comms       model.Handles[comm]
 	windows     model.Handles[window]
 	allocations map[int64]allocation
+	released    allocation // the latest; MPI_Free_mem's is released just before its entry
 	ordinals    map[groupKey]int
 	lanes       map[laneKey]int64
 	requests    requestTable
@@ -81,7 +83,7 @@ type call struct {
 type progress struct {
 	level     *level
 	entered   order.Stamp
-	overlap   bool
+	overlap   bool // as in model.Op
 	started   []*request
 	part      *collectives.Part // of a call that is collective but moves no data
 	window    *window
@@ -211,6 +213,7 @@ func (r *rank) enter(event *schema.Event) {
 	c.level, c.started, c.waits = r.levelOf(event), started, waits
 	c.Process, c.Operation, c.Seq, c.Site, c.Time = c.level.process, event.Operation, event.Seq, event.Site, event.Start
 	c.window = r.windows.Get(event.Object)
+	c.overlap = event.Flags&schema.FlagRelaxed != 0
 	r.noteOverlap(c)
 	// A call beneath another happens at that one's entry, since only the program's calls have looks.
 	if c.level == r.levels[0] {
@@ -241,6 +244,11 @@ func (r *rank) enter(event *schema.Event) {
 	switch event.Operation.Kind {
 	case schema.KindMessage, schema.KindPartitioned, schema.KindCollective, schema.KindLocal, schema.KindAccess:
 		r.create(c)
+	case schema.KindFree:
+		if a := r.released; a.madeBy.Operation != nil && a.madeBy.Operation.Kind == schema.KindAllocate {
+			c.level.pending.Free(a.start, a.start+a.size, c.Call)
+		}
+		r.released = allocation{}
 	case schema.KindStart:
 		r.startAll(c)
 	case schema.KindCancel:
@@ -287,6 +295,7 @@ func (r *rank) exit(c *call, event *schema.Event) {
 	if c.level == r.levels[0] {
 		if r.Now.Position++; r.job.ordered {
 			r.learn(c)
+			r.noteBarrierExit(c)
 			r.observeMemory(c, event, true)
 		}
 	}

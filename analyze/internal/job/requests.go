@@ -172,6 +172,9 @@ func (r *rank) startCollective(q *request) {
 }
 
 func (r *rank) endPart(part *collectives.Part) {
+	if part.LeftEarly() {
+		r.job.loseOrder() // or whatever the barrier was to order would be blamed for it
+	}
 	if part.End() {
 		part.Meeting.Release()
 		part.Meeting.Recycle(&r.job.spareOps)

@@ -7,8 +7,27 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// The clocks of different machines are taken to differ by no more than this many nanoseconds.
+// Ranks on different hosts are read so many nanoseconds ahead of one that is about to be judged.
 const maxSkew = 50_000_000
+
+// noteBarrierExit sets the rank's clock by a barrier of the whole job, which all ranks leave at about the same time.
+// The order of reading then does not depend on how well the hosts agree on the time of day.
+func (r *rank) noteBarrierExit(c *call) {
+	if !c.entered.Position.StartsEra() {
+		return
+	}
+	r.LeftBarrier = c.Time
+	j := r.job
+	if j.oneClock {
+		return
+	}
+	if c.entered.Position > j.barrier.position {
+		j.barrier.position, j.barrier.left = c.entered.Position, c.Time+r.offset
+	}
+	if c.entered.Position == j.barrier.position {
+		r.offset, r.time = j.barrier.left-c.Time, j.barrier.left
+	}
+}
 
 // caughtUp reports whether all that other ranks did before a time of this one's has been read. If
 // not, the rank gives way to them.
@@ -37,11 +56,18 @@ func (r *rank) mayPair(c *call, t *receipt) bool {
 	return !r.starved
 }
 
-// feedStarved lets the earliest rank that waits for a message in vain go on without it.
+// feedStarved lets a rank go on when nothing else can be read. It prefers one that lacks nothing, since the others
+// may be waiting for what that one does next, and only then goes by the clocks.
 func (j *job) feedStarved() bool {
+	goesFirst := func(a, b *rank) bool {
+		if a.couldGoOn != b.couldGoOn {
+			return a.couldGoOn
+		}
+		return a.time < b.time
+	}
 	var earliest *rank
 	for _, r := range j.inOrder {
-		if r.blocked && r.starved && (earliest == nil || r.time < earliest.time) {
+		if r.blocked && r.starved && (earliest == nil || goesFirst(r, earliest)) {
 			earliest = r
 		}
 	}

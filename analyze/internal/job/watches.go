@@ -90,7 +90,19 @@ func (w *watch) sightings(yield func(sighting) bool) {
 func (r *rank) hasCues(w *watch) bool {
 	for s := range w.sightings {
 		e := r.levels[0].explain(s)
-		if !e.exact && len(e.landed)+len(e.spent) == 0 || len(r.job.inOrder) > 2 && len(e.landed) > 0 && e.landed[0].Operator == schema.OperatorSum {
+		hasSome := len(e.landed)+len(e.spent) > 0 && r.job.oneClock
+		mayBeOthers := len(r.job.inOrder) > 2 && len(e.landed) > 0 && e.landed[0].Operator == schema.OperatorSum
+		if !e.exact && !hasSome || mayBeOthers {
+			return false
+		}
+	}
+	return true
+}
+
+// isExplained reports whether the writes that have been read are enough to give the words their values.
+func (r *rank) isExplained(w *watch) bool {
+	for s := range w.sightings {
+		if e := r.levels[0].explain(s); !e.exact && len(e.landed) == 0 {
 			return false
 		}
 	}

@@ -120,7 +120,7 @@ func (c *checker) malformed(event *schema.Event) error {
 
 func (c *checker) count(verdict model.Verdict, operations int64) {
 	c.Ledger.Operations += operations
-	c.Ledger.Verdicts[verdict] += operations
+	c.Ledger.Count(verdict, model.Call{}, operations)
 }
 
 func (c *checker) dropped(event *schema.Event) error {

@@ -2,6 +2,7 @@ package kernels
 
 import (
 	"io"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -72,18 +73,20 @@ func (l *log) check() (*model.Ledger, error) {
 func (l *log) outcome(t testing.TB) string {
 	t.Helper()
 	ledger, err := l.check()
-	if err != nil || len(ledger.Verdicts) != 1 || len(ledger.Findings()) > 1 {
-		t.Fatalf("want one verdict and at most one finding, got %v, %v and %v", ledger.Verdicts, ledger.Findings(), err)
+	outcomes := map[string]bool{}
+	if ledger.Checked > 0 {
+		outcomes["clean"] = true
+	}
+	for key := range ledger.Unchecked {
+		outcomes[string(key.Verdict)] = true
+	}
+	if err != nil || len(outcomes) != 1 || len(ledger.Findings()) > 1 {
+		t.Fatalf("want one verdict and at most one finding, got %v, %v and %v", outcomes, ledger.Findings(), err)
 	}
 	for _, finding := range ledger.Findings() {
 		return finding.Cause + ": " + finding.Explanation
 	}
-	for verdict := range ledger.Verdicts {
-		if verdict != model.Checked {
-			return string(verdict)
-		}
-	}
-	return "clean"
+	return slices.Collect(maps.Keys(outcomes))[0]
 }
 
 func crowd(native int64, found func(thread int64) int64) *log {

@@ -100,7 +100,7 @@ func (j *judge) pair(receive *Receive) {
 			j.checkOvertaking(p)
 		}
 		if receive.Op.Status.Bytes != 0 {
-			d.TypesMatch()
+			d.CheckTypes()
 		}
 		p.resolve(verdict)
 	}
@@ -227,7 +227,7 @@ func (j *judge) flush(keep int, uncertain bool) {
 			d.Others = append(d.Others, otherMessage(other.send.op, "another message")...)
 		}
 		verdict, wrong := d.Compare()
-		if wrong && d.TypesMatch() {
+		if wrong && d.CheckTypes() {
 			d.Report()
 		}
 		s.resolve(verdict)

@@ -130,7 +130,7 @@ func compareStretch(sent *piece, receive *model.Op, to, length int64) (verdict m
 		}
 	}
 	if send.Send.Shared || receive.Recv.Shared {
-		return model.SharedBuffer, nil
+		return model.SharedMismatch, nil
 	}
 	return model.Checked, func() {
 		if _, wrong := d.Compare(); wrong && whole {

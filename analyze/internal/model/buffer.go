@@ -18,6 +18,12 @@ type Buffer struct {
 	Unknown    bool // a type is not known, or a count is not valid
 	// Shared is set if something else was entitled to write it meanwhile, which spoils its evidence.
 	Shared bool
+	// Overlaps is the first buffer of another pending operation that it shares bytes with, against the standard.
+	Overlaps *Buffer
+	// Superseded is set if the program then posted another destination over this one.
+	Superseded bool
+	// FreedBy is the call that freed its memory while the operation still owned it.
+	FreedBy *Call
 	// Exposed is set if it lies in memory that peers can write, which clouds the cause of a fault.
 	Exposed bool
 

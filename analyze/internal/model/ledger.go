@@ -31,8 +31,10 @@ const (
 // Finding is a broken promise.
 type Finding struct {
 	Rule, Cause string
-	Call        Call
-	Layer       schema.Layer // set if the fault lies beneath the layer of Call
+	// Harmless is set if no wrong byte is known to have come of it.
+	Harmless bool
+	Call     Call
+	Layer    schema.Layer // set if the fault lies beneath the layer of Call
 	// Kind tells apart faults of one rule at one site. Repeats of a kind fold into the first.
 	Kind        string
 	Message     string // follows the call's name
@@ -40,54 +42,104 @@ type Finding struct {
 	Lines       []Line
 	Values
 	Evidence
-	Count  int64
-	Places []Place // that had a part in every repeat
+	// Window is set for an access to a window, and TargetShift if it touched its target so many bytes from the right place.
+	Window      *WindowFindings
+	TargetShift int64
+	BySite      map[CallSite]int64 // the parts of Count, if it takes in other call sites
+	Count       int64
+	Places      []Place // that had a part in every repeat
 }
+
+// IsWarning reports whether it is less than an error.
+func (f *Finding) IsWarning() bool { return f.Harmless || f.Cause == Unspecified }
 
 // Ledger collects findings and verdicts.
 type Ledger struct {
-	Operations int64
-	Verdicts   map[Verdict]int64
-	// Checked adds to the Verdicts of that kind, which are too many to count in a map.
-	Checked int64
-	Err     error
+	Operations, Checked, Sampled int64
+	Unchecked                    map[UncheckedKey]int64
+	Err                          error
 	// Closing is called when an operation has had all of its verdicts.
 	Closing func(*Op)
 	// Returning is called instead for a copy, whose verdict goes back to the original.
 	Returning func(*Op, Verdict)
 	// Observer is nil unless someone wants to know which operations met.
-	Observer Observer
-	findings map[foldKey]*Finding
-	deferred []func()
+	Observer    Observer
+	findings    map[foldKey]*Finding
+	heldWindows []*WindowFindings
+	deferred    []func()
 
 	payloads   map[payloadKey][]byte
 	remembered int
 }
 
-type foldKey struct{ rule, cause, call, site, kind string }
+// UncheckedKey is a reason and a call site. It has no Operation if the call is not known.
+type UncheckedKey struct {
+	Verdict   Verdict
+	Process   *Process
+	Operation *schema.Operation
+	Site      int64
+}
+
+type foldKey struct {
+	rule, cause, call, site, kind string
+	warning                       bool
+	targetShift                   int64
+}
 
 // NewLedger returns an empty ledger.
 func NewLedger() *Ledger {
-	return &Ledger{Verdicts: map[Verdict]int64{}, findings: map[foldKey]*Finding{}, Closing: func(*Op) {}}
+	return &Ledger{Unchecked: map[UncheckedKey]int64{}, findings: map[foldKey]*Finding{}, Closing: func(*Op) {}}
 }
 
 // Fail ends the check, because the trace cannot be trusted.
 func (l *Ledger) Fail(err error) { l.Err = cmp.Or(l.Err, err) }
+
+// Count gives so many operations of a call their verdict.
+func (l *Ledger) Count(verdict Verdict, call Call, operations int64) {
+	switch verdict {
+	case Checked:
+		l.Checked += operations
+	case Sampled:
+		l.Sampled += operations
+	default:
+		l.Unchecked[UncheckedKey{verdict, call.Process, call.Operation, call.Site}] += operations
+	}
+}
+
+// AddCounts adds another ledger's operations and their verdicts.
+func (l *Ledger) AddCounts(other *Ledger) {
+	l.Operations, l.Checked, l.Sampled = l.Operations+other.Operations, l.Checked+other.Checked, l.Sampled+other.Sampled
+	for key, count := range other.Unchecked {
+		l.Unchecked[key] += count
+	}
+}
 
 // Report adds a finding about a call.
 func (l *Ledger) Report(finding *Finding) {
 	if l.Observer != nil {
 		l.Observer.Finding(finding)
 	}
-	key := foldKey{finding.Rule, finding.Cause, finding.Call.Operation.Name, finding.Call.Place(), finding.Kind}
 	finding.Count, finding.Places = max(finding.Count, 1), finding.places()
-	if first := l.findings[key]; first != nil {
+	if finding.Window != nil {
+		l.hold(finding)
+	} else {
+		fold(l.findings, keyOf(finding), finding)
+	}
+}
+
+func keyOf(f *Finding) foldKey {
+	return foldKey{rule: f.Rule, cause: f.Cause, call: f.Call.Operation.Name, site: f.Call.Place(), kind: f.Kind, warning: f.IsWarning()}
+}
+
+// fold keeps the earliest finding for a key, and counts the others with it.
+func fold(findings map[foldKey]*Finding, key foldKey, finding *Finding) {
+	if first := findings[key]; first != nil {
 		if compareFindings(first, finding) <= 0 {
 			first, finding = finding, first
 		}
 		finding.Count, finding.Places = finding.Count+first.Count, CommonPlaces(finding.Places, first.Places)
 	}
-	l.findings[key] = finding
+	findings[key] = finding
 }
 
 // Defer puts off explaining a fault until more of the trace has been read, since the explanation
@@ -100,19 +152,19 @@ func (l *Ledger) Defer(explain func()) {
 	}
 }
 
-// Flush runs what was deferred, and completes the Verdicts.
+// Flush runs what was deferred.
 func (l *Ledger) Flush() {
 	for _, explain := range l.deferred {
 		explain()
 	}
-	l.Verdicts[Checked] += l.Checked
-	l.deferred, l.Checked = nil, 0
+	l.deferred = nil
 }
 
 func when(finding *Finding) int64 { return finding.Call.Time + finding.Call.Process.ClockOffset }
 
 // Findings returns the findings, the earliest first.
 func (l *Ledger) Findings() []*Finding {
+	l.releaseWindows()
 	return slices.SortedFunc(maps.Values(l.findings), compareFindings)
 }
 
@@ -122,12 +174,14 @@ func compareFindings(a, b *Finding) int {
 		cmp.Compare(a.Call.Process.Rank, b.Call.Process.Rank), cmp.Compare(a.Call.Seq, b.Call.Seq))
 }
 
-// Report adds a finding about the operation, unless it has one already.
+// Report adds a finding about the operation, which gets at most one warning and one error. After a warning, its
+// bytes are still checked.
 func (o *Op) Report(finding *Finding) {
-	if !o.Faulted {
+	if !o.Faulted && (!finding.Harmless || !o.warned) {
+		o.warned = o.warned || finding.Harmless
 		finding.Doubt(o.Send, o.Compare, o.Recv)
 		// A receive may be posted long before the fault that causes its own.
-		o.Faulted, finding.Call = true, o.Call
+		o.Faulted, finding.Call = !finding.Harmless, o.Call
 		finding.Call.Time = max(o.Time, o.Ended.Time)
 		o.locate(finding)
 		o.Process.Ledger.Report(finding)
@@ -155,6 +209,9 @@ func (o *Op) StandFor(other *Op) {
 	other.open = 0
 }
 
+// Verdict returns the worst that the operation has had so far.
+func (o *Op) Verdict() Verdict { return o.verdict }
+
 // Resolve gives the operation one of its verdicts. The worst of them counts.
 func (o *Op) Resolve(verdict Verdict) {
 	if o.open == 0 {
@@ -172,11 +229,7 @@ func (o *Op) Resolve(verdict Verdict) {
 	if o.Faulted && o.verdict != Erroneous {
 		o.verdict = Checked
 	}
-	if o.verdict == Checked {
-		o.Process.Ledger.Checked += 1 + o.standsFor
-	} else {
-		o.Process.Ledger.Verdicts[o.verdict] += 1 + o.standsFor
-	}
+	o.Process.Ledger.Count(o.verdict, o.Call, 1+o.standsFor)
 	if observer := o.Process.Ledger.Observer; observer != nil {
 		observer.Verdict(o, o.verdict)
 	}

@@ -17,7 +17,7 @@ type Op struct {
 	Ended   Call        // that completed it, if Done
 	Done    bool
 	Status  schema.Completion
-	Overlap bool // another thread was in a call while it was posted
+	Overlap bool // another thread was in a call while it was posted, or an info key leaves its order open
 
 	Send, Recv, Compare *Buffer
 	Peer, Tag           int64
@@ -25,8 +25,9 @@ type Op struct {
 	Operator            schema.Operator
 	Target              Segment // of a one-sided operation; its Address is the displacement
 	Window              int64   // numbered as the program's windows were created
-	Faulted             bool    // a finding names it
-	Kept                bool    // a rule may still refer to it after its verdict
+	Faulted             bool    // an error names it
+	warned              bool
+	Kept                bool // a rule may still refer to it after its verdict
 	// Ticket is set if this is the copy of an operation that another share of the check has read.
 	Ticket    int64
 	standsFor int64 // other operations that share its verdict

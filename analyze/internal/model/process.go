@@ -19,6 +19,8 @@ type Process struct {
 	Ledger   *Ledger
 	// Now is how far the analysis has got with it.
 	Now order.Stamp
+	// LeftBarrier is when it left its latest barrier of the whole job, by its own clock.
+	LeftBarrier int64
 }
 
 // Read returns recorded bytes, or nil. If they cannot be read, the check fails.

@@ -26,10 +26,10 @@ type Page struct {
 	Jobs, Processes, Hosts      int
 	HasPaths                    bool
 
-	Failed              bool
-	Inconclusive, Hint  string
-	Incomplete, Ignored []string
-	Findings            []Finding
+	Failed                       bool
+	Headline, Inconclusive, Hint string
+	Incomplete, Ignored          []string
+	Findings                     []Finding
 
 	Operations, Checked, Sampled int64
 	Unchecked                    []Reason
@@ -41,13 +41,14 @@ type Page struct {
 
 // Finding is one card.
 type Finding struct {
-	Rule, Cause, Layer, Message, Explanation, Site, Host, Stack, Next string
-	Count                                                             int64
-	Number                                                            int
-	Steps                                                             []Step
-	Values                                                            []Value
-	Memory                                                            []Memory
-	Timeline                                                          Timeline
+	Rule, Cause, Severity, Layer, Message, Explanation, Site, Host, Stack, Next string
+	Count                                                                       int64
+	Number                                                                      int
+	Steps                                                                       []Step
+	CallSites                                                                   []CallSite
+	Values                                                                      []Value
+	Memory                                                                      []Memory
+	Timeline                                                                    Timeline
 }
 
 // Step is one line of a finding's story.
@@ -72,8 +73,16 @@ func (f Finding) Types() string {
 
 // Reason counts the operations that went unchecked for one reason.
 type Reason struct {
-	Text  string
-	Count int64
+	Text, Remedy string
+	Count        int64
+	Sites        []CallSite // those with the most
+	OtherSites   int
+}
+
+// CallSite counts the operations of one call site.
+type CallSite struct {
+	Call, Site string
+	Count      int64
 }
 
 // Stop is a place where ranks were when their traces ended.

@@ -118,6 +118,7 @@ func (w *Writer) putType(t *datatype.Type) {
 	if pieces := t.Pieces(); pieces == nil && t.Uniform != nil {
 		index := slices.IndexFunc(schema.Elements(), func(element schema.Element) bool { return element.Name == t.Uniform.Name })
 		w.Put(newElement, int64(index), t.Size, t.Extent)
+		w.PutFlags(t.Uniform.AnyRounding)
 	} else {
 		w.Put(newDerived, int64(len(pieces)))
 		for _, piece := range pieces {
@@ -142,6 +143,11 @@ func (r *Reader) takeType() (t *datatype.Type) {
 		return r.takeType()
 	case newElement:
 		t, _ = datatype.NewElement(r.Take(), r.Take(), r.Take())
+		var anyRounding bool
+		r.TakeFlags(&anyRounding)
+		if anyRounding {
+			t = t.WithAnyRounding()
+		}
 	case newDerived:
 		pieces := make([]datatype.Piece, r.Take())
 		for i := range pieces {

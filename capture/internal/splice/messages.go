@@ -139,7 +139,11 @@ func (h *History) post(event *schema.Event) {
 			m.Pending[event.Seq], claim.Destination = claim, event.Recv.Address
 		}
 	default:
-		m.start(event.Seq, h.newOperation(event))
+		op := h.newOperation(event)
+		if event.Flags&schema.FlagRelaxed != 0 {
+			m.tangle(op)
+		}
+		m.start(event.Seq, op)
 	}
 }
 
@@ -161,7 +165,7 @@ func (h *History) startAll(event *schema.Event) {
 			h.Operations++
 		}
 		// One call starts its requests in any order.
-		if started[op.Channels] {
+		if started[op.Channels] || event.Flags&schema.FlagRelaxed != 0 {
 			m.tangle(&op)
 		}
 		started[op.Channels] = true

@@ -2,12 +2,12 @@ package splice
 
 import (
 	"cmp"
-	"fmt"
 	"runtime"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/verbatim-hpc/verbatim/internal/bug"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
@@ -80,10 +80,9 @@ func inParallel(count int, work func(int) error) error {
 	group.SetLimit(runtime.GOMAXPROCS(0))
 	for i := range count {
 		group.Go(func() (err error) {
-			// A history is read from a trace, and only its encoding has been validated.
 			defer func() {
 				if cause := recover(); cause != nil {
-					err = fmt.Errorf("the summary of what was discarded is damaged: %v", cause)
+					err = bug.FromPanic(cause)
 				}
 			}()
 			return work(i)

@@ -38,6 +38,8 @@ static void describe(struct call *call) {
         call->subject = NULL;
         return;
     }
+    if (window->was_relaxed_later && call->operation->variant == VARIANT_ATOMIC)
+        field[FIELD_FLAGS] |= FLAG_RELAXED;
     if (!call_takes(call, ROLE_TARGET_COUNT))
         set_single_elements(call);
     if (call_takes(call, ROLE_SEND_COUNT))

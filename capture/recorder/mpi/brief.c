@@ -206,7 +206,9 @@ static struct habit *learn(const struct call *call, bool receives) {
     const word *arguments = call->arguments;
     struct site *site = site_find(call->return_address, call->frame);
     const struct comm *comm = mpi_comm(abi_handle(arguments[COMM]));
-    struct layout *type = site->uses >= SITE_USES && comm ? mpi_type(abi_handle(arguments[TYPE])) : NULL;
+    if (site->uses < SITE_USES || !comm || comm->allows_overtaking)
+        return NULL;
+    struct layout *type = mpi_type(abi_handle(arguments[TYPE]));
     struct segment segment = {arguments[BUFFER], (int)arguments[COUNT], type};
     int64_t peer = mpi_scalar(call, receives ? ROLE_SOURCE : ROLE_PEER), size = segment_size(&segment);
     if (!type || type->size > LONGEST || size <= 0 || size > LONGEST || !segment_is_dense(&segment) ||

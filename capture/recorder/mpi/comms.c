@@ -200,6 +200,7 @@ static void leave(struct call *call) {
         return forget(handle);
     struct comm *comm = is_duplicate ? duplicate(parent) : query(handle);
     mpi_set_topology(comm, handle, parent, call);
+    mpi_read_comm_info(comm, call);
     define(comm, handle, parent && call->operation->variant != VARIANT_BRIDGE ? parent->id : 0);
     call->event.field[FIELD_HANDLE] = comm->id;
 }

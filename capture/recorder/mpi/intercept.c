@@ -33,6 +33,7 @@ static const struct handler *handler_of(enum kind kind) {
         [KIND_CREATE_WINDOW] = &mpi_window_handler,
         [KIND_FREE_WINDOW] = &mpi_window_handler,
         [KIND_ACCESS] = &mpi_access_handler,
+        [KIND_SET_INFO] = &mpi_info_handler,
         [KIND_SYNC] = &mpi_sync_handler,
     };
     return handlers[kind] ? handlers[kind] : &name_only;

@@ -9,6 +9,14 @@ static void set_partitions(struct transfer *transfer, struct buffer *buffer, con
     transfer->has_status = buffer->may_be_short = false;
 }
 
+static void flag_if_overtaking_is_allowed(struct call *call) {
+    if (!mpi_any_comm_allows_overtaking || !call_takes(call, ROLE_COMM))
+        return;
+    const struct comm *comm = mpi_comm(abi_handle(call_argument(call, ROLE_COMM)));
+    if (comm && comm->allows_overtaking)
+        call->event.field[FIELD_FLAGS] |= FLAG_RELAXED;
+}
+
 static void describe(struct call *call) {
     struct transfer *transfer = call->transfer = transfer_create();
     struct buffer *source = &transfer->buffers[SIDE_SEND], *destination = &transfer->buffers[SIDE_RECV];
@@ -31,6 +39,7 @@ static void describe(struct call *call) {
         set_partitions(transfer, call_takes(call, ROLE_PEER) ? source : destination, call);
     source->read_once = replaces;
     field[FIELD_FLAGS] = replaces ? FLAG_IN_PLACE : 0;
+    flag_if_overtaking_is_allowed(call);
     transfer_describe(transfer, &call->event);
 }
 
@@ -54,7 +63,8 @@ static void probe_exit(struct call *call) {
         map_put(&messages, mpi_handle_at(call, ROLE_MESSAGE), (void *)call->event.seq);
 }
 
-const struct handler mpi_probe_handler = {.enter = probe_enter, .exit = probe_exit};
+const struct handler mpi_probe_handler = {
+    .describe = flag_if_overtaking_is_allowed, .enter = probe_enter, .exit = probe_exit};
 
 static uint64_t partition_digest(const struct transfer *transfer, int64_t partition) {
     const struct buffer *source = &transfer->buffers[SIDE_SEND];

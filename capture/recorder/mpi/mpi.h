@@ -12,7 +12,7 @@ int mpi_intercept(enum operation_id operation, bool profiling_name, word argumen
 extern const struct handler mpi_init_handler, mpi_finalize_handler, mpi_unmodelled_handler,
     mpi_memory_handler, mpi_message_handler, mpi_probe_handler, mpi_ready_handler, mpi_wait_handler,
     mpi_request_handler, mpi_collective_handler, mpi_local_handler, mpi_comm_handler, mpi_type_handler,
-    mpi_window_handler, mpi_access_handler, mpi_sync_handler;
+    mpi_window_handler, mpi_access_handler, mpi_sync_handler, mpi_info_handler;
 
 /* Arguments. */
 
@@ -47,6 +47,7 @@ struct comm {
     int64_t id, rank, size;
     int64_t remote_size; /* 0 unless it is an intercommunicator */
     int64_t collectives; /* how many have been called on it */
+    bool allows_overtaking;
     struct list {
         int64_t *items, count;
     } members, remote_members, sources, destinations, dims, periods;
@@ -87,6 +88,7 @@ struct window {
     int64_t id, rank, size, unit;
     uintptr_t allocated; /* its memory, if the library allocated it */
     bool dynamic;
+    bool was_relaxed_later;    /* by MPI_Win_set_info, so its definition does not say so */
     struct transfer **pending; /* for each target */
     struct list busy_targets;
 };
@@ -95,5 +97,13 @@ struct window *mpi_window(word handle);
 
 /* Ends the accesses to one target, or with ANY to all, at their origin. */
 void mpi_complete_accesses(const struct call *call, int64_t target);
+
+/* Info keys. */
+
+extern bool mpi_any_comm_allows_overtaking;
+
+/* Each reads the info argument of a call that has succeeded, if it takes one. */
+void mpi_read_comm_info(struct comm *comm, const struct call *call);
+bool mpi_has_relaxed_ordering(word window, const struct call *call);
 
 #endif

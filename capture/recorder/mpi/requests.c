@@ -4,6 +4,10 @@
 
 static struct map requests;
 
+/* A library gives one handle to all requests that are complete at once. These are the handles seen to be
+ * such. */
+static struct map shared_handles;
+
 struct transfer *mpi_request(word handle) {
     return map_get(&requests, handle);
 }
@@ -13,6 +17,12 @@ static void abandon(struct transfer *transfer) {
                                                             .bytes = -1,
                                                             .source = transfer->source,
                                                             .tag = transfer->source_tag});
+}
+
+void mpi_complete_request(struct transfer *transfer, word status, int error) {
+    for (; transfer; transfer = transfer->same_handle)
+        if (transfer->active)
+            transfer_complete(transfer, mpi_read_status(transfer, status, error));
 }
 
 void mpi_drop_request(struct transfer *transfer) {
@@ -34,8 +44,10 @@ void mpi_file_request(word handle, struct transfer *transfer) {
             last = last->same_handle;
         if (other->has_status || other->persistent || transfer->has_status || transfer->persistent)
             mpi_drop_request(other);
-        else
+        else {
             last->same_handle = other;
+            map_put(&shared_handles, handle, &shared_handles);
+        }
     }
     transfer->handle = handle;
     map_put(&requests, handle, transfer);
@@ -60,10 +72,17 @@ void mpi_posted(struct call *call) {
         return;
     }
     transfer_watch(transfer, WATCH_IF_CHEAP);
-    if (call_takes(call, ROLE_REQUEST))
-        mpi_file_request(abi_handle_at(call_argument(call, ROLE_REQUEST), 0), transfer);
-    else
-        transfer_release(transfer);
+    if (!call_takes(call, ROLE_REQUEST))
+        return transfer_release(transfer);
+    word handle = abi_handle_at(call_argument(call, ROLE_REQUEST), 0);
+    mpi_file_request(handle, transfer);
+    /* A wait on a shared handle does not tell whose request it is for, so one thread's would end another's.
+     */
+    if (events.threads > 1 && map_get(&shared_handles, handle) && !transfer->has_status &&
+        !transfer->persistent) {
+        mpi_complete_request(transfer, 0, 0);
+        mpi_drop_request(transfer);
+    }
 }
 
 void mpi_claim_requests(struct call *call, int64_t most_listed) {
@@ -105,7 +124,12 @@ void mpi_unclaim_requests(struct call *call) {
     }
 }
 
-static void describe(struct call *call) { mpi_claim_requests(call, MAX_LIST_LENGTH); }
+static void describe(struct call *call) {
+    mpi_claim_requests(call, MAX_LIST_LENGTH);
+    /* A persistent request does not remember its communicator, which may have got the key since. */
+    if (call->operation->kind == KIND_START && mpi_any_comm_allows_overtaking)
+        call->event.field[FIELD_FLAGS] |= FLAG_RELAXED;
+}
 
 static void enter(struct call *call) {
     for (int64_t i = 0; i < call->claimed_count; i++) {

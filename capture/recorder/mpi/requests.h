@@ -9,6 +9,9 @@
 void mpi_claim_requests(struct call *call, int64_t most_listed);
 void mpi_unclaim_requests(struct call *call);
 
+/* Ends a request, and the others that have its handle. The status may be 0. */
+void mpi_complete_request(struct transfer *transfer, word status, int error);
+
 /* Forgets a request that the library has freed. */
 void mpi_drop_request(struct transfer *transfer);
 

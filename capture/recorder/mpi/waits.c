@@ -45,9 +45,7 @@ static void complete(struct call *call, int64_t index, int64_t status_index) {
         error = *(const int *)(status + abi.status_error);
     if (call->result && error == abi.error_pending)
         return;
-    for (struct transfer *each = transfer; each; each = each->same_handle)
-        if (each->active)
-            transfer_complete(each, mpi_read_status(each, status, error));
+    mpi_complete_request(transfer, status, error);
     if (!transfer->persistent && call->operation->variant != VARIANT_PEEK) {
         call->claimed[index] = NULL;
         mpi_drop_request(transfer);

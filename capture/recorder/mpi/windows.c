@@ -1,6 +1,5 @@
 /* Windows, and the memory that MPI allocates or exposes. */
 #include <stdlib.h>
-#include <string.h>
 
 #include "../look.h"
 #include "../map.h"
@@ -10,19 +9,6 @@ static struct map windows;
 
 struct window *mpi_window(word handle) {
     return map_get(&windows, handle);
-}
-
-/* Any value but the default may leave a program's own atomics unordered. */
-static bool has_relaxed_ordering(word window) {
-    word info = 0;
-    char value[64] = "";
-    int found = 0;
-    if (ABI_CALL(Win_get_info, window, (word)&info) != 0)
-        return true;
-    ABI_CALL(Info_get, info, (word) "accumulate_ordering", sizeof value - 1, (word)value, (word)&found);
-    ABI_CALL(Info_free, (word)&info);
-    return found &&
-           !(strstr(value, "rar") && strstr(value, "raw") && strstr(value, "war") && strstr(value, "waw"));
 }
 
 static void create(struct call *call) {
@@ -46,7 +32,7 @@ static void create(struct call *call) {
     map_put(&windows, handle, window);
 
     int64_t flags = (variant == VARIANT_SHARED ? FLAG_SHARED : 0) | (window->dynamic ? FLAG_DYNAMIC : 0) |
-                    (has_relaxed_ordering(handle) ? FLAG_RELAXED : 0);
+                    (mpi_has_relaxed_ordering(handle, call) ? FLAG_RELAXED : 0);
     struct event definition = {
         .operation = OPERATION_verbatim_window,
         .field = {[FIELD_HANDLE] = window->id, [FIELD_OBJECT] = comm->id, [FIELD_FLAGS] = flags}};

@@ -18,7 +18,7 @@ func (r *rank) lowerMPI(op *Op) error {
 		return errUnsupported
 	case kind == schema.KindInit:
 		return r.started()
-	case kind == schema.KindFinalize || kind == schema.KindAbort || kind == schema.KindShareType:
+	case kind == schema.KindFinalize || kind == schema.KindAbort || kind == schema.KindShareType || kind == schema.KindSetInfo:
 		return errOmitted
 	case kind == schema.KindUnmodelled:
 		// A replay attaches a buffer of its own.

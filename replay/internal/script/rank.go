@@ -140,6 +140,18 @@ func (r *rank) take(event *schema.Event) {
 	c.End, c.Result, c.Polls, c.Completions, c.returned = event.End, event.Result, event.Polls, slices.Clone(event.Completions), true
 	c.Handle = cmp.Or(event.Handle, c.Handle)
 	r.queue = append(r.queue, c)
+	r.awaitIfComplete(c)
+}
+
+// awaitIfComplete adds a wait after an MPI call whose request was complete as it returned. The program's own wait
+// does not name that request.
+func (r *rank) awaitIfComplete(c *call) {
+	_, isComplete := c.completionOf(c.Seq)
+	if isComplete && c.Result == 0 && c.Operation.Layer == schema.LayerMPI && c.Operation.Form == schema.FormNonblocking {
+		wait := &call{Event: c.Event, returned: true}
+		wait.Operation, wait.Snapshots, wait.Args = schema.Lookup("MPI_Wait"), nil, nil
+		r.queue = append(r.queue, wait)
+	}
 }
 
 // takeDefinition gives a definition to the call that made it. One that comes before a call stands

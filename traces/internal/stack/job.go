@@ -89,7 +89,13 @@ func (j Job) RecordRight(t testing.TB) Trace {
 // RequireClean requires that neither the program nor check sees anything wrong.
 func (j Job) RequireClean(t testing.TB) Report {
 	t.Helper()
-	return j.RecordRight(t).Check(t).RequireClean(t)
+	return j.CheckRight(t).RequireClean(t)
+}
+
+// CheckRight is the report on a program that sees nothing wrong.
+func (j Job) CheckRight(t testing.TB) Report {
+	t.Helper()
+	return j.RecordRight(t).Check(t)
 }
 
 // RequireCaught requires that the program sees something wrong, and that check reports it.

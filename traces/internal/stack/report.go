@@ -9,13 +9,21 @@ import (
 
 // Report is what check --format json prints.
 type Report struct {
-	Result   Result `json:"-"`
-	Findings []Finding
-	Ranks    []Rank
-	Coverage struct {
+	Result                Result `json:"-"`
+	Verdict, Inconclusive string
+	Findings              []Finding
+	Ranks                 []Rank
+	Coverage              struct {
 		Operations, Checked, Sampled int
 		Unchecked                    map[string]int
+		UncheckedCalls               []UncheckedCalls `json:"unchecked_calls"`
 	}
+}
+
+// UncheckedCalls is one call site's share of the unchecked operations.
+type UncheckedCalls struct {
+	Reason, Kind, Call, Site, Remedy string
+	Count                            int
 }
 
 // String is short enough for every finding to show in a test's failure.
@@ -25,6 +33,7 @@ func (r Report) String() string {
 	for _, finding := range r.Findings {
 		brief.Stdout += fmt.Sprintf("%+v\n", finding)
 	}
+	r.Coverage.UncheckedCalls = r.Coverage.UncheckedCalls[:min(len(r.Coverage.UncheckedCalls), 3)]
 	brief.Stdout += fmt.Sprintf("%+v\n", r.Coverage)
 	return brief.String()
 }
@@ -32,6 +41,7 @@ func (r Report) String() string {
 // Finding is one entry of a report's findings.
 type Finding struct {
 	Rule, Cause, Layer   string
+	Severity             string
 	Rank                 int
 	Call, Site           string
 	Count                int
@@ -50,7 +60,14 @@ type Rank struct {
 // Want describes a finding. An empty field matches anything, and "a|b" matches either.
 type Want struct {
 	Rule, Cause, Layer, Call, Site string
+	Warning                        bool   // its severity; an error otherwise
 	Says                           string // a phrase of the message or the explanation
+}
+
+// AsWarning returns the same finding with the lower severity.
+func (w Want) AsWarning() Want {
+	w.Warning = true
+	return w
 }
 
 // Says reports whether the message or the explanation holds a phrase.
@@ -64,7 +81,7 @@ func allows(choices, value string) bool {
 
 func (w Want) matches(f Finding) bool {
 	return allows(w.Rule, f.Rule) && allows(w.Cause, f.Cause) && allows(w.Call, f.Call) &&
-		allows(w.Layer, f.Layer) && allows(w.Site, f.Site) && f.Says(w.Says)
+		allows(w.Layer, f.Layer) && allows(w.Site, f.Site) && f.Says(w.Says) && w.Warning == (f.Severity == "warning")
 }
 
 // RequireClean requires no finding, from a check that did look at something.
@@ -72,6 +89,44 @@ func (r Report) RequireClean(t testing.TB) Report {
 	t.Helper()
 	if r.Result.Status != 0 || len(r.Findings) > 0 || r.Coverage.Checked == 0 {
 		t.Fatalf("want a clean report\n%s", r)
+	}
+	return r
+}
+
+// RequireNoFinding is for a job of which the check may be inconclusive. It must still have looked at something.
+func (r Report) RequireNoFinding(t testing.TB) Report {
+	t.Helper()
+	if r.RequireNoError(t); len(r.Findings) > 0 || r.Coverage.Checked == 0 {
+		t.Fatalf("want no finding\n%s", r)
+	}
+	return r
+}
+
+// RequireInconclusive requires no finding, and too many operations unchecked for a reason.
+func (r Report) RequireInconclusive(t testing.TB, reason string) Report {
+	t.Helper()
+	if r.RequireNoFinding(t); r.Verdict != "inconclusive" || !strings.Contains(r.Inconclusive, reason) {
+		t.Fatalf("want the check inconclusive, because of %q\n%s", reason, r)
+	}
+	return r
+}
+
+// WithoutExcusedMismatches is for a program whose targets do store to their own memory. It drops the warnings of that.
+func (r Report) WithoutExcusedMismatches() Report {
+	r.Findings = slices.DeleteFunc(slices.Clone(r.Findings), ExcusedMismatch.matches)
+	return r
+}
+
+// ExcusedMismatch is the warning of bytes that differ where the target was free to store.
+var ExcusedMismatch = Want{Rule: "wrong-data", Cause: "unclear", Warning: true, Says: "may legally have stored"}
+
+// RequireNoError allows warnings, and a check that is inconclusive.
+func (r Report) RequireNoError(t testing.TB) Report {
+	t.Helper()
+	hasError := slices.ContainsFunc(r.Findings, func(finding Finding) bool { return finding.Severity != "warning" })
+	status, isKnown := map[string]int{"pass": 0, "inconclusive": 2}[r.Verdict]
+	if hasError || !isKnown || r.Result.Status != status {
+		t.Fatalf("want no error\n%s", r)
 	}
 	return r
 }
@@ -102,8 +157,8 @@ func (r Report) Require(t testing.TB, want Want) Finding {
 			t.Fatalf("want no finding whose cause is %s\n%s", finding.Cause, r)
 		}
 	}
-	if want.Cause == "unspecified" {
-		r.Result.RequireStatus(t, 0)
+	if want.Warning {
+		r.RequireNoError(t)
 	} else {
 		r.Result.RequireStatus(t, 1)
 	}

@@ -2,12 +2,16 @@ package stack
 
 import (
 	"encoding/json"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
+	"time"
+
+	"github.com/verbatim-hpc/verbatim/schema"
 )
 
 // Trace is the path of a trace's folder.
@@ -83,5 +87,23 @@ func (trace Trace) Copy(t testing.TB) Trace {
 	t.Helper()
 	copied := NewTrace(t)
 	Must(t, os.CopyFS(string(copied), os.DirFS(string(trace))))
+	return copied
+}
+
+// OnSeparateHosts returns a copy of the trace in which each rank has a host and a clock of its own. Each rank's time
+// of day is so far ahead of that of the rank before it.
+func (trace Trace) OnSeparateHosts(t testing.TB, skew time.Duration) Trace {
+	t.Helper()
+	copied := trace.Copy(t)
+	for _, path := range copied.Glob(t, "processes/*.json") {
+		var process schema.Process
+		Must(t, json.Unmarshal([]byte(Read(t, path)), &process))
+		process.Host = fmt.Sprint("node", process.Rank)
+		process.Clock = process.Host
+		process.ClockOffset += process.Rank * int64(skew)
+		manifest, err := json.Marshal(&process)
+		Must(t, err)
+		Write(t, path, string(manifest))
+	}
 	return copied
 }

@@ -54,10 +54,15 @@ func (r *Rank) putAndFence(distance int64) {
 	r.keep(data[:])
 	r.fence()
 	r.complete(put)
-	data = r.observe(memory, schema.SideExposed, schema.MarkAtExit, r.deliver(noise(r.step, (r.number+r.job.Ranks-distance)%r.job.Ranks, 0)))
+	r.snapshotWindow(schema.MarkAtExit, r.deliver(noise(r.step, (r.number+r.job.Ranks-distance)%r.job.Ranks, 0)))
+}
+
+// snapshotWindow adds to the current event that the window holds a value.
+func (r *Rank) snapshotWindow(marks schema.Marks, value uint64) {
+	data := r.observe(memory, schema.SideExposed, marks, value)
 	r.event.Snapshots[len(r.event.Snapshots)-1].Part = schema.PartChanged
 	r.keep(data[:])
-	r.look(schema.MarkAtExit)
+	r.look(marks)
 }
 
 func (r *Rank) look(marks schema.Marks) {

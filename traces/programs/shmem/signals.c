@@ -20,6 +20,20 @@ SYMMETRIC_SCENARIO(signal_set) {
     await_data("shmem_putmem_signal", SMALL, 7);
 }
 
+/* Teams came with the same version. PE 0 is late, so the others must wait for it. */
+SYMMETRIC_SCENARIO(late_put_and_sync) {
+    if (rank == 0)
+        pause_briefly();
+    shmem_int_put(exposed + HERE, out, SMALL, right);
+    shmem_quiet();
+    if (setting("BY_TEAM", 0))
+        shmem_team_sync(SHMEM_TEAM_WORLD);
+    else
+        shmem_sync_all();
+    expect_put("shmem_int_put", SMALL);
+    shmem_sync_all();
+}
+
 SYMMETRIC_SCENARIO(every_form) {
     clear_signal();
     shmem_int_put_signal(exposed + HERE, out, SMALL, SIGNAL, 3, SHMEM_SIGNAL_ADD, right);

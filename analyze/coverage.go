@@ -1,0 +1,125 @@
+package analyze
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// Coverage counts the operations that move data.
+type Coverage struct {
+	Operations int64            `json:"operations"`
+	Checked    int64            `json:"checked"`
+	Sampled    int64            `json:"sampled"`   // the part of Checked that was checked only at some positions
+	Unchecked  map[string]int64 `json:"unchecked"` // by reason
+	// UncheckedCalls has the same operations by reason, call and site, the most first.
+	UncheckedCalls []UncheckedCalls `json:"unchecked_calls"`
+}
+
+// UncheckedCalls counts the operations of one call site that went unchecked for one reason.
+type UncheckedCalls struct {
+	Reason string `json:"reason"`
+	Kind   string `json:"kind"`
+	// Call and Site are empty where the trace no longer tells them.
+	Call   string `json:"call"`
+	Site   string `json:"site"`
+	Count  int64  `json:"count"`
+	Remedy string `json:"remedy,omitempty"` // what would get them checked
+}
+
+// The kinds of unchecked operation.
+const (
+	KindUnexamined = "unexamined" // its bytes were never compared
+	KindExcused    = "excused"    // they differed, but the library may be right
+	KindExcluded   = "excluded"   // it does not count against the share that must be checked
+)
+
+func coverageOf(ledger *model.Ledger, job []*schema.Process) Coverage {
+	ledger.Flush()
+	coverage := Coverage{Operations: ledger.Operations, Checked: ledger.Checked + ledger.Sampled, Sampled: ledger.Sampled}
+	unfinished := coverage.Operations - coverage.Checked
+	var rows []UncheckedCalls
+	for key, count := range ledger.Unchecked {
+		row := uncheckedCalls(key.Verdict, job[0], count)
+		if key.Operation != nil {
+			row.Call, row.Site = key.Operation.Name, key.Process.SiteOf(key.Site).String()
+		}
+		rows, unfinished = append(rows, row), unfinished-count
+	}
+	coverage.setUnchecked(append(rows, uncheckedCalls(model.Unfinished, job[0], max(unfinished, 0))))
+	return coverage
+}
+
+func uncheckedCalls(verdict model.Verdict, process *schema.Process, count int64) UncheckedCalls {
+	row := UncheckedCalls{Reason: string(verdict), Kind: KindUnexamined, Count: count, Remedy: verdict.Remedy()}
+	if verdict.IsExcluded(process) {
+		row.Kind = KindExcluded
+	} else if verdict.IsExcusedMismatch() {
+		row.Kind = KindExcused
+	}
+	return row
+}
+
+// setUnchecked adds up equal rows, and fills in both views of them.
+func (c *Coverage) setUnchecked(rows []UncheckedCalls) {
+	counts := map[UncheckedCalls]int64{}
+	for _, row := range rows {
+		count := row.Count
+		row.Count = 0
+		counts[row] += count
+	}
+	c.Unchecked, c.UncheckedCalls = map[string]int64{}, []UncheckedCalls{}
+	for row, count := range counts {
+		if count > 0 {
+			row.Count = count
+			c.Unchecked[row.Reason] += count
+			c.UncheckedCalls = append(c.UncheckedCalls, row)
+		}
+	}
+	slices.SortFunc(c.UncheckedCalls, func(a, b UncheckedCalls) int {
+		return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.Reason, b.Reason), cmp.Compare(a.Site, b.Site),
+			cmp.Compare(a.Call, b.Call), cmp.Compare(a.Kind, b.Kind))
+	})
+}
+
+// Add adds the counts of another job, or of another part of the same one.
+func (c *Coverage) Add(other Coverage) {
+	c.Operations, c.Checked, c.Sampled = c.Operations+other.Operations, c.Checked+other.Checked, c.Sampled+other.Sampled
+	c.setUnchecked(slices.Concat(c.UncheckedCalls, other.UncheckedCalls))
+}
+
+// required returns how many operations count towards the share that must be checked.
+func (c Coverage) required() int64 {
+	required := c.Operations
+	for _, row := range c.UncheckedCalls {
+		if row.Kind == KindExcluded {
+			required -= row.Count
+		}
+	}
+	return required
+}
+
+// byReason groups UncheckedCalls, the commonest reason first.
+func (c Coverage) byReason() (groups [][]UncheckedCalls) {
+	reasons := slices.SortedFunc(maps.Keys(c.Unchecked), func(a, b string) int {
+		return cmp.Or(cmp.Compare(c.Unchecked[b], c.Unchecked[a]), cmp.Compare(a, b))
+	})
+	for _, reason := range reasons {
+		groups = append(groups, slices.DeleteFunc(slices.Clone(c.UncheckedCalls), func(row UncheckedCalls) bool { return row.Reason != reason }))
+	}
+	return slices.DeleteFunc(groups, func(group []UncheckedCalls) bool { return len(group) == 0 })
+}
+
+// note says in a few words what the kind means, unless it is the usual one.
+func (u UncheckedCalls) note() string {
+	switch u.Kind {
+	case KindExcused:
+		return " (a mismatch, excused)"
+	case KindExcluded:
+		return " (left out of the share)"
+	}
+	return ""
+}

@@ -1,0 +1,61 @@
+/* The info keys that release the library from a promise. MPI 4.1 has two: every other key and assertion is a
+ * hint, or a promise of the program's. A key is never withdrawn, since operations from before may still be
+ * pending. */
+#include <string.h>
+
+#include "mpi.h"
+
+enum { LONGEST_VALUE = 63 };
+
+bool mpi_any_comm_allows_overtaking;
+
+static bool read_key(word info, const char *key, char value[LONGEST_VALUE + 1]) {
+    int found = 0;
+    if (info && info != abi_predefined("MPI_INFO_NULL"))
+        ABI_CALL(Info_get, info, (word)key, LONGEST_VALUE, (word)value, (word)&found);
+    return found;
+}
+
+static word info_argument(const struct call *call) {
+    return call_takes(call, ROLE_INFO) ? abi_handle(call_argument(call, ROLE_INFO)) : 0;
+}
+
+void mpi_read_comm_info(struct comm *comm, const struct call *call) {
+    char value[LONGEST_VALUE + 1] = "";
+    /* Libraries take other words than "true" for it too. */
+    if (read_key(info_argument(call), "mpi_assert_allow_overtaking", value) && !strcasestr(value, "false"))
+        comm->allows_overtaking = mpi_any_comm_allows_overtaking = true;
+}
+
+static bool relaxes_accumulate_ordering(word info) {
+    char value[LONGEST_VALUE + 1] = "";
+    return read_key(info, "accumulate_ordering", value) &&
+           !(strstr(value, "rar") && strstr(value, "raw") && strstr(value, "war") && strstr(value, "waw"));
+}
+
+bool mpi_has_relaxed_ordering(word window, const struct call *call) {
+    word in_use = 0;
+    if (ABI_CALL(Win_get_info, window, (word)&in_use) != 0)
+        return true;
+    bool is_relaxed = relaxes_accumulate_ordering(in_use) || relaxes_accumulate_ordering(info_argument(call));
+    ABI_CALL(Info_free, (word)&in_use);
+    return is_relaxed;
+}
+
+static void leave(struct call *call) {
+    if (call->result != 0)
+        return;
+    if (call_takes(call, ROLE_COMM)) {
+        struct comm *comm = mpi_comm(abi_handle(call_argument(call, ROLE_COMM)));
+        if (comm)
+            mpi_read_comm_info(comm, call);
+        events.changes++; /* what brief.c has learned of the communicator may no longer hold */
+        return;
+    }
+    word handle = abi_handle(call_argument(call, ROLE_WIN));
+    struct window *window = mpi_window(handle);
+    if (window && mpi_has_relaxed_ordering(handle, call))
+        window->was_relaxed_later = true;
+}
+
+const struct handler mpi_info_handler = {.exit = leave};
