@@ -4,10 +4,12 @@
 sanitize: all build/sanitize/address/lib/libverbatim.so build/sanitize/thread/lib/libverbatim.so
 	go test -count=1 -tags sanitize -timeout 20m ./traces/sanitizers
 
-# The generated wrappers only pass their arguments on, and would take minutes to instrument.
+# The generated wrappers only pass their arguments on, and would take minutes to instrument. The code in loader/ runs
+# before a sanitizer has started.
+UNINSTRUMENTED := $(filter build/objects/build/% build/objects/capture/recorder/loader/%,$(OBJECTS))
 build/sanitize/%/lib/libverbatim.so: lib/libverbatim.so
 	@mkdir -p $(@D)
 	@ln -sfn ../../../bin $(@D)/../bin
 	@echo cc -fsanitize=$*
 	@$(CC) $(RECORDER_FLAGS) -O1 -g1 -fno-omit-frame-pointer -fsanitize=$* -fsanitize-recover=address -shared \
-		$(C_SOURCES) $(filter build/objects/build/%,$(OBJECTS)) -o $@ -ldl -lpthread
+		$(filter-out capture/recorder/loader/%,$(C_SOURCES)) $(UNINSTRUMENTED) -o $@ -ldl -lpthread
