@@ -52,6 +52,9 @@ func (r *Report) writeHTML(output io.Writer, trace *schema.Trace, withPaths bool
 	for i := range r.Findings {
 		card := cardOf(&r.Findings[i], i, anchors)
 		card.Host = redactor.Host(card.Host)
+		for _, trait := range r.Findings[i].Common {
+			card.Common = append(card.Common, redactor.Text(trait))
+		}
 		// A process without a rank goes by its name, which starts with its host's.
 		for step := range card.Steps {
 			card.Steps[step].Who = redactor.Text(card.Steps[step].Who)

@@ -12,6 +12,7 @@ import (
 type result struct {
 	Job      int
 	Findings []foldable
+	Passed   []passedCalls
 	Coverage Coverage
 	Ranks    []Rank
 }
@@ -19,17 +20,21 @@ type result struct {
 // foldable is a finding with what tells it from others of its rule and site.
 type foldable struct {
 	Finding
-	Kind string
+	Kind   string
+	Traits model.Traits
+	Window string // in words, if it is about one
 }
 
 // merge folds and orders findings as a ledger does.
 func merge(jobs [][]*schema.Process, results []result) *Report {
 	report := &Report{Findings: []Finding{}, Ranks: []Rank{}}
 	report.Coverage.Add(Coverage{})
-	var findings []foldable
+	var findings, folded []foldable
+	var passed []passedCalls
 	slices.SortStableFunc(results, func(a, b result) int { return cmp.Compare(a.Job, b.Job) })
 	for _, result := range results {
 		findings, report.Ranks = append(findings, result.Findings...), append(report.Ranks, result.Ranks...)
+		passed = append(passed, result.Passed...)
 		report.Coverage.Add(result.Coverage)
 	}
 	slices.SortStableFunc(findings, func(a, b foldable) int {
@@ -39,13 +44,15 @@ func merge(jobs [][]*schema.Process, results []result) *Report {
 	for _, finding := range findings {
 		key := [...]string{finding.Rule, finding.Cause, finding.Severity, finding.Call, finding.Site, finding.Kind}
 		if first, seen := firsts[key]; seen {
-			report.Findings[first].fold(finding.Finding)
+			folded[first].fold(finding)
 		} else {
-			firsts[key], report.Findings = len(report.Findings), append(report.Findings, finding.Finding)
+			firsts[key], folded = len(folded), append(folded, finding)
 		}
 	}
-	for i := range report.Findings {
-		report.Findings[i].Number = i + 1
+	for i, finding := range folded {
+		finding.Number = i + 1
+		finding.nameCommonTraits(passed)
+		report.Findings = append(report.Findings, finding.Finding)
 	}
 	for _, processes := range jobs {
 		report.Incomplete = append(report.Incomplete, gapsIn(processes)...)
@@ -53,7 +60,8 @@ func merge(jobs [][]*schema.Process, results []result) *Report {
 	return report
 }
 
-func (f *Finding) fold(repeat Finding) {
+func (f *foldable) fold(repeat foldable) {
+	f.Traits = f.Traits.Common(repeat.Traits)
 	var places [2][]model.Place
 	for i, its := range [][]Place{f.Places, repeat.Places} {
 		for _, place := range its {

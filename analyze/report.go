@@ -52,6 +52,7 @@ type Finding struct {
 	Promise     *Step      `json:"promise,omitempty"`    // the call whose return should have completed the operation
 	Places      []Place    `json:"places,omitempty"`     // that had a part in every one of Count
 	CallSites   []CallSite `json:"call_sites,omitempty"` // the parts of Count, if one fault showed at several
+	Common      []string   `json:"common,omitempty"`     // what sets its operations apart from those that passed
 	Next        string     `json:"next,omitempty"`       // a command; see Advise
 }
 

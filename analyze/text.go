@@ -102,6 +102,9 @@ func (f *Finding) print(p printer) {
 	} else {
 		p.line("  %s.", f.Stack)
 	}
+	for _, trait := range f.Common {
+		p.line("  in common: %s", trait)
+	}
 	if len(f.CallSites) > 0 {
 		p.line("  Every mismatch in a window with this shift is counted here:")
 	}

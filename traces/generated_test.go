@@ -8,17 +8,10 @@ import (
 	"github.com/verbatim-hpc/verbatim/traces/internal/synthetic"
 )
 
-func checkGenerated(t *testing.T, job synthetic.Job) stack.Report {
-	t.Helper()
-	trace := stack.NewTrace(t)
-	stack.Must(t, job.Write(string(trace)))
-	return trace.Check(t)
-}
-
 // A snapshot that comes late may show what the origin wrote after its get. It must not be held against the get.
 func TestPassiveTargetsAreCleanWhicheverSnapshotsAreTaken(t *testing.T) {
 	for seed, percent := range []uint64{100, 80, 50, 20} {
-		report := checkGenerated(t, synthetic.Job{Ranks: 2, Steps: 1000, Step: synthetic.PassiveTarget(int64(seed), percent)})
+		report := synthesize(t, synthetic.Job{Ranks: 2, Steps: 1000, Step: synthetic.PassiveTarget(int64(seed), percent)}).Check(t)
 		if report.RequireNoFinding(t); percent == 100 {
 			report.RequireClean(t)
 		}
@@ -27,7 +20,7 @@ func TestPassiveTargetsAreCleanWhicheverSnapshotsAreTaken(t *testing.T) {
 
 func TestEveryWrongGetFromAPassiveTargetIsReported(t *testing.T) {
 	var injected atomic.Int64
-	report := checkGenerated(t, synthetic.Job{Ranks: 2, Steps: 1000, Step: synthetic.PassiveTarget(1, 100), FaultEvery: 50, Injected: &injected})
+	report := synthesize(t, synthetic.Job{Ranks: 2, Steps: 1000, Step: synthetic.PassiveTarget(1, 100), FaultEvery: 50, Injected: &injected}).Check(t)
 	report.Require(t, stack.Want{Rule: "wrong-data", Cause: "library|unclear", Call: "MPI_Get"})
 	if report.Occurrences() != int(injected.Load()) {
 		t.Errorf("want %d faults\n%s", injected.Load(), report)

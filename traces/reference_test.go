@@ -48,7 +48,7 @@ func requireNoWorse(t *testing.T, released, now stack.Report) {
 	t.Helper()
 	withoutWording := func(findings []stack.Finding) (facts []stack.Finding) {
 		for _, finding := range findings {
-			finding.Message, finding.Explanation = "", ""
+			finding.Message, finding.Explanation, finding.Common = "", "", nil
 			finding.Severity = cmp.Or(finding.Severity, "error") // format 1's release had no other
 			facts = append(facts, finding)
 		}

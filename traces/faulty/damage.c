@@ -27,7 +27,7 @@ static void damage_bytes(char *bytes, size_t size) {
 
 void damage(struct region delivered) {
     size_t size = damage_is_on() ? region_size(delivered) : 0;
-    if (size == 0)
+    if (size < (size_t)fault_parameter("FAULTY_LEAST_BYTES", 1))
         return;
     if (size == region_span(delivered)) {
         damage_bytes(region_start(delivered), size);

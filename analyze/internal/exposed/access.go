@@ -23,7 +23,7 @@ type Window struct {
 	Kernels  bool
 	parts    map[int64]*windowPart
 	spared   []span // by offset
-	findings model.WindowFindings
+	Findings model.WindowFindings
 }
 
 // windowPart is what one rank contributes to a window.

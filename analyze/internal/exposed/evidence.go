@@ -23,7 +23,7 @@ func (a *Access) Report(finding *model.Finding) {
 	}
 	// All of UCP's memory is one window here, and a fault in one mapping says nothing of the others.
 	if a.Window.Discipline < Mapped && !a.is(Local) {
-		finding.Window, finding.TargetShift = &a.Window.findings, a.targetShift(finding)
+		finding.Window, finding.TargetShift = &a.Window.Findings, a.targetShift(finding)
 	}
 	a.Op.Report(finding)
 }

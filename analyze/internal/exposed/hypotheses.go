@@ -2,6 +2,7 @@ package exposed
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -54,7 +55,8 @@ func (w *walk) hypothesis(index int, l *look, got []byte, liberty liberty) *mode
 	if w.updates() <= 1 && w.allows == nil {
 		author := w.authors[len(w.authors)-1]
 		if finding := w.sourceReadLate(author, l, got); finding != nil && liberty != free {
-			return finding
+			// A program that gets the data back into its source makes a misplaced write look the same.
+			return cmp.Or(w.misplaced(author, l, liberty), finding)
 		}
 		if w.swappedOperands(author, got) && (liberty == bound || liberty == polling && !isBlank(got) && !bytes.Equal(got, w.prior)) {
 			return swapped()

@@ -16,6 +16,9 @@ func (r *rank) segment(address, count, layout int64) (segment model.Segment, val
 // buffer lowers one side of an event. Counts names the first of its three lists.
 func (r *rank) buffer(op *model.Op, event *schema.Event, side *schema.Buffer, counts schema.Role) *model.Buffer {
 	b := r.job.spareBuffers.Take(op, side.Segments, side.Allocation)
+	if side.Allocation != 0 {
+		b.Memory = r.allocations[side.Allocation].memory
+	}
 	lengths := event.List(counts)
 	if lengths == nil {
 		var valid bool

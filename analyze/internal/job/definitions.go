@@ -46,6 +46,7 @@ type comm struct {
 
 type allocation struct {
 	start, size int64
+	memory      schema.Memory
 	madeBy      model.Call
 }
 
@@ -97,7 +98,7 @@ func (r *rank) definer(event *schema.Event) *call {
 }
 
 func (r *rank) defineAllocation(event *schema.Event) error {
-	a := allocation{start: event.Arg(schema.RoleAddress), size: event.Arg(schema.RoleSize)}
+	a := allocation{start: event.Arg(schema.RoleAddress), size: event.Arg(schema.RoleSize), memory: schema.Memory(event.Arg(schema.RoleMemory))}
 	if a.size <= 0 || a.size > maxAddress || a.start < 0 || a.start > maxAddress {
 		return errors.New("an allocation has an impossible range")
 	}

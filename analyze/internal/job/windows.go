@@ -63,6 +63,9 @@ func (r *rank) defineWindow(event *schema.Event) {
 	if shared == nil {
 		shared = &sharedWindow{posts: map[pairing][]handshake{}, completes: map[pairing][]handshake{}}
 		shared.Window = exposed.Window{Number: number, Ranks: c.Sides[0], Dynamic: event.Flags&schema.FlagDynamic != 0}
+		if creation != nil {
+			shared.Findings.MadeBy = creation.Call
+		}
 		if symmetric {
 			shared.Discipline, shared.Kernels = exposed.Symmetric, event.Flags&schema.FlagShared != 0
 		}

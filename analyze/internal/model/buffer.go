@@ -15,6 +15,7 @@ type Buffer struct {
 	Listed     []Segment
 	Segments   int64
 	Allocation int64
+	Memory     schema.Memory
 	Unknown    bool // a type is not known, or a count is not valid
 	// Shared is set if something else was entitled to write it meanwhile, which spoils its evidence.
 	Shared bool

@@ -46,6 +46,7 @@ type Finding struct {
 	Window      *WindowFindings
 	TargetShift int64
 	BySite      map[CallSite]int64 // the parts of Count, if it takes in other call sites
+	Traits      Traits             // of every repeat
 	Count       int64
 	Places      []Place // that had a part in every repeat
 }
@@ -57,6 +58,7 @@ func (f *Finding) IsWarning() bool { return f.Harmless || f.Cause == Unspecified
 type Ledger struct {
 	Operations, Checked, Sampled int64
 	Unchecked                    map[UncheckedKey]int64
+	Passed                       map[CallTraits]int64
 	Err                          error
 	// Closing is called when an operation has had all of its verdicts.
 	Closing func(*Op)
@@ -88,7 +90,7 @@ type foldKey struct {
 
 // NewLedger returns an empty ledger.
 func NewLedger() *Ledger {
-	return &Ledger{Unchecked: map[UncheckedKey]int64{}, findings: map[foldKey]*Finding{}, Closing: func(*Op) {}}
+	return &Ledger{Unchecked: map[UncheckedKey]int64{}, Passed: map[CallTraits]int64{}, findings: map[foldKey]*Finding{}, Closing: func(*Op) {}}
 }
 
 // Fail ends the check, because the trace cannot be trusted.
@@ -137,9 +139,13 @@ func fold(findings map[foldKey]*Finding, key foldKey, finding *Finding) {
 		if compareFindings(first, finding) <= 0 {
 			first, finding = finding, first
 		}
-		finding.Count, finding.Places = finding.Count+first.Count, CommonPlaces(finding.Places, first.Places)
+		finding.countIn(first)
 	}
 	findings[key] = finding
+}
+
+func (f *Finding) countIn(repeat *Finding) {
+	f.Count, f.Places, f.Traits = f.Count+repeat.Count, CommonPlaces(f.Places, repeat.Places), f.Traits.Common(repeat.Traits)
 }
 
 // Defer puts off explaining a fault until more of the trace has been read, since the explanation
@@ -184,6 +190,7 @@ func (o *Op) Report(finding *Finding) {
 		o.Faulted, finding.Call = !finding.Harmless, o.Call
 		finding.Call.Time = max(o.Time, o.Ended.Time)
 		o.locate(finding)
+		finding.Traits = o.faultyTraits(finding)
 		o.Process.Ledger.Report(finding)
 	}
 }
@@ -221,6 +228,7 @@ func (o *Op) Resolve(verdict Verdict) {
 	if o.open--; o.open > 0 {
 		return
 	}
+	o.countIfPassed()
 	if o.Ticket != 0 {
 		o.Process.Ledger.Returning(o, o.verdict)
 		return

@@ -29,13 +29,18 @@ type Attendee struct {
 
 // NoteMessage says that a receive got this send's message. The receive is nil if it was never made.
 func (o *Op) NoteMessage(receive *Op) {
-	if observer := o.Process.Ledger.Observer; observer != nil && receive != nil {
+	if receive == nil {
+		return
+	}
+	receive.partner = o.Process
+	if observer := o.Process.Ledger.Observer; observer != nil {
 		observer.Message(o, receive)
 	}
 }
 
 // NoteAccess says whose memory this one-sided operation reads or writes.
 func (o *Op) NoteAccess(target *Process) {
+	o.partner = target
 	if observer := o.Process.Ledger.Observer; observer != nil {
 		observer.Access(o, target)
 	}

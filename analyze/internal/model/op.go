@@ -30,7 +30,8 @@ type Op struct {
 	Kept                bool // a rule may still refer to it after its verdict
 	// Ticket is set if this is the copy of an operation that another share of the check has read.
 	Ticket    int64
-	standsFor int64 // other operations that share its verdict
+	partner   *Process // the sender of a receive, or the target of an access
+	standsFor int64    // other operations that share its verdict
 	open      int
 	verdict   Verdict
 }

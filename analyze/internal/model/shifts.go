@@ -6,8 +6,9 @@ package model
 
 // WindowFindings is what has been found on one window.
 type WindowFindings struct {
-	shift int64 // of its target addresses, in bytes, once that is proven
-	held  map[foldKey]*Finding
+	MadeBy Call  // it has no Operation if that is not known
+	shift  int64 // of its target addresses, in bytes, once that is proven
+	held   map[foldKey]*Finding
 }
 
 // CallSite is a call's name and where it is made.
@@ -84,8 +85,7 @@ func (l *Ledger) release(finding *Finding, shift int64, isProof bool) {
 	if isProof {
 		fold(l.findings, key, finding)
 	} else {
-		proof := l.findings[key]
-		proof.Count, proof.Places = proof.Count+finding.Count, CommonPlaces(proof.Places, finding.Places)
+		l.findings[key].countIn(finding)
 	}
 	l.findings[key].BySite = sites
 }

@@ -45,6 +45,7 @@ type Finding struct {
 	Count                                                                       int64
 	Number                                                                      int
 	Steps                                                                       []Step
+	Common                                                                      []string
 	CallSites                                                                   []CallSite
 	Values                                                                      []Value
 	Memory                                                                      []Memory

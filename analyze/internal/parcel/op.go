@@ -52,7 +52,7 @@ func (w *Writer) putBuffer(b *model.Buffer) {
 		w.Put(0)
 		return
 	}
-	w.Put(b.Segments, b.Allocation, int64(len(b.Listed)))
+	w.Put(b.Segments, b.Allocation, int64(b.Memory), int64(len(b.Listed)))
 	for _, segment := range b.Listed {
 		w.putSegment(segment)
 	}
@@ -72,6 +72,7 @@ func (r *Reader) takeBuffer(op *model.Op, spares *model.SpareBuffers) *model.Buf
 		return nil
 	}
 	b := spares.Take(op, segments, r.Take())
+	b.Memory = schema.Memory(r.Take())
 	for range r.Take() {
 		b.Listed = append(b.Listed, r.takeSegment())
 	}

@@ -46,6 +46,7 @@ type Finding struct {
 	Call, Site           string
 	Count                int
 	Message, Explanation string
+	Common               []string
 	Want, Got            string
 	Element              *int
 }
