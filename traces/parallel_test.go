@@ -21,9 +21,9 @@ func synthesize(t *testing.T, job synthetic.Job) stack.Trace {
 	return trace
 }
 
-func checkUnder(t *testing.T, on stack.Stack, processes int, trace stack.Trace, env ...string) stack.Result {
+func checkUnder(t *testing.T, on stack.Stack, processes int, trace stack.Trace) stack.Result {
 	t.Helper()
-	return stack.Job{Stack: on, Ranks: processes, Env: env, Command: stack.Verbatim("check", string(trace), "--format", "json").Args}.Launch(t).Run(t)
+	return stack.Job{Stack: on, Ranks: processes, Command: stack.Verbatim("check", string(trace), "--format", "json").Args}.Launch(t).Run(t)
 }
 
 func requireSameReport(t *testing.T, serial, parallel stack.Result) {
