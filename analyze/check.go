@@ -110,7 +110,7 @@ func checkJob(trace *schema.Trace, index int, whole []*schema.Process, observer 
 		outcome.Findings = append(outcome.Findings, foldable{findingOf(found), found.Kind, found.Traits, windowOf(found)})
 	}
 	for key, count := range ledger.Passed {
-		outcome.Passed = append(outcome.Passed, passedCalls{key.Operation.Name, key.Traits, count})
+		outcome.Passed = append(outcome.Passed, passedCalls{key.Operation.Name, key.Traits, *count})
 	}
 	return outcome, ledger.Err
 }

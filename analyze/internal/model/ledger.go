@@ -58,7 +58,7 @@ func (f *Finding) IsWarning() bool { return f.Harmless || f.Cause == Unspecified
 type Ledger struct {
 	Operations, Checked, Sampled int64
 	Unchecked                    map[UncheckedKey]int64
-	Passed                       map[CallTraits]int64
+	Passed                       map[CallTraits]*int64
 	Err                          error
 	// Closing is called when an operation has had all of its verdicts.
 	Closing func(*Op)
@@ -90,7 +90,7 @@ type foldKey struct {
 
 // NewLedger returns an empty ledger.
 func NewLedger() *Ledger {
-	return &Ledger{Unchecked: map[UncheckedKey]int64{}, Passed: map[CallTraits]int64{}, findings: map[foldKey]*Finding{}, Closing: func(*Op) {}}
+	return &Ledger{Unchecked: map[UncheckedKey]int64{}, Passed: map[CallTraits]*int64{}, findings: map[foldKey]*Finding{}, Closing: func(*Op) {}}
 }
 
 // Fail ends the check, because the trace cannot be trusted.

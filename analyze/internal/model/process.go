@@ -21,6 +21,8 @@ type Process struct {
 	Now order.Stamp
 	// LeftBarrier is when it left its latest barrier of the whole job, by its own clock.
 	LeftBarrier int64
+
+	recent [4]recentCounter
 }
 
 // Read returns recorded bytes, or nil. If they cannot be read, the check fails.

@@ -75,10 +75,39 @@ func (o *Op) faultyTraits(finding *Finding) Traits {
 func (o *Op) countIfPassed() {
 	isCollective := o.Operation.Kind == schema.KindCollective && o.Ticket == 0
 	if o.verdict.Passed() && !o.Faulted && (o.partner != nil || isCollective) {
-		traits := o.traits(o.partner)
-		traits.Size = roundedUp(traits.Size)
-		o.Process.Ledger.Passed[CallTraits{o.Operation, traits}] += 1 + o.standsFor
+		*o.passedCounter() += 1 + o.standsFor
 	}
+}
+
+// recentCounter saves looking a counter up by the names of hosts, which would slow a check by a fifth.
+type recentCounter struct {
+	counterKey
+	count *int64
+}
+
+type counterKey struct {
+	operation    *schema.Operation
+	partner      *Process
+	window, size int64
+	memory       schema.Memory
+}
+
+func (o *Op) passedCounter() *int64 {
+	traits, process := o.traits(nil), o.Process
+	wanted := counterKey{operation: o.Operation, partner: o.partner, window: traits.Window, size: roundedUp(traits.Size), memory: traits.Memory}
+	for i := range process.recent {
+		if process.recent[i].counterKey == wanted {
+			return process.recent[i].count
+		}
+	}
+	key := CallTraits{o.Operation, o.traits(o.partner)}
+	key.Size = wanted.size
+	if process.Ledger.Passed[key] == nil {
+		process.Ledger.Passed[key] = new(int64)
+	}
+	copy(process.recent[1:], process.recent[:])
+	process.recent[0] = recentCounter{wanted, process.Ledger.Passed[key]}
+	return process.recent[0].count
 }
 
 // roundedUp keeps three bits of a size, so that a job has few different ones.
