@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/verbatim-hpc/verbatim/analyze/internal/calls"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
-	"github.com/verbatim-hpc/verbatim/schema"
 )
 
 // passedCalls counts the operations of one call, with the same traits, that were checked and were right.
@@ -21,10 +21,6 @@ type trait struct {
 	has  func(model.Traits) bool
 }
 
-var memoryNames = map[schema.Memory]string{
-	schema.MemoryHost: "host", schema.MemoryPinned: "pinned", schema.MemoryManaged: "managed", schema.MemoryDevice: "device",
-}
-
 func (f *foldable) traits() []trait {
 	common := f.Traits
 	traits := []trait{{fmt.Sprintf("of %d bytes or more", common.Size), func(t model.Traits) bool { return t.Size >= common.Size }}}
@@ -38,7 +34,7 @@ func (f *foldable) traits() []trait {
 		}
 		traits = append(traits, trait{text, func(t model.Traits) bool { return t.Hosts == hosts }})
 	}
-	if name, isCommon := memoryNames[common.Memory]; isCommon {
+	if name, isCommon := calls.MemoryNames[common.Memory]; isCommon {
 		traits = append(traits, trait{"in " + name + " memory", func(t model.Traits) bool { return t.Memory == common.Memory }})
 	}
 	return traits
@@ -54,13 +50,13 @@ func (f *foldable) nameCommonTraits(passed []passedCalls) {
 	}
 	for _, trait := range f.traits() {
 		var total, alike int64
-		for _, calls := range passed {
-			if calls.Call != f.Call {
+		for _, group := range passed {
+			if group.Call != f.Call {
 				continue
 			}
-			total += calls.Count
-			if trait.has(calls.Traits) {
-				alike += calls.Count
+			total += group.Count
+			if trait.has(group.Traits) {
+				alike += group.Count
 			}
 		}
 		share := float64(alike+f.Count) / float64(total+f.Count)

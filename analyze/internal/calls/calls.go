@@ -61,7 +61,8 @@ func (r *Reader) Rows(visit func(*schema.Event) error) error {
 	}
 }
 
-var memoryNames = map[schema.Memory]string{
+// MemoryNames has the word for each kind of memory.
+var MemoryNames = map[schema.Memory]string{
 	schema.MemoryHost: "host", schema.MemoryPinned: "pinned", schema.MemoryManaged: "managed", schema.MemoryDevice: "device",
 }
 
@@ -73,7 +74,7 @@ func (r *Reader) define(event *schema.Event) (err error) {
 		}
 	case schema.DefineAllocation:
 		allocation := Allocation{event.Handle, event.Arg(schema.RoleAddress), event.Arg(schema.RoleSize),
-			cmp.Or(memoryNames[schema.Memory(event.Arg(schema.RoleMemory))], "unknown")}
+			cmp.Or(MemoryNames[schema.Memory(event.Arg(schema.RoleMemory))], "unknown")}
 		if r.Allocations[event.Handle] = allocation; r.Allocated != nil {
 			r.Allocated(allocation)
 		}

@@ -13,9 +13,13 @@ const clockResolution = 100 * time.Microsecond
 
 func enteredAt(part *Part) int64 { return part.Time + part.Process.ClockOffset }
 
+func (p *Part) isBarrier() bool {
+	return p.Operation.Kind == schema.KindCollective && p.Operation.Variant == schema.VariantBarrier
+}
+
 // noteEntry keeps track of the member that entered a barrier last.
 func (m *Meeting) noteEntry(part *Part) {
-	if m.lastToEnter == nil || enteredAt(part) > enteredAt(m.lastToEnter) {
+	if part.isBarrier() && (m.lastToEnter == nil || enteredAt(part) > enteredAt(m.lastToEnter)) {
 		m.lastToEnter = part
 	}
 }
@@ -24,8 +28,7 @@ func (m *Meeting) noteEntry(part *Part) {
 // It cannot tell for an intercommunicator, whose members need not wait for their own group, or on a GPU stream.
 func (p *Part) LeftEarly() bool {
 	m, last := p.Meeting, p.Meeting.lastToEnter
-	isBarrier := p.Operation.Kind == schema.KindCollective && p.Operation.Variant == schema.VariantBarrier
-	if !isBarrier || m.group.OutOfStep || len(m.parts[1]) > 0 || p.Operation.Takes(schema.RoleStream) || !p.Succeeded() {
+	if !p.isBarrier() || m.group.OutOfStep || len(m.parts[1]) > 0 || p.Operation.Takes(schema.RoleStream) || !p.Succeeded() {
 		return false
 	}
 	timesCompare := p.Process.Clock != "" && p.Process.Clock == last.Process.Clock

@@ -23,9 +23,12 @@ func (a *Access) inProgramOrder(later *Access) bool {
 		!a.Overlap && !later.Overlap && a.Stream == later.Stream
 }
 
+// isInBreach reports whether one origin's accesses race with each other in the phase.
+func (w *walk) isInBreach(p *phase) bool { return w.breach != nil && w.breach.phase == p }
+
 // noteBreach warns of the race, and remembers it for as long as the strand's value depends on it.
 func (w *walk) noteBreach(p *phase, first, second member) {
-	if w.breach == nil || w.breach.phase != p {
+	if !w.isInBreach(p) {
 		w.breach = &breach{first: first, second: second, phase: p}
 		if w.known() {
 			w.breach.before = w.fold.Result()

@@ -170,7 +170,7 @@ func (w *walk) apply(index int) {
 		spoil(model.SharedBuffer)
 	case len(p.members) > 1 && slices.ContainsFunc(p.members, func(m member) bool { return m.supersedes }):
 		spoil(model.SearchBound)
-	case p.effects&Writes == 0 || !p.streaks && inLine(p.members, w.breach != nil && w.breach.phase == p):
+	case p.effects&Writes == 0 || !p.streaks && inLine(p.members, w.isInBreach(p)):
 		for _, m := range p.members {
 			w.step(index, m, true)
 		}

@@ -43,8 +43,7 @@ func (w *walk) verify(index int) {
 	if far := index + maxRivals; w.size > schema.BlockSize && far < len(w.phases) && rivalsFrom < p.until && w.phases[far].from < p.until {
 		return
 	}
-	inBreach := w.breach != nil && w.breach.phase == p
-	if !inBreach && (w.reportLate(index, rivalsFrom) || w.reportOvertaken(index)) {
+	if !w.isInBreach(p) && (w.reportLate(index, rivalsFrom) || w.reportOvertaken(index)) {
 		return
 	}
 	var first *look
