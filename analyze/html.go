@@ -59,7 +59,7 @@ func (r *Report) writeHTML(output io.Writer, trace *schema.Trace, withPaths bool
 		for step := range card.Steps {
 			card.Steps[step].Who = redactor.Text(card.Steps[step].Who)
 		}
-		card.Next = strings.Replace(card.Next, " "+shellquote.Join(trace.Dir)+" ", " "+shellquote.Join(p.Trace)+" ", 1)
+		card.Next = strings.Replace(card.Next, " "+shellquote.Join(asArgument(trace.Dir))+" ", " "+shellquote.Join(asArgument(p.Trace))+" ", 1)
 		p.Findings = append(p.Findings, card)
 	}
 	origin := startOf(trace.Processes)

@@ -95,3 +95,15 @@ func TestFilesForOthersHoldNoSecrets(t *testing.T) {
 		}
 	}
 }
+
+func TestAPageHidesAFolderThatLooksLikeAFlag(t *testing.T) {
+	dir := t.TempDir()
+	stack.Must(t, os.CopyFS(dir+"/-acme/run.trace", os.DirFS(stack.Path("traces/reference/v1"))))
+	check := stack.Verbatim("check", "--format", "html", "--", "-acme/run.trace")
+	check.Dir = dir
+	page := check.Run(t).RequireStatus(t, 1)
+	page.RequireOutput(t, "shrink run.trace")
+	if strings.Contains(page.Stdout, "acme") {
+		t.Error("the page names the trace's folder")
+	}
+}
