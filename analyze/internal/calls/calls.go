@@ -9,8 +9,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/verbatim-hpc/verbatim/analyze/internal/datatype"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
+	"github.com/verbatim-hpc/verbatim/internal/datatype"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 

@@ -6,9 +6,9 @@ import (
 	"math/bits"
 	"strings"
 
-	"github.com/verbatim-hpc/verbatim/analyze/internal/arith"
-	"github.com/verbatim-hpc/verbatim/analyze/internal/datatype"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
+	"github.com/verbatim-hpc/verbatim/internal/arith"
+	"github.com/verbatim-hpc/verbatim/internal/datatype"
 )
 
 // FirstDifference returns the offset of the first byte that differs, or the shorter length.

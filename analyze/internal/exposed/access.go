@@ -7,9 +7,9 @@
 package exposed
 
 import (
-	"github.com/verbatim-hpc/verbatim/analyze/internal/datatype"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/order"
+	"github.com/verbatim-hpc/verbatim/internal/datatype"
 )
 
 // Window is a window, as all of its members share it.

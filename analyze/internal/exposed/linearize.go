@@ -4,10 +4,10 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/verbatim-hpc/verbatim/analyze/internal/arith"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/atomics"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/delivery"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
+	"github.com/verbatim-hpc/verbatim/internal/arith"
 )
 
 // linearize judges a phase by searching for an order. It returns why it could not, or Checked.

@@ -3,7 +3,7 @@ package exposed
 import (
 	"bytes"
 
-	"github.com/verbatim-hpc/verbatim/analyze/internal/arith"
+	"github.com/verbatim-hpc/verbatim/internal/arith"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 

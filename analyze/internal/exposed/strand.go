@@ -6,8 +6,8 @@ import (
 	"math"
 	"slices"
 
-	"github.com/verbatim-hpc/verbatim/analyze/internal/datatype"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
+	"github.com/verbatim-hpc/verbatim/internal/datatype"
 )
 
 // A datatype of more runs than this counts as covering all that lies between its ends.

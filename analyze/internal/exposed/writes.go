@@ -5,9 +5,9 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/verbatim-hpc/verbatim/analyze/internal/arith"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/order"
+	"github.com/verbatim-hpc/verbatim/internal/arith"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 

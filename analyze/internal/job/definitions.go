@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/verbatim-hpc/verbatim/analyze/internal/collectives"
-	"github.com/verbatim-hpc/verbatim/analyze/internal/datatype"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
+	"github.com/verbatim-hpc/verbatim/internal/datatype"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 

@@ -3,11 +3,11 @@ package job
 import (
 	"fmt"
 
-	"github.com/verbatim-hpc/verbatim/analyze/internal/arith"
-	"github.com/verbatim-hpc/verbatim/analyze/internal/datatype"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/delivery"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/order"
+	"github.com/verbatim-hpc/verbatim/internal/arith"
+	"github.com/verbatim-hpc/verbatim/internal/datatype"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 

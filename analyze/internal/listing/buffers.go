@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/verbatim-hpc/verbatim/analyze/internal/arith"
-	"github.com/verbatim-hpc/verbatim/analyze/internal/datatype"
+	"github.com/verbatim-hpc/verbatim/internal/arith"
+	"github.com/verbatim-hpc/verbatim/internal/datatype"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 

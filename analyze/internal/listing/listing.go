@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/verbatim-hpc/verbatim/analyze/internal/calls"
-	"github.com/verbatim-hpc/verbatim/analyze/internal/datatype"
+	"github.com/verbatim-hpc/verbatim/internal/datatype"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 

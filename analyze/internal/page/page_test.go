@@ -4,10 +4,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/verbatim-hpc/verbatim/analyze/internal/datatype"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/software"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/traffic"
+	"github.com/verbatim-hpc/verbatim/internal/datatype"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 

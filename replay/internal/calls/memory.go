@@ -3,7 +3,7 @@ package calls
 import (
 	"strings"
 
-	"github.com/verbatim-hpc/verbatim/analyze/typed"
+	"github.com/verbatim-hpc/verbatim/internal/datatype"
 	"github.com/verbatim-hpc/verbatim/replay/internal/plan"
 	"github.com/verbatim-hpc/verbatim/replay/internal/script"
 	"github.com/verbatim-hpc/verbatim/schema"
@@ -108,7 +108,7 @@ func (r *rank) prime(made *region) {
 	} else if made.Size > 0 && made.origin >= madeUpBelow {
 		r.round++
 		place := made.place()
-		place.Add(typed.Run{Address: made.origin, Length: made.Size})
+		place.Add(datatype.Run{Address: made.origin, Length: made.Size})
 		r.steps = append(r.steps, &plan.Store{Place: place, Content: plan.Pattern(r.index, made.Variable.Slot, 0, r.round)})
 	}
 }
@@ -187,7 +187,7 @@ func (r *rank) pointer(buffer *script.Buffer) plan.Arg {
 }
 
 // PlaceOf returns where some runs of a buffer are. It returns false if there is no such memory.
-func (p *Planner) PlaceOf(index int, block *script.Object, runs []typed.Run) (plan.Place, bool) {
+func (p *Planner) PlaceOf(index int, block *script.Object, runs []datatype.Run) (plan.Place, bool) {
 	r := p.ranks[index]
 	low, high := runs[0].Address, runs[0].End()
 	for _, run := range runs {

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/verbatim-hpc/verbatim/analyze/typed"
+	"github.com/verbatim-hpc/verbatim/internal/datatype"
 	"github.com/verbatim-hpc/verbatim/replay/internal/plan"
 	"github.com/verbatim-hpc/verbatim/replay/internal/script"
 	"github.com/verbatim-hpc/verbatim/schema"
@@ -153,7 +153,7 @@ func (r *rank) beginSHMEM() {
 	}) {
 		made := r.allocateSymmetric(workClass, 0, r.scratch[spot])
 		store := &plan.Store{Place: made.place(), Content: plan.Content{Tile: []byte{0}}}
-		if store.Add(typed.Run{Length: scratchBytes}); r.synced[spot] {
+		if store.Add(datatype.Run{Length: scratchBytes}); r.synced[spot] {
 			store.Content.Tile[0] = 0xff // SHMEM_SYNC_VALUE
 		}
 		r.work[spot], r.steps = made.Variable, append(r.steps, store)
@@ -374,7 +374,7 @@ func valuesOf(op *script.Op, cType string) plan.Arg {
 	return list
 }
 
-func integer(value int64, element *typed.Element) plan.Arg {
+func integer(value int64, element *datatype.Element) plan.Arg {
 	if unused := 64 - 8*element.Size; element.Class == schema.ClassSigned {
 		value = value << unused >> unused
 	}

@@ -4,7 +4,7 @@ import (
 	"encoding/binary"
 	"math"
 
-	"github.com/verbatim-hpc/verbatim/analyze/typed"
+	"github.com/verbatim-hpc/verbatim/internal/datatype"
 	"github.com/verbatim-hpc/verbatim/replay/internal/plan"
 	"github.com/verbatim-hpc/verbatim/replay/internal/script"
 	"github.com/verbatim-hpc/verbatim/schema"
@@ -18,7 +18,7 @@ func (r *rank) store(op *script.Op) {
 	for buffer := range op.Buffers {
 		if buffer.ByValue && buffer == op.Send && !op.Operation.Takes(schema.RoleValue) {
 			one := &plan.Store{Imaginary: true, Content: plan.Content{Tile: []byte{1, 0, 0, 0, 0, 0, 0, 0}}} // an increment's
-			one.Add(typed.Run{Address: buffer.Address, Length: buffer.Size()})
+			one.Add(datatype.Run{Address: buffer.Address, Length: buffer.Size()})
 			r.steps = append(r.steps, one)
 		}
 		if buffer.Fill == script.Leave || buffer.ByValue {
@@ -62,7 +62,7 @@ func (r *rank) usedStatics(op *script.Op) *script.Op {
 func (r *rank) operand(buffer *script.Buffer) plan.Content {
 	r.round++
 	store := &plan.Store{Imaginary: true, Content: r.content(buffer, 0, buffer.Type.Layout.Uniform, true)}
-	store.Add(typed.Run{Address: buffer.Address, Length: buffer.Size()})
+	store.Add(datatype.Run{Address: buffer.Address, Length: buffer.Size()})
 	r.steps = append(r.steps, store)
 	return store.Content
 }
@@ -100,7 +100,7 @@ func (r *rank) storeSegment(op *script.Op, buffer *script.Buffer, segment int64,
 }
 
 // content returns nothing where the pattern will do.
-func (r *rank) content(buffer *script.Buffer, segment int64, element *typed.Element, numeric bool) plan.Content {
+func (r *rank) content(buffer *script.Buffer, segment int64, element *datatype.Element, numeric bool) plan.Content {
 	switch {
 	case buffer.Fill == script.Recorded:
 		return plan.Content{Payloads: r.Job.Payloads[r.Ranks[r.index]], Start: buffer.Data[segment]}
@@ -113,7 +113,7 @@ func (r *rank) content(buffer *script.Buffer, segment int64, element *typed.Elem
 }
 
 // smallNumbers returns three elements that any operator can combine exactly, in any order.
-func smallNumbers(element *typed.Element, seed int64) []byte {
+func smallNumbers(element *datatype.Element, seed int64) []byte {
 	const count = 3
 	tile := make([]byte, count*element.Size)
 	for i := range int64(count) {

@@ -7,7 +7,7 @@ import (
 	"math"
 	"strconv"
 
-	"github.com/verbatim-hpc/verbatim/analyze/typed"
+	"github.com/verbatim-hpc/verbatim/internal/datatype"
 	"github.com/verbatim-hpc/verbatim/replay/internal/plan"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
@@ -27,7 +27,7 @@ var scalars = []scalar{
 }
 
 // scalarOf returns the element's own type if that can spell the bytes, and else words or bytes.
-func scalarOf(element *typed.Element, data []byte) scalar {
+func scalarOf(element *datatype.Element, data []byte) scalar {
 	for _, s := range scalars {
 		if element != nil && element.Shape != schema.ShapeWithInt && s.class == element.Class && s.size == element.ValueSize() &&
 			int64(len(data))%s.size == 0 && s.canSpell(data) {
@@ -97,7 +97,7 @@ type piece struct {
 	tile          []byte
 }
 
-func firstPiece(data []byte, element *typed.Element) piece {
+func firstPiece(data []byte, element *datatype.Element) piece {
 	const shortestPattern, mostValues = 8, 16
 	if start, length := patternIn(data); length >= shortestPattern {
 		return piece{length: length, start: start, scalar: scalarOf(nil, data[:length])}

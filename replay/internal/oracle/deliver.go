@@ -3,7 +3,7 @@ package oracle
 import (
 	"slices"
 
-	"github.com/verbatim-hpc/verbatim/analyze/typed"
+	"github.com/verbatim-hpc/verbatim/internal/arith"
 	"github.com/verbatim-hpc/verbatim/replay/internal/script"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
@@ -39,8 +39,8 @@ func (r *run) deliver(own *rank, t *transfer) {
 	}
 }
 
-func foldOf(op *script.Op, buffer *script.Buffer) typed.Fold {
-	return typed.Fold{Element: buffer.Type.Layout.Uniform, Operator: op.Operator}
+func foldOf(op *script.Op, buffer *script.Buffer) arith.Fold {
+	return arith.Fold{Element: buffer.Type.Layout.Uniform, Operator: op.Operator}
 }
 
 func (r *run) collect(own *rank, t *transfer, partners []*transfer) {

@@ -4,7 +4,8 @@ import (
 	"bytes"
 	"slices"
 
-	"github.com/verbatim-hpc/verbatim/analyze/typed"
+	"github.com/verbatim-hpc/verbatim/internal/arith"
+	"github.com/verbatim-hpc/verbatim/internal/datatype"
 	"github.com/verbatim-hpc/verbatim/replay/internal/script"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
@@ -13,7 +14,7 @@ import (
 type access struct {
 	op            *script.Op
 	origin, owner int
-	runs          []typed.Run
+	runs          []datatype.Run
 	low, high     int64
 	writes        bool
 	remote        bool
@@ -48,7 +49,7 @@ func (r *run) isRaced(reading *access) bool {
 	return reading != nil && slices.ContainsFunc(r.ranks[reading.owner].aimed, func(write *access) bool { return write.races(reading) })
 }
 
-func (r *run) newAccess(own *rank, op *script.Op, owner int, runs []typed.Run) *access {
+func (r *run) newAccess(own *rank, op *script.Op, owner int, runs []datatype.Run) *access {
 	a := &access{op: op, origin: op.Rank, owner: owner, runs: runs, issued: slices.Clone(own.clock)}
 	a.low, a.high = bounds(runs)
 	return a
@@ -62,7 +63,7 @@ func (r *run) write(a *access, value Value) {
 		if !earlier.races(a) {
 			continue
 		}
-		if !earlier.isAtomic() || !a.isAtomic() || earlier.op.Operator != a.op.Operator || !typed.Commutes(a.op.Target.Type.Layout.Uniform, a.op.Operator) {
+		if !earlier.isAtomic() || !a.isAtomic() || earlier.op.Operator != a.op.Operator || !arith.Commutes(a.op.Target.Type.Layout.Uniform, a.op.Operator) {
 			value = unknown(int64(len(value.Bytes)))
 		}
 	}
@@ -70,7 +71,7 @@ func (r *run) write(a *access, value Value) {
 	owner.aimed = append(owner.aimed, a)
 }
 
-func (r *run) writeLocally(own *rank, op *script.Op, runs []typed.Run, value Value) {
+func (r *run) writeLocally(own *rank, op *script.Op, runs []datatype.Run, value Value) {
 	if op == nil {
 		own.write(runs, value)
 		return

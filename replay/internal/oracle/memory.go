@@ -3,7 +3,8 @@ package oracle
 import (
 	"slices"
 
-	"github.com/verbatim-hpc/verbatim/analyze/typed"
+	"github.com/verbatim-hpc/verbatim/internal/arith"
+	"github.com/verbatim-hpc/verbatim/internal/datatype"
 )
 
 // Value is bytes, of which only some may be known.
@@ -32,7 +33,7 @@ type page struct {
 type memory map[int64]*page
 
 // each visits the parts of pages that the runs cover, up to a number of packed bytes.
-func (m memory) each(runs []typed.Run, limit int64, visit func(p *page, at, packed, length int64)) {
+func (m memory) each(runs []datatype.Run, limit int64, visit func(p *page, at, packed, length int64)) {
 	var packed int64
 	for _, run := range runs {
 		for address := run.Address; address < run.End() && packed < limit; {
@@ -47,14 +48,14 @@ func (m memory) each(runs []typed.Run, limit int64, visit func(p *page, at, pack
 	}
 }
 
-func sizeOf(runs []typed.Run) (size int64) {
+func sizeOf(runs []datatype.Run) (size int64) {
 	for _, run := range runs {
 		size += run.Length
 	}
 	return size
 }
 
-func (m memory) read(runs []typed.Run) Value {
+func (m memory) read(runs []datatype.Run) Value {
 	value := unknown(sizeOf(runs))
 	m.each(runs, int64(len(value.Bytes)), func(p *page, at, packed, length int64) {
 		copy(value.Bytes[packed:], p.bytes[at:at+length])
@@ -63,7 +64,7 @@ func (m memory) read(runs []typed.Run) Value {
 	return value
 }
 
-func (m memory) write(runs []typed.Run, value Value) {
+func (m memory) write(runs []datatype.Run, value Value) {
 	m.each(runs, int64(len(value.Bytes)), func(p *page, at, packed, length int64) {
 		copy(p.bytes[at:at+length], value.Bytes[packed:])
 		copy(p.known[at:at+length], value.Known[packed:])
@@ -71,7 +72,7 @@ func (m memory) write(runs []typed.Run, value Value) {
 }
 
 // observe reads what a program can rely on: a library need not copy the padding of a long double.
-func (m memory) observe(runs []typed.Run) Value {
+func (m memory) observe(runs []datatype.Run) Value {
 	const slot, significant = 16, 10
 	value, packed := m.read(runs), int64(0)
 	for _, run := range runs {
@@ -84,9 +85,9 @@ func (m memory) observe(runs []typed.Run) Value {
 }
 
 // fold combines terms of equal length. An element is known if it is in all of them.
-func fold(f typed.Fold, terms ...Value) Value {
+func fold(f arith.Fold, terms ...Value) Value {
 	result := unknown(int64(len(terms[0].Bytes)))
-	if !typed.Supports(f.Element, f.Operator) {
+	if !arith.Supports(f.Element, f.Operator) {
 		return result
 	}
 	for _, term := range terms {

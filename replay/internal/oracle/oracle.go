@@ -6,7 +6,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/verbatim-hpc/verbatim/analyze/typed"
+	"github.com/verbatim-hpc/verbatim/internal/datatype"
 	"github.com/verbatim-hpc/verbatim/replay/internal/plan"
 	"github.com/verbatim-hpc/verbatim/replay/internal/script"
 	"github.com/verbatim-hpc/verbatim/schema"
@@ -17,9 +17,9 @@ type Check struct {
 	After   int        // the index of that operation
 	Of      *script.Op // whose result it is
 	Block   *script.Object
-	Runs    []typed.Run
+	Runs    []datatype.Run
 	Want    Value
-	Element *typed.Element
+	Element *datatype.Element
 	Rounded bool
 
 	// reading is when the value was taken from exposed memory, if it was.
@@ -179,7 +179,7 @@ func (r *run) canReturn(own *rank, op *script.Op) bool {
 	return !slices.ContainsFunc(r.accessors(own, op), func(start *transfer) bool { return start.closed == nil })
 }
 
-func (r *run) runs(buffer *script.Buffer, segment int64) []typed.Run {
+func (r *run) runs(buffer *script.Buffer, segment int64) []datatype.Run {
 	runs, complete := buffer.Runs(segment)
 	if r.bytes += sizeOf(runs) + int64(16*len(runs)); !complete || r.bytes > maxBytes {
 		r.err = ErrTooLarge
@@ -199,9 +199,9 @@ func (r *run) store(own *rank, steps []plan.Step, op *script.Op) {
 			r.err = ErrTooLarge
 			return
 		}
-		var runs []typed.Run
+		var runs []datatype.Run
 		for offset, length := range store.Stretches {
-			runs = append(runs, typed.Run{Address: store.Origin + offset, Length: length})
+			runs = append(runs, datatype.Run{Address: store.Origin + offset, Length: length})
 		}
 		bytes, err := store.Content.Bytes(store.Size())
 		if err != nil {
@@ -262,7 +262,7 @@ func (r *run) receive(own *rank, op *script.Op, segment int64, value Value) *Che
 	return r.check(own, op, op.Recv.Block, runs, op.Recv.At(segment).Type)
 }
 
-func (r *run) check(own *rank, op *script.Op, block *script.Object, runs []typed.Run, kind *script.Object) *Check {
+func (r *run) check(own *rank, op *script.Op, block *script.Object, runs []datatype.Run, kind *script.Object) *Check {
 	if len(runs) == 0 || !r.Wanted(op) {
 		return &Check{}
 	}
@@ -273,7 +273,7 @@ func (r *run) check(own *rank, op *script.Op, block *script.Object, runs []typed
 			low, high = max(low, block.Start), min(high, block.Start+block.Size)
 		}
 		if high-low <= script.LargestFill {
-			check.Runs, check.Element = []typed.Run{{Address: low, Length: high - low}}, nil
+			check.Runs, check.Element = []datatype.Run{{Address: low, Length: high - low}}, nil
 		}
 	}
 	check.Want = own.observe(check.Runs)
@@ -281,7 +281,7 @@ func (r *run) check(own *rank, op *script.Op, block *script.Object, runs []typed
 	return &r.checks[len(r.checks)-1]
 }
 
-func bounds(runs []typed.Run) (low, high int64) {
+func bounds(runs []datatype.Run) (low, high int64) {
 	for i, run := range runs {
 		if i == 0 {
 			low, high = run.Address, run.End()

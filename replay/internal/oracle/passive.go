@@ -4,7 +4,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/verbatim-hpc/verbatim/analyze/typed"
+	"github.com/verbatim-hpc/verbatim/internal/arith"
 	"github.com/verbatim-hpc/verbatim/replay/internal/script"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
@@ -43,7 +43,7 @@ func (r *run) signal(own *rank, a *access) {
 	word.vouches, word.checked, word.remote, own.pending = a, true, true, append(own.pending, word)
 	value := own.read(r.runs(op.Compare, 0))
 	if op.SignalOperator == schema.OperatorSum {
-		value = fold(typed.Fold{Element: op.Signal.Type.Layout.Uniform, Operator: schema.OperatorSum}, r.ranks[op.Owner].read(word.runs), value)
+		value = fold(arith.Fold{Element: op.Signal.Type.Layout.Uniform, Operator: schema.OperatorSum}, r.ranks[op.Owner].read(word.runs), value)
 	}
 	word.fenced = own.fenced
 	r.write(word, value)

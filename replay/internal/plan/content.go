@@ -1,7 +1,7 @@
 package plan
 
 import (
-	"github.com/verbatim-hpc/verbatim/analyze/typed"
+	"github.com/verbatim-hpc/verbatim/internal/datatype"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
@@ -62,7 +62,7 @@ func (p *Place) Stretches(yield func(offset, length int64) bool) {
 }
 
 // Add appends runs of the addresses in the trace.
-func (p *Place) Add(runs ...typed.Run) {
+func (p *Place) Add(runs ...datatype.Run) {
 	for _, run := range runs {
 		offset := run.Address - p.Origin
 		if n := len(p.Spans); n > 0 {

@@ -3,7 +3,7 @@
 package plan
 
 import (
-	"github.com/verbatim-hpc/verbatim/analyze/typed"
+	"github.com/verbatim-hpc/verbatim/internal/datatype"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
@@ -63,8 +63,8 @@ type Place struct {
 	Origin  int64 // the address that Base had in the trace
 	Spans   []Span
 	Memory  schema.Memory
-	Element *typed.Element // how to print it; nil for bytes
-	Stream  *Variable      // that orders the access, or nil
+	Element *datatype.Element // how to print it; nil for bytes
+	Stream  *Variable         // that orders the access, or nil
 }
 
 // Store is a store of the program's own.

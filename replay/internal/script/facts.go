@@ -8,7 +8,7 @@ import (
 	"os"
 	"slices"
 
-	"github.com/verbatim-hpc/verbatim/analyze/typed"
+	"github.com/verbatim-hpc/verbatim/internal/datatype"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
@@ -30,12 +30,12 @@ type facts struct {
 // Usage is what other ranks do with some exposed memory.
 type Usage struct {
 	Accessed  bool
-	Element   *typed.Element // that they move or calculate with, if it is always the same
-	Numeric   bool           // they calculate with it
-	Watched   bool           // its owner waits for values in it
-	grain     int64          // the smallest element that they write
-	low, high int64          // the offsets that they reach
-	early     bool           // some access is not ordered after the owner's first chance to store
+	Element   *datatype.Element // that they move or calculate with, if it is always the same
+	Numeric   bool              // they calculate with it
+	Watched   bool              // its owner waits for values in it
+	grain     int64             // the smallest element that they write
+	low, high int64             // the offsets that they reach
+	early     bool              // some access is not ordered after the owner's first chance to store
 }
 
 // half is one side of a message. Request is 0 unless it was persistent.

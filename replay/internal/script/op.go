@@ -4,7 +4,7 @@
 package script
 
 import (
-	"github.com/verbatim-hpc/verbatim/analyze/typed"
+	"github.com/verbatim-hpc/verbatim/internal/datatype"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
@@ -124,7 +124,7 @@ type Object struct {
 	Name        string // of a predefined object
 	Made, Freed Link
 
-	Layout *typed.Type // of a type
+	Layout *datatype.Type // of a type
 
 	Start, Size int64 // of a block
 	Memory      schema.Memory
@@ -228,14 +228,14 @@ func (b *Buffer) Bounds() (low, high int64) {
 const MaxRuns = 1 << 22
 
 // Runs lists the memory of one segment, in packed order.
-func (b *Buffer) Runs(index int64) ([]typed.Run, bool) {
+func (b *Buffer) Runs(index int64) ([]datatype.Run, bool) {
 	segment := b.At(index)
 	return segment.Type.Layout.Runs(b.Address+segment.Offset, segment.Count, MaxRuns)
 }
 
 // Bytes is the type of memory that has no other.
 var Bytes = func() *Object {
-	layout, _ := typed.NewElement(0, 1, 1)
+	layout, _ := datatype.NewElement(0, 1, 1)
 	return &Object{Class: ClassType, Name: layout.Uniform.Name, Layout: layout}
 }()
 

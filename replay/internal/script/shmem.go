@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/verbatim-hpc/verbatim/analyze/typed"
+	"github.com/verbatim-hpc/verbatim/internal/datatype"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
@@ -221,9 +221,9 @@ func (r *rank) isAccessed(object *Object) bool {
 func scalar(element int, stride int64) (*Object, error) {
 	size := map[string]int64{"byte": 1, "16 bytes": 16, "float": 4, "double": 8, "float _Complex": 8, "double _Complex": 16, "long double": 16,
 		"int8_t": 1, "int16_t": 2, "int32_t": 4, "int64_t": 8}[strings.TrimPrefix(schema.Elements()[element].Name, "u")]
-	layout, err := typed.NewElement(int64(element), size, size)
+	layout, err := datatype.NewElement(int64(element), size, size)
 	if err == nil && stride != 1 {
-		layout, err = typed.New([]typed.Piece{{Blocks: 1, Items: 1, Type: layout}}, product(stride, size))
+		layout, err = datatype.New([]datatype.Piece{{Blocks: 1, Items: 1, Type: layout}}, product(stride, size))
 	}
 	return &Object{Class: ClassType, Layout: layout}, err
 }

@@ -6,12 +6,12 @@ import (
 	"math"
 	"strings"
 
-	"github.com/verbatim-hpc/verbatim/analyze/typed"
+	"github.com/verbatim-hpc/verbatim/internal/datatype"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
 func (r *rank) defineElement(definition *schema.Event) {
-	layout, err := typed.NewElement(definition.Arg(schema.RoleElement), definition.Arg(schema.RoleSize), definition.Arg(schema.RoleExtent))
+	layout, err := datatype.NewElement(definition.Arg(schema.RoleElement), definition.Arg(schema.RoleSize), definition.Arg(schema.RoleExtent))
 	if err != nil {
 		r.fail(fmt.Errorf("the trace of rank %d is damaged: %w", r.index, err))
 		return
@@ -26,15 +26,15 @@ func (r *rank) defineElement(definition *schema.Event) {
 // defineLayout takes a type that no MPI call made: a SHMEM call's stride, or a UCP call's vector.
 // MPI is never given one.
 func (r *rank) defineLayout(definition *schema.Event) {
-	var pieces []typed.Piece
+	var pieces []datatype.Piece
 	for values := definition.List(schema.RolePieces); len(values) >= 5; values = values[5:] {
-		piece := typed.Piece{Displacement: values[0], Blocks: values[1], Stride: values[2], Items: values[3]}
+		piece := datatype.Piece{Displacement: values[0], Blocks: values[1], Stride: values[2], Items: values[3]}
 		if part := r.objects[values[4]]; part != nil {
 			piece.Type = part.Layout
 		}
 		pieces = append(pieces, piece)
 	}
-	if layout, err := typed.New(pieces, definition.Arg(schema.RoleExtent)); err == nil {
+	if layout, err := datatype.New(pieces, definition.Arg(schema.RoleExtent)); err == nil {
 		r.objects[definition.Handle] = &Object{Class: ClassType, Layout: layout}
 	}
 }
@@ -121,7 +121,7 @@ func product(a, b int64) int64 {
 	return a * b
 }
 
-func construct(op *Op, extent int64) (*typed.Type, error) {
+func construct(op *Op, extent int64) (*datatype.Type, error) {
 	args, operation := op.Args, op.Operation
 	length := -1
 	for _, param := range operation.Params {
@@ -133,17 +133,17 @@ func construct(op *Op, extent int64) (*typed.Type, error) {
 	}
 	switch operation.Variant {
 	case schema.VariantResized:
-		return typed.New([]typed.Piece{{Blocks: 1, Items: 1, Type: op.Uses[0].Layout}}, extent)
+		return datatype.New([]datatype.Piece{{Blocks: 1, Items: 1, Type: op.Uses[0].Layout}}, extent)
 	case schema.VariantSubarray, schema.VariantDarray:
 		return constructArray(op, length, extent)
 	}
-	pieces := make([]typed.Piece, max(length, -length))
+	pieces := make([]datatype.Piece, max(length, -length))
 	for i := range pieces {
 		old, scale := op.Uses[min(i, len(op.Uses)-1)].Layout, int64(1)
 		if operation.Variant == schema.VariantBlocks {
 			scale = old.Extent
 		}
-		pieces[i] = typed.Piece{Blocks: 1, Items: args.First(schema.RoleBlockLength), Type: old}
+		pieces[i] = datatype.Piece{Blocks: 1, Items: args.First(schema.RoleBlockLength), Type: old}
 		if operation.Takes(schema.RoleCount) {
 			pieces[i].Blocks, pieces[i].Stride = args.First(schema.RoleCount), product(args.First(schema.RoleStride), scale)
 		}
@@ -154,11 +154,11 @@ func construct(op *Op, extent int64) (*typed.Type, error) {
 			pieces[i].Items = args[schema.RoleBlockLengths][i]
 		}
 	}
-	return typed.New(pieces, extent)
+	return datatype.New(pieces, extent)
 }
 
 // constructArray selects along each axis, from the fastest, among rows of the axes before it.
-func constructArray(op *Op, axes int, extent int64) (row *typed.Type, err error) {
+func constructArray(op *Op, axes int, extent int64) (row *datatype.Type, err error) {
 	row = op.Uses[0].Layout
 	for i := range axes {
 		axis := axes - 1 - i
@@ -166,13 +166,13 @@ func constructArray(op *Op, axes int, extent int64) (row *typed.Type, err error)
 			axis = i
 		}
 		size, part := op.Args[schema.RoleSizes][axis], op.Args[schema.RoleSubsizes][axis]
-		var pieces []typed.Piece
+		var pieces []datatype.Piece
 		if op.Operation.Variant == schema.VariantSubarray {
-			pieces = []typed.Piece{{Displacement: product(op.Args[schema.RoleStarts][axis], row.Extent), Blocks: 1, Items: part, Type: row}}
+			pieces = []datatype.Piece{{Displacement: product(op.Args[schema.RoleStarts][axis], row.Extent), Blocks: 1, Items: part, Type: row}}
 		} else if pieces = distribute(op.Args, axis, row); pieces == nil {
 			return nil, errMalformedType
 		}
-		if row, err = typed.New(pieces, product(size, row.Extent)); err != nil {
+		if row, err = datatype.New(pieces, product(size, row.Extent)); err != nil {
 			return nil, err
 		}
 	}
@@ -189,7 +189,7 @@ const (
 	distributeNone
 )
 
-func distribute(args Args, axis int, row *typed.Type) []typed.Piece {
+func distribute(args Args, axis int, row *datatype.Type) []datatype.Piece {
 	size, block, grid := args[schema.RoleSizes][axis], args[schema.RoleDistributionArgs][axis], args[schema.RoleSubsizes]
 	place := args.First(schema.RoleRank)
 	for later, processes := range grid {
@@ -214,7 +214,7 @@ func distribute(args Args, axis int, row *typed.Type) []typed.Piece {
 		whole = (size-first-block)/cycle + 1
 	}
 	rest := first + whole*cycle
-	return []typed.Piece{
+	return []datatype.Piece{
 		{Displacement: product(first, row.Extent), Blocks: whole, Stride: product(cycle, row.Extent), Items: block, Type: row},
 		{Displacement: product(rest, row.Extent), Blocks: 1, Items: max(size-rest, 0), Type: row},
 	}

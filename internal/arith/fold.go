@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"slices"
 
-	"github.com/verbatim-hpc/verbatim/analyze/internal/datatype"
+	"github.com/verbatim-hpc/verbatim/internal/datatype"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
