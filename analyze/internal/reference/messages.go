@@ -1,0 +1,174 @@
+package reference
+
+import (
+	"slices"
+
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// Any is a wildcard source or tag. A UCP receive has no other source.
+const Any = schema.Any
+
+// Send sends a message. The library buffers it, so the call returns without a receive.
+func (r *Rank) Send(to, tag int, source Buffer) *Op { return r.send("MPI_Send", to, tag, source, true) }
+
+// Isend starts a send.
+func (r *Rank) Isend(to, tag int, source Buffer) *Op {
+	return r.send("MPI_Isend", to, tag, source, false)
+}
+
+func (r *Rank) send(mpiName string, to, tag int, source Buffer, completes bool) *Op {
+	op := &Op{rank: r, peer: to, tag: tag}
+	op.own(schema.SideSend, source, r.job.keepsBytes())
+	e := schema.Event{Object: world, Peer: int64(to), Tag: int64(tag)}
+	if r.job.layer == schema.LayerUCP {
+		e.Object, e.Peer = firstEndpoint+int64(to), 0
+	}
+	op.post(r.choose(mpiName, "", "ucp_tag_send_nbx"), e, completes)
+	op.offer()
+	return op
+}
+
+// SendInit creates a persistent send.
+func (r *Rank) SendInit(to, tag int, source Buffer) *Op {
+	op := &Op{rank: r, peer: to, tag: tag}
+	b := op.own(schema.SideSend, source, r.job.keepsBytes())
+	r.enter("MPI_Send_init", op.describe(schema.Event{Object: world, Peer: int64(to), Tag: int64(tag)}), func() {
+		op.seq = r.seq
+		b.payload(b.read(), schema.MarkAtInit, b.keep)
+	})
+	return op
+}
+
+// Start starts a persistent send.
+func (r *Rank) Start(op *Op) {
+	var e schema.Event
+	e.SetList(schema.RoleRequests, op.seq)
+	op.call = r.enter("MPI_Start", e, op.start)
+	op.offer()
+}
+
+// Recv receives a message. If none has been sent, the rank hangs.
+func (r *Rank) Recv(from, tag int, destination Buffer) *Op {
+	op := r.receive("MPI_Recv", from, tag, destination, true)
+	op.await(op.call)
+	return op
+}
+
+// Irecv starts a receive.
+func (r *Rank) Irecv(from, tag int, destination Buffer) *Op {
+	return r.receive("MPI_Irecv", from, tag, destination, false)
+}
+
+func (r *Rank) receive(mpiName string, from, tag int, destination Buffer, completes bool) *Op {
+	op := &Op{rank: r, peer: from, tag: tag}
+	op.own(schema.SideRecv, destination, r.job.keepsBytes())
+	e := schema.Event{Object: world, Source: int64(from), SourceTag: int64(tag)}
+	if r.job.layer == schema.LayerUCP {
+		mask := int64(-1)
+		if tag == Any {
+			e.SourceTag, mask = 0, 0
+		}
+		op.peer, e.Source = Any, Any
+		e.SetList(schema.RoleMask, mask)
+	}
+	op.post(r.choose(mpiName, "", "ucp_tag_recv_nbx"), e, completes)
+
+	// Only one sender's messages are in order, so a wildcard may take a later sender's first.
+	at := slices.IndexFunc(r.unexpected, op.accepts)
+	for i := at + 1; at >= 0 && i < len(r.unexpected); i++ {
+		send := r.unexpected[i]
+		overtakes := slices.ContainsFunc(r.unexpected[:i], func(earlier *Op) bool { return earlier.rank == send.rank && op.accepts(earlier) })
+		if op.accepts(send) && !overtakes && r.job.timing.chance(50) {
+			at = i
+		}
+	}
+	if at < 0 {
+		r.posted = append(r.posted, op)
+		return op
+	}
+	op.match(r.unexpected[at])
+	r.unexpected = slices.Delete(r.unexpected, at, at+1)
+	return op
+}
+
+func (o *Op) accepts(send *Op) bool {
+	return (o.peer == Any || o.peer == send.rank.number) && (o.tag == Any || o.tag == send.tag)
+}
+
+// offer gives a send to the oldest receive that accepts it, or leaves it for a later one.
+func (o *Op) offer() {
+	to := o.rank.job.ranks[o.peer]
+	at := slices.IndexFunc(to.posted, func(receive *Op) bool { return receive.accepts(o) })
+	if at < 0 {
+		to.unexpected = append(to.unexpected, o)
+		return
+	}
+	to.posted[at].match(o)
+	to.posted = slices.Delete(to.posted, at, at+1)
+}
+
+func (o *Op) match(send *Op) {
+	source, room := send.buffers[0], o.buffers[0]
+	data := source.initial[:min(source.size, room.size)]
+	o.status.Tag, o.status.Bytes = int64(send.tag), int64(len(data))
+	if o.rank.job.layer == schema.LayerMPI {
+		o.status.Source = int64(send.rank.number)
+	}
+	if source.size > room.size {
+		o.status.Outcome, o.status.Bytes = schema.OutcomeTruncated, -1
+	}
+	t := o.launch(&transfer{access: access{operator: schema.OperatorReplace, operand: data}, source: source.Buffer, target: room.Slice(0, len(data))})
+	o.rank.job.history.order(send.call.entry, t.begin)
+}
+
+// await makes a call wait for the operation's own side.
+func (o *Op) await(c *call) {
+	if o.buffer(schema.SideRecv) != nil {
+		c.blocked = c.blocked || len(o.transfers) == 0
+		o.due(c.exit)
+	}
+}
+
+// Wait waits for operations to hand their buffers back.
+func (r *Rank) Wait(ops ...*Op) {
+	if r.job.layer == schema.LayerMPI {
+		r.wait([]string{"MPI_Wait", "MPI_Waitall"}[min(len(ops)-1, 1)], ops...)
+		return
+	}
+	for _, op := range ops {
+		op.await(r.enter("ucp_worker_progress", schema.Event{Object: worker}))
+		r.wait("ucp_request_check_status", op)
+	}
+}
+
+func (r *Rank) wait(name string, ops ...*Op) {
+	const mostListed = 16
+	var requests []int64
+	for _, op := range ops[:min(len(ops), mostListed)] {
+		requests = append(requests, op.seq)
+	}
+	var e schema.Event
+	e.SetList(schema.RoleRequests, requests...)
+	c := r.completing(name, e, ops)
+	for _, op := range ops {
+		op.await(c)
+	}
+}
+
+// completing enters a call that hands the operations' buffers back.
+func (r *Rank) completing(name string, e schema.Event, ops []*Op) *call {
+	c := r.enter(name, e, func() {
+		for _, op := range ops {
+			if slices.Contains(r.active, op) {
+				op.watch()
+			}
+		}
+	})
+	c.atExit = func() {
+		for _, op := range ops {
+			op.complete()
+		}
+	}
+	return c
+}
