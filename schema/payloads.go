@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"sync"
+	"sync/atomic"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/parquet-go/parquet-go"
@@ -78,17 +80,24 @@ type pieceKey struct {
 	index    int64
 }
 
-type pieceCache = lru.Cache[pieceKey, []byte]
+// piece is one row of a process's payloads. It never changes, so goroutines can share it.
+type piece struct {
+	index int64
+	bytes []byte
+}
 
-// Payloads reads the bytes that a process's snapshots refer to. It is for one goroutine.
+type pieceCache = lru.Cache[pieceKey, *piece]
+
+// Payloads reads the bytes that a process's snapshots refer to. It is safe for concurrent use.
 type Payloads struct {
 	path  string
 	size  int64
 	cache *pieceCache
-	file  *table.Blobs
+	// last answers most calls, without a lock.
+	last atomic.Pointer[piece]
 
-	lastIndex int64
-	last      []byte
+	reading sync.Mutex // guards file
+	file    *table.Blobs
 }
 
 // Bytes returns length bytes from start. The caller must not change them.
@@ -117,22 +126,25 @@ func (p *Payloads) Bytes(start, length int64) ([]byte, error) {
 }
 
 func (p *Payloads) piece(index int64) ([]byte, error) {
-	if p.last != nil && p.lastIndex == index {
-		return p.last, nil
+	if last := p.last.Load(); last != nil && last.index == index {
+		return last.bytes, nil
 	}
-	piece, cached := p.cache.Get(pieceKey{p, index})
+	found, cached := p.cache.Get(pieceKey{p, index})
 	if !cached {
-		var err error
-		if piece, err = p.readPiece(index); err != nil {
+		data, err := p.readPiece(index)
+		if err != nil {
 			return nil, err
 		}
-		p.cache.Add(pieceKey{p, index}, piece)
+		found = &piece{index, data}
+		p.cache.Add(pieceKey{p, index}, found)
 	}
-	p.lastIndex, p.last = index, piece
-	return piece, nil
+	p.last.Store(found)
+	return found.bytes, nil
 }
 
 func (p *Payloads) readPiece(index int64) (piece []byte, err error) {
+	p.reading.Lock()
+	defer p.reading.Unlock()
 	if p.file == nil {
 		if p.file, err = table.OpenBlobs(p.path); err != nil {
 			return nil, err

@@ -18,7 +18,7 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema/internal/table"
 )
 
-// Trace is an open trace. It holds no file open.
+// Trace is an open trace. It holds no file open, and its methods are safe for concurrent use.
 type Trace struct {
 	Dir       string
 	Processes []*Process // by rank, then by start
@@ -37,7 +37,7 @@ func Open(dir string, more ...string) (*Trace, error) {
 	} else if err == nil && !info.IsDir() {
 		return nil, fmt.Errorf("%s is a file, and a trace is a folder", dir)
 	}
-	pieces, err := lru.New[pieceKey, []byte](cachedPieces)
+	pieces, err := lru.New[pieceKey, *piece](cachedPieces)
 	if err != nil {
 		return nil, err
 	}
@@ -125,8 +125,8 @@ func (t *Trace) Sites(process *Process) (map[int64]Site, error) {
 	if err != nil {
 		return nil, damaged(path, err)
 	}
-	t.sites.Store(hash, sites)
-	return sites, nil
+	shared, _ := t.sites.LoadOrStore(hash, sites)
+	return shared.(map[int64]Site), nil
 }
 
 func hashOf(path string) (string, error) {
