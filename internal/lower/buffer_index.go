@@ -1,0 +1,130 @@
+package lower
+
+import (
+	"iter"
+	"maps"
+	"math/bits"
+	"slices"
+
+	"github.com/verbatim-hpc/verbatim/internal/op"
+)
+
+// bufferIndex finds buffers by address. It files each under the cells that it touches, in a grid as coarse as the
+// buffer is long. Mostly only a few operations are pending at once, and those are just listed.
+type bufferIndex struct {
+	listed []indexed
+	grids  [gridCount]map[int64][]*indexed
+	filed  int
+}
+
+type indexed struct {
+	*op.Buffer
+	runs *op.Footprint // nil until needed
+}
+
+func (b *indexed) footprint() *op.Footprint {
+	if b.runs == nil {
+		footprint := b.Footprint()
+		b.runs = &footprint
+	}
+	return b.runs
+}
+
+const (
+	maxListed = 32
+	gridCount = 15
+	// A buffer is compared with no more candidates than this.
+	maxCandidates = 256
+)
+
+func gridOf(bounds op.Span) int {
+	return min(max(bits.Len64(uint64(bounds.Size()-1))-1, 0)/4, gridCount-1)
+}
+
+func cellsOf(bounds op.Span, grid int) (first, last int64) {
+	shift := 4*grid + 4
+	return bounds.Start >> shift, (bounds.End - 1) >> shift
+}
+
+func (x *bufferIndex) add(b *op.Buffer) {
+	if len(x.listed) < maxListed {
+		x.listed = append(x.listed, indexed{Buffer: b})
+		return
+	}
+	grid, entry := gridOf(b.Bounds), &indexed{Buffer: b}
+	if x.grids[grid] == nil {
+		x.grids[grid] = map[int64][]*indexed{}
+	}
+	for cell, last := cellsOf(b.Bounds, grid); cell <= last; cell++ {
+		// A cell has only as many as a search would look at, so that taking one out stays cheap.
+		if entries := x.grids[grid][cell]; len(entries) < maxCandidates {
+			x.grids[grid][cell] = append(entries, entry)
+			x.filed++
+		}
+	}
+}
+
+func (x *bufferIndex) remove(b *op.Buffer) {
+	for i := range x.listed {
+		if last := len(x.listed) - 1; x.listed[i].Buffer == b {
+			x.listed[i], x.listed = x.listed[last], x.listed[:last]
+			return
+		}
+	}
+	grid := gridOf(b.Bounds)
+	for cell, last := cellsOf(b.Bounds, grid); cell <= last && x.filed > 0; cell++ {
+		entries := x.grids[grid][cell]
+		index := slices.IndexFunc(entries, func(entry *indexed) bool { return entry.Buffer == b })
+		switch {
+		case index < 0:
+			continue
+		case len(entries) == 1:
+			delete(x.grids[grid], cell)
+		default:
+			x.grids[grid][cell] = slices.Delete(entries, index, index+1)
+		}
+		x.filed--
+	}
+}
+
+// near yields the buffers whose bounds overlap a span, some more than once.
+func (x *bufferIndex) near(bounds op.Span) iter.Seq[*indexed] {
+	return func(yield func(*indexed) bool) {
+		for i := range x.listed {
+			if x.listed[i].Bounds.Overlaps(bounds) && !yield(&x.listed[i]) {
+				return
+			}
+		}
+		if x.filed == 0 {
+			return
+		}
+		for _, entry := range x.candidates(bounds) {
+			if entry.Bounds.Overlaps(bounds) && !yield(entry) {
+				return
+			}
+		}
+	}
+}
+
+func (x *bufferIndex) candidates(bounds op.Span) (found []*indexed) {
+	for grid, cells := range x.grids {
+		first, last := cellsOf(bounds, grid)
+		if last-first < int64(len(cells)) {
+			for cell := first; cell <= last && len(found) < maxCandidates; cell++ {
+				found = append(found, cells[cell]...)
+			}
+			continue
+		}
+		var within []int64
+		for cell := range maps.Keys(cells) {
+			if first <= cell && cell <= last {
+				within = append(within, cell)
+			}
+		}
+		slices.Sort(within)
+		for i := 0; i < len(within) && len(found) < maxCandidates; i++ {
+			found = append(found, cells[within[i]]...)
+		}
+	}
+	return found
+}

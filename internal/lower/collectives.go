@@ -1,0 +1,123 @@
+package lower
+
+import (
+	"github.com/verbatim-hpc/verbatim/internal/op"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// numberCollective gives a collective operation its place among those of its communicator. A persistent one has a
+// scope of its own, in which each start is counted.
+func (r *Rank) numberCollective(q *request, e *schema.Event) {
+	o, c := q.op, q.comm
+	o.Kind, o.Offset = op.Collective, e.Arg(schema.RoleFirst)
+	o.Counted = o.Send != nil || o.Recv != nil || c == nil && o.Operation.Variant != schema.VariantBarrier
+	switch {
+	case c == nil:
+		refuse(o, op.UnknownGroup)
+		return
+	case e.Stream != 0:
+		o.Scope, o.Number = c.Scope.Child(scopeOfStreams), e.Arg(schema.RoleKey)
+		c.lastOnStream = max(c.lastOnStream, o.Number)
+	case e.Operation.Form == schema.FormPersistent:
+		c.persistents++
+		o.Scope = c.Scope.Child(scopeOfPersistent, c.persistents)
+	default:
+		c.collectives++
+		o.Scope, o.Number = c.Scope, c.collectives
+	}
+	o.Comm = &c.Comm
+}
+
+// enterWithoutData enters a call that all members of a communicator make, although it moves no data.
+func (r *Rank) enterWithoutData(c *call, comm *comm, scope op.Scope, number int64) {
+	c.collective = &op.Op{Call: c.Call, Semantics: c.api.semantics(false), Kind: op.Collective, Comm: &comm.Comm, Scope: scope, Number: number}
+	r.enterCollective(c, c.collective)
+}
+
+func (r *Rank) enterCollective(c *call, o *op.Op) {
+	if r.job.IsOrdered() {
+		r.step(&op.Enter{At: c.entered, Comm: o.Comm, Scope: o.Scope, Number: o.Number, Signature: signatureOf(o)})
+	}
+}
+
+// signatureOf sums up what the members of a collective call must agree on, other than its data.
+func signatureOf(o *op.Op) uint64 {
+	signature := op.Scope(o.Operator)
+	mix := func(text string) {
+		for i := range len(text) {
+			signature = 31*signature + op.Scope(text[i])
+		}
+	}
+	mix(string(o.Operation.Kind))
+	if o.Operation.Kind != schema.KindCollective {
+		return uint64(signature)
+	}
+	mix(string(o.Operation.Variant))
+	mix(string(o.Operation.Form))
+	if o.Comm.IsInter() {
+		return uint64(signature)
+	}
+	return uint64(signature.Child(o.Peer))
+}
+
+func (r *Rank) leaveCollective(o *op.Op, succeeded bool) {
+	if !r.job.IsOrdered() {
+		return
+	}
+	leave := &op.Leave{At: r.now(false), Comm: o.Comm, Scope: o.Scope, Number: o.Number, Root: o.Peer, Failed: o.Status.Outcome == schema.OutcomeFailed}
+	if succeeded {
+		leave.Flow, leave.IsBarrier = flowTo(o), o.IsBarrier()
+	}
+	r.step(leave)
+}
+
+// flowTo orders a collective only where data must flow, since that is all the standard promises.
+func flowTo(o *op.Op) op.Flow {
+	operation := o.Operation
+	switch {
+	case operation.Kind != schema.KindCollective || operation.Variant == schema.VariantBarrier:
+		return op.FromAll
+	case o.Recv == nil || o.Recv.Size == 0 && !o.Recv.Unknown:
+		return op.FromNobody
+	case o.Recv.Listed != nil || o.Recv.Unknown:
+		return op.FromSome
+	}
+	switch operation.Variant {
+	case schema.VariantBroadcast, schema.VariantScatter:
+		return op.FromRoot
+	case schema.VariantCollect, schema.VariantScan, schema.VariantExscan, schema.VariantNeighborAllgather, schema.VariantNeighborAlltoall:
+		return op.FromSome
+	}
+	return op.FromAll
+}
+
+// IsBarrier reports whether no member can leave a call before all have entered it. A fence is made on a window, whose
+// members count. An all-reduce is one if it has data to reduce.
+func IsBarrier(operation *schema.Operation, hasData bool) bool {
+	switch operation.Kind {
+	case schema.KindSync:
+		return operation.Variant == schema.VariantFence
+	case schema.KindCreateWindow, schema.KindFreeWindow:
+		return operation.Layer == schema.LayerSHMEM
+	case schema.KindCollective:
+		waitsForAll := operation.Variant == schema.VariantBarrier || operation.Variant == schema.VariantAllreduce && hasData
+		return waitsForAll && operation.Form == schema.FormBlocking
+	}
+	return false
+}
+
+// stopsWholeJob reports whether the call is a barrier of all ranks. With threads none is, since other calls go on.
+func (r *Rank) stopsWholeJob(c *call) bool {
+	if r.job.threaded {
+		return false
+	}
+	result, _ := r.Segment(0, c.event.Recv.Count, c.event.Recv.Type)
+	if !IsBarrier(c.Operation, result.Size() > 0) {
+		return false
+	}
+	comm := r.comms.get(c.event.Object)
+	if c.Operation.Kind == schema.KindSync && c.window != nil {
+		comm = c.window.comm
+	}
+	return comm != nil && int64(len(comm.Groups[0].Ranks)) == r.job.Size
+}

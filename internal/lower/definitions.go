@@ -1,0 +1,219 @@
+package lower
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/verbatim-hpc/verbatim/internal/datatype"
+	"github.com/verbatim-hpc/verbatim/internal/op"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// No address space is larger, so sums of a few addresses cannot overflow.
+const maxAddress = 1 << 57
+
+// Definitions is what a process's handles of datatypes, communicators and allocations stand for.
+type Definitions struct {
+	job  *op.Job
+	rank int64
+	// anyRounding is set if a rank left the default rounding mode. Any rank may do a reduction's arithmetic.
+	anyRounding bool
+
+	types       handles[datatype.Type]
+	comms       handles[comm]
+	allocations handles[Allocation]
+	roots       Siblings
+}
+
+// Allocation is memory of one kind.
+type Allocation struct {
+	op.Span
+	Memory schema.Memory
+	MadeBy op.Call // it has no Operation if that is not known
+}
+
+// comm is a communicator with what its member has done on it.
+type comm struct {
+	op.Comm
+	children     Siblings
+	isTeam       bool  // of SHMEM's
+	collectives  int64 // calls that it has entered
+	persistents  int64 // collective requests that it has made
+	lastOnStream int64 // the number of its latest collective on a GPU stream
+	windows      int64
+}
+
+// Siblings counts the communicators that were made from one parent, or from none, by what else tells them apart.
+type Siblings map[uint64]uint64
+
+// Identify returns the scope of a new communicator. Each member makes the same ones, with the same members and
+// tag, from the same parent, in the same order. A communicator without a parent has parent and tag 0.
+func (s Siblings) Identify(definition *schema.Event, parent op.Scope, tag int64) op.Scope {
+	members := op.Scope(1).Child(definition.List(schema.RoleMembers)...) + op.Scope(1).Child(definition.List(schema.RoleRemoteMembers)...)
+	key := members.Child(definition.Arg(schema.RoleKey))
+	if parent != 0 {
+		key = (key + op.Scope(tag)).Child(int64(parent))
+	}
+	s[uint64(key)]++
+	return key.Child(int64(s[uint64(key)]))
+}
+
+// NewDefinitions returns those of a process that has defined nothing.
+func NewDefinitions(process *op.Process) *Definitions {
+	return &Definitions{job: process.Job, rank: process.Rank, roots: Siblings{}}
+}
+
+// Type returns nil for a handle that is not defined, and so do Comm and Allocation.
+func (d *Definitions) Type(handle int64) *datatype.Type { return d.types.get(handle) }
+
+// Comm also returns nil for a communicator that has a member outside the job.
+func (d *Definitions) Comm(handle int64) *op.Comm {
+	if c := d.comms.get(handle); c != nil {
+		return &c.Comm
+	}
+	return nil
+}
+
+// Allocation returns the allocation with a handle.
+func (d *Definitions) Allocation(handle int64) *Allocation { return d.allocations.get(handle) }
+
+// Define takes a definition or its release. Maker is the call that it was made in, which has no Operation if there is
+// none, and tag is that call's.
+func (d *Definitions) Define(event *schema.Event, maker op.Call, tag int64) error {
+	switch event.Operation {
+	case schema.DefineElement, schema.DefineType:
+		return d.defineType(event)
+	case schema.DefineComm:
+		return d.defineComm(event, tag)
+	case schema.DefineAllocation:
+		return d.defineAllocation(event, maker)
+	case schema.Undefine:
+		d.types.remove(event.Handle)
+		d.comms.remove(event.Handle)
+		d.allocations.remove(event.Handle)
+	}
+	return nil
+}
+
+func (d *Definitions) defineType(event *schema.Event) error {
+	defined, err := datatype.Define(event, d.types.all)
+	if err != nil {
+		return err
+	}
+	if d.anyRounding && event.Operation == schema.DefineElement {
+		defined = defined.WithAnyRounding()
+	}
+	d.types.set(event.Handle, defined)
+	return nil
+}
+
+func (d *Definitions) defineAllocation(event *schema.Event, maker op.Call) error {
+	start, size := event.Arg(schema.RoleAddress), event.Arg(schema.RoleSize)
+	if size <= 0 || start < 0 || max(start, size) > maxAddress {
+		return errors.New("an allocation has an impossible range")
+	}
+	d.allocations.set(event.Handle, &Allocation{op.Span{Start: start, End: start + size}, schema.Memory(event.Arg(schema.RoleMemory)), maker})
+	return nil
+}
+
+func (d *Definitions) defineComm(event *schema.Event, tag int64) error {
+	local, localErr := d.job.Group(event.List(schema.RoleMembers))
+	remote, remoteErr := d.job.Group(event.List(schema.RoleRemoteMembers))
+	if localErr != nil || remoteErr != nil {
+		return errors.Join(localErr, remoteErr)
+	}
+	c := &comm{isTeam: event.Arg(schema.RoleKey) != 0, children: Siblings{}, Comm: op.Comm{
+		Groups: [2]*op.Group{local, remote}, Rank: event.Arg(schema.RoleRank), Cartesian: event.Flags&schema.FlagCartesian != 0,
+		Sources: event.List(schema.RoleSources), Destinations: event.List(schema.RoleDestinations),
+	}}
+	if c.IsInter() && slices.Compare(remote.Runs, local.Runs) < 0 {
+		c.Groups, c.Side = [2]*op.Group{remote, local}, 1
+	}
+	if parent := d.comms.get(event.Object); parent != nil {
+		c.Scope = parent.children.Identify(event, parent.Scope, tag)
+	} else {
+		c.Scope = d.roots.Identify(event, 0, 0)
+	}
+	isForeign := local.Foreign || remote.Foreign
+	hasPlace := 0 <= c.Rank && c.Rank < int64(len(local.Ranks))
+	if !hasPlace || !isForeign && local.Ranks[c.Rank] != d.rank {
+		return errors.New("it is not a member of its own communicator")
+	}
+	if !isForeign {
+		d.comms.set(event.Handle, c)
+	}
+	return nil
+}
+
+// Segment returns so many items of a type at an address, and whether they could exist. If not, it has no type.
+func (d *Definitions) Segment(address, count, typeHandle int64) (segment op.Segment, valid bool) {
+	layout := d.types.get(typeHandle)
+	if layout == nil || !layout.Fits(count) || max(address, -address) > maxAddress {
+		return op.Segment{Address: address, Count: count}, false
+	}
+	return op.Segment{Address: address, Count: count, Type: layout}, true
+}
+
+// Describe fills in the layout of a call's source or destination, which the call must have.
+func (d *Definitions) Describe(b *op.Buffer, event *schema.Event, side schema.Side) error {
+	given, countsRole := &event.Send, schema.RoleSendCounts
+	if side == schema.SideRecv {
+		given, countsRole = &event.Recv, schema.RoleRecvCounts
+	}
+	b.Segments, b.Allocation = given.Segments, given.Allocation
+	if allocation := d.allocations.get(given.Allocation); allocation != nil {
+		b.Memory = allocation.Memory
+	}
+	counts := event.List(countsRole)
+	if counts == nil {
+		first, valid := d.Segment(given.Address, given.Count, given.Type)
+		if valid && given.Segments > 1 {
+			valid = given.Count <= maxAddress/given.Segments && first.Type.Fits(given.Count*given.Segments)
+		}
+		if !valid {
+			first.Type = nil
+		}
+		b.First, b.Unknown = first, !valid
+		b.Measure()
+		return nil
+	}
+	// The roles of a side's counts, offsets and types follow each other.
+	offsets, types := event.List(countsRole+1), event.List(countsRole+2)
+	if int64(min(len(counts), len(offsets), len(types))) != given.Segments {
+		return fmt.Errorf("call %d has lists of the wrong length", event.Seq)
+	}
+	b.First.Address, b.Listed = given.Address, make([]op.Segment, given.Segments)
+	for i := range b.Listed {
+		segment, valid := d.Segment(given.Address+offsets[i], counts[i], types[i])
+		b.Listed[i], b.Unknown = segment, b.Unknown || !valid && counts[i] != 0
+	}
+	b.Measure()
+	return nil
+}
+
+// handles holds what the handles of one kind stand for. Most calls name the same one as the call before.
+type handles[T any] struct {
+	last     *T
+	lastUsed int64
+	all      map[int64]*T
+}
+
+func (h *handles[T]) get(handle int64) *T {
+	if handle != h.lastUsed && len(h.all) > 0 {
+		h.last, h.lastUsed = h.all[handle], handle
+	}
+	return h.last
+}
+
+func (h *handles[T]) set(handle int64, value *T) {
+	if h.all == nil {
+		h.all = map[int64]*T{}
+	}
+	h.all[handle], h.last, h.lastUsed = value, value, handle
+}
+
+func (h *handles[T]) remove(handle int64) {
+	delete(h.all, handle)
+	h.last, h.lastUsed = nil, handle
+}

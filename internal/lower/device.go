@@ -1,0 +1,119 @@
+package lower
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/verbatim-hpc/verbatim/internal/op"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// A call on a GPU stream has two events: one as the host enqueues it, and one as the stream runs it. The second is
+// lowered like a call of the host's. A rank's events are all in one order, so one that is not sure to follow all of
+// those before it claims only what the host knew when it enqueued it.
+
+// streams is what a rank has put on GPU streams.
+type streams struct {
+	queued map[int64]*queued // by Seq
+	// lastWaits has, for each stream, the Seq of the last call that waited for a peer.
+	lastWaits map[int64]int64
+	accesses  []streamedAccess // the latest
+}
+
+// queued is a call that its stream has not yet begun.
+type queued struct {
+	op.Call
+	stream   int64
+	position op.Position
+	moves    bool
+}
+
+type streamedAccess struct {
+	queued *queued
+	remote op.Remote
+	line   op.Line
+	seq    int64
+}
+
+func (r *Rank) enqueue(event *schema.Event) {
+	isUnmodelled := event.Operation.Kind == schema.KindUnmodelled
+	q := &queued{Call: op.Call{Process: r.process, Operation: event.Operation, Seq: event.Seq, Site: event.Site, Time: event.Start},
+		stream: event.Stream, position: r.position, moves: event.Send.Segments+event.Recv.Segments > 0 || isUnmodelled}
+	switch {
+	case event.Result != 0:
+		delete(r.streams.queued, event.Seq)
+		if !isUnmodelled {
+			r.fail(q.Call, event)
+		}
+	case event.Phase&schema.PhaseEntry == 0:
+	case event.Flags&schema.FlagUnfollowed != 0:
+		if q.moves {
+			r.giveUp(q.Call, op.Unfollowed)
+		}
+	default:
+		if r.streams.queued == nil {
+			r.streams.queued, r.streams.lastWaits = map[int64]*queued{}, map[int64]int64{}
+		}
+		r.streams.queued[event.Seq] = q
+		if r.job.IsOrdered() {
+			r.step(&op.Enqueue{At: r.now(false), Seq: event.Seq})
+		}
+	}
+}
+
+// dequeue notes that a stream has begun a call. Its time is only known to be after it was enqueued.
+func (r *Rank) dequeue(c *call) {
+	q := r.streams.queued[c.event.Parent]
+	if q == nil {
+		r.malformed(fmt.Errorf("call %d runs on a stream without having been enqueued", c.Seq))
+		return
+	}
+	delete(r.streams.queued, c.event.Parent)
+	c.Time, c.queued = q.Time, q
+	if c.event.Flags&schema.FlagUnordered != 0 {
+		c.entered.Position, c.entered.Enqueued = max(q.position, 1), q.Seq
+	}
+	if kind := c.Operation.Kind; kind == schema.KindWatch || kind == schema.KindCollective {
+		r.streams.lastWaits[q.stream] = c.Seq
+	}
+}
+
+// noteOvertaking finds an access that ran after one which was enqueued later on another stream, although it was
+// waiting for no peer: nothing can have ordered the two.
+func (r *Rank) noteOvertaking(c *call, o *op.Op) {
+	const remembered = 16
+	if o.Kind != op.Access || c.queued == nil {
+		return
+	}
+	s := &r.streams
+	for _, other := range s.accesses {
+		overtook := other.queued.Seq > c.queued.Seq && other.queued.stream != c.queued.stream && s.lastWaits[c.queued.stream] < other.queued.Seq
+		if !overtook || !conflict(&other.remote, o.Remote) {
+			continue
+		}
+		spoil(o, op.Erroneous)
+		race := op.Note{Kind: op.OvertookOnStream, Subject: other.line, Other: o.Summary()}
+		if overtaker := r.history.findHeld(other.seq); overtaker != nil {
+			overtaker.Note(op.Erroneous)
+			overtaker.Notes = append(overtaker.Notes, race)
+		} else {
+			o.Notes = append(o.Notes, race)
+		}
+	}
+	s.accesses = append(s.accesses[max(len(s.accesses)-remembered, 0):], streamedAccess{c.queued, *o.Remote, o.Summary(), o.Seq})
+}
+
+// conflict reports whether two accesses are sure to touch the same bytes in ways that need an order.
+func conflict(a, b *op.Remote) bool {
+	samePlace := a.Window == b.Window && a.Rank == b.Rank && a.Target.IsDense() && b.Target.IsDense() && a.Target.Bounds().Overlaps(b.Target.Bounds())
+	return samePlace && (a.Effect|b.Effect)&op.Writes != 0 && a.Effect&b.Effect&op.Atomic == 0
+}
+
+// stillQueued returns the calls that no stream was seen to begin, the earliest first.
+func (r *Rank) stillQueued() (calls []*queued) {
+	for _, seq := range slices.Sorted(maps.Keys(r.streams.queued)) {
+		calls = append(calls, r.streams.queued[seq])
+	}
+	return calls
+}

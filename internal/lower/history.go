@@ -1,0 +1,141 @@
+package lower
+
+import (
+	"slices"
+
+	"github.com/verbatim-hpc/verbatim/internal/op"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// history is the operations that have completed lately.
+type history struct {
+	// held are those that are not handed on yet, because the recorder may still see their buffers change. It goes on
+	// looking at the latest few, for some of the calls that may wait.
+	held         []heldRun
+	waitingCalls int64
+	// users are the last operations' buffers, as a ring.
+	users    []bufferUse
+	nextUser int
+	failures int
+}
+
+type heldRun struct {
+	run
+	until int64 // among the waiting calls
+}
+
+type bufferUse struct {
+	op.Call
+	bounds [2]op.Span
+}
+
+const maxHeld, heldForCalls, rememberedUsers = 64, 12, 64
+
+func (h *history) remember(o *op.Op) {
+	if h.nextUser == len(h.users) {
+		h.users = append(h.users, bufferUse{})
+	}
+	h.users[h.nextUser] = bufferUse{o.Call, [2]op.Span{boundsOf(o.Send), boundsOf(o.Recv)}}
+	h.nextUser = (h.nextUser + 1) % rememberedUsers
+}
+
+func boundsOf(b *op.Buffer) op.Span {
+	if b == nil || b.ByValue {
+		return op.Span{}
+	}
+	return b.Bounds
+}
+
+// lastUser returns the call that last used some of a buffer's memory, other than the buffer's own.
+func (h *history) lastUser(b *op.Buffer) *op.Call {
+	for back := 1; back <= len(h.users); back++ {
+		use := &h.users[(h.nextUser-back+len(h.users))%len(h.users)]
+		if use.Call != b.Op.Call && (use.bounds[0].Overlaps(b.Bounds) || use.bounds[1].Overlaps(b.Bounds)) {
+			return &use.Call
+		}
+	}
+	return nil
+}
+
+// findHeld returns the latest held operation that a call made, or nil.
+func (h *history) findHeld(seq int64) *op.Op {
+	for i := len(h.held) - 1; i >= 0; i-- {
+		if h.held[i].op.Seq == seq {
+			return h.held[i].op
+		}
+	}
+	return nil
+}
+
+// mayBeSeenLate reports whether the recorder goes on looking at an operation's buffers, or a later call refers to them.
+func mayBeSeenLate(o *op.Op) bool {
+	if o.Kind == op.Access || o.Operation == schema.UCPArrival {
+		return true
+	}
+	if o.Recv == nil {
+		return false
+	}
+	final := o.Recv.Content()
+	return final != nil && final.Has(schema.MarkUnchanged)
+}
+
+// hold takes a run that has completed.
+func (r *Rank) hold(done run) {
+	h := &r.history
+	switch {
+	case done.op.Operation.Kind == schema.KindCollective && done.op.Semantics.Addressing == op.ByOffset && done.op.Recv != nil:
+		r.holdUntilNextCollective(done)
+	case mayBeSeenLate(done.op):
+		h.held = append(h.held, heldRun{done, h.waitingCalls + heldForCalls})
+		r.finishHeld(len(h.held) - maxHeld)
+	default:
+		r.finish(done)
+	}
+}
+
+// releaseHeld hands on what the recorder no longer looks at, once a call has returned.
+func (r *Rank) releaseHeld(c *call) {
+	h := &r.history
+	if len(h.held) == 0 {
+		return
+	}
+	switch c.Operation.Kind {
+	case schema.KindSync, schema.KindWait, schema.KindCollective, schema.KindMessage, schema.KindWatch:
+		if c.Operation.Form == schema.FormBlocking {
+			h.waitingCalls++
+		}
+	}
+	stillHeld := slices.IndexFunc(h.held, func(held heldRun) bool { return held.until > h.waitingCalls })
+	if stillHeld < 0 {
+		stillHeld = len(h.held)
+	}
+	r.finishHeld(stillHeld)
+}
+
+// finishHeld hands on the first so many.
+func (r *Rank) finishHeld(count int) {
+	h := &r.history
+	for ; count > 0; count-- {
+		done := h.held[0].run
+		h.held[0], h.held = heldRun{}, h.held[1:]
+		r.finish(done)
+	}
+}
+
+// finish hands an operation on.
+func (r *Rank) finish(done run) {
+	o := done.op
+	switch {
+	case o.Kind == op.Message && !o.Counted && !done.isAnnounced && done.send.Serial+done.receive.Serial == 0:
+		// It moves nothing, as with a null process.
+	case done.isAnnounced:
+		r.step(&op.Finish{At: r.now(o.Semantics.Nested), Op: o, Announced: o.Kind == op.Access && r.isAnnounced(o)})
+	case o.Kind == op.Message && !o.Semantics.MatchesByContent:
+		r.finishMessage(done)
+	default:
+		r.sink.Finish(o)
+	}
+	if done.signal != nil {
+		r.step(&op.Finish{At: r.now(false), Op: done.signal})
+	}
+}

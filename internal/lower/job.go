@@ -1,0 +1,106 @@
+// Package lower turns a process's events into the operations and steps of package op. It is the only code of a check
+// that names an API: mpi.go, shmem.go and ucp.go each say what their calls mean, and device.go what a GPU stream does
+// to any of them.
+//
+// A rank is lowered alone, from its own events and the job's manifests, so that all ranks can be lowered at once.
+package lower
+
+import (
+	"slices"
+
+	"github.com/verbatim-hpc/verbatim/internal/op"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// Job is what the manifests tell of a launch.
+type Job struct {
+	*op.Job
+	// HasWindows is set if a rank exposes memory. Nothing else needs happens-before.
+	HasWindows bool
+	// HasSteps is set if ranks have steps, which must be put in order.
+	HasSteps bool
+	// HasStreams is set if calls run on GPU streams, and so at times that are not known.
+	HasStreams bool
+	// OrdersByClock is set if the processes can only have synchronised outside their library, as through pipes. What
+	// one had finished before another's call began is then ordered before it.
+	OrdersByClock bool
+
+	threaded    bool
+	anyRounding bool
+	// hasPointers is set if a rank asks for a pointer into another's memory.
+	hasPointers bool
+	// mayHaveStopped is set unless every rank finalized.
+	mayHaveStopped bool
+	everyone       *op.Group
+	workers        workers
+}
+
+// More processes than this are not ordered by the clock, which costs their number for each call.
+const maxOrderedByClock = 64
+
+// NewJob takes the processes of one launch, in order of rank.
+func NewJob(trace *schema.Trace, manifests []*schema.Process) *Job {
+	j := &Job{Job: op.NewJob(trace, manifests), everyone: &op.Group{}}
+	showsOrder := false
+	for _, p := range j.Processes {
+		j.everyone.Ranks = append(j.everyone.Ranks, p.Rank)
+		j.HasWindows = j.HasWindows || p.Calls[schema.DefineWindow.Name] > 0
+		j.HasStreams = j.HasStreams || p.Makes(func(o *schema.Operation) bool { return o.Takes(schema.RoleStream) })
+		j.hasPointers = j.hasPointers || p.Makes(func(o *schema.Operation) bool { return o.Kind == schema.KindShare })
+		j.HasSteps = j.HasSteps || len(p.UCP) > 0 || p.Uses(schema.LayerUCP) || p.Uses(schema.LayerSHMEM)
+		j.mayHaveStopped = j.mayHaveStopped || p.Ending != schema.EndingFinalized
+		j.threaded = j.threaded || p.Threads > 1
+		j.anyRounding = j.anyRounding || p.DirectedRounding
+		showsOrder = showsOrder || p.Makes(func(o *schema.Operation) bool {
+			return o.Kind == schema.KindMessage || o.Layer == schema.LayerMPI || o.Layer == schema.LayerSHMEM
+		})
+		j.workers.add(p)
+	}
+	j.threaded, j.HasSteps = j.threaded || j.HasStreams, j.HasSteps || j.HasWindows
+	isFew := 1 < len(j.Processes) && len(j.Processes) <= maxOrderedByClock
+	j.OrdersByClock = j.IsOrdered() && j.OneClock && isFew && !showsOrder
+	return j
+}
+
+// IsOrdered reports whether the job's happens-before is needed, and can be known.
+func (j *Job) IsOrdered() bool { return j.HasWindows && !j.Incomplete }
+
+// Sink takes what a rank is lowered to, and owns it from then on.
+type Sink interface {
+	// Post gives a send or a receive its place. End follows, with the operation unless it never began.
+	Post(posting op.Posting)
+	End(posting op.Posting, outcome op.Outcome, message *op.Op)
+	// Finish takes any other operation that no step has announced.
+	Finish(operation *op.Op)
+	Step(step op.Step)
+	Fail(failure *op.Failure)
+}
+
+// api is what the calls of one layer mean, beyond what their kinds say.
+type api interface {
+	semantics(nested bool) *op.Semantics
+	// enter does what other ranks may notice before the call returns, and leave what the call then promises.
+	enter(r *Rank, c *call)
+	leave(r *Rank, c *call, exit *schema.Event)
+	startMessage(r *Rank, c *call, q *request)
+	startAccess(r *Rank, c *call, q *request)
+}
+
+func apiOf(operation *schema.Operation) api {
+	switch operation.Layer {
+	case schema.LayerSHMEM:
+		return shmem{}
+	case schema.LayerUCP:
+		return ucp{}
+	}
+	return mpi{}
+}
+
+// allSemantics lists every value that an operation or a window can have.
+var allSemantics = []*op.Semantics{mpiSemantics, shmemSemantics, ucpSemantics, nestedUCPSemantics}
+
+// SemanticsNumber returns a number by which another process can find the same semantics.
+func SemanticsNumber(semantics *op.Semantics) int { return slices.Index(allSemantics, semantics) }
+
+// NumberedSemantics is the reverse of SemanticsNumber.
+func NumberedSemantics(number int) *op.Semantics { return allSemantics[number] }

@@ -1,0 +1,272 @@
+package lower
+
+import (
+	"github.com/verbatim-hpc/verbatim/internal/op"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// The scopes that derive from a communicator's. Each has its own order of matching, or its own count of calls.
+const (
+	scopeOfPartitions = iota
+	scopeOfPersistent
+	scopeOfStreams
+	scopeOfWindow
+)
+
+// SendEnvelope returns the envelope of a send, and whether its destination and its tag are valid.
+func SendEnvelope(comm *op.Comm, from, destination, tag int64) (op.Envelope, bool) {
+	to, valid := comm.Peer(destination)
+	return op.Envelope{Scope: comm.Scope, From: from, To: to, Tag: tag}, valid && tag >= 0
+}
+
+// ReceiveEnvelope returns the envelope of a receive, and whether its source is valid.
+func ReceiveEnvelope(comm *op.Comm, to, source, tag int64) (op.Envelope, bool) {
+	from, valid := comm.Peer(source)
+	if source == schema.Any {
+		from, valid = schema.Any, true
+	}
+	return op.Envelope{Scope: comm.Scope, From: from, To: to, Tag: tag}, valid
+}
+
+func (r *Rank) describeMessage(q *request, e *schema.Event) {
+	o := q.op
+	o.Kind, o.Counted = op.Message, o.Send != nil || o.Recv != nil
+	if o.Semantics.MatchesByContent {
+		return
+	}
+	if e.Operation.Takes(schema.RoleMessage) {
+		r.takeClaim(q, e.Handle)
+	}
+	if q.comm == nil {
+		return
+	}
+	o.Comm, o.Scope = &q.comm.Comm, q.comm.Scope
+	if e.Operation.Kind == schema.KindPartitioned {
+		o.Scope = r.partitionScope(o)
+	}
+}
+
+// partitionKey counts partitioned requests, which match in the order of their creation.
+type partitionKey struct {
+	scope     op.Scope
+	peer, tag int64
+	sends     bool
+}
+
+func (r *Rank) partitionScope(o *op.Op) op.Scope {
+	key := partitionKey{o.Scope, o.Source, o.SourceTag, false}
+	if o.Send != nil {
+		key = partitionKey{o.Scope, o.Peer, o.Tag, true}
+	}
+	if r.network.partitions == nil {
+		r.network.partitions = map[partitionKey]int64{}
+	}
+	r.network.partitions[key]++
+	return o.Scope.Child(scopeOfPartitions, r.network.partitions[key])
+}
+
+// postings returns the places that an operation is to take. One that it lacks, or that is not valid, has Serial 0.
+func (r *Rank) postings(o *op.Op) (send, receive op.Posting) {
+	if o.Comm == nil {
+		return send, receive
+	}
+	if envelope, valid := SendEnvelope(o.Comm, r.process.Rank, o.Peer, o.Tag); valid && o.Send != nil {
+		envelope.Scope = o.Scope
+		send = op.Posting{Envelope: envelope, Serial: o.Serial}
+	}
+	if envelope, valid := ReceiveEnvelope(o.Comm, r.process.Rank, o.Source, o.SourceTag); valid && o.Recv != nil {
+		envelope.Scope = o.Scope
+		receive = op.Posting{Envelope: envelope, Serial: o.Serial, IsReceive: true}
+	}
+	return send, receive
+}
+
+// startMatched posts a message that is matched by its envelope.
+func (r *Rank) startMatched(c *call, q *request) {
+	if q.op.Operation.Takes(schema.RoleMessage) {
+		return // its probe has posted it
+	}
+	q.send, q.receive = r.postings(q.op)
+	if q.send.Serial != 0 {
+		r.post(c, q.send, q.op.Unordered)
+	}
+	if q.receive.Serial != 0 {
+		r.post(c, q.receive, q.op.Unordered)
+	}
+}
+
+func (r *Rank) post(c *call, posting op.Posting, unordered bool) {
+	r.sink.Post(posting)
+	if r.job.IsOrdered() {
+		r.step(&op.Post{At: c.entered, Posting: posting, Unordered: unordered})
+	}
+}
+
+// startAll starts persistent requests. One call may start them in any order, so those with one envelope may swap.
+func (r *Rank) startAll(c *call) {
+	var starting []*request
+	byEnvelopes := map[[2]op.Envelope]*op.Op{}
+	for _, id := range c.event.List(schema.RoleRequests) {
+		q := r.requests.find(id)
+		if q == nil || q.persistent == nil || q.op != nil {
+			continue
+		}
+		q.persistent.Number++
+		q.op, starting = q.persistent.Clone(), append(starting, q)
+		q.op.Time = c.Time
+		if q.op.Kind == op.Message && q.comm != nil {
+			send, receive := r.postings(q.op)
+			envelopes := [2]op.Envelope{send.Envelope, receive.Envelope}
+			if twin := byEnvelopes[envelopes]; twin != nil {
+				twin.Unordered, q.op.Unordered = true, true
+			}
+			byEnvelopes[envelopes] = q.op
+		}
+	}
+	for _, q := range starting {
+		r.start(c, q)
+	}
+}
+
+// probe lowers what a probe found. A matched probe takes its place among the receives.
+func (r *Rank) probe(c *call, found *schema.Completion) {
+	comm := r.comms.get(c.event.Object)
+	if comm == nil || c.api.semantics(false).MatchesByContent {
+		r.hintUnlessNested(c, op.MayHaveWaited)
+		return
+	}
+	envelope, valid := ReceiveEnvelope(&comm.Comm, r.process.Rank, found.Source, found.Tag)
+	if !valid || envelope.HasWildcard() {
+		r.hint(op.MayHaveWaited)
+		return
+	}
+	posting, claims := op.Posting{Envelope: envelope, Serial: r.nextSerial(), IsReceive: true}, c.Operation.Kind != schema.KindProbe
+	if claims {
+		r.post(c, posting, c.unordered)
+		r.network.claim(c.Seq, claim{comm, posting, *found, c.unordered})
+	}
+	if r.job.IsOrdered() {
+		r.step(&op.Await{At: r.now(false), Posting: posting, Outcome: op.Outcome{Happened: true, From: envelope.From, Tag: envelope.Tag},
+			Unordered: c.unordered || r.requests.cancelling > 0, Probes: !claims})
+	}
+}
+
+func (r *Rank) hintUnlessNested(c *call, kind op.HintKind) {
+	if !c.entered.Nested {
+		r.hint(kind)
+	}
+}
+
+// claim is a message that a matched probe has found, and that is still to be received.
+type claim struct {
+	comm      *comm
+	posting   op.Posting
+	found     schema.Completion
+	unordered bool
+}
+
+func (n *network) claim(seq int64, found claim) {
+	if n.claims == nil {
+		n.claims = map[int64]claim{}
+	}
+	n.claims[seq] = found
+}
+
+func (r *Rank) takeClaim(q *request, seq int64) {
+	claimed, found := r.network.claims[seq]
+	if !found {
+		q.comm = nil
+		return
+	}
+	delete(r.network.claims, seq)
+	q.comm, q.receive = claimed.comm, claimed.posting
+	q.op.Serial, q.op.Source, q.op.SourceTag, q.op.Unordered = claimed.posting.Serial, claimed.found.Source, claimed.found.Tag, claimed.unordered
+}
+
+func (r *Rank) cancel(c *call) {
+	if q := r.requests.find(c.event.Arg(schema.RoleRequests)); q != nil && q.op != nil && !q.cancelling {
+		q.cancelling = true
+		if q.receive.Serial != 0 {
+			r.requests.cancelling++
+		}
+	}
+}
+
+// outcome says how the messages of a run ended, and whether a receive's status is one that it could have had.
+func (done *run) outcome() (outcome op.Outcome, statusFits bool) {
+	o, status := done.op, &done.op.Status
+	// A call that fails as it is made has been refused; one that fails later may have got anywhere.
+	failedLater := status.Outcome == schema.OutcomeFailed && (o.Ended.Seq != o.Seq || o.Operation.Form == schema.FormBlocking)
+	outcome = op.Outcome{From: done.receive.From, Tag: done.receive.Tag, Unsure: failedLater || status.Outcome == schema.OutcomeAbandoned && done.cancelling}
+	outcome.Happened = status.Outcome != schema.OutcomeCancelled && status.Outcome != schema.OutcomeFailed && !outcome.Unsure
+	hasStatus := o.Done && (status.Outcome == schema.OutcomeDone || status.Outcome == schema.OutcomeTruncated)
+	if done.receive.Serial == 0 || !hasStatus {
+		return outcome, true
+	}
+	from, valid := o.Comm.Peer(status.Source)
+	if valid && status.Tag >= 0 && done.receive.Accepts(from, status.Tag) {
+		outcome.From, outcome.Tag = from, status.Tag
+		return outcome, true
+	}
+	return outcome, status.Outcome != schema.OutcomeDone || status.Bytes < 0
+}
+
+// awaitMessage tells the order how a message ended.
+func (r *Rank) awaitMessage(c *call, q *request) {
+	if q.cancelling && q.receive.Serial != 0 {
+		r.requests.cancelling--
+	}
+	if !r.job.IsOrdered() {
+		return
+	}
+	o := q.op
+	outcome, _ := q.outcome()
+	if q.send.Serial != 0 && !outcome.Happened {
+		r.step(&op.Await{At: r.now(false), Posting: q.send, Outcome: outcome})
+	}
+	isUnknownReceive := q.receive.Serial == 0 && o.Recv != nil
+	switch {
+	case q.receive.Serial != 0 && !o.Operation.Takes(schema.RoleMessage):
+		wasSeenToEnd := o.Status.Outcome != schema.OutcomeAbandoned
+		r.step(&op.Await{At: r.now(false), Posting: q.receive, Outcome: outcome, Unordered: o.Unordered || r.requests.cancelling > 0 || !wasSeenToEnd})
+	case o.Succeeded() && (o.Operation.Variant == schema.VariantSynchronous || isUnknownReceive):
+		r.hintUnlessNested(c, op.MayHaveWaited)
+	}
+}
+
+// finishMessage hands on a send, a receive, or each half of a call that makes both.
+func (r *Rank) finishMessage(done run) {
+	outcome, statusFits := done.outcome()
+	send, receive := done.op, done.op
+	if !statusFits {
+		note(receive, op.StatusDoesNotFit)
+	}
+	switch {
+	case receive.Done && receive.Status.Outcome == schema.OutcomeCancelled:
+		receive.Counted = false
+	case !outcome.Happened:
+		receive.Note(op.Failed)
+	}
+	hasSend, hasReceive := receive.Send != nil, receive.Recv != nil
+	if hasSend && hasReceive {
+		receive.Half = true
+		send = receive.Outline()
+		send.Send = receive.Send
+		send.Send.Op, receive.Send = send, nil
+	}
+	if hasSend {
+		r.endPosting(done.send, outcome, send)
+	}
+	if hasReceive {
+		r.endPosting(done.receive, outcome, receive)
+	}
+}
+
+func (r *Rank) endPosting(posting op.Posting, outcome op.Outcome, o *op.Op) {
+	if posting.Serial != 0 {
+		r.sink.End(posting, outcome, o)
+		return
+	}
+	refuse(o, op.UnknownGroup)
+	r.sink.Finish(o)
+}

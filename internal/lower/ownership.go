@@ -1,0 +1,143 @@
+package lower
+
+import (
+	"github.com/verbatim-hpc/verbatim/internal/op"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// ownership is the buffers that a rank's pending operations own, to find those that overlap.
+type ownership struct {
+	sources, destinations bufferIndex
+	// overlaps has, for each pending operation, the overlaps against the standard that it has a part in.
+	overlaps map[*op.Op][]*overlap
+}
+
+// overlap is a buffer that was posted while another, which shares bytes with it, was pending.
+type overlap struct {
+	earlier, later *op.Buffer
+	// lines introduce the two operations, and used is what the first to complete needed of its buffer.
+	lines [2]op.Line
+	used  *op.Footprint
+	// laterWrites is set if the later buffer is a destination.
+	laterWrites bool
+	// ops are those that owned the two buffers. One that has been handed on is only compared, and never read.
+	ops [2]*op.Op
+}
+
+// ownershipOf keeps the buffers of a layer that lets them overlap apart from those of the others.
+func (r *Rank) ownershipOf(o *op.Op) *ownership {
+	if o.Semantics.Nested {
+		return &r.ownership[2]
+	} else if o.Semantics.BuffersMayOverlap {
+		return &r.ownership[1]
+	}
+	return &r.ownership[0]
+}
+
+func isOwned(b *op.Buffer) bool { return b != nil && !b.Unknown && b.Size > 0 && !b.ByValue }
+
+func (p *ownership) begin(o *op.Op, inPlace bool) {
+	if isOwned(o.Send) && !inPlace {
+		p.compare(o.Send, &p.destinations)
+		p.sources.add(o.Send)
+	}
+	if isOwned(o.Recv) {
+		p.compare(o.Recv, &p.sources)
+		p.compare(o.Recv, &p.destinations)
+		p.destinations.add(o.Recv)
+	}
+}
+
+// compare marks the buffers of an index that share bytes with a new one.
+func (p *ownership) compare(b *op.Buffer, pending *bufferIndex) {
+	var own *op.Footprint
+	isFirst := !b.Op.Semantics.BuffersMayOverlap
+	for other := range pending.near(b.Bounds) {
+		if own == nil {
+			footprint := b.Footprint()
+			own = &footprint
+		}
+		overlaps := own.Overlaps(*other.footprint())
+		if overlaps || own.Truncated || other.footprint().Truncated {
+			b.Shared, other.Shared = true, true
+		}
+		if overlaps && isFirst {
+			isFirst = false
+			p.remember(&overlap{earlier: other.Buffer, later: b, lines: [2]op.Line{other.Op.Summary(), b.Op.Summary()},
+				laterWrites: b == b.Op.Recv, ops: [2]*op.Op{other.Op, b.Op}})
+		}
+	}
+}
+
+func (p *ownership) remember(found *overlap) {
+	if p.overlaps == nil {
+		p.overlaps = map[*op.Op][]*overlap{}
+	}
+	earlier, later := found.ops[0], found.ops[1]
+	p.overlaps[later] = append(p.overlaps[later], found)
+	if earlier != later {
+		p.overlaps[earlier] = append(p.overlaps[earlier], found)
+	}
+}
+
+// end hands an operation's buffers back.
+func (p *ownership) end(o *op.Op) {
+	if isOwned(o.Send) {
+		p.sources.remove(o.Send)
+	}
+	if isOwned(o.Recv) {
+		p.destinations.remove(o.Recv)
+	}
+	if len(p.overlaps) == 0 {
+		return
+	}
+	for _, found := range p.overlaps[o] {
+		found.end(o)
+	}
+	delete(p.overlaps, o)
+}
+
+// end notes an overlap on one of its operations. It is sure only once both have ended, since a receive may turn out
+// not to have needed all of its room.
+func (v *overlap) end(o *op.Op) {
+	own, other := v.later, v.earlier
+	if v.ops[1] != o {
+		own, other = other, own
+	}
+	isLast, used := v.used != nil || v.ops[0] == v.ops[1], own.Used()
+	if v.used == nil {
+		othersUse := other.Used()
+		v.used = &othersUse
+	}
+	overlaps := used.Overlaps(*v.used)
+	v.used = &used
+	if !overlaps {
+		return
+	}
+	found := op.Note{Kind: op.BuffersOverlap, Other: v.lines[0], Subject: v.lines[1]}
+	if v.lines[0].Call.Operation.Kind == schema.KindAccess || v.lines[1].Call.Operation.Kind == schema.KindAccess {
+		found.Kind = op.AccessBuffersOverlap
+	}
+	if isLast {
+		o.Notes = append(o.Notes, found)
+	}
+	// Of two destinations, the program's own order gives the buffer to the later.
+	if own == v.earlier {
+		found.Other, found.Subject = found.Subject, found.Other
+	}
+	isSuperseded := own == v.earlier && own == o.Recv && v.laterWrites
+	if own.Overlap == nil && !isSuperseded {
+		own.Overlap = &found
+	}
+}
+
+// free notes that a call frees memory, which pending buffers may lie in.
+func (p *ownership) free(memory op.Span, by op.Call) {
+	for _, pending := range []*bufferIndex{&p.sources, &p.destinations} {
+		for b := range pending.near(memory) {
+			if memory.Contains(b.Bounds) {
+				b.FreedBy, b.Shared = &by, true
+			}
+		}
+	}
+}

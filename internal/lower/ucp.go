@@ -1,0 +1,173 @@
+package lower
+
+import (
+	"github.com/verbatim-hpc/verbatim/internal/op"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// UCP forbids little: its programs poll their memory, and synchronise in ways that no trace shows.
+var ucpSemantics = &op.Semantics{
+	Noun: "mapping", Addressing: op.ByAddress, MatchesByContent: true, BuffersMayOverlap: true,
+	VisibleAtCompletion: true, WordAtomics: true, TargetPolls: op.PollsFreely,
+}
+
+// The UCP calls that MPI and SHMEM make see the memory of that layer, which judges the program.
+var nestedUCPSemantics = &op.Semantics{
+	Noun: "memory", Addressing: op.ByAddress, MatchesByContent: true, BuffersMayOverlap: true,
+	VisibleAtCompletion: true, WordAtomics: true, TargetPolls: op.PollsNever, Nested: true,
+}
+
+// UCP's statuses that are answers rather than failures.
+const (
+	ucpNoResource = -2
+	ucpTruncated  = -9
+)
+
+type ucp struct{}
+
+func (ucp) semantics(nested bool) *op.Semantics {
+	if nested {
+		return nestedUCPSemantics
+	}
+	return ucpSemantics
+}
+
+// hasNestedCalls reports whether the UCP calls of the rank's MPI or SHMEM were recorded.
+func (r *Rank) hasNestedCalls() bool {
+	return len(r.process.UCP) > 0 && (r.process.Uses(schema.LayerMPI) || r.process.Uses(schema.LayerSHMEM))
+}
+
+// mappings returns the window that all of the job's mapped memory forms; or, for nested calls, all exposed memory.
+func (r *Rank) mappings(nested bool) *op.Window {
+	depth := 0
+	if nested {
+		depth = 1
+	}
+	if r.network.mappings[depth] == nil {
+		r.network.mappings[depth] = &op.Window{Scope: op.Scope(0).Child(scopeOfWindow, int64(depth)), Semantics: ucp{}.semantics(nested),
+			Members: r.job.everyone, Unit: 1, Dynamic: true, Relaxed: true}
+	}
+	return r.network.mappings[depth]
+}
+
+func (ucp) enter(r *Rank, c *call) {
+	if c.Operation.Kind != schema.KindSync || c.Operation.Variant == schema.VariantOrder {
+		return
+	}
+	worker, which := c.event.Object, everyRoute
+	if e := r.network.endpoints[c.event.Object]; e != nil {
+		worker, which = e.worker, routeKey{e.Rank, e.Handle}
+	}
+	pending := r.beginFlush(c, r.domain(worker), which)
+	if c.event.Flags&schema.FlagForce != 0 {
+		pending.routes = nil
+	}
+	r.requests.add(&request{id: c.Seq, flush: pending})
+	if c.Operation.Variant == schema.VariantClose {
+		delete(r.network.endpoints, c.event.Object)
+		c.excused = true // the peer may have gone first
+	}
+}
+
+func (ucp) leave(r *Rank, c *call, exit *schema.Event) {
+	kind := c.Operation.Kind
+	isAnswer := exit.Result == ucpNoResource || exit.Result == ucpTruncated
+	communicates := kind == schema.KindMessage || kind == schema.KindAccess || kind == schema.KindSync
+	c.excused = c.excused || isAnswer || c.entered.Nested || !communicates
+	switch e := r.network.endpoints[c.event.Object]; {
+	case c.Operation.Variant == schema.VariantOrder && exit.Result == 0:
+		r.domain(c.event.Object).fences++
+	case kind == schema.KindShare && exit.Handle != 0 && e != nil && e.Rank != schema.Stranger:
+		r.share(e.Rank, e.Handle)
+	}
+}
+
+func (ucp) startAccess(r *Rank, c *call, q *request) {
+	o, e := q.op, r.network.endpoints[c.event.Object]
+	o.Peer, o.Remote.Window = e.rank(), r.mappings(c.entered.Nested)
+	target := o.Remote.Target
+	switch {
+	case o.Peer == schema.Stranger:
+		refuse(o, op.PeerMissing)
+		return
+	case target.Count == 0 && target.Type != nil:
+		refuse(o, op.Checked)
+		return
+	}
+	wasRefused := c.event.Phase == schema.PhaseWhole && c.event.Result != 0
+	if !wasRefused || o.Operation.Variant != schema.VariantAtomic || target.Size() == 0 {
+		r.aimPassive(o, o.Peer, r.domain(e.worker), e.Handle)
+		noteMisalignment(o, 0)
+		return
+	}
+	if target.Address%target.Size() != 0 {
+		note(o, op.MisalignedAndRefused)
+		c.excused = true
+	}
+	// An atomic that returned an error is checked as one that adds nothing.
+	o.Operator, o.Send, o.Recv, o.Compare = schema.OperatorSum, nil, nil, nil
+	r.aim(o, o.Peer, r.domain(e.worker), e.Handle)
+	o.Remote.Effect, o.Remote.Refused, o.Remote.Fences = op.Writes|op.Atomic, true, -1
+}
+
+func (ucp) startMessage(r *Rank, c *call, q *request) {
+	o, n := q.op, &r.network
+	q.endpoint = n.endpoints[c.event.Object]
+	if header, valid := r.Segment(0, c.event.Target.Count, c.event.Target.Type); valid && header.Count > 0 {
+		o.Compare = operand(o, header)
+	}
+	if o.Send != nil {
+		o.Peer = q.endpoint.rank()
+		return
+	}
+	t := &receipt{op: o, worker: r.worker(c.event.Object), mask: c.event.Arg(schema.RoleMask)}
+	if reply := n.endpoints[c.event.Arg(schema.RoleEndpoint)]; reply.rank() == op.ReplyPeer {
+		t.reply = reply.Handle
+	}
+	if o.Recv == nil {
+		r.announceArrival(c, t)
+		return
+	}
+	isActive := o.Operation.Variant == schema.VariantActive
+	switch arrival := n.announced[c.event.Handle]; {
+	case o.Operation.Variant == schema.VariantStream && q.endpoint.rank() != schema.Stranger:
+		t.stream = q.endpoint
+	case t.worker == nil:
+		refuse(o, op.PeerMissing)
+		return
+	case arrival != nil:
+		t.reply, o.Compare = arrival.reply, arrival.op.Clone().Compare
+		if o.Compare != nil {
+			o.Compare.Op = o
+		}
+		delete(n.announced, c.event.Handle)
+	case isActive && o.Operation != schema.UCPArrival:
+		r.copyArrival(o, c.event.Handle)
+		return
+	case o.Operation.Takes(schema.RoleMask):
+		t.worker.receives = append(t.worker.receives, t)
+	}
+	q.receipt = t
+}
+
+// announceArrival takes an active message whose data is still to be fetched.
+func (r *Rank) announceArrival(c *call, t *receipt) {
+	if r.network.announced == nil {
+		r.network.announced = map[int64]*receipt{}
+	}
+	r.network.announced[c.Seq] = t
+	if t.worker != nil && t.reply != 0 {
+		r.step(&op.Take{At: c.entered, Worker: t.worker.identity, Reply: t.reply})
+	}
+	r.hintUnlessNested(c, op.MayHaveWaited)
+}
+
+// copyArrival lowers a receive that copies out the data which an active message has already handed over.
+func (r *Rank) copyArrival(o *op.Op, seq int64) {
+	arrival := r.history.findHeld(seq)
+	if arrival == nil {
+		refuse(o, op.Unmatched)
+		return
+	}
+	o.Kind, o.CopyOf = op.Local, arrival.Clone()
+}

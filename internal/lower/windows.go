@@ -1,0 +1,198 @@
+package lower
+
+import (
+	"slices"
+
+	"github.com/verbatim-hpc/verbatim/internal/op"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// memory is what a rank exposes.
+type memory struct {
+	windows handles[window]
+	// regions are the allocations that are attached to a window.
+	regions []region
+	made    int64 // how many windows the program has created
+	// closing are the windows that the current call frees.
+	closing []*window
+	// released is the allocation that was released last. That of a call that frees memory goes just before its entry.
+	released *Allocation
+	// isPassive is set once the rank exposes memory in which a write is visible as soon as it is complete.
+	isPassive   bool
+	leftBarrier int64 // when it left the last barrier of the whole job
+	domains     handles[domain]
+}
+
+type region struct {
+	op.Span
+	handle int64
+}
+
+// window is a rank's handle on a window.
+type window struct {
+	*op.Window
+	handle int64
+	comm   *comm
+	memory op.Span // that was attached last
+	epochs
+	scratch []op.Span // that has been told of
+}
+
+func (r *Rank) defineWindow(event *schema.Event, madeBy op.Call) {
+	if madeBy.Operation != nil && madeBy.Operation.Layer == schema.LayerUCP {
+		r.join(event.Handle, nil, r.mappings(false))
+		return
+	}
+	c := r.comms.get(event.Object)
+	if c == nil || c.IsInter() || madeBy.Operation == nil && !c.isTeam {
+		return
+	}
+	isShared := event.Flags&schema.FlagShared != 0
+	w := &op.Window{Scope: c.Scope.Child(scopeOfWindow, c.windows), Members: c.Groups[0], Unit: event.Arg(schema.RoleUnit), MadeBy: madeBy,
+		Dynamic: event.Flags&schema.FlagDynamic != 0, Relaxed: event.Flags&schema.FlagRelaxed != 0}
+	if c.isTeam {
+		w.Semantics, w.Number, w.Kernels = shmemSemantics, c.windows, isShared
+	} else {
+		r.memory.made++
+		w.Semantics, w.Number, w.Shared = mpiSemantics, r.memory.made, isShared
+	}
+	r.join(event.Handle, c, w)
+}
+
+func (r *Rank) join(handle int64, c *comm, w *op.Window) {
+	r.memory.windows.set(handle, &window{Window: w, handle: handle, comm: c})
+	r.memory.isPassive = r.memory.isPassive || w.Semantics.VisibleAtCompletion
+	if r.job.IsOrdered() {
+		r.step(&op.Join{At: r.now(false), Window: w})
+	}
+}
+
+// attach takes the definition of an allocation, which a window may expose.
+func (r *Rank) attach(event *schema.Event) {
+	w := r.memory.windows.get(event.Object)
+	if w == nil {
+		return
+	}
+	w.memory = r.allocations.get(event.Handle).Span
+	if !r.job.IsOrdered() {
+		return
+	}
+	r.memory.regions = append(r.memory.regions, region{w.memory, event.Handle})
+	r.step(&op.Attach{At: r.now(false), Handle: event.Handle, Window: w.Window, Memory: w.memory})
+	if r.hasNestedCalls() {
+		r.step(&op.Attach{At: r.now(true), Handle: event.Handle, Window: r.mappings(true), Memory: w.memory})
+	}
+}
+
+// undefine ends what a handle has to do with exposed memory.
+func (r *Rank) undefine(handle int64, by op.Call) {
+	m := &r.memory
+	m.released = r.allocations.get(handle)
+	index := slices.IndexFunc(m.regions, func(exposed region) bool { return exposed.handle == handle })
+	if index >= 0 {
+		m.regions = slices.Delete(m.regions, index, index+1)
+		r.step(&op.Detach{At: r.now(false), Handle: handle})
+	}
+	if w := m.windows.get(handle); w != nil {
+		r.noteFreedObject(w, by)
+		r.close(w)
+	}
+}
+
+// close frees a window when the current call returns, which may still take a snapshot of it.
+func (r *Rank) close(w *window) {
+	r.memory.windows.remove(w.handle)
+	r.memory.closing = append(r.memory.closing, w)
+}
+
+func (r *Rank) freeWindows() {
+	for _, w := range r.memory.closing {
+		if r.job.IsOrdered() {
+			r.step(&op.Free{At: r.now(false), Window: w.Window})
+		}
+	}
+	r.memory.closing = nil
+}
+
+// observeWindows lowers what an entry or an exit saw of exposed memory.
+func (r *Rank) observeWindows(c *call, event *schema.Event, atExit bool) {
+	if !r.job.IsOrdered() {
+		return
+	}
+	isWanted := func(s *schema.Snapshot) bool {
+		return s.Side == schema.SideExposed && s.Has(schema.MarkAtExit) == atExit
+	}
+	count := 0
+	for i := range event.Snapshots {
+		if isWanted(&event.Snapshots[i]) {
+			count++
+		}
+	}
+	if count == 0 {
+		return
+	}
+	seen := &op.WindowSnapshot{At: r.now(false), Call: c.Call, Snapshots: make([]schema.Snapshot, 0, count)}
+	for i := range event.Snapshots {
+		if isWanted(&event.Snapshots[i]) {
+			seen.Snapshots = append(seen.Snapshots, event.Snapshots[i])
+		}
+	}
+	if synchronisesWindow(c, atExit) {
+		seen.Synchronised = c.window.Scope
+	}
+	r.step(seen)
+}
+
+// useBuffers tells of an operation's own buffers where they lie in exposed memory.
+func (r *Rank) useBuffers(c *call, q *request) {
+	if len(r.memory.regions) == 0 {
+		return
+	}
+	o, sourceEffect := q.op, op.Reads
+	if q.inPlace {
+		sourceEffect = op.Writes
+	}
+	r.useBuffer(c, q, o.Send, sourceEffect)
+	r.useBuffer(c, q, o.Recv, op.Writes)
+}
+
+func (r *Rank) useBuffer(c *call, q *request, b *op.Buffer, effect op.Effect) {
+	if b == nil || b.ByValue {
+		return
+	}
+	if b.Unknown && effect == op.Writes {
+		r.step(&op.Share{At: r.now(false), Rank: r.process.Rank})
+	}
+	for _, segment := range b.Extents() {
+		bounds := segment.Bounds()
+		index := slices.IndexFunc(r.memory.regions, func(exposed region) bool { return exposed.Overlaps(bounds) })
+		if index < 0 {
+			continue
+		}
+		use := &op.UseBuffer{At: c.entered, Op: q.op.Clone(), Handle: r.memory.regions[index].handle, Layout: segment, Effect: effect, From: op.Never}
+		b.Exposed, q.usesWindow = true, true
+		if q.op.Semantics.Addressing == op.ByOffset && b == q.op.Recv {
+			r.useSymmetricDestination(b, use)
+		}
+		r.step(use)
+	}
+}
+
+// endUse says that an operation no longer uses its buffers in exposed memory.
+func (r *Rank) endUse(c *call, o *op.Op) {
+	done := r.completion(c, r.process.Rank, op.OwnBuffers)
+	done.First, done.Last = o.Serial, o.Serial
+	// Whoever sees a signal that follows a put knows that its source has been read.
+	isPut := o.Operation.Variant == schema.VariantPut && o.Seq == c.Seq
+	if tellsOnlyOfEntry(c) && o.Seq != c.Seq || isPut && o.Semantics.Addressing == op.ByOffset {
+		done.At, done.Returns = c.entered, r.position
+	}
+	r.step(done)
+}
+
+// share says that a rank's memory may be written in ways that no trace shows.
+func (r *Rank) share(rank, endpoint int64) {
+	if r.job.IsOrdered() {
+		r.step(&op.Share{At: r.now(false), Rank: rank, Endpoint: endpoint, ByPointer: true})
+	}
+}

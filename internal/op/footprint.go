@@ -1,0 +1,62 @@
+package op
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/verbatim-hpc/verbatim/internal/datatype"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// Footprint is the bytes that a buffer touches.
+type Footprint struct {
+	Runs []datatype.Run // by address
+	// Truncated is set if the buffer has more runs than are worth comparing.
+	Truncated bool
+}
+
+const maxFootprintRuns = 1 << 16
+
+// Footprint returns all that the operation may touch of the buffer.
+func (b *Buffer) Footprint() (f Footprint) {
+	for _, segment := range b.Extents() {
+		if segment.Size() > 0 && !f.Truncated {
+			runs, complete := segment.Type.Runs(segment.Address, segment.Count, maxFootprintRuns-len(f.Runs))
+			f.Runs, f.Truncated = append(f.Runs, runs...), !complete
+		}
+	}
+	slices.SortFunc(f.Runs, func(a, b datatype.Run) int { return cmp.Compare(a.Address, b.Address) })
+	return f
+}
+
+// Used leaves out the room that a receive did not need. Programs often state more than they have.
+func (b *Buffer) Used() Footprint {
+	f, status := b.Footprint(), b.Op.Status
+	isCompletedReceive := b == b.Op.Recv && b.Op.Operation.Kind == schema.KindMessage && b.Op.Done
+	switch {
+	case !isCompletedReceive:
+	case status.Outcome == schema.OutcomeCancelled:
+		return Footprint{}
+	case status.Bytes >= 0:
+		for i := range f.Runs {
+			f.Runs[i].Length = min(f.Runs[i].Length, status.Bytes-f.Runs[i].Packed)
+		}
+		f.Runs = slices.DeleteFunc(f.Runs, func(run datatype.Run) bool { return run.Length <= 0 })
+	}
+	return f
+}
+
+// Overlaps reports whether two footprints have a byte in common.
+func (f Footprint) Overlaps(other Footprint) bool {
+	for a, b := f.Runs, other.Runs; len(a) > 0 && len(b) > 0; {
+		switch {
+		case a[0].End() <= b[0].Address:
+			a = a[1:]
+		case b[0].End() <= a[0].Address:
+			b = b[1:]
+		default:
+			return true
+		}
+	}
+	return false
+}

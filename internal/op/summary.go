@@ -1,0 +1,107 @@
+package op
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// Line is one call in the story of a finding.
+type Line struct {
+	Call Call
+	Text string
+}
+
+// Line returns a line about the call.
+func (c Call) Line(text string) Line { return Line{Call: c, Text: text} }
+
+// Named returns the line that only names the call.
+func (c Call) Named() Line { return c.Line(c.Operation.Name) }
+
+// SeenAt returns the line that says that something was seen at the call.
+func (c Call) SeenAt() Line { return c.Line("seen at " + c.Operation.Name) }
+
+// Story returns the lines that introduce an operation and the call that completed it.
+func (o *Op) Story() []Line {
+	if o.Ended.Operation == nil || o.Ended.Operation == o.Operation {
+		return []Line{o.Summary()}
+	}
+	return []Line{o.Summary(), o.Ended.SeenAt()}
+}
+
+// Summary returns the line that introduces it.
+func (o *Op) Summary() Line {
+	text := o.Operation.Name
+	nameTellsOperator := o.Operator == o.Operation.Operator || o.Operator == schema.OperatorCompareSwap && !o.Operation.Takes(schema.RoleOp)
+	if !nameTellsOperator {
+		text += " " + o.Operator.String()
+	}
+	switch o.Operation.Kind {
+	case schema.KindAccess:
+		direction := "to"
+		if o.Operation.Variant == schema.VariantGet {
+			direction = "from"
+		}
+		target := o.Remote.Target
+		text += fmt.Sprintf(" %s %s %s, %s", target.Type.Describe(target.Count), direction, describeRank(o.Peer), o.describeTarget())
+	case schema.KindWatch, schema.KindLock:
+		text += " on " + o.describeTarget()
+	case schema.KindCollective, schema.KindLocal:
+		if buffer := cmp.Or(o.Recv, o.Send); buffer != nil {
+			text += " " + buffer.Describe()
+		}
+		if o.Operation.Takes(schema.RolePeer) && o.Peer >= 0 {
+			text += fmt.Sprintf(", root %d", o.Peer)
+		}
+	default:
+		if o.Send != nil {
+			text += fmt.Sprintf(" %s to %s%s", o.Send.Describe(), describeRank(o.Peer), o.describeTag(o.Tag))
+		}
+		if o.Recv != nil {
+			text += fmt.Sprintf(" %s from %s%s", o.Recv.Describe(), describeRank(o.Source), o.describeTag(o.SourceTag))
+		}
+	}
+	return o.Line(text)
+}
+
+func describeRank(rank int64) string {
+	switch rank {
+	case schema.Any:
+		return "any rank"
+	case schema.Stranger:
+		return "a process that was not recorded"
+	case ReplyPeer:
+		return "the sender of an earlier message"
+	}
+	return fmt.Sprintf("rank %d", rank)
+}
+
+func (o *Op) describeTag(tag int64) string {
+	switch {
+	case o.Operation.Variant == schema.VariantStream:
+		return ""
+	case o.Operation.Variant == schema.VariantActive:
+		return fmt.Sprintf(", id %d", tag)
+	case o.Semantics.MatchesByContent:
+		return fmt.Sprintf(", tag %#x", uint64(tag))
+	case tag == schema.Any:
+		return ", any tag"
+	}
+	return fmt.Sprintf(", tag %d", tag)
+}
+
+func (o *Op) describeTarget() string {
+	window, address := o.Remote.Window, o.Remote.Target.Address
+	switch addressing := o.Semantics.Addressing; {
+	case addressing == ByDisplacement && window == nil:
+		return fmt.Sprintf("displacement %d", address)
+	case addressing == ByDisplacement:
+		return fmt.Sprintf("window %d, displacement %d", window.Number, address)
+	case addressing == ByAddress || window == nil:
+		return fmt.Sprintf("address %#x", uint64(address))
+	case window.Number == 0:
+		return fmt.Sprintf("byte %d of the static variables", address)
+	}
+	return fmt.Sprintf("byte %d of symmetric object %d", address, window.Number)
+}

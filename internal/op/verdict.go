@@ -1,0 +1,134 @@
+package op
+
+import "github.com/verbatim-hpc/verbatim/schema"
+
+// Judgement is what a check has made of an operation so far.
+type Judgement struct {
+	Verdict Verdict
+	// Faulted is set once an error names it, and Warned once a warning does.
+	Faulted, Warned bool
+	Partner         *Process // the sender of a receive, or the target of an access
+}
+
+// Note records the verdict on one part of an operation. The worst stands.
+func (j *Judgement) Note(verdict Verdict) { j.Verdict = j.Verdict.Worse(verdict) }
+
+// Verdict is how thoroughly an operation was checked, or else why it was not.
+type Verdict uint8
+
+// The verdicts. An operation with an error counts as checked.
+const (
+	Checked Verdict = iota
+	Sampled
+	NoData
+	NotSelected
+	Discarded
+	NoBytes
+	UnknownType
+	UnknownGroup
+	Unreadable
+	Unfinished
+	Failed
+	Abandoned
+	PeerMissing
+	Unmatched
+	Ambiguous
+	Erroneous
+	Aftermath
+	SharedBuffer
+	SharedMismatch
+	UserOperator
+	NoArithmetic
+	Unmodelled
+	NoSnapshot
+	Overwritten
+	TargetStores
+	NoOrder
+	SearchBound
+	Unfollowed
+	LibrarysOwn
+	NotSymmetric
+	TooIntricate
+	LogFull
+	PlainStores
+)
+
+// verdicts has each one's text, and what would get such an operation checked if the user can do anything.
+var verdicts = [...]struct{ text, remedy string }{
+	Checked:        {},
+	Sampled:        {"sampled", ""},
+	NoData:         {"no data was recorded", "record without --data none"},
+	NotSelected:    {"its size was not selected", "record without --sizes"},
+	Discarded:      {"discarded to keep the trace small", "raise --max-size, or run check --follow beside the job"},
+	NoBytes:        {"only digests were recorded", "record with --data full, or with a larger VERBATIM_BUDGET"},
+	UnknownType:    {"unknown datatype", ""},
+	UnknownGroup:   {"unknown communicator or window", ""},
+	Unreadable:     {"buffer could not be read", ""},
+	Unfinished:     {"did not complete", runToTheEnd},
+	Failed:         {"the call failed", ""},
+	Abandoned:      {"request was freed before it completed", "wait for the request instead of freeing it"},
+	PeerMissing:    {"peer was not recorded", recordEveryRank},
+	Unmatched:      {"no matching operation", runToTheEnd},
+	Ambiguous:      {"matching is ambiguous", "give each thread's messages a tag of their own"},
+	Erroneous:      {"the program's error leaves the result undefined", fixTheFindings},
+	Aftermath:      {"an earlier fault leaves the result undefined", fixTheFindings},
+	SharedBuffer:   {"buffer had another writer", "give each pending operation a buffer of its own"},
+	SharedMismatch: {"bytes differ in a buffer that had another writer", fixTheFindings},
+	UserOperator:   {"user-defined operator", ""},
+	NoArithmetic:   {"no arithmetic for this type and operator", ""},
+	Unmodelled:     {"call is not modelled", ""},
+	NoSnapshot:     {"target was not looked at in time", "record with --data full, which reads whole windows"},
+	Overwritten:    {"overwritten before any look", ""},
+	TargetStores:   {"target may have changed its own memory", "synchronise with the origin before the target stores to these bytes"},
+	NoOrder:        {"order of accesses is not known", recordEveryRank},
+	SearchBound:    {"too many orders to search", ""},
+	Unfollowed:     {"call went into a graph, or its stream was not followed", ""},
+	LibrarysOwn:    {"the library's own use of UCP", ""},
+	NotSymmetric:   {"target is in no known symmetric object", ""},
+	TooIntricate:   {"datatype has too many pieces", ""},
+	LogFull:        {"the log of atomics was full", ""},
+	PlainStores:    {"the program may have stored to the word between atomics", ""},
+}
+
+const (
+	runToTheEnd     = "let the job run to its end"
+	recordEveryRank = "record every rank to its end, and run verbatim collect on each node"
+	fixTheFindings  = "fix the findings above, and record again"
+)
+
+// String returns the reason as reports give it.
+func (v Verdict) String() string { return verdicts[v].text }
+
+// Remedy says what would get such an operation checked. It is empty if nothing that the user can do would.
+func (v Verdict) Remedy() string { return verdicts[v].remedy }
+
+// Worse returns the verdict that stands when one part of an operation got v and another got other.
+func (v Verdict) Worse(other Verdict) Verdict {
+	otherShowsAMismatch := other.IsExcusedMismatch() && !v.IsExcusedMismatch() && v != Erroneous
+	if v.Passed() && other != Checked || otherShowsAMismatch {
+		return other
+	}
+	return v
+}
+
+// Passed reports whether any checking was done.
+func (v Verdict) Passed() bool { return v == Checked || v == Sampled }
+
+// IsExcusedMismatch reports whether bytes were compared and differed, although the library may be right.
+func (v Verdict) IsExcusedMismatch() bool {
+	return v == TargetStores || v == SharedMismatch || v == Aftermath
+}
+
+// IsExcluded reports whether an operation is left out of the share that must be checked: because the user chose
+// not to record it, or because it left nothing that the program could have seen.
+func (v Verdict) IsExcluded(process *schema.Process) bool {
+	switch v {
+	case NoData, NotSelected, Overwritten, LibrarysOwn:
+		return true
+	case NoBytes:
+		return process.Level == schema.LevelDigest
+	case PeerMissing, NoOrder:
+		return process.Omissions.Ranks != ""
+	}
+	return false
+}
