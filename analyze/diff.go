@@ -95,7 +95,7 @@ func partingOf(d *diff.Difference) *Parting {
 		}
 		process := d.Processes[s]
 		variants[s] = &Variant{Call: run.Operation.Name, Site: d.Sites[s].String(), Values: []string{d.Want, d.Got}[s],
-			Moment: Moment{Process: process.Name, Seq: run.Seq, Time: run.Start + process.ClockOffset}}
+			Moment: Moment{Process: process.Name, Seq: run.Seq, Time: run.UnixTime()}}
 		if fault := d.Faults[s]; fault != nil {
 			variants[s].Finding = fmt.Sprintf("%s: %s %s", fault.Rule, run.Operation.Name, fault.Message)
 		}

@@ -9,23 +9,22 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
-	"github.com/verbatim-hpc/verbatim/internal/datatype"
+	"github.com/verbatim-hpc/verbatim/internal/lower"
+	"github.com/verbatim-hpc/verbatim/internal/op"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// Reader streams a process's events, and keeps track of what its definitions define.
+// Reader streams a process's events, and keeps its definitions of datatypes and allocations.
 type Reader struct {
-	Process     *schema.Process
-	Sites       map[int64]schema.Site
-	Types       map[int64]*datatype.Type
-	Allocations map[int64]Allocation
+	*lower.Definitions
+	Process *schema.Process
+	Sites   map[int64]schema.Site
 	// Allocated is called, if it is set, for each allocation as it is defined.
 	Allocated func(Allocation)
 	events    *schema.Reader
 }
 
-// Allocation is a stretch of memory of one kind.
+// Allocation is a range of memory of one kind.
 type Allocation struct {
 	Handle, Address, Size int64
 	Memory                string
@@ -33,7 +32,7 @@ type Allocation struct {
 
 // Open returns a reader that is at the process's start.
 func Open(trace *schema.Trace, process *schema.Process) (r *Reader, err error) {
-	r = &Reader{Process: process, Types: map[int64]*datatype.Type{}, Allocations: map[int64]Allocation{}}
+	r = &Reader{Process: process, Definitions: lower.NewDefinitions(&op.Process{Process: process})}
 	if r.events, err = trace.Events(process); err != nil {
 		return nil, err
 	}
@@ -46,19 +45,22 @@ var Stop = io.EOF
 
 // Rows visits the rows that are not definitions. A row is valid only during its visit.
 func (r *Reader) Rows(visit func(*schema.Event) error) error {
-	for {
-		event, err := r.events.Next()
-		if err == nil && event.Operation.Kind == schema.KindDefinition {
-			err = r.define(event)
-		} else if err == nil {
-			err = visit(event)
+	return lower.EachEvent(r.events, func(event *schema.Event) error {
+		switch {
+		case event.Operation.Kind != schema.KindDefinition:
+			return visit(event)
+		case event.Operation == schema.DefineComm:
+			return nil // ranks are presented as the program gave them
 		}
-		if errors.Is(err, Stop) {
-			return nil
-		} else if err != nil {
-			return err
+		if err := r.Define(event, op.Call{}, 0); err != nil {
+			return fmt.Errorf("the trace of %s is damaged: %w", Name(r.Process), err)
 		}
-	}
+		if event.Operation == schema.DefineAllocation && r.Allocated != nil {
+			made := r.Allocation(event.Handle)
+			r.Allocated(Allocation{event.Handle, made.Start, made.Size(), r.MemoryName(event.Handle)})
+		}
+		return nil
+	})
 }
 
 // MemoryNames has the word for each kind of memory.
@@ -66,23 +68,24 @@ var MemoryNames = map[schema.Memory]string{
 	schema.MemoryHost: "host", schema.MemoryPinned: "pinned", schema.MemoryManaged: "managed", schema.MemoryDevice: "device",
 }
 
-func (r *Reader) define(event *schema.Event) (err error) {
-	switch event.Operation {
-	case schema.DefineElement, schema.DefineType:
-		if r.Types[event.Handle], err = datatype.Define(event, r.Types); err != nil {
-			return fmt.Errorf("the trace of %s is damaged: %w", Name(r.Process), err)
-		}
-	case schema.DefineAllocation:
-		allocation := Allocation{event.Handle, event.Arg(schema.RoleAddress), event.Arg(schema.RoleSize),
-			cmp.Or(MemoryNames[schema.Memory(event.Arg(schema.RoleMemory))], "unknown")}
-		if r.Allocations[event.Handle] = allocation; r.Allocated != nil {
-			r.Allocated(allocation)
-		}
-	case schema.Undefine:
-		delete(r.Types, event.Handle)
-		delete(r.Allocations, event.Handle)
+// MemoryName returns the word for an allocation's kind of memory, or "" if there is no such allocation.
+func (r *Reader) MemoryName(handle int64) string {
+	if allocation := r.Allocation(handle); allocation != nil {
+		return cmp.Or(MemoryNames[allocation.Memory], "unknown")
 	}
-	return nil
+	return ""
+}
+
+// Layout returns that of a call's source or destination. It has no segments if the call has none, or malformed ones.
+func (r *Reader) Layout(event *schema.Event, side schema.Side) (layout op.Buffer) {
+	segments := event.Send.Segments
+	if side == schema.SideRecv {
+		segments = event.Recv.Segments
+	}
+	if segments == 0 || r.Describe(&layout, event, side) != nil {
+		return op.Buffer{}
+	}
+	return layout
 }
 
 // Call is a call with its entry and its exit joined. It has no snapshots or completions.
@@ -128,18 +131,19 @@ func (r *Reader) Calls(visit func(*Call) error) error {
 	for _, seq := range slices.Backward(slices.Sorted(maps.Keys(open))) {
 		if call := open[seq]; err == nil && !stopped {
 			call.End = max(r.Process.End, call.Start)
-			if err = visit(call); errors.Is(err, Stop) {
-				return nil
-			}
+			err = visit(call)
 		}
+	}
+	if errors.Is(err, Stop) {
+		return nil
 	}
 	return err
 }
 
 func (r *Reader) enter(event *schema.Event, persistent map[int64][2]int64) Call {
-	call := Call{Event: *event, SendBytes: Size(r.Segments(event, schema.SideSend)), RecvBytes: Size(r.Segments(event, schema.SideRecv))}
+	call := Call{Event: *event, SendBytes: r.Layout(event, schema.SideSend).Size, RecvBytes: r.Layout(event, schema.SideRecv).Size}
 	call.Snapshots, call.Completions = nil, nil
-	call.Memory = cmp.Or(r.Allocations[event.Send.Allocation].Memory, r.Allocations[event.Recv.Allocation].Memory)
+	call.Memory = cmp.Or(r.MemoryName(event.Send.Allocation), r.MemoryName(event.Recv.Allocation))
 	switch {
 	case event.Flags&schema.FlagQueued != 0:
 		call.SendBytes, call.RecvBytes = 0, 0
@@ -153,55 +157,6 @@ func (r *Reader) enter(event *schema.Event, persistent map[int64][2]int64) Call 
 		delete(persistent, event.Arg(schema.RoleRequests))
 	}
 	return call
-}
-
-// Layout is Repeats times the segments, without their addresses.
-type Layout struct {
-	Segments []model.Segment
-	Repeats  int64
-}
-
-// Segments returns the layout of a call's source or destination. Types that are not known are nil.
-func (r *Reader) Segments(event *schema.Event, side schema.Side) Layout {
-	buffer, role := event.Send, schema.RoleSendCounts
-	if side == schema.SideRecv {
-		buffer, role = event.Recv, schema.RoleRecvCounts
-	}
-	if buffer.Segments == 0 {
-		return Layout{}
-	}
-	counts, types := event.List(role), event.List(role+2)
-	if counts == nil {
-		return Layout{[]model.Segment{r.segment(buffer.Count, buffer.Type)}, buffer.Segments}
-	}
-	layout := Layout{Repeats: 1}
-	for i := range min(len(counts), len(types)) {
-		layout.Segments = append(layout.Segments, r.segment(counts[i], types[i]))
-	}
-	return layout
-}
-
-func (r *Reader) segment(count, handle int64) model.Segment {
-	if layout := r.Types[handle]; layout != nil && layout.Fits(count) {
-		return model.Segment{Count: count, Type: layout}
-	}
-	return model.Segment{Count: count}
-}
-
-// Type returns the type of one segment, or nil.
-func (l Layout) Type(segment int64) *datatype.Type {
-	if len(l.Segments) == 0 {
-		return nil
-	}
-	return l.Segments[segment%int64(len(l.Segments))].Type
-}
-
-// Size returns how many bytes a layout packs to.
-func Size(layout Layout) (size int64) {
-	for _, segment := range layout.Segments {
-		size += segment.Size()
-	}
-	return size * layout.Repeats
 }
 
 // Name names a process as people do. One that uses no MPI or SHMEM has no rank.

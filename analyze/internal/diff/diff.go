@@ -12,6 +12,8 @@ import (
 
 	"github.com/verbatim-hpc/verbatim/analyze/internal/delivery"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
+	"github.com/verbatim-hpc/verbatim/internal/lower"
+	"github.com/verbatim-hpc/verbatim/internal/op"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
@@ -20,6 +22,20 @@ type Side struct {
 	Trace     *schema.Trace
 	Processes []*schema.Process
 	*Observer
+	jobs map[*schema.Process]*lower.Job
+}
+
+func (s *Side) read(process *schema.Process, watched op.Call) (*history, error) {
+	if s.jobs == nil {
+		s.jobs = map[*schema.Process]*lower.Job{}
+		for _, members := range schema.Jobs(s.Processes) {
+			job := lower.NewJob(s.Trace, members)
+			for _, member := range members {
+				s.jobs[member] = job
+			}
+		}
+	}
+	return readHistory(s.jobs[process], s.jobs[process].Process(process.Rank), watched)
 }
 
 // What differs.
@@ -40,8 +56,7 @@ type Difference struct {
 	Sites                    [2]schema.Site
 	Faults                   [2]*model.Finding
 	model.Values
-	indexes [2]int
-	time    int64 // in the bad run
+	time int64 // in the bad run
 }
 
 // Outcome is what a comparison found.
@@ -56,8 +71,8 @@ func Compare(sides [2]Side) (outcome Outcome, err error) {
 	var origins []point
 	for i, process := range sides[1].Processes {
 		var histories [2]*history
-		for s, side := range sides {
-			if histories[s], err = readHistory(side.Trace, side.Processes[i], -1, 0); err != nil {
+		for s := range sides {
+			if histories[s], err = sides[s].read(sides[s].Processes[i], op.Call{}); err != nil {
 				return outcome, err
 			}
 		}
@@ -74,24 +89,25 @@ func Compare(sides [2]Side) (outcome Outcome, err error) {
 
 func (o *Outcome) firstIn(sides [2]Side, histories [2]*history) (first *Difference) {
 	threaded := max(histories[0].process.Threads, histories[1].process.Threads) > 1
-	good, bad := histories[0].strands(threaded), histories[1].strands(threaded)
+	good, bad := histories[0].sequences(threaded), histories[1].sequences(threaded)
 	o.Operations += int64(len(histories[1].runs))
 	keys := slices.Concat(slices.Collect(maps.Keys(good)), slices.Collect(maps.Keys(bad)))
 	for _, key := range slices.Compact(slices.Sorted(slices.Values(keys))) {
-		strands := [2][]int{good[key], bad[key]}
-		for i := range max(len(strands[0]), len(strands[1])) {
+		sequences := [2][]*Run{good[key], bad[key]}
+		for i := range max(len(sequences[0]), len(sequences[1])) {
 			var d Difference
 			for s, h := range histories {
-				if d.Processes[s] = h.process; i < len(strands[s]) {
-					run := &h.runs[strands[s][i]]
-					d.Runs[s], d.indexes[s], d.Faults[s] = run, strands[s][i], sides[s].faults[keyOf(h.process, run.Operation, run.Seq, run.End)]
+				d.Processes[s] = h.process.Process
+				if i < len(sequences[s]) {
+					run := sequences[s][i]
+					d.Runs[s], d.Faults[s] = run, sides[s].faults[keyOf(d.Processes[s], run.Operation, run.Seq, run.End)]
 				}
 			}
 			if d.judge(sides, threaded) {
 				o.Compared++
 			}
 			if d.What != "" && (first == nil || d.time < first.time) {
-				first = d.detached(histories)
+				first = d.detached()
 			}
 			if d.What == Calls {
 				break
@@ -102,11 +118,11 @@ func (o *Outcome) firstIn(sides [2]Side, histories [2]*history) (first *Differen
 }
 
 // detached returns a copy that does not keep the histories in memory.
-func (d Difference) detached(histories [2]*history) *Difference {
+func (d Difference) detached() *Difference {
 	for s, run := range d.Runs {
 		if run != nil {
 			copied := *run
-			d.Runs[s], d.Sites[s] = &copied, histories[s].reader.Sites[run.Site]
+			d.Runs[s], d.Sites[s] = &copied, run.Process.SiteOf(run.Site)
 		}
 	}
 	return &d
@@ -124,22 +140,22 @@ func (d *Difference) judge(sides [2]Side, threaded bool) bool {
 		d.set(d.Processes[1].End, Calls, model.Unclear, "the bad run ended without making this call")
 		return false
 	case good == nil:
-		d.set(bad.Start, Calls, model.Unclear, "the good run ended without making this call")
+		d.set(bad.Time, Calls, model.Unclear, "the good run ended without making this call")
 		return false
 	case good.Operation != bad.Operation || good.peer != bad.peer:
-		d.set(bad.Start, Calls, model.Program, "the program took another path: the call or its peer differs, and no data had differed before")
+		d.set(bad.Time, Calls, model.Program, "the program took another path: the call or its peer differs, and no data had differed before")
 		return false
 	}
 	inputs, results := good.sides[schema.SideSend].comparable(bad.sides[schema.SideSend]), good.sides[schema.SideRecv].comparable(bad.sides[schema.SideRecv])
 	switch {
 	case inputs && good.sides[schema.SideSend] != bad.sides[schema.SideSend]:
-		d.set(bad.Start, Input, model.Program,
+		d.set(bad.Time, Input, model.Program,
 			"its input already differed, and nothing that the process had received did: look at the program's computation")
 	case results && good.sides[schema.SideRecv] != bad.sides[schema.SideRecv]:
 		d.judgeResult(sides, threaded)
 	case (d.Faults[0] == nil) != (d.Faults[1] == nil):
 		// What it left outside its own buffers is known only to the check.
-		d.blameFault(bad.Start)
+		d.blameFault(bad.Time)
 		if d.Values = cmp.Or(d.Faults[1], d.Faults[0]).Values; d.Faults[1] == nil {
 			d.Want, d.Got = d.Got, d.Want
 		}
@@ -191,34 +207,25 @@ func (d *Difference) addValues(sides [2]Side) (err error) {
 		return nil
 	}
 	var histories [2]*history
-	for s, side := range sides {
-		if histories[s], err = readHistory(side.Trace, d.Processes[s], d.indexes[s], d.Runs[s].Seq); err != nil {
+	for s := range sides {
+		if histories[s], err = sides[s].read(d.Processes[s], d.Runs[s].Call); err != nil {
 			return err
 		}
 	}
 	for side := range 2 {
-		good, bad := histories[0].snapshots[side], histories[1].snapshots[side]
+		good, bad := histories[0].payloads[side], histories[1].payloads[side]
 		for i := range min(len(good), len(bad)) {
 			if good[i].Digest == bad[i].Digest || good[i].Data == schema.NoData || bad[i].Data == schema.NoData {
 				continue
 			}
-			var data [2][]byte
-			for s, snapshot := range []schema.Snapshot{good[i], bad[i]} {
-				if data[s], err = bytesOf(sides[s].Trace, d.Processes[s], snapshot); err != nil {
-					return err
-				}
+			first, second := histories[0].process, histories[1].process
+			want, got := first.Read(good[i].Data, good[i].Length), second.Read(bad[i].Data, bad[i].Length)
+			if err := cmp.Or(first.Job.Err(), second.Job.Err()); err != nil {
+				return err
 			}
-			d.Values = delivery.Show(histories[1].layouts[side].Type(bad[i].Segment), 0, data[0], data[1])
+			d.Values = delivery.Show(bad[i].of.Type, 0, want, got)
 			return nil
 		}
 	}
 	return nil
-}
-
-func bytesOf(trace *schema.Trace, process *schema.Process, snapshot schema.Snapshot) ([]byte, error) {
-	payloads, err := trace.Payloads(process)
-	if err != nil {
-		return nil, err
-	}
-	return payloads.Bytes(snapshot.Data, snapshot.Length)
 }

@@ -4,20 +4,20 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/verbatim-hpc/verbatim/analyze/internal/calls"
+	"github.com/verbatim-hpc/verbatim/internal/lower"
+	"github.com/verbatim-hpc/verbatim/internal/op"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
 // Run is one execution of an operation that moves data.
 type Run struct {
-	Operation  *schema.Operation
-	Seq, Site  int64 // of the call that created it
-	started    int64 // the Seq of the call that started it
-	Start, End int64
-	peer       int64
-	from, tag  int64 // of the message that it received
-	done       bool
-	sides      [2]content // by schema.Side
+	op.Call   // that created it; the time is when it began
+	End       int64
+	serial    int64
+	peer      int64
+	from, tag int64 // of the message that it received
+	done      bool
+	sides     [2]content // by schema.Side
 }
 
 // content stands for the bytes of a source as it was given, or of a destination as it was left.
@@ -33,111 +33,89 @@ func (c content) comparable(other content) bool {
 	return c.seen && other.seen && !c.unsure && !other.unsure && c.part == other.part
 }
 
-// history is a process's runs, in the order in which they began.
+// history is a process's runs, in the order in which they began. It is the sink of that process's lowering.
 type history struct {
-	process    *schema.Process
-	reader     *calls.Reader
-	runs       []Run
-	templates  map[int64]Run
-	latestRuns map[int64]int // of persistent requests
-	// watched is the index of the run whose snapshots and layouts are kept, or -1.
-	watched   int
-	watchSeq  int64
-	snapshots [2][]schema.Snapshot
-	layouts   [2]calls.Layout
+	process *op.Process
+	runs    []Run
+	// watched is the call whose payloads are kept, by schema.Side.
+	watched  op.Call
+	payloads [2][]payload
 }
 
-func readHistory(trace *schema.Trace, process *schema.Process, watched int, watchSeq int64) (h *history, err error) {
-	h = &history{process: process, templates: map[int64]Run{}, latestRuns: map[int64]int{}, watched: watched, watchSeq: watchSeq}
-	if h.reader, err = calls.Open(trace, process); err != nil {
+type payload struct {
+	*schema.Snapshot
+	of op.Segment
+}
+
+func readHistory(job *lower.Job, process *op.Process, watched op.Call) (*history, error) {
+	h := &history{process: process, watched: watched}
+	rank := lower.NewRank(job, process, h)
+	err := lower.ReadEvents(job.Trace, process.Process, func(event *schema.Event) error {
+		rank.Take(event)
+		return job.Err()
+	})
+	if err != nil {
 		return nil, err
 	}
-	return h, h.reader.Rows(func(event *schema.Event) error {
-		if event.Phase&schema.PhaseEntry != 0 && event.Flags&(schema.FlagBeneath|schema.FlagQueued) == 0 {
-			h.enter(event)
-		}
-		for i := range event.Snapshots {
-			h.observe(&event.Snapshots[i], event.End)
-		}
-		for _, completion := range event.Completions {
-			if at := h.find(completion.Request); at >= 0 && completion.Outcome != schema.OutcomeMatched {
-				run := &h.runs[at]
-				run.done, run.End, run.from, run.tag = true, max(run.End, event.End), completion.Source, completion.Tag
-			}
-		}
-		return nil
-	})
+	rank.End()
+	slices.SortStableFunc(h.runs, func(a, b Run) int { return cmp.Compare(a.serial, b.serial) })
+	return h, job.Err()
 }
 
-func (h *history) enter(event *schema.Event) {
-	switch event.Operation.Kind {
-	case schema.KindMessage, schema.KindPartitioned, schema.KindCollective, schema.KindLocal, schema.KindAccess:
-		if event.Send.Segments+event.Recv.Segments == 0 || event.Polls > 0 {
-			return
-		}
-		if event.Seq == h.watchSeq {
-			h.layouts = [2]calls.Layout{h.reader.Segments(event, schema.SideSend), h.reader.Segments(event, schema.SideRecv)}
-		}
-		run := Run{Operation: event.Operation, Seq: event.Seq, Site: event.Site, started: event.Seq, Start: event.Start, End: event.Start, peer: event.Peer}
-		if event.Operation.Form == schema.FormPersistent {
-			h.templates[event.Seq] = run
-		} else {
-			h.runs = append(h.runs, run)
-		}
-	case schema.KindStart:
-		for _, request := range event.List(schema.RoleRequests) {
-			if run, known := h.templates[request]; known {
-				run.started, run.Start, run.End = event.Seq, event.Start, event.Start
-				h.latestRuns[request], h.runs = len(h.runs), append(h.runs, run)
-			}
-		}
+func (h *history) Post(op.Posting)                                {}
+func (h *history) Fail(*op.Failure)                               {}
+func (h *history) End(_ op.Posting, _ op.Outcome, message *op.Op) { h.Finish(message) }
+
+func (h *history) Step(step op.Step) {
+	if finish, isFinish := step.(*op.Finish); isFinish {
+		h.Finish(finish.Op)
 	}
 }
 
-// find returns the index of the latest run of the operation that a call created, or -1.
-func (h *history) find(seq int64) int {
-	if at, persistent := h.latestRuns[seq]; persistent {
-		return at
-	}
-	if at, found := slices.BinarySearchFunc(h.runs, seq, func(run Run, seq int64) int { return cmp.Compare(run.started, seq) }); found {
-		return at
-	}
-	return -1
-}
-
-func (h *history) observe(snapshot *schema.Snapshot, now int64) {
-	side, mark := schema.SideSend, schema.MarkInitial
-	if snapshot.Side == schema.SideRecv {
-		side, mark = schema.SideRecv, schema.MarkFinal
-	}
-	if snapshot.Side == schema.SideExposed || !snapshot.Has(mark) || snapshot.Part != schema.PartPayload && snapshot.Part != schema.PartFolded {
+// Finish joins the operations that one call makes, which come in a row: a send and a receive, or a put and its signal.
+func (h *history) Finish(o *op.Op) {
+	if o == nil || cmp.Or(o.Send, o.Recv) == nil || o.Semantics.Nested {
 		return
 	}
-	at := h.find(snapshot.Owner)
-	if at < 0 {
+	if len(h.runs) == 0 || h.runs[len(h.runs)-1].Call != o.Call {
+		h.runs = append(h.runs, Run{Call: o.Call, End: max(o.Time, o.Ended.Time), serial: o.Serial, peer: o.Peer,
+			from: o.Status.Source, tag: o.Status.Tag, done: o.Done})
+	}
+	h.observe(o.Send, schema.SideSend, schema.MarkInitial)
+	h.observe(o.Compare, schema.SideSend, schema.MarkInitial)
+	h.observe(o.Recv, schema.SideRecv, schema.MarkFinal)
+}
+
+// observe adds a buffer's versions with a mark to one side of the latest run.
+func (h *history) observe(b *op.Buffer, side schema.Side, mark schema.Marks) {
+	if b == nil {
 		return
 	}
-	c := &h.runs[at].sides[side]
-	c.digest, c.length = c.digest+schema.Fold(snapshot.Digest, snapshot.Segment, int64(snapshot.Side)), c.length+snapshot.Length
-	c.part, c.seen, c.unsure = snapshot.Part, true, c.unsure || snapshot.Marks&(schema.MarkUnreadable|schema.MarkUnsettled) != 0
-	if side == schema.SideRecv {
-		h.runs[at].End = max(h.runs[at].End, now)
-	}
-	if at == h.watched {
-		h.snapshots[side] = append(h.snapshots[side], *snapshot)
+	c := &h.runs[len(h.runs)-1].sides[side]
+	for _, version := range b.Versions {
+		for i, snapshot := range version.Snapshots {
+			if !version.Has(mark) || snapshot.Part != schema.PartPayload && snapshot.Part != schema.PartFolded {
+				continue
+			}
+			c.digest, c.length = c.digest+schema.Fold(snapshot.Digest, snapshot.Segment, int64(snapshot.Side)), c.length+snapshot.Length
+			c.part, c.seen, c.unsure = snapshot.Part, true, c.unsure || snapshot.Marks&(schema.MarkUnreadable|schema.MarkUnsettled) != 0
+			if b.Op.Call == h.watched {
+				h.payloads[side] = append(h.payloads[side], payload{&version.Snapshots[i], b.Segment(snapshot.Segment)})
+			}
+		}
 	}
 }
 
-// strands splits the runs into the sequences that pair up between two histories. Threads take
-// turns as they please, so then only the calls from one place are in a fixed order.
-func (h *history) strands(threaded bool) map[string][]int {
-	strands := map[string][]int{}
-	for at, run := range h.runs {
-		key := ""
-		if site := h.reader.Sites[run.Site]; threaded {
+// sequences splits the runs into those that pair up in order between two histories. Threads take turns as they
+// please, so then only the calls from one place are in a fixed order.
+func (h *history) sequences(threaded bool) map[string][]*Run {
+	sequences := map[string][]*Run{}
+	for i := range h.runs {
+		run, key := &h.runs[i], ""
+		if site := h.process.SiteOf(run.Site); threaded {
 			key = run.Operation.Name + " " + site.Function + " " + schema.Site{File: site.File, Line: site.Line}.String()
 		}
-		strands[key] = append(strands[key], at)
+		sequences[key] = append(sequences[key], run)
 	}
-	return strands
+	return sequences
 }

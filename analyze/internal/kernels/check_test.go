@@ -1,7 +1,6 @@
 package kernels
 
 import (
-	"io"
 	"maps"
 	"math/rand/v2"
 	"slices"
@@ -9,6 +8,8 @@ import (
 	"testing"
 
 	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
+	"github.com/verbatim-hpc/verbatim/internal/lower"
+	"github.com/verbatim-hpc/verbatim/internal/op"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
@@ -59,14 +60,15 @@ func (l *log) kernelAdds(thread, found, began, ended int64) *log {
 }
 
 func (l *log) check() (*model.Ledger, error) {
-	ledger, rest := model.NewLedger(), l.events
-	return ledger, newChecker(&model.Process{Process: &schema.Process{}, Ledger: ledger}).run(func() (event *schema.Event, err error) {
-		if len(rest) == 0 {
-			return nil, io.EOF
+	ledger, process := model.NewLedger(), &schema.Process{}
+	kernels := lower.NewKernels(&op.Process{Process: process}, checker{&model.Process{Process: process, Ledger: ledger}})
+	for _, event := range l.events {
+		if err := kernels.Take(event); err != nil {
+			return ledger, err
 		}
-		event, rest = rest[0], rest[1:]
-		return event, nil
-	})
+	}
+	kernels.End()
+	return ledger, nil
 }
 
 // outcome is the cause of the only finding, or else the only verdict.
@@ -98,7 +100,7 @@ func crowd(native int64, found func(thread int64) int64) *log {
 }
 
 func TestLostUpdatesAndTheirTwins(t *testing.T) {
-	const stores = string(PlainStores)
+	stores := op.PlainStores.String()
 	start := func(native int64) *log { return newLog(native).hostAdds(0, 1) }
 	synced := start(1).hostAdds(1, 3)
 	synced.add(schema.DefineSynchronisation, 0).SetList(schema.RoleFirst, 5)

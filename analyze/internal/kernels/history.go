@@ -6,103 +6,104 @@ import (
 	"sort"
 
 	"github.com/verbatim-hpc/verbatim/analyze/internal/atomics"
-	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
+	"github.com/verbatim-hpc/verbatim/internal/op"
 )
 
 // history is the atomics on one word over a time in which the program had no plain reason to store to it.
 type history struct {
-	*memory
-	word    word
-	atomics []atomic
+	checker
+	*op.SharedMemory
+	word    op.Span
+	atomics []op.KernelAtomic
 }
 
 // splitAtSyncs starts a new history after each wait for a GPU that no atomic spans.
-func (c *checker) splitAtSyncs(all []atomic) (parts [][]atomic) {
-	slices.SortFunc(all, func(a, b atomic) int {
-		return cmp.Or(cmp.Compare(a.began.tick, b.began.tick), cmp.Compare(a.Seq, b.Seq))
+func splitAtSyncs(all []op.KernelAtomic, syncs []int64) (parts [][]op.KernelAtomic) {
+	slices.SortFunc(all, func(a, b op.KernelAtomic) int {
+		return cmp.Or(cmp.Compare(a.Began.Tick, b.Began.Tick), cmp.Compare(a.Seq, b.Seq))
 	})
-	start, latest := 0, all[0].ended.tick
+	start, latest := 0, all[0].Ended.Tick
 	for i := range all {
-		if next, _ := slices.BinarySearch(c.syncs, latest+1); i > start && next < len(c.syncs) && c.syncs[next] <= all[i].began.tick {
+		if next, _ := slices.BinarySearch(syncs, latest+1); i > start && next < len(syncs) && syncs[next] <= all[i].Began.Tick {
 			parts, start = append(parts, all[start:i]), i
 		}
-		latest = max(latest, all[i].ended.tick)
+		latest = max(latest, all[i].Ended.Tick)
 	}
 	return append(parts, all[start:])
 }
 
 // splitAtLaunches starts a new history with each launch, if the word's only users are kernels that ran one after
 // another. A stream can store between those without the host waiting.
-func (h *history) splitAtLaunches() (parts [][]atomic) {
-	start, seen := 0, map[int64]bool{h.atomics[0].launch: true}
+func (h *history) splitAtLaunches() (parts [][]op.KernelAtomic) {
+	start, seen := 0, map[int64]bool{h.atomics[0].Launch: true}
 	for i := range h.atomics {
 		a := &h.atomics[i]
-		if a.device == nil || a.device != h.atomics[0].device {
+		if a.OnHost() || a.Device != h.atomics[0].Device {
 			return nil
 		}
-		if a.launch != h.atomics[start].launch {
-			if seen[a.launch] || !h.atomics[i-1].before(a) {
+		if a.Launch != h.atomics[start].Launch {
+			if seen[a.Launch] || !h.atomics[i-1].Before(a) {
 				return nil
 			}
-			parts, start, seen[a.launch] = append(parts, h.atomics[start:i]), i, true
+			parts, start, seen[a.Launch] = append(parts, h.atomics[start:i]), i, true
 		}
 	}
 	return append(parts, h.atomics[start:])
 }
 
-// lowered keeps each thread's own order and no other, since the atomics may all be relaxed.
-func (h *history) lowered() *atomics.History {
-	slices.SortFunc(h.atomics, func(a, b atomic) int {
-		return cmp.Or(cmp.Compare(a.ended.tick, b.ended.tick), cmp.Compare(a.ended.count, b.ended.count), cmp.Compare(a.Seq, b.Seq))
+// threadOrders keeps each thread's own order and no other, since the atomics may all be relaxed.
+func (h *history) threadOrders() *atomics.History {
+	slices.SortFunc(h.atomics, func(a, b op.KernelAtomic) int {
+		return cmp.Or(cmp.Compare(a.Ended.Tick, b.Ended.Tick), cmp.Compare(a.Ended.Count, b.Ended.Count), cmp.Compare(a.Seq, b.Seq))
 	})
-	chains, ops := map[thread]int{}, make([]atomics.Op, len(h.atomics))
+	chains, ops := map[op.Thread]int{}, make([]atomics.Op, len(h.atomics))
 	for i := range h.atomics {
-		chain, known := chains[h.atomics[i].thread]
+		chain, known := chains[h.atomics[i].Thread]
 		if !known {
 			chain = len(chains)
-			chains[h.atomics[i].thread] = chain
+			chains[h.atomics[i].Thread] = chain
 		}
-		ops[i] = atomics.Op{Chain: chain, Fetches: true, Old: h.atomics[i].found}
+		ops[i] = atomics.Op{Chain: chain, Fetches: true, Old: h.atomics[i].Found}
 	}
-	return &atomics.History{Ops: ops, Apply: func(i int, _ uint64) uint64 { return h.atomics[i].left }}
+	return &atomics.History{Ops: ops, Apply: func(i int, _ uint64) uint64 { return h.atomics[i].Left }}
 }
 
-func (c *checker) judge(h *history) {
+func (c checker) judge(h *history) {
 	count := int64(len(h.atomics))
 	if count == 1 {
-		c.count(model.Checked, 1)
+		c.count(op.Checked, 1)
 		return
 	}
-	lowered := h.lowered()
-	switch atomics.CheckFetched(lowered) {
+	ordered := h.threadOrders()
+	switch atomics.CheckFetched(ordered) {
 	case atomics.Legal:
-		c.count(model.Checked, count)
+		c.count(op.Checked, count)
 		return
 	case atomics.Undecided:
-		c.count(model.SearchBound, count)
+		c.count(op.SearchBound, count)
 		return
 	}
 	if launches := h.splitAtLaunches(); len(launches) > 1 {
 		for _, launch := range launches {
-			c.judge(&history{h.memory, h.word, launch})
+			c.judge(&history{c, h.SharedMemory, h.word, launch})
 		}
 		return
 	}
-	whole := !c.hasGap(h)
-	if finding := h.accuse(lowered.Flows(), whole); finding != nil {
+	whole := !h.hasGap()
+	if finding := h.explain(ordered.Flows(), whole); finding != nil {
 		c.Ledger.Report(finding)
-		c.count(model.Checked, count)
+		c.count(op.Checked, count)
 	} else if whole {
-		c.count(PlainStores, count)
+		c.count(op.PlainStores, count)
 	} else {
-		c.count(LogFull, count)
+		c.count(op.LogFull, count)
 	}
 }
 
-// hasGap reports whether a change of the word may have been dropped. Gaps are noted in order of their ends.
-func (c *checker) hasGap(h *history) bool {
-	first := slices.MinFunc(h.atomics, func(a, b atomic) int { return cmp.Compare(a.began.tick, b.began.tick) }).began.tick
-	last := h.atomics[len(h.atomics)-1].ended.tick
-	later := c.gaps[sort.Search(len(c.gaps), func(i int) bool { return c.gaps[i].last >= first }):]
-	return slices.ContainsFunc(later[:min(len(later), len(c.devices))], func(gap span) bool { return gap.first <= last })
+// hasGap reports whether a change of the word may have been dropped.
+func (h *history) hasGap() bool {
+	first := slices.MinFunc(h.atomics, func(a, b op.KernelAtomic) int { return cmp.Compare(a.Began.Tick, b.Began.Tick) }).Began.Tick
+	last := h.atomics[len(h.atomics)-1].Ended.Tick
+	later := h.Gaps[sort.Search(len(h.Gaps), func(i int) bool { return h.Gaps[i].Last >= first }):]
+	return slices.ContainsFunc(later[:min(len(later), len(h.Devices))], func(gap op.Gap) bool { return gap.First <= last })
 }

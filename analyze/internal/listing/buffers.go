@@ -81,8 +81,8 @@ func (l *lister) printSnapshot(snapshot *schema.Snapshot, seq int64) error {
 		return err
 	}
 	layout, offset := l.as, snapshot.Offset
-	if snapshot.Side != schema.SideExposed {
-		layout = cmp.Or(layout, l.chosen[snapshot.Owner][snapshot.Side&1].Type(snapshot.Segment))
+	if buffer := l.chosen[snapshot.Owner][snapshot.Side&1]; snapshot.Side != schema.SideExposed && snapshot.Segment < buffer.Segments {
+		layout = cmp.Or(layout, buffer.Segment(snapshot.Segment).Type)
 	}
 	if layout == nil || layout.Size == 0 || offset < 0 {
 		layout, offset = bytes, max(offset, 0)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/verbatim-hpc/verbatim/analyze/internal/calls"
 	"github.com/verbatim-hpc/verbatim/internal/datatype"
+	"github.com/verbatim-hpc/verbatim/internal/op"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
@@ -42,12 +43,12 @@ type lister struct {
 	line     func(format string, arguments ...any)
 	named    map[*schema.Operation]bool
 	// chosen has the layouts of the calls that were printed, by their Seq and side.
-	chosen map[int64][2]calls.Layout
+	chosen map[int64][2]op.Buffer
 }
 
 // Print prints a line for each call that the filter passes, in the order in which they were made.
 func Print(trace *schema.Trace, reader *calls.Reader, filter Filter, line func(string, ...any)) (err error) {
-	l := lister{Filter: filter, Reader: reader, line: line, named: map[*schema.Operation]bool{}, chosen: map[int64][2]calls.Layout{}}
+	l := lister{Filter: filter, Reader: reader, line: line, named: map[*schema.Operation]bool{}, chosen: map[int64][2]op.Buffer{}}
 	for _, operation := range schema.Operations() {
 		l.named[operation] = len(l.Names) == 0 || slices.ContainsFunc(l.Names, func(pattern string) bool { return Matches(pattern, operation.Name) })
 	}
@@ -76,8 +77,9 @@ func (l *lister) row(event *schema.Event) error {
 		listed = true
 	}
 	if entered && l.passes(event) {
-		if list(event.Start, l.describe(event)); l.Buffers {
-			l.chosen[event.Seq] = [2]calls.Layout{l.Segments(event, schema.SideSend), l.Segments(event, schema.SideRecv)}
+		list(event.Start, l.describe(event))
+		if l.Buffers {
+			l.chosen[event.Seq] = [2]op.Buffer{l.Layout(event, schema.SideSend), l.Layout(event, schema.SideRecv)}
 		}
 	}
 	_, chosen := l.chosen[event.Seq]
@@ -86,7 +88,11 @@ func (l *lister) row(event *schema.Event) error {
 	}
 	for i := range event.Snapshots {
 		snapshot := &event.Snapshots[i]
-		if _, owned := l.chosen[snapshot.Owner]; !shown(snapshot) || snapshot.Side == schema.SideExposed && !chosen || snapshot.Side != schema.SideExposed && !owned {
+		_, wanted := l.chosen[snapshot.Owner]
+		if snapshot.Side == schema.SideExposed {
+			wanted = chosen
+		}
+		if !wanted || !shown(snapshot) {
 			continue
 		}
 		if !listed && entered {
@@ -110,9 +116,9 @@ func (l *lister) describe(event *schema.Event) string {
 	}
 	for i, buffer := range []schema.Buffer{event.Send, event.Recv} {
 		verb := []string{"send", "recv"}[i]
-		add(buffer.Segments == 1, "%s %s", verb, l.Types[buffer.Type].Describe(buffer.Count))
+		add(buffer.Segments == 1, "%s %s", verb, l.Type(buffer.Type).Describe(buffer.Count))
 		add(buffer.Segments > 1, "%s %d segments", verb, buffer.Segments)
-		memory := l.Allocations[buffer.Allocation].Memory
+		memory := l.MemoryName(buffer.Allocation)
 		add(memory != "" && memory != "host", "(%s)", memory)
 	}
 	takes, ucp := event.Operation.Takes, event.Operation.Layer == schema.LayerUCP

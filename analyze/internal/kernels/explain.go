@@ -6,6 +6,7 @@ import (
 
 	"github.com/verbatim-hpc/verbatim/analyze/internal/atomics"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
+	"github.com/verbatim-hpc/verbatim/internal/op"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
@@ -13,14 +14,14 @@ import (
 // reported only in shapes that the stores of a correct program (resets, unlocks, pops) do not make.
 
 // fork is two atomics that were under way together, found the same value and both changed it.
-type fork struct{ first, second *atomic }
+type fork struct{ first, second *op.KernelAtomic }
 
-func (f fork) crossesProcessors() bool { return f.first.device != f.second.device }
+func (f fork) crossesProcessors() bool { return f.first.Device != f.second.Device }
 
 // rank puts first the forks that say most: those of a host thread and a kernel, and then those of two devices.
 func (f fork) rank() int {
 	switch {
-	case f.first.device == nil || f.second.device == nil:
+	case f.first.OnHost() || f.second.OnHost():
 		return 0
 	case f.crossesProcessors():
 		return 1
@@ -32,13 +33,13 @@ func (f fork) better(other fork) bool {
 	return other.first == nil || f.rank() < other.rank() || f.rank() == other.rank() && f.second.Seq < other.second.Seq
 }
 
-// accuse returns the finding for a history that has no legal order, or nil. If it is not whole, changes may be missing.
-func (h *history) accuse(flows map[uint64]*atomics.Flow, whole bool) *model.Finding {
+// explain returns the finding for a history that has no legal order, or nil. If it is not whole, changes may be missing.
+func (h *history) explain(flows map[uint64]*atomics.Flow, whole bool) *model.Finding {
 	if h.sharesBytes() {
 		return nil
 	}
-	if len(flows) > 1 && !slices.ContainsFunc(h.atomics, func(a atomic) bool { return a.found != h.atomics[0].found }) {
-		return h.accuseOfNoEffect(flows[h.atomics[0].found].Departures)
+	if len(flows) > 1 && !slices.ContainsFunc(h.atomics, func(a op.KernelAtomic) bool { return a.Found != h.atomics[0].Found }) {
+		return h.explainNoEffect(flows[h.atomics[0].Found].Departures)
 	}
 	var best fork
 	var forks, lost int64
@@ -53,7 +54,8 @@ func (h *history) accuse(flows map[uint64]*atomics.Flow, whole bool) *model.Find
 			continue
 		}
 		if found := h.forkAmong(flow.Departures, oneWay); found.first != nil {
-			if forks++; found.better(best) {
+			forks++
+			if found.better(best) {
 				best = found
 			}
 		}
@@ -62,31 +64,32 @@ func (h *history) accuse(flows map[uint64]*atomics.Flow, whole bool) *model.Find
 		return nil
 	}
 	finding := h.finding(best, "lost", "lost an update",
-		fmt.Sprintf("both found %s %s and both changed it, so they were not atomic", best.first.format(best.first.found), h.where()))
+		fmt.Sprintf("both found %s %s and both changed it, so they were not atomic", best.first.Format(best.first.Found), h.where()))
 	finding.Count = lost
-	if finding.Cause == model.Library && (!best.crossesProcessors() || !oneWay && forks == 1 || !whole) {
+	storeCouldExplain := !best.crossesProcessors() || !oneWay && forks == 1 || !whole
+	if finding.Cause == model.Library && storeCouldExplain {
 		finding.Cause = model.Unclear
 		finding.Explanation += "; a plain store that raced with them would explain it too"
 	}
 	return finding
 }
 
-// accuseOfNoEffect is for a word that never changed. A lock that is released by a store looks the same, but not with
+// explainNoEffect is for a word that never changed. A lock that is released by a store looks the same, but not with
 // so many takers at once and none of them turned away.
-func (h *history) accuseOfNoEffect(changes []int) *model.Finding {
+func (h *history) explainNoEffect(changes []int) *model.Finding {
 	const crowd = 8
 	for start := 0; start+crowd <= len(changes); start++ {
 		first, last := &h.atomics[changes[start]], &h.atomics[changes[start+crowd-1]]
 		apart := func(i int) bool {
-			return h.atomics[i].device == nil || h.atomics[i].device != first.device || !h.atomics[i].overlaps(first)
+			return h.atomics[i].OnHost() || h.atomics[i].Device != first.Device || !h.atomics[i].Overlaps(first)
 		}
 		if slices.ContainsFunc(changes[start:start+crowd], apart) {
 			continue
 		}
 		finding := h.finding(fork{first, last}, "ignored", "had no effect",
-			fmt.Sprintf("all %d atomics found %s %s, though %d of them changed it", len(h.atomics), first.format(first.found), h.where(), len(changes)))
+			fmt.Sprintf("all %d atomics found %s %s, though %d of them changed it", len(h.atomics), first.Format(first.Found), h.where(), len(changes)))
 		finding.Count = int64(len(changes) - 1)
-		if lacks := h.lacksSupport(first.device); lacks != "" && finding.Cause == model.Library {
+		if lacks := h.lacksSupport(first.Device); lacks != "" && finding.Cause == model.Library {
 			finding.Cause, finding.Explanation = model.Program, finding.Explanation+"; "+lacks
 		}
 		return finding
@@ -97,8 +100,8 @@ func (h *history) accuseOfNoEffect(changes []int) *model.Finding {
 // sharesBytes reports whether atomics of another size touch the word, which to this history are stores.
 func (h *history) sharesBytes() bool {
 	for size := int64(1); size <= 8; size *= 2 {
-		for offset := h.word.offset - size + 1; offset < h.word.offset+h.word.size; offset++ {
-			if other := (word{offset, size}); other != h.word && h.words[other] != nil {
+		for offset := h.word.Start - size + 1; offset < h.word.End; offset++ {
+			if other := (op.Span{Start: offset, End: offset + size}); other != h.word && h.Words[other] != nil {
 				return true
 			}
 		}
@@ -110,11 +113,11 @@ func (h *history) sharesBytes() bool {
 func (h *history) movesOneWay() bool {
 	rises, falls := false, false
 	for i := range h.atomics {
-		if a := &h.atomics[i]; a.left != a.found {
-			if !a.counts() {
+		if a := &h.atomics[i]; a.Left != a.Found {
+			if !a.Counts {
 				return false
 			}
-			rises, falls = rises || a.less(a.found, a.left), falls || a.less(a.left, a.found)
+			rises, falls = rises || a.Less(a.Found, a.Left), falls || a.Less(a.Left, a.Found)
 		}
 	}
 	return rises != falls
@@ -127,9 +130,10 @@ func (h *history) forkAmong(changes []int, oneWay bool) (best fork) {
 	for at, i := range changes {
 		for _, earlier := range changes[max(at-reach, 0):at] {
 			f := fork{&h.atomics[earlier], &h.atomics[i]}
-			likeALock := !oneWay && f.first.left == f.second.left && (!f.first.counts() || !f.second.counts())
-			onHost := f.first.device == nil && f.second.device == nil
-			if !likeALock && !onHost && f.first.thread != f.second.thread && f.first.overlaps(f.second) && f.better(best) {
+			likeALock := !oneWay && f.first.Left == f.second.Left && (!f.first.Counts || !f.second.Counts)
+			onHost := f.first.OnHost() && f.second.OnHost()
+			areConcurrent := !onHost && f.first.Thread != f.second.Thread && f.first.Overlaps(f.second)
+			if areConcurrent && !likeALock && f.better(best) {
 				best = f
 			}
 		}
@@ -139,20 +143,20 @@ func (h *history) forkAmong(changes []int, oneWay bool) (best fork) {
 
 func (h *history) where() string {
 	kind := "pinned"
-	if h.managed {
+	if h.Managed {
 		kind = "managed"
 	}
-	return fmt.Sprintf("at byte %d of %d bytes of %s memory", h.word.offset, h.size, kind)
+	return fmt.Sprintf("at byte %d of %d bytes of %s memory", h.word.Start, h.Size(), kind)
 }
 
 // finding names the kernel's atomic, and blames the program if nothing promised that the two were atomic.
 func (h *history) finding(f fork, kind, message, explanation string) *model.Finding {
 	named := f.second
-	if named.device == nil {
+	if named.OnHost() {
 		named = f.first
 	}
-	finding := &model.Finding{Rule: model.Atomicity, Cause: model.Library, Call: named.Call, Kind: kind, Message: message,
-		Explanation: explanation, Lines: []model.Line{f.first.line(), f.second.line()}}
+	finding := &model.Finding{Rule: model.Atomicity, Cause: model.Library, Call: h.call(named), Kind: kind, Message: message,
+		Explanation: explanation, Lines: []model.Line{{Call: h.call(f.first), Text: h.Describe(f.first)}, {Call: h.call(f.second), Text: h.Describe(f.second)}}}
 	if excuse := h.unpromised(f); excuse != "" {
 		finding.Cause, finding.Explanation = model.Program, explanation+"; "+excuse
 	}
@@ -161,30 +165,32 @@ func (h *history) finding(f fork, kind, message, explanation string) *model.Find
 
 // unpromised says why the two atomics need not be atomic with each other, or returns "".
 func (h *history) unpromised(f fork) string {
-	pair := []*atomic{f.first, f.second}
+	pair := []*op.KernelAtomic{f.first, f.second}
 	for _, a := range pair {
-		if lacks := h.lacksSupport(a.device); lacks != "" && f.crossesProcessors() {
+		if lacks := h.lacksSupport(a.Device); lacks != "" && f.crossesProcessors() {
 			return lacks
 		}
 	}
-	sameBlock := !f.crossesProcessors() && f.first.launch == f.second.launch && f.first.block == f.second.block
+	sameBlock := !f.crossesProcessors() && f.first.Launch == f.second.Launch && f.first.Block == f.second.Block
 	for _, a := range pair {
-		if scope := a.Operation.Scope(); scope == schema.ScopeBlock && !sameBlock || scope == schema.ScopeDevice && f.crossesProcessors() {
+		scope := a.Operation.Scope()
+		isOutOfScope := scope == schema.ScopeBlock && !sameBlock || scope == schema.ScopeDevice && f.crossesProcessors()
+		if isOutOfScope {
 			return fmt.Sprintf("%s is atomic only within its %s", a.Operation.Name, scope)
 		}
 	}
-	if h.incoherent && f.crossesProcessors() {
+	if h.Incoherent && f.crossesProcessors() {
 		return "the memory was allocated as not coherent"
 	}
 	return ""
 }
 
-func (h *history) lacksSupport(d *device) string {
-	switch {
-	case d == nil:
-	case !h.managed && !d.atomicWhenPinned:
+func (h *history) lacksSupport(device int64) string {
+	switch d := h.Devices[device]; {
+	case device == 0:
+	case !h.Managed && !d.AtomicWhenPinned:
 		return "this device does not support host-native atomics, so it promises none on pinned memory that others use too"
-	case h.managed && !d.atomicWhenManaged:
+	case h.Managed && !d.AtomicWhenManaged:
 		return "this device does not support host-native atomics or concurrent access to managed memory"
 	}
 	return ""

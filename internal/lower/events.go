@@ -1,0 +1,34 @@
+package lower
+
+import (
+	"errors"
+	"io"
+
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// EachEvent visits a reader's events, each of which is valid only during its visit. A visit that returns io.EOF ends
+// the reading early, and that is no error.
+func EachEvent(events *schema.Reader, visit func(*schema.Event) error) error {
+	for {
+		event, err := events.Next()
+		if err == nil {
+			err = visit(event)
+		}
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// ReadEvents is EachEvent for all of a process's events.
+func ReadEvents(trace *schema.Trace, process *schema.Process, visit func(*schema.Event) error) error {
+	events, err := trace.Events(process)
+	if err != nil {
+		return err
+	}
+	return EachEvent(events, visit)
+}
