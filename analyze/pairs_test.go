@@ -2,10 +2,13 @@ package analyze_test
 
 import (
 	"bytes"
+	"encoding/json"
 	"flag"
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -117,30 +120,122 @@ func (p pair) requireFinding(t *testing.T, report *analyze.Report) {
 	t.Errorf("want only %v, saying %q\n%s", p.want, p.hypothesis, printed(t, report.WriteText))
 }
 
-// runPairs checks each pair twice: as a small reproducer, and late in a job on several hosts that has spent its budget.
-func runPairs(t *testing.T, pairs []pair) {
+// eachPair runs a subtest named RULE/PAIR for each of some pairs.
+func eachPair(t *testing.T, pairs []pair, test func(pair, *testing.T)) {
 	for _, p := range pairs {
-		t.Run(p.name, func(t *testing.T) {
+		t.Run(p.want.rule+"/"+p.name, func(t *testing.T) {
 			t.Parallel()
-			report := p.check(t, reference.Config{}, 0, true)
-			p.requireFinding(t, report)
-			if p.golden {
-				name := filepath.Join("testdata", strings.ReplaceAll(p.name, " ", "-"))
-				requireGolden(t, name+".txt", printed(t, report.WriteText))
-				requireGolden(t, name+".json", printed(t, report.WriteJSON))
-			}
-			requirePass(t, p.check(t, reference.Config{}, 0, false))
-
-			const warmUp = 30
-			late := reference.Config{Evidence: reference.PastBudget, SeparateHosts: !p.oneHost}
-			if p.pastBudget != nil {
-				p.want, p.hypothesis = *p.pastBudget, ""
-			}
-			t.Log("past the budget:")
-			p.requireFinding(t, p.check(t, late, warmUp, true))
-			requirePass(t, p.check(t, late, warmUp, false))
+			test(p, t)
 		})
 	}
+}
+
+// A rule that the manual gains needs pairs too.
+func TestEveryRuleHasAPairForEachKindOfSemantics(t *testing.T) {
+	doesNotApply := map[string][]reference.Kind{
+		"wrong-result": {messages},
+		"atomicity":    {messages, collectives},
+		"ordering":     {collectives},
+		"race":         {messages, collectives, ucp},
+	}
+	manual, err := os.ReadFile("../docs/rules.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	table, _, _ := strings.Cut(string(manual), "\n## ")
+	rows := regexp.MustCompile("(?m)^\\| `([a-z-]+)` ").FindAllStringSubmatch(table, -1)
+	if len(rows) == 0 {
+		t.Fatal("docs/rules.md does not begin with its table of rules")
+	}
+	for _, row := range rows {
+		for _, kind := range reference.Kinds {
+			rule := row[1]
+			hasPair := slices.ContainsFunc(pairs, func(p pair) bool { return p.want.rule == rule && p.kind == kind })
+			if !hasPair && !slices.Contains(doesNotApply[rule], kind) {
+				t.Errorf("%s has no pair for %s", rule, kind)
+			}
+		}
+	}
+}
+
+func TestPairsInASmallReproducer(t *testing.T) {
+	eachPair(t, pairs, func(p pair, t *testing.T) {
+		report := p.check(t, reference.Config{}, 0, true)
+		p.requireFinding(t, report)
+		if p.golden {
+			name := filepath.Join("testdata", strings.ReplaceAll(p.name, " ", "-"))
+			requireGolden(t, name+".txt", printed(t, report.WriteText))
+			requireGolden(t, name+".json", printed(t, report.WriteJSON))
+		}
+		requirePass(t, p.check(t, reference.Config{}, 0, false))
+	})
+}
+
+// largeJob is a job on several hosts that has spent its budget.
+func (p pair) largeJob() reference.Config {
+	return reference.Config{Evidence: reference.PastBudget, SeparateHosts: !p.oneHost}
+}
+
+func TestPairsLateInALargeJob(t *testing.T) {
+	const warmUp = 30
+	eachPair(t, pairs, func(p pair, t *testing.T) {
+		if p.pastBudget != nil {
+			p.want, p.hypothesis = *p.pastBudget, ""
+		}
+		p.requireFinding(t, p.check(t, p.largeJob(), warmUp, true))
+		requirePass(t, p.check(t, p.largeJob(), warmUp, false))
+	})
+}
+
+// A checker that keeps less history as a job grows would find less, or explain less, behind a long start.
+func (p pair) requireSameAfterALongStart(t *testing.T) {
+	requireSameFindings(t, p.check(t, p.largeJob(), 0, true), p.check(t, p.largeJob(), 100_000, true))
+}
+
+// firstOfEachKind splits the pairs into those that are enough for every run of the tests, and the others.
+func firstOfEachKind() (first, others []pair) {
+	for _, p := range pairs {
+		if slices.ContainsFunc(first, func(earlier pair) bool { return earlier.kind == p.kind }) {
+			others = append(others, p)
+		} else {
+			first = append(first, p)
+		}
+	}
+	return first, others
+}
+
+func TestHealthyOperationsInFrontChangeOnlyPositions(t *testing.T) {
+	first, _ := firstOfEachKind()
+	eachPair(t, first, pair.requireSameAfterALongStart)
+}
+
+func TestSlowHealthyOperationsInFrontChangeOnlyPositions(t *testing.T) {
+	_, others := firstOfEachKind()
+	eachPair(t, others, pair.requireSameAfterALongStart)
+}
+
+func requireSameFindings(t *testing.T, short, long *analyze.Report) {
+	t.Helper()
+	want, got := withoutPositions(t, short), withoutPositions(t, long)
+	if want != got {
+		t.Errorf("behind healthy operations, the findings are\n%s\nand without them\n%s", got, want)
+	}
+}
+
+var position = regexp.MustCompile(`"(seq|time_ns|handle)":-?\d+`)
+
+// withoutPositions returns the findings as JSON, one to a line. It leaves out what a fault's operations have in common,
+// which is a comparison with those that passed.
+func withoutPositions(t *testing.T, report *analyze.Report) (lines string) {
+	for _, finding := range report.Findings {
+		finding.Common = nil
+		line, err := json.Marshal(finding)
+		if err != nil {
+			t.Fatal(err)
+		}
+		lines += position.ReplaceAllString(string(line), `"$1":0`) + "\n"
+	}
+	return lines
 }
 
 func requirePass(t *testing.T, report *analyze.Report) {

@@ -2,7 +2,7 @@ package analyze_test
 
 import (
 	"math"
-	"testing"
+	"slices"
 
 	"github.com/verbatim-hpc/verbatim/analyze/internal/reference"
 	"github.com/verbatim-hpc/verbatim/schema"
@@ -29,6 +29,9 @@ var (
 	lost, doubled, late    = (*reference.Op).IsLost, (*reference.Op).IsDoubled, (*reference.Op).IsLate
 	overruns, ignoringType = (*reference.Op).Overruns, (*reference.Op).IgnoresType
 )
+
+var pairs = slices.Concat(offsetLossPairs(), wrongDataPairs(), strayWritePairs(), wrongResultPairs(), atomicityPairs(),
+	earlyCompletionPairs(), orderingPairs(), bufferReusePairs(), racePairs(), misusePairs(), libraryErrorPairs())
 
 func flipsBit(op *reference.Op) { op.FlipsBit(42) }
 
@@ -66,6 +69,20 @@ func (j twin) epoch(accesses func()) {
 	}
 }
 
+// whileTargetWaits is a passive epoch in which rank 1 is inside a barrier, and so cannot store to its window.
+func (j twin) whileTargetWaits(accesses func()) {
+	j.Barrier()
+	j.r1.EnterBarrier()
+	j.r0.Lock(j.w, 1)
+	j.r2.Lock(j.w, 1)
+	accesses()
+	j.r0.Unlock(j.w, 1)
+	j.r2.Unlock(j.w, 1)
+	j.Barrier()
+	j.r1.Lock(j.w, 1)
+	j.r1.Unlock(j.w, 1)
+}
+
 func (j twin) each(call func(*reference.Rank, *reference.Window, int)) {
 	for rank := range j.Ranks {
 		call(j.Rank(rank), j.w, wildcard)
@@ -96,6 +113,24 @@ func add(fault func(*reference.Op)) func(twin) {
 	}
 }
 
+// broadcast has rank 0 send the payload to all, with a fault at rank 2.
+func broadcast(fault func(*reference.Op)) func(twin) {
+	return func(j twin) { j.faulty(j.Collective("MPI_Bcast", 0, payload, "", "")[2], fault) }
+}
+
+// putAfterPost is put with MPI_Win_post, start, complete and wait.
+func putAfterPost(fault func(*reference.Op)) func(twin) {
+	return func(j twin) {
+		j.r1.Store(j.w, 64, other)
+		j.r1.Post(j.w, 0)
+		j.r0.StartEpoch(j.w, 1)
+		op := j.faulty(j.r0.Put(j.w, 1, 64, payload), fault)
+		j.r0.Complete(j.w)
+		j.r1.WaitEpoch(j.w)
+		op.Lands()
+	}
+}
+
 // reduce gives root 1 a wrong result.
 func reduce(operator schema.Operator, element reference.Type, wrong string, operands ...string) func(twin) {
 	return func(j twin) {
@@ -103,10 +138,10 @@ func reduce(operator schema.Operator, element reference.Type, wrong string, oper
 	}
 }
 
-func TestOffsetLoss(t *testing.T) {
+func offsetLossPairs() []pair {
 	const rule = "offset-loss"
 	inRecv, onlyWrong := errorOf(rule, library, 1, "MPI_Recv"), errorOf("wrong-data", library, 1, "MPI_Recv")
-	runPairs(t, []pair{
+	return []pair{
 		{name: "message from the base", kind: messages, want: inRecv, hypothesis: "sent from the base", golden: true, run: func(j twin) {
 			j.r0.Send(1, 7, j.r0.Allocate(other+payload).Slice(32, 32))
 			j.faulty(j.r1.Recv(0, 7, j.r1.Room(32)), readsAt(-32))
@@ -125,18 +160,21 @@ func TestOffsetLoss(t *testing.T) {
 		}},
 		{name: "message read shifted", kind: messages, want: inRecv, hypothesis: "read 8 bytes late", pastBudget: &onlyWrong, run: message(32, readsAt(8))},
 		{name: "message shifted", kind: messages, want: inRecv, hypothesis: "landed 4 bytes late", pastBudget: &onlyWrong, run: message(32, writesAt(4))},
+		{name: "broadcast shifted", kind: collectives, want: errorOf(rule, library, 2, "MPI_Bcast"), hypothesis: "landed 4 bytes late",
+			pastBudget: new(errorOf("wrong-data", library, 2, "MPI_Bcast")), run: broadcast(writesAt(4))},
+		{name: "put shifted after post", kind: active, want: errorOf(rule, library, 0, "MPI_Put"), hypothesis: "landed 8 bytes early", run: putAfterPost(writesAt(-8))},
 		{name: "put shifted", kind: active, want: errorOf(rule, library, 0, "MPI_Put"), hypothesis: "landed 8 bytes late", golden: true, run: put(writesAt(8))},
 		{name: "put to the base", kind: passive, want: errorOf(rule, library, 0, "MPI_Put"), hypothesis: "landed at the base", run: put(writesAt(-64))},
 		{name: "get from the base", kind: active, want: errorOf(rule, library, 0, "MPI_Get"), hypothesis: "from the base", run: get(readsAt(-64))},
 		{name: "SHMEM put shifted", kind: shmem, want: errorOf(rule, library, 0, "shmem_putmem"), hypothesis: "landed 8 bytes early", run: put(writesAt(-8))},
 		{name: "UCP get shifted", kind: ucp, want: errorOf(rule, library, 0, "ucp_get_nbx"), hypothesis: "read 8 bytes late", run: get(readsAt(8))},
-	})
+	}
 }
 
-func TestWrongData(t *testing.T) {
+func wrongDataPairs() []pair {
 	const rule = "wrong-data"
 	inRecv := errorOf(rule, library, 1, "MPI_Recv")
-	runPairs(t, []pair{
+	return []pair{
 		{name: "corrupt message", kind: messages, want: inRecv, golden: true, run: message(32, flipsBit)},
 		{name: "missing message", kind: messages, want: inRecv, hypothesis: "delivered nothing", run: message(32, lost)},
 		{name: "corrupt wildcard", kind: messages, want: errorOf(rule, library, 1, "MPI_Irecv"), run: func(j twin) {
@@ -163,9 +201,7 @@ func TestWrongData(t *testing.T) {
 			j.faulty(j.r1.Recv(0, 7, j.r1.Room(32)), delivers(other))
 			j.r0.Wait(send)
 		}},
-		{name: "corrupt broadcast", kind: collectives, want: errorOf(rule, library, 2, "MPI_Bcast"), run: func(j twin) {
-			j.faulty(j.Collective("MPI_Bcast", 0, payload, "", "")[2], flipsBit)
-		}},
+		{name: "corrupt broadcast", kind: collectives, want: errorOf(rule, library, 2, "MPI_Bcast"), run: broadcast(flipsBit)},
 		{name: "another payload", kind: collectives, want: errorOf(rule, library, 1, "MPI_Scatter"), hypothesis: "it holds", run: func(j twin) {
 			j.faulty(j.Collective("MPI_Scatter", 0, payload[:24], "", "")[1], delivers(payload[16:24]))
 		}},
@@ -175,13 +211,7 @@ func TestWrongData(t *testing.T) {
 			j.Fence(j.w)
 			j.r1.Sees(j.w, 0, either(j, "abcd", "abcX"))
 		}},
-		{name: "corrupt put after post", kind: active, want: errorOf(rule, library, 0, "MPI_Put"), run: func(j twin) {
-			j.r1.Post(j.w, 0)
-			j.r0.StartEpoch(j.w, 1)
-			j.faulty(j.r0.Put(j.w, 1, 64, payload), flipsBit)
-			j.r0.Complete(j.w)
-			j.r1.WaitEpoch(j.w)
-		}},
+		{name: "corrupt put after post", kind: active, want: errorOf(rule, library, 0, "MPI_Put"), run: putAfterPost(flipsBit)},
 		{name: "target may have stored", kind: passive, want: warningOf(rule, unclear, 0, "MPI_Put"), oneHost: true, run: func(j twin) {
 			j.each((*reference.Rank).Lock)
 			j.Barrier()
@@ -194,17 +224,25 @@ func TestWrongData(t *testing.T) {
 		}},
 		{name: "lost put", kind: active, want: errorOf(rule, library, 0, "MPI_Put"), run: put(lost)},
 		{name: "corrupt passive get", kind: passive, want: errorOf(rule, library, 0, "MPI_Get"), run: get(flipsBit)},
+		{name: "corrupt get before a put", kind: passive, want: errorOf(rule, library, 0, "MPI_Get"), run: func(j twin) {
+			j.r1.Store(j.w, 64, other)
+			j.whileTargetWaits(func() {
+				j.faulty(j.r0.Get(j.w, 1, 64, 32), flipsBit)
+				j.r0.Flush(j.w, 1)
+				j.r0.Put(j.w, 1, 64, payload)
+			})
+		}},
 		{name: "corrupt SHMEM put", kind: shmem, want: errorOf(rule, library, 0, "shmem_putmem"), run: put(flipsBit)},
 		{name: "lost SHMEM get", kind: shmem, want: errorOf(rule, library, 0, "shmem_getmem"), run: get(lost)},
 		{name: "corrupt UCP put", kind: ucp, want: errorOf(rule, library, 0, "ucp_put_nbx"), run: put(flipsBit)},
 		{name: "corrupt UCP message", kind: ucp, want: errorOf(rule, library, 1, "ucp_tag_recv_nbx"), run: message(32, flipsBit)},
-	})
+	}
 }
 
-func TestStrayWrite(t *testing.T) {
+func strayWritePairs() []pair {
 	const rule = "stray-write"
 	inRecv := errorOf(rule, library, 1, "MPI_Recv")
-	runPairs(t, []pair{
+	return []pair{
 		{name: "past the buffer", kind: messages, want: inRecv, golden: true, run: message(32, overruns)},
 		{name: "past the message", kind: messages, want: inRecv, hypothesis: "past the end of its message", run: message(64, overruns)},
 		{name: "into a gap", kind: messages, want: inRecv, hypothesis: "gap", run: func(j twin) {
@@ -215,16 +253,23 @@ func TestStrayWrite(t *testing.T) {
 			j.faulty(j.Collective("MPI_Gather", 1, payload, other, payload)[1], overruns)
 		}},
 		{name: "past a put", kind: active, want: errorOf(rule, library, 0, "MPI_Put"), run: put(overruns)},
+		{name: "past a passive put", kind: passive, want: errorOf(rule, library, 0, "MPI_Put"), run: func(j twin) {
+			j.whileTargetWaits(func() { j.faulty(j.r0.Put(j.w, 1, 64, payload), overruns) })
+		}},
+		{name: "past a passive get", kind: passive, want: errorOf(rule, library, 0, "MPI_Get"), run: get(overruns)},
+		{name: "past a UCP message", kind: ucp, want: errorOf(rule, library, 1, "ucp_tag_recv_nbx"), run: message(32, overruns)},
+		{name: "past a UCP get", kind: ucp, want: errorOf(rule, library, 0, "ucp_get_nbx"), run: get(overruns)},
+		{name: "past a SHMEM put", kind: shmem, want: errorOf(rule, library, 0, "shmem_putmem"), run: put(overruns)},
 		{name: "past a SHMEM get", kind: shmem, want: errorOf(rule, library, 0, "shmem_getmem"), run: get(overruns)},
-	})
+	}
 }
 
-func TestWrongResult(t *testing.T) {
+func wrongResultPairs() []pair {
 	const rule, integer, float = "wrong-result", reference.Int64, reference.Double
 	inReduce := errorOf(rule, library, 1, "MPI_Reduce")
 	terms := []string{int64s(large), int64s(larger), int64s(77777)}
 	bits := func(value float64) int64 { return int64(math.Float64bits(value)) }
-	runPairs(t, []pair{
+	return []pair{
 		{name: "operand ignored", kind: collectives, want: inReduce, hypothesis: "rank 2's operand was ignored", golden: true,
 			run: reduce(sum, integer, int64s(large+larger), terms...)},
 		{name: "operand applied twice", kind: collectives, want: inReduce, hypothesis: "rank 0's operand was applied twice",
@@ -244,15 +289,20 @@ func TestWrongResult(t *testing.T) {
 			j.faulty(j.Reduction("MPI_Scan", sum, integer, 0, terms...)[2], flipsBit)
 		}},
 		{name: "doubled accumulate", kind: active, want: errorOf(rule, library, 0, "MPI_Accumulate"), hypothesis: "applied twice", run: add(doubled)},
+		{name: "doubled passive accumulate", kind: passive, want: errorOf(rule, library, 0, "MPI_Accumulate"), hypothesis: "applied twice", run: func(j twin) {
+			j.r1.Store(j.w, 64, int64s(large))
+			j.whileTargetWaits(func() { j.faulty(j.r0.Update(j.w, 1, 64, sum, larger), doubled) })
+		}},
+		{name: "lost UCP addition", kind: ucp, want: errorOf(rule, library, 0, "ucp_atomic_op_nbx"), hypothesis: "ignored", run: add(lost)},
 		{name: "lost SHMEM addition", kind: shmem, want: errorOf(rule, library, 0, "shmem_int64_atomic_add"), hypothesis: "ignored", run: add(lost)},
 		{name: "operands of a swap exchanged", kind: active, want: errorOf(rule, library, 0, "MPI_Compare_and_swap"), hypothesis: "swapped", run: func(j twin) {
 			j.epoch(func() { j.r0.CompareSwap(j.w, 1, 64, large, 0) })
 			j.r1.Sees(j.w, 64, int64s(either[int64](j, 0, large)))
 		}},
-	})
+	}
 }
 
-func TestAtomicity(t *testing.T) {
+func atomicityPairs() []pair {
 	const rule = "atomicity"
 	bothFetchZero := func(j twin) {
 		j.epoch(func() {
@@ -260,7 +310,7 @@ func TestAtomicity(t *testing.T) {
 			j.faulty(j.r2.Fetch(j.w, 1, 64, sum, large), delivers(int64s(0)))
 		})
 	}
-	runPairs(t, []pair{
+	return []pair{
 		{name: "both fetch zero", tie: true, kind: passive, want: errorOf(rule, library, 2, "MPI_Fetch_and_op"), golden: true, run: bothFetchZero},
 		{name: "both fetch zero in SHMEM", tie: true, kind: shmem, want: errorOf(rule, library, 2, "shmem_int64_atomic_fetch_add"), run: bothFetchZero},
 		{name: "both fetch zero in UCP", tie: true, kind: ucp, want: errorOf(rule, library, 2, "ucp_atomic_op_nbx"), oneHost: true, run: bothFetchZero},
@@ -282,10 +332,10 @@ func TestAtomicity(t *testing.T) {
 				j.r0.ClearLock(j.w, 64)
 			}
 		}},
-	})
+	}
 }
 
-func TestEarlyCompletion(t *testing.T) {
+func earlyCompletionPairs() []pair {
 	const rule = "early-completion"
 	arrivesLater := func(j twin) {
 		var op *reference.Op
@@ -293,7 +343,7 @@ func TestEarlyCompletion(t *testing.T) {
 		j.epoch(func() { op = j.faulty(j.r0.Put(j.w, 1, 64, payload), late) })
 		op.Lands()
 	}
-	runPairs(t, []pair{
+	return []pair{
 		{name: "message arrives later", kind: messages, want: errorOf(rule, library, 1, "MPI_Recv"), hypothesis: "arrived later", run: func(j twin) {
 			j.r0.Send(1, 7, j.r0.Buffer(payload))
 			j.faulty(j.r1.Recv(0, 7, j.r1.Room(32)), late).Lands()
@@ -301,6 +351,7 @@ func TestEarlyCompletion(t *testing.T) {
 		}},
 		{name: "put arrives after the flush", kind: passive, want: errorOf(rule, library, 0, "MPI_Put"), hypothesis: "arrived later", golden: true, run: arrivesLater},
 		{name: "put arrives after the fence", kind: active, want: errorOf(rule, library, 0, "MPI_Put"), hypothesis: "arrived later", run: arrivesLater},
+		{name: "put arrives after the wait", kind: active, want: errorOf(rule, library, 0, "MPI_Put"), hypothesis: "arrived later", run: putAfterPost(late)},
 		{name: "put arrives after the barrier", kind: shmem, want: errorOf(rule, library, 0, "shmem_putmem"), hypothesis: "arrived later", run: arrivesLater},
 		{name: "put arrives after the UCP flush", kind: ucp, want: errorOf(rule, library, 0, "ucp_put_nbx"), hypothesis: "arrived later", run: arrivesLater},
 		{name: "source read after completion", kind: shmem, want: errorOf(rule, library, 0, "shmem_putmem_nbi"), hypothesis: "read its source after",
@@ -317,6 +368,10 @@ func TestEarlyCompletion(t *testing.T) {
 			j.r0.Update(j.w, 1, 64, replace, either[int64](j, large, larger))
 			j.r1.WaitUntil(j.w, 64, large)
 		}},
+		{name: "broadcast arrives later", kind: collectives, want: errorOf(rule, library, 2, "MPI_Bcast"), hypothesis: "arrived later", run: func(j twin) {
+			j.faulty(j.Collective("MPI_Bcast", 0, payload, "", "")[2], late).Lands()
+			j.Barrier()
+		}},
 		{name: "barrier returns alone", kind: collectives, want: errorOf(rule, library, 0, "MPI_Barrier"), oneHost: true, run: func(j twin) {
 			j.r0.EnterBarrier()
 			if j.illegal {
@@ -324,10 +379,10 @@ func TestEarlyCompletion(t *testing.T) {
 			}
 			j.Barrier()
 		}},
-	})
+	}
 }
 
-func TestOrdering(t *testing.T) {
+func orderingPairs() []pair {
 	const rule = "ordering"
 	overtakes := func(j twin) {
 		j.r0.Send(1, 7, j.r0.Buffer(payload))
@@ -335,7 +390,7 @@ func TestOrdering(t *testing.T) {
 		j.faulty(j.r1.Recv(0, 7, j.r1.Room(32)), delivers(other))
 		j.faulty(j.r1.Recv(0, 7, j.r1.Room(32)), delivers(payload))
 	}
-	runPairs(t, []pair{
+	return []pair{
 		{name: "message overtakes", kind: messages, want: errorOf(rule, library, 1, "MPI_Recv"), run: overtakes},
 		{name: "UCP message overtakes", kind: ucp, want: errorOf(rule, library, 1, "ucp_tag_recv_nbx"), run: overtakes},
 		{name: "signal overtakes its data", kind: shmem, want: errorOf(rule, library, 0, "shmem_putmem_signal"), hypothesis: "its signal", golden: true, run: func(j twin) {
@@ -353,6 +408,22 @@ func TestOrdering(t *testing.T) {
 			j.r1.WaitUntil(j.w, 32, 1)
 			op.Lands()
 		}},
+		{name: "UCP puts cross a fence", kind: ucp, want: errorOf(rule, library, 0, "ucp_put_nbx"), hypothesis: "fence", run: func(j twin) {
+			j.epoch(func() {
+				first := j.faulty(j.r0.Put(j.w, 1, 64, payload), late)
+				j.r0.Fence()
+				j.r0.Put(j.w, 1, 64, other).Lands()
+				first.Lands()
+			})
+		}},
+		{name: "atomics of one passive origin swap", kind: passive, want: errorOf(rule, library, 0, "MPI_Accumulate"), run: func(j twin) {
+			j.whileTargetWaits(func() {
+				first := j.r0.Update(j.w, 1, 64, replace, large)
+				first.IsLate()
+				j.Rank(either(j, 2, 0)).Update(j.w, 1, 64, replace, larger).Lands()
+				first.Lands()
+			})
+		}},
 		{name: "atomics of one origin swap", kind: active, want: errorOf(rule, library, 0, "MPI_Accumulate"), run: func(j twin) {
 			j.epoch(func() {
 				j.r0.Update(j.w, 1, 64, replace, large)
@@ -360,10 +431,10 @@ func TestOrdering(t *testing.T) {
 			})
 			j.r1.Sees(j.w, 64, int64s(large))
 		}},
-	})
+	}
 }
 
-func TestBufferReuse(t *testing.T) {
+func bufferReusePairs() []pair {
 	const rule = "buffer-reuse"
 	sourceChanges := func(arrives string) func(twin) {
 		return func(j twin) {
@@ -379,7 +450,17 @@ func TestBufferReuse(t *testing.T) {
 			}
 		}
 	}
-	runPairs(t, []pair{
+	putSourceChanges := func(j twin) {
+		source := j.r0.Buffer(payload)
+		j.epoch(func() {
+			j.faulty(j.r0.StartPut(j.w, 1, 64, source), delivers(other))
+			if j.illegal {
+				source.Store(other)
+			}
+		})
+		source.Store(other)
+	}
+	return []pair{
 		{name: "source changed and sent", kind: messages, want: errorOf(rule, program, 0, "MPI_Isend"), golden: true, run: sourceChanges(other)},
 		{name: "source changed harmlessly", kind: messages, want: warningOf(rule, program, 0, "MPI_Isend"), run: sourceChanges(payload)},
 		{name: "destination overwritten", kind: messages, want: errorOf(rule, program, 1, "MPI_Irecv"), run: func(j twin) {
@@ -391,18 +472,27 @@ func TestBufferReuse(t *testing.T) {
 			room.Store(either(j, payload, other))
 			j.r1.Wait(receive)
 		}},
-		{name: "source of a put changed", kind: shmem, want: errorOf(rule, program, 0, "shmem_putmem_nbi"), run: func(j twin) {
-			source := j.r0.Buffer(payload)
-			j.faulty(j.r0.StartPut(j.w, 1, 64, source), delivers(other))
+		{name: "source of a broadcast changed", kind: collectives, want: errorOf(rule, program, 0, "MPI_Ibcast"), run: func(j twin) {
+			ops := j.Collective("MPI_Ibcast", 0, payload, "", "")
+			j.faulty(ops[2], delivers(other))
 			if !j.illegal {
-				j.r0.Flush(j.w, 1)
+				j.r0.Wait(ops[0])
 			}
-			source.Store(other)
+			ops[0].Source().Store(other)
+			j.r1.Wait(ops[1])
+			j.r2.Wait(ops[2])
+			if j.illegal {
+				j.r0.Wait(ops[0])
+			}
 		}},
-	})
+		{name: "source changed before the fence", kind: active, want: errorOf(rule, program, 0, "MPI_Put"), run: putSourceChanges},
+		{name: "source changed before the flush", kind: passive, want: errorOf(rule, program, 0, "MPI_Put"), run: putSourceChanges},
+		{name: "source changed before the quiet", kind: shmem, want: errorOf(rule, program, 0, "shmem_putmem_nbi"), run: putSourceChanges},
+		{name: "source of a UCP put changed", kind: ucp, want: errorOf(rule, program, 0, "ucp_put_nbx"), run: putSourceChanges},
+	}
 }
 
-func TestRace(t *testing.T) {
+func racePairs() []pair {
 	const rule = "race"
 	twoPuts := func(origin int, second string) func(twin) {
 		return func(j twin) {
@@ -412,7 +502,7 @@ func TestRace(t *testing.T) {
 			})
 		}
 	}
-	runPairs(t, []pair{
+	return []pair{
 		{name: "two origins put", tie: true, kind: active, want: errorOf(rule, program, 2, "MPI_Put"), golden: true, run: twoPuts(2, other)},
 		{name: "two PEs put", tie: true, kind: shmem, want: errorOf(rule, program, 2, "shmem_putmem"), run: twoPuts(2, other)},
 		{name: "two origins put the same", tie: true, kind: active, want: warningOf(rule, program, 2, "MPI_Put"), run: twoPuts(2, payload)},
@@ -440,12 +530,13 @@ func TestRace(t *testing.T) {
 			}
 			j.Barrier()
 		}},
-	})
+	}
 }
 
-func TestMisuse(t *testing.T) {
+func misusePairs() []pair {
 	const rule = "misuse"
-	runPairs(t, []pair{
+	pastTheEnd := func(j twin) { j.epoch(func() { j.r0.Put(j.w, 1, either(j, 224, 225), payload) }) }
+	return []pair{
 		{name: "types differ", kind: messages, want: warningOf(rule, program, 1, "MPI_Recv"), run: func(j twin) {
 			element := reference.Int64
 			if j.illegal {
@@ -462,19 +553,23 @@ func TestMisuse(t *testing.T) {
 			first, second := j.r1.Irecv(2, 5, room.Slice(0, 32)), j.r1.Irecv(0, 7, room.Slice(either(j, 32, 24), 32))
 			j.r1.Wait(first, second, j.sendBoth())
 		}},
-		{name: "outside the window", kind: active, want: errorOf(rule, program, 0, "MPI_Put"), hypothesis: "outside", golden: true, run: func(j twin) {
-			j.epoch(func() { j.r0.Put(j.w, 1, either(j, 224, 225), payload) })
-		}},
+		{name: "outside the window", kind: active, want: errorOf(rule, program, 0, "MPI_Put"), hypothesis: "outside", golden: true, run: pastTheEnd},
 		{name: "outside an epoch", kind: passive, want: errorOf(rule, program, 0, "MPI_Put"), hypothesis: "epoch", run: func(j twin) {
 			j.r0.Lock(j.w, either(j, 1, 2))
 			j.r0.Put(j.w, 1, 64, payload)
 			j.r0.Unlock(j.w, either(j, 1, 2))
 			j.Barrier()
 		}},
+		{name: "outside the symmetric object", kind: shmem, want: errorOf(rule, program, 0, "shmem_putmem"), run: pastTheEnd},
+		{name: "outside the mapping", kind: ucp, want: errorOf(rule, program, 0, "ucp_put_nbx"), run: pastTheEnd},
+		{name: "UCP receive too short", kind: ucp, want: errorOf(rule, program, 1, "ucp_tag_recv_nbx"), run: func(j twin) {
+			j.r0.Send(1, 7, j.r0.Buffer(payload))
+			j.r1.Recv(0, 7, j.r1.Room(either(j, 32, 31)))
+		}},
 		{name: "misaligned atomic", kind: shmem, want: errorOf(rule, program, 0, "shmem_int64_atomic_add"), hypothesis: "align", run: func(j twin) {
 			j.r0.Update(j.w, 1, either(j, 64, 68), sum, large)
 		}},
-	})
+	}
 }
 
 // sendBoth has ranks 2 and 0 send to rank 1, and returns a send of rank 1's that is yet to be waited for.
@@ -486,7 +581,7 @@ func (j twin) sendBoth() *reference.Op {
 	return send
 }
 
-func TestLibraryError(t *testing.T) {
+func libraryErrorPairs() []pair {
 	const rule = "library-error"
 	stops := func(stop func(*reference.Rank)) func(twin) {
 		return func(j twin) {
@@ -499,7 +594,18 @@ func TestLibraryError(t *testing.T) {
 			j.r2.EnterBarrier()
 		}
 	}
-	runPairs(t, []pair{
+	// Rank 1 dies after an epoch, and the others wait for it.
+	targetDies := func(j twin) {
+		j.epoch(func() { j.r0.Put(j.w, 1, 64, payload) })
+		j.Barrier()
+		if j.illegal {
+			j.r1.Dies()
+			j.r0.EnterBarrier()
+			j.r2.EnterBarrier()
+		}
+	}
+	fails := func(op *reference.Op) { op.Fails(15) }
+	return []pair{
 		{name: "receive hangs", kind: messages, want: errorOf(rule, unclear, 0, "MPI_Recv"), hypothesis: "never returned", golden: true, run: func(j twin) {
 			j.r1.Send(0, 7, j.r1.Buffer(payload))
 			j.r0.Recv(1, either(j, 7, 8), j.r0.Room(32))
@@ -512,7 +618,20 @@ func TestLibraryError(t *testing.T) {
 		{name: "rank dies", kind: messages, want: errorOf(rule, unclear, 1, "MPI_Recv"), hypothesis: "own code", run: stops((*reference.Rank).Dies)},
 		{name: "rank exits", kind: messages, want: errorOf(rule, program, 1, "MPI_Recv"), run: stops((*reference.Rank).Exits)},
 		{name: "rank aborts", kind: messages, want: errorOf(rule, program, 1, "MPI_Abort"), hypothesis: "code 3", run: stops(func(r *reference.Rank) { r.Abort(3) })},
-		{name: "handled error", kind: messages, want: warningOf(rule, unclear, 1, "MPI_Recv"), hypothesis: "code 15",
-			run: message(32, func(op *reference.Op) { op.Fails(15) })},
-	})
+		{name: "handled error", kind: messages, want: warningOf(rule, unclear, 1, "MPI_Recv"), hypothesis: "code 15", run: message(32, fails)},
+		{name: "broadcast fails", kind: collectives, want: warningOf(rule, unclear, 2, "MPI_Bcast"), hypothesis: "code 15", run: broadcast(fails)},
+		{name: "barrier hangs", kind: collectives, want: errorOf(rule, unclear, 0, "MPI_Barrier"), hypothesis: "never returned", run: func(j twin) {
+			j.Collective("MPI_Bcast", 0, payload, "", "")
+			j.r0.EnterBarrier()
+			j.r1.EnterBarrier()
+			j.r2.EnterBarrier()
+			if !j.illegal {
+				j.Barrier()
+			}
+		}},
+		{name: "put fails", kind: active, want: warningOf(rule, unclear, 0, "MPI_Put"), hypothesis: "code 15", run: put(fails)},
+		{name: "passive target dies", kind: passive, want: errorOf(rule, unclear, 1, "MPI_Barrier"), hypothesis: "own code", run: targetDies},
+		{name: "PE dies", kind: shmem, want: errorOf(rule, unclear, 1, "shmem_barrier_all"), hypothesis: "own code", run: targetDies},
+		{name: "UCP put fails", kind: ucp, want: warningOf(rule, unclear, 0, "ucp_put_nbx"), run: put(func(op *reference.Op) { op.Fails(-3) })},
+	}
 }

@@ -56,6 +56,12 @@ func (o *Op) buffer(side schema.Side) *owned {
 	return nil
 }
 
+// Site returns the site of the call that started the operation, as a report has it.
+func (o *Op) Site() string { return siteOf(o.call.event.Site).String() }
+
+// Source returns the buffer that the operation reads.
+func (o *Op) Source() Buffer { return o.buffer(schema.SideSend).Buffer }
+
 func (j *Job) keepsBytes() bool { return j.Evidence == Bytes }
 
 // describe puts the operation's buffers into the event of the call that creates it.

@@ -85,7 +85,8 @@ func (j *Job) barrierOfMessages() {
 }
 
 // Collective makes every rank call MPI_Bcast, MPI_Gather, MPI_Scatter, MPI_Allgather or MPI_Alltoall, each with its own
-// data. It returns their operations. Where only the root has a source, the others' data is not used.
+// data. It returns their operations. Where only the root has a source, the others' data is not used. Each rank must
+// Wait for a nonblocking form.
 func (j *Job) Collective(name string, root int, data ...string) []*Op {
 	return j.collective(name, schema.OperatorNone, Byte, root, data)
 }
@@ -103,7 +104,7 @@ func (j *Job) collective(name string, operator schema.Operator, element Type, ro
 		e.Peer = int64(root)
 	}
 	fromRoot := variant == schema.VariantBroadcast || variant == schema.VariantScatter
-	results := make([]string, j.Ranks)
+	results, blocks := make([]string, j.Ranks), !strings.HasPrefix(name, "MPI_I")
 	all := j.together(func(r *Rank) *call {
 		op := &Op{rank: r}
 		if r.number == root || !fromRoot {
@@ -117,12 +118,14 @@ func (j *Job) collective(name string, operator schema.Operator, element Type, ro
 			results[r.number] = strings.Join(segments, "")
 			op.own(schema.SideRecv, r.Room(len(results[r.number])).As(element), keep).segments = len(segments)
 		}
-		ops = append(ops, op.post(name, e, true))
+		ops = append(ops, op.post(name, e, blocks))
 		return op.call
 	})
 	for i, op := range ops {
 		if to := op.buffer(schema.SideRecv); to != nil {
 			op.launch(&transfer{access: access{operator: schema.OperatorReplace, operand: []byte(results[i])}, target: to.Buffer})
+		}
+		if blocks {
 			op.due(all)
 		}
 	}

@@ -54,6 +54,7 @@ type Config struct {
 // that a test can first give it a fault, or say what the rank Sees as it returns.
 type Job struct {
 	Config
+	Timing  Timing
 	t       testing.TB
 	dir     string
 	layer   schema.Layer
@@ -68,19 +69,18 @@ type Job struct {
 	work     []func() // what the library has yet to do in the calls that were entered
 	entered  bool     // a call was entered since ranks last had the chance to return
 	inFlight []*transfer
-	timing   timing
 	history  history
 	lastLock map[int]node // where each SHMEM lock was last released
 }
 
-// timing has the chances, in percent, of what a correct library and the recorder are free to do. With no source of
+// Timing has the chances, in percent, of what a correct library and the recorder are free to do. With no source of
 // chance, bytes land as late as they may, calls return at once, and every window snapshot is taken.
-type timing struct {
-	random              *rand.Rand
-	land, linger, blink int // bytes land early; a rank is slow to return; a window snapshot is left out
+type Timing struct {
+	Random                                   *rand.Rand
+	LandsEarly, ReturnsLate, SnapshotLeftOut int
 }
 
-func (t timing) chance(percent int) bool { return t.random != nil && t.random.IntN(100) < percent }
+func (t Timing) chance(percent int) bool { return t.Random != nil && t.Random.IntN(100) < percent }
 
 // Rank is one process of a job.
 type Rank struct {
@@ -189,7 +189,7 @@ func (j *Job) settle() {
 	j.act()
 	for _, r := range j.ranks {
 		mayReturn := j.entered && r.open != nil && !r.open.blocked
-		if mayReturn && !j.timing.chance(j.timing.linger) {
+		if mayReturn && !j.Timing.chance(j.Timing.ReturnsLate) {
 			r.leave()
 		}
 	}
@@ -235,7 +235,7 @@ func (r *Rank) Abort(code int64) {
 // Finish ends the job and returns its trace's folder. If a rank has stopped or hangs, the others are killed where they
 // are. Otherwise they free their windows and finalize.
 func (j *Job) Finish() string {
-	j.timing.linger = 0
+	j.Timing.ReturnsLate = 0
 	j.entered = true
 	j.settle()
 	healthy := true

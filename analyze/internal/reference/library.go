@@ -26,6 +26,7 @@ type fault struct {
 	readShift, writeShift       int
 	lost, twice, late, overruns bool
 	ignoresType                 bool
+	betweenSnapshots            bool // the overrun came inside a call that takes window snapshots
 }
 
 // Delivers makes the operation deliver these bytes first, and the right ones after them. An atomic returns them if it
@@ -129,12 +130,12 @@ func (o *Op) delivered(b Buffer) {
 func (j *Job) progress() {
 	j.inFlight = slices.DeleteFunc(j.inFlight, func(t *transfer) bool { return t.landed })
 	for _, t := range j.inFlight {
-		if t.landed || t.fault.overruns || !j.timing.chance(j.timing.land) {
+		if t.landed || t.fault.overruns || !j.Timing.chance(j.Timing.LandsEarly) {
 			continue
 		}
 		mayTear := !t.atomic && len(t.operand) > word && len(t.after) == 0 && t.fault.isNone()
-		if mayTear && j.timing.chance(30) {
-			t.target.write(t.operand[:j.timing.random.IntN(t.size)])
+		if mayTear && j.Timing.chance(30) {
+			t.target.write(t.operand[:j.Timing.Random.IntN(t.size)])
 		} else {
 			t.land()
 		}
@@ -177,7 +178,7 @@ func (t *transfer) land() {
 	case f.readShift != 0:
 		f.deliver(t.target, t.source.Slice(f.readShift, t.size).read())
 	default:
-		f.deliver(t.target, slices.Clone(t.operand))
+		f.deliver(t.target, t.operand)
 	}
 }
 
@@ -186,11 +187,15 @@ func (f *fault) deliver(to Buffer, data []byte) {
 		return
 	}
 	if f.tamper != nil {
+		data = slices.Clone(data)
 		f.tamper(data)
 	}
 	to.Slice(f.writeShift, to.size).write(data)
 	if f.overruns {
 		to.flat().Slice(to.span(), word).write([]byte("overrun!"))
+		f.betweenSnapshots = to.rank.open != nil && slices.ContainsFunc(to.rank.open.event.Snapshots, func(s schema.Snapshot) bool {
+			return s.Side == schema.SideExposed
+		})
 	}
 }
 

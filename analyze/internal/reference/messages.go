@@ -79,7 +79,7 @@ func (r *Rank) receive(mpiName string, from, tag int, destination Buffer, comple
 	for i := at + 1; at >= 0 && i < len(r.unexpected); i++ {
 		send := r.unexpected[i]
 		overtakes := slices.ContainsFunc(r.unexpected[:i], func(earlier *Op) bool { return earlier.rank == send.rank && op.accepts(earlier) })
-		if op.accepts(send) && !overtakes && r.job.timing.chance(50) {
+		if op.accepts(send) && !overtakes && r.job.Timing.chance(50) {
 			at = i
 		}
 	}

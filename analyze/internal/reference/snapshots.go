@@ -24,7 +24,7 @@ func (r *Rank) snapshotWindows() {
 	for _, w := range j.windows {
 		x := w.parts[r.number]
 		isFresh := r.open.event.Operation.Name == "shmem_malloc" && r.open.event.Handle == x.handle // reading would commit it
-		if x.handle != 0 && !isFresh && !j.timing.chance(j.timing.blink) {
+		if x.handle != 0 && !isFresh && !j.Timing.chance(j.Timing.SnapshotLeftOut) {
 			x.snapshot()
 			x.past.observe(r.step(), x.bytes, r.mayLoad(x))
 		}

@@ -9,11 +9,11 @@ import (
 // they would without it.
 func (j *Job) WarmUp(w *Window, operations int) {
 	j.settle()
-	noise, timing, address := j.noise, j.timing, make([]int64, j.Ranks)
+	noise, timing, address := j.noise, j.Timing, make([]int64, j.Ranks)
 	for i, r := range j.ranks {
 		address[i] = r.address
 	}
-	j.warmUpSites, j.timing.random, j.history.paused = map[string]int64{}, nil, true
+	j.warmUpSites, j.Timing.Random, j.history.paused = map[string]int64{}, nil, true
 	rounds := (operations + 2*j.Ranks - 1) / (2 * j.Ranks)
 	var original []string
 	for i := range j.ranks {
@@ -35,7 +35,7 @@ func (j *Job) WarmUp(w *Window, operations int) {
 		j.Barrier()
 	}
 	j.settle()
-	j.warmUpSites, j.timing, j.history.paused, j.noise = nil, timing, false, noise
+	j.warmUpSites, j.Timing, j.history.paused, j.noise = nil, timing, false, noise
 }
 
 // healthyRound has two operations for each rank.

@@ -1,5 +1,4 @@
-// Package synthetic writes traces without a launcher: of jobs that are too large to run here, or of many random ones.
-// Their rows are those
+// Package synthetic writes traces without a launcher, of jobs that are too large to run here. Their rows are those
 // that the recorder writes once its byte budget is spent: digests, and the bytes of reductions.
 package synthetic
 
