@@ -20,13 +20,18 @@ static uint64_t serial_of(struct gpu *gpu) {
     return gpu->vendor->describe((uintptr_t)gpu->pinned, &facts) ? facts.serial : UINT64_MAX;
 }
 
+static bool set_up_lane(struct vendor *vendor, struct lane *lane) {
+    int priority = vendor->stream_priority ? vendor->stream_priority() : 0;
+    return vendor->create_stream(&lane->stream, VENDOR_STREAM_NON_BLOCKING, priority) == 0 &&
+           vendor->create_event(&lane->event, VENDOR_EVENT_UNTIMED) == 0;
+}
+
 static bool set_up(struct gpu *gpu) {
     struct vendor *vendor = gpu->vendor;
-    int priority = vendor->stream_priority ? vendor->stream_priority() : 0;
-    if (vendor->create_stream(&gpu->copies.stream, VENDOR_STREAM_NON_BLOCKING, priority) != 0 ||
-        vendor->create_stream(&gpu->kernels.stream, VENDOR_STREAM_NON_BLOCKING, priority) != 0 ||
-        vendor->allocate_pinned((void **)&gpu->pinned, sizeof *gpu->pinned, VENDOR_PINNED_PORTABLE_MAPPED) !=
-            0)
+    bool has_lanes = set_up_lane(vendor, &gpu->copies) && set_up_lane(vendor, &gpu->kernels);
+    bool has_memory = has_lanes && vendor->allocate_pinned((void **)&gpu->pinned, sizeof *gpu->pinned,
+                                                           VENDOR_PINNED_PORTABLE_MAPPED) == 0;
+    if (!has_memory)
         return false;
     gpu->pinned_serial = serial_of(gpu);
     return true;
@@ -76,18 +81,29 @@ bool gpu_enter(struct gpu *gpu, struct visit *visit) {
     return false;
 }
 
+/* Up to ROCm 6.0 no stream but the null one can be queried while another builds a graph. An event can. */
+static int query(struct vendor *vendor, struct lane *lane) {
+    int status = vendor->query_stream(lane->stream);
+    if (status != VENDOR_REFUSED_FOR_GRAPH || !lane->event)
+        return status;
+    if (!lane->event_is_recorded)
+        lane->event_is_recorded = vendor->record_event(lane->event, lane->stream) == 0;
+    return lane->event_is_recorded ? vendor->query_event(lane->event) : status;
+}
+
 /* It polls, because the program may have filled the GPU with a kernel that waits for this very call. */
-bool gpu_wait(struct gpu *gpu, struct lane *lane, int64_t bytes, int64_t patience_ns) {
+bool lane_wait(struct vendor *vendor, struct lane *lane, int64_t bytes, int64_t patience_ns) {
     int64_t deadline = recorder_clock() + patience_ns + bytes / 16;
-    int status;
-    for (bool last = false; (status = gpu->vendor->query_stream(lane->stream)) == VENDOR_NOT_READY && !last;)
+    lane->event_is_recorded = false;
+    int status = query(vendor, lane);
+    for (bool last = false; status == VENDOR_NOT_READY && !last; status = query(vendor, lane))
         last = recorder_clock() > deadline;
     lane->stalled = status == VENDOR_NOT_READY;
     return status == 0;
 }
 
-bool gpu_is_ready(struct gpu *gpu, struct lane *lane) {
-    lane->stalled = lane->stalled && gpu->vendor->query_stream(lane->stream) != 0;
+bool lane_is_ready(struct vendor *vendor, struct lane *lane) {
+    lane->stalled = lane->stalled && query(vendor, lane) != 0;
     return !lane->stalled;
 }
 

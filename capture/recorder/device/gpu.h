@@ -9,8 +9,8 @@ enum { GPU_STAGING = 4 * DEVICE_VIEW, GPU_RESULTS = 1 << 16 };
 
 /* One of our streams. A wait that timed out leaves it stalled, and its output in use. */
 struct lane {
-    void *stream;
-    bool stalled;
+    void *stream, *event;
+    bool stalled, event_is_recorded;
 };
 
 struct gpu {
@@ -49,8 +49,8 @@ bool gpu_enter(struct gpu *gpu, struct visit *visit);
 /* These need a visit. */
 
 /* Waits for a lane, for as long as moving that many bytes can reasonably take, and some patience. */
-bool gpu_wait(struct gpu *gpu, struct lane *lane, int64_t bytes, int64_t patience_ns);
-bool gpu_is_ready(struct gpu *gpu, struct lane *lane);
+bool lane_wait(struct vendor *vendor, struct lane *lane, int64_t bytes, int64_t patience_ns);
+bool lane_is_ready(struct vendor *vendor, struct lane *lane);
 
 /* Enqueues a copy to pinned memory. */
 bool gpu_copy(struct gpu *gpu, void *stream, unsigned char *to, uintptr_t start, int64_t length);

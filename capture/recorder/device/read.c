@@ -89,7 +89,7 @@ void device_settle(uintptr_t address) {
         return;
     int building_graph = 0;
     bool finished = gpu->vendor->graph_status(NULL, &building_graph) == 0 && !building_graph &&
-                    gpu_wait(gpu, &(struct lane){0}, 0, work.is_upload ? UPLOAD_PATIENCE_NS : 0);
+                    lane_wait(gpu->vendor, &(struct lane){0}, 0, work.is_upload ? UPLOAD_PATIENCE_NS : 0);
     vendor_leave(&visit);
     work_on_null_stream_seen(work, finished);
 }
@@ -109,14 +109,14 @@ bool device_gather(struct device_stretch *stretches, size_t count) {
     struct visit visit;
     if (!gpu || !gpu_enter(gpu, &visit))
         return false;
-    bool ready = gpu_is_ready(gpu, &gpu->copies), enqueued = ready;
+    bool ready = lane_is_ready(gpu->vendor, &gpu->copies), enqueued = ready;
     unsigned char *to = stage(gpu, total);
     for (struct device_stretch *stretch = stretches; enqueued && stretch < stretches + count; stretch++) {
         stretch->bytes = to;
         enqueued = gpu_copy(gpu, gpu->copies.stream, to, stretch->start, stretch->end - stretch->start);
         to += stretch->end - stretch->start;
     }
-    bool done = ready && gpu_wait(gpu, &gpu->copies, total, COPY_PATIENCE_NS);
+    bool done = ready && lane_wait(gpu->vendor, &gpu->copies, total, COPY_PATIENCE_NS);
     vendor_leave(&visit);
     for (size_t i = 0; enqueued && done && i < MIN(count, REMEMBERED); i++)
         known.copies[known.copy_count++ % REMEMBERED] = stretches[i];
@@ -166,7 +166,7 @@ const void *device_view(uintptr_t start, size_t length) {
 static bool digest_batch(struct gpu *gpu, struct digest_launch launch, int64_t unit, int64_t done,
                          int64_t piece, uint64_t *digests) {
     if (!gpu_launch_digest(gpu, gpu->kernels.stream, launch) ||
-        !gpu_wait(gpu, &gpu->kernels, launch.length, KERNEL_PATIENCE_NS))
+        !lane_wait(gpu->vendor, &gpu->kernels, launch.length, KERNEL_PATIENCE_NS))
         return false;
     const uint64_t *result = gpu->pinned->results;
     uint64_t *digest = digests + done / piece;
@@ -229,7 +229,7 @@ bool device_digest(uintptr_t start, int64_t length, int64_t offset, int64_t piec
     if (!gpu || (length <= LONGEST_CONTENDED_COPY && recorder_clock() < gpu->contended_until) ||
         !gpu_enter(gpu, &visit))
         return false;
-    if ((gpu->kernel || (!work_seen_pending() && gpu_load_kernel(gpu))) && gpu_is_ready(gpu, &gpu->kernels) &&
+    if ((gpu->kernel || (!work_seen_pending() && gpu_load_kernel(gpu))) && lane_is_ready(gpu->vendor, &gpu->kernels) &&
         gpu_is_mapped(gpu, start, length)) {
         int64_t began = recorder_clock();
         known.kernel_works = digest_on(gpu, start, length, offset, piece, digests);

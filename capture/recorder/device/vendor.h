@@ -32,6 +32,7 @@
 /* Both give these the same values. */
 enum {
     VENDOR_NOT_READY = 600,
+    VENDOR_REFUSED_FOR_GRAPH = 900,
     VENDOR_IN_IMPLICIT_GRAPH = 906,
     VENDOR_PINNED_PORTABLE_MAPPED = 3,
     VENDOR_STREAM_NON_BLOCKING = 1,
