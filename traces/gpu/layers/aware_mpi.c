@@ -7,7 +7,7 @@ typedef void *word;
 typedef int call(word, word, word, word, word, word, word, word, word, word, word, word);
 
 static word view(word pointer) {
-    word (*stand_in_view)(word) = dlsym(RTLD_DEFAULT, "hipStandInView");
+    word (*stand_in_view)(word) = dlsym(RTLD_DEFAULT, "standInView");
     return stand_in_view(pointer);
 }
 

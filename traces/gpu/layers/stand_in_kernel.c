@@ -61,7 +61,7 @@ int hipModuleLaunchKernel(void *function, unsigned chunks, unsigned, unsigned, u
     struct launch *launch = malloc(sizeof *launch);
     for (int i = 0; i < 6; i++)
         memcpy((uint64_t *)launch + i, arguments[i], sizeof(uint64_t));
-    launch->bytes = hipStandInView(launch->bytes);
+    launch->bytes = standInView(launch->bytes);
     launch->chunks = function ? chunks : 0;
-    return hipStandInLaunch(stream, run, free, launch);
+    return standInLaunch(stream, run, free, launch);
 }

@@ -1,6 +1,7 @@
 // Copies and fills. As in HIP, an asynchronous copy to or from pageable memory waits for its stream.
 #include "runtime.hpp"
 
+#include <cstdlib>
 #include <cstring>
 
 using namespace standin;
@@ -13,8 +14,11 @@ hipError_t hipMemcpy2DAsync(void *to, size_t to_pitch, const void *from, size_t 
         !stays_inside(to, (height - 1) * to_pitch + width) ||
         !stays_inside(from, (height - 1) * from_pitch + width))
         return answer(hipErrorInvalidValue);
-    char *target = static_cast<char *>(hipStandInView(to));
-    const char *source = static_cast<char *>(hipStandInView(from));
+    int device = hipGetStreamDeviceId(stream);
+    if (!device_may_access(device, to) || !device_may_access(device, from))
+        abort();
+    char *target = static_cast<char *>(standInView(to));
+    const char *source = static_cast<char *>(standInView(from));
     hipError_t error = enqueue(stream, [=] {
         for (size_t row = 0; row < height; row++)
             memmove(target + row * to_pitch, source + row * from_pitch, width);
@@ -36,7 +40,7 @@ hipError_t hipMemcpy(void *to, const void *from, size_t bytes, hipMemcpyKind kin
 hipError_t hipMemsetAsync(void *to, int value, size_t bytes, hipStream_t stream) {
     if (is_pageable(to) || !stays_inside(to, bytes))
         return answer(hipErrorInvalidValue);
-    return answer(enqueue(stream, [=, target = hipStandInView(to)] { memset(target, value, bytes); }));
+    return answer(enqueue(stream, [=, target = standInView(to)] { memset(target, value, bytes); }));
 }
 
 hipError_t hipMemset(void *to, int value, size_t bytes) {

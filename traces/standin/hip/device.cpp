@@ -1,6 +1,8 @@
 // Versions, devices and the last error.
 #include "runtime.hpp"
 
+#include <hsa/hsa_ext_amd.h>
+
 #include <atomic>
 #include <cstdio>
 #include <cstdlib>
@@ -45,7 +47,21 @@ hipError_t answer(hipError_t error) {
 using namespace standin;
 
 // HIP starts the HSA runtime on its first call, and until then HSA answers that it is not initialised.
-extern "C" int hsa_system_get_info(int, void *) { return started ? 0 : 0x100B; }
+int hsa_system_get_info(int attribute, void *value) {
+    enum { NOT_INITIALIZED = 0x100B, SVM_ACCESSIBLE_BY_DEFAULT = 0x202 };
+    if (!started)
+        return NOT_INITIALIZED;
+    if (attribute == SVM_ACCESSIBLE_BY_DEFAULT)
+        *static_cast<bool *>(value) = setting("HSA_XNACK", 0);
+    return 0;
+}
+
+int hsa_agent_get_info(hsa_agent_t agent, int attribute, void *value) {
+    enum { DEVICE = 17, BDFID = 0xA006 };
+    uint32_t is_gpu = agent.handle != 0, location = agent.handle << 8;
+    *static_cast<uint32_t *>(value) = attribute == DEVICE ? is_gpu : attribute == BDFID ? location : 0;
+    return 0;
+}
 
 hipError_t hipInit(unsigned) { return answer(hipSuccess); }
 

@@ -2,6 +2,8 @@
 // be denied, and at a view that the stand-in's own copies and kernels use.
 #include "runtime.hpp"
 
+#include <hsa/hsa_ext_amd.h>
+
 #include <cstdio>
 #include <cstring>
 #include <fcntl.h>
@@ -25,6 +27,7 @@ struct Allocation {
     int file = -1;
     int device = current_device();
     unsigned id = 0;
+    bool from_hsa = false;
 };
 
 struct SharedHandle {
@@ -80,14 +83,14 @@ hipError_t allocate(void **pointer, size_t bytes, Kind kind, unsigned flags) {
     return map_device_memory(pointer, bytes, flags, file);
 }
 
-// As in HIP, freeing waits for the whole device.
+// As in HIP, freeing waits for every device.
 hipError_t release(void *pointer) {
     if (hipError_t error = permit_unsafe_call(); error || !pointer)
         return error;
     auto found = find(pointer);
     if (!found || found->base != pointer)
         return hipErrorInvalidValue;
-    wait_for_device();
+    wait_for_device(EVERY_DEVICE);
     {
         std::lock_guard guard(lock);
         allocations.erase(pointer);
@@ -117,12 +120,17 @@ template <class T> hipError_t give(void *to, T value) {
 
 bool standin::is_pageable(const void *pointer) { return !find(pointer); }
 
+bool standin::device_may_access(int device, const void *pointer) {
+    auto found = find(pointer);
+    return !found || !found->from_hsa || found->kind != Kind::device || found->device == device;
+}
+
 bool standin::stays_inside(const void *pointer, size_t bytes) {
     auto found = find(pointer);
     return !found || bytes <= size_t(found->base + found->bytes - static_cast<const char *>(pointer));
 }
 
-void *hipStandInView(const void *pointer) {
+void *standInView(const void *pointer) {
     auto found = find(pointer);
     return found ? found->view + (static_cast<const char *>(pointer) - found->base)
                  : const_cast<void *>(pointer);
@@ -171,6 +179,10 @@ hipError_t hipPointerGetAttributes(hipPointerAttribute_t *attributes, const void
         *attributes = {hipMemoryType(0), -2, nullptr, nullptr, 0, 0};
         return answer(rocm_major() < 6 ? hipErrorInvalidValue : hipSuccess);
     }
+    if (found->from_hsa) {
+        *attributes = {memory_type(Kind::device), 0, address, nullptr, 0, 0};
+        return answer(hipSuccess);
+    }
     void *on_host = found->kind == Kind::device ? nullptr : address;
     *attributes = {memory_type(found->kind),     found->device, address, on_host,
                    found->kind == Kind::managed, found->flags};
@@ -202,8 +214,34 @@ hipError_t hipMemGetAddressRange(hipDeviceptr_t *base, size_t *bytes, hipDevicep
     auto found = find(pointer);
     if (!found)
         return answer(hipErrorNotFound);
-    *base = found->base;
-    return give(bytes, found->bytes);
+    // As in HIP, all of HSA's memory is one allocation, and registered memory has no base.
+    *base = found->from_hsa                   ? reinterpret_cast<void *>(0x100)
+            : found->kind == Kind::registered ? nullptr
+                                              : found->base;
+    return give(bytes, found->from_hsa ? SIZE_MAX : found->bytes);
+}
+
+int hsa_amd_memory_pool_allocate(hsa_amd_memory_pool_t pool, size_t bytes, uint32_t, void **pointer) {
+    if (hipError_t error = allocate(pointer, bytes, pool.handle ? Kind::device : Kind::pinned, 0))
+        return error;
+    std::lock_guard guard(lock);
+    Allocation &allocation = allocations.at(*pointer);
+    allocation.from_hsa = true;
+    allocation.device = int(pool.handle) - 1;
+    return 0;
+}
+
+int hsa_amd_memory_pool_free(void *pointer) { return release(pointer); }
+
+int hsa_amd_pointer_info(const void *pointer, hsa_amd_pointer_info_t *info, void *(*)(size_t), uint32_t *,
+                         hsa_agent_t **) {
+    auto found = find(pointer);
+    *info = {};
+    if (found) {
+        hsa_agent_t owner = {found->kind == Kind::device ? found->device + 1u : 0};
+        *info = {sizeof *info, 1, found->base, found->base, found->bytes, nullptr, owner};
+    }
+    return 0;
 }
 
 hipError_t hipIpcGetMemHandle(hipIpcMemHandle_t *handle, void *pointer) {

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <condition_variable>
 #include <deque>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <pthread.h>
@@ -27,6 +28,7 @@ struct hipGraphExec {
 
 // A stream is never freed. Its handle is used again after hipStreamDestroy, as a real one's address is.
 struct ihipStream_t {
+    int device = 0;
     unsigned flags = 0;
     bool destroyed = false;
     std::deque<Work> queue;
@@ -70,29 +72,41 @@ void *serve(void *handle) {
     }
 }
 
-ihipStream_t *create(unsigned flags) {
+ihipStream_t *create(int device, unsigned flags) {
     auto spare = std::find_if(streams.begin(), streams.end(),
                               [](auto *s) { return s->destroyed && s->finished == s->enqueued; });
     ihipStream_t *stream = spare != streams.end() ? *spare : streams.emplace_back(new ihipStream_t);
     pthread_t thread;
     if (!std::exchange(stream->destroyed, false) && pthread_create(&thread, nullptr, serve, stream) != 0)
         abort();
+    stream->device = device;
     stream->flags = flags;
     return stream;
 }
 
-ihipStream_t *null_stream() {
-    static ihipStream_t *stream = create(hipStreamDefault);
+using StreamOfDevice = std::map<int, ihipStream_t *>;
+
+ihipStream_t *default_stream(StreamOfDevice &defaults, int device) {
+    ihipStream_t *&stream = defaults[device];
+    if (!stream)
+        stream = create(device, hipStreamDefault);
     return stream;
 }
 
+ihipStream_t *null_stream(int device) {
+    static auto &defaults = *new StreamOfDevice;
+    return default_stream(defaults, device);
+}
+
+bool is_null(ihipStream_t *stream) { return stream == null_stream(stream->device); }
+
 ihipStream_t *resolve(hipStream_t handle) {
     if (handle == hipStreamPerThread) {
-        thread_local ihipStream_t *own = create(hipStreamDefault);
-        return own;
+        thread_local auto &own = *new StreamOfDevice;
+        return default_stream(own, current_device());
     }
     if (!handle || handle == hipStreamLegacy)
-        return null_stream();
+        return null_stream(current_device());
     if (!std::count(streams.begin(), streams.end(), handle))
         return nullptr;
     if (handle->destroyed) // a real runtime may follow the dangling pointer
@@ -125,15 +139,15 @@ hipError_t spoil(ihipGraph *capture, hipError_t error) {
     return error;
 }
 
-// The null stream and the blocking streams wait for each other.
+// A device's null stream and its blocking streams wait for each other.
 hipError_t join_implicitly(ihipStream_t *stream) {
-    if (stream != null_stream()) {
+    if (!is_null(stream)) {
         if (!(stream->flags & hipStreamNonBlocking))
-            push_wait(stream, end_of(null_stream()));
+            push_wait(stream, end_of(null_stream(stream->device)));
         return hipSuccess;
     }
     for (ihipStream_t *other : streams) {
-        if (other == stream || other->flags & hipStreamNonBlocking)
+        if (other == stream || other->device != stream->device || other->flags & hipStreamNonBlocking)
             continue;
         if (other->capture)
             return spoil(other->capture, hipErrorStreamCaptureImplicit);
@@ -153,7 +167,7 @@ template <class Use> hipError_t with_end_of(hipStream_t handle, Use use) {
     return with_stream(handle, [&](ihipStream_t *stream, Guard &guard) {
         if (stream->capture)
             return spoil(stream->capture, hipErrorStreamCaptureUnsupported);
-        hipError_t error = stream == null_stream() ? join_implicitly(stream) : hipSuccess;
+        hipError_t error = is_null(stream) ? join_implicitly(stream) : hipSuccess;
         return error ? error : use(end_of(stream), guard);
     });
 }
@@ -177,16 +191,27 @@ hipError_t standin::enqueue(hipStream_t handle, Work work) {
     });
 }
 
+hipError_t standin::enqueue_late(hipStream_t handle, Work work) {
+    static const long delay = setting("HIP_STAND_IN_DELAY_US", 500);
+    return enqueue(handle, [work] {
+        if (delay)
+            usleep(delay);
+        work();
+    });
+}
+
 hipError_t standin::wait_for_stream(hipStream_t handle) {
     if (hipError_t error = permit_unsafe_call())
         return error;
     return with_end_of(handle, [](ihipEvent_t end, Guard &guard) { return await(guard, end), hipSuccess; });
 }
 
-void standin::wait_for_device() {
+void standin::wait_for_device(int device) {
     Guard guard(lock);
     std::vector<ihipEvent_t> ends;
-    std::transform(streams.begin(), streams.end(), std::back_inserter(ends), end_of);
+    for (ihipStream_t *stream : streams)
+        if (device == EVERY_DEVICE || stream->device == device)
+            ends.push_back(end_of(stream));
     for (ihipEvent_t end : ends)
         await(guard, end);
 }
@@ -215,7 +240,7 @@ bool standin::is_capturing(hipStream_t handle) {
 hipError_t hipDeviceSynchronize() {
     hipError_t error = permit_unsafe_call();
     if (!error)
-        wait_for_device();
+        wait_for_device(current_device());
     return answer(error);
 }
 
@@ -223,7 +248,7 @@ hipError_t hipDeviceReset() { return hipDeviceSynchronize(); }
 
 hipError_t hipStreamCreateWithFlags(hipStream_t *stream, unsigned flags) {
     Guard guard(lock);
-    *stream = create(flags);
+    *stream = create(current_device(), flags);
     return answer(hipSuccess);
 }
 
@@ -238,6 +263,12 @@ hipError_t hipStreamGetFlags(hipStream_t handle, unsigned *flags) {
         handle, [&](ihipStream_t *stream, Guard &) { return *flags = stream->flags, hipSuccess; }));
 }
 
+int hipGetStreamDeviceId(hipStream_t handle) {
+    Guard guard(lock);
+    ihipStream_t *stream = resolve(handle);
+    return stream ? stream->device : -1;
+}
+
 hipError_t hipStreamDestroy(hipStream_t handle) {
     return answer(with_stream(handle, [&](ihipStream_t *stream, Guard &) {
         if (stream != handle)
@@ -247,7 +278,20 @@ hipError_t hipStreamDestroy(hipStream_t handle) {
     }));
 }
 
+// ROCm 5 refuses whatever the thread's capture mode is, and leaves the capture alone.
+static hipError_t permit_query() {
+    if (rocm_major() > 5)
+        return permit_unsafe_call();
+    Guard guard(lock);
+    bool refused = std::any_of(streams.begin(), streams.end(), [](ihipStream_t *stream) {
+        return stream->capture && stream->capture->mode == hipStreamCaptureModeGlobal;
+    });
+    return refused ? hipErrorStreamCaptureUnsupported : hipSuccess;
+}
+
 hipError_t hipStreamQuery(hipStream_t handle) {
+    if (hipError_t error = handle ? permit_query() : hipSuccess)
+        return answer(error);
     return answer(with_end_of(
         handle, [](ihipEvent_t end, Guard &) { return end.passed() ? hipSuccess : hipErrorNotReady; }));
 }
@@ -268,19 +312,14 @@ hipError_t hipStreamAddCallback(hipStream_t stream, hipStreamCallback_t callback
     return answer(enqueue(stream, [=] { callback(stream, hipSuccess, data); }));
 }
 
-// A kernel starts late, so that whoever assumes it has already run is wrong every time.
-hipError_t hipStandInLaunch(hipStream_t stream, hipHostFn_t run, hipHostFn_t release, void *data) {
-    static const long delay = setting("HIP_STAND_IN_DELAY_US", 500);
-    return answer(enqueue(stream, [run, owned = std::shared_ptr<void>(data, release)] {
-        if (delay)
-            usleep(delay);
-        run(owned.get());
-    }));
+hipError_t standInLaunch(hipStream_t stream, hipHostFn_t run, hipHostFn_t release, void *data) {
+    return answer(
+        enqueue_late(stream, [run, owned = std::shared_ptr<void>(data, release)] { run(owned.get()); }));
 }
 
 hipError_t hipLaunchKernel(const void *kernel, dim3, dim3, void **arguments, size_t, hipStream_t stream) {
     const hipHostFn_t *steps = static_cast<const hipHostFn_t *>(kernel);
-    return hipStandInLaunch(stream, steps[0], steps[1], arguments[0]);
+    return standInLaunch(stream, steps[0], steps[1], arguments[0]);
 }
 
 hipError_t hipEventCreateWithFlags(hipEvent_t *event, unsigned) {
@@ -334,7 +373,7 @@ hipError_t hipEventSynchronize(hipEvent_t event) {
 
 hipError_t hipStreamBeginCapture(hipStream_t handle, hipStreamCaptureMode mode) {
     return answer(with_stream(handle, [&](ihipStream_t *stream, Guard &) {
-        if (stream == null_stream())
+        if (is_null(stream))
             return hipErrorStreamCaptureUnsupported;
         if (stream->capture)
             return hipErrorIllegalState;

@@ -70,7 +70,7 @@ const rocshmem_ctx_t default_context = {&lock, nullptr};
 void start_put(Side side, void *dest, const void *source, size_t bytes, int pe) {
     if (bytes == 0)
         return;
-    const char *from = static_cast<char *>(hipStandInView(source));
+    const char *from = static_cast<char *>(standInView(source));
     std::lock_guard guard(lock);
     if (getenv("ROCSHMEM_STAND_IN_LATE"))
         late_puts[side].push_back({remote(dest, pe), {from, bytes}});
@@ -86,7 +86,7 @@ void complete(Side side) {
 
 void copy_from(void *dest, const void *source, size_t bytes, int pe) {
     if (bytes)
-        memmove(hipStandInView(dest), remote(source, pe), bytes);
+        memmove(standInView(dest), remote(source, pe), bytes);
 }
 
 } // namespace standin

@@ -87,7 +87,7 @@ void join_through_mpi(void *comm) {
 }
 
 size_t offset_of(const void *address) {
-    return uintptr_t(hipStandInView(address)) - uintptr_t(hipStandInView(heaps[my_pe]));
+    return uintptr_t(standInView(address)) - uintptr_t(standInView(heaps[my_pe]));
 }
 
 char *allocate(size_t alignment, size_t bytes) {
@@ -115,7 +115,7 @@ void fail(const char *why) {
 char *remote(const void *address, int pe) {
     if (pe < 0 || pe >= world.size || offset_of(address) >= HEAP_BYTES)
         fail("no such PE, or an address outside the symmetric heap");
-    return static_cast<char *>(hipStandInView(heaps[pe])) + offset_of(address);
+    return static_cast<char *>(standInView(heaps[pe])) + offset_of(address);
 }
 
 void *base_of(const void *address) {

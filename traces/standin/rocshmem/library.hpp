@@ -40,7 +40,7 @@ void copy_from(void *dest, const void *source, size_t bytes, int pe);
 
 template <class T> bool holds(T *word, int comparison, T value) {
     T now;
-    __atomic_load(static_cast<T *>(hipStandInView(word)), &now, __ATOMIC_SEQ_CST);
+    __atomic_load(static_cast<T *>(standInView(word)), &now, __ATOMIC_SEQ_CST);
     const bool results[] = {now == value, now != value, now > value, now >= value, now < value, now <= value};
     return results[comparison];
 }

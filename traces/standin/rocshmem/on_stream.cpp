@@ -69,14 +69,14 @@ struct Kernels {
         launch(stream, [=, team = team_of(team)] {
             for (int index = 0; index < team.size && team.member(root) == my_pe(); index++)
                 if (index != root || !getenv("ROCSHMEM_STAND_IN_SPARE_ROOT"))
-                    memmove(remote(dest, team.member(index)), hipStandInView(source), bytes);
+                    memmove(remote(dest, team.member(index)), standInView(source), bytes);
             meet(team, DEVICE);
         });
     }
 
     static void alltoall(Team team, void *dest, const void *source, size_t bytes, Stream stream) {
         launch(stream, [=, team = team_of(team)] {
-            const char *blocks = static_cast<char *>(hipStandInView(source));
+            const char *blocks = static_cast<char *>(standInView(source));
             for (int index = 0; index < team.size; index++)
                 memmove(remote(dest, team.member(index)) + team.index_of(my_pe()) * bytes,
                         blocks + index * bytes, bytes);
@@ -128,7 +128,7 @@ void rocshmem_putmem_wg(void *dest, const void *source, size_t bytes, int pe) {
 void rocshmem_putmem_signal_wg(void *dest, const void *source, size_t bytes, uint64_t *word, uint64_t signal,
                                int operation, int pe) {
     if (bytes)
-        memmove(remote(dest, pe), hipStandInView(source), bytes);
+        memmove(remote(dest, pe), standInView(source), bytes);
     apply_signal(word, signal, operation, pe);
 }
 

@@ -28,9 +28,7 @@ inline hipError_t launch(hipStream_t stream, Kernel kernel) {
 }
 
 template <class T> T on_device(T value) { return value; }
-template <class T> T *on_device(T *pointer) {
-    return static_cast<T *>(hipStandInView((const void *)pointer));
-}
+template <class T> T *on_device(T *pointer) { return static_cast<T *>(standInView((const void *)pointer)); }
 
 template <class Visit> void for_each_index(dim3 &index, dim3 extent, Visit visit) {
     for (index.z = 0; index.z < extent.z; index.z++)

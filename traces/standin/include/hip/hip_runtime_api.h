@@ -180,6 +180,7 @@ hipError_t hipStreamCreate(hipStream_t *stream);
 hipError_t hipStreamCreateWithFlags(hipStream_t *stream, unsigned flags);
 hipError_t hipStreamCreateWithPriority(hipStream_t *stream, unsigned flags, int priority);
 hipError_t hipStreamGetFlags(hipStream_t stream, unsigned *flags);
+int hipGetStreamDeviceId(hipStream_t stream);
 hipError_t hipStreamDestroy(hipStream_t stream);
 hipError_t hipStreamQuery(hipStream_t stream);
 hipError_t hipStreamSynchronize(hipStream_t stream);
@@ -205,17 +206,17 @@ hipError_t hipGraphLaunch(hipGraphExec_t executable, hipStream_t stream);
 hipError_t hipGraphExecDestroy(hipGraphExec_t executable);
 hipError_t hipGraphDestroy(hipGraph_t graph);
 
-/* A kernel's handle points to hipStandInLaunch's two functions, and its first argument is their data. */
+/* A kernel's handle points to standInLaunch's two functions, and its first argument is their data. */
 hipError_t hipLaunchKernel(const void *kernel, dim3 grid, dim3 block, void **arguments, size_t shared_bytes,
                            hipStream_t stream);
 
 /* These two are not HIP's. They are how the stand-in's "device code" runs, and reaches device memory. */
 
 /* Enqueues run(data) as a kernel. A graph may run it many times; release(data) follows the last. */
-hipError_t hipStandInLaunch(hipStream_t stream, hipHostFn_t run, hipHostFn_t release, void *data);
+hipError_t standInLaunch(hipStream_t stream, hipHostFn_t run, hipHostFn_t release, void *data);
 /* An address of the same bytes that the host may use. Any pointer but one to device memory is returned as it
  * is. */
-void *hipStandInView(const void *pointer);
+void *standInView(const void *pointer);
 
 #ifdef __cplusplus
 }
