@@ -19,6 +19,7 @@ enum {
 /* clang-format off */
 #define CUDA_CALLS(X)                                                                                        \
     X(cuPointerGetAttributes, unsigned, const int *, void **, uintptr_t)                                     \
+    X(cuMemGetAddressRange_v2, uintptr_t *, size_t *, uintptr_t)                                             \
     X(cuDeviceGetCount, int *)                                                                               \
     X(cuDevicePrimaryCtxGetState, int, unsigned *, int *)                                                    \
     X(cuDevicePrimaryCtxRetain, void **, int)                                                                \
@@ -45,6 +46,10 @@ static bool bind(void) {
 static bool is_running(void) {
     int count;
     return driver.cuDeviceGetCount(&count) == 0;
+}
+
+static int mapped_range(uintptr_t *start, size_t *size, uintptr_t address) {
+    return driver.cuMemGetAddressRange_v2(start, size, address);
 }
 
 static bool current_place(struct gpu_place *place) {
@@ -115,6 +120,7 @@ struct vendor vendor_cuda = {.name = "cuda",
                              .bind = bind,
                              .is_running = is_running,
                              .describe = describe,
+                             .mapped_range = mapped_range,
                              .current_place = current_place,
                              .push_place = push_place,
                              .pop_place = pop_place,

@@ -5,17 +5,17 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "hsa.h"
 #include "vendor.h"
 
 enum {
     MAJOR = 10000000, /* in a version number */
     MINOR = 100000,
     ERROR_INVALID_DEVICE = 101,
-    HSA_NOT_INITIALIZED = 0x100b,
-    HSA_INFO_VERSION_MAJOR = 0,
     ATTRIBUTE_BUFFER_ID = 7,
     COPY_DEFAULT = 4,
     UNCHANGED = -1,
+    NO_DEVICE = -1,
 };
 
 struct pointer_attributes {
@@ -29,6 +29,8 @@ struct pointer_attributes {
 #define HIP_CALLS(X)                                                                                         \
     X(hipPointerGetAttributes, struct pointer_attributes *, uintptr_t)                                       \
     X(hipPointerGetAttribute, void *, int, uintptr_t)                                                        \
+    X(hipMemGetAddressRange, uintptr_t *, size_t *, uintptr_t)                                               \
+    X(hipGetDeviceCount, int *)                                                                              \
     X(hipGetDevice, int *)                                                                                   \
     X(hipDeviceGetStreamPriorityRange, int *, int *)                                                         \
     X(hipSetDevice, int)                                                                                     \
@@ -48,21 +50,13 @@ static struct {
     HIP_CALLS(X)
     COMPILER_CALLS(X)
 #undef X
-    int (*hsa_system_get_info)(int, void *);
 } runtime;
 
 #define FIND(name, ...) &&(runtime.name = vendor_find(#name))
 
 static bool bind(void) {
-    runtime.hsa_system_get_info = vendor_find("hsa_system_get_info");
+    hsa_bind();
     return true HIP_CALLS(FIND);
-}
-
-/* Any call to HIP would start it, so the layer below is asked. */
-static bool is_running(void) {
-    uint64_t version;
-    return !runtime.hsa_system_get_info ||
-           runtime.hsa_system_get_info(HSA_INFO_VERSION_MAJOR, &version) != HSA_NOT_INITIALIZED;
 }
 
 static int major_version(void) {
@@ -95,6 +89,52 @@ static void restore_error(int error) {
     displaced_error = error;
 }
 
+/* What was allocated through HSA, as OpenMP's device memory is, is to HIP one allocation of this size on
+ * device 0. */
+#define FROM_HSA SIZE_MAX
+
+static int mapped_range(uintptr_t *start, size_t *size, uintptr_t address) {
+    int error = runtime.hipMemGetAddressRange(start, size, address);
+    struct hsa_allocation allocation;
+    if (error || *size != FROM_HSA)
+        return error;
+    if (!hsa_describe(address, &allocation))
+        return -1;
+    *start = allocation.start;
+    *size = allocation.size;
+    return 0;
+}
+
+/* The partitions of a GPU share its bus, and a read from the wrong one may end the job. */
+static int only_device_on(const char *bus) {
+    int count = 0, found = NO_DEVICE, matches = 0;
+    runtime.hipGetDeviceCount(&count);
+    for (int ordinal = 0; *bus && ordinal < count; ordinal++) {
+        char its_bus[32] = "";
+        vendor_hip.device_bus(its_bus, sizeof its_bus - 1, ordinal);
+        if (strncmp(its_bus, bus, strlen(bus)) == 0) {
+            found = ordinal;
+            matches++;
+        }
+    }
+    return matches == 1 ? found : NO_DEVICE;
+}
+
+/* Without an answer from HSA it is still memory that the host must not touch, on no device that we can use.
+ */
+static struct pointer_facts describe_from_hsa(uintptr_t address) {
+    struct hsa_allocation allocation;
+    if (!hsa_describe(address, &allocation))
+        allocation = (struct hsa_allocation){.start = address, .size = 1};
+    struct pointer_facts facts = {.start = allocation.start,
+                                  .end = allocation.start + allocation.size,
+                                  .memory = allocation.on_host ? MEMORY_PINNED : MEMORY_DEVICE,
+                                  .same_on_device =
+                                      !allocation.on_host}; /* a GPU may not have been given access */
+    facts.place.ordinal = allocation.on_host ? 0 : only_device_on(allocation.bus);
+    return facts;
+}
+
 static bool describe(uintptr_t address, struct pointer_facts *facts) {
     struct pointer_attributes attributes = {0};
     int host_type = major_version() < 6 ? 0 : 1, device_type = host_type + 1;
@@ -107,7 +147,11 @@ static bool describe(uintptr_t address, struct pointer_facts *facts) {
                                     .place.ordinal = attributes.device,
                                     .same_on_device = attributes.on_device == address};
     size_t size = 0;
-    vendor_hip.mapped_range(&facts->start, &size, address);
+    runtime.hipMemGetAddressRange(&facts->start, &size, address);
+    if (size == FROM_HSA) {
+        *facts = describe_from_hsa(address);
+        return true;
+    }
     facts->end = facts->start + size;
     runtime.hipPointerGetAttribute(&facts->serial, ATTRIBUTE_BUFFER_ID, address); /* its low half */
     return true;
@@ -180,10 +224,11 @@ static void format_version(int version, char *text, size_t size) {
 struct vendor vendor_hip = {.name = "hip",
                             .landmark = "hipPointerGetAttributes",
                             .bind = bind,
-                            .is_running = is_running,
+                            .is_running = hsa_may_be_running, /* any call to HIP would start it */
                             .take_error = take_error,
                             .restore_error = restore_error,
                             .describe = describe,
+                            .mapped_range = mapped_range,
                             .current_place = current_place,
                             .push_place = push_place,
                             .pop_place = pop_place,

@@ -10,7 +10,6 @@
     X(version, cuDriverGetVersion, hipRuntimeGetVersion, int *)                                              \
     X(device_name, cuDeviceGetName, hipDeviceGetName, char *, int, int)                                      \
     X(device_bus, cuDeviceGetPCIBusId, hipDeviceGetPCIBusId, char *, int, int)                               \
-    X(mapped_range, cuMemGetAddressRange_v2, hipMemGetAddressRange, uintptr_t *, size_t *, uintptr_t)        \
     X(allocate_pinned, cuMemHostAlloc, hipHostMalloc, void **, size_t, unsigned)                             \
     X(create_stream, cuStreamCreateWithPriority, hipStreamCreateWithPriority, void **, unsigned, int)        \
     X(query_stream, cuStreamQuery, hipStreamQuery, void *)                                                   \
@@ -69,6 +68,8 @@ struct vendor {
 
     /* False for memory that it does not know. */
     bool (*describe)(uintptr_t address, struct pointer_facts *facts);
+    /* The stretch around an address that is backed by memory. */
+    int (*mapped_range)(uintptr_t *start, size_t *size, uintptr_t address);
     bool (*current_place)(struct gpu_place *place);
     bool (*push_place)(struct gpu_place place, int *undo);
     void (*pop_place)(int undo);
