@@ -116,12 +116,10 @@ void buffer_begin(struct buffer *buffer, bool blocking, bool new_site) {
     if (!is_observable(buffer))
         return;
     buffer->seen = (__typeof__(buffer->seen)){0};
+    device_settle(first_byte(buffer));
     buffer->memory = device_memory_at(first_byte(buffer));
     buffer->blocking = blocking;
-    if (buffer->memory != MEMORY_HOST) {
-        device_settle(first_byte(buffer));
-        buffer->seen.unsettled = device_work_pending();
-    }
+    buffer->seen.unsettled = device_work_may_write(buffer->memory);
     if (buffer->side == SIDE_RECV)
         begin_destination(buffer, blocking);
     else
@@ -172,8 +170,8 @@ void buffer_watch(struct buffer *buffer, enum urgency urgency) {
         return;
     }
     if (!buffer->seen.known || now.digest != buffer->seen.digest) {
-        bool has_unseen_writers =
-            recorder_program_has_threads() || (is_source && buffer->memory != MEMORY_HOST);
+        bool kernel_may_have_written = is_source && (buffer->memory != MEMORY_HOST || buffer->seen.unsettled);
+        bool has_unseen_writers = recorder_program_has_threads() || kernel_may_have_written;
         unsigned marks = watched_mark(buffer) | (has_unseen_writers ? MARK_CONTESTED : 0);
         if (is_source && memory_is_below_frame(buffer->first.address, recorder_outer_call->frame))
             marks = 0; /* the program returned from the function that owned it */

@@ -59,7 +59,7 @@ static inline uintptr_t buffer_span(const struct buffer *buffer) {
 
 /* Whether the program's own GPU work may be writing it, or was when the operation began. */
 static inline bool buffer_is_unsettled(const struct buffer *buffer) {
-    return buffer->memory != MEMORY_HOST && (buffer->seen.unsettled || device_work_pending());
+    return buffer->seen.unsettled || device_work_may_write(buffer->memory);
 }
 
 /* Call it once the segments are set. It takes references to their types, and owns `listed`. */

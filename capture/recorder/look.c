@@ -112,8 +112,7 @@ static void look(struct allocation *region, bool whole) {
     struct view *view = view_of(region);
     view->looks++;
     view->boundary = recorder.boundary;
-    if (region->memory >= MEMORY_MANAGED)
-        device_settle(region->start);
+    device_settle(region->start);
     if (whole)
         view_scan(region, 0, region_tracts(region));
     else if (region->memory >= MEMORY_MANAGED)

@@ -44,9 +44,9 @@ static struct timeline *timeline_of(const struct stream *stream) {
 static struct timeline_clock *next_on(struct timeline *own) {
     join(&own->clock, &host);
     for (struct timeline *other = timelines; other < timelines + TIMELINE_SLOTS; other++) {
-        if (other->stream.id && other->stream.vendor == own->stream.vendor &&
-            ((own->stream.is_null && other->stream.is_blocking) ||
-             (other->stream.is_null && own->stream.is_blocking)))
+        bool wait_for_each_other = (own->stream.is_null && other->stream.is_blocking) ||
+                                   (other->stream.is_null && own->stream.is_blocking);
+        if (other->stream.id && other->stream.context == own->stream.context && wait_for_each_other)
             join(&own->clock, &other->clock);
         own->clock.over[other - timelines] = MAX(own->clock.over[other - timelines], other->written / 2);
     }

@@ -28,7 +28,7 @@ struct content {
 };
 
 static unsigned live_marks(const struct allocation *region) {
-    if (region->memory != MEMORY_HOST && device_work_pending())
+    if (device_work_may_write(region->memory))
         return MARK_CONTESTED | MARK_UNSETTLED;
     return recorder_program_has_threads() || recorder.hidden_writers ? MARK_CONTESTED : 0;
 }

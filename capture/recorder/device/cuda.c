@@ -14,12 +14,14 @@ enum {
     ATTRIBUTE_RANGE_START = 11,
     ATTRIBUTE_RANGE_SIZE = 12,
     TYPE_HOST = 1,
+    DEVICE_PAGEABLE_MEMORY_ACCESS = 88,
 };
 
 /* clang-format off */
 #define CUDA_CALLS(X)                                                                                        \
     X(cuPointerGetAttributes, unsigned, const int *, void **, uintptr_t)                                     \
     X(cuMemGetAddressRange_v2, uintptr_t *, size_t *, uintptr_t)                                             \
+    X(cuDeviceGetAttribute, int *, int, int)                                                                 \
     X(cuDeviceGetCount, int *)                                                                               \
     X(cuDevicePrimaryCtxGetState, int, unsigned *, int *)                                                    \
     X(cuDevicePrimaryCtxRetain, void **, int)                                                                \
@@ -46,6 +48,28 @@ static bool bind(void) {
 static bool is_running(void) {
     int count;
     return driver.cuDeviceGetCount(&count) == 0;
+}
+
+static bool accesses_pageable_memory(void) {
+    int count = 0, accesses = 0;
+    driver.cuDeviceGetCount(&count);
+    for (int device = 0; device < count && !accesses; device++)
+        driver.cuDeviceGetAttribute(&accesses, DEVICE_PAGEABLE_MEMORY_ACCESS, device);
+    return accesses;
+}
+
+/* A stream that is building a graph is not asked, since a call that it refuses spoils the graph. */
+static gpu_context context_of(void *stream) {
+    int (*get_current)(gpu_context *) = VENDOR_FUNCTION(cuCtxGetCurrent, gpu_context *);
+    int (*get_streams)(void *, gpu_context *) = VENDOR_FUNCTION(cuStreamGetCtx, void *, gpu_context *);
+    int (*get_graph_status)(void *, int *) = VENDOR_FUNCTION(cuStreamIsCapturing, void *, int *);
+    if (!get_current || !get_streams || !get_graph_status)
+        return 0;
+    gpu_context context = 0;
+    int building_graph = 0;
+    bool answers = stream && get_graph_status(stream, &building_graph) == 0 && !building_graph;
+    int error = answers ? get_streams(stream, &context) : get_current(&context);
+    return error ? 0 : context;
 }
 
 static int mapped_range(uintptr_t *start, size_t *size, uintptr_t address) {
@@ -121,6 +145,8 @@ struct vendor vendor_cuda = {.name = "cuda",
                              .is_running = is_running,
                              .describe = describe,
                              .mapped_range = mapped_range,
+                             .accesses_pageable_memory = accesses_pageable_memory,
+                             .context_of = context_of,
                              .current_place = current_place,
                              .push_place = push_place,
                              .pop_place = pop_place,

@@ -63,12 +63,35 @@ bool device_gather(struct device_stretch *stretches, size_t count);
  * block, or a multiple of DEVICE_CHUNK, or all of it. Returns false if it should be copied instead. */
 bool device_digest(uintptr_t start, int64_t length, int64_t offset, int64_t piece, uint64_t *digests);
 
-/* Call it before an operation first reads an address. It lets a blocking copy that has returned land,
- * as the libraries do, and learns whether the null stream's other work has finished. */
-void device_settle(uintptr_t address);
+/* False until the program may have enqueued any work, which keeps these questions cheap. It needs no lock. */
+extern atomic_bool device_has_had_work;
+
+static inline bool device_is_unused(void) {
+    return !atomic_load_explicit(&device_has_had_work, memory_order_relaxed);
+}
+
+void device_ask_null_streams(uintptr_t address);
+
+/* Call it before an operation first reads an address. If the GPU can write there, it lets a blocking copy
+ * that has returned land, as the libraries do, and learns whether the null stream's other work has finished.
+ */
+static inline void device_settle(uintptr_t address) {
+    if (!device_is_unused())
+        device_ask_null_streams(address);
+}
 
 /* Whether kernels or copies that the program enqueued may still be running. It needs no lock. */
 bool device_work_pending(void);
+
+/* Whether they may be, and can write memory of that kind. */
+static inline bool device_work_may_write(enum memory memory) {
+    if (device_is_unused() || !device_work_pending())
+        return false;
+    return memory != MEMORY_HOST || vendor_kernels_write_host_memory();
+}
+
+/* Notes that the program has freed an allocation. It needs no lock. */
+void device_freed(uintptr_t start);
 
 /* Calls back with what the program has freed since the last time, in order. Returns false if some were
  * lost. They are hints: it may also have freed memory in ways that are not watched. */

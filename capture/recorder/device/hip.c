@@ -157,6 +157,17 @@ static bool describe(uintptr_t address, struct pointer_facts *facts) {
     return true;
 }
 
+static gpu_context context_of(void *stream) {
+    int (*get_current)(int *) = VENDOR_FUNCTION(hipGetDevice, int *);
+    int (*get_streams)(void *) = VENDOR_FUNCTION(hipGetStreamDeviceId, void *);
+    int ordinal = NO_DEVICE;
+    if (stream && get_streams)
+        ordinal = get_streams(stream);
+    else if (get_current)
+        get_current(&ordinal);
+    return ordinal < 0 ? 0 : gpu_context_at((struct gpu_place){.ordinal = ordinal});
+}
+
 static bool current_place(struct gpu_place *place) {
     place->context = NULL;
     return runtime.hipGetDevice(&place->ordinal) == 0;
@@ -229,6 +240,8 @@ struct vendor vendor_hip = {.name = "hip",
                             .restore_error = restore_error,
                             .describe = describe,
                             .mapped_range = mapped_range,
+                            .accesses_pageable_memory = hsa_accesses_pageable_memory,
+                            .context_of = context_of,
                             .current_place = current_place,
                             .push_place = push_place,
                             .pop_place = pop_place,

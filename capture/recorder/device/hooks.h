@@ -10,14 +10,18 @@ enum action {
     QUERY_STREAM,
     WAIT_FOR_EVENT,
     QUERY_EVENT,
-    WAIT_FOR_DEVICE,
+    WAIT_FOR_DEVICE,  /* the current one */
+    WAIT_FOR_CONTEXT, /* the first argument, or the current one if that is null */
     RECORD_EVENT,
     ORDER_AFTER_EVENT,
     DESTROY_STREAM,
     ENQUEUE,
-    UPLOAD,             /* a blocking copy, which may return before its last bytes have reached the device */
-    ENQUEUE_CONFIGURED, /* the stream is in a CUlaunchConfig */
-    COPY_OF_KIND,       /* it waits, uploads or enqueues, by its hipMemcpyKind */
+    ENQUEUE_CONFIGURED, /* the stream is in the structure that the first argument points to */
+    ENQUEUE_EACH,       /* the first argument is an array of such structures, and the second counts them */
+    ENQUEUE_ANYWHERE,   /* the stream is not known */
+    UPLOAD,       /* it waits for the stream, but may return before its last bytes have reached the device */
+    COPY,         /* a blocking copy in any direction, which within a device waits for nothing */
+    COPY_OF_KIND, /* its hipMemcpyKind gives the direction */
     FREE,
     TAKE_ERROR,
     PEEK_AT_ERROR,
@@ -30,36 +34,50 @@ struct hook {
     const char *name;
     enum vendor_id vendor;
     enum action action;
-    int stream; /* which argument */
+    int stream; /* which word of the arguments, or of the structure */
     bool per_thread;
+    int since; /* a CUDA version */
 };
 
-/* Whether a function that the program looks up by name is one that we watch; and what to give it instead. */
-bool hooks_watch(const char *name);
-void *hooks_wrap(const char *name, void *function);
+/* Those of hooks.def, and then one without a name. */
+extern const struct hook hooks[];
+
+/* The hook with that name, or NULL. */
+const struct hook *hook_named(const char *name);
+
+/* Whether the name is spelt like a GPU runtime's function. It calls nothing in the C library. */
+bool hook_name_is_gpu_call(const char *name);
+
+/* Whether it is, and has no hook, and is not known to be harmless. */
+bool hook_is_missing(const char *name);
+
+/* A wrapper passes on more than any call takes: hipExtModuleLaunchKernel has 14 words. Callers clean the
+ * stack, so the surplus does no harm. */
+enum { HOOK_WORDS = 16 };
+#define HOOK_PARAMETERS                                                                                      \
+    word a, word b, word c, word d, word e, word f, word g, word h, word i, word j, word k, word l, word m,  \
+        word n, word o, word p, double x, double y, double z, double w
+#define HOOK_ARGUMENTS                                                                                       \
+    (&(struct hook_arguments){{a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p}, {x, y, z, w}})
+
+struct hook_arguments {
+    word words[HOOK_WORDS];
+    double reals[4]; /* for a call that we do not know */
+};
+
+typedef word hook_function(HOOK_PARAMETERS);
+
+static inline word hook_invoke(hook_function *function, const struct hook_arguments *arguments) {
+    const word *a = arguments->words;
+    const double *r = arguments->reals;
+    return function(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9], a[10], a[11], a[12], a[13],
+                    a[14], a[15], r[0], r[1], r[2], r[3]);
+}
+
+/* What every wrapper does. */
+word hook_intercept(const struct hook *hook, hook_function *next, const struct hook_arguments *arguments);
 
 /* Makes one of the program's calls, and tells those who want to know. */
-int sync_forward(const struct hook *hook, abi_function next, const word arguments[ABI_MAX_PARAMS],
-                 void *return_address, const void *frame);
-
-/* The tally behind device_work_pending. */
-void work_enqueued(void *stream);
-void work_synchronised(const struct sync_call *call);
-bool work_seen_pending(void);
-
-/* The null stream is the one that can be asked about safely, since nobody can destroy it. */
-struct null_stream_work {
-    uint64_t latest; /* or 0 if there is none */
-    bool is_upload;
-};
-
-void work_uploaded(void *stream);
-struct null_stream_work work_on_null_stream(void);
-void work_on_null_stream_seen(struct null_stream_work work, bool finished);
-
-/* Says that the program has ways to enqueue work that are not watched. */
-void work_may_be_unseen(void);
-
-void work_freed(uintptr_t start);
+word sync_forward(const struct hook *hook, hook_function *next, const struct hook_arguments *arguments);
 
 #endif

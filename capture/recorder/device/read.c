@@ -4,14 +4,13 @@
 
 #include "../../digest.h"
 #include "gpu.h"
-#include "hooks.h"
+#include "work.h"
 
 enum {
     REMEMBERED = 8,
     START_COST = 64 << 10,
     KERNEL_SPEEDUP = 64,
     COPY_PATIENCE_NS = 2000000000,
-    UPLOAD_PATIENCE_NS = 20000000,
     KERNEL_PATIENCE_NS = 50000000,
 };
 
@@ -50,7 +49,10 @@ static bool describe(enum vendor_id id, uintptr_t address, struct device_range *
     vendor_leave(&visit);
     range->vendor = id;
     /* HIP gives no bounds for memory that was pinned after it was allocated. */
-    return found && range->facts.start <= address && address < range->facts.end;
+    bool has_bounds = found && range->facts.start <= address && address < range->facts.end;
+    if (found && !has_bounds)
+        vendor_note_unbounded_pinning();
+    return has_bounds;
 }
 
 const struct device_range *device_look_up(uintptr_t address) {
@@ -79,19 +81,6 @@ const struct device_range *device_look_up(uintptr_t address) {
 static struct gpu *gpu_holding(uintptr_t address) {
     const struct device_range *range = device_look_up(address);
     return range ? gpu_at(range->vendor, range->facts.place) : NULL;
-}
-
-void device_settle(uintptr_t address) {
-    struct null_stream_work work = work_on_null_stream();
-    struct gpu *gpu = work.latest && device_holds(address) ? gpu_holding(address) : NULL;
-    struct visit visit;
-    if (!gpu || !gpu_enter(gpu, &visit))
-        return;
-    int building_graph = 0;
-    bool finished = gpu->vendor->graph_status(NULL, &building_graph) == 0 && !building_graph &&
-                    lane_wait(gpu->vendor, &(struct lane){0}, 0, work.is_upload ? UPLOAD_PATIENCE_NS : 0);
-    vendor_leave(&visit);
-    work_on_null_stream_seen(work, finished);
 }
 
 static unsigned char *stage(struct gpu *gpu, size_t length) {
@@ -229,8 +218,8 @@ bool device_digest(uintptr_t start, int64_t length, int64_t offset, int64_t piec
     if (!gpu || (length <= LONGEST_CONTENDED_COPY && recorder_clock() < gpu->contended_until) ||
         !gpu_enter(gpu, &visit))
         return false;
-    if ((gpu->kernel || (!work_seen_pending() && gpu_load_kernel(gpu))) && lane_is_ready(gpu->vendor, &gpu->kernels) &&
-        gpu_is_mapped(gpu, start, length)) {
+    if ((gpu->kernel || (!work_seen_pending() && gpu_load_kernel(gpu))) &&
+        lane_is_ready(gpu->vendor, &gpu->kernels) && gpu_is_mapped(gpu, start, length)) {
         int64_t began = recorder_clock();
         known.kernel_works = digest_on(gpu, start, length, offset, piece, digests);
         if (length <= LONGEST_CONTENDED_COPY && piece > DIGEST_BLOCK)

@@ -21,6 +21,15 @@ static uint64_t default_key(int ordinal, bool per_thread) {
     return ((per_thread ? thread : 0) << 16 | ordinal) << 1 | 1;
 }
 
+bool stream_is_default(void *handle) {
+    return !handle || handle == VENDOR_LEGACY_STREAM || handle == VENDOR_THREAD_STREAM;
+}
+
+gpu_context stream_context(enum vendor_id id, void *handle) {
+    const struct vendor *vendor = id == VENDOR_CUDA ? &vendor_cuda : &vendor_hip;
+    return vendor->context_of(stream_is_default(handle) ? NULL : handle);
+}
+
 struct stream stream_identify(enum vendor_id id, void *handle) {
     struct stream stream = {
         .vendor = id, .handle = handle, .is_null = !handle || handle == VENDOR_LEGACY_STREAM};
@@ -28,7 +37,7 @@ struct stream stream_identify(enum vendor_id id, void *handle) {
     struct vendor *vendor = vendor_running(id);
     if (!vendor)
         return stream;
-    bool is_default = stream.is_null || handle == VENDOR_THREAD_STREAM;
+    bool is_default = stream_is_default(handle);
     struct gpu_place place = {0};
     unsigned flags = 0;
     bool answers = !is_default && !stream_is_building_graph(&stream);
@@ -38,6 +47,7 @@ struct stream stream_identify(enum vendor_id id, void *handle) {
         vendor->current_place(&place);
     else if (answers)
         vendor->stream_flags(handle, &flags);
+    stream.context = stream_context(id, handle);
     vendor_leave(&visit);
     stream.is_blocking = !(flags & VENDOR_STREAM_NON_BLOCKING);
     stream.id = id_of(id, is_default ? default_key(place.ordinal, !stream.is_null) : (uintptr_t)handle);

@@ -1,12 +1,14 @@
 #include <stdatomic.h>
 
+#include "device.h"
 #include "hooks.h"
-#include "vendor.h"
+#include "work.h"
 
 enum {
     MAX_LISTENERS = 4,
-    STREAM_IN_LAUNCH_CONFIG = 4, /* in words */
-    HIP_COPY_KIND = 3,           /* which argument */
+    LAUNCH_WORDS = 7,  /* in each structure of a launch on several devices */
+    HIP_COPY_KIND = 3, /* which argument */
+    HIP_TO_DEVICE = 1,
     HIP_TO_HOST = 2,
     HIP_WITHIN_DEVICE = 3,
 };
@@ -26,58 +28,121 @@ static void announce(const struct sync_call *call) {
         listeners[i](call);
 }
 
-static void *stream_of(const struct hook *hook, const word arguments[ABI_MAX_PARAMS]) {
-    word stream = hook->stream == NONE ? 0 : arguments[hook->stream];
-    if (hook->action == ENQUEUE_CONFIGURED && arguments[0])
-        stream = ((const word *)arguments[0])[STREAM_IN_LAUNCH_CONFIG];
+static void *stream_of(const struct hook *hook, const word *words) {
+    if (hook->action == ENQUEUE_CONFIGURED)
+        words = (const word *)words[0];
+    word stream = hook->stream == NONE || !words ? 0 : words[hook->stream];
     return !stream && hook->per_thread ? VENDOR_THREAD_STREAM : (void *)stream;
 }
 
-int sync_forward(const struct hook *hook, abi_function next, const word arguments[ABI_MAX_PARAMS],
-                 void *return_address, const void *frame) {
+static enum action action_of(const struct hook *hook, const word *words) {
+    if (hook->action != COPY_OF_KIND)
+        return hook->action;
+    switch ((int)words[HIP_COPY_KIND]) {
+    case HIP_TO_DEVICE:
+        return UPLOAD;
+    case HIP_TO_HOST:
+        return WAIT_FOR_STREAM;
+    case HIP_WITHIN_DEVICE:
+        return ENQUEUE;
+    default:
+        return COPY;
+    }
+}
+
+/* A call without a context ought to fail, and CUDA's runtime then makes one and tries again. */
+static word enqueue(const struct hook *hook, hook_function *next, const struct hook_arguments *arguments) {
+    void *stream = stream_of(hook, arguments->words);
+    gpu_context context = stream_context(hook->vendor, stream);
+    if (context)
+        work_enqueued(context, stream);
+    int result = hook_invoke(next, arguments);
+    if (!context && result == 0)
+        work_enqueued_anywhere();
+    return result;
+}
+
+static void count_each_launch(const struct hook *hook, const word *launches, int count) {
+    for (int i = 0; launches && i < count; i++) {
+        void *stream = stream_of(hook, launches + i * LAUNCH_WORDS);
+        gpu_context context = stream_context(hook->vendor, stream);
+        if (context)
+            work_enqueued(context, stream);
+    }
+}
+
+static word copy(const struct hook *hook, bool is_upload, hook_function *next,
+                 const struct hook_arguments *arguments) {
+    void *stream = stream_of(hook, arguments->words);
+    gpu_context context = stream_context(hook->vendor, stream);
+    int result = hook_invoke(next, arguments);
+    if (result != 0)
+        return result;
+    if (!context)
+        work_enqueued_anywhere();
+    else if (is_upload)
+        work_uploaded(context, stream);
+    else
+        work_copied(context, stream);
+    return result;
+}
+
+static struct sync_call describe(const struct hook *hook, enum action action, const word *words) {
     static const enum sync_kind kinds[] = {
         [WAIT_FOR_STREAM] = SYNC_STREAM,       [QUERY_STREAM] = SYNC_STREAM,
         [WAIT_FOR_EVENT] = SYNC_EVENT,         [QUERY_EVENT] = SYNC_EVENT,
-        [WAIT_FOR_DEVICE] = SYNC_DEVICE,       [RECORD_EVENT] = SYNC_RECORD_EVENT,
-        [ORDER_AFTER_EVENT] = SYNC_WAIT_EVENT, [DESTROY_STREAM] = SYNC_DESTROY_STREAM};
-    enum action action = hook->action;
-    int copy_kind = arguments[HIP_COPY_KIND];
-    if (action == COPY_OF_KIND)
-        action = copy_kind == HIP_TO_HOST         ? WAIT_FOR_STREAM
-                 : copy_kind == HIP_WITHIN_DEVICE ? ENQUEUE
-                                                  : UPLOAD;
-    if (action == FREE || action == UPLOAD) {
-        int result = abi_invoke(next, arguments);
-        if (action == FREE)
-            work_freed(arguments[0]);
-        else if (result == 0)
-            work_uploaded(stream_of(hook, arguments));
-        return result;
-    }
-    if (action == ENQUEUE || action == ENQUEUE_CONFIGURED) {
-        work_enqueued(stream_of(hook, arguments));
-        return abi_invoke(next, arguments);
-    }
+        [WAIT_FOR_DEVICE] = SYNC_DEVICE,       [WAIT_FOR_CONTEXT] = SYNC_DEVICE,
+        [RECORD_EVENT] = SYNC_RECORD_EVENT,    [ORDER_AFTER_EVENT] = SYNC_WAIT_EVENT,
+        [DESTROY_STREAM] = SYNC_DESTROY_STREAM};
+    struct sync_call call = {.kind = kinds[action], .vendor = hook->vendor, .stream = stream_of(hook, words)};
+    call.waits = action == WAIT_FOR_STREAM || action == WAIT_FOR_EVENT || call.kind == SYNC_DEVICE;
+    if (call.kind == SYNC_EVENT || call.kind == SYNC_RECORD_EVENT)
+        call.event = (void *)words[0];
+    if (call.kind == SYNC_WAIT_EVENT)
+        call.event = (void *)words[1];
+    if (action == WAIT_FOR_CONTEXT && words[0])
+        call.context = words[0];
+    else if (call.kind != SYNC_EVENT && stream_is_default(call.stream))
+        call.context = stream_context(hook->vendor, call.stream);
+    return call;
+}
 
-    bool event_leads = action == WAIT_FOR_EVENT || action == QUERY_EVENT || action == RECORD_EVENT;
-    struct sync_call call = {.kind = kinds[action],
-                             .vendor = hook->vendor,
-                             .stream = stream_of(hook, arguments),
-                             .event = (void *)(event_leads                   ? arguments[0]
-                                               : action == ORDER_AFTER_EVENT ? arguments[1]
-                                                                             : 0),
-                             .waits = action == WAIT_FOR_STREAM || action == WAIT_FOR_EVENT ||
-                                      action == WAIT_FOR_DEVICE,
-                             .return_address = (uintptr_t)return_address,
-                             .frame = frame};
+static word synchronise(struct sync_call call, hook_function *next, const struct hook_arguments *arguments) {
     if (call.waits)
         announce(&call);
-    int result = abi_invoke(next, arguments);
+    uint64_t latest = work_latest();
+    int result = hook_invoke(next, arguments);
     call.returned = true;
     call.succeeded = result == 0;
     if (call.succeeded)
-        work_synchronised(&call);
+        work_synchronised(&call, latest);
     if (call.waits || result != VENDOR_NOT_READY)
         announce(&call);
     return result;
+}
+
+word sync_forward(const struct hook *hook, hook_function *next, const struct hook_arguments *arguments) {
+    const word *words = arguments->words;
+    enum action action = action_of(hook, words);
+    switch (action) {
+    case ENQUEUE:
+    case ENQUEUE_CONFIGURED:
+        return enqueue(hook, next, arguments);
+    case ENQUEUE_EACH:
+        count_each_launch(hook, (const word *)words[0], words[1]);
+        return hook_invoke(next, arguments);
+    case ENQUEUE_ANYWHERE:
+        work_enqueued_anywhere();
+        return hook_invoke(next, arguments);
+    case UPLOAD:
+    case COPY:
+        return copy(hook, action == UPLOAD, next, arguments);
+    case FREE: {
+        word result = hook_invoke(next, arguments);
+        device_freed(words[0]);
+        return result;
+    }
+    default:
+        return synchronise(describe(hook, action, words), next, arguments);
+    }
 }

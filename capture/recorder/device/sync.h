@@ -5,9 +5,9 @@
 #include "stream.h"
 
 enum sync_kind {
-    SYNC_STREAM, /* the host knows that the stream is idle: a wait, a query, or a blocking copy */
-    SYNC_EVENT,  /* it knows that the event has happened: a wait or a query */
-    SYNC_DEVICE,
+    SYNC_STREAM,       /* the host knows that the stream is idle: a wait, a query, or a blocking copy */
+    SYNC_EVENT,        /* it knows that the event has happened: a wait or a query */
+    SYNC_DEVICE,       /* every stream of one context is idle */
     SYNC_RECORD_EVENT, /* on the stream */
     SYNC_WAIT_EVENT,   /* the stream waits for the event */
     SYNC_DESTROY_STREAM,
@@ -17,10 +17,9 @@ struct sync_call {
     enum sync_kind kind;
     enum vendor_id vendor;
     void *stream, *event; /* the program's handles; see stream_identify */
+    gpu_context context;  /* of a wait for a device, or of a default stream; otherwise 0 */
     bool waits;           /* it can block, and so is announced before it is made too */
     bool returned, succeeded;
-    uintptr_t return_address; /* in the CUDA runtime, if the program called that */
-    const void *frame;
 };
 
 /* A listener runs in the program's thread, without the lock. It does not hear of the recorder's own

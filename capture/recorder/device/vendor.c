@@ -4,8 +4,9 @@
 #include <link.h>
 #include <string.h>
 
+#include "../../abi/abi.h"
 #include "device.h"
-#include "hooks.h"
+#include "imports.h"
 
 bool vendor_any_loaded;
 __thread bool vendor_visiting;
@@ -46,6 +47,15 @@ static int count_loads(struct dl_phdr_info *module, size_t size, void *loads) {
     return 1;
 }
 
+static void report_unknown_call(void) {
+    static bool reported;
+    if (reported || !imports_unknown_call())
+        return;
+    reported = true;
+    recorder_say("the program links to %s, which is not known, so its GPU work always counts as pending",
+                 imports_unknown_call());
+}
+
 bool vendor_search(void) {
     static unsigned long long searched;
     unsigned long long loads;
@@ -60,9 +70,7 @@ bool vendor_search(void) {
         if (states[id] == UNUSABLE)
             recorder_say("this %s library is too old, so its GPU memory goes unchecked", vendors[id]->name);
     }
-    /* LLVM's OpenMP starts kernels on AMD GPUs without HIP. */
-    if (loads != searched && states[VENDOR_HIP] != ABSENT && vendor_find("__tgt_register_lib"))
-        work_may_be_unseen();
+    report_unknown_call();
     searched = loads;
     return vendor_any_loaded;
 }
@@ -71,6 +79,22 @@ struct vendor *vendor_running(enum vendor_id id) {
     if (states[id] == LOADED && vendors[id]->is_running())
         states[id] = RUNNING;
     return states[id] == RUNNING ? vendors[id] : NULL;
+}
+
+static bool kernels_write_host_memory;
+
+void vendor_note_unbounded_pinning(void) { kernels_write_host_memory = true; }
+
+bool vendor_kernels_write_host_memory(void) {
+    static bool asked[VENDOR_COUNT];
+    vendor_search();
+    for (enum vendor_id id = 0; id < VENDOR_COUNT; id++) {
+        if (asked[id] || !vendor_running(id))
+            continue;
+        asked[id] = true;
+        kernels_write_host_memory |= vendors[id]->accesses_pageable_memory();
+    }
+    return kernels_write_host_memory;
 }
 
 void vendor_enter(struct vendor *vendor, struct visit *visit) {

@@ -47,6 +47,10 @@ struct gpu_place {
     void *context;
 };
 
+static inline gpu_context gpu_context_at(struct gpu_place place) {
+    return place.context ? (gpu_context)place.context : (gpu_context)(place.ordinal + 1);
+}
+
 struct pointer_facts {
     uintptr_t start, end; /* of its allocation */
     enum memory memory;
@@ -70,6 +74,10 @@ struct vendor {
     bool (*describe)(uintptr_t address, struct pointer_facts *facts);
     /* The stretch around an address that is backed by memory. */
     int (*mapped_range)(uintptr_t *start, size_t *size, uintptr_t address);
+    /* Whether a kernel can use memory that the program has not pinned. */
+    bool (*accesses_pageable_memory)(void);
+    /* The context of a stream that the program made, or the current one for NULL. It works before `bind`. */
+    gpu_context (*context_of)(void *stream);
     bool (*current_place)(struct gpu_place *place);
     bool (*push_place)(struct gpu_place place, int *undo);
     void (*pop_place)(int undo);
@@ -99,6 +107,12 @@ bool vendor_search(void);
 /* The vendor, if its library is loaded and the program has started it; or NULL. */
 struct vendor *vendor_running(enum vendor_id id);
 
+/* Whether kernels can write what we take for the host's own memory. */
+bool vendor_kernels_write_host_memory(void);
+
+/* Says that some memory is pinned though it cannot be told from the host's own. */
+void vendor_note_unbounded_pinning(void);
+
 /* The thread's state while it makes calls of ours. The recorder must not fail during a visit. */
 struct visit {
     struct vendor *vendor;
@@ -119,6 +133,15 @@ extern __thread __attribute__((tls_model("initial-exec"))) bool vendor_visiting;
 
 /* abi_find, for a function that we may interpose. It needs no lock. */
 void *vendor_find(const char *name);
+
+/* The same, found once, as a function with these parameters. */
+#define VENDOR_FUNCTION(name, ...)                                                                           \
+    ({                                                                                                       \
+        static void *_Atomic found;                                                                          \
+        if (!found)                                                                                          \
+            found = vendor_find(#name);                                                                      \
+        (int (*)(__VA_ARGS__)) found;                                                                        \
+    })
 
 /* What hipGetLastError or hipPeekAtLastError must return for what it got. It needs no lock. */
 int hip_programs_error(int error, bool clears);

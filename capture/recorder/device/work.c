@@ -1,26 +1,35 @@
-/* Keeps count of the GPU work that the program has enqueued and not yet waited for, and of what it has freed.
- * It never asks the driver, and where it loses track it errs towards "pending". */
+#include "work.h"
+
 #include <pthread.h>
 #include <stdatomic.h>
-#include <string.h>
 
 #include "device.h"
-#include "hooks.h"
 
-enum { MAX_BUSY = 64, MAX_EVENTS = 256, MAX_FREED = 256 };
+enum { MAX_CONTEXTS = 64, MAX_BUSY = 64, MAX_EVENTS = 256 };
 
 /* The latest work on a stream, or all the work that an event follows. */
 struct progress {
+    gpu_context context; /* 0 matches any */
     const void *stream;
     uint64_t work;
 };
 
+atomic_bool device_has_had_work;
+
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static uint64_t last_work;
+static _Atomic uint64_t last_work;
 static struct progress busy[MAX_BUSY];
 static atomic_int busy_count;
-static _Atomic uint64_t upload; /* the null stream's latest, which is too brief to count as pending */
-static atomic_bool lost_track, may_be_unseen;
+static _Atomic uint64_t anywhere; /* the latest work that is on no known stream, or 0 once it is over */
+static atomic_bool may_be_unseen;
+
+static struct context {
+    gpu_context id;
+    uint64_t synchronised;  /* all work up to this is over */
+    uint64_t blocking_copy; /* the null stream's latest, until it is seen to have landed */
+} contexts[MAX_CONTEXTS];
+static int context_count;
+
 static struct recorded_event {
     const void *event;
     struct progress follows;
@@ -31,36 +40,113 @@ static const void *key_of(void *stream) {
     return stream == VENDOR_THREAD_STREAM ? &own_stream : stream ? stream : VENDOR_LEGACY_STREAM;
 }
 
-static int find_busy(const void *stream) {
+static struct context *find_context(gpu_context id) {
+    for (int i = 0; i < context_count; i++)
+        if (contexts[i].id == id)
+            return &contexts[i];
+    return NULL;
+}
+
+/* Returns NULL if there are too many. */
+static struct context *use_context(gpu_context id) {
+    struct context *context = find_context(id);
+    if (!context && context_count < MAX_CONTEXTS) {
+        context = &contexts[context_count++];
+        context->id = id;
+    }
+    if (!context)
+        work_may_be_unseen();
+    return context;
+}
+
+static int find_busy(gpu_context context, const void *stream) {
     int at = 0;
-    while (at < busy_count && busy[at].stream != stream)
+    while (at < busy_count && (busy[at].context != context || busy[at].stream != stream))
         at++;
     return at;
 }
 
-void work_enqueued(void *stream) {
-    pthread_mutex_lock(&lock);
-    int at = find_busy(key_of(stream));
-    if (at == MAX_BUSY)
-        lost_track = true;
-    else
-        busy[at] = (struct progress){key_of(stream), ++last_work};
-    if (at == busy_count && at < MAX_BUSY)
+static uint64_t number_new_work(void) {
+    atomic_store_explicit(&device_has_had_work, true, memory_order_relaxed);
+    return ++last_work;
+}
+
+static void add(gpu_context context, const void *stream) {
+    use_context(context);
+    int at = find_busy(context, stream);
+    if (at == MAX_BUSY) {
+        anywhere = number_new_work();
+        return;
+    }
+    busy[at] = (struct progress){context, stream, number_new_work()};
+    if (at == busy_count)
         busy_count++;
+}
+
+/* A null `done.stream` stands for every stream of the context. */
+static void finish(struct progress done) {
+    for (int at = busy_count; at-- > 0;) {
+        bool in_context = !done.context || busy[at].context == done.context;
+        bool on_stream = !done.stream || busy[at].stream == done.stream;
+        if (in_context && on_stream && busy[at].work <= done.work)
+            busy[at] = busy[--busy_count];
+    }
+    struct context *context = find_context(done.context);
+    bool covers_null_stream = !done.stream || done.stream == VENDOR_LEGACY_STREAM;
+    if (context && covers_null_stream && context->blocking_copy <= done.work)
+        context->blocking_copy = 0;
+}
+
+static void finish_context(gpu_context id, uint64_t latest) {
+    struct context *context = id ? use_context(id) : NULL;
+    if (!context)
+        return;
+    finish((struct progress){id, NULL, latest});
+    context->synchronised = MAX(context->synchronised, latest);
+    for (int i = 0; i < context_count; i++)
+        if (contexts[i].synchronised < anywhere)
+            return;
+    anywhere = 0;
+}
+
+static void note_blocking_copy(gpu_context id, void *stream) {
+    struct context *context = use_context(id);
+    if (context && key_of(stream) == VENDOR_LEGACY_STREAM)
+        context->blocking_copy = number_new_work();
+}
+
+uint64_t work_latest(void) { return last_work; }
+
+void work_enqueued(gpu_context context, void *stream) {
+    pthread_mutex_lock(&lock);
+    add(context, key_of(stream));
     pthread_mutex_unlock(&lock);
 }
 
-static void finish(struct progress done) {
-    if (done.stream == VENDOR_LEGACY_STREAM && upload <= done.work)
-        upload = 0;
-    int at = find_busy(done.stream);
-    if (at < busy_count && busy[at].work <= done.work)
-        busy[at] = busy[--busy_count];
+void work_enqueued_anywhere(void) {
+    pthread_mutex_lock(&lock);
+    anywhere = number_new_work();
+    pthread_mutex_unlock(&lock);
 }
 
-void work_synchronised(const struct sync_call *call) {
+/* What is left of an upload is too brief to count as pending. */
+void work_uploaded(gpu_context context, void *stream) {
     pthread_mutex_lock(&lock);
-    struct progress so_far = {key_of(call->stream), last_work};
+    finish((struct progress){context, key_of(stream), last_work});
+    note_blocking_copy(context, stream);
+    pthread_mutex_unlock(&lock);
+}
+
+void work_copied(gpu_context context, void *stream) {
+    pthread_mutex_lock(&lock);
+    add(context, key_of(stream));
+    note_blocking_copy(context, stream);
+    pthread_mutex_unlock(&lock);
+}
+
+void work_synchronised(const struct sync_call *call, uint64_t latest) {
+    pthread_mutex_lock(&lock);
+    struct progress so_far = {call->context, key_of(call->stream), latest};
     struct recorded_event *recorded =
         &events[((uintptr_t)call->event * 0x9e3779b97f4a7c15u >> 32) % MAX_EVENTS];
     if (call->kind == SYNC_STREAM)
@@ -69,68 +155,46 @@ void work_synchronised(const struct sync_call *call) {
         *recorded = (struct recorded_event){call->event, so_far};
     if (call->kind == SYNC_EVENT && recorded->event == call->event)
         finish(recorded->follows);
-    if (call->kind == SYNC_DEVICE) {
-        busy_count = 0;
-        upload = 0;
-        lost_track = false;
-    }
+    if (call->kind == SYNC_DEVICE)
+        finish_context(call->context, latest);
     pthread_mutex_unlock(&lock);
 }
 
-void work_uploaded(void *stream) {
-    pthread_mutex_lock(&lock);
-    finish((struct progress){key_of(stream), last_work});
-    if (key_of(stream) == VENDOR_LEGACY_STREAM)
-        upload = ++last_work;
-    pthread_mutex_unlock(&lock);
+static struct null_stream_work on_null_stream(const struct context *context) {
+    int at = find_busy(context->id, VENDOR_LEGACY_STREAM);
+    uint64_t enqueued = at < busy_count ? busy[at].work : 0;
+    return (struct null_stream_work){context->id, MAX(enqueued, context->blocking_copy),
+                                     context->blocking_copy > enqueued};
 }
 
-struct null_stream_work work_on_null_stream(void) {
-    if (busy_count == 0 && !upload)
-        return (struct null_stream_work){0};
+bool work_on_any_null_stream(void) {
     pthread_mutex_lock(&lock);
-    int at = find_busy(VENDOR_LEGACY_STREAM);
-    struct null_stream_work work = {at < busy_count ? busy[at].work : upload, at == busy_count};
+    bool any = false;
+    for (int i = 0; i < context_count && !any; i++)
+        any = on_null_stream(&contexts[i]).latest != 0;
+    pthread_mutex_unlock(&lock);
+    return any;
+}
+
+struct null_stream_work work_on_null_stream(gpu_context id) {
+    pthread_mutex_lock(&lock);
+    const struct context *context = find_context(id);
+    struct null_stream_work work = context ? on_null_stream(context) : (struct null_stream_work){0};
     pthread_mutex_unlock(&lock);
     return work;
 }
 
 void work_on_null_stream_seen(struct null_stream_work work, bool finished) {
-    if (!finished && work.is_upload)
-        work_enqueued(NULL);
-    if (!finished)
-        return;
     pthread_mutex_lock(&lock);
-    finish((struct progress){VENDOR_LEGACY_STREAM, work.latest});
+    if (finished)
+        finish((struct progress){work.context, VENDOR_LEGACY_STREAM, work.latest});
+    else if (work.is_blocking_copy) /* it has been waited for once, and is now work like any other */
+        add(work.context, VENDOR_LEGACY_STREAM);
     pthread_mutex_unlock(&lock);
 }
 
-bool work_seen_pending(void) { return busy_count > 0 || lost_track; }
+bool work_seen_pending(void) { return busy_count > 0 || anywhere != 0; }
 
-void work_may_be_unseen(void) { may_be_unseen = true; }
+void work_may_be_unseen(void) { may_be_unseen = device_has_had_work = true; }
 
 bool device_work_pending(void) { return work_seen_pending() || may_be_unseen; }
-
-static uintptr_t freed[MAX_FREED];
-static atomic_int freed_count; /* MAX_FREED + 1 once some are lost */
-
-void work_freed(uintptr_t start) {
-    pthread_mutex_lock(&lock);
-    if (freed_count < MAX_FREED)
-        freed[freed_count] = start;
-    freed_count += freed_count <= MAX_FREED;
-    pthread_mutex_unlock(&lock);
-}
-
-bool device_each_freed(void (*visit)(uintptr_t start)) {
-    if (freed_count == 0)
-        return true;
-    uintptr_t starts[MAX_FREED];
-    pthread_mutex_lock(&lock);
-    int count = atomic_exchange(&freed_count, 0);
-    memcpy(starts, freed, MIN(count, MAX_FREED) * sizeof *starts);
-    pthread_mutex_unlock(&lock);
-    for (int i = 0; i < MIN(count, MAX_FREED); i++)
-        visit(starts[i]);
-    return count <= MAX_FREED;
-}

@@ -2,7 +2,9 @@
  * its driver. Every other lookup goes to the real one untouched. */
 #include <dlfcn.h>
 
-#include "../device/hooks.h"
+#include "../device/imports.h"
+#include "../device/lookups.h"
+#include "../device/work.h"
 #include "wrappers.h"
 
 /* What dlsym finds depends on its return address, so the lookup that is chosen must be jumped to. */
@@ -54,7 +56,7 @@ static lookup *real_dlsym(void) {
 }
 
 static void *find_gpu_call(void *handle, const char *name) {
-    return hooks_wrap(name, real_dlsym()(handle, name));
+    return lookups_wrap(name, real_dlsym()(handle, name));
 }
 
 /* No module after ours has the name, so this fails and leaves the loader's own message for dlerror. The
@@ -70,7 +72,12 @@ __attribute__((used)) static lookup *choose_lookup(void *handle, const char *nam
     if (is_wrapped && wrapper_is_only_definition(name, handle == RTLD_NEXT ? caller : NULL))
         return find_nothing;
     bool is_librarys_handle = handle != RTLD_NEXT && handle != RTLD_DEFAULT;
-    return name && is_librarys_handle && hooks_watch(name) ? find_gpu_call : real_dlsym();
+    if (!name || !lookups_watch(name))
+        return real_dlsym();
+    if (is_librarys_handle)
+        return find_gpu_call;
+    imports_note(name); /* the answer depends on the caller, so we cannot get it and wrap it */
+    return real_dlsym();
 }
 
 __asm__(".pushsection .text\n"

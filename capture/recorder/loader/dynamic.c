@@ -17,6 +17,10 @@ static struct dynamic read_section(uintptr_t bias, const ElfW(Dyn) * entry) {
             module.relocations = address;
         else if (entry->d_tag == DT_RELASZ)
             module.relocation_count = entry->d_un.d_val / sizeof *module.relocations;
+        else if (entry->d_tag == DT_JMPREL)
+            module.calls = address;
+        else if (entry->d_tag == DT_PLTRELSZ)
+            module.call_count = entry->d_un.d_val / sizeof *module.calls;
     }
     return module;
 }

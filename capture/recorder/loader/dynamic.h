@@ -14,6 +14,8 @@ struct dynamic {
     const uint32_t *gnu_hash, *sysv_hash;
     const ElfW(Rela) * relocations; /* of data and of the global offset table, not of calls */
     size_t relocation_count;
+    const ElfW(Rela) * calls;
+    size_t call_count;
 };
 
 struct dynamic dynamic_of(const struct dl_phdr_info *module);

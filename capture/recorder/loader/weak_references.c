@@ -1,10 +1,8 @@
 /* The loader binds a weak reference to our wrapper even if no library has the function. This sets such a
  * reference back to null, before any code of its module can test it. */
-#include <errno.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 
-#include "../recorder.h"
 #include "dynamic.h"
 #include "wrappers.h"
 
@@ -23,7 +21,7 @@ static void store(const struct dl_phdr_info *module, uintptr_t *slot, uintptr_t 
     }
 }
 
-static void unbind_in(const struct dl_phdr_info *module) {
+void wrapper_unbind_weak_references(const struct dl_phdr_info *module) {
     struct dynamic dynamic = dynamic_of(module);
     for (size_t i = 0; i < dynamic.relocation_count; i++) {
         const ElfW(Rela) *relocation = &dynamic.relocations[i];
@@ -36,42 +34,3 @@ static void unbind_in(const struct dl_phdr_info *module) {
             store(module, slot, relocation->r_addend);
     }
 }
-
-struct module_count {
-    unsigned long long loaded, ever_loaded;
-};
-
-static int count_module(struct dl_phdr_info *module, size_t size, void *context) {
-    (void)size;
-    struct module_count *count = context;
-    count->loaded++;
-    count->ever_loaded = module->dlpi_adds;
-    return 0;
-}
-
-static int unbind_unless_skipped(struct dl_phdr_info *module, size_t size, void *context) {
-    (void)size;
-    unsigned long long *to_skip = context;
-    if (*to_skip > 0)
-        --*to_skip;
-    else
-        unbind_in(module);
-    return 0;
-}
-
-/* The loader lists modules in the order in which they were loaded. It runs one thread's constructors at a
- * time, and only once all that is being loaded has been relocated. */
-__attribute__((constructor)) static void unbind_in_new_modules(void) {
-    static unsigned long long visited;
-    int saved_errno = errno;
-    struct module_count count = {0};
-    dl_iterate_phdr(count_module, &count);
-    unsigned long long to_skip = count.loaded - MIN(count.ever_loaded - visited, count.loaded);
-    visited = count.ever_loaded;
-    dl_iterate_phdr(unbind_unless_skipped, &to_skip);
-    errno = saved_errno;
-}
-
-/* The C library's start-up code in every module calls this, if it exists, ahead of the module's constructors.
- * Wrapping dlopen would be too late for those, and would change where dlopen searches. */
-EXPORT void __gmon_start__(void) { unbind_in_new_modules(); }

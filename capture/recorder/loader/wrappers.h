@@ -4,6 +4,7 @@
 #ifndef VERBATIM_LOADER_WRAPPERS_H
 #define VERBATIM_LOADER_WRAPPERS_H
 
+#include <link.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -13,6 +14,9 @@ uintptr_t wrapper_address(const char *name);
 /* Whether a search for the name would find our wrapper and no other definition. Given an address, it searches
  * the modules after the one that holds it, as RTLD_NEXT does. */
 bool wrapper_is_only_definition(const char *name, const void *after);
+
+/* Sets a new module's weak references to such wrappers back to null. */
+void wrapper_unbind_weak_references(const struct dl_phdr_info *module);
 
 /* Ends a program that calls a function which none of its libraries has, as the loader would without us.
  * An error code would let it go on as if its data had moved. */

@@ -177,8 +177,9 @@ static inline void enter(struct brief *brief, bool receives) {
 }
 
 static inline bool nothing_else_to_watch(void) {
-    return recorder.state == STATE_RECORDING && transfers_active.count == 0 &&
-           allocations_exposed.count == 0 && !vendor_any_loaded;
+    bool has_gpu = vendor_any_loaded || !device_is_unused();
+    bool has_other_memory = transfers_active.count > 0 || allocations_exposed.count > 0;
+    return recorder.state == STATE_RECORDING && !has_other_memory && !has_gpu;
 }
 
 static inline struct habit *form_at(uintptr_t place) {
