@@ -3,6 +3,7 @@ DEVICE := capture/recorder/device
 build/objects/$(DEVICE)/cuda.o: $(DEVICE)/digest_kernel.ptx
 build/objects/$(DEVICE)/hip.o: $(DEVICE)/digest_kernel.hip
 build/objects/$(DEVICE)/hooks.o: $(DEVICE)/hooks.def
+build/objects/$(DEVICE)/names.o: $(DEVICE)/harmless.def
 
 # The PTX is committed, so that building verbatim needs no GPU compiler.
 PTX := $(DEVICE)/digest_kernel.ptx
@@ -34,8 +35,18 @@ build/gpu/captures: $(GPU)/programs/captures.c build/gpu/librecorder.a build/gpu
 	$(CC) $(GPU_FLAGS) $(RECORDER_HEADERS) $< build/objects/$(DEVICE)/hooks.o build/gpu/librecorder.a \
 		-Wl,--no-as-needed $(CURDIR)/build/gpu/libstand_in_kernel.so $(ON_STAND_IN) -pthread -o $@
 
+build/gpu/classify: $(GPU)/programs/classify.c build/gpu/librecorder.a
+	$(CC) $(GPU_FLAGS) $(RECORDER_HEADERS) $^ -pthread -o $@
+
+build/gpu/libcuda.so.1: $(GPU)/layers/stand_in_driver.c
+	@mkdir -p $(@D)
+	$(CC) $(GPU_FLAGS) -shared -fPIC -Wl,-Bsymbolic $< -o $@
+
+build/gpu/cuda_lookups: $(GPU)/programs/cuda_lookups.c build/gpu/librecorder.a build/gpu/libcuda.so.1
+	$(CC) $(GPU_FLAGS) $(RECORDER_HEADERS) $< build/gpu/librecorder.a -pthread -o $@
+
 .PHONY: gpu-stand-in-tests
-gpu-stand-in-tests: build/gpu/libaware_mpi.so build/gpu/captures
+gpu-stand-in-tests: $(addprefix build/gpu/,libaware_mpi.so captures classify cuda_lookups)
 
 # For a host with an NVIDIA GPU: build/gpu/bundle.tar.xz needs neither Go nor a compiler there.
 

@@ -109,9 +109,36 @@ static void read_after_reset(void *unused) {
 }
 #endif
 
+static void expect_pending_until_the_device_is_idle(const char *what) {
+    expect(what, device_work_pending());
+    hipDeviceSynchronize();
+    expect(what, !device_work_pending());
+}
+
+/* With CUDA, these show that the runtime's calls reach the hooks of the driver's. */
+static void count_work(void) {
+    hipMemset(memory, 1, SHORT);
+    expect_pending_until_the_device_is_idle("a memset on the null stream");
+    hipMemcpy(memory, memory + SHORT, SHORT, hipMemcpyDefault);
+    expect_pending_until_the_device_is_idle("a copy in a direction that is not given");
+    hipMemsetAsync(memory, 1, SHORT, hipStreamPerThread);
+    expect_pending_until_the_device_is_idle("a memset on the thread's stream");
+#ifdef HIP_ON_CUDA_H
+    cudaMemset2DAsync(memory, SHORT, 1, SHORT / 2, 2, handle);
+    expect_pending_until_the_device_is_idle("a 2D memset");
+    cudaMemcpy2D(memory, SHORT, memory + 2 * SHORT, SHORT, SHORT / 2, 2, cudaMemcpyDeviceToDevice);
+    expect_pending_until_the_device_is_idle("a 2D copy");
+    cudaMemcpyPeerAsync(memory, 0, memory + SHORT, 0, SHORT, handle);
+    expect("a peer copy", device_work_pending());
+    hipStreamSynchronize(handle);
+    expect("a peer copy's stream", !device_work_pending());
+#endif
+}
+
 int main(void) {
     hipMalloc((void **)&memory, LONG);
     hipStreamCreateWithFlags(&handle, hipStreamNonBlocking);
+    count_work();
     hipMemsetAsync(memory, 1, LONG, handle);
     expect("pending work", device_work_pending());
     sync_listen(listen);

@@ -9,6 +9,7 @@
 
 #define SAME(ours, theirs) _Static_assert((ours) == (int)(theirs), #ours)
 SAME(VENDOR_NOT_READY, hipErrorNotReady);
+SAME(VENDOR_REFUSED_FOR_GRAPH, hipErrorStreamCaptureUnsupported);
 SAME(VENDOR_IN_IMPLICIT_GRAPH, hipErrorStreamCaptureImplicit);
 SAME(VENDOR_PINNED_PORTABLE_MAPPED, hipHostMallocPortable | hipHostMallocMapped);
 SAME(VENDOR_STREAM_NON_BLOCKING, hipStreamNonBlocking);
@@ -25,6 +26,7 @@ int main(int argc, char **argv) {
 #define X(name, cuda, hip, ...) expect(#hip, dlsym(RTLD_DEFAULT, #hip) != NULL);
     VENDOR_CALLS(X)
     VENDOR_OPTIONAL_CALLS(X)
+    expect("hipGetStreamDeviceId", dlsym(RTLD_DEFAULT, "hipGetStreamDeviceId") != NULL);
     MPI_Init(&argc, &argv);
     char *mapped = calloc(1 << 20, 1);
     MPI_Bcast(mapped, 1 << 20, MPI_BYTE, 0, MPI_COMM_WORLD);

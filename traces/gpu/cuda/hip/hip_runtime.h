@@ -20,6 +20,8 @@
 #define hipGraph_t cudaGraph_t
 #define hipHostFree cudaFreeHost
 #define hipHostMalloc cudaHostAlloc
+#define hipHostRegister cudaHostRegister
+#define hipHostUnregister cudaHostUnregister
 #define hipLaunchHostFunc cudaLaunchHostFunc
 #define hipLaunchKernelGGL(kernel, grid, block, shared, stream, ...)                                         \
     kernel<<<grid, block, shared, stream>>>(__VA_ARGS__)
