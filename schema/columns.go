@@ -3,7 +3,6 @@ package schema
 import (
 	"fmt"
 	"path/filepath"
-	"slices"
 
 	"github.com/verbatim-hpc/verbatim/schema/internal/table"
 )
@@ -26,7 +25,7 @@ func manifestPath(dir, process string) string {
 	return filepath.Join(dir, processesFolder, process+".json")
 }
 
-var eventColumns = slices.Concat([]table.Column[Event]{
+var eventColumns = []table.Column[Event]{
 	{Name: "seq", Int: func(e *Event) *int64 { return &e.Seq }},
 	{Name: "call", Text: &table.Text[Event]{Get: func(e *Event) string { return e.Operation.Name }, Parse: parseCall}},
 	{Name: "phase", Int: func(e *Event) *int64 { return (*int64)(&e.Phase) }},
@@ -50,19 +49,16 @@ var eventColumns = slices.Concat([]table.Column[Event]{
 	{Name: "target_count", Int: func(e *Event) *int64 { return &e.Target.Count }},
 	{Name: "target_type", Int: func(e *Event) *int64 { return &e.Target.Type }},
 	{Name: "args", List: func(e *Event) *[]int64 { return &e.Args }},
-},
-	bufferColumns("send", func(e *Event) *Buffer { return &e.Send }),
-	bufferColumns("recv", func(e *Event) *Buffer { return &e.Recv }),
-)
-
-func bufferColumns(side string, buffer func(*Event) *Buffer) []table.Column[Event] {
-	return []table.Column[Event]{
-		{Name: side + "_address", Int: func(e *Event) *int64 { return &buffer(e).Address }},
-		{Name: side + "_count", Int: func(e *Event) *int64 { return &buffer(e).Count }},
-		{Name: side + "_type", Int: func(e *Event) *int64 { return &buffer(e).Type }},
-		{Name: side + "_segments", Int: func(e *Event) *int64 { return &buffer(e).Segments }},
-		{Name: side + "_allocation", Int: func(e *Event) *int64 { return &buffer(e).Allocation }},
-	}
+	{Name: "send_address", Int: func(e *Event) *int64 { return &e.Send.Address }},
+	{Name: "send_count", Int: func(e *Event) *int64 { return &e.Send.Count }},
+	{Name: "send_type", Int: func(e *Event) *int64 { return &e.Send.Type }},
+	{Name: "send_segments", Int: func(e *Event) *int64 { return &e.Send.Segments }},
+	{Name: "send_allocation", Int: func(e *Event) *int64 { return &e.Send.Allocation }},
+	{Name: "recv_address", Int: func(e *Event) *int64 { return &e.Recv.Address }},
+	{Name: "recv_count", Int: func(e *Event) *int64 { return &e.Recv.Count }},
+	{Name: "recv_type", Int: func(e *Event) *int64 { return &e.Recv.Type }},
+	{Name: "recv_segments", Int: func(e *Event) *int64 { return &e.Recv.Segments }},
+	{Name: "recv_allocation", Int: func(e *Event) *int64 { return &e.Recv.Allocation }},
 }
 
 func parseCall(name string) (func(*Event), error) {

@@ -60,7 +60,8 @@ func (w *payloadWriter) writePiece() error {
 		return err
 	}
 	w.piece = w.piece[:0]
-	if w.pieces++; w.pieces%piecesPerGroup == 0 {
+	w.pieces++
+	if w.pieces%piecesPerGroup == 0 {
 		return w.file.Flush()
 	}
 	return nil
@@ -146,11 +147,13 @@ func (p *Payloads) readPiece(index int64) (piece []byte, err error) {
 	p.reading.Lock()
 	defer p.reading.Unlock()
 	if p.file == nil {
-		if p.file, err = table.OpenBlobs(p.path); err != nil {
+		p.file, err = table.OpenBlobs(p.path)
+		if err != nil {
 			return nil, err
 		}
 	}
-	if piece, err = p.file.Read(index); err != nil {
+	piece, err = p.file.Read(index)
+	if err != nil {
 		return nil, err
 	}
 	if int64(len(piece)) != min(pieceSize, p.size-index*pieceSize) {

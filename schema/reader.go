@@ -10,7 +10,7 @@ import (
 )
 
 // Reader streams one process's events in order, each validated and joined with its snapshots and
-// completions.
+// completions. It is for one goroutine, and gives up its memory when it reaches its end.
 type Reader struct {
 	process     *Process
 	path        string
@@ -28,11 +28,11 @@ type Reader struct {
 // Batch is memory for some events, which several readers can use in turn.
 type Batch struct {
 	events      []Event
-	snapshots   []Snapshot
-	completions []Completion
+	snapshots   table.Keyed[Snapshot]
+	completions table.Keyed[Completion]
 }
 
-// Events returns a reader of a process's events.
+// Events returns a new reader of a process's events.
 func (t *Trace) Events(process *Process) (*Reader, error) {
 	m := t.manifests[process]
 	for _, folder := range []string{eventsFolder, snapshotsFolder, completionsFolder, sitesFolder} {
@@ -42,16 +42,15 @@ func (t *Trace) Events(process *Process) (*Reader, error) {
 	}
 	path := func(folder string) string { return tablePath(m.dir, folder, process.Name) }
 	r, rows := &Reader{process: process, path: path(eventsFolder)}, process.Rows
-	// All processes may be read at once, so they share the memory.
-	readAhead := min(max(4<<20/int64(len(t.Processes)), 256), 16<<10)
 	var err error
-	if r.events, err = table.Open(r.path, eventColumns, rows.Events, readAhead); err != nil {
+	r.events, err = table.Open(r.path, eventColumns, rows.Events)
+	if err != nil {
 		return nil, damaged(r.path, err)
 	}
-	if err := r.snapshots.open(path(snapshotsFolder), snapshotColumns, rows.Snapshots, readAhead); err != nil {
+	if err := r.snapshots.open(path(snapshotsFolder), snapshotColumns, rows.Snapshots); err != nil {
 		return nil, err
 	}
-	if err := r.completions.open(path(completionsFolder), completionColumns, rows.Completions, readAhead); err != nil {
+	if err := r.completions.open(path(completionsFolder), completionColumns, rows.Completions); err != nil {
 		return nil, err
 	}
 	return r, nil
@@ -62,7 +61,8 @@ func (t *Trace) Events(process *Process) (*Reader, error) {
 func (r *Reader) Next() (event *Event, err error) {
 	const batchSize = 32
 	if len(r.rest) == 0 {
-		if r.rest, err = r.Read(&r.batch, batchSize); err != nil {
+		r.rest, err = r.Read(&r.batch, batchSize)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -73,17 +73,21 @@ func (r *Reader) Next() (event *Event, err error) {
 // Read returns up to so many events, or else an error or io.EOF. They, but not their Args, are valid
 // only until the batch is used again. A reader is read with either Read or Next.
 func (r *Reader) Read(batch *Batch, most int) ([]Event, error) {
-	if batch.events = batch.events[:0]; r.err == nil {
+	batch.events = batch.events[:0]
+	if r.err == nil {
 		r.err = r.join(batch, max(most, 1))
 	}
-	if len(batch.events) == 0 {
-		return batch.events, r.err
+	if len(batch.events) > 0 {
+		return batch.events, nil
 	}
-	return batch.events, nil
+	// Callers keep the readers of ranks that have ended, which need only their error.
+	*r = Reader{err: r.err}
+	return batch.events, r.err
 }
 
 // join leaves in the batch the events before the first error.
 func (r *Reader) join(b *Batch, most int) error {
+	most = int(min(int64(most), r.events.Left()))
 	b.events = slices.Grow(b.events, most)
 	events, err := r.events.Read(b.events[:most])
 	if err != nil {
@@ -95,9 +99,13 @@ func (r *Reader) join(b *Batch, most int) error {
 	if err := cmp.Or(r.snapshots.load(&b.snapshots, r.row, end), r.completions.load(&b.completions, r.row, end)); err != nil {
 		return err
 	}
+	snapshot, completion := 0, 0 // the first of each that no event has yet
 	for i := range events {
 		event := &events[i]
-		event.Snapshots, event.Completions = r.snapshots.take(r.row), r.completions.take(r.row)
+		snapshotsEnd, completionsEnd := b.snapshots.RunEnd(snapshot, r.row), b.completions.RunEnd(completion, r.row)
+		event.Snapshots = b.snapshots.Rows[snapshot:snapshotsEnd:snapshotsEnd]
+		event.Completions = b.completions.Rows[completion:completionsEnd:completionsEnd]
+		snapshot, completion = snapshotsEnd, completionsEnd
 		if err := event.validate(r.process); err != nil {
 			b.events = events[:i]
 			return damaged(r.path, fmt.Errorf("row %d: %w", r.row, err))

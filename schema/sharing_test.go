@@ -3,7 +3,10 @@ package schema
 import (
 	"bytes"
 	"errors"
+	"io"
 	"math/rand/v2"
+	"os"
+	"runtime"
 	"testing"
 
 	"golang.org/x/sync/errgroup"
@@ -45,4 +48,52 @@ func TestGoroutinesShareATraceAndItsPayloads(t *testing.T) {
 		})
 	}
 	must(t, group.Wait())
+}
+
+func liveBytes() int64 {
+	// The second collection empties the pools.
+	runtime.GC()
+	runtime.GC()
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	return int64(stats.HeapAlloc)
+}
+
+func openDescriptors(t *testing.T) int {
+	entries, err := os.ReadDir("/proc/self/fd")
+	must(t, err)
+	return len(entries)
+}
+
+func TestAReaderOfASmallProcessHoldsLittleAndNothingAtItsEnd(t *testing.T) {
+	trace, err := Open(write(t, randomEvents(30), nil))
+	must(t, err)
+	readers, batch := make([]*Reader, 200), &Batch{}
+	descriptors, before := openDescriptors(t), liveBytes()
+	requireHeld := func(most int64) {
+		t.Helper()
+		if held := (liveBytes() - before) / int64(len(readers)); held > most {
+			t.Errorf("each reader holds %d bytes, want at most %d", held, most)
+		}
+	}
+	for i := range readers {
+		readers[i], err = trace.Events(trace.Processes[0])
+		must(t, err)
+		_, err = readers[i].Read(batch, 1)
+		must(t, err)
+	}
+	requireHeld(15 << 10)
+	if more := openDescriptors(t) - descriptors; more > 0 {
+		t.Errorf("idle readers hold %d file descriptors", more)
+	}
+	for _, reader := range readers {
+		for err = nil; err == nil; {
+			_, err = reader.Read(batch, 8)
+		}
+		if !errors.Is(err, io.EOF) {
+			t.Fatal(err)
+		}
+	}
+	requireHeld(1 << 10)
+	runtime.KeepAlive(readers)
 }

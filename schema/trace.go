@@ -137,24 +137,46 @@ func hashOf(path string) (string, error) {
 
 const maxSites = 1 << 22
 
-func readSites(path string) (sites map[int64]Site, err error) {
-	defer table.Recover(&err)
+func readSites(path string) (map[int64]Site, error) {
 	if err := table.CheckPages(path); err != nil {
 		return nil, err
 	}
-	file, err := table.OpenFile(path)
+	input, err := table.OpenPlain(path)
 	if err != nil {
 		return nil, err
 	}
-	if file.NumRows() > maxSites {
-		return nil, fmt.Errorf("it has %d rows, and the limit is %d", file.NumRows(), maxSites)
+	defer func() { _ = input.Close() }()
+	info, err := input.Stat()
+	if err != nil {
+		return nil, err
 	}
-	reader := parquet.NewGenericReader[Site](file)
-	defer func() { _ = reader.Close() }()
-	sites = map[int64]Site{}
-	batch := make([]Site, 64)
-	for left := file.NumRows(); left > 0; {
-		count, err := reader.Read(batch)
+	var reader *parquet.GenericReader[Site]
+	err = table.Guard(func() error {
+		file, err := parquet.OpenFile(input, info.Size(), parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true))
+		if err == nil {
+			reader = parquet.NewGenericReader[Site](file)
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = table.Guard(reader.Close) }()
+	return sitesByID(reader)
+}
+
+func sitesByID(reader *parquet.GenericReader[Site]) (map[int64]Site, error) {
+	rows := reader.NumRows()
+	if rows > maxSites {
+		return nil, fmt.Errorf("it has %d rows, and the limit is %d", rows, maxSites)
+	}
+	sites, batch := map[int64]Site{}, make([]Site, 64)
+	for left := rows; left > 0; {
+		var count int
+		err := table.Guard(func() (err error) {
+			count, err = reader.Read(batch)
+			return err
+		})
 		if count == 0 {
 			return nil, cmp.Or(err, errors.New("rows are missing"))
 		}

@@ -64,7 +64,7 @@ func (w *Writer) file(folder string) io.Writer {
 
 // SetJobSize makes pages smaller for a larger job, since a reader holds a page of every rank.
 func (w *Writer) SetJobSize(ranks int64) {
-	rows := int(min(max(1<<22/max(ranks, 1), 256), 8192))
+	rows := int(min(max(1<<22/max(ranks, 1), 256), table.MaxPageRows))
 	w.events.PageRows, w.snapshots.PageRows, w.completions.PageRows = rows, rows, rows
 }
 

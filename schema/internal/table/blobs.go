@@ -1,66 +1,80 @@
+// Payloads go through page_reader.go for its limit on the size of a page, and not for speed: they are read
+// 0.9 to 1.6 times as fast as through parquet-go's Pages (BenchmarkPayloads in traces/parquet). Those have no
+// such limit, so all of a file would have to be decompressed by CheckPages before any of it was read.
+
 package table
 
 import (
-	"encoding/binary"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/parquet-go/parquet-go/format"
 )
 
-// Blobs reads, in any order, the column "bytes" of a table that gives each of its rows a page.
+// Blobs reads, in any order, the column "bytes" of a table that gives each of its rows a page. It is for one goroutine.
 type Blobs struct {
-	file heldFile
+	table location
 	// groups has, for each page of a row group that has been found, the rest of the column from there.
-	groups [][]chunkRange
+	groups [][]pageRange
 	ends   []int64 // the number of rows up to the end of each group
 }
 
 // OpenBlobs opens such a table.
-func OpenBlobs(path string) (blobs *Blobs, err error) {
-	defer Recover(&err)
-	blobs = &Blobs{file: heldFile{path: path}}
-	defer blobs.file.release()
-	metadata, size, err := blobs.file.footer()
+func OpenBlobs(path string) (*Blobs, error) {
+	b := &Blobs{}
+	table, err := readFooter(path, func(_ *openFile, metadata *footer) error {
+		chunks, err := metadata.pagesOf("bytes")
+		var rows int64
+		for i, chunk := range chunks {
+			count := metadata.RowGroups[i].NumRows
+			if count < 0 || count > chunk.end-chunk.start {
+				return errors.New("a row group has an impossible number of rows")
+			}
+			rows += count
+			b.groups, b.ends = append(b.groups, []pageRange{chunk}), append(b.ends, rows)
+		}
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}
-	pages, err := pagesOf(metadata, "bytes", size)
-	if err != nil {
-		return nil, err
-	}
-	var rows int64
-	for i, chunk := range pages.chunks {
-		rows += metadata.RowGroups[i].NumRows
-		blobs.groups, blobs.ends = append(blobs.groups, []chunkRange{chunk}), append(blobs.ends, rows)
-	}
-	return blobs, nil
+	b.table = table
+	return b, nil
 }
 
 // Read returns one row.
 func (b *Blobs) Read(row int64) (blob []byte, err error) {
-	defer Recover(&err)
-	defer b.file.release()
+	err = b.table.read(func(f *openFile) error {
+		p, err := b.find(f, row)
+		if err != nil {
+			return err
+		}
+		contents, err := p.data(f, format.Plain)
+		if err != nil {
+			return err
+		}
+		blob, _, err = byteArrays(contents.values)
+		return err
+	})
+	return blob, err
+}
+
+func (b *Blobs) find(f *openFile, row int64) (page, error) {
 	group, _ := slices.BinarySearch(b.ends, row+1)
+	if group == len(b.groups) {
+		return page{}, fmt.Errorf("it has no row %d", row)
+	}
 	if group > 0 {
 		row -= b.ends[group-1]
 	}
 	for found := int64(len(b.groups[group])) - 1; found < row; found++ {
 		rest := b.groups[group][found]
-		header, length, err := (&pageReader{chunks: []chunkRange{rest}}).header(&b.file)
-		if err != nil {
-			return nil, err
-		}
-		if rest.start += int64(length) + int64(max(header.CompressedPageSize, 0)); rest.start > rest.end {
-			return nil, errors.New("a page is longer than its column")
+		if err := rest.skip(f); err != nil {
+			return page{}, err
 		}
 		b.groups[group] = append(b.groups[group], rest)
 	}
-	p, err := (&pageReader{chunks: []chunkRange{b.groups[group][row]}}).next(&b.file, new([]byte), maxPageBytes)
-	if err != nil {
-		return nil, err
-	} else if p.dictionary || p.Encoding != format.Plain {
-		return nil, errEncoding(p)
-	}
-	return p.data[4:len(p.data):len(p.data)][:binary.LittleEndian.Uint32(p.data)], nil
+	rest := b.groups[group][row]
+	return rest.next(f, maxPageBytes)
 }

@@ -1,228 +1,145 @@
 package table
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"slices"
-	"unsafe"
 
 	"github.com/parquet-go/parquet-go/format"
 )
 
-func errEncoding(p page) error {
-	return fmt.Errorf("it has the encoding %s, which is not read", p.Encoding)
+// cursor is a position in a column. It holds the rest of one page, decoded.
+type cursor[R any] struct {
+	column *Column[R]
+	pages  columnPages
+	rows   int // left in the page
+	// values is what those rows have: integers, of which one stands for all, or the items of lists.
+	values []int64
+	room   []int64 // for a page that is not cached
+	// variable is nil for a column of integers, which keeps the many such cursors small.
+	*variable[R]
 }
 
-// fields is one integer field of some consecutive rows.
-type fields struct {
-	first         unsafe.Pointer
-	stride, count uintptr
+// variable is the rest of a position in a column of text or of lists.
+type variable[R any] struct {
+	entries    []int32 // for each of the page's rows, an index into the dictionary or the length of a list
+	dictionary []func(*R)
 }
 
-func (f fields) at(offset uintptr) *int64 { return (*int64)(unsafe.Add(f.first, offset)) }
-
-// integerCursor is the position in a column of integers.
-type integerCursor struct {
-	deltas
-	offset   uintptr // in a row
-	constant bool
-	plain    bool
-	rows     int // left in the page
-	pages    *pageReader
-	room     []byte
-}
-
-// repeats is some pages of one value, as the file has them. Other pages and columns mostly have the same.
-type repeats []repeat
-
-type repeat struct {
-	stored []byte
-	value  int64
-	rows   int
-}
-
-const maxRepeats, maxRepeatBytes = 8, 128
-
-func (r *repeats) add(page repeat) {
-	if len(page.stored) <= maxRepeatBytes {
-		page.stored = slices.Clone(page.stored)
-		*r = slices.Insert((*r)[:min(len(*r), maxRepeats-1)], 0, page)
+// turnPage reads pages until one has rows.
+func (c *cursor[R]) turnPage(f *openFile) error {
+	limit := int64(maxPageBytes)
+	if c.column.List != nil {
+		limit = maxListPageBytes
 	}
-}
-
-func (c *integerCursor) read(file *heldFile, known *repeats, values []int64) error {
-	var room unpacked
-	for len(values) > 0 {
-		if err := c.ready(file, known); err != nil {
-			return err
+	for c.rows == 0 {
+		p, err := c.pages.next(f, limit)
+		if err == nil {
+			err = c.decode(f, p)
 		}
-		count := min(c.rows, len(values))
-		c.take(fields{unsafe.Pointer(&values[0]), 8, uintptr(count)}, &room)
-		c.rows, values = c.rows-count, values[count:]
+		if err != nil {
+			return fmt.Errorf("column %q: %w", c.column.Name, err)
+		}
+		if c.constant() {
+			c.rows += c.rows * c.pages[0].skipCopies(f, p)
+		}
 	}
 	return nil
 }
 
-// take decodes values that the page is known to have.
-func (c *integerCursor) take(into fields, room *unpacked) {
+func (c *cursor[R]) decode(f *openFile, p page) (err error) {
 	switch {
-	case c.constant:
-		for row := range into.count {
-			*into.at(row * into.stride) = c.value
-		}
-	case c.plain:
-		rest := c.rest
-		for row := range into.count {
-			*into.at(row * into.stride) = int64(binary.LittleEndian.Uint64(rest[8*row : 8*row+8]))
-		}
-		c.rest = rest[8*into.count:]
+	case c.column.Text != nil && p.Type == format.DictionaryPage:
+		return c.decodeDictionary(f, p)
+	case c.column.Text != nil:
+		err = c.decodeIndexes(f, p)
+	case c.column.List != nil:
+		c.entries, c.values, err = p.lists(f, c.entries)
+	case cacheable(p):
+		err = c.decodeThroughCache(f, p)
 	default:
-		c.decode(into, room)
+		c.room, err = p.integers(f, c.room)
+		c.values = c.room
 	}
-}
-
-// ready turns pages until one has rows left.
-func (c *integerCursor) ready(file *heldFile, known *repeats) (err error) {
-	for c.rows == 0 && err == nil {
-		err = c.nextPage(file, known)
-	}
+	c.rows = p.rows()
 	return err
 }
 
-func (c *integerCursor) nextPage(file *heldFile, known *repeats) error {
-	if err := c.pages.require(file, maxRepeatBytes); err != nil {
-		return err
-	}
-	for _, page := range *known {
-		if c.pages.skipRepeat(page.stored) {
-			c.constant, c.value, c.rows = true, page.value, page.rows
-			return nil
-		}
-	}
-	p, err := c.pages.next(file, &c.room, maxPageBytes)
-	if err != nil {
-		return err
-	}
-	c.rows, c.plain = int(p.NumRows), p.Encoding == format.Plain
-	switch {
-	case p.dictionary || len(p.repetitions)+len(p.definitions) > 0 || !c.plain && p.Encoding != format.DeltaBinaryPacked:
-		return errEncoding(p)
-	case !c.plain:
-		c.constant, err = c.start(p.data, c.rows)
-	case len(p.data) != 8*c.rows:
-		return errors.New("a page has another number of values than it says")
-	default:
-		c.rest, c.value = p.data, int64(binary.LittleEndian.Uint64(p.data[:8]))
-		c.constant = c.rows > 0 && string(p.data[8:]) == string(p.data[:len(p.data)-8])
-	}
-	if c.constant {
-		known.add(repeat{p.stored, c.value, c.rows})
-		c.rest, c.room = nil, nil
-	}
-	return err
-}
-
-// textCursor is the position in a column of few distinct strings.
-type textCursor[R any] struct {
-	parse   func(string) (func(*R), error)
-	pages   *pageReader
-	rows    int
-	room    []byte
-	indexes runs
-	setters []func(*R)
-}
-
-func (c *textCursor[R]) read(file *heldFile, rows []R) error {
-	var room [64]uint32
-	for len(rows) > 0 {
-		for c.rows == 0 {
-			if err := c.nextPage(file); err != nil {
-				return err
-			}
-		}
-		indexes := room[:min(len(room), len(rows), c.rows)]
-		fill(&c.indexes, indexes)
-		for i, index := range indexes {
-			c.setters[index](&rows[i])
-		}
-		c.rows, rows = c.rows-len(indexes), rows[len(indexes):]
-	}
-	return nil
-}
-
-func (c *textCursor[R]) nextPage(file *heldFile) error {
-	p, err := c.pages.next(file, &c.room, maxPageBytes)
-	if err != nil {
-		return err
-	}
-	if !p.dictionary {
-		if p.Encoding != format.RLEDictionary || len(p.definitions) > 0 {
-			return errEncoding(p)
-		}
-		c.rows, c.indexes = int(p.NumRows), runs{width: uint(p.data[0]), rest: p.data[1:]}
+func (c *cursor[R]) decodeThroughCache(f *openFile, p page) (err error) {
+	c.values = f.decoded[string(p.stored)]
+	if c.values != nil {
 		return nil
 	}
-	c.setters = c.setters[:0]
-	for words := p.data; len(words) > 0; {
-		end := 4 + int(binary.LittleEndian.Uint32(words))
-		set, err := c.parse(string(words[4:end]))
+	// A column whose pages are all shared never needs room of its own.
+	room := &f.integers
+	if cap(c.room) >= p.rows() {
+		room = &c.room
+	}
+	*room, err = p.integers(f, *room)
+	if err != nil {
+		return err
+	}
+	c.values = f.decoded.note(p, *room)
+	if c.values == nil {
+		c.room = append(c.room[:0], *room...)
+		c.values = c.room
+	}
+	return nil
+}
+
+func (c *cursor[R]) decodeDictionary(f *openFile, p page) error {
+	contents, err := p.contents(f)
+	if err != nil {
+		return err
+	}
+	words, offsets, err := byteArrays(contents.values)
+	if err != nil {
+		return err
+	}
+	c.dictionary = c.dictionary[:0]
+	for i := 1; i < len(offsets); i++ {
+		set, err := c.column.Text.Parse(string(words[offsets[i-1]:offsets[i]]))
 		if err != nil {
 			return err
 		}
-		c.setters, words = append(c.setters, set), words[end:]
+		c.dictionary = append(c.dictionary, set)
 	}
 	return nil
 }
 
-// listCursor is the position in a column of lists of integers.
-type listCursor[R any] struct {
-	of     func(*R) *[]int64
-	pages  *pageReader
-	rows   int
-	values []int64
-	// These are filled only for a page that has values.
-	level                    int
-	repetitions, definitions []uint8
+func (c *cursor[R]) decodeIndexes(f *openFile, p page) (err error) {
+	c.entries, err = p.indexes(f, c.entries)
+	for _, index := range c.entries {
+		if uint(index) >= uint(len(c.dictionary)) {
+			return errors.New("a page refers to a word that its dictionary does not have")
+		}
+	}
+	return err
 }
 
-func (c *listCursor[R]) read(file *heldFile, rows []R) error {
-	for row := 0; row < len(rows); {
-		if c.rows == 0 {
-			if err := c.nextPage(file); err != nil {
-				return err
+// constant reports whether all of the rows that are left in the page have one value.
+func (c *cursor[R]) constant() bool {
+	if c.variable != nil {
+		return len(c.entries) == 0
+	}
+	return len(c.values) == 1
+}
+
+// fill sets the column in the next rows, of which the page has enough.
+func (c *cursor[R]) fill(rows []R) {
+	switch {
+	case c.variable == nil:
+		c.column.set(rows, c.values)
+		c.values = c.values[len(rows):]
+	case c.column.Text != nil:
+		for i, index := range c.entries[len(c.entries)-c.rows:][:len(rows)] {
+			c.dictionary[index](&rows[i])
+		}
+	default:
+		for i, length := range c.entries[len(c.entries)-c.rows:][:len(rows)] {
+			if length > 0 {
+				*c.column.List(&rows[i]), c.values = c.values[:length:length], c.values[length:]
 			}
 		}
-		end := min(row+c.rows, len(rows))
-		for c.rows -= end - row; row < end && len(c.values) > 0; row++ {
-			first := c.level
-			for c.level++; c.level < len(c.repetitions) && c.repetitions[c.level] != 0; {
-				c.level++
-			}
-			if length := c.level - first; c.definitions[first] != 0 {
-				*c.of(&rows[row]), c.values = c.values[:length:length], c.values[length:]
-			}
-		}
-		row = end
 	}
-	return nil
-}
-
-func (c *listCursor[R]) nextPage(file *heldFile) error {
-	p, err := c.pages.next(file, &file.workspace().plain, maxListPageBytes)
-	if err != nil {
-		return err
-	} else if p.dictionary || p.Encoding != format.Plain {
-		return errEncoding(p)
-	}
-	// Rows keep their lists after the page's memory is reused.
-	c.rows, c.level, c.values = int(p.NumRows), 0, make([]int64, len(p.data)/8)
-	if _, err := binary.Decode(p.data, binary.LittleEndian, c.values); err != nil || len(c.values) == 0 {
-		return err
-	}
-	levels := int(p.NumValues)
-	c.repetitions, c.definitions = slices.Grow(c.repetitions[:0], levels)[:levels], slices.Grow(c.definitions[:0], levels)[:levels]
-	fill(&runs{width: 1, rest: p.repetitions}, c.repetitions)
-	fill(&runs{width: 1, rest: p.definitions}, c.definitions)
-	return nil
+	c.rows -= len(rows)
 }

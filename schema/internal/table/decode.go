@@ -3,154 +3,167 @@ package table
 import (
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"slices"
-	"unsafe"
 
-	"github.com/parquet-go/bitpack"
+	"github.com/parquet-go/parquet-go"
+	"github.com/parquet-go/parquet-go/encoding/rle"
+	"github.com/parquet-go/parquet-go/format"
 )
 
-// The library decodes a page whole, into eight bytes a value. These decoders go on from where they
-// stopped. They panic at the end of their input, which Recover reports.
+// The decoders are parquet-go's. They allocate for as many values as their input claims, so each
+// function here first holds that number to the page's header, which is within the limits.
 
-func takeUvarint(input *[]byte) uint64 {
-	value, length := binary.Uvarint(*input)
-	if length <= 0 {
-		panic("a number is cut off")
+var errValueCount = errors.New("a page has another number of values than it says")
+
+// data returns the contents of a data page that has one of the encodings.
+func (p page) data(f *openFile, encodings ...format.Encoding) (pageContents, error) {
+	header := &p.DataPageHeaderV2.V
+	switch {
+	case p.Type != format.DataPageV2:
+		return pageContents{}, fmt.Errorf("it has a page of type %s, which is not read", p.Type)
+	case !slices.Contains(encodings, header.Encoding):
+		return pageContents{}, fmt.Errorf("it has the encoding %s, which is not read", header.Encoding)
+	case header.NumRows < 0 || header.NumRows > header.NumValues:
+		return pageContents{}, errors.New("a page has an impossible number of rows")
 	}
-	*input = (*input)[length:]
-	return value
+	return p.contents(f)
 }
 
-func takeVarint(input *[]byte) int64 {
-	zigzag := takeUvarint(input)
-	return int64(zigzag>>1) ^ -int64(zigzag&1)
-}
+func (p page) rows() int { return int(p.DataPageHeaderV2.V.NumRows) }
 
-// unpack returns the 57 or more bits from a position on. The input's capacity has padding.
-func unpack(input []byte, position uint) uint64 {
-	return binary.LittleEndian.Uint64(input[position/8:position/8+8]) >> (position % 8)
-}
-
-// deltas is a position in a page of the encoding DELTA_BINARY_PACKED.
-type deltas struct {
-	value int64
-	// The current miniblock starts the rest, and so many of its values have been taken.
-	rest         []byte
-	taken, width uint
-	least        int64
-	widths       []byte // of the block's other miniblocks
-
-	miniblocks, miniblockSize uint
-}
-
-// start begins a page, and reports whether all of its values are the same.
-func (d *deltas) start(data []byte, rows int) (constant bool, err error) {
-	const maxBlockSize = 1 << 16
-	size, miniblocks, count := takeUvarint(&data), takeUvarint(&data), takeUvarint(&data)
-	if size == 0 || size > maxBlockSize || miniblocks == 0 || miniblocks > size || size%(32*miniblocks) != 0 || count != uint64(rows) {
-		return false, errors.New("a page has a malformed header")
+// integers decodes a page of integers into room.
+func (p page) integers(f *openFile, room []int64) ([]int64, error) {
+	contents, err := p.data(f, format.DeltaBinaryPacked, format.Plain)
+	if err != nil {
+		return nil, err
 	}
-	// The first value is as if it ended a miniblock of no width.
-	first := takeVarint(&data)
-	*d = deltas{value: first, rest: data, taken: uint(size/miniblocks) - 1, miniblocks: uint(miniblocks), miniblockSize: uint(size / miniblocks)}
-	return !slices.ContainsFunc(data, func(b byte) bool { return b != 0 }), nil
+	encoding, count := p.DataPageHeaderV2.V.Encoding, uint64(len(contents.values)/8)
+	if encoding == format.DeltaBinaryPacked {
+		count = deltaCount(contents.values)
+	}
+	if count != uint64(p.rows()) {
+		return nil, errValueCount
+	}
+	return decodeWith(parquet.LookupEncoding(encoding).DecodeInt64, room, contents.values, p.rows())
 }
 
-func (d *deltas) nextMiniblock() {
-	d.rest = d.rest[d.miniblockSize/8*d.width:]
-	if len(d.widths) == 0 {
-		d.least = takeVarint(&d.rest)
-		d.widths, d.rest = d.rest[:d.miniblocks], d.rest[d.miniblocks:]
+// decodeWith returns, in room, the first count values that one of parquet-go's decoders finds.
+func decodeWith[V byte | int32 | int64](decoder func([]V, []byte) ([]V, error), room []V, encoded []byte, count int) ([]V, error) {
+	values := slices.Grow(room[:0], count)
+	err := Guard(func() (err error) {
+		values, err = decoder(values, encoded)
+		return err
+	})
+	if err != nil {
+		return nil, err
 	}
-	d.taken, d.width, d.widths = 0, uint(d.widths[0]), d.widths[1:]
-	if d.width > 64 {
-		panic("a value is wider than 64 bits")
+	if len(values) < count {
+		return nil, errValueCount
 	}
+	return values[:count], nil
 }
 
-// unpacked is room for the differences of a miniblock, or of part of a long one.
-type unpacked [32]int64
+// byteArrays decodes plain byte arrays into memory of their own. Array i is joined[offsets[i]:offsets[i+1]].
+func byteArrays(encoded []byte) (joined []byte, offsets []uint32, err error) {
+	err = Guard(func() (err error) {
+		// The decoder would take the end of an overlong array from the spare capacity.
+		joined, offsets, err = parquet.Plain.DecodeByteArray(nil, slices.Clip(encoded), nil)
+		return err
+	})
+	return joined, offsets, err
+}
 
-func (d *deltas) decode(into fields, room *unpacked) {
-	for done := uintptr(0); done < into.count; {
-		if d.taken == d.miniblockSize {
-			d.nextMiniblock()
+// deltaCount returns the third number of a DELTA_BINARY_PACKED header, which is how many values follow.
+func deltaCount(encoded []byte) (count uint64) {
+	for range 3 {
+		var length int
+		count, length = binary.Uvarint(encoded)
+		if length <= 0 {
+			return 0
 		}
-		skip := d.taken % uint(len(room))
-		count := min(uint(len(room))-skip, uint(into.count-done))
-		span := fields{unsafe.Add(into.first, done*into.stride), into.stride, uintptr(count)}
-		if d.width == 0 {
-			d.value = span.step(d.value, d.least)
-		} else {
-			// Eight values start on a byte.
-			bitpack.Unpack(room[skip&^7:(skip+count+7)&^7], d.rest[d.taken/8*d.width:], d.width)
-			d.value = span.sum(d.value, d.least, room[skip:skip+count])
+		encoded = encoded[length:]
+	}
+	return count
+}
+
+// indexes decodes a page of indexes into a dictionary, into room.
+func (p page) indexes(f *openFile, room []int32) ([]int32, error) {
+	contents, err := p.data(f, format.RLEDictionary)
+	if err != nil {
+		return nil, err
+	}
+	if len(contents.values) == 0 {
+		return nil, errValueCount
+	}
+	bitWidth, runs := contents.values[0], contents.values[1:]
+	if !runsHold(runs, uint64(bitWidth), p.rows()) {
+		return nil, errValueCount
+	}
+	return decodeWith(parquet.RLEDictionary.DecodeInt32, room, contents.values, p.rows())
+}
+
+// lists decodes a page of lists: the length of each into room, and their values into memory of their own.
+func (p page) lists(f *openFile, room []int32) (lengths []int32, values []int64, err error) {
+	contents, err := p.data(f, format.Plain)
+	if err != nil || len(contents.values) == 0 {
+		return room[:0], nil, err
+	}
+	count := int(p.DataPageHeaderV2.V.NumValues)
+	f.repetitions, err = decodeLevels(f.repetitions, contents.repetitions, count)
+	if err != nil {
+		return nil, nil, err
+	}
+	f.definitions, err = decodeLevels(f.definitions, contents.definitions, count)
+	if err != nil {
+		return nil, nil, err
+	}
+	// A repetition level of 0 starts a list, and a definition level of 0 says that it is empty.
+	lengths, total := slices.Grow(room[:0], p.rows()), 0
+	for i, repetition := range f.repetitions {
+		if repetition == 0 || i == 0 {
+			lengths = append(lengths, 0)
 		}
-		d.taken, done = d.taken+count, done+uintptr(count)
-	}
-}
-
-func (f fields) step(value, by int64) int64 {
-	for at, end := uintptr(0), f.count*f.stride; at != end; at += f.stride {
-		value += by
-		*f.at(at) = value
-	}
-	return value
-}
-
-// sum is where most of the time of reading goes. Inlined, its variables would not stay in registers.
-//
-//go:noinline
-func (f fields) sum(value, least int64, differences []int64) int64 {
-	at := uintptr(0)
-	for _, difference := range differences {
-		value += least + difference
-		*f.at(at) = value
-		at += f.stride
-	}
-	return value
-}
-
-// runs is a position in Parquet's hybrid of run lengths and bit packing.
-type runs struct {
-	rest            []byte
-	left            uint64
-	position, width uint
-	packed          bool
-	value           uint32
-}
-
-// fill takes the next values.
-func fill[T uint8 | uint32](r *runs, values []T) {
-	for len(values) > 0 {
-		if r.left == 0 {
-			r.nextRun()
+		if f.definitions[i] != 0 {
+			lengths[len(lengths)-1]++
+			total++
 		}
-		run := values[:min(r.left, uint64(len(values)))]
-		r.left, values = r.left-uint64(len(run)), values[len(run):]
-		if !r.packed {
-			for i := range run {
-				run[i] = T(r.value)
-			}
-			continue
-		}
-		width, mask := r.width&63, uint64(1)<<r.width-1
-		for word, held, i := uint64(0), uint(0), 0; i < len(run); i++ {
-			if held < width {
-				word, held = unpack(r.rest, r.position+uint(i)*width), 57
-			}
-			run[i], word, held = T(word&mask), word>>width, held-width
-		}
-		r.position += uint(len(run)) * width
 	}
+	if len(lengths) != p.rows() || 8*total != len(contents.values) {
+		return nil, nil, errValueCount
+	}
+	values, err = decodeWith(parquet.Plain.DecodeInt64, nil, contents.values, total)
+	return lengths, values, err
 }
 
-func (r *runs) nextRun() {
-	r.rest = r.rest[(r.position+7)/8:]
-	header := takeUvarint(&r.rest)
-	if r.packed = header&1 != 0; r.packed {
-		r.left, r.position = header>>1*8, 0
-	} else {
-		r.left, r.position, r.value = header>>1, r.width, uint32(unpack(r.rest, 0))&(1<<r.width-1)
+var levelEncoding = &rle.Encoding{BitWidth: 1}
+
+func decodeLevels(room, encoded []byte, count int) ([]byte, error) {
+	if !runsHold(encoded, 1, count) {
+		return nil, errValueCount
 	}
+	return decodeWith(levelEncoding.DecodeLevels, room, encoded, count)
+}
+
+// runsHold reports whether the hybrid of run lengths and bit packing has so many values, apart from
+// the padding of its last run.
+func runsHold(encoded []byte, bitWidth uint64, values int) bool {
+	const group = 8 // values are bit-packed so many at a time
+	left := int64(values)
+	for len(encoded) > 0 {
+		header, length := binary.Uvarint(encoded)
+		if length <= 0 || header > 1<<32 {
+			return false
+		}
+		count, size := header>>1, (bitWidth+7)/8
+		if header&1 != 0 {
+			count, size = count*group, count*bitWidth
+		}
+		left -= int64(count)
+		if count == 0 || left <= -group || size > uint64(len(encoded)-length) {
+			return false
+		}
+		encoded = encoded[length+int(size):]
+	}
+	return left <= 0
 }

@@ -5,163 +5,154 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"unsafe"
 )
 
-// Reader reads a table in order. It ignores columns that it was not asked for. A page stays encoded
-// while its rows are taken, and no file stays open, so that thousands of tables can be read at once.
+// Reader reads a table in order. It ignores columns that it was not asked for. It holds one page of
+// each column and no open file, so that thousands of tables can be read at once.
 type Reader[R any] struct {
-	file heldFile
-	left int64
-	// For so many more rows no column of integers turns a page. Most pages hold one value, which the template has.
+	table   location
+	left    int64
+	cursors []cursor[R]
+	key     cursor[R] // of a table that has one
+
+	// steady is for how many more rows no column turns a page. Until then the template has the
+	// constant columns, which are most, and only the varying ones are visited.
 	steady   int
-	template R
-	varying  []*integerCursor
-	texts    []textCursor[R]
-	lists    []listCursor[R]
-	integers []integerCursor
-	repeats  repeats
-
-	// The key of a table that has one is read ahead of its rows.
-	key       *integerCursor
-	keys      []int64
-	keysTaken int
+	template [1]R
+	varying  []*cursor[R]
 }
 
-// Open opens a table that must have the columns and the number of rows. Each column reads so many
-// bytes of the file ahead.
-func Open[R any](path string, columns []Column[R], rows, readAhead int64) (reader *Reader[R], err error) {
-	defer Recover(&err)
-	reader = &Reader[R]{file: heldFile{path: path, readAhead: readAhead}, left: rows, integers: make([]integerCursor, 0, len(columns))}
-	defer reader.file.release()
-	metadata, size, err := reader.file.footer()
-	if err != nil {
-		return nil, err
-	}
-	if metadata.NumRows != rows {
-		return nil, fmt.Errorf("it has %d rows, and the manifest says %d", metadata.NumRows, rows)
-	}
-	row := &reader.template
-	for _, column := range columns {
-		pages, err := pagesOf(metadata, column.Name, size)
-		switch {
-		case err != nil:
-			return nil, err
-		case column.Key:
-			reader.key = &integerCursor{pages: pages}
-		case column.Int != nil:
-			reader.integers = append(reader.integers, integerCursor{offset: offsetIn(row, column.Int(row)), pages: pages})
-		case column.Bits != nil:
-			reader.integers = append(reader.integers, integerCursor{offset: offsetIn(row, column.Bits(row)), pages: pages})
-		case column.Text != nil:
-			reader.texts = append(reader.texts, textCursor[R]{parse: column.Text.Parse, pages: pages})
-		default:
-			reader.lists = append(reader.lists, listCursor[R]{of: column.List, pages: pages})
+// Open opens a table that must have the columns and the number of rows.
+func Open[R any](path string, columns []Column[R], rows int64) (r *Reader[R], err error) {
+	r = &Reader[R]{left: rows, cursors: make([]cursor[R], 0, len(columns))}
+	r.table, err = readFooter(path, func(_ *openFile, metadata *footer) error {
+		if metadata.NumRows != rows {
+			return fmt.Errorf("it has %d rows, and the manifest says %d", metadata.NumRows, rows)
 		}
-	}
-	return reader, nil
+		for i := range columns {
+			pages, err := metadata.pagesOf(columns[i].Name)
+			if err != nil {
+				return err
+			}
+			r.add(cursor[R]{column: &columns[i], pages: pages})
+		}
+		return nil
+	})
+	return r, err
 }
 
-func offsetIn[R, F any](row *R, field *F) uintptr {
-	return uintptr(unsafe.Pointer(field)) - uintptr(unsafe.Pointer(row))
+func (r *Reader[R]) add(c cursor[R]) {
+	if c.column.Text != nil || c.column.List != nil {
+		c.variable = &variable[R]{}
+	}
+	if c.column.Key {
+		r.key = c
+	} else {
+		r.cursors = append(r.cursors, c)
+	}
 }
 
 // Left returns how many rows have not been read.
 func (r *Reader[R]) Left() int64 { return r.left }
 
 // Read fills the start of rows and returns it. It is empty at the end of the table.
-func (r *Reader[R]) Read(rows []R) (filled []R, err error) {
-	defer Recover(&err)
-	defer r.file.release()
+func (r *Reader[R]) Read(rows []R) ([]R, error) {
 	rows = rows[:min(int64(len(rows)), r.left)]
 	return rows, r.fill(rows)
 }
 
-// ReadBefore reads into room the rows up to the first whose key is not below end. It returns them, and
-// their keys, which are valid until the next call.
-func (r *Reader[R]) ReadBefore(end int64, room []R) (rows []R, keys []int64, err error) {
-	defer Recover(&err)
-	defer r.file.release()
-	const step = 32
-	r.keys = append(r.keys[:0], r.keys[r.keysTaken:]...)
-	count := 0
-	for ; int64(count) < r.left; count++ {
-		if count == len(r.keys) {
-			more := int(min(step, r.left-int64(count)))
-			r.keys = slices.Grow(r.keys, more)[:count+more]
-			if err := r.key.read(&r.file, &r.repeats, r.keys[count:]); err != nil {
-				return nil, nil, r.key.pages.blame(err)
-			}
-		}
-		if r.keys[count] >= end {
-			break
-		} else if count > 0 && r.keys[count] < r.keys[count-1] {
-			return nil, nil, ErrOutOfOrder
-		}
+// Keyed is some rows and their keys.
+type Keyed[R any] struct {
+	Rows []R
+	Keys []int64
+}
+
+// RunEnd returns where the rows that have a key end, given where they start.
+func (k *Keyed[R]) RunEnd(start int, key int64) int {
+	end := start
+	for end < len(k.Keys) && k.Keys[end] == key {
+		end++
 	}
-	rows, r.keysTaken = slices.Grow(room[:0], count)[:count], count
-	return rows, r.keys[:count], r.fill(rows)
+	return end
 }
 
 // ErrOutOfOrder is the error for a key that is less than the one before it.
 var ErrOutOfOrder = errors.New("it has rows that belong to no event")
 
-// So many bytes of rows stay in the nearest cache while each column visits them.
-const stripBytes = 20 << 10
+// ReadRange reads into room the rows up to the first whose key is not below end. None may be below first.
+func (r *Reader[R]) ReadRange(first, end int64, room *Keyed[R]) error {
+	keys, c := room.Keys[:0], &r.key
+	for least := first; int64(len(keys)) < r.left; {
+		if c.rows == 0 {
+			if err := r.table.read(c.turnPage); err != nil {
+				return err
+			}
+		}
+		rows := int(min(int64(c.rows), r.left-int64(len(keys))))
+		values, left := c.values, c.rows
+		for range rows {
+			// One value stands for all of a constant page.
+			key := values[max(len(values)-left, 0)]
+			if key >= end {
+				break
+			}
+			if key < least {
+				return ErrOutOfOrder
+			}
+			keys, least, left = append(keys, key), key, left-1
+		}
+		c.rows = left
+		if left > 0 {
+			break
+		}
+	}
+	room.Keys, room.Rows = keys, slices.Grow(room.Rows[:0], len(keys))[:len(keys)]
+	return r.fill(room.Rows)
+}
+
+// stripRows is few enough to stay in the nearest cache while each column visits them.
+const stripRows = 64
 
 func (r *Reader[R]) fill(rows []R) error {
 	r.left -= int64(len(rows))
 	for len(rows) > 0 {
 		if r.steady == 0 {
-			if err := r.turnPages(); err != nil {
+			if err := r.table.read(r.turnPages); err != nil {
 				return err
 			}
 		}
-		count := min(len(rows), r.steady, stripBytes/int(unsafe.Sizeof(r.template)))
-		if err := r.fillStrip(rows[:count]); err != nil {
+		strip := rows[:min(len(rows), r.steady, stripRows)]
+		for done := copy(strip, r.template[:]); done < len(strip); {
+			done += copy(strip[done:], strip[:done])
+		}
+		for _, c := range r.varying {
+			c.fill(strip)
+		}
+		rows, r.steady = rows[len(strip):], r.steady-len(strip)
+	}
+	if r.left == 0 {
+		*r = Reader[R]{} // frees the last pages
+	}
+	return nil
+}
+
+func (r *Reader[R]) turnPages(f *openFile) error {
+	r.varying, r.steady = r.varying[:0], math.MaxInt
+	for i := range r.cursors {
+		if err := r.cursors[i].turnPage(f); err != nil {
 			return err
 		}
-		rows, r.steady = rows[count:], r.steady-count
+		r.steady = min(r.steady, r.cursors[i].rows)
 	}
-	return nil
-}
-
-func (r *Reader[R]) turnPages() error {
-	r.varying, r.steady = r.varying[:0], math.MaxInt
-	for i := range r.integers {
-		c := &r.integers[i]
-		if err := c.ready(&r.file, &r.repeats); err != nil {
-			return c.pages.blame(err)
-		}
-		if r.steady = min(r.steady, c.rows); c.constant {
-			*(*int64)(unsafe.Add(unsafe.Pointer(&r.template), c.offset)) = c.value
-		} else {
+	for i := range r.cursors {
+		c := &r.cursors[i]
+		if !c.constant() {
 			r.varying = append(r.varying, c)
+			continue
 		}
-	}
-	for i := range r.integers {
-		r.integers[i].rows -= r.steady
-	}
-	return nil
-}
-
-func (r *Reader[R]) fillStrip(rows []R) error {
-	rows[0] = r.template
-	for done := 1; done < len(rows); {
-		done += copy(rows[done:], rows[:done])
-	}
-	var room unpacked
-	for _, c := range r.varying {
-		c.take(fields{unsafe.Add(unsafe.Pointer(&rows[0]), c.offset), unsafe.Sizeof(rows[0]), uintptr(len(rows))}, &room)
-	}
-	for i := range r.texts {
-		if err := r.texts[i].read(&r.file, rows); err != nil {
-			return r.texts[i].pages.blame(err)
-		}
-	}
-	for i := range r.lists {
-		if err := r.lists[i].read(&r.file, rows); err != nil {
-			return r.lists[i].pages.blame(err)
+		c.rows -= r.steady
+		if c.variable == nil {
+			c.column.set(r.template[:], c.values)
 		}
 	}
 	return nil

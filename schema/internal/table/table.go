@@ -1,5 +1,6 @@
-// Package table streams rows of integers to and from Parquet a page at a time, which is an order
-// of magnitude faster than going through reflection.
+// Package table streams rows of integers to and from Parquet a page at a time, without reflection.
+// parquet-go writes the files, and decodes their footers, page headers and values. The package itself
+// finds the pages to decode; page_reader.go says why.
 package table
 
 import (
@@ -64,7 +65,8 @@ type File = parquet.GenericWriter[any]
 func NewFile(output io.Writer, schema *parquet.Schema, options ...parquet.WriterOption) *File {
 	return parquet.NewGenericWriter[any](output, append(options, schema,
 		parquet.Compression(codec),
-		parquet.PageBufferSize(256<<10),
+		// A little more than a page of integers, so that only lists make the library end a page itself.
+		parquet.PageBufferSize(9*MaxPageRows),
 		parquet.DataPageStatistics(false),
 	)...)
 }

@@ -1,65 +1,64 @@
 package table
 
 import (
-	"bytes"
-	"encoding/binary"
-	"errors"
 	"io"
-	"unsafe"
 
 	"github.com/parquet-go/parquet-go"
-	"github.com/parquet-go/parquet-go/encoding/thrift"
-	"github.com/parquet-go/parquet-go/format"
 )
+
+// MaxPageRows is the most rows that a page is written with.
+const MaxPageRows = 8192
 
 const (
-	rowsPerGroup = 1 << 20
-	// A page ends early once its lists have so many values, and a group once it has so many bytes.
-	listValuesPerPage = 1 << 20
-	bytesPerGroup     = 8 << 20
-	magic             = "PAR1"
+	// The library keeps a row group in memory until it ends.
+	rowsPerGroup  = 1 << 20
+	bytesPerGroup = 8 << 20
+	// A strip ends early once its lists have so many values, since a page ends only between strips.
+	listValuesPerStrip = 1 << 16
 )
 
-// Writer writes a table. It lays out the pages itself, from the library's encodings, because most
-// columns of a page hold one value, and the library would spend on each of its rows all the same.
+// Writer writes a table through parquet-go's column writers, a strip of rows at a time.
 type Writer[R any] struct {
 	// PageRows bounds what a reader must hold of each column.
 	PageRows int
 
-	output   io.Writer
-	written  int64
-	columns  []Column[R]
-	chunks   []chunk
-	integers integerColumns
-	key      integerColumn
-	keys     []int64
-	lists    []listColumn[R]
-	texts    []textColumn[R]
-	groups   []format.RowGroup
+	file    *File
+	columns []Column[R]
+	strip   []R
+	keys    []int64
+	lists   []listValues
 
-	pageRows, groupRows, rows int
+	values [stripRows]parquet.Value // of one column of the strip
+	text   []byte                   // that those refer to
+
+	pageRows, groupRows int
+	groupStart          int64
 }
 
 // NewWriter starts a table with the columns.
 func NewWriter[R any](output io.Writer, columns []Column[R]) *Writer[R] {
-	w := &Writer[R]{PageRows: 8192, output: output, columns: columns, chunks: make([]chunk, len(columns))}
-	row := new(R)
-	offsetOf := func(field unsafe.Pointer) uintptr { return uintptr(field) - uintptr(unsafe.Pointer(row)) }
-	for i, column := range columns {
-		switch chunk := &w.chunks[i]; {
-		case column.Key:
-			w.key.chunk, chunk.kind, chunk.encoding = chunk, format.Int64, format.DeltaBinaryPacked
-		case column.Int != nil:
-			w.integers.include(offsetOf(unsafe.Pointer(column.Int(row))), chunk, format.DeltaBinaryPacked)
-		case column.Bits != nil:
-			w.integers.include(offsetOf(unsafe.Pointer(column.Bits(row))), chunk, format.Plain)
-		case column.List != nil:
-			w.lists = append(w.lists, listColumn[R]{of: column.List, chunk: chunk})
-		default:
-			w.texts = append(w.texts, textColumn[R]{of: column.Text.Get, chunk: chunk, indexOf: map[string]int32{}})
+	w := &Writer[R]{PageRows: MaxPageRows, file: NewFile(output, schemaOf(columns)), columns: columns}
+	for i := range columns {
+		if columns[i].List != nil {
+			w.lists = append(w.lists, listValues{column: i})
 		}
 	}
 	return w
+}
+
+// listValues is a column of lists in the strip. It is a copy, because callers reuse their lists.
+type listValues struct {
+	column int
+	values []parquet.Value
+}
+
+func (l *listValues) add(list []int64) {
+	if len(list) == 0 {
+		l.values = append(l.values, parquet.NullValue().Level(0, 0, l.column))
+	}
+	for i, value := range list {
+		l.values = append(l.values, parquet.Int64Value(value).Level(min(i, 1), 1, l.column))
+	}
 }
 
 // WriteKeyed appends a row to a table that has a key.
@@ -70,104 +69,89 @@ func (w *Writer[R]) WriteKeyed(key int64, row *R) error {
 
 // Write appends a row.
 func (w *Writer[R]) Write(row *R) error {
-	w.integers.add(unsafe.Pointer(row), w.pageRows)
-	for i := range w.texts {
-		w.texts[i].add(row)
-	}
-	w.pageRows++
-	full := w.pageRows >= w.PageRows
+	w.strip = append(w.strip, *row)
+	full := len(w.strip) == stripRows
 	for i := range w.lists {
-		w.lists[i].add(row)
-		full = full || len(w.lists[i].values) >= listValuesPerPage
+		list := &w.lists[i]
+		list.add(*w.columns[list.column].List(row))
+		full = full || len(list.values) >= listValuesPerStrip
 	}
 	if !full {
 		return nil
 	}
-	if err := w.endPage(); err != nil {
+	if err := w.endStrip(); err != nil {
 		return err
 	}
-	size := 0
-	for i := range w.chunks {
-		size += len(w.chunks[i].pages)
-	}
-	if w.groupRows < rowsPerGroup && size < bytesPerGroup {
+	if w.pageRows+stripRows <= w.PageRows {
 		return nil
 	}
-	return w.endGroup()
+	return w.endPage()
 }
 
-func (w *Writer[R]) endPage() (err error) {
-	if w.pageRows == 0 {
-		return nil
-	}
-	if err = w.integers.endPage(w.pageRows); len(w.keys) > 0 {
-		err, w.keys = errors.Join(err, w.key.addValues(w.keys)), w.keys[:0]
-	}
+func (w *Writer[R]) endStrip() error {
+	outputs := w.file.ColumnWriters()
 	for i := range w.lists {
-		err = errors.Join(err, w.lists[i].endPage(w.pageRows))
+		list := &w.lists[i]
+		if _, err := outputs[list.column].WriteRowValues(list.values); err != nil {
+			return err
+		}
+		list.values = list.values[:0]
 	}
-	for i := range w.texts {
-		err = errors.Join(err, w.texts[i].endPage())
+	for i := range w.columns {
+		if w.columns[i].List != nil {
+			continue
+		}
+		if _, err := outputs[i].WriteRowValues(w.valuesOf(&w.columns[i])); err != nil {
+			return err
+		}
+	}
+	w.pageRows += len(w.strip)
+	w.strip, w.keys = w.strip[:0], w.keys[:0]
+	return nil
+}
+
+// valuesOf returns the strip's values in a column that has one for each row.
+func (w *Writer[R]) valuesOf(column *Column[R]) []parquet.Value {
+	values := w.values[:len(w.strip)]
+	switch {
+	case column.Key:
+		for i, key := range w.keys {
+			values[i] = parquet.Int64Value(key)
+		}
+	case column.Text != nil:
+		w.text = w.text[:0]
+		for i := range values {
+			start := len(w.text)
+			w.text = append(w.text, column.Text.Get(&w.strip[i])...)
+			values[i] = parquet.ByteArrayValue(w.text[start:])
+		}
+	default:
+		column.get(w.strip, values)
+	}
+	return values
+}
+
+func (w *Writer[R]) endPage() error {
+	for _, output := range w.file.ColumnWriters() {
+		if err := output.Flush(); err != nil {
+			return err
+		}
 	}
 	w.groupRows, w.pageRows = w.groupRows+w.pageRows, 0
-	return err
-}
-
-func (w *Writer[R]) put(data []byte) error {
-	count, err := w.output.Write(data)
-	w.written += int64(count)
-	return err
-}
-
-func (w *Writer[R]) endGroup() error {
-	if w.written == 0 {
-		if err := w.put([]byte(magic)); err != nil {
-			return err
-		}
-	}
-	if w.groupRows == 0 {
+	if w.groupRows < rowsPerGroup && w.file.Size()-w.groupStart < bytesPerGroup {
 		return nil
 	}
-	for i := range w.texts {
-		if err := w.texts[i].endGroup(); err != nil {
-			return err
-		}
-	}
-	group := format.RowGroup{NumRows: int64(w.groupRows), FileOffset: w.written}
-	for i, path := range schemaOf(w.columns).Columns() {
-		chunk := &w.chunks[i]
-		described := chunk.describe(path, w.written)
-		group.Columns = append(group.Columns, format.ColumnChunk{MetaData: described})
-		group.TotalByteSize += described.TotalUncompressedSize
-		group.TotalCompressedSize += described.TotalCompressedSize
-		if err := errors.Join(w.put(chunk.dictionary), w.put(chunk.pages)); err != nil {
-			return err
-		}
-		chunk.reset()
-	}
-	w.groups, w.rows, w.groupRows = append(w.groups, group), w.rows+w.groupRows, 0
-	return nil
+	err := w.file.Flush()
+	w.groupRows, w.groupStart = 0, w.file.Size()
+	return err
 }
 
 // Close completes the file.
 func (w *Writer[R]) Close() error {
-	if err := errors.Join(w.endPage(), w.endGroup()); err != nil {
-		return err
+	if len(w.strip) > 0 {
+		if err := w.endStrip(); err != nil {
+			return err
+		}
 	}
-	// The library spells out the schema, in the footer of a file with no rows.
-	var empty bytes.Buffer
-	if err := NewFile(&empty, schemaOf(w.columns)).Close(); err != nil {
-		return err
-	}
-	model, err := parquet.OpenFile(bytes.NewReader(empty.Bytes()), int64(empty.Len()))
-	if err != nil {
-		return err
-	}
-	metadata := model.Metadata()
-	metadata.RowGroups, metadata.NumRows = w.groups, int64(w.rows)
-	footer, err := thrift.Marshal(new(thrift.CompactProtocol), metadata)
-	if err != nil {
-		return err
-	}
-	return w.put(append(binary.LittleEndian.AppendUint32(footer, uint32(len(footer))), magic...))
+	return w.file.Close()
 }
