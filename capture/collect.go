@@ -47,7 +47,7 @@ func Collect(dir string, patience time.Duration, names ...string) (collection Co
 			return collection, err
 		}
 	}
-	deadline, resolver := time.Now().Add(max(patience, lookingTime)), symbols.NewResolver()
+	deadline, resolver := time.Now().Add(max(patience, probingTime)), symbols.NewResolver()
 	var mutex sync.Mutex
 	err = inParallel(names, func(name string) error {
 		err := collectOne(dir, name, resolver, deadline, jobMayRun)
@@ -75,7 +75,7 @@ func Collect(dir string, patience time.Duration, names ...string) (collection Co
 }
 
 // How long a reader that only asks whether a journal is locked may hold its lock.
-const lookingTime = 100 * time.Millisecond
+const probingTime = 100 * time.Millisecond
 
 func inParallel(names []string, work func(name string) error) error {
 	var group errgroup.Group

@@ -17,7 +17,7 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// Follower hands out the jobs in a folder stretch by stretch while they run, and tells their
+// Follower hands out the jobs in a folder slice by slice while they run, and tells their
 // recorders what they may discard.
 type Follower struct {
 	dir      string
@@ -28,14 +28,14 @@ type Follower struct {
 	state following
 }
 
-// Stretch is a part of a job, as a trace.
-type Stretch struct {
+// Slice is a part of a job, as a trace.
+type Slice struct {
 	Trace *schema.Trace // unless it is Whole, it has a temporary folder to itself
 	Job   string        // names the job
 	Final bool
-	// Whole is set if it is all of the job so far, and so takes the place of earlier stretches.
+	// Whole is set if it is all of the job so far, and so takes the place of earlier slices.
 	Whole bool
-	// Operations counts all that the job has made, and Repeated those of the stretch that an earlier one had.
+	// Operations counts all that the job has made, and Repeated those of the slice that an earlier one had.
 	Operations, Repeated int64
 }
 
@@ -75,14 +75,15 @@ func (f *Follower) Behind() bool {
 	})
 }
 
-// Round visits the next stretch of each job, and reports whether all that have begun have ended. If it
+// Round visits the next slice of each job, and reports whether all that have begun have ended. If it
 // is to be the last round, each job is taken as far as it has got.
-func (f *Follower) Round(last bool, visit func(Stretch) error) (done bool, err error) {
+func (f *Follower) Round(last bool, visit func(Slice) error) (done bool, err error) {
 	o := &opening{dir: f.dir, resolver: f.resolver}
 	defer o.release()
 	trace, err := o.open()
 	// A capped journal can outrun its reader, and the next round then starts from what is left.
-	if (errors.Is(err, schema.ErrEmpty) || errors.Is(err, errDiscarded) || errors.Is(err, errElsewhere)) && !last {
+	mayComeLater := errors.Is(err, schema.ErrEmpty) || errors.Is(err, errDiscarded) || errors.Is(err, errElsewhere)
+	if mayComeLater && !last {
 		return false, nil
 	} else if err != nil {
 		return false, err
@@ -117,11 +118,11 @@ func (f *Follower) Round(last bool, visit func(Stretch) error) (done bool, err e
 
 const keptFolder = "findings"
 
-// Keep moves a stretch that is not Whole into the job's folder, where Open finds it, and returns its path.
-func (f *Follower) Keep(stretch Stretch) (string, error) {
-	number := len(keptStretches(f.dir)) + 1
+// Keep moves a slice that is not Whole into the job's folder, where Open finds it, and returns its path.
+func (f *Follower) Keep(slice Slice) (string, error) {
+	number := len(keptSlices(f.dir)) + 1
 	kept := filepath.Join(f.dir, keptFolder, fmt.Sprint(number))
-	files, _ := filepath.Glob(filepath.Join(stretch.Trace.Dir, "*", "*"))
+	files, _ := filepath.Glob(filepath.Join(slice.Trace.Dir, "*", "*"))
 	for _, path := range files {
 		// Its processes must not pass for those of the job's own trace.
 		name := strings.TrimSuffix(filepath.Base(path), filepath.Ext(path))
@@ -132,13 +133,13 @@ func (f *Follower) Keep(stretch Stretch) (string, error) {
 	if err := private.MakeFolder(filepath.Dir(kept)); err != nil {
 		return "", err
 	}
-	if err := private.CopyFolder(kept+".partial", stretch.Trace.Dir); err != nil {
+	if err := private.CopyFolder(kept+".partial", slice.Trace.Dir); err != nil {
 		return "", errors.Join(err, os.RemoveAll(kept+".partial"))
 	}
 	return kept, os.Rename(kept+".partial", kept)
 }
 
-func keptStretches(dir string) (paths []string) {
+func keptSlices(dir string) (paths []string) {
 	entries, _ := os.ReadDir(filepath.Join(dir, keptFolder))
 	for _, entry := range entries {
 		if entry.IsDir() && filepath.Ext(entry.Name()) == "" {
@@ -166,31 +167,32 @@ func hasAllRanks(job []*schema.Process) bool {
 	return len(job) >= wanted
 }
 
-func (f *Follower) visitJob(o *opening, folder string, trace *schema.Trace, job []*schema.Process, final bool, visit func(Stretch) error) (*splice.Cursor, error) {
-	stretch := Stretch{Job: job[0].Name, Final: final}
-	cursor, begun := f.cursors[stretch.Job]
+func (f *Follower) visitJob(o *opening, folder string, trace *schema.Trace, job []*schema.Process, final bool, visit func(Slice) error) (*splice.Cursor, error) {
+	slice := Slice{Job: job[0].Name, Final: final}
+	cursor, begun := f.cursors[slice.Job]
 	// Nothing of UCP or of kernels can be checked without the start, so none of it is given up.
 	needsStart := slices.ContainsFunc(job, func(p *schema.Process) bool { return p.Uses(schema.LayerUCP) || p.Uses(schema.LayerDevice) })
-	if stretch.Whole = !isCut(job) && (needsStart || final); stretch.Whole {
-		delete(f.cursors, stretch.Job)
+	slice.Whole = !lacksStart(job) && (needsStart || final)
+	if slice.Whole {
+		delete(f.cursors, slice.Job)
 		whole := *trace
-		whole.Processes, stretch.Trace = job, &whole
-		return &splice.Cursor{}, visit(stretch)
+		whole.Processes, slice.Trace = job, &whole
+		return &splice.Cursor{}, visit(slice)
 	}
 	if !begun {
 		cursor = &splice.Cursor{}
-		f.cursors[stretch.Job] = cursor
+		f.cursors[slice.Job] = cursor
 	}
 	dir, err := o.folder(folder)
 	if err == nil {
 		err = splice.Write(dir, trace, job, cursor, final)
 	}
 	if err == nil {
-		stretch.Trace, err = schema.Open(dir)
+		slice.Trace, err = schema.Open(dir)
 	}
 	if err != nil {
 		return nil, err
 	}
-	stretch.Operations, stretch.Repeated = cursor.Operations, cursor.Repeated
-	return cursor, visit(stretch)
+	slice.Operations, slice.Repeated = cursor.Operations, cursor.Repeated
+	return cursor, visit(slice)
 }

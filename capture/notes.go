@@ -17,6 +17,7 @@ func applyNote(process *schema.Process, key, value string) {
 	texts := map[string]*string{
 		"host": &process.Host, "kernel": &process.Kernel, "launch": &process.Launch,
 		"clock": &process.Clock, "ending": &process.Ending, "level": (*string)(&process.Level),
+		"selected_ranks": &process.Omissions.Ranks, "selected_sizes": &process.Omissions.Sizes,
 	}
 	numbers := map[string]*int64{
 		"rank": &process.Rank, "size": &process.Size, "pid": &process.PID,
@@ -48,8 +49,6 @@ func applyNote(process *schema.Process, key, value string) {
 		addGPU(process, value)
 	case key == "gpu_kernel_driver" && len(process.GPUs) > 0:
 		process.GPUs[len(process.GPUs)-1].KernelDriver = strings.TrimSpace(value)
-	default:
-		applyOmission(process, key, value)
 	}
 }
 

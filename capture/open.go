@@ -15,8 +15,8 @@ import (
 )
 
 // Open opens a trace, with the journals that a killed or running job has left in it, and with each
-// job whose start was discarded spliced, beside the stretches that a follower kept of it. That work goes to a temporary folder, which release removes;
-// dir itself is not changed.
+// job whose start was discarded spliced, beside the slices that a follower kept of it. That work goes to a
+// temporary folder, which release removes; dir itself is not changed.
 func Open(dir string) (trace *schema.Trace, release func(), err error) {
 	o := &opening{dir: dir, resolver: symbols.NewResolver()}
 	if trace, err = o.open(); err == nil {
@@ -110,24 +110,24 @@ func (o *opening) preview(name, into string) error {
 	return err
 }
 
-func isCut(job []*schema.Process) bool {
+func lacksStart(job []*schema.Process) bool {
 	return slices.ContainsFunc(job, func(process *schema.Process) bool { return process.Omissions.SummaryBytes > 0 })
 }
 
 func (o *opening) spliceAll(trace *schema.Trace) (*schema.Trace, error) {
-	if !isCut(trace.Processes) {
+	if !lacksStart(trace.Processes) {
 		return trace, nil
 	}
 	spliced, err := o.folder("spliced")
 	for _, job := range schema.Jobs(trace.Processes) {
-		if err == nil && isCut(job) {
+		if err == nil && lacksStart(job) {
 			err = splice.Write(spliced, trace, job, &splice.Cursor{}, true)
 		}
 	}
 	if err != nil {
 		return nil, err
 	}
-	if trace, err = schema.Open(spliced, append([]string{o.dir, filepath.Join(o.scratch, previewFolder)}, keptStretches(o.dir)...)...); err == nil {
+	if trace, err = schema.Open(spliced, append([]string{o.dir, filepath.Join(o.scratch, previewFolder)}, keptSlices(o.dir)...)...); err == nil {
 		trace.Dir = o.dir
 	}
 	return trace, err

@@ -54,8 +54,10 @@ func Trim(dir, name string, maxSize int64) error {
 	if maxSize == 0 {
 		checked = followerProgress(dir, name)
 	}
-	for ; len(starts) >= 3 && (maxSize > 0 || checked.Read >= starts[1] && checked.Needed > past.LastSeq); starts = starts[1:] {
-		if past, err = past.extend(input, starts[1]); err != nil || maxSize == 0 && checked.Needed <= past.LastSeq {
+	mayDiscard := func(end int64) bool { return maxSize > 0 || checked.Read >= end && checked.Needed > past.LastSeq }
+	for ; len(starts) >= 3 && mayDiscard(starts[1]); starts = starts[1:] {
+		past, err = past.extend(input, starts[1])
+		if err != nil || maxSize == 0 && checked.Needed <= past.LastSeq {
 			return err
 		}
 		if err := past.write(files.summaryPath()); err != nil {

@@ -20,7 +20,8 @@ type markdown struct{ strings.Builder }
 func (m *markdown) paragraph(text string) { m.WriteString(text + "\n\n") }
 
 func (m *markdown) block(heading string, lines ...string) {
-	if m.paragraph("## " + heading); len(lines) == 0 {
+	m.paragraph("## " + heading)
+	if len(lines) == 0 {
 		lines = []string{"not recorded"}
 	}
 	for _, line := range lines {
@@ -101,7 +102,7 @@ func (b *bundle) rateLines() (lines []string) {
 		calls += process.Calls[b.finding.Call]
 	}
 	lines = append(lines, fmt.Sprintf("in the recorded job: %s, with %s of %s", count(b.finding.Count, "time"), count(calls, "call"), b.finding.Call))
-	if k := b.shrinker; k != nil && k.runsCuts {
+	if k := b.shrinker; k != nil && k.runsSubsets {
 		return append(lines, "when replayed: "+k.rate.String())
 	}
 	return append(lines, "when replayed: not measured, since no launcher was given")

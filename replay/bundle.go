@@ -47,11 +47,7 @@ func Bundle(ctx context.Context, trace *schema.Trace, how Bundling, output io.Wr
 	}
 	defer s.close()
 	b := &bundle{subject: s, how: how, processes: s.job.Processes, redactor: redact.New(s.job.Processes, how.Paths)}
-	if b.how.File = "repro.c"; s.gpu == calls.CUDA {
-		b.how.File = "repro.cu"
-	} else if s.gpu == calls.HIP {
-		b.how.File = "repro.hip"
-	}
+	b.how.File = map[calls.GPU]string{calls.NoGPU: "repro.c", calls.CUDA: "repro.cu", calls.HIP: "repro.hip"}[s.gpu]
 	if b.shrinker, err = s.shrink(ctx, how.Run); err == nil {
 		b.reproducer, err = b.shrinker.reproducer(b.how.Shrinking, b.redactor)
 	}
@@ -121,8 +117,8 @@ func (b *bundle) fill(dir string) error {
 	return os.WriteFile(filepath.Join(dir, "report.md"), []byte(b.report()), 0o600)
 }
 
-// addTrace copies the run of the smallest cut if there was one, else the job's own calls that the
-// cut keeps, and without a cut all of them.
+// addTrace copies the run of the smallest subset if there was one, else the job's own calls that the
+// subset keeps, and without a subset all of them.
 func (b *bundle) addTrace(dir string) error {
 	var excerpts []*excerpt
 	k, what := b.shrinker, "all of the job's calls"

@@ -7,27 +7,28 @@ import (
 	"slices"
 
 	"github.com/verbatim-hpc/verbatim/replay/internal/calls"
-	"github.com/verbatim-hpc/verbatim/replay/internal/cut"
 	"github.com/verbatim-hpc/verbatim/replay/internal/oracle"
 	"github.com/verbatim-hpc/verbatim/replay/internal/plan"
 	"github.com/verbatim-hpc/verbatim/replay/internal/script"
+	"github.com/verbatim-hpc/verbatim/replay/internal/subset"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// candidate is a cut with its steps, and the checks that a C file could make.
+// candidate is a subset with its steps, and the checks that a C file could make.
 type candidate struct {
-	cut.Cut
+	subset.Subset
 	oracle.Program
 	planner *calls.Planner
 	checks  []oracle.Check
 }
 
-func (s *shrinker) prepare(c cut.Cut) (_ *candidate, err error) {
+func (s *shrinker) prepare(c subset.Subset) (_ *candidate, err error) {
 	setting := s.setting(c.Ranks)
-	if setting.Terse = true; c.Aligned {
+	setting.Terse = true
+	if c.Aligned {
 		setting.Alignment = 16
 	}
-	made := &candidate{Cut: c, planner: calls.New(setting)}
+	made := &candidate{Subset: c, planner: calls.New(setting)}
 	if made.Ops, err = s.program.Apply(c); err != nil {
 		return nil, err
 	}
@@ -42,11 +43,11 @@ func (s *shrinker) prepare(c cut.Cut) (_ *candidate, err error) {
 		made.Steps[i], err = made.planner.Steps(made.Ops[i])
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", cut.ErrImpossible, err)
+		return nil, fmt.Errorf("%w: %w", subset.ErrImpossible, err)
 	}
-	made.Margin, made.Wanted = setting.Margin, func(op *script.Op) bool { return op.Name() == s.finding.Call }
+	made.GuardBytes, made.Wanted = setting.GuardBytes, func(op *script.Op) bool { return op.Name() == s.finding.Call }
 	if checks, err := oracle.Run(made.Program); errors.Is(err, oracle.ErrStuck) {
-		return nil, fmt.Errorf("%w: %w", cut.ErrImpossible, err)
+		return nil, fmt.Errorf("%w: %w", subset.ErrImpossible, err)
 	} else if err == nil {
 		made.checks = checks
 	}

@@ -3,10 +3,10 @@ package replay
 import (
 	"encoding/binary"
 	"errors"
-	"io"
 	"maps"
 	"slices"
 
+	"github.com/verbatim-hpc/verbatim/internal/lower"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
@@ -22,15 +22,11 @@ type excerpt struct {
 	handles map[int64]bool
 	unseen  map[int64]bool
 	inside  map[int64]int64 // the call that each thread is in
-	// missed has the latest change of each block that only a call that is left out looked at.
+	// missed has the latest change of each block that only a call that is left out saw.
 	missed map[int64]map[int64]schema.Snapshot
 }
 
 func (e *excerpt) write(dir, name string, scrub func(*schema.Process, []schema.Site)) (err error) {
-	events, err := e.trace.Events(e.process)
-	if err != nil {
-		return err
-	}
 	sites, err := e.trace.Sites(e.process)
 	if err != nil {
 		return err
@@ -45,14 +41,8 @@ func (e *excerpt) write(dir, name string, scrub func(*schema.Process, []schema.S
 	e.handles, e.inside, e.missed = map[int64]bool{}, map[int64]int64{}, map[int64]map[int64]schema.Snapshot{}
 	e.unseen = map[int64]bool{}
 	used := map[int64]schema.Site{}
-	for {
-		event, err := events.Next()
-		if errors.Is(err, io.EOF) {
-			break
-		} else if err != nil {
-			return err
-		}
-		// A patch means nothing without the bytes before it, so the looks at its memory end there.
+	err = lower.ReadEvents(e.trace, e.process, func(event *schema.Event) error {
+		// A patch means nothing without the bytes before it, so the snapshots of its memory end there.
 		for _, s := range event.Snapshots {
 			if s.Part == schema.PartPatch && (e.calls != nil || !e.payloads) {
 				e.unseen[s.Owner] = true
@@ -60,14 +50,15 @@ func (e *excerpt) write(dir, name string, scrub func(*schema.Process, []schema.S
 		}
 		if !e.keeps(event) {
 			e.miss(event)
-			continue
+			return nil
 		}
 		if site, known := sites[event.Site]; known {
 			used[event.Site] = site
 		}
-		if err := e.copy(*event); err != nil {
-			return err
-		}
+		return e.copy(*event)
+	})
+	if err != nil {
+		return err
 	}
 	process, list := *e.process, slices.Collect(maps.Values(used))
 	scrub(&process, list)
@@ -84,7 +75,8 @@ func (e *excerpt) keeps(event *schema.Event) bool {
 		maker := e.inside[event.Thread]
 		e.handles[event.Handle] = maker == 0 || e.keepsCall(maker) || event.Operation == schema.DefineElement
 		return e.handles[event.Handle]
-	case (kind == schema.KindInit || kind == schema.KindFinalize) && e.calls != nil && event.Parent == 0:
+	case e.calls == nil || event.Parent != 0:
+	case kind == schema.KindInit || kind == schema.KindFinalize:
 		e.calls[event.Seq] = true
 	}
 	if event.Phase == schema.PhaseEntry && e.inside[event.Thread] == 0 {
@@ -95,9 +87,13 @@ func (e *excerpt) keeps(event *schema.Event) bool {
 	return e.keepsCall(event.Seq)
 }
 
+func hasChangedBlocks(s *schema.Snapshot) bool {
+	return s.Side == schema.SideExposed && (s.Part == schema.PartChanged || s.Part == schema.PartChangedDigests)
+}
+
 func (e *excerpt) miss(event *schema.Event) {
 	for _, s := range event.Snapshots {
-		if s.Side != schema.SideExposed || !e.handles[s.Owner] || s.Part != schema.PartChanged && s.Part != schema.PartChangedDigests || s.Data == schema.NoData {
+		if !hasChangedBlocks(&s) || !e.handles[s.Owner] || s.Data == schema.NoData {
 			continue
 		}
 		if e.missed[s.Owner] == nil {
@@ -106,7 +102,8 @@ func (e *excerpt) miss(event *schema.Event) {
 		for at := int64(0); at < s.Length; at += schema.BlockSize {
 			block := s
 			block.Offset, block.Length, block.Marks = s.Offset+at, min(schema.BlockSize, s.Length-at), s.Marks&^schema.MarkAtExit
-			if block.Data += at; s.Part == schema.PartChangedDigests {
+			block.Data += at
+			if s.Part == schema.PartChangedDigests {
 				block.Data = s.Data + at/schema.BlockSize*8
 			}
 			e.missed[s.Owner][block.Offset] = block
@@ -139,10 +136,9 @@ func (e *excerpt) copy(event schema.Event) (err error) {
 	return errors.Join(err, e.output.Write(&event))
 }
 
-// copyData keeps a snapshot's bytes if they are wanted, and of a look at least each block's digest.
+// copyData keeps a snapshot's bytes if they are wanted, and of a window snapshot at least each block's digest.
 func (e *excerpt) copyData(s *schema.Snapshot) error {
-	isLook := s.Part == schema.PartChanged || s.Part == schema.PartChangedDigests
-	if s.Data == schema.NoData || !e.payloads && !isLook {
+	if s.Data == schema.NoData || !e.payloads && !hasChangedBlocks(s) {
 		s.Data = schema.NoData
 		return nil
 	}

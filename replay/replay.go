@@ -15,6 +15,7 @@ import (
 	"strings"
 
 	"github.com/verbatim-hpc/verbatim/analyze"
+	"github.com/verbatim-hpc/verbatim/internal/lower"
 	"github.com/verbatim-hpc/verbatim/internal/private"
 	"github.com/verbatim-hpc/verbatim/internal/safe"
 	"github.com/verbatim-hpc/verbatim/replay/internal/calls"
@@ -54,7 +55,8 @@ func Replay(ctx context.Context, trace *schema.Trace, request Request, output io
 	if err != nil {
 		return false, err
 	}
-	if l.level = cmp.Or(request.Level, schema.LevelAuto); request.Level == "" && s.job.Processes[0].Level == schema.LevelFull {
+	l.level = cmp.Or(request.Level, schema.LevelAuto)
+	if request.Level == "" && s.job.Processes[0].Level == schema.LevelFull {
 		l.level = schema.LevelFull
 	}
 	t := &tally{subject: s, output: output}
@@ -207,14 +209,16 @@ func (t *tally) add(r *result) {
 			current.recurred[i]++
 		}
 	}
-	if current.runs++; len(r.report.Findings) > 0 {
+	current.runs++
+	if len(r.report.Findings) > 0 {
 		current.failed++
 	}
 	t.failed = t.failed || r.report.Failed()
 	// A clean replay proves nothing however much of it was checked, so only one that shows nothing at all is refused.
 	showsNothing := len(r.report.Incomplete) > 0 || r.report.Coverage.Checked == 0
 	if r.stood != nil {
-		if current.stood++; t.hangs == nil {
+		current.stood++
+		if t.hangs == nil {
 			t.hangs = t.whereRanksStood(r.stood)
 		}
 		t.trouble = fmt.Errorf("no rank moved for %s, so the replay was ended", t.Timeout)
@@ -319,13 +323,14 @@ func (s *subject) whereRanksStood(events []int64) []string {
 }
 
 func (s *subject) describeEvent(process *schema.Process, seq int64) string {
+	text := fmt.Sprint("event ", seq)
 	sites, _ := s.job.Trace.Sites(process)
-	events, err := s.job.Trace.Events(process)
-	for err == nil {
-		var event *schema.Event
-		if event, err = events.Next(); err == nil && event.Seq == seq {
-			return fmt.Sprintf("event %d, %s at %s", seq, event.Operation.Name, sites[event.Site])
+	_ = lower.ReadEvents(s.job.Trace, process, func(event *schema.Event) error {
+		if event.Seq != seq {
+			return nil
 		}
-	}
-	return fmt.Sprint("event ", seq)
+		text += fmt.Sprintf(", %s at %s", event.Operation.Name, sites[event.Site])
+		return io.EOF
+	})
+	return text
 }

@@ -25,7 +25,7 @@ import (
 // Shrinking is how to shrink.
 type Shrinking struct {
 	Options
-	// Run checks each cut by running it. It takes a launcher, unless the job needs none.
+	// Run checks each subset by running it. It takes a launcher, unless the job needs none.
 	Run bool
 	// Compiler builds the file to test it. By default it is the wrapper beside the launcher, if there is one.
 	Compiler string
@@ -58,7 +58,7 @@ func Shrink(ctx context.Context, trace *schema.Trace, how Shrinking) (*Reproduce
 	return k.reproducer(how, redact.New(s.job.Processes, how.Paths))
 }
 
-// reproducer prints the best cut.
+// reproducer prints the best subset.
 func (k *shrinker) reproducer(how Shrinking, redactor *redact.Redactor) (*Reproducer, error) {
 	const longest, piecesIfLong, roundsIfRare = 149, 4, 50
 	c := k.best
@@ -70,11 +70,13 @@ func (k *shrinker) reproducer(how Shrinking, redactor *redact.Redactor) (*Reprod
 		return nil, fmt.Errorf("%w: no program could tell the right result of this %s by itself, since it depends on timing or on values that the trace lacks",
 			ErrNoReproducer, k.finding.Call)
 	}
-	if k.rate.failed < k.rate.runs || k.finding.Rule == "atomicity" || c.planner.GPU != calls.NoGPU && k.finding.Rule == "early-completion" {
+	isRace := k.finding.Rule == "atomicity" || c.planner.GPU != calls.NoGPU && k.finding.Rule == "early-completion"
+	if k.rate.failed < k.rate.runs || isRace {
 		program.Rounds = roundsIfRare
 	}
-	if c.planner.Forks() && len(c.Ranks) > 1 || c.planner.Uses(schema.LayerUCP) || c.planner.CPlusPlus() {
-		program.Rounds = 0 // its start cannot be made twice
+	startsOnce := c.planner.Forks() && len(c.Ranks) > 1 || c.planner.Uses(schema.LayerUCP) || c.planner.CPlusPlus()
+	if startsOnce {
+		program.Rounds = 0
 	}
 	program.Ranks = c.passages()
 	program.Includes, program.Preamble = c.planner.Includes()
@@ -85,11 +87,12 @@ func (k *shrinker) reproducer(how Shrinking, redactor *redact.Redactor) (*Reprod
 	safeBuild, safeLauncher := append([]string{redactor.Path(build[0])}, build[1:]...), redactor.Launcher(k.Launcher)
 	program.Heading = k.heading(made.Summary, shellLine(safeBuild), k.settingsLine(safeLauncher)+shellLine(k.runCommand(safeLauncher)))
 	var err error
-	if made.Text, err = emit.File(program); err == nil && strings.Count(made.Text, "\n") > longest {
+	made.Text, err = emit.File(program)
+	if err == nil && strings.Count(made.Text, "\n") > longest {
 		program.Narrow, program.Focus = piecesIfLong, k.focus()
 		made.Text, err = emit.File(program)
 	}
-	if err == nil && k.runsCuts {
+	if err == nil && k.runsSubsets {
 		made.Summary = append(made.Summary, k.test(made.Text, how.File, build, run))
 	}
 	return made, cmp.Or(err, k.ctx.Err())
@@ -113,8 +116,8 @@ func (c *candidate) passages() [][]emit.Passage {
 	}
 	for i, op := range c.Ops {
 		passage := emit.Passage{Steps: slices.Clip(c.Steps[i])}
-		if len(op.Meetings) > 0 && op.Meetings[0].Side == script.Together {
-			passage.Join = fmt.Sprint(op.Name(), " ", op.Meetings[0].Channel)
+		if len(op.Matches) > 0 && op.Matches[0].Side == script.Together {
+			passage.Join = fmt.Sprint(op.Name(), " ", op.Matches[0].Channel)
 		}
 		for ; len(checks) > 0 && checks[0].After == i; checks = checks[1:] {
 			check := checks[0]
@@ -136,14 +139,14 @@ func (c *candidate) passages() [][]emit.Passage {
 func (k *shrinker) summary(userData bool) []string {
 	lines := []string{"It makes " + k.best.String() + "."}
 	switch {
-	case userData && k.runsCuts:
+	case userData && k.runsSubsets:
 		lines = append(lines, "It holds values from the recorded job, because the fault depends on them.")
 	case userData:
 		lines = append(lines, "It holds values from the recorded job, because the result of a calculation depends on them.")
 	default:
 		lines = append(lines, "It holds none of the recorded job's data.")
 	}
-	if k.runsCuts {
+	if k.runsSubsets {
 		return append(lines, "When its calls were replayed, the fault showed in "+k.rate.String()+".")
 	}
 	return append(lines, "It was cut from the trace without being run, so it may lack history that the fault needs.")
@@ -163,7 +166,8 @@ func (k *shrinker) buildCommand(how Shrinking) []string {
 	for _, word := range k.Launcher {
 		if match := launcherName.FindStringSubmatch(filepath.Base(word)); match != nil && (compiler == "mpicc" || compiler == "oshcc") {
 			folder, _ := filepath.Split(word)
-			if compiler = folder + compiler; match[1] != ".hydra" {
+			compiler = folder + compiler
+			if match[1] != ".hydra" {
 				compiler += match[1]
 			}
 			break
@@ -249,7 +253,8 @@ func (k *shrinker) test(text, name string, build, run []string) string {
 	err = os.WriteFile(source, []byte(text), 0o600)
 	var r *result
 	if err == nil {
-		if r, err = k.execute(k.ctx, build, launch{ranks: 1}); err == nil && r.status != 0 {
+		r, err = k.execute(k.ctx, build, launch{ranks: 1})
+		if err == nil && r.status != 0 {
 			err = errors.New("the compiler failed" + r.lastWords())
 		}
 	}

@@ -13,8 +13,8 @@ import (
 
 	"github.com/verbatim-hpc/verbatim/analyze"
 	"github.com/verbatim-hpc/verbatim/replay/internal/calls"
-	"github.com/verbatim-hpc/verbatim/replay/internal/cut"
 	"github.com/verbatim-hpc/verbatim/replay/internal/script"
+	"github.com/verbatim-hpc/verbatim/replay/internal/subset"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
@@ -24,21 +24,21 @@ var ErrNoReproducer = errors.New("there is no reproducer")
 // MaxShrunkEvents is the most events that shrinking takes, since it holds them all in memory.
 const MaxShrunkEvents = 20_000_000
 
-// shrinker looks for the smallest cut that still has the fault.
+// shrinker looks for the smallest subset that still has the fault.
 type shrinker struct {
 	*subject
 	ctx     context.Context
-	program *cut.Program
+	program *subset.Program
 	victim  int   // the operation that the finding is about
 	named   []int // it, and the others that the finding names
 
 	punctual    bool // the result can be checked where the job saw it
 	willRun     bool
-	runsCuts    bool
+	runsSubsets bool
 	tries       int
 	best        *candidate
 	bestKey     string
-	evidence    *result // of a run of the best cut
+	evidence    *result // of a run of the best subset
 	seen        *analyze.Finding
 	verdicts    map[string]bool
 	rate        rate
@@ -68,7 +68,7 @@ func (s *subject) shrink(ctx context.Context, run bool) (*shrinker, error) {
 	if err := k.slice(); err != nil || !run {
 		return k, err
 	}
-	k.runsCuts = true
+	k.runsSubsets = true
 	clear(k.verdicts)
 	if !k.reproduce() {
 		return k, k.notReproduced()
@@ -104,12 +104,13 @@ func (k *shrinker) load() error {
 	if err := k.job.Read(func(op *script.Op) error { ops = append(ops, op); return k.ctx.Err() }); err != nil {
 		return err
 	}
-	k.program = cut.NewProgram(ops, len(k.job.Processes))
+	k.program = subset.NewProgram(ops, len(k.job.Processes))
 	find := func(moment analyze.Moment) (int, bool) {
 		return k.program.Find(rankIn(k.job.Processes, moment.Process), moment.Seq, max(moment.Time, k.finding.Time))
 	}
 	var found bool
-	if k.victim, found = find(k.finding.Moment); !found {
+	k.victim, found = find(k.finding.Moment)
+	if !found {
 		return fmt.Errorf("%w: a replay does not make the %s that the finding is about", ErrNoReproducer, k.finding.Call)
 	} else if refusal := ops[k.victim].Refusal; refusal != "" {
 		return fmt.Errorf("%w: cannot replay %s: %s", ErrNoReproducer, k.finding.Call, refusal)
@@ -131,26 +132,28 @@ func (k *shrinker) firstRanks() []int {
 	for _, i := range k.named {
 		ranks = append(ranks, k.program.Ops[i].Rank)
 	}
-	for _, other := range k.program.Attendants(k.victim) {
-		if ranks = cut.Set(ranks); len(ranks) < 2 {
+	for _, other := range k.program.Participants(k.victim) {
+		ranks = subset.Set(ranks)
+		if len(ranks) < 2 {
 			ranks = append(ranks, other)
 		}
 	}
-	return cut.Set(ranks)
+	return subset.Set(ranks)
 }
 
-// around returns a cut of the named operations, the stores that they use, and some history on either side.
-func (k *shrinker) around(ranks []int, before, after int) cut.Cut {
+// around returns a subset of the named operations, the stores that they use, and some history on either side.
+func (k *shrinker) around(ranks []int, before, after int) subset.Subset {
 	const mostBetween = 64
-	c := cut.Cut{Ranks: ranks, Private: true}
+	c := subset.Subset{Ranks: ranks, Private: true}
 	units := k.program.Units(c)
-	first, last := sort.SearchInts(units, slices.Min(k.named)), sort.SearchInts(units, slices.Max(k.named)+1)
+	first, _ := slices.BinarySearch(units, slices.Min(k.named))
+	last, _ := slices.BinarySearch(units, slices.Max(k.named)+1)
 	near := min(last, first+max(mostBetween, before))
-	c.Roots = cut.Set(k.named, k.stores(), units[max(first-before, 0):near], units[max(last-mostBetween, near):min(last+after, len(units))])
+	c.Roots = subset.Set(k.named, k.stores(), units[max(first-before, 0):near], units[max(last-mostBetween, near):min(last+after, len(units))])
 	return c
 }
 
-// stores returns those that the named operations use: what the owner put into their memory, and
+// stores returns those that the named operations use: what the target put into their memory, and
 // what the program wrote over the victim's source.
 func (k *shrinker) stores() []int {
 	const most = 3
@@ -170,7 +173,7 @@ func (k *shrinker) slice() error {
 		histories = histories[2:]
 	}
 	for _, k.punctual = range []bool{true, false} {
-		for _, ranks := range [][]int{ranks, cut.Set(ranks, k.program.Attendants(k.victim)), k.everyRank()} {
+		for _, ranks := range [][]int{ranks, subset.Set(ranks, k.program.Participants(k.victim)), k.everyRank()} {
 			for _, history := range histories {
 				c := k.around(ranks, history, history)
 				if isTiming {
@@ -181,9 +184,13 @@ func (k *shrinker) slice() error {
 				made, err := k.prepare(c)
 				if err != nil {
 					problem = err
-				} else if k.best = cmp.Or(k.best, made); k.showsVictim(made) {
-					if k.best = made; !isTiming {
-						k.dropOperations(cut.Set(k.named, k.stores()))
+					continue
+				}
+				k.best = cmp.Or(k.best, made)
+				if k.showsVictim(made) {
+					k.best = made
+					if !isTiming {
+						k.dropOperations(subset.Set(k.named, k.stores()))
 					}
 					return k.err
 				}
@@ -216,10 +223,12 @@ func (k *shrinker) showsVictim(c *candidate) bool {
 	return k.finding.Rule == "library-error"
 }
 
-// try makes a cut the best if it has the fault.
-func (k *shrinker) try(c cut.Cut) bool {
+// try makes a subset the best if it has the fault.
+func (k *shrinker) try(c subset.Subset) bool {
 	key := fmt.Sprint(digestOf(k.program.Closure(c)), c.Ranks, c.Cap, c.Private, c.Aligned)
-	if verdict, known := k.verdicts[key]; known && (!verdict || key == k.bestKey) || k.err != nil {
+	verdict, known := k.verdicts[key]
+	needsNoRun := known && (!verdict || key == k.bestKey)
+	if needsNoRun || k.err != nil {
 		if verdict {
 			k.best.Roots = c.Roots
 		}
@@ -228,9 +237,9 @@ func (k *shrinker) try(c cut.Cut) bool {
 	made, err := k.prepare(c)
 	switch {
 	case err != nil:
-	case !k.runsCuts:
+	case !k.runsSubsets:
 		k.verdicts[key] = k.showsVictim(made)
-	case k.evidence != nil && (len(k.best.checks) > 0 && len(made.checks) == 0 || k.showsVictim(k.best) && !k.showsVictim(made)):
+	case k.evidence != nil && k.losesChecks(made):
 		// The checker might see the fault, but no program could.
 	default:
 		k.verdicts[key] = k.fails(made, k.tries)
@@ -241,6 +250,10 @@ func (k *shrinker) try(c cut.Cut) bool {
 	return k.verdicts[key]
 }
 
+func (k *shrinker) losesChecks(c *candidate) bool {
+	return len(k.best.checks) > 0 && len(c.checks) == 0 || k.showsVictim(k.best) && !k.showsVictim(c)
+}
+
 func digestOf(indexes []int) (digest uint64) {
 	for _, index := range indexes {
 		digest = schema.Fold(digest, int64(index), 0)
@@ -248,15 +261,16 @@ func digestOf(indexes []int) (digest uint64) {
 	return digest
 }
 
-// fails runs a cut until it has the fault, some number of times at most.
+// fails runs a subset until it has the fault, some number of times at most.
 func (k *shrinker) fails(c *candidate, tries int) bool {
 	l, err := k.planOf(c)
-	if len(c.checks) > 0 { // it is small, and a faulty library can hang on a cut
+	if len(c.checks) > 0 { // it is small, and a faulty library can hang on a subset
 		l.patience = 5 * time.Second
 	}
 	for ; tries > 0 && err == nil; tries-- {
 		var r *result
-		if r, err = k.run(k.ctx, l); errors.Is(err, errRefused) {
+		r, err = k.run(k.ctx, l)
+		if errors.Is(err, errRefused) {
 			k.lastRefusal = err
 			k.say("run %d: %s: %v", k.runs, c, err)
 			return false
@@ -278,7 +292,7 @@ func (k *shrinker) fails(c *candidate, tries int) bool {
 	return false
 }
 
-// isTheFault rejects a run whose cut made an error of its own, or that is less sure of the library's than the job was.
+// isTheFault rejects a run whose subset made an error of its own, or that is less sure of the library's than the job was.
 func (k *shrinker) isTheFault(r *result, seen *analyze.Finding) bool {
 	if seen.Cause != "library" && k.seen != nil && k.seen.Cause == "library" {
 		return false
@@ -291,10 +305,10 @@ func (k *shrinker) isTheFault(r *result, seen *analyze.Finding) bool {
 // reproduce runs the slice, and puts history back until the fault returns.
 func (k *shrinker) reproduce() bool {
 	const mostRelated, triesIfRare = 16, 4
-	slice := k.best.Cut
+	slice := k.best.Subset
 	slice.Private = true
 	related := slice
-	related.Roots = cut.Set(slice.Roots, k.program.Touching(k.named, mostRelated, func(*script.Op) bool { return true }))
+	related.Roots = subset.Set(slice.Roots, k.program.Touching(k.named, mostRelated, func(*script.Op) bool { return true }))
 	for {
 		if k.try(slice) || k.try(related) {
 			return true
@@ -302,26 +316,28 @@ func (k *shrinker) reproduce() bool {
 		for _, ranks := range [][]int{slice.Ranks, k.everyRank()} {
 			for history := 8; ; history *= 8 {
 				c := k.around(ranks, history, 8)
-				if c.Roots = cut.Set(c.Roots, related.Roots); k.try(c) {
+				c.Roots = subset.Set(c.Roots, related.Roots)
+				if k.try(c) {
 					return true
 				} else if history > len(k.program.Ops) {
 					break
 				}
 			}
 		}
-		everything := cut.Cut{Ranks: k.everyRank(), Private: true}
-		if everything.Roots = k.program.Units(everything); k.try(everything) {
+		everything := subset.Subset{Ranks: k.everyRank(), Private: true}
+		everything.Roots = k.program.Units(everything)
+		if k.try(everything) {
 			return true
 		} else if k.Repeat > 0 || k.tries == triesIfRare || k.rate.runs == 0 {
 			return false
 		}
 		k.tries = triesIfRare
 		clear(k.verdicts)
-		k.say("the fault may be intermittent, so each cut now gets %d runs", k.tries)
+		k.say("the fault may be intermittent, so each subset now gets %d runs", k.tries)
 	}
 }
 
-// measure runs the best cut again, to learn how often it fails, and so how often a cut must run.
+// measure runs the best subset again, to learn how often it fails, and so how often a subset must run.
 func (k *shrinker) measure(runs int) {
 	const enough, most = 10, 12
 	k.rate = rate{}
@@ -331,9 +347,9 @@ func (k *shrinker) measure(runs int) {
 		}
 	}
 	if k.Repeat == 0 && k.rate.failed < k.rate.runs {
-		// A cut that has the fault is then missed about one time in twenty.
+		// A subset that has the fault is then missed about one time in twenty.
 		k.tries = min(3*k.rate.runs/max(k.rate.failed, 1), most)
-		k.say("the fault showed in %s, so each cut gets up to %d", k.rate, k.tries)
+		k.say("the fault showed in %s, so each subset gets up to %d", k.rate, k.tries)
 	}
 }
 
@@ -341,15 +357,15 @@ func (k *shrinker) minimise() {
 	k.dropRanks()
 	k.dropOperations([]int{k.victim})
 	k.dropRanks()
-	k.change(func(c *cut.Cut) { c.Private = false })
+	k.change(func(c *subset.Subset) { c.Private = false })
 	// A fault that needs some size has it at every larger power of two.
-	sort.Search(bits.Len64(uint64(k.best.largestSegment()-1))-4, func(power int) bool { return k.change(func(c *cut.Cut) { c.Cap = 16 << power }) })
-	k.change(func(c *cut.Cut) { c.Aligned = true })
+	sort.Search(bits.Len64(uint64(k.best.largestSegment()-1))-4, func(power int) bool { return k.change(func(c *subset.Subset) { c.Cap = 16 << power }) })
+	k.change(func(c *subset.Subset) { c.Aligned = true })
 	k.dropOperations([]int{k.victim})
 }
 
-func (k *shrinker) change(edit func(*cut.Cut)) bool {
-	c := k.best.Cut
+func (k *shrinker) change(edit func(*subset.Subset)) bool {
+	c := k.best.Subset
 	edit(&c)
 	return k.try(c)
 }
@@ -359,8 +375,8 @@ func without(items, unwanted []int) []int {
 }
 
 func (k *shrinker) dropOperations(fixed []int) {
-	cut.Minimise(without(k.best.Roots, fixed), func(roots []int) bool {
-		return k.change(func(c *cut.Cut) { c.Roots = cut.Set(roots, fixed) })
+	subset.Minimise(without(k.best.Roots, fixed), func(roots []int) bool {
+		return k.change(func(c *subset.Subset) { c.Roots = subset.Set(roots, fixed) })
 	})
 }
 
@@ -368,19 +384,19 @@ func (k *shrinker) dropRanks() {
 	victim := k.program.Ops[k.victim]
 	fixed := []int{victim.Rank}
 	if !victim.Reduces() {
-		fixed = cut.Set(k.program.Partners(k.victim))
+		fixed = subset.Set(k.program.Partners(k.victim))
 	}
-	cut.Minimise(without(k.best.Ranks, fixed), func(others []int) bool {
-		ranks := cut.Set(others, fixed)
+	subset.Minimise(without(k.best.Ranks, fixed), func(others []int) bool {
+		ranks := subset.Set(others, fixed)
 		if len(ranks) < min(2, len(k.best.Ranks)) {
 			return false
 		}
-		return k.change(func(c *cut.Cut) {
-			// A root on a rank that goes must not take its meeting with it.
+		return k.change(func(c *subset.Subset) {
+			// A root on a rank that goes must not take its match with it.
 			kept := k.program.Closure(*c)
 			c.Ranks = ranks
 			c.Roots = slices.DeleteFunc(k.program.Units(*c), func(unit int) bool { _, found := slices.BinarySearch(kept, unit); return !found })
-			c.Roots = cut.Set(c.Roots, []int{k.victim})
+			c.Roots = subset.Set(c.Roots, []int{k.victim})
 		})
 	})
 }

@@ -113,7 +113,8 @@ func (s *subject) chooseGPU() {
 	recorded := calls.NoGPU
 	for _, process := range s.job.Processes {
 		for _, gpu := range process.GPUs {
-			if recorded = calls.CUDA; gpu.Vendor == string(calls.HIP) {
+			recorded = calls.CUDA
+			if gpu.Vendor == string(calls.HIP) {
 				recorded = calls.HIP
 			}
 		}
@@ -139,7 +140,8 @@ func (s *subject) survey(visit func(*script.Op) error) (err error) {
 			return fmt.Errorf("the trace has %d of the job's %d ranks, and a replay needs them all", len(s.job.Processes), first.Size)
 		}
 	}
-	if s.dir, err = os.MkdirTemp(cmp.Or(s.Scratch, "."), ".verbatim-replay-"); err != nil && s.Scratch == "" {
+	s.dir, err = os.MkdirTemp(cmp.Or(s.Scratch, "."), ".verbatim-replay-")
+	if err != nil && s.Scratch == "" {
 		s.dir, err = os.MkdirTemp("", "verbatim-replay-")
 	}
 	if err != nil {
@@ -159,10 +161,10 @@ func (s *subject) close() {
 }
 
 func (s *subject) setting(ranks []int) calls.Setting {
-	const page, margin = 4096, 64
+	const page, guardBytes = 4096, 64
 	setting := calls.Setting{Job: s.job, Ranks: ranks, GPU: s.gpu, MoveToGPU: s.moves, Alignment: page}
 	if s.finding != nil && s.finding.Rule == "stray-write" {
-		setting.Margin = margin
+		setting.GuardBytes = guardBytes
 	}
 	gpus := slices.Max(placement(s.job.Processes, gpuOf)) + 1
 	setting.Contend = s.gpu != calls.NoGPU && s.finding != nil && s.finding.Rule == "early-completion" && s.finding.Layer != string(schema.LayerSHMEM) &&

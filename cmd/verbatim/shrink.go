@@ -22,7 +22,7 @@ func shrinkCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "shrink DIR -o FILE [FLAGS] [-- LAUNCHER...]",
 		Short: "Cut a finding down to a C file that shows it",
-		Long: "Cut a finding down to a C file that shows it. With a launcher, each cut is checked by running it;\n" +
+		Long: "Cut a finding down to a C file that shows it. With a launcher, each subset of calls is checked by running it;\n" +
 			"for a job that needs no launcher, -- alone does that.",
 		Example: "  verbatim shrink run.trace -o repro.c -- mpirun\n  verbatim shrink run.trace -o repro.c",
 		RunE: func(command *cobra.Command, arguments []string) error {
@@ -49,7 +49,7 @@ func shrinkCommand() *cobra.Command {
 }
 
 func addShrinkFlags(command *cobra.Command, how *replay.Shrinking) {
-	addRunFlags(command, &how.Options, "how many runs a cut gets to fail in (default: by how often the fault shows)")
+	addRunFlags(command, &how.Options, "how many runs a subset of calls gets to fail in (default: by how often the fault shows)")
 	command.Flags().StringVar(&how.Compiler, "compiler", "", "what builds the file (default: the wrapper beside the launcher)")
 	addPathsFlag(command, &how.Paths)
 }

@@ -8,7 +8,7 @@ const (
 	X87Slot  = 16
 )
 
-// Run is a stretch of memory that travels as one stretch of packed bytes.
+// Run is a range of memory whose bytes are adjacent when packed too.
 type Run struct {
 	Address, Length int64
 	Packed          int64 // where it starts among the packed bytes
@@ -92,4 +92,15 @@ func (t *Type) ClearPadding(packed []byte) {
 		}
 		at = end
 	}
+}
+
+// Hull returns the smallest range of addresses that holds the runs.
+func Hull(runs []Run) (low, high int64) {
+	for i, run := range runs {
+		if i == 0 {
+			low, high = run.Address, run.End()
+		}
+		low, high = min(low, run.Address), max(high, run.End())
+	}
+	return low, high
 }

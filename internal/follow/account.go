@@ -23,21 +23,21 @@ func newAccount() *account {
 	return a
 }
 
-func (a *account) add(report *analyze.Report, stretch capture.Stretch) {
-	if stretch.Whole {
+func (a *account) add(report *analyze.Report, slice capture.Slice) {
+	if slice.Whole {
 		a.Report = *report
 		return
 	}
 	a.addFindings(report)
 	a.Ranks, a.Incomplete = report.Ranks, report.Incomplete
 	coverage := report.Coverage
-	// What this stretch left out, another may have had.
+	// What this slice left out, another may have had.
 	isDiscarded := func(row analyze.UncheckedCalls) bool { return row.Reason == analyze.Discarded }
 	coverage.Operations -= coverage.Unchecked[analyze.Discarded]
 	coverage.UncheckedCalls = slices.DeleteFunc(slices.Clone(coverage.UncheckedCalls), isDiscarded)
 	a.Coverage.Add(coverage)
-	a.subtract(stretch.Repeated)
-	if missed := stretch.Operations - a.Coverage.Operations; stretch.Final && missed > 0 {
+	a.subtract(slice.Repeated)
+	if missed := slice.Operations - a.Coverage.Operations; slice.Final && missed > 0 {
 		a.Coverage.Add(analyze.DiscardedOperations(missed))
 	}
 }
@@ -59,7 +59,7 @@ func fold(earlier, later []analyze.Finding) []analyze.Finding {
 	return earlier
 }
 
-// subtract takes out operations that two stretches both had. It takes them for checked, so as never to claim too much.
+// subtract takes out operations that two slices both had. It takes them for checked, so as never to claim too much.
 func (a *account) subtract(repeated int64) {
 	sum := &a.Coverage
 	take := func(count *int64) {

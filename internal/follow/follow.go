@@ -46,16 +46,17 @@ func Check(ctx context.Context, dir string, options Options) (*analyze.Report, e
 
 // rest keeps the follower's share of a core small, unless it is falling behind the job.
 func (f *follower) rest(ctx context.Context, work time.Duration) {
-	const shortest, glance = 500 * time.Millisecond, 10 * time.Millisecond
+	const shortest, pollInterval = 500 * time.Millisecond, 10 * time.Millisecond
 	for until := time.Now().Add(max(shortest, 2*work)); time.Now().Before(until) && ctx.Err() == nil; {
-		if time.Sleep(max(glance, work/50)); f.source.Behind() {
+		time.Sleep(max(pollInterval, work/50))
+		if f.source.Behind() {
 			return
 		}
 	}
 }
 
-func (f *follower) check(stretch capture.Stretch) error {
-	report, err := analyze.Check(stretch.Trace)
+func (f *follower) check(slice capture.Slice) error {
+	report, err := analyze.Check(slice.Trace)
 	if err != nil {
 		return err
 	}
@@ -66,24 +67,25 @@ func (f *follower) check(stretch capture.Stretch) error {
 			f.announced[kindOf(finding)], news = true, append(news, finding)
 		}
 	}
-	if err := report.Locate(stretch.Trace); err != nil {
+	if err := report.Locate(slice.Trace); err != nil {
 		return err
 	}
-	// The job's own trace will still have its last stretch.
-	where := *stretch.Trace
-	if where.Dir = f.dir; len(news) > 0 && !stretch.Whole && !stretch.Final {
-		if where.Dir, err = f.source.Keep(stretch); err != nil {
+	// The job's own trace will still have its last slice.
+	where := *slice.Trace
+	where.Dir = f.dir
+	if len(news) > 0 && !slice.Whole && !slice.Final {
+		if where.Dir, err = f.source.Keep(slice); err != nil {
 			return fmt.Errorf("cannot keep the trace of a finding (%s: %s at %s): %w", news[0].Rule, news[0].Message, news[0].Site, err)
 		}
 	}
 	report.Advise(&where)
-	if f.jobs[stretch.Job] == nil {
-		f.order = append(f.order, stretch.Job)
+	if f.jobs[slice.Job] == nil {
+		f.order = append(f.order, slice.Job)
 	}
-	if f.jobs[stretch.Job] == nil || stretch.Whole {
-		f.jobs[stretch.Job] = newAccount()
+	if f.jobs[slice.Job] == nil || slice.Whole {
+		f.jobs[slice.Job] = newAccount()
 	}
-	f.jobs[stretch.Job].add(report, stretch)
+	f.jobs[slice.Job].add(report, slice)
 	for _, finding := range news {
 		f.Found(finding, where.Dir)
 	}

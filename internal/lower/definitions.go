@@ -117,30 +117,44 @@ func (d *Definitions) defineAllocation(event *schema.Event, maker op.Call) error
 	return nil
 }
 
-func (d *Definitions) defineComm(event *schema.Event, tag int64) error {
-	local, localErr := d.job.Group(event.List(schema.RoleMembers))
-	remote, remoteErr := d.job.Group(event.List(schema.RoleRemoteMembers))
+// NewComm decodes the definition of a communicator or a team. Its scope is left to Siblings.Identify.
+func NewComm(job *op.Job, definition *schema.Event) (op.Comm, error) {
+	local, localErr := job.Group(definition.List(schema.RoleMembers))
+	remote, remoteErr := job.Group(definition.List(schema.RoleRemoteMembers))
 	if localErr != nil || remoteErr != nil {
-		return errors.Join(localErr, remoteErr)
+		return op.Comm{}, errors.Join(localErr, remoteErr)
 	}
-	c := &comm{isTeam: event.Arg(schema.RoleKey) != 0, children: Siblings{}, Comm: op.Comm{
-		Groups: [2]*op.Group{local, remote}, Rank: event.Arg(schema.RoleRank), Cartesian: event.Flags&schema.FlagCartesian != 0,
-		Sources: event.List(schema.RoleSources), Destinations: event.List(schema.RoleDestinations),
-	}}
+	c := op.Comm{
+		Groups: [2]*op.Group{local, remote}, Rank: definition.Arg(schema.RoleRank), Cartesian: definition.Flags&schema.FlagCartesian != 0,
+		Sources: definition.List(schema.RoleSources), Destinations: definition.List(schema.RoleDestinations),
+	}
 	if c.IsInter() && slices.Compare(remote.Runs, local.Runs) < 0 {
 		c.Groups, c.Side = [2]*op.Group{remote, local}, 1
 	}
+	if c.Rank < 0 || c.Rank >= int64(len(local.Ranks)) {
+		return op.Comm{}, errNotAMember
+	}
+	return c, nil
+}
+
+var errNotAMember = errors.New("it is not a member of its own communicator")
+
+func (d *Definitions) defineComm(event *schema.Event, tag int64) error {
+	decoded, err := NewComm(d.job, event)
+	if err != nil {
+		return err
+	}
+	c := &comm{Comm: decoded, isTeam: event.Arg(schema.RoleKey) != 0, children: Siblings{}}
 	if parent := d.comms.get(event.Object); parent != nil {
 		c.Scope = parent.children.Identify(event, parent.Scope, tag)
 	} else {
 		c.Scope = d.roots.Identify(event, 0, 0)
 	}
-	isForeign := local.Foreign || remote.Foreign
-	hasPlace := 0 <= c.Rank && c.Rank < int64(len(local.Ranks))
-	if !hasPlace || !isForeign && local.Ranks[c.Rank] != d.rank {
-		return errors.New("it is not a member of its own communicator")
-	}
-	if !isForeign {
+	switch {
+	case c.IsForeign():
+	case c.Self() != d.rank:
+		return errNotAMember
+	default:
 		d.comms.set(event.Handle, c)
 	}
 	return nil

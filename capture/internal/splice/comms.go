@@ -1,90 +1,55 @@
 package splice
 
-import "github.com/verbatim-hpc/verbatim/schema"
+import (
+	"github.com/verbatim-hpc/verbatim/internal/lower"
+	"github.com/verbatim-hpc/verbatim/internal/op"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
 
-// comm is a communicator or a team. Each member works out the same Identity for it.
+// comm is a communicator or a team.
 type comm struct {
-	Identity   uint64
+	Identity   op.Scope
 	Definition schema.Event
-	Children   map[uint64]uint64 // how many were made from it, by their members
-	Users      int               // the program's handle, windows and persistent requests
+	Children   lower.Siblings
+	Users      int // the program's handle, windows and persistent requests
+	lowered    op.Comm
 }
 
-func hash(seed uint64, values ...int64) uint64 {
-	for _, value := range values {
-		seed = schema.Fold(seed, value>>32, value)
+// decode works out what is not stored.
+func (c *comm) decode(job *op.Job) (err error) {
+	c.lowered, err = lower.NewComm(job, &c.Definition)
+	c.lowered.Scope = c.Identity
+	if c.Children == nil {
+		c.Children = lower.Siblings{}
 	}
-	return seed
+	return err
 }
 
-func (h *History) defineComm(event *schema.Event) {
-	members := hash(1, event.List(schema.RoleMembers)...) + hash(1, event.List(schema.RoleRemoteMembers)...)
-	key, siblings := hash(members, event.Arg(schema.RoleKey)), h.Roots
+func (h *History) defineComm(event *schema.Event) error {
+	c := &comm{Definition: bare(event), Users: 1}
 	if parent := h.Comms[event.Object]; parent != nil {
+		var tag int64
 		for _, open := range h.Open {
 			if open.Entry.Thread == event.Thread {
-				key += uint64(open.Entry.Tag)
+				tag += open.Entry.Tag
 			}
 		}
-		if parent.Children == nil {
-			parent.Children = map[uint64]uint64{}
-		}
-		key, siblings = hash(key, int64(parent.Identity)), parent.Children
+		c.Identity = parent.Children.Identify(event, parent.Identity, tag)
+	} else {
+		c.Identity = h.Roots.Identify(event, 0, 0)
 	}
-	siblings[key]++
-	h.Comms[event.Handle] = &comm{Identity: hash(key, int64(siblings[key])), Definition: bare(event), Users: 1}
+	h.Comms[event.Handle] = c
+	return c.decode(h.job)
 }
 
 func (h *History) releaseComm(handle int64) {
-	if c := h.Comms[handle]; c != nil {
-		if c.Users--; c.Users == 0 {
-			delete(h.Comms, handle)
-			h.Messages.forget(c.Identity)
-		}
+	c := h.Comms[handle]
+	if c == nil {
+		return
 	}
-}
-
-// Members are runs of first, step and count.
-func count(runs []int64) (members int64) {
-	for ; len(runs) >= 3; runs = runs[3:] {
-		members += runs[2]
+	c.Users--
+	if c.Users == 0 {
+		delete(h.Comms, handle)
+		h.Messages.forget(c.Identity)
 	}
-	return members
-}
-
-// member returns the job's rank of a member, or schema.Stranger.
-func member(runs []int64, index int64) int64 {
-	for ; len(runs) >= 3 && index >= 0; runs = runs[3:] {
-		if index < runs[2] {
-			return runs[0] + index*runs[1]
-		}
-		index -= runs[2]
-	}
-	return schema.Stranger
-}
-
-func (c *comm) members() []int64 { return c.Definition.List(schema.RoleMembers) }
-func (c *comm) remote() []int64  { return c.Definition.List(schema.RoleRemoteMembers) }
-func (c *comm) self() int64      { return member(c.members(), c.Definition.Arg(schema.RoleRank)) }
-
-// peers returns the members that its ranks name.
-func (c *comm) peers() []int64 {
-	if remote := c.remote(); len(remote) > 0 {
-		return remote
-	}
-	return c.members()
-}
-
-// everyMember reports whether something holds for all members on both sides.
-func (c *comm) everyMember(holds func(rank int64) bool) bool {
-	for _, runs := range [][]int64{c.members(), c.remote()} {
-		for ; len(runs) >= 3; runs = runs[3:] {
-			for i := range min(runs[2], schema.MaxRanks) {
-				if !holds(runs[0] + i*runs[1]) {
-					return false
-				}
-			}
-		}
-	}
-	return true
 }

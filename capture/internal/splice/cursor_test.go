@@ -6,7 +6,7 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// neededAfter returns what a stretch leaves needed of a running rank, whose call 3 is a receive that is still pending.
+// neededAfter returns what a slice leaves needed of a running rank, whose call 3 is a receive that is still pending.
 func neededAfter(t *testing.T, laterCalls int64) int64 {
 	const world = 1
 	events := []schema.Event{

@@ -1,4 +1,4 @@
-// Package splice makes a whole trace out of a stretch of a job whose start has been discarded, or
+// Package splice makes a whole trace out of a slice of a job whose start has been discarded, or
 // whose end has not come yet.
 //
 // Each process's journal is cut at a place of its own, so what is left of one has operations whose
@@ -9,38 +9,46 @@ package splice
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/gob"
 	"fmt"
 
+	"github.com/verbatim-hpc/verbatim/internal/lower"
+	"github.com/verbatim-hpc/verbatim/internal/op"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
 // History is what later events of a process need to know of its earlier ones.
+//
+// A capped trace stores it by gob, which matches fields by name. So the exported fields of this type and of those in it
+// are part of the trace format, and so are the identities of communicators and the numbering of barriers.
 type History struct {
 	// Operations counts those that move data.
 	Operations int64
 	Size       int64 // of the job
 	Comms      map[int64]*comm
-	Roots      map[uint64]uint64 // how many communicators without a parent were made, by their members
+	Roots      lower.Siblings
 	Messages   messages
 	Exposure   exposure
-	// Relics are the events that still matter, by the handle or request whose life they share.
-	Relics map[holder][]relic
+	// Relics are the live definitions, by the handle or the request whose lifetime they share.
+	Relics map[lifetime][]liveDefinition
 	Serial int64
 	// Open has the calls that have not returned, and Overlapped is set once two threads had one each.
 	Open       map[int64]openCall
 	Overlapped bool
+
+	job *op.Job // has the groups of all processes
 }
 
-type holder struct {
+type lifetime struct {
 	Handle, Request int64
-	// Lock and Peer tell apart a window's relics that end before it does.
+	// Epoch and Peer tell apart those definitions of a window that end before it does.
 	Epoch schema.Variant
 	Peer  int64
 }
 
-// relic is an event without its snapshots and completions.
-type relic struct {
+// liveDefinition is an event that later ones depend on: a definition, a persistent request or the start of an epoch.
+type liveDefinition struct {
 	Event  schema.Event
 	Name   string
 	Serial int64
@@ -53,14 +61,6 @@ type openCall struct {
 	recent bool // its entry has not been discarded
 }
 
-// NewHistory returns the history of a process that has done nothing.
-func NewHistory() *History {
-	return &History{
-		Comms: map[int64]*comm{}, Roots: map[uint64]uint64{}, Relics: map[holder][]relic{}, Open: map[int64]openCall{},
-		Messages: newMessages(), Exposure: newExposure(),
-	}
-}
-
 // Encode returns the history as bytes.
 func (h *History) Encode() ([]byte, error) {
 	var encoded bytes.Buffer
@@ -68,13 +68,22 @@ func (h *History) Encode() ([]byte, error) {
 	return encoded.Bytes(), err
 }
 
-// Decode reads an encoded history. No bytes stand for an empty one.
-func Decode(encoded []byte) (*History, error) {
-	h := NewHistory()
-	if len(encoded) == 0 {
-		return h, nil
+// Decode reads an encoded history. No bytes stand for that of a process that has done nothing.
+func Decode(encoded []byte) (*History, error) { return decode(encoded, &op.Job{}) }
+
+func decode(encoded []byte, job *op.Job) (h *History, err error) {
+	h = &History{
+		Comms: map[int64]*comm{}, Roots: lower.Siblings{}, Relics: map[lifetime][]liveDefinition{}, Open: map[int64]openCall{}, job: job,
+		Messages: messages{Tallies: map[channelEnd]*tally{}, Pending: map[int64]*operation{}, Templates: map[int64]*operation{}},
+		Exposure: exposure{Windows: map[int64]*window{}, Regions: map[int64]*region{}, Unflushed: map[route]bool{}},
 	}
-	if err := gob.NewDecoder(bytes.NewReader(encoded)).Decode(h); err != nil {
+	if len(encoded) > 0 {
+		err = gob.NewDecoder(bytes.NewReader(encoded)).Decode(h)
+	}
+	for _, c := range h.Comms {
+		err = cmp.Or(err, c.decode(job))
+	}
+	if err != nil {
 		return nil, fmt.Errorf("the summary of what was discarded is damaged: %w", err)
 	}
 	return h, nil
@@ -85,21 +94,22 @@ type Bytes func(start, length int64) ([]byte, error)
 
 // Add takes the process's next event.
 func (h *History) Add(event *schema.Event, data Bytes) error {
-	h.follow(event)
-	return h.Exposure.absorb(event, data, func(*schema.Snapshot) bool { return true })
+	if err := h.follow(event); err != nil {
+		return err
+	}
+	return h.Exposure.applyChanges(event, data, func(*schema.Snapshot) bool { return true })
 }
 
-// follow takes all of an event but its looks.
-func (h *History) follow(event *schema.Event) {
-	if isApart(event) {
+// follow takes all of an event but its window snapshots.
+func (h *History) follow(event *schema.Event) error {
+	if isLeftOut(event) {
 		if event.Phase&schema.PhaseEntry != 0 && movesData(event) {
 			h.Operations++
 		}
-		return
+		return nil
 	}
 	if event.Operation.Kind == schema.KindDefinition {
-		h.define(event)
-		return
+		return h.define(event)
 	}
 	entry, whole := event, event.Phase == schema.PhaseWhole
 	if event.Phase&schema.PhaseEntry != 0 {
@@ -114,14 +124,15 @@ func (h *History) follow(event *schema.Event) {
 		h.complete(entry, event)
 		h.synchronise(entry, event, whole)
 	}
+	return nil
 }
 
-// isApart reports whether an event is of a layer whose operations cannot be paired without the start, or
+// isLeftOut reports whether an event is of a layer whose operations cannot be paired without the start, or
 // only announces a call that a stream will make.
-func isApart(event *schema.Event) bool {
+func isLeftOut(event *schema.Event) bool {
 	operation := event.Operation
-	return event.Flags&schema.FlagQueued != 0 || operation.Layer == schema.LayerUCP || operation.Layer == schema.LayerDevice ||
-		operation == schema.DefineWorker || operation == schema.DefineEndpoint
+	isUCP := operation.Layer == schema.LayerUCP || operation == schema.DefineWorker || operation == schema.DefineEndpoint
+	return isUCP || operation.Layer == schema.LayerDevice || event.Flags&schema.FlagQueued != 0
 }
 
 func movesData(event *schema.Event) bool {
@@ -142,22 +153,22 @@ func (h *History) enter(event *schema.Event) {
 	h.Exposure.enter(event)
 }
 
-// bare returns what a relic keeps of an event.
+// bare returns an event without its snapshots and completions, as gob can store it.
 func bare(event *schema.Event) schema.Event {
 	kept := *event
 	kept.Operation, kept.Snapshots, kept.Completions = nil, nil, nil
 	return kept
 }
 
-func (h *History) keep(owner holder, window int64, event schema.Event, name string) {
+func (h *History) keep(of lifetime, window int64, event schema.Event, name string) {
 	h.Serial++
-	h.Relics[owner] = append(h.Relics[owner], relic{event, name, h.Serial, window})
+	h.Relics[of] = append(h.Relics[of], liveDefinition{event, name, h.Serial, window})
 }
 
-func (h *History) define(event *schema.Event) {
-	switch own := (holder{Handle: event.Handle}); {
+func (h *History) define(event *schema.Event) error {
+	switch own := (lifetime{Handle: event.Handle}); {
 	case event.Operation == schema.DefineComm:
-		h.defineComm(event)
+		return h.defineComm(event)
 	case event.Operation == schema.DefineWindow:
 		h.defineWindow(event)
 	case event.Operation == schema.Undefine:
@@ -170,4 +181,5 @@ func (h *History) define(event *schema.Event) {
 	default:
 		h.keep(own, 0, bare(event), event.Operation.Name)
 	}
+	return nil
 }

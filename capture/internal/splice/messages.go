@@ -3,25 +3,32 @@ package splice
 import (
 	"maps"
 
+	"github.com/verbatim-hpc/verbatim/internal/lower"
+	"github.com/verbatim-hpc/verbatim/internal/op"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
 // channel is operations that pair in order: the messages of a route, or a communicator's collectives.
 // Ranks are the job's.
 type channel struct {
-	Comm          uint64
+	Comm          op.Scope
 	From, To, Tag int64
 }
 
 const collective = -100 // as From
 
-// takes reports whether a receive on the channel, which may have wildcards, could take from another.
-func (c channel) takes(other channel) bool {
-	return c.Comm == other.Comm && c.To == other.To && (c.From == schema.Any || c.From == other.From) &&
-		(c.Tag == schema.Any || c.Tag == other.Tag)
+func channelOf(e op.Envelope) channel { return channel{e.Scope, e.From, e.To, e.Tag} }
+
+func (c channel) envelope() op.Envelope {
+	return op.Envelope{Scope: c.Comm, From: c.From, To: c.To, Tag: c.Tag}
 }
 
-func (c channel) hasWildcard() bool { return c.From == schema.Any || c.Tag == schema.Any }
+// takes reports whether a receive on the channel, which may have wildcards, could take from another.
+func (c channel) takes(other channel) bool {
+	return c.Comm == other.Comm && c.To == other.To && c.envelope().Accepts(other.From, other.Tag)
+}
+
+func (c channel) hasWildcard() bool { return c.envelope().HasWildcard() }
 
 // The halves of an operation. A collective has only the first.
 const (
@@ -29,8 +36,8 @@ const (
 	receiving
 )
 
-// lane is one process's end of a channel.
-type lane struct {
+// channelEnd is one process's end of a channel.
+type channelEnd struct {
 	Channel channel
 	Half    int
 }
@@ -46,42 +53,38 @@ type tally struct {
 // operation is a message or a collective that has not completed.
 type operation struct {
 	Channels [2]channel // with Comm 0 if there is no such half
-	Peers    []int64
+	Peers    []int64    // as runs
 	Thread   int64
 	Comm     int64 // the handle
 	// Destination is where it writes, if anywhere.
 	Destination int64
 	Moves       bool // data
-	step        int  // its place in the log, counted from 1; 0 if it was posted in what was discarded
+	posting     int  // its place in the log, counted from 1; 0 if it was posted in what was discarded
 }
 
 type messages struct {
-	Tallies   map[lane]*tally
+	Tallies   map[channelEnd]*tally
 	Pending   map[int64]*operation // by request
 	Templates map[int64]*operation
-	// Robbers are wildcard receives that may have taken a message, and will never say which.
+	// Robbers are the unresolved wildcards: receives that may have taken a message, and will never say which.
 	Robbers []channel
 
 	log *log // of the operations that are posted, if they are to be kept
 }
 
-func newMessages() messages {
-	return messages{Tallies: map[lane]*tally{}, Pending: map[int64]*operation{}, Templates: map[int64]*operation{}}
-}
-
-func (m *messages) forget(comm uint64) {
+func (m *messages) forget(comm op.Scope) {
 	if m.log == nil {
-		maps.DeleteFunc(m.Tallies, func(l lane, _ *tally) bool { return l.Channel.Comm == comm })
+		maps.DeleteFunc(m.Tallies, func(l channelEnd, _ *tally) bool { return l.Channel.Comm == comm })
 	}
 }
 
-func (m *messages) tally(op *operation, half int) *tally {
-	t := m.Tallies[lane{op.Channels[half], half}]
+func (m *messages) tally(o *operation, half int) *tally {
+	t := m.Tallies[channelEnd{o.Channels[half], half}]
 	if t == nil {
-		t = &tally{Thread: op.Thread}
-		m.Tallies[lane{op.Channels[half], half}] = t
+		t = &tally{Thread: o.Thread}
+		m.Tallies[channelEnd{o.Channels[half], half}] = t
 	}
-	t.Shared = t.Shared || t.Thread != op.Thread
+	t.Shared = t.Shared || t.Thread != o.Thread
 	return t
 }
 
@@ -91,31 +94,31 @@ func isPaired(operation *schema.Operation) bool {
 }
 
 func (h *History) newOperation(event *schema.Event) *operation {
-	op := &operation{Thread: event.Thread, Comm: event.Object, Moves: event.Send.Segments+event.Recv.Segments > 0}
+	o := &operation{Thread: event.Thread, Comm: event.Object, Moves: event.Send.Segments+event.Recv.Segments > 0}
 	if event.Recv.Segments > 0 {
-		op.Destination = event.Recv.Address
+		o.Destination = event.Recv.Address
 	}
 	c := h.Comms[event.Object]
 	switch {
 	case c == nil:
-		return op
+		return o
 	case event.Operation.Kind == schema.KindCollective:
-		op.Channels[sending] = channel{Comm: c.Identity, From: collective}
-		return op
+		o.Channels[sending] = channel{Comm: c.Identity, From: collective}
+		return o
 	}
-	self := c.self()
-	op.Peers = c.peers()
-	if to := member(op.Peers, event.Peer); event.Send.Segments > 0 && to >= 0 && event.Tag >= 0 {
-		op.Channels[sending] = channel{c.Identity, self, to, event.Tag}
+	own := &c.lowered
+	o.Peers = own.Groups[own.PeerSide()].Runs
+	// A rank below schema.Any is outside the job.
+	send, valid := lower.SendEnvelope(own, own.Self(), event.Peer, event.Tag)
+	if valid && send.To >= 0 && event.Send.Segments > 0 {
+		o.Channels[sending] = channelOf(send)
 	}
-	from := member(op.Peers, event.Source)
-	if event.Source == schema.Any {
-		from = schema.Any
+	receive, valid := lower.ReceiveEnvelope(own, own.Self(), event.Source, event.SourceTag)
+	receives := event.Recv.Segments > 0 || event.Operation.Kind == schema.KindClaim
+	if valid && receive.From >= schema.Any && receives {
+		o.Channels[receiving] = channelOf(receive)
 	}
-	if (event.Recv.Segments > 0 || event.Operation.Kind == schema.KindClaim) && from >= schema.Any {
-		op.Channels[receiving] = channel{c.Identity, from, self, event.SourceTag}
-	}
-	return op
+	return o
 }
 
 // post starts the operations of a call that is entered.
@@ -132,24 +135,25 @@ func (h *History) post(event *schema.Event) {
 		}
 		whole := bare(event)
 		whole.Phase = schema.PhaseWhole
-		h.keep(holder{Request: event.Seq}, 0, whole, event.Operation.Name)
+		h.keep(lifetime{Request: event.Seq}, 0, whole, event.Operation.Name)
 	case kind == schema.KindMessage && event.Operation.Takes(schema.RoleMessage):
 		if claim := m.Pending[event.Handle]; claim != nil {
 			delete(m.Pending, event.Handle)
 			m.Pending[event.Seq], claim.Destination = claim, event.Recv.Address
 		}
 	default:
-		op := h.newOperation(event)
+		o := h.newOperation(event)
 		if event.Flags&schema.FlagRelaxed != 0 {
-			m.tangle(op)
+			m.markUnordered(o)
 		}
-		m.start(event.Seq, op)
+		m.start(event.Seq, o)
 	}
 }
 
-func (m *messages) start(request int64, op *operation) {
-	if m.Pending[request] = op; m.log != nil {
-		m.log.add(op)
+func (m *messages) start(request int64, o *operation) {
+	m.Pending[request] = o
+	if m.log != nil {
+		m.log.add(o)
 	}
 }
 
@@ -160,25 +164,26 @@ func (h *History) startAll(event *schema.Event) {
 		if template == nil || m.Pending[request] != nil {
 			continue
 		}
-		op := *template
-		if op.Thread = event.Thread; op.Moves {
+		o := *template
+		o.Thread = event.Thread
+		if o.Moves {
 			h.Operations++
 		}
 		// One call starts its requests in any order.
-		if started[op.Channels] || event.Flags&schema.FlagRelaxed != 0 {
-			m.tangle(&op)
+		if started[o.Channels] || event.Flags&schema.FlagRelaxed != 0 {
+			m.markUnordered(&o)
 		}
-		started[op.Channels] = true
-		m.start(request, &op)
+		started[o.Channels] = true
+		m.start(request, &o)
 	}
 }
 
-func (m *messages) tangle(op *operation) {
-	for half, c := range op.Channels {
+func (m *messages) markUnordered(o *operation) {
+	for half, c := range o.Channels {
 		if c.hasWildcard() {
 			m.Robbers = append(m.Robbers, c)
 		} else if c.Comm != 0 {
-			m.tally(op, half).Tangled = true
+			m.tally(o, half).Tangled = true
 		}
 	}
 }
@@ -188,14 +193,19 @@ func (h *History) complete(entry, exit *schema.Event) {
 	m := &h.Messages
 	matched := false
 	for _, done := range exit.Completions {
-		op := m.Pending[done.Request]
-		if op == nil {
+		o := m.Pending[done.Request]
+		if o == nil {
 			continue
 		}
-		if asked := &op.Channels[receiving]; asked.hasWildcard() && done.Source >= 0 && done.Tag >= 0 && done.Outcome != schema.OutcomeFailed {
-			asked.From, asked.Tag = member(op.Peers, done.Source), done.Tag
+		hasStatus := done.Source >= 0 && done.Tag >= 0 && done.Outcome != schema.OutcomeFailed
+		if asked := &o.Channels[receiving]; asked.hasWildcard() && hasStatus {
+			asked.From, asked.Tag = schema.Stranger, done.Tag
+			if peers, err := h.job.Group(o.Peers); err == nil && done.Source < int64(len(peers.Ranks)) {
+				asked.From = peers.Ranks[done.Source]
+			}
 		}
-		if matched = done.Outcome == schema.OutcomeMatched; !matched {
+		matched = done.Outcome == schema.OutcomeMatched
+		if !matched {
 			m.end(done.Request, done.Outcome)
 		}
 	}
@@ -209,24 +219,24 @@ func (h *History) complete(entry, exit *schema.Event) {
 	if request := entry.Arg(schema.RoleRequests); entry.Operation.Kind == schema.KindFreeRequest && m.Templates[request] != nil {
 		h.releaseComm(m.Templates[request].Comm)
 		delete(m.Templates, request)
-		delete(h.Relics, holder{Request: request})
+		delete(h.Relics, lifetime{Request: request})
 	}
 }
 
 func (m *messages) end(request int64, outcome schema.Outcome) {
-	op := m.Pending[request]
+	o := m.Pending[request]
 	delete(m.Pending, request)
-	doubtful := outcome == schema.OutcomeFailed || op.Channels[receiving].hasWildcard()
+	doubtful := outcome == schema.OutcomeFailed || o.Channels[receiving].hasWildcard()
 	switch {
-	case op.step != 0:
-		m.log.end(op, outcome == schema.OutcomeCancelled, doubtful)
+	case o.posting != 0:
+		m.log.end(o, outcome == schema.OutcomeCancelled, doubtful)
 	case outcome == schema.OutcomeCancelled:
 	case doubtful:
-		m.tangle(op)
+		m.markUnordered(o)
 	default:
-		for half, c := range op.Channels {
+		for half, c := range o.Channels {
 			if c.Comm != 0 {
-				m.tally(op, half).Count++
+				m.tally(o, half).Count++
 			}
 		}
 	}

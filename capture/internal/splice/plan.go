@@ -2,35 +2,37 @@ package splice
 
 import (
 	"cmp"
+	"maps"
 	"runtime"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/verbatim-hpc/verbatim/internal/bug"
+	"github.com/verbatim-hpc/verbatim/internal/op"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// Cursor is how much of a job earlier stretches have had. The zero value stands for none.
+// Cursor is how much of a job earlier slices have had. The zero value stands for none.
 type Cursor struct {
-	stretches int64
-	channels  map[channel]int64
-	barrier   int64            // where the last stretch of one-sided communication ended
-	previous  int64            // the quiet one before that, where the next begins
-	seqs      map[string]int64 // each process's last call
+	count    int64 // of the slices
+	channels map[channel]int64
+	barrier  int64            // where the last slice of one-sided communication ended
+	previous int64            // the quiescent one before that, where the next begins
+	seqs     map[string]int64 // each process's last call
 
-	// Operations counts all that the job has made, and Repeated those of the last stretch that an
+	// Operations counts all that the job has made, and Repeated those of the last slice that an
 	// earlier one had too.
 	Operations, Repeated int64
-	// Needed has, for each process, the Seq of the first call that no stretch has had in full.
+	// Needed has, for each process, the Seq of the first call that no slice has had in full.
 	Needed map[string]int64
 }
 
-// span is the operations of a channel that the stretch has: those after floor, up to ceiling.
+// span is the operations of a channel that the slice has: those after floor, up to ceiling.
 type span struct {
 	floor, ceiling int64
-	ends           int64 // how many processes have a lane of it
-	tangled        bool
+	ends           int64 // how many processes have an end of it
+	unordered      bool
 }
 
 // plan is what all processes agree on.
@@ -39,20 +41,21 @@ type plan struct {
 	final    bool
 	surveys  []*survey
 	byRank   map[int64]*survey
-	comms    []uint64         // that all of their members have, in an order that all share
-	recorded map[uint64]int64 // how many members each of those has in the trace
+	comms    []op.Scope         // that all of their members have, in an order that all share
+	recorded map[op.Scope]int64 // how many members each of those has in the trace
 	spans    map[channel]span
 	// One-sided communication is kept between these barriers; 0 stands for the start or the end.
 	windows     bool
 	first, last int64
 }
 
-// Write writes to a folder the stretch of a job that follows the cursor, as far as it can be checked
+// Write writes to a folder the slice of a job that follows the cursor, as far as it can be checked
 // yet, and moves the cursor past it. If the job is final, no more of it will come.
 func Write(dir string, trace *schema.Trace, job []*schema.Process, cursor *Cursor, final bool) error {
 	p := &plan{cursor: cursor, final: final, surveys: make([]*survey, len(job)), byRank: map[int64]*survey{}}
+	groups := &op.Job{}
 	err := inParallel(len(job), func(i int) (err error) {
-		p.surveys[i], err = newSurvey(trace, job[i], final)
+		p.surveys[i], err = newSurvey(trace, job[i], groups, final)
 		return err
 	})
 	if err != nil {
@@ -64,13 +67,13 @@ func Write(dir string, trace *schema.Trace, job []*schema.Process, cursor *Curso
 	p.chooseComms()
 	p.chooseSpans()
 	p.chooseBarriers()
-	cutters := make([]*cutter, len(job))
+	slicers := make([]*slicer, len(job))
 	err = inParallel(len(job), func(i int) (err error) {
-		cutters[i], err = cut(dir, trace, p, p.surveys[i])
+		slicers[i], err = writeSlice(dir, trace, p, p.surveys[i])
 		return err
 	})
 	if err == nil {
-		p.advance(cutters)
+		p.advance(slicers)
 	}
 	return err
 }
@@ -92,25 +95,29 @@ func inParallel(count int, work func(int) error) error {
 }
 
 func (p *plan) chooseComms() {
-	p.recorded = map[uint64]int64{}
+	p.recorded = map[op.Scope]int64{}
 	for _, s := range p.surveys {
 		for identity, c := range s.comms {
-			if _, seen := p.recorded[identity]; seen {
-				continue
-			}
-			recorded := int64(0)
-			shared := c.everyMember(func(rank int64) bool {
-				if p.byRank[rank] != nil {
-					recorded++
-				}
-				return p.byRank[rank] == nil || p.byRank[rank].comms[identity] != nil
-			})
-			if p.recorded[identity] = 0; shared {
-				p.recorded[identity], p.comms = recorded, append(p.comms, identity)
+			if _, seen := p.recorded[identity]; !seen {
+				p.recorded[identity] = p.recordedMembers(c)
 			}
 		}
 	}
-	slices.Sort(p.comms)
+	p.comms = slices.DeleteFunc(slices.Sorted(maps.Keys(p.recorded)), func(identity op.Scope) bool { return p.recorded[identity] == 0 })
+}
+
+// recordedMembers counts a communicator's members in the trace. It returns 0 if one of those does not have it.
+func (p *plan) recordedMembers(c *comm) (recorded int64) {
+	for _, rank := range slices.Concat(c.lowered.Members(), c.lowered.RemoteMembers()) {
+		switch member := p.byRank[rank]; {
+		case member == nil:
+		case member.comms[c.Identity] == nil:
+			return 0
+		default:
+			recorded++
+		}
+	}
+	return recorded
 }
 
 func (p *plan) chooseSpans() {
@@ -119,13 +126,13 @@ func (p *plan) chooseSpans() {
 		for l, extent := range s.extents {
 			sp, seen := p.spans[l.Channel]
 			if !seen {
-				sp = span{floor: p.cursor.channels[l.Channel], ceiling: extent.ripe}
+				sp = span{floor: p.cursor.channels[l.Channel], ceiling: extent.settled}
 			}
-			sp.floor, sp.ends, sp.tangled = max(sp.floor, extent.discarded), sp.ends+1, sp.tangled || extent.tangled
+			sp.floor, sp.ends, sp.unordered = max(sp.floor, extent.discarded), sp.ends+1, sp.unordered || extent.unordered
 			if p.final {
-				sp.ceiling = max(sp.ceiling, extent.ripe)
+				sp.ceiling = max(sp.ceiling, extent.settled)
 			} else {
-				sp.ceiling = min(sp.ceiling, extent.ripe)
+				sp.ceiling = min(sp.ceiling, extent.settled)
 			}
 			p.spans[l.Channel] = sp
 		}
@@ -137,55 +144,59 @@ func (p *plan) chooseSpans() {
 		} else if c.From != collective {
 			ends = 1
 		}
-		if p.recorded[c.Comm] == 0 || sp.tangled || !p.final && sp.ends < ends {
+		awaitsAnEnd := !p.final && sp.ends < ends
+		if p.recorded[c.Comm] == 0 || sp.unordered || awaitsAnEnd {
 			sp.ceiling = 0
 			p.spans[c] = sp
 		}
 	}
 }
 
-// isQuiet reports whether every process has the barrier, and none has an access under way across it.
-func (p *plan) isQuiet(number int64) bool {
-	model, _ := p.surveys[0].barrier(number)
+// isQuiescent reports whether every process has the barrier, and none has an access under route across it.
+func (p *plan) isQuiescent(number int64) bool {
+	model := p.surveys[0].barrier(number)
 	return !slices.ContainsFunc(p.surveys, func(s *survey) bool {
-		b, found := s.barrier(number)
-		return !found || !b.quiet || b.identity != model.identity
+		b := s.barrier(number)
+		return !b.quiescent || b.identity != model.identity
 	})
 }
 
-// quietBetween returns the first quiet barrier on the way from one number to another, or 0.
-func (p *plan) quietBetween(from, to, direction int64) int64 {
+// quiescentBetween returns the first quiescent barrier on the way from one number to another, or 0.
+func (p *plan) quiescentBetween(from, to, direction int64) int64 {
 	for number := from; cmp.Compare(number, to) != int(direction); number += direction {
-		if p.isQuiet(number) {
+		if p.isQuiescent(number) {
 			return number
 		}
 	}
 	return 0
 }
 
-// chooseBarriers lets stretches overlap by one epoch. A stretch has no look after its last barrier is
+// chooseBarriers lets slices overlap by one epoch. A slice has no window snapshot after its last barrier is
 // entered, since the next epoch may have begun to write by then.
 func (p *plan) chooseBarriers() {
 	own := p.surveys[0]
 	end := own.firstBarrier + int64(len(own.barriers)) - 1
 	hasStart := p.cursor.previous == 0 && !slices.ContainsFunc(p.surveys, func(s *survey) bool { return len(s.past) > 0 })
 	if from := max(p.cursor.previous, own.firstBarrier); !hasStart && from <= end {
-		p.first = p.quietBetween(from, end, 1)
+		p.first = p.quiescentBetween(from, end, 1)
 	}
-	if p.windows = hasStart || p.first != 0; p.final || !p.windows {
+	p.windows = hasStart || p.first != 0
+	if p.final || !p.windows {
 		return
 	}
 	if from := max(p.first, p.cursor.barrier) + 1; from <= end {
-		p.last = p.quietBetween(end, from, -1)
+		p.last = p.quiescentBetween(end, from, -1)
 	}
-	if p.windows = p.last != 0; !p.windows {
+	p.windows = p.last != 0
+	if !p.windows {
 		p.first = 0
 	}
 }
 
-func (p *plan) advance(cutters []*cutter) {
+func (p *plan) advance(slicers []*slicer) {
 	cursor := p.cursor
-	if cursor.stretches++; cursor.channels == nil {
+	cursor.count++
+	if cursor.channels == nil {
 		cursor.channels = map[channel]int64{}
 	}
 	for c, sp := range p.spans {
@@ -194,15 +205,15 @@ func (p *plan) advance(cutters []*cutter) {
 	if p.last != 0 {
 		cursor.barrier, cursor.previous = p.last, p.first
 		if p.last-1 > p.first {
-			cursor.previous = max(p.first, p.quietBetween(p.last-1, p.first+1, -1))
+			cursor.previous = max(p.first, p.quiescentBetween(p.last-1, p.first+1, -1))
 		}
 	}
 	cursor.seqs, cursor.Needed, cursor.Operations, cursor.Repeated = map[string]int64{}, map[string]int64{}, 0, 0
-	for _, c := range cutters {
+	for _, c := range slicers {
 		name := c.survey.process.Name
 		cursor.seqs[name], cursor.Needed[name] = c.survey.lastSeq, c.needed
-		if previous, _ := c.survey.barrier(cursor.previous); c.accesses {
-			cursor.Needed[name] = min(c.needed, previous.seq)
+		if c.accesses {
+			cursor.Needed[name] = min(c.needed, c.survey.barrier(cursor.previous).seq)
 		}
 		cursor.Operations, cursor.Repeated = cursor.Operations+c.survey.operations, cursor.Repeated+c.repeated
 	}

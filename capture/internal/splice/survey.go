@@ -1,49 +1,50 @@
 package splice
 
 import (
-	"errors"
-	"io"
 	"slices"
 
+	"github.com/verbatim-hpc/verbatim/internal/lower"
+	"github.com/verbatim-hpc/verbatim/internal/op"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
 // log lists the messages and collectives that a process still has, in the order of posting.
 type log struct {
 	messages *messages
-	lanes    []lane
-	steps    []step
-	// asked has the channels of steps that have no lanes yet, or never will.
+	ends     []channelEnd
+	postings []posting
+	// asked has the channels of postings that have no ends yet, or never will.
 	asked map[int][2]channel
 }
 
-type step struct {
-	lanes [2]int32 // places in the log's list, counted from 1; 0 if there is no such half
-	over  bool
+type posting struct {
+	ends [2]int32 // places in the log's list, counted from 1; 0 if there is no such half
+	over bool
 }
 
-func (l *log) add(op *operation) {
-	l.steps = append(l.steps, step{})
-	op.step = len(l.steps)
+func (l *log) add(o *operation) {
+	l.postings = append(l.postings, posting{})
+	o.posting = len(l.postings)
 }
 
-func (l *log) end(op *operation, cancelled, doubtful bool) {
-	if l.steps[op.step-1].over = cancelled || !doubtful; !cancelled {
-		l.place(op)
+func (l *log) end(o *operation, cancelled, doubtful bool) {
+	l.postings[o.posting-1].over = cancelled || !doubtful
+	if !cancelled {
+		l.place(o)
 	}
 }
 
-func (l *log) place(op *operation) {
-	for half, c := range op.Channels {
+func (l *log) place(o *operation) {
+	for half, c := range o.Channels {
 		if c.hasWildcard() {
-			l.asked[op.step-1] = op.Channels
+			l.asked[o.posting-1] = o.Channels
 		} else if c.Comm != 0 {
-			t := l.messages.tally(op, half)
+			t := l.messages.tally(o, half)
 			if t.index == 0 {
-				l.lanes = append(l.lanes, lane{c, half})
-				t.index = int32(len(l.lanes))
+				l.ends = append(l.ends, channelEnd{c, half})
+				t.index = int32(len(l.ends))
 			}
-			l.steps[op.step-1].lanes[half] = t.index
+			l.postings[o.posting-1].ends[half] = t.index
 		}
 	}
 }
@@ -51,10 +52,11 @@ func (l *log) place(op *operation) {
 // survey is what a first reading of a process's events has found.
 type survey struct {
 	process *schema.Process
+	groups  *op.Job
 	past    []byte // the encoded history of what was discarded
 	log
-	comms         map[uint64]*comm // all that it has, or had in the events that are left
-	extents       map[lane]extent
+	comms         map[op.Scope]*comm // all that it has, or had in the events that are left
+	extents       map[channelEnd]extent
 	firstBarrier  int64 // the number of the first in barriers, counted from 1
 	barriers      []barrier
 	neverReturned map[int64]openCall
@@ -62,37 +64,23 @@ type survey struct {
 	lastSeq       int64
 }
 
-// extent is how far the operations of a lane go, by their numbers from 1.
+// extent is how far the operations of a channel end go, by their numbers from 1.
 type extent struct {
 	discarded int64
-	ripe      int64 // those up to here have completed, and nothing can come before them any more
-	tangled   bool
-}
-
-// each visits a process's events.
-func each(trace *schema.Trace, process *schema.Process, visit func(*schema.Event) error) error {
-	events, err := trace.Events(process)
-	for err == nil {
-		var event *schema.Event
-		if event, err = events.Next(); errors.Is(err, io.EOF) {
-			return nil
-		} else if err == nil {
-			err = visit(event)
-		}
-	}
-	return err
+	settled   int64 // those up to here have completed, and nothing can come before them any more
+	unordered bool
 }
 
 func (s *survey) history() (*History, error) {
-	h, err := Decode(s.past)
+	h, err := decode(s.past, s.groups)
 	if err == nil {
 		h.Size, h.Messages.log = s.process.Size, &log{messages: &h.Messages, asked: map[int][2]channel{}}
 	}
 	return h, err
 }
 
-func newSurvey(trace *schema.Trace, process *schema.Process, final bool) (*survey, error) {
-	s := &survey{process: process, comms: map[uint64]*comm{}, extents: map[lane]extent{}}
+func newSurvey(trace *schema.Trace, process *schema.Process, groups *op.Job, final bool) (*survey, error) {
+	s := &survey{process: process, groups: groups, comms: map[op.Scope]*comm{}, extents: map[channelEnd]extent{}}
 	payloads, err := trace.Payloads(process)
 	if err != nil {
 		return nil, err
@@ -108,12 +96,13 @@ func newSurvey(trace *schema.Trace, process *schema.Process, final bool) (*surve
 		s.comms[c.Identity] = c
 	}
 	s.firstBarrier, h.Exposure.barriers = h.Exposure.Barriers+1, &s.barriers
-	err = each(trace, process, func(event *schema.Event) error {
-		if h.follow(event); event.Operation == schema.DefineComm {
+	err = lower.ReadEvents(trace, process, func(event *schema.Event) error {
+		err := h.follow(event)
+		if event.Operation == schema.DefineComm {
 			s.comms[h.Comms[event.Handle].Identity] = h.Comms[event.Handle]
 		}
 		s.lastSeq = max(s.lastSeq, event.Seq)
-		return nil
+		return err
 	})
 	s.measure(h, final)
 	s.neverReturned, s.operations = h.Open, h.Operations
@@ -123,53 +112,54 @@ func newSurvey(trace *schema.Trace, process *schema.Process, final bool) (*surve
 // measure finds the extents. At the end of a job, an operation that is pending has its place like any other.
 func (s *survey) measure(h *History, final bool) {
 	m := &h.Messages
-	var robbers []channel // that have not said yet what they took
-	for _, op := range m.Pending {
+	var unresolved []channel // that have not said yet what they took
+	for _, o := range m.Pending {
 		switch {
-		case op.step != 0:
-			m.log.place(op)
-		case final && op.Channels[receiving].hasWildcard():
-			m.tangle(op)
+		case o.posting != 0:
+			m.log.place(o)
+		case final && o.Channels[receiving].hasWildcard():
+			m.markUnordered(o)
 		default:
-			for half, c := range op.Channels {
+			for half, c := range o.Channels {
 				if c.Comm != 0 && final {
-					m.tally(op, half).Count++
+					m.tally(o, half).Count++
 				} else if c.Comm != 0 {
-					robbers = append(robbers, c)
+					unresolved = append(unresolved, c)
 				}
 			}
 		}
 	}
 	s.log = *m.log
-	ripe, blocked := make([]int64, len(s.lanes)+1), make([]bool, len(s.lanes)+1)
-	for i, step := range s.steps {
+	settled, blocked := make([]int64, len(s.ends)+1), make([]bool, len(s.ends)+1)
+	for i, posting := range s.postings {
 		if asked, found := s.asked[i]; found {
-			robbers = append(robbers, asked[receiving])
+			unresolved = append(unresolved, asked[receiving])
 		}
-		for _, index := range step.lanes {
+		for _, index := range posting.ends {
 			if index == 0 || blocked[index] {
 				continue
 			}
-			own := s.lanes[index-1].Channel
-			if blocked[index] = !final && (!step.over || anyTakes(robbers, own)); !blocked[index] {
-				ripe[index]++
+			own := s.ends[index-1].Channel
+			blocked[index] = !final && (!posting.over || anyTakes(unresolved, own))
+			if !blocked[index] {
+				settled[index]++
 			}
 		}
 	}
 	for l, t := range m.Tallies {
-		s.extents[l] = extent{t.Count, t.Count + ripe[t.index], t.Tangled || t.Shared && h.Overlapped || anyTakes(m.Robbers, l.Channel)}
+		s.extents[l] = extent{t.Count, t.Count + settled[t.index], t.Tangled || t.Shared && h.Overlapped || anyTakes(m.Robbers, l.Channel)}
 	}
 	s.messages = nil
 }
 
-func anyTakes(robbers []channel, c channel) bool {
-	return slices.ContainsFunc(robbers, func(robber channel) bool { return robber.takes(c) })
+func anyTakes(unresolved []channel, c channel) bool {
+	return slices.ContainsFunc(unresolved, func(wildcard channel) bool { return wildcard.takes(c) })
 }
 
-// barrier returns the one with a number, if the events have it.
-func (s *survey) barrier(number int64) (barrier, bool) {
+// barrier returns the one with a number, or one whose identity is 0 if the events lack it.
+func (s *survey) barrier(number int64) barrier {
 	if at := number - s.firstBarrier; at >= 0 && at < int64(len(s.barriers)) {
-		return s.barriers[at], true
+		return s.barriers[at]
 	}
-	return barrier{}, false
+	return barrier{}
 }

@@ -1,6 +1,7 @@
 package calls
 
 import (
+	"cmp"
 	"encoding/binary"
 	"maps"
 	"slices"
@@ -34,7 +35,7 @@ var atomicFunctions = []schema.Variant{schema.VariantAdd, schema.VariantSubtract
 	schema.VariantLoad, schema.VariantStore}
 
 func planned(op *script.Op, a *script.Atomic) plannedAtomic {
-	p := plannedAtomic{Offset: uint64(a.Offset), Operand: a.Operand, Expected: a.Expected, Memory: uint32(slices.Index(op.Uses, a.Block)),
+	p := plannedAtomic{Offset: uint64(a.Offset), Operand: a.Operand, Expected: a.Expected, Memory: uint32(slices.Index(op.Uses, a.Memory)),
 		Function: uint8(slices.Index(atomicFunctions, a.Operation.Variant)), Size: uint8(a.Size),
 		Spelling: map[schema.Scope]uint8{schema.ScopeSystem: 1, schema.ScopeBlock: 2}[a.Operation.Scope()],
 		Number:   map[schema.Class]uint8{schema.ClassSigned: 1, schema.ClassFloat: 2}[a.Class]}
@@ -61,14 +62,14 @@ func (r *rank) makeAtomics(op *script.Op) {
 	kernel, host, blocks, width := map[[2]int64][]plannedAtomic{}, map[int64][]plannedAtomic{}, map[[2]int64]int64{}, int64(1)
 	for i := range op.Atomics {
 		a := &op.Atomics[i]
-		if block := [2]int64(a.Thread[:2]); a.InKernel {
+		if block := [2]int64{a.Launch, a.Block}; !a.OnHost() {
 			if _, known := blocks[block]; !known {
 				blocks[block] = int64(len(blocks))
 			}
-			thread := [2]int64{blocks[block], a.Thread[2]}
-			kernel[thread], width = append(kernel[thread], planned(op, a)), max(width, a.Thread[2]+1)
+			thread := [2]int64{blocks[block], a.Index}
+			kernel[thread], width = append(kernel[thread], planned(op, a)), max(width, a.Index+1)
 		} else {
-			host[a.Thread[2]%mostHostThreads] = append(host[a.Thread[2]%mostHostThreads], planned(op, a))
+			host[a.Index%mostHostThreads] = append(host[a.Index%mostHostThreads], planned(op, a))
 		}
 	}
 	if len(blocks) > 0 && r.GPU != CUDA {
@@ -108,11 +109,11 @@ func firstValues(op *script.Op) (stores []plannedAtomic) {
 	earliest, order := map[word]*script.Atomic{}, []word{}
 	for i := range op.Atomics {
 		a := &op.Atomics[i]
-		key := word{a.Block, a.Offset, a.Size}
+		key := word{a.Memory, a.Offset, a.Size}
 		if earliest[key] == nil {
 			order = append(order, key)
 		}
-		if earliest[key] == nil || slices.Compare(a.Began[:], earliest[key].Began[:]) < 0 {
+		if first := earliest[key]; first == nil || cmp.Or(cmp.Compare(a.Began.Tick, first.Began.Tick), cmp.Compare(a.Began.Count, first.Began.Count)) < 0 {
 			earliest[key] = a
 		}
 	}

@@ -41,17 +41,19 @@ func (p *Planner) Cover(op *script.Op) {
 	p.extension = p.extension || strings.HasPrefix(op.Name(), "MPIX_")
 	r.buffers = r.buffers || op.IsBuffered()
 	for buffer := range op.Buffers {
-		if low, high := buffer.Bounds(); buffer.Block == nil && low < high && (!buffer.ByValue || buffer == op.Recv) {
+		needsMemory := !buffer.ByValue || buffer == op.Recv
+		if low, high := buffer.Bounds(); buffer.Block == nil && low < high && needsMemory {
 			// A library that drops a datatype's offset reads and writes at the argument.
 			const farthest = 1 << 26
 			if low-farthest < buffer.Address && buffer.Address < low {
 				low = buffer.Address
 			}
-			r.extents.Add(low-p.Margin, high+p.Margin)
+			r.extents.Add(low-p.GuardBytes, high+p.GuardBytes)
 		}
 	}
-	if e := op.Exposure; e != nil && e.Block == nil && (op.Is(schema.KindCreateWindow) || op.Is(schema.KindAttach)) && e.Size > 0 {
-		r.extents.Add(e.Start-p.Margin, e.Start+e.Size+p.Margin)
+	exposes := op.Exposure != nil && (op.Is(schema.KindCreateWindow) || op.Is(schema.KindAttach))
+	if e := op.Exposure; exposes && e.Block == nil && e.Size > 0 {
+		r.extents.Add(e.Start-p.GuardBytes, e.Start+e.Size+p.GuardBytes)
 	}
 }
 
@@ -189,12 +191,10 @@ func (r *rank) pointer(buffer *script.Buffer) plan.Arg {
 // PlaceOf returns where some runs of a buffer are. It returns false if there is no such memory.
 func (p *Planner) PlaceOf(index int, block *script.Object, runs []datatype.Run) (plan.Place, bool) {
 	r := p.ranks[index]
-	low, high := runs[0].Address, runs[0].End()
-	for _, run := range runs {
-		low, high = min(low, run.Address), max(high, run.End())
-	}
+	low, high := datatype.Hull(runs)
 	found := r.regionOf(script.Raw(low, high-low, block))
-	if r.err = nil; found == nil {
+	r.err = nil
+	if found == nil {
 		return plan.Place{}, false
 	}
 	place := found.place()

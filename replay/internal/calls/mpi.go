@@ -152,8 +152,10 @@ func (r *rank) callMPI(op *script.Op, given map[schema.Role]plan.Arg) *plan.Call
 		if !found {
 			arg = r.mpiArgument(op, param)
 		}
-		if call.Args[i] = arg; param.Encoding != schema.EncodingWord && !fitsInt(arg) {
-			if small = false; !operation.LargeCount || param.Encoding != schema.EncodingCount {
+		call.Args[i] = arg
+		if param.Encoding != schema.EncodingWord && !fitsInt(arg) {
+			small = false
+			if !operation.LargeCount || param.Encoding != schema.EncodingCount {
 				r.refuse("an argument is too large for its type")
 			}
 		}
@@ -243,7 +245,8 @@ func (r *rank) createWindow(op *script.Op) {
 		r.callMPI(op, nil)
 	case r.MoveToGPU && op.Operation.Variant != schema.VariantShared:
 		moved := *op
-		if moved.Operation = schema.Lookup("MPI_Win_create"); e.Size > 0 {
+		moved.Operation = schema.Lookup("MPI_Win_create")
+		if e.Size > 0 {
 			r.allocateBlock(e.Block, schema.MemoryDevice)
 		}
 		r.callMPI(&moved, nil)
@@ -268,11 +271,11 @@ func (r *rank) createComm(op *script.Op) {
 	case name == "MPI_Comm_split_type":
 		color, key := plan.Named("MPI_UNDEFINED", undefined), plan.Number(0)
 		if group != nil {
-			color, key = plan.Number(group.Members[0]), plan.Number(group.Rank)
+			color, key = plan.Number(group.Members()[0]), plan.Number(group.Rank)
 		}
 		r.call("MPI_Comm_split", parent, color, key, r.made(op))
 	case name == "MPI_Intercomm_create":
-		r.call(name, parent, plan.Number(0), world, plan.Number(group.Remote[0]), plan.Number(bridgeTag), r.made(op))
+		r.call(name, parent, plan.Number(0), world, plan.Number(group.RemoteMembers()[0]), plan.Number(bridgeTag), r.made(op))
 	case group != nil && (op.Operation.Variant == schema.VariantAdjacent || op.Operation.Variant == schema.VariantDistGraph):
 		weights := ints(slices.Repeat([]int64{1}, max(len(group.Sources), len(group.Destinations))))
 		r.call("MPI_Dist_graph_create_adjacent", parent, length(group.Sources), neighbours(group.Sources), weights,
@@ -285,7 +288,7 @@ func (r *rank) createComm(op *script.Op) {
 	if group == nil {
 		r.unbind(op.Made)
 	} else if op.Operation.Variant != schema.VariantDuplicate {
-		r.helper("require_comm", r.handle(op.Made), plan.Number(group.Rank), length(group.Members), ints(group.Members), length(group.Remote), ints(group.Remote))
+		r.helper("require_comm", r.handle(op.Made), plan.Number(group.Rank), length(group.Members()), ints(group.Members()), length(group.RemoteMembers()), ints(group.RemoteMembers()))
 	}
 }
 

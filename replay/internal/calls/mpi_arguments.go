@@ -110,7 +110,8 @@ func recordedArgument(op *script.Op, param schema.Param) plan.Arg {
 	case schema.EncodingCount:
 		list.CType, list.Width = countType(op, "MPI_Count"), plan.WidthCount
 	case schema.EncodingWord:
-		if list.CType, list.Width = "MPI_Aint", plan.WidthWord; op.Operation.LargeCount {
+		list.CType, list.Width = "MPI_Aint", plan.WidthWord
+		if op.Operation.LargeCount {
 			list.CType = "MPI_Count"
 		}
 	}
@@ -156,12 +157,13 @@ func (r *rank) sourceArgument(op *script.Op, param schema.Param) plan.Arg {
 
 func (r *rank) destinationArgument(op *script.Op, param schema.Param) plan.Arg {
 	buffer, isAddress := op.Recv, param.Role == schema.RoleRecvBuffer
+	scattersInPlace := op.Operation.Variant == schema.VariantScatter && buffer == nil && op.Peer >= 0
 	switch {
 	case !op.Operation.Takes(schema.RoleSendBuffer), op.Reduces() && !isAddress:
 		buffer = cmp.Or(op.Recv, op.Send)
 	case op.Reduces() && op.Flags&schema.FlagInPlace != 0:
 		buffer = op.Send
-	case op.Operation.Variant == schema.VariantScatter && buffer == nil && isAddress && op.Peer >= 0:
+	case scattersInPlace && isAddress:
 		return inPlace
 	}
 	return r.bufferArgument(op, buffer, param, param.Role-schema.RoleRecvBuffer, param.Role-schema.RoleRecvCounts)
@@ -222,7 +224,8 @@ func (r *rank) listArgument(op *script.Op, buffer *script.Buffer, param schema.P
 	}
 	values, types := make([]int64, len(buffer.Listed)), make([]*script.Object, len(buffer.Listed))
 	for i, segment := range buffer.Listed {
-		if values[i], types[i] = segment.Count, segment.Type; part == partOffsets {
+		values[i], types[i] = segment.Count, segment.Type
+		if part == partOffsets {
 			values[i] = segment.Offset / cmp.Or(buffer.Type.Layout.Extent, 1)
 		}
 	}
@@ -319,12 +322,12 @@ func (r *rank) displacement(op *script.Op) plan.Arg {
 	return plan.Arg{Kind: plan.ArgValue, Variable: r.learn(op, remoteClass, sharingInMPI), Number: op.Displacement - op.Exposure.Start}
 }
 
-// learn returns the variable that holds where the owner has the memory that the operation accesses.
+// learn returns the variable that holds where the target has the memory that the operation accesses.
 func (r *rank) learn(op *script.Op, class *plan.Class, support string) *plan.Variable {
 	if r.remote[op.Exposure] == nil {
 		r.remote[op.Exposure] = r.take(class)
 		result := plan.Value(r.remote[op.Exposure])
-		call := r.helper("learn_address", plan.Number(int64(op.Owner)), plan.Number(op.Exposure.Number))
+		call := r.helper("learn_address", plan.Number(int64(op.TargetRank)), plan.Number(op.Exposure.Number))
 		call.Result, call.Support = &result, support
 	}
 	return r.remote[op.Exposure]

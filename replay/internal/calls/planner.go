@@ -3,6 +3,8 @@
 package calls
 
 import (
+	"errors"
+
 	"github.com/verbatim-hpc/verbatim/replay/internal/plan"
 	"github.com/verbatim-hpc/verbatim/replay/internal/script"
 	"github.com/verbatim-hpc/verbatim/schema"
@@ -28,8 +30,8 @@ type Setting struct {
 	MoveToGPU bool
 	// Alignment is the power of two, up to a page, modulo which buffers keep their addresses.
 	Alignment int64
-	// Margin is how many bytes on either side of a buffer have known content.
-	Margin int64
+	// GuardBytes is how many bytes on either side of a buffer have known content.
+	GuardBytes int64
 	// Contend has ranks that share a GPU compete for it.
 	Contend bool
 	// Terse leaves out the stores that only replace made-up bytes that nothing has used.
@@ -49,12 +51,12 @@ type Planner struct {
 // New returns a planner. It must be shown every operation with Cover before it is asked for steps.
 func New(setting Setting) *Planner {
 	p := &Planner{Setting: setting, layers: map[schema.Layer]bool{}, heap: heap{statics: script.Ranges{Gap: 64},
-		scratch: map[script.Spot]int64{}, synced: map[script.Spot]bool{}, teams: map[[3]int64]bool{}}}
+		scratch: map[script.SymmetricAddress]int64{}, synced: map[script.SymmetricAddress]bool{}, teams: map[[3]int64]bool{}}}
 	for index := range setting.Ranks {
 		p.ranks = append(p.ranks, &rank{Planner: p, index: index, extents: script.Ranges{Gap: regionGap},
 			objects: map[*script.Object]*plan.Variable{}, blocks: map[*script.Object]*region{}, ready: map[*script.Object]bool{},
 			remote: map[*script.Exposure]*plan.Variable{}, pools: map[*plan.Class]*pool{},
-			work: map[script.Spot]*plan.Variable{}, team: map[[3]int64]*plan.Variable{}, reaches: map[reach]remoteKey{}, keys: map[int64]int64{}, slots: len(everyonesVariables)})
+			work: map[script.SymmetricAddress]*plan.Variable{}, team: map[[3]int64]*plan.Variable{}, reaches: map[reach]remoteKey{}, keys: map[int64]int64{}, slots: len(everyonesVariables)})
 	}
 	return p
 }
@@ -81,7 +83,7 @@ type rank struct {
 
 	staticsStart int64
 	globals      []*region // one for each range of the heap's statics
-	work         map[script.Spot]*plan.Variable
+	work         map[script.SymmetricAddress]*plan.Variable
 	team         map[[3]int64]*plan.Variable
 	busy         *script.Object // the stream that has work
 	reaches      map[reach]remoteKey
@@ -160,14 +162,10 @@ func (r *rank) variable(object *script.Object) *plan.Variable {
 	return r.objects[object]
 }
 
-// Refusal is the error for an operation that no call can stand for.
-type Refusal string
-
-func (r Refusal) Error() string { return string(r) }
-
+// refuse says why no call can stand for an operation.
 func (r *rank) refuse(reason string) {
 	if r.err == nil {
-		r.err = Refusal(reason)
+		r.err = errors.New(reason)
 	}
 }
 

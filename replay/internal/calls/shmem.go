@@ -20,10 +20,10 @@ func init() {
 
 // heap is the symmetric memory that every rank of a plan sets aside before its first operation.
 type heap struct {
-	statics script.Ranges         // the offsets of the global variables that are used
-	scratch map[script.Spot]int64 // how many bytes each lock and work array needs
-	synced  map[script.Spot]bool  // those that are a pSync
-	teams   map[[3]int64]bool     // first, stride and size
+	statics script.Ranges                     // the offsets of the global variables that are used
+	scratch map[script.SymmetricAddress]int64 // how many bytes each lock and work array needs
+	synced  map[script.SymmetricAddress]bool  // those that are a pSync
+	teams   map[[3]int64]bool                 // first, stride and size
 }
 
 // The room for global variables in the interpreter's own, and the least that a library may use of a work array.
@@ -58,14 +58,14 @@ func (p *Planner) coverSymmetric(op *script.Op) {
 			r.staticsStart = block.Start
 		}
 	}
-	for i, spot := range op.Scratch {
-		p.scratch[spot], p.synced[spot] = max(p.scratch[spot], scratchBytes), p.synced[spot] || i == 0 && op.Is(schema.KindCollective)
+	for i, address := range op.Scratch {
+		p.scratch[address], p.synced[address] = max(p.scratch[address], scratchBytes), p.synced[address] || i == 0 && op.Is(schema.KindCollective)
 		if i > 0 {
-			p.scratch[spot] = max(p.scratch[spot], scratchBytes+op.Send.Size())
+			p.scratch[address] = max(p.scratch[address], scratchBytes+op.Send.Size())
 		}
 	}
 	if op.Is(schema.KindCollective) && op.Operation.Takes(schema.RoleComm) && op.Operation.Layer == schema.LayerSHMEM {
-		p.teams[setOf(op.Group.Members)] = true
+		p.teams[setOf(op.Group.Members())] = true
 	}
 }
 
@@ -148,15 +148,16 @@ func (r *rank) beginSHMEM() {
 		r.helper("require_ranks", plan.Value(RankVariable), plan.Value(sizeVariable), size).Support = r.requireRanks()
 	}
 	r.placeStatics()
-	for _, spot := range slices.SortedFunc(maps.Keys(r.scratch), func(a, b script.Spot) int {
+	for _, address := range slices.SortedFunc(maps.Keys(r.scratch), func(a, b script.SymmetricAddress) int {
 		return slices.Compare([]int64{a.Object, a.Offset}, []int64{b.Object, b.Offset})
 	}) {
-		made := r.allocateSymmetric(workClass, 0, r.scratch[spot])
+		made := r.allocateSymmetric(workClass, 0, r.scratch[address])
 		store := &plan.Store{Place: made.place(), Content: plan.Content{Tile: []byte{0}}}
-		if store.Add(datatype.Run{Length: scratchBytes}); r.synced[spot] {
+		store.Add(datatype.Run{Length: scratchBytes})
+		if r.synced[address] {
 			store.Content.Tile[0] = 0xff // SHMEM_SYNC_VALUE
 		}
-		r.work[spot], r.steps = made.Variable, append(r.steps, store)
+		r.work[address], r.steps = made.Variable, append(r.steps, store)
 	}
 	if len(r.scratch) > 0 {
 		r.shmem("barrier_all")
@@ -234,12 +235,14 @@ func (r *rank) makeSHMEM(op *script.Op) {
 		call.Args = append(call.Args, arg)
 	}
 	r.steps = append(r.steps, call)
+	isTest := operation.Kind == schema.KindWatch && operation.Form == schema.FormPoll && op.Recv != nil
 	switch {
-	case operation.Kind == schema.KindWatch && op.Holds && op.Recv != nil && operation.Form == schema.FormPoll && op.Answer != 0:
+	case isTest && op.Holds && op.Answer != 0:
 		into(call, flagVariable).Until = flagVariable
 	case op.Recv != nil && op.Recv.ByValue:
 		result := r.pointer(op.Recv)
-		if result.CType, call.Result = cTypeOf(operation), &result; operation.Kind == schema.KindWatch {
+		result.CType, call.Result = cTypeOf(operation), &result
+		if operation.Kind == schema.KindWatch {
 			result.CType = "int"
 		}
 	case operation.Kind == schema.KindCreateWindow || operation.Kind == schema.KindFreeWindow:
@@ -344,7 +347,7 @@ func (r *rank) addressArgument(op *script.Op, operation *schema.Operation) plan.
 }
 
 func (r *rank) membersArgument(op *script.Op, role schema.Role) plan.Arg {
-	set := setOf(op.Group.Members)
+	set := setOf(op.Group.Members())
 	switch {
 	case role == schema.RoleComm && r.team[set] != nil:
 		return plan.Value(r.team[set])

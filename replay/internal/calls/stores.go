@@ -29,10 +29,12 @@ func (r *rank) store(op *script.Op) {
 			continue
 		}
 		numeric := isNumeric(op, buffer)
-		if r.Terse && buffer.Fill == script.Invent && !numeric && found.origin >= madeUpBelow && len(found.used.Overlapping(buffer.Bounds())) == 0 {
+		takesPattern := buffer.Fill == script.Invent && !numeric && found.origin >= madeUpBelow
+		if r.Terse && takesPattern && len(found.used.Overlapping(buffer.Bounds())) == 0 {
 			continue
 		}
-		if found.used.Add(buffer.Bounds()); buffer.Fill == script.Invent {
+		found.used.Add(buffer.Bounds())
+		if buffer.Fill == script.Invent {
 			r.round++
 		}
 		if buffer.Listed == nil && buffer.Fill != script.Recorded {
@@ -77,15 +79,17 @@ func isNumeric(op *script.Op, buffer *script.Buffer) bool {
 func (r *rank) storeSegment(op *script.Op, buffer *script.Buffer, segment int64, found *region, numeric bool) {
 	runs, complete := buffer.Runs(segment)
 	if !complete {
-		r.refuse("a datatype has more than 4,194,304 separate stretches")
+		r.refuse("a datatype has more than 4,194,304 separate ranges")
 	}
 	if len(runs) == 0 || !complete {
 		return
 	}
 	store := &plan.Store{Place: found.place()}
 	store.Add(runs...)
-	if store.Element = buffer.At(segment).Type.Layout.Uniform; op.Operation == nil && op.Exposure != nil {
-		if store.Element = op.Exposure.Usage.Element; store.Element != nil && buffer.Count%store.Element.Size != 0 {
+	store.Element = buffer.At(segment).Type.Layout.Uniform
+	if op.Operation == nil && op.Exposure != nil {
+		store.Element = op.Exposure.Usage.Element
+		if store.Element != nil && buffer.Count%store.Element.Size != 0 {
 			store.Element = nil
 		}
 	}
@@ -164,7 +168,8 @@ func (r *rank) awaitOtherStream(op *script.Op) {
 	if r.busy != nil && r.busy != op.Stream {
 		r.steps = append(r.steps, r.Await(r.index, r.busy))
 	}
-	if r.busy = op.Stream; r.GPU == NoGPU {
+	r.busy = op.Stream
+	if r.GPU == NoGPU {
 		r.busy = nil
 	} else if r.busy != nil {
 		r.stream(r.busy)

@@ -112,7 +112,7 @@ func (r *rank) makeUCP(op *script.Op) {
 	case operation == script.HandOver:
 		r.helper("hand_over", r.key(op.Rank, noteOfHandover, op.Tag)).Support = ucpHandOver
 	case operation == script.TakeOver:
-		r.helper("take_over", plan.Number(int64(op.Owner)), r.key(op.Owner, noteOfHandover, op.Tag)).Support = ucpHandOver
+		r.helper("take_over", plan.Number(int64(op.TargetRank)), r.key(op.TargetRank, noteOfHandover, op.Tag)).Support = ucpHandOver
 	case operation == script.Finish:
 		if request := op.Ends[0].Request; r.objects[request] != nil {
 			r.helper("finish", plan.Value(r.objects[request])).Support = ucpFinish
@@ -133,7 +133,8 @@ func (r *rank) makeUCP(op *script.Op) {
 		r.mapMemory(op)
 	case operation.Kind == schema.KindDetach:
 		r.call("ucp_mem_unmap", r.ucpContext(), plan.Value(r.remote[op.Exposure]))
-		if r.giveBack(r.remote[op.Exposure]); op.Exposure.Allocated {
+		r.giveBack(r.remote[op.Exposure])
+		if op.Exposure.Allocated {
 			r.releaseBlock(op.Exposure.Block)
 		}
 		delete(r.remote, op.Exposure)
@@ -149,7 +150,7 @@ func (r *rank) openInUCP(op *script.Op) {
 		r.call("ucp_worker_create", r.ucpContext(), record("ucp_worker_params_t"), plan.Reference(worker))
 		r.helper("share_worker", r.key(op.Rank, noteOfWorker, op.Made.Peer.Handle), plan.Value(worker)).Support = ucpWorkers
 	case schema.VariantEndpoint:
-		address := r.learnNote(op.Owner, r.key(op.Owner, noteOfWorker, op.Made.Peer.Handle))
+		address := r.learnNote(op.TargetRank, r.key(op.TargetRank, noteOfWorker, op.Made.Peer.Handle))
 		r.call("ucp_ep_create", plan.Value(r.variable(op.On)), record("ucp_ep_params_t",
 			field("field_mask", 0, plan.WidthWord, plan.Named("UCP_EP_PARAM_FIELD_REMOTE_ADDRESS", 1)),
 			field("address", 8, plan.WidthWord, cast(address, "ucp_address_t"))), plan.Reference(r.bind(op.Made, endpointClass)))
@@ -183,7 +184,8 @@ func (r *rank) mapMemory(op *script.Op) {
 	r.remote[e] = r.take(mappingClass)
 	r.call("ucp_mem_map", r.ucpContext(), record("ucp_mem_map_params_t", append(fields, field("field_mask", 0, plan.WidthWord, union(mask...)))...), plan.Reference(r.remote[e]))
 	share := r.helper("share_mapping", r.key(op.Rank, noteOfMapping, e.Number), r.ucpContext(), plan.Value(r.remote[e]), address)
-	if share.Support = ucpMappings; made != nil {
+	share.Support = ucpMappings
+	if made != nil {
 		into(share, made.Variable)
 	}
 }
@@ -200,9 +202,9 @@ func (r *rank) keyFor(op *script.Op) remoteKey {
 	found, known := r.reaches[reach{op.On, op.Exposure}]
 	if !known {
 		found = remoteKey{r.take(keyClass), r.take(ucpRemoteClass)}
-		name := r.key(op.Owner, noteOfMapping, op.Exposure.Number)
-		into(r.helper("learn_address", plan.Number(int64(op.Owner)), name), found.address).Support = ucpMappings
-		packed := r.learnNote(op.Owner, name)
+		name := r.key(op.TargetRank, noteOfMapping, op.Exposure.Number)
+		into(r.helper("learn_address", plan.Number(int64(op.TargetRank)), name), found.address).Support = ucpMappings
+		packed := r.learnNote(op.TargetRank, name)
 		packed.Number = 8
 		r.call("ucp_ep_rkey_unpack", plan.Value(r.variable(op.On)), packed, plan.Reference(found.key))
 		r.reaches[reach{op.On, op.Exposure}] = found
@@ -228,7 +230,8 @@ func (r *rank) callUCP(op *script.Op) {
 		}
 		call.Args = append(call.Args, arg)
 	}
-	if r.steps = append(r.steps, call); op.Freed != nil {
+	r.steps = append(r.steps, call)
+	if op.Freed != nil {
 		r.unbind(op.Freed)
 	}
 }

@@ -29,8 +29,8 @@ var scalars = []scalar{
 // scalarOf returns the element's own type if that can spell the bytes, and else words or bytes.
 func scalarOf(element *datatype.Element, data []byte) scalar {
 	for _, s := range scalars {
-		if element != nil && element.Shape != schema.ShapeWithInt && s.class == element.Class && s.size == element.ValueSize() &&
-			int64(len(data))%s.size == 0 && s.canSpell(data) {
+		isOwnType := element != nil && element.Shape != schema.ShapeWithInt && s.class == element.Class && s.size == element.ValueSize()
+		if isOwnType && int64(len(data))%s.size == 0 && s.canSpell(data) {
 			return s
 		}
 	}
@@ -48,8 +48,9 @@ func (s scalar) float(value []byte) float64 {
 }
 
 func (s scalar) canSpell(data []byte) bool {
+	const negativeZero = 1 << 63
 	for at := int64(0); s.class == schema.ClassFloat && at < int64(len(data)); at += s.size {
-		if value := s.float(data[at:]); math.IsNaN(value) || math.IsInf(value, 0) || value == 0 && math.Signbit(value) {
+		if value := s.float(data[at:]); math.IsNaN(value) || math.IsInf(value, 0) || math.Float64bits(value) == negativeZero {
 			return false
 		}
 	}
@@ -140,7 +141,8 @@ func (p *printer) spelled(head string, place *plan.Place, at int64, one piece) (
 
 func (p *printer) storePiece(place *plan.Place, at int64, one piece) statement {
 	head, stream := "STORE("+one.scalar.name+", ", statement{}
-	if p.need(p.storeSupport()); one.tile == nil {
+	p.need(p.storeSupport())
+	if one.tile == nil {
 		p.need(pattern, storePattern)
 		head, one.scalar = "store_pattern(", scalars[0]
 	} else {
@@ -160,13 +162,13 @@ func (p *printer) store(store *plan.Store) (statements []statement) {
 	content, packed := store.Content, int64(0)
 	if content.Payloads == nil && content.Tile == nil {
 		for _, span := range store.Spans {
-			stretch := func(i int64) []statement {
+			storeRange := func(i int64) []statement {
 				return []statement{p.storePiece(&store.Place, span.Offset+i*span.Stride, piece{length: span.Length, start: content.Start + packed + i*span.Length})}
 			}
 			if span.Count == 1 {
-				statements = append(statements, stretch(0)...)
+				statements = append(statements, storeRange(0)...)
 			} else {
-				statements = append(statements, loop(span.Count, stretch(0), stretch(1)))
+				statements = append(statements, loop(span.Count, storeRange(0), storeRange(1)))
 			}
 			packed += span.Count * span.Length
 		}
@@ -177,7 +179,7 @@ func (p *printer) store(store *plan.Store) (statements []statement) {
 		p.err = err
 		return nil
 	}
-	for at, length := range store.Stretches {
+	for at, length := range store.Ranges {
 		for rest := data[packed : packed+length]; len(rest) > 0; {
 			one := firstPiece(rest, store.Element)
 			statements, at, rest = append(statements, p.storePiece(&store.Place, at, one)), at+one.length, rest[one.length:]
@@ -190,7 +192,7 @@ func (p *printer) store(store *plan.Store) (statements []statement) {
 func (p *printer) expect(expect *plan.Expect) (statements []statement) {
 	p.rounded = p.rounded || expect.Rounded
 	packed := int64(0)
-	for at, length := range expect.Stretches {
+	for at, length := range expect.Ranges {
 		for end := packed + length; packed < end; {
 			run := int64(0)
 			for packed+run < end && expect.Known[packed+run] {
@@ -213,7 +215,8 @@ func (p *printer) expect(expect *plan.Expect) (statements []statement) {
 
 func (p *printer) expectPiece(expect *plan.Expect, at int64, one piece) statement {
 	macro := "EXPECT"
-	if p.need(p.loadSupport(), compare); one.tile == nil {
+	p.need(p.loadSupport(), compare)
+	if one.tile == nil {
 		macro = "EXPECT_PATTERN"
 		p.need(pattern, expectPattern)
 	} else {

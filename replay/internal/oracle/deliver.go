@@ -29,7 +29,8 @@ func (r *run) deliver(own *rank, t *transfer) {
 	for _, partner := range partners {
 		own.clock.join(partner.posted)
 	}
-	if op.Recv == nil || op.Operation.Variant == schema.VariantStream || !op.Is(schema.KindMessage) && !op.Is(schema.KindPartitioned) {
+	isMessage := op.Is(schema.KindMessage) || op.Is(schema.KindPartitioned)
+	if op.Recv == nil || op.Operation.Variant == schema.VariantStream || !isMessage {
 		return
 	}
 	if len(partners) > 0 && len(partners[0].source) > 0 {
@@ -57,7 +58,7 @@ func (r *run) collect(own *rank, t *transfer, partners []*transfer) {
 			byRank[int64(partner.op.Rank)] = partner
 		}
 	}
-	_, from := op.Ties()
+	_, from := op.Neighbours()
 	switch op.Operation.Variant {
 	case schema.VariantScan:
 		from = from[:op.Group.Rank+1]
@@ -74,7 +75,8 @@ func (r *run) collect(own *rank, t *transfer, partners []*transfer) {
 			own.clock.join(sender.posted)
 			value = sender.source[min(segmentFor(op, from, segment, sender.op), len(sender.source)-1)]
 		}
-		if terms = append(terms, value); !op.Reduces() && op.Operation.Variant != schema.VariantCollect {
+		terms = append(terms, value)
+		if !op.Reduces() && op.Operation.Variant != schema.VariantCollect {
 			r.receive(own, op, int64(segment), value)
 		}
 	}
@@ -107,7 +109,8 @@ func segmentFor(op *script.Op, from []int64, segment int, sender *script.Op) int
 	}
 	for at, peer := range sender.Group.Destinations {
 		if peer == op.Group.Rank {
-			if earlier--; earlier < 0 {
+			earlier--
+			if earlier < 0 {
 				return at
 			}
 		}
@@ -122,7 +125,7 @@ func shareStart(op *script.Op) (start int64) {
 	}
 	shares := op.Args[schema.RoleShares]
 	if !op.Operation.Takes(schema.RoleShares) {
-		shares = slices.Repeat([]int64{op.Recv.Count}, len(op.Group.Members))
+		shares = slices.Repeat([]int64{op.Recv.Count}, len(op.Group.Members()))
 	}
 	for _, share := range shares[:op.Group.Rank] {
 		start += share * op.Recv.Type.Layout.Size

@@ -31,8 +31,8 @@ type Program struct {
 	Ops    []*script.Op
 	Steps  [][]plan.Step
 	Begins [][]plan.Step
-	// Margin is how much to check on either side of a destination, and with it, the gaps inside.
-	Margin int64
+	// GuardBytes is how much to check on either side of a destination, and with it, the gaps inside.
+	GuardBytes int64
 	// Wanted chooses the operations whose results are checked.
 	Wanted func(*script.Op) bool
 }
@@ -67,13 +67,13 @@ type rank struct {
 	epochs  map[*script.Object][2]*transfer // the latest MPI_Win_start and MPI_Win_post of each window
 }
 
-// transfer is the state of an operation that meets others.
+// transfer is the state of an operation that matches others.
 type transfer struct {
 	op        *script.Op
 	posted    clock
 	closed    clock // when the epoch that it opened was completed
 	source    []Value
-	meetings  [][]script.Member
+	matches   [][]script.Participant
 	delivered bool
 }
 
@@ -101,9 +101,9 @@ func Run(program Program) ([]Check, error) {
 	for i, op := range program.Ops {
 		r.ranks[op.Rank].todo = append(r.ranks[op.Rank].todo, i)
 	}
-	for _, members := range script.Meetings(program.Ops) {
+	for _, members := range script.Matches(program.Ops) {
 		for _, member := range members {
-			r.transfer(member.Op).meetings = append(r.transfer(member.Op).meetings, members)
+			r.transfer(member.Op).matches = append(r.transfer(member.Op).matches, members)
 		}
 	}
 	for r.err == nil && (r.step(false) || r.step(true)) {
@@ -125,7 +125,8 @@ func (r *run) transfer(op *script.Op) *transfer {
 func (r *run) step(forced bool) bool {
 	var next *rank
 	for _, own := range r.ranks {
-		if len(own.todo) > 0 && (next == nil || own.todo[0] < next.todo[0]) && (forced || !own.entered || r.canReturn(own, r.Ops[own.todo[0]])) {
+		isEarliest := len(own.todo) > 0 && (next == nil || own.todo[0] < next.todo[0])
+		if isEarliest && (forced || r.canMove(own)) {
 			next = own
 		}
 	}
@@ -135,7 +136,8 @@ func (r *run) step(forced bool) bool {
 	r.now = next.todo[0]
 	op := r.Ops[r.now]
 	next.clock[op.Rank]++
-	if next.entered = !next.entered; next.entered {
+	next.entered = !next.entered
+	if next.entered {
 		r.enter(next, op)
 	} else {
 		r.leave(next, op)
@@ -156,8 +158,8 @@ func awaited(op *script.Op) []*script.Op {
 
 // partners yields the operations that one must wait for.
 func (r *run) partners(t *transfer) (partners []*transfer) {
-	for _, members := range t.meetings {
-		receives := slices.ContainsFunc(members, func(m script.Member) bool { return m.Op == t.op && m.Side != script.Sends })
+	for _, members := range t.matches {
+		receives := slices.ContainsFunc(members, func(m script.Participant) bool { return m.Op == t.op && m.Side != script.Sends })
 		for _, member := range members {
 			if member.Side == script.Together || receives && member.Side == script.Sends {
 				partners = append(partners, r.transfer(member.Op))
@@ -167,7 +169,11 @@ func (r *run) partners(t *transfer) (partners []*transfer) {
 	return partners
 }
 
-func (r *run) canReturn(own *rank, op *script.Op) bool {
+func (r *run) canMove(own *rank) bool {
+	if !own.entered {
+		return true
+	}
+	op := r.Ops[own.todo[0]]
 	for _, ended := range awaited(op) {
 		if slices.ContainsFunc(r.partners(r.transfer(ended)), func(partner *transfer) bool { return partner.posted == nil }) {
 			return false
@@ -181,7 +187,8 @@ func (r *run) canReturn(own *rank, op *script.Op) bool {
 
 func (r *run) runs(buffer *script.Buffer, segment int64) []datatype.Run {
 	runs, complete := buffer.Runs(segment)
-	if r.bytes += sizeOf(runs) + int64(16*len(runs)); !complete || r.bytes > maxBytes {
+	r.bytes += sizeOf(runs) + int64(16*len(runs))
+	if !complete || r.bytes > maxBytes {
 		r.err = ErrTooLarge
 		return nil
 	}
@@ -195,12 +202,13 @@ func (r *run) store(own *rank, steps []plan.Step, op *script.Op) {
 		if !isStore {
 			continue
 		}
-		if r.bytes += store.Size(); r.bytes > maxBytes {
+		r.bytes += store.Size()
+		if r.bytes > maxBytes {
 			r.err = ErrTooLarge
 			return
 		}
 		var runs []datatype.Run
-		for offset, length := range store.Stretches {
+		for offset, length := range store.Ranges {
 			runs = append(runs, datatype.Run{Address: store.Origin + offset, Length: length})
 		}
 		bytes, err := store.Content.Bytes(store.Size())
@@ -253,7 +261,8 @@ func (r *run) receive(own *rank, op *script.Op, segment int64, value Value) *Che
 	runs := r.runs(op.Recv, segment)
 	r.writeLocally(own, op, runs, value)
 	for left, i := int64(len(value.Bytes)), 0; i < len(runs); i++ {
-		if runs[i].Length = min(runs[i].Length, left); runs[i].Length == 0 {
+		runs[i].Length = min(runs[i].Length, left)
+		if runs[i].Length == 0 {
 			runs = runs[:i]
 			break
 		}
@@ -267,9 +276,10 @@ func (r *run) check(own *rank, op *script.Op, block *script.Object, runs []datat
 		return &Check{}
 	}
 	check := Check{After: r.now, Of: op, Block: block, Runs: runs, Element: kind.Layout.Uniform}
-	if r.Margin > 0 {
-		low, high := bounds(runs)
-		if low, high = low-r.Margin, high+r.Margin; block != nil {
+	if r.GuardBytes > 0 {
+		low, high := datatype.Hull(runs)
+		low, high = low-r.GuardBytes, high+r.GuardBytes
+		if block != nil {
 			low, high = max(low, block.Start), min(high, block.Start+block.Size)
 		}
 		if high-low <= script.LargestFill {
@@ -279,14 +289,4 @@ func (r *run) check(own *rank, op *script.Op, block *script.Object, runs []datat
 	check.Want = own.observe(check.Runs)
 	r.checks = append(r.checks, check)
 	return &r.checks[len(r.checks)-1]
-}
-
-func bounds(runs []datatype.Run) (low, high int64) {
-	for i, run := range runs {
-		if i == 0 {
-			low, high = run.Address, run.End()
-		}
-		low, high = min(low, run.Address), max(high, run.End())
-	}
-	return low, high
 }

@@ -39,11 +39,11 @@ func (r *run) signal(own *rank, a *access) {
 	if op.Signal == nil {
 		return
 	}
-	word := r.newAccess(own, op, op.Owner, r.runs(op.Signal, 0))
-	word.vouches, word.checked, word.remote, own.pending = a, true, true, append(own.pending, word)
+	word := r.newAccess(own, op, op.TargetRank, r.runs(op.Signal, 0))
+	word.signalOf, word.checked, word.remote, own.pending = a, true, true, append(own.pending, word)
 	value := own.read(r.runs(op.Compare, 0))
 	if op.SignalOperator == schema.OperatorSum {
-		value = fold(arith.Fold{Element: op.Signal.Type.Layout.Uniform, Operator: schema.OperatorSum}, r.ranks[op.Owner].read(word.runs), value)
+		value = fold(arith.Fold{Element: op.Signal.Type.Layout.Uniform, Operator: schema.OperatorSum}, r.ranks[op.TargetRank].read(word.runs), value)
 	}
 	word.fenced = own.fenced
 	r.write(word, value)
@@ -51,7 +51,8 @@ func (r *run) signal(own *rank, a *access) {
 
 func (r *run) isSatisfied(own *rank, op *script.Op) bool {
 	words := own.read(r.runs(op.Compare, 0))
-	return !op.Holds || op.Operation.Variant == schema.VariantPeek || r.err != nil || slices.Contains(words.Known, false) || op.IsSatisfiedBy(words.Bytes)
+	canBlock, isKnown := op.Holds && op.Operation.Variant != schema.VariantPeek, r.err == nil && !slices.Contains(words.Known, false)
+	return !canBlock || !isKnown || op.IsSatisfiedBy(words.Bytes)
 }
 
 // watch ends a wait or a test. Whoever wrote the words has then been heard from.
@@ -63,10 +64,12 @@ func (r *run) watch(own *rank, op *script.Op) {
 	reading := r.newAccess(own, op, op.Rank, runs)
 	waits := op.Operation.Form != schema.FormPoll || op.Answer != 0 && op.Holds
 	for _, write := range own.aimed {
-		if waits && op.Operation.Variant == schema.VariantAll && write.remote && write.overlaps(reading) && !write.precedes(own.clock) {
+		isNews := write.remote && write.overlaps(reading) && !write.precedes(own.clock)
+		if waits && op.Operation.Variant == schema.VariantAll && isNews {
 			own.clock.join(write.issued)
 			for _, arrived := range own.aimed {
-				if arrived == write || arrived == write.vouches || arrived.remote && arrived.origin == write.origin && arrived.issued[write.origin] < write.fenced {
+				isFencedBefore := arrived.remote && arrived.origin == write.origin && arrived.issued[write.origin] < write.fenced
+				if arrived == write || arrived == write.signalOf || isFencedBefore {
 					arrived.heard = write.issued[write.origin]
 				}
 			}

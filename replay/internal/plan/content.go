@@ -50,8 +50,8 @@ func (p *Place) Size() (size int64) {
 	return size
 }
 
-// Stretches yields each stretch's offset and length, in packed order.
-func (p *Place) Stretches(yield func(offset, length int64) bool) {
+// Ranges yields each range's offset and length, in packed order.
+func (p *Place) Ranges(yield func(offset, length int64) bool) {
 	for _, span := range p.Spans {
 		for i := range span.Count {
 			if !yield(span.Offset+i*span.Stride, span.Length) {

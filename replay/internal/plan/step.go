@@ -54,7 +54,7 @@ type Allocate struct {
 // Release frees what Allocate gave.
 type Release Allocate
 
-// Span is Count stretches of Length bytes, Stride bytes apart, at an offset from a variable.
+// Span is Count ranges of Length bytes, Stride bytes apart, at an offset from a variable.
 type Span struct{ Offset, Length, Stride, Count int64 }
 
 // Place is memory, in the order in which its content is packed.

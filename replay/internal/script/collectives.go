@@ -3,12 +3,13 @@ package script
 import (
 	"errors"
 
+	"github.com/verbatim-hpc/verbatim/internal/lower"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
 // IsRoot reports whether the rank is the root of its rooted collective.
 func (o *Op) IsRoot() bool {
-	return o.Peer == schema.ThisRoot || len(o.Group.Remote) == 0 && o.Peer == o.Group.Rank
+	return o.Peer == schema.ThisRoot || !o.Group.IsInter() && o.Peer == o.Group.Rank
 }
 
 // Reduces reports whether it is a collective that combines its members' operands.
@@ -47,9 +48,9 @@ func segments(op *Op) (send, recv int64) {
 	return 1, 1
 }
 
-// Ties returns the ranks of the group that it sends each segment to, and receives each from. An
+// Neighbours returns the ranks of the group that it sends each segment to, and receives each from. An
 // entry is negative where there is no such neighbour. A source of one segment goes to all that are listed.
-func (o *Op) Ties() (to, from []int64) {
+func (o *Op) Neighbours() (to, from []int64) {
 	variant := o.Operation.Variant
 	if variant == schema.VariantNeighborAllgather || variant == schema.VariantNeighborAlltoall {
 		return o.Group.Destinations, o.Group.Sources
@@ -72,10 +73,10 @@ func (r *rank) collective(op *Op) error {
 	if err := r.on(op, ClassComm); err != nil {
 		return err
 	}
-	inter := len(op.Group.Remote) > 0
+	isInRootsGroup := op.Group.IsInter() && (op.Peer == schema.NoPeer || op.Peer == schema.ThisRoot)
 	if !op.Operation.Takes(schema.RolePeer) {
 		op.Peer = 0
-	} else if !isPeer(op, op.Peer) && (!inter || op.Peer != schema.NoPeer && op.Peer != schema.ThisRoot) {
+	} else if !isPeer(op, op.Peer) && !isInRootsGroup {
 		return errNoSuchRank
 	}
 	err := checkOperator(op)
@@ -87,16 +88,17 @@ func (r *rank) collective(op *Op) error {
 	if err != nil {
 		return err
 	}
-	if _, err := r.meet(op, op.Group, r.termsOf(op)); err != nil {
+	if _, err := r.enterCollective(op, op.Group, r.termsOf(op)); err != nil {
 		return err
 	}
 	if op.Operator == schema.OperatorUser {
 		r.note("reductions with the program's own operators use one that changes nothing")
 	}
-	if op.Operation.Variant == schema.VariantBarrier && op.Operation.Form == schema.FormBlocking && len(op.Group.Members) == len(r.Processes) {
+	if lower.IsBarrier(op.Operation, false) && len(op.Group.Members()) == len(r.Processes) {
 		r.barriers++
 	}
-	if r.prepare(op, op.Seq); op.Operation.Takes(schema.RoleRequest) {
+	r.prepare(op, op.Seq)
+	if op.Operation.Takes(schema.RoleRequest) {
 		r.file(op)
 	}
 	return nil
@@ -105,7 +107,7 @@ func (r *rank) collective(op *Op) error {
 func (r *rank) setSegments(op *Op) (err error) {
 	c, variant := r.call, op.Operation.Variant
 	send, recv := segments(op)
-	inPlace := len(op.Group.Remote) == 0 && c.Flags&schema.FlagInPlace != 0 && recv > 0 &&
+	inPlace := !op.Group.IsInter() && c.Flags&schema.FlagInPlace != 0 && recv > 0 &&
 		(variant == schema.VariantGather || variant == schema.VariantAllgather || variant == schema.VariantAlltoall)
 	if variant == schema.VariantScatter && op.IsRoot() && c.Recv.Segments == 0 {
 		recv = 0
@@ -113,7 +115,8 @@ func (r *rank) setSegments(op *Op) (err error) {
 	if op.Recv, err = r.segmented(op, c.Recv, recv, schema.RoleRecvCounts); err != nil {
 		return err
 	}
-	if op.Flags = 0; !inPlace {
+	op.Flags = 0
+	if !inPlace {
 		op.Send, err = r.segmented(op, c.Send, send, schema.RoleSendCounts)
 		return err
 	}
@@ -151,7 +154,7 @@ func (r *rank) segmented(op *Op, recorded schema.Buffer, count int64, counts sch
 	}
 	for i := range buffer.Listed {
 		segment := Segment{offsets[i], sizes[i], buffer.Type}
-		if extent := buffer.Type.Layout.Extent; extent == 0 && segment.Offset != 0 || extent != 0 && segment.Offset%extent != 0 {
+		if extent := buffer.Type.Layout.Extent; segment.Offset != 0 && (extent == 0 || segment.Offset%extent != 0) {
 			return nil, errImpossibleBuffer
 		}
 		if op.Operation.Takes(counts+2) && (types[i] != 0 || sizes[i] != 0) {
@@ -174,20 +177,23 @@ func (r *rank) setOperands(op *Op) (err error) {
 	}
 	recv.Count, recv.Type = send.Count, send.Type
 	if op.Operation.Variant == schema.VariantReduceScatter {
-		recv.Count, send.Count = c.Recv.Count, product(c.Recv.Count, int64(len(group.Members)))
+		recv.Count, send.Count = c.Recv.Count, product(c.Recv.Count, int64(len(group.Members())))
 		if shares := op.Args[schema.RoleShares]; op.Operation.Takes(schema.RoleShares) {
-			if send.Count = 0; len(shares) != len(group.Members) {
+			send.Count = 0
+			if len(shares) != len(group.Members()) {
 				return errors.New("its lists do not have an entry for each rank")
 			}
 			for _, share := range shares {
-				if send.Count += share; share < 0 || share > MaxBuffer {
+				send.Count += share
+				if share < 0 || share > MaxBuffer {
 					return errImpossibleBuffer
 				}
 			}
 			recv.Count = shares[group.Rank]
 		}
 	}
-	if op.Flags &= schema.FlagInPlace; op.Flags != 0 && sends*receives == 1 {
+	op.Flags &= schema.FlagInPlace
+	if op.Flags != 0 && sends*receives == 1 {
 		recv.Address = send.Address
 	} else {
 		op.Flags = 0
@@ -201,7 +207,8 @@ func (r *rank) setOperands(op *Op) (err error) {
 		op.Recv, err = r.buffer(op, recv, 1)
 	}
 	// The first rank gets nothing from an exclusive scan, but a library may still write there.
-	if err == nil && op.Operation.Variant == schema.VariantExscan && group.Rank == 0 && op.Flags == 0 {
+	getsNothing := op.Operation.Variant == schema.VariantExscan && group.Rank == 0
+	if err == nil && getsNothing && op.Flags == 0 {
 		r.spare(op.Recv)
 	}
 	return err
@@ -209,7 +216,7 @@ func (r *rank) setOperands(op *Op) (err error) {
 
 // termsOf returns what the members must agree on, since a library need not notice if they do not.
 func (r *rank) termsOf(op *Op) terms {
-	own, inter := terms{size: -1, signature: uint64(op.Operator)}, len(op.Group.Remote) > 0
+	own, inter := terms{size: -1, signature: uint64(op.Operator)}, op.Group.IsInter()
 	if !inter {
 		own.signature += r.hash(op.Peer) + r.hash(op.Args[schema.RoleShares]...)
 	}
@@ -225,7 +232,7 @@ func (r *rank) termsOf(op *Op) terms {
 		}
 		return own
 	}
-	to, from := op.Ties()
+	to, from := op.Neighbours()
 	self, peers := int64(r.index), op.Group.Peers()
 	for i, peer := range to {
 		if op.Send != nil && peer >= 0 && peers[peer] != self {
@@ -233,10 +240,11 @@ func (r *rank) termsOf(op *Op) terms {
 		}
 	}
 	for i, peer := range from {
-		if op.Recv != nil && peer >= 0 && peers[peer] != self {
+		switch {
+		case op.Recv == nil || peer < 0:
+		case peers[peer] != self:
 			own.flow -= r.hash(peers[peer], self, op.Recv.At(int64(i)).Size())
-		} else if op.Recv != nil && op.Send != nil && peer >= 0 && len(op.Group.Sources) == 0 &&
-			op.Recv.At(int64(i)).Size() != op.Send.At(min(peer, op.Send.Repeat-1)).Size() {
+		case op.Send != nil && len(op.Group.Sources) == 0 && op.Recv.At(int64(i)).Size() != op.Send.At(min(peer, op.Send.Repeat-1)).Size():
 			own.flow++
 		}
 	}

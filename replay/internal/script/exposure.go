@@ -18,10 +18,10 @@ type Exposure struct {
 	Made, Ended       Link
 	Usage             *Usage
 
-	window  *Object
-	shadow  map[int64]int64 // for each block that a look has kept, where its bytes are
-	flights []*flight
-	looked  int64 // how many accesses its owner had made when it last looked
+	window             *Object
+	shadow             map[int64]int64 // for each block that a snapshot has kept, where its bytes are
+	flights            []*flight
+	accessesAtSnapshot int64 // how many its rank had made by its last window snapshot
 
 	// Memory that UCP maps.
 	mapped  bool
@@ -29,7 +29,7 @@ type Exposure struct {
 	touches map[int]*touches
 }
 
-// flight is writes of one origin that the owner's looks may not have caught up with.
+// flight is writes of one origin that the target's snapshots may not have caught up with.
 type flight struct {
 	Ranges
 	window *sharedWindow
@@ -46,7 +46,7 @@ func (e *Exposure) isWritten(low, high int64) bool {
 	return slices.ContainsFunc(e.flights, func(f *flight) bool { return len(f.Overlapping(low, high)) > 0 })
 }
 
-// land forgets the flights that were complete when the owner looked. What a partial look may have
+// land forgets the flights that were complete at the target's snapshot. What a partial snapshot may have
 // missed is remembered until a whole one.
 func (e *Exposure) land(whole bool, c *call, now int64, together bool) {
 	missed := &flight{Ranges: Ranges{Gap: 1}}
@@ -70,14 +70,15 @@ func (r *rank) expose(op *Op, window *Object, definition *schema.Event, size int
 	r.exposing++
 	key := [2]int64{int64(r.index), r.exposing}
 	if op.Operation.Layer == schema.LayerSHMEM {
-		key = [2]int64{-1, int64(window.group.ID)}
+		key = [2]int64{-1, int64(window.group.Scope)}
 	}
 	if r.usages[key] == nil {
 		r.usages[key] = &Usage{grain: 8}
 	}
 	exposure := &Exposure{Rank: r.index, Number: r.exposing, Size: size, Unit: 1, Allocated: allocated, Made: Link{op}, Usage: r.usages[key],
-		window: window, shadow: map[int64]int64{}, looked: r.released}
-	if op.Exposure = exposure; size == 0 {
+		window: window, shadow: map[int64]int64{}, accessesAtSnapshot: r.released}
+	op.Exposure = exposure
+	if size == 0 {
 		return exposure, nil
 	}
 	if definition == nil || size < 0 {
@@ -102,12 +103,12 @@ func (r *rank) expose(op *Op, window *Object, definition *schema.Event, size int
 	r.exposed.add(Range{Low: exposure.Start, High: exposure.Start + size, holders: 1})
 	if !allocated && untouched {
 		r.blank(exposure)
-		r.storeFromLooks(true)
+		r.storeFromSnapshots(true)
 	}
 	return exposure, nil
 }
 
-// withdraw ends the looks at an exposure. Its memory stays exposed until the library is told.
+// withdraw ends the snapshots of an exposure. Its memory stays exposed until the library is told.
 func (r *rank) withdraw(handle int64, exposure *Exposure) {
 	delete(r.exposures, handle)
 	exposure.shadow = nil
@@ -120,14 +121,15 @@ func (r *rank) conceal(exposure *Exposure) error {
 	}
 	r.exposed.release(exposure.Start, 1)
 	if exposure.Allocated {
-		if r.removeBlock(exposure.Block); r.inUse(exposure.Block) {
+		r.removeBlock(exposure.Block)
+		if r.inUse(exposure.Block) {
 			return errors.New("it frees memory that is still in use")
 		}
 	}
 	return nil
 }
 
-// reach validates the remote side of an access, and notes it for the owner.
+// reach validates the remote side of an access, and notes it for the target.
 func (r *rank) reach(op *Op, exposure *Exposure, target *Buffer, pending *batch, early bool) error {
 	if !sane(target.Address) || !target.Type.Layout.Fits(target.Count) {
 		return errImpossibleBuffer
@@ -154,13 +156,14 @@ func (r *rank) reach(op *Op, exposure *Exposure, target *Buffer, pending *batch,
 		return nil
 	}
 	const mostRanges = 4096
-	if f.Add(low, high); len(f.List) > mostRanges {
+	f.Add(low, high)
+	if len(f.List) > mostRanges {
 		f.List = []Range{{Low: f.List[0].Low, High: f.List[len(f.List)-1].High}}
 	}
 	return nil
 }
 
-// compacted merges completed flights once there are many, as there are if the owner never looks.
+// compacted merges completed flights once there are many, as there are if the target takes no snapshot.
 func compacted(flights []*flight) []*flight {
 	const many = 64
 	if len(flights) == 0 || len(flights)%many != 0 {
@@ -239,7 +242,8 @@ func (r *rank) completeLocally(op *Op, pending *batch) {
 		r.pinned.release(address, holders)
 	}
 	for _, access := range pending.ops {
-		if r.unpin(access); r.requests[access.Seq] != nil {
+		r.unpin(access)
+		if r.requests[access.Seq] != nil {
 			r.flushed[access.Seq] = true
 		}
 	}
@@ -252,7 +256,8 @@ func (r *rank) completeRemotely(op *Op, pending *batch) {
 	r.completeLocally(op, pending)
 	for exposure, f := range pending.flights {
 		exposure.open--
-		if f.posted = op.Operation.Variant == schema.VariantComplete; !f.posted {
+		f.posted = op.Operation.Variant == schema.VariantComplete
+		if !f.posted {
 			f.completed = max(r.call.Start, r.call.End) + r.process.ClockOffset
 		}
 	}

@@ -32,10 +32,10 @@ type Usage struct {
 	Accessed  bool
 	Element   *datatype.Element // that they move or calculate with, if it is always the same
 	Numeric   bool              // they calculate with it
-	Watched   bool              // its owner waits for values in it
+	Watched   bool              // the target waits for values in it
 	grain     int64             // the smallest element that they write
 	low, high int64             // the offsets that they reach
-	early     bool              // some access is not ordered after the owner's first chance to store
+	early     bool              // some access is not ordered after the target's first chance to store
 }
 
 // half is one side of a message. Request is 0 unless it was persistent.
@@ -64,12 +64,6 @@ func (f *facts) open(scratch string, processes []*schema.Process) (err error) {
 		return err
 	}
 	return os.Remove(f.outcomes.Name())
-}
-
-func (f *facts) close() {
-	if f.outcomes != nil {
-		_ = f.outcomes.Close()
-	}
 }
 
 func (r *rank) outcomeAt(seq int64) int64 {
@@ -122,7 +116,7 @@ func (p *pass) count(channel Channel, one half) (matched bool) {
 }
 
 func (p *pass) findUnmatched() {
-	for channel := range p.gatherings {
+	for channel := range p.collectives {
 		p.partial[channel] = true
 	}
 	for _, r := range p.ranks {

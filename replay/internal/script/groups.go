@@ -1,96 +1,78 @@
 package script
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 
+	"github.com/verbatim-hpc/verbatim/internal/lower"
+	lowered "github.com/verbatim-hpc/verbatim/internal/op"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// expand turns runs of first, step and count into world ranks. Ranks share equal lists.
-func (p *pass) expand(runs []int64) ([]int64, error) {
-	key := p.hash(runs...)
-	if members, known := p.members[key]; known {
-		return members, nil
+// checkMembers refuses a group that has a process outside the job, or one process twice.
+func (p *pass) checkMembers(group *lowered.Group) error {
+	if !p.validGroups[group] && (group.Foreign || len(slices.Compact(slices.Sorted(slices.Values(group.Ranks)))) < len(group.Ranks)) {
+		return errors.New("it involves a process outside the job")
 	}
-	var members []int64
-	size, seen := int64(len(p.Processes)), map[int64]bool{}
-	for ; len(runs) >= 3; runs = runs[3:] {
-		for i := range runs[2] {
-			member := runs[0] + i*runs[1]
-			if member < 0 || member >= size || seen[member] {
-				return nil, errors.New("it involves a process outside the job")
-			}
-			members, seen[member] = append(members, member), true
-		}
-	}
-	p.members[key] = members
-	return members, nil
+	p.validGroups[group] = true
+	return nil
 }
 
-// groupOf reads a definition. Its ID is that of its members alone.
-func (r *rank) groupOf(definition *schema.Event) (group *Group, err error) {
-	local, remote := definition.List(schema.RoleMembers), definition.List(schema.RoleRemoteMembers)
-	group = &Group{Rank: definition.Arg(schema.RoleRank), ID: r.hash(local...) + r.hash(remote...)}
-	if group.Members, err = r.expand(local); err != nil {
+// groupOf reads a definition, and leaves its scope to the caller.
+func (r *rank) groupOf(definition *schema.Event) (*Group, error) {
+	comm, err := lower.NewComm(r.lowering.Job, definition)
+	if err != nil {
 		return nil, err
 	}
-	if group.Remote, err = r.expand(remote); err != nil {
-		return nil, err
+	if comm.Self() != int64(r.index) {
+		err = errors.New("the rank is not where its group says")
 	}
-	if group.Rank < 0 || group.Rank >= int64(len(group.Members)) || group.Members[group.Rank] != int64(r.index) {
-		return nil, errors.New("the rank is not where its group says")
-	}
-	return group, nil
+	return &Group{Comm: comm}, cmp.Or(r.checkMembers(comm.Groups[0]), r.checkMembers(comm.Groups[1]), err)
 }
 
-// everyone returns the group of the whole job, for one layer.
-func (r *rank) everyone(layer schema.Layer) *Group {
-	members, _ := r.expand([]int64{0, 1, int64(len(r.Processes))})
-	return &Group{ID: uint64(layer[0]), Rank: int64(r.index), Members: members}
+// predefined returns the group of so many ranks from the first on, whatever a trace says of its members.
+func (r *rank) predefined(layer schema.Layer, first, size int) *Group {
+	members, _ := r.lowering.Group([]int64{int64(first), 1, int64(size)})
+	return &Group{Comm: lowered.Comm{Scope: r.scope(int64(layer[0]), int64(first), int64(size)), Groups: [2]*lowered.Group{members, {}}, Rank: int64(r.index - first)}}
 }
 
-// definePredefined takes MPI's world and then the process's own communicator. What the trace says
-// of their members does not matter.
+// definePredefined takes MPI's world and then the process's own communicator.
 func (r *rank) definePredefined(definition *schema.Event) {
-	object := &Object{Class: ClassComm, Name: "MPI_COMM_SELF", group: &Group{ID: r.hash(-1, int64(r.index)), Members: []int64{int64(r.index)}}}
-	if r.world == nil {
-		r.world = r.everyone(schema.LayerMPI)
-		object.Name, object.group = "MPI_COMM_WORLD", r.world
-	} else if r.created[0]++; r.created[0] > 1 {
-		return
+	r.predefinedComms++
+	switch r.predefinedComms {
+	case 1:
+		r.objects[definition.Handle] = &Object{Class: ClassComm, Name: "MPI_COMM_WORLD", group: r.predefined(schema.LayerMPI, 0, len(r.Processes))}
+	case 2:
+		r.objects[definition.Handle] = &Object{Class: ClassComm, Name: "MPI_COMM_SELF", group: r.predefined("self", r.index, 1)}
 	}
-	r.objects[definition.Handle] = object
 }
 
 // on sets the object that the call is made on.
 func (r *rank) on(op *Op, class Class) error {
-	if op.On = r.object(op, r.call.Object, class); op.On == nil {
+	op.On = r.object(op, r.call.Object, class)
+	if op.On == nil {
 		return unknown("a communicator or window")
 	}
 	op.Group = op.On.group
 	return nil
 }
 
-// barrierGroup returns the group of a call that no member leaves before all have entered, or nil.
+// barrierGroup returns the group of a call whose members are lowered together, or nil. Beside the barriers, these are
+// the calls at which peers may begin or cease to write a member's memory.
 func (r *rank) barrierGroup() *Group {
-	operation := r.call.Operation
-	waits := operation.Kind == schema.KindCreateWindow || operation.Kind == schema.KindFreeWindow ||
-		operation.Variant == schema.VariantFence || operation.Variant == schema.VariantBarrier && operation.Form == schema.FormBlocking
-	if operation.Layer == schema.LayerSHMEM {
-		waits = (waits || operation.Kind == schema.KindCollective) && !operation.Takes(schema.RoleStream)
-	}
-	if !waits {
+	operation, object := r.call.Operation, r.objects[r.call.Object]
+	exposes := operation.Kind == schema.KindCreateWindow || operation.Kind == schema.KindFreeWindow ||
+		operation.Kind == schema.KindCollective && operation.Layer == schema.LayerSHMEM
+	waits := exposes || lower.IsBarrier(operation, false)
+	if object == nil || !waits || operation.Takes(schema.RoleStream) {
 		return nil
 	}
-	if object := r.objects[r.call.Object]; object != nil {
-		return object.group
-	}
-	return nil
+	return object.group
 }
 
-// gathering is a collective call that some members have made.
-type gathering struct {
+// collectiveCall is a collective call that some members have made.
+type collectiveCall struct {
 	members     int
 	signature   uint64
 	size        int64
@@ -109,32 +91,33 @@ type terms struct {
 
 var errDisagreement = errors.New("its ranks disagree about the call, its root or its sizes")
 
-// meet numbers a collective call in its group, and compares it with the other members'.
-func (r *rank) meet(op *Op, group *Group, own terms) (Channel, error) {
-	channel := Channel{Group: group.ID, Tag: group.calls}
+// enterCollective numbers a collective call in its group, and compares it with the other members'.
+func (r *rank) enterCollective(op *Op, group *Group, own terms) (Channel, error) {
+	channel := Channel{Scope: group.Scope, Tag: group.calls}
 	group.calls++
-	return channel, r.gather(op, channel, len(group.Members)+len(group.Remote), own)
+	return channel, r.join(op, channel, group.Size(), own)
 }
 
-func (r *rank) gather(op *Op, channel Channel, members int, own terms) error {
+func (r *rank) join(op *Op, channel Channel, members int, own terms) error {
 	if r.partial[channel] {
 		r.note("calls that other ranks never answered are left out")
 		return errOmitted
 	}
-	op.Meetings = append(op.Meetings, Meeting{Channel: channel})
+	op.Matches = append(op.Matches, Match{Channel: channel})
 	for _, letter := range []byte(string(op.Operation.Kind) + string(op.Operation.Variant) + string(op.Operation.Form)) {
 		own.signature = own.signature*31 + uint64(letter)
 	}
-	g := r.gatherings[channel]
+	g := r.collectives[channel]
 	if g == nil {
-		g = &gathering{signature: own.signature, size: -1, room: own.room}
-		r.gatherings[channel] = g
+		g = &collectiveCall{signature: own.signature, size: -1, room: own.room}
+		r.collectives[channel] = g
 	}
 	agreed := g.signature == own.signature && (min(g.size, own.size) < 0 || g.size == own.size)
 	g.members, g.size, g.flow = g.members+1, max(g.size, own.size), g.flow+own.flow
 	g.total, g.room = g.total+own.total, min(g.room, own.room)
-	if agreed = agreed && g.total <= g.room; g.members == members {
-		delete(r.gatherings, channel)
+	agreed = agreed && g.total <= g.room
+	if g.members == members {
+		delete(r.collectives, channel)
 		agreed = agreed && g.flow == 0
 	}
 	if !agreed {
@@ -157,26 +140,13 @@ func (r *rank) createComm(op *Op) (err error) {
 		if op.MadeGroup, err = r.groupOf(definition); err != nil {
 			return err
 		}
-		op.Members = op.MadeGroup.Members
+		op.Members = op.MadeGroup.Members()
 	}
 	group := op.MadeGroup
-	if bridges || c.Operation.Name == "MPI_Comm_create_group" {
-		if group == nil || bridges && len(group.Remote) == 0 {
-			return errOmitted
-		}
-		r.created[group.ID]++
-		group.ID = r.hash(int64(group.ID), r.created[group.ID])
-		_, err = r.meet(op, group, terms{})
-	} else {
-		var channel Channel
-		if channel, err = r.meet(op, op.Group, terms{}); group != nil {
-			group.ID = r.hash(int64(group.ID), int64(channel.Group), channel.Tag)
-		}
-	}
-	if err != nil {
+	if err := r.identify(op, definition, bridges); err != nil {
 		return err
 	}
-	if err := setTopology(op, definition); err != nil {
+	if err := setTopology(op); err != nil {
 		return err
 	}
 	op.make(ClassComm).group = group
@@ -189,26 +159,44 @@ func (r *rank) createComm(op *Op) (err error) {
 	return nil
 }
 
+// identify matches the call that makes a communicator with the other members', and gives that its scope. The parent
+// is the call's place on the communicator that it is made on, so that no definition can make two change places.
+func (r *rank) identify(op *Op, definition *schema.Event, bridges bool) error {
+	group := op.MadeGroup
+	if !bridges && op.Name() != "MPI_Comm_create_group" {
+		channel, err := r.enterCollective(op, op.Group, terms{})
+		if group != nil {
+			group.Scope = lower.Siblings{}.Identify(definition, r.scope(int64(channel.Scope), channel.Tag), 0)
+		}
+		return err
+	}
+	if group == nil || bridges && !group.IsInter() {
+		return errOmitted
+	}
+	group.Scope = r.roots.Identify(definition, 0, 0)
+	_, err := r.enterCollective(op, group, terms{})
+	return err
+}
+
 // setTopology checks a definition's neighbours against the arguments that the library counts them from.
-func setTopology(op *Op, definition *schema.Event) error {
+func setTopology(op *Op) error {
 	malformed := errors.New("its topology is malformed")
 	group, degree := op.MadeGroup, 0
 	if group == nil {
-		group = &Group{}
-	} else {
-		group.Sources, group.Destinations = definition.List(schema.RoleSources), definition.List(schema.RoleDestinations)
+		group = &Group{Comm: lowered.Comm{Groups: [2]*lowered.Group{{}, {}}}}
 	}
 	switch op.Operation.Variant {
 	case schema.VariantDuplicate:
-		id := group.ID
+		scope := group.Scope
 		*group = *op.Group
-		group.ID, group.calls = id, 0
+		group.Scope, group.calls = scope, 0
 		return nil
 	case schema.VariantAdjacent, schema.VariantDistGraph:
 		degree = -1
 	case schema.VariantCartesian:
 		group.dims = op.Args[schema.RoleSubsizes]
-		if degree = 2 * len(group.dims); len(op.Args[schema.RolePeriods]) != len(group.dims) || slices.ContainsFunc(group.dims, func(size int64) bool { return size < 1 || size > schema.MaxRanks }) {
+		degree = 2 * len(group.dims)
+		if len(op.Args[schema.RolePeriods]) != len(group.dims) || slices.ContainsFunc(group.dims, func(size int64) bool { return size < 1 || size > schema.MaxRanks }) {
 			return malformed
 		}
 	case schema.VariantSubgrid:
@@ -219,16 +207,19 @@ func setTopology(op *Op, definition *schema.Event) error {
 		degree = 2 * len(group.dims)
 	case schema.VariantGraph:
 		ends := slices.Concat([]int64{0}, op.Args[schema.RoleOffsets])
-		if !slices.IsSorted(ends) || ends[len(ends)-1] != int64(len(op.Args[schema.RoleDestinations])) || op.MadeGroup != nil && group.Rank+1 >= int64(len(ends)) {
+		lacksOwnNode := op.MadeGroup != nil && group.Rank+1 >= int64(len(ends))
+		if !slices.IsSorted(ends) || ends[len(ends)-1] != int64(len(op.Args[schema.RoleDestinations])) || lacksOwnNode {
 			return malformed
 		}
 		if op.MadeGroup != nil {
 			degree = int(ends[group.Rank+1] - ends[group.Rank])
 		}
 	}
-	isStranger := func(peer int64) bool { return peer != schema.NoPeer && (peer < 0 || peer >= int64(len(group.Members))) }
-	if op.MadeGroup != nil && degree >= 0 && (len(group.Sources) != degree || len(group.Destinations) != degree) ||
-		slices.ContainsFunc(group.Sources, isStranger) || slices.ContainsFunc(group.Destinations, isStranger) {
+	isStranger := func(peer int64) bool {
+		return peer != schema.NoPeer && (peer < 0 || peer >= int64(len(group.Members())))
+	}
+	hasDegree := op.MadeGroup == nil || degree < 0 || len(group.Sources) == degree && len(group.Destinations) == degree
+	if !hasDegree || slices.ContainsFunc(slices.Concat(group.Sources, group.Destinations), isStranger) {
 		return malformed
 	}
 	return nil
@@ -240,7 +231,7 @@ func remainingAxes(grid, part *Group) []int64 {
 	remain, left, stride := make([]int64, len(grid.dims)), len(part.Sources)/2, int64(1)
 	for axis, size := range slices.Backward(grid.dims) {
 		here := grid.Rank / stride % size
-		if other := grid.Rank + ((here+1)%size-here)*stride; size > 1 && other < int64(len(grid.Members)) && slices.Contains(part.Members, grid.Members[other]) {
+		if other := grid.Rank + ((here+1)%size-here)*stride; size > 1 && other < int64(len(grid.Members())) && slices.Contains(part.Members(), grid.Members()[other]) {
 			remain[axis], left = 1, left-1
 		}
 		stride = min(stride*size, schema.MaxRanks)

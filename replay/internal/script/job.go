@@ -8,6 +8,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/verbatim-hpc/verbatim/internal/lower"
+	lowered "github.com/verbatim-hpc/verbatim/internal/op"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
@@ -17,7 +19,7 @@ type Job struct {
 	Processes []*schema.Process // by rank
 	Payloads  []*schema.Payloads
 	// Cautious makes no store into exposed memory while any write to it is under way. A write that
-	// landed in the wrong place would otherwise be taken for the owner's.
+	// landed in the wrong place would otherwise be taken for the target's.
 	Cautious bool
 
 	// Survey sets the rest.
@@ -28,7 +30,8 @@ type Job struct {
 	Buffered int64                 // bytes enough for all buffered sends of any one rank
 	Notes    map[string]int64      // how a replay differs from the job, and how often
 
-	seed maphash.Seed
+	seed     maphash.Seed
+	lowering *lower.Job
 	facts
 }
 
@@ -36,6 +39,7 @@ type Job struct {
 // cover the memory of those that Read will, but must not be made. Scratch is a folder for a file.
 func (j *Job) Survey(scratch string, visit func(*Op) error) (err error) {
 	j.seed, j.Layers, j.Notes = maphash.MakeSeed(), map[schema.Layer]bool{}, map[string]int64{}
+	j.lowering = lower.NewJob(j.Trace, j.Processes)
 	for _, process := range j.Processes {
 		payloads, err := j.Trace.Payloads(process)
 		if err != nil {
@@ -56,7 +60,11 @@ func (j *Job) Read(visit func(*Op) error) error {
 }
 
 // Close frees what Survey took.
-func (j *Job) Close() { j.close() }
+func (j *Job) Close() {
+	if j.outcomes != nil {
+		_ = j.outcomes.Close()
+	}
+}
 
 // pass is one reading of the job.
 type pass struct {
@@ -65,14 +73,15 @@ type pass struct {
 	visit     func(*Op) error
 	err       error
 
-	ranks      []*rank
-	ready      byTime
-	waiting    map[Channel][]*rank
-	gatherings map[Channel]*gathering
-	windows    map[uint64]*sharedWindow
-	members    map[uint64][]int64
-	channels   map[Channel]*backlog
-	peers      *peers
+	ranks        []*rank
+	ready        byTime
+	waiting      map[Channel][]*rank
+	collectives  map[Channel]*collectiveCall
+	windows      map[lowered.Scope]*sharedWindow
+	validGroups  map[*lowered.Group]bool
+	channels     map[Channel]*backlog
+	workers      map[int64]lower.Worker // by identity
+	workerMakers map[lower.Worker]*Link
 }
 
 type byTime []*rank
@@ -88,8 +97,9 @@ func (b *byTime) Pop() any {
 }
 
 func (j *Job) read(surveying bool, visit func(*Op) error) error {
-	p := &pass{Job: j, surveying: surveying, visit: visit, waiting: map[Channel][]*rank{}, gatherings: map[Channel]*gathering{},
-		windows: map[uint64]*sharedWindow{}, members: map[uint64][]int64{}, channels: map[Channel]*backlog{}}
+	p := &pass{Job: j, surveying: surveying, visit: visit, waiting: map[Channel][]*rank{}, collectives: map[Channel]*collectiveCall{},
+		windows: map[lowered.Scope]*sharedWindow{}, validGroups: map[*lowered.Group]bool{}, channels: map[Channel]*backlog{},
+		workers: j.lowering.Workers(), workerMakers: map[lower.Worker]*Link{}}
 	for index, process := range j.Processes {
 		events, err := j.Trace.Events(process)
 		if err != nil {
@@ -126,8 +136,9 @@ func (p *pass) step() {
 		p.advance(r)
 		return
 	}
-	channel := Channel{Group: group.ID, Tag: group.calls}
-	if p.waiting[channel] = append(p.waiting[channel], r); len(p.waiting[channel]) == len(group.Members)+len(group.Remote) {
+	channel := Channel{Scope: group.Scope, Tag: group.calls}
+	p.waiting[channel] = append(p.waiting[channel], r)
+	if len(p.waiting[channel]) == group.Size() {
 		p.release(channel)
 	}
 }
@@ -165,6 +176,7 @@ func (p *pass) emit(op *Op) {
 
 func (p *pass) note(text string) { p.Notes[text]++ }
 
+// hash has a seed that a trace cannot know, so that none can make unlike calls or groups agree.
 func (p *pass) hash(values ...int64) uint64 {
 	var sum uint64
 	for _, value := range values {
@@ -172,6 +184,8 @@ func (p *pass) hash(values ...int64) uint64 {
 	}
 	return sum
 }
+
+func (p *pass) scope(values ...int64) lowered.Scope { return lowered.Scope(p.hash(values...)) }
 
 // errOmitted is for a call that a replay does without.
 var errOmitted = errors.New("omitted")

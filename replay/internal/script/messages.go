@@ -4,6 +4,7 @@ import (
 	"errors"
 	"strings"
 
+	"github.com/verbatim-hpc/verbatim/internal/lower"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
@@ -18,14 +19,20 @@ func (r *rank) buffer(op *Op, recorded schema.Buffer, segments int64) (_ *Buffer
 	return buffer, r.place(op, buffer)
 }
 
-func isPeer(op *Op, peer int64) bool { return peer >= 0 && peer < int64(len(op.Group.Peers())) }
+func isPeer(op *Op, peer int64) bool {
+	_, valid := op.Group.Peer(peer)
+	return valid
+}
 
+// outgoing and incoming take an operation whose peer has been validated.
 func (r *rank) outgoing(op *Op) Channel {
-	return Channel{op.Group.ID, int64(r.index), op.Group.Peers()[op.Peer], op.Tag}
+	channel, _ := lower.SendEnvelope(&op.Group.Comm, int64(r.index), op.Peer, op.Tag)
+	return channel
 }
 
 func (r *rank) incoming(op *Op) Channel {
-	return Channel{op.Group.ID, op.Group.Peers()[op.Source], int64(r.index), op.SourceTag}
+	channel, _ := lower.ReceiveEnvelope(&op.Group.Comm, int64(r.index), op.Source, op.SourceTag)
+	return channel
 }
 
 // IsBuffered reports whether it is a send that MPI copies into the attached buffer.
@@ -50,7 +57,8 @@ func (r *rank) message(op *Op) (err error) {
 	if !operation.Takes(schema.RoleSource) {
 		op.Source = schema.NoPeer
 	}
-	if op.Peer != schema.NoPeer && !isPeer(op, op.Peer) || op.Source != schema.NoPeer && op.Source != schema.Any && !isPeer(op, op.Source) {
+	hasValidPeer, hasValidSource := op.Peer == schema.NoPeer || isPeer(op, op.Peer), op.Source == schema.NoPeer || op.Source == schema.Any || isPeer(op, op.Source)
+	if !hasValidPeer || !hasValidSource {
 		return errNoSuchRank
 	}
 	if err := r.setMessageBuffers(op); err != nil {
@@ -68,7 +76,8 @@ func (r *rank) message(op *Op) (err error) {
 		r.resolve(op)
 		r.post(op, half{rank: r.index, seq: c.Seq})
 	}
-	if r.prepare(op, c.Seq); operation.Takes(schema.RoleRequest) {
+	r.prepare(op, c.Seq)
+	if operation.Takes(schema.RoleRequest) {
 		r.file(op)
 	} else if completion, found := c.completionOf(c.Seq); found {
 		r.received(op, completion)
@@ -78,15 +87,18 @@ func (r *rank) message(op *Op) (err error) {
 
 func (r *rank) setMessageBuffers(op *Op) (err error) {
 	send, recv := r.call.Send, r.call.Recv
-	if op.Flags = 0; op.Operation.Variant == schema.VariantReplace {
-		if op.Flags = schema.FlagInPlace; op.Source == schema.NoPeer {
+	op.Flags = 0
+	if op.Operation.Variant == schema.VariantReplace {
+		op.Flags = schema.FlagInPlace
+		if op.Source == schema.NoPeer {
 			recv = send
 		}
 		send = recv
 	}
 	if op.Operation.Kind == schema.KindPartitioned {
 		send.Count = product(op.Args.First(schema.RolePartitions), op.Args.First(schema.RoleCount))
-		if recv.Count = send.Count; op.Peer == op.Source || op.Source == schema.Any || op.Args.First(schema.RoleCount) < 0 {
+		recv.Count = send.Count
+		if op.Peer == op.Source || op.Source == schema.Any || op.Args.First(schema.RoleCount) < 0 {
 			return errUnsupported
 		}
 	}
@@ -127,34 +139,37 @@ func (r *rank) resolve(op *Op) {
 	case wild && isPeer(op, outcome.Source) && outcome.Tag >= 0:
 		// The first message of a given source matches again, and in a pair there is no other source.
 		op.AnyTag = op.SourceTag == schema.Any
-		op.AnySource = op.Source == schema.Any && len(op.Group.Peers()) <= 2 && len(op.Group.Remote) == 0 && !r.selfSends[r.index]
+		op.AnySource = op.Source == schema.Any && len(op.Group.Peers()) <= 2 && !op.Group.IsInter() && !r.selfSends[r.index]
 		op.Source, op.SourceTag = outcome.Source, outcome.Tag
 	}
 }
 
 // post ties a message to its other half. A half that a crashed job never answered goes nowhere.
 func (r *rank) post(op *Op, one half) {
-	if one.side = Sends; op.Peer >= 0 && r.unmatched[one] {
+	one.side = Sends
+	if op.Peer >= 0 && r.unmatched[one] {
 		op.Peer, op.Send = schema.NoPeer, nil
 		r.note("calls that other ranks never answered are left out")
 	} else if op.Peer >= 0 {
 		channel := r.outgoing(op)
 		r.selfSends[r.index] = r.selfSends[r.index] || channel.To == channel.From
 		r.count(channel, one)
-		op.Meetings = append(op.Meetings, Meeting{channel, Sends})
+		op.Matches = append(op.Matches, Match{channel, Sends})
 	}
-	if one.side = Receives; op.Source == schema.NoPeer || op.cancelled {
+	one.side = Receives
+	if op.Source == schema.NoPeer || op.cancelled {
 		return
 	} else if r.unmatched[one] {
 		op.Source, op.Recv = schema.NoPeer, nil
 		r.note("calls that other ranks never answered are left out")
 		return
 	}
-	if op.half = one; r.surveying && r.incomplete {
+	op.half = one
+	if r.surveying && r.incomplete {
 		r.receiving[one] = op
 	}
 	if op.Source >= 0 && op.SourceTag != schema.Any {
-		op.Meetings = append(op.Meetings, Meeting{r.incoming(op), Receives})
+		op.Matches = append(op.Matches, Match{r.incoming(op), Receives})
 	}
 }
 
@@ -170,7 +185,8 @@ func (r *rank) received(op *Op, completion schema.Completion) {
 		return
 	}
 	matched := *op
-	if delete(r.receiving, op.half); wild {
+	delete(r.receiving, op.half)
+	if wild {
 		matched.Source, matched.SourceTag = completion.Source, completion.Tag
 	}
 	if !cancelled && isPeer(op, matched.Source) {
@@ -182,16 +198,17 @@ func (r *rank) probe(op *Op) error {
 	if err := r.on(op, ClassComm); err != nil {
 		return err
 	}
-	if r.resolve(op); !isPeer(op, op.Source) || op.SourceTag < 0 {
+	r.resolve(op)
+	if !isPeer(op, op.Source) || op.SourceTag < 0 {
 		return errOmitted
 	}
 	if op.Is(schema.KindProbe) && len(r.unmatched) > 0 {
 		return errOmitted // the message that it found may be one that is left out
 	} else if op.Is(schema.KindProbe) {
-		op.Meetings = []Meeting{{r.incoming(op), Peeks}}
+		op.Matches = []Match{{r.incoming(op), Peeks}}
 		return nil
 	}
-	op.Meetings = []Meeting{{r.incoming(op), Receives}}
+	op.Matches = []Match{{r.incoming(op), Receives}}
 	r.count(r.incoming(op), half{side: Receives})
 	r.requests[op.Seq] = op.make(ClassMessage)
 	return nil
@@ -208,7 +225,8 @@ func (r *rank) receiveClaimed(op *Op) (err error) {
 	if op.Recv, err = r.buffer(op, r.call.Recv, 1); err != nil {
 		return err
 	}
-	if r.prepare(op, op.Seq); op.Operation.Takes(schema.RoleRequest) {
+	r.prepare(op, op.Seq)
+	if op.Operation.Takes(schema.RoleRequest) {
 		r.file(op)
 	}
 	return nil
@@ -217,7 +235,8 @@ func (r *rank) receiveClaimed(op *Op) (err error) {
 // local lowers MPI_Pack, MPI_Unpack and MPI_Reduce_local.
 func (r *rank) local(op *Op) (err error) {
 	send, recv := r.call.Send, r.call.Recv
-	if op.Flags = 0; op.Operation.Variant == schema.VariantReduce {
+	op.Flags = 0
+	if op.Operation.Variant == schema.VariantReduce {
 		send.Count, send.Type = recv.Count, recv.Type
 	} else if err := r.on(op, ClassComm); err != nil {
 		return err
@@ -228,7 +247,8 @@ func (r *rank) local(op *Op) (err error) {
 	if op.Recv, err = r.buffer(op, recv, 1); err != nil {
 		return err
 	}
-	if r.prepare(op, op.Seq); op.Operation.Variant == schema.VariantReduce {
+	r.prepare(op, op.Seq)
+	if op.Operation.Variant == schema.VariantReduce {
 		r.fill(op.Recv, r.recorded(op.Recv, op.Seq, schema.SideCompare, isFirstSight))
 		return checkOperator(op)
 	}
@@ -236,7 +256,8 @@ func (r *rank) local(op *Op) (err error) {
 	if op.Operation.Variant == schema.VariantUnpack {
 		packed = op.Send
 	}
-	if position := op.Args.First(schema.RolePosition); position < 0 || position > MaxBuffer || packed.Type.Name != Bytes.Name || packed.Type.Layout.Extent != 1 || op.Send.Size() != op.Recv.Size() {
+	packsBytes := packed.Type.Name == Bytes.Name && packed.Type.Layout.Extent == 1 && op.Send.Size() == op.Recv.Size()
+	if position := op.Args.First(schema.RolePosition); position < 0 || position > MaxBuffer || !packsBytes {
 		return errImpossibleBuffer
 	}
 	return nil

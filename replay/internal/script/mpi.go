@@ -6,8 +6,6 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-func init() { lowerings[schema.LayerMPI] = (*rank).lowerMPI }
-
 func (r *rank) lowerMPI(op *Op) error {
 	c := r.call
 	if c.Polls > 0 {
@@ -18,7 +16,7 @@ func (r *rank) lowerMPI(op *Op) error {
 		return errUnsupported
 	case kind == schema.KindInit:
 		return r.started()
-	case kind == schema.KindFinalize || kind == schema.KindAbort || kind == schema.KindShareType || kind == schema.KindSetInfo:
+	case kind == schema.KindFinalize, kind == schema.KindAbort, kind == schema.KindShareType, kind == schema.KindSetInfo:
 		return errOmitted
 	case kind == schema.KindUnmodelled:
 		// A replay attaches a buffer of its own.
@@ -41,8 +39,8 @@ func (r *rank) lowerMPI(op *Op) error {
 	case !c.returned || c.Result != 0:
 		return errUnsupported
 	}
-	if lower := mpiObjectCalls[c.Operation.Kind]; lower != nil {
-		return lower(r, op)
+	if lowerKind := mpiObjectCalls[c.Operation.Kind]; lowerKind != nil {
+		return lowerKind(r, op)
 	}
 	return errUnsupported
 }

@@ -5,6 +5,8 @@ package script
 
 import (
 	"github.com/verbatim-hpc/verbatim/internal/datatype"
+	"github.com/verbatim-hpc/verbatim/internal/lower"
+	lowered "github.com/verbatim-hpc/verbatim/internal/op"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
@@ -28,16 +30,16 @@ type Op struct {
 	Peer, Tag, Source, SourceTag int64
 	AnySource, AnyTag            bool // the wildcard can match no other message, and is kept
 	Send, Recv, Compare          *Buffer
-	Target                       *Buffer // at its address in the process Owner
+	Target                       *Buffer // at its address in the process TargetRank
 	Signal                       *Buffer // the word that a put signals at, in the same process
-	Owner                        int
+	TargetRank                   int
 	Exposure                     *Exposure // that it accesses, exposes or stores into
 	Displacement                 int64
 	Operator                     schema.Operator
 	Flags                        schema.Flags
 	Args                         Args
 	Stream                       *Object
-	Scratch                      []Spot // symmetric memory that the library works in: a lock, or pSync and pWrk
+	Scratch                      []SymmetricAddress // symmetric memory that the library works in: a lock, or pSync and pWrk
 	SignalOperator               schema.Operator
 	Context                      *Object
 	Answer                       int64 // what a test returned
@@ -50,9 +52,9 @@ type Op struct {
 	Ends    []*Op // the operations whose requests it takes
 	Ended   Link  // the call that completes it
 
-	// A cut that keeps the operation must also keep these, and the other members of its meetings.
-	Needs    []*Link
-	Meetings []Meeting
+	// A subset that keeps the operation must also keep these, and the other members of its matches.
+	Needs   []*Link
+	Matches []Match
 
 	pinned, cancelled bool
 	started           int64 // the Seq of the call that started this run
@@ -60,8 +62,8 @@ type Op struct {
 	holder            *Link // the call that completes its batch
 }
 
-// Spot is a place in a symmetric object. It is the same for every rank.
-type Spot struct{ Object, Offset int64 }
+// SymmetricAddress is a place in a symmetric object. It is the same for every rank.
+type SymmetricAddress struct{ Object, Offset int64 }
 
 // Link refers to an operation that may not have been read yet, and may never come.
 type Link struct{ Op *Op }
@@ -77,10 +79,10 @@ func (a Args) First(role schema.Role) int64 {
 	return 0
 }
 
-// Side is an operation's part in a meeting.
+// Side is an operation's part in a match.
 type Side uint8
 
-// The sides. On a channel, the n-th operation that sends meets the n-th that receives.
+// The sides. On a channel, the n-th operation that sends matches the n-th that receives.
 const (
 	Together Side = iota // a collective call
 	Sends
@@ -88,15 +90,11 @@ const (
 	Peeks // at the message that the next receive gets
 )
 
-// Channel is where operations meet. For a collective call, Tag is its number in the group.
-type Channel struct {
-	Group    uint64
-	From, To int64
-	Tag      int64
-}
+// Channel is where operations match. For a collective call, Tag is its number in the scope.
+type Channel = lowered.Envelope
 
-// Meeting ties an operation to those of other ranks.
-type Meeting struct {
+// Match ties an operation to those of other ranks.
+type Match struct {
 	Channel
 	Side Side
 }
@@ -130,9 +128,9 @@ type Object struct {
 	Memory      schema.Memory
 	Device      int64
 
-	Persistent bool    // of a request
-	Worker     *Object // of an endpoint
-	Peer       Worker  // that an endpoint reaches, or that a worker is
+	Persistent bool         // of a request
+	Worker     *Object      // of an endpoint
+	Peer       lower.Worker // that an endpoint reaches, or that a worker is
 
 	group   *Group
 	window  *window
@@ -143,22 +141,11 @@ type Object struct {
 	dead    bool
 }
 
-// Group is a communicator or a team, as one of its members sees it.
+// Group is a communicator, a team or a window's members, as one of them sees it.
 type Group struct {
-	ID                    uint64 // the same for every member
-	Rank                  int64
-	Members, Remote       []int64 // world ranks
-	Sources, Destinations []int64 // neighbours, as ranks of the group
-	dims                  []int64
-	calls                 int64
-}
-
-// Peers returns the world ranks that a call's peer counts among.
-func (g *Group) Peers() []int64 {
-	if len(g.Remote) > 0 {
-		return g.Remote
-	}
-	return g.Members
+	lowered.Comm
+	dims  []int64 // of a Cartesian topology
+	calls int64   // collective ones so far
 }
 
 // Fill is what is stored into a buffer before its operation.
@@ -215,7 +202,8 @@ func (b *Buffer) Bounds() (low, high int64) {
 	}
 	for _, segment := range b.Listed {
 		from, to := segment.Type.Layout.Bounds(segment.Count)
-		if from, to = from+segment.Offset, to+segment.Offset; low == high {
+		from, to = from+segment.Offset, to+segment.Offset
+		if low == high {
 			low, high = from, to
 		} else if from < to {
 			low, high = min(low, from), max(high, to)
@@ -224,7 +212,7 @@ func (b *Buffer) Bounds() (low, high int64) {
 	return b.Address + low, b.Address + high
 }
 
-// MaxRuns is the most separate stretches of memory that one segment may have.
+// MaxRuns is the most separate ranges of memory that one segment may have.
 const MaxRuns = 1 << 22
 
 // Runs lists the memory of one segment, in packed order.
@@ -248,7 +236,8 @@ func Raw(address, length int64, block *Object) *Buffer {
 func (b *Buffer) Clipped(low, high int64) *Buffer {
 	piece := *b
 	piece.Address = max(low, b.Address)
-	if piece.Count = min(high, b.Address+b.Count) - piece.Address; piece.Fill == Recorded {
+	piece.Count = min(high, b.Address+b.Count) - piece.Address
+	if piece.Fill == Recorded {
 		piece.Data = []int64{b.Data[0] + piece.Address - b.Address}
 	}
 	return &piece

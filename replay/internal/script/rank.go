@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/verbatim-hpc/verbatim/internal/lower"
+	lowered "github.com/verbatim-hpc/verbatim/internal/op"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
@@ -32,6 +34,17 @@ func (c *call) definition(operation *schema.Operation) *schema.Event {
 	return nil
 }
 
+// isIncidental reports whether a definition is of something that the call uses, rather than of what it is to make.
+func (c *call) isIncidental(definition *schema.Event) bool {
+	switch definition.Operation {
+	case schema.DefineComm:
+		return c.Operation.Kind == schema.KindInit || c.Operation.Layer == schema.LayerSHMEM
+	case schema.DefineType:
+		return c.Operation.Layer != schema.LayerMPI
+	}
+	return definition.Operation == schema.DefineAllocation && c.Operation.Kind != schema.KindAllocate
+}
+
 // rank is the state of one process.
 type rank struct {
 	*pass
@@ -44,14 +57,15 @@ type rank struct {
 	time    int64
 	spent   *call
 
-	objects       map[int64]*Object // by handle
-	requests      map[int64]*Object // by the Seq that made them
-	flushed       map[int64]bool    // requests that need no wait, but may get one
-	receiving     map[half]*Op
-	created       map[uint64]int64 // how many groups of each set of members it has made without a parent
-	world         *Group
-	barriers      int64
-	bufferedSends int64
+	objects         map[int64]*Object // by handle
+	requests        map[int64]*Object // by the Seq that made them
+	flushed         map[int64]bool    // requests that need no wait, but may get one
+	receiving       map[half]*Op
+	types           *lower.Definitions // of the datatypes that no MPI call makes
+	roots           lower.Siblings
+	predefinedComms int
+	barriers        int64
+	bufferedSends   int64
 	memory
 	symmetric
 	network
@@ -61,7 +75,7 @@ type rank struct {
 func newRank(p *pass, index int, events *schema.Reader) *rank {
 	return &rank{pass: p, index: index, process: p.Processes[index], events: events, open: map[int64]*call{},
 		objects: map[int64]*Object{}, requests: map[int64]*Object{}, flushed: map[int64]bool{}, receiving: map[half]*Op{},
-		created: map[uint64]int64{}, memory: memory{exposures: map[int64]*Exposure{}}}
+		types: lower.NewDefinitions(p.lowering.Processes[index]), roots: lower.Siblings{}, memory: memory{exposures: map[int64]*Exposure{}}}
 }
 
 // next reads as far as the end of the next call.
@@ -74,7 +88,9 @@ func (r *rank) next() bool {
 		if errors.Is(err, io.EOF) {
 			r.events = nil
 			r.queue = append(r.queue, r.stillOpen()...)
-		} else if r.fail(err); err == nil {
+		} else if err != nil {
+			r.fail(err)
+		} else {
 			r.take(event)
 		}
 	}
@@ -88,7 +104,7 @@ func (r *rank) next() bool {
 }
 
 // acquires reports whether a call learns of other ranks rather than tells them something. Its
-// looks may show their writes, so it is put after all that began while it ran.
+// snapshots may show their writes, so it is put after all that began while it ran.
 func acquires(c *call) bool {
 	switch c.Operation.Kind {
 	case schema.KindMessage:
@@ -129,8 +145,12 @@ func (r *rank) take(event *schema.Event) {
 	default:
 		c.Snapshots = append(c.Snapshots, event.Snapshots...)
 	}
-	if event.Phase&schema.PhaseEntry != 0 && r.crossed && !r.surveying && c.Operation.Kind == schema.KindCollective && r.postTwin(c) && event.Phase == schema.PhaseWhole {
-		c.Operation, c.Snapshots, c.Args = schema.Lookup("MPI_Wait"), nil, nil
+	mustNotBlock := r.crossed && !r.surveying && c.Operation.Kind == schema.KindCollective
+	if mustNotBlock && event.Phase&schema.PhaseEntry != 0 {
+		r.postTwin(c)
+		if c.detached && event.Phase == schema.PhaseWhole {
+			c.Operation, c.Snapshots, c.Args = schema.Lookup("MPI_Wait"), nil, nil
+		}
 	}
 	if event.Phase&schema.PhaseExit == 0 {
 		r.open[event.Seq] = c
@@ -147,7 +167,8 @@ func (r *rank) take(event *schema.Event) {
 // does not name that request.
 func (r *rank) awaitIfComplete(c *call) {
 	_, isComplete := c.completionOf(c.Seq)
-	if isComplete && c.Result == 0 && c.Operation.Layer == schema.LayerMPI && c.Operation.Form == schema.FormNonblocking {
+	makesRequest := c.Operation.Layer == schema.LayerMPI && c.Operation.Form == schema.FormNonblocking
+	if makesRequest && isComplete && c.Result == 0 {
 		wait := &call{Event: c.Event, returned: true}
 		wait.Operation, wait.Snapshots, wait.Args = schema.Lookup("MPI_Wait"), nil, nil
 		r.queue = append(r.queue, wait)
@@ -159,7 +180,8 @@ func (r *rank) awaitIfComplete(c *call) {
 func (r *rank) takeDefinition(event *schema.Event) {
 	var maker *call
 	for _, c := range r.open {
-		if c.Thread == event.Thread && !c.detached && (maker == nil || c.Seq > maker.Seq) {
+		isInnermost := maker == nil || c.Seq > maker.Seq
+		if c.Thread == event.Thread && !c.detached && isInnermost {
 			maker = c
 		}
 	}
@@ -191,12 +213,11 @@ func (r *rank) detachOvertaken(thread int64) {
 }
 
 // postTwin posts the nonblocking twin of a blocking MPI call, if it has one.
-func (r *rank) postTwin(c *call) bool {
+func (r *rank) postTwin(c *call) {
 	name, isMPI := strings.CutPrefix(c.Operation.Name, "MPI_")
 	if twin := schema.Lookup("MPI_I" + strings.ToLower(name)); isMPI && twin != nil && c.Operation.Form == schema.FormBlocking {
 		r.postAs(c, twin)
 	}
-	return c.detached
 }
 
 func (r *rank) postAs(c *call, operation *schema.Operation) {
@@ -218,13 +239,10 @@ func (r *rank) lower(together bool) {
 	}
 	r.storeChangedSources()
 	r.excuseCollective()
-	r.storeFromLooks(false)
+	r.storeFromSnapshots(false)
 	for i := range c.defined {
-		definition := &c.defined[i]
-		if definition.Operation == schema.DefineComm && (c.Operation.Kind == schema.KindInit || c.Operation.Layer == schema.LayerSHMEM) ||
-			definition.Operation == schema.DefineType && c.Operation.Layer != schema.LayerMPI ||
-			definition.Operation == schema.DefineAllocation && c.Operation.Kind != schema.KindAllocate {
-			r.define(definition)
+		if c.isIncidental(&c.defined[i]) {
+			r.define(&c.defined[i])
 		}
 	}
 	if c.Operation.Kind == schema.KindDefinition {
@@ -232,7 +250,7 @@ func (r *rank) lower(together bool) {
 	} else {
 		r.lowerCall()
 	}
-	r.endLooks(together)
+	r.applyExitSnapshots(together)
 	for i := range c.defined {
 		if c.defined[i].Operation == schema.Undefine {
 			r.define(&c.defined[i])
@@ -256,11 +274,7 @@ func (r *rank) lowerCall() {
 		}
 		op.Args[schema.Role(rest[0])] = rest[2 : 2+rest[1]]
 	}
-	lower := lowerings[c.Operation.Layer]
-	if lower == nil {
-		lower = func(*rank, *Op) error { return errUnsupported }
-	}
-	switch err := lower(r, op); {
+	switch err := r.lowerInLayer(op); {
 	case err == nil:
 		r.emit(op)
 		r.storeAfterCreation(op)
@@ -273,8 +287,19 @@ func (r *rank) lowerCall() {
 	}
 }
 
-// lowerings has a function for each layer.
-var lowerings = map[schema.Layer]func(*rank, *Op) error{}
+func (r *rank) lowerInLayer(op *Op) error {
+	switch op.Operation.Layer {
+	case schema.LayerMPI:
+		return r.lowerMPI(op)
+	case schema.LayerSHMEM:
+		return r.lowerSHMEM(op)
+	case schema.LayerUCP:
+		return r.lowerUCP(op)
+	case schema.LayerDevice:
+		return r.lowerAtomic()
+	}
+	return errUnsupported
+}
 
 var errUnsupported = errors.New("replay does not support it")
 
@@ -289,10 +314,8 @@ func (r *rank) started() error {
 // define takes a definition that no call of interest made.
 func (r *rank) define(event *schema.Event) {
 	switch event.Operation {
-	case schema.DefineElement:
-		r.defineElement(event)
-	case schema.DefineType:
-		r.defineLayout(event)
+	case schema.DefineElement, schema.DefineType:
+		r.defineType(event)
 	case schema.DefineComm:
 		if event.List(schema.RoleKey) != nil {
 			r.defineTeam(event)
@@ -308,6 +331,7 @@ func (r *rank) define(event *schema.Event) {
 	case schema.DefineAllocation:
 		r.defineGPUBlock(event)
 	case schema.Undefine:
+		_ = r.types.Define(event, lowered.Call{}, 0) // a release cannot fail
 		r.undefine(event.Handle)
 	}
 }
@@ -343,7 +367,9 @@ func (r *rank) object(op *Op, handle int64, class Class) *Object {
 		return nil
 	}
 	// A trace does not say which wait ended MPI_Comm_idup.
-	if maker := object.Made.Op; class == ClassComm && maker != nil && maker.Request != nil && r.request(maker.Seq) == maker.Request {
+	maker := object.Made.Op
+	isStillBeingMade := maker != nil && maker.Request != nil && r.request(maker.Seq) == maker.Request
+	if class == ClassComm && isStillBeingMade {
 		wait := r.newOp(schema.Lookup("MPI_Wait"))
 		r.end(wait, maker.Seq)
 		r.emit(wait)

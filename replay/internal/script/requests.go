@@ -37,7 +37,8 @@ func (r *rank) start(op *Op) error {
 		} else if err != nil {
 			return err
 		}
-		if r.prepare(run, seq); run.Is(schema.KindPartitioned) && run.Send != nil && !slices.ContainsFunc(op.Runs, func(other *Op) bool { return other.started != 0 }) {
+		r.prepare(run, seq)
+		if run.Is(schema.KindPartitioned) && run.Send != nil && !slices.ContainsFunc(op.Runs, func(other *Op) bool { return other.started != 0 }) {
 			run.started = op.Seq
 			if later, known := r.outcome(op.Seq); known {
 				r.fill(run.Send, []int64{later.Source})
@@ -56,7 +57,7 @@ func (r *rank) start(op *Op) error {
 // again returns a new run of a persistent operation.
 func (r *rank) again(initial *Op) (*Op, error) {
 	run := *initial
-	run.Time, run.Meetings, run.Needs = r.time, nil, nil
+	run.Time, run.Matches, run.Needs = r.time, nil, nil
 	for _, side := range []**Buffer{&run.Send, &run.Recv} {
 		if *side == nil {
 			continue
@@ -67,12 +68,14 @@ func (r *rank) again(initial *Op) (*Op, error) {
 		buffer := **side
 		*side = &buffer
 	}
-	if initial.Request.holders++; run.Is(schema.KindCollective) {
-		channel := initial.Meetings[0].Channel
+	initial.Request.holders++
+	if run.Is(schema.KindCollective) {
+		channel := initial.Matches[0].Channel
 		channel.From = int64(initial.Request.holders)
-		return &run, r.gather(&run, channel, len(run.Group.Members)+len(run.Group.Remote), terms{})
+		return &run, r.join(&run, channel, run.Group.Size(), terms{})
 	}
-	if r.post(&run, half{rank: r.index, seq: r.call.Seq, request: initial.Seq}); run.Peer != initial.Peer || run.Source != initial.Source {
+	r.post(&run, half{rank: r.index, seq: r.call.Seq, request: initial.Seq})
+	if run.Peer != initial.Peer || run.Source != initial.Source {
 		return nil, errOmitted
 	}
 	return &run, nil
@@ -109,13 +112,15 @@ func (r *rank) end(op *Op, seq int64) {
 	request := r.requests[seq]
 	run := request.run
 	r.unpin(run)
-	if op.Ends = append(op.Ends, run); run.Ended.Op == nil {
+	op.Ends = append(op.Ends, run)
+	if run.Ended.Op == nil {
 		run.Ended.Op = op
 	}
 	if op.Operation.Variant == schema.VariantPeek {
 		return
 	}
-	if request.run = nil; run.Ended.Op != op {
+	request.run = nil
+	if run.Ended.Op != op {
 		run.Ended.Op.Needs = append(run.Ended.Op.Needs, &Link{op})
 	}
 	if !request.Persistent {
@@ -128,7 +133,8 @@ func (r *rank) end(op *Op, seq int64) {
 // cancel is made only where it succeeded, since it might succeed this time where it did not.
 func (r *rank) cancel(op *Op) error {
 	request := r.request(op.Args.First(schema.RoleRequests))
-	if request == nil || request.run == nil || request.run.Recv == nil || !request.run.cancelled {
+	isReceiving := request != nil && request.run != nil && request.run.Recv != nil
+	if !isReceiving || !request.run.cancelled {
 		return errOmitted
 	}
 	accompany(op, request.run)

@@ -2,20 +2,18 @@ package script
 
 import (
 	"cmp"
-	"encoding/binary"
 	"errors"
 	"slices"
 	"strings"
 
 	"github.com/verbatim-hpc/verbatim/internal/datatype"
+	lowered "github.com/verbatim-hpc/verbatim/internal/op"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-func init() { lowerings[schema.LayerSHMEM] = (*rank).lowerSHMEM }
-
 // symmetric is a rank's state in SHMEM.
 type symmetric struct {
-	teams    map[uint64]*Object
+	teams    map[*lowered.Group]*Object
 	pes      *Object
 	streams  map[int64]*Object
 	batches  map[[2]*Object]*batch // by context and stream
@@ -35,24 +33,25 @@ func (r *rank) lowerSHMEM(op *Op) error {
 		return errors.New("it went into a graph, or onto a stream that was not followed")
 	case c.Polls > 0 || c.Flags&schema.FlagQueued != 0:
 		return errOmitted // a call on a stream is made where it is known to have run
-	case kind == schema.KindFinalize || kind == schema.KindAbort || kind == schema.KindCreateComm || kind == schema.KindFreeComm:
+	case kind == schema.KindFinalize, kind == schema.KindAbort, kind == schema.KindCreateComm, kind == schema.KindFreeComm:
 		return errOmitted // a replay makes its teams first
 	case kind == schema.KindShare:
 		r.note("loads and stores through a peer's pointer are left out")
 		return errOmitted
 	case kind == schema.KindUnmodelled:
 		return ErrUnmodelled
-	case r.pes == nil || !c.returned && kind != schema.KindCollective && kind != schema.KindAccess:
+	case r.pes == nil, !c.returned && kind != schema.KindCollective && kind != schema.KindAccess:
 		return errUnsupported
 	}
 	op.Group, op.Stream, op.Flags = r.pes.group, r.streamOf(c), c.Operation.Flags
 	if handle := op.Args.First(schema.RoleContext); handle != 0 && c.Operation.Kind != schema.KindOpen {
-		if op.Context = r.object(op, handle, ClassContext); op.Context == nil {
+		op.Context = r.object(op, handle, ClassContext)
+		if op.Context == nil {
 			return unknown("a context")
 		}
 	}
-	if lower := shmemCalls[c.Operation.Kind]; lower != nil {
-		return lower(r, op)
+	if lowerKind := shmemCalls[c.Operation.Kind]; lowerKind != nil {
+		return lowerKind(r, op)
 	}
 	return errUnsupported
 }
@@ -81,19 +80,21 @@ func (r *rank) streamOf(c *call) *Object {
 
 func (r *rank) defineTeam(definition *schema.Event) {
 	group, err := r.groupOf(definition)
-	if err != nil {
+	if err != nil || group.IsInter() {
 		return
 	}
 	if r.teams == nil {
-		r.pes = &Object{Class: ClassComm, Name: "world", group: r.everyone(schema.LayerSHMEM)}
-		r.teams, r.streams, r.batches = map[uint64]*Object{}, map[int64]*Object{}, map[[2]*Object]*batch{}
+		r.pes = &Object{Class: ClassComm, Name: "world", group: r.predefined(schema.LayerSHMEM, 0, len(r.Processes))}
+		r.teams, r.streams, r.batches = map[*lowered.Group]*Object{}, map[int64]*Object{}, map[[2]*Object]*batch{}
 	}
-	if group.ID++; slices.Equal(group.Members, r.pes.group.Members) {
-		r.teams[group.ID] = r.pes
-	} else if r.teams[group.ID] == nil {
-		r.teams[group.ID] = &Object{Class: ClassComm, Name: "team", group: group}
+	// Teams with the same members are one, and have no topology.
+	members := group.Groups[0]
+	if slices.Equal(members.Ranks, r.pes.group.Members()) {
+		r.teams[members] = r.pes
+	} else if r.teams[members] == nil {
+		r.teams[members] = &Object{Class: ClassComm, Name: "team", group: &Group{Comm: lowered.Comm{Scope: r.scope(members.Runs...), Groups: group.Groups, Rank: group.Rank}}}
 	}
-	r.objects[definition.Handle] = r.teams[group.ID]
+	r.objects[definition.Handle] = r.teams[members]
 }
 
 // startSHMEM exposes the program's global variables, with what they held at first.
@@ -103,14 +104,14 @@ func (r *rank) startSHMEM(op *Op) error {
 		return r.started()
 	}
 	op.Group = r.pes.group
-	object := r.newWindow(op, Channel{Group: r.pes.group.ID, Tag: -1}, false)
+	object := r.newWindow(op, Channel{Scope: r.pes.group.Scope, Tag: -1}, false)
 	exposure, err := r.expose(op, object, allocation, allocation.Arg(schema.RoleSize), true)
 	if err != nil || exposure.Block == nil {
 		return errors.Join(err, unknown("memory"))
 	}
 	object.Name, exposure.Block.Name, exposure.Number, exposure.Made.Op = Statics, Statics, 0, op
 	object.window.parts[r.index], r.objects[allocation.Object] = []*Exposure{exposure}, object
-	r.storeFromLooks(true)
+	r.storeFromSnapshots(true)
 	r.settle(exposure.Usage.Accessed)
 	return r.started()
 }
@@ -119,7 +120,7 @@ func (r *rank) startSHMEM(op *Op) error {
 func (r *rank) settle(needed bool) {
 	op := r.newOp(schema.Lookup("shmem_barrier_all"))
 	op.On, op.Group, op.Flags = r.pes, r.pes.group, schema.FlagQuiet
-	if _, err := r.meet(op, op.Group, terms{}); err == nil && needed {
+	if _, err := r.enterCollective(op, op.Group, terms{}); err == nil && needed {
 		r.emit(op)
 	}
 }
@@ -158,11 +159,13 @@ func (r *rank) quiet(op *Op) error {
 func (r *rank) useHeap(op *Op) error {
 	c := r.call
 	old, allocation := r.object(op, op.Args.First(schema.RoleWin), ClassWindow), c.definition(schema.DefineAllocation)
-	if old != nil && (old.Name != "" || old.Made.Op.Operation.Layer != schema.LayerSHMEM) || !c.Operation.Takes(schema.RoleAddress) {
+	isOnHeap := old != nil && old.Name == "" && old.Made.Op.Operation.Layer == schema.LayerSHMEM
+	if !isOnHeap || !c.Operation.Takes(schema.RoleAddress) {
 		old = nil
 	}
 	if allocation == nil || !c.Operation.Takes(schema.RoleSize) {
-		if allocation = nil; old == nil || op.Args.First(schema.RoleSize) != 0 {
+		allocation = nil
+		if old == nil || op.Args.First(schema.RoleSize) != 0 {
 			return errOmitted
 		}
 	}
@@ -171,19 +174,21 @@ func (r *rank) useHeap(op *Op) error {
 		own.size = product(own.size, op.Args.First(schema.RoleCount))
 	}
 	alignment := op.Args.First(schema.RoleAlignment)
-	if own.size < 0 || own.size > MaxBuffer || op.Args.First(schema.RoleSize) < 0 || alignment < 0 || alignment&(alignment-1) != 0 {
+	if min(own.size, op.Args.First(schema.RoleSize), alignment) < 0 || own.size > MaxBuffer || alignment&(alignment-1) != 0 {
 		return errImpossibleBuffer
 	}
-	if own.signature = r.hash(alignment); old != nil {
-		own.signature += old.group.ID
+	own.signature = r.hash(alignment)
+	if old != nil {
+		own.signature += uint64(old.group.Scope)
 	}
-	channel, err := r.meet(op, op.Group, own)
+	channel, err := r.enterCollective(op, op.Group, own)
 	if err != nil {
 		return err
 	}
 	op.Flags = schema.FlagQuiet
 	r.completeRemotely(op, r.batchOf(op))
-	if r.barriers++; old != nil {
+	r.barriers++
+	if old != nil {
 		if r.isAccessed(old) {
 			return errors.New("it frees memory that an operation may still reach")
 		}
@@ -209,7 +214,7 @@ func (r *rank) useHeap(op *Op) error {
 func (r *rank) isAccessed(object *Object) bool {
 	for key, pending := range r.batches {
 		for exposure := range pending.flights {
-			if key[0] != nil && exposure.window.group.ID == object.group.ID {
+			if key[0] != nil && exposure.window.group.Scope == object.group.Scope {
 				return true
 			}
 		}
@@ -239,10 +244,12 @@ func segmentOf(op *Op, count int64, stride schema.Role) (segment Segment, err er
 	if op.Operation.Takes(stride) {
 		step = op.Args.First(stride)
 	}
-	if segment.Count = count; !op.Operation.Takes(schema.RoleCount) {
+	segment.Count = count
+	if !op.Operation.Takes(schema.RoleCount) {
 		segment.Count = 1
 	}
-	if segment.Type, err = scalar(op.Operation.Element, step); err == nil && !segment.Type.Layout.Fits(segment.Count) {
+	segment.Type, err = scalar(op.Operation.Element, step)
+	if err == nil && !segment.Type.Layout.Fits(segment.Count) {
 		err = errImpossibleBuffer
 	}
 	return segment, err
@@ -255,10 +262,11 @@ func (r *rank) value(segment Segment) *Buffer {
 // remote returns part of a symmetric object in a peer.
 func (r *rank) remote(op *Op, handle, offset int64, segment Segment) (*Buffer, *Exposure, error) {
 	object := r.object(op, handle, ClassWindow)
-	if object == nil || object.Made.Op.Operation.Layer != schema.LayerSHMEM || len(object.window.parts[op.Owner]) == 0 || !sane(offset) {
+	isSymmetric := object != nil && object.Made.Op.Operation.Layer == schema.LayerSHMEM && len(object.window.parts[op.TargetRank]) > 0
+	if !isSymmetric || !sane(offset) {
 		return nil, nil, errors.New("its target is not in a symmetric object")
 	}
-	theirs, ours := object.window.parts[op.Owner][0], object.window.parts[r.index][0]
+	theirs, ours := object.window.parts[op.TargetRank][0], object.window.parts[r.index][0]
 	buffer := &Buffer{Address: theirs.Start + offset, Segment: segment, Repeat: 1}
 	buffer.Mirror = &Buffer{Address: ours.Start + offset, Block: ours.Block, Segment: segment, Repeat: 1}
 	if low, high := buffer.Mirror.Bounds(); low < high && (low < ours.Start || high > ours.Start+ours.Size) {
@@ -281,7 +289,8 @@ func (r *rank) accessSymmetric(op *Op) (err error) {
 	if err := errors.Join(localErr, targetErr); err != nil {
 		return err
 	}
-	if op.Owner = int(op.Peer); !operation.Takes(schema.RoleSignalOp) || operation.Takes(schema.RoleSignal) {
+	op.TargetRank = int(op.Peer)
+	if !operation.Takes(schema.RoleSignalOp) || operation.Takes(schema.RoleSignal) {
 		op.Operator = operation.Operator
 	} else {
 		op.SignalOperator = op.Operator
@@ -306,11 +315,14 @@ func (r *rank) accessSymmetric(op *Op) (err error) {
 	}
 	if where := op.Args[schema.RoleSignal]; operation.Takes(schema.RoleSignal) {
 		var exposure *Exposure
-		if op.SignalOperator, op.Compare = schema.Operator(op.Args.First(schema.RoleSignalOp)), r.value(Segment{Count: 1, Type: word}); len(where) < 2 {
+		op.SignalOperator, op.Compare = schema.Operator(op.Args.First(schema.RoleSignalOp)), r.value(Segment{Count: 1, Type: word})
+		if len(where) < 2 {
 			return unknown("a signal")
-		} else if op.Signal, exposure, err = r.remote(op, where[0], where[1], op.Compare.Segment); err != nil {
+		}
+		if op.Signal, exposure, err = r.remote(op, where[0], where[1], op.Compare.Segment); err != nil {
 			return err
-		} else if err := r.reach(op, exposure, op.Signal, pending, r.objects[where[0]].window.barriers == r.barriers); err != nil {
+		}
+		if err := r.reach(op, exposure, op.Signal, pending, r.objects[where[0]].window.barriers == r.barriers); err != nil {
 			return err
 		}
 	}
@@ -318,7 +330,8 @@ func (r *rank) accessSymmetric(op *Op) (err error) {
 		return unknown("an operator")
 	}
 	r.released++
-	if r.prepare(op, op.Seq); operation.Form == schema.FormNonblocking {
+	r.prepare(op, op.Seq)
+	if operation.Form == schema.FormNonblocking {
 		r.hold(op, pending)
 	}
 	return nil
@@ -352,10 +365,10 @@ func (r *rank) placeAll(op *Op) error {
 	return nil
 }
 
-// isTooLate reports whether a store that a look shows may have come before an access that the rank
+// isTooLate reports whether a store that a snapshot shows may have come before an access that the rank
 // has made since. A peer may have answered that by now, and the store would undo the answer.
 func (r *rank) isTooLate(exposure *Exposure, low, high int64) bool {
-	return !exposure.mapped && exposure.looked != r.released && exposure.Usage.Watched && exposure.Usage.touches(low-exposure.Start, high-exposure.Start)
+	return !exposure.mapped && exposure.accessesAtSnapshot != r.released && exposure.Usage.Watched && exposure.Usage.touches(low-exposure.Start, high-exposure.Start)
 }
 
 func (r *rank) lock(op *Op) error {
@@ -365,7 +378,7 @@ func (r *rank) lock(op *Op) error {
 	} else if op.Operation.Form == schema.FormPoll {
 		op.Operation = schema.Lookup("shmem_set_lock") // it succeeded
 	}
-	op.Scratch = []Spot{{object.window.parts[r.index][0].Number, r.call.Target.Address}}
+	op.Scratch = []SymmetricAddress{{object.window.parts[r.index][0].Number, r.call.Target.Address}}
 	held := slices.IndexFunc(r.locked, func(other *Op) bool { return other.Scratch[0] == op.Scratch[0] })
 	if (held >= 0) != (op.Operation.Variant == schema.VariantUnlock) {
 		return errors.New("it takes a lock that it holds, or releases one that it does not")
@@ -400,7 +413,7 @@ func (r *rank) watch(op *Op) error {
 	if err != nil {
 		return err
 	}
-	op.Owner = r.index
+	op.TargetRank = r.index
 	buffer, exposure, err := r.remote(op, c.Object, c.Target.Address, words)
 	if err != nil {
 		return err
@@ -408,12 +421,17 @@ func (r *rank) watch(op *Op) error {
 	op.Compare, op.Exposure, op.Answer = buffer.Mirror, exposure, c.Handle
 	values, mask, comparison := op.Args[schema.RoleValue], op.Args[schema.RoleMask], schema.Comparison(op.Args.First(schema.RoleComparison))
 	several := slices.ContainsFunc(operation.Params, func(param schema.Param) bool { return param.Array })
-	if operation.Variant != schema.VariantPeek && (comparison < 0 || comparison >= schema.UnknownComparison || len(values) == 0 ||
-		several != (len(values) > 1) && words.Count > 1 || several && int64(len(values)) != words.Count || mask != nil && int64(len(mask)) != words.Count) {
+	valuesFit := len(values) == 1 || words.Count <= 1
+	if several {
+		valuesFit = int64(len(values)) == words.Count
+	}
+	listsFit := len(values) > 0 && valuesFit && (mask == nil || int64(len(mask)) == words.Count)
+	isKnown := comparison >= 0 && comparison < schema.UnknownComparison && listsFit
+	if operation.Variant != schema.VariantPeek && !isKnown {
 		return unknown("a condition")
 	}
 	exposure.Usage.Watched, exposure.Usage.Numeric = true, true
-	// What it waited for has arrived, so whatever changes there next is the owner's doing.
+	// What it waited for has arrived, so whatever changes there next is the target's doing.
 	for _, f := range exposure.flights {
 		f.remove(op.Compare.Bounds())
 	}
@@ -432,24 +450,17 @@ func (r *rank) watch(op *Op) error {
 
 // IsSatisfiedBy reports whether a wait or a test would end on these words.
 func (o *Op) IsSatisfiedBy(words []byte) bool {
-	element, values, mask := o.Compare.Type.Layout.Uniform, o.Args[schema.RoleValue], o.Args[schema.RoleMask]
+	wait := lowered.Wait{Op: &lowered.Op{Remote: &lowered.Remote{Target: lowered.Segment{Count: o.Compare.Count}}}, Element: o.Compare.Type.Layout.Uniform,
+		Comparison: schema.Comparison(o.Args.First(schema.RoleComparison)), Values: o.Args[schema.RoleValue], Mask: o.Args[schema.RoleMask]}
+	if len(wait.Values) == 0 {
+		return true
+	}
 	all, waiting := o.Operation.Variant == schema.VariantAll, false
-	for i := 0; len(values) > 0 && int64(i) < o.Compare.Count; i++ {
-		if mask != nil && mask[i] != 0 {
-			continue
-		}
-		var bytes [8]byte
-		copy(bytes[:], words[int64(i)*element.Size:][:element.Size])
-		seen, wanted := binary.LittleEndian.Uint64(bytes[:]), uint64(values[min(i, len(values)-1)])
-		less := seen < wanted
-		if unused := 64 - 8*element.Size; element.Class == schema.ClassSigned {
-			seen = uint64(int64(seen) << unused >> unused)
-			less = int64(seen) < int64(wanted)
-		}
-		equal := seen == wanted
-		if waiting = true; []bool{equal, !equal, !less && !equal, !less, less, less || equal}[o.Args.First(schema.RoleComparison)] != all {
+	for i := range wait.Indexes {
+		if wait.Holds(words, i, wait.IsSigned()) != all {
 			return !all
 		}
+		waiting = true
 	}
 	return all || !waiting
 }
@@ -457,7 +468,8 @@ func (o *Op) IsSatisfiedBy(words []byte) bool {
 // excuseCollective notes that peers may have written the call's destination before this rank entered it.
 func (r *rank) excuseCollective() {
 	c := r.call
-	if c.Operation.Layer != schema.LayerSHMEM || c.Operation.Kind != schema.KindCollective || c.Flags&(schema.FlagQueued|schema.FlagInPlace) != 0 || r.objects[c.Recv.Type] == nil {
+	isCollective := c.Operation.Layer == schema.LayerSHMEM && c.Operation.Kind == schema.KindCollective
+	if !isCollective || c.Flags&(schema.FlagQueued|schema.FlagInPlace) != 0 || r.objects[c.Recv.Type] == nil {
 		return
 	}
 	layout, count := r.objects[c.Recv.Type].Layout, product(c.Recv.Count, c.Recv.Segments)
@@ -477,7 +489,8 @@ func (r *rank) collectSymmetric(op *Op) error {
 	if err := r.on(op, ClassComm); err != nil || op.On.Name != "world" && op.On.Name != "team" {
 		return unknown("a team")
 	}
-	if op.Operator = operation.Operator; !operation.Takes(schema.RolePeer) {
+	op.Operator = operation.Operator
+	if !operation.Takes(schema.RolePeer) {
 		op.Peer = 0
 	} else if !isPeer(op, op.Peer) {
 		return errNoSuchRank
@@ -485,22 +498,23 @@ func (r *rank) collectSymmetric(op *Op) error {
 	scratch := op.Args[schema.RoleScratch]
 	for ; len(scratch) >= 3; scratch = scratch[3:] {
 		if object := r.objects[scratch[0]]; object != nil && object.Class == ClassWindow && len(object.window.parts[r.index]) > 0 {
-			op.Scratch = append(op.Scratch, Spot{object.window.parts[r.index][0].Number, scratch[1]})
+			op.Scratch = append(op.Scratch, SymmetricAddress{object.window.parts[r.index][0].Number, scratch[1]})
 		}
 	}
-	if operation.Takes(schema.RoleWork) && len(op.Scratch) != 2 || operation.Takes(schema.RoleScratch) && len(op.Scratch) == 0 {
+	lacksWork, lacksSync := operation.Takes(schema.RoleWork) && len(op.Scratch) != 2, operation.Takes(schema.RoleScratch) && len(op.Scratch) == 0
+	if lacksWork || lacksSync {
 		return errors.New("its work arrays are not in symmetric objects")
 	}
 	own := terms{signature: r.hash(op.Peer, int64(op.Operator), int64(operation.Element)), size: -1}
-	for _, spot := range op.Scratch {
-		own.signature += r.hash(spot.Object, spot.Offset)
+	for _, address := range op.Scratch {
+		own.signature += r.hash(address.Object, address.Offset)
 	}
 	if operation.Variant != schema.VariantBarrier {
 		if err := r.setSymmetricSegments(op, &own); err != nil {
 			return err
 		}
 	}
-	if _, err := r.meet(op, op.Group, own); err != nil {
+	if _, err := r.enterCollective(op, op.Group, own); err != nil {
 		return err
 	}
 	if op.Flags&schema.FlagQuiet != 0 {
@@ -509,7 +523,8 @@ func (r *rank) collectSymmetric(op *Op) error {
 	if op.On == r.pes && operation.Variant == schema.VariantBarrier {
 		r.barriers++
 	}
-	if r.prepare(op, c.Seq); operation.Variant == schema.VariantBroadcast && !op.IsRoot() {
+	r.prepare(op, c.Seq)
+	if operation.Variant == schema.VariantBroadcast && !op.IsRoot() {
 		op.Send.Fill = Leave
 	}
 	return nil
@@ -517,7 +532,7 @@ func (r *rank) collectSymmetric(op *Op) error {
 
 // setSymmetricSegments gives every member both buffers, since a library may use either on any.
 func (r *rank) setSymmetricSegments(op *Op, own *terms) error {
-	c, variant, members := r.call, op.Operation.Variant, int64(len(op.Group.Members))
+	c, variant, members := r.call, op.Operation.Variant, int64(len(op.Group.Members()))
 	count := c.Send.Count
 	if c.Send.Segments == 0 {
 		count = c.Recv.Count
@@ -528,7 +543,8 @@ func (r *rank) setSymmetricSegments(op *Op, own *terms) error {
 		return err
 	}
 	op.Send, op.Recv = &Buffer{Address: c.Send.Address, Segment: source, Repeat: 1}, &Buffer{Address: c.Recv.Address, Segment: destination, Repeat: 1}
-	switch own.size = source.Size(); {
+	own.size = source.Size()
+	switch {
 	case variant == schema.VariantAlltoall:
 		op.Send.Repeat, op.Recv.Repeat = members, members
 	case variant == schema.VariantAllgather:

@@ -15,8 +15,9 @@ func (r *rank) recorded(buffer *Buffer, owner int64, side schema.Side, wanted fu
 	var data []int64
 	for i := range r.call.Snapshots {
 		s := &r.call.Snapshots[i]
-		if s.Owner != owner || s.Side != side || s.Part != schema.PartPayload || s.Data == schema.NoData ||
-			s.Segment >= buffer.Repeat || s.Length != buffer.At(s.Segment).Size() || !wanted(s) {
+		isPayload := s.Owner == owner && s.Side == side && s.Part == schema.PartPayload && s.Data != schema.NoData
+		isWholeSegment := isPayload && s.Segment < buffer.Repeat && s.Length == buffer.At(s.Segment).Size()
+		if !isWholeSegment || !wanted(s) {
 			continue
 		}
 		if data == nil {
@@ -50,7 +51,9 @@ func (r *rank) prepare(op *Op, owner int64) {
 	if buffer := op.Recv; buffer != nil && op.Flags&schema.FlagInPlace == 0 && !buffer.ByValue {
 		r.fill(buffer, r.recorded(buffer, owner, schema.SideRecv, isFirstSight))
 		low, high := buffer.Bounds()
-		if buffer.Shared || op.Operation.Layer == schema.LayerSHMEM && len(r.exposed.Overlapping(low, high)) > 0 || buffer.Fill == Invent && (high-low > largestDestination || !r.keepsBytes()) {
+		isSymmetric := op.Operation.Layer == schema.LayerSHMEM && len(r.exposed.Overlapping(low, high)) > 0
+		isNeedless := buffer.Fill == Invent && (high-low > largestDestination || !r.keepsBytes())
+		if buffer.Shared || isSymmetric || isNeedless {
 			buffer.Fill = Leave
 		}
 	}
@@ -74,7 +77,8 @@ func (r *rank) fill(buffer *Buffer, data []int64) {
 			}
 		}
 	}
-	switch buffer.Fill, buffer.Data = Leave, nil; {
+	buffer.Fill, buffer.Data = Leave, nil
+	switch {
 	case data != nil && !taken:
 		buffer.Fill, buffer.Data = Recorded, data
 	case data == nil && !buffer.Shared:
@@ -82,23 +86,28 @@ func (r *rank) fill(buffer *Buffer, data []int64) {
 	}
 }
 
+func (b *Buffer) isInLiveMemory() bool { return !b.ByValue && (b.Block == nil || !b.Block.dead) }
+
 // storeChangedSources makes the stores that the program made into the sources of earlier operations.
 // A library that reads a source too late shows only then.
 func (r *rank) storeChangedSources() {
 	for i := range r.call.Snapshots {
 		s := &r.call.Snapshots[i]
-		if s.Side != schema.SideSend || s.Part != schema.PartPayload || isFirstSight(s) || s.Segment != 0 ||
-			s.Marks&(schema.MarkAtExit|schema.MarkUnreadable|schema.MarkUnsettled) != 0 {
+		isSource := s.Side == schema.SideSend && s.Part == schema.PartPayload && s.Segment == 0
+		if !isSource || isFirstSight(s) || s.Marks&(schema.MarkAtExit|schema.MarkUnreadable|schema.MarkUnsettled) != 0 {
 			continue
 		}
 		owner := r.recent[uint64(s.Owner)%uint64(len(r.recent))]
-		if owner == nil || owner.Seq != s.Owner || owner.Send.ByValue || owner.Send.Block != nil && owner.Send.Block.dead {
+		if owner == nil || owner.Seq != s.Owner || !owner.Send.isInLiveMemory() {
 			continue
 		}
 		buffer, data := *owner.Send, r.recorded(owner.Send, s.Owner, schema.SideSend, func(other *schema.Snapshot) bool { return other == s })
-		if r.fill(&buffer, data); (owner.pinned || owner.holder != nil && owner.holder.Op == nil) && !s.Has(schema.MarkLate) && len(r.exposed.Overlapping(buffer.Bounds())) == 0 {
+		r.fill(&buffer, data)
+		isPending := owner.pinned || owner.holder != nil && owner.holder.Op == nil
+		if isPending && !s.Has(schema.MarkLate) && len(r.exposed.Overlapping(buffer.Bounds())) == 0 {
 			// The program broke the rules, and so must its replay.
-			if buffer.Fill, buffer.Data = Recorded, data; data == nil {
+			buffer.Fill, buffer.Data = Recorded, data
+			if data == nil {
 				buffer.Fill = Invent
 			}
 		} else if len(r.pinned.Overlapping(buffer.Bounds())) > 0 {
@@ -121,17 +130,19 @@ func (r *rank) emitStores(exposure *Exposure, cause *Link, stores ...*Buffer) {
 			r.touch(exposure, store, storing)
 		}
 	}
-	if op.need(stores[0].Block); cause != nil {
+	op.need(stores[0].Block)
+	if cause != nil {
 		op.Needs = append(op.Needs, cause)
 	}
 	r.emit(op)
 }
 
-// blank gives exposed memory the content that looks start from: zeros. Without looks to say more,
+// blank gives exposed memory the content that snapshots start from: zeros. Without snapshots to say more,
 // memory that is only copied gets a pattern, in which a misplaced byte shows.
 func (r *rank) blank(exposure *Exposure) {
 	buffer := Raw(exposure.Start, exposure.Size, exposure.Block)
-	if buffer.Fill = Zero; !r.keepsBytes() && !exposure.Usage.Numeric {
+	buffer.Fill = Zero
+	if !r.keepsBytes() && !exposure.Usage.Numeric {
 		buffer.Fill = Invent
 	}
 	if exposure.Size > 0 && exposure.Size <= LargestFill {
@@ -151,51 +162,46 @@ func (r *rank) storeAfterCreation(op *Op) {
 	}
 }
 
-// storeFromLooks takes what changed in exposed memory before the call for the owner's stores, except
+// storeFromSnapshots takes what changed in exposed memory before the call for the target's stores, except
 // where an operation may have written. With initial, the call's exit shows memory that it exposed.
-func (r *rank) storeFromLooks(initial bool) {
+func (r *rank) storeFromSnapshots(initial bool) {
 	for i := range r.call.Snapshots {
 		s := &r.call.Snapshots[i]
 		if s.Side != schema.SideExposed || s.Has(schema.MarkAtExit) != initial || r.surveying {
 			continue
 		}
 		if exposure := r.exposures[s.Owner]; exposure != nil && (!initial || exposure.Made.Op.Seq == r.call.Seq) {
-			r.emitStores(exposure, nil, r.absorb(exposure, s, !r.Cautious || !exposure.isWritten(exposure.Start, exposure.Start+exposure.Size))...)
+			r.emitStores(exposure, nil, r.applySnapshot(exposure, s, !r.Cautious || !exposure.isWritten(exposure.Start, exposure.Start+exposure.Size))...)
 		}
 	}
 }
 
-// endLooks takes in the looks at the call's exit, and forgets the writes that they must have seen.
-func (r *rank) endLooks(together bool) {
+// applyExitSnapshots takes in the snapshots at the call's exit, and forgets the writes that they must have seen.
+func (r *rank) applyExitSnapshots(together bool) {
 	c := r.call
 	for i := range c.Snapshots {
 		s := &c.Snapshots[i]
-		exposure := r.exposures[s.Owner]
-		if s.Side != schema.SideExposed || exposure == nil {
-			continue
-		}
-		if s.Has(schema.MarkAtExit) && !r.surveying {
-			r.absorb(exposure, s, false)
-		}
-	}
-	for i := range c.Snapshots {
-		s := &c.Snapshots[i]
-		if exposure := r.exposures[s.Owner]; exposure != nil && s.Side == schema.SideExposed && s.Part == schema.PartCovered && s.Has(schema.MarkAtExit) {
-			exposure.looked = r.released
+		switch exposure := r.exposures[s.Owner]; {
+		case s.Side != schema.SideExposed || exposure == nil || !s.Has(schema.MarkAtExit):
+		case s.Part == schema.PartCovered:
+			exposure.accessesAtSnapshot = r.released
 			exposure.land(s.Length == exposure.Size, c, c.End+r.process.ClockOffset, together)
+		case !r.surveying:
+			r.applySnapshot(exposure, s, false)
 		}
 	}
 }
 
 var zeros [schema.BlockSize]byte
 
-// absorb updates the shadow with a look, and if asked returns the stores that explain the difference.
-func (r *rank) absorb(exposure *Exposure, s *schema.Snapshot, explain bool) (stores []*Buffer) {
+// applySnapshot updates the shadow with a snapshot, and if asked returns the stores that explain the difference.
+func (r *rank) applySnapshot(exposure *Exposure, s *schema.Snapshot, explain bool) (stores []*Buffer) {
 	if s.Part == schema.PartPatch && exposure.shadow != nil {
 		exposure.shadow[s.Offset-s.Offset%schema.BlockSize] = schema.NoData // its bytes are no longer in one place
 	}
-	if s.Part != schema.PartChanged && s.Part != schema.PartChangedDigests || s.Data == schema.NoData ||
-		exposure.shadow == nil || s.Offset < 0 || s.Offset%schema.BlockSize != 0 || s.Length > exposure.Size-s.Offset {
+	hasBlocks := (s.Part == schema.PartChanged || s.Part == schema.PartChangedDigests) && s.Data != schema.NoData
+	fits := s.Offset >= 0 && s.Offset%schema.BlockSize == 0 && s.Length <= exposure.Size-s.Offset
+	if !hasBlocks || !fits || exposure.shadow == nil {
 		return nil
 	}
 	for at := int64(0); at < s.Length && r.err == nil; at += schema.BlockSize {
@@ -204,7 +210,8 @@ func (r *rank) absorb(exposure *Exposure, s *schema.Snapshot, explain bool) (sto
 		if s.Part == schema.PartChangedDigests {
 			data = schema.NoData
 		}
-		if exposure.shadow[offset] = data; !explain || data == schema.NoData || earlier == schema.NoData {
+		exposure.shadow[offset] = data
+		if !explain || data == schema.NoData || earlier == schema.NoData {
 			continue
 		}
 		before := zeros[:length]
@@ -212,18 +219,24 @@ func (r *rank) absorb(exposure *Exposure, s *schema.Snapshot, explain bool) (sto
 		if seen && err == nil {
 			before, err = r.Payloads[r.index].Bytes(earlier, length)
 		}
-		if r.fail(err); err == nil {
+		r.fail(err)
+		if err == nil {
 			stores = r.differences(stores, exposure, exposure.Start+offset, data, before, now)
 		}
 	}
 	return stores
 }
 
-// differences appends a store for each stretch that changed, in units that no peer writes part of.
+// mayStore reports whether a store into exposed memory would undo nothing that an operation may have written.
+func (r *rank) mayStore(exposure *Exposure, low, high int64) bool {
+	return !r.isTooLate(exposure, low, high) && !exposure.isWritten(low, high) && len(r.pinned.Overlapping(low, high)) == 0
+}
+
+// differences appends a store for each range that changed, in units that no peer writes part of.
 func (r *rank) differences(stores []*Buffer, exposure *Exposure, address, data int64, before, now []byte) []*Buffer {
 	for at, grain := int64(0), exposure.Usage.grain; at < int64(len(now)); at += grain {
 		end := min(at+grain, int64(len(now)))
-		if bytes.Equal(before[at:end], now[at:end]) || r.isTooLate(exposure, address+at, address+end) || exposure.isWritten(address+at, address+end) || len(r.pinned.Overlapping(address+at, address+end)) > 0 {
+		if bytes.Equal(before[at:end], now[at:end]) || !r.mayStore(exposure, address+at, address+end) {
 			continue
 		}
 		if n := len(stores) - 1; n >= 0 && stores[n].Address+stores[n].Count == address+at && stores[n].Data[0]+stores[n].Count == data+at {

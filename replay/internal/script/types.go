@@ -7,36 +7,24 @@ import (
 	"strings"
 
 	"github.com/verbatim-hpc/verbatim/internal/datatype"
+	lowered "github.com/verbatim-hpc/verbatim/internal/op"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-func (r *rank) defineElement(definition *schema.Event) {
-	layout, err := datatype.NewElement(definition.Arg(schema.RoleElement), definition.Arg(schema.RoleSize), definition.Arg(schema.RoleExtent))
-	if err != nil {
-		r.fail(fmt.Errorf("the trace of rank %d is damaged: %w", r.index, err))
+// defineType takes an element, or a type that no MPI call made and that MPI is never given: a SHMEM call's stride, or a
+// UCP call's vector. One that is malformed stays unknown.
+func (r *rank) defineType(definition *schema.Event) {
+	if r.types.Define(definition, lowered.Call{}, 0) != nil {
 		return
 	}
-	name := schema.Elements()[definition.Arg(schema.RoleElement)].Name
-	if kind, chosen := strings.CutPrefix(name, "MPI_F90_"); chosen {
-		name = fmt.Sprint("MPI_", kind, layout.Size)
+	object := &Object{Class: ClassType, Layout: r.types.Type(definition.Handle)}
+	if definition.Operation == schema.DefineElement {
+		object.Name = schema.Elements()[definition.Arg(schema.RoleElement)].Name
 	}
-	r.objects[definition.Handle] = &Object{Class: ClassType, Name: name, Layout: layout}
-}
-
-// defineLayout takes a type that no MPI call made: a SHMEM call's stride, or a UCP call's vector.
-// MPI is never given one.
-func (r *rank) defineLayout(definition *schema.Event) {
-	var pieces []datatype.Piece
-	for values := definition.List(schema.RolePieces); len(values) >= 5; values = values[5:] {
-		piece := datatype.Piece{Displacement: values[0], Blocks: values[1], Stride: values[2], Items: values[3]}
-		if part := r.objects[values[4]]; part != nil {
-			piece.Type = part.Layout
-		}
-		pieces = append(pieces, piece)
+	if kind, chosen := strings.CutPrefix(object.Name, "MPI_F90_"); chosen {
+		object.Name = fmt.Sprint("MPI_", kind, object.Layout.Size)
 	}
-	if layout, err := datatype.New(pieces, definition.Arg(schema.RoleExtent)); err == nil {
-		r.objects[definition.Handle] = &Object{Class: ClassType, Layout: layout}
-	}
+	r.objects[definition.Handle] = object
 }
 
 // mpiType returns a type that MPI can be given.
@@ -104,7 +92,8 @@ func (r *rank) freeType(op *Op) error {
 	if object == nil || object.Made.Op == nil || r.process.Calls["MPI_Type_get_contents"]+r.process.Calls["MPI_Type_get_contents_c"] > 0 {
 		return errOmitted
 	}
-	if object.holders--; object.holders > 0 {
+	object.holders--
+	if object.holders > 0 {
 		return errOmitted
 	}
 	op.free(object)
@@ -169,7 +158,10 @@ func constructArray(op *Op, axes int, extent int64) (row *datatype.Type, err err
 		var pieces []datatype.Piece
 		if op.Operation.Variant == schema.VariantSubarray {
 			pieces = []datatype.Piece{{Displacement: product(op.Args[schema.RoleStarts][axis], row.Extent), Blocks: 1, Items: part, Type: row}}
-		} else if pieces = distribute(op.Args, axis, row); pieces == nil {
+		} else {
+			pieces = distribute(op.Args, axis, row)
+		}
+		if pieces == nil {
 			return nil, errMalformedType
 		}
 		if row, err = datatype.New(pieces, product(size, row.Extent)); err != nil {
@@ -192,15 +184,18 @@ const (
 func distribute(args Args, axis int, row *datatype.Type) []datatype.Piece {
 	size, block, grid := args[schema.RoleSizes][axis], args[schema.RoleDistributionArgs][axis], args[schema.RoleSubsizes]
 	place := args.First(schema.RoleRank)
+	if place < 0 || size < 1 || size > 1<<56 {
+		return nil
+	}
 	for later, processes := range grid {
-		if processes < 1 || processes > math.MaxInt32 || place < 0 || size < 1 || size > 1<<56 {
+		if processes < 1 || processes > math.MaxInt32 {
 			return nil
 		} else if later > axis {
 			place /= processes
 		}
 	}
 	switch distribution := args[schema.RoleDistributions][axis]; {
-	case distribution < distributeBlock || distribution > distributeNone || block < 0 && distribution != distributeNone || block > math.MaxInt32:
+	case distribution < distributeBlock, distribution > distributeNone, block < 0 && distribution != distributeNone, block > math.MaxInt32:
 		return nil
 	case distribution == distributeNone:
 		block = size

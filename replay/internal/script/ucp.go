@@ -3,28 +3,13 @@ package script
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
+	"github.com/verbatim-hpc/verbatim/internal/lower"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
-
-func init() { lowerings[schema.LayerUCP] = (*rank).lowerUCP }
-
-// Worker names a UCP worker of any rank.
-type Worker struct {
-	Rank   int
-	Handle int64
-}
-
-// peers is what the manifests say about who reaches whom.
-type peers struct {
-	byIdentity map[int64]Worker
-	bySocket   map[Worker]Worker // the worker at the other end of each endpoint that has a socket
-	made       map[Worker]*Link
-}
 
 // network is a rank's state in UCP.
 type network struct {
@@ -34,25 +19,12 @@ type network struct {
 	handovers int64
 }
 
-func (p *pass) readPeers() {
-	p.peers = &peers{byIdentity: map[int64]Worker{}, bySocket: map[Worker]Worker{}, made: map[Worker]*Link{}}
-	ends, wanted := map[string]Worker{}, map[Worker]string{}
-	for rank, process := range p.Processes {
-		for _, line := range process.UCP {
-			var handle, worker, identity int64
-			var local, remote string
-			if _, err := fmt.Sscanf(line, "worker %d %d", &handle, &identity); err == nil {
-				p.peers.byIdentity[identity], p.peers.made[Worker{rank, handle}] = Worker{rank, handle}, &Link{}
-			} else if _, err := fmt.Sscanf(line, "socket %d %d %s %s", &handle, &worker, &local, &remote); err == nil {
-				ends[local+" "+remote], wanted[Worker{rank, handle}] = Worker{rank, worker}, remote+" "+local
-			}
-		}
+// makerOf returns the link to the call that makes a worker of any rank.
+func (p *pass) makerOf(worker lower.Worker) *Link {
+	if p.workerMakers[worker] == nil {
+		p.workerMakers[worker] = &Link{}
 	}
-	for endpoint, other := range wanted {
-		if worker, found := ends[other]; found {
-			p.peers.bySocket[endpoint] = worker
-		}
-	}
+	return p.workerMakers[worker]
 }
 
 // The calls that stand for a wait, for a probe that takes its message, and for an order that the job kept without UCP.
@@ -65,9 +37,6 @@ var (
 
 func (r *rank) lowerUCP(op *Op) error {
 	c := r.call
-	if r.peers == nil {
-		r.readPeers()
-	}
 	err := r.lowerUCPCall(op)
 	if err == nil {
 		r.emit(op)
@@ -91,7 +60,7 @@ func (r *rank) lowerUCPCall(op *Op) error {
 	case kind == schema.KindInit:
 		r.Features |= op.Args.First(schema.RoleOptions)
 		return r.started()
-	case c.Polls > 0 || c.Result != 0 && kind != schema.KindMessage || !c.returned:
+	case c.Polls > 0, c.Result != 0 && kind != schema.KindMessage, !c.returned:
 		return errOmitted
 	case kind == schema.KindOpen:
 		return r.openInUCP(op)
@@ -116,11 +85,11 @@ func (r *rank) lowerUCPCall(op *Op) error {
 }
 
 func (r *rank) claimInUCP(op *Op) error {
-	if op.On = r.object(op, r.call.Object, ClassWorker); op.On == nil {
-		return unknown("a worker")
+	if err := r.onWorker(op, r.call.Object); err != nil {
+		return err
 	}
 	op.Operation, op.SourceTag = Claim, r.call.Completions[0].Tag
-	op.Meetings = []Meeting{{r.channelTo(op.On.Peer, op.SourceTag, false), Receives}}
+	op.Matches = []Match{{r.channelTo(op.On.Peer, op.SourceTag, false), Receives}}
 	r.requests[op.Seq] = op.make(ClassMessage)
 	return nil
 }
@@ -152,12 +121,9 @@ func (r *rank) openInUCP(op *Op) error {
 	c := r.call
 	switch c.Operation.Variant {
 	case schema.VariantWorker:
-		self := Worker{r.index, c.Handle}
-		if r.peers.made[self] == nil {
-			return unknown("a worker")
-		}
-		r.objects[c.Handle], r.peers.made[self].Op = op.make(ClassWorker), op
-		op.Made.Peer = self
+		r.objects[c.Handle] = op.make(ClassWorker)
+		op.Made.Peer = lower.Worker{Process: r.index, Handle: c.Handle}
+		r.makerOf(op.Made.Peer).Op = op
 		return nil
 	case schema.VariantEndpoint:
 		if definition := c.definition(schema.DefineEndpoint); definition != nil {
@@ -176,27 +142,32 @@ func (r *rank) openInUCP(op *Op) error {
 // defineEndpoint connects by the peer's address, however the job did.
 func (r *rank) defineEndpoint(definition *schema.Event) {
 	op := r.newOp(schema.Lookup("ucp_ep_create"))
-	if op.On = r.object(op, definition.Object, ClassWorker); op.On == nil {
+	if r.onWorker(op, definition.Object) != nil {
 		return
 	}
-	peer, known := r.peers.byIdentity[definition.Arg(schema.RoleIdentity)]
-	if definition.Arg(schema.RoleIdentity) == 0 {
-		peer, known = r.peers.bySocket[Worker{r.index, definition.Handle}]
-	}
-	if known && r.peers.made[peer] != nil {
+	if peer, known := r.workers[r.lowering.PeerIdentity(r.lowering.Processes[r.index], definition)]; known {
 		endpoint := op.make(ClassEndpoint)
 		endpoint.Worker, endpoint.Peer, endpoint.pending = op.On, peer, newBatch(nil)
-		op.Owner, op.Needs = peer.Rank, append(op.Needs, r.peers.made[peer])
+		op.TargetRank, op.Needs = peer.Process, append(op.Needs, r.makerOf(peer))
 		r.objects[definition.Handle], r.endpoints = endpoint, append(r.endpoints, endpoint)
 		r.emit(op)
 	}
 }
 
+func (r *rank) onWorker(op *Op, handle int64) error {
+	op.On = r.object(op, handle, ClassWorker)
+	if op.On == nil {
+		return unknown("a worker")
+	}
+	return nil
+}
+
 func (r *rank) onEndpoint(op *Op) error {
-	if op.On = r.object(op, r.call.Object, ClassEndpoint); op.On == nil {
+	op.On = r.object(op, r.call.Object, ClassEndpoint)
+	if op.On == nil {
 		return errors.New("its endpoint reaches no worker that the trace knows")
 	}
-	op.Owner = op.On.Peer.Rank
+	op.TargetRank = op.On.Peer.Process
 	return nil
 }
 
@@ -268,7 +239,8 @@ func (r *rank) touch(exposure *Exposure, buffer *Buffer, how use) {
 	for _, rank := range slices.Sorted(maps.Keys(exposure.touches)) {
 		other := exposure.touches[rank]
 		for earlier := range uses {
-			if rank != r.index && other.seen[r.index] < other.count && (earlier != how || how >= writing) && len(other.ranges[earlier].Overlapping(low, high)) > 0 {
+			conflicts := (earlier != how || how >= writing) && len(other.ranges[earlier].Overlapping(low, high)) > 0
+			if rank != r.index && other.seen[r.index] < other.count && conflicts {
 				other.seen[r.index] = other.count
 				r.handOver(rank, r.index)
 			}
@@ -280,7 +252,8 @@ func (r *rank) touch(exposure *Exposure, buffer *Buffer, how use) {
 	const mostRanges = 256
 	own := exposure.touches[r.index]
 	ranges := &own.ranges[how]
-	if ranges.Gap, own.count = 1, own.count+1; len(ranges.List) > mostRanges {
+	ranges.Gap, own.count = 1, own.count+1
+	if len(ranges.List) > mostRanges {
 		low, high = min(low, ranges.List[0].Low), max(high, ranges.List[len(ranges.List)-1].High)
 	}
 	ranges.Add(low, high)
@@ -295,8 +268,8 @@ func (r *rank) handOver(from, to int) *Link {
 	giver.handovers++
 	channel := Channel{From: int64(from), To: int64(to), Tag: giver.handovers}
 	give, take := giver.newOp(HandOver), r.ranks[to].newOp(TakeOver)
-	give.Tag, give.Owner, give.Meetings = giver.handovers, to, []Meeting{{channel, Sends}}
-	take.Tag, take.Owner, take.Meetings = giver.handovers, from, []Meeting{{channel, Receives}}
+	give.Tag, give.TargetRank, give.Matches = giver.handovers, to, []Match{{channel, Sends}}
+	take.Tag, take.TargetRank, take.Matches = giver.handovers, from, []Match{{channel, Receives}}
 	r.emit(give)
 	r.emit(take)
 	return &Link{take}
@@ -330,33 +303,36 @@ func (r *rank) messageInUCP(op *Op) (err error) {
 		if op.Send, err = r.bytesOf(op, c.Send); err != nil {
 			return err
 		}
-		if op.Peer = 0; active {
-			if op.Tag &= 0xffff; c.Target.Count < 0 || c.Target.Count > 1<<20 {
+		op.Peer = 0
+		if active {
+			op.Tag &= 0xffff
+			if c.Target.Count < 0 || c.Target.Count > 1<<20 {
 				return errImpossibleBuffer
 			}
 			op.Compare = r.spare(Raw(0, c.Target.Count, nil))
 		}
-		op.Meetings = []Meeting{{r.channelTo(op.On.Peer, op.Tag, active), Sends}}
+		op.Matches = []Match{{r.channelTo(op.On.Peer, op.Tag, active), Sends}}
 	case active && operation != schema.UCPArrival:
 		return errOmitted // the handler fetches the data
 	default:
-		if op.On = r.object(op, c.Object, ClassWorker); op.On == nil {
-			return unknown("a worker")
+		if err := r.onWorker(op, c.Object); err != nil {
+			return err
 		}
 		if active {
-			op.Meetings = []Meeting{{r.channelTo(op.On.Peer, op.SourceTag&0xffff, true), Receives}}
+			op.Matches = []Match{{r.channelTo(op.On.Peer, op.SourceTag&0xffff, true), Receives}}
 			return nil
 		}
 		if op.Recv, err = r.bytesOf(op, c.Recv); err != nil {
 			return err
 		}
 		outcome, known := r.outcome(op.Seq)
-		if !r.surveying && (!known || outcome.Outcome != schema.OutcomeDone && outcome.Outcome != schema.OutcomeTruncated) {
+		tookMessage := known && (outcome.Outcome == schema.OutcomeDone || outcome.Outcome == schema.OutcomeTruncated)
+		if !r.surveying && !tookMessage {
 			return errOmitted
 		}
 		op.Source, op.SourceTag = 0, outcome.Tag
 		if !operation.Takes(schema.RoleMessage) {
-			op.Meetings = []Meeting{{r.channelTo(op.On.Peer, op.SourceTag, false), Receives}}
+			op.Matches = []Match{{r.channelTo(op.On.Peer, op.SourceTag, false), Receives}}
 		} else if message := r.requests[c.Handle]; message != nil && message.Class == ClassMessage && message.Made.Op.On == op.On {
 			delete(r.requests, c.Handle)
 			op.free(message)
@@ -369,17 +345,18 @@ func (r *rank) messageInUCP(op *Op) (err error) {
 	return nil
 }
 
-// stream makes a receive take exactly the bytes that it took. A cut keeps all of the streams or none.
+// stream makes a receive take exactly the bytes that it took. A subset keeps all of the streams or none.
 func (r *rank) stream(op *Op) (err error) {
 	if err := r.onEndpoint(op); err != nil {
 		return err
 	}
-	op.Meetings = []Meeting{{Channel: Channel{Tag: -1}}}
+	op.Matches = []Match{{Channel: Channel{Tag: -1}}}
 	if op.Operation.Takes(schema.RoleSendBuffer) {
 		op.Send, err = r.bytesOf(op, r.call.Send)
 		return err
 	}
-	if op.Recv, err = r.bytesOf(op, r.call.Recv); err != nil || r.surveying {
+	op.Recv, err = r.bytesOf(op, r.call.Recv)
+	if err != nil || r.surveying {
 		return err
 	}
 	outcome, known := r.outcome(op.Seq)
@@ -394,10 +371,10 @@ func (r *rank) stream(op *Op) (err error) {
 }
 
 // channelTo has no sender, since a receive does not learn it.
-func (r *rank) channelTo(worker Worker, tag int64, active bool) Channel {
-	channel := Channel{Group: r.hash(int64(worker.Rank), worker.Handle), From: int64(worker.Rank), To: int64(worker.Rank), Tag: tag}
+func (r *rank) channelTo(worker lower.Worker, tag int64, active bool) Channel {
+	channel := Channel{Scope: r.scope(int64(worker.Process), worker.Handle), From: int64(worker.Process), To: int64(worker.Process), Tag: tag}
 	if active {
-		channel.Group++
+		channel.Scope++
 	}
 	return channel
 }
@@ -421,12 +398,13 @@ func (r *rank) accessInUCP(op *Op) (err error) {
 		return err
 	}
 	local := cmp.Or(op.Send, op.Recv)
-	if op.Target = Raw(c.Target.Address, local.Size(), nil); how == updating {
+	op.Target = Raw(c.Target.Address, local.Size(), nil)
+	if how == updating {
 		op.Target.Segment = local.Segment
 	} else if local.Type != Bytes {
 		return errors.New("it takes a vector")
 	}
-	for _, exposure := range r.ranks[op.Owner].mappings {
+	for _, exposure := range r.ranks[op.TargetRank].mappings {
 		if exposure.Start <= c.Target.Address && c.Target.Address+local.Size() <= exposure.Start+exposure.Size {
 			op.Exposure = exposure
 		}
@@ -440,7 +418,8 @@ func (r *rank) accessInUCP(op *Op) (err error) {
 	}
 	r.touch(op.Exposure, op.Target, how)
 	op.Needs, op.Displacement = append(op.Needs, pending.closer), c.Target.Address-op.Exposure.Start
-	if r.prepare(op, op.Seq); op.Operation.Returns == schema.ReturnRequest {
+	r.prepare(op, op.Seq)
+	if op.Operation.Returns == schema.ReturnRequest {
 		r.file(op)
 	} else if op.Operation.Form == schema.FormNonblocking {
 		r.hold(op, pending)
@@ -455,21 +434,24 @@ func (r *rank) setAtomicOperands(op *Op) (err error) {
 		element = schema.Lookup(map[bool]string{true: "ucp_atomic_add32", false: "ucp_atomic_add64"}[kind.Layout.Size == 4]).Element
 	}
 	one := Segment{Count: 1}
-	if one.Type, err = scalar(element, 1); err != nil || element == 0 {
+	one.Type, err = scalar(element, 1)
+	if err != nil || element == 0 {
 		return unknown("an operand")
 	}
 	if !operation.Takes(schema.RoleOp) {
 		op.Operator = operation.Operator
 	}
 	fetches := operation.Takes(schema.RoleRecvBuffer) || operation.Takes(schema.RoleParameters) && c.Recv.Segments > 0
-	if code := OpcodeOf(op); code < 0 || !fetches && (op.Operator == schema.OperatorReplace || op.Operator == schema.OperatorCompareSwap) {
+	swaps := op.Operator == schema.OperatorReplace || op.Operator == schema.OperatorCompareSwap
+	if OpcodeOf(op) < 0 || swaps && !fetches {
 		return unknown("an operator")
 	}
 	if c.Target.Address%one.Size() != 0 {
 		return errors.New("its target is misaligned")
 	}
 	op.Send = r.value(one)
-	if op.Send.ByValue = !operation.Takes(schema.RoleSendBuffer); fetches {
+	op.Send.ByValue = !operation.Takes(schema.RoleSendBuffer)
+	if fetches {
 		op.Recv = &Buffer{Address: c.Recv.Address, Segment: one, Repeat: 1}
 		err = r.place(op, op.Recv)
 	}
@@ -500,8 +482,8 @@ func (r *rank) flush(op *Op) error {
 		if r.onEndpoint(op) != nil {
 			return errOmitted
 		}
-	} else if op.On = r.object(op, r.call.Object, ClassWorker); op.On == nil {
-		return unknown("a worker")
+	} else if err := r.onWorker(op, r.call.Object); err != nil {
+		return err
 	}
 	if op.Operation.Variant == schema.VariantOrder {
 		return nil

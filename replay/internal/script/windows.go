@@ -31,11 +31,11 @@ type window struct {
 
 func (r *rank) newWindow(op *Op, channel Channel, dynamic bool) *Object {
 	group := *op.Group
-	group.ID, group.calls = r.hash(int64(channel.Group), channel.Tag), 0
-	shared := r.windows[group.ID]
+	group.Scope, group.calls = r.scope(int64(channel.Scope), channel.Tag), 0
+	shared := r.windows[group.Scope]
 	if shared == nil {
-		shared = &sharedWindow{parts: make([][]*Exposure, len(group.Members)), dynamic: dynamic, members: len(group.Members)}
-		r.windows[group.ID] = shared
+		shared = &sharedWindow{parts: make([][]*Exposure, len(group.Members())), dynamic: dynamic, members: len(group.Members())}
+		r.windows[group.Scope] = shared
 	}
 	object := op.make(ClassWindow)
 	object.group = &group
@@ -46,7 +46,7 @@ func (r *rank) newWindow(op *Op, channel Channel, dynamic bool) *Object {
 func (r *rank) createWindow(op *Op) error {
 	c := r.call
 	definition := c.definition(schema.DefineWindow)
-	if err := r.on(op, ClassComm); err != nil || definition == nil || len(op.Group.Remote) > 0 {
+	if err := r.on(op, ClassComm); err != nil || definition == nil || op.Group.IsInter() {
 		return unknown("a communicator")
 	}
 	allocates := c.Operation.Takes(schema.RoleAddressOut)
@@ -54,19 +54,21 @@ func (r *rank) createWindow(op *Op) error {
 	if allocates {
 		own.signature = 1
 	}
-	channel, err := r.meet(op, op.Group, own)
+	channel, err := r.enterCollective(op, op.Group, own)
 	if err != nil {
 		return err
 	}
 	object := r.newWindow(op, channel, c.Operation.Variant == schema.VariantDynamic)
-	if r.objects[definition.Handle] = object; object.window.dynamic {
+	r.objects[definition.Handle] = object
+	if object.window.dynamic {
 		return nil
 	}
 	exposure, err := r.expose(op, object, c.definition(schema.DefineAllocation), op.Args.First(schema.RoleSize), allocates)
 	if err != nil {
 		return err
 	}
-	if exposure.Unit = op.Args.First(schema.RoleUnit); exposure.Unit < 1 {
+	exposure.Unit = op.Args.First(schema.RoleUnit)
+	if exposure.Unit < 1 {
 		return errors.New("its displacement unit is not positive")
 	}
 	object.window.parts[op.Group.Rank] = []*Exposure{exposure}
@@ -77,7 +79,7 @@ func (r *rank) freeWindow(op *Op) error {
 	if err := r.on(op, ClassWindow); err != nil {
 		return err
 	}
-	if _, err := r.meet(op, op.Group, terms{}); err != nil {
+	if _, err := r.enterCollective(op, op.Group, terms{}); err != nil {
 		return err
 	}
 	return r.endWindow(op, op.On)
@@ -92,8 +94,9 @@ func (r *rank) endWindow(op *Op, object *Object) (err error) {
 		err = errors.Join(err, r.conceal(exposure))
 	}
 	w.parts[object.group.Rank] = nil
-	if w.members--; w.members == 0 {
-		delete(r.windows, object.group.ID)
+	w.members--
+	if w.members == 0 {
+		delete(r.windows, object.group.Scope)
 	}
 	op.free(object)
 	return err
@@ -167,7 +170,7 @@ func (r *rank) access(op *Op) error {
 	if err := r.setAccessBuffers(op); err != nil {
 		return err
 	}
-	op.Owner, op.Displacement = int(op.Group.Members[op.Peer]), c.Target.Address
+	op.TargetRank, op.Displacement = int(op.Group.Members()[op.Peer]), c.Target.Address
 	low, _ := op.Target.Bounds()
 	for _, exposure := range w.parts[op.Peer] {
 		if !w.dynamic || exposure.Start <= op.Displacement+low && op.Displacement+low < exposure.Start+exposure.Size {
@@ -177,7 +180,8 @@ func (r *rank) access(op *Op) error {
 	if op.Exposure == nil {
 		return errors.New("it reaches outside its target's memory")
 	}
-	if op.Target.Address = op.Displacement; !w.dynamic {
+	op.Target.Address = op.Displacement
+	if !w.dynamic {
 		op.Target.Address = op.Exposure.Start + product(op.Displacement, op.Exposure.Unit)
 	}
 	if err := w.within(op, op.Peer); err != nil {
@@ -187,7 +191,8 @@ func (r *rank) access(op *Op) error {
 	if err := r.reach(op, op.Exposure, op.Target, pending, w.barriers == r.barriers); err != nil {
 		return err
 	}
-	if r.prepare(op, c.Seq); c.Operation.Takes(schema.RoleRequest) {
+	r.prepare(op, c.Seq)
+	if c.Operation.Takes(schema.RoleRequest) {
 		r.file(op)
 		pending.add(op)
 	} else {
@@ -223,7 +228,8 @@ func (r *rank) setAccessBuffers(op *Op) (err error) {
 			return err
 		}
 	}
-	if op.Send != nil && op.Send.Size() != target.Size() || op.Recv != nil && op.Recv.Size() < target.Size() {
+	sourceFits, resultFits := op.Send == nil || op.Send.Size() == target.Size(), op.Recv == nil || op.Recv.Size() >= target.Size()
+	if !sourceFits || !resultFits {
 		return errors.New("its origin and its target differ in size")
 	}
 	return checkOperator(op)
@@ -241,15 +247,17 @@ func (r *rank) synchronise(op *Op) (err error) {
 	} else if op.Peer < 0 || op.Peer >= int64(len(w.parts)) {
 		return errNoSuchRank
 	}
-	if !r.call.returned && (variant == schema.VariantLock || variant == schema.VariantStart || variant == schema.VariantWait) {
+	waitsForPeers := variant == schema.VariantLock || variant == schema.VariantStart || variant == schema.VariantWait
+	if waitsForPeers && !r.call.returned {
 		return errUnsupported
 	}
 	switch variant {
 	case schema.VariantFence:
-		if _, err := r.meet(op, op.Group, terms{}); err != nil {
+		if _, err := r.enterCollective(op, op.Group, terms{}); err != nil {
 			return err
 		}
-		if w.barriers = -1; w.fence != nil {
+		w.barriers = -1
+		if w.fence != nil {
 			w.fence.close.Op = op
 		}
 		w.fence = &epoch{open: Link{op}}
@@ -310,16 +318,23 @@ func (e *epoch) closed(op *Op) error {
 }
 
 // pair ties MPI_Win_post to the MPI_Win_start of each rank that it names.
-func (r *rank) pair(op *Op, side Side) (err error) {
-	op.Members, err = r.expand(op.Args[schema.RoleMembers])
+func (r *rank) pair(op *Op, side Side) error {
+	group, err := r.lowering.Group(op.Args[schema.RoleMembers])
+	if err == nil {
+		err = r.checkMembers(group)
+	}
+	if err != nil {
+		return err
+	}
+	op.Members = group.Ranks
 	for _, member := range op.Members {
-		channel := Channel{Group: op.Group.ID, From: int64(r.index), To: member, Tag: -1}
+		channel := Channel{Scope: op.Group.Scope, From: int64(r.index), To: member, Tag: -1}
 		if side == Receives {
 			channel.From, channel.To = member, channel.From
 		}
-		op.Meetings = append(op.Meetings, Meeting{channel, side})
+		op.Matches = append(op.Matches, Match{channel, side})
 	}
-	return err
+	return nil
 }
 
 // finish releases the locks that a rank died with, since another may need them first this time.
@@ -334,7 +349,8 @@ func (r *rank) finish() {
 		}
 		for _, target := range slices.Sorted(maps.Keys(object.window.locks)) {
 			op := r.newOp(schema.Lookup("MPI_Win_unlock"))
-			if op.On, op.Group, op.Peer = object, object.group, target; target == schema.Any {
+			op.On, op.Group, op.Peer = object, object.group, target
+			if target == schema.Any {
 				op.Operation = schema.Lookup("MPI_Win_unlock_all")
 			}
 			_ = object.window.locks[target].closed(op)

@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/verbatim-hpc/verbatim/internal/lower"
+	"github.com/verbatim-hpc/verbatim/internal/op"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
@@ -13,8 +15,8 @@ import (
 type exposure struct {
 	Windows map[int64]*window
 	Regions map[int64]*region // by the handle of their allocation
-	// Unflushed has the ways by which accesses are still going: a window and a rank, or a SHMEM context.
-	Unflushed map[way]bool
+	// Unflushed has the routes that have accesses under route: a window and a rank, or a SHMEM context.
+	Unflushed map[route]bool
 	Engaged   int   // posts, starts and SHMEM locks that have not been ended
 	Barriers  int64 // of the whole job
 	Kept      int   // blocks whose bytes are
@@ -22,14 +24,14 @@ type exposure struct {
 	barriers *[]barrier // lists them, if it is set
 }
 
-type way struct{ Window, Peer, Context int64 }
+type route struct{ Window, Peer, Context int64 }
 
 type window struct {
-	Identity uint64
+	Identity op.Scope
 	Comm     int64
 }
 
-// region is exposed memory, with the blocks that looks have found changed.
+// region is exposed memory, with the blocks that window snapshots have found changed.
 type region struct {
 	Window, Start, Size int64
 	Blocks              map[int64]block // by offset
@@ -45,13 +47,9 @@ const maxKeptBlocks = 16 << 10
 
 // barrier is a call that no rank can leave before all have entered it.
 type barrier struct {
-	identity uint64
-	seq      int64
-	quiet    bool // no access or epoch of this process spans it, bar a lock
-}
-
-func newExposure() exposure {
-	return exposure{Windows: map[int64]*window{}, Regions: map[int64]*region{}, Unflushed: map[way]bool{}}
+	identity  op.Scope
+	seq       int64
+	quiescent bool // no access or epoch of this process spans it, bar a lock
 }
 
 // concernsWindows reports whether a call means something only with the job's windows.
@@ -65,7 +63,7 @@ func concernsWindows(operation *schema.Operation) bool {
 }
 
 func (h *History) defineWindow(event *schema.Event) {
-	c, own := h.Comms[event.Object], holder{Handle: event.Handle}
+	c, own := h.Comms[event.Object], lifetime{Handle: event.Handle}
 	if c == nil {
 		return
 	}
@@ -84,7 +82,7 @@ func (h *History) defineWindow(event *schema.Event) {
 func (h *History) expose(event *schema.Event) {
 	if h.Exposure.Windows[event.Object] != nil {
 		h.Exposure.Regions[event.Handle] = &region{Window: event.Object, Start: event.Arg(schema.RoleAddress), Size: event.Arg(schema.RoleSize)}
-		h.keep(holder{Handle: event.Handle}, event.Object, bare(event), event.Operation.Name)
+		h.keep(lifetime{Handle: event.Handle}, event.Object, bare(event), event.Operation.Name)
 	}
 }
 
@@ -96,23 +94,25 @@ func (h *History) forgetWindow(handle int64) {
 	}
 	delete(x.Windows, handle)
 	maps.DeleteFunc(x.Regions, func(_ int64, r *region) bool { return r.Window == handle })
-	maps.DeleteFunc(x.Unflushed, func(w way, _ bool) bool { return w.Window == handle })
-	maps.DeleteFunc(h.Relics, func(_ holder, relics []relic) bool { return len(relics) > 0 && relics[0].Window == handle })
+	maps.DeleteFunc(x.Unflushed, func(w route, _ bool) bool { return w.Window == handle })
+	maps.DeleteFunc(h.Relics, func(_ lifetime, definitions []liveDefinition) bool {
+		return len(definitions) > 0 && definitions[0].Window == handle
+	})
 	h.releaseComm(w.Comm)
 }
 
-func wayOf(call *schema.Event) way {
+func routeOf(call *schema.Event) route {
 	if call.Operation.Layer == schema.LayerSHMEM {
-		return way{Context: call.Arg(schema.RoleContext)}
+		return route{Context: call.Arg(schema.RoleContext)}
 	}
-	return way{Window: call.Object, Peer: call.Peer}
+	return route{Window: call.Object, Peer: call.Peer}
 }
 
 func (x *exposure) enter(event *schema.Event) {
 	operation := event.Operation
 	fetchesAtOnce := operation.Layer == schema.LayerSHMEM && operation.Form == schema.FormBlocking && event.Recv.Segments > 0
 	if operation.Kind == schema.KindAccess && !fetchesAtOnce {
-		x.Unflushed[wayOf(event)] = true
+		x.Unflushed[routeOf(event)] = true
 	}
 }
 
@@ -131,39 +131,42 @@ func (h *History) synchronise(call, exit *schema.Event, whole bool) {
 		h.synchroniseWindow(call)
 	}
 	if identity := h.barrierOf(call); identity != 0 {
-		if x.Barriers++; x.barriers != nil {
+		x.Barriers++
+		if x.barriers != nil {
 			*x.barriers = append(*x.barriers, barrier{identity, call.Seq, whole && len(x.Unflushed)+len(h.Open)+x.Engaged == 0})
 		}
 	}
 }
 
-// barrierOf returns what a call is a barrier of the whole job on, or 0.
-func (h *History) barrierOf(call *schema.Event) uint64 {
-	operation, c := call.Operation, h.Comms[call.Object]
-	if w := h.Exposure.Windows[call.Object]; w != nil && operation.Kind == schema.KindSync && operation.Variant == schema.VariantFence {
-		c = h.Comms[w.Comm]
-	} else if operation.Variant != schema.VariantBarrier || operation.Form != schema.FormBlocking {
+// barrierOf returns the communicator on which a call is a barrier of the whole job, or 0. All ranks must number these
+// as their stored histories did, which leaves out reductions and the calls that allocate.
+func (h *History) barrierOf(call *schema.Event) op.Scope {
+	kind, c := call.Operation.Kind, h.Comms[call.Object]
+	if !lower.IsBarrier(call.Operation, false) || kind == schema.KindCreateWindow || kind == schema.KindFreeWindow {
 		return 0
 	}
-	if c == nil || count(c.members()) != h.Size || len(c.remote()) > 0 {
+	if w := h.Exposure.Windows[call.Object]; w != nil {
+		c = h.Comms[w.Comm]
+	}
+	if c == nil || c.lowered.IsInter() || int64(c.lowered.Size()) != h.Size {
 		return 0
 	}
 	return c.Identity
 }
 
-func (h *History) remember(owner holder, call *schema.Event) {
+func (h *History) remember(of lifetime, call *schema.Event) {
 	whole := bare(call)
 	whole.Phase = schema.PhaseWhole
-	delete(h.Relics, owner)
-	h.keep(owner, owner.Handle, whole, call.Operation.Name)
+	delete(h.Relics, of)
+	h.keep(of, of.Handle, whole, call.Operation.Name)
 }
 
 func (h *History) synchroniseWindow(call *schema.Event) {
 	x, flushed := &h.Exposure, int64(schema.NoPeer)
-	switch lock := (holder{Handle: call.Object, Epoch: schema.VariantLock, Peer: call.Peer}); call.Operation.Variant {
+	switch lock := (lifetime{Handle: call.Object, Epoch: schema.VariantLock, Peer: call.Peer}); call.Operation.Variant {
 	case schema.VariantFence:
 		flushed = schema.Any
-		h.remember(holder{Handle: call.Object, Epoch: schema.VariantFence}, call)
+		h.remember(lifetime{Handle: call.Object, Epoch: schema.VariantFence}, call)
 	case schema.VariantLock:
 		h.remember(lock, call)
 	case schema.VariantUnlock:
@@ -179,12 +182,11 @@ func (h *History) synchroniseWindow(call *schema.Event) {
 	case schema.VariantWait:
 		x.Engaged--
 	}
-	if delete(x.Unflushed, wayOfPeer(call, flushed)); flushed == schema.Any {
-		maps.DeleteFunc(x.Unflushed, func(w way, _ bool) bool { return w.Window == call.Object })
+	delete(x.Unflushed, route{Window: call.Object, Peer: flushed})
+	if flushed == schema.Any {
+		maps.DeleteFunc(x.Unflushed, func(w route, _ bool) bool { return w.Window == call.Object })
 	}
 }
-
-func wayOfPeer(call *schema.Event, peer int64) way { return way{Window: call.Object, Peer: peer} }
 
 func (h *History) synchroniseSHMEM(call, exit *schema.Event) {
 	x, operation := &h.Exposure, call.Operation
@@ -196,11 +198,11 @@ func (h *History) synchroniseSHMEM(call, exit *schema.Event) {
 	case operation.Kind == schema.KindShare && exit.Handle != 0:
 		shared := *call
 		shared.Handle = exit.Handle
-		h.remember(holder{Epoch: schema.VariantShared, Peer: call.Peer}, &shared)
+		h.remember(lifetime{Epoch: schema.VariantShared, Peer: call.Peer}, &shared)
 	}
 	quiets := operation.Kind == schema.KindSync && operation.Variant != schema.VariantOrder || call.Flags&schema.FlagQuiet != 0
 	if quiets && call.Stream == 0 && operation.Form == schema.FormBlocking {
-		delete(x.Unflushed, wayOf(call))
+		delete(x.Unflushed, routeOf(call))
 	}
 }
 
@@ -214,18 +216,16 @@ func (x *exposure) holds(address int64) bool {
 	return false
 }
 
-var errMalformedLook = errors.New("a look at exposed memory is malformed")
-
-// absorb takes the changes that those of an event's looks found.
-func (x *exposure) absorb(event *schema.Event, data Bytes, wanted func(*schema.Snapshot) bool) error {
+// applyChanges takes the changes that the wanted ones among an event's window snapshots show.
+func (x *exposure) applyChanges(event *schema.Event, data Bytes, wanted func(*schema.Snapshot) bool) error {
 	for i := range event.Snapshots {
 		s := &event.Snapshots[i]
-		if s.Side != schema.SideExposed || s.Part < schema.PartChanged || x.Regions[s.Owner] == nil || !wanted(s) {
+		r, showsChange := x.Regions[s.Owner], s.Side == schema.SideExposed && s.Part >= schema.PartChanged
+		if !showsChange || r == nil || !wanted(s) {
 			continue
 		}
-		r := x.Regions[s.Owner]
 		if s.Offset < 0 || s.Length < 0 || s.Length > r.Size-s.Offset {
-			return errMalformedLook
+			return errors.New("a window snapshot is malformed")
 		}
 		bytes, err := data(s.Data, s.DataLength())
 		if err != nil {
@@ -255,7 +255,8 @@ func (x *exposure) replace(r *region, s *schema.Snapshot, at int64, bytes []byte
 		return
 	}
 	bytes = bytes[at:min(at+schema.BlockSize, s.Length)]
-	if b.Digest = schema.Digest(bytes, s.Offset+at); x.Kept < maxKeptBlocks {
+	b.Digest = schema.Digest(bytes, s.Offset+at)
+	if x.Kept < maxKeptBlocks {
 		b.Bytes, x.Kept = append(b.Bytes[:0], bytes...), x.Kept+1
 	} else {
 		b.Bytes = nil
@@ -269,17 +270,19 @@ func (r *region) patch(s *schema.Snapshot, bytes []byte) {
 	if !changed && len(r.Blocks) < maxKeptBlocks {
 		b.Bytes = make([]byte, min(schema.BlockSize, r.Size-offset))
 	}
-	if b.Digest = s.Digest; s.Offset-offset < int64(len(b.Bytes)) {
+	b.Digest = s.Digest
+	if s.Offset-offset < int64(len(b.Bytes)) {
 		copy(b.Bytes[s.Offset-offset:], bytes)
 	}
 	r.Blocks[offset] = b
 }
 
-// recall returns, and forgets, the changes to a region as the snapshots of a look.
-func (r *region) recall(model schema.Snapshot, write func([]byte) (int64, error)) (snapshots []schema.Snapshot, err error) {
+// takeChanges returns, and forgets, the changes to a region as window snapshots.
+func (r *region) takeChanges(model schema.Snapshot, write func([]byte) (int64, error)) (snapshots []schema.Snapshot, err error) {
 	for _, offset := range slices.Sorted(maps.Keys(r.Blocks)) {
 		b, s := r.Blocks[offset], schema.Snapshot{Owner: model.Owner, Side: schema.SideExposed, Part: schema.PartChanged, Marks: model.Marks}
-		if s.Offset, s.Length, s.Digest = offset, min(schema.BlockSize, r.Size-offset), b.Digest; b.Bytes == nil {
+		s.Offset, s.Length, s.Digest = offset, min(schema.BlockSize, r.Size-offset), b.Digest
+		if b.Bytes == nil {
 			s.Part, b.Bytes = schema.PartChangedDigests, binary.LittleEndian.AppendUint64(nil, b.Digest)
 		}
 		if s.Data, err = write(b.Bytes); err != nil {

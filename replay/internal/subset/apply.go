@@ -1,6 +1,7 @@
-package cut
+package subset
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -9,19 +10,21 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// ErrImpossible is the error for a cut that makes no program.
-var ErrImpossible = errors.New("the cut makes no program")
+// ErrImpossible is the error for a subset that makes no program.
+var ErrImpossible = errors.New("the subset makes no program")
 
-// Apply returns copies of the operations that a cut keeps, for ranks numbered from 0.
-func (p *Program) Apply(c Cut) ([]*script.Op, error) {
+// Apply returns copies of the operations that a subset keeps, for ranks numbered from 0.
+func (p *Program) Apply(c Subset) ([]*script.Op, error) {
 	closure := p.Closure(c)
 	v := newView(c, p.Size)
 	var ops []*script.Op
 	for _, i := range closure {
-		if op := p.Ops[i]; op.Refusal != "" {
+		op := p.Ops[i]
+		if op.Refusal != "" {
 			return nil, fmt.Errorf("%w: it needs %s, but %s", ErrImpossible, op.Name(), op.Refusal)
-		} else if op = v.copy(op); op != nil {
-			ops = append(ops, op)
+		}
+		if kept := v.copy(op); kept != nil {
+			ops = append(ops, kept)
 		}
 	}
 	if v.err != nil {
@@ -41,7 +44,7 @@ func (v *view) copy(original *script.Op) *script.Op {
 	}
 	op.Runs, op.Ends, op.Stores = nil, nil, nil
 	for _, run := range original.Runs {
-		if kept := v.copy(run); kept != nil && (kept.Send != nil || kept.Recv != nil || kept.Is(schema.KindCollective)) {
+		if kept := v.copy(run); kept != nil && (cmp.Or(kept.Send, kept.Recv) != nil || kept.Is(schema.KindCollective)) {
 			op.Runs = append(op.Runs, kept)
 		} else {
 			delete(v.copies, run)
@@ -65,16 +68,26 @@ func (v *view) copy(original *script.Op) *script.Op {
 	return &op
 }
 
-// limit cuts buffers down to the cap. Every member of a meeting comes to the same size by itself.
+// hasOneCount reports whether a call takes a single count for each buffer, which alone decides how much it moves.
+func hasOneCount(operation *schema.Operation) bool {
+	switch {
+	case operation.Variant == schema.VariantReduceScatter, operation.Variant == schema.VariantCollect, operation.Kind == schema.KindWatch:
+		return false
+	case operation.Kind == schema.KindAccess:
+		return operation.Takes(schema.RoleTargetCount) || operation.Takes(schema.RoleCount)
+	}
+	return !slices.ContainsFunc([]schema.Role{schema.RolePartitions, schema.RoleSendCounts, schema.RoleRecvCounts}, operation.Takes)
+}
+
+// limit cuts buffers down to the cap. Every member of a match comes to the same size by itself.
 func (v *view) limit(op *script.Op) {
 	for _, buffer := range []*script.Buffer{op.Send, op.Recv, op.Target} {
-		if v.Cap == 0 || buffer == nil || buffer.Listed == nil && buffer.Size() <= v.Cap {
+		fits := buffer == nil || buffer.Listed == nil && buffer.Size() <= v.Cap
+		if v.Cap == 0 || fits {
 			continue
 		}
-		item, operation := buffer.Type.Layout.Size, op.Operation
-		if buffer.Listed != nil || v.Cap%item != 0 || operation.Variant == schema.VariantReduceScatter || operation.Takes(schema.RolePartitions) ||
-			operation.Variant == schema.VariantCollect || operation.Takes(schema.RoleSendCounts) || operation.Takes(schema.RoleRecvCounts) || operation.Kind == schema.KindWatch ||
-			operation.Kind == schema.KindAccess && !operation.Takes(schema.RoleTargetCount) && !operation.Takes(schema.RoleCount) {
+		item := buffer.Type.Layout.Size
+		if buffer.Listed != nil || v.Cap%item != 0 || !hasOneCount(op.Operation) {
 			v.err = ErrImpossible
 			return
 		}
@@ -89,12 +102,14 @@ func (v *view) limit(op *script.Op) {
 
 // choosePayloads replaces the user's bytes, unless they are wanted or a wait depends on them.
 func (v *view) choosePayloads(op *script.Op) {
+	writesWord := op.Target != nil && op.Signal == nil && op.Target.Size() <= 8
+	isAwaited := op.Exposure != nil && op.Exposure.Usage.Watched && (op.Operation == nil || writesWord)
 	for buffer := range op.Buffers {
 		switch {
 		case op.Signal != nil && buffer == op.Compare:
 		case buffer == op.Recv && op.Operation.Kind != schema.KindLocal:
 			buffer.Fill = script.Leave
-		case op.Exposure != nil && op.Exposure.Usage.Watched && (op.Operation == nil || op.Target != nil && op.Signal == nil && op.Target.Size() <= 8), v.Private:
+		case isAwaited, v.Private:
 		case buffer.Fill == script.Recorded && buffer.Shared:
 			buffer.Fill = script.Leave
 		case buffer.Fill == script.Recorded, buffer.Fill == script.Zero && !op.Exposure.Usage.Numeric:

@@ -1,16 +1,16 @@
-package cut
+package subset
 
 import (
-	"maps"
 	"slices"
 
+	lowered "github.com/verbatim-hpc/verbatim/internal/op"
 	"github.com/verbatim-hpc/verbatim/replay/internal/script"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
 // view is a program as some of its ranks see it.
 type view struct {
-	Cut
+	Subset
 	whole   bool
 	numbers map[int64]int64 // the new number of each world rank that is kept
 	groups  map[*script.Group]*script.Group
@@ -19,8 +19,8 @@ type view struct {
 	err     error
 }
 
-func newView(c Cut, size int) *view {
-	v := &view{Cut: c, whole: len(c.Ranks) == size, numbers: map[int64]int64{}, groups: map[*script.Group]*script.Group{},
+func newView(c Subset, size int) *view {
+	v := &view{Subset: c, whole: len(c.Ranks) == size, numbers: map[int64]int64{}, groups: map[*script.Group]*script.Group{},
 		rebuilt: map[*script.Object]bool{}, copies: map[*script.Op]*script.Op{}}
 	for number, rank := range c.Ranks {
 		v.numbers[int64(rank)] = int64(number)
@@ -43,9 +43,10 @@ func (v *view) group(original *script.Group) *script.Group {
 	}
 	if v.groups[original] == nil {
 		group := *original
-		group.Members, group.Remote = v.renumber(original.Members), v.renumber(original.Remote)
-		group.Rank = int64(len(v.renumber(original.Members[:original.Rank])))
-		if v.groups[original] = &group; len(original.Remote) > 0 && lost(original, &group) {
+		group.Groups = [2]*lowered.Group{{Ranks: v.renumber(original.Groups[0].Ranks)}, {Ranks: v.renumber(original.Groups[1].Ranks)}}
+		group.Rank = int64(len(v.renumber(original.Members()[:original.Rank])))
+		v.groups[original] = &group
+		if original.IsInter() && lost(original, &group) {
 			v.err = ErrImpossible
 		}
 	}
@@ -53,7 +54,7 @@ func (v *view) group(original *script.Group) *script.Group {
 }
 
 func lost(before, after *script.Group) bool {
-	return before != nil && len(before.Members)+len(before.Remote) != len(after.Members)+len(after.Remote)
+	return before != nil && before.Size() != after.Size()
 }
 
 // peer returns a rank of a group in the new numbering, or NoPeer if it is gone.
@@ -71,15 +72,15 @@ func (v *view) project(op *script.Op) bool {
 	if v.whole {
 		return true
 	}
-	before, made, ownerIsGone := op.Group, op.MadeGroup, !v.has(op.Owner)
-	op.Rank, op.Owner = int(v.numbers[int64(op.Rank)]), int(v.numbers[int64(op.Owner)])
+	before, made, targetIsGone := op.Group, op.MadeGroup, !v.has(op.TargetRank)
+	op.Rank, op.TargetRank = int(v.numbers[int64(op.Rank)]), int(v.numbers[int64(op.TargetRank)])
 	op.Group, op.MadeGroup, op.Members = v.group(before), v.group(made), v.renumber(op.Members)
 	peer := op.Peer
 	op.Peer, op.Source = v.peer(before, op.Peer), v.peer(before, op.Source)
 	peerIsGone := op.Peer == schema.NoPeer && peer != schema.NoPeer && op.Operation != nil && op.Operation.Takes(schema.RolePeer)
 	switch {
 	case op.Operation == script.HandOver || op.Operation == script.TakeOver:
-		return !ownerIsGone
+		return !targetIsGone
 	case op.Operation != nil && op.Operation.Layer == schema.LayerUCP:
 		return true
 	case op.Is(schema.KindMessage) || op.Is(schema.KindPartitioned):
@@ -89,7 +90,7 @@ func (v *view) project(op *script.Op) bool {
 		if op.Source == schema.NoPeer {
 			op.Recv, op.AnySource = nil, false
 		}
-		op.Meetings = slices.DeleteFunc(slices.Clone(op.Meetings), func(m script.Meeting) bool { return !v.has(int(m.From)) || !v.has(int(m.To)) })
+		op.Matches = slices.DeleteFunc(slices.Clone(op.Matches), func(m script.Match) bool { return !v.has(int(m.From)) || !v.has(int(m.To)) })
 	case op.Is(schema.KindCreateComm) && op.Operation.Layer == schema.LayerMPI:
 		return v.rebuild(op, lost(before, op.Group) || lost(made, op.MadeGroup))
 	case op.Is(schema.KindCollective):
@@ -139,8 +140,8 @@ func (v *view) narrow(op *script.Op, before *script.Group) {
 		return
 	}
 	for _, buffer := range []*script.Buffer{op.Send, op.Recv} {
-		if buffer != nil && buffer.Repeat == int64(len(before.Members)) {
-			buffer.Repeat = int64(len(op.Group.Members))
+		if buffer != nil && buffer.Repeat == int64(len(before.Members())) {
+			buffer.Repeat = int64(len(op.Group.Members()))
 			buffer.Listed, buffer.Data = ofKept(v, before, buffer.Listed), ofKept(v, before, buffer.Data)
 		}
 	}
@@ -148,7 +149,7 @@ func (v *view) narrow(op *script.Op, before *script.Group) {
 
 func ofKept[T any](v *view, group *script.Group, items []T) (kept []T) {
 	for i, item := range items {
-		if v.has(int(group.Members[i])) {
+		if v.has(int(group.Members()[i])) {
 			kept = append(kept, item)
 		}
 	}
@@ -157,11 +158,5 @@ func ofKept[T any](v *view, group *script.Group, items []T) (kept []T) {
 
 // Set returns ranks in order, each once.
 func Set(lists ...[]int) []int {
-	set := map[int]bool{}
-	for _, list := range lists {
-		for _, item := range list {
-			set[item] = true
-		}
-	}
-	return slices.Sorted(maps.Keys(set))
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(lists...))))
 }

@@ -1,7 +1,7 @@
-// Package cut makes smaller programs out of a job's operations. Whatever is chosen, a cut keeps
+// Package subset makes smaller programs out of a job's operations. Whatever is chosen, a subset keeps
 // messages with their other halves, collective calls whole, and objects with the calls that make,
 // complete and free them, so it is as safe to run as the job.
-package cut
+package subset
 
 import (
 	"slices"
@@ -12,29 +12,29 @@ import (
 
 // Program is all of a job's operations.
 type Program struct {
-	Ops      []*script.Op
-	Size     int // in ranks
-	index    map[*script.Op]int
-	meetings [][]script.Member
-	attends  [][]int // for each operation, its meetings
+	Ops       []*script.Op
+	Size      int // in ranks
+	index     map[*script.Op]int
+	matches   [][]script.Participant
+	matchesOf [][]int // for each operation, its matches
 }
 
 // NewProgram takes operations in the order in which a job's Read shows them.
 func NewProgram(ops []*script.Op, size int) *Program {
-	p := &Program{Ops: ops, Size: size, index: make(map[*script.Op]int, len(ops)), meetings: script.Meetings(ops), attends: make([][]int, len(ops))}
+	p := &Program{Ops: ops, Size: size, index: make(map[*script.Op]int, len(ops)), matches: script.Matches(ops), matchesOf: make([][]int, len(ops))}
 	for i, op := range ops {
 		p.index[op] = i
 	}
-	for at, members := range p.meetings {
+	for at, members := range p.matches {
 		for _, member := range members {
-			p.attends[member.Index] = append(p.attends[member.Index], at)
+			p.matchesOf[member.Index] = append(p.matchesOf[member.Index], at)
 		}
 	}
 	return p
 }
 
-// Cut chooses a part of a program.
-type Cut struct {
+// Subset chooses a part of a program.
+type Subset struct {
 	Roots []int // operations; what they depend on comes with them
 	Ranks []int // in order
 	// Cap is the most bytes in a buffer's segment, or 0.
@@ -45,14 +45,14 @@ type Cut struct {
 	Aligned bool
 }
 
-func (c Cut) has(rank int) bool {
+func (c Subset) has(rank int) bool {
 	_, found := slices.BinarySearch(c.Ranks, rank)
 	return found
 }
 
-// Closure returns the operations that the cut keeps, in order.
-func (p *Program) Closure(c Cut) []int {
-	kept, met := make([]bool, len(p.Ops)), make([]bool, len(p.meetings))
+// Closure returns the operations that the subset keeps, in order.
+func (p *Program) Closure(c Subset) []int {
+	kept, matched := make([]bool, len(p.Ops)), make([]bool, len(p.matches))
 	var closure []int
 	keep := func(i int) {
 		if !kept[i] && c.has(p.Ops[i].Rank) {
@@ -77,46 +77,48 @@ func (p *Program) Closure(c Cut) []int {
 		for _, run := range op.Runs {
 			follow(run.Needs)
 		}
-		for _, at := range p.attends[closure[next]] {
-			for _, member := range p.meetings[at] {
-				if !met[at] && member.Side != script.Peeks {
+		for _, at := range p.matchesOf[closure[next]] {
+			for _, member := range p.matches[at] {
+				if !matched[at] && member.Side != script.Peeks {
 					keep(member.Index)
 				}
 			}
-			met[at] = true
+			matched[at] = true
 		}
 	}
 	slices.Sort(closure)
 	return closure
 }
 
-// isWithin reports whether an operation has anything to do among the cut's ranks.
-func (p *Program) isWithin(i int, c Cut) bool {
+// isWithin reports whether an operation has anything to do among the subset's ranks.
+func (p *Program) isWithin(i int, c Subset) bool {
 	op := p.Ops[i]
 	switch {
 	case op.Refusal != "":
 		return false
 	case op.Target != nil, op.Made != nil && op.Made.Class == script.ClassEndpoint, op.On != nil && op.On.Class == script.ClassEndpoint:
-		return c.has(op.Owner)
+		return c.has(op.TargetRank)
 	case op.Is(schema.KindCollective):
 		return !op.Operation.Takes(schema.RolePeer) || op.Peer < 0 || c.has(int(op.Group.Peers()[op.Peer]))
-	case len(p.attends[i]) == 0 || len(op.Meetings) > 0 && op.Meetings[0].Side == script.Together:
+	case len(p.matchesOf[i]) == 0 || len(op.Matches) > 0 && op.Matches[0].Side == script.Together:
 		return true
 	}
-	return slices.ContainsFunc(p.attends[i], func(at int) bool {
-		return !slices.ContainsFunc(p.meetings[at], func(member script.Member) bool { return !c.has(member.Op.Rank) })
+	return slices.ContainsFunc(p.matchesOf[i], func(at int) bool {
+		return !slices.ContainsFunc(p.matches[at], func(member script.Participant) bool { return !c.has(member.Op.Rank) })
 	})
 }
 
-// Units returns the operations that can be kept or dropped among the cut's ranks: one of each meeting.
-func (p *Program) Units(c Cut) (units []int) {
-	met := make([]bool, len(p.meetings))
+// Units returns the operations that can be kept or dropped among the subset's ranks: one of each match.
+func (p *Program) Units(c Subset) (units []int) {
+	matched := make([]bool, len(p.matches))
 	for i, op := range p.Ops {
-		if !c.has(op.Rank) || isFollower(op) || !p.isWithin(i, c) || slices.ContainsFunc(p.attends[i], func(at int) bool { return met[at] }) && !op.Is(schema.KindProbe) {
+		isUnit := c.has(op.Rank) && !isFollower(op) && p.isWithin(i, c)
+		isCounted := !op.Is(schema.KindProbe) && slices.ContainsFunc(p.matchesOf[i], func(at int) bool { return matched[at] })
+		if !isUnit || isCounted {
 			continue
 		}
-		for _, at := range p.attends[i] {
-			met[at] = met[at] || !op.Is(schema.KindProbe)
+		for _, at := range p.matchesOf[i] {
+			matched[at] = matched[at] || !op.Is(schema.KindProbe)
 		}
 		units = append(units, i)
 	}
@@ -125,11 +127,13 @@ func (p *Program) Units(c Cut) (units []int) {
 
 // isFollower reports whether the operation only ends what another began.
 func isFollower(op *script.Op) bool {
-	if op.Freed != nil && op.Made == nil || len(op.Ends) > 0 || op.Is(schema.KindDetach) || op.Is(schema.KindLock) && op.Operation.Variant == schema.VariantUnlock {
+	switch {
+	case op.Freed != nil && op.Made == nil, len(op.Ends) > 0, op.Is(schema.KindDetach):
 		return true
+	case op.Is(schema.KindLock), op.Is(schema.KindSync) && op.Operation.Layer == schema.LayerMPI:
+		return slices.Contains([]schema.Variant{schema.VariantUnlock, schema.VariantComplete, schema.VariantWait}, op.Operation.Variant)
 	}
-	return op.Is(schema.KindSync) && op.Operation.Layer == schema.LayerMPI &&
-		slices.Contains([]schema.Variant{schema.VariantUnlock, schema.VariantComplete, schema.VariantWait}, op.Operation.Variant)
+	return false
 }
 
 // Find returns the call that an event of a finding is: for a persistent request, its last start by then.
@@ -138,23 +142,26 @@ func (p *Program) Find(rank int, seq, time int64) (index int, found bool) {
 		if op.Rank != rank || op.Operation == nil {
 			continue
 		}
-		if op.Seq == seq && !found || op.Time <= time && slices.ContainsFunc(op.Runs, func(run *script.Op) bool { return run.Seq == seq }) {
+		startsIt := op.Time <= time && slices.ContainsFunc(op.Runs, func(run *script.Op) bool { return run.Seq == seq })
+		if op.Seq == seq && !found || startsIt {
 			index, found = i, true
 		}
 	}
 	return index, found
 }
 
-// Partners returns the ranks that an operation's result depends on, of those that it meets.
+// Partners returns the ranks that an operation's result depends on, of those that it matches.
 func (p *Program) Partners(i int) (ranks []int) {
 	op := p.Ops[i]
-	if ranks = append(ranks, op.Rank); op.Target != nil {
-		ranks = append(ranks, op.Owner)
+	ranks = append(ranks, op.Rank)
+	if op.Target != nil {
+		ranks = append(ranks, op.TargetRank)
 	}
-	for _, at := range p.attends[i] {
-		for _, member := range p.meetings[at] {
+	for _, at := range p.matchesOf[i] {
+		for _, member := range p.matches[at] {
 			part := member.Op
-			if member.Side != script.Together || part.Is(schema.KindCollective) && (part.Reduces() || part.Operation.Takes(schema.RolePeer) && part.IsRoot()) {
+			isRoot := part.Is(schema.KindCollective) && part.Operation.Takes(schema.RolePeer) && part.IsRoot()
+			if member.Side != script.Together || part.Reduces() || isRoot {
 				ranks = append(ranks, part.Rank)
 			}
 		}
@@ -162,10 +169,10 @@ func (p *Program) Partners(i int) (ranks []int) {
 	return ranks
 }
 
-// Attendants returns every rank that an operation meets.
-func (p *Program) Attendants(i int) (ranks []int) {
-	for _, at := range p.attends[i] {
-		for _, member := range p.meetings[at] {
+// Participants returns every rank that an operation matches.
+func (p *Program) Participants(i int) (ranks []int) {
+	for _, at := range p.matchesOf[i] {
+		for _, member := range p.matches[at] {
 			ranks = append(ranks, member.Op.Rank)
 		}
 	}
@@ -190,7 +197,7 @@ func eachRange(op *script.Op, visit func(rank int, low, high int64)) {
 	for _, remote := range []*script.Buffer{op.Target, op.Signal} {
 		if remote != nil {
 			low, high := remote.Bounds()
-			visit(op.Owner, low, high)
+			visit(op.TargetRank, low, high)
 		}
 	}
 	for _, run := range op.Runs {

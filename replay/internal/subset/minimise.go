@@ -1,25 +1,25 @@
-package cut
+package subset
 
 import "slices"
 
 // Minimise drops items for as long as the rest still passes the test: first halves, then ever
-// smaller stretches. When it ends, no single item can go.
+// smaller chunks. When it ends, no single item can go.
 func Minimise(items []int, passes func([]int) bool) []int {
 	if len(items) == 0 || passes(nil) {
 		return nil
 	}
-	for stretch := (len(items) + 1) / 2; ; {
+	for chunk := (len(items) + 1) / 2; ; {
 		before := len(items)
 		for at := 0; at < len(items) && len(items) > 1; {
-			if rest := slices.Concat(items[:at], items[min(at+stretch, len(items)):]); len(rest) > 0 && passes(rest) {
+			if rest := slices.Concat(items[:at], items[min(at+chunk, len(items)):]); len(rest) > 0 && passes(rest) {
 				items = rest
 			} else {
-				at += stretch
+				at += chunk
 			}
 		}
-		if stretch == 1 && len(items) == before {
+		if chunk == 1 && len(items) == before {
 			return items
 		}
-		stretch = max(min(stretch, len(items))/2, 1)
+		chunk = max(min(chunk, len(items))/2, 1)
 	}
 }

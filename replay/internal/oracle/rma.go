@@ -12,20 +12,20 @@ import (
 
 // access is a read or a write of one rank's memory, by any rank.
 type access struct {
-	op            *script.Op
-	origin, owner int
-	runs          []datatype.Run
-	low, high     int64
-	writes        bool
-	remote        bool
-	issued        clock
-	completed     int // on the origin's own clock; 0 while it is not
-	fetched       Value
-	returned      bool
-	checked       bool
-	vouches       *access // the put that it signals for
-	fenced        int     // when the origin last ordered its accesses
-	heard         int     // when the origin made the access by which the owner learned of this one
+	op             *script.Op
+	origin, target int
+	runs           []datatype.Run
+	low, high      int64
+	writes         bool
+	remote         bool
+	issued         clock
+	completed      int // on the origin's own clock; 0 while it is not
+	fetched        Value
+	returned       bool
+	checked        bool
+	signalOf       *access // the put that it signals for
+	fenced         int     // when the origin last ordered its accesses
+	heard          int     // when the origin made the access by which the target learned of this one
 }
 
 func (a *access) precedes(moment clock) bool {
@@ -35,40 +35,42 @@ func (a *access) precedes(moment clock) bool {
 func (a *access) overlaps(other *access) bool { return a.low < other.high && other.low < a.high }
 
 func (a *access) isAtomic() bool {
-	return a.remote && (a.op.Operation.Variant == schema.VariantAtomic || a.vouches != nil)
+	return a.remote && (a.op.Operation.Variant == schema.VariantAtomic || a.signalOf != nil)
 }
 
 // races reports whether a write may come before or after another access of the same memory.
 func (a *access) races(other *access) bool {
 	inOrder := a.isAtomic() && other.isAtomic() && a.origin == other.origin && a.op.Operation.Layer == schema.LayerMPI
 	inOrder = inOrder || a.origin == other.origin && (a.issued[a.origin] < other.fenced || other.issued[a.origin] < a.fenced)
-	return a != other && a.writes && a.overlaps(other) && !inOrder && !a.precedes(other.issued) && !other.precedes(a.issued)
+	conflicts := a != other && a.writes && a.overlaps(other)
+	return conflicts && !inOrder && !a.precedes(other.issued) && !other.precedes(a.issued)
 }
 
 func (r *run) isRaced(reading *access) bool {
-	return reading != nil && slices.ContainsFunc(r.ranks[reading.owner].aimed, func(write *access) bool { return write.races(reading) })
+	return reading != nil && slices.ContainsFunc(r.ranks[reading.target].aimed, func(write *access) bool { return write.races(reading) })
 }
 
-func (r *run) newAccess(own *rank, op *script.Op, owner int, runs []datatype.Run) *access {
-	a := &access{op: op, origin: op.Rank, owner: owner, runs: runs, issued: slices.Clone(own.clock)}
-	a.low, a.high = bounds(runs)
+func (r *run) newAccess(own *rank, op *script.Op, target int, runs []datatype.Run) *access {
+	a := &access{op: op, origin: op.Rank, target: target, runs: runs, issued: slices.Clone(own.clock)}
+	a.low, a.high = datatype.Hull(runs)
 	return a
 }
 
 // write changes memory. What it leaves is not known if another write may come last.
 func (r *run) write(a *access, value Value) {
-	owner := r.ranks[a.owner]
+	target := r.ranks[a.target]
 	a.writes = true
-	for _, earlier := range owner.aimed {
+	for _, earlier := range target.aimed {
 		if !earlier.races(a) {
 			continue
 		}
-		if !earlier.isAtomic() || !a.isAtomic() || earlier.op.Operator != a.op.Operator || !arith.Commutes(a.op.Target.Type.Layout.Uniform, a.op.Operator) {
+		areAlike := earlier.isAtomic() && a.isAtomic() && earlier.op.Operator == a.op.Operator
+		if !areAlike || !arith.Commutes(a.op.Target.Type.Layout.Uniform, a.op.Operator) {
 			value = unknown(int64(len(value.Bytes)))
 		}
 	}
-	owner.write(a.runs, value)
-	owner.aimed = append(owner.aimed, a)
+	target.write(a.runs, value)
+	target.aimed = append(target.aimed, a)
 }
 
 func (r *run) writeLocally(own *rank, op *script.Op, runs []datatype.Run, value Value) {
@@ -81,11 +83,11 @@ func (r *run) writeLocally(own *rank, op *script.Op, runs []datatype.Run, value 
 	r.write(a, value)
 }
 
-// access carries out a put, a get or an atomic at once. When it completes decides only who may look.
+// access carries out a put, a get or an atomic at once. When it completes decides only who may read it.
 func (r *run) access(own *rank, t *transfer) {
-	op, owner := t.op, r.ranks[t.op.Owner]
-	a := r.newAccess(own, op, op.Owner, r.runs(op.Target, 0))
-	a.remote, a.fetched, a.fenced = true, owner.read(a.runs), own.fenced
+	op, target := t.op, r.ranks[t.op.TargetRank]
+	a := r.newAccess(own, op, op.TargetRank, r.runs(op.Target, 0))
+	a.remote, a.fetched, a.fenced = true, target.read(a.runs), own.fenced
 	own.pending = append(own.pending, a)
 	switch {
 	case len(t.source) == 0 || op.Operator == schema.OperatorNoOp:
@@ -114,7 +116,9 @@ func (r *run) covers(op *script.Op, a *access) (local, remote bool) {
 	}
 	if op.Is(schema.KindWait) {
 		return slices.Contains(op.Ends, a.op), false
-	} else if op.On != a.op.On || !op.Is(schema.KindSync) && !op.Is(schema.KindFreeWindow) || op.Operation.Takes(schema.RolePeer) && op.Peer != a.op.Peer {
+	}
+	synchronises := op.On == a.op.On && (op.Is(schema.KindSync) || op.Is(schema.KindFreeWindow))
+	if !synchronises || op.Operation.Takes(schema.RolePeer) && op.Peer != a.op.Peer {
 		return false, false
 	}
 	switch op.Operation.Variant {
@@ -124,7 +128,7 @@ func (r *run) covers(op *script.Op, a *access) (local, remote bool) {
 	return op.Operation.Variant == schema.VariantFlushLocal, false
 }
 
-// completeAccesses is done as a call is entered, so that whoever meets the call knows of it.
+// completeAccesses is done as a call is entered, so that whoever matches the call knows of it.
 func (r *run) completeAccesses(own *rank, op *script.Op) {
 	for _, a := range own.pending {
 		if _, remote := r.covers(op, a); remote && a.completed == 0 {
@@ -155,7 +159,7 @@ func (r *run) accessors(own *rank, op *script.Op) (starts []*transfer) {
 	if !op.Is(schema.KindSync) || op.Operation.Variant != schema.VariantWait || own.epochs[op.On][1] == nil {
 		return nil
 	}
-	for _, members := range own.epochs[op.On][1].meetings {
+	for _, members := range own.epochs[op.On][1].matches {
 		for _, member := range members {
 			if member.Side == script.Receives {
 				starts = append(starts, r.transfer(member.Op))
@@ -179,19 +183,21 @@ func (r *run) returnResults(own *rank, op *script.Op) {
 	})
 }
 
-// checkWrites looks at the writes that are now due in the rank's own memory.
+// checkWrites checks the writes that are now due in the rank's own memory.
 func (r *run) checkWrites(own *rank, op *script.Op) {
-	if op.Operation == nil || op.Is(schema.KindFreeWindow) && op.Freed.Made.Op.Exposure != nil && op.Freed.Made.Op.Exposure.Allocated || op.Is(schema.KindDetach) {
+	freesMemory := op.Is(schema.KindFreeWindow) && op.Freed.Made.Op.Exposure != nil && op.Freed.Made.Op.Exposure.Allocated
+	if op.Operation == nil || freesMemory || op.Is(schema.KindDetach) {
 		return
 	}
 	var seen []*access
 	for _, a := range own.aimed {
-		if !a.remote || a.checked || !a.precedes(own.clock) || r.synchronisesNext(own, op, a) {
+		isDue := a.remote && !a.checked && a.precedes(own.clock)
+		if !isDue || r.synchronisesNext(own, op, a) {
 			continue
 		}
 		a.checked = true
-		if block := a.op.Target.Block; block != nil && r.isFreed(own, block) ||
-			slices.ContainsFunc(seen, func(other *access) bool { return other.low == a.low && other.high == a.high }) || !r.Wanted(a.op) {
+		isRepeat := slices.ContainsFunc(seen, func(other *access) bool { return other.low == a.low && other.high == a.high })
+		if isRepeat || !r.Wanted(a.op) || r.isFreed(own, a.op.Target.Block) {
 			continue
 		}
 		seen = append(seen, a)
@@ -202,17 +208,25 @@ func (r *run) checkWrites(own *rank, op *script.Op) {
 }
 
 func (r *run) isFreed(own *rank, block *script.Object) bool {
-	return slices.ContainsFunc(r.Ops[:r.now], func(op *script.Op) bool {
-		return r.ranks[op.Rank] == own && (op.Freed != nil && op.Freed.Made.Op == block.Made.Op || op.Is(schema.KindDetach) && op.Exposure.Block == block && op.Exposure.Allocated)
+	return block != nil && slices.ContainsFunc(r.Ops[:r.now], func(op *script.Op) bool {
+		frees := op.Freed != nil && op.Freed.Made.Op == block.Made.Op
+		unmaps := op.Is(schema.KindDetach) && op.Exposure.Block == block && op.Exposure.Allocated
+		return r.ranks[op.Rank] == own && (frees || unmaps)
 	})
 }
 
-// synchronisesNext reports whether the owner's next call is the one at which MPI lets it see a write.
+// synchronisesNext reports whether the target's next call is the one at which MPI lets it see a write.
 func (r *run) synchronisesNext(own *rank, op *script.Op, a *access) bool {
-	if len(own.todo) < 2 || op.Is(schema.KindSync) && op.Group != nil && op.Group.ID == a.op.Group.ID {
+	synchronisesWindow := func(call *script.Op) bool {
+		return call.Is(schema.KindSync) && call.Group != nil && call.Group.Scope == a.op.Group.Scope
+	}
+	if a.op.Operation.Layer != schema.LayerMPI || len(own.todo) < 2 || synchronisesWindow(op) {
 		return false
 	}
 	next := r.Ops[own.todo[1]]
-	return next.Is(schema.KindSync) && next.Operation.Layer == schema.LayerMPI && next.Group.ID == a.op.Group.ID &&
-		(next.Operation.Variant == schema.VariantSync || next.Operation.Variant == schema.VariantLock && (next.Peer == next.Group.Rank || next.Peer == schema.Any))
+	if !synchronisesWindow(next) {
+		return false
+	}
+	locksItself := next.Operation.Variant == schema.VariantLock && (next.Peer == next.Group.Rank || next.Peer == schema.Any)
+	return next.Operation.Variant == schema.VariantSync || locksItself
 }

@@ -1,4 +1,4 @@
-package cut
+package subset
 
 import (
 	"math/rand/v2"
