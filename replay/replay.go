@@ -330,7 +330,7 @@ func (s *subject) describeEvent(process *schema.Process, seq int64) string {
 			return nil
 		}
 		text += fmt.Sprintf(", %s at %s", event.Operation.Name, sites[event.Site])
-		return io.EOF
+		return lower.ErrStop
 	})
 	return text
 }

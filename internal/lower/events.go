@@ -7,15 +7,20 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// EachEvent visits a reader's events, each of which is valid only during its visit. A visit that returns io.EOF ends
-// the reading early, and that is no error.
+// ErrStop is what a visit returns to end a reading early. It is not passed on.
+var ErrStop = errors.New("the reading was stopped")
+
+// EachEvent visits a reader's events, each of which is valid only during its visit.
 func EachEvent(events *schema.Reader, visit func(*schema.Event) error) error {
 	for {
 		event, err := events.Next()
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
 		if err == nil {
 			err = visit(event)
 		}
-		if errors.Is(err, io.EOF) {
+		if errors.Is(err, ErrStop) {
 			return nil
 		}
 		if err != nil {

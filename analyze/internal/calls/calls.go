@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"slices"
 
@@ -41,7 +40,7 @@ func Open(trace *schema.Trace, process *schema.Process) (r *Reader, err error) {
 }
 
 // Stop ends a visit early. It is not passed on as an error.
-var Stop = io.EOF
+var Stop = lower.ErrStop
 
 // Rows visits the rows that are not definitions. A row is valid only during its visit.
 func (r *Reader) Rows(visit func(*schema.Event) error) error {

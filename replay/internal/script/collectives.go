@@ -99,7 +99,7 @@ func (r *rank) collective(op *Op) error {
 	}
 	r.prepare(op, op.Seq)
 	if op.Operation.Takes(schema.RoleRequest) {
-		r.file(op)
+		r.addRequest(op)
 	}
 	return nil
 }
@@ -209,7 +209,7 @@ func (r *rank) setOperands(op *Op) (err error) {
 	// The first rank gets nothing from an exclusive scan, but a library may still write there.
 	getsNothing := op.Operation.Variant == schema.VariantExscan && group.Rank == 0
 	if err == nil && getsNothing && op.Flags == 0 {
-		r.spare(op.Recv)
+		r.giveMadeUpAddress(op.Recv)
 	}
 	return err
 }

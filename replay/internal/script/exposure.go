@@ -20,7 +20,7 @@ type Exposure struct {
 
 	window             *Object
 	shadow             map[int64]int64 // for each block that a snapshot has kept, where its bytes are
-	flights            []*flight
+	writes             []*pendingWrites
 	accessesAtSnapshot int64 // how many its rank had made by its last window snapshot
 
 	// Memory that UCP maps.
@@ -29,8 +29,8 @@ type Exposure struct {
 	touches map[int]*touches
 }
 
-// flight is writes of one origin that the target's snapshots may not have caught up with.
-type flight struct {
+// pendingWrites is writes of one origin that the target's snapshots may not have caught up with.
+type pendingWrites struct {
 	Ranges
 	window *sharedWindow
 	// completed is when they were due at the target. An epoch that MPI_Win_complete ends has no such time.
@@ -38,30 +38,30 @@ type flight struct {
 	posted    bool
 }
 
-const inFlight = math.MaxInt64
+const notComplete = math.MaxInt64
 
 func (u *Usage) touches(low, high int64) bool { return u.Accessed && u.low < high && low < u.high }
 
 func (e *Exposure) isWritten(low, high int64) bool {
-	return slices.ContainsFunc(e.flights, func(f *flight) bool { return len(f.Overlapping(low, high)) > 0 })
+	return slices.ContainsFunc(e.writes, func(f *pendingWrites) bool { return len(f.Overlapping(low, high)) > 0 })
 }
 
-// land forgets the flights that were complete at the target's snapshot. What a partial snapshot may have
+// forgetSeenWrites forgets those that were complete at the target's snapshot. What a partial snapshot may have
 // missed is remembered until a whole one.
-func (e *Exposure) land(whole bool, c *call, now int64, together bool) {
-	missed := &flight{Ranges: Ranges{Gap: 1}}
-	e.flights = slices.DeleteFunc(e.flights, func(f *flight) bool {
-		landed := f.completed <= now || together && f.completed != inFlight ||
+func (e *Exposure) forgetSeenWrites(whole bool, c *call, now int64, together bool) {
+	missed := &pendingWrites{Ranges: Ranges{Gap: 1}}
+	e.writes = slices.DeleteFunc(e.writes, func(f *pendingWrites) bool {
+		isSeen := f.completed <= now || together && f.completed != notComplete ||
 			c.Operation.Variant == schema.VariantFence && f.window != nil && f.window.fenced || c.Operation.Variant == schema.VariantWait && f.posted
 		for _, written := range f.List {
-			if landed && !whole {
+			if isSeen && !whole {
 				missed.add(written)
 			}
 		}
-		return landed
+		return isSeen
 	})
 	if len(missed.List) > 0 {
-		e.flights = append(e.flights, missed)
+		e.writes = append(e.writes, missed)
 	}
 }
 
@@ -102,20 +102,20 @@ func (r *rank) expose(op *Op, window *Object, definition *schema.Event, size int
 	r.exposures[definition.Handle] = exposure
 	r.exposed.add(Range{Low: exposure.Start, High: exposure.Start + size, holders: 1})
 	if !allocated && untouched {
-		r.blank(exposure)
+		r.initialise(exposure)
 		r.storeFromSnapshots(true)
 	}
 	return exposure, nil
 }
 
-// withdraw ends the snapshots of an exposure. Its memory stays exposed until the library is told.
-func (r *rank) withdraw(handle int64, exposure *Exposure) {
+// stopSnapshots ends the snapshots of an exposure. Its memory stays exposed until the library is told.
+func (r *rank) stopSnapshots(handle int64, exposure *Exposure) {
 	delete(r.exposures, handle)
 	exposure.shadow = nil
 }
 
-// conceal ends an exposure.
-func (r *rank) conceal(exposure *Exposure) error {
+// unexpose ends an exposure.
+func (r *rank) unexpose(exposure *Exposure) error {
 	if exposure.Size == 0 {
 		return nil
 	}
@@ -129,8 +129,8 @@ func (r *rank) conceal(exposure *Exposure) error {
 	return nil
 }
 
-// reach validates the remote side of an access, and notes it for the target.
-func (r *rank) reach(op *Op, exposure *Exposure, target *Buffer, pending *batch, early bool) error {
+// noteAccess validates the remote side of an access, and notes it for the target.
+func (r *rank) noteAccess(op *Op, exposure *Exposure, target *Buffer, pending *batch, early bool) error {
 	if !sane(target.Address) || !target.Type.Layout.Fits(target.Count) {
 		return errImpossibleBuffer
 	}
@@ -146,10 +146,10 @@ func (r *rank) reach(op *Op, exposure *Exposure, target *Buffer, pending *batch,
 	if r.surveying {
 		exposure.Usage.add(op, target, low-exposure.Start, high-exposure.Start, early)
 	}
-	f := pending.flights[exposure]
+	f := pending.writes[exposure]
 	if f == nil {
-		f = &flight{Ranges: Ranges{Gap: 1}, completed: inFlight, window: pending.window}
-		pending.flights[exposure], exposure.flights = f, append(compacted(exposure.flights), f)
+		f = &pendingWrites{Ranges: Ranges{Gap: 1}, completed: notComplete, window: pending.window}
+		pending.writes[exposure], exposure.writes = f, append(compacted(exposure.writes), f)
 		exposure.open++
 	}
 	if op.Operation.Variant == schema.VariantGet || op.Operator == schema.OperatorNoOp {
@@ -163,15 +163,15 @@ func (r *rank) reach(op *Op, exposure *Exposure, target *Buffer, pending *batch,
 	return nil
 }
 
-// compacted merges completed flights once there are many, as there are if the target takes no snapshot.
-func compacted(flights []*flight) []*flight {
+// compacted merges completed writes once there are many, as there are if the target takes no snapshot.
+func compacted(writes []*pendingWrites) []*pendingWrites {
 	const many = 64
-	if len(flights) == 0 || len(flights)%many != 0 {
-		return flights
+	if len(writes) == 0 || len(writes)%many != 0 {
+		return writes
 	}
-	merged := &flight{Ranges: Ranges{Gap: 1}}
-	flights = slices.DeleteFunc(flights, func(f *flight) bool {
-		if f.completed == inFlight {
+	merged := &pendingWrites{Ranges: Ranges{Gap: 1}}
+	writes = slices.DeleteFunc(writes, func(f *pendingWrites) bool {
+		if f.completed == notComplete {
 			return false
 		}
 		merged.completed = max(merged.completed, f.completed)
@@ -183,7 +183,7 @@ func compacted(flights []*flight) []*flight {
 	if len(merged.List) > many*many {
 		merged.List = []Range{{Low: merged.List[0].Low, High: merged.List[len(merged.List)-1].High}}
 	}
-	return append(flights, merged)
+	return append(writes, merged)
 }
 
 func (u *Usage) add(op *Op, target *Buffer, low, high int64, early bool) {
@@ -204,15 +204,15 @@ func (u *Usage) add(op *Op, target *Buffer, low, high int64, early bool) {
 
 // batch is an origin's accesses to one target that are not complete.
 type batch struct {
-	window  *sharedWindow
-	held    map[int64]int // how many operations pin each address
-	ops     []*Op         // those that have a request too
-	closer  *Link
-	flights map[*Exposure]*flight
+	window *sharedWindow
+	held   map[int64]int // how many operations pin each address
+	ops    []*Op         // those that have a request too
+	closer *Link
+	writes map[*Exposure]*pendingWrites
 }
 
 func newBatch(window *sharedWindow) *batch {
-	return &batch{window: window, held: map[int64]int{}, closer: &Link{}, flights: map[*Exposure]*flight{}}
+	return &batch{window: window, held: map[int64]int{}, closer: &Link{}, writes: map[*Exposure]*pendingWrites{}}
 }
 
 // hold keeps an access's buffers until the batch completes. It does not keep the operation, since
@@ -254,12 +254,12 @@ func (r *rank) completeLocally(op *Op, pending *batch) {
 // completeRemotely notes that the batch's writes are due at their target.
 func (r *rank) completeRemotely(op *Op, pending *batch) {
 	r.completeLocally(op, pending)
-	for exposure, f := range pending.flights {
+	for exposure, f := range pending.writes {
 		exposure.open--
 		f.posted = op.Operation.Variant == schema.VariantComplete
 		if !f.posted {
 			f.completed = max(r.call.Start, r.call.End) + r.process.ClockOffset
 		}
 	}
-	clear(pending.flights)
+	clear(pending.writes)
 }

@@ -89,8 +89,8 @@ func (r *rank) outcome(seq int64) (completion schema.Completion, known bool) {
 	return schema.Completion{Outcome: schema.Outcome(field(0) - 1), Source: field(1), Tag: field(2)}, field(0) != 0
 }
 
-// count pairs the messages of a job that did not finish, to find those whose other half is missing.
-func (p *pass) count(channel Channel, one half) (matched bool) {
+// countMessage pairs the messages of a job that did not finish, to find those whose other half is missing.
+func (p *pass) countMessage(channel Channel, one half) (matched bool) {
 	if !p.surveying || !p.incomplete {
 		return true
 	}
@@ -121,7 +121,7 @@ func (p *pass) findUnmatched() {
 	}
 	for _, r := range p.ranks {
 		for _, one := range slices.SortedFunc(maps.Keys(r.receiving), func(a, b half) int { return int(a.seq - b.seq) }) {
-			if op := r.receiving[one]; op.Source < 0 || op.SourceTag == schema.Any || !p.count(r.incoming(op), one) {
+			if op := r.receiving[one]; op.Source < 0 || op.SourceTag == schema.Any || !p.countMessage(r.incoming(op), one) {
 				p.unmatched[one] = true
 			}
 		}

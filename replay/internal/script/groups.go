@@ -154,7 +154,7 @@ func (r *rank) createComm(op *Op) (err error) {
 		r.objects[definition.Handle] = op.Made
 	}
 	if c.Operation.Takes(schema.RoleRequest) {
-		r.file(op)
+		r.addRequest(op)
 	}
 	return nil
 }

@@ -15,19 +15,19 @@ const maxAddress = 1 << 57
 // MaxBuffer is the most bytes that one call may move.
 const MaxBuffer = 1 << 38
 
-// spareStart is where made-up addresses begin.
-const spareStart = -maxAddress
+// madeUpStart is where made-up addresses begin.
+const madeUpStart = -maxAddress
 
 // memory is what a rank knows of its own.
 type memory struct {
-	blocks    []*Object           // that are alive, by address
-	exposures map[int64]*Exposure // by the handle of their allocation
-	exposed   Ranges
-	pinned    Ranges // that pending operations own
-	spareUsed int64
-	spareSeq  int64   // the call that last took some
-	recent    [64]*Op // operations whose sources the recorder may still be watching
-	exposing  int64
+	blocks      []*Object           // that are alive, by address
+	exposures   map[int64]*Exposure // by the handle of their allocation
+	exposed     Ranges
+	pinned      Ranges // that pending operations own
+	madeUpBytes int64
+	madeUpSeq   int64   // the call that last took some
+	recent      [64]*Op // operations whose sources the recorder may still be watching
+	exposing    int64
 }
 
 func sane(values ...int64) bool {
@@ -76,15 +76,15 @@ func (r *rank) blockAt(address int64) *Object {
 	return nil
 }
 
-// spare gives a buffer that the trace has no address for one of its own.
-func (r *rank) spare(buffer *Buffer) *Buffer {
-	if len(r.pinned.Overlapping(spareStart, spareStart+r.spareUsed)) == 0 && r.spareSeq != r.call.Seq {
-		r.spareUsed = 0
+// giveMadeUpAddress gives a buffer that the trace has no address for one of its own.
+func (r *rank) giveMadeUpAddress(buffer *Buffer) *Buffer {
+	if len(r.pinned.Overlapping(madeUpStart, madeUpStart+r.madeUpBytes)) == 0 && r.madeUpSeq != r.call.Seq {
+		r.madeUpBytes = 0
 	}
-	r.spareSeq, buffer.Address, buffer.Block = r.call.Seq, 0, nil
+	r.madeUpSeq, buffer.Address, buffer.Block = r.call.Seq, 0, nil
 	low, high := buffer.Bounds()
-	buffer.Address = spareStart + r.spareUsed - low
-	r.spareUsed += (high - low + 15) &^ 15
+	buffer.Address = madeUpStart + r.madeUpBytes - low
+	r.madeUpBytes += (high - low + 15) &^ 15
 	return buffer
 }
 
@@ -106,7 +106,7 @@ func (r *rank) removeBlock(block *Object) {
 // inUse reports whether an operation or a peer could still touch the block.
 func (r *rank) inUse(block *Object) bool {
 	end := block.Start + block.Size
-	return block.lent || len(r.pinned.Overlapping(block.Start, end))+len(r.exposed.Overlapping(block.Start, end)) > 0
+	return block.attached || len(r.pinned.Overlapping(block.Start, end))+len(r.exposed.Overlapping(block.Start, end)) > 0
 }
 
 // freeBlock leaks one that is in use.

@@ -78,7 +78,7 @@ func (r *rank) message(op *Op) (err error) {
 	}
 	r.prepare(op, c.Seq)
 	if operation.Takes(schema.RoleRequest) {
-		r.file(op)
+		r.addRequest(op)
 	} else if completion, found := c.completionOf(c.Seq); found {
 		r.received(op, completion)
 	}
@@ -153,7 +153,7 @@ func (r *rank) post(op *Op, one half) {
 	} else if op.Peer >= 0 {
 		channel := r.outgoing(op)
 		r.selfSends[r.index] = r.selfSends[r.index] || channel.To == channel.From
-		r.count(channel, one)
+		r.countMessage(channel, one)
 		op.Matches = append(op.Matches, Match{channel, Sends})
 	}
 	one.side = Receives
@@ -190,7 +190,7 @@ func (r *rank) received(op *Op, completion schema.Completion) {
 		matched.Source, matched.SourceTag = completion.Source, completion.Tag
 	}
 	if !cancelled && isPeer(op, matched.Source) {
-		r.count(r.incoming(&matched), op.half)
+		r.countMessage(r.incoming(&matched), op.half)
 	}
 }
 
@@ -209,7 +209,7 @@ func (r *rank) probe(op *Op) error {
 		return nil
 	}
 	op.Matches = []Match{{r.incoming(op), Receives}}
-	r.count(r.incoming(op), half{side: Receives})
+	r.countMessage(r.incoming(op), half{side: Receives})
 	r.requests[op.Seq] = op.make(ClassMessage)
 	return nil
 }
@@ -227,7 +227,7 @@ func (r *rank) receiveClaimed(op *Op) (err error) {
 	}
 	r.prepare(op, op.Seq)
 	if op.Operation.Takes(schema.RoleRequest) {
-		r.file(op)
+		r.addRequest(op)
 	}
 	return nil
 }

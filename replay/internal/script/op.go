@@ -132,13 +132,13 @@ type Object struct {
 	Worker     *Object      // of an endpoint
 	Peer       lower.Worker // that an endpoint reaches, or that a worker is
 
-	group   *Group
-	window  *window
-	holders int
-	run     *Op    // what a request stands for, while it is active
-	pending *batch // of an endpoint
-	lent    bool   // other ranks may access this block at any time, so it is never freed
-	dead    bool
+	group    *Group
+	window   *window
+	holders  int
+	run      *Op    // what a request stands for, while it is active
+	pending  *batch // of an endpoint
+	attached bool   // other ranks may access this block at any time, so it is never freed
+	dead     bool
 }
 
 // Group is a communicator, a team or a window's members, as one of them sees it.

@@ -147,7 +147,7 @@ func (r *rank) take(event *schema.Event) {
 	}
 	mustNotBlock := r.crossed && !r.surveying && c.Operation.Kind == schema.KindCollective
 	if mustNotBlock && event.Phase&schema.PhaseEntry != 0 {
-		r.postTwin(c)
+		r.postNonblocking(c)
 		if c.detached && event.Phase == schema.PhaseWhole {
 			c.Operation, c.Snapshots, c.Args = schema.Lookup("MPI_Wait"), nil, nil
 		}
@@ -206,17 +206,17 @@ func (r *rank) detachOvertaken(thread int64) {
 		if posts && (c.Thread != thread || c.Operation.Layer == schema.LayerUCP) {
 			r.postAs(c, c.Operation)
 		} else if c.Thread != thread && c.Operation.Kind == schema.KindMessage {
-			r.postTwin(c)
+			r.postNonblocking(c)
 		}
 		r.crossed = r.crossed || c.Thread != thread && c.Operation.Kind == schema.KindCollective && c.Operation.Layer == schema.LayerMPI
 	}
 }
 
-// postTwin posts the nonblocking twin of a blocking MPI call, if it has one.
-func (r *rank) postTwin(c *call) {
+// postNonblocking posts the nonblocking form of a blocking MPI call, if it has one.
+func (r *rank) postNonblocking(c *call) {
 	name, isMPI := strings.CutPrefix(c.Operation.Name, "MPI_")
-	if twin := schema.Lookup("MPI_I" + strings.ToLower(name)); isMPI && twin != nil && c.Operation.Form == schema.FormBlocking {
-		r.postAs(c, twin)
+	if nonblocking := schema.Lookup("MPI_I" + strings.ToLower(name)); isMPI && nonblocking != nil && c.Operation.Form == schema.FormBlocking {
+		r.postAs(c, nonblocking)
 	}
 }
 
@@ -238,7 +238,7 @@ func (r *rank) lower(together bool) {
 		return
 	}
 	r.storeChangedSources()
-	r.excuseCollective()
+	r.noteEarlyWrites()
 	r.storeFromSnapshots(false)
 	for i := range c.defined {
 		if c.isIncidental(&c.defined[i]) {
@@ -340,7 +340,7 @@ func (r *rank) undefine(handle int64) {
 	object := r.objects[handle]
 	delete(r.objects, handle)
 	if exposure := r.exposures[handle]; exposure != nil {
-		r.withdraw(handle, exposure)
+		r.stopSnapshots(handle, exposure)
 	}
 	switch {
 	case object == nil || object.dead || object.Made.Op == nil:

@@ -8,8 +8,8 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// file gives an operation its request.
-func (r *rank) file(op *Op) {
+// addRequest gives an operation its request.
+func (r *rank) addRequest(op *Op) {
 	op.Request = &Object{Class: ClassRequest, Made: Link{op}, Persistent: op.Operation.Form == schema.FormPersistent}
 	r.requests[op.Seq], op.Needs = op.Request, append(op.Needs, &op.Request.Freed, &op.Ended)
 	if !op.Request.Persistent {
@@ -31,7 +31,7 @@ func (r *rank) start(op *Op) error {
 		if request == nil || !request.Persistent || request.run != nil {
 			continue
 		}
-		run, err := r.again(request.Made.Op)
+		run, err := r.newRun(request.Made.Op)
 		if errors.Is(err, errOmitted) {
 			continue
 		} else if err != nil {
@@ -54,8 +54,8 @@ func (r *rank) start(op *Op) error {
 	return nil
 }
 
-// again returns a new run of a persistent operation.
-func (r *rank) again(initial *Op) (*Op, error) {
+// newRun returns a new run of a persistent operation.
+func (r *rank) newRun(initial *Op) (*Op, error) {
 	run := *initial
 	run.Time, run.Matches, run.Needs = r.time, nil, nil
 	for _, side := range []**Buffer{&run.Send, &run.Recv} {
@@ -137,12 +137,12 @@ func (r *rank) cancel(op *Op) error {
 	if !isReceiving || !request.run.cancelled {
 		return errOmitted
 	}
-	accompany(op, request.run)
+	tieToRequest(op, request.run)
 	return nil
 }
 
-// accompany makes a call on an active request go wherever its operation does.
-func accompany(op, run *Op) {
+// tieToRequest makes a call on an active request go wherever its operation does.
+func tieToRequest(op, run *Op) {
 	op.Ends, run.Needs = []*Op{run}, append(run.Needs, &Link{op})
 }
 
@@ -175,6 +175,6 @@ func (r *rank) markReady(op *Op) error {
 			r.keepData(run.started, data[0])
 		}
 	}
-	accompany(op, request.run)
+	tieToRequest(op, request.run)
 	return nil
 }

@@ -112,12 +112,12 @@ func (r *rank) startSHMEM(op *Op) error {
 	object.Name, exposure.Block.Name, exposure.Number, exposure.Made.Op = Statics, Statics, 0, op
 	object.window.parts[r.index], r.objects[allocation.Object] = []*Exposure{exposure}, object
 	r.storeFromSnapshots(true)
-	r.settle(exposure.Usage.Accessed)
+	r.insertBarrier(exposure.Usage.Accessed)
 	return r.started()
 }
 
-// settle keeps peers away until this rank's stores are made, with a barrier that the job did not have.
-func (r *rank) settle(needed bool) {
+// insertBarrier keeps peers away until this rank's stores are made, with a barrier that the job did not have.
+func (r *rank) insertBarrier(needed bool) {
 	op := r.newOp(schema.Lookup("shmem_barrier_all"))
 	op.On, op.Group, op.Flags = r.pes, r.pes.group, schema.FlagQuiet
 	if _, err := r.enterCollective(op, op.Group, terms{}); err == nil && needed {
@@ -125,12 +125,12 @@ func (r *rank) settle(needed bool) {
 	}
 }
 
-func (r *rank) blankSymmetric(op *Op) {
+func (r *rank) initialiseSymmetric(op *Op) {
 	zeroed := op.Operation.Takes(schema.RoleCount)
 	if !zeroed {
-		r.blank(op.Exposure)
+		r.initialise(op.Exposure)
 	}
-	r.settle(!zeroed && op.Exposure.Usage.early)
+	r.insertBarrier(!zeroed && op.Exposure.Usage.early)
 }
 
 func (r *rank) batchOf(op *Op) *batch {
@@ -213,7 +213,7 @@ func (r *rank) useHeap(op *Op) error {
 // The streams have been waited for by then.
 func (r *rank) isAccessed(object *Object) bool {
 	for key, pending := range r.batches {
-		for exposure := range pending.flights {
+		for exposure := range pending.writes {
 			if key[0] != nil && exposure.window.group.Scope == object.group.Scope {
 				return true
 			}
@@ -256,7 +256,7 @@ func segmentOf(op *Op, count int64, stride schema.Role) (segment Segment, err er
 }
 
 func (r *rank) value(segment Segment) *Buffer {
-	return r.spare(&Buffer{Segment: segment, Repeat: 1, ByValue: true})
+	return r.giveMadeUpAddress(&Buffer{Segment: segment, Repeat: 1, ByValue: true})
 }
 
 // remote returns part of a symmetric object in a peer.
@@ -310,7 +310,7 @@ func (r *rank) accessSymmetric(op *Op) (err error) {
 		op.Operation, cmp.Or(op.Send, op.Recv).ByValue = array, false
 	}
 	pending, early := r.batchOf(op), r.objects[c.Object].window.barriers == r.barriers
-	if err := r.reach(op, op.Exposure, op.Target, pending, early); err != nil {
+	if err := r.noteAccess(op, op.Exposure, op.Target, pending, early); err != nil {
 		return err
 	}
 	if where := op.Args[schema.RoleSignal]; operation.Takes(schema.RoleSignal) {
@@ -322,7 +322,7 @@ func (r *rank) accessSymmetric(op *Op) (err error) {
 		if op.Signal, exposure, err = r.remote(op, where[0], where[1], op.Compare.Segment); err != nil {
 			return err
 		}
-		if err := r.reach(op, exposure, op.Signal, pending, r.objects[where[0]].window.barriers == r.barriers); err != nil {
+		if err := r.noteAccess(op, exposure, op.Signal, pending, r.objects[where[0]].window.barriers == r.barriers); err != nil {
 			return err
 		}
 	}
@@ -432,7 +432,7 @@ func (r *rank) watch(op *Op) error {
 	}
 	exposure.Usage.Watched, exposure.Usage.Numeric = true, true
 	// What it waited for has arrived, so whatever changes there next is the target's doing.
-	for _, f := range exposure.flights {
+	for _, f := range exposure.writes {
 		f.remove(op.Compare.Bounds())
 	}
 	op.Holds = c.Handle != 0
@@ -465,8 +465,8 @@ func (o *Op) IsSatisfiedBy(words []byte) bool {
 	return all || !waiting
 }
 
-// excuseCollective notes that peers may have written the call's destination before this rank entered it.
-func (r *rank) excuseCollective() {
+// noteEarlyWrites notes that peers may have written the call's destination before this rank entered it.
+func (r *rank) noteEarlyWrites() {
 	c := r.call
 	isCollective := c.Operation.Layer == schema.LayerSHMEM && c.Operation.Kind == schema.KindCollective
 	if !isCollective || c.Flags&(schema.FlagQueued|schema.FlagInPlace) != 0 || r.objects[c.Recv.Type] == nil {
@@ -479,7 +479,7 @@ func (r *rank) excuseCollective() {
 	low, high := layout.Bounds(count)
 	for _, exposure := range r.exposures {
 		if exposure.Start <= c.Recv.Address && c.Recv.Address < exposure.Start+exposure.Size {
-			exposure.flights = append(compacted(exposure.flights), &flight{Ranges: Ranges{List: []Range{{Low: c.Recv.Address + low, High: c.Recv.Address + high}}}})
+			exposure.writes = append(compacted(exposure.writes), &pendingWrites{Ranges: Ranges{List: []Range{{Low: c.Recv.Address + low, High: c.Recv.Address + high}}}})
 		}
 	}
 }

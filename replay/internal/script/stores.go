@@ -137,9 +137,9 @@ func (r *rank) emitStores(exposure *Exposure, cause *Link, stores ...*Buffer) {
 	r.emit(op)
 }
 
-// blank gives exposed memory the content that snapshots start from: zeros. Without snapshots to say more,
+// initialise gives exposed memory the content that snapshots start from: zeros. Without snapshots to say more,
 // memory that is only copied gets a pattern, in which a misplaced byte shows.
-func (r *rank) blank(exposure *Exposure) {
+func (r *rank) initialise(exposure *Exposure) {
 	buffer := Raw(exposure.Start, exposure.Size, exposure.Block)
 	buffer.Fill = Zero
 	if !r.keepsBytes() && !exposure.Usage.Numeric {
@@ -150,15 +150,15 @@ func (r *rank) blank(exposure *Exposure) {
 	}
 }
 
-// storeAfterCreation blanks memory that a library allocated, unless a peer might have got there first.
+// storeAfterCreation initialises memory that a library allocated, unless a peer might have got there first.
 func (r *rank) storeAfterCreation(op *Op) {
 	e := op.Exposure
 	switch {
 	case e == nil || !e.Allocated || e.Made.Op != op:
 	case op.Operation.Layer == schema.LayerSHMEM:
-		r.blankSymmetric(op)
+		r.initialiseSymmetric(op)
 	case !e.Usage.early:
-		r.blank(e)
+		r.initialise(e)
 	}
 }
 
@@ -185,7 +185,7 @@ func (r *rank) applyExitSnapshots(together bool) {
 		case s.Side != schema.SideExposed || exposure == nil || !s.Has(schema.MarkAtExit):
 		case s.Part == schema.PartCovered:
 			exposure.accessesAtSnapshot = r.released
-			exposure.land(s.Length == exposure.Size, c, c.End+r.process.ClockOffset, together)
+			exposure.forgetSeenWrites(s.Length == exposure.Size, c, c.End+r.process.ClockOffset, together)
 		case !r.surveying:
 			r.applySnapshot(exposure, s, false)
 		}

@@ -199,7 +199,7 @@ func (r *rank) unmapMemory(op *Op) error {
 	for _, rank := range slices.Sorted(maps.Keys(exposure.touches)) {
 		op.Needs = append(op.Needs, r.handOver(rank, r.index))
 	}
-	if exposure.open > 0 || len(r.pinned.Overlapping(exposure.Start, exposure.Start+exposure.Size)) > 0 || r.conceal(exposure) != nil {
+	if exposure.open > 0 || len(r.pinned.Overlapping(exposure.Start, exposure.Start+exposure.Size)) > 0 || r.unexpose(exposure) != nil {
 		return errOmitted
 	}
 	op.Exposure, exposure.Ended.Op, op.Needs = exposure, op, append(op.Needs, &exposure.Made)
@@ -309,7 +309,7 @@ func (r *rank) messageInUCP(op *Op) (err error) {
 			if c.Target.Count < 0 || c.Target.Count > 1<<20 {
 				return errImpossibleBuffer
 			}
-			op.Compare = r.spare(Raw(0, c.Target.Count, nil))
+			op.Compare = r.giveMadeUpAddress(Raw(0, c.Target.Count, nil))
 		}
 		op.Matches = []Match{{r.channelTo(op.On.Peer, op.Tag, active), Sends}}
 	case active && operation != schema.UCPArrival:
@@ -341,7 +341,7 @@ func (r *rank) messageInUCP(op *Op) (err error) {
 		}
 	}
 	r.prepare(op, op.Seq)
-	r.file(op)
+	r.addRequest(op)
 	return nil
 }
 
@@ -413,14 +413,14 @@ func (r *rank) accessInUCP(op *Op) (err error) {
 		return errors.New("it reaches outside its target's mappings")
 	}
 	pending := op.On.pending
-	if err := r.reach(op, op.Exposure, op.Target, pending, false); err != nil {
+	if err := r.noteAccess(op, op.Exposure, op.Target, pending, false); err != nil {
 		return err
 	}
 	r.touch(op.Exposure, op.Target, how)
 	op.Needs, op.Displacement = append(op.Needs, pending.closer), c.Target.Address-op.Exposure.Start
 	r.prepare(op, op.Seq)
 	if op.Operation.Returns == schema.ReturnRequest {
-		r.file(op)
+		r.addRequest(op)
 	} else if op.Operation.Form == schema.FormNonblocking {
 		r.hold(op, pending)
 	}
@@ -493,7 +493,7 @@ func (r *rank) flush(op *Op) error {
 	}
 	for _, endpoint := range r.endpoints {
 		if endpoint == op.On || endpoint.Worker == op.On {
-			for exposure := range endpoint.pending.flights {
+			for exposure := range endpoint.pending.writes {
 				exposure.touches[r.index].count++
 			}
 			endpoint.pending.closer.Op = op
@@ -505,6 +505,6 @@ func (r *rank) flush(op *Op) error {
 		r.endpoints = slices.DeleteFunc(r.endpoints, func(endpoint *Object) bool { return endpoint == op.On })
 		op.Operation, op.On.dead = schema.Lookup("ucp_ep_flush_nbx"), true
 	}
-	r.file(op)
+	r.addRequest(op)
 	return nil
 }

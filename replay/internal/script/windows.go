@@ -91,7 +91,7 @@ func (r *rank) endWindow(op *Op, object *Object) (err error) {
 		r.completeRemotely(op, pending)
 	}
 	for _, exposure := range w.parts[object.group.Rank] {
-		err = errors.Join(err, r.conceal(exposure))
+		err = errors.Join(err, r.unexpose(exposure))
 	}
 	w.parts[object.group.Rank] = nil
 	w.members--
@@ -116,7 +116,7 @@ func (r *rank) attach(op *Op) error {
 		if exposure.Block.Made.Op.Is(schema.KindCreateWindow) {
 			return errors.New("it attaches memory that belongs to another window")
 		}
-		exposure.Block.lent = true
+		exposure.Block.attached = true
 	}
 	op.Needs = append(op.Needs, &exposure.Ended)
 	parts := &op.On.window.parts[op.Group.Rank]
@@ -136,7 +136,7 @@ func (r *rank) detach(op *Op) error {
 	op.Exposure = (*parts)[at]
 	*parts = slices.Delete(*parts, at, at+1)
 	op.Exposure.Ended.Op, op.Needs = op, append(op.Needs, &op.Exposure.Made)
-	return r.conceal(op.Exposure)
+	return r.unexpose(op.Exposure)
 }
 
 func (w *window) batchOf(target int64) *batch {
@@ -188,12 +188,12 @@ func (r *rank) access(op *Op) error {
 		return err
 	}
 	pending := w.batchOf(op.Peer)
-	if err := r.reach(op, op.Exposure, op.Target, pending, w.barriers == r.barriers); err != nil {
+	if err := r.noteAccess(op, op.Exposure, op.Target, pending, w.barriers == r.barriers); err != nil {
 		return err
 	}
 	r.prepare(op, c.Seq)
 	if c.Operation.Takes(schema.RoleRequest) {
-		r.file(op)
+		r.addRequest(op)
 		pending.add(op)
 	} else {
 		r.hold(op, pending)
@@ -216,7 +216,7 @@ func (r *rank) setAccessBuffers(op *Op) (err error) {
 	}
 	op.Target = &Buffer{Segment: target, Repeat: 1}
 	if c.Operation.Takes(schema.RoleCompare) {
-		op.Operator, op.Compare = schema.OperatorCompareSwap, r.spare(&Buffer{Segment: target, Repeat: 1})
+		op.Operator, op.Compare = schema.OperatorCompareSwap, r.giveMadeUpAddress(&Buffer{Segment: target, Repeat: 1})
 	}
 	if c.Operation.Takes(schema.RoleSendBuffer) && (op.Operator != schema.OperatorNoOp || !c.Operation.Takes(schema.RoleRecvBuffer)) {
 		if op.Send, err = r.buffer(op, send, 1); err != nil {
@@ -267,9 +267,9 @@ func (r *rank) synchronise(op *Op) (err error) {
 		err = w.locks[op.Peer].closed(op)
 		delete(w.locks, op.Peer)
 	case schema.VariantStart:
-		w.access, err = opened(op), r.pair(op, Receives)
+		w.access, err = opened(op), r.matchEpochs(op, Receives)
 	case schema.VariantPost:
-		w.exposure, err = opened(op), r.pair(op, Sends)
+		w.exposure, err = opened(op), r.matchEpochs(op, Sends)
 	case schema.VariantComplete:
 		w.access, err = nil, w.access.closed(op)
 	case schema.VariantWait:
@@ -317,8 +317,8 @@ func (e *epoch) closed(op *Op) error {
 	return nil
 }
 
-// pair ties MPI_Win_post to the MPI_Win_start of each rank that it names.
-func (r *rank) pair(op *Op, side Side) error {
+// matchEpochs ties MPI_Win_post to the MPI_Win_start of each rank that it names.
+func (r *rank) matchEpochs(op *Op, side Side) error {
 	group, err := r.lowering.Group(op.Args[schema.RoleMembers])
 	if err == nil {
 		err = r.checkMembers(group)
