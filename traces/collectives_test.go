@@ -118,7 +118,7 @@ func requireCountedAsUnchecked(t *testing.T, job stack.Job) {
 func TestUserDefinedReduction(t *testing.T) {
 	job := reductions(stack.MPICH5, "local", "user_defined")
 	requireCountedAsUnchecked(t, job)
-	// Whatever the operation computes, MPI_Allreduce must give every rank the same.
+	// Whatever the operation computes, MPI_Allreduce must give every rank the same. The operator may be at fault.
 	job.With("flip-bit", "FAULTY_RANK=1").
-		RequireCaught(t, stack.Want{Rule: "wrong-result|wrong-data", Cause: "library|unclear", Call: "MPI_Allreduce"})
+		RequireCaught(t, stack.Want{Rule: "wrong-result", Cause: "unclear", Call: "MPI_Allreduce"})
 }

@@ -10,13 +10,13 @@ import (
 
 func requireInCommon(t *testing.T, report stack.Report, want ...string) {
 	t.Helper()
-	if got := report.Require(t, perhaps(stack.Want{Rule: "wrong-data"})).Common; !slices.Equal(got, want) {
+	if got := report.Require(t, stack.Want{Rule: "wrong-data", Cause: "library"}).Common; !slices.Equal(got, want) {
 		t.Errorf("want in common %q\n%s", want, report)
 	}
 }
 
 func TestAFindingNamesTheSizesAndTheWindowThatAreFaulty(t *testing.T) {
-	job := caseOn(stack.MPICH5, "two_kinds_of_put")
+	job := landingInFences(caseOn(stack.MPICH5, "two_kinds_of_put"))
 	requireInCommon(t, recordCase(t, job.With("flip-bit", "FAULTY_LEAST_BYTES=100")).Check(t),
 		"every one was of 256 bytes or more; of the 60 MPI_Put that passed, 0 were",
 		"every one was on the memory that MPI_Win_allocate exposed at "+stack.Site(t, job.Source, "MPI_Win_allocate(2048")+

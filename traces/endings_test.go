@@ -3,6 +3,7 @@ package traces_test
 import (
 	"errors"
 	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -15,8 +16,12 @@ import (
 func requireStopped(t *testing.T, trace stack.Trace, want ...stack.Rank) {
 	t.Helper()
 	report := trace.Check(t)
-	report.Require(t, stack.Want{Rule: "library-error", Cause: "program|unclear"})
-	if report.Coverage.Checked < 5 || len(report.Ranks) != len(want) {
+	cause := "unclear"
+	if slices.ContainsFunc(want, func(rank stack.Rank) bool { return rank.Call == "MPI_Abort" }) {
+		cause = "program"
+	}
+	report.Require(t, stack.Want{Rule: "library-error", Cause: cause})
+	if report.Coverage.Checked != 2*5 || len(report.Ranks) != len(want) {
 		t.Fatalf("want the five messages checked, and %d ranks\n%s", len(want), report.Result)
 	}
 	text := stack.Verbatim("check", string(trace)).Run(t)

@@ -1,6 +1,7 @@
 package traces_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -63,15 +64,15 @@ func TestMPIProgramsOverUCXAreCleanOnBothLayers(t *testing.T) {
 	})
 }
 
-// requireCountedOnce records an upper layer and UCP, and requires one finding that stands for no more faults than there were.
-func requireCountedOnce(t *testing.T, job stack.Job, upper string, want stack.Want, faults int) {
+// requireCountedOnce records an upper layer and UCP, and requires one finding with one of the counts.
+func requireCountedOnce(t *testing.T, job stack.Job, upper string, want stack.Want, counts ...int) {
 	t.Helper()
 	result, trace := withLayers(upper+",ucp", job).Record(t)
 	result.RequireWrong(t)
 	report := trace.Check(t)
 	report.Require(t, want)
-	if len(report.Findings) != 1 || report.Occurrences() > faults {
-		t.Errorf("want one finding for at most %d faults\n%s", faults, report.Result)
+	if len(report.Findings) != 1 || !slices.Contains(counts, report.Occurrences()) {
+		t.Errorf("want one finding with a count among %v\n%s", counts, report.Result)
 	}
 }
 
@@ -91,16 +92,21 @@ func TestAFaultUnderMPIIsCountedOnceOnTheLowestWrongLayer(t *testing.T) {
 }
 
 func TestAFaultUnderSHMEMIsCountedOnceOnTheLowestWrongLayer(t *testing.T) {
-	for _, c := range []struct{ fault, name, scenario, rule string }{
-		{"ucp-remote-shift", "transfers", "put_and_barrier", "offset-loss"},
-		{"ucp-early-flush", "transfers", "put_and_barrier", "early-completion"},
-		{"ucp-weak-fence", "transfers", "put_fence_and_flag", "ordering"},
-		{"ucp-swap-operands", "atomics", "one_compare_and_swap", "wrong-result"},
-		{"ucp-clobber-neighbour", "atomics", "beside_a_neighbour", "stray-write"},
+	// Both PEs have the fault. A late or stray write may land where its target's snapshots cannot prove it, for one of them.
+	both, oneOrBoth := []int{2}, []int{1, 2}
+	for _, c := range []struct {
+		fault, name, scenario, rule string
+		counts                      []int
+	}{
+		{"ucp-remote-shift", "transfers", "put_and_barrier", "offset-loss", both},
+		{"ucp-early-flush", "transfers", "put_and_barrier", "early-completion", oneOrBoth},
+		{"ucp-weak-fence", "transfers", "put_fence_and_flag", "ordering", oneOrBoth},
+		{"ucp-swap-operands", "atomics", "one_compare_and_swap", "wrong-result", both},
+		{"ucp-clobber-neighbour", "atomics", "beside_a_neighbour", "stray-write", oneOrBoth},
 	} {
 		t.Run(c.fault, func(t *testing.T) {
 			job := withEnv(shmem(stack.OpenSHMEM4, c.name, c.scenario), "MEMORY=0").With(c.fault)
-			requireCountedOnce(t, job, "shmem", inUCP(c.rule, "", ""), 2)
+			requireCountedOnce(t, job, "shmem", inUCP(c.rule, "", ""), c.counts...)
 		})
 	}
 }

@@ -32,13 +32,9 @@ func withOneFault(t *testing.T, job stack.Job, trace stack.Trace, call string, n
 	return recorded(trace, job.Launch(t, "sh", "-c", `LD_PRELOAD="$LD_PRELOAD $0" exec "$@"`, tool))
 }
 
-// flippedIn is the finding for that. A put that lands between its target's calls has the cause "unclear".
+// flippedIn is the finding for that.
 func flippedIn(call string) stack.Want {
-	want := stack.Want{Rule: "wrong-data", Call: call, Says: "one bit is flipped"}
-	if call != "MPI_Put" {
-		want.Cause = "library"
-	}
-	return want
+	return stack.Want{Rule: "wrong-data", Cause: "library", Call: call, Says: "one bit is flipped"}
 }
 
 // The scenarios of long_job.c, and a call that each makes once a round.
@@ -193,7 +189,11 @@ func TestScratchHoldsTheJournalsUntilTheyAreConverted(t *testing.T) {
 	stack.Verbatim("collect", string(trace)).Run(t).RequireOutput(t, "where they ran: 2")
 	stack.Must(t, os.Rename(scratch+".away", scratch))
 	stack.Verbatim("collect", "--wait=10s", string(trace)).Run(t).RequireOutput(t, "converted: 2")
-	if trace.Check(t).RequireChecked(t, 99); bytesIn(t, scratch) > 0 {
+	// The receive that waits for ever is unchecked, if its rank got that far.
+	if coverage := trace.Check(t).Coverage; coverage.Checked != 6*400+4 || coverage.Operations > coverage.Checked+1 {
+		t.Errorf("want each message checked at both ends, got %+v", coverage)
+	}
+	if bytesIn(t, scratch) > 0 {
 		t.Error("scratch is not empty")
 	}
 }

@@ -17,25 +17,52 @@ func TestLongRunsAreCleanAndChecked(t *testing.T) {
 }
 
 func TestFaultsInLongRuns(t *testing.T) {
-	const fences, slots, rounds = 2000, 16, 32770
+	const fences, rounds = 2000, 32770
 	for _, c := range []struct {
 		fault, scenario, rule, call string
-		least                       int
+		faults                      int
 	}{
-		{"flip-bit", "only_puts", "wrong-data", "MPI_Put", fences * 99 / 100},
+		{"flip-bit", "only_puts", "wrong-data", "MPI_Put", fences},
 		{"update-lost", "only_puts", "wrong-data", "MPI_Put", fences},
-		{"put-overrun", "only_puts", "stray-write", "MPI_Put", fences / 4},
-		{"get-lost", "puts_and_gets", "wrong-data", "MPI_Get", fences / 2 * 99 / 100},
-		{"flip-bit", "overwriting", "wrong-data", "MPI_Put", slots},
+		{"put-overrun", "only_puts", "stray-write", "MPI_Put", fences},
 		{"get-lost", "reading_back", "wrong-data", "MPI_Get", rounds / 2},
 	} {
 		t.Run(c.fault+"/"+c.scenario, func(t *testing.T) {
-			_, trace := longRun(c.scenario).With(c.fault, "FAULTY_RANK=0").Record(t)
+			job := longRun(c.scenario).With(c.fault, "FAULTY_RANK=0")
+			if c.scenario != "reading_back" {
+				job = landingInFences(job)
+			}
+			_, trace := job.Record(t)
 			report := trace.Check(t)
-			if report.Require(t, stack.Want{Rule: c.rule, Cause: "library|unclear", Call: c.call}); report.Occurrences() < c.least {
-				t.Errorf("want at least %d faults found\n%s", c.least, report)
+			report.Result.RequireStatus(t, 1)
+			report.RequireAll(t, stack.Want{Rule: c.rule, Cause: "library", Call: c.call})
+			if report.Occurrences() != c.faults {
+				t.Errorf("want %d faults found\n%s", c.faults, report)
 			}
 		})
+	}
+}
+
+func TestNoLostGetPassesBetweenFences(t *testing.T) {
+	const gets = 1000
+	_, trace := landingInFences(longRun("puts_and_gets")).With("get-lost", "FAULTY_RANK=0").Record(t)
+	report := trace.Check(t)
+	report.RequireAll(t, stack.Want{Rule: "wrong-data", Cause: "library", Call: "MPI_Get"})
+	found, unchecked := report.Occurrences(), report.Coverage.Operations-report.Coverage.Checked
+	if found+unchecked != gets || unchecked > 2 {
+		t.Errorf("want each of %d gets found wrong, but for two that may be unchecked\n%s", gets, report)
+	}
+}
+
+// The last put to each slot is seen. Which of the others are depends on when the target takes its snapshots.
+func TestNoWrongPutPassesInALongRunOfOverwrites(t *testing.T) {
+	const slots, rounds = 16, 32770
+	_, trace := longRun("overwriting").With("flip-bit", "FAULTY_RANK=0").Record(t)
+	report := trace.Check(t)
+	report.Require(t, stack.Want{Rule: "wrong-data", Cause: "library", Call: "MPI_Put"})
+	found, unchecked := report.Occurrences(), report.Coverage.Operations-report.Coverage.Checked
+	if found < slots || found+unchecked != rounds {
+		t.Errorf("want each of %d puts found wrong or unchecked, and the last %d found\n%s", rounds, slots, report)
 	}
 }
 
@@ -65,7 +92,7 @@ func TestLongSHMEMRuns(t *testing.T) {
 	longSHMEMRun("reading_back").RequireClean(t).RequireChecked(t, 100)
 	for _, scenario := range []string{"overwriting", "reading_back"} {
 		_, trace := longSHMEMRun(scenario).With("shmem-flip-bit").Record(t)
-		trace.Check(t).Require(t, stack.Want{Rule: "wrong-data", Cause: "library|unclear", Call: "shmem_int_put|shmem_int_get"})
+		trace.Check(t).Require(t, stack.Want{Rule: "wrong-data", Cause: "library", Call: "shmem_int_put"})
 	}
 }
 

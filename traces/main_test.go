@@ -46,6 +46,9 @@ func withMistake(job stack.Job) stack.Job {
 	return job
 }
 
+// landingInFences makes a faulty job's puts land inside their targets' fences, where no store could explain them.
+func landingInFences(job stack.Job) stack.Job { return withEnv(job, "FAULTY_IN_FENCE=1") }
+
 // eightMessages is the smallest job worth recording, on the stack that starts fastest.
 func eightMessages() stack.Job { return program(stack.MPICH4, "stream", "eight_messages") }
 
@@ -98,7 +101,7 @@ func requireEveryWrongCallCaught(t *testing.T, job stack.Job, expected int) {
 	}
 	report := trace.Check(t)
 	for call := range wrong {
-		want := stack.Want{Rule: "wrong-data", Cause: "library|unclear", Call: call}
+		want := stack.Want{Rule: "wrong-data", Cause: "library", Call: call}
 		if reduction.MatchString(call) {
 			want.Rule = "wrong-result"
 		}

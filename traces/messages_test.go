@@ -42,7 +42,7 @@ func requireAsManyFaultsAsTheProgramSaw(t *testing.T, job stack.Job) {
 	result, trace := job.Record(t)
 	result.RequireWrong(t)
 	report := trace.Check(t)
-	report.Require(t, stack.Want{Rule: "wrong-data", Cause: "library|unclear"})
+	report.Require(t, stack.Want{Rule: "wrong-data", Cause: "library"})
 	if report.Occurrences() != len(result.Wrong()) {
 		t.Errorf("the program saw %d faults and check %d\n%s", len(result.Wrong()), report.Occurrences(), report.Result)
 	}
@@ -65,7 +65,7 @@ func TestMessageFaults(t *testing.T) {
 		{"overrun", "eight_messages", onReceive("stray-write")},
 		{"fill-gaps", "into_a_column", onReceive("stray-write")},
 		{"flip-bit", "into_a_column", onReceive("wrong-data")},
-		{"send-fails", "errors_returned", stack.Want{Rule: "library-error", Cause: "library|unclear", Call: "MPI_Send", Warning: true}},
+		{"send-fails", "errors_returned", stack.Want{Rule: "library-error", Cause: "unclear", Call: "MPI_Send", Warning: true}},
 	})
 }
 
@@ -133,8 +133,7 @@ func TestMessageMistakes(t *testing.T) {
 		{"persistent_buffer_changed", blames("buffer-reuse", "MPI_Send_init").AsWarning()},
 		{"collective_buffer_changed", blames("buffer-reuse", "MPI_Iallreduce").AsWarning()},
 		{"computing_beside_the_halo", blames("buffer-reuse", "MPI_Isend").AsWarning()},
-		// No look need fall between the data's arrival and the store, and then the evidence fits either party.
-		{"halo_overwritten", stack.Want{Rule: "buffer-reuse|wrong-data", Cause: "program|unclear", Call: "MPI_Irecv"}},
+		{"halo_overwritten", blames("buffer-reuse", "MPI_Irecv")},
 		{"overlapping_receives", blames("misuse", "MPI_Irecv").AsWarning()},
 		{"receive_into_pending_send", blames("misuse", "MPI_Irecv").AsWarning()},
 		{"room_overstated", blames("misuse", "MPI_Irecv").AsWarning()},

@@ -23,9 +23,17 @@ func TestDamageIsCaughtInEveryKindOfWindow(t *testing.T) {
 			result, trace := program(stack.MPICH5, "windows", kind).With("flip-bit").Record(t)
 			result.RequireWrong(t)
 			report := trace.Check(t)
-			for call, rule := range map[string]string{
-				"MPI_Put": "wrong-data", "MPI_Get": "wrong-data", "MPI_Accumulate": "wrong-result|wrong-data"} {
-				report.Require(t, stack.Want{Rule: rule, Cause: "library|unclear", Call: call})
+			// In shared memory an update may land while the target is outside MPI, and could then be its own store.
+			ofUpdates := "library"
+			if kind == "allocated" {
+				ofUpdates = "library|unclear"
+			}
+			for _, want := range []stack.Want{
+				{Rule: "wrong-data", Cause: "library", Call: "MPI_Get"},
+				{Rule: "wrong-data", Cause: ofUpdates, Call: "MPI_Put"},
+				{Rule: "wrong-result", Cause: ofUpdates, Call: "MPI_Accumulate"},
+			} {
+				report.Require(t, want)
 			}
 		})
 	}
@@ -41,10 +49,9 @@ func TestTransferFaults(t *testing.T) {
 	blames := func(rule, call, says string) stack.Want {
 		return stack.Want{Rule: rule, Cause: "library", Call: call, Says: says}
 	}
-	// Wrong bytes that land while the target is outside MPI could be its own store.
-	damaged := func(rule, call string) stack.Want {
-		return stack.Want{Rule: rule, Cause: "library|unclear", Call: call}
-	}
+	t.Run("flip-bit/put_and_fence", func(t *testing.T) {
+		landingInFences(program(stack.MPICH5, "transfers", "put_and_fence")).With("flip-bit").RequireCaught(t, blames("wrong-data", "MPI_Put", ""))
+	})
 	requireFaultsCaught(t, stack.MPICH5, "transfers", []faultCase{
 		{"put-shift", "put_and_fence", blames("offset-loss", "MPI_Put", "8 bytes early")},
 		{"put-shift", "put_and_unlock", blames("offset-loss", "MPI_Put", "8 bytes early")},
@@ -52,15 +59,14 @@ func TestTransferFaults(t *testing.T) {
 		{"update-lost", "put_and_fence", blames("wrong-data", "MPI_Put", "")},
 		{"update-lost", "put_and_complete", blames("wrong-data", "MPI_Put", "")},
 		{"update-lost", "put_and_unlock", blames("wrong-data", "MPI_Put", "")},
-		{"update-lost", "accumulate_and_fence", blames("wrong-result|wrong-data", "MPI_Accumulate", "")},
-		{"flip-bit", "put_and_fence", damaged("wrong-data", "MPI_Put")},
+		{"update-lost", "accumulate_and_fence", blames("wrong-result", "MPI_Accumulate", "")},
 		{"flip-bit", "get_and_fence", blames("wrong-data", "MPI_Get", "")},
 		{"get-lost", "get_and_fence", blames("wrong-data", "MPI_Get", "")},
 		{"get-from-base", "get_and_fence", blames("offset-loss", "MPI_Get", "")},
 		{"accumulate-from-base", "accumulate_and_fence", blames("offset-loss", "MPI_Accumulate", fromBase)},
 		{"accumulate-to-base", "accumulate_and_unlock", blames("offset-loss", "MPI_Accumulate", toBase)},
 		{"early-flush", "put_flush_and_notify", blames("early-completion", "MPI_Put", "arrived later")},
-		{"early-flush", "put_flush_and_get", blames("early-completion", "MPI_Put|MPI_Get", "")},
+		{"early-flush", "put_flush_and_get", blames("early-completion", "MPI_Put", "")},
 		{"early-fence", "put_and_fence", blames("early-completion", "MPI_Put", "arrived later")},
 		{"late-source-read", "put_and_flush_local", blames("early-completion", "MPI_Put", "")},
 		{"late-get", "get_and_flush_local", blames("early-completion", "MPI_Get", "arrived later")},
@@ -79,7 +85,7 @@ func TestALargeWindowHardlyWrittenLeavesASmallTrace(t *testing.T) {
 	const windowBytes = 64 << 20
 	job := program(stack.MPICH5, "transfers", "large_window_hardly_written")
 	trace, size := job.RecordRight(t), 0
-	trace.Check(t).RequireClean(t).RequireChecked(t, 99)
+	trace.Check(t).RequireClean(t).RequireChecked(t, 100)
 	for _, contents := range trace.Files(t) {
 		size += len(contents)
 	}
@@ -93,7 +99,7 @@ func TestContendedAtomicsAreClean(t *testing.T) {
 	stack.Each(t, stack.Families, func(t *testing.T, on stack.Stack) {
 		onRanks(3, program(on, "atomics")).CheckRight(t).RequireNoFinding(t)
 		withEnv(program(on, "atomics", "counter", "posted_and_fetching"), "ROUNDS=5000").
-			RequireClean(t).RequireChecked(t, 99)
+			RequireClean(t).RequireChecked(t, 100)
 	})
 }
 
@@ -103,7 +109,7 @@ func TestBrokenAtomics(t *testing.T) {
 		{"split-fetch-add", "counter", lostUpdate},
 		{"split-compare-swap", "elections", stack.Want{Rule: "atomicity", Cause: "library", Call: "MPI_Compare_and_swap"}},
 		{"reorder-updates", "ordered_replacements",
-			stack.Want{Rule: "ordering|atomicity", Cause: "library", Call: "MPI_Accumulate"}},
+			stack.Want{Rule: "ordering", Cause: "library", Call: "MPI_Accumulate"}},
 	})
 	t.Run("digest", func(t *testing.T) {
 		atLevel("digest", program(stack.MPICH5, "atomics", "counter")).With("split-fetch-add").RequireCaught(t, lostUpdate)
@@ -137,7 +143,6 @@ func TestTheOwnersOwnStoresRaiseNoAlarm(t *testing.T) {
 func TestOneSidedMistakes(t *testing.T) {
 	stack.Each(t, stack.Debian, func(t *testing.T, on stack.Stack) { program(on, "window_mistakes").RequireClean(t) })
 	race := stack.Want{Rule: "race", Cause: "program"}
-	store := stack.Want{Rule: "race|buffer-reuse", Cause: "program", Call: "MPI_Put"}
 	misuse := stack.Want{Rule: "misuse", Cause: "program", Call: "MPI_Put"}
 	requireMistakesCaught(t, stack.MPICH4, "window_mistakes", []mistakeCase{
 		{"overlapping_puts", race},
@@ -148,8 +153,8 @@ func TestOneSidedMistakes(t *testing.T) {
 		{"get_before_the_put_completes", race.AsWarning()},
 		{"handed_over_without_a_flush", race},
 		{"handed_over_too_early", race},
-		{"put_source_changed", store.AsWarning()},
-		{"store_where_a_put_lands", store},
+		{"put_source_changed", stack.Want{Rule: "buffer-reuse", Cause: "program", Call: "MPI_Put", Warning: true}},
+		{"store_where_a_put_lands", stack.Want{Rule: "race", Cause: "program", Call: "MPI_Put"}},
 		{"outside_an_epoch", misuse},
 		{"past_the_end_of_the_window", misuse},
 	})

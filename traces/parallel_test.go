@@ -41,9 +41,9 @@ func requireSameReport(t *testing.T, serial, parallel stack.Result) {
 func TestAParallelCheckGivesTheReportOfOneProcess(t *testing.T) {
 	trace := synthesize(t, synthetic.Job{Ranks: 12, Steps: 600, Step: synthetic.Halo, FaultEvery: 500})
 	serial := trace.Check(t)
-	serial.Require(t, stack.Want{Rule: "wrong-data", Call: "MPI_Irecv"})
-	serial.Require(t, stack.Want{Rule: "wrong-result", Call: "MPI_Allreduce"})
-	serial.Require(t, stack.Want{Rule: "wrong-result", Call: "MPI_Scan"})
+	serial.Require(t, stack.Want{Rule: "wrong-data", Cause: "library", Call: "MPI_Irecv"})
+	serial.Require(t, stack.Want{Rule: "wrong-result", Cause: "library", Call: "MPI_Allreduce"})
+	serial.Require(t, stack.Want{Rule: "wrong-result", Cause: "library", Call: "MPI_Scan"})
 	serial.RequireChecked(t, 100)
 	stack.Each(t, []stack.Stack{stack.OpenMPI4, stack.MPICH4, stack.OpenMPI5, stack.MPICH5}, func(t *testing.T, on stack.Stack) {
 		requireSameReport(t, serial.Result, checkUnder(t, on, 3, trace))
@@ -134,9 +134,8 @@ func TestNoWrongPutPassesInALongRunOrInALargeJob(t *testing.T) {
 		job.FaultEvery, job.Injected = 37, &atomic.Int64{}
 		report := synthesize(t, job).Check(t)
 		report.Require(t, stack.Want{Rule: "wrong-data", Cause: "library", Call: "MPI_Put"})
-		// One wrong byte in 256 is that of the next put, which may have begun to land.
 		injected, unchecked := int(job.Injected.Load()), report.Coverage.Operations-report.Coverage.Checked
-		if report.Occurrences()+unchecked != injected || unchecked > injected/128 || len(report.Findings) != 1 {
+		if report.Occurrences() != injected || unchecked > 0 || len(report.Findings) != 1 {
 			t.Errorf("of %d faults, %d findings have %d, and %d puts are unchecked", injected, len(report.Findings), report.Occurrences(), unchecked)
 		}
 	}

@@ -36,7 +36,7 @@ func TestSelftestIsCleanOnMPICH5(t *testing.T) {
 	// In parts, so that a busy machine does not run into the time limit of one command.
 	for _, suites := range []string{"messages,collectives,reductions", "windows", "atomics,ucp"} {
 		report, left := selftest(t, stack.MPICH5, "--suite", suites)
-		report.RequireClean(t).RequireChecked(t, 99)
+		report.RequireClean(t).RequireChecked(t, 100)
 		if report.Coverage.Operations < 500 || len(left) > 0 {
 			t.Errorf("want hundreds of operations and no files left, got %+v and %v", report.Coverage, left)
 		}

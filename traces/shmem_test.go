@@ -22,14 +22,14 @@ func inSHMEM(rule, call, says string) stack.Want {
 	return stack.Want{Rule: rule, Cause: "library", Layer: "shmem", Call: call, Says: says}
 }
 
-// What stays unchecked is mostly writes that the owner or a later write replaced before any look.
+// What stays unchecked is mostly writes that the owner or a later write replaced before any look, which depends on timing.
 func TestSHMEMProgramsAreCleanAndChecked(t *testing.T) {
 	for _, c := range []struct {
 		name           string
 		ranks, percent int
 	}{
-		{"transfers", 2, 90}, {"atomics", 3, 70}, {"collectives", 4, 70}, {"random", 3, 85},
-		{"threads", 2, 95}, {"with_mpi", 2, 60}, {"mistakes", 2, 50},
+		{"transfers", 2, 98}, {"atomics", 3, 100}, {"collectives", 4, 100}, {"random", 3, 90},
+		{"threads", 2, 100}, {"with_mpi", 2, 100}, {"mistakes", 2, 98},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			stack.Each(t, stack.FirstOf(1, stack.OpenSHMEM4, stack.OpenSHMEM5), func(t *testing.T, on stack.Stack) {
@@ -44,7 +44,7 @@ func TestSHMEMProgramsAreCleanAndChecked(t *testing.T) {
 
 // Open MPI 5.0.11 really does give a lock to two PEs at once, in about half of the runs.
 func TestSHMEMLocks(t *testing.T) {
-	onRanks(3, shmem(stack.OpenSHMEM4, "locks")).RequireClean(t).WithoutLibrarysOwn().RequireChecked(t, 90)
+	onRanks(3, shmem(stack.OpenSHMEM4, "locks")).RequireClean(t).WithoutLibrarysOwn().RequireChecked(t, 100)
 	if result, trace := onRanks(3, shmem(stack.OpenSHMEM5, "locks", "locked")).Record(t); len(result.Wrong()) > 0 {
 		trace.Check(t).Require(t, inSHMEM("atomicity", "shmem_set_lock", "held"))
 	}
@@ -55,7 +55,7 @@ func TestSHMEMWaitsOrderAndOwnersStoresRaiseNoAlarm(t *testing.T) {
 		"handed_over_by_tests", "handed_over_by_deprecated_waits", "handed_over_by_loads", "handed_over_by_fetches",
 		"awaited_and_wiped", "polled_and_wiped", "gathered_by_a_count", "stored_and_announced",
 		"stored_through_a_pointer", "mailbox_consumed_in_place")
-	onRanks(3, job).CheckRight(t).WithoutExcusedMismatches().RequireNoFinding(t).WithoutLibrarysOwn().RequireChecked(t, 50)
+	onRanks(3, job).CheckRight(t).WithoutExcusedMismatches().RequireNoFinding(t).WithoutLibrarysOwn().RequireChecked(t, 80)
 	atLevel("digest", job).CheckRight(t).WithoutExcusedMismatches().RequireNoFinding(t)
 }
 
@@ -66,9 +66,9 @@ func TestSHMEMTransferFaults(t *testing.T) {
 		{"shmem-remote-shift", "one_get", inSHMEM("offset-loss", get, "")},
 		{"shmem-remote-shift", "put_and_barrier", inSHMEM("offset-loss", put, "8 bytes early")},
 		{"shmem-lose-data", "put_and_barrier", inSHMEM("wrong-data", put, "")},
-		{"shmem-flip-bit", "put_and_barrier", perhaps(inSHMEM("wrong-data", put, ""))},
+		{"shmem-flip-bit", "put_and_barrier", inSHMEM("wrong-data", put, "")},
 		{"shmem-wrong-pe", "one_get", inSHMEM("wrong-data", get, "")},
-		{"shmem-ignore-stride", "strided", perhaps(inSHMEM("wrong-data|offset-loss", "shmem_int_iput", ""))},
+		{"shmem-ignore-stride", "strided", inSHMEM("offset-loss", "shmem_int_iput", "")},
 		{"shmem-early-quiet", "put_quiet_and_sync", inSHMEM("early-completion", put, "arrived later")},
 		{"shmem-early-quiet", "nonblocking_get", inSHMEM("early-completion", "shmem_int_get_nbi", "arrived later")},
 		{"shmem-early-barrier", "put_and_barrier", inSHMEM("early-completion", put, "arrived later")},
@@ -100,7 +100,7 @@ func TestSHMEMAtomicFaults(t *testing.T) {
 		trace.Check(t).Require(t, inSHMEM("atomicity", "shmem_set_lock", "held"))
 	})
 	requireFaultsCaught(t, stack.OpenSHMEM4, "shmem/waits", []faultCase{
-		{"shmem-early-wait", "one_wait", inSHMEM("wrong-result|early-completion", "shmem_int_wait_until", "")},
+		{"shmem-early-wait", "one_wait", inSHMEM("early-completion", "shmem_int_wait_until", "")},
 	})
 }
 

@@ -17,17 +17,17 @@ func inUCP(rule, call, says string) stack.Want {
 	return stack.Want{Rule: rule, Cause: "library", Layer: "ucp", Call: call, Says: says}
 }
 
-// Wrong bytes that fit no hypothesis, and appear between calls, could be the program's own store.
-func perhaps(want stack.Want) stack.Want {
-	want.Cause = "library|unclear"
-	return want
-}
-
-// What stays unchecked: generic datatypes, messages that nobody takes, and writes that the owner or a later
-// write replaced before any look.
+// What stays unchecked: generic datatypes, messages that nobody takes, freed requests, failed calls, and writes that the
+// owner or a later write replaced before any look. Where the number depends on timing or on the transport, it has a bound.
 func TestUCPProgramsAreCleanAndChecked(t *testing.T) {
-	for name, percent := range map[string]int{"tagged": 98, "active_messages": 99, "streams": 100, "connections": 99,
-		"transfers": 90, "mistakes": 90, "random": 85, "oddities": 85} {
+	for name, unchecked := range map[string]int{"active_messages": 2, "streams": 0, "connections": 0, "mistakes": 0, "oddities": 16} {
+		t.Run(name, func(t *testing.T) {
+			stack.Each(t, stack.FirstOf(1, stack.EveryUCX...), func(t *testing.T, on stack.Stack) {
+				ucp(on, name).CheckRight(t).RequireNoFinding(t).RequireUnchecked(t, unchecked)
+			})
+		})
+	}
+	for name, percent := range map[string]int{"tagged": 98, "transfers": 98, "random": 90} {
 		t.Run(name, func(t *testing.T) {
 			stack.Each(t, stack.FirstOf(1, stack.EveryUCX...), func(t *testing.T, on stack.Stack) {
 				ucp(on, name).CheckRight(t).RequireNoFinding(t).RequireChecked(t, percent)
@@ -36,7 +36,7 @@ func TestUCPProgramsAreCleanAndChecked(t *testing.T) {
 	}
 	t.Run("owner_stores", func(t *testing.T) {
 		stack.Each(t, stack.FirstOf(1, stack.EveryUCX...), func(t *testing.T, on stack.Stack) {
-			ucp(on, "owner_stores").CheckRight(t).WithoutExcusedMismatches().RequireNoFinding(t).RequireChecked(t, 40)
+			ucp(on, "owner_stores").CheckRight(t).WithoutExcusedMismatches().RequireNoFinding(t).RequireChecked(t, 70)
 		})
 	})
 }
@@ -59,7 +59,7 @@ func TestUCPWithDigestsOnly(t *testing.T) {
 
 func TestUCPEndpointsFromSocketAddressesArePaired(t *testing.T) {
 	stack.Each(t, stack.FirstOf(1, stack.UCX.OverTCP(), stack.NewUCX.OverTCP()), func(t *testing.T, on stack.Stack) {
-		onRanks(3, ucp(on, "listener")).RequireClean(t).RequireChecked(t, 95)
+		onRanks(3, ucp(on, "listener")).RequireClean(t).RequireChecked(t, 100)
 	})
 }
 
@@ -104,7 +104,7 @@ func TestUCPAtomicsAreCleanAndChecked(t *testing.T) {
 	stack.Each(t, stack.EveryUCX, func(t *testing.T, on stack.Stack) {
 		onRanks(3, ucp(on, "atomics", "side_by_side", "one_compare_and_swap", "beside_a_neighbour", "every_completion",
 			"reply_over_the_operand", "legacy_calls", "blocking_calls", "counter", "spin_lock")).
-			RequireClean(t).RequireChecked(t, 60)
+			RequireClean(t).RequireChecked(t, 97)
 	})
 }
 
@@ -154,7 +154,7 @@ func TestUCPMessageFaults(t *testing.T) {
 		{"ucp-flip-bit", "in_the_librarys_buffers", inUCP("wrong-data", "ucp_stream_recv_data_nb", "")},
 		{"ucp-source-shift", "one_piece", inUCP("offset-loss", stream, "")},
 		{"ucp-destination-shift", "one_piece", inUCP("offset-loss", stream, "8 bytes early")},
-		{"ucp-overtake", "joined", inUCP("ordering|wrong-data|offset-loss", stream, "")},
+		{"ucp-overtake", "joined", inUCP("wrong-data", stream, "")},
 	})
 }
 
@@ -167,11 +167,11 @@ func TestUCPTransferFaults(t *testing.T) {
 		{"ucp-remote-shift", "one_get", inUCP("offset-loss", get, "")},
 		{"ucp-lose-data", "put_over_older_data", inUCP("wrong-data", put, "")},
 		{"ucp-lose-data", "one_get", inUCP("wrong-data", get, "")},
-		{"ucp-flip-bit", "put_flush_and_notify", perhaps(inUCP("wrong-data", put, ""))},
+		{"ucp-flip-bit", "put_flush_and_notify", inUCP("wrong-data", put, "")},
 		{"ucp-flip-bit", "one_get", inUCP("wrong-data", get, "")},
 		{"ucp-early-flush", "put_flush_and_notify", inUCP("early-completion", put, "arrived later")},
 		{"ucp-early-flush", "put_and_flush_worker", inUCP("early-completion", put, "arrived later")},
-		{"ucp-early-flush", "put_flush_and_get", inUCP("early-completion", put+"|"+get, "")},
+		{"ucp-early-flush", "put_flush_and_get", inUCP("early-completion", put, "")},
 		{"ucp-late-source-read", "source_reused_before_the_flush", inUCP("early-completion", put, "")},
 		{"ucp-late-get", "one_get", inUCP("early-completion", get, "arrived later")},
 		{"ucp-weak-fence", "put_fence_and_flag", inUCP("ordering", put, "")},
@@ -193,7 +193,7 @@ func TestUCPAtomicFaults(t *testing.T) {
 		{"ucp-swap-operands", "legacy_calls", inUCP("wrong-result", "ucp_atomic_fetch_nb", "")},
 		{"ucp-clobber-neighbour", "beside_a_neighbour", inUCP("stray-write", atomic, "")},
 		{"ucp-widen-atomic", "beside_a_neighbour", inUCP("stray-write", atomic, "")},
-		{"ucp-fetch-new-value", "every_completion", inUCP("wrong-result|atomicity", atomic, "")},
+		{"ucp-fetch-new-value", "every_completion", inUCP("wrong-result", atomic, "")},
 		{"ucp-split-fetch-add", "counter", inUCP("atomicity", atomic, "")},
 	})
 }

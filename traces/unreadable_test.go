@@ -21,9 +21,9 @@ func TestPagesThatCannotBeReadDoNotHarmTheJob(t *testing.T) {
 
 func TestAFaultBesideAGuardPageIsFound(t *testing.T) {
 	job := unreadable("guard_page", "in_a_large_window")
-	result, trace := job.With("flip-bit").Record(t)
+	result, trace := landingInFences(job).With("flip-bit").Record(t)
 	report := trace.Check(t)
-	report.Require(t, perhaps(stack.Want{Rule: "wrong-data", Call: "MPI_Put"}))
+	report.Require(t, stack.Want{Rule: "wrong-data", Cause: "library", Call: "MPI_Put"})
 	if puts := 2 * 2 * 4 * 2; report.Occurrences() != puts {
 		t.Errorf("want all %d puts found wrong\n%s\n%s", puts, report, result)
 	}

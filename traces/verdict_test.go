@@ -86,10 +86,10 @@ func TestALostPutIsFoundWhereverTheRanksRan(t *testing.T) {
 }
 
 func TestHealthySHMEMIsCleanHoweverTheHostsClocksDiffer(t *testing.T) {
-	for _, name := range []string{"random", "locks"} {
+	for name, percent := range map[string]int{"random": 90, "locks": 100} {
 		trace := onRanks(3, shmem(stack.OpenSHMEM4, name)).RecordRight(t)
 		for _, skew := range clockSkews {
-			trace.OnSeparateHosts(t, skew).Check(t).RequireNoFinding(t).WithoutLibrarysOwn().RequireChecked(t, 85)
+			trace.OnSeparateHosts(t, skew).Check(t).RequireNoFinding(t).WithoutLibrarysOwn().RequireChecked(t, percent)
 		}
 	}
 }

@@ -4,8 +4,6 @@
 
 #include <string.h>
 
-enum { MOST_HELD = 4096 };
-
 static struct update held[MOST_HELD];
 static int held_count, held_over_a_fence;
 
@@ -57,6 +55,7 @@ static int deliver_gets(int error) {
 }
 
 int MPI_Win_fence(int assertions, MPI_Win window) {
+    updates_enter_fence();
     release_oldest(fault_is("early-fence") ? held_over_a_fence : held_count);
     held_over_a_fence = held_count;
     return deliver_gets(PMPI_Win_fence(assertions, window));

@@ -58,7 +58,11 @@ struct update {
     MPI_Win window;
 };
 
+enum { MOST_HELD = 4096 };
+
 int update_issue(struct update update);
+/* Issues the updates that FAULTY_IN_FENCE has deferred, once every rank has entered the fence. */
+void updates_enter_fence(void);
 
 /* epochs.c */
 

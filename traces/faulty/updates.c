@@ -50,6 +50,29 @@ static int issue_with_fault(struct update update) {
     return update_issue(update);
 }
 
+static struct update deferred[MOST_HELD];
+static int deferred_count;
+
+static bool updates_wait_for_the_fence(void) { return fault_parameter("FAULTY_IN_FENCE", 0); }
+
+static int issue_or_defer(struct update update) {
+    if (!updates_wait_for_the_fence() || deferred_count == MOST_HELD)
+        return issue_with_fault(update);
+    deferred[deferred_count++] = update;
+    return MPI_SUCCESS;
+}
+
+/* Bytes that land while their target runs its own code could be its own store. Behind a barrier that the
+ * recorder does not see, every target is inside the program's fence. */
+void updates_enter_fence(void) {
+    if (!updates_wait_for_the_fence())
+        return;
+    PMPI_Barrier(MPI_COMM_WORLD);
+    for (int i = 0; i < deferred_count; i++)
+        issue_with_fault(deferred[i]);
+    deferred_count = 0;
+}
+
 #define UPDATE(op)                                                                                           \
     (struct update) {                                                                                        \
         region_of(source, count, type), target, displacement, target_count, target_type, op, window          \
@@ -57,12 +80,12 @@ static int issue_with_fault(struct update update) {
 
 int MPI_Put(const void *source, int count, MPI_Datatype type, int target, MPI_Aint displacement,
             int target_count, MPI_Datatype target_type, MPI_Win window) {
-    return issue_with_fault(UPDATE(MPI_OP_NULL));
+    return issue_or_defer(UPDATE(MPI_OP_NULL));
 }
 
 int MPI_Accumulate(const void *source, int count, MPI_Datatype type, int target, MPI_Aint displacement,
                    int target_count, MPI_Datatype target_type, MPI_Op op, MPI_Win window) {
-    return issue_with_fault(UPDATE(op));
+    return issue_or_defer(UPDATE(op));
 }
 
 static bool fault_is_in_accumulates(void) {

@@ -26,12 +26,30 @@ int MPI_Bcast(void *buffer, int count, MPI_Datatype type, int root, MPI_Comm com
     return result;
 }
 
+/* The put that was spoiled, until the next fence issues it. */
+static struct {
+    int values[64], count, target;
+    MPI_Aint displacement;
+} spoiled;
+
 int MPI_Put(const void *origin, int count, MPI_Datatype type, int target, MPI_Aint displacement,
             int target_count, MPI_Datatype target_type, MPI_Win window) {
-    static int spoiled[64];
-    if (is_due("MPI_Put")) {
-        origin = memcpy(spoiled, origin, count * sizeof(int));
-        spoiled[0] ^= 1;
-    }
-    return PMPI_Put(origin, count, type, target, displacement, target_count, target_type, window);
+    if (!is_due("MPI_Put"))
+        return PMPI_Put(origin, count, type, target, displacement, target_count, target_type, window);
+    memcpy(spoiled.values, origin, count * sizeof(int));
+    spoiled.values[0] ^= 1;
+    spoiled.count = count;
+    spoiled.target = target;
+    spoiled.displacement = displacement;
+    return MPI_SUCCESS;
+}
+
+/* Behind the barrier, the target is inside its fence, so no store of its own could explain the bit. */
+int MPI_Win_fence(int assertions, MPI_Win window) {
+    PMPI_Barrier(MPI_COMM_WORLD);
+    if (spoiled.count > 0)
+        PMPI_Put(spoiled.values, spoiled.count, MPI_INT, spoiled.target, spoiled.displacement, spoiled.count,
+                 MPI_INT, window);
+    spoiled.count = 0;
+    return PMPI_Win_fence(assertions, window);
 }

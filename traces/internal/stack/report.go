@@ -140,6 +140,14 @@ func (r Report) RequireChecked(t testing.TB, percent int) {
 	}
 }
 
+// RequireUnchecked requires that exactly so many operations were left unchecked.
+func (r Report) RequireUnchecked(t testing.TB, count int) {
+	t.Helper()
+	if r.Coverage.Operations-r.Coverage.Checked != count {
+		t.Errorf("want %d operations unchecked, got %+v", count, r.Coverage)
+	}
+}
+
 // WithoutLibrarysOwn does not count the library's own use of UCP, which grows with the time that it spins.
 func (r Report) WithoutLibrarysOwn() Report {
 	r.Coverage.Operations -= r.Coverage.Unchecked["the library's own use of UCP"]

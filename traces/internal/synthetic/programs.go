@@ -50,12 +50,15 @@ func (r *Rank) putAndFence(distance int64) {
 	e := r.call("MPI_Put", 11)
 	put := e.Seq
 	e.Object, e.Peer, e.Send, e.Target = window, (r.number+distance)%r.job.Ranks, buffer(0), schema.Buffer{Count: 1, Type: double}
-	data := r.observe(put, schema.SideSend, given, noise(r.step, r.number, 0))
+	data := r.observe(put, schema.SideSend, given, r.putValue(r.number))
 	r.keep(data[:])
 	r.fence()
 	r.complete(put)
-	r.snapshotWindow(schema.MarkAtExit, r.deliver(noise(r.step, (r.number+r.job.Ranks-distance)%r.job.Ranks, 0)))
+	r.snapshotWindow(schema.MarkAtExit, r.deliver(r.putValue((r.number+r.job.Ranks-distance)%r.job.Ranks)))
 }
+
+// putValue never has the faulty bit. Otherwise a wrong byte could be that of the next put, which may have begun to land.
+func (r *Rank) putValue(origin int64) uint64 { return noise(r.step, origin, 0) &^ faultyBit }
 
 // snapshotWindow adds to the current event that the window holds a value.
 func (r *Rank) snapshotWindow(marks schema.Marks, value uint64) {

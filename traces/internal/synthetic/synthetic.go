@@ -135,12 +135,14 @@ func (r *Rank) observe(owner int64, side schema.Side, marks schema.Marks, value 
 	return data
 }
 
+const faultyBit = 1 << 53
+
 func (r *Rank) deliver(value uint64) uint64 {
 	if r.job.FaultEvery > 0 && noise(int64(value), r.number, r.seq)%r.job.FaultEvery == 0 {
 		if r.job.Injected != nil {
 			r.job.Injected.Add(1)
 		}
-		return value ^ 1<<53
+		return value ^ faultyBit
 	}
 	return value
 }

@@ -36,8 +36,8 @@ SYMMETRIC_SCENARIO(every_comparison) {
 /* The other PEs put only once PE 0 is surely waiting, or has wrongly stopped. */
 SYMMETRIC_SCENARIO(one_wait) {
     if (rank == 0) {
-        shmem_int_wait_until(exposed + FLAG, SHMEM_CMP_GT, 0);
-        expect("shmem_int_wait_until", exposed[FLAG] > 0);
+        shmem_int_wait_until(exposed + FLAG, SHMEM_CMP_EQ, 1);
+        expect("shmem_int_wait_until", exposed[FLAG] == 1);
     } else if (rank == 1) {
         pause_briefly();
         shmem_int_p(exposed + FLAG, 1, 0);
