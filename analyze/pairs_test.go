@@ -189,7 +189,16 @@ func TestPairsLateInALargeJob(t *testing.T) {
 
 // A checker that keeps less history as a job grows would find less, or explain less, behind a long start.
 func (p pair) requireSameAfterALongStart(t *testing.T) {
-	requireSameFindings(t, p.check(t, p.largeJob(), 0, true), p.check(t, p.largeJob(), 100_000, true))
+	short, long := p.check(t, p.largeJob(), 0, true), p.check(t, p.largeJob(), 100_000, true)
+	if p.tie {
+		p.requireFinding(t, long)
+		for _, report := range []*analyze.Report{short, long} {
+			for i, f := range report.Findings {
+				report.Findings[i] = analyze.Finding{Count: f.Count, Message: f.Message, Explanation: f.Explanation}
+			}
+		}
+	}
+	requireSameFindings(t, short, long)
 }
 
 // firstOfEachKind splits the pairs into those that are enough for every run of the tests, and the others.

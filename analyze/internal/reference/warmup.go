@@ -4,6 +4,9 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
+// warmUpMemory keeps a warm-up's buffers apart from the program's, whose history a finding may tell.
+const warmUpMemory = 1 << 32
+
 // WarmUp runs at least so many healthy operations of the job's kind, in a loop. One-sided ones use the first three words of
 // the window, which must be in no epoch, and leave them as they were. The calls after it have the same sites and buffers as
 // they would without it.
@@ -12,6 +15,7 @@ func (j *Job) WarmUp(w *Window, operations int) {
 	noise, timing, address := j.noise, j.Timing, make([]int64, j.Ranks)
 	for i, r := range j.ranks {
 		address[i] = r.address
+		r.address += warmUpMemory
 	}
 	j.warmUpSites, j.Timing.Random, j.history.paused = map[string]int64{}, nil, true
 	rounds := (operations + 2*j.Ranks - 1) / (2 * j.Ranks)
@@ -28,11 +32,14 @@ func (j *Job) WarmUp(w *Window, operations int) {
 		}
 		j.healthyRound(w, data, addend)
 		for i, r := range j.ranks {
-			r.address = address[i]
+			r.address = address[i] + warmUpMemory
 		}
 	}
 	if j.Kind == PassiveTarget && rounds > 0 {
 		j.Barrier()
+	}
+	for i, r := range j.ranks {
+		r.address = address[i]
 	}
 	j.settle()
 	j.warmUpSites, j.Timing, j.history.paused, j.noise = nil, timing, false, noise
