@@ -18,7 +18,8 @@ func wrappedFunctions(t *testing.T) (names []string) {
 	symbols, err := library.DynamicSymbols()
 	stack.Must(t, err)
 	stack.Must(t, library.Close())
-	standAlone := []string{"dlsym", "pthread_create", "__gmon_start__", "rocprofiler_register_library_api_table"}
+	standAlone := []string{"dlsym", "pthread_create", "__gmon_start__", "rocprofiler_register_library_api_table",
+		"sigaction", "signal", "__sysv_signal", "sigprocmask", "pthread_sigmask"}
 	for _, symbol := range symbols {
 		if symbol.Section != elf.SHN_UNDEF && !slices.Contains(standAlone, symbol.Name) && !strings.HasPrefix(symbol.Name, "verbatim_") {
 			names = append(names, symbol.Name)

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "guard.h"
 #include "job.h"
 #include "look.h"
 #include "manifest.h"
@@ -123,6 +124,9 @@ static void enter(void *context) {
     ((struct entry *)context)->prepare(call);
     if (!call->recording)
         return;
+    /* Signal handlers make these calls, with a mask that no wrapper has seen. */
+    if (call->operation->kind == KIND_ABORT || call->operation->kind == KIND_FINALIZE)
+        guard_withdraw();
     if (call->instant)
         recorder.at_exit = false;
     else

@@ -1,20 +1,18 @@
 #include "memory.h"
 
-#include <errno.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
 #include "device/device.h"
-#include "kernel_copy.h"
 #include "module.h"
+#include "safe_copy.h"
 
-enum { REMEMBERED_PAGES = 256, FEW_PAGES = 8 };
+enum { REMEMBERED_PAGES = 256, PAGES_PER_PROBE = 1024 };
 
 struct range {
     uintptr_t start, end;
@@ -68,75 +66,52 @@ bool memory_is_stack(const void *address) { return holds(stack_range(), (uintptr
 
 bool memory_is_static(uintptr_t address) { return holds(executable_range(), address, 1); }
 
-bool memory_is_plain(uintptr_t address) {
+static bool is_plain(uintptr_t start, size_t length) {
     extern void *__curbrk;
-    return (address >= heap_start && address < (uintptr_t)__curbrk) || holds(stack_range(), address, 1) ||
-           memory_is_static(address);
+    return holds((struct range){heap_start, (uintptr_t)__curbrk}, start, length) ||
+           holds(stack_range(), start, length) || holds(executable_range(), start, length);
 }
 
-/* The kernel copies the signal mask in before it rejects the invalid request. */
-static bool probe(uintptr_t page) {
-    return page && syscall(SYS_rt_sigprocmask, ~0, page, NULL, 8) == -1 && errno == EINVAL;
-}
+bool memory_is_plain(uintptr_t address) { return is_plain(address, 1); }
 
-static bool probe_remembered(uintptr_t page) {
-    static uintptr_t readable[REMEMBERED_PAGES];
-    uintptr_t *slot = &readable[page / MEMORY_PAGE % REMEMBERED_PAGES];
-    if (*slot != page && probe(page))
-        *slot = page;
-    return page && *slot == page;
-}
-
-/* One step reads a small buffer and its margins several times. */
-static bool probe_once_a_step(uintptr_t page) {
-    static struct probed {
-        uintptr_t page;
-        uint64_t step;
-    } recent[FEW_PAGES];
-    struct probed *slot = &recent[page / MEMORY_PAGE % FEW_PAGES];
-    if (slot->page == page && slot->step == recorder.steps)
-        return true;
-    if (!probe(page))
-        return false;
-    *slot = (struct probed){page, recorder.steps};
-    return true;
-}
-
-/* Has the kernel copy a byte of each page, which is much quicker than having it walk its tables. */
-static bool probe_together(uintptr_t page, size_t count) {
-    static struct iovec bytes[KERNEL_COPY_RUNS];
-    static char gathered[KERNEL_COPY_RUNS];
-    for (size_t i = 0; i < count; i++)
-        bytes[i] = (struct iovec){(void *)(page + i * MEMORY_PAGE), 1};
-    return kernel_gather(gathered, bytes, count) == count;
-}
-
-static bool probe_all(uintptr_t first, size_t count) {
-    size_t step = count <= FEW_PAGES ? 1 : KERNEL_COPY_RUNS;
-    for (size_t done = 0; done < count; done += step) {
-        uintptr_t page = first + done * MEMORY_PAGE;
-        if (!(step == 1 ? probe_once_a_step(page) : probe_together(page, MIN(count - done, step))))
+static bool probe(uintptr_t first, size_t count) {
+    static char bytes[PAGES_PER_PROBE];
+    for (size_t done = 0; done < count; done += PAGES_PER_PROBE) {
+        struct runs pages = {first + done * MEMORY_PAGE, 1, MEMORY_PAGE, MIN(count - done, PAGES_PER_PROBE)};
+        if (!safe_gather(bytes, &pages, 1))
             return false;
     }
     return true;
 }
 
+/* One step reads a small buffer and its margins several times. An argument that was valid once is not plainly
+ * invalid. */
+static inline bool page_is_readable(uintptr_t page, enum trust trust) {
+    static struct probed {
+        uintptr_t page;
+        uint64_t step;
+    } recent[REMEMBERED_PAGES];
+    struct probed *slot = &recent[page / MEMORY_PAGE % REMEMBERED_PAGES];
+    if (slot->page == page && (trust == TRUST_IN_USE || slot->step == recorder.steps))
+        return true;
+    if (!probe(page, 1))
+        return false;
+    *slot = (struct probed){page, recorder.steps};
+    return true;
+}
+
 bool memory_readable(uintptr_t start, size_t length, enum trust trust) {
-    extern void *__curbrk;
     if (length == 0)
         return true;
-    if (trust == TRUST_NONE || start + length < start)
+    if (trust == TRUST_NONE || start < MEMORY_PAGE || start + length < start)
         return false;
     uintptr_t first = start & -MEMORY_PAGE, last = (start + length - 1) & -MEMORY_PAGE;
-    if (trust == TRUST_PENDING)
-        return probe_all(first, (last - first) / MEMORY_PAGE + 1);
-    if (holds((struct range){heap_start, (uintptr_t)__curbrk}, start, length) ||
-        holds(stack_range(), start, length) || holds(executable_range(), start, length))
-        return true;
-    if (last - first <= MEMORY_PAGE)
-        return probe_remembered(first) && probe_remembered(last);
-    /* MS_ASYNC does nothing but fail on a hole. */
-    return probe(first) && probe(last) && syscall(SYS_msync, first, last - first, MS_ASYNC) == 0;
+    if (first == last)
+        return page_is_readable(first, trust);
+    if (last - first == MEMORY_PAGE)
+        return page_is_readable(first, trust) && page_is_readable(last, trust);
+    return (trust == TRUST_IN_USE && is_plain(start, length)) ||
+           probe(first, (last - first) / MEMORY_PAGE + 1);
 }
 
 const void *memory_view(uintptr_t start, size_t length, enum trust trust) {
@@ -147,7 +122,7 @@ const void *memory_view(uintptr_t start, size_t length, enum trust trust) {
         return (const void *)start;
     char *copy = pages + start % MEMORY_PAGE;
     bool copied =
-        trust == TRUST_NONE && length <= MEMORY_LONGEST_COPY && kernel_copy(copy, start, length) == length;
+        trust == TRUST_NONE && length <= MEMORY_LONGEST_COPY && safe_copy(copy, start, length) == length;
     return copied ? copy : NULL;
 }
 

@@ -15,7 +15,7 @@ enum trust {
     /* The library may write it in any call, so no correct program unmaps it. It is read in place once every
      * page has been probed. */
     TRUST_PENDING,
-    /* The program may do as it likes with it. Only the kernel reads it, into a copy. */
+    /* The program may do as it likes with it. It is read only through a safe copy. */
     TRUST_NONE,
 };
 

@@ -133,11 +133,13 @@ struct page_view {
     const unsigned char *bytes;
 };
 
-/* One read of a page of host memory serves all of the patches in it. */
-static const unsigned char *view_patch(const struct patch *patch, enum trust trust, struct page_view *page) {
+/* One read of a page of host memory serves all of the gaps in it. */
+static const unsigned char *view_patch(const struct nearby *nearby, const struct patch *patch,
+                                       enum trust trust, struct page_view *page) {
     uintptr_t start = patch->start & -MEMORY_PAGE;
-    if (start != page->start && device_holds(patch->start))
-        return device_view(patch->start, patch->length);
+    bool has_gaps = nearby->patches != nearby->margins;
+    if (start != page->start && (!has_gaps || device_holds(patch->start)))
+        return memory_view(patch->start, patch->length, trust);
     if (start != page->start)
         *page = (struct page_view){start, memory_view(start, MEMORY_PAGE, trust)};
     return page->bytes ? page->bytes + (patch->start - start) : NULL;
@@ -153,7 +155,7 @@ void nearby_watch(struct buffer *buffer, enum trust trust) {
         memory_view(segment_low(&buffer->first), buffer_span(buffer), TRUST_NONE); /* it holds every patch */
     struct page_view page = {0};
     for (struct patch *patch = nearby->patches; patch < nearby->patches + nearby->count; patch++) {
-        const unsigned char *bytes = patch->length > 0 ? view_patch(patch, trust, &page) : NULL;
+        const unsigned char *bytes = patch->length > 0 ? view_patch(nearby, patch, trust, &page) : NULL;
         if (!bytes) {
             patch->length = 0;
             continue;

@@ -4,7 +4,7 @@
 
 #include "../digest.h"
 #include "device/device.h"
-#include "kernel_copy.h"
+#include "safe_copy.h"
 
 enum { X87_BYTES = 10, X87_SLOT = 16 };
 
@@ -101,28 +101,28 @@ struct packer {
 
 static unsigned char packed[PACK_PIECE];
 
-/* Runs that may not be read in place wait here until one system call can pack them all. */
+/* Runs that may not be read in place wait here until one safe copy can pack them all. */
 static struct {
-    struct iovec runs[KERNEL_COPY_RUNS];
+    struct runs runs[QUEUED_RUNS];
     size_t count, bytes;
 } ungathered;
 
 static bool gather(const struct packer *packer) {
     size_t count = ungathered.count, bytes = ungathered.bytes;
     ungathered.count = ungathered.bytes = 0;
-    return count == 0 || kernel_gather(packed + packer->used - bytes, ungathered.runs, count) == bytes;
+    return count == 0 || safe_gather(packed + packer->used - bytes, ungathered.runs, count);
 }
 
 static bool pack_bytes(struct packer *packer, const unsigned char *bytes, int64_t length, bool in_place) {
     for (int64_t count; length > 0; bytes += count, length -= count) {
         count = MIN(length, PACK_PIECE - packer->used);
-        bool must_gather = ungathered.count >= (in_place ? 1 : KERNEL_COPY_RUNS);
+        bool must_gather = ungathered.count >= (in_place ? 1 : QUEUED_RUNS);
         if (must_gather && !gather(packer))
             return false;
         if (in_place) {
             memcpy(packed + packer->used, bytes, count);
         } else {
-            ungathered.runs[ungathered.count++] = (struct iovec){(void *)bytes, count};
+            ungathered.runs[ungathered.count++] = (struct runs){(uintptr_t)bytes, count, 0, 1};
             ungathered.bytes += count;
         }
         packer->used += count;

@@ -15,10 +15,11 @@
 #include "converter.h"
 #include "device/device.h"
 #include "evidence.h"
+#include "guard.h"
 #include "journal_writer.h"
-#include "kernel_copy.h"
 #include "kernels/log.h"
 #include "manifest.h"
+#include "safe_copy.h"
 #include "settings.h"
 
 struct recorder recorder;
@@ -150,7 +151,7 @@ static void start(void) {
     }
     clock_start();
     recorder_clock();
-    kernel_copy_start();
+    safe_copy_start();
     journal_open(folder);
     evidence_start();
     recorder.state = STATE_RECORDING;
@@ -160,7 +161,7 @@ static void start(void) {
 }
 
 static void start_as_child(void) {
-    kernel_copy_start();
+    safe_copy_start();
     journal_open(recorder.folder);
     recorder.state = STATE_RECORDING;
     journal_note("pid", "%d", getpid());
@@ -198,6 +199,7 @@ void recorder_finish(const char *ending) {
     journal_note("ending", "%s", ending);
     journal_close();
     recorder.state = STATE_OFF;
+    guard_withdraw();
     converter_finish(recorder.folder, journal_name());
 }
 

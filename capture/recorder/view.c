@@ -6,8 +6,8 @@
 #include "../digest.h"
 #include "device/device.h"
 #include "evidence.h"
-#include "kernel_copy.h"
 #include "patch.h"
+#include "safe_copy.h"
 
 enum {
     TRACT_BLOCKS = TRACT / DIGEST_BLOCK,
@@ -193,7 +193,7 @@ static const unsigned char *copy_touched(uintptr_t start, int64_t *length) {
         /* A block at either end may reach into an untouched page. */
         memset(copy + at - DIGEST_BLOCK, 0, DIGEST_BLOCK);
         memset(copy + next, 0, DIGEST_BLOCK);
-        int64_t copied = kernel_copy(copy + at, start + at, next - at);
+        int64_t copied = safe_copy(copy + at, start + at, next - at);
         if (copied < next - at)
             *length = at + copied;
     }

@@ -10,9 +10,17 @@ enum { LOADER_FAILURE_STATUS = 127 };
 
 /* The exports that work whatever else is loaded. */
 static bool stands_alone(const char *name) {
-    static const char *const names[] = {"__gmon_start__",         "dlsym",
-                                        "pthread_create",         "rocprofiler_register_library_api_table",
-                                        "verbatim_rocshmem_bind", "verbatim_atomics_connect"};
+    static const char *const names[] = {"__gmon_start__",
+                                        "__sysv_signal",
+                                        "dlsym",
+                                        "pthread_create",
+                                        "pthread_sigmask",
+                                        "rocprofiler_register_library_api_table",
+                                        "sigaction",
+                                        "signal",
+                                        "sigprocmask",
+                                        "verbatim_rocshmem_bind",
+                                        "verbatim_atomics_connect"};
     for (size_t i = 0; i < sizeof names / sizeof *names; i++)
         if (dynamic_names_equal(name, names[i]))
             return true;

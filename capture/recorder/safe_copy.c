@@ -1,16 +1,21 @@
-#include "kernel_copy.h"
+/* A copy is made under the guard. Where that cannot be relied on, or has met a fault, the kernel makes it. */
+#include "safe_copy.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
+#include "guard.h"
 #include "memory.h"
+
+enum { KERNEL_RUNS = 1024 }; /* the most that Linux takes at once */
 
 static pid_t this_process;
 
-void kernel_copy_start(void) { this_process = getpid(); }
+void safe_copy_start(void) { this_process = getpid(); }
 
 static size_t copy_through_pipe(const int ends[2], char *to, uintptr_t from, size_t length) {
     size_t copied = 0;
@@ -41,11 +46,38 @@ static size_t gather_through_pipe(char *to, const struct iovec *runs, size_t cou
 
 /* The program's memory is the local side of the call. The kernel must pin the remote side, which it cannot do
  * for a driver's mapping, such as XPMEM's or a GPU's pinned memory. */
-size_t kernel_gather(void *to, const struct iovec *runs, size_t count) {
+static size_t kernel_copy(void *to, const struct iovec *runs, size_t count) {
     struct iovec whole = {to, 0};
     for (size_t i = 0; i < count; i++)
         whole.iov_len += runs[i].iov_len;
     long copied = syscall(SYS_process_vm_writev, this_process, runs, count, &whole, 1L, 0L);
     bool forbidden = copied < 0 && errno != EFAULT; /* as by a container's filter */
     return forbidden ? gather_through_pipe(to, runs, count) : (size_t)MAX(copied, 0);
+}
+
+__attribute__((noinline)) static bool kernel_gather(char *to, const struct runs *list, size_t count) {
+    static struct iovec batch[KERNEL_RUNS];
+    size_t batched = 0, bytes = 0;
+    for (const struct runs *runs = list; runs < list + count; runs++)
+        for (int64_t i = 0; i < runs->count; i++) {
+            if (batched == KERNEL_RUNS) {
+                if (kernel_copy(to, batch, batched) != bytes)
+                    return false;
+                to += bytes;
+                batched = bytes = 0;
+            }
+            batch[batched++] = (struct iovec){(void *)(runs->start + i * runs->stride), runs->length};
+            bytes += runs->length;
+        }
+    return kernel_copy(to, batch, batched) == bytes;
+}
+
+bool safe_gather(void *to, const struct runs *list, size_t count) {
+    return guard_gather(to, list, count) || kernel_gather(to, list, count);
+}
+
+size_t safe_copy(void *to, uintptr_t from, size_t length) {
+    if (guard_gather(to, &(struct runs){from, length, 0, 1}, 1))
+        return length;
+    return kernel_copy(to, &(struct iovec){(void *)from, length}, 1);
 }

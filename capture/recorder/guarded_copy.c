@@ -1,0 +1,128 @@
+#include "guarded_copy.h"
+
+#include <ucontext.h>
+
+#if defined(__x86_64__)
+#define PROGRAM_COUNTER(context) ((ucontext_t *)(context))->uc_mcontext.gregs[REG_RIP]
+#define MOVE_1 "movzbl %0, %%eax; mov %%al, %1"
+#define MOVE_2 "movzwl %0, %%eax; mov %%ax, %1"
+#define MOVE_4 "mov %0, %%eax; mov %%eax, %1"
+#define MOVE_8 "mov %0, %%rax; mov %%rax, %1"
+#define MOVE_16 "movups %0, %%xmm0; movups %%xmm0, %1"
+#define ADDRESS "m"
+#define SCRATCH "rax", "xmm0"
+#elif defined(__aarch64__)
+#define PROGRAM_COUNTER(context) ((ucontext_t *)(context))->uc_mcontext.pc
+#define MOVE_1 "ldrb w9, %0; strb w9, %1"
+#define MOVE_2 "ldrh w9, %0; strh w9, %1"
+#define MOVE_4 "ldr w9, %0; str w9, %1"
+#define MOVE_8 "ldr x9, %0; str x9, %1"
+#define MOVE_16 "ldr q0, %0; str q0, %1"
+#define ADDRESS "Q"
+#define SCRATCH "x9", "v0"
+#endif
+
+#ifdef PROGRAM_COUNTER
+/* A load that may fault, and where to go on if it does. Each is relative to its own field. */
+struct fixup {
+    int32_t load, resume;
+};
+
+#define IN_TABLE(part, text)                                                                                 \
+    ".pushsection .rodata.fixups, \"a\"\n.subsection " #part "\n.balign 4\n" text "\n.popsection\n"
+
+__attribute__((visibility("hidden"))) extern const struct fixup first_fixup[], end_of_fixups[];
+__asm__(IN_TABLE(0, "first_fixup:") IN_TABLE(2, "end_of_fixups:"));
+
+/* Being assembly, it is also hidden from a sanitizer, which would end a job for a look at freed memory. */
+#define MOVE(width, at)                                                                                      \
+    __asm__ goto("1: " MOVE_##width "\n" IN_TABLE(1, ".long 1b - ., %l[fault] - .")                          \
+                 :                                                                                           \
+                 : ADDRESS(from[at]), ADDRESS(to[at])                                                        \
+                 : SCRATCH, "memory"                                                                         \
+                 : fault)
+
+#define ADVANCE(width) from += width, to += width, length -= width
+
+#define MOVE_IF(condition, width)                                                                            \
+    if (condition) {                                                                                         \
+        MOVE(width, 0);                                                                                      \
+        ADVANCE(width);                                                                                      \
+    }
+
+static bool copy_run(char *to, const char *from, int64_t length) {
+    if ((uintptr_t)from % 8 != 0) {
+        MOVE_IF((uintptr_t)from & 1 && length >= 1, 1)
+        MOVE_IF((uintptr_t)from & 2 && length >= 2, 2)
+        MOVE_IF((uintptr_t)from & 4 && length >= 4, 4)
+    }
+    for (; length >= 64; ADVANCE(64)) {
+        MOVE(16, 0);
+        MOVE(16, 16);
+        MOVE(16, 32);
+        MOVE(16, 48);
+    }
+    for (; length >= 16; ADVANCE(16))
+        MOVE(16, 0);
+    MOVE_IF(length & 8, 8)
+    if (length > 0) {
+        MOVE_IF(length & 4, 4)
+        MOVE_IF(length & 2, 2)
+        MOVE_IF(length & 1, 1)
+    }
+    return true;
+fault:
+    return false;
+}
+
+#define EACH_RUN for (; runs.count > 0; runs.count--, from += runs.stride, to += runs.length)
+
+static bool copy_runs(char *to, struct runs runs) {
+    const char *from = (const char *)runs.start;
+    if (runs.length == 8) {
+        EACH_RUN { MOVE(8, 0); }
+    } else if (runs.length == 4) {
+        EACH_RUN { MOVE(4, 0); }
+    } else if (runs.length == 1) {
+        EACH_RUN { MOVE(1, 0); }
+    } else {
+        EACH_RUN {
+            if (!copy_run(to, from, runs.length))
+                return false;
+        }
+    }
+    return true;
+fault:
+    return false;
+}
+
+bool guarded_copy(void *to, const struct runs *list, size_t count) {
+    for (const struct runs *runs = list; runs < list + count; runs++) {
+        if (!copy_runs(to, *runs))
+            return false;
+        to = (char *)to + runs->length * runs->count;
+    }
+    return true;
+}
+
+static uintptr_t address_in(const int32_t *field) { return (uintptr_t)field + *field; }
+
+bool guarded_copy_recover(void *context) {
+    for (const struct fixup *fixup = first_fixup; fixup < end_of_fixups; fixup++)
+        if (address_in(&fixup->load) == (uintptr_t)PROGRAM_COUNTER(context)) {
+            PROGRAM_COUNTER(context) = address_in(&fixup->resume);
+            return true;
+        }
+    return false;
+}
+#else
+bool guarded_copy(void *to, const struct runs *list, size_t count) {
+    (void)to, (void)list, (void)count;
+    return false;
+}
+
+bool guarded_copy_recover(void *context) {
+    (void)context;
+    return false;
+}
+#endif

@@ -1,0 +1,24 @@
+/* A copy loop whose faults a signal handler can turn into a result, as the kernel's own can be. Any thread
+ * may call these. */
+#ifndef VERBATIM_GUARDED_COPY_H
+#define VERBATIM_GUARDED_COPY_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* `count` runs of `length` bytes, whose starts are `stride` bytes apart. */
+struct runs {
+    uintptr_t start;
+    int64_t length, stride, count;
+};
+
+/* Copies the runs one after the other. Returns false after a fault, and always on a processor other than
+ * x86-64 and arm64. No aligned word is torn. */
+bool guarded_copy(void *to, const struct runs *list, size_t count);
+
+/* For a handler of SIGSEGV and SIGBUS. If the fault is the copy's, it changes the interrupted context so that
+ * the copy fails, and returns true. */
+bool guarded_copy_recover(void *context);
+
+#endif
