@@ -20,14 +20,21 @@ static struct {
     int count, limit;
 } runs;
 
-static bool add_run(void *unused, uintptr_t address, int64_t length, bool extended) {
-    (void)unused, (void)extended;
+static bool add_run(uintptr_t address, int64_t length) {
     if (runs.count > 0 && runs.items[runs.count - 1].end == address)
         runs.items[runs.count - 1].end += length;
     else if (runs.count < runs.limit)
         runs.items[runs.count++] = (struct run){address, address + length};
     else
         return false;
+    return true;
+}
+
+static bool add_runs(void *unused, struct runs added, bool extended) {
+    (void)unused, (void)extended;
+    for (int64_t i = 0; i < added.count; i++)
+        if (!add_run(added.start + i * added.stride, added.length))
+            return false;
     return true;
 }
 
@@ -58,7 +65,7 @@ static bool list_runs(const struct buffer *buffer, struct run *bounds) {
         ascending &= is_ascending(&segment) && segment_low(&segment) >= bounds->end;
         bounds->start = MIN(bounds->start, segment_low(&segment));
         bounds->end = MAX(bounds->end, segment_high(&segment));
-        complete = complete && pack_walk(&segment, 0, segment_size(&segment), add_run, NULL);
+        complete = complete && pack_walk(&segment, 0, segment_size(&segment), add_runs, NULL);
     }
     if (!ascending && complete)
         qsort(runs.items, runs.count, sizeof *runs.items, by_start);

@@ -201,9 +201,9 @@ struct segment observe_flat_bytes(uintptr_t address, int64_t length) {
     return (struct segment){address, length, &byte};
 }
 
-static bool note_first_address(void *context, uintptr_t address, int64_t length, bool extended) {
-    (void)length, (void)extended;
-    *(uintptr_t *)context = address;
+static bool note_first_address(void *context, struct runs runs, bool extended) {
+    (void)extended;
+    *(uintptr_t *)context = runs.start;
     return false;
 }
 

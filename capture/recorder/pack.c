@@ -6,7 +6,7 @@
 #include "device/device.h"
 #include "safe_copy.h"
 
-enum { X87_BYTES = 10, X87_SLOT = 16 };
+enum { X87_BYTES = 10, X87_SLOT = 16, GATHERED_RUNS = 256 };
 
 /* For datatypes in GPU memory. */
 enum {
@@ -24,16 +24,22 @@ struct walk {
     bool refused;
 };
 
-static bool walk_run(struct walk *walk, uintptr_t address, int64_t length, bool extended) {
-    if (walk->skip >= length) {
-        walk->skip -= length;
-        return true;
+/* Takes at most `most` bytes off the front of some runs: whole runs if it can, or else part of the first.
+ * `gone` counts the bytes of the first that were taken before. */
+static inline struct runs take_front(struct runs *runs, int64_t *gone, int64_t most) {
+    struct runs front = *runs;
+    if (*gone > 0 || most < runs->length) {
+        front = (struct runs){runs->start + *gone, MIN(runs->length - *gone, most), 0, 1};
+        *gone += front.length;
+        if (*gone < runs->length)
+            return front;
+        *gone = 0;
+    } else if (runs->length * runs->count > most) {
+        front.count = most / runs->length;
     }
-    int64_t count = MIN(length - walk->skip, walk->left);
-    walk->refused = !walk->visit(walk->context, address + walk->skip, count, extended);
-    walk->skip = 0;
-    walk->left -= count;
-    return walk->left > 0 && !walk->refused;
+    runs->start += front.count * runs->stride;
+    runs->count -= front.count;
+    return front;
 }
 
 /* Passes over as many of `count` parts of `size` bytes as lie wholly before the start. */
@@ -43,31 +49,54 @@ static int64_t walk_skip(struct walk *walk, int64_t count, int64_t size) {
     return skipped;
 }
 
-static bool walk_items(struct walk *walk, const struct layout *type, uintptr_t address, int64_t count);
-
-static bool walk_item(struct walk *walk, const struct layout *type, uintptr_t address) {
-    if (type->dense)
-        return walk_run(walk, address + type->low, type->size, false);
-    if (type->piece_count == 0)
-        return walk_run(walk, address, type->value_size, type->extended) &&
-               walk_run(walk, address + type->index_offset, type->size - type->value_size, false);
-    for (const struct piece *piece = type->pieces; piece < type->pieces + type->piece_count; piece++) {
-        int64_t block_size = piece->items * piece->type->size;
-        if (block_size == 0)
-            continue;
-        for (int64_t block = walk_skip(walk, piece->blocks, block_size); block < piece->blocks; block++)
-            if (!walk_items(walk, piece->type, address + piece->displacement + block * piece->stride,
-                            piece->items))
-                return false;
+static inline bool walk_runs(struct walk *walk, struct runs runs, bool extended) {
+    if (runs.length == 0)
+        return true;
+    int64_t skipped = walk_skip(walk, runs.count, runs.length);
+    runs.start += skipped * runs.stride;
+    runs.count -= skipped;
+    while (runs.count > 0) {
+        struct runs front = take_front(&runs, &walk->skip, walk->left);
+        walk->left -= front.length * front.count;
+        walk->refused = !walk->visit(walk->context, front, extended);
+        if (walk->left == 0 || walk->refused)
+            return false;
     }
     return true;
 }
 
+static bool walk_item(struct walk *walk, const struct layout *type, uintptr_t address);
+
 static bool walk_items(struct walk *walk, const struct layout *type, uintptr_t address, int64_t count) {
-    if (type->dense && (count == 1 || type->extent == type->size))
-        return walk_run(walk, address + type->low, count * type->size, false);
+    if (type->dense)
+        return walk_runs(walk, (struct runs){address + type->low, type->size, type->extent, count}, false);
     for (int64_t item = walk_skip(walk, count, type->size); item < count; item++)
         if (!walk_item(walk, type, address + item * type->extent))
+            return false;
+    return true;
+}
+
+/* The innermost loop of a datatype goes to the visitor whole. */
+static inline bool walk_piece(struct walk *walk, const struct piece *piece, uintptr_t address) {
+    struct segment block = {address + piece->displacement, piece->items, piece->type};
+    int64_t size = piece->items * piece->type->size;
+    if (size == 0 || segment_is_dense(&block))
+        return walk_runs(
+            walk, (struct runs){block.address + block.type->low, size, piece->stride, piece->blocks}, false);
+    for (int64_t i = walk_skip(walk, piece->blocks, size); i < piece->blocks; i++)
+        if (!walk_items(walk, block.type, block.address + i * piece->stride, block.count))
+            return false;
+    return true;
+}
+
+static bool walk_item(struct walk *walk, const struct layout *type, uintptr_t address) {
+    if (type->piece_count == 0)
+        return walk_runs(walk, (struct runs){address, type->value_size, 0, 1}, type->extended) &&
+               walk_runs(walk,
+                         (struct runs){address + type->index_offset, type->size - type->value_size, 0, 1},
+                         false);
+    for (const struct piece *piece = type->pieces; piece < type->pieces + type->piece_count; piece++)
+        if (!walk_piece(walk, piece, address))
             return false;
     return true;
 }
@@ -76,7 +105,8 @@ bool pack_walk(const struct segment *segment, int64_t start, int64_t length, pac
                void *context) {
     struct walk walk = {.skip = start, .left = length, .visit = visit, .context = context};
     if (length > 0)
-        walk_items(&walk, segment->type, segment->address, segment->count);
+        walk_piece(&walk, &(struct piece){.blocks = 1, .items = segment->count, .type = segment->type},
+                   segment->address);
     return !walk.refused;
 }
 
@@ -94,67 +124,65 @@ static struct {
 struct packer {
     pack_sink *sink;
     void *context;
-    enum trust trust;
-    uintptr_t known_start, known_end; /* host memory that has been found fit to read with that trust */
-    int64_t used;                     /* of `packed`, counting the bytes that are still to be gathered */
+    uintptr_t host_start, host_end; /* what is known to be the host's memory */
+    int64_t used, gathered;         /* bytes of `packed` */
+    int waiting_count;
 };
 
 static unsigned char packed[PACK_PIECE];
 
-/* Runs that may not be read in place wait here until one safe copy can pack them all. */
-static struct {
-    struct runs runs[QUEUED_RUNS];
-    size_t count, bytes;
-} ungathered;
+/* Runs in host memory wait here until one safe copy can pack them all. */
+static struct runs waiting[GATHERED_RUNS];
 
-static bool gather(const struct packer *packer) {
-    size_t count = ungathered.count, bytes = ungathered.bytes;
-    ungathered.count = ungathered.bytes = 0;
-    return count == 0 || safe_gather(packed + packer->used - bytes, ungathered.runs, count);
+static bool gather(struct packer *packer) {
+    bool copied =
+        packer->waiting_count == 0 || safe_gather(packed + packer->gathered, waiting, packer->waiting_count);
+    packer->gathered = packer->used;
+    packer->waiting_count = 0;
+    return copied;
 }
 
-static bool pack_bytes(struct packer *packer, const unsigned char *bytes, int64_t length, bool in_place) {
-    for (int64_t count; length > 0; bytes += count, length -= count) {
-        count = MIN(length, PACK_PIECE - packer->used);
-        bool must_gather = ungathered.count >= (in_place ? 1 : QUEUED_RUNS);
-        if (must_gather && !gather(packer))
+static inline bool pack_bytes(struct packer *packer, struct runs runs) {
+    for (int64_t gone = 0; runs.count > 0;) {
+        struct runs front = take_front(&runs, &gone, PACK_PIECE - packer->used);
+        waiting[packer->waiting_count++] = front;
+        packer->used += front.length * front.count;
+        bool is_full = packer->used == PACK_PIECE;
+        if ((is_full || packer->waiting_count == GATHERED_RUNS) && !gather(packer))
             return false;
-        if (in_place) {
-            memcpy(packed + packer->used, bytes, count);
-        } else {
-            ungathered.runs[ungathered.count++] = (struct runs){(uintptr_t)bytes, count, 0, 1};
-            ungathered.bytes += count;
+        if (is_full) {
+            packer->sink(packer->context, packed, PACK_PIECE);
+            packer->used = packer->gathered = 0;
         }
-        packer->used += count;
-        if (packer->used < PACK_PIECE)
-            continue;
-        if (!gather(packer))
-            return false;
-        packer->sink(packer->context, packed, PACK_PIECE);
-        packer->used = 0;
     }
     return true;
 }
 
-static bool pack_elements(struct packer *packer, const unsigned char *bytes, int64_t length, bool extended,
-                          bool in_place) {
-    static const unsigned char padding[X87_SLOT - X87_BYTES];
-    if (!extended)
-        return pack_bytes(packer, bytes, length, in_place);
-    for (int64_t at = 0; at < length; at += X87_SLOT)
-        if (!pack_bytes(packer, bytes + at, MIN(length - at, X87_BYTES), in_place) ||
-            !pack_bytes(packer, padding, MIN(length - at, X87_SLOT) - X87_BYTES, in_place))
+/* The padding of an x87 number is packed as zeros. */
+static bool pack_extended(struct packer *packer, uintptr_t start, int64_t length) {
+    static const unsigned char zeros[X87_SLOT - X87_BYTES];
+    for (int64_t at = 0; at < length; at += X87_SLOT) {
+        int64_t value = MIN(length - at, X87_BYTES), padding = MIN(length - at, X87_SLOT) - value;
+        if (!pack_bytes(packer, (struct runs){start + at, value, 0, 1}) ||
+            !pack_bytes(packer, (struct runs){(uintptr_t)zeros, padding, 0, padding > 0}))
             return false;
+    }
     return true;
 }
 
+static inline bool pack_from_host(struct packer *packer, struct runs runs, bool extended) {
+    return extended ? pack_extended(packer, runs.start, runs.length) : pack_bytes(packer, runs);
+}
+
+/* The copies last only until the next, so they are gathered at once. */
 static bool pack_queued(struct packer *packer) {
     bool copied = queue.run_count == 0 || device_gather(queue.stretches, queue.stretch_count);
-    for (const struct queued_run *run = queue.runs; copied && run < queue.runs + queue.run_count; run++)
-        copied = pack_elements(packer, queue.stretches[run->stretch].bytes + run->offset, run->length,
-                               run->extended, true);
+    for (const struct queued_run *run = queue.runs; copied && run < queue.runs + queue.run_count; run++) {
+        uintptr_t copy = (uintptr_t)queue.stretches[run->stretch].bytes + run->offset;
+        copied = pack_from_host(packer, (struct runs){copy, run->length, 0, 1}, run->extended);
+    }
     queue.run_count = queue.stretch_count = queue.bytes = 0;
-    return copied;
+    return copied && gather(packer);
 }
 
 /* A short gap costs less to copy than to leave out. */
@@ -177,23 +205,38 @@ static bool queue_run(struct packer *packer, uintptr_t address, int length, bool
     return true;
 }
 
-static bool pack_run(void *context, uintptr_t address, int64_t length, bool extended) {
-    struct packer *packer = context;
-    bool in_place = packer->trust != TRUST_NONE;
-    if (address < packer->known_start || address + length > packer->known_end) {
-        packer->known_start = packer->known_end = 0;
-        if (device_holds(address)) {
-            for (int64_t at = 0; at < length; at += DEVICE_VIEW)
-                if (!queue_run(packer, address + at, MIN(length - at, DEVICE_VIEW), extended))
-                    return false;
-            return true;
-        }
-        if (!pack_queued(packer) || (in_place && !memory_readable(address, length, packer->trust)))
+static inline bool is_on_host(struct packer *packer, uintptr_t address) {
+    if (address >= packer->host_start && address < packer->host_end)
+        return true;
+    if (device_holds(address))
+        return false;
+    packer->host_start = address & -MEMORY_PAGE;
+    packer->host_end = packer->host_start + MEMORY_PAGE;
+    return true;
+}
+
+static inline bool pack_after_queued(struct packer *packer, struct runs runs, bool extended) {
+    return (queue.run_count == 0 || pack_queued(packer)) && pack_from_host(packer, runs, extended);
+}
+
+__attribute__((noinline)) static bool pack_run_of_any_kind(struct packer *packer, uintptr_t start,
+                                                           int64_t length, bool extended) {
+    if (is_on_host(packer, start))
+        return pack_after_queued(packer, (struct runs){start, length, 0, 1}, extended);
+    for (int64_t at = 0; at < length; at += DEVICE_VIEW)
+        if (!queue_run(packer, start + at, MIN(length - at, DEVICE_VIEW), extended))
             return false;
-        packer->known_start = address & -MEMORY_PAGE;
-        packer->known_end = (address + length + MEMORY_PAGE - 1) & -MEMORY_PAGE;
-    }
-    return pack_elements(packer, (const unsigned char *)address, length, extended, in_place);
+    return true;
+}
+
+static bool pack_runs(void *context, struct runs runs, bool extended) {
+    struct packer *packer = context;
+    if (is_on_host(packer, runs.start) && is_on_host(packer, runs.start + (runs.count - 1) * runs.stride))
+        return pack_after_queued(packer, runs, extended);
+    for (int64_t i = 0; i < runs.count; i++)
+        if (!pack_run_of_any_kind(packer, runs.start + i * runs.stride, runs.length, extended))
+            return false;
+    return true;
 }
 
 static bool read_dense(uintptr_t start, int64_t length, enum trust trust, pack_sink *sink, void *context) {
@@ -219,9 +262,8 @@ static void move_to_copy(struct segment *segment, int64_t wanted, struct packer 
     if (!copy)
         return;
     segment->address += copy - low;
-    packer->trust = TRUST_IN_USE;
-    packer->known_start = copy;
-    packer->known_end = copy + span;
+    packer->host_start = copy;
+    packer->host_end = copy + span;
 }
 
 bool pack_read(const struct segment *segment, int64_t start, int64_t length, enum trust trust,
@@ -230,11 +272,11 @@ bool pack_read(const struct segment *segment, int64_t start, int64_t length, enu
         return true;
     if (segment_is_dense(segment))
         return read_dense(segment_low(segment) + start, length, trust, sink, context);
-    struct packer packer = {.sink = sink, .context = context, .trust = trust};
+    struct packer packer = {.sink = sink, .context = context};
     struct segment source = *segment;
     move_to_copy(&source, length, &packer);
-    queue.run_count = queue.stretch_count = queue.bytes = ungathered.count = ungathered.bytes = 0;
-    if (!pack_walk(&source, start, length, pack_run, &packer) || !pack_queued(&packer) || !gather(&packer))
+    queue.run_count = queue.stretch_count = queue.bytes = 0;
+    if (!pack_walk(&source, start, length, pack_runs, &packer) || !pack_queued(&packer))
         return false;
     if (packer.used)
         sink(context, packed, packer.used);

@@ -2,12 +2,13 @@
 #ifndef VERBATIM_PACK_H
 #define VERBATIM_PACK_H
 
+#include "guarded_copy.h"
 #include "layout.h"
 
 enum { PACK_PIECE = 64 << 10 };
 
-/* Returns false to end the walk. A run of x87 numbers is `extended`. */
-typedef bool pack_visitor(void *context, uintptr_t address, int64_t length, bool extended);
+/* Returns false to end the walk. Runs of x87 numbers are `extended`. */
+typedef bool pack_visitor(void *context, struct runs runs, bool extended);
 
 /* Visits the runs of memory that hold `length` packed bytes from `start`. */
 bool pack_walk(const struct segment *segment, int64_t start, int64_t length, pack_visitor *visit,

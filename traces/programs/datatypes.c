@@ -100,3 +100,19 @@ SCENARIO(packed_into_ints) {
     MPI_Sendrecv(packed, size, MPI_PACKED, right, 0, row, COUNT, MPI_INT, left, 0, WORLD, MPI_STATUS_IGNORE);
     expect_filled("MPI_Sendrecv", row, COUNT, left);
 }
+
+/* The recorder packs 64 KiB at a time, and the runs of these types do not end where those pieces do. */
+SCENARIO(runs_across_pieces) {
+    enum { TOTAL = 7 * 3 * 2 * 1024 };
+    static int spread[2 * TOTAL + 1], compact[TOTAL];
+    static const int lengths[] = {3, 7, TOTAL / 2};
+    for (int i = 0; i < LENGTH(lengths); i++) {
+        MPI_Datatype type;
+        MPI_Type_vector(TOTAL / lengths[i], lengths[i], lengths[i] + 1, MPI_INT, &type);
+        MPI_Type_commit(&type);
+        fill(spread, LENGTH(spread), i);
+        MPI_Sendrecv(spread, 1, type, right, 0, compact, TOTAL, MPI_INT, left, 0, WORLD, MPI_STATUS_IGNORE);
+        expect("the second run", compact[lengths[i]] == spread[lengths[i] + 1]);
+        MPI_Type_free(&type);
+    }
+}
