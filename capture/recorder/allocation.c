@@ -136,7 +136,7 @@ const struct allocation *allocation_known(uintptr_t address) {
 }
 
 const struct allocation *allocation_find(uintptr_t address) {
-    if (vendor_any_loaded || !memory_is_plain(address))
+    if (device_may_exist())
         discover(address);
     return allocation_known(address);
 }

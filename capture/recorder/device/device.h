@@ -23,9 +23,12 @@ void device_start(void);
 
 const struct device_range *device_look_up(uintptr_t address);
 
+/* False if no memory can be a GPU runtime's. */
+static inline bool device_may_exist(void) { return vendor_any_loaded || vendor_search_is_due(); }
+
 /* The allocation that holds an address now, or NULL. The answer lasts until the next call. */
 static inline const struct device_range *device_find(uintptr_t address) {
-    return !vendor_any_loaded && memory_is_plain(address) ? NULL : device_look_up(address);
+    return device_may_exist() ? device_look_up(address) : NULL;
 }
 
 static inline enum memory device_memory_at(uintptr_t address) {
@@ -35,7 +38,7 @@ static inline enum memory device_memory_at(uintptr_t address) {
 
 /* Whether the host must not touch it. Touching managed memory would move it. */
 static inline bool device_holds(uintptr_t address) {
-    return !memory_is_plain(address) && device_memory_at(address) >= MEMORY_MANAGED;
+    return device_may_exist() && !memory_is_plain(address) && device_memory_at(address) >= MEMORY_MANAGED;
 }
 
 /* How many bytes of its own memory the host could read in the same time. */

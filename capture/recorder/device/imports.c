@@ -23,6 +23,7 @@ void imports_note(const char *name) {
         return;
     unknown_call = strdup(name);
     work_may_be_unseen();
+    vendor_next_search = 0; /* which reports it */
 }
 
 const char *imports_unknown_call(void) { return unknown_call; }
@@ -49,4 +50,5 @@ void imports_inspect(const struct dl_phdr_info *module) {
     note_undefined(&dynamic, dynamic.relocations, dynamic.relocation_count);
     note_undefined(&dynamic, dynamic.calls, dynamic.call_count);
     note_openmp(&dynamic);
+    vendor_next_search = 0;
 }

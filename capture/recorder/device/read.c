@@ -21,7 +21,7 @@ enum { PROMPT_NS = 80000, BYTES_PER_NS = 500, LONGEST_CONTENDED_COPY = 32 << 20 
 /* What was learned at the current boundary. */
 static struct {
     uint64_t boundary;
-    bool searched, kernel_works;
+    bool kernel_works;
     unsigned range_count, host_count, copy_count;
     struct device_range ranges[REMEMBERED];
     uintptr_t host_pages[REMEMBERED];
@@ -32,7 +32,6 @@ static struct {
 
 void device_refresh(void) {
     known.boundary = recorder.boundary;
-    known.searched = false;
     known.range_count = known.host_count = known.copy_count = known.staged = 0;
     if (known.mirror.bytes)
         free((void *)known.mirror.bytes);
@@ -58,10 +57,8 @@ static bool describe(enum vendor_id id, uintptr_t address, struct device_range *
 const struct device_range *device_look_up(uintptr_t address) {
     if (known.boundary != recorder.boundary)
         device_refresh();
-    if (!known.searched && !memory_is_plain(address)) {
-        known.searched = true;
+    if (vendor_search_is_due())
         vendor_search();
-    }
     if (!vendor_any_loaded)
         return NULL;
     for (unsigned i = 0; i < MIN(known.range_count, REMEMBERED); i++)

@@ -8,7 +8,12 @@
 #include "device.h"
 #include "imports.h"
 
+/* A module that lacks the C library's start-up code is loaded unseen. No GPU runtime starts as quickly as
+ * this. */
+enum { SEARCH_INTERVAL_NS = 1000 * 1000 };
+
 bool vendor_any_loaded;
+_Atomic int64_t vendor_next_search;
 __thread bool vendor_visiting;
 
 static struct vendor *const vendors[VENDOR_COUNT] = {
@@ -59,6 +64,7 @@ static void report_unknown_call(void) {
 bool vendor_search(void) {
     static unsigned long long searched;
     unsigned long long loads;
+    vendor_next_search = recorder.now + SEARCH_INTERVAL_NS;
     dl_iterate_phdr(count_loads, &loads);
     for (enum vendor_id id = 0; loads != searched && id < VENDOR_COUNT; id++) {
         void *landmark = states[id] == ABSENT ? vendor_find(vendors[id]->landmark) : NULL;

@@ -104,6 +104,13 @@ extern struct vendor vendor_cuda, vendor_hip;
 /* Looks for libraries that were loaded since the last time. Returns whether any vendor's is. */
 bool vendor_search(void);
 
+/* When to search again. Whoever learns that a module has been loaded sets it to 0, and needs no lock. */
+extern _Atomic int64_t vendor_next_search;
+
+static inline bool vendor_search_is_due(void) {
+    return recorder.now >= atomic_load_explicit(&vendor_next_search, memory_order_relaxed);
+}
+
 /* The vendor, if its library is loaded and the program has started it; or NULL. */
 struct vendor *vendor_running(enum vendor_id id);
 
