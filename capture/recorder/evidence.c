@@ -76,6 +76,8 @@ bool evidence_afford_read(int64_t length, bool urgent) {
     return true;
 }
 
+bool evidence_has_spare_reads(void) { return credit_balance(&reads) - READ_RESERVE > READ_COST; }
+
 void evidence_earn(int64_t length) {
     if (reads.balance < READ_RESERVE)
         reads.balance = MIN(reads.balance + length + READ_COST, READ_RESERVE);

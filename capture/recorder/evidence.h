@@ -31,6 +31,9 @@ bool evidence_can_keep(enum purse purse, int64_t length);
 /* Whether to make a read that only helps to tell the cause. An `urgent` one may use the reserve. */
 bool evidence_afford_read(int64_t length, bool urgent);
 
+/* False if no read that is not urgent could be afforded, however short. */
+bool evidence_has_spare_reads(void);
+
 /* Bytes that really arrived pay for as many bytes of such reads. */
 void evidence_earn(int64_t length);
 

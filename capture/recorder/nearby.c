@@ -115,8 +115,8 @@ static void write_change(const struct buffer *buffer, const struct patch *patch,
     uint64_t changed = 0;
     for (int i = 0; i < patch->length; i++)
         changed |= (uint64_t)(now[i] != before[i]) << i;
-    changed &= ~writers_known(buffer, patch);
-    if (!inside_payload)
+    changed = writers_unknown(buffer, patch, changed);
+    if (changed && !inside_payload)
         changed &= ~writers_allocator(patch, before, now);
     if (!changed)
         return;

@@ -104,6 +104,7 @@ static void unlink_active(struct transfer *transfer) {
         transfer->next_active;
     if (transfer->next_active)
         transfer->next_active->previous_active = transfer->previous_active;
+    transfer->previous_active = transfer->next_active = NULL;
     transfers_active.count--;
     transfers_active.unseen_writers -= transfer->writes_unseen;
 }
@@ -212,7 +213,8 @@ void transfers_retire(void) {
 void transfers_watch(void) {
     if (transfers_active.count > MAX_WATCHED)
         return;
-    for (struct transfer *transfer = transfers_active.first; transfer; transfer = transfer->next_active)
+    for (struct transfer *transfer = transfers_active.first; transfer && evidence_has_spare_reads();
+         transfer = transfer->next_active)
         transfer_watch(transfer, WATCH_IF_CHEAP);
 }
 

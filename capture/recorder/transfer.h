@@ -36,6 +36,11 @@ struct transfer {
     struct buffer buffers[SIDE_COMPARE + 1];
 };
 
+static inline const struct transfer *transfer_of(const struct buffer *buffer) {
+    return (const struct transfer *)((const char *)(buffer - buffer->side) -
+                                     offsetof(struct transfer, buffers));
+}
+
 extern struct transfer_list {
     struct transfer *first;
     int64_t count, unseen_writers;
@@ -60,7 +65,7 @@ void transfer_complete(struct transfer *transfer, struct journal_completion comp
 void transfer_describe_value(struct event *event, enum side side, const struct layout *type);
 void transfer_keep_value(int64_t owner, enum side side, const void *bytes, int64_t size, enum purse purse);
 
-/* Watches every active transfer, if they are few. */
+/* Watches every active transfer, if they are few, for as long as that can be afforded. */
 void transfers_watch(void);
 
 /* Forgets what completed in this call, or looks at what completed lately for data that came late. */

@@ -29,16 +29,36 @@ static uint64_t mask_of_buffer(const struct patch *patch, const struct buffer *b
     return mask;
 }
 
-uint64_t writers_known(const struct buffer *buffer, const struct patch *patch) {
-    if (transfers_active.count > MAX_COMPARED)
-        return UINT64_MAX;
-    uint64_t mask = 0;
-    for (const struct transfer *other = transfers_active.first; other; other = other->next_active) {
-        if (&other->buffers[SIDE_RECV] != buffer)
-            mask |= mask_of_buffer(patch, &other->buffers[SIDE_RECV]);
-        if (other->buffers[SIDE_SEND].read_once) /* in place, a source can be longer than its destination */
-            mask |= mask_of_buffer(patch, &other->buffers[SIDE_SEND]);
+static uint64_t mask_of_transfer(const struct patch *patch, const struct transfer *transfer,
+                                 const struct buffer *except) {
+    const struct buffer *source = &transfer->buffers[SIDE_SEND], *destination = &transfer->buffers[SIDE_RECV];
+    uint64_t mask = destination != except ? mask_of_buffer(patch, destination) : 0;
+    /* In place, a source can be longer than its destination. */
+    return source->read_once ? mask | mask_of_buffer(patch, source) : mask;
+}
+
+/* Neighbours in memory tend to be posted one after the other, so the search spreads from the buffer's own
+ * transfer. */
+static uint64_t clear_transfers(const struct buffer *buffer, const struct patch *patch, uint64_t changed) {
+    const struct transfer *own = transfer_of(buffer), *newer = own->previous_active;
+    const struct transfer *older = newer ? own : transfers_active.first;
+    while (changed && (newer || older)) {
+        if (older) {
+            changed &= ~mask_of_transfer(patch, older, buffer);
+            older = older->next_active;
+        }
+        if (newer) {
+            changed &= ~mask_of_transfer(patch, newer, buffer);
+            newer = newer->previous_active;
+        }
     }
+    return changed;
+}
+
+uint64_t writers_unknown(const struct buffer *buffer, const struct patch *patch, uint64_t changed) {
+    if (transfers_active.count > MAX_COMPARED)
+        return 0;
+    uint64_t mask = 0;
     for (size_t i = 0; i < allocations_exposed.count; i++)
         mask |= mask_of(patch, allocations_exposed.items[i]->start, allocations_exposed.items[i]->end);
 
@@ -48,7 +68,7 @@ uint64_t writers_known(const struct buffer *buffer, const struct patch *patch) {
     /* Below the caller's frame are ours and the library's. */
     if (memory_is_stack((const void *)patch->start))
         mask |= mask_of(patch, 0, (uintptr_t)call->frame + 16 + 8 * MAX(call->operation->param_count - 6, 0));
-    return mask;
+    return clear_transfers(buffer, patch, changed & ~mask);
 }
 
 /* glibc's size field: a multiple of 16, under flags in the low three bits. */

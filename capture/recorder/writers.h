@@ -5,8 +5,9 @@
 
 #include "buffer.h"
 
-/* Bytes that belong to other destinations, to windows, or to the current call's own outputs. */
-uint64_t writers_known(const struct buffer *buffer, const struct patch *patch);
+/* Clears the bits of `changed` for bytes that belong to other destinations, to windows, or to the current
+ * call's own outputs. */
+uint64_t writers_unknown(const struct buffer *buffer, const struct patch *patch, uint64_t changed);
 
 /* Bytes at or beyond the header that malloc keeps between two blocks. */
 uint64_t writers_allocator(const struct patch *patch, const unsigned char *before, const unsigned char *now);
