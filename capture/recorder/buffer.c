@@ -1,9 +1,8 @@
 #include "buffer.h"
 
-#include <stdlib.h>
-
 #include "call.h"
 #include "observe.h"
+#include "spares.h"
 
 enum {
     TINY = 256, /* costs about as much to read as to decide not to */
@@ -34,8 +33,8 @@ void buffer_release(struct buffer *buffer) {
         layout_release(buffer->listed[i].type);
     if (!buffer->listed)
         layout_release(buffer->first.type);
-    free(buffer->listed);
-    free(buffer->sampling.share_starts);
+    spare_give(buffer->listed);
+    spare_give(buffer->sampling.share_starts);
     nearby_release(&buffer->nearby);
 }
 

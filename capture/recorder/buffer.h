@@ -62,7 +62,7 @@ static inline bool buffer_is_unsettled(const struct buffer *buffer) {
     return buffer->seen.unsettled || device_work_may_write(buffer->memory);
 }
 
-/* Call it once the segments are set. It takes references to their types, and owns `listed`. */
+/* Call it once the segments are set. It takes references to their types, and owns `listed`, a spare. */
 void buffer_measure(struct buffer *buffer);
 void buffer_release(struct buffer *buffer);
 

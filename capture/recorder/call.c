@@ -1,12 +1,11 @@
 #include "call.h"
 
-#include <stdlib.h>
-
 #include "guard.h"
 #include "job.h"
 #include "look.h"
 #include "manifest.h"
 #include "site.h"
+#include "spares.h"
 #include "timeline.h"
 #include "transfer.h"
 
@@ -114,6 +113,12 @@ static bool puts_off_entry(const struct call *call) {
     return call->operation->form == FORM_POLL && (call->beneath || event_in_poll_run(call->return_address));
 }
 
+static void give_spares_back(struct call *call) {
+    spare_give(call->event.args);
+    spare_give(call->allocated_statuses);
+    spare_give(call->claimed);
+}
+
 struct entry {
     struct call *call;
     void (*prepare)(struct call *);
@@ -123,7 +128,7 @@ static void enter(void *context) {
     struct call *call = ((struct entry *)context)->call;
     ((struct entry *)context)->prepare(call);
     if (!call->recording)
-        return;
+        return give_spares_back(call);
     /* Signal handlers make these calls, with a mask that no wrapper has seen. */
     if (call->operation->kind == KIND_ABORT || call->operation->kind == KIND_FINALIZE)
         guard_withdraw();
@@ -181,6 +186,7 @@ static void leave(void *context) {
     recorder.boundary += call->instant && !call->beneath;
     if (call->operation->kind == KIND_FINALIZE && call->operation->variant == VARIANT_PLAIN && !call->beneath)
         job_leave(call->operation->layer);
+    give_spares_back(call);
 }
 
 void call_enter(struct call *call, void (*prepare)(struct call *)) {
@@ -196,8 +202,4 @@ void call_leave(struct call *call) {
     if (call->recording)
         recorder_run(leave, call);
     recorder_outer_call = call->outer;
-    free(call->event.args);
-    free(call->allocated_statuses);
-    if (call->claimed != call->few_claimed)
-        free(call->claimed);
 }

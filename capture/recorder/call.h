@@ -44,7 +44,7 @@ struct call {
 
     struct transfer *transfer;
     void *subject; /* the communicator or window */
-    struct transfer **claimed, *few_claimed[8];
+    struct transfer **claimed;
     int64_t claimed_count;
     word statuses; /* where the library will write them, or 0 */
     void *allocated_statuses;

@@ -1,9 +1,9 @@
 #include "event.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "site.h"
+#include "spares.h"
 
 enum { POLLS_PER_CLOCK_READ = 256, POLL_PLACES = 8 };
 
@@ -22,8 +22,14 @@ static struct {
 
 int64_t *event_add_list(struct event *event, enum role role, size_t length) {
     size_t needed = event->arg_count + 2 + length;
-    if (needed > event->arg_capacity)
-        event->args = recorder_resize(event->args, event->arg_capacity = 2 * needed, sizeof *event->args);
+    if (needed > event->arg_capacity) {
+        int64_t *earlier = event->args;
+        event->arg_capacity = 2 * needed;
+        event->args = spare_take(event->arg_capacity * sizeof *event->args);
+        if (earlier)
+            memcpy(event->args, earlier, event->arg_count * sizeof *event->args);
+        spare_give(earlier);
+    }
     int64_t *list = event->args + event->arg_count;
     event->arg_count = needed;
     list[0] = role;
@@ -123,7 +129,7 @@ int64_t event_new_handle(void) { return ++last_handle; }
 void event_define(struct event *definition) {
     events.changes++;
     write_entry(definition, recorder.now);
-    free(definition->args);
+    spare_give(definition->args);
 }
 
 void event_undefine(int64_t handle) {

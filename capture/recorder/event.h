@@ -8,7 +8,7 @@ struct event {
     enum operation_id operation;
     int64_t seq; /* 0 until its entry is written */
     int64_t field[FIELD_COUNT];
-    int64_t *args;
+    int64_t *args; /* a spare */
     size_t arg_count, arg_capacity;
     struct site *site;
 };

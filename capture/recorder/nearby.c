@@ -7,6 +7,7 @@
 #include "allocation.h"
 #include "buffer.h"
 #include "pack.h"
+#include "spares.h"
 #include "writers.h"
 
 enum { FEW_RUNS = 16, MANY_RUNS = 2048, MAX_ROOM = MEMORY_LONGEST_COPY };
@@ -94,8 +95,7 @@ void nearby_begin(struct buffer *buffer, enum trust trust) {
     struct run bounds;
     if (!list_runs(buffer, &bounds))
         return;
-    nearby->patches =
-        runs.count > 1 ? recorder_allocate(runs.count + 1, sizeof(struct patch)) : nearby->margins;
+    nearby->patches = runs.count > 1 ? spare_take((runs.count + 1) * sizeof(struct patch)) : nearby->margins;
     add_patch(nearby, bounds.start, HEAD_SIZE, true);
     add_patch(nearby, bounds.end, HEAD_SIZE, false);
     uintptr_t end = 0;
@@ -182,7 +182,7 @@ void nearby_keep_room(struct buffer *buffer, enum trust trust) {
     const void *bytes = memory_view(segment_low(&buffer->first), buffer->size, trust);
     if (!bytes)
         return;
-    nearby->room = buffer->size > HEAD_SIZE ? recorder_resize(NULL, buffer->size, 1) : nearby->small_room;
+    nearby->room = spare_take(buffer->size);
     memcpy(nearby->room, bytes, buffer->size);
 }
 
@@ -199,9 +199,8 @@ void nearby_end(struct buffer *buffer, int64_t received, enum trust trust) {
 
 void nearby_release(struct nearby *nearby) {
     if (nearby->patches != nearby->margins)
-        free(nearby->patches);
-    if (nearby->room != nearby->small_room)
-        free(nearby->room);
+        spare_give(nearby->patches);
+    spare_give(nearby->room);
     nearby->patches = NULL;
     nearby->room = NULL;
     nearby->count = 0;

@@ -19,7 +19,6 @@ struct nearby {
     struct patch *patches; /* `margins`, unless there are gaps too */
     unsigned char *room;   /* what a receive's buffer held, in case its message is short */
     struct patch margins[2];
-    unsigned char small_room[HEAD_SIZE];
 };
 
 /* These bytes share their pages with the destination, so each function takes the trust in that. */

@@ -1,18 +1,16 @@
 #include "transfer.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "../digest.h"
 #include "allocation.h"
 #include "observe.h"
 #include "site.h"
+#include "spares.h"
 
 enum { MAX_WATCHED = 16, MAX_LATE = 16, LATE_LOOKS = 8, NEW_SITE_USES = 64 };
 
 struct transfer_list transfers_active;
-
-static struct transfer *spare;
 
 static struct late {
     struct transfer *transfer;
@@ -21,8 +19,7 @@ static struct late {
 static int late_count, next_late;
 
 struct transfer *transfer_create(void) {
-    struct transfer *transfer = spare ? spare : recorder_resize(NULL, 1, sizeof *transfer);
-    spare = NULL;
+    struct transfer *transfer = spare_take(sizeof *transfer);
     memset(transfer, 0, offsetof(struct transfer, buffers));
     transfer->references = 1;
     for (enum side side = SIDE_SEND; side <= SIDE_COMPARE; side++) {
@@ -39,8 +36,7 @@ void transfer_release(struct transfer *transfer) {
         return;
     for (enum side side = SIDE_SEND; side <= SIDE_COMPARE; side++)
         buffer_release(&transfer->buffers[side]);
-    free(spare);
-    spare = transfer;
+    spare_give(transfer);
 }
 
 static void describe_listed(const struct buffer *buffer, struct event *event, enum role counts) {

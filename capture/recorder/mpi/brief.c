@@ -281,7 +281,7 @@ static void recall(struct buffer *buffer, struct brief *brief) {
     struct nearby *nearby = &buffer->nearby;
     nearby_begin(buffer, TRUST_PENDING);
     nearby->boundary = brief->call.entered_at;
-    nearby->room = memcpy(nearby->small_room, payload, buffer->size);
+    nearby->room = memcpy(spare_take(buffer->size), payload, buffer->size);
     for (struct patch *patch = nearby->patches; patch < nearby->patches + nearby->count; patch++)
         for (uintptr_t at = patch->start; at < patch->start + patch->length; at++)
             patch->bytes[at - patch->start] = at >= brief->low && at < brief->high ? *earlier(brief, at) : 0;

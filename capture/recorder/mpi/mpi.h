@@ -3,6 +3,7 @@
 #define VERBATIM_MPI_H
 
 #include "../call.h"
+#include "../spares.h"
 #include "../transfer.h"
 
 /* The body of every generated wrapper. Any thread may call it. */

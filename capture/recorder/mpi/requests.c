@@ -91,9 +91,7 @@ void mpi_claim_requests(struct call *call, int64_t most_listed) {
     bool by_value = call_takes(call, ROLE_REQUEST);
     if (count <= 0 || (!by_value && !memory_readable(handles, count * abi.handle_size, TRUST_IN_USE)))
         return;
-    call->claimed = count * sizeof *call->claimed <= sizeof call->few_claimed
-                        ? call->few_claimed
-                        : recorder_allocate(count, sizeof *call->claimed);
+    call->claimed = spare_take(count * sizeof *call->claimed);
     call->claimed_count = count;
     for (int64_t i = 0; i < count; i++) {
         struct transfer *transfer =

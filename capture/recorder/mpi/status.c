@@ -9,7 +9,7 @@ void mpi_keep_statuses(struct call *call, int64_t count) {
     if (*argument == abi.status_ignore && (role == ROLE_STATUS || count == 1))
         *argument = (word)call->status_room;
     else if (*argument == abi.status_ignore)
-        *argument = (word)(call->allocated_statuses = recorder_allocate(count, abi.status_size));
+        *argument = (word)(call->allocated_statuses = spare_take_zeroed(count, abi.status_size));
     call->statuses = *argument;
 }
 

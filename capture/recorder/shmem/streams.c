@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "../look.h"
+#include "../spares.h"
 #include "../timeline.h"
 #include "shmem.h"
 
@@ -104,7 +105,7 @@ static void discard(struct queued *queued) {
     if (queued->transfer)
         transfer_release(queued->transfer);
     layout_release(queued->target_type);
-    free(queued->event.args);
+    spare_give(queued->event.args);
     free(queued);
 }
 
@@ -157,8 +158,8 @@ static void describe(struct call *call) {
         .transfer = call->transfer,
         .target_type = kind == KIND_ACCESS ? call->subject : NULL,
         .fetches_later = call->operation->form == FORM_NONBLOCKING && call_takes(call, ROLE_RECV_BUFFER)};
-    queued->event.args =
-        recorder_allocate(queued->event.arg_capacity = call->event.arg_count, sizeof(int64_t));
+    queued->event.arg_capacity = call->event.arg_count;
+    queued->event.args = spare_take(call->event.arg_count * sizeof(int64_t));
     if (call->event.arg_count)
         memcpy(queued->event.args, call->event.args, call->event.arg_count * sizeof(int64_t));
     keep_values(queued, call);
