@@ -74,7 +74,7 @@ static void write_entry(struct event *event, int64_t time) {
     name_once(event->operation);
     struct {
         struct journal_entry entry;
-        int64_t values[FIELD_COUNT + 1];
+        int64_t values[FIELD_COUNT];
     } head;
     event->seq = ++events.last_seq;
     head.entry = (struct journal_entry){.seq = event->seq,
@@ -83,16 +83,20 @@ static void write_entry(struct event *event, int64_t time) {
                                         .operation = event->operation,
                                         .thread = thread_number()};
     size_t count = 0;
+    uint32_t fields = 0;
+#pragma GCC unroll 32
     for (int i = 0; i < FIELD_COUNT; i++) {
-        head.values[count] = event->field[i];
-        count += event->field[i] != 0;
-        head.entry.fields |= (uint32_t)(event->field[i] != 0) << i;
+        if (event->field[i] == 0)
+            continue;
+        head.values[count++] = event->field[i];
+        fields |= 1u << i;
     }
+    head.entry.fields = fields;
     size_t length = sizeof head.entry + 8 * count;
     if (event->arg_count)
         journal_append(RECORD_ENTRY, &head, length, event->args, 8 * event->arg_count);
     else
-        memcpy(journal_reserve(RECORD_ENTRY, length), &head, length);
+        journal_write(RECORD_ENTRY, &head, length);
 }
 
 void event_enter(struct event *event) { write_entry(event, recorder_clock()); }
@@ -100,13 +104,14 @@ void event_enter(struct event *event) { write_entry(event, recorder_clock()); }
 void event_returned(void) { return_time = recorder_clock(); }
 
 void event_exit(struct event *event, int result, uintptr_t failed_poll_place) {
-    struct journal_exit *record = journal_reserve(RECORD_EXIT, sizeof *record);
-    *record = (struct journal_exit){event->seq, return_time, failed_poll_place != 0, result,
-                                    event->field[FIELD_HANDLE]};
+    struct journal_exit exit = {event->seq, return_time, failed_poll_place != 0, result,
+                                event->field[FIELD_HANDLE]};
+    struct journal_exit *record = journal_write(RECORD_EXIT, &exit, sizeof exit);
     if (!failed_poll_place) {
         poll_run.place_count = 0;
         return;
     }
+    journal_exempt(record, exit.time ^ exit.polls);
     poll_run.record = record;
     poll_run.end = journal_position();
     poll_run.places[poll_run.place_count++ % POLL_PLACES] = failed_poll_place;

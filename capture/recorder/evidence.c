@@ -132,7 +132,7 @@ bool evidence_keep_inline(int64_t length, enum purse purse) {
 void evidence_write(const struct journal_snapshot *snapshot) {
     if (evidence_before_write)
         evidence_before_write();
-    struct journal_snapshot *record = journal_reserve(RECORD_SNAPSHOT, sizeof *record);
-    *record = *snapshot;
-    record->marks |= recorder.at_exit ? MARK_AT_EXIT : 0;
+    struct journal_snapshot record = *snapshot;
+    record.marks |= recorder.at_exit ? MARK_AT_EXIT : 0;
+    journal_write(RECORD_SNAPSHOT, &record, sizeof record);
 }

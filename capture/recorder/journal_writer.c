@@ -9,8 +9,6 @@
 #include "disk_space.h"
 
 enum {
-    LAST_WORDS = 1024, /* room that only the note saying why recording stopped may use */
-    RING_ROOM = JOURNAL_RING_BYTES - LAST_WORDS,
     FLUSH_NS = 2000 * 1000 * 1000,
     BEAT_NS = 1 << 21,
     FOLLOWED_CHAPTER = 16 << 20,
@@ -39,7 +37,7 @@ static uint64_t chapter_length(void) { return recorder.max_size ? recorder.max_s
 /* Brief records stop short of the chapter's end too, so that a full step comes to see to it. */
 static void set_room(void) {
     uint64_t left = chapter_end - MIN(journal.ring->base, chapter_end);
-    journal.room = MIN(left + JOURNAL_BRIEF_ROOM, RING_ROOM);
+    journal.room = MIN(left + JOURNAL_BRIEF_ROOM, JOURNAL_RING_ROOM);
 }
 
 static uint64_t step_end_up_to(uint64_t position) {
@@ -106,27 +104,13 @@ static uint64_t sum_of(const void *bytes, size_t length) {
     return sum;
 }
 
-static void seal(void) {
-    uint64_t *record = journal.unsealed;
-    if (!record)
-        return;
-    journal.unsealed = NULL;
-    uint64_t sum = sum_of(record, 8 + padded(*record >> JOURNAL_LENGTH_SHIFT));
-    const struct journal_exit *exit = (const struct journal_exit *)(record + 1);
-    if ((uint8_t)*record == RECORD_EXIT && exit->polls)
-        sum ^= exit->time ^ exit->polls;
-    *record |= journal_check(sum);
-}
-
 void journal_commit(void) {
     if (!journal.ring)
         return;
-    seal();
     __atomic_store_n(&journal.ring->end, journal_position(), __ATOMIC_RELEASE);
 }
 
 void journal_flush(void) {
-    seal();
     write_to_file(journal.ring->bytes, journal.used);
     __atomic_store_n(&journal.ring->base, journal_position(), __ATOMIC_RELEASE);
     journal.used = 0;
@@ -159,23 +143,11 @@ void journal_end_step(void) {
         journal_flush();
 }
 
-void *journal_reserve(enum journal_record type, size_t length) {
-    size_t size = 8 + padded(length);
-    if (journal.used + size > RING_ROOM && !saying_last_words)
-        journal_flush();
-    seal();
-    uint64_t *record = journal.unsealed = (uint64_t *)(journal.ring->bytes + journal.used);
-    journal.used += size;
-    record[size / 8 - 1] = 0;
-    record[0] = length << JOURNAL_LENGTH_SHIFT | type;
-    return record + 1;
-}
-
 static void append_bytes(const void *bytes, size_t length) {
     for (size_t done = 0, count; done < length; done += count) {
-        if (journal.used >= RING_ROOM)
+        if (journal.used >= JOURNAL_RING_ROOM)
             journal_flush();
-        count = MIN(length - done, RING_ROOM - journal.used);
+        count = MIN(length - done, JOURNAL_RING_ROOM - journal.used);
         memcpy(journal.ring->bytes + journal.used, (const char *)bytes + done, count);
         journal.used += count;
     }
@@ -184,17 +156,22 @@ static void append_bytes(const void *bytes, size_t length) {
 void journal_append(enum journal_record type, const void *head, size_t head_length, const void *tail,
                     size_t tail_length) {
     size_t length = head_length + tail_length;
+    uint64_t first = length << JOURNAL_LENGTH_SHIFT | type, zeros = 0;
     if (length <= JOURNAL_RING_BYTES / 2) {
-        /* The check is made of the copy, since a program's buffer may be changing. */
-        char *body = journal_reserve(type, length);
+        size_t size = 8 + padded(length);
+        if (journal.used + size > JOURNAL_RING_ROOM && !saying_last_words)
+            journal_flush();
+        uint64_t *record = journal_next_record();
+        record[size / 8 - 1] = 0;
         if (head_length)
-            memcpy(body, head, head_length);
+            memcpy(record + 1, head, head_length);
         if (tail_length)
-            memcpy(body + head_length, tail, tail_length);
+            memcpy(record + 1 + head_length / 8, tail, tail_length);
+        /* The check is made of the copy, since a program's buffer may be changing. */
+        record[0] = first | journal_check(first ^ sum_of(record + 1, size - 8));
+        journal.used += size;
         return;
     }
-    seal();
-    uint64_t first = length << JOURNAL_LENGTH_SHIFT | type, zeros = 0;
     first |= journal_check(first ^ sum_of(head, head_length) ^ sum_of(tail, tail_length));
     append_bytes(&first, sizeof first);
     append_bytes(head, head_length);
@@ -234,14 +211,13 @@ void journal_abandon(const char *cause) {
     if (journal.ring->end < journal.ring->base)
         journal.ring->base = journal.ring->end;
     journal.used = journal.ring->end - journal.ring->base;
-    journal.unsealed = NULL;
     saying_last_words = true;
     journal_note("ending", "recording stopped: %s", cause);
     saying_last_words = false;
     journal_commit();
     /* With its last words in the file, any machine can read the whole journal. A fuller ring stays where it
      * is, since the disk may be what has run out. */
-    if (journal.used <= LAST_WORDS &&
+    if (journal.used <= JOURNAL_LAST_WORDS &&
         journal_files_end(journal.ring->bytes, journal.used, journal.ring->base))
         journal_files_remove_ring();
 }

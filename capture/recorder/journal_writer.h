@@ -4,21 +4,21 @@
 
 #include "journal_files.h"
 
+enum {
+    JOURNAL_LAST_WORDS = 1024, /* room that only the note saying why recording stopped may use */
+    JOURNAL_RING_ROOM = JOURNAL_RING_BYTES - JOURNAL_LAST_WORDS,
+};
+
 /* For the functions that are inline here. */
 extern struct journal {
     struct journal_ring *ring;
     size_t used, room;
-    uint64_t *unsealed; /* the last record, while its check is still to be made */
     int64_t flush_time; /* when the ring is to be emptied even if it is not full */
     int64_t beat_time, chapter;
 } journal;
 
 /* In the child of a fork, the journal starts as a copy of the parent's. */
 void journal_open(const char *folder);
-
-/* Returns room for the body of a record of at most JOURNAL_RING_BYTES / 2. Fill it before the next
- * call to any function here. */
-void *journal_reserve(enum journal_record type, size_t length);
 
 /* Appends a record of any size, whose body is a head of whole words and then a tail. */
 void journal_append(enum journal_record type, const void *head, size_t head_length, const void *tail,
@@ -49,13 +49,32 @@ static inline bool journal_flush_is_timely(void) {
     return recorder.now >= journal.beat_time && journal.used >= JOURNAL_RING_BYTES / 8;
 }
 
-static inline uint64_t *journal_brief_record(void) {
-    return (uint64_t *)(journal.ring->bytes + journal.used);
+static inline uint64_t *journal_next_record(void) { return (uint64_t *)(journal.ring->bytes + journal.used); }
+
+/* Appends a short record of whole words, and returns its body in the ring. */
+static inline void *journal_write(enum journal_record type, const void *body, size_t length) {
+    if (journal.used + 8 + length > JOURNAL_RING_ROOM)
+        journal_flush();
+    uint64_t *record = journal_next_record(), first = length << JOURNAL_LENGTH_SHIFT | type, sum = first;
+#pragma GCC unroll 8
+    for (size_t i = 0; i < length / 8; i++) {
+        uint64_t word = ((const uint64_t *)body)[i];
+        record[1 + i] = word;
+        sum ^= word;
+    }
+    record[0] = first | journal_check(sum);
+    journal.used += 8 + length;
+    return record + 1;
 }
 
-/* Commits the record there, whose words after the first are filled in. */
+/* Takes a word of the last record out of its check, so that it can be amended. */
+static inline void journal_exempt(void *body, uint64_t word) {
+    ((uint64_t *)body)[-1] ^= journal_check(word);
+}
+
+/* Commits a brief record at the end of the ring, whose words after the first are filled in. */
 static inline void journal_commit_brief(uint64_t first, size_t words) {
-    uint64_t *record = journal_brief_record(), sum = first;
+    uint64_t *record = journal_next_record(), sum = first;
     for (size_t i = 1; i < words; i++)
         sum ^= record[i];
     record[0] = first | journal_check(sum);

@@ -189,7 +189,7 @@ void transfer_complete(struct transfer *transfer, struct journal_completion comp
     recorder.hidden_writers |= completion.outcome == OUTCOME_ABANDONED && !transfer->beneath &&
                                transfer->buffers[SIDE_RECV].size > 0;
     completion.request = transfer->id;
-    *(struct journal_completion *)journal_reserve(RECORD_COMPLETION, sizeof completion) = completion;
+    journal_write(RECORD_COMPLETION, &completion, sizeof completion);
     transfer->active = false;
     if (completed_count == completed_capacity)
         completed =

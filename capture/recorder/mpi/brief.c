@@ -107,7 +107,7 @@ static inline void add_word(struct record *record, enum journal_brief_flag flag,
 }
 
 static inline struct record begin_record(enum journal_record type) {
-    struct record record = {journal_brief_record(), type, 1};
+    struct record record = {journal_next_record(), type, 1};
     uint64_t gap = recorder_clock() - last_time;
     last_time = recorder.now;
     if (gap < LONGEST_GAP)
@@ -234,7 +234,7 @@ static struct habit *learn(const struct call *call, bool receives) {
                                    .type = type->id,
                                    .size = size};
     if (memcmp(&written, &form->written, sizeof written) != 0) {
-        *(struct journal_form *)journal_reserve(RECORD_FORM, sizeof written) = written;
+        journal_write(RECORD_FORM, &written, sizeof written);
         *form = (struct habit){.written = written, .site = site, .type = type, .observed = observed};
         form->completion.outcome = OUTCOME_FAILED; /* no status is known yet */
     }

@@ -58,7 +58,7 @@ static void probe_exit(struct call *call) {
     struct journal_completion found = mpi_read_status(&any_receive, call->statuses, 0);
     found.request = call->event.seq;
     found.outcome = OUTCOME_MATCHED;
-    *(struct journal_completion *)journal_reserve(RECORD_COMPLETION, sizeof found) = found;
+    journal_write(RECORD_COMPLETION, &found, sizeof found);
     if (call_takes(call, ROLE_MESSAGE))
         map_put(&messages, mpi_handle_at(call, ROLE_MESSAGE), (void *)call->event.seq);
 }

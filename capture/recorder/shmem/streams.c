@@ -115,11 +115,12 @@ static void write_half(struct step *step, bool exit, bool ordered) {
         return write_entry(queued, ordered);
     event_returned();
     write_captures(queued, true, ordered);
+    struct journal_completion completion = {.request = queued->event.seq,
+                                            .bytes = -1,
+                                            .outcome =
+                                                queued->fetches_later ? OUTCOME_ABANDONED : OUTCOME_DONE};
     if (queued->transfer)
-        *(struct journal_completion *)journal_reserve(RECORD_COMPLETION, sizeof(struct journal_completion)) =
-            (struct journal_completion){.request = queued->event.seq,
-                                        .bytes = -1,
-                                        .outcome = queued->fetches_later ? OUTCOME_ABANDONED : OUTCOME_DONE};
+        journal_write(RECORD_COMPLETION, &completion, sizeof completion);
     queued->event.field[FIELD_HANDLE] = operation_of(queued)->kind == KIND_WATCH;
     event_exit(&queued->event, 0, 0);
     discard(queued);

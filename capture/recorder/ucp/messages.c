@@ -98,7 +98,7 @@ static void probe_exit(struct call *call) {
     const struct ucp_tag_info *info = (const void *)call_argument(call, ROLE_STATUS);
     struct journal_completion found = {
         .request = call->event.seq, .outcome = OUTCOME_MATCHED, .tag = info->tag, .bytes = info->length};
-    *(struct journal_completion *)journal_reserve(RECORD_COMPLETION, sizeof found) = found;
+    journal_write(RECORD_COMPLETION, &found, sizeof found);
     if ((int)call_argument(call, ROLE_OPTIONS))
         ucp_claim(ucp_call_of(call)->returned, (struct claim){call->event.seq, *info});
 }
