@@ -17,10 +17,13 @@ static const uint64_t keys[DIGEST_BLOCK / 8] __attribute__((aligned(32))) = {KEY
 
 uint64_t digest_mix(uint64_t value) { return DIGEST_MIX(value); }
 
-static uint64_t block_sum(const unsigned char *block, size_t length) {
+/* What vector instructions take at a time. */
+enum { LINE = 64 };
+
+static inline uint64_t scalar_sum(const unsigned char *block, size_t from, size_t length) {
     uint64_t sum = 0, word;
     size_t words = length / 8;
-    for (size_t i = 0; i < words; i++) {
+    for (size_t i = from / 8; i < words; i++) {
         memcpy(&word, block + 8 * i, 8);
         sum += digest_term(word, keys[i]);
     }
@@ -40,26 +43,28 @@ static uint64_t block_finish(uint64_t sum, uint64_t offset) {
 enum { AHEAD = 2 * DIGEST_BLOCK };
 
 #ifdef __x86_64__
-__attribute__((target("avx2"))) static uint64_t block_sum_avx2(const unsigned char *block) {
+__attribute__((target("avx2"))) static uint64_t vector_sum(const unsigned char *block, size_t lines) {
     __m256i products = _mm256_setzero_si256(), words = products;
-#pragma GCC unroll 8
-    for (int i = 0; i < DIGEST_BLOCK / 32; i++) {
-        if (i % 2 == 0)
-            __builtin_prefetch(block + 32 * i + AHEAD);
-        __m256i word = _mm256_loadu_si256((const __m256i *)block + i);
-        __m256i keyed = _mm256_xor_si256(word, ((const __m256i *)keys)[i]);
-        products = _mm256_add_epi64(products, _mm256_mul_epu32(keyed, _mm256_srli_epi64(keyed, 32)));
-        words = _mm256_add_epi64(words, _mm256_shuffle_epi32(word, 0xb1));
+#pragma GCC unroll 4
+    for (size_t line = 0; line < lines; line++) {
+        __builtin_prefetch(block + LINE * line + AHEAD);
+#pragma GCC unroll 2
+        for (size_t part = 0; part < 2; part++) {
+            __m256i word = _mm256_loadu_si256((const __m256i *)block + 2 * line + part);
+            __m256i keyed = _mm256_xor_si256(word, ((const __m256i *)keys)[2 * line + part]);
+            products = _mm256_add_epi64(products, _mm256_mul_epu32(keyed, _mm256_srli_epi64(keyed, 32)));
+            words = _mm256_add_epi64(words, _mm256_shuffle_epi32(word, 0xb1));
+        }
     }
     __m256i sum = _mm256_add_epi64(products, words);
     __m128i half = _mm_add_epi64(_mm256_castsi256_si128(sum), _mm256_extracti128_si256(sum, 1));
     return _mm_cvtsi128_si64(half) + _mm_extract_epi64(half, 1);
 }
 #elif defined(__aarch64__)
-static uint64_t block_sum_neon(const unsigned char *block) {
+static uint64_t vector_sum(const unsigned char *block, size_t lines) {
     uint64x2_t products = vdupq_n_u64(0), words = products;
 #pragma GCC unroll 8
-    for (int i = 0; i < DIGEST_BLOCK / 16; i++) {
+    for (size_t i = 0; i < lines * LINE / 16; i++) {
         uint64x2_t word = vreinterpretq_u64_u8(vld1q_u8(block + 16 * i));
         uint64x2_t keyed = veorq_u64(word, vld1q_u64(keys + 2 * i));
         products = vmlal_u32(products, vmovn_u64(keyed), vshrn_n_u64(keyed, 32));
@@ -69,27 +74,29 @@ static uint64_t block_sum_neon(const unsigned char *block) {
 }
 #endif
 
-static uint64_t whole_block_sum(const unsigned char *block) {
+static inline uint64_t block_sum(const unsigned char *block, size_t length) {
+    size_t lines = length / LINE;
 #ifdef __x86_64__
-    if (__builtin_cpu_supports("avx2"))
-        return block_sum_avx2(block);
+    if (lines > 0 && __builtin_cpu_supports("avx2"))
+        return vector_sum(block, lines) + scalar_sum(block, lines * LINE, length);
 #elif defined(__aarch64__)
-    return block_sum_neon(block);
+    if (lines > 0)
+        return vector_sum(block, lines) + scalar_sum(block, lines * LINE, length);
 #endif
-    return block_sum(block, DIGEST_BLOCK);
+    return scalar_sum(block, 0, length);
 }
 
 uint64_t digest_bytes(const void *bytes, size_t length, uint64_t offset) {
     const unsigned char *block = bytes;
     uint64_t digest = 0;
     for (; length >= DIGEST_BLOCK; length -= DIGEST_BLOCK, block += DIGEST_BLOCK, offset += DIGEST_BLOCK)
-        digest += block_finish(whole_block_sum(block), offset);
+        digest += block_finish(block_sum(block, DIGEST_BLOCK), offset);
     return length ? digest + block_finish(block_sum(block, length), offset) : digest;
 }
 
 uint64_t digest_zeros(size_t length, uint64_t offset) {
     static const unsigned char zeros[DIGEST_BLOCK];
-    uint64_t digest = 0, sum = length >= DIGEST_BLOCK ? whole_block_sum(zeros) : 0;
+    uint64_t digest = 0, sum = length >= DIGEST_BLOCK ? block_sum(zeros, DIGEST_BLOCK) : 0;
     for (; length >= DIGEST_BLOCK; length -= DIGEST_BLOCK, offset += DIGEST_BLOCK)
         digest += block_finish(sum, offset);
     return digest + digest_bytes(zeros, length, offset);

@@ -94,7 +94,7 @@ static void write_data(void *unused, const void *bytes, int64_t length) {
 bool evidence_keep(struct journal_snapshot *snapshot, const struct segment *segment, int64_t start,
                    enum trust trust, enum purse purse) {
     snapshot->data = NO_DATA;
-    if (snapshot->length == 0 || snapshot->length > LONGEST_KEPT || !can_pay(purse, 0))
+    if (snapshot->length == 0 || snapshot->length > LONGEST_KEPT || !can_pay(purse, SNAPSHOT_COST))
         return false;
     struct kept *earlier = snapshot->length >= SHORTEST_SHARED ? &kept[snapshot->digest % KEPT_SLOTS] : NULL;
     if (earlier && earlier->digest == snapshot->digest && earlier->length == snapshot->length &&

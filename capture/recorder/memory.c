@@ -74,7 +74,7 @@ static bool is_plain(uintptr_t start, size_t length) {
 
 bool memory_is_plain(uintptr_t address) { return is_plain(address, 1); }
 
-static bool probe(uintptr_t first, size_t count) {
+__attribute__((noinline)) static bool probe(uintptr_t first, size_t count) {
     static char bytes[PAGES_PER_PROBE];
     for (size_t done = 0; done < count; done += PAGES_PER_PROBE) {
         struct runs pages = {first + done * MEMORY_PAGE, 1, MEMORY_PAGE, MIN(count - done, PAGES_PER_PROBE)};

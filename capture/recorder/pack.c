@@ -239,7 +239,8 @@ static bool pack_runs(void *context, struct runs runs, bool extended) {
     return true;
 }
 
-static bool read_dense(uintptr_t start, int64_t length, enum trust trust, pack_sink *sink, void *context) {
+__attribute__((always_inline)) static inline bool
+read_dense(uintptr_t start, int64_t length, enum trust trust, pack_sink *sink, void *context) {
     int64_t step = device_holds(start) ? DEVICE_VIEW : trust == TRUST_NONE ? MEMORY_LONGEST_COPY : length;
     for (int64_t done = 0; done < length; done += step) {
         int64_t count = MIN(length - done, step);
@@ -266,12 +267,8 @@ static void move_to_copy(struct segment *segment, int64_t wanted, struct packer 
     packer->host_end = copy + span;
 }
 
-bool pack_read(const struct segment *segment, int64_t start, int64_t length, enum trust trust,
-               pack_sink *sink, void *context) {
-    if (length == 0)
-        return true;
-    if (segment_is_dense(segment))
-        return read_dense(segment_low(segment) + start, length, trust, sink, context);
+static bool read_scattered(const struct segment *segment, int64_t start, int64_t length, pack_sink *sink,
+                           void *context) {
     struct packer packer = {.sink = sink, .context = context};
     struct segment source = *segment;
     move_to_copy(&source, length, &packer);
@@ -283,12 +280,23 @@ bool pack_read(const struct segment *segment, int64_t start, int64_t length, enu
     return true;
 }
 
+/* Each caller here gets a copy, in which its sink is no call. */
+__attribute__((always_inline)) inline bool pack_read(const struct segment *segment, int64_t start,
+                                                     int64_t length, enum trust trust, pack_sink *sink,
+                                                     void *context) {
+    if (length == 0)
+        return true;
+    if (segment_is_dense(segment))
+        return read_dense(segment_low(segment) + start, length, trust, sink, context);
+    return read_scattered(segment, start, length, sink, context);
+}
+
 struct running_digest {
     uint64_t digest;
     int64_t offset;
 };
 
-static void add_to_digest(void *context, const void *bytes, int64_t length) {
+static inline void add_to_digest(void *context, const void *bytes, int64_t length) {
     struct running_digest *running = context;
     running->digest += digest_bytes(bytes, length, running->offset);
     running->offset += length;
@@ -315,11 +323,11 @@ struct block_digests {
     int64_t block_size, offset;
 };
 
-static void add_to_block(void *context, const void *bytes, int64_t length) {
+static inline void add_to_block(void *context, const void *bytes, int64_t length) {
     struct block_digests *blocks = context;
-    uint64_t *digest = &blocks->digests[blocks->offset / blocks->block_size];
-    *digest =
-        (blocks->offset % blocks->block_size ? *digest : 0) + digest_bytes(bytes, length, blocks->offset);
+    uint64_t *digest = &blocks->digests[blocks->offset >> __builtin_ctzl(blocks->block_size)];
+    *digest = (blocks->offset & (blocks->block_size - 1) ? *digest : 0) +
+              digest_bytes(bytes, length, blocks->offset);
     blocks->offset += length;
 }
 

@@ -146,7 +146,8 @@ void transfer_start(struct transfer *transfer, const struct event *event) {
 
 void transfer_watch(struct transfer *transfer, enum urgency urgency) {
     for (enum side side = SIDE_SEND; transfer->active && side <= SIDE_COMPARE; side++)
-        buffer_watch(&transfer->buffers[side], urgency);
+        if (transfer->buffers[side].size > 0)
+            buffer_watch(&transfer->buffers[side], urgency);
 }
 
 static void watch_late(struct transfer *transfer) {
