@@ -12,7 +12,7 @@ struct allocation_list allocations_exposed;
 static struct allocation_list allocations_private, allocations_gpu;
 
 /* How many start at or before the address. */
-static size_t rank_of(const struct allocation_list *list, uintptr_t address) {
+static inline size_t rank_of(const struct allocation_list *list, uintptr_t address) {
     size_t low = 0, high = list->count;
     while (low < high) {
         size_t middle = (low + high) / 2;
@@ -71,7 +71,7 @@ void allocation_remove_window(int64_t window) {
             remove_at(&allocations_exposed, at);
 }
 
-static const struct allocation *find_in(const struct allocation_list *list, uintptr_t address) {
+static inline const struct allocation *find_in(const struct allocation_list *list, uintptr_t address) {
     size_t at = rank_of(list, address);
     return at > 0 && address < list->items[at - 1]->end ? list->items[at - 1] : NULL;
 }

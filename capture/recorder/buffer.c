@@ -27,8 +27,6 @@ void buffer_measure(struct buffer *buffer) {
 }
 
 void buffer_release(struct buffer *buffer) {
-    if (buffer->segment_count == 0 && !buffer->listed)
-        return;
     for (int64_t i = 0; buffer->listed && i < buffer->segment_count; i++)
         layout_release(buffer->listed[i].type);
     if (!buffer->listed)
@@ -154,8 +152,10 @@ void buffer_watch(struct buffer *buffer, enum urgency urgency) {
     if (urgency == WATCH_IF_CHEAP && buffer->seen.versions >= MAX_VERSIONS)
         return;
     bool affordable = afford(buffer, urgency);
+    if (!affordable && urgency == WATCH_IF_CHEAP)
+        return;
     enum trust trust = trust_after_post(buffer);
-    if (!is_source && (affordable || urgency != WATCH_IF_CHEAP))
+    if (!is_source)
         nearby_watch(buffer, trust);
     if (!affordable)
         return;
@@ -202,15 +202,15 @@ void buffer_end(struct buffer *buffer, int64_t received) {
     if (!is_observable(buffer))
         buffer->memory = device_memory_at(first_byte(buffer));
     evidence_earn(received);
-    nearby_watch(buffer, trust_after_post(buffer));
+    enum trust trust = trust_after_post(buffer);
+    nearby_watch(buffer, trust);
     struct observation final;
     uint64_t whole;
     bool readable = observe_take(buffer, received, TRUST_PENDING, &final);
     unsigned marks = 0;
     if (received == buffer->size && readable)
         marks = final_marks(buffer, final.digest);
-    else if (buffer->seen.known && afford(buffer, WATCH_URGENTLY) &&
-             observe_digest(buffer, trust_after_post(buffer), &whole))
+    else if (buffer->seen.known && afford(buffer, WATCH_URGENTLY) && observe_digest(buffer, trust, &whole))
         marks = final_marks(buffer, whole);
     if (!readable) {
         observe_unreadable(buffer, MARK_FINAL);
@@ -221,7 +221,7 @@ void buffer_end(struct buffer *buffer, int64_t received) {
     if (!(marks & MARK_UNCHANGED))
         note_change(buffer);
     observe_destination_context(buffer, received);
-    nearby_end(buffer, received, trust_after_post(buffer));
+    nearby_end(buffer, received, trust);
     remember(buffer, final.digest);
     buffer->seen.known = received == buffer->size;
 }

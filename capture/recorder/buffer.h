@@ -62,7 +62,12 @@ static inline bool buffer_is_unsettled(const struct buffer *buffer) {
     return buffer->seen.unsettled || device_work_may_write(buffer->memory);
 }
 
-/* Call it once the segments are set. It takes references to their types, and owns `listed`, a spare. */
+static inline bool buffer_exists(const struct buffer *buffer) {
+    return buffer->segment_count > 0 || buffer->listed;
+}
+
+/* For a buffer that exists, once its segments are set. It takes references to their types, and owns
+ * `listed`, which is a spare. */
 void buffer_measure(struct buffer *buffer);
 void buffer_release(struct buffer *buffer);
 

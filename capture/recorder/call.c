@@ -93,6 +93,8 @@ void call_observe_surroundings(struct call *call) {
     if (!may_synchronise(call) || (polling && !starts_polling))
         return;
     transfers_watch_late();
+    if (allocations_exposed.count == 0)
+        return;
     bool completes_at_origin =
         call->operation->variant == VARIANT_FLUSH || call->operation->variant == VARIANT_FLUSH_LOCAL;
     if (call->may_see_all && can_afford_to_see_all())

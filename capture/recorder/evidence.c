@@ -49,7 +49,7 @@ void evidence_start(void) {
                                          : full_credit(2L * READ_RESERVE, 10000);
 }
 
-static bool can_pay(enum purse purse, int64_t cost) {
+static inline bool can_pay(enum purse purse, int64_t cost) {
     if (purse == PURSE_WORDS)
         return true;
     if (purse == PURSE_NONE || recorder.level < LEVEL_AUTO)

@@ -74,44 +74,43 @@ static bool is_plain(uintptr_t start, size_t length) {
 
 bool memory_is_plain(uintptr_t address) { return is_plain(address, 1); }
 
-__attribute__((noinline)) static bool probe(uintptr_t first, size_t count) {
+/* One step reads a small buffer and its margins several times. */
+static struct probed {
+    uintptr_t page;
+    uint64_t step;
+} recent[REMEMBERED_PAGES];
+
+static struct probed *slot_of(uintptr_t page) { return &recent[page / MEMORY_PAGE % REMEMBERED_PAGES]; }
+
+/* An argument that was valid once is not plainly invalid. */
+static bool was_probed(uintptr_t page, enum trust trust) {
+    return slot_of(page)->page == page && (trust == TRUST_IN_USE || slot_of(page)->step == recorder.steps);
+}
+
+__attribute__((noinline)) static bool probe(uintptr_t first, uintptr_t last, enum trust trust) {
     static char bytes[PAGES_PER_PROBE];
-    for (size_t done = 0; done < count; done += PAGES_PER_PROBE) {
+    size_t count = (last - first) / MEMORY_PAGE + 1;
+    bool is_vouched_for = trust == TRUST_IN_USE && is_plain(first, last + 1 - first);
+    for (size_t done = 0; !is_vouched_for && done < count; done += PAGES_PER_PROBE) {
         struct runs pages = {first + done * MEMORY_PAGE, 1, MEMORY_PAGE, MIN(count - done, PAGES_PER_PROBE)};
         if (!safe_gather(bytes, &pages, 1))
             return false;
     }
+    uint64_t step = is_vouched_for ? 0 : recorder.steps;
+    *slot_of(first) = (struct probed){first, step};
+    *slot_of(last) = (struct probed){last, step};
     return true;
 }
 
-/* One step reads a small buffer and its margins several times. An argument that was valid once is not plainly
- * invalid. */
-static inline bool page_is_readable(uintptr_t page, enum trust trust) {
-    static struct probed {
-        uintptr_t page;
-        uint64_t step;
-    } recent[REMEMBERED_PAGES];
-    struct probed *slot = &recent[page / MEMORY_PAGE % REMEMBERED_PAGES];
-    if (slot->page == page && (trust == TRUST_IN_USE || slot->step == recorder.steps))
-        return true;
-    if (!probe(page, 1))
-        return false;
-    *slot = (struct probed){page, recorder.steps};
-    return true;
-}
-
-bool memory_readable(uintptr_t start, size_t length, enum trust trust) {
+inline bool memory_readable(uintptr_t start, size_t length, enum trust trust) {
     if (length == 0)
         return true;
     if (trust == TRUST_NONE || start < MEMORY_PAGE || start + length < start)
         return false;
     uintptr_t first = start & -MEMORY_PAGE, last = (start + length - 1) & -MEMORY_PAGE;
-    if (first == last)
-        return page_is_readable(first, trust);
-    if (last - first == MEMORY_PAGE)
-        return page_is_readable(first, trust) && page_is_readable(last, trust);
-    return (trust == TRUST_IN_USE && is_plain(start, length)) ||
-           probe(first, (last - first) / MEMORY_PAGE + 1);
+    bool is_known = was_probed(first, trust) &&
+                    (last == first || (last == first + MEMORY_PAGE && was_probed(last, trust)));
+    return is_known || probe(first, last, trust);
 }
 
 const void *memory_view(uintptr_t start, size_t length, enum trust trust) {

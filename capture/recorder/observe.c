@@ -23,8 +23,8 @@ int64_t observe_block_size(int64_t length) {
     return size;
 }
 
-static bool take_segment(const struct segment *segment, int64_t length, enum trust trust,
-                         struct observation *taken) {
+static inline bool take_segment(const struct segment *segment, int64_t length, enum trust trust,
+                                struct observation *taken) {
     taken->trust = trust;
     taken->length = length;
     taken->digest = 0;

@@ -35,7 +35,8 @@ void transfer_release(struct transfer *transfer) {
     if (--transfer->references > 0)
         return;
     for (enum side side = SIDE_SEND; side <= SIDE_COMPARE; side++)
-        buffer_release(&transfer->buffers[side]);
+        if (buffer_exists(&transfer->buffers[side]))
+            buffer_release(&transfer->buffers[side]);
     spare_give(transfer);
 }
 
@@ -65,7 +66,8 @@ static void describe(const struct buffer *buffer, struct event *event, enum jour
 
 void transfer_describe(struct transfer *transfer, struct event *event) {
     for (enum side side = SIDE_SEND; side <= SIDE_COMPARE; side++)
-        buffer_measure(&transfer->buffers[side]);
+        if (buffer_exists(&transfer->buffers[side]))
+            buffer_measure(&transfer->buffers[side]);
     describe(&transfer->buffers[SIDE_SEND], event, FIELD_SEND_ADDRESS, ROLE_SEND_COUNTS);
     describe(&transfer->buffers[SIDE_RECV], event, FIELD_RECV_ADDRESS, ROLE_RECV_COUNTS);
 }
@@ -139,15 +141,19 @@ void transfer_start(struct transfer *transfer, const struct event *event) {
         buffer->sampling.seed++;
         if (side == SIDE_SEND && transfer->partitions.count > 0)
             buffer->seen.known = false; /* it is the program's until every partition is ready */
-        else
+        else if (buffer->size > 0)
             buffer_begin(buffer, transfer->blocking, new_site);
     }
 }
 
+static void watch_side(struct transfer *transfer, enum side side, enum urgency urgency) {
+    if (transfer->buffers[side].size > 0)
+        buffer_watch(&transfer->buffers[side], urgency);
+}
+
 void transfer_watch(struct transfer *transfer, enum urgency urgency) {
     for (enum side side = SIDE_SEND; transfer->active && side <= SIDE_COMPARE; side++)
-        if (transfer->buffers[side].size > 0)
-            buffer_watch(&transfer->buffers[side], urgency);
+        watch_side(transfer, side, urgency);
 }
 
 static void watch_late(struct transfer *transfer) {
@@ -163,8 +169,8 @@ static void watch_late(struct transfer *transfer) {
 static void observe_end(struct transfer *transfer, int64_t received) {
     if (transfer->beneath) /* no boundary may have passed since it was read */
         transfer->buffers[SIDE_SEND].seen.boundary = 0;
-    buffer_watch(&transfer->buffers[SIDE_SEND], transfer->blocking ? WATCH_IF_CHEAP : WATCH_ALWAYS);
-    buffer_watch(&transfer->buffers[SIDE_COMPARE], WATCH_ALWAYS);
+    watch_side(transfer, SIDE_SEND, transfer->blocking ? WATCH_IF_CHEAP : WATCH_ALWAYS);
+    watch_side(transfer, SIDE_COMPARE, WATCH_ALWAYS);
     struct buffer *destination = &transfer->buffers[SIDE_RECV];
     buffer_end(destination, received < 0 ? destination->size : received);
     if (transfer->beneath)

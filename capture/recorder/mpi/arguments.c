@@ -36,7 +36,8 @@ static int64_t neutral_assertions(int mode) {
         found ? found->id : 0;                                                                               \
     })
 
-static int64_t decode(const struct call *call, enum encoding encoding, word value) {
+__attribute__((always_inline)) static inline int64_t decode(const struct call *call, enum encoding encoding,
+                                                            word value) {
     switch (encoding) {
     case ENCODING_COUNT:
         return call->operation->large_count ? (int64_t)value : (int)value;
