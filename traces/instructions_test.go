@@ -1,0 +1,62 @@
+package traces_test
+
+import (
+	"fmt"
+	"regexp"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/verbatim-hpc/verbatim/traces/internal/stack"
+)
+
+// cost is of one call in a loop.
+type cost struct{ instructions, systemCalls float64 }
+
+var callgrindDump = regexp.MustCompile(`(?s)Client Request: (\w+) (\d+).*totals: (\d+) ?(\d*)`)
+
+func countCosts(t *testing.T, env ...string) map[string]cost {
+	t.Helper()
+	dir := t.TempDir()
+	// Trying the other components takes seconds under valgrind.
+	job := withEnv(onRanks(1, program(stack.OpenMPI4, "instructions")), append(env, "OMPI_MCA_pml=ob1", "OMPI_MCA_osc=sm")...)
+	job.Launch(t, "valgrind", "--tool=callgrind", "--instr-atstart=no", "--collect-atstart=no", "--collect-systime=yes",
+		"--log-file="+dir+"/log", "--callgrind-out-file="+dir+"/dump").Run(t).RequireRight(t)
+	costs := map[string]cost{}
+	for _, dump := range stack.Glob(t, dir+"/dump.*") {
+		var name string
+		var calls, instructions, systemCalls float64
+		fields := callgrindDump.FindStringSubmatch(stack.Read(t, dump))
+		if fields == nil {
+			t.Fatalf("%s has no totals", dump)
+		}
+		_, err := fmt.Sscan(strings.Join(fields[1:], " ")+" 0", &name, &calls, &instructions, &systemCalls)
+		stack.Must(t, err)
+		costs[name] = cost{instructions / calls, systemCalls / calls}
+	}
+	return costs
+}
+
+// The limits are a tenth above the counts in docs/performance.md. Lower them with those.
+func TestACallCostsNoMoreInstructionsThanItDid(t *testing.T) {
+	if runtime.GOARCH != "amd64" {
+		t.Skip("the limits are for x86-64")
+	}
+	limits := map[string]float64{
+		"blocking": 810, "combined": 9100, "all_reduce": 7900, "pending_2": 5300, "pending_16": 6300, "pending_128": 6300,
+		"persistent": 6100, "vector": 13400, "put_and_fence": 9400,
+	}
+	// Writing the journal out is all that a loop may ask of the kernel.
+	const mostSystemCalls = 0.1
+	trace := stack.NewTrace(t)
+	plain, recorded := countCosts(t), countCosts(t, append(preload(trace), "VERBATIM_BUDGET=64K", "VERBATIM_PARENT_CONVERTS=1")...)
+	for loop, limit := range limits {
+		added := recorded[loop].instructions - plain[loop].instructions
+		t.Logf("%s: %.0f instructions added to a call", loop, added)
+		if added <= 0 || added > limit || recorded[loop].systemCalls > mostSystemCalls {
+			t.Errorf("%s: a call costs %+v, and %+v unrecorded; want at most %.0f instructions added and no system call",
+				loop, recorded[loop], plain[loop], limit)
+		}
+	}
+	trace.Check(t).RequireClean(t).RequireChecked(t, 100)
+}
