@@ -8,7 +8,7 @@ import (
 
 	"github.com/kballard/go-shellquote"
 
-	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/ledger"
 	"github.com/verbatim-hpc/verbatim/internal/redact"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
@@ -48,7 +48,7 @@ func (r *Report) Advise(trace *schema.Trace) {
 	r.Hint = sickPlace(r.Findings, trace.Processes)
 	first := true
 	for i := range r.Findings {
-		if finding := &r.Findings[i]; finding.Cause == model.Library && finding.Layer != string(schema.LayerDevice) {
+		if finding := &r.Findings[i]; finding.Cause == ledger.Library && finding.Layer != string(schema.LayerDevice) {
 			// Without a number, shrink takes the first finding against the library.
 			command := []string{"verbatim", "shrink", asArgument(trace.Dir), "-o", "repro.c"}
 			if !first || len(r.Ignored) > 0 {
@@ -86,26 +86,26 @@ func launcherOf(finding *Finding, trace *schema.Trace) []string {
 
 // sickPlace names the one GPU or host, of several, that every fault of the library involves.
 func sickPlace(findings []Finding, processes []*schema.Process) string {
-	var common []model.Place
+	var common []ledger.Place
 	faults := int64(0)
 	for _, finding := range findings {
-		if !finding.IsError() || finding.Cause == model.Program {
+		if !finding.IsError() || finding.Cause == ledger.Program {
 			continue
 		}
-		var places []model.Place
+		var places []ledger.Place
 		for _, place := range finding.Places {
-			places = append(places, model.Place(place))
+			places = append(places, ledger.Place(place))
 		}
 		if faults > 0 {
-			places = model.CommonPlaces(common, places)
+			places = ledger.CommonPlaces(common, places)
 		}
 		common, faults = places, faults+finding.Count
 	}
-	hosts, gpus := map[string]bool{}, map[model.Place]bool{}
+	hosts, gpus := map[string]bool{}, map[ledger.Place]bool{}
 	for _, process := range processes {
 		hosts[process.Host] = true
 		for _, gpu := range process.GPUs {
-			gpus[model.Place{Host: process.Host, GPU: gpu.Bus}] = true
+			gpus[ledger.Place{Host: process.Host, GPU: gpu.Bus}] = true
 		}
 	}
 	const advice = "That is often one sick %s: run again without it."
@@ -121,10 +121,10 @@ func sickPlace(findings []Finding, processes []*schema.Process) string {
 }
 
 // solePlace returns the only host or GPU. Where both ends are always the same, it is the one at fault.
-func solePlace(places []model.Place, gpus bool) *model.Place {
-	places = slices.DeleteFunc(slices.Clone(places), func(place model.Place) bool { return (place.GPU != "") != gpus })
+func solePlace(places []ledger.Place, gpus bool) *ledger.Place {
+	places = slices.DeleteFunc(slices.Clone(places), func(place ledger.Place) bool { return (place.GPU != "") != gpus })
 	if len(places) > 1 {
-		places = slices.DeleteFunc(places, func(place model.Place) bool { return !place.Own })
+		places = slices.DeleteFunc(places, func(place ledger.Place) bool { return !place.Own })
 	}
 	if len(places) != 1 {
 		return nil

@@ -5,37 +5,33 @@ import (
 	"math"
 
 	"github.com/verbatim-hpc/verbatim/analyze/internal/calls"
-	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/engine"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/ledger"
 )
-
-// passedCalls counts the operations of one call, with the same traits, that were checked and were right.
-type passedCalls struct {
-	Call string
-	model.Traits
-	Count int64
-}
 
 // trait is something that every repeat of a finding had.
 type trait struct {
 	text string // follows "every one was"
-	has  func(model.Traits) bool
+	has  func(ledger.Traits) bool
 }
 
-func (f *foldable) traits() []trait {
+func traitsOf(f *ledger.Finding) []trait {
 	common := f.Traits
-	traits := []trait{{fmt.Sprintf("of %d bytes or more", common.Size), func(t model.Traits) bool { return t.Size >= common.Size }}}
-	if common.Window != model.NoWindow && f.Window != "" {
-		traits = append(traits, trait{"on " + f.Window, func(t model.Traits) bool { return t.Window == common.Window }})
+	traits := []trait{{fmt.Sprintf("of %d bytes or more", common.Size), func(t ledger.Traits) bool { return t.Size >= common.Size }}}
+	if common.Window != ledger.NoWindow && f.Window != nil && f.Window.MadeBy.Operation != nil {
+		text := fmt.Sprintf("on the memory that %s exposed at %s", f.Window.MadeBy.Operation.Name, f.Window.MadeBy.Place())
+		traits = append(traits, trait{text, func(t ledger.Traits) bool { return t.Window == common.Window }})
 	}
-	if hosts := common.Hosts; hosts != [2]string{} {
-		text := fmt.Sprintf("between %s and %s", hosts[0], hosts[1])
-		if hosts[0] == hosts[1] {
-			text = "within " + hosts[0]
+	if common.Hosts != ledger.NoHosts {
+		hosts := f.Call.Process.Job.Hosts
+		text := fmt.Sprintf("between %s and %s", hosts[common.Hosts[0]], hosts[common.Hosts[1]])
+		if common.Hosts[0] == common.Hosts[1] {
+			text = "within " + hosts[common.Hosts[0]]
 		}
-		traits = append(traits, trait{text, func(t model.Traits) bool { return t.Hosts == hosts }})
+		traits = append(traits, trait{text, func(t ledger.Traits) bool { return t.Hosts == common.Hosts }})
 	}
 	if name, isCommon := calls.MemoryNames[common.Memory]; isCommon {
-		traits = append(traits, trait{"in " + name + " memory", func(t model.Traits) bool { return t.Memory == common.Memory }})
+		traits = append(traits, trait{"in " + name + " memory", func(t ledger.Traits) bool { return t.Memory == common.Memory }})
 	}
 	return traits
 }
@@ -43,33 +39,26 @@ func (f *foldable) traits() []trait {
 // A trait is named if faults that struck at random would all have it with no more than this probability.
 const significance = 0.01
 
-// nameCommonTraits says what sets a finding's operations apart from those of the same call that passed.
-func (f *foldable) nameCommonTraits(passed []passedCalls) {
-	if !f.IsError() || f.Cause == model.Program || f.Rule == model.LibraryError {
-		return
+// commonTraits says what sets a finding's operations apart from those of the same call that passed.
+func commonTraits(f *ledger.Finding, result *engine.Result) (common []string) {
+	if f.IsWarning() || f.Cause == ledger.Program || f.Rule == ledger.LibraryError {
+		return nil
 	}
-	for _, trait := range f.traits() {
+	for _, trait := range traitsOf(f) {
 		var total, alike int64
-		for _, group := range passed {
-			if group.Call != f.Call {
+		for passed, count := range result.Ledger.Passed {
+			if passed.Operation != f.Call.Operation {
 				continue
 			}
-			total += group.Count
-			if trait.has(group.Traits) {
-				alike += group.Count
+			total += *count
+			if trait.has(passed.Traits) {
+				alike += *count
 			}
 		}
 		share := float64(alike+f.Count) / float64(total+f.Count)
 		if 2*alike < total && math.Pow(share, float64(f.Count)) <= significance {
-			f.Common = append(f.Common, fmt.Sprintf("every one was %s; of the %d %s that passed, %d were", trait.text, total, f.Call, alike))
+			common = append(common, fmt.Sprintf("every one was %s; of the %d %s that passed, %d were", trait.text, total, f.Call.Operation.Name, alike))
 		}
 	}
-}
-
-// windowOf names a finding's window by the call that made it, or returns "".
-func windowOf(found *model.Finding) string {
-	if found.Window == nil || found.Window.MadeBy.Operation == nil {
-		return ""
-	}
-	return fmt.Sprintf("the memory that %s exposed at %s", found.Window.MadeBy.Operation.Name, found.Window.MadeBy.Place())
+	return common
 }

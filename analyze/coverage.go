@@ -5,7 +5,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/ledger"
+	"github.com/verbatim-hpc/verbatim/internal/op"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
@@ -37,24 +38,26 @@ const (
 	KindExcluded   = "excluded"   // it does not count against the share that must be checked
 )
 
-func coverageOf(ledger *model.Ledger, job []*schema.Process) Coverage {
-	ledger.Flush()
-	coverage := Coverage{Operations: ledger.Operations, Checked: ledger.Checked + ledger.Sampled, Sampled: ledger.Sampled}
-	unfinished := coverage.Operations - coverage.Checked
+func coverageOf(counts *ledger.Ledger, job *op.Job) Coverage {
+	coverage := Coverage{Operations: counts.Operations, Checked: counts.Checked + counts.Sampled, Sampled: counts.Sampled}
 	var rows []UncheckedCalls
-	for key, count := range ledger.Unchecked {
-		row := uncheckedCalls(key.Verdict, job[0], count)
+	for key, count := range counts.Unchecked {
+		row := uncheckedCalls(key.Verdict, job.Processes[0].Process, count)
 		if key.Operation != nil {
 			row.Call, row.Site = key.Operation.Name, key.Process.SiteOf(key.Site).String()
 		}
-		rows, unfinished = append(rows, row), unfinished-count
+		rows = append(rows, row)
 	}
-	coverage.setUnchecked(append(rows, uncheckedCalls(model.Unfinished, job[0], max(unfinished, 0))))
+	for _, process := range job.Processes {
+		discarded := process.Omissions.Operations
+		coverage.Operations, rows = coverage.Operations+discarded, append(rows, uncheckedCalls(op.Discarded, process.Process, discarded))
+	}
+	coverage.setUnchecked(rows)
 	return coverage
 }
 
-func uncheckedCalls(verdict model.Verdict, process *schema.Process, count int64) UncheckedCalls {
-	row := UncheckedCalls{Reason: string(verdict), Kind: KindUnexamined, Count: count, Remedy: verdict.Remedy()}
+func uncheckedCalls(verdict op.Verdict, process *schema.Process, count int64) UncheckedCalls {
+	row := UncheckedCalls{Reason: verdict.String(), Kind: KindUnexamined, Count: count, Remedy: verdict.Remedy()}
 	if verdict.IsExcluded(process) {
 		row.Kind = KindExcluded
 	} else if verdict.IsExcusedMismatch() {

@@ -9,8 +9,9 @@ import (
 	"slices"
 
 	"github.com/verbatim-hpc/verbatim/analyze/internal/diff"
-	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/engine"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/software"
+	"github.com/verbatim-hpc/verbatim/internal/op"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
@@ -63,7 +64,7 @@ func Diff(good, bad *schema.Trace) (*Comparison, error) {
 	var sides [2]diff.Side
 	for s, trace := range []*schema.Trace{good, bad} {
 		sides[s] = diff.Side{Trace: trace, Processes: trace.Processes, Observer: diff.NewObserver()}
-		report, err := check(trace, sides[s].Observer)
+		report, err := Checker{}.check(trace, engine.Options{Observer: sides[s].Observer})
 		if err != nil {
 			return nil, err
 		}
@@ -111,7 +112,7 @@ func (c *Comparison) Inconclusive() error {
 	case len(c.Incomplete) > 0:
 		return errors.New("a trace is incomplete: " + c.Incomplete[0])
 	case c.Compared == 0 && c.Operations > 0:
-		return errors.New("nothing could be compared: " + string(model.NoData) + " in one of the runs")
+		return errors.New("nothing could be compared: " + op.NoData.String() + " in one of the runs")
 	}
 	return nil
 }

@@ -4,10 +4,11 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/ledger"
+	"github.com/verbatim-hpc/verbatim/internal/op"
 )
 
-func findingOf(found *model.Finding) Finding {
+func findingOf(found *ledger.Finding) Finding {
 	call := found.Call
 	finding := Finding{
 		Rule: found.Rule, Cause: found.Cause, Layer: string(cmp.Or(found.Layer, call.Operation.Layer)), Rank: call.Process.Rank,
@@ -23,7 +24,7 @@ func findingOf(found *model.Finding) Finding {
 		finding.Steps = append(finding.Steps, stepOf(line))
 	}
 	if promise := found.Promise; promise.Operation != nil {
-		step := stepOf(promise.Line("%s", promise.Operation.Name))
+		step := stepOf(promise.Named())
 		finding.Promise = &step
 	}
 	for _, row := range found.Rows {
@@ -33,8 +34,8 @@ func findingOf(found *model.Finding) Finding {
 		finding.Places = append(finding.Places, Place(place))
 	}
 	if len(found.BySite) > 1 {
-		for site, count := range found.BySite {
-			finding.CallSites = append(finding.CallSites, CallSite{Call: site.Call, Site: site.Site, Count: count})
+		for _, site := range found.BySite {
+			finding.CallSites = append(finding.CallSites, CallSite{Call: site.Call, Site: site.Site, Count: site.Count})
 		}
 		slices.SortFunc(finding.CallSites, func(a, b CallSite) int {
 			return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.Site, b.Site), cmp.Compare(a.Call, b.Call))
@@ -49,19 +50,19 @@ func findingOf(found *model.Finding) Finding {
 	return finding
 }
 
-func stepOf(line model.Line) Step {
+func stepOf(line op.Line) Step {
 	return Step{Rank: line.Call.Process.Rank, Site: line.Call.Place(), Text: line.Text, Call: line.Call.Operation.Name, Moment: momentOf(line.Call)}
 }
 
-func momentOf(call model.Call) Moment {
-	return Moment{Process: call.Process.Name, Seq: call.Seq, Time: call.Time + call.Process.ClockOffset}
+func momentOf(call op.Call) Moment {
+	return Moment{Process: call.Process.Name, Seq: call.Seq, Time: call.UnixTime()}
 }
 
 // A layout with more runs than this is described by its bounds.
 const maxSpans = 128
 
 // rangeOf describes an end whose data was really shift bytes away, and wrong at some packed offsets.
-func rangeOf(extent model.Extent, shift int64, wrong []model.Span) *Range {
+func rangeOf(extent ledger.Extent, shift int64, wrong []op.Span) *Range {
 	if extent.Process == nil || len(extent.Layout) == 0 {
 		return nil
 	}
@@ -91,14 +92,14 @@ func rangeOf(extent model.Extent, shift int64, wrong []model.Span) *Range {
 	return r
 }
 
-func (r *Range) add(segment model.Segment, packed int64, wrong []model.Span) {
+func (r *Range) add(segment op.Segment, packed int64, wrong []op.Span) {
 	if segment.Size() == 0 {
 		return
 	}
 	runs, complete := segment.Type.Runs(segment.Address-r.Address, segment.Count, maxSpans)
 	if !complete {
-		low, high := segment.Bounds()
-		r.Wanted, r.Sparse = append(r.Wanted, Span{low - r.Address, high - r.Address}), true
+		bounds := segment.Bounds()
+		r.Wanted, r.Sparse = append(r.Wanted, Span{bounds.Start - r.Address, bounds.End - r.Address}), true
 		return
 	}
 	for _, run := range runs {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/kballard/go-shellquote"
 
+	"github.com/verbatim-hpc/verbatim/analyze/internal/engine"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/page"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/software"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/traffic"
@@ -21,7 +22,7 @@ func Survey(trace *schema.Trace) (*Report, error) { return Checker{}.Survey(trac
 // Survey is the function of that name. It does not use the Team.
 func (c Checker) Survey(trace *schema.Trace) (*Report, error) {
 	counter := traffic.NewCounter(trace.Processes)
-	report, err := c.check(trace, counter)
+	report, err := c.check(trace, engine.Options{Observer: counter})
 	if err == nil {
 		report.traffic = counter
 	}

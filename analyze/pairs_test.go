@@ -30,7 +30,6 @@ type pair struct {
 	// pastBudget replaces want and hypothesis where they need bytes that are no longer kept.
 	pastBudget *want
 	oneHost    bool // the finding needs a clock that all ranks share
-	tie        bool // ranks 0 and 2 did the same, so the finding may name either
 	golden     bool
 }
 
@@ -95,6 +94,11 @@ func printed(t *testing.T, write func(io.Writer) error) string {
 }
 
 func (p pair) check(t *testing.T, config reference.Config, warmUp int, illegal bool) *analyze.Report {
+	return checkFolder(t, p.write(t, config, warmUp, illegal))
+}
+
+// write returns the folder of its trace.
+func (p pair) write(t *testing.T, config reference.Config, warmUp int, illegal bool) string {
 	config.Kind, config.Ranks = p.kind, 3
 	job := reference.New(t, config)
 	j := twin{Job: job, r0: job.Rank(0), r1: job.Rank(1), r2: job.Rank(2), illegal: illegal}
@@ -103,16 +107,13 @@ func (p pair) check(t *testing.T, config reference.Config, warmUp int, illegal b
 	}
 	j.WarmUp(j.w, warmUp)
 	p.run(j)
-	return checkFolder(t, j.Finish())
+	return j.Finish()
 }
 
 func (p pair) requireFinding(t *testing.T, report *analyze.Report) {
 	t.Helper()
 	if len(report.Findings) == 1 {
 		f := report.Findings[0]
-		if p.tie && f.Rank == 0 {
-			f.Rank = 2
-		}
 		if (want{f.Rule, f.Cause, f.Severity, f.Rank, f.Call}) == p.want && strings.Contains(f.Message+"; "+f.Explanation, p.hypothesis) {
 			return
 		}
@@ -190,14 +191,6 @@ func TestPairsLateInALargeJob(t *testing.T) {
 // A checker that keeps less history as a job grows would find less, or explain less, behind a long start.
 func (p pair) requireSameAfterALongStart(t *testing.T) {
 	short, long := p.check(t, p.largeJob(), 0, true), p.check(t, p.largeJob(), 100_000, true)
-	if p.tie {
-		p.requireFinding(t, long)
-		for _, report := range []*analyze.Report{short, long} {
-			for i, f := range report.Findings {
-				report.Findings[i] = analyze.Finding{Count: f.Count, Message: f.Message, Explanation: f.Explanation}
-			}
-		}
-	}
 	requireSameFindings(t, short, long)
 }
 

@@ -232,6 +232,14 @@ func wrongDataPairs() []pair {
 				j.r0.Put(j.w, 1, 64, payload)
 			})
 		}},
+		{name: "get sees the put after it", kind: passive, want: errorOf(rule, library, 0, "MPI_Get"), run: func(j twin) {
+			j.r1.Store(j.w, 64, other)
+			j.whileTargetWaits(func() {
+				j.faulty(j.r0.Get(j.w, 1, 64, 32), delivers(payload))
+				j.r0.Flush(j.w, 1)
+				j.r0.Put(j.w, 1, 64, payload)
+			})
+		}},
 		{name: "corrupt SHMEM put", kind: shmem, want: errorOf(rule, library, 0, "shmem_putmem"), run: put(flipsBit)},
 		{name: "lost SHMEM get", kind: shmem, want: errorOf(rule, library, 0, "shmem_getmem"), run: get(lost)},
 		{name: "corrupt UCP put", kind: ucp, want: errorOf(rule, library, 0, "ucp_put_nbx"), run: put(flipsBit)},
@@ -311,9 +319,9 @@ func atomicityPairs() []pair {
 		})
 	}
 	return []pair{
-		{name: "both fetch zero", tie: true, kind: passive, want: errorOf(rule, library, 2, "MPI_Fetch_and_op"), golden: true, run: bothFetchZero},
-		{name: "both fetch zero in SHMEM", tie: true, kind: shmem, want: errorOf(rule, library, 2, "shmem_int64_atomic_fetch_add"), run: bothFetchZero},
-		{name: "both fetch zero in UCP", tie: true, kind: ucp, want: errorOf(rule, library, 2, "ucp_atomic_op_nbx"), oneHost: true, run: bothFetchZero},
+		{name: "both fetch zero", kind: passive, want: errorOf(rule, library, 2, "MPI_Fetch_and_op"), golden: true, run: bothFetchZero},
+		{name: "both fetch zero in SHMEM", kind: shmem, want: errorOf(rule, library, 2, "shmem_int64_atomic_fetch_add"), run: bothFetchZero},
+		{name: "both fetch zero in UCP", kind: ucp, want: errorOf(rule, library, 2, "ucp_atomic_op_nbx"), oneHost: true, run: bothFetchZero},
 		{name: "lost update", kind: active, want: errorOf(rule, library, 2, "MPI_Accumulate"), hypothesis: "lost an update", run: func(j twin) {
 			j.r1.Store(j.w, 64, int64s(77777))
 			j.epoch(func() {
@@ -503,9 +511,9 @@ func racePairs() []pair {
 		}
 	}
 	return []pair{
-		{name: "two origins put", tie: true, kind: active, want: errorOf(rule, program, 2, "MPI_Put"), golden: true, run: twoPuts(2, other)},
-		{name: "two PEs put", tie: true, kind: shmem, want: errorOf(rule, program, 2, "shmem_putmem"), run: twoPuts(2, other)},
-		{name: "two origins put the same", tie: true, kind: active, want: warningOf(rule, program, 2, "MPI_Put"), run: twoPuts(2, payload)},
+		{name: "two origins put", kind: active, want: errorOf(rule, program, 2, "MPI_Put"), golden: true, run: twoPuts(2, other)},
+		{name: "two PEs put", kind: shmem, want: errorOf(rule, program, 2, "shmem_putmem"), run: twoPuts(2, other)},
+		{name: "two origins put the same", kind: active, want: warningOf(rule, program, 2, "MPI_Put"), run: twoPuts(2, payload)},
 		{name: "one origin puts twice", kind: passive, want: warningOf(rule, program, 0, "MPI_Put"), run: twoPuts(0, other)},
 		{name: "get before the message", kind: passive, want: errorOf(rule, program, 2, "MPI_Get"), run: func(j twin) {
 			j.epoch(func() {
@@ -518,7 +526,7 @@ func racePairs() []pair {
 				j.r2.Get(j.w, 1, 64, 32)
 			})
 		}},
-		{name: "shared locks", tie: true, kind: passive, want: errorOf(rule, program, 2, "MPI_Put"), run: func(j twin) {
+		{name: "shared locks", kind: passive, want: errorOf(rule, program, 2, "MPI_Put"), run: func(j twin) {
 			lock := (*reference.Rank).LockExclusive
 			if j.illegal {
 				lock = (*reference.Rank).Lock

@@ -62,7 +62,8 @@ func TestHarmlessBreachesAreWarningsAndCheckingGoesOn(t *testing.T) {
 
 func TestTheFaultThatMadeAProgramAbortIsFound(t *testing.T) {
 	result, trace := caseOn(stack.MPICH4, "abort_on_wrong_get").Record(t)
-	if !strings.Contains(result.Stdout, "WRONG") {
+	// The launcher may drop what a rank prints just before it aborts.
+	if result.Status == 0 {
 		trace.Check(t).RequireClean(t)
 		return
 	}

@@ -31,10 +31,7 @@ func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)
 var commands []func() *cobra.Command
 
 func main() {
-	// Checking streams through far more memory than it keeps, so the default collects too often.
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(200)
-	}
+	paceCollector()
 	root := &cobra.Command{
 		Use:                "verbatim",
 		Short:              "Did the communication library move your bytes correctly?",

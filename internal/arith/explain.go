@@ -30,11 +30,11 @@ func (f Fold) Explain(got []byte, offsets []int64) *Mistake {
 			return &Mistake{Text: "operand was ignored", Term: i, Lost: true}
 		}
 	}
-	if len(f.Terms) == 2 && (Fold{f.Element, f.Operator, [][]byte{f.Terms[0], f.Terms[0]}}).Gives(got, offsets) {
+	if len(f.Terms) == 2 && (Fold{Element: f.Element, Operator: f.Operator, Terms: [][]byte{f.Terms[0], f.Terms[0]}}).Gives(got, offsets) {
 		return &Mistake{Text: "operand was ignored, and the first value was used in its place", Term: 1}
 	}
 	for operator := schema.OperatorMax; operator <= schema.OperatorMaxloc; operator++ {
-		if other := (Fold{f.Element, operator, f.Terms}); operator != f.Operator && Supports(f.Element, operator) && other.Gives(got, offsets) {
+		if other := (Fold{Element: f.Element, Operator: operator, Terms: f.Terms}); operator != f.Operator && Supports(f.Element, operator) && other.Gives(got, offsets) {
 			return &Mistake{Text: fmt.Sprintf("the result is that of %s, not of %s", operator, f.Operator), Term: -1}
 		}
 	}

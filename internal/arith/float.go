@@ -31,7 +31,7 @@ func lowestBit(value float64) int {
 type partialSum struct {
 	sum, magnitude float64
 	terms, grain   int
-	tiny           bool
+	tiny, merged   bool
 }
 
 var emptySum = partialSum{grain: 1024}
@@ -46,6 +46,7 @@ func (s *partialSum) add(format *format, term []byte) {
 
 func (f Fold) sumPart(at int64, want, got []byte) Verdict {
 	format, sum := formatOf(f.Element), emptySum
+	sum.terms, sum.merged = f.Merged, f.Merged > 0
 	for _, term := range f.Terms {
 		sum.add(format, term[at:])
 	}
@@ -65,7 +66,7 @@ func (s *partialSum) judge(format *format, want, got []byte) Verdict {
 		return Right // some order overflows
 	case !format.exact && magnitude > format.largest && math.Abs(result) == format.largest:
 		return Right // it overflowed, and was rounded towards zero
-	case format.exact && !tiny && (s.terms == 2 || magnitude < math.Ldexp(1, grain+format.precision)):
+	case format.exact && !tiny && !s.merged && (s.terms == 2 || magnitude < math.Ldexp(1, grain+format.precision)):
 		return Wrong // every order rounds alike, or none rounds at all
 	}
 	// A library may flush subnormal numbers to zero.

@@ -23,6 +23,8 @@ type Fold struct {
 	Element  *datatype.Element
 	Operator schema.Operator
 	Terms    [][]byte
+	// Merged is how many more terms those stand for, each of which may have been rounded.
+	Merged int
 }
 
 // Supports reports whether a fold of the operator over the element can be judged.

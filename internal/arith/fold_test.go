@@ -41,22 +41,21 @@ func TestEachWrongResultHasARightTwin(t *testing.T) {
 		verdict      Verdict
 		explanation  string
 	}{
-		"unsigned maximum": {Fold{u64, schema.OperatorMax, terms(word(8, 7), word(8, 1<<63))}, word(8, 1<<63), word(8, 7), Wrong, "compared as signed"},
-		"signed minimum":   {Fold{i32, schema.OperatorMin, terms(word(4, 7), word(4, 1<<31))}, word(4, 1<<31), word(4, 7), Wrong, "compared as unsigned"},
-		"saturated sum":    {Fold{u8, schema.OperatorSum, terms([]byte{200}, []byte{100})}, []byte{44}, []byte{255}, Unspecified, ""},
-		"damaged checksum": {Fold{u8, schema.OperatorSum, terms([]byte{200}, []byte{100})}, []byte{44}, []byte{45}, Wrong, ""},
-		"doubles as integers": {Fold{f64, schema.OperatorSum, terms(double(1.5), double(2.25))}, double(3.75),
+		"unsigned maximum": {Fold{Element: u64, Operator: schema.OperatorMax, Terms: terms(word(8, 7), word(8, 1<<63))}, word(8, 1<<63), word(8, 7), Wrong, "compared as signed"},
+		"signed minimum":   {Fold{Element: i32, Operator: schema.OperatorMin, Terms: terms(word(4, 7), word(4, 1<<31))}, word(4, 1<<31), word(4, 7), Wrong, "compared as unsigned"},
+		"saturated sum":    {Fold{Element: u8, Operator: schema.OperatorSum, Terms: terms([]byte{200}, []byte{100})}, []byte{44}, []byte{255}, Unspecified, ""},
+		"damaged checksum": {Fold{Element: u8, Operator: schema.OperatorSum, Terms: terms([]byte{200}, []byte{100})}, []byte{44}, []byte{45}, Wrong, ""},
+		"doubles as integers": {Fold{Element: f64, Operator: schema.OperatorSum, Terms: terms(double(1.5), double(2.25))}, double(3.75),
 			word(8, math.Float64bits(1.5)+math.Float64bits(2.25)), Wrong, "added as integers"},
-		"last bit of an exact sum": {Fold{f64, schema.OperatorSum, terms(double(1), double(2), double(4))}, double(7),
+		"last bit of an exact sum": {Fold{Element: f64, Operator: schema.OperatorSum, Terms: terms(double(1), double(2), double(4))}, double(7),
 			double(math.Nextafter(7, 8)), Wrong, ""},
-		"logical or":     {Fold{i32, schema.OperatorLor, terms(word(4, 0), word(4, 5))}, word(4, 1), word(4, 0), Wrong, "operand was ignored"},
-		"other operator": {Fold{i32, schema.OperatorBor, terms(word(4, 6), word(4, 3))}, word(4, 7), word(4, 2), Wrong, "that of BAND"},
-		"tied location": {Fold{element("MPI_DOUBLE_INT", 12), schema.OperatorMaxloc, terms(doubleInt(2, 9), doubleInt(1, 0), doubleInt(2, 4))},
+		"logical or":     {Fold{Element: i32, Operator: schema.OperatorLor, Terms: terms(word(4, 0), word(4, 5))}, word(4, 1), word(4, 0), Wrong, "operand was ignored"},
+		"other operator": {Fold{Element: i32, Operator: schema.OperatorBor, Terms: terms(word(4, 6), word(4, 3))}, word(4, 7), word(4, 2), Wrong, "that of BAND"},
+		"tied location": {Fold{Element: element("MPI_DOUBLE_INT", 12), Operator: schema.OperatorMaxloc, Terms: terms(doubleInt(2, 9), doubleInt(1, 0), doubleInt(2, 4))},
 			doubleInt(2, 4), doubleInt(2, 9), Wrong, "operand was ignored"},
-		"complex product": {Fold{element("MPI_DOUBLE_COMPLEX", 16), schema.OperatorProd,
-			terms(append(double(1), double(2)...), append(double(3), double(4)...))},
+		"complex product": {Fold{Element: element("MPI_DOUBLE_COMPLEX", 16), Operator: schema.OperatorProd, Terms: terms(append(double(1), double(2)...), append(double(3), double(4)...))},
 			append(double(-5), double(10)...), append(double(3), double(8)...), Wrong, ""},
-		"long double": {Fold{element("MPI_LONG_DOUBLE", 16), schema.OperatorSum, terms(longDouble(-1.5), longDouble(0.25))},
+		"long double": {Fold{Element: element("MPI_LONG_DOUBLE", 16), Operator: schema.OperatorSum, Terms: terms(longDouble(-1.5), longDouble(0.25))},
 			longDouble(-1.25), longDouble(-1.5), Wrong, "operand was ignored"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -105,6 +104,30 @@ func TestEveryOrderOfEvaluationIsRight(t *testing.T) {
 			if verdict, _ := fold.Judge(word(4, uint64(math.Float32bits(result)))); verdict != Right {
 				t.Fatalf("%s of %v gave %v, which was judged wrong", operator, values, result)
 			}
+		}
+	}
+}
+
+func TestACompactSumPassesEveryOrderOfItsTermsAndMissesNone(t *testing.T) {
+	random, f64 := rand.New(rand.NewPCG(1, 2)), element("MPI_DOUBLE", 8)
+	compact, values := Fold{Element: f64, Operator: schema.OperatorSum}, make([]float64, 1000)
+	for i := range values {
+		values[i] = random.NormFloat64() * 1000
+		compact.Terms = append(compact.Terms, double(values[i]))
+		if i%100 == 99 {
+			compact = compact.Compact()
+		}
+	}
+	for range 20 {
+		random.Shuffle(len(values), func(i, j int) { values[i], values[j] = values[j], values[i] })
+		sum := 0.0
+		for _, value := range values {
+			sum += value
+		}
+		whole, _ := compact.Judge(double(sum))
+		short, _ := compact.Judge(double(sum - values[0]))
+		if len(compact.Terms) != 2 || whole != Right || short != Wrong {
+			t.Fatalf("%d terms give %v for the sum, and %v without %g", len(compact.Terms), whole, short, values[0])
 		}
 	}
 }

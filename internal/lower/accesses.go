@@ -133,7 +133,7 @@ func (r *Rank) endAccess(c *call, o *op.Op) {
 		return
 	}
 	done := r.completion(c, remote.Rank, remote.Domain)
-	done.First, done.Last = o.Serial, o.Serial
+	done.First, done.Last, done.Nested = o.Serial, o.Serial, o.Semantics.Nested
 	if o.Succeeded() {
 		// Having the data proves that the target has been read. Only a flush promises that an epoch's update is done too.
 		done.Fetched, done.OnlyFetched = true, !isPassive && o.Send != nil
@@ -150,6 +150,7 @@ func (r *Rank) endAccess(c *call, o *op.Op) {
 type flush struct {
 	domain *domain
 	routes []route
+	only   [1]route // has the room for those, since most flushes have one
 	except []int64
 	before op.Position
 	stream int64
@@ -160,6 +161,7 @@ var everyRoute = routeKey{target: schema.Any}
 
 func (r *Rank) beginFlush(c *call, in *domain, which routeKey) *flush {
 	f := &flush{domain: in, before: c.entered.Position + 1, stream: c.event.Stream}
+	f.routes = f.only[:0]
 	if which == everyRoute {
 		in.tidy()
 		for _, way := range in.routes {

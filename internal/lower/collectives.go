@@ -36,7 +36,8 @@ func (r *Rank) enterWithoutData(c *call, comm *comm, scope op.Scope, number int6
 
 func (r *Rank) enterCollective(c *call, o *op.Op) {
 	if r.job.IsOrdered() {
-		r.step(&op.Enter{At: c.entered, Comm: o.Comm, Scope: o.Scope, Number: o.Number, Signature: signatureOf(o)})
+		isRoot := o.Peer == schema.ThisRoot || o.Peer == o.Comm.Rank && o.Operation.Takes(schema.RolePeer)
+		r.step(&op.Enter{At: c.entered, Comm: o.Comm, Scope: o.Scope, Number: o.Number, Signature: signatureOf(o), IsRoot: isRoot})
 	}
 }
 

@@ -9,12 +9,12 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-const maxPendingShown, maxFailuresExplained, maxAwaited = 4, 64, 64
+const maxPendingShown, maxFailuresExplained = 4, 64
 
 // End hands on whatever the rank's trace leaves unfinished, and returns where it ends.
 func (r *Rank) End() *op.Ending {
 	ending := r.ending()
-	r.finishHeld(len(r.history.held))
+	r.finishHeld(r.history.held.Len())
 	r.finishLastResult()
 	pending := slices.DeleteFunc(r.requests.inOrder(), func(q *request) bool { return q.op == nil })
 	for _, q := range pending {
@@ -146,7 +146,7 @@ func (r *Rank) noteAwaited(e *op.Ending, c *call) {
 		e.WaitingFor = append(e.WaitingFor, c.window.target(c))
 	case isEpochCall:
 		for _, notice := range r.awaitedNotices(c) {
-			sender := &op.Group{Ranks: []int64{notice.From}}
+			sender := r.job.GroupOf([]int64{notice.From})
 			e.Needs = append(e.Needs, op.Need{Groups: [2]*op.Group{sender}, Scope: scopeOfNotice(notice.Envelope), Count: c.window.notices[notice] + 1})
 		}
 	}
@@ -173,7 +173,7 @@ func (r *Rank) sources(comm *op.Comm, source int64) []int64 {
 	if peer, valid := comm.Peer(source); valid {
 		return []int64{peer}
 	}
-	peers := slices.Clone(comm.Peers()[:min(len(comm.Peers()), maxAwaited)])
+	peers := slices.Clone(comm.Peers()[:min(len(comm.Peers()), op.MaxAwaited)])
 	return slices.DeleteFunc(peers, func(peer int64) bool { return peer == r.process.Rank })
 }
 

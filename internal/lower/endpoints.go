@@ -148,17 +148,17 @@ func (r *Rank) offer(c *call, q *request) {
 	r.step(&op.Offer{At: c.entered, Op: q.op.Clone(), Endpoint: &q.endpoint.Endpoint})
 }
 
-func (r *Rank) endOffer(c *call, q *request) {
+func (r *Rank) endOffer(q *request) {
 	outcome := q.op.Status.Outcome
 	wasNotSent := outcome == schema.OutcomeCancelled || outcome == schema.OutcomeFailed
 	if q.op.Send != nil && q.isAnnounced && wasNotSent {
-		r.step(&op.Withdraw{At: r.now(c.entered.Nested), Serial: q.op.Serial})
+		r.step(&op.Withdraw{At: r.now(q.op.Semantics.Nested), Serial: q.op.Serial})
 	}
 }
 
 // take ends a receive that is matched by its content.
-func (r *Rank) take(c *call, q *request) {
-	o, t, now := q.op, q.receipt, r.now(c.entered.Nested)
+func (r *Rank) take(q *request) {
+	o, t, now := q.op, q.receipt, r.now(q.op.Semantics.Nested)
 	t.isOver = true
 	switch outcome := o.Status.Outcome; {
 	case outcome == schema.OutcomeCancelled:
@@ -171,7 +171,6 @@ func (r *Rank) take(c *call, q *request) {
 		r.step(&op.Take{At: now, Op: o.Clone(), Worker: t.worker.identity, Mask: t.mask, Reply: t.reply, InTurn: t.worker.retire(t)})
 	default:
 		// It may have taken any message.
-		now.Nested = o.Semantics.Nested
 		r.step(&op.Stranger{At: now, Sends: true})
 		if outcome == schema.OutcomeFailed {
 			refuse(o, op.Failed)

@@ -1,9 +1,8 @@
 package lower
 
 import (
-	"slices"
-
 	"github.com/verbatim-hpc/verbatim/internal/op"
+	"github.com/verbatim-hpc/verbatim/internal/queue"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
@@ -11,7 +10,7 @@ import (
 type history struct {
 	// held are those that are not handed on yet, because the recorder may still see their buffers change. It goes on
 	// looking at the latest few, for some of the calls that may wait.
-	held         []heldRun
+	held         queue.Queue[heldRun]
 	waitingCalls int64
 	// users are the last operations' buffers, as a ring.
 	users    []bufferUse
@@ -59,9 +58,10 @@ func (h *history) lastUser(b *op.Buffer) *op.Call {
 
 // findHeld returns the latest held operation that a call made, or nil.
 func (h *history) findHeld(seq int64) *op.Op {
-	for i := len(h.held) - 1; i >= 0; i-- {
-		if h.held[i].op.Seq == seq {
-			return h.held[i].op
+	held := h.held.All()
+	for i := len(held) - 1; i >= 0; i-- {
+		if held[i].op.Seq == seq {
+			return held[i].op
 		}
 	}
 	return nil
@@ -83,11 +83,11 @@ func mayBeSeenLate(o *op.Op) bool {
 func (r *Rank) hold(done run) {
 	h := &r.history
 	switch {
-	case done.op.Operation.Kind == schema.KindCollective && done.op.Semantics.Addressing == op.ByOffset && done.op.Recv != nil:
+	case done.op.Operation.Kind == schema.KindCollective && done.op.Operation.Layer == schema.LayerSHMEM:
 		r.holdUntilNextCollective(done)
 	case mayBeSeenLate(done.op):
-		h.held = append(h.held, heldRun{done, h.waitingCalls + heldForCalls})
-		r.finishHeld(len(h.held) - maxHeld)
+		h.held.Push(heldRun{done, h.waitingCalls + heldForCalls})
+		r.finishHeld(h.held.Len() - maxHeld)
 	default:
 		r.finish(done)
 	}
@@ -96,7 +96,7 @@ func (r *Rank) hold(done run) {
 // releaseHeld hands on what the recorder no longer looks at, once a call has returned.
 func (r *Rank) releaseHeld(c *call) {
 	h := &r.history
-	if len(h.held) == 0 {
+	if h.held.Len() == 0 {
 		return
 	}
 	switch c.Operation.Kind {
@@ -105,20 +105,15 @@ func (r *Rank) releaseHeld(c *call) {
 			h.waitingCalls++
 		}
 	}
-	stillHeld := slices.IndexFunc(h.held, func(held heldRun) bool { return held.until > h.waitingCalls })
-	if stillHeld < 0 {
-		stillHeld = len(h.held)
+	for h.held.Len() > 0 && h.held.All()[0].until <= h.waitingCalls {
+		r.finishHeld(1)
 	}
-	r.finishHeld(stillHeld)
 }
 
 // finishHeld hands on the first so many.
 func (r *Rank) finishHeld(count int) {
-	h := &r.history
 	for ; count > 0; count-- {
-		done := h.held[0].run
-		h.held[0], h.held = heldRun{}, h.held[1:]
-		r.finish(done)
+		r.finish(r.history.held.Pop().run)
 	}
 }
 

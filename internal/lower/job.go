@@ -40,10 +40,10 @@ const maxOrderedByClock = 64
 
 // NewJob takes the processes of one launch, in order of rank.
 func NewJob(trace *schema.Trace, manifests []*schema.Process) *Job {
-	j := &Job{Job: op.NewJob(trace, manifests), everyone: &op.Group{}}
-	showsOrder := false
+	j := &Job{Job: op.NewJob(trace, manifests)}
+	ranks, showsOrder := []int64{}, false
 	for _, p := range j.Processes {
-		j.everyone.Ranks = append(j.everyone.Ranks, p.Rank)
+		ranks = append(ranks, p.Rank)
 		j.HasWindows = j.HasWindows || p.Calls[schema.DefineWindow.Name] > 0
 		j.HasStreams = j.HasStreams || p.Makes(func(o *schema.Operation) bool { return o.Takes(schema.RoleStream) })
 		j.hasPointers = j.hasPointers || p.Makes(func(o *schema.Operation) bool { return o.Kind == schema.KindShare })
@@ -56,6 +56,7 @@ func NewJob(trace *schema.Trace, manifests []*schema.Process) *Job {
 		})
 		j.workers.add(p)
 	}
+	j.everyone = j.GroupOf(ranks)
 	j.threaded, j.HasSteps = j.threaded || j.HasStreams, j.HasSteps || j.HasWindows
 	isFew := 1 < len(j.Processes) && len(j.Processes) <= maxOrderedByClock
 	j.OrdersByClock = j.IsOrdered() && j.OneClock && isFew && !showsOrder

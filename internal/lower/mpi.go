@@ -323,16 +323,14 @@ func matchTarget(o *op.Op, b *op.Buffer) {
 	if b == o.Recv {
 		sent, room = room, sent
 	}
-	mismatch := op.Note{Other: o.Line(b.Describe())}
+	mismatch := func(kind op.NoteKind) { o.Notes = append(o.Notes, op.Note{Kind: kind, Other: o.Line(b.Describe())}) }
 	isShortPut := sent < room && b == o.Send && o.Recv == nil
 	switch {
 	case sent > room:
-		mismatch.Kind = op.ExceedsDestination
-		o.Notes = append(o.Notes, mismatch)
+		mismatch(op.ExceedsDestination)
 		spoil(o, op.Erroneous)
 	case !datatype.Match(b.First.Type, target.Type, sent):
-		mismatch.Kind = op.TypesDiffer
-		o.Notes = append(o.Notes, mismatch)
+		mismatch(op.TypesDiffer)
 		// A copy moves the same bytes whatever they are called, so it is still checked.
 		if o.Remote.Effect&op.Atomic != 0 || sent != room {
 			spoil(o, op.Erroneous)

@@ -38,7 +38,18 @@ type run struct {
 type requests struct {
 	young      [32]*request
 	old        map[int64]*request
+	spare      []*request
 	cancelling int // how many receives may yet turn out to have taken nothing
+}
+
+// blank returns one that has ended, if there is one.
+func (t *requests) blank() *request {
+	if len(t.spare) == 0 {
+		return &request{}
+	}
+	q := t.spare[len(t.spare)-1]
+	t.spare = t.spare[:len(t.spare)-1]
+	return q
 }
 
 func (t *requests) slot(id int64) **request { return &t.young[uint64(id)%uint64(len(t.young))] }
@@ -93,8 +104,8 @@ func (r *Rank) create(c *call) {
 	if e.Recv.Segments > 0 {
 		o.Recv = r.buffer(o, e, schema.SideRecv)
 	}
-	q := &request{id: e.Seq, comm: r.comms.get(e.Object), window: c.window, inPlace: e.Flags&schema.FlagInPlace != 0}
-	q.op = o
+	q := r.requests.blank()
+	q.id, q.comm, q.window, q.inPlace, q.op = e.Seq, r.comms.get(e.Object), c.window, e.Flags&schema.FlagInPlace != 0, o
 	r.requests.add(q)
 	switch e.Operation.Kind {
 	case schema.KindAccess:
@@ -131,7 +142,7 @@ func (r *Rank) start(c *call, q *request) {
 	case op.Message:
 		c.api.startMessage(r, c, q)
 	}
-	if o.Semantics.Addressing == op.ByOffset {
+	if o.Operation.Layer == schema.LayerSHMEM {
 		r.checkObjects(c, o)
 	}
 	// Neither the library's own buffer nor an overstated one says what the program's memory is used for.
@@ -175,7 +186,7 @@ func (r *Rank) await(c *call, completion *schema.Completion) {
 	o.Ended, o.Done, o.Status = c.Call, true, *completion
 	switch {
 	case q.receipt != nil:
-		r.take(c, q)
+		r.take(q)
 	case o.Kind == op.Message && !o.Semantics.MatchesByContent:
 		r.awaitMessage(c, q)
 	case o.Kind == op.Collective:
@@ -202,6 +213,10 @@ func (r *Rank) complete(c *call, completion *schema.Completion) {
 	if q.persistent == nil {
 		r.requests.remove(q.id)
 	}
+	// A call that is still open may have started it.
+	if q.persistent == nil && len(r.open) == 0 && c.polls == 0 {
+		*q, r.requests.spare = request{}, append(r.requests.spare, q)
+	}
 }
 
 func (r *Rank) endRun(c *call, q *request) {
@@ -219,7 +234,7 @@ func (r *Rank) endRun(c *call, q *request) {
 	case o.Kind == op.Access && q.isAnnounced:
 		r.endAccess(c, o)
 	case o.Kind == op.Message && o.Semantics.MatchesByContent:
-		r.endOffer(c, q)
+		r.endOffer(q)
 	}
 	r.history.remember(o)
 	r.hold(q.run)

@@ -148,7 +148,7 @@ func (shmem) leave(r *Rank, c *call, exit *schema.Event) {
 }
 
 func (r *Rank) leaveWait(c *call, exit *schema.Event) {
-	w := &op.Wait{At: r.now(false), Entered: c.entered, Op: r.words(c, c.event.Target.Count), Answer: exit.Handle,
+	w := &op.Wait{At: r.now(false), Entered: c.entered, Op: r.words(c, c.event.Target.Count), Answer: exit.Handle, NestedScope: r.mappings(true).Scope,
 		Comparison: schema.Comparison(c.event.Arg(schema.RoleComparison)), Values: c.event.List(schema.RoleValue), Mask: c.event.List(schema.RoleMask)}
 	for i := range exit.Snapshots {
 		switch snapshot := &exit.Snapshots[i]; {
@@ -306,7 +306,11 @@ func (r *Rank) useSymmetricDestination(b *op.Buffer, use *op.UseBuffer) {
 
 func (r *Rank) holdUntilNextCollective(done run) {
 	r.finishLastResult()
-	r.symmetric.lastResult = &done
+	if done.op.Recv == nil {
+		r.finish(done)
+	} else {
+		r.symmetric.lastResult = &done
+	}
 }
 
 func (r *Rank) finishLastResult() {

@@ -107,7 +107,8 @@ func (r *Rank) close(w *window) {
 
 func (r *Rank) freeWindows() {
 	for _, w := range r.memory.closing {
-		if r.job.IsOrdered() {
+		// All mappings are one window, which outlasts each of them.
+		if r.job.IsOrdered() && w.comm != nil {
 			r.step(&op.Free{At: r.now(false), Window: w.Window})
 		}
 	}
@@ -137,6 +138,7 @@ func (r *Rank) observeWindows(c *call, event *schema.Event, atExit bool) {
 			seen.Snapshots = append(seen.Snapshots, event.Snapshots[i])
 		}
 	}
+	seen.WritesResults = c.Operation.Layer == schema.LayerMPI || c.Operation.Kind == schema.KindOpen
 	if synchronisesWindow(c, atExit) {
 		seen.Synchronised = c.window.Scope
 	}
@@ -171,7 +173,7 @@ func (r *Rank) useBuffer(c *call, q *request, b *op.Buffer, effect op.Effect) {
 		}
 		use := &op.UseBuffer{At: c.entered, Op: q.op.Clone(), Handle: r.memory.regions[index].handle, Layout: segment, Effect: effect, From: op.Never}
 		b.Exposed, q.usesWindow = true, true
-		if q.op.Semantics.Addressing == op.ByOffset && b == q.op.Recv {
+		if q.op.Operation.Layer == schema.LayerSHMEM && b == q.op.Recv {
 			r.useSymmetricDestination(b, use)
 		}
 		r.step(use)
@@ -184,7 +186,7 @@ func (r *Rank) endUse(c *call, o *op.Op) {
 	done.First, done.Last = o.Serial, o.Serial
 	// Whoever sees a signal that follows a put knows that its source has been read.
 	isPut := o.Operation.Variant == schema.VariantPut && o.Seq == c.Seq
-	if tellsOnlyOfEntry(c) && o.Seq != c.Seq || isPut && o.Semantics.Addressing == op.ByOffset {
+	if tellsOnlyOfEntry(c) && o.Seq != c.Seq || isPut && o.Operation.Layer == schema.LayerSHMEM {
 		done.At, done.Returns = c.entered, r.position
 	}
 	r.step(done)

@@ -47,6 +47,21 @@ func (j *Job) Group(runs []int64) (*Group, error) {
 	return known.(*Group), nil
 }
 
+// GroupOf returns the group of some of the job's ranks.
+func (j *Job) GroupOf(ranks []int64) *Group {
+	var runs []int64
+	for i, rank := range ranks {
+		if i > 0 && rank == ranks[i-1]+1 {
+			runs[len(runs)-1]++
+		} else {
+			runs = append(runs, rank, 1, 1)
+		}
+	}
+	group, err := j.Group(runs)
+	j.Fail(err)
+	return group
+}
+
 // Comm is a communicator or a team, as one of its members has it.
 type Comm struct {
 	Scope Scope

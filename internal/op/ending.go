@@ -20,6 +20,9 @@ type Ending struct {
 	Progress   map[Scope]int64
 }
 
+// MaxAwaited is how many ranks are listed of a group that one waits for.
+const MaxAwaited = 64
+
 // Need says that each of some ranks must have made so many calls in a scope.
 type Need struct {
 	Groups [2]*Group // the second may be nil

@@ -1,6 +1,9 @@
 package op
 
-import "math"
+import (
+	"math"
+	"time"
+)
 
 // Position is a moment on one rank. Each entry and each exit of the program's calls has its own. The high bits count
 // the barriers of the whole job, so that all ranks enter such a barrier at the same position.
@@ -16,3 +19,10 @@ func (p Position) NextBarrier() Position { return (p>>bitsBetweenBarriers + 1) <
 
 // IsBarrier reports whether the position is such an entry.
 func (p Position) IsBarrier() bool { return p > 0 && p&(1<<bitsBetweenBarriers-1) == 0 }
+
+// LeftEarly reports whether a process left a barrier, at a time of its own, before another had entered it.
+func LeftEarly(leaver *Process, left int64, other *Process, entered int64) bool {
+	// Two processes' readings of one host's clock are surely in order if they are this far apart.
+	const clockResolution = 100 * time.Microsecond
+	return leaver.SharesClock(other) && time.Duration(entered-left) > clockResolution
+}

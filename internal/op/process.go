@@ -48,6 +48,12 @@ func (p *Process) SiteOf(id int64) schema.Site {
 	return sites[id]
 }
 
+// OpenPayloads returns an error if they are damaged. Damage is to be named whether or not a check needs those bytes.
+func (p *Process) OpenPayloads() error {
+	_, err := p.payloads()
+	return err
+}
+
 // Read returns recorded bytes, which the caller must not change; or nil.
 func (p *Process) Read(start, length int64) []byte {
 	if start == schema.NoData {

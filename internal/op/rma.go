@@ -38,7 +38,9 @@ type WindowSnapshot struct {
 	Call Call
 	// Synchronised is the window whose completed writes this call makes visible, or 0.
 	Synchronised Scope
-	Snapshots    []schema.Snapshot
+	// WritesResults is set if the call may write its results wherever the program says, and the trace does not tell where.
+	WritesResults bool
+	Snapshots     []schema.Snapshot
 }
 
 // Interval is the application's own code between calls, during which it may have used its exposed memory although
@@ -101,9 +103,9 @@ type Complete struct {
 }
 
 // Covers reports whether it is about an access, which must be of its origin and its domain.
-func (c *Complete) Covers(access *Op, issued Position, stream int64) bool {
+func (c *Complete) Covers(serial int64, issued Position, stream int64) bool {
 	inOrder := issued < c.Before || stream != 0 && stream == c.Stream
-	return c.First <= access.Serial && access.Serial <= c.Last && inOrder && !slices.Contains(c.Except, access.Serial)
+	return c.First <= serial && serial <= c.Last && inOrder && !slices.Contains(c.Except, serial)
 }
 
 // Scratch says that the library may write some bytes of each member's part of a window whenever it likes.

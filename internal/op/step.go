@@ -54,6 +54,8 @@ type Enter struct {
 	Number int64
 	// Signature is equal for calls that match.
 	Signature uint64
+	// IsRoot is set if other members may wait for this one alone.
+	IsRoot bool
 }
 
 // Leave is the end of a collective call.
@@ -180,6 +182,6 @@ type Wait struct {
 	Comparison    schema.Comparison
 	Values, Mask  []int64
 	Answer        int64
-	// Explained is set by the order, if it is known whose writes it saw.
-	Explained bool
+	// NestedScope is that of the window through which nested calls write the words.
+	NestedScope Scope
 }

@@ -45,6 +45,7 @@ const (
 	TargetStores
 	NoOrder
 	SearchBound
+	Crowded
 	Unfollowed
 	LibrarysOwn
 	NotSymmetric
@@ -82,6 +83,7 @@ var verdicts = [...]struct{ text, remedy string }{
 	TargetStores:   {"target may have changed its own memory", "synchronise with the origin before the target stores to these bytes"},
 	NoOrder:        {"order of accesses is not known", recordEveryRank},
 	SearchBound:    {"too many orders to search", ""},
+	Crowded:        {"too many accesses between two synchronisations", "let the target synchronise with its origins now and then"},
 	Unfollowed:     {"call went into a graph, or its stream was not followed", ""},
 	LibrarysOwn:    {"the library's own use of UCP", ""},
 	NotSymmetric:   {"target is in no known symmetric object", ""},

@@ -1,6 +1,7 @@
 package op
 
 import (
+	"bytes"
 	"slices"
 	"sort"
 
@@ -132,4 +133,15 @@ func (b *Buffer) Missing(segment int64) Verdict {
 		return NotSelected
 	}
 	return Unreadable
+}
+
+// FirstDifference returns the offset of the first byte that differs, or the shorter length.
+func FirstDifference(a, b []byte) int {
+	at, size := 0, min(len(a), len(b))
+	for stride := 4096; stride > 0; stride /= 16 {
+		for at+stride <= size && bytes.Equal(a[at:at+stride], b[at:at+stride]) {
+			at += stride
+		}
+	}
+	return at
 }

@@ -10,8 +10,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/verbatim-hpc/verbatim/analyze/internal/delivery"
-	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/explain"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/ledger"
 	"github.com/verbatim-hpc/verbatim/internal/lower"
 	"github.com/verbatim-hpc/verbatim/internal/op"
 	"github.com/verbatim-hpc/verbatim/schema"
@@ -54,8 +54,8 @@ type Difference struct {
 	Processes                [2]*schema.Process
 	Runs                     [2]*Run // nil for a run that had ended
 	Sites                    [2]schema.Site
-	Faults                   [2]*model.Finding
-	model.Values
+	Faults                   [2]*ledger.Finding
+	ledger.Values
 	time int64 // in the bad run
 }
 
@@ -137,19 +137,19 @@ func (d *Difference) judge(sides [2]Side, threaded bool) bool {
 	good, bad := d.Runs[0], d.Runs[1]
 	switch {
 	case bad == nil:
-		d.set(d.Processes[1].End, Calls, model.Unclear, "the bad run ended without making this call")
+		d.set(d.Processes[1].End, Calls, ledger.Unclear, "the bad run ended without making this call")
 		return false
 	case good == nil:
-		d.set(bad.Time, Calls, model.Unclear, "the good run ended without making this call")
+		d.set(bad.Time, Calls, ledger.Unclear, "the good run ended without making this call")
 		return false
 	case good.Operation != bad.Operation || good.peer != bad.peer:
-		d.set(bad.Time, Calls, model.Program, "the program took another path: the call or its peer differs, and no data had differed before")
+		d.set(bad.Time, Calls, ledger.Program, "the program took another path: the call or its peer differs, and no data had differed before")
 		return false
 	}
 	inputs, results := good.sides[schema.SideSend].comparable(bad.sides[schema.SideSend]), good.sides[schema.SideRecv].comparable(bad.sides[schema.SideRecv])
 	switch {
 	case inputs && good.sides[schema.SideSend] != bad.sides[schema.SideSend]:
-		d.set(bad.Time, Input, model.Program,
+		d.set(bad.Time, Input, ledger.Program,
 			"its input already differed, and nothing that the process had received did: look at the program's computation")
 	case results && good.sides[schema.SideRecv] != bad.sides[schema.SideRecv]:
 		d.judgeResult(sides, threaded)
@@ -160,44 +160,44 @@ func (d *Difference) judge(sides [2]Side, threaded bool) bool {
 			d.Want, d.Got = d.Got, d.Want
 		}
 	case good.done && !bad.done:
-		d.set(d.Processes[1].End, Result, model.Unclear, "it never completed in the bad run")
+		d.set(d.Processes[1].End, Result, ledger.Unclear, "it never completed in the bad run")
 	}
 	return inputs || results
 }
 
 func (d *Difference) blameFault(time int64) {
 	d.set(time, Result, cmp.Or(d.Faults[1], d.Faults[0]).Cause, "its inputs were equal, and what it did with them differs")
-	if d.Cause == model.Unspecified {
-		d.Cause = model.Library
+	if d.Cause == ledger.Unspecified {
+		d.Cause = ledger.Library
 	}
 }
 
 func (d *Difference) judgeResult(sides [2]Side, threaded bool) {
 	good, bad := d.Runs[0], d.Runs[1]
-	var unchecked model.Verdict
+	var unchecked op.Verdict
 	for s, run := range d.Runs {
 		unchecked = unchecked.Worse(sides[s].unchecked[keyOf(d.Processes[s], run.Operation, run.Seq, run.End)])
 	}
 	set := func(cause, explanation string) { d.set(bad.End, Result, cause, explanation) }
 	switch kind := bad.Operation.Kind; {
-	case d.Faults != [2]*model.Finding{}:
+	case d.Faults != [2]*ledger.Finding{}:
 		d.blameFault(bad.End)
 	case kind == schema.KindMessage && (good.from != bad.from || good.tag != bad.tag):
 		set(Timing, fmt.Sprintf("it matched another message: source %d and tag %d in the good run, source %d and tag %d in the bad",
 			good.from, good.tag, bad.from, bad.tag))
-	case kind == schema.KindAccess && unchecked == model.Checked:
-		d.set(bad.End, Input, model.Program, "it read its target correctly in both runs, so that memory already differed: "+
+	case kind == schema.KindAccess && unchecked == op.Checked:
+		d.set(bad.End, Input, ledger.Program, "it read its target correctly in both runs, so that memory already differed: "+
 			"its owner computed other values, or other ranks' accesses came in another order")
-	case (kind == schema.KindCollective || kind == schema.KindLocal) && unchecked == model.Checked:
-		set(model.Library, "its inputs were equal, and its result differs; both results are legal, as when a floating-point sum is taken in another order")
-	case kind == schema.KindCollective && (unchecked == model.NoBytes || unchecked == model.NoArithmetic):
-		set(model.Library, "its inputs were equal, and its result differs; whether both results are legal could not be checked: "+string(unchecked))
-	case unchecked != model.Checked:
-		set(model.Unclear, "its result differs, and it could not be checked: "+string(unchecked))
+	case (kind == schema.KindCollective || kind == schema.KindLocal) && unchecked == op.Checked:
+		set(ledger.Library, "its inputs were equal, and its result differs; both results are legal, as when a floating-point sum is taken in another order")
+	case kind == schema.KindCollective && (unchecked == op.NoBytes || unchecked == op.NoArithmetic):
+		set(ledger.Library, "its inputs were equal, and its result differs; whether both results are legal could not be checked: "+unchecked.String())
+	case unchecked != op.Checked:
+		set(ledger.Unclear, "its result differs, and it could not be checked: "+unchecked.String())
 	case threaded:
 		set(Timing, "it got its message intact in both runs, so threads took their turns in another order")
 	default:
-		set(model.Unclear, "it got its message intact in both runs, but not the same message")
+		set(ledger.Unclear, "it got its message intact in both runs, but not the same message")
 	}
 }
 
@@ -223,7 +223,7 @@ func (d *Difference) addValues(sides [2]Side) (err error) {
 			if err := cmp.Or(first.Job.Err(), second.Job.Err()); err != nil {
 				return err
 			}
-			d.Values = delivery.Show(bad[i].of.Type, 0, want, got)
+			d.Values = explain.Show(bad[i].of.Type, 0, want, got)
 			return nil
 		}
 	}

@@ -5,16 +5,17 @@ import (
 	"math"
 	"slices"
 
-	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/ledger"
+	"github.com/verbatim-hpc/verbatim/internal/op"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
 // Observer keeps what a check learns of a run: who could influence whom, and what went wrong.
 type Observer struct {
-	links     []link
-	meetings  []meeting
-	faults    map[opKey]*model.Finding
-	unchecked map[opKey]model.Verdict
+	links       []link
+	collectives []collective
+	faults      map[opKey]*ledger.Finding
+	unchecked   map[opKey]op.Verdict
 }
 
 // point is a moment on a process's own clock.
@@ -27,8 +28,8 @@ func (p point) unix() int64 { return p.time + p.process.ClockOffset }
 
 type link struct{ from, to point }
 
-// meeting links each of its entries to each of its exits.
-type meeting struct{ entries, exits []point }
+// collective links each of its entries to each of its exits.
+type collective struct{ entries, exits []point }
 
 type opKey struct {
 	process  *schema.Process
@@ -44,29 +45,29 @@ func keyOf(process *schema.Process, operation *schema.Operation, seq, end int64)
 
 // NewObserver returns one that has seen nothing.
 func NewObserver() *Observer {
-	return &Observer{faults: map[opKey]*model.Finding{}, unchecked: map[opKey]model.Verdict{}}
+	return &Observer{faults: map[opKey]*ledger.Finding{}, unchecked: map[opKey]op.Verdict{}}
 }
 
-func pointOf(call model.Call) point { return point{call.Process.Process, call.Time} }
+func pointOf(call op.Call) point { return point{call.Process.Process, call.Time} }
 
 // Message links a send to the completion of its receive.
-func (o *Observer) Message(send, receive *model.Op) {
+func (o *Observer) Message(send, receive *op.Op) {
 	if receive.Done {
 		o.links = append(o.links, link{pointOf(send.Call), pointOf(receive.Ended)})
 	}
 }
 
 // Access links a write to its target, which has no call to mark the moment.
-func (o *Observer) Access(op *model.Op, target *model.Process) {
-	if from := pointOf(op.Call); op.Send != nil && target != op.Process {
+func (o *Observer) Access(access *op.Op, target *op.Process) {
+	if from := pointOf(access.Call); access.Send != nil && target != access.Process {
 		o.links = append(o.links, link{from, point{target.Process, from.unix() - target.ClockOffset}})
 	}
 }
 
-// Meeting links those that give data to those that take it; or everyone, if it moves none.
-func (o *Observer) Meeting(parts []model.Attendee) {
-	var m meeting
-	moves := slices.ContainsFunc(parts, func(part model.Attendee) bool { return part.Send != nil })
+// Collective links those that give data to those that take it; or everyone, if it moves none.
+func (o *Observer) Collective(parts []*op.Op) {
+	var m collective
+	moves := slices.ContainsFunc(parts, func(part *op.Op) bool { return part.Send != nil })
 	for _, part := range parts {
 		if part.Send != nil || !moves {
 			m.entries = append(m.entries, pointOf(part.Call))
@@ -75,22 +76,22 @@ func (o *Observer) Meeting(parts []model.Attendee) {
 			m.exits = append(m.exits, pointOf(part.Ended))
 		}
 	}
-	o.meetings = append(o.meetings, m)
+	o.collectives = append(o.collectives, m)
 }
 
 // Finding keeps those that are about an operation's data.
-func (o *Observer) Finding(finding *model.Finding) {
-	if call := finding.Call; finding.Rule != model.LibraryError {
+func (o *Observer) Finding(finding *ledger.Finding) {
+	if call := finding.Call; finding.Rule != ledger.LibraryError {
 		o.faults[keyOf(call.Process.Process, call.Operation, call.Seq, call.Time)] =
-			&model.Finding{Rule: finding.Rule, Cause: finding.Cause, Message: finding.Message,
-				Values: model.Values{Want: finding.Want, Got: finding.Got, Element: finding.Element}}
+			&ledger.Finding{Rule: finding.Rule, Cause: finding.Cause, Message: finding.Message,
+				Values: ledger.Values{Want: finding.Want, Got: finding.Got, Element: finding.Element}}
 	}
 }
 
 // Verdict keeps why a result was not checked.
-func (o *Observer) Verdict(op *model.Op, verdict model.Verdict) {
-	if op.Recv != nil && !verdict.Passed() {
-		o.unchecked[keyOf(op.Process.Process, op.Operation, op.Seq, op.Ended.Time)] = verdict
+func (o *Observer) Verdict(judged *op.Op, verdict op.Verdict) {
+	if judged.Recv != nil && !verdict.Passed() {
+		o.unchecked[keyOf(judged.Process.Process, judged.Operation, judged.Seq, judged.Ended.Time)] = verdict
 	}
 }
 
@@ -122,7 +123,7 @@ func (o *Observer) reach(origins []point) map[*schema.Process]int64 {
 				arrive(l.to)
 			}
 		}
-		for _, m := range o.meetings {
+		for _, m := range o.collectives {
 			if slices.ContainsFunc(m.entries, carries) {
 				for _, exit := range m.exits {
 					arrive(exit)

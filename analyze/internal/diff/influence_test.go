@@ -10,8 +10,8 @@ func TestCauseComesFirstWhateverTheClocksSay(t *testing.T) {
 	// The clock of a is far ahead. What it does at 10 reaches c through b.
 	a, b, c := &schema.Process{ClockOffset: 1000}, &schema.Process{}, &schema.Process{}
 	o := &Observer{
-		links:    []link{{point{a, 10}, point{b, 20}}},
-		meetings: []meeting{{entries: []point{{b, 30}}, exits: []point{{b, 40}, {c, 40}}}},
+		links:       []link{{point{a, 10}, point{b, 20}}},
+		collectives: []collective{{entries: []point{{b, 30}}, exits: []point{{b, 40}, {c, 40}}}},
 	}
 	for name, test := range map[string]struct {
 		origins []point

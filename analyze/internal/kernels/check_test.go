@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/ledger"
 	"github.com/verbatim-hpc/verbatim/internal/lower"
 	"github.com/verbatim-hpc/verbatim/internal/op"
 	"github.com/verbatim-hpc/verbatim/schema"
@@ -59,33 +59,47 @@ func (l *log) kernelAdds(thread, found, began, ended int64) *log {
 	return l.atomic("atomicAdd_system", thread, began, ended, found, 1)
 }
 
-func (l *log) check() (*model.Ledger, error) {
-	ledger, process := model.NewLedger(), &schema.Process{}
-	kernels := lower.NewKernels(&op.Process{Process: process}, checker{&model.Process{Process: process, Ledger: ledger}})
+// process returns one whose trace has nothing but its sites.
+func process(t testing.TB) *op.Process {
+	dir := t.TempDir()
+	writer, err := schema.Create(dir, "process")
+	if err == nil {
+		err = writer.Close(schema.Process{Size: 1, Level: schema.LevelAuto}, nil)
+	}
+	trace, openErr := schema.Open(dir)
+	if err != nil || openErr != nil {
+		t.Fatal(err, openErr)
+	}
+	return op.NewJob(trace, trace.Processes).Processes[0]
+}
+
+func (l *log) check(t testing.TB) (*ledger.Ledger, error) {
+	found, process := ledger.New(nil), process(t)
+	kernels := lower.NewKernels(process, checker{process, found})
 	for _, event := range l.events {
 		if err := kernels.Take(event); err != nil {
-			return ledger, err
+			return found, err
 		}
 	}
 	kernels.End()
-	return ledger, nil
+	return found, nil
 }
 
 // outcome is the cause of the only finding, or else the only verdict.
 func (l *log) outcome(t testing.TB) string {
 	t.Helper()
-	ledger, err := l.check()
+	ledger, err := l.check(t)
 	outcomes := map[string]bool{}
 	if ledger.Checked > 0 {
 		outcomes["clean"] = true
 	}
 	for key := range ledger.Unchecked {
-		outcomes[string(key.Verdict)] = true
+		outcomes[key.Verdict.String()] = true
 	}
-	if err != nil || len(outcomes) != 1 || len(ledger.Findings()) > 1 {
-		t.Fatalf("want one verdict and at most one finding, got %v, %v and %v", outcomes, ledger.Findings(), err)
+	if err != nil || len(outcomes) != 1 || len(ledger.Conclude()) > 1 {
+		t.Fatalf("want one verdict and at most one finding, got %v, %v and %v", outcomes, ledger.Conclude(), err)
 	}
-	for _, finding := range ledger.Findings() {
+	for _, finding := range ledger.Conclude() {
 		return finding.Cause + ": " + finding.Explanation
 	}
 	return slices.Collect(maps.Keys(outcomes))[0]
@@ -136,7 +150,7 @@ func TestLostUpdatesAndTheirTwins(t *testing.T) {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
 		}
 	}
-	if ledger, _ := halves.hostAdds(2, 3).check(); len(ledger.Findings()) > 0 {
+	if ledger, _ := halves.hostAdds(2, 3).check(t); len(ledger.Conclude()) > 0 {
 		t.Error("an atomic on half of the word may have put the value back")
 	}
 }
@@ -172,7 +186,7 @@ func TestMalformedAtomicsAreRefused(t *testing.T) {
 	for _, size := range []int64{-1, 0, 9} {
 		l := newLog(1)
 		l.size = size
-		if _, err := l.hostAdds(0, 1).check(); err == nil {
+		if _, err := l.hostAdds(0, 1).check(t); err == nil {
 			t.Errorf("want an atomic of %d bytes refused", size)
 		}
 	}

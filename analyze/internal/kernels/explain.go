@@ -4,8 +4,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/verbatim-hpc/verbatim/analyze/internal/atomics"
-	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/ledger"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/linearize"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/rules"
 	"github.com/verbatim-hpc/verbatim/internal/op"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
@@ -34,7 +35,7 @@ func (f fork) better(other fork) bool {
 }
 
 // explain returns the finding for a history that has no legal order, or nil. If it is not whole, changes may be missing.
-func (h *history) explain(flows map[uint64]*atomics.Flow, whole bool) *model.Finding {
+func (h *history) explain(flows map[uint64]*linearize.Flow, whole bool) *ledger.Finding {
 	if h.sharesBytes() {
 		return nil
 	}
@@ -67,8 +68,8 @@ func (h *history) explain(flows map[uint64]*atomics.Flow, whole bool) *model.Fin
 		fmt.Sprintf("both found %s %s and both changed it, so they were not atomic", best.first.Format(best.first.Found), h.where()))
 	finding.Count = lost
 	storeCouldExplain := !best.crossesProcessors() || !oneWay && forks == 1 || !whole
-	if finding.Cause == model.Library && storeCouldExplain {
-		finding.Cause = model.Unclear
+	if finding.Cause == ledger.Library && storeCouldExplain {
+		finding.Cause = ledger.Unclear
 		finding.Explanation += "; a plain store that raced with them would explain it too"
 	}
 	return finding
@@ -76,7 +77,7 @@ func (h *history) explain(flows map[uint64]*atomics.Flow, whole bool) *model.Fin
 
 // explainNoEffect is for a word that never changed. A lock that is released by a store looks the same, but not with
 // so many takers at once and none of them turned away.
-func (h *history) explainNoEffect(changes []int) *model.Finding {
+func (h *history) explainNoEffect(changes []int) *ledger.Finding {
 	const crowd = 8
 	for start := 0; start+crowd <= len(changes); start++ {
 		first, last := &h.atomics[changes[start]], &h.atomics[changes[start+crowd-1]]
@@ -89,8 +90,8 @@ func (h *history) explainNoEffect(changes []int) *model.Finding {
 		finding := h.finding(fork{first, last}, "ignored", "had no effect",
 			fmt.Sprintf("all %d atomics found %s %s, though %d of them changed it", len(h.atomics), first.Format(first.Found), h.where(), len(changes)))
 		finding.Count = int64(len(changes) - 1)
-		if lacks := h.lacksSupport(first.Device); lacks != "" && finding.Cause == model.Library {
-			finding.Cause, finding.Explanation = model.Program, finding.Explanation+"; "+lacks
+		if lacks := h.lacksSupport(first.Device); lacks != "" && finding.Cause == ledger.Library {
+			finding.Cause, finding.Explanation = ledger.Program, finding.Explanation+"; "+lacks
 		}
 		return finding
 	}
@@ -150,15 +151,15 @@ func (h *history) where() string {
 }
 
 // finding names the kernel's atomic, and blames the program if nothing promised that the two were atomic.
-func (h *history) finding(f fork, kind, message, explanation string) *model.Finding {
+func (h *history) finding(f fork, kind, message, explanation string) *ledger.Finding {
 	named := f.second
 	if named.OnHost() {
 		named = f.first
 	}
-	finding := &model.Finding{Rule: model.Atomicity, Cause: model.Library, Call: h.call(named), Kind: kind, Message: message,
-		Explanation: explanation, Lines: []model.Line{{Call: h.call(f.first), Text: h.Describe(f.first)}, {Call: h.call(f.second), Text: h.Describe(f.second)}}}
+	finding := rules.NotAtomicInKernel(named.Call, kind, message, explanation)
+	finding.Lines = []op.Line{f.first.Line(h.Describe(f.first)), f.second.Line(h.Describe(f.second))}
 	if excuse := h.unpromised(f); excuse != "" {
-		finding.Cause, finding.Explanation = model.Program, explanation+"; "+excuse
+		finding.Cause, finding.Explanation = ledger.Program, explanation+"; "+excuse
 	}
 	return finding
 }

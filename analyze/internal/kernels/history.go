@@ -5,7 +5,7 @@ import (
 	"slices"
 	"sort"
 
-	"github.com/verbatim-hpc/verbatim/analyze/internal/atomics"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/linearize"
 	"github.com/verbatim-hpc/verbatim/internal/op"
 )
 
@@ -52,35 +52,35 @@ func (h *history) splitAtLaunches() (parts [][]op.KernelAtomic) {
 }
 
 // threadOrders keeps each thread's own order and no other, since the atomics may all be relaxed.
-func (h *history) threadOrders() *atomics.History {
+func (h *history) threadOrders() *linearize.History {
 	slices.SortFunc(h.atomics, func(a, b op.KernelAtomic) int {
 		return cmp.Or(cmp.Compare(a.Ended.Tick, b.Ended.Tick), cmp.Compare(a.Ended.Count, b.Ended.Count), cmp.Compare(a.Seq, b.Seq))
 	})
-	chains, ops := map[op.Thread]int{}, make([]atomics.Op, len(h.atomics))
+	chains, ops := map[op.Thread]int{}, make([]linearize.Op, len(h.atomics))
 	for i := range h.atomics {
 		chain, known := chains[h.atomics[i].Thread]
 		if !known {
 			chain = len(chains)
 			chains[h.atomics[i].Thread] = chain
 		}
-		ops[i] = atomics.Op{Chain: chain, Fetches: true, Old: h.atomics[i].Found}
+		ops[i] = linearize.Op{Chain: chain, Fetches: true, Old: h.atomics[i].Found}
 	}
-	return &atomics.History{Ops: ops, Apply: func(i int, _ uint64) uint64 { return h.atomics[i].Left }}
+	return &linearize.History{Ops: ops, Apply: func(i int, _ uint64) uint64 { return h.atomics[i].Left }}
 }
 
 func (c checker) judge(h *history) {
 	count := int64(len(h.atomics))
 	if count == 1 {
-		c.count(op.Checked, 1)
+		c.Skip(op.Checked, 1)
 		return
 	}
 	ordered := h.threadOrders()
-	switch atomics.CheckFetched(ordered) {
-	case atomics.Legal:
-		c.count(op.Checked, count)
+	switch linearize.CheckFetched(ordered) {
+	case linearize.Legal:
+		c.Skip(op.Checked, count)
 		return
-	case atomics.Undecided:
-		c.count(op.SearchBound, count)
+	case linearize.Undecided:
+		c.Skip(op.SearchBound, count)
 		return
 	}
 	if launches := h.splitAtLaunches(); len(launches) > 1 {
@@ -91,12 +91,12 @@ func (c checker) judge(h *history) {
 	}
 	whole := !h.hasGap()
 	if finding := h.explain(ordered.Flows(), whole); finding != nil {
-		c.Ledger.Report(finding)
-		c.count(op.Checked, count)
+		c.ledger.ReportCall(finding)
+		c.Skip(op.Checked, count)
 	} else if whole {
-		c.count(op.PlainStores, count)
+		c.Skip(op.PlainStores, count)
 	} else {
-		c.count(op.LogFull, count)
+		c.Skip(op.LogFull, count)
 	}
 }
 

@@ -1,61 +1,53 @@
-// Package order keeps happens-before: the order that the specification guarantees, and the wider
-// order that a program may plausibly have arranged by means that the trace does not show.
+// Package order has happens-before: the order that the specification guarantees, the wider order that a program may
+// plausibly have arranged by means that the trace does not show, and what a target is told of both.
 package order
 
 import (
 	"cmp"
-	"math"
 	"slices"
+
+	"github.com/verbatim-hpc/verbatim/internal/op"
 )
-
-// Position is a moment on one rank. Each entry and each exit has its own. The high bits count the
-// barriers that the whole job has passed, so that a clock need list only what happened since.
-type Position int64
-
-// Never is later than every position.
-const Never Position = math.MaxInt64
-
-const eraBits = 36
-
-// NextEra returns the position of an entry into a barrier of the whole job.
-func (p Position) NextEra() Position { return (p>>eraBits + 1) << eraBits }
-
-// StartsEra reports whether the position is one that NextEra returns.
-func (p Position) StartsEra() bool { return p&(1<<eraBits-1) == 0 }
 
 // Point is a position on a rank.
 type Point struct {
 	Rank     int64
-	Position Position
+	Position op.Position
 }
 
-// Clock is what a rank knows of the others. It never changes; nil knows nothing.
+// Clock is what a rank knows of the others. It never changes; nil knows nothing. It lists only what has happened since
+// the last barrier of the whole job.
 type Clock struct {
-	floor  Position // every rank has got this far
-	points []Point  // those that have got further, by rank
+	Barrier op.Position // every rank has got this far
+	Points  []Point     // those that have got further, by rank
 }
-
-// Era returns the clock of a rank that has left the barrier that all entered at a position.
-func Era(entry Position) *Clock { return &Clock{floor: entry} }
 
 // Floor returns how far every rank is known to have got.
-func (c *Clock) Floor() Position {
+func (c *Clock) Floor() op.Position {
 	if c == nil {
 		return 0
 	}
-	return c.floor
+	return c.Barrier
 }
 
 // Of returns how far the rank is known to have got.
-func (c *Clock) Of(rank int64) Position {
-	if c == nil || len(c.points) == 0 {
+func (c *Clock) Of(rank int64) op.Position {
+	if c == nil || len(c.Points) == 0 {
 		return c.Floor()
 	}
-	at, found := slices.BinarySearchFunc(c.points, rank, func(point Point, rank int64) int { return cmp.Compare(point.Rank, rank) })
+	at, found := slices.BinarySearchFunc(c.Points, rank, func(point Point, rank int64) int { return cmp.Compare(point.Rank, rank) })
 	if found {
-		return c.points[at].Position
+		return c.Points[at].Position
 	}
-	return c.floor
+	return c.Barrier
+}
+
+// Equal reports whether two clocks know the same.
+func (c *Clock) Equal(other *Clock) bool {
+	if c == other || c == nil || other == nil {
+		return c == other
+	}
+	return c.Barrier == other.Barrier && slices.Equal(c.Points, other.Points)
 }
 
 // Join returns a clock that knows what both do.
@@ -63,8 +55,8 @@ func (c *Clock) Join(other *Clock) *Clock {
 	if c == nil || other == nil || c == other {
 		return cmp.Or(c, other)
 	}
-	joined := &Clock{floor: max(c.floor, other.floor), points: make([]Point, 0, max(len(c.points), len(other.points))+1)}
-	for a, b := c.points, other.points; len(a)+len(b) > 0; {
+	joined := &Clock{Barrier: max(c.Barrier, other.Barrier), Points: make([]Point, 0, max(len(c.Points), len(other.Points))+1)}
+	for a, b := c.Points, other.Points; len(a)+len(b) > 0; {
 		var next Point
 		switch {
 		case len(b) == 0 || len(a) > 0 && a[0].Rank < b[0].Rank:
@@ -74,8 +66,8 @@ func (c *Clock) Join(other *Clock) *Clock {
 		default:
 			next, a, b = Point{a[0].Rank, max(a[0].Position, b[0].Position)}, a[1:], b[1:]
 		}
-		if next.Position > joined.floor {
-			joined.points = append(joined.points, next)
+		if next.Position > joined.Barrier {
+			joined.Points = append(joined.Points, next)
 		}
 	}
 	return joined
@@ -88,7 +80,7 @@ type Stamp struct {
 }
 
 // Of returns how far the rank is known to have got.
-func (s Stamp) Of(rank int64) Position {
+func (s Stamp) Of(rank int64) op.Position {
 	if rank == s.Rank {
 		return s.Position
 	}
@@ -102,14 +94,14 @@ func (s Stamp) Knows(point Point) bool { return point.Position <= s.Of(point.Ran
 func Merge(stamps ...Stamp) *Clock {
 	merged, seen := &Clock{}, map[*Clock]bool{nil: true}
 	for _, stamp := range stamps {
-		merged.points = append(merged.points, stamp.Point)
+		merged.Points = append(merged.Points, stamp.Point)
 		if !seen[stamp.Clock] {
 			seen[stamp.Clock] = true
-			merged.floor, merged.points = max(merged.floor, stamp.Clock.floor), append(merged.points, stamp.Clock.points...)
+			merged.Barrier, merged.Points = max(merged.Barrier, stamp.Clock.Barrier), append(merged.Points, stamp.Clock.Points...)
 		}
 	}
-	slices.SortFunc(merged.points, func(a, b Point) int { return cmp.Or(cmp.Compare(a.Rank, b.Rank), cmp.Compare(b.Position, a.Position)) })
-	merged.points = slices.CompactFunc(merged.points, func(a, b Point) bool { return a.Rank == b.Rank })
-	merged.points = slices.DeleteFunc(merged.points, func(point Point) bool { return point.Position <= merged.floor })
+	slices.SortFunc(merged.Points, func(a, b Point) int { return cmp.Or(cmp.Compare(a.Rank, b.Rank), cmp.Compare(b.Position, a.Position)) })
+	merged.Points = slices.CompactFunc(merged.Points, func(a, b Point) bool { return a.Rank == b.Rank })
+	merged.Points = slices.DeleteFunc(merged.Points, func(point Point) bool { return point.Position <= merged.Barrier })
 	return merged
 }

@@ -1,148 +1,129 @@
 package order
 
-import "sort"
+import (
+	"slices"
+	"sort"
 
-// Hints records where a program may have synchronised in ways that guarantee nothing that we can
-// see: through values in memory, through locks, or through calls whose effect on order is unknown.
-type Hints struct {
-	ranks    map[int64]*hints
-	last     *hints
-	lastRank int64
+	"github.com/verbatim-hpc/verbatim/internal/op"
+)
+
+// Hints records where a program may have synchronised in ways that guarantee nothing that a trace shows: through
+// values in memory, through locks, or through calls whose effect on order is not known.
+type Hints struct{ ranks map[int64]*rankHints }
+
+type rankHints struct {
+	// A lock or an unlock that is exclusive is under both kinds.
+	runs [op.HintKinds][]HintRun
+	// written is the last write that each rank aimed at this one's memory, which it could poll.
+	written map[int64]Stamp
 }
 
-type hints struct {
-	signals                    []stretch // where it did something that another rank could notice
-	acquires                   []stretch // where it may have noticed something
-	locks, unlocks, exclusives []stretch
-	unsure                     []stretch // where it may have learned anything at all
-	// written is the last signal that each rank aimed at this one's memory, which it could poll.
-	written map[int64]*Stamp
-	// lastSignal is its own entry there, for the rank that it last aimed at.
-	lastTarget int64
-	lastSignal *Stamp
+// HintRun stands for the hints of one kind that a rank gave while it knew the same.
+type HintRun struct {
+	op.At
+	Kind        op.HintKind
+	Rank        int64
+	First, Last op.Position
+	Clock       *Clock
+	// Polled has the ranks that may poll for what it wrote, each with the position of its last such write.
+	Polled []Point
 }
 
-// stretch stands for several positions at which a rank knew the same.
-type stretch struct {
-	first, last Position
-	clock       *Clock
-}
+func (r *HintRun) start() Stamp { return Stamp{Point{r.Rank, r.First}, r.Clock} }
+func (r *HintRun) end() Stamp   { return Stamp{Point{r.Rank, r.Last}, r.Clock} }
 
-// Older stretches are merged, which can only make more orders plausible.
-const maxStretches = 1 << 14
-
-func (h *Hints) of(rank int64) *hints {
+func (h *Hints) of(rank int64) *rankHints {
 	if h.ranks == nil {
-		h.ranks = map[int64]*hints{}
+		h.ranks = map[int64]*rankHints{}
 	}
-	if h.last == nil || h.lastRank != rank {
-		if h.last, h.lastRank = h.ranks[rank], rank; h.last == nil {
-			h.last = &hints{written: map[int64]*Stamp{}}
-			h.ranks[rank] = h.last
-		}
+	if h.ranks[rank] == nil {
+		h.ranks[rank] = &rankHints{written: map[int64]Stamp{}}
 	}
-	return h.last
+	return h.ranks[rank]
 }
 
-func extend(stretches []stretch, at Stamp) []stretch {
-	if last := len(stretches) - 1; last >= 0 && stretches[last].clock == at.Clock {
-		stretches[last].last = at.Position
-		return stretches
+// Add takes a rank's next hints of one kind.
+func (h *Hints) Add(run HintRun) {
+	for _, polled := range run.Polled {
+		h.of(polled.Rank).written[run.Rank] = Stamp{Point{run.Rank, polled.Position}, run.Clock}
 	}
-	if len(stretches) == maxStretches {
-		stretches[maxStretches/2].first = stretches[0].first
-		stretches[maxStretches/2].clock = stretches[0].clock
-		stretches = append(stretches[:0], stretches[maxStretches/2:]...)
-	}
-	return append(stretches, stretch{at.Position, at.Position, at.Clock})
-}
-
-// Signal notes a write to a rank's memory.
-func (h *Hints) Signal(at Stamp, target int64) {
-	its := h.of(at.Rank)
-	if its.signals = extend(its.signals, at); target == at.Rank {
+	run.Polled = nil
+	runs := &h.of(run.Rank).runs[run.Kind]
+	if last := len(*runs) - 1; last >= 0 && ((*runs)[last].Clock.Equal(run.Clock) || (*runs)[last].Last == op.Never) {
+		(*runs)[last].Last = max((*runs)[last].Last, run.Last)
 		return
 	}
-	if its.lastSignal == nil || its.lastTarget != target {
-		written := h.of(target).written
-		if written[at.Rank] == nil {
-			written[at.Rank] = new(Stamp)
-		}
-		its.lastTarget, its.lastSignal = target, written[at.Rank]
+	// The ranks share the memory. Merging older runs can only make more orders plausible.
+	const leastEach, mostEach, inJob = 1 << 6, 1 << 14, 1 << 18
+	if count := len(*runs); count >= min(max(inJob/len(h.ranks), leastEach), mostEach) {
+		(*runs)[count/2].First, (*runs)[count/2].Clock = (*runs)[0].First, (*runs)[0].Clock
+		*runs = slices.Delete(*runs, 0, count/2)
 	}
-	*its.lastSignal = at
+	*runs = append(*runs, run)
 }
 
-// Acquire notes that a rank read memory that others write.
-func (h *Hints) Acquire(at Stamp) { h.of(at.Rank).acquires = extend(h.of(at.Rank).acquires, at) }
-
-// Lock notes that a rank took a lock.
-func (h *Hints) Lock(at Stamp, exclusive bool) {
-	its := h.of(at.Rank)
-	if its.locks = extend(its.locks, at); exclusive {
-		its.exclusives = extend(its.exclusives, at)
-	}
+// within reports whether the rank gave such a hint at a position in (after, until].
+func (h *rankHints) within(kind op.HintKind, after, until op.Position) bool {
+	runs := h.runs[kind]
+	at := sort.Search(len(runs), func(i int) bool { return runs[i].Last > after })
+	return after < until && at < len(runs) && runs[at].First <= until
 }
 
-// Unlock notes that a rank released a lock.
-func (h *Hints) Unlock(at Stamp, exclusive bool) {
-	its := h.of(at.Rank)
-	if its.unlocks = extend(its.unlocks, at); exclusive {
-		its.exclusives = extend(its.exclusives, at)
-	}
+// between reports whether the rank gave such a hint after done, and not sure to be after issue.
+func (h *rankHints) between(kind op.HintKind, done, issue Stamp) bool {
+	runs := h.runs[kind]
+	at := sort.Search(len(runs), func(i int) bool { return runs[i].end().Knows(done.Point) })
+	return at < len(runs) && !runs[at].start().Knows(issue.Point)
 }
 
-// Unsure notes a call that may have waited for any other rank.
-func (h *Hints) Unsure(at Stamp) { h.of(at.Rank).unsure = extend(h.of(at.Rank).unsure, at) }
-
-// within reports whether a stretch has a position in (after, until].
-func within(stretches []stretch, after, until Position) bool {
-	at := sort.Search(len(stretches), func(i int) bool { return stretches[i].last > after })
-	return after < until && at < len(stretches) && stretches[at].first <= until
-}
-
-// Plausible reports whether the program may have made sure that done came before issue.
-func (h *Hints) Plausible(done, issue Stamp) bool {
-	if done.Position == Never {
-		return false
-	}
-	var noticed, signalled, locked, unlocked, contended bool
-	for rank, its := range h.ranks {
-		after, until := done.Of(rank), issue.Of(rank)
-		if within(its.unsure, after, until) {
-			return true
-		}
-		noticed = noticed || within(its.acquires, after, until) || after < until && its.polledSince(done)
-		locked = locked || within(its.locks, after, until)
-		signalled = signalled || between(its.signals, rank, done, issue)
-		unlocked = unlocked || between(its.unlocks, rank, done, issue)
-		// Locks order nothing unless somebody's was exclusive.
-		at := sort.Search(len(its.exclusives), func(i int) bool { return its.exclusives[i].last >= after })
-		contended = contended || at < len(its.exclusives) && !its.exclusives[at].start(rank).Knows(issue.Point)
-	}
-	return (noticed || locked && contended) && (signalled || unlocked && contended)
-}
-
-// between reports whether a rank's stretch is after done, and not sure to be after issue.
-func between(stretches []stretch, rank int64, done, issue Stamp) bool {
-	at := sort.Search(len(stretches), func(i int) bool { return stretches[i].end(rank).Knows(done.Point) })
-	return at < len(stretches) && !stretches[at].start(rank).Knows(issue.Point)
-}
-
-func (s stretch) start(rank int64) Stamp { return Stamp{Point{rank, s.first}, s.clock} }
-func (s stretch) end(rank int64) Stamp   { return Stamp{Point{rank, s.last}, s.clock} }
-
-func (h *hints) polledSince(done Stamp) bool {
-	for _, signal := range h.written {
-		if signal.Knows(done.Point) || !done.Knows(signal.Point) && signal.Rank != done.Rank {
+// heldExclusively reports whether the rank took or released an exclusive lock from a position on, and not sure to be after issue.
+func (h *rankHints) heldExclusively(from op.Position, issue Stamp) bool {
+	for _, runs := range [...][]HintRun{h.runs[op.LockedExclusively], h.runs[op.UnlockedExclusively]} {
+		at := sort.Search(len(runs), func(i int) bool { return runs[i].Last >= from })
+		if at < len(runs) && !runs[at].start().Knows(issue.Point) {
 			return true
 		}
 	}
 	return false
 }
 
-// Noticed reports whether a rank may have learned something unseen between two of its positions.
-func (h *Hints) Noticed(rank int64, after, until Position) (acquired, unsure bool) {
-	its := h.of(rank)
-	return within(its.acquires, after, until) || within(its.exclusives, after, until), within(its.unsure, after, until)
+func (h *rankHints) polledSince(done Stamp) bool {
+	for _, write := range h.written {
+		if write.Knows(done.Point) || !done.Knows(write.Point) && write.Rank != done.Rank {
+			return true
+		}
+	}
+	return false
+}
+
+// Plausible reports whether the program may have made sure that done came before issue.
+func (h *Hints) Plausible(done, issue Stamp) bool {
+	if done.Position == op.Never {
+		return false
+	}
+	var noticed, signalled, locked, unlocked, contended bool
+	for rank, its := range h.ranks {
+		after, until := done.Of(rank), issue.Of(rank)
+		if its.within(op.MayHaveWaited, after, until) {
+			return true
+		}
+		noticed = noticed || its.within(op.ReadRemote, after, until) || after < until && its.polledSince(done)
+		locked = locked || its.within(op.Locked, after, until)
+		signalled = signalled || its.between(op.WroteRemote, done, issue)
+		unlocked = unlocked || its.between(op.Unlocked, done, issue)
+		contended = contended || its.heldExclusively(after, issue)
+	}
+	// Locks order nothing unless somebody's was exclusive.
+	return (noticed || locked && contended) && (signalled || unlocked && contended)
+}
+
+// Noticed reports whether a rank may have learned something unseen between two of its positions: by reading memory or
+// through a lock; or anything at all, by waiting.
+func (h *Hints) Noticed(rank int64, after, until op.Position) (acquired, mayHaveWaited bool) {
+	its := h.ranks[rank]
+	if its == nil {
+		return false, false
+	}
+	locked := its.within(op.LockedExclusively, after, until) || its.within(op.UnlockedExclusively, after, until)
+	return its.within(op.ReadRemote, after, until) || locked, its.within(op.MayHaveWaited, after, until)
 }

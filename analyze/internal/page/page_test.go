@@ -4,10 +4,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/software"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/traffic"
 	"github.com/verbatim-hpc/verbatim/internal/datatype"
+	"github.com/verbatim-hpc/verbatim/internal/op"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
@@ -17,18 +17,18 @@ func TestThePageDoesNotGrowWithTheJob(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	p, member := &Page{}, &model.Member{Group: &model.Group{}}
+	p, member := &Page{}, &op.Comm{Groups: [2]*op.Group{{}, {}}}
 	var processes []*schema.Process
-	var parts []model.Attendee
+	var parts []*op.Op
 	for rank := range int64(ranks) {
 		process := &schema.Process{Rank: rank, Settings: map[string]string{"UCX_NET_DEVICES": number(rank)}}
-		buffer := &model.Buffer{First: model.Segment{Count: 8, Type: bytes}, Segments: ranks}
-		call := model.Call{Process: &model.Process{Process: process}, Operation: schema.Lookup("MPI_Alltoall")}
-		processes, parts = append(processes, process), append(parts, model.Attendee{Op: &model.Op{Call: call, Send: buffer, Recv: buffer}, Member: member})
+		buffer := &op.Buffer{First: op.Segment{Count: 8, Type: bytes}, Segments: ranks}
+		call := op.Call{Process: &op.Process{Process: process}, Operation: schema.Lookup("MPI_Alltoall")}
+		processes, parts = append(processes, process), append(parts, &op.Op{Call: call, Send: buffer, Recv: buffer, Comm: member})
 		p.AddStop(rank, Stop{Call: "MPI_Barrier", Inside: true}, []int64{rank * 2})
 	}
 	p.Software, p.Traffic = software.Describe(processes), traffic.NewCounter(processes)
-	p.Traffic.Meeting(parts)
+	p.Traffic.Collective(parts)
 	if total := p.Heatmaps()[0].Total; total != 8*ranks*(ranks-1) {
 		t.Errorf("an all-to-all moved %d bytes", total)
 	}

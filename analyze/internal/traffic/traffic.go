@@ -6,7 +6,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/verbatim-hpc/verbatim/analyze/internal/model"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/ledger"
+	"github.com/verbatim-hpc/verbatim/internal/op"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
@@ -21,7 +22,7 @@ type Matrix struct {
 
 // Counter is an observer that fills the matrices.
 type Counter struct {
-	model.Indifferent
+	ledger.Indifferent
 	// Ranks counts the ranks and then the processes that have none. Each bin has Width of them.
 	Ranks, Width int64
 	unranked     map[*schema.Process]int64
@@ -60,15 +61,15 @@ func (c *Counter) Matrices() []*Matrix {
 	return slices.DeleteFunc(all, func(m *Matrix) bool { return m.Bytes == [maxBins][maxBins]int64{} })
 }
 
-func (c *Counter) bin(process *model.Process) int64 {
+func (c *Counter) bin(process *op.Process) int64 {
 	if place, unranked := c.unranked[process.Process]; unranked {
 		return place / c.Width
 	}
 	return min(max(process.Rank, 0)/c.Width, maxBins-1)
 }
 
-func (c *Counter) matrix(op *model.Op, kind schema.Kind) *Matrix {
-	key := matrixKey{op.Operation.Layer, kind}
+func (c *Counter) matrix(o *op.Op, kind schema.Kind) *Matrix {
+	key := matrixKey{o.Operation.Layer, kind}
 	if c.matrices[key] == nil {
 		c.matrices[key] = &Matrix{Layer: key.layer, Kind: kind}
 	}
@@ -76,54 +77,54 @@ func (c *Counter) matrix(op *model.Op, kind schema.Kind) *Matrix {
 }
 
 // Message counts what was sent.
-func (c *Counter) Message(send, receive *model.Op) {
+func (c *Counter) Message(send, receive *op.Op) {
 	if send.Send != nil {
-		c.matrix(send, schema.KindMessage).Bytes[c.bin(send.Process)][c.bin(receive.Process)] += send.Send.Size()
+		c.matrix(send, schema.KindMessage).Bytes[c.bin(send.Process)][c.bin(receive.Process)] += send.Send.Size
 	}
 }
 
 // Access counts an operand on its way out and a result on its way back.
-func (c *Counter) Access(op *model.Op, target *model.Process) {
-	matrix, near, far := c.matrix(op, schema.KindAccess), c.bin(op.Process), c.bin(target)
-	if op.Send != nil {
-		matrix.Bytes[near][far] += op.Send.Size()
+func (c *Counter) Access(o *op.Op, target *op.Process) {
+	matrix, near, far := c.matrix(o, schema.KindAccess), c.bin(o.Process), c.bin(target)
+	if o.Send != nil {
+		matrix.Bytes[near][far] += o.Send.Size
 	}
-	if op.Recv != nil {
-		matrix.Bytes[far][near] += op.Recv.Size()
+	if o.Recv != nil {
+		matrix.Bytes[far][near] += o.Recv.Size
 	}
 }
 
-// Meeting counts what a collective means, not how the library routed it: each result takes a
+// Collective counts what a collective means, not how the library routed it: each result takes a
 // segment or an operand from every other rank that has a source.
-func (c *Counter) Meeting(parts []model.Attendee) {
+func (c *Counter) Collective(parts []*op.Op) {
 	if len(parts) == 0 || parts[0].Operation.Kind != schema.KindCollective || parts[0].Operation.Variant == schema.VariantBarrier {
 		return
 	}
-	matrix := c.matrix(parts[0].Op, schema.KindCollective)
+	matrix := c.matrix(parts[0], schema.KindCollective)
 	var senders [2][maxBins]int64
 	var received [2][maxBins]int64
 	for _, part := range parts {
 		if part.Send != nil {
-			senders[part.Member.Side][c.bin(part.Process)]++
+			senders[part.Comm.Side][c.bin(part.Process)]++
 		}
 	}
 	for _, part := range parts {
-		to, across := c.bin(part.Process), part.Member.Across(part.Member.Side)
+		to, across := c.bin(part.Process), part.Comm.PeerSide()
 		switch variant := part.Operation.Variant; {
 		case part.Recv == nil:
 		case variant == schema.VariantNeighborAllgather || variant == schema.VariantNeighborAlltoall:
-			for i, source := range part.Member.Sources[:min(int64(len(part.Member.Sources)), part.Recv.Segments)] {
+			for i, source := range part.Comm.Sources[:min(int64(len(part.Comm.Sources)), part.Recv.Segments)] {
 				c.addSegment(matrix, part, source, int64(i))
 			}
 		case variant == schema.VariantScan || variant == schema.VariantExscan:
-			c.addSegment(matrix, part, part.Member.Rank-1, 0)
+			c.addSegment(matrix, part, part.Comm.Rank-1, 0)
 		case part.Recv.Listed != nil:
 			for i := range part.Recv.Segments {
 				c.addSegment(matrix, part, i, i)
 			}
 		default:
 			size := part.Recv.First.Size()
-			if received[across][to] += size; part.Send != nil && across == part.Member.Side {
+			if received[across][to] += size; part.Send != nil && across == part.Comm.Side {
 				matrix.Bytes[to][to] -= size
 			}
 		}
@@ -137,8 +138,8 @@ func (c *Counter) Meeting(parts []model.Attendee) {
 	}
 }
 
-func (c *Counter) addSegment(matrix *Matrix, part model.Attendee, source, segment int64) {
-	if rank, valid := part.Member.Peer(source); valid && rank >= 0 && rank < c.Ranks && rank != part.Process.Rank {
+func (c *Counter) addSegment(matrix *Matrix, part *op.Op, source, segment int64) {
+	if rank, valid := part.Comm.Peer(source); valid && rank >= 0 && rank < c.Ranks && rank != part.Process.Rank {
 		matrix.Bytes[rank/c.Width][c.bin(part.Process)] += part.Recv.Segment(segment).Size()
 	}
 }

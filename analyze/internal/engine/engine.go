@@ -1,0 +1,244 @@
+// Package engine drives the check of one job.
+//
+//	events -> lower (each rank alone) -> match (each receiver alone) ----------------> rules -> ledger
+//	                                  -> sequence (all ranks) -> rma (each target alone) -^
+//
+// The ranks are dealt out to shards. Each shard has a reader, which lowers its ranks and judges the messages to them, and
+// the targets of those ranks. These and the one sequencer are the units of a check. They work in rounds: all at once,
+// each on the batches that the others left for it in the last round. No unit's results depend on when its input comes,
+// so a report is the same however the work is split, and however much is read in a round.
+package engine
+
+import (
+	"cmp"
+	"errors"
+	"math"
+	"runtime"
+	"sync"
+
+	"github.com/verbatim-hpc/verbatim/analyze/internal/ledger"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/rules"
+	"github.com/verbatim-hpc/verbatim/internal/bug"
+	"github.com/verbatim-hpc/verbatim/internal/lower"
+	"github.com/verbatim-hpc/verbatim/internal/op"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// Options has the settings of a check. Each may be left out.
+type Options struct {
+	// Workers is how many shards this process has. The default is one for each core, and one in a team.
+	Workers int
+	// EventsPerRound is how many a shard reads before the units exchange their batches, and so bounds what those hold.
+	EventsPerRound int
+	Team           Team
+	// Observer makes the units run one at a time.
+	Observer ledger.Observer
+	// Progress is told of so many more events that have been read.
+	Progress func(events int64)
+	// Open returns a process's events. The default reads the trace.
+	Open func(*schema.Process) (Source, error)
+}
+
+// Source is one process's events, as a schema.Reader gives them. It returns ErrLater if it has no more yet.
+type Source interface {
+	Read(batch *schema.Batch, most int) ([]schema.Event, error)
+}
+
+// ErrLater says that a trace is still growing.
+var ErrLater = errors.New("no more events have been recorded yet")
+
+// unit is a part of a check that runs on its own.
+type unit interface {
+	take(in *batch)
+	// work does what the unit can with all that it has taken.
+	work()
+	// end judges what is left once no more can come. It may still send batches, but not in answer to those.
+	end()
+}
+
+// station is a unit of this process, with its findings and its batches.
+type station struct {
+	unit
+	rules rules.Pass
+	// out has its batches for each unit: those of this round, and those of the last, which are being read.
+	out, sent []*batch
+	in        []*batch
+}
+
+func (s *station) to(address int) *batch {
+	if s.out[address] == nil {
+		s.out[address] = &batch{}
+	}
+	return s.out[address]
+}
+
+// Check is one process's part in the check of a job.
+type Check struct {
+	Options
+	job    *lower.Job
+	shards int
+	// homes has the shard of each of the job's processes.
+	homes []int
+	// stations has the units by their address, with nil for those of other processes.
+	stations []*station
+	readers  []*reader
+	// limit is the time beyond which no reader is to begin a round.
+	limit int64
+	team  *team // nil if it has none
+}
+
+// The address of a shard's reader and of its targets. The sequencer's is the last.
+func readerOf(shard int) int  { return 2 * shard }
+func targetsOf(shard int) int { return 2*shard + 1 }
+
+func (c *Check) sequencer() int { return 2 * c.shards }
+
+// New takes the processes of one launch, in order of rank. All members of a team must take the same.
+func New(trace *schema.Trace, processes []*schema.Process, options Options) *Check {
+	c := &Check{Options: options, job: lower.NewJob(trace, processes), limit: math.MaxInt64}
+	if c.Open == nil {
+		c.Open = func(process *schema.Process) (Source, error) { return trace.Events(process) }
+	}
+	c.Workers = min(cmp.Or(c.Workers, runtime.GOMAXPROCS(0)), len(processes))
+	first := 0
+	c.shards = c.Workers
+	if c.Team != nil {
+		c.team = newTeam(c)
+		c.Workers, c.shards, first = 1, c.team.count, c.team.index
+	}
+	c.homes, c.stations = deal(processes, c.shards), make([]*station, c.sequencer()+1)
+	for shard := first; shard < first+c.Workers; shard++ {
+		c.add(readerOf(shard), func(s *station) unit { return c.newReader(s, shard) })
+		if c.job.IsOrdered() {
+			c.add(targetsOf(shard), func(s *station) unit { return newTargets(c.job, s.rules) })
+		}
+	}
+	if c.job.HasSteps && first == 0 {
+		c.add(c.sequencer(), c.newSequencer)
+	}
+	return c
+}
+
+func (c *Check) add(address int, newUnit func(*station) unit) {
+	s := &station{rules: rules.Pass{Ledger: ledger.New(c.Observer)}, out: make([]*batch, len(c.stations)), sent: make([]*batch, len(c.stations))}
+	s.unit, c.stations[address] = newUnit(s), s
+}
+
+// deal gives each shard a block of processes, so that all have about as many events.
+func deal(processes []*schema.Process, shards int) []int {
+	var total, before float64
+	for _, process := range processes {
+		total += float64(process.Rows.Events) + 1
+	}
+	homes := make([]int, len(processes))
+	for i, process := range processes {
+		weight := float64(process.Rows.Events) + 1
+		homes[i], before = min(int((before+weight/2)/total*float64(shards)), shards-1), before+weight
+	}
+	return homes
+}
+
+// Run checks as much as the sources have. It returns false if one is still growing, and can then be called again.
+func (c *Check) Run() (done bool, err error) {
+	for _, r := range c.readers {
+		r.resume()
+	}
+	all, err := c.runUntilQuiet()
+	if err != nil || all.Growing {
+		return false, err
+	}
+	if _, err = c.round(unit.end); err != nil {
+		return false, err
+	}
+	_, err = c.runUntilQuiet()
+	return err == nil, err
+}
+
+func (c *Check) runUntilQuiet() (standing, error) {
+	for {
+		all, err := c.round(unit.work)
+		if err != nil || !all.Busy {
+			return all, err
+		}
+	}
+}
+
+// standing is how far some shards have got after a round.
+type standing struct {
+	// Busy is set if there are events to read or batches to take, and Growing if a source will have more later.
+	Busy, Growing bool
+	Events        int64
+	// Reach is the time that they would get to in another round. A shard that is beyond the least rests, since what one
+	// reads early another must hold.
+	Reach int64
+}
+
+func (s *standing) add(other standing) {
+	s.Busy, s.Growing = s.Busy || other.Busy, s.Growing || other.Growing
+	s.Events, s.Reach = s.Events+other.Events, min(s.Reach, other.Reach)
+}
+
+// round gives every unit its batches and a task, and then delivers what they have sent.
+func (c *Check) round(task func(unit)) (standing, error) {
+	var running sync.WaitGroup
+	for _, s := range c.stations {
+		if s != nil && c.Observer != nil {
+			c.runStation(s, task)
+		} else if s != nil {
+			running.Go(func() { c.runStation(s, task) })
+		}
+	}
+	running.Wait()
+	all := standing{Reach: math.MaxInt64}
+	for _, r := range c.readers {
+		all.add(r.standing())
+	}
+	all.Busy = c.deliver() || all.Busy
+	if c.team != nil {
+		all = c.team.exchange(all)
+	}
+	c.limit = all.Reach
+	if c.Progress != nil {
+		c.Progress(all.Events)
+	}
+	return all, c.job.Err()
+}
+
+func (c *Check) runStation(s *station, task func(unit)) {
+	defer survive(c.job.Job)
+	for _, in := range s.in {
+		s.take(in)
+		in.clear()
+	}
+	s.in = s.in[:0]
+	task(s.unit)
+}
+
+// survive turns a panic into the job's failure. Whatever a trace holds, a panic is a fault of ours.
+func survive(job *op.Job) {
+	if cause := recover(); cause != nil {
+		job.Fail(bug.FromPanic(cause))
+	}
+}
+
+// deliver hands over the batches of a round, and reports whether there were any.
+func (c *Check) deliver() (sentAny bool) {
+	for _, s := range c.stations {
+		if s == nil {
+			continue
+		}
+		s.out, s.sent = s.sent, s.out
+		for address, sent := range s.sent {
+			switch to := c.stations[address]; {
+			case sent == nil || sent.isEmpty():
+				continue
+			case to != nil:
+				to.in = append(to.in, sent)
+			default:
+				c.team.send(address, sent)
+			}
+			sentAny = true
+		}
+	}
+	return sentAny
+}

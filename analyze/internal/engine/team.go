@@ -1,0 +1,120 @@
+package engine
+
+import (
+	"errors"
+
+	"github.com/verbatim-hpc/verbatim/internal/bug"
+)
+
+// Team is the processes that share a check, as in package analyze.
+type Team interface {
+	Place() (index, count int)
+	Exchange(messages [][]byte) ([][]byte, error)
+}
+
+// team carries batches to the units of other processes. Each has one shard, and the first has the sequencer too.
+type team struct {
+	check        *Check
+	index, count int
+	// These are by process.
+	outgoing [][]parcel
+	encoders []*encoder
+	decoders []*decoder
+}
+
+type parcel struct {
+	Address int
+	Batch   *batch
+}
+
+// message is all that one process has for another in an exchange.
+type message struct {
+	Failure  string
+	Bug      *bug.Error
+	Standing standing
+	Parcels  []parcel
+	Share    *share
+}
+
+func newTeam(c *Check) *team {
+	t := &team{check: c}
+	t.index, t.count = c.Team.Place()
+	t.outgoing = make([][]parcel, t.count)
+	for range t.count {
+		t.encoders, t.decoders = append(t.encoders, &encoder{}), append(t.decoders, &decoder{job: c.job.Job})
+	}
+	return t
+}
+
+func (t *team) send(address int, b *batch) {
+	process := address / 2 % t.count
+	t.outgoing[process] = append(t.outgoing[process], parcel{address, b})
+}
+
+// trade gives each of the others its message, and returns theirs. If any has failed, all fail.
+func (t *team) trade(messageFor func(process int) message) (messages []message) {
+	job := t.check.job.Job
+	outgoing := make([][]byte, t.count)
+	for process := range outgoing {
+		if process == t.index {
+			continue
+		}
+		var m message
+		if err := job.Err(); err == nil {
+			m = messageFor(process)
+		} else if !errors.As(err, &m.Bug) {
+			m.Failure = err.Error()
+		}
+		outgoing[process] = t.encoders[process].encode(&m)
+	}
+	incoming, err := t.check.Team.Exchange(outgoing)
+	job.Fail(err)
+	for process, data := range incoming {
+		if process == t.index {
+			continue
+		}
+		m := t.decoders[process].decode(data)
+		if m.Bug != nil {
+			job.Fail(m.Bug)
+		} else if m.Failure != "" {
+			job.Fail(errors.New(m.Failure))
+		}
+		messages = append(messages, m)
+	}
+	return messages
+}
+
+// exchange ends a round, and returns how far all have got.
+func (t *team) exchange(own standing) standing {
+	messages := t.trade(func(process int) message { return message{Standing: own, Parcels: t.outgoing[process]} })
+	for process, parcels := range t.outgoing {
+		for _, p := range parcels {
+			p.Batch.clear()
+		}
+		t.outgoing[process] = parcels[:0]
+	}
+	for _, m := range messages {
+		own.add(m.Standing)
+		for _, p := range m.Parcels {
+			to := t.check.stations[p.Address]
+			to.in = append(to.in, p.Batch)
+		}
+	}
+	return own
+}
+
+// gather adds the others' shares to that of the first process, and reports whether this is it.
+func (t *team) gather(own *share) bool {
+	for _, m := range t.trade(func(process int) message {
+		if process == 0 {
+			return message{Share: own}
+		}
+		return message{}
+	}) {
+		if m.Share != nil {
+			own.Ledger.Add(m.Share.Ledger)
+			own.Endings = append(own.Endings, m.Share.Endings...)
+		}
+	}
+	return t.index == 0 && t.check.job.Err() == nil
+}

@@ -1,0 +1,127 @@
+package explain
+
+import (
+	"bytes"
+	"fmt"
+
+	"github.com/verbatim-hpc/verbatim/internal/op"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// The program's stores are invisible, so the cause of wrong bytes that no hypothesis fits follows from when they appeared.
+
+// Appearance is when some wrong bytes of a destination took their last value.
+type Appearance struct {
+	When Moment
+	// Right and Changed are the versions before and after, if it is Overwritten.
+	Right, Changed *op.Version
+}
+
+// Moment is a kind of appearance.
+type Moment int
+
+// The moments.
+const (
+	InsideCall  Moment = iota
+	InWindow           // another rank may have written them at any time
+	Overwritten        // between calls, over the right bytes
+	Unwatched
+)
+
+// Damage describes how a destination is wrong, and says when that appeared. Want and got may be nil; sent has the
+// snapshots of what should have arrived, if there are any.
+func Damage(to End, want, got []byte, sent []schema.Snapshot) (string, Appearance) {
+	text, wrong := "the digests differ", op.Span{End: to.Payload().Length}
+	if want != nil && got != nil {
+		first := int64(op.FirstDifference(want, got))
+		wrong, text = op.Span{Start: first, End: first + 1}, Describe(want, got, to.BytesOf(to.Marked(schema.MarkInitial)))
+	} else if block := firstWrongBlock(sent, to.Content().Of(to.Index)); block != nil {
+		wrong = op.Span{Start: block.Offset, End: block.Offset + block.Length}
+		text = fmt.Sprintf("the first difference is within bytes %d to %d", wrong.Start, wrong.End-1)
+	}
+	return text, to.appearance(wrong, func(version *op.Version) bool {
+		if data := to.BytesOf(version); want != nil && int64(len(data)) >= wrong.End {
+			initial := to.Marked(schema.MarkInitial)
+			isNew := initial == nil || to.mayDiffer(initial, version, wrong)
+			return isNew && bytes.Equal(data[wrong.Start:wrong.End], want[wrong.Start:wrong.End])
+		}
+		right, known := digestOf(wrong, sent)
+		held, alsoKnown := digestOf(wrong, version.Of(to.Index))
+		return known && alsoKnown && right == held
+	})
+}
+
+// AppearanceAt is for the bytes at an offset in a destination, which should have been as given.
+func AppearanceAt(to End, offset int64, want []byte) Appearance {
+	wrong := op.Span{Start: offset, End: offset + int64(len(want))}
+	return to.appearance(wrong, func(version *op.Version) bool {
+		data := to.BytesOf(version)
+		return int64(len(data)) >= wrong.End && bytes.Equal(data[wrong.Start:wrong.End], want)
+	})
+}
+
+// digestOf returns that of the smallest snapshot that holds some bytes.
+func digestOf(bytes op.Span, snapshots []schema.Snapshot) (digest uint64, known bool) {
+	for _, snapshot := range snapshots {
+		if snapshot.Part != schema.PartSample && snapshot.Offset <= bytes.Start && bytes.End <= snapshot.Offset+snapshot.Length {
+			digest, known = snapshot.Digest, true
+		}
+	}
+	return digest, known
+}
+
+func firstWrongBlock(sent, got []schema.Snapshot) *schema.Snapshot {
+	for i := range min(len(sent), len(got)) {
+		if sent[i].Part == schema.PartBlock && got[i].Part == schema.PartBlock && sent[i].Digest != got[i].Digest {
+			return &got[i]
+		}
+	}
+	return nil
+}
+
+func (e End) mayDiffer(earlier, later *op.Version, wrong op.Span) bool {
+	if a, b := e.BytesOf(earlier), e.BytesOf(later); int64(min(len(a), len(b))) >= wrong.End {
+		return !bytes.Equal(a[wrong.Start:wrong.End], b[wrong.Start:wrong.End])
+	}
+	a, known := digestOf(wrong, earlier.Of(e.Index))
+	b, alsoKnown := digestOf(wrong, later.Of(e.Index))
+	return !known || !alsoKnown || a != b
+}
+
+func (e End) appearance(wrong op.Span, wasRight func(*op.Version) bool) Appearance {
+	if e.Exposed {
+		return Appearance{When: InWindow}
+	}
+	if e.Op.Operation.Form == schema.FormBlocking {
+		return Appearance{When: InsideCall}
+	}
+	var previous, last, beforeLast *op.Version
+	for i := range e.Versions {
+		version := &e.Versions[i]
+		if version.Has(schema.MarkLate) || version.Has(schema.MarkUnchanged) {
+			continue
+		}
+		if !version.Has(schema.MarkInitial) && (previous == nil || e.mayDiffer(previous, version, wrong)) {
+			last, beforeLast = version, previous
+		}
+		previous = version
+	}
+	switch {
+	case last == nil || last.InsideCall():
+		return Appearance{When: InsideCall}
+	case beforeLast != nil && beforeLast.Interim() && wasRight(beforeLast):
+		return Appearance{Overwritten, beforeLast, last}
+	}
+	return Appearance{When: Unwatched}
+}
+
+// ChangedOnlyInCalls reports whether the program is known not to have written a destination while an operation owned it.
+func ChangedOnlyInCalls(destination *op.Buffer) bool {
+	for i := range destination.Versions {
+		if version := &destination.Versions[i]; version.Interim() && !version.InsideCall() {
+			return false
+		}
+	}
+	final := destination.Content()
+	return destination.Op.Operation.Form == schema.FormBlocking || final == nil || final.Has(schema.MarkWatched)
+}

@@ -1,0 +1,87 @@
+package explain
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+
+	"github.com/verbatim-hpc/verbatim/analyze/internal/rma"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/shadow"
+	"github.com/verbatim-hpc/verbatim/internal/arith"
+	"github.com/verbatim-hpc/verbatim/internal/op"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// LateArrival fits a destination that got the bytes with a digest only after it was handed back.
+func LateArrival(to End, digest uint64) *Explanation {
+	late := to.Marked(schema.MarkLate)
+	if payload := late.Payload(to.Index); payload == nil || payload.Digest != digest {
+		return nil
+	}
+	return &Explanation{Kind: "late", Message: "had no data when " + to.Op.Ended.Operation.Name + " returned",
+		Text: "the data arrived later, by " + late.Seen.String()}
+}
+
+// LateArrivalOfWrite says how a write that one snapshot lacks turned up in a later one, or returns "".
+func LateArrivalOfWrite(h *rma.History, lacking *shadow.Snapshot, stores rma.LocalStores) string {
+	var arrival *shadow.Snapshot
+	h.View.Changes(lacking.At, op.Never-1, rma.MaxChangesTried, func(later *shadow.Snapshot) bool {
+		rivals, listed := h.Rivals(later.At)
+		verdict, right := h.Shows(later)
+		mayBeARivals := !listed || slices.ContainsFunc(rivals, func(value []byte) bool { return bytes.Equal(value, h.View.Read(later)) })
+		if right && verdict.Passed() && !mayBeARivals {
+			arrival = later
+		}
+		return arrival == nil && listed
+	})
+	if arrival == nil {
+		return ""
+	}
+	// The target may have stored the same value itself, if that is a flag's.
+	isFlag := h.Size <= op.WordSize && arith.Unsigned(h.View.Read(arrival)) < 2
+	if _, insideCall := LastChange(h, lacking.At, arrival, 0); isFlag && stores != rma.NoStores && !insideCall {
+		return ""
+	}
+	return fmt.Sprintf("the data arrived later, by rank %d's %s", h.Process.Rank, arrival.Call)
+}
+
+// ChangesAfter reports whether a range was ever seen to differ from a snapshot.
+func ChangesAfter(h *rma.History, s *shadow.Snapshot) (differs bool) {
+	then := h.View.Read(s)
+	h.View.Changes(s.At, op.Never-1, shadow.MaxSkipped, func(later *shadow.Snapshot) bool {
+		differs = !bytes.Equal(then, h.View.Read(later))
+		return !differs
+	})
+	return differs
+}
+
+// LateArrivalOfPart is for a due snapshot that cannot be compared with all of a put. Bytes that it showed as they were
+// before the put were late if they changed afterwards, into the put's.
+func LateArrivalOfPart(h *rma.History, due *shadow.Snapshot) (text string) {
+	if len(h.Pieces) > 1 {
+		return ""
+	}
+	h.View.Changes(due.At, min(h.RivalsFrom(), op.Never-1), rma.MaxChangesTried, func(later *shadow.Snapshot) bool {
+		if !changedOnlyAfter(h, due, later) {
+			return true
+		}
+		if verdict, right := h.Shows(later); h.WritesLate || right && verdict == op.Checked {
+			text = "part of the target changed only later, by " + later.Call.String()
+		}
+		return false
+	})
+	return text
+}
+
+// changedOnlyAfter reports whether some block of a range was the same from the phase's start up to one snapshot, and
+// differed at a later one.
+func changedOnlyAfter(h *rma.History, s, later *shadow.Snapshot) bool {
+	bounds, region := h.View.Bounds(), h.Region
+	for block := bounds.Start - (bounds.Start-region.Start)%schema.BlockSize; block < bounds.End; block += schema.BlockSize {
+		part := op.Span{Start: max(block, bounds.Start), End: min(block+schema.BlockSize, bounds.End)}
+		if region.Differs(part, s.At, later.At) && s.Covers(part) && !region.Differs(part, h.Phase.From, s.At) {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,147 @@
+package explain
+
+import (
+	"bytes"
+	"slices"
+
+	"github.com/verbatim-hpc/verbatim/analyze/internal/rma"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/shadow"
+	"github.com/verbatim-hpc/verbatim/internal/arith"
+	"github.com/verbatim-hpc/verbatim/internal/op"
+)
+
+// A target's stores into its own window are invisible, but its snapshots show their effects. These tell whether such a
+// store explains a mismatch.
+
+// LastChange returns the snapshot, up to the given one, at which a byte of a range last changed, or nil; and whether
+// that was inside a library call.
+func LastChange(h *rma.History, from op.Position, until *shadow.Snapshot, offset int) (changed *shadow.Snapshot, insideCall bool) {
+	previous := h.View.Read(h.View.Before(from))
+	h.View.Changes(from, until.At, shadow.NoLimit, func(s *shadow.Snapshot) bool {
+		now := h.View.Read(s)
+		if previous == nil || now == nil || previous[offset] != now[offset] {
+			changed = s
+		}
+		previous = now
+		return true
+	})
+	if changed == nil || !changed.AtExit || h.Region.Shared {
+		return changed, false
+	}
+	entry := h.View.Before(changed.At - 1)
+	return changed, entry != nil && h.IsUnattended(h.Region, entry, changed)
+}
+
+// BuiltOnAStore reports whether an update gives a value if it starts from one that an entry showed. With several
+// updates, what the entry showed may be the work of some of them.
+func BuiltOnAStore(h *rma.History, until *shadow.Snapshot, got []byte) (built bool) {
+	if len(h.Fold.Terms) != 2 || got == nil {
+		return false
+	}
+	h.View.Changes(h.Since.From, until.At, rma.MaxChangesTried, func(s *shadow.Snapshot) bool {
+		if stored := h.View.Read(s); !s.AtExit && stored != nil && !bytes.Equal(stored, got) {
+			other := h.Fold
+			other.Terms = [][]byte{stored, other.Terms[1]}
+			verdict, _ := other.Judge(got)
+			built = verdict == arith.Right && !h.Fits(stored)
+		}
+		return !built
+	})
+	return built
+}
+
+// PartlyArrived reports whether some byte that a put was to change has its new value.
+func PartlyArrived(h *rma.History, got []byte) bool {
+	for at := range min(len(got), len(h.Prior)) {
+		if h.IsKnown() && got[at] != h.Prior[at] && got[at] == h.Fold.Terms[0][at] && got[at] != 0 {
+			return true
+		}
+	}
+	return h.Prior == nil
+}
+
+// StoredDuring reports whether the target was seen to store the value that a lone read returned while that was under way.
+func StoredDuring(h *rma.History, value []byte) (stored bool) {
+	p := h.Phase
+	h.View.Changes(p.From, p.Until, rma.MaxChangesTried, func(s *shadow.Snapshot) bool {
+		isSeen := !s.AtExit && bytes.Equal(h.View.Read(s), value)
+		stored = isSeen && !h.Sends(p, value) && !bytes.Equal(value, leftBy(h, p.Members[0]))
+		return !stored
+	})
+	return stored
+}
+
+// leftBy returns what the next access should leave, or nil.
+func leftBy(h *rma.History, m rma.Member) []byte {
+	if !m.Is(op.Writes) {
+		return h.Fold.Result()
+	}
+	return m.Leaves(h.Fold.Result(), h.Gather(m, m.Operand()))
+}
+
+// RacingStoreFits reports whether a store that raced with a read could have given it its value.
+func RacingStoreFits(h *rma.History, m rma.Member) bool {
+	end := h.View.After(h.Phase.Until)
+	if end == nil {
+		return true
+	}
+	if !h.ChangedOutsideCalls(end) {
+		return false
+	}
+	// Not if the range ended up as it would have without one, unless that hides it.
+	left := leftBy(h, m)
+	return m.Overwrites() || m.Compare != nil || left == nil || !bytes.Equal(h.View.Read(end), left)
+}
+
+// IsSteady reports whether the snapshots show no change while a phase of reads was under way.
+func IsSteady(h *rma.History, same func(*shadow.Snapshot) bool) bool {
+	p := h.Phase
+	last := h.View.Before(p.Until)
+	if last == nil || !last.SameCall(p.Until) && !isHeldInBarrier(last, p) {
+		last = h.View.After(p.Until)
+	}
+	if last == nil || h.HasUnseenWrites() {
+		return false
+	}
+	// From a later write on, the snapshots may show that. The target must then not have been free to store unseen.
+	if h.RivalsFrom() < last.At && h.LocalStores(p, p) == rma.AnyStores {
+		return false
+	}
+	return h.View.Changes(p.From, min(last.At, h.RivalsFrom()), 1<<10, same)
+}
+
+// isHeldInBarrier reports whether a snapshot is at the entry of a barrier that the target cannot have left before a
+// phase was over. If the job was stopped there, no later snapshot exists, and none is needed.
+func isHeldInBarrier(s *shadow.Snapshot, p *rma.Phase) bool {
+	return s.At.IsBarrier() && !slices.ContainsFunc(p.Members, func(m rma.Member) bool { return m.Completed.Position >= s.At })
+}
+
+// LegalStoreFits reports whether a store that the target was free to make can explain what a read returned.
+func LegalStoreFits(h *rma.History, m rma.Member, got []byte) bool {
+	p, needsEpoch := h.Phase, h.Semantics().NeedsEpoch
+	if len(h.Authors) == 0 && h.OnlyReads() {
+		isSteady := IsSteady(h, func(s *shadow.Snapshot) bool { return h.View.Read(s) != nil && h.Fits(h.View.Read(s)) })
+		return !isSteady || MayHaveFlickered(h) && !HasFlippedBit(h, got) && !isUnlikeAStore(h, m)
+	}
+	if len(h.Authors) > 0 && IsBlank(got) && MayHaveBeenReset(h, h.Since, got) {
+		return true
+	}
+	if stores := h.LocalStores(h.Since, p); stores != rma.StoresAfterPolling {
+		return stores == rma.AnyStores
+	}
+	// Had the target overwritten the range with this value, it would not end up as expected.
+	end := h.View.After(p.Until)
+	isLastWord := end != nil && h.RivalsFrom() >= end.At && p.Effects&op.Writes == 0
+	endsAsExpected := isLastWord && h.View.Read(end) != nil && h.Fits(h.View.Read(end))
+	isLoneAndUntouched := len(p.Members) == 1 && h.Size > op.WordSize && m.Recv.IsUntouched()
+	return !endsAsExpected && (needsEpoch && !isLoneAndUntouched || !needsEpoch && !HasFlippedBit(h, got))
+}
+
+// isUnlikeAStore reports whether a get's result fits a fault that no store imitates: it is what lay elsewhere, or what
+// its buffer held before, although the target was never seen without data of its own.
+func isUnlikeAStore(h *rma.History, m rma.Member) bool {
+	if m.Recv.IsUntouched() && h.Size > op.WordSize && Distinctive(h.Fold.Result()) {
+		return true
+	}
+	return Distinctive(m.Result()) && MisplacedRead(h, m, h.Scatter(m, m.Result(), h.Fold.Result())) != nil
+}

@@ -1,0 +1,170 @@
+package ledger
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/verbatim-hpc/verbatim/internal/op"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// Ledger is what has been found in some part of one job.
+type Ledger struct {
+	Operations, Checked, Sampled int64
+	Unchecked                    map[UncheckedKey]int64
+	// Passed counts the operations that were right, of the kinds that a finding could name.
+	Passed   map[CallTraits]*int64
+	Findings map[Key]*Finding
+
+	observer Observer
+}
+
+// UncheckedKey is a reason and a call site. It has no Operation if the call is not known.
+type UncheckedKey struct {
+	Verdict   op.Verdict
+	Process   *op.Process
+	Operation *schema.Operation
+	Site      int64
+}
+
+// Key is what the repeats of a finding have in common.
+type Key struct {
+	Rule, Cause, Kind string
+	CallSite
+	Warning, Nested bool
+	// These keep findings apart until it is known whether one shift of a window explains them.
+	Window      op.Scope
+	TargetShift int64
+}
+
+// New returns an empty ledger. The observer may be nil.
+func New(observer Observer) *Ledger {
+	return &Ledger{Unchecked: map[UncheckedKey]int64{}, Passed: map[CallTraits]*int64{}, Findings: map[Key]*Finding{},
+		observer: cmp.Or[Observer](observer, Indifferent{})}
+}
+
+// Observer returns whoever wants to know which operations met.
+func (l *Ledger) Observer() Observer { return l.observer }
+
+// Count adds so many operations of a call, with their verdict.
+func (l *Ledger) Count(verdict op.Verdict, call op.Call, operations int64) {
+	l.Operations += operations
+	switch verdict {
+	case op.Checked:
+		l.Checked += operations
+	case op.Sampled:
+		l.Sampled += operations
+	default:
+		l.Unchecked[UncheckedKey{verdict, call.Process, call.Operation, call.Site}] += operations
+	}
+}
+
+// Close counts an operation that has had all of its verdicts, as so many.
+func (l *Ledger) Close(o *op.Op, operations int64) {
+	verdict := o.Verdict
+	switch {
+	case o.Faulted && verdict != op.Erroneous:
+		verdict = op.Checked
+	// A library describes the program's datatypes to the next by callbacks of its own, and the call above is checked in full.
+	case verdict == op.UnknownType && o.Semantics.Nested:
+		verdict = op.LibrarysOwn
+	case verdict.Passed() && (o.Partner != nil || o.Kind == op.Collective):
+		key := CallTraits{o.Operation, traitsOf(o, o.Partner)}
+		key.Size = roundedUp(key.Size)
+		l.countPassed(key, operations)
+	}
+	l.Count(verdict, o.Call, operations)
+	l.observer.Verdict(o, verdict)
+}
+
+func (l *Ledger) countPassed(key CallTraits, operations int64) {
+	count := l.Passed[key]
+	if count == nil {
+		count = new(int64)
+		l.Passed[key] = count
+	}
+	*count += operations
+}
+
+// Report adds a finding about an operation, which gets at most one warning and one error. After a warning, its bytes
+// are still checked.
+func (l *Ledger) Report(o *op.Op, finding *Finding) {
+	if o.Faulted || finding.Harmless && o.Warned {
+		return
+	}
+	o.Faulted, o.Warned = !finding.Harmless, o.Warned || finding.Harmless
+	finding.Doubt(o.Send, o.Compare, o.Recv)
+	finding.Call, finding.Nested = o.Call, o.Semantics.Nested
+	// A call is misused as it is made, but a receive may be posted long before the fault that causes its own.
+	if finding.Rule != Misuse {
+		finding.Call.Time = max(o.Time, o.Ended.Time)
+	}
+	finding.locate(o)
+	partner := o.Partner
+	if partner == nil && o.Kind == op.Message {
+		partner = finding.Source.Process
+	}
+	finding.Traits = traitsOf(o, partner)
+	l.ReportCall(finding)
+}
+
+// ReportCall adds a finding that names its own call.
+func (l *Ledger) ReportCall(finding *Finding) {
+	l.observer.Finding(finding)
+	finding.Count, finding.Places = max(finding.Count, 1), finding.places()
+	key := keyOf(finding)
+	if finding.Window != nil {
+		key.Window, key.TargetShift = finding.Window.Scope, finding.plausibleShift()
+	}
+	fold(l.Findings, key, finding)
+}
+
+func keyOf(f *Finding) Key {
+	return Key{Rule: f.Rule, Cause: f.Cause, Kind: f.Kind, CallSite: SiteOf(f.Call), Warning: f.IsWarning(), Nested: f.Nested}
+}
+
+// fold keeps the earliest finding for a key, and counts the others with it.
+func fold(findings map[Key]*Finding, key Key, finding *Finding) {
+	if first := findings[key]; first != nil {
+		if compareFindings(first, finding) <= 0 {
+			first, finding = finding, first
+		}
+		finding.countIn(first)
+	}
+	findings[key] = finding
+}
+
+func (f *Finding) countIn(repeat *Finding) {
+	f.Count, f.Places, f.Traits = f.Count+repeat.Count, CommonPlaces(f.Places, repeat.Places), f.Traits.Common(repeat.Traits)
+	for _, site := range repeat.Spoils {
+		if !slices.Contains(f.Spoils, site) {
+			f.Spoils = append(f.Spoils, site)
+		}
+	}
+}
+
+// Add takes over all of another ledger.
+func (l *Ledger) Add(other *Ledger) {
+	l.Operations, l.Checked, l.Sampled = l.Operations+other.Operations, l.Checked+other.Checked, l.Sampled+other.Sampled
+	for key, count := range other.Unchecked {
+		l.Unchecked[key] += count
+	}
+	for key, count := range other.Passed {
+		l.countPassed(key, *count)
+	}
+	for key, finding := range other.Findings {
+		fold(l.Findings, key, finding)
+	}
+}
+
+// Clone returns a ledger that later changes of this one leave alone.
+func (l *Ledger) Clone() *Ledger {
+	clone := New(nil)
+	clone.Add(l)
+	for key, finding := range clone.Findings {
+		copied := *finding
+		copied.Lines, copied.Spoils = slices.Clip(copied.Lines), slices.Clip(copied.Spoils)
+		clone.Findings[key] = &copied
+	}
+	return clone
+}

@@ -1,0 +1,199 @@
+package linearize
+
+import (
+	"cmp"
+	"hash/maphash"
+	"slices"
+)
+
+// The search gives up after this many steps, and this many more for each operation. A step that has to compare many
+// chains with each other counts as several.
+const (
+	baseSteps          = 200_000
+	stepsPerOp         = 8
+	comparisonsPerStep = 64
+)
+
+// search is a depth-first walk over which operation takes effect next.
+type search struct {
+	*History
+	chains      [][]int
+	progress    []int
+	next        []uint64
+	value       Value
+	fetches     int // not yet taken
+	comparisons int
+
+	path    []move
+	choices []choice
+	hash    uint64 // of the set of operations taken
+	seed    maphash.Seed
+	dead    map[state]bool
+
+	deepest int
+	stuck   Result
+}
+
+type move struct {
+	chain  int
+	before Value
+}
+
+// choice is a point with other moves left to try.
+type choice struct {
+	depth  int
+	chains []int
+}
+
+type state struct {
+	taken uint64
+	value Value
+}
+
+func newSearch(h *History) *search {
+	s := &search{History: h, chains: h.chains(), value: h.Initial, seed: maphash.MakeSeed(), deepest: -1}
+	for _, op := range h.Ops {
+		if op.Fetches {
+			s.fetches++
+		}
+	}
+	s.progress, s.next, s.path = make([]int, len(s.chains)), h.nextFetched(s.chains), make([]move, 0, len(h.Ops))
+	return s
+}
+
+func (s *search) run() Result {
+	var candidates []int
+	for steps := baseSteps + stepsPerOp*len(s.Ops); steps > s.comparisons/comparisonsPerStep; steps-- {
+		if len(s.path) == len(s.Ops) && (!s.Final.Known || !s.value.Known || s.value == s.Final) {
+			return Result{Verdict: Legal, Value: s.value}
+		}
+		if candidates = s.candidates(candidates[:0]); len(candidates) > 1 && !s.firstVisit() {
+			candidates = candidates[:0]
+		}
+		if len(candidates) > 1 {
+			s.choices = append(s.choices, choice{len(s.path), slices.Clone(candidates[1:])})
+		}
+		if len(candidates) > 0 {
+			s.take(candidates[0])
+		} else if s.noteStuck(); !s.backtrack() {
+			return s.stuck
+		}
+	}
+	return Result{Verdict: Undecided}
+}
+
+func (s *search) firstVisit() bool {
+	if s.dead == nil {
+		s.dead = map[state]bool{}
+	}
+	here := state{s.hash, s.value}
+	first := !s.dead[here]
+	s.dead[here] = true
+	return first
+}
+
+// head returns a chain's next operation, or -1.
+func (s *search) head(chain int) int {
+	if s.progress[chain] == len(s.chains[chain]) {
+		return -1
+	}
+	return s.chains[chain][s.progress[chain]]
+}
+
+func (s *search) blocked(chain int) bool {
+	for other := 0; s.Before != nil && other < len(s.chains); other++ {
+		s.comparisons++
+		if other != chain && s.head(other) >= 0 && s.Before(s.head(other), s.head(chain)) {
+			return true
+		}
+	}
+	return false
+}
+
+// candidates lists the chains that can move, the most promising first.
+func (s *search) candidates(chains []int) []int {
+	for chain := range s.chains {
+		i := s.head(chain)
+		if i < 0 {
+			continue
+		}
+		op := &s.Ops[i]
+		if s.Grows && s.value.Known && s.next[i] < s.value.Bits {
+			return chains[:0]
+		}
+		if op.Fetches && s.value.Known && op.Old != s.value.Bits || s.blocked(chain) {
+			continue
+		}
+		// A read that can happen now loses nothing by it, and nor does any update once order is moot.
+		if op.Fetches && s.value.Known && s.Apply(i, op.Old) == op.Old || s.Commutes && s.fetches == 0 {
+			return append(chains[:0], chain)
+		}
+		chains = append(chains, chain)
+	}
+	slices.SortStableFunc(chains, func(a, b int) int {
+		i, j := s.head(a), s.head(b)
+		if s.Grows {
+			return cmp.Or(cmp.Compare(s.next[i], s.next[j]), s.rank(i)-s.rank(j))
+		}
+		return cmp.Or(s.rank(i)-s.rank(j), i-j)
+	})
+	return chains
+}
+
+func (s *search) rank(i int) int {
+	if s.Ops[i].Fetches {
+		return 0
+	}
+	return 1
+}
+
+func (s *search) take(chain int) {
+	i := s.head(chain)
+	op := &s.Ops[i]
+	s.path = append(s.path, move{chain, s.value})
+	s.progress[chain]++
+	s.hash ^= maphash.Comparable(s.seed, i)
+	if op.Fetches {
+		s.value = Value{op.Old, true}
+		s.fetches--
+	}
+	if s.value.Known || op.Overwrites {
+		s.value = Value{s.Apply(i, s.value.Bits), true}
+	}
+}
+
+func (s *search) backtrack() bool {
+	if len(s.choices) == 0 {
+		return false
+	}
+	last := &s.choices[len(s.choices)-1]
+	for len(s.path) > last.depth {
+		undone := s.path[len(s.path)-1]
+		s.path, s.value = s.path[:len(s.path)-1], undone.before
+		s.progress[undone.chain]--
+		i := s.head(undone.chain)
+		s.hash ^= maphash.Comparable(s.seed, i)
+		s.fetches += 1 - s.rank(i)
+	}
+	chain := last.chains[0]
+	if last.chains = last.chains[1:]; len(last.chains) == 0 {
+		s.choices = s.choices[:len(s.choices)-1]
+	}
+	s.take(chain)
+	return true
+}
+
+// noteStuck keeps the dead end that got furthest, with the earliest fetch that was waiting there.
+func (s *search) noteStuck() {
+	if len(s.path) <= s.deepest {
+		return
+	}
+	s.deepest, s.stuck = len(s.path), Result{Verdict: Illegal, Value: s.value, Steps: len(s.path)}
+	for chain, ops := range s.chains {
+		rest := ops[s.progress[chain]:]
+		at := slices.IndexFunc(rest[:min(len(rest), 64)], func(i int) bool { return s.Ops[i].Fetches })
+		if at >= 0 && (s.stuck.Witness == nil || rest[at] < s.stuck.Witness[0]) {
+			s.stuck.Witness = []int{rest[at]}
+		}
+	}
+}

@@ -1,0 +1,205 @@
+package match
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/verbatim-hpc/verbatim/analyze/internal/rules"
+	"github.com/verbatim-hpc/verbatim/internal/op"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// Collectives gathers the members' calls of each collective, and judges those of a scope in order.
+type Collectives struct {
+	rules  rules.Pass
+	scopes map[op.Scope]*sequence
+}
+
+// sequence is the collectives of one scope.
+type sequence struct {
+	pending map[int64]*collective
+	next    int64
+	// recorded is how many members the trace has.
+	recorded int
+	// outOfStep is set once calls have not matched or one has failed, so that the later ones mean nothing.
+	outOfStep bool
+}
+
+// collective is one call across a group.
+type collective struct {
+	rules rules.Pass
+	// sides has the participants by their rank in each group, with nil for one that is missing.
+	sides   [2][]*op.Op
+	arrived int
+	// participants are those that are there, once it is judged.
+	participants []*op.Op
+}
+
+// No more complete collectives than this wait for an earlier one of their scope.
+const maxWaitingCollectives = 1 << 12
+
+// NewCollectives returns one that has none.
+func NewCollectives(pass rules.Pass) *Collectives {
+	return &Collectives{rules: pass, scopes: map[op.Scope]*sequence{}}
+}
+
+// Add takes a member's call.
+func (all *Collectives) Add(o *op.Op) {
+	s := all.scopes[o.Scope]
+	if s == nil {
+		s = &sequence{pending: map[int64]*collective{}, next: 1, recorded: recordedMembers(o)}
+		all.scopes[o.Scope] = s
+	}
+	c := s.pending[o.Number]
+	if c == nil {
+		c = &collective{rules: all.rules, sides: [2][]*op.Op{make([]*op.Op, len(o.Comm.Groups[0].Ranks)), make([]*op.Op, len(o.Comm.Groups[1].Ranks))}}
+		s.pending[o.Number] = c
+	}
+	side := c.sides[o.Comm.Side]
+	if o.Comm.Rank >= int64(len(side)) || side[o.Comm.Rank] != nil {
+		o.Note(op.Ambiguous)
+		all.rules.Close(o)
+		return
+	}
+	side[o.Comm.Rank], c.arrived = o, c.arrived+1
+	if c.arrived < s.recorded {
+		return
+	}
+	if o.Number < s.next || len(s.pending) > maxWaitingCollectives && s.pending[s.next].isStuck(s, c) {
+		s.judge(o.Number)
+	}
+	for s.pending[s.next] != nil && s.pending[s.next].arrived == s.recorded {
+		s.judge(s.next)
+	}
+}
+
+// isStuck reports whether the next collective, which may be nil, keeps a complete one waiting.
+func (c *collective) isStuck(s *sequence, complete *collective) bool {
+	return c != complete && (c == nil || c.arrived < s.recorded)
+}
+
+func recordedMembers(o *op.Op) (count int) {
+	job := o.Process.Job
+	if int64(len(job.Processes)) == job.Size {
+		return o.Comm.Size()
+	}
+	for _, group := range o.Comm.Groups {
+		for _, rank := range group.Ranks {
+			if job.Process(rank) != nil {
+				count++
+			}
+		}
+	}
+	return count
+}
+
+// Finish judges those that some members never made, once all ranks have ended.
+func (all *Collectives) Finish() {
+	for _, s := range all.scopes {
+		for _, number := range slices.Sorted(maps.Keys(s.pending)) {
+			s.judge(number)
+		}
+	}
+}
+
+func (s *sequence) judge(number int64) {
+	c := s.pending[number]
+	delete(s.pending, number)
+	if number == s.next {
+		s.next++
+	}
+	c.participants = c.sides[0]
+	if len(c.sides[1]) > 0 || !c.isFull() {
+		c.participants = slices.DeleteFunc(slices.Concat(c.sides[0], c.sides[1]), func(o *op.Op) bool { return o == nil })
+	}
+	c.rules.Observer().Collective(c.participants)
+	// The others may be waiting for a member whose call failed to try again.
+	s.outOfStep = s.outOfStep || !c.callsMatch() || c.any(func(o *op.Op) bool { return o.Status.Outcome == schema.OutcomeFailed })
+	switch {
+	case s.outOfStep:
+		c.excuse(op.Erroneous)
+	case c.any(func(o *op.Op) bool { return o.Done && !o.Succeeded() }):
+		c.note(op.Failed)
+	case c.participants[0].Operation.Kind == schema.KindCollective:
+		c.checkData()
+	}
+	for _, o := range c.participants {
+		c.rules.Close(o)
+	}
+}
+
+func (c *collective) checkData() {
+	switch c.participants[0].Operation.Variant {
+	case schema.VariantBarrier:
+		c.checkBarrier()
+	case schema.VariantCollect:
+		c.checkConcatenation()
+	case schema.VariantReduce, schema.VariantAllreduce, schema.VariantReduceScatter, schema.VariantScan, schema.VariantExscan:
+		c.checkReductions()
+	default:
+		c.checkCopies()
+	}
+}
+
+func (c *collective) isFull() bool { return c.arrived == len(c.sides[0])+len(c.sides[1]) }
+
+func (c *collective) any(matches func(*op.Op) bool) bool {
+	return slices.ContainsFunc(c.participants, matches)
+}
+
+func (c *collective) peersOf(o *op.Op) []*op.Op { return c.sides[o.Comm.PeerSide()] }
+
+func (c *collective) note(verdict op.Verdict) {
+	for _, o := range c.participants {
+		o.Note(verdict)
+	}
+}
+
+// excuse lets the library do anything to the participants' buffers, after the program's error.
+func (c *collective) excuse(verdict op.Verdict) {
+	c.note(verdict)
+	for _, o := range c.participants {
+		for _, b := range [...]*op.Buffer{o.Send, o.Recv} {
+			if b != nil {
+				b.Shared = true
+			}
+		}
+	}
+}
+
+func byEntry(a, b *op.Op) int { return cmp.Compare(a.UnixTime(), b.UnixTime()) }
+
+// callsMatch reports the first participant whose call is not the one that was made first, if there is one.
+func (c *collective) callsMatch() bool {
+	if !c.any(func(o *op.Op) bool { return difference(o, c.participants[0]) != "" }) {
+		return true
+	}
+	inOrder := slices.SortedStableFunc(slices.Values(c.participants), byEntry)
+	other := inOrder[slices.IndexFunc(inOrder, func(o *op.Op) bool { return difference(o, inOrder[0]) != "" })]
+	c.rules.MismatchedCollective(other, inOrder[0], difference(other, inOrder[0]))
+	return false
+}
+
+func difference(a, b *op.Op) string {
+	movesData := a.Operation.Kind == schema.KindCollective
+	isSameForm := a.Operation.Variant == b.Operation.Variant && a.Operation.Form == b.Operation.Form
+	switch {
+	case a.Operation.Kind != b.Operation.Kind || movesData && !isSameForm:
+		return "they are different collectives"
+	case a.Operator != b.Operator:
+		return "their operators differ"
+	case movesData && a.Peer != b.Peer && !a.Comm.IsInter():
+		return "their roots differ"
+	}
+	return ""
+}
+
+func (c *collective) checkBarrier() {
+	last := slices.MaxFunc(c.participants, byEntry)
+	for _, o := range c.participants {
+		if o.IsBarrier() {
+			c.rules.CheckBarrier(o, last)
+		}
+	}
+}

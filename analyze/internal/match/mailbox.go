@@ -1,0 +1,267 @@
+// Package match pairs sources with destinations, from the trace alone: messages by their receiver, and collectives by
+// their group. It hands each pair to the rules.
+package match
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"sort"
+
+	"github.com/verbatim-hpc/verbatim/internal/op"
+	"github.com/verbatim-hpc/verbatim/internal/queue"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// Mailbox pairs one rank's receives with the sends to it.
+//
+// Messages on one channel do not overtake, so the k-th receive posted for it gets its k-th send. A wildcard receive
+// joins a channel once its status is known; until then it holds back every later receive whose message it could have
+// taken. The pairs do not depend on how the postings of different ranks are interleaved.
+type Mailbox[T any] struct {
+	// Paired is called once both have ended. It may be nil.
+	Paired func(send, receive *Entry[T])
+
+	channels map[channelKey]*channel[T]
+	// recent has the channels that were used last, by a hash of their key.
+	recent    [8]*channel[T]
+	wildcards map[channelKey][]*Entry[T] // in the order posted; the first is unresolved
+	// unsure has the first wildcard receive of each kind that may have taken any message.
+	unsure map[channelKey]int64
+}
+
+type channelKey struct {
+	scope     op.Scope
+	from, tag int64
+}
+
+func keyOf(e op.Envelope) channelKey { return channelKey{e.Scope, e.From, e.Tag} }
+
+// patterns returns the wildcards that accept a channel's messages.
+func (k channelKey) patterns() [3]channelKey {
+	return [...]channelKey{{k.scope, schema.Any, k.tag}, {k.scope, k.from, schema.Any}, {k.scope, schema.Any, schema.Any}}
+}
+
+type channel[T any] struct {
+	channelKey
+	sends, receives queue.Queue[*Entry[T]]
+	// uncertain is set once it is not known whether an operation took part in matching.
+	uncertain bool
+}
+
+// Entry is a send or a receive.
+type Entry[T any] struct {
+	op.Posting
+	Value T
+	// Uncertain is set on a receive if the send that it is paired with may not have been its own.
+	Uncertain bool
+
+	ended, dropped, unsure bool
+	channel                *channel[T] // nil for a wildcard that is not resolved
+	holdsBack              []*channel[T]
+}
+
+func (m *Mailbox[T]) slot(key channelKey) **channel[T] {
+	return &m.recent[uint64(key.from+3*key.tag)%uint64(len(m.recent))]
+}
+
+func (m *Mailbox[T]) channel(key channelKey) *channel[T] {
+	slot := m.slot(key)
+	if *slot != nil && (*slot).channelKey == key {
+		return *slot
+	}
+	if m.channels == nil {
+		m.channels = map[channelKey]*channel[T]{}
+	}
+	if m.channels[key] == nil {
+		m.channels[key] = &channel[T]{channelKey: key}
+	}
+	*slot = m.channels[key]
+	return *slot
+}
+
+// Post adds a send or a receive.
+func (m *Mailbox[T]) Post(posting op.Posting) *Entry[T] {
+	e, key := &Entry[T]{Posting: posting}, keyOf(posting.Envelope)
+	switch {
+	case !posting.IsReceive:
+		e.channel = m.channel(key)
+		e.channel.sends.Push(e)
+	case posting.HasWildcard():
+		if m.wildcards == nil {
+			m.wildcards, m.unsure = map[channelKey][]*Entry[T]{}, map[channelKey]int64{}
+		}
+		m.wildcards[key] = append(m.wildcards[key], e)
+	default:
+		e.channel = m.channel(key)
+		e.channel.receives.Push(e)
+	}
+	return e
+}
+
+func placeOf[T any](entries []*Entry[T], serial int64) int {
+	return sort.Search(len(entries), func(i int) bool { return entries[i].Serial >= serial })
+}
+
+// Find returns the entry of a posting, or nil if that has been paired.
+func (m *Mailbox[T]) Find(posting op.Posting) *Entry[T] {
+	var entries []*Entry[T]
+	switch key := keyOf(posting.Envelope); {
+	case !posting.IsReceive:
+		entries = m.channel(key).sends.All()
+	case posting.HasWildcard():
+		entries = m.wildcards[key]
+	default:
+		entries = m.channel(key).receives.All()
+	}
+	if at := placeOf(entries, posting.Serial); at < len(entries) && entries[at].Serial == posting.Serial {
+		return entries[at]
+	}
+	return nil
+}
+
+// Resolve says whose message a wildcard receive got, if its outcome tells. It reports whether the entry is in a channel.
+func (m *Mailbox[T]) Resolve(e *Entry[T], outcome op.Outcome) bool {
+	if e.channel == nil && outcome.Happened && outcome.From != schema.Any && outcome.Tag != schema.Any {
+		e.channel = m.channel(channelKey{e.Scope, outcome.From, outcome.Tag})
+		e.channel.receives.Insert(placeOf(e.channel.receives.All(), e.Serial), e)
+		m.release(e)
+	}
+	return e.channel != nil
+}
+
+// End says how a posting ended. An entry that did not happen, or that cannot be resolved, is never paired.
+func (m *Mailbox[T]) End(e *Entry[T], outcome op.Outcome) {
+	isInChannel := m.Resolve(e, outcome)
+	e.ended, e.dropped, e.unsure = true, !outcome.Happened || !isInChannel, outcome.Unsure
+	if isInChannel {
+		m.advance(e.channel)
+		return
+	}
+	if key := keyOf(e.Envelope); outcome.Happened || outcome.Unsure {
+		m.unsure[key] = min(cmp.Or(m.unsure[key], e.Serial), e.Serial)
+	}
+	m.release(e)
+}
+
+// release lets the receives that a wildcard held back go on.
+func (m *Mailbox[T]) release(e *Entry[T]) {
+	key := keyOf(e.Envelope)
+	waiting := m.wildcards[key]
+	for len(waiting) > 0 && (waiting[0].channel != nil || waiting[0].ended) {
+		waiting = waiting[1:]
+	}
+	m.wildcards[key] = waiting
+	if len(waiting) == 0 {
+		delete(m.wildcards, key)
+	}
+	held := e.holdsBack
+	e.holdsBack = nil
+	for _, c := range held {
+		m.advance(c)
+	}
+}
+
+// unresolvedBefore returns an earlier, unresolved wildcard that could have taken a receive's message, or nil.
+func (m *Mailbox[T]) unresolvedBefore(key channelKey, serial int64) *Entry[T] {
+	if len(m.wildcards) == 0 {
+		return nil
+	}
+	for _, pattern := range key.patterns() {
+		if waiting := m.wildcards[pattern]; len(waiting) > 0 && waiting[0].Serial < serial {
+			return waiting[0]
+		}
+	}
+	return nil
+}
+
+func (m *Mailbox[T]) isUncertain(c *channel[T], serial int64) bool {
+	if c.uncertain || len(m.unsure) == 0 {
+		return c.uncertain
+	}
+	patterns := c.patterns()
+	return slices.ContainsFunc(patterns[:], func(pattern channelKey) bool { return m.unsure[pattern] != 0 && m.unsure[pattern] < serial })
+}
+
+// advance pairs those at the front of a channel that nothing can change any more.
+func (m *Mailbox[T]) advance(c *channel[T]) {
+	for c.receives.Len() > 0 && c.receives.Front().ended {
+		receive := c.receives.Front()
+		if wildcard := m.unresolvedBefore(c.channelKey, receive.Serial); wildcard != nil {
+			if last := len(wildcard.holdsBack) - 1; last < 0 || wildcard.holdsBack[last] != c {
+				wildcard.holdsBack = append(wildcard.holdsBack, c)
+			}
+			return
+		}
+		if receive.dropped {
+			c.uncertain = c.receives.Pop().unsure || c.uncertain
+			continue
+		}
+		if c.sends.Len() == 0 || !c.sends.Front().ended {
+			return
+		}
+		send := c.sends.Pop()
+		if send.dropped {
+			c.uncertain = c.uncertain || send.unsure
+			continue
+		}
+		c.receives.Pop()
+		receive.Uncertain = m.isUncertain(c, receive.Serial)
+		if m.Paired != nil {
+			m.Paired(send, receive)
+		}
+	}
+	// A few empty channels are kept, since most are used again.
+	const keptChannels = 32
+	if isEmpty := c.sends.Len()+c.receives.Len() == 0; isEmpty && !c.uncertain && len(m.channels) > keptChannels && m.channels[c.channelKey] == c {
+		delete(m.channels, c.channelKey)
+		*m.slot(c.channelKey) = nil
+	}
+}
+
+// Sender returns a send that is sure to precede the end of a receive with the envelope and the serial, and whether that
+// is the matching one rather than an earlier one. If it returns nil and true, the send has not been posted yet.
+func (m *Mailbox[T]) Sender(envelope op.Envelope, serial int64) (send *Entry[T], exact bool) {
+	c := m.channel(keyOf(envelope))
+	earlier := c.receives.All()[:placeOf(c.receives.All(), serial)]
+	switch {
+	case m.isUncertain(c, serial):
+		return nil, false
+	case len(earlier) >= c.sends.Len():
+		return nil, true
+	}
+	send = c.sends.All()[len(earlier)]
+	return send, m.unresolvedBefore(c.channelKey, serial) == nil && !send.dropped
+}
+
+// Withdraw takes back a send that had been taken for ended, or a receive that took nothing, so that Sender skips it.
+func (m *Mailbox[T]) Withdraw(posting op.Posting, outcome op.Outcome) {
+	e := m.Find(posting)
+	if e != nil && e.channel == nil {
+		m.End(e, outcome)
+		return
+	}
+	c := m.channel(keyOf(posting.Envelope))
+	c.uncertain = c.uncertain || outcome.Unsure || e == nil
+	if e == nil {
+		return
+	}
+	entries := &c.sends
+	if posting.IsReceive {
+		entries = &c.receives
+	}
+	entries.Remove(placeOf(entries.All(), e.Serial))
+	m.advance(c)
+}
+
+// Unpaired yields each channel's entries that are left, and whether its pairs are in doubt. All must have ended.
+func (m *Mailbox[T]) Unpaired(yield func(entries []*Entry[T], uncertain bool) bool) {
+	for _, c := range slices.SortedFunc(maps.Values(m.channels), func(a, b *channel[T]) int {
+		return cmp.Or(cmp.Compare(a.scope, b.scope), cmp.Compare(a.from, b.from), cmp.Compare(a.tag, b.tag))
+	}) {
+		left := slices.DeleteFunc(slices.Concat(c.sends.All(), c.receives.All()), func(e *Entry[T]) bool { return e.dropped })
+		if len(left) > 0 && !yield(left, c.uncertain) {
+			return
+		}
+	}
+}

@@ -1,0 +1,226 @@
+package match
+
+import (
+	"slices"
+
+	"github.com/verbatim-hpc/verbatim/analyze/internal/explain"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/rules"
+	"github.com/verbatim-hpc/verbatim/internal/arith"
+	"github.com/verbatim-hpc/verbatim/internal/op"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// operands is the sources of a reduction, in order of rank, with what is worked out once for all of the results. Each
+// result comes from the first so many.
+type operands struct {
+	sources []*op.Buffer
+	// absent is why there are no more sources, and missing why the one after the observed has no snapshot.
+	absent, missing op.Verdict
+	observed        int
+	sampled         *op.Buffer                // the first that has samples
+	bytes           [][]byte                  // of the first sources, as far as they have been read
+	prefixes        map[op.Span]*arith.Prefix // of a scan, by the part of the result
+}
+
+func operandsOf(members []*op.Op) *operands {
+	all := &operands{sources: make([]*op.Buffer, 0, len(members))}
+	for _, o := range members {
+		switch {
+		case o == nil:
+			all.absent = op.PeerMissing
+			return all
+		case o.Send == nil:
+			all.absent = op.Erroneous
+			return all
+		}
+		all.add(o.Send)
+	}
+	return all
+}
+
+func (all *operands) add(source *op.Buffer) {
+	all.sources = append(all.sources, source)
+	all.missing = all.missing.Worse(source.Missing(0))
+	if all.missing != op.Checked {
+		return
+	}
+	all.observed++
+	if all.sampled == nil && slices.ContainsFunc(source.Content().Of(0), isSample) {
+		all.sampled = source
+	}
+}
+
+func isSample(snapshot schema.Snapshot) bool { return snapshot.Part == schema.PartSample }
+
+// read returns a part of one source, or nil.
+func (all *operands) read(index int, part op.Span) []byte {
+	for len(all.bytes) <= index {
+		all.bytes = append(all.bytes, all.sources[len(all.bytes)].Bytes())
+	}
+	return partOf(all.sources[index], all.bytes[index], part)
+}
+
+// partOf returns a part of a buffer from all of its bytes, or else from a sample; or nil.
+func partOf(b *op.Buffer, whole []byte, part op.Span) []byte {
+	if part.Start >= 0 && part.End <= int64(len(whole)) {
+		return whole[part.Start:part.End]
+	}
+	for _, sample := range b.Content().Of(0) {
+		if isSample(sample) && sample.Offset == part.Start && sample.Length == part.Size() {
+			return b.Op.Process.Bytes(&sample)
+		}
+	}
+	return nil
+}
+
+// reduction is one result and the operands that it was computed from.
+type reduction struct {
+	rules    rules.Pass
+	result   *op.Buffer
+	all      *operands
+	operands []*op.Buffer
+	offset   int64 // where the result starts among the operands' bytes
+}
+
+// CheckLocal returns the verdict on an operation that packs, copies or reduces within its process.
+func CheckLocal(pass rules.Pass, o *op.Op) op.Verdict {
+	source := o.Send
+	if o.CopyOf != nil {
+		source = o.CopyOf.Recv
+	}
+	switch {
+	case !o.Done:
+		return op.Unfinished
+	case o.Status.Outcome == schema.OutcomeAbandoned:
+		return op.Unmodelled
+	case !o.Succeeded() || source == nil || o.Recv == nil:
+		return op.Failed
+	case o.Compare != nil && o.CopyOf == nil:
+		all := &operands{}
+		all.add(source)
+		all.add(o.Compare)
+		return reduction{pass, o.Recv, all, all.sources, 0}.check()
+	}
+	t := explain.Between(source, o.Recv)
+	return pass.CheckTransfer(&t)
+}
+
+// check judges the result, and reports it if it is wrong.
+func (r reduction) check() op.Verdict {
+	missing, operator := r.result.Missing(0), r.result.Op.Operator
+	if len(r.operands) > r.all.observed {
+		missing = missing.Worse(r.all.missing)
+	}
+	switch {
+	case missing != op.Checked || r.result.Size == 0:
+		return missing
+	case len(r.operands) == 1 && r.operands[0].Size == r.result.Size:
+		return r.checkLoneOperand()
+	case operator == schema.OperatorUser:
+		return op.UserOperator
+	case !arith.Supports(r.result.First.Type.Uniform, operator) || len(r.operands) == 0:
+		return op.NoArithmetic
+	}
+	verdict := r.checkPart(op.Span{End: r.result.Size}, op.Checked)
+	if verdict != op.NoBytes {
+		return verdict
+	}
+	for _, sample := range r.samples() {
+		if verdict := r.checkPart(sample, op.Sampled); verdict != op.NoBytes {
+			return verdict
+		}
+	}
+	return op.NoBytes
+}
+
+func (r reduction) checkLoneOperand() op.Verdict {
+	t, operator := explain.Between(r.operands[0], r.result), r.result.Op.Operator
+	isLogical := operator == schema.OperatorLand || operator == schema.OperatorLor || operator == schema.OperatorLxor
+	if _, wrong := t.Compare(); wrong && isLogical {
+		return op.NoArithmetic // a library may turn it into 0 or 1
+	}
+	return r.rules.CheckTransfer(&t)
+}
+
+// samples returns each part of the result that was sampled.
+func (r reduction) samples() (parts []op.Span) {
+	add := func(b *op.Buffer, offset int64) {
+		for _, sample := range b.Content().Of(0) {
+			if start := sample.Offset - offset; isSample(sample) && start >= 0 && start+sample.Length <= r.result.Size {
+				parts = append(parts, op.Span{Start: start, End: start + sample.Length})
+			}
+		}
+	}
+	add(r.result, 0)
+	if parts == nil && r.all.sampled != nil {
+		add(r.all.sampled, r.offset)
+	}
+	return parts
+}
+
+// checkPart returns NoBytes if a part cannot be judged, and the given verdict if it is right.
+func (r reduction) checkPart(part op.Span, passed op.Verdict) op.Verdict {
+	got, inOperands := partOf(r.result, r.result.Bytes(), part), op.Span{Start: r.offset + part.Start, End: r.offset + part.End}
+	if got == nil {
+		return op.NoBytes
+	}
+	if part.Size() == r.result.Size {
+		passed = op.Checked
+	}
+	if r.all.prefixes != nil {
+		if prefix := r.prefix(inOperands); prefix == nil {
+			return op.NoBytes
+		} else if prefix.Passes(got) {
+			return passed
+		}
+	}
+	fold := arith.Fold{Element: r.result.First.Type.Uniform, Operator: r.result.Op.Operator, Terms: make([][]byte, len(r.operands))}
+	for i := range fold.Terms {
+		fold.Terms[i] = r.all.read(i, inOperands)
+		if fold.Terms[i] == nil {
+			return op.NoBytes
+		}
+	}
+	verdict, wrong := fold.Judge(got)
+	if verdict == arith.Right {
+		return passed
+	}
+	if excuse := r.excuse(); excuse != op.Checked {
+		return excuse
+	}
+	r.rules.WrongReduction(&explain.Reduction{Result: r.result, Operands: r.operands, InResult: part.Start, InOperands: inOperands.Start,
+		Fold: fold, Got: got, Verdict: verdict, Wrong: wrong})
+	return op.Checked
+}
+
+// excuse returns why a wrong result proves nothing, or Checked.
+func (r reduction) excuse() op.Verdict {
+	for _, operand := range r.operands {
+		switch {
+		case operand.Shared || r.result.Shared:
+			return op.SharedMismatch
+		case operand.Altered() != nil:
+			return op.Erroneous
+		case !operand.Op.Done:
+			return op.Unfinished
+		}
+	}
+	return op.Checked
+}
+
+// prefix returns the fold of a part of a scan's operands so far, or nil if one of them lacks the bytes.
+func (r reduction) prefix(part op.Span) *arith.Prefix {
+	prefix, element := r.all.prefixes[part], r.result.First.Type.Uniform
+	if prefix == nil || prefix.Element != element {
+		prefix = &arith.Prefix{Element: element, Operator: r.result.Op.Operator}
+		r.all.prefixes[part] = prefix
+	}
+	for prefix.Terms < len(r.operands) {
+		term := r.all.read(prefix.Terms, part)
+		if term == nil {
+			return nil
+		}
+		prefix.Add(term)
+	}
+	return prefix
+}

@@ -1,0 +1,110 @@
+package match
+
+import (
+	"slices"
+
+	"github.com/verbatim-hpc/verbatim/internal/arith"
+	"github.com/verbatim-hpc/verbatim/internal/datatype"
+	"github.com/verbatim-hpc/verbatim/internal/op"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+func (c *collective) checkReductions() {
+	if verdict := c.checkAgreement(); verdict != op.Checked {
+		c.excuse(verdict)
+		return
+	}
+	sides := [2]*operands{operandsOf(c.sides[0]), operandsOf(c.sides[1])}
+	variant := c.participants[0].Operation.Variant
+	if variant == schema.VariantScan || variant == schema.VariantExscan {
+		sides[0].prefixes = map[op.Span]*arith.Prefix{}
+	}
+	// Every rank of an all-reduce should have the same result, which then needs judging only once.
+	passed, overall := [2]map[uint64]op.Verdict{{}, {}}, op.Checked
+	for _, o := range c.participants {
+		if o.Recv == nil || o.Recv.Size == 0 {
+			continue
+		}
+		result, digest := o.Recv.Payload(), uint64(0)
+		isShared := result != nil && variant == schema.VariantAllreduce
+		if isShared {
+			digest = result.Digest
+		}
+		verdict, isKnown := passed[o.Comm.Side][digest]
+		if !isShared || !isKnown {
+			verdict = c.checkResult(o, sides[o.Comm.PeerSide()])
+		}
+		if isShared && !isKnown && !o.Faulted {
+			passed[o.Comm.Side][digest] = verdict
+		}
+		o.Note(verdict)
+		overall = overall.Worse(verdict)
+	}
+	// One that gets nothing is checked as far as the results are that it has a part in.
+	for _, o := range c.participants {
+		if o.Recv == nil || o.Recv.Size == 0 {
+			o.Note(overall)
+		}
+		if o.Recv == nil && !c.isFull() {
+			o.Note(op.PeerMissing)
+		}
+	}
+	for side, digests := range passed {
+		if len(digests) > 1 {
+			c.checkIdentical(c.sides[side])
+		}
+	}
+}
+
+// checkAgreement reports the first rank that reduces another amount or type than the others.
+func (c *collective) checkAgreement() op.Verdict {
+	var first *op.Op
+	for _, o := range c.participants {
+		switch {
+		case o.Send == nil:
+		case o.Send.Unknown:
+			return op.UnknownType
+		case first == nil:
+			first = o
+		case first.Send.First.Size() != o.Send.First.Size() || !datatype.Match(first.Send.First.Type, o.Send.First.Type, o.Send.First.Size()):
+			c.rules.MismatchedCollective(o, first, "their counts or datatypes differ")
+			return op.Erroneous
+		}
+	}
+	return op.Checked
+}
+
+func (c *collective) checkResult(o *op.Op, all *operands) op.Verdict {
+	terms := len(c.peersOf(o))
+	switch o.Operation.Variant {
+	case schema.VariantScan:
+		terms = int(o.Comm.Rank) + 1
+	case schema.VariantExscan:
+		terms = int(o.Comm.Rank)
+	}
+	if terms > len(all.sources) {
+		return all.absent
+	}
+	return reduction{c.rules, o.Recv, all, all.sources[:terms], o.Offset * o.Recv.First.Type.Size}.check()
+}
+
+// checkIdentical applies the one promise that holds whatever the operator and the evidence: all ranks of an all-reduce
+// get the same result.
+func (c *collective) checkIdentical(members []*op.Op) {
+	members = slices.DeleteFunc(slices.Clone(members), func(o *op.Op) bool {
+		return o == nil || o.Faulted || o.Recv.Shared || o.Recv.Payload() == nil
+	})
+	digestOf, votes := func(o *op.Op) uint64 { return o.Recv.Payload().Digest }, map[uint64]int{}
+	for _, o := range members {
+		votes[digestOf(o)]++
+	}
+	if len(votes) < 2 {
+		return
+	}
+	usual := slices.MaxFunc(members, func(a, b *op.Op) int { return votes[digestOf(a)] - votes[digestOf(b)] })
+	for _, o := range members {
+		if digestOf(o) != digestOf(usual) {
+			c.rules.Disagreement(o, usual)
+		}
+	}
+}

@@ -1,0 +1,134 @@
+package match
+
+import (
+	"github.com/verbatim-hpc/verbatim/internal/op"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// A buffer of many segments keeps one sum of their digests, each keyed by the two ranks that it goes between. What all
+// members sent must then add up to what they got, which takes a time that does not grow with the square of the group.
+
+// foldedDigest returns the snapshot that stands for all of a buffer's segments, or nil.
+func foldedDigest(b *op.Buffer) *schema.Snapshot {
+	if b == nil || b.Content() == nil || b.Content().Snapshots[0].Part != schema.PartFolded {
+		return nil
+	}
+	return &b.Content().Snapshots[0]
+}
+
+func sumOf(b *op.Buffer, ends func(segment int64) (from, to int64)) (digest uint64, verdict op.Verdict) {
+	if b == nil {
+		return 0, op.Checked
+	}
+	if folded := foldedDigest(b); folded != nil {
+		return folded.Digest, op.Checked
+	}
+	for segment := range b.Segments {
+		verdict = verdict.Worse(b.Missing(segment))
+		if payload := b.Content().Payload(segment); payload != nil && payload.Length > 0 {
+			from, to := ends(segment)
+			digest += schema.Fold(payload.Digest, from, to)
+		}
+	}
+	return digest, verdict
+}
+
+func sentSum(o *op.Op) (uint64, op.Verdict) {
+	own := o.Comm.Rank
+	digest, verdict := sumOf(o.Send, func(segment int64) (int64, int64) {
+		switch o.Operation.Variant {
+		case schema.VariantAllgather:
+			return own, schema.Any
+		case schema.VariantGather:
+			return own, o.Peer
+		}
+		return own, segment
+	})
+	// A root that scatters in place delivers its own block to nobody.
+	if scattersInPlace := o.Operation.Variant == schema.VariantScatter && o.Send != nil && o.Recv == nil; scattersInPlace && o.Peer >= 0 {
+		if block := o.Send.Content().Payload(own); block != nil {
+			digest -= schema.Fold(block.Digest, own, own)
+		}
+	}
+	return digest, verdict
+}
+
+func receivedSum(o *op.Op) (uint64, op.Verdict) {
+	return sumOf(o.Recv, func(segment int64) (int64, int64) {
+		switch o.Operation.Variant {
+		case schema.VariantAllgather:
+			return segment, schema.Any
+		case schema.VariantScatter:
+			return o.Peer, o.Comm.Rank
+		}
+		return segment, o.Comm.Rank
+	})
+}
+
+func (c *collective) checkSums() {
+	var sent, received [2]uint64
+	verdict := op.Checked
+	for _, o := range c.participants {
+		verdict = verdict.Worse(c.whyNoSum(o))
+		given, missing := sentSum(o)
+		got, alsoMissing := receivedSum(o)
+		sent[o.Comm.Side], received[o.Comm.Side] = sent[o.Comm.Side]+given, received[o.Comm.Side]+got
+		verdict = verdict.Worse(missing).Worse(alsoMissing)
+	}
+	c.note(verdict)
+	if verdict != op.Checked {
+		return
+	}
+	var suspect *op.Op
+	for _, o := range c.participants {
+		variant, want, got := o.Operation.Variant, sent[o.Comm.PeerSide()], received[o.Comm.Side]
+		if variant == schema.VariantAllgather {
+			got, _ = receivedSum(o)
+		}
+		switch {
+		case want == got || o.Recv == nil || o.Recv.Size == 0:
+		case variant == schema.VariantAllgather || variant == schema.VariantGather:
+			c.rules.WrongSum(o, true, c.participants)
+		case suspect == nil || o.Recv.IsUntouched():
+			suspect = o
+		}
+	}
+	if suspect != nil {
+		c.rules.WrongSum(suspect, false, c.participants)
+	}
+}
+
+// whyNoSum returns why a sum that includes a participant would prove nothing, or Checked.
+func (c *collective) whyNoSum(o *op.Op) op.Verdict {
+	switch {
+	case !c.isFull():
+		return op.PeerMissing
+	case !o.Done:
+		return op.Unfinished
+	case o.Send != nil && o.Send.Shared || o.Recv != nil && o.Recv.Shared:
+		return op.SharedBuffer
+	case o.Send != nil && o.Send.Altered() != nil:
+		return op.Erroneous
+	case o.Recv == nil:
+		return op.Checked
+	}
+	// Where all segments are alike, each source need be compared with only one destination, and each destination with one source.
+	first, count := o.Comm.Rank%o.Recv.Segments, int64(1)
+	if o.Recv.Listed != nil || o.Operation.Variant == schema.VariantGather {
+		first, count = 0, o.Recv.Segments
+	}
+	verdict := c.whyNoDigest(o, 0)
+	for segment := first; segment < first+count && verdict == op.Checked; segment++ {
+		verdict = c.whyNoDigest(o, segment)
+	}
+	return verdict
+}
+
+// whyNoDigest returns why a segment cannot have the digest of its source, or Checked.
+func (c *collective) whyNoDigest(o *op.Op, segment int64) op.Verdict {
+	t, _, verdict := c.transferTo(o, segment)
+	if t.To.Buffer != nil && t.From.Layout().Size() > 0 && t.From.Layout().Type.Extended != t.To.Layout().Type.Extended {
+		return op.NoBytes
+	}
+	return verdict
+}

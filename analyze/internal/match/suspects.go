@@ -1,0 +1,127 @@
+package match
+
+import (
+	"slices"
+
+	"github.com/verbatim-hpc/verbatim/internal/op"
+)
+
+// A pair whose data differs waits for so many more receives, since another's data may explain it.
+const patience = 1024
+
+type suspect struct {
+	pair
+	earlier [rememberedPairs]memo
+	number  int // among the pairs that were judged
+	// These save comparing most suspects with each other. They are 0 where digests cannot tell.
+	sentDigest, gotDigest uint64
+}
+
+func newSuspect(p pair, earlier [rememberedPairs]memo, number int) *suspect {
+	s := &suspect{pair: p, earlier: earlier, number: number}
+	send, receive := p.send.Value.op, p.receive.Value.op
+	if sent := send.Send.Payload(); sent != nil && !send.Send.First.Type.Extended {
+		s.sentDigest = sent.Digest
+	}
+	if got := receive.Recv.Payload(); got != nil && !receive.Recv.First.Type.Extended && receive.Status.Bytes >= 0 {
+		s.gotDigest = got.Digest
+	}
+	return s
+}
+
+// wentTo reports whether its message is what another's receive got, on the same channel.
+func (s *suspect) wentTo(other *suspect) bool {
+	if s.sentDigest != other.gotDigest && s.sentDigest != 0 && other.gotDigest != 0 || s.send.Envelope != other.send.Envelope {
+		return false
+	}
+	t := pair{s.send, other.receive}.transfer()
+	return t.IsRight()
+}
+
+func (s *suspect) swapSends(other *suspect) {
+	s.send, other.send, s.sentDigest, other.sentDigest = other.send, s.send, other.sentDigest, s.sentDigest
+}
+
+// suspect holds a pair back, unless the order of its messages was open and an earlier suspect has the other end.
+func (r *Receiver) suspect(s *suspect) {
+	for i := len(r.suspects) - 1; i >= 0; i-- {
+		other := r.suspects[i]
+		first, second := other, s
+		if !second.wentTo(first) {
+			first, second = s, other
+		}
+		if !second.wentTo(first) || s.isSure() && other.isSure() {
+			continue
+		}
+		// One receive got the other's message. The two ends that are left make a new pair.
+		r.suspects = slices.Delete(r.suspects, i, i+1)
+		first.swapSends(second)
+		second.receive.Uncertain = first.receive.Uncertain || second.receive.Uncertain
+		r.resolve(first.pair, op.Checked)
+		second.number, s = s.number, second
+		if s.wentTo(s) {
+			r.resolve(s.pair, op.Checked)
+			return
+		}
+	}
+	r.suspects = append(r.suspects, s)
+}
+
+// reportOldSuspects leaves one whose order was open for as long as there is room, since its partner may be still to come.
+func (r *Receiver) reportOldSuspects() {
+	for len(r.suspects) > 0 {
+		oldest := r.suspects[0]
+		if hasWaited := r.judged-oldest.number > patience && !oldest.isUnordered(); !hasWaited && len(r.suspects) <= patience {
+			return
+		}
+		r.reportSuspect(oldest.isUnordered())
+	}
+}
+
+// reportSuspect judges the oldest.
+func (r *Receiver) reportSuspect(inDoubt bool) {
+	const othersTried = 16
+	s, later := r.suspects[0], r.suspects[1:]
+	r.suspects[0], r.suspects = nil, later
+	switch {
+	case s.wentTo(s): // an earlier one that was overtaken has given it its own message
+		r.resolve(s.pair, op.Checked)
+		return
+	case inDoubt || s.receive.Uncertain:
+		r.resolve(s.pair, op.Ambiguous)
+		return
+	case r.wasOvertaken(s, later):
+		r.resolve(s.pair, op.Checked)
+		return
+	}
+	t := s.transfer()
+	r.rules.Truncates(&t)
+	for _, earlier := range s.earlier {
+		t.Others = earlier.appendAs(t.Others, "an earlier message")
+	}
+	for _, other := range later[:min(len(later), othersTried)] {
+		t.Others = memoOf(other.send.Value.op).appendAs(t.Others, "another message")
+	}
+	verdict, wrong := t.Compare()
+	if wrong && r.rules.CheckTypes(&t) {
+		r.rules.WrongTransfer(&t)
+	}
+	r.resolve(s.pair, verdict)
+}
+
+// wasOvertaken reports a suspect that got a later message while its own went to a later receive. Either alone may be a
+// coincidence, since programs send the same data again.
+func (r *Receiver) wasOvertaken(s *suspect, later []*suspect) bool {
+	early := slices.IndexFunc(later, func(other *suspect) bool { return other.wentTo(s) })
+	if early < 0 {
+		return false
+	}
+	late := slices.IndexFunc(later, s.wentTo)
+	if late < 0 {
+		return false
+	}
+	due, got := s.send.Value.op, later[early].send.Value.op
+	r.rules.Overtaking(s.receive.Value.op, due, got, due.Send, got.Send, later[late].receive.Value.op.Recv)
+	s.swapSends(later[early])
+	return true
+}

@@ -1,0 +1,250 @@
+package rma
+
+import (
+	"slices"
+
+	"github.com/verbatim-hpc/verbatim/analyze/internal/linearize"
+	"github.com/verbatim-hpc/verbatim/internal/arith"
+	"github.com/verbatim-hpc/verbatim/internal/datatype"
+	"github.com/verbatim-hpc/verbatim/internal/op"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// Atomics is accesses that take effect one at a time on each element of a range, in an order that is not known.
+type Atomics struct {
+	Members []Member          // one for each operation of the history
+	Element *datatype.Element // nil if the accesses only replace and read
+	// Promised is set if the standard makes the accesses atomic with respect to each other.
+	Promised bool
+	// History is that of the element that was checked last.
+	History linearize.History
+
+	operator schema.Operator // of the last write
+	mixed    bool            // its writes have several operators
+	// These have the range's bytes for each member, or nil.
+	operands, compares, results [][]byte
+	// The element in hand has a size and an offset. Its values are numbered if it is wider than a word.
+	size, offset int64
+	values       []string
+	numbers      map[string]uint64
+}
+
+const maxChains = 1 << 13
+
+// newAtomics returns nil, and why, if the accesses cannot be put in order.
+func (h *History) newAtomics(members []Member) (*Atomics, op.Verdict) {
+	// A chain is an origin's accesses for as long as each is ordered after the last.
+	type chain struct {
+		last   *Access
+		number int
+	}
+	s := &Atomics{size: h.Size, Promised: true}
+	chains, chainCount, sameClock := map[*op.Process]chain{}, 0, true
+	for _, m := range members {
+		if m.Is(op.OwnBuffer|op.Unknown) || m.Carried != nil {
+			continue
+		}
+		own := chains[m.Process]
+		if own.last == nil || !own.last.IsOrderedBefore(m.Access) && !own.last.Precedes(m.Access) {
+			own.number, chainCount = chainCount, chainCount+1
+		}
+		chains[m.Process], sameClock = chain{m.Access, own.number}, sameClock && m.Began.Clock.Equal(members[0].Began.Clock)
+		if verdict := s.add(h, m, own.number); verdict != op.Checked {
+			return nil, verdict
+		}
+	}
+	if chainCount > maxChains {
+		return nil, op.SearchBound
+	}
+	s.History.Apply, s.History.Commutes = s.apply, s.Promised && !s.mixed && arith.Commutes(s.Element, s.operator)
+	s.Promised = s.Promised || chainCount == 1
+	if !sameClock || chainCount > len(chains) {
+		s.History.Before = func(i, j int) bool { return s.Members[i].Precedes(s.Members[j].Access) }
+	}
+	return s, op.Checked
+}
+
+// add returns why it cannot add a member, or Checked.
+func (s *Atomics) add(h *History, m Member, chain int) op.Verdict {
+	if m.Is(op.Atomic) {
+		if !h.HoldsElements(m) || s.Element != nil && s.Element != m.Element() {
+			return op.NoArithmetic
+		}
+		s.Element, s.size = m.Element(), m.Element().Size
+	}
+	operand, result, compare := h.Gather(m, m.Operand()), h.Gather(m, m.Result()), []byte(nil)
+	if m.Compare != nil {
+		compare = h.Gather(m, m.Compare.Bytes())
+	}
+	if m.Is(op.Writes) && operand == nil || m.Compare != nil && compare == nil {
+		return m.whyNoBytes()
+	}
+	if m.Is(op.Reads) && result == nil {
+		m.Note(m.whyNoBytes())
+	}
+	if m.Is(op.Writes) && m.Operator != s.operator {
+		if !m.Overwrites() && compare == nil && !arith.Reproducible(s.Element, m.Operator) {
+			return op.NoArithmetic
+		}
+		s.mixed, s.operator = s.mixed || s.operator != schema.OperatorNone, m.Operator
+	}
+	s.Promised = s.Promised && m.Is(op.Atomic) && (!s.mixed || h.Semantics().WordAtomics)
+	s.Members, s.operands, s.compares, s.results = append(s.Members, m), append(s.operands, operand), append(s.compares, compare), append(s.results, result)
+	s.History.Ops = append(s.History.Ops, linearize.Op{Chain: chain, Fetches: result != nil, Overwrites: m.Overwrites()})
+	return op.Checked
+}
+
+// number returns the number for the element in hand of some bytes of the range.
+func (s *Atomics) number(value []byte) uint64 { return s.numberOf(value[s.offset : s.offset+s.size]) }
+
+func (s *Atomics) numberOf(element []byte) uint64 {
+	if s.size <= op.WordSize {
+		return arith.Unsigned(element)
+	}
+	number, known := s.numbers[string(element)]
+	if !known {
+		number, s.values = uint64(len(s.values)), append(s.values, string(element))
+		s.numbers[string(element)] = number
+	}
+	return number
+}
+
+// Bytes returns the value that a number of the history stands for.
+func (s *Atomics) Bytes(number uint64) []byte {
+	if s.size > op.WordSize {
+		return []byte(s.values[number])
+	}
+	value := make([]byte, s.size)
+	arith.PutUnsigned(value, number)
+	return value
+}
+
+func (s *Atomics) apply(i int, found uint64) uint64 {
+	m := s.Members[i]
+	switch {
+	case s.operands[i] == nil, s.compares[i] != nil && s.number(s.compares[i]) != found:
+		return found
+	case s.History.Ops[i].Overwrites || s.compares[i] != nil:
+		return s.number(s.operands[i])
+	case m.Operator == schema.OperatorSum && s.History.Commutes:
+		unusedBits := 64 - 8*s.size
+		return (found + s.number(s.operands[i])) << unusedBits >> unusedBits
+	}
+	fold := arith.Fold{Element: s.Element, Operator: m.Operator, Terms: [][]byte{s.Bytes(found), s.operands[i][s.offset:]}}
+	return s.numberOf(fold.Result())
+}
+
+// prepare makes the history that of the element at an offset. Initial and final may be nil.
+func (s *Atomics) prepare(offset int64, initial, final []byte) *linearize.History {
+	s.offset = offset
+	if s.size > op.WordSize {
+		zero := string(make([]byte, s.size))
+		s.values, s.numbers = []string{zero}, map[string]uint64{zero: 0}
+	}
+	h := &s.History
+	h.Initial, h.Final = s.value(initial), s.value(final)
+	// A sum only grows if it cannot wrap, which a total far below the top rules out.
+	reach, isSum := float64(h.Initial.Bits), h.Commutes && s.size <= op.WordSize && s.operator == schema.OperatorSum
+	for i := range h.Ops {
+		if h.Ops[i].Fetches {
+			h.Ops[i].Old = s.number(s.results[i])
+		}
+		if isSum && s.operands[i] != nil {
+			reach += float64(s.number(s.operands[i]))
+		}
+	}
+	h.Grows = isSum && h.Initial.Known && reach < float64(uint64(1)<<(8*s.size-1))
+	return h
+}
+
+func (s *Atomics) value(bytes []byte) linearize.Value {
+	if bytes == nil {
+		return linearize.Value{}
+	}
+	return linearize.Value{Bits: s.number(bytes), Known: true}
+}
+
+func (s *Atomics) allows(initial, final []byte) bool {
+	for offset := int64(0); offset < int64(len(final)); offset += s.size {
+		if linearize.Check(s.prepare(offset, initial, final)).Verdict == linearize.Illegal {
+			return false
+		}
+	}
+	return true
+}
+
+// linearize judges the phase by searching for an order. It returns why it could not, or Checked.
+func (h *History) linearize() op.Verdict {
+	p := h.Phase
+	s, verdict := h.newAtomics(p.Members)
+	if s == nil {
+		return verdict
+	}
+	var initial []byte
+	if h.IsKnown() && h.Allows == nil && (len(h.Fold.Terms) == 1 || arith.Commutes(h.Fold.Element, h.Fold.Operator)) {
+		initial = h.Fold.Result()
+	}
+	left, result := s.search(h.Size, initial)
+	targetMayHaveStoredFirst := func() bool { return !h.Sure || result.Steps == 0 && h.LocalStores(h.Since, p) != NoStores }
+	if result.Verdict == linearize.Illegal && initial != nil && targetMayHaveStoredFirst() {
+		initial = nil
+		left, result = s.search(h.Size, nil)
+	}
+	switch result.Verdict {
+	case linearize.Undecided:
+		return op.SearchBound
+	case linearize.Illegal:
+		return h.Rules.NoLegalOrder(h, s, result)
+	}
+	if initial != nil && p.Effects&op.Reads != 0 {
+		h.Conclude(op.Checked)
+	}
+	h.Conclude(op.Overwritten)
+	if left == nil {
+		return h.whyUnknown()
+	}
+	h.expectAfter(s, initial, left)
+	return op.Checked
+}
+
+// search checks each element's history. It returns the first result that is not legal; or else what a legal order
+// leaves, which is nil if that is not determined.
+func (s *Atomics) search(size int64, initial []byte) (left []byte, result linearize.Result) {
+	isDetermined := true
+	for offset := int64(0); offset < size; offset += s.size {
+		result = linearize.Check(s.prepare(offset, initial, nil))
+		if result.Verdict != linearize.Legal {
+			return nil, result
+		}
+		left, isDetermined = append(left, s.Bytes(result.Value.Bits)...), isDetermined && result.Value.Known
+	}
+	if !isDetermined {
+		return nil, result
+	}
+	return left, result
+}
+
+// expectAfter takes what one legal order of the phase leaves.
+func (h *History) expectAfter(s *Atomics, initial, left []byte) {
+	since := h.Since
+	h.Expect(left, s.Promised || h.Phase.Lock == op.ExclusiveLock)
+	if initial != nil {
+		h.Since = since
+	}
+	h.Prior = initial
+	writes := slices.DeleteFunc(slices.Clone(s.Members), func(m Member) bool { return !m.Is(op.Writes) })
+	if len(writes) == 0 {
+		return
+	}
+	// A fetch vouches for the writes before it, so only the last is left to a snapshot.
+	for i, m := range writes {
+		if !m.Is(op.Reads) || i == len(writes)-1 {
+			h.unverified = append(h.unverified, m)
+		}
+	}
+	h.Authors = append([]Member{{}}, writes...)
+	// Without the first value, it is not known which posted updates a fetch had seen.
+	if !s.History.Commutes || initial == nil {
+		h.Allows = func(value []byte) bool { return s.allows(initial, value) }
+	}
+}

@@ -1,0 +1,138 @@
+package rma
+
+import (
+	"bytes"
+	"math"
+	"slices"
+
+	"github.com/verbatim-hpc/verbatim/analyze/internal/shadow"
+	"github.com/verbatim-hpc/verbatim/internal/op"
+)
+
+// LocalStores is how free a target was to store into a range unseen, without that being a race.
+type LocalStores int
+
+// The degrees of freedom.
+const (
+	// NoStores means that any store would have been a race.
+	NoStores LocalStores = iota
+	// StoresAfterPolling means that it ran its own code while passive-target writes were landing, so that it may have
+	// seen one and overwritten it.
+	StoresAfterPolling
+	// AnyStores means that it locked or synchronised its memory meanwhile, or that the order is not known.
+	AnyStores
+)
+
+// HoldsLock reports whether the target held a lock on itself that excludes accesses under the given one.
+func (t *Target) HoldsLock(from, until op.Position, theirs op.Lock) bool {
+	return theirs != op.NoLock && t.IntervalsIn(from, until).Any(func(interval *op.Interval) bool {
+		return interval.Lock == op.ExclusiveLock || interval.Lock == op.SharedLock && theirs == op.ExclusiveLock
+	})
+}
+
+// LocalStores covers the time from the start of one phase to the end of another.
+func (h *History) LocalStores(first, last *Phase) LocalStores {
+	from, until, lock, polling := first.From, last.Until, max(first.Lock, last.Lock), h.Semantics().TargetPolls
+	switch {
+	case h.HasUnseenWrites():
+		return AnyStores
+	case polling == op.PollsNever, polling == op.PollsUnderLock && lock == op.NoLock:
+		return NoStores
+	}
+	intervals, threaded := h.IntervalsIn(from, until), h.isThreaded(from)
+	acquired, mayHaveWaited := h.Hints.Noticed(h.Process.Rank, from, until-1)
+	switch {
+	case h.Region.Window.Kernels && !mayHaveWaited:
+		return StoresAfterPolling
+	case len(intervals) == 0 && polling != op.PollsUnderLock && !threaded:
+		return NoStores
+	case mayHaveWaited || h.HoldsLock(from, until, lock) || intervals.Any(func(interval *op.Interval) bool { return interval.Publishes }):
+		return AnyStores
+	}
+	switch polling {
+	case op.PollsFreely:
+		acquired = intervals.RanFreely(h.Began(first))
+	case op.PollsFlags:
+		acquired = acquired && (intervals.Any(func(interval *op.Interval) bool { return interval.AfterOwnRead }) || h.mayHaveBeenTold(first, last))
+	default:
+		acquired = acquired || intervals.EndAfter(h.Began(first))
+	}
+	if acquired || threaded {
+		return StoresAfterPolling
+	}
+	return NoStores
+}
+
+// Began returns the earliest time, by the target's clock, at which a phase can have begun.
+func (h *History) Began(p *Phase) int64 {
+	began := int64(math.MaxInt64)
+	for _, m := range p.Members {
+		began = min(began, h.earliestStart(m.Access))
+	}
+	return began
+}
+
+// Two hosts' clocks run at rates that differ by less than one part in so many.
+const clockRateTolerance = 100
+
+// earliestStart is by the target's clock. Another host's times do not compare with it, but its durations do: the origin
+// left the last barrier after the target had entered that.
+func (h *History) earliestStart(a *Access) int64 {
+	if a.Carried != nil {
+		return a.Carried.began
+	}
+	if a.Process.SharesClock(h.Process) {
+		return a.Time
+	}
+	barrier := a.Began.Clock.Floor()
+	beforeBarrier := h.View.Before(barrier)
+	if barrier == 0 || beforeBarrier == nil {
+		return 0
+	}
+	return beforeBarrier.Call.Time + a.SinceBarrier - a.SinceBarrier/clockRateTolerance
+}
+
+func (h *History) isThreaded(from op.Position) bool {
+	at := h.Region.IndexFrom(from)
+	return at < len(h.Region.Snapshots) && h.Region.Snapshots[at].Contested
+}
+
+// mayHaveBeenTold reports whether the target may have read, in another's memory, that an access had been made.
+func (h *History) mayHaveBeenTold(first, last *Phase) bool {
+	members, told := h.MembersOf(first, last), h.StampAt(last.Until-1)
+	return len(members) > MaxRivals || slices.ContainsFunc(members, func(m Member) bool {
+		made := m.Began
+		made.Position++
+		return h.Hints.Plausible(made, told)
+	})
+}
+
+// MayHaveSignalled reports whether the target did anything since the value was last sure, besides taking part in the
+// accesses, that could have told the origins that it had reset the range.
+func (h *History) MayHaveSignalled() bool {
+	if h.Semantics().TargetPolls == op.PollsFreely || h.Region.Window.Kernels {
+		return true
+	}
+	writes := 0
+	for _, interval := range h.IntervalsIn(h.Since.From, h.Phase.Until) {
+		writes += interval.Writes
+	}
+	for _, m := range h.MembersOf(h.Since, h.Phase) {
+		if m.Carried != nil {
+			writes -= m.Carried.byTarget
+		} else if m.Process == h.Process {
+			writes--
+		}
+	}
+	return writes > 0
+}
+
+// ChangedOutsideCalls reports whether the range may have changed, since its value was last sure and up to a snapshot,
+// while its target ran its own code.
+func (h *History) ChangedOutsideCalls(until *shadow.Snapshot) bool {
+	return !h.View.Changes(h.Since.From, until.At, 1<<10, func(s *shadow.Snapshot) bool {
+		previous := h.View.Before(s.At - 1)
+		before := h.View.Read(previous)
+		return previous != nil && (h.IsUnattended(h.Region, previous, s) || before != nil && bytes.Equal(before, h.View.Read(s)))
+	})
+}

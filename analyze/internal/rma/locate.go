@@ -1,0 +1,73 @@
+package rma
+
+import (
+	"slices"
+
+	"github.com/verbatim-hpc/verbatim/analyze/internal/shadow"
+	"github.com/verbatim-hpc/verbatim/internal/op"
+)
+
+func (a *Access) lay(layout op.Segment) { a.Layout, a.Bounds = layout, layout.Bounds() }
+
+// place works out which of the target's bytes an access touches, as far as the memory that is exposed by now tells.
+// It returns the access's window, or nil if nothing can be told.
+func (t *Target) place(a *Access) *window {
+	w := t.windows[a.Window.Scope]
+	if w == nil || w.Window == nil || a.Target.Type == nil {
+		return nil
+	}
+	layout := a.Target
+	layout.Address *= w.Unit
+	if !w.Dynamic && len(w.regions) > 0 {
+		layout.Address += w.regions[0].Start
+	}
+	a.lay(layout)
+	a.Region = nil
+	if a.Bounds.Size() == 0 {
+		a.located = true
+		return w
+	}
+	for _, region := range slices.Backward(w.regions) {
+		if a.mayReach(region) && region.Contains(a.Bounds) && (a.Target.Address >= 0 || w.Dynamic) {
+			// A dynamic window may yet get other memory at these addresses.
+			a.Region, a.located = region, !w.Dynamic
+			break
+		}
+	}
+	return w
+}
+
+func (a *Access) mayReach(region *shadow.Region) bool {
+	return region.Died > a.From && region.Born <= a.Until
+}
+
+// locate is place for an access that is about to be judged, and so must be in exposed memory by now.
+func (t *Target) locate(a *Access) {
+	w := t.place(a)
+	a.located = true
+	switch {
+	case a.Region != nil || w != nil && a.Bounds.Size() == 0:
+		return
+	case a.Semantics.Nested && a.Target.Type != nil:
+		a.Note(op.LibrarysOwn)
+		return
+	case w == nil:
+		a.Note(op.UnknownType)
+	case w.Dynamic && w.holdsBothEnds(a):
+		a.Note(op.TooIntricate)
+	case w.Dynamic || len(w.regions) == 0:
+		t.Rules.Outside(t, a, op.Span{})
+	default:
+		t.Rules.Outside(t, a, w.regions[0].Span)
+	}
+	if a.Is(op.Writes) {
+		t.spoilMemory(a.From, a.Until)
+	}
+}
+
+func (w *window) holdsBothEnds(a *Access) bool {
+	holds := func(address int64) bool {
+		return slices.ContainsFunc(w.regions, func(r *shadow.Region) bool { return a.mayReach(r) && r.Start <= address && address < r.End })
+	}
+	return holds(a.Bounds.Start) && holds(a.Bounds.End-1)
+}

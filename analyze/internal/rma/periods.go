@@ -1,0 +1,50 @@
+package rma
+
+import (
+	"slices"
+
+	"github.com/verbatim-hpc/verbatim/internal/op"
+)
+
+// period is accesses whose target knew all earlier ones to be complete before any of them began.
+type period struct {
+	// ranges has the one with the earliest access first, since a fault explains what follows it.
+	ranges []*Range
+	// Snapshots show other periods' work before from, and after until.
+	from, until op.Position
+}
+
+// periodsOf cuts accesses into ranges. They are one period, unless the same addresses were used in another way at
+// another time: by atomics of another width, or as memory that has been freed.
+func periodsOf(accesses []*Access) []period {
+	whole := period{rangesOf(accesses), 0, op.Never}
+	splitsAWord := slices.ContainsFunc(whole.ranges, (*Range).splitsAWord)
+	if !splitsAWord && !slices.ContainsFunc(whole.ranges, (*Range).spansRegions) {
+		return []period{whole}
+	}
+	earliest := make([]op.Position, len(accesses)+1)
+	earliest[len(accesses)] = op.Never
+	for i, a := range slices.Backward(accesses) {
+		earliest[i] = min(earliest[i+1], a.From)
+	}
+	var periods []period
+	first, latest, freed := 0, op.Position(0), op.Never
+	for i, a := range accesses {
+		latest, freed = max(latest, a.Until), min(freed, a.Region.Died)
+		if next := earliest[i+1]; latest <= next && (splitsAWord || freed <= next) {
+			periods = append(periods, period{rangesOf(accesses[first : i+1]), earliest[first], next})
+			first, freed = i+1, op.Never
+		}
+	}
+	return periods
+}
+
+func (r *Range) splitsAWord() bool {
+	return slices.ContainsFunc(r.Members, func(m Member) bool {
+		return m.Is(op.Atomic) && m.Ready && m.Element() != nil && !r.HoldsElements(m)
+	})
+}
+
+func (r *Range) spansRegions() bool {
+	return slices.ContainsFunc(r.Members, func(m Member) bool { return m.Region != r.Members[0].Region })
+}

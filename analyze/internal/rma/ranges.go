@@ -1,0 +1,233 @@
+package rma
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/verbatim-hpc/verbatim/analyze/internal/shadow"
+	"github.com/verbatim-hpc/verbatim/internal/datatype"
+	"github.com/verbatim-hpc/verbatim/internal/op"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// MaxRuns is the most that a datatype may have. One with more counts as covering all that lies between its ends.
+const MaxRuns = 1 << 22
+
+// Range is the bytes that exactly one set of accesses touches. They need not be adjacent.
+type Range struct {
+	Pieces  []shadow.Piece // by address
+	Size    int64
+	Members []Member // in the order of the log
+
+	footprints []*footprint
+	offsets    [][]int64 // for each of those, as in a Member
+	isReady    bool
+	writers    *writers
+}
+
+// Member is an access's part in a range.
+type Member struct {
+	*Access
+	// Offsets has where each piece starts among the access's packed bytes.
+	Offsets []int64
+}
+
+// footprint is memory that several accesses touch alike, so that repeats cost no more to cut than one.
+type footprint struct {
+	accesses []*Access
+	// hash tells it from the others, and so does the sum for a set of them.
+	hash uint64
+	runs int
+}
+
+// cursor is a run of a footprint's that the sweep is in or is coming to.
+type cursor struct {
+	*footprint
+	datatype.Run
+}
+
+// footprintKey is equal for dense layouts with the same bounds, since ranks define their types separately.
+type footprintKey struct {
+	op.Segment
+	carried *Carried
+}
+
+func keyOf(a *Access) footprintKey {
+	if a.Carried == nil && a.Layout.IsDense() {
+		return footprintKey{Segment: op.Segment{Address: a.Bounds.Start, Count: a.Bounds.Size()}}
+	}
+	return footprintKey{a.Layout, a.Carried}
+}
+
+// cursorsOf groups accesses by footprint, and returns the runs of all by address.
+func cursorsOf(accesses []*Access) (cursors []cursor) {
+	footprints, isIntricate := map[footprintKey]*footprint{}, map[*footprint]bool{}
+	var runs []datatype.Run
+	for _, a := range accesses {
+		key := keyOf(a)
+		f := footprints[key]
+		if f == nil {
+			var exact bool
+			runs, exact = a.runs(runs[:0])
+			f = &footprint{hash: schema.Fold(1, int64(len(footprints)), 0), runs: len(runs)}
+			footprints[key] = f
+			if !exact {
+				isIntricate[f] = true
+			}
+			for _, run := range runs {
+				cursors = append(cursors, cursor{f, run})
+			}
+		}
+		if isIntricate[f] {
+			a.Spoil(op.TooIntricate)
+		}
+		f.accesses = append(f.accesses, a)
+	}
+	cursors = separatePadding(cursors)
+	slices.SortFunc(cursors, func(a, b cursor) int { return cmp.Compare(a.Address, b.Address) })
+	return cursors
+}
+
+// runs returns an access's runs by address; or, if they are too many or overlap, one that spans it and is not exact.
+func (a *Access) runs(room []datatype.Run) (runs []datatype.Run, exact bool) {
+	if a.Carried != nil {
+		return append(room, a.Carried.runs...), true
+	}
+	runs, exact = a.Layout.Type.RunsInto(room, a.Layout.Address, a.Layout.Count, MaxRuns)
+	slices.SortFunc(runs, func(a, b datatype.Run) int { return cmp.Compare(a.Address, b.Address) })
+	for i := 1; exact && i < len(runs); i++ {
+		exact = runs[i-1].End() <= runs[i].Address
+	}
+	if !exact {
+		return append(room, datatype.Run{Address: a.Bounds.Start, Length: a.Bounds.Size()}), false
+	}
+	return runs, true
+}
+
+// separatePadding leaves the padding of x87 numbers out of the runs if their slots are not all aligned alike, since
+// one's padding is then another's data.
+func separatePadding(runs []cursor) []cursor {
+	first := slices.IndexFunc(runs, func(c cursor) bool { return c.Extended })
+	if !slices.ContainsFunc(runs, func(c cursor) bool { return c.Extended && (c.Address-runs[first].Address)%datatype.X87Slot != 0 }) {
+		return runs
+	}
+	var data []cursor
+	for _, c := range runs {
+		if !c.Extended {
+			data = append(data, c)
+		}
+		for at := int64(0); c.Extended && at < c.Length; at += datatype.X87Slot {
+			data = append(data, cursor{c.footprint, datatype.Run{Address: c.Address + at, Length: datatype.X87Bytes, Packed: c.Packed + at}})
+		}
+	}
+	return data
+}
+
+// rangesOf sweeps over the accesses' runs in order of address. It returns the range with the earliest access first.
+func rangesOf(accesses []*Access) (ranges []*Range) {
+	bySet := map[uint64]*Range{}
+	var active []cursor
+	for waiting, at := cursorsOf(accesses), int64(0); len(waiting)+len(active) > 0; {
+		if len(active) == 0 {
+			at = waiting[0].Address
+		}
+		for len(waiting) > 0 && waiting[0].Address == at {
+			place, _ := slices.BinarySearchFunc(active, waiting[0].hash, func(c cursor, hash uint64) int { return cmp.Compare(c.hash, hash) })
+			active, waiting = slices.Insert(active, place, waiting[0]), waiting[1:]
+		}
+		end, set := active[0].End(), uint64(0)
+		for _, c := range active {
+			end, set = min(end, c.End()), set+c.hash
+		}
+		if len(waiting) > 0 {
+			end = min(end, waiting[0].Address)
+		}
+		r := bySet[set]
+		if r == nil {
+			r = newRange(active)
+			ranges = append(ranges, r)
+			if isAllOfIt := active[0].runs == 1 && end-at == active[0].Length; !isAllOfIt {
+				bySet[set] = r
+			}
+		}
+		r.extend(op.Span{Start: at, End: end}, active)
+		at, active = end, slices.DeleteFunc(active, func(c cursor) bool { return c.End() == end })
+	}
+	for _, r := range ranges {
+		r.listMembers()
+	}
+	slices.SortFunc(ranges, func(a, b *Range) int {
+		return cmp.Or(cmp.Compare(a.Members[0].number, b.Members[0].number), cmp.Compare(a.Pieces[0].Start, b.Pieces[0].Start))
+	})
+	return ranges
+}
+
+func newRange(active []cursor) *Range {
+	r := &Range{footprints: make([]*footprint, len(active)), offsets: make([][]int64, len(active))}
+	for i, c := range active {
+		r.footprints[i] = c.footprint
+	}
+	return r
+}
+
+func (r *Range) extend(bytes op.Span, active []cursor) {
+	slot := int64(-1)
+	for i, c := range active {
+		r.offsets[i] = append(r.offsets[i], c.Packed+bytes.Start-c.Address)
+		if c.Extended {
+			slot = c.Address
+		}
+	}
+	r.Pieces, r.Size = append(r.Pieces, shadow.Piece{Span: bytes, Slot: slot}), r.Size+bytes.Size()
+}
+
+func (r *Range) listMembers() {
+	for i, f := range r.footprints {
+		r.Members = slices.Grow(r.Members, len(f.accesses))
+		for _, a := range f.accesses {
+			r.Members, r.isReady = append(r.Members, Member{a, r.offsets[i]}), r.isReady || a.Ready && !a.Is(op.OwnBuffer)
+		}
+	}
+	if len(r.footprints) > 1 {
+		slices.SortFunc(r.Members, func(a, b Member) int { return cmp.Compare(a.number, b.number) })
+	}
+}
+
+// Gather picks the range's bytes out of a member's packed bytes. It returns nil if those are missing.
+func (r *Range) Gather(m Member, packed []byte) []byte {
+	if packed == nil || m.Carried == nil && int64(len(packed)) < m.Layout.Size() {
+		return nil
+	}
+	if len(r.Pieces) == 1 && r.Pieces[0].Slot < 0 {
+		return packed[m.Offsets[0] : m.Offsets[0]+r.Size]
+	}
+	gathered := make([]byte, 0, r.Size)
+	for i, piece := range r.Pieces {
+		gathered = append(gathered, packed[m.Offsets[i]:m.Offsets[i]+piece.Size()]...)
+	}
+	return shadow.ClearPadding(r.Pieces, gathered)
+}
+
+// Scatter returns a copy of a member's packed bytes with the range's part replaced.
+func (r *Range) Scatter(m Member, packed, gathered []byte) []byte {
+	packed = slices.Clone(packed)
+	for i, piece := range r.Pieces {
+		gathered = gathered[copy(packed[m.Offsets[i]:m.Offsets[i]+piece.Size()], gathered):]
+	}
+	return packed
+}
+
+// HoldsElements reports whether the range's bytes are whole elements of a member's, in order.
+func (r *Range) HoldsElements(m Member) bool {
+	element, filled := m.Element(), int64(0)
+	if element == nil {
+		return false
+	}
+	for i, piece := range r.Pieces {
+		if m.Offsets[i]%element.Size != filled%element.Size {
+			return false
+		}
+		filled += piece.Size()
+	}
+	return filled%element.Size == 0
+}

@@ -1,0 +1,161 @@
+package rma
+
+import (
+	"bytes"
+	"cmp"
+	"slices"
+
+	"github.com/verbatim-hpc/verbatim/analyze/internal/shadow"
+	"github.com/verbatim-hpc/verbatim/internal/arith"
+	"github.com/verbatim-hpc/verbatim/internal/op"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// MaxRivals is how many writes that may have landed are compared byte by byte.
+const MaxRivals = 16
+
+// Shows compares a snapshot with what the authors were to leave. The verdict says how much of it could be compared.
+func (h *History) Shows(s *shadow.Snapshot) (verdict op.Verdict, right bool) {
+	now, last := h.View.Read(s), h.Author()
+	switch {
+	case now != nil && h.IsKnown():
+		return op.Checked, h.Fits(now)
+	case !last.Overwrites():
+		return last.whyNoBytes(), false
+	case last.sourceTrouble() == op.Checked:
+		return h.compareDigests(last, last.Send, s)
+	}
+	// A put whose source changed too soon may still have delivered what it was given.
+	if given := h.Gather(last, last.Send.Bytes()); given != nil && bytes.Equal(given, now) {
+		return op.Checked, true
+	}
+	return last.whyNoBytes(), false
+}
+
+// verify compares the writes of the phase with the target's snapshots after it.
+func (h *History) verify() {
+	p, rivalsFrom := h.Phase, h.RivalsFrom()
+	if len(h.unverified) == 0 || len(h.Authors) == 0 || len(h.others) > 0 || h.isOneOfMany() {
+		return
+	}
+	if !h.HasProgramRace() && h.Rules.LateWrite(h) {
+		return
+	}
+	var first *shadow.Snapshot
+	for s, tries := h.View.After(p.Until), 0; s != nil && tries < shadow.MaxSkipped; s, tries = h.View.After(s.At+1), tries+1 {
+		isRivalled := rivalsFrom < s.At
+		if isRivalled && h.isCostly() {
+			return
+		}
+		verdict, right := h.Shows(s)
+		if right || !verdict.Passed() && !isRivalled {
+			h.Conclude(verdict)
+			return
+		}
+		first = cmp.Or(first, s)
+		if isRivalled && !h.isWrongDespiteRivals(s) || !bytes.Equal(h.View.Read(first), h.View.Read(s)) {
+			break
+		}
+		if s.Due {
+			h.Rules.WrongWrite(h, first, s)
+			return
+		}
+	}
+	if h.SeenEarly(p.Until) != nil {
+		h.Conclude(op.Checked)
+	} else if first != nil && rivalsFrom >= first.At {
+		h.Sure = false
+	}
+}
+
+// isOneOfMany reports whether the phase has a long write that many others may overwrite before the target knows of it.
+// A snapshot is unlikely to catch that, and comparing each would cost their sum.
+func (h *History) isOneOfMany() bool {
+	far, until := h.index+MaxRivals, h.Phase.Until
+	return h.Size > schema.BlockSize && h.RivalsFrom() < until && far < len(h.phases) && h.phases[far].From < until
+}
+
+// isCostly reports whether comparing what is expected takes so long that it is done only where it must fit.
+func (h *History) isCostly() bool { return len(h.Fold.Terms) > MaxRivals || h.Allows != nil }
+
+// SeenEarly returns a snapshot that showed the phase's writes before they had to be complete, or nil.
+func (h *History) SeenEarly(until op.Position) (seen *shadow.Snapshot) {
+	if h.isCostly() {
+		return nil
+	}
+	h.View.Changes(h.Phase.From, until, MaxChangesTried/2, func(s *shadow.Snapshot) bool {
+		if verdict, right := h.Shows(s); right && verdict == op.Checked && !bytes.Equal(h.View.Read(s), h.Prior) {
+			seen = s
+		}
+		return seen == nil
+	})
+	return seen
+}
+
+// Rivals returns the values that later phases may have written by a position, and whether they could all be listed.
+func (h *History) Rivals(until op.Position) (values [][]byte, listed bool) {
+	return h.appendLaterValues(nil, 0, until)
+}
+
+// Writes is like Rivals for all phases, between two positions.
+func (h *History) Writes(from, until op.Position) (values [][]byte, listed bool) {
+	values, listed = h.appendLaterValues(nil, from, until)
+	// Earlier phases end no later than their neighbours.
+	for previous := h.index; listed && previous >= 0 && h.phases[previous].Until > from; previous-- {
+		if h.index-previous > 4*MaxRivals {
+			return nil, false
+		}
+		values, listed = h.appendValues(values, &h.phases[previous], from, until)
+	}
+	return values, listed
+}
+
+func (h *History) appendLaterValues(values [][]byte, from, until op.Position) (_ [][]byte, listed bool) {
+	listed = until <= h.end
+	// Later phases begin no earlier than their neighbours.
+	for next := h.Phase.nextWriter; listed && next < len(h.phases) && h.phases[next].From < until; next = h.phases[next].nextWriter {
+		values, listed = h.appendValues(values, &h.phases[next], from, until)
+	}
+	return values, listed
+}
+
+func (h *History) appendValues(values [][]byte, p *Phase, from, until op.Position) (_ [][]byte, listed bool) {
+	for _, m := range p.Members {
+		if !m.Is(op.Writes) || m.From >= until || m.Until <= from {
+			continue
+		}
+		value := h.Gather(m, m.Operand())
+		if value == nil || !m.Overwrites() || len(values) == MaxRivals {
+			return nil, false
+		}
+		values = append(values, value)
+	}
+	return values, true
+}
+
+// HasForeignByte reports whether a value has a byte that none of the others has at that place.
+func HasForeignByte(value []byte, others [][]byte) bool {
+	if slices.ContainsFunc(others, func(other []byte) bool { return bytes.Equal(other, value) }) {
+		return false
+	}
+	for at, b := range value {
+		if !slices.ContainsFunc(others, func(other []byte) bool { return other[at] == b }) {
+			return true
+		}
+	}
+	return false
+}
+
+// isWrongDespiteRivals reports whether a snapshot is wrong even if later writes had begun to land.
+func (h *History) isWrongDespiteRivals(s *shadow.Snapshot) bool {
+	values, listed := h.Rivals(s.At)
+	now, hasOneValue := h.View.Read(s), len(h.Fold.Terms) == 1 || arith.Commutes(h.Fold.Element, h.Fold.Operator)
+	return listed && now != nil && h.IsKnown() && hasOneValue && HasForeignByte(now, append(values, h.Fold.Result()))
+}
+
+// Sends reports whether one of a phase's first few accesses sends the value.
+func (h *History) Sends(p *Phase, value []byte) bool {
+	return slices.ContainsFunc(p.Members[:min(len(p.Members), MaxChangesTried)], func(m Member) bool {
+		return m.Is(op.Writes) && bytes.Equal(h.Gather(m, m.Operand()), value)
+	})
+}

@@ -1,0 +1,81 @@
+package rules
+
+import (
+	"bytes"
+	"cmp"
+
+	"github.com/verbatim-hpc/verbatim/analyze/internal/explain"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/ledger"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/rma"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/shadow"
+	"github.com/verbatim-hpc/verbatim/internal/op"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// WrongRead implements rma.Rules.
+func (p Pass) WrongRead(h *rma.History, m rma.Member, got []byte) {
+	switch {
+	case !h.Sure:
+		m.Note(op.NoSnapshot)
+	case p.readRacesWithStore(h, m, got):
+		m.Note(op.Erroneous)
+	case !explain.IsUndone(h, got) && explain.LegalStoreFits(h, m, got):
+		m.Note(op.TargetStores)
+	case m.Faulted || p.OverlapsItself(m.Recv):
+	case p.blameProgramRace(h, got):
+		m.Note(op.Erroneous)
+	case h.WritesLate && len(h.Authors) == 0:
+		m.Note(op.Aftermath)
+	case len(h.Authors) > 0 && p.blameWrite(h, m, got):
+	default:
+		p.blameRead(h, m)
+	}
+}
+
+// blameWrite reports the range's last write if a read shows that to have gone wrong, and returns whether it did.
+func (p Pass) blameWrite(h *rma.History, reader rma.Member, got []byte) bool {
+	w, author := &wrongTarget{History: h, got: got}, h.Author()
+	w.verdict, w.wrong = h.Judge(got)
+	var finding *ledger.Finding
+	// A read that left its buffer alone returned nothing, whatever is in there.
+	if returnedNothing := reader.Recv.Marked(schema.MarkLate) != nil && reader.Recv.IsUntouched(); bytes.Equal(got, h.Prior) && !returnedNothing {
+		finding = cmp.Or(overtakenByRead(author, reader), notFoundByRead(h, reader))
+	}
+	finding = cmp.Or(finding, w.swappedOperands(), w.miscomputed())
+	if finding == nil {
+		return false
+	}
+	finding.Lines = []op.Line{author.Summary(), reader.Line("seen by " + reader.Operation.Name)}
+	finding.Values = valuesInTarget(h, author, got, w.wrong)
+	p.reportAccess(author.Access, finding)
+	h.Conclude(op.Checked)
+	h.Expect(got, false)
+	return true
+}
+
+func (p Pass) blameRead(h *rma.History, m rma.Member) {
+	got, result := m.Result(), explain.End{Buffer: m.Recv}
+	want := h.Scatter(m, got, h.Fold.Result())
+	finding := orUnexplained(cmp.Or(resultArrivedLate(result, want), misplacedRead(h, m, want)), result, want, got, nil)
+	switch {
+	case finding.Kind != kindCorrupt || finding.Cause != ledger.Library:
+	case explain.RacingStoreFits(h, m):
+		finding.Blur("the target changed outside any call, so a store of its own would explain it too")
+	default:
+		finding.Explanation = "it returned junk, not what the target held: " + finding.Explanation
+	}
+	finding.Values, finding.Lines = explain.Show(m.Layout.Type, 0, want, got), m.Story()
+	p.reportAccess(m.Access, finding)
+}
+
+// WrongReadDigest implements rma.Rules.
+func (p Pass) WrongReadDigest(h *rma.History, m rma.Member, s *shadow.Snapshot) op.Verdict {
+	showsWhatWasRead := s.At <= min(h.Phase.Until, h.RivalsFrom()) && h.Size == m.Layout.Size()
+	if !showsWhatWasRead || explain.MayHaveFlickered(h) || !explain.IsSteady(h, func(other *shadow.Snapshot) bool { return other == s }) {
+		return op.TargetStores
+	}
+	finding := corrupt(explain.End{Buffer: m.Recv}, nil, nil, nil)
+	finding.Lines = m.Story()
+	p.reportAccess(m.Access, finding)
+	return op.Checked
+}

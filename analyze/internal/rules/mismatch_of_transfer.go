@@ -1,0 +1,73 @@
+package rules
+
+import (
+	"github.com/verbatim-hpc/verbatim/analyze/internal/explain"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/ledger"
+	"github.com/verbatim-hpc/verbatim/internal/op"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// ofTransfer has what may be wrong with a destination, the most exact evidence first.
+var ofTransfer = []func(*explain.Transfer) *ledger.Finding{
+	wrongLength, arrivedLate, staleSource, sourceReadLate, lostOffset, otherPayload, shifted,
+}
+
+// CheckTransfer compares a source with its destination, and reports it if they differ.
+func (p Pass) CheckTransfer(t *explain.Transfer) op.Verdict {
+	verdict, wrong := t.Compare()
+	if wrong {
+		p.WrongTransfer(t)
+	}
+	return verdict
+}
+
+// WrongTransfer reports one that Compare found wrong.
+func (p Pass) WrongTransfer(t *explain.Transfer) {
+	if t.To.Op.Faulted || p.OverlapsItself(t.To.Buffer) {
+		return
+	}
+	var finding *ledger.Finding
+	for i := 0; finding == nil && i < len(ofTransfer); i++ {
+		finding = ofTransfer[i](t)
+	}
+	want, got := t.From.Bytes(), t.To.Bytes()
+	finding = orUnexplained(finding, t.To, want, got, t.From.Content().Of(t.From.Index))
+	if finding.Rule == wrongData.Name && t.To.Op.Operator != schema.OperatorNone {
+		finding.Rule = wrongResult.Name
+	}
+	if want != nil && got != nil {
+		finding.Values = explain.Show(t.To.Layout().Type, 0, want, got)
+	}
+	finding.Source, finding.Destination, finding.Lines = t.From.Extent(), t.To.Extent(), t.To.Op.Story()
+	if t.From.Op != t.To.Op {
+		finding.Lines = storyOf(t.From.Op, t.To.Op)
+	}
+	finding.Doubt(t.From.Buffer)
+	p.Report(t.To.Op, finding)
+}
+
+// orUnexplained returns the finding of a hypothesis, unless there is none, or it rests on a few common bytes that the
+// program may just as well have written.
+func orUnexplained(hypothesis *ledger.Finding, to explain.End, want, got []byte, sent []schema.Snapshot) *ledger.Finding {
+	mayBeChance := got != nil && len(got) == len(want) && !explain.Distinctive(got)
+	if hypothesis != nil && (!mayBeChance || hypothesis.Rule == earlyCompletion.Name) {
+		return hypothesis
+	}
+	if plain := corrupt(to, want, got, sent); hypothesis == nil || plain.Cause != ledger.Library {
+		return plain
+	}
+	return hypothesis
+}
+
+// withCause leaves the library as the cause of a finding only if the wrong bytes appeared inside a call.
+func withCause(finding *ledger.Finding, appeared explain.Appearance) *ledger.Finding {
+	switch appeared.When {
+	case explain.InWindow:
+		finding.Blur("the buffer lies in a window, so another rank may have written them")
+	case explain.Unwatched:
+		finding.Blur("they appeared outside any call that was watched, so the program may have written them")
+	case explain.Overwritten:
+		return overwrittenDestination(appeared)
+	}
+	return finding
+}

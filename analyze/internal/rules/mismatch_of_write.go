@@ -1,0 +1,232 @@
+package rules
+
+import (
+	"bytes"
+	"cmp"
+
+	"github.com/verbatim-hpc/verbatim/analyze/internal/explain"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/ledger"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/rma"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/shadow"
+	"github.com/verbatim-hpc/verbatim/internal/arith"
+	"github.com/verbatim-hpc/verbatim/internal/op"
+)
+
+// wrongTarget is a range that is not as its writes were to leave it.
+type wrongTarget struct {
+	*rma.History
+	first  *shadow.Snapshot // after the writes
+	got    []byte           // nil if it was not kept
+	stores rma.LocalStores
+	// verdict and wrong are as History.Judge gives them.
+	verdict arith.Verdict
+	wrong   []int64
+}
+
+// WrongWrite implements rma.Rules.
+func (p Pass) WrongWrite(h *rma.History, first, due *shadow.Snapshot) {
+	w := &wrongTarget{History: h, first: first, got: h.View.Read(due)}
+	if w.isComparable() {
+		w.verdict, w.wrong = h.Judge(w.got)
+	}
+	w.stores = w.localStores()
+	finding, verdict := w.diagnose()
+	if finding != nil && p.blameProgramRace(h, w.got) {
+		return
+	}
+	if finding != nil {
+		author := h.Author()
+		if finding.Rule != race.Name {
+			author = w.blamed()
+		}
+		if author.Refused {
+			finding = changedAlthoughRefused()
+		}
+		finding.Lines = []op.Line{author.Summary(), due.Call.SeenAt()}
+		if w.isComparable() {
+			finding.Values = valuesInTarget(h, author, w.got, w.wrong)
+		}
+		for _, m := range h.Authors {
+			if m.Access != nil {
+				finding.Doubt(m.Send)
+			}
+		}
+		p.reportAccess(author.Access, finding)
+	}
+	h.Conclude(verdict)
+	h.Expect(w.got, false)
+}
+
+func (w *wrongTarget) isComparable() bool { return w.got != nil && w.IsKnown() }
+
+// localStores returns how free the target was to leave just what it holds.
+func (w *wrongTarget) localStores() rma.LocalStores {
+	ranOnBeforeSnapshot := w.first.At != w.Phase.Until || !w.first.AtExit && w.Semantics().TargetPolls == op.PollsFreely
+	switch stores := w.LocalStores(w.Since, w.Phase); {
+	case ranOnBeforeSnapshot:
+		return rma.AnyStores
+	case stores == rma.StoresAfterPolling && !explain.PollingTargetFits(w.History, w.first, w.got):
+		return rma.NoStores
+	case stores == rma.NoStores && explain.MayHaveBeenReset(w.History, w.Phase, w.got):
+		return rma.StoresAfterPolling
+	default:
+		return stores
+	}
+}
+
+// firstWrongByte returns its offset in the range.
+func (w *wrongTarget) firstWrongByte() int {
+	if !w.isComparable() {
+		return 0
+	}
+	from := 0
+	if len(w.wrong) > 0 {
+		from = int(w.wrong[0])
+	}
+	return min(from+op.FirstDifference(w.Fold.Result()[from:], w.got[from:]), len(w.got)-1)
+}
+
+// blamed returns the author whose operand a mistake concerns, or else the last.
+func (w *wrongTarget) blamed() rma.Member {
+	hasTermEach := len(w.Authors) > 2 && len(w.Fold.Terms) == len(w.Authors) && w.Allows == nil
+	if hasTermEach && w.got != nil {
+		if mistake := w.Fold.Explain(w.got, w.wrong); mistake != nil && mistake.Term > 0 && w.Authors[mistake.Term].Access != nil {
+			return w.Authors[mistake.Term]
+		}
+	}
+	return w.Author()
+}
+
+func valuesInTarget(h *rma.History, author rma.Member, got []byte, wrong []int64) (values ledger.Values) {
+	switch want, operand := h.Fold.Result(), author.Operand(); {
+	case author.Carried != nil && len(wrong) > 0:
+		values = explain.ShowAt(author.Layout.Type, 0, want, got, wrong[0])
+	case operand == nil:
+	case len(wrong) > 0 && len(h.Pieces) == 1:
+		values = explain.ShowAt(author.Layout.Type, author.Offsets[0], want, got, wrong[0])
+	default:
+		values = explain.Show(author.Layout.Type, 0, h.Scatter(author, operand, want), h.Scatter(author, operand, got))
+	}
+	values.InTarget = true
+	return values
+}
+
+// diagnose returns the finding, or nil with the reason why the mismatch proves nothing.
+func (w *wrongTarget) diagnose() (*ledger.Finding, op.Verdict) {
+	h, author := w.History, w.Author()
+	switch {
+	case !w.Sure:
+		return nil, op.NoSnapshot
+	case w.Blind:
+		return nil, op.NoOrder
+	case w.got == nil && w.Size != author.Layout.Size():
+		return nil, op.NoBytes
+	}
+	changed, insideCall := explain.LastChange(h, w.Since.From, w.first, w.firstWrongByte())
+	storeIsARace := w.stores == rma.NoStores && w.ShowsAllOrder()
+	if seen := w.SeenEarly(w.first.At); seen != nil && !insideCall {
+		if !storeIsARace {
+			return nil, op.Checked
+		}
+		// An earlier write that lands late overwrites it just as a store would.
+		if !explain.Reordered(h, w.got) {
+			return raceWithStore(h, "its data was there at "+seen.Call.String()+", and was overwritten before it had to be complete"), op.Erroneous
+		}
+	}
+	if explain.BuiltOnAStore(h, w.first, w.got) {
+		if !storeIsARace {
+			return nil, op.TargetStores
+		}
+		return raceWithStore(h, "the operation was applied to a value that the target stored while it was under way"), op.Erroneous
+	}
+	// An update carries forward whatever it finds, so an earlier change can be to blame too.
+	insideCall = insideCall && (author.Overwrites() || !w.ChangedOutsideCalls(w.first))
+	changedOutside := changed != nil && !insideCall
+	// A small number that the target stored is too easily found somewhere near the source.
+	mayBeChance := changedOutside && w.got != nil && !explain.Distinctive(w.got)
+	if finding := w.hypothesis(); finding != nil && (finding.Rule != offsetLoss.Name || !mayBeChance) {
+		return finding, op.Checked
+	}
+	if w.stores != rma.NoStores && !insideCall && !w.isUnlikeAReset() {
+		return nil, op.TargetStores
+	}
+	return w.unexplained(changed == nil, changedOutside)
+}
+
+// isUnlikeAReset reports whether several updates left a value that a polling target's reset would not.
+func (w *wrongTarget) isUnlikeAReset() bool {
+	return w.stores == rma.StoresAfterPolling && w.Updates() > 1 && !bytes.Equal(w.got, w.Prior) && !w.MayHaveSignalled()
+}
+
+// hypothesis returns the fault that fits exactly, or nil. Where the target may have stored, only what no store is likely
+// to imitate counts.
+func (w *wrongTarget) hypothesis() *ledger.Finding {
+	if w.Region.Shared {
+		return nil // the origin itself may have stored there, whatever it had sent
+	}
+	if finding := w.arrivedLate(); finding != nil {
+		return finding
+	}
+	if !w.isComparable() {
+		return w.misplacedByDigest()
+	}
+	if finding := w.reordered(); finding != nil {
+		return finding
+	}
+	if w.Updates() <= 1 && w.Allows == nil {
+		if finding := w.hypothesisForOneWrite(); finding != nil {
+			return finding
+		}
+	}
+	return w.miscomputed()
+}
+
+func (w *wrongTarget) hypothesisForOneWrite() *ledger.Finding {
+	if finding := w.sourceReadLate(); finding != nil {
+		// A program that gets the data back into its source makes a misplaced write look the same.
+		return cmp.Or(w.misplaced(), finding)
+	}
+	for _, try := range []func() *ledger.Finding{w.swappedOperands, w.lateAsBefore, w.misplaced, w.changedLater} {
+		if finding := try(); finding != nil {
+			return finding
+		}
+	}
+	return nil
+}
+
+// unexplained is for a mismatch that no hypothesis fits and no legal store explains.
+func (w *wrongTarget) unexplained(unchanged, changedOutside bool) (*ledger.Finding, op.Verdict) {
+	h := w.History
+	var finding *ledger.Finding
+	switch {
+	case w.Updates() > 1 && !unchanged:
+		finding = lostUpdate(h)
+	case unchanged && (w.got == nil || w.Prior == nil || bytes.Equal(w.got, w.Prior)):
+		finding = neverArrived()
+	case len(w.Fold.Terms) > 1:
+		finding = noOrderGives()
+	default:
+		finding = corruptTarget(h, w.got)
+	}
+	hasFlippedBit := !h.Semantics().NeedsEpoch && explain.HasFlippedBit(h, w.got)
+	switch {
+	case !changedOutside || hasFlippedBit:
+	case h.Semantics().TargetPolls == op.PollsFreely && !explain.PartlyArrived(h, w.got):
+		return nil, op.TargetStores
+	case finding.Rule == atomicity.Name || w.Region.Window.Kernels:
+	case w.isComparable() && len(w.Fold.Terms) == 1 && !explain.PartlyArrived(h, w.got):
+		finding = raceWithStore(h, "the target holds neither its data nor what was there before; a store by the target would explain that")
+		finding.Cause = ledger.Unclear
+	default:
+		finding.Blur("it changed outside any call, so a store by the target would explain it too")
+	}
+	return finding, op.Checked
+}
+
+// LateWrite implements rma.Rules.
+func (p Pass) LateWrite(h *rma.History) bool {
+	if len(h.Authors) > 1 || !h.Author().Overwrites() || h.Author().Send == nil || h.HasUnseenWrites() {
+		return false
+	}
+	return p.checkQueuedPut(h) || p.checkFence(h)
+}

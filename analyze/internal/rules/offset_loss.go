@@ -1,0 +1,30 @@
+package rules
+
+import (
+	"github.com/verbatim-hpc/verbatim/analyze/internal/explain"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/ledger"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/rma"
+)
+
+// A buffer is its address plus its datatype's displacements (MPI 4.1, section 5.1), and a target is its window's base
+// plus the displacement in the target's unit (section 12.3.1).
+var offsetLoss = Rule{ledger.OffsetLoss,
+	"The right bytes came from, or went to, the wrong place: the base of the allocation, buffer or window, or any shift"}
+
+func lostOffset(t *explain.Transfer) *ledger.Finding {
+	return offsetLoss.explainedBy(explain.LostOffset(t))
+}
+
+func shifted(t *explain.Transfer) *ledger.Finding { return offsetLoss.explainedBy(explain.Shift(t)) }
+
+func (w *wrongTarget) misplaced() *ledger.Finding {
+	return offsetLoss.explainedBy(explain.MisplacedWrite(w.History, w.first, w.stores))
+}
+
+func (w *wrongTarget) misplacedByDigest() *ledger.Finding {
+	return offsetLoss.explainedBy(explain.MisplacedWriteByDigest(w.History, w.first))
+}
+
+func misplacedRead(h *rma.History, m rma.Member, want []byte) *ledger.Finding {
+	return offsetLoss.explainedBy(explain.MisplacedRead(h, m, want))
+}

@@ -1,0 +1,262 @@
+package rules
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/verbatim-hpc/verbatim/analyze/internal/explain"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/ledger"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/rma"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/shadow"
+	"github.com/verbatim-hpc/verbatim/internal/op"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// Conflicting accesses to a location, the target's own stores among them, must be ordered (MPI 4.1, section 12.7;
+// OpenSHMEM 1.5, section 9.11). A race is reported only if the program cannot plausibly have ordered them.
+//
+// Widely used libraries leave out the flush between one origin's own accesses, because networks keep that order anyway.
+// Such a race is only a warning, and its bytes are checked against the order in which the program made the calls.
+var race = Rule{ledger.Race, "The program did not order conflicting one-sided accesses"}
+
+// Races implements rma.Rules. It compares each access with the last few kinds of access by the last few ranks.
+func (p Pass) Races(h *rma.History) (raced bool) {
+	const remembered = 32
+	if len(h.Phase.Members) < 2 || h.Phase.Effects&op.Writes == 0 || h.Blind || !h.ShowsAllOrder() {
+		return false
+	}
+	var latest []rma.Member
+	for _, m := range h.Phase.Members {
+		if m.Is(op.Unknown) || m.Carried != nil {
+			continue
+		}
+		for _, other := range latest {
+			switch {
+			case areCompatible(other, m) || mayBeOrdered(h, other.Access, m.Access):
+			case other.IsInProgramOrder(m.Access):
+				p.warnOfProgramRace(h, other, m)
+			default:
+				raced = true
+				p.reportRace(h, other, m)
+			}
+		}
+		if at := slices.IndexFunc(latest, func(other rma.Member) bool { return other.Process == m.Process && other.Effect == m.Effect }); at >= 0 {
+			latest[at] = m
+		} else {
+			latest = append(latest[max(len(latest)+1-remembered, 0):], m)
+		}
+	}
+	return raced
+}
+
+// areCompatible reports whether two accesses may touch the same bytes at the same time.
+func areCompatible(a, b rma.Member) bool {
+	switch {
+	case !a.Is(op.Writes) && !b.Is(op.Writes), a.Is(op.OwnBuffer) && b.Is(op.OwnBuffer), a.IsSameCall(b.Op):
+		return true
+	case !a.Is(op.Atomic) || !b.Is(op.Atomic):
+		return false
+	}
+	first, second := a.Element(), b.Element()
+	if first == nil || second == nil {
+		return true
+	}
+	areLikeIntegers := first.Size == second.Size && first.Class != schema.ClassFloat && second.Class != schema.ClassFloat
+	areAlike := first == second || a.Window.Semantics.WordAtomics && areLikeIntegers
+	return areAlike && (a.Offsets[0]-b.Offsets[0])%first.Size == 0
+}
+
+// mayBeOrdered reports whether the program may have ordered two accesses, the earlier in the log first.
+func mayBeOrdered(h *rma.History, a, b *rma.Access) bool {
+	// A fetch that has returned has been applied, although only a flush would promise it.
+	if a.IsFetched(b.Began) || a.Precedes(b) {
+		return true
+	}
+	if a.Window.Semantics.TargetPolls == op.PollsFlags && (repeatsPut(a, b) || mayHaveBeenSeen(h, a, b) || mayHaveBeenSeen(h, b, a)) {
+		return true
+	}
+	if a.Process == b.Process {
+		return a.Completed.Rank != a.Process.Rank && h.Hints.Plausible(a.Completed, b.Began)
+	}
+	// A rank's own buffers are guarded by the lock that it holds on itself.
+	isOwnBuffer := a.Is(op.OwnBuffer) || b.Is(op.OwnBuffer)
+	areExcluded := a.Window.Scope == b.Window.Scope && min(a.Lock, b.Lock) > op.NoLock && max(a.Lock, b.Lock) == op.ExclusiveLock
+	if areExcluded || isOwnBuffer && h.HoldsLock(min(a.From, b.From), max(a.Until, b.Until), max(a.Lock, b.Lock)) {
+		return true
+	}
+	return h.Hints.Plausible(a.Completed, b.Began) || h.Hints.Plausible(b.Completed, a.Began)
+}
+
+// mayHaveBeenSeen reports whether someone may have seen that a write had landed, and so let the other access begin.
+func mayHaveBeenSeen(h *rma.History, write, other *rma.Access) bool {
+	if !write.Is(op.Writes) || write.Is(op.OwnBuffer) {
+		return false
+	}
+	// A target that polls the data itself goes on to use it in place, not through a call that names itself.
+	until, polls := other.Until, !h.Process.Waits
+	if other.Process == h.Process && !other.Is(op.OwnBuffer) {
+		until, polls = other.Began.Position, false
+	}
+	noticed, _ := h.Hints.Noticed(h.Process.Rank, write.From, until)
+	isFlag := write.Layout.Size() <= op.WordSize && (!write.Is(op.Atomic) || !other.Is(op.Atomic))
+	return (write.Announced || noticed || polls || isFlag) && h.Hints.Plausible(write.Began, other.Began)
+}
+
+// repeatsPut reports whether one origin may have put the same bytes twice, as benchmarks do. Either may win.
+func repeatsPut(a, b *rma.Access) bool {
+	same, known := a.PutsSameBytes(b)
+	return a.Process == b.Process && (same || !known)
+}
+
+func raceOf(h *rma.History, first, second rma.Member) *ledger.Finding {
+	how := "nothing orders them, and at least one writes"
+	if first.Is(op.Atomic) && second.Is(op.Atomic) {
+		how = "they are atomic only with the same basic type at the same place, and nothing orders them"
+	}
+	return race.blame(first.Place(), "races with "+first.Operation.Name,
+		fmt.Sprintf("both touch byte %d of rank %d's %s; %s", h.Pieces[0].Start-h.Region.Start, h.Process.Rank, h.Semantics().Noun, how),
+		first.Summary(), second.Summary())
+}
+
+func (p Pass) reportRace(h *rma.History, first, second rma.Member) {
+	if !second.Ready {
+		return
+	}
+	if first.Ready && compareConcurrent(first.Op, second.Op) > 0 {
+		first, second = second, first
+	}
+	finding := raceOf(h, first, second)
+	finding.Harmless, _ = first.PutsSameBytes(second.Access)
+	for _, m := range []rma.Member{first, second} {
+		if m.Is(op.OwnBuffer) && m.Recv != nil {
+			finding.Spoils = append(finding.Spoils, ledger.SiteOf(m.Call))
+		}
+	}
+	p.reportAccess(second.Access, finding)
+}
+
+// warnOfProgramRace also remembers the race, for as long as the range's value depends on it.
+func (p Pass) warnOfProgramRace(h *rma.History, first, second rma.Member) {
+	if !h.HasProgramRace() {
+		h.ProgramRace = &rma.ProgramRace{First: first, Second: second, Phase: h.Phase}
+		if h.IsKnown() {
+			h.ProgramRace.Before = h.Fold.Result()
+		}
+	}
+	if second.Ready && !second.Warned {
+		finding := raceOf(h, first, second)
+		finding.Harmless = true
+		p.reportAccess(second.Access, finding)
+	}
+}
+
+// blameProgramRace reports a mismatch as the program's error if another order of one origin's racing accesses may have
+// caused it, and returns whether it did.
+func (p Pass) blameProgramRace(h *rma.History, got []byte) bool {
+	r := h.ProgramRace
+	if r == nil || h.Since.First > r.Phase.First || got != nil && noOrderOfPutsGives(h, got) {
+		return false
+	}
+	finding := raceOf(h, r.First, r.Second)
+	finding.Explanation += "; they took effect in another order than the program's"
+	p.reportAccess(r.Second.Access, finding)
+	h.Conclude(op.Erroneous)
+	h.Expect(nil, false)
+	return true
+}
+
+// noOrderOfPutsGives reports whether a value has a byte that neither the range held nor any of the racing puts sent.
+func noOrderOfPutsGives(h *rma.History, got []byte) bool {
+	values := [][]byte{h.ProgramRace.Before}
+	for _, m := range h.ProgramRace.Phase.Members {
+		if !m.Is(op.Writes) {
+			continue
+		}
+		if !m.Overwrites() || len(values) > rma.MaxRivals {
+			return false
+		}
+		values = append(values, h.Gather(m, m.Operand()))
+	}
+	return !slices.ContainsFunc(values, func(value []byte) bool { return value == nil }) && rma.HasForeignByte(got, values)
+}
+
+func raceOnStreams(note *op.Note) *ledger.Finding {
+	return race.blame("streams", "races with "+note.Other.Call.Operation.Name,
+		"they touch the same bytes from different streams, and the one that was enqueued later ran first", note.Other, note.Subject)
+}
+
+func raceWithStore(h *rma.History, explanation string) *ledger.Finding {
+	return race.blame("store", fmt.Sprintf("races with a store by rank %d into its own %s", h.Process.Rank, h.Semantics().Noun), explanation)
+}
+
+// readRacesWithStore reports a lone read that returned what its target stored meanwhile, and returns whether it did.
+func (p Pass) readRacesWithStore(h *rma.History, m rma.Member, got []byte) bool {
+	isAlone := len(h.Phase.Members) == 1 && h.InFlightUntil <= h.Phase.From
+	if !isAlone || !h.ShowsAllOrder() || !explain.StoredDuring(h, got) || h.LocalStores(h.Phase, h.Phase) != rma.NoStores {
+		return false
+	}
+	finding := raceWithStore(h, "it returned a value that the target stored while it was under way")
+	finding.Lines = m.Story()
+	p.reportAccess(m.Access, finding)
+	return true
+}
+
+// LocalStoreRaces implements rma.Rules.
+func (p Pass) LocalStoreRaces(h *rma.History) {
+	const changesTried = 4
+	phase := h.Phase
+	showsAllWrites := !h.HasUnseenWrites() && !h.WritesLate && !h.HasGaps() && phase.Effects&(op.OwnBuffer|op.Unknown) == 0
+	if !showsAllWrites || !h.ShowsAllOrder() || len(phase.Members) > rma.MaxRivals ||
+		slices.ContainsFunc(phase.Members, func(m rma.Member) bool { return m.Faulted || m.Is(op.Writes) && m.Verdict != op.Checked }) {
+		return
+	}
+	h.View.Changes(phase.From, phase.Until, changesTried, func(s *shadow.Snapshot) bool {
+		previous := h.View.Before(s.At - 1)
+		if !showsStore(h, previous, s) {
+			return true
+		}
+		for _, m := range phase.Members {
+			if m.From <= previous.At && s.At <= m.Until && !storeMayBeOrdered(h, m, previous, s) {
+				finding := raceWithStore(h, "the target changed these bytes while the operation was under way, and nothing orders the two")
+				finding.Lines = []op.Line{m.Summary(), s.Call.Line("the store is before this " + s.Call.Operation.Name)}
+				p.reportAccess(m.Access, finding)
+				return false
+			}
+		}
+		return true
+	})
+}
+
+// showsStore reports whether the range changed between two snapshots of the phase into something that no access wrote.
+func showsStore(h *rma.History, previous, s *shadow.Snapshot) bool {
+	if previous == nil || previous.At < h.Phase.From || previous.SameCall(s.At) && !s.Contested {
+		return false
+	}
+	before, now := h.View.Read(previous), h.View.Read(s)
+	values, listed := h.Writes(previous.At, s.At)
+	return listed && before != nil && now != nil && rma.HasForeignByte(now, append(values, before))
+}
+
+// storeMayBeOrdered reports whether the program may have ordered an access and a store between two snapshots.
+func storeMayBeOrdered(h *rma.History, m rma.Member, previous, s *shadow.Snapshot) bool {
+	if m.Lock == op.NoLock && h.Semantics().NeedsEpoch {
+		return false
+	}
+	alone := rma.PhaseOf(m)
+	stores, stored, seen := h.LocalStores(alone, alone), h.StampAt(previous.At), h.StampAt(s.At)
+	if h.Semantics().TargetPolls == op.PollsFlags && m.Is(op.Writes) {
+		mayHaveBeenTold := m.Announced && h.Hints.Plausible(m.Began, seen)
+		if stores != rma.NoStores || mayHaveBeenTold || explain.MayHaveBeenReset(h, alone, h.View.Read(s)) {
+			return true
+		}
+	}
+	// A polling target may overwrite what it has seen arrive, or what a later flag says was read.
+	overwroteIt := stores == rma.StoresAfterPolling && m.Is(op.Writes) && !h.Sends(alone, h.View.Read(h.View.After(m.Until)))
+	return stores == rma.AnyStores || overwroteIt || h.Hints.Plausible(stored, m.Began) || h.Hints.Plausible(m.Completed, seen)
+}
+
+// raceOfBuffers returns a misuse of buffers as the race that it is if one of the operations is an access.
+func raceOfBuffers(finding *ledger.Finding) *ledger.Finding {
+	finding.Rule = race.Name
+	return finding
+}

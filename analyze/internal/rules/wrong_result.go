@@ -1,0 +1,162 @@
+package rules
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+
+	"github.com/verbatim-hpc/verbatim/analyze/internal/explain"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/ledger"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/order"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/rma"
+	"github.com/verbatim-hpc/verbatim/internal/arith"
+	"github.com/verbatim-hpc/verbatim/internal/op"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// A reduction combines its operands in any order, and all ranks of an all-reduce get the same (MPI 4.1, sections 6.9.1
+// and 6.9.6). An accumulate uses the same operators (section 12.3.4).
+var wrongResult = Rule{ledger.WrongResult, "A reduction, an atomic or a comparison computed the wrong value"}
+
+func saturated() *ledger.Finding {
+	return &ledger.Finding{Rule: wrongResult.Name, Cause: ledger.Unspecified, Kind: "overflow", Message: "overflowed and did not wrap",
+		Explanation: "the result saturated; the standard does not define what happens on overflow"}
+}
+
+func noOrderGives() *ledger.Finding {
+	return wrongResult.accuse(kindCorrupt, explain.Computed, "no order of evaluation gives this value")
+}
+
+// WrongReduction reports a result that its operands do not give.
+func (p Pass) WrongReduction(r *explain.Reduction) {
+	want := r.Fold.Result()
+	finding := diagnoseReduction(r, want)
+	finding.Values, finding.Lines = explain.ShowAt(r.Result.First.Type, r.InResult, want, r.Got, r.Wrong[0]), r.Result.Op.Story()
+	finding.Doubt(r.Operands...)
+	p.Report(r.Result.Op, finding)
+}
+
+func diagnoseReduction(r *explain.Reduction, want []byte) *ledger.Finding {
+	if r.Verdict == arith.Unspecified {
+		return saturated()
+	}
+	result, first := explain.End{Buffer: r.Result}, r.Wrong[0]
+	if finding := cmp.Or(resultArrivedLate(result, want), staleOperand(r), wrongResult.explainedBy(explain.MiscomputedReduction(r))); finding != nil {
+		return finding
+	}
+	if result.IsUntouched() {
+		return wrongResult.explainedBy(untouched)
+	}
+	return withCause(noOrderGives(), explain.AppearanceAt(result, r.InResult+first, want[first:first+r.Fold.Element.Size]))
+}
+
+// Disagreement reports a member of an all-reduce whose result has another digest than most do.
+func (p Pass) Disagreement(member, usual *op.Op) {
+	layout := member.Recv.First.Type
+	// The program's own operator may leave padding undefined.
+	if member.Operator == schema.OperatorUser && (layout.Untyped || layout.Uniform == nil) {
+		return
+	}
+	finding := wrongResult.accuse("disagreement", fmt.Sprintf("has another result than on rank %d", usual.Process.Rank),
+		"every rank of an all-reduce must get the same result")
+	finding.Lines = storyOf(usual, member)
+	if want, got := usual.Recv.Bytes(), member.Recv.Bytes(); want != nil && got != nil {
+		if layout.Uniform != nil && arith.Equivalent(layout.Uniform, want, got) {
+			return
+		}
+		finding.Values = explain.Show(layout, 0, want, got)
+	}
+	if !arith.Commutes(layout.Uniform, member.Operator) || !explain.ChangedOnlyInCalls(member.Recv) || !explain.ChangedOnlyInCalls(usual.Recv) {
+		finding.Cause = ledger.Unclear
+	}
+	finding.Doubt(usual.Recv)
+	p.Report(member, finding)
+}
+
+func (w *wrongTarget) swappedOperands() *ledger.Finding {
+	isUnlikeAStore := w.stores == rma.StoresAfterPolling && !explain.IsBlank(w.got) && !bytes.Equal(w.got, w.Prior)
+	if w.stores != rma.NoStores && !isUnlikeAStore {
+		return nil
+	}
+	return wrongResult.explainedBy(explain.SwappedOperands(w.History, w.got))
+}
+
+// miscomputed returns the mistake of arithmetic that explains the value, or nil.
+func (w *wrongTarget) miscomputed() *ledger.Finding {
+	if len(w.Fold.Terms) == 1 {
+		return nil
+	}
+	if w.verdict == arith.Unspecified {
+		return saturated()
+	}
+	mistake := w.Fold.Explain(w.got, w.wrong)
+	switch {
+	case mistake == nil:
+		return nil
+	// Anything but a misread type can be had by storing a small number.
+	case w.stores != rma.NoStores && (!mistake.Misread || bytes.Equal(w.got, w.Prior)):
+		return nil
+	case mistake.Lost && mistake.Term != 0 && len(w.Fold.Terms) > 2:
+		return ignoredOperand()
+	}
+	return wrongResult.explainedBy(explain.MiscomputedUpdate(mistake))
+}
+
+// checkAnswer reports a wait or a test whose answer its words contradict (OpenSHMEM 1.5, section 9.10).
+func (p Pass) checkAnswer(t *rma.Target, w *op.Wait, entered order.Stamp) {
+	o, signed := w.Op, w.IsSigned()
+	hasAnswer := w.Comparison < schema.UnknownComparison && o.Operation.Returns != schema.ReturnValue
+	if !hasAnswer || o.Remote.Window == nil || o.Process.Threads > 1 {
+		return
+	}
+	i, said, wrong := contradiction(w, signed)
+	offset := o.Remote.Target.Address + i*w.Element.Size
+	if !wrong || t.MayFlicker(o.Remote.Window, op.Span{Start: offset, End: offset + w.Element.Size}, entered) {
+		return
+	}
+	format := func(value uint64) string {
+		word := make([]byte, w.Element.Size)
+		arith.PutUnsigned(word, value)
+		return arith.Format(w.Element, word)
+	}
+	condition := fmt.Sprintf("%s %s %s", format(w.Word(w.After, i)), [...]string{"==", "!=", ">", ">=", "<", "<="}[w.Comparison], format(w.Value(i)))
+	const explanation = "the word had no other value during the call"
+	finding := wrongResult.accuse("comparison", fmt.Sprintf("said that %s is %t", condition, said), explanation)
+	switch _, _, wrongEitherWay := contradiction(w, !signed); {
+	case !wrongEitherWay && signed:
+		finding.Explanation = "the signed values were compared as unsigned"
+	case !wrongEitherWay:
+		finding.Explanation = "the unsigned values were compared as signed"
+	case o.Operation.Form == schema.FormBlocking:
+		finding = waitReturnedEarly(condition, explanation)
+	}
+	finding.Want, finding.Got = fmt.Sprint(!said), fmt.Sprint(said)
+	o.Remote.Target.Address = offset
+	finding.Lines = []op.Line{o.Summary()}
+	p.Report(o, finding)
+}
+
+// contradiction returns a word whose comparison contradicts the call's answer, both before and after.
+func contradiction(w *op.Wait, signed bool) (index int64, said, found bool) {
+	variant := w.Op.Operation.Variant
+	all, none := variant == schema.VariantAll, w.Answer == 0
+	if variant == schema.VariantAny {
+		none = w.Answer < 0
+	}
+	// "All hold" and "none holds" each fail by one word. "Not all" and "some" fail only by every word.
+	failsByOne := all != none
+	for i := range w.Indexes {
+		contradicts := w.Holds(w.Before, i, signed) == none && w.Holds(w.After, i, signed) == none
+		switch {
+		case variant == schema.VariantAny && !none:
+			if i == w.Answer {
+				return i, true, contradicts
+			}
+		case failsByOne == contradicts:
+			return i, !none, contradicts
+		default:
+			index, found = i, !failsByOne
+		}
+	}
+	return index, !none, found
+}

@@ -1,0 +1,299 @@
+// Package sequence works out happens-before, from the steps of all ranks. It is the one part of a check that sees the
+// whole job, so it does as little as it can: it stamps each step that concerns exposed memory, and passes that on to
+// the target.
+//
+//  1. The rank whose next step is the earliest by the clock goes next (sequencer.go). So whatever may have led to a
+//     step has mostly been taken before it.
+//  2. A step that must come after another rank's blocks its rank until that has been taken (synchronise.go).
+//  3. Where only values tell who waited for whom, the step first lets all ranks catch up with it (waits.go, content.go).
+//
+// If the rank that is to go next has no step yet, the sequencer stops until it has. So what it puts out does not depend
+// on when the steps come in.
+package sequence
+
+import (
+	"container/heap"
+	"slices"
+
+	"github.com/verbatim-hpc/verbatim/analyze/internal/match"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/order"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/rules"
+	"github.com/verbatim-hpc/verbatim/internal/op"
+	"github.com/verbatim-hpc/verbatim/internal/queue"
+)
+
+// Job is what the manifests tell of how a job can be ordered.
+type Job struct {
+	*op.Job
+	// IsOrdered is set if happens-before is needed, and can be known.
+	IsOrdered bool
+	// The others are as in lower.Job.
+	HasStreams, OrdersByClock bool
+}
+
+// Sequencer puts one job's steps in order.
+type Sequencer struct {
+	job   Job
+	rules rules.Pass
+	emit  func(order.Event)
+
+	ranks    []*rank // by the index of their process
+	runnable byTime
+	// running is the rank whose turn it is, which is not among those.
+	running *rank
+	starved []*rank
+	ended   int
+
+	collectives map[collectiveKey]*collective
+	// lastBarrier is the latest of the whole job that a rank has left, with when the first did; and all have left allLeft.
+	lastBarrier, allLeft op.Position
+	leftAt               int64
+	locks                map[lockKey]*lockHold
+	hasPointers          bool
+	hints                []*rank // that have some which no target has been told of
+	scratch              map[op.Scope][]op.Span
+	content              content
+}
+
+// rank is one process, as far as its steps have been taken.
+type rank struct {
+	*op.Process
+	steps queue.Queue[op.Step] // nil ends them
+	now   order.Stamp
+	// time is by the job's clock, which is its own plus offset.
+	time, offset int64
+	state        state
+	// isFed lets its next step go ahead, although what that has seen has not been found.
+	isFed, lacksNothing bool
+	// enqueued has what it knew as it put calls on GPU streams, by their Seq.
+	enqueued map[int64]*order.Clock
+
+	mailbox  match.Mailbox[sent]
+	hintRuns [op.HintKinds]*order.HintRun
+	target   target
+	waiter   *waiter // nil unless it waits for words
+	replies  map[int64]int64
+}
+
+type state uint8
+
+const (
+	runnable state = iota
+	blocked
+	// starved is blocked until there is more to see, or until nothing else can go on.
+	starved
+	ended
+)
+
+// New returns a sequencer that reports to the rules, and gives a function the targets' events.
+func New(job Job, pass rules.Pass, emit func(order.Event)) *Sequencer {
+	s := &Sequencer{job: job, rules: pass, emit: emit, collectives: map[collectiveKey]*collective{}, locks: map[lockKey]*lockHold{},
+		scratch: map[op.Scope][]op.Span{}, content: newContent(job, pass)}
+	for _, p := range job.Processes {
+		r := &rank{Process: p, offset: p.ClockOffset, time: p.Start + p.ClockOffset}
+		r.now.Rank = p.Rank
+		if p.Waits && job.IsOrdered {
+			r.waiter = newWaiter(p)
+		}
+		s.ranks, s.runnable = append(s.ranks, r), append(s.runnable, r)
+	}
+	heap.Init(&s.runnable)
+	return s
+}
+
+// Add takes a process's next step, or nil after its last.
+func (s *Sequencer) Add(process int, step op.Step) { s.ranks[process].steps.Push(step) }
+
+func (s *Sequencer) rank(number int64) *rank {
+	if p := s.job.Process(number); p != nil {
+		return s.ranks[p.Index]
+	}
+	return nil
+}
+
+// Run takes as many steps as it can.
+func (s *Sequencer) Run() {
+	for s.ended < len(s.ranks) {
+		if s.running == nil {
+			if len(s.runnable) == 0 {
+				s.breakStandstill()
+			}
+			s.running = heap.Pop(&s.runnable).(*rank)
+		}
+		r := s.running
+		if r.steps.Len() == 0 {
+			return
+		}
+		s.takeNext(r)
+	}
+	s.flushHints()
+}
+
+// End judges what is left, once all steps have been taken.
+func (s *Sequencer) End() {
+	for _, network := range s.content.networks {
+		network.End()
+	}
+}
+
+const (
+	// A rank runs on for so many nanoseconds after another has become the earlier one, since changing ranks costs time.
+	slack = 1_000_000
+	// Ranks on different hosts are taken so far ahead of a step that needs all of them to have caught up.
+	maxSkew = 50_000_000
+)
+
+func (s *Sequencer) takeNext(r *rank) {
+	step := r.steps.Front()
+	if step == nil {
+		r.state, r.steps, s.running = ended, queue.Queue[op.Step]{}, nil
+		s.ended++
+		return
+	}
+	due, lead := step.When().Time+r.offset, int64(slack)
+	if s.needsAllBefore(step) {
+		lead = 0
+		if !s.job.OneClock {
+			due += maxSkew
+		}
+	}
+	if len(s.runnable) > 0 && s.runnable[0].time < due-lead {
+		r.time, s.running = due, nil
+		heap.Push(&s.runnable, r)
+		return
+	}
+	r.time = max(r.time, step.When().Time+r.offset)
+	r.state = s.take(r, step)
+	switch r.state {
+	case runnable:
+		r.steps.Pop()
+		r.isFed = false
+	case starved:
+		s.starved = append(s.starved, r)
+		fallthrough
+	default:
+		s.running = nil
+	}
+}
+
+// needsAllBefore reports whether what a step means depends on all that other ranks did before it.
+func (s *Sequencer) needsAllBefore(step op.Step) bool {
+	switch step := step.(type) {
+	case *op.Wait:
+		return true
+	case *op.LockWord:
+		return !step.Releases
+	case *op.Take:
+		return step.Op != nil && (len(s.ranks) > 2 || !s.network(step.Nested).Has(step))
+	}
+	return s.job.OrdersByClock
+}
+
+// take returns the state that a step leaves its rank in. Unless that is runnable, the step is to be taken again.
+func (s *Sequencer) take(r *rank, step op.Step) state {
+	at := step.When()
+	r.now.Position = max(r.now.Position, at.Position)
+	stamp := r.stampAt(at)
+	switch step := step.(type) {
+	case *op.At:
+		s.tick(r)
+	case *op.Enqueue:
+		r.enqueue(step)
+	case *op.Post:
+		s.post(r, step, stamp)
+	case *op.Await:
+		return s.await(r, step)
+	case *op.Enter:
+		s.enter(r, step, stamp)
+	case *op.Leave:
+		return s.leave(r, step)
+	case *op.LockWord:
+		s.lock(r, step)
+	case *op.Hint:
+		s.hint(r, step.Kind)
+	case *op.Wait:
+		return s.wait(r, step)
+	case *op.Take:
+		return s.receive(r, step)
+	case *op.Connect, *op.Offer, *op.Withdraw, *op.Stranger:
+		s.changeNetwork(r, step, stamp)
+	default:
+		s.route(r, step, stamp)
+	}
+	return runnable
+}
+
+func (r *rank) stampAt(at *op.At) order.Stamp {
+	stamp := order.Stamp{Point: order.Point{Rank: r.Rank, Position: at.Position}, Clock: r.now.Clock}
+	if at.Enqueued != 0 {
+		stamp.Clock = r.enqueued[at.Enqueued]
+	}
+	return stamp
+}
+
+func (r *rank) enqueue(step *op.Enqueue) {
+	if r.enqueued == nil {
+		r.enqueued = map[int64]*order.Clock{}
+	}
+	r.enqueued[step.Seq] = r.now.Clock
+	if step.Over {
+		delete(r.enqueued, step.Seq)
+	}
+}
+
+// wake lets a rank try its step again. It may be nil, or awake.
+func (s *Sequencer) wake(r *rank) {
+	if r == nil || r.state != blocked && r.state != starved {
+		return
+	}
+	if r.state == starved {
+		s.starved = slices.DeleteFunc(s.starved, func(other *rank) bool { return other == r })
+	}
+	r.state = runnable
+	heap.Push(&s.runnable, r)
+}
+
+// breakStandstill is for when no rank can go on. It feeds a starved one: one that lacks nothing, since the others may be
+// waiting for what that does next, or else the earliest. With none, a call has returned although what it waits for is
+// not in the trace.
+func (s *Sequencer) breakStandstill() {
+	if len(s.starved) == 0 {
+		s.loseOrder()
+		return
+	}
+	first := s.starved[0]
+	for _, r := range s.starved {
+		if r.lacksNothing && !first.lacksNothing || r.lacksNothing == first.lacksNothing && r.time < first.time {
+			first = r
+		}
+	}
+	first.isFed = true
+	s.wake(first)
+}
+
+// loseOrder is for a trace whose calls cannot have been in the order that they promise.
+func (s *Sequencer) loseOrder() {
+	if s.job.IsOrdered {
+		s.job.IsOrdered, s.collectives = false, nil
+		s.emit(order.Event{Step: &order.Blind{OrderIsLost: true}})
+	}
+	for _, r := range s.ranks {
+		s.wake(r)
+	}
+}
+
+// byTime is a heap with the earliest rank first.
+type byTime []*rank
+
+func (h byTime) Len() int { return len(h) }
+func (h byTime) Less(i, j int) bool {
+	return h[i].time < h[j].time || h[i].time == h[j].time && h[i].Index < h[j].Index
+}
+func (h byTime) Swap(i, j int) { h[i], h[j] = h[j], h[i] }
+func (h *byTime) Push(r any)   { *h = append(*h, r.(*rank)) }
+
+func (h *byTime) Pop() any {
+	last := (*h)[len(*h)-1]
+	*h = (*h)[:len(*h)-1]
+	return last
+}

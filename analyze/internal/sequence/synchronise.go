@@ -1,0 +1,237 @@
+package sequence
+
+import (
+	"github.com/verbatim-hpc/verbatim/analyze/internal/order"
+	"github.com/verbatim-hpc/verbatim/internal/op"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// learn advances a rank's clock past what it has heard.
+func (s *Sequencer) learn(r *rank, heard *order.Clock) {
+	clock := heard
+	// A barrier of the whole job tells all that any rank knew before it.
+	if heard.Floor() < r.now.Position-1 {
+		clock = r.now.Clock.Join(heard)
+	}
+	if clock != r.now.Clock {
+		r.now.Clock = clock
+		if len(r.target.windows) > 0 || r.target.hasEvents {
+			s.tell(r, r.now, nil)
+		}
+	}
+}
+
+func (s *Sequencer) hear(r *rank, stamps ...order.Stamp) {
+	if len(stamps) > 0 {
+		s.learn(r, order.Merge(stamps...))
+	}
+}
+
+// tick advances a rank's clock to where the others have got, if that is all that orders them.
+func (s *Sequencer) tick(r *rank) {
+	if !s.job.OrdersByClock {
+		return
+	}
+	var stamps []order.Stamp
+	for _, other := range s.ranks {
+		if !r.now.Knows(other.now.Point) {
+			stamps = append(stamps, order.Stamp{Point: other.now.Point})
+		}
+	}
+	s.hear(r, stamps...)
+}
+
+// sent is what a receive learns of its send.
+type sent struct {
+	order.Stamp
+	unordered bool
+}
+
+func (s *Sequencer) post(r *rank, post *op.Post, stamp order.Stamp) {
+	receiver := s.rank(post.To)
+	if !s.job.IsOrdered || receiver == nil {
+		return
+	}
+	entry := receiver.mailbox.Post(post.Posting)
+	if !post.IsReceive {
+		// A receive may end before its send does, so a send counts from its start.
+		entry.Value = sent{stamp, post.Unordered}
+		receiver.mailbox.End(entry, op.Outcome{Happened: true})
+		if receiver != r && receiver.state == blocked {
+			s.wake(receiver)
+		}
+	}
+}
+
+func (s *Sequencer) await(r *rank, await *op.Await) state {
+	receiver := s.rank(await.To)
+	if !s.job.IsOrdered || receiver == nil {
+		return runnable
+	}
+	if !await.Happened {
+		receiver.mailbox.Withdraw(await.Posting, await.Outcome)
+		return runnable
+	}
+	got, exact := op.Envelope{Scope: await.Scope, From: await.From, To: await.To, Tag: await.Tag}, false
+	if got.From != schema.Any && got.Tag != schema.Any && !await.Unordered {
+		send, isExact := r.mailbox.Sender(got, await.Serial)
+		switch {
+		case send == nil && isExact:
+			return blocked
+		case send != nil && !send.Value.unordered:
+			s.hear(r, send.Value.Stamp)
+			exact = isExact
+		}
+	}
+	if !exact {
+		s.hint(r, op.MayHaveWaited)
+	}
+	if entry := r.mailbox.Find(await.Posting); entry != nil && !await.Probes {
+		r.mailbox.End(entry, await.Outcome)
+	}
+	return runnable
+}
+
+type collectiveKey struct {
+	scope  op.Scope
+	number int64
+}
+
+// collective is one call across a group, until all members have left it.
+type collective struct {
+	signature uint64
+	// These are by the members' groups. A member that has not entered is at position 0.
+	entries [2][]order.Stamp
+	entered [2]int
+	merged  [2]*order.Clock
+	// last entered latest, at a time of its own.
+	last     *rank
+	lastTime int64
+	waiting  []*rank
+	left     int
+}
+
+func (s *Sequencer) enter(r *rank, enter *op.Enter, stamp order.Stamp) {
+	if !s.job.IsOrdered {
+		return
+	}
+	key, comm := collectiveKey{enter.Scope, enter.Number}, enter.Comm
+	c := s.collectives[key]
+	if c == nil {
+		c = &collective{signature: enter.Signature}
+		c.entries = [2][]order.Stamp{make([]order.Stamp, len(comm.Groups[0].Ranks)), make([]order.Stamp, len(comm.Groups[1].Ranks))}
+		s.collectives[key] = c
+	}
+	if c.signature != enter.Signature || comm.Rank >= int64(len(c.entries[comm.Side])) {
+		s.loseOrder()
+		return
+	}
+	c.entries[comm.Side][comm.Rank] = stamp
+	c.entered[comm.Side]++
+	if c.last == nil || enter.Time+r.ClockOffset > c.lastTime+c.last.ClockOffset {
+		c.last, c.lastTime = r, enter.Time
+	}
+	if c.entered[comm.Side] == len(c.entries[comm.Side]) || enter.IsRoot {
+		for _, waiting := range c.waiting {
+			s.wake(waiting)
+		}
+		c.waiting = nil
+	}
+}
+
+func (s *Sequencer) leave(r *rank, leave *op.Leave) state {
+	key, side := collectiveKey{leave.Scope, leave.Number}, leave.Comm.PeerSide()
+	c := s.collectives[key]
+	if c == nil {
+		return runnable
+	}
+	peers := c.entries[side]
+	hasRoot := leave.Flow == op.FromRoot && 0 <= leave.Root && leave.Root < int64(len(peers))
+	if hasRoot && peers[leave.Root].Position == 0 || leave.Flow == op.FromAll && c.entered[side] < len(peers) {
+		c.waiting = append(c.waiting, r)
+		return blocked
+	}
+	// The others may be waiting for a member whose call failed to try again.
+	if leave.Failed || leave.IsBarrier && op.LeftEarly(r.Process, leave.Time, c.last.Process, c.lastTime) {
+		s.loseOrder()
+		return runnable
+	}
+	entry := c.entries[leave.Comm.Side][leave.Comm.Rank].Position
+	isWholeJob := leave.Flow == op.FromAll && entry.IsBarrier()
+	switch {
+	case hasRoot:
+		s.hear(r, peers[leave.Root])
+	case leave.Flow == op.FromAll:
+		if c.merged[side] == nil && isWholeJob {
+			c.merged[side] = &order.Clock{Barrier: entry}
+		} else if c.merged[side] == nil {
+			c.merged[side] = order.Merge(peers...)
+		}
+		s.learn(r, c.merged[side])
+	case leave.Flow != op.FromNobody:
+		s.hint(r, op.MayHaveWaited)
+	}
+	if isWholeJob {
+		s.setClock(r, entry, leave.Time)
+	}
+	c.left++
+	if c.left == leave.Comm.Size() {
+		delete(s.collectives, key)
+		if isWholeJob {
+			s.allLeft = entry
+		}
+	}
+	return runnable
+}
+
+// setClock sets a rank's clock by a barrier of the whole job, which all ranks leave at about the same time. The order
+// then does not depend on how well the hosts agree on the time of day.
+func (s *Sequencer) setClock(r *rank, barrier op.Position, left int64) {
+	if s.job.OneClock {
+		return
+	}
+	if barrier > s.lastBarrier {
+		s.lastBarrier, s.leftAt = barrier, left+r.offset
+	}
+	if barrier == s.lastBarrier {
+		r.offset, r.time = s.leftAt-left, s.leftAt
+	}
+}
+
+// lockKey names a lock by its word.
+type lockKey struct {
+	window op.Scope
+	offset int64
+}
+
+// lockHold is the latest rank's time with a lock.
+type lockHold struct {
+	taken op.Call
+	// released is at position 0 until it has begun to release it, at releasedAt by its clock.
+	released   order.Stamp
+	releasedAt int64
+}
+
+// lock orders the taking of a lock after its release. Ranks take it in order of time, which is known if they share a clock.
+func (s *Sequencer) lock(r *rank, step *op.LockWord) {
+	key := lockKey{step.Op.Remote.Window.Scope, step.Op.Remote.Target.Address}
+	previous := s.locks[key]
+	if step.Releases {
+		if previous != nil && previous.taken.Process == r.Process {
+			previous.released, previous.releasedAt = r.now, step.Op.Time
+		}
+		return
+	}
+	s.locks[key] = &lockHold{taken: step.Op.Call}
+	switch {
+	case !s.job.IsOrdered:
+	case !s.job.OneClock:
+		s.hint(r, op.LockedExclusively)
+	case previous == nil:
+	case previous.released.Position != 0 && previous.releasedAt <= step.Op.Time:
+		s.hear(r, previous.released)
+	default:
+		s.hint(r, op.MayHaveWaited)
+		s.rules.LockHeldTwice(step.Op, previous.taken)
+	}
+}

@@ -1,0 +1,101 @@
+package shadow
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/verbatim-hpc/verbatim/internal/op"
+)
+
+// Memory is all that one target exposes.
+type Memory struct {
+	Target *op.Process
+	// Regions are in the order in which they were attached.
+	Regions  []*Region
+	byHandle map[int64]*Region
+}
+
+// Attach adds a region.
+func (m *Memory) Attach(attach *op.Attach) *Region {
+	region := &Region{Span: attach.Memory, Window: attach.Window, Target: m.Target, Born: attach.Position, Died: op.Never, blocks: map[int64]*Block{}}
+	if m.byHandle == nil {
+		m.byHandle = map[int64]*Region{}
+	}
+	m.Regions, m.byHandle[attach.Handle] = append(m.Regions, region), region
+	return region
+}
+
+// Region returns nil for a handle that is not attached.
+func (m *Memory) Region(handle int64) *Region { return m.byHandle[handle] }
+
+// Detach ends a region's life. Its last snapshot may be still to come.
+func (m *Memory) Detach(detach *op.Detach) {
+	if region := m.byHandle[detach.Handle]; region != nil {
+		region.Died = detach.Position + 1
+	}
+}
+
+// Observe adds a snapshot.
+func (m *Memory) Observe(seen *op.WindowSnapshot) {
+	var region *Region
+	for i := range seen.Snapshots {
+		row := &seen.Snapshots[i]
+		if i == 0 || row.Owner != seen.Snapshots[i-1].Owner {
+			region = m.byHandle[row.Owner]
+		}
+		if region == nil || !region.observe(row, seen) {
+			m.Target.Job.Fail(fmt.Errorf("rank %d has a malformed snapshot of its memory", m.Target.Rank))
+		}
+	}
+}
+
+// Snapshots returns how many it holds.
+func (m *Memory) Snapshots() (count int) {
+	for _, region := range m.Regions {
+		count += len(region.Snapshots)
+	}
+	return count
+}
+
+// Forget drops the history before a position, but for what it takes to read the memory as it was there.
+func (m *Memory) Forget(before op.Position) {
+	isGone := func(region *Region) bool { return region.Died < before }
+	if slices.ContainsFunc(m.Regions, isGone) {
+		m.Regions = slices.DeleteFunc(m.Regions, isGone)
+		maps.DeleteFunc(m.byHandle, func(_ int64, region *Region) bool { return isGone(region) })
+	}
+	for _, region := range m.Regions {
+		if count := region.IndexFrom(before) - 2; count > 0 {
+			region.drop(0, count)
+		}
+	}
+}
+
+// Thin drops the older half of the snapshots of any region that has more than a limit, except for the first few. It
+// returns the position up to which snapshots may now be missing, or 0.
+func (m *Memory) Thin(limit int) (until op.Position) {
+	const keptFirst = 16
+	for _, region := range m.Regions {
+		if count := len(region.Snapshots); count > max(limit, 4*keptFirst) {
+			until = max(until, region.Snapshots[count/2].At)
+			region.drop(keptFirst, count/2)
+		}
+	}
+	return until
+}
+
+// Before returns what the target last saw of some bytes at or before a position, or nil.
+func (m *Memory) Before(bytes op.Span, position op.Position) []byte {
+	for _, region := range slices.Backward(m.Regions) {
+		if !region.Contains(bytes) {
+			continue
+		}
+		value, index := make([]byte, bytes.Size()), region.IndexAfter(position)-1
+		if index >= 0 && region.Snapshots[index].Covers(bytes) && region.Read(value, bytes.Start, region.Snapshots[index].At) {
+			return value
+		}
+		break
+	}
+	return nil
+}

@@ -1,0 +1,199 @@
+// Package shadow keeps what a target's window snapshots showed of its exposed memory, and reads it back as it was at
+// any of them. A snapshot lists only the blocks that changed, so each block has a history of its own.
+package shadow
+
+import (
+	"slices"
+	"sort"
+
+	"github.com/verbatim-hpc/verbatim/internal/op"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// Region is memory that a window exposes, with what its target has seen of it.
+type Region struct {
+	op.Span
+	Window *op.Window
+	Target *op.Process
+	// It is exposed from Born until Died.
+	Born, Died op.Position
+	// Shared is set if it may have been written in ways that no trace shows.
+	Shared    bool
+	Snapshots []Snapshot
+
+	blocks map[int64]*Block // by number; a block starts as zeros
+	guards [2][]guardBytes  // before it and after it
+}
+
+// Snapshot is one reading of a region.
+type Snapshot struct {
+	At     op.Position
+	Call   op.Call
+	AtExit bool
+	// Due is set if the standard makes completed writes visible here.
+	Due bool
+	// Contested is set if another thread may have been writing, and Unsettled if the target's own GPU work may.
+	Contested, Unsettled bool
+	// WritesResults is as in op.WindowSnapshot.
+	WritesResults bool
+	Changed       []*Block
+
+	whole   bool
+	covered []op.Span // if it is not whole
+}
+
+// Block is what one block has held, oldest first.
+type Block struct {
+	Number   int64
+	versions []version
+}
+
+// version is what a block held from a snapshot on.
+type version struct {
+	at   op.Position
+	data int64                   // where its bytes are among the payloads, or its digest if only that was kept
+	base *[schema.BlockSize]byte // in place of those, once patches have been folded into them
+	// patches have changed it since. They leave it with the digest sum.
+	patches           patches
+	sum               uint64
+	isDigest, patched bool
+}
+
+type guardBytes struct {
+	at       op.Position
+	snapshot schema.Snapshot
+}
+
+// upTo returns how many of its versions are at or before a position. Nil has none.
+func (b *Block) upTo(position op.Position) int {
+	if b == nil {
+		return 0
+	}
+	return sort.Search(len(b.versions), func(i int) bool { return b.versions[i].at > position })
+}
+
+func (b *Block) versionAt(position op.Position) *version {
+	if count := b.upTo(position); count > 0 {
+		return &b.versions[count-1]
+	}
+	return nil
+}
+
+func (r *Region) block(number int64) *Block {
+	b := r.blocks[number]
+	if b == nil {
+		b = &Block{Number: number}
+		r.blocks[number] = b
+	}
+	return b
+}
+
+// observe adds one row of a snapshot, and reports whether it fits the region.
+func (r *Region) observe(row *schema.Snapshot, seen *op.WindowSnapshot) bool {
+	if row.Part == schema.PartNearby {
+		side := min(max(row.Offset, 0), 1)
+		r.guards[side] = append(r.guards[side], guardBytes{seen.Position, *row})
+		return true
+	}
+	start, end := row.Offset, row.Offset+row.Length
+	isPlaced := start%schema.BlockSize == 0
+	if row.Part == schema.PartPatch {
+		isPlaced = start < end && start/schema.BlockSize == (end-1)/schema.BlockSize
+	}
+	lacksData := row.Part != schema.PartCovered && row.Data == schema.NoData
+	if start < 0 || end > r.Size() || !isPlaced || lacksData {
+		return false
+	}
+	current := r.snapshotFor(row, seen)
+	switch {
+	case row.Part == schema.PartCovered && row.Length == r.Size():
+		current.whole = true
+	case row.Part == schema.PartCovered:
+		current.covered = append(current.covered, op.Span{Start: r.Start + start, End: r.Start + end})
+	case row.Part == schema.PartPatch:
+		r.patch(row, current)
+	default:
+		r.replaceBlocks(row, current)
+	}
+	return true
+}
+
+func (r *Region) snapshotFor(row *schema.Snapshot, seen *op.WindowSnapshot) *Snapshot {
+	if count := len(r.Snapshots); count == 0 || r.Snapshots[count-1].At != seen.Position {
+		r.Snapshots = append(r.Snapshots, Snapshot{At: seen.Position, Call: seen.Call, WritesResults: seen.WritesResults,
+			Due:    seen.Synchronised == r.Window.Scope || r.Window.Semantics.VisibleAtCompletion,
+			AtExit: row.Has(schema.MarkAtExit), Contested: row.Has(schema.MarkContested), Unsettled: row.Has(schema.MarkUnsettled)})
+	}
+	return &r.Snapshots[len(r.Snapshots)-1]
+}
+
+func (r *Region) replaceBlocks(row *schema.Snapshot, current *Snapshot) {
+	const digestSize = 8
+	for at := int64(0); at < row.Length; at += schema.BlockSize {
+		v := version{at: current.At, data: row.Data + at}
+		if row.Part == schema.PartChangedDigests {
+			v.data, v.isDigest = row.Data+at/schema.BlockSize*digestSize, true
+		}
+		b := r.block((row.Offset + at) / schema.BlockSize)
+		b.versions, current.Changed = append(b.versions, v), append(current.Changed, b)
+	}
+}
+
+// Covers reports whether the snapshot read all of some bytes.
+func (s *Snapshot) Covers(bytes op.Span) bool {
+	for start := bytes.Start; !s.whole && start < bytes.End; {
+		from := start
+		for _, covered := range s.covered {
+			if covered.Start <= start && start < covered.End {
+				start = covered.End
+			}
+		}
+		if start == from {
+			return false
+		}
+	}
+	return true
+}
+
+// SameCall reports whether no code of the program's ran between the snapshot and a later position.
+func (s *Snapshot) SameCall(position op.Position) bool {
+	return s.At == position || !s.AtExit && s.At+1 == position
+}
+
+// IndexFrom returns the index of the first snapshot at or after a position.
+func (r *Region) IndexFrom(position op.Position) int {
+	return sort.Search(len(r.Snapshots), func(i int) bool { return r.Snapshots[i].At >= position })
+}
+
+// IndexAfter returns the index of the first snapshot after a position.
+func (r *Region) IndexAfter(position op.Position) int {
+	return r.IndexFrom(min(position, op.Never-1) + 1)
+}
+
+// drop forgets the snapshots from one index up to another, which must exist. That one takes over their changes.
+func (r *Region) drop(first, end int) {
+	from, next := r.Snapshots[first].At, &r.Snapshots[end]
+	for _, dropped := range r.Snapshots[first:end] {
+		for _, b := range dropped.Changed {
+			if len(b.versions) == 1 && first == 0 {
+				continue
+			}
+			start, last := b.upTo(from-1), b.upTo(next.At)-1
+			if b.versions[last].at != next.At && first > 0 {
+				b.versions[last].at, next.Changed = next.At, append(next.Changed, b)
+			}
+			if first == 0 {
+				start = 0
+			}
+			b.versions = slices.Delete(b.versions, min(start, last), last)
+		}
+	}
+	for side, guards := range r.guards {
+		start := sort.Search(len(guards), func(i int) bool { return first == 0 || guards[i].at >= from })
+		last := sort.Search(len(guards), func(i int) bool { return guards[i].at > next.At }) - 1
+		if start < last {
+			r.guards[side] = slices.Delete(guards, start, last)
+		}
+	}
+	r.Snapshots = slices.Delete(r.Snapshots, first, end)
+}

@@ -1,0 +1,37 @@
+package arith
+
+import (
+	"math"
+
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// HasOneResult reports whether every order of evaluation gives the same bytes.
+func (f Fold) HasOneResult() bool {
+	isOneStep := len(f.Terms) == 2 && f.Merged == 0 && Reproducible(f.Element, f.Operator)
+	return len(f.Terms) == 1 || Commutes(f.Element, f.Operator) || isOneStep
+}
+
+// Compact returns a fold of at most two terms that passes every result that this one does, with or without further
+// terms. It has no terms if there is none.
+func (f Fold) Compact() Fold {
+	switch {
+	case len(f.Terms) == 1 || Commutes(f.Element, f.Operator):
+		return Fold{Terms: [][]byte{f.Result()}}
+	case f.Operator != schema.OperatorSum:
+		return Fold{}
+	}
+	// The bound on a sum's rounding rests on the magnitude of its terms, so those of each sign are added apart.
+	format, size := formatOf(f.Element), int(f.Element.ValueSize())
+	positive, negative := make([]byte, len(f.Terms[0])), make([]byte, len(f.Terms[0]))
+	for at := 0; at+size <= len(positive); at += size {
+		var above, below float64
+		for _, term := range f.Terms {
+			value := format.read(term[at:])
+			above, below = above+math.Max(value, 0), below+math.Min(value, 0)
+		}
+		format.write(positive[at:at+size], above)
+		format.write(negative[at:at+size], below)
+	}
+	return Fold{Element: f.Element, Operator: f.Operator, Terms: [][]byte{positive, negative}, Merged: f.Merged + len(f.Terms)}
+}
