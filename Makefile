@@ -2,7 +2,7 @@
 
 CFLAGS ?= -O2 -g
 RECORDER_FLAGS := -std=gnu11 -D_GNU_SOURCE -fPIC -fvisibility=hidden -fwrapv -fno-strict-aliasing -Wall -Wextra \
-	-Ibuild/generated -iquote capture
+	-fno-builtin-bcmp -Ibuild/generated -iquote capture
 GENERATED := $(addprefix build/generated/,table.h table.c wrappers.c ucp.c shmem.c)
 C_SOURCES := capture/digest.c $(wildcard capture/abi/*.c capture/recorder/*.c capture/recorder/*/*.c)
 C_HEADERS := $(wildcard capture/*.h capture/abi/*.h capture/abi/*.def capture/recorder/*.h capture/recorder/*/*.h)
@@ -31,7 +31,8 @@ build/objects/build/generated/%.o: CFLAGS += -O1 -g0
 lib/libverbatim.so: $(OBJECTS)
 	@mkdir -p lib
 	@echo link $@
-	@$(CC) $(CFLAGS) -shared -static-libgcc -Wl,-z,defs,-z,now,--exclude-libs,ALL $^ -o $@ -ldl -lpthread
+	@$(CC) $(CFLAGS) -shared -static-libgcc -Wl,-z,defs,-z,now,--exclude-libs,ALL \
+		-Wl,--wrap=memcpy,--wrap=memcmp $^ -o $@ -ldl -lpthread
 
 demo:
 	@scripts/install demo

@@ -37,6 +37,8 @@ func preloaded(job Job, dir string, own launch) (*exec.Cmd, error) {
 		library = filepath.Base(library)
 	}
 	variables = append(variables, prepended("LD_PRELOAD", library))
+	// The recorder makes this AddressSanitizer's default, but a program may have defaults of its own.
+	variables = append(variables, prepended("ASAN_OPTIONS", "verify_asan_link_order=0"))
 
 	command := exec.Command(job.Command[0], job.Command[1:]...)
 	command.Env = append(os.Environ(), variables...)

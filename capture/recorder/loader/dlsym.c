@@ -5,11 +5,11 @@
 #include "../device/imports.h"
 #include "../device/lookups.h"
 #include "../device/work.h"
+#include "dynamic.h"
 #include "wrappers.h"
 
 /* What dlsym finds depends on its return address, so the lookup that is chosen must be jumped to. */
 #if defined(__x86_64__)
-#define FIRST_GLIBC "GLIBC_2.2.5"
 #define CHOOSE_AND_JUMP                                                                                      \
     "endbr64\n"                                                                                              \
     "mov (%rsp), %rdx\n"                                                                                     \
@@ -24,7 +24,6 @@
     ".cfi_adjust_cfa_offset -24\n"                                                                           \
     "jmp *%rax\n"
 #elif defined(__aarch64__)
-#define FIRST_GLIBC "GLIBC_2.17"
 #define CHOOSE_AND_JUMP                                                                                      \
     "hint 34\n" /* bti c */                                                                                  \
     "mov x2, x30\n"                                                                                          \
