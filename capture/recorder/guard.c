@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <pthread.h>
 #include <signal.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -43,15 +44,27 @@ static __thread __attribute__((tls_model("initial-exec"))) struct {
 
 static void on_fault(int number, siginfo_t *info, void *context);
 
-/* The wait is limited, since the thread that was copying may have been left behind by a fork. */
+/* Another thread may have been copying, and the child has no such thread to wait for. */
+static void forget_copy(void) { copying = false; }
+
+__attribute__((constructor)) static void watch_forks(void) { pthread_atfork(NULL, NULL, forget_copy); }
+
+/* The wait is limited, since _Fork and clone run no fork handlers. */
 static void await_copy(void) {
     for (int naps = 0; copying && !recorder_lock_is_mine && naps < MOST_NAPS; naps++)
         nanosleep(&(struct timespec){.tv_nsec = NAP_NS}, NULL);
 }
 
-static void give_back(struct fault_signal *fault) {
-    __sigaction(fault->number, &fault->programs, NULL);
+/* Two threads may withdraw at once. If the other has finished and set a new action since this one asked the
+ * kernel, that action must stay. */
+static void give_back_if_ours(struct fault_signal *fault) {
+    struct sigaction found;
+    if (__sigaction(fault->number, NULL, &found) != 0 || found.sa_sigaction != on_fault)
+        return;
+    __sigaction(fault->number, &fault->programs, &found);
     fault->taken = false;
+    if (found.sa_sigaction != on_fault && found.sa_sigaction != fault->programs.sa_sigaction)
+        __sigaction(fault->number, &found, NULL);
 }
 
 /* It asks the kernel, because the child of a vfork shares our variables but not our handlers. */
@@ -60,11 +73,9 @@ static void begin_withdrawal(void) {
     withdrawals_under_way++;
     withdrawals++;
     await_copy();
-    struct sigaction current;
     EACH_FAULT(fault) {
-        bool answered = ever_installed && __sigaction(fault->number, NULL, &current) == 0;
-        if (answered && current.sa_sigaction == on_fault)
-            give_back(fault);
+        if (ever_installed)
+            give_back_if_ours(fault);
     }
     errno = saved_errno;
 }
@@ -87,9 +98,9 @@ static void on_fault(int number, siginfo_t *info, void *context) {
     given_up = true;
     guard_withdraw();
     EACH_FAULT(fault) {
-        bool was_called_by_a_usurper = fault->number == number && fault->taken;
-        if (was_called_by_a_usurper)
-            give_back(fault);
+        bool was_called_by_later_handler = fault->number == number && atomic_exchange(&fault->taken, false);
+        if (was_called_by_later_handler)
+            __sigaction(number, &fault->programs, NULL);
     }
     if (syscall(SYS_rt_tgsigqueueinfo, getpid(), syscall(SYS_gettid), number, info) != 0 && was_sent)
         raise(number);
@@ -102,8 +113,12 @@ static bool take(struct fault_signal *fault) {
     struct sigaction current;
     if (__sigaction(fault->number, NULL, &current) != 0)
         return false;
-    if (current.sa_sigaction == on_fault)
-        return fault->taken = true;
+    /* Whoever saves and restores it unseen with `signal` drops the flag, and it can then tell no fault's
+     * cause. */
+    if (current.sa_sigaction == on_fault) {
+        fault->taken = true;
+        return current.sa_flags & SA_SIGINFO;
+    }
     /* Whoever replaced our handler unseen may pass signals on to it, so it must not pass them back. */
     if (fault->taken)
         given_up = true;
@@ -145,9 +160,18 @@ bool guard_gather(void *to, const struct runs *list, size_t count) {
     return copied;
 }
 
-/* The wrappers. */
+/* The wrappers. The jumps that restore a saved mask have none: swapcontext may return more than once, and
+ * coroutines would pay for a check at every switch. */
 
-#define WRAPPED(X) X(sigaction) X(signal) X(__sysv_signal) X(sigprocmask) X(pthread_sigmask)
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+extern sighandler_t bsd_signal(int number, sighandler_t handler);
+
+/* __sysv_signal is what `signal` means to a program that is compiled as strict C. */
+#define LIKE_SIGNAL(X) X(signal) X(__sysv_signal) X(sysv_signal) X(bsd_signal) X(ssignal) X(sigset)
+#define LIKE_SIGPROCMASK(X) X(sigprocmask) X(pthread_sigmask)
+#define LIKE_SIGBLOCK(X) X(sigblock) X(sigsetmask) X(sighold)
+#define WRAPPED(X)                                                                                           \
+    X(sigaction) X(sigignore) X(siginterrupt) LIKE_SIGNAL(X) LIKE_SIGPROCMASK(X) LIKE_SIGBLOCK(X)
 
 #define DECLARE(name) static _Atomic(__typeof__(&name)) next_##name;
 WRAPPED(DECLARE)
@@ -176,21 +200,28 @@ EXPORT int sigaction(int number, const struct sigaction *action, struct sigactio
     return WITHOUT_HANDLER(number, NEXT(sigaction)(number, action, old));
 }
 
-EXPORT sighandler_t signal(int number, sighandler_t handler) {
-    return WITHOUT_HANDLER(number, NEXT(signal)(number, handler));
+EXPORT int sigignore(int number) { return WITHOUT_HANDLER(number, NEXT(sigignore)(number)); }
+
+EXPORT int siginterrupt(int number, int interrupts) {
+    return WITHOUT_HANDLER(number, NEXT(siginterrupt)(number, interrupts));
 }
 
-/* It is what `signal` means to a program that is compiled as strict C. */
-EXPORT sighandler_t __sysv_signal(int number, sighandler_t handler) {
-    return WITHOUT_HANDLER(number, NEXT(__sysv_signal)(number, handler));
-}
+#define WRAP_SIGNAL(name)                                                                                    \
+    EXPORT sighandler_t name(int number, sighandler_t handler) {                                             \
+        return WITHOUT_HANDLER(number, NEXT(name)(number, handler));                                         \
+    }
+LIKE_SIGNAL(WRAP_SIGNAL)
 
-EXPORT int sigprocmask(int how, const sigset_t *set, sigset_t *old) {
-    checked.until = 0;
-    return NEXT(sigprocmask)(how, set, old);
-}
+#define WRAP_SIGPROCMASK(name)                                                                               \
+    EXPORT int name(int how, const sigset_t *set, sigset_t *old) {                                           \
+        checked.until = 0;                                                                                   \
+        return NEXT(name)(how, set, old);                                                                    \
+    }
+LIKE_SIGPROCMASK(WRAP_SIGPROCMASK)
 
-EXPORT int pthread_sigmask(int how, const sigset_t *set, sigset_t *old) {
-    checked.until = 0;
-    return NEXT(pthread_sigmask)(how, set, old);
-}
+#define WRAP_SIGBLOCK(name)                                                                                  \
+    EXPORT int name(int signals) {                                                                           \
+        checked.until = 0;                                                                                   \
+        return NEXT(name)(signals);                                                                          \
+    }
+LIKE_SIGBLOCK(WRAP_SIGBLOCK)

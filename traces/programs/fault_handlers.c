@@ -14,6 +14,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+extern sighandler_t bsd_signal(int number, sighandler_t handler);
+
 enum { PAGE = 4096, COUNT = 8, LONGER_THAN_A_PAUSE_US = 110000 };
 
 __attribute__((constructor)) static void ask_for_threads(void) { thread_level = MPI_THREAD_FUNNELED; }
@@ -49,8 +52,10 @@ static void set_with_sigaction(void) { sigaction(SIGSEGV, &(struct sigaction){.s
 static void set_with_signal(void) { signal(SIGSEGV, must_not_run); }
 static void set_to_default(void) { __sysv_signal(SIGSEGV, SIG_DFL); }
 static void ignore(void) { signal(SIGSEGV, SIG_IGN); }
+static void ignore_the_old_way(void) { sigignore(SIGSEGV); }
 
 SCENARIO(sets_handlers) {
+    send_and_unmap(ignore_the_old_way);
     send_and_unmap(set_with_sigaction);
     send_and_unmap(set_with_signal);
     send_and_unmap(ignore);
@@ -61,13 +66,17 @@ static sigset_t all, earlier;
 static void block_in_process(void) { sigprocmask(SIG_BLOCK, &all, &earlier); }
 static void block_in_thread(void) { pthread_sigmask(SIG_BLOCK, &all, &earlier); }
 
+static void hold(void) { sighold(SIGSEGV); }
+static void block_the_old_way(void) { sigblock(~0); }
+static void set_mask_the_old_way(void) { sigsetmask(~0); }
+
 static void block_unseen(void) {
     syscall(SYS_rt_sigprocmask, SIG_BLOCK, &all, &earlier, _NSIG / 8);
     usleep(2000);
 }
 
 SCENARIO(blocks_signals) {
-    void (*const ways[])(void) = {block_in_process, block_in_thread, block_unseen};
+    void (*const ways[])(void) = {block_in_process, block_in_thread, block_unseen, hold, block_the_old_way, set_mask_the_old_way};
     sigfillset(&all);
     for (int i = 0; i < LENGTH(ways); i++) {
         send_and_unmap(ways[i]);
@@ -83,6 +92,15 @@ SCENARIO(sees_its_own_handlers) {
     expect("sigaction", sigaction(SIGSEGV, NULL, &action) == 0 && action.sa_handler == must_not_run);
     chat();
     expect("signal", signal(SIGBUS, SIG_DFL) == must_not_run);
+
+    sighandler_t (*const ways[])(int, sighandler_t) = {sigset, bsd_signal, sysv_signal, ssignal};
+    for (int i = 0; i < LENGTH(ways); i++) {
+        chat();
+        expect("a relative of signal", ways[i](SIGSEGV, must_not_run) == must_not_run);
+    }
+    chat();
+    siginterrupt(SIGSEGV, true);
+    expect("siginterrupt", sigaction(SIGSEGV, NULL, &action) == 0 && !(action.sa_flags & SA_RESTART));
 }
 
 SCENARIO(keeps_its_rounding) {
