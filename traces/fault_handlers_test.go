@@ -40,11 +40,11 @@ func TestTheKernelReadsDatatypesWhereFaultsAreBlocked(t *testing.T) {
 }
 
 // The arm64 build runs under an emulator.
-func TestTheGuardedCopyIsRightAndSurvivesAFault(t *testing.T) {
+func TestTheRecoverableCopyIsRightAndSurvivesAFault(t *testing.T) {
 	for compiler, emulator := range map[string][]string{"cc": nil, "aarch64-linux-gnu-gcc": {"qemu-aarch64"}} {
 		binary := t.TempDir() + "/copies"
 		stack.Command{Args: []string{compiler, "-O2", "-static", "-D_GNU_SOURCE", "-o", binary,
-			stack.Path("traces/tools/guarded_copies.c"), stack.Path("capture/recorder/guarded_copy.c")}}.Run(t).RequireStatus(t, 0)
+			stack.Path("traces/tools/recoverable_copies.c"), stack.Path("capture/recorder/recoverable_copy.c")}}.Run(t).RequireStatus(t, 0)
 		stack.Command{Args: append(emulator, binary)}.Run(t).RequireRight(t)
 	}
 }

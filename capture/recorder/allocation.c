@@ -6,9 +6,9 @@
 #include "device/device.h"
 #include "event.h"
 #include "manifest.h"
-#include "view.h"
+#include "window_scan.h"
 
-struct allocation_list allocations_exposed;
+struct allocation_list allocations_rma;
 static struct allocation_list allocations_private, allocations_gpu;
 
 /* How many start at or before the address. */
@@ -52,12 +52,12 @@ static void remove_at(struct allocation_list *list, size_t at) {
     struct allocation *allocation = list->items[at];
     memmove(list->items + at, list->items + at + 1, (--list->count - at) * sizeof *list->items);
     event_undefine(allocation->id);
-    view_forget(allocation);
+    window_state_forget(allocation);
     free(allocation);
 }
 
 void allocation_remove(uintptr_t start, int64_t window) {
-    struct allocation_list *list = window ? &allocations_exposed : &allocations_private;
+    struct allocation_list *list = window ? &allocations_rma : &allocations_private;
     for (size_t at = rank_of(list, start); at-- > 0 && list->items[at]->start == start;)
         if (list->items[at]->window == window) {
             remove_at(list, at);
@@ -66,9 +66,9 @@ void allocation_remove(uintptr_t start, int64_t window) {
 }
 
 void allocation_remove_window(int64_t window) {
-    for (size_t at = allocations_exposed.count; at-- > 0;)
-        if (allocations_exposed.items[at]->window == window)
-            remove_at(&allocations_exposed, at);
+    for (size_t at = allocations_rma.count; at-- > 0;)
+        if (allocations_rma.items[at]->window == window)
+            remove_at(&allocations_rma, at);
 }
 
 static inline const struct allocation *find_in(const struct allocation_list *list, uintptr_t address) {
@@ -123,7 +123,7 @@ void allocation_add(uintptr_t start, int64_t size, int64_t window, bool fresh) {
         return;
     device_refresh(); /* the library has just allocated or pinned it */
     discover(start);
-    add(window ? &allocations_exposed : &allocations_private,
+    add(window ? &allocations_rma : &allocations_private,
         (struct allocation){.window = window, .start = start, .end = start + size, .fresh = fresh},
         device_find(start));
 }
@@ -131,7 +131,7 @@ void allocation_add(uintptr_t start, int64_t size, int64_t window, bool fresh) {
 const struct allocation *allocation_known(uintptr_t address) {
     const struct allocation *allocation = find_in(&allocations_private, address);
     if (!allocation)
-        allocation = find_in(&allocations_exposed, address);
+        allocation = find_in(&allocations_rma, address);
     return allocation ? allocation : find_in(&allocations_gpu, address);
 }
 
@@ -141,8 +141,8 @@ const struct allocation *allocation_find(uintptr_t address) {
     return allocation_known(address);
 }
 
-struct allocation *allocation_exposed_at(uintptr_t start, int64_t id) {
-    const struct allocation_list *list = &allocations_exposed;
+struct allocation *allocation_rma_at(uintptr_t start, int64_t id) {
+    const struct allocation_list *list = &allocations_rma;
     for (size_t at = rank_of(list, start); at-- > 0 && list->items[at]->start == start;)
         if (list->items[at]->id == id)
             return list->items[at];

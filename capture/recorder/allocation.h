@@ -9,10 +9,10 @@ struct allocation {
     int64_t window; /* that exposes it, or 0 */
     uintptr_t start, end;
     enum memory memory;
-    uint64_t serial;   /* a GPU runtime's number for it */
-    bool fresh;        /* the library allocated it, so a page that nobody has touched holds zeros */
-    int64_t in_use;    /* if not 0, streams look only at so many bytes from its start, in whole tracts */
-    struct view *view; /* what the owner last saw of exposed memory */
+    uint64_t serial; /* a GPU runtime's number for it */
+    bool fresh;      /* the library allocated it, so a page that nobody has touched holds zeros */
+    int64_t in_use;  /* if not 0, streams snapshot only so many bytes from its start, in whole chunks */
+    struct window_state *state; /* what the target last saw of it, if a window exposes it */
 };
 
 /* In order of address. */
@@ -21,7 +21,7 @@ struct allocation_list {
     size_t count;
 };
 
-extern struct allocation_list allocations_exposed;
+extern struct allocation_list allocations_rma;
 
 void allocation_add(uintptr_t start, int64_t size, int64_t window, bool fresh);
 
@@ -36,7 +36,7 @@ const struct allocation *allocation_find(uintptr_t address);
 const struct allocation *allocation_known(uintptr_t address);
 
 /* The exposed memory with that id, if it is still there. */
-struct allocation *allocation_exposed_at(uintptr_t start, int64_t id);
+struct allocation *allocation_rma_at(uintptr_t start, int64_t id);
 
 /* Releases every GPU allocation that the program has freed. */
 void allocation_drop_freed(void);

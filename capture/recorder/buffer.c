@@ -33,12 +33,12 @@ void buffer_release(struct buffer *buffer) {
         layout_release(buffer->first.type);
     spare_give(buffer->listed);
     spare_give(buffer->sampling.share_starts);
-    nearby_release(&buffer->nearby);
+    guard_bytes_release(&buffer->guards);
 }
 
 static bool wants_bytes(const struct buffer *buffer, int64_t length) {
     return buffer->size > 0 && recorder.level != LEVEL_NONE &&
-           (recorder_wants_size(length) || buffer->purse == PURSE_WORDS);
+           (recorder_wants_size(length) || buffer->budget == BUDGET_WORDS);
 }
 
 static bool is_observable(const struct buffer *buffer) { return wants_bytes(buffer, buffer->size); }
@@ -66,8 +66,8 @@ static enum trust trust_after_post(const struct buffer *buffer) {
     return buffer->blocking ? TRUST_IN_USE : TRUST_NONE;
 }
 
-static enum purse history_purse(const struct buffer *buffer) {
-    return buffer->size <= MAX_HISTORY ? PURSE_CONTEXT : PURSE_NONE;
+static enum budget_kind history_budget(const struct buffer *buffer) {
+    return buffer->size <= MAX_HISTORY ? BUDGET_CONTEXT : BUDGET_NONE;
 }
 
 static void remember(struct buffer *buffer, uint64_t digest) {
@@ -80,7 +80,7 @@ static void remember(struct buffer *buffer, uint64_t digest) {
 
 static void begin_source(struct buffer *buffer, bool new_site) {
     uint64_t digest;
-    if (observe_payload(buffer, buffer->size, MARK_INITIAL, buffer->purse, TRUST_IN_USE, &digest)) {
+    if (observe_payload(buffer, buffer->size, MARK_INITIAL, buffer->budget, TRUST_IN_USE, &digest)) {
         remember(buffer, digest);
         observe_source_context(buffer, new_site);
     }
@@ -88,17 +88,17 @@ static void begin_source(struct buffer *buffer, bool new_site) {
 
 static void begin_destination(struct buffer *buffer, bool blocking) {
     enum trust trust = trust_in_destination(buffer, TRUST_IN_USE);
-    nearby_begin(buffer, trust);
+    guard_bytes_begin(buffer, trust);
     if (!afford(buffer, blocking && buffer->size > TINY ? WATCH_IF_CHEAP : WATCH_URGENTLY))
         return;
     uint64_t digest;
-    bool worth_writing = evidence_keeps_bytes(PURSE_CONTEXT) || buffer->size > OBSERVE_BLOCK;
-    enum purse purse = blocking && buffer->size > MEMORY_PAGE ? PURSE_NONE : history_purse(buffer);
-    if (worth_writing ? observe_payload(buffer, buffer->size, MARK_INITIAL, purse, trust, &digest)
+    bool worth_writing = evidence_keeps_bytes(BUDGET_CONTEXT) || buffer->size > OBSERVE_BLOCK;
+    enum budget_kind budget = blocking && buffer->size > MEMORY_PAGE ? BUDGET_NONE : history_budget(buffer);
+    if (worth_writing ? observe_payload(buffer, buffer->size, MARK_INITIAL, budget, trust, &digest)
                       : observe_digest(buffer, trust, &digest)) {
         remember(buffer, digest);
         buffer->seen.known_from_start = true;
-        nearby_keep_room(buffer, trust);
+        guard_bytes_keep_room(buffer, trust);
     }
 }
 
@@ -138,7 +138,7 @@ static bool wants_reading(const struct buffer *source, enum urgency *urgency) {
     if (source->blocking && recorder.at_exit)
         *urgency = WATCH_ALWAYS;
     return source->memory == MEMORY_PINNED || *urgency == WATCH_ALWAYS ||
-           (*urgency == WATCH_URGENTLY && source->size <= MAX_HISTORY && source->purse != PURSE_EXPOSED);
+           (*urgency == WATCH_URGENTLY && source->size <= MAX_HISTORY && source->budget != BUDGET_RMA);
 }
 
 void buffer_watch(struct buffer *buffer, enum urgency urgency) {
@@ -156,7 +156,7 @@ void buffer_watch(struct buffer *buffer, enum urgency urgency) {
         return;
     enum trust trust = trust_after_post(buffer);
     if (!is_source)
-        nearby_watch(buffer, trust);
+        guard_bytes_watch(buffer, trust);
     if (!affordable)
         return;
     struct observation now;
@@ -177,11 +177,11 @@ void buffer_watch(struct buffer *buffer, enum urgency urgency) {
         note_change(buffer);
         buffer->seen.versions++;
         /* A buffer that is still filling is read again, since its bytes are of use only with their digest. */
-        enum purse purse = history_purse(buffer);
-        if (evidence_can_keep(purse, buffer->size))
-            observe_payload(buffer, buffer->size, marks, purse, trust, &now.digest);
+        enum budget_kind budget = history_budget(buffer);
+        if (evidence_can_keep(budget, buffer->size))
+            observe_payload(buffer, buffer->size, marks, budget, trust, &now.digest);
         else
-            observe_write(buffer, &now, marks, purse);
+            observe_write(buffer, &now, marks, budget);
     }
     remember(buffer, now.digest);
 }
@@ -203,7 +203,7 @@ void buffer_end(struct buffer *buffer, int64_t received) {
         buffer->memory = device_memory_at(first_byte(buffer));
     evidence_earn(received);
     enum trust trust = trust_after_post(buffer);
-    nearby_watch(buffer, trust);
+    guard_bytes_watch(buffer, trust);
     struct observation final;
     uint64_t whole;
     bool readable = observe_take(buffer, received, TRUST_PENDING, &final);
@@ -217,11 +217,11 @@ void buffer_end(struct buffer *buffer, int64_t received) {
         buffer->seen.known = false;
         return;
     }
-    observe_write(buffer, &final, marks | MARK_FINAL, buffer->purse);
+    observe_write(buffer, &final, marks | MARK_FINAL, buffer->budget);
     if (!(marks & MARK_UNCHANGED))
         note_change(buffer);
     observe_destination_context(buffer, received);
-    nearby_end(buffer, received, trust);
+    guard_bytes_end(buffer, received, trust);
     remember(buffer, final.digest);
     buffer->seen.known = received == buffer->size;
 }
@@ -243,8 +243,8 @@ bool buffer_watch_late(struct buffer *buffer) {
         return false;
     if (digest == buffer->seen.digest)
         return true;
-    observe_payload(buffer, buffer->size, MARK_LATE, buffer->size <= MEMORY_PAGE ? PURSE_CONTEXT : PURSE_NONE,
-                    TRUST_NONE, &digest);
+    observe_payload(buffer, buffer->size, MARK_LATE,
+                    buffer->size <= MEMORY_PAGE ? BUDGET_CONTEXT : BUDGET_NONE, TRUST_NONE, &digest);
     buffer->seen.known = false;
     return false;
 }

@@ -4,7 +4,7 @@
 
 #include "device/device.h"
 #include "evidence.h"
-#include "nearby.h"
+#include "guard_bytes.h"
 
 /* How a reduction's ranks agree on the elements that they keep when they cannot keep all. */
 struct sampling {
@@ -18,7 +18,7 @@ struct buffer {
     /* What it is. */
     int64_t owner;
     enum side side;
-    enum purse purse;
+    enum budget_kind budget;
     int64_t segment_count; /* 0 if there is no such buffer */
     struct segment first;  /* the others follow it, unless they are listed */
     struct segment *listed;
@@ -39,7 +39,7 @@ struct buffer {
         uint64_t digest, boundary;
         int64_t read_at; /* in GPU memory */
     } seen;
-    struct nearby nearby;
+    struct guard_bytes guards;
 };
 
 static inline struct segment buffer_segment(const struct buffer *buffer, int64_t index) {
@@ -76,13 +76,13 @@ void buffer_begin(struct buffer *buffer, bool blocking, bool new_site);
 
 enum urgency { WATCH_IF_CHEAP, WATCH_URGENTLY, WATCH_ALWAYS };
 
-/* Looks again, and writes a snapshot if it changed. */
+/* Reads it again, and writes a snapshot if it changed. */
 void buffer_watch(struct buffer *buffer, enum urgency urgency);
 
 /* Records the first `received` bytes of a destination as the operation left them. */
 void buffer_end(struct buffer *buffer, int64_t received);
 
-/* Looks after the operation has completed. Returns whether it is worth looking again. */
+/* Reads it after the operation has completed. Returns whether it is worth reading again. */
 bool buffer_watch_late(struct buffer *buffer);
 
 #endif

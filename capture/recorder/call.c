@@ -1,13 +1,13 @@
 #include "call.h"
 
-#include "guard.h"
+#include "fault_handler.h"
 #include "job.h"
-#include "look.h"
 #include "manifest.h"
 #include "site.h"
 #include "spares.h"
 #include "timeline.h"
 #include "transfer.h"
+#include "window_snapshot.h"
 
 void call_add_output(struct call *call, uintptr_t start, size_t length) {
     call->outputs[call->output_count].start = start;
@@ -39,7 +39,7 @@ static void write_entry_of(struct call *call) {
         write_entry_of(call->parent);
         call->event.field[FIELD_PARENT] = call->parent->event.seq;
     }
-    call->event.field[FIELD_FLAGS] |= call->operation->flags | (call->beneath ? FLAG_BENEATH : 0);
+    call->event.field[FIELD_FLAGS] |= call->operation->flags | (call->nested ? FLAG_BENEATH : 0);
     call->event.site = call_site(call);
     event_enter(&call->event);
 }
@@ -66,24 +66,24 @@ static bool may_synchronise(const struct call *call) {
     case KIND_FINALIZE:
         return !recorder.at_exit;
     default:
-        return call->may_see_all || call->window != LOOK_NO_WINDOW;
+        return call->may_see_all || call->window != NO_WINDOW;
     }
 }
 
-/* Half a second of looks to start with, then one percent of the time, at 8 GB/s. */
+/* Half a second of window snapshots to start with, then one percent of the time, at 8 GB/s. */
 static bool can_afford_to_see_all(void) {
     enum { LARGE = 256 << 10, REGION_COST = 4 << 10 }; /* a large region has a budget of its own */
-    static struct credit looks = {4L << 30, 4L << 30, 80000, 0};
-    if (recorder.level != LEVEL_FULL && credit_balance(&looks) <= 0)
+    static struct budget snapshots = {4L << 30, 4L << 30, 80000, 0};
+    if (recorder.level != LEVEL_FULL && budget_balance(&snapshots) <= 0)
         return false;
-    for (size_t i = 0; i < allocations_exposed.count; i++)
-        looks.balance -=
-            MIN(allocations_exposed.items[i]->end - allocations_exposed.items[i]->start, LARGE) + REGION_COST;
+    for (size_t i = 0; i < allocations_rma.count; i++)
+        snapshots.balance -=
+            MIN(allocations_rma.items[i]->end - allocations_rma.items[i]->start, LARGE) + REGION_COST;
     return true;
 }
 
 void call_observe_surroundings(struct call *call) {
-    if (recorder.level == LEVEL_NONE || call->beneath || call->enqueues ||
+    if (recorder.level == LEVEL_NONE || call->nested || call->enqueues ||
         call->observed_at == recorder.boundary)
         return;
     call->observed_at = recorder.boundary;
@@ -93,26 +93,26 @@ void call_observe_surroundings(struct call *call) {
     if (!may_synchronise(call) || (polling && !starts_polling))
         return;
     transfers_watch_late();
-    if (allocations_exposed.count == 0)
+    if (allocations_rma.count == 0)
         return;
     bool completes_at_origin =
         call->operation->variant == VARIANT_FLUSH || call->operation->variant == VARIANT_FLUSH_LOCAL;
     if (call->may_see_all && can_afford_to_see_all())
-        look_at(LOOK_EVERY_WINDOW);
-    else if (call->window != LOOK_NO_WINDOW || !completes_at_origin)
-        look_at(call->window);
+        window_snapshot_take(EVERY_WINDOW);
+    else if (call->window != NO_WINDOW || !completes_at_origin)
+        window_snapshot_take(call->window);
 }
 
-/* A call beneath another is no boundary between the library's code and the program's. */
+/* A call nested in another is no boundary between the library's code and the program's. */
 static void cross_boundary(const struct call *call, bool at_exit) {
-    if (!call->beneath && call->operation->form != FORM_POLL)
+    if (!call->nested && call->operation->form != FORM_POLL)
         timeline_collect();
-    recorder.boundary += !call->beneath && !call->enqueues;
+    recorder.boundary += !call->nested && !call->enqueues;
     recorder.at_exit = at_exit;
 }
 
 static bool puts_off_entry(const struct call *call) {
-    return call->operation->form == FORM_POLL && (call->beneath || event_in_poll_run(call->return_address));
+    return call->operation->form == FORM_POLL && (call->nested || event_in_poll_run(call->return_address));
 }
 
 static void give_spares_back(struct call *call) {
@@ -133,7 +133,7 @@ static void enter(void *context) {
         return give_spares_back(call);
     /* Signal handlers make these calls, with a mask that no wrapper has seen. */
     if (call->operation->kind == KIND_ABORT || call->operation->kind == KIND_FINALIZE)
-        guard_withdraw();
+        fault_handler_withdraw();
     if (call->instant)
         recorder.at_exit = false;
     else
@@ -181,12 +181,12 @@ static void leave(void *context) {
     evidence_before_write = NULL;
     if (call->event.seq)
         event_exit(&call->event, call->result, call->failed_poll ? call->return_address : 0);
-    else if (!call->beneath)
+    else if (!call->nested)
         event_extend_poll_run();
     /* The program's code runs next, so what changes before the outer call returns is not the library's doing.
      */
-    recorder.boundary += call->instant && !call->beneath;
-    if (call->operation->kind == KIND_FINALIZE && call->operation->variant == VARIANT_PLAIN && !call->beneath)
+    recorder.boundary += call->instant && !call->nested;
+    if (call->operation->kind == KIND_FINALIZE && call->operation->variant == VARIANT_PLAIN && !call->nested)
         job_leave(call->operation->layer);
     give_spares_back(call);
 }

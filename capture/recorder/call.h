@@ -29,12 +29,12 @@ struct call {
     bool recording; /* `prepare` clears it to leave the call out */
     /* The call of a higher layer that made it, or NULL. A library may also call from its own thread. */
     struct call *parent;
-    bool beneath;
+    bool nested;
     bool enqueues;    /* it only puts work on a GPU stream */
     bool instant;     /* it stands for the library calling the program, and so has only an exit */
-    int64_t window;   /* whose memory its owner must look at */
-    bool may_see_all; /* the program may learn of any write here, but makes such calls too often to look at
-                         each */
+    int64_t window;   /* of which the target must take a snapshot */
+    bool may_see_all; /* the program may learn of any write here, but makes such calls too often for a
+                         snapshot at each */
 
     /* The program's memory that the library may write besides a destination. */
     int output_count;

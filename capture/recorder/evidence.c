@@ -16,7 +16,7 @@ enum {
 
 void (*evidence_before_write)(void);
 
-static struct credit purses[PURSE_SAMPLES], reads;
+static struct budget budgets[BUDGET_SAMPLES], reads;
 static int64_t bytes_written;
 
 /* Payloads that were kept lately, so that a repeat refers to the first. */
@@ -26,57 +26,60 @@ static struct kept {
     int64_t chapter; /* an earlier one may be discarded */
 } kept[KEPT_SLOTS];
 
-int64_t credit_balance(struct credit *credit) {
-    int64_t milliseconds = (recorder.now - credit->updated) / 1000000;
+int64_t budget_balance(struct budget *budget) {
+    int64_t milliseconds = (recorder.now - budget->updated) / 1000000;
     if (milliseconds > 0) {
-        credit->updated += milliseconds * 1000000;
-        credit->balance = MIN(credit->balance + milliseconds * credit->per_millisecond, credit->limit);
+        budget->updated += milliseconds * 1000000;
+        budget->balance = MIN(budget->balance + milliseconds * budget->per_millisecond, budget->limit);
     }
-    return credit->balance;
+    return budget->balance;
 }
 
-static struct credit full_credit(int64_t limit, int64_t per_millisecond) {
-    return (struct credit){limit, limit, per_millisecond, recorder.now};
+static struct budget full_budget(int64_t limit, int64_t per_millisecond) {
+    return (struct budget){limit, limit, per_millisecond, recorder.now};
 }
 
 void evidence_start(void) {
     device_start();
-    purses[PURSE_PAYLOADS] = full_credit(recorder.budget, 0);
-    purses[PURSE_CONTEXT] = full_credit(recorder.budget / 4, 0);
-    purses[PURSE_EXPOSED] = full_credit(recorder.budget, 8 << 10);
+    budgets[BUDGET_PAYLOADS] = full_budget(recorder.budget, 0);
+    budgets[BUDGET_CONTEXT] = full_budget(recorder.budget / 4, 0);
+    budgets[BUDGET_RMA] = full_budget(recorder.budget, 8 << 10);
     /* A peer waits while a rank reads, so 10 MB a second costs a job about a fifth of a percent. */
-    reads = recorder.level == LEVEL_FULL ? full_credit(16L * READ_RESERVE, 50000)
-                                         : full_credit(2L * READ_RESERVE, 10000);
+    reads = recorder.level == LEVEL_FULL ? full_budget(16L * READ_RESERVE, 50000)
+                                         : full_budget(2L * READ_RESERVE, 10000);
 }
 
-static inline bool can_pay(enum purse purse, int64_t cost) {
-    if (purse == PURSE_WORDS)
+static inline bool can_pay(enum budget_kind budget, int64_t cost) {
+    if (budget == BUDGET_WORDS)
         return true;
-    if (purse == PURSE_NONE || recorder.level < LEVEL_AUTO)
+    if (budget == BUDGET_NONE || recorder.level < LEVEL_AUTO)
         return false;
-    return recorder.level == LEVEL_FULL || purse == PURSE_SAMPLES || credit_balance(&purses[purse]) >= cost;
+    return recorder.level == LEVEL_FULL || budget == BUDGET_SAMPLES ||
+           budget_balance(&budgets[budget]) >= cost;
 }
 
-static bool pay(enum purse purse, int64_t length) {
-    if (!can_pay(purse, length + SNAPSHOT_COST))
+static bool pay(enum budget_kind budget, int64_t length) {
+    if (!can_pay(budget, length + SNAPSHOT_COST))
         return false;
-    if (purse < PURSE_SAMPLES && recorder.level == LEVEL_AUTO)
-        purses[purse].balance -= length + SNAPSHOT_COST;
+    if (budget < BUDGET_SAMPLES && recorder.level == LEVEL_AUTO)
+        budgets[budget].balance -= length + SNAPSHOT_COST;
     return true;
 }
 
-bool evidence_keeps_bytes(enum purse purse) { return can_pay(purse, 4 * SNAPSHOT_COST); }
+bool evidence_keeps_bytes(enum budget_kind budget) { return can_pay(budget, 4 * SNAPSHOT_COST); }
 
-bool evidence_can_keep(enum purse purse, int64_t length) { return can_pay(purse, length + SNAPSHOT_COST); }
+bool evidence_can_keep(enum budget_kind budget, int64_t length) {
+    return can_pay(budget, length + SNAPSHOT_COST);
+}
 
 bool evidence_afford_read(int64_t length, bool urgent) {
-    if (credit_balance(&reads) - (urgent ? 0 : READ_RESERVE) < length + READ_COST)
+    if (budget_balance(&reads) - (urgent ? 0 : READ_RESERVE) < length + READ_COST)
         return false;
     reads.balance -= length + READ_COST;
     return true;
 }
 
-bool evidence_has_spare_reads(void) { return credit_balance(&reads) - READ_RESERVE > READ_COST; }
+bool evidence_has_spare_reads(void) { return budget_balance(&reads) - READ_RESERVE > READ_COST; }
 
 void evidence_earn(int64_t length) {
     if (reads.balance < READ_RESERVE)
@@ -92,38 +95,38 @@ static void write_data(void *unused, const void *bytes, int64_t length) {
 }
 
 bool evidence_keep(struct journal_snapshot *snapshot, const struct segment *segment, int64_t start,
-                   enum trust trust, enum purse purse) {
+                   enum trust trust, enum budget_kind budget) {
     snapshot->data = NO_DATA;
-    if (snapshot->length == 0 || snapshot->length > LONGEST_KEPT || !can_pay(purse, SNAPSHOT_COST))
+    if (snapshot->length == 0 || snapshot->length > LONGEST_KEPT || !can_pay(budget, SNAPSHOT_COST))
         return false;
     struct kept *earlier = snapshot->length >= SHORTEST_SHARED ? &kept[snapshot->digest % KEPT_SLOTS] : NULL;
     if (earlier && earlier->digest == snapshot->digest && earlier->length == snapshot->length &&
         earlier->chapter == journal.chapter) {
-        if (pay(purse, 0))
+        if (pay(budget, 0))
             snapshot->data = earlier->data;
         return snapshot->data != NO_DATA;
     }
     int64_t data = bytes_written;
-    if (!pay(purse, snapshot->length) ||
+    if (!pay(budget, snapshot->length) ||
         !pack_read(segment, start, snapshot->length, trust, write_data, NULL))
         return false;
     snapshot->data = data;
     /* A buffer that is still filling may have changed since its digest was taken. Readers notice,
      * but a later snapshot must not be pointed at such bytes. */
-    if (earlier && purse != PURSE_CONTEXT)
+    if (earlier && budget != BUDGET_CONTEXT)
         *earlier = (struct kept){snapshot->digest, snapshot->length, data, journal.chapter};
     return true;
 }
 
-int64_t evidence_keep_copy(const void *bytes, int64_t length, enum purse purse) {
-    if (!pay(purse, length))
+int64_t evidence_keep_copy(const void *bytes, int64_t length, enum budget_kind budget) {
+    if (!pay(budget, length))
         return NO_DATA;
     write_data(NULL, bytes, length);
     return bytes_written - length;
 }
 
-bool evidence_keep_inline(int64_t length, enum purse purse) {
-    if (!pay(purse, length))
+bool evidence_keep_inline(int64_t length, enum budget_kind budget) {
+    if (!pay(budget, length))
         return false;
     bytes_written += length;
     return true;

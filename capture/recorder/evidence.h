@@ -6,27 +6,27 @@
 #include "layout.h"
 
 /* Separate byte budgets, so that no kind of evidence starves another. */
-enum purse {
-    PURSE_PAYLOADS, /* what was sent and what arrived */
-    PURSE_CONTEXT,  /* margins, heads, and what a buffer held in between */
-    PURSE_EXPOSED,  /* windows and what is put in them; it refills slowly */
-    PURSE_SAMPLES,  /* always paid, at the levels that keep bytes */
-    PURSE_WORDS,    /* always paid */
-    PURSE_NONE,     /* never paid */
+enum budget_kind {
+    BUDGET_PAYLOADS, /* what was sent and what arrived */
+    BUDGET_CONTEXT,  /* guard bytes, heads, and what a buffer held in between */
+    BUDGET_RMA,      /* windows and what is put in them; it refills slowly */
+    BUDGET_SAMPLES,  /* always paid, at the levels that keep bytes */
+    BUDGET_WORDS,    /* always paid */
+    BUDGET_NONE,     /* never paid */
 };
 
-/* A quantity that refills with time. */
-struct credit {
+/* It refills with time, as a token bucket does. */
+struct budget {
     int64_t balance, limit, per_millisecond, updated;
 };
 
-int64_t credit_balance(struct credit *credit);
+int64_t budget_balance(struct budget *budget);
 
 void evidence_start(void);
 
-/* Whether the purse could still pay for a few bytes. */
-bool evidence_keeps_bytes(enum purse purse);
-bool evidence_can_keep(enum purse purse, int64_t length);
+/* Whether the budget could still pay for a few bytes. */
+bool evidence_keeps_bytes(enum budget_kind budget);
+bool evidence_can_keep(enum budget_kind budget, int64_t length);
 
 /* Whether to make a read that only helps to tell the cause. An `urgent` one may use the reserve. */
 bool evidence_afford_read(int64_t length, bool urgent);
@@ -37,15 +37,15 @@ bool evidence_has_spare_reads(void);
 /* Bytes that really arrived pay for as many bytes of such reads. */
 void evidence_earn(int64_t length);
 
-/* Keeps a snapshot's bytes, read from `start` in the segment, if the purse pays. */
+/* Keeps a snapshot's bytes, read from `start` in the segment, if the budget pays. */
 bool evidence_keep(struct journal_snapshot *snapshot, const struct segment *segment, int64_t start,
-                   enum trust trust, enum purse purse);
+                   enum trust trust, enum budget_kind budget);
 
 /* Keeps bytes that will not change, and returns their place or NO_DATA. */
-int64_t evidence_keep_copy(const void *bytes, int64_t length, enum purse purse);
+int64_t evidence_keep_copy(const void *bytes, int64_t length, enum budget_kind budget);
 
 /* Pays for bytes that a brief record holds itself. */
-bool evidence_keep_inline(int64_t length, enum purse purse);
+bool evidence_keep_inline(int64_t length, enum budget_kind budget);
 
 /* Writes a snapshot that was taken at the current boundary. */
 void evidence_write(const struct journal_snapshot *snapshot);

@@ -10,7 +10,7 @@
 
 enum {
     FLUSH_NS = 2000 * 1000 * 1000,
-    BEAT_NS = 1 << 21,
+    FLUSH_ALIGNMENT_NS = 1 << 21,
     FOLLOWED_CHAPTER = 16 << 20,
     /* When disk space runs short, a journal keeps at most this fraction of itself, or else its manifest's
        notes. */
@@ -21,7 +21,7 @@ enum {
 struct journal journal;
 
 static uint64_t chapter_end;
-static bool saying_last_words;
+static bool writing_final_note;
 
 /* The places where the journal can be cut: for each power of two, the last end of a step below it. */
 static uint64_t step_ends[64];
@@ -115,7 +115,7 @@ void journal_flush(void) {
     __atomic_store_n(&journal.ring->base, journal_position(), __ATOMIC_RELEASE);
     journal.used = 0;
     journal.flush_time = recorder.now + FLUSH_NS;
-    journal.beat_time = (recorder.now + BEAT_NS) & -BEAT_NS;
+    journal.aligned_flush_time = (recorder.now + FLUSH_ALIGNMENT_NS) & -FLUSH_ALIGNMENT_NS;
     set_room();
 }
 
@@ -159,7 +159,7 @@ void journal_append(enum journal_record type, const void *head, size_t head_leng
     uint64_t first = length << JOURNAL_LENGTH_SHIFT | type, zeros = 0;
     if (length <= JOURNAL_RING_BYTES / 2) {
         size_t size = 8 + padded(length);
-        if (journal.used + size > JOURNAL_RING_ROOM && !saying_last_words)
+        if (journal.used + size > JOURNAL_RING_ROOM && !writing_final_note)
             journal_flush();
         uint64_t *record = journal_next_record();
         record[size / 8 - 1] = 0;
@@ -211,13 +211,13 @@ void journal_abandon(const char *cause) {
     if (journal.ring->end < journal.ring->base)
         journal.ring->base = journal.ring->end;
     journal.used = journal.ring->end - journal.ring->base;
-    saying_last_words = true;
+    writing_final_note = true;
     journal_note("ending", "recording stopped: %s", cause);
-    saying_last_words = false;
+    writing_final_note = false;
     journal_commit();
-    /* With its last words in the file, any machine can read the whole journal. A fuller ring stays where it
+    /* With the final note in the file, any machine can read the whole journal. A fuller ring stays where it
      * is, since the disk may be what has run out. */
-    if (journal.used <= JOURNAL_LAST_WORDS &&
+    if (journal.used <= JOURNAL_FINAL_NOTE &&
         journal_files_end(journal.ring->bytes, journal.used, journal.ring->base))
         journal_files_remove_ring();
 }

@@ -5,8 +5,8 @@
 #include "journal_files.h"
 
 enum {
-    JOURNAL_LAST_WORDS = 1024, /* room that only the note saying why recording stopped may use */
-    JOURNAL_RING_ROOM = JOURNAL_RING_BYTES - JOURNAL_LAST_WORDS,
+    JOURNAL_FINAL_NOTE = 1024, /* room that only the note saying why recording stopped may use */
+    JOURNAL_RING_ROOM = JOURNAL_RING_BYTES - JOURNAL_FINAL_NOTE,
 };
 
 /* For the functions that are inline here. */
@@ -14,7 +14,7 @@ extern struct journal {
     struct journal_ring *ring;
     size_t used, room;
     int64_t flush_time; /* when the ring is to be emptied even if it is not full */
-    int64_t beat_time, chapter;
+    int64_t aligned_flush_time, chapter;
 } journal;
 
 /* In the child of a fork, the journal starts as a copy of the parent's. */
@@ -43,10 +43,10 @@ static inline bool journal_has_brief_room(void) {
     return journal.used + JOURNAL_BRIEF_ROOM <= journal.room && recorder.now < journal.flush_time;
 }
 
-/* A rank that flushes keeps its peers waiting, so ranks had better flush at once: on the same beat of
+/* A rank that flushes keeps its peers waiting, so ranks had better flush at once: at the same tick of
  * their machine's clock, just as each is about to wait anyway. */
 static inline bool journal_flush_is_timely(void) {
-    return recorder.now >= journal.beat_time && journal.used >= JOURNAL_RING_BYTES / 8;
+    return recorder.now >= journal.aligned_flush_time && journal.used >= JOURNAL_RING_BYTES / 8;
 }
 
 static inline uint64_t *journal_next_record(void) { return (uint64_t *)(journal.ring->bytes + journal.used); }

@@ -74,7 +74,7 @@ static bool is_plain(uintptr_t start, size_t length) {
 
 bool memory_is_plain(uintptr_t address) { return is_plain(address, 1); }
 
-/* One step reads a small buffer and its margins several times. */
+/* One step reads a small buffer and its guard bytes several times. */
 static struct probed {
     uintptr_t page;
     uint64_t step;

@@ -17,7 +17,7 @@ static void read_build_id(const char *notes, size_t length, struct module *modul
     }
 }
 
-struct census {
+struct listing {
     struct module *modules;
     size_t count, capacity;
     uintptr_t address; /* if set, only the module that holds it is wanted */
@@ -25,12 +25,12 @@ struct census {
 
 static int describe(struct dl_phdr_info *info, size_t size, void *context) {
     (void)size;
-    struct census *census = context;
-    if (!census->modules) {
-        census->capacity++;
+    struct listing *listing = context;
+    if (!listing->modules) {
+        listing->capacity++;
         return 0;
     }
-    struct module *module = &census->modules[census->count];
+    struct module *module = &listing->modules[listing->count];
     module->bias = info->dlpi_addr;
     module->start = UINTPTR_MAX;
     module->end = module->build_id[0] = 0;
@@ -43,26 +43,26 @@ static int describe(struct dl_phdr_info *info, size_t size, void *context) {
             module->end = MAX(module->end, start + part->p_memsz);
         }
     }
-    if (census->address && (census->address < module->start || census->address >= module->end))
+    if (listing->address && (listing->address < module->start || listing->address >= module->end))
         return 0;
     if (realpath(*info->dlpi_name ? info->dlpi_name : "/proc/self/exe", module->path))
-        census->count++;
-    return census->count == census->capacity;
+        listing->count++;
+    return listing->count == listing->capacity;
 }
 
 void module_each(void (*visit)(const struct module *)) {
     /* A visit can fail the recorder, which must not happen under the loader's lock. */
-    struct census census = {0};
-    dl_iterate_phdr(describe, &census);
-    census.modules = recorder_allocate(census.capacity, sizeof *census.modules);
-    dl_iterate_phdr(describe, &census);
-    for (size_t i = 0; i < census.count; i++)
-        visit(&census.modules[i]);
-    free(census.modules);
+    struct listing listing = {0};
+    dl_iterate_phdr(describe, &listing);
+    listing.modules = recorder_allocate(listing.capacity, sizeof *listing.modules);
+    dl_iterate_phdr(describe, &listing);
+    for (size_t i = 0; i < listing.count; i++)
+        visit(&listing.modules[i]);
+    free(listing.modules);
 }
 
 bool module_find(uintptr_t address, struct module *found) {
-    struct census census = {.modules = found, .capacity = 1, .address = address};
-    dl_iterate_phdr(describe, &census);
-    return census.count > 0;
+    struct listing listing = {.modules = found, .capacity = 1, .address = address};
+    dl_iterate_phdr(describe, &listing);
+    return listing.count > 0;
 }

@@ -78,7 +78,7 @@ static void write_sample(const struct buffer *buffer, int64_t share, int64_t sha
     sample.offset = share_start + MIN(MAX(first, 0), elements - count) * unit;
     sample.length = count * unit;
     if (pack_digest(&buffer->first, sample.offset, sample.length, 0, TRUST_IN_USE, &sample.digest) &&
-        evidence_keep(&sample, &buffer->first, sample.offset, TRUST_IN_USE, PURSE_SAMPLES))
+        evidence_keep(&sample, &buffer->first, sample.offset, TRUST_IN_USE, BUDGET_SAMPLES))
         evidence_write(&sample);
 }
 
@@ -114,12 +114,12 @@ static void write_aligned(const struct buffer *buffer, unsigned marks) {
 }
 
 bool observe_write_segment(const struct buffer *buffer, int64_t index, struct segment segment,
-                           const struct observation *taken, unsigned marks, enum purse purse) {
+                           const struct observation *taken, unsigned marks, enum budget_kind budget) {
     struct journal_snapshot snapshot = snapshot_of(buffer, PART_PAYLOAD, marks);
     snapshot.segment = index;
     snapshot.length = taken->length;
     snapshot.digest = taken->digest;
-    bool kept = evidence_keep(&snapshot, &segment, 0, taken->trust, purse);
+    bool kept = evidence_keep(&snapshot, &segment, 0, taken->trust, budget);
     evidence_write(&snapshot);
     for (int64_t at = 0; taken->length > taken->block_size && at < taken->length; at += taken->block_size) {
         struct journal_snapshot block = snapshot_of(buffer, PART_BLOCK, marks);
@@ -133,23 +133,24 @@ bool observe_write_segment(const struct buffer *buffer, int64_t index, struct se
 }
 
 void observe_write(const struct buffer *buffer, const struct observation *taken, unsigned marks,
-                   enum purse purse) {
+                   enum budget_kind budget) {
     if (buffer_is_unsettled(buffer))
         marks |= MARK_UNSETTLED;
     if (buffer->segment_count == 1) {
         bool is_the_data = marks & (buffer->side == SIDE_RECV ? MARK_FINAL : MARK_INITIAL);
         if (is_the_data && buffer->sampling.wanted && buffer->size <= WHOLE_SAMPLE)
-            purse = PURSE_SAMPLES;
-        bool kept = observe_write_segment(buffer, 0, buffer_segment(buffer, 0), taken, marks, purse);
+            budget = BUDGET_SAMPLES;
+        bool kept = observe_write_segment(buffer, 0, buffer_segment(buffer, 0), taken, marks, budget);
         if (is_the_data && !kept && buffer->sampling.wanted && buffer->first.type->unit > 0)
             write_samples(buffer, marks);
         if (is_the_data && buffer->target_offset >= 0 && (!kept || recorder.level != LEVEL_FULL))
             write_aligned(buffer, marks);
     } else if (buffer->segment_count <= MAX_UNFOLDED || buffer->fold_rank == NO_PEER ||
-               evidence_keeps_bytes(purse)) {
+               evidence_keeps_bytes(budget)) {
         for (int64_t i = 0; i < buffer->segment_count; i++)
             if (segments.items[i].length > 0)
-                observe_write_segment(buffer, i, buffer_segment(buffer, i), &segments.items[i], marks, purse);
+                observe_write_segment(buffer, i, buffer_segment(buffer, i), &segments.items[i], marks,
+                                      budget);
     } else {
         struct journal_snapshot folded = snapshot_of(buffer, PART_FOLDED, marks);
         folded.length = taken->length;
@@ -158,12 +159,12 @@ void observe_write(const struct buffer *buffer, const struct observation *taken,
     }
 }
 
-bool observe_payload(const struct buffer *buffer, int64_t length, unsigned marks, enum purse purse,
+bool observe_payload(const struct buffer *buffer, int64_t length, unsigned marks, enum budget_kind budget,
                      enum trust trust, uint64_t *digest) {
     struct observation taken;
     if (!observe_take(buffer, length, trust, &taken))
         return false;
-    observe_write(buffer, &taken, marks, purse);
+    observe_write(buffer, &taken, marks, budget);
     *digest = taken.digest;
     return true;
 }
@@ -191,7 +192,7 @@ static void write_context(const struct buffer *buffer, enum part part, struct se
     segment.address += offset;
     enum trust trust = part == PART_HEAD ? TRUST_IN_USE : TRUST_NONE; /* only that is the payload's own */
     if (length > 0 && pack_digest(&segment, 0, length, 0, trust, &snapshot.digest)) {
-        evidence_keep(&snapshot, &segment, 0, trust, PURSE_CONTEXT);
+        evidence_keep(&snapshot, &segment, 0, trust, BUDGET_CONTEXT);
         evidence_write(&snapshot);
     }
 }
@@ -230,7 +231,7 @@ void observe_source_context(const struct buffer *buffer, bool new_site) {
         return;
     const struct segment *segment = &buffer->first;
     write_heads(buffer, buffer->size);
-    if (!new_site || !evidence_keeps_bytes(PURSE_CONTEXT))
+    if (!new_site || !evidence_keeps_bytes(BUDGET_CONTEXT))
         return;
     uintptr_t low = segment_low(segment), high = segment_high(segment);
     int64_t before = MIN(low % MEMORY_PAGE, HEAD_SIZE), after = MIN(-high % MEMORY_PAGE, HEAD_SIZE);

@@ -17,7 +17,7 @@ struct observation {
 
 int64_t observe_block_size(int64_t length);
 
-/* The owner of a window keeps a digest of each block. The stretch of a put that covers whole blocks
+/* A target keeps a digest of each block of its window. The slice of a put that covers whole blocks
  * can be compared with those, and so can the rest if the window ends with it. */
 void observe_aligned_bounds(int64_t size, int64_t target_offset, int64_t bounds[3]);
 
@@ -26,20 +26,20 @@ struct segment observe_flat_bytes(uintptr_t address, int64_t length);
 /* Reads `length` bytes of a buffer of one segment, or all of a buffer of several. */
 bool observe_take(const struct buffer *buffer, int64_t length, enum trust trust, struct observation *taken);
 void observe_write(const struct buffer *buffer, const struct observation *taken, unsigned marks,
-                   enum purse purse);
+                   enum budget_kind budget);
 
 /* Writes one segment, and returns whether its bytes were kept. */
 bool observe_write_segment(const struct buffer *buffer, int64_t index, struct segment segment,
-                           const struct observation *taken, unsigned marks, enum purse purse);
+                           const struct observation *taken, unsigned marks, enum budget_kind budget);
 
 /* Takes and writes; or only takes. Both return false if the memory cannot be read. */
-bool observe_payload(const struct buffer *buffer, int64_t length, unsigned marks, enum purse purse,
+bool observe_payload(const struct buffer *buffer, int64_t length, unsigned marks, enum budget_kind budget,
                      enum trust trust, uint64_t *digest);
 bool observe_digest(const struct buffer *buffer, enum trust trust, uint64_t *digest);
 
 void observe_unreadable(const struct buffer *buffer, unsigned marks);
 
-/* What it takes to explain a lost offset: heads, and at a call site's first uses, margins. */
+/* What it takes to explain a lost offset: heads, and at a call site's first uses, guard bytes. */
 void observe_source_context(const struct buffer *buffer, bool new_site);
 void observe_destination_context(const struct buffer *buffer, int64_t received);
 

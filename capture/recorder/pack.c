@@ -11,7 +11,7 @@ enum { X87_BYTES = 10, X87_SLOT = 16, GATHERED_RUNS = 256 };
 /* For datatypes in GPU memory. */
 enum {
     QUEUED_RUNS = 4096,
-    QUEUED_STRETCHES = 256,
+    QUEUED_SLICES = 256,
     BRIDGED_GAP = 32 << 10,
     LARGEST_SPAN = 256 << 20,
     SPARSEST = 128, /* bytes copied for each one wanted; the other blocks of a payload use them too */
@@ -113,11 +113,11 @@ bool pack_walk(const struct segment *segment, int64_t start, int64_t length, pac
 /* Runs in GPU memory wait here until one set of copies can bring them all. */
 static struct {
     struct queued_run {
-        int stretch, offset, length;
+        int slice, offset, length;
         bool extended;
     } runs[QUEUED_RUNS];
-    struct device_stretch stretches[QUEUED_STRETCHES];
-    int run_count, stretch_count;
+    struct device_slice slices[QUEUED_SLICES];
+    int run_count, slice_count;
     int64_t bytes;
 } queue;
 
@@ -176,32 +176,32 @@ static inline bool pack_from_host(struct packer *packer, struct runs runs, bool 
 
 /* The copies last only until the next, so they are gathered at once. */
 static bool pack_queued(struct packer *packer) {
-    bool copied = queue.run_count == 0 || device_gather(queue.stretches, queue.stretch_count);
+    bool copied = queue.run_count == 0 || device_gather(queue.slices, queue.slice_count);
     for (const struct queued_run *run = queue.runs; copied && run < queue.runs + queue.run_count; run++) {
-        uintptr_t copy = (uintptr_t)queue.stretches[run->stretch].bytes + run->offset;
+        uintptr_t copy = (uintptr_t)queue.slices[run->slice].bytes + run->offset;
         copied = pack_from_host(packer, (struct runs){copy, run->length, 0, 1}, run->extended);
     }
-    queue.run_count = queue.stretch_count = queue.bytes = 0;
+    queue.run_count = queue.slice_count = queue.bytes = 0;
     return copied && gather(packer);
 }
 
 /* A short gap costs less to copy than to leave out. */
 static bool queue_run(struct packer *packer, uintptr_t address, int length, bool extended) {
-    if ((queue.run_count == QUEUED_RUNS || queue.stretch_count == QUEUED_STRETCHES ||
+    if ((queue.run_count == QUEUED_RUNS || queue.slice_count == QUEUED_SLICES ||
          queue.bytes + length > DEVICE_VIEW) &&
         !pack_queued(packer))
         return false;
     const struct device_range *range = device_find(address);
-    struct device_stretch *last = &queue.stretches[MAX(queue.stretch_count - 1, 0)];
+    struct device_slice *last = &queue.slices[MAX(queue.slice_count - 1, 0)];
     if (!range)
         return false;
-    if (queue.stretch_count == 0 || address < last->start || address > last->end + BRIDGED_GAP ||
+    if (queue.slice_count == 0 || address < last->start || address > last->end + BRIDGED_GAP ||
         range->facts.start > last->start)
-        *(last = &queue.stretches[queue.stretch_count++]) = (struct device_stretch){address, address, NULL};
+        *(last = &queue.slices[queue.slice_count++]) = (struct device_slice){address, address, NULL};
     queue.bytes += MAX(last->end, address + length) - last->end;
     last->end = MAX(last->end, address + length);
     queue.runs[queue.run_count++] =
-        (struct queued_run){queue.stretch_count - 1, address - last->start, length, extended};
+        (struct queued_run){queue.slice_count - 1, address - last->start, length, extended};
     return true;
 }
 
@@ -272,7 +272,7 @@ static bool read_scattered(const struct segment *segment, int64_t start, int64_t
     struct packer packer = {.sink = sink, .context = context};
     struct segment source = *segment;
     move_to_copy(&source, length, &packer);
-    queue.run_count = queue.stretch_count = queue.bytes = 0;
+    queue.run_count = queue.slice_count = queue.bytes = 0;
     if (!pack_walk(&source, start, length, pack_runs, &packer) || !pack_queued(&packer))
         return false;
     if (packer.used)

@@ -2,8 +2,8 @@
 #ifndef VERBATIM_PACK_H
 #define VERBATIM_PACK_H
 
-#include "guarded_copy.h"
 #include "layout.h"
+#include "recoverable_copy.h"
 
 enum { PACK_PIECE = 64 << 10 };
 

@@ -9,7 +9,7 @@ enum {
     WORD = 8,
     PATCH_COST = 72, /* of a snapshot; a shorter gap between changes is cheaper to include */
     MOST_CHANGED = DIGEST_BLOCK / 4,
-    LOOK_ALLOWANCE = 32 << 10,
+    SNAPSHOT_ALLOWANCE = 32 << 10,
 };
 
 static struct remembered {
@@ -20,8 +20,7 @@ static struct remembered {
 
 bool patches_wanted(void) {
     static bool wanted;
-    wanted =
-        wanted || (recorder.level == LEVEL_AUTO && !evidence_can_keep(PURSE_EXPOSED, recorder.budget / 2));
+    wanted = wanted || (recorder.level == LEVEL_AUTO && !evidence_can_keep(BUDGET_RMA, recorder.budget / 2));
     return wanted && recorder.budget > 0;
 }
 
@@ -51,7 +50,7 @@ static bool afford(int64_t cost) {
     static uint64_t boundary;
     static int64_t allowance;
     if (boundary != recorder.boundary)
-        allowance = LOOK_ALLOWANCE;
+        allowance = SNAPSHOT_ALLOWANCE;
     boundary = recorder.boundary;
     return (allowance -= cost) >= 0;
 }
@@ -81,7 +80,7 @@ bool patch_write(const struct journal_snapshot *block, const unsigned char *byte
         patch.part = PART_PATCH;
         patch.offset += runs[i].start;
         patch.length = runs[i].end - runs[i].start;
-        patch.data = evidence_keep_copy(bytes + runs[i].start, patch.length, PURSE_SAMPLES);
+        patch.data = evidence_keep_copy(bytes + runs[i].start, patch.length, BUDGET_SAMPLES);
         evidence_write(&patch);
     }
     patch_remember(block, bytes);

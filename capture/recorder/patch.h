@@ -1,5 +1,6 @@
 /* A program that puts words all over a window changes a block with each, and whole blocks soon spend
- * the budget. So once half of it is gone, a look keeps only the words that changed, where it can. */
+ * the budget. So once half of it is gone, a window snapshot keeps only the words that changed, where it can.
+ */
 #ifndef VERBATIM_PATCH_H
 #define VERBATIM_PATCH_H
 

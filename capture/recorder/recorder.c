@@ -15,7 +15,7 @@
 #include "converter.h"
 #include "device/device.h"
 #include "evidence.h"
-#include "guard.h"
+#include "fault_handler.h"
 #include "journal_writer.h"
 #include "kernels/log.h"
 #include "manifest.h"
@@ -100,7 +100,7 @@ bool recorder_await_lock(void) {
 
 /* A child that is forked before its parent has moved any data may go on to communicate with the
  * objects that it inherits. Any other child is only a helper. */
-static __thread __attribute__((tls_model("initial-exec"))) uint64_t bequest;
+static __thread __attribute__((tls_model("initial-exec"))) uint64_t inherited_bytes;
 
 static void flush_for_child(void *unused) {
     (void)unused;
@@ -108,35 +108,35 @@ static void flush_for_child(void *unused) {
         return;
     journal_commit();
     journal_flush();
-    bequest = journal_position();
+    inherited_bytes = journal_position();
 }
 
 static bool run_locked(void (*step)(void *), void *context);
 
 static void before_fork(void) {
-    bequest = 0;
+    inherited_bytes = 0;
     if (recorder_lock_is_mine || recorder.state != STATE_RECORDING || !recorder_lock())
         return;
     int saved_errno = errno;
     if (!run_locked(flush_for_child, NULL))
-        bequest = 0;
+        inherited_bytes = 0;
     errno = saved_errno;
-    if (!bequest)
+    if (!inherited_bytes)
         recorder_unlock();
 }
 
 static void after_fork_in_parent(void) {
-    if (bequest)
+    if (inherited_bytes)
         recorder_unlock();
 }
 
 static void after_fork_in_child(void) {
     /* A signal handler that forks may return into the step that it interrupted, which needs its ring. */
-    if (recorder.state == STATE_RECORDING && recorder_lock_is_mine && !bequest)
+    if (recorder.state == STATE_RECORDING && recorder_lock_is_mine && !inherited_bytes)
         recorder.state = STATE_OFF;
     else if (recorder.state == STATE_RECORDING)
-        recorder.state = journal_detach(bequest) ? STATE_FORKED : STATE_OFF;
-    if (bequest)
+        recorder.state = journal_detach(inherited_bytes) ? STATE_FORKED : STATE_OFF;
+    if (inherited_bytes)
         recorder_unlock();
 }
 
@@ -199,7 +199,7 @@ void recorder_finish(const char *ending) {
     journal_note("ending", "%s", ending);
     journal_close();
     recorder.state = STATE_OFF;
-    guard_withdraw();
+    fault_handler_withdraw();
     converter_finish(recorder.folder, journal_name());
 }
 

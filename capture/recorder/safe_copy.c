@@ -1,4 +1,5 @@
-/* A copy is made under the guard. Where that cannot be relied on, or has met a fault, the kernel makes it. */
+/* A copy is made under the fault handler. Where that cannot be relied on, or has met a fault, the kernel
+ * makes it. */
 #include "safe_copy.h"
 
 #include <errno.h>
@@ -8,7 +9,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-#include "guard.h"
+#include "fault_handler.h"
 #include "memory.h"
 
 enum { KERNEL_RUNS = 1024 }; /* the most that Linux takes at once */
@@ -73,11 +74,11 @@ __attribute__((noinline)) static bool kernel_gather(char *to, const struct runs 
 }
 
 bool safe_gather(void *to, const struct runs *list, size_t count) {
-    return guard_gather(to, list, count) || kernel_gather(to, list, count);
+    return fault_handler_gather(to, list, count) || kernel_gather(to, list, count);
 }
 
 size_t safe_copy(void *to, uintptr_t from, size_t length) {
-    if (guard_gather(to, &(struct runs){from, length, 0, 1}, 1))
+    if (fault_handler_gather(to, &(struct runs){from, length, 0, 1}, 1))
         return length;
     return kernel_copy(to, &(struct iovec){(void *)from, length}, 1);
 }

@@ -3,8 +3,8 @@
 #ifndef VERBATIM_SAFE_COPY_H
 #define VERBATIM_SAFE_COPY_H
 
-#include "guarded_copy.h"
 #include "recorder.h"
+#include "recoverable_copy.h"
 
 /* Call it once in each process, a forked child too, before any copy. */
 void safe_copy_start(void);

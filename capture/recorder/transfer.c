@@ -8,13 +8,13 @@
 #include "site.h"
 #include "spares.h"
 
-enum { MAX_WATCHED = 16, MAX_LATE = 16, LATE_LOOKS = 8, NEW_SITE_USES = 64 };
+enum { MAX_WATCHED = 16, MAX_LATE = 16, LATE_READS = 8, NEW_SITE_USES = 64 };
 
 struct transfer_list transfers_active;
 
 static struct late {
     struct transfer *transfer;
-    int looks_left;
+    int reads_left;
 } late[MAX_LATE];
 static int late_count, next_late;
 
@@ -24,7 +24,7 @@ struct transfer *transfer_create(void) {
     transfer->references = 1;
     for (enum side side = SIDE_SEND; side <= SIDE_COMPARE; side++) {
         struct buffer *buffer = &transfer->buffers[side];
-        memset(buffer, 0, offsetof(struct buffer, nearby.margins));
+        memset(buffer, 0, offsetof(struct buffer, guards.ends));
         buffer->side = side;
         buffer->target_offset = -1;
     }
@@ -77,14 +77,15 @@ void transfer_describe_value(struct event *event, enum side side, const struct l
     memcpy(&event->field[side == SIDE_SEND ? FIELD_SEND_ADDRESS : FIELD_RECV_ADDRESS], fields, sizeof fields);
 }
 
-void transfer_keep_value(int64_t owner, enum side side, const void *bytes, int64_t size, enum purse purse) {
+void transfer_keep_value(int64_t owner, enum side side, const void *bytes, int64_t size,
+                         enum budget_kind budget) {
     if (recorder.level != LEVEL_NONE && size > 0)
         evidence_write(&(struct journal_snapshot){.owner = owner,
                                                   .side = side,
                                                   .marks = side == SIDE_RECV ? MARK_FINAL : MARK_INITIAL,
                                                   .length = size,
                                                   .digest = digest_bytes(bytes, size, 0),
-                                                  .data = evidence_keep_copy(bytes, size, purse)});
+                                                  .data = evidence_keep_copy(bytes, size, budget)});
 }
 
 void transfer_name(struct transfer *transfer, const struct event *event) {
@@ -94,7 +95,7 @@ void transfer_name(struct transfer *transfer, const struct event *event) {
     const struct buffer *source = &transfer->buffers[SIDE_SEND];
     uint64_t digest;
     if (transfer->persistent && source->size > 0 && recorder.level != LEVEL_NONE)
-        observe_payload(source, source->size, MARK_AT_INIT, PURSE_CONTEXT, TRUST_NONE, &digest);
+        observe_payload(source, source->size, MARK_AT_INIT, BUDGET_CONTEXT, TRUST_NONE, &digest);
 }
 
 static void unlink_active(struct transfer *transfer) {
@@ -133,9 +134,9 @@ void transfer_start(struct transfer *transfer, const struct event *event) {
     transfer->cancelled = false;
     transfer->references++;
     transfer->partitions.ready = transfer->partitions.digest = 0;
-    if (!transfer->beneath)
+    if (!transfer->nested)
         link_active(transfer);
-    bool new_site = !transfer->beneath && event->site->uses++ < NEW_SITE_USES;
+    bool new_site = !transfer->nested && event->site->uses++ < NEW_SITE_USES;
     for (enum side side = SIDE_SEND; !transfer->arrived && side <= SIDE_COMPARE; side++) {
         struct buffer *buffer = &transfer->buffers[side];
         buffer->sampling.seed++;
@@ -162,24 +163,24 @@ static void watch_late(struct transfer *transfer) {
     if (entry->transfer)
         forget_late(entry);
     transfer->references++;
-    *entry = (struct late){transfer, LATE_LOOKS};
+    *entry = (struct late){transfer, LATE_READS};
     late_count++;
 }
 
 static void observe_end(struct transfer *transfer, int64_t received) {
-    if (transfer->beneath) /* no boundary may have passed since it was read */
+    if (transfer->nested) /* no boundary may have passed since it was read */
         transfer->buffers[SIDE_SEND].seen.boundary = 0;
     watch_side(transfer, SIDE_SEND, transfer->blocking ? WATCH_IF_CHEAP : WATCH_ALWAYS);
     watch_side(transfer, SIDE_COMPARE, WATCH_ALWAYS);
     struct buffer *destination = &transfer->buffers[SIDE_RECV];
     buffer_end(destination, received < 0 ? destination->size : received);
-    if (transfer->beneath)
+    if (transfer->nested)
         return;
     if (destination->size > 0 && !destination->seen.changed && !transfer->one_sided) {
         transfer->buffers[SIDE_SEND].seen.known = false;
         watch_late(transfer);
     } else if (transfer->one_sided &&
-               (recorder.level == LEVEL_DIGEST || evidence_keeps_bytes(PURSE_CONTEXT))) {
+               (recorder.level == LEVEL_DIGEST || evidence_keeps_bytes(BUDGET_CONTEXT))) {
         watch_late(transfer);
     }
 }
@@ -193,8 +194,8 @@ void transfer_complete(struct transfer *transfer, struct journal_completion comp
         return;
     if (completion.outcome == OUTCOME_DONE)
         observe_end(transfer, completion.bytes);
-    recorder.hidden_writers |= completion.outcome == OUTCOME_ABANDONED && !transfer->beneath &&
-                               transfer->buffers[SIDE_RECV].size > 0;
+    recorder.hidden_writers |=
+        completion.outcome == OUTCOME_ABANDONED && !transfer->nested && transfer->buffers[SIDE_RECV].size > 0;
     completion.request = transfer->id;
     journal_write(RECORD_COMPLETION, &completion, sizeof completion);
     transfer->active = false;
@@ -207,7 +208,7 @@ void transfer_complete(struct transfer *transfer, struct journal_completion comp
 void transfers_retire(void) {
     while (completed_count > 0) {
         struct transfer *transfer = completed[--completed_count];
-        if (!transfer->beneath)
+        if (!transfer->nested)
             unlink_active(transfer);
         transfer_release(transfer);
     }
@@ -227,7 +228,7 @@ void transfers_watch_late(void) {
             continue;
         bool source = buffer_watch_late(&entry->transfer->buffers[SIDE_SEND]);
         bool destination = buffer_watch_late(&entry->transfer->buffers[SIDE_RECV]);
-        if ((!source && !destination) || --entry->looks_left == 0)
+        if ((!source && !destination) || --entry->reads_left == 0)
             forget_late(entry);
     }
 }

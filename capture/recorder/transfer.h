@@ -9,7 +9,7 @@ struct transfer {
     int64_t id; /* the seq of the call that created it */
     int references;
     bool active, persistent, blocking, one_sided;
-    bool beneath;       /* a higher layer's own, which watches the program's buffers itself */
+    bool nested;        /* a higher layer's own, which watches the program's buffers itself */
     bool arrived;       /* its destination is the library's, and is handed over full */
     bool has_status;    /* it receives a message */
     bool writes_unseen; /* it runs the program's code, or may write a buffer that it does not list */
@@ -63,12 +63,13 @@ void transfer_complete(struct transfer *transfer, struct journal_completion comp
 
 /* Describes, and then records, an operand or a result that lies in no buffer. */
 void transfer_describe_value(struct event *event, enum side side, const struct layout *type);
-void transfer_keep_value(int64_t owner, enum side side, const void *bytes, int64_t size, enum purse purse);
+void transfer_keep_value(int64_t owner, enum side side, const void *bytes, int64_t size,
+                         enum budget_kind budget);
 
 /* Watches every active transfer, if they are few, for as long as that can be afforded. */
 void transfers_watch(void);
 
-/* Forgets what completed in this call, or looks at what completed lately for data that came late. */
+/* Forgets what completed in this call, or reads again what completed lately for data that came late. */
 void transfers_retire(void);
 void transfers_watch_late(void);
 

@@ -49,11 +49,11 @@ static void share_worker(int key, word worker) {
 }
 
 /* The note has the address, then the key. */
-static word share_mapping(int key, word owner, word mapping, word address) {
+static word share_mapping(int key, word ucp_context, word mapping, word address) {
     word attributes[16] = {HAS_ADDRESS}, packed = 0;
     size_t length = 0;
     if (!mapping || (int8_t)UCP(mem_query, mapping, (word)attributes) != 0 ||
-        (int8_t)UCP(rkey_pack, owner, mapping, (word)&packed, (word)&length) != 0)
+        (int8_t)UCP(rkey_pack, ucp_context, mapping, (word)&packed, (word)&length) != 0)
         fail("UCP cannot map this memory");
     address = address ? address : attributes[1];
     char both[sizeof address + length];

@@ -46,7 +46,7 @@ func TestAddresses(t *testing.T) {
 		t.Run(program, func(t *testing.T) {
 			name, scenarios, _ := strings.Cut(program, " ")
 			for _, report := range record(t, "address", "libasan.so", name, scenarios, settings...) {
-				// The recorder reads the margins of the program's buffers on purpose.
+				// The recorder reads the guard bytes of the program's buffers on purpose.
 				access, memory, onHeap := strings.Cut(report, "allocated by")
 				if margin := onHeap && strings.Contains(access, "READ of size") && !isOurs(memory); isOurs(access) && !margin {
 					t.Error(report)

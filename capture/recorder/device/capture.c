@@ -3,9 +3,9 @@
 #include <stdlib.h>
 
 #include "../../digest.h"
-#include "../look.h"
 #include "../observe.h"
-#include "../view.h"
+#include "../window_scan.h"
+#include "../window_snapshot.h"
 #include "gpu.h"
 #include "pool.h"
 
@@ -28,7 +28,7 @@ struct take {
 /* The takes of a range. Only the first is sure to be there. */
 enum { WHOLE, HEAD, HEAD_AT_BASE, ALIGNED, ALIGNED_REST, RANGE_TAKES };
 
-struct looked_at {
+struct captured_region {
     int64_t id;
     uintptr_t start;
     int64_t length;
@@ -42,7 +42,7 @@ struct capture {
     struct capture *next_abandoned;
     struct capture_request request;
     size_t region_count, take_count;
-    struct looked_at *regions;
+    struct captured_region *regions;
     struct take takes[];
 };
 
@@ -167,8 +167,8 @@ static struct capture *submit(struct capture *capture, const struct stream *stre
 }
 
 /* How a range can be taken without making the host wait, which a copy out of pinned memory would. */
-static enum take_form form_for(const struct gpu *gpu, uintptr_t start, int64_t length, enum purse purse,
-                               enum take_form digests) {
+static enum take_form form_for(const struct gpu *gpu, uintptr_t start, int64_t length,
+                               enum budget_kind budget, enum take_form digests) {
     const struct device_range *range = device_find(start);
     if (!range || length <= 0)
         return TAKE_NOTHING;
@@ -179,7 +179,7 @@ static enum take_form form_for(const struct gpu *gpu, uintptr_t start, int64_t l
         return by_kernel ? digests : TAKE_NOTHING;
     bool worth_bytes =
         length <= ALWAYS_BYTES ||
-        (evidence_can_keep(purse, length) && length <= (recorder.level == LEVEL_FULL ? 4 : 1) * MOST_BYTES);
+        (evidence_can_keep(budget, length) && length <= (recorder.level == LEVEL_FULL ? 4 : 1) * MOST_BYTES);
     return worth_bytes || !by_kernel ? TAKE_BYTES : digests;
 }
 
@@ -190,7 +190,7 @@ struct capture *capture_range(const struct stream *stream, struct capture_reques
     capture->request = request;
     struct take *takes = capture->takes;
     uintptr_t start = request.start;
-    takes[WHOLE] = (struct take){form_for(capture->gpu, start, request.length, request.purse, TAKE_CHUNKS),
+    takes[WHOLE] = (struct take){form_for(capture->gpu, start, request.length, request.budget, TAKE_CHUNKS),
                                  start,
                                  request.length,
                                  0,
@@ -218,11 +218,11 @@ struct capture *capture_range(const struct stream *stream, struct capture_reques
     return NULL;
 }
 
-/* Adds a region to a look. Small neighbours in one heap share a copy. */
+/* Adds a region to a window snapshot. Small neighbours in one heap share a copy. */
 static void add_region(struct capture *capture, const struct allocation *region) {
     int64_t size = region->in_use ?: (int64_t)(region->end - region->start);
-    enum take_form form = form_for(capture->gpu, region->start, size, PURSE_EXPOSED, TAKE_BLOCKS);
-    if (form == TAKE_NOTHING || !look_afford_later(region, form == TAKE_BYTES ? size : size / 32))
+    enum take_form form = form_for(capture->gpu, region->start, size, BUDGET_RMA, TAKE_BLOCKS);
+    if (form == TAKE_NOTHING || !window_snapshot_afford_later(region, form == TAKE_BYTES ? size : size / 32))
         return;
     struct take *last = capture->take_count > 0 ? &capture->takes[capture->take_count - 1] : NULL;
     if (last && form == TAKE_BYTES && last->form == TAKE_BYTES &&
@@ -232,18 +232,19 @@ static void add_region(struct capture *capture, const struct allocation *region)
         last->length = MAX(last->length, (int64_t)(region->start + size - last->start));
     else
         *(last = &capture->takes[capture->take_count++]) = (struct take){form, region->start, size, 0, {0}};
-    capture->regions[capture->region_count++] = (struct looked_at){region->id, region->start, size, last};
+    capture->regions[capture->region_count++] =
+        (struct captured_region){region->id, region->start, size, last};
 }
 
-struct capture *capture_look(const struct stream *stream, int64_t window) {
-    struct capture *capture = recorder.level == LEVEL_NONE ? NULL : begin(stream, allocations_exposed.count);
+struct capture *capture_windows(const struct stream *stream, int64_t window) {
+    struct capture *capture = recorder.level == LEVEL_NONE ? NULL : begin(stream, allocations_rma.count);
     if (!capture)
         return NULL;
     capture->take_count = 0;
-    capture->regions = recorder_allocate(allocations_exposed.count, sizeof *capture->regions);
-    for (size_t i = 0; i < allocations_exposed.count; i++) {
-        const struct allocation *region = allocations_exposed.items[i];
-        if ((window == LOOK_EVERY_WINDOW || window == region->window) && region->memory != MEMORY_HOST)
+    capture->regions = recorder_allocate(allocations_rma.count, sizeof *capture->regions);
+    for (size_t i = 0; i < allocations_rma.count; i++) {
+        const struct allocation *region = allocations_rma.items[i];
+        if ((window == EVERY_WINDOW || window == region->window) && region->memory != MEMORY_HOST)
             add_region(capture, region);
     }
     return submit(capture, stream);
@@ -302,7 +303,7 @@ static void write_part(const struct buffer *buffer, const struct take *take, enu
         .offset = offset,
         .length = length,
         .digest = digest_of(take, 0, length),
-        .data = take->form == TAKE_BYTES ? evidence_keep_copy(take->loan.start, length, PURSE_CONTEXT)
+        .data = take->form == TAKE_BYTES ? evidence_keep_copy(take->loan.start, length, BUDGET_CONTEXT)
                                          : NO_DATA});
 }
 
@@ -320,12 +321,12 @@ static void write_range(const struct capture *capture, int64_t owner, unsigned m
     for (int64_t at = 0; at < taken.length; at += taken.block_size)
         taken.digest += taken.blocks[at / taken.block_size] =
             digest_of(whole, at, MIN(taken.length - at, taken.block_size));
-    enum purse purse = has_bytes ? request->purse : PURSE_NONE;
+    enum budget_kind budget = has_bytes ? request->budget : BUDGET_NONE;
     if (request->one_of_several) {
-        observe_write_segment(&copy, request->segment, copy.first, &taken, marks, purse);
+        observe_write_segment(&copy, request->segment, copy.first, &taken, marks, budget);
         return;
     }
-    observe_write(&copy, &taken, marks, purse);
+    observe_write(&copy, &taken, marks, budget);
 
     unsigned moment = request->side == SIDE_RECV ? MARK_FINAL : MARK_INITIAL;
     if (!(marks & moment))
@@ -338,16 +339,16 @@ static void write_range(const struct capture *capture, int64_t owner, unsigned m
     write_part(&copy, base, PART_HEAD_AT_BASE, base->start - request->start, base->length, moment);
 }
 
-static void write_look(const struct capture *capture, unsigned marks) {
-    for (const struct looked_at *looked = capture->regions; looked < capture->regions + capture->region_count;
-         looked++) {
-        struct allocation *region = allocation_exposed_at(looked->start, looked->id);
-        const struct take *take = looked->take;
+static void write_windows(const struct capture *capture, unsigned marks) {
+    for (const struct captured_region *captured = capture->regions;
+         captured < capture->regions + capture->region_count; captured++) {
+        struct allocation *region = allocation_rma_at(captured->start, captured->id);
+        const struct take *take = captured->take;
         if (region && take->form == TAKE_BYTES)
-            view_scan_copy(region, looked->length, take->loan.start + (looked->start - take->start), NULL,
-                           marks);
+            window_scan_copy(region, captured->length, take->loan.start + (captured->start - take->start),
+                             NULL, marks);
         if (region && take->form == TAKE_BLOCKS)
-            view_scan_copy(region, looked->length, NULL, (const uint64_t *)take->loan.start, marks);
+            window_scan_copy(region, captured->length, NULL, (const uint64_t *)take->loan.start, marks);
     }
 }
 
@@ -355,7 +356,7 @@ void capture_write(struct capture *capture, int64_t owner, unsigned marks) {
     if (!capture_succeeded(capture))
         return;
     if (capture->regions)
-        write_look(capture, marks);
+        write_windows(capture, marks);
     else if (capture->take_count > 0)
         write_range(capture, owner, marks);
 }

@@ -17,8 +17,8 @@ struct capture_request {
     uintptr_t start;
     int64_t length;
     enum side side;
-    enum purse purse;
-    int64_t target_offset; /* as in struct buffer: -1 unless it is to be compared with a look */
+    enum budget_kind budget;
+    int64_t target_offset; /* as in struct buffer: -1 unless it is to be compared with a window snapshot */
     bool one_of_several;   /* it is that segment of a buffer, and not all of one */
     int64_t segment;
 };
@@ -27,8 +27,8 @@ struct capture_request {
  * full, the stream is building a graph, or the GPU cannot read all of the memory. */
 struct capture *capture_range(const struct stream *stream, struct capture_request request);
 
-/* What a window exposes of GPU memory, or all windows with LOOK_EVERY_WINDOW. */
-struct capture *capture_look(const struct stream *stream, int64_t window);
+/* What a window exposes of GPU memory, or all windows with EVERY_WINDOW. */
+struct capture *capture_windows(const struct stream *stream, int64_t window);
 
 /* Takes nothing, and only tells when the stream has come this far. It works at every level. */
 struct capture *capture_marker(const struct stream *stream);
@@ -38,8 +38,9 @@ bool capture_finished(struct capture *capture);
 /* A capture also finishes, with nothing to show, if the GPU faults or is reset. */
 bool capture_succeeded(const struct capture *capture);
 
-/* Writes a finished capture at the current boundary, as the snapshots that observe.c or look.c would
- * have written then. A look ignores the owner, and leaves out regions that have been removed. */
+/* Writes a finished capture at the current boundary, as the snapshots that observe.c or window_snapshot.c
+ * would have written then. A window snapshot ignores the owner, and leaves out regions that have been
+ * removed. */
 void capture_write(struct capture *capture, int64_t owner, unsigned marks);
 
 /* Of a finished range: the digest of all of it; and its bytes, or NULL. */

@@ -9,7 +9,7 @@ enum {
     DEVICE_VIEW = 1 << 20,        /* the most that one copy brings */
     DEVICE_KERNEL_FROM = 1 << 20, /* shorter reads are copies; docs/gpu.md has the measurements */
     DEVICE_MOMENT_NS = 8000,
-    DEVICE_CHUNK = 64 << 10, /* the smallest stretch that the kernel gives a digest of */
+    DEVICE_CHUNK = 64 << 10, /* the smallest slice that the kernel gives a digest of */
 };
 
 /* An allocation of a GPU runtime's. */
@@ -53,14 +53,14 @@ void device_refresh(void);
 /* A copy that lasts until the next read, or NULL. Past DEVICE_VIEW bytes it takes memory of its own. */
 const void *device_view(uintptr_t start, size_t length);
 
-/* Many stretches that are copied with one wait. */
-struct device_stretch {
+/* Many slices that are copied with one wait. */
+struct device_slice {
     uintptr_t start, end;
     const unsigned char *bytes; /* lasts until the next read */
 };
 
 /* Together they hold about DEVICE_VIEW bytes at most. */
-bool device_gather(struct device_stretch *stretches, size_t count);
+bool device_gather(struct device_slice *slices, size_t count);
 
 /* Has the kernel digest a range that starts at `offset` in its payload, piece by piece. A piece is a
  * block, or a multiple of DEVICE_CHUNK, or all of it. Returns false if it should be copied instead. */

@@ -20,15 +20,15 @@ static uint64_t serial_of(struct gpu *gpu) {
     return gpu->vendor->describe((uintptr_t)gpu->pinned, &facts) ? facts.serial : UINT64_MAX;
 }
 
-static bool set_up_lane(struct vendor *vendor, struct lane *lane) {
+static bool set_up_stream(struct vendor *vendor, struct own_stream *own) {
     int priority = vendor->stream_priority ? vendor->stream_priority() : 0;
-    return vendor->create_stream(&lane->stream, VENDOR_STREAM_NON_BLOCKING, priority) == 0 &&
-           vendor->create_event(&lane->event, VENDOR_EVENT_UNTIMED) == 0;
+    return vendor->create_stream(&own->stream, VENDOR_STREAM_NON_BLOCKING, priority) == 0 &&
+           vendor->create_event(&own->event, VENDOR_EVENT_UNTIMED) == 0;
 }
 
 static bool set_up(struct gpu *gpu) {
     struct vendor *vendor = gpu->vendor;
-    bool has_lanes = set_up_lane(vendor, &gpu->copies) && set_up_lane(vendor, &gpu->kernels);
+    bool has_lanes = set_up_stream(vendor, &gpu->copies) && set_up_stream(vendor, &gpu->kernels);
     bool has_memory = has_lanes && vendor->allocate_pinned((void **)&gpu->pinned, sizeof *gpu->pinned,
                                                            VENDOR_PINNED_PORTABLE_MAPPED) == 0;
     if (!has_memory)
@@ -82,29 +82,29 @@ bool gpu_enter(struct gpu *gpu, struct visit *visit) {
 }
 
 /* Up to ROCm 6.0 no stream but the null one can be queried while another builds a graph. An event can. */
-static int query(struct vendor *vendor, struct lane *lane) {
-    int status = vendor->query_stream(lane->stream);
-    if (status != VENDOR_REFUSED_FOR_GRAPH || !lane->event)
+static int query(struct vendor *vendor, struct own_stream *own) {
+    int status = vendor->query_stream(own->stream);
+    if (status != VENDOR_REFUSED_FOR_GRAPH || !own->event)
         return status;
-    if (!lane->event_is_recorded)
-        lane->event_is_recorded = vendor->record_event(lane->event, lane->stream) == 0;
-    return lane->event_is_recorded ? vendor->query_event(lane->event) : status;
+    if (!own->event_is_recorded)
+        own->event_is_recorded = vendor->record_event(own->event, own->stream) == 0;
+    return own->event_is_recorded ? vendor->query_event(own->event) : status;
 }
 
 /* It polls, because the program may have filled the GPU with a kernel that waits for this very call. */
-bool lane_wait(struct vendor *vendor, struct lane *lane, int64_t bytes, int64_t patience_ns) {
-    int64_t deadline = recorder_clock() + patience_ns + bytes / 16;
-    lane->event_is_recorded = false;
-    int status = query(vendor, lane);
-    for (bool last = false; status == VENDOR_NOT_READY && !last; status = query(vendor, lane))
+bool own_stream_wait(struct vendor *vendor, struct own_stream *own, int64_t bytes, int64_t timeout_ns) {
+    int64_t deadline = recorder_clock() + timeout_ns + bytes / 16;
+    own->event_is_recorded = false;
+    int status = query(vendor, own);
+    for (bool last = false; status == VENDOR_NOT_READY && !last; status = query(vendor, own))
         last = recorder_clock() > deadline;
-    lane->stalled = status == VENDOR_NOT_READY;
+    own->stalled = status == VENDOR_NOT_READY;
     return status == 0;
 }
 
-bool lane_is_ready(struct vendor *vendor, struct lane *lane) {
-    lane->stalled = lane->stalled && query(vendor, lane) != 0;
-    return !lane->stalled;
+bool own_stream_is_ready(struct vendor *vendor, struct own_stream *own) {
+    own->stalled = own->stalled && query(vendor, own) != 0;
+    return !own->stalled;
 }
 
 /* A range may span mappings that were laid end to end, and one copy may not. */

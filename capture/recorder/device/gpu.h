@@ -8,7 +8,7 @@
 enum { GPU_STAGING = 4 * DEVICE_VIEW, GPU_RESULTS = 1 << 16 };
 
 /* One of our streams. A wait that timed out leaves it stalled, and its output in use. */
-struct lane {
+struct own_stream {
     void *stream, *event;
     bool stalled, event_is_recorded;
 };
@@ -19,7 +19,7 @@ struct gpu {
     struct gpu_place place;
     bool lost;
 
-    struct lane copies, kernels;
+    struct own_stream copies, kernels;
     struct gpu_pinned {
         unsigned char staging[GPU_STAGING];
         uint64_t results[GPU_RESULTS];
@@ -48,9 +48,9 @@ bool gpu_enter(struct gpu *gpu, struct visit *visit);
 
 /* These need a visit. */
 
-/* Waits for a lane, for as long as moving that many bytes can reasonably take, and some patience. */
-bool lane_wait(struct vendor *vendor, struct lane *lane, int64_t bytes, int64_t patience_ns);
-bool lane_is_ready(struct vendor *vendor, struct lane *lane);
+/* Waits for the stream, for as long as moving that many bytes can reasonably take, plus the timeout. */
+bool own_stream_wait(struct vendor *vendor, struct own_stream *own, int64_t bytes, int64_t timeout_ns);
+bool own_stream_is_ready(struct vendor *vendor, struct own_stream *own);
 
 /* Enqueues a copy to pinned memory. */
 bool gpu_copy(struct gpu *gpu, void *stream, unsigned char *to, uintptr_t start, int64_t length);

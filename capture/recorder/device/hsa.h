@@ -1,4 +1,4 @@
-/* HSA, the runtime beneath HIP, for what HIP cannot tell. Asking it leaves HIP's last error alone. */
+/* HSA, the runtime under HIP, for what HIP cannot tell. Asking it leaves HIP's last error alone. */
 #ifndef VERBATIM_DEVICE_HSA_H
 #define VERBATIM_DEVICE_HSA_H
 

@@ -10,8 +10,8 @@ enum {
     REMEMBERED = 8,
     START_COST = 64 << 10,
     KERNEL_SPEEDUP = 64,
-    COPY_PATIENCE_NS = 2000000000,
-    KERNEL_PATIENCE_NS = 50000000,
+    COPY_TIMEOUT_NS = 2000000000,
+    KERNEL_TIMEOUT_NS = 50000000,
 };
 
 enum { PROMPT_NS = 80000, BYTES_PER_NS = 500, LONGEST_CONTENDED_COPY = 32 << 20 };
@@ -25,9 +25,9 @@ static struct {
     unsigned range_count, host_count, copy_count;
     struct device_range ranges[REMEMBERED];
     uintptr_t host_pages[REMEMBERED];
-    struct device_stretch copies[REMEMBERED];
+    struct device_slice copies[REMEMBERED];
     size_t staged;
-    struct device_stretch mirror; /* a copy that is too large to stay where it arrived */
+    struct device_slice mirror; /* a copy that is too large to stay where it arrived */
 } known;
 
 void device_refresh(void) {
@@ -35,7 +35,7 @@ void device_refresh(void) {
     known.range_count = known.host_count = known.copy_count = known.staged = 0;
     if (known.mirror.bytes)
         free((void *)known.mirror.bytes);
-    known.mirror = (struct device_stretch){0};
+    known.mirror = (struct device_slice){0};
 }
 
 static bool describe(enum vendor_id id, uintptr_t address, struct device_range *range) {
@@ -87,38 +87,38 @@ static unsigned char *stage(struct gpu *gpu, size_t length) {
     return gpu->pinned->staging + known.staged - length;
 }
 
-bool device_gather(struct device_stretch *stretches, size_t count) {
+bool device_gather(struct device_slice *slices, size_t count) {
     size_t total = 0;
     for (size_t i = 0; i < count; i++)
-        total += stretches[i].end - stretches[i].start;
-    struct gpu *gpu = gpu_holding(stretches[0].start);
+        total += slices[i].end - slices[i].start;
+    struct gpu *gpu = gpu_holding(slices[0].start);
     struct visit visit;
     if (!gpu || !gpu_enter(gpu, &visit))
         return false;
-    bool ready = lane_is_ready(gpu->vendor, &gpu->copies), enqueued = ready;
+    bool ready = own_stream_is_ready(gpu->vendor, &gpu->copies), enqueued = ready;
     unsigned char *to = stage(gpu, total);
-    for (struct device_stretch *stretch = stretches; enqueued && stretch < stretches + count; stretch++) {
-        stretch->bytes = to;
-        enqueued = gpu_copy(gpu, gpu->copies.stream, to, stretch->start, stretch->end - stretch->start);
-        to += stretch->end - stretch->start;
+    for (struct device_slice *slice = slices; enqueued && slice < slices + count; slice++) {
+        slice->bytes = to;
+        enqueued = gpu_copy(gpu, gpu->copies.stream, to, slice->start, slice->end - slice->start);
+        to += slice->end - slice->start;
     }
-    bool done = ready && lane_wait(gpu->vendor, &gpu->copies, total, COPY_PATIENCE_NS);
+    bool done = ready && own_stream_wait(gpu->vendor, &gpu->copies, total, COPY_TIMEOUT_NS);
     vendor_leave(&visit);
     for (size_t i = 0; enqueued && done && i < MIN(count, REMEMBERED); i++)
-        known.copies[known.copy_count++ % REMEMBERED] = stretches[i];
+        known.copies[known.copy_count++ % REMEMBERED] = slices[i];
     return enqueued && done;
 }
 
-static bool covers(const struct device_stretch *copy, uintptr_t start, uintptr_t end) {
+static bool covers(const struct device_slice *copy, uintptr_t start, uintptr_t end) {
     return copy->start <= start && end <= copy->end;
 }
 
 static const void *mirror(uintptr_t start, size_t length) {
     free((void *)known.mirror.bytes);
     unsigned char *bytes = malloc(length);
-    known.mirror = (struct device_stretch){start, start, bytes};
+    known.mirror = (struct device_slice){start, start, bytes};
     for (size_t at = 0; bytes && at < length; at += DEVICE_VIEW) {
-        struct device_stretch piece = {start + at, start + MIN(at + DEVICE_VIEW, length), NULL};
+        struct device_slice piece = {start + at, start + MIN(at + DEVICE_VIEW, length), NULL};
         if (!device_gather(&piece, 1))
             return NULL;
         memcpy(bytes + at, piece.bytes, piece.end - piece.start);
@@ -133,7 +133,7 @@ const void *device_view(uintptr_t start, size_t length) {
         return NULL;
     uintptr_t end = start + length;
     for (unsigned age = 1; age <= MIN(known.copy_count, REMEMBERED); age++) {
-        const struct device_stretch *copy = &known.copies[(known.copy_count - age) % REMEMBERED];
+        const struct device_slice *copy = &known.copies[(known.copy_count - age) % REMEMBERED];
         if (covers(copy, start, end))
             return copy->bytes + (start - copy->start);
     }
@@ -141,18 +141,18 @@ const void *device_view(uintptr_t start, size_t length) {
         return known.mirror.bytes + (start - known.mirror.start);
     if (length > DEVICE_VIEW)
         return mirror(start, length);
-    /* Whole pages cost no more, and hold the margins that will be asked for next. */
-    struct device_stretch stretch = {MAX(start & -MEMORY_PAGE, range->facts.start),
-                                     MAX(MIN((end + MEMORY_PAGE - 1) & -MEMORY_PAGE, range->facts.end), end),
-                                     NULL};
-    return device_gather(&stretch, 1) ? stretch.bytes + (start - stretch.start) : NULL;
+    /* Whole pages cost no more, and hold the guard bytes that will be asked for next. */
+    struct device_slice slice = {MAX(start & -MEMORY_PAGE, range->facts.start),
+                                 MAX(MIN((end + MEMORY_PAGE - 1) & -MEMORY_PAGE, range->facts.end), end),
+                                 NULL};
+    return device_gather(&slice, 1) ? slice.bytes + (start - slice.start) : NULL;
 }
 
 /* Runs one launch, and adds its results to the pieces that they lie in. */
 static bool digest_batch(struct gpu *gpu, struct digest_launch launch, int64_t unit, int64_t done,
                          int64_t piece, uint64_t *digests) {
     if (!gpu_launch_digest(gpu, gpu->kernels.stream, launch) ||
-        !lane_wait(gpu->vendor, &gpu->kernels, launch.length, KERNEL_PATIENCE_NS))
+        !own_stream_wait(gpu->vendor, &gpu->kernels, launch.length, KERNEL_TIMEOUT_NS))
         return false;
     const uint64_t *result = gpu->pinned->results;
     uint64_t *digest = digests + done / piece;
@@ -216,7 +216,7 @@ bool device_digest(uintptr_t start, int64_t length, int64_t offset, int64_t piec
         !gpu_enter(gpu, &visit))
         return false;
     if ((gpu->kernel || (!work_seen_pending() && gpu_load_kernel(gpu))) &&
-        lane_is_ready(gpu->vendor, &gpu->kernels) && gpu_is_mapped(gpu, start, length)) {
+        own_stream_is_ready(gpu->vendor, &gpu->kernels) && gpu_is_mapped(gpu, start, length)) {
         int64_t began = recorder_clock();
         known.kernel_works = digest_on(gpu, start, length, offset, piece, digests);
         if (length <= LONGEST_CONTENDED_COPY && piece > DIGEST_BLOCK)

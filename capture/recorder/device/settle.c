@@ -2,7 +2,7 @@
 #include "gpu.h"
 #include "work.h"
 
-enum { BLOCKING_COPY_PATIENCE_NS = 20000000 };
+enum { BLOCKING_COPY_TIMEOUT_NS = 20000000 };
 
 static void ask_null_stream(struct vendor *vendor, struct gpu_place place) {
     struct null_stream_work work = work_on_null_stream(gpu_context_at(place));
@@ -13,8 +13,8 @@ static void ask_null_stream(struct vendor *vendor, struct gpu_place place) {
     int building_graph = 0;
     bool may_ask =
         vendor_go(&visit, place) && vendor->graph_status(NULL, &building_graph) == 0 && !building_graph;
-    bool finished = may_ask && lane_wait(vendor, &(struct lane){0}, 0,
-                                         work.is_blocking_copy ? BLOCKING_COPY_PATIENCE_NS : 0);
+    bool finished = may_ask && own_stream_wait(vendor, &(struct own_stream){0}, 0,
+                                               work.is_blocking_copy ? BLOCKING_COPY_TIMEOUT_NS : 0);
     vendor_leave(&visit);
     work_on_null_stream_seen(work, finished);
 }

@@ -72,7 +72,7 @@ struct vendor {
 
     /* False for memory that it does not know. */
     bool (*describe)(uintptr_t address, struct pointer_facts *facts);
-    /* The stretch around an address that is backed by memory. */
+    /* The slice around an address that is backed by memory. */
     int (*mapped_range)(uintptr_t *start, size_t *size, uintptr_t address);
     /* Whether a kernel can use memory that the program has not pinned. */
     bool (*accesses_pageable_memory)(void);

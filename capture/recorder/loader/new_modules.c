@@ -2,7 +2,7 @@
 #include <errno.h>
 
 #include "../device/imports.h"
-#include "../guard.h"
+#include "../fault_handler.h"
 #include "../recorder.h"
 #include "wrappers.h"
 
@@ -40,7 +40,7 @@ __attribute__((constructor)) static void visit_new_modules(void) {
     unsigned long long to_skip = count.loaded - MIN(count.ever_loaded - visited, count.loaded);
     visited = count.ever_loaded;
     dl_iterate_phdr(visit_unless_skipped, &to_skip);
-    guard_withdraw(); /* UCX sets its handlers as it is loaded, past our wrappers */
+    fault_handler_withdraw(); /* UCX sets its handlers as it is loaded, past our wrappers */
     errno = saved_errno;
 }
 

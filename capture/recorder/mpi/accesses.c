@@ -1,5 +1,5 @@
 /* One-sided operations, and the synchronisation that completes them. */
-#include "../look.h"
+#include "../window_snapshot.h"
 #include "mpi.h"
 
 /* Atomics on one word keep their values at every level that takes snapshots. */
@@ -54,7 +54,7 @@ static void describe(struct call *call) {
     for (enum side side = SIDE_SEND; side <= SIDE_COMPARE; side++) {
         struct buffer *buffer = &transfer->buffers[side];
         bool is_word = call->operation->variant == VARIANT_ATOMIC && buffer->size <= WORD_BYTES;
-        buffer->purse = is_word ? PURSE_WORDS : buffer->size <= HEAD_SIZE ? PURSE_SAMPLES : PURSE_EXPOSED;
+        buffer->budget = is_word ? BUDGET_WORDS : buffer->size <= HEAD_SIZE ? BUDGET_SAMPLES : BUDGET_RMA;
         buffer->target_offset = is_word ? -1 : expected_target_offset(call, window);
     }
 }
@@ -126,7 +126,7 @@ static bool completes_accesses(const struct call *call) {
             variant == VARIANT_FLUSH || variant == VARIANT_FLUSH_LOCAL);
 }
 
-/* Whether the call is one at which the standard lets the owner see, or publish, its own memory. */
+/* Whether the call is one at which the standard lets the target see, or publish, its own memory. */
 static bool concerns_own_memory(const struct call *call, const struct window *window) {
     int64_t target = call->event.field[FIELD_PEER];
     switch (call->operation->variant) {

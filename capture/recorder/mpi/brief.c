@@ -11,15 +11,15 @@
 
 enum {
     LONGEST = HEAD_SIZE, /* a longer payload has heads to record */
-    SITE_USES = 64,      /* a site's first calls record their margins */
-    LATE_LOOKS = 8,
+    SITE_USES = 64,      /* a site's first calls record their guard bytes */
+    LATE_READS = 8,
     LONGEST_GAP = 1 << (64 - BRIEF_TIME_SHIFT),
 };
 
 enum argument { BUFFER, COUNT, TYPE, PEER, TAG, COMM, STATUS };
 
 /* What the calls from one place had in common lately. */
-static struct habit {
+static struct cached_form {
     uintptr_t return_address; /* 0 in a language binding, where it does not tell the site */
     word arguments[STATUS];
     uint64_t changes; /* of events.changes, when its handles were looked up */
@@ -33,15 +33,15 @@ static struct habit {
 
 static int64_t last_time;
 static uint64_t last_boundary;
-static int late_looks_left;
+static int late_reads_left;
 static uint64_t alone_at; /* events.changes, when no other thread could have had a reason to record */
 
 struct brief {
     struct call call; /* only what others read of an outer call is set, until the general path needs it */
-    struct habit *form;
+    struct cached_form *form;
     bool receives;
     int64_t seq;
-    uintptr_t low, high; /* the payload, and a destination's margins */
+    uintptr_t low, high; /* the payload, and a destination's guard bytes */
     unsigned char before[LONGEST + 2 * HEAD_SIZE];
 };
 
@@ -82,7 +82,7 @@ static inline bool equal(const void *a, const void *b, size_t length) {
     if (length != HEAD_SIZE)
         return memcmp(a, b, length) == 0;
     const loose_pair *x = a, *y = b;
-    _Static_assert(HEAD_SIZE == 4 * sizeof *x, "a margin is four pairs");
+    _Static_assert(HEAD_SIZE == 4 * sizeof *x, "the guard bytes of one side are four pairs");
     loose_pair difference = (x[0] ^ y[0]) | (x[1] ^ y[1]) | (x[2] ^ y[2]) | (x[3] ^ y[3]);
     return (difference[0] | difference[1]) == 0;
 }
@@ -117,8 +117,9 @@ static inline struct record begin_record(enum journal_record type) {
     return record;
 }
 
-static inline bool add_bytes(struct record *record, const void *bytes, int64_t length, enum purse purse) {
-    if (length == 0 || !evidence_keep_inline(length, purse))
+static inline bool add_bytes(struct record *record, const void *bytes, int64_t length,
+                             enum budget_kind budget) {
+    if (length == 0 || !evidence_keep_inline(length, budget))
         return false;
     size_t words = (length + 7) / 8;
     record->words[record->count + words - 1] = 0;
@@ -129,7 +130,7 @@ static inline bool add_bytes(struct record *record, const void *bytes, int64_t l
 }
 
 static inline void add_payload(struct record *record, const void *bytes, int64_t length) {
-    if (!add_bytes(record, bytes, length, PURSE_PAYLOADS))
+    if (!add_bytes(record, bytes, length, BUDGET_PAYLOADS))
         add_word(record, BRIEF_DIGEST,
                  length == sizeof(word) ? digest_word(*(const loose_word *)bytes)
                                         : digest_bytes(bytes, length, 0));
@@ -156,7 +157,7 @@ static inline void remember_memory(struct brief *brief, uintptr_t address, int64
 }
 
 static inline void enter(struct brief *brief, bool receives) {
-    struct habit *form = brief->form;
+    struct cached_form *form = brief->form;
     uintptr_t address = brief->call.arguments[BUFFER];
     int64_t size = form->written.size;
     brief->call.entered_at = ++recorder.boundary;
@@ -169,7 +170,7 @@ static inline void enter(struct brief *brief, bool receives) {
     if (form->observed) {
         remember_memory(brief, address, size, receives);
         if (receives)
-            add_bytes(&record, earlier(brief, address), size, PURSE_CONTEXT);
+            add_bytes(&record, earlier(brief, address), size, BUDGET_CONTEXT);
         else
             add_payload(&record, brief->before, size);
     }
@@ -178,11 +179,11 @@ static inline void enter(struct brief *brief, bool receives) {
 
 static inline bool nothing_else_to_watch(void) {
     bool has_gpu = vendor_any_loaded || !device_is_unused();
-    bool has_other_memory = transfers_active.count > 0 || allocations_exposed.count > 0;
+    bool has_other_memory = transfers_active.count > 0 || allocations_rma.count > 0;
     return recorder.state == STATE_RECORDING && !has_other_memory && !has_gpu;
 }
 
-static inline struct habit *form_at(uintptr_t place) {
+static inline struct cached_form *form_at(uintptr_t place) {
     return &forms[(place * 0x9e3779b97f4a7c15u >> 32) % JOURNAL_FORMS];
 }
 
@@ -190,7 +191,7 @@ static inline bool within_page(uintptr_t address, int64_t size, uintptr_t other)
     return (address ^ other) < MEMORY_PAGE && ((address + size - 1) ^ other) < MEMORY_PAGE;
 }
 
-static inline bool fits(const struct habit *form, const struct call *call) {
+static inline bool fits(const struct cached_form *form, const struct call *call) {
     const word *now = call->arguments, *then = form->arguments;
     return form->return_address == call->return_address && form->changes == events.changes &&
            form->written.operation == call->operation - operations && event_thread_from_one == 1 &&
@@ -200,7 +201,7 @@ static inline bool fits(const struct habit *form, const struct call *call) {
 }
 
 /* Returns the call's form, or NULL if it is not one for this path. */
-static struct habit *learn(const struct call *call, bool receives) {
+static struct cached_form *learn(const struct call *call, bool receives) {
     if (!abi.name || events.threads != 1 || event_thread_from_one != 1 || !nothing_else_to_watch() ||
         recorder_layer_was_named(LAYER_UCP))
         return NULL;
@@ -222,7 +223,7 @@ static struct habit *learn(const struct call *call, bool receives) {
         (observed && (recorder.sizes.least > 1 || size > recorder.sizes.most)))
         return NULL;
 
-    struct habit *form = form_at(site->address);
+    struct cached_form *form = form_at(site->address);
     struct journal_form written = {.number = form - forms,
                                    .operation = call->operation - operations,
                                    .site = site->id,
@@ -235,7 +236,7 @@ static struct habit *learn(const struct call *call, bool receives) {
                                    .size = size};
     if (memcmp(&written, &form->written, sizeof written) != 0) {
         journal_write(RECORD_FORM, &written, sizeof written);
-        *form = (struct habit){.written = written, .site = site, .type = type, .observed = observed};
+        *form = (struct cached_form){.written = written, .site = site, .type = type, .observed = observed};
         form->completion.outcome = OUTCOME_FAILED; /* no status is known yet */
     }
     form->return_address = site->address == call->return_address ? site->address : 0;
@@ -254,7 +255,7 @@ static void enter_slowly(void *context) {
     if (!journal_has_brief_room() || (brief->receives && journal_flush_is_timely()))
         journal_flush();
     /* What the general path completed may get its data late. */
-    late_looks_left = recorder.boundary == last_boundary ? MAX(late_looks_left - 1, 0) : LATE_LOOKS;
+    late_reads_left = recorder.boundary == last_boundary ? MAX(late_reads_left - 1, 0) : LATE_READS;
     enter(brief, brief->receives);
     transfers_watch_late();
 }
@@ -278,18 +279,18 @@ static void recall(struct buffer *buffer, struct brief *brief) {
                                               .boundary = brief->call.entered_at};
     if (!brief->receives)
         return;
-    struct nearby *nearby = &buffer->nearby;
-    nearby_begin(buffer, TRUST_PENDING);
-    nearby->boundary = brief->call.entered_at;
-    nearby->room = memcpy(spare_take(buffer->size), payload, buffer->size);
-    for (struct patch *patch = nearby->patches; patch < nearby->patches + nearby->count; patch++)
-        for (uintptr_t at = patch->start; at < patch->start + patch->length; at++)
-            patch->bytes[at - patch->start] = at >= brief->low && at < brief->high ? *earlier(brief, at) : 0;
+    struct guard_bytes *guards = &buffer->guards;
+    guard_bytes_begin(buffer, TRUST_PENDING);
+    guards->boundary = brief->call.entered_at;
+    guards->room = memcpy(spare_take(buffer->size), payload, buffer->size);
+    for (struct guard_range *range = guards->ranges; range < guards->ranges + guards->count; range++)
+        for (uintptr_t at = range->start; at < range->start + range->length; at++)
+            range->bytes[at - range->start] = at >= brief->low && at < brief->high ? *earlier(brief, at) : 0;
 }
 
 static void leave_generally(void *context) {
     struct brief *brief = context;
-    const struct habit *form = brief->form;
+    const struct cached_form *form = brief->form;
     struct call *call = &brief->call;
     recorder.boundary++;
     recorder.at_exit = true;
@@ -320,7 +321,7 @@ static void leave_generally(void *context) {
 
 /* A status seldom differs from the last, and asking the library what it means takes a while. */
 static inline const struct journal_completion *status_of(struct brief *brief) {
-    struct habit *form = brief->form;
+    struct cached_form *form = brief->form;
     const void *status = (const void *)brief->call.arguments[STATUS];
     if (form->completion.outcome != OUTCOME_DONE || !same_status(form->status, status)) {
         form->completion = read_status(brief);
@@ -330,7 +331,7 @@ static inline const struct journal_completion *status_of(struct brief *brief) {
 }
 
 /* Whether the library wrote nothing near a destination but the message and its status. */
-static inline bool margins_are_intact(struct brief *brief, uintptr_t address, int64_t received) {
+static inline bool guard_bytes_are_intact(struct brief *brief, uintptr_t address, int64_t received) {
     uintptr_t status = brief->call.arguments[STATUS], end = address + received;
     uintptr_t from = MAX(status, brief->low), to = MIN(status + abi.status_size, brief->high);
     if (from < to)
@@ -340,7 +341,7 @@ static inline bool margins_are_intact(struct brief *brief, uintptr_t address, in
 }
 
 static inline bool leave_receive(struct brief *brief) {
-    struct habit *form = brief->form;
+    struct cached_form *form = brief->form;
     const struct journal_completion *done = status_of(brief);
     uintptr_t address = form->written.address;
     if (done->outcome != OUTCOME_DONE || done->bytes < 0 || done->bytes > form->written.size)
@@ -351,7 +352,7 @@ static inline bool leave_receive(struct brief *brief) {
         /* Data that is missing may still come. Data that is missing every time is the same data. */
         bool newly_untouched = untouched && !form->was_untouched;
         form->was_untouched = untouched;
-        if (newly_untouched || !margins_are_intact(brief, address, done->bytes))
+        if (newly_untouched || !guard_bytes_are_intact(brief, address, done->bytes))
             return false;
     }
     struct record record = begin_record(RECORD_BRIEF_EXIT);
@@ -400,7 +401,7 @@ static inline bool make_call(bool receives, abi_function next, word *arguments, 
     call->return_address = (uintptr_t)return_address;
     call->frame = frame;
     call->outer = call->parent = NULL;
-    call->recording = call->beneath = false;
+    call->recording = call->nested = false;
     brief.receives = receives;
     brief.form = form_at(call->return_address);
 
@@ -408,7 +409,7 @@ static inline bool make_call(bool receives, abi_function next, word *arguments, 
     bool entered = false;
     if (lock()) {
         entered = nothing_else_to_watch() && fits(brief.form, call) && recorder.boundary == last_boundary &&
-                  late_looks_left == 0 && journal_has_brief_room() &&
+                  late_reads_left == 0 && journal_has_brief_room() &&
                   !(receives && journal_flush_is_timely());
         if (entered)
             enter(&brief, receives);

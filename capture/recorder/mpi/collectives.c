@@ -1,5 +1,5 @@
 /* Works out which buffers a collective uses on this rank, and how they are cut into segments. */
-#include "../look.h"
+#include "../window_snapshot.h"
 #include "mpi.h"
 
 /* One call's view of its communicator. */
@@ -124,7 +124,7 @@ static void describe(struct call *call) {
     struct transfer *transfer = call->transfer = transfer_create();
     struct comm *comm = mpi_comm(abi_handle(call_argument(call, ROLE_COMM)));
     if (call->operation->variant == VARIANT_BARRIER && call->operation->form == FORM_BLOCKING)
-        call->window = LOOK_EVERY_WINDOW;
+        call->window = EVERY_WINDOW;
     if (!comm) {
         recorder.hidden_writers = true;
         return;

@@ -1,8 +1,8 @@
 /* Windows, and the memory that MPI allocates or exposes. */
 #include <stdlib.h>
 
-#include "../look.h"
 #include "../map.h"
+#include "../window_snapshot.h"
 #include "mpi.h"
 
 static struct map windows;
@@ -44,7 +44,7 @@ static void create(struct call *call) {
     recorder.hidden_writers |= variant == VARIANT_SHARED;
     /* Memory that was just allocated holds nothing yet, and reading it would commit it. */
     if (!window->allocated)
-        look_at(window->id);
+        window_snapshot_take(window->id);
 }
 
 static void describe(struct call *call) {
@@ -57,7 +57,7 @@ static void describe(struct call *call) {
 
 static void release(struct call *call, struct window *window) {
     if (!window->allocated && !window->dynamic)
-        look_at(window->id);
+        window_snapshot_take(window->id);
     mpi_complete_accesses(call, ANY);
     allocation_remove_window(window->id);
     if (mpi_window(call->freed_handle) == window)
@@ -78,7 +78,7 @@ const struct handler mpi_window_handler = {.describe = describe, .exit = leave};
 
 static void memory_enter(struct call *call) {
     if (call->operation->kind == KIND_DETACH)
-        look_at(call->event.field[FIELD_OBJECT]);
+        window_snapshot_take(call->event.field[FIELD_OBJECT]);
 }
 
 /* Memory is forgotten before the library frees it, since another thread may be given it at once. */
@@ -98,7 +98,7 @@ static void memory_exit(struct call *call) {
         allocation_remove(call_argument(call, ROLE_ADDRESS), window);
     if (call->operation->kind == KIND_ATTACH && window) {
         allocation_add(call_argument(call, ROLE_ADDRESS), mpi_scalar(call, ROLE_SIZE), window, false);
-        look_at(LOOK_NO_WINDOW);
+        window_snapshot_take(NO_WINDOW);
     }
 }
 

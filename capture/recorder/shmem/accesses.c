@@ -82,7 +82,7 @@ static void describe(struct call *call) {
             (struct segment){call_argument(call, gets ? ROLE_RECV_BUFFER : ROLE_SEND_BUFFER), count, local};
     }
     transfer_describe(transfer, &call->event);
-    buffer->purse = buffer->size <= WORD_BYTES ? PURSE_WORDS : PURSE_EXPOSED;
+    buffer->budget = buffer->size <= WORD_BYTES ? BUDGET_WORDS : BUDGET_RMA;
     buffer->target_offset =
         buffer->size > WORD_BYTES && place.window && remote && remote->extent == remote->size ? place.offset
                                                                                               : -1;
@@ -99,7 +99,7 @@ static void keep(const struct call *call, enum side side, const void *value) {
     const struct layout *element = layout_scalar(call->operation->element);
     unsigned char bytes[sizeof(long double)] = {0};
     memcpy(bytes, value, element->extended ? 10 : element->size); /* the rest is padding */
-    transfer_keep_value(call->event.seq, side, bytes, element->size, PURSE_WORDS);
+    transfer_keep_value(call->event.seq, side, bytes, element->size, BUDGET_WORDS);
 }
 
 static void enter(struct call *call) {
@@ -112,7 +112,7 @@ static void enter(struct call *call) {
         keep(call, SIDE_COMPARE, shmem_value(call, ROLE_COMPARE));
     if (call_takes(call, ROLE_SIGNAL))
         transfer_keep_value(call->event.seq, SIDE_COMPARE, &(word){call_argument(call, ROLE_SIGNAL_VALUE)},
-                            WORD_BYTES, PURSE_WORDS);
+                            WORD_BYTES, BUDGET_WORDS);
 }
 
 static void leave(struct call *call) {

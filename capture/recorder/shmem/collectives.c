@@ -1,5 +1,5 @@
 /* Barriers and collectives. */
-#include "../look.h"
+#include "../window_snapshot.h"
 #include "shmem.h"
 
 enum {
@@ -65,7 +65,7 @@ static void describe(struct call *call) {
     call->event.field[FIELD_OPERATOR] = call->operation->operator;
     call->may_see_all = true;
     if (call->operation->variant == VARIANT_BARRIER) {
-        call->window = LOOK_EVERY_WINDOW;
+        call->window = EVERY_WINDOW;
         add_scratch(call, 0);
     } else if (team) {
         set_buffers(call, team);

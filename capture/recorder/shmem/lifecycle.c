@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "../job.h"
-#include "../look.h"
 #include "../manifest.h"
+#include "../window_snapshot.h"
 #include "vendors.h"
 
 struct dialect shmem;
@@ -52,7 +52,7 @@ static void init_exit(struct call *call) {
     if (!dialect.my_pe || !dialect.n_pes) /* some other library has a function of this name */
         return;
     shmem_start(dialect);
-    call->window = LOOK_EVERY_WINDOW;
+    call->window = EVERY_WINDOW;
 }
 
 const struct handler shmem_init_handler = {.exit = init_exit};
@@ -60,7 +60,7 @@ const struct handler shmem_init_handler = {.exit = init_exit};
 static void finalize_describe(struct call *call) {
     manifest_describe_software();
     call->event.field[FIELD_OBJECT] = shmem_world.id;
-    call->window = LOOK_EVERY_WINDOW;
+    call->window = EVERY_WINDOW;
 }
 
 static void finalize_exit(struct call *call) {

@@ -53,14 +53,14 @@ static int launchers_rank, launchers_size;
 static int my_pe_by_launcher(void) { return launchers_rank; }
 static int n_pes_by_launcher(void) { return launchers_size; }
 
-/* The heap is large and fills from its start, so looks go only as far as calls have reached. */
+/* The heap is large and fills from its start, so window snapshots go only as far as calls have reached. */
 static void reach(uintptr_t address, int64_t length) {
     const struct device_range *range = address && !shmem_place(address).window ? device_find(address) : NULL;
     if (range)
         shmem_expose(range->facts.start, range->facts.end - range->facts.start, false);
     struct place place = shmem_place(address);
-    for (size_t i = 0; place.window && i < allocations_exposed.count; i++) {
-        struct allocation *heap = allocations_exposed.items[i];
+    for (size_t i = 0; place.window && i < allocations_rma.count; i++) {
+        struct allocation *heap = allocations_rma.items[i];
         int64_t end = (place.offset + MIN(MAX(length, 0), place.room)) / HEAP_STEP * HEAP_STEP + HEAP_STEP;
         if (heap->window == place.window)
             heap->in_use = MAX(heap->in_use, MIN(end, place.offset + place.room));

@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "../look.h"
 #include "../spares.h"
 #include "../timeline.h"
+#include "../window_snapshot.h"
 #include "shmem.h"
 
 enum { MOST_SEGMENTS = 16 };
@@ -16,7 +16,7 @@ struct queued {
     struct stream stream;
     struct transfer *transfer; /* it is never started, and only describes the buffers */
     struct layout *target_type;
-    struct capture *buffers[2][MOST_SEGMENTS], *looks[2], *markers[2];
+    struct capture *buffers[2][MOST_SEGMENTS], *snapshots[2], *markers[2];
     struct {
         int64_t size;
         unsigned char bytes[sizeof(long double)];
@@ -44,14 +44,14 @@ static void capture_buffer(struct queued *queued, bool after) {
                                                             .start = segment.address,
                                                             .length = segment_size(&segment),
                                                             .side = buffer->side,
-                                                            .purse = buffer->purse,
+                                                            .budget = buffer->budget,
                                                             .target_offset = buffer->target_offset,
                                                             .segment = i,
                                                             .one_of_several = buffer->segment_count > 1}));
     }
 }
 
-/* A wait's words come before the look, which must by then hold what they vouch for. */
+/* A wait's words come before the window snapshot, which must by then hold what they vouch for. */
 static void capture_side(const struct call *call, bool after) {
     struct queued *queued = shmem_call_of(call)->queued;
     const int64_t *field = queued->event.field;
@@ -63,14 +63,15 @@ static void capture_side(const struct call *call, bool after) {
                                                    .length = field[FIELD_TARGET_COUNT] *
                                                              layout_scalar(call->operation->element)->size,
                                                    .side = after ? SIDE_RECV : SIDE_SEND,
-                                                   .purse = PURSE_WORDS,
+                                                   .budget = BUDGET_WORDS,
                                                    .target_offset = -1,
                                                    .one_of_several = true}));
     else if (queued->transfer && !(after && queued->fetches_later))
         capture_buffer(queued, after);
     if (call->may_see_all ||
         (after && call->operation->kind == KIND_SYNC && shmem_call_of(call)->context->reached_self))
-        keep_capture(queued, after, &queued->looks[after], capture_look(&queued->stream, LOOK_EVERY_WINDOW));
+        keep_capture(queued, after, &queued->snapshots[after],
+                     capture_windows(&queued->stream, EVERY_WINDOW));
     if (!queued->step.marks[after] && (after || queued->step.waits_for_peers))
         keep_capture(queued, after, &queued->markers[after], capture_marker(&queued->stream));
 }
@@ -85,10 +86,10 @@ static void write_captures(struct queued *queued, bool after, bool ordered) {
                 capture_write(*capture, queued->event.seq, side ? MARK_FINAL : MARK_INITIAL);
             capture_release(*capture);
         }
-    /* Otherwise it is not known when the look was taken, among those that have been written. */
-    if (queued->looks[after] && ordered)
-        capture_write(queued->looks[after], 0, 0);
-    capture_release(queued->looks[after]);
+    /* Otherwise it is not known when the snapshot was taken, among those that have been written. */
+    if (queued->snapshots[after] && ordered)
+        capture_write(queued->snapshots[after], 0, 0);
+    capture_release(queued->snapshots[after]);
     capture_release(queued->markers[after]);
 }
 
@@ -97,7 +98,7 @@ static void write_entry(struct queued *queued, bool ordered) {
     event_enter(&queued->event);
     for (enum side side = SIDE_SEND; side <= SIDE_COMPARE; side++)
         transfer_keep_value(queued->event.seq, side, queued->values[side].bytes, queued->values[side].size,
-                            PURSE_WORDS);
+                            BUDGET_WORDS);
     write_captures(queued, false, ordered);
 }
 
@@ -179,7 +180,7 @@ static void leave(struct call *call) {
     if (call->result != 0 || !timeline_follows(&queued->stream)) {
         for (int i = 0; i < MOST_SEGMENTS; i++)
             capture_release(queued->buffers[0][i]);
-        capture_release(queued->looks[0]);
+        capture_release(queued->snapshots[0]);
         capture_release(queued->markers[0]);
         return discard(queued);
     }

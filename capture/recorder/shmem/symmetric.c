@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "../device/capture.h"
-#include "../look.h"
+#include "../window_snapshot.h"
 #include "shmem.h"
 
 /* In order of address. */

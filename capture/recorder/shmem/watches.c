@@ -120,8 +120,8 @@ static void leave(struct call *call) {
     /* The words are read before the rest of memory, which must by then hold what they vouch for. */
     if (call->failed_poll || !before || !memory_copy(before + size, call_argument(call, ROLE_ADDRESS), size))
         return;
-    transfer_keep_value(call->event.seq, SIDE_SEND, before, size, PURSE_WORDS);
-    transfer_keep_value(call->event.seq, SIDE_RECV, before + size, size, PURSE_WORDS);
+    transfer_keep_value(call->event.seq, SIDE_SEND, before, size, BUDGET_WORDS);
+    transfer_keep_value(call->event.seq, SIDE_RECV, before + size, size, BUDGET_WORDS);
 }
 
 const struct handler shmem_watch_handler = {

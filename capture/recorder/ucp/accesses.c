@@ -43,7 +43,7 @@ static void describe_atomic(struct call *call) {
     result->segment_count = reply_buffer(call) != 0;
     result->first = (struct segment){reply_buffer(call), result->segment_count,
                                      result->segment_count ? layout_hold(type) : NULL};
-    result->purse = PURSE_WORDS;
+    result->budget = BUDGET_WORDS;
     ucp_describe_buffers(call);
     if (type)
         transfer_describe_value(&call->event, SIDE_SEND, type);
@@ -64,7 +64,7 @@ static void describe(struct call *call) {
     bool known = !buffer->unknown && !(ucp_call_of(call)->parameters.mask & UCP_HAS_REMOTE_LAYOUT);
     field[FIELD_TARGET_COUNT] = buffer->size;
     field[FIELD_TARGET_TYPE] = known ? layout_named("byte")->id : 0;
-    buffer->purse = buffer->size <= WORD_BYTES ? PURSE_WORDS : PURSE_EXPOSED;
+    buffer->budget = buffer->size <= WORD_BYTES ? BUDGET_WORDS : BUDGET_RMA;
 }
 
 /* An operand is read once, as the call is made: libraries pass the address of a variable that then
@@ -78,11 +78,11 @@ static void keep_operands(const struct call *call, int64_t size) {
          reversed = swaps && !call_takes(call, ROLE_COMPARE);
     if (reversed && !memory_copy(&in_reply, reply_buffer(call), size))
         return;
-    transfer_keep_value(call->event.seq, SIDE_SEND, reversed ? &in_reply : &given, size, PURSE_WORDS);
+    transfer_keep_value(call->event.seq, SIDE_SEND, reversed ? &in_reply : &given, size, BUDGET_WORDS);
     if (swaps)
         transfer_keep_value(call->event.seq, SIDE_COMPARE,
                             reversed ? &given : &(word){call_argument(call, ROLE_COMPARE)}, size,
-                            PURSE_WORDS);
+                            BUDGET_WORDS);
 }
 
 static void enter(struct call *call) {
@@ -119,7 +119,7 @@ static void sync_enter(struct call *call) {
     if (!call->transfer)
         return;
     ucp_post(call);
-    if (!call->beneath)
+    if (!call->nested)
         backlog_watch(&call->transfer->worker->backlog, call->transfer->endpoint);
 }
 

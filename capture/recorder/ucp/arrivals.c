@@ -42,7 +42,7 @@ static void enter(struct call *call) {
     const struct arrival *arrival = (const struct arrival *)call;
     ucp_post(call);
     transfer_keep_value(call->event.seq, SIDE_COMPARE, (const void *)arrival->header, arrival->header_length,
-                        PURSE_PAYLOADS);
+                        BUDGET_PAYLOADS);
     /* The program may have data that is already here copied out too. Its addresses soon come round again. */
     if (arrival->length > 0)
         ucp_claim(arrival->data, (struct claim){call->event.seq, {arrival->recipient->id, arrival->length}});
@@ -54,7 +54,7 @@ static void prepare(struct call *call) {
         ucp_worker(((struct arrival *)call)->recipient->worker);
     call->handler = &handler;
     call->recording = worker;
-    call->beneath = worker && worker->beneath;
+    call->nested = worker && worker->nested;
 }
 
 static word hand_over(struct arrival *arrival, word *arguments) {

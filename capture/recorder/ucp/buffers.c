@@ -47,7 +47,7 @@ void ucp_set_buffer(struct buffer *buffer, const struct call *call) {
 
 void ucp_describe_buffers(struct call *call) {
     uint32_t hints = ucp_call_of(call)->parameters.mask & UCP_CHOOSES_PROTOCOL;
-    if (hints && !call->beneath)
+    if (hints && !call->nested)
         event_add(&call->event, ROLE_PARAMETERS, hints);
     transfer_describe(call->transfer, &call->event);
     for (enum side side = SIDE_SEND; side <= SIDE_COMPARE; side++)

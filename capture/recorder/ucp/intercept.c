@@ -46,8 +46,8 @@ static bool is_in_library(void *next, void *address) {
     return false;
 }
 
-/* A higher layer looks at its own memory and makes its own progress. */
-static bool matters_beneath(const struct operation *operation) {
+/* A higher layer takes its own window snapshots and makes its own progress. */
+static bool matters_when_nested(const struct operation *operation) {
     enum kind kind = operation->kind;
     return kind != KIND_PROGRESS && kind != KIND_INIT && kind != KIND_FINALIZE && kind != KIND_ATTACH &&
            kind != KIND_DETACH && kind != KIND_SHARE && operation->variant != VARIANT_KEY;
@@ -59,7 +59,7 @@ static bool is_wanted(const struct operation *operation, const struct call *oute
     /* Progress runs the program's listeners and error handlers. */
     if (outer->operation->layer == LAYER_UCP)
         return outer->operation->kind == KIND_PROGRESS && operation->kind != KIND_PROGRESS;
-    return matters_beneath(operation) && outer->recording &&
+    return matters_when_nested(operation) && outer->recording &&
            (outer->operation->layer == LAYER_SHMEM || recorder_layer_was_named(LAYER_UCP));
 }
 
@@ -104,14 +104,14 @@ word ucp_intercept(enum operation_id id, word arguments[ABI_MAX_PARAMS], void *r
         (outer && is_in_library(next, return_address)))
         return call_forward(next, arguments);
 
-    bool beneath = outer && outer->operation->layer != LAYER_UCP;
+    bool nested = outer && outer->operation->layer != LAYER_UCP;
     struct ucp_call whole = {.call = {.operation = operation,
                                       .arguments = arguments,
                                       .return_address = (uintptr_t)return_address,
                                       .frame = frame,
                                       .event.operation = id,
-                                      .parent = beneath ? outer : NULL,
-                                      .beneath = beneath}};
+                                      .parent = nested ? outer : NULL,
+                                      .nested = nested}};
     if (operation->variant == VARIANT_HANDLER)
         ucp_wrap_handler(&whole);
     else

@@ -1,6 +1,6 @@
 /* Mapped memory. Peers name it by address, so all of a process's mappings form one dynamic window. */
-#include "../look.h"
 #include "../map.h"
+#include "../window_snapshot.h"
 #include "ucp.h"
 
 static struct map mappings;

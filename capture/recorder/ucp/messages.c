@@ -50,7 +50,7 @@ static void describe_receive(struct call *call) {
     }
     transfer->source_tag = field[FIELD_SOURCE_TAG];
     /* It may write a length or a tag wherever the program said. */
-    if (!call->beneath)
+    if (!call->nested)
         call_add_output(call,
                         call_argument(call, ROLE_OUT_COUNT) ?: ucp_call_of(call)->parameters.receive_info,
                         sizeof(struct ucp_tag_info));
@@ -77,7 +77,7 @@ static void enter(struct call *call) {
     ucp_post(call);
     word header = call_argument(call, ROLE_HEADER), length = call_argument(call, ROLE_SIZE);
     if (length > 0 && memory_readable(header, length, TRUST_IN_USE))
-        transfer_keep_value(call->event.seq, SIDE_COMPARE, (const void *)header, length, PURSE_PAYLOADS);
+        transfer_keep_value(call->event.seq, SIDE_COMPARE, (const void *)header, length, BUDGET_PAYLOADS);
 }
 
 const struct handler ucp_message_handler = {.describe = describe, .enter = enter, .exit = ucp_posted};

@@ -44,10 +44,10 @@ static int64_t define(enum operation_id what, int64_t worker, uint64_t identity)
     return definition.field[FIELD_HANDLE];
 }
 
-static int64_t add_worker(word handle, uint64_t identity, bool beneath) {
+static int64_t add_worker(word handle, uint64_t identity, bool nested) {
     struct worker *worker = recorder_allocate(1, sizeof *worker);
     *worker = (struct worker){
-        .id = define(OPERATION_verbatim_worker, 0, identity), .identity = identity, .beneath = beneath};
+        .id = define(OPERATION_verbatim_worker, 0, identity), .identity = identity, .nested = nested};
     map_put(&workers, handle, worker);
     map_put(&identities, identity, worker);
     journal_note("ucp", "worker %ld %ld", worker->id, (int64_t)identity);
@@ -87,7 +87,7 @@ static void note_sockets(struct endpoint *endpoint, word handle) {
     endpoint->queries_left = 0;
     journal_note("ucp", "socket %ld %ld %s %s", endpoint->id, endpoint->worker->id, local, remote);
     /* Its listener and its error handler run inside the library's calls. */
-    recorder.hidden_writers |= !endpoint->worker->beneath;
+    recorder.hidden_writers |= !endpoint->worker->nested;
 }
 
 struct endpoint *ucp_endpoint(word handle, struct worker *of) {
@@ -104,23 +104,23 @@ bool ucp_find_subject(struct call *call) {
     enum kind kind = call->operation->kind;
     if (kind == KIND_WAIT || kind == KIND_CANCEL || kind == KIND_FREE_REQUEST) {
         call->transfer = ucp_request(call_argument(call, ROLE_REQUEST));
-        call->beneath |= call->transfer && call->transfer->beneath;
+        call->nested |= call->transfer && call->transfer->nested;
         return call->transfer;
     }
     if (call_takes(call, ROLE_ENDPOINT)) {
-        struct worker *likely = call->beneath || several_workers_accept ? NULL : accepting_worker;
+        struct worker *likely = call->nested || several_workers_accept ? NULL : accepting_worker;
         whole->endpoint = ucp_endpoint(call_argument(call, ROLE_ENDPOINT), likely);
         whole->worker = whole->endpoint ? whole->endpoint->worker : NULL;
     } else if (call_takes(call, ROLE_WORKER)) {
         whole->worker = ucp_worker(call_argument(call, ROLE_WORKER));
     } else {
-        return kind == KIND_INIT || call->beneath || job_runs(LAYER_UCP);
+        return kind == KIND_INIT || call->nested || job_runs(LAYER_UCP);
     }
     if (!whole->worker)
         return false;
     call->event.field[FIELD_OBJECT] = whole->endpoint ? whole->endpoint->id : whole->worker->id;
-    call->beneath |= whole->worker->beneath;
-    return !call->beneath || kind != KIND_PROGRESS;
+    call->nested |= whole->worker->nested;
+    return !call->nested || kind != KIND_PROGRESS;
 }
 
 static void context_describe(struct call *call) {
@@ -146,7 +146,7 @@ static void open_exit(struct call *call) {
     word handle = *(const word *)call_argument(call, ROLE_HANDLE);
     const struct ucp_endpoint_parameters *parameters = (const void *)call_argument(call, ROLE_PARAMETERS);
     if (call->operation->variant == VARIANT_WORKER) {
-        call->event.field[FIELD_HANDLE] = add_worker(handle, whole->identity, call->beneath);
+        call->event.field[FIELD_HANDLE] = add_worker(handle, whole->identity, call->nested);
     } else if (call->operation->variant == VARIANT_ENDPOINT) {
         add_endpoint(handle, whole->worker,
                      parameters->mask & UCP_ENDPOINT_HAS_ADDRESS ? identity_of(parameters->address) : 0);

@@ -15,7 +15,7 @@ struct transfer *ucp_create_transfer(struct call *call) {
     transfer->operation = call->operation;
     transfer->worker = whole->worker;
     transfer->endpoint = whole->endpoint ? whole->endpoint->id : 0;
-    transfer->beneath = call->beneath;
+    transfer->nested = call->nested;
     transfer->blocking = call->operation->form == FORM_BLOCKING;
     transfer->promised = -1;
     transfer->calls_back = call_argument(call, ROLE_CALLBACK) || whole->parameters.mask & UCP_HAS_CALLBACK;
@@ -72,7 +72,7 @@ void ucp_posted(struct call *call) {
             transfer->promised = *length;
         complete(transfer, call->result, whole->has_found ? &whole->found : NULL);
     }
-    if (pending && transfer->active && !transfer->beneath)
+    if (pending && transfer->active && !transfer->nested)
         transfer_watch(transfer, WATCH_IF_CHEAP);
     if (transfer->active && transfer->one_sided)
         backlog_add(&transfer->worker->backlog, transfer);
@@ -110,8 +110,8 @@ void ucp_prepare_callback(struct call *call) {
     if (posting && outer->transfer && outer->transfer->active &&
         (!call->transfer || ucp_call_of(outer)->parameters.request == call->arguments[0]))
         call->transfer = outer->transfer;
-    call->beneath = call->transfer ? call->transfer->beneath : call->parent != NULL;
-    call->recording = call->transfer || !call->beneath;
+    call->nested = call->transfer ? call->transfer->nested : call->parent != NULL;
+    call->recording = call->transfer || !call->nested;
     call->may_see_all =
         call->transfer && (call->transfer->has_status || call->transfer->worker->reaches_self);
     call->handler = call->transfer ? &known : &unknown;

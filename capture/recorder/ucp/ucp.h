@@ -13,7 +13,7 @@ word ucp_intercept(enum operation_id operation, word arguments[ABI_MAX_PARAMS], 
 struct worker {
     int64_t id;
     uint64_t identity;
-    bool beneath;      /* MPI or SHMEM made it */
+    bool nested;       /* MPI or SHMEM made it */
     bool reaches_self; /* an endpoint of it leads to this process */
     struct backlog backlog;
 };

@@ -10,7 +10,7 @@
 #include "recorder/device/capture.h"
 #include "recorder/device/device.h"
 #include "recorder/device/sync.h"
-#include "recorder/look.h"
+#include "recorder/window_snapshot.h"
 
 #ifdef HIP_ON_CUDA_H
 #define VENDOR VENDOR_CUDA
@@ -25,7 +25,7 @@ static unsigned char *memory;
 static hipStream_t handle;
 static atomic_bool released;
 static int heard[SYNC_DESTROY_STREAM + 1];
-static struct capture *short_range, *long_range, *look;
+static struct capture *short_range, *long_range, *windows;
 
 static void expect(const char *what, bool holds) {
     if (!holds)
@@ -59,23 +59,23 @@ static void enqueue(void *unused) {
     (void)unused;
     struct stream stream = stream_identify(VENDOR, handle);
     struct capture_request request = {
-        .start = (uintptr_t)memory + 3, .length = SHORT, .purse = PURSE_PAYLOADS, .target_offset = 5};
+        .start = (uintptr_t)memory + 3, .length = SHORT, .budget = BUDGET_PAYLOADS, .target_offset = 5};
     short_range = capture_range(&stream, request);
     request.length = LONG - 3;
     long_range = capture_range(&stream, request);
-    look = capture_look(&stream, WINDOW);
-    expect("captures of a held stream", short_range && long_range && look && !capture_finished(short_range));
+    windows = capture_windows(&stream, WINDOW);
+    expect("captures of a held stream", short_range && long_range && windows && !capture_finished(short_range));
 }
 
 static void collect(void *unused) {
     (void)unused;
     unsigned char *want = memset(malloc(LONG), 2, LONG);
     expect("finished",
-           capture_finished(short_range) && capture_finished(long_range) && capture_finished(look));
+           capture_finished(short_range) && capture_finished(long_range) && capture_finished(windows));
     expect("bytes", capture_bytes(short_range) && memcmp(capture_bytes(short_range), want, SHORT) == 0);
     expect("digest",
            !capture_bytes(long_range) && capture_digest(long_range) == digest_bytes(want, LONG - 3, 0));
-    struct capture *captures[] = {short_range, long_range, look};
+    struct capture *captures[] = {short_range, long_range, windows};
     for (int i = 0; i < 3; i++) {
         capture_write(captures[i], 1, MARK_INITIAL);
         capture_release(captures[i]);
@@ -89,7 +89,7 @@ static void cycle(void *unused) {
     struct stream stream = stream_identify(VENDOR, handle);
     struct capture *capture = capture_range(
         &stream,
-        (struct capture_request){.start = (uintptr_t)memory, .length = 1 << 20, .purse = PURSE_WORDS});
+        (struct capture_request){.start = (uintptr_t)memory, .length = 1 << 20, .budget = BUDGET_WORDS});
     expect("room in the pool", capture);
     capture_release(capture);
 }

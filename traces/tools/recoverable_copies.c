@@ -6,13 +6,13 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "../../capture/recorder/guarded_copy.h"
+#include "../../capture/recorder/recoverable_copy.h"
 
 enum { LONGEST = 100, COUNT = 3, GAP = 5 };
 
 static void recover(int number, siginfo_t *info, void *context) {
     (void)number, (void)info;
-    if (!guarded_copy_recover(context))
+    if (!recoverable_copy_recover(context))
         abort();
 }
 
@@ -20,7 +20,7 @@ static bool copies_as_memcpy(struct runs runs) {
     char got[2 * COUNT * LONGEST + 1] = {0}, want[sizeof got] = {0};
     for (int i = 0; i < 2 * COUNT; i++)
         memcpy(want + i * runs.length, (char *)runs.start + i % COUNT * runs.stride, runs.length);
-    return guarded_copy(got, (struct runs[]){runs, runs}, 2) && memcmp(got, want, sizeof got) == 0;
+    return recoverable_copy(got, (struct runs[]){runs, runs}, 2) && memcmp(got, want, sizeof got) == 0;
 }
 
 int main(void) {
@@ -36,7 +36,7 @@ int main(void) {
             if (!copies_as_memcpy((struct runs){end - length - spare, length, -length - GAP, COUNT}))
                 printf("WRONG %d bytes, %d from the end\n", length, spare);
         for (int readable = 0; readable < length; readable++)
-            if (guarded_copy(got, &(struct runs){end - readable, length, 0, 1}, 1))
+            if (recoverable_copy(got, &(struct runs){end - readable, length, 0, 1}, 1))
                 printf("WRONG %d bytes of which %d can be read\n", length, readable);
     }
     puts("RIGHT");

@@ -1,4 +1,4 @@
-#include "guarded_copy.h"
+#include "recoverable_copy.h"
 
 #include <ucontext.h>
 
@@ -34,7 +34,7 @@ struct fixup {
 __attribute__((visibility("hidden"))) extern const struct fixup first_fixup[], end_of_fixups[];
 __asm__(IN_TABLE(0, "first_fixup:") IN_TABLE(2, "end_of_fixups:"));
 
-/* Being assembly, it is also hidden from a sanitizer, which would end a job for a look at freed memory. */
+/* Being assembly, it is also hidden from a sanitizer, which would end a job for a read of freed memory. */
 #define MOVE(width, at)                                                                                      \
     __asm__ goto("1: " MOVE_##width "\n" IN_TABLE(1, ".long 1b - ., %l[fault] - .")                          \
                  :                                                                                           \
@@ -96,7 +96,7 @@ fault:
     return false;
 }
 
-bool guarded_copy(void *to, const struct runs *list, size_t count) {
+bool recoverable_copy(void *to, const struct runs *list, size_t count) {
     for (const struct runs *runs = list; runs < list + count; runs++) {
         if (!copy_runs(to, *runs))
             return false;
@@ -107,7 +107,7 @@ bool guarded_copy(void *to, const struct runs *list, size_t count) {
 
 static uintptr_t address_in(const int32_t *field) { return (uintptr_t)field + *field; }
 
-bool guarded_copy_recover(void *context) {
+bool recoverable_copy_recover(void *context) {
     for (const struct fixup *fixup = first_fixup; fixup < end_of_fixups; fixup++)
         if (address_in(&fixup->load) == (uintptr_t)PROGRAM_COUNTER(context)) {
             PROGRAM_COUNTER(context) = address_in(&fixup->resume);
@@ -116,12 +116,12 @@ bool guarded_copy_recover(void *context) {
     return false;
 }
 #else
-bool guarded_copy(void *to, const struct runs *list, size_t count) {
+bool recoverable_copy(void *to, const struct runs *list, size_t count) {
     (void)to, (void)list, (void)count;
     return false;
 }
 
-bool guarded_copy_recover(void *context) {
+bool recoverable_copy_recover(void *context) {
     (void)context;
     return false;
 }

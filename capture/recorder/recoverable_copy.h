@@ -1,7 +1,7 @@
 /* A copy loop whose faults a signal handler can turn into a result, as the kernel's own can be. Any thread
  * may call these. */
-#ifndef VERBATIM_GUARDED_COPY_H
-#define VERBATIM_GUARDED_COPY_H
+#ifndef VERBATIM_RECOVERABLE_COPY_H
+#define VERBATIM_RECOVERABLE_COPY_H
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -15,10 +15,10 @@ struct runs {
 
 /* Copies the runs one after the other. Returns false after a fault, and always on a processor other than
  * x86-64 and arm64. No aligned word is torn. */
-bool guarded_copy(void *to, const struct runs *list, size_t count);
+bool recoverable_copy(void *to, const struct runs *list, size_t count);
 
 /* For a handler of SIGSEGV and SIGBUS. If the fault is the copy's, it changes the interrupted context so that
  * the copy fails, and returns true. */
-bool guarded_copy_recover(void *context);
+bool recoverable_copy_recover(void *context);
 
 #endif

@@ -1,4 +1,4 @@
-#include "view.h"
+#include "window_scan.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -10,14 +10,14 @@
 #include "safe_copy.h"
 
 enum {
-    TRACT_BLOCKS = TRACT / DIGEST_BLOCK,
-    TRACTS_PER_SURVEY = 256,
-    TRACTS_PER_COPY = DEVICE_VIEW / TRACT,
-    TRACTS_PER_KERNEL = 1 << 14,
-    TRACTS_PER_BLOCK_KERNEL = 1 << 10,
+    CHUNK_BLOCKS = CHUNK / DIGEST_BLOCK,
+    CHUNKS_PER_QUERY = 256,
+    CHUNKS_PER_COPY = DEVICE_VIEW / CHUNK,
+    CHUNKS_PER_KERNEL = 1 << 14,
+    CHUNKS_PER_BLOCK_KERNEL = 1 << 10,
 };
 
-/* What a stretch of a region holds from `offset` on: a copy of its bytes, or else the digest of each block.
+/* What a slice of a region holds from `offset` on: a copy of its bytes, or else the digest of each block.
  */
 struct content {
     const struct allocation *region;
@@ -44,24 +44,24 @@ static struct journal_snapshot snapshot_of(const struct allocation *region, enum
                                      .marks = marks};
 }
 
-/* Writes whole blocks, whose digests are known. A first look at a large region leaves some of the
+/* Writes whole blocks, whose digests are known. A first snapshot of a large region leaves some of the
  * budget for the blocks that will turn out to change. */
 static void write_blocks(const struct content *content, const unsigned char *bytes, int64_t offset,
                          int64_t length) {
     const struct allocation *region = content->region;
     struct journal_snapshot snapshot = snapshot_of(region, PART_CHANGED, offset, length, content->marks);
-    const uint64_t *digests = region->view->digests + offset / DIGEST_BLOCK;
+    const uint64_t *digests = region->state->digests + offset / DIGEST_BLOCK;
     int64_t blocks = (length + DIGEST_BLOCK - 1) / DIGEST_BLOCK;
-    bool first_sight = !region->view->seen[offset / TRACT] && region_size(region) > SMALL;
+    bool first_sight = !region->state->seen[offset / CHUNK] && region_size(region) > SMALL;
     if (length <= 0)
         return;
     for (int64_t i = 0; i < blocks; i++)
         snapshot.digest += digests[i];
-    if (bytes && (!first_sight || evidence_can_keep(PURSE_EXPOSED, length + recorder.budget / 8)))
-        snapshot.data = evidence_keep_copy(bytes, length, PURSE_EXPOSED);
+    if (bytes && (!first_sight || evidence_can_keep(BUDGET_RMA, length + recorder.budget / 8)))
+        snapshot.data = evidence_keep_copy(bytes, length, BUDGET_RMA);
     if (snapshot.data == NO_DATA) {
         snapshot.part = PART_CHANGED_DIGESTS;
-        snapshot.data = evidence_keep_copy(digests, 8 * blocks, PURSE_WORDS);
+        snapshot.data = evidence_keep_copy(digests, 8 * blocks, BUDGET_WORDS);
     }
     evidence_write(&snapshot);
     for (int64_t at = 0; snapshot.part == PART_CHANGED && !first_sight && at < length && patches_wanted();
@@ -80,7 +80,7 @@ static void write_changed(const struct content *content, int64_t offset, int64_t
     for (int64_t at = 0; at < length; at += DIGEST_BLOCK) {
         struct journal_snapshot block = snapshot_of(content->region, PART_CHANGED, offset + at,
                                                     MIN(length - at, DIGEST_BLOCK), content->marks);
-        uint64_t *known = &content->region->view->digests[block.offset / DIGEST_BLOCK], earlier = *known;
+        uint64_t *known = &content->region->state->digests[block.offset / DIGEST_BLOCK], earlier = *known;
         *known = block.digest = content->bytes ? digest_bytes(copy + at, block.length, block.offset)
                                                : content->digests[(within + at) / DIGEST_BLOCK];
         if (patching && patch_write(&block, copy + at, earlier)) {
@@ -97,22 +97,22 @@ static void write_covered(const struct allocation *region, int64_t offset, int64
         evidence_write(&covered);
 }
 
-/* Which pages of the stretch being scanned are untouched. Reading one in shared memory would
+/* Which pages of the slice being scanned are untouched. Reading one in shared memory would
  * allocate it, and a job may have a window far larger than it uses. */
 static struct {
     bool known;
     uintptr_t first_page;
-    unsigned char pages[TRACTS_PER_SURVEY * TRACT / MEMORY_PAGE + 1];
-} survey;
+    unsigned char pages[CHUNKS_PER_QUERY * CHUNK / MEMORY_PAGE + 1];
+} residency;
 
 static bool is_untouched(uintptr_t address) {
-    return survey.known && !(survey.pages[address / MEMORY_PAGE - survey.first_page] & 1);
+    return residency.known && !(residency.pages[address / MEMORY_PAGE - residency.first_page] & 1);
 }
 
-static void take_survey(const struct allocation *region, int64_t offset, int64_t length) {
-    survey.first_page = (region->start + offset) / MEMORY_PAGE;
-    survey.known =
-        region->view->starts_as_zeros && memory_touched_pages(region->start + offset, length, survey.pages);
+static void query_residency(const struct allocation *region, int64_t offset, int64_t length) {
+    residency.first_page = (region->start + offset) / MEMORY_PAGE;
+    residency.known = region->state->starts_as_zeros &&
+                      memory_touched_pages(region->start + offset, length, residency.pages);
 }
 
 static bool block_changed(const struct content *content, int64_t offset) {
@@ -122,34 +122,34 @@ static bool block_changed(const struct content *content, int64_t offset) {
         return false;
     uint64_t digest = content->bytes ? digest_bytes(content->bytes + within, length, offset)
                                      : content->digests[within / DIGEST_BLOCK];
-    uint64_t *known = &region->view->digests[offset / DIGEST_BLOCK];
+    uint64_t *known = &region->state->digests[offset / DIGEST_BLOCK];
     if (!*known)
         *known = digest_zeros(length, offset);
     return digest != *known;
 }
 
-static void heat(struct view *view, int64_t tract) {
+static void mark_hot(struct window_state *state, int64_t chunk) {
     int at = 0, coldest = 0;
-    for (; at < view->hot_count && view->hot[at].tract != tract; at++)
-        if (view->hot[at].changed_at < view->hot[coldest].changed_at)
+    for (; at < state->hot_count && state->hot[at].chunk != chunk; at++)
+        if (state->hot[at].changed_at < state->hot[coldest].changed_at)
             coldest = at;
-    view->changed_at = view->looks;
-    view->surprised |= at == view->hot_count;
-    if (at == view->hot_count)
-        at = view->hot_count < HOT_TRACTS ? view->hot_count++ : coldest;
-    view->hot[at] = (struct hot_tract){tract, view->looks};
+    state->changed_at = state->snapshots;
+    state->surprised |= at == state->hot_count;
+    if (at == state->hot_count)
+        at = state->hot_count < HOT_CHUNKS ? state->hot_count++ : coldest;
+    state->hot[at] = (struct hot_chunk){chunk, state->snapshots};
 }
 
-/* Scans whole blocks within one tract. */
+/* Scans whole blocks within one chunk. */
 static void scan_blocks(const struct content *content, int64_t start, int64_t end) {
     const struct allocation *region = content->region;
-    struct view *view = region->view;
-    int64_t tract = start / TRACT;
+    struct window_state *state = region->state;
+    int64_t chunk = start / CHUNK;
     bool changed = false, touched = false;
     for (uintptr_t page = (region->start + start) & -MEMORY_PAGE; !touched && page < region->start + end;
          page += MEMORY_PAGE)
         touched = !is_untouched(page);
-    view->bytes_read += touched && content->bytes ? end - start : TRACT / 128;
+    state->bytes_read += touched && content->bytes ? end - start : CHUNK / 128;
     for (int64_t at = start; touched && at < end; at += DIGEST_BLOCK) {
         int64_t first = at;
         while (at < end && block_changed(content, at))
@@ -159,30 +159,30 @@ static void scan_blocks(const struct content *content, int64_t start, int64_t en
             changed = true;
         }
     }
-    if (changed && view->seen[tract] && region_size(region) > SMALL)
-        heat(view, tract);
-    view->seen[tract] = true;
-    if (changed && view->tract_digests) {
-        view->tract_digests[tract] = 0;
-        for (int64_t at = tract * TRACT; at < end; at += DIGEST_BLOCK)
-            view->tract_digests[tract] += view->digests[at / DIGEST_BLOCK];
+    if (changed && state->seen[chunk] && region_size(region) > SMALL)
+        mark_hot(state, chunk);
+    state->seen[chunk] = true;
+    if (changed && state->chunk_digests) {
+        state->chunk_digests[chunk] = 0;
+        for (int64_t at = chunk * CHUNK; at < end; at += DIGEST_BLOCK)
+            state->chunk_digests[chunk] += state->digests[at / DIGEST_BLOCK];
     }
 }
 
 static int64_t length_of(const struct allocation *region, int64_t first, int64_t count) {
-    return MIN(count * TRACT, region_size(region) - first * TRACT);
+    return MIN(count * CHUNK, region_size(region) - first * CHUNK);
 }
 
 static void scan_content(const struct content *content, int64_t count) {
-    survey.known = false;
-    for (int64_t tract = content->offset / TRACT; count-- > 0; tract++)
-        scan_blocks(content, tract * TRACT, tract * TRACT + length_of(content->region, tract, 1));
+    residency.known = false;
+    for (int64_t chunk = content->offset / CHUNK; count-- > 0; chunk++)
+        scan_blocks(content, chunk * CHUNK, chunk * CHUNK + length_of(content->region, chunk, 1));
 }
 
-/* Copies up to a tract of host memory, leaving out its untouched pages, and stops at a page that cannot be
+/* Copies up to a chunk of host memory, leaving out its untouched pages, and stops at a page that cannot be
  * read. Sets `length` to how far it came. */
 static const unsigned char *copy_touched(uintptr_t start, int64_t *length) {
-    static _Alignas(MEMORY_PAGE) unsigned char pages[3 * MEMORY_PAGE + TRACT];
+    static _Alignas(MEMORY_PAGE) unsigned char pages[3 * MEMORY_PAGE + CHUNK];
     unsigned char *copy = pages + MEMORY_PAGE + start % MEMORY_PAGE;
     for (int64_t at = 0, next; at < *length; at = next) {
         bool untouched = is_untouched(start + at);
@@ -200,16 +200,16 @@ static const unsigned char *copy_touched(uintptr_t start, int64_t *length) {
     return copy;
 }
 
-/* The blocks that touch a page which cannot be read are left out of what the look covers. */
+/* The blocks that touch a page which cannot be read are left out of what the snapshot covers. */
 static void scan_host(const struct allocation *region, int64_t first, int64_t count, unsigned marks) {
-    int64_t offset = first * TRACT, end = offset + length_of(region, first, count);
-    int64_t covered_from = offset, surveyed_to = offset;
+    int64_t offset = first * CHUNK, end = offset + length_of(region, first, count);
+    int64_t covered_from = offset, queried_to = offset;
     while (offset < end) {
-        if (offset >= surveyed_to) {
-            surveyed_to = MIN((offset & -TRACT) + TRACTS_PER_SURVEY * TRACT, end);
-            take_survey(region, offset, surveyed_to - offset);
+        if (offset >= queried_to) {
+            queried_to = MIN((offset & -CHUNK) + CHUNKS_PER_QUERY * CHUNK, end);
+            query_residency(region, offset, queried_to - offset);
         }
-        int64_t wanted = MIN(TRACT - offset % TRACT, end - offset), copied = wanted;
+        int64_t wanted = MIN(CHUNK - offset % CHUNK, end - offset), copied = wanted;
         struct content content = {region, offset, copy_touched(region->start + offset, &copied), NULL, marks};
         int64_t whole = copied == wanted ? wanted : copied & -DIGEST_BLOCK;
         scan_blocks(&content, offset, offset + whole);
@@ -220,24 +220,24 @@ static void scan_host(const struct allocation *region, int64_t first, int64_t co
         write_covered(region, covered_from, offset + whole - covered_from, marks);
         int64_t next_page = ((region->start + offset + copied) | (MEMORY_PAGE - 1)) + 1 - region->start;
         covered_from = offset = (next_page + DIGEST_BLOCK - 1) & -DIGEST_BLOCK;
-        region->view->bytes_read += MEMORY_PAGE;
+        region->state->bytes_read += MEMORY_PAGE;
     }
     write_covered(region, covered_from, end - covered_from, marks);
 }
 
-/* Each of these returns how many tracts it covered. */
+/* Each of these returns how many chunks it covered. */
 
 /* Where the bytes could not be kept, the kernel gives the digests and nothing is copied. */
 static int64_t scan_closely(const struct allocation *region, int64_t first, int64_t count, unsigned marks) {
-    static uint64_t digests[TRACTS_PER_BLOCK_KERNEL * TRACT_BLOCKS];
+    static uint64_t digests[CHUNKS_PER_BLOCK_KERNEL * CHUNK_BLOCKS];
     for (int64_t done = 0, step; done < count; done += step) {
-        struct content content = {region, (first + done) * TRACT, NULL, digests, marks};
+        struct content content = {region, (first + done) * CHUNK, NULL, digests, marks};
         uintptr_t start = region->start + content.offset;
-        step = MIN(count - done, TRACTS_PER_BLOCK_KERNEL);
-        if (evidence_can_keep(PURSE_EXPOSED, TRACT) ||
+        step = MIN(count - done, CHUNKS_PER_BLOCK_KERNEL);
+        if (evidence_can_keep(BUDGET_RMA, CHUNK) ||
             !device_digest(start, length_of(region, first + done, step), content.offset, DIGEST_BLOCK,
                            digests)) {
-            step = MIN(step, TRACTS_PER_COPY);
+            step = MIN(step, CHUNKS_PER_COPY);
             if (!(content.bytes = device_view(start, length_of(region, first + done, step))))
                 return done;
         }
@@ -246,55 +246,55 @@ static int64_t scan_closely(const struct allocation *region, int64_t first, int6
     return count;
 }
 
-static bool tract_changed(const struct allocation *region, int64_t tract, uint64_t digest) {
-    uint64_t *known = &region->view->tract_digests[tract];
+static bool chunk_changed(const struct allocation *region, int64_t chunk, uint64_t digest) {
+    uint64_t *known = &region->state->chunk_digests[chunk];
     if (!*known)
-        *known = digest_zeros(length_of(region, tract, 1), tract * TRACT);
+        *known = digest_zeros(length_of(region, chunk, 1), chunk * CHUNK);
     return digest != *known;
 }
 
-/* The kernel tells which tracts have changed, and only those are read closely. */
+/* The kernel tells which chunks have changed, and only those are read closely. */
 static int64_t scan_device(const struct allocation *region, int64_t first, int64_t count, unsigned marks) {
-    static uint64_t digests[TRACTS_PER_KERNEL];
-    for (int64_t done = 0; done < count; done += TRACTS_PER_KERNEL) {
-        int64_t base = first + done, step = MIN(count - done, TRACTS_PER_KERNEL),
+    static uint64_t digests[CHUNKS_PER_KERNEL];
+    for (int64_t done = 0; done < count; done += CHUNKS_PER_KERNEL) {
+        int64_t base = first + done, step = MIN(count - done, CHUNKS_PER_KERNEL),
                 length = length_of(region, base, step);
-        if (!device_digest(region->start + base * TRACT, length, base * TRACT, TRACT, digests))
+        if (!device_digest(region->start + base * CHUNK, length, base * CHUNK, CHUNK, digests))
             return done + scan_closely(region, base, count - done, marks);
-        region->view->bytes_read += device_read_cost(length, region->memory);
+        region->state->bytes_read += device_read_cost(length, region->memory);
         for (int64_t at = 0; at < step; at++) {
             int64_t run = at;
-            while (at < step && tract_changed(region, base + at, digests[at]))
+            while (at < step && chunk_changed(region, base + at, digests[at]))
                 at++;
             int64_t covered = scan_closely(region, base + run, at - run, marks);
             if (covered < at - run)
                 return done + run + covered;
             if (at < step)
-                region->view->seen[base + at] = true;
+                region->state->seen[base + at] = true;
         }
     }
     return count;
 }
 
-void view_scan(const struct allocation *region, int64_t first, int64_t count) {
+void window_scan(const struct allocation *region, int64_t first, int64_t count) {
     if (length_of(region, first, count) <= 0)
         return;
     unsigned marks = live_marks(region);
     if (region->memory < MEMORY_MANAGED)
         scan_host(region, first, count, marks);
     else
-        write_covered(region, first * TRACT,
+        write_covered(region, first * CHUNK,
                       length_of(region, first, scan_device(region, first, count, marks)), marks);
 }
 
-void view_scan_copy(struct allocation *region, int64_t length, const unsigned char *bytes,
-                    const uint64_t *digests, unsigned marks) {
-    view_of(region)->looks++;
-    scan_content(&(struct content){region, 0, bytes, digests, marks}, (length + TRACT - 1) / TRACT);
+void window_scan_copy(struct allocation *region, int64_t length, const unsigned char *bytes,
+                      const uint64_t *digests, unsigned marks) {
+    window_state_of(region)->snapshots++;
+    scan_content(&(struct content){region, 0, bytes, digests, marks}, (length + CHUNK - 1) / CHUNK);
     write_covered(region, 0, length, marks);
 }
 
-void view_scan_margins(const struct allocation *region) {
+void window_scan_guard_bytes(const struct allocation *region) {
     uintptr_t before = MIN(region->start % MEMORY_PAGE, HEAD_SIZE),
               after = MIN(-region->end % MEMORY_PAGE, HEAD_SIZE);
     const struct device_range *range = region->memory >= MEMORY_MANAGED ? device_find(region->start) : NULL;
@@ -304,7 +304,7 @@ void view_scan_margins(const struct allocation *region) {
     }
     int64_t offsets[] = {-before, region_size(region)}, lengths[] = {before, after};
     for (int side = 0; side < 2; side++) {
-        unsigned char *known = region->view->margins[side];
+        unsigned char *known = region->state->guard_bytes[side];
         const void *now = memory_view(region->start + offsets[side], lengths[side], TRUST_NONE);
         if (!now || !memcmp(known, now, lengths[side]))
             continue;
@@ -312,29 +312,29 @@ void view_scan_margins(const struct allocation *region) {
         struct journal_snapshot snapshot =
             snapshot_of(region, PART_NEARBY, offsets[side], lengths[side], live_marks(region));
         snapshot.digest = digest_bytes(known, lengths[side], 0);
-        snapshot.data = evidence_keep_copy(known, lengths[side], PURSE_CONTEXT);
+        snapshot.data = evidence_keep_copy(known, lengths[side], BUDGET_CONTEXT);
         evidence_write(&snapshot);
     }
 }
 
-struct view *view_of(struct allocation *region) {
-    if (region->view)
-        return region->view;
-    struct view *view = region->view = recorder_allocate(1, sizeof *view);
-    view->digests = recorder_allocate(region_size(region) / DIGEST_BLOCK + 1, sizeof *view->digests);
-    view->seen = recorder_allocate(region_tracts(region), sizeof *view->seen);
+struct window_state *window_state_of(struct allocation *region) {
+    if (region->state)
+        return region->state;
+    struct window_state *state = region->state = recorder_allocate(1, sizeof *state);
+    state->digests = recorder_allocate(region_size(region) / DIGEST_BLOCK + 1, sizeof *state->digests);
+    state->seen = recorder_allocate(region_chunks(region), sizeof *state->seen);
     if (region->memory >= MEMORY_MANAGED)
-        view->tract_digests = recorder_allocate(region_tracts(region), sizeof *view->tract_digests);
-    view->starts_as_zeros = region->memory == MEMORY_HOST && region_size(region) > SMALL &&
-                            (region->fresh || memory_is_anonymous(region->start, region->end));
-    return view;
+        state->chunk_digests = recorder_allocate(region_chunks(region), sizeof *state->chunk_digests);
+    state->starts_as_zeros = region->memory == MEMORY_HOST && region_size(region) > SMALL &&
+                             (region->fresh || memory_is_anonymous(region->start, region->end));
+    return state;
 }
 
-void view_forget(struct allocation *region) {
-    if (!region->view)
+void window_state_forget(struct allocation *region) {
+    if (!region->state)
         return;
-    free(region->view->digests);
-    free(region->view->tract_digests);
-    free(region->view->seen);
-    free(region->view);
+    free(region->state->digests);
+    free(region->state->chunk_digests);
+    free(region->state->seen);
+    free(region->state);
 }

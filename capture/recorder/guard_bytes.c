@@ -1,4 +1,4 @@
-#include "nearby.h"
+#include "guard_bytes.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -54,7 +54,7 @@ static bool is_ascending(const struct segment *segment) {
 static bool list_runs(const struct buffer *buffer, struct run *bounds) {
     runs.count = 0;
     bool one_read_serves = buffer->memory < MEMORY_MANAGED || buffer_span(buffer) <= DEVICE_VIEW;
-    runs.limit = one_read_serves && evidence_keeps_bytes(PURSE_CONTEXT) ? MANY_RUNS : FEW_RUNS;
+    runs.limit = one_read_serves && evidence_keeps_bytes(BUDGET_CONTEXT) ? MANY_RUNS : FEW_RUNS;
     *bounds = (struct run){UINTPTR_MAX, 0};
     bool complete = true, ascending = true;
     for (int64_t i = 0; i < buffer->segment_count; i++) {
@@ -75,64 +75,68 @@ static bool list_runs(const struct buffer *buffer, struct run *bounds) {
     return true;
 }
 
-/* A patch stays within a page that the payload touches, and within the payload's allocation. */
-static void add_patch(struct nearby *nearby, uintptr_t edge, uintptr_t limit, bool leads) {
+/* A range of guard bytes stays within a page that the payload touches, and within the payload's allocation.
+ */
+static void add_range(struct guard_bytes *guards, uintptr_t edge, uintptr_t limit, bool leads) {
     const struct allocation *allocation = allocation_known(leads ? edge : edge - 1);
     uintptr_t length = MIN(leads ? edge % MEMORY_PAGE : -edge % MEMORY_PAGE, MIN(limit, HEAD_SIZE));
     if (allocation)
         length = MIN(length, leads ? edge - allocation->start : allocation->end - edge);
     if (length == 0)
         return;
-    struct patch *patch = &nearby->patches[nearby->count++];
-    patch->start = leads ? edge - length : edge;
-    patch->length = length;
-    patch->leads = leads;
+    struct guard_range *range = &guards->ranges[guards->count++];
+    range->start = leads ? edge - length : edge;
+    range->length = length;
+    range->leads = leads;
 }
 
-void nearby_begin(struct buffer *buffer, enum trust trust) {
-    struct nearby *nearby = &buffer->nearby;
-    nearby_release(nearby);
+void guard_bytes_begin(struct buffer *buffer, enum trust trust) {
+    struct guard_bytes *guards = &buffer->guards;
+    guard_bytes_release(guards);
     struct run bounds;
     if (!list_runs(buffer, &bounds))
         return;
-    nearby->patches = runs.count > 1 ? spare_take((runs.count + 1) * sizeof(struct patch)) : nearby->margins;
-    add_patch(nearby, bounds.start, HEAD_SIZE, true);
-    add_patch(nearby, bounds.end, HEAD_SIZE, false);
+    guards->ranges =
+        runs.count > 1 ? spare_take((runs.count + 1) * sizeof(struct guard_range)) : guards->ends;
+    add_range(guards, bounds.start, HEAD_SIZE, true);
+    add_range(guards, bounds.end, HEAD_SIZE, false);
     uintptr_t end = 0;
     for (int i = 0; i + 1 < runs.count; i++) {
         end = MAX(end, runs.items[i].end);
         if (runs.items[i + 1].start > end)
-            add_patch(nearby, end, runs.items[i + 1].start - end, false);
+            add_range(guards, end, runs.items[i + 1].start - end, false);
     }
-    nearby_watch(buffer, trust);
+    guard_bytes_watch(buffer, trust);
 }
 
-/* Writes a patch if its bytes differ from `before` in places that have no other writer. */
-static void write_change(const struct buffer *buffer, const struct patch *patch, const unsigned char *before,
-                         const unsigned char *bytes, unsigned marks, bool inside_payload) {
+/* Writes a range if its bytes differ from `before` in places that have no other writer. */
+static void write_change(const struct buffer *buffer, const struct guard_range *range,
+                         const unsigned char *before, const unsigned char *bytes, unsigned marks,
+                         bool inside_payload) {
     unsigned char now[HEAD_SIZE]; /* a thread may be changing the bytes */
-    memcpy(now, bytes, patch->length);
+    memcpy(now, bytes, range->length);
     uint64_t changed = 0;
-    for (int i = 0; i < patch->length; i++)
+    for (int i = 0; i < range->length; i++)
         changed |= (uint64_t)(now[i] != before[i]) << i;
-    changed = writers_unknown(buffer, patch, changed);
+    changed = writers_unknown(buffer, range, changed);
     if (changed && !inside_payload)
-        changed &= ~writers_allocator(patch, before, now);
+        changed &= ~writers_allocator(range, before, now);
     if (!changed)
         return;
-    if (writers_possible(patch) || buffer_is_unsettled(buffer))
+    if (writers_possible(range) || buffer_is_unsettled(buffer))
         marks |= MARK_CONTESTED;
-    if (marks & MARK_CONTESTED && !evidence_keeps_bytes(PURSE_CONTEXT))
+    if (marks & MARK_CONTESTED && !evidence_keeps_bytes(BUDGET_CONTEXT))
         return;
-    evidence_write(&(struct journal_snapshot){.owner = buffer->owner,
-                                              .side = SIDE_RECV,
-                                              .part = PART_NEARBY,
-                                              .marks = marks,
-                                              .offset = patch->start - buffer->first.address,
-                                              .length = patch->length,
-                                              .digest = digest_bytes(now, patch->length, 0),
-                                              .changed = changed,
-                                              .data = evidence_keep_copy(now, patch->length, PURSE_CONTEXT)});
+    evidence_write(
+        &(struct journal_snapshot){.owner = buffer->owner,
+                                   .side = SIDE_RECV,
+                                   .part = PART_NEARBY,
+                                   .marks = marks,
+                                   .offset = range->start - buffer->first.address,
+                                   .length = range->length,
+                                   .digest = digest_bytes(now, range->length, 0),
+                                   .changed = changed,
+                                   .data = evidence_keep_copy(now, range->length, BUDGET_CONTEXT)});
 }
 
 struct page_view {
@@ -141,67 +145,67 @@ struct page_view {
 };
 
 /* One read of a page of host memory serves all of the gaps in it. */
-static const unsigned char *view_patch(const struct nearby *nearby, const struct patch *patch,
+static const unsigned char *view_range(const struct guard_bytes *guards, const struct guard_range *range,
                                        enum trust trust, struct page_view *page) {
-    uintptr_t start = patch->start & -MEMORY_PAGE;
-    bool has_gaps = nearby->patches != nearby->margins;
-    if (start != page->start && (!has_gaps || device_holds(patch->start)))
-        return memory_view(patch->start, patch->length, trust);
+    uintptr_t start = range->start & -MEMORY_PAGE;
+    bool has_gaps = guards->ranges != guards->ends;
+    if (start != page->start && (!has_gaps || device_holds(range->start)))
+        return memory_view(range->start, range->length, trust);
     if (start != page->start)
         *page = (struct page_view){start, memory_view(start, MEMORY_PAGE, trust)};
-    return page->bytes ? page->bytes + (patch->start - start) : NULL;
+    return page->bytes ? page->bytes + (range->start - start) : NULL;
 }
 
-void nearby_watch(struct buffer *buffer, enum trust trust) {
-    struct nearby *nearby = &buffer->nearby;
-    if (nearby->boundary == recorder.boundary ||
-        (recorder.at_exit && nearby->boundary + 1 != recorder.boundary))
+void guard_bytes_watch(struct buffer *buffer, enum trust trust) {
+    struct guard_bytes *guards = &buffer->guards;
+    if (guards->boundary == recorder.boundary ||
+        (recorder.at_exit && guards->boundary + 1 != recorder.boundary))
         return;
-    nearby->boundary = recorder.boundary;
+    guards->boundary = recorder.boundary;
     if (buffer->memory >= MEMORY_MANAGED && buffer_span(buffer) <= DEVICE_VIEW)
-        memory_view(segment_low(&buffer->first), buffer_span(buffer), TRUST_NONE); /* it holds every patch */
+        memory_view(segment_low(&buffer->first), buffer_span(buffer), TRUST_NONE); /* it holds every range */
     struct page_view page = {0};
-    for (struct patch *patch = nearby->patches; patch < nearby->patches + nearby->count; patch++) {
-        const unsigned char *bytes = patch->length > 0 ? view_patch(nearby, patch, trust, &page) : NULL;
+    for (struct guard_range *range = guards->ranges; range < guards->ranges + guards->count; range++) {
+        const unsigned char *bytes = range->length > 0 ? view_range(guards, range, trust, &page) : NULL;
         if (!bytes) {
-            patch->length = 0;
+            range->length = 0;
             continue;
         }
         if (!recorder.at_exit)
-            memcpy(patch->bytes, bytes, patch->length);
-        else if (memcmp(patch->bytes, bytes, patch->length) != 0)
-            write_change(buffer, patch, patch->bytes, bytes, MARK_WATCHED, false);
+            memcpy(range->bytes, bytes, range->length);
+        else if (memcmp(range->bytes, bytes, range->length) != 0)
+            write_change(buffer, range, range->bytes, bytes, MARK_WATCHED, false);
     }
 }
 
-void nearby_keep_room(struct buffer *buffer, enum trust trust) {
-    struct nearby *nearby = &buffer->nearby;
+void guard_bytes_keep_room(struct buffer *buffer, enum trust trust) {
+    struct guard_bytes *guards = &buffer->guards;
     if (!buffer->may_be_short || !segment_is_dense(&buffer->first) || buffer->size > MAX_ROOM ||
         (buffer->size > HEAD_SIZE && !evidence_afford_read(buffer->size, false)))
         return;
     const void *bytes = memory_view(segment_low(&buffer->first), buffer->size, trust);
     if (!bytes)
         return;
-    nearby->room = spare_take(buffer->size);
-    memcpy(nearby->room, bytes, buffer->size);
+    guards->room = spare_take(buffer->size);
+    memcpy(guards->room, bytes, buffer->size);
 }
 
-void nearby_end(struct buffer *buffer, int64_t received, enum trust trust) {
-    if (!buffer->nearby.room || received == buffer->size)
+void guard_bytes_end(struct buffer *buffer, int64_t received, enum trust trust) {
+    if (!buffer->guards.room || received == buffer->size)
         return;
-    struct patch rest = {.start = segment_low(&buffer->first) + received,
-                         .length = MIN(buffer->size - received, HEAD_SIZE)};
+    struct guard_range rest = {.start = segment_low(&buffer->first) + received,
+                               .length = MIN(buffer->size - received, HEAD_SIZE)};
     const unsigned char *bytes = memory_view(rest.start, rest.length, trust);
     if (bytes)
-        write_change(buffer, &rest, buffer->nearby.room + received, bytes,
+        write_change(buffer, &rest, buffer->guards.room + received, bytes,
                      buffer->seen.changed_outside ? 0 : MARK_WATCHED, true);
 }
 
-void nearby_release(struct nearby *nearby) {
-    if (nearby->patches != nearby->margins)
-        spare_give(nearby->patches);
-    spare_give(nearby->room);
-    nearby->patches = NULL;
-    nearby->room = NULL;
-    nearby->count = 0;
+void guard_bytes_release(struct guard_bytes *guards) {
+    if (guards->ranges != guards->ends)
+        spare_give(guards->ranges);
+    spare_give(guards->room);
+    guards->ranges = NULL;
+    guards->room = NULL;
+    guards->count = 0;
 }

@@ -1,4 +1,4 @@
-#include "guard.h"
+#include "fault_handler.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -82,7 +82,7 @@ static void begin_withdrawal(void) {
 
 static void end_withdrawal(void) { withdrawals_under_way--; }
 
-void guard_withdraw(void) {
+void fault_handler_withdraw(void) {
     begin_withdrawal();
     end_withdrawal();
 }
@@ -92,11 +92,11 @@ void guard_withdraw(void) {
  */
 static void on_fault(int number, siginfo_t *info, void *context) {
     bool was_sent = info->si_code <= 0 || (number == SIGBUS && info->si_code == BUS_MCEERR_AO);
-    if (!was_sent && guarded_copy_recover(context))
+    if (!was_sent && recoverable_copy_recover(context))
         return;
     int saved_errno = errno;
     given_up = true;
-    guard_withdraw();
+    fault_handler_withdraw();
     EACH_FAULT(fault) {
         bool was_called_by_later_handler = fault->number == number && atomic_exchange(&fault->taken, false);
         if (was_called_by_later_handler)
@@ -147,11 +147,11 @@ __attribute__((noinline)) static void check(void) {
     checked.until = recorder.now + RECHECK_NS;
 }
 
-bool guard_gather(void *to, const struct runs *list, size_t count) {
+bool fault_handler_gather(void *to, const struct runs *list, size_t count) {
     copying = true;
     if (recorder.now >= checked.until || checked.withdrawals != withdrawals)
         check();
-    bool copied = checked.is_safe && guarded_copy(to, list, count);
+    bool copied = checked.is_safe && recoverable_copy(to, list, count);
     atomic_store_explicit(&copying, false, memory_order_release);
     if (checked.is_safe && !copied) {
         checked.is_safe = false;

@@ -1,0 +1,16 @@
+/* The handler of SIGSEGV and SIGBUS that lets recoverable_copy fail. The program never meets it. Whenever the
+ * program asks about one of these signals, sets its action or gets it, the handler first puts the program's
+ * own action back. So the kernel runs that action, with its flags, stack and mask, and we imitate nothing. */
+#ifndef VERBATIM_FAULT_HANDLER_H
+#define VERBATIM_FAULT_HANDLER_H
+
+#include "recoverable_copy.h"
+
+/* recoverable_copy under the handler. It also returns false if the handler could not be relied on. */
+bool fault_handler_gather(void *to, const struct runs *list, size_t count);
+
+/* Removes the handler until the next copy, which first checks everything again. Call it where signals may be
+ * changed in ways that we do not see. It needs no lock. */
+void fault_handler_withdraw(void);
+
+#endif

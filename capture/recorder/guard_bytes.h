@@ -1,0 +1,37 @@
+/* The guard bytes of a destination: those on either side of it and in its gaps, which the library must leave
+ * alone. */
+#ifndef VERBATIM_GUARD_BYTES_H
+#define VERBATIM_GUARD_BYTES_H
+
+#include "memory.h"
+
+struct buffer;
+
+struct guard_range {
+    uintptr_t start;
+    int length;
+    bool leads; /* the payload follows it, rather than it the payload */
+    unsigned char bytes[HEAD_SIZE];
+};
+
+struct guard_bytes {
+    int count;
+    uint64_t boundary;
+    struct guard_range *ranges; /* `ends`, unless there are gaps too */
+    unsigned char *room;        /* what a receive's buffer held, in case its message is short */
+    struct guard_range ends[2];
+};
+
+/* These bytes share their pages with the destination, so each function takes the trust in that. */
+void guard_bytes_begin(struct buffer *buffer, enum trust trust);
+void guard_bytes_keep_room(struct buffer *buffer, enum trust trust);
+
+/* At an entry, remembers the bytes. At the exit that follows, writes what changed. */
+void guard_bytes_watch(struct buffer *buffer, enum trust trust);
+
+/* Writes what changed just past the end of a short message. */
+void guard_bytes_end(struct buffer *buffer, int64_t received, enum trust trust);
+
+void guard_bytes_release(struct guard_bytes *guards);
+
+#endif

@@ -1,0 +1,51 @@
+/* What the target last saw of exposed memory, and the snapshots of how that has changed. */
+#ifndef VERBATIM_WINDOW_SCAN_H
+#define VERBATIM_WINDOW_SCAN_H
+
+#include "allocation.h"
+
+enum {
+    CHUNK = 64 << 10,  /* the unit in which a snapshot covers memory */
+    SMALL = 256 << 10, /* always read whole */
+    HOT_CHUNKS = 128,
+};
+
+struct hot_chunk {
+    int64_t chunk;
+    uint64_t changed_at;
+};
+
+struct window_state {
+    uint64_t *digests;       /* of each block; 0 stands for a block of zeros */
+    uint64_t *chunk_digests; /* the same for each chunk, in GPU memory */
+    bool starts_as_zeros;
+    bool *seen;                               /* for each chunk */
+    uint64_t snapshots, changed_at, boundary; /* `changed_at` counts snapshots */
+    int64_t sweep_from, bytes_read, read_at;
+    int64_t chunk_cost; /* on average, in the last sweep */
+    int hot_count;
+    bool surprised; /* a chunk that was not hot has changed */
+    int unsurprising_snapshots, partial_snapshots_left;
+    struct hot_chunk hot[HOT_CHUNKS];
+    unsigned char guard_bytes[2][HEAD_SIZE];
+};
+
+static inline int64_t region_size(const struct allocation *region) { return region->end - region->start; }
+static inline int64_t region_chunks(const struct allocation *region) {
+    return (region_size(region) + CHUNK - 1) / CHUNK;
+}
+
+struct window_state *window_state_of(struct allocation *region);
+void window_state_forget(struct allocation *region);
+
+/* Reads chunks, and writes what has changed in them and that they were covered. */
+void window_scan(const struct allocation *region, int64_t first, int64_t count);
+
+/* The same for all of a region as it was earlier, given its bytes or else the digest of each block. */
+void window_scan_copy(struct allocation *region, int64_t length, const unsigned char *bytes,
+                      const uint64_t *digests, unsigned marks);
+
+/* A put that is shifted can land just outside the window. */
+void window_scan_guard_bytes(const struct allocation *region);
+
+#endif

@@ -1,0 +1,156 @@
+#include "window_snapshot.h"
+
+#include <stdlib.h>
+
+#include "../digest.h"
+#include "device/device.h"
+#include "evidence.h"
+#include "window_scan.h"
+
+enum {
+    HOT_SNAPSHOTS = 64, /* how long a chunk stays hot after it changed */
+    MAX_UNRELATED = 16, /* regions worth a snapshot at a call that does not concern them */
+};
+
+/* A slow snapshot of GPU memory gives a late write the time to land. So once slow snapshots keep finding only
+ * the same few chunks changed, they give way to partial snapshots of those chunks. The rest is swept when a
+ * partial snapshot shows that a write has landed, and now and then. */
+enum {
+    SLOW_NS = 60000,
+    FEW_CHUNKS = 4,
+    UNSURPRISING_SNAPSHOTS = 12, /* slow and unsurprising, before the first partial snapshot */
+    PARTIAL_SNAPSHOTS = 64,      /* in a row, at most */
+};
+
+/* Two seconds of reading to start with, then one percent of the time, at 8 GB/s. */
+#define SWEEP_BUDGET (16L << 30)
+
+static struct budget sweeps = {SWEEP_BUDGET, SWEEP_BUDGET, 80000, 0};
+
+static int by_chunk(const void *a, const void *b) {
+    int64_t difference = ((const struct hot_chunk *)a)->chunk - ((const struct hot_chunk *)b)->chunk;
+    return (difference > 0) - (difference < 0);
+}
+
+static void expire_hot(const struct allocation *region) {
+    struct window_state *state = region->state;
+    if (region->memory >= MEMORY_MANAGED && state->hot_count <= FEW_CHUNKS)
+        return;
+    int still_hot = 0;
+    for (int i = 0; i < state->hot_count; i++)
+        if (state->snapshots - state->hot[i].changed_at <= HOT_SNAPSHOTS)
+            state->hot[still_hot++] = state->hot[i];
+    state->hot_count = still_hot;
+}
+
+/* Scans the hot chunks that lie outside a slice that is about to be swept. */
+static void scan_hot(const struct allocation *region, int64_t sweep_start, int64_t sweep_end) {
+    struct window_state *state = region->state;
+    int64_t chunks[HOT_CHUNKS];
+    int count = 0;
+    expire_hot(region);
+    qsort(state->hot, state->hot_count, sizeof *state->hot, by_chunk);
+    for (int i = 0; i < state->hot_count; i++)
+        if (state->hot[i].chunk < sweep_start || state->hot[i].chunk >= sweep_end)
+            chunks[count++] = state->hot[i].chunk;
+    for (int first = 0, next; first < count; first = next) {
+        for (next = first + 1; next < count && chunks[next] == chunks[next - 1] + 1; next++)
+            ;
+        window_scan(region, chunks[first], next - first);
+    }
+}
+
+static void scan_within_budget(const struct allocation *region) {
+    struct window_state *state = region->state;
+    int64_t chunks = region_chunks(region),
+            affordable = MAX(budget_balance(&sweeps), 0) / (state->chunk_cost ?: CHUNK);
+    int64_t start = affordable >= chunks ? 0 : state->sweep_from;
+    int64_t count = MIN(affordable, chunks - start);
+    state->sweep_from = (start + count) % chunks;
+    scan_hot(region, start, start + count);
+    state->bytes_read = 0;
+    window_scan(region, start, count);
+    sweeps.balance -= state->bytes_read;
+    if (count > 0)
+        state->chunk_cost = state->bytes_read / count;
+}
+
+/* Returns whether it found a change. */
+static bool take_partial(const struct allocation *region) {
+    struct window_state *state = region->state;
+    struct device_slice slices[FEW_CHUNKS];
+    for (int i = 0; i < state->hot_count; i++) {
+        uintptr_t start = region->start + state->hot[i].chunk * CHUNK;
+        slices[i] = (struct device_slice){start, MIN(start + CHUNK, region->end), NULL};
+    }
+    if (state->hot_count > 1)
+        device_gather(slices, state->hot_count); /* one wait serves them all */
+    scan_hot(region, 0, 0);
+    return state->changed_at == state->snapshots;
+}
+
+static void scan_on_gpu(const struct allocation *region) {
+    struct window_state *state = region->state;
+    bool changed_on_entry = recorder.at_exit && state->changed_at + 1 == state->snapshots;
+    if (state->partial_snapshots_left > 0 && state->hot_count <= FEW_CHUNKS && !changed_on_entry) {
+        state->partial_snapshots_left--;
+        if ((!recorder.at_exit && device_just_read(state->read_at)) || !take_partial(region)) {
+            state->read_at = recorder_clock();
+            return;
+        }
+    }
+    int64_t began = recorder_clock();
+    state->surprised = false;
+    scan_within_budget(region);
+    state->read_at = recorder_clock();
+    bool slow = state->read_at - began > SLOW_NS;
+    state->unsurprising_snapshots =
+        state->surprised ? 0 : MIN(state->unsurprising_snapshots + slow, UNSURPRISING_SNAPSHOTS);
+    state->partial_snapshots_left =
+        slow && state->unsurprising_snapshots == UNSURPRISING_SNAPSHOTS ? PARTIAL_SNAPSHOTS : 0;
+}
+
+static void take_snapshot(struct allocation *region, bool whole) {
+    struct window_state *state = window_state_of(region);
+    state->snapshots++;
+    state->boundary = recorder.boundary;
+    device_settle(region->start);
+    if (whole)
+        window_scan(region, 0, region_chunks(region));
+    else if (region->memory >= MEMORY_MANAGED)
+        scan_on_gpu(region);
+    else
+        scan_within_budget(region);
+    if (evidence_keeps_bytes(BUDGET_CONTEXT) && state->partial_snapshots_left == 0)
+        window_scan_guard_bytes(region);
+}
+
+static bool affords_unrelated(const struct allocation *region) {
+    int64_t size = region_size(region);
+    if (region->memory >= MEMORY_MANAGED)
+        return size <= SMALL && evidence_afford_read(device_read_cost(size, region->memory), false);
+    return size <= 4 * SMALL && evidence_afford_read(size + 4 * DIGEST_BLOCK, false);
+}
+
+void window_snapshot_take(int64_t window) {
+    if (recorder.level == LEVEL_NONE || (window == NO_WINDOW && allocations_rma.count > MAX_UNRELATED))
+        return;
+    for (size_t i = 0; i < allocations_rma.count; i++) {
+        struct allocation *region = allocations_rma.items[i];
+        if (region->state && region->state->boundary == recorder.boundary)
+            continue;
+        if (window == EVERY_WINDOW || window == region->window)
+            take_snapshot(region, recorder.level == LEVEL_FULL || region_size(region) <= SMALL);
+        else if (allocations_rma.count <= MAX_UNRELATED && affords_unrelated(region))
+            take_snapshot(region, true);
+    }
+}
+
+bool window_snapshot_afford_later(const struct allocation *region, int64_t cost) {
+    if (recorder.level == LEVEL_FULL || region_size(region) <= SMALL)
+        return true;
+    if (budget_balance(&sweeps) < cost)
+        return false;
+    sweeps.balance -= cost;
+    return true;
+}

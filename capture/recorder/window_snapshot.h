@@ -1,0 +1,15 @@
+/* When a target takes a snapshot of the memory that it exposes to its peers, and of how much. */
+#ifndef VERBATIM_WINDOW_SNAPSHOT_H
+#define VERBATIM_WINDOW_SNAPSHOT_H
+
+#include "allocation.h"
+
+enum { NO_WINDOW = 0, EVERY_WINDOW = -1 };
+
+/* Takes a snapshot of one window or of all, and of the others too if that is cheap. */
+void window_snapshot_take(int64_t window);
+
+/* Whether to take a snapshot that a stream will carry out, at a cost in bytes that the host could read. */
+bool window_snapshot_afford_later(const struct allocation *region, int64_t cost);
+
+#endif
