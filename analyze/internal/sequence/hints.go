@@ -32,10 +32,10 @@ func (s *Sequencer) hint(r *rank, kind op.HintKind) *order.HintRun {
 }
 
 // noteWrite notes a write that its target could notice.
-func (s *Sequencer) noteWrite(r, to *rank) {
+func (s *Sequencer) noteWrite(r, to *rank, size int64) {
 	run := s.hint(r, op.WroteRemote)
-	// A target that waits through the library does not also poll with plain loads.
-	if to == r || to.Waits {
+	// A target that waits through the library may poll a flag with plain loads too, but hardly the data itself.
+	if to == r || to.Waits && size > op.WordSize {
 		return
 	}
 	const searched = 16

@@ -153,7 +153,7 @@ func (s *Sequencer) issue(r *rank, issue *op.Issue, began order.Stamp) *rank {
 		}
 	}
 	if isPassive := o.Remote.Lock != op.NoLock || o.Semantics.VisibleAtCompletion; isPassive && !issue.Nested {
-		s.noteWrite(r, to)
+		s.noteWrite(r, to, o.Remote.Target.Size())
 	}
 	return to
 }
