@@ -1,6 +1,6 @@
 package reference
 
-// This file models capture/recorder's transfer.c, buffer.c, observe.c and nearby.c: the snapshots of an operation's buffers.
+// This file models capture/recorder's transfer.c, buffer.c, observe.c and guard_bytes.c: the snapshots of an operation's buffers.
 
 import (
 	"bytes"

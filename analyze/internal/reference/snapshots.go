@@ -1,6 +1,6 @@
 package reference
 
-// This file models capture/recorder's look.c, view.c and patch.c: window snapshots.
+// This file models capture/recorder's window_snapshot.c, window_scan.c and patch.c: window snapshots.
 
 import (
 	"bytes"
