@@ -48,9 +48,8 @@ func TestNoLostGetPassesBetweenFences(t *testing.T) {
 	_, trace := landingInFences(longRun("puts_and_gets")).With("get-lost", "FAULTY_RANK=0").Record(t)
 	report := trace.Check(t)
 	report.RequireAll(t, stack.Want{Rule: "wrong-data", Cause: "library", Call: "MPI_Get"})
-	found, unchecked := report.Occurrences(), report.Coverage.Operations-report.Coverage.Checked
-	if found+unchecked != gets || unchecked > 2 {
-		t.Errorf("want each of %d gets found wrong, but for two that may be unchecked\n%s", gets, report)
+	if report.Occurrences() != gets {
+		t.Errorf("want each of %d gets found wrong\n%s", gets, report)
 	}
 }
 
@@ -99,7 +98,7 @@ func TestLongSHMEMRuns(t *testing.T) {
 // Holding all of their accesses would take from 460 to 1,600 MiB.
 func TestRunsThatNeverSynchroniseAreCheckedInLittleMemory(t *testing.T) {
 	for _, job := range []stack.Job{longRun("overwriting"), longRun("reading_back"), longRun("polling"), longSHMEMRun("reading_back")} {
-		if peak := memoryOfCleanCheck(t, withEnv(job, "ROUNDS=250000").RecordRight(t)); peak > 350 {
+		if peak := memoryOfCheck(t, withEnv(job, "ROUNDS=250000").RecordRight(t), 0); peak > 350 {
 			t.Errorf("%s %s: want at most 350 MiB, got %.0f", job.Source, job.Args, peak)
 		}
 	}

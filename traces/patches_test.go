@@ -24,7 +24,7 @@ func TestLongRoundsOfPutsAreCheckedInLittleMemory(t *testing.T) {
 	job := withEnv(program(stack.OpenMPI4, "costs", "put_and_flush"), "PUTS_PER_BARRIER=20000", "FENCED=1")
 	trace := withEnv(job, "PUTS=300000").RecordRight(t)
 	trace.Check(t).RequireClean(t).RequireChecked(t, 100)
-	if peak := memoryOfCleanCheck(t, trace); peak > 800 {
+	if peak := memoryOfCheck(t, trace, 0); peak > 800 {
 		t.Errorf("want at most 800 MiB, got %.0f", peak)
 	}
 	if lost := withEnv(job, "PUTS=100000", "FAULTY_RANK=0").With("flip-bit").RecordRight(t).Check(t); lost.Occurrences() != 100000 {

@@ -13,7 +13,7 @@ func caseOn(on stack.Stack, name string) stack.Job {
 	return stack.Job{Stack: on, Source: "cases/" + name + ".c", Flags: []string{"-pthread", "-lm"}}
 }
 
-func recordCase(t *testing.T, job stack.Job) stack.Trace {
+func recordCase(t testing.TB, job stack.Job) stack.Trace {
 	t.Helper()
 	result, trace := job.Record(t)
 	result.RequireStatus(t, 0)
@@ -131,4 +131,11 @@ func TestTheNextCommandRunsAsPrinted(t *testing.T) {
 	if result := shell.Run(t); !strings.Contains(result.Stdout+result.Stderr, "did not come back") {
 		t.Errorf("want a replay that ran\n%s", result)
 	}
+}
+
+// Each put of the ping-pong is the same, and its target wipes the word that it waited for.
+func TestAPingPongOfPutsAndWaitsIsChecked(t *testing.T) {
+	job := caseOn(stack.OpenSHMEM4, "shmem_ping_pong")
+	job.Args = "400"
+	recordCase(t, job).Check(t).RequireClean(t).WithoutLibrarysOwn().RequireChecked(t, 100)
 }
