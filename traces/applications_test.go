@@ -88,6 +88,16 @@ func TestSlowNWChem(t *testing.T) {
 	}
 }
 
+// This MPICH shifts the windows that it allocates, and NWChem makes thousands.
+func TestSlowAShiftOfAllWindowsIsOneFinding(t *testing.T) {
+	_, trace := stack.Job{Stack: stack.MPICH4, Command: []string{"nwchem.mpich", stack.Path("traces/programs/water_scf.nw")}, Dir: t.TempDir()}.Record(t)
+	report := trace.Check(t)
+	report.RequireAll(t, stack.Want{Rule: "offset-loss", Cause: "library", Says: "8 bytes early"}, stack.Want{Rule: "library-error", Call: "MPI_Abort"})
+	if len(report.Findings) != 2 {
+		t.Errorf("want the shift and the abort\n%s", report)
+	}
+}
+
 func TestSlowHPCC(t *testing.T) {
 	job := stack.Job{Stack: stack.OpenMPI4, Command: []string{"hpcc"}, Dir: t.TempDir()}
 	// The example is for a grid of two by two ranks.

@@ -61,13 +61,11 @@ func (c *Check) newReader(s *station, shard int) *reader {
 	heap.Init(&r.due)
 	// Longer turns cost less for each event, but all ranks' are held at once. Short rounds stay in the cache, but an
 	// exchange between processes takes far longer than one between goroutines.
-	const shortestTurn, longestTurn, inJob = 4, 128, 1 << 17
-	leastBudget := 1 << 10
+	const shortestTurn, longestTurn, inJob, inRound, inRoundOfTeam = 4, 128, 1 << 16, 1 << 10, 1 << 13
+	r.turn, r.budget = min(max(inJob/len(c.job.Processes), shortestTurn), longestTurn), cmp.Or(c.EventsPerRound, inRound)
 	if c.team != nil {
-		leastBudget = 1 << 13
+		r.budget = cmp.Or(c.EventsPerRound, inRoundOfTeam)
 	}
-	r.turn = min(max(inJob/len(c.job.Processes), shortestTurn), longestTurn)
-	r.budget = cmp.Or(c.EventsPerRound, max(leastBudget, r.turn*len(r.ranks)))
 	c.readers = append(c.readers, r)
 	return r
 }

@@ -47,18 +47,33 @@ func foldShifts(findings []*Finding) (folded []*Finding) {
 			proofs[key], f.BySite = f, []SiteCount{{SiteOf(f.Call), f.Count}}
 		}
 	}
+	var others []*Finding
 	for _, f := range findings {
 		var proof *Finding
 		if f.Window != nil && f.mayComeOf(shifts[f.Window.Scope]) {
 			proof = proofs[fault{f.Call.Operation.Layer, shifts[f.Window.Scope]}]
 		}
 		if proof == nil || proof == f {
-			folded = append(folded, f)
+			others = append(others, f)
 		} else {
 			proof.takeIn(f)
 		}
 	}
+	// A program that makes many windows has some with too few accesses for a proof of their own.
+	for _, f := range others {
+		if at := slices.IndexFunc(others, f.isExcusedRepeatOf); at >= 0 {
+			others[at].takeIn(f)
+		} else {
+			folded = append(folded, f)
+		}
+	}
 	return folded
+}
+
+// isExcusedRepeatOf reports whether it is an excused mismatch at a call site that a proven shift has spoiled elsewhere.
+func (f *Finding) isExcusedRepeatOf(proof *Finding) bool {
+	isItsSite := func(its SiteCount) bool { return its.CallSite == SiteOf(f.Call) }
+	return f.Harmless && f.Cause == Unclear && f.Window != nil && slices.ContainsFunc(proof.BySite, isItsSite)
 }
 
 func (f *Finding) takeIn(other *Finding) {
