@@ -31,19 +31,20 @@ func BenchmarkCheckTenTimesTheSize(b *testing.B) {
 		name   string
 		size   int64
 		record func(*testing.B, int64) stack.Trace
-		status int
+		// statuses are those of the two checks. Past the budget, long accumulates keep too little evidence for a pass.
+		statuses map[string]int
 	}{
-		{"SHMEM ping-pong", 4000, sizedCase(stack.OpenSHMEM4, "shmem_ping_pong"), 0},
-		{"unsynchronised accumulates", 200_000, sizedCase(stack.OpenMPI4, "unsynchronised_accumulates"), 0},
-		{"sparse changes", 400, sizedCase(stack.OpenMPI4, "sparse_changes"), 0},
-		{"faulty messages", 50_000, faultyMessages, 1},
+		{"SHMEM ping-pong", 4000, sizedCase(stack.OpenSHMEM4, "shmem_ping_pong"), nil},
+		{"unsynchronised accumulates", 200_000, sizedCase(stack.OpenMPI4, "unsynchronised_accumulates"), map[string]int{"large": 2}},
+		{"sparse changes", 400, sizedCase(stack.OpenMPI4, "sparse_changes"), nil},
+		{"faulty messages", 50_000, faultyMessages, map[string]int{"small": 1, "large": 1}},
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			traces, measured := map[string]stack.Trace{"small": c.record(b, c.size), "large": c.record(b, 10*c.size)}, samples{}
 			for b.Loop() {
 				for size, trace := range traces {
 					began := time.Now()
-					measured.add(size+" memory", memoryOfCheck(b, trace, c.status))
+					measured.add(size+" memory", memoryOfCheck(b, trace, c.statuses[size]))
 					measured.add(size, time.Since(began).Seconds())
 				}
 			}

@@ -15,6 +15,8 @@ type Process struct {
 	HostIndex int // among the job's hosts
 	// Waits is set if it waits for words of its own memory through its library, and so need not poll them with loads.
 	Waits bool
+	// HasNestedCalls is set if the calls that its library makes on its behalf may have been recorded too.
+	HasNestedCalls bool
 
 	sites    func() (map[int64]schema.Site, error)
 	payloads func() (*schema.Payloads, error)
@@ -23,6 +25,7 @@ type Process struct {
 func newProcess(job *Job, manifest *schema.Process, index, host int) *Process {
 	p := &Process{Process: manifest, Job: job, Index: index, HostIndex: host}
 	p.Waits = p.Makes(func(operation *schema.Operation) bool { return operation.Kind == schema.KindWatch })
+	p.HasNestedCalls = p.Uses(schema.LayerUCP) && (p.Uses(schema.LayerMPI) || p.Uses(schema.LayerSHMEM))
 	p.sites = sync.OnceValues(func() (map[int64]schema.Site, error) { return job.Trace.Sites(manifest) })
 	p.payloads = sync.OnceValues(func() (*schema.Payloads, error) { return job.Trace.Payloads(manifest) })
 	return p

@@ -86,6 +86,10 @@ func (a *Access) Element() *datatype.Element { return a.Layout.Type.Uniform }
 // IsComplete reports whether a call is known to have completed it.
 func (a *Access) IsComplete() bool { return a.Completed.Position != op.Never }
 
+// hasArrived reports whether a call has completed it, or its target has seen it. A program that waits for its puts need
+// never complete them.
+func (a *Access) hasArrived() bool { return a.IsComplete() || a.visibleAt != op.Never }
+
 // IsOver reports whether it is sure to have taken effect by a stamp.
 func (a *Access) IsOver(by order.Stamp) bool {
 	return by.Knows(a.Completed.Point) || by.Knows(order.Point{Rank: a.Rank, Position: a.visibleAt})

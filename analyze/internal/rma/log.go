@@ -45,7 +45,7 @@ func (r *routes) of(origin, domain int64) *route {
 func (r *routes) forget() {
 	r.last = nil
 	maps.DeleteFunc(r.all, func(_ routeKey, way *route) bool {
-		way.accesses, way.completed = slices.DeleteFunc(way.accesses, func(a *Access) bool { return a.judged && a.IsComplete() }), 0
+		way.accesses, way.completed = slices.DeleteFunc(way.accesses, func(a *Access) bool { return a.judged && a.hasArrived() }), 0
 		return len(way.accesses) == 0
 	})
 }

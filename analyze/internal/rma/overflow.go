@@ -20,8 +20,14 @@ import (
 //     stands for all of the writes whose effect no snapshot has shown yet.
 //  3. If even those are too many, the oldest give way to one unknown write for each origin.
 
-// capacity returns how many accesses a log holds before it overflows.
-func (t *Target) capacity() int { return t.shareOf(96<<10, 1<<10) }
+// capacity returns how many accesses a log holds before it overflows. A rank's nested calls have a log of their own.
+func (t *Target) capacity() int {
+	const inJob, least = 96 << 10, 1 << 10
+	if t.Process.HasNestedCalls {
+		return t.shareOf(inJob/2, least)
+	}
+	return t.shareOf(inJob, least)
+}
 
 // Carried is what a range had to hold after some accesses that have been dropped.
 type Carried struct {

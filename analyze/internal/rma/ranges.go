@@ -2,6 +2,7 @@ package rma
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	"github.com/verbatim-hpc/verbatim/analyze/internal/shadow"
@@ -25,6 +26,16 @@ type Range struct {
 	writers    *writers
 }
 
+// rangeRoom has, in one allocation, all of a range that is one piece of one access, as most are.
+type rangeRoom struct {
+	Range
+	piece     [1]shadow.Piece
+	member    [1]Member
+	footprint [1]*footprint
+	offsets   [1][]int64
+	offset    [1]int64
+}
+
 // Member is an access's part in a range.
 type Member struct {
 	*Access
@@ -35,9 +46,12 @@ type Member struct {
 // footprint is memory that several accesses touch alike, so that repeats cost no more to cut than one.
 type footprint struct {
 	accesses []*Access
+	only     [1]*Access // room for the first
 	// hash tells it from the others, and so does the sum for a set of them.
 	hash uint64
 	runs int
+	// isIntricate is set if its one run stands for more than can be listed.
+	isIntricate bool
 }
 
 // cursor is a run of a footprint's that the sweep is in or is coming to.
@@ -61,7 +75,8 @@ func keyOf(a *Access) footprintKey {
 
 // cursorsOf groups accesses by footprint, and returns the runs of all by address.
 func cursorsOf(accesses []*Access) (cursors []cursor) {
-	footprints, isIntricate := map[footprintKey]*footprint{}, map[*footprint]bool{}
+	footprints := make(map[footprintKey]*footprint, len(accesses))
+	cursors = make([]cursor, 0, len(accesses))
 	var runs []datatype.Run
 	for _, a := range accesses {
 		key := keyOf(a)
@@ -69,16 +84,13 @@ func cursorsOf(accesses []*Access) (cursors []cursor) {
 		if f == nil {
 			var exact bool
 			runs, exact = a.runs(runs[:0])
-			f = &footprint{hash: schema.Fold(1, int64(len(footprints)), 0), runs: len(runs)}
-			footprints[key] = f
-			if !exact {
-				isIntricate[f] = true
-			}
+			f = &footprint{hash: schema.Fold(1, int64(len(footprints)), 0), runs: len(runs), isIntricate: !exact}
+			f.accesses, footprints[key] = f.only[:0], f
 			for _, run := range runs {
 				cursors = append(cursors, cursor{f, run})
 			}
 		}
-		if isIntricate[f] {
+		if f.isIntricate {
 			a.Spoil(op.TooIntricate)
 		}
 		f.accesses = append(f.accesses, a)
@@ -153,20 +165,38 @@ func rangesOf(accesses []*Access) (ranges []*Range) {
 		r.extend(op.Span{Start: at, End: end}, active)
 		at, active = end, slices.DeleteFunc(active, func(c cursor) bool { return c.End() == end })
 	}
-	for _, r := range ranges {
+	return byFirstAccess(ranges)
+}
+
+// byFirstAccess lists the members of ranges that are in order of address, and sorts the ranges by their first.
+func byFirstAccess(ranges []*Range) []*Range {
+	// Sorting numbers is many times faster than following each range to its access for every comparison.
+	const placeBits = 32
+	keys, least := make([]int, len(ranges)), math.MaxInt
+	for i, r := range ranges {
 		r.listMembers()
+		keys[i] = r.Members[0].number
+		least = min(least, keys[i])
 	}
-	slices.SortFunc(ranges, func(a, b *Range) int {
-		return cmp.Or(cmp.Compare(a.Members[0].number, b.Members[0].number), cmp.Compare(a.Pieces[0].Start, b.Pieces[0].Start))
-	})
-	return ranges
+	for i := range keys {
+		keys[i] = (keys[i]-least)<<placeBits | i
+	}
+	slices.Sort(keys)
+	sorted := make([]*Range, len(ranges))
+	for i, key := range keys {
+		sorted[i] = ranges[key&(1<<placeBits-1)]
+	}
+	return sorted
 }
 
 func newRange(active []cursor) *Range {
-	r := &Range{footprints: make([]*footprint, len(active)), offsets: make([][]int64, len(active))}
-	for i, c := range active {
-		r.footprints[i] = c.footprint
+	room := &rangeRoom{}
+	r := &room.Range
+	r.Pieces, r.Members, r.footprints, r.offsets = room.piece[:0], room.member[:0], room.footprint[:0], room.offsets[:0]
+	for _, c := range active {
+		r.footprints, r.offsets = append(r.footprints, c.footprint), append(r.offsets, nil)
 	}
+	r.offsets[0] = room.offset[:0]
 	return r
 }
 

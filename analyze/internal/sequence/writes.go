@@ -19,7 +19,7 @@ type waiter struct {
 	// long has the latest puts of more than a word, of which a wait may see any.
 	long    []*write
 	domains map[domainKey]*domain
-	// count is how many writes the words hold.
+	// count is how many writes a sweep has to visit.
 	count, sweepAt int
 	// sawUnknownWrite is set if its last call did.
 	sawUnknownWrite bool
@@ -85,7 +85,9 @@ func (w *write) isOver(by order.Stamp) bool {
 // operand returns the word that it sends to an offset of its window.
 func (w *write) operand(offset, size int64) (value uint64, known bool) {
 	target := w.remote.Target
-	if w.source == nil || w.source.Data == schema.NoData || w.source.Length != target.Size() || target.Size() <= op.WordSize && target.Size() != size {
+	lacksSource := w.source == nil || w.source.Data == schema.NoData || w.source.Length != target.Size()
+	isOtherWord := target.Size() <= op.WordSize && target.Size() != size
+	if lacksSource || isOtherWord {
 		return 0, false
 	}
 	data := w.origin.Read(w.source.Data+offset-target.Bounds().Start, size)
@@ -125,14 +127,13 @@ func (t *waiter) add(issue *op.Issue, began order.Stamp) {
 	if last := len(d.incomplete) - 1; last >= 0 && d.incomplete[last].serial == remote.SignalOf {
 		w.data = d.incomplete[last]
 	}
-	d.incomplete = append(d.incomplete, w)
+	d.incomplete, t.count = append(d.incomplete, w), t.count+1
 	if remote.Fences >= 0 {
 		w.fenced, d.latest.writes = d.latest.previous, append(d.latest.writes, w)
 	}
 	if remote.Target.Size() <= op.WordSize {
 		t.word(wordKey{remote.Window.Scope, remote.Target.Address}).add(w)
-		t.count++
-	} else if remote.Target.IsDense() && !issue.Nested {
+	} else if remote.Target.IsDense() {
 		t.long = append(t.long[max(len(t.long)+1-maxLong, 0):], w)
 	}
 }
@@ -195,6 +196,7 @@ func (t *waiter) forget(now order.Stamp, horizon op.Position) {
 	})
 	for _, d := range t.domains {
 		d.incomplete = slices.DeleteFunc(d.incomplete[max(len(d.incomplete)-maxWrites, 0):], func(w *write) bool { return w.isOver(now) })
+		t.count += len(d.incomplete)
 		d.latest.writes = d.latest.writes[max(len(d.latest.writes)-maxWrites, 0):]
 	}
 	t.memory.Forget(needed)
