@@ -79,7 +79,8 @@ func Diff(good, bad *schema.Trace) (*Comparison, error) {
 	if err != nil {
 		return nil, err
 	}
-	if c.Operations, c.Compared = outcome.Operations, outcome.Compared; outcome.First != nil {
+	c.Operations, c.Compared = outcome.Operations, outcome.Compared
+	if outcome.First != nil {
 		c.First = partingOf(outcome.First)
 	}
 	for _, change := range software.Compare(good.Processes, bad.Processes) {

@@ -44,7 +44,8 @@ func Show(output io.Writer, trace *schema.Trace, options ShowOptions) error {
 	for _, process := range trace.Processes {
 		if options.wants(process) {
 			var err error
-			if readers[process], err = calls.Open(trace, process); err != nil {
+			readers[process], err = calls.Open(trace, process)
+			if err != nil {
 				return err
 			}
 		}

@@ -95,7 +95,8 @@ func fillLanes(trace *schema.Trace, process *schema.Process, anchors []anchor, o
 			for _, a := range following {
 				add(a.lane, call, page.Context)
 			}
-			if following, previous = reached, *call; call.Operation.Kind == schema.KindSync || call.Operation.Variant == schema.VariantBarrier {
+			following, previous = reached, *call
+			if call.Operation.Kind == schema.KindSync || call.Operation.Variant == schema.VariantBarrier {
 				synchronised = *call
 			}
 		}

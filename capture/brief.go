@@ -66,7 +66,8 @@ func (r *briefRecord) word() uint64 {
 
 func (c *converter) openBrief(r *briefRecord, first uint64, body []byte) {
 	r.flags, r.rest = first>>C.BRIEF_FLAGS_SHIFT, body
-	if c.brief.Time += int64(first >> C.BRIEF_TIME_SHIFT); r.flags&C.BRIEF_TIME != 0 {
+	c.brief.Time += int64(first >> C.BRIEF_TIME_SHIFT)
+	if r.flags&C.BRIEF_TIME != 0 {
 		c.brief.Time = int64(r.word())
 	}
 }
@@ -112,12 +113,14 @@ func (c *converter) briefEntry(first uint64, body []byte) error {
 	c.brief.Form = first >> C.BRIEF_FORM_SHIFT % C.JOURNAL_FORMS
 	f := &c.brief.Forms[c.brief.Form]
 	if f.operation == nil {
-		if f.operation = c.operations[f.Operation]; f.operation == nil || f.Buffer.Segments == 0 {
+		f.operation = c.operations[f.Operation]
+		if f.operation == nil || f.Buffer.Segments == 0 {
 			return errMalformed
 		}
 	}
 	var r briefRecord
-	if c.openBrief(&r, first, body); r.flags&C.BRIEF_ADDRESS != 0 {
+	c.openBrief(&r, first, body)
+	if r.flags&C.BRIEF_ADDRESS != 0 {
 		f.Buffer.Address = int64(r.word())
 	}
 	c.lastSeq++
@@ -142,7 +145,8 @@ func (c *converter) briefExit(first uint64, body []byte) error {
 	var r briefRecord
 	c.openBrief(&r, first, body)
 	f, done := &c.brief.Forms[c.brief.Form], extend(&c.exit.Completions)
-	if done.Request, done.Bytes = c.brief.Seq, -1; f.Receives {
+	done.Request, done.Bytes = c.brief.Seq, -1
+	if f.Receives {
 		done.Source, done.Tag, done.Bytes = f.Peer, f.Tag, f.Size
 	}
 	if r.flags&C.BRIEF_STATUS != 0 {

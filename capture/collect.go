@@ -43,7 +43,8 @@ func Collect(dir string, patience time.Duration, names ...string) (collection Co
 	// A single rank's journal is converted while the other ranks may still be saving their results.
 	jobMayRun := len(names) > 0
 	if !jobMayRun {
-		if names, err = journalNames(dir); err != nil {
+		names, err = journalNames(dir)
+		if err != nil {
 			return collection, err
 		}
 	}

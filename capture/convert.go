@@ -118,7 +118,8 @@ func (c *converter) name(body []byte) error {
 	if err != nil {
 		return err
 	}
-	if c.operations[*number] = schema.Lookup(string(name)); c.operations[*number] == nil {
+	c.operations[*number] = schema.Lookup(string(name))
+	if c.operations[*number] == nil {
 		return fmt.Errorf("it has the unknown call %.80q; a newer verbatim may know it", name)
 	}
 	return nil

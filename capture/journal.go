@@ -64,7 +64,8 @@ func (j *journal) fill(length int) error {
 		}
 		j.buffer = slices.Grow(append(j.buffer[:0], j.rest...), max(readSize, len(j.rest)))
 		count, err := j.Read(j.buffer[len(j.buffer):cap(j.buffer)])
-		if j.rest = j.buffer[:len(j.buffer)+count]; errors.Is(err, io.EOF) && j.hasRing && len(j.rest) > 0 {
+		j.rest = j.buffer[:len(j.buffer)+count]
+		if errors.Is(err, io.EOF) && j.hasRing && len(j.rest) > 0 {
 			return j.damaged() // a ring always ends with a whole record
 		} else if err != nil {
 			return err

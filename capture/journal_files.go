@@ -113,7 +113,8 @@ func bytesOf[T any](value *T) []byte {
 // readRing learns how far the journal has got.
 func (f *journalFiles) readRing() error {
 	ring := f.openRing()
-	if f.hasRing = ring != nil; !f.hasRing {
+	f.hasRing = ring != nil
+	if !f.hasRing {
 		return nil
 	}
 	defer func() { _ = ring.Close() }()
@@ -140,10 +141,14 @@ func (f *journalFiles) readRing() error {
 func (f *journalFiles) Read(into []byte) (count int, err error) {
 	if f.hasRing && f.position >= f.ringStart {
 		count = copy(into, f.ringBytes[min(f.position-f.ringStart, int64(len(f.ringBytes))):])
-	} else if count, err = f.readFiles(into); err != nil {
+	} else {
+		count, err = f.readFiles(into)
+	}
+	if err != nil {
 		return 0, err
 	}
-	if f.position += int64(count); count == 0 {
+	f.position += int64(count)
+	if count == 0 {
 		return 0, io.EOF
 	}
 	return count, nil
@@ -193,7 +198,8 @@ func (f *journalFiles) chapterStarts() []int64 {
 	starts := []int64{f.chapterStart}
 	for info, err := f.chapter.Stat(); err == nil && info.Size() > 0; {
 		next := starts[len(starts)-1] + info.Size()
-		if info, err = os.Stat(f.chapterPath(next)); err == nil {
+		info, err = os.Stat(f.chapterPath(next))
+		if err == nil {
 			starts = append(starts, next)
 		}
 	}

@@ -19,7 +19,8 @@ import (
 // temporary folder, which release removes; dir itself is not changed.
 func Open(dir string) (trace *schema.Trace, release func(), err error) {
 	o := &opening{dir: dir, resolver: symbols.NewResolver()}
-	if trace, err = o.open(); err == nil {
+	trace, err = o.open()
+	if err == nil {
 		trace, err = o.spliceAll(trace)
 	}
 	if err != nil {
@@ -89,7 +90,8 @@ func (o *opening) preview(name, into string) error {
 	err, input, running := errDiscarded, &journal{}, false
 	for try := 0; try < tries && errors.Is(err, errDiscarded); try++ {
 		var files *journalFiles
-		if files, err = openJournalFiles(o.dir, name); err == nil {
+		files, err = openJournalFiles(o.dir, name)
+		if err == nil {
 			input, running = &journal{journalFiles: files}, files.running()
 			err = convert(input, into, o.resolver, true)
 			files.close()
@@ -127,7 +129,8 @@ func (o *opening) spliceAll(trace *schema.Trace) (*schema.Trace, error) {
 	if err != nil {
 		return nil, err
 	}
-	if trace, err = schema.Open(spliced, append([]string{o.dir, filepath.Join(o.scratch, previewFolder)}, keptSlices(o.dir)...)...); err == nil {
+	trace, err = schema.Open(spliced, append([]string{o.dir, filepath.Join(o.scratch, previewFolder)}, keptSlices(o.dir)...)...)
+	if err == nil {
 		trace.Dir = o.dir
 	}
 	return trace, err

@@ -70,7 +70,8 @@ func Record(job Job) (status int, err error) {
 	signals := make(chan os.Signal, 8)
 	signal.Notify(signals, caughtSignals()...)
 	defer signal.Stop(signals)
-	if status, err = run(command, signals); err == nil && obstacle == nil {
+	status, err = run(command, signals)
+	if err == nil && obstacle == nil {
 		finish(job, dir, own)
 	}
 	return status, err

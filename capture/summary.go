@@ -76,7 +76,8 @@ func (s *summary) converter(output sink, resolver *symbols.Resolver) *converter 
 		c.operations[number] = schema.Lookup(name)
 	}
 	for seq, head := range s.Heads {
-		if head.Operation = schema.Lookup(s.Open[seq]); head.Operation != nil {
+		head.Operation = schema.Lookup(s.Open[seq])
+		if head.Operation != nil {
 			c.open[seq] = head
 		}
 	}
@@ -99,7 +100,8 @@ func (h *historian) WritePayload(data []byte) (int64, error) {
 
 func (h *historian) Write(event *schema.Event) error {
 	err := h.Add(event, func(start, length int64) ([]byte, error) {
-		if start -= h.written - int64(len(h.recent)); start < 0 || length > int64(len(h.recent))-start {
+		start -= h.written - int64(len(h.recent))
+		if start < 0 || length > int64(len(h.recent))-start {
 			return nil, errMalformed
 		}
 		return h.recent[start : start+length], nil

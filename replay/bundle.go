@@ -48,7 +48,8 @@ func Bundle(ctx context.Context, trace *schema.Trace, how Bundling, output io.Wr
 	defer s.close()
 	b := &bundle{subject: s, how: how, processes: s.job.Processes, redactor: redact.New(s.job.Processes, how.Paths)}
 	b.how.File = map[calls.GPU]string{calls.NoGPU: "repro.c", calls.CUDA: "repro.cu", calls.HIP: "repro.hip"}[s.gpu]
-	if b.shrinker, err = s.shrink(ctx, how.Run); err == nil {
+	b.shrinker, err = s.shrink(ctx, how.Run)
+	if err == nil {
 		b.reproducer, err = b.shrinker.reproducer(b.how.Shrinking, b.redactor)
 	}
 	if errors.Is(err, ErrNoReproducer) {
@@ -80,7 +81,8 @@ func addAnonymously(archive *tar.Writer, root string) error {
 			return err
 		}
 		defer func() { _ = file.Close() }()
-		if err = archive.WriteHeader(&tar.Header{Name: path[len(root)+1:], Mode: 0o600, Size: info.Size(), ModTime: info.ModTime()}); err == nil {
+		err = archive.WriteHeader(&tar.Header{Name: path[len(root)+1:], Mode: 0o600, Size: info.Size(), ModTime: info.ModTime()})
+		if err == nil {
 			_, err = io.Copy(archive, file)
 		}
 		return err

@@ -29,7 +29,8 @@ func (s *shrinker) prepare(c subset.Subset) (_ *candidate, err error) {
 		setting.Alignment = 16
 	}
 	made := &candidate{Subset: c, planner: calls.New(setting)}
-	if made.Ops, err = s.program.Apply(c); err != nil {
+	made.Ops, err = s.program.Apply(c)
+	if err != nil {
 		return nil, err
 	}
 	for _, op := range made.Ops {

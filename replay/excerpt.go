@@ -31,10 +31,12 @@ func (e *excerpt) write(dir, name string, scrub func(*schema.Process, []schema.S
 	if err != nil {
 		return err
 	}
-	if e.input, err = e.trace.Payloads(e.process); err != nil {
+	e.input, err = e.trace.Payloads(e.process)
+	if err != nil {
 		return err
 	}
-	if e.output, err = schema.Create(dir, name); err != nil {
+	e.output, err = schema.Create(dir, name)
+	if err != nil {
 		return err
 	}
 	defer e.output.Abandon()

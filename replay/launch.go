@@ -94,7 +94,8 @@ func (s *subject) run(ctx context.Context, l launch) (*result, error) {
 	if reason, err := os.ReadFile(filepath.Join(l.plan, "refusal")); err == nil {
 		return nil, errors.Join(fmt.Errorf("%w: %s", errRefused, reason), os.RemoveAll(dir))
 	}
-	if r.trace, err = schema.Open(dir); err != nil {
+	r.trace, err = schema.Open(dir)
+	if err != nil {
 		return nil, fmt.Errorf("%w: %s ended with status %d before any rank had started%s", errRefused, command[0], r.status, r.lastWords())
 	}
 	r.report, err = analyze.Check(r.trace)

@@ -156,7 +156,8 @@ func (s *subject) writePlan(planner *calls.Planner, body func(func(*script.Op, [
 	err := writer.Write(plan.Everyone, beginning, planner.Start())
 	for rank := 0; rank < l.ranks && err == nil; rank++ {
 		var steps []plan.Step
-		if steps, err = begin(rank); err == nil {
+		steps, err = begin(rank)
+		if err == nil {
 			err = writer.Write(rank, beginning, steps)
 		}
 	}

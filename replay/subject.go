@@ -68,7 +68,8 @@ func newSubject(trace *schema.Trace, options Options) (*subject, error) {
 		return nil, err
 	}
 	s := &subject{Options: options, job: &script.Job{Trace: trace}}
-	if s.finding, err = choose(report.Findings, options.Finding); err != nil {
+	s.finding, err = choose(report.Findings, options.Finding)
+	if err != nil {
 		return nil, err
 	}
 	jobs := analyze.Jobs(trace.Processes)
@@ -147,7 +148,8 @@ func (s *subject) survey(visit func(*script.Op) error) (err error) {
 	if err != nil {
 		return fmt.Errorf("cannot make a scratch folder: %w", err)
 	}
-	if s.dir, err = filepath.Abs(s.dir); err != nil {
+	s.dir, err = filepath.Abs(s.dir)
+	if err != nil {
 		return err
 	}
 	return s.job.Survey(s.dir, visit)

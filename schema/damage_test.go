@@ -78,7 +78,8 @@ func TestAPageThatDecompressesPastTheLimitIsRefused(t *testing.T) {
 // A table can be a link to a file of the kernel's, which passes for a plain and empty one but may never end.
 func TestAFileIsReadNoFurtherThanItsSize(t *testing.T) {
 	var read bytes.Buffer
-	if must(t, copyFile(&read, "/proc/self/status")); read.Len() > 0 {
+	must(t, copyFile(&read, "/proc/self/status"))
+	if read.Len() > 0 {
 		t.Errorf("read %d bytes of a file whose size is 0", read.Len())
 	}
 }

@@ -82,7 +82,8 @@ func (t *shmemTable) transfer(names, types, sizes string, variant Variant, signa
 	for name := range strings.FieldsSeq(names) {
 		line := shmemLine{names: "T_" + strings.ReplaceAll(name, "T", ""), types: types, kind: KindAccess, variant: variant, signature: signature}
 		t.withContext(line)
-		if line.names, line.types = name, sizes; sizes != "" {
+		line.names, line.types = name, sizes
+		if sizes != "" {
 			t.withContext(line)
 		}
 	}

@@ -65,7 +65,8 @@ func readAll(dir string, want []Event, payload []byte) (same bool, err error) {
 	reader, err := trace.Events(trace.Processes[0])
 	for i := 0; err == nil; i++ {
 		var event *Event
-		if event, err = reader.Next(); errors.Is(err, io.EOF) {
+		event, err = reader.Next()
+		if errors.Is(err, io.EOF) {
 			return readRest(trace, payload, i == len(want))
 		} else if err != nil {
 			break
@@ -130,7 +131,8 @@ func TestAFlippedByteIsRefusedOrHarmless(t *testing.T) {
 				refused++
 			}
 		}
-		if must(t, os.WriteFile(path, intact, 0o666)); refused == 0 {
+		must(t, os.WriteFile(path, intact, 0o666))
+		if refused == 0 {
 			t.Errorf("%s: no damage was noticed", folder)
 		}
 	}

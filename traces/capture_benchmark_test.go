@@ -73,7 +73,8 @@ func timed(b *testing.B, command stack.Command) (output string, seconds float64)
 }
 
 func requireSmoothRun(b *testing.B, result stack.Result) {
-	if result.RequireStatus(b, 0); len(result.Wrong()) > 0 || strings.Contains(result.Stderr, "the job goes on") {
+	result.RequireStatus(b, 0)
+	if len(result.Wrong()) > 0 || strings.Contains(result.Stderr, "the job goes on") {
 		b.Fatal(result)
 	}
 }
@@ -147,7 +148,8 @@ func BenchmarkPingPong(b *testing.B) {
 	for i := range sizes {
 		trace := stack.NewTrace(b)
 		timed(b, recorded(trace, onTwoCores(fmt.Sprint("ROUNDS=", (i+1)*rounds), costs(b), "ping_pong")))
-		if sizes[i] = bytesIn(b, string(trace)); i == 0 {
+		sizes[i] = bytesIn(b, string(trace))
+		if i == 0 {
 			trace.Check(b).RequireClean(b).RequireChecked(b, 100)
 		}
 	}
@@ -239,7 +241,8 @@ func BenchmarkPutsOnALargeWindow(b *testing.B) {
 		for i, size := range []int{1 << 20, 1 << 30} {
 			trace := stack.NewTrace(b)
 			output, _ := timed(b, recorded(trace, onTwoCores(fmt.Sprint("PUTS=1000000 WINDOW_BYTES=", size), costs(b), "put_and_flush")))
-			if loops[i] = numbersAfter(b, "SECONDS", output)[0]; size == 1<<30 && len(s["checked"]) == 0 {
+			loops[i] = numbersAfter(b, "SECONDS", output)[0]
+			if size == 1<<30 && len(s["checked"]) == 0 {
 				coverage := trace.Check(b).RequireClean(b).Coverage
 				s.add("checked", 100*float64(coverage.Checked)/float64(coverage.Operations))
 			}

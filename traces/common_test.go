@@ -43,7 +43,8 @@ func TestOneShiftOfAWindowIsOneFinding(t *testing.T) {
 	result, trace := job.With("put-shift").Record(t)
 	result.RequireWrong(t)
 	report := trace.Check(t)
-	if report.Require(t, stack.Want{Rule: "offset-loss", Cause: "library", Says: "8 bytes early"}); len(report.Findings) != 1 {
+	report.Require(t, stack.Want{Rule: "offset-loss", Cause: "library", Says: "8 bytes early"})
+	if len(report.Findings) != 1 {
 		t.Errorf("want one finding\n%s", report)
 	}
 }

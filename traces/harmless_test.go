@@ -81,7 +81,8 @@ func TestForksAndSignalHandlersAreLeftAlone(t *testing.T) {
 		job := program(on, "hazards", "forks", "takes_the_journals_descriptor", "signal_handlers")
 		withEnv(job, preload(trace)...).Launch(t).Run(t).RequireRight(t)
 		report := trace.Check(t).RequireClean(t)
-		if report.RequireChecked(t, 100); len(report.Ranks) != 2 {
+		report.RequireChecked(t, 100)
+		if len(report.Ranks) != 2 {
 			t.Errorf("want the two ranks and none of their children\n%s", report.Result)
 		}
 	})

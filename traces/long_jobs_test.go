@@ -51,7 +51,8 @@ func TestACapKeepsTheLatestPartCheckable(t *testing.T) {
 			}
 			withOneFault(t, job, trace, call, rounds-3).Run(t).RequireWrong(t)
 			report := trace.Check(t)
-			if report.Require(t, flippedIn(call)); report.Occurrences() != 1 {
+			report.Require(t, flippedIn(call))
+			if report.Occurrences() != 1 {
 				t.Errorf("want the one fault\n%s", report.Result)
 			}
 		})
@@ -72,7 +73,8 @@ func TestACappedJobThatHangsShowsWhere(t *testing.T) {
 	killRanks(t, pids)
 	job.Wait(t)
 	report := trace.Check(t)
-	if report.Require(t, stack.Want{Rule: "library-error", Cause: "unclear"}); len(report.Findings) != 1 || report.Ranks[0].Call != "MPI_Recv" {
+	report.Require(t, stack.Want{Rule: "library-error", Cause: "unclear"})
+	if len(report.Findings) != 1 || report.Ranks[0].Call != "MPI_Recv" {
 		t.Errorf("want rank 0 in its receive, and nothing else\n%s", report.Result)
 	}
 }
@@ -143,7 +145,8 @@ func TestSlowAFollowerKeepsOneEarlyFault(t *testing.T) {
 	withOneFault(t, withEnv(job, fmt.Sprint("VERBATIM_MAX_SIZE=", sizeCap/2)), trace, "MPI_Recv", 300).Run(t).RequireRight(t)
 	want := stack.Want{Rule: "wrong-data", Cause: "library", Call: "MPI_Recv", Site: stack.Site(t, job.Source, "MPI_Recv(&received")}
 	for _, report := range []stack.Report{report(), trace.Check(t), (trace + "/findings/1").Check(t)} {
-		if report.Require(t, want); report.Occurrences() != 1 {
+		report.Require(t, want)
+		if report.Occurrences() != 1 {
 			t.Errorf("want the one fault\n%s", report.Result)
 		}
 	}
@@ -224,7 +227,8 @@ func TestWhatIsNotSelectedIsCountedAsUnchecked(t *testing.T) {
 		len(report.Ranks) != 2 || report.Coverage.Unchecked["peer was not recorded"] != 1600 {
 		t.Errorf("want two ranks, and no complaint about the third\n%s", report.Result)
 	}
-	if _, trace = ring.With("flip-bit").Record(t); trace.Check(t).Occurrences() != 800 {
+	_, trace = ring.With("flip-bit").Record(t)
+	if trace.Check(t).Occurrences() != 800 {
 		t.Errorf("want the messages between the two checked\n%s", trace.Check(t).Result)
 	}
 

@@ -146,7 +146,8 @@ func TestAFenceThatOneRankLeftOutProvesNothing(t *testing.T) {
 	for _, ranks := range []int64{8, 100} {
 		job := synthetic.Job{Ranks: ranks, Steps: 5, Step: synthetic.FenceLeftOut, FaultEvery: 2}
 		report := synthesize(t, job).Check(t)
-		if job.Step = synthetic.Fences; len(report.Findings) > 0 || len(synthesize(t, job).Check(t).Findings) == 0 {
+		job.Step = synthetic.Fences
+		if len(report.Findings) > 0 || len(synthesize(t, job).Check(t).Findings) == 0 {
 			t.Errorf("want wrong puts found only where the order holds\n%s", report.Result)
 		}
 	}

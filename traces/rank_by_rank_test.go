@@ -59,7 +59,8 @@ func TestALateRankJoinsItsOwnLaunch(t *testing.T) {
 		late := fmt.Sprintf(`[ "$PMI_RANK$OMPI_COMM_WORLD_RANK" = 0 ] || until ls %s/processes/*.json; do sleep 0.05; done 2>&1; exec "$0" "$@"`, trace)
 		job := stack.Job{Stack: on, Command: []string{stack.UCX.Build(t, "programs/ucp/tagged.c"), "one_message"}}
 		result := job.Launch(t, append([]string{"sh", "-c", late}, stack.Verbatim("record", "-o", string(trace), "--").Args...)...).Run(t)
-		if result.RequireRight(t); len(trace.Glob(t, "processes/*.json")) != 4 {
+		result.RequireRight(t)
+		if len(trace.Glob(t, "processes/*.json")) != 4 {
 			t.Errorf("want both ranks, each of two processes\n%s", result)
 		}
 	})

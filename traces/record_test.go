@@ -141,7 +141,8 @@ func TestManifestKeepsOnlyCommunicationSettings(t *testing.T) {
 			}
 		}
 	}
-	if slices.Sort(ranks); !slices.Equal(ranks, []int{0, 1}) {
+	slices.Sort(ranks)
+	if !slices.Equal(ranks, []int{0, 1}) {
 		t.Errorf("want a manifest for ranks 0 and 1, got %v", ranks)
 	}
 	for path, contents := range trace.Files(t) {

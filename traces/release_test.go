@@ -34,7 +34,8 @@ func TestRelease(t *testing.T) {
 		old := []string{loader, "--library-path", filepath.Dir(loader), "--inhibit-cache"}
 		for _, file := range []string{"bin/verbatim", "lib/verbatim-replay", "lib/verbatim-sweep", "lib/libverbatim.so"} {
 			result := stack.Command{Args: append(old, filepath.Join(dir, "unpacked", file)), Env: []string{"LD_TRACE_LOADED_OBJECTS=1", "LD_WARN=1", "LD_BIND_NOW=1"}}.Run(t)
-			if result.RequireStatus(t, 0).RequireOutput(t, "sysroot/lib64/libc.so.6"); result.Stderr != "" {
+			result.RequireStatus(t, 0).RequireOutput(t, "sysroot/lib64/libc.so.6")
+			if result.Stderr != "" {
 				t.Error(result)
 			}
 		}

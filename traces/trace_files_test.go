@@ -145,7 +145,8 @@ func TestDamageIsNeverAFinding(t *testing.T) {
 			path := paths[random.IntN(len(paths))]
 			intact := stack.Read(t, path)
 			spoiled, at := []byte(intact), random.IntN(len(intact))
-			if spoiled[at] ^= 1 << random.IntN(8); try%3 == 0 {
+			spoiled[at] ^= 1 << random.IntN(8)
+			if try%3 == 0 {
 				spoiled = spoiled[:at]
 			}
 			stack.Write(t, path, string(spoiled))
@@ -163,7 +164,8 @@ func TestInputPastALimitIsRefusedInLittleMemory(t *testing.T) {
 	requireRefused := func(trace stack.Trace, limit string) {
 		t.Helper()
 		result := after("ulimit -v 2097152", "sh", stack.Verbatim("check", string(trace))).Run(t)
-		if requireOneSentence(t, result); !strings.Contains(result.Stderr, limit) {
+		requireOneSentence(t, result)
+		if !strings.Contains(result.Stderr, limit) {
 			t.Errorf("want the limit, %s, named\n%s", limit, result)
 		}
 	}

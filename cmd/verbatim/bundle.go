@@ -32,7 +32,8 @@ func bundleCommand() *cobra.Command {
 				}
 				defer func() { _ = os.Remove(partial.Name()) }()
 				contents, err := replay.Bundle(ctx, trace, how, partial)
-				if err = errors.Join(err, partial.Close()); err != nil {
+				err = errors.Join(err, partial.Close())
+				if err != nil {
 					return err
 				}
 				if err := os.Rename(partial.Name(), path); err != nil {

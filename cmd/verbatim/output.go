@@ -57,7 +57,8 @@ type lateFile struct {
 
 func (f *lateFile) Write(data []byte) (written int, err error) {
 	if f.file == nil {
-		if f.file, err = os.Create(f.path); err != nil {
+		f.file, err = os.Create(f.path)
+		if err != nil {
 			return 0, err
 		}
 	}

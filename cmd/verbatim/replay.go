@@ -80,7 +80,8 @@ func withLauncher(command *cobra.Command, arguments []string, options *replay.Op
 	if len(arguments) != 1 {
 		return fmt.Errorf("%s takes one trace folder, and a launcher after --: %s", command.Name(), command.UseLine())
 	}
-	if options.Verbatim, err = os.Executable(); err != nil {
+	options.Verbatim, err = os.Executable()
+	if err != nil {
 		return err
 	}
 	options.Progress = os.Stderr
@@ -91,7 +92,8 @@ func withLauncher(command *cobra.Command, arguments []string, options *replay.Op
 	defer release()
 	ctx, stop := signal.NotifyContext(command.Context(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
-	if err = use(ctx, trace); ctx.Err() != nil {
+	err = use(ctx, trace)
+	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
 	return err

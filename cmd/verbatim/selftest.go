@@ -31,7 +31,8 @@ func selftestCommand() *cobra.Command {
 			"  verbatim selftest --ranks 8 --memory hip --library libmpi_gtl_hsa.so -- srun -N 2",
 		DisableFlagsInUseLine: true,
 		RunE: func(command *cobra.Command, arguments []string) (err error) {
-			if sweep.Launcher = arguments; len(arguments) == 0 {
+			sweep.Launcher = arguments
+			if len(arguments) == 0 {
 				return errors.New("selftest needs a launcher: " + command.UseLine())
 			}
 			if err := report.validate(); err != nil {
@@ -39,7 +40,8 @@ func selftestCommand() *cobra.Command {
 			}
 			if sweep.Dir == "" {
 				// The current folder is likelier than a temporary one to be shared between nodes.
-				if sweep.Dir, err = os.MkdirTemp(".", "selftest-*.trace"); err != nil {
+				sweep.Dir, err = os.MkdirTemp(".", "selftest-*.trace")
+				if err != nil {
 					return fmt.Errorf("%w; name a folder with --trace", err)
 				}
 				defer func() {
@@ -68,7 +70,8 @@ func selftestCommand() *cobra.Command {
 func runSweep(command *cobra.Command, sweep *selftest.Sweep, flags *reportFlags) error {
 	ctx, stop := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM)
 	unfinished, err := sweep.Run(ctx)
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		return err
 	}
 	trace, release, err := capture.Open(sweep.Dir)
@@ -83,7 +86,8 @@ func runSweep(command *cobra.Command, sweep *selftest.Sweep, flags *reportFlags)
 	for _, name := range unfinished {
 		report.Incomplete = append(report.Incomplete, "the sweep of "+name+" did not finish")
 	}
-	if err = flags.present(report, trace); report.Failed() {
+	err = flags.present(report, trace)
+	if report.Failed() {
 		say("the trace is kept in " + sweep.Dir)
 	}
 	return err

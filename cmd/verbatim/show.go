@@ -31,7 +31,8 @@ func showCommand() *cobra.Command {
 			}
 			defer release()
 			if command.Flags().Changed("finding") {
-				if options.Finding, err = nthFinding(trace, finding); err != nil {
+				options.Finding, err = nthFinding(trace, finding)
+				if err != nil {
 					return err
 				}
 			}

@@ -26,7 +26,8 @@ func (f Fold) Explain(got []byte, offsets []int64) *Mistake {
 	}
 	for i := min(len(f.Terms), maxTermsTried) - 1; i >= 0 && len(f.Terms) > 1; i-- {
 		other := f
-		if other.Terms = slices.Delete(slices.Clone(f.Terms), i, i+1); other.Gives(got, offsets) {
+		other.Terms = slices.Delete(slices.Clone(f.Terms), i, i+1)
+		if other.Gives(got, offsets) {
 			return &Mistake{Text: "operand was ignored", Term: i, Lost: true}
 		}
 	}
@@ -40,7 +41,8 @@ func (f Fold) Explain(got []byte, offsets []int64) *Mistake {
 	}
 	for i := min(len(f.Terms), maxTermsTried) - 1; i >= 0 && len(f.Terms) > 1; i-- {
 		other := f
-		if other.Terms = append(slices.Clone(f.Terms), f.Terms[i]); other.Gives(got, offsets) {
+		other.Terms = append(slices.Clone(f.Terms), f.Terms[i])
+		if other.Gives(got, offsets) {
 			return &Mistake{Text: "operand was applied twice", Term: i}
 		}
 	}

@@ -88,7 +88,8 @@ func (f Fold) floatProduct(at int64, want, got []byte) Verdict {
 	product, growth, decay := complex(1, 0), 1.0, 1.0
 	for i := range f.Terms {
 		value := f.readComplex(f.term(i, at))
-		if product *= value; value != 0 {
+		product *= value
+		if value != 0 {
 			growth, decay = growth*math.Max(cmplx.Abs(value), 1), decay*math.Min(cmplx.Abs(value), 1)
 		}
 	}

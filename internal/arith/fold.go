@@ -81,7 +81,8 @@ func (f Fold) rightPrefix(got []byte) int64 {
 	var want [stride]byte
 	at := 0
 	for ; at+stride <= len(got); at += stride {
-		if f.foldWords(want[:], at); !bytes.Equal(want[:], got[at:at+stride]) {
+		f.foldWords(want[:], at)
+		if !bytes.Equal(want[:], got[at:at+stride]) {
 			break
 		}
 	}

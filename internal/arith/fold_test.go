@@ -91,7 +91,8 @@ func TestEveryOrderOfEvaluationIsRight(t *testing.T) {
 		values, spread := make([]float32, 2+random.IntN(12)), 1+random.IntN(100)
 		fold := Fold{Element: element("MPI_FLOAT", 4)}
 		for i := range values {
-			if values[i] = float32(math.Ldexp(random.NormFloat64(), random.IntN(2*spread)-spread)); random.IntN(40) == 0 {
+			values[i] = float32(math.Ldexp(random.NormFloat64(), random.IntN(2*spread)-spread))
+			if random.IntN(40) == 0 {
 				values[i] = special[random.IntN(len(special))]
 			}
 			fold.Terms = append(fold.Terms, word(4, uint64(math.Float32bits(values[i]))))

@@ -166,7 +166,8 @@ func (f Fold) extreme(at int64, want, got []byte) Verdict {
 			copy(want, best)
 			return Right
 		}
-		if order == better || order == 0 && f.Element.Size > size && f.compareIndexes(term[size:], best[size:]) < 0 {
+		winsByIndex := order == 0 && f.Element.Size > size && f.compareIndexes(term[size:], best[size:]) < 0
+		if order == better || winsByIndex {
 			best = term
 		}
 	}

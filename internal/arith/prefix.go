@@ -21,7 +21,8 @@ type Prefix struct {
 
 // Add adds a term.
 func (p *Prefix) Add(term []byte) {
-	switch p.Terms++; {
+	p.Terms++
+	switch {
 	case p.Operator == schema.OperatorSum && isFloat(p.Element.Class):
 		format, size := formatOf(p.Element), int(p.Element.ValueSize())
 		if p.Terms == 1 {

@@ -85,7 +85,8 @@ func (f *format) read(value []byte) float64 {
 	exponent := int(head&0x7fff) - 16383
 	// Any but zero must have its integer bit set; the processor takes the others for NaN.
 	isZero := mantissa == 0 && head&0x7fff == 0
-	if !isZero && (mantissa>>63 == 0 || exponent < -1000 || exponent > 1000) {
+	isOutOfRange := mantissa>>63 == 0 || exponent < -1000 || exponent > 1000
+	if !isZero && isOutOfRange {
 		return math.NaN()
 	}
 	return math.Copysign(math.Ldexp(float64(mantissa), exponent-63), float64(int16(head)))

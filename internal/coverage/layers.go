@@ -24,7 +24,8 @@ func families(library *regexp.Regexp, keep func(*schema.Operation) bool) (names 
 		if operation.Kind != schema.KindOpen && operation.Variant != schema.VariantClose {
 			name = strings.TrimPrefix(name, "ctx_")
 		}
-		if name = sizeName.ReplaceAllString(typeName.ReplaceAllString(name, "T_"), "N$2"); !slices.Contains(names, name) {
+		name = sizeName.ReplaceAllString(typeName.ReplaceAllString(name, "T_"), "N$2")
+		if !slices.Contains(names, name) {
 			names = append(names, name)
 		}
 	}

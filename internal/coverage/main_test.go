@@ -30,7 +30,8 @@ func TestEveryFunctionOfTheInstalledMPIsHasAClass(t *testing.T) {
 			t.Fatal(err)
 		}
 		symbols, err := file.DynamicSymbols()
-		if _ = file.Close(); err != nil {
+		_ = file.Close()
+		if err != nil {
 			t.Fatal(err)
 		}
 		for _, symbol := range symbols {

@@ -78,7 +78,8 @@ func (t *Type) prefix(bytes int64) signature {
 
 // Match reports whether bytes sent as one type may be received as the other.
 func Match(sent, received *Type, bytes int64) bool {
-	if bytes == 0 || sent.Untyped || received.Untyped || sent.signature == received.signature {
+	matchesAnyType := sent.Untyped || received.Untyped
+	if bytes == 0 || matchesAnyType || sent.signature == received.signature {
 		return true
 	}
 	return sent.Size > 0 && received.Size > 0 && sent.prefix(bytes).hash == received.prefix(bytes).hash

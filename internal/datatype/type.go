@@ -106,7 +106,8 @@ func New(pieces []Piece, extent int64) (*Type, error) {
 		if piece.Type == nil || piece.Blocks < 0 || piece.Items < 0 {
 			return nil, errors.New("a datatype has a malformed piece")
 		}
-		if t.depth = max(t.depth, piece.Type.depth+1); t.depth > schema.MaxTypeDepth {
+		t.depth = max(t.depth, piece.Type.depth+1)
+		if t.depth > schema.MaxTypeDepth {
 			return nil, fmt.Errorf("a datatype is nested more than %d deep", schema.MaxTypeDepth)
 		}
 		if piece.Blocks == 0 || piece.Items == 0 || piece.Type.Size == 0 {
@@ -116,7 +117,8 @@ func New(pieces []Piece, extent int64) (*Type, error) {
 			!fits(piece.Blocks-1, piece.Stride) || !fits(piece.Displacement, 1) {
 			return nil, errTooLarge
 		}
-		if t.add(piece); !fits(t.Size, 1) || !fits(t.Low, 1) || !fits(t.High, 1) {
+		t.add(piece)
+		if !fits(t.Size, 1) || !fits(t.Low, 1) || !fits(t.High, 1) {
 			return nil, errTooLarge
 		}
 	}

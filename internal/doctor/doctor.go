@@ -41,7 +41,8 @@ func (v Visit) list(label string, items []string) {
 func (v Visit) Run(ctx context.Context) (healthy bool, err error) {
 	var diagnosis *Diagnosis
 	if v.Program != "" {
-		if diagnosis, err = Examine(v.Program); err != nil {
+		diagnosis, err = Examine(v.Program)
+		if err != nil {
 			return false, err
 		}
 	}
@@ -106,7 +107,8 @@ func (v Visit) recordAndCheck(ctx context.Context, launcher []string) (string, e
 	// The current folder is likelier than a temporary one to be shared between nodes.
 	dir, err := os.MkdirTemp(".", "doctor-*.trace")
 	if err != nil {
-		if dir, err = os.MkdirTemp("", "doctor-*.trace"); err != nil {
+		dir, err = os.MkdirTemp("", "doctor-*.trace")
+		if err != nil {
 			return "", err
 		}
 	}

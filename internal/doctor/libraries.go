@@ -83,7 +83,8 @@ func SharedObjects(launchers []string) (paths []string) {
 func resolved(listing string) (paths, missing []string) {
 	for line := range strings.Lines(listing) {
 		name, path, found := strings.Cut(strings.TrimSpace(line), " => ")
-		if path, _, _ = strings.Cut(path, " (0x"); path == "not found" {
+		path, _, _ = strings.Cut(path, " (0x")
+		if path == "not found" {
 			missing = append(missing, name)
 		} else if found {
 			paths = append(paths, path)

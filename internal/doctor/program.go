@@ -37,7 +37,8 @@ var layers = []layer{
 func Examine(name string) (*Diagnosis, error) {
 	path := name
 	if _, err := os.Stat(path); err != nil {
-		if path, err = exec.LookPath(name); err != nil {
+		path, err = exec.LookPath(name)
+		if err != nil {
 			return nil, fmt.Errorf("there is no program %s", name)
 		}
 	}

@@ -74,7 +74,8 @@ func (f *follower) check(slice capture.Slice) error {
 	where := *slice.Trace
 	where.Dir = f.dir
 	if len(news) > 0 && !slice.Whole && !slice.Final {
-		if where.Dir, err = f.source.Keep(slice); err != nil {
+		where.Dir, err = f.source.Keep(slice)
+		if err != nil {
 			return fmt.Errorf("cannot keep the trace of a finding (%s: %s at %s): %w", news[0].Rule, news[0].Message, news[0].Site, err)
 		}
 	}

@@ -47,7 +47,8 @@ func Start(library string) (*Relay, error) {
 		return nil, err
 	}
 	r := &Relay{child: exec.Command(filepath.Join(filepath.Dir(program), "..", "lib", "verbatim-relay"))}
-	if r.child.Stderr = os.Stderr; library != "" {
+	r.child.Stderr = os.Stderr
+	if library != "" {
 		r.child.Args = append(r.child.Args, library)
 	}
 	input, inputErr := r.child.StdoutPipe()

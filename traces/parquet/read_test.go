@@ -104,7 +104,8 @@ type reopened struct {
 
 func (r *reopened) ReadAt(buffer []byte, offset int64) (_ int, err error) {
 	if r.file == nil {
-		if r.file, err = os.OpenFile(r.path, os.O_RDONLY|syscall.O_NONBLOCK, 0); err != nil {
+		r.file, err = os.OpenFile(r.path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+		if err != nil {
 			return 0, err
 		}
 	}

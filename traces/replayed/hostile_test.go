@@ -38,7 +38,8 @@ func (f forgery) of(t *testing.T, original stack.Trace) stack.Trace {
 		stack.Must(t, err)
 		for event, err := events.Next(); !errors.Is(err, io.EOF); event, err = events.Next() {
 			stack.Must(t, err)
-			if event.Args = slices.Clone(event.Args); f.event != nil {
+			event.Args = slices.Clone(event.Args)
+			if f.event != nil {
 				f.event(process.Rank, event)
 			}
 			stack.Must(t, writer.Write(event))

@@ -29,7 +29,8 @@ func TestTimeLimitNamesEachRanksEvent(t *testing.T) {
 	seven, sent := job.RecordRight(t), [2]int{}
 	seven = forgery{event: func(rank int64, e *schema.Event) {
 		if e.Operation.Kind == schema.KindMessage && e.Phase&schema.PhaseEntry != 0 {
-			if sent[rank]++; sent[rank] == 8 {
+			sent[rank]++
+			if sent[rank] == 8 {
 				e.Peer, e.Source = schema.NoPeer, schema.NoPeer
 				e.Operation = schema.Lookup("MPI_Recv")
 			}

@@ -20,7 +20,8 @@ func atomicsJob(t *testing.T, arguments string, settings ...string) stack.Job {
 func TestAProgramWithTheHeaderRunsWithoutTheRecorder(t *testing.T) {
 	for _, scenario := range []string{"hash_table", "counter", "every_function", "every_builtin"} {
 		result := atomicsJob(t, "managed "+scenario).Launch(t).Run(t)
-		if result.RequireRight(t); result.Stderr != "" {
+		result.RequireRight(t)
+		if result.Stderr != "" {
 			t.Errorf("want nothing on standard error\n%s", result)
 		}
 	}
@@ -80,7 +81,8 @@ func TestAFullLogIsCountedAsUnchecked(t *testing.T) {
 
 func TestABadLogSizeStopsTheRecordingAndNotTheJob(t *testing.T) {
 	result, _ := atomicsJob(t, "managed hash_table", "VERBATIM_ATOMICS_LOG=lots").Record(t)
-	if result.RequireRight(t); !strings.Contains(result.Stderr, `VERBATIM_ATOMICS_LOG is "lots"`) {
+	result.RequireRight(t)
+	if !strings.Contains(result.Stderr, `VERBATIM_ATOMICS_LOG is "lots"`) {
 		t.Errorf("want the setting named\n%s", result)
 	}
 }

@@ -61,7 +61,8 @@ func TestEachRouteRecordsEachOfTheNineCallsOnce(t *testing.T) {
 	eachRoute(t, func(t *testing.T, r route) {
 		trace := r.job(t, "nine_calls").RecordRight(t)
 		want := nineCalls("rocshmem_")
-		if want["rocshmem_barrier_all"] = 0; r != table {
+		want["rocshmem_barrier_all"] = 0
+		if r != table {
 			want["rocshmem_init"], want["rocshmem_malloc"], want["rocshmem_free"], want["rocshmem_finalize"] = 2, 6, 6, 2
 		}
 		trace.RequireCalls(t, want)

@@ -32,7 +32,8 @@ type Allocation struct {
 // Open returns a reader that is at the process's start.
 func Open(trace *schema.Trace, process *schema.Process) (r *Reader, err error) {
 	r = &Reader{Process: process, Definitions: lower.NewDefinitions(&op.Process{Process: process})}
-	if r.events, err = trace.Events(process); err != nil {
+	r.events, err = trace.Events(process)
+	if err != nil {
 		return nil, err
 	}
 	r.Sites, err = trace.Sites(process)

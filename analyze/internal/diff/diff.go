@@ -72,7 +72,8 @@ func Compare(sides [2]Side) (outcome Outcome, err error) {
 	for i, process := range sides[1].Processes {
 		var histories [2]*history
 		for s := range sides {
-			if histories[s], err = sides[s].read(sides[s].Processes[i], op.Call{}); err != nil {
+			histories[s], err = sides[s].read(sides[s].Processes[i], op.Call{})
+			if err != nil {
 				return outcome, err
 			}
 		}
@@ -156,7 +157,8 @@ func (d *Difference) judge(sides [2]Side, threaded bool) bool {
 	case (d.Faults[0] == nil) != (d.Faults[1] == nil):
 		// What it left outside its own buffers is known only to the check.
 		d.blameFault(bad.Time)
-		if d.Values = cmp.Or(d.Faults[1], d.Faults[0]).Values; d.Faults[1] == nil {
+		d.Values = cmp.Or(d.Faults[1], d.Faults[0]).Values
+		if d.Faults[1] == nil {
 			d.Want, d.Got = d.Got, d.Want
 		}
 	case good.done && !bad.done:
@@ -208,7 +210,8 @@ func (d *Difference) addValues(sides [2]Side) (err error) {
 	}
 	var histories [2]*history
 	for s := range sides {
-		if histories[s], err = sides[s].read(d.Processes[s], d.Runs[s].Call); err != nil {
+		histories[s], err = sides[s].read(d.Processes[s], d.Runs[s].Call)
+		if err != nil {
 			return err
 		}
 	}

@@ -147,7 +147,8 @@ func (c *Check) Run() (done bool, err error) {
 	if err != nil || all.Growing {
 		return false, err
 	}
-	if _, err = c.round(unit.end); err != nil {
+	_, err = c.round(unit.end)
+	if err != nil {
 		return false, err
 	}
 	_, err = c.runUntilQuiet()

@@ -66,7 +66,8 @@ func isLoneUpdateLost(h *rma.History, got []byte) bool {
 func wasIgnored(h *rma.History, got []byte) bool {
 	const smallCount = 16
 	author, isWord := h.Author(), h.Size <= op.WordSize
-	if !isLoneUpdateLost(h, got) || IsBlank(got) || author.Operator == schema.OperatorSum && isWord && arith.Unsigned(got) < smallCount {
+	isSmallCounter := author.Operator == schema.OperatorSum && isWord && arith.Unsigned(got) < smallCount
+	if !isLoneUpdateLost(h, got) || IsBlank(got) || isSmallCounter {
 		return false
 	}
 	// A test sets its word up again in the same way, once it has been told that the atomic is complete. One that sends

@@ -155,7 +155,8 @@ func TestCheckFetchedAgreesWithTheSearch(t *testing.T) {
 		h := historyOf(slices.DeleteFunc(ops, func(o timed) bool { return !o.Fetches }), Value{})
 		h.Initial, h.Before, h.Commutes, h.Grows = Value{}, nil, false, false
 		got, want := CheckFetched(h), Check(h).Verdict
-		if verdicts[want]++; got != want {
+		verdicts[want]++
+		if got != want {
 			t.Fatalf("got %v, want %v for %+v", got, want, h.Ops)
 		}
 	}

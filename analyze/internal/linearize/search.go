@@ -64,10 +64,12 @@ func newSearch(h *History) *search {
 func (s *search) run() Result {
 	var candidates []int
 	for steps := baseSteps + stepsPerOp*len(s.Ops); steps > s.comparisons/comparisonsPerStep; steps-- {
-		if len(s.path) == len(s.Ops) && (!s.Final.Known || !s.value.Known || s.value == s.Final) {
+		fitsFinalValue := !s.Final.Known || !s.value.Known || s.value == s.Final
+		if len(s.path) == len(s.Ops) && fitsFinalValue {
 			return Result{Verdict: Legal, Value: s.value}
 		}
-		if candidates = s.candidates(candidates[:0]); len(candidates) > 1 && !s.firstVisit() {
+		candidates = s.candidates(candidates[:0])
+		if len(candidates) > 1 && !s.firstVisit() {
 			candidates = candidates[:0]
 		}
 		if len(candidates) > 1 {
@@ -75,7 +77,10 @@ func (s *search) run() Result {
 		}
 		if len(candidates) > 0 {
 			s.take(candidates[0])
-		} else if s.noteStuck(); !s.backtrack() {
+			continue
+		}
+		s.noteStuck()
+		if !s.backtrack() {
 			return s.stuck
 		}
 	}
@@ -121,11 +126,13 @@ func (s *search) candidates(chains []int) []int {
 		if s.Grows && s.value.Known && s.next[i] < s.value.Bits {
 			return chains[:0]
 		}
-		if op.Fetches && s.value.Known && op.Old != s.value.Bits || s.blocked(chain) {
+		fetchedAnotherValue := op.Fetches && s.value.Known && op.Old != s.value.Bits
+		if fetchedAnotherValue || s.blocked(chain) {
 			continue
 		}
 		// A read that can happen now loses nothing by it, and nor does any update once order is moot.
-		if op.Fetches && s.value.Known && s.Apply(i, op.Old) == op.Old || s.Commutes && s.fetches == 0 {
+		changesNothing := op.Fetches && s.value.Known && s.Apply(i, op.Old) == op.Old
+		if changesNothing || s.Commutes && s.fetches == 0 {
 			return append(chains[:0], chain)
 		}
 		chains = append(chains, chain)
@@ -176,7 +183,8 @@ func (s *search) backtrack() bool {
 		s.fetches += 1 - s.rank(i)
 	}
 	chain := last.chains[0]
-	if last.chains = last.chains[1:]; len(last.chains) == 0 {
+	last.chains = last.chains[1:]
+	if len(last.chains) == 0 {
 		s.choices = s.choices[:len(s.choices)-1]
 	}
 	s.take(chain)

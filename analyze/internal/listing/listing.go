@@ -52,7 +52,8 @@ func Print(trace *schema.Trace, reader *calls.Reader, filter Filter, line func(s
 	for _, operation := range schema.Operations() {
 		l.named[operation] = len(l.Names) == 0 || slices.ContainsFunc(l.Names, func(pattern string) bool { return Matches(pattern, operation.Name) })
 	}
-	if l.payloads, err = trace.Payloads(reader.Process); err != nil {
+	l.payloads, err = trace.Payloads(reader.Process)
+	if err != nil {
 		return err
 	}
 	line("%8s %12s  %-24s %s", "seq", "seconds", "site", "call")

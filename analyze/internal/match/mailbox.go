@@ -122,7 +122,8 @@ func (m *Mailbox[T]) Find(posting op.Posting) *Entry[T] {
 
 // Resolve says whose message a wildcard receive got, if its outcome tells. It reports whether the entry is in a channel.
 func (m *Mailbox[T]) Resolve(e *Entry[T], outcome op.Outcome) bool {
-	if e.channel == nil && outcome.Happened && outcome.From != schema.Any && outcome.Tag != schema.Any {
+	hasEnvelope := outcome.From != schema.Any && outcome.Tag != schema.Any
+	if e.channel == nil && outcome.Happened && hasEnvelope {
 		e.channel = m.channel(channelKey{e.Scope, outcome.From, outcome.Tag})
 		e.channel.receives.Insert(placeOf(e.channel.receives.All(), e.Serial), e)
 		m.release(e)

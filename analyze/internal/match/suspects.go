@@ -31,7 +31,8 @@ func newSuspect(p pair, earlier [rememberedPairs]memo, number int) *suspect {
 
 // wentTo reports whether its message is what another's receive got, on the same channel.
 func (s *suspect) wentTo(other *suspect) bool {
-	if s.sentDigest != other.gotDigest && s.sentDigest != 0 && other.gotDigest != 0 || s.send.Envelope != other.send.Envelope {
+	digestsDiffer := s.sentDigest != other.gotDigest && s.sentDigest != 0 && other.gotDigest != 0
+	if digestsDiffer || s.send.Envelope != other.send.Envelope {
 		return false
 	}
 	t := pair{s.send, other.receive}.transfer()

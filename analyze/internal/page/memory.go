@@ -118,11 +118,13 @@ func (m Memory) Draw() (d Drawing) {
 		for _, span := range lists[i] {
 			row.Boxes = append(row.Boxes, a.box(span))
 		}
-		if row.Y = 8 + rowHeight*float64(len(d.Rows)); len(row.Boxes) > 0 {
+		row.Y = 8 + rowHeight*float64(len(d.Rows))
+		if len(row.Boxes) > 0 {
 			d.Rows = append(d.Rows, row)
 		}
 	}
-	if d.Axis, d.Breaks = 8+rowHeight*float64(len(d.Rows)), a.breaks; m.Size > 0 {
+	d.Axis, d.Breaks = 8+rowHeight*float64(len(d.Rows)), a.breaks
+	if m.Size > 0 {
 		allocation := a.box(Span{0, m.Size})
 		d.Allocation = &allocation
 	}

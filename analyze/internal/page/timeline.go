@@ -132,7 +132,8 @@ func (t Timeline) Draw() (c Chart) {
 	slices.SortStableFunc(edges, func(a, b edge) int { return cmp.Or(cmp.Compare(a.time, b.time), b.isEnd-a.isEnd) })
 	x := chartLeft
 	for _, e := range edges {
-		if x += 6; e.isEnd == 0 {
+		x += 6
+		if e.isEnd == 0 {
 			e.box.X = x
 			continue
 		}

@@ -70,6 +70,7 @@ func Generate(t testing.TB, spec Spec) Run {
 	g.Verdict, g.Suspects = g.job.Judge()
 	if op := g.faulty; op != nil && op.fault.overruns && op.window != nil && op.buffer(schema.SideRecv) == nil {
 		put := op.transfers[0]
+		// What lies past the end of a window may be any other variable's, or the library's own.
 		bytesKept := g.Evidence != Digests && put.offset+put.size < op.window.parts[0].size
 		g.LooksLikeAStore = !op.fault.betweenSnapshots || !bytesKept || g.SnapshotsLeftOut > 0
 	}

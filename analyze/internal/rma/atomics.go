@@ -76,7 +76,8 @@ func (s *Atomics) add(h *History, m Member, chain int) op.Verdict {
 	if m.Compare != nil {
 		compare = h.Gather(m, m.Compare.Bytes())
 	}
-	if m.Is(op.Writes) && operand == nil || m.Compare != nil && compare == nil {
+	lacksAnOperand := m.Is(op.Writes) && operand == nil || m.Compare != nil && compare == nil
+	if lacksAnOperand {
 		return m.whyNoBytes()
 	}
 	if m.Is(op.Reads) && result == nil {

@@ -22,7 +22,8 @@ var race = Rule{ledger.Race, "The program did not order conflicting one-sided ac
 // Races implements rma.Rules. It compares each access with the last few kinds of access by the last few ranks.
 func (p Pass) Races(h *rma.History) (raced bool) {
 	const remembered = 32
-	if len(h.Phase.Members) < 2 || h.Phase.Effects&op.Writes == 0 || h.Blind || !h.ShowsAllOrder() {
+	hasNoConflict := len(h.Phase.Members) < 2 || h.Phase.Effects&op.Writes == 0
+	if hasNoConflict || h.Blind || !h.ShowsAllOrder() {
 		return false
 	}
 	var latest []rma.Member

@@ -17,7 +17,8 @@ var strayWrite = Rule{ledger.StrayWrite, "Bytes changed outside the destination:
 func (p Pass) checkGuardBytes(b *op.Buffer) {
 	for i := range b.Context {
 		guard := &b.Context[i]
-		if guard.Part != schema.PartNearby || guard.Changed == 0 || !guard.Has(schema.MarkWatched) || guard.Has(schema.MarkContested) {
+		isIntact := guard.Part != schema.PartNearby || guard.Changed == 0
+		if isIntact || !guard.Has(schema.MarkWatched) || guard.Has(schema.MarkContested) {
 			continue
 		}
 		offset := guard.Offset + int64(bits.TrailingZeros64(guard.Changed))

@@ -263,7 +263,8 @@ func (s *Sequencer) breakStandstill() {
 	}
 	first := s.starved[0]
 	for _, r := range s.starved {
-		if r.lacksNothing && !first.lacksNothing || r.lacksNothing == first.lacksNothing && r.time < first.time {
+		goesSooner := r.lacksNothing && !first.lacksNothing || r.lacksNothing == first.lacksNothing && r.time < first.time
+		if goesSooner {
 			first = r
 		}
 	}

@@ -147,7 +147,8 @@ func (s *Sequencer) leave(r *rank, leave *op.Leave) state {
 	}
 	peers := c.entries[side]
 	hasRoot := leave.Flow == op.FromRoot && 0 <= leave.Root && leave.Root < int64(len(peers))
-	if hasRoot && peers[leave.Root].Position == 0 || leave.Flow == op.FromAll && c.entered[side] < len(peers) {
+	awaitsAMember := hasRoot && peers[leave.Root].Position == 0 || leave.Flow == op.FromAll && c.entered[side] < len(peers)
+	if awaitsAMember {
 		c.waiting = append(c.waiting, r)
 		return blocked
 	}

@@ -203,10 +203,10 @@ func (t *waiter) explainStore(result waitResult, candidates []*write) (o origin)
 	if slices.ContainsFunc(fitting, func(w *write) bool { return w.origin != first.origin }) {
 		return o
 	}
-	// The word may have held this value all along.
 	earlier, isKnown := t.heldBefore(first, result)
 	last := cmp.Or(t.words[result.key], &word{})
-	if result.before == result.after && (!isKnown || earlier == result.after) && (!last.wasSeen || last.seen == result.after) {
+	mayNotHaveChanged := result.before == result.after && (!isKnown || earlier == result.after) && (!last.wasSeen || last.seen == result.after)
+	if mayNotHaveChanged {
 		o.spent = append(o.spent, first)
 		return o
 	}

@@ -124,7 +124,8 @@ func (c *Counter) Collective(parts []*op.Op) {
 			}
 		default:
 			size := part.Recv.First.Size()
-			if received[across][to] += size; part.Send != nil && across == part.Comm.Side {
+			received[across][to] += size
+			if part.Send != nil && across == part.Comm.Side {
 				matrix.Bytes[to][to] -= size
 			}
 		}

@@ -285,7 +285,8 @@ func (r *region) takeChanges(model schema.Snapshot, write func([]byte) (int64, e
 		if b.Bytes == nil {
 			s.Part, b.Bytes = schema.PartChangedDigests, binary.LittleEndian.AppendUint64(nil, b.Digest)
 		}
-		if s.Data, err = write(b.Bytes); err != nil {
+		s.Data, err = write(b.Bytes)
+		if err != nil {
 			return nil, err
 		}
 		snapshots = append(snapshots, s)

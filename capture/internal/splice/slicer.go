@@ -49,13 +49,16 @@ func writeSlice(dir string, trace *schema.Trace, p *plan, s *survey) (c *slicer,
 	if err != nil {
 		return nil, err
 	}
-	if c.history, err = s.history(); err != nil {
+	c.history, err = s.history()
+	if err != nil {
 		return nil, err
 	}
-	if c.input, err = trace.Payloads(s.process); err != nil {
+	c.input, err = trace.Payloads(s.process)
+	if err != nil {
 		return nil, err
 	}
-	if c.output, err = schema.Create(dir, s.process.Name); err != nil {
+	c.output, err = schema.Create(dir, s.process.Name)
+	if err != nil {
 		return nil, err
 	}
 	defer c.output.Abandon()

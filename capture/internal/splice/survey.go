@@ -85,7 +85,8 @@ func newSurvey(trace *schema.Trace, process *schema.Process, groups *op.Job, fin
 	if err != nil {
 		return nil, err
 	}
-	if s.past, err = payloads.Bytes(process.Rows.PayloadBytes-process.Omissions.SummaryBytes, process.Omissions.SummaryBytes); err != nil {
+	s.past, err = payloads.Bytes(process.Rows.PayloadBytes-process.Omissions.SummaryBytes, process.Omissions.SummaryBytes)
+	if err != nil {
 		return nil, err
 	}
 	h, err := s.history()

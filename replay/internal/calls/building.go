@@ -17,7 +17,8 @@ func (p *Planner) Includes() (headers []string, preamble string) {
 		headers = append(headers, "mpi-ext.h")
 	}
 	if l := p.library(); p.layers[schema.LayerSHMEM] {
-		if headers = append(headers, l.headers...); len(p.teams) > 0 || l == rocSHMEM {
+		headers = append(headers, l.headers...)
+		if len(p.teams) > 0 || l == rocSHMEM {
 			preamble = l.preamble
 		}
 	}

@@ -17,7 +17,8 @@ func merge(ranks [][]statement) (program []statement) {
 				parts[i], ranks[i] = ranks[i][:ends[i]], ranks[i][ends[i]:]
 			}
 		}
-		if program = append(program, mergeBetween(parts)...); ends == nil {
+		program = append(program, mergeBetween(parts)...)
+		if ends == nil {
 			return rolled(program)
 		}
 		for i := range ranks {

@@ -121,10 +121,12 @@ func (p *printer) call(call *plan.Call) statement {
 			s.write("*(", call.Result.CType, " *)(")
 			p.pointer(&s, call.Result.Variable, call.Result.Number)
 			s.write(") = ")
-		} else if p.variable(&s, call.Result.Variable); call.Result.Variable.Class.CType == "char *" {
-			s.write(" = (char *)")
 		} else {
+			p.variable(&s, call.Result.Variable)
 			s.write(" = ")
+			if call.Result.Variable.Class.CType == "char *" {
+				s.write("(char *)")
+			}
 		}
 	}
 	s.write(p.name(call.Function), "(")
@@ -139,7 +141,8 @@ func (p *printer) call(call *plan.Call) statement {
 		p.need(requireSuccess)
 		s = wrapped("require_success(", s, ")")
 	}
-	if s.write(";"); call.Until != nil {
+	s.write(";")
+	if call.Until != nil {
 		s = wrapped("do ", s, " while (!")
 		p.variable(&s, call.Until)
 		s.write(");")
@@ -185,12 +188,14 @@ func (p *printer) argument(s, before *statement, arg plan.Arg, call *plan.Call) 
 		s.write("&")
 		p.variable(s, arg.Variable)
 	case plan.ArgUnion:
-		if p.items(s, before, arg.Items, " | ", call); len(arg.Items) == 0 {
+		p.items(s, before, arg.Items, " | ", call)
+		if len(arg.Items) == 0 {
 			s.write("0")
 		}
 	case plan.ArgRecord:
 		s.write("&(", arg.CType, "){")
-		if p.items(s, before, arg.Items, ", ", call); len(arg.Items) == 0 {
+		p.items(s, before, arg.Items, ", ", call)
+		if len(arg.Items) == 0 {
 			s.write("0")
 		}
 		s.write("}")
@@ -228,7 +233,8 @@ func (p *printer) items(s, before *statement, items []plan.Arg, separator string
 // list is a compound literal where that will do. C++ has none, and a request's lists must outlast its call.
 func (p *printer) list(s, before *statement, arg plan.Arg, call *plan.Call) {
 	var items statement
-	if p.items(&items, before, arg.Items, ", ", call); len(arg.Items) == 0 {
+	p.items(&items, before, arg.Items, ", ", call)
+	if len(arg.Items) == 0 {
 		items.write("0")
 	}
 	if !p.CPlusPlus && call.Keeper == nil {

@@ -91,7 +91,8 @@ func fold(f arith.Fold, terms ...Value) Value {
 		return result
 	}
 	for _, term := range terms {
-		if f.Terms = append(f.Terms, term.Bytes); len(term.Bytes) != len(result.Bytes) {
+		f.Terms = append(f.Terms, term.Bytes)
+		if len(term.Bytes) != len(result.Bytes) {
 			return result
 		}
 	}

@@ -81,7 +81,9 @@ func (w *Writer) Write(rank int, seq int64, steps []Step) error {
 			var err error
 			if step.Imaginary {
 				continue
-			} else if code, err = w.store(code, step, files); err != nil {
+			}
+			code, err = w.store(code, step, files)
+			if err != nil {
 				return err
 			}
 		}
@@ -134,7 +136,8 @@ func (w *Writer) args(code []byte, args []Arg) []byte {
 		if arg.Field != nil {
 			code = numbers(code, arg.Field.Offset, int64(arg.Field.Width))
 		}
-		switch code = numbers(code, int64(arg.Kind)); arg.Kind {
+		code = numbers(code, int64(arg.Kind))
+		switch arg.Kind {
 		case ArgNumber, ArgFloat:
 			code = numbers(code, arg.Number)
 		case ArgConstant:
@@ -161,7 +164,8 @@ func (w *Writer) store(code []byte, store *Store, files *rankFiles) (_ []byte, e
 	code = numbers(code, instructionStore, slot(store.Base), int64(store.Memory), slot(store.Stream))
 	content, size := store.Content, store.Size()
 	if content.Payloads != nil && size <= longestInline {
-		if content.Tile, err = content.Bytes(size); err != nil {
+		content.Tile, err = content.Bytes(size)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -210,7 +214,8 @@ func (w *Writer) copy(key copiedKey, files *rankFiles) (int64, error) {
 // spend keeps what is buffered for all ranks together within a constant, and no file open.
 func (w *Writer) spend(bytes int) error {
 	const most = 8 << 20
-	if w.buffered += bytes; w.buffered < most {
+	w.buffered += bytes
+	if w.buffered < most {
 		return nil
 	}
 	return w.flush()

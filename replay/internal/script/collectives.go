@@ -112,7 +112,8 @@ func (r *rank) setSegments(op *Op) (err error) {
 	if variant == schema.VariantScatter && op.IsRoot() && c.Recv.Segments == 0 {
 		recv = 0
 	}
-	if op.Recv, err = r.segmented(op, c.Recv, recv, schema.RoleRecvCounts); err != nil {
+	op.Recv, err = r.segmented(op, c.Recv, recv, schema.RoleRecvCounts)
+	if err != nil {
 		return err
 	}
 	op.Flags = 0
@@ -148,7 +149,8 @@ func (r *rank) segmented(op *Op, recorded schema.Buffer, count int64, counts sch
 	}
 	buffer := &Buffer{Address: recorded.Address, Segment: Segment{Type: Bytes}, Repeat: count, Listed: make([]Segment, count)}
 	if !op.Operation.Takes(counts + 2) {
-		if buffer.Type, err = r.mpiType(op, recorded.Type); err != nil {
+		buffer.Type, err = r.mpiType(op, recorded.Type)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -158,7 +160,8 @@ func (r *rank) segmented(op *Op, recorded schema.Buffer, count int64, counts sch
 			return nil, errImpossibleBuffer
 		}
 		if op.Operation.Takes(counts+2) && (types[i] != 0 || sizes[i] != 0) {
-			if segment.Type, err = r.mpiType(op, types[i]); err != nil {
+			segment.Type, err = r.mpiType(op, types[i])
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -199,7 +202,8 @@ func (r *rank) setOperands(op *Op) (err error) {
 		op.Flags = 0
 	}
 	if sends > 0 {
-		if op.Send, err = r.buffer(op, send, 1); err != nil {
+		op.Send, err = r.buffer(op, send, 1)
+		if err != nil {
 			return err
 		}
 	}

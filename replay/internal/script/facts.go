@@ -60,7 +60,8 @@ func (f *facts) open(scratch string, processes []*schema.Process) (err error) {
 		f.firstRows = append(f.firstRows, f.firstRows[i]+process.Rows.Events+1)
 		f.incomplete = f.incomplete || process.Ending != schema.EndingFinalized
 	}
-	if f.outcomes, err = os.CreateTemp(scratch, "outcomes"); err != nil {
+	f.outcomes, err = os.CreateTemp(scratch, "outcomes")
+	if err != nil {
 		return err
 	}
 	return os.Remove(f.outcomes.Name())

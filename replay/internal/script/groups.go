@@ -137,7 +137,8 @@ func (r *rank) createComm(op *Op) (err error) {
 	}
 	definition := c.definition(schema.DefineComm)
 	if definition != nil {
-		if op.MadeGroup, err = r.groupOf(definition); err != nil {
+		op.MadeGroup, err = r.groupOf(definition)
+		if err != nil {
 			return err
 		}
 		op.Members = op.MadeGroup.Members()

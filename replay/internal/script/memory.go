@@ -55,7 +55,8 @@ func (r *rank) place(op *Op, buffer *Buffer) error {
 		return errImpossibleBuffer
 	}
 	low, high := buffer.Bounds()
-	if buffer.Block = r.blockAt(low); low == high {
+	buffer.Block = r.blockAt(low)
+	if low == high {
 		buffer.Block = nil
 	} else if buffer.Block != nil && high > buffer.Block.Start+buffer.Block.Size {
 		// A receive may be posted for more than there is room for. It gets ordinary memory.
@@ -111,7 +112,8 @@ func (r *rank) inUse(block *Object) bool {
 
 // freeBlock leaks one that is in use.
 func (r *rank) freeBlock(op *Op, block *Object) error {
-	if r.removeBlock(block); r.inUse(block) {
+	r.removeBlock(block)
+	if r.inUse(block) {
 		return errOmitted
 	}
 	op.free(block)

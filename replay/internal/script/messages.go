@@ -13,7 +13,8 @@ var errNoSuchRank = errors.New("it names a rank that does not exist")
 // buffer returns some segments of one count and type.
 func (r *rank) buffer(op *Op, recorded schema.Buffer, segments int64) (_ *Buffer, err error) {
 	buffer := &Buffer{Address: recorded.Address, Segment: Segment{Count: recorded.Count}, Repeat: segments}
-	if buffer.Type, err = r.mpiType(op, recorded.Type); err != nil {
+	buffer.Type, err = r.mpiType(op, recorded.Type)
+	if err != nil {
 		return nil, err
 	}
 	return buffer, r.place(op, buffer)
@@ -103,7 +104,8 @@ func (r *rank) setMessageBuffers(op *Op) (err error) {
 		}
 	}
 	if op.Peer != schema.NoPeer {
-		if op.Send, err = r.buffer(op, send, 1); err != nil {
+		op.Send, err = r.buffer(op, send, 1)
+		if err != nil {
 			return err
 		}
 	}
@@ -222,7 +224,8 @@ func (r *rank) receiveClaimed(op *Op) (err error) {
 	delete(r.requests, r.call.Handle)
 	op.free(message)
 	op.Group, op.Source, op.Flags = message.Made.Op.Group, message.Made.Op.Source, 0
-	if op.Recv, err = r.buffer(op, r.call.Recv, 1); err != nil {
+	op.Recv, err = r.buffer(op, r.call.Recv, 1)
+	if err != nil {
 		return err
 	}
 	r.prepare(op, op.Seq)
@@ -241,10 +244,12 @@ func (r *rank) local(op *Op) (err error) {
 	} else if err := r.on(op, ClassComm); err != nil {
 		return err
 	}
-	if op.Send, err = r.buffer(op, send, 1); err != nil {
+	op.Send, err = r.buffer(op, send, 1)
+	if err != nil {
 		return err
 	}
-	if op.Recv, err = r.buffer(op, recv, 1); err != nil {
+	op.Recv, err = r.buffer(op, recv, 1)
+	if err != nil {
 		return err
 	}
 	r.prepare(op, op.Seq)

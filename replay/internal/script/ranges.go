@@ -57,7 +57,8 @@ func (r *Ranges) add(added Range) {
 // release takes holders from the range that has the address, and removes it with the last.
 func (r *Ranges) release(address int64, holders int) {
 	if at, found := r.Find(address, address+1); found {
-		if r.List[at].holders -= holders; r.List[at].holders <= 0 {
+		r.List[at].holders -= holders
+		if r.List[at].holders <= 0 {
 			r.List = slices.Delete(r.List, at, at+1)
 		}
 	}

@@ -295,7 +295,8 @@ func (r *rank) accessSymmetric(op *Op) (err error) {
 	} else {
 		op.SignalOperator = op.Operator
 	}
-	if op.Target, op.Exposure, err = r.remote(op, c.Object, c.Target.Address, target); err != nil {
+	op.Target, op.Exposure, err = r.remote(op, c.Object, c.Target.Address, target)
+	if err != nil {
 		return err
 	}
 	// An access of no bytes must still name symmetric memory.
@@ -319,7 +320,8 @@ func (r *rank) accessSymmetric(op *Op) (err error) {
 		if len(where) < 2 {
 			return unknown("a signal")
 		}
-		if op.Signal, exposure, err = r.remote(op, where[0], where[1], op.Compare.Segment); err != nil {
+		op.Signal, exposure, err = r.remote(op, where[0], where[1], op.Compare.Segment)
+		if err != nil {
 			return err
 		}
 		if err := r.noteAccess(op, exposure, op.Signal, pending, r.objects[where[0]].window.barriers == r.barriers); err != nil {

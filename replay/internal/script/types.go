@@ -164,7 +164,8 @@ func constructArray(op *Op, axes int, extent int64) (row *datatype.Type, err err
 		if pieces == nil {
 			return nil, errMalformedType
 		}
-		if row, err = datatype.New(pieces, product(size, row.Extent)); err != nil {
+		row, err = datatype.New(pieces, product(size, row.Extent))
+		if err != nil {
 			return nil, err
 		}
 	}

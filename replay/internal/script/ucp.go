@@ -300,7 +300,8 @@ func (r *rank) messageInUCP(op *Op) (err error) {
 		if err := r.onEndpoint(op); err != nil {
 			return err
 		}
-		if op.Send, err = r.bytesOf(op, c.Send); err != nil {
+		op.Send, err = r.bytesOf(op, c.Send)
+		if err != nil {
 			return err
 		}
 		op.Peer = 0
@@ -322,7 +323,8 @@ func (r *rank) messageInUCP(op *Op) (err error) {
 			op.Matches = []Match{{r.channelTo(op.On.Peer, op.SourceTag&0xffff, true), Receives}}
 			return nil
 		}
-		if op.Recv, err = r.bytesOf(op, c.Recv); err != nil {
+		op.Recv, err = r.bytesOf(op, c.Recv)
+		if err != nil {
 			return err
 		}
 		outcome, known := r.outcome(op.Seq)

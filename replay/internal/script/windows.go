@@ -204,7 +204,8 @@ func (r *rank) access(op *Op) error {
 func (r *rank) setAccessBuffers(op *Op) (err error) {
 	c := r.call
 	target := Segment{Count: c.Target.Count}
-	if target.Type, err = r.mpiType(op, c.Target.Type); err != nil {
+	target.Type, err = r.mpiType(op, c.Target.Type)
+	if err != nil {
 		return err
 	}
 	send, recv := c.Send, c.Recv
@@ -219,12 +220,14 @@ func (r *rank) setAccessBuffers(op *Op) (err error) {
 		op.Operator, op.Compare = schema.OperatorCompareSwap, r.giveMadeUpAddress(&Buffer{Segment: target, Repeat: 1})
 	}
 	if c.Operation.Takes(schema.RoleSendBuffer) && (op.Operator != schema.OperatorNoOp || !c.Operation.Takes(schema.RoleRecvBuffer)) {
-		if op.Send, err = r.buffer(op, send, 1); err != nil {
+		op.Send, err = r.buffer(op, send, 1)
+		if err != nil {
 			return err
 		}
 	}
 	if c.Operation.Takes(schema.RoleRecvBuffer) {
-		if op.Recv, err = r.buffer(op, recv, 1); err != nil {
+		op.Recv, err = r.buffer(op, recv, 1)
+		if err != nil {
 			return err
 		}
 	}

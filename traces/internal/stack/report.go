@@ -97,7 +97,8 @@ func (r Report) RequireClean(t testing.TB) Report {
 // RequireNoFinding is for a job of which the check may be inconclusive. It must still have looked at something.
 func (r Report) RequireNoFinding(t testing.TB) Report {
 	t.Helper()
-	if r.RequireNoError(t); len(r.Findings) > 0 || r.Coverage.Checked == 0 {
+	r.RequireNoError(t)
+	if len(r.Findings) > 0 || r.Coverage.Checked == 0 {
 		t.Fatalf("want no finding\n%s", r)
 	}
 	return r
@@ -106,7 +107,8 @@ func (r Report) RequireNoFinding(t testing.TB) Report {
 // RequireInconclusive requires no finding, and too many operations unchecked for a reason.
 func (r Report) RequireInconclusive(t testing.TB, reason string) Report {
 	t.Helper()
-	if r.RequireNoFinding(t); r.Verdict != "inconclusive" || !strings.Contains(r.Inconclusive, reason) {
+	r.RequireNoFinding(t)
+	if r.Verdict != "inconclusive" || !strings.Contains(r.Inconclusive, reason) {
 		t.Fatalf("want the check inconclusive, because of %q\n%s", reason, r)
 	}
 	return r

@@ -34,10 +34,12 @@ func InTurns(t testing.TB, commands ...Command) ([]Result, []time.Duration) {
 				continue
 			}
 			began := time.Now()
-			if resume(paused[i]); processes[i] == nil {
+			resume(paused[i])
+			if processes[i] == nil {
 				processes[i] = command.Start(t)
 			}
-			if paused[i] = nil; processes[i].endsWithin(t, turn) {
+			paused[i] = nil
+			if processes[i].endsWithin(t, turn) {
 				results[i], left = processes[i].Wait(t), left-1
 			} else {
 				paused[i] = pause(processes[i].cmd.Process.Pid)

@@ -54,7 +54,8 @@ const (
 const sites = 16
 
 func (r *Rank) run(dir string) (err error) {
-	if r.writer, err = schema.Create(dir, fmt.Sprint("rank-", r.number)); err != nil {
+	r.writer, err = schema.Create(dir, fmt.Sprint("rank-", r.number))
+	if err != nil {
 		return err
 	}
 	r.writer.SetJobSize(r.job.Ranks)
@@ -70,7 +71,8 @@ func (r *Rank) run(dir string) (err error) {
 		r.job.Step(r)
 	}
 	end := r.call("MPI_Finalize", 1).End
-	if r.flush(); r.err != nil {
+	r.flush()
+	if r.err != nil {
 		r.writer.Abandon()
 		return r.err
 	}
