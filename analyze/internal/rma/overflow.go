@@ -20,13 +20,15 @@ import (
 //     stands for all of the writes whose effect no snapshot has shown yet.
 //  3. If even those are too many, the oldest give way to one unknown write for each origin.
 
+// historyLimit returns how many accesses, or entries of any other kind, a rank's exposed memory may hold.
+func (t *Target) historyLimit() int { return t.shareOf(96<<10, 1<<10) }
+
 // capacity returns how many accesses a log holds before it overflows. A rank's nested calls have a log of their own.
 func (t *Target) capacity() int {
-	const inJob, least = 96 << 10, 1 << 10
 	if t.Process.HasNestedCalls {
-		return t.shareOf(inJob/2, least)
+		return t.historyLimit() / 2
 	}
-	return t.shareOf(inJob, least)
+	return t.historyLimit()
 }
 
 // Carried is what a range had to hold after some accesses that have been dropped.
@@ -342,7 +344,7 @@ func (s *Atomics) lowestResult(offset int64) (lowest []byte) {
 // accesses that are logged began, and their later halves.
 func (t *Target) thin() {
 	const keptFirst = 16
-	limit := t.capacity() / 2
+	limit := t.historyLimit() / 2
 	t.gapUntil = max(t.gapUntil, t.memory.Thin(limit))
 	if count := len(t.updates); count > limit {
 		t.updates = slices.Delete(t.updates, keptFirst, count/2)
