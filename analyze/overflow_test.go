@@ -90,3 +90,30 @@ func TestWritesThatALogCannotHoldAreCounted(t *testing.T) {
 		t.Errorf("want each put checked, or counted as one too many\n%s", printed(t, report.WriteText))
 	}
 }
+
+// A put that is read back needs no bytes, and no snapshot by its target.
+func TestAGetIsComparedWithThePutBeforeItByDigest(t *testing.T) {
+	check := func(onGet func(*reference.Op)) *analyze.Report {
+		j := reference.New(t, reference.Config{Kind: passive, Ranks: 2, Evidence: reference.Digests})
+		w, origin := j.Window(256), j.Rank(0)
+		j.Barrier()
+		j.Rank(1).EnterBarrier()
+		origin.Lock(w, 1)
+		for _, data := range []string{payload, other} {
+			origin.Put(w, 1, 64, data)
+			origin.Flush(w, 1)
+			onGet(origin.Get(w, 1, 64, len(data)))
+			origin.Flush(w, 1)
+		}
+		origin.Unlock(w, 1)
+		j.Barrier()
+		return checkFolder(t, j.Finish())
+	}
+	if right := check(func(*reference.Op) {}); len(right.Findings) > 0 || right.Coverage.Checked != 4 {
+		t.Errorf("want all four checked and right\n%s", printed(t, right.WriteText))
+	}
+	wrong := check(flipsBit)
+	if len(wrong.Findings) != 2 || wrong.Findings[0].Call != "MPI_Get" || wrong.Findings[0].Cause != library {
+		t.Errorf("want both gets found wrong\n%s", printed(t, wrong.WriteText))
+	}
+}

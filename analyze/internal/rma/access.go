@@ -126,10 +126,14 @@ func (a *Access) IsInProgramOrder(later *Access) bool {
 	return areRemote && a.SharesOrigin(later) && !a.Unordered && !later.Unordered && a.Stream == later.Stream
 }
 
+// hasSamePlace reports whether two accesses touch the same bytes in the same order.
+func (a *Access) hasSamePlace(other *Access) bool {
+	return a.Bounds == other.Bounds && (a.Layout == other.Layout || a.Layout.IsDense() && other.Layout.IsDense())
+}
+
 // PutsSameBytes reports whether two puts leave the same, whichever wins; and whether that is known.
 func (a *Access) PutsSameBytes(other *Access) (same, known bool) {
-	samePlace := a.Bounds == other.Bounds && (a.Layout == other.Layout || a.Layout.IsDense() && other.Layout.IsDense())
-	if a.Effect != op.Writes || other.Effect != op.Writes || !samePlace {
+	if a.Effect != op.Writes || other.Effect != op.Writes || !a.hasSamePlace(other) {
 		return false, true
 	}
 	if a.Send == nil || other.Send == nil || a.Send.Payload() == nil || other.Send.Payload() == nil {

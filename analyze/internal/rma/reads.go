@@ -89,6 +89,13 @@ func (h *History) checkReadByDigest(m Member) op.Verdict {
 		}
 		return h.whyUnknown()
 	}
+	switch same, known := h.readsBackLastPut(m); {
+	case same:
+		h.Conclude(op.Checked)
+		return op.Checked
+	case known:
+		return h.Rules.WrongReadBack(h, m)
+	}
 	s := h.View.After(h.Phase.From)
 	if h.Phase.Effects&op.Writes != 0 || s == nil {
 		return whyNot()
@@ -105,6 +112,26 @@ func (h *History) checkReadByDigest(m Member) op.Verdict {
 		return op.Crowded
 	}
 	return h.Rules.WrongReadDigest(h, m, s)
+}
+
+// readsBackLastPut reports whether a get returned the digest of a put to the same bytes that it follows, and whether that
+// is known.
+func (h *History) readsBackLastPut(m Member) (same, known bool) {
+	followsOnePut := len(h.Authors) == 1 && h.Author().Access != nil && h.Author().Overwrites() && h.Phase.Effects&op.Writes == 0
+	if !followsOnePut || len(h.others) > 0 {
+		return false, false
+	}
+	put := h.Author()
+	areWhole := h.Size == put.Layout.Size() && h.Size == m.Layout.Size() && put.hasSamePlace(m.Access)
+	if !areWhole || put.Send == nil || put.Send.Shared || put.Send.Altered() != nil {
+		return false, false
+	}
+	sent, got := put.Send.Payload(), m.Recv.Payload()
+	hasPadding := put.Send.First.Type.Extended || m.Recv.First.Type.Extended
+	if sent == nil || got == nil || hasPadding {
+		return false, false
+	}
+	return sent.Digest == got.Digest, sent.Length == got.Length
 }
 
 // compareDigests compares a buffer with the whole blocks that it corresponds to in the target.

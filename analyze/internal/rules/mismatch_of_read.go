@@ -79,3 +79,24 @@ func (p Pass) WrongReadDigest(h *rma.History, m rma.Member, s *shadow.Snapshot) 
 	p.reportAccess(m.Access, finding)
 	return op.Checked
 }
+
+// WrongReadBack implements rma.Rules. Digests cannot tell whether the put or the get went wrong.
+func (p Pass) WrongReadBack(h *rma.History, m rma.Member) op.Verdict {
+	put := h.Author()
+	switch {
+	case !h.Sure:
+		return op.NoSnapshot
+	case put.Faulted || h.WritesLate:
+		return op.Aftermath
+	case h.LocalStores(h.Since, h.Phase) != rma.NoStores || explain.RacingStoreFits(h, m):
+		return op.TargetStores
+	case p.blameProgramRace(h, nil):
+		return op.Erroneous
+	}
+	finding := corrupt(explain.End{Buffer: m.Recv}, nil, nil, nil)
+	finding.Lines = append(m.Story(), put.Line("it was to return what this "+put.Operation.Name+" sent"))
+	finding.Doubt(put.Send, m.Recv)
+	p.reportAccess(m.Access, finding)
+	h.Conclude(op.Checked)
+	return op.Checked
+}

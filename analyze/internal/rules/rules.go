@@ -50,9 +50,13 @@ type Pass struct{ *ledger.Ledger }
 // Review reports what an operation's own rank shows to be wrong with it. Call it once its data has been judged, so that
 // one fault gets one finding.
 func (p Pass) Review(o *op.Op) {
+	// The misuse of an access stands, whatever has been found at its target since.
+	faultedAtTarget := o.Faulted && o.Kind == op.Access
+	o.Faulted = o.Faulted && !faultedAtTarget
 	for i := range o.Notes {
 		p.reportNote(o, &o.Notes[i])
 	}
+	o.Faulted = o.Faulted || faultedAtTarget
 	if p.checkOwnership(o) {
 		p.checkSource(o.Send)
 		p.checkSource(o.Compare)
