@@ -93,7 +93,7 @@ func (h *History) checkReadByDigest(m Member) op.Verdict {
 	case same:
 		h.Conclude(op.Checked)
 		return op.Checked
-	case known:
+	case known && h.LocalStores(h.Since, h.Phase) == NoStores:
 		return h.Rules.WrongReadBack(h, m)
 	}
 	s := h.View.After(h.Phase.From)

@@ -30,7 +30,7 @@ type Rules interface {
 	// WrongRead takes a result that is not what is expected, and WrongReadDigest one that is unlike a snapshot.
 	WrongRead(h *History, m Member, got []byte)
 	WrongReadDigest(h *History, m Member, s *shadow.Snapshot) op.Verdict
-	// WrongReadBack takes a result whose digest is not that of the put before it.
+	// WrongReadBack takes a result whose digest is not that of the put before it, where the target was not free to store.
 	WrongReadBack(h *History, m Member) op.Verdict
 	// LateWrite reports whether the phase's write landed after it had to, whatever the next snapshot shows.
 	LateWrite(h *History) bool

@@ -88,7 +88,7 @@ func (p Pass) WrongReadBack(h *rma.History, m rma.Member) op.Verdict {
 		return op.NoSnapshot
 	case put.Faulted || h.WritesLate:
 		return op.Aftermath
-	case h.LocalStores(h.Since, h.Phase) != rma.NoStores || explain.RacingStoreFits(h, m):
+	case explain.RacingStoreFits(h, m):
 		return op.TargetStores
 	case p.blameProgramRace(h, nil):
 		return op.Erroneous
