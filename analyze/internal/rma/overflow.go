@@ -309,7 +309,9 @@ func (h *History) checkPartOfAtomics() {
 	isCounter := s != nil && s.History.Commutes && s.operator == schema.OperatorSum
 	for offset := int64(0); isCounter && offset < h.Size; offset += s.size {
 		history := s.prepare(offset, s.lowestResult(offset), nil)
-		result, isolated := linearize.CheckPart(history)
+		gaps := h.gapsOfCounter(h.Pieces[0].Start + offset)
+		result, isolated := linearize.CheckPart(history, gaps)
+		gaps.Drop(history, func(i int) bool { return s.Members[i].Ready })
 		if result.Verdict == linearize.Illegal && history.Grows {
 			if verdict := h.Rules.NoLegalOrder(h, s, result); verdict != op.Checked {
 				h.spoil(verdict)
@@ -327,6 +329,17 @@ func (h *History) checkPartOfAtomics() {
 		}
 		return op.Checked
 	})
+}
+
+// gapsOfCounter returns what the dropped accesses to an address have left open.
+func (t *Target) gapsOfCounter(address int64) *linearize.Gaps {
+	if t.counters == nil || len(t.counters) > t.capacity() {
+		t.counters = map[int64]*linearize.Gaps{}
+	}
+	if t.counters[address] == nil {
+		t.counters[address] = &linearize.Gaps{}
+	}
+	return t.counters[address]
 }
 
 // lowestResult returns the bytes of the range that have the lowest fetched value at an offset, or nil.

@@ -96,6 +96,7 @@ type Target struct {
 	added int // accesses, ever
 	// entries counts what all of the logs hold, and settleAt how many are worth judging.
 	entries, settleAt, overflowAt int
+	counters                      map[int64]*linearize.Gaps // by address
 }
 
 // window is what the target contributes to one.
