@@ -50,8 +50,8 @@ type Pass struct{ *ledger.Ledger }
 // Review reports what an operation's own rank shows to be wrong with it. Call it once its data has been judged, so that
 // one fault gets one finding.
 func (p Pass) Review(o *op.Op) {
-	// The misuse of an access stands, whatever has been found at its target since.
-	faultedAtTarget := o.Faulted && o.Kind == op.Access
+	// The misuse that got an access refused stands beside the library's fault of applying it all the same.
+	faultedAtTarget := o.Faulted && o.Remote != nil && o.Remote.Refused
 	o.Faulted = o.Faulted && !faultedAtTarget
 	for i := range o.Notes {
 		p.reportNote(o, &o.Notes[i])

@@ -64,7 +64,8 @@ func (s *Sequencer) wait(r *rank, w *op.Wait) state {
 			}
 		}
 		result.key = wordKey{nestedScope, result.bytes.Start}
-		landed = append(landed, t.consume(result).landed...)
+		nested := t.consume(result)
+		landed, unsure = append(landed, nested.landed...), append(unsure, nested.spent...)
 	}
 	s.hear(r, heard...)
 	for _, write := range unsure {
