@@ -18,7 +18,21 @@ const (
 	ClassFloat    Class = "float"    // IEEE 754, of the element's size
 	ClassExtended Class = "extended" // x87: ten bytes, then padding that is recorded as zero
 	ClassMarker   Class = "marker"   // MPI_LB and MPI_UB
+	ClassBfloat   Class = "bfloat"   // the upper half of a float
+	ClassE4M3     Class = "e4m3"     // OCP's fp8 with 4 bits of exponent
+	ClassE5M2     Class = "e5m2"
+	ClassE4M3FNUZ Class = "e4m3fnuz" // fp8 as AMD's gfx942 has it: no infinity, and NaN in place of -0
+	ClassE5M2FNUZ Class = "e5m2fnuz"
 )
+
+// IsFloating reports whether the class is a format of floating-point numbers.
+func (c Class) IsFloating() bool {
+	switch c {
+	case ClassFloat, ClassExtended, ClassBfloat, ClassE4M3, ClassE5M2, ClassE4M3FNUZ, ClassE5M2FNUZ:
+		return true
+	}
+	return false
+}
 
 // Shape is how many values an element holds.
 type Shape string
@@ -76,6 +90,12 @@ var elements = slices.Concat(
 		{"float _Complex", ClassFloat, ShapeComplex}, {"double _Complex", ClassFloat, ShapeComplex},
 		{"long double", ClassExtended, ShapeScalar}, {"long double", ClassFloat, ShapeScalar},
 	},
+	// GPUs have narrower ones.
+	[]Element{
+		{"float16", ClassFloat, ShapeScalar}, {"bfloat16", ClassBfloat, ShapeScalar},
+		{"float8_e4m3", ClassE4M3, ShapeScalar}, {"float8_e5m2", ClassE5M2, ShapeScalar},
+		{"float8_e4m3fnuz", ClassE4M3FNUZ, ShapeScalar}, {"float8_e5m2fnuz", ClassE5M2FNUZ, ShapeScalar},
+	},
 )
 
 // elementNamed returns the index of the first element with the name.
@@ -113,10 +133,12 @@ const (
 	OperatorReplace
 	OperatorNoOp
 	OperatorCompareSwap
+	OperatorAvg       // the sum over the number of terms
+	OperatorPremulSum // the sum of each rank's operand times that rank's factor
 )
 
 var operatorNames = strings.Fields(`NONE USER MAX MIN SUM PROD LAND BAND LOR BOR LXOR BXOR MINLOC MAXLOC
-	REPLACE NO_OP COMPARE_SWAP`)
+	REPLACE NO_OP COMPARE_SWAP AVG PREMUL_SUM`)
 
 // String returns the operator's name without a library's prefix, such as "SUM".
 func (o Operator) String() string { return operatorNames[o] }

@@ -9,14 +9,14 @@ import (
 // HasOneResult reports whether every order of evaluation gives the same bytes.
 func (f Fold) HasOneResult() bool {
 	isOneStep := len(f.Terms) == 2 && f.Merged == 0 && Reproducible(f.Element, f.Operator)
-	return len(f.Terms) == 1 || Commutes(f.Element, f.Operator) || isOneStep
+	return len(f.Terms) == 1 || isExact(f.Element, f.Operator) || isOneStep
 }
 
 // Compact returns a fold of at most two terms that passes every result that this one does, with or without further
 // terms. It has no terms if there is none.
 func (f Fold) Compact() Fold {
 	switch {
-	case len(f.Terms) == 1 || Commutes(f.Element, f.Operator):
+	case len(f.Terms) == 1 || isExact(f.Element, f.Operator):
 		return Fold{Terms: [][]byte{f.Result()}}
 	case f.Operator != schema.OperatorSum:
 		return Fold{}
@@ -25,6 +25,10 @@ func (f Fold) Compact() Fold {
 	format, size := formatOf(f.Element), int(f.Element.ValueSize())
 	positive, negative := make([]byte, len(f.Terms[0])), make([]byte, len(f.Terms[0]))
 	for at := 0; at+size <= len(positive); at += size {
+		if isQuad(f.Element) {
+			f.compactQuads(int64(at), positive[at:at+size], negative[at:at+size])
+			continue
+		}
 		var above, below float64
 		for _, term := range f.Terms {
 			value := format.read(term[at:])

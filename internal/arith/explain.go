@@ -25,13 +25,11 @@ func (f Fold) Explain(got []byte, offsets []int64) *Mistake {
 		return &Mistake{Text: text, Term: -1, Misread: true}
 	}
 	for i := min(len(f.Terms), maxTermsTried) - 1; i >= 0 && len(f.Terms) > 1; i-- {
-		other := f
-		other.Terms = slices.Delete(slices.Clone(f.Terms), i, i+1)
-		if other.Gives(got, offsets) {
+		if f.without(i).Gives(got, offsets) {
 			return &Mistake{Text: "operand was ignored", Term: i, Lost: true}
 		}
 	}
-	if len(f.Terms) == 2 && (Fold{Element: f.Element, Operator: f.Operator, Terms: [][]byte{f.Terms[0], f.Terms[0]}}).Gives(got, offsets) {
+	if len(f.Terms) == 2 && !Scales(f.Operator) && (Fold{Element: f.Element, Operator: f.Operator, Terms: [][]byte{f.Terms[0], f.Terms[0]}}).Gives(got, offsets) {
 		return &Mistake{Text: "operand was ignored, and the first value was used in its place", Term: 1}
 	}
 	for operator := schema.OperatorMax; operator <= schema.OperatorMaxloc; operator++ {
@@ -39,7 +37,7 @@ func (f Fold) Explain(got []byte, offsets []int64) *Mistake {
 			return &Mistake{Text: fmt.Sprintf("the result is that of %s, not of %s", operator, f.Operator), Term: -1}
 		}
 	}
-	for i := min(len(f.Terms), maxTermsTried) - 1; i >= 0 && len(f.Terms) > 1; i-- {
+	for i := min(len(f.Terms), maxTermsTried) - 1; i >= 0 && len(f.Terms) > 1 && !Scales(f.Operator); i-- {
 		other := f
 		other.Terms = append(slices.Clone(f.Terms), f.Terms[i])
 		if other.Gives(got, offsets) {
@@ -47,6 +45,17 @@ func (f Fold) Explain(got []byte, offsets []int64) *Mistake {
 		}
 	}
 	return nil
+}
+
+// without returns the fold less a term. An average still divides by the number of all.
+func (f Fold) without(term int) Fold {
+	f.Terms = slices.Clone(f.Terms)
+	if Scales(f.Operator) {
+		f.Terms[term] = make([]byte, len(f.Terms[term]))
+	} else {
+		f.Terms = slices.Delete(f.Terms, term, term+1)
+	}
+	return f
 }
 
 // Gives reports whether the fold allows the elements of got at the offsets.

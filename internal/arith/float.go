@@ -36,8 +36,7 @@ type partialSum struct {
 
 var emptySum = partialSum{grain: 1024}
 
-func (s *partialSum) add(format *format, term []byte) {
-	value := format.read(term)
+func (s *partialSum) add(format *format, value float64) {
 	s.sum, s.magnitude, s.terms = s.sum+value, s.magnitude+math.Abs(value), s.terms+1
 	if value != 0 {
 		s.grain, s.tiny = min(s.grain, lowestBit(value)), s.tiny || math.Abs(value) < math.Ldexp(format.smallest, format.precision)
@@ -48,7 +47,7 @@ func (f Fold) sumPart(at int64, want, got []byte) Verdict {
 	format, sum := formatOf(f.Element), emptySum
 	sum.terms, sum.merged = f.Merged, f.Merged > 0
 	for _, term := range f.Terms {
-		sum.add(format, term[at:])
+		sum.add(format, format.read(term[at:]))
 	}
 	return sum.judge(format, want, got)
 }
@@ -60,6 +59,11 @@ func (s *partialSum) judge(format *format, want, got []byte) Verdict {
 	switch {
 	case result == expected:
 		return Right
+	case format.saturates() && !(magnitude*(1+format.roundoff(s.terms)) <= format.largest):
+		// A partial sum that saturated can be moved anywhere by the later terms.
+		if s.terms > 2 || !(magnitude <= math.MaxFloat64) || !(math.Abs(result) < format.largest) && math.Abs(sum) > format.largest {
+			return Right
+		}
 	case math.IsNaN(magnitude):
 		return rightIf(math.IsNaN(result) || !format.exact)
 	case magnitude*(1+format.roundoff(s.terms)) > format.largest && (math.IsNaN(result) || math.IsInf(result, 0) || math.IsInf(magnitude, 0) && s.terms > 2):

@@ -25,35 +25,54 @@ type Fold struct {
 	Terms    [][]byte
 	// Merged is how many more terms those stand for, each of which may have been rounded.
 	Merged int
+	// Factors has one element for each term, which it is multiplied by, if the operator is OperatorPremulSum.
+	Factors [][]byte
 }
 
 // Supports reports whether a fold of the operator over the element can be judged.
 func Supports(element *datatype.Element, operator schema.Operator) bool {
-	if element == nil || (isFloat(element.Class) && formatOf(element) == nil) || (!isFloat(element.Class) && element.ValueSize() > 8) {
+	if element == nil || !isKnown(element) {
 		return false
 	}
 	switch operator {
 	case schema.OperatorMinloc, schema.OperatorMaxloc:
 		return element.Shape == schema.ShapeTwin || element.Shape == schema.ShapeWithInt
 	case schema.OperatorSum, schema.OperatorProd:
-		return element.Shape == schema.ShapeScalar || element.Shape == schema.ShapeComplex && isFloat(element.Class)
+		return element.Shape == schema.ShapeScalar || element.Shape == schema.ShapeComplex && element.Class.IsFloating()
 	case schema.OperatorMax, schema.OperatorMin, schema.OperatorLand, schema.OperatorLor, schema.OperatorLxor:
 		return element.Shape == schema.ShapeScalar
+	case schema.OperatorAvg, schema.OperatorPremulSum:
+		return element.Shape == schema.ShapeScalar && element.Size <= 8
 	case schema.OperatorBand, schema.OperatorBor, schema.OperatorBxor:
-		return element.Shape == schema.ShapeScalar && !isFloat(element.Class)
+		return element.Shape == schema.ShapeScalar && !element.Class.IsFloating()
 	}
 	return false
 }
 
-// Commutes reports whether every order of evaluation gives the same bytes.
+// isKnown reports whether the element's values can be read.
+func isKnown(element *datatype.Element) bool {
+	if element.Class.IsFloating() {
+		return formatOf(element) != nil || isQuad(element)
+	}
+	return element.ValueSize() <= 8 || isWide(element)
+}
+
+func isExact(element *datatype.Element, operator schema.Operator) bool {
+	return Supports(element, operator) && !element.Class.IsFloating()
+}
+
+// Commutes reports whether every order of evaluation gives the same bytes, and each value fits a word.
 func Commutes(element *datatype.Element, operator schema.Operator) bool {
-	return Supports(element, operator) && !isFloat(element.Class)
+	return isExact(element, operator) && !isWide(element)
 }
 
 // Reproducible reports whether one application of the operator has only one right result.
 func Reproducible(element *datatype.Element, operator schema.Operator) bool {
-	return Commutes(element, operator) || Supports(element, operator) && formatOf(element).exact &&
-		(element.Shape != schema.ShapeComplex || operator == schema.OperatorSum)
+	if !Supports(element, operator) || !element.Class.IsFloating() {
+		return isExact(element, operator)
+	}
+	format, roundsOnce := formatOf(element), element.Shape != schema.ShapeComplex || operator == schema.OperatorSum
+	return format != nil && format.exact && roundsOnce && !Scales(operator)
 }
 
 // Judge returns the worst verdict on a result's elements, and the offsets of the first few such.
@@ -91,7 +110,7 @@ func (f Fold) rightPrefix(got []byte) int64 {
 
 // Result returns one right result.
 func (f Fold) Result() []byte {
-	if len(f.Terms) == 1 {
+	if len(f.Terms) == 1 && !Scales(f.Operator) {
 		return f.Terms[0]
 	}
 	result := make([]byte, len(f.Terms[0]))
@@ -114,18 +133,24 @@ func (f Fold) ResultInto(result []byte) {
 // element writes a right value of one element to want, and then judges got.
 func (f Fold) element(at int64, want, got []byte) Verdict {
 	switch {
+	case Scales(f.Operator):
+		return f.scaledSum(at, want, got)
 	case len(f.Terms) == 1:
 		copy(want, f.Terms[0][at:])
 		return rightIf(bytes.Equal(want, got))
 	case f.Operator == schema.OperatorLand || f.Operator == schema.OperatorLor || f.Operator == schema.OperatorLxor:
 		return f.logical(at, want, got)
-	case f.Operator == schema.OperatorSum && isFloat(f.Element.Class):
+	case (f.Operator == schema.OperatorSum || f.Operator == schema.OperatorProd) && isQuad(f.Element):
+		return f.quad(at, want, got)
+	case f.Operator == schema.OperatorSum && f.Element.Class.IsFloating():
 		return f.floatSum(at, want, got)
-	case f.Operator == schema.OperatorProd && isFloat(f.Element.Class):
+	case f.Operator == schema.OperatorProd && f.Element.Class.IsFloating():
 		return f.floatProduct(at, want, got)
 	case f.Operator == schema.OperatorMin || f.Operator == schema.OperatorMax ||
 		f.Operator == schema.OperatorMinloc || f.Operator == schema.OperatorMaxloc:
 		return f.extreme(at, want, got)
+	case isWide(f.Element):
+		return f.wide(at, want, got)
 	}
 	return f.integer(at, want, got)
 }

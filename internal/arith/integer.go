@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/binary"
 	"math"
+	"math/big"
 	"slices"
 
 	"github.com/verbatim-hpc/verbatim/schema"
@@ -27,7 +28,7 @@ func (f Fold) integer(at int64, want, got []byte) Verdict {
 
 // wordwise reports whether a long result can be computed eight bytes at a time.
 func (f Fold) wordwise(size int) bool {
-	return size >= 64 && !isFloat(f.Element.Class) && 8%f.Element.Size == 0 && (f.Operator == schema.OperatorSum ||
+	return size >= 64 && !f.Element.Class.IsFloating() && 8%f.Element.Size == 0 && (f.Operator == schema.OperatorSum ||
 		f.Operator == schema.OperatorBand || f.Operator == schema.OperatorBor || f.Operator == schema.OperatorBxor)
 }
 
@@ -94,7 +95,11 @@ func (f Fold) truth(value []byte) bool {
 	if format := formatOf(f.Element); format != nil {
 		return format.read(value) != 0
 	}
-	return Unsigned(value) != 0
+	if isQuad(f.Element) {
+		number := readQuad(value)
+		return number == nil || number.Sign() != 0
+	}
+	return slices.ContainsFunc(value, func(b byte) bool { return b != 0 })
 }
 
 func (f Fold) logical(at int64, want, got []byte) Verdict {
@@ -109,6 +114,8 @@ func (f Fold) logical(at int64, want, got []byte) Verdict {
 	clear(want)
 	if format := formatOf(f.Element); result && format != nil {
 		format.write(want, 1)
+	} else if result && isQuad(f.Element) {
+		writeQuad(want, big.NewFloat(1))
 	} else if result {
 		want[0] = 1
 	}
@@ -121,12 +128,17 @@ func (f Fold) logical(at int64, want, got []byte) Verdict {
 func (f Fold) compare(a, b []byte) (order int, ordered bool) {
 	if format := formatOf(f.Element); format != nil {
 		x, y := format.read(a), format.read(b)
-		if x == y && !format.exact && x != 0 { // they may differ in bits that float64 lacks
+		if x == y && format == &x87 && x != 0 { // they may differ in bits that float64 lacks
 			return cmp.Compare(Unsigned(a), Unsigned(b)) * int(math.Copysign(1, x)), true
 		}
 		return cmp.Compare(x, y), !math.IsNaN(x) && !math.IsNaN(y)
 	}
-	if f.Element.Class == schema.ClassUnsigned {
+	switch {
+	case isQuad(f.Element):
+		return compareQuads(a, b)
+	case isWide(f.Element):
+		return wideValue(f.Element, a).Cmp(wideValue(f.Element, b)), true
+	case f.Element.Class == schema.ClassUnsigned:
 		return cmp.Compare(Unsigned(a), Unsigned(b)), true
 	}
 	return cmp.Compare(signed(a), signed(b)), true
@@ -154,6 +166,12 @@ func (f Fold) equalOnceFlushed(at int64, best, got []byte) bool {
 	return hasSubnormal && (format.read(got) == 0 || f.isTerm(at, got))
 }
 
+// equalOnceSaturated reports whether a result is an infinite extreme that was converted back to a format that saturates.
+func (f Fold) equalOnceSaturated(best, got []byte) bool {
+	format := formatOf(f.Element)
+	return format != nil && format.saturates() && math.IsInf(format.read(best), 0) && format.read(got) == math.Copysign(format.largest, format.read(best))
+}
+
 func (f Fold) extreme(at int64, want, got []byte) Verdict {
 	size, best, better := f.Element.ValueSize(), f.term(0, at), 1
 	if f.Operator == schema.OperatorMin || f.Operator == schema.OperatorMinloc {
@@ -175,7 +193,7 @@ func (f Fold) extreme(at int64, want, got []byte) Verdict {
 	if order, ordered := f.compare(got[:size], best[:size]); ordered && order == 0 && bytes.Equal(got[size:], best[size:]) {
 		return Right
 	}
-	if f.equalOnceFlushed(at, best[:size], got) {
+	if f.equalOnceFlushed(at, best[:size], got) || f.equalOnceSaturated(best[:size], got) {
 		return Right
 	}
 	// Libraries accept characters and bytes as an extension, and disagree on their sign.

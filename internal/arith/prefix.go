@@ -23,13 +23,13 @@ type Prefix struct {
 func (p *Prefix) Add(term []byte) {
 	p.Terms++
 	switch {
-	case p.Operator == schema.OperatorSum && isFloat(p.Element.Class):
+	case p.Operator == schema.OperatorSum && formatOf(p.Element) != nil:
 		format, size := formatOf(p.Element), int(p.Element.ValueSize())
 		if p.Terms == 1 {
 			p.sums, p.spare = slices.Repeat([]partialSum{emptySum}, len(term)/size), make([]byte, size)
 		}
 		for i := range p.sums {
-			p.sums[i].add(format, term[i*size:])
+			p.sums[i].add(format, format.read(term[i*size:]))
 		}
 	case p.Terms == 1:
 		p.result, p.spare = slices.Clone(term), make([]byte, len(term))

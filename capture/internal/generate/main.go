@@ -68,7 +68,7 @@ func floatingType(operation *schema.Operation) string {
 
 func operatorNames() []string {
 	var names []string
-	for operator := schema.OperatorNone; operator <= schema.OperatorCompareSwap; operator++ {
+	for operator := schema.OperatorNone; operator <= schema.OperatorPremulSum; operator++ {
 		names = append(names, operator.String())
 	}
 	return names
