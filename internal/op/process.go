@@ -1,9 +1,11 @@
 package op
 
 import (
+	"errors"
 	"fmt"
 	"sync"
 
+	"github.com/verbatim-hpc/verbatim/internal/live"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
@@ -17,6 +19,9 @@ type Process struct {
 	Waits bool
 	// HasNestedCalls is set if the calls that its library makes on its behalf may have been recorded too.
 	HasNestedCalls bool
+	// Live has its sites and payloads if it is checked while it runs. Old payloads are then forgotten, so whatever
+	// needs some for long must hold on to them.
+	Live *live.Store
 
 	sites    func() (map[int64]schema.Site, error)
 	payloads func() (*schema.Payloads, error)
@@ -46,6 +51,9 @@ func (p *Process) SharesClock(other *Process) bool { return p.Clock != "" && p.C
 
 // SiteOf returns one of its call sites.
 func (p *Process) SiteOf(id int64) schema.Site {
+	if p.Live != nil {
+		return p.Live.Sites[id]
+	}
 	sites, err := p.sites()
 	p.Job.Fail(err)
 	return sites[id]
@@ -53,6 +61,9 @@ func (p *Process) SiteOf(id int64) schema.Site {
 
 // OpenPayloads returns an error if they are damaged. Damage is to be named whether or not a check needs those bytes.
 func (p *Process) OpenPayloads() error {
+	if p.Live != nil {
+		return nil
+	}
 	_, err := p.payloads()
 	return err
 }
@@ -61,6 +72,8 @@ func (p *Process) OpenPayloads() error {
 func (p *Process) Read(start, length int64) []byte {
 	if start == schema.NoData {
 		return nil
+	} else if p.Live != nil {
+		return p.Live.Read(start, length)
 	}
 	payloads, err := p.payloads()
 	if err != nil {
@@ -69,6 +82,19 @@ func (p *Process) Read(start, length int64) []byte {
 	}
 	data, err := payloads.Bytes(start, length)
 	p.Job.Fail(err)
+	return data
+}
+
+// ErrForgotten fails the check of a running job that has come to some bytes too late.
+var ErrForgotten = errors.New("the check no longer has bytes that it needs")
+
+// Require is Read for a caller that cannot do without the bytes. If they are gone, the job fails.
+func (p *Process) Require(start, length int64) []byte {
+	data := p.Read(start, length)
+	if data == nil {
+		p.Job.Fail(ErrForgotten)
+		return make([]byte, length)
+	}
 	return data
 }
 
