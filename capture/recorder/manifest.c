@@ -36,6 +36,8 @@ static bool is_setting(const char *variable) {
                                            "SHMEM_",
                                            "NVSHMEM_",
                                            "ROCSHMEM_",
+                                           "NCCL_",
+                                           "RCCL_",
                                            "VERBATIM_DATA",
                                            "VERBATIM_BUDGET"};
     /* Launchers pass credentials in variables with the same prefixes. */
@@ -57,7 +59,7 @@ static bool is_setting(const char *variable) {
 
 static void note_job(void) {
     static const char *const names[] = {"SLURM_JOB_ID", "SLURM_STEP_ID", "PALS_APID", "PMIX_NAMESPACE",
-                                        "PMI_SPAWNED"};
+                                        "PMI_SPAWNED",  "FLUX_JOB_ID",   "PBS_JOBID"};
     for (size_t i = 0; i < LENGTH(names); i++)
         if (getenv(names[i]))
             journal_note("job", "%s=%s", names[i], getenv(names[i]));
@@ -66,6 +68,8 @@ static void note_job(void) {
 bool manifest_expected_rank(int *rank, int *size) {
     static const char *const names[][2] = {{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
                                            {"PMI_RANK", "PMI_SIZE"},
+                                           {"PALS_RANKID", "PMI_SIZE"},
+                                           {"FLUX_TASK_RANK", "FLUX_JOB_SIZE"},
                                            {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"}};
     for (size_t i = 0; i < LENGTH(names); i++) {
         const char *rank_text = getenv(names[i][0]), *size_text = getenv(names[i][1]);

@@ -19,8 +19,11 @@ const char *settings_text(const char *name, const char *otherwise) {
 enum { LAYERS_READ = 1 << 16, LAYERS_DEFAULT = 1 << 17, LAYERS_INVALID = 1 << 18 };
 
 static unsigned parse_layers(const char *text) {
-    static const char *const names[] = {
-        [LAYER_MPI] = "mpi", [LAYER_UCP] = "ucp", [LAYER_SHMEM] = "shmem", [LAYER_DEVICE] = "device"};
+    static const char *const names[] = {[LAYER_MPI] = "mpi",
+                                        [LAYER_UCP] = "ucp",
+                                        [LAYER_SHMEM] = "shmem",
+                                        [LAYER_DEVICE] = "device",
+                                        [LAYER_NCCL] = "nccl"};
     if (!text)
         return LAYERS_DEFAULT;
     unsigned layers = 0;
@@ -97,14 +100,15 @@ void settings_read(void) {
     if (!take_range(&rest, &recorder.sizes) || *rest)
         recorder_fail("VERBATIM_SIZES is \"%s\"; use a range of bytes, such as 1K-64M", sizes);
     if (chosen_layers() & LAYERS_INVALID)
-        recorder_fail("VERBATIM_LAYERS is \"%s\"; list some of mpi,ucp,shmem,device",
+        recorder_fail("VERBATIM_LAYERS is \"%s\"; list some of mpi,ucp,shmem,nccl,device",
                       getenv("VERBATIM_LAYERS"));
 }
 
 static const char *rank_from_launcher(void) {
-    static const char *const names[] = {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "PALS_RANKID",
-                                        "SLURM_PROCID"};
-    const char *rank = NULL;
+    static const char *const names[] = {"OMPI_COMM_WORLD_RANK", "PMIX_RANK",      "PMI_RANK",
+                                        "PALS_RANKID",          "FLUX_TASK_RANK", "SLURM_PROCID"};
+    /* Each worker of one torchrun has the variables of whatever started that. */
+    const char *rank = getenv("TORCHELASTIC_RUN_ID") ? settings_text("RANK", NULL) : NULL;
     for (size_t i = 0; !rank && i < sizeof names / sizeof *names; i++)
         rank = settings_text(names[i], NULL);
     return rank;

@@ -11,6 +11,11 @@ type Semantics struct {
 	// BuffersMayOverlap is set if pending operations may share a buffer.
 	BuffersMayOverlap bool
 
+	// ExactMessages is set if messages have no tags, and a receive must be of its message's size.
+	ExactMessages bool
+	// IdenticalResults is set if the members of an all-reduce are promised the same bits, whatever the type.
+	IdenticalResults bool
+
 	// NeedsEpoch is set if an access must lie between synchronisation calls that open and close an epoch.
 	NeedsEpoch bool
 	// VisibleAtCompletion is set if the target may load a write once it is complete, with no call of its own.

@@ -17,7 +17,7 @@ import (
 //go:embed *.tmpl
 var templates embed.FS
 
-var layers = []string{string(schema.LayerMPI), string(schema.LayerUCP), string(schema.LayerSHMEM), string(schema.LayerDevice)}
+var layers = []string{string(schema.LayerMPI), string(schema.LayerUCP), string(schema.LayerSHMEM), string(schema.LayerDevice), string(schema.LayerNCCL)}
 
 func main() {
 	if len(os.Args) != 2 {
