@@ -21,6 +21,8 @@ type Receiver struct {
 	arrivals queue.Queue[*Entry[message]]
 	// firstOfAnyTag is the Serial of its first receive of any tag, or 0.
 	firstOfAnyTag int64
+	// outOfStep has the scopes of exact messages in which two sizes have differed. A later receive may get what was left over.
+	outOfStep map[op.Scope]bool
 
 	judged int // pairs
 	// These have the latest of those: what was sent, and the pairs themselves if they may have overtaken each other.
@@ -69,7 +71,7 @@ func (m memo) appendAs(others []explain.Other, kind string) []explain.Other {
 
 // NewReceiver returns one that gives each operation to a function once it has its verdict.
 func NewReceiver(process *op.Process, pass rules.Pass, closeOp func(*op.Op)) *Receiver {
-	r := &Receiver{process: process, rules: pass, close: closeOp}
+	r := &Receiver{process: process, rules: pass, close: closeOp, outOfStep: map[op.Scope]bool{}}
 	r.mailbox.Paired = func(send, receive *Entry[message]) {
 		receive.Value.send = send
 		if !receive.Value.arriving {
@@ -155,6 +157,12 @@ func (r *Receiver) judge(p pair) {
 		return
 	}
 	switch t := p.transfer(); {
+	case r.outOfStep[receive.Scope]:
+		r.resolve(p, op.Erroneous)
+	case receive.Semantics.ExactMessages && t.From.Size != t.To.Size && !t.From.Unknown && !t.To.Unknown:
+		r.outOfStep[receive.Scope] = true
+		r.rules.WrongAmount(&t)
+		r.resolve(p, op.Erroneous)
 	case !receive.Done:
 		// A truncation is usually fatal, so that the receive never returns.
 		if p.isSure() {
