@@ -119,6 +119,15 @@ const (
 	RoleParameters // a structure of further arguments
 	RoleCallback
 	RoleHeader
+
+	// Files.
+	RoleFile // recorded as the Object
+	RolePath
+	RoleMode
+	RoleWhence
+	RoleRepresentation
+	RoleView   // a displacement, an etype, a filetype and a Representation
+	RoleAnswer // where the library puts what it is asked for
 	roleCount
 )
 
@@ -130,7 +139,7 @@ var roleNames = [roleCount]string(strings.Fields(`other send_buffer send_count s
 	starts distributions distribution_args order rank color key periods out_degree sources destinations
 	partitions first last element pieces members remote_members memory device serial identity context value
 	comparison mask signal signal_value signal_op send_stride recv_stride set_start set_stride set_size scratch work
-	alignment options stream worker endpoint parameters callback header`))
+	alignment options stream worker endpoint parameters callback header file path mode whence representation view answer`))
 
 // String returns the role's name, such as "send_counts".
 func (r Role) String() string {
@@ -187,6 +196,7 @@ var vocabulary = func() map[string]Param {
 		"ctx": RoleContext, "team": RoleComm, "mask": RoleMask, "signal": RoleSignal, "psync": RoleScratch, "pwrk": RoleWork,
 		"stream": RoleStream, "worker": RoleWorker, "ep": RoleEndpoint, "rkey": RoleKey, "params": RoleParameters,
 		"callback": RoleCallback, "header": RoleHeader, "datatype": RoleSendType, "lengthout": RoleOutCount,
+		"file": RoleFile, "path": RolePath, "amode": RoleMode, "whence": RoleWhence, "datarep": RoleRepresentation, "answer": RoleAnswer,
 	})
 	add(EncodingWord, false, map[string]Role{
 		"sendbuf": RoleSendBuffer, "recvbuf": RoleRecvBuffer, "displacement": RoleDisplacement,

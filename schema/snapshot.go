@@ -42,6 +42,18 @@ const (
 	// PartPatch is some bytes of one block, whose others are as they were. Digest is that of the
 	// block, once it has all of the look's patches.
 	PartPatch
+
+	// PartAnswer is what the library said, in Digest, to the Question in Offset. Changed is the right answer, if the
+	// recorder knows it.
+	PartAnswer
+	// PartFileSums has a little-endian sum for each cell of a file that an access spans; docs/files.md defines them.
+	// Changed is the size of a cell, and Offset how many bytes of the access they cover.
+	PartFileSums
+	// PartFileState is what the file system says of a file: its size in Offset, or -1 if it does not exist; its time
+	// of modification in Digest; and its identity in Changed.
+	PartFileState
+	// PartOperatorCall is a buffer that the library gave the program's own operator. Offset is an Operand.
+	PartOperatorCall
 )
 
 // HeadSize is the most bytes in a head, a margin or a gap.

@@ -187,4 +187,5 @@ const (
 	// The buffers of Subject overlap those of Other, which was pending when Subject began.
 	BuffersOverlap
 	AccessBuffersOverlap // the same, where one of the two is an access
+	WrongAnswer          // the library told the program what Other says, and Subject says what is right
 )

@@ -52,6 +52,12 @@ const (
 	TooIntricate
 	LogFull
 	PlainStores
+	NotReadBack
+	NotWritten
+	FileChanged
+	UnknownOffset
+	Concurrent
+	PartOfSum
 )
 
 // verdicts has each one's text, and what would get such an operation checked if the user can do anything.
@@ -90,9 +96,16 @@ var verdicts = [...]struct{ text, remedy string }{
 	TooIntricate:   {"datatype has too many pieces", ""},
 	LogFull:        {"the log of atomics was full", ""},
 	PlainStores:    {"the program may have stored to the word between atomics", ""},
+	NotReadBack:    {"the job did not read these bytes of the file back", compareFiles},
+	NotWritten:     {"the job did not write these bytes of the file", compareFiles},
+	FileChanged:    {"something else may have changed the file", "run check --files before anything changes the files"},
+	UnknownOffset:  {"its place in the file is not known", ""},
+	Concurrent:     {"accesses to these bytes of the file are not ordered", ""},
+	PartOfSum:      {"only sums of larger ranges of the file were recorded", "record with --data full, or with a larger VERBATIM_BUDGET"},
 }
 
 const (
+	compareFiles    = "run check --files FOLDER, with the folder that holds the files"
 	runToTheEnd     = "let the job run to its end"
 	recordEveryRank = "record every rank to its end, and run verbatim collect on each node"
 	fixTheFindings  = "fix the findings above, and record again"

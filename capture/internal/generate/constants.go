@@ -14,6 +14,8 @@ var storedEnums = map[string]map[string]int64{
 		"head_at_argument": int64(schema.PartHeadAtArgument), "head_flat": int64(schema.PartHeadFlat),
 		"nearby": int64(schema.PartNearby), "aligned": int64(schema.PartAligned), "covered": int64(schema.PartCovered),
 		"changed": int64(schema.PartChanged), "changed_digests": int64(schema.PartChangedDigests), "patch": int64(schema.PartPatch),
+		"answer": int64(schema.PartAnswer), "file_sums": int64(schema.PartFileSums), "file_state": int64(schema.PartFileState),
+		"operator_call": int64(schema.PartOperatorCall),
 	},
 	"mark": {
 		"at_exit": int64(schema.MarkAtExit), "watched": int64(schema.MarkWatched), "initial": int64(schema.MarkInitial),
@@ -38,6 +40,15 @@ var storedEnums = map[string]map[string]int64{
 		"eq": int64(schema.Equal), "ne": int64(schema.NotEqual), "gt": int64(schema.Greater), "ge": int64(schema.GreaterOrEqual),
 		"lt": int64(schema.Less), "le": int64(schema.LessOrEqual), "unknown": int64(schema.UnknownComparison),
 	},
+	"question": numbered(schema.QuestionNames),
+	"operand":  numbered(schema.OperandNames),
+	"whence":   {"start": int64(schema.FromStart), "pointer": int64(schema.FromPointer), "end": int64(schema.FromEnd)},
+	"representation": {
+		"native": int64(schema.Native), "external32": int64(schema.External32), "other": int64(schema.OtherRepresentation),
+	},
+	"file_mode": {
+		"read_only": int64(schema.ModeReadOnly), "append": int64(schema.ModeAppend),
+	},
 	"outcome": {
 		"done": int64(schema.OutcomeDone), "cancelled": int64(schema.OutcomeCancelled), "failed": int64(schema.OutcomeFailed),
 		"abandoned": int64(schema.OutcomeAbandoned), "matched": int64(schema.OutcomeMatched),
@@ -45,8 +56,16 @@ var storedEnums = map[string]map[string]int64{
 	},
 }
 
+func numbered(names []string) map[string]int64 {
+	numbers := map[string]int64{}
+	for number, name := range names {
+		numbers[name] = int64(number)
+	}
+	return numbers
+}
+
 var constants = map[string]int64{
 	"ANY": schema.Any, "NO_PEER": schema.NoPeer, "THIS_ROOT": schema.ThisRoot, "STRANGER": schema.Stranger,
-	"NO_DATA": schema.NoData, "HEAD_SIZE": schema.HeadSize,
+	"NO_DATA": schema.NoData, "UNKNOWN_OFFSET": schema.UnknownOffset, "HEAD_SIZE": schema.HeadSize,
 	"MAX_TYPE_DEPTH": schema.MaxTypeDepth, "MAX_LIST_LENGTH": schema.MaxListLength,
 }
