@@ -25,16 +25,21 @@ func (t *Target) crowd() int { return t.shareOf(1<<14, 1<<6) }
 // batch returns how many entries pile up before any is judged. More of them explain a fault better.
 func (t *Target) batch() int { return min(t.shareOf(1<<17, 1<<7), 1<<11) }
 
-// advance judges what no access after the horizon can be concurrent with, if enough has piled up.
-func (t *Target) advance(horizon op.Position, now int64) {
+// advance judges what no access after the horizon can be concurrent with, if enough has piled up or there is haste.
+func (t *Target) advance(horizon op.Position, now int64, haste order.Haste) {
 	isOverflowing := len(t.Log) >= t.overflowAt
-	if t.entries < t.settleAt && !isOverflowing {
+	if t.entries < t.settleAt && !isOverflowing && haste == order.NoHaste {
 		return
 	}
 	t.noteLearned()
 	behind := t.graceEnd()
-	if isOverflowing {
+	switch {
+	case haste == order.OrderEnds:
+		behind = t.position
+	case isOverflowing:
 		behind = t.position - 1
+	case haste == order.JobRuns:
+		behind, t.hurriedAt = max(behind, t.hurriedAt), t.position
 	}
 	t.judge(t.Log[:t.cut(min(horizon, behind))], horizon)
 	t.forget(horizon)

@@ -92,6 +92,8 @@ type Target struct {
 	intervals []*op.Interval
 	// gapUntil is the position up to which accesses or snapshots may have been dropped early.
 	gapUntil op.Position
+	// hurriedAt is its position when it was last told to make haste.
+	hurriedAt op.Position
 
 	added int // accesses, ever
 	// entries counts what all of the logs hold, and settleAt how many are worth judging.
@@ -140,7 +142,7 @@ func (t *Target) Take(event *order.Event) {
 	case *order.Waited:
 		t.Rules.Wait(t, step.Wait, event.Stamp)
 	case *order.Advance:
-		t.advance(step.Horizon, step.Time)
+		t.advance(step.Horizon, step.Time, step.Haste)
 	default:
 		t.changeMemory(step)
 	}

@@ -59,7 +59,7 @@ func (r *Region) patch(row *schema.Snapshot, current *Snapshot) {
 		r.compose(base[:r.BytesOf(b).Size()], 0, v)
 		v.base, v.patches = base, make(patches, 0, maxPatchBytes+64)
 	}
-	v.patches = v.patches.add(row.Offset%schema.BlockSize, r.Target.Read(row.Data, row.Length))
+	v.patches = v.patches.add(row.Offset%schema.BlockSize, r.Target.Require(row.Data, row.Length))
 }
 
 // compose fills a buffer from a place in a version of a block.

@@ -3,6 +3,7 @@
 package shadow
 
 import (
+	"encoding/binary"
 	"slices"
 	"sort"
 
@@ -134,9 +135,22 @@ func (r *Region) replaceBlocks(row *schema.Snapshot, current *Snapshot) {
 		if row.Part == schema.PartChangedDigests {
 			v.data, v.isDigest = row.Data+at/schema.BlockSize*digestSize, true
 		}
+		if r.Target.Live != nil {
+			v.hold(r.Target, min(schema.BlockSize, row.Length-at))
+		}
 		b := r.block((row.Offset + at) / schema.BlockSize)
 		b.versions, current.Changed = append(b.versions, v), append(current.Changed, b)
 	}
+}
+
+// hold copies the version's data, since a block may stay as it is for longer than a running job's payloads are kept.
+func (v *version) hold(target *op.Process, length int64) {
+	if v.isDigest {
+		v.patched, v.sum = true, binary.LittleEndian.Uint64(target.Require(v.data, 8))
+		return
+	}
+	v.base = new([schema.BlockSize]byte)
+	copy(v.base[:], target.Require(v.data, length))
 }
 
 // Covers reports whether the snapshot read all of some bytes.
