@@ -43,6 +43,8 @@ func applyNote(process *schema.Process, key, value string) {
 		if module := (schema.Module{Path: named, BuildID: name}); !slices.Contains(process.Modules, module) {
 			process.Modules = append(process.Modules, module)
 		}
+	case key == "membership":
+		process.Memberships = append(process.Memberships, schema.ParseMembership(value))
 	case key == "ucp":
 		process.UCP = append(process.UCP, value)
 	case key == "gpu":

@@ -50,6 +50,8 @@ type Process struct {
 	Omissions Omissions         `json:"omissions,omitzero"`
 	// UCP lists its workers and endpoints, so that peers can be paired before any event is read.
 	UCP []string `json:"ucp,omitempty"`
+	// Memberships lists its places in NCCL's communicators, whose members do not know each other.
+	Memberships []Membership `json:"memberships,omitempty"`
 }
 
 // GPU is a device that a process used.
