@@ -146,6 +146,9 @@ const (
 func (s *Sequencer) takeNext(r *rank) {
 	step := r.steps.Front()
 	if step == nil {
+		if !op.IsWhole(r.Process.Process) {
+			s.loseRank()
+		}
 		r.state, r.steps, s.running = ended, queue.Queue[op.Step]{}, nil
 		s.ended++
 		return
@@ -270,6 +273,16 @@ func (s *Sequencer) breakStandstill() {
 	}
 	first.isFed = true
 	s.wake(first)
+}
+
+// loseRank is for a rank that went on after its trace has ended. What came before stands, since none of it depended on
+// the steps that are missing.
+func (s *Sequencer) loseRank() {
+	s.Hurry(order.OrderEnds)
+	for _, network := range s.content.networks {
+		network.Strangers = true
+	}
+	s.loseOrder()
 }
 
 // loseOrder is for a trace whose calls cannot have been in the order that they promise.

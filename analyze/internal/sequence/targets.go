@@ -26,11 +26,29 @@ func (s *Sequencer) tell(to *rank, stamp order.Stamp, step op.Step) {
 	t.hasEvents, t.sinceHorizon, t.sinceThorough = true, t.sinceHorizon+1, t.sinceThorough+1
 	// An access has been stamped before the horizon is worked out, and a clock update is followed by the call's snapshot.
 	if t.sinceHorizon >= eventsPerHorizon && step != nil {
-		t.sinceHorizon, t.horizon = 0, s.horizonOf(to)
-		s.flushHints()
-		s.emit(order.Event{Target: to.Process, Stamp: to.now, Step: &order.Advance{At: op.At{Time: s.frontier()}, Horizon: t.horizon}})
-		if to.waiter != nil {
-			to.waiter.forget(to.now, t.horizon)
+		s.advance(to, order.NoHaste)
+	}
+}
+
+// advance tells a target its horizon.
+func (s *Sequencer) advance(to *rank, haste order.Haste) {
+	t := &to.target
+	t.sinceHorizon, t.horizon = 0, s.horizonOf(to)
+	s.flushHints()
+	s.emit(order.Event{Target: to.Process, Stamp: to.now, Step: &order.Advance{At: op.At{Time: s.frontier()}, Horizon: t.horizon, Haste: haste}})
+	if to.waiter != nil {
+		to.waiter.forget(to.now, t.horizon)
+	}
+}
+
+// Hurry has every target judge what it can now.
+func (s *Sequencer) Hurry(haste order.Haste) {
+	if !s.job.IsOrdered || s.running == nil {
+		return
+	}
+	for _, r := range s.ranks {
+		if r.target.hasEvents {
+			s.advance(r, haste)
 		}
 	}
 }
