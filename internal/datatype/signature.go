@@ -1,6 +1,7 @@
 package datatype
 
 import (
+	"hash/crc32"
 	"math/bits"
 
 	"github.com/verbatim-hpc/verbatim/schema"
@@ -42,8 +43,11 @@ func (s signature) repeat(count int64) signature {
 }
 
 func valueSignature(class schema.Class, size int64) signature {
-	if class == schema.ClassFloat || class == schema.ClassExtended {
+	switch {
+	case class == schema.ClassFloat || class == schema.ClassExtended:
 		size += 100
+	case class.IsFloating(): // formats of one size differ
+		size += int64(crc32.ChecksumIEEE([]byte(class)))
 	}
 	return signature{hash: uint64(size), scale: radix}
 }

@@ -50,6 +50,10 @@ type Siblings map[uint64]uint64
 // Identify returns the scope of a new communicator. Each member makes the same ones, with the same members and
 // tag, from the same parent, in the same order. A communicator without a parent has parent and tag 0.
 func (s Siblings) Identify(definition *schema.Event, parent op.Scope, tag int64) op.Scope {
+	// A job that is taken up part of the way through says it outright, since its members have lost count.
+	if identity := definition.Arg(schema.RoleIdentity); identity != 0 {
+		return op.Scope(identity)
+	}
 	members := op.Scope(1).Child(definition.List(schema.RoleMembers)...) + op.Scope(1).Child(definition.List(schema.RoleRemoteMembers)...)
 	key := members.Child(definition.Arg(schema.RoleKey))
 	if parent != 0 {
