@@ -21,6 +21,7 @@ import (
 type followFlags struct {
 	follow    bool
 	onFinding string
+	team      *teamFlags
 }
 
 func (f *followFlags) addFlags(command *cobra.Command) {
