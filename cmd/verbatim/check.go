@@ -16,8 +16,8 @@ func init() { commands = append(commands, checkCommand) }
 
 func checkCommand() *cobra.Command {
 	var flags reportFlags
-	var following followFlags
 	var team teamFlags
+	following := followFlags{team: &team}
 	command := &cobra.Command{
 		Use:   "check DIR",
 		Short: "Check a trace against the specifications",
