@@ -9,7 +9,9 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
+	"github.com/verbatim-hpc/verbatim/analyze"
 	"github.com/verbatim-hpc/verbatim/internal/safe"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
@@ -41,16 +43,15 @@ func (b *bundle) report() string {
 		process = b.job.Processes[rankIn(b.job.Processes, b.finding.Process)]
 		m.paragraph(fmt.Sprintf("# `%s` in `%s`", b.finding.Rule, b.finding.Call))
 		m.block("What was wanted and what was seen", b.findingLines()...)
+		m.block("When and where", b.circumstances()...)
 	}
 	if b.reproducer == nil {
 		m.block("Reproducer", "There is no reproducer: "+strings.TrimPrefix(b.whyNone, ErrNoReproducer.Error()+": ")+".")
 	} else {
-		heading, _, _ := strings.Cut(b.reproducer.Text, "\n */")
-		lines := []string{b.how.File + " needs nothing but the library and a compiler:", ""}
-		for _, line := range strings.Split(heading, "\n")[3:5] {
-			lines = append(lines, strings.TrimPrefix(line, " * "))
-		}
-		m.block("Reproducer", slices.Concat(lines, []string{"", "It prints the wanted and the seen values, and exits with 1 on the fault."}, b.reproducerSummary())...)
+		m.block("Reproducer", b.programLines(b.how.File, b.reproducer)...)
+	}
+	if b.repeater != nil {
+		m.block("A program to leave running", b.programLines(b.repeaterName(), b.repeater)...)
 	}
 	m.block("Failure rate", b.rateLines()...)
 	redacted := b.redactor.Process(process)
@@ -76,10 +77,10 @@ func (b *bundle) findingLines() []string {
 		lines = append(lines, fmt.Sprintf("rank %d  %s  %s", step.Rank, step.Site, step.Text))
 	}
 	values, whose := f, ""
-	switch k := b.shrinker; {
-	case b.how.Payloads || b.reproducer != nil && b.reproducer.UserData:
-	case k != nil && k.seen != nil && !k.best.holdsUserData():
-		values, whose = k.seen, "These values are from the reproducer's made-up data."
+	switch best := b.best; {
+	case b.payloads || b.reproducer != nil && b.reproducer.UserData:
+	case best != nil && best.seen != nil && !best.holdsUserData():
+		values, whose = best.seen, "These values are from the reproducer's made-up data."
 	case f.Want != "":
 		lines = append(lines, "", "The wanted and seen values are the job's data, and are left out.")
 		if b.reproducer != nil {
@@ -102,10 +103,67 @@ func (b *bundle) rateLines() (lines []string) {
 		calls += process.Calls[b.finding.Call]
 	}
 	lines = append(lines, fmt.Sprintf("in the recorded job: %s, with %s of %s", count(b.finding.Count, "time"), count(calls, "call"), b.finding.Call))
-	if k := b.shrinker; k != nil && k.runsSubsets {
-		return append(lines, "when replayed: "+k.rate.String())
+	switch best := b.best; {
+	case best != nil && best.shows():
+		return append(lines, "of the reproducer: "+best.executed.String())
+	case best != nil && best.replayed.Failed > 0:
+		return append(lines, "when replayed: "+best.replayed.String())
+	case b.judged > 0:
+		return append(lines, "when replayed: "+rate{min(len(b.accepted), b.judged), b.judged}.String())
 	}
-	return append(lines, "when replayed: not measured, since no launcher was given")
+	return append(lines, "when replayed: not measured")
+}
+
+func (b *bundle) programLines(name string, made *Reproducer) []string {
+	return slices.Concat([]string{name + " needs nothing but the library and a compiler:", "", "  " + made.build, "  " + made.run, "",
+		"It prints the wanted and the seen values, and exits with 1 on the fault."}, b.summaryOf(made))
+}
+
+// circumstances is what lets a vendor find a fault that struck once in the logs of its nodes and its fabric.
+func (b *bundle) circumstances() []string {
+	f := b.finding
+	own, at := b.job.Processes[rankIn(b.job.Processes, f.Process)], time.Unix(0, f.Time).UTC()
+	sinceStart := at.Sub(time.Unix(0, own.Start+own.ClockOffset)).Round(time.Millisecond)
+	lines := []string{fmt.Sprintf("first at %s, %s into the job", at.Format("2006-01-02 15:04:05.000 UTC"), sinceStart)}
+	names := []string{f.Process}
+	for _, step := range f.Steps {
+		names = append(names, step.Process)
+	}
+	for rank, process := range b.job.Processes {
+		if slices.Contains(names, process.Name) {
+			lines = append(lines, fmt.Sprintf("rank %d ran on %s", rank, b.redactor.Host(process.Host)))
+		}
+	}
+	if !b.how.Paths {
+		lines = append(lines, "(--paths would give the hosts' names)")
+	}
+	return slices.Concat(lines, rangeLines("source", f.Source), rangeLines("destination", f.Destination))
+}
+
+func rangeLines(end string, r *analyze.Range) []string {
+	if r == nil {
+		return nil
+	}
+	lines := []string{fmt.Sprintf("%s: rank %d, bytes %s from address %#x", end, r.Rank, spans(r.Wanted), r.Address)}
+	if len(r.Wrong) > 0 {
+		lines = append(lines, "  damaged: bytes "+spans(r.Wrong))
+	}
+	if len(r.Seen) > 0 {
+		lines = append(lines, "  used instead: bytes "+spans(r.Seen))
+	}
+	return lines
+}
+
+func spans(list []analyze.Span) string {
+	const most = 8
+	var parts []string
+	for _, span := range list[:min(len(list), most)] {
+		parts = append(parts, fmt.Sprintf("%d to %d", span.Start, span.End-1))
+	}
+	if len(list) > most {
+		parts = append(parts, "and "+count(len(list)-most, "more range"))
+	}
+	return strings.Join(parts, ", ")
 }
 
 func versionLines(process *schema.Process) (lines []string) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/verbatim-hpc/verbatim/analyze"
 	"github.com/verbatim-hpc/verbatim/replay/internal/calls"
 	"github.com/verbatim-hpc/verbatim/replay/internal/oracle"
 	"github.com/verbatim-hpc/verbatim/replay/internal/plan"
@@ -20,19 +21,29 @@ type candidate struct {
 	oracle.Program
 	planner *calls.Planner
 	checks  []oracle.Check
+	rounds  int // how often its file repeats itself, or 0
+
+	// What has been seen of it.
+	replayed, executed rate
+	evidence           *result // of a replay that had the finding
+	seen               *analyze.Finding
+	executable         string
+	isCutShort         bool // the search ended with it because the time was up
+	isRecalled         bool // all this is from an earlier search
 }
 
-func (s *shrinker) prepare(c subset.Subset) (_ *candidate, err error) {
-	setting := s.setting(c.Ranks)
-	setting.Terse = true
+func (k *shrinker) prepare(c subset.Subset) (_ *candidate, err error) {
+	setting := k.setting(c.Ranks)
+	setting.Terse, setting.Operands, setting.Variables = true, c.Operands, c.Variables
 	if c.Aligned {
 		setting.Alignment = 16
 	}
 	made := &candidate{Subset: c, planner: calls.New(setting)}
-	made.Ops, err = s.program.Apply(c)
+	made.Ops, err = k.program.Apply(c)
 	if err != nil {
 		return nil, err
 	}
+	made.Ops = append(made.Ops, script.Leftovers(made.Ops)...)
 	for _, op := range made.Ops {
 		made.planner.Cover(op)
 	}
@@ -46,7 +57,7 @@ func (s *shrinker) prepare(c subset.Subset) (_ *candidate, err error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", subset.ErrImpossible, err)
 	}
-	made.GuardBytes, made.Wanted = setting.GuardBytes, func(op *script.Op) bool { return op.Name() == s.finding.Call }
+	made.GuardBytes, made.Wanted = setting.GuardBytes, func(op *script.Op) bool { return op.Name() == k.finding.Call }
 	if checks, err := oracle.Run(made.Program); errors.Is(err, oracle.ErrStuck) {
 		return nil, fmt.Errorf("%w: %w", subset.ErrImpossible, err)
 	} else if err == nil {
@@ -55,8 +66,8 @@ func (s *shrinker) prepare(c subset.Subset) (_ *candidate, err error) {
 	return made, nil
 }
 
-func (s *shrinker) planOf(c *candidate) (launch, error) {
-	return s.writePlan(c.planner, func(write func(*script.Op, []plan.Step) error) (err error) {
+func (k *shrinker) planOf(c *candidate) (launch, error) {
+	return k.writePlan(c.planner, func(write func(*script.Op, []plan.Step) error) (err error) {
 		for i, op := range c.Ops {
 			err = cmp.Or(err, write(op, c.Steps[i]))
 		}
@@ -77,22 +88,44 @@ func communications(ops []*script.Op) (calls int) {
 	return calls
 }
 
-func (c *candidate) String() string {
+func (c *candidate) calls() string {
 	return count(communications(c.Ops), "communication call") + " on " + count(len(c.Ranks), "rank")
 }
 
-// holdsUserData reports whether any of its stores is of recorded bytes.
-func (c *candidate) holdsUserData() bool {
-	return slices.ContainsFunc(c.Ops, func(op *script.Op) bool {
+func (c *candidate) String() string {
+	if len(c.Variables) > 0 {
+		return c.calls() + ", " + count(len(c.Variables), "setting")
+	}
+	return c.calls()
+}
+
+// shows reports whether its file has been seen to fail.
+func (c *candidate) shows() bool { return c.executed.Failed > 0 }
+
+func (c *candidate) holdsUserData() bool { return c.recordedBytes() > 0 }
+
+// recordedBytes returns how many of the job's own bytes it stores.
+func (c *candidate) recordedBytes() (bytes int64) {
+	for _, op := range c.Ops {
 		for _, part := range append([]*script.Op{op}, op.Runs...) {
 			for buffer := range part.Buffers {
-				if buffer.Fill == script.Recorded {
-					return true
+				for segment := int64(0); buffer.Fill == script.Recorded && segment < buffer.Repeat; segment++ {
+					bytes += buffer.At(segment).Size()
 				}
 			}
 		}
-		return false
-	})
+	}
+	return bytes
+}
+
+// keyOf is equal for subsets that make the same program.
+func (k *shrinker) keyOf(c subset.Subset) string {
+	var digest uint64
+	for _, index := range k.program.Closure(c) {
+		digest = schema.Fold(digest, int64(index), 0)
+	}
+	c.Roots = nil
+	return fmt.Sprint(digest, c)
 }
 
 // largestSegment returns the most bytes that one of its operations moves to one rank.

@@ -3,7 +3,6 @@ package replay
 import (
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -65,14 +64,4 @@ func brief(values map[string]string, name string) string {
 	line, _, _ := strings.Cut(value, "\n")
 	line, _, _ = strings.Cut(line, ", package")
 	return fmt.Sprintf("%.100q", strings.Join(strings.Fields(line), " "))
-}
-
-// launcherSettings are those that a launcher makes up for each run, and ours.
-var launcherSettings = regexp.MustCompile(`^(VERBATIM_|OMPI_MCA_(orte_|ess|pmix|initial_wdir|shmem_RUNTIME|num_procs|cpu_type|mpi_oversubscribe|` +
-	`mca_base_env_list|rmaps_|hwloc_|prte_|oob_)|MPIR_CVAR_CH3_INTERFACE_HOSTNAME)`)
-
-func chosenSettings(process *schema.Process) map[string]string {
-	settings := maps.Clone(process.Settings)
-	maps.DeleteFunc(settings, func(name, _ string) bool { return launcherSettings.MatchString(name) })
-	return settings
 }

@@ -72,7 +72,10 @@ func (e *excerpt) keepsCall(seq int64) bool { return e.calls == nil || e.calls[s
 func (e *excerpt) keeps(event *schema.Event) bool {
 	switch kind := event.Operation.Kind; {
 	case event.Operation == schema.Undefine:
-		return e.handles[event.Handle]
+		wasKept := e.handles[event.Handle]
+		delete(e.handles, event.Handle)
+		delete(e.missed, event.Handle)
+		return wasKept
 	case kind == schema.KindDefinition:
 		maker := e.inside[event.Thread]
 		e.handles[event.Handle] = maker == 0 || e.keepsCall(maker) || event.Operation == schema.DefineElement

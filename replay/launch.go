@@ -1,7 +1,6 @@
 package replay
 
 import (
-	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -16,7 +15,6 @@ import (
 	"time"
 
 	"github.com/verbatim-hpc/verbatim/analyze"
-	"github.com/verbatim-hpc/verbatim/replay/internal/calls"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
@@ -29,6 +27,7 @@ type launch struct {
 	// patience replaces a longer time limit once every rank has started.
 	patience time.Duration
 	setting  string // NAME=VALUE, or empty
+	defaults []string // variables for the launcher, unless the environment has them
 }
 
 // result is what a run left.
@@ -39,6 +38,7 @@ type result struct {
 	stood  []int64
 	status int
 	output string
+	isKept bool // its trace lies in the job's folder, and is to stay
 }
 
 // errRefused is the error of an interpreter that found that it cannot run the plan.
@@ -105,7 +105,7 @@ func (s *subject) run(ctx context.Context, l launch) (*result, error) {
 var globQuoter = strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`)
 
 func (r *result) discard() {
-	if r != nil && r.trace != nil {
+	if r != nil && r.trace != nil && !r.isKept {
 		_ = os.RemoveAll(r.trace.Dir)
 	}
 }
@@ -135,7 +135,7 @@ func (s *subject) execute(ctx context.Context, arguments []string, l launch) (*r
 	defer stop()
 	command := exec.CommandContext(running, arguments[0], arguments[1:]...)
 	command.Stdout, command.Stderr, command.SysProcAttr = log, log, &syscall.SysProcAttr{Setpgid: true}
-	command.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "VERBATIM_") })
+	command.Env = append(slices.Clip(l.defaults), s.environment()...)
 	command.Cancel, command.WaitDelay = func() error { return command.Process.Signal(syscall.SIGTERM) }, grace
 	if err := command.Start(); err != nil {
 		return nil, err
@@ -191,22 +191,3 @@ const (
 	stopping   = -2
 	done       = -3
 )
-
-// dataRules are the ways in which one fault can show, depending on the bytes that happen to be moved.
-var dataRules = []string{"offset-loss", "wrong-data", "stray-write", "wrong-result", "atomicity", "early-completion", "ordering"}
-
-// recurrence returns the finding of a run that is the original one again, or nil.
-func (r *result) recurrence(original *analyze.Finding) (found *analyze.Finding) {
-	for i := range r.report.Findings {
-		finding := &r.report.Findings[i]
-		if !calls.SameCall(finding.Call, original.Call) || (finding.Cause == causeProgram) != (original.Cause == causeProgram) {
-			continue
-		}
-		if finding.Rule == original.Rule {
-			return finding
-		} else if slices.Contains(dataRules, finding.Rule) && slices.Contains(dataRules, original.Rule) {
-			found = cmp.Or(found, finding)
-		}
-	}
-	return found
-}

@@ -7,11 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/verbatim-hpc/verbatim/analyze"
@@ -43,7 +41,16 @@ type Options struct {
 	Progress io.Writer
 }
 
-const causeProgram = "program"
+// The causes of findings.
+const (
+	causeLibrary     = "library"
+	causeUnclear     = "unclear"
+	causeUnspecified = "unspecified"
+	causeProgram     = "program"
+)
+
+// progressInterval is the longest that reading a trace goes on without a word.
+const progressInterval = 5 * time.Second
 
 // subject is a job that is to be replayed, and what its check found.
 type subject struct {
@@ -55,6 +62,7 @@ type subject struct {
 	moves    bool
 	dir      string
 	runs     int
+	unset    []string // the variables that runs do not inherit
 }
 
 func newSubject(trace *schema.Trace, options Options) (*subject, error) {
@@ -63,11 +71,16 @@ func newSubject(trace *schema.Trace, options Options) (*subject, error) {
 	} else if options.Repeat < 0 || options.Timeout <= 0 {
 		return nil, errors.New("the number of runs and the time limit must be positive")
 	}
-	report, err := analyze.Check(trace)
+	s, told := &subject{Options: options, job: &script.Job{Trace: trace}}, time.Now()
+	report, err := analyze.Checker{Progress: func(done, total int64) {
+		if time.Since(told) > progressInterval {
+			told = time.Now()
+			s.say("checking the trace: %d%%", 100*done/max(total, 1))
+		}
+	}}.Check(trace)
 	if err != nil {
 		return nil, err
 	}
-	s := &subject{Options: options, job: &script.Job{Trace: trace}}
 	s.finding, err = choose(report.Findings, options.Finding)
 	if err != nil {
 		return nil, err
@@ -98,7 +111,7 @@ func choose(findings []analyze.Finding, number int) (*analyze.Finding, error) {
 	} else if number > 0 {
 		return &findings[number-1], nil
 	}
-	for _, cause := range []string{"library", "unclear", "unspecified", causeProgram} {
+	for _, cause := range []string{causeLibrary, causeUnclear, causeUnspecified, causeProgram} {
 		if at := slices.IndexFunc(findings, func(finding analyze.Finding) bool { return finding.Cause == cause }); at >= 0 {
 			return &findings[at], nil
 		}
@@ -186,41 +199,6 @@ func (s *subject) say(format string, arguments ...any) {
 	if s.Progress != nil {
 		_, _ = fmt.Fprintln(s.Progress, safe.Line(fmt.Sprintf(format, arguments...)))
 	}
-}
-
-// refusals collects what cannot be replayed, by name.
-type refusals map[string]*refusal
-
-type refusal struct {
-	rank  int
-	count int64
-}
-
-func (r refusals) add(op *script.Op, reason string) {
-	key := op.Name() + ": " + reason
-	if r[key] == nil {
-		r[key] = &refusal{rank: op.Rank}
-	}
-	r[key].count++
-}
-
-func (r refusals) err() error {
-	const most = 8
-	if len(r) == 0 {
-		return nil
-	}
-	// What merely follows from another refusal comes last.
-	follows := func(key string) int { return strings.Count(key, "it uses") }
-	keys := slices.SortedFunc(maps.Keys(r), func(a, b string) int { return cmp.Or(follows(a)-follows(b), strings.Compare(a, b)) })
-	var reasons []string
-	for _, key := range keys[:min(len(keys), most)] {
-		reasons = append(reasons, fmt.Sprintf("%s (%s, first on rank %d)", key, count(r[key].count, "call"), r[key].rank))
-	}
-	text := "cannot replay " + strings.Join(reasons, "; ")
-	if strings.Contains(text, script.ErrUnmodelled.Error()) {
-		text += "; --skip-unmodelled leaves out the calls that are recorded by name only"
-	}
-	return errors.New(text)
 }
 
 func count[N int | int64](number N, noun string) string {

@@ -21,7 +21,8 @@ func bundleCommand() *cobra.Command {
 		Use:   "bundle DIR -o FILE [FLAGS] [-- LAUNCHER...]",
 		Short: "Pack a reproducer, a small trace and a bug report for a vendor",
 		Long: "Pack a reproducer, a small trace and a bug report for a vendor. Payloads, paths and arguments are left out.\n" +
-			"With a launcher, the reproducer is shrunk by running it, and its failure rate is measured.",
+			"With a launcher, the reproducer is shrunk by running it, and its failure rate is measured.\n" +
+			"What an earlier shrink of the trace found is used again.",
 		Example: "  verbatim bundle run.trace -o report.tar.gz -- mpirun",
 		RunE: func(command *cobra.Command, arguments []string) error {
 			how.Run = command.ArgsLenAtDash() >= 0

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -23,7 +24,8 @@ func shrinkCommand() *cobra.Command {
 		Use:   "shrink DIR -o FILE [FLAGS] [-- LAUNCHER...]",
 		Short: "Cut a finding down to a C file that shows it",
 		Long: "Cut a finding down to a C file that shows it. With a launcher, each subset of calls is checked by running it;\n" +
-			"for a job that needs no launcher, -- alone does that.",
+			"for a job that needs no launcher, -- alone does that. The best file so far is always on disk.\n" +
+			"The exit status is 0 if the file showed the fault or says that it was not run, and 2 otherwise.",
 		Example: "  verbatim shrink run.trace -o repro.c -- mpirun\n  verbatim shrink run.trace -o repro.c",
 		RunE: func(command *cobra.Command, arguments []string) error {
 			how.Run = command.ArgsLenAtDash() >= 0
@@ -31,15 +33,7 @@ func shrinkCommand() *cobra.Command {
 				if err := requireFolderOf(how.File); err != nil {
 					return err
 				}
-				made, err := replay.Shrink(ctx, trace, how)
-				if err != nil {
-					return err
-				}
-				if err := os.WriteFile(how.File, []byte(made.Text), 0o666); err != nil {
-					return err
-				}
-				printList(fmt.Sprintf("Wrote %s, of %d lines.", how.File, strings.Count(made.Text, "\n")), made.Summary)
-				return nil
+				return shrink(ctx, trace, how)
 			})
 		},
 	}
@@ -48,9 +42,32 @@ func shrinkCommand() *cobra.Command {
 	return command
 }
 
+// shrink keeps the best file so far on disk, and says what that is however the search ends.
+func shrink(ctx context.Context, trace *schema.Trace, how replay.Shrinking) error {
+	var written *replay.Reproducer
+	how.Save = func(made *replay.Reproducer) error {
+		written = made
+		return os.WriteFile(how.File, []byte(made.Text), 0o666)
+	}
+	made, err := replay.Shrink(ctx, trace, how)
+	if err == nil {
+		err = how.Save(made)
+		if err != nil {
+			return err
+		}
+	}
+	wasStopped := ctx.Err() != nil || errors.Is(err, replay.ErrNoReproducer)
+	if written != nil && (err == nil || wasStopped) {
+		printList(fmt.Sprintf("Wrote %s, of %d lines.", how.File, strings.Count(written.Text, "\n")), written.Summary)
+	}
+	return err
+}
+
 func addShrinkFlags(command *cobra.Command, how *replay.Shrinking) {
 	addRunFlags(command, &how.Options, "how many runs a subset of calls gets to fail in (default: by how often the fault shows)")
 	command.Flags().StringVar(&how.Compiler, "compiler", "", "what builds the file (default: the wrapper beside the launcher)")
+	how.TimeLimit = replay.DefaultTimeLimit
+	command.Flags().Var((*timeLimit)(&how.TimeLimit), "time-limit", "run subsets of the calls for so long at most, and keep the best file")
 	addPathsFlag(command, &how.Paths)
 }
 

@@ -50,3 +50,12 @@ func Settings(settings map[string]string) map[string]string {
 	maps.DeleteFunc(safe, func(name, value string) bool { return !IsSafeSetting(name, value) })
 	return safe
 }
+
+// namesSomething matches the settings whose value a library may take for a file, a library, a command or one rank's own
+// GPU, however harmless it looks: a file can be called "1".
+var namesSomething = regexp.MustCompile(`(?i)file|path|dir$|dir_|_lib|prefix|agent|command|cmd|exec|preload|plugin|module|script|_log|VISIBLE_DEVICES`)
+
+// MayBeSet reports whether a setting can be made on the word of a stranger's trace.
+func MayBeSet(name, value string) bool {
+	return IsSafeSetting(name, value) && !namesSomething.MatchString(name)
+}

@@ -35,6 +35,7 @@ static int start_processes(int count) {
 }
 
 static void nothing(void) {}
+static void set_unless_set(const char *name, const char *value) { setenv(name, value, 0); }
 
 static void leave_gpu(void) { usleep(6000); }
 
@@ -68,6 +69,7 @@ static const struct helper common_helpers[] = {
     {"stop_processes", nothing},
     {"ignore", nothing},
     {"leave_as_it_is", nothing},
+    HELPER(set_unless_set),
     HELPER(leave_gpu),
     HELPER(take_gpu),
     HELPER(load_gtl),

@@ -52,6 +52,8 @@ void mpi_require_type(word type, int64_t size, int64_t extent) {
     int64_t own_size = -1, lower_bound, own_extent = 0;
     ABI_CALL(Type_size_x, type, (word)&own_size);
     ABI_CALL(Type_get_extent, type, (word)&lower_bound, (word)&own_extent);
+    if (size < 0) /* it is not the trace's word */
+        size = own_size;
     if (own_size != size || own_extent != extent)
         fail("a datatype has size %lld and extent %lld here, but %lld and %lld in the trace",
              (long long)own_size, (long long)own_extent, (long long)size, (long long)extent);

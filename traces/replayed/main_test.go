@@ -4,7 +4,9 @@ package replayed_test
 import (
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -64,6 +66,19 @@ func shrink(t *testing.T, job *stack.Job, trace stack.Trace, flags ...string) (r
 		t.Errorf("the file has %d lines\n%s", lines, made.text)
 	}
 	return made, result
+}
+
+// ranks returns how many the file runs on.
+func (r reproducer) ranks() int {
+	ranks, _ := strconv.Atoi(regexp.MustCompile(`calls? on (\d+) rank`).FindStringSubmatch(r.text)[1])
+	return ranks
+}
+
+func requireSays(t *testing.T, result stack.Result, complaint string) {
+	t.Helper()
+	if !strings.Contains(result.Stderr, complaint) {
+		t.Errorf("want %q among the messages\n%s", complaint, result)
+	}
 }
 
 // run builds the file and runs it as the job was.

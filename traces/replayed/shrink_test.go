@@ -64,8 +64,7 @@ func TestInjectedFaults(t *testing.T) {
 			trace := recordWrong(t, faulty)
 			replay(t, faulty, trace).RequireStatus(t, 1).RequireOutput(t, "Reproduced")
 			made, _ := shrink(t, &faulty, trace)
-			ranks, _ := strconv.Atoi(regexp.MustCompile(`on (\d+) rank`).FindStringSubmatch(made.text)[1])
-			faulty.Ranks, healthy.Ranks = ranks, ranks
+			faulty.Ranks, healthy.Ranks = made.ranks(), made.ranks()
 			made.requireFails(t, faulty)
 			made.requirePasses(t, healthy)
 		})

@@ -1,6 +1,9 @@
 package calls
 
-import "github.com/verbatim-hpc/verbatim/schema"
+import (
+	"github.com/verbatim-hpc/verbatim/replay/internal/emit"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
 
 // Includes returns the headers that the plan needs as a C file, and what must follow them.
 func (p *Planner) Includes() (headers []string, preamble string) {
@@ -37,6 +40,22 @@ func (p *Planner) Includes() (headers []string, preamble string) {
 // CPlusPlus reports whether the file must be C++.
 func (p *Planner) CPlusPlus() bool { return p.layers[schema.LayerSHMEM] && p.library() != openSHMEM }
 
+// Repetition returns how the plan, as a C file, can repeat itself, or nil if it cannot.
+func (p *Planner) Repetition(rounds int) *emit.Repetition {
+	switch {
+	case p.CPlusPlus():
+		return nil
+	case p.Forks():
+		return &emit.Repetition{Rounds: rounds, Forks: true}
+	case p.layers[schema.LayerUCP]:
+		return nil
+	case p.layers[schema.LayerSHMEM]:
+		return &emit.Repetition{Rounds: rounds, Barrier: "shmem_barrier_all", Ending: "shmem_barrier_all();"}
+	}
+	return &emit.Repetition{Rounds: rounds,
+		Ending: "int anywhere;\nMPI_Allreduce(&faults, &anywhere, 1, MPI_INT, MPI_MAX, MPI_COMM_WORLD);\nif (anywhere) break;"}
+}
+
 // Compiler returns what builds the plan as a C file, and the flags that go before and after the file's name.
 func (p *Planner) Compiler() (compiler string, before, after []string) {
 	switch l := p.library(); {
@@ -53,6 +72,9 @@ func (p *Planner) Compiler() (compiler string, before, after []string) {
 	}
 	if p.layers[schema.LayerUCP] {
 		after = []string{"-lucp", "-lucs"}
+	}
+	if p.layers[schema.LayerMPI] && p.hadGTL() {
+		after = append(after, map[GPU]string{CUDA: "-lmpi_gtl_cuda", HIP: "-lmpi_gtl_hsa"}[p.GPU])
 	}
 	// It has no kernel, so the library's own wrapper can build it, whatever the file is called.
 	switch p.GPU {

@@ -38,6 +38,11 @@ func (p *Planner) Cover(op *script.Op) {
 	if p.Job.Layers[schema.LayerSHMEM] {
 		p.coverSymmetric(op)
 	}
+	if op.Is(schema.KindCreateWindow) && op.Operation.Layer == schema.LayerMPI {
+		p.windows++
+	} else if op.Is(schema.KindFreeWindow) && op.Operation.Layer == schema.LayerMPI {
+		p.windows--
+	}
 	p.extension = p.extension || strings.HasPrefix(op.Name(), "MPIX_")
 	r.buffers = r.buffers || op.IsBuffered()
 	for buffer := range op.Buffers {
@@ -87,12 +92,12 @@ func (r *rank) selectGPU() {
 }
 
 func (r *rank) allocateRegions() {
-	for _, extent := range r.extents.List {
+	for extent := range r.extents.All {
 		memory := r.memoryOf(nil)
 		if extent.Low < madeUpBelow {
 			memory = schema.MemoryHost
 		}
-		r.regions = append(r.regions, r.allocate(bufferClass, extent.Low, extent.High-extent.Low, extent.Low&(r.Alignment-1), memory))
+		r.regions[extent.Low] = r.allocate(bufferClass, extent.Low, extent.High-extent.Low, extent.Low&(r.Alignment-1), memory)
 	}
 }
 
@@ -156,12 +161,12 @@ func (r *rank) regionOf(buffer *script.Buffer) *region {
 		return nil
 	}
 	found := r.blocks[buffer.Block]
-	if at, within := r.extents.Find(low, high); within && buffer.Block == nil {
-		found = r.regions[at]
+	if extent, within := r.extents.Find(low, high); within && buffer.Block == nil {
+		found = r.regions[extent.Low]
 	}
 	if buffer.Block != nil && buffer.Block.Name == script.Statics {
-		if at, within := r.statics.Find(low-r.staticsStart, high-r.staticsStart); within {
-			found = r.globals[at]
+		if extent, within := r.statics.Find(low-r.staticsStart, high-r.staticsStart); within {
+			found = r.globals[extent.Low]
 		}
 	}
 	if found == nil || low < found.origin || high > found.origin+found.Size {

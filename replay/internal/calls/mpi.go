@@ -56,9 +56,14 @@ func truth(value bool) plan.Arg {
 	return plan.Number(0)
 }
 
+// hadGTL reports whether the plan has memory on a GPU, and the job had the library with which Cray's MPI moves that.
+func (p *Planner) hadGTL() bool {
+	return p.GPU != NoGPU && slices.ContainsFunc(p.Job.Processes[0].Modules, func(m schema.Module) bool { return strings.Contains(m.Path, "libmpi_gtl_") })
+}
+
 func (r *rank) loadMPI() {
 	first := r.Job.Processes[0]
-	if r.GPU != NoGPU && slices.ContainsFunc(first.Modules, func(m schema.Module) bool { return strings.Contains(m.Path, "libmpi_gtl_") }) {
+	if r.hadGTL() {
 		r.helper("load_gtl", plan.Number(runtimeNumbers[r.GPU]))
 	}
 	r.helper("load_mpi", truth(strings.Contains(first.Libraries["MPI"], "Open MPI")))
@@ -88,6 +93,10 @@ func (r *rank) startMPI() {
 
 // stopMPI allows for an OpenSHMEM that takes MPI down with it, as Open MPI's does.
 func (r *rank) stopMPI() {
+	// A rank that finalizes with a window may cease to serve its peers' accesses to it, and they would spin for good.
+	if r.windows > 0 {
+		r.call("MPI_Barrier", world)
+	}
 	if r.UsesOpenSHMEM() {
 		r.helper("finalize_mpi").Support = `static void finalize_mpi(void) { int done; MPI_Finalized(&done); if (!done) MPI_Finalize(); }`
 	} else {

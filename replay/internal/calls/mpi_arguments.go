@@ -259,9 +259,16 @@ func (r *rank) handle(object *script.Object) plan.Arg {
 	return plan.Constant(object.Name)
 }
 
+// requireType has the library confirm what a type's layout took from the trace: an element's size, and any padding. The
+// rest follows from the constructor's arguments, so a library that makes something else of them has the fault itself.
 func (r *rank) requireType(object *script.Object) {
-	if object.Name != "MPI_LB" && object.Name != "MPI_UB" {
+	const anySize = -1
+	switch {
+	case object.Name == "MPI_LB" || object.Name == "MPI_UB":
+	case object.Name != "":
 		r.helper("require_type", r.handle(object), plan.Number(object.Layout.Size), plan.Number(object.Layout.Extent))
+	case !object.HasStandardExtent():
+		r.helper("require_type", r.handle(object), plan.Number(anySize), plan.Number(object.Layout.Extent))
 	}
 }
 

@@ -4,6 +4,7 @@ package calls
 
 import (
 	"errors"
+	"strings"
 
 	"github.com/verbatim-hpc/verbatim/replay/internal/plan"
 	"github.com/verbatim-hpc/verbatim/replay/internal/script"
@@ -36,6 +37,10 @@ type Setting struct {
 	Contend bool
 	// Terse leaves out the stores that only replace made-up bytes that nothing has used.
 	Terse bool
+	// Operands chooses the numbers that are made up for a calculation.
+	Operands Operands
+	// Variables are NAME=VALUE. Each is set before the libraries start, unless the environment has it.
+	Variables []string
 }
 
 // Planner makes the steps of one plan.
@@ -45,6 +50,7 @@ type Planner struct {
 	ranks     []*rank
 	sharing   bool // ranks tell each other addresses
 	layers    map[schema.Layer]bool
+	windows   int  // of MPI, that a rank makes and does not free
 	extension bool // it calls what Open MPI has beyond the standard
 }
 
@@ -53,7 +59,7 @@ func New(setting Setting) *Planner {
 	p := &Planner{Setting: setting, layers: map[schema.Layer]bool{}, heap: heap{statics: script.Ranges{Gap: 64},
 		scratch: map[script.SymmetricAddress]int64{}, synced: map[script.SymmetricAddress]bool{}, teams: map[[3]int64]bool{}}}
 	for index := range setting.Ranks {
-		p.ranks = append(p.ranks, &rank{Planner: p, index: index, extents: script.Ranges{Gap: regionGap},
+		p.ranks = append(p.ranks, &rank{Planner: p, index: index, extents: script.Ranges{Gap: regionGap}, regions: map[int64]*region{}, globals: map[int64]*region{},
 			objects: map[*script.Object]*plan.Variable{}, blocks: map[*script.Object]*region{}, ready: map[*script.Object]bool{},
 			remote: map[*script.Exposure]*plan.Variable{}, pools: map[*plan.Class]*pool{},
 			work: map[script.SymmetricAddress]*plan.Variable{}, team: map[[3]int64]*plan.Variable{}, reaches: map[reach]remoteKey{}, keys: map[int64]int64{}, slots: len(everyonesVariables)})
@@ -69,7 +75,7 @@ type rank struct {
 	err   error
 
 	extents  script.Ranges
-	regions  []*region // one for each extent
+	regions  map[int64]*region // by the start of their extents
 	blocks   map[*script.Object]*region
 	round    int64
 	accessed bool // it has made an access since its last barrier
@@ -82,7 +88,7 @@ type rank struct {
 	slots   int
 
 	staticsStart int64
-	globals      []*region // one for each range of the heap's statics
+	globals      map[int64]*region // by the start of their ranges in the heap's statics
 	work         map[script.SymmetricAddress]*plan.Variable
 	team         map[[3]int64]*plan.Variable
 	busy         *script.Object // the stream that has work
@@ -210,12 +216,18 @@ func (r *rank) eachLayer(part func(dialect) func(*rank)) {
 	}
 }
 
+const setUnlessSet = `static void set_unless_set(const char *name, const char *value) { setenv(name, value, 0); }`
+
 // Start returns the steps that load and start the libraries, and find out which rank the process is.
 func (p *Planner) Start() []plan.Step {
 	if len(p.layers) == 0 && len(p.Job.Starts) > 0 {
 		p.layers[p.Job.Starts[0].Layer] = true
 	}
 	r := &rank{Planner: p, index: plan.Everyone}
+	for _, variable := range p.Variables {
+		name, value, _ := strings.Cut(variable, "=")
+		r.helper("set_unless_set", plan.Text(name), plan.Text(value)).Support = setUnlessSet
+	}
 	r.eachLayer(func(d dialect) func(*rank) { return d.load })
 	r.helper("resolve_names")
 	r.eachLayer(func(d dialect) func(*rank) { return d.start })

@@ -176,7 +176,7 @@ func (r *rank) allocateSymmetric(class *plan.Class, origin, size int64) *region 
 // placeStatics keeps global variables global, since a library reaches those in another way, as far as there is room.
 func (r *rank) placeStatics() {
 	var used int64
-	for _, extent := range r.statics.List {
+	for extent := range r.statics.All {
 		low := extent.Low &^ 15
 		made, size := (*region)(nil), extent.High-low
 		if r.library() == openSHMEM && used+size <= staticRoom {
@@ -188,7 +188,7 @@ func (r *rank) placeStatics() {
 			made = r.allocateSymmetric(blockClass, r.staticsStart+low, size)
 		}
 		made.used.Add(made.origin, made.origin+size)
-		r.globals = append(r.globals, made)
+		r.globals[extent.Low] = made
 	}
 }
 

@@ -1,9 +1,6 @@
 package calls
 
 import (
-	"encoding/binary"
-	"math"
-
 	"github.com/verbatim-hpc/verbatim/internal/datatype"
 	"github.com/verbatim-hpc/verbatim/replay/internal/plan"
 	"github.com/verbatim-hpc/verbatim/replay/internal/script"
@@ -30,7 +27,7 @@ func (r *rank) store(op *script.Op) {
 		}
 		numeric := isNumeric(op, buffer)
 		takesPattern := buffer.Fill == script.Invent && !numeric && found.origin >= madeUpBelow
-		if r.Terse && takesPattern && len(found.used.Overlapping(buffer.Bounds())) == 0 {
+		if r.Terse && takesPattern && !found.used.Overlaps(buffer.Bounds()) {
 			continue
 		}
 		found.used.Add(buffer.Bounds())
@@ -111,72 +108,7 @@ func (r *rank) content(buffer *script.Buffer, segment int64, element *datatype.E
 	case buffer.Fill == script.Zero || numeric && element == nil:
 		return plan.Content{Tile: []byte{0}}
 	case numeric:
-		return plan.Content{Tile: smallNumbers(element, int64(r.index)+r.round)}
+		return plan.Content{Tile: r.Operands.tile(element, int64(r.index), r.round)}
 	}
 	return plan.Content{}
-}
-
-// smallNumbers returns three elements that any operator can combine exactly, in any order.
-func smallNumbers(element *datatype.Element, seed int64) []byte {
-	const count = 3
-	tile := make([]byte, count*element.Size)
-	for i := range int64(count) {
-		item, value := tile[i*element.Size:][:element.Size], 1+(seed+i)%count
-		if element.Class == schema.ClassLogical {
-			value %= 2
-		}
-		size := element.ValueSize()
-		putNumber(item[:size], element.Class, value)
-		switch element.Shape {
-		case schema.ShapeWithInt:
-			putNumber(item[size:], schema.ClassSigned, seed%100)
-		case schema.ShapeTwin:
-			putNumber(item[size:], element.Class, seed%3+1)
-		}
-	}
-	return tile
-}
-
-// putNumber writes an integer below 128. Formats that cannot be checked stay zero.
-func putNumber(into []byte, class schema.Class, value int64) {
-	switch {
-	case class == schema.ClassExtended && len(into) >= 10:
-		fraction, exponent := math.Frexp(float64(value))
-		binary.LittleEndian.PutUint64(into, uint64(math.Ldexp(fraction, 53))<<11)
-		binary.LittleEndian.PutUint16(into[8:], uint16(exponent+16382))
-	case class != schema.ClassFloat && class != schema.ClassExtended:
-		into[0] = byte(value)
-	case len(into) == 4:
-		binary.LittleEndian.PutUint32(into, math.Float32bits(float32(value)))
-	case len(into) == 8:
-		binary.LittleEndian.PutUint64(into, math.Float64bits(float64(value)))
-	}
-}
-
-var streamClass = &plan.Class{Name: "stream", CType: "gpuStream_t"}
-
-func (r *rank) stream(object *script.Object) *plan.Variable {
-	if r.objects[object] == nil {
-		into(r.helper("create_stream"), r.bind(object, streamClass)).Support = createStream
-	}
-	return r.objects[object]
-}
-
-// awaitOtherStream keeps the order in which the job's work was seen to end. Each stream had got
-// this far before anything later began elsewhere, so waiting for it cannot block for good.
-func (r *rank) awaitOtherStream(op *script.Op) {
-	if r.busy != nil && r.busy != op.Stream {
-		r.steps = append(r.steps, r.Await(r.index, r.busy))
-	}
-	r.busy = op.Stream
-	if r.GPU == NoGPU {
-		r.busy = nil
-	} else if r.busy != nil {
-		r.stream(r.busy)
-	}
-}
-
-// Await returns the step that waits for one of a rank's streams.
-func (p *Planner) Await(rank int, stream *script.Object) plan.Step {
-	return &plan.Call{Function: "await_stream", Helper: true, Support: awaitStream, Args: []plan.Arg{plan.Value(p.ranks[rank].objects[stream])}}
 }

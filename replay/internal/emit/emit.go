@@ -5,6 +5,7 @@ package emit
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/verbatim-hpc/verbatim/replay/internal/plan"
@@ -22,9 +23,11 @@ type Program struct {
 	Includes    []string
 	Preamble    string // follows them
 	Start, Stop []plan.Step
-	Ranks       [][]Passage
-	// Rounds is how often to run it all, for a fault that does not show every time.
-	Rounds int
+	// Begins has the steps that give each rank its memory.
+	Begins [][]plan.Step
+	Ranks  [][]Passage
+	// Repetition, if there is one, runs it all many times, for a fault that does not show every time.
+	Repetition *Repetition
 	// Runtime is "cuda" or "hip" if any memory is on a GPU.
 	Runtime            string
 	CPlusPlus, Streams bool
@@ -50,12 +53,16 @@ func Comment(text string) string {
 // File returns the program's text.
 func File(program Program) (string, error) {
 	p := &printer{Program: program, counts: map[*plan.Class]int{}}
-	body := p.steps(program.Start)
+	head, body := "int main(void)", p.steps(program.Start)
+	if program.Repetition != nil {
+		head, body = "int main(int argc, char **argv)", append(p.countRounds(), body...)
+	}
 	if program.Failing != "" {
 		p.need(catchDeath)
-		p.Includes, body = append(p.Includes, "signal.h", "unistd.h"), append(body, statement{text: "catch_death();"})
+		p.include("signal.h", "unistd.h")
+		body = append(body, statement{text: "catch_death();"})
 	}
-	body = append(append(body, statement{}), p.ranks()...)
+	body = append(append(body, statement{}), p.allRanks()...)
 	body = append(append(body, statement{}), p.steps(program.Stop)...)
 
 	var file strings.Builder
@@ -70,7 +77,8 @@ func File(program Program) (string, error) {
 	if !program.CPlusPlus {
 		file.WriteString("#define _DEFAULT_SOURCE\n")
 	}
-	for _, header := range append(p.Includes, "stdio.h", "stdlib.h", "string.h", "sys/mman.h") {
+	p.include("stdio.h", "stdlib.h", "string.h", "sys/mman.h")
+	for _, header := range p.Includes {
 		fmt.Fprintf(&file, "#include <%s>\n", header)
 	}
 	if program.Preamble != "" {
@@ -81,15 +89,32 @@ func File(program Program) (string, error) {
 		same = sameRounded
 	}
 	file.WriteString(strings.ReplaceAll(strings.Join(p.supports, "\n"), "SAME(want[first], got[first])", same))
-	main := nested(statement{text: "\n\nint main(void)"}, append(body,
+	main := nested(statement{text: "\n\n" + head}, append(body,
 		statement{text: `if (!faults) printf("RIGHT on rank %d\n", rank);`}, statement{text: "return faults > 0;"}))
 	file.WriteString(strings.ReplaceAll(alone.Replace(main.String()), "\n    \n", "\n\n") + "\n")
 	return file.String(), p.err
 }
 
-func (p *printer) ranks() []statement {
+func (p *printer) include(headers ...string) {
+	for _, header := range headers {
+		if !slices.Contains(p.Includes, header) {
+			p.Includes = append(slices.Clip(p.Includes), header)
+		}
+	}
+}
+
+func (p *printer) allRanks() []statement {
+	if p.Repetition != nil && !p.Repetition.Forks {
+		return p.rounds()
+	}
+	return p.ranks(p.Begins)
+}
+
+// ranks returns the statements of all ranks, each of which begins with some steps.
+func (p *printer) ranks(begins [][]plan.Step) []statement {
 	ranks := make([][]statement, len(p.Ranks))
 	for rank, passages := range p.Ranks {
+		ranks[rank] = p.steps(begins[rank])
 		for _, passage := range passages {
 			first := len(ranks[rank])
 			ranks[rank] = append(ranks[rank], p.steps(passage.Steps)...)
@@ -100,11 +125,7 @@ func (p *printer) ranks() []statement {
 			}
 		}
 	}
-	merged := merge(ranks)
-	if p.Rounds > 1 {
-		return []statement{nested(statement{text: fmt.Sprintf("for (int round = 0; round < %d; round++)", p.Rounds)}, merged)}
-	}
-	return merged
+	return merge(ranks)
 }
 
 // declare prints the variables, and returns what drops the index of those that are alone.

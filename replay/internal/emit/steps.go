@@ -40,6 +40,16 @@ func (p *printer) name(name string) string {
 	return name
 }
 
+var plainText = regexp.MustCompile(`^[\w.,;:^-]*$`)
+
+func (p *printer) literal(text string) string {
+	if !plainText.MatchString(text) {
+		p.err = fmt.Errorf("%q cannot stand in the file", text)
+		return `""`
+	}
+	return `"` + text + `"`
+}
+
 // variable prints every variable as an array's item. Those that are alone lose the index at the end.
 func (p *printer) variable(s *statement, variable *plan.Variable) {
 	if p.counts[variable.Class] == 0 {
@@ -173,6 +183,8 @@ func (p *printer) argument(s, before *statement, arg plan.Arg, call *plan.Call) 
 		}
 	case plan.ArgFloat:
 		s.write(floatLiteral(arg))
+	case plan.ArgBytes:
+		s.write(p.literal(string(arg.Bytes)))
 	case plan.ArgConstant:
 		s.write(p.name(arg.Name))
 	case plan.ArgValue:

@@ -86,7 +86,7 @@ static void store(char *to, size_t bytes, void *data) {
 static void catch_death(void) {
     int signals[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGALRM};
     for (int i = 0; i < 6; i++) signal(signals[i], died);
-    alarm(30);
+    alarm(15);
 }`
 )
 

@@ -15,6 +15,9 @@ func (r *run) deliver(own *rank, t *transfer) {
 	case op.Is(schema.KindCollective) && op.Operation.Variant != schema.VariantBarrier:
 		r.collect(own, t, partners)
 		return
+	case op.Operation.Variant == schema.VariantStream:
+		r.deliverFromStream(own, t)
+		return
 	case op.Is(schema.KindLocal) && op.Calculates():
 		r.receive(own, op, 0, fold(foldOf(op, op.Recv), t.source[0], own.read(r.runs(op.Recv, 0))))
 	case op.Is(schema.KindLocal):
@@ -30,7 +33,7 @@ func (r *run) deliver(own *rank, t *transfer) {
 		own.clock.join(partner.posted)
 	}
 	isMessage := op.Is(schema.KindMessage) || op.Is(schema.KindPartitioned)
-	if op.Recv == nil || op.Operation.Variant == schema.VariantStream || !isMessage {
+	if op.Recv == nil || !isMessage {
 		return
 	}
 	if len(partners) > 0 && len(partners[0].source) > 0 {

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/verbatim-hpc/verbatim/internal/datatype"
+	"github.com/verbatim-hpc/verbatim/internal/lower"
 	"github.com/verbatim-hpc/verbatim/replay/internal/plan"
 	"github.com/verbatim-hpc/verbatim/replay/internal/script"
 	"github.com/verbatim-hpc/verbatim/schema"
@@ -75,12 +76,14 @@ type transfer struct {
 	source    []Value
 	matches   [][]script.Participant
 	delivered bool
+	place     int64 // of the first byte that it takes from a stream
 }
 
 type run struct {
 	Program
 	ranks     []*rank
 	transfers map[*script.Op]*transfer
+	streams   map[[2]lower.Worker]*stream // by sender and receiver
 	checks    []Check
 	now       int
 	bytes     int64
@@ -92,7 +95,7 @@ func Run(program Program) ([]Check, error) {
 	if len(program.Ops) > MaxOps {
 		return nil, ErrTooLarge
 	}
-	r := &run{Program: program, transfers: map[*script.Op]*transfer{}}
+	r := &run{Program: program, transfers: map[*script.Op]*transfer{}, streams: map[[2]lower.Worker]*stream{}}
 	for _, steps := range program.Begins {
 		own := &rank{memory: memory{}, clock: make(clock, len(program.Begins)), claims: map[*script.Object]*transfer{}, epochs: map[*script.Object][2]*transfer{}}
 		r.ranks = append(r.ranks, own)
@@ -231,6 +234,9 @@ func (r *run) enter(own *rank, op *script.Op) {
 		t := r.transfer(part)
 		for segment := int64(0); part.Send != nil && segment < part.Send.Repeat; segment++ {
 			t.source = append(t.source, own.read(r.runs(part.Send, segment)))
+		}
+		if part.Operation.Variant == schema.VariantStream {
+			r.enterStream(t)
 		}
 		if part.Target != nil {
 			r.access(own, t)

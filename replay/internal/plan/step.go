@@ -100,7 +100,7 @@ const (
 	ArgRecord            // a struct of Number bytes, whose Items are its fields
 	ArgUnion             // the bitwise or of Items
 	ArgFloat             // a floating-point number of Width, whose bits are Number
-	ArgBytes             // an array of Bytes, for the interpreter only
+	ArgBytes             // an array of Bytes with a zero after them
 )
 
 // Width is the size of a list's item or a record's field.
@@ -144,6 +144,9 @@ func Named(name string, value int64) Arg { return Arg{Name: name, Number: value}
 
 // Null is the null pointer.
 var Null = Named("NULL", 0)
+
+// Text returns a string. C takes only a word of letters, digits and a few signs.
+func Text(text string) Arg { return Arg{Kind: ArgBytes, Bytes: []byte(text)} }
 
 // Constant returns a value that differs between libraries.
 func Constant(name string) Arg { return Arg{Kind: ArgConstant, Name: name} }

@@ -43,7 +43,7 @@ const notComplete = math.MaxInt64
 func (u *Usage) touches(low, high int64) bool { return u.Accessed && u.low < high && low < u.high }
 
 func (e *Exposure) isWritten(low, high int64) bool {
-	return slices.ContainsFunc(e.writes, func(f *pendingWrites) bool { return len(f.Overlapping(low, high)) > 0 })
+	return slices.ContainsFunc(e.writes, func(f *pendingWrites) bool { return f.Overlaps(low, high) })
 }
 
 // forgetSeenWrites forgets those that were complete at the target's snapshot. What a partial snapshot may have
@@ -53,14 +53,14 @@ func (e *Exposure) forgetSeenWrites(whole bool, c *call, now int64, together boo
 	e.writes = slices.DeleteFunc(e.writes, func(f *pendingWrites) bool {
 		isSeen := f.completed <= now || together && f.completed != notComplete ||
 			c.Operation.Variant == schema.VariantFence && f.window != nil && f.window.fenced || c.Operation.Variant == schema.VariantWait && f.posted
-		for _, written := range f.List {
+		for written := range f.All {
 			if isSeen && !whole {
 				missed.add(written)
 			}
 		}
 		return isSeen
 	})
-	if len(missed.List) > 0 {
+	if missed.Len() > 0 {
 		e.writes = append(e.writes, missed)
 	}
 }
@@ -98,7 +98,7 @@ func (r *rank) expose(op *Op, window *Object, definition *schema.Event, size int
 		return nil, err
 	}
 	exposure.Block = whole.Block
-	untouched := len(r.exposed.Overlapping(whole.Bounds()))+len(r.pinned.Overlapping(whole.Bounds())) == 0
+	untouched := !r.exposed.Overlaps(whole.Bounds()) && !r.pinned.Overlaps(whole.Bounds())
 	r.exposures[definition.Handle] = exposure
 	r.exposed.add(Range{Low: exposure.Start, High: exposure.Start + size, holders: 1})
 	if !allocated && untouched {
@@ -157,9 +157,7 @@ func (r *rank) noteAccess(op *Op, exposure *Exposure, target *Buffer, pending *b
 	}
 	const mostRanges = 4096
 	f.Add(low, high)
-	if len(f.List) > mostRanges {
-		f.List = []Range{{Low: f.List[0].Low, High: f.List[len(f.List)-1].High}}
-	}
+	f.limit(mostRanges)
 	return nil
 }
 
@@ -175,14 +173,12 @@ func compacted(writes []*pendingWrites) []*pendingWrites {
 			return false
 		}
 		merged.completed = max(merged.completed, f.completed)
-		for _, written := range f.List {
+		for written := range f.All {
 			merged.add(written)
 		}
 		return true
 	})
-	if len(merged.List) > many*many {
-		merged.List = []Range{{Low: merged.List[0].Low, High: merged.List[len(merged.List)-1].High}}
-	}
+	merged.limit(many * many)
 	return append(writes, merged)
 }
 
@@ -221,8 +217,8 @@ func (r *rank) hold(op *Op, pending *batch) {
 	op.Needs = append(op.Needs, pending.closer)
 	r.pin(op)
 	pinnedAddresses(op, func(address int64) {
-		at, _ := r.pinned.Find(address, address+1)
-		pending.held[r.pinned.List[at].Low]++
+		pinned, _ := r.pinned.Find(address, address+1)
+		pending.held[pinned.Low]++
 	})
 	op.holder = pending.closer
 }

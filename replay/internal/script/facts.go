@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"maps"
+	"math"
 	"os"
 	"slices"
 
@@ -15,11 +16,12 @@ import (
 // facts is what a survey learns.
 type facts struct {
 	// outcomes has a row for each event, and so is a file: it says how wildcards and cancellations ended.
-	outcomes  *os.File
-	firstRows []int64
-	cancels   map[int]bool // the ranks that cancelled anything
-	selfSends map[int]bool
-	usages    map[[2]int64]*Usage
+	outcomes    *os.File
+	firstRows   []int64
+	eventLimits []int64      // how many of each rank's events are read
+	cancels     map[int]bool // the ranks that cancelled anything
+	selfSends   map[int]bool
+	usages      map[[2]int64]*Usage
 	// crossed says that a thread overtook a collective call. All ranks must then make theirs without waiting.
 	crossed    bool
 	incomplete bool
@@ -58,6 +60,7 @@ func (f *facts) open(scratch string, processes []*schema.Process) (err error) {
 		unmatched: map[half]bool{}, partial: map[Channel]bool{}, firstRows: []int64{0}}
 	for i, process := range processes {
 		f.firstRows = append(f.firstRows, f.firstRows[i]+process.Rows.Events+1)
+		f.eventLimits = append(f.eventLimits, math.MaxInt64)
 		f.incomplete = f.incomplete || process.Ending != schema.EndingFinalized
 	}
 	f.outcomes, err = os.CreateTemp(scratch, "outcomes")

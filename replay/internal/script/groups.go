@@ -73,6 +73,7 @@ func (r *rank) barrierGroup() *Group {
 
 // collectiveCall is a collective call that some members have made.
 type collectiveCall struct {
+	pairing     *Pairing
 	members     int
 	signature   uint64
 	size        int64
@@ -103,15 +104,15 @@ func (r *rank) join(op *Op, channel Channel, members int, own terms) error {
 		r.note("calls that other ranks never answered are left out")
 		return errOmitted
 	}
-	op.Matches = append(op.Matches, Match{Channel: channel})
 	for _, letter := range []byte(string(op.Operation.Kind) + string(op.Operation.Variant) + string(op.Operation.Form)) {
 		own.signature = own.signature*31 + uint64(letter)
 	}
 	g := r.collectives[channel]
 	if g == nil {
-		g = &collectiveCall{signature: own.signature, size: -1, room: own.room}
+		g = &collectiveCall{pairing: &Pairing{}, signature: own.signature, size: -1, room: own.room}
 		r.collectives[channel] = g
 	}
+	op.Matches = append(op.Matches, Match{Channel: channel, Pairing: g.pairing})
 	agreed := g.signature == own.signature && (min(g.size, own.size) < 0 || g.size == own.size)
 	g.members, g.size, g.flow = g.members+1, max(g.size, own.size), g.flow+own.flow
 	g.total, g.room = g.total+own.total, min(g.room, own.room)

@@ -21,6 +21,8 @@ type Job struct {
 	// Cautious makes no store into exposed memory while any write to it is under way. A write that
 	// landed in the wrong place would otherwise be taken for the target's.
 	Cautious bool
+	// Until, if it is set, is the Unix time after which only a few more calls are read, as if the job were then killed.
+	Until int64
 
 	// Survey sets the rest.
 	Layers   map[schema.Layer]bool // that the program itself called
@@ -50,6 +52,8 @@ func (j *Job) Survey(scratch string, visit func(*Op) error) (err error) {
 	if err := j.open(scratch, j.Processes); err != nil {
 		return err
 	}
+	mayStopEarly := j.Until != 0 && j.firstRows[len(j.Processes)] > int64(j.callsAfterUntil())
+	j.incomplete = j.incomplete || mayStopEarly
 	return j.read(true, visit)
 }
 
@@ -72,6 +76,8 @@ type pass struct {
 	surveying bool
 	visit     func(*Op) error
 	err       error
+	shown     int // operations so far
+	late      int // calls since Until
 
 	ranks        []*rank
 	ready        byTime
@@ -80,6 +86,7 @@ type pass struct {
 	windows      map[lowered.Scope]*sharedWindow
 	validGroups  map[*lowered.Group]bool
 	channels     map[Channel]*backlog
+	pairings     map[Channel]*openPairings
 	workers      map[int64]lower.Worker // by identity
 	workerMakers map[lower.Worker]*Link
 }
@@ -98,7 +105,7 @@ func (b *byTime) Pop() any {
 
 func (j *Job) read(surveying bool, visit func(*Op) error) error {
 	p := &pass{Job: j, surveying: surveying, visit: visit, waiting: map[Channel][]*rank{}, collectives: map[Channel]*collectiveCall{},
-		windows: map[lowered.Scope]*sharedWindow{}, validGroups: map[*lowered.Group]bool{}, channels: map[Channel]*backlog{},
+		windows: map[lowered.Scope]*sharedWindow{}, validGroups: map[*lowered.Group]bool{}, channels: map[Channel]*backlog{}, pairings: map[Channel]*openPairings{},
 		workers: j.lowering.Workers(), workerMakers: map[lower.Worker]*Link{}}
 	for index, process := range j.Processes {
 		events, err := j.Trace.Events(process)
@@ -130,6 +137,7 @@ func (p *pass) step() {
 		return
 	}
 	r := heap.Pop(&p.ready).(*rank)
+	p.stopIfLate(r)
 	group := r.barrierGroup()
 	if group == nil {
 		r.lower(false)
@@ -140,6 +148,22 @@ func (p *pass) step() {
 	p.waiting[channel] = append(p.waiting[channel], r)
 	if len(p.waiting[channel]) == group.Size() {
 		p.release(channel)
+	}
+}
+
+// callsAfterUntil is enough for the calls that complete what was pending at Until, and that free what it used.
+func (j *Job) callsAfterUntil() int { return 1<<14 + 64*len(j.Processes) }
+
+// stopIfLate has the survey fix how many of each rank's events are read, so that Read stops at the same ones.
+func (p *pass) stopIfLate(next *rank) {
+	if !p.surveying || p.Until == 0 || next.time <= p.Until {
+		return
+	}
+	p.late++
+	if p.late == p.callsAfterUntil() {
+		for _, r := range p.ranks {
+			p.eventLimits[r.index] = r.eventsRead
+		}
 	}
 }
 
@@ -169,6 +193,11 @@ func (p *pass) fail(err error) {
 }
 
 func (p *pass) emit(op *Op) {
+	if !p.surveying {
+		p.shown++
+		op.Number = p.shown
+		p.pair(op)
+	}
 	if p.err == nil {
 		p.err = p.visit(op)
 	}

@@ -79,7 +79,7 @@ func (r *rank) blockAt(address int64) *Object {
 
 // giveMadeUpAddress gives a buffer that the trace has no address for one of its own.
 func (r *rank) giveMadeUpAddress(buffer *Buffer) *Buffer {
-	if len(r.pinned.Overlapping(madeUpStart, madeUpStart+r.madeUpBytes)) == 0 && r.madeUpSeq != r.call.Seq {
+	if !r.pinned.Overlaps(madeUpStart, madeUpStart+r.madeUpBytes) && r.madeUpSeq != r.call.Seq {
 		r.madeUpBytes = 0
 	}
 	r.madeUpSeq, buffer.Address, buffer.Block = r.call.Seq, 0, nil
@@ -107,7 +107,7 @@ func (r *rank) removeBlock(block *Object) {
 // inUse reports whether an operation or a peer could still touch the block.
 func (r *rank) inUse(block *Object) bool {
 	end := block.Start + block.Size
-	return block.attached || len(r.pinned.Overlapping(block.Start, end))+len(r.exposed.Overlapping(block.Start, end)) > 0
+	return block.attached || r.pinned.Overlaps(block.Start, end) || r.exposed.Overlaps(block.Start, end)
 }
 
 // freeBlock leaks one that is in use.

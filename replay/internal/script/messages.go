@@ -156,7 +156,7 @@ func (r *rank) post(op *Op, one half) {
 		channel := r.outgoing(op)
 		r.selfSends[r.index] = r.selfSends[r.index] || channel.To == channel.From
 		r.countMessage(channel, one)
-		op.Matches = append(op.Matches, Match{channel, Sends})
+		op.Matches = append(op.Matches, Match{Channel: channel, Side: Sends})
 	}
 	one.side = Receives
 	if op.Source == schema.NoPeer || op.cancelled {
@@ -171,7 +171,7 @@ func (r *rank) post(op *Op, one half) {
 		r.receiving[one] = op
 	}
 	if op.Source >= 0 && op.SourceTag != schema.Any {
-		op.Matches = append(op.Matches, Match{r.incoming(op), Receives})
+		op.Matches = append(op.Matches, Match{Channel: r.incoming(op), Side: Receives})
 	}
 }
 
@@ -207,10 +207,10 @@ func (r *rank) probe(op *Op) error {
 	if op.Is(schema.KindProbe) && len(r.unmatched) > 0 {
 		return errOmitted // the message that it found may be one that is left out
 	} else if op.Is(schema.KindProbe) {
-		op.Matches = []Match{{r.incoming(op), Peeks}}
+		op.Matches = []Match{{Channel: r.incoming(op), Side: Peeks}}
 		return nil
 	}
-	op.Matches = []Match{{r.incoming(op), Receives}}
+	op.Matches = []Match{{Channel: r.incoming(op), Side: Receives}}
 	r.countMessage(r.incoming(op), half{side: Receives})
 	r.requests[op.Seq] = op.make(ClassMessage)
 	return nil

@@ -18,6 +18,10 @@ func (r *rank) lowerMPI(op *Op) error {
 		return r.started()
 	case kind == schema.KindFinalize, kind == schema.KindAbort, kind == schema.KindShareType, kind == schema.KindSetInfo:
 		return errOmitted
+	case kind == schema.KindQuery, kind == schema.KindCreateOperator:
+		return errOmitted
+	case kind == schema.KindOpenFile, kind == schema.KindFileAccess, kind == schema.KindFileEnd, kind == schema.KindFileControl, kind == schema.KindConvert:
+		return ErrUnmodelled
 	case kind == schema.KindUnmodelled:
 		// A replay attaches a buffer of its own.
 		if name := c.Operation.Name; name == "MPI_Buffer_attach" || name == "MPI_Buffer_attach_c" {

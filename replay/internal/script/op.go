@@ -12,6 +12,8 @@ import (
 
 // Op is one call of one rank, or some of the program's own stores.
 type Op struct {
+	// Number is its place in the order in which Read shows operations, from 1.
+	Number    int
 	Rank      int
 	Seq       int64
 	Time      int64             // Unix time
@@ -55,6 +57,8 @@ type Op struct {
 	// A subset that keeps the operation must also keep these, and the other members of its matches.
 	Needs   []*Link
 	Matches []Match
+	// Partners has the operations of its matches, for whoever holds on to it after reading has moved on.
+	Partners []*[]*Op
 
 	pinned, cancelled bool
 	started           int64 // the Seq of the call that started this run
@@ -77,26 +81,6 @@ func (a Args) First(role schema.Role) int64 {
 		return values[0]
 	}
 	return 0
-}
-
-// Side is an operation's part in a match.
-type Side uint8
-
-// The sides. On a channel, the n-th operation that sends matches the n-th that receives.
-const (
-	Together Side = iota // a collective call
-	Sends
-	Receives
-	Peeks // at the message that the next receive gets
-)
-
-// Channel is where operations match. For a collective call, Tag is its number in the scope.
-type Channel = lowered.Envelope
-
-// Match ties an operation to those of other ranks.
-type Match struct {
-	Channel
-	Side Side
 }
 
 // Class is a kind of object.
@@ -252,6 +236,18 @@ func (o *Op) Buffers(yield func(*Buffer) bool) {
 	}
 	for _, buffer := range o.Stores {
 		if !yield(buffer) {
+			return
+		}
+	}
+}
+
+// Parts yields the persistent operations that it starts, or else itself.
+func (o *Op) Parts(yield func(*Op) bool) {
+	if o.Runs == nil {
+		yield(o)
+	}
+	for _, run := range o.Runs {
+		if !yield(run) {
 			return
 		}
 	}

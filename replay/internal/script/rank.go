@@ -48,14 +48,15 @@ func (c *call) isIncidental(definition *schema.Event) bool {
 // rank is the state of one process.
 type rank struct {
 	*pass
-	index   int
-	process *schema.Process
-	events  *schema.Reader
-	open    map[int64]*call
-	queue   []*call
-	call    *call // the one to lower next
-	time    int64
-	spent   *call
+	index      int
+	process    *schema.Process
+	events     *schema.Reader
+	eventsRead int64
+	open       map[int64]*call
+	queue      []*call
+	call       *call // the one to lower next
+	time       int64
+	spent      *call
 
 	objects         map[int64]*Object // by handle
 	requests        map[int64]*Object // by the Seq that made them
@@ -84,7 +85,7 @@ func (r *rank) next() bool {
 		if r.events == nil || r.err != nil {
 			return false
 		}
-		event, err := r.events.Next()
+		event, err := r.nextEvent()
 		if errors.Is(err, io.EOF) {
 			r.events = nil
 			r.queue = append(r.queue, r.stillOpen()...)
@@ -101,6 +102,14 @@ func (r *rank) next() bool {
 		r.time = max(r.call.Start, r.call.End) + r.process.ClockOffset
 	}
 	return true
+}
+
+func (r *rank) nextEvent() (*schema.Event, error) {
+	if r.eventsRead == r.eventLimits[r.index] {
+		return nil, io.EOF
+	}
+	r.eventsRead++
+	return r.events.Next()
 }
 
 // acquires reports whether a call learns of other ranks rather than tells them something. Its

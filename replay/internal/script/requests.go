@@ -57,7 +57,7 @@ func (r *rank) start(op *Op) error {
 // newRun returns a new run of a persistent operation.
 func (r *rank) newRun(initial *Op) (*Op, error) {
 	run := *initial
-	run.Time, run.Matches, run.Needs = r.time, nil, nil
+	run.Number, run.Time, run.Matches, run.Needs, run.Partners = 0, r.time, nil, nil, nil
 	for _, side := range []**Buffer{&run.Send, &run.Recv} {
 		if *side == nil {
 			continue

@@ -481,7 +481,9 @@ func (r *rank) noteEarlyWrites() {
 	low, high := layout.Bounds(count)
 	for _, exposure := range r.exposures {
 		if exposure.Start <= c.Recv.Address && c.Recv.Address < exposure.Start+exposure.Size {
-			exposure.writes = append(compacted(exposure.writes), &pendingWrites{Ranges: Ranges{List: []Range{{Low: c.Recv.Address + low, High: c.Recv.Address + high}}}})
+			written := &pendingWrites{}
+			written.Add(c.Recv.Address+low, c.Recv.Address+high)
+			exposure.writes = append(compacted(exposure.writes), written)
 		}
 	}
 }

@@ -51,7 +51,7 @@ func (r *rank) prepare(op *Op, owner int64) {
 	if buffer := op.Recv; buffer != nil && op.Flags&schema.FlagInPlace == 0 && !buffer.ByValue {
 		r.fill(buffer, r.recorded(buffer, owner, schema.SideRecv, isFirstSight))
 		low, high := buffer.Bounds()
-		isSymmetric := op.Operation.Layer == schema.LayerSHMEM && len(r.exposed.Overlapping(low, high)) > 0
+		isSymmetric := op.Operation.Layer == schema.LayerSHMEM && r.exposed.Overlaps(low, high)
 		isNeedless := buffer.Fill == Invent && (high-low > largestDestination || !r.keepsBytes())
 		if buffer.Shared || isSymmetric || isNeedless {
 			buffer.Fill = Leave
@@ -69,7 +69,7 @@ func (r *rank) fill(buffer *Buffer, data []int64) {
 	pins := r.pinned.Overlapping(low, high)
 	taken := slices.ContainsFunc(pins, func(pin Range) bool { return pin.invented })
 	buffer.Shared = len(pins) > 0
-	if len(r.exposed.Overlapping(low, high)) > 0 {
+	if r.exposed.Overlaps(low, high) {
 		for _, exposure := range r.exposures {
 			if exposure.Start < high && low < exposure.Start+exposure.Size {
 				buffer.Shared = buffer.Shared || exposure.Usage.touches(low-exposure.Start, high-exposure.Start)
@@ -104,13 +104,13 @@ func (r *rank) storeChangedSources() {
 		buffer, data := *owner.Send, r.recorded(owner.Send, s.Owner, schema.SideSend, func(other *schema.Snapshot) bool { return other == s })
 		r.fill(&buffer, data)
 		isPending := owner.pinned || owner.holder != nil && owner.holder.Op == nil
-		if isPending && !s.Has(schema.MarkLate) && len(r.exposed.Overlapping(buffer.Bounds())) == 0 {
+		if isPending && !s.Has(schema.MarkLate) && !r.exposed.Overlaps(buffer.Bounds()) {
 			// The program broke the rules, and so must its replay.
 			buffer.Fill, buffer.Data = Recorded, data
 			if data == nil {
 				buffer.Fill = Invent
 			}
-		} else if len(r.pinned.Overlapping(buffer.Bounds())) > 0 {
+		} else if r.pinned.Overlaps(buffer.Bounds()) {
 			continue // a later operation owns the memory by now, and the change may be its result
 		}
 		if buffer.Fill != Leave && s.Length > 0 {
@@ -229,7 +229,7 @@ func (r *rank) applySnapshot(exposure *Exposure, s *schema.Snapshot, explain boo
 
 // mayStore reports whether a store into exposed memory would undo nothing that an operation may have written.
 func (r *rank) mayStore(exposure *Exposure, low, high int64) bool {
-	return !r.isTooLate(exposure, low, high) && !exposure.isWritten(low, high) && len(r.pinned.Overlapping(low, high)) == 0
+	return !r.isTooLate(exposure, low, high) && !exposure.isWritten(low, high) && !r.pinned.Overlaps(low, high)
 }
 
 // differences appends a store for each range that changed, in units that no peer writes part of.

@@ -124,7 +124,7 @@ func construct(op *Op, extent int64) (*datatype.Type, error) {
 	case schema.VariantResized:
 		return datatype.New([]datatype.Piece{{Blocks: 1, Items: 1, Type: op.Uses[0].Layout}}, extent)
 	case schema.VariantSubarray, schema.VariantDarray:
-		return constructArray(op, length, extent)
+		return constructArray(op, length)
 	}
 	pieces := make([]datatype.Piece, max(length, -length))
 	for i := range pieces {
@@ -146,8 +146,14 @@ func construct(op *Op, extent int64) (*datatype.Type, error) {
 	return datatype.New(pieces, extent)
 }
 
+// HasStandardExtent reports whether the standard fixes a derived type's extent, so that none was taken from the trace.
+func (o *Object) HasStandardExtent() bool {
+	variant := o.Made.Op.Operation.Variant
+	return variant == schema.VariantSubarray || variant == schema.VariantDarray
+}
+
 // constructArray selects along each axis, from the fastest, among rows of the axes before it.
-func constructArray(op *Op, axes int, extent int64) (row *datatype.Type, err error) {
+func constructArray(op *Op, axes int) (row *datatype.Type, err error) {
 	row = op.Uses[0].Layout
 	for i := range axes {
 		axis := axes - 1 - i
@@ -169,7 +175,7 @@ func constructArray(op *Op, axes int, extent int64) (row *datatype.Type, err err
 			return nil, err
 		}
 	}
-	if axes < 1 || row.Extent != extent {
+	if axes < 1 {
 		return nil, errMalformedType
 	}
 	return row, nil

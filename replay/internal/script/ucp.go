@@ -89,7 +89,7 @@ func (r *rank) claimInUCP(op *Op) error {
 		return err
 	}
 	op.Operation, op.SourceTag = Claim, r.call.Completions[0].Tag
-	op.Matches = []Match{{r.channelTo(op.On.Peer, op.SourceTag, false), Receives}}
+	op.Matches = []Match{{Channel: r.channelTo(op.On.Peer, op.SourceTag, false), Side: Receives}}
 	r.requests[op.Seq] = op.make(ClassMessage)
 	return nil
 }
@@ -199,7 +199,7 @@ func (r *rank) unmapMemory(op *Op) error {
 	for _, rank := range slices.Sorted(maps.Keys(exposure.touches)) {
 		op.Needs = append(op.Needs, r.handOver(rank, r.index))
 	}
-	if exposure.open > 0 || len(r.pinned.Overlapping(exposure.Start, exposure.Start+exposure.Size)) > 0 || r.unexpose(exposure) != nil {
+	if exposure.open > 0 || r.pinned.Overlaps(exposure.Start, exposure.Start+exposure.Size) || r.unexpose(exposure) != nil {
 		return errOmitted
 	}
 	op.Exposure, exposure.Ended.Op, op.Needs = exposure, op, append(op.Needs, &exposure.Made)
@@ -239,7 +239,7 @@ func (r *rank) touch(exposure *Exposure, buffer *Buffer, how use) {
 	for _, rank := range slices.Sorted(maps.Keys(exposure.touches)) {
 		other := exposure.touches[rank]
 		for earlier := range uses {
-			conflicts := (earlier != how || how >= writing) && len(other.ranges[earlier].Overlapping(low, high)) > 0
+			conflicts := (earlier != how || how >= writing) && other.ranges[earlier].Overlaps(low, high)
 			if rank != r.index && other.seen[r.index] < other.count && conflicts {
 				other.seen[r.index] = other.count
 				r.handOver(rank, r.index)
@@ -253,9 +253,7 @@ func (r *rank) touch(exposure *Exposure, buffer *Buffer, how use) {
 	own := exposure.touches[r.index]
 	ranges := &own.ranges[how]
 	ranges.Gap, own.count = 1, own.count+1
-	if len(ranges.List) > mostRanges {
-		low, high = min(low, ranges.List[0].Low), max(high, ranges.List[len(ranges.List)-1].High)
-	}
+	ranges.limit(mostRanges)
 	ranges.Add(low, high)
 }
 
@@ -268,8 +266,8 @@ func (r *rank) handOver(from, to int) *Link {
 	giver.handovers++
 	channel := Channel{From: int64(from), To: int64(to), Tag: giver.handovers}
 	give, take := giver.newOp(HandOver), r.ranks[to].newOp(TakeOver)
-	give.Tag, give.TargetRank, give.Matches = giver.handovers, to, []Match{{channel, Sends}}
-	take.Tag, take.TargetRank, take.Matches = giver.handovers, from, []Match{{channel, Receives}}
+	give.Tag, give.TargetRank, give.Matches = giver.handovers, to, []Match{{Channel: channel, Side: Sends}}
+	take.Tag, take.TargetRank, take.Matches = giver.handovers, from, []Match{{Channel: channel, Side: Receives}}
 	r.emit(give)
 	r.emit(take)
 	return &Link{take}
@@ -312,7 +310,7 @@ func (r *rank) messageInUCP(op *Op) (err error) {
 			}
 			op.Compare = r.giveMadeUpAddress(Raw(0, c.Target.Count, nil))
 		}
-		op.Matches = []Match{{r.channelTo(op.On.Peer, op.Tag, active), Sends}}
+		op.Matches = []Match{{Channel: r.channelTo(op.On.Peer, op.Tag, active), Side: Sends}}
 	case active && operation != schema.UCPArrival:
 		return errOmitted // the handler fetches the data
 	default:
@@ -320,7 +318,7 @@ func (r *rank) messageInUCP(op *Op) (err error) {
 			return err
 		}
 		if active {
-			op.Matches = []Match{{r.channelTo(op.On.Peer, op.SourceTag&0xffff, true), Receives}}
+			op.Matches = []Match{{Channel: r.channelTo(op.On.Peer, op.SourceTag&0xffff, true), Side: Receives}}
 			return nil
 		}
 		op.Recv, err = r.bytesOf(op, c.Recv)
@@ -334,7 +332,7 @@ func (r *rank) messageInUCP(op *Op) (err error) {
 		}
 		op.Source, op.SourceTag = 0, outcome.Tag
 		if !operation.Takes(schema.RoleMessage) {
-			op.Matches = []Match{{r.channelTo(op.On.Peer, op.SourceTag, false), Receives}}
+			op.Matches = []Match{{Channel: r.channelTo(op.On.Peer, op.SourceTag, false), Side: Receives}}
 		} else if message := r.requests[c.Handle]; message != nil && message.Class == ClassMessage && message.Made.Op.On == op.On {
 			delete(r.requests, c.Handle)
 			op.free(message)

@@ -335,7 +335,7 @@ func (r *rank) matchEpochs(op *Op, side Side) error {
 		if side == Receives {
 			channel.From, channel.To = member, channel.From
 		}
-		op.Matches = append(op.Matches, Match{channel, side})
+		op.Matches = append(op.Matches, Match{Channel: channel, Side: side})
 	}
 	return nil
 }

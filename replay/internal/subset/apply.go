@@ -23,6 +23,9 @@ func (p *Program) Apply(c Subset) ([]*script.Op, error) {
 		if op.Refusal != "" {
 			return nil, fmt.Errorf("%w: it needs %s, but %s", ErrImpossible, op.Name(), op.Refusal)
 		}
+		if p.lacksPartner[i] {
+			return nil, fmt.Errorf("%w: it needs an %s whose other half lies too far away in the job", ErrImpossible, op.Name())
+		}
 		if kept := v.copy(op); kept != nil {
 			ops = append(ops, kept)
 		}
@@ -112,7 +115,7 @@ func (v *view) choosePayloads(op *script.Op) {
 		case isAwaited, v.Private:
 		case buffer.Fill == script.Recorded && buffer.Shared:
 			buffer.Fill = script.Leave
-		case buffer.Fill == script.Recorded, buffer.Fill == script.Zero && !op.Exposure.Usage.Numeric:
+		case buffer.Fill == script.Recorded, buffer.Fill == script.Zero && (!op.Exposure.Usage.Numeric || v.Operands != 0):
 			buffer.Fill = script.Invent
 		}
 	}
@@ -123,7 +126,7 @@ func clipStores(ops []*script.Op) []*script.Op {
 	used := footprint{}
 	for _, op := range ops {
 		if op.Operation != nil {
-			eachRange(op, func(rank int, low, high int64) { used.of(rank).Add(low, high) })
+			used.add(op)
 		}
 	}
 	return slices.DeleteFunc(ops, func(op *script.Op) bool {

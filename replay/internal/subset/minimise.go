@@ -4,7 +4,7 @@ import "slices"
 
 // Minimise drops items for as long as the rest still passes the test: first halves, then ever
 // smaller chunks. When it ends, no single item can go.
-func Minimise(items []int, passes func([]int) bool) []int {
+func Minimise[T any](items []T, passes func([]T) bool) []T {
 	if len(items) == 0 || passes(nil) {
 		return nil
 	}

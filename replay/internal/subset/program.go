@@ -4,19 +4,23 @@
 package subset
 
 import (
+	"iter"
 	"slices"
 
+	"github.com/verbatim-hpc/verbatim/replay/internal/calls"
 	"github.com/verbatim-hpc/verbatim/replay/internal/script"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// Program is all of a job's operations.
+// Program is the operations of a job that subsets are chosen from.
 type Program struct {
 	Ops       []*script.Op
 	Size      int // in ranks
 	index     map[*script.Op]int
 	matches   [][]script.Participant
 	matchesOf [][]int // for each operation, its matches
+	// lacksPartner has the operations that match one which the program does not have.
+	lacksPartner map[int]bool
 }
 
 // NewProgram takes operations in the order in which a job's Read shows them.
@@ -25,9 +29,14 @@ func NewProgram(ops []*script.Op, size int) *Program {
 	for i, op := range ops {
 		p.index[op] = i
 	}
+	p.lacksPartner = map[int]bool{}
 	for at, members := range p.matches {
+		isWhole := script.IsWhole(members)
 		for _, member := range members {
 			p.matchesOf[member.Index] = append(p.matchesOf[member.Index], at)
+			if !isWhole {
+				p.lacksPartner[member.Index] = true
+			}
 		}
 	}
 	return p
@@ -43,11 +52,24 @@ type Subset struct {
 	Private bool
 	// Aligned lets buffers keep only their place within 16 bytes, not within a page.
 	Aligned bool
+	// Operands chooses the numbers that are made up for a calculation.
+	Operands calls.Operands
+	// Variables are the settings that it makes for itself, as NAME=VALUE.
+	Variables []string
 }
 
 func (c Subset) has(rank int) bool {
 	_, found := slices.BinarySearch(c.Ranks, rank)
 	return found
+}
+
+// needs yields the links that a call must be kept with, and those of the persistent operations that it starts.
+func needs(op *script.Op) iter.Seq[*script.Link] {
+	links := slices.Clip(op.Needs)
+	for _, run := range op.Runs {
+		links = append(links, run.Needs...)
+	}
+	return slices.Values(links)
 }
 
 // Closure returns the operations that the subset keeps, in order.
@@ -59,23 +81,16 @@ func (p *Program) Closure(c Subset) []int {
 			kept[i], closure = true, append(closure, i)
 		}
 	}
-	follow := func(links []*script.Link) {
-		for _, link := range links {
-			if i, known := p.index[link.Op]; known {
-				keep(i)
-			}
-		}
-	}
 	for _, root := range c.Roots {
 		if p.isWithin(root, c) {
 			keep(root)
 		}
 	}
 	for next := 0; next < len(closure); next++ {
-		op := p.Ops[closure[next]]
-		follow(op.Needs)
-		for _, run := range op.Runs {
-			follow(run.Needs)
+		for link := range needs(p.Ops[closure[next]]) {
+			if i, known := p.index[link.Op]; known {
+				keep(i)
+			}
 		}
 		for _, at := range p.matchesOf[closure[next]] {
 			for _, member := range p.matches[at] {
@@ -94,7 +109,7 @@ func (p *Program) Closure(c Subset) []int {
 func (p *Program) isWithin(i int, c Subset) bool {
 	op := p.Ops[i]
 	switch {
-	case op.Refusal != "":
+	case op.Refusal != "", p.lacksPartner[i]:
 		return false
 	case op.Target != nil, op.Made != nil && op.Made.Class == script.ClassEndpoint, op.On != nil && op.On.Class == script.ClassEndpoint:
 		return c.has(op.TargetRank)
@@ -137,17 +152,30 @@ func isFollower(op *script.Op) bool {
 }
 
 // Find returns the call that an event of a finding is: for a persistent request, its last start by then.
-func (p *Program) Find(rank int, seq, time int64) (index int, found bool) {
+func (p *Program) Find(moment Moment) (index int, found bool) {
 	for i, op := range p.Ops {
-		if op.Rank != rank || op.Operation == nil {
+		if op.Rank != moment.Rank || op.Operation == nil {
 			continue
 		}
-		startsIt := op.Time <= time && slices.ContainsFunc(op.Runs, func(run *script.Op) bool { return run.Seq == seq })
-		if op.Seq == seq && !found || startsIt {
+		startsIt := op.Time <= moment.Time && slices.ContainsFunc(op.Runs, func(run *script.Op) bool { return run.Seq == moment.Seq })
+		if op.Seq == moment.Seq && !found || startsIt {
 			index, found = i, true
 		}
 	}
 	return index, found
+}
+
+// EarlierStarts returns the last few calls before one that started any of the same persistent requests.
+func (p *Program) EarlierStarts(i, most int) (starts []int) {
+	startsTheSame := func(run *script.Op) bool {
+		return slices.ContainsFunc(p.Ops[i].Runs, func(own *script.Op) bool { return own.Request == run.Request })
+	}
+	for earlier := i - 1; earlier >= 0 && len(starts) < most; earlier-- {
+		if slices.ContainsFunc(p.Ops[earlier].Runs, startsTheSame) {
+			starts = append(starts, earlier)
+		}
+	}
+	return starts
 }
 
 // Partners returns the ranks that an operation's result depends on, of those that it matches.
@@ -177,50 +205,4 @@ func (p *Program) Participants(i int) (ranks []int) {
 		}
 	}
 	return ranks
-}
-
-// footprint is the memory that some operations use, by rank.
-type footprint map[int]*script.Ranges
-
-func (f footprint) of(rank int) *script.Ranges {
-	if f[rank] == nil {
-		f[rank] = &script.Ranges{Gap: 1}
-	}
-	return f[rank]
-}
-
-func eachRange(op *script.Op, visit func(rank int, low, high int64)) {
-	for buffer := range op.Buffers {
-		low, high := buffer.Bounds()
-		visit(op.Rank, low, high)
-	}
-	for _, remote := range []*script.Buffer{op.Target, op.Signal} {
-		if remote != nil {
-			low, high := remote.Bounds()
-			visit(op.TargetRank, low, high)
-		}
-	}
-	for _, run := range op.Runs {
-		eachRange(run, visit)
-	}
-}
-
-// Touching returns the last few operations before some that use the same memory as they do.
-func (p *Program) Touching(some []int, most int, wanted func(*script.Op) bool) (found []int) {
-	used := footprint{}
-	for _, i := range some {
-		if p.Ops[i].Operation != nil {
-			eachRange(p.Ops[i], func(rank int, low, high int64) { used.of(rank).Add(low, high) })
-		}
-	}
-	for i := slices.Max(some) - 1; i >= 0 && len(found) < most; i-- {
-		touches := false
-		if wanted(p.Ops[i]) && !slices.Contains(some, i) {
-			eachRange(p.Ops[i], func(rank int, low, high int64) { touches = touches || len(used.of(rank).Overlapping(low, high)) > 0 })
-		}
-		if touches {
-			found = append(found, i)
-		}
-	}
-	return found
 }

@@ -1,0 +1,115 @@
+package replay
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// cannotBuild reports whether there is no compiler for the file, so that replays alone must judge a subset.
+func (k *shrinker) cannotBuild() bool {
+	_, err := exec.LookPath(k.compiler(k.best))
+	return err != nil
+}
+
+// build compiles a subset's file, and reports whether it could.
+func (k *shrinker) build(c *candidate) bool {
+	const mostRecordedBytes = 1 << 18 // a compiler takes seconds for as many values
+	c.executable, c.executed = "", rate{}
+	if k.mustStop() || c.recordedBytes() > mostRecordedBytes && !k.mayBuildLarge {
+		return false
+	}
+	made, err := k.reproducer(c)
+	if err != nil {
+		k.fileTrouble = ": " + strings.TrimPrefix(err.Error(), ErrNoReproducer.Error()+": ")
+		return false
+	}
+	k.runs++
+	source, executable := filepath.Join(k.dir, filepath.Base(k.how.File)), filepath.Join(k.dir, fmt.Sprint("repro-", k.runs))
+	k.err = os.WriteFile(source, []byte(made.Text), 0o600)
+	if k.err != nil {
+		return false
+	}
+	r := k.runCommand(slices.Concat(k.buildCommand(c, source, executable), k.linkerFlags(c)))
+	if r != nil && r.status != 0 {
+		k.fileTrouble = ": the compiler failed" + r.lastWords()
+		k.tell(c, "its file cannot be built"+r.lastWords())
+	} else if r != nil {
+		c.executable = executable
+	}
+	return c.executable != ""
+}
+
+// linkerFlags let the file find the compiler's own library, and the headers and symbols of those that were named.
+func (k *shrinker) linkerFlags(c *candidate) (flags []string) {
+	searchAtRunTime := func(folder string) []string { return []string{"-Xlinker", "-rpath", "-Xlinker", folder} }
+	for _, library := range k.libraries() {
+		if folder := filepath.Dir(library); filepath.IsAbs(library) {
+			flags = slices.Concat(flags, []string{"-I" + filepath.Join(folder, "..", "include"), "-L" + folder}, searchAtRunTime(folder))
+		}
+	}
+	compiler, _ := exec.LookPath(k.compiler(c))
+	if folder := filepath.Dir(compiler); folder != "/usr/bin" {
+		flags = append(flags, searchAtRunTime(filepath.Join(folder, "..", "lib"))...)
+	}
+	return flags
+}
+
+// libraries returns those that were named, in a form that holds in any folder.
+func (k *shrinker) libraries() (libraries []string) {
+	for _, library := range k.Libraries {
+		if absolute, err := filepath.Abs(library); err == nil && strings.Contains(library, "/") {
+			library = absolute
+		}
+		libraries = append(libraries, library)
+	}
+	return libraries
+}
+
+// executeFile runs a subset's file once, and reports whether it showed the fault.
+func (k *shrinker) executeFile(c *candidate) bool {
+	const launchedWrongly = 2
+	var preloaded []string
+	if len(k.Libraries) > 0 {
+		preloaded = append(strings.Fields(os.Getenv("LD_PRELOAD")), k.libraries()...)
+	}
+	r := k.runCommand(launchCommand(c, k.Launcher, preloaded, c.executable))
+	if r == nil {
+		return false
+	}
+	// A library that stops a program may leave it no chance to say so.
+	wasStopped := k.isStoppage() && r.status != launchedWrongly && r.stood == nil
+	failed := r.status != 0 && (strings.Contains(r.output, "WRONG") || wasStopped)
+	c.executed.add(failed)
+	if failed {
+		k.tell(c, "its file fails")
+		return true
+	}
+	k.fileTrouble = ""
+	if r.status != 0 {
+		k.fileTrouble = fmt.Sprintf(": the last ended with status %d%s", r.status, r.lastWords())
+	}
+	k.tell(c, "its file passes"+k.fileTrouble)
+	return false
+}
+
+// withoutDelay keeps Open MPI's launcher from waiting two seconds after each rank that exits with 1.
+var withoutDelay = []string{"OMPI_MCA_odls_base_sigkill_timeout=0", "PRTE_MCA_odls_base_sigkill_timeout=0"}
+
+// runCommand returns nil if the command could not be run, or the time was up first.
+func (k *shrinker) runCommand(command []string) *result {
+	if k.mustStop() {
+		return nil
+	}
+	r, err := k.execute(k.running, command, launch{plan: k.dir, ranks: 1, defaults: withoutDelay})
+	if err != nil && k.running.Err() == nil {
+		k.err = err
+	}
+	if err != nil {
+		return nil
+	}
+	return r
+}

@@ -1,0 +1,107 @@
+package replay
+
+import (
+	"cmp"
+	"maps"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/verbatim-hpc/verbatim/internal/redact"
+)
+
+var launcherName = regexp.MustCompile(`^(?:mpirun|mpiexec|oshrun)(\.\w+)?$`)
+
+// compiler returns what builds a subset's file: by default, the wrapper that belongs to the launcher.
+func (k *shrinker) compiler(c *candidate) string {
+	compiler, _, _ := c.planner.Compiler()
+	for _, word := range k.Launcher {
+		match := launcherName.FindStringSubmatch(filepath.Base(word))
+		if match != nil && (compiler == "mpicc" || compiler == "oshcc") {
+			folder, _ := filepath.Split(word)
+			compiler = folder + compiler + strings.TrimSuffix(match[1], ".hydra")
+			break
+		}
+	}
+	return cmp.Or(k.how.Compiler, compiler)
+}
+
+func (k *shrinker) buildCommand(c *candidate, source, executable string) []string {
+	_, before, after := c.planner.Compiler()
+	return slices.Concat([]string{k.compiler(c)}, before, []string{source, "-o", executable}, after)
+}
+
+// launchCommand returns what runs a subset's file, with some libraries in front of those that it was linked to.
+func launchCommand(c *candidate, launcher, preloaded []string, executable string) []string {
+	program := []string{executable}
+	if len(preloaded) > 0 {
+		program = []string{"env", "LD_PRELOAD=" + strings.Join(preloaded, ":"), executable}
+	}
+	switch {
+	case !c.planner.NeedsLauncher() && len(launcher) > 0 && isWrapper(launcher):
+		return slices.Concat(launcher, program)
+	case !c.planner.NeedsLauncher():
+		return program
+	case len(launcher) == 0 && c.planner.UsesOpenSHMEM():
+		launcher = []string{"oshrun"}
+	case len(launcher) == 0:
+		launcher = []string{"mpirun"}
+	}
+	return slices.Concat(launcher, []string{"-n", strconv.Itoa(len(c.Ranks))}, program)
+}
+
+// publicCommands returns the lines that build and run a file. It is for other people, so they have only what is safe
+// of the commands that test it.
+func (k *shrinker) publicCommands(c *candidate, name string) (build, run string) {
+	compile, launcher := k.buildCommand(c, filepath.Base(name), "repro"), k.redactor.Launcher(k.Launcher)
+	compile[0] = k.redactor.Path(compile[0])
+	var preloaded []string
+	for _, library := range k.Libraries {
+		preloaded = append(preloaded, k.redactor.Path(library))
+	}
+	return shellLine(compile), k.settingsLine(c, launcher) + shellLine(launchCommand(c, launcher, preloaded, "./repro"))
+}
+
+// settingsLine returns the choices of a stack that the fault was seen with, unless the launcher or the file makes them.
+func (k *shrinker) settingsLine(c *candidate, launcher []string) (line string) {
+	const longest = 240
+	seenWith, made := k.job.Processes[0].Settings, slices.Concat(redact.SettingsIn(launcher), c.Variables)
+	if c.evidence != nil {
+		seenWith = c.evidence.trace.Processes[0].Settings
+	}
+	for _, name := range slices.Sorted(maps.Keys(seenWith)) {
+		word := name + "=" + quoted(seenWith[name]) + " "
+		isMade := slices.ContainsFunc(made, func(variable string) bool { return nameOf(variable) == name })
+		if choosesStack(name) && redact.MayBeSet(name, seenWith[name]) && !isMade && len(line+word) < longest {
+			line += word
+		}
+	}
+	return line
+}
+
+var (
+	plainWord    = regexp.MustCompile(`^[A-Za-z0-9_./:=,+@%-]+$`)
+	quotableWord = regexp.MustCompile(`^[A-Za-z0-9_./:=,+@%^; -]*$`)
+)
+
+// quoted returns a word as a shell takes it, even from within a comment of the file.
+func quoted(word string) string {
+	const longest = 120
+	switch {
+	case len(word) > longest || !quotableWord.MatchString(word):
+		return "..."
+	case plainWord.MatchString(word):
+		return word
+	}
+	return "'" + word + "'"
+}
+
+func shellLine(words []string) string {
+	line := make([]string, len(words))
+	for i, word := range words {
+		line[i] = quoted(word)
+	}
+	return strings.Join(line, " ")
+}

@@ -1,0 +1,228 @@
+package replay
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/verbatim-hpc/verbatim/analyze"
+	"github.com/verbatim-hpc/verbatim/replay/internal/calls"
+	"github.com/verbatim-hpc/verbatim/replay/internal/script"
+	"github.com/verbatim-hpc/verbatim/replay/internal/subset"
+)
+
+// guess finds, without running anything, the least that lets a correct program look at the result.
+func (k *shrinker) guess() error {
+	if err := k.requireShrinkable(); err != nil {
+		return err
+	}
+	if err := k.load(); err != nil {
+		return err
+	}
+	k.settings = k.sortSettings()
+	var problem error
+	ranks, histories := k.firstRanks(), []int{0, 4, 32, 256}
+	// Work on a GPU that comes late shows only once the library has warmed up.
+	isTiming := k.gpu != calls.NoGPU && k.finding.Rule == "early-completion" && !k.how.Run
+	if isTiming {
+		histories = histories[2:]
+	}
+	for _, k.punctual = range []bool{true, false} {
+		for _, ranks := range [][]int{ranks, subset.Set(ranks, k.program.Participants(k.victim)), k.everyRank()} {
+			for _, history := range histories {
+				c := k.around(ranks, history, history)
+				if isTiming {
+					c = k.around(ranks, history, 0)
+				}
+				made, err := k.prepare(c)
+				if err != nil {
+					problem = err
+					continue
+				}
+				k.best = cmp.Or(k.best, made)
+				if !k.showsVictim(made) {
+					continue
+				}
+				k.best = made
+				if !isTiming {
+					k.trimGuess()
+				}
+				return k.ctx.Err()
+			}
+		}
+	}
+	if k.best == nil {
+		return fmt.Errorf("%w: %w", ErrNoReproducer, problem)
+	}
+	return nil
+}
+
+// trimGuess drops the calls that a look at the result does not need.
+func (k *shrinker) trimGuess() {
+	fixed := k.essentials()
+	subset.Minimise(without(k.best.Roots, fixed), func(roots []int) bool {
+		c := k.best.Subset
+		c.Roots = subset.Set(roots, fixed)
+		made, err := k.prepare(c)
+		if err != nil || !k.showsVictim(made) {
+			return false
+		}
+		k.best = made
+		return true
+	})
+}
+
+// load reads the job as far as the finding, and keeps the operations that it may depend on.
+func (k *shrinker) load() error {
+	moments := []subset.Moment{k.momentOf(k.finding.Moment)}
+	for _, step := range k.finding.Steps {
+		if moment := k.momentOf(step.Moment); moment.Rank >= 0 {
+			moments = append(moments, moment)
+		}
+	}
+	for _, moment := range moments {
+		k.job.Until = max(k.job.Until, moment.Time)
+	}
+	history := subset.NewHistory(moments, len(k.job.Processes))
+	if err := k.survey(k.reading("first", history.Survey)); err != nil {
+		return err
+	}
+	if err := k.job.Read(k.reading("second", history.Add)); err != nil {
+		return err
+	}
+	k.program = history.Program()
+	for i, moment := range moments {
+		at, found := k.program.Find(moment)
+		if found {
+			k.named = append(k.named, at)
+		} else if i == 0 {
+			return fmt.Errorf("%w: a replay does not make the %s that the finding is about", ErrNoReproducer, k.finding.Call)
+		}
+	}
+	k.victim = k.named[0]
+	if refusal := k.program.Ops[k.victim].Refusal; refusal != "" {
+		return fmt.Errorf("%w: cannot replay %s: %s", ErrNoReproducer, k.finding.Call, refusal)
+	}
+	k.say("%s in %s at %s, with %s around it on %s", k.finding.Rule, k.finding.Call, k.finding.Site,
+		count(communications(k.program.Ops), "communication call"), count(len(k.job.Processes), "rank"))
+	return nil
+}
+
+func (k *shrinker) momentOf(moment analyze.Moment) subset.Moment {
+	return subset.Moment{Rank: rankIn(k.job.Processes, moment.Process), Seq: moment.Seq, Time: max(moment.Time, k.finding.Time)}
+}
+
+// reading returns a visitor of the job's operations that tells how far it has got.
+func (k *shrinker) reading(pass string, visit func(*script.Op)) func(*script.Op) error {
+	const batch = 1 << 10
+	read, told := 0, time.Now()
+	return func(op *script.Op) error {
+		visit(op)
+		read++
+		if read%batch == 0 && time.Since(told) > progressInterval {
+			told = time.Now()
+			k.say("reading the trace up to the finding, %s of two passes: %d calls", pass, read)
+		}
+		return k.ctx.Err()
+	}
+}
+
+// firstRanks returns the ranks that the finding depends on.
+func (k *shrinker) firstRanks() []int {
+	ranks := k.program.Partners(k.victim)
+	for _, i := range k.named {
+		ranks = append(ranks, k.program.Ops[i].Rank)
+	}
+	for _, other := range k.program.Participants(k.victim) {
+		ranks = subset.Set(ranks)
+		if len(ranks) < 2 {
+			ranks = append(ranks, other)
+		}
+	}
+	return subset.Set(ranks)
+}
+
+// around returns a subset of the essential operations, and some history on either side.
+func (k *shrinker) around(ranks []int, before, after int) subset.Subset {
+	const mostBetween = 64
+	// Only a calculation is taken to depend on its values.
+	c := subset.Subset{Ranks: ranks, Private: k.finding.Rule == "wrong-result", Variables: k.settings.guessed}
+	if c.Private && k.lacksOperands() {
+		c.Private, c.Operands = false, calls.LastOperands
+	}
+	units := k.program.Units(c)
+	first, _ := slices.BinarySearch(units, slices.Min(k.named))
+	last, _ := slices.BinarySearch(units, slices.Max(k.named)+1)
+	near := min(last, first+max(mostBetween, before))
+	c.Roots = subset.Set(k.essentials(), units[max(first-before, 0):near], units[max(last-mostBetween, near):min(last+after, len(units))])
+	return c
+}
+
+// essentials returns the operations that a guess keeps whatever else it drops: those that the finding names; the stores
+// that the target made into their memory, or the program over the victim's source; and the earlier starts of a
+// persistent request, since a library may keep something of one start for the next.
+func (k *shrinker) essentials() []int {
+	const mostStores, mostStarts = 3, 2
+	victim := k.program.Ops[k.victim]
+	stores := k.program.Touching(k.named, mostStores, func(op *script.Op) bool {
+		return op.Operation == nil && (op.Exposure != nil || slices.ContainsFunc(op.Needs, func(link *script.Link) bool { return link.Op == victim }))
+	})
+	return subset.Set(k.named, stores, k.program.EarlierStarts(k.victim, mostStarts))
+}
+
+// lacksOperands reports whether the trace has no bytes of what the victim was given, as happens past the byte budget.
+func (k *shrinker) lacksOperands() bool {
+	for part := range k.program.Ops[k.victim].Parts {
+		if part.Send != nil && part.Send.Fill == script.Invent {
+			return true
+		}
+	}
+	return false
+}
+
+// showsVictim reports whether a file could check the victim's result: if possible, no later than the job did.
+func (k *shrinker) showsVictim(c *candidate) bool {
+	victim := k.program.Ops[k.victim]
+	for _, check := range c.checks {
+		if c.Ranks[check.Of.Rank] != victim.Rank || check.Of.Seq != victim.Seq && check.Of.Seq != k.finding.Seq {
+			continue
+		}
+		at, seen := c.Ops[check.After], int64(math.MaxInt64)
+		for _, i := range k.named {
+			if op := k.program.Ops[i]; op.Rank == c.Ranks[at.Rank] && i > k.victim {
+				seen = min(seen, op.Seq)
+			}
+		}
+		if !k.punctual || at.Seq <= seen {
+			return true
+		}
+	}
+	return k.isStoppage()
+}
+
+// isStoppage reports whether the fault is an error, a crash or a hang, which a file shows without looking at any bytes.
+func (k *shrinker) isStoppage() bool { return k.finding.Rule == "library-error" }
+
+// withNeighbours returns a program that repeats the guess with the calls on either side of it, for a fault that has not
+// come back.
+func (k *shrinker) withNeighbours(guess *candidate) *candidate {
+	const rounds = 1000
+	repeating := &candidate{Subset: guess.Subset, Program: guess.Program, planner: guess.planner, checks: guess.checks}
+	for _, neighbours := range []int{16, 4} {
+		c := guess.Subset
+		c.Roots = subset.Set(c.Roots, k.around(c.Ranks, neighbours, neighbours).Roots)
+		made, err := k.prepare(c)
+		if err == nil && k.showsVictim(made) {
+			repeating = made
+			break
+		}
+	}
+	repeating.rounds = rounds
+	return repeating
+}
+
+func without[T comparable](items, unwanted []T) []T {
+	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return slices.Contains(unwanted, item) })
+}

@@ -1,0 +1,83 @@
+package calls
+
+import (
+	"encoding/binary"
+	"math"
+
+	"github.com/verbatim-hpc/verbatim/internal/datatype"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// Operands chooses the numbers that are made up for a calculation. With 0 they are 1, 2 and 3, which any operator
+// combines exactly in any order. The others, up to LastOperands, are for faults of sign and width: small, negative and
+// large numbers take turns by element and by rank, and each choice starts with another of them.
+type Operands int
+
+// LastOperands is the last choice.
+const LastOperands Operands = tileLength
+
+const tileLength = 3
+
+// The magnitudes of made-up numbers.
+const (
+	small    = iota
+	negative // or, without a sign, just below the largest
+	large
+)
+
+// tile returns a few elements, to be repeated.
+func (o Operands) tile(element *datatype.Element, rank, round int64) []byte {
+	tile, size, seed := make([]byte, tileLength*element.Size), element.ValueSize(), rank+round
+	for i := range int64(tileLength) {
+		item, digit, magnitude := tile[i*element.Size:][:element.Size], 1+(seed+i)%tileLength, int64(small)
+		if element.Class == schema.ClassLogical {
+			digit %= 2
+		} else if o != 0 {
+			magnitude = (rank + i + int64(o)) % tileLength
+		}
+		putNumber(item[:size], element.Class, digit, magnitude)
+		switch element.Shape {
+		case schema.ShapeWithInt:
+			putNumber(item[size:], schema.ClassSigned, seed%100, small)
+		case schema.ShapeTwin:
+			putNumber(item[size:], element.Class, seed%tileLength+1, small)
+		}
+	}
+	return tile
+}
+
+// putNumber writes a number of some magnitude, which a digit below 128 tells from its like.
+func putNumber(into []byte, class schema.Class, digit, magnitude int64) {
+	if class == schema.ClassFloat || class == schema.ClassExtended {
+		putFloat(into, class, [...]float64{small: float64(digit), negative: -0.5 - float64(digit), large: 64 * float64(digit)}[magnitude])
+		return
+	}
+	into[0] = byte(digit)
+	switch magnitude {
+	case negative:
+		for i := range into {
+			into[i] = ^into[i]
+		}
+	case large:
+		into[len(into)-1] |= 0x60
+	}
+}
+
+// putFloat leaves zero in a format that it does not know.
+func putFloat(into []byte, class schema.Class, value float64) {
+	const bias = 16383 // of the x87 format and of binary128
+	bits := math.Float64bits(value)
+	signAndExponent, fraction := uint16(bits>>63<<15)|uint16(bits>>52&0x7ff-1023+bias), bits<<12
+	switch {
+	case class == schema.ClassExtended && len(into) >= 10:
+		binary.LittleEndian.PutUint64(into, 1<<63|fraction>>1)
+		binary.LittleEndian.PutUint16(into[8:], signAndExponent)
+	case len(into) == 16:
+		binary.LittleEndian.PutUint64(into[6:], fraction)
+		binary.LittleEndian.PutUint16(into[14:], signAndExponent)
+	case len(into) == 8:
+		binary.LittleEndian.PutUint64(into, bits)
+	case len(into) == 4:
+		binary.LittleEndian.PutUint32(into, math.Float32bits(float32(value)))
+	}
+}

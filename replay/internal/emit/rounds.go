@@ -1,0 +1,77 @@
+package emit
+
+import (
+	"fmt"
+
+	"github.com/verbatim-hpc/verbatim/replay/internal/plan"
+)
+
+// Repetition is how a program repeats itself. Its argument, if it gets one, replaces Rounds, and 0 means no end.
+type Repetition struct {
+	Rounds int
+	// Forks gives each round a process of its own, for a library that is not started twice in one.
+	Forks bool
+	// Barrier is a function that keeps peers away from memory that is being filled, or "".
+	Barrier string
+	// Ending is a statement that ends a round on all ranks together. It may end the loop too.
+	Ending string
+}
+
+const (
+	everyRound = "for (long round = 0; round < rounds || rounds == 0; round++)"
+
+	tellWhere = `static void tell_where(long round) {
+    char host[256] = "";
+    time_t now = time(NULL);
+    gethostname(host, sizeof host - 1);
+    printf("that was round %ld on %s, at %s", round + 1, host, ctime(&now)), fflush(stdout);
+}`
+	forkRounds = `/* Returns in a new process for each round. */
+static void fork_rounds(long rounds) {
+    ` + everyRound + ` {
+        int status;
+        if (fork() == 0) return;
+        if (wait(&status) < 0 || status != 0) tell_where(round), exit(1);
+    }
+    exit(0);
+}`
+)
+
+// countRounds returns the first statements of a program that repeats itself.
+func (p *printer) countRounds() []statement {
+	p.need(tellWhere)
+	p.include("time.h", "unistd.h")
+	first := []statement{{text: fmt.Sprintf("long rounds = argc > 1 ? atol(argv[1]) : %d;", p.Repetition.Rounds)}}
+	if p.Repetition.Forks {
+		p.need(forkRounds)
+		first = append(first, statement{text: "fork_rounds(rounds);"})
+	}
+	return first
+}
+
+// rounds allocates once, and fills the memory anew in each round: a destination that has its bytes already would hide
+// their loss.
+func (p *printer) rounds() []statement {
+	setups, fills := make([][]statement, len(p.Begins)), make([][]plan.Step, len(p.Begins))
+	for rank, steps := range p.Begins {
+		for _, step := range steps {
+			if _, isStore := step.(*plan.Store); isStore {
+				fills[rank] = append(fills[rank], step)
+			} else {
+				setups[rank] = append(setups[rank], p.steps([]plan.Step{step})...)
+			}
+		}
+		if p.Repetition.Barrier != "" {
+			fills[rank] = append(fills[rank], &plan.Call{Function: p.Repetition.Barrier})
+		}
+	}
+	round := []statement{{text: "int before = faults;"}}
+	if p.Failing != "" {
+		round = append(round, statement{text: "catch_death();"})
+	}
+	round = append(round, p.ranks(fills)...)
+	for _, text := range []string{"if (faults && !before) tell_where(round);", p.Repetition.Ending} {
+		round = append(round, statement{text: text})
+	}
+	return append(merge(setups), nested(statement{text: everyRound}, round))
+}

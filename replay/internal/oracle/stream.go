@@ -1,0 +1,49 @@
+package oracle
+
+import (
+	"github.com/verbatim-hpc/verbatim/internal/lower"
+	"github.com/verbatim-hpc/verbatim/replay/internal/script"
+)
+
+// stream is the bytes that one UCP worker sends another by the stream calls, which keep no boundaries.
+type stream struct {
+	sent  Value
+	taken int64
+	// endpoints are the sender's and the receiver's. With any more, it is not known which are connected.
+	endpoints map[*script.Object]bool
+}
+
+func (r *run) streamOf(op *script.Op) *stream {
+	ends := [2]lower.Worker{op.On.Worker.Peer, op.On.Peer}
+	if op.Recv != nil {
+		ends[0], ends[1] = ends[1], ends[0]
+	}
+	if r.streams[ends] == nil {
+		r.streams[ends] = &stream{endpoints: map[*script.Object]bool{}}
+	}
+	return r.streams[ends]
+}
+
+func (r *run) enterStream(t *transfer) {
+	s := r.streamOf(t.op)
+	s.endpoints[t.op.On] = true
+	if t.op.Recv != nil {
+		t.place, s.taken = s.taken, s.taken+t.op.Recv.Size()
+	}
+	for _, source := range t.source {
+		s.sent = Value{append(s.sent.Bytes, source.Bytes...), append(s.sent.Known, source.Known...)}
+	}
+}
+
+func (r *run) deliverFromStream(own *rank, t *transfer) {
+	if t.op.Recv == nil {
+		return
+	}
+	s, value := r.streamOf(t.op), unknown(t.op.Recv.Size())
+	if len(s.endpoints) <= 2 {
+		sent := s.sent.slice(t.place, t.place+t.op.Recv.Size())
+		copy(value.Bytes, sent.Bytes)
+		copy(value.Known, sent.Known)
+	}
+	r.receive(own, t.op, 0, value)
+}

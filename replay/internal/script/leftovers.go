@@ -1,0 +1,66 @@
+package script
+
+import (
+	"slices"
+
+	lowered "github.com/verbatim-hpc/verbatim/internal/op"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// Leftovers returns calls that free what some operations make and none of them frees, because the job did not or was not
+// read that far. A program that repeats them would otherwise run out of communicators or memory.
+func Leftovers(ops []*Op) []*Op {
+	var requests, windows, others []*Op
+	busy := windowsInAnEpoch(ops)
+	for _, op := range slices.Backward(ops) {
+		if request := op.Request; request != nil && request.Persistent && request.run == nil && request.Freed.Op == nil {
+			requests = append(requests, freeing(op, "MPI_Request_free", request))
+		}
+		made := op.Made
+		if made == nil || made.dead || made.Name != "" {
+			continue
+		}
+		switch inMPI := op.Operation.Layer == schema.LayerMPI; {
+		case made.Class == ClassWindow && busy[made.group.Scope]:
+		case made.Class == ClassWindow && inMPI:
+			windows = append(windows, freeing(op, "MPI_Win_free", made))
+		case made.Class == ClassWindow:
+			windows = append(windows, freeing(op, "shmem_free", made))
+		case made.Class == ClassComm && inMPI && op.MadeGroup != nil:
+			others = append(others, freeing(op, "MPI_Comm_free", made))
+		case made.Class == ClassType:
+			others = append(others, freeing(op, "MPI_Type_free", made))
+		case made.Class == ClassBlock && inMPI && len(busy) == 0:
+			others = append(others, freeing(op, "MPI_Free_mem", made))
+		case op.Operation == schema.DefineAllocation && len(busy) == 0:
+			others = append(others, freeing(op, schema.Undefine.Name, made))
+		}
+	}
+	return slices.Concat(requests, windows, others)
+}
+
+func freeing(maker *Op, function string, object *Object) *Op {
+	op := &Op{Rank: maker.Rank, Seq: maker.Seq, Operation: schema.Lookup(function), Freed: object}
+	if object.group != nil {
+		op.On, op.Group = object, maker.Group
+		op.Matches = []Match{{Channel: Channel{Scope: object.group.Scope, Tag: -1}}}
+	}
+	return op
+}
+
+// windowsInAnEpoch returns the MPI windows that cannot be freed, since the job stopped before a member closed its epoch.
+func windowsInAnEpoch(ops []*Op) map[lowered.Scope]bool {
+	busy := map[lowered.Scope]bool{}
+	for _, op := range ops {
+		isOnWindow := op.On != nil && op.On.window != nil && op.Operation.Layer == schema.LayerMPI
+		if !isOnWindow || op.On.dead {
+			continue
+		}
+		w := op.On.window
+		isUnfenced := op.Target != nil && w.fence != nil && slices.Contains(op.Needs, &w.fence.close)
+		if isUnfenced || w.access != nil || w.exposure != nil {
+			busy[op.On.group.Scope] = true
+		}
+	}
+	return busy
+}

@@ -1,0 +1,59 @@
+package subset
+
+import (
+	"slices"
+
+	"github.com/verbatim-hpc/verbatim/replay/internal/script"
+)
+
+// footprint is the memory that some operations use, by rank.
+type footprint map[int]*script.Ranges
+
+func (f footprint) of(rank int) *script.Ranges {
+	if f[rank] == nil {
+		f[rank] = &script.Ranges{Gap: 1}
+	}
+	return f[rank]
+}
+
+// add adds the memory that an operation uses.
+func (f footprint) add(op *script.Op) {
+	eachRange(op, func(rank int, low, high int64) { f.of(rank).Add(low, high) })
+}
+
+func (f footprint) overlaps(op *script.Op) (overlaps bool) {
+	eachRange(op, func(rank int, low, high int64) { overlaps = overlaps || f[rank] != nil && f[rank].Overlaps(low, high) })
+	return overlaps
+}
+
+func eachRange(op *script.Op, visit func(rank int, low, high int64)) {
+	for buffer := range op.Buffers {
+		low, high := buffer.Bounds()
+		visit(op.Rank, low, high)
+	}
+	for _, remote := range []*script.Buffer{op.Target, op.Signal} {
+		if remote != nil {
+			low, high := remote.Bounds()
+			visit(op.TargetRank, low, high)
+		}
+	}
+	for _, run := range op.Runs {
+		eachRange(run, visit)
+	}
+}
+
+// Touching returns the last few operations before some that use the same memory as they do.
+func (p *Program) Touching(some []int, most int, wanted func(*script.Op) bool) (found []int) {
+	used := footprint{}
+	for _, i := range some {
+		if p.Ops[i].Operation != nil {
+			used.add(p.Ops[i])
+		}
+	}
+	for i := slices.Max(some) - 1; i >= 0 && len(found) < most; i-- {
+		if wanted(p.Ops[i]) && !slices.Contains(some, i) && used.overlaps(p.Ops[i]) {
+			found = append(found, i)
+		}
+	}
+	return found
+}

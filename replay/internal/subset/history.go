@@ -1,0 +1,188 @@
+package subset
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/verbatim-hpc/verbatim/replay/internal/script"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// How many operations a history holds, whatever the length of the job.
+const (
+	mostRecent       = 1 << 14 // before one call, shared by the ranks that the finding names, and again by the others
+	leastRecent      = 64      // of any rank
+	mostSurroundings = 4       // calls whose surroundings are kept
+	mostRelated      = 32      // earlier calls on the same memory, and as many stores
+)
+
+// Moment is a call that a finding names.
+type Moment struct {
+	Rank      int
+	Seq, Time int64
+}
+
+// History takes a job's operations as they are read, and keeps those that a fault is likely to depend on:
+//
+//  1. the calls that the finding names, and some thousands around them;
+//  2. the last few that used the same memory, however long before;
+//  3. whatever those need: the calls that make and free their objects, on every rank.
+type History struct {
+	moments      []Moment
+	memory       footprint // of the named calls
+	recent       []queue   // by rank
+	following    []int     // how many more of each rank's operations are kept as they come
+	related      [2]queue  // calls, and stores
+	partners     map[*script.Pairing]*[]*script.Op
+	kept         map[*script.Op]bool
+	surroundings int
+	isPast       bool // the finding's time has been reached
+}
+
+// queue holds the latest operations, up to a limit.
+type queue struct {
+	ops   []*script.Op
+	limit int
+}
+
+// push returns the operation that has to make room, or nil.
+func (q *queue) push(op *script.Op) (dropped *script.Op) {
+	q.ops = append(q.ops, op)
+	if len(q.ops) > q.limit {
+		dropped, q.ops[0] = q.ops[0], nil
+		q.ops = q.ops[1:]
+	}
+	return dropped
+}
+
+// NewHistory returns an empty one for a job of so many ranks. The first moment is the finding's own.
+func NewHistory(moments []Moment, size int) *History {
+	h := &History{moments: moments, memory: footprint{}, recent: make([]queue, size), following: make([]int, size),
+		related: [2]queue{{limit: mostRelated}, {limit: mostRelated}}, partners: map[*script.Pairing]*[]*script.Op{}, kept: map[*script.Op]bool{}}
+	named := map[int]bool{}
+	for _, moment := range moments {
+		named[moment.Rank] = true
+	}
+	for rank := range h.recent {
+		h.recent[rank].limit = max(mostRecent/size, leastRecent)
+		if named[rank] {
+			h.recent[rank].limit = max(mostRecent/len(named), leastRecent)
+		}
+	}
+	return h
+}
+
+func (h *History) isNamed(op *script.Op) bool {
+	return op.Operation != nil && slices.ContainsFunc(h.moments, func(moment Moment) bool { return moment.Rank == op.Rank && moment.Seq == op.Seq })
+}
+
+// Survey takes an operation of the job's survey, to learn which memory the named calls use.
+func (h *History) Survey(op *script.Op) {
+	if op.Refusal == "" && h.isNamed(op) {
+		h.memory.add(op)
+	}
+}
+
+// Add takes the next operation that is read.
+func (h *History) Add(op *script.Op) {
+	partners, isNamed := h.join(op), h.isNamed(op)
+	if isNamed || lasts(op) {
+		op.Partners = partners
+	}
+	if !h.isPast && op.Time > h.moments[0].Time {
+		h.isPast = true
+		h.keepSurroundings()
+	}
+	if isNamed && h.surroundings < mostSurroundings {
+		h.keepSurroundings()
+	}
+	if isNamed || h.following[op.Rank] > 0 {
+		h.kept[op], op.Partners = true, partners
+		h.following[op.Rank]--
+		return
+	}
+	if !h.isPast && op.Refusal == "" && h.memory.overlaps(op) {
+		h.relate(op, partners)
+	}
+	if dropped := h.recent[op.Rank].push(op); dropped != nil {
+		for part := range dropped.Parts {
+			for _, match := range part.Matches {
+				delete(h.partners, match.Pairing)
+			}
+		}
+	}
+}
+
+// join adds an operation to the members of each of its matches, and returns those lists, which may yet grow.
+func (h *History) join(op *script.Op) (partners []*[]*script.Op) {
+	for part := range op.Parts {
+		for _, match := range part.Matches {
+			members := h.partners[match.Pairing]
+			if members == nil {
+				members = new([]*script.Op)
+				h.partners[match.Pairing] = members
+			}
+			*members, partners = append(*members, op), append(partners, members)
+		}
+	}
+	return partners
+}
+
+// lasts reports whether an operation can be needed by one that is far away: it makes or frees an object, or bounds an
+// epoch. Were every operation to hold its partners, a chain of them could reach back to the start of the job.
+func lasts(op *script.Op) bool {
+	isPersistent := op.Request != nil && op.Request.Persistent
+	return op.Made != nil || op.Freed != nil || isPersistent || op.Is(schema.KindSync)
+}
+
+func (h *History) relate(op *script.Op, partners []*[]*script.Op) {
+	related := &h.related[0]
+	if op.Operation == nil {
+		related = &h.related[1]
+	}
+	op.Partners = partners
+	if dropped := related.push(op); dropped != nil && !lasts(dropped) {
+		dropped.Partners = nil
+	}
+}
+
+func (h *History) keepSurroundings() {
+	const partThatFollows = 8
+	h.surroundings++
+	for rank := range h.recent {
+		h.keep(&h.recent[rank])
+		h.following[rank] = h.recent[rank].limit / partThatFollows
+	}
+	h.keep(&h.related[0])
+	h.keep(&h.related[1])
+}
+
+func (h *History) keep(q *queue) {
+	for _, op := range q.ops {
+		h.kept[op] = true
+	}
+	q.ops = nil
+}
+
+// Program returns what was kept, once the job has been read.
+func (h *History) Program() *Program {
+	h.keepSurroundings()
+	ops := slices.Collect(maps.Keys(h.kept))
+	keep := func(op *script.Op) {
+		if op != nil && op.Number > 0 && !h.kept[op] {
+			h.kept[op], ops = true, append(ops, op)
+		}
+	}
+	for next := 0; next < len(ops); next++ {
+		for link := range needs(ops[next]) {
+			keep(link.Op)
+		}
+		for _, members := range ops[next].Partners {
+			for _, member := range *members {
+				keep(member)
+			}
+		}
+	}
+	slices.SortFunc(ops, func(a, b *script.Op) int { return a.Number - b.Number })
+	return NewProgram(ops, len(h.recent))
+}

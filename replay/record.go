@@ -1,0 +1,110 @@
+package replay
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/verbatim-hpc/verbatim/analyze"
+	"github.com/verbatim-hpc/verbatim/internal/private"
+	"github.com/verbatim-hpc/verbatim/replay/internal/calls"
+	"github.com/verbatim-hpc/verbatim/replay/internal/subset"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// record is the outcome of a search, which is kept in the trace's folder so that a bundle need not search again. It
+// comes from a stranger as the trace does, so it holds no code: the file is printed anew from the choices.
+type record struct {
+	Subset             subset.Subset
+	Rounds             int
+	Executed, Replayed rate
+	IsCutShort         bool
+	// Code is the digest of the file that was run. What was seen holds for no other.
+	Code string
+}
+
+func (k *shrinker) recordFolder() string {
+	return filepath.Join(k.job.Trace.Dir, "shrunk", fmt.Sprint("finding-", k.finding.Number))
+}
+
+func digestOfCode(made *Reproducer) string {
+	return fmt.Sprintf("%x", sha256.Sum256([]byte(code(made.Text))))
+}
+
+// remember keeps the outcome if the trace's folder can be written. Nothing is lost but time if it cannot.
+func (k *shrinker) remember(c *candidate) {
+	made, err := k.reproducer(c)
+	if err != nil || c.isRecalled {
+		return
+	}
+	text, err := json.MarshalIndent(record{c.Subset, c.rounds, c.executed, c.replayed, c.isCutShort, digestOfCode(made)}, "", " ")
+	folder := k.recordFolder()
+	if err != nil || isLink(filepath.Dir(folder)) || os.RemoveAll(folder) != nil || private.MakeFolder(filepath.Dir(folder)) != nil || private.MakeFolder(folder) != nil {
+		return
+	}
+	if c.evidence != nil && !k.leaks(c.evidence.trace) {
+		_ = private.CopyFolder(filepath.Join(folder, "replay"), c.evidence.trace.Dir)
+	}
+	_ = private.ReplaceFile(filepath.Join(folder, "subset.json"), text)
+}
+
+// isLink keeps a trace from having anything outside its own folder replaced.
+func isLink(path string) bool {
+	info, err := os.Lstat(path)
+	return err == nil && !info.IsDir()
+}
+
+// recall returns the subset that an earlier search ended with, or nil.
+func (k *shrinker) recall() *candidate {
+	var kept record
+	text, err := os.ReadFile(filepath.Join(k.recordFolder(), "subset.json"))
+	if err != nil || json.Unmarshal(text, &kept) != nil || !k.isValid(kept.Subset) {
+		return nil
+	}
+	c, err := k.prepare(kept.Subset)
+	if err != nil {
+		return nil
+	}
+	c.rounds, c.executed, c.replayed, c.isCutShort, c.isRecalled = kept.Rounds, kept.Executed, kept.Replayed, kept.IsCutShort, true
+	if trace, err := schema.Open(filepath.Join(k.recordFolder(), "replay")); err == nil {
+		evidence := &result{trace: trace, isKept: true}
+		evidence.report, err = analyze.Check(trace)
+		if err == nil && evidence.recurrence(k.finding) != nil {
+			c.evidence, c.seen = evidence, evidence.recurrence(k.finding)
+		}
+	}
+	if made, err := k.reproducer(c); err != nil || digestOfCode(made) != kept.Code {
+		return nil
+	}
+	return c
+}
+
+func (k *shrinker) isValid(c subset.Subset) bool {
+	isWithin := func(items []int, size int) bool {
+		return len(items) > 0 && slices.Equal(items, subset.Set(items)) && items[0] >= 0 && items[len(items)-1] < size
+	}
+	isUnsafe := func(variable string) bool {
+		name, value, _ := strings.Cut(variable, "=")
+		return !maySet(name, value)
+	}
+	isPossible := c.Cap >= 0 && c.Operands >= 0 && c.Operands <= calls.LastOperands
+	return isPossible && isWithin(c.Roots, len(k.program.Ops)) && isWithin(c.Ranks, k.program.Size) && !slices.ContainsFunc(c.Variables, isUnsafe)
+}
+
+// resume tries the subset of an earlier search first, and reports whether that leaves nothing more to do. The launcher
+// may be another, so nothing that was seen then is taken on trust.
+func (k *shrinker) resume() bool {
+	earlier := k.recall()
+	if earlier == nil {
+		return false
+	}
+	k.say("an earlier search ended with %s; trying that first", earlier)
+	if earlier.rounds > 0 {
+		k.replays = max(k.replays, earlier.replayed.runsToSee())
+	}
+	return k.try(earlier.Subset) && !earlier.isCutShort && (k.best.shows() || k.cannotBuild())
+}

@@ -1,0 +1,207 @@
+package replay
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/bits"
+	"slices"
+	"sort"
+	"time"
+
+	"github.com/verbatim-hpc/verbatim/replay/internal/calls"
+	"github.com/verbatim-hpc/verbatim/replay/internal/script"
+	"github.com/verbatim-hpc/verbatim/replay/internal/subset"
+)
+
+// search runs subsets until the best is as small as it gets, or the time is up. The last fifth of the time is for making
+// sure of it.
+func (k *shrinker) search() error {
+	guess := k.best
+	k.started = time.Now()
+	k.adoptSettings()
+	isFinished := k.within(k.how.TimeLimit*4/5, func() {
+		if k.resume() || k.reproduce(guess.Subset) && k.minimise() {
+			k.settle()
+		}
+	})
+	k.within(k.how.TimeLimit, func() {
+		k.stepBack()
+		if !k.best.shows() && !k.cannotBuild() {
+			k.tryRepeating(guess)
+		}
+	})
+	if k.err != nil {
+		return k.err
+	} else if len(k.accepted) == 0 && k.lastRefusal != nil && k.judged == 0 {
+		return k.lastRefusal
+	}
+	k.best.isCutShort = !isFinished
+	if !k.best.shows() && (len(k.accepted) == 0 || !k.cannotBuild()) {
+		return errors.Join(k.save(k.best), k.notShown(isFinished))
+	}
+	k.remember(k.best)
+	return nil
+}
+
+// within runs a part of the search, and reports whether that ended before so much of the whole's time was spent.
+func (k *shrinker) within(limit time.Duration, part func()) bool {
+	var stop context.CancelFunc
+	k.running, stop = context.WithDeadline(k.ctx, k.started.Add(limit))
+	defer stop()
+	part()
+	if k.ctx.Err() != nil {
+		k.err = k.ctx.Err()
+	}
+	return k.running.Err() == nil
+}
+
+func (k *shrinker) mustStop() bool { return k.err != nil || k.running.Err() != nil }
+
+func (k *shrinker) notShown(isFinished bool) error {
+	reason := fmt.Sprintf("the finding did not come back in %s", count(k.judged, "run"))
+	if len(k.accepted) > 0 {
+		reason = "the finding came back in a replay, but no C file showed it" + k.fileTrouble
+	}
+	if !isFinished {
+		reason += fmt.Sprintf(", and the time limit of %s was reached (--time-limit)", k.how.TimeLimit)
+	}
+	if k.lacksOperands() {
+		reason += "; the trace has no bytes of this call, so made-up values were tried, and --data full would keep the real ones"
+	}
+	return fmt.Errorf("%w: %s", ErrNoReproducer, reason)
+}
+
+// reproduce runs the guess, and puts history back until the fault returns.
+func (k *shrinker) reproduce(guess subset.Subset) bool {
+	const replaysIfRare = 4
+	guess.Variables = k.settings.all()
+	for !k.try(guess) && k.lastBroke && !k.mustStop() {
+		// Some of the job's settings may not suit this machine.
+		fewer := k.settings.fewerThan(guess.Variables)
+		if len(fewer) == len(guess.Variables) {
+			break
+		}
+		guess.Variables = fewer
+	}
+	for len(k.accepted) == 0 && !k.tryWithHistory(guess) {
+		switch {
+		case k.mustStop() || k.judged == 0:
+			return false
+		case k.Repeat == 0 && k.replays < replaysIfRare:
+			k.replays = replaysIfRare
+			k.say("the fault may be intermittent, so each subset now gets %d runs", k.replays)
+		case k.sawOtherWords && !k.takesOtherWords:
+			k.takesOtherWords, k.replays = true, max(k.Repeat, 1)
+			k.say("the finding did not come back as it was, but the same call went wrong in another way")
+		default:
+			return false
+		}
+		clear(k.verdicts)
+	}
+	k.measureReplays()
+	return true
+}
+
+func (k *shrinker) tryWithHistory(guess subset.Subset) bool {
+	const mostRelated = 16
+	real := guess
+	real.Private, real.Operands = true, 0
+	related := real
+	related.Roots = subset.Set(guess.Roots, k.program.Touching(k.named, mostRelated, func(*script.Op) bool { return true }))
+	if k.try(guess) || k.try(real) || k.tryMadeUpData(guess) || k.try(related) {
+		return true
+	}
+	for _, ranks := range [][]int{guess.Ranks, k.everyRank()} {
+		for history := 8; history < 64*len(k.program.Ops) && !k.mustStop(); history *= 8 {
+			c := related
+			c.Ranks, c.Roots = ranks, subset.Set(related.Roots, k.around(ranks, history, 8).Roots)
+			if k.try(c) || k.lacksOperands() && history == 8 && k.tryMadeUpData(c) {
+				return true
+			}
+		}
+	}
+	everything := real
+	everything.Ranks = k.everyRank()
+	everything.Roots = k.program.Units(everything)
+	return k.try(everything)
+}
+
+// tryMadeUpData tries a subset without the job's bytes, and a calculation with each kind of made-up operand.
+func (k *shrinker) tryMadeUpData(c subset.Subset) bool {
+	last := calls.Operands(0)
+	if k.program.Ops[k.victim].Calculates() || k.finding.Rule == "wrong-result" {
+		last = calls.LastOperands
+	}
+	c.Private = false
+	for c.Operands = 0; c.Operands <= last; c.Operands++ {
+		if k.try(c) {
+			return true
+		}
+	}
+	return false
+}
+
+// minimise reports whether it got to its end.
+func (k *shrinker) minimise() bool {
+	k.dropRanks()
+	k.dropOperations()
+	k.dropRanks()
+	if k.best.holdsUserData() {
+		k.tryMadeUpData(k.best.Subset)
+	}
+	subset.Minimise(k.best.Variables, func(variables []string) bool {
+		return k.change(func(c *subset.Subset) { c.Variables = variables })
+	})
+	// A fault that needs some size has it at every larger power of two.
+	sort.Search(bits.Len64(uint64(max(k.best.largestSegment(), 1)-1))-4, func(power int) bool {
+		return k.change(func(c *subset.Subset) { c.Cap = 16 << power })
+	})
+	k.change(func(c *subset.Subset) { c.Aligned = true })
+	k.dropOperations()
+	return !k.mustStop()
+}
+
+// settle makes sure of the best subset. If that had lost the fault's reliability, it goes on from the last that had not,
+// and asks more of each step.
+func (k *shrinker) settle() {
+	const strictConfirmations = 4
+	if k.stepBack() && k.confirmations < strictConfirmations {
+		k.confirmations = strictConfirmations
+		k.minimise()
+	}
+}
+
+func (k *shrinker) change(edit func(*subset.Subset)) bool {
+	c := k.best.Subset
+	edit(&c)
+	return k.try(c)
+}
+
+func (k *shrinker) dropOperations() {
+	fixed := []int{k.victim}
+	subset.Minimise(without(k.best.Roots, fixed), func(roots []int) bool {
+		return k.change(func(c *subset.Subset) { c.Roots = subset.Set(roots, fixed) })
+	})
+}
+
+func (k *shrinker) dropRanks() {
+	victim := k.program.Ops[k.victim]
+	fixed := []int{victim.Rank}
+	if !victim.Reduces() {
+		fixed = subset.Set(k.program.Partners(k.victim))
+	}
+	subset.Minimise(without(k.best.Ranks, fixed), func(others []int) bool {
+		ranks := subset.Set(others, fixed)
+		if len(ranks) < min(2, len(k.best.Ranks)) || k.mustStop() {
+			return false
+		}
+		return k.change(func(c *subset.Subset) {
+			// A root on a rank that goes must not take its match with it.
+			kept := k.program.Closure(*c)
+			c.Ranks = ranks
+			c.Roots = slices.DeleteFunc(k.program.Units(*c), func(unit int) bool { _, found := slices.BinarySearch(kept, unit); return !found })
+			c.Roots = subset.Set(c.Roots, []int{k.victim})
+		})
+	})
+}

@@ -1,0 +1,112 @@
+package replay
+
+import (
+	"maps"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/verbatim-hpc/verbatim/internal/redact"
+	"github.com/verbatim-hpc/verbatim/replay/internal/calls"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// settings are those that a reproducer may make for itself, each as NAME=VALUE.
+type settings struct {
+	// given tune a library, and come from the environment or the launcher. They are taken out of both, to learn which matter.
+	given []string
+	// recorded are the job's, that neither has.
+	recorded []string
+	// guessed are those that a file makes if nothing is run.
+	guessed []string
+}
+
+var (
+	// launcherSettings are those that a launcher makes up for each run, and ours.
+	launcherSettings = regexp.MustCompile(`^(VERBATIM_|OMPI_MCA_(orte_|ess|pmix|initial_wdir|shmem_RUNTIME|num_procs|cpu_type|mpi_oversubscribe|` +
+		`mca_base_env_list|rmaps_|hwloc_|prte_|oob_)|MPIR_CVAR_CH3_INTERFACE_HOSTNAME)`)
+
+	// stackSettings pick a transport, a device or a component, or are read as a library is loaded. They say what stack the
+	// user means, so they stay where the user put them, and a file names them in its command.
+	stackSettings = regexp.MustCompile(`^(UC[XC]_(TLS|CLS|\w+_DEVICES|MEM\w+|RCACHE_\w+)|FI_(PROVIDER|\w+_IFACE)|MPICH_GPU_\w+_ENABLED|` +
+		`I_MPI_(FABRICS|OFI_PROVIDER|SHM)|PSM[23]_DEVICES|HSA_\w+|` +
+		`OMPI_MCA_(pml|osc|btl|mtl|coll|op|io|memory|spml|atomic|smsc|accelerator|mpi_yield_when_idle|\w+_(tls|devices|provider_(in|ex)clude)))$`)
+)
+
+func chosenSettings(process *schema.Process) map[string]string {
+	chosen := maps.Clone(process.Settings)
+	maps.DeleteFunc(chosen, func(name, _ string) bool { return launcherSettings.MatchString(name) })
+	return chosen
+}
+
+func nameOf(variable string) string {
+	name, _, _ := strings.Cut(variable, "=")
+	return name
+}
+
+func choosesStack(variable string) bool { return stackSettings.MatchString(nameOf(variable)) }
+
+// maySet reports whether a setting may be made on the word of a trace.
+func maySet(name, value string) bool {
+	return redact.MayBeSet(name, value) && !launcherSettings.MatchString(name) && name != crayGPUSupport
+}
+
+// crayGPUSupport makes Cray's MPI abort unless its GTL library is loaded, which a program on host memory has no need of.
+const crayGPUSupport = "MPICH_GPU_SUPPORT_ENABLED"
+
+// environment returns that of a replay: the user's, without the recorder's own settings.
+func (s *subject) environment() (variables []string) {
+	for _, variable := range os.Environ() {
+		name := nameOf(variable)
+		if name == crayGPUSupport && s.gpu == calls.NoGPU {
+			variable = name + "=0"
+		}
+		if !strings.HasPrefix(name, "VERBATIM_") && !slices.Contains(s.unset, name) {
+			variables = append(variables, variable)
+		}
+	}
+	return variables
+}
+
+func (k *shrinker) sortSettings() (sorted settings) {
+	given := map[string]string{}
+	if k.how.Run {
+		for _, variable := range slices.Concat(os.Environ(), redact.SettingsIn(k.Launcher)) {
+			name, value, _ := strings.Cut(variable, "=")
+			given[name] = value
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(given)) {
+		if maySet(name, given[name]) && !choosesStack(name) {
+			sorted.given = append(sorted.given, name+"="+given[name])
+		}
+	}
+	recorded := k.job.Processes[k.program.Ops[k.victim].Rank].Settings
+	for _, name := range slices.Sorted(maps.Keys(recorded)) {
+		if _, isGiven := given[name]; !isGiven && maySet(name, recorded[name]) {
+			sorted.recorded = append(sorted.recorded, name+"="+recorded[name])
+		}
+	}
+	sorted.guessed = slices.DeleteFunc(sorted.all(), choosesStack)
+	return sorted
+}
+
+// adoptSettings takes the given settings out of the environment and the launcher, since each subset makes its own.
+func (k *shrinker) adoptSettings() {
+	for _, variable := range k.settings.given {
+		k.unset = append(k.unset, nameOf(variable))
+	}
+	k.Launcher = redact.WithoutSettings(k.Launcher, k.unset)
+}
+
+func (s settings) all() []string { return slices.Concat(s.given, s.recorded) }
+
+// fewerThan returns the next settings to try if a library cannot start with some: first without the job's choice of a
+// stack, and then without any of the job's.
+func (s settings) fewerThan(variables []string) []string {
+	if len(variables) > len(s.guessed) {
+		return s.guessed
+	}
+	return s.given
+}
