@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/verbatim-hpc/verbatim/replay/internal/emit"
 )
 
 // cannotBuild reports whether there is no compiler for the file, so that replays alone must judge a subset.
@@ -71,7 +73,6 @@ func (k *shrinker) libraries() (libraries []string) {
 
 // executeFile runs a subset's file once, and reports whether it showed the fault.
 func (k *shrinker) executeFile(c *candidate) bool {
-	const launchedWrongly = 2
 	var preloaded []string
 	if len(k.Libraries) > 0 {
 		preloaded = append(strings.Fields(os.Getenv("LD_PRELOAD")), k.libraries()...)
@@ -80,8 +81,8 @@ func (k *shrinker) executeFile(c *candidate) bool {
 	if r == nil {
 		return false
 	}
-	// A library that stops a program may leave it no chance to say so.
-	wasStopped := k.isStoppage() && r.status != launchedWrongly && r.stood == nil
+	// A library that stops a program may leave it no chance to say so. One that never let it start has another problem.
+	wasStopped := k.isStoppage() && strings.Contains(r.output, emit.Started) && r.stood == nil
 	failed := r.status != 0 && (strings.Contains(r.output, "WRONG") || wasStopped)
 	c.executed.add(failed)
 	if failed {

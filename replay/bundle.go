@@ -84,7 +84,7 @@ func (b *bundle) makePrograms() error {
 		return err
 	}
 	repeating := b.best
-	if repeating.rounds == 0 {
+	if repeating.rounds != roundsOfRepeater {
 		repeating = b.withNeighbours(guess)
 	}
 	if repeating.planner.Repetition(repeating.rounds) != nil || b.reproducer == nil {

@@ -71,6 +71,9 @@ func (b *bundle) traceChoices() (choices []traceChoice) {
 		}
 		choices = append(choices, traceChoice{"the job's calls that the finding depends on", payloads, excerpts})
 	}
+	if b.payloads {
+		slices.Reverse(choices) // it is the job's own bytes that were asked for
+	}
 	var events int64
 	for _, process := range b.job.Processes {
 		events += process.Rows.Events

@@ -29,7 +29,6 @@ type candidate struct {
 	seen               *analyze.Finding
 	executable         string
 	isCutShort         bool // the search ended with it because the time was up
-	isRecalled         bool // all this is from an earlier search
 }
 
 func (k *shrinker) prepare(c subset.Subset) (_ *candidate, err error) {

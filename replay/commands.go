@@ -3,6 +3,8 @@ package replay
 import (
 	"cmp"
 	"maps"
+	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -17,15 +19,40 @@ var launcherName = regexp.MustCompile(`^(?:mpirun|mpiexec|oshrun)(\.\w+)?$`)
 // compiler returns what builds a subset's file: by default, the wrapper that belongs to the launcher.
 func (k *shrinker) compiler(c *candidate) string {
 	compiler, _, _ := c.planner.Compiler()
+	if k.how.Compiler != "" || compiler != "mpicc" && compiler != "oshcc" {
+		return cmp.Or(k.how.Compiler, compiler)
+	}
 	for _, word := range k.Launcher {
-		match := launcherName.FindStringSubmatch(filepath.Base(word))
-		if match != nil && (compiler == "mpicc" || compiler == "oshcc") {
+		if match := launcherName.FindStringSubmatch(filepath.Base(word)); match != nil {
 			folder, _ := filepath.Split(word)
-			compiler = folder + compiler + strings.TrimSuffix(match[1], ".hydra")
-			break
+			return folder + compiler + strings.TrimSuffix(match[1], ".hydra")
 		}
 	}
-	return cmp.Or(k.how.Compiler, compiler)
+	for _, wrapper := range k.likelyWrappers(compiler) {
+		if _, err := exec.LookPath(wrapper); err == nil && k.how.Run {
+			return wrapper
+		}
+	}
+	return compiler
+}
+
+// likelyWrappers is for a launcher such as srun, which belongs to no MPI.
+func (k *shrinker) likelyWrappers(usual string) (wrappers []string) {
+	for _, library := range k.libraries() {
+		if filepath.IsAbs(library) && !strings.HasPrefix(library, "/usr/lib") {
+			wrappers = append(wrappers, filepath.Join(filepath.Dir(library), "..", "bin", usual))
+		}
+	}
+	if os.Getenv("CRAYPE_VERSION") != "" {
+		wrappers = append(wrappers, "cc")
+	}
+	// Debian has one wrapper for each family, and its plain one may be either.
+	if path, _ := exec.LookPath(usual); path != "/usr/bin/"+usual {
+		return wrappers
+	} else if strings.Contains(k.job.Processes[0].Libraries["MPI"], "Open MPI") {
+		return append(wrappers, usual+".openmpi")
+	}
+	return append(wrappers, usual+".mpich")
 }
 
 func (k *shrinker) buildCommand(c *candidate, source, executable string) []string {
@@ -52,6 +79,9 @@ func launchCommand(c *candidate, launcher, preloaded []string, executable string
 	return slices.Concat(launcher, []string{"-n", strconv.Itoa(len(c.Ranks))}, program)
 }
 
+// safeLauncher returns a launch line without any path, or any flag that is not known to be safe.
+func safeLauncher(launcher []string) []string { return redact.New(nil, false).Launcher(launcher) }
+
 // publicCommands returns the lines that build and run a file. It is for other people, so they have only what is safe
 // of the commands that test it.
 func (k *shrinker) publicCommands(c *candidate, name string) (build, run string) {
@@ -67,10 +97,11 @@ func (k *shrinker) publicCommands(c *candidate, name string) (build, run string)
 // settingsLine returns the choices of a stack that the fault was seen with, unless the launcher or the file makes them.
 func (k *shrinker) settingsLine(c *candidate, launcher []string) (line string) {
 	const longest = 240
-	seenWith, made := k.job.Processes[0].Settings, slices.Concat(redact.SettingsIn(launcher), c.Variables)
+	process, made := k.job.Processes[0], slices.Concat(redact.SettingsIn(launcher), c.Variables)
 	if c.evidence != nil {
-		seenWith = c.evidence.trace.Processes[0].Settings
+		process = c.evidence.trace.Processes[0]
 	}
+	seenWith := settingsInUse(process)
 	for _, name := range slices.Sorted(maps.Keys(seenWith)) {
 		word := name + "=" + quoted(seenWith[name]) + " "
 		isMade := slices.ContainsFunc(made, func(variable string) bool { return nameOf(variable) == name })

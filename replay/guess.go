@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/verbatim-hpc/verbatim/analyze"
+	"github.com/verbatim-hpc/verbatim/internal/redact"
 	"github.com/verbatim-hpc/verbatim/replay/internal/calls"
 	"github.com/verbatim-hpc/verbatim/replay/internal/script"
 	"github.com/verbatim-hpc/verbatim/replay/internal/subset"
@@ -22,6 +23,9 @@ func (k *shrinker) guess() error {
 		return err
 	}
 	k.settings = k.sortSettings()
+	if !k.how.Run { // it is only printed
+		k.Launcher = redact.WithoutRankCount(redact.New(nil, false).LauncherOf(k.job.Processes[0]))
+	}
 	var problem error
 	ranks, histories := k.firstRanks(), []int{0, 4, 32, 256}
 	// Work on a GPU that comes late shows only once the library has warmed up.
@@ -208,7 +212,6 @@ func (k *shrinker) isStoppage() bool { return k.finding.Rule == "library-error" 
 // withNeighbours returns a program that repeats the guess with the calls on either side of it, for a fault that has not
 // come back.
 func (k *shrinker) withNeighbours(guess *candidate) *candidate {
-	const rounds = 1000
 	repeating := &candidate{Subset: guess.Subset, Program: guess.Program, planner: guess.planner, checks: guess.checks}
 	for _, neighbours := range []int{16, 4} {
 		c := guess.Subset
@@ -219,7 +222,7 @@ func (k *shrinker) withNeighbours(guess *candidate) *candidate {
 			break
 		}
 	}
-	repeating.rounds = rounds
+	repeating.rounds = roundsOfRepeater
 	return repeating
 }
 

@@ -26,7 +26,7 @@ type launch struct {
 	level    schema.Level
 	// patience replaces a longer time limit once every rank has started.
 	patience time.Duration
-	setting  string // NAME=VALUE, or empty
+	setting  string   // NAME=VALUE, or empty
 	defaults []string // variables for the launcher, unless the environment has them
 }
 

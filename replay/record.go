@@ -23,6 +23,7 @@ type record struct {
 	Rounds             int
 	Executed, Replayed rate
 	IsCutShort         bool
+	Launcher           []string // what is safe of it
 	// Code is the digest of the file that was run. What was seen holds for no other.
 	Code string
 }
@@ -38,10 +39,10 @@ func digestOfCode(made *Reproducer) string {
 // remember keeps the outcome if the trace's folder can be written. Nothing is lost but time if it cannot.
 func (k *shrinker) remember(c *candidate) {
 	made, err := k.reproducer(c)
-	if err != nil || c.isRecalled {
+	if err != nil {
 		return
 	}
-	text, err := json.MarshalIndent(record{c.Subset, c.rounds, c.executed, c.replayed, c.isCutShort, digestOfCode(made)}, "", " ")
+	text, err := json.MarshalIndent(record{c.Subset, c.rounds, c.executed, c.replayed, c.isCutShort, safeLauncher(k.Launcher), digestOfCode(made)}, "", " ")
 	folder := k.recordFolder()
 	if err != nil || isLink(filepath.Dir(folder)) || os.RemoveAll(folder) != nil || private.MakeFolder(filepath.Dir(folder)) != nil || private.MakeFolder(folder) != nil {
 		return
@@ -69,7 +70,7 @@ func (k *shrinker) recall() *candidate {
 	if err != nil {
 		return nil
 	}
-	c.rounds, c.executed, c.replayed, c.isCutShort, c.isRecalled = kept.Rounds, kept.Executed, kept.Replayed, kept.IsCutShort, true
+	c.rounds, c.executed, c.replayed, c.isCutShort = kept.Rounds, kept.Executed, kept.Replayed, kept.IsCutShort
 	if trace, err := schema.Open(filepath.Join(k.recordFolder(), "replay")); err == nil {
 		evidence := &result{trace: trace, isKept: true}
 		evidence.report, err = analyze.Check(trace)
@@ -79,6 +80,9 @@ func (k *shrinker) recall() *candidate {
 	}
 	if made, err := k.reproducer(c); err != nil || digestOfCode(made) != kept.Code {
 		return nil
+	}
+	if !k.how.Run {
+		k.Launcher = safeLauncher(kept.Launcher)
 	}
 	return c
 }

@@ -101,6 +101,8 @@ func (k *shrinker) summary(c *candidate, repetition *emit.Repetition) []string {
 	case wasRun && k.cannotBuild():
 		lines = append(lines, "A replay of its calls failed in "+c.replayed.String()+". The file itself was not run, because there is no "+
 			k.redactor.Path(k.compiler(c))+"; name a compiler with --compiler.")
+	case wasRun:
+		lines = append(lines, "A replay of its calls failed in "+c.replayed.String()+". The file itself was not run.")
 	default:
 		lines = append(lines, "It was not run. It was cut from the trace alone, so it may lack history that the fault needs.")
 	}

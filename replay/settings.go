@@ -40,6 +40,21 @@ func chosenSettings(process *schema.Process) map[string]string {
 	return chosen
 }
 
+// readers has the library that reads the settings with a prefix.
+var readers = map[string]string{"OMPI_MCA_": "libopen-pal", "UCX_": "libuc", "FI_": "libfabric"}
+
+// settingsInUse returns a process's settings without those of libraries that it did not load. A site's modules set many.
+func settingsInUse(process *schema.Process) map[string]string {
+	used := chosenSettings(process)
+	for prefix, library := range readers {
+		isReader := func(module schema.Module) bool { return strings.Contains(module.Path, library) }
+		if len(process.Modules) > 0 && !slices.ContainsFunc(process.Modules, isReader) {
+			maps.DeleteFunc(used, func(name, _ string) bool { return strings.HasPrefix(name, prefix) })
+		}
+	}
+	return used
+}
+
 func nameOf(variable string) string {
 	name, _, _ := strings.Cut(variable, "=")
 	return name
@@ -82,7 +97,7 @@ func (k *shrinker) sortSettings() (sorted settings) {
 			sorted.given = append(sorted.given, name+"="+given[name])
 		}
 	}
-	recorded := k.job.Processes[k.program.Ops[k.victim].Rank].Settings
+	recorded := settingsInUse(k.job.Processes[k.program.Ops[k.victim].Rank])
 	for _, name := range slices.Sorted(maps.Keys(recorded)) {
 		if _, isGiven := given[name]; !isGiven && maySet(name, recorded[name]) {
 			sorted.recorded = append(sorted.recorded, name+"="+recorded[name])

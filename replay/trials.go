@@ -29,7 +29,7 @@ type trials struct {
 	lastRefusal error
 	// The same call went wrong in some replay, but in another way; and that will do, since nothing brought the job's back.
 	sawOtherWords, takesOtherWords bool
-	fileTrouble string // why the last file that was tried did not show the fault
+	fileTrouble                    string // why the last file that was tried did not show the fault
 	// mayBuildLarge lifts the limit on the size of a file, once the search can make it no smaller.
 	mayBuildLarge bool
 }
@@ -58,7 +58,8 @@ func (r rate) runsToSee() int {
 }
 
 const (
-	roundsIfRare = 50
+	// How often a file repeats its calls: for a fault that comes back now and then, and for one that has not come back.
+	roundsIfRare, roundsOfRepeater = 50, 1000
 	// How many runs tell that a fault shows every time, and how many how often one shows that does not.
 	runsIfAlways, runsIfRare = 6, 12
 )
@@ -269,5 +270,7 @@ func (k *shrinker) tryRepeating(guess *candidate) {
 	if k.build(repeating) && k.executeFile(repeating) {
 		k.measure(repeating, &repeating.executed, runsAtFirst, k.executeFile)
 	}
-	k.best = repeating
+	if repeating.shows() || len(k.accepted) == 0 {
+		k.best = repeating
+	}
 }

@@ -83,14 +83,58 @@ func TestBundleKeepsSecretsUnlessAsked(t *testing.T) {
 	}
 }
 
-func TestBundleWithoutAReproducer(t *testing.T) {
-	faulty, healthy := buried(t, "odd-size", 2, 0)
-	for reason, files := range map[string]map[string]string{
-		"the trace has no finding": bundle(t, nil, healthy.RecordRight(t)),
-		"did not come back":        bundle(t, &healthy, recordWrong(t, faulty), "--repeat", "1"),
-	} {
-		if report := files["report.md"]; files["repro.c"] != "" || !strings.Contains(report, "There is no reproducer") || !strings.Contains(report, reason) {
-			t.Errorf("want a report that says %q\n%s", reason, report)
+func requireInReport(t *testing.T, files map[string]string, phrases ...string) {
+	t.Helper()
+	for _, phrase := range phrases {
+		if !strings.Contains(files["report.md"], phrase) {
+			t.Errorf("the report lacks %q\n%s", phrase, files["report.md"])
 		}
+	}
+}
+
+func TestBundleWithoutAFinding(t *testing.T) {
+	_, healthy := buried(t, "odd-size", 2, 0)
+	requireInReport(t, bundle(t, nil, healthy.RecordRight(t)), "There is no reproducer", "the trace has no finding")
+}
+
+// The fault is injected while the job is recorded, and not while it is bundled.
+func TestBundleOfAFaultThatStruckOnce(t *testing.T) {
+	faulty, healthy := buried(t, "odd-size", 2, 20)
+	files := bundle(t, &healthy, recordWrong(t, faulty), "--repeat", "1")
+	requireInReport(t, files, "did not come back", "rank 1 ran on node-0", " UTC, ", "damaged: bytes 1236 to 1236", "DID NOT show the fault")
+	stack.Trace(files["trace"]).Check(t).Require(t, stack.Want{Rule: "wrong-data", Call: "MPI_Recv"})
+	repeater := reproducer{filepath.Join(t.TempDir(), "repeat.c"), files["repeat.c"]}
+	stack.Write(t, repeater.path, repeater.text)
+	if files["repro.c"] != "" || !strings.Contains(repeater.text, "MPI_LONG") {
+		t.Errorf("want only a program that repeats the message with its neighbours\n%s", repeater.text)
+	}
+	repeater.requirePasses(t, healthy)
+	faulty.Env = append(faulty.Env, "HISTORY=odd-size-sometimes")
+	repeater.runWith(t, faulty, "0").RequireStatus(t, 1).RequireOutput(t, "WRONG", "that was round")
+}
+
+// Only its bytes show that a sum is wrong.
+func TestBundleTakesWhatShrinkFoundAndShipsNoTraceThatPasses(t *testing.T) {
+	faulty := program(stack.MPICH4, "reductions", "long_vector").With("flip-bit")
+	trace := recordWrong(t, faulty)
+	requireShows := func(files map[string]string) {
+		t.Helper()
+		if _, err := os.Stat(files["trace"]); err == nil {
+			stack.Verbatim("check", files["trace"]).Run(t).RequireStatus(t, 1)
+		} else {
+			requireInReport(t, files, "no trace", "--payloads")
+		}
+	}
+	requireShows(bundle(t, nil, trace))
+	made, _ := shrink(t, &faulty, trace)
+	files := bundle(t, nil, trace)
+	if files["repro.c"] != made.text {
+		t.Errorf("shrink wrote\n%s\nand the bundle has\n%s", made.text, files["repro.c"])
+	}
+	requireInReport(t, files, "of the reproducer: 6 of 6 runs", "trace/: a replay")
+	requireShows(files)
+	again := on(t, faulty, "bundle", string(trace)).Run(t).RequireStatus(t, 0)
+	if replays := strings.Count(again.Stderr, ": fails") + strings.Count(again.Stderr, ": passes"); replays != 1 {
+		t.Errorf("want one replay, of what shrink found\n%s", again)
 	}
 }

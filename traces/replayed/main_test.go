@@ -84,9 +84,14 @@ func requireSays(t *testing.T, result stack.Result, complaint string) {
 // run builds the file and runs it as the job was.
 func (r reproducer) run(t *testing.T, job stack.Job) stack.Result {
 	t.Helper()
+	return r.runWith(t, job, "")
+}
+
+func (r reproducer) runWith(t *testing.T, job stack.Job, arguments string) stack.Result {
+	t.Helper()
 	source, err := filepath.Rel(stack.Path("traces"), r.path)
 	stack.Must(t, err)
-	job.Source, job.Args, job.Flags = source, "", append([]string{"-Wall", "-Werror"}, job.Flags...)
+	job.Source, job.Args, job.Flags = source, arguments, append([]string{"-Wall", "-Werror"}, job.Flags...)
 	return job.Launch(t).Run(t)
 }
 

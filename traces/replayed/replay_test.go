@@ -63,3 +63,18 @@ func TestFunctionsThatTheOtherLibraryLacks(t *testing.T) {
 		t.Errorf("want the function named\n%s", result)
 	}
 }
+
+// The target of these gets was in a barrier that the origin never reached.
+func TestAbortedJobKeepsServingItsWindow(t *testing.T) {
+	job := stack.Job{Stack: stack.MPICH4, Source: "cases/abort_on_wrong_get.c"}
+	result, trace := job.Record(t)
+	if len(result.Wrong()) == 0 {
+		t.Skip("this library has been fixed")
+	}
+	replay(t, job, trace).RequireStatus(t, 1).RequireOutput(t, "Reproduced: offset-loss")
+}
+
+func TestSlowAHundredThousandPendingRequests(t *testing.T) {
+	_, healthy := buried(t, "pending", 2, 0)
+	requireClean(t, replay(t, healthy, healthy.RecordRight(t)))
+}

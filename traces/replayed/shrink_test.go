@@ -1,6 +1,7 @@
 package replayed_test
 
 import (
+	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
@@ -16,7 +17,8 @@ func buried(t *testing.T, story string, ranks, rounds int) (faulty, healthy stac
 		healthy.Stack = stack.OpenMPI4 // which yields its core while it waits
 	}
 	faulty = healthy
-	faulty.Env = []string{"HISTORY=" + story, "LD_PRELOAD=" + healthy.Stack.Library(t, "replayed/faults")}
+	faulty.Env = []string{"HISTORY=" + story, "LD_PRELOAD=" + healthy.Stack.Library(t, "replayed/faults"),
+		"HISTORY_FILE=" + filepath.Join(t.TempDir(), "count")}
 	return faulty, healthy
 }
 

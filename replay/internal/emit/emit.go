@@ -60,7 +60,7 @@ func File(program Program) (string, error) {
 	if program.Failing != "" {
 		p.need(catchDeath)
 		p.include("signal.h", "unistd.h")
-		body = append(body, statement{text: "catch_death();"})
+		body = append(body, statement{text: `catch_death(), printf("rank %d ` + Started + `\n", rank), fflush(stdout);`})
 	}
 	body = append(append(body, statement{}), p.allRanks()...)
 	body = append(append(body, statement{}), p.steps(program.Stop)...)

@@ -4,6 +4,9 @@ import "strings"
 
 const page = 4096
 
+// Started is what a file whose fault is an error, a crash or a hang prints once the libraries have started.
+const Started = "started"
+
 // The definitions that a file may need. Each is printed only if it does.
 const (
 	allocateHost = `/* Memory that starts so many bytes into a page. */

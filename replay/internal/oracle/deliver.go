@@ -26,7 +26,7 @@ func (r *run) deliver(own *rank, t *transfer) {
 		own.claims[op.Made] = partners[0]
 	case op.Is(schema.KindMessage) && own.claims[op.Freed] != nil:
 		partners = []*transfer{own.claims[op.Freed]}
-	case op.Is(schema.KindCreateComm):
+	case op.Is(schema.KindCreateComm), op.Is(schema.KindCreateWindow) && op.Operation.Takes(schema.RoleAddressOut):
 		return // it need not wait for the others
 	}
 	for _, partner := range partners {

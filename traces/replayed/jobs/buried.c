@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { LARGE = 2048, ODD_SIZE = 1237, BUFFERS = 17 };
+enum { LARGE = 2048, ODD_SIZE = 1237, BUFFERS = 17, WARM_UP = 99 };
 
 static int rank, size, wrong;
 
@@ -25,6 +25,33 @@ static void transfer(char *buffer, int bytes) {
         MPI_Recv(got, bytes, MPI_CHAR, size - 1, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
         wrong |= memcmp(got, buffer, bytes) != 0;
     }
+}
+
+static void restart(char *buffer) {
+    static char got[ODD_SIZE];
+    MPI_Request request;
+    if (rank == 0)
+        MPI_Recv_init(got, ODD_SIZE, MPI_CHAR, 1, 1, MPI_COMM_WORLD, &request);
+    else
+        MPI_Send_init(buffer, ODD_SIZE, MPI_CHAR, 0, 1, MPI_COMM_WORLD, &request);
+    for (int version = 0; version < 2; version++) {
+        spell(buffer, ODD_SIZE, version);
+        MPI_Start(&request);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        wrong |= rank == 0 && memcmp(got, buffer, ODD_SIZE) != 0;
+    }
+    MPI_Request_free(&request);
+}
+
+static void post_many(int count) {
+    long *words = calloc(count, sizeof *words);
+    MPI_Request *requests = malloc(count * sizeof *requests);
+    for (int i = 0; i < count && rank == 0; i++)
+        MPI_Irecv(&words[i], 1, MPI_LONG, 1, 1, MPI_COMM_WORLD, &requests[i]);
+    MPI_Barrier(MPI_COMM_WORLD);
+    for (int i = 0; i < count && rank == 1; i++)
+        MPI_Isend(&words[i], 1, MPI_LONG, 0, 1, MPI_COMM_WORLD, &requests[i]);
+    MPI_Waitall(count, requests, malloc(count * sizeof(MPI_Status)));
 }
 
 static void traffic(int rounds) {
@@ -47,8 +74,14 @@ int main(int count, char **arguments) {
     const char *story = arguments[1];
     int rounds = atoi(arguments[2]);
     traffic(rounds / 2);
-    if (strcmp(story, "odd-size") == 0)
+    if (strstr(story, "-when-cold"))
+        transfer(buffers[1], WARM_UP);
+    if (strcmp(story, "odd-size") == 0 || strcmp(story, "tuned") == 0 || strstr(story, "-when-cold"))
         transfer(buffers[0], ODD_SIZE);
+    if (strcmp(story, "restarted") == 0)
+        restart(buffers[0]);
+    if (strcmp(story, "pending") == 0)
+        post_many(100000);
     for (int i = 0; i < 20 && strcmp(story, "odd-size-sometimes") == 0; i++)
         transfer(buffers[0], ODD_SIZE);
     for (int i = 0; i < 2 && strcmp(story, "stale-registration") == 0; i++) {
