@@ -4,8 +4,8 @@ CFLAGS ?= -O2 -g
 RECORDER_FLAGS := -std=gnu11 -D_GNU_SOURCE -fPIC -fvisibility=hidden -fwrapv -fno-strict-aliasing -Wall -Wextra \
 	-fno-builtin-bcmp -Ibuild/generated -iquote capture
 GENERATED := $(addprefix build/generated/,table.h table.c wrappers.c ucp.c shmem.c)
-C_SOURCES := capture/digest.c $(wildcard capture/abi/*.c capture/recorder/*.c capture/recorder/*/*.c)
-C_HEADERS := $(wildcard capture/*.h capture/abi/*.h capture/abi/*.def capture/recorder/*.h capture/recorder/*/*.h)
+C_SOURCES := capture/digest.c $(wildcard capture/sketch/*.c capture/abi/*.c capture/recorder/*.c capture/recorder/*/*.c)
+C_HEADERS := $(wildcard capture/*.h capture/sketch/*.h capture/abi/*.h capture/abi/*.def capture/recorder/*.h capture/recorder/*/*.h)
 OBJECTS := $(patsubst %.c,build/objects/%.o,$(C_SOURCES) $(filter %.c,$(GENERATED)))
 
 .PHONY: all bin/verbatim demo test test-long bench lint lint-go lint-recorder format clean

@@ -2,6 +2,7 @@ package analyze
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -12,10 +13,16 @@ import (
 
 // Coverage counts the operations that move data.
 type Coverage struct {
-	Operations int64            `json:"operations"`
-	Checked    int64            `json:"checked"`
-	Sampled    int64            `json:"sampled"`   // the part of Checked that was checked only at some positions
-	Unchecked  map[string]int64 `json:"unchecked"` // by reason
+	Operations int64 `json:"operations"`
+	Checked    int64 `json:"checked"`
+	Sampled    int64 `json:"sampled"` // the part of Checked that was checked only at some positions
+	// Bounded is the part of Checked that passed within a bound on rounding. In the least sharp of those checks, an
+	// element is sure to show if it is wrong by Sharpness times a typical operand.
+	Bounded   int64   `json:"bounded"`
+	Sharpness float64 `json:"sharpness,omitempty"`
+	// Checksummed is the part of Checked of which some words were compared only by their checksums.
+	Checksummed int64            `json:"checksummed"`
+	Unchecked   map[string]int64 `json:"unchecked"` // by reason
 	// UncheckedCalls has the same operations by reason, call and site, the most first.
 	UncheckedCalls []UncheckedCalls `json:"unchecked_calls"`
 }
@@ -39,7 +46,11 @@ const (
 )
 
 func coverageOf(counts *ledger.Ledger, job *op.Job) Coverage {
-	coverage := Coverage{Operations: counts.Operations, Checked: counts.Checked + counts.Sampled, Sampled: counts.Sampled}
+	coverage := Coverage{Operations: counts.Operations, Checked: counts.Checked + counts.Sampled, Sampled: counts.Sampled,
+		Bounded: counts.Bounded, Checksummed: counts.Checksummed}
+	if counts.Bounded > 0 {
+		coverage.Sharpness = counts.LoosestBound.Sharpness()
+	}
 	var rows []UncheckedCalls
 	for key, count := range counts.Unchecked {
 		row := uncheckedCalls(key.Verdict, job.Processes[0].Process, count)
@@ -91,7 +102,22 @@ func (c *Coverage) setUnchecked(rows []UncheckedCalls) {
 // Add adds the counts of another job, or of another part of the same one.
 func (c *Coverage) Add(other Coverage) {
 	c.Operations, c.Checked, c.Sampled = c.Operations+other.Operations, c.Checked+other.Checked, c.Sampled+other.Sampled
+	c.Bounded, c.Checksummed, c.Sharpness = c.Bounded+other.Bounded, c.Checksummed+other.Checksummed, max(c.Sharpness, other.Sharpness)
 	c.setUnchecked(slices.Concat(c.UncheckedCalls, other.UncheckedCalls))
+}
+
+// inexact says how some of the checked operations were checked, if not exactly.
+func (c Coverage) inexact() (lines []string) {
+	if c.Bounded > 0 {
+		lines = append(lines, fmt.Sprintf("%d within a bound on rounding, which shows an error of %.0e times a typical operand", c.Bounded, c.Sharpness))
+	}
+	if c.Checksummed > 0 {
+		lines = append(lines, fmt.Sprintf("%d partly by checksums, which show any flipped bit and 15 of 16 wrong words", c.Checksummed))
+	}
+	if c.Sampled > 0 {
+		lines = append(lines, fmt.Sprintf("%d only by samples, which do not count towards a pass", c.Sampled))
+	}
+	return lines
 }
 
 // required returns how many operations count towards the share that must be checked.

@@ -83,7 +83,7 @@ func (r *Report) overview(trace *schema.Trace, redactor *redact.Redactor) *page.
 	p := &page.Page{
 		Trace: redactor.Path(trace.Dir), Launch: cmp.Or(first.Launch, strings.Join(first.Command, " ")), Stack: stackOf(first), Level: string(first.Level),
 		Started: time.Unix(0, start).UTC(), Jobs: len(Jobs(trace.Processes)), Processes: len(processes), Failed: r.Failed(), Hint: redactor.Text(r.Hint),
-		Operations: r.Coverage.Operations, Checked: r.Coverage.Checked, Sampled: r.Coverage.Sampled,
+		Operations: r.Coverage.Operations, Checked: r.Coverage.Checked, Inexact: r.Coverage.inexact(),
 		Traffic: r.traffic, Software: software.Describe(processes),
 	}
 	for _, gap := range r.Incomplete {

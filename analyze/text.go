@@ -36,12 +36,10 @@ func (r *Report) WriteText(output io.Writer) error {
 		p.line("incomplete: %s", gap)
 	}
 	c := r.Coverage
-	summary := fmt.Sprintf("%s. Checked %d of %s", r.headline(), c.Checked,
-		cmp.Or(plural(c.Operations, "operation"), "0 operations"))
-	if c.Sampled > 0 {
-		summary += fmt.Sprintf(", %d of them by samples", c.Sampled)
+	p.line("%s. Checked %d of %s.", r.headline(), c.Checked, cmp.Or(plural(c.Operations, "operation"), "0 operations"))
+	for _, line := range c.inexact() {
+		p.line("  %s", line)
 	}
-	p.line("%s.", summary)
 	c.printUnchecked(p)
 	if verdict, reason := r.verdict(); verdict == VerdictInconclusive {
 		p.line("Inconclusive: %s.", reason)

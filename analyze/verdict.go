@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/verbatim-hpc/verbatim/internal/op"
 )
 
 // The severities of a finding, as docs/rules.md defines them.
@@ -36,13 +38,16 @@ func (r *Report) Inconclusive() error {
 		return errors.New("the trace is incomplete: " + r.Incomplete[0])
 	}
 	c := r.Coverage
-	noneChecked, required := c.Operations > 0 && c.Checked == 0, c.required()
-	if !noneChecked && 100*c.Checked >= requiredPercent*required {
+	noneChecked, required, inFull := c.Operations > 0 && c.Checked == 0, c.required(), c.Checked-c.Sampled
+	if !noneChecked && 100*inFull >= requiredPercent*required {
 		return nil
 	}
 	text := "nothing could be checked"
 	if !noneChecked {
-		text = fmt.Sprintf("only %d%% of the operations were checked, and a pass needs %d%%", 100*c.Checked/required, requiredPercent)
+		text = fmt.Sprintf("only %d%% of the operations were checked, and a pass needs %d%%", 100*inFull/required, requiredPercent)
+	}
+	if c.Sampled > required-c.Checked {
+		return errors.New(text + "; most of the others were only sampled, so " + op.NoBytes.Remedy())
 	}
 	for _, group := range c.byReason() {
 		if first := group[0]; noneChecked || first.Kind != KindExcluded {

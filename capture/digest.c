@@ -9,11 +9,8 @@
 #include <arm_neon.h>
 #endif
 
-#define KEYS4(i) DIGEST_KEY(i), DIGEST_KEY(i + 1), DIGEST_KEY(i + 2), DIGEST_KEY(i + 3)
-#define KEYS16(i) KEYS4(i), KEYS4(i + 4), KEYS4(i + 8), KEYS4(i + 12)
-#define KEYS64(i) KEYS16(i), KEYS16(i + 16), KEYS16(i + 32), KEYS16(i + 48)
-
-static const uint64_t keys[DIGEST_BLOCK / 8] __attribute__((aligned(32))) = {KEYS64(0), KEYS64(64)};
+static const uint64_t keys[DIGEST_BLOCK / 8]
+    __attribute__((aligned(32))) = {DIGEST_KEYS64(0), DIGEST_KEYS64(64)};
 
 uint64_t digest_mix(uint64_t value) { return DIGEST_MIX(value); }
 

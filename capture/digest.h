@@ -12,6 +12,9 @@
 #define DIGEST_MIX(x)                                                                                        \
     DIGEST_SHIFTED(DIGEST_SHIFTED(DIGEST_SHIFTED(x, 30) * 0xbf58476d1ce4e5b9u, 27) * 0x94d049bb133111ebu, 31)
 #define DIGEST_KEY(i) DIGEST_MIX((uint64_t)((i) + 1) * DIGEST_GOLDEN)
+#define DIGEST_KEYS4(i) DIGEST_KEY(i), DIGEST_KEY(i + 1), DIGEST_KEY(i + 2), DIGEST_KEY(i + 3)
+#define DIGEST_KEYS16(i) DIGEST_KEYS4(i), DIGEST_KEYS4(i + 4), DIGEST_KEYS4(i + 8), DIGEST_KEYS4(i + 12)
+#define DIGEST_KEYS64(i) DIGEST_KEYS16(i), DIGEST_KEYS16(i + 16), DIGEST_KEYS16(i + 32), DIGEST_KEYS16(i + 48)
 
 uint64_t digest_mix(uint64_t value);
 

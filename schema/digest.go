@@ -5,17 +5,20 @@ import (
 	"math/bits"
 )
 
-// BlockSize is the unit of a digest and of a look at exposed memory.
+// BlockSize is the unit of a digest and of a snapshot of exposed memory.
 const BlockSize = 1024
 
 const golden = 0x9e3779b97f4a7c15
 
 var digestKeys = func() (keys [BlockSize / 8]uint64) {
 	for i := range keys {
-		keys[i] = mix(uint64(i+1) * golden)
+		keys[i] = Key(i)
 	}
 	return keys
 }()
+
+// Key returns one of the pseudo-random words that digests and sketches weigh their data with.
+func Key(index int) uint64 { return mix(uint64(index+1) * golden) }
 
 func mix(x uint64) uint64 {
 	x = (x ^ x>>30) * 0xbf58476d1ce4e5b9

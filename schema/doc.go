@@ -6,7 +6,7 @@
 package schema
 
 // FormatVersion is the version of the traces that this package writes, and the newest it reads.
-const FormatVersion = 1
+const FormatVersion = 2
 
 // Limits on what a trace may describe. Input past them is refused.
 const (

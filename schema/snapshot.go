@@ -28,19 +28,19 @@ const (
 	PartHeadAtArgument // with the datatype's offset dropped
 	PartHeadFlat       // with the datatype's layout ignored
 
-	// PartNearby is a margin or a gap. Offset counts from the buffer's address.
+	// PartNearby is guard bytes or a gap. Offset counts from the buffer's address.
 	PartNearby
-	// PartAligned is the digest that a stretch of a put has among the target's blocks, if the
-	// stretch lies at Offset in the target's allocation.
+	// PartAligned is the digest that a range of a put has among the target's blocks, if the
+	// range lies at Offset in the target's allocation.
 	PartAligned
 
-	// A look at exposed memory covers ranges, and keeps the blocks that changed since they were
+	// A snapshot of exposed memory covers ranges, and keeps the blocks that changed since they were
 	// last covered. Blocks are zero until then. Offset counts from the allocation's base.
 	PartCovered
 	PartChanged        // the data is the blocks' bytes
 	PartChangedDigests // the data is a little-endian digest for each block
 	// PartPatch is some bytes of one block, whose others are as they were. Digest is that of the
-	// block, once it has all of the look's patches.
+	// block, once it has all of the snapshot's patches.
 	PartPatch
 
 	// PartAnswer is what the library said, in Digest, to the Question in Offset. Changed is the right answer, if the
@@ -54,7 +54,18 @@ const (
 	PartFileState
 	// PartOperatorCall is a buffer that the library gave the program's own operator. Offset is an Operand.
 	PartOperatorCall
+
+	// Sketches stand in for bytes that were not kept; docs/trace-format.md defines their data. Changed is its length.
+	PartWordSums      // of a payload, to locate damage. Offset is the size of its blocks.
+	PartReduction     // of an operand or a result. Offset is the seed.
+	PartEqualElements // a bit for each element of a result that equals this rank's operand
+	PartChecksums     // of each word in a range of what a one-sided operation moves
+	PartOperandSums   // what an accumulate adds to each block of its target, if that starts at Offset
+	PartBlockSketches // of each block of exposed memory in a range that has just changed
 )
+
+// IsSketch reports whether the part stands in for bytes that were not kept.
+func (p Part) IsSketch() bool { return p >= PartWordSums }
 
 // HeadSize is the most bytes in a head, a margin or a gap.
 const HeadSize = 64
@@ -93,7 +104,7 @@ type Snapshot struct {
 	Offset  int64
 	Length  int64
 	Digest  uint64
-	Changed uint64 // for PartNearby, bit i is set if byte i changed
+	Changed uint64 // for PartNearby, bit i is set if byte i changed; for a sketch, the length of its data
 	Data    int64  // where the bytes start in the process's payloads, or NoData
 }
 
@@ -104,6 +115,9 @@ func (s *Snapshot) Has(marks Marks) bool { return s.Marks&marks == marks }
 func (s *Snapshot) DataLength() int64 {
 	if s.Part == PartChangedDigests {
 		return (s.Length + BlockSize - 1) / BlockSize * 8
+	}
+	if s.Part.IsSketch() {
+		return int64(min(s.Changed, maxExtent))
 	}
 	return s.Length
 }

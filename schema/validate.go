@@ -53,7 +53,7 @@ func (e *Event) validate(process *Process) error {
 
 func (s *Snapshot) validate(process *Process) error {
 	switch {
-	case s.Side < SideSend || s.Side > SideExposed || s.Part < PartPayload || s.Part > PartOperatorCall:
+	case s.Side < SideSend || s.Side > SideExposed || s.Part < PartPayload || s.Part > PartBlockSketches:
 		return fmt.Errorf("a snapshot has unknown side %d or part %d", s.Side, s.Part)
 	case s.Length < 0 || s.Length > maxExtent || s.Offset < -maxExtent || s.Offset > maxExtent ||
 		s.Segment < 0 || s.Segment > MaxRanks:

@@ -3,6 +3,7 @@
 #include "call.h"
 #include "observe.h"
 #include "spares.h"
+#include "threads.h"
 
 enum {
     TINY = 256, /* costs about as much to read as to decide not to */
@@ -33,6 +34,7 @@ void buffer_release(struct buffer *buffer) {
         layout_release(buffer->first.type);
     spare_give(buffer->listed);
     spare_give(buffer->sampling.share_starts);
+    spare_give(buffer->sampling.operand);
     guard_bytes_release(&buffer->guards);
 }
 
@@ -91,15 +93,14 @@ static void begin_destination(struct buffer *buffer, bool blocking) {
     guard_bytes_begin(buffer, trust);
     if (!afford(buffer, blocking && buffer->size > TINY ? WATCH_IF_CHEAP : WATCH_URGENTLY))
         return;
-    uint64_t digest;
-    bool worth_writing = evidence_keeps_bytes(BUDGET_CONTEXT) || buffer->size > OBSERVE_BLOCK;
-    enum budget_kind budget = blocking && buffer->size > MEMORY_PAGE ? BUDGET_NONE : history_budget(buffer);
-    if (worth_writing ? observe_payload(buffer, buffer->size, MARK_INITIAL, budget, trust, &digest)
-                      : observe_digest(buffer, trust, &digest)) {
-        remember(buffer, digest);
-        buffer->seen.known_from_start = true;
-        guard_bytes_keep_room(buffer, trust);
-    }
+    if (!observe_take(buffer, buffer->size, trust, &buffer->initial))
+        return;
+    if (evidence_keeps_bytes(BUDGET_CONTEXT) || buffer->size > OBSERVE_BLOCK)
+        observe_write(buffer, &buffer->initial, MARK_INITIAL,
+                      blocking && buffer->size > MEMORY_PAGE ? BUDGET_NONE : history_budget(buffer));
+    remember(buffer, buffer->initial.digest);
+    buffer->seen.known_from_start = true;
+    guard_bytes_keep_room(buffer, trust);
 }
 
 static uintptr_t first_byte(const struct buffer *buffer) {
@@ -116,6 +117,7 @@ void buffer_begin(struct buffer *buffer, bool blocking, bool new_site) {
     device_settle(first_byte(buffer));
     buffer->memory = device_memory_at(first_byte(buffer));
     buffer->blocking = blocking;
+    buffer->began_at = recorder.boundary;
     buffer->seen.unsettled = device_work_may_write(buffer->memory);
     if (buffer->side == SIDE_RECV)
         begin_destination(buffer, blocking);
@@ -170,7 +172,7 @@ void buffer_watch(struct buffer *buffer, enum urgency urgency) {
     }
     if (!buffer->seen.known || now.digest != buffer->seen.digest) {
         bool kernel_may_have_written = is_source && (buffer->memory != MEMORY_HOST || buffer->seen.unsettled);
-        bool has_unseen_writers = recorder_program_has_threads() || kernel_may_have_written;
+        bool has_unseen_writers = kernel_may_have_written || threads_may_have_run(buffer->seen.boundary);
         unsigned marks = watched_mark(buffer) | (has_unseen_writers ? MARK_CONTESTED : 0);
         if (is_source && memory_is_below_frame(buffer->first.address, recorder_outer_call->frame))
             marks = 0; /* the program returned from the function that owned it */

@@ -6,12 +6,25 @@
 #include "evidence.h"
 #include "guard_bytes.h"
 
+enum { OBSERVE_BLOCKS = 16 };
+
+/* One reading of a buffer. */
+struct observation {
+    enum trust trust; /* with which it was read, and is read again if its bytes are kept */
+    int64_t length, block_size;
+    uint64_t digest, blocks[OBSERVE_BLOCKS];
+    uint64_t last_word; /* if it gets word sums */
+};
+
 /* How a reduction's ranks agree on the elements that they keep when they cannot keep all. */
 struct sampling {
     bool wanted;
     uint64_t seed;
     int64_t share, share_count; /* a reduce-scatter's destination is one share of its source */
     int64_t *share_starts;      /* for its source: share_count + 1 item indexes */
+    int64_t items;              /* in all shares */
+    bool includes_own_operand;  /* the result comes from this rank's source too, element for element */
+    unsigned char *operand;     /* a copy of that */
 };
 
 struct buffer {
@@ -29,10 +42,13 @@ struct buffer {
     int64_t fold_rank; /* this end's rank in the key of a folded digest */
     struct sampling sampling;
     int64_t target_offset; /* where a one-sided operation expects it in the window; -1 if unknown */
+    struct segment target; /* the same for an accumulate of any layout, while it is being posted */
+    enum operator operator;
 
     /* What was last seen. */
     enum memory memory;
     bool blocking;
+    uint64_t began_at; /* a boundary */
     struct {
         bool known, known_from_start, changed, changed_outside, unreadable, unsettled;
         int versions;
@@ -40,6 +56,7 @@ struct buffer {
         int64_t read_at; /* in GPU memory */
     } seen;
     struct guard_bytes guards;
+    struct observation initial; /* of a destination that is known from the start */
 };
 
 static inline struct segment buffer_segment(const struct buffer *buffer, int64_t index) {

@@ -5,6 +5,7 @@
 #include "manifest.h"
 #include "site.h"
 #include "spares.h"
+#include "threads.h"
 #include "timeline.h"
 #include "transfer.h"
 #include "window_snapshot.h"
@@ -70,18 +71,6 @@ static bool may_synchronise(const struct call *call) {
     }
 }
 
-/* Half a second of window snapshots to start with, then one percent of the time, at 8 GB/s. */
-static bool can_afford_to_see_all(void) {
-    enum { LARGE = 256 << 10, REGION_COST = 4 << 10 }; /* a large region has a budget of its own */
-    static struct budget snapshots = {4L << 30, 4L << 30, 80000, 0};
-    if (recorder.level != LEVEL_FULL && budget_balance(&snapshots) <= 0)
-        return false;
-    for (size_t i = 0; i < allocations_rma.count; i++)
-        snapshots.balance -=
-            MIN(allocations_rma.items[i]->end - allocations_rma.items[i]->start, LARGE) + REGION_COST;
-    return true;
-}
-
 void call_observe_surroundings(struct call *call) {
     if (recorder.level == LEVEL_NONE || call->nested || call->enqueues ||
         call->observed_at == recorder.boundary)
@@ -97,7 +86,7 @@ void call_observe_surroundings(struct call *call) {
         return;
     bool completes_at_origin =
         call->operation->variant == VARIANT_FLUSH || call->operation->variant == VARIANT_FLUSH_LOCAL;
-    if (call->may_see_all && can_afford_to_see_all())
+    if (call->may_see_all && window_snapshot_afford_all())
         window_snapshot_take(EVERY_WINDOW);
     else if (call->window != NO_WINDOW || !completes_at_origin)
         window_snapshot_take(call->window);
@@ -134,6 +123,7 @@ static void enter(void *context) {
     /* Signal handlers make these calls, with a mask that no wrapper has seen. */
     if (call->operation->kind == KIND_ABORT || call->operation->kind == KIND_FINALIZE)
         fault_handler_withdraw();
+    threads_notice_idle();
     if (call->instant)
         recorder.at_exit = false;
     else

@@ -13,10 +13,11 @@ enum {
 };
 
 #define READ_RESERVE (512 << 20)
+#define SKETCH_RESERVE (32 << 20)
 
 void (*evidence_before_write)(void);
 
-static struct budget budgets[BUDGET_SAMPLES], reads;
+static struct budget budgets[BUDGET_SAMPLES], reads, sketches;
 static int64_t bytes_written;
 
 /* Payloads that were kept lately, so that a repeat refers to the first. */
@@ -43,7 +44,8 @@ void evidence_start(void) {
     device_start();
     budgets[BUDGET_PAYLOADS] = full_budget(recorder.budget, 0);
     budgets[BUDGET_CONTEXT] = full_budget(recorder.budget / 4, 0);
-    budgets[BUDGET_RMA] = full_budget(recorder.budget, 8 << 10);
+    budgets[BUDGET_RMA] = full_budget(recorder.budget, 4 << 10);
+    sketches = full_budget(2 * SKETCH_RESERVE, 4 << 10);
     /* A peer waits while a rank reads, so 10 MB a second costs a job about a fifth of a percent. */
     reads = recorder.level == LEVEL_FULL ? full_budget(16L * READ_RESERVE, 50000)
                                          : full_budget(2L * READ_RESERVE, 10000);
@@ -58,7 +60,7 @@ static inline bool can_pay(enum budget_kind budget, int64_t cost) {
            budget_balance(&budgets[budget]) >= cost;
 }
 
-static bool pay(enum budget_kind budget, int64_t length) {
+bool evidence_pay(enum budget_kind budget, int64_t length) {
     if (!can_pay(budget, length + SNAPSHOT_COST))
         return false;
     if (budget < BUDGET_SAMPLES && recorder.level == LEVEL_AUTO)
@@ -86,6 +88,15 @@ void evidence_earn(int64_t length) {
         reads.balance = MIN(reads.balance + length + READ_COST, READ_RESERVE);
 }
 
+bool evidence_afford_sketch(int64_t length, bool urgent) {
+    if (budget_balance(&sketches) - (urgent ? 0 : SKETCH_RESERVE) < length)
+        return false;
+    sketches.balance -= length;
+    return true;
+}
+
+void evidence_earn_sketches(int64_t length) { budget_earn(&sketches, length); }
+
 static void write_data(void *unused, const void *bytes, int64_t length) {
     (void)unused;
     if (evidence_before_write)
@@ -102,12 +113,12 @@ bool evidence_keep(struct journal_snapshot *snapshot, const struct segment *segm
     struct kept *earlier = snapshot->length >= SHORTEST_SHARED ? &kept[snapshot->digest % KEPT_SLOTS] : NULL;
     if (earlier && earlier->digest == snapshot->digest && earlier->length == snapshot->length &&
         earlier->chapter == journal.chapter) {
-        if (pay(budget, 0))
+        if (evidence_pay(budget, 0))
             snapshot->data = earlier->data;
         return snapshot->data != NO_DATA;
     }
     int64_t data = bytes_written;
-    if (!pay(budget, snapshot->length) ||
+    if (!evidence_pay(budget, snapshot->length) ||
         !pack_read(segment, start, snapshot->length, trust, write_data, NULL))
         return false;
     snapshot->data = data;
@@ -119,14 +130,20 @@ bool evidence_keep(struct journal_snapshot *snapshot, const struct segment *segm
 }
 
 int64_t evidence_keep_copy(const void *bytes, int64_t length, enum budget_kind budget) {
-    if (!pay(budget, length))
+    if (!evidence_pay(budget, length))
         return NO_DATA;
     write_data(NULL, bytes, length);
     return bytes_written - length;
 }
 
+void evidence_write_sketch(struct journal_snapshot snapshot, const void *sketch, int64_t length) {
+    snapshot.changed = length;
+    snapshot.data = evidence_keep_copy(sketch, length, BUDGET_WORDS);
+    evidence_write(&snapshot);
+}
+
 bool evidence_keep_inline(int64_t length, enum budget_kind budget) {
-    if (!pay(budget, length))
+    if (!evidence_pay(budget, length))
         return false;
     bytes_written += length;
     return true;

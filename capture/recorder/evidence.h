@@ -22,6 +22,10 @@ struct budget {
 
 int64_t budget_balance(struct budget *budget);
 
+static inline void budget_earn(struct budget *budget, int64_t amount) {
+    budget->balance = MIN(budget->balance + amount, budget->limit);
+}
+
 void evidence_start(void);
 
 /* Whether the budget could still pay for a few bytes. */
@@ -36,6 +40,16 @@ bool evidence_has_spare_reads(void);
 
 /* Bytes that really arrived pay for as many bytes of such reads. */
 void evidence_earn(int64_t length);
+
+/* Takes from a budget what it costs to keep so many bytes, if it can pay. */
+bool evidence_pay(enum budget_kind budget, int64_t length);
+
+/* Sketches of windows have a budget of their own, which a rank earns by its calls. Only an `urgent` one may
+ * use its second half. */
+bool evidence_afford_sketch(int64_t length, bool urgent);
+void evidence_earn_sketches(int64_t length);
+
+void evidence_write_sketch(struct journal_snapshot snapshot, const void *sketch, int64_t length);
 
 /* Keeps a snapshot's bytes, read from `start` in the segment, if the budget pays. */
 bool evidence_keep(struct journal_snapshot *snapshot, const struct segment *segment, int64_t start,

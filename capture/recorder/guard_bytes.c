@@ -123,7 +123,8 @@ static void write_change(const struct buffer *buffer, const struct guard_range *
         changed &= ~writers_allocator(range, before, now);
     if (!changed)
         return;
-    if (writers_possible(range) || buffer_is_unsettled(buffer))
+    if (writers_possible(range, inside_payload ? buffer->began_at : recorder.boundary - 1) ||
+        buffer_is_unsettled(buffer))
         marks |= MARK_CONTESTED;
     if (marks & MARK_CONTESTED && !evidence_keeps_bytes(BUDGET_CONTEXT))
         return;

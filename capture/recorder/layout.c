@@ -21,6 +21,7 @@ struct layout *layout_element(int element, int64_t size, int64_t extent) {
     struct layout *layout = layout_begin(0);
     layout->id = event_new_handle();
     layout->size = layout->unit = size;
+    layout->element = kind;
     layout->extent = extent;
     layout->value_size = kind->shape == SHAPE_WITH_INT ? size - 4 : size;
     layout->index_offset = kind->shape == SHAPE_WITH_INT ? MAX(layout->value_size, 4) : size;
@@ -119,6 +120,7 @@ static bool add_piece(struct layout *layout, const struct piece *piece, struct b
     layout->low = first ? least + type->low : MIN(layout->low, least + type->low);
     layout->high = first ? most + type->high : MAX(layout->high, most + type->high);
     layout->unit = first || layout->unit == type->unit ? type->unit : 0;
+    layout->element = layout->unit && (first || layout->element == type->element) ? type->element : NULL;
     layout->padded |= type->padded;
     layout->size += items * type->size;
     return true;

@@ -13,8 +13,9 @@ struct piece {
 struct layout {
     int64_t id, references;
     int64_t size, lower_bound, extent;
-    int64_t low, high; /* the bytes that one item really touches */
-    int64_t unit;      /* the size of its elements if all are the same, or else 0 */
+    int64_t low, high;             /* the bytes that one item really touches */
+    int64_t unit;                  /* the size of its elements if all are the same, or else 0 */
+    const struct element *element; /* that it consists of; NULL if it has several kinds */
     int depth;
     bool dense;                    /* an item's bytes are adjacent and in order */
     bool ascending;                /* they are in order, perhaps with gaps */

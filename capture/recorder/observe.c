@@ -1,34 +1,32 @@
 #include "observe.h"
 
 #include "../digest.h"
+#include "access_evidence.h"
 #include "allocation.h"
 #include "pack.h"
+#include "reduction_evidence.h"
+#include "word_sums.h"
 
-enum {
-    MAX_UNFOLDED = 16,
-    SAMPLE_ELEMENTS = 16,
-    WHOLE_SAMPLE = 256, /* bytes of a reduction that are not worth sampling from */
-    MAX_SAMPLED_SHARES = 16,
-};
+enum { MAX_UNFOLDED = 16 };
 
-static struct journal_snapshot snapshot_of(const struct buffer *buffer, enum part part, unsigned marks) {
-    return (struct journal_snapshot){
-        .owner = buffer->owner, .side = buffer->side, .part = part, .marks = marks, .data = NO_DATA};
-}
-
-int64_t observe_block_size(int64_t length) {
-    int64_t size = OBSERVE_BLOCK;
+static int64_t block_size_from(int64_t smallest, int64_t length) {
+    int64_t size = smallest;
     while (size * OBSERVE_BLOCKS < length)
         size *= 2;
     return size;
 }
 
-static inline bool take_segment(const struct segment *segment, int64_t length, enum trust trust,
-                                struct observation *taken) {
+int64_t observe_block_size(int64_t length) { return block_size_from(OBSERVE_BLOCK, length); }
+
+static inline bool take_segment(const struct buffer *buffer, const struct segment *segment, int64_t length,
+                                enum trust trust, struct observation *taken) {
+    bool gets_word_sums = word_sums_wanted(buffer, length);
     taken->trust = trust;
     taken->length = length;
     taken->digest = 0;
-    taken->block_size = observe_block_size(length);
+    taken->block_size = block_size_from(gets_word_sums ? DIGEST_BLOCK : OBSERVE_BLOCK, length);
+    if (gets_word_sums && !word_sums_read_last(segment, taken))
+        return false;
     if (!pack_digest_blocks(segment, length, taken->block_size, trust, taken->blocks))
         return false;
     for (int64_t block = 0; block * taken->block_size < length; block++)
@@ -45,7 +43,7 @@ static struct {
 bool observe_take(const struct buffer *buffer, int64_t length, enum trust trust, struct observation *taken) {
     if (buffer->segment_count == 1) {
         struct segment segment = buffer_segment(buffer, 0);
-        return take_segment(&segment, length, trust, taken);
+        return take_segment(buffer, &segment, length, trust, taken);
     }
     if (buffer->segment_count > segments.capacity)
         segments.items =
@@ -55,7 +53,7 @@ bool observe_take(const struct buffer *buffer, int64_t length, enum trust trust,
     for (int64_t i = 0; i < buffer->segment_count; i++) {
         struct segment segment = buffer_segment(buffer, i);
         struct observation *part = &segments.items[i];
-        if (!take_segment(&segment, segment_size(&segment), trust, part))
+        if (!take_segment(buffer, &segment, segment_size(&segment), trust, part))
             return false;
         if (part->length > 0)
             taken->digest += buffer->side == SIDE_RECV ? digest_fold(part->digest, i, buffer->fold_rank)
@@ -64,72 +62,57 @@ bool observe_take(const struct buffer *buffer, int64_t length, enum trust trust,
     return true;
 }
 
-static void write_sample(const struct buffer *buffer, int64_t share, int64_t share_start,
-                         int64_t share_length, unsigned marks) {
-    const struct sampling *sampling = &buffer->sampling;
-    int64_t unit = buffer->first.type->unit, elements = share_length / unit;
-    uint64_t spacing = (sampling->share_count + MAX_SAMPLED_SHARES - 1) / MAX_SAMPLED_SHARES;
-    if (elements == 0 || (spacing > 1 && share % spacing != sampling->seed % spacing))
-        return;
-    int64_t count = MIN(elements, SAMPLE_ELEMENTS);
-    /* Positions past either end are drawn too, so that the first and last elements get their turn. */
-    int64_t first = (int64_t)(digest_mix(sampling->seed) % (elements + count - 1)) - (count - 1);
-    struct journal_snapshot sample = snapshot_of(buffer, PART_SAMPLE, marks);
-    sample.offset = share_start + MIN(MAX(first, 0), elements - count) * unit;
-    sample.length = count * unit;
-    if (pack_digest(&buffer->first, sample.offset, sample.length, 0, TRUST_IN_USE, &sample.digest) &&
-        evidence_keep(&sample, &buffer->first, sample.offset, TRUST_IN_USE, BUDGET_SAMPLES))
-        evidence_write(&sample);
-}
-
-static void write_samples(const struct buffer *buffer, unsigned marks) {
-    const struct sampling *sampling = &buffer->sampling;
-    if (!sampling->share_starts) {
-        write_sample(buffer, sampling->share, 0, buffer->size, marks);
-        return;
-    }
-    int64_t item = buffer->first.type->size;
-    for (int64_t share = 0; share < sampling->share_count; share++)
-        write_sample(buffer, share, sampling->share_starts[share] * item,
-                     (sampling->share_starts[share + 1] - sampling->share_starts[share]) * item, marks);
-}
-
 void observe_aligned_bounds(int64_t size, int64_t target_offset, int64_t bounds[3]) {
     bounds[0] = -target_offset & (DIGEST_BLOCK - 1);
     bounds[1] = bounds[0] + (MAX(size - bounds[0], 0) & -DIGEST_BLOCK);
     bounds[2] = size;
 }
 
-static void write_aligned(const struct buffer *buffer, unsigned marks) {
-    int64_t bounds[3];
-    observe_aligned_bounds(buffer->size, buffer->target_offset, bounds);
-    for (int i = 0; i < 2; i++) {
-        struct journal_snapshot aligned = snapshot_of(buffer, PART_ALIGNED, marks);
-        aligned.offset = buffer->target_offset + bounds[i];
-        aligned.length = bounds[i + 1] - bounds[i];
-        if (aligned.length > 0 && pack_digest(&buffer->first, bounds[i], aligned.length, aligned.offset,
-                                              TRUST_IN_USE, &aligned.digest))
-            evidence_write(&aligned);
+static bool is_the_data(const struct buffer *buffer, unsigned marks) {
+    return marks & (buffer->side == SIDE_RECV ? MARK_FINAL : MARK_INITIAL);
+}
+
+static void write_blocks(struct journal_snapshot block, const struct observation *taken) {
+    int64_t size = observe_block_size(taken->length);
+    for (block.offset = 0; taken->length > size && block.offset < taken->length; block.offset += size) {
+        block.length = MIN(taken->length - block.offset, size);
+        block.digest = 0;
+        for (int64_t at = block.offset; at < block.offset + block.length; at += taken->block_size)
+            block.digest += taken->blocks[at / taken->block_size];
+        evidence_write(&block);
     }
 }
 
 bool observe_write_segment(const struct buffer *buffer, int64_t index, struct segment segment,
                            const struct observation *taken, unsigned marks, enum budget_kind budget) {
-    struct journal_snapshot snapshot = snapshot_of(buffer, PART_PAYLOAD, marks);
+    struct journal_snapshot snapshot = observe_snapshot_of(buffer, PART_PAYLOAD, marks);
     snapshot.segment = index;
     snapshot.length = taken->length;
     snapshot.digest = taken->digest;
     bool kept = evidence_keep(&snapshot, &segment, 0, taken->trust, budget);
     evidence_write(&snapshot);
-    for (int64_t at = 0; taken->length > taken->block_size && at < taken->length; at += taken->block_size) {
-        struct journal_snapshot block = snapshot_of(buffer, PART_BLOCK, marks);
-        block.segment = index;
-        block.offset = at;
-        block.length = MIN(taken->length - at, taken->block_size);
-        block.digest = taken->blocks[at / taken->block_size];
-        evidence_write(&block);
-    }
+    struct journal_snapshot part = observe_snapshot_of(buffer, PART_BLOCK, marks);
+    part.segment = index;
+    write_blocks(part, taken);
+    if (!kept && is_the_data(buffer, marks) && word_sums_wanted(buffer, taken->length))
+        word_sums_write(buffer, &segment, taken, part);
     return kept;
+}
+
+static void write_only_segment(const struct buffer *buffer, const struct observation *taken, unsigned marks,
+                               enum budget_kind budget) {
+    bool is_reduced = is_the_data(buffer, marks) && buffer->sampling.wanted;
+    if (is_reduced && buffer->size <= REDUCTION_KEPT_WHOLE)
+        budget = BUDGET_SAMPLES;
+    bool kept = observe_write_segment(buffer, 0, buffer_segment(buffer, 0), taken, marks, budget);
+    if (!is_the_data(buffer, marks))
+        return;
+    if (is_reduced && !kept)
+        reduction_write_evidence(buffer, marks);
+    if (buffer->target_offset >= 0 && (!kept || recorder.level != LEVEL_FULL))
+        access_write_aligned(buffer, marks);
+    if (budget == BUDGET_RMA && !kept)
+        access_write_sketch(buffer, marks);
 }
 
 void observe_write(const struct buffer *buffer, const struct observation *taken, unsigned marks,
@@ -137,14 +120,7 @@ void observe_write(const struct buffer *buffer, const struct observation *taken,
     if (buffer_is_unsettled(buffer))
         marks |= MARK_UNSETTLED;
     if (buffer->segment_count == 1) {
-        bool is_the_data = marks & (buffer->side == SIDE_RECV ? MARK_FINAL : MARK_INITIAL);
-        if (is_the_data && buffer->sampling.wanted && buffer->size <= WHOLE_SAMPLE)
-            budget = BUDGET_SAMPLES;
-        bool kept = observe_write_segment(buffer, 0, buffer_segment(buffer, 0), taken, marks, budget);
-        if (is_the_data && !kept && buffer->sampling.wanted && buffer->first.type->unit > 0)
-            write_samples(buffer, marks);
-        if (is_the_data && buffer->target_offset >= 0 && (!kept || recorder.level != LEVEL_FULL))
-            write_aligned(buffer, marks);
+        write_only_segment(buffer, taken, marks, budget);
     } else if (buffer->segment_count <= MAX_UNFOLDED || buffer->fold_rank == NO_PEER ||
                evidence_keeps_bytes(budget)) {
         for (int64_t i = 0; i < buffer->segment_count; i++)
@@ -152,7 +128,7 @@ void observe_write(const struct buffer *buffer, const struct observation *taken,
                 observe_write_segment(buffer, i, buffer_segment(buffer, i), &segments.items[i], marks,
                                       budget);
     } else {
-        struct journal_snapshot folded = snapshot_of(buffer, PART_FOLDED, marks);
+        struct journal_snapshot folded = observe_snapshot_of(buffer, PART_FOLDED, marks);
         folded.length = taken->length;
         folded.digest = taken->digest;
         evidence_write(&folded);
@@ -178,7 +154,7 @@ bool observe_digest(const struct buffer *buffer, enum trust trust, uint64_t *dig
 }
 
 void observe_unreadable(const struct buffer *buffer, unsigned marks) {
-    struct journal_snapshot snapshot = snapshot_of(buffer, PART_PAYLOAD, marks | MARK_UNREADABLE);
+    struct journal_snapshot snapshot = observe_snapshot_of(buffer, PART_PAYLOAD, marks | MARK_UNREADABLE);
     evidence_write(&snapshot);
 }
 
@@ -186,7 +162,7 @@ void observe_unreadable(const struct buffer *buffer, unsigned marks) {
 static void write_context(const struct buffer *buffer, enum part part, struct segment segment, int64_t offset,
                           int64_t length) {
     struct journal_snapshot snapshot =
-        snapshot_of(buffer, part, buffer->side == SIDE_RECV ? MARK_FINAL : MARK_INITIAL);
+        observe_snapshot_of(buffer, part, buffer->side == SIDE_RECV ? MARK_FINAL : MARK_INITIAL);
     snapshot.offset = offset;
     snapshot.length = length;
     segment.address += offset;

@@ -4,16 +4,13 @@
 
 #include "buffer.h"
 
-enum {
-    OBSERVE_BLOCK = 64 << 10, /* the smallest block that a payload is cut into */
-    OBSERVE_BLOCKS = 16,
-};
+enum { OBSERVE_BLOCK = 64 << 10 }; /* the smallest block of a payload that gets a snapshot of its own */
 
-struct observation {
-    enum trust trust; /* with which it was read, and is read again if its bytes are kept */
-    int64_t length, block_size;
-    uint64_t digest, blocks[OBSERVE_BLOCKS];
-};
+static inline struct journal_snapshot observe_snapshot_of(const struct buffer *buffer, enum part part,
+                                                          unsigned marks) {
+    return (struct journal_snapshot){
+        .owner = buffer->owner, .side = buffer->side, .part = part, .marks = marks, .data = NO_DATA};
+}
 
 int64_t observe_block_size(int64_t length);
 

@@ -325,10 +325,12 @@ struct block_digests {
 
 static inline void add_to_block(void *context, const void *bytes, int64_t length) {
     struct block_digests *blocks = context;
-    uint64_t *digest = &blocks->digests[blocks->offset >> __builtin_ctzl(blocks->block_size)];
-    *digest = (blocks->offset & (blocks->block_size - 1) ? *digest : 0) +
-              digest_bytes(bytes, length, blocks->offset);
-    blocks->offset += length;
+    for (int64_t at = 0, part; at < length; at += part, blocks->offset += part) {
+        uint64_t *digest = &blocks->digests[blocks->offset >> __builtin_ctzl(blocks->block_size)];
+        part = MIN(length - at, blocks->block_size);
+        *digest = (blocks->offset & (blocks->block_size - 1) ? *digest : 0) +
+                  digest_bytes((const char *)bytes + at, part, blocks->offset);
+    }
 }
 
 bool pack_digest_blocks(const struct segment *segment, int64_t length, int64_t block_size, enum trust trust,

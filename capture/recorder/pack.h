@@ -25,7 +25,8 @@ bool pack_read(const struct segment *segment, int64_t start, int64_t length, enu
 bool pack_digest(const struct segment *segment, int64_t start, int64_t length, int64_t offset,
                  enum trust trust, uint64_t *digest);
 
-/* The digest of each block of a segment's first bytes. The size is a power of two, from PACK_PIECE. */
+/* The digest of each block of a segment's first bytes. The size is a power of two: from DIGEST_BLOCK, or in
+ * GPU memory from PACK_PIECE. */
 bool pack_digest_blocks(const struct segment *segment, int64_t length, int64_t block_size, enum trust trust,
                         uint64_t *digests);
 

@@ -1,6 +1,5 @@
 #include "recorder.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
 #include <sched.h>
@@ -13,7 +12,6 @@
 #include <unistd.h>
 
 #include "converter.h"
-#include "device/device.h"
 #include "evidence.h"
 #include "fault_handler.h"
 #include "journal_writer.h"
@@ -212,18 +210,4 @@ __attribute__((destructor)) static void on_exit_of_process(void) {
     /* Inside a call, the process may be dying in a signal handler that interrupted a step. */
     if (recorder.state == STATE_RECORDING && !recorder_outer_call && !recorder_lock_is_mine)
         recorder_run(finish_at_exit, NULL);
-}
-
-bool recorder_program_has_threads(void) { return recorder.program_has_threads || device_work_pending(); }
-
-/* A thread of the program can change memory while another is inside the library, which then
- * proves nothing against the library. Threads that the library starts do not count. */
-EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *),
-                          void *argument) {
-    static _Atomic(__typeof__(&pthread_create)) next;
-    if (!next)
-        next = dlsym(RTLD_NEXT, "pthread_create");
-    if (!recorder_outer_call && !device_runtime_owns((const void *)run))
-        recorder.program_has_threads = true;
-    return next(thread, attributes, run, argument);
 }

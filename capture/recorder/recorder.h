@@ -97,9 +97,6 @@ static inline int64_t recorder_clock(void) {
 void *recorder_allocate(size_t count, size_t size);
 void *recorder_resize(void *items, size_t count, size_t size);
 
-/* Whether the program has started a thread of its own, or has GPU work running. It needs no lock. */
-bool recorder_program_has_threads(void);
-
 /* The frame of the library call that this thread is in, or NULL. */
 extern __thread __attribute__((tls_model("initial-exec"))) struct call *recorder_outer_call;
 

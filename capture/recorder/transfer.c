@@ -5,8 +5,10 @@
 #include "../digest.h"
 #include "allocation.h"
 #include "observe.h"
+#include "reduction_evidence.h"
 #include "site.h"
 #include "spares.h"
+#include "window_snapshot.h"
 
 enum { MAX_WATCHED = 16, MAX_LATE = 16, LATE_READS = 8, NEW_SITE_USES = 64 };
 
@@ -66,8 +68,10 @@ static void describe(const struct buffer *buffer, struct event *event, enum jour
 
 void transfer_describe(struct transfer *transfer, struct event *event) {
     for (enum side side = SIDE_SEND; side <= SIDE_COMPARE; side++)
-        if (buffer_exists(&transfer->buffers[side]))
+        if (buffer_exists(&transfer->buffers[side])) {
             buffer_measure(&transfer->buffers[side]);
+            transfer->buffers[side].operator= event->field[FIELD_OPERATOR];
+        }
     describe(&transfer->buffers[SIDE_SEND], event, FIELD_SEND_ADDRESS, ROLE_SEND_COUNTS);
     describe(&transfer->buffers[SIDE_RECV], event, FIELD_RECV_ADDRESS, ROLE_RECV_COUNTS);
 }
@@ -145,6 +149,11 @@ void transfer_start(struct transfer *transfer, const struct event *event) {
         else if (buffer->size > 0)
             buffer_begin(buffer, transfer->blocking, new_site);
     }
+    struct buffer *source = &transfer->buffers[SIDE_SEND], *destination = &transfer->buffers[SIDE_RECV];
+    if (destination->sampling.includes_own_operand)
+        reduction_keep_operand(source, destination);
+    if (transfer->one_sided)
+        window_snapshot_earn(source->size + destination->size);
 }
 
 static void watch_side(struct transfer *transfer, enum side side, enum urgency urgency) {

@@ -4,10 +4,11 @@
 #include <string.h>
 
 #include "../digest.h"
+#include "changed_blocks.h"
 #include "device/device.h"
 #include "evidence.h"
-#include "patch.h"
 #include "safe_copy.h"
+#include "threads.h"
 
 enum {
     CHUNK_BLOCKS = CHUNK / DIGEST_BLOCK,
@@ -16,6 +17,8 @@ enum {
     CHUNKS_PER_KERNEL = 1 << 14,
     CHUNKS_PER_BLOCK_KERNEL = 1 << 10,
 };
+
+_Static_assert((int)CHUNK_BLOCKS <= CHANGED_BLOCKS_MOST, "a chunk's changes are written at once");
 
 /* What a slice of a region holds from `offset` on: a copy of its bytes, or else the digest of each block.
  */
@@ -30,7 +33,7 @@ struct content {
 static unsigned live_marks(const struct allocation *region) {
     if (device_work_may_write(region->memory))
         return MARK_CONTESTED | MARK_UNSETTLED;
-    return recorder_program_has_threads() || recorder.hidden_writers ? MARK_CONTESTED : 0;
+    return recorder.hidden_writers ? MARK_CONTESTED : 0;
 }
 
 static struct journal_snapshot snapshot_of(const struct allocation *region, enum part part, int64_t offset,
@@ -44,57 +47,27 @@ static struct journal_snapshot snapshot_of(const struct allocation *region, enum
                                      .marks = marks};
 }
 
-/* Writes whole blocks, whose digests are known. A first snapshot of a large region leaves some of the
- * budget for the blocks that will turn out to change. */
-static void write_blocks(const struct content *content, const unsigned char *bytes, int64_t offset,
-                         int64_t length) {
+/* Takes blocks within one chunk. */
+static void write_changed(const struct content *content, int64_t offset, int64_t length,
+                          const uint64_t *earlier_digests) {
     const struct allocation *region = content->region;
-    struct journal_snapshot snapshot = snapshot_of(region, PART_CHANGED, offset, length, content->marks);
-    const uint64_t *digests = region->state->digests + offset / DIGEST_BLOCK;
-    int64_t blocks = (length + DIGEST_BLOCK - 1) / DIGEST_BLOCK;
-    bool first_sight = !region->state->seen[offset / CHUNK] && region_size(region) > SMALL;
-    if (length <= 0)
-        return;
-    for (int64_t i = 0; i < blocks; i++)
-        snapshot.digest += digests[i];
-    if (bytes && (!first_sight || evidence_can_keep(BUDGET_RMA, length + recorder.budget / 8)))
-        snapshot.data = evidence_keep_copy(bytes, length, BUDGET_RMA);
-    if (snapshot.data == NO_DATA) {
-        snapshot.part = PART_CHANGED_DIGESTS;
-        snapshot.data = evidence_keep_copy(digests, 8 * blocks, BUDGET_WORDS);
-    }
-    evidence_write(&snapshot);
-    for (int64_t at = 0; snapshot.part == PART_CHANGED && !first_sight && at < length && patches_wanted();
-         at += DIGEST_BLOCK) {
-        struct journal_snapshot block =
-            snapshot_of(region, PART_CHANGED, offset + at, MIN(length - at, DIGEST_BLOCK), 0);
-        block.digest = digests[at / DIGEST_BLOCK];
-        patch_remember(&block, bytes + at);
-    }
-}
-
-static void write_changed(const struct content *content, int64_t offset, int64_t length) {
-    int64_t within = offset - content->offset, written = 0;
-    const unsigned char *copy = content->bytes ? content->bytes + within : NULL;
-    bool patching = copy && patches_wanted();
-    for (int64_t at = 0; at < length; at += DIGEST_BLOCK) {
-        struct journal_snapshot block = snapshot_of(content->region, PART_CHANGED, offset + at,
-                                                    MIN(length - at, DIGEST_BLOCK), content->marks);
-        uint64_t *known = &content->region->state->digests[block.offset / DIGEST_BLOCK], earlier = *known;
-        *known = block.digest = content->bytes ? digest_bytes(copy + at, block.length, block.offset)
-                                               : content->digests[(within + at) / DIGEST_BLOCK];
-        if (patching && patch_write(&block, copy + at, earlier)) {
-            write_blocks(content, copy + written, offset + written, at - written);
-            written = at + DIGEST_BLOCK;
-        }
-    }
-    write_blocks(content, content->bytes ? copy + written : NULL, offset + written, length - written);
+    changed_blocks_write(&(struct changed_blocks){
+        .region = region,
+        .offset = offset,
+        .length = length,
+        .bytes = content->bytes ? content->bytes + (offset - content->offset) : NULL,
+        .digests = region->state->digests + offset / DIGEST_BLOCK,
+        .earlier_digests = earlier_digests,
+        .is_first_sight = !region->state->seen[offset / CHUNK] && region_size(region) > SMALL,
+        .marks = content->marks});
 }
 
 static void write_covered(const struct allocation *region, int64_t offset, int64_t length, unsigned marks) {
     struct journal_snapshot covered = snapshot_of(region, PART_COVERED, offset, length, marks);
-    if (length > 0)
-        evidence_write(&covered);
+    if (length <= 0)
+        return;
+    covered.marks |= threads_may_have_run(region->state->earlier_boundary) ? MARK_CONTESTED : 0;
+    evidence_write(&covered);
 }
 
 /* Which pages of the slice being scanned are untouched. Reading one in shared memory would
@@ -115,7 +88,8 @@ static void query_residency(const struct allocation *region, int64_t offset, int
                       memory_touched_pages(region->start + offset, length, residency.pages);
 }
 
-static bool block_changed(const struct content *content, int64_t offset) {
+/* If it has, its digest is brought up to date, and `earlier` gets the last. */
+static bool block_changed(const struct content *content, int64_t offset, uint64_t *earlier) {
     const struct allocation *region = content->region;
     int64_t length = MIN(region_size(region) - offset, DIGEST_BLOCK), within = offset - content->offset;
     if (is_untouched(region->start + offset) && is_untouched(region->start + offset + length - 1))
@@ -123,21 +97,21 @@ static bool block_changed(const struct content *content, int64_t offset) {
     uint64_t digest = content->bytes ? digest_bytes(content->bytes + within, length, offset)
                                      : content->digests[within / DIGEST_BLOCK];
     uint64_t *known = &region->state->digests[offset / DIGEST_BLOCK];
-    if (!*known)
-        *known = digest_zeros(length, offset);
-    return digest != *known;
+    *earlier = *known ?: digest_zeros(length, offset);
+    *known = digest;
+    return digest != *earlier;
 }
 
-static void mark_hot(struct window_state *state, int64_t chunk) {
+bool window_state_make_hot(struct window_state *state, int64_t chunk) {
     int at = 0, coldest = 0;
     for (; at < state->hot_count && state->hot[at].chunk != chunk; at++)
         if (state->hot[at].changed_at < state->hot[coldest].changed_at)
             coldest = at;
-    state->changed_at = state->snapshots;
-    state->surprised |= at == state->hot_count;
-    if (at == state->hot_count)
+    bool was_hot = at < state->hot_count;
+    if (!was_hot)
         at = state->hot_count < HOT_CHUNKS ? state->hot_count++ : coldest;
     state->hot[at] = (struct hot_chunk){chunk, state->snapshots};
+    return was_hot;
 }
 
 /* Scans whole blocks within one chunk. */
@@ -152,15 +126,18 @@ static void scan_blocks(const struct content *content, int64_t start, int64_t en
     state->bytes_read += touched && content->bytes ? end - start : CHUNK / 128;
     for (int64_t at = start; touched && at < end; at += DIGEST_BLOCK) {
         int64_t first = at;
-        while (at < end && block_changed(content, at))
+        uint64_t earlier_digests[CHUNK_BLOCKS];
+        while (at < end && block_changed(content, at, &earlier_digests[(at - first) / DIGEST_BLOCK]))
             at += DIGEST_BLOCK;
         if (at > first) {
-            write_changed(content, first, MIN(at, end) - first);
+            write_changed(content, first, MIN(at, end) - first, earlier_digests);
             changed = true;
         }
     }
-    if (changed && state->seen[chunk] && region_size(region) > SMALL)
-        mark_hot(state, chunk);
+    if (changed && state->seen[chunk] && region_size(region) > SMALL) {
+        state->changed_at = state->snapshots;
+        state->surprised |= !window_state_make_hot(state, chunk);
+    }
     state->seen[chunk] = true;
     if (changed && state->chunk_digests) {
         state->chunk_digests[chunk] = 0;

@@ -21,6 +21,7 @@ struct window_state {
     bool starts_as_zeros;
     bool *seen;                               /* for each chunk */
     uint64_t snapshots, changed_at, boundary; /* `changed_at` counts snapshots */
+    uint64_t earlier_boundary;                /* that of the snapshot before */
     int64_t sweep_from, bytes_read, read_at;
     int64_t chunk_cost; /* on average, in the last sweep */
     int hot_count;
@@ -37,6 +38,9 @@ static inline int64_t region_chunks(const struct allocation *region) {
 
 struct window_state *window_state_of(struct allocation *region);
 void window_state_forget(struct allocation *region);
+
+/* Has the next snapshots read a chunk, whatever they can afford. Returns whether it was hot already. */
+bool window_state_make_hot(struct window_state *state, int64_t chunk);
 
 /* Reads chunks, and writes what has changed in them and that they were covered. */
 void window_scan(const struct allocation *region, int64_t first, int64_t count);

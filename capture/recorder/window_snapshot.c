@@ -27,6 +27,46 @@ enum {
 
 static struct budget sweeps = {SWEEP_BUDGET, SWEEP_BUDGET, 80000, 0};
 
+/* Half a second of snapshots of every window to start with, then one percent of the time. */
+static struct budget all_windows = {4L << 30, 4L << 30, 80000, 0};
+
+/* What a rank earns, in bytes to read and in bytes of sketches to keep. */
+enum {
+    SWEPT_PER_BYTE_MOVED = 4,
+    ALL_WINDOWS_PER_ACCESS = 128 << 10,
+    SKETCHES_PER_SNAPSHOT = 32 << 10,
+    SKETCHES_PER_ACCESS = 2 << 10,
+    MOST_SKETCHES_PER_ACCESS = 8 << 10,
+};
+
+void window_snapshot_earn(int64_t bytes_moved) {
+    budget_earn(&sweeps, SWEPT_PER_BYTE_MOVED * bytes_moved);
+    budget_earn(&all_windows, ALL_WINDOWS_PER_ACCESS);
+    evidence_earn_sketches(MIN(SKETCHES_PER_ACCESS + bytes_moved / 2, MOST_SKETCHES_PER_ACCESS));
+}
+
+void window_snapshot_expect(int64_t window, int64_t start, int64_t end) {
+    bool sweeps_cover_all = sweeps.balance > SWEEP_BUDGET / 16;
+    for (size_t i = 0; !sweeps_cover_all && i < MIN(allocations_rma.count, (size_t)MAX_UNRELATED); i++) {
+        struct allocation *region = allocations_rma.items[i];
+        bool is_swept_on_host =
+            region->state && region->memory < MEMORY_MANAGED && region_size(region) > SMALL;
+        if (region->window != window || !is_swept_on_host || start < 0 || end > region_size(region))
+            continue;
+        for (int64_t chunk = start / CHUNK; chunk * CHUNK < MIN(end, start + HOT_CHUNKS * CHUNK); chunk++)
+            window_state_make_hot(region->state, chunk);
+    }
+}
+
+bool window_snapshot_afford_all(void) {
+    enum { REGION_COST = 4 << 10 }; /* beyond SMALL, a region has the budget for sweeps */
+    if (recorder.level != LEVEL_FULL && budget_balance(&all_windows) <= 0)
+        return false;
+    for (size_t i = 0; i < allocations_rma.count; i++)
+        all_windows.balance -= MIN(region_size(allocations_rma.items[i]), SMALL) + REGION_COST;
+    return true;
+}
+
 static int by_chunk(const void *a, const void *b) {
     int64_t difference = ((const struct hot_chunk *)a)->chunk - ((const struct hot_chunk *)b)->chunk;
     return (difference > 0) - (difference < 0);
@@ -113,6 +153,7 @@ static void scan_on_gpu(const struct allocation *region) {
 static void take_snapshot(struct allocation *region, bool whole) {
     struct window_state *state = window_state_of(region);
     state->snapshots++;
+    state->earlier_boundary = state->boundary;
     state->boundary = recorder.boundary;
     device_settle(region->start);
     if (whole)
@@ -135,6 +176,7 @@ static bool affords_unrelated(const struct allocation *region) {
 void window_snapshot_take(int64_t window) {
     if (recorder.level == LEVEL_NONE || (window == NO_WINDOW && allocations_rma.count > MAX_UNRELATED))
         return;
+    evidence_earn_sketches(window == NO_WINDOW ? 0 : SKETCHES_PER_SNAPSHOT);
     for (size_t i = 0; i < allocations_rma.count; i++) {
         struct allocation *region = allocations_rma.items[i];
         if (region->state && region->state->boundary == recorder.boundary)

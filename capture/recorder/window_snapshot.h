@@ -9,6 +9,14 @@ enum { NO_WINDOW = 0, EVERY_WINDOW = -1 };
 /* Takes a snapshot of one window or of all, and of the others too if that is cheap. */
 void window_snapshot_take(int64_t window);
 
+/* Whether to take a snapshot of every window at a call that is made too often for one each time. */
+bool window_snapshot_afford_all(void);
+
+/* Ranks mostly do as their peers do. So an access of this rank's pays for its snapshots, and tells which
+ * offsets of its own part of the window are worth reading. */
+void window_snapshot_earn(int64_t bytes_moved);
+void window_snapshot_expect(int64_t window, int64_t start, int64_t end);
+
 /* Whether to take a snapshot that a stream will carry out, at a cost in bytes that the host could read. */
 bool window_snapshot_afford_later(const struct allocation *region, int64_t cost);
 

@@ -13,7 +13,7 @@ uint64_t writers_unknown(const struct buffer *buffer, const struct guard_range *
 uint64_t writers_allocator(const struct guard_range *range, const unsigned char *before,
                            const unsigned char *now);
 
-/* Whether something that we cannot see may have written. */
-bool writers_possible(const struct guard_range *range);
+/* Whether something that we cannot see may have written since a boundary. */
+bool writers_possible(const struct guard_range *range, uint64_t since);
 
 #endif

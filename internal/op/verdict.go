@@ -1,17 +1,44 @@
 package op
 
-import "github.com/verbatim-hpc/verbatim/schema"
+import (
+	"math"
+
+	"github.com/verbatim-hpc/verbatim/schema"
+)
 
 // Judgement is what a check has made of an operation so far.
 type Judgement struct {
 	Verdict Verdict
 	// Faulted is set once an error names it, and Warned once a warning does.
 	Faulted, Warned bool
-	Partner         *Process // the sender of a receive, or the target of an access
+	// Bound is set if it passed within a bound on rounding, and ByChecksums if some words had only those.
+	Bound       Bound
+	ByChecksums bool
+	Partner     *Process // the sender of a receive, or the target of an access
 }
 
 // Note records the verdict on one part of an operation. The worst stands.
 func (j *Judgement) Note(verdict Verdict) { j.Verdict = j.Verdict.Worse(verdict) }
+
+// NoteBound records that a part passed within a bound on rounding. The looser stands.
+func (j *Judgement) NoteBound(sharpness float64) {
+	exponent := min(max(math.Ceil(math.Log10(sharpness)), 1-boundOfOne), boundOfOne-1)
+	j.Bound = max(j.Bound, Bound(exponent+boundOfOne))
+}
+
+// Include records how thoroughly another operation was checked, on which this one's check rests.
+func (j *Judgement) Include(other Judgement) {
+	j.Note(other.Verdict)
+	j.Bound, j.ByChecksums = max(j.Bound, other.Bound), j.ByChecksums || other.ByChecksums
+}
+
+// Bound is how sharp a check within a bound on rounding was. It is 0 for an exact one.
+type Bound uint8
+
+const boundOfOne = 128
+
+// Sharpness returns a power of ten: the least error in one element that is sure to show, over a typical operand.
+func (b Bound) Sharpness() float64 { return math.Pow10(int(b) - boundOfOne) }
 
 // Verdict is how thoroughly an operation was checked, or else why it was not.
 type Verdict uint8

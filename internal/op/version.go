@@ -101,6 +101,24 @@ func (b *Buffer) Around(part schema.Part) (snapshots []schema.Snapshot) {
 	return snapshots
 }
 
+// Sketch returns the first of one part that has its data, or nil.
+func (b *Buffer) Sketch(part schema.Part) *schema.Snapshot {
+	for i := range b.Context {
+		if s := &b.Context[i]; s.Part == part && s.Data != schema.NoData {
+			return s
+		}
+	}
+	return nil
+}
+
+// SketchData returns the data of that, or nil.
+func (b *Buffer) SketchData(part schema.Part) []byte {
+	if s := b.Sketch(part); s != nil {
+		return b.Op.Process.Read(s.Data, s.DataLength())
+	}
+	return nil
+}
+
 // Altered returns the version in which a source was seen to have changed while it was owned, or nil.
 func (b *Buffer) Altered() *Version {
 	for i := range b.Versions {

@@ -28,18 +28,26 @@ const (
 	Unwatched
 )
 
-// Damage describes how a destination is wrong, and says when that appeared. Want and got may be nil; sent has the
-// snapshots of what should have arrived, if there are any.
-func Damage(to End, want, got []byte, sent []schema.Snapshot) (string, Appearance) {
-	text, wrong := "the digests differ", op.Span{End: to.Payload().Length}
+// Damage describes how a destination is wrong, says where, and when that appeared. Want and got may be nil, and so may
+// the source's buffer.
+func Damage(from, to End, want, got []byte) (text string, wrong op.Span, appeared Appearance) {
+	var sent []schema.Snapshot
+	if from.Buffer != nil {
+		sent = from.Content().Of(from.Index)
+	}
 	if want != nil && got != nil {
 		first := int64(op.FirstDifference(want, got))
 		wrong, text = op.Span{Start: first, End: first + 1}, Describe(want, got, to.BytesOf(to.Marked(schema.MarkInitial)))
-	} else if block := firstWrongBlock(sent, to.Content().Of(to.Index)); block != nil {
+	} else if from.Buffer != nil {
+		wrong, text = locateBySums(from, to)
+	}
+	if block := firstWrongBlock(sent, to.Content().Of(to.Index)); text == "" && block != nil {
 		wrong = op.Span{Start: block.Offset, End: block.Offset + block.Length}
 		text = fmt.Sprintf("the first difference is within bytes %d to %d", wrong.Start, wrong.End-1)
+	} else if text == "" {
+		wrong, text = op.Span{End: to.Payload().Length}, "the digests differ"
 	}
-	return text, to.appearance(wrong, func(version *op.Version) bool {
+	return text, wrong, to.appearance(wrong, func(version *op.Version) bool {
 		if data := to.BytesOf(version); want != nil && int64(len(data)) >= wrong.End {
 			initial := to.Marked(schema.MarkInitial)
 			isNew := initial == nil || to.mayDiffer(initial, version, wrong)
@@ -58,6 +66,11 @@ func AppearanceAt(to End, offset int64, want []byte) Appearance {
 		data := to.BytesOf(version)
 		return int64(len(data)) >= wrong.End && bytes.Equal(data[wrong.Start:wrong.End], want)
 	})
+}
+
+// AppearanceWithin is for wrong bytes whose right values are not known.
+func AppearanceWithin(to End, wrong op.Span) Appearance {
+	return to.appearance(wrong, func(*op.Version) bool { return false })
 }
 
 // digestOf returns that of the smallest snapshot that holds some bytes.

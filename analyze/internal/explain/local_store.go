@@ -13,16 +13,29 @@ import (
 // A target's stores into its own window are invisible, but its snapshots show their effects. These tell whether such a
 // store explains a mismatch.
 
+// AnyByte stands for the offset of a wrong byte that is not known.
+const AnyByte = -1
+
+func mayHaveChanged(h *rma.History, offset int, earlier, later *shadow.Snapshot) bool {
+	if offset == AnyByte {
+		return h.View.MayHaveChangedAt(later)
+	}
+	if before, now := h.View.Read(earlier), h.View.Read(later); before != nil && now != nil {
+		return before[offset] != now[offset]
+	}
+	address := h.View.AddressOf(int64(offset))
+	return h.Region.MayHaveChanged(op.Span{Start: address, End: address + 1}, earlier.At, later.At)
+}
+
 // LastChange returns the snapshot, up to the given one, at which a byte of a range last changed, or nil; and whether
 // that was inside a library call.
 func LastChange(h *rma.History, from op.Position, until *shadow.Snapshot, offset int) (changed *shadow.Snapshot, insideCall bool) {
-	previous := h.View.Read(h.View.Before(from))
+	previous := h.View.Before(from)
 	h.View.Changes(from, until.At, shadow.NoLimit, func(s *shadow.Snapshot) bool {
-		now := h.View.Read(s)
-		if previous == nil || now == nil || previous[offset] != now[offset] {
+		if previous == nil || mayHaveChanged(h, offset, previous, s) {
 			changed = s
 		}
-		previous = now
+		previous = s
 		return true
 	})
 	if changed == nil || !changed.AtExit || h.Region.Shared {
@@ -110,6 +123,16 @@ func IsSteady(h *rma.History, same func(*shadow.Snapshot) bool) bool {
 	return h.View.Changes(p.From, min(last.At, h.RivalsFrom()), 1<<10, same)
 }
 
+// IsReadUndisturbed reports whether the target left a range alone while a phase read it, as far as snapshots without
+// bytes can tell. One of them is what the read is compared with.
+func IsReadUndisturbed(h *rma.History, compared *shadow.Snapshot) bool {
+	if h.Phase.Effects&op.Writes != 0 {
+		return h.LocalStores(h.Phase, h.Phase) == rma.NoStores
+	}
+	isSteady := IsSteady(h, func(s *shadow.Snapshot) bool { return s == compared || !h.View.MayHaveChangedAt(s) })
+	return isSteady && (!MayHaveFlickered(h) || h.NeverPolls(h.Phase.Members[0].Access, h.Phase, h.Phase, false))
+}
+
 // isHeldInBarrier reports whether a snapshot is at the entry of a barrier that the target cannot have left before a
 // phase was over. If the job was stopped there, no later snapshot exists, and none is needed.
 func isHeldInBarrier(s *shadow.Snapshot, p *rma.Phase) bool {
@@ -121,7 +144,7 @@ func LegalStoreFits(h *rma.History, m rma.Member, got []byte) bool {
 	p, needsEpoch := h.Phase, h.Semantics().NeedsEpoch
 	if len(h.Authors) == 0 && h.OnlyReads() {
 		isSteady := IsSteady(h, func(s *shadow.Snapshot) bool { return h.View.Read(s) != nil && h.Fits(h.View.Read(s)) })
-		return !isSteady || MayHaveFlickered(h) && !HasFlippedBit(h, got) && !isUnlikeAStore(h, m)
+		return !isSteady || MayHaveFlickered(h) && !HasFlippedBit(h, got) && !isUnlikeAStore(h, m) && !h.NeverPolls(m.Access, p, p, false)
 	}
 	if len(h.Authors) > 0 && IsBlank(got) && MayHaveBeenReset(h, h.Since, got) {
 		return true

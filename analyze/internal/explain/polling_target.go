@@ -115,7 +115,7 @@ func HasFlippedBit(h *rma.History, got []byte) bool {
 func PollingTargetFits(h *rma.History, first *shadow.Snapshot, got []byte) bool {
 	switch {
 	case h.Semantics().NeedsEpoch:
-		return true
+		return !HasFlippedBit(h, got)
 	case h.Region.Window.Kernels:
 		return kernelFits(h, got)
 	}

@@ -11,7 +11,10 @@ import (
 // Ledger is what has been found in some part of one job.
 type Ledger struct {
 	Operations, Checked, Sampled int64
-	Unchecked                    map[UncheckedKey]int64
+	// Of those that are Checked, Bounded passed within a bound on rounding, and Checksummed by the checksums of words.
+	Bounded, Checksummed int64
+	LoosestBound         op.Bound
+	Unchecked            map[UncheckedKey]int64
 	// Passed counts the operations that were right, of the kinds that a finding could name.
 	Passed   map[CallTraits]*int64
 	Findings map[Key]*Finding
@@ -72,6 +75,12 @@ func (l *Ledger) Close(o *op.Op, operations int64) {
 		key := CallTraits{o.Operation, traitsOf(o, o.Partner)}
 		key.Size = roundedUp(key.Size)
 		l.countPassed(key, operations)
+	}
+	switch passed := verdict == op.Checked && !o.Faulted; {
+	case passed && o.Bound != 0:
+		l.Bounded, l.LoosestBound = l.Bounded+operations, max(l.LoosestBound, o.Bound)
+	case passed && o.ByChecksums:
+		l.Checksummed += operations
 	}
 	l.Count(verdict, o.Call, operations)
 	l.observer.Verdict(o, verdict)
@@ -146,6 +155,7 @@ func (f *Finding) countIn(repeat *Finding) {
 // Add takes over all of another ledger.
 func (l *Ledger) Add(other *Ledger) {
 	l.Operations, l.Checked, l.Sampled = l.Operations+other.Operations, l.Checked+other.Checked, l.Sampled+other.Sampled
+	l.Bounded, l.Checksummed, l.LoosestBound = l.Bounded+other.Bounded, l.Checksummed+other.Checksummed, max(l.LoosestBound, other.LoosestBound)
 	for key, count := range other.Unchecked {
 		l.Unchecked[key] += count
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/verbatim-hpc/verbatim/analyze/internal/rules"
 	"github.com/verbatim-hpc/verbatim/internal/arith"
 	"github.com/verbatim-hpc/verbatim/internal/op"
+	"github.com/verbatim-hpc/verbatim/internal/sketch"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
@@ -20,6 +21,7 @@ type operands struct {
 	sampled         *op.Buffer                // the first that has samples
 	bytes           [][]byte                  // of the first sources, as far as they have been read
 	prefixes        map[op.Span]*arith.Prefix // of a scan, by the part of the result
+	sketched        runningTotal
 }
 
 func operandsOf(members []*op.Op) *operands {
@@ -125,12 +127,20 @@ func (r reduction) check() op.Verdict {
 	if verdict != op.NoBytes {
 		return verdict
 	}
+	// A wrong sample has values to show, so it goes first.
 	for _, sample := range r.samples() {
-		if verdict := r.checkPart(sample, op.Sampled); verdict != op.NoBytes {
-			return verdict
+		switch ofSample := r.checkPart(sample, op.Sampled); ofSample {
+		case op.NoBytes:
+		case op.Sampled:
+			verdict = op.Sampled
+		default:
+			return ofSample
 		}
 	}
-	return op.NoBytes
+	if sketched := r.checkSketch(); sketched != op.NoBytes {
+		return sketched
+	}
+	return verdict
 }
 
 func (r reduction) checkLoneOperand() op.Verdict {
@@ -166,6 +176,7 @@ func (r reduction) checkPart(part op.Span, passed op.Verdict) op.Verdict {
 	}
 	if part.Size() == r.result.Size {
 		passed = op.Checked
+		r.noteRounding()
 	}
 	if r.all.prefixes != nil {
 		if prefix := r.prefix(inOperands); prefix == nil {
@@ -191,6 +202,14 @@ func (r reduction) checkPart(part op.Span, passed op.Verdict) op.Verdict {
 	r.rules.WrongReduction(&explain.Reduction{Result: r.result, Operands: r.operands, InResult: part.Start, InOperands: inOperands.Start,
 		Fold: fold, Got: got, Verdict: verdict, Wrong: wrong})
 	return op.Checked
+}
+
+// noteRounding says how sharp a check of all bytes is, where the order of evaluation matters.
+func (r reduction) noteRounding() {
+	o, terms := r.result.Op, int64(len(r.operands))
+	if kind := sketch.KindOf(r.result.First.Type.Uniform, o.Operator); kind.Method == sketch.FloatSum && terms > 2 {
+		o.NoteBound(kind.Sharpness(1, terms))
+	}
 }
 
 // excuse returns why a wrong result proves nothing, or Checked.

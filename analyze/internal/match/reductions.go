@@ -20,7 +20,7 @@ func (c *collective) checkReductions() {
 		sides[0].prefixes = map[op.Span]*arith.Prefix{}
 	}
 	// Every rank of an all-reduce should have the same result, which then needs judging only once.
-	passed, overall := [2]map[uint64]op.Verdict{{}, {}}, op.Checked
+	passed, overall := [2]map[uint64]op.Judgement{{}, {}}, op.Judgement{}
 	for _, o := range c.participants {
 		if o.Recv == nil || o.Recv.Size == 0 {
 			continue
@@ -30,20 +30,21 @@ func (c *collective) checkReductions() {
 		if isShared {
 			digest = result.Digest
 		}
-		verdict, isKnown := passed[o.Comm.Side][digest]
+		judged, isKnown := passed[o.Comm.Side][digest]
 		if !isShared || !isKnown {
-			verdict = c.checkResult(o, sides[o.Comm.PeerSide()])
+			judged = op.Judgement{Verdict: c.checkResult(o, sides[o.Comm.PeerSide()])}
+			judged.Bound = o.Bound
 		}
 		if isShared && !isKnown && !o.Faulted {
-			passed[o.Comm.Side][digest] = verdict
+			passed[o.Comm.Side][digest] = judged
 		}
-		o.Note(verdict)
-		overall = overall.Worse(verdict)
+		o.Include(judged)
+		overall.Include(judged)
 	}
 	// One that gets nothing is checked as far as the results are that it has a part in.
 	for _, o := range c.participants {
 		if o.Recv == nil || o.Recv.Size == 0 {
-			o.Note(overall)
+			o.Include(overall)
 		}
 		if o.Recv == nil && !c.isFull() {
 			o.Note(op.PeerMissing)
@@ -51,7 +52,7 @@ func (c *collective) checkReductions() {
 	}
 	for side, digests := range passed {
 		if len(digests) > 1 {
-			c.checkIdentical(c.sides[side])
+			c.checkIdentical(c.sides[side], sides)
 		}
 	}
 }
@@ -90,7 +91,7 @@ func (c *collective) checkResult(o *op.Op, all *operands) op.Verdict {
 
 // checkIdentical applies the one promise that holds whatever the operator and the evidence: all ranks of an all-reduce
 // get the same result.
-func (c *collective) checkIdentical(members []*op.Op) {
+func (c *collective) checkIdentical(members []*op.Op, sides [2]*operands) {
 	members = slices.DeleteFunc(slices.Clone(members), func(o *op.Op) bool {
 		return o == nil || o.Faulted || o.Recv.Shared || o.Recv.Payload() == nil
 	})
@@ -102,9 +103,13 @@ func (c *collective) checkIdentical(members []*op.Op) {
 		return
 	}
 	usual := slices.MaxFunc(members, func(a, b *op.Op) int { return votes[digestOf(a)] - votes[digestOf(b)] })
+	hasOneResult, isSketched := sides[usual.Comm.PeerSide()].hasOneResult(usual.Recv)
+	if isSketched && !hasOneResult {
+		return
+	}
 	for _, o := range members {
 		if digestOf(o) != digestOf(usual) {
-			c.rules.Disagreement(o, usual)
+			c.rules.Disagreement(o, usual, hasOneResult)
 		}
 	}
 }

@@ -31,12 +31,13 @@ type Page struct {
 	Incomplete, Ignored          []string
 	Findings                     []Finding
 
-	Operations, Checked, Sampled int64
-	Unchecked                    []Reason
-	Traffic                      *traffic.Counter // nil if it was not counted
-	Software                     []software.Fact
-	Stops                        []*Stopped
-	stops                        map[Stop]*Stopped
+	Operations, Checked int64
+	Inexact             []string // how some were checked
+	Unchecked           []Reason
+	Traffic             *traffic.Counter // nil if it was not counted
+	Software            []software.Fact
+	Stops               []*Stopped
+	stops               map[Stop]*Stopped
 }
 
 // Finding is one card.

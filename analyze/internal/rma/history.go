@@ -129,6 +129,7 @@ func (h *History) resume() {
 	}
 	switch {
 	case before != nil && before.At >= h.InFlightUntil:
+		h.noteClearing(h.View.Read(before))
 		h.Expect(h.View.Read(before), before.SameCall(p.From))
 	case h.IsKnown() && h.Allows == nil:
 		h.Expect(h.Fold.Result(), false)

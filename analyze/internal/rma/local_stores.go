@@ -1,7 +1,6 @@
 package rma
 
 import (
-	"bytes"
 	"math"
 	"slices"
 
@@ -39,7 +38,7 @@ func (h *History) LocalStores(first, last *Phase) LocalStores {
 	case polling == op.PollsNever, polling == op.PollsUnderLock && lock == op.NoLock:
 		return NoStores
 	}
-	intervals, threaded := h.IntervalsIn(from, until), h.isThreaded(from)
+	intervals, threaded := h.IntervalsIn(from, until), h.isThreaded(from, until)
 	acquired, mayHaveWaited := h.Hints.Noticed(h.Process.Rank, from, until-1)
 	switch {
 	case h.Region.Window.Kernels && !mayHaveWaited:
@@ -92,9 +91,14 @@ func (h *History) earliestStart(a *Access) int64 {
 	return beforeBarrier.Call.Time + a.SinceBarrier - a.SinceBarrier/clockRateTolerance
 }
 
-func (h *History) isThreaded(from op.Position) bool {
-	at := h.Region.IndexFrom(from)
-	return at < len(h.Region.Snapshots) && h.Region.Snapshots[at].Contested
+// isThreaded reports whether another thread of the target's may have run between two positions.
+func (h *History) isThreaded(from, until op.Position) bool {
+	snapshots := h.Region.Snapshots
+	if len(snapshots) == 0 {
+		return false
+	}
+	last := &snapshots[min(h.Region.IndexFrom(until), len(snapshots)-1)]
+	return last.IsContestedAfter(from) || last.At < until && last.ContestedAt > 0
 }
 
 // mayHaveBeenTold reports whether the target may have read, in another's memory, that an access had been made.
@@ -132,7 +136,6 @@ func (h *History) MayHaveSignalled() bool {
 func (h *History) ChangedOutsideCalls(until *shadow.Snapshot) bool {
 	return !h.View.Changes(h.Since.From, until.At, 1<<10, func(s *shadow.Snapshot) bool {
 		previous := h.View.Before(s.At - 1)
-		before := h.View.Read(previous)
-		return previous != nil && (h.IsUnattended(h.Region, previous, s) || before != nil && bytes.Equal(before, h.View.Read(s)))
+		return previous != nil && (h.IsUnattended(h.Region, previous, s) || !h.View.MayHaveChangedAt(s))
 	})
 }

@@ -238,6 +238,15 @@ func (r *Range) Gather(m Member, packed []byte) []byte {
 	return shadow.ClearPadding(r.Pieces, gathered)
 }
 
+// PackedOffset returns where a byte of the range is among a member's packed bytes.
+func (r *Range) PackedOffset(m Member, offset int64) int64 {
+	i := 0
+	for ; i < len(r.Pieces)-1 && offset >= r.Pieces[i].Size(); i++ {
+		offset -= r.Pieces[i].Size()
+	}
+	return m.Offsets[i] + offset
+}
+
 // Scatter returns a copy of a member's packed bytes with the range's part replaced.
 func (r *Range) Scatter(m Member, packed, gathered []byte) []byte {
 	packed = slices.Clone(packed)

@@ -5,7 +5,6 @@ import (
 
 	"github.com/verbatim-hpc/verbatim/analyze/internal/shadow"
 	"github.com/verbatim-hpc/verbatim/internal/op"
-	"github.com/verbatim-hpc/verbatim/schema"
 )
 
 // MaxChangesTried is how many of a target's changes are tried as the value that something found.
@@ -22,7 +21,7 @@ func (h *History) checkRead(m Member) {
 	}
 	got := h.Gather(m, m.Result())
 	if got == nil || !h.IsKnown() {
-		m.Note(h.checkReadByDigest(m))
+		m.Note(h.checkReadWithoutBytes(m))
 		if m.Is(op.Writes) && got != nil {
 			h.Conclude(op.Overwritten)
 			h.Expect(got, true)
@@ -32,6 +31,7 @@ func (h *History) checkRead(m Member) {
 	right := h.Fits(got)
 	switch {
 	case right:
+		h.noteIntactRead(m)
 		h.Conclude(op.Checked)
 	case h.targetHeld(got):
 	case len(h.others) > 0:
@@ -81,83 +81,79 @@ func (h *History) targetHeld(value []byte) (held bool) {
 	return held
 }
 
-// checkReadByDigest is for a get whose bytes, or whose target's, were not kept.
-func (h *History) checkReadByDigest(m Member) op.Verdict {
-	whyNot := func() op.Verdict {
-		if m.Result() == nil {
-			return m.whyNoBytes()
+// checkReadWithoutBytes is for a get whose bytes, or whose target's, were not kept.
+func (h *History) checkReadWithoutBytes(m Member) op.Verdict {
+	whyNot := h.whyUnknown
+	if m.Result() == nil {
+		whyNot = m.whyNoBytes
+	}
+	got := h.checksumsIn(m, m.Recv)
+	if len(h.Authors) > 0 && len(h.others) == 0 {
+		words := Comparison{h.ExpectedChecksums(), got}
+		switch same, known := h.readsBack(m, words); {
+		case same:
+			h.Conclude(op.Checked)
+			return op.Checked
+		case known && h.isLeftAlone():
+			return h.Rules.WrongReadBack(h, m, words)
 		}
-		return h.whyUnknown()
 	}
-	switch same, known := h.readsBackLastPut(m); {
-	case same:
-		h.Conclude(op.Checked)
-		return op.Checked
-	case known && h.LocalStores(h.Since, h.Phase) == NoStores:
-		return h.Rules.WrongReadBack(h, m)
-	}
-	s := h.View.After(h.Phase.From)
-	if h.Phase.Effects&op.Writes != 0 || s == nil {
+	s := h.snapshotForRead()
+	if s == nil {
 		return whyNot()
 	}
-	if s.At < h.InFlightUntil {
-		s = h.View.After(h.InFlightUntil)
-	}
-	switch verdict, equal := h.compareDigests(m, m.Recv, s); {
+	switch verdict, equal := h.compareWithTarget(m, m.Recv, got, s); {
 	case verdict == op.NoBytes:
 		return whyNot()
-	case !verdict.Passed() || equal:
+	case !verdict.Passed():
+		return verdict
+	case equal:
+		h.noteIntactRead(m)
 		return verdict
 	case len(h.others) > 0:
 		return op.Crowded
 	}
-	return h.Rules.WrongReadDigest(h, m, s)
+	return h.Rules.WrongReadDigest(h, m, s, Comparison{h.View.Checksums(s), got})
 }
 
-// readsBackLastPut reports whether a get returned the digest of a put to the same bytes that it follows, and whether that
-// is known.
-func (h *History) readsBackLastPut(m Member) (same, known bool) {
-	followsOnePut := len(h.Authors) == 1 && h.Author().Access != nil && h.Author().Overwrites() && h.Phase.Effects&op.Writes == 0
-	if !followsOnePut || len(h.others) > 0 {
-		return false, false
-	}
-	put := h.Author()
-	areWhole := h.Size == put.Layout.Size() && h.Size == m.Layout.Size() && put.hasSamePlace(m.Access)
-	if !areWhole || put.Send == nil || put.Send.Shared || put.Send.Altered() != nil {
-		return false, false
-	}
-	sent, got := put.Send.Payload(), m.Recv.Payload()
-	hasPadding := put.Send.First.Type.Extended || m.Recv.First.Type.Extended
-	if sent == nil || got == nil || hasPadding {
-		return false, false
-	}
-	return sent.Digest == got.Digest, sent.Length == got.Length
+// isLeftAlone reports whether the target cannot have stored to the range since its last write.
+func (h *History) isLeftAlone() bool {
+	return h.LocalStores(h.Since, h.Phase) == NoStores || h.NeverPolls(h.Author().Access, h.Since, h.Phase, false)
 }
 
-// compareDigests compares a buffer with the whole blocks that it corresponds to in the target.
-func (h *History) compareDigests(m Member, buffer *op.Buffer, s *shadow.Snapshot) (verdict op.Verdict, equal bool) {
-	region := h.Region
-	if s == nil || m.Region != region || !s.Covers(m.Bounds) {
-		return op.NoSnapshot, false
+// snapshotForRead returns the one that is likeliest to show what a read of the phase found, or nil.
+func (h *History) snapshotForRead() *shadow.Snapshot {
+	p := h.Phase
+	before := h.View.Before(p.From)
+	if p.Effects&op.Writes != 0 {
+		if isFirst := len(h.Authors) == 0 && h.InFlightUntil <= p.From && len(p.Members) == 1; isFirst {
+			return before
+		}
+		return nil
 	}
-	// The origin cut its digests where it took the blocks to be, by its own displacement unit.
-	guessedRight := m.Target.Address*m.Window.Unit == m.Layout.Address-region.Start
-	firstBlock := m.Bounds.Start + (region.Start-m.Bounds.Start)&(schema.BlockSize-1)
-	compared, equal := int64(0), true
-	for _, aligned := range buffer.Around(schema.PartAligned) {
-		bytes := op.Span{Start: region.Start + aligned.Offset, End: region.Start + aligned.Offset + aligned.Length}
-		isInPlace := m.Bounds.Contains(bytes) && (bytes.Start == firstBlock || bytes.End == m.Bounds.End)
-		isWholeBlocks := aligned.Offset%schema.BlockSize == 0 && (aligned.Length%schema.BlockSize == 0 || bytes.End == region.End)
-		if guessedRight && isInPlace && isWholeBlocks {
-			compared += aligned.Length
-			equal = equal && region.Digest(aligned.Offset, aligned.Length, s.At) == aligned.Digest
+	s := h.View.After(max(p.From, h.InFlightUntil))
+	// Snapshots may be rare, and the next one show a later write.
+	if before != nil && before.At >= h.InFlightUntil && (s == nil || s.At > min(p.Until, h.RivalsFrom())) {
+		return before
+	}
+	return s
+}
+
+// readsBack reports whether a get returned what the writes before it left, and whether that is known.
+func (h *History) readsBack(m Member, words Comparison) (same, known bool) {
+	if put := h.Author(); h.followsOnePut() && h.IsAllOf(put) && h.IsAllOf(m) && put.hasSamePlace(m.Access) {
+		sent, got := put.Send.Payload(), m.Recv.Payload()
+		hasPadding := put.Send.First.Type.Extended || m.Recv.First.Type.Extended
+		if sent != nil && got != nil && !hasPadding {
+			return sent.Digest == got.Digest, sent.Length == got.Length
 		}
 	}
-	switch {
-	case compared == 0 || buffer.First.Type.Extended:
-		return buffer.Missing(0).Worse(op.NoBytes), false
-	case compared < m.Bounds.Size():
-		return op.Sampled, equal
+	if len(words.WrongWords()) > 0 {
+		return false, true
 	}
-	return op.Checked, equal
+	if words.compared() < h.Size {
+		return false, false
+	}
+	m.noteChecksums()
+	return true, true
 }

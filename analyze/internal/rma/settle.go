@@ -147,6 +147,7 @@ func (t *Target) judge(accesses []*Access, horizon op.Position) {
 			}
 		}
 		if !mayBeAnywhere {
+			t.checkTotals(period, until)
 			t.checkStrays(period, until)
 		}
 	}

@@ -156,18 +156,38 @@ func (t *Target) checkBlock(region *shadow.Region, block *shadow.Block, entry, e
 	}
 	var rooms [2][schema.BlockSize]byte
 	start, before, after := unexplained.Start, rooms[0][:unexplained.Size()], rooms[1][:unexplained.Size()]
-	if !region.Read(before, start, entry.At) || !region.Read(after, start, exit.At) {
-		return
+	isExact := region.Read(before, start, entry.At) && region.Read(after, start, exit.At)
+	if !isExact {
+		clear(before)
+		markChangedWords(after, start, region, block, entry, exit)
 	}
 	for at := op.FirstDifference(before, after); at < len(before); at += op.FirstDifference(before[at:], after[at:]) {
 		writer, next := pieces.nearest(start+int64(at), exit.At)
 		stray := Stray{writer, region, start + int64(at), exit}
-		if writer != nil && t.canBeLaidOn(stray, entry) {
+		word := stray.Address - (stray.Address-region.Start)%shadow.Word
+		mayBeAnothersByte := !isExact && pieces.isWrittenDuring(op.Span{Start: word, End: word + shadow.Word}, exit.At)
+		if writer != nil && !mayBeAnothersByte && t.canBeLaidOn(stray, entry) {
 			t.Rules.Stray(t, stray)
 			return
 		}
 		at = int(min(next-start, unexplained.Size()))
 	}
+}
+
+// markChangedWords sets the bytes, from an address on, of the words of a block that are known to have changed.
+func markChangedWords(marks []byte, start int64, region *shadow.Region, block *shadow.Block, entry, exit *shadow.Snapshot) {
+	changed, known := region.ChangedWords(block.Number, entry.At, exit.At)
+	clear(marks)
+	for i, within := 0, start-region.BytesOf(block).Start; known && i < len(marks); i++ {
+		if changed[(within+int64(i))/shadow.Word] {
+			marks[i] = 1
+		}
+	}
+}
+
+// isWrittenDuring reports whether a write to any of some bytes may have landed in the call that returned at a position.
+func (w written) isWrittenDuring(bytes op.Span, exit op.Position) bool {
+	return slices.ContainsFunc(w.within(bytes), func(piece writtenPiece) bool { return piece.of.writerDuring(exit) != nil })
 }
 
 // canBeLaidOn reports whether a changed byte can be laid on the write next to it.

@@ -6,6 +6,8 @@
 //     phases, each complete before the next begins (phases.go).
 //  4. A pass over the phases keeps what the range must hold (history.go), and compares that with every get, fetch and
 //     snapshot on the way (reads.go, writes.go, atomics.go). What does not fit goes to the Rules.
+//  5. Where bytes were not kept, checksums stand in for them (checksums.go), and for additions each block's total
+//     (totals.go).
 package rma
 
 import (
@@ -29,13 +31,15 @@ type Rules interface {
 	LocalStoreRaces(h *History)
 	// WrongRead takes a result that is not what is expected, and WrongReadDigest one that is unlike a snapshot.
 	WrongRead(h *History, m Member, got []byte)
-	WrongReadDigest(h *History, m Member, s *shadow.Snapshot) op.Verdict
-	// WrongReadBack takes a result whose digest is not that of the put before it, where the target was not free to store.
-	WrongReadBack(h *History, m Member) op.Verdict
+	WrongReadDigest(h *History, m Member, s *shadow.Snapshot, words Comparison) op.Verdict
+	// WrongReadBack takes a result whose digest or checksums are not those of the writes before it.
+	WrongReadBack(h *History, m Member, words Comparison) op.Verdict
 	// LateWrite reports whether the phase's write landed after it had to, whatever the next snapshot shows.
 	LateWrite(h *History) bool
 	// WrongWrite takes writes that were absent from the first snapshot after them up to one that was due.
 	WrongWrite(h *History, first, due *shadow.Snapshot)
+	// WrongTotal takes additions that do not add up to what their block holds.
+	WrongTotal(run *Additions)
 	NoLegalOrder(h *History, atomics *Atomics, result linearize.Result) op.Verdict
 	Stray(t *Target, stray Stray)
 	Wait(t *Target, wait *op.Wait, entered order.Stamp)
@@ -99,6 +103,7 @@ type Target struct {
 	// entries counts what all of the logs hold, and settleAt how many are worth judging.
 	entries, settleAt, overflowAt int
 	counters                      map[int64]*linearize.Gaps // by address
+	habits                        map[habitKey]*habit
 }
 
 // window is what the target contributes to one.
@@ -111,7 +116,7 @@ type window struct {
 
 // NewTarget returns a target with no memory.
 func NewTarget(job *Job, process *op.Process) *Target {
-	t := &Target{Job: job, Process: process, memory: shadow.Memory{Target: process}, windows: map[op.Scope]*window{}}
+	t := &Target{Job: job, Process: process, memory: shadow.Memory{Target: process}, windows: map[op.Scope]*window{}, habits: map[habitKey]*habit{}}
 	t.settleAt, t.overflowAt = t.batch(), t.capacity()
 	return t
 }

@@ -98,7 +98,7 @@ func (t *Target) IsUnattended(region *shadow.Region, earlier, later *shadow.Snap
 // ranOnly reports whether all the code that the target ran between two snapshots is of some kind.
 func (t *Target) ranOnly(region *shadow.Region, earlier, later *shadow.Snapshot, harmless func(*op.Interval) bool) bool {
 	switch {
-	case region.Window.Kernels || later.Contested:
+	case region.Window.Kernels || later.IsContestedAfter(earlier.At):
 		return false
 	case earlier.SameCall(later.At):
 		return true

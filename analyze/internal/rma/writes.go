@@ -21,15 +21,29 @@ func (h *History) Shows(s *shadow.Snapshot) (verdict op.Verdict, right bool) {
 	case now != nil && h.IsKnown():
 		return op.Checked, h.Fits(now)
 	case !last.Overwrites():
-		return last.whyNoBytes(), false
+		return h.showsUpdates(s)
 	case last.sourceTrouble() == op.Checked:
-		return h.compareDigests(last, last.Send, s)
+		return h.compareWithTarget(last, last.Send, h.ExpectedChecksums(), s)
 	}
 	// A put whose source changed too soon may still have delivered what it was given.
 	if given := h.Gather(last, last.Send.Bytes()); given != nil && bytes.Equal(given, now) {
 		return op.Checked, true
 	}
 	return last.whyNoBytes(), false
+}
+
+// showsUpdates is for atomics whose target's bytes were not kept after them.
+func (h *History) showsUpdates(s *shadow.Snapshot) (verdict op.Verdict, right bool) {
+	words := Comparison{Want: h.ExpectedChecksums()}
+	if words.Want != nil {
+		words.Got = h.View.Checksums(s)
+	}
+	// An addition has its block's total, which is sharper.
+	if words.Got == nil || h.Author().kindOfSum().SumsWindows() && !h.Author().Is(op.Reads) {
+		return h.Author().whyNoBytes(), false
+	}
+	h.Author().noteChecksums()
+	return op.Checked, len(words.WrongWords()) == 0
 }
 
 // verify compares the writes of the phase with the target's snapshots after it.
@@ -48,12 +62,15 @@ func (h *History) verify() {
 			return
 		}
 		verdict, right := h.Shows(s)
+		if right && s.At == p.Until {
+			h.noteIntact(h.Author().Access)
+		}
 		if right || !verdict.Passed() && !isRivalled {
 			h.Conclude(verdict)
 			return
 		}
 		first = cmp.Or(first, s)
-		if isRivalled && !h.isWrongDespiteRivals(s) || !bytes.Equal(h.View.Read(first), h.View.Read(s)) {
+		if isRivalled && !h.isWrongDespiteRivals(s) || s != first && h.View.MayHaveChangedAt(s) {
 			break
 		}
 		if s.Due {
@@ -62,6 +79,9 @@ func (h *History) verify() {
 		}
 	}
 	if h.SeenEarly(p.Until) != nil {
+		if rivalsFrom >= p.Until {
+			h.NoteConsumed(h.Author().Access)
+		}
 		h.Conclude(op.Checked)
 	} else if first != nil && rivalsFrom >= first.At {
 		h.Sure = false
@@ -84,12 +104,20 @@ func (h *History) SeenEarly(until op.Position) (seen *shadow.Snapshot) {
 		return nil
 	}
 	h.View.Changes(h.Phase.From, until, MaxChangesTried/2, func(s *shadow.Snapshot) bool {
-		if verdict, right := h.Shows(s); right && verdict == op.Checked && !bytes.Equal(h.View.Read(s), h.Prior) {
+		if verdict, right := h.Shows(s); right && verdict == op.Checked && h.isNew(s) {
 			seen = s
 		}
 		return seen == nil
 	})
 	return seen
+}
+
+// isNew reports whether a snapshot that fits the phase's writes differs from what was there before.
+func (h *History) isNew(s *shadow.Snapshot) bool {
+	if now := h.View.Read(s); now != nil && h.IsKnown() {
+		return !bytes.Equal(now, h.Prior)
+	}
+	return h.View.MayHaveChangedAt(s)
 }
 
 // Rivals returns the values that later phases may have written by a position, and whether they could all be listed.
@@ -148,9 +176,30 @@ func HasForeignByte(value []byte, others [][]byte) bool {
 
 // isWrongDespiteRivals reports whether a snapshot is wrong even if later writes had begun to land.
 func (h *History) isWrongDespiteRivals(s *shadow.Snapshot) bool {
+	if h.View.Read(s) == nil || !h.IsKnown() {
+		return h.hasForeignChecksums(s)
+	}
 	values, listed := h.Rivals(s.At)
 	now, hasOneValue := h.View.Read(s), len(h.Fold.Terms) == 1 || arith.Commutes(h.Fold.Element, h.Fold.Operator)
-	return listed && now != nil && h.IsKnown() && hasOneValue && HasForeignByte(now, append(values, h.Fold.Result()))
+	return listed && hasOneValue && HasForeignByte(now, append(values, h.Fold.Result()))
+}
+
+// hasForeignChecksums reports whether words of a snapshot have checksums that neither the phase's put nor a later one
+// sends. Each of those may have been caught halfway through one word.
+func (h *History) hasForeignChecksums(s *shadow.Snapshot) bool {
+	words := Comparison{h.ExpectedChecksums(), h.View.Checksums(s)}
+	wrong, rivals := words.WrongWords(), 0
+	for next := h.Phase.nextWriter; len(wrong) > 0 && next < len(h.phases) && h.phases[next].From < s.At; next = h.phases[next].nextWriter {
+		for _, m := range h.phases[next].Members {
+			rivals++
+			if rivals > MaxRivals || !m.Overwrites() || m.Is(op.OwnBuffer|op.Unknown) || m.Send == nil || m.sourceTrouble() != op.Checked {
+				return false
+			}
+			sent := h.checksumsIn(m, m.Send)
+			wrong = slices.DeleteFunc(wrong, func(i int) bool { return sent == nil || sent[i] == noChecksum || sent[i] == words.Got[i] })
+		}
+	}
+	return s.At <= h.end && len(wrong) > rivals
 }
 
 // Sends reports whether one of a phase's first few accesses sends the value.

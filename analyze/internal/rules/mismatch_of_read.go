@@ -56,7 +56,7 @@ func (p Pass) blameWrite(h *rma.History, reader rma.Member, got []byte) bool {
 func (p Pass) blameRead(h *rma.History, m rma.Member) {
 	got, result := m.Result(), explain.End{Buffer: m.Recv}
 	want := h.Scatter(m, got, h.Fold.Result())
-	finding := orUnexplained(cmp.Or(resultArrivedLate(result, want), misplacedRead(h, m, want)), result, want, got, nil)
+	finding := orUnexplained(cmp.Or(resultArrivedLate(result, want), misplacedRead(h, m, want)), explain.End{}, result, want, got)
 	switch {
 	case finding.Kind != kindCorrupt || finding.Cause != ledger.Library:
 	case explain.RacingStoreFits(h, m):
@@ -69,19 +69,26 @@ func (p Pass) blameRead(h *rma.History, m rma.Member) {
 }
 
 // WrongReadDigest implements rma.Rules.
-func (p Pass) WrongReadDigest(h *rma.History, m rma.Member, s *shadow.Snapshot) op.Verdict {
-	showsWhatWasRead := s.At <= min(h.Phase.Until, h.RivalsFrom()) && h.Size == m.Layout.Size()
-	if !showsWhatWasRead || explain.MayHaveFlickered(h) || !explain.IsSteady(h, func(other *shadow.Snapshot) bool { return other == s }) {
+func (p Pass) WrongReadDigest(h *rma.History, m rma.Member, s *shadow.Snapshot, words rma.Comparison) op.Verdict {
+	phase := h.Phase
+	isTimely := s.At <= min(phase.Until, h.RivalsFrom()) && (s.At >= phase.From || s.SameCall(phase.From))
+	if !isTimely || h.InFlightUntil > s.At {
+		return op.NoSnapshot
+	}
+	if !explain.IsReadUndisturbed(h, s) {
 		return op.TargetStores
 	}
-	finding := corrupt(explain.End{Buffer: m.Recv}, nil, nil, nil)
+	if p.OverlapsItself(m.Recv) || p.blameProgramRace(h, nil) {
+		return op.Erroneous
+	}
+	finding := wrongResultOfRead(h, m, explain.WrongWordsOf(words))
 	finding.Lines = m.Story()
 	p.reportAccess(m.Access, finding)
 	return op.Checked
 }
 
 // WrongReadBack implements rma.Rules. Digests cannot tell whether the put or the get went wrong.
-func (p Pass) WrongReadBack(h *rma.History, m rma.Member) op.Verdict {
+func (p Pass) WrongReadBack(h *rma.History, m rma.Member, words rma.Comparison) op.Verdict {
 	put := h.Author()
 	switch {
 	case !h.Sure:
@@ -93,7 +100,7 @@ func (p Pass) WrongReadBack(h *rma.History, m rma.Member) op.Verdict {
 	case p.blameProgramRace(h, nil):
 		return op.Erroneous
 	}
-	finding := corrupt(explain.End{Buffer: m.Recv}, nil, nil, nil)
+	finding := wrongResultOfRead(h, m, explain.WrongWordsOf(words))
 	finding.Lines = append(m.Story(), put.Line("it was to return what this "+put.Operation.Name+" sent"))
 	finding.Doubt(put.Send, m.Recv)
 	p.reportAccess(m.Access, finding)

@@ -31,7 +31,7 @@ func (p Pass) WrongTransfer(t *explain.Transfer) {
 		finding = ofTransfer[i](t)
 	}
 	want, got := t.From.Bytes(), t.To.Bytes()
-	finding = orUnexplained(finding, t.To, want, got, t.From.Content().Of(t.From.Index))
+	finding = orUnexplained(finding, t.From, t.To, want, got)
 	if finding.Rule == wrongData.Name && t.To.Op.Operator != schema.OperatorNone {
 		finding.Rule = wrongResult.Name
 	}
@@ -48,12 +48,12 @@ func (p Pass) WrongTransfer(t *explain.Transfer) {
 
 // orUnexplained returns the finding of a hypothesis, unless there is none, or it rests on a few common bytes that the
 // program may just as well have written.
-func orUnexplained(hypothesis *ledger.Finding, to explain.End, want, got []byte, sent []schema.Snapshot) *ledger.Finding {
+func orUnexplained(hypothesis *ledger.Finding, from, to explain.End, want, got []byte) *ledger.Finding {
 	mayBeChance := got != nil && len(got) == len(want) && !explain.Distinctive(got)
 	if hypothesis != nil && (!mayBeChance || hypothesis.Rule == earlyCompletion.Name) {
 		return hypothesis
 	}
-	if plain := corrupt(to, want, got, sent); hypothesis == nil || plain.Cause != ledger.Library {
+	if plain := corrupt(from, to, want, got); hypothesis == nil || plain.Cause != ledger.Library {
 		return plain
 	}
 	return hypothesis

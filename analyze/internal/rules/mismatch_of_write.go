@@ -21,16 +21,26 @@ type wrongTarget struct {
 	// verdict and wrong are as History.Judge gives them.
 	verdict arith.Verdict
 	wrong   []int64
+	// words is for a mismatch whose bytes cannot be compared.
+	words explain.WrongWords
 }
+
+const storeWouldExplain = "it changed outside any call, so a store by the target would explain it too"
 
 // WrongWrite implements rma.Rules.
 func (p Pass) WrongWrite(h *rma.History, first, due *shadow.Snapshot) {
 	w := &wrongTarget{History: h, first: first, got: h.View.Read(due)}
 	if w.isComparable() {
 		w.verdict, w.wrong = h.Judge(w.got)
+	} else {
+		w.words = explain.WrongWordsOf(rma.Comparison{Want: h.ExpectedChecksums(), Got: h.View.Checksums(due)})
 	}
 	w.stores = w.localStores()
 	finding, verdict := w.diagnose()
+	// Where the standard forbids polling, a mismatch is no sign that the target does.
+	if finding == nil && (verdict == op.Checked || verdict == op.TargetStores && h.Semantics().TargetPolls != op.PollsFlags) {
+		h.NoteConsumed(h.Author().Access)
+	}
 	if finding != nil && p.blameProgramRace(h, w.got) {
 		return
 	}
@@ -65,6 +75,8 @@ func (w *wrongTarget) localStores() rma.LocalStores {
 	switch stores := w.LocalStores(w.Since, w.Phase); {
 	case ranOnBeforeSnapshot:
 		return rma.AnyStores
+	case w.breaksHabit():
+		return rma.NoStores
 	case stores == rma.StoresAfterPolling && !explain.PollingTargetFits(w.History, w.first, w.got):
 		return rma.NoStores
 	case stores == rma.NoStores && explain.MayHaveBeenReset(w.History, w.Phase, w.got):
@@ -74,10 +86,34 @@ func (w *wrongTarget) localStores() rma.LocalStores {
 	}
 }
 
-// firstWrongByte returns its offset in the range.
-func (w *wrongTarget) firstWrongByte() int {
+// breaksHabit reports whether the target has never polled such writes, and nothing shows that it did so now.
+func (w *wrongTarget) breaksHabit() bool {
+	if !w.NeverPolls(w.Author().Access, w.Since, w.Phase, w.mayBeBlank()) {
+		return false
+	}
+	// A counter may be reset once in a long while.
+	if w.Updates() > 1 && w.blamedTerm() <= 0 {
+		return false
+	}
+	return w.SeenEarly(w.first.At) == nil && !explain.BuiltOnAStore(w.History, w.first, w.got)
+}
+
+// mayBeBlank reports whether the wrong bytes may be what a flag or a mailbox is reset to.
+func (w *wrongTarget) mayBeBlank() bool {
 	if !w.isComparable() {
-		return 0
+		return w.words.MayBeBlank()
+	}
+	word := w.firstWrongByte() &^ (shadow.Word - 1)
+	return explain.IsBlank(w.got[word:min(word+shadow.Word, len(w.got))])
+}
+
+// firstWrongByte returns its offset in the range, or explain.AnyByte.
+func (w *wrongTarget) firstWrongByte() int {
+	if len(w.words.Indexes) > 0 {
+		return int(w.words.Bytes().Start)
+	}
+	if !w.isComparable() {
+		return explain.AnyByte
 	}
 	from := 0
 	if len(w.wrong) > 0 {
@@ -88,13 +124,21 @@ func (w *wrongTarget) firstWrongByte() int {
 
 // blamed returns the author whose operand a mistake concerns, or else the last.
 func (w *wrongTarget) blamed() rma.Member {
-	hasTermEach := len(w.Authors) > 2 && len(w.Fold.Terms) == len(w.Authors) && w.Allows == nil
-	if hasTermEach && w.got != nil {
-		if mistake := w.Fold.Explain(w.got, w.wrong); mistake != nil && mistake.Term > 0 && w.Authors[mistake.Term].Access != nil {
-			return w.Authors[mistake.Term]
-		}
+	if term := w.blamedTerm(); term > 0 && len(w.Authors) > 2 {
+		return w.Authors[term]
 	}
 	return w.Author()
+}
+
+// blamedTerm returns the index of the author whose operand was left out or taken twice, or -1.
+func (w *wrongTarget) blamedTerm() int {
+	hasTermEach := len(w.Authors) > 1 && len(w.Fold.Terms) == len(w.Authors) && w.Allows == nil
+	if hasTermEach && w.got != nil {
+		if mistake := w.Fold.Explain(w.got, w.wrong); mistake != nil && mistake.Term > 0 && w.Authors[mistake.Term].Access != nil {
+			return mistake.Term
+		}
+	}
+	return -1
 }
 
 func valuesInTarget(h *rma.History, author rma.Member, got []byte, wrong []int64) (values ledger.Values) {
@@ -119,8 +163,6 @@ func (w *wrongTarget) diagnose() (*ledger.Finding, op.Verdict) {
 		return nil, op.NoSnapshot
 	case w.Blind:
 		return nil, op.NoOrder
-	case w.got == nil && w.Size != author.Layout.Size():
-		return nil, op.NoBytes
 	}
 	changed, insideCall := explain.LastChange(h, w.Since.From, w.first, w.firstWrongByte())
 	storeIsARace := w.stores == rma.NoStores && w.ShowsAllOrder()
@@ -168,7 +210,7 @@ func (w *wrongTarget) hypothesis() *ledger.Finding {
 		return finding
 	}
 	if !w.isComparable() {
-		return w.misplacedByDigest()
+		return cmp.Or(w.misplacedByDigest(), shiftedWords(w.words))
 	}
 	if finding := w.reordered(); finding != nil {
 		return finding
@@ -201,6 +243,8 @@ func (w *wrongTarget) unexplained(unchanged, changedOutside bool) (*ledger.Findi
 	switch {
 	case w.Updates() > 1 && !unchanged:
 		finding = lostUpdate(h)
+	case len(w.words.Indexes) > 0:
+		finding = wrongWordsInTarget(h, w.words, unchanged)
 	case unchanged && (w.got == nil || w.Prior == nil || bytes.Equal(w.got, w.Prior)):
 		finding = neverArrived()
 	case len(w.Fold.Terms) > 1:
@@ -208,17 +252,17 @@ func (w *wrongTarget) unexplained(unchanged, changedOutside bool) (*ledger.Findi
 	default:
 		finding = corruptTarget(h, w.got)
 	}
-	hasFlippedBit := !h.Semantics().NeedsEpoch && explain.HasFlippedBit(h, w.got)
+	hasFlippedBit := explain.HasFlippedBit(h, w.got)
 	switch {
 	case !changedOutside || hasFlippedBit:
-	case h.Semantics().TargetPolls == op.PollsFreely && !explain.PartlyArrived(h, w.got):
+	case h.Semantics().TargetPolls == op.PollsFreely && !explain.PartlyArrived(h, w.got) && !w.breaksHabit():
 		return nil, op.TargetStores
 	case finding.Rule == atomicity.Name || w.Region.Window.Kernels:
 	case w.isComparable() && len(w.Fold.Terms) == 1 && !explain.PartlyArrived(h, w.got):
 		finding = raceWithStore(h, "the target holds neither its data nor what was there before; a store by the target would explain that")
 		finding.Cause = ledger.Unclear
 	default:
-		finding.Blur("it changed outside any call, so a store by the target would explain it too")
+		finding.Blur(storeWouldExplain)
 	}
 	return finding, op.Checked
 }

@@ -28,3 +28,7 @@ func (w *wrongTarget) misplacedByDigest() *ledger.Finding {
 func misplacedRead(h *rma.History, m rma.Member, want []byte) *ledger.Finding {
 	return offsetLoss.explainedBy(explain.MisplacedRead(h, m, want))
 }
+
+func shiftedWords(words explain.WrongWords) *ledger.Finding {
+	return offsetLoss.explainedBy(explain.ShiftedWords(words))
+}

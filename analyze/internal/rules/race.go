@@ -230,7 +230,7 @@ func (p Pass) LocalStoreRaces(h *rma.History) {
 
 // showsStore reports whether the range changed between two snapshots of the phase into something that no access wrote.
 func showsStore(h *rma.History, previous, s *shadow.Snapshot) bool {
-	if previous == nil || previous.At < h.Phase.From || previous.SameCall(s.At) && !s.Contested {
+	if previous == nil || previous.At < h.Phase.From || previous.SameCall(s.At) && !s.IsContestedAfter(previous.At) {
 		return false
 	}
 	before, now := h.View.Read(previous), h.View.Read(s)

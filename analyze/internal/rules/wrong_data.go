@@ -2,13 +2,13 @@ package rules
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 
 	"github.com/verbatim-hpc/verbatim/analyze/internal/explain"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/ledger"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/rma"
 	"github.com/verbatim-hpc/verbatim/internal/op"
-	"github.com/verbatim-hpc/verbatim/schema"
 )
 
 // A receive gets the message that it matches (MPI 4.1, section 3.2.4), and a put or a get is as such a message would be
@@ -24,12 +24,16 @@ func deliveredWrongData(explanation string) *ledger.Finding {
 var untouched = &explain.Explanation{Kind: "missing", Message: "delivered nothing", Text: "the buffer still holds what it held before"}
 
 // corrupt is for a destination that no hypothesis fits. The arguments are as for explain.Damage.
-func corrupt(to explain.End, want, got []byte, sent []schema.Snapshot) *ledger.Finding {
+func corrupt(from, to explain.End, want, got []byte) *ledger.Finding {
 	if to.IsUntouched() {
 		return wrongData.explainedBy(untouched)
 	}
-	damage, appeared := explain.Damage(to, want, got, sent)
-	return withCause(deliveredWrongData(damage), appeared)
+	damage, wrong, appeared := explain.Damage(from, to, want, got)
+	finding := withCause(deliveredWrongData(damage), appeared)
+	if wrong.Size() < to.Payload().Length {
+		finding.Wrong = []op.Span{wrong}
+	}
+	return finding
 }
 
 func wrongLength(t *explain.Transfer) *ledger.Finding {
@@ -68,6 +72,29 @@ func corruptTarget(h *rma.History, got []byte) *ledger.Finding {
 		return deliveredWrongData("the digests differ")
 	}
 	return deliveredWrongData(explain.Describe(h.Fold.Terms[0], got, h.Prior))
+}
+
+// wrongWordsInTarget is for a write whose checksums differ. The first wrong word may be known not to have changed.
+func wrongWordsInTarget(h *rma.History, words explain.WrongWords, unchanged bool) *ledger.Finding {
+	text := words.Describe(h, h.Author())
+	switch changed, _ := explain.LastChange(h, h.Since.From, h.View.After(h.Phase.Until), explain.AnyByte); {
+	case changed == nil:
+		return neverArrived()
+	case unchanged:
+		text += "; the target holds there what it held before"
+	}
+	return deliveredWrongData(text)
+}
+
+// wrongResultOfRead is for a get whose bytes, or whose target's, were not kept.
+func wrongResultOfRead(h *rma.History, m rma.Member, words explain.WrongWords) *ledger.Finding {
+	finding := corrupt(explain.End{}, explain.End{Buffer: m.Recv}, nil, nil)
+	if len(words.Indexes) == 0 || finding.Kind != kindCorrupt {
+		return finding
+	}
+	start := h.PackedOffset(m, words.Bytes().Start)
+	appeared := explain.AppearanceWithin(explain.End{Buffer: m.Recv}, op.Span{Start: start, End: start + 1})
+	return cmp.Or(shiftedWords(words), withCause(deliveredWrongData(words.Describe(h, m)), appeared))
 }
 
 // excusedMismatch warns of bytes that differ where the target was free to store.

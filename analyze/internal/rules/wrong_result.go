@@ -11,6 +11,7 @@ import (
 	"github.com/verbatim-hpc/verbatim/analyze/internal/rma"
 	"github.com/verbatim-hpc/verbatim/internal/arith"
 	"github.com/verbatim-hpc/verbatim/internal/op"
+	"github.com/verbatim-hpc/verbatim/internal/sketch"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
@@ -50,8 +51,29 @@ func diagnoseReduction(r *explain.Reduction, want []byte) *ledger.Finding {
 	return withCause(noOrderGives(), explain.AppearanceAt(result, r.InResult+first, want[first:first+r.Fold.Element.Size]))
 }
 
-// Disagreement reports a member of an all-reduce whose result has another digest than most do.
-func (p Pass) Disagreement(member, usual *op.Op) {
+// WrongSketch reports a result whose sketch its operands' do not give.
+func (p Pass) WrongSketch(r *explain.SketchedReduction) {
+	result, finding := explain.End{Buffer: r.Result}, wrongResult.explainedBy(explain.MiscomputedSketch(r))
+	switch {
+	case r.Verdict == sketch.Overflowed:
+		finding = saturated()
+	case finding != nil:
+	case result.IsUntouched():
+		finding = wrongResult.explainedBy(untouched)
+	default:
+		finding = withCause(wrongResult.accuse(kindCorrupt, explain.Computed, r.Describe()), explain.AppearanceWithin(result, r.Bytes()))
+	}
+	if r.Number >= 0 {
+		finding.Element = &r.Number
+	}
+	finding.Wrong, finding.Lines = []op.Span{r.Bytes()}, r.Result.Op.Story()
+	finding.Doubt(r.Operands...)
+	p.Report(r.Result.Op, finding)
+}
+
+// Disagreement reports a member of an all-reduce whose result has another digest than most do. IsDetermined is set
+// if no NaN and no zero's sign can be the reason.
+func (p Pass) Disagreement(member, usual *op.Op, isDetermined bool) {
 	layout := member.Recv.First.Type
 	// The program's own operator may leave padding undefined.
 	if member.Operator == schema.OperatorUser && (layout.Untyped || layout.Uniform == nil) {
@@ -64,9 +86,9 @@ func (p Pass) Disagreement(member, usual *op.Op) {
 		if layout.Uniform != nil && arith.Equivalent(layout.Uniform, want, got) {
 			return
 		}
-		finding.Values = explain.Show(layout, 0, want, got)
+		finding.Values, isDetermined = explain.Show(layout, 0, want, got), arith.Supports(layout.Uniform, member.Operator)
 	}
-	if !arith.Commutes(layout.Uniform, member.Operator) || !explain.ChangedOnlyInCalls(member.Recv) || !explain.ChangedOnlyInCalls(usual.Recv) {
+	if !isDetermined && !arith.Commutes(layout.Uniform, member.Operator) || !explain.ChangedOnlyInCalls(member.Recv) || !explain.ChangedOnlyInCalls(usual.Recv) {
 		finding.Cause = ledger.Unclear
 	}
 	finding.Doubt(usual.Recv)

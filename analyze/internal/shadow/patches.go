@@ -50,7 +50,7 @@ func (r *Region) patch(row *schema.Snapshot, current *Snapshot) {
 		b.versions, current.Changed = append(b.versions, b.versions[count-1]), append(current.Changed, b)
 	}
 	v := &b.versions[len(b.versions)-1]
-	v.at, v.patched, v.sum = current.At, true, row.Digest
+	v.at, v.patched, v.sum, v.sketch = current.At, true, row.Digest, nil
 	if v.isDigest {
 		return
 	}

@@ -22,8 +22,9 @@ type Region struct {
 	Shared    bool
 	Snapshots []Snapshot
 
-	blocks map[int64]*Block // by number; a block starts as zeros
-	guards [2][]guardBytes  // before it and after it
+	blocks      map[int64]*Block // by number; a block starts as zeros
+	guards      [2][]guardBytes  // before it and after it
+	contestedAt op.Position
 }
 
 // Snapshot is one reading of a region.
@@ -33,8 +34,10 @@ type Snapshot struct {
 	AtExit bool
 	// Due is set if the standard makes completed writes visible here.
 	Due bool
-	// Contested is set if another thread may have been writing, and Unsettled if the target's own GPU work may.
-	Contested, Unsettled bool
+	// ContestedAt is the latest snapshot, up to this one, before which another thread may have been writing.
+	ContestedAt op.Position
+	// Unsettled is set if the target's own GPU work may have been.
+	Unsettled bool
 	// WritesResults is as in op.WindowSnapshot.
 	WritesResults bool
 	Changed       []*Block
@@ -58,6 +61,7 @@ type version struct {
 	patches           patches
 	sum               uint64
 	isDigest, patched bool
+	sketch            *blockSketch
 }
 
 type guardBytes struct {
@@ -96,6 +100,9 @@ func (r *Region) observe(row *schema.Snapshot, seen *op.WindowSnapshot) bool {
 		r.guards[side] = append(r.guards[side], guardBytes{seen.Position, *row})
 		return true
 	}
+	if row.Part == schema.PartBlockSketches && row.Data == schema.NoData {
+		return true // it was left out, as the bytes were
+	}
 	start, end := row.Offset, row.Offset+row.Length
 	isPlaced := start%schema.BlockSize == 0
 	if row.Part == schema.PartPatch {
@@ -113,6 +120,8 @@ func (r *Region) observe(row *schema.Snapshot, seen *op.WindowSnapshot) bool {
 		current.covered = append(current.covered, op.Span{Start: r.Start + start, End: r.Start + end})
 	case row.Part == schema.PartPatch:
 		r.patch(row, current)
+	case row.Part == schema.PartBlockSketches:
+		return r.attachSketches(row, current)
 	default:
 		r.replaceBlocks(row, current)
 	}
@@ -123,10 +132,18 @@ func (r *Region) snapshotFor(row *schema.Snapshot, seen *op.WindowSnapshot) *Sna
 	if count := len(r.Snapshots); count == 0 || r.Snapshots[count-1].At != seen.Position {
 		r.Snapshots = append(r.Snapshots, Snapshot{At: seen.Position, Call: seen.Call, WritesResults: seen.WritesResults,
 			Due:    seen.Synchronised == r.Window.Scope || r.Window.Semantics.VisibleAtCompletion,
-			AtExit: row.Has(schema.MarkAtExit), Contested: row.Has(schema.MarkContested), Unsettled: row.Has(schema.MarkUnsettled)})
+			AtExit: row.Has(schema.MarkAtExit), Unsettled: row.Has(schema.MarkUnsettled)})
 	}
-	return &r.Snapshots[len(r.Snapshots)-1]
+	if row.Has(schema.MarkContested) {
+		r.contestedAt = seen.Position
+	}
+	current := &r.Snapshots[len(r.Snapshots)-1]
+	current.ContestedAt = r.contestedAt
+	return current
 }
+
+// IsContestedAfter reports whether another thread may have been writing between a position and the snapshot.
+func (s *Snapshot) IsContestedAfter(position op.Position) bool { return s.ContestedAt > position }
 
 func (r *Region) replaceBlocks(row *schema.Snapshot, current *Snapshot) {
 	const digestSize = 8
@@ -198,6 +215,8 @@ func (r *Region) drop(first, end int) {
 			}
 			if first == 0 {
 				start = 0
+			} else if sketched := b.versions[last].sketch; sketched != nil && start < last {
+				sketched.skipsVersions = true
 			}
 			b.versions = slices.Delete(b.versions, min(start, last), last)
 		}

@@ -1,9 +1,7 @@
 /* One-sided operations, and the synchronisation that completes them. */
+#include "../access_evidence.h"
 #include "../window_snapshot.h"
 #include "mpi.h"
-
-/* Atomics on one word keep their values at every level that takes snapshots. */
-enum { WORD_BYTES = 8 };
 
 static void set_single_elements(struct call *call) {
     struct layout *type = mpi_type(abi_handle(call_argument(call, ROLE_TARGET_TYPE)));
@@ -20,13 +18,11 @@ static void set_single_elements(struct call *call) {
 }
 
 /* The target's displacement unit is not known here, so ours is assumed; the checker verifies it. */
-static int64_t expected_target_offset(const struct call *call, const struct window *window) {
+static struct segment expected_target(const struct call *call, const struct window *window) {
     const int64_t *field = call->event.field;
-    struct segment target = {field[FIELD_DISPLACEMENT] * window->unit, field[FIELD_TARGET_COUNT],
-                             mpi_type(abi_handle(call_argument(call, ROLE_TARGET_TYPE)))};
-    return target.type && !window->dynamic && segment_is_dense(&target)
-               ? MAX((int64_t)segment_low(&target), -1)
-               : -1;
+    struct layout *type =
+        window->dynamic ? NULL : mpi_type(abi_handle(call_argument(call, ROLE_TARGET_TYPE)));
+    return (struct segment){field[FIELD_DISPLACEMENT] * window->unit, field[FIELD_TARGET_COUNT], type};
 }
 
 static void describe(struct call *call) {
@@ -51,12 +47,17 @@ static void describe(struct call *call) {
         transfer->buffers[SIDE_SEND].first = (struct segment){0};
     }
     transfer_describe(transfer, &call->event);
+    struct segment target = expected_target(call, window);
+    int64_t offset = target.type && segment_is_dense(&target) ? MAX((int64_t)segment_low(&target), -1) : -1;
     for (enum side side = SIDE_SEND; side <= SIDE_COMPARE; side++) {
         struct buffer *buffer = &transfer->buffers[side];
-        bool is_word = call->operation->variant == VARIANT_ATOMIC && buffer->size <= WORD_BYTES;
-        buffer->budget = is_word ? BUDGET_WORDS : buffer->size <= HEAD_SIZE ? BUDGET_SAMPLES : BUDGET_RMA;
-        buffer->target_offset = is_word ? -1 : expected_target_offset(call, window);
+        bool is_word = call->operation->variant == VARIANT_ATOMIC && buffer->size <= ACCESS_WORD;
+        buffer->budget = is_word ? BUDGET_WORDS : access_budget(buffer->size);
+        buffer->target_offset = is_word ? -1 : offset;
+        buffer->target = target;
     }
+    if (target.type)
+        window_snapshot_expect(window->id, segment_low(&target), segment_high(&target));
 }
 
 /* Stands for an empty list in a target that is already counted as busy. */

@@ -70,6 +70,7 @@ static void set_shares(const struct collective *c) {
     c->source->first.count = starts[count];
     c->destination->first.count = starts[rank + 1] - starts[rank];
     c->source->sampling.share_count = c->destination->sampling.share_count = count;
+    c->source->sampling.items = c->destination->sampling.items = starts[count];
     c->destination->sampling.share = rank;
     event_add(&call->event, ROLE_FIRST, starts[rank]);
 }
@@ -85,6 +86,8 @@ static void set_reduction(const struct collective *c, enum variant variant) {
     c->call->transfer->writes_unseen = user_defined || (variant == VARIANT_EXSCAN && c->comm->rank == 0);
     c->source->sampling.wanted = c->destination->sampling.wanted = !user_defined;
     c->source->sampling.seed = c->destination->sampling.seed = 3 * c->comm->collectives;
+    c->destination->sampling.includes_own_operand =
+        !c->comm->remote_size && (variant == VARIANT_ALLREDUCE || (variant == VARIANT_REDUCE && c->is_root));
 }
 
 static void set_buffers(const struct collective *c, enum variant variant) {

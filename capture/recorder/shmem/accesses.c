@@ -1,11 +1,12 @@
 /* Puts, gets, atomics and locks. */
 #include <string.h>
 
+#include "../access_evidence.h"
 #include "../map.h"
+#include "../window_snapshot.h"
 #include "shmem.h"
 
-/* Flags and counters keep their values at every level that takes snapshots. */
-enum { WORD_BYTES = 8, MOST_STRIDES = 1024 };
+enum { MOST_STRIDES = 1024 };
 
 struct layout *shmem_type(const struct call *call, enum role stride_role) {
     static struct map strided;
@@ -82,10 +83,11 @@ static void describe(struct call *call) {
             (struct segment){call_argument(call, gets ? ROLE_RECV_BUFFER : ROLE_SEND_BUFFER), count, local};
     }
     transfer_describe(transfer, &call->event);
-    buffer->budget = buffer->size <= WORD_BYTES ? BUDGET_WORDS : BUDGET_RMA;
+    buffer->budget = buffer->size <= ACCESS_WORD ? BUDGET_WORDS : access_budget(buffer->size);
     buffer->target_offset =
-        buffer->size > WORD_BYTES && place.window && remote && remote->extent == remote->size ? place.offset
-                                                                                              : -1;
+        buffer->size > ACCESS_WORD && place.window && remote && remote->extent == remote->size ? place.offset
+                                                                                               : -1;
+    window_snapshot_expect(place.window, place.offset, place.offset + MAX(buffer->size, 1));
     if (sends_value(call))
         transfer_describe_value(&call->event, SIDE_SEND, local);
     if (call->operation->returns == RETURNS_VALUE)
@@ -112,7 +114,7 @@ static void enter(struct call *call) {
         keep(call, SIDE_COMPARE, shmem_value(call, ROLE_COMPARE));
     if (call_takes(call, ROLE_SIGNAL))
         transfer_keep_value(call->event.seq, SIDE_COMPARE, &(word){call_argument(call, ROLE_SIGNAL_VALUE)},
-                            WORD_BYTES, BUDGET_WORDS);
+                            ACCESS_WORD, BUDGET_WORDS);
 }
 
 static void leave(struct call *call) {

@@ -47,6 +47,7 @@ static void set_buffers(struct call *call, struct team *team) {
     source->read_once = source->segment_count && destination->segment_count && source->first.address == into;
     call->event.field[FIELD_FLAGS] = source->read_once ? FLAG_IN_PLACE : 0;
     source->sampling.wanted = destination->sampling.wanted = variant == VARIANT_ALLREDUCE;
+    destination->sampling.includes_own_operand = variant == VARIANT_ALLREDUCE;
     source->sampling.seed = destination->sampling.seed = 3 * ++team->collectives;
     transfer_describe(call->transfer, &call->event);
     layout_release(source->first.type);

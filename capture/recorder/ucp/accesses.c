@@ -1,8 +1,6 @@
 /* Puts, gets and atomics, and the calls that flush and order them. */
+#include "../access_evidence.h"
 #include "ucp.h"
-
-/* Flags and counters keep their values at every level that takes snapshots. */
-enum { WORD_BYTES = 8 };
 
 static enum operator operator_of(const struct call *call) {
     static const enum operator current[] = {OPERATOR_SUM,  OPERATOR_REPLACE, OPERATOR_COMPARE_SWAP,
@@ -64,7 +62,7 @@ static void describe(struct call *call) {
     bool known = !buffer->unknown && !(ucp_call_of(call)->parameters.mask & UCP_HAS_REMOTE_LAYOUT);
     field[FIELD_TARGET_COUNT] = buffer->size;
     field[FIELD_TARGET_TYPE] = known ? layout_named("byte")->id : 0;
-    buffer->budget = buffer->size <= WORD_BYTES ? BUDGET_WORDS : BUDGET_RMA;
+    buffer->budget = buffer->size <= ACCESS_WORD ? BUDGET_WORDS : access_budget(buffer->size);
 }
 
 /* An operand is read once, as the call is made: libraries pass the address of a variable that then

@@ -1,0 +1,168 @@
+package rma
+
+import (
+	"bytes"
+
+	"github.com/verbatim-hpc/verbatim/analyze/internal/shadow"
+	"github.com/verbatim-hpc/verbatim/internal/op"
+	"github.com/verbatim-hpc/verbatim/internal/sketch"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// Where one end of an access has no bytes, two things are left to compare. The digests of whole blocks are exact, but
+// they are of all of the access. The checksums of words serve any range of it, but a wrong word may have the right one.
+
+// noChecksum stands for one that was not kept.
+const noChecksum = 0xff
+
+// Comparison is what the checksums of a range's words show.
+type Comparison struct {
+	// Want and Got have one for each word, or are nil.
+	Want, Got []byte
+}
+
+// WrongWords returns the indexes of those that are known to differ.
+func (c Comparison) WrongWords() (wrong []int) {
+	for i := range min(len(c.Want), len(c.Got)) {
+		if c.Want[i] != c.Got[i] && c.Want[i] != noChecksum && c.Got[i] != noChecksum {
+			wrong = append(wrong, i)
+		}
+	}
+	return wrong
+}
+
+// compared returns how many bytes have a checksum on both sides.
+func (c Comparison) compared() int64 {
+	if c.Want == nil || c.Got == nil {
+		return 0
+	}
+	return int64(len(c.Want)-bytes.Count(c.Want, []byte{noChecksum})-bytes.Count(c.Got, []byte{noChecksum})) * shadow.Word
+}
+
+// ChecksumsOf returns one for each word of a range's bytes, or nil if those are nil.
+func (h *History) ChecksumsOf(value []byte) []byte {
+	if value == nil || !h.View.HoldsWords() {
+		return nil
+	}
+	checksums := make([]byte, len(value)/shadow.Word)
+	for i := range checksums {
+		checksums[i] = sketch.Checksum(value[i*shadow.Word:][:shadow.Word])
+	}
+	return checksums
+}
+
+// checksumsIn returns those of the range's words in one of a member's buffers, or nil.
+func (h *History) checksumsIn(m Member, buffer *op.Buffer) []byte {
+	if data := h.Gather(m, buffer.Bytes()); data != nil {
+		return h.ChecksumsOf(data)
+	}
+	if buffer.Sketch(schema.PartChecksums) == nil || !h.View.HoldsWords() {
+		return nil
+	}
+	checksums := bytes.Repeat([]byte{noChecksum}, int(h.Size/shadow.Word))
+	for _, kept := range buffer.Around(schema.PartChecksums) {
+		data, first := sketch.Checksums(m.Process.Read(kept.Data, kept.DataLength())), int64(0)
+		end := kept.Offset + min(kept.Length, int64(len(data))*2*shadow.Word)
+		for i, piece := range h.Pieces {
+			start := m.Offsets[i]
+			for at := max(start, kept.Offset); (start-kept.Offset)%shadow.Word == 0 && at+shadow.Word <= min(start+piece.Size(), end); at += shadow.Word {
+				checksums[(first+at-start)/shadow.Word] = data.At(at - kept.Offset)
+			}
+			first += piece.Size()
+		}
+	}
+	return checksums
+}
+
+// ExpectedChecksums returns those of what the range's authors were to leave, or nil.
+func (h *History) ExpectedChecksums() []byte {
+	switch {
+	case h.IsKnown() && h.Allows == nil && (len(h.Fold.Terms) == 1 || h.isExactInAnyMode()):
+		return h.ChecksumsOf(h.Fold.Result())
+	case !h.IsKnown() && h.followsOnePut():
+		return h.checksumsIn(h.Author(), h.Author().Send)
+	}
+	return nil
+}
+
+// isExactInAnyMode reports whether the fold has one right result, bit for bit.
+func (h *History) isExactInAnyMode() bool {
+	operator := h.Fold.Operator
+	spellsTruth := operator == schema.OperatorLand || operator == schema.OperatorLor || operator == schema.OperatorLxor
+	return !h.Fold.Element.Class.IsFloating() && !spellsTruth && h.Fold.Element.Size >= shadow.Word
+}
+
+func (h *History) followsOnePut() bool {
+	if len(h.Authors) != 1 || h.Author().Access == nil {
+		return false
+	}
+	put := h.Author()
+	return put.Overwrites() && put.Send != nil && put.sourceTrouble() == op.Checked
+}
+
+// compareWithTarget compares one of a member's buffers with a snapshot, given the checksums of its part of the range.
+// The verdict says how much of it could be compared.
+func (h *History) compareWithTarget(m Member, buffer *op.Buffer, checksums []byte, s *shadow.Snapshot) (verdict op.Verdict, equal bool) {
+	verdict, equal, inBlocks := h.compareDigests(m, buffer, s)
+	if verdict.Passed() && !equal && !h.IsAllOf(m) {
+		verdict, inBlocks = op.NoBytes, 0 // the difference may lie in another range
+	}
+	if verdict == op.Checked || verdict == op.Sampled && !equal || checksums == nil {
+		return verdict, equal
+	}
+	words := Comparison{checksums, h.View.Checksums(s)}
+	switch {
+	case len(words.WrongWords()) > 0:
+		return op.Checked, false
+	case words.compared() == 0:
+		return verdict, equal
+	case words.compared() < h.Size && (inBlocks == 0 || !h.hasChecksumsOfEnds(m, buffer, words)):
+		return op.Sampled, true
+	}
+	m.noteChecksums()
+	return op.Checked, true
+}
+
+// hasChecksumsOfEnds reports whether the words without a checksum are those of the access's whole blocks.
+func (h *History) hasChecksumsOfEnds(m Member, buffer *op.Buffer, words Comparison) bool {
+	kept := int64(0)
+	for _, snapshot := range buffer.Context {
+		if snapshot.Part == schema.PartChecksums || snapshot.Part == schema.PartAligned && snapshot.Length%schema.BlockSize == 0 {
+			kept += snapshot.Length
+		}
+	}
+	return kept >= m.Layout.Size() && words.Got != nil
+}
+
+// IsAllOf reports whether the range is all that a member touches.
+func (r *Range) IsAllOf(m Member) bool { return r.Size == m.Layout.Size() }
+
+func (a *Access) noteChecksums() { a.ByChecksums = a.ByChecksums || a.Ready }
+
+// compareDigests compares a buffer with the whole blocks that it corresponds to in the target, which have so many bytes.
+func (h *History) compareDigests(m Member, buffer *op.Buffer, s *shadow.Snapshot) (verdict op.Verdict, equal bool, compared int64) {
+	region := h.Region
+	if s == nil || m.Region != region || !s.Covers(m.Bounds) {
+		return op.NoSnapshot, false, 0
+	}
+	// The origin cut its digests where it took the blocks to be, by its own displacement unit.
+	guessedRight := m.Target.Address*m.Window.Unit == m.Layout.Address-region.Start
+	firstBlock := m.Bounds.Start + (region.Start-m.Bounds.Start)&(schema.BlockSize-1)
+	equal = true
+	for _, aligned := range buffer.Around(schema.PartAligned) {
+		bytes := op.Span{Start: region.Start + aligned.Offset, End: region.Start + aligned.Offset + aligned.Length}
+		isInPlace := m.Bounds.Contains(bytes) && (bytes.Start == firstBlock || bytes.End == m.Bounds.End)
+		isWholeBlocks := aligned.Offset%schema.BlockSize == 0 && (aligned.Length%schema.BlockSize == 0 || bytes.End == region.End)
+		if guessedRight && isInPlace && isWholeBlocks {
+			compared += aligned.Length
+			equal = equal && region.Digest(aligned.Offset, aligned.Length, s.At) == aligned.Digest
+		}
+	}
+	switch {
+	case compared == 0 || buffer.First.Type.Extended:
+		return buffer.Missing(0).Worse(op.NoBytes), false, 0
+	case compared < m.Bounds.Size():
+		return op.Sampled, equal, compared
+	}
+	return op.Checked, equal, compared
+}

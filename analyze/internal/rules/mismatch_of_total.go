@@ -1,0 +1,62 @@
+package rules
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/verbatim-hpc/verbatim/analyze/internal/explain"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/ledger"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/rma"
+	"github.com/verbatim-hpc/verbatim/internal/op"
+	"github.com/verbatim-hpc/verbatim/internal/sketch"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// WrongTotal implements rma.Rules.
+func (p Pass) WrongTotal(run *rma.Additions) {
+	phase, due := run.Phase, run.Due()
+	isBracketed := run.Before.SameCall(phase.From) && run.After.At == phase.Until && due != nil
+	if !isBracketed || run.Blind || run.WritesLate || !explain.OnlyAdditionsChanged(run, due) {
+		return
+	}
+	blamed, mistake := explain.MiscountedOperand(run)
+	if !blamed.Ready {
+		return
+	}
+	mayHaveStored := run.LocalStores(phase, phase) != rma.NoStores
+	if mayHaveStored && !run.NeverPolls(blamed.Access, phase, phase, run.Got == sketch.Total{}) {
+		run.NoteConsumed(blamed.Access)
+		for _, m := range phase.Members {
+			m.Note(op.TargetStores)
+		}
+		return
+	}
+	finding := diagnoseTotal(run, mistake)
+	finding.Lines, finding.InTarget = []op.Line{blamed.Summary(), due.Call.SeenAt()}, true
+	for _, m := range phase.Members {
+		finding.Doubt(m.Send)
+	}
+	p.reportAccess(blamed.Access, finding)
+}
+
+func diagnoseTotal(run *rma.Additions, mistake explain.Miscount) *ledger.Finding {
+	start := run.Block * schema.BlockSize
+	where := fmt.Sprintf("within bytes %d to %d of rank %d's %s", start+int64(slices.Index(run.Touched[:], true))*sketch.ChecksummedWord,
+		start+run.Size-1, run.Process.Rank, run.Semantics().Noun)
+	var finding *ledger.Finding
+	switch {
+	case mistake == explain.LeftOut && len(run.Operands) > 1:
+		finding = ignoredOperand()
+	case mistake == explain.LeftOut:
+		finding = neverArrived()
+	case mistake == explain.TakenTwice:
+		finding = wrongResult.accuse("operand was applied twice", explain.Computed, "the operand was applied twice")
+	default:
+		finding = wrongResult.accuse(kindCorrupt, explain.Computed, "the sums are not the old values plus the operands")
+	}
+	finding.Explanation += ", " + where
+	if mistake == explain.NoMiscount && run.ChangedOutsideCalls(run.After) && !explain.LeftWordsUnchanged(run) {
+		finding.Blur(storeWouldExplain)
+	}
+	return finding
+}

@@ -1,0 +1,22 @@
+/* What tells where and how a payload is damaged, when its bytes are not kept. */
+#ifndef VERBATIM_WORD_SUMS_H
+#define VERBATIM_WORD_SUMS_H
+
+#include "buffer.h"
+
+/* A short payload is too cheap for them, and an access or a reduction has a sketch of its own. */
+static inline bool word_sums_wanted(const struct buffer *buffer, int64_t length) {
+    enum { SHORT = 256 };
+    bool is_a_copy = buffer->budget == BUDGET_PAYLOADS && buffer->operator== OPERATOR_NONE;
+    return length > SHORT && is_a_copy && buffer->began_at > 0 && buffer->memory < MEMORY_MANAGED &&
+           recorder.level == LEVEL_AUTO;
+}
+
+/* Fills in an observation's last word, given its length and its trust. */
+bool word_sums_read_last(const struct segment *segment, struct observation *taken);
+
+/* The snapshot says whose segment it is, and when it was taken. */
+void word_sums_write(const struct buffer *buffer, const struct segment *segment,
+                     const struct observation *taken, struct journal_snapshot snapshot);
+
+#endif

@@ -1,0 +1,188 @@
+/* The sketch of a reduction's operand or result. Numbers are widened to eight bytes a batch at a time, so
+ * that each method needs one loop for all types. */
+#include "vectors.h"
+
+#define KEYS256 DIGEST_KEYS64(0), DIGEST_KEYS64(64), DIGEST_KEYS64(128), DIGEST_KEYS64(192)
+
+const uint64_t sketch_keys[2 * SKETCH_KEYS] = {KEYS256, KEYS256};
+
+enum { BATCH = SKETCH_KEYS };
+
+/* Some numbers of one segment. */
+struct batch {
+    const unsigned char *bytes;
+    int64_t count;
+    const uint64_t *keys;
+    uint64_t *words; /* the segment's */
+};
+
+#define WIDEN(type, into)                                                                                    \
+    for (int64_t i = 0; i < count; i++) {                                                                    \
+        type number;                                                                                         \
+        memcpy(&number, bytes + i * sizeof number, sizeof number);                                           \
+        (into)[i] = number;                                                                                  \
+    }
+
+INLINED void add_float_sum(const struct batch *batch, int size) {
+    double numbers[BATCH + 4];
+    const unsigned char *bytes = batch->bytes;
+    int64_t count = batch->count;
+    if (size == sizeof(float)) {
+        WIDEN(float, numbers)
+    } else {
+        WIDEN(double, numbers)
+    }
+    memset(numbers + count, 0, 4 * sizeof *numbers);
+    doubles4 sums = {0}, magnitudes = {0};
+    words4 finest = {0}; /* complemented, so that zero stands for none */
+    for (int64_t i = 0; i < count; i += 4) {
+        doubles4 number = *(const doubles4 *)(numbers + i);
+        doubles4 term = number * (doubles4)WEIGHT_BITS(*(const words4 *)(batch->keys + i));
+        sums += term;
+        magnitudes += (doubles4)((words4)term & ~SIGN_BIT);
+        /* The value of the lowest set bit, which is all of a power of two. */
+        words4 size_bits = (words4)number & ~SIGN_BIT;
+        words4 others = size_bits & (size_bits - 1) & (words4)((size_bits & MANTISSA_BITS) != 0);
+        words4 lowest = ~(words4)((doubles4)size_bits - (doubles4)others) & (words4)(size_bits != 0);
+        words4 is_finer = (words4)(lowest > finest);
+        finest = (lowest & is_finer) | (finest & ~is_finer);
+    }
+    unaligned_double *totals = (unaligned_double *)batch->words;
+    for (int lane = 0; lane < 4; lane++) {
+        totals[0] += sums[lane];
+        totals[1] += magnitudes[lane];
+        batch->words[2] = finest[lane] > batch->words[2] ? finest[lane] : batch->words[2];
+    }
+}
+
+enum { HAS_UNORDERED = 1, HAS_NEGATIVE_ZERO = 2 };
+
+/* Makes numbers comparable as unsigned words, and returns which of those two they have. It is not defined
+ * whether a NaN or a subnormal number is greater than another. */
+INLINED uint64_t order_floats(uint64_t *numbers, int64_t count, int size) {
+    uint64_t all = UINT64_MAX >> (65 - 8 * size), smallest = size == sizeof(float) ? 1 << 23 : 1L << 52;
+    uint64_t infinity = all - smallest + 1, has_unordered = 0, has_negative_zero = 0;
+    for (int64_t i = 0; i < count; i++) {
+        uint64_t magnitude = numbers[i] & all;
+        has_unordered |= (magnitude > infinity) | (magnitude - 1 < smallest - 1);
+        has_negative_zero |= numbers[i] == ~all;
+        numbers[i] = ((int64_t)numbers[i] < 0 ? -magnitude : magnitude) ^ SIGN_BIT;
+    }
+    return has_unordered * HAS_UNORDERED | has_negative_zero * HAS_NEGATIVE_ZERO;
+}
+
+/* Returns what order_floats does. */
+INLINED uint64_t widen(struct sketch_kind kind, const unsigned char *bytes, int64_t count,
+                       uint64_t *restrict numbers) {
+    switch (kind.is_signed || kind.is_float ? -kind.size : kind.size) {
+        /* clang-format off */
+    case 1: WIDEN(uint8_t, numbers) break;
+    case 2: WIDEN(uint16_t, numbers) break;
+    case 4: WIDEN(uint32_t, numbers) break;
+    case -1: WIDEN(int8_t, numbers) break;
+    case -2: WIDEN(int16_t, numbers) break;
+    case -4: WIDEN(int32_t, numbers) break;
+    default: WIDEN(uint64_t, numbers)
+        /* clang-format on */
+    }
+    uint64_t oddities = kind.is_float ? order_floats(numbers, count, kind.size) : 0;
+    for (int64_t i = 0; kind.takes_truths && i < count; i++)
+        numbers[i] = numbers[i] != 0;
+    bool orders_signs = kind.method == SKETCH_MAX && kind.is_signed;
+    uint64_t flipped = (orders_signs ? SIGN_BIT : 0) ^ (kind.complements ? UINT64_MAX : 0);
+    for (int64_t i = 0; flipped && i < count; i++)
+        numbers[i] ^= flipped;
+    return oddities;
+}
+
+INLINED void add_sum(const struct batch *batch, struct sketch_kind kind, const uint64_t *numbers) {
+    uint64_t plain = 0, by_low_half = 0, by_high_half = 0, largest = batch->words[2];
+    for (int64_t i = 0; i < batch->count; i++) {
+        plain += numbers[i];
+        by_low_half += numbers[i] * (uint32_t)batch->keys[i];
+        by_high_half += numbers[i] * (batch->keys[i] >> 32);
+    }
+    /* Vector units saturate narrow sums, so the checker must know whether one can have overflowed. */
+    bool is_narrow = kind.size <= 2;
+    for (int64_t i = 0; is_narrow && i < batch->count; i++) {
+        uint64_t magnitude = (int64_t)numbers[i] < 0 ? -numbers[i] : numbers[i];
+        largest = magnitude > largest ? magnitude : largest;
+    }
+    batch->words[0] += plain;
+    batch->words[1] += by_low_half;
+    batch->words[2] = is_narrow ? largest : batch->words[2] + by_high_half;
+}
+
+INLINED void add_xor(const struct batch *batch, const uint64_t *numbers) {
+    uint64_t plain = 0, masked = 0, masked_again = 0;
+    for (int64_t i = 0; i < batch->count; i++) {
+        plain ^= numbers[i];
+        masked ^= numbers[i] & batch->keys[i];
+        masked_again ^= numbers[i] & (batch->keys[i] << 32 | batch->keys[i] >> 32);
+    }
+    batch->words[0] ^= plain;
+    batch->words[1] ^= masked;
+    batch->words[2] ^= masked_again;
+}
+
+INLINED void add_bound(const struct batch *batch, bool is_or, const uint64_t *numbers) {
+    uint64_t bound = batch->words[0];
+    for (int64_t i = 0; is_or && i < batch->count; i++)
+        bound |= numbers[i];
+    for (int64_t i = 0; !is_or && i < batch->count; i++)
+        bound = numbers[i] > bound ? numbers[i] : bound;
+    batch->words[0] = bound;
+}
+
+/* Notes which numbers of a result equal this rank's operand, and the first that the operand exceeds. */
+INLINED void compare_with_operand(const struct reduction_sketch *sketch, const struct batch *batch,
+                                  const uint64_t *results) {
+    uint64_t operands[BATCH];
+    int64_t count = batch->count, first = sketch->added;
+    widen(sketch->kind, sketch->operand + first * sketch->kind.size, count, operands);
+    unsigned char is_equal[8 + BATCH + 8] = {0}, exceeds[BATCH];
+    bool is_or = sketch->kind.method == SKETCH_OR;
+    for (int64_t i = 0; i < count; i++) {
+        is_equal[first % 8 + i] = operands[i] == results[i];
+        exceeds[i] = is_or ? (operands[i] & ~results[i]) != 0 : operands[i] > results[i];
+    }
+    /* The product gathers the lowest bits of eight bytes in its highest byte. */
+    for (int64_t i = 0; i < first % 8 + count; i += 8)
+        sketch->equal[(first + i) / 8] |= *(const unaligned64 *)(is_equal + i) * 0x0102040810204080u >> 56;
+    const unsigned char *exceeding = memchr(exceeds, 1, count);
+    if (exceeding && !batch->words[2])
+        batch->words[2] = first + (exceeding - exceeds) + 1;
+}
+
+INLINED void add_batch(const struct reduction_sketch *sketch, const struct batch *batch) {
+    if (sketch->kind.method == SKETCH_FLOAT_SUM)
+        return add_float_sum(batch, sketch->kind.size);
+    uint64_t numbers[BATCH];
+    uint64_t oddities = widen(sketch->kind, batch->bytes, batch->count, numbers);
+    if (sketch->kind.method == SKETCH_SUM)
+        return add_sum(batch, sketch->kind, numbers);
+    if (sketch->kind.method == SKETCH_XOR)
+        return add_xor(batch, numbers);
+    add_bound(batch, sketch->kind.method == SKETCH_OR, numbers);
+    batch->words[1] |= oddities;
+    if (sketch->operand)
+        compare_with_operand(sketch, batch, numbers);
+}
+
+DEFINE_QUICKLY(add_batch, (const struct reduction_sketch *sketch, const struct batch *batch), (sketch, batch))
+
+void sketch_add_to_reduction(struct reduction_sketch *sketch, const void *bytes, size_t length) {
+    uint64_t float_state = float_state_enter(false);
+    struct batch batch = {.bytes = bytes};
+    for (int64_t left = length / sketch->kind.size; left > 0; left -= batch.count) {
+        batch.count = sketch->per_segment - sketch->added % sketch->per_segment;
+        batch.count = batch.count < left ? batch.count : left;
+        batch.count = batch.count < BATCH ? batch.count : BATCH;
+        batch.keys = sketch_keys + (sketch->seed + sketch->added) % SKETCH_KEYS;
+        batch.words = sketch->segments[sketch->added / sketch->per_segment].words;
+        add_batch_quickly(sketch, &batch);
+        batch.bytes += batch.count * sketch->kind.size;
+        sketch->added += batch.count;
+    }
+    float_state_leave(float_state);
+}

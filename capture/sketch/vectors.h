@@ -1,0 +1,75 @@
+/* What the files of sketches share: weights, vector types, and a floating-point state of their own. */
+#ifndef VERBATIM_SKETCH_VECTORS_H
+#define VERBATIM_SKETCH_VECTORS_H
+
+#include <string.h>
+
+#include "sketch.h"
+
+#ifndef __clang__
+#pragma GCC optimize("O3")
+#endif
+
+#define INLINED __attribute__((always_inline)) static inline
+
+/* Defines name_quickly, which runs the INLINED function `name` with the widest vectors that the processor
+ * has. It is never inlined, so its arithmetic stays on its side of a change of the floating-point state. */
+#ifdef __x86_64__
+#define DEFINE_QUICKLY(name, parameters, arguments)                                                          \
+    __attribute__((target("avx2"))) static void name##_with_avx2 parameters { name arguments; }              \
+    __attribute__((noinline)) static void name##_quickly parameters {                                        \
+        __builtin_cpu_supports("avx2") ? name##_with_avx2 arguments : name arguments;                        \
+    }
+#else
+#define DEFINE_QUICKLY(name, parameters, arguments)                                                          \
+    __attribute__((noinline)) static void name##_quickly parameters { name arguments; }
+#endif
+
+typedef uint64_t unaligned64 __attribute__((aligned(1), may_alias));
+typedef uint32_t unaligned32 __attribute__((aligned(1), may_alias));
+typedef float unaligned_float __attribute__((aligned(1), may_alias));
+typedef double unaligned_double __attribute__((aligned(1), may_alias));
+typedef uint64_t words4 __attribute__((vector_size(32), aligned(1), may_alias));
+typedef double doubles4 __attribute__((vector_size(32), aligned(1), may_alias));
+typedef float floats4 __attribute__((vector_size(16), aligned(1), may_alias));
+
+enum { SKETCH_KEYS = 256 };
+
+/* The digest's keys, and as many more; twice over, so that a run may start at any of them. */
+extern const uint64_t sketch_keys[2 * SKETCH_KEYS];
+
+#define SIGN_BIT 0x8000000000000000u
+#define MANTISSA_BITS 0x000fffffffffffffu
+
+/* A key's sign and mantissa, as a double of a magnitude from 0.5 up to 1. */
+#define WEIGHT_BITS(key) (((key) & (SIGN_BIT | MANTISSA_BITS)) | 0x3fe0000000000000u)
+
+/* The program may trap on exceptions, test their flags, or round in another way. Returns its state.
+ * Subnormal numbers are slow, so a caller that meets many can have them taken for zero. */
+static inline uint64_t float_state_enter(bool flushes) {
+#ifdef __x86_64__
+    enum { NO_TRAPS = 0x1f80, FLUSH = 0x8040 };
+    uint32_t saved = __builtin_ia32_stmxcsr();
+    __builtin_ia32_ldmxcsr(NO_TRAPS | (flushes ? FLUSH : 0));
+    return saved;
+#elif defined(__aarch64__)
+    uint64_t saved = (uint64_t)__builtin_aarch64_get_fpcr() << 32 | __builtin_aarch64_get_fpsr();
+    __builtin_aarch64_set_fpcr(flushes << 24);
+    return saved;
+#else
+    return flushes;
+#endif
+}
+
+static inline void float_state_leave(uint64_t saved) {
+#ifdef __x86_64__
+    __builtin_ia32_ldmxcsr(saved);
+#elif defined(__aarch64__)
+    __builtin_aarch64_set_fpcr(saved >> 32);
+    __builtin_aarch64_set_fpsr(saved);
+#else
+    (void)saved;
+#endif
+}
+
+#endif

@@ -1,0 +1,215 @@
+package sketch
+
+import (
+	"encoding/binary"
+	"math"
+	"math/bits"
+
+	"github.com/verbatim-hpc/verbatim/internal/arith"
+)
+
+// SegmentSize is the length of a Segment in a trace.
+const SegmentSize = 24
+
+// Segment is the sketch of some adjacent numbers of a reduction's operand or result.
+//
+//	FloatSum  the weighted sum, that of the magnitudes, and the complement of the least significant set bit's value
+//	Sum       the plain sum and two weighted ones; for narrow integers the last is the largest magnitude instead
+//	Xor       the plain xor and two masked ones
+//	Max, Or   the bound; the oddities of its numbers; and in a result, 1 more than the index of the first number that
+//	          this rank's operand exceeds
+type Segment [3]uint64
+
+// Reduction is the sketch of an operand or a result.
+type Reduction struct {
+	Segments []Segment
+	// Equal has a bit for each number of a result that equals this rank's operand. It is nil if they were not compared.
+	Equal []byte
+}
+
+// ReadSegments decodes those of a trace.
+func ReadSegments(data []byte) []Segment {
+	segments := make([]Segment, len(data)/SegmentSize)
+	for i := range segments {
+		for word := range segments[i] {
+			segments[i][word] = binary.LittleEndian.Uint64(data[i*SegmentSize+8*word:])
+		}
+	}
+	return segments
+}
+
+// PerSegment returns how many numbers each segment has: the least power of two that is enough.
+func PerSegment(numbers int64, segments int) int64 {
+	return 1 << bits.Len64(uint64(max(numbers-1, 0)/int64(segments)))
+}
+
+// OfReduction sketches some bytes. If they are a result, operand may be this rank's.
+func (k Kind) OfReduction(data, operand []byte, seed int64, segments int) Reduction {
+	r, numbers := Reduction{Segments: make([]Segment, segments)}, int64(len(data))/k.Size
+	compares := len(operand) == len(data) && (k.Method == Max || k.Method == Or)
+	if compares {
+		r.Equal = make([]byte, (numbers+7)/8)
+	}
+	perSegment := PerSegment(numbers, segments)
+	for i := range numbers {
+		s := &r.Segments[i/perSegment]
+		k.add(s, data[i*k.Size:][:k.Size], keys[uint64(seed+i)%keyCount])
+		if !compares {
+			continue
+		}
+		result, _ := k.widen(data[i*k.Size:][:k.Size])
+		own, _ := k.widen(operand[i*k.Size:][:k.Size])
+		if own == result {
+			r.Equal[i/8] |= 1 << (i % 8)
+		}
+		if k.bound(own, result) != result && s[2] == 0 {
+			s[2] = uint64(i + 1)
+		}
+	}
+	return r
+}
+
+// The oddities. A NaN has no order, and nor has a subnormal number, which a processor may take for zero.
+const (
+	hasUnordered = 1 << iota
+	hasNegativeZero
+)
+
+// widen makes a number comparable as an unsigned word.
+func (k Kind) widen(data []byte) (number, oddities uint64) {
+	number = arith.Unsigned(data)
+	switch {
+	case k.isFloat:
+		value, magnitude := k.float(data), k.bits(number<<1)>>1
+		if smallest, _ := k.limits(); math.IsNaN(value) || value != 0 && math.Abs(value) < smallest {
+			oddities = hasUnordered
+		} else if value == 0 && math.Signbit(value) {
+			oddities = hasNegativeZero
+		}
+		if k.signExtended(number) < 0 {
+			magnitude = -magnitude
+		}
+		number = magnitude ^ signBit
+	case k.takesTruths:
+		number = min(number, 1)
+	case k.isSigned && k.Method == Max:
+		number = uint64(k.signExtended(number)) ^ signBit
+	case k.isSigned:
+		number = uint64(k.signExtended(number))
+	}
+	if k.complements {
+		number = ^number
+	}
+	return number, oddities
+}
+
+func (k Kind) bound(a, b uint64) uint64 {
+	if k.Method == Or {
+		return a | b
+	}
+	return max(a, b)
+}
+
+func (k Kind) add(s *Segment, data []byte, key uint64) {
+	if k.Method == FloatSum {
+		value := k.float(data)
+		term := value * weightOf(key)
+		k.Merge(s, Segment{math.Float64bits(term), math.Float64bits(math.Abs(term)), grainOf(value)})
+		return
+	}
+	number, oddities := k.widen(data)
+	one := Segment{number, oddities}
+	switch {
+	case k.Method == Sum && k.isNarrow():
+		one = Segment{number, number * uint64(uint32(key)), uint64(max(int64(number), -int64(number)))}
+		s[0], s[1], s[2] = s[0]+one[0], s[1]+one[1], max(s[2], one[2])
+		return
+	case k.Method == Sum:
+		one = Segment{number, number * uint64(uint32(key)), number * (key >> 32)}
+	case k.Method == Xor:
+		one = Segment{number, number & key, number & bits.RotateLeft64(key, 32)}
+	}
+	k.Merge(s, one)
+}
+
+// Vector units saturate sums of 8 and 16 bits.
+func (k Kind) isNarrow() bool { return k.Size <= 2 }
+
+// grainOf returns the complement of the value of a number's lowest set bit, so that the finest is the greatest; or 0.
+func grainOf(value float64) uint64 {
+	magnitude, others := math.Float64bits(math.Abs(value)), uint64(0)
+	if magnitude == 0 {
+		return 0
+	}
+	if magnitude&mantissaBits != 0 {
+		others = magnitude & (magnitude - 1)
+	}
+	return ^math.Float64bits(math.Abs(value) - math.Float64frombits(others))
+}
+
+// Merge adds an operand's segment to the total of the others', which starts as zeros.
+func (k Kind) Merge(total *Segment, s Segment) {
+	switch k.Method {
+	case FloatSum:
+		sum := floatSumOf(total[0], total[1])
+		sum.add(floatSumOf(s[0], s[1]))
+		*total = Segment{math.Float64bits(sum.sum), math.Float64bits(sum.magnitude), max(total[2], s[2])}
+	case Sum:
+		*total = Segment{total[0] + s[0], total[1] + s[1], total[2] + s[2]}
+	case Xor:
+		*total = Segment{total[0] ^ s[0], total[1] ^ s[1], total[2] ^ s[2]}
+	default:
+		total[0], total[1] = k.bound(total[0], s[0]), total[1]|s[1]
+	}
+}
+
+// Judge compares a result's segment, of so many numbers, with the total of so many operands'.
+func (k Kind) Judge(got, total Segment, numbers, terms int64) Verdict {
+	isRight := false
+	switch k.Method {
+	case FloatSum:
+		verdict := k.judgeFloats(floatSumOf(got[0], got[1]), floatSumOf(total[0], total[1]), numbers, terms)
+		// Rounding only clears low bits, so a sum has none below those of its terms.
+		if verdict != Right || got[2] <= total[2] {
+			return verdict
+		}
+	case Sum:
+		isRight = k.bits(got[0]-total[0]) == 0 && k.bits(got[1]-total[1]) == 0 && (k.isNarrow() || k.bits(got[2]-total[2]) == 0)
+		if !isRight && k.isNarrow() && total[2] > k.highest() {
+			return Overflowed
+		}
+	case Xor:
+		isRight = k.bits(got[0]^total[0]|(got[1]^total[1])|(got[2]^total[2])) == 0
+	default:
+		if total[1]&hasUnordered != 0 {
+			return Undecided
+		}
+		isRight = got[0] == total[0]
+	}
+	if isRight {
+		return Right
+	}
+	return Wrong
+}
+
+func (k Kind) highest() uint64 {
+	if k.isSigned {
+		return k.bits(math.MaxUint64) >> 1
+	}
+	return k.bits(math.MaxUint64)
+}
+
+// HasOneResult reports whether all right results with this total are the same, if they are computed in one order. Which
+// of two zeros or two NaNs comes out may depend on which is a rank's own.
+func (k Kind) HasOneResult(total Segment) bool {
+	return k.Judge(total, total, 1, 1) == Right && (k.Method != Max || total[1] == 0)
+}
+
+// Exceeded returns the index of the first number of a result's segment that this rank's operand should have replaced.
+func (k Kind) Exceeded(got Segment) (index int64, found bool) {
+	selects := k.Method == Max || k.Method == Or
+	return int64(got[2]) - 1, selects && got[2] != 0
+}
+
+// Excess returns by how much the integers of a result's segment are too great in all.
+func (k Kind) Excess(got, total Segment) int64 { return k.signExtended(got[0] - total[0]) }

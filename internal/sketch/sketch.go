@@ -1,0 +1,169 @@
+// Package sketch reads, computes and judges the evidence that stands in for bytes that were not kept. The recorder
+// computes the same in capture/sketch, and docs/trace-format.md defines it.
+package sketch
+
+import (
+	"encoding/binary"
+	"math"
+
+	"github.com/verbatim-hpc/verbatim/internal/datatype"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+const (
+	keyCount     = 256
+	signBit      = 1 << 63
+	mantissaBits = 1<<52 - 1
+)
+
+var keys = func() (all [keyCount]uint64) {
+	for i := range all {
+		all[i] = schema.Key(i)
+	}
+	return all
+}()
+
+// leastWeight is the smallest magnitude of a floating-point weight. The largest is below 1.
+const leastWeight = 0.5
+
+func weightOf(key uint64) float64 {
+	return math.Float64frombits(key&(signBit|mantissaBits) | math.Float64bits(leastWeight))
+}
+
+// Method is how the numbers of a sketch are combined.
+type Method int
+
+// The methods. Each is its operator's own, so that the sketch of a result follows from those of its operands.
+const (
+	None Method = iota
+	FloatSum
+	Sum
+	Xor
+	Max
+	Or
+)
+
+// Kind is how the numbers of some type are sketched for an operator. A minimum is the maximum of complements, an
+// "and" the "or" of those, and a logical operator takes truths.
+type Kind struct {
+	Method Method
+	Size   int64 // of a number; a complex element has two
+
+	isFloat, isSigned, takesTruths, complements bool
+	anyRounding                                 bool
+}
+
+var methods = map[schema.Operator]Method{
+	schema.OperatorSum: Sum, schema.OperatorMax: Max, schema.OperatorMin: Max, schema.OperatorLand: Max, schema.OperatorLor: Max,
+	schema.OperatorBand: Or, schema.OperatorBor: Or, schema.OperatorBxor: Xor, schema.OperatorLxor: Xor,
+}
+
+// KindOf returns a kind whose Method is None if there is no sketch for the two. The element may be nil.
+func KindOf(element *datatype.Element, operator schema.Operator) Kind {
+	if element == nil {
+		return Kind{}
+	}
+	k := Kind{Method: methods[operator], Size: element.ValueSize(), isFloat: element.Class == schema.ClassFloat, anyRounding: element.AnyRounding}
+	k.takesTruths = operator == schema.OperatorLand || operator == schema.OperatorLor || operator == schema.OperatorLxor
+	k.complements = operator == schema.OperatorMin || operator == schema.OperatorLand || operator == schema.OperatorBand
+	k.isSigned = !k.isFloat && element.Class != schema.ClassUnsigned && !k.takesTruths
+	hasShape := element.Shape == schema.ShapeScalar || element.Shape == schema.ShapeComplex && operator == schema.OperatorSum
+	if !hasShape || k.Size > 8 || k.Size&(k.Size-1) != 0 || !k.suits(element.Class) {
+		return Kind{}
+	}
+	if k.isFloat && k.Method == Sum {
+		k.Method = FloatSum
+	}
+	return k
+}
+
+func (k Kind) suits(class schema.Class) bool {
+	switch class {
+	case schema.ClassFloat:
+		return k.Size >= 4 && !k.takesTruths && (k.Method == Sum || k.Method == Max)
+	case schema.ClassSigned, schema.ClassUnsigned, schema.ClassLogical:
+		return k.Size > 0
+	case schema.ClassText, schema.ClassBytes:
+		return k.Size > 0 && k.Method != Max // libraries disagree on their sign
+	}
+	return false
+}
+
+// float reads a number of a floating-point kind.
+func (k Kind) float(data []byte) float64 {
+	if k.Size == 4 {
+		return float64(math.Float32frombits(binary.LittleEndian.Uint32(data)))
+	}
+	return math.Float64frombits(binary.LittleEndian.Uint64(data))
+}
+
+// limits returns the magnitudes of its normal numbers.
+func (k Kind) limits() (smallest, largest float64) {
+	if k.Size == 4 {
+		return 0x1p-126, math.MaxFloat32
+	}
+	return 0x1p-1022, math.MaxFloat64
+}
+
+// bits returns those of a word that a number has.
+func (k Kind) bits(word uint64) uint64 { return word & (math.MaxUint64 >> (64 - 8*k.Size)) }
+
+func (k Kind) signExtended(word uint64) int64 { return int64(word<<(64-8*k.Size)) >> (64 - 8*k.Size) }
+
+// floatSum is a weighted sum of floating-point numbers, with that of the terms' magnitudes.
+type floatSum struct{ sum, magnitude float64 }
+
+func floatSumOf(sum, magnitude uint64) floatSum {
+	return floatSum{math.Float64frombits(sum), math.Float64frombits(magnitude)}
+}
+
+func (s *floatSum) add(other floatSum) {
+	s.sum, s.magnitude = s.sum+other.sum, s.magnitude+other.magnitude
+}
+
+func (s *floatSum) addTerm(term float64) { s.add(floatSum{term, math.Abs(term)}) }
+
+// roundoff bounds the relative error of a weighted sum of so many numbers that are each the sum of so many terms, in
+// any order. It includes that of the sketches on both sides.
+func (k Kind) roundoff(numbers, terms int64) float64 {
+	unit := 0x1p-53
+	if k.Size == 4 {
+		unit = 0x1p-24
+	}
+	if k.anyRounding {
+		unit *= 2
+	}
+	return math.Expm1(float64(terms-1)*unit) + float64(2*(numbers+terms+2))*0x1p-53
+}
+
+// Sharpness returns the least error in one of so many numbers that a floating-point sketch is sure to show, over the
+// typical magnitude of a term.
+func (k Kind) Sharpness(numbers, terms int64) float64 {
+	return 2 * k.roundoff(numbers, terms) * float64(numbers*terms) / leastWeight
+}
+
+// Verdict is the judgement of some numbers by their sketch.
+type Verdict int
+
+// The verdicts, from best to worst.
+const (
+	Right      Verdict = iota
+	Undecided          // an operand is not finite, or a sum may have overflowed
+	Overflowed         // it is not the wrapped sum of narrow integers, which may have saturated
+	Wrong
+)
+
+// judgeFloats compares the sum of some results with that of their terms.
+func (k Kind) judgeFloats(got, want floatSum, numbers, terms int64) Verdict {
+	smallest, largest := k.limits()
+	mayOverflow := !(want.magnitude < largest*leastWeight/4)
+	if mayOverflow {
+		return Undecided
+	}
+	// The library, and the sketch of a window, may take subnormal numbers for zero.
+	tolerance := want.magnitude*k.roundoff(numbers, terms) + float64(4*numbers*terms)*smallest
+	if math.Abs(got.sum-want.sum) <= tolerance {
+		return Right
+	}
+	return Wrong
+}

@@ -1,0 +1,88 @@
+package sketch
+
+import (
+	"bytes"
+	"encoding/binary"
+	"math"
+	"math/rand/v2"
+	"testing"
+
+	"github.com/verbatim-hpc/verbatim/internal/datatype"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+func TestAnyFlippedBitChangesAChecksum(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 1))
+	for range 20000 {
+		word := random.Uint32() >> random.IntN(32)
+		for bit := range 32 {
+			if Checksum(binary.LittleEndian.AppendUint32(nil, word)) == Checksum(binary.LittleEndian.AppendUint32(nil, word^1<<bit)) {
+				t.Fatalf("bit %d of %#x does not show", bit, word)
+			}
+		}
+	}
+}
+
+func TestWordSumsLocateDamage(t *testing.T) {
+	const size = 20004
+	sent, before := make([]byte, size), make([]byte, size)
+	source := rand.NewChaCha8([32]byte{1})
+	_, _ = source.Read(sent)
+	_, _ = source.Read(before)
+	locate := func(damage func(got []byte)) Damage {
+		got := bytes.Clone(sent)
+		damage(got)
+		sums := WordSumsOf(got, before)
+		return Locate(WordSumsOf(sent, nil), ReadWordSums(&schema.Snapshot{Offset: sums.BlockSize, Length: size}, sums.Encode()))
+	}
+	for bit := range 64 {
+		d := locate(func(got []byte) { got[8000+bit/8] ^= 1 << (bit % 8) })
+		if d.Start != 8000 || d.End != 8008 || uint64(max(d.Difference, -d.Difference)) != 1<<bit {
+			t.Errorf("bit %d: %+v", bit, d)
+		}
+	}
+	for name, c := range map[string]struct {
+		damage func([]byte)
+		want   Damage
+	}{
+		"a zeroed tail":  {func(got []byte) { clear(got[15000:]) }, Damage{14336, size, 0, Zeros, 16384, size}},
+		"a short one":    {func(got []byte) { clear(got[size-100:]) }, Damage{18432, size, 0, Zeros, size - 8, size}},
+		"a stale middle": {func(got []byte) { copy(got[4000:9000], before[4000:]) }, Damage{2048, 10240, 0, AsBefore, 4096, 8192}},
+		"three words":    {func(got []byte) { got[800]++; got[808]++; got[816]++ }, Damage{End: 2048, ContentEnd: 2048}},
+	} {
+		if got := locate(c.damage); got != c.want {
+			t.Errorf("%s: got %+v, want %+v", name, got, c.want)
+		}
+	}
+}
+
+// The bound must hold for any order of addition and any spread of magnitudes, and be as sharp as it says.
+func TestAFloatingSumPassesInAnyOrderAndShowsAnErrorOfItsSharpness(t *testing.T) {
+	const numbers = 512
+	random := rand.New(rand.NewPCG(2, 2))
+	kind := KindOf(&datatype.Element{Element: schema.Element{Class: schema.ClassFloat, Shape: schema.ShapeScalar}, Size: 4}, schema.OperatorSum)
+	sketchOf := func(values []float32) Segment {
+		data, _ := binary.Append(nil, binary.LittleEndian, values)
+		return kind.OfReduction(data, nil, 7, 1).Segments[0]
+	}
+	for round := range 200 {
+		terms, spread := 2+random.IntN(30), []int{1, 40, 250}[round%3]
+		var total Segment
+		result := make([]float32, numbers)
+		for range terms {
+			operand := make([]float32, numbers)
+			for i := range operand {
+				operand[i] = float32(math.Ldexp(2*random.Float64()-1, -random.IntN(spread)))
+				result[i] += operand[i]
+			}
+			kind.Merge(&total, sketchOf(operand))
+		}
+		if verdict := kind.Judge(sketchOf(result), total, numbers, int64(terms)); verdict != Right {
+			t.Fatalf("round %d: a right sum gets verdict %d", round, verdict)
+		}
+		result[random.IntN(numbers)] += float32(kind.Sharpness(numbers, int64(terms)))
+		if kind.Judge(sketchOf(result), total, numbers, int64(terms)) != Wrong {
+			t.Fatalf("round %d: a wrong sum passes", round)
+		}
+	}
+}

@@ -1,0 +1,174 @@
+package sketch
+
+import (
+	"bytes"
+	"encoding/binary"
+	"math"
+
+	"github.com/verbatim-hpc/verbatim/internal/arith"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// ChecksummedWord is how many bytes have a checksum of four bits, and a bit that says whether they changed.
+const ChecksummedWord = 4
+
+// Checksum returns that of a word, which may be short. Flipping any one bit changes it.
+func Checksum(word []byte) byte { return byte(uint32(arith.Unsigned(word)) * 0x9b5a6d35 >> 28) }
+
+// Checksums has two in each byte, the first in its low bits.
+type Checksums []byte
+
+// ChecksumsOf computes them.
+func ChecksumsOf(data []byte) Checksums {
+	c := make(Checksums, (len(data)+7)/8)
+	for i := 0; i*ChecksummedWord < len(data); i++ {
+		c[i/2] |= Checksum(data[i*ChecksummedWord:min((i+1)*ChecksummedWord, len(data))]) << (i % 2 * 4)
+	}
+	return c
+}
+
+// At returns that of the word at an offset.
+func (c Checksums) At(offset int64) byte {
+	return c[offset/(2*ChecksummedWord)] >> (offset / ChecksummedWord % 2 * 4) & 0xf
+}
+
+// Block is the sketch of a block of exposed memory, as a trace has it.
+type Block []byte
+
+// The parts of a Block.
+const (
+	changedAt  = schema.BlockSize / ChecksummedWord / 2
+	doublesAt  = changedAt + schema.BlockSize/ChecksummedWord/8
+	floatsAt   = doublesAt + 16
+	int64sAt   = floatsAt + 16
+	int32sAt   = int64sAt + 8
+	knowsAt    = int32sAt + 4
+	BlockSize  = knowsAt + 4
+	operandSum = 24
+)
+
+// The target does not know what its window holds, so it sums a block as each of these.
+var kindsOfBlock = map[int]Kind{
+	doublesAt: {Method: FloatSum, Size: 8}, floatsAt: {Method: FloatSum, Size: 4}, int64sAt: {Method: Sum, Size: 8}, int32sAt: {Method: Sum, Size: 4},
+}
+
+// BlockOf sketches a block, which may be short. Before is what it held at the last snapshot, or nil.
+func BlockOf(data, before []byte) Block {
+	b := make(Block, BlockSize)
+	copy(b, ChecksumsOf(data))
+	for at := 0; before != nil && at < len(data); at += ChecksummedWord {
+		if end := min(at+ChecksummedWord, len(data)); !bytes.Equal(data[at:end], before[at:end]) {
+			b[changedAt+at/ChecksummedWord/8] |= 1 << (at / ChecksummedWord % 8)
+		}
+		b[knowsAt] = 1
+	}
+	padded := append(bytes.Clone(data), make([]byte, schema.BlockSize-len(data))...)
+	for at, kind := range kindsOfBlock {
+		var total Total
+		kind.AddNumbers(&total, padded, 0)
+		copy(b[at:], total.encode(kind)[:2*kind.totalSize()])
+	}
+	return b
+}
+
+// Checksums returns those of its words.
+func (b Block) Checksums() Checksums { return Checksums(b[:changedAt]) }
+
+// KnowsChanges reports whether the target still had a copy of what the block held before.
+func (b Block) KnowsChanges() bool { return b[knowsAt] != 0 }
+
+// HasChanged reports whether the word at an offset differs from that copy.
+func (b Block) HasChanged(offset int64) bool {
+	return b[changedAt+offset/ChecksummedWord/8]>>(offset/ChecksummedWord%8)&1 != 0
+}
+
+// Total is a sum of numbers, each weighted by its place in its block. An accumulate adds its operand's to its target's.
+type Total struct {
+	floats   floatSum
+	integers uint64
+}
+
+// SumsWindows reports whether a Block has a Total of the kind.
+func (k Kind) SumsWindows() bool { return (k.Method == FloatSum || k.Method == Sum) && !k.isNarrow() }
+
+// SumsAlike reports whether the totals of two kinds add up.
+func (k Kind) SumsAlike(other Kind) bool { return k.Method == other.Method && k.Size == other.Size }
+
+// totalSize returns half of the bytes that a Block has for a Total.
+func (k Kind) totalSize() int64 {
+	if k.Method == FloatSum {
+		return 8
+	}
+	return k.Size / 2
+}
+
+func (t Total) encode(k Kind) []byte {
+	first := t.integers
+	if k.Method == FloatSum {
+		first = math.Float64bits(t.floats.sum)
+	}
+	return binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(nil, first), math.Float64bits(t.floats.magnitude))
+}
+
+func (k Kind) decode(data []byte) Total {
+	if k.Method == FloatSum {
+		return Total{floats: floatSumOf(binary.LittleEndian.Uint64(data), binary.LittleEndian.Uint64(data[8:]))}
+	}
+	return Total{integers: arith.Unsigned(data[:k.Size])}
+}
+
+// Total returns that of all of the block's numbers.
+func (b Block) Total(k Kind) Total {
+	for at, kind := range kindsOfBlock {
+		if kind.SumsAlike(k) {
+			return k.decode(b[at:])
+		}
+	}
+	return Total{}
+}
+
+// AddNumbers adds those that lie from an offset on in a block.
+func (k Kind) AddNumbers(t *Total, data []byte, offset int64) {
+	for i := range int64(len(data)) / k.Size {
+		number, key := data[i*k.Size:][:k.Size], keys[offset/k.Size+i]
+		if k.Method == FloatSum {
+			t.floats.addTerm(k.float(number) * weightOf(key))
+		} else {
+			t.integers += arith.Unsigned(number) * (key | 1)
+		}
+	}
+}
+
+// Add adds another.
+func (t *Total) Add(other Total) {
+	t.floats.add(other.floats)
+	t.integers += other.integers
+}
+
+// JudgeTotal compares a block's total with the sum of what it held before and so many operands.
+func (k Kind) JudgeTotal(got, want Total, operands int64) Verdict {
+	switch {
+	case k.Method == FloatSum:
+		return k.judgeFloats(got.floats, want.floats, schema.BlockSize/k.Size, operands+1)
+	case k.bits(got.integers-want.integers) == 0:
+		return Right
+	}
+	return Wrong
+}
+
+// ReadOperandSums decodes what an accumulate adds to each block of its target, by the block's number.
+func (k Kind) ReadOperandSums(data []byte) map[int64]Total {
+	totals := make(map[int64]Total, len(data)/operandSum)
+	for ; len(data) >= operandSum; data = data[operandSum:] {
+		block := int64(binary.LittleEndian.Uint64(data))
+		total := totals[block]
+		total.Add(k.decode(data[8:]))
+		totals[block] = total
+	}
+	return totals
+}
+
+// AppendOperandSum encodes one.
+func (k Kind) AppendOperandSum(data []byte, block int64, total Total) []byte {
+	return append(binary.LittleEndian.AppendUint64(data, uint64(block)), total.encode(k)...)
+}

@@ -1,0 +1,117 @@
+// Package campaign_test injects one fault late in a long job, many times over, and scores what check makes of it.
+package campaign_test
+
+import (
+	"encoding/json"
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"testing"
+
+	"github.com/verbatim-hpc/verbatim/traces/internal/stack"
+)
+
+const defaultBudget = 32 << 20
+
+var (
+	runs   = flag.Int("runs", 100, "how many runs have a fault; a fifth as many more have none")
+	seed   = flag.Uint64("seed", 1, "chooses the runs")
+	budget = flag.Int("budget", defaultBudget, "each rank's byte budget; a small one makes the runs short")
+)
+
+func TestMain(m *testing.M) { os.Exit(stack.Main(m)) }
+
+// outcome is what became of a run.
+type outcome struct {
+	changedData bool
+	report      stack.Report
+}
+
+func (r run) perform(t *testing.T, budget int) outcome {
+	result, trace := r.job(t, budget).Record(t)
+	result.RequireStatus(t, 0)
+	clocks := map[string]bool{}
+	for _, path := range trace.Glob(t, "processes/*.json") {
+		var process struct{ Clock string }
+		stack.Must(t, json.Unmarshal([]byte(stack.Read(t, path)), &process))
+		clocks[process.Clock] = true
+	}
+	if hasTwo := len(clocks) == 2; hasTwo != r.twoHosts {
+		t.Fatalf("the trace has the boot ids %v", clocks)
+	}
+	return outcome{len(result.Wrong()) > 0, trace.Check(t)}
+}
+
+func (o outcome) blamesLibrary() bool {
+	return slices.ContainsFunc(o.report.Findings, func(f stack.Finding) bool { return f.Severity == "error" && f.Cause == "library" })
+}
+
+// requireHealthy runs a job without its fault.
+func (r run) requireHealthy(t *testing.T, budget int) {
+	r.fault = ""
+	if o := r.perform(t, budget); o.changedData {
+		t.Fatalf("the workload went wrong by itself\n%s", o.report)
+	} else if r.row == others || r.operator != "" && r.operator != "sum" && r.operation != "allreduce" || r.operator == "bor" {
+		o.report.RequireNoFinding(t) // these have no check that is more than a sample
+	} else {
+		o.report.RequireClean(t)
+	}
+}
+
+type score struct{ faults, caught, blamed, warned int }
+
+func (s *score) add(o outcome) {
+	s.faults++
+	if o.report.Result.Status == 1 {
+		s.caught++
+	} else if len(o.report.Findings) > 0 {
+		s.warned++
+	}
+	if o.blamesLibrary() {
+		s.blamed++
+	}
+}
+
+func (s score) String() string { return fmt.Sprintf("%d | %d | %d | %d", s.faults, s.caught, s.blamed, s.warned) }
+
+func TestSlowCampaign(t *testing.T) {
+	random, scores, total := rand.New(rand.NewPCG(*seed, 0)), map[string]*score{}, score{}
+	shares := []string{copies, reductions, reductions, reductions, transfers, transfers, transfers, updates, updates, others}
+	for _, row := range rows {
+		scores[row] = &score{}
+	}
+	for i := range *runs {
+		r := draw(random, shares[i%len(shares)])
+		t.Run(fmt.Sprintf("%d,%s", i, r), func(t *testing.T) {
+			if i/len(shares)%5 == 0 {
+				r.requireHealthy(t, *budget)
+			}
+			o := r.perform(t, *budget)
+			if !o.changedData {
+				o.report.RequireNoError(t) // as a lost bit of a number that is too small to count
+				return
+			}
+			scores[r.row].add(o)
+			if r.row != others {
+				total.add(o)
+			}
+			if !o.blamesLibrary() {
+				t.Logf("exit %d\n%s", o.report.Result.Status, o.report)
+			}
+		})
+	}
+	table := "| Operation | Faults | Caught | Library blamed | Only a warning |\n|---|---|---|---|---|\n"
+	for _, row := range rows {
+		s := scores[row]
+		table += fmt.Sprintf("| %s | %s |\n", row, s)
+		if row != others && 100*s.caught < 80*s.faults {
+			t.Errorf("under 80%% caught: %s", row)
+		}
+	}
+	t.Logf("\n%s| The first four | %s |", table, total)
+	if 100*total.caught < 90*total.faults || 100*total.blamed < 80*total.faults {
+		t.Error("want 90% caught, and the library blamed for 80%")
+	}
+}

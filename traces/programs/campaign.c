@@ -1,0 +1,111 @@
+/* The MPI workloads of ../campaign. */
+#include "patches.h"
+
+#include <mpi.h>
+
+static MPI_Win window;
+
+static MPI_Datatype datatype(void) {
+    return (MPI_Datatype[]){MPI_DOUBLE, MPI_FLOAT, MPI_LONG, MPI_INT}[type];
+}
+static int count_of(size_t size) { return size / number_size(type); }
+
+static void put_patch(const void *source, size_t size, size_t offset) {
+    MPI_Put(source, count_of(size), datatype(), right, offset, count_of(size), datatype(), window);
+}
+
+static void get_patch(void *result, size_t size, size_t offset) {
+    MPI_Get(result, count_of(size), datatype(), right, offset, count_of(size), datatype(), window);
+}
+
+static void add_patch(const void *operand, size_t size, size_t offset) {
+    MPI_Accumulate(operand, count_of(size), datatype(), right, offset, count_of(size), datatype(), MPI_SUM,
+                   window);
+}
+
+static void fetch_and_add(const void *operand, void *result, size_t offset) {
+    MPI_Fetch_and_op(operand, result, datatype(), right, offset, MPI_SUM, window);
+}
+
+static void end_epoch(void) {
+    if (chosen("EPOCH", "fence")) {
+        MPI_Win_fence(0, window);
+        return;
+    }
+    MPI_Win_flush_all(window);
+    MPI_Win_sync(window);
+    MPI_Barrier(MPI_COMM_WORLD);
+    MPI_Win_sync(window);
+}
+
+SCENARIO(patches) {
+    void *memory;
+    (setting("SHARED", 0) ? MPI_Win_allocate_shared : MPI_Win_allocate)(WINDOW_BYTES, 1, MPI_INFO_NULL,
+                                                                        MPI_COMM_WORLD, &memory, &window);
+    fill_window(memory);
+    if (!chosen("EPOCH", "fence"))
+        MPI_Win_lock_all(0, window);
+    run_patches(memory);
+    if (!chosen("EPOCH", "fence"))
+        MPI_Win_unlock_all(window);
+    MPI_Win_free(&window);
+}
+
+static void add_as_operator(void *operand, void *result, int *count, MPI_Datatype *unused) {
+    (void)unused;
+    add_numbers(result, operand, *count * number_size(type));
+}
+
+static MPI_Op chosen_operator(void) {
+    MPI_Op own;
+    MPI_Op_create(add_as_operator, 1, &own);
+    const char *names[] = {"sum", "max", "min", "bxor", "bor"};
+    MPI_Op operators[] = {MPI_SUM, MPI_MAX, MPI_MIN, MPI_BXOR, MPI_BOR};
+    for (int i = 0; i < LENGTH(names); i++)
+        if (chosen("OPERATOR", names[i]))
+            return operators[i];
+    return own;
+}
+
+/* The source has twice the size, for the calls that cut it in two. */
+static void exchange(unsigned char *source, unsigned char *result, size_t size, MPI_Op op) {
+    int count = count_of(size);
+    MPI_Comm all = MPI_COMM_WORLD;
+    if (chosen("OPERATION", "message"))
+        MPI_Sendrecv(source, count, datatype(), right, 0, result, count, datatype(), left, 0, all,
+                     MPI_STATUS_IGNORE);
+    else if (chosen("OPERATION", "bcast"))
+        MPI_Bcast(rank == 1 ? source : result, count, datatype(), 1, all);
+    else if (chosen("OPERATION", "alltoall"))
+        MPI_Alltoall(source, count / 2, datatype(), result, count / 2, datatype(), all);
+    else if (chosen("OPERATION", "allreduce"))
+        MPI_Allreduce(source, result, count, datatype(), op, all);
+    else if (chosen("OPERATION", "reduce"))
+        MPI_Reduce(source, result, count, datatype(), op, 0, all);
+    else
+        MPI_Reduce_scatter_block(source, result, count, datatype(), op, all);
+}
+
+/* A fault shows in how its round differs from the next, which has the same data. */
+SCENARIO(exchanges) {
+    begin_workload();
+    size_t size = setting("SIZE", 64 << 10), room = size + TRAILING;
+    unsigned char *pool = allocate(3 * size), *result = allocate(room), *faulty = allocate(room);
+    fill_numbers(pool, 3 * size, rank);
+    memset(result, 0, room);
+    MPI_Op op = chosen_operator();
+    bool strikes_all =
+        chosen("OPERATION", "allreduce") && !chosen("FAULT", "high-bit") && !chosen("FAULT", "low-bit");
+    for (long round = 0; round < rounds; round++) {
+        bool repeats = is_faulty(round - 1);
+        if (is_faulty(round) && (rank == 0 || strikes_all))
+            strike();
+        exchange(pool + 8 * (round - repeats) % size, result, size, op);
+        if (is_faulty(round)) {
+            memcpy(faulty, result, room);
+            memset(result + size, 0, TRAILING);
+        }
+        if (repeats)
+            expect("a result", memcmp(faulty, result, room) == 0);
+    }
+}
