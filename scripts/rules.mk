@@ -12,6 +12,9 @@ install: all
 	install -D -m 644 -t $(INSTALLED)/include/verbatim capture/atomics/*.h
 	install -D -m 644 -t $(INSTALLED)/share/doc/verbatim README.md
 	install -D -m 644 -t $(INSTALLED)/share/doc/verbatim/docs docs/*.md
+	scripts/notices >build/THIRD-PARTY-NOTICES
+	install -D -m 644 -t $(INSTALLED)/share/doc/verbatim build/THIRD-PARTY-NOTICES
+	install -D -m 644 scripts/modulefile $(INSTALLED)/share/modulefiles/verbatim/$$(bin/verbatim --version | cut -d ' ' -f 3)
 	bin/verbatim completion bash | install -D -m 644 /dev/stdin $(INSTALLED)/share/bash-completion/completions/verbatim
 	bin/verbatim completion zsh | install -D -m 644 /dev/stdin $(INSTALLED)/share/zsh/site-functions/_verbatim
 	bin/verbatim completion fish | install -D -m 644 /dev/stdin $(INSTALLED)/share/fish/vendor_completions.d/verbatim.fish

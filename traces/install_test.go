@@ -1,9 +1,11 @@
 package traces_test
 
 import (
+	"debug/buildinfo"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/verbatim-hpc/verbatim/traces/internal/stack"
@@ -55,5 +57,22 @@ func TestAnInstallationCanBeMoved(t *testing.T) {
 	// -o keeps the other tests' binaries from being built again under them.
 	stack.Command{Args: []string{"make", "-C", stack.Path("."), "-o", "all", "install", "DESTDIR=" + dir, "PREFIX=/first place"}}.Run(t).RequireStatus(t, 0)
 	stack.Must(t, os.Rename(filepath.Join(dir, "first place"), filepath.Join(dir, "second")))
+	requireNotices(t, filepath.Join(dir, "second"))
 	requireWholeJourney(t, filepath.Join(dir, "second"))
+}
+
+// requireNotices requires a licence for each module that the installed command was built from.
+func requireNotices(t *testing.T, prefix string) {
+	built, err := buildinfo.ReadFile(filepath.Join(prefix, "bin/verbatim"))
+	stack.Must(t, err)
+	notices := stack.Read(t, filepath.Join(prefix, "share/doc/verbatim/THIRD-PARTY-NOTICES"))
+	titles := []string{"The Go standard library"}
+	for _, module := range built.Deps {
+		titles = append(titles, module.Path+" "+module.Version+": LICENSE")
+	}
+	for _, title := range titles {
+		if !strings.Contains(notices, "\n"+title) {
+			t.Errorf("the notices lack %s", title)
+		}
+	}
 }

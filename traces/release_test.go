@@ -11,6 +11,16 @@ import (
 	"github.com/verbatim-hpc/verbatim/traces/internal/stack"
 )
 
+// requireModuleLoads links the module file into a site's own tree, and loads it from there.
+func requireModuleLoads(t *testing.T, prefix string) {
+	const script = `set -e
+mkdir -p site/verbatim
+ln -s "$0"/share/modulefiles/verbatim/* site/verbatim/
+eval "$(MODULEPATH=$PWD/site modulecmd sh load verbatim)"
+command -v verbatim`
+	stack.Command{Args: []string{"sh", "-c", script, prefix}}.Run(t).RequireStatus(t, 0).RequireOutput(t, prefix+"/bin/verbatim")
+}
+
 // TestRelease builds the last commit twice from nothing, which takes minutes. "make test-release" runs it.
 func TestRelease(t *testing.T) {
 	dir := publicFolder(t)
@@ -26,7 +36,11 @@ func TestRelease(t *testing.T) {
 	build.Dir, build.Stderr = dir, os.Stderr
 	stack.Must(t, build.Run())
 	for _, prefix := range []string{"installed", "unpacked"} {
-		t.Run(prefix, func(t *testing.T) { requireWholeJourney(t, filepath.Join(dir, prefix)) })
+		t.Run(prefix, func(t *testing.T) {
+			requireNotices(t, filepath.Join(dir, prefix))
+			requireModuleLoads(t, filepath.Join(dir, prefix))
+			requireWholeJourney(t, filepath.Join(dir, prefix))
+		})
 	}
 	// The loader of glibc 2.28 itself must accept everything in the archive.
 	t.Run("glibc 2.28", func(t *testing.T) {

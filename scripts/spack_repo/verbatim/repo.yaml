@@ -1,0 +1,3 @@
+repo:
+  namespace: verbatim
+  api: v2.0
