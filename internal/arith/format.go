@@ -83,3 +83,24 @@ func (f *format) write(into []byte, value float64) {
 
 // saturates reports whether a number too large for the format becomes the largest that it has.
 func (f *format) saturates() bool { return f.narrow != nil && f.narrow.saturates }
+
+// Floats is a format of floating-point numbers of up to eight bytes.
+type Floats struct{ format *format }
+
+// FloatsOf returns the format of an element's values, and whether they have one.
+func FloatsOf(element *datatype.Element) (Floats, bool) {
+	f := formatOf(element)
+	return Floats{f}, f != nil && f != &x87
+}
+
+// Read returns one number.
+func (f Floats) Read(value []byte) float64 { return f.format.read(value) }
+
+// Limits returns the magnitudes of its normal numbers.
+func (f Floats) Limits() (smallest, largest float64) { return f.format.smallest, f.format.largest }
+
+// Unit returns the greatest relative error of one rounding, in the job's rounding mode.
+func (f Floats) Unit() float64 { return powerOfTwo(-f.format.precision) }
+
+// OverflowsToInfinity reports whether a sum that has overflowed is sure not to be finite.
+func (f Floats) OverflowsToInfinity() bool { return f.format.exact && !f.format.saturates() }
