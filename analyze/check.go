@@ -20,6 +20,8 @@ type Checker struct {
 	// Team has the processes that share the work, if there are several. All must check the same
 	// trace, and only the first gets a report.
 	Team Team
+	// Folders are those in which the job's files are compared with its writes. No other file is opened.
+	Folders []string
 }
 
 // Check is the function of that name, with these settings.
@@ -63,7 +65,7 @@ func (v messageVisitor) Message(send, receive *op.Op) {
 
 func (c Checker) check(trace *schema.Trace, options engine.Options) (*Report, error) {
 	jobs, isFirst := Jobs(trace.Processes), true
-	options.Progress = c.progress(trace)
+	options.Progress, options.Folders = c.progress(trace), c.Folders
 	var err error
 	if c.Team != nil && options.Observer == nil {
 		index, _ := c.Team.Place()

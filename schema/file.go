@@ -15,6 +15,14 @@ const (
 	KindQuery          Kind = "query" // of a datatype or a status; it is recorded only if its answer is wrong
 )
 
+// The variants of KindQuery, besides VariantGetSize and VariantPack.
+const (
+	VariantBounds     Variant = "bounds"
+	VariantTrueBounds Variant = "true_bounds"
+	VariantItems      Variant = "items"
+	VariantElements   Variant = "elements"
+)
+
 // The variants of an access, by what gives its place in the file.
 const (
 	VariantExplicit      Variant = "explicit"

@@ -12,6 +12,8 @@ func mpiOperations() []*Operation {
 	t.communicators()
 	t.datatypes()
 	t.windows()
+	t.files()
+	t.queries()
 	t.unmodelled()
 	return t
 }
@@ -55,6 +57,9 @@ func (t *mpiTable) messages() {
 	t.large("Pack", KindLocal, VariantPack, send+"recvbuf recvcount position comm")
 	t.large("Unpack", KindLocal, VariantUnpack, "sendbuf sendcount position "+recv+"comm")
 	t.large("Reduce_local", KindLocal, VariantReduce, reduce)
+	t.large("Pack_external", KindConvert, VariantPack, "datarep "+send+"recvbuf size position")
+	t.large("Unpack_external", KindConvert, VariantUnpack, "datarep sendbuf size position "+recv)
+	t.large("Op_create", KindCreateOperator, VariantPlain, "callback flags handle")
 }
 
 func (t *mpiTable) requests() {
@@ -185,25 +190,39 @@ func (t *mpiTable) windows() {
 	t.add("Win_sync", KindSync, VariantSync, "win")
 }
 
+func (t *mpiTable) files() {
+	*t = append(*t, DefineFile)
+	t.add("File_open", KindOpenFile, VariantPlain, "comm path amode info handle")
+	t.add("File_close", KindFileControl, VariantCloseFile, "handle")
+	t.add("File_delete", KindFileControl, VariantDeleteFile, "path info")
+	t.add("File_sync", KindFileControl, VariantSyncFile, "file")
+	t.add("File_set_view", KindFileControl, VariantSetView, "file displacement oldtype targettype datarep info")
+	t.add("File_set_size", KindFileControl, VariantSetSize, "file size")
+	t.add("File_preallocate", KindFileControl, VariantPreallocate, "file size")
+	t.add("File_set_atomicity", KindFileControl, VariantSetAtomicity, "file flags")
+	t.add("File_set_info", KindFileControl, VariantPlain, "file info")
+	t.add("File_seek", KindFileControl, VariantSeek, "file displacement whence")
+	t.add("File_seek_shared", KindFileControl, VariantSeekShared, "file displacement whence")
+	t.add("File_get_size", KindFileControl, VariantGetSize, "file answer")
+	t.add("File_get_position", KindFileControl, VariantPosition, "file answer")
+	t.add("File_get_position_shared", KindFileControl, VariantSharedPosition, "file answer")
+	t.add("File_get_byte_offset", KindFileControl, VariantByteOffset, "file displacement answer")
+	t.fileAccesses("read", recv)
+	t.fileAccesses("write", send)
+}
+
+func (t *mpiTable) queries() {
+	t.query("Type_size", VariantGetSize, "oldtype answer")
+	t.query("Type_get_extent", VariantBounds, "oldtype answer _")
+	t.query("Type_get_true_extent", VariantTrueBounds, "oldtype answer _")
+	t.query("Get_elements", VariantElements, "status oldtype answer")
+	t.large("Get_count", KindQuery, VariantItems, "status oldtype answer")
+	t.large("Pack_external_size", KindQuery, VariantPack, "datarep count oldtype answer")
+}
+
 func (t *mpiTable) unmodelled() {
 	opaque := func(count int) string { return strings.Repeat("_ ", count) }
-	t.large("Pack_external Unpack_external", KindUnmodelled, VariantPlain, opaque(7))
 	t.large("Buffer_attach", KindUnmodelled, VariantBackground, opaque(2))
 	t.large("Comm_attach_buffer Session_attach_buffer", KindUnmodelled, VariantBackground, opaque(3))
 	t.add("Grequest_start", KindUnmodelled, VariantBackground, opaque(5))
-	t.add("File_open", KindUnmodelled, VariantPlain, opaque(5))
-	t.add("File_close File_sync", KindUnmodelled, VariantPlain, opaque(1))
-	t.add("File_set_size File_preallocate File_set_info File_set_atomicity", KindUnmodelled, VariantPlain, opaque(2))
-	t.add("File_seek_shared", KindUnmodelled, VariantPlain, opaque(3))
-	t.add("File_set_view", KindUnmodelled, VariantPlain, opaque(6))
-	for _, verb := range []string{"read", "write"} {
-		names := func(pattern string) string { return strings.ReplaceAll(pattern, "*", verb) }
-		t.large(names("File_* File_*_all File_*_shared File_*_ordered"), KindUnmodelled, VariantPlain, "_ recvbuf _ _ _")
-		t.large(names("File_*_at File_*_at_all"), KindUnmodelled, VariantPlain, "_ _ recvbuf _ _ _")
-		t.large(names("File_i* File_i*_all File_i*_shared"), KindUnmodelled, VariantBackground, "_ recvbuf _ _ _")
-		t.large(names("File_i*_at File_i*_at_all"), KindUnmodelled, VariantBackground, "_ _ recvbuf _ _ _")
-		t.large(names("File_*_all_begin File_*_ordered_begin"), KindUnmodelled, VariantBackground, "_ recvbuf _ _")
-		t.large(names("File_*_at_all_begin"), KindUnmodelled, VariantBackground, "_ _ recvbuf _ _")
-		t.add(names("File_*_all_end File_*_ordered_end File_*_at_all_end"), KindUnmodelled, VariantPlain, opaque(3))
-	}
 }

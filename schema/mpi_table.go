@@ -59,3 +59,27 @@ func (t *mpiTable) access(name string, variant Variant, signature string) {
 	t.large(name, KindAccess, variant, signature)
 	t.large("R"+strings.ToLower(name), KindAccess, variant, signature+" request")
 }
+
+// fileAccesses appends every form of reading or of writing, each of which has the buffer.
+func (t *mpiTable) fileAccesses(verb, buffer string) {
+	add := func(variant Variant, signature, blocking, nonblocking, split string) {
+		names := strings.NewReplacer("*", verb).Replace
+		t.large(names(blocking), KindFileAccess, variant, signature+"status")
+		t.large(names(nonblocking), KindFileAccess, variant, signature+"request")
+		for name := range strings.FieldsSeq(names(split)) {
+			t.add(name+"_begin", KindFileAccess, variant, signature).Form = FormNonblocking
+			t.add(name+"_begin_c", KindFileAccess, variant, signature).Form = FormNonblocking
+			t.add(name+"_end", KindFileEnd, variant, "file address status")
+		}
+	}
+	add(VariantExplicit, "file displacement "+buffer, "File_*_at File_*_at_all", "File_i*_at File_i*_at_all", "File_*_at_all")
+	add(VariantOwnPointer, "file "+buffer, "File_* File_*_all", "File_i* File_i*_all", "File_*_all")
+	add(VariantSharedPointer, "file "+buffer, "File_*_shared", "File_i*_shared", "")
+	add(VariantOrdered, "file "+buffer, "File_*_ordered", "", "File_*_ordered")
+}
+
+// query appends a question, and its two forms whose answers have 64 bits.
+func (t *mpiTable) query(name string, variant Variant, signature string) {
+	t.large(name, KindQuery, variant, signature)
+	t.add(name+"_x", KindQuery, variant, signature).LargeCount = true
+}

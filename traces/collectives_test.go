@@ -117,8 +117,7 @@ func requireCountedAsUnchecked(t *testing.T, job stack.Job) {
 
 func TestUserDefinedReduction(t *testing.T) {
 	job := reductions(stack.MPICH5, "local", "user_defined")
-	requireCountedAsUnchecked(t, job)
-	// Whatever the operation computes, MPI_Allreduce must give every rank the same. The operator may be at fault.
+	job.RequireClean(t).RequireChecked(t, 100)
 	job.With("flip-bit", "FAULTY_RANK=1").
-		RequireCaught(t, stack.Want{Rule: "wrong-result", Cause: "unclear", Call: "MPI_Allreduce"})
+		RequireCaught(t, stack.Want{Rule: "wrong-result", Cause: "library", Call: "MPI_Allreduce", Says: "not what any call of the operator returned"})
 }

@@ -2,6 +2,7 @@ package traces_test
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -26,7 +27,17 @@ var realBugs = map[string]stack.Want{
 	"ucp_stream_forced_request": {Rule: "wrong-data", Layer: "ucp", Call: "ucp_stream_recv_nbx"},
 	"shmem_fetch_bitwise":       {Rule: "wrong-result", Layer: "ucp", Call: "shmem_ulong_atomic_fetch_or", Says: "operand was ignored"},
 	"shmem_unsigned_test":       {Rule: "wrong-result", Layer: "shmem", Call: "shmem_uint_test", Says: "as signed"},
+	"real16_sum":                {Rule: "wrong-result", Call: "MPI_Allreduce", Says: "operand was ignored"},
+	"reduce_scatter_op_order":   {Rule: "wrong-result", Call: "MPI_Reduce_scatter", Says: "out of rank order"},
+	"irecv_null_status":         {Rule: "wrong-data", Call: "MPI_Irecv", Says: "the source in its status"},
+	"external32_long_double":    {Rule: "wrong-data", Call: "MPI_Pack_external", Says: "external32"},
+	"file_read_nested_ranges":   {Rule: "wrong-data", Call: "MPI_File_read_at_all", Says: "read wrong data"},
+	"file_seek_end":             {Rule: "wrong-data", Call: "MPI_File_read_at", Says: "ends after 24 bytes"},
+	"file_view_holes_count":     {Rule: "wrong-data", Call: "MPI_File_read_at", Says: "the right answer is 12"},
 }
+
+// withoutBytes has those that are also run as a job that has spent its budget.
+var withoutBytes = []string{"real16_sum", "reduce_scatter_op_order", "external32_long_double", "file_read_nested_ranges"}
 
 func realBug(on stack.Stack, name string) stack.Job {
 	return stack.Job{Stack: on, Source: "real-bugs/" + name + ".c"}
@@ -37,7 +48,10 @@ func requireFindingExactlyWhenWrong(t *testing.T, job stack.Job, want stack.Want
 	result, trace := job.Record(t)
 	if len(result.Wrong()) == 0 {
 		result.RequireRight(t)
-		trace.Check(t).RequireNoFinding(t)
+		// A receive from the null process moves no data, so its program has no operations.
+		if report := trace.Check(t); report.Coverage.Operations > 0 || len(report.Findings) > 0 || !strings.Contains(job.Source, "null") {
+			report.RequireNoFinding(t)
+		}
 		return
 	}
 	if want.Cause == "" {
@@ -55,9 +69,21 @@ func TestRealBugs(t *testing.T) {
 			if len(rows) != 1 {
 				t.Fatalf("cases.tsv has %d rows for %s", len(rows), name)
 			}
+			ranks, err := strconv.Atoi(strings.Fields(rows[0])[0])
+			stack.Must(t, err)
 			wrongAndRightOn := strings.Fields(rows[0])[1:3]
 			for _, on := range slices.DeleteFunc(wrongAndRightOn, func(on string) bool { return on == "-" }) {
-				t.Run(on, func(t *testing.T) { requireFindingExactlyWhenWrong(t, realBug(stack.Named(t, on), name), want) })
+				t.Run(on, func(t *testing.T) {
+					job := realBug(stack.Named(t, on), name)
+					if strings.HasPrefix(name, "file_") {
+						job.Ranks, job.Dir = ranks, t.TempDir()
+					}
+					requireFindingExactlyWhenWrong(t, job, want)
+					if on == wrongAndRightOn[0] && slices.Contains(withoutBytes, name) {
+						job.Env = []string{"VERBATIM_BUDGET=0"}
+						requireFindingExactlyWhenWrong(t, job, want)
+					}
+				})
 			}
 		})
 	}

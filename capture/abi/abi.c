@@ -15,6 +15,7 @@ static const struct abi open_mpi = {
     .mode_nocheck = 1, .mode_noprecede = 2, .mode_noput = 4, .mode_nostore = 8, .mode_nosucceed = 16,
     .distribute_block = 0, .distribute_cyclic = 1, .distribute_default = -1,
     .error_truncate = 15, .error_in_status = 18, .error_pending = 19,
+    .seek_set = 600, .seek_cur = 602, .seek_end = 604, .file_modes = {1, 2, 4, 8, 16, 32, 64, 128, 256},
 }, mpich = {
     .name = "MPICH", .handle_size = 4, .status_size = 20, .status_source = 8, .status_tag = 12, .status_error = 16,
     .in_place = (word)-1, .status_ignore = 1, .any_source = -2, .any_tag = -1, .proc_null = -1, .root = -3,
@@ -22,6 +23,7 @@ static const struct abi open_mpi = {
     .mode_nocheck = 1024, .mode_nostore = 2048, .mode_noput = 4096, .mode_noprecede = 8192, .mode_nosucceed = 16384,
     .distribute_block = 121, .distribute_cyclic = 122, .distribute_default = -49767,
     .error_truncate = 14, .error_in_status = 17, .error_pending = 18,
+    .seek_set = 600, .seek_cur = 602, .seek_end = 604, .file_modes = {1, 2, 4, 8, 16, 32, 64, 128, 256},
 }, standard = {
     .name = "standard", .handle_size = 8, .status_size = 32, .status_source = 0, .status_tag = 4, .status_error = 8,
     .in_place = 1, .status_ignore = 0, .any_source = -1, .any_tag = -2, .proc_null = -3, .root = -4,
@@ -29,6 +31,7 @@ static const struct abi open_mpi = {
     .mode_nocheck = 1024, .mode_noprecede = 2048, .mode_noput = 4096, .mode_nostore = 8192, .mode_nosucceed = 16384,
     .distribute_block = 17, .distribute_cyclic = 18, .distribute_default = 19,
     .error_truncate = 15, .error_pending = 18, .error_in_status = 19,
+    .seek_set = 403, .seek_cur = 401, .seek_end = 402, .file_modes = {2, 16, 256, 32, 4, 128, 8, 1, 64},
 };
 /* clang-format on */
 
@@ -128,4 +131,18 @@ word abi_predefined(const char *name) {
         return detected == &mpich ? handles[i].mpich : handles[i].standard;
     }
     return 0;
+}
+
+int abi_file_mode(int neutral) {
+    int mode = 0;
+    for (int bit = 0; bit < ABI_FILE_MODES; bit++)
+        mode |= neutral & 1 << bit ? abi.file_modes[bit] : 0;
+    return mode;
+}
+
+int abi_neutral_file_mode(int mode) {
+    int neutral = 0;
+    for (int bit = 0; bit < ABI_FILE_MODES; bit++)
+        neutral |= mode & abi.file_modes[bit] ? 1 << bit : 0;
+    return neutral;
 }

@@ -10,6 +10,7 @@
 typedef uintptr_t word;
 
 enum { ABI_MAX_PARAMS = 13, ABI_MAX_STATUS = 32, ABI_UNDEFINED = -32766, ABI_VERSION_BYTES = 8192 };
+enum { ABI_FILE_MODES = 9 };
 
 /* Callers clean the stack, so passing more words than a function takes is harmless. */
 typedef int (*abi_function)(word, word, word, word, word, word, word, word, word, word, word, word, word);
@@ -24,6 +25,8 @@ struct abi {
     int mode_nocheck, mode_nostore, mode_noput, mode_noprecede, mode_nosucceed;
     int distribute_block, distribute_cyclic, distribute_default;
     int error_truncate, error_pending, error_in_status;
+    int seek_set, seek_cur, seek_end;
+    int file_modes[ABI_FILE_MODES]; /* in the order of the bits of schema.FileMode */
 };
 
 /* Set by abi_detect, and constant afterwards. */
@@ -38,6 +41,10 @@ void *abi_find(const char *name);
 
 /* The predefined handle with the name, or 0 if this library has none. */
 word abi_predefined(const char *name);
+
+/* Turn a schema.FileMode into this library's mode, and back. */
+int abi_file_mode(int neutral);
+int abi_neutral_file_mode(int mode);
 
 static inline word abi_handle(word argument) { return abi.handle_size == 4 ? (uint32_t)argument : argument; }
 

@@ -2,8 +2,10 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
+	"os"
 
 	"github.com/spf13/cobra"
 
@@ -25,6 +27,7 @@ func checkCommand() *cobra.Command {
 			"The exit status is 0 if all is well, 1 on an error, and 2 if too little of the trace could be checked.",
 		Example: "  verbatim check run.trace\n" +
 			"  verbatim check run.trace --format html -o report.html\n" +
+			"  verbatim check run.trace --files checkpoints\n" +
 			"  mpirun -n 8 verbatim check run.trace\n" +
 			"  verbatim check run.trace --ignore race --ignore offset-loss@halo.c:42",
 		Args:              oneTrace,
@@ -32,6 +35,12 @@ func checkCommand() *cobra.Command {
 		RunE: func(command *cobra.Command, arguments []string) error {
 			if err := flags.validate(); err != nil {
 				return err
+			}
+			if err := requireFolders(flags.folders); err != nil {
+				return err
+			}
+			if following.wanted() && len(flags.folders) > 0 {
+				return errors.New("--files is for a job that has ended, so it does not go with --follow")
 			}
 			if following.wanted() {
 				return following.run(command.Context(), arguments[0], &flags)
@@ -49,16 +58,29 @@ func checkCommand() *cobra.Command {
 		},
 	}
 	flags.addFlags(command)
+	command.Flags().StringArrayVar(&flags.folders, "files", nil, "compare the job's MPI-IO with the files in this `FOLDER`; no other file is read")
 	following.addFlags(command)
 	team.addFlags(command)
 	return command
 }
 
+func requireFolders(names []string) error {
+	for _, name := range names {
+		info, err := os.Stat(name)
+		if err != nil {
+			return fmt.Errorf("--files: %w", err)
+		} else if !info.IsDir() {
+			return fmt.Errorf("--files takes the folder that holds the job's files, and %s is not one", name)
+		}
+	}
+	return nil
+}
+
 // reportFlags are those of every command that prints a report.
 type reportFlags struct {
 	output
-	ignored       []string
-	paths, strict bool
+	ignored, folders []string
+	paths, strict    bool
 }
 
 func (f *reportFlags) addFlags(command *cobra.Command) {
@@ -70,9 +92,9 @@ func (f *reportFlags) addFlags(command *cobra.Command) {
 
 func (f *reportFlags) check(trace *schema.Trace) (*analyze.Report, error) {
 	if f.format == "html" {
-		return withProgress(analyze.Checker{}, analyze.Checker.Survey, trace)
+		return withProgress(analyze.Checker{Folders: f.folders}, analyze.Checker.Survey, trace)
 	}
-	return withProgress(analyze.Checker{}, analyze.Checker.Check, trace)
+	return withProgress(analyze.Checker{Folders: f.folders}, analyze.Checker.Check, trace)
 }
 
 // present prints a report, and returns the command's outcome.

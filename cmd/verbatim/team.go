@@ -51,7 +51,7 @@ func (f *teamFlags) check(flags *reportFlags, trace *schema.Trace) (*analyze.Rep
 		}
 		return alone("MPI did not join the processes; see srun's --mpi, or name this launcher's MPI with --library")
 	}
-	report, err := withProgress(analyze.Checker{Team: team}, analyze.Checker.Check, trace)
+	report, err := withProgress(analyze.Checker{Team: team, Folders: flags.folders}, analyze.Checker.Check, trace)
 	return report, cmp.Or(err, team.Close())
 }
 

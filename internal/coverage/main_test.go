@@ -18,6 +18,14 @@ func TestThePageIsCurrent(t *testing.T) {
 	}
 }
 
+func TestEveryCallThatIsRecordedOnlyHasAReason(t *testing.T) {
+	for _, name := range namesOf(schema.KindUnmodelled) {
+		if reasons[name] == "" {
+			t.Errorf("nothing says why MPI_%s is not checked", name)
+		}
+	}
+}
+
 func TestEveryFunctionOfTheInstalledMPIsHasAClass(t *testing.T) {
 	debian, _ := filepath.Glob("/usr/lib/*/libmpich.so")
 	conda, _ := filepath.Glob("../../.tools/*/lib/libmpi.so")

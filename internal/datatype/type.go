@@ -43,6 +43,9 @@ type Type struct {
 	Untyped  bool // it holds bytes that match any type
 
 	dense     bool
+	ascending bool    // an item's bytes are in order, perhaps with gaps
+	runs      float64 // at most how many an item has
+	starts    []int64 // where each piece starts among an item's packed bytes
 	depth     int
 	pieces    []Piece
 	signature signature
@@ -80,12 +83,12 @@ func NewElement(index, size, extent int64) (*Type, error) {
 	}
 	element := intern(Element{Element: schema.Elements()[index], Size: min(max(size, 0), 65)})
 	if element.Class == schema.ClassMarker {
-		return &Type{dense: true, signature: emptySignature}, nil
+		return &Type{dense: true, ascending: true, signature: emptySignature}, nil
 	}
 	if element.ValueSize() <= 0 || size > 64 || extent < size || extent > 64 {
 		return nil, fmt.Errorf("%s has size %d and extent %d", element.Name, size, extent)
 	}
-	t := &Type{Size: size, Extent: extent, High: size, Uniform: element, signature: signatureOf(element)}
+	t := &Type{Size: size, Extent: extent, High: size, Uniform: element, signature: signatureOf(element), ascending: true, runs: 2}
 	if element.Shape == schema.ShapeWithInt {
 		t.High = max(element.ValueSize(), 4) + 4
 	}
@@ -98,7 +101,7 @@ var errTooLarge = errors.New("a datatype is larger than any address space")
 
 // New returns a derived type.
 func New(pieces []Piece, extent int64) (*Type, error) {
-	t := &Type{Extent: extent, dense: true, signature: emptySignature}
+	t := &Type{Extent: extent, dense: true, ascending: true, signature: emptySignature}
 	if !fits(extent, 1) {
 		return nil, errTooLarge
 	}
@@ -139,6 +142,9 @@ func (t *Type) add(piece Piece) {
 	low, high = piece.Displacement+low+min(across, 0), piece.Displacement+high+max(across, 0)
 	t.dense = t.dense && part.Dense(piece.Items) && (piece.Blocks == 1 || piece.Stride == piece.Items*part.Size) &&
 		(t.Size == 0 || low == t.High)
+	blocksAscend := piece.Blocks == 1 || piece.Stride >= high-low-max(across, -across)
+	t.ascending = t.ascending && part.Ascends(piece.Items) && blocksAscend && (t.Size == 0 || low >= t.High)
+	t.runs, t.starts = t.runs+float64(piece.Blocks)*part.MostRuns(piece.Items), append(t.starts, t.Size)
 	if t.Size == 0 {
 		t.Low, t.High, t.Uniform = low, high, part.Uniform
 	} else if t.Uniform != part.Uniform {
@@ -156,6 +162,28 @@ func (t *Type) Pieces() []Piece { return t.pieces }
 
 // Dense reports whether the bytes of count items are adjacent and in order.
 func (t *Type) Dense(count int64) bool { return t.dense && (count <= 1 || t.Extent == t.Size) }
+
+// Ascends reports whether each packed byte of count items lies after the one before.
+func (t *Type) Ascends(count int64) bool {
+	return t.ascending && (count <= 1 || t.Extent >= t.High-t.Low)
+}
+
+// MostRuns returns a bound on the steps that a Cursor takes over count items.
+func (t *Type) MostRuns(count int64) float64 {
+	switch {
+	case t.isOneRun(count):
+		return 1
+	case t.isOneRun(1):
+		return float64(count)
+	}
+	return float64(count) * t.runs
+}
+
+// isOneRun is Dense for those to whom the padding of an x87 number is data too.
+func (t *Type) isOneRun(count int64) bool {
+	isWhole := t.dense || t.ascending && t.High-t.Low == t.Size
+	return isWhole && (count <= 1 || t.Extent == t.Size)
+}
 
 // Bounds returns the range that count items touch, relative to their address.
 func (t *Type) Bounds(count int64) (low, high int64) {

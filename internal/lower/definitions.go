@@ -24,6 +24,9 @@ type Definitions struct {
 	comms       handles[comm]
 	allocations handles[Allocation]
 	roots       Siblings
+	files       handles[openFile]
+	// fileCalls has the calls on files that have not returned, other than accesses, by their Seq.
+	fileCalls handles[fileCall]
 }
 
 // Allocation is memory of one kind.
@@ -42,6 +45,7 @@ type comm struct {
 	persistents  int64 // collective requests that it has made
 	lastOnStream int64 // the number of its latest collective on a GPU stream
 	windows      int64
+	files        int64
 }
 
 // Siblings counts the communicators that were made from one parent, or from none, by what else tells them apart.
@@ -92,7 +96,10 @@ func (d *Definitions) Define(event *schema.Event, maker op.Call, tag int64) erro
 		return d.defineComm(event, tag)
 	case schema.DefineAllocation:
 		return d.defineAllocation(event, maker)
+	case schema.DefineFile:
+		return d.defineFile(event)
 	case schema.Undefine:
+		d.files.remove(event.Handle)
 		d.types.remove(event.Handle)
 		d.comms.remove(event.Handle)
 		d.allocations.remove(event.Handle)

@@ -123,6 +123,8 @@ func (r *Rank) finish(done run) {
 	switch {
 	case o.Kind == op.Message && !o.Counted && !done.isAnnounced && done.send.Serial+done.receive.Serial == 0:
 		// It moves nothing, as with a null process.
+	case done.file != nil:
+		r.finishFileAccess(done)
 	case done.isAnnounced:
 		r.step(&op.Finish{At: r.now(o.Semantics.Nested), Op: o, Announced: o.Kind == op.Access && r.isAnnounced(o)})
 	case o.Kind == op.Message && !o.Semantics.MatchesByContent:

@@ -15,8 +15,8 @@ import (
 // Job is what the manifests tell of a launch.
 type Job struct {
 	*op.Job
-	// HasWindows is set if a rank exposes memory. Nothing else needs happens-before.
-	HasWindows bool
+	// HasWindows is set if a rank exposes memory, and HasFiles if one opens a file. Nothing else needs happens-before.
+	HasWindows, HasFiles bool
 	// HasSteps is set if ranks have steps, which must be put in order.
 	HasSteps bool
 	// HasStreams is set if calls run on GPU streams, and so at times that are not known.
@@ -45,6 +45,7 @@ func NewJob(trace *schema.Trace, manifests []*schema.Process) *Job {
 	for _, p := range j.Processes {
 		ranks = append(ranks, p.Rank)
 		j.HasWindows = j.HasWindows || p.Calls[schema.DefineWindow.Name] > 0
+		j.HasFiles = j.HasFiles || p.Calls[schema.DefineFile.Name] > 0
 		j.HasStreams = j.HasStreams || p.Makes(func(o *schema.Operation) bool { return o.Takes(schema.RoleStream) })
 		j.hasPointers = j.hasPointers || p.Makes(func(o *schema.Operation) bool { return o.Kind == schema.KindShare })
 		j.HasSteps = j.HasSteps || len(p.UCP) > 0 || p.Uses(schema.LayerUCP) || p.Uses(schema.LayerSHMEM)
@@ -57,14 +58,14 @@ func NewJob(trace *schema.Trace, manifests []*schema.Process) *Job {
 		j.workers.add(p)
 	}
 	j.everyone = j.GroupOf(ranks)
-	j.threaded, j.HasSteps = j.threaded || j.HasStreams, j.HasSteps || j.HasWindows
+	j.threaded, j.HasSteps = j.threaded || j.HasStreams, j.HasSteps || j.HasWindows || j.HasFiles
 	isFew := 1 < len(j.Processes) && len(j.Processes) <= maxOrderedByClock
 	j.OrdersByClock = j.IsOrdered() && j.OneClock && isFew && !showsOrder
 	return j
 }
 
 // IsOrdered reports whether the job's happens-before is needed, and can be known.
-func (j *Job) IsOrdered() bool { return j.HasWindows && !j.Incomplete }
+func (j *Job) IsOrdered() bool { return (j.HasWindows || j.HasFiles) && !j.Incomplete }
 
 // Sink takes what a rank is lowered to, and owns it from then on.
 type Sink interface {

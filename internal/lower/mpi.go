@@ -67,6 +67,20 @@ func (mpi) enter(r *Rank, c *call) {
 		r.cancel(c)
 	case schema.KindFree:
 		r.noteFreedBuffers(c)
+	case schema.KindOpenFile, schema.KindFileControl:
+		r.enterFileCall(c)
+	case schema.KindFileAccess:
+		r.create(c)
+	case schema.KindFileEnd:
+		c.excused = true
+	case schema.KindConvert:
+		if c.event.Send.Segments > 0 { // format 1 has only the name
+			r.create(c)
+		}
+	case schema.KindUnmodelled:
+		if c.Operation == schema.Omitted && r.job.HasFiles {
+			r.step(&op.FileStep{At: c.entered, Action: op.OmitCall})
+		}
 	case schema.KindCreateWindow:
 		if comm := r.comms.get(c.event.Object); comm != nil {
 			comm.collectives++
@@ -179,6 +193,11 @@ func (r *Rank) awaitNotices(c *call) {
 }
 
 func (mpi) leave(r *Rank, c *call, exit *schema.Event) {
+	r.observeAnswers(c, exit)
+	switch c.Operation.Kind {
+	case schema.KindOpenFile, schema.KindFileControl, schema.KindFileAccess, schema.KindFileEnd:
+		r.leaveFileCall(c, exit)
+	}
 	if !succeeded(exit) {
 		return
 	}

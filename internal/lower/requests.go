@@ -32,6 +32,7 @@ type run struct {
 	signal      *op.Op
 	receipt     *receipt
 	endpoint    *endpoint
+	file        *fileCall
 }
 
 // requests holds a rank's requests by their id. Most end young, and never get into the map.
@@ -117,6 +118,13 @@ func (r *Rank) create(c *call) {
 		if e.Operation.Variant == schema.VariantReduce && o.Recv != nil {
 			o.Compare = operand(o, o.Recv.First)
 		}
+	case schema.KindConvert:
+		o.Kind, o.Counted = op.Local, true
+		if o.Recv != nil {
+			o.Compare = operand(o, o.Recv.First)
+		}
+	case schema.KindFileAccess:
+		r.describeFileAccess(c, q)
 	default:
 		r.describeMessage(q, e)
 	}
@@ -237,6 +245,10 @@ func (r *Rank) endRun(c *call, q *request) {
 		r.endOffer(q)
 	}
 	r.history.remember(o)
+	if q.file != nil { // the step must be taken now
+		r.finish(q.run)
+		return
+	}
 	r.hold(q.run)
 }
 

@@ -47,7 +47,7 @@ func (o *Op) Summary() Line {
 		text += fmt.Sprintf(" %s %s %s, %s", target.Type.Describe(target.Count), direction, describeRank(o.Peer), o.describeTarget())
 	case schema.KindWatch, schema.KindLock:
 		text += " on " + o.describeTarget()
-	case schema.KindCollective, schema.KindLocal:
+	case schema.KindCollective, schema.KindLocal, schema.KindConvert, schema.KindFileAccess:
 		if buffer := cmp.Or(o.Recv, o.Send); buffer != nil {
 			text += " " + buffer.Describe()
 		}

@@ -21,7 +21,7 @@ var steps = []op.Step{
 	nil, &op.At{}, &op.Enqueue{}, &op.Post{}, &op.Await{}, &op.Enter{}, &op.Leave{}, &op.Hint{}, &op.Connect{}, &op.Offer{}, &op.Withdraw{},
 	&op.Take{}, &op.Finish{}, &op.Stranger{}, &op.LockWord{}, &op.Wait{}, &op.Join{}, &op.Free{}, &op.Attach{}, &op.Detach{},
 	&op.WindowSnapshot{}, &op.Interval{}, &op.Issue{}, &op.UseBuffer{}, &op.Complete{}, &op.Scratch{}, &op.Share{},
-	&order.HintRun{}, &order.Advance{}, &order.Blind{}, &order.Notify{}, &order.Waited{},
+	&order.HintRun{}, &order.Advance{}, &order.Blind{}, &order.Notify{}, &order.Waited{}, &op.FileStep{},
 }
 
 // A pointer is sent as one of these, or as its number among those that were sent before, after them.

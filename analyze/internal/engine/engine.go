@@ -35,6 +35,8 @@ type Options struct {
 	Observer ledger.Observer
 	// Progress is told of so many more events that have been read.
 	Progress func(events int64)
+	// Folders are those in which the job's files may be read.
+	Folders []string
 	// Open returns a process's events. The default reads the trace.
 	Open func(*schema.Process) (Source, error)
 }

@@ -13,7 +13,8 @@ import (
 type sequencer struct{ *sequence.Sequencer }
 
 func (c *Check) newSequencer(s *station) unit {
-	job := sequence.Job{Job: c.job.Job, IsOrdered: c.job.IsOrdered(), HasStreams: c.job.HasStreams, OrdersByClock: c.job.OrdersByClock}
+	job := sequence.Job{Job: c.job.Job, IsOrdered: c.job.IsOrdered(), HasStreams: c.job.HasStreams, OrdersByClock: c.job.OrdersByClock,
+		HasFiles: c.job.HasFiles, Folders: c.Folders}
 	return sequencer{sequence.New(job, s.rules, func(event order.Event) {
 		first, last := 0, c.shards-1
 		if event.Target != nil {

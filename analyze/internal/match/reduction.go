@@ -86,6 +86,9 @@ type reduction struct {
 
 // CheckLocal returns the verdict on an operation that packs, copies or reduces within its process.
 func CheckLocal(pass rules.Pass, o *op.Op) op.Verdict {
+	if verdict, isJudged := checkOwnLocal(pass, o); isJudged {
+		return verdict
+	}
 	source := o.Send
 	if o.CopyOf != nil {
 		source = o.CopyOf.Recv

@@ -14,6 +14,9 @@ func (c *collective) checkReductions() {
 		c.excuse(verdict)
 		return
 	}
+	if c.checkOwnOperator() {
+		return
+	}
 	sides := [2]*operands{operandsOf(c.sides[0]), operandsOf(c.sides[1])}
 	variant := c.participants[0].Operation.Variant
 	if variant == schema.VariantScan || variant == schema.VariantExscan {

@@ -48,6 +48,8 @@ func (p Pass) reportNote(o *op.Op, note *op.Note) {
 		report("overrun", "writes past the end of its destination", overrun)
 	case op.StatusDoesNotFit:
 		p.Report(o, wrongStatus(o))
+	case op.WrongAnswer:
+		p.Report(o, wrongAnswerOf(o, note))
 	case op.OvertookOnStream:
 		p.Report(o, raceOnStreams(note))
 	}

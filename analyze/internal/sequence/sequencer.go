@@ -15,6 +15,7 @@ import (
 	"container/heap"
 	"slices"
 
+	"github.com/verbatim-hpc/verbatim/analyze/internal/files"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/match"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/order"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/rules"
@@ -28,7 +29,9 @@ type Job struct {
 	// IsOrdered is set if happens-before is needed, and can be known.
 	IsOrdered bool
 	// The others are as in lower.Job.
-	HasStreams, OrdersByClock bool
+	HasStreams, HasFiles, OrdersByClock bool
+	// Folders are those in which the job's files may be read.
+	Folders []string
 }
 
 // Sequencer puts one job's steps in order.
@@ -53,6 +56,7 @@ type Sequencer struct {
 	hints                []*rank // that have some which no target has been told of
 	scratch              map[op.Scope][]op.Span
 	content              content
+	files                *files.Checker // nil if the job has none
 }
 
 // rank is one process, as far as its steps have been taken.
@@ -98,6 +102,7 @@ func New(job Job, pass rules.Pass, emit func(order.Event)) *Sequencer {
 		s.ranks, s.runnable = append(s.ranks, r), append(s.runnable, r)
 	}
 	heap.Init(&s.runnable)
+	s.startFiles()
 	return s
 }
 
@@ -113,6 +118,7 @@ func (s *Sequencer) rank(number int64) *rank {
 
 // Run takes as many steps as it can.
 func (s *Sequencer) Run() {
+	defer s.advanceFiles()
 	for s.ended < len(s.ranks) {
 		if s.running == nil {
 			if len(s.runnable) == 0 {
@@ -131,6 +137,7 @@ func (s *Sequencer) Run() {
 
 // End judges what is left, once all steps have been taken.
 func (s *Sequencer) End() {
+	s.endFiles()
 	for _, network := range s.content.networks {
 		network.End()
 	}
@@ -182,7 +189,7 @@ func (s *Sequencer) takeNext(r *rank) {
 // needsAllBefore reports whether what a step means depends on all that other ranks did before it.
 func (s *Sequencer) needsAllBefore(step op.Step) bool {
 	switch step := step.(type) {
-	case *op.Wait:
+	case *op.Wait, *op.FileStep:
 		return true
 	case *op.LockWord:
 		return !step.Releases
@@ -216,6 +223,8 @@ func (s *Sequencer) take(r *rank, step op.Step) state {
 		s.hint(r, step.Kind)
 	case *op.Wait:
 		return s.wait(r, step)
+	case *op.FileStep:
+		s.takeFileStep(step, stamp)
 	case *op.Take:
 		return s.receive(r, step)
 	case *op.Connect, *op.Offer, *op.Withdraw, *op.Stranger:

@@ -1,5 +1,7 @@
 #include <stdio.h>
+#include <string.h>
 
+#include "../safe_copy.h"
 #include "mpi.h"
 
 int64_t mpi_neutral_rank(int rank) {
@@ -111,6 +113,27 @@ void mpi_set_buffer(struct buffer *buffer, const struct call *call, enum side ar
     buffer->first.type = call_takes(call, type) ? mpi_type(abi_handle(call_argument(call, type))) : NULL;
 }
 
+bool mpi_read_text(const struct call *call, enum role role, char *text, size_t room) {
+    word from = call_argument(call, role);
+    for (size_t done = 0, length; done < room; done += length) {
+        length = MIN(room - done, MEMORY_PAGE - (from + done) % MEMORY_PAGE);
+        if (safe_copy(text + done, from + done, length) != length)
+            return false;
+        if (memchr(text + done, 0, length))
+            return true;
+    }
+    return false;
+}
+
+enum representation mpi_representation(const struct call *call) {
+    char name[16];
+    if (!mpi_read_text(call, ROLE_REPRESENTATION, name, sizeof name))
+        return REPRESENTATION_OTHER;
+    return strcasecmp(name, "native") == 0       ? REPRESENTATION_NATIVE
+           : strcasecmp(name, "external32") == 0 ? REPRESENTATION_EXTERNAL32
+                                                 : REPRESENTATION_OTHER;
+}
+
 /* The length of an array, or -1 if only the call's handler can know it. */
 static int64_t array_length(const struct call *call, enum role role) {
     if (role == ROLE_DESTINATIONS && call_takes(call, ROLE_OUT_DEGREE))
@@ -177,6 +200,7 @@ static void note_output(struct call *call, enum role role, word pointer) {
         return call_add_output(call, pointer, sizeof(int));
     case ROLE_ADDRESS_OUT:
     case ROLE_POSITION:
+    case ROLE_ANSWER:
         return call_add_output(call, pointer, sizeof(word));
     default:
         return;

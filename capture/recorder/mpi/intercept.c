@@ -35,6 +35,13 @@ static const struct handler *handler_of(enum kind kind) {
         [KIND_ACCESS] = &mpi_access_handler,
         [KIND_SET_INFO] = &mpi_info_handler,
         [KIND_SYNC] = &mpi_sync_handler,
+        [KIND_OPEN_FILE] = &mpi_file_handler,
+        [KIND_FILE_CONTROL] = &mpi_file_handler,
+        [KIND_FILE_ACCESS] = &mpi_file_access_handler,
+        [KIND_FILE_END] = &mpi_file_end_handler,
+        [KIND_CONVERT] = &mpi_convert_handler,
+        [KIND_CREATE_OPERATOR] = &mpi_operator_handler,
+        [KIND_QUERY] = &mpi_query_handler,
     };
     return handlers[kind] ? handlers[kind] : &name_only;
 }
@@ -46,6 +53,12 @@ static void prepare(struct call *call) {
         mpi_join_world();
     call->handler = handler_of(call->operation->kind);
     mpi_decode(call);
+}
+
+static void prepare_if_wrong(struct call *call) {
+    call->recording = abi.name && mpi_answer_is_wrong(call);
+    if (call->recording)
+        prepare(call);
 }
 
 static abi_function next_definition(enum operation_id operation, bool profiling_name) {
@@ -83,8 +96,17 @@ __attribute__((noinline)) static int call_generally(enum operation_id operation,
                         .return_address = (uintptr_t)return_address,
                         .frame = frame,
                         .event.operation = operation};
-    call_enter(&call, prepare);
-    call.result = abi_invoke(next, arguments);
+    /* Programs make queries by the million, so one is entered only once its answer is known. */
+    if (call.operation->kind == KIND_QUERY) {
+        call.outer = recorder_outer_call;
+        recorder_outer_call = &call;
+        call.result = abi_invoke(next, arguments);
+        recorder_outer_call = call.outer;
+        call_enter(&call, prepare_if_wrong);
+    } else {
+        call_enter(&call, prepare);
+        call.result = abi_invoke(next, arguments);
+    }
     call_leave(&call);
     return call.result;
 }

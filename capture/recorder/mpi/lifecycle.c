@@ -25,7 +25,6 @@ static void finalize_enter(struct call *call) {
 const struct handler mpi_finalize_handler = {.describe = finalize_enter};
 
 static void unmodelled_describe(struct call *call) {
-    call->event.field[FIELD_RECV_ADDRESS] = call_argument(call, ROLE_RECV_BUFFER);
     recorder.hidden_writers |= call->operation->variant == VARIANT_BACKGROUND;
     /* Nothing is known of what it writes, so no neighbour's change can be laid on it. */
     call_add_output(call, 0, UINTPTR_MAX);

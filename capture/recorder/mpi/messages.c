@@ -33,8 +33,10 @@ static void describe(struct call *call) {
         transfer->has_status = destination->may_be_short = true;
         transfer->vague_status = call_takes(call, ROLE_PEER) && call->operation->form == FORM_NONBLOCKING;
         transfer->source = field[FIELD_SOURCE];
-        transfer->source_tag = field[FIELD_SOURCE_TAG];
+        transfer->source_tag = call_takes(call, ROLE_MESSAGE) ? ANY : field[FIELD_SOURCE_TAG];
     }
+    if (call->operation->kind == KIND_MESSAGE && field[FIELD_SOURCE] == NO_PEER)
+        transfer->source = NO_PEER;
     if (call->operation->kind == KIND_PARTITIONED)
         set_partitions(transfer, call_takes(call, ROLE_PEER) ? source : destination, call);
     source->read_once = replaces;
@@ -52,8 +54,10 @@ int64_t mpi_take_message(word handle) { return (intptr_t)map_remove(&messages, h
 static void probe_enter(struct call *call) { mpi_keep_statuses(call, 1); }
 
 static void probe_exit(struct call *call) {
-    if (call->result != 0 || call->failed_poll || call->event.field[FIELD_SOURCE] == NO_PEER)
+    if (call->result != 0 || call->failed_poll)
         return;
+    if (call->event.field[FIELD_SOURCE] == NO_PEER)
+        return mpi_check_null_status(call->event.seq, call->statuses);
     static const struct transfer any_receive = {.has_status = true, .source = ANY, .source_tag = ANY};
     struct journal_completion found = mpi_read_status(&any_receive, call->statuses, 0);
     found.request = call->event.seq;

@@ -13,7 +13,9 @@ int mpi_intercept(enum operation_id operation, bool profiling_name, word argumen
 extern const struct handler mpi_init_handler, mpi_finalize_handler, mpi_unmodelled_handler,
     mpi_memory_handler, mpi_message_handler, mpi_probe_handler, mpi_ready_handler, mpi_wait_handler,
     mpi_request_handler, mpi_collective_handler, mpi_local_handler, mpi_comm_handler, mpi_type_handler,
-    mpi_window_handler, mpi_access_handler, mpi_sync_handler, mpi_info_handler;
+    mpi_window_handler, mpi_access_handler, mpi_sync_handler, mpi_info_handler, mpi_file_handler,
+    mpi_file_access_handler, mpi_file_end_handler, mpi_convert_handler, mpi_operator_handler,
+    mpi_query_handler;
 
 /* Arguments. */
 
@@ -36,10 +38,28 @@ int64_t mpi_neutral_rank(int rank);
 /* Sets a buffer to the one segment that the call's arguments for that side describe. */
 void mpi_set_buffer(struct buffer *buffer, const struct call *call, enum side arguments);
 
+/* Copies a string argument, and returns whether all of it could be read. */
+bool mpi_read_text(const struct call *call, enum role role, char *text, size_t room);
+enum representation mpi_representation(const struct call *call);
+
+/* Answers. */
+
+/* Records what the library told the program, and what is right if that is known. */
+void mpi_write_answer(int64_t owner, enum question question, int64_t given, int64_t right);
+
+/* For a query that has returned. It tells whether the call must be recorded. */
+bool mpi_answer_is_wrong(const struct call *call);
+
 /* Datatypes. */
 
 struct layout *mpi_type(word handle);
 struct layout *mpi_type_byte(void);
+
+/* The same as mpi_type, but NULL for a predefined type that no call has used yet. */
+const struct layout *mpi_type_in_use(word handle);
+
+/* How many bytes an item has in external32, or -1 if the standard does not say. */
+int64_t mpi_external_size(const struct layout *layout);
 struct layout *mpi_construct_type(const struct call *call);
 
 /* Communicators. */
@@ -79,6 +99,15 @@ struct transfer *mpi_request(word handle);
 /* Makes sure that the library writes statuses, and sets call->statuses. */
 void mpi_keep_statuses(struct call *call, int64_t count);
 struct journal_completion mpi_read_status(const struct transfer *transfer, word status, int error);
+
+/* Whether a status is the program's own, and not one that stands in for MPI_STATUS_IGNORE. */
+bool mpi_status_is_wanted(word status);
+
+/* How many bytes a status counts. */
+int64_t mpi_status_bytes(word status);
+
+/* Records what is wrong with the status of a receive from MPI_PROC_NULL. */
+void mpi_check_null_status(int64_t owner, word status);
 
 /* The seq of the matched probe that returned a message, which is then forgotten. */
 int64_t mpi_take_message(word handle);

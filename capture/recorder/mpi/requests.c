@@ -1,6 +1,8 @@
 /* The life of a request, apart from waiting for it. */
 #include "requests.h"
 #include "../map.h"
+#include "files.h"
+#include "operators.h"
 
 static struct map requests;
 
@@ -12,7 +14,25 @@ struct transfer *mpi_request(word handle) {
     return map_get(&requests, handle);
 }
 
+/* Ends the present run of an active transfer. The status may be 0. */
+static void complete(struct transfer *transfer, word status, int error) {
+    struct journal_completion completion = mpi_read_status(transfer, status, error);
+    bool is_done = completion.outcome == OUTCOME_DONE;
+    if (transfer->source == NO_PEER && is_done)
+        mpi_check_null_status(transfer->id, status);
+    file_access_end(transfer, status, is_done);
+    operator_watch_end(transfer, is_done);
+    transfer_complete(transfer, completion);
+}
+
+bool mpi_needs_status(const struct transfer *transfer) {
+    return transfer->has_status || transfer->cancelled || transfer->source == NO_PEER ||
+           file_access_is_pending(transfer);
+}
+
 static void abandon(struct transfer *transfer) {
+    file_access_end(transfer, 0, false);
+    operator_watch_end(transfer, false);
     transfer_complete(transfer, (struct journal_completion){.outcome = OUTCOME_ABANDONED,
                                                             .bytes = -1,
                                                             .source = transfer->source,
@@ -20,9 +40,13 @@ static void abandon(struct transfer *transfer) {
 }
 
 void mpi_complete_request(struct transfer *transfer, word status, int error) {
+    /* It is not known whose status this is, unless all are to have the same. */
+    for (const struct transfer *other = transfer->same_handle; other; other = other->same_handle)
+        if (other->source != NO_PEER || transfer->source != NO_PEER)
+            status = 0;
     for (; transfer; transfer = transfer->same_handle)
         if (transfer->active)
-            transfer_complete(transfer, mpi_read_status(transfer, status, error));
+            complete(transfer, status, error);
 }
 
 void mpi_drop_request(struct transfer *transfer) {
@@ -32,6 +56,7 @@ void mpi_drop_request(struct transfer *transfer) {
         next = transfer->same_handle;
         if (!transfer->one_sided) /* a flush still completes that */
             abandon(transfer);
+        operator_watch_forget(transfer);
         transfer_release(transfer);
     }
 }
@@ -53,21 +78,31 @@ void mpi_file_request(word handle, struct transfer *transfer) {
     map_put(&requests, handle, transfer);
 }
 
+static void start(struct transfer *transfer, const struct call *call) {
+    if (!transfer->active)
+        operator_watch_start(transfer);
+    transfer_start(transfer, &call->event);
+}
+
 void mpi_post(struct call *call) {
     struct transfer *transfer = call->transfer;
     transfer->persistent = call->operation->form == FORM_PERSISTENT;
     transfer->blocking = call->operation->form == FORM_BLOCKING;
     transfer_name(transfer, &call->event);
+    if (call->event.field[FIELD_OPERATOR] == OPERATOR_USER && call->operation->kind != KIND_ACCESS)
+        operator_watch_create(call);
     if (!transfer->persistent)
-        transfer_start(transfer, &call->event);
-    if (transfer->blocking && transfer->has_status)
+        start(transfer, call);
+    if (transfer->blocking && mpi_needs_status(transfer))
         mpi_keep_statuses(call, 1);
 }
 
 void mpi_posted(struct call *call) {
     struct transfer *transfer = call->transfer;
     if (transfer->blocking || call->result != 0) {
-        transfer_complete(transfer, mpi_read_status(transfer, call->statuses, call->result));
+        if (transfer->active)
+            complete(transfer, call->statuses, call->result);
+        operator_watch_forget(transfer);
         transfer_release(transfer);
         return;
     }
@@ -132,7 +167,7 @@ static void describe(struct call *call) {
 static void enter(struct call *call) {
     for (int64_t i = 0; i < call->claimed_count; i++) {
         if (call->claimed[i] && call->operation->kind == KIND_START)
-            transfer_start(call->claimed[i], &call->event);
+            start(call->claimed[i], call);
         if (call->claimed[i] && call->operation->kind == KIND_CANCEL)
             call->claimed[i]->cancelled = true;
     }

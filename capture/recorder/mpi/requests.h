@@ -9,6 +9,9 @@
 void mpi_claim_requests(struct call *call, int64_t most_listed);
 void mpi_unclaim_requests(struct call *call);
 
+/* Whether the status of a transfer tells us anything. */
+bool mpi_needs_status(const struct transfer *transfer);
+
 /* Ends a request, and the others that have its handle. The status may be 0. */
 void mpi_complete_request(struct transfer *transfer, word status, int error);
 

@@ -21,6 +21,37 @@ static enum outcome outcome_of_error(int error) {
     return class == abi.error_truncate ? OUTCOME_TRUNCATED : OUTCOME_FAILED;
 }
 
+bool mpi_status_is_wanted(word status) {
+    const struct call *call = recorder_outer_call;
+    /* The short path for messages sets no more of a call than its room for a status. */
+    if (!status || status == (word)call->status_room)
+        return false;
+    return !call->recording || !call->allocated_statuses;
+}
+
+int64_t mpi_status_bytes(word status) {
+    static word byte;
+    if (!byte)
+        byte = abi_predefined("MPI_BYTE");
+    int64_t bytes = -1;
+    ABI_CALL(Get_elements_x, status, byte, (word)&bytes);
+    return bytes;
+}
+
+/* MPI 4.1, section 3.10. */
+void mpi_check_null_status(int64_t owner, word status) {
+    if (!mpi_status_is_wanted(status))
+        return;
+    int source = status_field(status, abi.status_source), tag = status_field(status, abi.status_tag);
+    int64_t bytes = mpi_status_bytes(status);
+    if (source != abi.proc_null)
+        mpi_write_answer(owner, QUESTION_SOURCE, source, abi.proc_null);
+    if (tag != abi.any_tag)
+        mpi_write_answer(owner, QUESTION_TAG, tag, abi.any_tag);
+    if (bytes != 0)
+        mpi_write_answer(owner, QUESTION_BYTES, bytes, 0);
+}
+
 struct journal_completion mpi_read_status(const struct transfer *transfer, word status, int error) {
     struct journal_completion completion = {.outcome = error ? outcome_of_error(error) : OUTCOME_DONE,
                                             .source = transfer->source,
@@ -31,18 +62,18 @@ struct journal_completion mpi_read_status(const struct transfer *transfer, word 
     int cancelled = 0;
     if (transfer->cancelled && ABI_CALL(Test_cancelled, status, (word)&cancelled) == 0 && cancelled)
         completion.outcome = OUTCOME_CANCELLED;
-    if (!transfer->has_status || transfer->vague_status || cancelled)
+    if (!transfer->has_status || cancelled)
         return completion;
-    static word byte;
-    if (!byte)
-        byte = abi_predefined("MPI_BYTE");
-    int64_t bytes = -1;
-    ABI_CALL(Get_elements_x, status, byte, (word)&bytes);
-    if (!error)
-        completion.bytes = MAX(bytes, -1);
-    if (!error || completion.source == ANY)
+    bool is_wanted = mpi_status_is_wanted(status);
+    if (transfer->vague_status && !is_wanted)
+        return completion;
+    int64_t bytes = error ? -1 : mpi_status_bytes(status);
+    completion.bytes = MAX(bytes, -1);
+    /* A status that the program never sees serves only to tell what its wildcards matched. */
+    bool is_judged = is_wanted && !error;
+    if (is_judged || completion.source == ANY)
         completion.source = mpi_neutral_rank(status_field(status, abi.status_source));
-    if (!error || completion.tag == ANY)
+    if (is_judged || completion.tag == ANY)
         completion.tag = MAX(status_field(status, abi.status_tag), ANY);
     return completion;
 }

@@ -70,6 +70,11 @@ struct layout *mpi_type(word handle) {
     return type ? type->layout : NULL;
 }
 
+const struct layout *mpi_type_in_use(word handle) {
+    const struct type *type = map_get(&types, handle);
+    return type ? type->layout : NULL;
+}
+
 struct layout *mpi_type_byte(void) {
     return mpi_type(abi_predefined("MPI_BYTE"));
 }

@@ -18,7 +18,7 @@ static void enter(struct call *call) {
         struct transfer *transfer = call->claimed[i];
         if (!transfer)
             continue;
-        needs_statuses |= transfer->has_status || transfer->cancelled;
+        needs_statuses |= mpi_needs_status(transfer);
         transfer_watch(transfer, completes_all ? WATCH_URGENTLY : WATCH_IF_CHEAP);
     }
     if (needs_statuses)

@@ -1,0 +1,279 @@
+package files
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+
+	"github.com/verbatim-hpc/verbatim/analyze/internal/rules"
+	"github.com/verbatim-hpc/verbatim/internal/datatype"
+	"github.com/verbatim-hpc/verbatim/internal/op"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// access is a read or a write.
+type access struct {
+	*call
+	op    *op.Op // nil until it has ended
+	order int64
+
+	// Once it is placed, it has length bytes of its view from start on, which lie within span. Of a read, those are the
+	// bytes that the file had.
+	isPlaced      bool
+	start, length int64
+	span          op.Span
+	// guess is why it may lie elsewhere, or op.Checked.
+	guess   op.Verdict
+	cluster *cluster
+	// limit is the smallest size that the file has been cut to since a write.
+	limit int64
+	sums  cellSums
+
+	// matched counts the bytes that have been found right, and matchedSpan is where they lie.
+	matched     int64
+	matchedSpan op.Span
+	// excuse is why some were not.
+	excuse op.Verdict
+	// unsynced is a write that this one came after and covers, without the promise that it takes effect later.
+	unsynced *op.Op
+	// survives is set by a sweep that finds some byte of a write still in the file.
+	survives  bool
+	isSuspect bool
+	hasRival  bool
+	isRetired bool
+	weight    int64
+}
+
+// An access with more runs than this is not compared.
+const maxRuns = 1 << 28
+
+func (a *access) writes() bool { return a.Action == op.WriteFile }
+
+// isReady reports whether a sweep can take it.
+func (a *access) isReady() bool { return a.op != nil && a.isPlaced }
+
+func (a *access) buffer() *op.Buffer { return cmp.Or(a.op.Send, a.op.Recv) }
+
+func (a *access) runs() *datatype.Cursor { return a.View.Runs(a.start, a.length) }
+
+// runsIn returns a cursor over those of its bytes that lie in a range of the file.
+func (a *access) runsIn(span op.Span) *datatype.Cursor {
+	first, end := a.View.Below(a.start, a.length, span.Start), a.View.Below(a.start, a.length, span.End)
+	return a.View.Runs(a.start+first, end-first)
+}
+
+// meets reports whether two accesses have a byte in common, within a range of the file.
+func (a *access) meets(b *access, within op.Span) bool {
+	within = op.Span{Start: max(within.Start, a.span.Start, b.span.Start), End: min(within.End, a.span.End, b.span.End)}
+	if within.Size() <= 0 {
+		return false
+	}
+	ours, theirs := a.runsIn(within), b.runsIn(within)
+	our, their := nextRun(ours), nextRun(theirs)
+	for our.Size() > 0 && their.Size() > 0 && !our.Overlaps(their) {
+		if our.Start < their.Start {
+			our = nextRun(ours)
+		} else {
+			their = nextRun(theirs)
+		}
+	}
+	return our.Overlaps(their)
+}
+
+func nextRun(runs *datatype.Cursor) op.Span {
+	offset, length := runs.Next()
+	return op.Span{Start: offset, End: offset + length}
+}
+
+func hull(a, b op.Span) op.Span {
+	if a.Size() == 0 {
+		return b
+	}
+	return op.Span{Start: min(a.Start, b.Start), End: max(a.End, b.End)}
+}
+
+func (f *file) beginAccess(call *call) {
+	a := &access{call: call, length: call.Size, limit: math.MaxInt64}
+	call.access = a
+	if a.writes() {
+		f.append(a)
+	}
+	if a.Pointer == op.OwnPointer {
+		f.place(a, a.Start)
+	} else {
+		a.handle.shared.add(call)
+	}
+	if a.writes() {
+		f.excuseSuspects(a)
+	}
+}
+
+func (f *file) append(a *access) {
+	f.order++
+	a.order, f.log = f.order, append(f.log, a)
+}
+
+// place puts an access at a start in its view, which may be schema.UnknownOffset.
+func (f *file) place(a *access, start int64) {
+	a.isPlaced, a.start = true, start
+	switch {
+	case a.Size == 0:
+	case !a.View.Holds(start, a.Size):
+		f.misplace(a, op.UnknownOffset)
+	case a.View.MostRuns(a.Size) > maxRuns:
+		f.misplace(a, op.TooIntricate)
+	default:
+		a.span = a.View.Span(start, a.length)
+	}
+	if a.writes() {
+		f.writtenTo = max(f.writtenTo, a.span.End)
+	}
+	if a.op != nil {
+		f.admit(a)
+	}
+}
+
+// misplace gives up on where an access lies.
+func (f *file) misplace(a *access, reason op.Verdict) {
+	a.guess, a.excuse, a.length, a.span = reason, reason, 0, op.Span{}
+	f.hasUnknownWrites = f.hasUnknownWrites || a.writes()
+}
+
+func (a *access) isMisplaced() bool { return a.length == 0 && a.guess != op.Checked }
+
+func (f *file) endAccess(a *access) {
+	result := a.Result
+	a.op = result.Op
+	switch {
+	case a.op.Done && !a.op.Succeeded():
+		a.excuse = op.Failed
+	case !a.op.Done:
+		a.excuse = op.Unfinished
+	case a.buffer().Unknown:
+		f.misplace(a, op.UnknownType)
+	case result.Misplaced:
+		f.misplace(a, op.Ambiguous)
+	}
+	if a.writes() {
+		a.period = a.handle.period
+	} else {
+		f.append(a)
+		f.pendingReads++
+	}
+	if a.Pointer != op.OwnPointer {
+		a.handle.shared.noteEnd(a)
+	}
+	f.reweigh(a)
+	if a.isPlaced {
+		f.admit(a)
+	}
+	if len(f.log) >= f.kept+max(f.kept, f.limits.Pending) {
+		f.sweepAll()
+	}
+}
+
+// admit makes an access ready, once it has both its place and its evidence.
+func (f *file) admit(a *access) {
+	if a.op.Succeeded() && !a.buffer().Unknown {
+		f.checkCount(a)
+	}
+	sums := a.Result.Sums
+	switch {
+	case a.writes() && a.isMisplaced():
+		f.doubt(op.UnknownOffset)
+	case a.writes() || a.isMisplaced():
+	case !a.op.Succeeded():
+		a.length, a.span = 0, op.Span{}
+	default:
+		a.length = a.bytesRead()
+		a.span = a.View.Span(a.start, a.length)
+	}
+	if sums != nil && sums.Length == a.length && a.length > 0 {
+		a.sums = newCellSums(sums, a.span, a.Pointer != op.OwnPointer)
+	}
+	a.Result.Sums = nil
+	f.reweigh(a)
+}
+
+// bytesRead returns how many bytes a read is sure to have got.
+func (a *access) bytesRead() int64 {
+	result := a.Result
+	switch {
+	case a.Size == 0:
+		return 0
+	case result.Sums != nil:
+		return min(max(result.Sums.Length, 0), a.Size)
+	case result.After.Known:
+		return a.View.Below(a.start, a.Size, leastSize(result))
+	case result.HasAnswer:
+		return min(max(result.Answer, 0), a.Size)
+	}
+	return a.Size
+}
+
+// doubtOf returns why the file need not hold a write's bytes at its place, or op.Checked.
+func (f *file) doubtOf(w *access) op.Verdict {
+	switch source := w.op.Send; {
+	case !w.op.Done:
+		return op.Unfinished
+	case !w.op.Succeeded():
+		return op.Failed
+	case w.guess != op.Checked:
+		return w.guess
+	case source.Shared:
+		return op.SharedMismatch
+	case source.Altered() != nil:
+		return op.Erroneous
+	case w.order <= f.doubted:
+		return f.doubtReason
+	}
+	return f.blind
+}
+
+// match notes bytes that have been found right.
+func (a *access) match(bytes int64, span op.Span) {
+	a.matched, a.matchedSpan = min(a.matched+bytes, a.length), hull(a.matchedSpan, span)
+}
+
+func (a *access) note(excuse op.Verdict) { a.excuse = a.excuse.Worse(excuse) }
+
+// retire gives an access its verdict. Unread is that of one with which nothing has been compared.
+func (f *file) retire(a *access, unread op.Verdict) {
+	if a.isRetired {
+		return
+	}
+	isWhole := a.matched == a.length && a.matchedSpan == a.span
+	// What a later write has replaced is no part that went unchecked.
+	wasReplaced := a.writes() && !a.survives && a.excuse == op.Checked
+	switch {
+	case a.matched > 0 && (isWhole || wasReplaced):
+	case a.matched > 0 && !a.excuse.IsExcusedMismatch():
+		a.op.Note(op.Sampled)
+	case a.excuse != op.Checked:
+		a.op.Note(a.excuse)
+	case !a.isPlaced:
+		a.op.Note(op.UnknownOffset)
+	case a.length > 0:
+		a.op.Note(unread)
+	}
+	a.isRetired, a.sums = true, cellSums{}
+	f.reweigh(a)
+	f.rules.Close(a.op)
+}
+
+// described returns the access as the rules want it.
+func (a *access) described() rules.FileAccess {
+	text := a.op.Summary().Text
+	if a.length > 0 {
+		preposition := "at"
+		if a.span.Size() > a.length {
+			preposition = "within"
+		}
+		text += fmt.Sprintf(", %s bytes %d to %d of %s", preposition, a.span.Start, a.span.End-1, rules.FileName(a.handle.Path))
+	}
+	described := rules.FileAccess{Op: a.op, Lines: []op.Line{a.op.Line(text)}}
+	if a.Seek.Operation != nil && a.Start != schema.UnknownOffset {
+		described.Lines = append([]op.Line{a.Seek.Line(a.Seek.Operation.Name + " last set its pointer")}, described.Lines...)
+	}
+	return described
+}

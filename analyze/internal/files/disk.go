@@ -1,0 +1,216 @@
+package files
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"github.com/verbatim-hpc/verbatim/internal/op"
+)
+
+// A trace is a stranger's, and so are its paths. Every file is opened through an os.Root of a folder that the user has
+// named, which neither ".." nor a link leads out of.
+
+// folders is where the job's files may be read.
+type folders struct {
+	roots []*os.Root
+	// byState has all their files by size and time, once one has not been found by its path.
+	byState map[stateKey][]location
+}
+
+type stateKey struct{ size, modified int64 }
+
+type location struct {
+	root *os.Root
+	name string
+}
+
+// No more entries of the folders than this are searched for a file that has been renamed.
+const maxSearched = 1 << 20
+
+func openFolders(job *op.Job, names []string) *folders {
+	all := &folders{}
+	for _, name := range names {
+		root, err := openFolder(name)
+		job.Fail(err)
+		if err == nil {
+			all.roots = append(all.roots, root)
+		}
+	}
+	return all
+}
+
+// openFolder opens a folder under the name by which a recorded path would lead through it.
+func openFolder(name string) (*os.Root, error) {
+	path, err := filepath.Abs(name)
+	if err == nil {
+		path, err = filepath.EvalSymlinks(path)
+	}
+	var root *os.Root
+	if err == nil {
+		root, err = os.OpenRoot(path)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the folder of the job's files cannot be opened: %w", err)
+	}
+	return root, nil
+}
+
+func (all *folders) isUsed() bool { return len(all.roots) > 0 }
+
+func (all *folders) close() {
+	for _, root := range all.roots {
+		_ = root.Close() // it was only read
+	}
+}
+
+func stateOf(info fs.FileInfo) op.FileState {
+	return op.FileState{Known: true, Size: info.Size(), Modified: info.ModTime().UnixNano()}
+}
+
+// open returns a file of the job's, or nil. It prefers one that is just as the job left it, under whatever name: a job
+// may rename its checkpoints, and a user may move them.
+func (all *folders) open(f *file) *diskFile {
+	if !all.isUsed() || f.path == "" {
+		return nil
+	}
+	var byPath, byName []location
+	for _, root := range all.roots {
+		if name, err := filepath.Rel(root.Name(), f.path); err == nil && filepath.IsLocal(name) {
+			byPath = append(byPath, location{root, name})
+		} else {
+			byName = append(byName, location{root, filepath.Base(f.path)})
+		}
+	}
+	isAsLeft := func(state op.FileState) bool { return isSameState(state, f.closed.FileState) }
+	if f.closed.Known {
+		if found := openFirst(append(byPath, byName...), isAsLeft); found != nil {
+			return found
+		}
+		// Files that were written in one tick may have the same state.
+		if moved := all.withState(f.closed.FileState); len(moved) == 1 && !f.hasTwin() {
+			return openFirst(moved, isAsLeft)
+		}
+	}
+	if f.isReplaced {
+		return nil
+	}
+	return openFirst(append(byPath, byName...), func(op.FileState) bool { return true })
+}
+
+// hasTwin reports whether the job left another file in the same state.
+func (f *file) hasTwin() bool {
+	for _, other := range f.files {
+		if other != f && isSameState(other.closed.FileState, f.closed.FileState) {
+			return true
+		}
+	}
+	return false
+}
+
+func (all *folders) withState(state op.FileState) []location {
+	if all.byState == nil {
+		all.byState = map[stateKey][]location{}
+		for _, root := range all.roots {
+			all.index(root)
+		}
+	}
+	return all.byState[stateKey{state.Size, state.Modified}]
+}
+
+// index passes over what cannot be listed: the accesses to a file that is not found count as unchecked.
+func (all *folders) index(root *os.Root) {
+	searched := 0
+	_ = fs.WalkDir(root.FS(), ".", func(name string, entry fs.DirEntry, err error) error {
+		searched++
+		if searched > maxSearched {
+			return fs.SkipAll
+		}
+		if err != nil || !entry.Type().IsRegular() {
+			return nil
+		}
+		if info, err := entry.Info(); err == nil {
+			key := stateKey{info.Size(), info.ModTime().UnixNano()}
+			all.byState[key] = append(all.byState[key], location{root, name})
+		}
+		return nil
+	})
+}
+
+func openFirst(locations []location, accepts func(op.FileState) bool) *diskFile {
+	for _, l := range locations {
+		// Opening a pipe would wait for a writer, and opening a device may do anything.
+		if info, err := l.root.Stat(l.name); err != nil || !info.Mode().IsRegular() || !accepts(stateOf(info)) {
+			continue
+		}
+		handle, err := l.root.OpenFile(l.name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+		if err != nil {
+			continue
+		}
+		found := &diskFile{handle: handle}
+		if info, err := handle.Stat(); err == nil && info.Mode().IsRegular() {
+			found.state = stateOf(info)
+			return found
+		}
+		found.close()
+	}
+	return nil
+}
+
+// diskFile is a file as it is now. Its methods take nil for one that cannot be had.
+type diskFile struct {
+	handle *os.File
+	state  op.FileState
+	window []byte
+	start  int64 // of the window
+}
+
+const diskWindow = 256 << 10
+
+// read returns a range that lies within one window, until the next call; or nil.
+func (d *diskFile) read(span op.Span) []byte {
+	if d == nil || span.End > d.state.Size {
+		return nil
+	}
+	if start := span.Start - span.Start%diskWindow; d.window == nil || start != d.start {
+		d.start, d.window = start, d.readInto(d.window, op.Span{Start: start, End: min(start+diskWindow, d.state.Size)})
+	}
+	if span.End-d.start > int64(len(d.window)) {
+		return nil
+	}
+	return d.window[span.Start-d.start : span.End-d.start]
+}
+
+// readAll returns a range of any length, or nil.
+func (d *diskFile) readAll(span op.Span) []byte {
+	if d == nil || span.End > d.state.Size {
+		return nil
+	}
+	if data := d.readInto(nil, span); int64(len(data)) == span.Size() {
+		return data
+	}
+	return nil
+}
+
+// readInto returns as much of a range as can be read.
+func (d *diskFile) readInto(room []byte, span op.Span) []byte {
+	if int64(cap(room)) < span.Size() {
+		room = make([]byte, span.Size())
+	}
+	count, err := d.handle.ReadAt(room[:span.Size()], span.Start)
+	if err != nil && !errors.Is(err, io.EOF) {
+		count = 0
+	}
+	return room[:count]
+}
+
+func (d *diskFile) close() *diskFile {
+	if d != nil {
+		_ = d.handle.Close() // it was only read
+	}
+	return nil
+}

@@ -1,0 +1,242 @@
+package files
+
+import (
+	"slices"
+
+	"github.com/verbatim-hpc/verbatim/analyze/internal/explain"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/ledger"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/order"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/rules"
+	"github.com/verbatim-hpc/verbatim/internal/op"
+)
+
+// suspect is a mismatch that a write which is yet to come may excuse: one that raced with the read, or one that replaced
+// the bytes on the disk.
+type suspect struct {
+	file *file
+	// reads has none if the disk differs, and several if only their sum does.
+	reads, writes []*access
+	isListed      map[*access]bool
+	span          op.Span
+	isBeyondEnd   bool
+	// onDisk is the state of the file that was compared.
+	onDisk op.FileState
+
+	// These are set if both sides have bytes.
+	damage string
+	values ledger.Values
+}
+
+// No more suspects than this wait, since each write is compared with all of them.
+const maxSuspects = 256
+
+// add takes a reader, which may be the disk, and a write, which may be nil.
+func (s *suspect) add(reader, write *walker) {
+	if s.isListed == nil {
+		s.isListed = map[*access]bool{nil: true}
+	}
+	if !s.isListed[reader.access] {
+		s.isListed[reader.access], s.reads = true, append(s.reads, reader.access)
+	}
+	if write != nil && !s.isListed[write.access] {
+		s.isListed[write.access], s.writes = true, append(s.writes, write.access)
+	}
+}
+
+// subjects returns the accesses that a finding would be about.
+func (s *suspect) subjects() []*access {
+	if len(s.reads) > 0 {
+		return s.reads
+	}
+	return s.writes
+}
+
+// keepValues describes the difference in the type of the read, or else of the write.
+func (s *suspect) keepValues(write, reader *walker, want, got []byte) {
+	typed := reader
+	if reader.access == nil {
+		typed = write
+	}
+	if typed.isSuspect {
+		return
+	}
+	layout, packed := typed.buffer().First.Type, typed.packed+s.span.Start-typed.run.Start
+	first := int64(op.FirstDifference(want, got))
+	s.damage = explain.Describe(want, got, nil)
+	// Values are shown from the start of an element on, and a range may begin in the middle of one.
+	element, start, _ := layout.ElementAt(packed)
+	if skip := (start + element.Size - packed) % element.Size; skip <= first {
+		s.values = explain.Show(layout, packed+skip, want[skip:], got[skip:])
+	}
+	s.span.Start += first
+}
+
+// accuse takes a mismatch that nothing in the sweep excuses.
+func (f *file) accuse(s *suspect) {
+	subjects, waiting := s.subjects(), &f.suspects
+	if len(s.reads) == 0 {
+		s.onDisk, waiting = f.disk.state, &f.diskSuspects
+	} else if f.disk != nil {
+		s.onDisk = f.disk.state
+	}
+	if slices.ContainsFunc(subjects, func(a *access) bool { return a.isSuspect }) || len(*waiting) >= maxSuspects {
+		s.noteAll(op.Aftermath)
+		return
+	}
+	for _, w := range f.log {
+		if reason := s.excusedBy(w); reason != op.Checked && len(s.reads) > 0 {
+			s.noteAll(reason)
+			return
+		}
+	}
+	for _, a := range subjects {
+		a.isSuspect = true
+	}
+	s.isListed, *waiting = nil, append(*waiting, s)
+}
+
+func (s *suspect) noteAll(reason op.Verdict) {
+	for _, a := range slices.Concat(s.reads, s.writes) {
+		a.note(reason)
+	}
+}
+
+// excusedBy returns why an access may explain the mismatch, or op.Checked.
+func (s *suspect) excusedBy(w *access) op.Verdict {
+	if !w.writes() {
+		return op.Checked
+	}
+	for _, a := range s.subjects() {
+		isOrdered := len(s.reads) > 0 && (a.follows(w.call) || w.follows(a.call))
+		switch {
+		case isOrdered || a == w:
+		case !w.isPlaced || w.guess != op.Checked:
+			return op.UnknownOffset
+		case !a.meets(w, s.span):
+		case a.writes():
+			return op.Overwritten
+		default:
+			s.file.warnOfRace(w, a)
+			return op.Concurrent
+		}
+	}
+	return op.Checked
+}
+
+// excuseSuspects takes a write that has just begun.
+func (f *file) excuseSuspects(w *access) {
+	f.dismiss(func(s *suspect) op.Verdict { return s.excusedBy(w) })
+}
+
+// dismiss drops those of the file's suspects that have an excuse.
+func (f *file) dismiss(excuseOf func(*suspect) op.Verdict) {
+	isExcused := func(s *suspect) bool {
+		if s.file != f {
+			return false
+		}
+		reason := excuseOf(s)
+		if reason != op.Checked {
+			s.noteAll(reason)
+			s.release()
+		}
+		return reason != op.Checked
+	}
+	f.suspects, f.diskSuspects = slices.DeleteFunc(f.suspects, isExcused), slices.DeleteFunc(f.diskSuspects, isExcused)
+}
+
+func (s *suspect) release() {
+	for _, a := range s.subjects() {
+		s.file.retire(a, op.Aftermath)
+	}
+}
+
+// warnOfRace takes two accesses that conflict, and that nothing is known to order.
+func (f *file) warnOfRace(a, b *access) {
+	isAtomic := a.handle.opening == b.handle.opening && b.handle.isAtomic
+	isKnown := f.blind == op.Checked && a.guess == op.Checked && b.guess == op.Checked && a.op != nil && a.op.Succeeded()
+	if isAtomic || !isKnown || f.Hints.Plausible(a.ended, b.began) || f.Hints.Plausible(b.ended, a.began) {
+		return
+	}
+	f.rules.RaceInFile(a.described(), b.described())
+}
+
+// HasSuspects reports whether Advance has anything to do.
+func (c *Checker) HasSuspects() bool { return len(c.suspects) > 0 }
+
+// Advance reports the reads that every step still to come is known to come after.
+func (c *Checker) Advance(isPast func(order.Point) bool) {
+	c.suspects = slices.DeleteFunc(c.suspects, func(s *suspect) bool {
+		isDue := !slices.ContainsFunc(s.reads, func(r *access) bool { return !isPast(r.ended.Point) })
+		if isDue {
+			s.reportRead()
+		}
+		return isDue
+	})
+}
+
+func (s *suspect) mismatch() *rules.FileMismatch {
+	const maxShown = 4
+	m := &rules.FileMismatch{Path: s.file.path, Span: s.span, Damage: s.damage, Values: s.values, Subject: s.subjects()[0].described()}
+	for _, w := range s.writes {
+		if len(s.reads) > 0 && len(m.Writes) < maxShown {
+			m.Writes = append(m.Writes, w.described())
+		}
+		if w.unsynced != nil {
+			m.Unsynced = [2]*op.Op{w.unsynced, w.op}
+		}
+	}
+	return m
+}
+
+// lateDoubt returns why the mismatch proves nothing after all, or op.Checked.
+func (s *suspect) lateDoubt() op.Verdict {
+	doubt := s.file.blind
+	for _, a := range slices.Concat(s.reads, s.writes) {
+		doubt = doubt.Worse(a.guess)
+	}
+	return doubt
+}
+
+func (s *suspect) reportRead() {
+	defer s.release()
+	if doubt := s.lateDoubt(); doubt != op.Checked {
+		s.noteAll(doubt)
+		return
+	}
+	m := s.mismatch()
+	m.OtherReads = len(s.reads) - 1
+	for _, w := range s.writes {
+		w.match(w.length, w.span)
+		for _, r := range s.reads {
+			if r.follows(w.call) && !r.mustSee(w.call, r.period) {
+				m.Unsynced = [2]*op.Op{w.op, r.op}
+			}
+		}
+	}
+	s.file.rules.WrongFileRead(m)
+}
+
+// reportDisk judges a write whose bytes are not in the file, once it is known how the job left that.
+func (s *suspect) reportDisk() {
+	defer s.release()
+	f, w, m := s.file, s.writes[0], s.mismatch()
+	if s.isBeyondEnd {
+		m.IsShort, m.Size = true, s.onDisk.Size
+	}
+	isUnchanged := f.closed.isSure && isSameState(f.closed.FileState, s.onDisk)
+	if !f.closed.Known || f.openings > 0 {
+		isUnchanged = f.isOnOurClock(w.handle.found) && s.onDisk.Modified <= f.busyUntil+clockSlack
+	}
+	switch doubt := f.doubtOf(w); {
+	case doubt != op.Checked:
+		w.note(doubt)
+	case w.period.ended.Position == op.Never:
+		w.note(op.Unfinished) // nothing has promised that it reached the disk
+	case !isUnchanged:
+		w.note(op.FileChanged)
+		w.matched = 0
+		f.rules.FileMayHaveChanged(m, f.closed.Known && !isSameState(f.closed.FileState, s.onDisk))
+	default:
+		f.rules.WrongFile(m)
+	}
+}

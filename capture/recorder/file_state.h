@@ -1,0 +1,32 @@
+/* What the file system says of a file. It shows sizes without the library, and changes that others made. The
+ * file is never opened, since closing a descriptor would drop the process's locks on it. */
+#ifndef VERBATIM_FILE_STATE_H
+#define VERBATIM_FILE_STATE_H
+
+#include "recorder.h"
+
+struct file_state {
+    bool known;
+    bool is_local;   /* its times are by this host's clock */
+    bool is_settled; /* a change from now on would show in `modified` */
+    int64_t size;    /* -1 if there is no such file */
+    int64_t modified;
+    uint64_t identity;
+};
+
+bool file_system_is_local(const char *path);
+
+/* The path may be NULL. */
+struct file_state file_state_of(const char *path, bool is_local);
+
+/* Whether the job can spare the time to ask once more. */
+bool file_state_is_cheap(void);
+
+/* Times of modification advance in ticks of some milliseconds. This waits for the next, if the file was
+ * changed in the present one and the job can spare the time. */
+void file_state_settle(struct file_state *state);
+
+/* Writes a snapshot, if the state is known. */
+void file_state_write(const struct file_state *state, int64_t owner, enum mark when);
+
+#endif

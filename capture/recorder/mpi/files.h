@@ -1,0 +1,40 @@
+/* What the parts that record MPI-IO share. docs/files.md says what is recorded, and why. */
+#ifndef VERBATIM_MPI_FILES_H
+#define VERBATIM_MPI_FILES_H
+
+#include "../file_state.h"
+#include "../file_view.h"
+#include "mpi.h"
+
+/* One opening of a file, by this process. */
+struct file {
+    int64_t id, references;
+    char *path; /* NULL if the file system does not show it */
+    uint64_t identity;
+    bool is_local;
+    struct file_view view;
+    int64_t pointer;        /* in bytes of the view, or UNKNOWN_OFFSET */
+    int64_t size_seen;      /* when the file system was last asked */
+    int64_t written_to;     /* the end of this process's writes, which the library may still hold */
+    struct transfer *split; /* that has begun */
+};
+
+/* The file that a call names, or NULL. It becomes the event's object. */
+struct file *file_of(struct call *call);
+void file_release(struct file *file);
+
+/* Asks the file system. The state is not known if the path no longer leads to the file. */
+struct file_state file_look(struct file *file);
+
+/* The same, unless asking has lately taken too much of the job's time. */
+struct file_state file_look_if_cheap(struct file *file);
+
+/* Adds the view, and a place in it, to an event. */
+void file_describe_view(struct event *event, const struct file *file, int64_t start);
+
+bool file_access_is_pending(const struct transfer *transfer);
+
+/* Records how a transfer ended, if it is an access to a file. The status may be 0. */
+void file_access_end(const struct transfer *transfer, word status, bool succeeded);
+
+#endif

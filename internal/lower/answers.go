@@ -1,0 +1,58 @@
+package lower
+
+import (
+	"github.com/verbatim-hpc/verbatim/internal/op"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// subjects names each question in a finding.
+var subjects = map[schema.Question]string{
+	schema.QuestionSource: "the source in its status", schema.QuestionTag: "the tag in its status",
+	schema.QuestionBytes: "the count in its status, in bytes", schema.QuestionItems: "the count in a status",
+	schema.QuestionElements: "the number of elements in a status", schema.QuestionPosition: "the position in the packed buffer",
+	schema.QuestionSize: "the size of a datatype", schema.QuestionLowerBound: "the lower bound of a datatype",
+	schema.QuestionExtent: "the extent of a datatype", schema.QuestionTrueLowerBound: "the true lower bound of a datatype",
+	schema.QuestionTrueExtent: "the true extent of a datatype",
+}
+
+// answerNote takes the call that gave an answer with what it was about, and the line that leads up to it.
+func answerNote(answered, asked op.Line, got, want int64) op.Note {
+	return op.Note{Kind: op.WrongAnswer, Other: answered, Subject: asked, Bytes: op.Span{Start: want, End: got}}
+}
+
+// reportAnswer hands on a wrong answer of a call that moves no data.
+func (r *Rank) reportAnswer(call op.Call, note op.Note) {
+	r.sink.Finish(&op.Op{Call: call, Semantics: mpiSemantics, Notes: []op.Note{note}})
+}
+
+// observeAnswers takes those snapshots of an exit that show no buffer. Outside files, the recorder writes an answer only
+// if it is wrong.
+func (r *Rank) observeAnswers(c *call, exit *schema.Event) {
+	for i := range exit.Snapshots {
+		snapshot := &exit.Snapshots[i]
+		if snapshot.Side != schema.SideCompare || snapshot.Part < schema.PartAnswer || snapshot.Part > schema.PartFileState {
+			continue
+		}
+		q, subject := r.requests.find(snapshot.Owner), subjects[schema.Question(snapshot.Offset)]
+		got, want := int64(snapshot.Digest), int64(snapshot.Changed)
+		switch kind := c.Operation.Kind; {
+		case q != nil && q.file != nil:
+			r.observeFile(q.file, snapshot)
+		case snapshot.Part != schema.PartAnswer || got == want || subject == "":
+		case q != nil && q.op != nil && q.op.Operation.Kind == schema.KindMessage:
+			r.reportAnswer(q.op.Call, answerNote(c.Line(subject), q.op.Line(q.op.Operation.Name+" from MPI_PROC_NULL"), got, want))
+			return // one status has one fault
+		case q != nil && q.op != nil && q.op.Operation.Kind == schema.KindConvert:
+			q.op.Notes = append(q.op.Notes, answerNote(c.Line(subject), q.op.Summary(), got, want))
+		case kind == schema.KindProbe || kind == schema.KindClaim:
+			r.reportAnswer(c.Call, answerNote(c.Line(subject), c.Line(c.Operation.Name+" for MPI_PROC_NULL"), got, want))
+			return
+		case kind == schema.KindQuery:
+			r.reportAnswer(c.Call, answerNote(c.Line(subject), r.describeQuery(c), got, want))
+		}
+	}
+}
+
+func (r *Rank) describeQuery(c *call) op.Line {
+	return c.Line(c.Operation.Name + " of " + r.Type(c.event.Arg(schema.RoleOldType)).Describe(1))
+}
