@@ -3,7 +3,8 @@
  * A journal is a sequence of records of 64-bit words. The recorder appends to a mapped ring and
  * empties the ring into the journal file when it is full, so a whole journal is the file up to the
  * ring's `base`, then the ring up to its `end`. A journal that is capped or followed goes on from
- * NAME.journal in files NAME.POSITION.chapter, the oldest of which give way to NAME.summary.
+ * NAME.journal in files NAME.POSITION.chapter, the oldest of which give way to NAME.summary. The rank's
+ * guard keeps a copy of the ring in NAME.tail, for machines that cannot see the ring and for when it is gone.
  *
  * Journals outlive releases: every enum here only grows at its end, and any other change needs a
  * new JOURNAL_VERSION. */
@@ -15,7 +16,10 @@
 #define JOURNAL_MAGIC 0x4d49544142524556 /* "VERBATIM" */
 #define JOURNAL_VERSION 2
 #define JOURNAL_RING_BYTES (256 << 10)
-#define JOURNAL_FOLLOWER "follower" /* the file that says how far "check --follow" has got */
+#define JOURNAL_FOLLOWER "follower" /* the file that says that "check --follow" is reading */
+#define JOURNAL_CLAIM                                                                                        \
+    ".launch" /* the file in the trace folder that names the launch that "record" made it for */
+#define JOURNAL_TAIL_SECONDS 1   /* between two copies of the ring */
 #define JOURNAL_SHORTAGE ".full" /* ends the name of a file that says that a rank ran short of disk space */
 
 struct journal_header {
@@ -25,6 +29,12 @@ struct journal_header {
 struct journal_ring {
     uint64_t base, end; /* offsets in the journal; only whole calls lie before `end` */
     unsigned char bytes[JOURNAL_RING_BYTES];
+};
+
+/* The ring's bytes follow this in a tail file. */
+struct journal_tail {
+    uint64_t base, end;
+    uint64_t is_last; /* the rank has died, and wrote nothing more */
 };
 
 /* A record starts with one word: its type in the low byte, a check in the next two, and above them

@@ -9,35 +9,45 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "../journal.h"
 #include "settings.h"
 
 enum { STACK_BYTES = 256 << 10 };
 
 struct launch {
     char **arguments;
+    bool waits;
     posix_spawn_file_actions_t files;
     posix_spawnattr_t attributes;
 };
 
 /* The end of a child that has run exec always raises SIGCHLD, which the program may handle. So a
- * go-between that raises no signal starts the converter and waits for it. */
+ * go-between that raises no signal starts the program, and waits for it or leaves it an orphan. */
 static int go_between(void *context) {
     struct launch *launch = context;
     char *environment[] = {"GOMAXPROCS=1", NULL};
     signal(SIGCHLD, SIG_DFL);
-    pid_t converter;
-    int status = -1;
-    if (posix_spawn(&converter, launch->arguments[0], &launch->files, &launch->attributes, launch->arguments,
-                    environment) == 0)
-        waitpid(converter, &status, 0);
+    pid_t child;
+    int status = posix_spawn(&child, launch->arguments[0], &launch->files, &launch->attributes,
+                             launch->arguments, environment);
+    if (status == 0 && launch->waits && waitpid(child, &status, 0) < 0)
+        return 1;
     return status != 0;
 }
 
-static bool run(char **arguments) {
-    struct launch launch = {.arguments = arguments};
+/* A process that orphans come back to would see their end, or wait for it. */
+static bool adopts_orphans(void) {
+    int is_subreaper = 0;
+    prctl(PR_GET_CHILD_SUBREAPER, &is_subreaper);
+    return is_subreaper || getpid() == 1;
+}
+
+static bool run(char **arguments, bool waits) {
+    struct launch launch = {.arguments = arguments, .waits = waits};
     posix_spawn_file_actions_init(&launch.files);
     for (int stream = 0; stream < 3; stream++)
         posix_spawn_file_actions_addopen(&launch.files, stream, "/dev/null", O_RDWR, 0);
@@ -62,24 +72,54 @@ static bool run(char **arguments) {
     return status == 0;
 }
 
-static char program[PATH_MAX + 32];
+static char program[PATH_MAX + 32], guard[PATH_MAX + 32];
 
 /* The library may have been named by a relative path, and the program may change its directory. */
-__attribute__((constructor)) static void locate_program(void) {
+__attribute__((constructor)) static void locate_programs(void) {
     Dl_info library;
-    if (dladdr(program, &library) && realpath(library.dli_fname, program))
-        strcpy(strrchr(program, '/'), "/../bin/verbatim");
+    if (!dladdr(program, &library) || !realpath(library.dli_fname, program))
+        return;
+    strcpy(guard, program);
+    strcpy(strrchr(guard, '/'), "/verbatim-guard");
+    strcpy(strrchr(program, '/'), "/../bin/verbatim");
 }
 
 static bool parent_converts;
 
-void converter_start(const char *journal) {
+/* The folder of a "record" around the launcher has its claim, unless this node has one of its own there. */
+static bool shares_folder_with_parent(void) {
+    static char claim[PATH_MAX];
+    snprintf(claim, sizeof claim, "%s/" JOURNAL_CLAIM, recorder.folder);
+    return !getenv("VERBATIM_STEP") || access(claim, F_OK) == 0;
+}
+
+static void tell_parent(const char *journal, bool is_first_here) {
     const char *path = settings_text("VERBATIM_JOURNAL_LIST", NULL);
     int list = path ? open(path, O_WRONLY | O_APPEND | O_CLOEXEC) : -1;
     parent_converts =
         path ? list >= 0 && dprintf(list, "%s\n", journal) > 0 : getenv("VERBATIM_PARENT_CONVERTS") != NULL;
     if (list >= 0)
         close(list);
+    if (path || !parent_converts || shares_folder_with_parent())
+        return;
+    parent_converts = false;
+    char host[65] = "";
+    gethostname(host, sizeof host - 1);
+    if (is_first_here)
+        recorder_say("%s is not on a shared file system, so the ranks on %s leave their trace there",
+                     recorder.folder, host);
+}
+
+void converter_start(const char *journal, const char *ring, const char *tail, bool is_first_here) {
+    tell_parent(journal, is_first_here);
+    char *arguments[] = {guard,     (char *)ring, (char *)tail,    program,
+                         "collect", "--process",  (char *)journal, (char *)recorder.folder,
+                         NULL};
+    /* Any machine can convert a journal that is not in scratch. */
+    if (!settings_text("VERBATIM_SCRATCH", NULL))
+        arguments[3] = NULL;
+    if (!adopts_orphans())
+        run(arguments, false);
 }
 
 void converter_finish(const char *folder, const char *journal) {
@@ -87,13 +127,14 @@ void converter_finish(const char *folder, const char *journal) {
     if (parent_converts && !settings_text("VERBATIM_SCRATCH", NULL))
         return;
     char *arguments[] = {program, "collect", "--process", (char *)journal, (char *)folder, NULL};
-    if (!run(arguments))
+    if (!run(arguments, true))
         recorder_say("left a journal unconverted; run: verbatim collect %s", folder);
 }
 
 bool converter_trim(const char *folder, const char *journal, int64_t max_size) {
     char size[24];
     snprintf(size, sizeof size, "%ld", max_size);
-    return run(
-        (char *[]){program, "collect", "--trim", size, "--process", (char *)journal, (char *)folder, NULL});
+    char *arguments[] = {program,     "collect",       "--trim",       size,
+                         "--process", (char *)journal, (char *)folder, NULL};
+    return run(arguments, max_size || adopts_orphans());
 }

@@ -15,6 +15,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "converter.h"
 #include "disk_space.h"
 #include "settings.h"
 
@@ -36,7 +37,7 @@ struct file {
 static struct file head = {.descriptor = -1}, chapter = {.descriptor = -1};
 static uint64_t chapter_starts[REMEMBERED_CHAPTERS], chapter_count;
 static struct journal_ring *ring;
-static char name[128], journals[FOLDER_MAX], stem[PATH_MAX - 64], ring_path[PATH_MAX];
+static char name[128], journals[FOLDER_MAX], stem[PATH_MAX - 64], ring_path[PATH_MAX], tail_path[PATH_MAX];
 
 const char *journal_name(void) { return name; }
 
@@ -154,7 +155,7 @@ struct journal_ring *journal_files_open(const char *folder) {
     if (!recorder.folder)
         recorder.folder = make_folder(folder);
     snprintf(journals, sizeof journals, "%s/journals", recorder.folder);
-    mkdir(journals, PRIVATE_FOLDER);
+    bool is_first_here = mkdir(journals, PRIVATE_FOLDER) == 0;
     choose_name();
     const char *scratch = settings_text("VERBATIM_SCRATCH", NULL);
     char *home = scratch ? make_folder(scratch) : NULL;
@@ -174,6 +175,8 @@ struct journal_ring *journal_files_open(const char *folder) {
     static char notice[PATH_MAX];
     snprintf(notice, sizeof notice, "%s/%s" JOURNAL_SHORTAGE, journals, scratch ? host : "disk");
     disk_space_start(head.descriptor, notice);
+    snprintf(tail_path, sizeof tail_path, "%s.tail", stem);
+    converter_start(name, ring_path, tail_path, is_first_here);
     return ring;
 }
 
@@ -266,10 +269,13 @@ void journal_files_start_chapter(uint64_t position) {
 bool journal_files_are_followed(void) {
     static char marker[PATH_MAX];
     snprintf(marker, sizeof marker, "%s/" JOURNAL_FOLLOWER, journals);
-    return access(marker, F_OK) == 0;
+    return chapter.start || access(marker, F_OK) == 0;
 }
 
-void journal_files_remove_ring(void) { unlink(ring_path); }
+void journal_files_remove_ring(void) {
+    unlink(ring_path);
+    unlink(tail_path);
+}
 
 void journal_files_close(void) {
     if (ring)

@@ -26,7 +26,7 @@ void *journal_files_copy(size_t length);
 /* Sends what is written from that position on to a new file. */
 void journal_files_start_chapter(uint64_t position);
 
-/* Whether "verbatim check --follow" is reading the journals. */
+/* Whether "verbatim check --follow" is reading the journals, or was when this one began a chapter. */
 bool journal_files_are_followed(void);
 
 void journal_files_remove_ring(void);

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 #include "converter.h"
 #include "disk_space.h"
@@ -11,7 +12,7 @@
 enum {
     FLUSH_NS = 2000 * 1000 * 1000,
     FLUSH_ALIGNMENT_NS = 1 << 21,
-    FOLLOWED_CHAPTER = 16 << 20,
+    FOLLOWED_CHAPTER = 8 << 20,
     /* When disk space runs short, a journal keeps at most this fraction of itself, or else its manifest's
        notes. */
     KEPT_FRACTION = 8,
@@ -74,7 +75,6 @@ static void write_to_file(const void *bytes, size_t length) {
 
 void journal_open(const char *folder) {
     journal = (struct journal){.ring = journal_files_open(folder)};
-    converter_start(journal_name());
     if (inheritance.bytes) {
         write_to_file(inheritance.bytes, inheritance.length);
         journal.ring->base = inheritance.length;
@@ -117,6 +117,15 @@ void journal_flush(void) {
     journal.flush_time = recorder.now + FLUSH_NS;
     journal.aligned_flush_time = (recorder.now + FLUSH_ALIGNMENT_NS) & -FLUSH_ALIGNMENT_NS;
     set_room();
+}
+
+void journal_prepare_for_abort(void) {
+    journal_commit();
+    journal_flush();
+    /* A batch system is about to kill every rank's guard too, so each gets time for one more copy. */
+    bool kills_guards = getenv("SLURM_JOB_ID") || getenv("PALS_APID") || getenv("FLUX_JOB_ID");
+    if (kills_guards && recorder.job_size > 1)
+        nanosleep(&(struct timespec){JOURNAL_TAIL_SECONDS, 300 * 1000 * 1000}, NULL);
 }
 
 static void end_chapter(void) {

@@ -35,6 +35,9 @@ void journal_commit(void);
 /* Moves everything to the journal's file, where other machines can read it. */
 void journal_flush(void);
 
+/* The program is about to have its launcher kill the job. */
+void journal_prepare_for_abort(void);
+
 /* Ends a step: commits, and flushes or starts a chapter if it is time to. */
 void journal_end_step(void);
 

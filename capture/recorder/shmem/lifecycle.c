@@ -9,9 +9,12 @@
 
 struct dialect shmem;
 
+/* A program that uses a library's variable has its own copy, which the library then uses too. */
+static const word *find_variable(const char *name) { return dlsym(RTLD_DEFAULT, name) ?: abi_find(name); }
+
 /* The standard leaves the constants' values open, and only Open MPI's are known here. */
 static struct dialect open_shmem(void) {
-    const word *world = dlsym(RTLD_DEFAULT, "oshmem_team_world") ?: abi_find("oshmem_team_world");
+    const word *world = find_variable("oshmem_team_world") ?: find_variable("SHMEM_TEAM_WORLD");
     bool is_open_mpi = abi_find("oshmem_ctx_default");
     static char name[256] = "Open MPI's OpenSHMEM";
     void (*get_name)(char *) = abi_find("shmem_info_get_name");
