@@ -2,49 +2,99 @@ package analyze
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"github.com/verbatim-hpc/verbatim/analyze/internal/engine"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/ledger"
 )
 
-// reportOf makes one report of some jobs. A finding that several have is counted with the earliest.
-func reportOf(results []*engine.Result) (*Report, error) {
-	report := &Report{Findings: []Finding{}, Ranks: []Rank{}}
-	report.Coverage.Add(Coverage{})
-	type foldKey struct{ rule, cause, severity, call, site, kind string }
-	type found struct {
-		Finding
-		kind string
+// Part is the outcome of one job, or of the stretch of one that a check has followed.
+type Part struct {
+	findings []found
+	coverage Coverage
+	ranks    []Rank
+	gaps     []string
+	// isCopy is set for a slice that a follower kept, whose operations their own job counts.
+	isCopy bool
+}
+
+// found is a finding, with what tells it from others of its rule and site.
+type found struct {
+	Finding
+	kind   string
+	isCopy bool
+}
+
+func partOf(result *engine.Result) (Part, error) {
+	part := Part{coverage: coverageOf(result.Ledger, result.Job), gaps: gapsIn(result.Job), isCopy: result.Job.Processes[0].IsKeptSlice()}
+	for _, finding := range result.Findings {
+		public := findingOf(finding)
+		public.Common = commonTraits(finding, result)
+		part.findings = append(part.findings, found{public, finding.Kind, part.isCopy})
 	}
-	var findings []found
-	for _, result := range results {
-		for _, finding := range result.Findings {
-			public := findingOf(finding)
-			public.Common = commonTraits(finding, result)
-			findings = append(findings, found{public, finding.Kind})
-		}
-		for _, ending := range result.Endings {
-			report.Ranks = append(report.Ranks, rankOf(ending))
-		}
-		report.Coverage.Add(coverageOf(result.Ledger, result.Job))
-		report.Incomplete = append(report.Incomplete, gapsIn(result.Job)...)
-		if err := result.Job.Err(); err != nil {
+	for _, ending := range result.Endings {
+		part.ranks = append(part.ranks, rankOf(ending))
+	}
+	return part, result.Job.Err()
+}
+
+func reportOf(results []*engine.Result) (*Report, error) {
+	parts := make([]Part, len(results))
+	for i, result := range results {
+		var err error
+		parts[i], err = partOf(result)
+		if err != nil {
 			return nil, err
 		}
 	}
-	slices.SortStableFunc(findings, func(a, b found) int { return cmp.Compare(a.Time, b.Time) })
-	firsts := map[foldKey]int{}
-	for _, f := range findings {
-		key := foldKey{f.Rule, f.Cause, f.Severity, f.Call, f.Site, f.kind}
-		if first, isRepeat := firsts[key]; isRepeat {
-			report.Findings[first].fold(f.Finding)
-			continue
-		}
-		firsts[key], f.Number = len(report.Findings), len(report.Findings)+1
-		report.Findings = append(report.Findings, f.Finding)
+	report := Merge(parts...)
+	// Those that are missing from a job which has others have been named.
+	if trace := results[0].Job.Trace; len(trace.Unreadable) > 0 && len(report.Incomplete) == 0 {
+		report.Incomplete = []string{fmt.Sprintf("a whole job is missing: %d processes have no manifest, or no journal on this machine, the first being %s",
+			len(trace.Unreadable), trace.Unreadable[0])}
 	}
 	return report, nil
+}
+
+// Merge makes one report of some parts. A finding that several have is counted with the earliest.
+func Merge(parts ...Part) *Report {
+	report := &Report{Findings: []Finding{}, Ranks: []Rank{}}
+	report.Coverage.Add(Coverage{})
+	hasOriginal := slices.ContainsFunc(parts, func(part Part) bool { return !part.isCopy })
+	var findings []found
+	for _, part := range parts {
+		findings = append(findings, part.findings...)
+		if !part.isCopy || !hasOriginal {
+			report.Ranks, report.Incomplete = append(report.Ranks, part.ranks...), append(report.Incomplete, part.gaps...)
+			report.Coverage.Add(part.coverage)
+		}
+	}
+	for i, f := range folded(findings) {
+		f.Number = i + 1
+		report.Findings = append(report.Findings, f.Finding)
+	}
+	return report
+}
+
+// folded returns one finding of each kind, the earliest first.
+func folded(findings []found) (firsts []found) {
+	type foldKey struct{ rule, cause, severity, call, site, kind string }
+	slices.SortStableFunc(findings, func(a, b found) int { return cmp.Compare(a.Time, b.Time) })
+	indexes := map[foldKey]int{}
+	for _, f := range findings {
+		key := foldKey{f.Rule, f.Cause, f.Severity, f.Call, f.Site, f.kind}
+		switch index, isRepeat := indexes[key]; {
+		case !isRepeat:
+			indexes[key], firsts = len(firsts), append(firsts, f)
+		case f.isCopy || firsts[index].isCopy:
+			// The two may well have the same faults.
+			firsts[index].Count = max(firsts[index].Count, f.Count)
+		default:
+			firsts[index].fold(f.Finding)
+		}
+	}
+	return firsts
 }
 
 func (f *Finding) fold(repeat Finding) {

@@ -11,41 +11,21 @@ import (
 	"github.com/verbatim-hpc/verbatim/analyze/internal/engine"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/reference"
 	"github.com/verbatim-hpc/verbatim/internal/bug"
+	"github.com/verbatim-hpc/verbatim/internal/live"
+	"github.com/verbatim-hpc/verbatim/internal/live/livetest"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// member is one of a team within the test's process.
-type member struct {
-	index, count int
-	links        []chan []byte // from each to each
-}
-
-func (m member) Place() (index, count int) { return m.index, m.count }
-
-func (m member) Exchange(messages [][]byte) ([][]byte, error) {
-	for to, message := range messages {
-		m.links[m.index*m.count+to] <- message
-	}
-	incoming := make([][]byte, m.count)
-	for from := range incoming {
-		incoming[from] = <-m.links[from*m.count+m.index]
-	}
-	return incoming, nil
-}
-
 func checkInTeam(trace *schema.Trace, count int, options engine.Options) (*analyze.Report, error) {
-	links := make([]chan []byte, count*count)
-	for i := range links {
-		links[i] = make(chan []byte, 1)
-	}
+	members := livetest.Team(count)
 	var others errgroup.Group
-	for index := 1; index < count; index++ {
+	for _, member := range members[1:] {
 		others.Go(func() error {
-			_, err := analyze.Checker{Team: member{index, count, links}}.CheckWith(trace, options)
+			_, err := analyze.Checker{Team: member}.CheckWith(trace, options)
 			return err
 		})
 	}
-	report, err := analyze.Checker{Team: member{0, count, links}}.CheckWith(trace, options)
+	report, err := analyze.Checker{Team: members[0]}.CheckWith(trace, options)
 	return report, errors.Join(err, others.Wait())
 }
 
@@ -61,7 +41,7 @@ func (g *growing) Read(batch *schema.Batch, most int) ([]schema.Event, error) {
 		most = min(most, int(g.total**g.percent/100-g.read))
 	}
 	if most == 0 {
-		return nil, engine.ErrLater
+		return nil, live.ErrLater
 	}
 	events, err := g.Reader.Read(batch, most)
 	g.read += int64(len(events))

@@ -21,7 +21,7 @@ import (
 // writes its launch's id to the claim file before its rank starts, and reads only a few entries.
 
 const (
-	claimFile       = ".launch"
+	claimFile       = C.JOURNAL_CLAIM
 	processesFolder = "processes"
 )
 
@@ -47,10 +47,13 @@ func someEntries(path string) []string {
 func contentsOf(dir string) contents {
 	found := holdsNothing
 	for _, name := range someEntries(filepath.Join(dir, journalsFolder)) {
-		if !slices.Contains([]string{journalSuffix, ".chapter", ".summary"}, filepath.Ext(name)) {
+		if !slices.Contains([]string{journalSuffix, ".chapter", ".summary", ".tail", ".checked"}, filepath.Ext(name)) {
 			continue
 		}
 		found = holdsStarts
+		if filepath.Ext(name) == ".tail" {
+			continue // a rank that waits in MPI_Init has one
+		}
 		info, err := os.Stat(filepath.Join(dir, journalsFolder, name))
 		if err == nil && info.Size() > C.sizeof_struct_journal_header {
 			return holdsCalls

@@ -1,6 +1,7 @@
 package capture
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -22,12 +23,16 @@ import (
 type Collection struct {
 	Converted int
 	Running   int // left because their process is still writing, or another collector has them
-	Elsewhere int // left because their last calls are in another machine's memory
+	Elsewhere int // left because they are in another machine's scratch, or may still be written there
+	Cut       int // of those converted: they lack their last calls, which were in the memory of a node
 }
 
 // String says it in a line.
 func (c Collection) String() string {
 	text := fmt.Sprintf("journals converted: %d", c.Converted)
+	if c.Cut > 0 {
+		text += fmt.Sprintf("; of those, without their last calls: %d", c.Cut)
+	}
 	if c.Running > 0 {
 		text += fmt.Sprintf("; still being written: %d", c.Running)
 	}
@@ -37,41 +42,70 @@ func (c Collection) String() string {
 	return text
 }
 
+// Err returns an error if journals are left that nobody is seeing to. Where a launcher has started a collector on each
+// node, somebody is.
+func (c Collection) Err() error {
+	if c.Elsewhere == 0 || thisLaunch().wrapsOneRank() {
+		return nil
+	}
+	return fmt.Errorf("the trace lacks %d journals that only their own machines can collect, unless those have been wiped", c.Elsewhere)
+}
+
 // Collect converts the journals in dir, or only the named ones, and removes each that succeeds. It
 // waits up to patience for processes that are still dying.
 func Collect(dir string, patience time.Duration, names ...string) (collection Collection, err error) {
 	// A single rank's journal is converted while the other ranks may still be saving their results.
-	jobMayRun := len(names) > 0
-	if !jobMayRun {
+	c := &collector{dir: dir, resolver: symbols.NewResolver(), patience: patience, jobMayRun: len(names) > 0}
+	if !c.jobMayRun {
 		names, err = journalNames(dir)
 		if err != nil {
 			return collection, err
 		}
+		if !thisLaunch().wrapsOneRank() {
+			c.launchIsOver = sync.OnceValue(func() bool { return launchIsOver(dir) })
+		}
 	}
-	deadline, resolver := time.Now().Add(max(patience, probingTime)), symbols.NewResolver()
+	collection, err = c.collect(names)
+	if !c.jobMayRun && collection.Running == 0 {
+		removeShortageNotices(dir)
+	}
+	if len(names) > 0 {
+		_ = os.Remove(filepath.Join(dir, journalsFolder)) // only if it is empty
+	}
+	return collection, err
+}
+
+// collector converts journals for good.
+type collector struct {
+	dir                   string
+	resolver              *symbols.Resolver
+	patience              time.Duration
+	jobMayRun, isFollower bool
+	// launchIsOver is nil unless it may give up the last calls of another machine's rank.
+	launchIsOver func() bool
+}
+
+func (c *collector) collect(names []string) (collection Collection, err error) {
+	deadline := time.Now().Add(max(c.patience, probingTime))
 	var mutex sync.Mutex
 	err = inParallel(names, func(name string) error {
-		err := collectOne(dir, name, resolver, deadline, jobMayRun)
+		isCut, err := c.collectWhenFree(name, deadline)
 		mutex.Lock()
 		defer mutex.Unlock()
 		switch {
+		case err == nil && isCut:
+			collection.Converted, collection.Cut = collection.Converted+1, collection.Cut+1
 		case err == nil:
 			collection.Converted++
 		case errors.Is(err, syscall.EWOULDBLOCK):
 			collection.Running++
-		case errors.Is(err, errElsewhere):
+		case errors.Is(err, errElsewhere), errors.Is(err, errMayRunElsewhere):
 			collection.Elsewhere++
 		case !errors.Is(err, errNothingJournaled) && !errors.Is(err, errCollected):
 			return err
 		}
 		return nil
 	})
-	if !jobMayRun && collection.Running == 0 {
-		removeShortageNotices(dir)
-	}
-	if collection.Converted > 0 {
-		_ = os.Remove(filepath.Join(dir, journalsFolder)) // only if it is empty
-	}
 	return collection, err
 }
 
@@ -103,65 +137,66 @@ func journalNames(dir string) ([]string, error) {
 
 var errCollected = errors.New("another collector has converted it")
 
-func collectOne(dir, name string, resolver *symbols.Resolver, deadline time.Time, jobMayRun bool) error {
-	files, err := openJournalFiles(dir, name)
-	if errors.Is(err, fs.ErrNotExist) {
-		return errCollected
-	} else if err != nil {
-		return err
-	}
-	defer files.close()
-	// The recorder holds its locks for as long as it lives. Ours keeps other collectors out.
-	for files.running() || errors.Is(syscall.Flock(int(files.head.Fd()), syscall.LOCK_EX|syscall.LOCK_NB), syscall.EWOULDBLOCK) {
-		if time.Now().After(deadline) {
-			return syscall.EWOULDBLOCK
-		}
-		time.Sleep(20 * time.Millisecond)
-	}
-	if _, err := os.Stat(files.head.Name()); err != nil {
-		return errCollected
-	}
-	input := &journal{journalFiles: files}
-	if jobMayRun {
-		input.reserve = reserveHalf(dir)
-	}
-	if err := convert(input, dir, resolver, false); err != nil {
-		return err
-	}
-	return files.remove(dir, input.chapters)
+func isConverted(dir, name string) bool {
+	return exists(filepath.Join(dir, processesFolder, name+".json"))
 }
 
-const endingMissing = "the end of its journal is missing"
-
-// convert writes a journal as a process of the trace in dir. If it is only a preview, the journal
-// may still be growing, and may lack its end.
-func convert(input *journal, dir string, resolver *symbols.Resolver, preview bool) error {
-	running := preview && input.running()
-	past, err := input.resume()
-	if err != nil {
-		return fmt.Errorf("cannot read %s: %w", input.head.Name(), err)
-	}
-	output, err := schema.Create(dir, input.name)
-	if err != nil {
-		return err
-	}
-	defer output.Abandon()
-	c := past.converter(output, resolver)
-	input.chapters = input.chapterStarts()
-	if err := c.run(input); err != nil {
-		return fmt.Errorf("cannot convert %s: %w", input.head.Name(), err)
-	}
-	if c.process.Ending == "" && running {
-		c.process.Ending = schema.EndingRunning
-	} else if c.process.Ending == "" && !input.hasRing {
-		if host, _ := os.Hostname(); !preview && c.process.Host != host {
-			return errElsewhere
+// collectWhenFree waits until a deadline for a process to die, and for as long as another collector is at work on it.
+func (c *collector) collectWhenFree(name string, deadline time.Time) (isCut bool, err error) {
+	const longestPause = 10 * time.Second
+	for lastWrite := (time.Time{}); ; time.Sleep(20 * time.Millisecond) {
+		isCut, err = c.collectOne(name)
+		if !errors.Is(err, syscall.EWOULDBLOCK) && !errors.Is(err, errElsewhere) {
+			return isCut, err
 		}
-		c.process.Ending = endingMissing + "; run verbatim collect on " + c.process.Host
+		if written := schema.LastWritten(c.dir, name); written.After(lastWrite) && c.patience > 0 {
+			lastWrite, deadline = written, time.Now().Add(longestPause)
+		}
+		if time.Now().After(deadline) {
+			return false, err
+		}
 	}
-	if _, err := output.WritePayload(past.History); err != nil {
-		return err
+}
+
+func (c *collector) collectOne(name string) (isCut bool, err error) {
+	files, err := openJournalFiles(c.dir, name)
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, errElsewhere) && isConverted(c.dir, name) {
+		return false, errCollected
+	} else if err != nil {
+		return false, err
 	}
-	c.process.Omissions.SummaryBytes = int64(len(past.History))
-	return output.Close(c.process, c.sites)
+	defer files.close()
+	unlock, err := files.lock()
+	if err != nil {
+		return false, err
+	}
+	defer unlock()
+	if !exists(files.head.Name()) {
+		return false, errCollected
+	}
+	result := errCollected
+	if !isConverted(c.dir, name) {
+		isCut, result = c.convert(files)
+		if result != nil {
+			return false, result
+		}
+	}
+	if !c.isFollower && files.isFollowed(c.dir) {
+		return isCut, result
+	}
+	return isCut, cmp.Or(files.remove(c.dir), result)
+}
+
+func (c *collector) convert(files *journalFiles) (isCut bool, err error) {
+	into, input := conversion{dir: c.dir, resolver: c.resolver, isForGood: true}, &journal{journalFiles: files}
+	if c.jobMayRun {
+		input.reserve = reserveHalf(c.dir)
+	}
+	isCut, err = into.convert(input)
+	if errors.Is(err, errMayRunElsewhere) && c.launchIsOver != nil && c.launchIsOver() {
+		// Its guard may have saved its last calls meanwhile.
+		into.isDead = true
+		return into.convert(&journal{journalFiles: files})
+	}
+	return isCut, err
 }

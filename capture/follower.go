@@ -1,142 +1,163 @@
 package capture
 
+// #include "journal.h"
+import "C"
+
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
-	"github.com/verbatim-hpc/verbatim/capture/internal/splice"
 	"github.com/verbatim-hpc/verbatim/capture/internal/symbols"
 	"github.com/verbatim-hpc/verbatim/internal/private"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// Follower hands out the jobs in a folder slice by slice while they run, and tells their
-// recorders what they may discard.
+// Follower is a trace folder as one process of "check --follow" sees it. While the folder has a follower's marker,
+// recorders write their journals in chapters, and collectors leave the journals that they have converted.
 type Follower struct {
-	dir      string
+	Dir      string
 	resolver *symbols.Resolver
-	cursors  map[string]*splice.Cursor // by the name of a job's first process
-	ended    map[string]bool           // by the name of each process
-
-	state following
+	// wasThere has the processes that the folder had at the start, in the trace or as journals.
+	wasThere map[string]bool
+	// The journals' folder last changed at changedAt by its own clock, which was noticed at noticedAt.
+	changedAt, noticedAt time.Time
+	resign               func() // nil unless it leads
 }
 
-// Slice is a part of a job, as a trace.
-type Slice struct {
-	Trace *schema.Trace // unless it is Whole, it has a temporary folder to itself
-	Job   string        // names the job
-	Final bool
-	// Whole is set if it is all of the job so far, and so takes the place of earlier slices.
-	Whole bool
-	// Operations counts all that the job has made, and Repeated those of the slice that an earlier one had.
-	Operations, Repeated int64
-}
+func followerPath(dir string) string { return filepath.Join(dir, journalsFolder, C.JOURNAL_FOLLOWER) }
 
-// Follow starts to follow a folder, which need not exist yet.
+// Follow starts to follow a folder, which need not exist yet. In one that is not ours to write, the recorders
+// keep everything.
 func Follow(dir string) *Follower {
-	f := &Follower{
-		dir: dir, resolver: symbols.NewResolver(), cursors: map[string]*splice.Cursor{}, ended: map[string]bool{},
-		state: following{Processes: map[string]progress{}},
+	if absolute, err := filepath.Abs(dir); err == nil {
+		dir = absolute
 	}
-	f.publish(nil)
+	if private.MakeFolder(dir) == nil && private.MakeFolder(filepath.Dir(followerPath(dir))) == nil {
+		if marker, err := os.OpenFile(followerPath(dir), os.O_WRONLY|os.O_CREATE, 0o600); err == nil {
+			_ = marker.Close()
+			touch(marker.Name())
+		}
+	}
+	f := &Follower{Dir: dir, resolver: symbols.NewResolver(), wasThere: map[string]bool{}}
+	journals, _ := journalNames(dir)
+	converted, _ := schema.ProcessNames(dir)
+	for _, name := range append(journals, converted...) {
+		f.wasThere[name] = true
+	}
 	return f
 }
 
-// Close tells the recorders that nothing more will be checked.
+// WasThere reports whether the folder had a process before it was followed.
+func (f *Follower) WasThere(name string) bool { return f.wasThere[name] }
+
+// HeldProcesses reports whether it had any.
+func (f *Follower) HeldProcesses() bool { return len(f.wasThere) > 0 }
+
+// CanRead reports whether there is such a journal, and this machine can see it.
+func (f *Follower) CanRead(name string) bool {
+	_, err := os.Stat(journalPath(f.Dir, name))
+	return err == nil
+}
+
+// Lead keeps the marker fresh for all followers, and lists their hosts in it.
+func (f *Follower) Lead(hosts []string) {
+	_ = private.ReplaceFile(followerPath(f.Dir), []byte(strings.Join(hosts, "\n")))
+	f.resign = keepFresh(followerPath(f.Dir))
+}
+
+// Close tells the recorders that nothing more will be checked, if this one leads.
 func (f *Follower) Close() {
-	_ = os.Remove(followerPath(f.dir))
-	_ = os.Remove(filepath.Dir(followerPath(f.dir))) // only if it is empty
+	if f.resign != nil {
+		f.resign()
+		_ = os.Remove(followerPath(f.Dir))
+		_ = os.Remove(filepath.Join(f.Dir, lastStepFile))
+	}
+	_ = os.Remove(filepath.Dir(followerPath(f.Dir))) // only if it is empty
 }
 
-// publish fails in a folder that is not ours to write, and the recorders then keep everything.
-func (f *Follower) publish(news map[string]progress) {
-	maps.Copy(f.state.Processes, news)
-	text, err := json.Marshal(f.state)
-	if err == nil && private.MakeFolder(f.dir) == nil && private.MakeFolder(filepath.Dir(followerPath(f.dir))) == nil {
-		_ = private.ReplaceFile(followerPath(f.dir), text)
+// isFollowed reports whether a living follower can read the journal.
+func (f *journalFiles) isFollowed(dir string) bool {
+	const longestSilence = 10 * time.Second
+	if time.Since(modifiedAt(followerPath(dir))) > longestSilence {
+		return false
 	}
+	// Followers list their hosts once they have found each other.
+	hosts, _ := os.ReadFile(followerPath(dir))
+	return len(hosts) == 0 || !f.isInScratch(dir) || slices.Contains(strings.Fields(string(hosts)), HostOf(f.name))
 }
 
-// Behind reports whether a journal has a chapter that no round has reached, so that a cap may soon discard calls
-// unchecked.
-func (f *Follower) Behind() bool {
-	entries, _ := os.ReadDir(filepath.Join(f.dir, journalsFolder))
-	return slices.ContainsFunc(entries, func(entry fs.DirEntry) bool {
-		stem, isChapter := strings.CutSuffix(entry.Name(), ".chapter")
-		start, _ := schema.ParseAmount(strings.TrimPrefix(filepath.Ext(stem), "."))
-		return isChapter && start > f.state.Processes[strings.TrimSuffix(stem, filepath.Ext(stem))].Read
-	})
+// HostOf returns the host in the name of a journal, which goes on with three numbers.
+func HostOf(name string) string {
+	parts := strings.Split(name, "-")
+	return strings.Join(parts[:max(len(parts)-3, 0)], "-")
 }
 
-// Round visits the next slice of each job, and reports whether all that have begun have ended. If it
-// is to be the last round, each job is taken as far as it has got.
-func (f *Follower) Round(last bool, visit func(Slice) error) (done bool, err error) {
-	o := &opening{dir: f.dir, resolver: f.resolver}
-	defer o.release()
-	trace, err := o.open()
-	// A capped journal can outrun its reader, and the next round then starts from what is left.
-	mayComeLater := errors.Is(err, schema.ErrEmpty) || errors.Is(err, errDiscarded) || errors.Is(err, errElsewhere)
-	if mayComeLater && !last {
-		return false, nil
-	} else if err != nil {
-		return false, err
+// Journals returns the names of the journals, or none if they cannot have changed since the last call.
+func (f *Follower) Journals() ([]string, error) {
+	// A change in the same tick of the file system's clock as the one before leaves the time as it was.
+	changedAt := modifiedAt(filepath.Join(f.Dir, journalsFolder))
+	if !changedAt.Equal(f.changedAt) {
+		f.changedAt, f.noticedAt = changedAt, time.Now()
+	} else if time.Since(f.noticedAt) > 2*time.Second {
+		return nil, nil
 	}
-	news := map[string]progress{}
-	for name, position := range o.positions {
-		news[name] = progress{Read: position}
+	return journalNames(f.Dir)
+}
+
+// Heartbeat returns a time that changes every second while a "record" runs a job in the folder. It is zero if none has.
+func (f *Follower) Heartbeat() time.Time { return modifiedAt(filepath.Join(f.Dir, claimFile)) }
+
+// IsConverted reports whether the trace has a process.
+func (f *Follower) IsConverted(name string) bool { return isConverted(f.Dir, name) }
+
+const lastStepFile = "done"
+
+// IsTold reports whether the user has said that no further job will come.
+func (f *Follower) IsTold() bool { return exists(filepath.Join(f.Dir, lastStepFile)) }
+
+// Collect converts the journals of processes that have ended and been checked, unless that has been done, and removes them.
+func (f *Follower) Collect(names []string) error {
+	if len(names) == 0 {
+		return nil
 	}
-	done = true
-	for i, job := range schema.Jobs(trace.Processes) {
-		if f.ended[job[0].Name] {
-			continue
-		}
-		lacksRanks := job[0].Rank < 0 || !hasAllRanks(job)
-		isRunning := slices.ContainsFunc(job, o.mayGoOn) || lacksRanks && o.elsewhere > 0
-		final := last || !isRunning
-		done = done && final
-		if !final && lacksRanks {
-			continue
-		}
-		cursor, err := f.visitJob(o, fmt.Sprint(i), trace, job, final, visit)
-		if err != nil {
-			return false, err
-		}
-		for _, process := range job {
-			news[process.Name], f.ended[process.Name] = progress{o.positions[process.Name], cursor.Needed[process.Name]}, final
-		}
-	}
-	f.publish(news)
-	return done, nil
+	_, err := (&collector{dir: f.Dir, resolver: f.resolver, patience: dyingTime, jobMayRun: true, isFollower: true}).collect(names)
+	return err
 }
 
 const keptFolder = "findings"
 
-// Keep moves a slice that is not Whole into the job's folder, where Open finds it, and returns its path.
-func (f *Follower) Keep(slice Slice) (string, error) {
-	number := len(keptSlices(f.dir)) + 1
-	kept := filepath.Join(f.dir, keptFolder, fmt.Sprint(number))
-	files, _ := filepath.Glob(filepath.Join(slice.Trace.Dir, "*", "*"))
-	for _, path := range files {
-		// Its processes must not pass for those of the job's own trace.
-		name := strings.TrimSuffix(filepath.Base(path), filepath.Ext(path))
-		if err := os.Rename(path, filepath.Join(filepath.Dir(path), fmt.Sprintf("%s-finding%d%s", name, number, filepath.Ext(path)))); err != nil {
-			return "", err
-		}
+// NextSlice returns the number for a slice that is to be kept.
+func (f *Follower) NextSlice() int { return len(keptSlices(f.Dir)) + 1 }
+
+func (f *Follower) slicePath(number int) string {
+	return filepath.Join(f.Dir, keptFolder, fmt.Sprint(number))
+}
+
+const partialSuffix = ".partial"
+
+// AddToSlice copies what is left of some journals to a slice, as processes of a job of its own.
+func (f *Follower) AddToSlice(number int, names []string) error {
+	if err := private.MakeFolder(filepath.Join(f.Dir, keptFolder)); err != nil {
+		return err
 	}
-	if err := private.MakeFolder(filepath.Dir(kept)); err != nil {
-		return "", err
+	return inParallel(names, func(name string) error {
+		return preview(f.Dir, name, conversion{dir: f.slicePath(number) + partialSuffix, resolver: f.resolver, slice: number})
+	})
+}
+
+// EndSlice puts a slice where Open finds it, once all followers have added to it, and returns its path. If one of them
+// has failed, it removes the slice instead.
+func (f *Follower) EndSlice(number int, failure error) (string, error) {
+	path := f.slicePath(number)
+	if failure != nil {
+		return "", errors.Join(failure, os.RemoveAll(path+partialSuffix))
 	}
-	if err := private.CopyFolder(kept+".partial", slice.Trace.Dir); err != nil {
-		return "", errors.Join(err, os.RemoveAll(kept+".partial"))
-	}
-	return kept, os.Rename(kept+".partial", kept)
+	return path, os.Rename(path+partialSuffix, path)
 }
 
 func keptSlices(dir string) (paths []string) {
@@ -147,52 +168,4 @@ func keptSlices(dir string) (paths []string) {
 		}
 	}
 	return paths
-}
-
-// mayGoOn allows for a process on another machine, whose locks may not show here.
-func (o *opening) mayGoOn(process *schema.Process) bool {
-	_, hasJournal := o.positions[process.Name]
-	host, _ := os.Hostname()
-	return hasJournal && (o.running[process.Name] || process.Host != host && strings.HasPrefix(process.Ending, endingMissing))
-}
-
-func hasAllRanks(job []*schema.Process) bool {
-	selected, _ := schema.ParseRanges(job[0].Omissions.Ranks)
-	wanted := 0
-	for rank := range job[0].Size {
-		if selected.Has(rank) {
-			wanted++
-		}
-	}
-	return len(job) >= wanted
-}
-
-func (f *Follower) visitJob(o *opening, folder string, trace *schema.Trace, job []*schema.Process, final bool, visit func(Slice) error) (*splice.Cursor, error) {
-	slice := Slice{Job: job[0].Name, Final: final}
-	cursor, begun := f.cursors[slice.Job]
-	// Nothing of UCP or of kernels can be checked without the start, so none of it is given up.
-	needsStart := slices.ContainsFunc(job, func(p *schema.Process) bool { return p.Uses(schema.LayerUCP) || p.Uses(schema.LayerDevice) })
-	slice.Whole = !lacksStart(job) && (needsStart || final)
-	if slice.Whole {
-		delete(f.cursors, slice.Job)
-		whole := *trace
-		whole.Processes, slice.Trace = job, &whole
-		return &splice.Cursor{}, visit(slice)
-	}
-	if !begun {
-		cursor = &splice.Cursor{}
-		f.cursors[slice.Job] = cursor
-	}
-	dir, err := o.folder(folder)
-	if err == nil {
-		err = splice.Write(dir, trace, job, cursor, final)
-	}
-	if err == nil {
-		slice.Trace, err = schema.Open(dir)
-	}
-	if err != nil {
-		return nil, err
-	}
-	slice.Operations, slice.Repeated = cursor.Operations, cursor.Repeated
-	return cursor, visit(slice)
 }

@@ -28,7 +28,6 @@ const (
 type journal struct {
 	*journalFiles
 	version      uint64
-	chapters     []int64  // where each started when reading began
 	buffer, rest []byte   // rest is the part that has not been taken
 	reserve      *reserve // of disk space that converting it must leave, or nil
 }
@@ -41,7 +40,7 @@ func (j *journal) start() error {
 	var header C.struct_journal_header
 	count, err := j.head.ReadAt(bytesOf(&header), 0)
 	switch {
-	case count == 0 && errors.Is(err, io.EOF) && j.ringStart == 0:
+	case count == 0 && errors.Is(err, io.EOF) && j.ring.start == 0:
 		return errNothingJournaled
 	case err != nil || header.magic != C.JOURNAL_MAGIC || header.version == 0:
 		return errors.New("it is not a journal")
@@ -50,6 +49,7 @@ func (j *journal) start() error {
 			header.version, C.JOURNAL_VERSION)
 	}
 	j.version, j.position = uint64(header.version), int64(count)
+	j.useChapter(j.head, 0)
 	return nil
 }
 
@@ -65,7 +65,7 @@ func (j *journal) fill(length int) error {
 		j.buffer = slices.Grow(append(j.buffer[:0], j.rest...), max(readSize, len(j.rest)))
 		count, err := j.Read(j.buffer[len(j.buffer):cap(j.buffer)])
 		j.rest = j.buffer[:len(j.buffer)+count]
-		if errors.Is(err, io.EOF) && j.hasRing && len(j.rest) > 0 {
+		if errors.Is(err, io.EOF) && j.ring.isWhole && len(j.rest) > 0 {
 			return j.damaged() // a ring always ends with a whole record
 		} else if err != nil {
 			return err

@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"unsafe"
@@ -30,10 +31,24 @@ type journalFiles struct {
 	chapterStart int64
 	position     int64
 
-	// What the ring held when it was last read: the end of the journal.
-	hasRing   bool
-	ringStart int64
-	ringBytes []byte
+	// ring is the end of the journal as it was last read: from the ring, or else from the tail file.
+	ring    ringCopy
+	hasRing bool
+}
+
+// ringCopy is the bytes of a journal from a position on.
+type ringCopy struct {
+	start int64
+	bytes []byte
+	// isWhole is set if the journal had nothing more when they were read.
+	isWhole bool
+}
+
+func (r *ringCopy) from(position int64) []byte {
+	if position < r.start {
+		return nil
+	}
+	return r.bytes[min(position-r.start, int64(len(r.bytes))):]
 }
 
 func journalPath(dir, name string) string {
@@ -79,6 +94,10 @@ func (f *journalFiles) chapterPath(start int64) string {
 	return fmt.Sprintf("%s.%d.chapter", f.stem, start)
 }
 func (f *journalFiles) summaryPath() string { return f.stem + ".summary" }
+func (f *journalFiles) tailPath() string    { return f.stem + ".tail" }
+func (f *journalFiles) checkedPath() string { return f.stem + ".checked" }
+
+func (f *journalFiles) isInScratch(dir string) bool { return f.head.Name() != journalPath(dir, f.name) }
 
 // openRing returns nil if there is none on this machine.
 func (f *journalFiles) openRing() *os.File {
@@ -106,72 +125,141 @@ func (f *journalFiles) running() bool {
 	return isLocked(ring)
 }
 
+// lock keeps other collectors and Trim out. It returns EWOULDBLOCK if one is at work, or the recorder is alive.
+func (f *journalFiles) lock() (unlock func(), err error) {
+	if f.running() {
+		return nil, syscall.EWOULDBLOCK
+	}
+	// NFS gives such a lock only to a writer.
+	head, err := os.OpenFile(f.head.Name(), os.O_RDWR|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return func() {}, nil
+	}
+	var chapters *os.File
+	unlock = func() {
+		_ = chapters.Close()
+		_ = head.Close()
+	}
+	err = syscall.Flock(int(head.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
+	if !errors.Is(err, syscall.EWOULDBLOCK) && exists(f.checkedPath()) {
+		chapters, err = f.lockChapters()
+	}
+	if errors.Is(err, syscall.EWOULDBLOCK) {
+		unlock()
+		return nil, err
+	}
+	return unlock, nil
+}
+
 func bytesOf[T any](value *T) []byte {
 	return unsafe.Slice((*byte)(unsafe.Pointer(value)), unsafe.Sizeof(*value))
 }
 
 // readRing learns how far the journal has got.
 func (f *journalFiles) readRing() error {
+	f.ring = ringCopy{bytes: f.ring.bytes[:0]}
 	ring := f.openRing()
 	f.hasRing = ring != nil
-	if !f.hasRing {
+	if f.hasRing {
+		defer func() { _ = ring.Close() }()
+		f.ring.isWhole = true
+		return f.ring.read(ring, int64(unsafe.Offsetof(C.struct_journal_ring{}.bytes)))
+	}
+	// A tail file only adds to the journal's own, so one that its guard did not finish is no damage.
+	tail, err := os.OpenFile(f.tailPath(), os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
 		return nil
 	}
-	defer func() { _ = ring.Close() }()
+	defer func() { _ = tail.Close() }()
+	var header C.struct_journal_tail
+	_, err = tail.ReadAt(bytesOf(&header), 0)
+	if err != nil || f.ring.read(tail, C.sizeof_struct_journal_tail) != nil {
+		f.ring = ringCopy{}
+		return nil
+	}
+	f.ring.isWhole = header.is_last != 0
+	return nil
+}
+
+// read takes a file that starts with a ring's bounds, and has its bytes at an offset.
+func (r *ringCopy) read(file *os.File, offset int64) error {
 	var bounds, again struct{ base, end int64 }
-	if _, err := ring.ReadAt(bytesOf(&bounds), 0); err != nil {
+	if _, err := file.ReadAt(bytesOf(&bounds), 0); err != nil {
 		return fmt.Errorf("its ring is cut short: %w", err)
 	}
-	f.ringStart = min(bounds.base, bounds.end)
-	if f.ringStart < 0 || bounds.end-f.ringStart > C.JOURNAL_RING_BYTES {
+	r.start = min(bounds.base, bounds.end)
+	if r.start < 0 || bounds.end-r.start > C.JOURNAL_RING_BYTES {
 		return errors.New("its ring is damaged")
 	}
-	f.ringBytes = append(f.ringBytes[:0], make([]byte, bounds.end-f.ringStart)...)
-	if _, err := ring.ReadAt(f.ringBytes, int64(unsafe.Sizeof(bounds))); err != nil {
+	r.bytes = slices.Grow(r.bytes, int(bounds.end-r.start))[:bounds.end-r.start]
+	if _, err := file.ReadAt(r.bytes, offset); err != nil {
 		return fmt.Errorf("its ring is cut short: %w", err)
 	}
-	// A running process may have emptied and refilled the ring meanwhile; the file has it then.
-	if _, err := ring.ReadAt(bytesOf(&again), 0); err != nil || again.base != bounds.base {
-		f.ringStart, f.ringBytes = bounds.end, f.ringBytes[:0]
+	// A running process may have emptied and refilled the ring meanwhile; the journal's file has it then.
+	if _, err := file.ReadAt(bytesOf(&again), 0); err != nil || again.base != bounds.base {
+		r.start, r.bytes = bounds.end, r.bytes[:0]
 	}
 	return nil
 }
 
 // Read reads on as far as the journal had got when its ring was read.
 func (f *journalFiles) Read(into []byte) (count int, err error) {
-	if f.hasRing && f.position >= f.ringStart {
-		count = copy(into, f.ringBytes[min(f.position-f.ringStart, int64(len(f.ringBytes))):])
-	} else {
+	if !f.ring.isWhole || f.position < f.ring.start {
 		count, err = f.readFiles(into)
 	}
 	if err != nil {
 		return 0, err
+	} else if count == 0 {
+		count = copy(into, f.ring.from(f.position))
 	}
 	f.position += int64(count)
 	if count == 0 {
+		// A reader that keeps up with the ring must not be left with a chapter that is then discarded.
+		f.turnChapter()
 		return 0, io.EOF
 	}
 	return count, nil
 }
 
 func (f *journalFiles) readFiles(into []byte) (int, error) {
-	if f.hasRing {
-		into = into[:min(int64(len(into)), f.ringStart-f.position)]
+	if f.ring.isWhole {
+		into = into[:min(int64(len(into)), f.ring.start-f.position)]
 	}
 	count, err := f.chapter.ReadAt(into, f.position-f.chapterStart)
-	if count > 0 || !errors.Is(err, io.EOF) {
+	if errors.Is(err, syscall.ESTALE) {
+		return 0, errDiscarded
+	} else if count > 0 || !errors.Is(err, io.EOF) {
 		return count, ignore(err, io.EOF)
 	}
-	if f.position > f.chapterStart && f.openChapter(f.position) == nil {
+	if f.turnChapter() {
 		return f.readFiles(into)
 	}
-	if summary, _ := readSummary(f.summaryPath()); summary != nil && summary.Position > f.position {
+	if f.isDiscarded() {
 		return 0, errDiscarded
-	}
-	if f.hasRing {
+	} else if f.ring.isWhole {
 		return 0, errors.New("it is shorter than its ring says")
 	}
 	return 0, nil
+}
+
+// turnChapter opens the next file, if there is one and the position has reached it.
+func (f *journalFiles) turnChapter() bool {
+	info, err := f.chapter.Stat()
+	if err != nil {
+		return false
+	}
+	next := f.chapterStart + info.Size()
+	return f.chapterStart < next && next <= f.position && f.openChapter(next) == nil
+}
+
+// isDiscarded reports whether the file that is being read has given way to a summary.
+func (f *journalFiles) isDiscarded() bool {
+	return exists(f.summaryPath()) && (f.chapter == f.head || !exists(f.chapter.Name()))
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
 }
 
 func ignore(err, harmless error) error {
@@ -186,34 +274,52 @@ func (f *journalFiles) openChapter(start int64) error {
 	if err != nil {
 		return err
 	}
-	if f.chapter != f.head {
-		_ = f.chapter.Close()
-	}
-	f.chapter, f.chapterStart, f.position = chapter, start, start
+	f.useChapter(chapter, start)
+	f.position = max(f.position, start)
 	return nil
 }
 
-// chapterStarts returns where each file starts, from the one that is being read to the last.
-func (f *journalFiles) chapterStarts() []int64 {
-	starts := []int64{f.chapterStart}
-	for info, err := f.chapter.Stat(); err == nil && info.Size() > 0; {
-		next := starts[len(starts)-1] + info.Size()
-		info, err = os.Stat(f.chapterPath(next))
-		if err == nil {
-			starts = append(starts, next)
+func (f *journalFiles) useChapter(chapter *os.File, start int64) {
+	if f.chapter != f.head {
+		_ = f.chapter.Close()
+	}
+	f.chapter, f.chapterStart = chapter, start
+}
+
+// chaptersFrom returns where each file starts, from one of them to the last.
+func (f *journalFiles) chaptersFrom(start int64) (starts []int64) {
+	info, err := f.head.Stat()
+	if start > 0 {
+		info, err = os.Stat(f.chapterPath(start))
+	}
+	for err == nil {
+		starts = append(starts, start)
+		if info.Size() == 0 {
+			break
 		}
+		start += info.Size()
+		info, err = os.Stat(f.chapterPath(start))
 	}
 	return starts
 }
 
-// remove removes the journal, whose chapters start there.
-func (f *journalFiles) remove(dir string, starts []int64) error {
-	err := os.Remove(journalPath(dir, f.name))
-	for _, start := range starts {
-		_ = os.Remove(f.chapterPath(start))
+// keptChapters is that for all that have not been discarded.
+func (f *journalFiles) keptChapters() []int64 {
+	if past, _ := readSummary(f.summaryPath()); past != nil {
+		return f.chaptersFrom(past.Position)
 	}
-	for _, path := range append(f.ringPaths(), f.summaryPath(), f.head.Name()) {
+	return f.chaptersFrom(0)
+}
+
+// remove removes the journal. Its guard relies on the ring going before the tail.
+func (f *journalFiles) remove(dir string) error {
+	var paths []string
+	for _, start := range f.keptChapters() {
+		paths = append(paths, f.chapterPath(start))
+	}
+	err := os.Remove(journalPath(dir, f.name))
+	for _, path := range slices.Concat(paths, f.ringPaths(), []string{f.tailPath(), f.summaryPath(), f.checkedPath(), f.head.Name()}) {
 		_ = os.Remove(path)
 	}
-	return err
+	return ignore(err, fs.ErrNotExist)
 }

@@ -1,6 +1,7 @@
 package capture
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"os/exec"
@@ -31,6 +32,7 @@ func preloaded(job Job, dir string, own launch) (*exec.Cmd, error) {
 	if err != nil {
 		return nil, err
 	}
+	starter := filepath.Join(filepath.Dir(library), "verbatim-start")
 	// LD_PRELOAD is split at spaces, and LD_LIBRARY_PATH is not.
 	if strings.Contains(library, " ") {
 		variables = append(variables, prepended("LD_LIBRARY_PATH", filepath.Dir(library)))
@@ -42,8 +44,8 @@ func preloaded(job Job, dir string, own launch) (*exec.Cmd, error) {
 
 	command := exec.Command(job.Command[0], job.Command[1:]...)
 	command.Env = append(os.Environ(), variables...)
-	if isOpenMPILauncher(command.Path) {
-		exportToOtherNodes(command, variables)
+	if !own.wrapsOneRank() {
+		command.Env = append(command.Env, forOpenMPI(variables, starter)...)
 	}
 	return command, nil
 }
@@ -52,34 +54,26 @@ func prepended(name, first string) string {
 	return strings.TrimSuffix(name+"="+first+":"+os.Getenv(name), ":")
 }
 
-func isOpenMPILauncher(path string) bool {
-	resolved, err := filepath.EvalSymlinks(path)
-	if err != nil {
-		return false
-	}
-	if name := filepath.Base(resolved); name != "mpirun" {
-		return name == "orterun"
-	}
-	_, err = os.Stat(filepath.Join(filepath.Dir(resolved), "ompi_info"))
-	return err == nil
-}
+const forkAgent = "OMPI_MCA_orte_fork_agent"
 
-// exportToOtherNodes is needed because Open MPI passes on only the variables that it is told to.
-// It refuses to be told in both of its ways at once.
-func exportToOtherNodes(command *exec.Cmd, variables []string) {
-	const list = "OMPI_MCA_mca_base_env_list"
-	var names, flags []string
+// forOpenMPI returns what makes Open MPI's launchers pass variables on to other nodes, as other launchers do anyway. It
+// adds no flag, since the launcher may be deep in a script, which may also have its own -x or mca_base_env_list.
+func forOpenMPI(variables []string, starter string) (added []string) {
+	var names []string
 	for _, variable := range variables {
 		name, _, _ := strings.Cut(variable, "=")
-		if !slices.Contains(names, name) {
-			names, flags = append(names, name), append(flags, "-x", name)
-		}
+		names = append(names, name)
 	}
-	if at := slices.Index(command.Args, "mca_base_env_list"); at > 0 && at+1 < len(command.Args) {
-		command.Args[at+1] += ";" + strings.Join(names, ";")
-	} else if os.Getenv(list) != "" {
-		command.Env = append(command.Env, list+"="+os.Getenv(list)+";"+strings.Join(names, ";"))
-	} else {
-		command.Args = slices.Insert(command.Args, 1, flags...)
+	slices.Sort(names)
+	names = slices.Compact(names)
+	const harvest = "PMIX_MCA_pmdl_ompi_include_envars" // of version 5
+	added = []string{harvest + "=" + cmp.Or(os.Getenv(harvest), "OMPI_*,OPAL_*") + "," + strings.Join(names, ",")}
+	// Version 4 splits its agent at spaces. The other way goes with -x, but not with mca_base_env_list.
+	if !exists(starter) || strings.Contains(starter, " ") {
+		return append(added, "OMPI_MCA_mca_base_env_list_internal="+strings.Join(names, ";"))
 	}
+	for _, variable := range variables {
+		added = append(added, "OMPI_VERBATIM_"+variable)
+	}
+	return append(added, strings.TrimSpace(forkAgent+"="+starter+" "+os.Getenv(forkAgent)))
 }

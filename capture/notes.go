@@ -35,6 +35,7 @@ func applyNote(process *schema.Process, key, value string) {
 		process.DirectedRounding = true
 	case key == "argument":
 		process.Command = append(process.Command, value)
+	case key == "setting" && name == forkAgent && strings.Contains(named, "verbatim-start"):
 	case key == "setting":
 		process.Settings[name] = named
 	case key == "library":

@@ -21,7 +21,7 @@ func Open(dir string) (trace *schema.Trace, release func(), err error) {
 	o := &opening{dir: dir, resolver: symbols.NewResolver()}
 	trace, err = o.open()
 	if err == nil {
-		trace, err = o.spliceAll(trace)
+		trace, err = o.complete(trace)
 	}
 	if err != nil {
 		o.release()
@@ -37,9 +37,7 @@ type opening struct {
 	scratch  string
 
 	mutex     sync.Mutex
-	positions map[string]int64 // how far each journal was read
-	running   map[string]bool
-	elsewhere int
+	elsewhere []string // the journals in other machines' scratch
 }
 
 func (o *opening) release() {
@@ -73,41 +71,30 @@ func (o *opening) open() (*schema.Trace, error) {
 	if err != nil {
 		return nil, err
 	}
-	o.positions, o.running = map[string]int64{}, map[string]bool{}
 	if err := inParallel(names, func(name string) error { return o.preview(name, previews) }); err != nil {
 		return nil, err
 	}
 	trace, err := schema.Open(o.dir, previews)
-	if errors.Is(err, schema.ErrEmpty) && o.elsewhere > 0 {
+	if kept := keptSlices(o.dir); errors.Is(err, schema.ErrEmpty) && len(kept) > 0 {
+		trace, err = schema.Open(o.dir, kept...)
+	}
+	if errors.Is(err, schema.ErrEmpty) && len(o.elsewhere) > 0 {
 		err = fmt.Errorf("%s %w in scratch; run verbatim collect there", o.dir, errElsewhere)
 	}
 	return trace, err
 }
 
 func (o *opening) preview(name, into string) error {
-	// A running process may discard a chapter that was about to be read.
-	const tries = 5
-	err, input, running := errDiscarded, &journal{}, false
-	for try := 0; try < tries && errors.Is(err, errDiscarded); try++ {
-		var files *journalFiles
-		files, err = openJournalFiles(o.dir, name)
-		if err == nil {
-			input, running = &journal{journalFiles: files}, files.running()
-			err = convert(input, into, o.resolver, true)
-			files.close()
-		}
-	}
+	err := preview(o.dir, name, conversion{dir: into, resolver: o.resolver})
 	// A collector may have taken it meanwhile, and the trace has it then.
 	if _, gone := os.Lstat(journalPath(o.dir, name)); errors.Is(gone, fs.ErrNotExist) || errors.Is(err, errNothingJournaled) {
 		return nil
 	}
-	o.mutex.Lock()
-	defer o.mutex.Unlock()
 	if errors.Is(err, errElsewhere) {
-		o.elsewhere++
+		o.mutex.Lock()
+		defer o.mutex.Unlock()
+		o.elsewhere = append(o.elsewhere, name)
 		return nil
-	} else if err == nil {
-		o.positions[name], o.running[name] = input.position, running
 	}
 	return err
 }
@@ -116,22 +103,40 @@ func lacksStart(job []*schema.Process) bool {
 	return slices.ContainsFunc(job, func(process *schema.Process) bool { return process.Omissions.SummaryBytes > 0 })
 }
 
-func (o *opening) spliceAll(trace *schema.Trace) (*schema.Trace, error) {
-	if !lacksStart(trace.Processes) {
-		return trace, nil
+// complete adds the kept slices to a trace that may lack what they have, and splices the jobs that need it.
+func (o *opening) complete(trace *schema.Trace) (_ *schema.Trace, err error) {
+	folders := []string{o.dir}
+	if o.scratch != "" {
+		folders = append(folders, filepath.Join(o.scratch, previewFolder))
 	}
+	if kept := keptSlices(o.dir); len(kept) > 0 && (lacksStart(trace.Processes) || len(o.elsewhere) > 0) {
+		folders = append(folders, kept...)
+		trace, err = schema.Open(o.dir, folders[1:]...)
+		if err != nil {
+			return nil, err
+		}
+	}
+	slices.Sort(o.elsewhere)
+	unreadable := append(trace.Unreadable, o.elsewhere...)
+	if lacksStart(trace.Processes) {
+		trace, err = o.spliceAll(trace, folders)
+		if err != nil {
+			return nil, err
+		}
+	}
+	trace.Dir, trace.Unreadable = o.dir, unreadable
+	return trace, nil
+}
+
+func (o *opening) spliceAll(trace *schema.Trace, folders []string) (*schema.Trace, error) {
 	spliced, err := o.folder("spliced")
 	for _, job := range schema.Jobs(trace.Processes) {
 		if err == nil && lacksStart(job) {
-			err = splice.Write(spliced, trace, job, &splice.Cursor{}, true)
+			err = splice.Write(spliced, trace, job)
 		}
 	}
 	if err != nil {
 		return nil, err
 	}
-	trace, err = schema.Open(spliced, append([]string{o.dir, filepath.Join(o.scratch, previewFolder)}, keptSlices(o.dir)...)...)
-	if err == nil {
-		trace.Dir = o.dir
-	}
-	return trace, err
+	return schema.Open(spliced, folders...)
 }

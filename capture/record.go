@@ -1,5 +1,8 @@
 package capture
 
+// #include "journal.h"
+import "C"
+
 import (
 	"errors"
 	"fmt"
@@ -70,11 +73,25 @@ func Record(job Job) (status int, err error) {
 	signals := make(chan os.Signal, 8)
 	signal.Notify(signals, caughtSignals()...)
 	defer signal.Stop(signals)
-	status, err = run(command, signals)
-	if err == nil && obstacle == nil {
-		finish(job, dir, own)
+	if obstacle != nil {
+		return run(command, signals)
 	}
-	return status, err
+	stopHeartbeat := func() {}
+	if !own.wrapsOneRank() || own.rank == "0" {
+		stopHeartbeat = keepFresh(filepath.Join(dir, claimFile))
+	}
+	status, err = run(command, signals)
+	stopHeartbeat()
+	if err != nil {
+		return status, err
+	}
+	diedAt, hasDied := time.Now(), own.wrapsOneRank() && status > 128
+	finish(job, dir, own)
+	// Slurm may kill all other ranks and their guards as soon as this process ends, so they get time for one more copy.
+	if hasDied && own.slurmJob != "" {
+		time.Sleep(time.Until(diedAt.Add(guardsTime)))
+	}
+	return status, nil
 }
 
 // caughtSignals leaves out those that were ignored, as under nohup, so that the job inherits that.
@@ -116,6 +133,8 @@ func terminalSent(received os.Signal) bool {
 	return (received == syscall.SIGINT || received == syscall.SIGQUIT) && err == nil && group == syscall.Getpgrp()
 }
 
+const guardsTime = C.JOURNAL_TAIL_SECONDS*time.Second + 300*time.Millisecond
+
 // How long the ranks of a job may take to die after their launcher has.
 const dyingTime = 3 * time.Second
 
@@ -136,14 +155,15 @@ func finish(job Job, dir string, own launch) {
 	}
 	left := slices.DeleteFunc(own.unconverted(dir), func(name string) bool {
 		info, err := os.Stat(journalPath(dir, name))
-		return err == nil && info.Size() == 0
+		return err == nil && info.Size() == 0 || isConverted(dir, name)
 	})
 	speaksForJob := !own.wrapsOneRank() || own.rank == "0" && job.Ranks == ""
 	switch {
 	case !own.wrapsOneRank() && len(left) > 0:
 		job.say("%d journals are still unconverted; run this where their ranks ran: verbatim collect %s", len(left), job.Dir)
 	case speaksForJob && contentsOf(dir) == holdsNothing:
-		job.say("nothing was recorded: the job made no MPI, UCP or SHMEM call, links its library statically, or did not get LD_PRELOAD")
+		job.say("nothing was recorded in this machine's %s: the job made no call that verbatim records, links its library statically, "+
+			"did not get LD_PRELOAD, or ran on nodes that do not share that folder", job.Dir)
 	}
 }
 

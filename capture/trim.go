@@ -4,60 +4,68 @@ package capture
 import "C"
 
 import (
-	"encoding/json"
+	"errors"
 	"os"
-	"path/filepath"
+	"syscall"
 )
 
-// progress is how far a follower has got with one journal.
-type progress struct {
-	Read   int64 // the position
-	Needed int64 // the Seq of the first call that it has not checked
-}
+// A journal that has no cap keeps no more chapters than this for a follower, which may be dead.
+const mostUncheckedChapters = 32
 
-// following is what a follower publishes. It does so at every round.
-type following struct {
-	Processes map[string]progress
-}
-
-func followerPath(dir string) string { return filepath.Join(dir, journalsFolder, C.JOURNAL_FOLLOWER) }
-
-// followerProgress returns how far a follower has got with a journal: nowhere, if there is none.
-func followerProgress(dir, name string) progress {
-	var state following
-	text, err := os.ReadFile(followerPath(dir))
-	if err != nil || json.Unmarshal(text, &state) != nil {
-		return progress{}
+// lockChapters keeps other processes from discarding or converting the journal's chapters. The file that it locks and
+// returns has the position up to which a follower has checked them.
+func (f *journalFiles) lockChapters() (*os.File, error) {
+	checked, err := os.OpenFile(f.checkedPath(), os.O_RDWR|os.O_CREATE|syscall.O_NOFOLLOW, 0o600)
+	if err == nil && errors.Is(syscall.Flock(int(checked.Fd()), syscall.LOCK_EX|syscall.LOCK_NB), syscall.EWOULDBLOCK) {
+		_ = checked.Close()
+		return nil, syscall.EWOULDBLOCK
 	}
-	return state.Processes[name]
+	return checked, err
 }
 
-// Trim discards the old chapters of a running process's journal, which has just started a new one.
-// With a cap it keeps one beside that, checked or not: the rank is waiting for Trim, and must never
-// wait for a follower. Without a cap, it discards only what a follower has checked.
+// noteChecked lets the journal be discarded up to a position. It takes no lock, since a follower may be stopped while it
+// holds one. It fails in a folder that is not ours to write, and the recorder then keeps what it can.
+func (f *journalFiles) noteChecked(position int64) {
+	if !exists(f.head.Name()) {
+		return
+	}
+	if checked, err := os.OpenFile(f.checkedPath(), os.O_WRONLY|os.O_CREATE|syscall.O_NOFOLLOW, 0o600); err == nil {
+		_, _ = checked.WriteAt(bytesOf(&position), 0)
+		_ = checked.Close()
+	}
+}
+
+// Trim discards the old chapters of a running process's journal, which has just started a new one. It keeps the one
+// before that. Without a cap it also keeps those that a follower has still to check, up to a limit.
 func Trim(dir, name string, maxSize int64) error {
 	files, err := openJournalFiles(dir, name)
 	if err != nil {
 		return err
 	}
 	defer files.close()
+	lock, err := files.lockChapters()
+	if err != nil {
+		return ignore(err, syscall.EWOULDBLOCK)
+	}
+	defer func() { _ = lock.Close() }()
+	// The job may have ended since it asked for this.
+	if !exists(files.head.Name()) {
+		return os.Remove(lock.Name())
+	} else if maxSize == 0 && !files.running() {
+		return nil
+	}
 	input := &journal{journalFiles: files}
 	past, err := input.resume()
 	if err != nil {
 		return err
 	}
-	starts := files.chapterStarts()
-	if len(starts) < 3 {
-		return nil
-	}
-	var checked progress
-	if maxSize == 0 {
-		checked = followerProgress(dir, name)
-	}
-	mayDiscard := func(end int64) bool { return maxSize > 0 || checked.Read >= end && checked.Needed > past.LastSeq }
-	for ; len(starts) >= 3 && mayDiscard(starts[1]); starts = starts[1:] {
+	starts := files.chaptersFrom(past.Position)
+	var checked int64
+	_, _ = lock.ReadAt(bytesOf(&checked), 0)
+	mayDiscardFirst := func() bool { return maxSize > 0 || checked >= starts[1] || len(starts) > mostUncheckedChapters }
+	for ; len(starts) >= 3 && mayDiscardFirst(); starts = starts[1:] {
 		past, err = past.extend(input, starts[1])
-		if err != nil || maxSize == 0 && checked.Needed <= past.LastSeq {
+		if err != nil {
 			return err
 		}
 		if err := past.write(files.summaryPath()); err != nil {

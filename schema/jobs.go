@@ -18,10 +18,18 @@ func Jobs(processes []*Process) [][]*Process {
 	return refine(jobs, func(job []*Process) [][]*Process { return slices.Collect(slices.Chunk(job, 1)) })
 }
 
-// launchOf returns what all ranks of one launch are sure to share. Slurm's numbers are not among that: Open MPI starts
+// KeptSlice, with the slice's number, is among the variables in the Job of a process that a follower has copied.
+const KeptSlice = "slice="
+
+// IsKeptSlice reports whether the process is such a copy.
+func (p *Process) IsKeptSlice() bool { return strings.Contains(" "+p.Job, " "+KeptSlice) }
+
+// launchOf returns what all ranks of one launch are sure to share. A batch system's numbers are not among that: Open MPI starts
 // only its remote ranks in a step, and each part of a heterogeneous job has a job id of its own.
 func launchOf(p *Process) string {
-	variables := slices.DeleteFunc(strings.Fields(p.Job), func(variable string) bool { return strings.HasPrefix(variable, "SLURM_") })
+	variables := slices.DeleteFunc(strings.Fields(p.Job), func(variable string) bool {
+		return strings.HasPrefix(variable, "SLURM_") || strings.HasPrefix(variable, "PBS_")
+	})
 	return fmt.Sprint(p.Size, p.Omissions.Ranks, variables)
 }
 

@@ -22,6 +22,9 @@ import (
 type Trace struct {
 	Dir       string
 	Processes []*Process // by rank, then by start
+	// Unreadable names the processes of which the folder shows only that they ran.
+	Unreadable []string
+
 	manifests map[*Process]*manifest
 	pieces    *pieceCache
 	sites     *sync.Map // by the hash of their file, which is the same for many ranks
@@ -60,12 +63,23 @@ func Open(dir string, more ...string) (*Trace, error) {
 	if len(trace.Processes) == 0 {
 		return nil, fmt.Errorf("%s %w", dir, ErrEmpty)
 	}
-	alignClocks(trace.Processes)
-	numberUnranked(trace.Processes)
-	slices.SortStableFunc(trace.Processes, func(a, b *Process) int {
+	Arrange(trace.Processes)
+	tables, _ := os.ReadDir(filepath.Join(dir, eventsFolder))
+	for _, entry := range tables {
+		if name, isTable := strings.CutSuffix(entry.Name(), ".parquet"); isTable && !seen[name] && !strings.HasPrefix(name, ".") {
+			trace.Unreadable = append(trace.Unreadable, name)
+		}
+	}
+	return trace, nil
+}
+
+// Arrange settles the ranks and clocks of the processes of one folder, and sorts them as a Trace has them.
+func Arrange(processes []*Process) {
+	alignClocks(processes)
+	numberUnranked(processes)
+	slices.SortStableFunc(processes, func(a, b *Process) int {
 		return cmp.Or(cmp.Compare(a.Rank, b.Rank), cmp.Compare(a.Start+a.ClockOffset, b.Start+b.ClockOffset))
 	})
-	return trace, nil
 }
 
 // alignClocks gives the processes of one clock one offset. Each measured it by reading Unix time and

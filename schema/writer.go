@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/parquet-go/parquet-go"
 
@@ -16,6 +17,9 @@ import (
 // Writer writes one process's part of a trace. Nothing appears under its final name until Close,
 // and the manifest appears last, so an interrupted writer leaves no half-written process.
 type Writer struct {
+	// Durable makes Close wait until the files are on their disk, for a caller that then removes its only other copy.
+	Durable bool
+
 	dir         string
 	process     Process
 	calls       map[*Operation]*int64
@@ -145,6 +149,11 @@ func (w *Writer) Close(process Process, sites []Site) error {
 
 func (w *Writer) publish(path string) error {
 	file := w.files[path]
+	if w.Durable {
+		if err := file.Sync(); err != nil {
+			return err
+		}
+	}
 	if err := file.Close(); err != nil {
 		return err
 	}
@@ -153,6 +162,16 @@ func (w *Writer) publish(path string) error {
 	}
 	delete(w.files, path)
 	return nil
+}
+
+// LastWritten returns when a Writer that has not been closed last wrote a process's events or payloads, or zero.
+func LastWritten(dir, name string) (last time.Time) {
+	for _, folder := range []string{eventsFolder, payloadsFolder} {
+		if info, err := os.Stat(tablePath(dir, folder, name) + ".partial"); err == nil && info.ModTime().After(last) {
+			last = info.ModTime()
+		}
+	}
+	return last
 }
 
 // Abandon removes what has not been completed.

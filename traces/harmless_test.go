@@ -158,12 +158,12 @@ func TestAFailingWriterDoesNotHarmTheJob(t *testing.T) {
 }
 
 func TestBadSettingsStopOnlyTheRecorder(t *testing.T) {
-	for _, setting := range []string{"VERBATIM_LAYERS=mpi,nccl", "VERBATIM_RANKS=3-1", "VERBATIM_SIZES=1K-x", "VERBATIM_MAX_SIZE=12"} {
+	for _, setting := range []string{"VERBATIM_LAYERS=mpi,gloo", "VERBATIM_RANKS=3-1", "VERBATIM_SIZES=1K-x", "VERBATIM_MAX_SIZE=12"} {
 		name, _, _ := strings.Cut(setting, "=")
 		job := withEnv(eightMessages(), append(preload(stack.NewTrace(t)), setting)...)
 		requireJobGoesOn(t, job.Launch(t).Run(t), name)
 	}
-	for _, flag := range []string{"--layers=nccl", "--ranks=3-1", "--sizes=1,2"} {
+	for _, flag := range []string{"--layers=gloo", "--ranks=3-1", "--sizes=1,2"} {
 		requireOneSentence(t, stack.Verbatim("record", "-o", string(stack.NewTrace(t)), flag, "--", "echo", "ran").Run(t))
 	}
 }

@@ -86,7 +86,7 @@ func follow(t *testing.T, trace stack.Trace, flags ...string) func() stack.Repor
 }
 
 func startFollower(t *testing.T, trace stack.Trace, flags ...string) (*stack.Process, func() stack.Report) {
-	follower := stack.Verbatim(append([]string{"check", "--follow", "--format=json", string(trace)}, flags...)...).Start(t)
+	follower := stack.Verbatim(append([]string{"check", "--follow", "--format=json", "--linger=0", string(trace)}, flags...)...).Start(t)
 	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
 		if _, err := os.Stat(string(trace) + "/journals/follower"); err == nil {
 			break
@@ -101,14 +101,18 @@ func startFollower(t *testing.T, trace stack.Trace, flags ...string) (*stack.Pro
 	}
 }
 
+func paced(job stack.Job, microseconds int) stack.Job {
+	return withEnv(job, fmt.Sprint("PAUSE=", microseconds))
+}
+
 func TestSlowAFollowerChecksWhatACapDiscards(t *testing.T) {
 	for scenario := range longScenarios {
 		t.Run(scenario, func(t *testing.T) {
 			job, trace := longJob(400, scenario), stack.NewTrace(t)
 			report := follow(t, trace)
-			capped(job).Recorder(t, trace).Run(t).RequireRight(t)
+			paced(capped(job), 10000).Recorder(t, trace).Run(t).RequireRight(t)
 			followed := report().RequireClean(t)
-			followed.RequireChecked(t, 95)
+			followed.RequireChecked(t, 99)
 			if whole := job.RequireClean(t).Coverage; followed.Coverage.Operations != whole.Operations {
 				t.Errorf("the follower counts %+v, and a check of the whole job %+v", followed.Coverage, whole)
 			}
@@ -116,43 +120,95 @@ func TestSlowAFollowerChecksWhatACapDiscards(t *testing.T) {
 	}
 }
 
+// The follower is stopped until the job has discarded something unread, and must then find a later fault.
 func TestAFollowerThatFallsBehindCostsOnlyCoverage(t *testing.T) {
+	const rounds = 700
 	for _, scenario := range stack.FirstOf(1, "two_windows", "pipeline", "passing_communicators") {
 		t.Run(scenario, func(t *testing.T) {
-			trace, job := stack.NewTrace(t), longJob(400, scenario)
+			trace, job, call := stack.NewTrace(t), longJob(rounds, scenario), longScenarios[scenario]
 			follower, report := startFollower(t, trace)
-			running := capped(job).Recorder(t, trace).Start(t)
-			for !strings.Contains(stack.Read(t, string(trace)+"/journals/follower"), "Read") {
+			running := withOneFault(t, paced(capped(job), 5000), trace, call, rounds-250).Start(t)
+			summaries := func() []string { names, _ := filepath.Glob(string(trace) + "/journals/*.summary"); return names }
+			stack.Must(t, follower.SignalGroup(syscall.SIGSTOP))
+			for len(summaries()) == 0 {
 				time.Sleep(5 * time.Millisecond)
 			}
-			stack.Must(t, follower.SignalGroup(syscall.SIGSTOP))
-			running.Wait(t).RequireRight(t)
 			stack.Must(t, follower.SignalGroup(syscall.SIGCONT))
+			running.Wait(t).RequireWrong(t)
 			followed, whole := report(), job.RequireClean(t).Coverage
-			if len(followed.Findings) > 0 || followed.Coverage.Checked == 0 || followed.Coverage.Operations != whole.Operations {
-				t.Errorf("want no finding among %d operations\n%s", whole.Operations, followed)
+			followed.Require(t, flippedIn(call))
+			if followed.Occurrences() != 1 || followed.Coverage.Unchecked[discarded] == 0 || followed.Coverage.Operations != whole.Operations {
+				t.Errorf("want the one fault, and a gap among %d operations\n%s", whole.Operations, followed)
 			}
 		})
 	}
 }
 
+// The cap holds some seconds of the job, which goes on for long after its fault.
 func TestSlowAFollowerKeepsOneEarlyFault(t *testing.T) {
-	job, trace := onRanks(1, withEnv(program(stack.OpenMPI4, "costs", "many_calls"), "CALLS=170000")), stack.NewTrace(t)
-	if size := journalBytes(t, job); size < 100*sizeCap/2 {
-		t.Fatalf("the job's journals have only %.0f bytes", size)
-	}
+	const size = 1 << 20
+	job, trace := withEnv(paced(longJob(6000, "pipeline"), 3000), fmt.Sprint("VERBATIM_MAX_SIZE=", size)), stack.NewTrace(t)
 	report := follow(t, trace)
-	withOneFault(t, withEnv(job, fmt.Sprint("VERBATIM_MAX_SIZE=", sizeCap/2)), trace, "MPI_Recv", 300).Run(t).RequireRight(t)
-	want := stack.Want{Rule: "wrong-data", Cause: "library", Call: "MPI_Recv", Site: stack.Site(t, job.Source, "MPI_Recv(&received")}
-	for _, report := range []stack.Report{report(), trace.Check(t), (trace + "/findings/1").Check(t)} {
-		report.Require(t, want)
+	withOneFault(t, job, trace, "MPI_Recv", 2000).Run(t).RequireWrong(t)
+	followed, later := report(), trace.Check(t)
+	for _, report := range []stack.Report{followed, later, (trace + "/findings/1").Check(t)} {
+		report.Require(t, flippedIn("MPI_Recv"))
 		if report.Occurrences() != 1 {
 			t.Errorf("want the one fault\n%s", report.Result)
 		}
 	}
-	if size := bytesIn(t, string(trace)); size > 4*sizeCap {
-		t.Errorf("the folder has %.0f bytes", size)
+	if later.Coverage.Operations != followed.Coverage.Operations || len(later.Ranks) != 2 {
+		t.Errorf("want the slice counted once, and so %d operations\n%s", followed.Coverage.Operations, later.Result)
 	}
+}
+
+// Its first window comes after its start has been discarded.
+func TestSlowAFollowerTakesUpALateWindow(t *testing.T) {
+	job, trace := paced(capped(longJob(400, "pipeline", "two_windows")), 10000), stack.NewTrace(t)
+	report := follow(t, trace)
+	withOneFault(t, job, trace, "MPI_Put", 200).Run(t).RequireWrong(t)
+	followed := report()
+	followed.Require(t, flippedIn("MPI_Put"))
+	followed.RequireChecked(t, 99)
+}
+
+func TestSlowAFollowerWaitsForTheNextStep(t *testing.T) {
+	trace := stack.NewTrace(t)
+	report := follow(t, trace, "--linger=1h")
+	job := withEnv(longJob(8, "pipeline"), "SLURM_JOB_ID=7")
+	job.Recorder(t, trace).Run(t).RequireRight(t)
+	time.Sleep(2 * time.Second)
+	withOneFault(t, job, trace, "MPI_Recv", 3).Run(t).RequireWrong(t)
+	stack.Write(t, string(trace)+"/done", "")
+	followed := report()
+	followed.Require(t, flippedIn("MPI_Recv"))
+	if len(followed.Ranks) != 4 {
+		t.Errorf("want both steps\n%s", followed.Result)
+	}
+}
+
+func TestAFollowerWithoutAJobEndsAndDoesNotPass(t *testing.T) {
+	earlier, neverBegan := eightMessages().RecordRight(t), stack.NewTrace(t)
+	var followers []*stack.Process
+	for _, trace := range []stack.Trace{earlier, neverBegan} {
+		follower, _ := startFollower(t, trace)
+		followers = append(followers, follower)
+	}
+	recorded(neverBegan, stack.Command{Args: []string{"false"}}).Run(t).RequireStatus(t, 1)
+	for _, follower := range followers {
+		requireOneSentence(t, follower.Wait(t))
+	}
+}
+
+func TestAJobWithoutManifestsIsNotSkippedInSilence(t *testing.T) {
+	trace, job := stack.NewTrace(t), withEnv(eightMessages(), "SLURM_JOB_ID=7")
+	job.Recorder(t, trace).Run(t).RequireRight(t)
+	manifests := trace.Glob(t, "processes/*.json")
+	job.Recorder(t, trace).Run(t).RequireRight(t)
+	for _, path := range manifests {
+		stack.Must(t, os.Remove(path))
+	}
+	trace.Check(t).RequireInconclusive(t, "a whole job is missing")
 }
 
 func TestAFollowerCanEndTheJob(t *testing.T) {
@@ -166,13 +222,52 @@ func TestAFollowerCanEndTheJob(t *testing.T) {
 	}
 }
 
-func TestAFollowerDiscardsWhatItHasChecked(t *testing.T) {
-	trace := stack.NewTrace(t)
-	report := follow(t, trace)
-	withEnv(atLevel("full", onRanks(1, longJob(0, "bulk"))), "FOLLOWER="+string(trace)+"/journals/follower").Recorder(t, trace).Run(t).RequireRight(t)
-	report().RequireClean(t).RequireChecked(t, 100)
-	if coverage := trace.Check(t).RequireNoFinding(t).Coverage; coverage.Unchecked[discarded] == 0 {
-		t.Errorf("nothing was discarded: %+v", coverage)
+// largestDuring returns the most bytes that a folder was seen to have while a job ran.
+func largestDuring(t *testing.T, folder string, job stack.Command) int64 {
+	ended, largest := make(chan struct{}), make(chan int64)
+	go func() {
+		for most := int64(0); ; time.Sleep(20 * time.Millisecond) {
+			size, entries := int64(0), []os.DirEntry(nil)
+			entries, _ = os.ReadDir(folder)
+			for _, entry := range entries {
+				if info, err := entry.Info(); err == nil {
+					size += info.Size()
+				}
+			}
+			most = max(most, size)
+			select {
+			case <-ended:
+				largest <- most
+				return
+			default:
+			}
+		}
+	}()
+	result := job.Run(t)
+	close(ended)
+	result.RequireRight(t)
+	return <-largest
+}
+
+func TestSlowScratchStaysBoundedWithAFollowerAndWithout(t *testing.T) {
+	const rounds, bound = 800, (32 + 8) * 9 << 20
+	for _, isKilled := range []bool{false, true} {
+		trace, scratch := stack.NewTrace(t), t.TempDir()
+		follower, report := startFollower(t, trace)
+		if isKilled {
+			stack.Must(t, follower.SignalGroup(syscall.SIGKILL))
+		}
+		job := withEnv(paced(atLevel("full", onRanks(1, longJob(rounds, "bulk"))), 25000), "VERBATIM_SCRATCH="+scratch)
+		if largest := largestDuring(t, scratch, job.Recorder(t, trace)); largest > bound {
+			t.Errorf("scratch had %d bytes", largest)
+		}
+		if !isKilled {
+			report().RequireClean(t).RequireChecked(t, 100)
+		}
+		trace.Check(t).RequireInconclusive(t, discarded)
+		if left := bytesIn(t, scratch); left > 0 {
+			t.Errorf("scratch still has %.0f bytes", left)
+		}
 	}
 }
 
@@ -183,15 +278,19 @@ func TestScratchHoldsTheJournalsUntilTheyAreConverted(t *testing.T) {
 	if shared, local := bytesIn(t, string(trace)), bytesIn(t, scratch); shared > 1<<10 || local < 256<<10 {
 		t.Errorf("the trace folder has %.0f bytes, and scratch %.0f", shared, local)
 	}
-	killRanks(t, pids)
-	job.Wait(t)
-
 	// On another machine, that scratch is not there.
 	stack.Must(t, os.Rename(scratch, scratch+".away"))
 	requireOneSentence(t, stack.Verbatim("check", string(trace)).Run(t))
-	stack.Verbatim("collect", string(trace)).Run(t).RequireOutput(t, "where they ran: 2")
+	stack.Verbatim("collect", string(trace)).Run(t).RequireStatus(t, 2).RequireOutput(t, "where they ran: 2")
 	stack.Must(t, os.Rename(scratch+".away", scratch))
-	stack.Verbatim("collect", "--wait=10s", string(trace)).Run(t).RequireOutput(t, "converted: 2")
+	killRanks(t, pids)
+	job.Wait(t)
+	// The ranks' guards convert them.
+	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
+		if left, _ := os.ReadDir(scratch); len(left) == 0 {
+			break
+		}
+	}
 	// The receive that waits for ever is unchecked, if its rank got that far.
 	if coverage := trace.Check(t).Coverage; coverage.Checked != 6*400+4 || coverage.Operations > coverage.Checked+1 {
 		t.Errorf("want each message checked at both ends, got %+v", coverage)

@@ -66,6 +66,18 @@ func TestASlowLauncherPassesOnTheWholeReportOfAFailedCheck(t *testing.T) {
 	})
 }
 
+// The last process stops its relay as soon as that has joined the others. Followers exchange for as long as they wait.
+func TestAStoppedRelayDoesNotHoldTheOthersForEver(t *testing.T) {
+	trace := stack.NewTrace(t)
+	const stopRelay = `"$@" & if [ $PMI_RANK = 1 ]; then
+		until [ -s "$0"/journals/follower ]; do sleep 0.05; done; kill -STOP $(cat /proc/$!/task/*/children); fi; wait $!`
+	job := stack.Job{Stack: stack.MPICH4, Command: stack.Verbatim("check", "--follow", "--patience=2s", string(trace)).Args}
+	result := job.Launch(t, "bash", "-c", stopRelay, string(trace)).Run(t)
+	if result.Status == 0 || !strings.Contains(result.Stderr, "has not answered for 2s") {
+		t.Errorf("want the check to give up\n%s", result)
+	}
+}
+
 func TestAParallelCheckOfARecordingGivesTheReportOfOneProcess(t *testing.T) {
 	for name, job := range map[string]stack.Job{
 		"messages":    program(stack.MPICH4, "stream").With("stale-send"),

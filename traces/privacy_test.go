@@ -47,7 +47,7 @@ func TestCopiesOfATraceArePrivateToo(t *testing.T) {
 	trace := stack.NewTrace(t)
 	job := withOneFault(t, longJob(40, "two_windows", "then_wait_for_ever"), trace, "MPI_Put", 5).Start(t)
 	kill := "kill -KILL " + strings.Join(job.AwaitLines(t, "PID", 2), " ")
-	withOpenUmask(stack.Verbatim("check", "--follow", string(trace), "--on-finding", kill)).Run(t).RequireStatus(t, 1)
+	withOpenUmask(stack.Verbatim("check", "--follow", "--linger=0", string(trace), "--on-finding", kill)).Run(t).RequireStatus(t, 1)
 	job.Wait(t)
 	trace.Glob(t, "findings/1/payloads/*")
 

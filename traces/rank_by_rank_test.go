@@ -25,6 +25,14 @@ func TestRecordRankByRank(t *testing.T) {
 	})
 }
 
+// awaitGuards waits until those of a killed job have saved the rings of its journals, which they then remove.
+func awaitGuards(t *testing.T, trace stack.Trace) {
+	for _, journal := range trace.Glob(t, "journals/*.journal") {
+		ring := "/dev/shm/verbatim-" + strings.TrimSuffix(filepath.Base(journal), ".journal") + ".ring"
+		stack.Command{Args: []string{"sh", "-c", `while [ -e "$0" ]; do sleep 0.02; done`, ring}}.Run(t)
+	}
+}
+
 func TestEveryRankRefusesAKilledJobsFolder(t *testing.T) {
 	stack.Each(t, stack.Debian, func(t *testing.T, on stack.Stack) {
 		hangs := program(on, "long_job", "then_wait_for_ever")
@@ -40,6 +48,7 @@ func TestEveryRankRefusesAKilledJobsFolder(t *testing.T) {
 				killed := first(trace).Start(t)
 				killRanks(t, killed.AwaitLines(t, "PID", map[string]int{"bare preload": 2, "rank by rank": 4}[name]))
 				killed.Wait(t)
+				awaitGuards(t, trace)
 				// A shell keeps the launcher from ending the other ranks when the first refuses.
 				wrapper := append([]string{"sh", "-c", `"$0" "$@"; echo STATUS $?`}, stack.Verbatim("record", "-o", string(trace), "--").Args...)
 				result := requireNotOverwritten(t, trace, onRanks(3, program(on, "stream", "eight_messages")).Launch(t, wrapper...))

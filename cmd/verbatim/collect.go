@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -33,7 +34,7 @@ func collectCommand() *cobra.Command {
 				return err
 			}
 			_, err = fmt.Fprintln(command.OutOrStdout(), collection)
-			return err
+			return cmp.Or(err, collection.Err())
 		},
 	}
 	command.Flags().StringArrayVar(&names, "process", nil, "convert only the journal with this name")

@@ -10,26 +10,34 @@ import (
 	"os/exec"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/verbatim-hpc/verbatim/analyze"
+	"github.com/verbatim-hpc/verbatim/capture"
 	"github.com/verbatim-hpc/verbatim/internal/follow"
+	"github.com/verbatim-hpc/verbatim/internal/relay"
 )
 
 // followFlags are those of "check --follow".
 type followFlags struct {
 	follow    bool
 	onFinding string
+	linger    time.Duration
 	team      *teamFlags
 }
 
 func (f *followFlags) addFlags(command *cobra.Command) {
 	command.Flags().BoolVar(&f.follow, "follow", false, "check while the job runs, and let it discard what has been checked")
 	command.Flags().StringVar(&f.onFinding, "on-finding", "", "with --follow, run this shell command at the first error, such as 'scancel 1234'")
+	command.Flags().DurationVar(&f.linger, "linger", 10*time.Second, "with --follow, wait so long for another step once all have ended")
 }
 
 func (f *followFlags) wanted() bool { return f.follow || f.onFinding != "" }
+
+// Followers that hold an allocation wait no longer than this for the first sign of a job.
+const startLimit = 2 * time.Minute
 
 func (f *followFlags) run(ctx context.Context, dir string, flags *reportFlags) error {
 	if !f.follow {
@@ -42,28 +50,49 @@ func (f *followFlags) run(ctx context.Context, dir string, flags *reportFlags) e
 	defer stop()
 	context.AfterFunc(ctx, stop)
 	var reaction *exec.Cmd
-	report, err := follow.Check(ctx, dir, follow.Options{Ignore: flags.ignored, Found: func(finding analyze.Finding, trace string) {
+	options := follow.Options{Linger: f.linger, Ignore: flags.ignored, Strict: flags.strict, Locates: flags.format == "json", Say: say}
+	options.Found = func(finding analyze.Finding, trace string) {
 		say(fmt.Sprintf("%s: %s, at %s on rank %d (%s, cause: %s); see %s", finding.Rule, finding.Message, finding.Site, finding.Rank, finding.Severity, finding.Cause, trace))
 		if finding.IsError() && f.onFinding != "" && reaction == nil {
 			reaction = f.react(trace)
 		}
-	}})
+	}
+	report, err := followWith(ctx, dir, f.team, options)
+	if report != nil {
+		err = flags.write(func(w io.Writer) error {
+			if flags.format == "json" {
+				return report.WriteJSON(w)
+			}
+			return report.WriteText(w)
+		})
+		err = cmp.Or(err, statusOf(report))
+	}
 	if reaction != nil {
 		if err := reaction.Wait(); err != nil {
 			say("the --on-finding command failed: " + err.Error())
 		}
 	}
-	if err != nil {
-		return err
+	return err
+}
+
+// followWith returns no report to a process that is to leave the printing to another.
+func followWith(ctx context.Context, dir string, flags *teamFlags, options follow.Options) (*analyze.Report, error) {
+	// The job may be starting at this very moment, and MPI takes a while to join the followers.
+	folder := capture.Follow(dir)
+	if _, count := relay.Launched(); count > 1 || os.Getenv("SLURM_JOB_ID") != "" {
+		options.StartLimit = startLimit
 	}
-	report.Strict = flags.strict
-	err = flags.write(func(w io.Writer) error {
-		if flags.format == "json" {
-			return report.WriteJSON(w)
-		}
-		return report.WriteText(w)
-	})
-	return cmp.Or(err, statusOf(report))
+	team, takesPart, err := flags.join()
+	if err != nil || !takesPart {
+		return nil, err
+	} else if team == nil {
+		return follow.Check(ctx, folder, options)
+	}
+	options.Team = team
+	report, err := follow.Check(ctx, folder, options)
+	// The report stands, whatever has become of the others.
+	_ = team.Close()
+	return report, err
 }
 
 // react does not wait, since the command may wait for the job, and the job for us.

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"os"
 	"time"
 
@@ -16,40 +17,52 @@ import (
 
 // teamFlags are those of a check that mpirun or srun may have started several times.
 type teamFlags struct {
-	alone   bool
-	library string
+	alone    bool
+	library  string
+	patience time.Duration
 }
 
 func (f *teamFlags) addFlags(command *cobra.Command) {
 	command.Flags().BoolVar(&f.alone, "alone", false, "check the whole trace in this process, although mpirun or srun started it")
 	command.Flags().StringVar(&f.library, "library", "", "the MPI library by which to split the work (default: the launcher's)")
+	command.Flags().DurationVar(&f.patience, "patience", time.Minute, "give up once a process of a split check has not answered for so long")
+}
+
+// join returns the team of this process, or nil if it works alone; and false if it is to leave that to another.
+func (f *teamFlags) join() (team *relay.Relay, takesPart bool, err error) {
+	index, count := relay.Launched()
+	if count < 2 || f.alone {
+		return nil, true, nil
+	} else if f.patience < time.Second {
+		return nil, false, errors.New("--patience must be a second or more")
+	}
+	team, err = relay.Start(f.library, f.patience)
+	if err != nil {
+		return nil, false, err
+	}
+	if _, joined := team.Place(); joined > 1 {
+		return team, true, nil
+	}
+	if index == 0 {
+		say("one process checks alone, because MPI did not join the processes; see srun's --mpi, or name this launcher's MPI with --library")
+	}
+	return nil, index == 0, team.Close()
 }
 
 // check returns no report to a process that is to leave the printing to another.
 func (f *teamFlags) check(flags *reportFlags, trace *schema.Trace) (*analyze.Report, error) {
-	index, count := relay.Launched()
-	if count < 2 || f.alone {
-		return flags.check(trace)
-	}
-	alone := func(reason string) (*analyze.Report, error) {
+	if index, count := relay.Launched(); count > 1 && !f.alone && flags.format == "html" {
 		if index > 0 {
 			return nil, nil
 		}
-		say("one process checks alone, because " + reason)
+		say("one process checks alone, because the HTML report is not split")
 		return flags.check(trace)
 	}
-	if flags.format == "html" {
-		return alone("the HTML report is not split")
-	}
-	team, err := relay.Start(f.library)
-	if err != nil {
+	team, takesPart, err := f.join()
+	if err != nil || !takesPart {
 		return nil, err
-	}
-	if _, joined := team.Place(); joined == 1 {
-		if err := team.Close(); err != nil {
-			return nil, err
-		}
-		return alone("MPI did not join the processes; see srun's --mpi, or name this launcher's MPI with --library")
+	} else if team == nil {
+		return flags.check(trace)
 	}
 	report, err := withProgress(analyze.Checker{Team: team, Folders: flags.folders}, analyze.Checker.Check, trace)
 	return report, cmp.Or(err, team.Close())

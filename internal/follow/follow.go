@@ -1,108 +1,195 @@
-// Package follow checks jobs while they run.
+// Package follow checks jobs while they run, in one process or in a team with a member on each node.
+//
+// The members go through the same cycle, in step:
+//
+//  1. Each reads on in the journals of its own node (feeds.go).
+//  2. They tell each other what is new (news.go). All then know the same, and so decide alike.
+//  3. The engine checks each job up to the time that all of its journals have reached (job.go).
+//  4. A new kind of finding is saved with a slice of the trace, and then announced (findings.go).
+//
+// No rank ever waits for any of this.
 package follow
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"os"
+	"slices"
 	"time"
 
 	"github.com/verbatim-hpc/verbatim/analyze"
 	"github.com/verbatim-hpc/verbatim/capture"
+	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// Options says what to do with findings.
+// Options has the settings of a follower.
 type Options struct {
-	Ignore []string
-	// Found is called for the first finding of each kind, with the trace that shows it.
+	// Team is nil for a follower that is alone.
+	Team analyze.Team
+	// Linger is how long to wait for another job once all have ended, and StartLimit how long for the first sign of
+	// one, unless it is 0.
+	Linger, StartLimit time.Duration
+	Ignore             []string
+	Strict             bool
+	// Locates is set if the report is to have the allocations of its findings, for which the trace is read again.
+	Locates bool
+	// Found is called on the first member for the first finding of each kind, with the trace that shows it.
 	Found func(finding analyze.Finding, trace string)
+	// Say is told of trouble that does not end the check.
+	Say func(message string)
 }
 
 type follower struct {
 	Options
-	dir       string
-	source    *capture.Follower
-	jobs      map[string]*account
-	order     []string
+	folder  *capture.Follower
+	index   int
+	hosts   []string // of the members
+	feeds   feeds
+	beats   int
+	beatAt  time.Time
+	endedAt int // the beat at which it was asked to end, or 0
+
+	// known has the manifests of the processes whose jobs have not been concluded, and homes the members that read them.
+	known map[string]*schema.Process
+	homes map[string]int
+	jobs  []*job
+
+	// The rest is the first member's.
+	watch     watch
+	concluded []*job
 	announced map[kind]bool
+	kept      map[bool]int // slices, by whether they show an error
 }
 
-// Check follows the jobs in a folder until all have ended, or until the context has, and returns
-// one report of them all.
-func Check(ctx context.Context, dir string, options Options) (*analyze.Report, error) {
-	f := &follower{Options: options, dir: dir, source: capture.Follow(dir), jobs: map[string]*account{}, announced: map[kind]bool{}}
-	defer f.source.Close()
-	for {
-		began := time.Now()
-		done, err := f.source.Round(ctx.Err() != nil, f.check)
-		if err != nil {
-			return nil, err
-		}
-		if done {
-			return f.report(), nil
-		}
-		f.rest(ctx, time.Since(began))
-	}
-}
-
-// rest keeps the follower's share of a core small, unless it is falling behind the job.
-func (f *follower) rest(ctx context.Context, work time.Duration) {
-	const shortest, pollInterval = 500 * time.Millisecond, 10 * time.Millisecond
-	for until := time.Now().Add(max(shortest, 2*work)); time.Now().Before(until) && ctx.Err() == nil; {
-		time.Sleep(max(pollInterval, work/50))
-		if f.source.Behind() {
-			return
-		}
-	}
-}
-
-func (f *follower) check(slice capture.Slice) error {
-	report, err := analyze.Check(slice.Trace)
+// Check follows the jobs in a folder until all have ended, or until the context has. It returns one report of them all
+// to the first member. It may return a report of what was found so far along with an error.
+func Check(ctx context.Context, folder *capture.Follower, options Options) (*analyze.Report, error) {
+	f := &follower{Options: options, folder: folder, beats: 1, beatAt: time.Now(),
+		known: map[string]*schema.Process{}, homes: map[string]int{}, announced: map[kind]bool{}, kept: map[bool]int{}}
+	host, err := os.Hostname()
 	if err != nil {
-		return err
+		return nil, err
 	}
-	report.Ignore(f.Ignore)
-	var news []analyze.Finding
-	for _, finding := range report.Findings {
-		if !f.announced[kindOf(finding)] {
-			f.announced[kindOf(finding)], news = true, append(news, finding)
-		}
+	if f.Team != nil {
+		f.index, _ = f.Team.Place()
 	}
-	if err := report.Locate(slice.Trace); err != nil {
-		return err
+	f.hosts, err = share(f, host)
+	if err != nil {
+		return nil, err
 	}
-	// The job's own trace will still have its last slice.
-	where := *slice.Trace
-	where.Dir = f.dir
-	if len(news) > 0 && !slice.Whole && !slice.Final {
-		where.Dir, err = f.source.Keep(slice)
+	if f.index == 0 {
+		folder.Lead(f.hosts)
+		f.watch = newWatch(folder)
+	}
+	f.feeds = newFeeds(folder, f.owns)
+	err = f.run(ctx)
+	folder.Close()
+	f.trouble(f.feeds.close())
+	if f.index > 0 {
+		return nil, err
+	}
+	return f.finalReport(err)
+}
+
+// The pause between two cycles grows to the longest while journals have little that is new.
+const shortestPause, longestPause = 4 * time.Millisecond, 250 * time.Millisecond
+
+func (f *follower) run(ctx context.Context) error {
+	for pause := shortestPause; ; pause = min(2*pause, longestPause) {
+		all, err := f.exchangeNews(ctx.Err() != nil)
 		if err != nil {
-			return fmt.Errorf("cannot keep the trace of a finding (%s: %s at %s): %w", news[0].Rule, news[0].Message, news[0].Site, err)
+			return err
+		}
+		if all.IsBeat {
+			f.beats, f.beatAt, f.feeds.bytesSinceBeat = f.beats+1, time.Now(), 0
+		}
+		if all.IsInterrupted && f.endedAt == 0 {
+			f.endedAt = f.beats
+		}
+		if err := f.advance(all); err != nil {
+			return err
+		}
+		// A job is often cancelled along with its followers, and its end is worth a moment's wait.
+		const lastBeats = 3
+		if f.endedAt > 0 && (len(f.jobs) == 0 || f.beats >= f.endedAt+lastBeats) {
+			return f.interruptAll()
+		} else if all.IsOver && len(f.jobs) == 0 && !all.IsWaiting {
+			return nil
+		}
+		if all.IsBehind || all.IsUrgent {
+			pause = shortestPause
+		}
+		if !all.IsBehind {
+			time.Sleep(pause)
 		}
 	}
-	report.Advise(&where)
-	if f.jobs[slice.Job] == nil {
-		f.order = append(f.order, slice.Job)
+}
+
+func (f *follower) advance(all news) error {
+	f.learn(all.Processes)
+	for _, j := range f.jobs {
+		if err := f.advanceJob(j, all.IsBeat); err != nil {
+			return err
+		}
 	}
-	if f.jobs[slice.Job] == nil || slice.Whole {
-		f.jobs[slice.Job] = newAccount()
-	}
-	f.jobs[slice.Job].add(report, slice)
-	for _, finding := range news {
-		f.Found(finding, where.Dir)
-	}
+	f.jobs = slices.DeleteFunc(f.jobs, func(j *job) bool { return j.isConcluded })
 	return nil
 }
 
-func (f *follower) report() *analyze.Report {
-	whole := newAccount()
-	for _, name := range f.order {
-		job := f.jobs[name]
-		whole.addFindings(&job.Report)
-		whole.Coverage.Add(job.Coverage)
-		whole.Ranks, whole.Incomplete = append(whole.Ranks, job.Ranks...), append(whole.Incomplete, job.Incomplete...)
+// interruptAll concludes the jobs as far as they have been read.
+func (f *follower) interruptAll() error {
+	for _, j := range f.jobs {
+		j.isOverdue = true
 	}
-	for i := range whole.Findings {
-		whole.Findings[i].Number = i + 1
+	all, err := f.exchangeNews(true)
+	if err != nil {
+		return err
 	}
-	return &whole.Report
+	f.learn(all.Processes)
+	for _, j := range f.jobs {
+		if err := f.interrupt(j); err != nil {
+			return err
+		}
+		f.concluded = append(f.concluded, j)
+		f.announce(j, f.newFindings(j), f.folder.Dir)
+	}
+	f.jobs = nil
+	return nil
+}
+
+func (f *follower) trouble(err error) {
+	if err != nil {
+		f.Say(err.Error())
+	}
+}
+
+var errNoJob = errors.New("no job was recorded while it was being followed")
+
+// finalReport takes the failure that ended the following, if one did.
+func (f *follower) finalReport(failure error) (*analyze.Report, error) {
+	jobs := append(f.concluded, f.jobs...)
+	finished, err := f.checkFinished(jobs)
+	f.trouble(err)
+	jobs = append(slices.DeleteFunc(jobs, func(j *job) bool { return j.isReplaced }), finished...)
+	if len(jobs) == 0 && failure == nil {
+		return nil, fmt.Errorf("%s: %w; to check what an earlier one left there, leave out --follow", f.folder.Dir, errNoJob)
+	} else if len(jobs) == 0 {
+		return nil, failure
+	}
+	report := f.reportOf(f.folder.Dir, jobs...)
+	for _, j := range jobs {
+		if !j.hasPart {
+			report.Incomplete = append(report.Incomplete, "the followers could not check a job of "+j.processes[0].Host)
+		}
+	}
+	if failure != nil {
+		report.Incomplete = slices.Insert(report.Incomplete, 0, "the followers gave up: "+failure.Error())
+	}
+	if unread := f.feeds.unreadBy(jobs); len(unread) > 0 && len(report.Incomplete) == 0 {
+		report.Incomplete = []string{fmt.Sprintf("no follower could read %d journals, the first being %s", len(unread), unread[0])}
+	}
+	f.trouble(f.locate(report))
+	f.trouble(save(report, f.folder.Dir))
+	return report, nil
 }

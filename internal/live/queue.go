@@ -3,7 +3,6 @@ package live
 import (
 	"errors"
 	"io"
-	"math"
 
 	"github.com/verbatim-hpc/verbatim/schema"
 )
@@ -25,7 +24,8 @@ type Queue struct {
 	given, released, stored int
 
 	payloadStart int64 // the offset of the first of payloads
-	latest       int64 // the time of the last event
+	aside        int64 // bytes that are no part of those
+	lastSeq      int64
 	quietUntil   int64
 	isClosed     bool
 }
@@ -40,7 +40,7 @@ func NewQueue(payloadStart int64) *Queue {
 
 // Write copies an event.
 func (q *Queue) Write(event *schema.Event) error {
-	q.events, q.latest = append(q.events, *event), max(q.latest, event.End)
+	q.events = append(q.events, *event)
 	q.snapshots, q.completions = append(q.snapshots, event.Snapshots...), append(q.completions, event.Completions...)
 	q.marks = append(q.marks, mark{len(q.snapshots), len(q.completions), len(q.payloads)})
 	return nil
@@ -50,6 +50,39 @@ func (q *Queue) Write(event *schema.Event) error {
 func (q *Queue) WritePayload(data []byte) (int64, error) {
 	q.payloads = append(q.payloads, data...)
 	return q.payloadStart + int64(len(q.payloads)-len(data)), nil
+}
+
+// PayloadEnd returns the offset of the next payload.
+func (q *Queue) PayloadEnd() int64 { return q.payloadStart + int64(len(q.payloads)) }
+
+// AddAside stores bytes that the journal does not have, at an offset that no journal reaches.
+func (q *Queue) AddAside(data []byte) int64 {
+	start := 1<<56 + q.aside
+	q.Put(start, data)
+	q.aside += int64(len(data))
+	return start
+}
+
+// Payload returns some of the payloads, released or not; or nil. They are valid until the queue is next used.
+func (q *Queue) Payload(start, length int64) []byte {
+	if at := start - q.payloadStart; at >= 0 && length <= int64(len(q.payloads))-at {
+		return q.payloads[at : at+length]
+	}
+	if start+length > q.payloadStart {
+		q.Put(q.payloadStart, q.payloads)
+	}
+	return q.Store.Read(start, length)
+}
+
+// LastSeq returns the greatest Seq that has been released.
+func (q *Queue) LastSeq() int64 { return q.lastSeq }
+
+// Flush stores the payloads that no event has been written for.
+func (q *Queue) Flush() {
+	if len(q.events) == 0 {
+		q.Put(q.payloadStart, q.payloads)
+		q.payloadStart, q.payloads = q.payloadStart+int64(len(q.payloads)), q.payloads[:0]
+	}
 }
 
 // Close says that no more will be written.
@@ -63,19 +96,11 @@ func (q *Queue) Waiting() (events, bytes int) {
 	return len(q.events) - q.released, len(q.payloads) - q.stored
 }
 
-// Latest returns the time up to which it has all events, by the process's clock.
-func (q *Queue) Latest() int64 {
-	if q.isClosed {
-		return math.MaxInt64
-	}
-	return q.latest
-}
-
 // Release lets the events be read that began by a time of the process's. The caller knows that no other did.
 func (q *Queue) Release(until int64) {
 	first := q.released
 	for q.released < len(q.events) && q.events[q.released].Start <= until {
-		q.released++
+		q.released, q.lastSeq = q.released+1, max(q.lastSeq, q.events[q.released].Seq)
 	}
 	q.quietUntil = until
 	if q.released == first {

@@ -21,7 +21,7 @@ type Job struct {
 	Hosts     []string // in alphabetical order
 	// OneClock is set if the times of all processes compare.
 	OneClock bool
-	// Incomplete is set if a rank is missing, or was not recorded for as long as it lived.
+	// Incomplete is set if a rank is missing.
 	Incomplete bool
 
 	groups   sync.Map // by the hash of their ranks
@@ -36,7 +36,6 @@ func NewJob(trace *schema.Trace, manifests []*schema.Process) *Job {
 	for _, manifest := range manifests {
 		j.Hosts = append(j.Hosts, manifest.Host)
 		j.OneClock = j.OneClock && manifest.Clock == first.Clock
-		j.Incomplete = j.Incomplete || !IsWhole(manifest)
 	}
 	slices.Sort(j.Hosts)
 	j.Hosts = slices.Compact(j.Hosts)

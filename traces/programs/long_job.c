@@ -1,6 +1,8 @@
-/* Loops of ROUNDS rounds, for a size cap to cut anywhere. The ranks write journals of unlike lengths. */
+/* Loops of ROUNDS rounds, for a size cap to cut anywhere. The ranks write journals of unlike lengths.
+ * Each round sleeps for PAUSE microseconds. */
 #include "scenario.h"
 
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,8 +12,15 @@ enum { COUNT = 8, WIDE = 64, DEPTH = 4 };
 
 static int rounds(void) { return setting("ROUNDS", 500); }
 
+static void pace(void) {
+    int microseconds = setting("PAUSE", 0);
+    if (microseconds)
+        usleep(microseconds);
+}
+
 static void pass_on(int round) {
     int values[COUNT];
+    pace();
     fill(values, COUNT, round);
     if (rank == 0)
         MPI_Send(values, COUNT, MPI_INT, 1, round % 3, WORLD);
@@ -54,6 +63,7 @@ SCENARIO(passing_communicators) {
     for (int round = 0; round < rounds(); round++) {
         int values[WIDE], got[COUNT], sum;
         MPI_Message message;
+        pace();
         MPI_Comm_dup(round % 2 ? lasting : WORLD, &passing);
         fill(values, WIDE, rank == 0 ? round : -1);
         MPI_Bcast(values, WIDE, MPI_INT, 0, passing);
@@ -104,24 +114,13 @@ SCENARIO(two_windows) {
     MPI_Win_free(&active);
 }
 
-/* Whether the follower, whose file has the position that it has read of each journal, is past one. */
-static bool follower_has_read(long position) {
-    char text[4096] = "";
-    FILE *file = fopen(getenv("FOLLOWER"), "r");
-    const char *field = file && fgets(text, sizeof text, file) ? strstr(text, "\"Read\":") : NULL;
-    if (file)
-        fclose(file);
-    return field && atol(strchr(field, ':') + 1) >= position;
-}
-
-/* It writes 40 MiB of journal, waits for a follower to have read most of that, and writes as much again. */
+/* Each round writes 1 MiB of journal at --data full. */
 SCENARIO(bulk) {
-    enum { LARGE = 1 << 18, HALF = 40 };
+    enum { LARGE = 1 << 18 };
     static int sent[LARGE], got[LARGE];
-    for (int round = 0; round < 2 * HALF; round++) {
-        while (round == HALF && !follower_has_read((HALF - 2L) * sizeof sent))
-            usleep(10000);
-        fill(sent, LARGE, 0);
+    fill(sent, LARGE, 0);
+    for (int round = 0; round < rounds(); round++) {
+        pace();
         sent[0] = round;
         MPI_Sendrecv(sent, LARGE, MPI_INT, right, 0, got, LARGE, MPI_INT, left, 0, WORLD, MPI_STATUS_IGNORE);
     }
@@ -143,4 +142,14 @@ SCENARIO(then_wait_for_ever) {
     if (rank == 0)
         MPI_Recv(&(int){0}, 1, MPI_INT, 1, 1000, WORLD, MPI_STATUS_IGNORE);
     pause();
+}
+
+/* The others are waiting when the last rank ends the job: by MPI_Abort, or with CRASHES by a signal. */
+SCENARIO(then_abort) {
+    MPI_Barrier(WORLD);
+    if (right != 0)
+        MPI_Barrier(WORLD);
+    if (setting("CRASHES", 0))
+        raise(SIGKILL);
+    MPI_Abort(WORLD, 3);
 }

@@ -1,6 +1,8 @@
-/* Injects one fault into a long job: the last rank's call number FAULTY_NUMBER of FAULTY_CALL flips a bit. */
+/* Injects one fault into a long job: the last rank's call number FAULTY_NUMBER of FAULTY_CALL flips a bit.
+ * It then makes the file FAULTY_NOTE, if that is set. */
 #include <mpi.h>
 #include <stdbool.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -9,8 +11,24 @@ static bool is_due(const char *call) {
     int rank, ranks;
     PMPI_Comm_size(MPI_COMM_WORLD, &ranks);
     PMPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    return rank == ranks - 1 && strcmp(getenv("FAULTY_CALL"), call) == 0 &&
-           ++calls == atol(getenv("FAULTY_NUMBER"));
+    bool is_due = rank == ranks - 1 && strcmp(getenv("FAULTY_CALL"), call) == 0 &&
+                  ++calls == atol(getenv("FAULTY_NUMBER"));
+    if (is_due && getenv("FAULTY_NOTE"))
+        fclose(fopen(getenv("FAULTY_NOTE"), "w"));
+    return is_due;
+}
+
+/* It is for contiguous data, and spoils the least significant bit of a number. */
+int MPI_Send(const void *buffer, int count, MPI_Datatype type, int target, int tag, MPI_Comm comm) {
+    if (count == 0 || !is_due("MPI_Send"))
+        return PMPI_Send(buffer, count, type, target, tag, comm);
+    int size;
+    PMPI_Type_size(type, &size);
+    char *copy = memcpy(malloc((size_t)count * size), buffer, (size_t)count * size);
+    *copy ^= 1;
+    int result = PMPI_Send(copy, count, type, target, tag, comm);
+    free(copy);
+    return result;
 }
 
 int MPI_Recv(void *buffer, int count, MPI_Datatype type, int source, int tag, MPI_Comm comm,

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"github.com/verbatim-hpc/verbatim/analyze/internal/match"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/order"
 	"github.com/verbatim-hpc/verbatim/internal/op"
 )
@@ -12,6 +13,7 @@ type batch struct {
 	Sends       []posted
 	Collectives []*op.Op
 	Halves      []*op.Op
+	Breaks      []match.Break
 
 	Steps  []step        // for the sequencer
 	Events []order.Event // for targets
@@ -31,7 +33,7 @@ type step struct {
 }
 
 func (b *batch) isEmpty() bool {
-	return len(b.Sends)+len(b.Collectives)+len(b.Halves)+len(b.Steps)+len(b.Events) == 0
+	return len(b.Sends)+len(b.Collectives)+len(b.Halves)+len(b.Breaks)+len(b.Steps)+len(b.Events) == 0
 }
 
 func emptied[T any](items []T) []T {
@@ -40,5 +42,5 @@ func emptied[T any](items []T) []T {
 }
 
 func (b *batch) clear() {
-	*b = batch{emptied(b.Sends), emptied(b.Collectives), emptied(b.Halves), emptied(b.Steps), emptied(b.Events)}
+	*b = batch{emptied(b.Sends), emptied(b.Collectives), emptied(b.Halves), emptied(b.Breaks), emptied(b.Steps), emptied(b.Events)}
 }

@@ -39,6 +39,7 @@ type encoder struct {
 	data, last []byte
 	pointers   map[any]int64
 	types      map[*datatype.Type]int64
+	carrier    *carrier
 }
 
 func (e *encoder) encode(m *message) []byte {
@@ -47,6 +48,7 @@ func (e *encoder) encode(m *message) []byte {
 	}
 	e.data, e.last, e.pointers = e.last[:0], e.data, map[any]int64{}
 	e.value(reflect.ValueOf(m).Elem())
+	e.writeCarried()
 	return e.data
 }
 
@@ -76,16 +78,13 @@ func (e *encoder) value(v reflect.Value) {
 		e.put(int64(v.Len()))
 		e.data = append(e.data, v.String()...)
 	case kind == reflect.Struct:
-		for i := range v.NumField() {
-			if field := v.Field(i); field.CanInterface() {
-				e.value(field)
-			}
-		}
+		e.fields(v)
 	case kind == reflect.Array:
 		e.elements(v)
 	case kind == reflect.Interface:
 		e.put(int64(slices.IndexFunc(steps, func(step op.Step) bool { return reflect.TypeOf(step) == reflect.TypeOf(v.Interface()) })))
 		if !v.IsNil() {
+			e.carrier.notePayloads(v.Interface())
 			e.value(v.Elem().Elem())
 		}
 	case v.IsNil():
@@ -95,6 +94,17 @@ func (e *encoder) value(v reflect.Value) {
 	default:
 		e.put(int64(v.Len()) + 1)
 		e.elements(v)
+	}
+}
+
+func (e *encoder) fields(v reflect.Value) {
+	if at, namesSite := siteFields[v.Type()]; namesSite {
+		e.carrier.noteSite(v.Field(at[0]).Interface().(*op.Process), v.Field(at[1]).Int())
+	}
+	for i := range v.NumField() {
+		if field := v.Field(i); field.CanInterface() {
+			e.value(field)
+		}
 	}
 }
 
@@ -138,6 +148,7 @@ func (e *encoder) pointer(v reflect.Value) {
 	case *datatype.Element:
 		e.element(p)
 	default:
+		e.carrier.notePayloads(pointer)
 		e.value(v.Elem())
 	}
 }
@@ -176,6 +187,7 @@ func (d *decoder) decode(data []byte) (m message) {
 	}
 	d.data, d.pointers = data, emptied(d.pointers)
 	d.value(reflect.ValueOf(&m).Elem())
+	d.readCarried()
 	return m
 }
 

@@ -11,7 +11,6 @@ package engine
 
 import (
 	"cmp"
-	"errors"
 	"math"
 	"runtime"
 	"sync"
@@ -19,6 +18,7 @@ import (
 	"github.com/verbatim-hpc/verbatim/analyze/internal/ledger"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/rules"
 	"github.com/verbatim-hpc/verbatim/internal/bug"
+	"github.com/verbatim-hpc/verbatim/internal/live"
 	"github.com/verbatim-hpc/verbatim/internal/lower"
 	"github.com/verbatim-hpc/verbatim/internal/op"
 	"github.com/verbatim-hpc/verbatim/schema"
@@ -39,21 +39,24 @@ type Options struct {
 	Folders []string
 	// Open returns a process's events. The default reads the trace.
 	Open func(*schema.Process) (Source, error)
+	// Queues takes its place for a job that is still running. It has those of this member's processes, and nil for the
+	// others. In a team, Homes then has the member that reads each process.
+	Queues []*live.Queue
+	Homes  []int
 }
 
-// Source is one process's events, as a schema.Reader gives them. It returns ErrLater if it has no more yet.
+// Source is one process's events, as a schema.Reader gives them. It returns live.ErrLater if it has no more yet.
 type Source interface {
 	Read(batch *schema.Batch, most int) ([]schema.Event, error)
 }
-
-// ErrLater says that a trace is still growing.
-var ErrLater = errors.New("no more events have been recorded yet")
 
 // unit is a part of a check that runs on its own.
 type unit interface {
 	take(in *batch)
 	// work does what the unit can with all that it has taken.
 	work()
+	// hurry judges what it has long held back.
+	hurry()
 	// end judges what is left once no more can come. It may still send batches, but not in answer to those.
 	end()
 }
@@ -98,7 +101,9 @@ func (c *Check) sequencer() int { return 2 * c.shards }
 // New takes the processes of one launch, in order of rank. All members of a team must take the same.
 func New(trace *schema.Trace, processes []*schema.Process, options Options) *Check {
 	c := &Check{Options: options, job: lower.NewJob(trace, processes), limit: math.MaxInt64}
-	if c.Open == nil {
+	if c.isLive() {
+		c.readFromQueues()
+	} else if c.Open == nil {
 		c.Open = func(process *schema.Process) (Source, error) { return trace.Events(process) }
 	}
 	c.Workers = min(cmp.Or(c.Workers, runtime.GOMAXPROCS(0)), len(processes))
@@ -109,6 +114,9 @@ func New(trace *schema.Trace, processes []*schema.Process, options Options) *Che
 		c.Workers, c.shards, first = 1, c.team.count, c.team.index
 	}
 	c.homes, c.stations = deal(processes, c.shards), make([]*station, c.sequencer()+1)
+	if c.isLive() && c.team != nil {
+		c.homes = c.Homes
+	}
 	for shard := first; shard < first+c.Workers; shard++ {
 		c.add(readerOf(shard), func(s *station) unit { return c.newReader(s, shard) })
 		if c.job.IsOrdered() {

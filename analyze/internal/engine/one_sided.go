@@ -35,7 +35,13 @@ func (s sequencer) take(in *batch) {
 }
 
 func (s sequencer) work() { s.Run() }
-func (s sequencer) end()  { s.End() }
+
+func (s sequencer) hurry() {
+	s.Run()
+	s.Hurry(order.JobRuns)
+}
+
+func (s sequencer) end() { s.End() }
 
 // targets is the unit that judges the accesses to one shard's ranks.
 type targets struct {
@@ -79,6 +85,9 @@ func concernsNestedCalls(step op.Step) bool {
 }
 
 func (*targets) work() {}
+
+// hurry leaves it to the sequencer, which knows how far each target can go.
+func (*targets) hurry() {}
 
 func (t *targets) end() {
 	for i, both := range t.all {

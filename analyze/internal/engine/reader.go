@@ -9,6 +9,7 @@ import (
 
 	"github.com/verbatim-hpc/verbatim/analyze/internal/kernels"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/match"
+	"github.com/verbatim-hpc/verbatim/internal/live"
 	"github.com/verbatim-hpc/verbatim/internal/lower"
 	"github.com/verbatim-hpc/verbatim/internal/op"
 	"github.com/verbatim-hpc/verbatim/schema"
@@ -21,8 +22,8 @@ type reader struct {
 	shard int
 
 	ranks []*rank
-	// first is the index of the first one's process.
-	first int
+	// byIndex has them by the index of their process.
+	byIndex map[int]*rank
 	// due are the ranks with events to read, and growing those that will have more later.
 	due     byTime
 	growing []*rank
@@ -33,7 +34,9 @@ type reader struct {
 	read, span int64
 
 	collectives *match.Collectives
-	halves      map[halfKey]*op.Op // the first of each two to have its verdict
+	// owesVerdicts is set if collectives are waiting for the next round.
+	owesVerdicts bool
+	halves       map[halfKey]*op.Op // the first of each two to have its verdict
 }
 
 // rank is one process of the shard. It is the sink of its own lowering.
@@ -51,11 +54,11 @@ type rank struct {
 type halfKey struct{ rank, serial int64 }
 
 func (c *Check) newReader(s *station, shard int) *reader {
-	r := &reader{station: s, check: c, shard: shard, collectives: match.NewCollectives(s.rules), halves: map[halfKey]*op.Op{}}
+	r := &reader{station: s, check: c, shard: shard, collectives: match.NewCollectives(s.rules), halves: map[halfKey]*op.Op{}, byIndex: map[int]*rank{}}
 	for i, process := range c.job.Processes {
 		if c.homes[i] == shard {
 			own := &rank{reader: r, process: process, time: process.Start + process.ClockOffset, receiver: match.NewReceiver(process, s.rules, r.close)}
-			r.ranks, r.due, r.first = append(r.ranks, own), append(r.due, own), i-len(r.ranks)
+			r.ranks, r.due, r.byIndex[i] = append(r.ranks, own), append(r.due, own), own
 		}
 	}
 	heap.Init(&r.due)
@@ -83,7 +86,7 @@ func (r *reader) standing() standing {
 	if s.Busy {
 		s.Reach = max(r.due[0].time+r.span, r.due[0].time)
 	}
-	r.read = 0
+	s.Busy, r.read = s.Busy || r.owesVerdicts, 0
 	return s
 }
 
@@ -92,14 +95,51 @@ func (r *reader) take(in *batch) {
 		r.deliver(&in.Sends[i])
 	}
 	for _, o := range in.Collectives {
-		r.collectives.Add(o)
+		r.takeCollective(o)
+	}
+	for _, b := range in.Breaks {
+		r.collectives.Break(b)
 	}
 	for _, send := range in.Halves {
 		r.join(send)
 	}
 }
 
+// isSpread reports whether the collectives of a call's scope are dealt out by their number. Each member of a team that
+// follows a job has to keep up with it, however large it is.
+func (c *Check) isSpread(o *op.Op) bool {
+	const largeGroup = 64
+	return c.isLive() && c.team != nil && o.Comm.Size() > largeGroup
+}
+
+func (c *Check) judgeOf(o *op.Op) int {
+	key := uint64(o.Scope)
+	if c.isSpread(o) {
+		key += uint64(o.Number)
+	}
+	return int(key % uint64(c.shards))
+}
+
+func (r *reader) takeCollective(o *op.Op) {
+	if !r.check.isSpread(o) {
+		r.collectives.Add(o)
+		return
+	}
+	b, breaks := r.collectives.Spread(o)
+	for shard := 0; breaks && shard < r.check.shards; shard++ {
+		out := r.to(readerOf(shard))
+		out.Breaks = append(out.Breaks, b)
+	}
+}
+
+func (r *reader) hurry() {
+	for _, own := range r.ranks {
+		own.receiver.Hurry()
+	}
+}
+
 func (r *reader) work() {
+	r.owesVerdicts = r.collectives.JudgeSpread()
 	if len(r.due) == 0 || r.due[0].time > r.check.limit {
 		return
 	}
@@ -110,7 +150,8 @@ func (r *reader) work() {
 		case err == nil:
 			heap.Fix(&r.due, 0)
 			continue
-		case errors.Is(err, ErrLater):
+		case errors.Is(err, live.ErrLater):
+			own.idle()
 			r.growing = append(r.growing, own)
 		case errors.Is(err, io.EOF):
 			own.finish()
@@ -144,8 +185,20 @@ func (r *rank) takeTurn(most int) (err error) {
 	return err
 }
 
+// idle takes the rank as far as its queue is known to have no event.
+func (r *rank) idle() {
+	if r.check.isLive() {
+		r.lowering.Idle(r.check.Queues[r.process.Index].QuietUntil())
+		r.time = r.lowering.Time()
+	}
+}
+
 func (r *rank) finish() {
 	r.ending = r.lowering.End()
+	// The order of the job is lost where this trace ends, so the others get as far as they can first.
+	if !op.IsWhole(r.process.Process) {
+		r.lowering.Idle(r.process.End)
+	}
 	if r.kernels != nil {
 		r.kernels.End()
 	}
@@ -182,7 +235,7 @@ func (r *rank) End(posting op.Posting, outcome op.Outcome, o *op.Op) {
 func (r *rank) Finish(o *op.Op) {
 	switch o.Kind {
 	case op.Collective:
-		out := r.to(readerOf(int(uint64(o.Scope) % uint64(r.check.shards))))
+		out := r.to(readerOf(r.check.judgeOf(o)))
 		out.Collectives = append(out.Collectives, o)
 	case op.Local:
 		o.Note(match.CheckLocal(r.rules, o))
@@ -219,7 +272,7 @@ func (r *reader) send(send posted) {
 }
 
 func (r *reader) deliver(send *posted) {
-	receiver := r.ranks[r.check.job.Process(send.To).Index-r.first].receiver
+	receiver := r.byIndex[r.check.job.Process(send.To).Index].receiver
 	if send.Op == nil {
 		receiver.Post(send.Posting)
 	} else {

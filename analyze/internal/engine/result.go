@@ -43,6 +43,7 @@ func (c *Check) Result() (result *Result, err error) {
 	if c.team != nil && !c.team.gather(&all) {
 		return nil, nil
 	}
+	slices.SortFunc(all.Endings, func(a, b *op.Ending) int { return a.Process.Index - b.Process.Index })
 	if len(all.Endings) == len(c.job.Processes) {
 		noteAwaited(c.job.Job, all.Endings)
 		rules.Pass{Ledger: all.Ledger}.Stopped(all.Endings)

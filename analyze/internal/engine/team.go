@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/verbatim-hpc/verbatim/internal/bug"
+	"github.com/verbatim-hpc/verbatim/internal/op"
 )
 
 // Team is the processes that share a check, as in package analyze.
@@ -40,10 +41,21 @@ func newTeam(c *Check) *team {
 	t := &team{check: c}
 	t.index, t.count = c.Team.Place()
 	t.outgoing = make([][]parcel, t.count)
-	for range t.count {
-		t.encoders, t.decoders = append(t.encoders, &encoder{}), append(t.decoders, &decoder{job: c.job.Job})
+	for member := range t.count {
+		e := &encoder{}
+		if c.isLive() {
+			e.carrier = &carrier{isHome: func(p *op.Process) bool { return c.Homes[p.Index] == member },
+				sentSites: map[siteKey]bool{}, sentPayloads: map[payloadRange]bool{}}
+		}
+		t.encoders, t.decoders = append(t.encoders, e), append(t.decoders, &decoder{job: c.job.Job})
 	}
 	return t
+}
+
+func (t *team) forgetPayloads() {
+	for _, e := range t.encoders {
+		clear(e.carrier.sentPayloads)
+	}
 }
 
 func (t *team) send(address int, b *batch) {
@@ -76,6 +88,8 @@ func (t *team) trade(messageFor func(process int) message) (messages []message) 
 		m := t.decoders[process].decode(data)
 		if m.Bug != nil {
 			job.Fail(m.Bug)
+		} else if m.Failure == op.ErrForgotten.Error() {
+			job.Fail(op.ErrForgotten)
 		} else if m.Failure != "" {
 			job.Fail(errors.New(m.Failure))
 		}

@@ -14,6 +14,9 @@ import (
 type Collectives struct {
 	rules  rules.Pass
 	scopes map[op.Scope]*sequence
+	// These are for collectives that are spread over several judges.
+	complete, heard []place
+	breaks          map[op.Scope]int64
 }
 
 // sequence is the collectives of one scope.
@@ -41,11 +44,11 @@ const maxWaitingCollectives = 1 << 12
 
 // NewCollectives returns one that has none.
 func NewCollectives(pass rules.Pass) *Collectives {
-	return &Collectives{rules: pass, scopes: map[op.Scope]*sequence{}}
+	return &Collectives{rules: pass, scopes: map[op.Scope]*sequence{}, breaks: map[op.Scope]int64{}}
 }
 
-// Add takes a member's call.
-func (all *Collectives) Add(o *op.Op) {
+// enter takes a member's call, and returns its collective if that is now complete.
+func (all *Collectives) enter(o *op.Op) (*sequence, *collective) {
 	s := all.scopes[o.Scope]
 	if s == nil {
 		s = &sequence{pending: map[int64]*collective{}, next: 1, recorded: recordedMembers(o)}
@@ -60,10 +63,19 @@ func (all *Collectives) Add(o *op.Op) {
 	if o.Comm.Rank >= int64(len(side)) || side[o.Comm.Rank] != nil {
 		o.Note(op.Ambiguous)
 		all.rules.Close(o)
-		return
+		return s, nil
 	}
 	side[o.Comm.Rank], c.arrived = o, c.arrived+1
 	if c.arrived < s.recorded {
+		return s, nil
+	}
+	return s, c
+}
+
+// Add takes a member's call.
+func (all *Collectives) Add(o *op.Op) {
+	s, c := all.enter(o)
+	if c == nil {
 		return
 	}
 	if o.Number < s.next || len(s.pending) > maxWaitingCollectives && s.pending[s.next].isStuck(s, c) {
@@ -96,9 +108,10 @@ func recordedMembers(o *op.Op) (count int) {
 
 // Finish judges those that some members never made, once all ranks have ended.
 func (all *Collectives) Finish() {
-	for _, s := range all.scopes {
+	all.complete, all.heard = nil, nil
+	for scope, s := range all.scopes {
 		for _, number := range slices.Sorted(maps.Keys(s.pending)) {
-			s.judge(number)
+			all.judge(scope, number)
 		}
 	}
 }
@@ -109,13 +122,10 @@ func (s *sequence) judge(number int64) {
 	if number == s.next {
 		s.next++
 	}
-	c.participants = c.sides[0]
-	if len(c.sides[1]) > 0 || !c.isFull() {
-		c.participants = slices.DeleteFunc(slices.Concat(c.sides[0], c.sides[1]), func(o *op.Op) bool { return o == nil })
-	}
+	c.listParticipants()
 	c.rules.Observer().Collective(c.participants)
 	// The others may be waiting for a member whose call failed to try again.
-	s.outOfStep = s.outOfStep || !c.callsMatch() || c.any(func(o *op.Op) bool { return o.Status.Outcome == schema.OutcomeFailed })
+	s.outOfStep = s.outOfStep || !c.callsMatch() || c.any(hasFailed)
 	switch {
 	case s.outOfStep:
 		c.excuse(op.Erroneous)
@@ -128,6 +138,15 @@ func (s *sequence) judge(number int64) {
 		c.rules.Close(o)
 	}
 }
+
+func (c *collective) listParticipants() {
+	c.participants = c.sides[0]
+	if len(c.sides[1]) > 0 || !c.isFull() {
+		c.participants = slices.DeleteFunc(slices.Concat(c.sides[0], c.sides[1]), func(o *op.Op) bool { return o == nil })
+	}
+}
+
+func hasFailed(o *op.Op) bool { return o.Status.Outcome == schema.OutcomeFailed }
 
 func (c *collective) checkData() {
 	switch c.participants[0].Operation.Variant {

@@ -15,6 +15,7 @@ type suspect struct {
 	number  int // among the pairs that were judged
 	// These save comparing most suspects with each other. They are 0 where digests cannot tell.
 	sentDigest, gotDigest uint64
+	wasHurried            bool
 }
 
 func newSuspect(p pair, earlier [rememberedPairs]memo, number int) *suspect {
@@ -76,6 +77,16 @@ func (r *Receiver) reportOldSuspects() {
 			return
 		}
 		r.reportSuspect(oldest.isUnordered())
+	}
+}
+
+// Hurry judges the suspects that were there at its last call, unless their order was open.
+func (r *Receiver) Hurry() {
+	for len(r.suspects) > 0 && r.suspects[0].wasHurried && !r.suspects[0].isUnordered() {
+		r.reportSuspect(false)
+	}
+	for _, s := range r.suspects {
+		s.wasHurried = true
 	}
 }
 

@@ -1,10 +1,13 @@
-// Package splice makes a whole trace out of a slice of a job whose start has been discarded, or
-// whose end has not come yet.
+// Package splice makes a whole trace out of a slice of a job whose start has been discarded.
 //
 // Each process's journal is cut at a place of its own, so what is left of one has operations whose
 // partners are gone from another. A History counts what each process did on each channel, which
 // tells the operations that can still be paired. Exposed memory is taken up at a barrier of the whole
 // job that no access spans. The result is an ordinary trace, which needs nothing of the checker.
+//
+//  1. Each process's events are read once, for a Survey.
+//  2. The outlines of all surveys make a Plan.
+//  3. A Slicer reads the events again, and passes on those that the plan keeps. It may go on with later ones.
 package splice
 
 import (

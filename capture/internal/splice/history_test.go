@@ -31,7 +31,7 @@ func TestTheHistoryKeepsItsFieldNames(t *testing.T) {
 	const request = "(Channels(Comm From To Tag) Peers Thread Comm Destination Moves)"
 	const want = "(Operations Size Comms(Identity Definition Children Users) Roots " +
 		"Messages(Tallies(Channel(Comm From To Tag) Half)(Count Thread Shared Tangled) Pending" + request + " Templates" + request + " Robbers(Comm From To Tag)) " +
-		"Exposure(Windows(Identity Comm) Regions(Window Start Size Blocks(Bytes Digest)) Unflushed(Window Peer Context) Engaged Barriers Kept) " +
+		"Exposure(Windows(Identity Comm) Regions(Window Start Size Blocks(Bytes Digest)) Unflushed(Window Peer Context) Engaged Barriers Kept HadWindows) " +
 		"Relics(Handle Request Epoch Peer)(Event Name Serial Window) Serial Open(Entry Name) Overlapped)"
 	if got := storedFields(reflect.TypeFor[History]()); got != want {
 		t.Errorf("traces hold\n%s\nand this build reads\n%s", want, got)

@@ -69,7 +69,8 @@ type messages struct {
 	// Robbers are the unresolved wildcards: receives that may have taken a message, and will never say which.
 	Robbers []channel
 
-	log *log // of the operations that are posted, if they are to be kept
+	posted int  // operations, since it was decoded
+	log    *log // of those, if they are to be kept
 }
 
 func (m *messages) forget(comm op.Scope) {
@@ -151,7 +152,7 @@ func (h *History) post(event *schema.Event) {
 }
 
 func (m *messages) start(request int64, o *operation) {
-	m.Pending[request] = o
+	m.Pending[request], m.posted = o, m.posted+1
 	if m.log != nil {
 		m.log.add(o)
 	}
@@ -228,16 +229,21 @@ func (m *messages) end(request int64, outcome schema.Outcome) {
 	delete(m.Pending, request)
 	doubtful := outcome == schema.OutcomeFailed || o.Channels[receiving].hasWildcard()
 	switch {
-	case o.posting != 0:
-		m.log.end(o, outcome == schema.OutcomeCancelled, doubtful)
 	case outcome == schema.OutcomeCancelled:
+	case o.posting != 0:
+		m.log.place(o)
 	case doubtful:
 		m.markUnordered(o)
 	default:
-		for half, c := range o.Channels {
-			if c.Comm != 0 {
-				m.tally(o, half).Count++
-			}
+		m.count(o)
+	}
+}
+
+// count adds an operation to those that have been discarded.
+func (m *messages) count(o *operation) {
+	for half, c := range o.Channels {
+		if c.Comm != 0 {
+			m.tally(o, half).Count++
 		}
 	}
 }

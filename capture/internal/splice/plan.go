@@ -1,102 +1,51 @@
 package splice
 
 import (
-	"cmp"
 	"maps"
-	"runtime"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
-
-	"github.com/verbatim-hpc/verbatim/internal/bug"
 	"github.com/verbatim-hpc/verbatim/internal/op"
-	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// Cursor is how much of a job earlier slices have had. The zero value stands for none.
-type Cursor struct {
-	count    int64 // of the slices
-	channels map[channel]int64
-	barrier  int64            // where the last slice of one-sided communication ended
-	previous int64            // the quiescent one before that, where the next begins
-	seqs     map[string]int64 // each process's last call
-
-	// Operations counts all that the job has made, and Repeated those of the last slice that an
-	// earlier one had too.
-	Operations, Repeated int64
-	// Needed has, for each process, the Seq of the first call that no slice has had in full.
-	Needed map[string]int64
-}
-
-// span is the operations of a channel that the slice has: those after floor, up to ceiling.
+// span is the operations of a channel that the slice has: those after floor.
 type span struct {
-	floor, ceiling int64
-	ends           int64 // how many processes have an end of it
-	unordered      bool
+	floor int64
+	// settled is how far all of its ends have got, and ends how many those are.
+	settled, ends int64
+	unordered     bool
 }
 
-// plan is what all processes agree on.
-type plan struct {
-	cursor   *Cursor
-	final    bool
-	surveys  []*survey
-	byRank   map[int64]*survey
-	comms    []op.Scope         // that all of their members have, in an order that all share
-	recorded map[op.Scope]int64 // how many members each of those has in the trace
+// Plan is what all processes agree on.
+type Plan struct {
+	goesOn bool
+	byRank map[int64]*Outline
+	// recorded has how many members each communicator has in the trace. It has 0 if one of those lacks the
+	// communicator, or none of the surveys has it.
+	recorded map[op.Scope]int64
+	comms    []op.Scope // the others, in an order that all share
 	spans    map[channel]span
-	// One-sided communication is kept between these barriers; 0 stands for the start or the end.
-	windows     bool
-	first, last int64
+	robbers  []channel
+	// One-sided communication is kept from this barrier on; 0 stands for the start.
+	windows bool
+	first   int64
 }
 
-// Write writes to a folder the slice of a job that follows the cursor, as far as it can be checked
-// yet, and moves the cursor past it. If the job is final, no more of it will come.
-func Write(dir string, trace *schema.Trace, job []*schema.Process, cursor *Cursor, final bool) error {
-	p := &plan{cursor: cursor, final: final, surveys: make([]*survey, len(job)), byRank: map[int64]*survey{}}
-	groups := &op.Job{}
-	err := inParallel(len(job), func(i int) (err error) {
-		p.surveys[i], err = newSurvey(trace, job[i], groups, final)
-		return err
-	})
-	if err != nil {
-		return err
+// NewPlan takes the outlines of all of a job's processes, and the surveys of those that are to be sliced here. If the
+// job goes on, their slicers will also get events that the surveys did not.
+func NewPlan(outlines []*Outline, surveys []*Survey, goesOn bool) *Plan {
+	p := &Plan{goesOn: goesOn, byRank: map[int64]*Outline{}}
+	for _, o := range outlines {
+		p.byRank[o.Rank], p.robbers = o, append(p.robbers, o.Robbers...)
 	}
-	for _, s := range p.surveys {
-		p.byRank[s.process.Rank] = s
-	}
-	p.chooseComms()
-	p.chooseSpans()
-	p.chooseBarriers()
-	slicers := make([]*slicer, len(job))
-	err = inParallel(len(job), func(i int) (err error) {
-		slicers[i], err = writeSlice(dir, trace, p, p.surveys[i])
-		return err
-	})
-	if err == nil {
-		p.advance(slicers)
-	}
-	return err
+	p.chooseComms(outlines, surveys)
+	p.chooseSpans(outlines)
+	p.chooseBarrier(outlines)
+	return p
 }
 
-func inParallel(count int, work func(int) error) error {
-	var group errgroup.Group
-	group.SetLimit(runtime.GOMAXPROCS(0))
-	for i := range count {
-		group.Go(func() (err error) {
-			defer func() {
-				if cause := recover(); cause != nil {
-					err = bug.FromPanic(cause)
-				}
-			}()
-			return work(i)
-		})
-	}
-	return group.Wait()
-}
-
-func (p *plan) chooseComms() {
+func (p *Plan) chooseComms(outlines []*Outline, surveys []*Survey) {
 	p.recorded = map[op.Scope]int64{}
-	for _, s := range p.surveys {
+	for _, s := range surveys {
 		for identity, c := range s.comms {
 			if _, seen := p.recorded[identity]; !seen {
 				p.recorded[identity] = p.recordedMembers(c)
@@ -104,14 +53,21 @@ func (p *plan) chooseComms() {
 		}
 	}
 	p.comms = slices.DeleteFunc(slices.Sorted(maps.Keys(p.recorded)), func(identity op.Scope) bool { return p.recorded[identity] == 0 })
+	for _, o := range outlines {
+		for identity := range o.Comms {
+			if _, isOurs := p.recorded[identity]; !isOurs {
+				p.recorded[identity] = 0
+			}
+		}
+	}
 }
 
 // recordedMembers counts a communicator's members in the trace. It returns 0 if one of those does not have it.
-func (p *plan) recordedMembers(c *comm) (recorded int64) {
+func (p *Plan) recordedMembers(c *comm) (recorded int64) {
 	for _, rank := range slices.Concat(c.lowered.Members(), c.lowered.RemoteMembers()) {
 		switch member := p.byRank[rank]; {
 		case member == nil:
-		case member.comms[c.Identity] == nil:
+		case !member.Comms[c.Identity]:
 			return 0
 		default:
 			recorded++
@@ -120,101 +76,63 @@ func (p *plan) recordedMembers(c *comm) (recorded int64) {
 	return recorded
 }
 
-func (p *plan) chooseSpans() {
+func (p *Plan) chooseSpans(outlines []*Outline) {
 	p.spans = map[channel]span{}
-	for _, s := range p.surveys {
-		for l, extent := range s.extents {
-			sp, seen := p.spans[l.Channel]
+	for _, o := range outlines {
+		for end, extent := range o.Extents {
+			sp, seen := p.spans[end.Channel]
 			if !seen {
-				sp = span{floor: p.cursor.channels[l.Channel], ceiling: extent.settled}
+				sp.settled = extent.Settled
 			}
-			sp.floor, sp.ends, sp.unordered = max(sp.floor, extent.discarded), sp.ends+1, sp.unordered || extent.unordered
-			if p.final {
-				sp.ceiling = max(sp.ceiling, extent.settled)
-			} else {
-				sp.ceiling = min(sp.ceiling, extent.settled)
-			}
-			p.spans[l.Channel] = sp
-		}
-	}
-	for c, sp := range p.spans {
-		ends := p.recorded[c.Comm]
-		if c.From != collective && p.byRank[c.From] != nil && p.byRank[c.To] != nil {
-			ends = 2
-		} else if c.From != collective {
-			ends = 1
-		}
-		awaitsAnEnd := !p.final && sp.ends < ends
-		if p.recorded[c.Comm] == 0 || sp.unordered || awaitsAnEnd {
-			sp.ceiling = 0
-			p.spans[c] = sp
+			p.spans[end.Channel] = span{max(sp.floor, extent.Discarded), min(sp.settled, extent.Settled), sp.ends + 1, sp.unordered || extent.Unordered}
 		}
 	}
 }
 
-// isQuiescent reports whether every process has the barrier, and none has an access under route across it.
-func (p *plan) isQuiescent(number int64) bool {
-	model := p.surveys[0].barrier(number)
-	return !slices.ContainsFunc(p.surveys, func(s *survey) bool {
-		b := s.barrier(number)
-		return !b.quiescent || b.identity != model.identity
-	})
+// isLeftOut reports whether none of a channel's operations are kept.
+func (p *Plan) isLeftOut(c channel) bool {
+	members, wasSurveyed := p.recorded[c.Comm]
+	return wasSurveyed && members == 0 || p.spans[c].unordered || p.goesOn && (p.lags(c) || anyTakes(p.robbers, c))
 }
 
-// quiescentBetween returns the first quiescent barrier on the way from one number to another, or 0.
-func (p *plan) quiescentBetween(from, to, direction int64) int64 {
-	for number := from; cmp.Compare(number, to) != int(direction); number += direction {
-		if p.isQuiescent(number) {
-			return number
+// lags reports whether an end of a channel has still to make an operation whose partner was discarded. A receive with a
+// wildcard could be that one, and would say so too late.
+func (p *Plan) lags(c channel) bool {
+	sp, ends := p.spans[c], p.recorded[c.Comm]
+	if c.From != collective && p.byRank[c.From] != nil && p.byRank[c.To] != nil {
+		ends = 2
+	} else if c.From != collective {
+		ends = 1
+	}
+	return sp.floor > 0 && (sp.ends < ends || sp.settled < sp.floor)
+}
+
+// MayDoBetterLater reports whether the plan leaves out something for good that one made later might keep.
+func (p *Plan) MayDoBetterLater() bool {
+	for c := range p.spans {
+		if p.recorded[c.Comm] > 0 && p.lags(c) {
+			return true
 		}
 	}
-	return 0
+	return !p.windows
 }
 
-// chooseBarriers lets slices overlap by one epoch. A slice has no window snapshot after its last barrier is
-// entered, since the next epoch may have begun to write by then.
-func (p *plan) chooseBarriers() {
-	own := p.surveys[0]
-	end := own.firstBarrier + int64(len(own.barriers)) - 1
-	hasStart := p.cursor.previous == 0 && !slices.ContainsFunc(p.surveys, func(s *survey) bool { return len(s.past) > 0 })
-	if from := max(p.cursor.previous, own.firstBarrier); !hasStart && from <= end {
-		p.first = p.quiescentBetween(from, end, 1)
-	}
-	p.windows = hasStart || p.first != 0
-	if p.final || !p.windows {
+// chooseBarrier finds the first that every process has, and that none has an access under way across.
+func (p *Plan) chooseBarrier(outlines []*Outline) {
+	if p.goesOn && !slices.ContainsFunc(outlines, func(o *Outline) bool { return o.HadWindows }) {
+		p.windows = true
 		return
 	}
-	if from := max(p.first, p.cursor.barrier) + 1; from <= end {
-		p.last = p.quiescentBetween(end, from, -1)
-	}
-	p.windows = p.last != 0
-	if !p.windows {
-		p.first = 0
-	}
-}
-
-func (p *plan) advance(slicers []*slicer) {
-	cursor := p.cursor
-	cursor.count++
-	if cursor.channels == nil {
-		cursor.channels = map[channel]int64{}
-	}
-	for c, sp := range p.spans {
-		cursor.channels[c] = max(sp.floor, sp.ceiling)
-	}
-	if p.last != 0 {
-		cursor.barrier, cursor.previous = p.last, p.first
-		if p.last-1 > p.first {
-			cursor.previous = max(p.first, p.quiescentBetween(p.last-1, p.first+1, -1))
+	own := outlines[0]
+	for i, model := range own.Barriers {
+		number := own.FirstBarrier + int64(i)
+		isSpanned := slices.ContainsFunc(outlines, func(o *Outline) bool {
+			b := o.barrier(number)
+			return !b.Quiescent || b.Identity != model.Identity
+		})
+		if !isSpanned {
+			p.windows, p.first = true, number
+			return
 		}
-	}
-	cursor.seqs, cursor.Needed, cursor.Operations, cursor.Repeated = map[string]int64{}, map[string]int64{}, 0, 0
-	for _, c := range slicers {
-		name := c.survey.process.Name
-		cursor.seqs[name], cursor.Needed[name] = c.survey.lastSeq, c.needed
-		if c.accesses {
-			cursor.Needed[name] = min(c.needed, c.survey.barrier(cursor.previous).seq)
-		}
-		cursor.Operations, cursor.Repeated = cursor.Operations+c.survey.operations, cursor.Repeated+c.repeated
 	}
 }

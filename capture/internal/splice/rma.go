@@ -20,6 +20,8 @@ type exposure struct {
 	Engaged   int   // posts, starts and SHMEM locks that have not been ended
 	Barriers  int64 // of the whole job
 	Kept      int   // blocks whose bytes are
+	// HadWindows is set once it has begun to make one.
+	HadWindows bool
 
 	barriers *[]barrier // lists them, if it is set
 }
@@ -47,9 +49,9 @@ const maxKeptBlocks = 16 << 10
 
 // barrier is a call that no rank can leave before all have entered it.
 type barrier struct {
-	identity  op.Scope
+	Identity  op.Scope
+	Quiescent bool // no access or epoch of this process spans it, bar a lock
 	seq       int64
-	quiescent bool // no access or epoch of this process spans it, bar a lock
 }
 
 // concernsWindows reports whether a call means something only with the job's windows.
@@ -68,6 +70,7 @@ func (h *History) defineWindow(event *schema.Event) {
 		return
 	}
 	c.Users++
+	h.Exposure.HadWindows = true
 	h.Exposure.Windows[event.Handle] = &window{Identity: c.Identity, Comm: event.Object}
 	for _, open := range h.Open {
 		if call := open.Entry; call.Thread == event.Thread && schema.Lookup(open.Name) != nil && schema.Lookup(open.Name).Kind == schema.KindCreateWindow {
@@ -110,6 +113,7 @@ func routeOf(call *schema.Event) route {
 
 func (x *exposure) enter(event *schema.Event) {
 	operation := event.Operation
+	x.HadWindows = x.HadWindows || operation.Kind == schema.KindCreateWindow || operation.Layer == schema.LayerSHMEM
 	fetchesAtOnce := operation.Layer == schema.LayerSHMEM && operation.Form == schema.FormBlocking && event.Recv.Segments > 0
 	if operation.Kind == schema.KindAccess && !fetchesAtOnce {
 		x.Unflushed[routeOf(event)] = true
@@ -133,7 +137,7 @@ func (h *History) synchronise(call, exit *schema.Event, whole bool) {
 	if identity := h.barrierOf(call); identity != 0 {
 		x.Barriers++
 		if x.barriers != nil {
-			*x.barriers = append(*x.barriers, barrier{identity, call.Seq, whole && len(x.Unflushed)+len(h.Open)+x.Engaged == 0})
+			*x.barriers = append(*x.barriers, barrier{identity, whole && len(x.Unflushed)+len(h.Open)+x.Engaged == 0, call.Seq})
 		}
 	}
 }
@@ -220,7 +224,7 @@ func (x *exposure) holds(address int64) bool {
 func (x *exposure) applyChanges(event *schema.Event, data Bytes, wanted func(*schema.Snapshot) bool) error {
 	for i := range event.Snapshots {
 		s := &event.Snapshots[i]
-		r, showsChange := x.Regions[s.Owner], s.Side == schema.SideExposed && s.Part >= schema.PartChanged
+		r, showsChange := x.Regions[s.Owner], s.Side == schema.SideExposed && s.Part >= schema.PartChanged && s.Part <= schema.PartPatch
 		if !showsChange || r == nil || !wanted(s) {
 			continue
 		}

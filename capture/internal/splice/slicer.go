@@ -2,98 +2,77 @@ package splice
 
 import (
 	"cmp"
-	"fmt"
-	"maps"
 	"slices"
-	"strings"
 
-	"github.com/verbatim-hpc/verbatim/internal/lower"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// slicer writes one process's part of a slice.
-type slicer struct {
-	*plan
-	survey  *survey
-	history *History
-	input   *schema.Payloads
-	output  *schema.Writer
+// Output takes a process's part of a slice, and has the payloads of the events that it is taken from.
+type Output interface {
+	Write(*schema.Event) error
+	Bytes(start, length int64) ([]byte, error)
+	// These return the Data of a snapshot in the slice: of some of those payloads, or of new bytes.
+	CopyPayload(start, length int64) (int64, error)
+	WritePayload([]byte) (int64, error)
+}
 
-	numbers     []int64 // of the last operation on each channel end
-	seen        int64   // the last Seq that an earlier slice had
-	first, last int64   // the Seq of the plan's barriers
-	epochEnd    int64   // that of the barrier at which the last slice ended
-	inWindows   bool    // between those barriers
-	entered     map[int64]bool
-	requests    map[int64]bool // that are kept, while they are pending and a little longer
-	retired     []int64
-	persistent  map[int64]bool
+// Slicer writes one process's part of a slice.
+type Slicer struct {
+	*Plan
+	survey  *Survey
+	history *History
+	output  Output
+
+	numbers    []int64 // of the last operation on each channel end
+	first      int64   // the Seq of the plan's barrier
+	inWindows  bool    // after that barrier
+	entered    map[int64]bool
+	requests   map[int64]bool // that are kept, while they are pending and a little longer
+	retired    []int64
+	persistent map[int64]bool
 	// unseen has the requests that are left out, but write exposed memory.
 	unseen map[int64]bool
 
-	operations, repeated, needed int64
-	accesses                     bool
+	operations int64
 }
 
-func writeSlice(dir string, trace *schema.Trace, p *plan, s *survey) (c *slicer, err error) {
-	c = &slicer{
-		plan: p, survey: s, seen: p.cursor.seqs[s.process.Name], inWindows: p.windows && p.first == 0, needed: s.lastSeq + 1,
+// NewSlicer writes the definitions that a process's events rely on, and returns what takes those events.
+func NewSlicer(p *Plan, s *Survey, output Output) (c *Slicer, err error) {
+	c = &Slicer{
+		Plan: p, survey: s, output: output, first: s.outline.barrier(p.first).seq, inWindows: p.windows && p.first == 0,
 		numbers: make([]int64, len(s.ends)+1), entered: map[int64]bool{}, requests: map[int64]bool{}, unseen: map[int64]bool{},
 		persistent: map[int64]bool{},
 	}
-	for i, l := range s.ends {
-		c.numbers[i+1] = s.extents[l].discarded
+	for i, end := range s.ends {
+		c.numbers[i+1] = s.outline.Extents[end].Discarded
 	}
-	c.first, c.last, c.epochEnd = s.barrier(p.first).seq, s.barrier(p.last).seq, s.barrier(p.cursor.barrier).seq
-	sites, err := trace.Sites(s.process)
+	c.history, err = s.decodePast()
 	if err != nil {
 		return nil, err
 	}
-	c.history, err = s.history()
-	if err != nil {
-		return nil, err
-	}
-	c.input, err = trace.Payloads(s.process)
-	if err != nil {
-		return nil, err
-	}
-	c.output, err = schema.Create(dir, s.process.Name)
-	if err != nil {
-		return nil, err
-	}
-	defer c.output.Abandon()
-	c.output.SetJobSize(s.process.Size)
-	if err := c.writePrologue(); err != nil {
-		return nil, err
-	}
-	if err := lower.ReadEvents(trace, s.process, c.take); err != nil {
-		return nil, err
-	}
-	byID := func(a, b schema.Site) int { return cmp.Compare(a.ID, b.ID) }
-	err = c.output.Close(c.manifest(), slices.SortedFunc(maps.Values(sites), byID))
-	c.history, c.requests, c.input, c.output = nil, nil, nil, nil
-	return c, err
+	return c, c.writePrologue()
 }
 
-func (c *slicer) manifest() schema.Process {
-	process := *c.survey.process
-	process.UCP, process.Omissions.SummaryBytes, process.Omissions.Operations = nil, 0, max(c.survey.operations-c.operations, 0)
-	if !c.final {
-		// As far as the slice goes, it is a whole job, and not the one that it was taken from.
-		process.Ending, process.Omissions.Operations = schema.EndingFinalized, 0
-		process.Job = strings.TrimSpace(fmt.Sprint(process.Job, " slice=", c.cursor.count))
+// Omitted counts the operations that the process has made so far and the slice lacks.
+func (c *Slicer) Omitted() int64 { return max(c.history.Operations-c.operations, 0) }
+
+// writeComm defines a communicator without its parent, which the slice may lack.
+func (c *Slicer) writeComm(own *comm) error {
+	definition := own.Definition
+	definition.Operation, definition.Object = schema.DefineComm, 0
+	if c.goesOn {
+		definition.Args = slices.Clone(definition.Args)
+		definition.SetList(schema.RoleIdentity, int64(own.Identity))
 	}
-	return process
+	return c.output.Write(&definition)
 }
 
 // writePrologue defines all communicators in an order that every member shares, which is how the
 // checker tells them apart.
-func (c *slicer) writePrologue() error {
+func (c *Slicer) writePrologue() error {
 	for _, identity := range c.comms {
 		if own := c.survey.comms[identity]; own != nil {
-			definition := own.Definition
-			definition.Operation, definition.Object = schema.DefineComm, 0
-			if err := c.output.Write(&definition); err != nil {
+			if err := c.writeComm(own); err != nil {
 				return err
 			}
 		}
@@ -107,7 +86,7 @@ func (c *slicer) writePrologue() error {
 	return c.writeLiveDefinitions(false)
 }
 
-func (c *slicer) writeLiveDefinitions(ofWindows bool) error {
+func (c *Slicer) writeLiveDefinitions(ofWindows bool) error {
 	var definitions []liveDefinition
 	for of, held := range c.history.Relics {
 		if (held[0].Window != 0 || of.Epoch != "") == ofWindows {
@@ -124,13 +103,14 @@ func (c *slicer) writeLiveDefinitions(ofWindows bool) error {
 	return nil
 }
 
-func (c *slicer) noteUnseen(request, destination int64) {
+func (c *Slicer) noteUnseen(request, destination int64) {
 	if c.history.Exposure.holds(destination) {
 		c.unseen[request] = true
 	}
 }
 
-func (c *slicer) take(original *schema.Event) error {
+// Take takes the process's next event.
+func (c *Slicer) Take(original *schema.Event) error {
 	event, h := *original, c.history
 	if event.Seq == c.first && event.Phase&schema.PhaseEntry != 0 {
 		if err := c.writeLiveDefinitions(true); err != nil {
@@ -139,13 +119,9 @@ func (c *slicer) take(original *schema.Event) error {
 		c.inWindows = true
 	}
 	if event.Operation.Kind == schema.KindDefinition {
-		keep := c.keepsDefinition(&event)
-		if err := h.follow(original); err != nil || !keep {
-			return err
-		}
-		return c.output.Write(&event)
+		return c.takeDefinition(original)
 	}
-	posted := len(h.Messages.log.postings)
+	posted := h.Messages.posted
 	keep := c.entered[event.Seq]
 	if event.Phase&schema.PhaseEntry != 0 {
 		keep = c.keepsCall(&event, posted)
@@ -155,16 +131,12 @@ func (c *slicer) take(original *schema.Event) error {
 		c.entered[event.Seq] = true
 	}
 	err := cmp.Or(c.filter(&event), h.follow(original))
-	wasInWindows := c.inWindows
-	if event.Seq == c.last && event.Phase&schema.PhaseExit != 0 {
-		c.inWindows = false
-	}
 	switch {
 	case err != nil:
 		return err
 	case keep:
 		return c.output.Write(&event)
-	case len(event.Snapshots)+len(event.Completions) > 0 || wasInWindows && len(h.Exposure.Windows) > 0:
+	case len(event.Snapshots)+len(event.Completions) > 0 || c.inWindows && len(h.Exposure.Windows) > 0:
 		// It saw something of what is kept, or may have ordered accesses.
 		return c.output.Write(&schema.Event{Seq: event.Seq, Phase: schema.PhaseWhole, Operation: schema.Omitted, Thread: event.Thread,
 			Site: event.Site, Start: event.Start, End: event.End, Snapshots: event.Snapshots, Completions: event.Completions})
@@ -172,11 +144,30 @@ func (c *slicer) take(original *schema.Event) error {
 	return nil
 }
 
-func (c *slicer) keepsDefinition(event *schema.Event) bool {
+func (c *Slicer) takeDefinition(event *schema.Event) error {
+	keep := c.keepsDefinition(event)
+	if err := c.history.follow(event); err != nil {
+		return err
+	}
+	if own := c.history.Comms[event.Handle]; event.Operation == schema.DefineComm {
+		if _, wasSurveyed := c.recorded[own.Identity]; !wasSurveyed {
+			return c.writeComm(own)
+		}
+	}
+	if !keep {
+		return nil
+	}
+	return c.output.Write(event)
+}
+
+func (c *Slicer) keepsDefinition(event *schema.Event) bool {
 	h := c.history
 	switch {
-	case isLeftOut(event), event.Operation == schema.DefineComm, event.Operation == schema.Undefine && h.Comms[event.Handle] != nil:
+	case isLeftOut(event), event.Operation == schema.DefineComm:
 		return false
+	case event.Operation == schema.Undefine && h.Comms[event.Handle] != nil:
+		_, wasSurveyed := c.recorded[h.Comms[event.Handle].Identity]
+		return !wasSurveyed
 	case event.Operation == schema.DefineWindow:
 		return c.inWindows && h.Comms[event.Object] != nil
 	case event.Operation == schema.DefineAllocation && event.Object != 0:
@@ -187,8 +178,8 @@ func (c *slicer) keepsDefinition(event *schema.Event) bool {
 
 // keepsCall decides on a call that is entered, and takes out of it what is not kept. Its operations
 // have the postings from that one on.
-func (c *slicer) keepsCall(event *schema.Event, posting int) bool {
-	operation, isNew := event.Operation, event.Seq > c.seen
+func (c *Slicer) keepsCall(event *schema.Event, posting int) bool {
+	operation := event.Operation
 	_, open := c.survey.neverReturned[event.Seq]
 	keep := false
 	switch kind := operation.Kind; {
@@ -202,16 +193,10 @@ func (c *slicer) keepsCall(event *schema.Event, posting int) bool {
 	case isPaired(operation):
 		keep = c.keepHalves(event, posting)
 	case concernsWindows(operation):
-		keep, c.accesses = c.inWindows, c.accesses || kind == schema.KindAccess
-		if keep && event.Seq < c.epochEnd && movesData(event) {
-			c.repeated++
-		}
+		keep = c.inWindows
 	case kind == schema.KindPartitioned:
-	case kind == schema.KindFinalize || open:
-		keep = c.final
 	default:
-		awaitsKept := kind == schema.KindWait && event.Result == 0 && !c.isIdleWait(event)
-		keep = isNew && kind != schema.KindProbe || awaitsKept
+		keep = kind != schema.KindProbe || open && !c.goesOn
 	}
 	if keep && movesData(event) {
 		c.operations++
@@ -228,42 +213,34 @@ func (c *slicer) keepsCall(event *schema.Event, posting int) bool {
 	return keep
 }
 
-func (c *slicer) isIdleWait(event *schema.Event) bool {
-	return !slices.ContainsFunc(event.List(schema.RoleRequests), func(request int64) bool { return c.requests[request] })
-}
-
-// A pending operation keeps its part of the journal for so many later calls. One that listens for ever must not keep it all.
-const patientCalls = 1024
-
-// halvesOf returns which halves of a posting the slice has, and whether an earlier one had the other.
-func (c *slicer) halvesOf(seq int64, index int) (kept [2]bool, earlier bool) {
+// halvesOf returns which halves of a posting the slice has. It asks for the operation only if the survey lacks that.
+func (c *Slicer) halvesOf(index int, posted func() *operation) (kept [2]bool) {
+	if index >= len(c.survey.postings) {
+		channels := posted().Channels
+		for half, own := range channels {
+			kept[half] = channels == [2]channel{} || own.Comm != 0 && !c.isLeftOut(own)
+		}
+		return kept
+	}
 	posting := c.survey.postings[index]
 	_, unmatched := c.survey.asked[index]
-	if !posting.over && c.survey.lastSeq-seq < patientCalls {
-		c.needed = min(c.needed, seq)
-	}
 	for half, channelEnd := range posting.ends {
 		if channelEnd == 0 {
 			// It pairs with nothing, or with something that is not known.
-			isDue, tookUnknown := posting.over && seq > c.seen || !posting.over && c.final, unmatched && c.final && half == receiving
-			kept[half] = posting.ends == [2]int32{} && isDue || tookUnknown
+			kept[half] = posting.ends == [2]int32{} || unmatched && half == receiving
 			continue
 		}
 		c.numbers[channelEnd]++
 		own := c.survey.ends[channelEnd-1].Channel
-		number, sp := c.numbers[channelEnd], c.spans[own]
-		kept[half], earlier = sp.floor < number && number <= sp.ceiling, earlier || number <= c.cursor.channels[own]
-		if posting.over && number > max(sp.floor, sp.ceiling) {
-			c.needed = min(c.needed, seq)
-		}
+		kept[half] = c.numbers[channelEnd] > c.spans[own].floor && !c.isLeftOut(own)
 	}
-	return kept, earlier
+	return kept
 }
 
-func (c *slicer) keepHalves(event *schema.Event, posting int) bool {
-	kept, earlier := c.halvesOf(event.Seq, posting)
-	// The barriers between the first and the last order the accesses.
-	if c.inWindows && c.history.barrierOf(event) != 0 && c.survey.postings[posting].over {
+func (c *Slicer) keepHalves(event *schema.Event, posting int) bool {
+	kept := c.halvesOf(posting, func() *operation { return c.history.newOperation(event) })
+	// The barriers from the first on order the accesses.
+	if c.inWindows && c.history.barrierOf(event) != 0 {
 		return true
 	}
 	if event.Operation.Kind == schema.KindMessage && kept[sending] != kept[receiving] {
@@ -275,20 +252,17 @@ func (c *slicer) keepHalves(event *schema.Event, posting int) bool {
 		} else {
 			event.Send = schema.Buffer{}
 		}
-		if earlier {
-			c.repeated++
-		}
 	}
 	return kept[sending] || kept[receiving]
 }
 
 // keepStarts leaves a call with the requests whose runs are kept.
-func (c *slicer) keepStarts(event *schema.Event, posting int) bool {
+func (c *Slicer) keepStarts(event *schema.Event, posting int) bool {
 	m, requests := &c.history.Messages, []int64{}
 	for _, request := range event.List(schema.RoleRequests) {
 		keep := c.requests[request] // a persistent collective goes with the call that made it
 		if template := m.Templates[request]; template != nil && m.Pending[request] == nil {
-			kept, _ := c.halvesOf(event.Seq, posting)
+			kept := c.halvesOf(posting, func() *operation { return template })
 			posting, keep = posting+1, kept[sending] || kept[receiving]
 			if !keep {
 				c.noteUnseen(request, template.Destination)
@@ -309,15 +283,13 @@ func (c *slicer) keepStarts(event *schema.Event, posting int) bool {
 const lateCompletions = 64
 
 // filter leaves an event with the snapshots and completions of what is kept, and copies their bytes.
-func (c *slicer) filter(event *schema.Event) error {
+func (c *Slicer) filter(event *schema.Event) error {
 	x := &c.history.Exposure
 	isInSlice := func(s *schema.Snapshot) bool {
-		atExit := s.Has(schema.MarkAtExit)
-		isBefore, isAfter := event.Seq == c.first && !atExit, event.Seq == c.last && atExit
-		return c.inWindows && !isBefore && !isAfter
+		return c.inWindows && (event.Seq != c.first || s.Has(schema.MarkAtExit))
 	}
 	if !c.inWindows || event.Seq == c.first {
-		if err := x.applyChanges(event, c.input.Bytes, func(s *schema.Snapshot) bool { return c.windows && !isInSlice(s) }); err != nil {
+		if err := x.applyChanges(event, c.output.Bytes, func(s *schema.Snapshot) bool { return c.windows && !isInSlice(s) }); err != nil {
 			return err
 		}
 	}
@@ -346,18 +318,14 @@ func (c *slicer) filter(event *schema.Event) error {
 	return nil
 }
 
-func (c *slicer) copyData(s *schema.Snapshot) error {
-	if s.Data == schema.NoData {
-		return nil
-	}
-	data, err := c.input.Bytes(s.Data, s.DataLength())
-	if err == nil {
-		s.Data, err = c.output.WritePayload(data)
+func (c *Slicer) copyData(s *schema.Snapshot) (err error) {
+	if s.Data != schema.NoData {
+		s.Data, err = c.output.CopyPayload(s.Data, s.DataLength())
 	}
 	return err
 }
 
-func (c *slicer) filterCompletions(completions []schema.Completion) (kept []schema.Completion) {
+func (c *Slicer) filterCompletions(completions []schema.Completion) (kept []schema.Completion) {
 	for _, done := range completions {
 		delete(c.unseen, done.Request)
 		if !c.requests[done.Request] {

@@ -3,7 +3,6 @@ package splice
 import (
 	"slices"
 
-	"github.com/verbatim-hpc/verbatim/internal/lower"
 	"github.com/verbatim-hpc/verbatim/internal/op"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
@@ -19,19 +18,11 @@ type log struct {
 
 type posting struct {
 	ends [2]int32 // places in the log's list, counted from 1; 0 if there is no such half
-	over bool
 }
 
 func (l *log) add(o *operation) {
 	l.postings = append(l.postings, posting{})
 	o.posting = len(l.postings)
-}
-
-func (l *log) end(o *operation, cancelled, doubtful bool) {
-	l.postings[o.posting-1].over = cancelled || !doubtful
-	if !cancelled {
-		l.place(o)
-	}
 }
 
 func (l *log) place(o *operation) {
@@ -49,108 +40,115 @@ func (l *log) place(o *operation) {
 	}
 }
 
-// survey is what a first reading of a process's events has found.
-type survey struct {
-	process *schema.Process
-	groups  *op.Job
-	past    []byte // the encoded history of what was discarded
+// Survey is what a first reading of a process's events has found.
+type Survey struct {
+	rank, size int64
+	groups     *op.Job
+	past       []byte   // the encoded history of what was discarded
+	history    *History // until it has read all
 	log
 	comms         map[op.Scope]*comm // all that it has, or had in the events that are left
-	extents       map[channelEnd]extent
-	firstBarrier  int64 // the number of the first in barriers, counted from 1
-	barriers      []barrier
 	neverReturned map[int64]openCall
-	operations    int64
-	lastSeq       int64
+	outline       Outline
+}
+
+// Outline is what the other processes need to know of that.
+type Outline struct {
+	Rank    int64
+	Comms   map[op.Scope]bool
+	Extents map[channelEnd]extent
+	Robbers []channel
+	// FirstBarrier is the number of the first of Barriers, counted from 1.
+	FirstBarrier int64
+	Barriers     []barrier
+	// HadWindows is set if it had begun to make one in what was discarded.
+	HadWindows bool
 }
 
 // extent is how far the operations of a channel end go, by their numbers from 1.
 type extent struct {
-	discarded int64
-	settled   int64 // those up to here have completed, and nothing can come before them any more
-	unordered bool
+	Discarded int64
+	Settled   int64 // nothing can come before those up to here any more
+	Unordered bool
 }
 
-func (s *survey) history() (*History, error) {
+func (s *Survey) decodePast() (*History, error) {
 	h, err := decode(s.past, s.groups)
 	if err == nil {
-		h.Size, h.Messages.log = s.process.Size, &log{messages: &h.Messages, asked: map[int][2]channel{}}
+		h.Size = s.size
 	}
 	return h, err
 }
 
-func newSurvey(trace *schema.Trace, process *schema.Process, groups *op.Job, final bool) (*survey, error) {
-	s := &survey{process: process, groups: groups, comms: map[op.Scope]*comm{}, extents: map[channelEnd]extent{}}
-	payloads, err := trace.Payloads(process)
-	if err != nil {
-		return nil, err
-	}
-	s.past, err = payloads.Bytes(process.Rows.PayloadBytes-process.Omissions.SummaryBytes, process.Omissions.SummaryBytes)
-	if err != nil {
-		return nil, err
-	}
-	h, err := s.history()
+// NewSurvey takes the encoded history of what was discarded. The surveys of one job share the groups.
+func NewSurvey(process *schema.Process, past []byte, groups *op.Job) (*Survey, error) {
+	s := &Survey{rank: process.Rank, size: process.Size, groups: groups, past: past, comms: map[op.Scope]*comm{}}
+	h, err := s.decodePast()
 	if err != nil {
 		return nil, err
 	}
 	for _, c := range h.Comms {
 		s.comms[c.Identity] = c
 	}
-	s.firstBarrier, h.Exposure.barriers = h.Exposure.Barriers+1, &s.barriers
-	err = lower.ReadEvents(trace, process, func(event *schema.Event) error {
-		err := h.follow(event)
-		if event.Operation == schema.DefineComm {
-			s.comms[h.Comms[event.Handle].Identity] = h.Comms[event.Handle]
-		}
-		s.lastSeq = max(s.lastSeq, event.Seq)
-		return err
-	})
-	s.measure(h, final)
-	s.neverReturned, s.operations = h.Open, h.Operations
-	return s, err
+	s.outline = Outline{Rank: s.rank, FirstBarrier: h.Exposure.Barriers + 1, HadWindows: h.Exposure.HadWindows}
+	s.history, s.log = h, log{messages: &h.Messages, asked: map[int][2]channel{}}
+	h.Exposure.barriers, h.Messages.log = &s.outline.Barriers, &s.log
+	return s, nil
 }
 
-// measure finds the extents. At the end of a job, an operation that is pending has its place like any other.
-func (s *survey) measure(h *History, final bool) {
-	m := &h.Messages
-	var unresolved []channel // that have not said yet what they took
+// Take takes the process's next event.
+func (s *Survey) Take(event *schema.Event) error {
+	err := s.history.follow(event)
+	if event.Operation == schema.DefineComm {
+		c := s.history.Comms[event.Handle]
+		s.comms[c.Identity] = c
+	}
+	return err
+}
+
+// Outline ends the survey. An operation that is still pending has its place like any other.
+func (s *Survey) Outline(goesOn bool) *Outline {
+	h, m := s.history, &s.history.Messages
 	for _, o := range m.Pending {
 		switch {
 		case o.posting != 0:
-			m.log.place(o)
-		case final && o.Channels[receiving].hasWildcard():
+			s.place(o)
+		case o.Channels[receiving].hasWildcard():
 			m.markUnordered(o)
 		default:
-			for half, c := range o.Channels {
-				if c.Comm != 0 && final {
-					m.tally(o, half).Count++
-				} else if c.Comm != 0 {
-					unresolved = append(unresolved, c)
-				}
-			}
+			m.count(o)
 		}
 	}
-	s.log = *m.log
-	settled, blocked := make([]int64, len(s.ends)+1), make([]bool, len(s.ends)+1)
+	o, settled := &s.outline, s.settled()
+	o.Comms, o.Extents = map[op.Scope]bool{}, map[channelEnd]extent{}
+	for identity := range s.comms {
+		o.Comms[identity] = true
+	}
+	for end, t := range m.Tallies {
+		o.Extents[end] = extent{t.Count, t.Count + settled[t.index], t.Tangled || t.Shared && h.Overlapped || anyTakes(m.Robbers, end.Channel)}
+	}
+	if goesOn {
+		o.Robbers = m.Robbers
+	}
+	s.neverReturned, s.history, s.messages = h.Open, nil, nil
+	return o
+}
+
+// settled counts, by channel end, the postings before the first wildcard that might yet turn out to belong among them.
+func (s *Survey) settled() []int64 {
+	var unresolved []channel
+	settled := make([]int64, len(s.ends)+1)
 	for i, posting := range s.postings {
 		if asked, found := s.asked[i]; found {
 			unresolved = append(unresolved, asked[receiving])
 		}
-		for _, index := range posting.ends {
-			if index == 0 || blocked[index] {
-				continue
-			}
-			own := s.ends[index-1].Channel
-			blocked[index] = !final && (!posting.over || anyTakes(unresolved, own))
-			if !blocked[index] {
+		for half, index := range posting.ends {
+			if index != 0 && (half == sending || !anyTakes(unresolved, s.ends[index-1].Channel)) {
 				settled[index]++
 			}
 		}
 	}
-	for l, t := range m.Tallies {
-		s.extents[l] = extent{t.Count, t.Count + settled[t.index], t.Tangled || t.Shared && h.Overlapped || anyTakes(m.Robbers, l.Channel)}
-	}
-	s.messages = nil
+	return settled
 }
 
 func anyTakes(unresolved []channel, c channel) bool {
@@ -158,9 +156,9 @@ func anyTakes(unresolved []channel, c channel) bool {
 }
 
 // barrier returns the one with a number, or one whose identity is 0 if the events lack it.
-func (s *survey) barrier(number int64) barrier {
-	if at := number - s.firstBarrier; at >= 0 && at < int64(len(s.barriers)) {
-		return s.barriers[at]
+func (o *Outline) barrier(number int64) barrier {
+	if at := number - o.FirstBarrier; at >= 0 && at < int64(len(o.Barriers)) {
+		return o.Barriers[at]
 	}
 	return barrier{}
 }

@@ -4,9 +4,11 @@
  * It first writes its rank and the number of ranks. Then it reads a length for each rank and the
  * messages, and writes those that the ranks have for this one in the same way, until its input ends. */
 #include <limits.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "abi/abi.h"
@@ -51,24 +53,36 @@ static void make_room(struct messages *messages, int ranks) {
     messages->bytes = resize(messages->bytes, messages->size);
 }
 
+static pid_t parent;
+
 /* A rank may wait for long, and must leave the core to those that work. */
 static void await(word *request) {
-    enum { EAGER_POLLS = 100, PATIENT_POLLS = 10000 };
+    enum { EAGER_POLLS = 100, SHORTEST_SLEEP_US = 20, LONGEST_SLEEP_US = 2000 };
+    long slept = 0;
     for (long polls = 0;; polls++) {
         int done;
         MPI(Test, (word)request, (word)&done, abi.status_ignore);
         if (done)
             return;
-        if (polls > EAGER_POLLS)
-            usleep(polls > PATIENT_POLLS ? 2000 : 20);
+        if (polls % EAGER_POLLS == 0 && getppid() != parent)
+            _exit(2);
+        if (polls <= EAGER_POLLS)
+            continue;
+        long sleep = MIN(SHORTEST_SLEEP_US + slept / 8, LONGEST_SLEEP_US);
+        usleep(sleep);
+        slept += sleep;
     }
 }
 
 int main(int count, char **arguments) {
+    parent = getppid();
     /* What the library prints must not be taken for a message. */
     FILE *input = stdin, *output = fdopen(dup(STDOUT_FILENO), "w");
     if (!output || dup2(STDERR_FILENO, STDOUT_FILENO) < 0)
         fail("the relay has no output");
+    /* A batch system signals every process, and followers then need each other for their report. */
+    signal(SIGINT, SIG_IGN);
+    signal(SIGTERM, SIG_IGN);
     if (count > 1)
         library_open(arguments[1]);
     library_load_mpi(getenv("PMIX_RANK"));

@@ -95,6 +95,9 @@ func outputFile(t testing.TB) *os.File {
 	return file
 }
 
+// PID returns the id of the command's process.
+func (p *Process) PID() int { return p.cmd.Process.Pid }
+
 // SignalGroup signals the command and its children, as a terminal or a batch system does.
 func (p *Process) SignalGroup(signal syscall.Signal) error {
 	return syscall.Kill(-p.cmd.Process.Pid, signal)

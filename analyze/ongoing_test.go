@@ -1,0 +1,124 @@
+package analyze_test
+
+import (
+	"math"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/verbatim-hpc/verbatim/analyze"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/reference"
+	"github.com/verbatim-hpc/verbatim/internal/live"
+	"github.com/verbatim-hpc/verbatim/internal/live/livetest"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// followInTeam checks a finished trace as a team follows a job, in which each member has only its own ranks' bytes. Until
+// has the times up to which a process's events are released, one after another. The job is then cut, unless the last is never.
+func followInTeam(t *testing.T, trace *schema.Trace, hurry bool, until func(process, step int) (time int64, isLast bool)) *analyze.Report {
+	const members = 3
+	homes, parts := make([]int, len(trace.Processes)), make([]analyze.Part, members)
+	for i := range homes {
+		homes[i] = (i + 1) % members
+	}
+	var team errgroup.Group
+	for index, member := range livetest.Team(members) {
+		team.Go(func() error {
+			processes, queues, err := livetest.Read(trace, homes, index)
+			if err != nil {
+				return err
+			}
+			check := analyze.Checker{Team: member}.Begin(processes, homes, queues)
+			for step, done := 0, false; !done && err == nil; step++ {
+				for i, process := range processes {
+					time, isLast := until(i, step)
+					release(process, queues[i], time, isLast)
+				}
+				done, err = check.Run(hurry)
+			}
+			if err == nil {
+				parts[index], err = check.Part()
+			}
+			return err
+		})
+	}
+	if err := team.Wait(); err != nil {
+		t.Fatal(err)
+	}
+	return analyze.Merge(parts[0])
+}
+
+func release(process *schema.Process, queue *live.Queue, until int64, isLast bool) {
+	isCut := isLast && until != math.MaxInt64
+	if isCut {
+		process.Ending, process.End = schema.EndingRunning, 0
+	}
+	if queue == nil {
+		return
+	}
+	queue.Release(until)
+	if isLast {
+		queue.Cut()
+	}
+}
+
+// inSteps divides a job's time into ten, and ends each process at a share of it.
+func inSteps(trace *schema.Trace, shares []float64) func(int, int) (int64, bool) {
+	const steps = 10
+	return func(process, step int) (int64, bool) {
+		p, share := trace.Processes[process], float64(step+1)/steps
+		if shares != nil {
+			share = min(share, shares[process])
+		} else if step == steps {
+			return math.MaxInt64, true
+		}
+		return p.Start + int64(share*float64(p.End-p.Start)), step == steps
+	}
+}
+
+func checkedRun(t *testing.T, spec reference.Spec) (*schema.Trace, *analyze.Report) {
+	trace, err := schema.Open(reference.Generate(t, spec).Dir)
+	if err != nil {
+		t.Fatal(err)
+	}
+	report, err := analyze.Check(trace)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return trace, report
+}
+
+func accusesLibrary(report *analyze.Report) bool {
+	return slices.ContainsFunc(report.Findings, func(finding analyze.Finding) bool { return finding.Cause == "library" })
+}
+
+func TestFollowersGiveTheReportOfALaterCheck(t *testing.T) {
+	eachSeed(t, func(t *testing.T, spec reference.Spec) {
+		trace, later := checkedRun(t, spec)
+		followed := followInTeam(t, trace, false, inSteps(trace, nil))
+		if got, want := printed(t, followed.WriteJSON), printed(t, later.WriteJSON); got != want {
+			t.Errorf("the followers' report is\n%s\nand a later one\n%s", got, want)
+		}
+	})
+}
+
+func TestNeitherHasteNorACutAccusesTheLibrary(t *testing.T) {
+	eachSeed(t, func(t *testing.T, spec reference.Spec) {
+		trace, later := checkedRun(t, spec)
+		if accusesLibrary(later) {
+			return
+		}
+		random, shares := rand.New(rand.NewPCG(uint64(spec.Seed), 0)), make([]float64, len(trace.Processes))
+		for i := range shares {
+			shares[i] = 0.5 + random.Float64()/2
+		}
+		for _, ends := range [][]float64{nil, shares} {
+			report := followInTeam(t, trace, true, inSteps(trace, ends))
+			if accusesLibrary(report) || report.Failed() && !later.Failed() {
+				t.Errorf("with the ranks cut at %v, the report is\n%s", ends, printed(t, report.WriteText))
+			}
+		}
+	})
+}

@@ -1,0 +1,89 @@
+package capture
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/verbatim-hpc/verbatim/capture/internal/symbols"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// conversion writes journals as processes of the trace in a folder.
+type conversion struct {
+	dir      string
+	resolver *symbols.Resolver
+	// isForGood is set if the journal is to be removed. Otherwise it may still be growing, and may lack its end.
+	isForGood bool
+	// isDead is set if the process is known to have ended, although its machine is another.
+	isDead bool
+	// slice is the number of the kept slice that it makes, or 0.
+	slice int
+}
+
+const endingMissing = "the end of its journal is missing"
+
+var errMayRunElsewhere = errors.New("its process may still be running on another machine")
+
+// convert reports whether the journal lacked its last calls.
+func (v conversion) convert(input *journal) (isCut bool, err error) {
+	running, now := !v.isForGood && input.running(), monotonicTime()
+	past, err := input.resume()
+	if err != nil {
+		return false, fmt.Errorf("cannot read %s: %w", input.head.Name(), err)
+	}
+	name := input.name
+	if v.slice != 0 {
+		// Its processes must not pass for those of the job's own trace.
+		name = fmt.Sprintf("%s-finding%d", name, v.slice)
+	}
+	output, err := schema.Create(v.dir, name)
+	if err != nil {
+		return false, err
+	}
+	defer output.Abandon()
+	c := past.converter(output, v.resolver)
+	if err := c.run(input); err != nil {
+		return false, fmt.Errorf("cannot convert %s: %w", input.head.Name(), err)
+	}
+	process := &c.process
+	isCut = process.Ending == "" && !running && !input.ring.isWhole
+	switch host, _ := os.Hostname(); {
+	case process.Ending == "" && running:
+		process.Ending = schema.EndingRunning
+		if input.hasRing {
+			process.End = max(process.End, now-int64(ringDelay))
+		}
+	case isCut && !v.isForGood:
+		process.Ending = endingMissing + "; run verbatim collect on " + process.Host
+	case isCut && process.Host != host && !v.isDead:
+		return false, errMayRunElsewhere
+	case isCut:
+		process.Ending = endingMissing + ": its last calls were lost with the memory of " + process.Host
+	}
+	if v.slice != 0 {
+		process.Job = strings.TrimSpace(fmt.Sprint(process.Job, " ", schema.KeptSlice, v.slice))
+	}
+	if _, err := output.WritePayload(past.History); err != nil {
+		return false, err
+	}
+	process.Omissions.SummaryBytes, output.Durable = int64(len(past.History)), v.isForGood || v.slice != 0
+	return isCut, output.Close(*process, c.sites)
+}
+
+// preview converts a journal that is left as it is.
+func preview(dir, name string, into conversion) error {
+	// A running process may discard a chapter that was about to be read.
+	const tries = 5
+	err := errDiscarded
+	for try := 0; try < tries && errors.Is(err, errDiscarded); try++ {
+		var files *journalFiles
+		files, err = openJournalFiles(dir, name)
+		if err == nil {
+			_, err = into.convert(&journal{journalFiles: files})
+			files.close()
+		}
+	}
+	return err
+}

@@ -1,0 +1,136 @@
+package capture
+
+import (
+	"bytes"
+	"encoding/gob"
+
+	"github.com/verbatim-hpc/verbatim/capture/internal/splice"
+	"github.com/verbatim-hpc/verbatim/internal/op"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// A follower that needs a fresh check of a job whose start has been discarded splices the job, as Open does a capped
+// trace. Its slicers then stay between the journals and the queues.
+
+// Resumption is one follower's part in that.
+type Resumption struct {
+	feeds   []*Feed
+	surveys []*splice.Survey
+}
+
+// outlines is what a follower tells the others.
+type outlines struct {
+	Processes []*splice.Outline
+}
+
+// ErrOutrun says that a journal was discarded faster than it could be read. A later try may succeed.
+var ErrOutrun = errDiscarded
+
+// Survey reads what is left of some rewound feeds, after the Seq that an earlier check has had of each. It returns what
+// all followers of the job must be told. Processes has the feeds' manifests.
+func Survey(feeds []*Feed, processes []*schema.Process) (*Resumption, []byte, error) {
+	r, groups, told := &Resumption{feeds: feeds}, &op.Job{}, outlines{}
+	for i, f := range feeds {
+		f.skipTo = f.released
+		survey, err := f.survey(processes[i], groups)
+		if err != nil {
+			return nil, nil, err
+		}
+		r.surveys, told.Processes = append(r.surveys, survey), append(told.Processes, survey.Outline(true))
+	}
+	var encoded bytes.Buffer
+	err := gob.NewEncoder(&encoded).Encode(told)
+	return r, encoded.Bytes(), err
+}
+
+// surveyor is a sink that adds to the history what a feed is to skip, and surveys the rest.
+type surveyor struct {
+	historian
+	feed   *Feed
+	start  func() (*splice.Survey, error)
+	survey *splice.Survey
+}
+
+func (s *surveyor) WritePayload(data []byte) (int64, error) {
+	if s.survey != nil {
+		return 0, nil
+	}
+	return s.historian.WritePayload(data)
+}
+
+func (s *surveyor) Write(event *schema.Event) (err error) {
+	if s.survey == nil && event.Seq <= s.feed.skipTo {
+		return s.historian.Write(event)
+	} else if s.survey == nil {
+		s.survey, err = s.start()
+	}
+	if err != nil {
+		return err
+	}
+	s.feed.noteCall(event)
+	return s.survey.Take(event)
+}
+
+func (f *Feed) survey(process *schema.Process, groups *op.Job) (*splice.Survey, error) {
+	input, past, err := f.open()
+	if err != nil {
+		return nil, err
+	}
+	defer input.close()
+	if past.Position != f.input.chapterStart {
+		return nil, ErrOutrun
+	}
+	history, err := splice.Decode(past.History)
+	if err != nil {
+		return nil, err
+	}
+	s := &surveyor{historian: historian{History: history}, feed: f, start: func() (*splice.Survey, error) {
+		encoded, err := history.Encode()
+		if err != nil {
+			return nil, err
+		}
+		return splice.NewSurvey(process, encoded, groups)
+	}}
+	if err := past.converter(s, f.follower.resolver).run(input); err != nil {
+		return nil, err
+	} else if s.survey == nil {
+		return s.start()
+	}
+	return s.survey, nil
+}
+
+// Splice takes what all followers have told. It reports whether something is left out that a later splice might keep.
+func (r *Resumption) Splice(messages [][]byte) (mayDoBetter bool, err error) {
+	var all []*splice.Outline
+	for _, message := range messages {
+		var told outlines
+		if err := gob.NewDecoder(bytes.NewReader(message)).Decode(&told); err != nil {
+			return false, err
+		}
+		all = append(all, told.Processes...)
+	}
+	plan := splice.NewPlan(all, r.surveys, true)
+	for i, f := range r.feeds {
+		f.slicer, err = splice.NewSlicer(plan, r.surveys[i], sliceOutput{f})
+		if err != nil {
+			return false, err
+		}
+	}
+	return plan.MayDoBetterLater(), nil
+}
+
+// sliceOutput takes a feed's events from its slicer. Their payloads stay where they are.
+type sliceOutput struct{ *Feed }
+
+func (o sliceOutput) Write(event *schema.Event) error { return o.enqueue(event) }
+
+func (sliceOutput) CopyPayload(start, _ int64) (int64, error) { return start, nil }
+
+func (o sliceOutput) WritePayload(data []byte) (int64, error) { return o.Queue.AddAside(data), nil }
+
+func (o sliceOutput) Bytes(start, length int64) ([]byte, error) {
+	if data := o.Queue.Payload(start, length); data != nil {
+		return data, nil
+	}
+	return nil, errDiscarded
+}

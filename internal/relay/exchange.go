@@ -1,0 +1,140 @@
+package relay
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"slices"
+	"time"
+)
+
+// A process that is stopped must not hold up the others for ever, and one that is only busy must not be taken for it.
+// So an exchange is made of rounds, in each of which every process says where it stands. A busy one takes part in a round
+// now and then, only to say so. The exchange is over once all have sent their messages.
+
+// A frame starts with a checksum, because this may be the very MPI that is under suspicion, and then one of these.
+const (
+	isBusy byte = iota
+	hasMessage
+	hasSent
+
+	frameHeader = crc32.Size + 1
+)
+
+var errLost = errors.New("the connection to the other processes of this check is lost")
+
+// Exchange gives each process its message, and returns what each has for this one.
+func (r *Relay) Exchange(messages [][]byte) ([][]byte, error) { return r.exchange(messages, false) }
+
+func (r *Relay) exchange(messages [][]byte, isLast bool) ([][]byte, error) {
+	r.busy.Lock()
+	defer r.busy.Unlock()
+	r.exchanges, r.isClosed = r.exchanges+1, isLast
+	r.round(hasMessage, messages)
+	for r.err == nil && r.arrived < r.count {
+		r.round(hasSent, nil)
+	}
+	incoming := r.incoming
+	r.incoming, r.arrived = make([][]byte, r.count), 0
+	if r.err != nil {
+		return nil, r.err
+	}
+	return incoming, nil
+}
+
+// keepAlive takes part in a round whenever no exchange has begun for a while, until the relay is closed.
+func (r *Relay) keepAlive() {
+	for seen := -1; ; {
+		time.Sleep(r.patience / 4)
+		r.busy.Lock()
+		if r.exchanges == seen && !r.isClosed {
+			r.round(isBusy, nil)
+		}
+		isOver := r.err != nil || r.isClosed
+		seen = r.exchanges
+		r.busy.Unlock()
+		if isOver {
+			return
+		}
+	}
+}
+
+// watch ends the child if a round takes too long. It counts ticks, since time also passes while a whole job is suspended.
+func (r *Relay) watch() {
+	const ticks = 8
+	for seen, stalled := int64(0), 0; stalled < ticks; stalled++ {
+		time.Sleep(r.patience / ticks)
+		if now := r.steps.Load(); now != seen || now%2 == 0 {
+			seen, stalled = now, -1
+		}
+	}
+	r.hasStalled.Store(true)
+	_ = r.child.Process.Kill()
+}
+
+func (r *Relay) round(state byte, messages [][]byte) {
+	if r.err != nil {
+		return
+	}
+	r.steps.Add(1)
+	defer r.steps.Add(1)
+	r.err = r.send(state, messages)
+	if r.err == nil {
+		r.err = r.receive()
+	}
+	if r.err != nil && r.hasStalled.Load() {
+		r.err = fmt.Errorf("a process of this check has not answered for %s", r.patience)
+	}
+}
+
+func checksumOf(state byte, message []byte) uint32 {
+	return crc32.Update(uint32(state), crc32.IEEETable, message)
+}
+
+func (r *Relay) send(state byte, messages [][]byte) error {
+	if messages == nil {
+		messages = make([][]byte, r.count)
+	}
+	var lengths []byte
+	for _, message := range messages {
+		lengths = binary.NativeEndian.AppendUint32(lengths, uint32(frameHeader+len(message)))
+	}
+	// A bufio.Writer keeps its first error for Flush.
+	_, _ = r.output.Write(lengths)
+	for _, message := range messages {
+		_, _ = r.output.Write(append(binary.NativeEndian.AppendUint32(lengths[:0], checksumOf(state, message)), state))
+		_, _ = r.output.Write(message)
+	}
+	if r.output.Flush() != nil {
+		return errLost
+	}
+	return nil
+}
+
+func (r *Relay) receive() error {
+	lengths, total := make([]uint32, r.count), 0
+	if binary.Read(r.input, binary.NativeEndian, lengths) != nil {
+		return errLost
+	}
+	for _, length := range lengths {
+		total += int(length)
+	}
+	// The messages of an earlier round are in use until the next exchange, and a caller may be reading them now.
+	rest := make([]byte, total)
+	if _, err := io.ReadFull(r.input, rest); err != nil {
+		return errLost
+	}
+	for i, length := range lengths {
+		frame := slices.Clip(rest[:length])
+		if length < frameHeader || binary.NativeEndian.Uint32(frame) != checksumOf(frame[crc32.Size], frame[frameHeader:]) {
+			return fmt.Errorf("MPI damaged a message from process %d of this check to process %d; check without a launcher", i, r.index)
+		}
+		if frame[crc32.Size] == hasMessage {
+			r.incoming[i], r.arrived = frame[frameHeader:], r.arrived+1
+		}
+		rest = rest[length:]
+	}
+	return nil
+}

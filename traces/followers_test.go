@@ -1,0 +1,73 @@
+package traces_test
+
+import (
+	"math"
+	"slices"
+	"sync/atomic"
+	"testing"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/verbatim-hpc/verbatim/analyze"
+	"github.com/verbatim-hpc/verbatim/internal/live/livetest"
+	"github.com/verbatim-hpc/verbatim/schema"
+	"github.com/verbatim-hpc/verbatim/traces/internal/stack"
+	"github.com/verbatim-hpc/verbatim/traces/internal/synthetic"
+)
+
+// busiestFollower follows a synthetic halo exchange, and returns the most bytes that one member sent and received. What it
+// receives is also all of its work beyond that of its own ranks.
+func busiestFollower(t *testing.T, followers, ranksEach int, steps int64) (bytes int) {
+	job := synthetic.Job{Ranks: int64(followers * ranksEach), Steps: steps, Step: synthetic.Halo, FaultEvery: 5000, Injected: &atomic.Int64{}}
+	trace, err := schema.Open(string(synthesize(t, job)))
+	stack.Must(t, err)
+	homes, parts, traffic := make([]int, job.Ranks), make([]analyze.Part, followers), make([]int, followers)
+	for rank := range homes {
+		homes[rank] = rank / ranksEach
+	}
+	var team errgroup.Group
+	for index, member := range livetest.Team(followers) {
+		team.Go(func() error {
+			processes, queues, err := livetest.Read(trace, homes, index)
+			if err != nil {
+				return err
+			}
+			for _, queue := range queues[index*ranksEach:][:ranksEach] {
+				queue.Close()
+				queue.Release(math.MaxInt64)
+			}
+			check := analyze.Checker{Team: member}.Begin(processes, homes, queues)
+			if _, err := check.Run(false); err != nil {
+				return err
+			}
+			traffic[index] = member.Sent + member.Received
+			parts[index], err = check.Part()
+			return err
+		})
+	}
+	stack.Must(t, team.Wait())
+	report, found := analyze.Merge(parts[0]), int64(0)
+	for _, finding := range report.Findings {
+		found += finding.Count
+	}
+	if report.Coverage.Checked != 5*steps*job.Ranks || found == 0 || found > job.Injected.Load() {
+		t.Errorf("want all checked and up to %d faults, got %d and %+v", job.Injected.Load(), found, report.Coverage)
+	}
+	bytes = slices.Max(traffic)
+	t.Logf("the busiest of %d followers exchanged %d bytes", followers, bytes)
+	return bytes
+}
+
+// A follower's own part of a collective stays at home, which matters less the more there are.
+func requireFlatTraffic(t *testing.T, few, many, ranksEach int) {
+	steps := int64(many)
+	if small, large := busiestFollower(t, few, ranksEach, steps), busiestFollower(t, many, ranksEach, steps); 2*large > 3*small {
+		t.Errorf("one of %d followers exchanged %d bytes, and one of %d only %d", many, large, few, small)
+	}
+}
+
+func TestOneFollowersTrafficDoesNotGrowWithTheJob(t *testing.T) { requireFlatTraffic(t, 8, 24, 9) }
+
+func TestSlowOneOf64FollowersOf4096RanksHasTheTrafficOfOneOf8(t *testing.T) {
+	requireFlatTraffic(t, 8, 64, 64)
+}
