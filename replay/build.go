@@ -6,8 +6,10 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
+	"github.com/verbatim-hpc/verbatim/replay/internal/calls"
 	"github.com/verbatim-hpc/verbatim/replay/internal/emit"
 )
 
@@ -35,7 +37,7 @@ func (k *shrinker) build(c *candidate) bool {
 	if k.err != nil {
 		return false
 	}
-	r := k.runCommand(slices.Concat(k.buildCommand(c, source, executable), k.linkerFlags(c)))
+	r := k.runCommand(slices.Concat(k.buildCommand(c, source, executable), k.localFlags(c)))
 	if r != nil && r.status != 0 {
 		k.fileTrouble = ": the compiler failed" + r.lastWords()
 		k.tell(c, "its file cannot be built"+r.lastWords())
@@ -45,8 +47,12 @@ func (k *shrinker) build(c *candidate) bool {
 	return c.executable != ""
 }
 
-// linkerFlags let the file find the compiler's own library, and the headers and symbols of those that were named.
-func (k *shrinker) linkerFlags(c *candidate) (flags []string) {
+// localFlags keep the file's own files in the scratch folder, and let it find the compiler's library
+// and the headers and symbols of those that were named.
+func (k *shrinker) localFlags(c *candidate) (flags []string) {
+	if c.planner.HasFiles() {
+		flags = append(flags, "-D"+calls.FolderMacro+"="+strconv.Quote(k.dir))
+	}
 	searchAtRunTime := func(folder string) []string { return []string{"-Xlinker", "-rpath", "-Xlinker", folder} }
 	for _, library := range k.libraries() {
 		if folder := filepath.Dir(library); filepath.IsAbs(library) {

@@ -21,6 +21,7 @@ type traceChoice struct {
 func (b *bundle) addTrace(dir string) error {
 	for _, choice := range b.traceChoices() {
 		for i, e := range choice.excerpts {
+			e.rename = b.redactor.File
 			if err := e.write(dir, fmt.Sprint("process-", i), func(process *schema.Process, sites []schema.Site) { b.scrub(process, sites, e.payloads) }); err != nil {
 				return err
 			}

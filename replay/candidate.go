@@ -56,6 +56,7 @@ func (k *shrinker) prepare(c subset.Subset) (_ *candidate, err error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", subset.ErrImpossible, err)
 	}
+	made.Statuses, made.OrderedOperators = setting.Statuses, k.job.OrderedOperators
 	made.GuardBytes, made.Wanted = setting.GuardBytes, func(op *script.Op) bool { return op.Name() == k.finding.Call }
 	if checks, err := oracle.Run(made.Program); errors.Is(err, oracle.ErrStuck) {
 		return nil, fmt.Errorf("%w: %w", subset.ErrImpossible, err)
@@ -76,7 +77,7 @@ func (k *shrinker) planOf(c *candidate) (launch, error) {
 
 // communicating are the kinds of call that count as communication.
 var communicating = []schema.Kind{schema.KindMessage, schema.KindPartitioned, schema.KindStart, schema.KindCollective, schema.KindAccess,
-	schema.KindSync, schema.KindProbe, schema.KindClaim, schema.KindWatch, schema.KindLock, schema.KindLocal}
+	schema.KindSync, schema.KindProbe, schema.KindClaim, schema.KindWatch, schema.KindLock, schema.KindLocal, schema.KindFileAccess, schema.KindConvert}
 
 func communications(ops []*script.Op) (calls int) {
 	for _, op := range ops {

@@ -16,6 +16,8 @@ type excerpt struct {
 	process  *schema.Process
 	calls    map[int64]bool // by Seq; nil for all
 	payloads bool
+	// rename gives the path that stands for a file's.
+	rename func(path string) string
 
 	input   *schema.Payloads
 	output  *schema.Writer
@@ -134,11 +136,29 @@ func (e *excerpt) copy(event schema.Event) (err error) {
 	}
 	event.Snapshots = snapshots
 	event.Completions = slices.DeleteFunc(slices.Clone(event.Completions), func(c schema.Completion) bool { return !e.keepsCall(c.Request) })
+	if event.Operation == schema.DefineFile {
+		e.renameFile(&event)
+	}
 	if event.Operation.Kind == schema.KindWatch && !e.payloads {
 		event.Args = slices.Clone(event.Args)
 		clear(event.List(schema.RoleValue))
 	}
 	return errors.Join(err, e.output.Write(&event))
+}
+
+func (e *excerpt) renameFile(definition *schema.Event) {
+	var path []byte
+	for _, value := range definition.List(schema.RolePath) {
+		path = append(path, byte(value))
+	}
+	var renamed []int64
+	for _, letter := range []byte(e.rename(string(path))) {
+		renamed = append(renamed, int64(letter))
+	}
+	mode := definition.Arg(schema.RoleMode)
+	definition.Args = nil
+	definition.SetList(schema.RolePath, renamed...)
+	definition.SetList(schema.RoleMode, mode)
 }
 
 // copyData keeps a snapshot's bytes if they are wanted, and of a window snapshot at least each block's digest.

@@ -12,6 +12,8 @@ import (
 	"regexp"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/verbatim-hpc/verbatim/internal/private"
 	"github.com/verbatim-hpc/verbatim/replay/internal/calls"
 	"github.com/verbatim-hpc/verbatim/replay/internal/plan"
@@ -24,7 +26,7 @@ type Request struct {
 	Options
 	// Vary is NAME=a,b: a setting, and the values to run with. A value with a comma is in double quotes.
 	Vary string
-	// SkipUnmodelled leaves out calls that are recorded by name only, such as MPI-IO.
+	// SkipUnmodelled leaves out calls that are recorded by name only.
 	SkipUnmodelled bool
 	// Level is how much the replay records of itself. By default it is full if the trace is, and else auto.
 	Level schema.Level
@@ -146,6 +148,11 @@ func (s *subject) writePlan(planner *calls.Planner, body func(func(*script.Op, [
 	l := launch{plan: filepath.Join(s.dir, "plan"), ranks: len(planner.Ranks), level: schema.LevelAuto}
 	if err := errors.Join(os.RemoveAll(l.plan), os.Mkdir(l.plan, 0o700)); err != nil {
 		return l, err
+	}
+	var disk unix.Statfs_t
+	if unix.Statfs(l.plan, &disk) == nil && uint64(planner.BytesWritten) > disk.Bavail*uint64(disk.Bsize)/2 {
+		return l, fmt.Errorf("%w: it would write %d bytes to files, more than half of what the scratch folder has free; choose another with --scratch",
+			errRefused, planner.BytesWritten)
 	}
 	writer := plan.NewWriter(l.plan)
 	err := writer.Write(plan.Everyone, beginning, planner.Start())

@@ -135,7 +135,11 @@ func (c *candidate) passages() [][]emit.Passage {
 		}
 		for ; len(checks) > 0 && checks[0].After == i; checks = checks[1:] {
 			check := checks[0]
-			if place, found := c.planner.PlaceOf(op.Rank, check.Block, check.Runs); found {
+			if answer := check.Answer; answer != nil {
+				if step := c.planner.RequireAnswer(check.Of, answer.Question, answer.Status, answer.Want); step != nil {
+					passage.Steps = append(passage.Steps, step)
+				}
+			} else if place, found := c.planner.PlaceOf(op.Rank, check.Block, check.Runs); found {
 				if check.Of.Calculates() || c.Private || check.Of.Is(schema.KindWatch) {
 					place.Element = check.Element
 				}

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/verbatim-hpc/verbatim/analyze"
@@ -181,6 +182,7 @@ func (s *subject) setting(ranks []int) calls.Setting {
 	if s.finding != nil && s.finding.Rule == "stray-write" {
 		setting.GuardBytes = guardBytes
 	}
+	setting.Statuses = s.finding != nil && strings.Contains(s.finding.Message+s.finding.Explanation, "status")
 	gpus := slices.Max(placement(s.job.Processes, gpuOf)) + 1
 	setting.Contend = s.gpu != calls.NoGPU && s.finding != nil && s.finding.Rule == "early-completion" && s.finding.Layer != string(schema.LayerSHMEM) &&
 		gpus > 0 && gpus < len(s.job.Processes)

@@ -156,8 +156,12 @@ func (k *shrinker) replay(c *candidate) bool {
 	seen := k.sameFinding(c, r)
 	c.replayed.add(seen != nil)
 	if seen == nil {
+		outcome := "passes"
+		if other := r.recurrence(k.finding); other != nil {
+			outcome = "has another finding, " + other.Rule
+		}
 		r.discard()
-		k.tell(c, "passes")
+		k.tell(c, outcome)
 		return false
 	}
 	c.evidence.discard()

@@ -38,7 +38,7 @@ func replayCommand() *cobra.Command {
 	addRunFlags(command, &request.Options, "how many times to run")
 	flags := command.Flags()
 	flags.StringVar(&request.Vary, "vary", "", "run with each value of a setting, such as UCX_TLS=sm,tcp")
-	flags.BoolVar(&request.SkipUnmodelled, "skip-unmodelled", false, "leave out the calls that are recorded by name only, such as MPI-IO")
+	flags.BoolVar(&request.SkipUnmodelled, "skip-unmodelled", false, "leave out the calls that are recorded by name only")
 	flags.StringVar((*string)(&request.Level), "data", "", "how much the replay records of itself: auto, full or digest")
 	flags.StringVarP(&request.Keep, "output", "o", "", "keep the replay's own trace in this folder")
 	return command

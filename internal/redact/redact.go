@@ -17,10 +17,10 @@ import (
 
 // Redactor redacts the processes of one trace, and gives a host the same number wherever it appears.
 type Redactor struct {
-	keepsPaths             bool
-	hosts, clocks, sockets aliases
-	hostInText             *regexp.Regexp // nil if there is no host to look for
-	texts                  map[string]string
+	keepsPaths                    bool
+	hosts, clocks, sockets, files aliases
+	hostInText                    *regexp.Regexp // nil if there is no host to look for
+	texts                         map[string]string
 }
 
 // aliases numbers names in the order in which they appear.
@@ -35,7 +35,7 @@ func (a aliases) of(prefix, name string) string {
 
 // New returns a Redactor. If it keeps paths, it also keeps host names and the program's arguments.
 func New(processes []*schema.Process, keepsPaths bool) *Redactor {
-	r := &Redactor{keepsPaths: keepsPaths, hosts: aliases{}, clocks: aliases{}, sockets: aliases{}, texts: map[string]string{}}
+	r := &Redactor{keepsPaths: keepsPaths, hosts: aliases{}, clocks: aliases{}, sockets: aliases{}, files: aliases{}, texts: map[string]string{}}
 	for _, process := range processes {
 		r.Host(process.Host)
 	}
@@ -78,6 +78,14 @@ func (r *Redactor) Path(path string) string {
 		return path
 	}
 	return filepath.Base(path)
+}
+
+// File returns what stands for the path of one of the job's own files: its base name, in a folder that is only numbered.
+func (r *Redactor) File(path string) string {
+	if r.keepsPaths || path == "" {
+		return path
+	}
+	return filepath.Join(r.files.of("folder-", filepath.Dir(path)), filepath.Base(path))
 }
 
 var folderInText = regexp.MustCompile(`(^|[^\w.)\]])(?:-[IL])?(?:~|\.{1,2})?(?:/[^\s/:'",;=]+)+/|\b(?:[\w.+-]+/){2,}`)

@@ -1,6 +1,8 @@
 package calls
 
 import (
+	"strings"
+
 	"github.com/verbatim-hpc/verbatim/replay/internal/emit"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
@@ -31,11 +33,17 @@ func (p *Planner) Includes() (headers []string, preamble string) {
 	if p.Forks() {
 		headers = append(headers, "sys/wait.h")
 	}
-	if p.Forks() || p.Contend {
+	if p.usesStatuses {
+		preamble = strings.TrimSpace(preamble + "\n" + statusRoom)
+	}
+	if p.Forks() || p.Contend || len(p.files) > 0 {
 		headers = append(headers, "unistd.h")
 	}
 	return headers, preamble
 }
+
+// HasFiles reports whether the plan opens any.
+func (p *Planner) HasFiles() bool { return len(p.files) > 0 }
 
 // CPlusPlus reports whether the file must be C++.
 func (p *Planner) CPlusPlus() bool { return p.layers[schema.LayerSHMEM] && p.library() != openSHMEM }

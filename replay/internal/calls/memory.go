@@ -43,6 +43,9 @@ func (p *Planner) Cover(op *script.Op) {
 	} else if op.Is(schema.KindFreeWindow) && op.Operation.Layer == schema.LayerMPI {
 		p.windows--
 	}
+	if op.File != nil {
+		p.coverFile(op)
+	}
 	p.extension = p.extension || strings.HasPrefix(op.Name(), "MPIX_")
 	r.buffers = r.buffers || op.IsBuffered()
 	for buffer := range op.Buffers {

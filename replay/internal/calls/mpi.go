@@ -21,7 +21,7 @@ var (
 	mpiClasses = map[script.Class]*plan.Class{
 		script.ClassComm: {Name: "comm", CType: "MPI_Comm"}, script.ClassType: {Name: "type", CType: "MPI_Datatype"},
 		script.ClassWindow: {Name: "window", CType: "MPI_Win"}, script.ClassRequest: {Name: "request", CType: "MPI_Request"},
-		script.ClassMessage: {Name: "message", CType: "MPI_Message"},
+		script.ClassMessage: {Name: "message", CType: "MPI_Message"}, script.ClassFile: {Name: "file", CType: "MPI_File"},
 	}
 	worldGroupClass = &plan.Class{Name: "everyone", CType: "MPI_Group"}
 	groupClass      = &plan.Class{Name: "group", CType: "MPI_Group"}
@@ -93,6 +93,7 @@ func (r *rank) startMPI() {
 
 // stopMPI allows for an OpenSHMEM that takes MPI down with it, as Open MPI's does.
 func (r *rank) stopMPI() {
+	r.resetFiles(true)
 	// A rank that finalizes with a window may cease to serve its peers' accesses to it, and they would spin for good.
 	if r.windows > 0 {
 		r.call("MPI_Barrier", world)
@@ -105,6 +106,7 @@ func (r *rank) stopMPI() {
 }
 
 func (r *rank) beginMPI() {
+	r.resetFiles(false)
 	if size := r.Job.Buffered; size > 0 && r.buffers {
 		room := &plan.Allocate{Variable: r.take(&plan.Class{Name: "attached", CType: "char *"}), Size: size}
 		r.steps = append(r.steps, room)
@@ -118,6 +120,12 @@ func (r *rank) makeMPI(op *script.Op) {
 		r.useRequests(op)
 	case schema.KindCreateComm:
 		r.createComm(op)
+	case schema.KindOpenFile, schema.KindFileAccess, schema.KindFileEnd, schema.KindFileControl:
+		r.callOnFile(op)
+	case schema.KindConvert:
+		r.convert(op)
+	case schema.KindQuery:
+		r.query(op)
 	case schema.KindAllocate:
 		r.allocateInMPI(op)
 	case schema.KindFree:
@@ -162,7 +170,7 @@ func (r *rank) callMPI(op *script.Op, given map[schema.Role]plan.Arg) *plan.Call
 			arg = r.mpiArgument(op, param)
 		}
 		call.Args[i] = arg
-		if param.Encoding != schema.EncodingWord && !fitsInt(arg) {
+		if param.Encoding != schema.EncodingWord && param.Encoding != schema.EncodingOpaque && !fitsInt(arg) {
 			small = false
 			if !operation.LargeCount || param.Encoding != schema.EncodingCount {
 				r.refuse("an argument is too large for its type")
@@ -206,11 +214,16 @@ func (r *rank) useRequests(op *script.Op) {
 	if operation.Takes(schema.RoleLength) && !operation.Takes(schema.RoleIndex) && !operation.Takes(schema.RoleIndices) {
 		atOnce = len(runs)
 	}
+	done := 0
 	for some := range slices.Chunk(runs, atOnce) {
 		first := r.variable(some[0].Request)
 		given := map[schema.Role]plan.Arg{schema.RoleRequest: plan.Value(first), schema.RoleRequests: plan.Reference(first)}
 		if operation.Kind != schema.KindReady {
 			given[schema.RoleLength], given[schema.RoleIndices] = plan.Number(int64(len(some))), plan.Reference(indexVariable)
+		}
+		if operation.Kind == schema.KindWait {
+			given[schema.RoleStatus], given[schema.RoleStatuses] = r.statuses(done, 1, "MPI_STATUS_IGNORE"), r.statuses(done, len(some), "MPI_STATUSES_IGNORE")
+			done += len(some)
 		}
 		if len(some) > 1 {
 			list := plan.List("MPI_Request", plan.WidthHandle)

@@ -71,7 +71,9 @@ func (r *rank) opaqueArgument(op *script.Op, role schema.Role) plan.Arg {
 	case schema.RoleInfo:
 		return infoNull
 	case schema.RoleStatus:
-		return plan.Constant("MPI_STATUS_IGNORE")
+		return r.statuses(0, 1, "MPI_STATUS_IGNORE")
+	case schema.RoleAnswer:
+		return answer(0)
 	case schema.RoleStatuses:
 		return plan.Constant("MPI_STATUSES_IGNORE")
 	case schema.RoleFlag, schema.RoleOutCount:
@@ -308,8 +310,8 @@ func (r *rank) operator(operator schema.Operator) plan.Arg {
 		return plan.Constant("MPI_" + operator.String())
 	}
 	return plan.Value(r.once(operatorClass, func(variable *plan.Variable) {
-		r.call("MPI_Op_create", plan.Constant("leave_as_it_is"), plan.Number(1), plan.Reference(variable)).Support =
-			"static void leave_as_it_is(void *in, void *out, int *count, MPI_Datatype *kind) {}"
+		r.call("MPI_Op_create", plan.Constant("leave_as_it_is"), truth(!r.Job.OrderedOperators), plan.Reference(variable)).Support =
+			"/* Its result is its right operand: associative, and not commutative. */\nstatic void leave_as_it_is(void *in, void *out, int *count, MPI_Datatype *kind) {}"
 	}))
 }
 

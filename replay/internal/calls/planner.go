@@ -41,22 +41,28 @@ type Setting struct {
 	Operands Operands
 	// Variables are NAME=VALUE. Each is set before the libraries start, unless the environment has it.
 	Variables []string
+	// Statuses has the calls ask for their statuses.
+	Statuses bool
 }
 
 // Planner makes the steps of one plan.
 type Planner struct {
 	Setting
 	heap
-	ranks     []*rank
-	sharing   bool // ranks tell each other addresses
-	layers    map[schema.Layer]bool
-	windows   int  // of MPI, that a rank makes and does not free
-	extension bool // it calls what Open MPI has beyond the standard
+	// BytesWritten is the most that the plan writes to files.
+	BytesWritten int64
+	files        map[int]*script.File
+	usesStatuses bool
+	ranks        []*rank
+	sharing      bool // ranks tell each other addresses
+	layers       map[schema.Layer]bool
+	windows      int  // of MPI, that a rank makes and does not free
+	extension    bool // it calls what Open MPI has beyond the standard
 }
 
 // New returns a planner. It must be shown every operation with Cover before it is asked for steps.
 func New(setting Setting) *Planner {
-	p := &Planner{Setting: setting, layers: map[schema.Layer]bool{}, heap: heap{statics: script.Ranges{Gap: 64},
+	p := &Planner{Setting: setting, layers: map[schema.Layer]bool{}, files: map[int]*script.File{}, heap: heap{statics: script.Ranges{Gap: 64},
 		scratch: map[script.SymmetricAddress]int64{}, synced: map[script.SymmetricAddress]bool{}, teams: map[[3]int64]bool{}}}
 	for index := range setting.Ranks {
 		p.ranks = append(p.ranks, &rank{Planner: p, index: index, extents: script.Ranges{Gap: regionGap}, regions: map[int64]*region{}, globals: map[int64]*region{},
@@ -103,7 +109,7 @@ var (
 	sizeVariable       = &plan.Variable{Class: &plan.Class{Name: "ranks", CType: "int"}, Slot: 1}
 	flagVariable       = &plan.Variable{Class: &plan.Class{Name: "flag", CType: "int"}, Slot: 2}
 	indexVariable      = &plan.Variable{Class: &plan.Class{Name: "which", CType: "int"}, Slot: 3}
-	everyonesVariables = []*plan.Variable{RankVariable, sizeVariable, flagVariable, indexVariable}
+	everyonesVariables = []*plan.Variable{RankVariable, sizeVariable, flagVariable, indexVariable, pathVariable, answerVariables[0], answerVariables[1]}
 )
 
 // pool hands out the variables of a class, those that were given back first.

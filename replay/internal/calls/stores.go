@@ -70,6 +70,9 @@ func isNumeric(op *script.Op, buffer *script.Buffer) bool {
 	if op.Operation == nil {
 		return op.Exposure != nil && op.Exposure.Usage.Numeric
 	}
+	if op.Is(schema.KindConvert) {
+		return buffer == op.Send && op.Operation.Variant == schema.VariantPack
+	}
 	return op.Calculates() && (buffer != op.Recv || op.Is(schema.KindLocal))
 }
 

@@ -55,7 +55,8 @@ func (p *printer) rounds() []statement {
 	setups, fills := make([][]statement, len(p.Begins)), make([][]plan.Step, len(p.Begins))
 	for rank, steps := range p.Begins {
 		for _, step := range steps {
-			if _, isStore := step.(*plan.Store); isStore {
+			call, isCall := step.(*plan.Call)
+			if _, isStore := step.(*plan.Store); isStore || isCall && call.EachRound {
 				fills[rank] = append(fills[rank], step)
 			} else {
 				setups[rank] = append(setups[rank], p.steps([]plan.Step{step})...)

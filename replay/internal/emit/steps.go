@@ -205,6 +205,10 @@ func (p *printer) argument(s, before *statement, arg plan.Arg, call *plan.Call) 
 			s.write("0")
 		}
 	case plan.ArgRecord:
+		if arg.Name != "" {
+			s.write(arg.Name)
+			return
+		}
 		s.write("&(", arg.CType, "){")
 		p.items(s, before, arg.Items, ", ", call)
 		if len(arg.Items) == 0 {

@@ -11,7 +11,15 @@ import (
 // deliver ends a message, a collective call or a local one.
 func (r *run) deliver(own *rank, t *transfer) {
 	op, partners := t.op, r.partners(t)
+	r.answerStatus(op, partners)
 	switch {
+	case op.File != nil:
+		r.leaveFile(own, t, partners)
+		return
+	case op.Is(schema.KindConvert):
+		r.receive(own, op, 0, convert(op, t.source[0]))
+	case op.Is(schema.KindQuery):
+		r.answer(op, op.Question, op.Answer)
 	case op.Is(schema.KindCollective) && op.Operation.Variant != schema.VariantBarrier:
 		r.collect(own, t, partners)
 		return
@@ -92,8 +100,11 @@ func (r *run) collect(own *rank, t *transfer, partners []*transfer) {
 	}
 	if op.Reduces() && len(terms) > 0 {
 		start := shareStart(op)
-		result := fold(foldOf(op, op.Recv), terms...).slice(start, start+op.Recv.Size())
-		r.receive(own, op, 0, result).Rounded = len(terms) > 2
+		result := fold(foldOf(op, op.Recv), terms...)
+		if op.Operator == schema.OperatorUser && r.OrderedOperators {
+			result = terms[len(terms)-1] // the operator that stands for the program's gives its right operand
+		}
+		r.receive(own, op, 0, result.slice(start, start+op.Recv.Size())).Rounded = len(terms) > 2
 	}
 }
 

@@ -24,7 +24,10 @@ type Check struct {
 	Rounded bool
 
 	// reading is when the value was taken from exposed memory, if it was.
-	reading *access
+	reading  *access
+	fromFile *fileAccess // or from a file
+	// Answer stands in place of memory, if it is set.
+	Answer *Answer
 }
 
 // Program is operations with their steps, and the steps that each rank begins with.
@@ -34,6 +37,10 @@ type Program struct {
 	Begins [][]plan.Step
 	// GuardBytes is how much to check on either side of a destination, and with it, the gaps inside.
 	GuardBytes int64
+	// Statuses has those of receives and of accesses to files checked too.
+	Statuses bool
+	// OrderedOperators says that the program's operator takes its operands in order of rank.
+	OrderedOperators bool
 	// Wanted chooses the operations whose results are checked.
 	Wanted func(*script.Op) bool
 }
@@ -76,6 +83,7 @@ type transfer struct {
 	source    []Value
 	matches   [][]script.Participant
 	delivered bool
+	access    *fileAccess
 	place     int64 // of the first byte that it takes from a stream
 }
 
@@ -84,10 +92,11 @@ type run struct {
 	ranks     []*rank
 	transfers map[*script.Op]*transfer
 	streams   map[[2]lower.Worker]*stream // by sender and receiver
-	checks    []Check
-	now       int
-	bytes     int64
-	err       error
+	fileState
+	checks []Check
+	now    int
+	bytes  int64
+	err    error
 }
 
 // Run returns the checks, in the order of their operations.
@@ -95,7 +104,7 @@ func Run(program Program) ([]Check, error) {
 	if len(program.Ops) > MaxOps {
 		return nil, ErrTooLarge
 	}
-	r := &run{Program: program, transfers: map[*script.Op]*transfer{}, streams: map[[2]lower.Worker]*stream{}}
+	r := &run{Program: program, fileState: newFileState(), transfers: map[*script.Op]*transfer{}, streams: map[[2]lower.Worker]*stream{}}
 	for _, steps := range program.Begins {
 		own := &rank{memory: memory{}, clock: make(clock, len(program.Begins)), claims: map[*script.Object]*transfer{}, epochs: map[*script.Object][2]*transfer{}}
 		r.ranks = append(r.ranks, own)
@@ -111,7 +120,11 @@ func Run(program Program) ([]Check, error) {
 	}
 	for r.err == nil && (r.step(false) || r.step(true)) {
 	}
-	r.checks = slices.DeleteFunc(r.checks, func(check Check) bool { return !slices.Contains(check.Want.Known, true) || r.isRaced(check.reading) })
+	r.loseMisplaced()
+	r.checks = slices.DeleteFunc(r.checks, func(check Check) bool {
+		isEmpty := check.Answer == nil && !slices.Contains(check.Want.Known, true)
+		return isEmpty || r.isRaced(check.reading) || check.fromFile.isRaced()
+	})
 	slices.SortStableFunc(r.checks, func(a, b Check) int { return a.After - b.After })
 	return r.checks, r.err
 }
@@ -151,7 +164,7 @@ func (r *run) step(forced bool) bool {
 
 // awaited returns the operations that a call completes.
 func awaited(op *script.Op) []*script.Op {
-	if op.Is(schema.KindWait) {
+	if op.Is(schema.KindWait) || op.Is(schema.KindFileEnd) {
 		return op.Ends
 	} else if op.Request != nil || op.Operation == nil {
 		return nil
@@ -237,6 +250,9 @@ func (r *run) enter(own *rank, op *script.Op) {
 		}
 		if part.Operation.Variant == schema.VariantStream {
 			r.enterStream(t)
+		}
+		if part.File != nil {
+			r.enterFile(own, t)
 		}
 		if part.Target != nil {
 			r.access(own, t)

@@ -40,6 +40,8 @@ type Call struct {
 	Keeper *Variable
 	// Helper says that the function is the interpreter's own. C does without it, unless it has Support.
 	Helper bool
+	// EachRound says that a program which repeats itself makes this part of its beginning every time.
+	EachRound bool
 	// Support is the definitions that the call needs in C.
 	Support string
 }
@@ -121,7 +123,7 @@ type Arg struct {
 	Kind     ArgKind
 	Width    Width
 	Number   int64
-	Name     string // a constant's; or how C spells a number
+	Name     string // a constant's; or how C spells a number or a record
 	CType    string // of a list's items or a record; or what C casts a value to
 	Variable *Variable
 	Items    []Arg
@@ -147,6 +149,9 @@ var Null = Named("NULL", 0)
 
 // Text returns a string. C takes only a word of letters, digits and a few signs.
 func Text(text string) Arg { return Arg{Kind: ArgBytes, Bytes: []byte(text)} }
+
+// Expression returns one that only C can evaluate. Nothing in it comes from a trace.
+func Expression(text string) Arg { return Arg{Kind: ArgRecord, Name: text} }
 
 // Constant returns a value that differs between libraries.
 func Constant(name string) Arg { return Arg{Kind: ArgConstant, Name: name} }

@@ -28,9 +28,11 @@ type Job struct {
 	Layers   map[schema.Layer]bool // that the program itself called
 	Starts   []*schema.Operation   // the calls that started the libraries
 	Failures bool                  // some call returned an error
-	Features int64                 // that any UCP context asked for
-	Buffered int64                 // bytes enough for all buffered sends of any one rank
-	Notes    map[string]int64      // how a replay differs from the job, and how often
+	// OrderedOperators says that the program has an operator of its own that does not commute.
+	OrderedOperators bool
+	Features         int64            // that any UCP context asked for
+	Buffered         int64            // bytes enough for all buffered sends of any one rank
+	Notes            map[string]int64 // how a replay differs from the job, and how often
 
 	seed     maphash.Seed
 	lowering *lower.Job
@@ -89,6 +91,7 @@ type pass struct {
 	pairings     map[Channel]*openPairings
 	workers      map[int64]lower.Worker // by identity
 	workerMakers map[lower.Worker]*Link
+	files
 }
 
 type byTime []*rank
@@ -106,7 +109,8 @@ func (b *byTime) Pop() any {
 func (j *Job) read(surveying bool, visit func(*Op) error) error {
 	p := &pass{Job: j, surveying: surveying, visit: visit, waiting: map[Channel][]*rank{}, collectives: map[Channel]*collectiveCall{},
 		windows: map[lowered.Scope]*sharedWindow{}, validGroups: map[*lowered.Group]bool{}, channels: map[Channel]*backlog{}, pairings: map[Channel]*openPairings{},
-		workers: j.lowering.Workers(), workerMakers: map[lower.Worker]*Link{}}
+		workers: j.lowering.Workers(), workerMakers: map[lower.Worker]*Link{},
+		files: files{byPath: map[string]*File{}, pathOf: map[uint64]string{}, opening: map[*Pairing]*opening{}}}
 	for index, process := range j.Processes {
 		events, err := j.Trace.Events(process)
 		if err != nil {

@@ -10,7 +10,7 @@ import (
 // Leftovers returns calls that free what some operations make and none of them frees, because the job did not or was not
 // read that far. A program that repeats them would otherwise run out of communicators or memory.
 func Leftovers(ops []*Op) []*Op {
-	var requests, windows, others []*Op
+	var requests, shared, others []*Op
 	busy := windowsInAnEpoch(ops)
 	for _, op := range slices.Backward(ops) {
 		if request := op.Request; request != nil && request.Persistent && request.run == nil && request.Freed.Op == nil {
@@ -23,9 +23,11 @@ func Leftovers(ops []*Op) []*Op {
 		switch inMPI := op.Operation.Layer == schema.LayerMPI; {
 		case made.Class == ClassWindow && busy[made.group.Scope]:
 		case made.Class == ClassWindow && inMPI:
-			windows = append(windows, freeing(op, "MPI_Win_free", made))
+			shared = append(shared, freeing(op, "MPI_Win_free", made))
 		case made.Class == ClassWindow:
-			windows = append(windows, freeing(op, "shmem_free", made))
+			shared = append(shared, freeing(op, "shmem_free", made))
+		case made.Class == ClassFile:
+			shared = append(shared, freeing(op, "MPI_File_close", made))
 		case made.Class == ClassComm && inMPI && op.MadeGroup != nil:
 			others = append(others, freeing(op, "MPI_Comm_free", made))
 		case made.Class == ClassType:
@@ -36,13 +38,13 @@ func Leftovers(ops []*Op) []*Op {
 			others = append(others, freeing(op, schema.Undefine.Name, made))
 		}
 	}
-	return slices.Concat(requests, windows, others)
+	return slices.Concat(requests, shared, others)
 }
 
 func freeing(maker *Op, function string, object *Object) *Op {
 	op := &Op{Rank: maker.Rank, Seq: maker.Seq, Operation: schema.Lookup(function), Freed: object}
 	if object.group != nil {
-		op.On, op.Group = object, maker.Group
+		op.On, op.Group, op.File = object, maker.Group, maker.File
 		op.Matches = []Match{{Channel: Channel{Scope: object.group.Scope, Tag: -1}}}
 	}
 	return op

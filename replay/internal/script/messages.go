@@ -235,39 +235,6 @@ func (r *rank) receiveClaimed(op *Op) (err error) {
 	return nil
 }
 
-// local lowers MPI_Pack, MPI_Unpack and MPI_Reduce_local.
-func (r *rank) local(op *Op) (err error) {
-	send, recv := r.call.Send, r.call.Recv
-	op.Flags = 0
-	if op.Operation.Variant == schema.VariantReduce {
-		send.Count, send.Type = recv.Count, recv.Type
-	} else if err := r.on(op, ClassComm); err != nil {
-		return err
-	}
-	op.Send, err = r.buffer(op, send, 1)
-	if err != nil {
-		return err
-	}
-	op.Recv, err = r.buffer(op, recv, 1)
-	if err != nil {
-		return err
-	}
-	r.prepare(op, op.Seq)
-	if op.Operation.Variant == schema.VariantReduce {
-		r.fill(op.Recv, r.recorded(op.Recv, op.Seq, schema.SideCompare, isFirstSight))
-		return checkOperator(op)
-	}
-	packed := op.Recv
-	if op.Operation.Variant == schema.VariantUnpack {
-		packed = op.Send
-	}
-	packsBytes := packed.Type.Name == Bytes.Name && packed.Type.Layout.Extent == 1 && op.Send.Size() == op.Recv.Size()
-	if position := op.Args.First(schema.RolePosition); position < 0 || position > MaxBuffer || !packsBytes {
-		return errImpossibleBuffer
-	}
-	return nil
-}
-
 func checkOperator(op *Op) error {
 	if op.Operation.Takes(schema.RoleOp) && (op.Operator == schema.OperatorNone || op.Operator >= schema.OperatorCompareSwap) {
 		return unknown("an operator")

@@ -18,10 +18,8 @@ func (r *rank) lowerMPI(op *Op) error {
 		return r.started()
 	case kind == schema.KindFinalize, kind == schema.KindAbort, kind == schema.KindShareType, kind == schema.KindSetInfo:
 		return errOmitted
-	case kind == schema.KindQuery, kind == schema.KindCreateOperator:
-		return errOmitted
-	case kind == schema.KindOpenFile, kind == schema.KindFileAccess, kind == schema.KindFileEnd, kind == schema.KindFileControl, kind == schema.KindConvert:
-		return ErrUnmodelled
+	case kind == schema.KindOpenFile, kind == schema.KindFileAccess, kind == schema.KindFileEnd, kind == schema.KindFileControl:
+		return r.lowerFile(op)
 	case kind == schema.KindUnmodelled:
 		// A replay attaches a buffer of its own.
 		if name := c.Operation.Name; name == "MPI_Buffer_attach" || name == "MPI_Buffer_attach_c" {
@@ -54,20 +52,23 @@ var ErrUnmodelled = errors.New("it is recorded by name only")
 
 // mpiObjectCalls lowers the calls that matter only if they succeeded.
 var mpiObjectCalls = map[schema.Kind]func(*rank, *Op) error{
-	schema.KindProbe:        (*rank).probe,
-	schema.KindClaim:        (*rank).probe,
-	schema.KindReady:        (*rank).markReady,
-	schema.KindCancel:       (*rank).cancel,
-	schema.KindFreeRequest:  (*rank).freeRequest,
-	schema.KindLocal:        (*rank).local,
-	schema.KindCreateComm:   (*rank).createComm,
-	schema.KindFreeComm:     (*rank).freeComm,
-	schema.KindCreateType:   (*rank).createType,
-	schema.KindFreeType:     (*rank).freeType,
-	schema.KindAllocate:     (*rank).allocate,
-	schema.KindFree:         (*rank).freeMemory,
-	schema.KindCreateWindow: (*rank).createWindow,
-	schema.KindFreeWindow:   (*rank).freeWindow,
-	schema.KindAttach:       (*rank).attach,
-	schema.KindDetach:       (*rank).detach,
+	schema.KindProbe:          (*rank).probe,
+	schema.KindClaim:          (*rank).probe,
+	schema.KindReady:          (*rank).markReady,
+	schema.KindCancel:         (*rank).cancel,
+	schema.KindFreeRequest:    (*rank).freeRequest,
+	schema.KindLocal:          (*rank).local,
+	schema.KindConvert:        (*rank).convert,
+	schema.KindQuery:          (*rank).query,
+	schema.KindCreateOperator: (*rank).createOperator,
+	schema.KindCreateComm:     (*rank).createComm,
+	schema.KindFreeComm:       (*rank).freeComm,
+	schema.KindCreateType:     (*rank).createType,
+	schema.KindFreeType:       (*rank).freeType,
+	schema.KindAllocate:       (*rank).allocate,
+	schema.KindFree:           (*rank).freeMemory,
+	schema.KindCreateWindow:   (*rank).createWindow,
+	schema.KindFreeWindow:     (*rank).freeWindow,
+	schema.KindAttach:         (*rank).attach,
+	schema.KindDetach:         (*rank).detach,
 }

@@ -44,8 +44,11 @@ type Op struct {
 	Scratch                      []SymmetricAddress // symmetric memory that the library works in: a lock, or pSync and pWrk
 	SignalOperator               schema.Operator
 	Context                      *Object
-	Answer                       int64 // what a test returned
-	Holds                        bool  // its condition held
+	File                         *File           // that it opens or is made on
+	View                         *View           // of the file, which it uses or sets
+	Question                     schema.Question // that it asks about a datatype
+	Answer                       int64           // the right one, or what a test returned
+	Holds                        bool            // its condition held
 	Atomics                      []Atomic
 	Stores                       []*Buffer
 
@@ -98,6 +101,7 @@ const (
 	ClassStream
 	ClassWorker
 	ClassEndpoint
+	ClassFile
 )
 
 // Object is something of one rank that calls make, use and free.
@@ -118,12 +122,16 @@ type Object struct {
 
 	group    *Group
 	window   *window
+	open     *openFile
 	holders  int
 	run      *Op    // what a request stands for, while it is active
 	pending  *batch // of an endpoint
 	attached bool   // other ranks may access this block at any time, so it is never freed
 	dead     bool
 }
+
+// Scope returns the number by which all members know a communicator, a window or an open file.
+func (o *Object) Scope() lowered.Scope { return o.group.Scope }
 
 // Group is a communicator, a team or a window's members, as one of them sees it.
 type Group struct {

@@ -176,7 +176,7 @@ func (r *rank) take(event *schema.Event) {
 // does not name that request.
 func (r *rank) awaitIfComplete(c *call) {
 	_, isComplete := c.completionOf(c.Seq)
-	makesRequest := c.Operation.Layer == schema.LayerMPI && c.Operation.Form == schema.FormNonblocking
+	makesRequest := c.Operation.Layer == schema.LayerMPI && c.Operation.Takes(schema.RoleRequest) && c.Operation.Form == schema.FormNonblocking
 	if makesRequest && isComplete && c.Result == 0 {
 		wait := &call{Event: c.Event, returned: true}
 		wait.Operation, wait.Snapshots, wait.Args = schema.Lookup("MPI_Wait"), nil, nil

@@ -76,6 +76,8 @@ func hasOneCount(operation *schema.Operation) bool {
 	switch {
 	case operation.Variant == schema.VariantReduceScatter, operation.Variant == schema.VariantCollect, operation.Kind == schema.KindWatch:
 		return false
+	case operation.Kind == schema.KindConvert:
+		return false
 	case operation.Kind == schema.KindAccess:
 		return operation.Takes(schema.RoleTargetCount) || operation.Takes(schema.RoleCount)
 	}

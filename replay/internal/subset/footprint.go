@@ -1,12 +1,15 @@
 package subset
 
 import (
+	"cmp"
+	"math"
 	"slices"
 
 	"github.com/verbatim-hpc/verbatim/replay/internal/script"
+	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// footprint is the memory that some operations use, by rank.
+// footprint is the memory that some operations use, by rank; and the parts of files, by their numbers with a minus sign.
 type footprint map[int]*script.Ranges
 
 func (f footprint) of(rank int) *script.Ranges {
@@ -37,9 +40,26 @@ func eachRange(op *script.Op, visit func(rank int, low, high int64)) {
 			visit(op.TargetRank, low, high)
 		}
 	}
+	if op.Is(schema.KindFileAccess) {
+		low, high := fileRange(op)
+		visit(-op.File.Number, low, high)
+	}
 	for _, run := range op.Runs {
 		eachRange(run, visit)
 	}
+}
+
+// fileRange returns the bytes that a read or a write spans in its file. If a pointer decides them, they could be any.
+func fileRange(op *script.Op) (low, high int64) {
+	if op.Operation.Variant == schema.VariantExplicit {
+		start, length := op.Displacement*op.View.Unit.Layout.Size, cmp.Or(op.Send, op.Recv).Size()
+		first, hasFirst := op.View.Runs(start, 1)
+		last, hasLast := op.View.Runs(start+max(length, 1)-1, 1)
+		if hasFirst && hasLast {
+			return first[0].Address, last[0].End()
+		}
+	}
+	return 0, math.MaxInt64 / 2
 }
 
 // Touching returns the last few operations before some that use the same memory as they do.

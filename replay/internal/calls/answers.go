@@ -1,0 +1,73 @@
+package calls
+
+import (
+	"fmt"
+
+	"github.com/verbatim-hpc/verbatim/replay/internal/plan"
+	"github.com/verbatim-hpc/verbatim/replay/internal/script"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// mostStatuses is how many a C file has room for. A call that ends more requests ignores theirs.
+const mostStatuses = 256
+
+const (
+	statusRoom = `static MPI_Status statuses[256];`
+
+	requireAnswer = `static void require_answer(const char *call, const char *what, long long got, long long want) {
+    if (got != want && faults++ < 5)
+        printf("WRONG on rank %d: the %s of %s\n  want %lld\n  got  %lld\n", rank, what, call, want, got), fflush(stdout);
+}
+static inline int bytes_in(MPI_Status *status) { int bytes; MPI_Get_count(status, MPI_BYTE, &bytes); return bytes; }`
+)
+
+// A question about a datatype's bounds has two answers. Each is wide enough for any type that MPI answers in.
+var (
+	answerClass     = &plan.Class{Name: "answer", CType: "long long"}
+	answerVariables = [2]*plan.Variable{{Class: answerClass, Slot: 5}, {Class: answerClass, Index: 1, Slot: 6}}
+)
+
+func answer(which int) plan.Arg {
+	place := plan.Reference(answerVariables[which])
+	place.CType = "void *"
+	return place
+}
+
+// statuses returns room for some, from the first on, if the plan asks for any.
+func (r *rank) statuses(first, count int, ignore string) plan.Arg {
+	const largestStatus = 64
+	if !r.Statuses || first+count > mostStatuses {
+		return plan.Constant(ignore)
+	}
+	r.usesStatuses = true
+	return plan.Arg{Kind: plan.ArgRecord, Number: int64(count) * largestStatus, Name: fmt.Sprintf("&statuses[%d]", first)}
+}
+
+func (r *rank) query(op *script.Op) {
+	r.callMPI(op, map[schema.Role]plan.Arg{schema.RoleOther: answer(1), schema.RoleRepresentation: representation(schema.External32)})
+}
+
+// RequireAnswer returns the step with which a C file compares an answer, or nil if it was not kept. The answer is in the
+// status of this number, if it is about a message or an access.
+func (p *Planner) RequireAnswer(of *script.Op, question schema.Question, status int, want int64) plan.Step {
+	got, wanted := plan.Value(answerVariables[0]), plan.Number(want)
+	switch question {
+	case schema.QuestionSource:
+		got, wanted = plan.Expression(fmt.Sprintf("statuses[%d].MPI_SOURCE", status)), peerArgument(want)
+	case schema.QuestionTag:
+		got = plan.Expression(fmt.Sprintf("statuses[%d].MPI_TAG", status))
+		if want == schema.Any {
+			wanted = plan.Constant("MPI_ANY_TAG")
+		}
+	case schema.QuestionBytes:
+		got = plan.Expression(fmt.Sprintf("bytes_in(&statuses[%d])", status))
+	case schema.QuestionExtent, schema.QuestionTrueExtent:
+		got = plan.Value(answerVariables[1])
+	}
+	isInStatus := question <= schema.QuestionBytes
+	if question < 0 || int(question) >= len(schema.QuestionNames) || isInStatus && (!p.usesStatuses || status >= mostStatuses || want > 1<<30) {
+		return nil
+	}
+	return &plan.Call{Function: "require_answer", Helper: true, Support: requireAnswer,
+		Args: []plan.Arg{plan.Text(of.Name()), plan.Text(schema.QuestionNames[question]), got, wanted}}
+}

@@ -1,0 +1,120 @@
+package calls
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/verbatim-hpc/verbatim/replay/internal/plan"
+	"github.com/verbatim-hpc/verbatim/replay/internal/script"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// FolderMacro is what a C file's own files are made in. The interpreter makes them beside its plan.
+const FolderMacro = "FOLDER"
+
+const scratchFiles = `#ifndef FOLDER
+#define FOLDER "." /* every rank must see it, and it should be on the file system that the job used */
+#endif
+static char *file_name(int number) {
+    static char name[4200];
+    snprintf(name, sizeof name, "%s/verbatim-repro-%d.tmp", FOLDER, number);
+    return name;
+}
+/* Leaves a file of so many zeros, or none if the size is negative. */
+static void reset_file(int number, long long size) {
+    if (rank != 0) return;
+    remove(file_name(number));
+    FILE *file = fopen(file_name(number), "wx");
+    if (!file || fclose(file) != 0 || (size < 0 ? remove(file_name(number)) : truncate(file_name(number), size)) != 0)
+        perror(file_name(number)), MPI_Abort(MPI_COMM_WORLD, 2);
+}`
+
+var pathVariable = &plan.Variable{Class: &plan.Class{Name: "path", CType: "char *"}, Slot: 4}
+
+// coverFile notes the files that a plan opens, and how much it may write.
+func (p *Planner) coverFile(op *script.Op) {
+	switch {
+	case op.Is(schema.KindOpenFile):
+		p.files[op.File.Number] = op.File
+	case op.Is(schema.KindFileAccess) && op.Send != nil:
+		p.BytesWritten += op.Send.Size()
+	case op.Operation.Variant == schema.VariantPreallocate && op.Group.Rank == 0:
+		p.BytesWritten += op.Args.First(schema.RoleSize)
+	}
+	p.BytesWritten = min(p.BytesWritten, 1<<62)
+}
+
+// resetFiles puts each file back as the job found it, or removes it.
+func (r *rank) resetFiles(remove bool) {
+	if len(r.files) == 0 {
+		return
+	}
+	first := len(r.steps)
+	if remove {
+		r.call("MPI_Barrier", world)
+	}
+	for _, number := range slices.Sorted(maps.Keys(r.files)) {
+		size := r.files[number].Size
+		if remove {
+			size = -1
+		}
+		r.helper("reset_file", plan.Number(int64(number)), plan.Number(size)).Support = scratchFiles
+	}
+	if !remove {
+		r.call("MPI_Barrier", world)
+	}
+	for _, step := range r.steps[first:] {
+		step.(*plan.Call).EachRound = true
+	}
+}
+
+func (r *rank) callOnFile(op *script.Op) {
+	given := map[schema.Role]plan.Arg{schema.RoleDisplacement: plan.Number(op.Displacement), schema.RoleSize: plan.Number(op.Args.First(schema.RoleSize))}
+	switch {
+	case op.Is(schema.KindOpenFile):
+		into(r.helper("file_name", plan.Number(int64(op.File.Number))), pathVariable).Support = scratchFiles
+		given[schema.RolePath], given[schema.RoleMode] = plan.Value(pathVariable), fileMode(schema.FileMode(op.Args.First(schema.RoleMode)))
+	case op.Is(schema.KindFileEnd):
+		given[schema.RoleAddress] = r.pointer(cmp.Or(op.Ends[0].Send, op.Ends[0].Recv))
+	case op.Operation.Variant == schema.VariantSetView:
+		given[schema.RoleOldType], given[schema.RoleTargetType] = r.committed(op.View.Unit), r.committed(op.View.Type)
+		given[schema.RoleRepresentation] = representation(op.View.Representation)
+	case op.Operation.Takes(schema.RoleWhence):
+		given[schema.RoleWhence] = plan.Constant(cmp.Or(whences[schema.Whence(op.Args.First(schema.RoleWhence))], "MPI_SEEK_SET"))
+	}
+	if op.Operation.Takes(schema.RoleFile) {
+		given[schema.RoleFile] = r.handle(op.On)
+	}
+	r.callMPI(op, given)
+}
+
+var whences = map[schema.Whence]string{schema.FromPointer: "MPI_SEEK_CUR", schema.FromEnd: "MPI_SEEK_END"}
+
+func representation(of schema.Representation) plan.Arg {
+	if of == schema.External32 {
+		return plan.Text("external32")
+	}
+	return plan.Text("native")
+}
+
+func fileMode(mode schema.FileMode) plan.Arg {
+	var bits []plan.Arg
+	for i, name := range []string{"CREATE", "RDONLY", "WRONLY", "RDWR", "DELETE_ON_CLOSE", "UNIQUE_OPEN", "EXCL", "APPEND", "SEQUENTIAL"} {
+		if mode&(schema.ModeCreate<<i) != 0 {
+			bits = append(bits, plan.Constant("MPI_MODE_"+name))
+		}
+	}
+	return union(bits...)
+}
+
+// convert starts at position 0 of a packed buffer that has exactly the room that it needs.
+func (r *rank) convert(op *script.Op) {
+	_, packed := op.Converted()
+	position := plan.Numbers("MPI_Aint", plan.WidthWord, []int64{0})
+	if op.Operation.LargeCount {
+		position.CType = "MPI_Count"
+	}
+	r.callMPI(op, map[schema.Role]plan.Arg{schema.RoleRepresentation: representation(schema.External32),
+		schema.RoleSize: plan.Number(packed.Size()), schema.RolePosition: position})
+}

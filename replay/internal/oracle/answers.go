@@ -1,0 +1,43 @@
+package oracle
+
+import (
+	"slices"
+
+	"github.com/verbatim-hpc/verbatim/replay/internal/script"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// Answer is something other than data that a library must tell the program.
+type Answer struct {
+	Question schema.Question
+	Status   int // which of its call's statuses has it, if one does
+	Want     int64
+}
+
+// answer has an answer checked when the current call has returned.
+func (r *run) answer(op *script.Op, question schema.Question, want int64) *Check {
+	isInStatus := question <= schema.QuestionBytes
+	if !r.Wanted(op) || isInStatus && !r.Statuses {
+		return &Check{}
+	}
+	status := max(slices.Index(r.Ops[r.now].Ends, op), 0)
+	r.checks = append(r.checks, Check{After: r.now, Of: op, Answer: &Answer{question, status, want}})
+	return &r.checks[len(r.checks)-1]
+}
+
+// answerStatus is for a receive of MPI's (MPI 4.1, sections 3.2.5 and 3.10).
+func (r *run) answerStatus(op *script.Op, partners []*transfer) {
+	if op.Operation.Layer != schema.LayerMPI || !op.Is(schema.KindMessage) || !op.Operation.Takes(schema.RoleSource) {
+		return
+	}
+	tag, bytes := int64(schema.Any), int64(0)
+	if op.Source != schema.NoPeer {
+		if len(partners) == 0 || partners[0].op.Send == nil {
+			return
+		}
+		tag, bytes = op.SourceTag, partners[0].op.Send.Size()
+	}
+	r.answer(op, schema.QuestionSource, op.Source)
+	r.answer(op, schema.QuestionTag, tag)
+	r.answer(op, schema.QuestionBytes, bytes)
+}

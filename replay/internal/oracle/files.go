@@ -1,0 +1,314 @@
+package oracle
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/verbatim-hpc/verbatim/internal/datatype"
+	lowered "github.com/verbatim-hpc/verbatim/internal/op"
+	"github.com/verbatim-hpc/verbatim/replay/internal/script"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// Each access to a file takes effect as it is entered. What a read or a question then gets is expected of a library only
+// if MPI's consistency rules order it with every write that could change that, earlier or later (MPI 4.1, section 14.6.1):
+//
+//   - on one handle, by program order;
+//   - on the handles of one open in atomic mode, by happening before;
+//   - otherwise by a sync or a close of the writer's that happens before a sync or an open of the other's.
+
+// file is one of the program's.
+type file struct {
+	memory
+	size   int64 // -1 while it does not exist
+	writes []*fileAccess
+	// isLost says that something was written to a place that is not known.
+	isLost bool
+}
+
+// opened is what the handles of one MPI_File_open share.
+type opened struct {
+	shared  int64                     // the shared pointer, in bytes of the view
+	ordered map[*script.Pairing]int64 // where each ordered access starts
+	handles int
+}
+
+// handle is one rank's.
+type handle struct {
+	*file
+	*opened
+	mode     schema.FileMode
+	view     *script.View
+	pointer  int64 // in bytes of the view; unknownPlace once libraries may differ
+	isAtomic bool
+	synced   clock         // as its last sync or its open returned
+	unsynced []*fileAccess // that have ended since
+}
+
+const unknownPlace = -1
+
+// fileAccess is a read or a write. One that depends on the file's size, or changes it, reaches to the largest offset.
+type fileAccess struct {
+	*handle
+	origin         int
+	bytes          script.Ranges
+	issued, synced clock
+	wasAtomic      bool
+	// When it completed, and when its handle was next synced, on its origin's clock; 0 until then.
+	completed, flushed int
+	value              Value // that it read
+}
+
+func (a *fileAccess) precedes(b *fileAccess) bool {
+	needsNoSync := a.handle == b.handle || a.opened == b.opened && a.wasAtomic && b.wasAtomic
+	if needsNoSync {
+		return a.completed > 0 && b.issued[a.origin] >= a.completed
+	}
+	return a.flushed > 0 && b.synced[a.origin] >= a.flushed
+}
+
+func (a *fileAccess) overlaps(b *fileAccess) bool {
+	for one := range a.bytes.All {
+		if b.bytes.Overlaps(one.Low, one.High) {
+			return true
+		}
+	}
+	return false
+}
+
+// isRaced reports whether a read may get something else from a correct library.
+func (a *fileAccess) isRaced() bool {
+	return a != nil && (a.isLost || slices.ContainsFunc(a.writes, func(write *fileAccess) bool {
+		return !write.precedes(a) && !a.precedes(write) && a.overlaps(write)
+	}))
+}
+
+func (r *run) newFileAccess(own *rank, t *transfer, h *handle) *fileAccess {
+	t.access = &fileAccess{handle: h, origin: t.op.Rank, issued: slices.Clone(own.clock), synced: h.synced, wasAtomic: h.isAtomic}
+	return t.access
+}
+
+func (r *run) enterFile(own *rank, t *transfer) {
+	op, h := t.op, r.handles[t.op.On]
+	switch {
+	case op.Is(schema.KindOpenFile):
+		r.open(own, op)
+	case h == nil || op.Is(schema.KindFileEnd):
+	case op.Is(schema.KindFileAccess):
+		r.accessFile(own, t, h)
+	default:
+		r.controlFile(own, t, h)
+	}
+}
+
+func (r *run) open(own *rank, op *script.Op) {
+	scope, mode := op.Made.Scope(), schema.FileMode(op.Args.First(schema.RoleMode))
+	if r.files[op.File] == nil {
+		r.files[op.File] = &file{memory: memory{}, size: op.File.Size}
+	}
+	if r.opens[scope] == nil {
+		r.opens[scope] = &opened{ordered: map[*script.Pairing]int64{}}
+	}
+	h := &handle{file: r.files[op.File], opened: r.opens[scope], mode: mode, view: &script.View{Unit: script.Bytes, Type: script.Bytes}, synced: slices.Clone(own.clock)}
+	if h.size < 0 && mode&schema.ModeCreate == 0 {
+		r.err = ErrStuck
+	}
+	h.size, h.handles, r.handles[op.Made] = max(h.size, 0), h.handles+1, h
+	if mode&schema.ModeAppend != 0 {
+		r.seekToEnd(r.newFileAccess(own, r.transfer(op), h))
+		h.shared = h.pointer
+	}
+}
+
+// seekToEnd moves a handle's pointer to the first unit of its view that lies past the end of the file.
+func (r *run) seekToEnd(a *fileAccess) {
+	unit := max(a.view.Unit.Layout.Size, 1)
+	below, isKnown := a.view.BytesBelow(a.size)
+	a.pointer = unknownPlace
+	if isKnown && below%unit == 0 {
+		a.pointer = below
+	}
+	a.bytes.Add(max(a.size-1, 0), math.MaxInt64/2)
+	r.placing = append(r.placing, a)
+}
+
+// place returns where in its view an access starts, and moves the pointer that it uses.
+func (r *run) place(t *transfer, h *handle, length int64) (start int64) {
+	op := t.op
+	switch op.Operation.Variant {
+	case schema.VariantExplicit:
+		return op.Displacement * h.view.Unit.Layout.Size
+	case schema.VariantOwnPointer:
+		return advance(&h.pointer, length)
+	case schema.VariantSharedPointer:
+		if op.Group.Size() > 1 {
+			h.shared = unknownPlace // the ranks take their turns in any order
+		}
+		return advance(&h.shared, length)
+	}
+	var before, total int64
+	for _, member := range t.matches[0] {
+		size := cmp.Or(member.Op.Send, member.Op.Recv).Size()
+		total += size
+		if member.Op.Group.Rank < op.Group.Rank {
+			before += size
+		}
+	}
+	pairing := op.Matches[0].Pairing
+	if _, hasBegun := h.ordered[pairing]; !hasBegun {
+		h.ordered[pairing] = advance(&h.shared, total)
+	}
+	start = h.ordered[pairing]
+	advance(&start, before)
+	return start
+}
+
+func advance(pointer *int64, length int64) (before int64) {
+	before = *pointer
+	if before != unknownPlace {
+		*pointer = max(before+length, unknownPlace)
+	}
+	return before
+}
+
+func (r *run) accessFile(own *rank, t *transfer, h *handle) {
+	op, a := t.op, r.newFileAccess(own, t, h)
+	length := cmp.Or(op.Send, op.Recv).Size()
+	start := r.place(t, h, length)
+	runs, isKnown := h.view.Runs(max(start, 0), length)
+	if !isKnown || start == unknownPlace || h.view.Representation != schema.Native {
+		h.isLost, t.access = h.isLost || op.Send != nil, nil
+		return
+	}
+	for _, run := range runs {
+		a.bytes.Add(run.Address, run.End())
+	}
+	r.bytes += length
+	if op.Send != nil {
+		r.writeFile(a, runs, t.source[0])
+		return
+	}
+	below, isKnown := h.view.BytesBelow(h.size)
+	a.value = h.read(runs)
+	if _, end := datatype.Hull(runs); length > 0 && end > h.size {
+		a.value = a.value.slice(0, max(below-start, 0))
+		a.bytes.Add(h.size, math.MaxInt64/2)
+		h.pointer, h.shared = unknownPlace, unknownPlace // libraries differ in whether they pass the end
+		if !isKnown {
+			t.access = nil
+		}
+	}
+}
+
+func (r *run) writeFile(a *fileAccess, runs []datatype.Run, value Value) {
+	if a.isRaced() {
+		value = unknown(int64(len(value.Bytes)))
+	}
+	a.write(runs, value)
+	if _, end := datatype.Hull(runs); len(runs) > 0 {
+		a.size = max(a.size, end)
+	}
+	a.writes = append(a.writes, a)
+}
+
+func (r *run) controlFile(own *rank, t *transfer, h *handle) {
+	op, a := t.op, r.newFileAccess(own, t, h)
+	distance, whence := op.Displacement*h.view.Unit.Layout.Size, schema.Whence(op.Args.First(schema.RoleWhence))
+	switch op.Operation.Variant {
+	case schema.VariantSetView:
+		h.view, h.pointer, h.shared = op.View, 0, 0
+	case schema.VariantSetAtomicity:
+		h.isAtomic = op.Args.First(schema.RoleOptions) != 0
+	case schema.VariantSeek:
+		if whence == schema.FromEnd {
+			r.seekToEnd(a)
+		} else if whence != schema.FromPointer {
+			h.pointer = 0
+		}
+		advance(&h.pointer, distance)
+	case schema.VariantSeekShared:
+		h.shared = unknownPlace
+		if whence == schema.FromStart {
+			h.shared = distance
+		}
+	case schema.VariantSetSize, schema.VariantPreallocate:
+		r.resize(a, op.Args.First(schema.RoleSize), op.Operation.Variant == schema.VariantSetSize)
+	case schema.VariantSyncFile, schema.VariantCloseFile:
+		for _, earlier := range h.unsynced {
+			earlier.flushed = own.clock[op.Rank]
+		}
+		h.unsynced = nil
+	}
+}
+
+// resize counts as a write of all that lies past the smaller of the two sizes.
+func (r *run) resize(a *fileAccess, size int64, mayShrink bool) {
+	a.bytes.Add(min(a.size, size), math.MaxInt64/2)
+	if mayShrink && size < a.size {
+		a.size = size
+		for address, p := range a.memory {
+			clear(p.known[min(max(size-address, 0), pageSize):])
+		}
+	}
+	a.size, a.writes = max(a.size, size), append(a.writes, a)
+}
+
+// leaveFile ends any call on a file, or the request of one.
+func (r *run) leaveFile(own *rank, t *transfer, partners []*transfer) {
+	op, a := t.op, t.access
+	if a == nil {
+		return
+	}
+	a.completed, a.unsynced = own.clock[op.Rank], append(a.unsynced, a)
+	switch variant := op.Operation.Variant; {
+	case op.Recv != nil:
+		r.receive(own, op, 0, a.value).fromFile = a
+		r.answer(op, schema.QuestionBytes, int64(len(a.value.Bytes))).fromFile = a
+	case op.Send != nil:
+		r.answer(op, schema.QuestionBytes, op.Send.Size())
+	case variant == schema.VariantGetSize:
+		a.bytes.Add(max(a.size-1, 0), math.MaxInt64/2)
+		r.answer(op, schema.QuestionSize, a.size).fromFile = a
+	case variant == schema.VariantPosition && a.pointer != unknownPlace:
+		r.answer(op, schema.QuestionPosition, a.pointer/max(a.view.Unit.Layout.Size, 1)).fromFile = a
+	case variant == schema.VariantByteOffset && op.Displacement >= 0:
+		if runs, isKnown := a.view.Runs(op.Displacement*a.view.Unit.Layout.Size, 1); isKnown {
+			r.answer(op, schema.QuestionByteOffset, runs[0].Address)
+		}
+	case variant == schema.VariantSyncFile:
+		a.handle.synced = slices.Clone(own.clock)
+	case variant == schema.VariantCloseFile:
+		r.close(own, a.handle, partners)
+	}
+}
+
+// close is the one collective call on a file that every library makes a barrier of.
+func (r *run) close(own *rank, h *handle, partners []*transfer) {
+	for _, partner := range partners {
+		own.clock.join(partner.posted)
+	}
+	h.handles--
+	if h.handles == 0 && h.mode&schema.ModeDeleteOnClose != 0 {
+		h.memory, h.size = memory{}, -1
+	}
+}
+
+// loseMisplaced gives up each file in which a pointer was put at an end that another rank may have been moving.
+func (r *run) loseMisplaced() {
+	for _, a := range r.placing {
+		a.isLost = a.isRaced()
+	}
+}
+
+// fileState is what a run knows of all files.
+type fileState struct {
+	files   map[*script.File]*file
+	opens   map[lowered.Scope]*opened
+	handles map[*script.Object]*handle
+	placing []*fileAccess // that put a pointer at the end of a file
+}
+
+func newFileState() fileState {
+	return fileState{files: map[*script.File]*file{}, opens: map[lowered.Scope]*opened{}, handles: map[*script.Object]*handle{}}
+}

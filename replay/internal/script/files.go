@@ -1,0 +1,264 @@
+package script
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/verbatim-hpc/verbatim/internal/datatype"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// File stands for one of the job's. A replay makes its own in a scratch folder: a trace's path serves only to tell its
+// files apart, and is never opened.
+type File struct {
+	Number int
+	// Size is how large it was before the job first opened it, or -1 if it did not exist. Its bytes are not known.
+	Size int64
+}
+
+// View is the part of a file that a rank reads and writes: items of a type, one after another from a displacement on.
+type View struct {
+	Displacement   int64
+	Unit, Type     *Object // MPI's etype and filetype
+	Representation schema.Representation
+	set            Link
+}
+
+// openFile is one rank's state of a file that it has open.
+type openFile struct {
+	view  *View
+	split *Op // the split collective that has begun
+}
+
+// files is what a pass knows of the job's.
+type files struct {
+	byPath  map[string]*File
+	pathOf  map[uint64]string     // by the identity that the file system gave
+	opening map[*Pairing]*opening // calls of MPI_File_open that some member is yet to make
+	count   int
+}
+
+type opening struct {
+	file    *File
+	members int
+}
+
+// maxFileOffset keeps sums and products of offsets from overflowing.
+const maxFileOffset = 1 << 56
+
+var errImpossibleOffset = errors.New("it has an impossible offset in its file")
+
+func (r *rank) lowerFile(op *Op) error {
+	c := r.call
+	op.Flags = 0
+	switch {
+	case c.Operation.Variant == schema.VariantDeleteFile:
+		delete(r.byPath, r.pathOf[r.fileState(schema.MarkInitial).Changed]) // the next open of its path gets a new file
+		return errOmitted
+	case c.Result != 0:
+		return errUnsupported
+	case c.Object == 0:
+		return ErrUnmodelled // as in a trace of format 1
+	case op.Is(schema.KindOpenFile):
+		return r.openFile(op)
+	}
+	op.On = r.object(op, c.Object, ClassFile)
+	if op.On == nil {
+		return unknown("a file")
+	}
+	op.Group, op.File, op.View, op.Displacement = op.On.group, op.On.Made.Op.File, op.On.open.view, c.Target.Address
+	if op.Displacement < -maxFileOffset || op.Displacement > maxFileOffset {
+		return errImpossibleOffset
+	}
+	switch op.Operation.Kind {
+	case schema.KindFileAccess:
+		return r.accessFile(op)
+	case schema.KindFileEnd:
+		return r.endSplit(op)
+	}
+	return r.controlFile(op)
+}
+
+// fileState returns what the file system said at the call's entry or exit, or that there was no file.
+func (r *rank) fileState(mark schema.Marks) schema.Snapshot {
+	for _, s := range r.call.Snapshots {
+		if s.Part == schema.PartFileState && s.Has(mark) {
+			return s
+		}
+	}
+	return schema.Snapshot{Offset: -1}
+}
+
+func (r *rank) openFile(op *Op) error {
+	definition := r.call.definition(schema.DefineFile)
+	if definition == nil {
+		return ErrUnmodelled
+	} else if err := r.on(op, ClassComm); err != nil || op.Group.IsInter() {
+		return unknown("a communicator")
+	}
+	// The file may be left from a part of the job that is not replayed, or may have been made by another program.
+	mode := schema.FileMode(definition.Arg(schema.RoleMode)) &^ schema.ModeExclusive
+	op.Args = Args{schema.RoleMode: {int64(mode)}}
+	channel, err := r.enterCollective(op, op.Group, terms{signature: uint64(mode)})
+	if err != nil {
+		return err
+	}
+	op.File = r.fileOpenedBy(op, fmt.Sprint(definition.List(schema.RolePath)))
+	if mode&schema.ModeCreate == 0 && op.File.Size < 0 {
+		op.File.Size = 0
+	}
+	group := *op.Group
+	group.Scope, group.calls = r.scope(int64(channel.Scope), channel.Tag), 0
+	object := op.make(ClassFile)
+	object.group, object.open = &group, &openFile{view: &View{Unit: Bytes, Type: Bytes}}
+	r.objects[definition.Handle] = object
+	return nil
+}
+
+// fileOpenedBy returns the same file to all members of one call.
+func (r *rank) fileOpenedBy(op *Op, path string) *File {
+	pairing := op.Matches[0].Pairing
+	if r.opening[pairing] == nil {
+		if r.byPath[path] == nil {
+			r.files.count++
+			r.byPath[path] = &File{Number: r.files.count, Size: min(max(r.fileState(schema.MarkInitial).Offset, -1), maxFileOffset)}
+		}
+		r.opening[pairing] = &opening{file: r.byPath[path]}
+	}
+	o := r.opening[pairing]
+	o.members++
+	if o.members == op.Group.Size() {
+		delete(r.opening, pairing)
+	}
+	r.pathOf[r.fileState(schema.MarkFinal).Changed] = path
+	return o.file
+}
+
+func (r *rank) accessFile(op *Op) (err error) {
+	c := r.call
+	if op.Operation.Takes(schema.RoleSendBuffer) {
+		op.Send, err = r.buffer(op, c.Send, 1)
+	} else {
+		op.Recv, err = r.buffer(op, c.Recv, 1)
+	}
+	if err != nil {
+		return err
+	} else if op.Displacement < 0 || product(op.Displacement, op.View.Unit.Layout.Size) > maxFileOffset {
+		return errImpossibleOffset
+	}
+	if op.IsCollectiveAccess() {
+		if _, err := r.enterCollective(op, op.Group, terms{}); err != nil {
+			return err
+		}
+	}
+	op.Needs = append(op.Needs, &op.View.set)
+	r.prepare(op, c.Seq)
+	if op.Operation.Form == schema.FormNonblocking {
+		r.addRequest(op)
+		if !op.Operation.Takes(schema.RoleRequest) {
+			op.On.open.split = op
+		}
+	}
+	return nil
+}
+
+// IsCollectiveAccess reports whether all ranks that have its file open make the read or the write together.
+func (o *Op) IsCollectiveAccess() bool {
+	return o.Is(schema.KindFileAccess) && (o.Operation.Variant == schema.VariantOrdered || strings.Contains(o.Name(), "_all"))
+}
+
+func (r *rank) endSplit(op *Op) error {
+	begun := op.On.open.split
+	if begun == nil || r.request(begun.Seq) == nil {
+		return errOmitted
+	} else if strings.TrimSuffix(op.Name(), "_end") != strings.TrimSuffix(strings.TrimSuffix(begun.Name(), "_c"), "_begin") {
+		return errors.New("it ends another call than the one that began")
+	}
+	op.On.open.split = nil
+	r.end(op, begun.Seq)
+	return nil
+}
+
+func (r *rank) controlFile(op *Op) (err error) {
+	own := terms{}
+	switch op.Operation.Variant {
+	case schema.VariantPlain:
+		return errOmitted // it sets hints
+	case schema.VariantSeek, schema.VariantGetSize, schema.VariantPosition, schema.VariantSharedPosition, schema.VariantByteOffset:
+		op.Needs = append(op.Needs, &op.View.set)
+		return nil
+	case schema.VariantSeekShared:
+		op.Needs, own.signature = append(op.Needs, &op.View.set), r.hash(op.Displacement, op.Args.First(schema.RoleWhence))
+	case schema.VariantSetSize, schema.VariantPreallocate:
+		own.size = op.Args.First(schema.RoleSize)
+		if own.size < 0 || own.size > maxFileOffset {
+			return errImpossibleOffset
+		}
+	case schema.VariantSetView:
+		err = r.setView(op)
+	}
+	if err != nil {
+		return err
+	}
+	if _, err := r.enterCollective(op, op.Group, own); err != nil {
+		return err
+	}
+	if op.Operation.Variant == schema.VariantCloseFile {
+		op.free(op.On)
+	}
+	return nil
+}
+
+func (r *rank) setView(op *Op) error {
+	unit, unitErr := r.mpiType(op, op.Args.First(schema.RoleOldType))
+	tile, tileErr := r.mpiType(op, r.call.Target.Type)
+	op.View = &View{op.Displacement, unit, tile, schema.Representation(op.Args.First(schema.RoleRepresentation)), Link{op}}
+	switch {
+	case unitErr != nil || tileErr != nil:
+		return unknown("a datatype")
+	case op.Displacement < 0:
+		return errors.New("its view starts at the shared pointer")
+	case op.View.Representation != schema.Native && op.View.Representation != schema.External32:
+		return errors.New("it has a data representation of the program's own")
+	}
+	op.On.open.view = op.View
+	return nil
+}
+
+// Runs lists where some bytes of the view lie in the file. It returns false if they are too scattered.
+func (v *View) Runs(start, length int64) (runs []datatype.Run, complete bool) {
+	tile := v.Type.Layout
+	if length == 0 || tile.Size == 0 {
+		return nil, length == 0
+	}
+	first, skipped := start/tile.Size, start%tile.Size
+	tiles := (skipped + length + tile.Size - 1) / tile.Size
+	if !tile.Fits(first+tiles) || tile.Extent <= 0 {
+		return nil, false
+	}
+	all, complete := tile.Runs(v.Displacement+first*tile.Extent, tiles, MaxRuns)
+	for _, run := range all {
+		from, to := max(skipped-run.Packed, 0), min(skipped+length-run.Packed, run.Length)
+		if from < to {
+			runs = append(runs, datatype.Run{Address: run.Address + from, Length: to - from, Packed: run.Packed + from - skipped})
+		}
+	}
+	return runs, complete
+}
+
+// BytesBelow returns how many of the view's bytes a file of some size has, or false if that cannot be worked out.
+func (v *View) BytesBelow(size int64) (int64, bool) {
+	tile := v.Type.Layout
+	if tile.Size == 0 || tile.Extent <= 0 {
+		return 0, false
+	}
+	low, high := tile.Bounds(1)
+	whole := max((size-v.Displacement-high+tile.Extent)/tile.Extent, 0)
+	runs, complete := v.Runs(whole*tile.Size, tile.Size)
+	below := whole * tile.Size
+	for _, run := range runs {
+		below += min(max(size-run.Address, 0), run.Length)
+	}
+	return below, complete && high-low <= tile.Extent
+}

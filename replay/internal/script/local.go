@@ -1,0 +1,91 @@
+package script
+
+import (
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// convert lowers MPI_Pack_external and MPI_Unpack_external. The library is told that the packed buffer has just the bytes
+// that are allocated for it.
+func (r *rank) convert(op *Op) (err error) {
+	if r.call.Send.Segments == 0 || r.call.Recv.Segments == 0 {
+		return ErrUnmodelled // it has a representation of the program's own, or is from a trace of format 1
+	}
+	op.Flags = 0
+	op.Send, err = r.buffer(op, r.call.Send, 1)
+	if err != nil {
+		return err
+	}
+	op.Recv, err = r.buffer(op, r.call.Recv, 1)
+	if err != nil {
+		return err
+	} else if _, packed := op.Converted(); packed.Type.Layout.Extent != 1 || packed.Type.Layout.Size != 1 {
+		return errImpossibleBuffer
+	}
+	r.prepare(op, op.Seq)
+	return nil
+}
+
+// Converted returns the two buffers of a conversion.
+func (o *Op) Converted() (typed, packed *Buffer) {
+	if o.Operation.Variant == schema.VariantUnpack {
+		return o.Recv, o.Send
+	}
+	return o.Send, o.Recv
+}
+
+// query lowers a question about a datatype, which a trace has only if the library's answer was wrong.
+func (r *rank) query(op *Op) error {
+	if op.Operation.Takes(schema.RoleStatus) {
+		return errOmitted
+	}
+	for _, s := range r.call.Snapshots {
+		if s.Part == schema.PartAnswer {
+			asked, err := r.mpiType(op, op.Args.First(schema.RoleOldType))
+			op.Uses, op.Question, op.Answer = []*Object{asked}, schema.Question(s.Offset), int64(s.Changed)
+			return err
+		}
+	}
+	return errOmitted
+}
+
+// createOperator notes whether the program's operators need their operands in order of rank. A trace does not say which
+// of them a reduction used, so if one does, the operator that stands for them all does.
+func (r *rank) createOperator(op *Op) error {
+	if commutes := op.Args[schema.RoleOptions]; len(commutes) > 0 && commutes[0] == 0 {
+		r.OrderedOperators = true
+	}
+	return errOmitted
+}
+
+// local lowers MPI_Pack, MPI_Unpack and MPI_Reduce_local.
+func (r *rank) local(op *Op) (err error) {
+	send, recv := r.call.Send, r.call.Recv
+	op.Flags = 0
+	if op.Operation.Variant == schema.VariantReduce {
+		send.Count, send.Type = recv.Count, recv.Type
+	} else if err := r.on(op, ClassComm); err != nil {
+		return err
+	}
+	op.Send, err = r.buffer(op, send, 1)
+	if err != nil {
+		return err
+	}
+	op.Recv, err = r.buffer(op, recv, 1)
+	if err != nil {
+		return err
+	}
+	r.prepare(op, op.Seq)
+	if op.Operation.Variant == schema.VariantReduce {
+		r.fill(op.Recv, r.recorded(op.Recv, op.Seq, schema.SideCompare, isFirstSight))
+		return checkOperator(op)
+	}
+	packed := op.Recv
+	if op.Operation.Variant == schema.VariantUnpack {
+		packed = op.Send
+	}
+	packsBytes := packed.Type.Name == Bytes.Name && packed.Type.Layout.Extent == 1 && op.Send.Size() == op.Recv.Size()
+	if position := op.Args.First(schema.RolePosition); position < 0 || position > MaxBuffer || !packsBytes {
+		return errImpossibleBuffer
+	}
+	return nil
+}
