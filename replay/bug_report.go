@@ -98,11 +98,19 @@ func (b *bundle) rateLines() (lines []string) {
 	if b.finding == nil {
 		return []string{"nothing failed"}
 	}
+	names := []string{b.finding.Call}
+	for _, site := range b.finding.CallSites {
+		if !slices.Contains(names, site.Call) {
+			names = append(names, site.Call)
+		}
+	}
 	var calls int64
 	for _, process := range b.job.Processes {
-		calls += process.Calls[b.finding.Call]
+		for _, name := range names {
+			calls += process.Calls[name]
+		}
 	}
-	lines = append(lines, fmt.Sprintf("in the recorded job: %s, with %s of %s", count(b.finding.Count, "time"), count(calls, "call"), b.finding.Call))
+	lines = append(lines, fmt.Sprintf("in the recorded job: %s, with %s of %s", count(b.finding.Count, "time"), count(calls, "call"), strings.Join(names, " and ")))
 	switch best := b.best; {
 	case best != nil && best.shows():
 		return append(lines, "of the reproducer: "+best.executed.String())

@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/verbatim-hpc/verbatim/internal/redact"
 	"github.com/verbatim-hpc/verbatim/replay/internal/calls"
@@ -106,7 +107,7 @@ func addAnonymously(archive *tar.Writer, root string) error {
 			return err
 		}
 		defer func() { _ = file.Close() }()
-		err = archive.WriteHeader(&tar.Header{Name: path[len(root)+1:], Mode: 0o600, Size: info.Size(), ModTime: info.ModTime()})
+		err = archive.WriteHeader(&tar.Header{Name: path[len(root)+1:], Mode: 0o600, Size: info.Size(), ModTime: info.ModTime().Truncate(time.Second)})
 		if err == nil {
 			_, err = io.Copy(archive, file)
 		}
