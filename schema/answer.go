@@ -33,8 +33,10 @@ type Operand int64
 const (
 	OperandLeft Operand = iota
 	OperandRight
-	OperandResult
-	OperandOwn // the reduction's own source or destination, once every call of the operator has been recorded
+	OperandResult // its Changed is the time
+	// OperandOwn is the reduction's own source or destination, if every call of the operator was recorded. Its Changed is 1
+	// if the operator commutes.
+	OperandOwn
 	// OperandEnds follows one of the others whose bytes were not kept. Its Digest is that of the first item, and its
 	// Changed that of the last.
 	OperandEnds

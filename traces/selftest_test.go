@@ -34,7 +34,7 @@ func selftest(t *testing.T, on stack.Stack, flags ...string) (stack.Report, []os
 
 func TestSelftestIsCleanOnMPICH5(t *testing.T) {
 	// In parts, so that a busy machine does not run into the time limit of one command.
-	for _, suites := range []string{"messages,collectives,reductions", "windows", "atomics,ucp"} {
+	for _, suites := range []string{"messages,collectives,reductions", "windows", "atomics,ucp,operators,answers"} {
 		report, left := selftest(t, stack.MPICH5, "--suite", suites)
 		report.RequireClean(t).RequireChecked(t, 100)
 		if report.Coverage.Operations < 500 || len(left) > 0 {
@@ -43,6 +43,15 @@ func TestSelftestIsCleanOnMPICH5(t *testing.T) {
 	}
 	standard, _ := selftest(t, stack.StandardABI, "--suite", "collectives", "--library", stack.Tool("mpich5/lib/libmpi_abi.so.1"))
 	standard.RequireClean(t)
+}
+
+// Every MPICH so far counts too much for a read through a view with holes that meets the end of the file.
+func TestSelftestOfFiles(t *testing.T) {
+	report, _ := selftest(t, stack.MPICH5, "--suite", "files")
+	report.RequireChecked(t, 100)
+	if len(report.Findings) > 0 {
+		report.Require(t, stack.Want{Rule: "wrong-data", Cause: "library", Call: "MPI_File_read_at", Says: "the count in its status"})
+	}
 }
 
 // sweptBugs names, for each real bug, the suite that meets it and what it must say.
@@ -65,6 +74,11 @@ var sweptBugs = map[string]struct {
 	"ucp_fetch_bitwise":       {"ucp", stack.Want{Call: "ucp_atomic_op_nbx", Says: "operand was ignored"}},
 	"shmem_fetch_bitwise":     {"shmem", stack.Want{Call: "shmem_ulong_atomic_fetch_or", Says: "operand was ignored"}},
 	"shmem_unsigned_test":     {"shmem", stack.Want{Call: "shmem_uint_test", Rule: "wrong-result"}},
+	"real16_sum":              {"answers", stack.Want{Call: "MPI_Allreduce", Rule: "wrong-result"}},
+	"irecv_null_status":       {"answers", stack.Want{Call: "MPI_Irecv", Says: "in its status"}},
+	"external32_long_double":  {"answers", stack.Want{Call: "MPI_Pack_external", Rule: "wrong-data"}},
+	"file_seek_end":           {"files", stack.Want{Call: "MPI_File_get_position", Says: "the file pointer"}},
+	"file_view_holes_count":   {"files", stack.Want{Call: "MPI_File_read_at", Says: "the count in its status"}},
 }
 
 // A library gets fixed one day, so a bug's own program is asked before a miss counts.

@@ -2,8 +2,9 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <string.h>
+#include <stdlib.h>
 #include <sys/stat.h>
+#include <sys/utsname.h>
 #include <sys/vfs.h>
 #include <time.h>
 #include <unistd.h>
@@ -13,20 +14,35 @@
 
 #define SECOND 1000000000L
 
-/* Each has a fifth of a second to start with, and then half a percent of the time. */
-static struct budget asking = {SECOND / 5, SECOND / 5, 5000, 0}, waiting = {SECOND / 5, SECOND / 5, 5000, 0};
+/* Each has half a second to start with, and then half a percent of the time. */
+static struct budget asking = {SECOND / 2, SECOND / 2, 5000, 0}, waiting = {SECOND / 2, SECOND / 2, 5000, 0};
 
-bool file_system_is_local(const char *path) {
-    /* ext, XFS, Btrfs, tmpfs, overlayfs, ZFS and F2FS. */
-    static const uint32_t local[] = {0xef53,     0x58465342, 0x9123683e, 0x01021994,
-                                     0x794c7630, 0x2fc12fc1, 0xf2f52010};
-    struct statfs system;
-    if (statfs(path, &system) != 0)
+/* From Linux 6.13 on, some file systems give a file that has been asked about a new time at its next change.
+ */
+static bool kernel_has_multigrain_times(void) {
+    struct utsname system;
+    if (uname(&system) != 0)
         return false;
-    for (size_t i = 0; i < sizeof local / sizeof *local; i++)
-        if ((uint32_t)system.f_type == local[i])
-            return true;
-    return false;
+    char *rest;
+    long major = strtol(system.release, &rest, 10);
+    return major > 6 || (major == 6 && *rest == '.' && strtol(rest + 1, NULL, 10) >= 13);
+}
+
+enum file_times file_times_of(const char *path) {
+    struct statfs system;
+    switch (path && statfs(path, &system) == 0 ? (uint32_t)system.f_type : 0) {
+    case 0xef53:     /* ext */
+    case 0x58465342: /* XFS */
+    case 0x9123683e: /* Btrfs */
+    case 0x01021994: /* tmpfs */
+        return kernel_has_multigrain_times() ? TIMES_EXACT : TIMES_LOCAL;
+    case 0x794c7630: /* overlayfs */
+    case 0x2fc12fc1: /* ZFS */
+    case 0xf2f52010: /* F2FS */
+        return TIMES_LOCAL;
+    default:
+        return TIMES_REMOTE;
+    }
 }
 
 static int64_t nanoseconds(struct statx_timestamp time) { return time.tv_sec * SECOND + time.tv_nsec; }
@@ -46,7 +62,8 @@ static uint64_t identity_of(const struct statx *status, bool is_local) {
     return digest_bytes(&key, sizeof key, 0);
 }
 
-struct file_state file_state_of(const char *path, bool is_local) {
+struct file_state file_state_of(const char *path, enum file_times times) {
+    bool is_local = times != TIMES_REMOTE;
     if (!path)
         return (struct file_state){0};
     struct statx status;
@@ -57,6 +74,7 @@ struct file_state file_state_of(const char *path, bool is_local) {
         return (struct file_state){.known = error == ENOENT, .size = -1};
     return (struct file_state){.known = true,
                                .is_local = is_local,
+                               .is_settled = times == TIMES_EXACT,
                                .size = status.stx_size,
                                .modified = nanoseconds(status.stx_mtime),
                                .identity = identity_of(&status, is_local)};
@@ -72,7 +90,7 @@ static int64_t coarse_time(void) {
 
 void file_state_settle(struct file_state *state) {
     enum { LONGEST_TICK = 10000000, PAUSE = 250000 };
-    if (!state->known || state->size < 0)
+    if (!state->known || state->size < 0 || state->is_settled)
         return;
     /* Some file systems count whole seconds. */
     int64_t last = state->modified % SECOND == 0 ? state->modified + SECOND : state->modified;

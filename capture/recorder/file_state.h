@@ -14,10 +14,13 @@ struct file_state {
     uint64_t identity;
 };
 
-bool file_system_is_local(const char *path);
+/* How a file system keeps times of modification: by another host's clock, in ticks of this host's, or so that
+ * every change shows. */
+enum file_times { TIMES_REMOTE, TIMES_LOCAL, TIMES_EXACT };
 
-/* The path may be NULL. */
-struct file_state file_state_of(const char *path, bool is_local);
+/* The path may be NULL in both. */
+enum file_times file_times_of(const char *path);
+struct file_state file_state_of(const char *path, enum file_times times);
 
 /* Whether the job can spare the time to ask once more. */
 bool file_state_is_cheap(void);

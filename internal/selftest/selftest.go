@@ -23,7 +23,10 @@ import (
 const Probe = "probe"
 
 // Suites lists the parts of the sweep. Each is a job of its own, so that a crash spares the others.
-var Suites = []string{"messages", "collectives", "reductions", "windows", "atomics", "ucp", "shmem"}
+var Suites = []string{"messages", "collectives", "reductions", "windows", "atomics", "operators", "answers", "files", "ucp", "shmem"}
+
+// hostSuites have no form for the memory of a GPU.
+var hostSuites = []string{"operators", "answers", "files", "shmem"}
 
 // Memories lists what buffers can lie in. A GPU runtime stands for its device, managed and pinned memory.
 var Memories = []string{"host", "cuda", "hip"}
@@ -83,7 +86,7 @@ func (s *Sweep) Run(ctx context.Context) (unfinished []string, err error) {
 	suites := choose(s.Suites, Suites)
 	for _, memory := range choose(s.Memories, Memories) {
 		for _, suite := range suites {
-			if suite == "shmem" && memory != "host" {
+			if slices.Contains(hostSuites, suite) && memory != "host" {
 				continue
 			}
 			name, start := suite+" on "+memory, time.Now()

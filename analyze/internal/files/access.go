@@ -36,13 +36,18 @@ type access struct {
 	excuse op.Verdict
 	// unsynced is a write that this one came after and covers, without the promise that it takes effect later.
 	unsynced *op.Op
-	// survives is set by a sweep that finds some byte of a write still in the file.
-	survives  bool
+	// left is the bytes of a write that the last sweep found still in the file.
+	left      coverage
+	tries     int // how many sweeps it has been in
 	isSuspect bool
+	wrongSpan op.Span // of a suspect
 	hasRival  bool
 	isRetired bool
 	weight    int64
 }
+
+// Reads are judged after so many nanoseconds of the job at the latest, for the sake of one that is still running.
+const longestWait = 2_000_000_000
 
 // An access with more runs than this is not compared.
 const maxRuns = 1 << 28
@@ -168,7 +173,10 @@ func (f *file) endAccess(a *access) {
 		f.admit(a)
 	}
 	if len(f.log) >= f.kept+max(f.kept, f.limits.Pending) {
-		f.sweepAll()
+		f.sweepAll(patiently)
+	} else if now := result.Ended.UnixTime(); now > f.judgedAt+longestWait {
+		f.judgedAt = now
+		f.judgeReads(patiently)
 	}
 }
 
@@ -237,18 +245,18 @@ func (a *access) match(bytes int64, span op.Span) {
 
 func (a *access) note(excuse op.Verdict) { a.excuse = a.excuse.Worse(excuse) }
 
-// retire gives an access its verdict. Unread is that of one with which nothing has been compared.
+// retire gives an access its verdict. Unread is that of one with bytes that nothing has been compared with.
 func (f *file) retire(a *access, unread op.Verdict) {
 	if a.isRetired {
 		return
 	}
-	isWhole := a.matched == a.length && a.matchedSpan == a.span
+	due := coverage{bytes: a.length, span: a.span}
 	// What a later write has replaced is no part that went unchecked.
-	wasReplaced := a.writes() && !a.survives && a.excuse == op.Checked
+	if a.writes() && a.excuse == op.Checked {
+		due = a.left
+	}
 	switch {
-	case a.matched > 0 && (isWhole || wasReplaced):
-	case a.matched > 0 && !a.excuse.IsExcusedMismatch():
-		a.op.Note(op.Sampled)
+	case a.matched > 0 && a.matched >= due.bytes && (due.bytes == 0 || a.matchedSpan.Contains(due.span)):
 	case a.excuse != op.Checked:
 		a.op.Note(a.excuse)
 	case !a.isPlaced:

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"syscall"
 
+	"github.com/verbatim-hpc/verbatim/internal/datatype"
 	"github.com/verbatim-hpc/verbatim/internal/op"
 )
 
@@ -82,7 +83,7 @@ func (all *folders) open(f *file) *diskFile {
 	for _, root := range all.roots {
 		if name, err := filepath.Rel(root.Name(), f.path); err == nil && filepath.IsLocal(name) {
 			byPath = append(byPath, location{root, name})
-		} else {
+		} else if f.byPath[filepath.Join(root.Name(), filepath.Base(f.path))] == nil {
 			byName = append(byName, location{root, filepath.Base(f.path)})
 		}
 	}
@@ -166,7 +167,8 @@ type diskFile struct {
 	handle *os.File
 	state  op.FileState
 	window []byte
-	start  int64 // of the window
+	start  int64     // of the window
+	other  *diskFile // the same file, with a second window
 }
 
 const diskWindow = 256 << 10
@@ -183,6 +185,25 @@ func (d *diskFile) read(span op.Span) []byte {
 		return nil
 	}
 	return d.window[span.Start-d.start : span.End-d.start]
+}
+
+// sum returns that of some runs, and whether the file has all of them. It leaves the window where it is.
+func (d *diskFile) sum(runs *datatype.Cursor) (sum uint64, isWhole bool) {
+	if d.other == nil {
+		d.other = &diskFile{handle: d.handle, state: d.state}
+	}
+	var power powers
+	for run := nextRun(runs); run.Size() > 0; run = nextRun(runs) {
+		for at, end := run.Start, int64(0); at < run.End; at = end {
+			end = min(run.End, at-at%diskWindow+diskWindow)
+			data := d.other.read(op.Span{Start: at, End: end})
+			if data == nil {
+				return 0, false
+			}
+			sum = add(sum, multiply(sumOf(data), power.at(at)))
+		}
+	}
+	return sum, true
 }
 
 // readAll returns a range of any length, or nil.

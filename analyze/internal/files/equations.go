@@ -19,7 +19,8 @@ type cell struct {
 	sum    uint64
 	coverage
 	// equation is the cell's own, if it is a read's.
-	equation *equation
+	equation            *equation
+	wasSought, isOnDisk bool
 
 	// While equations are grouped, a write's cell has the first of them that has a part of it, and all of their parts.
 	first *equation

@@ -3,6 +3,7 @@ package files
 import (
 	"cmp"
 	"math"
+	"slices"
 
 	"github.com/verbatim-hpc/verbatim/internal/op"
 )
@@ -24,6 +25,7 @@ type file struct {
 	log []*access
 	// kept is how many of them the last full sweep left.
 	kept, pendingReads int
+	judgedAt           int64 // Unix time
 	diskSuspects       []*suspect
 	disk               *diskFile // while a sweep reads it
 
@@ -43,6 +45,10 @@ type file struct {
 	wroteUntil, busyUntil int64
 	busy                  int // such calls under way
 	closed                closedState
+	// synced is the latest state after a sync or a close, unless the job has written since.
+	synced op.FileState
+	// sawChange is set once a change from outside is certain, and not only possible.
+	sawChange bool
 }
 
 // closedState is what the file system said after the job's last change was closed.
@@ -57,17 +63,29 @@ const clockSlack = 100_000
 
 func isSameState(a, b op.FileState) bool { return a.Size == b.Size && a.Modified == b.Modified }
 
+func isLaterState(a, b op.FileState) bool {
+	return a.Known && cmp.Or(cmp.Compare(a.Modified, b.Modified), cmp.Compare(a.Size, b.Size)) > 0
+}
+
 // doubt puts all writes so far in doubt.
 func (f *file) doubt(reason op.Verdict) { f.doubtUntil(f.order, reason) }
 
 func (f *file) doubtUntil(order int64, reason op.Verdict) {
-	f.judgeReads()
+	f.judgeReads(finally)
 	f.doubted, f.doubtReason, f.resized = max(f.doubted, order), reason, resize{}
 }
 
-// changed notes a change that was not the job's, some time after an order.
+// changed notes a change that was not the job's, some time after an order. It may have come before any read that had no
+// way to tell.
 func (f *file) changed(order int64, state op.FileState) {
 	f.doubtUntil(order, op.FileChanged)
+	f.dismiss(func(s *suspect) op.Verdict {
+		if slices.ContainsFunc(s.reads, func(r *access) bool { return !r.foundNoChange }) {
+			return op.FileChanged
+		}
+		return op.Checked
+	})
+	f.synced = state
 	f.oldSize = max(f.oldSize, state.Size)
 	f.wroteUntil, f.busyUntil = max(f.wroteUntil, state.Modified), max(f.busyUntil, state.Modified)
 }
@@ -94,6 +112,9 @@ func (f *file) explainsUntil() int64 {
 
 func (f *file) beginCall(call *call) {
 	call.explainedUntil = f.explainsUntil()
+	if f.busy == 0 {
+		call.synced = f.synced
+	}
 	if mayChangeFile(call.Action) {
 		f.busy++
 	}
@@ -107,18 +128,24 @@ func (f *file) beginCall(call *call) {
 func (f *file) noteChange(call *call) bool {
 	writes := mayChangeFile(call.Action) && call.Action != op.SyncFile && call.Action != op.CloseFile
 	if writes {
-		f.closed, f.wasWritten = closedState{}, true
+		f.closed, f.synced, f.wasWritten = closedState{}, op.FileState{}, true
 	}
 	return writes
 }
 
 func (f *file) endCall(call *call) {
-	if before := call.Result.Before; f.isOnOurClock(before) && before.Modified > call.explainedUntil {
+	before, after := call.Result.Before, call.Result.After
+	call.foundNoChange = before.Known && call.explainedUntil != math.MaxInt64
+	if f.isOnOurClock(before) && before.Modified > call.explainedUntil || call.synced.Known && isLaterState(before, call.synced) {
+		call.foundNoChange, f.sawChange = false, true
 		order := f.order
 		if call.Action == op.WriteFile {
 			order = call.access.order - 1
 		}
 		f.changed(order, before)
+	}
+	if (call.Action == op.SyncFile || call.Action == op.CloseFile) && (!f.synced.Known || isLaterState(after, f.synced)) {
+		f.synced = after
 	}
 	ended := call.Result.Ended.UnixTime()
 	if mayChangeFile(call.Action) {
@@ -140,6 +167,7 @@ func (f *file) noteOpen(o *opening, call *call) {
 	case !before.Known:
 		f.oldSize = math.MaxInt64
 	case o.baseline.Known:
+		f.sawChange = f.sawChange || !isSameState(before, o.baseline.FileState)
 		hasChanged = !o.baseline.isSure || !isSameState(before, o.baseline.FileState)
 	case f.wasWritten:
 		hasChanged = f.isOnOurClock(before) && before.Modified > f.explainsUntil()
@@ -164,7 +192,7 @@ func (f *file) noteClose(after op.FileState) {
 		*closed = closedState{after, after.Settled}
 	case isSameState(after, closed.FileState):
 		closed.isSure = closed.isSure && after.Settled
-	case cmp.Or(cmp.Compare(after.Modified, closed.Modified), cmp.Compare(after.Size, closed.Size)) > 0:
+	case isLaterState(after, closed.FileState):
 		*closed = closedState{after, after.Settled && f.isOnOurClock(after) && after.Modified <= f.wroteUntil+clockSlack}
 	default:
 		closed.isSure = closed.isSure && f.isOnOurClock(after) && closed.Modified <= f.wroteUntil+clockSlack

@@ -64,7 +64,11 @@ type call struct {
 	resizes int
 	// explainedUntil is the time of modification that the job's own calls could account for, as it began.
 	explainedUntil int64
-	access         *access
+	// synced is the file's as it began, if no other call was changing that.
+	synced op.FileState
+	// foundNoChange is set if it could have shown a change from outside, and did not.
+	foundNoChange bool
+	access        *access
 }
 
 // New returns a checker that reads no file outside the folders.
@@ -151,7 +155,7 @@ func (c *Checker) end(call *call) {
 // End judges what is left, once all steps have been taken.
 func (c *Checker) End() {
 	for _, f := range c.files {
-		f.judgeReads()
+		f.judgeReads(finally)
 	}
 	c.Advance(func(order.Point) bool { return true })
 	for _, f := range c.files {

@@ -126,6 +126,6 @@ func (h *handle) close(call *call) {
 	}
 	delete(f.Checker.openings, o.scope)
 	f.openings--
-	f.judgeReads()
+	f.judgeReads(patiently)
 	f.checkSizeAtClose(o)
 }

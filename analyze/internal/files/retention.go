@@ -31,7 +31,7 @@ func (f *file) ready() []*access {
 }
 
 // judgeReads judges those that are pending, against the writes that lie among them.
-func (f *file) judgeReads() {
+func (f *file) judgeReads(why purpose) {
 	if f.pendingReads == 0 {
 		return
 	}
@@ -50,13 +50,22 @@ func (f *file) judgeReads() {
 	f.judge(slices.DeleteFunc(accesses, func(a *access) bool {
 		before := sort.Search(len(spans), func(i int) bool { return spans[i].Start >= a.span.End })
 		return a.writes() && a.cluster == nil && (before == 0 || spans[before-1].End <= a.span.Start)
-	}), false)
+	}), why, 0)
 }
 
 // sweepAll judges the reads, and retires the writes that have been overwritten.
-func (f *file) sweepAll() {
-	f.judge(f.ready(), false)
-	f.remove(func(w *access) bool { return w.isReady() && !w.survives && w.guess != op.Concurrent }, op.Overwritten)
+func (f *file) sweepAll(why purpose) {
+	f.judge(f.ready(), why, 0)
+	// A read that is still to be judged needs the writes before it.
+	lastRead := int64(0)
+	for _, a := range f.log {
+		if !a.writes() {
+			lastRead = a.order
+		}
+	}
+	f.remove(func(w *access) bool {
+		return w.isReady() && w.left.bytes == 0 && w.order > lastRead && w.guess != op.Concurrent
+	}, op.Overwritten)
 }
 
 // remove takes writes out of the log, and retires them unless they are suspects.
@@ -75,11 +84,10 @@ func (f *file) remove(isDue func(*access) bool, unread op.Verdict) {
 
 // evict gives up the writes up to an order, after comparing them with the disk.
 func (f *file) evict(order int64) {
-	f.sweepAll()
+	f.sweepAll(finally)
 	// A later write may have replaced some bytes of an earlier one, so all take part in the sweep.
 	if !f.isDeleted && f.folders.isUsed() && len(f.log) > 0 {
-		f.judge(f.ready(), true)
-		f.remove(func(w *access) bool { return w.isSuspect }, op.Aftermath)
+		f.judge(f.ready(), finally, order)
 	}
 	unread := op.NotReadBack
 	if f.isDeleted {
@@ -101,7 +109,7 @@ func (f *file) evict(order int64) {
 func (c *Checker) makeRoom() {
 	var writes []*access
 	for _, f := range c.files {
-		f.sweepAll()
+		f.sweepAll(finally)
 		writes = append(writes, f.log...)
 	}
 	slices.SortFunc(writes, func(a, b *access) int { return cmp.Compare(a.order, b.order) })

@@ -130,7 +130,7 @@ func (f *file) cut(resizing *call) {
 	if size >= f.writtenTo && size >= f.oldSize {
 		return
 	}
-	f.judgeReads()
+	f.judgeReads(finally)
 	isLater := func(c *call) bool { return c.handle.opening == resizing.handle.opening && c.resizes > resizing.resizes }
 	f.dismiss(func(s *suspect) op.Verdict {
 		switch subject := s.subjects()[0]; {

@@ -79,7 +79,14 @@ func (f *file) accuse(s *suspect) {
 	} else if f.disk != nil {
 		s.onDisk = f.disk.state
 	}
-	if slices.ContainsFunc(subjects, func(a *access) bool { return a.isSuspect }) || len(*waiting) >= maxSuspects {
+	switch {
+	case len(s.reads) == 0 && subjects[0].isSuspect:
+		subjects[0].wrongSpan = hull(subjects[0].wrongSpan, s.span)
+		return
+	case len(s.reads) == 0 && len(*waiting) >= maxSuspects:
+		s.noteAll(op.FileChanged)
+		return
+	case slices.ContainsFunc(subjects, func(a *access) bool { return a.isSuspect }) || len(*waiting) >= maxSuspects:
 		s.noteAll(op.Aftermath)
 		return
 	}
@@ -90,7 +97,7 @@ func (f *file) accuse(s *suspect) {
 		}
 	}
 	for _, a := range subjects {
-		a.isSuspect = true
+		a.isSuspect, a.wrongSpan = true, s.span
 	}
 	s.isListed, *waiting = nil, append(*waiting, s)
 }
@@ -113,8 +120,10 @@ func (s *suspect) excusedBy(w *access) op.Verdict {
 		case !w.isPlaced || w.guess != op.Checked:
 			return op.UnknownOffset
 		case !a.meets(w, s.span):
-		case a.writes():
+		case a.writes() && w.span.Contains(op.Span{Start: a.wrongSpan.Start, End: min(a.wrongSpan.End, a.span.End)}):
 			return op.Overwritten
+		case a.writes():
+			return op.FileChanged
 		default:
 			s.file.warnOfRace(w, a)
 			return op.Concurrent
@@ -146,6 +155,7 @@ func (f *file) dismiss(excuseOf func(*suspect) op.Verdict) {
 
 func (s *suspect) release() {
 	for _, a := range s.subjects() {
+		a.matched = 0
 		s.file.retire(a, op.Aftermath)
 	}
 }
@@ -234,7 +244,6 @@ func (s *suspect) reportDisk() {
 		w.note(op.Unfinished) // nothing has promised that it reached the disk
 	case !isUnchanged:
 		w.note(op.FileChanged)
-		w.matched = 0
 		f.rules.FileMayHaveChanged(m, f.closed.Known && !isSameState(f.closed.FileState, s.onDisk))
 	default:
 		f.rules.WrongFile(m)

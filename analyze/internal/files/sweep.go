@@ -20,9 +20,12 @@ type sweep struct {
 	active  []*walker
 	live    []*walker // room for visit
 	// disk stands for the file itself as a last read, if the writes are to be compared with it.
-	disk   *walker
-	loaded int64 // bytes that the walkers hold
-	powers powers
+	disk      *walker
+	diskUntil int64
+	// borrowsFromDisk takes the bytes of a write's cell from the file, if they have its sum.
+	borrowsFromDisk bool
+	loaded          int64 // bytes that the walkers hold
+	powers          powers
 	equations
 }
 
@@ -49,17 +52,55 @@ const (
 
 var zeros = make([]byte, diskWindow)
 
-// judge sweeps some of the log's accesses, in order, and judges the reads among them.
-func (f *file) judge(accesses []*access, againstDisk bool) {
+// purpose is why a log is swept.
+type purpose uint8
+
+const (
+	// patiently leaves a read in the log if only sums are known, and later reads may complete their cells.
+	patiently purpose = iota
+	finally
+)
+
+// A read is left in the log no more often than this.
+const maxTries = 8
+
+// judge sweeps some of the log's accesses, in order, and judges the reads among them. It compares the writes up to an
+// order with the file too.
+func (f *file) judge(accesses []*access, why purpose, diskUntil int64) {
 	f.disk = f.folders.open(f)
 	defer func() { f.disk = f.disk.close() }()
 	f.untangle(accesses)
-	s := &sweep{file: f}
-	if againstDisk && f.disk != nil {
+	s := &sweep{file: f, diskUntil: diskUntil}
+	if diskUntil > 0 && f.disk != nil {
 		s.disk = &walker{}
 	}
+	s.start(accesses)
+	if f.disk != nil && slices.ContainsFunc(accesses, (*access).lacksSums) {
+		again := slices.DeleteFunc(slices.Clone(accesses), func(a *access) bool { return !a.writes() && !a.lacksSums() })
+		(&sweep{file: f, borrowsFromDisk: true}).start(again)
+	}
 	for _, a := range accesses {
-		a.survives = false
+		a.tries++
+		if a.writes() || why == patiently && a.lacksSums() && a.tries < maxTries {
+			continue
+		}
+		f.pendingReads--
+		if !a.isSuspect {
+			f.retire(a, op.NotWritten)
+		}
+	}
+	f.log = slices.DeleteFunc(f.log, func(a *access) bool { return !a.writes() && (a.isRetired || a.isSuspect) })
+}
+
+// lacksSums reports whether a read has only a part of some cell of a write.
+func (a *access) lacksSums() bool { return !a.writes() && !a.isSuspect && a.excuse == op.PartOfSum }
+
+func (s *sweep) start(accesses []*access) {
+	for _, a := range accesses {
+		a.left = coverage{}
+		if a.lacksSums() {
+			a.excuse, a.matched, a.matchedSpan = op.Checked, 0, op.Span{}
+		}
 		if a.length > 0 {
 			w := &walker{access: a, cursor: a.runs()}
 			w.run = nextRun(w.cursor)
@@ -68,15 +109,6 @@ func (f *file) judge(accesses []*access, againstDisk bool) {
 	}
 	heap.Init(&s.waiting)
 	s.run()
-	for _, a := range accesses {
-		if !a.writes() {
-			f.pendingReads--
-		}
-		if !a.writes() && !a.isSuspect {
-			f.retire(a, op.NotWritten)
-		}
-	}
-	f.log = slices.DeleteFunc(f.log, func(a *access) bool { return !a.writes() && (a.isRetired || a.isSuspect) })
 }
 
 func (s *sweep) run() {
@@ -179,9 +211,9 @@ func (s *sweep) visit(span op.Span) {
 		}
 	}
 	for _, w := range live {
-		w.survives = true
+		w.left.add(coverage{bytes: span.Size(), span: span})
 	}
-	if s.disk != nil && len(live) > 0 {
+	if s.disk != nil && len(live) > 0 && live[len(live)-1].order <= s.diskUntil {
 		s.compare(s.disk, live, span)
 	}
 	s.live = live
@@ -201,7 +233,7 @@ func (s *sweep) supersede(live []*walker, w *walker, span op.Span) []*walker {
 	}
 	if len(rivals) == maxLive {
 		// The oldest stays, so that the range is never again taken to have had one writer.
-		rivals[1].survives = true
+		rivals[1].left.add(coverage{bytes: span.Size(), span: span})
 		rivals = slices.Delete(rivals, 1, 2)
 	}
 	return append(rivals, w)
@@ -238,6 +270,9 @@ func (s *sweep) sourceOf(reader *walker, live []*walker, span op.Span) source {
 	}
 	w := live[len(live)-1]
 	from := source{write: w, data: s.bytesOf(w, span), doubt: s.doubtOf(w.access)}
+	if from.data == nil && s.borrowsFromDisk && s.isOnDisk(w.cell) {
+		from.data = s.file.disk.read(span)
+	}
 	switch {
 	case from.data == nil && w.sums.cells == nil:
 		from.doubt, from.isUnknown = w.op.Send.Missing(0).Worse(op.NoBytes), true
@@ -247,6 +282,15 @@ func (s *sweep) sourceOf(reader *walker, live []*walker, span op.Span) source {
 		from.doubt = from.doubt.Worse(op.Unmodelled)
 	}
 	return from
+}
+
+// isOnDisk reports whether the file still has all bytes of a write's cell.
+func (s *sweep) isOnDisk(c *cell) bool {
+	if !c.wasSought && c.owner.sums.cells != nil {
+		sum, isWhole := s.file.disk.sum(c.owner.runsIn(c.bounds))
+		c.wasSought, c.isOnDisk = true, isWhole && sum == c.sum
+	}
+	return c.isOnDisk
 }
 
 // unwritten returns what a file held before the job, or a hole. The standard leaves holes undefined.
@@ -260,7 +304,9 @@ func (s *sweep) unwritten(reader *walker, span op.Span) source {
 		return source{doubt: op.NotWritten, isUnknown: true}
 	case reader.Encoding != "":
 		from.doubt = op.Unmodelled
-	case found.Settled && isSameState(found, s.file.disk.state) && !s.wasWritten:
+	case s.wasWritten:
+		from.doubt = op.NotWritten
+	case found.Settled && isSameState(found, s.file.disk.state):
 		from.doubt = op.Checked
 	}
 	return from
@@ -329,8 +375,13 @@ func (s *sweep) excuse(reader, write *walker, reason op.Verdict) {
 	if reader != s.disk {
 		reader.note(reason)
 	}
-	// A hole that is no fault of the write's says nothing of it.
-	if write != nil && reason != op.NotWritten {
+	mayBeUnchanged := reason == op.FileChanged && write != nil && !s.sawChange && s.doubtOf(write.access) == op.FileChanged
+	if mayBeUnchanged && reader != s.disk && !reader.op.Warned {
+		s.rules.ReadMayBeWrong(write.described(), reader.described())
+	}
+	// A hole beside a write says nothing of it, and neither does a read of a part of it.
+	isReadersOwn := reason == op.NotWritten || reason == op.PartOfSum && reader != s.disk
+	if write != nil && !isReadersOwn {
 		write.note(reason)
 	}
 }

@@ -1,6 +1,7 @@
 package match
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/verbatim-hpc/verbatim/analyze/internal/rules"
@@ -242,6 +243,9 @@ func (r *ownReduction) judgeWhole() bool {
 	if slices.ContainsFunc(r.results, func(result *ownResult) bool { return result.whole.Length != size }) {
 		return false
 	}
+	if r.commutes && r.followsInTime() {
+		return true
+	}
 	d := r.index(func(b *reading) []uint64 { return []uint64{b.whole.Digest} })
 	inputs := r.inputValues(func(b *reading) uint64 { return b.whole.Digest })
 	d.derive(inputs)
@@ -255,6 +259,28 @@ func (r *ownReduction) judgeWhole() bool {
 		r.judgeValue(d, inputs, result, result.whole.Digest, -1)
 	}
 	return true
+}
+
+// followsInTime reports whether all results come out if each call, in order of time, replaces its operands by its result
+// where both are still at hand. That proves most reductions of an operator that commutes, at any size of job.
+func (r *ownReduction) followsInTime() bool {
+	timeOf := func(call [3]*reading) int64 { return int64(call[2].whole.Changed) + call[2].process.ClockOffset }
+	atHand, count := map[uint64]int{}, len(r.inputs)
+	for _, input := range r.inputs {
+		atHand[input.whole.Digest]++
+	}
+	for _, call := range slices.SortedStableFunc(slices.Values(r.calls), func(a, b [3]*reading) int { return cmp.Compare(timeOf(a), timeOf(b)) }) {
+		left, right := call[0].whole.Digest, call[1].whole.Digest
+		if min(atHand[left], atHand[right]) > 0 && (left != right || atHand[left] > 1) {
+			atHand[left]--
+			atHand[right]--
+			atHand[call[2].whole.Digest]++
+			count--
+		}
+	}
+	return count == 1 && !slices.ContainsFunc(r.results, func(result *ownResult) bool {
+		return result.terms < len(r.inputs) || atHand[result.whole.Digest] == 0
+	})
 }
 
 // load reads the bytes of all buffers, and reports whether they were kept.

@@ -104,6 +104,15 @@ func (p Pass) FileMayHaveChanged(m *FileMismatch, hasChanged bool) {
 	p.Report(m.Subject.Op, finding)
 }
 
+// ReadMayBeWrong warns of a read that did not get what was written, from a file that may have been changed unseen.
+func (p Pass) ReadMayBeWrong(write, read FileAccess) {
+	finding := deliveredWrongData("the bytes differ")
+	finding.Kind, finding.Message, finding.Harmless = "changed", "did not read what was written", true
+	finding.Lines = append(write.Lines, read.Lines...)
+	finding.Blur("but the file's times cannot tell whether something else changed it while it was closed")
+	p.Report(read.Op, finding)
+}
+
 // RaceInFile warns of two accesses that conflict, and that the program has not ordered.
 func (p Pass) RaceInFile(write, other FileAccess) {
 	p.Report(other.Op, &ledger.Finding{Rule: race.Name, Cause: ledger.Program, Harmless: true, Kind: "file",

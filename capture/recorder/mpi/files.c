@@ -38,7 +38,7 @@ void file_release(struct file *file) {
 }
 
 struct file_state file_look(struct file *file) {
-    struct file_state state = file_state_of(file->path, file->is_local);
+    struct file_state state = file_state_of(file->path, file->times);
     state.known &= state.identity == file->identity;
     file->size_seen = state.known ? state.size : 0;
     return state;
@@ -60,7 +60,7 @@ void file_describe_view(struct event *event, const struct file *file, int64_t st
 static const char *without_prefix(const char *name) {
     size_t length = strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789");
     bool may_have_prefix = length > 1 && name[length] == ':';
-    return may_have_prefix && file_state_of(name, false).size < 0 ? name + length + 1 : name;
+    return may_have_prefix && file_state_of(name, TIMES_REMOTE).size < 0 ? name + length + 1 : name;
 }
 
 static struct file_state state_of_argument(const struct call *call) {
@@ -68,7 +68,7 @@ static struct file_state state_of_argument(const struct call *call) {
     if (!mpi_read_text(call, ROLE_PATH, name, sizeof name))
         return (struct file_state){0};
     const char *path = without_prefix(name);
-    return file_state_of(path, file_system_is_local(path));
+    return file_state_of(path, file_times_of(path));
 }
 
 static enum whence whence_of(const struct call *call) {
@@ -135,8 +135,8 @@ static struct file_state opened(struct call *call, const struct entry *entry) {
     char name[PATH_MAX];
     if (mpi_read_text(call, ROLE_PATH, name, sizeof name))
         file->path = realpath(without_prefix(name), NULL);
-    file->is_local = file->path && file_system_is_local(file->path);
-    struct file_state after = file_state_of(file->path, file->is_local);
+    file->times = file_times_of(file->path);
+    struct file_state after = file_state_of(file->path, file->times);
     file->references = 1;
     file->identity = after.identity;
     file->size_seen = MAX(after.size, 0);
@@ -176,7 +176,9 @@ static void compare_pointer(struct file *file, int64_t given) {
 
 static struct file_state follow(struct call *call, const struct entry *entry) {
     struct file *file = entry->file;
-    struct file_state after = depends_on_size(call) ? file_look(file) : (struct file_state){0};
+    struct file_state after = {0};
+    if (depends_on_size(call) || call->operation->variant == VARIANT_SYNC_FILE)
+        after = file_look(file);
     int64_t given = 0;
     if (call_takes(call, ROLE_ANSWER) &&
         memory_copy(&given, call_argument(call, ROLE_ANSWER), sizeof given)) {

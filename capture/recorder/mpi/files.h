@@ -11,7 +11,7 @@ struct file {
     int64_t id, references;
     char *path; /* NULL if the file system does not show it */
     uint64_t identity;
-    bool is_local;
+    enum file_times times;
     struct file_view view;
     int64_t pointer;        /* in bytes of the view, or UNKNOWN_OFFSET */
     int64_t size_seen;      /* when the file system was last asked */

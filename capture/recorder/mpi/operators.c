@@ -129,6 +129,7 @@ static void after_call(void *context) {
                          digest == a->readings[OPERAND_LEFT].rows[0].digest;
     if (!is_left_alone || !read_buffer(&a->readings[OPERAND_RESULT], &a->result, OPERAND_RESULT))
         spoil(a->function);
+    a->readings[OPERAND_RESULT].rows[0].changed = recorder_clock();
     for (int i = 0; i < a->function->pending_count; i++) {
         struct watch *watch = a->function->pending[i];
         for (int operand = 0; watch->type == a->result.type && operand <= OPERAND_RESULT; operand++)

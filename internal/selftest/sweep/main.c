@@ -109,6 +109,9 @@ static const struct suite {
               {"reductions", sweep_reductions},
               {"windows", sweep_windows},
               {"atomics", sweep_atomics},
+              {"operators", sweep_operators},
+              {"answers", sweep_answers},
+              {"files", sweep_files},
               {"ucp", sweep_ucp_of_stack}};
 
 /* Some MPIs look for a GPU's context as they start, before they can tell the rank. */

@@ -84,6 +84,9 @@ void sweep_collectives(struct memory memory);
 void sweep_reductions(struct memory memory);
 void sweep_windows(struct memory memory);
 void sweep_atomics(struct memory memory);
+void sweep_operators(struct memory memory);
+void sweep_answers(struct memory memory);
+void sweep_files(struct memory memory);
 void sweep_ucp(struct memory memory);
 void sweep_shmem(void);
 

@@ -78,6 +78,8 @@ func (s Stack) faultyLayer(t testing.TB, fault string) string {
 	switch prefix, _, _ := strings.Cut(fault, "-"); prefix {
 	case "ucp":
 		return Stack{cc: UCX.cc, libDir: s.libDir}.Library(t, "faulty/ucp", append([]string{common}, ucxLibraries...)...)
+	case "file", "answer":
+		return s.Library(t, "faulty/answers", common)
 	case "shmem":
 		return s.Library(t, "faulty/shmem", common)
 	}
