@@ -25,6 +25,10 @@ type access struct {
 	// guess is why it may lie elsewhere, or op.Checked.
 	guess   op.Verdict
 	cluster *cluster
+	merged  *merged // nil unless it stands for several writes
+	// isContested is set once a write has shared bytes with one that is not ordered with it, and lostRival once that one
+	// may have left the log.
+	isContested, lostRival bool
 	// limit is the smallest size that the file has been cut to since a write.
 	limit int64
 	sums  cellSums
@@ -228,6 +232,8 @@ func (f *file) doubtOf(w *access) op.Verdict {
 		return op.Failed
 	case w.guess != op.Checked:
 		return w.guess
+	case w.lostRival:
+		return op.Concurrent
 	case source.Shared:
 		return op.SharedMismatch
 	case source.Altered() != nil:
@@ -264,6 +270,9 @@ func (f *file) retire(a *access, unread op.Verdict) {
 	case a.length > 0:
 		a.op.Note(unread)
 	}
+	if a.merged != nil {
+		f.countMerged(a, a.op.Verdict == op.Checked)
+	}
 	a.isRetired, a.sums = true, cellSums{}
 	f.reweigh(a)
 	f.rules.Close(a.op)
@@ -272,6 +281,9 @@ func (f *file) retire(a *access, unread op.Verdict) {
 // described returns the access as the rules want it.
 func (a *access) described() rules.FileAccess {
 	text := a.op.Summary().Text
+	if a.merged != nil {
+		text += fmt.Sprintf(" and %d more writes from there", a.merged.writes-1)
+	}
 	if a.length > 0 {
 		preposition := "at"
 		if a.span.Size() > a.length {

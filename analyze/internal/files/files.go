@@ -48,7 +48,7 @@ type Limits struct {
 	Pending int   // accesses that a log takes between two sweeps, unless it kept more from the last
 }
 
-// DefaultLimits holds about 50,000 writes.
+// DefaultLimits holds about 50,000 writes before any is merged.
 var DefaultLimits = Limits{Weight: 96 << 20, Pending: 4096}
 
 type callKey struct{ rank, seq int64 }

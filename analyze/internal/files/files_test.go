@@ -291,6 +291,9 @@ func randomJob(t *testing.T, seed uint64, keepsBytes func(*rand.Rand) bool, faul
 	s := simulate(t, ranks)
 	for phase := range 2 + random.IntN(8) {
 		run, displacement, size, pieces := 1+random.Int64N(40), random.Int64N(300), 1+random.Int64N(200), 1+random.Int64N(4)
+		if random.IntN(2) == 0 { // each is one range
+			size, pieces = run, 4*pieces
+		}
 		writes := phase == 0 || random.IntN(2) == 0
 		for piece := range pieces {
 			for _, rank := range random.Perm(ranks) {
@@ -335,7 +338,7 @@ func TestRandomJobs(t *testing.T) {
 	for seed := range uint64(*seeds) {
 		randomJob(t, seed, always).check().requireAllChecked(t)
 		randomJob(t, seed, always, flipLast).check().require(t, ledger.Library, false, "one bit is flipped")
-		for _, weight := range []int64{DefaultLimits.Weight, 8 * accessWeight} {
+		for _, weight := range []int64{DefaultLimits.Weight, 8 * accessWeight, 40 * accessWeight} {
 			s := randomJob(t, seed, sometimes)
 			s.limits.Weight = weight
 			if got := s.check([]string{s.folder}[:seed%2]...); len(got.findings) > 0 {
@@ -360,7 +363,7 @@ func TestWritesThatDoNotFitInMemoryAreStillComparedWithTheFile(t *testing.T) {
 		// The first pass is overwritten, long after it has been found not to be in the file.
 		for pass := range uint64(2) {
 			for i := range int64(100) {
-				s.write(int(i%2), flat, 100*i, noise(1000*pass+uint64(i), 100))
+				s.write(int(i%2), stripes(100*(i-i%2)+50*(i%2), 50, 100), 0, noise(1000*pass+uint64(i), 100))
 			}
 			s.publish()
 		}
@@ -370,9 +373,31 @@ func TestWritesThatDoNotFitInMemoryAreStillComparedWithTheFile(t *testing.T) {
 		}
 		s.save()
 		if got := s.check(s.folder); isDamaged {
-			got.require(t, ledger.Library, false, "within bytes 128 to 191")
+			got.require(t, ledger.Library, false, "within bytes 150 to 191")
 		} else {
 			got.requireAllChecked(t)
 		}
 	}
+}
+
+func TestManySmallWritesAreMergedAndStillReadBack(t *testing.T) {
+	run := func(faults ...func([]byte, *op.FileResult)) outcome {
+		s := simulate(t, 2)
+		s.limits.Weight = 100 * accessWeight
+		for i := range int64(1000) {
+			s.write(int(i%3%2), flat, 24*i, noise(uint64(i), 24))
+		}
+		s.publish()
+		for i := range int64(10) {
+			s.read(int(i%2), flat, 2400*i, 2400, faults[:len(faults)*int(i/9)]...)
+		}
+		s.close()
+		return s.check()
+	}
+	if got := run(); got.Operations != 1010 {
+		t.Errorf("want 1010 operations, got %s", got)
+	} else {
+		got.requireAllChecked(t)
+	}
+	run(flip).require(t, ledger.Library, false, "read wrong data")
 }

@@ -12,7 +12,7 @@ import (
 const (
 	// An access with its operation and its snapshots takes about this many bytes. Each cell of its sums takes 8, but a
 	// sweep may need more for it.
-	accessWeight, cellWeight = 2 << 10, 32
+	accessWeight, cellWeight, pieceWeight = 2 << 10, 32, 64
 	// Short of memory, a write keeps this many cells.
 	fewCells = 16
 )
@@ -20,6 +20,9 @@ const (
 // reweigh counts an access that has ended towards the memory that the logs hold.
 func (f *file) reweigh(a *access) {
 	weight := accessWeight + cellWeight*int64(len(a.sums.cells))
+	if a.merged != nil {
+		weight += pieceWeight * int64(len(a.View.Type.Pieces()))
+	}
 	if a.isRetired {
 		weight = 0
 	}
@@ -97,6 +100,7 @@ func (f *file) evict(order int64) {
 		if w.order <= order {
 			f.oldSize, f.hasUnknownWrites = max(f.oldSize, min(w.span.End, w.limit)), f.hasUnknownWrites || !w.isPlaced
 		}
+		w.lostRival = w.isContested
 		return w.order <= order
 	}, unread)
 	// One that is still under way may land after those that are gone.
@@ -105,11 +109,17 @@ func (f *file) evict(order int64) {
 	}
 }
 
-// makeRoom brings the logs down to half of their limit: by sweeping, by coarser sums, and then by giving up the oldest writes.
+// makeRoom brings the logs down to half of their limit: by sweeping, by merging small writes, by coarser sums, and then by
+// giving up the oldest writes.
 func (c *Checker) makeRoom() {
 	var writes []*access
 	for _, f := range c.files {
 		f.sweepAll(finally)
+	}
+	for _, f := range c.files {
+		if c.weight > c.limits.Weight/2 {
+			f.mergeWrites()
+		}
 		writes = append(writes, f.log...)
 	}
 	slices.SortFunc(writes, func(a, b *access) int { return cmp.Compare(a.order, b.order) })

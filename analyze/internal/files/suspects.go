@@ -163,7 +163,7 @@ func (s *suspect) release() {
 // warnOfRace takes two accesses that conflict, and that nothing is known to order.
 func (f *file) warnOfRace(a, b *access) {
 	isAtomic := a.handle.opening == b.handle.opening && b.handle.isAtomic
-	isKnown := f.blind == op.Checked && a.guess == op.Checked && b.guess == op.Checked && a.op != nil && a.op.Succeeded()
+	isKnown := f.blind == op.Checked && a.guess == op.Checked && b.guess == op.Checked && a.op != nil && a.op.Succeeded() && a.merged == nil && b.merged == nil
 	if isAtomic || !isKnown || f.Hints.Plausible(a.ended, b.began) || f.Hints.Plausible(b.ended, a.began) {
 		return
 	}

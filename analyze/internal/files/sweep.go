@@ -179,7 +179,7 @@ func (s *sweep) bytesOf(w *walker, span op.Span) []byte {
 	if w == s.disk {
 		return s.file.disk.read(span)
 	}
-	if !w.isLoaded && s.loaded+w.Size <= maxLoaded {
+	if !w.isLoaded && w.merged == nil && s.loaded+w.Size <= maxLoaded {
 		w.data = w.buffer().Bytes()
 		if int64(len(w.data)) < w.length {
 			w.data = nil
@@ -224,7 +224,9 @@ func (s *sweep) supersede(live []*walker, w *walker, span op.Span) []*walker {
 	rivals := live[:0]
 	for _, earlier := range live {
 		switch {
+		case w.merged != nil: // none of its writes had a rival
 		case !w.follows(earlier.call):
+			earlier.isContested, w.isContested = true, true
 			rivals = append(rivals, earlier)
 			s.noteRivals(earlier, w, span)
 		case !w.mustSee(earlier.call, w.period):
@@ -246,7 +248,8 @@ func (s *sweep) noteRivals(a, b *walker, span op.Span) {
 	}
 	ours, theirs := s.bytesOf(a, span), s.bytesOf(b, span)
 	differ := ours != nil && theirs != nil && !bytes.Equal(ours, theirs)
-	if a.span == b.span && a.length == b.length && a.length == a.span.Size() && a.op.Send.Payload() != nil && b.op.Send.Payload() != nil {
+	isSameRange := a.span == b.span && a.length == b.length && a.length == a.span.Size() && a.merged == nil && b.merged == nil
+	if isSameRange && a.op.Send.Payload() != nil && b.op.Send.Payload() != nil {
 		differ = a.op.Send.Payload().Digest != b.op.Send.Payload().Digest
 	}
 	if differ {
