@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"strconv"
@@ -54,6 +55,8 @@ func (p Pass) WrongCount(access FileAccess, got, least, most int64) {
 	if access.Op.Recv != nil && most < access.Op.Recv.Size {
 		finding.Explanation += ", since the file ends there"
 	}
+	// Some libraries leave the status of an empty access alone, which a program has no reason to look at.
+	finding.Harmless = cmp.Or(access.Op.Recv, access.Op.Send).Size == 0
 	finding.Lines = append(access.Lines, access.Op.Story()[1:]...)
 	p.Report(access.Op, finding)
 }
