@@ -129,7 +129,7 @@ var versionNoise = regexp.MustCompile(`(?i)^MPI VERSION\s*:\s*|\s+version:?|,.*`
 func stackOf(process *schema.Process) string {
 	// A library may load several transports and use one.
 	var names []string
-	for _, name := range []string{"SHMEM", "MPI", "UCX", "libfabric"} {
+	for _, name := range []string{"NCCL", "RCCL", "SHMEM", "MPI", "UCX", "libfabric"} {
 		version, _, _ := strings.Cut(process.Libraries[name], "\n")
 		switch {
 		case version == "":

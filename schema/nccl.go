@@ -47,17 +47,17 @@ func ncclOperations() (operations []*Operation) {
 	add("CommInitRankScalable", KindCreateComm, VariantBridge, "handle setsize rank n address _")
 	add("CommInitAll", KindCreateComm, VariantAll, "handle setsize _")
 	add("CommSplit", KindCreateComm, VariantPlain, "team color key handle _")
-	add("CommShrink", KindCreateComm, VariantResize, "team _ _ handle _ flags")
+	add("CommShrink", KindCreateComm, VariantResize, "team address n handle _ flags")
 	add("CommGrow", KindCreateComm, VariantDynamic, "team setsize address rank handle _")
 	add("CommFinalize", KindFreeComm, VariantFlush, "team")
 	add("CommDestroy", KindFreeComm, VariantPlain, "team")
 	add("CommAbort", KindFreeComm, VariantClose, "team")
-	add("CommRevoke", KindCancel, VariantPlain, "team flags")
-	add("CommGetAsyncError", KindProgress, VariantPlain, "team status")
+	add("CommRevoke", KindFreeComm, VariantBackground, "team flags")
+	add("CommGetAsyncError", KindWait, VariantPeek, "team status")
 
-	add("GroupStart", KindStart, VariantStart, "")
-	add("GroupEnd", KindStart, VariantComplete, "")
-	add("GroupSimulateEnd", KindStart, VariantPeek, "_")
+	add("GroupStart", KindProgress, VariantStart, "")
+	add("GroupEnd", KindProgress, VariantComplete, "")
+	add("GroupSimulateEnd", KindProgress, VariantPeek, "_")
 	add("RedOpCreatePreMulSum", KindOpen, VariantPlain, "handle address datatype flags team")
 
 	const operands, where = "sendbuf recvbuf nelems datatype ", " team stream"

@@ -144,7 +144,10 @@ static void hear(void *context) {
         timeline_collect();
 }
 
-static void listen(const struct sync_call *call) { recorder_run(hear, (void *)call); }
+static void listen(const struct sync_call *call) {
+    if (call->kind != SYNC_LAUNCH_GRAPH)
+        recorder_run(hear, (void *)call);
+}
 
 bool timeline_follows(const struct stream *stream) {
     sync_listen(listen);

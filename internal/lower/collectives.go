@@ -15,6 +15,8 @@ func (r *Rank) numberCollective(q *request, e *schema.Event) {
 	case c == nil:
 		refuse(o, op.UnknownGroup)
 		return
+	case e.Stream != 0 && e.List(schema.RoleIndex) != nil:
+		o.Scope, o.Number = c.Scope.Child(scopeOfStreams, e.Arg(schema.RoleIndex)), e.Arg(schema.RoleKey)
 	case e.Stream != 0:
 		o.Scope, o.Number = c.Scope.Child(scopeOfStreams), e.Arg(schema.RoleKey)
 		c.lastOnStream = max(c.lastOnStream, o.Number)
@@ -34,8 +36,14 @@ func (r *Rank) enterWithoutData(c *call, comm *comm, scope op.Scope, number int6
 	r.enterCollective(c, c.collective)
 }
 
+// orders reports whether a collective takes part in happens-before. NCCL's members need not be distinct, or known.
+func (r *Rank) orders(o *op.Op) bool { return r.job.IsOrdered() && o.Semantics != ncclSemantics }
+
 func (r *Rank) enterCollective(c *call, o *op.Op) {
-	if r.job.IsOrdered() {
+	if o.Semantics == ncclSemantics {
+		startNCCL(c, o)
+	}
+	if r.orders(o) {
 		isRoot := o.Peer == schema.ThisRoot || o.Peer == o.Comm.Rank && o.Operation.Takes(schema.RolePeer)
 		r.step(&op.Enter{At: c.entered, Comm: o.Comm, Scope: o.Scope, Number: o.Number, Signature: signatureOf(o), IsRoot: isRoot})
 	}
@@ -62,7 +70,7 @@ func signatureOf(o *op.Op) uint64 {
 }
 
 func (r *Rank) leaveCollective(o *op.Op, succeeded bool) {
-	if !r.job.IsOrdered() {
+	if !r.orders(o) {
 		return
 	}
 	leave := &op.Leave{At: r.now(false), Comm: o.Comm, Scope: o.Scope, Number: o.Number, Root: o.Peer, Failed: o.Status.Outcome == schema.OutcomeFailed}

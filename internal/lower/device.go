@@ -18,7 +18,12 @@ type streams struct {
 	queued map[int64]*queued // by Seq
 	// lastWaits has, for each stream, the Seq of the last call that waited for a peer.
 	lastWaits map[int64]int64
-	accesses  []streamedAccess // the latest
+	accesses  []streamedAccess    // the latest
+	groups    map[int64][]*queued // that have not ended, by their number
+	// membersKnown has, for each of NCCL's communicators, how many members the job's manifests listed when it was lowered.
+	membersKnown map[int64]int
+	// aborted has the last call that was cut short, and what all such calls had waited for.
+	aborted op.Ending
 }
 
 // queued is a call that its stream has not yet begun.
@@ -27,6 +32,8 @@ type queued struct {
 	stream   int64
 	position op.Position
 	moves    bool
+	event    *schema.Event             // if it is NCCL's
+	shared   [schema.SideRecv + 1]bool // as in op.Buffer
 }
 
 type streamedAccess struct {
@@ -37,7 +44,7 @@ type streamedAccess struct {
 }
 
 func (r *Rank) enqueue(event *schema.Event) {
-	isUnmodelled := event.Operation.Kind == schema.KindUnmodelled
+	isUnmodelled, isNCCL := event.Operation.Kind == schema.KindUnmodelled, event.Operation.Layer == schema.LayerNCCL
 	q := &queued{Call: op.Call{Process: r.process, Operation: event.Operation, Seq: event.Seq, Site: event.Site, Time: event.Start},
 		stream: event.Stream, position: r.position, moves: event.Send.Segments+event.Recv.Segments > 0 || isUnmodelled}
 	switch {
@@ -47,6 +54,8 @@ func (r *Rank) enqueue(event *schema.Event) {
 			r.fail(q.Call, event)
 		}
 	case event.Phase&schema.PhaseEntry == 0:
+	case event.Flags&schema.FlagUnfollowed != 0 && isNCCL:
+		r.giveUpNCCL(q, event)
 	case event.Flags&schema.FlagUnfollowed != 0:
 		if q.moves {
 			r.giveUp(q.Call, op.Unfollowed)
@@ -56,6 +65,9 @@ func (r *Rank) enqueue(event *schema.Event) {
 			r.streams.queued, r.streams.lastWaits = map[int64]*queued{}, map[int64]int64{}
 		}
 		r.streams.queued[event.Seq] = q
+		if isNCCL {
+			r.enqueueNCCL(q, event)
+		}
 		if r.job.IsOrdered() {
 			r.step(&op.Enqueue{At: r.now(false), Seq: event.Seq})
 		}

@@ -13,6 +13,7 @@ const maxPendingShown, maxFailuresExplained = 4, 64
 
 // End hands on whatever the rank's trace leaves unfinished, and returns where it ends.
 func (r *Rank) End() *op.Ending {
+	r.beginQueued()
 	ending := r.ending()
 	r.finishHeld(r.history.held.Len())
 	r.finishLastResult()
@@ -58,7 +59,7 @@ func (r *Rank) ending() *op.Ending {
 	pending := r.describePending()
 	// A forked child often leaves by _exit, which looks like being killed.
 	mustFinalize := r.process.Uses(schema.LayerMPI) || r.process.Uses(schema.LayerSHMEM)
-	leftQuietly := r.process.Ending == "" && len(open)+len(pending) == 0 && !mustFinalize
+	leftQuietly := r.process.Ending == "" && len(open)+len(pending) == 0 && !mustFinalize && r.streams.aborted.Call.Operation == nil
 	e.Finished = r.process.Ending == schema.EndingFinalized || r.endedInOrder() && !aborted || leftQuietly
 	if r.job.mayHaveStopped {
 		e.Progress = r.progress(open)
@@ -72,6 +73,7 @@ func (r *Rank) ending() *op.Ending {
 		}
 		r.noteAwaited(e, c)
 	}
+	r.completeNCCLEnding(e)
 	e.Pending = pending
 	for _, q := range queued[:min(len(queued), maxPendingShown)] {
 		e.Pending = append(e.Pending, q.Line("enqueued, and not seen to begin: "+q.Operation.Name))
@@ -95,7 +97,10 @@ func scopeOfNotice(notice op.Envelope) op.Scope {
 func (r *Rank) progress(open []*call) map[op.Scope]int64 {
 	done := map[op.Scope]int64{}
 	for _, c := range r.comms.all {
-		done[c.Scope], done[c.Scope.Child(scopeOfStreams)] = c.collectives, c.lastOnStream
+		// A process that holds several of a communicator's ranks is as far as the last of them.
+		if other, hasOther := done[c.Scope.Child(scopeOfStreams)]; !hasOther || c.lastOnStream < other {
+			done[c.Scope], done[c.Scope.Child(scopeOfStreams)] = c.collectives, c.lastOnStream
+		}
 	}
 	for _, w := range r.memory.windows.all {
 		done[w.Scope] = w.collectives

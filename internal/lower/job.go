@@ -1,6 +1,6 @@
 // Package lower turns a process's events into the operations and steps of package op. It is the only code of a check
-// that names an API: mpi.go, shmem.go and ucp.go each say what their calls mean, and device.go what a GPU stream does
-// to any of them.
+// that names an API: mpi.go, shmem.go, ucp.go and nccl.go each say what their calls mean, and device.go what a GPU stream
+// does to any of them.
 //
 // A rank is lowered alone, from its own events and the job's manifests, so that all ranks can be lowered at once.
 package lower
@@ -33,6 +33,7 @@ type Job struct {
 	mayHaveStopped bool
 	everyone       *op.Group
 	workers        workers
+	members        members
 }
 
 // More processes than this are not ordered by the clock, which costs their number for each call.
@@ -40,7 +41,7 @@ const maxOrderedByClock = 64
 
 // NewJob takes the processes of one launch, in order of rank.
 func NewJob(trace *schema.Trace, manifests []*schema.Process) *Job {
-	j := &Job{Job: op.NewJob(trace, manifests)}
+	j := &Job{Job: op.NewJob(trace, manifests), members: members{}}
 	ranks, showsOrder := []int64{}, false
 	for _, p := range j.Processes {
 		ranks = append(ranks, p.Rank)
@@ -56,6 +57,7 @@ func NewJob(trace *schema.Trace, manifests []*schema.Process) *Job {
 			return o.Kind == schema.KindMessage || o.Layer == schema.LayerMPI || o.Layer == schema.LayerSHMEM
 		})
 		j.workers.add(p)
+		j.members.add(p)
 	}
 	j.everyone = j.GroupOf(ranks)
 	j.threaded, j.HasSteps = j.threaded || j.HasStreams, j.HasSteps || j.HasWindows || j.HasFiles
@@ -94,12 +96,14 @@ func apiOf(operation *schema.Operation) api {
 		return shmem{}
 	case schema.LayerUCP:
 		return ucp{}
+	case schema.LayerNCCL:
+		return nccl{}
 	}
 	return mpi{}
 }
 
 // allSemantics lists every value that an operation or a window can have.
-var allSemantics = []*op.Semantics{mpiSemantics, shmemSemantics, ucpSemantics, nestedUCPSemantics}
+var allSemantics = []*op.Semantics{mpiSemantics, shmemSemantics, ucpSemantics, nestedUCPSemantics, ncclSemantics}
 
 // SemanticsNumber returns a number by which another process can find the same semantics.
 func SemanticsNumber(semantics *op.Semantics) int { return slices.Index(allSemantics, semantics) }

@@ -11,8 +11,9 @@ type Semantics struct {
 	// BuffersMayOverlap is set if pending operations may share a buffer.
 	BuffersMayOverlap bool
 
-	// ExactMessages is set if messages have no tags, and a receive must be of its message's size.
-	ExactMessages bool
+	// ExactCounts is set if messages have no tags, and all parties to a transfer must give one size. Once they have not,
+	// the library's later transfers between them are undefined too.
+	ExactCounts bool
 	// IdenticalResults is set if the members of an all-reduce are promised the same bits, whatever the type.
 	IdenticalResults bool
 

@@ -80,8 +80,8 @@ func (k Kind) widen(data []byte) (number, oddities uint64) {
 	number = arith.Unsigned(data)
 	switch {
 	case k.isFloat:
-		value, magnitude := k.float(data), k.bits(number<<1)>>1
-		if smallest, _ := k.limits(); math.IsNaN(value) || value != 0 && math.Abs(value) < smallest {
+		value, magnitude := k.floats.Read(data), k.bits(number<<1)>>1
+		if smallest, _ := k.floats.Limits(); math.IsNaN(value) || value != 0 && math.Abs(value) < smallest {
 			oddities = hasUnordered
 		} else if value == 0 && math.Signbit(value) {
 			oddities = hasNegativeZero
@@ -112,7 +112,7 @@ func (k Kind) bound(a, b uint64) uint64 {
 
 func (k Kind) add(s *Segment, data []byte, key uint64) {
 	if k.Method == FloatSum {
-		value := k.float(data)
+		value := k.floats.Read(data)
 		term := value * weightOf(key)
 		k.Merge(s, Segment{math.Float64bits(term), math.Float64bits(math.Abs(term)), grainOf(value)})
 		return
@@ -163,14 +163,22 @@ func (k Kind) Merge(total *Segment, s Segment) {
 	}
 }
 
+// Scale multiplies the numbers of a floating-point sum's segments by a factor.
+func Scale(segments []Segment, factor float64) {
+	for i, s := range segments {
+		sum := floatSumOf(s[0], s[1])
+		segments[i][0], segments[i][1] = math.Float64bits(sum.sum*factor), math.Float64bits(sum.magnitude*math.Abs(factor))
+	}
+}
+
 // Judge compares a result's segment, of so many numbers, with the total of so many operands'.
 func (k Kind) Judge(got, total Segment, numbers, terms int64) Verdict {
 	isRight := false
 	switch k.Method {
 	case FloatSum:
 		verdict := k.judgeFloats(floatSumOf(got[0], got[1]), floatSumOf(total[0], total[1]), numbers, terms)
-		// Rounding only clears low bits, so a sum has none below those of its terms.
-		if verdict != Right || got[2] <= total[2] {
+		// Rounding only clears low bits, so a sum has none below those of its terms. A GPU does not look for those of narrow numbers.
+		if verdict != Right || got[2] <= total[2] || k.scales || k.Size < 4 {
 			return verdict
 		}
 	case Sum:

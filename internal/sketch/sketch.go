@@ -3,9 +3,9 @@
 package sketch
 
 import (
-	"encoding/binary"
 	"math"
 
+	"github.com/verbatim-hpc/verbatim/internal/arith"
 	"github.com/verbatim-hpc/verbatim/internal/datatype"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
@@ -50,7 +50,8 @@ type Kind struct {
 	Size   int64 // of a number; a complex element has two
 
 	isFloat, isSigned, takesTruths, complements bool
-	anyRounding                                 bool
+	floats                                      arith.Floats // if it is a kind of those
+	scales                                      bool         // each term is multiplied by a factor
 }
 
 var methods = map[schema.Operator]Method{
@@ -63,7 +64,11 @@ func KindOf(element *datatype.Element, operator schema.Operator) Kind {
 	if element == nil {
 		return Kind{}
 	}
-	k := Kind{Method: methods[operator], Size: element.ValueSize(), isFloat: element.Class == schema.ClassFloat, anyRounding: element.AnyRounding}
+	k := Kind{Method: methods[operator], Size: element.ValueSize(), scales: arith.Scales(operator)}
+	k.floats, k.isFloat = arith.FloatsOf(element)
+	if k.scales && k.isFloat {
+		k.Method = Sum
+	}
 	k.takesTruths = operator == schema.OperatorLand || operator == schema.OperatorLor || operator == schema.OperatorLxor
 	k.complements = operator == schema.OperatorMin || operator == schema.OperatorLand || operator == schema.OperatorBand
 	k.isSigned = !k.isFloat && element.Class != schema.ClassUnsigned && !k.takesTruths
@@ -78,31 +83,16 @@ func KindOf(element *datatype.Element, operator schema.Operator) Kind {
 }
 
 func (k Kind) suits(class schema.Class) bool {
+	if k.isFloat {
+		return k.Method == Sum || k.Method == Max && k.Size >= 4 && !k.takesTruths
+	}
 	switch class {
-	case schema.ClassFloat:
-		return k.Size >= 4 && !k.takesTruths && (k.Method == Sum || k.Method == Max)
 	case schema.ClassSigned, schema.ClassUnsigned, schema.ClassLogical:
 		return k.Size > 0
 	case schema.ClassText, schema.ClassBytes:
 		return k.Size > 0 && k.Method != Max // libraries disagree on their sign
 	}
 	return false
-}
-
-// float reads a number of a floating-point kind.
-func (k Kind) float(data []byte) float64 {
-	if k.Size == 4 {
-		return float64(math.Float32frombits(binary.LittleEndian.Uint32(data)))
-	}
-	return math.Float64frombits(binary.LittleEndian.Uint64(data))
-}
-
-// limits returns the magnitudes of its normal numbers.
-func (k Kind) limits() (smallest, largest float64) {
-	if k.Size == 4 {
-		return 0x1p-126, math.MaxFloat32
-	}
-	return 0x1p-1022, math.MaxFloat64
 }
 
 // bits returns those of a word that a number has.
@@ -126,14 +116,11 @@ func (s *floatSum) addTerm(term float64) { s.add(floatSum{term, math.Abs(term)})
 // roundoff bounds the relative error of a weighted sum of so many numbers that are each the sum of so many terms, in
 // any order. It includes that of the sketches on both sides.
 func (k Kind) roundoff(numbers, terms int64) float64 {
-	unit := 0x1p-53
-	if k.Size == 4 {
-		unit = 0x1p-24
+	roundings := terms - 1
+	if k.scales {
+		roundings += 2 // of a factor, and of each product
 	}
-	if k.anyRounding {
-		unit *= 2
-	}
-	return math.Expm1(float64(terms-1)*unit) + float64(2*(numbers+terms+2))*0x1p-53
+	return math.Expm1(float64(roundings)*k.floats.Unit()) + float64(2*(numbers+terms+2))*0x1p-53
 }
 
 // Sharpness returns the least error in one of so many numbers that a floating-point sketch is sure to show, over the
@@ -155,9 +142,11 @@ const (
 
 // judgeFloats compares the sum of some results with that of their terms.
 func (k Kind) judgeFloats(got, want floatSum, numbers, terms int64) Verdict {
-	smallest, largest := k.limits()
+	smallest, largest := k.floats.Limits()
 	mayOverflow := !(want.magnitude < largest*leastWeight/4)
-	if mayOverflow {
+	// Narrow numbers are summed in a wider format, where only an infinity that they had themselves can show.
+	hasNotOverflowed := k.Size < 8 && k.floats.OverflowsToInfinity() && want.magnitude+got.magnitude < math.MaxFloat64
+	if mayOverflow && !hasNotOverflowed {
 		return Undecided
 	}
 	// The library, and the sketch of a window, may take subnormal numbers for zero.

@@ -132,7 +132,7 @@ func (k Kind) AddNumbers(t *Total, data []byte, offset int64) {
 	for i := range int64(len(data)) / k.Size {
 		number, key := data[i*k.Size:][:k.Size], keys[offset/k.Size+i]
 		if k.Method == FloatSum {
-			t.floats.addTerm(k.float(number) * weightOf(key))
+			t.floats.addTerm(k.floats.Read(number) * weightOf(key))
 		} else {
 			t.integers += arith.Unsigned(number) * (key | 1)
 		}

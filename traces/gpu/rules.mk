@@ -1,16 +1,19 @@
 DEVICE := capture/recorder/device
 
-build/objects/$(DEVICE)/cuda.o: $(DEVICE)/digest_kernel.ptx
-build/objects/$(DEVICE)/hip.o: $(DEVICE)/digest_kernel.hip
+build/objects/$(DEVICE)/cuda.o: $(wildcard $(DEVICE)/*.ptx)
+build/objects/$(DEVICE)/hip.o: $(wildcard $(DEVICE)/*.hip)
 build/objects/$(DEVICE)/hooks.o: $(DEVICE)/hooks.def
 build/objects/$(DEVICE)/names.o: $(DEVICE)/harmless.def
 
 # The PTX is committed, so that building verbatim needs no GPU compiler.
-PTX := $(DEVICE)/digest_kernel.ptx
+PTX_FOLDER := $(DEVICE)
 .PHONY: ptx
 ptx:
-	clang-15 -x cuda --cuda-device-only -nocudainc -nocudalib --cuda-gpu-arch=sm_60 \
-		-Xclang -target-feature -Xclang +ptx60 -O3 -S $(DEVICE)/digest_kernel.hip -o $(PTX)
+	for kernel in digest_kernel reading_kernel; do \
+		clang-15 -x cuda -std=c++17 --cuda-device-only -nocudainc -nocudalib --cuda-gpu-arch=sm_60 \
+			-Xclang -target-feature -Xclang +ptx60 -O3 -S -include $(DEVICE)/kernel_common.hip -include $(DEVICE)/reading_request.h \
+			$(DEVICE)/$$kernel.hip -o $(PTX_FOLDER)/$$kernel.ptx || exit; \
+	done
 
 # For the tests on the HIP stand-in.
 
@@ -28,8 +31,13 @@ build/gpu/libaware_mpi.so: $(GPU)/layers/aware_mpi.c
 	@mkdir -p $(@D)
 	$(CC) $(GPU_FLAGS) -shared -fPIC $< -o $@
 
-build/gpu/libstand_in_kernel.so: $(GPU)/layers/stand_in_kernel.c capture/digest.c build/standin/libamdhip64.so
-	$(CC) $(GPU_FLAGS) -O2 -std=gnu2x -iquote capture -shared -fPIC $(filter %.c,$^) $(ON_STAND_IN) -o $@
+build/gpu/stand_in_threads.o: $(GPU)/layers/stand_in_threads.cpp $(wildcard $(DEVICE)/*.hip) $(DEVICE)/reading_request.h
+	@mkdir -p $(@D)
+	$(CXX) $(GPU_FLAGS) -std=gnu++17 -Wno-attributes -Wno-unknown-pragmas -fcf-protection=none -fno-strict-aliasing \
+		-iquote capture -Itraces/standin/include -fPIC -c $< -o $@
+
+build/gpu/libstand_in_kernel.so: $(GPU)/layers/stand_in_kernel.c capture/digest.c build/gpu/stand_in_threads.o build/standin/libamdhip64.so
+	$(CC) $(GPU_FLAGS) -O2 -std=gnu2x -iquote capture -shared -fPIC $(filter %.c %.o,$^) $(ON_STAND_IN) -lstdc++ -o $@
 
 build/gpu/captures: $(GPU)/programs/captures.c build/gpu/librecorder.a build/gpu/libstand_in_kernel.so
 	$(CC) $(GPU_FLAGS) $(RECORDER_HEADERS) $< build/objects/$(DEVICE)/hooks.o build/gpu/librecorder.a \

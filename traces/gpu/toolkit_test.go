@@ -10,20 +10,28 @@ import (
 
 const device = "capture/recorder/device/"
 
-func TestTheDigestKernelCompilesForAMD(t *testing.T) {
-	assembly := filepath.Join(t.TempDir(), "kernel.s")
-	stack.Command{Args: []string{"hipcc", "--offload-arch=gfx90a", "--cuda-device-only", "-S", "-O3", "-Wall", "-include",
-		"hip/hip_runtime.h", stack.Path(device + "digest_kernel.hip"), "-o", assembly}}.Run(t).RequireStatus(t, 0)
-	if text := stack.Read(t, assembly); !strings.Contains(text, "verbatim_digest:") || !strings.Contains(text, "global_load_dwordx4") {
-		t.Errorf("want a kernel that loads 16 bytes at a time\n%.2000s", text)
+var kernels = map[string]string{"digest_kernel": "verbatim_digest", "reading_kernel": "verbatim_read_common"}
+
+func TestTheKernelsCompileForAMD(t *testing.T) {
+	for file, kernel := range kernels {
+		source, assembly := filepath.Join(t.TempDir(), "kernel.hip"), filepath.Join(t.TempDir(), "kernel.s")
+		stack.Write(t, source, stack.Read(t, stack.Path(device+"kernel_common.hip"))+stack.Read(t, stack.Path(device+"reading_request.h"))+
+			stack.Read(t, stack.Path(device+file+".hip")))
+		stack.Command{Args: []string{"hipcc", "--offload-arch=gfx90a", "--cuda-device-only", "-std=c++17", "-S", "-O3", "-Wall",
+			"-include", "hip/hip_runtime.h", source, "-o", assembly}}.Run(t).RequireStatus(t, 0)
+		if text := stack.Read(t, assembly); !strings.Contains(text, kernel+":") || !strings.Contains(text, "_load_dwordx4") {
+			t.Errorf("want a kernel that loads 16 bytes at a time\n%.2000s", text)
+		}
 	}
 }
 
 func TestTheCommittedPTXIsTheKernels(t *testing.T) {
-	fresh := filepath.Join(t.TempDir(), "kernel.ptx")
-	stack.Command{Args: []string{"make", "-s", "ptx", "PTX=" + fresh}, Dir: stack.Path("")}.Run(t).RequireStatus(t, 0)
-	if stack.Read(t, fresh) != stack.Read(t, stack.Path(device+"digest_kernel.ptx")) {
-		t.Error("digest_kernel.ptx is out of date: run make ptx")
+	fresh := t.TempDir()
+	stack.Command{Args: []string{"make", "-s", "ptx", "PTX_FOLDER=" + fresh}, Dir: stack.Path("")}.Run(t).RequireStatus(t, 0)
+	for file := range kernels {
+		if stack.Read(t, filepath.Join(fresh, file+".ptx")) != stack.Read(t, stack.Path(device+file+".ptx")) {
+			t.Errorf("%s.ptx is out of date: run make ptx", file)
+		}
 	}
 }
 

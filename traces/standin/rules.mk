@@ -30,6 +30,12 @@ $(STAND_IN)/shared/librocshmem.so: $(call stand_in_objects,rocshmem) $(addprefix
 	@mkdir -p $(@D)
 	$(CXX) -shared $(filter %.o,$^) -L$(STAND_IN) -lamdhip64 -lrocprofiler-register -Wl,-rpath,'$$ORIGIN/..' -o $@
 
+# It has the recorder's kernels with it, since no program of its own would bring them.
+$(STAND_IN)/librccl.so: $(call stand_in_objects,rccl) $(STAND_IN)/libamdhip64.so build/gpu/libstand_in_kernel.so
+	$(CXX) -shared -pthread $(filter %.o,$^) -Wl,-soname,$(@F).1,--no-as-needed $(CURDIR)/build/gpu/libstand_in_kernel.so \
+		-L$(STAND_IN) -lamdhip64 -Wl,-rpath,'$$ORIGIN' -o $@.1
+	ln -sf $(@F).1 $@
+
 $(STAND_IN)/libfaulty-nvshmem.so: $(call stand_in_objects,faults)
 	$(CXX) -shared $^ -o $@
 

@@ -62,3 +62,10 @@ func OnStream(t testing.TB, linkage Linkage, scenarios string, flags ...string) 
 	return stack.Job{Stack: stack.OpenMPI4, Source: "../build/standin/objects/programs/on_stream.o", Args: scenarios,
 		Flags: slices.Concat(flags, RocSHMEM(t, linkage))}
 }
+
+// RCCL returns the environment of a job that uses the stand-in RCCL, whose device memory the host cannot touch.
+func RCCL(t testing.TB) []string {
+	t.Helper()
+	Make(t, "build/standin/librccl.so")
+	return []string{"RCCL_STAND_IN_DIR=" + t.TempDir(), "HIP_STAND_IN_PROTECT=1", "HIP_STAND_IN_DELAY_US=50"}
+}

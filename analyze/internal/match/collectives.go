@@ -210,8 +210,18 @@ func difference(a, b *op.Op) string {
 		return "their operators differ"
 	case movesData && a.Peer != b.Peer && !a.Comm.IsInter():
 		return "their roots differ"
+	case a.Semantics.ExactCounts && amountOf(a) != amountOf(b):
+		return "their counts or datatypes differ"
 	}
 	return ""
+}
+
+// amountOf returns the size that a member gives for each peer, or 0 if it lists one for each.
+func amountOf(o *op.Op) int64 {
+	if b := cmp.Or(o.Recv, o.Send); b != nil {
+		return b.First.Size()
+	}
+	return 0
 }
 
 func (c *collective) checkBarrier() {

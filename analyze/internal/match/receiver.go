@@ -159,7 +159,7 @@ func (r *Receiver) judge(p pair) {
 	switch t := p.transfer(); {
 	case r.outOfStep[receive.Scope]:
 		r.resolve(p, op.Erroneous)
-	case receive.Semantics.ExactMessages && t.From.Size != t.To.Size && !t.From.Unknown && !t.To.Unknown:
+	case receive.Semantics.ExactCounts && t.From.Size != t.To.Size && !t.From.Unknown && !t.To.Unknown:
 		r.outOfStep[receive.Scope] = true
 		r.rules.WrongAmount(&t)
 		r.resolve(p, op.Erroneous)

@@ -20,6 +20,7 @@ type operands struct {
 	observed        int
 	sampled         *op.Buffer                // the first that has samples
 	bytes           [][]byte                  // of the first sources, as far as they have been read
+	factors         [][]byte                  // of a pre-multiplied sum, as far as they are known
 	prefixes        map[op.Span]*arith.Prefix // of a scan, by the part of the result
 	sketched        runningTotal
 }
@@ -47,6 +48,9 @@ func (all *operands) add(source *op.Buffer) {
 		return
 	}
 	all.observed++
+	if factor := source.Op.Compare; source.Op.Operator == schema.OperatorPremulSum && factor != nil && factor.Size > 0 && factor.Bytes() != nil {
+		all.factors = append(all.factors, factor.Bytes())
+	}
 	if all.sampled == nil && slices.ContainsFunc(source.Content().Of(0), isSample) {
 		all.sampled = source
 	}
@@ -119,7 +123,9 @@ func (r reduction) check() op.Verdict {
 	switch {
 	case missing != op.Checked || r.result.Size == 0:
 		return missing
-	case len(r.operands) == 1 && r.operands[0].Size == r.result.Size:
+	case operator == schema.OperatorPremulSum && len(r.all.factors) != len(r.operands):
+		return op.Unreadable
+	case r.isCopy():
 		return r.checkLoneOperand()
 	case operator == schema.OperatorUser:
 		return op.UserOperator
@@ -144,6 +150,15 @@ func (r reduction) check() op.Verdict {
 		return sketched
 	}
 	return verdict
+}
+
+// isCopy reports whether the result is to be its only operand. An average multiplies that by one, which may change a NaN.
+func (r reduction) isCopy() bool {
+	if len(r.operands) != 1 || r.operands[0].Size != r.result.Size {
+		return false
+	}
+	t, operator := explain.Between(r.operands[0], r.result), r.result.Op.Operator
+	return !arith.Scales(operator) || operator == schema.OperatorAvg && t.IsRight()
 }
 
 func (r reduction) checkLoneOperand() op.Verdict {
@@ -188,7 +203,8 @@ func (r reduction) checkPart(part op.Span, passed op.Verdict) op.Verdict {
 			return passed
 		}
 	}
-	fold := arith.Fold{Element: r.result.First.Type.Uniform, Operator: r.result.Op.Operator, Terms: make([][]byte, len(r.operands))}
+	fold := arith.Fold{Element: r.result.First.Type.Uniform, Operator: r.result.Op.Operator, Terms: make([][]byte, len(r.operands)),
+		Factors: r.all.factors}
 	for i := range fold.Terms {
 		fold.Terms[i] = r.all.read(i, inOperands)
 		if fold.Terms[i] == nil {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/verbatim-hpc/verbatim/analyze/internal/explain"
+	"github.com/verbatim-hpc/verbatim/internal/arith"
 	"github.com/verbatim-hpc/verbatim/internal/op"
 	"github.com/verbatim-hpc/verbatim/internal/sketch"
 	"github.com/verbatim-hpc/verbatim/schema"
@@ -84,7 +85,20 @@ func (s *sketching) recorded(b *op.Buffer, share, shares int) []sketch.Segment {
 	return sketch.ReadSegments(b.Op.Process.Read(found.Data+size*int64(share), size))
 }
 
+// ofOperand returns the segments of what an operand adds to the result, or nil.
 func (s *sketching) ofOperand(index int) []sketch.Segment {
+	segments := s.ofBuffer(index)
+	switch s.result.Op.Operator {
+	case schema.OperatorAvg:
+		sketch.Scale(segments, 1/float64(len(s.operands)))
+	case schema.OperatorPremulSum:
+		floats, _ := arith.FloatsOf(s.result.First.Type.Uniform)
+		sketch.Scale(segments, floats.Read(s.all.factors[index]))
+	}
+	return segments
+}
+
+func (s *sketching) ofBuffer(index int) []sketch.Segment {
 	if segments := s.recorded(s.operands[index], s.share, s.shares); len(segments) > 0 {
 		return segments
 	}

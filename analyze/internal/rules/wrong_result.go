@@ -88,7 +88,8 @@ func (p Pass) Disagreement(member, usual *op.Op, isDetermined bool) {
 		}
 		finding.Values, isDetermined = explain.Show(layout, 0, want, got), arith.Supports(layout.Uniform, member.Operator)
 	}
-	if !isDetermined && !arith.Commutes(layout.Uniform, member.Operator) || !explain.ChangedOnlyInCalls(member.Recv) || !explain.ChangedOnlyInCalls(usual.Recv) {
+	mustBeIdentical := isDetermined || member.Semantics.IdenticalResults || arith.Commutes(layout.Uniform, member.Operator)
+	if !mustBeIdentical || !explain.ChangedOnlyInCalls(member.Recv) || !explain.ChangedOnlyInCalls(usual.Recv) {
 		finding.Cause = ledger.Unclear
 	}
 	finding.Doubt(usual.Recv)

@@ -37,7 +37,7 @@ type Value struct {
 }
 
 var (
-	communicationModule = regexp.MustCompile(`^lib(.*mpi|uc[pstmc]\b|fabric|.*shmem|.*_gtl|cuda|amdhip|hsa-runtime|ibverbs|cxi|psm|pmix?\b|xpmem)`)
+	communicationModule = regexp.MustCompile(`^lib(.*mpi|uc[pstmc]\b|fabric|.*shmem|[nr]ccl|.*_gtl|cuda|amdhip|hsa-runtime|ibverbs|cxi|psm|pmix?\b|xpmem)`)
 	// Launchers pass each job and each rank its identity in variables that look like settings.
 	identity = regexp.MustCompile(`^OMPI_MCA_(orte_|ess|pmix|initial_wdir|shmem_RUNTIME|num_procs|cpu_type|PREFIXES|mca_base_env_list)|^MPIR_CVAR_CH3_INTERFACE_HOSTNAME$`)
 )

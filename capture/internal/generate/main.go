@@ -37,7 +37,10 @@ func write(path string) error {
 		"identifier": func(name string) string { return strings.ReplaceAll(name, ".", "_") },
 		"isFunction": func(operation *schema.Operation) bool { return !strings.Contains(operation.Name, ".") },
 		"floating":   floatingType,
-		"next":       func(index int) int { return index + 1 },
+		"takesUniqueID": func(operation *schema.Operation) bool {
+			return operation.Name == "ncclCommInitRank" || operation.Name == "ncclCommInitRankConfig"
+		},
+		"next": func(index int) int { return index + 1 },
 	}).ParseFS(templates, name)
 	if err != nil {
 		return err

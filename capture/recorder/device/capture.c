@@ -38,7 +38,7 @@ struct captured_region {
 struct capture {
     struct gpu *gpu;
     void *event;
-    enum { RUNNING, FINISHED, FAILED } state;
+    enum { RUNNING, FINISHED, FAILED, RESERVED } state;
     struct capture *next_abandoned;
     struct capture_request request;
     size_t region_count, take_count;
@@ -98,19 +98,28 @@ static bool has_pool(struct gpu *gpu) {
     return gpu->pool->first.start;
 }
 
-void capture_prepare(uintptr_t address) {
-    const struct device_range *range = device_find(address);
-    struct gpu *gpu = range ? gpu_at(range->vendor, range->facts.place) : NULL;
+static bool prepare(struct gpu *gpu, enum gpu_module module) {
     struct visit visit;
-    if (gpu && has_pool(gpu) && recorder.level != LEVEL_NONE && !gpu->kernel_tried &&
-        gpu_enter(gpu, &visit)) {
-        gpu_load_kernel(gpu);
+    if (!gpu || !has_pool(gpu))
+        return false;
+    if (recorder.level != LEVEL_NONE && !gpu->module_tried[module] && gpu_enter(gpu, &visit)) {
+        gpu_load_module(gpu, module);
         vendor_leave(&visit);
     }
+    return true;
 }
 
-static struct capture *begin(const struct stream *stream, size_t takes) {
-    struct gpu *gpu = stream_is_building_graph(stream) ? NULL : current_gpu(stream->vendor);
+void capture_prepare(uintptr_t address) {
+    const struct device_range *range = device_find(address);
+    prepare(range ? gpu_at(range->vendor, range->facts.place) : NULL, MODULE_DIGEST);
+}
+
+struct gpu *capture_prepare_readings(enum vendor_id vendor, struct gpu_place place) {
+    struct gpu *gpu = gpu_at(vendor, place);
+    return prepare(gpu, MODULE_READING) ? gpu : NULL;
+}
+
+static struct capture *begin_on(struct gpu *gpu, size_t takes) {
     if (!gpu || !has_pool(gpu))
         return NULL;
     reclaim();
@@ -121,6 +130,10 @@ static struct capture *begin(const struct stream *stream, size_t takes) {
     capture->take_count = takes;
     gpu->pool->borrowers++;
     return capture;
+}
+
+static struct capture *begin(const struct stream *stream, size_t takes) {
+    return stream_is_building_graph(stream) ? NULL : begin_on(current_gpu(stream->vendor), takes);
 }
 
 static int64_t digest_count(const struct take *take) {
@@ -142,17 +155,22 @@ static bool enqueue(struct gpu *gpu, void *stream, struct take *take) {
     return gpu_is_mapped(gpu, take->start, take->length) && gpu_launch_digest(gpu, stream, launch);
 }
 
+/* It needs a visit. */
+static bool borrow_event(struct capture *capture) {
+    struct pool *pool = capture->gpu->pool;
+    if (pool->event_count == 0)
+        return capture->gpu->vendor->create_event(&capture->event, VENDOR_EVENT_UNTIMED) == 0;
+    capture->event = pool->events[--pool->event_count];
+    return true;
+}
+
 /* Puts the takes on the stream, and an event behind them. Those that fail are left out. */
 static struct capture *submit(struct capture *capture, const struct stream *stream) {
     struct gpu *gpu = capture->gpu;
-    struct pool *pool = gpu->pool;
     struct visit visit;
     bool submitted = gpu_enter(gpu, &visit);
     if (submitted) {
-        if (pool->event_count > 0)
-            capture->event = pool->events[--pool->event_count];
-        else
-            submitted = gpu->vendor->create_event(&capture->event, VENDOR_EVENT_UNTIMED) == 0;
+        submitted = borrow_event(capture);
         for (struct take *take = capture->takes; submitted && take < capture->takes + capture->take_count;
              take++)
             if (take->form != TAKE_NOTHING && !enqueue(gpu, stream->handle, take))
@@ -173,7 +191,7 @@ static enum take_form form_for(const struct gpu *gpu, uintptr_t start, int64_t l
     if (!range || length <= 0)
         return TAKE_NOTHING;
     const struct pointer_facts *facts = &range->facts;
-    bool by_kernel = gpu->kernel && facts->same_on_device &&
+    bool by_kernel = gpu->functions[KERNEL_DIGEST] && facts->same_on_device &&
                      (facts->memory != MEMORY_DEVICE || gpu_is_at(gpu, facts->place));
     if (facts->memory == MEMORY_PINNED)
         return by_kernel ? digests : TAKE_NOTHING;
@@ -253,6 +271,34 @@ struct capture *capture_windows(const struct stream *stream, int64_t window) {
 struct capture *capture_marker(const struct stream *stream) {
     struct capture *capture = begin(stream, 0);
     return capture ? submit(capture, stream) : NULL;
+}
+
+struct capture *capture_reserve(struct gpu *gpu, int64_t size) {
+    struct capture *capture = begin_on(gpu, 1);
+    struct visit visit;
+    if (!capture)
+        return NULL;
+    capture->state = RESERVED;
+    bool reserved = pool_lend(gpu->pool, &capture->takes->loan, size) && gpu_enter(gpu, &visit);
+    if (reserved) {
+        reserved = borrow_event(capture);
+        vendor_leave(&visit);
+    }
+    if (reserved)
+        return capture;
+    destroy(capture);
+    return NULL;
+}
+
+bool capture_pool_is_roomy(const struct gpu *gpu, int64_t size) {
+    return gpu->pool->lent + size <= POOL_BYTES / 2;
+}
+
+unsigned char *capture_record(const struct capture *capture) { return capture->takes->loan.start; }
+
+void capture_submit(struct capture *capture, const struct stream *stream) {
+    capture->state =
+        capture->gpu->vendor->record_event(capture->event, stream->handle) == 0 ? RUNNING : FAILED;
 }
 
 bool capture_finished(struct capture *capture) {

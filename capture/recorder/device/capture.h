@@ -7,10 +7,14 @@
 #include "stream.h"
 
 struct capture;
+struct gpu;
 
 /* Sets up the pool and the kernel for the GPU that holds an address. That can wait for the device,
  * so call it before the program can have enqueued a wait: when the library hands out its heap. */
 void capture_prepare(uintptr_t address);
+
+/* The same for the kernels of reading.h. Returns the GPU, or NULL. */
+struct gpu *capture_prepare_readings(enum vendor_id vendor, struct gpu_place place);
 
 /* A source or a destination. */
 struct capture_request {
@@ -32,6 +36,16 @@ struct capture *capture_windows(const struct stream *stream, int64_t window);
 
 /* Takes nothing, and only tells when the stream has come this far. It works at every level. */
 struct capture *capture_marker(const struct stream *stream);
+
+/* Borrows a record, which the caller's own work on a stream is to fill; or returns NULL. A launch blocks
+ * while the stream's queue is full, so that work and capture_submit, which follows it, are made without the
+ * lock and in a visit. One that is never submitted counts as finished, with nothing to show. */
+struct capture *capture_reserve(struct gpu *gpu, int64_t size);
+unsigned char *capture_record(const struct capture *capture);
+void capture_submit(struct capture *capture, const struct stream *stream);
+
+/* Whether a record of that size would leave plenty for others. */
+bool capture_pool_is_roomy(const struct gpu *gpu, int64_t size);
 
 bool capture_finished(struct capture *capture);
 

@@ -96,6 +96,11 @@ static void *existing_context(int ordinal) {
     return primary;
 }
 
+static bool place_of(int ordinal, struct gpu_place *place) {
+    *place = (struct gpu_place){ordinal, existing_context(ordinal)};
+    return place->context;
+}
+
 static bool describe(uintptr_t address, struct pointer_facts *facts) {
     static const int attributes[] = {ATTRIBUTE_MEMORY_TYPE, ATTRIBUTE_IS_MANAGED,     ATTRIBUTE_RANGE_START,
                                      ATTRIBUTE_RANGE_SIZE,  ATTRIBUTE_DEVICE_POINTER, ATTRIBUTE_BUFFER_ID,
@@ -131,9 +136,12 @@ static int copy(void *to, uintptr_t from, size_t length, void *stream) {
     return driver.cuMemcpyAsync(to, from, length, stream);
 }
 
-VENDOR_EMBED(digest_kernel_ptx, "digest_kernel.ptx");
+VENDOR_EMBED(digest_kernel_ptx, VENDOR_FILE("digest_kernel.ptx"));
+VENDOR_EMBED(reading_kernel_ptx, VENDOR_FILE("reading_kernel.ptx"));
 
-static char *kernel_image(void) { return strdup(digest_kernel_ptx); }
+static char *module_image(enum gpu_module module) {
+    return strdup(module == MODULE_DIGEST ? digest_kernel_ptx : reading_kernel_ptx);
+}
 
 static void format_version(int version, char *text, size_t size) {
     snprintf(text, size, "%d.%d", version / 1000, version % 1000 / 10);
@@ -148,8 +156,9 @@ struct vendor vendor_cuda = {.name = "cuda",
                              .accesses_pageable_memory = accesses_pageable_memory,
                              .context_of = context_of,
                              .current_place = current_place,
+                             .place_of = place_of,
                              .push_place = push_place,
                              .pop_place = pop_place,
                              .copy = copy,
-                             .kernel_image = kernel_image,
+                             .module_image = module_image,
                              .format_version = format_version};

@@ -130,31 +130,51 @@ bool gpu_is_mapped(struct gpu *gpu, uintptr_t start, int64_t length) {
     return true;
 }
 
-bool gpu_load_kernel(struct gpu *gpu) {
+static const struct {
+    const char *name;
+    enum gpu_module module;
+    unsigned threads;
+} kernels[KERNEL_COUNT] = {
+    [KERNEL_DIGEST] = {"verbatim_digest", MODULE_DIGEST, KERNEL_THREADS},
+    [KERNEL_READ] = {"verbatim_read_common", MODULE_READING, KERNEL_THREADS},
+    [KERNEL_READ_RARE] = {"verbatim_read_rare", MODULE_READING, KERNEL_THREADS},
+    [KERNEL_CLAIM] = {"verbatim_claim", MODULE_READING, 1},
+    [KERNEL_SEAL] = {"verbatim_seal", MODULE_READING, 1},
+};
+
+void gpu_load_module(struct gpu *gpu, enum gpu_module module) {
     struct vendor *vendor = gpu->vendor;
-    if (gpu->kernel_tried || copies_only)
-        return gpu->kernel;
-    gpu->kernel_tried = true;
+    if (gpu->module_tried[module] || copies_only)
+        return;
+    gpu->module_tried[module] = true;
     char *image =
-        vendor->load_module && vendor->find_function && vendor->launch ? vendor->kernel_image() : NULL;
-    void *module;
+        vendor->load_module && vendor->find_function && vendor->launch ? vendor->module_image(module) : NULL;
+    void *handle, *functions[KERNEL_COUNT];
+    memcpy(functions, gpu->functions, sizeof functions);
+    bool loaded = image && vendor->load_module(&handle, image) == 0;
+    for (enum gpu_kernel kernel = 0; loaded && kernel < KERNEL_COUNT; kernel++)
+        if (kernels[kernel].module == module)
+            loaded = vendor->find_function(&functions[kernel], handle, kernels[kernel].name) == 0;
     /* HIP goes on using the image, so only a failure frees it. */
-    if (!image || vendor->load_module(&module, image) != 0 ||
-        vendor->find_function(&gpu->kernel, module, "verbatim_digest") != 0) {
-        free(image);
-        gpu->kernel = NULL;
-        recorder_say("cannot load a kernel on %s device %d, so its memory is copied to the host",
-                     vendor->name, gpu->place.ordinal);
+    if (loaded) {
+        memcpy(gpu->functions, functions, sizeof functions);
+        return;
     }
-    return gpu->kernel;
+    free(image);
+    recorder_say("cannot load a kernel on %s device %d, so its memory is copied to the host", vendor->name,
+                 gpu->place.ordinal);
+}
+
+bool gpu_launch(struct gpu *gpu, enum gpu_kernel kernel, unsigned groups, void *stream, void **arguments) {
+    return gpu->vendor->launch(gpu->functions[kernel], groups, 1, 1, kernels[kernel].threads, 1, 1, 0, stream,
+                               arguments, NULL) == 0;
 }
 
 bool gpu_launch_digest(struct gpu *gpu, void *stream, struct digest_launch launch) {
     void *arguments[] = {&launch.start, &launch.length,        &launch.first_block,
                          &launch.chunk, &launch.chunk_digests, &launch.block_digests};
     unsigned chunks = (launch.length + launch.chunk - 1) / launch.chunk;
-    return gpu->vendor->launch(gpu->kernel, chunks, 1, 1, KERNEL_THREADS, 1, 1, 0, stream, arguments, NULL) ==
-           0;
+    return gpu_launch(gpu, KERNEL_DIGEST, chunks, stream, arguments);
 }
 
 int64_t gpu_chunk_size(int64_t length) {

@@ -13,6 +13,8 @@ struct own_stream {
     bool stalled, event_is_recorded;
 };
 
+enum gpu_kernel { KERNEL_DIGEST, KERNEL_READ, KERNEL_READ_RARE, KERNEL_CLAIM, KERNEL_SEAL, KERNEL_COUNT };
+
 struct gpu {
     struct gpu *next;
     struct vendor *vendor;
@@ -26,11 +28,12 @@ struct gpu {
     } * pinned;
     uint64_t pinned_serial;
 
-    void *kernel;
-    bool kernel_tried;
+    void *functions[KERNEL_COUNT]; /* NULL until their module is */
+    bool module_tried[MODULE_COUNT];
     uint8_t slow_launches; /* a bit for each of the latest */
     int64_t contended_until, backoff_ns;
     struct pool *pool;
+    struct graph_reader *graphs;
 };
 
 /* The GPU at a place, set up if need be; or NULL. */
@@ -58,8 +61,11 @@ bool gpu_copy(struct gpu *gpu, void *stream, unsigned char *to, uintptr_t start,
 /* Whether every byte is mapped. A copy would only fail, but a kernel would end the job. */
 bool gpu_is_mapped(struct gpu *gpu, uintptr_t start, int64_t length);
 
-/* Loads the kernel, unless settings forbid it. Loading waits for kernels that are running. */
-bool gpu_load_kernel(struct gpu *gpu);
+/* Loads a module's kernels, unless settings forbid it. Loading waits for kernels that are running. */
+void gpu_load_module(struct gpu *gpu, enum gpu_module module);
+
+/* Enqueues so many groups of threads of a kernel that has been loaded. */
+bool gpu_launch(struct gpu *gpu, enum gpu_kernel kernel, unsigned groups, void *stream, void **arguments);
 
 struct digest_launch {
     uintptr_t start;

@@ -173,6 +173,11 @@ static bool current_place(struct gpu_place *place) {
     return runtime.hipGetDevice(&place->ordinal) == 0;
 }
 
+static bool place_of(int ordinal, struct gpu_place *place) {
+    *place = (struct gpu_place){.ordinal = ordinal};
+    return ordinal >= 0;
+}
+
 /* Setting a device also sets the thread's preferred NUMA node, so it is avoided. */
 static bool push_place(struct gpu_place place, int *undo) {
     if (runtime.hipGetDevice(undo) != 0)
@@ -211,17 +216,19 @@ static bool bind_compiler(void) {
     return true COMPILER_CALLS(FIND);
 }
 
-VENDOR_EMBED(digest_kernel_source, "digest_kernel.hip");
+VENDOR_EMBED(digest_kernel_source, VENDOR_FILE("kernel_common.hip") VENDOR_FILE("digest_kernel.hip"));
+VENDOR_EMBED(reading_kernel_source, VENDOR_FILE("kernel_common.hip") VENDOR_FILE("reading_request.h")
+                                        VENDOR_FILE("reading_kernel.hip"));
 
 /* Given no architecture, it compiles for the current device's. */
-static char *kernel_image(void) {
+static char *module_image(enum gpu_module module) {
+    const char *source = module == MODULE_DIGEST ? digest_kernel_source : reading_kernel_source;
     void *program;
-    if (!bind_compiler() ||
-        runtime.hiprtcCreateProgram(&program, digest_kernel_source, "digest_kernel.hip", 0, NULL, NULL) != 0)
+    if (!bind_compiler() || runtime.hiprtcCreateProgram(&program, source, "verbatim.hip", 0, NULL, NULL) != 0)
         return NULL;
     size_t size;
     char *image = NULL;
-    if (runtime.hiprtcCompileProgram(program, 1, (const char *[]){"-O3"}) == 0 &&
+    if (runtime.hiprtcCompileProgram(program, 2, (const char *[]){"-O3", "-std=c++17"}) == 0 &&
         runtime.hiprtcGetCodeSize(program, &size) == 0 && (image = calloc(size, 1)))
         runtime.hiprtcGetCode(program, image);
     runtime.hiprtcDestroyProgram(&program);
@@ -243,9 +250,10 @@ struct vendor vendor_hip = {.name = "hip",
                             .accesses_pageable_memory = hsa_accesses_pageable_memory,
                             .context_of = context_of,
                             .current_place = current_place,
+                            .place_of = place_of,
                             .push_place = push_place,
                             .pop_place = pop_place,
                             .stream_priority = stream_priority,
                             .copy = copy,
-                            .kernel_image = kernel_image,
+                            .module_image = module_image,
                             .format_version = format_version};

@@ -16,6 +16,7 @@ enum action {
     ORDER_AFTER_EVENT,
     DESTROY_STREAM,
     ENQUEUE,
+    ENQUEUE_GRAPH,
     ENQUEUE_CONFIGURED, /* the stream is in the structure that the first argument points to */
     ENQUEUE_EACH,       /* the first argument is an array of such structures, and the second counts them */
     ENQUEUE_ANYWHERE,   /* the stream is not known */

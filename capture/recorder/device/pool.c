@@ -19,12 +19,14 @@ bool pool_lend(struct pool *pool, struct loan *loan, size_t length) {
         *loan = (struct loan){before, before->next, before->end, before->end + length};
         loan->next->previous = loan;
         pool->latest = before->next = loan;
+        pool->lent += length;
         return true;
     }
     return false;
 }
 
 void pool_take_back(struct pool *pool, struct loan *loan) {
+    pool->lent -= loan->end - loan->start;
     if (pool->latest == loan)
         pool->latest = loan->previous;
     loan->previous->next = loan->next;

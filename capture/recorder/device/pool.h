@@ -14,6 +14,7 @@ struct loan {
 struct pool {
     /* A ring in order of address. The first is empty, and marks where the memory starts. */
     struct loan first, *latest;
+    size_t lent;                   /* bytes */
     size_t borrowers, event_count; /* each borrower has one event, and these are spare */
     void *events[POOL_EVENTS];
 };

@@ -215,8 +215,10 @@ bool device_digest(uintptr_t start, int64_t length, int64_t offset, int64_t piec
     if (!gpu || (length <= LONGEST_CONTENDED_COPY && recorder_clock() < gpu->contended_until) ||
         !gpu_enter(gpu, &visit))
         return false;
-    if ((gpu->kernel || (!work_seen_pending() && gpu_load_kernel(gpu))) &&
-        own_stream_is_ready(gpu->vendor, &gpu->kernels) && gpu_is_mapped(gpu, start, length)) {
+    if (!work_seen_pending())
+        gpu_load_module(gpu, MODULE_DIGEST);
+    if (gpu->functions[KERNEL_DIGEST] && own_stream_is_ready(gpu->vendor, &gpu->kernels) &&
+        gpu_is_mapped(gpu, start, length)) {
         int64_t began = recorder_clock();
         known.kernel_works = digest_on(gpu, start, length, offset, piece, digests);
         if (length <= LONGEST_CONTENDED_COPY && piece > DIGEST_BLOCK)

@@ -54,6 +54,17 @@ struct stream stream_identify(enum vendor_id id, void *handle) {
     return stream;
 }
 
+struct stream stream_identify_at(enum vendor_id id, void *handle, struct gpu_place place) {
+    struct stream stream = stream_identify(id, handle);
+    if (stream.id && stream_is_default(handle)) {
+        stream.id = id_of(id, default_key(place.ordinal, !stream.is_null));
+        stream.context = gpu_context_at(place);
+    }
+    stream.has_place = true;
+    stream.place = place;
+    return stream;
+}
+
 bool stream_is_building_graph(const struct stream *stream) {
     struct vendor *vendor = vendor_running(stream->vendor);
     if (!vendor)

@@ -10,6 +10,12 @@ enum vendor_id { VENDOR_CUDA, VENDOR_HIP, VENDOR_COUNT };
  * device's ordinal plus one. It is 0 if there is none. */
 typedef uintptr_t gpu_context;
 
+/* Where work runs. Only CUDA has contexts. */
+struct gpu_place {
+    int ordinal;
+    void *context;
+};
+
 struct stream {
     enum vendor_id vendor;
     void *handle;
@@ -19,10 +25,15 @@ struct stream {
     gpu_context context;
     bool is_null;
     bool is_blocking; /* it and its context's null stream wait for each other */
+    bool has_place;   /* otherwise it is taken to be on the current device */
+    struct gpu_place place;
 };
 
 /* Names the stream that the calling thread means by a handle. */
 struct stream stream_identify(enum vendor_id vendor, void *handle);
+
+/* The same for a library that knows its device, whichever is current. */
+struct stream stream_identify_at(enum vendor_id vendor, void *handle, struct gpu_place place);
 
 /* Whether a handle means another stream in each context. It needs no lock. */
 bool stream_is_default(void *handle);

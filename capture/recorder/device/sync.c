@@ -128,6 +128,9 @@ word sync_forward(const struct hook *hook, hook_function *next, const struct hoo
     case ENQUEUE:
     case ENQUEUE_CONFIGURED:
         return enqueue(hook, next, arguments);
+    case ENQUEUE_GRAPH:
+        announce(&(struct sync_call){.kind = SYNC_LAUNCH_GRAPH});
+        return enqueue(hook, next, arguments);
     case ENQUEUE_EACH:
         count_each_launch(hook, (const word *)words[0], words[1]);
         return hook_invoke(next, arguments);

@@ -11,6 +11,7 @@ enum sync_kind {
     SYNC_RECORD_EVENT, /* on the stream */
     SYNC_WAIT_EVENT,   /* the stream waits for the event */
     SYNC_DESTROY_STREAM,
+    SYNC_LAUNCH_GRAPH, /* it is announced only before it is made, and has only a kind */
 };
 
 struct sync_call {

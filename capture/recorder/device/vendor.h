@@ -41,12 +41,6 @@ enum {
 #define VENDOR_LEGACY_STREAM ((void *)1)
 #define VENDOR_THREAD_STREAM ((void *)2)
 
-/* Where work runs. Only CUDA has contexts. */
-struct gpu_place {
-    int ordinal;
-    void *context;
-};
-
 static inline gpu_context gpu_context_at(struct gpu_place place) {
     return place.context ? (gpu_context)place.context : (gpu_context)(place.ordinal + 1);
 }
@@ -58,6 +52,8 @@ struct pointer_facts {
     struct gpu_place place;
     bool same_on_device; /* a kernel knows it by this address */
 };
+
+enum gpu_module { MODULE_DIGEST, MODULE_READING, MODULE_COUNT };
 
 struct vendor {
     const char *name;
@@ -79,12 +75,14 @@ struct vendor {
     /* The context of a stream that the program made, or the current one for NULL. It works before `bind`. */
     gpu_context (*context_of)(void *stream);
     bool (*current_place)(struct gpu_place *place);
+    /* Where the program's work on a device runs. False if it has none there. */
+    bool (*place_of)(int ordinal, struct gpu_place *place);
     bool (*push_place)(struct gpu_place place, int *undo);
     void (*pop_place)(int undo);
     int (*stream_priority)(void); /* for our own streams, if not the default */
     int (*copy)(void *to, uintptr_t from, size_t length, void *stream);
-    /* The digest kernel for the current place, or NULL. The caller frees it. */
-    char *(*kernel_image)(void);
+    /* A module of ours for the current place, or NULL. The caller frees it. */
+    char *(*module_image)(enum gpu_module module);
     void (*format_version)(int version, char *text, size_t size);
 
 #define X(name, cuda, hip, ...) int (*name)(__VA_ARGS__);
@@ -95,10 +93,10 @@ struct vendor {
 
 extern struct vendor vendor_cuda, vendor_hip;
 
-/* Defines a string that holds a file of this folder. */
-#define VENDOR_EMBED(symbol, file)                                                                           \
-    __asm__(".pushsection .rodata\n" #symbol ": .incbin \"capture/recorder/device/" file "\"\n"              \
-            ".byte 0\n.popsection");                                                                         \
+/* Defines a string that holds some files of this folder, one after another. */
+#define VENDOR_FILE(name) ".incbin \"capture/recorder/device/" name "\"\n"
+#define VENDOR_EMBED(symbol, files)                                                                          \
+    __asm__(".pushsection .rodata\n" #symbol ": " files ".byte 0\n.popsection");                             \
     extern const char symbol[] __attribute__((visibility("hidden")))
 
 /* Looks for libraries that were loaded since the last time. Returns whether any vendor's is. */

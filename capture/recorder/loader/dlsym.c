@@ -1,10 +1,12 @@
 /* Our dlsym hides the wrappers that have nothing to call, and wraps the GPU calls that a runtime looks up in
- * its driver. Every other lookup goes to the real one untouched. */
+ * its driver, and those that a program looks up in NCCL. Every other lookup goes to the real one untouched.
+ */
 #include <dlfcn.h>
 
 #include "../device/imports.h"
 #include "../device/lookups.h"
 #include "../device/work.h"
+#include "../nccl/wrappers.h"
 #include "dynamic.h"
 #include "wrappers.h"
 
@@ -58,6 +60,10 @@ static void *find_gpu_call(void *handle, const char *name) {
     return lookups_wrap(name, real_dlsym()(handle, name));
 }
 
+static void *find_nccl_call(void *handle, const char *name) {
+    return nccl_wrap_lookup(name, real_dlsym()(handle, name));
+}
+
 /* No module after ours has the name, so this fails and leaves the loader's own message for dlerror. The
  * result is volatile because a tail call would search from the program's module, and find the wrapper. */
 static void *find_nothing(void *handle, const char *name) {
@@ -71,6 +77,8 @@ __attribute__((used)) static lookup *choose_lookup(void *handle, const char *nam
     if (is_wrapped && wrapper_is_only_definition(name, handle == RTLD_NEXT ? caller : NULL))
         return find_nothing;
     bool is_librarys_handle = handle != RTLD_NEXT && handle != RTLD_DEFAULT;
+    if (is_wrapped && is_librarys_handle && nccl_watches_lookup(name))
+        return find_nccl_call;
     if (!name || !lookups_watch(name))
         return real_dlsym();
     if (is_librarys_handle)

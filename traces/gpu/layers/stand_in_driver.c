@@ -33,6 +33,7 @@ static int newer_form(void) { return 0; }
 
 /* It has every call, and only cuGraphLaunch has changed since the versions that the recorder knows. */
 int cuGetProcAddress_v2(const char *name, void **found, int version) {
-    *found = strcmp(name, "cuGraphLaunch") == 0 && version >= NEWER_THAN_THE_RECORDER ? newer_form : known_form;
+    *found =
+        strcmp(name, "cuGraphLaunch") == 0 && version >= NEWER_THAN_THE_RECORDER ? newer_form : known_form;
     return 0;
 }

@@ -1,5 +1,6 @@
-/* Gives the HIP stand-in a compiler and modules, for one kernel: the recorder's digest, done by the
- * host's code. It tests how the recorder launches that kernel and uses its results, not the kernel. */
+/* Gives the HIP stand-in a compiler and modules, for the recorder's kernels. The digest is done by the
+ * host's code, which tests how the recorder launches that kernel and uses its results, not the kernel. The
+ * others are in stand_in_threads.cpp. */
 #include <hip/hip_runtime.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,12 +10,14 @@
 
 static const char name[] = "verbatim_digest";
 
+int stand_in_launch_reading(const char *name, unsigned groups, hipStream_t stream, void **arguments);
+
 int hiprtcCreateProgram(const char **program, const char *source) {
     *program = source;
     return 0;
 }
 
-int hiprtcCompileProgram(const char *program) { return strstr(program, name) == NULL; }
+int hiprtcCompileProgram(const char *program) { return strstr(program, "verbatim_") == NULL; }
 
 int hiprtcGetCodeSize(const char *program, size_t *size) {
     *size = strlen(program) + 1;
@@ -58,6 +61,8 @@ static void run(void *data) {
 
 int hipModuleLaunchKernel(void *function, unsigned chunks, unsigned, unsigned, unsigned, unsigned, unsigned,
                           unsigned, hipStream_t stream, void **arguments) {
+    if (function && strncmp(function, name, strlen(name)) != 0)
+        return stand_in_launch_reading(function, chunks, stream, arguments);
     struct launch *launch = malloc(sizeof *launch);
     for (int i = 0; i < 6; i++)
         memcpy((uint64_t *)launch + i, arguments[i], sizeof(uint64_t));

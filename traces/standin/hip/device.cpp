@@ -98,7 +98,7 @@ hipError_t hipSetDevice(int device) {
 }
 
 hipError_t hipDeviceGetName(char *name, int length, hipDevice_t device) {
-    snprintf(name, length, "HIP stand-in");
+    snprintf(name, length, "HIP stand-in for an MI300");
     return answer(is_device(device) ? hipSuccess : hipErrorInvalidDevice);
 }
 

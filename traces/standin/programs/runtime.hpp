@@ -32,6 +32,9 @@
 #define hipMemcpyDefault cudaMemcpyDefault
 #define hipMemset cudaMemset
 #define hipMemsetAsync cudaMemsetAsync
+#define hipMemcpyAsync cudaMemcpyAsync
+#define hipGetDeviceCount cudaGetDeviceCount
+#define hipEventElapsedTime cudaEventElapsedTime
 #define hipSetDevice cudaSetDevice
 #define hipStream_t cudaStream_t
 #define hipStreamBeginCapture cudaStreamBeginCapture

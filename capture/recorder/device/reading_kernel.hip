@@ -1,0 +1,335 @@
+/* Reads a buffer once, for its digests, its sketch (../../sketch/reduction.c), its samples and its bytes. It follows
+ * kernel_common.hip and reading_request.h. */
+
+/* A team of lanes reads one block. The weights repeat every KEYS numbers, so that a lane needs only WEIGHTS of them. */
+enum { LANES = 16, TEAMS = THREADS / LANES, STEPS = BLOCK / (16 * LANES), KEYS = 256, WEIGHTS = KEYS / LANES, ROUND = TEAMS * BLOCK };
+
+/* Two of each lane's, as they lie in shared memory. In registers they would leave room for too few threads. */
+typedef two_words weight_pairs[LANES];
+
+#ifdef __NVPTX__
+#define PREFETCH(address) asm volatile("prefetch.L2 [%0];" ::"l"(address))
+#define THREE_GROUPS_AT_ONCE __attribute__((launch_bounds(THREADS, 3)))
+#else
+#define PREFETCH(address) (void)(address)
+#define THREE_GROUPS_AT_ONCE
+#endif
+
+#define IN_CLASS __attribute__((device, always_inline))
+#define SIGN_BIT 0x8000000000000000ull
+#define MANTISSA_BITS 0x000fffffffffffffull
+
+#define KEYS4(i) mix((i + 1) * GOLDEN), mix((i + 2) * GOLDEN), mix((i + 3) * GOLDEN), mix((i + 4) * GOLDEN)
+#define KEYS16(i) KEYS4(i), KEYS4(i + 4), KEYS4(i + 8), KEYS4(i + 12)
+#define KEYS64(i) KEYS16(i), KEYS16(i + 16), KEYS16(i + 32), KEYS16(i + 48)
+/* It is not const, which would put it in memory that serves one address at a time. */
+__attribute__((device)) u64 key_table[KEYS] = {KEYS64(0), KEYS64(64), KEYS64(128), KEYS64(192)};
+
+template <class To, class From> ON_DEVICE To bits_as(From from) { return __builtin_bit_cast(To, from); }
+
+ON_DEVICE float float_of_half(unsigned short bits) {
+#ifdef __NVPTX__
+    float value;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+    return value;
+#else
+    return bits_as<_Float16>(bits);
+#endif
+}
+
+ON_DEVICE u64 greater(u64 a, u64 b) { return a > b ? a : b; }
+
+/* The three words of a sketch's segment, over some of its numbers. */
+struct partial {
+    u64 words[3];
+};
+
+ON_DEVICE partial merged(const reading_request &request, partial a, partial b) {
+    if (request.method >= READ_MAX_OF_INTEGERS)
+        return {{greater(a.words[0], b.words[0]), a.words[1] | b.words[1], 0}};
+    if (request.method == READ_SUM_OF_INTEGERS)
+        return {{a.words[0] + b.words[0], a.words[1] + b.words[1], request.size <= 2 ? greater(a.words[2], b.words[2]) : a.words[2] + b.words[2]}};
+    return {{bits_as<u64>(bits_as<double>(a.words[0]) + bits_as<double>(b.words[0])),
+             bits_as<u64>(bits_as<double>(a.words[1]) + bits_as<double>(b.words[1])), greater(a.words[2], b.words[2])}};
+}
+
+ON_DEVICE partial merged_over_team(const reading_request &request, partial own) {
+    for (int lanes = LANES / 2; request.method != READ_DIGESTS_ONLY && lanes > 0; lanes /= 2)
+        own = merged(request, own, {{exchange_word(own.words[0], lanes), exchange_word(own.words[1], lanes), exchange_word(own.words[2], lanes)}});
+    return own;
+}
+
+/* Each of the next four takes a lane's numbers for one kind of sketch. A number's weight is made of its key. */
+
+struct no_sketch {
+    enum { SIZE = 8, WEIGHS = false };
+    IN_CLASS static u64 weight(u64 key) { return key; }
+    IN_CLASS void add(const reading_request &, u64, u64, bool) {}
+    IN_CLASS partial total() const { return {}; }
+};
+
+/* The grain is the least value of any number's lowest set bit. */
+template <int METHOD> struct float_sum {
+    enum { SIZE = METHOD == READ_SUM_OF_DOUBLES ? 8 : METHOD == READ_SUM_OF_FLOATS ? 4 : 2, WEIGHS = true };
+    double sum = 0, magnitude = 0;
+    u64 grain_of_doubles = -1; /* its bits less one, so that a zero counts as the greatest */
+    unsigned grain_of_floats = -1;
+
+    IN_CLASS static u64 weight(u64 key) { return (key & (SIGN_BIT | MANTISSA_BITS)) | 0x3fe0000000000000ull; }
+
+    IN_CLASS double value_of(u64 bits) {
+        if (METHOD == READ_SUM_OF_BFLOATS)
+            return bits_as<float>((unsigned)bits << 16);
+        if (METHOD == READ_SUM_OF_HALVES)
+            return float_of_half(bits);
+        if (METHOD == READ_SUM_OF_FLOATS) {
+            unsigned size = bits & 0x7fffffff, others = size & 0x7fffff ? size & (size - 1) : 0;
+            unsigned lowest = bits_as<unsigned>(bits_as<float>(size) - bits_as<float>(others)) - 1;
+            grain_of_floats = lowest < grain_of_floats ? lowest : grain_of_floats;
+            return bits_as<float>((unsigned)bits);
+        }
+        u64 size = bits & ~SIGN_BIT, others = size & MANTISSA_BITS ? size & (size - 1) : 0;
+        u64 lowest = bits_as<u64>(bits_as<double>(size) - bits_as<double>(others)) - 1;
+        grain_of_doubles = lowest < grain_of_doubles ? lowest : grain_of_doubles;
+        return bits_as<double>(bits);
+    }
+
+    IN_CLASS void add(const reading_request &, u64 bits, u64 weight_bits, bool) {
+        double value = value_of(bits), weight = bits_as<double>(weight_bits);
+        sum = __builtin_fma(value, weight, sum);
+        magnitude = __builtin_fma(__builtin_fabs(value), __builtin_fabs(weight), magnitude);
+    }
+
+    /* Sums of 16 bits are seldom exact, so the checker does not ask for their grain. */
+    IN_CLASS partial total() const {
+        u64 grain = SIZE == 8 ? grain_of_doubles + 1 : bits_as<u64>((double)bits_as<float>(grain_of_floats + 1));
+        return {{bits_as<u64>(sum), bits_as<u64>(magnitude), grain ? ~grain : 0}};
+    }
+};
+
+template <int SIZE> ON_DEVICE u64 sign_extended(u64 bits) { return (long long)(bits << (64 - 8 * SIZE)) >> (64 - 8 * SIZE); }
+
+template <int BYTES> struct integer_sum {
+    enum { SIZE = BYTES, WEIGHS = true };
+    partial sums = {};
+
+    IN_CLASS static u64 weight(u64 key) { return key; }
+
+    IN_CLASS void add(const reading_request &request, u64 bits, u64 key, bool) {
+        u64 number = request.is_signed ? sign_extended<SIZE>(bits) : bits;
+        sums.words[0] += number;
+        sums.words[1] += number * (unsigned)key;
+        sums.words[2] = SIZE <= 2 ? greater(sums.words[2], number & SIGN_BIT ? -number : number) : sums.words[2] + number * (key >> 32);
+    }
+
+    IN_CLASS partial total() const { return sums; }
+};
+
+template <int BYTES, bool IS_FLOAT> struct maximum {
+    enum { SIZE = BYTES, WEIGHS = false };
+    u64 bound = 0;
+    unsigned oddities = 0;
+
+    IN_CLASS static u64 weight(u64 key) { return key; }
+
+    IN_CLASS void add(const reading_request &request, u64 bits, u64, bool exists) {
+        u64 number = IS_FLOAT || request.is_signed ? sign_extended<SIZE>(bits) : bits;
+        if (IS_FLOAT) {
+            u64 all = ~SIGN_BIT >> (64 - 8 * SIZE), smallest = SIZE == 4 ? 1 << 23 : 1ull << 52, size = bits & all;
+            bool is_unordered = size > all - smallest + 1 || size - 1 < smallest - 1, is_negative_zero = bits == all + 1;
+            oddities |= is_unordered | is_negative_zero << 1;
+            number = (number & SIGN_BIT ? -size : size) ^ SIGN_BIT;
+        }
+        bound = greater(bound, exists ? number ^ request.flipped_bits : 0);
+    }
+
+    IN_CLASS partial total() const { return {{bound, oddities, 0}}; }
+};
+
+/* What one group of threads reads. */
+struct chunk {
+    const char *segment;
+    u64 start, end, first_block;
+    char *copy; /* of the segment, or null */
+};
+
+/* Sixteen bytes of a block, with zeros past its end. */
+ON_DEVICE two_words loose_words(const char *block, unsigned at, unsigned size) {
+    unsigned left = at < size ? size - at : 0;
+    return two_words{left ? loose_word(block + at, left < 8 ? left : 8) : 0,
+                     left > 8 ? loose_word(block + at + 8, left < 16 ? left - 8 : 8) : 0};
+}
+
+template <int SIZE> ON_DEVICE u64 number_in(two_words words, unsigned index) {
+    u64 word = words[index * SIZE / 8];
+    unsigned half = word >> (index * SIZE % 8 / 4 * 32);
+    return SIZE == 8 ? word : half >> (index * SIZE % 4 * 8) & ~0u >> (64 - 8 * SIZE) % 32;
+}
+
+/* Asks for the bytes of a round ahead of their use. That helps only where a sketch keeps a lane from loading. */
+ON_DEVICE void prefetch(chunk chunk, u64 round) {
+    if (round + THREAD * (ROUND / THREADS) < chunk.end)
+        PREFETCH(chunk.segment + round + THREAD * (ROUND / THREADS));
+}
+
+/* Returns the digest of the blocks that this lane's team has read. */
+template <class Sketch> ON_DEVICE u64 read_blocks(const reading_request &request, chunk chunk, weight_pairs *weights, partial *total) {
+    const unsigned per_step = 16 / Sketch::SIZE, lane = THREAD % LANES, team = THREAD / LANES;
+    u64 keys[2 * STEPS];
+#pragma unroll
+    for (int i = 0; i < 2 * STEPS; i++)
+        keys[i] = key_table[i / 2 * 2 * LANES + 2 * lane + i % 2];
+    if (Sketch::WEIGHS) {
+        unsigned index = (team / per_step * LANES + lane) * per_step + team % per_step;
+        ((u64 *)&weights[team / 2][lane])[team % 2] = Sketch::weight(key_table[(request.seed + index) % KEYS]);
+        BARRIER();
+    }
+    if (Sketch::SIZE == 8) /* a block takes only half of the weights */
+        weights += team % 2 * STEPS;
+
+    Sketch sketch;
+    u64 digest = 0;
+#pragma unroll 1
+    for (u64 round = chunk.start; round < chunk.end; round += ROUND) {
+        u64 at = round + team * BLOCK, terms = 0;
+        unsigned size = at >= chunk.end ? 0 : chunk.end - at < BLOCK ? chunk.end - at : (u64)BLOCK;
+        const char *block = chunk.segment + at;
+        two_words words[STEPS];
+        if (size == BLOCK && (u64)block % 16 == 0) {
+#pragma unroll
+            for (int step = 0; step < STEPS; step++)
+                words[step] = ((const two_words *)block)[step * LANES + lane];
+        } else {
+#pragma unroll
+            for (int step = 0; step < STEPS; step++)
+                words[step] = loose_words(block, 16 * (step * LANES + lane), size);
+        }
+        if (Sketch::WEIGHS)
+            prefetch(chunk, round + ROUND);
+#pragma unroll
+        for (int step = 0; step < STEPS; step++) {
+            unsigned offset = 16 * (step * LANES + lane);
+            terms += offset < size ? term(words[step][0], keys[2 * step]) : 0;
+            terms += offset + 8 < size ? term(words[step][1], keys[2 * step + 1]) : 0;
+            if (chunk.copy && offset < size)
+                *(two_words *)(chunk.copy + at + offset) = words[step];
+#pragma unroll
+            for (unsigned i = 0; i < per_step; i += 2) {
+                two_words pair = {};
+                if (Sketch::WEIGHS) /* volatile keeps them out of the registers */
+                    pair = *(volatile two_words *)&weights[(step * per_step + i) % WEIGHTS / 2][lane];
+                sketch.add(request, number_in<Sketch::SIZE>(words[step], i), pair[0], offset + i * Sketch::SIZE < size);
+                sketch.add(request, number_in<Sketch::SIZE>(words[step], i + 1), pair[1], offset + (i + 1) * Sketch::SIZE < size);
+            }
+        }
+        u64 of_block = mix(team_sum<LANES>(terms) + (chunk.first_block + at / BLOCK + 1) * GOLDEN);
+        digest += size ? of_block : 0;
+    }
+    *total = sketch.total();
+    return digest;
+}
+
+#define CASE(wanted, bytes, ...)                                                                             \
+    if (request.method == wanted && request.size == bytes)                                                   \
+        return read_blocks<__VA_ARGS__>(request, chunk, weights, total);
+
+ON_DEVICE u64 read_common_chunk(const reading_request &request, chunk chunk, weight_pairs *weights, partial *total) {
+    CASE(READ_SUM_OF_DOUBLES, 8, float_sum<READ_SUM_OF_DOUBLES>)
+    CASE(READ_SUM_OF_FLOATS, 4, float_sum<READ_SUM_OF_FLOATS>)
+    CASE(READ_SUM_OF_HALVES, 2, float_sum<READ_SUM_OF_HALVES>)
+    CASE(READ_SUM_OF_BFLOATS, 2, float_sum<READ_SUM_OF_BFLOATS>)
+    return read_blocks<no_sketch>(request, chunk, weights, total);
+}
+
+ON_DEVICE u64 read_rare_chunk(const reading_request &request, chunk chunk, weight_pairs *weights, partial *total) {
+    CASE(READ_SUM_OF_INTEGERS, 1, integer_sum<1>)
+    CASE(READ_SUM_OF_INTEGERS, 4, integer_sum<4>)
+    CASE(READ_SUM_OF_INTEGERS, 8, integer_sum<8>)
+    CASE(READ_MAX_OF_INTEGERS, 4, maximum<4, false>)
+    CASE(READ_MAX_OF_INTEGERS, 8, maximum<8, false>)
+    CASE(READ_MAX_OF_FLOATS, 4, maximum<4, true>)
+    return read_blocks<maximum<8, true>>(request, chunk, weights, total);
+}
+
+ON_DEVICE char *record_of(const reading_request &request) {
+    return (char *)(request.record ?: ((volatile graph_cell *)request.cell)->record);
+}
+
+ON_DEVICE void take_samples(const reading_request &request, const char *segment, u64 index) {
+    unsigned sample = THREAD / READING_SAMPLE_BYTES, byte = THREAD % READING_SAMPLE_BYTES;
+    u64 last = request.length > READING_SAMPLE_BYTES ? request.length - READING_SAMPLE_BYTES : 0;
+    char *record = record_of(request);
+    if (record && sample < READING_SAMPLES && byte < request.length)
+        record[request.samples_at + index * READING_SAMPLES * READING_SAMPLE_BYTES + THREAD] =
+            segment[(sample == 0 ? 0 : sample == 1 ? request.drawn_sample : last) + byte];
+}
+
+template <bool IS_COMMON> ON_DEVICE void read_segments(const reading_request &request) {
+    ON_CHIP u64 digests[TEAMS];
+    ON_CHIP partial sketches[TEAMS];
+    ON_CHIP weight_pairs weights[WEIGHTS / 2];
+    u64 index = CHUNK / (unsigned)request.chunks, start = CHUNK % (unsigned)request.chunks * request.chunk;
+    chunk chunk = {(const char *)request.start + index * request.length, start,
+                   request.length - start < request.chunk ? request.length : start + request.chunk,
+                   index * request.first_block_step, nullptr};
+    if (request.method != READ_DIGESTS_ONLY)
+        prefetch(chunk, start);
+    if (char *record = request.bytes_at == READING_UNWANTED ? nullptr : record_of(request))
+        chunk.copy = record + request.bytes_at + index * ((request.length + READING_ALIGNMENT - 1) & -READING_ALIGNMENT);
+    if (start == 0 && request.samples_at != READING_UNWANTED)
+        take_samples(request, chunk.segment, index);
+
+    partial sketch;
+    u64 digest = IS_COMMON ? read_common_chunk(request, chunk, weights, &sketch) : read_rare_chunk(request, chunk, weights, &sketch);
+    sketch = merged_over_team(request, sketch);
+    if (THREAD % LANES == 0) {
+        digests[THREAD / LANES] = digest;
+        sketches[THREAD / LANES] = sketch;
+    }
+    BARRIER();
+    static_assert((int)TEAMS == (int)LANES, "each lane takes one team's");
+    digest = team_sum<LANES>(digests[THREAD % LANES]);
+    sketch = merged_over_team(request, sketches[THREAD % LANES]);
+    char *record = THREAD == 0 ? record_of(request) : nullptr;
+    if (!record)
+        return;
+    if (request.digests_at != READING_UNWANTED)
+        ((u64 *)(record + request.digests_at))[CHUNK] = digest;
+    if (request.sketches_at != READING_UNWANTED)
+        ((partial *)(record + request.sketches_at))[CHUNK] = sketch;
+}
+
+/* The methods from READ_FIRST_RARE on take more registers, and so have a kernel of their own. */
+extern "C" __attribute__((global)) THREE_GROUPS_AT_ONCE void verbatim_read_common(reading_request request) { read_segments<true>(request); }
+extern "C" __attribute__((global)) void verbatim_read_rare(reading_request request) { read_segments<false>(request); }
+
+ON_DEVICE graph_header *header_at(graph_ring *ring, u64 position) {
+    return (graph_header *)((char *)(ring + 1) + position % GRAPH_RING_BYTES);
+}
+
+/* One thread runs it. The size includes the header. */
+extern "C" __attribute__((global)) void verbatim_claim(graph_ring *ring, graph_cell *cell, u64 size) {
+    u64 position = ((volatile graph_ring *)ring)->claimed, limit = ((volatile graph_ring *)ring)->limit;
+    while (position + size <= limit &&
+           !__atomic_compare_exchange_n(&ring->claimed, &position, position + size, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED))
+        ;
+    cell->record = position + size <= limit ? (u64)(header_at(ring, position) + 1) : 0;
+    cell->position = position;
+    cell->runs++;
+}
+
+extern "C" __attribute__((global)) void verbatim_seal(graph_ring *ring, graph_cell *cell) {
+    graph_cell run = *cell;
+    graph_header *header = header_at(ring, run.position);
+    if (run.record) {
+        header->cell = (u64)cell;
+        header->run = run.runs;
+        SYSTEM_FENCE();
+        ((volatile graph_header *)header)->seal = mix(run.position + 1);
+    }
+    SYSTEM_FENCE();
+    ((volatile graph_cell *)cell)->finished = run.runs;
+    SYSTEM_FENCE();
+    if (!run.record)
+        __atomic_fetch_add(&ring->refusals, 1, __ATOMIC_RELAXED);
+}

@@ -1,0 +1,13 @@
+/* A program that opens NCCL with dlopen, as JAX does, looks its functions up past our exported wrappers. So
+ * it is given wrappers of their own. Neither function needs the lock. */
+#ifndef VERBATIM_NCCL_WRAPPERS_H
+#define VERBATIM_NCCL_WRAPPERS_H
+
+#include <stdbool.h>
+
+bool nccl_watches_lookup(const char *name);
+
+/* What to give the program for a function that dlsym has found. */
+void *nccl_wrap_lookup(const char *name, void *function);
+
+#endif

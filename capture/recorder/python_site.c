@@ -1,0 +1,133 @@
+/* The calling thread has mostly given up the interpreter's lock, and waiting for that could deadlock. But its
+ * own frames stand still while it is in a call. So they are read without the lock, as Python's faulthandler
+ * does: through copies that cannot fault, and with the type of each object checked. Nothing of Python's is
+ * written. */
+#include "python_site.h"
+
+#include <dlfcn.h>
+#include <string.h>
+
+#include "../digest.h"
+
+#include "journal_writer.h"
+#include "map.h"
+#include "safe_copy.h"
+
+enum {
+    FIRST_PYTHON_SITE = 1 << 29, /* above the sites that are return addresses, and below those of kernels */
+    MOST_FRAMES = 64,
+    TYPE_AT = 8,
+    LENGTH_AT = 16,
+    STRING_STATE_AT = 32,
+    COMPACT_ASCII = 0x60,
+    FILE_NAME_AT = 112,
+    NONE = -1,
+};
+
+/* Offsets in a thread's state, a C frame, a frame, a code object and a string. */
+static const struct offsets {
+    int minor_version, c_frame, current_frame, code, previous, instruction, instructions, characters;
+} known_offsets[] = {
+    {11, 56, 8, 32, 48, 56, 184, 48},
+    {12, 56, 0, 0, 8, 56, 192, 40},
+    {13, NONE, 72, 0, 8, 56, 200, 40},
+};
+
+static struct {
+    const struct offsets *offsets;
+    uintptr_t code_type, string_type;
+    uintptr_t (*thread_state)(void);
+    int (*line_at)(uintptr_t code, int offset);
+} python;
+
+/* What a code object comes from. One may be freed and its address used again, so it is known by its file's
+ * name. */
+struct source {
+    bool is_installed;
+    struct map sites; /* by line */
+    char path[];
+};
+
+static void find_python(void) {
+    const unsigned long *version = dlsym(RTLD_DEFAULT, "Py_Version");
+    const char *(*describe)(void) = dlsym(RTLD_DEFAULT, "Py_GetVersion");
+    python.code_type = (uintptr_t)dlsym(RTLD_DEFAULT, "PyCode_Type");
+    python.string_type = (uintptr_t)dlsym(RTLD_DEFAULT, "PyUnicode_Type");
+    python.thread_state = dlsym(RTLD_DEFAULT, "PyGILState_GetThisThreadState");
+    python.line_at = dlsym(RTLD_DEFAULT, "PyCode_Addr2Line");
+    dlerror();
+    if (!version || !describe || !python.thread_state || !python.line_at ||
+        strstr(describe(), "free-threading"))
+        return;
+    for (size_t i = 0; i < sizeof known_offsets / sizeof *known_offsets; i++)
+        if (*version >> 16 == 0x300u + known_offsets[i].minor_version)
+            python.offsets = &known_offsets[i];
+}
+
+/* It is 0 if it cannot be read. */
+static uintptr_t word_at(uintptr_t object, int offset) {
+    uintptr_t value;
+    return object && safe_copy(&value, object + offset, sizeof value) == sizeof value ? value : 0;
+}
+
+static struct source *source_of(uintptr_t code) {
+    static struct map sources;
+    char path[1024] __attribute__((aligned(8)));
+    uintptr_t name = word_at(code, FILE_NAME_AT), length = word_at(name, LENGTH_AT);
+    bool is_plain = word_at(name, TYPE_AT) == python.string_type &&
+                    (word_at(name, STRING_STATE_AT) & COMPACT_ASCII) == COMPACT_ASCII;
+    if (!is_plain || length >= sizeof path ||
+        safe_copy(path, name + python.offsets->characters, length) != length)
+        return NULL;
+    path[length] = 0;
+    uint64_t key = digest_bytes(path, length, 0);
+    struct source *source = map_get(&sources, key);
+    if (source)
+        return source;
+    source = recorder_allocate(1, sizeof *source + length + 1);
+    strcpy(source->path, path);
+    source->is_installed = strstr(path, "-packages/") || strstr(path, "/lib/python3") ||
+                           strncmp(path, "<frozen", strlen("<frozen")) == 0;
+    map_put(&sources, key, source);
+    return source;
+}
+
+static struct site *site_in(struct source *source, int line) {
+    static uint32_t last_id = FIRST_PYTHON_SITE;
+    struct site *site = map_get(&source->sites, line);
+    if (site)
+        return site;
+    site = recorder_allocate(1, sizeof *site);
+    site->id = ++last_id;
+    map_put(&source->sites, line, site);
+    int64_t head[] = {site->id, line};
+    journal_append(RECORD_SOURCE_SITE, head, sizeof head, source->path, strlen(source->path));
+    return site;
+}
+
+/* It is not positive if the frame has not begun, or its instruction is not one of the code's. */
+static int line_of(uintptr_t frame, uintptr_t code) {
+    uintptr_t offset = word_at(frame, python.offsets->instruction) - (code + python.offsets->instructions);
+    return offset < 2 * word_at(code, LENGTH_AT) ? python.line_at(code, offset) : 0;
+}
+
+struct site *python_site(void) {
+    static bool has_looked;
+    if (!has_looked)
+        find_python();
+    has_looked = true;
+    const struct offsets *at = python.offsets;
+    if (!at)
+        return NULL;
+    uintptr_t thread = python.thread_state(),
+              frame = word_at(at->c_frame == NONE ? thread : word_at(thread, at->c_frame), at->current_frame);
+    for (int depth = 0; frame && depth < MOST_FRAMES; depth++, frame = word_at(frame, at->previous)) {
+        uintptr_t code = word_at(frame, at->code);
+        struct source *source = code && word_at(code, TYPE_AT) == python.code_type ? source_of(code) : NULL;
+        int line =
+            source && !source->is_installed && strcmp(source->path, "<shim>") != 0 ? line_of(frame, code) : 0;
+        if (line > 0)
+            return site_in(source, line);
+    }
+    return NULL;
+}

@@ -1,0 +1,11 @@
+/* The line of a Python program that a call comes from. */
+#ifndef VERBATIM_PYTHON_SITE_H
+#define VERBATIM_PYTHON_SITE_H
+
+#include "site.h"
+
+/* The innermost line of this thread that is not in an installed package. It is NULL if the thread runs no
+ * Python, or none from 3.11 to 3.13. */
+struct site *python_site(void);
+
+#endif

@@ -1,0 +1,121 @@
+package schema
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+)
+
+// NCCL has no world, and a plain script gives its processes no ranks. A launcher may give wrong ones: all the workers of
+// one torchrun have the Slurm rank of that, and each node's torchrun is a launch of its own. So the processes that share
+// communicators are made one job here, unless MPI or SHMEM has said what they are.
+func joinMembers(processes []*Process) {
+	free := slices.DeleteFunc(slices.Clone(processes), func(p *Process) bool {
+		return len(p.Memberships) == 0 || p.Uses(LayerMPI) || p.Uses(LayerSHMEM)
+	})
+	for _, job := range connected(free) {
+		if hasRepeatedMember(job) {
+			continue // several runs had the same unique id, and only their launchers tell them apart
+		}
+		largest := largestCommunicator(job)
+		keepsRanks := hasSoundRanks(job)
+		if !keepsRanks {
+			numberBy(largest, job)
+		}
+		if !keepsRanks || slices.ContainsFunc(job, func(p *Process) bool { return launchOf(p) != launchOf(job[0]) }) {
+			for _, p := range job {
+				p.Job = fmt.Sprintf("NCCL=%x", uint64(largest.Identity))
+			}
+		}
+	}
+}
+
+// connected sorts processes into those that communicators join, directly or through others.
+func connected(processes []*Process) (parts [][]*Process) {
+	members, seen := map[int64][]*Process{}, map[*Process]bool{}
+	for _, p := range processes {
+		for _, m := range p.Memberships {
+			members[m.Identity] = append(members[m.Identity], p)
+		}
+	}
+	for _, first := range processes {
+		if seen[first] {
+			continue
+		}
+		part := []*Process{first}
+		seen[first] = true
+		for i := 0; i < len(part); i++ {
+			for _, m := range part[i].Memberships {
+				for _, other := range members[m.Identity] {
+					if !seen[other] {
+						part, seen[other] = append(part, other), true
+					}
+				}
+				delete(members, m.Identity)
+			}
+		}
+		parts = append(parts, part)
+	}
+	return parts
+}
+
+func hasRepeatedMember(job []*Process) bool {
+	holders := map[Membership]*Process{}
+	for _, p := range job {
+		for _, m := range p.Memberships {
+			if holder := holders[m]; holder != nil && holder != p {
+				return true
+			}
+			holders[m] = p
+		}
+	}
+	return false
+}
+
+// largestCommunicator returns a membership of it. Among equals it takes the one that a process made earliest.
+func largestCommunicator(job []*Process) (largest Membership) {
+	earliest := 0
+	for _, p := range job {
+		for turn, m := range p.Memberships {
+			if m.IsValid() && cmp.Or(cmp.Compare(m.Size, largest.Size), cmp.Compare(earliest, turn), cmp.Compare(largest.Identity, m.Identity)) > 0 {
+				largest, earliest = m, turn
+			}
+		}
+	}
+	return largest
+}
+
+func hasSoundRanks(job []*Process) bool {
+	taken := map[int64]bool{}
+	for _, p := range job {
+		if p.Rank < 0 || p.Size != job[0].Size || taken[p.Rank] {
+			return false
+		}
+		taken[p.Rank] = true
+	}
+	return true
+}
+
+// numberBy gives each process its rank in a communicator, if that has them all and one rank in each. Otherwise it numbers
+// them in that order, and the others after, as they started.
+func numberBy(communicator Membership, job []*Process) {
+	ranks, held := map[*Process]int64{}, 0
+	for _, p := range job {
+		ranks[p] = MaxRanks
+		for _, m := range p.Memberships {
+			if m.Identity == communicator.Identity && m.Size == communicator.Size && m.IsValid() {
+				ranks[p], held = min(ranks[p], m.Rank), held+1
+			}
+		}
+	}
+	slices.SortStableFunc(job, func(a, b *Process) int {
+		return cmp.Or(cmp.Compare(ranks[a], ranks[b]), cmp.Compare(a.Start+a.ClockOffset, b.Start+b.ClockOffset))
+	})
+	hasOneInEach := held == len(job) && ranks[job[len(job)-1]] < MaxRanks
+	for i, p := range job {
+		p.Rank, p.Size = int64(i), int64(len(job))
+		if hasOneInEach {
+			p.Rank, p.Size = ranks[p], communicator.Size
+		}
+	}
+}

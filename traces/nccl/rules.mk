@@ -1,0 +1,8 @@
+# The programs that test the layer for NCCL and RCCL.
+
+NCCL_PROGRAMS := traces/nccl/programs
+
+build/nccl/calls: $(NCCL_PROGRAMS)/calls.cpp $(NCCL_PROGRAMS)/job.hpp build/standin/librccl.so
+	@mkdir -p $(@D)
+	$(CXX) -std=c++17 -O0 -g1 -Wall -Wextra -Werror -Itraces/standin/include $< -pthread \
+		-Lbuild/standin -lrccl -lamdhip64 -Wl,-rpath,$(CURDIR)/build/standin -o $@
