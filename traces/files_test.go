@@ -36,6 +36,11 @@ func TestEveryFormOfFileAccessIsCleanAndChecked(t *testing.T) {
 	onFiles(t, stack.OpenMPI4, healthyFileScenarios, noBudget, "STATUSES=0", "OMPI_MCA_io=romio321", "OLD_ROMIO=1").RequireClean(t).RequireUnchecked(t, 1)
 }
 
+func TestExternal32InAFile(t *testing.T) {
+	onFiles(t, stack.MPICH5, "portable").RequireClean(t).RequireChecked(t, 100)
+	onFiles(t, stack.MPICH5, "portable", noBudget).RequireClean(t).RequireChecked(t, 100)
+}
+
 func TestADamagedFileIsCaughtInEveryFormOfRead(t *testing.T) {
 	job := onFiles(t, stack.MPICH5, "forms ordered turns", noBudget).With("file-flip-bit", "FAULTY_BYTE=100", "FAULTY_EVERY=3001")
 	result, trace := job.Record(t)

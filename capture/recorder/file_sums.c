@@ -55,6 +55,7 @@ struct summing {
     enum trust trust;
     unsigned char *room, *next, *end;
     int64_t room_size, read;
+    int64_t reversed; /* the size of the values whose bytes the file has in reverse order, or 1 */
 };
 
 static void keep_bytes(void *context, const void *bytes, int64_t length) {
@@ -67,7 +68,17 @@ static bool read_more(struct summing *s) {
     int64_t start = s->read, length = MIN(s->sums->length - start, s->room_size);
     s->next = s->end = s->room;
     s->read += length;
-    return length > 0 && pack_read(s->buffer, start, length, s->trust, keep_bytes, s);
+    /* The end of a file may cut through a value, whose bytes are then in the wrong order. */
+    if (length <= 0 || length % s->reversed != 0 ||
+        !pack_read(s->buffer, start, length, s->trust, keep_bytes, s))
+        return false;
+    for (unsigned char *value = s->room; s->reversed > 1 && value < s->end; value += s->reversed)
+        for (unsigned char *low = value, *high = value + s->reversed - 1; low < high; low++, high--) {
+            unsigned char byte = *low;
+            *low = *high;
+            *high = byte;
+        }
+    return true;
 }
 
 static bool add_run(struct summing *s, int64_t offset, int64_t end) {
@@ -93,6 +104,14 @@ static bool add_runs(void *context, struct runs runs, bool extended) {
     return true;
 }
 
+/* external32 is big-endian. The checker uses these sums only for types that it changes in no other way. */
+static int64_t reversed_size(const struct file_view *view, const struct layout *type) {
+    if (view->representation != REPRESENTATION_EXTERNAL32 || !type->element)
+        return 1;
+    enum shape shape = type->element->shape;
+    return shape == SHAPE_COMPLEX || shape == SHAPE_TWIN ? type->unit / 2 : type->unit;
+}
+
 void file_sums_take(struct file_sums *sums, const struct file_view *view, int64_t start,
                     const struct segment *buffer, int64_t length, enum trust trust) {
     *sums = (struct file_sums){.taken = length == 0, .length = length, .cell_size = SMALLEST_CELL};
@@ -109,6 +128,7 @@ void file_sums_take(struct file_sums *sums, const struct file_view *view, int64_
                         .step_power = 1,
                         .buffer = buffer,
                         .trust = trust,
+                        .reversed = reversed_size(view, buffer->type),
                         .room_size = MIN(length, segment_is_dense(buffer) ? DENSE_READ : SCATTERED_READ)};
     sums->count = (end - 1) / sums->cell_size - s.first_cell + 1;
     sums->cells = recorder_allocate(sums->count, sizeof *sums->cells);

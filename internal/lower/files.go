@@ -183,7 +183,8 @@ func keepsItsSize(t *datatype.Type) bool {
 	if element == nil || t.Padded {
 		return false
 	}
-	return element.Name != "MPI_LONG" && element.Name != "MPI_UNSIGNED_LONG" && element.Name != "MPI_WCHAR" && element.Shape != schema.ShapeWithInt
+	isOpen := element.Name == "MPI_WCHAR" || strings.HasPrefix(element.Name, "MPI_F90_") || element.Shape == schema.ShapeWithInt
+	return !isOpen && element.Name != "MPI_LONG" && element.Name != "MPI_UNSIGNED_LONG"
 }
 
 // describeFileAccess takes a read or a write as its operation is made.
@@ -195,11 +196,7 @@ func (r *Rank) describeFileAccess(c *call, q *request) {
 		buffer, step.Action = o.Send, op.WriteFile
 	}
 	o.Counted, c.excused = buffer == nil || buffer.Size > 0 || buffer.Unknown, true
-	if buffer == nil { // format 1 has only the name
-		o.Note(op.Unmodelled)
-		return
-	}
-	if file == nil || !r.job.HasFiles {
+	if file == nil || buffer == nil || !r.job.HasFiles {
 		o.Note(op.UnknownGroup)
 		return
 	}
@@ -210,7 +207,7 @@ func (r *Rank) describeFileAccess(c *call, q *request) {
 	case v.representation != schema.Native && (v.representation != schema.External32 || !keepsItsSize(layout)):
 		step.View.Type = nil
 	case v.representation != schema.Native:
-		step.Encoding = "external32 " + layout.Uniform.Name
+		step.Reversed = layout.Uniform.ValueSize()
 	case layout.Extended:
 		step.Encoding = "without padding " + layout.Describe(1)
 	}

@@ -70,11 +70,16 @@ func (mpi) enter(r *Rank, c *call) {
 	case schema.KindOpenFile, schema.KindFileControl:
 		r.enterFileCall(c)
 	case schema.KindFileAccess:
-		r.create(c)
+		if c.event.Send.Segments+c.event.Recv.Segments > 0 {
+			r.create(c)
+		} else { // format 1 has only the name
+			c.excused = true
+			r.giveUp(c.Call, op.Unmodelled)
+		}
 	case schema.KindFileEnd:
 		c.excused = true
 	case schema.KindConvert:
-		if c.event.Send.Segments > 0 { // format 1 has only the name
+		if c.event.Send.Segments > 0 {
 			r.create(c)
 		}
 	case schema.KindUnmodelled:

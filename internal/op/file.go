@@ -23,6 +23,8 @@ type FileStep struct {
 	Start, Size int64
 	// Encoding is empty if the file gets the bytes as they were recorded. Accesses with the same one compare.
 	Encoding string
+	// Reversed is the size of the values whose bytes the file has in reverse order, or 0.
+	Reversed int64
 	// Seek is the call that last moved the pointer. It has no Operation if there is none.
 	Seek Call
 	// Value is a size, an offset in etypes, or 1 for atomic mode.

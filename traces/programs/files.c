@@ -242,6 +242,21 @@ SCENARIO(sizes) {
     MPI_File_close(&file);
 }
 
+/* It is written big-endian, and read back as it is. */
+SCENARIO(portable) {
+    MPI_File file = create("portable");
+    fill(mine, COUNT, rank);
+    MPI_File_set_view(file, 0, MPI_INT, MPI_INT, "external32", MPI_INFO_NULL);
+    MPI_File_write_at(file, rank * COUNT, mine, COUNT, MPI_INT, IGNORE);
+    publish(file);
+    MPI_File_read_at(file, right * COUNT, got, COUNT, MPI_INT, IGNORE);
+    expect_filled("converted", got, COUNT, right);
+    view(file, 0, MPI_INT);
+    MPI_File_read_at(file, rank * COUNT, got, COUNT, MPI_INT, IGNORE);
+    expect("big-endian", got[1] == (int)__builtin_bswap32(mine[1]));
+    MPI_File_close(&file);
+}
+
 /* Each rank appends to a file of its own, which it then deletes. */
 SCENARIO(appended) {
     char name[32];

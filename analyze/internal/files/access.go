@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/verbatim-hpc/verbatim/analyze/internal/rules"
 	"github.com/verbatim-hpc/verbatim/internal/datatype"
@@ -62,6 +63,21 @@ func (a *access) writes() bool { return a.Action == op.WriteFile }
 func (a *access) isReady() bool { return a.op != nil && a.isPlaced }
 
 func (a *access) buffer() *op.Buffer { return cmp.Or(a.op.Send, a.op.Recv) }
+
+// bytes returns its buffer's as the file has them, or nil.
+func (a *access) bytes() []byte {
+	data := a.buffer().Bytes()
+	if a.merged != nil || int64(len(data)) < a.length {
+		return nil
+	}
+	if a.Reversed > 1 {
+		data = slices.Clone(data)
+		for value := range slices.Chunk(data, int(a.Reversed)) {
+			slices.Reverse(value)
+		}
+	}
+	return data
+}
 
 func (a *access) runs() *datatype.Cursor { return a.View.Runs(a.start, a.length) }
 

@@ -168,8 +168,8 @@ func paint(region op.Span, accesses []*access) []byte {
 	}
 	data, isPainted := make([]byte, region.Size()), make([]bool, region.Size())
 	for _, a := range accesses {
-		own, runs := a.buffer().Bytes(), a.runsIn(region)
-		packed, hasBytes := a.View.Below(a.start, a.length, region.Start), int64(len(own)) >= a.length
+		own, runs := a.bytes(), a.runsIn(region)
+		packed, hasBytes := a.View.Below(a.start, a.length, region.Start), own != nil
 		for run := nextRun(runs); run.Size() > 0; run = nextRun(runs) {
 			for i := range run.Size() {
 				isPainted[run.Start-region.Start+i] = hasBytes

@@ -21,6 +21,9 @@ type folders struct {
 	roots []*os.Root
 	// byState has all their files by size and time, once one has not been found by its path.
 	byState map[stateKey][]location
+	// left counts the job's files by the state that it had left them in, at an order.
+	left      map[stateKey]int
+	countedAt int64
 }
 
 type stateKey struct{ size, modified int64 }
@@ -105,12 +108,14 @@ func (all *folders) open(f *file) *diskFile {
 
 // hasTwin reports whether the job left another file in the same state.
 func (f *file) hasTwin() bool {
-	for _, other := range f.files {
-		if other != f && isSameState(other.closed.FileState, f.closed.FileState) {
-			return true
+	all := f.folders
+	if all.left == nil || all.countedAt != f.order {
+		all.left, all.countedAt = map[stateKey]int{}, f.order
+		for _, other := range f.files {
+			all.left[stateKey{other.closed.Size, other.closed.Modified}]++
 		}
 	}
-	return false
+	return all.left[stateKey{f.closed.Size, f.closed.Modified}] > 1
 }
 
 func (all *folders) withState(state op.FileState) []location {

@@ -57,7 +57,7 @@ func (s *suspect) keepValues(write, reader *walker, want, got []byte) {
 	if reader.access == nil {
 		typed = write
 	}
-	if typed.isSuspect {
+	if typed.isSuspect || typed.excuse == op.Concurrent {
 		return
 	}
 	layout, packed := typed.buffer().First.Type, typed.packed+s.span.Start-typed.run.Start
@@ -65,7 +65,7 @@ func (s *suspect) keepValues(write, reader *walker, want, got []byte) {
 	s.damage = explain.Describe(want, got, nil)
 	// Values are shown from the start of an element on, and a range may begin in the middle of one.
 	element, start, _ := layout.ElementAt(packed)
-	if skip := (start + element.Size - packed) % element.Size; skip <= first {
+	if skip := (start + element.Size - packed) % element.Size; skip <= first && typed.Reversed == 0 {
 		s.values = explain.Show(layout, packed+skip, want[skip:], got[skip:])
 	}
 	s.span.Start += first
@@ -80,6 +80,9 @@ func (f *file) accuse(s *suspect) {
 		s.onDisk = f.disk.state
 	}
 	switch {
+	case len(s.reads) == 1 && subjects[0].excuse == op.Concurrent: // it is known to race
+		s.noteAll(op.Concurrent)
+		return
 	case len(s.reads) == 0 && subjects[0].isSuspect:
 		subjects[0].wrongSpan = hull(subjects[0].wrongSpan, s.span)
 		return

@@ -67,6 +67,9 @@ const maxTries = 8
 // judge sweeps some of the log's accesses, in order, and judges the reads among them. It compares the writes up to an
 // order with the file too.
 func (f *file) judge(accesses []*access, why purpose, diskUntil int64) {
+	if len(accesses) == 0 {
+		return
+	}
 	f.disk = f.folders.open(f)
 	defer func() { f.disk = f.disk.close() }()
 	f.untangle(accesses)
@@ -180,10 +183,7 @@ func (s *sweep) bytesOf(w *walker, span op.Span) []byte {
 		return s.file.disk.read(span)
 	}
 	if !w.isLoaded && w.merged == nil && s.loaded+w.Size <= maxLoaded {
-		w.data = w.buffer().Bytes()
-		if int64(len(w.data)) < w.length {
-			w.data = nil
-		}
+		w.data = w.bytes()
 		s.loaded += int64(len(w.data))
 	}
 	w.isLoaded = true

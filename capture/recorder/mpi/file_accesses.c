@@ -79,8 +79,10 @@ static void take_sums(struct access *access, const struct buffer *buffer, int64_
     if (!access->uses_shared_pointer)
         file_sums_take(&access->sums, &access->view, access->start, &buffer->first, length, trust);
     else if (file_view_is_contiguous(&access->view))
-        file_sums_take(&access->sums, &(struct file_view){.filetype = mpi_type_byte()}, 0, &buffer->first,
-                       length, trust);
+        file_sums_take(
+            &access->sums,
+            &(struct file_view){.filetype = mpi_type_byte(), .representation = access->view.representation},
+            0, &buffer->first, length, trust);
 }
 
 static void enter(struct call *call) {

@@ -35,7 +35,9 @@ static void describe(struct call *call) {
         transfer->source = field[FIELD_SOURCE];
         transfer->source_tag = call_takes(call, ROLE_MESSAGE) ? ANY : field[FIELD_SOURCE_TAG];
     }
-    if (call->operation->kind == KIND_MESSAGE && field[FIELD_SOURCE] == NO_PEER)
+    bool has_unknown_message = call_takes(call, ROLE_MESSAGE) && field[FIELD_SOURCE] == NO_PEER &&
+                               mpi_handle_at(call, ROLE_MESSAGE) != abi_predefined("MPI_MESSAGE_NO_PROC");
+    if (call->operation->kind == KIND_MESSAGE && field[FIELD_SOURCE] == NO_PEER && !has_unknown_message)
         transfer->source = NO_PEER;
     if (call->operation->kind == KIND_PARTITIONED)
         set_partitions(transfer, call_takes(call, ROLE_PEER) ? source : destination, call);
