@@ -30,7 +30,7 @@ var (
 	// stackSettings pick a transport, a device or a component, or are read as a library is loaded. They say what stack the
 	// user means, so they stay where the user put them, and a file names them in its command.
 	stackSettings = regexp.MustCompile(`^(UC[XC]_(TLS|CLS|\w+_DEVICES|MEM\w+|RCACHE_\w+)|FI_(PROVIDER|\w+_IFACE)|MPICH_GPU_\w+_ENABLED|` +
-		`I_MPI_(FABRICS|OFI_PROVIDER|SHM)|PSM[23]_DEVICES|HSA_\w+|` +
+		`[NR]CCL_(NET|SOCKET_IFNAME|IB_\w+|\w+_(ENABLE|DISABLE))|I_MPI_(FABRICS|OFI_PROVIDER|SHM)|PSM[23]_DEVICES|HSA_\w+|` +
 		`OMPI_MCA_(pml|osc|btl|mtl|coll|op|io|memory|spml|atomic|smsc|accelerator|mpi_yield_when_idle|\w+_(tls|devices|provider_(in|ex)clude)))$`)
 )
 

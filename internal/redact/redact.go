@@ -118,7 +118,7 @@ func (r *Redactor) Process(p *schema.Process) *schema.Process {
 	out := &schema.Process{
 		FormatVersion: p.FormatVersion, Rank: p.Rank, Size: p.Size, PID: p.PID, ParentID: p.ParentID, Kernel: p.Kernel, Level: p.Level,
 		ClockOffset: p.ClockOffset, Start: p.Start, End: p.End, Threads: p.Threads, Calls: p.Calls, Rows: p.Rows, GPUs: p.GPUs,
-		Omissions: p.Omissions, DirectedRounding: p.DirectedRounding,
+		Omissions: p.Omissions, DirectedRounding: p.DirectedRounding, Memberships: p.Memberships,
 
 		Host: r.Host(p.Host), Ending: r.Text(p.Ending), Launch: r.LaunchLine(p), Settings: Settings(p.Settings),
 		Libraries: map[string]string{},

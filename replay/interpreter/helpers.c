@@ -83,8 +83,8 @@ static const struct helper common_helpers[] = {
 };
 
 void *helper_named(const char *name) {
-    static const struct helper *const lists[] = {common_helpers, shmem_helpers, ucp_helpers, atomics_helpers,
-                                                 file_helpers};
+    static const struct helper *const lists[] = {common_helpers,  shmem_helpers, ucp_helpers,
+                                                 atomics_helpers, file_helpers,  nccl_helpers};
     for (size_t i = 0; i < LENGTH(lists); i++)
         for (const struct helper *helper = lists[i]; helper->name; helper++)
             if (strcmp(helper->name, name) == 0)

@@ -38,7 +38,7 @@ struct helper {
 #define HELPER(function)                                                                                     \
     { #function, function }
 
-extern const struct helper shmem_helpers[], ucp_helpers[], atomics_helpers[], file_helpers[];
+extern const struct helper shmem_helpers[], ucp_helpers[], atomics_helpers[], file_helpers[], nccl_helpers[];
 
 void *helper_named(const char *name);
 

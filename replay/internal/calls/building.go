@@ -30,6 +30,9 @@ func (p *Planner) Includes() (headers []string, preamble string) {
 	if p.layers[schema.LayerUCP] {
 		headers = append(headers, "ucp/api/ucp.h")
 	}
+	if p.layers[schema.LayerNCCL] {
+		headers = append(headers, map[GPU]string{CUDA: "nccl.h", HIP: "rccl/rccl.h"}[p.GPU])
+	}
 	if p.Forks() {
 		headers = append(headers, "sys/wait.h")
 	}
@@ -71,6 +74,10 @@ func (p *Planner) Compiler() (compiler string, before, after []string) {
 		return "nvcc", []string{"-x", "cu"}, []string{"-lnvshmem_host"}
 	case p.layers[schema.LayerSHMEM] && l == rocSHMEM:
 		return "hipcc", []string{"-fgpu-rdc", "-x", "hip"}, []string{"--hip-link", "-lrocshmem"}
+	case p.layers[schema.LayerNCCL] && p.Forks() && p.GPU == CUDA:
+		return "nvcc", []string{"-x", "cu"}, []string{"-Xlinker", "-l:libnccl.so.2"}
+	case p.layers[schema.LayerNCCL] && p.Forks():
+		return "hipcc", []string{"-x", "hip"}, []string{"-lrccl"}
 	case p.layers[schema.LayerSHMEM]:
 		compiler = "oshcc"
 	case p.layers[schema.LayerMPI]:
@@ -80,6 +87,9 @@ func (p *Planner) Compiler() (compiler string, before, after []string) {
 	}
 	if p.layers[schema.LayerUCP] {
 		after = []string{"-lucp", "-lucs"}
+	}
+	if p.layers[schema.LayerNCCL] {
+		after = append(after, map[GPU]string{CUDA: "-l:libnccl.so.2", HIP: "-lrccl"}[p.GPU])
 	}
 	if p.layers[schema.LayerMPI] && p.hadGTL() {
 		after = append(after, map[GPU]string{CUDA: "-lmpi_gtl_cuda", HIP: "-lmpi_gtl_hsa"}[p.GPU])

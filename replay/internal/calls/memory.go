@@ -43,6 +43,9 @@ func (p *Planner) Cover(op *script.Op) {
 	} else if op.Is(schema.KindFreeWindow) && op.Operation.Layer == schema.LayerMPI {
 		p.windows--
 	}
+	if op.Operation != nil && op.Operation.Layer == schema.LayerNCCL {
+		p.coverNCCL(op)
+	}
 	if op.File != nil {
 		p.coverFile(op)
 	}
@@ -57,6 +60,7 @@ func (p *Planner) Cover(op *script.Op) {
 				low = buffer.Address
 			}
 			r.extents.Add(low-p.GuardBytes, high+p.GuardBytes)
+			p.hasOtherBuffers = p.hasOtherBuffers || op.Operation == nil || op.Operation.Layer != schema.LayerNCCL
 		}
 	}
 	exposes := op.Exposure != nil && (op.Is(schema.KindCreateWindow) || op.Is(schema.KindAttach))
@@ -65,9 +69,12 @@ func (p *Planner) Cover(op *script.Op) {
 	}
 }
 
+// hasOnlyNCCLBuffers reports whether memory whose allocation the trace lacks must have been a GPU's.
+func (p *Planner) hasOnlyNCCLBuffers() bool { return p.layers[schema.LayerNCCL] && !p.hasOtherBuffers }
+
 func (p *Planner) memoryOf(block *script.Object) schema.Memory {
 	switch {
-	case p.MoveToGPU:
+	case p.MoveToGPU, block == nil && p.hasOnlyNCCLBuffers():
 		return schema.MemoryDevice
 	case p.GPU == NoGPU || block == nil:
 		return schema.MemoryHost

@@ -3,7 +3,9 @@ package calls
 import (
 	"encoding/binary"
 	"math"
+	"sort"
 
+	"github.com/verbatim-hpc/verbatim/internal/arith"
 	"github.com/verbatim-hpc/verbatim/internal/datatype"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
@@ -35,21 +37,21 @@ func (o Operands) tile(element *datatype.Element, rank, round int64) []byte {
 		} else if o != 0 {
 			magnitude = (rank + i + int64(o)) % tileLength
 		}
-		putNumber(item[:size], element.Class, digit, magnitude)
+		putNumber(item[:size], element, digit, magnitude)
 		switch element.Shape {
 		case schema.ShapeWithInt:
-			putNumber(item[size:], schema.ClassSigned, seed%100, small)
+			item[size] = byte(seed % 100)
 		case schema.ShapeTwin:
-			putNumber(item[size:], element.Class, seed%tileLength+1, small)
+			putNumber(item[size:], element, seed%tileLength+1, small)
 		}
 	}
 	return tile
 }
 
 // putNumber writes a number of some magnitude, which a digit below 128 tells from its like.
-func putNumber(into []byte, class schema.Class, digit, magnitude int64) {
-	if class == schema.ClassFloat || class == schema.ClassExtended {
-		putFloat(into, class, [...]float64{small: float64(digit), negative: -0.5 - float64(digit), large: 64 * float64(digit)}[magnitude])
+func putNumber(into []byte, element *datatype.Element, digit, magnitude int64) {
+	if element.Class.IsFloating() {
+		putFloat(into, element, [...]float64{small: float64(digit), negative: -0.5 - float64(digit), large: 64 * float64(digit)}[magnitude])
 		return
 	}
 	into[0] = byte(digit)
@@ -64,12 +66,12 @@ func putNumber(into []byte, class schema.Class, digit, magnitude int64) {
 }
 
 // putFloat leaves zero in a format that it does not know.
-func putFloat(into []byte, class schema.Class, value float64) {
+func putFloat(into []byte, element *datatype.Element, value float64) {
 	const bias = 16383 // of the x87 format and of binary128
 	bits := math.Float64bits(value)
 	signAndExponent, fraction := uint16(bits>>63<<15)|uint16(bits>>52&0x7ff-1023+bias), bits<<12
 	switch {
-	case class == schema.ClassExtended && len(into) >= 10:
+	case element.Class == schema.ClassExtended && len(into) >= 10:
 		binary.LittleEndian.PutUint64(into, 1<<63|fraction>>1)
 		binary.LittleEndian.PutUint16(into[8:], signAndExponent)
 	case len(into) == 16:
@@ -79,5 +81,25 @@ func putFloat(into []byte, class schema.Class, value float64) {
 		binary.LittleEndian.PutUint64(into, bits)
 	case len(into) == 4:
 		binary.LittleEndian.PutUint32(into, math.Float32bits(float32(value)))
+	case len(into) <= 2:
+		putNarrowFloat(into, element, value)
 	}
+}
+
+// putNarrowFloat searches the format's positive numbers, which rise with their bits, for the first that is large enough.
+func putNarrowFloat(into []byte, element *datatype.Element, value float64) {
+	floats, isKnown := arith.FloatsOf(element)
+	if !isKnown {
+		return
+	}
+	sign := 1 << (8*len(into) - 1)
+	bits := sort.Search(sign, func(bits int) bool {
+		arith.PutUnsigned(into, uint64(bits))
+		read := floats.Read(into)
+		return read >= math.Abs(value) || math.IsNaN(read)
+	})
+	if value < 0 {
+		bits |= sign
+	}
+	arith.PutUnsigned(into, uint64(bits))
 }

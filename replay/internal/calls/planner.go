@@ -50,14 +50,16 @@ type Planner struct {
 	Setting
 	heap
 	// BytesWritten is the most that the plan writes to files.
-	BytesWritten int64
-	files        map[int]*script.File
-	usesStatuses bool
-	ranks        []*rank
-	sharing      bool // ranks tell each other addresses
-	layers       map[schema.Layer]bool
-	windows      int  // of MPI, that a rank makes and does not free
-	extension    bool // it calls what Open MPI has beyond the standard
+	BytesWritten    int64
+	files           map[int]*script.File
+	communicators   []communicator
+	hasOtherBuffers bool // of no known allocation, that are not NCCL's
+	usesStatuses    bool
+	ranks           []*rank
+	sharing         bool // ranks tell each other addresses
+	layers          map[schema.Layer]bool
+	windows         int  // of MPI, that a rank makes and does not free
+	extension       bool // it calls what Open MPI has beyond the standard
 }
 
 // New returns a planner. It must be shown every operation with Cover before it is asked for steps.
@@ -92,6 +94,9 @@ type rank struct {
 	remote  map[*script.Exposure]*plan.Variable
 	pools   map[*plan.Class]*pool
 	slots   int
+
+	joined    []*plan.Variable // for each of the plan's communicators
+	isInGroup bool
 
 	staticsStart int64
 	globals      map[int64]*region // by the start of their ranges in the heap's statics
@@ -208,7 +213,7 @@ type dialect struct {
 var (
 	dialects = map[schema.Layer]dialect{}
 	// layerOrder is the order in which libraries are started.
-	layerOrder = []schema.Layer{schema.LayerMPI, schema.LayerSHMEM, schema.LayerUCP, schema.LayerDevice}
+	layerOrder = []schema.Layer{schema.LayerMPI, schema.LayerSHMEM, schema.LayerUCP, schema.LayerNCCL, schema.LayerDevice}
 )
 
 // Uses reports whether the plan calls a layer.

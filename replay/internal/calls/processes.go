@@ -38,6 +38,7 @@ const (
 	noteOfWorker = iota
 	noteOfMapping
 	noteOfHandover
+	noteOfCommunicator
 	kindsOfNote
 )
 

@@ -45,6 +45,9 @@ func RecordedGPU(operation *schema.Operation) GPU {
 
 // stem returns a function's name without its library's prefix.
 func stem(name string) string {
+	if rest, isNCCL := strings.CutPrefix(name, "nccl"); isNCCL {
+		return strings.ToLower(rest)
+	}
 	_, rest, _ := strings.Cut(name, "_")
 	return rest
 }

@@ -59,7 +59,7 @@ func (r *run) collect(own *rank, t *transfer, partners []*transfer) {
 	op := t.op
 	if op.Recv == nil {
 		return
-	} else if op.Operation.Variant == schema.VariantBroadcast && op.IsRoot() {
+	} else if op.Operation.Variant == schema.VariantBroadcast && op.IsRoot() && op.Operation.Layer != schema.LayerNCCL {
 		own.write(r.runs(op.Recv, 0), unknown(op.Recv.Size()))
 		return
 	}
@@ -101,6 +101,9 @@ func (r *run) collect(own *rank, t *transfer, partners []*transfer) {
 	if op.Reduces() && len(terms) > 0 {
 		start := shareStart(op)
 		result := fold(foldOf(op, op.Recv), terms...)
+		if element := op.Recv.Type.Layout.Uniform; len(terms) > 2 && element != nil && element.Class.IsFloating() && element.ValueSize() < 4 {
+			result = unknown(op.Send.Size()) // it depends on the order, and C has no type in which to allow for that
+		}
 		if op.Operator == schema.OperatorUser && r.OrderedOperators {
 			result = terms[len(terms)-1] // the operator that stands for the program's gives its right operand
 		}

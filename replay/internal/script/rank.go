@@ -70,6 +70,7 @@ type rank struct {
 	memory
 	symmetric
 	network
+	nccl
 	atomics *Op // that are yet to be emitted
 }
 
@@ -304,6 +305,8 @@ func (r *rank) lowerInLayer(op *Op) error {
 		return r.lowerSHMEM(op)
 	case schema.LayerUCP:
 		return r.lowerUCP(op)
+	case schema.LayerNCCL:
+		return r.lowerNCCL(op)
 	case schema.LayerDevice:
 		return r.lowerAtomic()
 	}

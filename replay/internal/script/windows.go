@@ -345,6 +345,7 @@ func (r *rank) finish() {
 	r.emitAtomics()
 	r.finishSymmetric()
 	r.finishMappings()
+	r.endGroup()
 	for _, handle := range slices.Sorted(maps.Keys(r.objects)) {
 		object := r.objects[handle]
 		if object.Class != ClassWindow || object.dead {

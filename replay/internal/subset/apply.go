@@ -84,6 +84,13 @@ func hasOneCount(operation *schema.Operation) bool {
 	return !slices.ContainsFunc([]schema.Role{schema.RolePartitions, schema.RoleSendCounts, schema.RoleRecvCounts}, operation.Takes)
 }
 
+// liesWithinItself reports whether one buffer of an NCCL call is the rank's own part of the other. The part would have
+// to move with any change to the count or the ranks.
+func liesWithinItself(op *script.Op) bool {
+	isInPlace := op.Operation.Layer == schema.LayerNCCL && op.Flags&schema.FlagInPlace != 0
+	return isInPlace && op.Operation.Variant != schema.VariantAllreduce && op.Operation.Variant != schema.VariantReduce && op.Operation.Variant != schema.VariantBroadcast
+}
+
 // limit cuts buffers down to the cap. Every member of a match comes to the same size by itself.
 func (v *view) limit(op *script.Op) {
 	for _, buffer := range []*script.Buffer{op.Send, op.Recv, op.Target} {
@@ -92,13 +99,13 @@ func (v *view) limit(op *script.Op) {
 			continue
 		}
 		item := buffer.Type.Layout.Size
-		if buffer.Listed != nil || v.Cap%item != 0 || !hasOneCount(op.Operation) {
+		if buffer.Listed != nil || v.Cap%item != 0 || !hasOneCount(op.Operation) || liesWithinItself(op) {
 			v.err = ErrImpossible
 			return
 		}
 		buffer.Count = v.Cap / item
 	}
-	if op.Is(schema.KindCollective) && !op.Reduces() && op.Flags&schema.FlagInPlace != 0 {
+	if op.Is(schema.KindCollective) && !op.Reduces() && op.Flags&schema.FlagInPlace != 0 && op.Operation.Layer != schema.LayerNCCL {
 		source := *op.Send
 		op.SetSourceInPlace()
 		op.Send.Fill, op.Send.Data, op.Send.Shared = source.Fill, source.Data, source.Shared

@@ -135,7 +135,7 @@ func (v *view) narrow(op *script.Op, before *script.Group) {
 	if !lost(before, op.Group) {
 		return
 	}
-	if variant == schema.VariantReduceScatter || variant == schema.VariantCollect {
+	if variant == schema.VariantReduceScatter || variant == schema.VariantCollect || liesWithinItself(op) {
 		v.err = ErrImpossible
 		return
 	}
