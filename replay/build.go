@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"os/exec"
@@ -28,7 +29,7 @@ func (k *shrinker) build(c *candidate) bool {
 	}
 	made, err := k.reproducer(c)
 	if err != nil {
-		k.fileTrouble = ": " + strings.TrimPrefix(err.Error(), ErrNoReproducer.Error()+": ")
+		k.fileTrouble = cmp.Or(k.fileTrouble, ": "+strings.TrimPrefix(err.Error(), ErrNoReproducer.Error()+": "))
 		return false
 	}
 	k.runs++

@@ -53,6 +53,7 @@ func (k *shrinker) guess() error {
 				if !isTiming {
 					k.trimGuess()
 				}
+				k.limitUserData()
 				return k.ctx.Err()
 			}
 		}
@@ -76,6 +77,17 @@ func (k *shrinker) trimGuess() {
 		k.best = made
 		return true
 	})
+}
+
+// limitUserData makes up the operands of a guess that would otherwise be pages of the job's numbers.
+func (k *shrinker) limitUserData() {
+	const mostBytes = 4 << 10
+	if c := k.best.Subset; k.best.recordedBytes() > mostBytes {
+		c.Private, c.Operands = false, calls.LastOperands
+		if made, err := k.prepare(c); err == nil && k.showsVictim(made) {
+			k.best = made
+		}
+	}
 }
 
 // load reads the job as far as the finding, and keeps the operations that it may depend on.

@@ -75,7 +75,7 @@ func (k *shrinker) notShown(isFinished bool) error {
 // reproduce runs the guess, and puts history back until the fault returns.
 func (k *shrinker) reproduce(guess subset.Subset) bool {
 	const replaysIfRare = 4
-	guess.Variables = k.settings.all()
+	guess.Private, guess.Variables = false, k.settings.all()
 	for !k.try(guess) && k.lastBroke && !k.mustStop() {
 		// Some of the job's settings may not suit this machine.
 		fewer := k.settings.fewerThan(guess.Variables)
@@ -107,11 +107,11 @@ func (k *shrinker) reproduce(guess subset.Subset) bool {
 
 func (k *shrinker) tryWithHistory(guess subset.Subset) bool {
 	const mostRelated = 16
-	real := guess
-	real.Private, real.Operands = true, 0
-	related := real
+	withJobsData := guess
+	withJobsData.Private, withJobsData.Operands = true, 0
+	related := withJobsData
 	related.Roots = subset.Set(guess.Roots, k.program.Touching(k.named, mostRelated, func(*script.Op) bool { return true }))
-	if k.try(guess) || k.try(real) || k.tryMadeUpData(guess) || k.try(related) {
+	if k.try(guess) || k.try(withJobsData) || k.tryMadeUpData(guess) || k.try(related) {
 		return true
 	}
 	for _, ranks := range [][]int{guess.Ranks, k.everyRank()} {
@@ -123,7 +123,7 @@ func (k *shrinker) tryWithHistory(guess subset.Subset) bool {
 			}
 		}
 	}
-	everything := real
+	everything := withJobsData
 	everything.Ranks = k.everyRank()
 	everything.Roots = k.program.Units(everything)
 	return k.try(everything)

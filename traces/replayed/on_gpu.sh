@@ -1,14 +1,14 @@
 #!/usr/bin/env bash
 # Replays and shrinks traces on a real NVIDIA GPU, and prints what came of each.
 #
-#   traces/replayed/on_gpu.sh late_put|moved|atomics|nvshmem OUTPUT
+#   traces/replayed/on_gpu.sh late_put|moved|atomics|nvshmem|nccl OUTPUT
 #
 # The first two need a CUDA-aware Open MPI over UCX, whose folder is MPI_HOME. For nvshmem,
-# NVSHMEM_HOME is the folder that holds its include/ and lib/.
+# NVSHMEM_HOME is the folder that holds its include/ and lib/; for nccl, NCCL_HOME is, unless Python has the library.
 set -uo pipefail
 root=$(realpath "$(dirname "$0")/../..")
 recorded=$root/traces/standin/recorded
-mkdir -p "${2:?usage: on_gpu.sh late_put|moved|atomics|nvshmem OUTPUT}" && cd "$2" || exit 2
+mkdir -p "${2:?usage: on_gpu.sh late_put|moved|atomics|nvshmem|nccl OUTPUT}" && cd "$2" || exit 2
 
 verbatim() {
     echo "== verbatim $*"
@@ -67,7 +67,25 @@ nvshmem() {
     echo "shifted.cu without it: status $?"
 }
 
+nccl() {
+    local home=${NCCL_HOME:-$(python3 -c 'import nvidia.nccl as n; print(n.__path__[0])')}
+    local library=(--library "$home/lib/libnccl.so.2")
+    with_nccl() { nvcc -std=c++17 -arch=native -x cu "$1" -I"$home/include" -L"$home/lib" -Xlinker "-l:libnccl.so.2,-rpath,$home/lib" -o "$2"; }
+    # Two ranks can share one GPU over sockets.
+    export NCCL_SOCKET_IFNAME=lo NCCL_NET=Socket NCCL_IB_DISABLE=1 NCCL_NET_PLUGIN=none NCCL_MNNVL_ENABLE=0 NCCL_NVLS_ENABLE=0 NCCL_RAS_ENABLE=0
+    (
+        with_nccl "$root/traces/nccl/programs/calls.cpp" calls
+        verbatim record -o calls.trace -- ./calls broadcast sum messages splits | tail -3
+        verbatim replay calls.trace "${library[@]}" --timeout 15
+    ) >calls.txt 2>&1 &
+    with_nccl "$root/traces/real-bugs/nccl_average_drops_tail.cu" average
+    verbatim record -o average.trace -- ./average
+    LIMIT=70 verbatim shrink average.trace -o average.cu "${library[@]}" --time-limit 50 --
+    wait
+    cat calls.txt
+}
+
 case $1 in
-late_put | moved | atomics | nvshmem) "$1" ;;
-*) echo "usage: on_gpu.sh late_put|moved|atomics|nvshmem OUTPUT" >&2 && exit 2 ;;
+late_put | moved | atomics | nvshmem | nccl) "$1" ;;
+*) echo "usage: on_gpu.sh late_put|moved|atomics|nvshmem|nccl OUTPUT" >&2 && exit 2 ;;
 esac

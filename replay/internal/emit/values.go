@@ -131,10 +131,17 @@ func (p *printer) spelled(head string, place *plan.Place, at int64, one piece) (
 		s.write(", ")
 		s.number(one.start, hex)
 	}
+	var values statement
 	for at := int64(0); at < int64(len(one.tile)); at += one.scalar.size {
-		s.write(", ")
-		one.scalar.spell(&s, one.tile[at:])
+		values.write(", ")
+		one.scalar.spell(&values, one.tile[at:])
 	}
+	// Any two lists differ by some steps, so a loop over long ones would only disguise them. C++ takes constants alone.
+	const mostInALoop = 3
+	if p.CPlusPlus || len(values.holes) > mostInALoop {
+		values = statement{text: values.String()}
+	}
+	s.append(values)
 	s.write(");")
 	return s
 }
