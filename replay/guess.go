@@ -14,7 +14,7 @@ import (
 	"github.com/verbatim-hpc/verbatim/replay/internal/subset"
 )
 
-// guess finds, without running anything, the least that lets a correct program look at the result.
+// guess finds, without running anything, the least that lets a correct program check the result.
 func (k *shrinker) guess() error {
 	if err := k.requireShrinkable(); err != nil {
 		return err
@@ -64,7 +64,7 @@ func (k *shrinker) guess() error {
 	return nil
 }
 
-// trimGuess drops the calls that a look at the result does not need.
+// trimGuess drops the calls that a check of the result does not need.
 func (k *shrinker) trimGuess() {
 	fixed := k.essentials()
 	subset.Minimise(without(k.best.Roots, fixed), func(roots []int) bool {

@@ -42,7 +42,7 @@ type Shrinking struct {
 
 // Shrink cuts the trace down to what its finding depends on:
 //
-//  1. It reads the calls around the finding, and takes the least of them that lets a program look at the result.
+//  1. It reads the calls around the finding, and takes the least of them that lets a program check the result.
 //  2. It replays that, and puts history back until the same finding returns.
 //  3. It takes away ranks, calls, settings, the job's data and bytes of size. Each step must keep the finding in a replay,
 //     and must give a C file that fails when it is built and run.

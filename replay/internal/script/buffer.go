@@ -1,0 +1,100 @@
+package script
+
+import (
+	"github.com/verbatim-hpc/verbatim/internal/datatype"
+)
+
+// Fill is what is stored into a buffer before its operation.
+type Fill uint8
+
+// The fills.
+const (
+	Leave Fill = iota
+	Invent
+	Zero
+	Recorded
+)
+
+// Segment is Count items of a type, at an offset from a buffer's address.
+type Segment struct {
+	Offset, Count int64
+	Type          *Object
+}
+
+// Size returns how many bytes it packs to.
+func (s Segment) Size() int64 { return s.Count * s.Type.Layout.Size }
+
+// Buffer is memory that an operation reads or writes: Repeat segments, one after another, or those listed.
+type Buffer struct {
+	Address int64 // in the trace
+	Block   *Object
+	Segment
+	Repeat int64
+	Listed []Segment
+
+	Fill Fill
+	Data []int64 // where each segment's recorded bytes start in the rank's payloads
+	// Shared memory may be in use by another operation, and takes no bytes but its recorded ones.
+	Shared bool
+	// ByValue stands for an argument or a result that is not in memory. Its address is made up.
+	ByValue bool
+	// Mirror is the same part of the caller's own copy, by which SHMEM names remote memory.
+	Mirror *Buffer
+}
+
+// At returns one of its segments.
+func (b *Buffer) At(index int64) Segment {
+	if b.Listed != nil {
+		return b.Listed[index]
+	}
+	return Segment{index * b.Count * b.Type.Layout.Extent, b.Count, b.Type}
+}
+
+// Bounds returns the range of addresses that it touches.
+func (b *Buffer) Bounds() (low, high int64) {
+	if b.Listed == nil {
+		low, high = b.Type.Layout.Bounds(b.Count * b.Repeat)
+		return b.Address + low, b.Address + high
+	}
+	for _, segment := range b.Listed {
+		from, to := segment.Type.Layout.Bounds(segment.Count)
+		from, to = from+segment.Offset, to+segment.Offset
+		if low == high {
+			low, high = from, to
+		} else if from < to {
+			low, high = min(low, from), max(high, to)
+		}
+	}
+	return b.Address + low, b.Address + high
+}
+
+// MaxRuns is the most separate ranges of memory that one segment may have.
+const MaxRuns = 1 << 22
+
+// Runs lists the memory of one segment, in packed order.
+func (b *Buffer) Runs(index int64) ([]datatype.Run, bool) {
+	segment := b.At(index)
+	return segment.Type.Layout.Runs(b.Address+segment.Offset, segment.Count, MaxRuns)
+}
+
+// Bytes is the type of memory that has no other.
+var Bytes = func() *Object {
+	layout, _ := datatype.NewElement(0, 1, 1)
+	return &Object{Class: ClassType, Name: layout.Uniform.Name, Layout: layout}
+}()
+
+// Raw returns a buffer of bytes.
+func Raw(address, length int64, block *Object) *Buffer {
+	return &Buffer{Address: address, Block: block, Segment: Segment{Count: length, Type: Bytes}, Repeat: 1}
+}
+
+// Clipped returns the part of some raw bytes that lies in a range.
+func (b *Buffer) Clipped(low, high int64) *Buffer {
+	piece := *b
+	piece.Address = max(low, b.Address)
+	piece.Count = min(high, b.Address+b.Count) - piece.Address
+	if piece.Fill == Recorded {
+		piece.Data = []int64{b.Data[0] + piece.Address - b.Address}
+	}
+	return &piece
+}

@@ -1,0 +1,200 @@
+package script
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// call is an event with its entry and its exit joined.
+type call struct {
+	schema.Event
+	returned bool
+	defined  []schema.Event // while it ran
+	// detached is a blocking message that another thread overtook, and so was posted without waiting.
+	detached bool
+}
+
+func (c *call) definition(operation *schema.Operation) *schema.Event {
+	for i := range c.defined {
+		// A call that exposes memory may also be the first to meet the GPU allocation around it.
+		isAround := operation == schema.DefineAllocation && c.defined[i].Object == 0 && c.Operation.Kind != schema.KindAllocate
+		if c.defined[i].Operation == operation && !isAround {
+			return &c.defined[i]
+		}
+	}
+	return nil
+}
+
+// isIncidental reports whether a definition is of something that the call uses, rather than of what it is to make.
+func (c *call) isIncidental(definition *schema.Event) bool {
+	switch definition.Operation {
+	case schema.DefineComm:
+		return c.Operation.Kind == schema.KindInit || c.Operation.Layer == schema.LayerSHMEM
+	case schema.DefineType:
+		return c.Operation.Layer != schema.LayerMPI
+	}
+	return definition.Operation == schema.DefineAllocation && c.Operation.Kind != schema.KindAllocate
+}
+
+// next reads as far as the end of the next call.
+func (r *rank) next() bool {
+	for len(r.queue) == 0 {
+		if r.events == nil || r.err != nil {
+			return false
+		}
+		event, err := r.nextEvent()
+		if errors.Is(err, io.EOF) {
+			r.events = nil
+			r.queue = append(r.queue, r.stillOpen()...)
+		} else if err != nil {
+			r.fail(err)
+		} else {
+			r.take(event)
+		}
+	}
+	r.call = r.queue[0]
+	r.queue = slices.Delete(r.queue, 0, 1)
+	r.time = r.call.Start + r.process.ClockOffset
+	if acquires(r.call) {
+		r.time = max(r.call.Start, r.call.End) + r.process.ClockOffset
+	}
+	return true
+}
+
+func (r *rank) nextEvent() (*schema.Event, error) {
+	if r.eventsRead == r.eventLimits[r.index] {
+		return nil, io.EOF
+	}
+	r.eventsRead++
+	return r.events.Next()
+}
+
+// acquires reports whether a call learns of other ranks rather than tells them something. Its
+// snapshots may show their writes, so it is put after all that began while it ran.
+func acquires(c *call) bool {
+	switch c.Operation.Kind {
+	case schema.KindMessage:
+		return c.Send.Segments == 0
+	case schema.KindSync:
+		return c.Operation.Variant == schema.VariantLock || c.Operation.Variant == schema.VariantWait || c.Operation.Variant == schema.VariantSync
+	case schema.KindWait, schema.KindProbe, schema.KindClaim, schema.KindWatch, schema.KindProgress, schema.KindCallback:
+		return true
+	}
+	return false
+}
+
+func (r *rank) stillOpen() []*call {
+	calls := slices.SortedFunc(maps.Values(r.open), func(a, b *call) int { return cmp.Compare(a.Seq, b.Seq) })
+	return slices.DeleteFunc(calls, func(c *call) bool { return c.detached })
+}
+
+func (r *rank) take(event *schema.Event) {
+	if event.Operation.Kind == schema.KindDefinition {
+		r.takeDefinition(event)
+		return
+	}
+	c := r.open[event.Seq]
+	switch {
+	case event.Phase&schema.PhaseEntry != 0:
+		r.detachOvertaken(event.Thread)
+		c, r.spent = cmp.Or(r.spent, &call{}), nil
+		snapshots := c.Snapshots[:0]
+		*c = call{Event: *event}
+		c.Snapshots = append(snapshots, event.Snapshots...)
+	case c == nil:
+		r.fail(fmt.Errorf("the trace is damaged: event %d of rank %d ends without having begun", event.Seq, r.index))
+		return
+	case c.detached && c.Operation.Layer == schema.LayerUCP:
+		c.Operation, c.Snapshots, c.Args = Finish, slices.Clone(event.Snapshots), nil
+	case c.detached:
+		c.Operation, c.Snapshots, c.Args = schema.Lookup("MPI_Wait"), slices.Clone(event.Snapshots), nil
+	default:
+		c.Snapshots = append(c.Snapshots, event.Snapshots...)
+	}
+	mustNotBlock := r.crossed && !r.surveying && c.Operation.Kind == schema.KindCollective
+	if mustNotBlock && event.Phase&schema.PhaseEntry != 0 {
+		r.postNonblocking(c)
+		if c.detached && event.Phase == schema.PhaseWhole {
+			c.Operation, c.Snapshots, c.Args = schema.Lookup("MPI_Wait"), nil, nil
+		}
+	}
+	if event.Phase&schema.PhaseExit == 0 {
+		r.open[event.Seq] = c
+		return
+	}
+	delete(r.open, event.Seq)
+	c.End, c.Result, c.Polls, c.Completions, c.returned = event.End, event.Result, event.Polls, slices.Clone(event.Completions), true
+	c.Handle = cmp.Or(event.Handle, c.Handle)
+	r.queue = append(r.queue, c)
+	r.awaitIfComplete(c)
+}
+
+// awaitIfComplete adds a wait after an MPI call whose request was complete as it returned. The program's own wait
+// does not name that request.
+func (r *rank) awaitIfComplete(c *call) {
+	_, isComplete := c.completionOf(c.Seq)
+	makesRequest := c.Operation.Layer == schema.LayerMPI && c.Operation.Takes(schema.RoleRequest) && c.Operation.Form == schema.FormNonblocking
+	if makesRequest && isComplete && c.Result == 0 {
+		wait := &call{Event: c.Event, returned: true}
+		wait.Operation, wait.Snapshots, wait.Args = schema.Lookup("MPI_Wait"), nil, nil
+		r.queue = append(r.queue, wait)
+	}
+}
+
+// takeDefinition gives a definition to the call that made it. One that comes before a call stands
+// in the queue by itself.
+func (r *rank) takeDefinition(event *schema.Event) {
+	var maker *call
+	for _, c := range r.open {
+		isInnermost := maker == nil || c.Seq > maker.Seq
+		if c.Thread == event.Thread && !c.detached && isInnermost {
+			maker = c
+		}
+	}
+	definition := *event
+	definition.Snapshots, definition.Completions = nil, nil
+	if maker != nil && event.Operation != schema.DefineElement {
+		maker.defined = append(maker.defined, definition)
+	} else {
+		r.queue = append(r.queue, &call{Event: definition, returned: true})
+	}
+}
+
+// detachOvertaken lets one thread stand in for several: a send or a receive that another thread's
+// call overtakes is posted here, and waited for where it returned.
+func (r *rank) detachOvertaken(thread int64) {
+	if len(r.open) == 0 {
+		return
+	}
+	for _, c := range r.stillOpen() {
+		posts := c.Operation.Form == schema.FormNonblocking && c.Operation.Layer != schema.LayerSHMEM && c.Flags&schema.FlagBeneath == 0 &&
+			(c.Operation.Kind == schema.KindMessage || c.Operation.Kind == schema.KindAccess || c.Operation.Kind == schema.KindSync)
+		if posts && (c.Thread != thread || c.Operation.Layer == schema.LayerUCP) {
+			r.postAs(c, c.Operation)
+		} else if c.Thread != thread && c.Operation.Kind == schema.KindMessage {
+			r.postNonblocking(c)
+		}
+		r.crossed = r.crossed || c.Thread != thread && c.Operation.Kind == schema.KindCollective && c.Operation.Layer == schema.LayerMPI
+	}
+}
+
+// postNonblocking posts the nonblocking form of a blocking MPI call, if it has one.
+func (r *rank) postNonblocking(c *call) {
+	name, isMPI := strings.CutPrefix(c.Operation.Name, "MPI_")
+	if nonblocking := schema.Lookup("MPI_I" + strings.ToLower(name)); isMPI && nonblocking != nil && c.Operation.Form == schema.FormBlocking {
+		r.postAs(c, nonblocking)
+	}
+}
+
+func (r *rank) postAs(c *call, operation *schema.Operation) {
+	posted := *c
+	posted.Operation, posted.returned, posted.Snapshots, c.detached = operation, true, slices.Clone(c.Snapshots), true
+	r.queue, c.defined = append(r.queue, &posted), nil
+}

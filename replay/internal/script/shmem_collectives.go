@@ -1,0 +1,119 @@
+package script
+
+import (
+	"errors"
+
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// noteEarlyWrites notes that peers may have written the call's destination before this rank entered it.
+func (r *rank) noteEarlyWrites() {
+	c := r.call
+	isCollective := c.Operation.Layer == schema.LayerSHMEM && c.Operation.Kind == schema.KindCollective
+	if !isCollective || c.Flags&(schema.FlagQueued|schema.FlagInPlace) != 0 || r.objects[c.Recv.Type] == nil {
+		return
+	}
+	layout, count := r.objects[c.Recv.Type].Layout, product(c.Recv.Count, c.Recv.Segments)
+	if layout == nil || !layout.Fits(count) || !sane(c.Recv.Address) {
+		return
+	}
+	low, high := layout.Bounds(count)
+	for _, exposure := range r.exposures {
+		if exposure.Start <= c.Recv.Address && c.Recv.Address < exposure.Start+exposure.Size {
+			written := &pendingWrites{}
+			written.Add(c.Recv.Address+low, c.Recv.Address+high)
+			exposure.writes = append(compacted(exposure.writes), written)
+		}
+	}
+}
+
+func (r *rank) collectSymmetric(op *Op) error {
+	c, operation := r.call, op.Operation
+	if err := r.on(op, ClassComm); err != nil || op.On.Name != "world" && op.On.Name != "team" {
+		return unknown("a team")
+	}
+	op.Operator = operation.Operator
+	if !operation.Takes(schema.RolePeer) {
+		op.Peer = 0
+	} else if !isPeer(op, op.Peer) {
+		return errNoSuchRank
+	}
+	scratch := op.Args[schema.RoleScratch]
+	for ; len(scratch) >= 3; scratch = scratch[3:] {
+		if object := r.objects[scratch[0]]; object != nil && object.Class == ClassWindow && len(object.window.parts[r.index]) > 0 {
+			op.Scratch = append(op.Scratch, SymmetricAddress{object.window.parts[r.index][0].Number, scratch[1]})
+		}
+	}
+	lacksWork, lacksSync := operation.Takes(schema.RoleWork) && len(op.Scratch) != 2, operation.Takes(schema.RoleScratch) && len(op.Scratch) == 0
+	if lacksWork || lacksSync {
+		return errors.New("its work arrays are not in symmetric objects")
+	}
+	own := terms{signature: r.hash(op.Peer, int64(op.Operator), int64(operation.Element)), size: -1}
+	for _, address := range op.Scratch {
+		own.signature += r.hash(address.Object, address.Offset)
+	}
+	if operation.Variant != schema.VariantBarrier {
+		if err := r.setSymmetricSegments(op, &own); err != nil {
+			return err
+		}
+	}
+	if _, err := r.enterCollective(op, op.Group, own); err != nil {
+		return err
+	}
+	if op.Flags&schema.FlagQuiet != 0 {
+		r.completeRemotely(op, r.batchOf(op))
+	}
+	if op.On == r.pes && operation.Variant == schema.VariantBarrier {
+		r.barriers++
+	}
+	r.prepare(op, c.Seq)
+	if operation.Variant == schema.VariantBroadcast && !op.IsRoot() {
+		op.Send.Fill = Leave
+	}
+	return nil
+}
+
+// setSymmetricSegments gives every member both buffers, since a library may use either on any.
+func (r *rank) setSymmetricSegments(op *Op, own *terms) error {
+	c, variant, members := r.call, op.Operation.Variant, int64(len(op.Group.Members()))
+	count := c.Send.Count
+	if c.Send.Segments == 0 {
+		count = c.Recv.Count
+	}
+	source, sourceErr := segmentOf(op, count, schema.RoleSendStride)
+	destination, destinationErr := segmentOf(op, count, schema.RoleRecvStride)
+	if err := errors.Join(sourceErr, destinationErr); err != nil {
+		return err
+	}
+	op.Send, op.Recv = &Buffer{Address: c.Send.Address, Segment: source, Repeat: 1}, &Buffer{Address: c.Recv.Address, Segment: destination, Repeat: 1}
+	own.size = source.Size()
+	switch {
+	case variant == schema.VariantAlltoall:
+		op.Send.Repeat, op.Recv.Repeat = members, members
+	case variant == schema.VariantAllgather:
+		op.Recv.Repeat = members
+	case variant == schema.VariantCollect:
+		op.Recv.Count, own.total, own.room, own.size = c.Recv.Count, source.Size(), product(c.Recv.Count, source.Type.Layout.Size), -1
+	case op.IsRoot() && variant == schema.VariantBroadcast:
+		op.Recv.Address = op.Args.First(schema.RoleRecvBuffer)
+	case variant == schema.VariantBroadcast:
+		op.Send.Address = op.Recv.Address // the trace has the root's only
+	}
+	if err := r.placeAll(op); err != nil {
+		return err
+	}
+	// Peers write where this rank's own destination is, so it must be the same place in the same object.
+	for _, buffer := range []*Buffer{op.Recv, op.Send} {
+		low, high := buffer.Bounds()
+		var maker *Op
+		if buffer.Block != nil {
+			maker = buffer.Block.Made.Op
+		}
+		if low < high && (maker == nil || maker.Operation.Layer != schema.LayerSHMEM) {
+			return errors.New("a buffer is not within one symmetric object")
+		} else if low < high && (buffer == op.Recv || variant != schema.VariantBroadcast) {
+			own.signature += r.hash(maker.Exposure.Number, buffer.Address-buffer.Block.Start, buffer.Type.Layout.Extent)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,111 @@
+package script
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// MapAllocates is the flag with which UCP allocates what it maps.
+const MapAllocates = 2
+
+func (r *rank) mapMemory(op *Op) error {
+	definition := r.call.definition(schema.DefineAllocation)
+	if definition == nil {
+		return errOmitted
+	}
+	exposure, err := r.expose(op, nil, definition, definition.Arg(schema.RoleSize), op.Args.First(schema.RoleOptions)&MapAllocates != 0)
+	if err != nil || exposure.Size == 0 {
+		return cmp.Or(err, errOmitted)
+	}
+	exposure.mapped, exposure.touches = true, map[int]*touches{}
+	r.mappings, op.Needs = append(r.mappings, exposure), append(op.Needs, &exposure.Ended)
+	return nil
+}
+
+// unmapMemory leaves a mapping alone that anything could still reach.
+func (r *rank) unmapMemory(op *Op) error {
+	at := slices.IndexFunc(r.mappings, func(e *Exposure) bool { return e.Start == op.Args.First(schema.RoleAddress) })
+	if at < 0 {
+		return errOmitted
+	}
+	exposure := r.mappings[at]
+	r.mappings = slices.Delete(r.mappings, at, at+1)
+	for _, rank := range slices.Sorted(maps.Keys(exposure.touches)) {
+		op.Needs = append(op.Needs, r.handOver(rank, r.index))
+	}
+	if exposure.open > 0 || r.pinned.Overlaps(exposure.Start, exposure.Start+exposure.Size) || r.unexpose(exposure) != nil {
+		return errOmitted
+	}
+	op.Exposure, exposure.Ended.Op, op.Needs = exposure, op, append(op.Needs, &exposure.Made)
+	return nil
+}
+
+func (r *rank) finishMappings() {
+	for _, exposure := range r.mappings {
+		for _, rank := range slices.Sorted(maps.Keys(exposure.touches)) {
+			r.handOver(rank, r.index)
+		}
+	}
+}
+
+// use is what a rank does with mapped memory.
+type use int
+
+const (
+	reading use = iota
+	updating
+	writing
+	storing
+	uses
+)
+
+// touches is how one rank has used a mapping, and how much of that each other rank has waited for.
+type touches struct {
+	ranges [uses]Ranges
+	count  int64
+	seen   map[int]int64
+}
+
+// touch orders a use of mapped memory after the earlier ones that it conflicts with. A UCP program
+// does that by means of its own, which leave nothing in a trace but the order of its times.
+func (r *rank) touch(exposure *Exposure, buffer *Buffer, how use) {
+	low, high := buffer.Bounds()
+	for _, rank := range slices.Sorted(maps.Keys(exposure.touches)) {
+		other := exposure.touches[rank]
+		for earlier := range uses {
+			conflicts := (earlier != how || how >= writing) && other.ranges[earlier].Overlaps(low, high)
+			if rank != r.index && other.seen[r.index] < other.count && conflicts {
+				other.seen[r.index] = other.count
+				r.handOver(rank, r.index)
+			}
+		}
+	}
+	if exposure.touches[r.index] == nil {
+		exposure.touches[r.index] = &touches{seen: map[int]int64{}}
+	}
+	const mostRanges = 256
+	own := exposure.touches[r.index]
+	ranges := &own.ranges[how]
+	ranges.Gap, own.count = 1, own.count+1
+	ranges.limit(mostRanges)
+	ranges.Add(low, high)
+}
+
+// handOver makes one rank wait here until another has got as far as it has been read.
+func (r *rank) handOver(from, to int) *Link {
+	if from == to {
+		return &Link{}
+	}
+	giver := r.ranks[from]
+	giver.handovers++
+	channel := Channel{From: int64(from), To: int64(to), Tag: giver.handovers}
+	give, take := giver.newOp(HandOver), r.ranks[to].newOp(TakeOver)
+	give.Tag, give.TargetRank, give.Matches = giver.handovers, to, []Match{{Channel: channel, Side: Sends}}
+	take.Tag, take.TargetRank, take.Matches = giver.handovers, from, []Match{{Channel: channel, Side: Receives}}
+	r.emit(give)
+	r.emit(take)
+	return &Link{take}
+}
