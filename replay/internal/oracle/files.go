@@ -39,14 +39,14 @@ type handle struct {
 	*file
 	*opened
 	mode     schema.FileMode
-	view     *script.View
+	view lowered.View
 	pointer  int64 // in bytes of the view; unknownPlace once libraries may differ
 	isAtomic bool
 	synced   clock         // as its last sync or its open returned
 	unsynced []*fileAccess // that have ended since
 }
 
-const unknownPlace = -1
+const unknownPlace = schema.UnknownOffset
 
 // fileAccess is a read or a write. One that depends on the file's size, or changes it, reaches to the largest offset.
 type fileAccess struct {
@@ -110,7 +110,7 @@ func (r *run) open(own *rank, op *script.Op) {
 	if r.opens[scope] == nil {
 		r.opens[scope] = &opened{ordered: map[*script.Pairing]int64{}}
 	}
-	h := &handle{file: r.files[op.File], opened: r.opens[scope], mode: mode, view: &script.View{Unit: script.Bytes, Type: script.Bytes}, synced: slices.Clone(own.clock)}
+	h := &handle{file: r.files[op.File], opened: r.opens[scope], mode: mode, view: lowered.View{Unit: 1, Type: script.Bytes.Layout}, synced: slices.Clone(own.clock)}
 	if h.size < 0 && mode&schema.ModeCreate == 0 {
 		r.err = ErrStuck
 	}
@@ -123,12 +123,7 @@ func (r *run) open(own *rank, op *script.Op) {
 
 // seekToEnd moves a handle's pointer to the first unit of its view that lies past the end of the file.
 func (r *run) seekToEnd(a *fileAccess) {
-	unit := max(a.view.Unit.Layout.Size, 1)
-	below, isKnown := a.view.BytesBelow(a.size)
-	a.pointer = unknownPlace
-	if isKnown && below%unit == 0 {
-		a.pointer = below
-	}
+	a.pointer = a.view.End(a.size)
 	a.bytes.Add(max(a.size-1, 0), math.MaxInt64/2)
 	r.placing = append(r.placing, a)
 }
@@ -138,7 +133,7 @@ func (r *run) place(t *transfer, h *handle, length int64) (start int64) {
 	op := t.op
 	switch op.Operation.Variant {
 	case schema.VariantExplicit:
-		return op.Displacement * h.view.Unit.Layout.Size
+		return h.view.Advance(0, op.Displacement)
 	case schema.VariantOwnPointer:
 		return advance(&h.pointer, length)
 	case schema.VariantSharedPointer:
@@ -176,28 +171,30 @@ func (r *run) accessFile(own *rank, t *transfer, h *handle) {
 	op, a := t.op, r.newFileAccess(own, t, h)
 	length := cmp.Or(op.Send, op.Recv).Size()
 	start := r.place(t, h, length)
-	runs, isKnown := h.view.Runs(max(start, 0), length)
-	if !isKnown || start == unknownPlace || h.view.Representation != schema.Native {
+	if !h.view.Holds(start, length) || h.view.MostRuns(length) > script.MaxRuns || op.View.Representation != schema.Native {
 		h.isLost, t.access = h.isLost || op.Send != nil, nil
 		return
 	}
-	for _, run := range runs {
-		a.bytes.Add(run.Address, run.End())
+	var runs []datatype.Run
+	cursor := h.view.Runs(start, length)
+	for address, size := cursor.Next(); size > 0; address, size = cursor.Next() {
+		runs = append(runs, datatype.Run{Address: address, Length: size})
+		a.bytes.Add(address, address+size)
 	}
 	r.bytes += length
+	if r.bytes > maxBytes {
+		r.err, t.access = ErrTooLarge, nil
+		return
+	}
 	if op.Send != nil {
 		r.writeFile(a, runs, t.source[0])
 		return
 	}
-	below, isKnown := h.view.BytesBelow(h.size)
 	a.value = h.read(runs)
-	if _, end := datatype.Hull(runs); length > 0 && end > h.size {
-		a.value = a.value.slice(0, max(below-start, 0))
+	if below := h.view.Below(start, length, h.size); below < length {
+		a.value = a.value.slice(0, below)
 		a.bytes.Add(h.size, math.MaxInt64/2)
 		h.pointer, h.shared = unknownPlace, unknownPlace // libraries differ in whether they pass the end
-		if !isKnown {
-			t.access = nil
-		}
 	}
 }
 
@@ -214,10 +211,10 @@ func (r *run) writeFile(a *fileAccess, runs []datatype.Run, value Value) {
 
 func (r *run) controlFile(own *rank, t *transfer, h *handle) {
 	op, a := t.op, r.newFileAccess(own, t, h)
-	distance, whence := op.Displacement*h.view.Unit.Layout.Size, schema.Whence(op.Args.First(schema.RoleWhence))
+	whence := schema.Whence(op.Args.First(schema.RoleWhence))
 	switch op.Operation.Variant {
 	case schema.VariantSetView:
-		h.view, h.pointer, h.shared = op.View, 0, 0
+		h.view, h.pointer, h.shared = op.View.Layout(), 0, 0
 	case schema.VariantSetAtomicity:
 		h.isAtomic = op.Args.First(schema.RoleOptions) != 0
 	case schema.VariantSeek:
@@ -226,11 +223,11 @@ func (r *run) controlFile(own *rank, t *transfer, h *handle) {
 		} else if whence != schema.FromPointer {
 			h.pointer = 0
 		}
-		advance(&h.pointer, distance)
+		h.pointer = h.view.Advance(h.pointer, op.Displacement)
 	case schema.VariantSeekShared:
 		h.shared = unknownPlace
 		if whence == schema.FromStart {
-			h.shared = distance
+			h.shared = h.view.Advance(0, op.Displacement)
 		}
 	case schema.VariantSetSize, schema.VariantPreallocate:
 		r.resize(a, op.Args.First(schema.RoleSize), op.Operation.Variant == schema.VariantSetSize)
@@ -271,11 +268,9 @@ func (r *run) leaveFile(own *rank, t *transfer, partners []*transfer) {
 		a.bytes.Add(max(a.size-1, 0), math.MaxInt64/2)
 		r.answer(op, schema.QuestionSize, a.size).fromFile = a
 	case variant == schema.VariantPosition && a.pointer != unknownPlace:
-		r.answer(op, schema.QuestionPosition, a.pointer/max(a.view.Unit.Layout.Size, 1)).fromFile = a
-	case variant == schema.VariantByteOffset && op.Displacement >= 0:
-		if runs, isKnown := a.view.Runs(op.Displacement*a.view.Unit.Layout.Size, 1); isKnown {
-			r.answer(op, schema.QuestionByteOffset, runs[0].Address)
-		}
+		r.answer(op, schema.QuestionPosition, a.pointer/max(a.view.Unit, 1)).fromFile = a
+	case variant == schema.VariantByteOffset && a.view.Holds(a.view.Advance(0, op.Displacement), 1):
+		r.answer(op, schema.QuestionByteOffset, a.view.Offset(a.view.Advance(0, op.Displacement)))
 	case variant == schema.VariantSyncFile:
 		a.handle.synced = slices.Clone(own.clock)
 	case variant == schema.VariantCloseFile:

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/verbatim-hpc/verbatim/internal/datatype"
+	lowered "github.com/verbatim-hpc/verbatim/internal/op"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
@@ -226,39 +226,7 @@ func (r *rank) setView(op *Op) error {
 	return nil
 }
 
-// Runs lists where some bytes of the view lie in the file. It returns false if they are too scattered.
-func (v *View) Runs(start, length int64) (runs []datatype.Run, complete bool) {
-	tile := v.Type.Layout
-	if length == 0 || tile.Size == 0 {
-		return nil, length == 0
-	}
-	first, skipped := start/tile.Size, start%tile.Size
-	tiles := (skipped + length + tile.Size - 1) / tile.Size
-	if !tile.Fits(first+tiles) || tile.Extent <= 0 {
-		return nil, false
-	}
-	all, complete := tile.Runs(v.Displacement+first*tile.Extent, tiles, MaxRuns)
-	for _, run := range all {
-		from, to := max(skipped-run.Packed, 0), min(skipped+length-run.Packed, run.Length)
-		if from < to {
-			runs = append(runs, datatype.Run{Address: run.Address + from, Length: to - from, Packed: run.Packed + from - skipped})
-		}
-	}
-	return runs, complete
-}
-
-// BytesBelow returns how many of the view's bytes a file of some size has, or false if that cannot be worked out.
-func (v *View) BytesBelow(size int64) (int64, bool) {
-	tile := v.Type.Layout
-	if tile.Size == 0 || tile.Extent <= 0 {
-		return 0, false
-	}
-	low, high := tile.Bounds(1)
-	whole := max((size-v.Displacement-high+tile.Extent)/tile.Extent, 0)
-	runs, complete := v.Runs(whole*tile.Size, tile.Size)
-	below := whole * tile.Size
-	for _, run := range runs {
-		below += min(max(size-run.Address, 0), run.Length)
-	}
-	return below, complete && high-low <= tile.Extent
+// Layout returns the view as the checker has it.
+func (v *View) Layout() lowered.View {
+	return lowered.View{Displacement: v.Displacement, Unit: v.Unit.Layout.Size, Type: v.Type.Layout}
 }

@@ -51,13 +51,11 @@ func eachRange(op *script.Op, visit func(rank int, low, high int64)) {
 
 // fileRange returns the bytes that a read or a write spans in its file. If a pointer decides them, they could be any.
 func fileRange(op *script.Op) (low, high int64) {
-	if op.Operation.Variant == schema.VariantExplicit {
-		start, length := op.Displacement*op.View.Unit.Layout.Size, cmp.Or(op.Send, op.Recv).Size()
-		first, hasFirst := op.View.Runs(start, 1)
-		last, hasLast := op.View.Runs(start+max(length, 1)-1, 1)
-		if hasFirst && hasLast {
-			return first[0].Address, last[0].End()
-		}
+	view := op.View.Layout()
+	start, length := view.Advance(0, op.Displacement), cmp.Or(op.Send, op.Recv).Size()
+	if op.Operation.Variant == schema.VariantExplicit && view.Holds(start, length) {
+		span := view.Span(start, length)
+		return span.Start, span.End
 	}
 	return 0, math.MaxInt64 / 2
 }
