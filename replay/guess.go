@@ -147,7 +147,12 @@ func (k *shrinker) reading(pass string, visit func(*script.Op)) func(*script.Op)
 
 // firstRanks returns the ranks that the finding depends on.
 func (k *shrinker) firstRanks() []int {
+	const fewRanks = 8
 	ranks := k.program.Partners(k.victim)
+	// A collective's algorithm depends on its size, and only a run could tell that fewer ranks will do.
+	if members := k.program.Participants(k.victim); !k.how.Run && len(members) <= fewRanks {
+		ranks = append(ranks, members...)
+	}
 	for _, i := range k.named {
 		ranks = append(ranks, k.program.Ops[i].Rank)
 	}

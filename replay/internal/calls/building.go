@@ -73,7 +73,7 @@ func (p *Planner) Compiler() (compiler string, before, after []string) {
 	case p.layers[schema.LayerSHMEM] && l == nvSHMEM:
 		return "nvcc", []string{"-x", "cu"}, []string{"-lnvshmem_host"}
 	case p.layers[schema.LayerSHMEM] && l == rocSHMEM:
-		return "hipcc", []string{"-fgpu-rdc", "-x", "hip"}, []string{"--hip-link", "-lrocshmem"}
+		return "hipcc", []string{"-fgpu-rdc", "-x", "hip"}, []string{"--hip-link", "-lrocshmem", "-lmpi", "-lamdhip64", "-lhsa-runtime64"}
 	case p.layers[schema.LayerNCCL] && p.Forks() && p.GPU == CUDA:
 		return "nvcc", []string{"-x", "cu"}, []string{"-Xlinker", "-l:libnccl.so.2"}
 	case p.layers[schema.LayerNCCL] && p.Forks():

@@ -39,7 +39,7 @@ type handle struct {
 	*file
 	*opened
 	mode     schema.FileMode
-	view lowered.View
+	view     lowered.View
 	pointer  int64 // in bytes of the view; unknownPlace once libraries may differ
 	isAtomic bool
 	synced   clock         // as its last sync or its open returned
