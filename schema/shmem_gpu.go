@@ -15,6 +15,7 @@ func (t *shmemTable) heapAndTeams() {
 	t.plain("free", KindFreeWindow, VariantPlain, "address")
 	t.plain("ptr", KindShare, VariantPlain, "target peer -> answer")
 	t.plain("team_split_strided", KindCreateComm, VariantPlain, "team setstart setstride setsize _ options handle -> code")
+	t.plain("team_split_2d", KindCreateComm, VariantCartesian, "team setsize _ _ _ _ _ _ -> code")
 	t.plain("team_destroy", KindFreeComm, VariantPlain, "team")
 }
 
@@ -48,6 +49,9 @@ func signalWait() shmemLine {
 	return shmemLine{names: "signal_wait_until", types: "uint64", kind: KindWatch, variant: VariantAll, signature: "address cmp value"}
 }
 
+// OverActiveSet ends the name of an operation that is, in C++, an overload of the function without that ending.
+const OverActiveSet = "_over_active_set"
+
 func rocSHMEMOperations() []*Operation {
 	const (
 		moved   = "float double char schar short int long longlong uchar ushort uint ulong ulonglong"
@@ -70,10 +74,12 @@ func rocSHMEMOperations() []*Operation {
 	host.barriers("")
 	host.withContext(shmemLine{names: "fence", kind: KindSync, variant: VariantOrder})
 	host.transfers(moved+" int8 int16 int32 int64 uint8 uint16 uint32 uint64 size ptrdiff", "")
-	host.waits(moved[len("float double "):])
+	host.waits(moved)
 	host.without("_iput _iget signal _test_")
 	host.add(shmemLine{names: "ctx_T_broadcast", types: moved, kind: KindCollective, variant: VariantBroadcast,
 		signature: "ctx team recvbuf sendbuf intnelems root"})
+	host.add(shmemLine{names: "ctx_T_broadcast" + OverActiveSet, types: moved, kind: KindCollective, variant: VariantBroadcast,
+		signature: "ctx recvbuf sendbuf intnelems root setstart setstride setsize psync"})
 	host.reductions("ctx_T_OP_reduce", summed, summed+" float double", "", reduce)
 
 	stream := shmemTable{prefix: "rocshmem_"}
@@ -130,7 +136,6 @@ func nvshmemOperations() []*Operation {
 	host := both
 	host.without("_signal")
 	host.heapAndTeams()
-	host.plain("team_split_2d", KindCreateComm, VariantCartesian, "team setsize _ _ _ _ _ _ -> code")
 	host.plain("fence", KindSync, VariantOrder, "")
 	host.add(shmemLine{names: "signal_fetch", types: "uint64", kind: KindWatch, variant: VariantPeek, signature: "address -> value"})
 	atomic := shmemTable{prefix: host.prefix}

@@ -103,3 +103,22 @@ func TestWrappingWorksHoweverTheProgramIsLinked(t *testing.T) {
 		})
 	}
 }
+
+func TestContextsAreRecordedUnderTheSymbolsOfEachRelease(t *testing.T) {
+	standin.Make(t, "build/standin/objects/rocshmem/host2.o")
+	older := []string{"-DROCSHMEM_STAND_IN_2", standin.Built("objects/rocshmem/host2.o")}
+	for release, flags := range map[string][]string{
+		"3, shared": standin.RocSHMEM(t, standin.Shared),
+		"2, static": slices.Concat(older, standin.RocSHMEM(t, standin.Static), linkFlags(t)),
+	} {
+		t.Run(release, func(t *testing.T) {
+			job := stack.Job{Stack: stack.OpenMPI4, Source: "standin/programs/contexts.cpp", Flags: flags}
+			trace := job.RecordRight(t)
+			trace.RequireCalls(t, map[string]int{"rocshmem_ctx_double_p": 2, "rocshmem_ctx_quiet": 2, "rocshmem_double_wait_until": 2,
+				"rocshmem_ctx_int_broadcast_over_active_set": 2})
+			trace.Check(t).RequireClean(t).RequireChecked(t, 100)
+			job.Env = []string{"FAULTY=get-from-base"}
+			job.RequireCaught(t, stack.Want{Cause: "library", Call: "rocshmem_ctx_int_broadcast_over_active_set"})
+		})
+	}
+}

@@ -36,6 +36,11 @@ $(STAND_IN)/librccl.so: $(call stand_in_objects,rccl) $(STAND_IN)/libamdhip64.so
 		-L$(STAND_IN) -lamdhip64 -Wl,-rpath,'$$ORIGIN' -o $@.1
 	ln -sf $(@F).1 $@
 
+# The same with the symbols of rocSHMEM 2.
+$(STAND_IN)/objects/rocshmem/host2.o: traces/standin/rocshmem/host.cpp $(STAND_IN_HEADERS)
+	@mkdir -p $(@D)
+	$(CXX) $(STAND_IN_FLAGS) -O0 -DROCSHMEM_STAND_IN_2 -c $< -o $@
+
 $(STAND_IN)/libfaulty-nvshmem.so: $(call stand_in_objects,faults)
 	$(CXX) -shared $^ -o $@
 

@@ -16,7 +16,7 @@ var storedEnums = map[string]map[string]int64{
 		"changed": int64(schema.PartChanged), "changed_digests": int64(schema.PartChangedDigests), "patch": int64(schema.PartPatch),
 		"answer": int64(schema.PartAnswer), "file_sums": int64(schema.PartFileSums), "file_state": int64(schema.PartFileState),
 		"operator_call": int64(schema.PartOperatorCall),
-		"word_sums": int64(schema.PartWordSums), "reduction": int64(schema.PartReduction), "equal_elements": int64(schema.PartEqualElements),
+		"word_sums":     int64(schema.PartWordSums), "reduction": int64(schema.PartReduction), "equal_elements": int64(schema.PartEqualElements),
 		"checksums": int64(schema.PartChecksums), "operand_sums": int64(schema.PartOperandSums), "block_sketches": int64(schema.PartBlockSketches),
 	},
 	"mark": {

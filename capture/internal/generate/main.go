@@ -62,7 +62,8 @@ func write(path string) error {
 // floatingType returns the C type of a function's values if they do not travel in machine words.
 func floatingType(operation *schema.Operation) string {
 	element := schema.Elements()[operation.Element]
-	passesValue := operation.Takes(schema.RoleValue) || operation.Returns == schema.ReturnValue
+	isValue := func(param schema.Param) bool { return param.Role == schema.RoleValue && !param.Array }
+	passesValue := slices.ContainsFunc(operation.Params, isValue) || operation.Returns == schema.ReturnValue
 	if passesValue && (element.Class == schema.ClassFloat || element.Class == schema.ClassExtended) {
 		return element.Name
 	}

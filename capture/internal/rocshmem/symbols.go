@@ -29,10 +29,27 @@ func Functions() (functions []Function) {
 	return functions
 }
 
+// Alias is a second symbol of an operation, with the same parameters as the Original.
+type Alias struct {
+	Function
+	Original string
+}
+
+// Aliases returns the symbols that rocSHMEM 2 has for the functions with a context, whose type then had no tag.
+func Aliases() (aliases []Alias) {
+	for _, function := range Functions() {
+		if older := strings.Replace(function.Symbol, context, "NS_14rocshmem_ctx_tE", 1); older != function.Symbol {
+			aliases = append(aliases, Alias{Function{function.Name, older}, function.Symbol})
+		}
+	}
+	return aliases
+}
+
 // Types are written as the Itanium C++ ABI mangles them, before repeats are replaced.
 const (
 	team    = "Pm"
 	context = "NS_12rocshmem_ctxE"
+	config  = "PKNS_22rocshmem_team_config_tE"
 )
 
 var irregular = map[string][]string{
@@ -40,7 +57,8 @@ var irregular = map[string][]string{
 	"rocshmem_init_attr":          {"j", "PNS_20rocshmem_init_attr_tE"},
 	"rocshmem_ctx_create":         {"l", "P" + context},
 	"rocshmem_ptr":                {"PKv", "i"},
-	"rocshmem_team_split_strided": {team, "i", "i", "i", "PKNS_22rocshmem_team_config_tE", "l", "P" + team},
+	"rocshmem_team_split_strided": {team, "i", "i", "i", config, "l", "P" + team},
+	"rocshmem_team_split_2d":      {team, "i", config, "l", "P" + team, config, "l", "P" + team},
 }
 
 var scalars = map[string]string{
@@ -67,6 +85,7 @@ func typesOf(operation *schema.Operation) (types []string) {
 		"address": "P" + item, "values": "P" + item, "value": item, "cond": item, "signal": "Pm", "indices": "Pm", "mask": "PKi",
 		"nelems": "m", "size": "m", "alignment": "m", "signalvalue": "m",
 		"intnelems": "i", "peer": "i", "root": "i", "cmp": "i", "signalop": "i", "code": "i",
+		"setstart": "i", "setstride": "i", "setsize": "i", "psync": "Pl",
 	}
 	for _, param := range operation.Params {
 		if param.Name != "_" { // the second word of a context
@@ -95,7 +114,8 @@ func (s *seen) mangle(name string) string {
 }
 
 func symbolOf(operation *schema.Operation) string {
-	symbol, types := fmt.Sprintf("_ZN8rocshmem%d%sE", len(operation.Name), operation.Name), typesOf(operation)
+	name := strings.TrimSuffix(operation.Name, schema.OverActiveSet)
+	symbol, types := fmt.Sprintf("_ZN8rocshmem%d%sE", len(name), name), typesOf(operation)
 	if len(types) == 0 {
 		return symbol + "v"
 	}

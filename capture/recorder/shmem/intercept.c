@@ -65,10 +65,13 @@ static void prepare(struct call *call) {
 }
 
 static word forward(void *next, const word *arguments, struct floating *floating) {
+    typedef word longest(word, word, word, word, word, word, word, word, word,
+                         word); /* a broadcast of rocSHMEM's */
+    const word *a = arguments;
     if (!floating)
-        return call_forward(next, arguments);
+        return ((longest *)next)(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9]);
     floating->forward(next, arguments, floating);
-    return 0;
+    return *(const word *)&floating->result; /* if it is an answer */
 }
 
 word shmem_intercept(enum operation_id id, const word *given, struct floating *floating, void *frame) {

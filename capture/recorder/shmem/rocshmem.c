@@ -10,9 +10,11 @@
 enum {
 #define FUNCTION(name, symbol) INDEX_##symbol,
 #define OVERLOAD FUNCTION
+#define ALIAS(name, symbol, original) FUNCTION(name, symbol)
 #include "rocshmem.def"
 #undef FUNCTION
 #undef OVERLOAD
+#undef ALIAS
 };
 
 static void *next_of(int index);
@@ -22,6 +24,7 @@ static void *next_of(int index);
 
 /* The generated wrappers have one symbol for each operation. These are the others'. */
 #define FUNCTION(name, symbol) OURS void symbol(void);
+#define ALIAS(name, symbol, original) FUNCTION(name, symbol)
 #define OVERLOAD(name, symbol)                                                                               \
     OURS word symbol(word a, word b, word c) {                                                               \
         return shmem_intercept_to(next_of(INDEX_##symbol), OPERATION_##name, (word[]){a, b, c}, NULL,        \
@@ -30,6 +33,7 @@ static void *next_of(int index);
 #include "rocshmem.def"
 #undef FUNCTION
 #undef OVERLOAD
+#undef ALIAS
 
 static struct known_symbol {
     const char *name;
@@ -38,9 +42,11 @@ static struct known_symbol {
 } symbols[] = {
 #define FUNCTION(name, symbol) {#symbol, (void *)symbol, NULL},
 #define OVERLOAD FUNCTION
+#define ALIAS(name, symbol, original) FUNCTION(name, symbol)
 #include "rocshmem.def"
 #undef FUNCTION
 #undef OVERLOAD
+#undef ALIAS
     {.name = ROCSHMEM_MY_PE},        {.name = ROCSHMEM_N_PES}, {.name = ROCSHMEM_TEAM_N_PES},
     {.name = ROCSHMEM_TRANSLATE_PE}, {.name = ROCSHMEM_WORLD}, {.name = ROCSHMEM_OLD_WORLD},
     {.name = ROCSHMEM_VERSION_INFO},
@@ -63,15 +69,22 @@ static void *next_of(int index) {
     return symbol->address;
 }
 
+/* A release has either an operation's symbol or its alias. */
 void *rocshmem_next(enum operation_id operation) {
-    static const short indexes_from_one[OPERATION_LIMIT] = {
-#define FUNCTION(name, symbol) [OPERATION_##name] = INDEX_##symbol + 1,
+    static const short indexes_from_one[OPERATION_LIMIT][2] = {
+#define FUNCTION(name, symbol) [OPERATION_##name][0] = INDEX_##symbol + 1,
 #define OVERLOAD(name, symbol)
+#define ALIAS(name, symbol, original) [OPERATION_##name][1] = INDEX_##symbol + 1,
 #include "rocshmem.def"
 #undef FUNCTION
 #undef OVERLOAD
+#undef ALIAS
     };
-    return indexes_from_one[operation] ? next_of(indexes_from_one[operation] - 1) : NULL;
+    int index = indexes_from_one[operation][0] - 1, alias = indexes_from_one[operation][1] - 1;
+    if (alias >= 0 && symbols[alias].address)
+        return symbols[alias].address;
+    void *next = index >= 0 ? next_of(index) : NULL;
+    return next || alias < 0 ? next : next_of(alias);
 }
 
 void *rocshmem_find(const char *symbol) { return next_of(known(symbol) - symbols); }

@@ -25,6 +25,8 @@ static int64_t widen(const struct call *call, const void *bytes) {
 static enum comparison comparison_of(const struct call *call) {
     if (!call_takes(call, ROLE_COMPARISON))
         return call_takes(call, ROLE_VALUE) ? COMPARISON_NE : COMPARISON_UNKNOWN;
+    if (elements[call->operation->element].class == CLASS_FLOAT) /* words are compared as integers */
+        return COMPARISON_UNKNOWN;
     uint64_t number = shmem_number(call, ROLE_COMPARISON);
     return shmem.knows_constants && number < COMPARISON_UNKNOWN ? shmem.comparisons[number]
                                                                 : COMPARISON_UNKNOWN;

@@ -112,6 +112,15 @@ void rocshmem_sync_all() { Host::sync_all(nullptr); }
 void rocshmem_barrier(rocshmem_team_t team) { complete(HOST), meet(team_of(team), HOST); }
 void rocshmem_team_sync(rocshmem_team_t team) { meet(team_of(team), HOST); }
 
+void rocshmem_ctx_int_broadcast(rocshmem_ctx_t, int *dest, const int *source, int count, int root, int, int,
+                                int size, long *sync) {
+    if (size != rocshmem_n_pes() || base_of(sync) == nullptr)
+        abort();
+    Host::sync_all(nullptr);
+    get(dest, source, count * sizeof *dest, root);
+    Host::sync_all(nullptr);
+}
+
 // As in rocSHMEM, a call without a context goes through the public one that has it.
 #define ROCSHMEM_CALL(result, name, parameters, arguments, body)                                             \
     result rocshmem_ctx_##name(rocshmem_ctx_t, ROCSHMEM_UNWRAP parameters) { return body; }                  \

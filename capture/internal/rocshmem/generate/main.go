@@ -17,16 +17,21 @@ func main() {
 		log.Fatal("usage: generate FOLDER")
 	}
 	var names, table, symbols, options strings.Builder
-	list := func(macro string, functions []rocshmem.Function) {
-		for _, function := range functions {
-			fmt.Fprintf(&table, "%s(%s, %s)\n", macro, function.Name, function.Symbol)
-			fmt.Fprintln(&symbols, function.Symbol)
-			fmt.Fprintf(&options, "--wrap=%s\n", function.Symbol)
-		}
+	list := func(macro string, function rocshmem.Function, more ...string) {
+		fmt.Fprintf(&table, "%s(%s)\n", macro, strings.Join(append([]string{function.Name, function.Symbol}, more...), ", "))
+		fmt.Fprintln(&symbols, function.Symbol)
+		fmt.Fprintf(&options, "--wrap=%s\n", function.Symbol)
 	}
-	list("FUNCTION", rocshmem.Functions())
-	list("OVERLOAD", rocshmem.Overloads)
+	for _, function := range rocshmem.Overloads {
+		list("OVERLOAD", function)
+	}
+	table.WriteString("#ifdef ALIAS\n")
+	for _, alias := range rocshmem.Aliases() {
+		list("ALIAS", alias.Function, alias.Original)
+	}
+	table.WriteString("#endif\n")
 	for _, function := range rocshmem.Functions() {
+		list("FUNCTION", function)
 		fmt.Fprintf(&names, "#define %[1]s %[2]s\n#define OPERATION_%[2]s OPERATION_%[1]s\n", function.Name, function.Symbol)
 	}
 	const notice = "/* Generated from the schema package. DO NOT EDIT. */\n"

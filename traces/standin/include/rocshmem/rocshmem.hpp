@@ -26,9 +26,14 @@ enum {
 using rocshmem_team_t = uint64_t *;
 using rocshmem_uniqueid_t = std::array<uint8_t, 128>;
 
+// rocSHMEM 2's has no tag, and so gives every function that takes it another symbol.
+#ifdef ROCSHMEM_STAND_IN_2
+#define rocshmem_ctx
+#endif
 typedef struct rocshmem_ctx {
     void *ctx_opaque, *team_opaque;
 } rocshmem_ctx_t;
+#undef rocshmem_ctx
 
 struct rocshmem_team_config_t {
     int num_contexts;
@@ -102,6 +107,9 @@ void rocshmem_fence();
 void rocshmem_quiet();
 void rocshmem_ctx_fence(rocshmem_ctx_t context);
 void rocshmem_ctx_quiet(rocshmem_ctx_t context);
+// Its active set must be all PEs.
+void rocshmem_ctx_int_broadcast(rocshmem_ctx_t context, int *dest, const int *source, int count, int root,
+                                int start, int log_stride, int size, long *sync);
 
 #define ROCSHMEM_CALL(result, name, parameters, arguments, body)                                             \
     result rocshmem_##name parameters;                                                                       \
