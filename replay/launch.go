@@ -81,7 +81,7 @@ func (s *subject) run(ctx context.Context, l launch) (*result, error) {
 	}
 	s.runs++
 	dir := filepath.Join(s.dir, fmt.Sprint("run-", s.runs))
-	for _, pattern := range []string{"*.event", "*.shared", "refusal"} {
+	for _, pattern := range []string{"*.event", "*.shared", "*.file", "refusal"} {
 		stale, _ := filepath.Glob(filepath.Join(globQuoter.Replace(l.plan), pattern))
 		for _, path := range stale {
 			_ = os.Remove(path)
@@ -98,7 +98,7 @@ func (s *subject) run(ctx context.Context, l launch) (*result, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: %s ended with status %d before any rank had started%s", errRefused, command[0], r.status, r.lastWords())
 	}
-	r.report, err = analyze.Check(r.trace)
+	r.report, err = analyze.Checker{Folders: []string{l.plan}}.Check(r.trace)
 	return r, err
 }
 

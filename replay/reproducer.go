@@ -8,6 +8,7 @@ import (
 
 	"github.com/verbatim-hpc/verbatim/replay/internal/calls"
 	"github.com/verbatim-hpc/verbatim/replay/internal/emit"
+	"github.com/verbatim-hpc/verbatim/replay/internal/oracle"
 	"github.com/verbatim-hpc/verbatim/replay/internal/plan"
 	"github.com/verbatim-hpc/verbatim/replay/internal/script"
 	"github.com/verbatim-hpc/verbatim/schema"
@@ -32,7 +33,7 @@ func (k *shrinker) reproducer(c *candidate) (*Reproducer, error) { return k.prin
 func (k *shrinker) print(c *candidate, name string) (*Reproducer, error) {
 	const longest, piecesIfLong = 149, 4
 	onGPU := c.planner.GPU != calls.NoGPU
-	program := emit.Program{Start: c.planner.Start(), Stop: c.planner.Stop(), Begins: c.Begins, Ranks: c.passages(), Runtime: string(c.planner.GPU),
+	program := emit.Program{Start: c.planner.Start(), Stop: append(c.planner.RemoveFiles(), c.planner.Stop()...), Begins: c.Begins, Ranks: c.passages(), Runtime: string(c.planner.GPU),
 		CPlusPlus: onGPU && !c.planner.Uses(schema.LayerUCP), Streams: onGPU && slices.ContainsFunc(c.Ops, func(op *script.Op) bool { return op.Stream != nil })}
 	if k.isStoppage() {
 		program.Failing = k.finding.Call
@@ -134,22 +135,34 @@ func (c *candidate) passages() [][]emit.Passage {
 			passage.Join = fmt.Sprint(op.Name(), " ", op.Matches[0].Channel)
 		}
 		for ; len(checks) > 0 && checks[0].After == i; checks = checks[1:] {
-			check := checks[0]
-			if answer := check.Answer; answer != nil {
-				if step := c.planner.RequireAnswer(check.Of, answer.Question, answer.Status, answer.Want); step != nil {
-					passage.Steps = append(passage.Steps, step)
-				}
-			} else if place, found := c.planner.PlaceOf(op.Rank, check.Block, check.Runs); found {
-				if check.Of.Calculates() || c.Private || check.Of.Is(schema.KindWatch) {
-					place.Element = check.Element
-				}
-				if op.Stream != nil && c.planner.GPU != calls.NoGPU {
-					passage.Steps = append(passage.Steps, c.planner.Await(op.Rank, op.Stream))
-				}
-				passage.Steps = append(passage.Steps, &plan.Expect{Place: place, Want: check.Want.Bytes, Known: check.Want.Known, Rounded: check.Rounded, After: check.Of.Name()})
-			}
+			passage.Steps = append(passage.Steps, c.stepsOf(checks[0], op)...)
 		}
 		ranks[op.Rank] = append(ranks[op.Rank], passage)
 	}
 	return ranks
+}
+
+// stepsOf returns those that make a check after an operation.
+func (c *candidate) stepsOf(check oracle.Check, op *script.Op) (steps []plan.Step) {
+	if answer := check.Answer; answer != nil {
+		return c.planner.RequireAnswer(check.Of, answer.Question, answer.Status, answer.Want)
+	}
+	expect := &plan.Expect{Want: check.Want.Bytes, Known: check.Want.Known, Rounded: check.Rounded, After: check.Of.Name()}
+	if check.InFile {
+		var load plan.Step
+		load, expect.Place = calls.LoadFile(check.Of.File, check.Runs)
+		return []plan.Step{load, expect}
+	}
+	var found bool
+	expect.Place, found = c.planner.PlaceOf(op.Rank, check.Block, check.Runs)
+	if !found {
+		return nil
+	}
+	if check.Of.Calculates() || c.Private || check.Of.Is(schema.KindWatch) {
+		expect.Element = check.Element
+	}
+	if op.Stream != nil && c.planner.GPU != calls.NoGPU {
+		steps = append(steps, c.planner.Await(op.Rank, op.Stream))
+	}
+	return append(steps, expect)
 }

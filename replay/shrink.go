@@ -104,7 +104,7 @@ func (k *shrinker) requireShrinkable() error {
 	case k.how.TimeLimit < 0:
 		return errors.New("the time limit must be positive")
 	case k.finding == nil:
-		return fmt.Errorf("%w: the trace has no finding", ErrNoReproducer)
+		return fmt.Errorf("%w: the trace has no finding; if check needed --files, so does this", ErrNoReproducer)
 	case k.finding.Cause == causeProgram:
 		return fmt.Errorf("%w: the %s at %s is the program's own error, not a library's", ErrNoReproducer, k.finding.Rule, k.finding.Site)
 	case k.finding.Layer == string(schema.LayerDevice):

@@ -38,6 +38,8 @@ type Options struct {
 	Timeout time.Duration
 	// Scratch is a folder that every node can see; the current one by default.
 	Scratch string
+	// Folders are those in which the job's files are compared with its writes, as by a check.
+	Folders []string
 	// Progress gets a line for each thing that happens.
 	Progress io.Writer
 }
@@ -73,7 +75,7 @@ func newSubject(trace *schema.Trace, options Options) (*subject, error) {
 		return nil, errors.New("the number of runs and the time limit must be positive")
 	}
 	s, told := &subject{Options: options, job: &script.Job{Trace: trace}}, time.Now()
-	report, err := analyze.Checker{Progress: func(done, total int64) {
+	report, err := analyze.Checker{Folders: options.Folders, Progress: func(done, total int64) {
 		if time.Since(told) > progressInterval {
 			told = time.Now()
 			s.say("checking the trace: %d%%", 100*done/max(total, 1))

@@ -53,6 +53,7 @@ func addRunFlags(command *cobra.Command, options *replay.Options, repeat string)
 	flags.StringVar(&options.Memory, "memory", "", "put the buffers in host, cuda or hip memory")
 	flags.StringArrayVar(&options.Libraries, "library", nil, "load this library, rather than the one that belongs to the launcher")
 	flags.StringVar(&options.Scratch, "scratch", "", "a folder that every node can see (default: the current one)")
+	flags.StringArrayVar(&options.Folders, "files", nil, "compare the job's MPI-IO with the files in this `FOLDER`, as check does")
 	options.Timeout = time.Minute
 	flags.Var((*timeLimit)(&options.Timeout), "timeout", "end a run once no rank has moved for so long, such as 90 or 5m")
 	completeWith(command, "memory", "host", "cuda", "hip")

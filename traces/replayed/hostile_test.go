@@ -179,3 +179,18 @@ func TestScrambledTracesGetAnAnswer(t *testing.T) {
 		}
 	}
 }
+
+// What an earlier search left in a trace's folder comes from the stranger too.
+func TestAForgedResultOfShrinkIsIgnored(t *testing.T) {
+	faulty, _ := buried(t, "odd-size", 2, 0)
+	trace := recordWrong(t, faulty)
+	folder := filepath.Join(string(trace), "shrunk", "finding-1")
+	stack.Must(t, os.MkdirAll(folder, 0o700))
+	for _, subset := range []string{`"Roots": [99999], "Ranks": [0, 1]`, `"Roots": [0], "Ranks": [-1]`, `"Roots": [0], "Ranks": [0, 1], "Variables": ["LD_PRELOAD=x"]`,
+		`"Roots": [0], "Ranks": [0, 1]`} {
+		stack.Write(t, filepath.Join(folder, "subset.json"), `{"Subset": {`+subset+`}, "Executed": {"Failed": 6, "Runs": 6}}`)
+		if file := bundle(t, nil, trace)["repro.c"]; !strings.Contains(file, "It was not run") || strings.Contains(file, "LD_PRELOAD") {
+			t.Errorf("with %s the bundle has\n%s", subset, file)
+		}
+	}
+}

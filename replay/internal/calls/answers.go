@@ -47,9 +47,9 @@ func (r *rank) query(op *script.Op) {
 	r.callMPI(op, map[schema.Role]plan.Arg{schema.RoleOther: answer(1), schema.RoleRepresentation: representation(schema.External32)})
 }
 
-// RequireAnswer returns the step with which a C file compares an answer, or nil if it was not kept. The answer is in the
+// RequireAnswer returns the step with which a C file compares an answer, or none if it was not kept. The answer is in the
 // status of this number, if it is about a message or an access.
-func (p *Planner) RequireAnswer(of *script.Op, question schema.Question, status int, want int64) plan.Step {
+func (p *Planner) RequireAnswer(of *script.Op, question schema.Question, status int, want int64) []plan.Step {
 	got, wanted := plan.Value(answerVariables[0]), plan.Number(want)
 	switch question {
 	case schema.QuestionSource:
@@ -68,6 +68,6 @@ func (p *Planner) RequireAnswer(of *script.Op, question schema.Question, status 
 	if question < 0 || int(question) >= len(schema.QuestionNames) || isInStatus && (!p.usesStatuses || status >= mostStatuses || want > 1<<30) {
 		return nil
 	}
-	return &plan.Call{Function: "require_answer", Helper: true, Support: requireAnswer,
-		Args: []plan.Arg{plan.Text(of.Name()), plan.Text(schema.QuestionNames[question]), got, wanted}}
+	return []plan.Step{&plan.Call{Function: "require_answer", Helper: true, Support: requireAnswer,
+		Args: []plan.Arg{plan.Text(of.Name()), plan.Text(schema.QuestionNames[question]), got, wanted}}}
 }

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/verbatim-hpc/verbatim/internal/datatype"
 	"github.com/verbatim-hpc/verbatim/replay/internal/plan"
 	"github.com/verbatim-hpc/verbatim/replay/internal/script"
 	"github.com/verbatim-hpc/verbatim/schema"
@@ -45,28 +46,50 @@ func (p *Planner) coverFile(op *script.Op) {
 	p.BytesWritten = min(p.BytesWritten, 1<<62)
 }
 
-// resetFiles puts each file back as the job found it, or removes it.
-func (r *rank) resetFiles(remove bool) {
-	if len(r.files) == 0 {
-		return
-	}
-	first := len(r.steps)
-	if remove {
-		r.call("MPI_Barrier", world)
-	}
+// resetFiles puts each file back as the job found it.
+func (r *rank) resetFiles() {
 	for _, number := range slices.Sorted(maps.Keys(r.files)) {
-		size := r.files[number].Size
-		if remove {
-			size = -1
-		}
-		r.helper("reset_file", plan.Number(int64(number)), plan.Number(size)).Support = scratchFiles
+		reset := r.helper("reset_file", plan.Number(int64(number)), plan.Number(r.files[number].Size))
+		reset.Support, reset.EachRound = scratchFiles, true
 	}
-	if !remove {
+	if len(r.files) > 0 {
+		r.call("MPI_Barrier", world).EachRound = true
+	}
+}
+
+// RemoveFiles returns the steps with which a C file tidies up. A replay leaves its files, for its check to read.
+func (p *Planner) RemoveFiles() []plan.Step {
+	r := &rank{Planner: p, index: plan.Everyone}
+	if len(p.files) > 0 {
 		r.call("MPI_Barrier", world)
 	}
-	for _, step := range r.steps[first:] {
-		step.(*plan.Call).EachRound = true
+	for _, number := range slices.Sorted(maps.Keys(p.files)) {
+		r.helper("reset_file", plan.Number(int64(number)), plan.Number(-1)).Support = scratchFiles
 	}
+	return r.steps
+}
+
+const loadFile = `/* Reads without MPI, which is the suspect. What lies past the end of the file is zero. */
+static char *load_file(int number, long offset, size_t bytes) {
+    static char *data;
+    free(data), data = (char *)calloc(bytes, 1);
+    FILE *file = fopen(file_name(number), "r");
+    if (!file || !data) perror(file_name(number)), MPI_Abort(MPI_COMM_WORLD, 2);
+    if (fseek(file, offset, SEEK_SET) == 0) bytes = fread(data, 1, bytes, file);
+    fclose(file);
+    return data;
+}`
+
+var contentsVariable = &plan.Variable{Class: &plan.Class{Name: "contents", CType: "char *"}}
+
+// LoadFile returns the step with which a C file reads some runs of one of its files, and where they then are.
+func LoadFile(file *script.File, runs []datatype.Run) (plan.Step, plan.Place) {
+	low, high := datatype.Hull(runs)
+	place := plan.Place{Base: contentsVariable, Origin: low}
+	place.Add(runs...)
+	call := &plan.Call{Function: "load_file", Helper: true, Support: loadFile,
+		Args: []plan.Arg{plan.Number(int64(file.Number)), plan.Number(low), plan.Number(high - low)}}
+	return into(call, contentsVariable), place
 }
 
 func (r *rank) callOnFile(op *script.Op) {

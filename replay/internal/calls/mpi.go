@@ -93,7 +93,6 @@ func (r *rank) startMPI() {
 
 // stopMPI allows for an OpenSHMEM that takes MPI down with it, as Open MPI's does.
 func (r *rank) stopMPI() {
-	r.resetFiles(true)
 	// A rank that finalizes with a window may cease to serve its peers' accesses to it, and they would spin for good.
 	if r.windows > 0 {
 		r.call("MPI_Barrier", world)
@@ -106,7 +105,7 @@ func (r *rank) stopMPI() {
 }
 
 func (r *rank) beginMPI() {
-	r.resetFiles(false)
+	r.resetFiles()
 	if size := r.Job.Buffered; size > 0 && r.buffers {
 		room := &plan.Allocate{Variable: r.take(&plan.Class{Name: "attached", CType: "char *"}), Size: size}
 		r.steps = append(r.steps, room)

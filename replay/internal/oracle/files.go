@@ -44,6 +44,7 @@ type handle struct {
 	isAtomic bool
 	synced   clock         // as its last sync or its open returned
 	unsynced []*fileAccess // that have ended since
+	toCheck  []Check       // its writes that are wanted, once it is closed
 }
 
 const unknownPlace = schema.UnknownOffset
@@ -188,6 +189,9 @@ func (r *run) accessFile(own *rank, t *transfer, h *handle) {
 	}
 	if op.Send != nil {
 		r.writeFile(a, runs, t.source[0])
+		if low, high := datatype.Hull(runs); length > 0 && high-low <= script.LargestFill && r.Wanted(op) {
+			h.toCheck = append(h.toCheck, Check{Of: op, Runs: runs, InFile: true})
+		}
 		return
 	}
 	a.value = h.read(runs)
@@ -274,14 +278,27 @@ func (r *run) leaveFile(own *rank, t *transfer, partners []*transfer) {
 	case variant == schema.VariantSyncFile:
 		a.handle.synced = slices.Clone(own.clock)
 	case variant == schema.VariantCloseFile:
-		r.close(own, a.handle, partners)
+		r.close(own, t, partners)
 	}
 }
 
 // close is the one collective call on a file that every library makes a barrier of.
-func (r *run) close(own *rank, h *handle, partners []*transfer) {
+func (r *run) close(own *rank, t *transfer, partners []*transfer) {
+	h := t.access.handle
 	for _, partner := range partners {
 		own.clock.join(partner.posted)
+	}
+	h.synced = slices.Clone(own.clock)
+	for _, check := range h.toCheck {
+		reading := r.newFileAccess(own, t, h)
+		reading.completed, reading.flushed = own.clock[t.op.Rank], own.clock[t.op.Rank]
+		for _, run := range check.Runs {
+			reading.bytes.Add(run.Address, run.End())
+		}
+		check.After, check.Want, check.fromFile = r.now, h.read(check.Runs), reading
+		if h.mode&schema.ModeDeleteOnClose == 0 {
+			r.checks = append(r.checks, check)
+		}
 	}
 	h.handles--
 	if h.handles == 0 && h.mode&schema.ModeDeleteOnClose != 0 {

@@ -26,6 +26,8 @@ type Check struct {
 	// reading is when the value was taken from exposed memory, if it was.
 	reading  *access
 	fromFile *fileAccess // or from a file
+	// InFile says that Runs lie in the file that Of wrote.
+	InFile bool
 	// Answer stands in place of memory, if it is set.
 	Answer *Answer
 }
