@@ -102,6 +102,9 @@ func TestCheckComparesACheckpointWithItsFile(t *testing.T) {
 	checkWithFiles(t, trace, job.Dir).
 		Require(t, stack.Want{Rule: "wrong-data", Cause: "unclear", Call: "MPI_File_write_all", Warning: true, Says: "has been changed"})
 
+	rotating := onFiles(t, stack.MPICH5, "checkpoint", "VERSIONS=3")
+	checkWithFiles(t, rotating.RecordRight(t), rotating.Dir).RequireClean(t).RequireUnchecked(t, 12)
+
 	job.Dir = t.TempDir()
 	checkWithFiles(t, job.With("file-flip-bit", "FAULTY_BYTE=50000").RecordRight(t), job.Dir).
 		Require(t, stack.Want{Rule: "wrong-data", Cause: "library", Call: "MPI_File_write_all", Says: "within bytes 49152 to"})

@@ -333,18 +333,21 @@ SCENARIO(patched) {
     }
 }
 
-/* Nothing reads it back. It is renamed once it is whole. */
+/* Nothing reads it back. Once it is whole, it is renamed over the last one. */
 SCENARIO(checkpoint) {
-    MPI_File file = create("checkpoint.new");
-    view_share(file, rank, RUN);
-    for (int step = 0; step < 3; step++) {
-        fill(mine, COUNT, step * ranks + rank);
-        MPI_File_write_all(file, mine, COUNT, MPI_INT, IGNORE);
+    for (int version = 0; version < setting("VERSIONS", 1); version++) {
+        MPI_File file = create("checkpoint.new");
+        view_share(file, rank, RUN);
+        for (int step = 0; step < 3; step++) {
+            fill(mine, COUNT, (3 * version + step) * ranks + rank);
+            MPI_File_write_all(file, mine, COUNT, MPI_INT, IGNORE);
+        }
+        MPI_File_close(&file);
+        MPI_Barrier(WORLD);
+        if (rank == 0)
+            expect("rename", rename("checkpoint.new", "checkpoint") == 0);
+        MPI_Barrier(WORLD);
     }
-    MPI_File_close(&file);
-    MPI_Barrier(WORLD);
-    if (rank == 0)
-        expect("rename", rename("checkpoint.new", "checkpoint") == 0);
 }
 
 /* It reads what an earlier job's scenario "checkpoint" left. */

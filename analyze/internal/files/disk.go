@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"syscall"
 
 	"github.com/verbatim-hpc/verbatim/internal/datatype"
@@ -104,6 +105,15 @@ func (all *folders) open(f *file) *diskFile {
 		return nil
 	}
 	return openFirst(append(byPath, byName...), func(op.FileState) bool { return true })
+}
+
+// hasLost reports whether the job has put another file in the place of one in the folders, and that one is nowhere in them.
+func (all *folders) hasLost(f *file) bool {
+	holdsIt := func(root *os.Root) bool {
+		name, err := filepath.Rel(root.Name(), f.path)
+		return err == nil && filepath.IsLocal(name)
+	}
+	return f.isReplaced && f.closed.Known && slices.ContainsFunc(all.roots, holdsIt) && len(all.withState(f.closed.FileState)) == 0
 }
 
 // hasTwin reports whether the job left another file in the same state.

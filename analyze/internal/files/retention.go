@@ -93,7 +93,7 @@ func (f *file) evict(order int64) {
 		f.judge(f.ready(), finally, order)
 	}
 	unread := op.NotReadBack
-	if f.isDeleted {
+	if f.isDeleted || f.folders.hasLost(f) {
 		unread = op.Overwritten
 	}
 	f.remove(func(w *access) bool {

@@ -52,7 +52,8 @@ static struct access *place(struct call *call, struct file *file, const struct b
     if (buffer->side == SIDE_SEND)
         file->written_to = MAX(file->written_to, end);
     else
-        access->may_meet_end = buffer->size > 0 && (end == UNKNOWN_OFFSET || end > file->size_seen);
+        access->may_meet_end =
+            buffer->size > 0 && (end == UNKNOWN_OFFSET ? file_state_is_cheap() : end > file->size_seen);
     access->before = access->may_meet_end ? file_look(file) : file_look_if_cheap(file);
     return access;
 }

@@ -39,7 +39,7 @@ void file_release(struct file *file) {
 
 struct file_state file_look(struct file *file) {
     struct file_state state = file_state_of(file->path, file->times);
-    state.known &= state.identity == file->identity;
+    state.known &= state.size >= 0 && state.identity == file->identity;
     file->size_seen = state.known ? state.size : 0;
     return state;
 }
