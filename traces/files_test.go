@@ -112,7 +112,7 @@ func TestCheckComparesACheckpointWithItsFile(t *testing.T) {
 
 func TestSlowParallelHDF5(t *testing.T) {
 	python := []string{"/usr/bin/python3", stack.Path("traces/programs/hdf5_job.py")}
-	if (stack.Command{Args: []string{python[0], "-c", "import h5py; assert h5py.get_config().mpi"}}).Run(t).Status != 0 {
+	if _, err := os.Stat("/usr/lib/python3/dist-packages/h5py/_debian_h5py_mpi"); err != nil {
 		t.Skip("it needs Debian's python3-h5py-mpi")
 	}
 	for _, component := range []string{"ompio", "romio321"} {
@@ -120,9 +120,9 @@ func TestSlowParallelHDF5(t *testing.T) {
 			for _, budget := range [][]string{nil, {noBudget}} {
 				job := stack.Job{Stack: stack.OpenMPI4, Command: python, Args: args, Dir: t.TempDir(), Env: append(budget, "OMPI_MCA_io="+component)}
 				trace := job.RecordRight(t)
-				checkWithFiles(t, trace, job.Dir).RequireClean(t).RequireChecked(t, 90)
+				checkWithFiles(t, trace, job.Dir).RequireClean(t).RequireChecked(t, 98)
 				if strings.HasSuffix(args, "read") {
-					trace.Check(t).RequireClean(t).RequireChecked(t, 90)
+					trace.Check(t).RequireClean(t).RequireChecked(t, 98)
 				}
 			}
 		}
