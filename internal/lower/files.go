@@ -171,7 +171,10 @@ func (r *Rank) viewOf(e *schema.Event) view {
 		return view{}
 	}
 	etype, filetype, representation := r.Type(values[1]), r.Type(values[2]), schema.Representation(values[3])
-	if etype == nil || filetype == nil || representation != schema.Native && !(keepsItsSize(etype) && keepsItsSize(filetype)) {
+	if etype == nil || filetype == nil {
+		return view{}
+	}
+	if representation != schema.Native && (!keepsItsSize(etype) || !keepsItsSize(filetype)) {
 		return view{}
 	}
 	return view{op.View{Displacement: values[0], Type: filetype, Unit: etype.Size}, representation}

@@ -146,15 +146,18 @@ func (all *folders) index(root *os.Root) {
 		if searched > maxSearched {
 			return fs.SkipAll
 		}
-		if err != nil || !entry.Type().IsRegular() {
-			return nil
-		}
-		if info, err := entry.Info(); err == nil {
-			key := stateKey{info.Size(), info.ModTime().UnixNano()}
-			all.byState[key] = append(all.byState[key], location{root, name})
+		if err == nil && entry.Type().IsRegular() {
+			all.add(entry, location{root, name})
 		}
 		return nil
 	})
+}
+
+func (all *folders) add(entry fs.DirEntry, at location) {
+	if info, err := entry.Info(); err == nil {
+		key := stateKey{info.Size(), info.ModTime().UnixNano()}
+		all.byState[key] = append(all.byState[key], at)
+	}
 }
 
 func openFirst(locations []location, accepts func(op.FileState) bool) *diskFile {
@@ -244,9 +247,8 @@ func (d *diskFile) readInto(room []byte, span op.Span) []byte {
 	return room[:count]
 }
 
-func (d *diskFile) close() *diskFile {
+func (d *diskFile) close() {
 	if d != nil {
 		_ = d.handle.Close() // it was only read
 	}
-	return nil
 }

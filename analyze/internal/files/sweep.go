@@ -71,7 +71,10 @@ func (f *file) judge(accesses []*access, why purpose, diskUntil int64) {
 		return
 	}
 	f.disk = f.folders.open(f)
-	defer func() { f.disk = f.disk.close() }()
+	defer func() {
+		f.disk.close()
+		f.disk = nil
+	}()
 	f.untangle(accesses)
 	s := &sweep{file: f, diskUntil: diskUntil}
 	if diskUntil > 0 && f.disk != nil {

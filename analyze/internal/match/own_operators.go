@@ -366,7 +366,11 @@ func (r *ownReduction) judgeEnds() {
 		d.derive(inputs)
 		for _, result := range r.results {
 			own, length := r.endsOf(result.reading), result.whole.Length
-			if own == nil || result.isWrong || length < size && !(d.gives(own[end], result.terms) || d.gave(own[0]) && d.gave(own[1])) {
+			if own == nil || result.isWrong {
+				continue
+			}
+			endsWereComputed := d.gives(own[end], result.terms) || d.gave(own[0]) && d.gave(own[1])
+			if length < size && !endsWereComputed {
 				continue
 			}
 			if result.verdict == op.NoBytes {
