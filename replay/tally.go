@@ -58,7 +58,7 @@ func (t *tally) add(r *result) {
 	}
 	t.failed = t.failed || r.report.Failed()
 	// A clean replay proves nothing however much of it was checked, so only one that shows nothing at all is refused.
-	showsNothing := len(r.report.Incomplete) > 0 || r.report.Coverage.Checked == 0
+	showsNothing := len(r.report.Incomplete) > 0 || r.report.Coverage.Checked == 0 && len(r.report.Findings) == 0
 	if r.stood != nil {
 		current.stood++
 		if t.hangs == nil {

@@ -64,7 +64,11 @@ func TestInjectedFaults(t *testing.T) {
 			healthy.Ranks, healthy.Data = c.ranks, c.level
 			faulty := healthy.With(c.fault)
 			trace := recordWrong(t, faulty)
-			replay(t, faulty, trace).RequireStatus(t, 1).RequireOutput(t, "Reproduced")
+			status := 1
+			if c.scenario == "errors_returned" {
+				status = 0 // an error that the program handled is a warning
+			}
+			replay(t, faulty, trace).RequireStatus(t, status).RequireOutput(t, "Reproduced")
 			made, _ := shrink(t, &faulty, trace)
 			faulty.Ranks, healthy.Ranks = made.ranks(), made.ranks()
 			made.requireFails(t, faulty)

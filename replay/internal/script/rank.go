@@ -118,6 +118,9 @@ func (r *rank) lowerInLayer(op *Op) error {
 	case schema.LayerDevice:
 		return r.lowerAtomic()
 	}
+	if op.Operation == schema.Omitted {
+		return errOmitted // a slice of a trace has left out its partners too
+	}
 	return errUnsupported
 }
 
