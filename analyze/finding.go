@@ -15,7 +15,10 @@ func findingOf(found *ledger.Finding) Finding {
 		Call: call.Operation.Name, Site: call.Place(), Function: call.Process.SiteOf(call.Site).Function, Host: call.Process.Host,
 		Count: found.Count, Message: call.Operation.Name + " " + found.Message, Explanation: found.Explanation,
 		Want: found.Want, Got: found.Got, Element: found.Element, Stack: stackOf(call.Process.Process), Moment: momentOf(call),
-		Steps: []Step{}, Severity: SeverityError,
+		Steps: []Step{}, Severity: SeverityError, ProgramSite: call.ProgramPlace(),
+	}
+	for _, caller := range call.Stack()[1:] {
+		finding.Callers = append(finding.Callers, Frame{caller.String(), caller.Function})
 	}
 	if found.IsWarning() {
 		finding.Severity = SeverityWarning
@@ -51,7 +54,8 @@ func findingOf(found *ledger.Finding) Finding {
 }
 
 func stepOf(line op.Line) Step {
-	return Step{Rank: line.Call.Process.Rank, Site: line.Call.Place(), Text: line.Text, Call: line.Call.Operation.Name, Moment: momentOf(line.Call)}
+	return Step{Rank: line.Call.Process.Rank, Site: line.Call.Place(), ProgramSite: line.Call.ProgramPlace(), Text: line.Text,
+		Call: line.Call.Operation.Name, Moment: momentOf(line.Call)}
 }
 
 func momentOf(call op.Call) Moment {

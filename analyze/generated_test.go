@@ -58,7 +58,7 @@ func TestGeneratedHealthyRunsPass(t *testing.T) {
 			g.fail(t, "a healthy run has a finding")
 		case g.isTwoSided() && g.Coverage.Checked != g.Coverage.Operations:
 			g.fail(t, "a message or a collective is unchecked")
-		case hasAllSnapshots && g.Evidence != reference.Digests && g.Inconclusive() != nil:
+		case hasAllSnapshots && g.Evidence < reference.Sketches && g.Inconclusive() != nil:
 			g.fail(t, "a run with all its evidence is inconclusive")
 		}
 	})

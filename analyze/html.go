@@ -121,13 +121,14 @@ func (r *Report) overview(trace *schema.Trace, redactor *redact.Redactor) *page.
 func cardOf(finding *Finding, index int, anchors map[string][]anchor) page.Finding {
 	card := page.Finding{
 		Number: finding.Number, Severity: finding.Severity, Rule: finding.Rule, Cause: finding.Cause, Layer: finding.Layer, Message: finding.Message, Explanation: finding.Explanation,
-		Site: finding.Site, Host: finding.Host, Stack: finding.Stack, Next: finding.Next, Count: finding.Count,
+		Site: finding.Site, Host: finding.Host, Time: finding.timeOfDay(), CallStack: finding.callStack(),
+		Stack: finding.Stack, Next: finding.Next, Count: finding.Count,
 	}
 	for _, site := range finding.CallSites {
 		card.CallSites = append(card.CallSites, page.CallSite(site))
 	}
 	for _, step := range finding.Steps {
-		card.Steps = append(card.Steps, page.Step{Who: step.who(), Site: step.Site, Text: step.Text})
+		card.Steps = append(card.Steps, page.Step{Who: step.who(), Site: step.ownSite(), Text: step.Text})
 	}
 	for _, value := range finding.Values {
 		card.Values = append(card.Values, page.Value(value))

@@ -32,10 +32,13 @@ type Finding struct {
 	Layer    string `json:"layer"`
 	Severity string `json:"severity"`
 	// Rank, Call and Site name the operation at fault: a message's receive, or an access's origin.
-	Rank        int64      `json:"rank"`
-	Call        string     `json:"call"`
-	Site        string     `json:"site"`
-	Function    string     `json:"function,omitempty"`
+	Rank     int64  `json:"rank"`
+	Call     string `json:"call"`
+	Site     string `json:"site"`
+	Function string `json:"function,omitempty"`
+	// ProgramSite is the program's own frame, if Site lies in a library. Callers are the frames beyond Site.
+	ProgramSite string     `json:"program_site,omitempty"`
+	Callers     []Frame    `json:"callers,omitempty"`
 	Host        string     `json:"host"`
 	Moment                 // of that call; the time is when it completed
 	Count       int64      `json:"count"`
@@ -54,6 +57,12 @@ type Finding struct {
 	CallSites   []CallSite `json:"call_sites,omitempty"` // the parts of Count, if one fault showed at several
 	Common      []string   `json:"common,omitempty"`     // what sets its operations apart from those that passed
 	Next        string     `json:"next,omitempty"`       // a command; see Advise
+}
+
+// Frame is one of a call stack.
+type Frame struct {
+	Site     string `json:"site"`
+	Function string `json:"function,omitempty"`
 }
 
 // CallSite counts a finding's repeats at one call.
@@ -107,10 +116,11 @@ type Place struct {
 
 // Step is one call in a finding's story.
 type Step struct {
-	Rank int64  `json:"rank"`
-	Site string `json:"site"`
-	Text string `json:"text"`
-	Call string `json:"call"`
+	Rank        int64  `json:"rank"`
+	Site        string `json:"site"`
+	ProgramSite string `json:"program_site,omitempty"` // as in a Finding
+	Text        string `json:"text"`
+	Call        string `json:"call"`
 	Moment
 }
 

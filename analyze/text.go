@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/verbatim-hpc/verbatim/internal/safe"
 	"github.com/verbatim-hpc/verbatim/schema"
@@ -83,10 +85,10 @@ func (f *Finding) print(p printer) {
 	p.line("%-70s  %s, cause: %s", fmt.Sprintf("%d. %s: %s", f.Number, f.Rule, f.Message), f.Severity, f.Cause)
 	width := 0
 	for _, step := range f.Steps {
-		width = max(width, len(step.Site))
+		width = max(width, len(step.ownSite()))
 	}
 	for _, step := range f.Steps {
-		p.line("  %s  %-*s  %s", step.who(), width, step.Site, step.Text)
+		p.line("  %s  %-*s  %s", step.who(), width, step.ownSite(), step.Text)
 	}
 	if f.Want != "" {
 		p.line("    want  %s", f.Want)
@@ -95,10 +97,13 @@ func (f *Finding) print(p printer) {
 	if f.Explanation != "" {
 		p.line("    %s", f.Explanation)
 	}
-	if f.Count > 1 {
-		p.line("  %s. %d times; this is the first.", f.Stack, f.Count)
+	if stack := f.callStack(); stack != "" {
+		p.line("  stack: %s", stack)
+	}
+	if where := fmt.Sprintf("%s, on %s at %s.", f.Stack, f.Host, f.timeOfDay()); f.Count > 1 {
+		p.line("  %s %d times; this is the first.", where, f.Count)
 	} else {
-		p.line("  %s.", f.Stack)
+		p.line("  %s", where)
 	}
 	for _, trait := range f.Common {
 		p.line("  in common: %s", trait)
@@ -113,6 +118,28 @@ func (f *Finding) print(p printer) {
 		p.line("  next: %s", f.Next)
 	}
 	p.line("")
+}
+
+// callStack names the innermost frames, or is empty if there is only one.
+func (f *Finding) callStack() string {
+	const beyondOwn = 3
+	own := slices.IndexFunc(f.Callers, func(frame Frame) bool { return frame.Site == f.ProgramSite })
+	frames := []string{f.Site}
+	for _, frame := range f.Callers[:min(len(f.Callers), own+1+beyondOwn)] {
+		frames = append(frames, frame.Site)
+	}
+	if len(frames) == 1 {
+		return ""
+	}
+	return strings.Join(frames, " < ")
+}
+
+// ownSite returns the frame that the program's author can change.
+func (s Step) ownSite() string { return cmp.Or(s.ProgramSite, s.Site) }
+
+// timeOfDay returns that of the call, by its host's clock, to be looked up in that host's logs.
+func (f *Finding) timeOfDay() string {
+	return time.Unix(0, f.Time).UTC().Format("2006-01-02 15:04:05.000 UTC")
 }
 
 // who names the process by its rank, if it has one.

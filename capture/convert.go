@@ -126,12 +126,16 @@ func (c *converter) name(body []byte) error {
 }
 
 func (c *converter) site(body []byte) error {
-	head, text, err := take[struct{ id, offset int64 }](body)
+	head, text, err := take[struct {
+		id, caller uint32
+		offset     int64
+	}](body)
 	if err != nil {
 		return err
 	}
-	module, buildID, _ := strings.Cut(string(text), "\x00")
-	site := schema.Site{ID: head.id, Module: module, Offset: head.offset}
+	module, rest, _ := strings.Cut(string(text), "\x00")
+	buildID, kind, _ := strings.Cut(rest, "\x00")
+	site := schema.Site{ID: int64(head.id), Module: module, Offset: head.offset, Caller: int64(head.caller), InExecutable: kind == "executable"}
 	// A return address belongs to the instruction after the call.
 	site.Function, site.File, site.Line = c.symbols.Resolve(module, buildID, uint64(head.offset-1))
 	c.sites = append(c.sites, site)

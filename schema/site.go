@@ -3,9 +3,12 @@ package schema
 import (
 	"fmt"
 	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
 )
 
-// Site is a place in the program that made calls.
+// Site is a place in the program that made calls, or called what did. A place has one for each call stack that led to it.
 type Site struct {
 	ID       int64  `parquet:"site"`
 	Module   string `parquet:"module"`
@@ -13,6 +16,9 @@ type Site struct {
 	Function string `parquet:"function"`
 	File     string `parquet:"file"`
 	Line     int64  `parquet:"line"`
+	// Caller is the ID of the next frame outwards, or 0.
+	Caller       int64 `parquet:"caller"`
+	InExecutable bool  `parquet:"in_executable"`
 }
 
 // String returns the site as people name it: file and line, or else function or module.
@@ -23,7 +29,53 @@ func (s Site) String() string {
 	case s.Module == "":
 		return "unknown"
 	case s.Function != "":
-		return fmt.Sprintf("%s (%s+%#x)", s.Function, filepath.Base(s.Module), s.Offset)
+		return fmt.Sprintf("%s (%s+%#x)", withoutTemplateArguments(s.Function), filepath.Base(s.Module), s.Offset)
 	}
 	return fmt.Sprintf("%s+%#x", filepath.Base(s.Module), s.Offset)
+}
+
+// withoutTemplateArguments shortens a long C++ name. Those in PyTorch fill a screen.
+func withoutTemplateArguments(function string) string {
+	const longestKept = 80
+	name, _, isTemplate := strings.Cut(function, "<")
+	if isTemplate && len(function) > longestKept {
+		return name + "<...>"
+	}
+	return function
+}
+
+// CallStack is a site and its callers, the innermost first.
+type CallStack []Site
+
+const maxFrames = 64
+
+// StackOf returns that of a site, as far as lookUp has its callers. It returns a Site with no ID for one that it lacks.
+func StackOf(id int64, lookUp func(id int64) Site) CallStack {
+	stack := CallStack{lookUp(id)}
+	for caller := stack[0].Caller; caller != 0 && len(stack) < maxFrames; caller = stack[len(stack)-1].Caller {
+		site := lookUp(caller)
+		if site.ID == 0 {
+			break
+		}
+		stack = append(stack, site)
+	}
+	return stack
+}
+
+// These are the functions of libraries that communicate on a program's behalf, and are often linked into its executable.
+var libraryFunction = regexp.MustCompile(`^(?:P?ARMCII?X?_|armci_|gmr_|comex_|p?n?ga_|N?GA_|wnga_|gai_|BI_|PB_C|C?blacs_|C?[sdczi](?:ge|tr)(?:sd|rv|bs|br)2d|` +
+	`C?[sdczi]g(?:sum|amx|amn)2d|p[sdcz][a-z0-9]{3,5}_$|Petsc|Vec[A-Z]|Mat[A-Z]|KSP[A-Z]|PC[A-Z]|MPIU_|H5|hypre_|HYPRE_|ncmpi|_gfortran_caf_|boost::mpi::)`)
+
+// Own returns the index of the program's own innermost frame: one in its executable that is no known library's, or
+// else the first.
+func (s CallStack) Own() int {
+	return max(slices.IndexFunc(s, func(site Site) bool { return site.InExecutable && !libraryFunction.MatchString(site.Function) }), 0)
+}
+
+// String names the program's own frame, and then the site if that is another.
+func (s CallStack) String() string {
+	if own := s.Own(); own > 0 {
+		return fmt.Sprintf("%s, through %s", s[own], s[0])
+	}
+	return s[0].String()
 }

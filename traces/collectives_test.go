@@ -81,7 +81,12 @@ func TestEveryPredefinedReduction(t *testing.T) {
 	job := reductions(stack.MPICH5, "integers", "sized_integers", "other_integers", "floating_point", "locations",
 		"cancellation", "rounded_sum", "long_vector", "local")
 	job.RequireClean(t).RequireChecked(t, 100)
-	withEnv(job, "VERBATIM_BUDGET=0").RequireClean(t)
+	sketched := withEnv(job, "VERBATIM_BUDGET=0").CheckRight(t).RequireNoFinding(t)
+	sketched.RequireChecked(t, 100)
+	const productsAndLongDoubles = 93 // which have no sketch
+	if sketched.Coverage.Sampled != productsAndLongDoubles {
+		t.Errorf("want %d reductions sampled\n%s", productsAndLongDoubles, sketched.Result)
+	}
 }
 
 // Every rank gets the same damage, so only the checker's own arithmetic can find it.
@@ -98,11 +103,13 @@ func TestWrongSumsAreCaught(t *testing.T) {
 
 func TestReductionsWithoutTheBytes(t *testing.T) {
 	job := reductions(stack.MPICH5, "long_vector")
-	sampled := withEnv(job, "VERBATIM_BUDGET=0")
-	if report := sampled.RequireClean(t); report.Coverage.Sampled == 0 {
-		t.Errorf("want the reduction counted as sampled\n%s", report.Result)
+	sketched := withEnv(job, "VERBATIM_BUDGET=0")
+	report := sketched.RequireClean(t)
+	report.RequireChecked(t, 100)
+	if report.Coverage.Sampled > 0 {
+		t.Errorf("want a sum of integers checked whole\n%s", report.Result)
 	}
-	sampled.With("garble").RequireCaught(t, stack.Want{Rule: "wrong-result", Cause: "library", Call: "MPI_Reduce"})
+	sketched.With("garble").RequireCaught(t, stack.Want{Rule: "wrong-result", Cause: "library", Call: "MPI_Reduce"})
 
 	requireCountedAsUnchecked(t, atLevel("digest", job))
 }

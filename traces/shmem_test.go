@@ -2,6 +2,7 @@ package traces_test
 
 import (
 	"testing"
+	"time"
 
 	"github.com/verbatim-hpc/verbatim/traces/internal/stack"
 )
@@ -44,7 +45,9 @@ func TestSHMEMProgramsAreCleanAndChecked(t *testing.T) {
 
 // Open MPI 5.0.11 really does give a lock to two PEs at once, in about half of the runs.
 func TestSHMEMLocks(t *testing.T) {
-	onRanks(3, shmem(stack.OpenSHMEM4, "locks")).RequireClean(t).WithoutLibrarysOwn().RequireChecked(t, 100)
+	healthy := onRanks(3, shmem(stack.OpenSHMEM4, "locks")).RecordRight(t)
+	healthy.Check(t).RequireClean(t).WithoutLibrarysOwn().RequireChecked(t, 100)
+	healthy.OnSeparateHosts(t, time.Second).Check(t).RequireNoError(t)
 	if result, trace := onRanks(3, shmem(stack.OpenSHMEM5, "locks", "locked")).Record(t); len(result.Wrong()) > 0 {
 		trace.Check(t).Require(t, inSHMEM("atomicity", "shmem_set_lock", "held"))
 	}
@@ -98,6 +101,7 @@ func TestSHMEMAtomicFaults(t *testing.T) {
 	t.Run("shmem-open-lock", func(t *testing.T) {
 		_, trace := shmem(stack.OpenSHMEM4, "locks", "locked").With("shmem-open-lock").Record(t)
 		trace.Check(t).Require(t, inSHMEM("atomicity", "shmem_set_lock", "held"))
+		trace.OnSeparateHosts(t, time.Second).Check(t).Require(t, inSHMEM("atomicity", "shmem_set_lock", "held"))
 	})
 	requireFaultsCaught(t, stack.OpenSHMEM4, "shmem/waits", []faultCase{
 		{"shmem-early-wait", "one_wait", inSHMEM("early-completion", "shmem_int_wait_until", "")},

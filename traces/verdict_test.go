@@ -72,6 +72,15 @@ func TestTheFaultThatMadeAProgramAbortIsFound(t *testing.T) {
 		stack.Want{Rule: "library-error", Cause: "program", Call: "MPI_Abort", Says: "rank 0 stopped the job"})
 }
 
+// Open MPI 4.1.4 compares unsigned longs as signed, which shows in one element of the last of many maxima.
+func TestOneWrongElementLateInAJobIsFound(t *testing.T) {
+	result, trace := caseOn(stack.OpenMPI4, "late_sparse_max").Record(t)
+	if len(result.Wrong()) > 0 {
+		trace.Check(t).Require(t, stack.Want{Rule: "wrong-result", Cause: "library", Call: "MPI_Allreduce", Says: "1234"})
+	}
+	recordCase(t, caseOn(stack.MPICH5, "late_sparse_max")).Check(t).RequireClean(t).RequireChecked(t, 100)
+}
+
 var clockSkews = []time.Duration{0, 100 * time.Millisecond, -100 * time.Millisecond, time.Minute}
 
 func TestALostPutIsFoundWhereverTheRanksRan(t *testing.T) {

@@ -20,7 +20,7 @@ const (
 	bytesValue
 )
 
-// Pprof writes a profile of calls, time, findings and bytes. Each stack is a call under its site,
+// Pprof writes a profile of calls, time, findings and bytes. Each stack is a call under its callers,
 // with a tag for its rank.
 func Pprof(output io.Writer, trace *schema.Trace) error {
 	report, err := analyze.Check(trace)
@@ -89,12 +89,13 @@ func (b *profileBuilder) sample(reader *calls.Reader, call *calls.Call) *profile
 	if sample := b.samples[key]; sample != nil {
 		return sample
 	}
-	site := reader.Sites[call.Site]
 	stack := []*profile.Location{b.location(frame{function: call.Operation.Name})}
 	if key.outer != nil {
 		stack = append(stack, key.outer.Location...)
 	} else {
-		stack = append(stack, b.location(frame{safe.Line(cmp.Or(site.Function, site.String())), safe.Line(site.File), site.Line}))
+		for _, site := range schema.StackOf(call.Site, func(id int64) schema.Site { return reader.Sites[id] }) {
+			stack = append(stack, b.location(frame{safe.Line(cmp.Or(site.Function, site.String())), safe.Line(site.File), site.Line}))
+		}
 	}
 	b.samples[key] = &profile.Sample{Location: stack, Value: make([]int64, len(b.SampleType)), Label: map[string][]string{
 		"process": {calls.Name(reader.Process)}, "host": {safe.Line(reader.Process.Host)}, "layer": {string(call.Operation.Layer)},

@@ -140,10 +140,8 @@ static void enter(void *context) {
     if (!call->instant)
         call_observe_surroundings(call);
     evidence_before_write = NULL;
-    if (call->operation->kind == KIND_ABORT) {
-        journal_commit();
-        journal_flush();
-    }
+    if (call->operation->kind == KIND_ABORT)
+        journal_prepare_for_abort();
 }
 
 static bool is_failed_poll(const struct call *call) {

@@ -23,6 +23,19 @@ struct listing {
     uintptr_t address; /* if set, only the module that holds it is wanted */
 };
 
+/* A call stack has many frames in one module, and each resolution asks the file system several times. */
+static bool resolve_path(const char *name, struct module *module) {
+    static struct module last;
+    bool is_same = last.start == module->start && last.end == module->end && *module->build_id &&
+                   strcmp(last.build_id, module->build_id) == 0;
+    if (is_same)
+        return strcpy(module->path, last.path);
+    if (!realpath(name, module->path))
+        return false;
+    last = *module;
+    return true;
+}
+
 static int describe(struct dl_phdr_info *info, size_t size, void *context) {
     (void)size;
     struct listing *listing = context;
@@ -45,7 +58,8 @@ static int describe(struct dl_phdr_info *info, size_t size, void *context) {
     }
     if (listing->address && (listing->address < module->start || listing->address >= module->end))
         return 0;
-    if (realpath(*info->dlpi_name ? info->dlpi_name : "/proc/self/exe", module->path))
+    module->is_executable = !*info->dlpi_name;
+    if (resolve_path(module->is_executable ? "/proc/self/exe" : info->dlpi_name, module))
         listing->count++;
     return listing->count == listing->capacity;
 }

@@ -9,6 +9,7 @@
 struct module {
     char path[PATH_MAX], build_id[129];
     uintptr_t bias, start, end;
+    bool is_executable;
 };
 
 void module_each(void (*visit)(const struct module *));

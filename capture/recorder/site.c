@@ -4,80 +4,152 @@
 #include <string.h>
 #include <unwind.h>
 
+#include "../digest.h"
 #include "journal_writer.h"
 #include "map.h"
 #include "memory.h"
 #include "module.h"
 
-enum { MAX_FRAMES = 24 };
+enum {
+    MAX_FRAMES = 32,
+    /* A recursive program has ever new stacks. Past either limit, a new one gets only its innermost frame. */
+    MAX_STACKS = 1 << 15,
+    MAX_SITES = 1 << 14,
+};
 
-static struct map sites;
+/* An address in the code. */
+struct place {
+    uintptr_t address, offset;
+    bool is_in_binding, is_in_libc;
+    size_t text_length;
+    char text[]; /* as in its journal record */
+};
 
-static bool is_binding(const char *path) {
-    static const char *const prefixes[] = {"libmpi_mpifh", "libmpi_usempi", "libmpichfort", "libmpifort",
-                                           "libmpi_cxx",   "libmpichcxx",   "libmpicxx"};
-    const char *name = strrchr(path, '/') + 1;
-    for (size_t i = 0; i < sizeof prefixes / sizeof *prefixes; i++)
-        if (strncmp(name, prefixes[i], strlen(prefixes[i])) == 0)
+static struct map places, sites, stacks;
+static uint32_t site_count, stack_count;
+
+static bool has_prefix(const char *name, const char *const *prefixes) {
+    for (; *prefixes; prefixes++)
+        if (strncmp(name, *prefixes, strlen(*prefixes)) == 0)
             return true;
     return false;
 }
 
-static struct site *site_at(uintptr_t address) {
-    static uint32_t last_id;
+static const struct place *place_at(uintptr_t address) {
+    static const char *const bindings[] = {"libmpi_mpifh", "libmpi_usempi", "libmpichfort", "libmpifort",
+                                           "libmpi_cxx",   "libmpichcxx",   "libmpicxx",    NULL};
+    static const char *const libc[] = {"libc.so", "libc-", "libpthread", NULL};
     static struct module module;
-    struct site *site = map_get(&sites, address);
+    struct place *place = map_get(&places, address);
+    if (place)
+        return place;
+    if (!module_find(address, &module))
+        module.bias = module.path[0] = module.build_id[0] = module.is_executable = 0;
+    static char text[sizeof module];
+    size_t length = snprintf(text, sizeof text, "%s%c%s%c%s", module.path, 0, module.build_id, 0,
+                             module.is_executable ? "executable" : "");
+    const char *name = strrchr(module.path, '/') ? strrchr(module.path, '/') + 1 : "";
+    place = recorder_allocate(1, sizeof *place + length);
+    *place = (struct place){address, address - module.bias, has_prefix(name, bindings), has_prefix(name, libc), length};
+    memcpy(place->text, text, length);
+    map_put(&places, address, place);
+    return place;
+}
+
+static struct site *site_at(const struct place *place, const struct site *caller) {
+    uint64_t key = digest_mix(place->address) + (caller ? caller->id : 0);
+    struct site *site = map_get(&sites, key);
     if (site)
         return site;
     site = recorder_allocate(1, sizeof *site);
-    map_put(&sites, site->address = address, site);
-    if (!module_find(address, &module))
-        module.bias = module.path[0] = module.build_id[0] = 0;
-    else if (is_binding(module.path))
-        return site;
-    site->id = ++last_id;
-    static char text[sizeof module];
-    int64_t head[] = {site->id, address - module.bias};
-    journal_append(RECORD_SITE, head, sizeof head, text,
-                   snprintf(text, sizeof text, "%s%c%s", module.path, 0, module.build_id));
+    *site = (struct site){++site_count, place->address, caller, 0};
+    map_put(&sites, key, site);
+    struct {
+        uint32_t id, caller;
+        int64_t offset;
+    } head = {site->id, caller ? caller->id : 0, place->offset};
+    journal_append(RECORD_SITE, &head, sizeof head, place->text, place->text_length);
     return site;
 }
 
+/* The frames from the wrapper's caller outwards. */
 struct climb {
     uintptr_t addresses[MAX_FRAMES];
-    const uintptr_t *stacks[MAX_FRAMES]; /* each frame's stack pointer when it made its call */
-    int count;
+    const uintptr_t *slots[MAX_FRAMES]; /* where each but the first is saved */
+    const uintptr_t *callee_stack;
+    int count, limit;
+    bool has_begun;
 };
 
 static _Unwind_Reason_Code climb_frame(struct _Unwind_Context *frame, void *context) {
     struct climb *climb = context;
-    climb->stacks[climb->count] = (const uintptr_t *)_Unwind_GetCFA(frame);
-    climb->addresses[climb->count++] = _Unwind_GetIP(frame);
-    return climb->count < MAX_FRAMES ? _URC_NO_REASON : _URC_END_OF_STACK;
+    const uintptr_t *stack = (const uintptr_t *)_Unwind_GetCFA(frame), *callee_stack = climb->callee_stack;
+    uintptr_t address = _Unwind_GetIP(frame);
+    climb->callee_stack = stack;
+    if (!climb->has_begun) {
+        climb->has_begun = address == climb->addresses[0];
+        return _URC_NO_REASON;
+    }
+    /* x86-64 saves it at the top of the callee's frame, and arm64 next to the bottom. */
+    const uintptr_t *slot = stack[-1] == address ? stack - 1 : callee_stack + 1;
+    if (!address || *slot != address)
+        return _URC_END_OF_STACK;
+    climb->slots[climb->count] = slot;
+    climb->addresses[climb->count++] = address;
+    return climb->count < climb->limit ? _URC_NO_REASON : _URC_END_OF_STACK;
 }
 
-/* Unwinding takes microseconds, so it is done once for each place, to learn where the stack keeps
- * the address that it finds. */
-static struct site *unwind_binding(struct site *binding, uintptr_t return_address, const uintptr_t *frame) {
-    struct climb climb = {.count = 0};
-    _Unwind_Backtrace(climb_frame, &climb);
-    int at = 0;
-    while (at < climb.count && climb.addresses[at] != return_address)
-        at++;
-    while (at < climb.count && !site_at(climb.addresses[at])->id)
-        at++;
-    if (at == climb.count)
-        return binding;
-    if (climb.stacks[at][-1] == climb.addresses[at])
-        binding->caller_slot = climb.stacks[at] - 1 - frame;
-    return site_at(climb.addresses[at]);
+/* A stack that is not whole ends at the first frame outside the bindings. */
+static struct call_stack *unwind(uintptr_t return_address, const uintptr_t *frame, bool whole) {
+    enum { MAX_BINDING_FRAMES = 4 };
+    struct climb climb = {.addresses = {return_address}, .count = 1, .limit = whole ? MAX_FRAMES : MAX_BINDING_FRAMES};
+    if (whole || place_at(return_address)->is_in_binding)
+        _Unwind_Backtrace(climb_frame, &climb);
+    int first = 0;
+    while (first + 1 < climb.count && place_at(climb.addresses[first])->is_in_binding)
+        first++;
+    int end = first + 1;
+    while (whole && end < climb.count && !place_at(climb.addresses[end])->is_in_libc)
+        end++;
+
+    struct call_stack *stack = recorder_allocate(1, sizeof *stack + end * sizeof *stack->saved);
+    *stack = (struct call_stack){.return_address = return_address, .frame = whole ? frame : NULL};
+    for (int i = 1; i < end; i++)
+        stack->saved[stack->saved_count++] = (struct saved_address){climb.slots[i] - frame, climb.addresses[i]};
+    for (int i = end; i-- > first;)
+        stack->site = site_at(place_at(climb.addresses[i]), stack->site);
+    return stack;
 }
 
-struct site *site_find(uintptr_t return_address, const void *frame) {
-    struct site *site = site_at(return_address);
-    if (site->id)
-        return site;
-    const uintptr_t *slot = (const uintptr_t *)frame + site->caller_slot;
-    struct site *caller = site->caller_slot && memory_is_stack(slot) ? map_get(&sites, *slot) : NULL;
-    return caller && caller->id ? caller : unwind_binding(site, return_address, frame);
+/* The stacks with one key are listed, the latest used first. */
+static struct call_stack *find_listed(uint64_t key, uintptr_t return_address, const void *frame) {
+    struct call_stack *first = map_get(&stacks, key), *previous = NULL, *stack = first;
+    for (; stack && !call_stack_is_current(stack, return_address, frame); stack = stack->next)
+        previous = stack;
+    if (stack && previous) {
+        previous->next = stack->next;
+        stack->next = first;
+        map_put(&stacks, key, stack);
+    }
+    return stack;
+}
+
+const struct call_stack *call_stack_find(uintptr_t return_address, const void *frame) {
+    uint64_t key = return_address + (uintptr_t)frame * DIGEST_GOLDEN;
+    struct call_stack *stack = find_listed(key, return_address, frame);
+    if (stack)
+        return stack;
+    /* A coroutine's or a signal handler's stack may end without saying so. */
+    bool whole = stack_count < MAX_STACKS && site_count < MAX_SITES && memory_is_stack(frame);
+    if (!whole) {
+        key = return_address;
+        stack = find_listed(key, return_address, frame);
+    }
+    if (!stack) {
+        stack = unwind(return_address, frame, whole);
+        stack->next = map_get(&stacks, key);
+        map_put(&stacks, key, stack);
+        stack_count++;
+    }
+    return stack;
 }

@@ -1,17 +1,46 @@
-/* The places in the program that make calls. */
+/* The places in the program that make calls. A place has a site for each call stack that leads to it. */
 #ifndef VERBATIM_SITE_H
 #define VERBATIM_SITE_H
 
 #include "recorder.h"
 
 struct site {
-    uint32_t id; /* 0 for a place inside a language binding */
+    uint32_t id;
     uintptr_t address;
+    const struct site *caller;
     int64_t uses;
-    ptrdiff_t caller_slot; /* in a binding: words from a wrapper's frame to the program's return address */
 };
 
-/* The site that a wrapper was called from, looking through the library's Fortran bindings. */
-struct site *site_find(uintptr_t return_address, const void *frame);
+/* A stack that has been unwound. Unwinding takes microseconds, so a later call only compares the return
+ * addresses where they were found. */
+struct call_stack {
+    struct site *site;
+    uintptr_t return_address;
+    const void *frame; /* the wrapper's; NULL if it serves at any depth */
+    struct call_stack *next;
+    int saved_count;
+    struct saved_address {
+        ptrdiff_t slot; /* words from the wrapper's frame */
+        uintptr_t address;
+    } saved[];
+};
+
+/* Each address says where the next is, so none is read from beyond the stack. */
+static inline bool call_stack_is_current(const struct call_stack *stack, uintptr_t return_address,
+                                         const void *frame) {
+    if (stack->return_address != return_address || (stack->frame != frame && stack->frame))
+        return false;
+    for (const struct saved_address *saved = stack->saved; saved < stack->saved + stack->saved_count; saved++)
+        if (((const uintptr_t *)frame)[saved->slot] != saved->address)
+            return false;
+    return true;
+}
+
+/* The stack that a wrapper was called from, looking through the library's Fortran bindings. */
+const struct call_stack *call_stack_find(uintptr_t return_address, const void *frame);
+
+static inline struct site *site_find(uintptr_t return_address, const void *frame) {
+    return call_stack_find(return_address, frame)->site;
+}
 
 #endif

@@ -87,6 +87,9 @@ func (f *format) saturates() bool { return f.narrow != nil && f.narrow.saturates
 // Floats is a format of floating-point numbers of up to eight bytes.
 type Floats struct{ format *format }
 
+// Doubles and Singles are IEEE 754's formats of eight and four bytes.
+var Doubles, Singles = Floats{&binary64}, Floats{&binary32}
+
 // FloatsOf returns the format of an element's values, and whether they have one.
 func FloatsOf(element *datatype.Element) (Floats, bool) {
 	f := formatOf(element)

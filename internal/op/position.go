@@ -26,3 +26,9 @@ func LeftEarly(leaver *Process, left int64, other *Process, entered int64) bool 
 	const clockResolution = 100 * time.Microsecond
 	return leaver.SharesClock(other) && time.Duration(entered-left) > clockResolution
 }
+
+// LeastDuration returns how long a time that one host has measured is at least, by the clock of any other.
+func LeastDuration(measured int64) int64 {
+	const rateTolerance = 100 // clocks run at rates that differ by less than one part in so many
+	return measured - measured/rateTolerance
+}

@@ -105,3 +105,14 @@ func (o *Op) describeTarget() string {
 	}
 	return fmt.Sprintf("byte %d of symmetric object %d", address, window.Number)
 }
+
+// Stack returns the call's site with its callers.
+func (c Call) Stack() schema.CallStack { return schema.StackOf(c.Site, c.Process.SiteOf) }
+
+// ProgramPlace names the program's own frame, if that is not the call's site.
+func (c Call) ProgramPlace() string {
+	if stack := c.Stack(); stack.Own() > 0 {
+		return stack[stack.Own()].String()
+	}
+	return ""
+}

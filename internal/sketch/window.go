@@ -49,7 +49,10 @@ const (
 
 // The target does not know what its window holds, so it sums a block as each of these.
 var kindsOfBlock = map[int]Kind{
-	doublesAt: {Method: FloatSum, Size: 8}, floatsAt: {Method: FloatSum, Size: 4}, int64sAt: {Method: Sum, Size: 8}, int32sAt: {Method: Sum, Size: 4},
+	doublesAt: {Method: FloatSum, Size: 8, isFloat: true, floats: arith.Doubles},
+	floatsAt:  {Method: FloatSum, Size: 4, isFloat: true, floats: arith.Singles},
+	int64sAt:  {Method: Sum, Size: 8},
+	int32sAt:  {Method: Sum, Size: 4},
 }
 
 // BlockOf sketches a block, which may be short. Before is what it held at the last snapshot, or nil.

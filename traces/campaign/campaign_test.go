@@ -60,6 +60,27 @@ func (r run) requireHealthy(t *testing.T, budget int) {
 	}
 }
 
+func TestALateFaultOfEachKindIsCaught(t *testing.T) {
+	const smallBudget = 64 << 10
+	for _, r := range []run{
+		{api: "mpi", operation: "message", number: "double", size: 4 << 10, fault: "stray", thread: true},
+		{api: "mpi", operation: "allreduce", operator: "sum", number: "double", size: 64 << 10, fault: "one-element"},
+		{api: "mpi", operation: "accumulate", epoch: "lock_all", number: "double", size: 8 << 10, fault: "doubled", twoHosts: true},
+		{api: "shmem", operation: "put", number: "long", size: 512, fault: "low-bit", thread: true},
+		{api: "mpi", operation: "put", epoch: "fence", number: "long", size: 512, fault: "high-bit", shared: true},
+	} {
+		t.Run(r.String(), func(t *testing.T) {
+			r.requireHealthy(t, smallBudget)
+			o := r.perform(t, smallBudget)
+			// Any rank may store to a shared window.
+			isReported := o.blamesLibrary() || r.shared && len(o.report.Findings) > 0
+			if !o.changedData || !isReported {
+				t.Errorf("want the fault to show, and to be found\n%s", o.report)
+			}
+		})
+	}
+}
+
 type score struct{ faults, caught, blamed, warned int }
 
 func (s *score) add(o outcome) {

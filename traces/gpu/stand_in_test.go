@@ -51,7 +51,11 @@ func TestEveryKindOfMemoryIsChecked(t *testing.T) {
 func TestDigestsAloneCheckGPUMemory(t *testing.T) {
 	job := onStandIn(t, "gpu_buffers.cpp", "messages_of_each_size to_the_host strided")
 	at("digest", job).RequireClean(t).RequireChecked(t, 100)
-	at("digest", onStandIn(t, "gpu_buffers.cpp", "window")).RequireClean(t)
+	// A digest shows only the blocks that a put covers whole, and a sample is no pass.
+	partly := at("digest", onStandIn(t, "gpu_buffers.cpp", "window")).CheckRight(t).RequireNoFinding(t)
+	if partly.Coverage.Sampled != 4 || partly.Result.Status != 2 {
+		t.Errorf("want four puts sampled, and no verdict\n%s", partly.Result)
+	}
 }
 
 func TestFaultsInGPUMemoryAreCaught(t *testing.T) {

@@ -152,3 +152,18 @@ func kernelFits(h *rma.History, got []byte) bool {
 	h.KernelsWrite = h.KernelsWrite || !isUnlike && !isOld
 	return !isUnlike || h.KernelsWrite
 }
+
+// WordsRuleOutPolling is for a put whose bytes were not kept. It reports whether its checksums show more than a cleared
+// flag where only that is plausible, or else older data that no target would put back.
+func WordsRuleOutPolling(h *rma.History, first *shadow.Snapshot, words WrongWords, stores rma.LocalStores) bool {
+	const variedChecksums = 8 // a repeated word or a sparse record has fewer
+	isMoreThanAFlag := len(words.Indexes)*shadow.Word > op.WordSize
+	if !isMoreThanAFlag || stores == rma.AnyStores || h.Semantics().NeedsEpoch || h.Region.Window.Kernels {
+		return false
+	}
+	if stores == rma.NoStores && !isFlagged(h.Target, h.Author().Access) {
+		return true
+	}
+	changed, _ := LastChange(h, h.Since.From, first, AnyByte)
+	return changed == nil && len(slices.Compact(slices.Sorted(slices.Values(words.Got)))) >= variedChecksums
+}

@@ -34,6 +34,7 @@ type UncheckedKey struct {
 type Key struct {
 	Rule, Cause, Kind string
 	CallSite
+	ProgramSite     string
 	Warning, Nested bool
 	// These keep findings apart until it is known whether one shift of a window explains them.
 	Window      op.Scope
@@ -129,7 +130,8 @@ func (l *Ledger) ReportCall(finding *Finding) {
 }
 
 func keyOf(f *Finding) Key {
-	return Key{Rule: f.Rule, Cause: f.Cause, Kind: f.Kind, CallSite: SiteOf(f.Call), Warning: f.IsWarning(), Nested: f.Nested}
+	return Key{Rule: f.Rule, Cause: f.Cause, Kind: f.Kind, CallSite: SiteOf(f.Call), ProgramSite: f.Call.ProgramPlace(),
+		Warning: f.IsWarning(), Nested: f.Nested}
 }
 
 // fold keeps the earliest finding for a key, and counts the others with it.

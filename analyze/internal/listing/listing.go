@@ -74,7 +74,7 @@ func (l *lister) passes(event *schema.Event) bool {
 func (l *lister) row(event *schema.Event) error {
 	entered, listed := event.Phase&schema.PhaseEntry != 0, false
 	list := func(moment int64, text string) {
-		l.line("%8d %12.6f  %-24s %s", event.Seq, l.since(moment).Seconds(), l.Sites[event.Site], text)
+		l.line("%8d %12.6f  %-24s %s", event.Seq, l.since(moment).Seconds(), l.placeOf(event.Site), text)
 		listed = true
 	}
 	if entered && l.passes(event) {
@@ -106,6 +106,10 @@ func (l *lister) row(event *schema.Event) error {
 		}
 	}
 	return nil
+}
+
+func (l *lister) placeOf(site int64) schema.CallStack {
+	return schema.StackOf(site, func(id int64) schema.Site { return l.Sites[id] })
 }
 
 func (l *lister) describe(event *schema.Event) string {

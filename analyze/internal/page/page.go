@@ -42,15 +42,15 @@ type Page struct {
 
 // Finding is one card.
 type Finding struct {
-	Rule, Cause, Severity, Layer, Message, Explanation, Site, Host, Stack, Next string
-	Count                                                                       int64
-	Number                                                                      int
-	Steps                                                                       []Step
-	Common                                                                      []string
-	CallSites                                                                   []CallSite
-	Values                                                                      []Value
-	Memory                                                                      []Memory
-	Timeline                                                                    Timeline
+	Rule, Cause, Severity, Layer, Message, Explanation, Site, Host, Time, CallStack, Stack, Next string
+	Count                                                                                        int64
+	Number                                                                                       int
+	Steps                                                                                        []Step
+	Common                                                                                       []string
+	CallSites                                                                                    []CallSite
+	Values                                                                                       []Value
+	Memory                                                                                       []Memory
+	Timeline                                                                                     Timeline
 }
 
 // Step is one line of a finding's story.

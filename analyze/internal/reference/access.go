@@ -58,6 +58,16 @@ func (r *Rank) Update(w *Window, target, offset int, operator schema.Operator, v
 	return r.atomic("MPI_Accumulate", names[operator], w, target, offset, access{operator: operator, operand: []byte(Int64s(value))}, false)
 }
 
+// Accumulate adds numbers to those in a target's window, by MPI.
+func (r *Rank) Accumulate(w *Window, target, offset int, element Type, operand string) *Op {
+	op, e := r.access(w, target, offset, len(operand), element)
+	e.Operator = schema.OperatorSum
+	op.ownAccessed(schema.SideSend, r.Buffer(operand).As(element), offset, true)
+	op.post("MPI_Accumulate", e, false)
+	addition := access{operator: schema.OperatorSum, element: element, operand: []byte(operand), atomic: true}
+	return op.issue(&transfer{access: addition, target: w.At(target, offset, len(operand)).As(element)})
+}
+
 // Fetch is an Update that returns the word's old value. It takes OperatorNoOp too.
 func (r *Rank) Fetch(w *Window, target, offset int, operator schema.Operator, value int64) *Op {
 	names := map[schema.Operator]string{schema.OperatorSum: "fetch_add", schema.OperatorBxor: "fetch_xor", schema.OperatorReplace: "swap"}
@@ -126,12 +136,11 @@ func (r *Rank) access(w *Window, target, offset, size int, element Type) (*Op, s
 	return &Op{rank: r, window: w, peer: target}, e
 }
 
-// ownAccessed gives an access a buffer. Each library has its own size up to which bytes are always kept.
+// ownAccessed gives an access a buffer. The bytes of a short one are always kept.
 func (o *Op) ownAccessed(side schema.Side, b Buffer, offset int, atomic bool) {
 	j := o.rank.job
-	isShort := b.size <= word || j.layer == schema.LayerMPI && b.size <= schema.HeadSize
-	buffer := o.own(side, b, isShort || j.Evidence != Digests)
-	if j.layer == schema.LayerMPI && !atomic || j.layer == schema.LayerSHMEM && !isShort {
+	buffer, isWord := o.own(side, b, b.size <= schema.HeadSize || j.keepsBytesOfWindows()), b.size <= word
+	if j.layer == schema.LayerMPI && (!atomic || !isWord) || j.layer == schema.LayerSHMEM && !isWord {
 		buffer.aligned = offset
 	}
 }

@@ -22,7 +22,8 @@ type Op struct {
 
 	peer, tag int     // of a message
 	window    *Window // of an access, whose target is the peer
-	fenced    bool    // a SHMEM fence or a UCP one has followed it
+	operator  schema.Operator
+	fenced    bool // a SHMEM fence or a UCP one has followed it
 }
 
 // owned is a buffer that an operation owns, with what the recorder remembers of it.
@@ -64,6 +65,8 @@ func (o *Op) Source() Buffer { return o.buffer(schema.SideSend).Buffer }
 
 func (j *Job) keepsBytes() bool { return j.Evidence == Bytes }
 
+func (j *Job) keepsBytesOfWindows() bool { return j.Evidence < Sketches }
+
 // describe puts the operation's buffers into the event of the call that creates it.
 func (o *Op) describe(e schema.Event) schema.Event {
 	if b := o.buffer(schema.SideSend); b != nil {
@@ -78,6 +81,7 @@ func (o *Op) describe(e schema.Event) schema.Event {
 // post enters a call that creates and starts the operation. If it is to complete there, it does so as the call returns.
 func (o *Op) post(name string, e schema.Event, completes bool, atEntry ...func()) *Op {
 	r := o.rank
+	o.operator = e.Operator
 	start := func() {
 		o.seq = r.seq
 		o.start()
@@ -138,6 +142,9 @@ func (b *owned) context(part schema.Part, marks schema.Marks, offset int, place 
 // data records what a source gives or a destination got, with the evidence that would explain a mismatch.
 func (b *owned) data(data []byte, marks schema.Marks) {
 	b.payload(data, marks, b.keep)
+	if !b.keep {
+		b.sketch(data, marks)
+	}
 	if b.aligned >= 0 {
 		start := -b.aligned & (schema.BlockSize - 1)
 		bounds := [...]int{start, start + max(b.size-start, 0)&-schema.BlockSize, b.size}

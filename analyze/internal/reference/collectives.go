@@ -91,14 +91,14 @@ func (j *Job) Collective(name string, root int, data ...string) []*Op {
 	return j.collective(name, schema.OperatorNone, Byte, root, data)
 }
 
-// Reduction is the same for MPI_Reduce, MPI_Allreduce and MPI_Scan, of at most 256 bytes.
+// Reduction is the same for MPI_Reduce, MPI_Allreduce and MPI_Scan.
 func (j *Job) Reduction(name string, operator schema.Operator, element Type, root int, operands ...string) []*Op {
 	return j.collective(name, operator, element, root, operands)
 }
 
 func (j *Job) collective(name string, operator schema.Operator, element Type, root int, data []string) (ops []*Op) {
 	operation := schema.Lookup(name)
-	variant, keep := operation.Variant, j.keepsBytes() || operator != schema.OperatorNone
+	variant, keep := operation.Variant, j.keepsBytes() || operator != schema.OperatorNone && len(data[0]) <= tooShortToSketch
 	e := schema.Event{Object: world, Operator: operator}
 	if operation.Takes(schema.RolePeer) {
 		e.Peer = int64(root)
@@ -154,11 +154,9 @@ func resultOf(variant schema.Variant, operator schema.Operator, element Type, ro
 	case schema.VariantScan:
 		data = data[:rank+1]
 	}
-	result := []byte(data[rank])
-	for i, operand := range data {
-		if i != rank {
-			copy(result, combine(operator, element, result, []byte(operand)))
-		}
+	result := []byte(data[0])
+	for _, operand := range data[1:] {
+		copy(result, combine(operator, element, result, []byte(operand)))
 	}
 	return []string{string(result)}
 }

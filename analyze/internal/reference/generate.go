@@ -38,6 +38,9 @@ func Generate(t testing.TB, spec Spec) Run {
 	}
 	g := &generator{Rand: stream(0), faults: stream(1)}
 	g.Config = Config{Kind: spec.Kind, Ranks: 2 + g.IntN(4), Evidence: oneOf(g, Bytes, Bytes, PastBudget, Digests), SeparateHosts: g.IntN(2) == 0}
+	if g.Evidence == Digests && spec.Seed%3 != 0 {
+		g.Evidence = Sketches
+	}
 	g.job, g.total, g.faultAt = New(t, g.Config), 10+g.IntN(oneOf(g, 30, 300)), -1
 	if !spec.Healthy {
 		g.faultAt = g.faults.IntN(g.total)
@@ -71,7 +74,7 @@ func Generate(t testing.TB, spec Spec) Run {
 	if op := g.faulty; op != nil && op.fault.overruns && op.window != nil && op.buffer(schema.SideRecv) == nil {
 		put := op.transfers[0]
 		// What lies past the end of a window may be any other variable's, or the library's own.
-		bytesKept := g.Evidence != Digests && put.offset+put.size < op.window.parts[0].size
+		bytesKept := g.Evidence < Sketches && put.offset+put.size < op.window.parts[0].size
 		g.LooksLikeAStore = !op.fault.betweenSnapshots || !bytesKept || g.SnapshotsLeftOut > 0
 	}
 	return g.Run

@@ -39,7 +39,8 @@ type Evidence int
 const (
 	Bytes      Evidence = iota // nothing is spent
 	PastBudget                 // it is spent, but its refill still pays for one-sided operations and window snapshots
-	Digests                    // the refill is spent too
+	Sketches                   // the refill is spent too
+	Digests                    // and so is the budget for sketches of windows
 )
 
 // Config describes a job.

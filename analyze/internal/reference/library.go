@@ -4,6 +4,7 @@ package reference
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"math"
 	"slices"
@@ -212,7 +213,7 @@ func (a *access) apply(value []byte, at int) []byte {
 	case schema.OperatorReplace:
 		return a.operand[at : at+len(value)]
 	}
-	return combine(a.operator, Int64, value, a.operand[at:])
+	return combine(a.operator, cmp.Or(a.element, Int64), value, a.operand[at:])
 }
 
 // combine applies an operator to each word of left, with the same word of right.

@@ -81,7 +81,7 @@ func (j *Job) fill(size int) []byte {
 // Buffer returns new memory that holds the data.
 func (r *Rank) Buffer(data string) Buffer {
 	m := &memory{rank: r, address: r.address + 2*guard, bytes: r.job.fill(len(data) + 2*guard)}
-	r.address += page
+	r.address += int64(1+(len(data)+4*guard)/page) * page
 	copy(m.bytes[guard:], data)
 	m.past = r.job.history.track(m.bytes)
 	return Buffer{memory: m, size: len(data), segments: 1}

@@ -1,12 +1,13 @@
 package reference
 
-// This file models capture/recorder's window_snapshot.c, window_scan.c and patch.c: window snapshots.
+// This file models capture/recorder's window_snapshot.c, window_scan.c and changed_blocks.c: window snapshots.
 
 import (
 	"bytes"
 	"encoding/binary"
 	"slices"
 
+	"github.com/verbatim-hpc/verbatim/internal/sketch"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
@@ -85,16 +86,21 @@ func (x *exposed) writeBlocks(start, end int) {
 	data := x.bytes[guard+start : guard+end]
 	s := x.row(schema.PartChanged, start, end)
 	s.Digest = schema.Digest(data, s.Offset)
-	if x.rank.job.Evidence == Digests {
+	sketched, sketches := x.row(schema.PartBlockSketches, start, end), []byte(nil)
+	if !x.rank.job.keepsBytesOfWindows() {
 		var digests []byte
 		for block := range slices.Chunk(data, schema.BlockSize) {
 			digests = binary.LittleEndian.AppendUint64(digests, schema.Digest(block, int64(start)))
+			sketches = append(sketches, sketch.BlockOf(block, x.seen[guard+start:][:len(block)])...)
 			x.forgotten[start] = true
 			start += len(block)
 		}
 		s.Part, data = schema.PartChangedDigests, digests
 	}
 	x.rank.record(s, data, true)
+	if x.rank.job.Evidence == Sketches {
+		x.rank.recordSketch(sketched, sketches)
+	}
 }
 
 // patch writes only the words of a block that changed, if the budget is low and they are few.

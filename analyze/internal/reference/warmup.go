@@ -45,6 +45,15 @@ func (j *Job) WarmUp(w *Window, operations int) {
 	j.warmUpSites, j.Timing, j.history.paused, j.noise = nil, timing, false, noise
 }
 
+// Loop runs its body so many times, with the same call sites in each round.
+func (j *Job) Loop(rounds int, body func(round int)) {
+	first := j.sites
+	for round := range rounds {
+		j.sites = first
+		body(round)
+	}
+}
+
 // healthyRound has two operations for each rank.
 func (j *Job) healthyRound(w *Window, data func(target int) string, addend int64) {
 	switch j.Kind {

@@ -127,9 +127,11 @@ func (h *History) resume() {
 			return
 		}
 	}
+	if before != nil {
+		h.noteClearing(h.View.Read(before))
+	}
 	switch {
 	case before != nil && before.At >= h.InFlightUntil:
-		h.noteClearing(h.View.Read(before))
 		h.Expect(h.View.Read(before), before.SameCall(p.From))
 	case h.IsKnown() && h.Allows == nil:
 		h.Expect(h.Fold.Result(), false)

@@ -71,9 +71,6 @@ func (h *History) Began(p *Phase) int64 {
 	return began
 }
 
-// Two hosts' clocks run at rates that differ by less than one part in so many.
-const clockRateTolerance = 100
-
 // earliestStart is by the target's clock. Another host's times do not compare with it, but its durations do: the origin
 // left the last barrier after the target had entered that.
 func (h *History) earliestStart(a *Access) int64 {
@@ -88,7 +85,7 @@ func (h *History) earliestStart(a *Access) int64 {
 	if barrier == 0 || beforeBarrier == nil {
 		return 0
 	}
-	return beforeBarrier.Call.Time + a.SinceBarrier - a.SinceBarrier/clockRateTolerance
+	return beforeBarrier.Call.Time + op.LeastDuration(a.SinceBarrier)
 }
 
 // isThreaded reports whether another thread of the target's may have run between two positions.

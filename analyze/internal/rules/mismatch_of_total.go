@@ -50,9 +50,9 @@ func diagnoseTotal(run *rma.Additions, mistake explain.Miscount) *ledger.Finding
 	case mistake == explain.LeftOut:
 		finding = neverArrived()
 	case mistake == explain.TakenTwice:
-		finding = wrongResult.accuse("operand was applied twice", explain.Computed, "the operand was applied twice")
+		finding = appliedTwice()
 	default:
-		finding = wrongResult.accuse(kindCorrupt, explain.Computed, "the sums are not the old values plus the operands")
+		finding = wrongSums()
 	}
 	finding.Explanation += ", " + where
 	if mistake == explain.NoMiscount && run.ChangedOutsideCalls(run.After) && !explain.LeftWordsUnchanged(run) {

@@ -75,7 +75,7 @@ func (w *wrongTarget) localStores() rma.LocalStores {
 	switch stores := w.LocalStores(w.Since, w.Phase); {
 	case ranOnBeforeSnapshot:
 		return rma.AnyStores
-	case w.breaksHabit():
+	case w.breaksHabit() || explain.WordsRuleOutPolling(w.History, w.first, w.words, stores):
 		return rma.NoStores
 	case stores == rma.StoresAfterPolling && !explain.PollingTargetFits(w.History, w.first, w.got):
 		return rma.NoStores

@@ -183,3 +183,11 @@ func contradiction(w *op.Wait, signed bool) (index int64, said, found bool) {
 	}
 	return index, !none, found
 }
+
+func appliedTwice() *ledger.Finding {
+	return wrongResult.accuse("operand was applied twice", explain.Computed, "the operand was applied twice")
+}
+
+func wrongSums() *ledger.Finding {
+	return wrongResult.accuse(kindCorrupt, explain.Computed, "the sums are not the old values plus the operands")
+}

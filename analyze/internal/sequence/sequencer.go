@@ -77,6 +77,10 @@ type rank struct {
 	target   target
 	waiter   *waiter // nil unless it waits for words
 	replies  map[int64]int64
+
+	enteredAt int64 // its latest collective, by its own clock
+	barrier   barrierTimes
+	holds     map[lockKey]*lockHold // where clocks do not compare
 }
 
 type state uint8

@@ -128,6 +128,7 @@ func (s *Sequencer) enter(r *rank, enter *op.Enter, stamp order.Stamp) {
 	}
 	c.entries[comm.Side][comm.Rank] = stamp
 	c.entered[comm.Side]++
+	r.enteredAt = enter.Time
 	if c.last == nil || enter.Time+r.ClockOffset > c.lastTime+c.last.ClockOffset {
 		c.last, c.lastTime = r, enter.Time
 	}
@@ -173,6 +174,7 @@ func (s *Sequencer) leave(r *rank, leave *op.Leave) state {
 		s.hint(r, op.MayHaveWaited)
 	}
 	if isWholeJob {
+		r.barrier = barrierTimes{entry, r.enteredAt, leave.Time}
 		s.setClock(r, entry, leave.Time)
 	}
 	c.left++
@@ -196,43 +198,5 @@ func (s *Sequencer) setClock(r *rank, barrier op.Position, left int64) {
 	}
 	if barrier == s.lastBarrier {
 		r.offset, r.time = s.leftAt-left, s.leftAt
-	}
-}
-
-// lockKey names a lock by its word.
-type lockKey struct {
-	window op.Scope
-	offset int64
-}
-
-// lockHold is the latest rank's time with a lock.
-type lockHold struct {
-	taken op.Call
-	// released is at position 0 until it has begun to release it, at releasedAt by its clock.
-	released   order.Stamp
-	releasedAt int64
-}
-
-// lock orders the taking of a lock after its release. Ranks take it in order of time, which is known if they share a clock.
-func (s *Sequencer) lock(r *rank, step *op.LockWord) {
-	key := lockKey{step.Op.Remote.Window.Scope, step.Op.Remote.Target.Address}
-	previous := s.locks[key]
-	if step.Releases {
-		if previous != nil && previous.taken.Process == r.Process {
-			previous.released, previous.releasedAt = r.now, step.Op.Time
-		}
-		return
-	}
-	s.locks[key] = &lockHold{taken: step.Op.Call}
-	switch {
-	case !s.job.IsOrdered:
-	case !s.job.OneClock:
-		s.hint(r, op.LockedExclusively)
-	case previous == nil:
-	case previous.released.Position != 0 && previous.releasedAt <= step.Op.Time:
-		s.hear(r, previous.released)
-	default:
-		s.hint(r, op.MayHaveWaited)
-		s.rules.LockHeldTwice(step.Op, previous.taken)
 	}
 }

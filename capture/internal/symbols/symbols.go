@@ -6,6 +6,8 @@ import (
 	"debug/dwarf"
 	"debug/elf"
 	"encoding/hex"
+	"hash/crc32"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -24,7 +26,13 @@ type Resolver struct {
 type module struct {
 	functions []elf.Symbol // by address
 	debug     *dwarf.Data
-	lines     map[uint64]dwarf.LineEntry
+	units     map[dwarf.Offset][]lineRange // the line tables that have been read
+	resolved  map[uint64]place
+}
+
+type place struct {
+	function, file string
+	line           int64
 }
 
 // NewResolver returns a resolver that has read nothing.
@@ -37,30 +45,87 @@ func (r *Resolver) Resolve(path, buildID string, address uint64) (function, file
 	defer r.mutex.Unlock()
 	key := [2]string{path, buildID}
 	if r.modules[key] == nil {
-		r.modules[key] = &module{lines: map[uint64]dwarf.LineEntry{}}
-		r.modules[key].read(path, buildID)
-		if len(buildID) > 2 { // where distributions install separate debug information
-			r.modules[key].read(filepath.Join("/usr/lib/debug/.build-id", buildID[:2], buildID[2:]+".debug"), buildID)
-		}
+		r.modules[key] = readModule(path, buildID)
 	}
 	m := r.modules[key]
-	if entry := m.line(address); entry.File != nil {
-		file, line = entry.File.Name, int64(entry.Line)
+	found, isKnown := m.resolved[address]
+	if !isKnown {
+		found.function = m.function(address)
+		found.file, found.line = m.line(address)
+		m.resolved[address] = found
 	}
-	return m.function(address), file, line
+	return found.function, found.file, found.line
 }
 
-func (m *module) read(path, buildID string) {
-	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
-		return
+// Distributions install separate debug information here.
+const debugFolder = "/usr/lib/debug"
+
+func readModule(path, buildID string) *module {
+	m := &module{units: map[dwarf.Offset][]lineRange{}, resolved: map[uint64]place{}}
+	link := m.read(path, buildID)
+	if len(buildID) > 2 && m.debug == nil {
+		m.read(filepath.Join(debugFolder, ".build-id", buildID[:2], buildID[2:]+".debug"), buildID)
+	}
+	folder := filepath.Dir(path)
+	for _, candidate := range []string{folder, filepath.Join(folder, ".debug"), filepath.Join(debugFolder, folder)} {
+		// A build id is quicker to compare than the checksum of a whole file.
+		if separate := filepath.Join(candidate, link.name); m.debug == nil && link.name != "" && (buildID != "" || link.isFor(separate)) {
+			m.read(separate, buildID)
+		}
+	}
+	return m
+}
+
+// debugLink names the file that a module's debug information was moved to.
+type debugLink struct {
+	name     string
+	checksum uint32
+}
+
+func debugLinkOf(file *elf.File) debugLink {
+	section := file.Section(".gnu_debuglink")
+	if section == nil {
+		return debugLink{}
+	}
+	data, err := section.Data()
+	if err != nil || len(data) < 8 {
+		return debugLink{}
+	}
+	name, _, _ := strings.Cut(string(data), "\x00")
+	return debugLink{filepath.Base(name), file.ByteOrder.Uint32(data[len(data)-4:])}
+}
+
+func isPlainFile(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode().IsRegular()
+}
+
+func (l debugLink) isFor(path string) bool {
+	if !isPlainFile(path) {
+		return false
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer func() { _ = file.Close() }()
+	checksum := crc32.NewIEEE()
+	_, err = io.Copy(checksum, file)
+	return err == nil && checksum.Sum32() == l.checksum
+}
+
+// read adds what one file has, if it is of the build.
+func (m *module) read(path, buildID string) debugLink {
+	if !isPlainFile(path) {
+		return debugLink{}
 	}
 	file, err := elf.Open(path)
 	if err != nil {
-		return
+		return debugLink{}
 	}
 	defer func() { _ = file.Close() }()
 	if !hasBuildID(file, buildID) {
-		return
+		return debugLink{}
 	}
 	static, _ := file.Symbols()
 	dynamic, _ := file.DynamicSymbols()
@@ -71,6 +136,7 @@ func (m *module) read(path, buildID string) {
 	if debug, err := file.DWARF(); err == nil {
 		m.debug = debug
 	}
+	return debugLinkOf(file)
 }
 
 func hasBuildID(file *elf.File, buildID string) bool {
@@ -92,27 +158,43 @@ func (m *module) function(address uint64) string {
 	return demangle.Filter(m.functions[after-1].Name, demangle.NoParams)
 }
 
-func (m *module) line(address uint64) dwarf.LineEntry {
-	entry, known := m.lines[address]
-	if known || m.debug == nil {
-		return entry
-	}
-	if unit, err := m.debug.Reader().SeekPC(address); err == nil {
-		if table, err := m.debug.LineReader(unit); err == nil && table != nil {
-			entry = search(table, address)
-		}
-	}
-	m.lines[address] = entry
-	return entry
+// lineRange is the addresses of one line's code.
+type lineRange struct {
+	start, end uint64
+	file       *dwarf.LineFile
+	line       int
 }
 
-// search scans the whole table, because LineReader.SeekPC misses code in sections out of order.
-func search(table *dwarf.LineReader, address uint64) dwarf.LineEntry {
-	previous, next := dwarf.LineEntry{EndSequence: true}, dwarf.LineEntry{}
-	for ; table.Next(&next) == nil; previous = next {
-		if !previous.EndSequence && previous.Address <= address && address < next.Address {
-			return previous
+func (m *module) line(address uint64) (file string, line int64) {
+	if m.debug == nil {
+		return "", 0
+	}
+	unit, err := m.debug.Reader().SeekPC(address)
+	if err != nil {
+		return "", 0
+	}
+	if _, isRead := m.units[unit.Offset]; !isRead {
+		m.units[unit.Offset] = m.linesOf(unit)
+	}
+	for _, lines := range m.units[unit.Offset] {
+		if lines.start <= address && address < lines.end && lines.file != nil {
+			return lines.file.Name, int64(lines.line)
 		}
 	}
-	return dwarf.LineEntry{}
+	return "", 0
+}
+
+// linesOf reads the whole table, because LineReader.SeekPC misses code in sections out of order.
+func (m *module) linesOf(unit *dwarf.Entry) (ranges []lineRange) {
+	table, err := m.debug.LineReader(unit)
+	if err != nil || table == nil {
+		return nil
+	}
+	previous, next := dwarf.LineEntry{EndSequence: true}, dwarf.LineEntry{}
+	for ; table.Next(&next) == nil; previous = next {
+		if !previous.EndSequence && previous.Address < next.Address {
+			ranges = append(ranges, lineRange{previous.Address, next.Address, previous.File, previous.Line})
+		}
+	}
+	return ranges
 }

@@ -20,7 +20,7 @@ enum argument { BUFFER, COUNT, TYPE, PEER, TAG, COMM, STATUS };
 
 /* What the calls from one place had in common lately. */
 static struct cached_form {
-    uintptr_t return_address; /* 0 in a language binding, where it does not tell the site */
+    const struct call_stack *stack;
     word arguments[STATUS];
     uint64_t changes; /* of events.changes, when its handles were looked up */
     struct journal_form written;
@@ -193,7 +193,7 @@ static inline bool within_page(uintptr_t address, int64_t size, uintptr_t other)
 
 static inline bool fits(const struct cached_form *form, const struct call *call) {
     const word *now = call->arguments, *then = form->arguments;
-    return form->return_address == call->return_address && form->changes == events.changes &&
+    return form->stack && call_stack_is_current(form->stack, call->return_address, call->frame) && form->changes == events.changes &&
            form->written.operation == call->operation - operations && event_thread_from_one == 1 &&
            now[COUNT] == then[COUNT] && now[TYPE] == then[TYPE] && now[PEER] == then[PEER] &&
            now[TAG] == then[TAG] && now[COMM] == then[COMM] &&
@@ -206,7 +206,8 @@ static struct cached_form *learn(const struct call *call, bool receives) {
         recorder_layer_was_named(LAYER_UCP))
         return NULL;
     const word *arguments = call->arguments;
-    struct site *site = site_find(call->return_address, call->frame);
+    const struct call_stack *stack = call_stack_find(call->return_address, call->frame);
+    struct site *site = stack->site;
     const struct comm *comm = mpi_comm(abi_handle(arguments[COMM]));
     if (site->uses < SITE_USES || !comm || comm->allows_overtaking)
         return NULL;
@@ -239,7 +240,7 @@ static struct cached_form *learn(const struct call *call, bool receives) {
         *form = (struct cached_form){.written = written, .site = site, .type = type, .observed = observed};
         form->completion.outcome = OUTCOME_FAILED; /* no status is known yet */
     }
-    form->return_address = site->address == call->return_address ? site->address : 0;
+    form->stack = stack;
     form->changes = events.changes;
     if (!may_be_called_by_threads() && !job_runs(LAYER_UCP) && !job_runs(LAYER_SHMEM))
         alone_at = events.changes;

@@ -44,6 +44,7 @@ type Finding struct {
 	Severity             string
 	Rank                 int
 	Call, Site           string
+	ProgramSite          string `json:"program_site"`
 	Count                int
 	Message, Explanation string
 	Common               []string

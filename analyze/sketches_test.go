@@ -1,0 +1,208 @@
+package analyze_test
+
+import (
+	"math"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/verbatim-hpc/verbatim/analyze"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/reference"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// A patch starts within one block of the window and ends within another.
+const patchAt, patchWords, sketchedWindow = 1000, 300, 8 << 10
+
+func randomInt64s(seed uint64, count int) string {
+	random, values := rand.New(rand.NewPCG(seed, 0)), make([]int64, count)
+	for i := range values {
+		values[i] = random.Int64N(1 << 40)
+	}
+	return int64s(values...)
+}
+
+func randomDoubles(seed uint64, count int) string {
+	random, values := rand.New(rand.NewPCG(seed, 0)), make([]float64, count)
+	for i := range values {
+		values[i] = random.NormFloat64()
+	}
+	return doubles(values...)
+}
+
+func flips(bit int) func(*reference.Op) { return func(op *reference.Op) { op.FlipsBit(bit) } }
+
+// longReduction has the fault at the given ranks.
+func longReduction(name string, operator schema.Operator, element reference.Type, fault func(*reference.Op), ranks ...int) func(twin) {
+	return func(j twin) {
+		operand := randomInt64s
+		if element == reference.Double {
+			operand = randomDoubles
+		}
+		ops := j.Reduction(name, operator, element, 0, operand(0, 1000), operand(1, 1000), operand(2, 1000))
+		for _, rank := range ranks {
+			j.faulty(ops[rank], fault)
+		}
+	}
+}
+
+func longMessage(fault func(*reference.Op)) func(twin) {
+	return func(j twin) {
+		j.r0.Send(1, 7, j.r0.Buffer(randomInt64s(1, 1000)))
+		j.faulty(j.r1.Recv(0, 7, j.r1.Room(8000)), fault)
+	}
+}
+
+// patch makes one access to a window that its target has filled.
+func patch(content func(uint64, int) string, access func(twin) *reference.Op, fault func(*reference.Op)) func(twin) {
+	return func(j twin) {
+		j.r1.Store(j.w, 0, content(1, sketchedWindow/8))
+		j.epoch(func() { j.faulty(access(j), fault) })
+	}
+}
+
+func putPatch(j twin) *reference.Op { return j.r0.Put(j.w, 1, patchAt, randomInt64s(2, patchWords)) }
+func getPatch(j twin) *reference.Op { return j.r0.Get(j.w, 1, patchAt, 8*patchWords) }
+
+func addInt64s(j twin) *reference.Op {
+	return j.r0.Accumulate(j.w, 1, patchAt, reference.Int64, randomInt64s(2, patchWords))
+}
+
+func addDoubles(j twin) *reference.Op {
+	j.r2.Accumulate(j.w, 1, patchAt-80, reference.Double, randomDoubles(3, patchWords))
+	return j.r0.Accumulate(j.w, 1, patchAt, reference.Double, randomDoubles(2, patchWords))
+}
+
+// afterManyIntact repeats a put at one call site, all over the window, and gives the last the fault.
+func afterManyIntact(fault func(*reference.Op)) func(twin) {
+	return func(j twin) {
+		const puts = 40
+		j.Loop(puts, func(round int) {
+			j.epoch(func() {
+				put := j.r0.Put(j.w, 1, 200*round, int64s(int64(1+round)))
+				if round == puts-1 {
+					j.faulty(put, fault)
+				}
+			})
+		})
+	}
+}
+
+func sketchedPairs() []pair {
+	const max, element = schema.OperatorMax, 700 * 64
+	result, data := func(call string) want { return errorOf("wrong-result", library, 0, call) }, func(rank int64, call string) want {
+		return errorOf("wrong-data", library, rank, call)
+	}
+	zeroedTail := delivers(randomInt64s(1, 1000)[:5000] + strings.Repeat("\x00", 3000))
+	return []pair{
+		{name: "a flipped bit", kind: messages, want: data(1, "MPI_Recv"), hypothesis: "word at byte 5600 differs, by +0x4000000000000000, as if bit 62",
+			run: longMessage(flips(element + 62))},
+		{name: "a zeroed tail", kind: messages, want: data(1, "MPI_Recv"), hypothesis: "bytes 4096 to 7999 of 8000; at least bytes 5120 to 7999 are zeros",
+			run: longMessage(zeroedTail)},
+		{name: "an integer sum", kind: collectives, want: result("MPI_Reduce"), hypothesis: "elements 512 to 999, and are off by +4611686018427387904",
+			run: longReduction("MPI_Reduce", sum, reference.Int64, flips(element+62), 0)},
+		{name: "an xor", kind: collectives, want: result("MPI_Scan"), run: longReduction("MPI_Scan", schema.OperatorBxor, reference.Int64, flips(element), 0)},
+		{name: "a floating sum", kind: collectives, want: result("MPI_Reduce"), run: longReduction("MPI_Reduce", sum, reference.Double, flips(element+30), 0)},
+		{name: "a floating sum that one rank has otherwise", kind: collectives, want: result("MPI_Allreduce"), hypothesis: "another result",
+			run: longReduction("MPI_Allreduce", sum, reference.Double, flips(element+12), 0)},
+		{name: "a maximum on one rank", kind: collectives, want: result("MPI_Allreduce"), run: longReduction("MPI_Allreduce", max, reference.Int64, flips(element), 0)},
+		{name: "an edge of a put", kind: shmem, want: data(0, "shmem_putmem"), hypothesis: "never arrived", run: patch(randomInt64s, putPatch, lost)},
+		{name: "a put that is shifted", kind: active, want: errorOf("offset-loss", library, 0, "MPI_Put"), hypothesis: "8 bytes",
+			run: patch(randomInt64s, putPatch, writesAt(8))},
+		{name: "an edge of a get", kind: active, want: data(0, "MPI_Get"), hypothesis: "the word at byte 4 differs", run: patch(randomInt64s, getPatch, flips(40))},
+		{name: "a passive get", kind: passive, want: data(0, "MPI_Get"), run: patch(randomInt64s, getPatch, flips(8*2390))},
+		{name: "an addition twice", kind: active, want: result("MPI_Accumulate"), hypothesis: "applied twice", run: patch(randomInt64s, addInt64s, doubled)},
+		{name: "one of two additions lost", kind: active, want: errorOf("atomicity", library, 0, "MPI_Accumulate"), hypothesis: "operand was ignored",
+			run: patch(randomDoubles, addDoubles, lost)},
+		{name: "a lost word that nobody polls", kind: passive, want: data(0, "MPI_Put"), hypothesis: "never arrived", run: afterManyIntact(lost)},
+		{name: "a lost word that no PE polls", kind: shmem, want: data(0, "shmem_putmem"), hypothesis: "never arrived", run: afterManyIntact(lost)},
+	}
+}
+
+func checkSketched(t *testing.T, kind reference.Kind, illegal bool, run func(twin)) *analyze.Report {
+	job := reference.New(t, reference.Config{Kind: kind, Ranks: 3, Evidence: reference.Sketches, SeparateHosts: true})
+	j := twin{Job: job, r0: job.Rank(0), r1: job.Rank(1), r2: job.Rank(2), illegal: illegal}
+	if kind != messages && kind != collectives {
+		j.w = j.Window(sketchedWindow)
+	}
+	run(j)
+	return checkFolder(t, j.Finish())
+}
+
+func TestPairsWithOnlySketches(t *testing.T) {
+	eachPair(t, sketchedPairs(), func(p pair, t *testing.T) {
+		p.requireFinding(t, checkSketched(t, p.kind, true, p.run))
+		requirePass(t, checkSketched(t, p.kind, false, p.run))
+	})
+}
+
+// No rank's result differs from another's, and the wrong element is far below the greatest.
+func TestAMaximumThatIsWrongOnAllRanksIsFound(t *testing.T) {
+	for bit := range 8 {
+		report := checkSketched(t, collectives, true, longReduction("MPI_Allreduce", schema.OperatorMax, reference.Int64, flips(700*64+bit), 0, 1, 2))
+		isOther := func(f analyze.Finding) bool { return f.Cause != library || *f.Element != 700 }
+		if len(report.Findings) != 3 || slices.ContainsFunc(report.Findings, isOther) {
+			t.Errorf("bit %d: want element 700 found wrong on each rank\n%s", bit, printed(t, report.WriteText))
+		}
+	}
+}
+
+func TestCoverageTellsHowThoroughACheckWas(t *testing.T) {
+	bounded := checkSketched(t, collectives, false, longReduction("MPI_Allreduce", sum, reference.Double, nil)).Coverage
+	if bounded.Bounded != 3 || bounded.Sharpness != 1e-9 || bounded.Sampled != 0 {
+		t.Errorf("a floating sum: %+v", bounded)
+	}
+	if exact := checkSketched(t, collectives, false, longReduction("MPI_Allreduce", schema.OperatorMax, reference.Int64, nil)).Coverage; exact.Checked != 3 || exact.Bounded+exact.Sampled != 0 {
+		t.Errorf("a maximum: %+v", exact)
+	}
+	if put := checkSketched(t, active, false, patch(randomInt64s, putPatch, nil)).Coverage; put.Checked != 1 || put.Checksummed != 1 {
+		t.Errorf("a put: %+v", put)
+	}
+	// Only the root has both its operand and the result.
+	sampled := checkSketched(t, collectives, false, longReduction("MPI_Reduce", schema.OperatorMax, reference.Int64, nil))
+	if sampled.Coverage.Sampled != 3 || sampled.Inconclusive() == nil {
+		t.Errorf("a maximum at a root must not pass by samples\n%s", printed(t, sampled.WriteText))
+	}
+}
+
+func TestNumbersThatAreNotFiniteRaiseNoAlarm(t *testing.T) {
+	for _, odd := range []float64{math.NaN(), math.Inf(1), math.MaxFloat64} {
+		report := checkSketched(t, collectives, false, func(j twin) {
+			operand := doubles(odd) + randomDoubles(1, 999)
+			j.Reduction("MPI_Allreduce", sum, reference.Double, 0, operand, operand, operand)
+		})
+		if len(report.Findings) > 0 || report.Coverage.Sampled != 3 {
+			t.Errorf("with %g, want only part checked\n%s", odd, printed(t, report.WriteText))
+		}
+	}
+}
+
+// A store to another word of a block changes the block's total too.
+func TestAStoreBesideAnAdditionRaisesNoAlarm(t *testing.T) {
+	report := checkSketched(t, active, false, patch(randomInt64s, func(j twin) *reference.Op {
+		j.r1.Store(j.w, patchAt-80, int64s(large))
+		return addInt64s(j)
+	}, nil))
+	if len(report.Findings) > 0 || report.Coverage.Checked != 0 {
+		t.Errorf("want the addition unchecked\n%s", printed(t, report.WriteText))
+	}
+}
+
+// The mailbox is cleared after the barrier, but for once when its target polls it.
+func TestATargetThatClearsItsMailboxMayPollIt(t *testing.T) {
+	report := checkSketched(t, passive, false, func(j twin) {
+		const rounds = 40
+		j.Loop(rounds, func(round int) {
+			j.epoch(func() {
+				if put := j.r0.Put(j.w, 1, 0, int64s(large)); round == rounds-1 {
+					put.IsLost()
+				}
+			})
+			j.r1.Store(j.w, 0, int64s(0))
+		})
+	})
+	if len(report.Findings) != 1 || slices.ContainsFunc(report.Findings, analyze.Finding.IsError) {
+		t.Errorf("want only a warning\n%s", printed(t, report.WriteText))
+	}
+}
