@@ -1,6 +1,9 @@
 package splice
 
 import (
+	"cmp"
+	"slices"
+
 	"github.com/verbatim-hpc/verbatim/internal/lower"
 	"github.com/verbatim-hpc/verbatim/internal/op"
 	"github.com/verbatim-hpc/verbatim/schema"
@@ -52,4 +55,57 @@ func (h *History) releaseComm(handle int64) {
 		delete(h.Comms, handle)
 		h.Messages.forget(c.Identity)
 	}
+}
+
+// definitionAt defines the communicator without its parent, which a slice may lack, and no later than a time.
+func (c *comm) definitionAt(time int64) *schema.Event {
+	definition := c.Definition
+	definition.Operation, definition.Object, definition.Args = schema.DefineComm, 0, slices.Clone(definition.Args)
+	definition.Start, definition.End = min(definition.Start, time), min(definition.End, time)
+	if definition.Arg(schema.RoleIdentity) == 0 {
+		definition.SetList(schema.RoleIdentity, int64(c.Identity))
+	}
+	return &definition
+}
+
+func (c *comm) isTeam() bool { return c.Definition.Arg(schema.RoleKey) != 0 }
+
+// writeComms defines the communicators that the plan keeps. A replay must be able to make them. So MPI's two predefined
+// ones come first, as in any trace, and the others each come in a call that makes them, in an order that all share.
+func (c *Slicer) writeComms() error {
+	var predefined, others []*comm
+	for _, identity := range c.comms {
+		if own := c.survey.comms[identity]; own != nil && own.Definition.Object == 0 && !own.isTeam() {
+			predefined = append(predefined, own)
+		}
+	}
+	slices.SortFunc(predefined, func(a, b *comm) int { return cmp.Compare(a.Definition.Seq, b.Definition.Seq) })
+	predefined = predefined[:min(len(predefined), 2)]
+	for _, identity := range c.comms {
+		if own := c.survey.comms[identity]; own != nil && !slices.Contains(predefined, own) {
+			others = append(others, own)
+		}
+	}
+	var events []*schema.Event
+	for _, own := range predefined {
+		events = append(events, own.definitionAt(c.survey.start))
+	}
+	for _, own := range others {
+		definition := own.definitionAt(c.survey.start)
+		if own.isTeam() || own.lowered.IsInter() || len(predefined) == 0 {
+			events = append(events, definition)
+			continue
+		}
+		entry := schema.Event{Seq: definition.Seq, Phase: schema.PhaseEntry, Operation: schema.Lookup("MPI_Comm_create_group"), Thread: definition.Thread,
+			Site: definition.Site, Start: definition.Start, End: definition.End, Object: predefined[0].Definition.Handle}
+		exit := entry
+		exit.Phase, exit.Handle = schema.PhaseExit, definition.Handle
+		events = append(events, &entry, definition, &exit)
+	}
+	for _, event := range events {
+		if err := c.output.Write(event); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -39,6 +39,7 @@ type History struct {
 	// Open has the calls that have not returned, and Overlapped is set once two threads had one each.
 	Open       map[int64]openCall
 	Overlapped bool
+	HadFiles   bool
 
 	job *op.Job // has the groups of all processes
 }
@@ -111,7 +112,10 @@ func (h *History) follow(event *schema.Event) error {
 		}
 		return nil
 	}
-	if event.Operation.Kind == schema.KindDefinition {
+	h.HadFiles = h.HadFiles || concernsFiles(event.Operation)
+	if event.Operation == schema.DefineFile {
+		return nil
+	} else if event.Operation.Kind == schema.KindDefinition {
 		return h.define(event)
 	}
 	entry, whole := event, event.Phase == schema.PhaseWhole
@@ -136,6 +140,15 @@ func isLeftOut(event *schema.Event) bool {
 	operation := event.Operation
 	isUCP := operation.Layer == schema.LayerUCP || operation == schema.DefineWorker || operation == schema.DefineEndpoint
 	return isUCP || operation.Layer == schema.LayerDevice || event.Flags&schema.FlagQueued != 0
+}
+
+// concernsFiles reports whether a call is of MPI-IO, whose reads can be judged only with all writes before them.
+func concernsFiles(operation *schema.Operation) bool {
+	switch operation.Kind {
+	case schema.KindOpenFile, schema.KindFileAccess, schema.KindFileEnd, schema.KindFileControl:
+		return true
+	}
+	return operation == schema.DefineFile
 }
 
 func movesData(event *schema.Event) bool {

@@ -32,7 +32,7 @@ func TestTheHistoryKeepsItsFieldNames(t *testing.T) {
 	const want = "(Operations Size Comms(Identity Definition Children Users) Roots " +
 		"Messages(Tallies(Channel(Comm From To Tag) Half)(Count Thread Shared Tangled) Pending" + request + " Templates" + request + " Robbers(Comm From To Tag)) " +
 		"Exposure(Windows(Identity Comm) Regions(Window Start Size Blocks(Bytes Digest)) Unflushed(Window Peer Context) Engaged Barriers Kept HadWindows) " +
-		"Relics(Handle Request Epoch Peer)(Event Name Serial Window) Serial Open(Entry Name) Overlapped)"
+		"Relics(Handle Request Epoch Peer)(Event Name Serial Window) Serial Open(Entry Name) Overlapped HadFiles)"
 	if got := storedFields(reflect.TypeFor[History]()); got != want {
 		t.Errorf("traces hold\n%s\nand this build reads\n%s", want, got)
 	}

@@ -28,6 +28,7 @@ type Plan struct {
 	// One-sided communication is kept from this barrier on; 0 stands for the start.
 	windows bool
 	first   int64
+	files   bool // MPI-IO is kept
 }
 
 // NewPlan takes the outlines of all of a job's processes, and the surveys of those that are to be sliced here. If the
@@ -40,6 +41,7 @@ func NewPlan(outlines []*Outline, surveys []*Survey, goesOn bool) *Plan {
 	p.chooseComms(outlines, surveys)
 	p.chooseSpans(outlines)
 	p.chooseBarrier(outlines)
+	p.files = goesOn && !slices.ContainsFunc(outlines, func(o *Outline) bool { return o.HadFiles })
 	return p
 }
 

@@ -72,21 +72,44 @@ func (h *History) defineWindow(event *schema.Event) {
 	c.Users++
 	h.Exposure.HadWindows = true
 	h.Exposure.Windows[event.Handle] = &window{Identity: c.Identity, Comm: event.Object}
-	for _, open := range h.Open {
-		if call := open.Entry; call.Thread == event.Thread && schema.Lookup(open.Name) != nil && schema.Lookup(open.Name).Kind == schema.KindCreateWindow {
-			h.keep(own, event.Handle, call, open.Name)
-			call.Phase, call.Handle = schema.PhaseExit, event.Handle
-			defer h.keep(own, event.Handle, call, open.Name)
-		}
+	if call := h.maker(event, schema.KindCreateWindow); call != nil {
+		h.keep(own, event.Handle, call.Entry, call.Name)
+		defer h.keepExit(own, event.Handle, call, event.Handle)
 	}
 	h.keep(own, event.Handle, bare(event), event.Operation.Name)
 }
 
-func (h *History) expose(event *schema.Event) {
-	if h.Exposure.Windows[event.Object] != nil {
-		h.Exposure.Regions[event.Handle] = &region{Window: event.Object, Start: event.Arg(schema.RoleAddress), Size: event.Arg(schema.RoleSize)}
-		h.keep(lifetime{Handle: event.Handle}, event.Object, bare(event), event.Operation.Name)
+// maker returns the call of a kind that a definition is made in, or nil.
+func (h *History) maker(definition *schema.Event, kind schema.Kind) *openCall {
+	for _, open := range h.Open {
+		if operation := schema.Lookup(open.Name); open.Entry.Thread == definition.Thread && operation != nil && operation.Kind == kind {
+			return &open
+		}
 	}
+	return nil
+}
+
+// keepExit keeps the return of such a call after all that it has defined so far, which is how a reader tells what it made.
+func (h *History) keepExit(of lifetime, window int64, call *openCall, handle int64) {
+	exit := call.Entry
+	exit.Phase, exit.Handle = schema.PhaseExit, handle
+	h.Relics[of] = slices.DeleteFunc(h.Relics[of], func(kept liveDefinition) bool { return kept.Event.Phase == schema.PhaseExit })
+	h.keep(of, window, exit, call.Name)
+}
+
+func (h *History) expose(event *schema.Event) {
+	own, window := lifetime{Handle: event.Handle}, event.Object
+	if h.Exposure.Windows[window] == nil {
+		return
+	}
+	h.Exposure.Regions[event.Handle] = &region{Window: window, Start: event.Arg(schema.RoleAddress), Size: event.Arg(schema.RoleSize)}
+	if call := h.maker(event, schema.KindAttach); call != nil {
+		h.keep(own, window, call.Entry, call.Name)
+		defer h.keepExit(own, window, call, 0)
+	} else if call := h.maker(event, schema.KindCreateWindow); call != nil {
+		defer h.keepExit(lifetime{Handle: window}, window, call, window)
+	}
+	h.keep(own, window, bare(event), event.Operation.Name)
 }
 
 func (h *History) forgetWindow(handle int64) {

@@ -56,26 +56,10 @@ func NewSlicer(p *Plan, s *Survey, output Output) (c *Slicer, err error) {
 // Omitted counts the operations that the process has made so far and the slice lacks.
 func (c *Slicer) Omitted() int64 { return max(c.history.Operations-c.operations, 0) }
 
-// writeComm defines a communicator without its parent, which the slice may lack.
-func (c *Slicer) writeComm(own *comm) error {
-	definition := own.Definition
-	definition.Operation, definition.Object = schema.DefineComm, 0
-	if c.goesOn {
-		definition.Args = slices.Clone(definition.Args)
-		definition.SetList(schema.RoleIdentity, int64(own.Identity))
-	}
-	return c.output.Write(&definition)
-}
-
-// writePrologue defines all communicators in an order that every member shares, which is how the
-// checker tells them apart.
+// writePrologue writes what the process had at the slice's start, other than its windows.
 func (c *Slicer) writePrologue() error {
-	for _, identity := range c.comms {
-		if own := c.survey.comms[identity]; own != nil {
-			if err := c.writeComm(own); err != nil {
-				return err
-			}
-		}
+	if err := c.writeComms(); err != nil {
+		return err
 	}
 	for request := range c.history.Messages.Templates {
 		c.requests[request], c.persistent[request] = true, true
@@ -151,7 +135,7 @@ func (c *Slicer) takeDefinition(event *schema.Event) error {
 	}
 	if own := c.history.Comms[event.Handle]; event.Operation == schema.DefineComm {
 		if _, wasSurveyed := c.recorded[own.Identity]; !wasSurveyed {
-			return c.writeComm(own)
+			return c.output.Write(own.definitionAt(event.Start))
 		}
 	}
 	if !keep {
@@ -168,6 +152,8 @@ func (c *Slicer) keepsDefinition(event *schema.Event) bool {
 	case event.Operation == schema.Undefine && h.Comms[event.Handle] != nil:
 		_, wasSurveyed := c.recorded[h.Comms[event.Handle].Identity]
 		return !wasSurveyed
+	case event.Operation == schema.DefineFile:
+		return c.files
 	case event.Operation == schema.DefineWindow:
 		return c.inWindows && h.Comms[event.Object] != nil
 	case event.Operation == schema.DefineAllocation && event.Object != 0:
@@ -194,7 +180,12 @@ func (c *Slicer) keepsCall(event *schema.Event, posting int) bool {
 		keep = c.keepHalves(event, posting)
 	case concernsWindows(operation):
 		keep = c.inWindows
+	case concernsFiles(operation):
+		keep = c.files
 	case kind == schema.KindPartitioned:
+	case kind == schema.KindCreateComm || kind == schema.KindFreeComm:
+		// The prologue has made them, and not every member need still have such a call.
+		keep = c.goesOn || open
 	default:
 		keep = kind != schema.KindProbe || open && !c.goesOn
 	}

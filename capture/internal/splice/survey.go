@@ -1,6 +1,7 @@
 package splice
 
 import (
+	"math"
 	"slices"
 
 	"github.com/verbatim-hpc/verbatim/internal/op"
@@ -43,6 +44,7 @@ func (l *log) place(o *operation) {
 // Survey is what a first reading of a process's events has found.
 type Survey struct {
 	rank, size int64
+	start      int64 // the time of its first event
 	groups     *op.Job
 	past       []byte   // the encoded history of what was discarded
 	history    *History // until it has read all
@@ -61,8 +63,8 @@ type Outline struct {
 	// FirstBarrier is the number of the first of Barriers, counted from 1.
 	FirstBarrier int64
 	Barriers     []barrier
-	// HadWindows is set if it had begun to make one in what was discarded.
-	HadWindows bool
+	// These are set if it had begun to make a window, or to open a file, in what was discarded.
+	HadWindows, HadFiles bool
 }
 
 // extent is how far the operations of a channel end go, by their numbers from 1.
@@ -82,7 +84,7 @@ func (s *Survey) decodePast() (*History, error) {
 
 // NewSurvey takes the encoded history of what was discarded. The surveys of one job share the groups.
 func NewSurvey(process *schema.Process, past []byte, groups *op.Job) (*Survey, error) {
-	s := &Survey{rank: process.Rank, size: process.Size, groups: groups, past: past, comms: map[op.Scope]*comm{}}
+	s := &Survey{rank: process.Rank, size: process.Size, groups: groups, past: past, start: math.MaxInt64, comms: map[op.Scope]*comm{}}
 	h, err := s.decodePast()
 	if err != nil {
 		return nil, err
@@ -90,7 +92,7 @@ func NewSurvey(process *schema.Process, past []byte, groups *op.Job) (*Survey, e
 	for _, c := range h.Comms {
 		s.comms[c.Identity] = c
 	}
-	s.outline = Outline{Rank: s.rank, FirstBarrier: h.Exposure.Barriers + 1, HadWindows: h.Exposure.HadWindows}
+	s.outline = Outline{Rank: s.rank, FirstBarrier: h.Exposure.Barriers + 1, HadWindows: h.Exposure.HadWindows, HadFiles: h.HadFiles}
 	s.history, s.log = h, log{messages: &h.Messages, asked: map[int][2]channel{}}
 	h.Exposure.barriers, h.Messages.log = &s.outline.Barriers, &s.log
 	return s, nil
@@ -98,6 +100,7 @@ func NewSurvey(process *schema.Process, past []byte, groups *op.Job) (*Survey, e
 
 // Take takes the process's next event.
 func (s *Survey) Take(event *schema.Event) error {
+	s.start = min(s.start, event.Start)
 	err := s.history.follow(event)
 	if event.Operation == schema.DefineComm {
 		c := s.history.Comms[event.Handle]
