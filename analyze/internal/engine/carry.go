@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"reflect"
 
-	"github.com/verbatim-hpc/verbatim/analyze/internal/ledger"
 	"github.com/verbatim-hpc/verbatim/internal/op"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
@@ -35,18 +34,6 @@ type carriedSite struct {
 type payloadRange struct {
 	process       *op.Process
 	start, length int64
-}
-
-// These types name a site, in their fields Process and Site.
-var siteFields = map[reflect.Type][2]int{
-	reflect.TypeFor[op.Call]():             siteFieldsOf[op.Call](),
-	reflect.TypeFor[ledger.UncheckedKey](): siteFieldsOf[ledger.UncheckedKey](),
-}
-
-func siteFieldsOf[T any]() [2]int {
-	process, _ := reflect.TypeFor[T]().FieldByName("Process")
-	site, _ := reflect.TypeFor[T]().FieldByName("Site")
-	return [2]int{process.Index[0], site.Index[0]}
 }
 
 func (c *carrier) noteSite(process *op.Process, id int64) {

@@ -43,10 +43,14 @@ type encoder struct {
 }
 
 func (e *encoder) encode(m *message) []byte {
+	if e.pointers == nil {
+		e.pointers = map[any]int64{}
+	}
+	clear(e.pointers)
 	if e.types == nil || len(e.types) > maxTypes {
 		e.types = map[*datatype.Type]int64{}
 	}
-	e.data, e.last, e.pointers = e.last[:0], e.data, map[any]int64{}
+	e.data, e.last = e.last[:0], e.data
 	e.value(reflect.ValueOf(m).Elem())
 	e.writeCarried()
 	return e.data
@@ -94,17 +98,6 @@ func (e *encoder) value(v reflect.Value) {
 	default:
 		e.put(int64(v.Len()) + 1)
 		e.elements(v)
-	}
-}
-
-func (e *encoder) fields(v reflect.Value) {
-	if at, namesSite := siteFields[v.Type()]; namesSite {
-		e.carrier.noteSite(v.Field(at[0]).Interface().(*op.Process), v.Field(at[1]).Int())
-	}
-	for i := range v.NumField() {
-		if field := v.Field(i); field.CanInterface() {
-			e.value(field)
-		}
 	}
 }
 
@@ -192,6 +185,10 @@ func (d *decoder) decode(data []byte) (m message) {
 }
 
 func (d *decoder) take() int64 {
+	if first := int64(d.data[0]); first < 0x80 {
+		d.data = d.data[1:]
+		return first>>1 ^ -(first & 1)
+	}
 	number, size := binary.Varint(d.data)
 	d.data = d.data[size:]
 	return number
@@ -215,11 +212,7 @@ func (d *decoder) value(v reflect.Value) {
 		v.SetString(string(d.data[:length]))
 		d.data = d.data[length:]
 	case kind == reflect.Struct:
-		for i := range v.NumField() {
-			if field := v.Field(i); field.CanSet() {
-				d.value(field)
-			}
-		}
+		d.fields(v)
 	case kind == reflect.Array:
 		d.elements(v)
 	case kind == reflect.Interface:
