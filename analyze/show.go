@@ -119,6 +119,9 @@ func showJob(p printer, job []*schema.Process) {
 	p.line("started   %s", time.Unix(0, startOf(job)).UTC().Format(time.RFC3339))
 	p.line("ranks     %d of %d recorded, at data level %s", len(job), max(first.Size, int64(len(job))), first.Level)
 	p.line("stack     %s", stackOf(first))
+	for _, text := range sizingOf(job) {
+		p.line("sizing    %s", text)
+	}
 	for _, fact := range software.Describe(job) {
 		for _, text := range fact.Texts() {
 			if fact.Kind == software.Setting {

@@ -218,6 +218,8 @@ func (f *Feed) catchUp(now int64, isOver bool) {
 		}
 	}
 	switch {
+	case isOver && c.process.Ending == "" && !exists(f.input.head.Name()):
+		f.IsLost = true // a collector took the follower for dead
 	case isOver && c.process.Ending == "" && !ring.isWhole:
 		f.end(endingMissing)
 	case isOver:
@@ -258,7 +260,7 @@ func (f *Feed) Reach() int64 {
 }
 
 // Release lets the events up to a Unix time be checked.
-func (f *Feed) Release(until int64) { f.Queue.Release(until - max(f.manifest.ClockOffset, 0)) }
+func (f *Feed) Release(until int64) { f.Queue.Release(until - f.manifest.ClockOffset) }
 
 // News returns the manifest as it is so far, if it has changed or that is asked for; or nil. Its Calls tell only whether
 // a call has been made.

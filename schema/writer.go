@@ -144,7 +144,14 @@ func (w *Writer) Close(process Process, sites []Site) error {
 	if err != nil {
 		return err
 	}
-	return w.publish(last)
+	if err := w.publish(last); err != nil || !w.Durable {
+		return err
+	}
+	// Some file systems cannot sync a folder, and have no need to.
+	if folder, err := os.Open(filepath.Dir(last)); err == nil {
+		_, _ = folder.Sync(), folder.Close()
+	}
+	return nil
 }
 
 func (w *Writer) publish(path string) error {

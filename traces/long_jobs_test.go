@@ -59,6 +59,14 @@ func TestACapKeepsTheLatestPartCheckable(t *testing.T) {
 	}
 }
 
+func TestACappedTraceCanBeReplayed(t *testing.T) {
+	for _, scenario := range stack.FirstOf(1, "passing_communicators", "two_windows", "pipeline") {
+		trace := withEnv(longJob(100, scenario), "VERBATIM_MAX_SIZE=64K").RecordRight(t)
+		trace.Check(t).RequireInconclusive(t, discarded)
+		stack.Verbatim(append([]string{"replay", string(trace), "--"}, launcherOf(t, stack.OpenMPI4)...)...).Run(t).RequireStatus(t, 0)
+	}
+}
+
 func TestACappedJobThatHangsShowsWhere(t *testing.T) {
 	trace := stack.NewTrace(t)
 	job := capped(longJob(800, "pipeline", "then_wait_for_ever")).Recorder(t, trace).Start(t)
@@ -187,7 +195,7 @@ func TestSlowAFollowerWaitsForTheNextStep(t *testing.T) {
 	}
 }
 
-func TestAFollowerWithoutAJobEndsAndDoesNotPass(t *testing.T) {
+func TestSlowAFollowerWithoutAJobEndsAndDoesNotPass(t *testing.T) {
 	earlier, neverBegan := eightMessages().RecordRight(t), stack.NewTrace(t)
 	var followers []*stack.Process
 	for _, trace := range []stack.Trace{earlier, neverBegan} {

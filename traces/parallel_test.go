@@ -67,7 +67,7 @@ func TestASlowLauncherPassesOnTheWholeReportOfAFailedCheck(t *testing.T) {
 }
 
 // The last process stops its relay as soon as that has joined the others. Followers exchange for as long as they wait.
-func TestAStoppedRelayDoesNotHoldTheOthersForEver(t *testing.T) {
+func TestSlowAStoppedRelayDoesNotHoldTheOthersForEver(t *testing.T) {
 	trace := stack.NewTrace(t)
 	const stopRelay = `"$@" & if [ $PMI_RANK = 1 ]; then
 		until [ -s "$0"/journals/follower ]; do sleep 0.05; done; kill -STOP $(cat /proc/$!/task/*/children); fi; wait $!`

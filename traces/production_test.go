@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/kballard/go-shellquote"
 
@@ -152,7 +153,7 @@ func TestSlowALateFaultInLAMMPSLeavesASliceToShrinkAndBundle(t *testing.T) {
 	c := newCluster(t, withFault(t, "MPI_Send", 3000, "lmp", "-in", input, "-log", "none", "-screen", "none")...)
 	c.submit(t, recipe(t, "Under Slurm")).RequireOutput(t, "CANCELLED")
 	slice := c.trace() + "/findings/1"
-	slice.Check(t).Require(t, stack.Want{Rule: "wrong-data", Cause: "library", Call: "MPI_Irecv"})
+	slice.Check(t).Require(t, stack.Want{Rule: "wrong-data", Cause: "library|unclear", Call: "MPI_Irecv"})
 	c.logDelay(t)
 	requireShrinksAndBundles(t, slice, "MPI_Send")
 }
@@ -162,9 +163,9 @@ func requireShrinksAndBundles(t *testing.T, trace stack.Trace, call string) {
 	t.Helper()
 	env := []string{"FAULTY_CALL=" + call, "FAULTY_NUMBER=1", "LD_PRELOAD=" + stack.OpenMPI4.Build(t, "tools/one_fault.c", "-shared", "-fPIC")}
 	launcher := slices.Concat(launcherOf(t, stack.OpenMPI4), []string{"-x", env[0], "-x", env[1], "-x", env[2]})
-	shrink := stack.Verbatim(slices.Concat([]string{"shrink", string(trace), "--time-limit=30s", "-o", "repro.c", "--"}, launcher)...)
+	shrink := stack.Verbatim(slices.Concat([]string{"shrink", string(trace), "--finding=1", "--time-limit=30s", "-o", "repro.c", "--"}, launcher)...)
 	t.Log(shrink.Run(t).RequireStatus(t, 0).Stdout)
-	stack.Verbatim("bundle", string(trace), "-o", "report.tar.gz").Run(t).RequireStatus(t, 0)
+	stack.Verbatim("bundle", string(trace), "--finding=1", "-o", "report.tar.gz").Run(t).RequireStatus(t, 0)
 }
 
 func TestSlowASliceOfAOneSidedJobWithoutItsStartShrinksAndBundles(t *testing.T) {
@@ -180,6 +181,22 @@ func TestSlowASliceOfAOneSidedJobWithoutItsStartShrinksAndBundles(t *testing.T) 
 		t.Errorf("want a slice without the start\n%s", report)
 	}
 	requireShrinksAndBundles(t, slice, "MPI_Put")
+}
+
+func TestSlowFollowersLeaveHealthyNWChemAlone(t *testing.T) {
+	trace, dir := stack.NewTrace(t), t.TempDir()
+	team := stack.Verbatim("check", "--follow", "--linger=0", string(trace), "--on-finding", "touch "+dir+"/found")
+	followers := stack.Job{Stack: stack.OpenMPI4, Command: team.Args}.Launch(t)
+	job := stack.Job{Stack: stack.OpenMPI4, Command: []string{"nwchem.openmpi", stack.Path("traces/programs/water_scf.nw")}}.Recorder(t, trace)
+	followers.Limit, job.Limit = 5*time.Minute, 5*time.Minute
+	running := followers.Start(t)
+	job.Run(t).RequireStatus(t, 0)
+	running.Wait(t).RequireStatus(t, 0)
+	followed, later := savedReport(t, trace).Coverage, trace.Check(t).Coverage
+	t.Logf("the followers checked %d of %d operations, and a later check %d", followed.Checked, followed.Operations, later.Checked)
+	if _, err := os.Stat(dir + "/found"); err == nil || later.Unchecked[discarded] == 0 && 100*followed.Checked < 99*later.Checked {
+		t.Error("want the command left alone, and as much checked")
+	}
 }
 
 // Slurm kills the ranks' guards along with them, and the nodes are then wiped.

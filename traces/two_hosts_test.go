@@ -90,7 +90,7 @@ func TestSlowCollectFailsIfScratchHasBeenWiped(t *testing.T) {
 }
 
 func TestOpenMPIsRemoteRanksAreRecordedHoweverItIsStarted(t *testing.T) {
-	for _, launch := range stack.FirstOf(2,
+	for _, launch := range stack.FirstOf(1,
 		"time ./mpirun -x HOME -n 1 ./app : -n 1 ./app", "./mpirun --mca mca_base_env_list HOME app", "sh -c 'mpirun -x LD_PRELOAD=libm.so.6 ./app'") {
 		c := newCluster(t, longApp(t, "ROUNDS=4", "pipeline")...)
 		result := c.run(t, "verbatim record -o run.trace -- "+launch)

@@ -31,6 +31,11 @@ static int go_between(void *context) {
     struct launch *launch = context;
     char *environment[] = {"GOMAXPROCS=1", NULL};
     signal(SIGCHLD, SIG_DFL);
+    /* What runs beside the rank is not to be bound to the rank's own core. */
+    cpu_set_t anywhere;
+    memset(&anywhere, 0xff, sizeof anywhere);
+    if (!launch->waits)
+        sched_setaffinity(0, sizeof anywhere, &anywhere);
     pid_t child;
     int status = posix_spawn(&child, launch->arguments[0], &launch->files, &launch->attributes,
                              launch->arguments, environment);

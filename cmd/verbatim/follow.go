@@ -75,6 +75,9 @@ func (f *followFlags) run(ctx context.Context, dir string, flags *reportFlags) e
 	return err
 }
 
+// A launcher ends all followers when one fails, so the first is given this long for its report.
+const reportTime = 3 * time.Second
+
 // followWith returns no report to a process that is to leave the printing to another.
 func followWith(ctx context.Context, dir string, flags *teamFlags, options follow.Options) (*analyze.Report, error) {
 	// The job may be starting at this very moment, and MPI takes a while to join the followers.
@@ -92,6 +95,9 @@ func followWith(ctx context.Context, dir string, flags *teamFlags, options follo
 	report, err := follow.Check(ctx, folder, options)
 	// The report stands, whatever has become of the others.
 	_ = team.Close()
+	if index, _ := team.Place(); index > 0 && err != nil {
+		time.Sleep(reportTime)
+	}
 	return report, err
 }
 

@@ -48,7 +48,8 @@ type follower struct {
 	feeds   feeds
 	beats   int
 	beatAt  time.Time
-	endedAt int // the beat at which it was asked to end, or 0
+	newsAt  int64 // Unix time
+	endedAt int   // the beat at which it was asked to end, or 0
 
 	// known has the manifests of the processes whose jobs have not been concluded, and homes the members that read them.
 	known map[string]*schema.Process
@@ -92,8 +93,8 @@ func Check(ctx context.Context, folder *capture.Follower, options Options) (*ana
 	return f.finalReport(err)
 }
 
-// The pause between two cycles grows to the longest while journals have little that is new.
-const shortestPause, longestPause = 4 * time.Millisecond, 250 * time.Millisecond
+// The pause between two cycles grows while journals have little that is new, but not far while a job is awaited.
+const shortestPause, longestPause, longestWithoutJob = 4 * time.Millisecond, 500 * time.Millisecond, 100 * time.Millisecond
 
 func (f *follower) run(ctx context.Context) error {
 	for pause := shortestPause; ; pause = min(2*pause, longestPause) {
@@ -117,8 +118,10 @@ func (f *follower) run(ctx context.Context) error {
 		} else if all.IsOver && len(f.jobs) == 0 && !all.IsWaiting {
 			return nil
 		}
-		if all.IsBehind || all.IsUrgent {
+		if all.IsBehind || all.IsUrgent || len(all.Processes) > 0 {
 			pause = shortestPause
+		} else if len(f.jobs) == 0 {
+			pause = min(pause, longestWithoutJob)
 		}
 		if !all.IsBehind {
 			time.Sleep(pause)

@@ -20,12 +20,14 @@ import (
 // still have it, and otherwise from where they have got.
 type job struct {
 	jobNews
+	until int64 // its Reach, in this member's Unix time
 	// processes has the manifests as they are now, and checked those that the check has.
 	processes, checked []*schema.Process
 	check              *analyze.Ongoing // nil if none is under way
 	premises           string
 	kinds              int // of finding that this member had at its last news
-	isStale            bool
+	// isStale is set if the premises no longer hold, and hasFailed once a check has failed, as another from the start would.
+	isStale, hasFailed bool
 	// changedAt is the beat at which a process last joined. If retryAt is not 0, another check begins at that beat.
 	changedAt, retryAt, retries int
 	// isOverdue is set once the followers have been asked to end.
@@ -112,7 +114,7 @@ func (f *follower) advanceJob(j *job, isBeat bool) error {
 		return f.begin(j)
 	}
 	for _, feed := range f.feedsOf(j) {
-		feed.Release(j.Reach)
+		feed.Release(j.until)
 		if isBeat {
 			feed.Beat()
 		}
@@ -121,7 +123,7 @@ func (f *follower) advanceJob(j *job, isBeat bool) error {
 	switch {
 	case errors.Is(err, op.ErrForgotten):
 		// What it has found since it was last asked is lost, and its operations will count as discarded.
-		j.check, j.earlier = nil, j.part
+		j.check, j.earlier, j.hasFailed = nil, j.part, true
 		return nil
 	case err != nil:
 		return err
@@ -227,7 +229,7 @@ func (f *follower) begin(j *job) error {
 		return f.conclude(j)
 	case anyIs(func(r rewinding) bool { return r.IsOutrun }):
 		return nil
-	case anyIs(func(r rewinding) bool { return r.LacksStart }):
+	case j.hasFailed || anyIs(func(r rewinding) bool { return r.LacksStart }):
 		return f.resume(j)
 	}
 	j.earlier = analyze.Part{}

@@ -35,7 +35,8 @@ type manifest struct {
 }
 
 type jobNews struct {
-	// Reach is the Unix time up to which the job's journals have been read.
+	// Reach is the time up to which the job's journals have been read. It counts from the last exchange of news, since the
+	// members' clocks need not agree.
 	Reach int64
 	// IsLost is set if some of a journal was discarded unread, and HasFound if there may be a new kind of finding.
 	IsLost, HasFound bool `json:",omitempty"`
@@ -82,8 +83,9 @@ func (f *follower) exchangeNews(isInterrupted bool) (news, error) {
 	}
 	for i, j := range f.jobs {
 		all.Jobs[i].HasFound = all.Jobs[i].HasFound || j.HasFound
-		j.jobNews = all.Jobs[i]
+		j.jobNews, j.until = all.Jobs[i], min(all.Jobs[i].Reach, math.MaxInt64-f.newsAt)+f.newsAt
 	}
+	f.newsAt = time.Now().UnixNano()
 	f.feeds.launchIsOver = all.LaunchIsOver
 	return all, nil
 }
@@ -91,7 +93,7 @@ func (f *follower) exchangeNews(isInterrupted bool) (news, error) {
 func (f *follower) newsOf(j *job) jobNews {
 	own := jobNews{Reach: math.MaxInt64}
 	for _, feed := range f.feedsOf(j) {
-		own.Reach, own.IsLost = min(own.Reach, feed.Reach()), own.IsLost || feed.IsLost
+		own.Reach, own.IsLost = min(own.Reach, feed.Reach()-f.newsAt), own.IsLost || feed.IsLost
 	}
 	if j.check != nil && j.check.Kinds() != j.kinds {
 		own.HasFound, j.kinds = true, j.check.Kinds()
