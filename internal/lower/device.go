@@ -62,7 +62,7 @@ func (r *Rank) enqueue(event *schema.Event) {
 		}
 	default:
 		if r.streams.queued == nil {
-			r.streams.queued, r.streams.lastWaits = map[int64]*queued{}, map[int64]int64{}
+			r.streams.queued = map[int64]*queued{}
 		}
 		r.streams.queued[event.Seq] = q
 		if isNCCL {
@@ -77,6 +77,11 @@ func (r *Rank) enqueue(event *schema.Event) {
 // dequeue notes that a stream has begun a call. Its time is only known to be after it was enqueued.
 func (r *Rank) dequeue(c *call) {
 	q := r.streams.queued[c.event.Parent]
+	if q == nil && r.process.Omissions.Operations > 0 {
+		// It was enqueued before the part that is kept. So may others of its group have been.
+		q = &queued{Call: c.Call, stream: c.event.Stream, shared: [...]bool{true, true}}
+		q.Seq = c.event.Parent
+	}
 	if q == nil {
 		r.malformed(fmt.Errorf("call %d runs on a stream without having been enqueued", c.Seq))
 		return
@@ -87,6 +92,9 @@ func (r *Rank) dequeue(c *call) {
 		c.entered.Position, c.entered.Enqueued = max(q.position, 1), q.Seq
 	}
 	if kind := c.Operation.Kind; kind == schema.KindWatch || kind == schema.KindCollective {
+		if r.streams.lastWaits == nil {
+			r.streams.lastWaits = map[int64]int64{}
+		}
 		r.streams.lastWaits[q.stream] = c.Seq
 	}
 }

@@ -165,3 +165,8 @@ func TestAJobMayUseMPIToo(t *testing.T) {
 		t.Errorf("want NCCL's rank 1 to be known as MPI's rank 0, got %d", finding.Rank)
 	}
 }
+
+func TestTheEndOfALongJobIsChecked(t *testing.T) {
+	job := onStandIn(t, "graph"+strings.Repeat(" copies", 4), "VERBATIM_MAX_SIZE=64K", "LARGE=100", "COUNT=100", "RUNS=10")
+	job.CheckRight(t).RequireNoFinding(t).RequireInconclusive(t, "discarded")
+}
