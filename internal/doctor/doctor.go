@@ -84,7 +84,7 @@ func (v Visit) describe(d *Diagnosis) {
 	case len(d.Layers) > 0:
 		v.line("program", "%s can be recorded: it uses %s", v.Program, strings.Join(d.Layers, ", "))
 	default:
-		v.line("program", "%s links to no MPI, UCX or SHMEM; one that is loaded as it runs, as by Python, can be recorded", v.Program)
+		v.line("program", "%s links to no MPI, UCX, SHMEM or NCCL; one that is loaded as it runs, as by Python, can be recorded", v.Program)
 	}
 	for _, library := range d.Libraries {
 		v.line("", "it loads %s", library)

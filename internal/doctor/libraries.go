@@ -21,6 +21,7 @@ var Families = []Family{
 	{"MPI", regexp.MustCompile(`^libmpi(ch|_abi|_ibm|_(gnu|cray|amd|aocc|intel|nvidia)[_0-9]*)?\.so`)},
 	{"UCX", regexp.MustCompile(`^libucp\.so`)},
 	{"SHMEM", regexp.MustCompile(`^lib((oshmem|sma|shmem|nvshmem_host)\.so|rocshmem\.(so|a$))`)},
+	{"NCCL", regexp.MustCompile(`^lib[nr]ccl\.so`)},
 	{"libfabric", regexp.MustCompile(`^libfabric\.so`)},
 	{"GPU", regexp.MustCompile(`^lib(cuda|cudart|amdhip64|mpi_gtl_[a-z]+)\.so`)},
 }

@@ -31,6 +31,7 @@ var layers = []layer{
 	{"MPI", regexp.MustCompile(`(?i)^p?mpi_`), regexp.MustCompile(`^P?MPI_Init(_thread)?$`)},
 	{"UCX", regexp.MustCompile(`^ucp_`), regexp.MustCompile(`^ucp_init_version$`)},
 	{"SHMEM", regexp.MustCompile(`^(p?shmem_|nvshmem|_ZN8rocshmem)`), regexp.MustCompile(`^p?shmem_init$`)},
+	{"NCCL", regexp.MustCompile(`^p?nccl[A-Z]`), regexp.MustCompile(`^ncclCommInitRank$`)},
 }
 
 // Examine inspects a program, which is looked for as a shell would.

@@ -80,13 +80,14 @@ if has_package torch; then
   record training_flipped "${faulty[@]}" "${torchrun[@]}" 2 training.py --flip 23 &
   wait
   with_and_without torch_calls "${torchrun[@]}" 2 torch_calls.py &
-  TORCH_NCCL_USE_COMM_NONBLOCKING=1 record torch_calls_nonblocking "${torchrun[@]}" 2 torch_calls.py &
+  TORCH_NCCL_USE_COMM_NONBLOCKING=1 with_and_without torch_calls_nonblocking "${torchrun[@]}" 2 torch_calls.py &
 fi
 has_package cupy && with_and_without cupy python3 cupy_calls.py &
 has_package jax && with_and_without jax python3 jax_calls.py &
 wait
 
 # These need the GPU to themselves.
+COUNT=8000 RUNS=1000 record long_graph "$built/calls" graph
 RANKS=1 record reading_speed "$built/reading_speed" speed
 for ranks in $(has_package torch && echo 1 2); do
   step=("${torchrun[@]}" "$ranks" training.py --type bfloat16 --width 1024 --layers 12 --batch 32 --steps $((60 / ranks / ranks)))

@@ -22,7 +22,9 @@ def note(tensor):
 own, every = torch.randn(3000, device="cuda"), torch.randn(3000 * ranks, device="cuda")
 dist.reduce_scatter_tensor(own, every)
 dist.all_gather_into_tensor(every, own)
-dist.all_to_all_single(swapped := torch.empty_like(every), every)
+swapped = every.clone()
+if "TORCH_NCCL_USE_COMM_NONBLOCKING" not in os.environ:  # PyTorch 2.11 takes this call's ncclInProgress for an error
+    dist.all_to_all_single(swapped, every)
 dist.all_reduce(own, dist._make_nccl_premul_sum(0.3 + rank))
 dist.reduce(own, 0, dist.ReduceOp.SUM)
 dist.gather(own, [torch.empty_like(own) for _ in range(ranks)] if rank == 0 else None)
