@@ -146,6 +146,10 @@ func (k *shrinker) tryMadeUpData(c subset.Subset) bool {
 
 // minimise reports whether it got to its end.
 func (k *shrinker) minimise() bool {
+	// A file with the job's values is slow to compile, and is not one to leave behind if the search is stopped.
+	if k.best.holdsUserData() {
+		k.change(func(c *subset.Subset) { c.Private = false })
+	}
 	k.dropRanks()
 	k.dropOperations()
 	k.dropRanks()

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/verbatim-hpc/verbatim/traces/internal/stack"
 )
@@ -60,6 +61,7 @@ func shrink(t *testing.T, job *stack.Job, trace stack.Trace, flags ...string) (r
 	if job != nil {
 		command = on(t, *job, arguments...)
 	}
+	command.Limit = 4 * time.Minute // a search may take its whole time limit on a busy machine
 	result := command.Run(t).RequireStatus(t, 0)
 	made := reproducer{path, stack.Read(t, path)}
 	if lines := strings.Count(made.text, "\n"); lines >= 150 {

@@ -33,10 +33,10 @@ type openFile struct {
 
 // files is what a pass knows of the job's.
 type files struct {
-	byPath  map[string]*File
-	pathOf  map[uint64]string     // by the identity that the file system gave
-	opening map[*Pairing]*opening // calls of MPI_File_open that some member is yet to make
-	count   int
+	byPath    map[string]*File
+	pathOf    map[uint64]string     // by the identity that the file system gave
+	opening   map[*Pairing]*opening // calls of MPI_File_open that some member is yet to make
+	fileCount int
 }
 
 type opening struct {
@@ -121,8 +121,8 @@ func (r *rank) fileOpenedBy(op *Op, path string) *File {
 	pairing := op.Matches[0].Pairing
 	if r.opening[pairing] == nil {
 		if r.byPath[path] == nil {
-			r.files.count++
-			r.byPath[path] = &File{Number: r.files.count, Size: min(max(r.fileState(schema.MarkInitial).Offset, -1), maxFileOffset)}
+			r.fileCount++
+			r.byPath[path] = &File{Number: r.fileCount, Size: min(max(r.fileState(schema.MarkInitial).Offset, -1), maxFileOffset)}
 		}
 		r.opening[pairing] = &opening{file: r.byPath[path]}
 	}
