@@ -110,7 +110,7 @@ func TestNeitherHasteNorACutAccusesTheLibrary(t *testing.T) {
 		if accusesLibrary(later) {
 			return
 		}
-		random, shares := rand.New(rand.NewPCG(uint64(spec.Seed), 0)), make([]float64, len(trace.Processes))
+		random, shares := rand.New(rand.NewPCG(spec.Seed, 0)), make([]float64, len(trace.Processes))
 		for i := range shares {
 			shares[i] = 0.5 + random.Float64()/2
 		}

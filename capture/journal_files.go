@@ -133,7 +133,12 @@ func (f *journalFiles) lock() (unlock func(), err error) {
 	// NFS gives such a lock only to a writer.
 	head, err := os.OpenFile(f.head.Name(), os.O_RDWR|syscall.O_NONBLOCK, 0)
 	if err != nil {
-		return func() {}, nil
+		head, err = os.Open(f.head.Name())
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, errCollected
+	} else if err != nil {
+		return nil, err
 	}
 	var chapters *os.File
 	unlock = func() {

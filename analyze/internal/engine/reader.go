@@ -133,6 +133,7 @@ func (r *reader) takeCollective(o *op.Op) {
 }
 
 func (r *reader) hurry() {
+	r.collectives.Forget()
 	for _, own := range r.ranks {
 		own.receiver.Hurry()
 	}

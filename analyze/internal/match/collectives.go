@@ -17,6 +17,8 @@ type Collectives struct {
 	// These are for collectives that are spread over several judges.
 	complete, heard []place
 	breaks          map[op.Scope]int64
+	// hasForgotten is set once a scope that seems new may have had collectives.
+	hasForgotten bool
 }
 
 // sequence is the collectives of one scope.
@@ -53,6 +55,9 @@ func (all *Collectives) enter(o *op.Op) (*sequence, *collective) {
 	if s == nil {
 		s = &sequence{pending: map[int64]*collective{}, next: 1, recorded: recordedMembers(o)}
 		all.scopes[o.Scope] = s
+		if all.hasForgotten {
+			s.next = o.Number
+		}
 	}
 	c := s.pending[o.Number]
 	if c == nil {
@@ -83,6 +88,15 @@ func (all *Collectives) Add(o *op.Op) {
 	}
 	for s.pending[s.next] != nil && s.pending[s.next].arrived == s.recorded {
 		s.judge(s.next)
+	}
+}
+
+// Forget drops the scopes that have nothing to remember, since a job may go on making communicators for days.
+func (all *Collectives) Forget() {
+	const fewScopes = 1 << 10
+	if len(all.scopes) > fewScopes {
+		maps.DeleteFunc(all.scopes, func(_ op.Scope, s *sequence) bool { return len(s.pending) == 0 && !s.outOfStep })
+		all.hasForgotten = true
 	}
 }
 
