@@ -135,11 +135,11 @@ func (h *History) follow(event *schema.Event) error {
 }
 
 // isLeftOut reports whether an event is of a layer whose operations cannot be paired without the start, or
-// only announces a call that a stream will make.
+// only announces a call that a stream will make. Those of NCCL are kept: they show its groups, and its hangs.
 func isLeftOut(event *schema.Event) bool {
 	operation := event.Operation
 	isUCP := operation.Layer == schema.LayerUCP || operation == schema.DefineWorker || operation == schema.DefineEndpoint
-	return isUCP || operation.Layer == schema.LayerDevice || event.Flags&schema.FlagQueued != 0
+	return isUCP || operation.Layer == schema.LayerDevice || event.Flags&schema.FlagQueued != 0 && operation.Layer != schema.LayerNCCL
 }
 
 // concernsFiles reports whether a call is of MPI-IO, whose reads can be judged only with all writes before them.
