@@ -79,11 +79,11 @@ func Merge(parts ...Part) *Report {
 
 // folded returns one finding of each kind, the earliest first.
 func folded(findings []found) (firsts []found) {
-	type foldKey struct{ rule, cause, severity, call, site, kind string }
+	type foldKey struct{ rule, cause, severity, call, site, programSite, kind string }
 	slices.SortStableFunc(findings, func(a, b found) int { return cmp.Compare(a.Time, b.Time) })
 	indexes := map[foldKey]int{}
 	for _, f := range findings {
-		key := foldKey{f.Rule, f.Cause, f.Severity, f.Call, f.Site, f.kind}
+		key := foldKey{f.Rule, f.Cause, f.Severity, f.Call, f.Site, f.ProgramSite, f.kind}
 		switch index, isRepeat := indexes[key]; {
 		case !isRepeat:
 			indexes[key], firsts = len(firsts), append(firsts, f)

@@ -6,15 +6,15 @@ void layered_exchange(int rank, long *value);
 enum { ROUNDS = 200 };
 
 __attribute__((noinline)) static void halo(long round) {
-    long value = rank == 0 ? round : -1;
+    long value = rank == 0 ? 1000 * round : -1;
     layered_exchange(rank, &value);
-    expect("a halo", value == round);
+    expect("a halo", value == 1000 * round);
 }
 
 __attribute__((noinline)) static void pivot(long round) {
-    long value = rank == 0 ? round : -1;
+    long value = rank == 0 ? 1000 * round : -1;
     layered_exchange(rank, &value);
-    expect("a pivot", value == round);
+    expect("a pivot", value == 1000 * round);
 }
 
 SCENARIO(two_callers) {

@@ -50,8 +50,11 @@ static void reach_steady_state(void) {
     CALLGRIND_START_INSTRUMENTATION;
 }
 
-static void repeat(int rounds, void (*make_calls)(void)) {
-    for (int round = 0; round < rounds; round++) {
+/* One loop makes all rounds, so that those which are counted have no new call stack. */
+static void repeat(void (*make_calls)(void)) {
+    for (volatile int round = 0; round < WARM_ROUNDS + COUNTED_ROUNDS; round++) {
+        if (round == WARM_ROUNDS)
+            CALLGRIND_ZERO_STATS;
         for (int i = 0; i < MOST_PAIRS; i++)
             sent[i]++;
         CALLGRIND_TOGGLE_COLLECT;
@@ -66,9 +69,7 @@ static void count(const char *name, int calls, void (*make_calls)(void)) {
         reach_steady_state();
     char label[64];
     snprintf(label, sizeof label, "%s %d", name, calls * COUNTED_ROUNDS);
-    repeat(WARM_ROUNDS, make_calls);
-    CALLGRIND_ZERO_STATS;
-    repeat(COUNTED_ROUNDS, make_calls);
+    repeat(make_calls);
     CALLGRIND_DUMP_STATS_AT(label);
 }
 

@@ -43,6 +43,7 @@ func (c *carrier) noteSite(process *op.Process, id int64) {
 	}
 	if site, isKnown := process.Live.Sites[id]; isKnown {
 		c.sites, c.sentSites[key] = append(c.sites, carriedSite{process, site}), true
+		c.noteSite(process, site.Caller)
 	}
 }
 
