@@ -84,3 +84,30 @@ func TestShowTellsWhatFollowingTakes(t *testing.T) {
 	}
 	shown.RequireOutput(t, "followed, a node needs about 560 MiB of scratch (560 if its follower dies)")
 }
+
+// This is the soak of docs/production.md, made short.
+func TestSlowFollowersCheckAsMuchAsALaterCheckWhereBootIDsDiffer(t *testing.T) {
+	for name, job := range map[string]stack.Job{
+		"windows": program(stack.OpenMPI4, "long_job", "two_windows"),
+		"SHMEM":   program(stack.OpenSHMEM4, "shmem/steady"),
+		"UCP":     program(stack.UCX, "ucp/steady"),
+	} {
+		t.Run(name, func(t *testing.T) {
+			trace, tool := stack.NewTrace(t), stack.UCX.Build(t, "tools/own_boot_id.c", "-shared", "-fPIC")
+			recorder := withEnv(paced(job, 3000), "ROUNDS=1000", "LD_PRELOAD="+tool).Recorder(t, trace)
+			team := stack.Verbatim("check", "--follow", "--linger=0", string(trace))
+			followers := stack.Job{Stack: stack.OpenMPI4, Command: team.Args}.Launch(t).Start(t)
+			recorder.Run(t).RequireRight(t)
+			followers.Wait(t).RequireStatus(t, 0)
+			opened, err := schema.Open(string(trace))
+			stack.Must(t, err)
+			if opened.Processes[0].Clock == opened.Processes[1].Clock {
+				t.Error("the ranks have one boot id")
+			}
+			followed, later := savedReport(t, trace).Coverage, trace.Check(t).RequireClean(t).Coverage
+			if followed.Operations != later.Operations || 100*followed.Checked < 99*later.Checked {
+				t.Errorf("the followers count %+v, and a later check %+v", followed, later)
+			}
+		})
+	}
+}
