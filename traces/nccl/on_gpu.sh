@@ -8,7 +8,7 @@
 set -u
 here=$(dirname "$(realpath "$0")")
 verbatim=${VERBATIM:-$here/../../bin/verbatim}
-results=$(realpath -m "${1:?usage: on_gpu.sh FOLDER [PATTERN]}")
+results=$(realpath -m "${1:?usage: on_gpu.sh FOLDER [PATTERN]}") || exit 2
 pattern=${2:-.}
 built=$(mktemp -d)
 trap 'rm -rf "$built"' EXIT
