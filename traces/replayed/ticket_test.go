@@ -14,7 +14,7 @@ import (
 var (
 	consoleBlock = regexp.MustCompile("(?s)```console\n(.*?)```")
 	// Counts, addresses, times and the last digits of a result differ from run to run. Those of one digit do not.
-	varying = regexp.MustCompile(`\b(0x[0-9a-f]+|[0-9a-f]{2}|\d{2,})\b| +\d+s of|\d+ communication`)
+	varying = regexp.MustCompile(` *\d+s of|\d+ communication|\b(0x[0-9a-f]+|[0-9a-f]{2}|\d{2,})\b`)
 )
 
 // requireLike requires each line that a page shows of a command's output, in any order.
