@@ -26,9 +26,6 @@ func realCases(t *testing.T) (cases []realCase) {
 	return cases
 }
 
-// inexpressible has the programs whose fault no replay can make again, with what shrink must say of each.
-var inexpressible = map[string]string{}
-
 // record skips the test if the library has been fixed.
 func (c realCase) record(t *testing.T, env ...string) (stack.Job, stack.Trace) {
 	t.Helper()
@@ -53,10 +50,6 @@ func (c realCase) requireTellsApart(t *testing.T, made reproducer) {
 
 func (c realCase) requireShrinks(t *testing.T, env ...string) {
 	wrong, trace := c.record(t, env...)
-	if reason, isKnown := inexpressible[c.name]; isKnown {
-		requireSays(t, on(t, wrong, "shrink", string(trace)).Run(t).RequireStatus(t, 2), reason)
-		return
-	}
 	made, result := shrink(t, &wrong, trace)
 	result.RequireOutput(t, "it shows the fault")
 	c.requireTellsApart(t, made)
@@ -81,9 +74,6 @@ func TestSlowEveryRealBugGivesAFile(t *testing.T) {
 
 func TestSlowEveryRealBugGivesAFileWithoutALauncher(t *testing.T) {
 	for _, c := range realCases(t) {
-		if inexpressible[c.name] != "" {
-			continue
-		}
 		t.Run(c.name, func(t *testing.T) {
 			_, trace := c.record(t)
 			guessed, result := shrink(t, nil, trace)
@@ -95,9 +85,6 @@ func TestSlowEveryRealBugGivesAFileWithoutALauncher(t *testing.T) {
 
 func TestSlowEveryRealBugComesBackInAReplay(t *testing.T) {
 	for _, c := range realCases(t) {
-		if inexpressible[c.name] != "" {
-			continue
-		}
 		t.Run(c.name, func(t *testing.T) {
 			wrong, trace := c.record(t)
 			// A replay takes its settings from the environment alone.
