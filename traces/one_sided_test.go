@@ -150,6 +150,7 @@ func TestOneSidedMistakes(t *testing.T) {
 		{"put_against_get", race},
 		{"put_against_accumulate", race},
 		{"gets_into_one_buffer", race.AsWarning()},
+		{"fetches_into_one_buffer", race.AsWarning()},
 		{"get_before_the_put_completes", race.AsWarning()},
 		{"handed_over_without_a_flush", race},
 		{"handed_over_too_early", race},

@@ -93,7 +93,7 @@ static void begin_destination(struct buffer *buffer, bool blocking) {
     guard_bytes_begin(buffer, trust);
     if (!afford(buffer, blocking && buffer->size > TINY ? WATCH_IF_CHEAP : WATCH_URGENTLY))
         return;
-    if (!observe_take(buffer, buffer->size, trust, &buffer->initial))
+    if (!observe_take(buffer, buffer->size, MARK_INITIAL, trust, &buffer->initial))
         return;
     if (evidence_keeps_bytes(BUDGET_CONTEXT) || buffer->size > OBSERVE_BLOCK)
         observe_write(buffer, &buffer->initial, MARK_INITIAL,
@@ -162,7 +162,7 @@ void buffer_watch(struct buffer *buffer, enum urgency urgency) {
     if (!affordable)
         return;
     struct observation now;
-    if (!observe_take(buffer, buffer->size, trust, &now)) {
+    if (!observe_take(buffer, buffer->size, 0, trust, &now)) {
         buffer->seen.unreadable = true;
         /* A GPU that does not answer has not had its memory freed. */
         if (is_source &&
@@ -208,7 +208,7 @@ void buffer_end(struct buffer *buffer, int64_t received) {
     guard_bytes_watch(buffer, trust);
     struct observation final;
     uint64_t whole;
-    bool readable = observe_take(buffer, received, TRUST_PENDING, &final);
+    bool readable = observe_take(buffer, received, MARK_FINAL, TRUST_PENDING, &final);
     unsigned marks = 0;
     if (received == buffer->size && readable)
         marks = final_marks(buffer, final.digest);

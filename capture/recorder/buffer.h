@@ -2,6 +2,7 @@
 #ifndef VERBATIM_BUFFER_H
 #define VERBATIM_BUFFER_H
 
+#include "../sketch/sketch.h"
 #include "device/device.h"
 #include "evidence.h"
 #include "guard_bytes.h"
@@ -14,6 +15,8 @@ struct observation {
     int64_t length, block_size;
     uint64_t digest, blocks[OBSERVE_BLOCKS];
     uint64_t last_word; /* if it gets word sums */
+    bool has_sums;
+    struct word_sums sums;
 };
 
 /* How a reduction's ranks agree on the elements that they keep when they cannot keep all. */

@@ -19,15 +19,17 @@ static int64_t block_size_from(int64_t smallest, int64_t length) {
 int64_t observe_block_size(int64_t length) { return block_size_from(OBSERVE_BLOCK, length); }
 
 static inline bool take_segment(const struct buffer *buffer, const struct segment *segment, int64_t length,
-                                enum trust trust, struct observation *taken) {
+                                enum trust trust, bool is_data, struct observation *taken) {
     bool gets_word_sums = word_sums_wanted(buffer, length);
     taken->trust = trust;
     taken->length = length;
     taken->digest = 0;
     taken->block_size = block_size_from(gets_word_sums ? DIGEST_BLOCK : OBSERVE_BLOCK, length);
-    if (gets_word_sums && !word_sums_read_last(segment, taken))
-        return false;
-    if (!pack_digest_blocks(segment, length, taken->block_size, trust, taken->blocks))
+    taken->has_sums = gets_word_sums && is_data;
+    bool readable = gets_word_sums
+                        ? word_sums_take(segment, taken)
+                        : pack_digest_blocks(segment, length, taken->block_size, trust, taken->blocks);
+    if (!readable)
         return false;
     for (int64_t block = 0; block * taken->block_size < length; block++)
         taken->digest += taken->blocks[block];
@@ -40,10 +42,16 @@ static struct {
     int64_t capacity;
 } segments;
 
-bool observe_take(const struct buffer *buffer, int64_t length, enum trust trust, struct observation *taken) {
+static bool is_the_data(const struct buffer *buffer, unsigned marks) {
+    return marks & (buffer->side == SIDE_RECV ? MARK_FINAL : MARK_INITIAL);
+}
+
+bool observe_take(const struct buffer *buffer, int64_t length, unsigned marks, enum trust trust,
+                  struct observation *taken) {
+    bool is_data = is_the_data(buffer, marks);
     if (buffer->segment_count == 1) {
         struct segment segment = buffer_segment(buffer, 0);
-        return take_segment(buffer, &segment, length, trust, taken);
+        return take_segment(buffer, &segment, length, trust, is_data, taken);
     }
     if (buffer->segment_count > segments.capacity)
         segments.items =
@@ -53,7 +61,7 @@ bool observe_take(const struct buffer *buffer, int64_t length, enum trust trust,
     for (int64_t i = 0; i < buffer->segment_count; i++) {
         struct segment segment = buffer_segment(buffer, i);
         struct observation *part = &segments.items[i];
-        if (!take_segment(buffer, &segment, segment_size(&segment), trust, part))
+        if (!take_segment(buffer, &segment, segment_size(&segment), trust, is_data, part))
             return false;
         if (part->length > 0)
             taken->digest += buffer->side == SIDE_RECV ? digest_fold(part->digest, i, buffer->fold_rank)
@@ -66,10 +74,6 @@ void observe_aligned_bounds(int64_t size, int64_t target_offset, int64_t bounds[
     bounds[0] = -target_offset & (DIGEST_BLOCK - 1);
     bounds[1] = bounds[0] + (MAX(size - bounds[0], 0) & -DIGEST_BLOCK);
     bounds[2] = size;
-}
-
-static bool is_the_data(const struct buffer *buffer, unsigned marks) {
-    return marks & (buffer->side == SIDE_RECV ? MARK_FINAL : MARK_INITIAL);
 }
 
 static void write_blocks(struct journal_snapshot block, const struct observation *taken) {
@@ -94,8 +98,8 @@ bool observe_write_segment(const struct buffer *buffer, int64_t index, struct se
     struct journal_snapshot part = observe_snapshot_of(buffer, PART_BLOCK, marks);
     part.segment = index;
     write_blocks(part, taken);
-    if (!kept && is_the_data(buffer, marks) && word_sums_wanted(buffer, taken->length))
-        word_sums_write(buffer, &segment, taken, part);
+    if (!kept && taken->has_sums)
+        word_sums_write(buffer, taken, part);
     return kept;
 }
 
@@ -138,7 +142,7 @@ void observe_write(const struct buffer *buffer, const struct observation *taken,
 bool observe_payload(const struct buffer *buffer, int64_t length, unsigned marks, enum budget_kind budget,
                      enum trust trust, uint64_t *digest) {
     struct observation taken;
-    if (!observe_take(buffer, length, trust, &taken))
+    if (!observe_take(buffer, length, marks, trust, &taken))
         return false;
     observe_write(buffer, &taken, marks, budget);
     *digest = taken.digest;
@@ -147,7 +151,7 @@ bool observe_payload(const struct buffer *buffer, int64_t length, unsigned marks
 
 bool observe_digest(const struct buffer *buffer, enum trust trust, uint64_t *digest) {
     struct observation taken;
-    if (!observe_take(buffer, buffer->size, trust, &taken))
+    if (!observe_take(buffer, buffer->size, 0, trust, &taken))
         return false;
     *digest = taken.digest;
     return true;

@@ -20,8 +20,10 @@ void observe_aligned_bounds(int64_t size, int64_t target_offset, int64_t bounds[
 
 struct segment observe_flat_bytes(uintptr_t address, int64_t length);
 
-/* Reads `length` bytes of a buffer of one segment, or all of a buffer of several. */
-bool observe_take(const struct buffer *buffer, int64_t length, enum trust trust, struct observation *taken);
+/* Reads `length` bytes of a buffer of one segment, or all of a buffer of several. The marks say whether it is
+ * the first reading or the last. */
+bool observe_take(const struct buffer *buffer, int64_t length, unsigned marks, enum trust trust,
+                  struct observation *taken);
 void observe_write(const struct buffer *buffer, const struct observation *taken, unsigned marks,
                    enum budget_kind budget);
 

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "../sketch/sketch.h"
+#include "../digest.h"
 #include "pack.h"
 
 struct record {
@@ -13,22 +13,40 @@ struct record {
     uint16_t last_word, blocks[OBSERVE_BLOCKS]; /* the low bits of their digests */
 };
 
-static void copy_word(void *word, const void *bytes, int64_t length) { memcpy(word, bytes, length); }
-
-bool word_sums_read_last(const struct segment *segment, struct observation *taken) {
-    int64_t size = sizeof taken->last_word;
-    return pack_read(segment, taken->length - size, size, taken->trust, copy_word, &taken->last_word);
-}
-
-struct summing {
-    struct word_sums *sums;
+struct reading {
+    struct observation *taken;
     int64_t offset;
 };
 
+static void keep_last_word(uint64_t *word, const unsigned char *bytes, int64_t length) {
+    if (length >= (int64_t)sizeof *word)
+        memcpy(word, bytes + length - sizeof *word, sizeof *word);
+    else
+        for (int64_t i = 0; i < length; i++)
+            *word = *word >> 8 | (uint64_t)bytes[i] << 56;
+}
+
+/* Each piece is summed while its digest has left it in the cache. */
 static void add(void *context, const void *bytes, int64_t length) {
-    struct summing *summing = context;
-    sketch_add_to_sums(summing->sums, bytes, length, summing->offset);
-    summing->offset += length;
+    enum { LONGEST_PIECE = 16 << 10 };
+    struct reading *reading = context;
+    struct observation *taken = reading->taken;
+    int64_t piece = MIN(taken->block_size, LONGEST_PIECE);
+    keep_last_word(&taken->last_word, bytes, length);
+    for (int64_t at = 0, part; at < length; at += part, reading->offset += part) {
+        const unsigned char *first = (const unsigned char *)bytes + at;
+        part = MIN(length - at, piece - (reading->offset & (piece - 1)));
+        taken->blocks[reading->offset >> __builtin_ctzl(taken->block_size)] +=
+            digest_bytes(first, part, reading->offset);
+        if (taken->has_sums)
+            sketch_add_to_sums(&taken->sums, first, part, reading->offset);
+    }
+}
+
+bool word_sums_take(const struct segment *segment, struct observation *taken) {
+    memset(taken->blocks, 0, sizeof taken->blocks);
+    taken->sums = (struct word_sums){0};
+    return pack_read(segment, 0, taken->length, taken->trust, add, &(struct reading){taken, 0});
 }
 
 static uint32_t unchanged_parts(const struct buffer *buffer, const struct observation *taken, int blocks) {
@@ -43,17 +61,17 @@ static uint32_t unchanged_parts(const struct buffer *buffer, const struct observ
     return unchanged;
 }
 
-void word_sums_write(const struct buffer *buffer, const struct segment *segment,
-                     const struct observation *taken, struct journal_snapshot snapshot) {
+void word_sums_write(const struct buffer *buffer, const struct observation *taken,
+                     struct journal_snapshot snapshot) {
     int blocks = (taken->length + taken->block_size - 1) / taken->block_size;
-    struct record record = {.unchanged = unchanged_parts(buffer, taken, blocks),
+    struct record record = {.sums = taken->sums,
+                            .unchanged = unchanged_parts(buffer, taken, blocks),
                             .last_word = digest_word(taken->last_word)};
     for (int i = 0; i < blocks; i++)
         record.blocks[i] = taken->blocks[i];
     snapshot.part = PART_WORD_SUMS;
     snapshot.offset = taken->block_size;
     snapshot.length = taken->length;
-    if (pack_read(segment, 0, taken->length, taken->trust, add, &(struct summing){&record.sums, 0}))
-        evidence_write_sketch(snapshot, &record,
-                              offsetof(struct record, blocks) + blocks * sizeof *record.blocks);
+    evidence_write_sketch(snapshot, &record,
+                          offsetof(struct record, blocks) + blocks * sizeof *record.blocks);
 }

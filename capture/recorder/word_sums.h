@@ -12,11 +12,11 @@ static inline bool word_sums_wanted(const struct buffer *buffer, int64_t length)
            recorder.level == LEVEL_AUTO;
 }
 
-/* Fills in an observation's last word, given its length and its trust. */
-bool word_sums_read_last(const struct segment *segment, struct observation *taken);
+/* Fills in an observation's blocks, its last word, and its sums if it is to have them, in one reading. */
+bool word_sums_take(const struct segment *segment, struct observation *taken);
 
 /* The snapshot says whose segment it is, and when it was taken. */
-void word_sums_write(const struct buffer *buffer, const struct segment *segment,
-                     const struct observation *taken, struct journal_snapshot snapshot);
+void word_sums_write(const struct buffer *buffer, const struct observation *taken,
+                     struct journal_snapshot snapshot);
 
 #endif

@@ -61,6 +61,8 @@ func (p *ownership) compare(b *op.Buffer, pending *bufferIndex) {
 		if overlaps || own.Truncated || other.footprint().Truncated {
 			b.Shared, other.Shared = true, true
 		}
+		hasSameDestination := overlaps && b == b.Op.Recv && other.Buffer == other.Op.Recv && b.Bounds == other.Bounds && b.Size == other.Size
+		other.Superseded = other.Superseded || hasSameDestination
 		if overlaps && isFirst {
 			isFirst = false
 			p.remember(&overlap{earlier: other.Buffer, later: b, lines: [2]op.Line{other.Op.Summary(), b.Op.Summary()},

@@ -61,6 +61,8 @@ type Buffer struct {
 	ByValue bool // it is an operand or a result that lies in no memory of the program's
 	// Shared is set if something else was entitled to write it meanwhile, which spoils its evidence.
 	Shared bool
+	// Superseded is set if a later operation of its rank had the same destination, and so in the program's order overwrote it.
+	Superseded bool
 	// Exposed is set if it lies in memory that peers can write, which clouds the cause of a fault.
 	Exposed bool
 	// FreedBy is the call that freed its memory while the operation still owned it.

@@ -54,6 +54,12 @@ FENCED(gets_into_one_buffer) {
     get(mistake ? in : in + COUNT, BESIDE);
 }
 
+/* Each finds another value, and the last prevails. */
+FENCED(fetches_into_one_buffer) {
+    for (int i = 0; rank == 0 && i < COUNT; i++)
+        MPI_Fetch_and_op(out, mistake ? in : in + i, MPI_INT, TARGET, HERE, MPI_SUM, window);
+}
+
 FENCED(put_source_changed) {
     if (rank == 0)
         put(HERE);

@@ -55,6 +55,8 @@ func (h *History) checkSharedRead(m Member) op.Verdict {
 		return op.SharedBuffer
 	case h.Fits(got):
 		return op.Checked
+	case m.Recv.Superseded:
+		return op.Overwritten
 	case !h.Sure:
 		return op.NoSnapshot
 	}
