@@ -185,6 +185,7 @@ func (k *shrinker) measureReplays() {
 	}
 	if k.Repeat == 0 && !c.replayed.isAlways() {
 		k.replays = c.replayed.runsToSee()
+		clear(k.verdicts) // a subset that passed once may only have been lucky
 		k.say("the fault showed in %s, so each subset gets up to %d", c.replayed, k.replays)
 	}
 }
