@@ -161,7 +161,7 @@ func TestCoverageTellsHowThoroughACheckWas(t *testing.T) {
 	}
 	// Only the root has both its operand and the result.
 	sampled := checkSketched(t, collectives, false, longReduction("MPI_Reduce", schema.OperatorMax, reference.Int64, nil))
-	if sampled.Coverage.Sampled != 3 || sampled.Inconclusive() == nil {
+	if len(sampled.Findings) > 0 || sampled.Coverage.Sampled != 3 || sampled.Inconclusive() == nil {
 		t.Errorf("a maximum at a root must not pass by samples\n%s", printed(t, sampled.WriteText))
 	}
 }
@@ -204,5 +204,14 @@ func TestATargetThatClearsItsMailboxMayPollIt(t *testing.T) {
 	})
 	if len(report.Findings) != 1 || slices.ContainsFunc(report.Findings, analyze.Finding.IsError) {
 		t.Errorf("want only a warning\n%s", printed(t, report.WriteText))
+	}
+}
+
+func TestAMaximumAtARootThatIsNoRanksIsFound(t *testing.T) {
+	for bit := 0; bit < 40; bit += 5 {
+		report := checkSketched(t, collectives, true, longReduction("MPI_Reduce", schema.OperatorMax, reference.Int64, flips(700*64+bit), 0))
+		if len(report.Findings) != 1 || report.Findings[0].Cause != library || *report.Findings[0].Element != 700 {
+			t.Errorf("bit %d: want element 700 found wrong\n%s", bit, printed(t, report.WriteText))
+		}
 	}
 }

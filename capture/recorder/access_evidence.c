@@ -26,7 +26,7 @@ static void add_checksums(void *end, const void *bytes, int64_t length) {
     *(unsigned char **)end += sketch_checksums_size(length);
 }
 
-static void write_checksums(const struct buffer *buffer, int64_t start, int64_t length, unsigned marks) {
+void access_write_checksums(const struct buffer *buffer, int64_t start, int64_t length, unsigned marks) {
     if (length <= 0 || start % SKETCH_WORD != 0)
         return;
     struct journal_snapshot snapshot = observe_snapshot_of(buffer, PART_CHECKSUMS, marks);
@@ -103,12 +103,12 @@ void access_write_sketch(const struct buffer *buffer, unsigned marks) {
     if (buffer->side == SIDE_SEND && buffer->operator== OPERATOR_SUM)
         return write_operand_sums(buffer, marks);
     if (buffer->size <= ALWAYS_SKETCHED || evidence_afford_sketch(sketch_checksums_size(buffer->size), false))
-        return write_checksums(buffer, 0, buffer->size, marks);
+        return access_write_checksums(buffer, 0, buffer->size, marks);
     if (buffer->target_offset < 0)
         return;
     /* The aligned digests have all but its ends. */
     int64_t bounds[3];
     observe_aligned_bounds(buffer->size, buffer->target_offset, bounds);
-    write_checksums(buffer, 0, bounds[0], marks);
-    write_checksums(buffer, bounds[1], bounds[2] - bounds[1], marks);
+    access_write_checksums(buffer, 0, bounds[0], marks);
+    access_write_checksums(buffer, bounds[1], bounds[2] - bounds[1], marks);
 }

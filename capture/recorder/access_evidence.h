@@ -15,6 +15,9 @@ static inline enum budget_kind access_budget(int64_t size) {
 /* The digests of the whole blocks that it covers in its target. */
 void access_write_aligned(const struct buffer *buffer, unsigned marks);
 
+/* Those of each word in a range. */
+void access_write_checksums(const struct buffer *buffer, int64_t start, int64_t length, unsigned marks);
+
 /* For when its bytes are not kept. */
 void access_write_sketch(const struct buffer *buffer, unsigned marks);
 

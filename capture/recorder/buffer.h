@@ -27,6 +27,7 @@ struct sampling {
     int64_t *share_starts;      /* for its source: share_count + 1 item indexes */
     int64_t items;              /* in all shares */
     bool includes_own_operand;  /* the result comes from this rank's source too, element for element */
+    bool has_one_receiver;      /* only one rank gets each element of the result */
     unsigned char *operand;     /* a copy of that */
 };
 

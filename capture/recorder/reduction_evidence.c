@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "access_evidence.h"
 #include "observe.h"
 #include "pack.h"
 #include "spares.h"
@@ -164,6 +165,12 @@ void reduction_write_evidence(const struct buffer *buffer, unsigned marks) {
     for (int64_t i = 0; i < shares_in(buffer); i++)
         write_sample(buffer, share_of(buffer, i), marks);
     struct sketch_kind kind = reduction_kind(buffer->first.type, buffer->operator);
-    if (kind.method != SKETCH_NONE && can_be_sketched(buffer))
-        write_sketch(buffer, kind, marks);
+    if (kind.method == SKETCH_NONE || !can_be_sketched(buffer))
+        return;
+    write_sketch(buffer, kind, marks);
+    /* The other ranks cannot compare such a result with their operands, so the checker must. */
+    bool needs_checksums = buffer->sampling.has_one_receiver && kind.method == SKETCH_MAX &&
+                           !kind.takes_truths && kind.size >= SKETCH_WORD;
+    if (needs_checksums && evidence_afford_sketch(sketch_checksums_size(buffer->size), false))
+        access_write_checksums(buffer, 0, buffer->size, marks);
 }

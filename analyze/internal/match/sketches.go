@@ -192,8 +192,10 @@ func (s *sketching) compareWithOperands(m *explain.SketchedReduction, undecided 
 			}
 		}
 	}
+	verdict := op.Checked
 	if s.kind.Method != sketch.Max || compared < len(s.operands) {
-		return op.Sampled
+		// Checksums show a number that is no rank's, but not one that is the wrong rank's.
+		verdict, equal = op.Sampled, s.equalByChecksums()
 	}
 	for i := range equal {
 		if number := int64(8*i + bits.TrailingZeros8(^equal[i])); equal[i] != 0xff && isDecided(number) {
@@ -201,7 +203,49 @@ func (s *sketching) compareWithOperands(m *explain.SketchedReduction, undecided 
 			break
 		}
 	}
-	return op.Checked
+	return verdict
+}
+
+// equalByChecksums returns a bit for each number of the result that may be some operand's, or nil if that is not known.
+func (s *sketching) equalByChecksums() []byte {
+	whole := op.Span{End: s.result.Size}
+	got, _ := checksumsIn(s.result, whole)
+	if got == nil || !s.kind.SelectsWords() {
+		return nil
+	}
+	size := s.kind.Size
+	equal := make([]byte, (whole.End/size+7)/8)
+	for _, operand := range s.operands {
+		its, start := checksumsIn(operand, op.Span{Start: s.offset, End: s.offset + whole.End})
+		if its == nil {
+			return nil
+		}
+		for number := range whole.End / size {
+			first, last := number*size, (number+1)*size-1
+			if got.At(first) == its.At(start+first) && got.At(last) == its.At(start+last) {
+				equal[number/8] |= 1 << (number % 8)
+			}
+		}
+	}
+	return equal
+}
+
+// checksumsIn returns some that have a buffer's span from an offset on, or nil.
+func checksumsIn(b *op.Buffer, span op.Span) (sketch.Checksums, int64) {
+	const wordPair = 2 * sketch.ChecksummedWord // which shares a byte
+	process, first, end := b.Op.Process, span.Start/wordPair, (span.End+wordPair-1)/wordPair
+	if found := b.Sketch(schema.PartChecksums); found != nil && found.Offset == 0 && end <= found.DataLength() {
+		return process.Read(found.Data+first, end-first), span.Start % wordPair
+	}
+	payload := b.Payload()
+	if payload == nil || payload.Data == schema.NoData || span.End > payload.Length {
+		return nil, 0
+	}
+	data := process.Read(payload.Data+span.Start, span.End-span.Start)
+	if int64(len(data)) < span.End-span.Start {
+		return nil, 0
+	}
+	return sketch.ChecksumsOf(data), 0
 }
 
 // hasOneResult reports whether the operands' sketches show that all ranks must get the same bits, and whether there are any.

@@ -23,7 +23,8 @@ type Op struct {
 	peer, tag int     // of a message
 	window    *Window // of an access, whose target is the peer
 	operator  schema.Operator
-	fenced    bool // a SHMEM fence or a UCP one has followed it
+	variant   schema.Variant // of a collective
+	fenced    bool           // a SHMEM fence or a UCP one has followed it
 }
 
 // owned is a buffer that an operation owns, with what the recorder remembers of it.

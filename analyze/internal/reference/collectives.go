@@ -106,7 +106,7 @@ func (j *Job) collective(name string, operator schema.Operator, element Type, ro
 	fromRoot := variant == schema.VariantBroadcast || variant == schema.VariantScatter
 	results, blocks := make([]string, j.Ranks), !strings.HasPrefix(name, "MPI_I")
 	all := j.together(func(r *Rank) *call {
-		op := &Op{rank: r}
+		op := &Op{rank: r, variant: variant}
 		if r.number == root || !fromRoot {
 			source := op.own(schema.SideSend, r.Buffer(data[r.number]).As(element), keep)
 			if variant == schema.VariantScatter || variant == schema.VariantAlltoall {

@@ -53,7 +53,7 @@ type access struct {
 	begin, end                node
 	offset, size              int
 	operator                  schema.Operator
-	element Type // if it is not Int64
+	element                   Type // if it is not Int64
 	operand, compare, fetched []byte
 	atomic                    bool
 	site                      int64 // 0 for the program's store

@@ -48,12 +48,15 @@ func (b *owned) sketch(data []byte, marks schema.Marks) {
 func (b *owned) sketchReduction(data []byte, marks schema.Marks) {
 	const seed, bytesPerSegment = 7, 2048
 	var operand, segments []byte
-	if b.side == schema.SideRecv && b.op.call.event.Operation.Variant != schema.VariantScan {
+	if b.side == schema.SideRecv && b.op.variant != schema.VariantScan {
 		operand = b.op.buffer(schema.SideSend).initial
 	}
 	sketched := b.element.kind(b.op.operator).OfReduction(data, operand, seed, max(len(data)/bytesPerSegment, 1))
 	segments, _ = binary.Append(nil, binary.LittleEndian, sketched.Segments)
 	b.rank.recordSketch(b.snapshot(schema.PartReduction, marks, seed, data), segments)
+	if b.op.variant == schema.VariantReduce && b.element.kind(b.op.operator).SelectsWords() {
+		b.rank.recordSketch(b.snapshot(schema.PartChecksums, marks, 0, data), sketch.ChecksumsOf(data))
+	}
 	if sketched.Equal != nil {
 		b.rank.recordSketch(b.snapshot(schema.PartEqualElements, marks, seed, data), sketched.Equal)
 	}

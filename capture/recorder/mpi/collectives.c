@@ -86,6 +86,8 @@ static void set_reduction(const struct collective *c, enum variant variant) {
     c->call->transfer->writes_unseen = user_defined || (variant == VARIANT_EXSCAN && c->comm->rank == 0);
     c->source->sampling.wanted = c->destination->sampling.wanted = !user_defined;
     c->source->sampling.seed = c->destination->sampling.seed = 3 * c->comm->collectives;
+    c->source->sampling.has_one_receiver = c->destination->sampling.has_one_receiver =
+        variant == VARIANT_REDUCE || variant == VARIANT_REDUCE_SCATTER;
     c->destination->sampling.includes_own_operand =
         !c->comm->remote_size && (variant == VARIANT_ALLREDUCE || (variant == VARIANT_REDUCE && c->is_root));
 }
