@@ -60,9 +60,10 @@ func foldShifts(findings []*Finding) (folded []*Finding) {
 		}
 	}
 	// A program that makes many windows has some with too few accesses for a proof of their own.
+	proven := slices.DeleteFunc(slices.Clone(others), func(f *Finding) bool { return f.BySite == nil })
 	for _, f := range others {
-		if at := slices.IndexFunc(others, f.isExcusedRepeatOf); at >= 0 {
-			others[at].takeIn(f)
+		if at := slices.IndexFunc(proven, f.isExcusedRepeatOf); at >= 0 {
+			proven[at].takeIn(f)
 		} else {
 			folded = append(folded, f)
 		}
