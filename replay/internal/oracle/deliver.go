@@ -77,6 +77,7 @@ func (r *run) collect(own *rank, t *transfer, partners []*transfer) {
 		from = from[:op.Group.Rank]
 	}
 	var terms []Value
+	earlier := own.aimed // before this call's own writes
 	for segment, peer := range from {
 		if peer < 0 {
 			continue
@@ -84,7 +85,9 @@ func (r *run) collect(own *rank, t *transfer, partners []*transfer) {
 		value := unknown(op.Recv.At(min(int64(segment), op.Recv.Repeat-1)).Size())
 		if sender := byRank[op.Group.Peers()[peer]]; sender != nil {
 			own.clock.join(sender.posted)
-			value = sender.source[min(segmentFor(op, from, segment, sender.op), len(sender.source)-1)]
+			if isReady(earlier, op, sender) {
+				value = sender.source[min(segmentFor(op, from, segment, sender.op), len(sender.source)-1)]
+			}
 		}
 		terms = append(terms, value)
 		if !op.Reduces() && op.Operation.Variant != schema.VariantCollect {
@@ -109,6 +112,15 @@ func (r *run) collect(own *rank, t *transfer, partners []*transfer) {
 		}
 		r.receive(own, op, 0, result.slice(start, start+op.Recv.Size())).Rounded = len(terms) > 2
 	}
+}
+
+// isReady reports whether a destination was done with before a sender entered the call. A SHMEM collective may write to
+// another PE as soon as its own has entered it, so a later store there could undo that.
+func isReady(writes []*access, op *script.Op, sender *transfer) bool {
+	low, high := op.Recv.Bounds()
+	return op.Operation.Layer != schema.LayerSHMEM || !slices.ContainsFunc(writes, func(write *access) bool {
+		return write.low < high && low < write.high && !write.precedes(sender.posted)
+	})
 }
 
 // segmentFor returns which of a sender's segments goes into one of the receiver's.
