@@ -50,7 +50,8 @@ static const struct place *place_at(uintptr_t address) {
                              module.is_executable ? "executable" : "");
     const char *name = strrchr(module.path, '/') ? strrchr(module.path, '/') + 1 : "";
     place = recorder_allocate(1, sizeof *place + length);
-    *place = (struct place){address, address - module.bias, has_prefix(name, bindings), has_prefix(name, libc), length};
+    *place = (struct place){address, address - module.bias, has_prefix(name, bindings),
+                            has_prefix(name, libc), length};
     memcpy(place->text, text, length);
     map_put(&places, address, place);
     return place;
@@ -102,7 +103,8 @@ static _Unwind_Reason_Code climb_frame(struct _Unwind_Context *frame, void *cont
 /* A stack that is not whole ends at the first frame outside the bindings. */
 static struct call_stack *unwind(uintptr_t return_address, const uintptr_t *frame, bool whole) {
     enum { MAX_BINDING_FRAMES = 4 };
-    struct climb climb = {.addresses = {return_address}, .count = 1, .limit = whole ? MAX_FRAMES : MAX_BINDING_FRAMES};
+    struct climb climb = {
+        .addresses = {return_address}, .count = 1, .limit = whole ? MAX_FRAMES : MAX_BINDING_FRAMES};
     if (whole || place_at(return_address)->is_in_binding)
         _Unwind_Backtrace(climb_frame, &climb);
     int first = 0;
@@ -115,7 +117,8 @@ static struct call_stack *unwind(uintptr_t return_address, const uintptr_t *fram
     struct call_stack *stack = recorder_allocate(1, sizeof *stack + end * sizeof *stack->saved);
     *stack = (struct call_stack){.return_address = return_address, .frame = whole ? frame : NULL};
     for (int i = 1; i < end; i++)
-        stack->saved[stack->saved_count++] = (struct saved_address){climb.slots[i] - frame, climb.addresses[i]};
+        stack->saved[stack->saved_count++] =
+            (struct saved_address){climb.slots[i] - frame, climb.addresses[i]};
     for (int i = end; i-- > first;)
         stack->site = site_at(place_at(climb.addresses[i]), stack->site);
     return stack;

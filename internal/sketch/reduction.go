@@ -223,4 +223,6 @@ func (k Kind) Exceeded(got Segment) (index int64, found bool) {
 func (k Kind) Excess(got, total Segment) int64 { return k.signExtended(got[0] - total[0]) }
 
 // SelectsWords reports whether each number of a result is an operand's, and has Checksums of its own.
-func (k Kind) SelectsWords() bool { return k.Method == Max && !k.takesTruths && k.Size >= ChecksummedWord }
+func (k Kind) SelectsWords() bool {
+	return k.Method == Max && !k.takesTruths && k.Size >= ChecksummedWord
+}

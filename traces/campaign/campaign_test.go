@@ -95,7 +95,9 @@ func (s *score) add(o outcome) {
 	}
 }
 
-func (s score) String() string { return fmt.Sprintf("%d | %d | %d | %d", s.faults, s.caught, s.blamed, s.warned) }
+func (s score) String() string {
+	return fmt.Sprintf("%d | %d | %d | %d", s.faults, s.caught, s.blamed, s.warned)
+}
 
 func TestSlowCampaign(t *testing.T) {
 	random, scores, total := rand.New(rand.NewPCG(*seed, 0)), map[string]*score{}, score{}

@@ -193,10 +193,10 @@ static inline bool within_page(uintptr_t address, int64_t size, uintptr_t other)
 
 static inline bool fits(const struct cached_form *form, const struct call *call) {
     const word *now = call->arguments, *then = form->arguments;
-    return form->stack && call_stack_is_current(form->stack, call->return_address, call->frame) && form->changes == events.changes &&
-           form->written.operation == call->operation - operations && event_thread_from_one == 1 &&
-           now[COUNT] == then[COUNT] && now[TYPE] == then[TYPE] && now[PEER] == then[PEER] &&
-           now[TAG] == then[TAG] && now[COMM] == then[COMM] &&
+    return form->stack && call_stack_is_current(form->stack, call->return_address, call->frame) &&
+           form->changes == events.changes && form->written.operation == call->operation - operations &&
+           event_thread_from_one == 1 && now[COUNT] == then[COUNT] && now[TYPE] == then[TYPE] &&
+           now[PEER] == then[PEER] && now[TAG] == then[TAG] && now[COMM] == then[COMM] &&
            within_page(now[BUFFER], form->written.size, then[BUFFER]);
 }
 
