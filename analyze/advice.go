@@ -43,14 +43,18 @@ func (f Finding) matches(pattern string) bool {
 	})
 }
 
-// Advise says what to do next about each finding, and whether one host or GPU had a part in them all.
-func (r *Report) Advise(trace *schema.Trace) {
+// Advise says what to do next about each finding, and whether one host or GPU had a part in them all. The folders are the
+// Checker's, which shrink needs to find the same.
+func (r *Report) Advise(trace *schema.Trace, folders ...string) {
 	r.Hint = sickPlace(r.Findings, trace.Processes)
 	first := true
 	for i := range r.Findings {
 		if finding := &r.Findings[i]; finding.Cause == ledger.Library && finding.Layer != string(schema.LayerDevice) {
 			// Without a number, shrink takes the first finding against the library.
 			command := []string{"verbatim", "shrink", asArgument(trace.Dir), "-o", "repro.c"}
+			for _, folder := range folders {
+				command = append(command, "--files", asArgument(folder))
+			}
 			if !first || len(r.Ignored) > 0 {
 				command = append(command, "--finding", fmt.Sprint(finding.Number))
 			}

@@ -28,6 +28,8 @@ var realBugs = map[string]stack.Want{
 	"shmem_fetch_bitwise":       {Rule: "wrong-result", Layer: "ucp", Call: "shmem_ulong_atomic_fetch_or", Says: "operand was ignored"},
 	"shmem_unsigned_test":       {Rule: "wrong-result", Layer: "shmem", Call: "shmem_uint_test", Says: "as signed"},
 	"shmem_calloc_wipes_put":    {Rule: "wrong-data", Call: "shmem_long_p", Says: "never arrived"},
+	"bcast_segments_by_count":   {Rule: "wrong-data", Call: "MPI_Bcast", Says: "never written"},
+	"darray_near_int_max":       {Rule: "wrong-data", Call: "MPI_Sendrecv", Says: "wrong length"},
 	"real16_sum":                {Rule: "wrong-result", Call: "MPI_Allreduce", Says: "operand was ignored"},
 	"reduce_scatter_op_order":   {Rule: "wrong-result", Call: "MPI_Reduce_scatter", Says: "out of rank order"},
 	"irecv_null_status":         {Rule: "wrong-data", Call: "MPI_Irecv", Says: "the source in its status"},

@@ -103,7 +103,7 @@ func (f *reportFlags) present(report *analyze.Report, trace *schema.Trace) error
 		say("--ignore " + pattern + " matches no finding")
 	}
 	report.Strict = f.strict
-	report.Advise(trace)
+	report.Advise(trace, f.folders...)
 	err := f.write(func(w io.Writer) error {
 		switch f.format {
 		case "html":

@@ -59,6 +59,7 @@ func TestSlowInjectedFaultsOfFiles(t *testing.T) {
 			faulty := healthy.With(c[0], "FAULTY_BYTE=100", "FAULTY_EVERY=3001")
 			_, trace := faulty.Record(t)
 			var made reproducer
+			stack.Verbatim("check", string(trace), "--files", healthy.Dir).Run(t).RequireOutput(t, "-o repro.c --files ")
 			requireUntouched(t, healthy.Dir, func() { made, _ = shrink(t, &faulty, trace, "--files", healthy.Dir) })
 			faulty.Ranks, healthy.Ranks = made.ranks(), made.ranks()
 			made.requireFails(t, faulty)
