@@ -40,7 +40,8 @@ var realBugs = map[string]stack.Want{
 }
 
 // withoutBytes has those that are also run as a job that has spent its budget.
-var withoutBytes = []string{"real16_sum", "reduce_scatter_op_order", "external32_long_double", "file_read_nested_ranges"}
+var withoutBytes = []string{"real16_sum", "reduce_scatter_op_order", "external32_long_double", "irecv_null_status",
+	"file_read_nested_ranges", "file_seek_end", "file_view_holes_count"}
 
 func realBug(on stack.Stack, name string) stack.Job {
 	return stack.Job{Stack: on, Source: "real-bugs/" + name + ".c"}
