@@ -62,6 +62,14 @@ func withoutMootOverlaps(findings []*Finding) []*Finding {
 func (l *Ledger) attributeNested(findings []*Finding) []*Finding {
 	above := slices.DeleteFunc(slices.Clone(findings), func(f *Finding) bool { return f.Nested })
 	kept := slices.Clip(above)
+	// Several faults may share a site, and each is best explained by one of its own kind.
+	for _, finding := range above {
+		for _, nested := range findings {
+			if nested.Nested && nested.Kind == finding.Kind && nested.explains(finding) {
+				finding.nameLayerOf(nested)
+			}
+		}
+	}
 	for _, nested := range findings {
 		if !nested.Nested {
 			continue
