@@ -9,12 +9,12 @@ import (
 )
 
 func findingOf(found *ledger.Finding) Finding {
-	call := found.Call
+	call, layer := found.Call, cmp.Or(found.Layer, found.Call.Operation.Layer)
 	finding := Finding{
-		Rule: found.Rule, Cause: found.Cause, Layer: string(cmp.Or(found.Layer, call.Operation.Layer)), Rank: call.Process.Rank,
+		Rule: found.Rule, Cause: found.Cause, Layer: string(layer), Rank: call.Process.Rank,
 		Call: call.Operation.Name, Site: call.Place(), Function: call.Process.SiteOf(call.Site).Function, Host: call.Process.Host,
 		Count: found.Count, Message: call.Operation.Name + " " + found.Message, Explanation: found.Explanation,
-		Want: found.Want, Got: found.Got, Element: found.Element, Stack: stackOf(call.Process.Process), Moment: momentOf(call),
+		Want: found.Want, Got: found.Got, Element: found.Element, Stack: stackAt(call.Process.Process, layer), Moment: momentOf(call),
 		Steps: []Step{}, Severity: SeverityError, ProgramSite: call.ProgramPlace(),
 	}
 	for _, caller := range call.Stack()[1:] {

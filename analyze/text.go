@@ -153,13 +153,18 @@ func (s Step) who() string {
 var versionNoise = regexp.MustCompile(`(?i)^MPI VERSION\s*:\s*|\s+version:?|,.*`)
 
 // stackOf names a process's libraries in a few words.
-func stackOf(process *schema.Process) string {
+func stackOf(process *schema.Process) string { return stackAt(process, "") }
+
+// stackAt leaves out the transport that a fault in a layer cannot have passed through.
+func stackAt(process *schema.Process, layer schema.Layer) string {
 	// A library may load several transports and use one.
 	var names []string
 	for _, name := range []string{"NCCL", "RCCL", "SHMEM", "MPI", "UCX", "libfabric"} {
 		version, _, _ := strings.Cut(process.Libraries[name], "\n")
 		switch {
-		case version == "":
+		case version == "" || name == "UCX" && layer == schema.LayerOFI:
+		case name == "libfabric" && process.Libraries[schema.LibraryProviders] != "":
+			names = append(names, fmt.Sprintf("%s %s (provider %s)", name, version, process.Libraries[schema.LibraryProviders]))
 		case name == "SHMEM" || name == "MPI":
 			names = append(names, strings.Join(strings.Fields(versionNoise.ReplaceAllString(version, "")), " "))
 		default:

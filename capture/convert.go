@@ -138,6 +138,13 @@ func (c *converter) site(body []byte) error {
 	site := schema.Site{ID: int64(head.id), Module: module, Offset: head.offset, Caller: int64(head.caller), InExecutable: kind == "executable"}
 	// A return address belongs to the instruction after the call.
 	site.Function, site.File, site.Line = c.symbols.Resolve(module, buildID, uint64(head.offset-1))
+	// Without optimisation, a function of libfabric's headers has a frame of its own.
+	if symbols.IsLibraryHeader(site.File) {
+		if at := slices.IndexFunc(c.sites, func(other schema.Site) bool { return other.ID == site.Caller }); at >= 0 {
+			site = c.sites[at]
+			site.ID = int64(head.id)
+		}
+	}
 	c.sites = append(c.sites, site)
 	return nil
 }

@@ -277,7 +277,7 @@ func (f *Feed) News(always bool) *schema.Process {
 		process.Ending = schema.EndingRunning
 	}
 	if f.slicer != nil {
-		process.UCP, process.Omissions.Operations = nil, f.slicer.Omitted()
+		process.UCP, process.FabricEndpoints, process.Omissions.Operations = nil, nil, f.slicer.Omitted()
 	}
 	return &process
 }

@@ -46,12 +46,25 @@ func applyNote(process *schema.Process, key, value string) {
 		}
 	case key == "membership":
 		process.Memberships = append(process.Memberships, schema.ParseMembership(value))
+	case key == "ofi":
+		process.FabricEndpoints = append(process.FabricEndpoints, schema.ParseFabricEndpoint(value))
+	case key == "provider":
+		addProvider(process, value)
 	case key == "ucp":
 		process.UCP = append(process.UCP, value)
 	case key == "gpu":
 		addGPU(process, value)
 	case key == "gpu_kernel_driver" && len(process.GPUs) > 0:
 		process.GPUs[len(process.GPUs)-1].KernelDriver = strings.TrimSpace(value)
+	}
+}
+
+func addProvider(process *schema.Process, provider string) {
+	switch known := process.Libraries[schema.LibraryProviders]; {
+	case known == "":
+		process.Libraries[schema.LibraryProviders] = provider
+	case !slices.Contains(strings.Split(known, ", "), provider):
+		process.Libraries[schema.LibraryProviders] = known + ", " + provider
 	}
 }
 

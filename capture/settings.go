@@ -18,8 +18,8 @@ func (job Job) validate() error {
 		return fmt.Errorf("there is no data level %q; use auto, full, digest or none", job.Level)
 	}
 	for _, layer := range job.Layers {
-		if !slices.Contains([]string{"mpi", "ucp", "shmem", "nccl", "device"}, layer) {
-			return fmt.Errorf("there is no layer %q; list some of mpi,ucp,shmem,nccl,device", layer)
+		if !slices.Contains([]string{"mpi", "ucp", "ofi", "shmem", "nccl", "device"}, layer) {
+			return fmt.Errorf("there is no layer %q; list some of mpi,ucp,ofi,shmem,nccl,device", layer)
 		}
 	}
 	if _, err := schema.ParseRanges(job.Ranks); err != nil {

@@ -35,7 +35,7 @@ const (
 	FlagShared                      // other processes can load and store this window's memory
 	FlagDynamic                     // this window's displacements are addresses
 	FlagRelaxed                     // an info key lets a window's atomics, or this call's message, overtake
-	FlagBeneath                     // MPI or SHMEM made this UCP call, not the program
+	FlagBeneath                     // MPI or SHMEM made this UCP or libfabric call, not the program
 	FlagQuiet                       // this barrier also completes the default context's operations
 	FlagOpenEnded                   // the destination's count is the room that it has, not what is to arrive
 	FlagForce                       // an endpoint is closed without completing its operations

@@ -225,7 +225,7 @@ func definition(name string) *Operation {
 
 var operations = slices.Concat(
 	[]*Operation{DefineElement, DefineType, DefineComm, DefineWindow, DefineAllocation, DefineWorker, DefineEndpoint, Undefine, Omitted},
-	mpiOperations(), ucpOperations(), openSHMEMOperations(), rocSHMEMOperations(), nvshmemOperations(), deviceOperations(), ncclOperations(),
+	mpiOperations(), ucpOperations(), openSHMEMOperations(), rocSHMEMOperations(), nvshmemOperations(), deviceOperations(), ncclOperations(), ofiOperations(),
 )
 
 var operationsByName = func() map[string]*Operation {

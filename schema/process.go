@@ -50,6 +50,8 @@ type Process struct {
 	Omissions Omissions         `json:"omissions,omitzero"`
 	// UCP lists its workers and endpoints, so that peers can be paired before any event is read.
 	UCP []string `json:"ucp,omitempty"`
+	// FabricEndpoints lists those that it enabled in libfabric, for the same reason.
+	FabricEndpoints []FabricEndpoint `json:"fabric_endpoints,omitempty"`
 	// Memberships lists its places in NCCL's communicators, whose members do not know each other.
 	Memberships []Membership `json:"memberships,omitempty"`
 }

@@ -99,7 +99,7 @@ static void write_entry(struct event *event, int64_t time) {
         journal_write(RECORD_ENTRY, &head, length);
 }
 
-void event_enter(struct event *event) { write_entry(event, recorder_clock()); }
+void event_enter(struct event *event) { write_entry(event, event->began ?: recorder_clock()); }
 
 void event_returned(void) { return_time = recorder_clock(); }
 

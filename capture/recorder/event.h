@@ -6,7 +6,8 @@
 
 struct event {
     enum operation_id operation;
-    int64_t seq; /* 0 until its entry is written */
+    int64_t seq;   /* 0 until its entry is written */
+    int64_t began; /* if it is written only after its call has returned; or 0 */
     int64_t field[FIELD_COUNT];
     int64_t *args; /* a spare */
     size_t arg_count, arg_capacity;

@@ -8,15 +8,16 @@ static bool restartable;
 
 void job_join(enum layer layer) {
     running[layer]++;
-    if (layer == LAYER_UCP || layer == LAYER_DEVICE || layer == LAYER_NCCL)
+    if (layer == LAYER_UCP || layer == LAYER_OFI || layer == LAYER_DEVICE || layer == LAYER_NCCL)
         restartable = true;
     if (restartable)
         journal_note("ending", "%s", "");
 }
 
 void job_leave(enum layer layer) {
-    running[layer] = layer == LAYER_UCP ? MAX(running[layer] - 1, 0) : 0;
-    if (running[LAYER_MPI] || running[LAYER_SHMEM] || running[LAYER_UCP] || running[LAYER_NCCL])
+    running[layer] = layer == LAYER_UCP || layer == LAYER_OFI ? MAX(running[layer] - 1, 0) : 0;
+    if (running[LAYER_MPI] || running[LAYER_SHMEM] || running[LAYER_UCP] || running[LAYER_OFI] ||
+        running[LAYER_NCCL])
         return;
     if (restartable)
         journal_note("ending", "finalized");

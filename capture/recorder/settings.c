@@ -19,11 +19,9 @@ const char *settings_text(const char *name, const char *otherwise) {
 enum { LAYERS_READ = 1 << 16, LAYERS_DEFAULT = 1 << 17, LAYERS_INVALID = 1 << 18 };
 
 static unsigned parse_layers(const char *text) {
-    static const char *const names[] = {[LAYER_MPI] = "mpi",
-                                        [LAYER_UCP] = "ucp",
-                                        [LAYER_SHMEM] = "shmem",
-                                        [LAYER_DEVICE] = "device",
-                                        [LAYER_NCCL] = "nccl"};
+    static const char *const names[] = {
+        [LAYER_MPI] = "mpi",       [LAYER_UCP] = "ucp",   [LAYER_SHMEM] = "shmem",
+        [LAYER_DEVICE] = "device", [LAYER_NCCL] = "nccl", [LAYER_OFI] = "ofi"};
     if (!text)
         return LAYERS_DEFAULT;
     unsigned layers = 0;
@@ -100,7 +98,7 @@ void settings_read(void) {
     if (!take_range(&rest, &recorder.sizes) || *rest)
         recorder_fail("VERBATIM_SIZES is \"%s\"; use a range of bytes, such as 1K-64M", sizes);
     if (chosen_layers() & LAYERS_INVALID)
-        recorder_fail("VERBATIM_LAYERS is \"%s\"; list some of mpi,ucp,shmem,nccl,device",
+        recorder_fail("VERBATIM_LAYERS is \"%s\"; list some of mpi,ucp,ofi,shmem,nccl,device",
                       getenv("VERBATIM_LAYERS"));
 }
 

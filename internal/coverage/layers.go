@@ -54,5 +54,21 @@ for a size or ` + "`mem`" + `. A function's ` + "`ctx_`" + ` form is included. O
 OpenSHMEM's old ` + "`start_pes`, `shmalloc`, `shmemalign`, `shrealloc` and `shfree`" + ` are followed too. UCP's generic
 datatypes count as unchecked. So do these of NVSHMEM's, the reductions only for 16-bit floating-point types:
 
-` + list(unmodelled) + "\n"
+` + list(unmodelled) + "\n" + libfabric()
+}
+
+func libfabric() string {
+	named := func(modelled bool) string {
+		return list(families(regexp.MustCompile(`^fi_`), func(o *schema.Operation) bool { return (o.Kind != schema.KindUnmodelled) == modelled }))
+	}
+	return `
+## libfabric
+
+These are checked, or are followed so that others can be, within the limits in [libfabric.md](libfabric.md). The prefix is left out.
+
+` + named(true) + `
+
+These count as unchecked:
+
+` + named(false) + "\n"
 }

@@ -1,6 +1,7 @@
 package lower
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -52,6 +53,8 @@ type network struct {
 	connections map[[2]int64]int64
 	announced   map[int64]*receipt // by Seq
 	mappings    [2]*op.Window
+
+	fabricWorkers map[int64]*worker // by identity
 }
 
 type worker struct {
@@ -81,6 +84,7 @@ type receipt struct {
 	stream      *endpoint
 	mask, reply int64
 	isOver      bool
+	ifAbandoned op.Verdict // if its API has a reason of its own for that
 }
 
 // worker returns nil for a handle that the manifest does not list.
@@ -175,7 +179,7 @@ func (r *Rank) take(q *request) {
 		if outcome == schema.OutcomeFailed {
 			refuse(o, op.Failed)
 		} else {
-			refuse(o, op.Abandoned)
+			refuse(o, cmp.Or(t.ifAbandoned, op.Abandoned))
 		}
 	}
 }

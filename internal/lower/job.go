@@ -1,5 +1,5 @@
 // Package lower turns a process's events into the operations and steps of package op. It is the only code of a check
-// that names an API: mpi.go, shmem.go, ucp.go and nccl.go each say what their calls mean, and device.go what a GPU stream
+// that names an API: mpi.go, shmem.go, ucp.go, ofi.go and nccl.go each say what their calls mean, and device.go what a GPU stream
 // does to any of them.
 //
 // A rank is lowered alone, from its own events and the job's manifests, so that all ranks can be lowered at once.
@@ -33,6 +33,7 @@ type Job struct {
 	mayHaveStopped bool
 	everyone       *op.Group
 	workers        workers
+	fabric         fabricEndpoints
 	members        members
 }
 
@@ -49,7 +50,7 @@ func NewJob(trace *schema.Trace, manifests []*schema.Process) *Job {
 		j.HasFiles = j.HasFiles || p.Calls[schema.DefineFile.Name] > 0
 		j.HasStreams = j.HasStreams || p.Makes(func(o *schema.Operation) bool { return o.Takes(schema.RoleStream) })
 		j.hasPointers = j.hasPointers || p.Makes(func(o *schema.Operation) bool { return o.Kind == schema.KindShare })
-		j.HasSteps = j.HasSteps || len(p.UCP) > 0 || p.Uses(schema.LayerUCP) || p.Uses(schema.LayerSHMEM)
+		j.HasSteps = j.HasSteps || len(p.UCP) > 0 || p.Uses(schema.LayerUCP) || p.Uses(schema.LayerOFI) || p.Uses(schema.LayerSHMEM)
 		j.mayHaveStopped = j.mayHaveStopped || p.Ending != schema.EndingFinalized
 		j.threaded = j.threaded || p.Threads > 1
 		j.anyRounding = j.anyRounding || p.DirectedRounding
@@ -57,6 +58,7 @@ func NewJob(trace *schema.Trace, manifests []*schema.Process) *Job {
 			return o.Kind == schema.KindMessage || o.Layer == schema.LayerMPI || o.Layer == schema.LayerSHMEM
 		})
 		j.workers.add(p)
+		j.fabric.add(p)
 		j.members.add(p)
 	}
 	j.everyone = j.GroupOf(ranks)
@@ -96,6 +98,8 @@ func apiOf(operation *schema.Operation) api {
 		return shmem{}
 	case schema.LayerUCP:
 		return ucp{}
+	case schema.LayerOFI:
+		return ofi{}
 	case schema.LayerNCCL:
 		return nccl{}
 	}
@@ -103,7 +107,7 @@ func apiOf(operation *schema.Operation) api {
 }
 
 // allSemantics lists every value that an operation or a window can have.
-var allSemantics = []*op.Semantics{mpiSemantics, shmemSemantics, ucpSemantics, nestedUCPSemantics, ncclSemantics}
+var allSemantics = []*op.Semantics{mpiSemantics, shmemSemantics, ucpSemantics, nestedUCPSemantics, ncclSemantics, ofiSemantics, nestedOFISemantics}
 
 // SemanticsNumber returns a number by which another process can find the same semantics.
 func SemanticsNumber(semantics *op.Semantics) int { return slices.Index(allSemantics, semantics) }

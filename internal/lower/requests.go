@@ -154,7 +154,7 @@ func (r *Rank) start(c *call, q *request) {
 		r.checkObjects(c, o)
 	}
 	// Neither the library's own buffer nor an overstated one says what the program's memory is used for.
-	if o.Operation == schema.UCPArrival || c.event.Flags&schema.FlagOpenEnded != 0 {
+	if o.Operation == schema.UCPArrival || o.Operation == schema.OFIArrival || c.event.Flags&schema.FlagOpenEnded != 0 {
 		return
 	}
 	// When a stream's calls ran is not known well enough to say that two overlapped.

@@ -31,6 +31,7 @@ func (j *Job) Premises() string {
 func (j *Job) Refresh() {
 	for _, p := range j.Processes {
 		j.workers.add(p)
+		j.fabric.add(p)
 		j.members.add(p)
 	}
 }

@@ -79,7 +79,7 @@ func describeRank(rank int64) string {
 
 func (o *Op) describeTag(tag int64) string {
 	switch {
-	case o.Operation.Variant == schema.VariantStream || o.Semantics.ExactCounts:
+	case o.Operation.Variant == schema.VariantStream || o.Operation.Variant == schema.VariantUntagged || o.Semantics.ExactCounts:
 		return ""
 	case o.Operation.Variant == schema.VariantActive:
 		return fmt.Sprintf(", id %d", tag)

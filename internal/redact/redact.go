@@ -135,6 +135,7 @@ func (r *Redactor) Process(p *schema.Process) *schema.Process {
 	for _, module := range p.Modules {
 		out.Modules = append(out.Modules, schema.Module{Path: r.Path(module.Path), BuildID: module.BuildID})
 	}
+	out.FabricEndpoints = p.FabricEndpoints
 	for _, line := range p.UCP {
 		out.UCP = append(out.UCP, r.withoutSockets(line))
 	}

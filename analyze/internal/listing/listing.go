@@ -126,15 +126,15 @@ func (l *lister) describe(event *schema.Event) string {
 		memory := l.MemoryName(buffer.Allocation)
 		add(memory != "" && memory != "host", "(%s)", memory)
 	}
-	takes, ucp := event.Operation.Takes, event.Operation.Layer == schema.LayerUCP
+	takes, inHex := event.Operation.Takes, event.Operation.Layer == schema.LayerUCP || event.Operation.Layer == schema.LayerOFI
 	add(takes(schema.RolePeer), "peer %s", special(event.Peer))
 	add(takes(schema.RoleEndpoint), "endpoint %d", event.Object)
-	add(takes(schema.RoleTag) && !ucp, "tag %s", special(event.Tag))
-	add(takes(schema.RoleTag) && ucp, "tag %#x", uint64(event.Tag))
+	add(takes(schema.RoleTag) && !inHex, "tag %s", special(event.Tag))
+	add(takes(schema.RoleTag) && inHex, "tag %#x", uint64(event.Tag))
 	add(takes(schema.RoleSource), "source %s tag %s", special(event.Source), special(event.SourceTag))
-	add(takes(schema.RoleSourceTag) && ucp, "tag %#x", uint64(event.SourceTag))
-	add(takes(schema.RoleDisplacement) && !ucp, "displacement %d", event.Target.Address)
-	add(takes(schema.RoleDisplacement) && ucp, "address %#x", uint64(event.Target.Address))
+	add(takes(schema.RoleSourceTag) && inHex, "tag %#x", uint64(event.SourceTag))
+	add(takes(schema.RoleDisplacement) && !inHex, "displacement %d", event.Target.Address)
+	add(takes(schema.RoleDisplacement) && inHex, "address %#x", uint64(event.Target.Address))
 	add(event.Operator != schema.OperatorNone, "%s", event.Operator)
 	queued := event.Flags&schema.FlagQueued != 0
 	add(queued, "queued")

@@ -17,7 +17,8 @@ import (
 //go:embed *.tmpl
 var templates embed.FS
 
-var layers = []string{string(schema.LayerMPI), string(schema.LayerUCP), string(schema.LayerSHMEM), string(schema.LayerDevice), string(schema.LayerNCCL)}
+var layers = []string{string(schema.LayerMPI), string(schema.LayerUCP), string(schema.LayerSHMEM), string(schema.LayerDevice), string(schema.LayerNCCL),
+	string(schema.LayerOFI)}
 
 func main() {
 	if len(os.Args) != 2 {

@@ -139,7 +139,8 @@ func (h *History) follow(event *schema.Event) error {
 func isLeftOut(event *schema.Event) bool {
 	operation := event.Operation
 	isUCP := operation.Layer == schema.LayerUCP || operation == schema.DefineWorker || operation == schema.DefineEndpoint
-	return isUCP || operation.Layer == schema.LayerDevice || event.Flags&schema.FlagQueued != 0 && operation.Layer != schema.LayerNCCL
+	isMatchedByContent := isUCP || operation.Layer == schema.LayerOFI
+	return isMatchedByContent || operation.Layer == schema.LayerDevice || event.Flags&schema.FlagQueued != 0 && operation.Layer != schema.LayerNCCL
 }
 
 // concernsFiles reports whether a call is of MPI-IO, whose reads can be judged only with all writes before them.

@@ -84,7 +84,8 @@ func writeSlice(dir string, trace *schema.Trace, process *schema.Process, plan *
 		return err
 	}
 	manifest := *process
-	manifest.UCP, manifest.Omissions.SummaryBytes, manifest.Omissions.Operations = nil, 0, slicer.Omitted()
+	manifest.UCP, manifest.FabricEndpoints = nil, nil
+	manifest.Omissions.SummaryBytes, manifest.Omissions.Operations = 0, slicer.Omitted()
 	byID := func(a, b schema.Site) int { return cmp.Compare(a.ID, b.ID) }
 	return output.Close(manifest, slices.SortedFunc(maps.Values(sites), byID))
 }

@@ -52,6 +52,9 @@ func (r *Resolver) Resolve(path, buildID string, address uint64) (function, file
 	if !isKnown {
 		found.function = m.function(address)
 		found.file, found.line = m.line(address)
+		if IsLibraryHeader(found.file) {
+			found.file, found.line = m.inlinedAt(address, found.file, found.line)
+		}
 		m.resolved[address] = found
 	}
 	return found.function, found.file, found.line

@@ -203,7 +203,7 @@ static inline bool fits(const struct cached_form *form, const struct call *call)
 /* Returns the call's form, or NULL if it is not one for this path. */
 static struct cached_form *learn(const struct call *call, bool receives) {
     if (!abi.name || events.threads != 1 || event_thread_from_one != 1 || !nothing_else_to_watch() ||
-        recorder_layer_was_named(LAYER_UCP))
+        recorder_layer_was_named(LAYER_UCP) || recorder_layer_was_named(LAYER_OFI))
         return NULL;
     const word *arguments = call->arguments;
     const struct call_stack *stack = call_stack_find(call->return_address, call->frame);
@@ -242,7 +242,7 @@ static struct cached_form *learn(const struct call *call, bool receives) {
     }
     form->stack = stack;
     form->changes = events.changes;
-    if (!may_be_called_by_threads() && !job_runs(LAYER_UCP) && !job_runs(LAYER_SHMEM))
+    if (!may_be_called_by_threads() && !job_runs(LAYER_UCP) && !job_runs(LAYER_OFI) && !job_runs(LAYER_SHMEM))
         alone_at = events.changes;
     memcpy(form->arguments, arguments, sizeof form->arguments);
     return form;

@@ -36,11 +36,6 @@ struct ucp_request_parameters {
 
 enum { UCP_CONTIGUOUS = 0, UCP_VECTOR = 2, UCP_DATATYPE_SHIFT = 3, UCP_DATATYPE_CLASS = 7 };
 
-struct ucp_vector {
-    uintptr_t buffer;
-    size_t length;
-};
-
 struct ucp_tag_info {
     uint64_t tag;
     size_t length;

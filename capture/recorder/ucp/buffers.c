@@ -1,32 +1,10 @@
 /* UCP's datatypes. A generic one runs the program's own code to pack, so its bytes are not known. */
+#include "../io_vector.h"
 #include "ucp.h"
 
 static struct layout *bytes(void) {
     static struct layout *byte;
     return byte ? byte : (byte = layout_named("byte"));
-}
-
-static struct segment gather(const struct ucp_vector *parts, int64_t count) {
-    if (count < 0 || count > MAX_LIST_LENGTH / 5 ||
-        !memory_readable((uintptr_t)parts, count * sizeof *parts, TRUST_IN_USE))
-        return (struct segment){0};
-    int64_t used = 0, first = 0;
-    for (int64_t i = count; i-- > 0;)
-        if (parts[i].length > 0)
-            used++, first = i;
-    if (used <= 1)
-        return (struct segment){used ? parts[first].buffer : 0, used ? parts[first].length : 0,
-                                layout_hold(bytes())};
-    struct layout *layout = layout_begin(used);
-    struct piece *piece = layout->pieces;
-    for (int64_t i = first; i < count; i++)
-        if (parts[i].length > 0)
-            *piece++ = (struct piece){.displacement = parts[i].buffer - parts[first].buffer,
-                                      .blocks = 1,
-                                      .items = parts[i].length,
-                                      .type = bytes()};
-    layout = layout_measure(layout);
-    return (struct segment){parts[first].buffer, 1, layout ? layout_define(layout) : NULL};
 }
 
 void ucp_set_buffer(struct buffer *buffer, const struct call *call) {
@@ -39,7 +17,7 @@ void ucp_set_buffer(struct buffer *buffer, const struct call *call) {
         buffer->first =
             (struct segment){address, count * (datatype >> UCP_DATATYPE_SHIFT), layout_hold(bytes())};
     else if ((datatype & UCP_DATATYPE_CLASS) == UCP_VECTOR)
-        buffer->first = gather((const struct ucp_vector *)address, count);
+        buffer->first = io_vector_segment((const struct iovec *)address, count);
     else
         buffer->first = (struct segment){address, count, NULL};
     call->transfer->writes_unseen |= !buffer->first.type;

@@ -36,7 +36,7 @@ func Main(m *testing.M) int {
 var strictFlags = []string{"-Wall", "-Wextra", "-Werror"}
 
 // joiners holds, for each folder of scenario programs, the source that starts their interface.
-var joiners = map[string]string{"programs": "scenario.c", "programs/ucp": "peers.c", "programs/shmem": "pes.c"}
+var joiners = map[string]string{"programs": "scenario.c", "programs/ucp": "peers.c", "programs/shmem": "pes.c", "programs/ofi": "fabric.c"}
 
 // Build compiles a source file under traces/, once in a test process, and returns the executable.
 func (s Stack) Build(t testing.TB, source string, flags ...string) string {
@@ -50,7 +50,9 @@ func (s Stack) Build(t testing.TB, source string, flags ...string) string {
 		inputs = slices.Concat(inputs, strictFlags, []string{"-pthread", "-I", Path("traces/programs"),
 			UCX.object(t, "programs/driver.c"), s.object(t, folder+"/"+joiner)})
 	}
-	if s.launcher == nil {
+	if folder == "programs/ofi" {
+		inputs = append(inputs, "-lfabric")
+	} else if s.launcher == nil {
 		inputs = append(inputs, ucxLibraries...)
 	}
 	return s.compile(t, s.cc, name, inputs)
@@ -78,6 +80,8 @@ func (s Stack) faultyLayer(t testing.TB, fault string) string {
 	switch prefix, _, _ := strings.Cut(fault, "-"); prefix {
 	case "ucp":
 		return Stack{cc: UCX.cc, libDir: s.libDir}.Library(t, "faulty/ucp", append([]string{common}, ucxLibraries...)...)
+	case "ofi":
+		return Stack{cc: "gcc"}.Library(t, "faulty/ofi", common)
 	case "file", "answer":
 		return s.Library(t, "faulty/answers", common)
 	case "shmem":

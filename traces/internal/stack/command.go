@@ -20,7 +20,7 @@ const timeLimit = 90 * time.Second
 
 // environment keeps every stack on shared memory or loopback.
 var environment = []string{
-	"UCX_TLS=sm,self", "UCX_NET_DEVICES=lo", "UCX_LOG_LEVEL=error", "FI_TCP_IFACE=lo",
+	"UCX_TLS=sm,self", "UCX_NET_DEVICES=lo", "UCX_LOG_LEVEL=error", "FI_TCP_IFACE=lo", "FI_SOCKETS_IFACE=lo",
 	"MPICH_CC=gcc", "OMPI_CC=gcc", "OSHMEM_CC=gcc",
 	"OMPI_MCA_pml=ob1", "OMP_NUM_THREADS=1",
 }

@@ -48,6 +48,7 @@ type Finding struct {
 	Count                int
 	Message, Explanation string
 	Common               []string
+	Stack                string
 	Want, Got            string
 	Element              *int
 }

@@ -1,0 +1,12 @@
+/* A buffer that is given as a list of addresses and lengths. */
+#ifndef VERBATIM_IO_VECTOR_H
+#define VERBATIM_IO_VECTOR_H
+
+#include <sys/uio.h>
+
+#include "layout.h"
+
+/* Its bytes as one segment, with a reference to the type. That is NULL if the list cannot be read. */
+struct segment io_vector_segment(const struct iovec *parts, int64_t count);
+
+#endif

@@ -1,0 +1,146 @@
+/* The part of libfabric's binary interface that the recorder needs. It is the same from 1.9 to 2.6. A
+ * structure that goes on past its last member here is only ever read through a pointer. */
+#ifndef VERBATIM_OFI_API_H
+#define VERBATIM_OFI_API_H
+
+#include <sys/types.h>
+#include <sys/uio.h>
+
+#include "../../abi/abi.h"
+
+/* An object's tables of functions. Only an endpoint has more than the first two. */
+enum ofi_table {
+    TABLE_COMMON,
+    TABLE_OWN,
+    TABLE_CONNECTIONS,
+    TABLE_MESSAGES,
+    TABLE_RMA,
+    TABLE_TAGGED,
+    TABLE_ATOMICS,
+    TABLE_COLLECTIVES,
+    TABLE_COUNT
+};
+
+struct fid {
+    size_t class;
+    void *context;
+    word *tables[TABLE_COUNT];
+};
+
+/* Places in the tables, each of which starts with its size in bytes. */
+enum { COMMON_CLOSE = 1, COMMON_BIND, COMMON_CONTROL };
+enum { FABRIC_DOMAIN = 1, FABRIC_DOMAIN2 = 6 };
+enum {
+    DOMAIN_ADDRESS_VECTOR = 1,
+    DOMAIN_QUEUE,
+    DOMAIN_ENDPOINT,
+    DOMAIN_SCALABLE_ENDPOINT,
+    DOMAIN_SHARED_RECEIVES = 8,
+    DOMAIN_ENDPOINT2 = 11
+};
+enum { ENDPOINT_SET_OPTION = 3, ENDPOINT_TRANSMIT_CONTEXT, ENDPOINT_RECEIVE_CONTEXT };
+enum { CONNECTIONS_GET_NAME = 2 };
+enum { ADDRESSES_REMOVE = 4, ADDRESSES_LOOK_UP };
+enum { QUEUE_READ = 1, QUEUE_READ_FROM, QUEUE_READ_ERROR, QUEUE_WAIT, QUEUE_WAIT_FROM };
+
+#define FI_MSG (1ul << 1)
+#define FI_RMA (1ul << 2)
+#define FI_TAGGED (1ul << 3)
+#define FI_ATOMIC (1ul << 4)
+#define FI_MULTICAST (1ul << 5)
+#define FI_COLLECTIVE (1ul << 6)
+#define FI_RECV (1ul << 10)
+#define FI_SEND (1ul << 11)
+#define FI_REMOTE_WRITE (1ul << 13)
+#define FI_MULTI_RECV (1ul << 16)
+#define FI_PEEK (1ul << 19)
+#define FI_TRIGGER (1ul << 20)
+#define FI_COMPLETION (1ul << 24)
+#define FI_INJECT (1ul << 25)
+#define FI_PEER (1ul << 43)
+#define FI_DISCARD (1ul << 58)
+#define FI_CLAIM (1ul << 59)
+#define FI_DIRECTED_RECV (1ul << 59)
+#define FI_SELECTIVE_COMPLETION (1ul << 59)
+
+#define FI_ORDER_SAS (1ul << 8)
+
+#define FI_CONTEXT2 (1ul << 52)
+#define FI_RX_CQ_DATA (1ul << 56)
+#define FI_MSG_PREFIX (1ul << 58)
+#define FI_CONTEXT (1ul << 59)
+
+#define FI_ADDR_UNSPEC UINT64_MAX
+
+enum { FI_SETOPSFLAG = 3, FI_ALIAS, FI_ENABLE = 6 };
+enum { FI_EP_RDM = 3 };
+enum { FI_SOCKADDR = 1, FI_SOCKADDR_IN6 = 3 };
+enum { FI_ETRUNC = 265 };
+
+/* Of either direction. */
+struct fi_context_attributes {
+    uint64_t capabilities, mode, flags, message_order;
+};
+
+struct fi_fabric_attributes {
+    void *fabric;
+    const char *name, *provider;
+};
+
+struct fi_info {
+    void *next;
+    uint64_t capabilities, mode;
+    uint32_t address_format;
+    size_t source_length, destination_length;
+    void *source, *destination, *handle;
+    const struct fi_context_attributes *transmit, *receive;
+    const int *endpoint_type;
+};
+
+struct fi_address_vector_attributes {
+    int type, context_bits;
+};
+
+enum fi_format { FORMAT_UNSPECIFIED, FORMAT_CONTEXT, FORMAT_MESSAGE, FORMAT_DATA, FORMAT_TAGGED };
+
+struct fi_queue_attributes {
+    size_t size;
+    uint64_t flags;
+    enum fi_format format;
+};
+
+/* An entry of a narrower format is the start of this one. */
+struct fi_entry {
+    word context;
+    uint64_t flags;
+    size_t length;
+    uintptr_t buffer;
+    uint64_t data, tag;
+};
+
+struct fi_error_entry {
+    struct fi_entry entry;
+    size_t overflow;
+    int error;
+};
+
+struct fi_alias {
+    struct fid **made;
+    uint64_t flags;
+};
+
+struct fi_message {
+    const struct iovec *parts;
+    void *descriptors;
+    size_t count;
+    uint64_t address;
+    union {
+        word context;
+        struct {
+            uint64_t tag, ignore;
+            word context;
+        } tagged;
+    };
+};
+
+#endif

@@ -1,0 +1,168 @@
+/* Endpoints, with their aliases and contexts, and what is bound to them. */
+#include "ofi.h"
+
+/* A provider may choose an endpoint's tables whenever it is set up: cxi has stubs in them until fi_enable.
+ * It may also write to them, or copy them to a new object, so it gets its own back for such a call. */
+static ssize_t set_up(struct ofi_call *whole, bool unwraps, bool records) {
+    if (unwraps)
+        ofi_unwrap(whole->object);
+    whole->returned = records ? ofi_call(whole, NULL) : (int)ofi_forward(whole->next, whole->call.arguments);
+    ofi_wrap(whole->object);
+    return whole->returned;
+}
+
+static ssize_t set_option(struct ofi_call *whole) {
+    return set_up(whole, !whole->object->endpoint.enabled, false);
+}
+
+static ssize_t open_context(struct ofi_call *whole);
+
+OFI_HOOK(set_option, fi_enable, TABLE_OWN, ENDPOINT_SET_OPTION, set_option)
+OFI_HOOK(transmit_context, fi_tx_context, TABLE_OWN, ENDPOINT_TRANSMIT_CONTEXT, open_context)
+OFI_HOOK(receive_context, fi_rx_context, TABLE_OWN, ENDPOINT_RECEIVE_CONTEXT, open_context)
+
+static const struct hooks own_hooks = {8,
+                                       {[ENDPOINT_SET_OPTION] = hook_set_option,
+                                        [ENDPOINT_TRANSMIT_CONTEXT] = hook_transmit_context,
+                                        [ENDPOINT_RECEIVE_CONTEXT] = hook_receive_context}};
+
+static struct endpoint *adopt(struct fid *fid, const struct object *maker) {
+    struct object *object = ofi_adopt(fid, OBJECT_ENDPOINT, maker);
+    if (!object)
+        return NULL;
+    object->hooks[TABLE_OWN] = &own_hooks;
+    object->hooks[TABLE_MESSAGES] = &ofi_message_hooks;
+    object->hooks[TABLE_TAGGED] = &ofi_tagged_hooks;
+    object->hooks[TABLE_RMA] = &ofi_rma_hooks;
+    object->hooks[TABLE_ATOMICS] = &ofi_atomic_hooks;
+    object->hooks[TABLE_COLLECTIVES] = &ofi_collective_hooks;
+    ofi_wrap(object);
+    return &object->endpoint;
+}
+
+static void take_attributes(struct endpoint *endpoint, enum side side,
+                            const struct fi_context_attributes *given) {
+    if (!given)
+        return;
+    endpoint->capabilities |= given->capabilities;
+    endpoint->mode |= given->mode;
+    endpoint->sides[side].flags = given->flags;
+    endpoint->sides[side].ordered = given->message_order & FI_ORDER_SAS;
+}
+
+ssize_t ofi_open_endpoint(struct ofi_call *whole) {
+    if (ofi_call(whole, NULL) != 0)
+        return whole->returned;
+    enum operation_id id = whole->call.event.operation;
+    struct endpoint *endpoint = adopt(*(struct fid **)whole->call.arguments[2], whole->object);
+    if (!endpoint || id == OPERATION_fi_srx_context)
+        return 0;
+    const struct fi_info *info = (const void *)whole->call.arguments[1];
+    endpoint->capabilities = info->capabilities;
+    endpoint->mode = info->mode;
+    endpoint->address_format = info->address_format;
+    take_attributes(endpoint, SIDE_SEND, info->transmit);
+    take_attributes(endpoint, SIDE_RECV, info->receive);
+    endpoint->modelled =
+        info->endpoint_type && *info->endpoint_type == FI_EP_RDM && !(endpoint->mode & FI_MSG_PREFIX);
+    return 0;
+}
+
+static struct endpoint *adopt_child(struct fid *fid, struct object *parent) {
+    struct endpoint *child = adopt(fid, parent);
+    const struct endpoint *model = &parent->endpoint;
+    if (!child)
+        return NULL;
+    child->parent = ofi_hold(parent);
+    child->capabilities = model->capabilities;
+    child->mode = model->mode;
+    child->modelled = model->modelled;
+    for (enum side side = SIDE_SEND; side <= SIDE_RECV; side++) {
+        child->sides[side].flags = model->sides[side].flags;
+        child->sides[side].ordered = model->sides[side].ordered;
+    }
+    return child;
+}
+
+/* Contexts share one address, and nothing orders the messages of one with those of another. */
+static ssize_t open_context(struct ofi_call *whole) {
+    const word *arguments = whole->call.arguments;
+    if (set_up(whole, true, true) != 0)
+        return whole->returned;
+    struct endpoint *context = adopt_child(*(struct fid **)arguments[3], whole->object);
+    enum side side = whole->call.event.operation == OPERATION_fi_tx_context ? SIDE_SEND : SIDE_RECV;
+    if (context) {
+        take_attributes(context, side, (const void *)arguments[2]);
+        context->sides[side].ordered = false;
+    }
+    return 0;
+}
+
+static void replace(struct object **held, struct object *object) {
+    ofi_hold(object);
+    ofi_release(*held);
+    *held = object;
+}
+
+static bool names_side(uint64_t flags, enum side side) {
+    return flags & (side == SIDE_SEND ? FI_SEND : FI_RECV);
+}
+
+ssize_t ofi_bind(struct ofi_call *whole) {
+    if (whole->object->class != OBJECT_ENDPOINT)
+        return ofi_forward(whole->next, whole->call.arguments);
+    struct endpoint *endpoint = &whole->object->endpoint;
+    struct object *bound = ofi_object((const struct fid *)whole->call.arguments[1]);
+    uint64_t flags = whole->call.arguments[2];
+    if (set_up(whole, !endpoint->enabled, true) != 0 || !bound)
+        return whole->returned;
+    if (bound->class == OBJECT_ADDRESSES)
+        replace(&endpoint->addresses, bound);
+    for (enum side side = SIDE_SEND; bound->class == OBJECT_QUEUE && side <= SIDE_RECV; side++)
+        if (names_side(flags, side)) {
+            replace(&endpoint->sides[side].queue, bound);
+            endpoint->sides[side].selective = flags & FI_SELECTIVE_COMPLETION;
+        }
+    return 0;
+}
+
+static void set_flags(struct endpoint *endpoint, uint64_t flags) {
+    for (enum side side = SIDE_SEND; side <= SIDE_RECV; side++)
+        if (names_side(flags, side))
+            endpoint->sides[side].flags = flags & ~(FI_SEND | FI_RECV);
+}
+
+static void adopt_alias(const struct fi_alias *request, struct object *parent) {
+    struct endpoint *alias = adopt_child(*request->made, parent);
+    if (!alias)
+        return;
+    alias->is_alias = true;
+    alias->enabled = parent->endpoint.enabled;
+    for (enum side side = SIDE_SEND; side <= SIDE_RECV; side++) {
+        alias->sides[side].queue = ofi_hold(parent->endpoint.sides[side].queue);
+        alias->sides[side].selective = parent->endpoint.sides[side].selective;
+    }
+    set_flags(alias, request->flags);
+}
+
+static void list_endpoint(void *endpoint) { ofi_endpoint_id(endpoint); }
+
+ssize_t ofi_control(struct ofi_call *whole) {
+    struct object *object = whole->object;
+    if (object->class != OBJECT_ENDPOINT)
+        return ofi_forward(whole->next, whole->call.arguments);
+    int command = whole->call.arguments[1];
+    const void *argument = (const void *)whole->call.arguments[2];
+    if (set_up(whole, !object->endpoint.enabled || command == FI_ALIAS, command == FI_ENABLE) != 0)
+        return whole->returned;
+    if (command == FI_SETOPSFLAG) {
+        set_flags(&object->endpoint, *(const uint64_t *)argument);
+    } else if (command == FI_ALIAS) {
+        adopt_alias(argument, object);
+    } else if (command == FI_ENABLE && recorder_wanted()) {
+        object->endpoint.enabled = true;
+        ofi_identify(object);
+        recorder_run(list_endpoint, object);
+    }
+    return 0;
+}

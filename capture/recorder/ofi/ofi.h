@@ -1,0 +1,163 @@
+/* What the parts of the libfabric layer share. libfabric's calls are inline functions that jump through
+ * tables in each object, so only fi_fabric is exported, and each object is given copies of its tables. */
+#ifndef VERBATIM_OFI_H
+#define VERBATIM_OFI_H
+
+#include "../call.h"
+#include "../map.h"
+#include "../transfer.h"
+#include "api.h"
+
+enum { MOST_ENTRIES = 32, OFI_WORDS = 16 };
+
+/* Our functions for one table. */
+struct hooks {
+    int least_entries; /* that the inline functions call without looking at its size */
+    void *entries[MOST_ENTRIES];
+};
+
+enum object_class { OBJECT_FABRIC, OBJECT_DOMAIN, OBJECT_ADDRESSES, OBJECT_QUEUE, OBJECT_ENDPOINT };
+
+struct direction {
+    struct object *queue;
+    uint64_t flags; /* of the calls that take none */
+    bool selective, ordered;
+    atomic_bool was_full;
+};
+
+struct endpoint {
+    struct object *parent; /* whose address it shares, if it is an alias or a context */
+    struct object *addresses;
+    struct direction sides[SIDE_RECV + 1];
+    uint64_t capabilities, mode;
+    uint32_t address_format;
+    bool modelled, enabled, is_alias;
+    _Atomic uint64_t identity; /* a digest of its address, or 0 */
+    /* The rest needs the lock. */
+    int64_t id;
+    bool is_listed, has_named_provider;
+    bool loses_messages; /* one may have gone to a receive that is not followed */
+};
+
+struct queue {
+    enum fi_format asked, opened;
+    struct map pending; /* by context; needs the lock */
+};
+
+struct address_vector {
+    int context_bits;
+    struct map identities; /* needs the lock */
+};
+
+struct object {
+    struct fid *fid;
+    enum object_class class;
+    atomic_int references;
+    bool nested; /* a higher layer opened its fabric */
+    char provider[64];
+    const struct hooks *hooks[TABLE_COUNT];
+    word *originals[TABLE_COUNT];
+    word copies[TABLE_COUNT][MOST_ENTRIES];
+    union {
+        struct endpoint endpoint;
+        struct queue queue;
+        struct address_vector addresses;
+    };
+};
+
+/* Objects. These need no lock, and go on working once recording has stopped. */
+
+/* It returns NULL if there is no memory, and the object then goes unrecorded. */
+struct object *ofi_adopt(struct fid *fid, enum object_class class, const struct object *maker);
+struct object *ofi_object(const struct fid *fid);
+void ofi_list(struct object *object);
+void ofi_unlist(struct object *object);
+
+/* Both accept NULL. */
+struct object *ofi_hold(struct object *object);
+void ofi_release(struct object *object);
+
+/* Points an object at copies of its present tables, with its hooks in them; and back at the originals. */
+void ofi_wrap(struct object *object);
+void ofi_unwrap(struct object *object);
+
+/* Puts hooks in a table itself, for all of the objects that have it. It returns false if it cannot. */
+bool ofi_patch(word *table, const struct hooks *hooks);
+
+/* The provider's own function. */
+void *ofi_original(const struct fid *fid, enum ofi_table table, int entry);
+
+/* Calls. */
+
+struct ofi_call {
+    struct call call;
+    struct object *object; /* NULL if the call is libfabric's own, or its object is not recorded */
+    void *next;
+    ssize_t returned;
+};
+
+/* No function in a table takes more. */
+#define OFI_PARAMETERS                                                                                       \
+    word a, word b, word c, word d, word e, word f, word g, word h, word i, word j, word k, word l, word m,  \
+        word n, word o, word p
+
+/* Defines hook_NAME, which hands a call to `body`. */
+#define OFI_HOOK(name, id, table, entry, body)                                                               \
+    static ssize_t hook_##name(OFI_PARAMETERS) {                                                             \
+        word words[OFI_WORDS] = {a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p};                            \
+        struct ofi_call whole;                                                                               \
+        ofi_begin(&whole, OPERATION_##id, words, __builtin_return_address(0), __builtin_frame_address(0));   \
+        ofi_find_subject(&whole, table, entry);                                                              \
+        return whole.object ? body(&whole) : ofi_forward(whole.next, words);                                 \
+    }
+
+void ofi_begin(struct ofi_call *whole, enum operation_id id, word *arguments, void *return_address,
+               const void *frame);
+void ofi_find_subject(struct ofi_call *whole, enum ofi_table table, int entry);
+
+/* Providers call each other, and their own objects, through the same tables. */
+extern __thread __attribute__((tls_model("initial-exec"))) int ofi_depth;
+ssize_t ofi_forward(void *function, const word arguments[OFI_WORDS]);
+
+/* Whether more than one thread has called the layer. */
+extern atomic_bool ofi_has_threads;
+
+/* Records a call's entry, unless recording has stopped. call_leave records its exit. */
+void ofi_enter(struct ofi_call *whole, const struct handler *handler);
+
+/* Records a call that returns an int, and makes it. The handler may be NULL. */
+int ofi_call(struct ofi_call *whole, const struct handler *handler);
+
+static inline struct ofi_call *ofi_call_of(const struct call *call) { return (struct ofi_call *)call; }
+
+extern const struct hooks ofi_common_hooks, ofi_message_hooks, ofi_tagged_hooks, ofi_rma_hooks,
+    ofi_atomic_hooks, ofi_collective_hooks;
+
+/* Opening objects. These need no lock. */
+
+ssize_t ofi_open_endpoint(struct ofi_call *whole);
+ssize_t ofi_open_queue(struct ofi_call *whole);
+ssize_t ofi_open_addresses(struct ofi_call *whole);
+
+/* Endpoints and their addresses. */
+
+ssize_t ofi_bind(struct ofi_call *whole);
+ssize_t ofi_control(struct ofi_call *whole);
+
+static inline struct object *ofi_root(struct object *endpoint) {
+    while (endpoint->endpoint.parent)
+        endpoint = endpoint->endpoint.parent;
+    return endpoint;
+}
+
+/* These ask the provider, and so must be called without the lock. The second returns 0 if it is not told. */
+void ofi_identify(struct object *endpoint);
+uint64_t ofi_identify_peer(struct object *endpoint, uint64_t address);
+
+/* The endpoint's handle. It is listed in the manifest once its identity is known. */
+int64_t ofi_endpoint_id(struct object *endpoint);
+
+/* Notes that the endpoint's provider carries data. */
+void ofi_name_provider(struct object *endpoint);
+
+#endif

@@ -1,0 +1,174 @@
+/* Which operation an entry of a completion queue ends. An entry names only a context, which may be null, or
+ * be that of several operations at once. */
+#include "pending.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "../spares.h"
+
+static struct map *map_of(const struct pending *pending) {
+    return &pending->endpoint->endpoint.sides[pending->side].queue->queue.pending;
+}
+
+struct pending *ofi_expect(struct pending described) {
+    struct pending *pending = spare_take(sizeof *pending);
+    *pending = described;
+    pending->next = map_get(map_of(pending), pending->context);
+    map_put(map_of(pending), pending->context, pending);
+    ofi_hold(pending->endpoint);
+    return pending;
+}
+
+static void end_transfer(struct pending *pending, struct journal_completion completion) {
+    if (!pending->transfer)
+        return;
+    transfer_complete(pending->transfer, completion);
+    transfer_release(pending->transfer);
+    pending->transfer = NULL;
+}
+
+static void end_as(struct pending *pending, enum outcome outcome) {
+    end_transfer(pending, (struct journal_completion){.outcome = outcome, .bytes = -1, .tag = pending->tag});
+}
+
+void ofi_withdraw(struct object *queue, word context, const struct pending *wanted) {
+    struct map *map = &queue->queue.pending;
+    struct pending *first = map_get(map, context), **link = &first;
+    while (*link && *link != wanted)
+        link = &(*link)->next;
+    struct pending *pending = *link;
+    if (!pending)
+        return;
+    *link = pending->next;
+    if (first)
+        map_put(map, context, first);
+    else
+        map_remove(map, context);
+    end_as(pending, OUTCOME_CANCELLED);
+    ofi_release(pending->endpoint);
+    spare_give(pending);
+}
+
+static bool belongs_to(const struct object *endpoint, const struct object *closed) {
+    while (endpoint && endpoint != closed)
+        endpoint = endpoint->endpoint.parent;
+    return endpoint;
+}
+
+static void drop_from(struct object *queue, const struct object *closed) {
+    const struct map *map = &queue->queue.pending;
+    struct pending **dropped = NULL;
+    size_t count = 0, capacity = 0;
+    for (size_t i = 0; i < map->capacity; i++)
+        for (struct pending *pending = map->slots[i].value; pending; pending = pending->next) {
+            if (!belongs_to(pending->endpoint, closed))
+                continue;
+            if (count == capacity)
+                dropped = recorder_resize(dropped, capacity = 2 * capacity + 16, sizeof *dropped);
+            dropped[count++] = pending;
+        }
+    for (size_t i = 0; i < count; i++) {
+        if (dropped[i]->side == SIDE_SEND)
+            end_as(dropped[i], OUTCOME_ABANDONED);
+        ofi_withdraw(queue, dropped[i]->context, dropped[i]);
+    }
+    free(dropped);
+}
+
+/* What was posted through an alias is its endpoint's, and outlives the alias. */
+void ofi_drop_pending(struct object *endpoint) {
+    for (enum side side = SIDE_SEND; !endpoint->endpoint.is_alias && side <= SIDE_RECV; side++)
+        if (endpoint->endpoint.sides[side].queue)
+            drop_from(endpoint->endpoint.sides[side].queue, endpoint);
+}
+
+static bool may_end(const struct fi_entry *entry, const struct pending *pending, bool has_tag) {
+    uint64_t flags = entry->flags;
+    if (flags & FI_REMOTE_WRITE) /* in this mode, a write that carries data uses up a receive */
+        return pending->side == SIDE_RECV && pending->endpoint->endpoint.mode & FI_RX_CQ_DATA;
+    if (flags & (FI_RMA | FI_ATOMIC | FI_COLLECTIVE))
+        return false;
+    if (flags == FI_MULTI_RECV)
+        return pending->takes_many;
+    bool has_side = flags & (FI_SEND | FI_RECV), has_kind = flags & (FI_MSG | FI_TAGGED);
+    bool fits_side = !has_side || flags & (pending->side == SIDE_SEND ? FI_SEND : FI_RECV);
+    bool fits_kind = !has_kind || flags & (pending->tagged ? FI_TAGGED : FI_MSG);
+    bool compares_tags = has_tag && pending->tagged && pending->side == SIDE_RECV;
+    return fits_side && fits_kind && (!compares_tags || ((entry->tag ^ pending->tag) & pending->mask) == 0);
+}
+
+/* Returns the oldest that the entry may end, and counts them. */
+static struct pending *choose(struct pending *first, const struct fi_entry *entry, bool has_tag, int *count) {
+    struct pending *oldest = NULL;
+    *count = 0;
+    for (struct pending *pending = first; pending; pending = pending->next)
+        if (may_end(entry, pending, has_tag))
+            oldest = pending, ++*count;
+    return oldest;
+}
+
+/* Every source is still as it was sent, but no destination is known to be the one that is full. */
+static void end_all_candidates(struct pending *first, const struct fi_entry *entry, bool has_tag) {
+    for (struct pending *pending = first; pending; pending = pending->next) {
+        if (!may_end(entry, pending, has_tag) || pending->takes_many)
+            continue;
+        ofi_root(pending->endpoint)->endpoint.loses_messages |= pending->side == SIDE_RECV;
+        end_as(pending, pending->side == SIDE_SEND ? OUTCOME_DONE : OUTCOME_ABANDONED);
+    }
+}
+
+static struct journal_completion completion_of(const struct pending *pending,
+                                               const struct fi_error_entry *ended, enum fi_format format) {
+    const struct fi_entry *entry = &ended->entry;
+    enum outcome outcome = ended->error == ECANCELED || entry->flags & FI_REMOTE_WRITE ? OUTCOME_CANCELLED
+                           : ended->error == FI_ETRUNC                                 ? OUTCOME_TRUNCATED
+                           : ended->error                                              ? OUTCOME_FAILED
+                                                                                       : OUTCOME_DONE;
+    struct journal_completion completion = {.outcome = outcome, .bytes = -1, .tag = pending->tag};
+    if (pending->side == SIDE_SEND || (outcome != OUTCOME_DONE && outcome != OUTCOME_TRUNCATED))
+        return completion;
+    if (format == FORMAT_TAGGED && pending->tagged)
+        completion.tag = entry->tag;
+    else if (pending->mask != UINT64_MAX)
+        completion.outcome = OUTCOME_ABANDONED;
+    if (format >= FORMAT_MESSAGE)
+        completion.bytes = entry->length + ended->overflow;
+    return completion;
+}
+
+static bool holds(const struct iovec *room, const struct fi_entry *entry) {
+    size_t offset = entry->buffer - (uintptr_t)room->iov_base;
+    return room->iov_base && offset <= room->iov_len && entry->length <= room->iov_len - offset;
+}
+
+struct arrival ofi_take_entry(struct object *queue, const struct fi_error_entry *ended,
+                              enum fi_format format) {
+    const struct fi_entry *entry = &ended->entry;
+    struct pending *first = map_get(&queue->queue.pending, entry->context);
+    /* A tag only chooses among several, so that a receive which got a wrong one is still ended. */
+    bool has_tag = format == FORMAT_TAGGED && first && first->next && !ended->error;
+    int candidates;
+    struct pending *pending = choose(first, entry, has_tag, &candidates);
+    if (!pending)
+        return (struct arrival){0};
+    for (struct pending *other = first; other; other = other->next)
+        if (other->takes_many && entry->length > 0 && holds(&other->room, entry) &&
+            may_end(entry, other, has_tag))
+            pending = other, candidates = 1;
+    if (candidates > 1)
+        end_all_candidates(first, entry, has_tag);
+
+    struct arrival arrival = {0};
+    bool is_last = !pending->takes_many || entry->flags & FI_MULTI_RECV || ended->error == ECANCELED;
+    bool has_message = !ended->error && entry->flags & FI_RECV && (entry->length > 0 || !is_last);
+    if (pending->room.iov_base && has_message)
+        arrival = (struct arrival){ofi_hold(pending->endpoint),
+                                   {(void *)entry->buffer, entry->length},
+                                   holds(&pending->room, entry)};
+    if (is_last) {
+        end_transfer(pending, completion_of(pending, ended, format));
+        ofi_withdraw(queue, entry->context, pending);
+    }
+    return arrival;
+}

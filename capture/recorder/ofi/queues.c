@@ -1,0 +1,179 @@
+/* Completion queues. An entry of a narrow format says neither how long a message was nor what tag it had, so
+ * a queue is opened in the widest that the provider has, and the program is given the start of each entry. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "../io_vector.h"
+#include "pending.h"
+
+enum { MOST_READ = 64, ERROR_ENTRY_SIZE = 96 };
+
+static size_t entry_size(enum fi_format format) {
+    static const size_t sizes[] = {[FORMAT_UNSPECIFIED] = 8,
+                                   [FORMAT_CONTEXT] = 8,
+                                   [FORMAT_MESSAGE] = 24,
+                                   [FORMAT_DATA] = 40,
+                                   [FORMAT_TAGGED] = 48};
+    return sizes[format];
+}
+
+static void arrival_describe(struct call *call) {
+    const struct arrival *arrival = call->subject;
+    struct transfer *transfer = call->transfer = transfer_create();
+    struct buffer *buffer = &transfer->buffers[SIDE_RECV];
+    transfer->operation = call->operation;
+    transfer->nested = call->nested;
+    transfer->arrived = transfer->has_status = true;
+    call->event.field[FIELD_SOURCE] = ANY;
+    if (!arrival->is_in_room)
+        return;
+    buffer->segment_count = 1;
+    buffer->first = io_vector_segment(&arrival->place, 1);
+    transfer_describe(transfer, &call->event);
+    layout_release(buffer->first.type);
+}
+
+static void arrival_enter(struct call *call) {
+    transfer_name(call->transfer, &call->event);
+    transfer_start(call->transfer, &call->event);
+}
+
+static void arrival_exit(struct call *call) {
+    const struct arrival *arrival = call->subject;
+    transfer_complete(call->transfer, (struct journal_completion){.bytes = arrival->place.iov_len});
+    transfer_release(call->transfer);
+}
+
+static void record_arrival(struct arrival *arrival, const struct call *read) {
+    static const struct handler handler = {
+        .describe = arrival_describe, .enter = arrival_enter, .exit = arrival_exit};
+    struct ofi_call whole;
+    ofi_begin(&whole, OPERATION_ofi_multi_receive, read->arguments, (void *)read->return_address,
+              read->frame);
+    whole.object = arrival->endpoint;
+    whole.call.subject = arrival;
+    ofi_enter(&whole, &handler);
+    call_leave(&whole.call);
+    ofi_release(arrival->endpoint);
+}
+
+struct reading {
+    struct fi_entry wide[MOST_READ];
+    struct arrival arrivals[MOST_READ];
+    int arrival_count;
+};
+
+static bool reads_error(const struct call *call) { return call->event.operation == OPERATION_fi_cq_readerr; }
+
+static void read_describe(struct call *call) {
+    size_t count = call_argument(call, ROLE_COUNT);
+    call_add_output(call, call->arguments[1],
+                    reads_error(call) ? ERROR_ENTRY_SIZE : count * sizeof(struct fi_entry));
+    if (call_takes(call, ROLE_ADDRESS_OUT))
+        call_add_output(call, call_argument(call, ROLE_ADDRESS_OUT), count * sizeof(uint64_t));
+}
+
+static bool found_nothing(const struct call *call) { return ofi_call_of(call)->returned <= 0; }
+
+static void read_exit(struct call *call) {
+    struct object *queue = ofi_call_of(call)->object;
+    struct reading *reading = call->subject;
+    const char *entries = (const char *)call->arguments[1];
+    enum fi_format format = reads_error(call) ? FORMAT_TAGGED : queue->queue.opened;
+    size_t size = reads_error(call) ? sizeof(struct fi_error_entry) : entry_size(format);
+    ssize_t count = MIN(ofi_call_of(call)->returned, reads_error(call) ? 1 : MOST_READ);
+    for (ssize_t i = 0; i < count; i++) {
+        struct fi_error_entry ended = {0};
+        memcpy(&ended, entries + i * size, size);
+        ended.error = abs(ended.error); /* providers differ on its sign */
+        struct arrival arrival = ofi_take_entry(queue, &ended, format);
+        if (arrival.endpoint)
+            reading->arrivals[reading->arrival_count++] = arrival;
+    }
+}
+
+static ssize_t read_queue(struct ofi_call *whole) {
+    static const struct handler handler = {
+        .describe = read_describe, .exit = read_exit, .found_nothing = found_nothing};
+    struct call *call = &whole->call;
+    const struct queue *queue = &whole->object->queue;
+    struct reading reading;
+    reading.arrival_count = 0;
+    call->subject = &reading;
+    char *given = (char *)call->arguments[1];
+    bool narrows = !reads_error(call) && queue->opened != queue->asked && given;
+    if (narrows)
+        call->arguments[1] = (word)reading.wide;
+    if (!reads_error(call))
+        call->arguments[2] = MIN(call->arguments[2], MOST_READ);
+
+    /* A higher layer polls all the time, and watches the program's buffers itself. */
+    if (!whole->object->nested)
+        ofi_enter(whole, &handler);
+    whole->returned = ofi_forward(whole->next, call->arguments);
+    if (whole->object->nested && whole->returned <= 0)
+        return whole->returned;
+    if (whole->object->nested)
+        ofi_enter(whole, &handler);
+    call_leave(call);
+
+    for (int i = 0; i < reading.arrival_count; i++)
+        record_arrival(&reading.arrivals[i], call);
+    size_t asked = entry_size(queue->asked), opened = entry_size(queue->opened);
+    for (ssize_t i = 0; narrows && i < whole->returned; i++)
+        memcpy(given + i * asked, (const char *)reading.wide + i * opened, asked);
+    return whole->returned;
+}
+
+OFI_HOOK(read, fi_cq_read, TABLE_OWN, QUEUE_READ, read_queue)
+OFI_HOOK(read_from, fi_cq_readfrom, TABLE_OWN, QUEUE_READ_FROM, read_queue)
+OFI_HOOK(read_error, fi_cq_readerr, TABLE_OWN, QUEUE_READ_ERROR, read_queue)
+OFI_HOOK(wait, fi_cq_sread, TABLE_OWN, QUEUE_WAIT, read_queue)
+OFI_HOOK(wait_from, fi_cq_sreadfrom, TABLE_OWN, QUEUE_WAIT_FROM, read_queue)
+
+static const struct hooks hooks = {8,
+                                   {[QUEUE_READ] = hook_read,
+                                    [QUEUE_READ_FROM] = hook_read_from,
+                                    [QUEUE_READ_ERROR] = hook_read_error,
+                                    [QUEUE_WAIT] = hook_wait,
+                                    [QUEUE_WAIT_FROM] = hook_wait_from}};
+
+static int open_and_adopt(struct ofi_call *whole, enum fi_format format) {
+    struct fi_queue_attributes *attributes = (void *)whole->call.arguments[1];
+    struct fid **made = (struct fid **)whole->call.arguments[2];
+    enum fi_format asked = attributes->format;
+    if (format != asked)
+        attributes->format = format;
+    int result = ofi_forward(whole->next, whole->call.arguments);
+    /* A provider may say which format it chose. */
+    enum fi_format opened = attributes->format;
+    if (format != asked)
+        attributes->format = asked;
+    struct object *queue =
+        result == 0 && opened <= FORMAT_TAGGED ? ofi_adopt(*made, OBJECT_QUEUE, whole->object) : NULL;
+    if (queue) {
+        queue->queue = (struct queue){.asked = attributes->format, .opened = opened};
+        queue->hooks[TABLE_OWN] = &hooks;
+        ofi_wrap(queue);
+    } else if (result == 0 && format != asked) { /* nobody would narrow its entries */
+        ofi_forward((void *)(*made)->tables[TABLE_COMMON][COMMON_CLOSE], (word[OFI_WORDS]){(word)*made});
+        return -1;
+    }
+    return result;
+}
+
+ssize_t ofi_open_queue(struct ofi_call *whole) {
+    static const struct handler name_only;
+    const struct fi_queue_attributes *attributes = (const void *)whole->call.arguments[1];
+    if (!attributes || attributes->flags & FI_PEER)
+        return ofi_call(whole, NULL);
+    enum fi_format asked = attributes->format;
+    enum fi_format format = asked == FORMAT_UNSPECIFIED ? asked : MAX(asked, FORMAT_TAGGED);
+    ofi_enter(whole, &name_only);
+    int result = open_and_adopt(whole, format);
+    while (result != 0 && format > asked)
+        result = open_and_adopt(whole, --format);
+    whole->call.result = result;
+    call_leave(&whole->call);
+    return result;
+}
