@@ -82,6 +82,8 @@ func (e *excerpt) keeps(event *schema.Event) bool {
 		maker := e.inside[event.Thread]
 		e.handles[event.Handle] = maker == 0 || e.keepsCall(maker) || event.Operation == schema.DefineElement
 		return e.handles[event.Handle]
+	case e.calls != nil && event.Operation.Layer == schema.LayerOFI && e.calls[event.Parent]:
+		e.calls[event.Seq] = true
 	case e.calls == nil || event.Parent != 0:
 	case kind == schema.KindInit || kind == schema.KindFinalize:
 		e.calls[event.Seq] = true

@@ -73,6 +73,21 @@ func isWrapper(launcher []string) bool {
 		})
 }
 
+// layerFlags has a replay record libfabric if the job did, so that its trace shows a fault on the same layer.
+func (s *subject) layerFlags() []string {
+	uses := func(layer schema.Layer) bool {
+		return slices.ContainsFunc(s.job.Processes, func(p *schema.Process) bool { return p.Uses(layer) })
+	}
+	if !uses(schema.LayerOFI) {
+		return nil
+	}
+	layers := "mpi,shmem,nccl,device,ofi"
+	if uses(schema.LayerUCP) {
+		layers += ",ucp"
+	}
+	return []string{"--layers", layers}
+}
+
 // run records one run of a plan, and checks it.
 func (s *subject) run(ctx context.Context, l launch) (*result, error) {
 	command, err := s.command(l)
@@ -87,7 +102,7 @@ func (s *subject) run(ctx context.Context, l launch) (*result, error) {
 			_ = os.Remove(path)
 		}
 	}
-	r, err := s.execute(ctx, slices.Concat([]string{s.Verbatim, "record", "-o", dir, "--data", string(l.level), "--"}, command), l)
+	r, err := s.execute(ctx, slices.Concat([]string{s.Verbatim, "record", "-o", dir, "--data", string(l.level)}, s.layerFlags(), []string{"--"}, command), l)
 	if err != nil {
 		return nil, err
 	}
