@@ -11,6 +11,7 @@ func withOperators(on stack.Stack, scenarios string, env ...string) stack.Job {
 }
 
 func TestTheProgramsOwnOperatorsAndTheLibrarysAnswersAreCleanAndChecked(t *testing.T) {
+	t.Parallel()
 	stack.Each(t, stack.Families, func(t *testing.T, on stack.Stack) {
 		withOperators(on, "").RequireClean(t).RequireChecked(t, 100)
 	})
@@ -19,6 +20,7 @@ func TestTheProgramsOwnOperatorsAndTheLibrarysAnswersAreCleanAndChecked(t *testi
 }
 
 func TestFaultsInWhatTheLibraryWorksOut(t *testing.T) {
+	t.Parallel()
 	for _, c := range []struct{ fault, scenario, rule, call, says string }{
 		{"answer-reverse-ranks", "long_operands", "wrong-result", "MPI_Allreduce", "out of rank order"},
 		{"answer-skip-rank", "long_operands", "wrong-result", "MPI_Allreduce", "never gave rank 1's input"},
@@ -37,5 +39,6 @@ func TestFaultsInWhatTheLibraryWorksOut(t *testing.T) {
 }
 
 func TestAWrongStatusThatTheProgramIgnoresIsNoFault(t *testing.T) {
+	t.Parallel()
 	withOperators(stack.OpenMPI4, "answers", "STATUSES=0").With("answer-wrong-source").RequireClean(t)
 }

@@ -21,6 +21,7 @@ func journalBytes(t *testing.T, job stack.Job) float64 {
 }
 
 func TestTheBriefPathIsTaken(t *testing.T) {
+	t.Parallel()
 	job := shortMessages("along_an_array")
 	if brief, general := journalBytes(t, job), journalBytes(t, generally(job)); brief > general/3 {
 		t.Errorf("the journals have %.0f bytes, and on the general path %.0f", brief, general)
@@ -29,6 +30,7 @@ func TestTheBriefPathIsTaken(t *testing.T) {
 
 // Addresses, times, margins and looks for late data differ from run to run.
 func TestTheBriefPathGivesTheSameRows(t *testing.T) {
+	t.Parallel()
 	queries := []string{
 		"SELECT * EXCLUDE (start_ns, end_ns, send_address, recv_address), send_address % 256, recv_address % 256 FROM 'events/*.parquet' ORDER BY ALL",
 		"SELECT * EXCLUDE (data), data < 0 FROM 'snapshots/*.parquet' WHERE part = 0 AND marks & 16 = 0 ORDER BY ALL",
@@ -53,6 +55,7 @@ func TestTheBriefPathGivesTheSameRows(t *testing.T) {
 }
 
 func TestTheBriefPathGivesTheSameFindings(t *testing.T) {
+	t.Parallel()
 	job := shortMessages("in_one_buffer")
 	for name, faulty := range map[string]stack.Job{
 		"flip-bit": job.With("flip-bit"), "lose-data": job.With("lose-data"), "overrun": job.With("overrun"),

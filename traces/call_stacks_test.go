@@ -16,6 +16,7 @@ func layered(library, scenario string) stack.Job {
 }
 
 func TestFindingsShowTheProgramsOwnFrameAndNotAnothers(t *testing.T) {
+	t.Parallel()
 	job := layered(stack.MPICH4.Library(t, "programs/layered"), "two_callers")
 	job.RequireClean(t)
 	_, trace := job.With("flip-bit", "FAULTY_BYTE=0").Record(t)
@@ -31,6 +32,7 @@ func TestFindingsShowTheProgramsOwnFrameAndNotAnothers(t *testing.T) {
 
 // Past a few dozen calls, a short message takes the recorder's quickest path.
 func TestEachCallHasItsOwnStack(t *testing.T) {
+	t.Parallel()
 	trace := layered(stack.MPICH4.Library(t, "programs/layered"), "two_callers").RecordRight(t)
 	listed := stack.Verbatim("show", string(trace), "--rank", "0").Run(t).RequireStatus(t, 0).Stdout
 	if halos, pivots := strings.Count(listed, "callers.c:10, through library.c:6"), strings.Count(listed, "callers.c:16, through library.c:6"); halos != 500 || pivots != 100 {
@@ -42,6 +44,7 @@ func TestEachCallHasItsOwnStack(t *testing.T) {
 }
 
 func TestARecursiveProgramHasABoundedNumberOfSites(t *testing.T) {
+	t.Parallel()
 	trace := layered(stack.MPICH4.Library(t, "programs/layered"), "recursion").RecordRight(t)
 	trace.Check(t).RequireClean(t)
 	if rows := trace.Query(t, `SELECT max(site) BETWEEN 16000 AND 17000 FROM 'sites/*.parquet'`); !slices.Equal(rows, []string{"true"}) {
@@ -50,6 +53,7 @@ func TestARecursiveProgramHasABoundedNumberOfSites(t *testing.T) {
 }
 
 func TestLinesComeFromASeparateDebugFile(t *testing.T) {
+	t.Parallel()
 	for name, flag := range map[string]string{"with a build id": "-Wl,--build-id", "without": "-Wl,--build-id=none"} {
 		t.Run(name, func(t *testing.T) {
 			library := filepath.Join(t.TempDir(), "liblayered.so")

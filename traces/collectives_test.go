@@ -14,6 +14,7 @@ const (
 )
 
 func TestEveryCollectiveIsCleanAndChecked(t *testing.T) {
+	t.Parallel()
 	stack.Each(t, stack.Usual, func(t *testing.T, on stack.Stack) {
 		for _, name := range []string{"collectives", "neighbours"} {
 			onRanks(3, program(on, name)).RequireClean(t).RequireChecked(t, 100)
@@ -22,6 +23,7 @@ func TestEveryCollectiveIsCleanAndChecked(t *testing.T) {
 }
 
 func TestDamageIsCaughtInEveryCollective(t *testing.T) {
+	t.Parallel()
 	for _, c := range []struct {
 		program, scenario string
 		calls             int
@@ -41,6 +43,7 @@ func TestDamageIsCaughtInEveryCollective(t *testing.T) {
 }
 
 func TestCollectivesAreCheckedOnceTheBudgetIsSpent(t *testing.T) {
+	t.Parallel()
 	job := withEnv(onRanks(3, program(stack.MPICH5, "collectives")), "VERBATIM_BUDGET=0")
 	job.RequireClean(t).RequireChecked(t, 100)
 	requireEveryWrongCallCaught(t, job.With("garble"), forms*dataCollectives)
@@ -48,6 +51,7 @@ func TestCollectivesAreCheckedOnceTheBudgetIsSpent(t *testing.T) {
 
 // With this many ranks, regular collectives keep one sum of digests instead of one for each peer.
 func TestTwentyRanksByDigest(t *testing.T) {
+	t.Parallel()
 	job := withEnv(atLevel("digest", onRanks(20, program(stack.OpenMPI4, "collectives", "world"))), "FORMS=1")
 	job.RequireClean(t)
 
@@ -61,6 +65,7 @@ func TestTwentyRanksByDigest(t *testing.T) {
 }
 
 func TestEveryCommunicatorConstructor(t *testing.T) {
+	t.Parallel()
 	stack.Each(t, []stack.Stack{stack.OpenMPI4, stack.OpenMPI5, stack.MPICH5, stack.StandardABI},
 		func(t *testing.T, on stack.Stack) {
 			onRanks(4, program(on, "communicators")).RequireClean(t).RequireChecked(t, 100)
@@ -68,6 +73,7 @@ func TestEveryCommunicatorConstructor(t *testing.T) {
 }
 
 func TestCommunicatorsBetweenJobsRaiseNoAlarm(t *testing.T) {
+	t.Parallel()
 	for scenario, on := range map[string]stack.Stack{"connected": stack.OpenMPI4, "spawned": stack.MPICH5} {
 		t.Run(scenario, func(t *testing.T) { program(on, "dynamic_processes", scenario).CheckRight(t).RequireNoFinding(t) })
 	}
@@ -78,6 +84,7 @@ func reductions(on stack.Stack, scenarios ...string) stack.Job {
 }
 
 func TestEveryPredefinedReduction(t *testing.T) {
+	t.Parallel()
 	job := reductions(stack.MPICH5, "integers", "sized_integers", "other_integers", "floating_point", "locations",
 		"cancellation", "rounded_sum", "long_vector", "local")
 	job.RequireClean(t).RequireChecked(t, 100)
@@ -91,6 +98,7 @@ func TestEveryPredefinedReduction(t *testing.T) {
 
 // Every rank gets the same damage, so only the checker's own arithmetic can find it.
 func TestWrongSumsAreCaught(t *testing.T) {
+	t.Parallel()
 	// Byte 4 of a double is high in its mantissa, far beyond any rounding error.
 	positions := map[string]string{"long_vector": "FAULTY_BYTE=123457", "rounded_sum": "FAULTY_BYTE=4"}
 	for scenario, position := range positions {
@@ -102,6 +110,7 @@ func TestWrongSumsAreCaught(t *testing.T) {
 }
 
 func TestReductionsWithoutTheBytes(t *testing.T) {
+	t.Parallel()
 	job := reductions(stack.MPICH5, "long_vector")
 	sketched := withEnv(job, "VERBATIM_BUDGET=0")
 	report := sketched.RequireClean(t)
@@ -123,6 +132,7 @@ func requireCountedAsUnchecked(t *testing.T, job stack.Job) {
 }
 
 func TestUserDefinedReduction(t *testing.T) {
+	t.Parallel()
 	job := reductions(stack.MPICH5, "local", "user_defined")
 	job.RequireClean(t).RequireChecked(t, 100)
 	job.With("flip-bit", "FAULTY_RANK=1").

@@ -8,6 +8,7 @@ import (
 )
 
 func TestRandomDatatypes(t *testing.T) {
+	t.Parallel()
 	for seed, level := range levels {
 		t.Run(fmt.Sprintf("seed %d at %s", seed, level), func(t *testing.T) {
 			job := withEnv(atLevel(level, program(stack.MPICH5, "random_datatypes")),
@@ -20,6 +21,7 @@ func TestRandomDatatypes(t *testing.T) {
 }
 
 func TestDamageIsCaughtInUnusualDatatypes(t *testing.T) {
+	t.Parallel()
 	requireFaultsCaught(t, stack.MPICH4, "datatypes", []faultCase{
 		{"flip-bit", "absolute_addresses", stack.Want{Rule: "wrong-data", Cause: "library", Call: "MPI_Recv"}},
 		{"flip-bit", "freed_while_in_use", stack.Want{Rule: "wrong-data", Cause: "library", Call: "MPI_Irecv"}},
@@ -28,6 +30,7 @@ func TestDamageIsCaughtInUnusualDatatypes(t *testing.T) {
 }
 
 func TestLargeCountCalls(t *testing.T) {
+	t.Parallel()
 	stack.Each(t, []stack.Stack{stack.MPICH4, stack.StandardABI}, func(t *testing.T, on stack.Stack) {
 		program(on, "large_counts", "messages", "collectives", "one_sided").RequireClean(t).RequireChecked(t, 100)
 		program(on, "large_counts", "messages").With("flip-bit").

@@ -43,6 +43,7 @@ func requireParting(t *testing.T, good, bad string, want parting) []softwareChan
 }
 
 func TestDiff(t *testing.T) {
+	t.Parallel()
 	good := traceOf(t, relay("UCX_RNDV_THRESH=8192"))
 	t.Run("same data at another level", func(t *testing.T) {
 		stack.Verbatim("diff", good, traceOf(t, atLevel("digest", relay("UCX_RNDV_THRESH=8192")))).Run(t).RequireStatus(t, 0).

@@ -15,6 +15,7 @@ func pprof(profile string, flags ...string) stack.Command {
 }
 
 func TestExport(t *testing.T) {
+	t.Parallel()
 	trace := traceOf(t, relay("FAULTY_RANK=1").With("flip-bit"))
 	export := func(t *testing.T, format string) string {
 		file := filepath.Join(t.TempDir(), "exported")

@@ -29,6 +29,7 @@ func checkWithFiles(t *testing.T, trace stack.Trace, folder string) stack.Report
 }
 
 func TestEveryFormOfFileAccessIsCleanAndChecked(t *testing.T) {
+	t.Parallel()
 	stack.Each(t, stack.Usual, func(t *testing.T, on stack.Stack) {
 		// The one write that is not checked is overwritten.
 		onFiles(t, on, healthyFileScenarios).RequireClean(t).RequireUnchecked(t, 1)
@@ -37,23 +38,31 @@ func TestEveryFormOfFileAccessIsCleanAndChecked(t *testing.T) {
 }
 
 func TestExternal32InAFile(t *testing.T) {
+	t.Parallel()
 	onFiles(t, stack.MPICH5, "portable").RequireClean(t).RequireChecked(t, 100)
 	onFiles(t, stack.MPICH5, "portable", noBudget).RequireClean(t).RequireChecked(t, 100)
 }
 
 func TestADamagedFileIsCaughtInEveryFormOfRead(t *testing.T) {
+	t.Parallel()
 	job := onFiles(t, stack.MPICH5, "forms ordered turns", noBudget).With("file-flip-bit", "FAULTY_BYTE=100", "FAULTY_EVERY=3001")
 	result, trace := job.Record(t)
 	result.RequireWrong(t)
 	var wants []stack.Want
 	for call := range strings.FieldsSeq(`read_at read_at_all iread_at iread_at_all read_at_all_begin read read_all iread iread_all
 		read_all_begin read_ordered read_ordered_begin read_shared iread_shared`) {
-		wants = append(wants, stack.Want{Rule: "wrong-data", Cause: "library", Call: "MPI_File_" + call})
+		want := stack.Want{Rule: "wrong-data", Cause: "library", Call: "MPI_File_" + call}
+		// POSIX's asynchronous I/O may deliver between two calls, where a store of the program's would look the same.
+		if strings.HasPrefix(call, "iread") && !strings.HasSuffix(call, "all") {
+			want.Cause = ""
+		}
+		wants = append(wants, want)
 	}
 	trace.Check(t).RequireAll(t, wants...)
 }
 
 func TestFileFaults(t *testing.T) {
+	t.Parallel()
 	for _, c := range []struct{ fault, scenario, call, says string }{
 		{"file-full-count", "sizes", "MPI_File_read_at", "the right answer is 8192"},
 		{"file-wrong-size", "sizes", "MPI_File_get_size", "the size of"},
@@ -75,12 +84,14 @@ func TestFileFaults(t *testing.T) {
 }
 
 func TestWhatTheProgramDoesToItsFilesIsNoFaultOfTheLibrary(t *testing.T) {
+	t.Parallel()
 	onFiles(t, stack.MPICH5, "patched atomic refused", "RACING=1").CheckRight(t).RequireNoFinding(t)
 	onFiles(t, stack.MPICH5, "--mistake conflict").CheckRight(t).
 		Require(t, stack.Want{Rule: "race", Cause: "program", Call: "MPI_File_write_at", Warning: true})
 }
 
 func TestCheckComparesACheckpointWithItsFile(t *testing.T) {
+	t.Parallel()
 	job := onFiles(t, stack.MPICH5, "checkpoint", noBudget)
 	trace := job.RecordRight(t)
 	trace.Check(t).Result.RequireStatus(t, 2).RequireOutput(t, "run check --files")

@@ -47,6 +47,7 @@ func lastBar(picture image.Image, shade color.RGBA) (left, right int) {
 }
 
 func TestHTMLDrawsAShiftedPut(t *testing.T) {
+	t.Parallel()
 	document, picture := browse(t, traceOf(t, realBug(stack.MPICH5, "win_allocate_shift").With("put-shift")))
 	for _, pattern := range []string{
 		`MPI_Put landed 8 bytes early`, `<td class="differs">3</td>`, `wanted: bytes 0 to 23`, `written at: bytes -8 to 15`,
@@ -69,6 +70,7 @@ func TestHTMLDrawsAShiftedPut(t *testing.T) {
 }
 
 func TestTextFromATraceStaysText(t *testing.T) {
+	t.Parallel()
 	const markup, escapes = `"><img src=x onerror=alert(1)>`, "\x1b[2J\u009b31m\u202e"
 	source, built := filepath.Join(t.TempDir(), "relay.c"), filepath.Join(t.TempDir(), "relay")
 	rename := `#line 1 "file` + strings.ReplaceAll(markup, `"`, `\"`) + escapes + ".c\"\n"

@@ -14,6 +14,7 @@ func withLayers(layers string, job stack.Job) stack.Job {
 }
 
 func TestOnlyTheChosenLayersAreRecorded(t *testing.T) {
+	t.Parallel()
 	messages, puts := eightMessages(), shmem(stack.OpenSHMEM4, "transfers", "put_and_barrier")
 	for name, c := range map[string]struct {
 		job  stack.Job
@@ -44,6 +45,7 @@ func TestOnlyTheChosenLayersAreRecorded(t *testing.T) {
 }
 
 func TestMPIProgramsOverUCXAreCleanOnBothLayers(t *testing.T) {
+	t.Parallel()
 	stack.Each(t, stack.FirstOf(1, stack.MPICH4, stack.OpenMPI5OverUCX), func(t *testing.T, on stack.Stack) {
 		for name, job := range map[string]stack.Job{
 			"messages":    program(on, "messages"),
@@ -77,6 +79,7 @@ func requireCountedOnce(t *testing.T, job stack.Job, upper string, want stack.Wa
 }
 
 func TestAFaultUnderMPIIsCountedOnceOnTheLowestWrongLayer(t *testing.T) {
+	t.Parallel()
 	stack.Each(t, stack.FirstOf(1, stack.MPICH4, stack.OpenMPI4OverUCX), func(t *testing.T, on stack.Stack) {
 		messages, puts := program(on, "stream", "eight_messages"), program(on, "transfers", "put_and_fence")
 		t.Run("ucp message", func(t *testing.T) {
@@ -92,6 +95,7 @@ func TestAFaultUnderMPIIsCountedOnceOnTheLowestWrongLayer(t *testing.T) {
 }
 
 func TestAFaultUnderSHMEMIsCountedOnceOnTheLowestWrongLayer(t *testing.T) {
+	t.Parallel()
 	// Both PEs have the fault. A late or stray write may land where its target's snapshots cannot prove it, for one of them.
 	both, oneOrBoth := []int{2}, []int{1, 2}
 	for _, c := range []struct {

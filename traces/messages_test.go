@@ -9,6 +9,7 @@ import (
 )
 
 func TestEveryKindOfMessageIsCleanAndChecked(t *testing.T) {
+	t.Parallel()
 	stack.Each(t, stack.Usual, func(t *testing.T, on stack.Stack) {
 		program(on, "messages").RequireClean(t).RequireChecked(t, 100)
 		program(on, "odd_messages").RequireClean(t)
@@ -17,12 +18,14 @@ func TestEveryKindOfMessageIsCleanAndChecked(t *testing.T) {
 }
 
 func TestEveryKindOfMessageIsCheckedByDigest(t *testing.T) {
+	t.Parallel()
 	for _, name := range []string{"messages", "odd_messages", "datatypes"} {
 		atLevel("digest", program(stack.MPICH4, name)).RequireClean(t)
 	}
 }
 
 func TestDamageIsCaughtInEveryKindOfMessage(t *testing.T) {
+	t.Parallel()
 	// MPI_Recv, MPI_Irecv, MPI_Recv_init, MPI_Precv_init, MPI_Mrecv, MPI_Imrecv and the two MPI_Sendrecv.
 	const receiveCalls = 8
 	for _, level := range []string{"auto", "digest"} {
@@ -34,6 +37,7 @@ func TestDamageIsCaughtInEveryKindOfMessage(t *testing.T) {
 }
 
 func TestEveryWaitAndTestObservesWhatItCompletes(t *testing.T) {
+	t.Parallel()
 	requireAsManyFaultsAsTheProgramSaw(t, program(stack.MPICH4, "messages", "waits_and_tests").With("flip-bit"))
 }
 
@@ -49,11 +53,13 @@ func requireAsManyFaultsAsTheProgramSaw(t *testing.T, job stack.Job) {
 }
 
 func TestARunOfFailedPollsIsOneRecord(t *testing.T) {
+	t.Parallel()
 	program(stack.MPICH4, "odd_messages", "failed_polls").RecordRight(t).
 		RequireCalls(t, map[string]int{"MPI_Test": 2, "MPI_Iprobe": 2})
 }
 
 func TestMessageFaults(t *testing.T) {
+	t.Parallel()
 	program(stack.MPICH4, "stream", "eight_messages", "into_a_column", "there_and_back", "errors_returned").
 		RequireClean(t).RequireChecked(t, 100)
 	onReceive := func(rule string) stack.Want { return stack.Want{Rule: rule, Cause: "library", Call: "MPI_Recv"} }
@@ -70,6 +76,7 @@ func TestMessageFaults(t *testing.T) {
 }
 
 func TestMessagesMayOvertakeWhereTheProgramAllowsIt(t *testing.T) {
+	t.Parallel()
 	for _, scenario := range []string{"overtaking_allowed_at_creation", "overtaking_allowed_later"} {
 		t.Run(scenario, func(t *testing.T) {
 			job := program(stack.MPICH4, "stream", scenario)
@@ -82,6 +89,7 @@ func TestMessagesMayOvertakeWhereTheProgramAllowsIt(t *testing.T) {
 }
 
 func TestRepeatsOfOneFaultFold(t *testing.T) {
+	t.Parallel()
 	_, trace := eightMessages().With("flip-bit").Record(t)
 	report := trace.Check(t)
 	finding := report.Require(t, stack.Want{Rule: "wrong-data", Cause: "library"})
@@ -91,6 +99,7 @@ func TestRepeatsOfOneFaultFold(t *testing.T) {
 }
 
 func TestTheEarliestFaultComesFirst(t *testing.T) {
+	t.Parallel()
 	_, trace := program(stack.MPICH4, "stream", "there_and_back").With("flip-bit").Record(t)
 	report := trace.Check(t)
 	if len(report.Findings) != 2 || report.Findings[0].Rank != 1 || report.Findings[1].Rank != 0 {
@@ -99,6 +108,7 @@ func TestTheEarliestFaultComesFirst(t *testing.T) {
 }
 
 func TestSmallDamageInAHundredMegabytes(t *testing.T) {
+	t.Parallel()
 	const bytes, intSize = 100_000_000, 4
 	// Each level gets the damage in other places: the first and last bytes, and odd ones between.
 	flips := map[string]int{"auto": 61_234_567, "full": bytes - 1, "digest": 0}
@@ -122,6 +132,7 @@ func TestSmallDamageInAHundredMegabytes(t *testing.T) {
 }
 
 func TestMessageMistakes(t *testing.T) {
+	t.Parallel()
 	stack.Each(t, stack.Debian, func(t *testing.T, on stack.Stack) {
 		for _, level := range []string{"auto", "digest"} {
 			atLevel(level, program(on, "message_mistakes")).RequireClean(t)
@@ -148,6 +159,7 @@ func TestMessageMistakes(t *testing.T) {
 }
 
 func TestConcurrentThreads(t *testing.T) {
+	t.Parallel()
 	stack.Each(t, stack.Families, func(t *testing.T, on stack.Stack) {
 		program(on, "threads").RequireClean(t).RequireChecked(t, 100)
 	})
@@ -156,6 +168,7 @@ func TestConcurrentThreads(t *testing.T) {
 }
 
 func TestOnlyABufferThatStillExistsIsLookedAtLate(t *testing.T) {
+	t.Parallel()
 	for scenario, want := range map[string]string{"buffer_is_used_again": "1", "frame_has_returned": "0"} {
 		trace := onRanks(1, program(stack.OpenMPI4, "late_looks", scenario)).RecordRight(t)
 		trace.Check(t).RequireClean(t).RequireChecked(t, 100)

@@ -9,6 +9,7 @@ import (
 const fromBase, toBase = "sent from the base", "landed at the base"
 
 func TestDeviceOffsetsAreCleanOnHealthyLibraries(t *testing.T) {
+	t.Parallel()
 	stack.Each(t, stack.Debian, func(t *testing.T, on stack.Stack) {
 		for _, level := range levels {
 			atLevel(level, program(on, "device_offsets")).RequireClean(t).RequireChecked(t, 100)
@@ -17,6 +18,7 @@ func TestDeviceOffsetsAreCleanOnHealthyLibraries(t *testing.T) {
 }
 
 func TestDroppedOffsetsAreToldApart(t *testing.T) {
+	t.Parallel()
 	cases := []struct {
 		fault, scenario  string
 		fromBase, toBase bool
@@ -45,6 +47,7 @@ func TestDroppedOffsetsAreToldApart(t *testing.T) {
 
 // The cases share a call site, so folding must not merge their explanations.
 func TestDroppedOffsetsStayApartInOneRun(t *testing.T) {
+	t.Parallel()
 	for _, level := range []string{"auto", "digest"} {
 		t.Run(level, func(t *testing.T) {
 			result, trace := atLevel(level, program(stack.OpenMPI4, "device_offsets", "every_offset_in_turn")).With("drop-offsets").Record(t)

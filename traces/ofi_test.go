@@ -20,6 +20,7 @@ func inOFI(rule string) stack.Want { return stack.Want{Rule: rule, Cause: "libra
 func beneathMPI(job stack.Job) stack.Job { return withLayers("mpi,ofi", job) }
 
 func TestHealthyLibfabricProgramsAreClean(t *testing.T) {
+	t.Parallel()
 	for _, library := range []stack.Stack{stack.Fabric, stack.NewFabric} {
 		for _, provider := range stack.Providers {
 			on := library.OverProvider(provider)
@@ -29,6 +30,7 @@ func TestHealthyLibfabricProgramsAreClean(t *testing.T) {
 }
 
 func TestEveryKindOfLibfabricEndpointAndQueueIsFollowed(t *testing.T) {
+	t.Parallel()
 	for name, job := range map[string]stack.Job{
 		"entries with only a context": withEnv(program(overSHM, "ofi/messages"), "FORMAT=1"),
 		"a scalable endpoint":         withEnv(program(stack.NewFabric.OverProvider("sockets"), "ofi/messages"), "SCALABLE=1"),
@@ -41,6 +43,7 @@ func TestEveryKindOfLibfabricEndpointAndQueueIsFollowed(t *testing.T) {
 }
 
 func TestTablesThatEnablingReplacesAreStillRecorded(t *testing.T) {
+	t.Parallel()
 	trace := program(overRxM, "ofi/messages", "one_message").With("ofi-late-tables").RecordRight(t)
 	if report := trace.Check(t).RequireClean(t); report.Coverage.Checked != 4 {
 		t.Errorf("want two sends and two receives checked\n%s", report)
@@ -52,6 +55,7 @@ func TestTablesThatEnablingReplacesAreStillRecorded(t *testing.T) {
 }
 
 func TestWhatLibfabricDoesThatIsNotModelledIsCounted(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		job  stack.Job
 		want int
@@ -70,6 +74,7 @@ func TestWhatLibfabricDoesThatIsNotModelledIsCounted(t *testing.T) {
 }
 
 func TestAFaultOfAProviderIsNamedAtTheProgramsLine(t *testing.T) {
+	t.Parallel()
 	unoptimised := program(overRxM, "ofi/messages", "one_message")
 	unoptimised.Flags = []string{"-O0"}
 	for name, job := range map[string]stack.Job{
@@ -88,12 +93,14 @@ func TestAFaultOfAProviderIsNamedAtTheProgramsLine(t *testing.T) {
 }
 
 func TestLibfabricMustKeepOnlyTheOrderThatWasAskedFor(t *testing.T) {
+	t.Parallel()
 	job := program(overSHM, "ofi/oddities", "two_with_one_tag").With("ofi-overtake")
 	job.CheckRight(t).RequireAll(t, inOFI("ordering"))
 	withEnv(job, "UNORDERED=1").RequireClean(t).RequireChecked(t, 100)
 }
 
 func TestMistakesWithLibfabricAreThePrograms(t *testing.T) {
+	t.Parallel()
 	job := program(overSHM, "ofi/oddities", "reuse_source", "short_receive")
 	job.RequireClean(t)
 	_, trace := withMistake(job).Record(t)
@@ -106,6 +113,7 @@ func recordsLibfabric(t *testing.T, trace stack.Trace) bool {
 }
 
 func TestLibfabricBeneathMPIIsRecordedOnlyIfNamed(t *testing.T) {
+	t.Parallel()
 	job := program(mpichOverTCP, "stream", "eight_messages")
 	if recordsLibfabric(t, job.RecordRight(t)) || !recordsLibfabric(t, beneathMPI(job).RecordRight(t)) {
 		t.Error("want libfabric's calls with --layers mpi,ofi, and none without")
@@ -113,6 +121,7 @@ func TestLibfabricBeneathMPIIsRecordedOnlyIfNamed(t *testing.T) {
 }
 
 func TestMPIProgramsOverLibfabricAreCleanOnBothLayers(t *testing.T) {
+	t.Parallel()
 	stacks := stack.FirstOf(2, mpichOverTCP, stack.Named(t, "ompi-ofi"), stack.MPICH5.OverProvider("shm"),
 		stack.MPICH5.OverProvider("sockets"), stack.MPICH5.OverProvider("tcp;ofi_rxm"))
 	stack.Each(t, stacks, func(t *testing.T, on stack.Stack) {
@@ -123,6 +132,7 @@ func TestMPIProgramsOverLibfabricAreCleanOnBothLayers(t *testing.T) {
 }
 
 func TestAFaultUnderMPIIsLaidOnLibfabricOnlyIfItIsThere(t *testing.T) {
+	t.Parallel()
 	offsets := beneathMPI(program(mpichOverTCP, "device_offsets", "both_offsets"))
 	for rule, job := range map[string]stack.Job{
 		"offset-loss": offsets.With("ofi-drop-offset"),

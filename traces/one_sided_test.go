@@ -7,6 +7,7 @@ import (
 )
 
 func TestEveryWindowAndSynchronisationIsCleanAndChecked(t *testing.T) {
+	t.Parallel()
 	stack.Each(t, stack.Usual, func(t *testing.T, on stack.Stack) {
 		program(on, "windows").RequireClean(t).RequireChecked(t, 100)
 	})
@@ -17,6 +18,7 @@ func TestEveryWindowAndSynchronisationIsCleanAndChecked(t *testing.T) {
 }
 
 func TestDamageIsCaughtInEveryKindOfWindow(t *testing.T) {
+	t.Parallel()
 	// A shared window is left out: there any rank may have stored the wrong bytes.
 	for _, kind := range []string{"allocated", "created", "dynamic"} {
 		t.Run(kind, func(t *testing.T) {
@@ -40,12 +42,14 @@ func TestDamageIsCaughtInEveryKindOfWindow(t *testing.T) {
 }
 
 func TestTransfersAreCleanAndChecked(t *testing.T) {
+	t.Parallel()
 	stack.Each(t, stack.Families, func(t *testing.T, on stack.Stack) {
 		program(on, "transfers").RequireClean(t).RequireChecked(t, 100)
 	})
 }
 
 func TestTransferFaults(t *testing.T) {
+	t.Parallel()
 	blames := func(rule, call, says string) stack.Want {
 		return stack.Want{Rule: rule, Cause: "library", Call: call, Says: says}
 	}
@@ -75,6 +79,7 @@ func TestTransferFaults(t *testing.T) {
 
 // A library may delay a transfer for as long as nothing has promised its completion.
 func TestLegalDelaysAreNotFaults(t *testing.T) {
+	t.Parallel()
 	for fault, scenario := range map[string]string{
 		"early-flush": "put_and_flush_local", "late-source-read": "put_flush_and_notify", "late-get": "get_and_fence"} {
 		t.Run(fault, func(t *testing.T) { program(stack.MPICH4, "transfers", scenario).With(fault).RequireClean(t) })
@@ -82,6 +87,7 @@ func TestLegalDelaysAreNotFaults(t *testing.T) {
 }
 
 func TestALargeWindowHardlyWrittenLeavesASmallTrace(t *testing.T) {
+	t.Parallel()
 	const windowBytes = 64 << 20
 	job := program(stack.MPICH5, "transfers", "large_window_hardly_written")
 	trace, size := job.RecordRight(t), 0
@@ -96,6 +102,7 @@ func TestALargeWindowHardlyWrittenLeavesASmallTrace(t *testing.T) {
 }
 
 func TestContendedAtomicsAreClean(t *testing.T) {
+	t.Parallel()
 	stack.Each(t, stack.Families, func(t *testing.T, on stack.Stack) {
 		onRanks(3, program(on, "atomics")).CheckRight(t).RequireNoFinding(t)
 		withEnv(program(on, "atomics", "counter", "posted_and_fetching"), "ROUNDS=5000").
@@ -133,6 +140,7 @@ func TestSlowLongRunsOfAtomics(t *testing.T) {
 }
 
 func TestTheOwnersOwnStoresRaiseNoAlarm(t *testing.T) {
+	t.Parallel()
 	stack.Each(t, stack.Families, func(t *testing.T, on stack.Stack) {
 		for _, level := range levels {
 			atLevel(level, program(on, "owner_stores")).CheckRight(t).WithoutExcusedMismatches().RequireNoFinding(t)
@@ -141,6 +149,7 @@ func TestTheOwnersOwnStoresRaiseNoAlarm(t *testing.T) {
 }
 
 func TestOneSidedMistakes(t *testing.T) {
+	t.Parallel()
 	stack.Each(t, stack.Debian, func(t *testing.T, on stack.Stack) { program(on, "window_mistakes").RequireClean(t) })
 	race := stack.Want{Rule: "race", Cause: "program"}
 	misuse := stack.Want{Rule: "misuse", Cause: "program", Call: "MPI_Put"}

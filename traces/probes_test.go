@@ -29,6 +29,7 @@ func wrappedFunctions(t *testing.T) (names []string) {
 }
 
 func TestAProgramSeesOnlyTheFunctionsThatItsLibrariesHave(t *testing.T) {
+	t.Parallel()
 	dir, sources := t.TempDir(), stack.Path("traces/programs/probes/")
 	var names strings.Builder
 	for _, name := range wrappedFunctions(t) {
@@ -71,6 +72,7 @@ func TestAProgramSeesOnlyTheFunctionsThatItsLibrariesHave(t *testing.T) {
 }
 
 func TestACallThatNoLibraryHasEndsTheProgramAsItDoesAlone(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	stack.Write(t, dir+"/caller.c", "void shmem_quiet(void);\n__attribute__((constructor)) static void call(void) { shmem_quiet(); }\n")
 	stack.Command{Args: strings.Fields("gcc -shared -fPIC -Wl,-z,lazy caller.c -o caller.so"), Dir: dir}.Run(t).RequireStatus(t, 0)

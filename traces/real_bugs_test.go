@@ -66,6 +66,7 @@ func requireFindingExactlyWhenWrong(t *testing.T, job stack.Job, want stack.Want
 }
 
 func TestRealBugs(t *testing.T) {
+	t.Parallel()
 	cases := stack.Read(t, stack.Path("traces/real-bugs/cases.tsv"))
 	for name, want := range realBugs {
 		t.Run(name, func(t *testing.T) {
@@ -94,6 +95,7 @@ func TestRealBugs(t *testing.T) {
 }
 
 func TestShiftedPutIsExplainedInFull(t *testing.T) {
+	t.Parallel()
 	job := realBug(stack.MPICH5, "win_allocate_shift")
 	job.RequireClean(t).RequireChecked(t, 100)
 
@@ -120,10 +122,12 @@ func runDemo(t *testing.T, env ...string) stack.Result {
 }
 
 func TestDemo(t *testing.T) {
+	t.Parallel()
 	runDemo(t).RequireOutput(t, "8 bytes early", "win_allocate_shift.c:", "Open MPI")
 }
 
 func TestDemoInjectsTheFaultIntoAFixedMPICH(t *testing.T) {
+	t.Parallel()
 	stack.RequireTool(t, stack.Tool("mpich5/bin/mpicc"))
 	runDemo(t, "DEMO_MPICC="+stack.Tool("mpich5/bin/mpicc"), "DEMO_MPIRUN="+stack.Tool("mpich5/bin/mpirun"),
 		"LD_RUN_PATH="+stack.Tool("mpich5/lib")).

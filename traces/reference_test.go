@@ -15,6 +15,7 @@ import (
 
 // Reference traces are never recorded again: they are what earlier releases wrote. traces/README.md lists them.
 func TestATraceOfEachFormatVersionOpensWhole(t *testing.T) {
+	t.Parallel()
 	for version := 1; version <= schema.FormatVersion; version++ {
 		trace := stack.Trace(stack.Path(fmt.Sprintf("traces/reference/v%d", version)))
 		report := trace.Check(t)
@@ -28,6 +29,7 @@ func TestATraceOfEachFormatVersionOpensWhole(t *testing.T) {
 }
 
 func TestReferenceTracesGiveTheReportsOfTheirRelease(t *testing.T) {
+	t.Parallel()
 	for _, path := range stack.Glob(t, stack.Path("traces/reference/*.json")) {
 		trace := stack.Trace(strings.TrimSuffix(path, ".json"))
 		t.Run(filepath.Base(string(trace)), func(t *testing.T) {
@@ -62,5 +64,6 @@ func requireNoWorse(t *testing.T, released, now stack.Report) {
 }
 
 func TestTheTourIsClean(t *testing.T) {
+	t.Parallel()
 	program(stack.OpenMPI4, "tour").RequireClean(t).RequireChecked(t, 100)
 }

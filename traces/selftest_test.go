@@ -33,6 +33,7 @@ func selftest(t *testing.T, on stack.Stack, flags ...string) (stack.Report, []os
 }
 
 func TestSelftestIsCleanOnMPICH5(t *testing.T) {
+	t.Parallel()
 	// In parts, so that a busy machine does not run into the time limit of one command.
 	for _, suites := range []string{"messages,collectives,reductions", "windows", "atomics,ucp,operators,answers"} {
 		report, left := selftest(t, stack.MPICH5, "--suite", suites)
@@ -47,6 +48,7 @@ func TestSelftestIsCleanOnMPICH5(t *testing.T) {
 
 // Every MPICH so far counts too much for a read through a view with holes that meets the end of the file.
 func TestSelftestOfFiles(t *testing.T) {
+	t.Parallel()
 	report, _ := selftest(t, stack.MPICH5, "--suite", "files")
 	report.RequireChecked(t, 100)
 	if len(report.Findings) > 0 {
@@ -109,6 +111,7 @@ func TestSlowSelftestFindsTheRealBugs(t *testing.T) {
 }
 
 func TestSelftestThatCannotRunIsNoPass(t *testing.T) {
+	t.Parallel()
 	for complaint, arguments := range map[string][]string{
 		"needs a launcher":    {},
 		"not found":           {"--", "no-such-launcher"},
@@ -125,6 +128,7 @@ func TestSelftestThatCannotRunIsNoPass(t *testing.T) {
 }
 
 func TestDoctor(t *testing.T) {
+	t.Parallel()
 	stack.Verbatim(append([]string{"doctor", "--"}, launcherOf(t, stack.MPICH4)...)...).Run(t).RequireStatus(t, 0).
 		RequireOutput(t, "libmpich.so.12", "libmpi.so.40", "libucp.so.0", "liboshmem.so.40", "checked 4 of 4 operations, no findings")
 	stack.Verbatim("doctor", "--", "false").Run(t).RequireStatus(t, 1).RequireOutput(t, "the job failed")

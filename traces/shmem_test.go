@@ -25,6 +25,7 @@ func inSHMEM(rule, call, says string) stack.Want {
 
 // What stays unchecked is mostly writes that the owner or a later write replaced before any look, which depends on timing.
 func TestSHMEMProgramsAreCleanAndChecked(t *testing.T) {
+	t.Parallel()
 	for _, c := range []struct {
 		name           string
 		ranks, percent int
@@ -45,6 +46,7 @@ func TestSHMEMProgramsAreCleanAndChecked(t *testing.T) {
 
 // Open MPI 5.0.11 really does give a lock to two PEs at once, in about half of the runs.
 func TestSHMEMLocks(t *testing.T) {
+	t.Parallel()
 	healthy := onRanks(3, shmem(stack.OpenSHMEM4, "locks")).RecordRight(t)
 	healthy.Check(t).RequireClean(t).WithoutLibrarysOwn().RequireChecked(t, 100)
 	healthy.OnSeparateHosts(t, time.Second).Check(t).RequireNoError(t)
@@ -54,6 +56,7 @@ func TestSHMEMLocks(t *testing.T) {
 }
 
 func TestSHMEMWaitsOrderAndOwnersStoresRaiseNoAlarm(t *testing.T) {
+	t.Parallel()
 	job := shmem(stack.OpenSHMEM4, "waits", "every_comparison", "one_wait", "handed_over_by_waits",
 		"handed_over_by_tests", "handed_over_by_deprecated_waits", "handed_over_by_loads", "handed_over_by_fetches",
 		"awaited_and_wiped", "polled_and_wiped", "gathered_by_a_count", "stored_and_announced",
@@ -63,6 +66,7 @@ func TestSHMEMWaitsOrderAndOwnersStoresRaiseNoAlarm(t *testing.T) {
 }
 
 func TestSHMEMTransferFaults(t *testing.T) {
+	t.Parallel()
 	const put, get = "shmem_int_put", "shmem_int_get"
 	requireFaultsCaught(t, stack.OpenSHMEM4, "shmem/transfers", []faultCase{
 		{"shmem-remote-base", "put_and_barrier", inSHMEM("offset-loss", put, toBase)},
@@ -86,11 +90,13 @@ func TestSHMEMTransferFaults(t *testing.T) {
 
 // A library may delay a put until a quiet or a barrier, unless a fence follows it.
 func TestSHMEMLegalDelaysAreNotFaults(t *testing.T) {
+	t.Parallel()
 	shmem(stack.OpenSHMEM4, "transfers", "put_and_barrier", "put_quiet_and_sync", "put_quiet_and_get",
 		"source_reused_before_the_quiet").With("shmem-weak-fence").RequireClean(t)
 }
 
 func TestSHMEMAtomicFaults(t *testing.T) {
+	t.Parallel()
 	requireFaultsCaught(t, stack.OpenSHMEM4, "shmem/atomics", []faultCase{
 		{"shmem-swap-operands", "one_compare_and_swap", inSHMEM("wrong-result", "shmem_long_atomic_compare_swap", "swapped")},
 		{"shmem-clobber-neighbour", "beside_a_neighbour", inSHMEM("stray-write", "shmem_int_atomic_add", "")},
@@ -109,6 +115,7 @@ func TestSHMEMAtomicFaults(t *testing.T) {
 }
 
 func TestSHMEMDamageIsCaughtInEveryCollective(t *testing.T) {
+	t.Parallel()
 	result, trace := shmem(stack.OpenSHMEM4, "collectives",
 		"broadcast32", "collect32", "fcollect32", "alltoall32", "alltoalls32", "int_sum").With("shmem-flip-bit").Record(t)
 	result.RequireWrong(t)
@@ -121,6 +128,7 @@ func TestSHMEMDamageIsCaughtInEveryCollective(t *testing.T) {
 
 // TestSHMEMProgramsAreCleanAndChecked runs the legal twins.
 func TestSHMEMMistakes(t *testing.T) {
+	t.Parallel()
 	blames := func(rule string) stack.Want { return stack.Want{Rule: rule, Cause: "program", Layer: "shmem"} }
 	race := blames("race")
 	requireMistakesCaught(t, stack.OpenSHMEM4, "shmem/mistakes", stack.FirstOf(4, []mistakeCase{

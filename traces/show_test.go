@@ -22,6 +22,7 @@ func shown(t *testing.T, arguments ...string) (times, names []string) {
 }
 
 func TestShowFilters(t *testing.T) {
+	t.Parallel()
 	trace := traceOf(t, relay("FAULTY_RANK=1").With("flip-bit"))
 	requireNames := func(want string, arguments ...string) {
 		t.Helper()
@@ -47,6 +48,7 @@ func TestShowFilters(t *testing.T) {
 }
 
 func TestKnownFindingsCanBeIgnored(t *testing.T) {
+	t.Parallel()
 	trace := traceOf(t, relay("FAULTY_RANK=1").With("flip-bit"))
 	receive := stack.Site(t, relaySource, "MPI_Recv(")
 	for patterns, status := range map[string]int{
@@ -74,6 +76,7 @@ func onHosts(t *testing.T, job stack.Job, hosts ...string) stack.Job {
 }
 
 func TestOneSickHostIsPointedOut(t *testing.T) {
+	t.Parallel()
 	const hint = "involve node-b, one of 3 hosts"
 	sick := traceOf(t, onHosts(t, relay("FAULTY_RANK=1").With("flip-bit"), "node-a", "node-b", "node-c"))
 	stack.Verbatim("check", sick).Run(t).RequireOutput(t, hint)
@@ -87,6 +90,7 @@ func TestOneSickHostIsPointedOut(t *testing.T) {
 }
 
 func TestEveryHelpHasAnExample(t *testing.T) {
+	t.Parallel()
 	_, listing, _ := strings.Cut(stack.Verbatim("--help").Run(t).Stdout, "Available Commands:\n")
 	listing, _, _ = strings.Cut(listing, "\n\n")
 	if !strings.Contains(listing, "check") {

@@ -44,6 +44,7 @@ func fromTheFuture(manifest string) string {
 }
 
 func TestDamagedTracesGetOneSentence(t *testing.T) {
+	t.Parallel()
 	intact := eightMessages().RecordRight(t)
 	intact.Copy(t).Check(t).RequireClean(t)
 	for name, damage := range map[string]func(*testing.T, stack.Trace){
@@ -65,6 +66,7 @@ func TestDamagedTracesGetOneSentence(t *testing.T) {
 }
 
 func TestSitesSurviveAMoveWithoutTheProgram(t *testing.T) {
+	t.Parallel()
 	job := eightMessages().With("flip-bit")
 	source, executable := job.Source, filepath.Join(t.TempDir(), "app")
 	stack.Write(t, executable, stack.Read(t, job.Stack.Build(t, source)))
@@ -81,6 +83,7 @@ func TestSitesSurviveAMoveWithoutTheProgram(t *testing.T) {
 }
 
 func TestShowListsTheJobAndEveryCall(t *testing.T) {
+	t.Parallel()
 	job := eightMessages()
 	shown := stack.Verbatim("show", string(job.RecordRight(t))).Run(t).RequireStatus(t, 0)
 	shown.RequireOutput(t, "MPICH", "eight_messages")
@@ -98,6 +101,7 @@ func TestShowListsTheJobAndEveryCall(t *testing.T) {
 }
 
 func TestCheckWritesItsReportToAFile(t *testing.T) {
+	t.Parallel()
 	_, trace := eightMessages().With("flip-bit").Record(t)
 	file := filepath.Join(t.TempDir(), "report.txt")
 	printed := stack.Verbatim("check", string(trace)).Run(t).RequireStatus(t, 1)
@@ -108,6 +112,7 @@ func TestCheckWritesItsReportToAFile(t *testing.T) {
 }
 
 func TestDuckDBReadsTheTables(t *testing.T) {
+	t.Parallel()
 	trace := program(stack.MPICH4, "transfers", "put_and_fence").RecordRight(t)
 	for _, table := range []string{"events", "snapshots", "payloads", "sites"} {
 		if len(trace.Query(t, "FROM '"+table+"/*.parquet'")) == 0 {
@@ -117,6 +122,7 @@ func TestDuckDBReadsTheTables(t *testing.T) {
 }
 
 func TestTheDocumentedQueryWorks(t *testing.T) {
+	t.Parallel()
 	page := stack.Read(t, stack.Path("docs/trace-format.md"))
 	block := regexp.MustCompile("(?s)```sql\n(.*?)```").FindStringSubmatch(page)
 	if block == nil {
@@ -128,6 +134,7 @@ func TestTheDocumentedQueryWorks(t *testing.T) {
 }
 
 func TestAMissingRankGivesAPartialResult(t *testing.T) {
+	t.Parallel()
 	trace := onRanks(3, program(stack.OpenMPI4, "long_job", "pipeline")).RecordRight(t)
 	stack.Must(t, os.Remove(trace.Glob(t, "processes/*.json")[2]))
 	requireIncomplete(t, trace)
@@ -135,6 +142,7 @@ func TestAMissingRankGivesAPartialResult(t *testing.T) {
 }
 
 func TestDamageIsNeverAFinding(t *testing.T) {
+	t.Parallel()
 	job := shortMessages("in_one_buffer", "between_other_calls")
 	journals := stack.NewTrace(t)
 	withEnv(job, append(preload(journals), "VERBATIM_PARENT_CONVERTS=1")...).Launch(t).Run(t).RequireRight(t)
@@ -161,6 +169,7 @@ func TestDamageIsNeverAFinding(t *testing.T) {
 }
 
 func TestInputPastALimitIsRefusedInLittleMemory(t *testing.T) {
+	t.Parallel()
 	requireRefused := func(trace stack.Trace, limit string) {
 		t.Helper()
 		result := after("ulimit -v 2097152", "sh", stack.Verbatim("check", string(trace))).Run(t)

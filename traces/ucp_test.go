@@ -20,6 +20,7 @@ func inUCP(rule, call, says string) stack.Want {
 // What stays unchecked: generic datatypes, messages that nobody takes, freed requests, failed calls, and writes that the
 // owner or a later write replaced before any look. Where the number depends on timing or on the transport, it has a bound.
 func TestUCPProgramsAreCleanAndChecked(t *testing.T) {
+	t.Parallel()
 	for name, unchecked := range map[string]int{"active_messages": 2, "streams": 0, "connections": 0, "mistakes": 0, "oddities": 16} {
 		t.Run(name, func(t *testing.T) {
 			stack.Each(t, stack.FirstOf(1, stack.EveryUCX...), func(t *testing.T, on stack.Stack) {
@@ -42,6 +43,7 @@ func TestUCPProgramsAreCleanAndChecked(t *testing.T) {
 }
 
 func TestUCPWithOtherNumbersOfProcesses(t *testing.T) {
+	t.Parallel()
 	for _, name := range stack.FirstOf(2, "tagged", "random", "active_messages", "streams", "transfers", "atomics", "owner_stores") {
 		for _, ranks := range []int{1, 3} {
 			t.Run(fmt.Sprint(name, "/", ranks), func(t *testing.T) {
@@ -52,12 +54,14 @@ func TestUCPWithOtherNumbersOfProcesses(t *testing.T) {
 }
 
 func TestUCPWithDigestsOnly(t *testing.T) {
+	t.Parallel()
 	for _, name := range stack.FirstOf(2, "tagged", "transfers", "active_messages", "streams", "owner_stores") {
 		t.Run(name, func(t *testing.T) { atLevel("digest", ucp(stack.UCX, name)).RequireClean(t) })
 	}
 }
 
 func TestUCPEndpointsFromSocketAddressesArePaired(t *testing.T) {
+	t.Parallel()
 	stack.Each(t, stack.FirstOf(1, stack.UCX.OverTCP(), stack.NewUCX.OverTCP()), func(t *testing.T, on stack.Stack) {
 		onRanks(3, ucp(on, "listener")).RequireClean(t).RequireChecked(t, 100)
 	})
@@ -65,6 +69,7 @@ func TestUCPEndpointsFromSocketAddressesArePaired(t *testing.T) {
 
 // A UCP program needs no UCP call to order its processes.
 func TestUCPOrderedThroughPipesRaisesNoAlarm(t *testing.T) {
+	t.Parallel()
 	for _, name := range stack.FirstOf(1, "random", "tagged", "transfers", "atomics", "owner_stores", "mistakes") {
 		t.Run(name, func(t *testing.T) { withEnv(ucp(stack.NewUCX, name), "MEET_OUTSIDE=1").RequireClean(t) })
 	}
@@ -87,6 +92,7 @@ func requireExactlyTheWrongAtomics(t *testing.T, job stack.Job) {
 }
 
 func TestUCPAtomicsMatrix(t *testing.T) {
+	t.Parallel()
 	stack.Each(t, stack.EveryUCX, func(t *testing.T, on stack.Stack) {
 		matrix := ucp(on, "atomics", "matrix")
 		for _, mode := range []string{"cpu", "device", "guess"} {
@@ -101,6 +107,7 @@ func TestUCPAtomicsMatrix(t *testing.T) {
 }
 
 func TestUCPAtomicsAreCleanAndChecked(t *testing.T) {
+	t.Parallel()
 	stack.Each(t, stack.EveryUCX, func(t *testing.T, on stack.Stack) {
 		onRanks(3, ucp(on, "atomics", "side_by_side", "one_compare_and_swap", "beside_a_neighbour", "every_completion",
 			"reply_over_the_operand", "legacy_calls", "blocking_calls", "counter", "spin_lock")).
@@ -109,6 +116,7 @@ func TestUCPAtomicsAreCleanAndChecked(t *testing.T) {
 }
 
 func TestUCPMisalignedAtomics(t *testing.T) {
+	t.Parallel()
 	misuse := stack.Want{Rule: "misuse", Cause: "program", Layer: "ucp", Call: "ucp_atomic_op_nbx", Says: "aligned"}
 	// Debian's UCX refuses the address, and conda-forge's does the update.
 	stack.Each(t, []stack.Stack{stack.UCX, stack.NewUCX}, func(t *testing.T, on stack.Stack) {
@@ -123,6 +131,7 @@ func TestUCPMisalignedAtomics(t *testing.T) {
 }
 
 func TestUCPMessageFaults(t *testing.T) {
+	t.Parallel()
 	const tagged, stream = "ucp_tag_recv_nbx", "ucp_stream_recv_nbx"
 	requireFaultsCaught(t, stack.UCX, "ucp/tagged", []faultCase{
 		{"ucp-flip-bit", "one_message", inUCP("wrong-data", tagged, "")},
@@ -159,6 +168,7 @@ func TestUCPMessageFaults(t *testing.T) {
 }
 
 func TestUCPTransferFaults(t *testing.T) {
+	t.Parallel()
 	const put, get = "ucp_put_nbx", "ucp_get_nbx"
 	requireFaultsCaught(t, stack.UCX, "ucp/transfers", []faultCase{
 		{"ucp-remote-base", "put_flush_and_notify", inUCP("offset-loss", put, toBase)},
@@ -182,11 +192,13 @@ func TestUCPTransferFaults(t *testing.T) {
 
 // A library may delay a put until a flush, unless a fence follows it.
 func TestUCPLegalDelaysAreNotFaults(t *testing.T) {
+	t.Parallel()
 	ucp(stack.UCX, "transfers", "put_flush_and_notify", "put_and_flush_worker", "put_flush_and_get",
 		"source_reused_before_the_flush", "odd_bytes_side_by_side").With("ucp-weak-fence").RequireClean(t)
 }
 
 func TestUCPAtomicFaults(t *testing.T) {
+	t.Parallel()
 	const atomic = "ucp_atomic_op_nbx"
 	requireFaultsCaught(t, stack.UCX, "ucp/atomics", []faultCase{
 		{"ucp-swap-operands", "one_compare_and_swap", inUCP("wrong-result", atomic, "swapped")},
@@ -200,6 +212,7 @@ func TestUCPAtomicFaults(t *testing.T) {
 
 // TestUCPProgramsAreCleanAndChecked and TestUCPAtomicsAreCleanAndChecked run the legal twins.
 func TestUCPMistakes(t *testing.T) {
+	t.Parallel()
 	blames := func(rule string) stack.Want { return stack.Want{Rule: rule, Cause: "program", Layer: "ucp"} }
 	requireMistakesCaught(t, stack.UCX, "ucp/mistakes", []mistakeCase{
 		{"send_source_changed", blames("buffer-reuse")},
@@ -211,6 +224,7 @@ func TestUCPMistakes(t *testing.T) {
 
 // UCP does not forbid races, and benchmarks rely on that. Whatever comes of one is not the library's fault.
 func TestUCPRacesAreNotLaidOnTheLibrary(t *testing.T) {
+	t.Parallel()
 	stack.Each(t, stack.EveryUCX, func(t *testing.T, on stack.Stack) {
 		withMistake(ucp(on, "mistakes", "receives_into_one_buffer", "overlapping_puts", "get_before_the_put_completes",
 			"handed_over_without_a_flush", "flush_of_another_endpoint", "puts_of_two_ranks")).RequireClean(t)
@@ -218,6 +232,7 @@ func TestUCPRacesAreNotLaidOnTheLibrary(t *testing.T) {
 }
 
 func TestUCXPerftestRaisesNoAlarm(t *testing.T) {
+	t.Parallel()
 	tests := []string{
 		"tag_lat", "tag_bw", "tag_sync_lat", "tag_bw -C -U", "tag_bw -D iov,iov -s 16,48,8192", "tag_lat -s 100000",
 		"ucp_am_lat -H 16", "ucp_am_bw", "ucp_am_bw -s 100000", "stream_lat", "stream_bw", "stream_bw -r recv_data",

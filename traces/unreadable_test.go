@@ -11,6 +11,7 @@ func unreadable(scenarios ...string) stack.Job {
 }
 
 func TestPagesThatCannotBeReadDoNotHarmTheJob(t *testing.T) {
+	t.Parallel()
 	for _, scenario := range []string{
 		"guard_page", "protected_later", "in_a_large_window", "unmapped_later", "on_the_heap", "among_static_variables",
 		"file_truncated_later", "protected_by_a_thread", "room_ends_in_a_guard_page", "protected_after_completion",
@@ -20,6 +21,7 @@ func TestPagesThatCannotBeReadDoNotHarmTheJob(t *testing.T) {
 }
 
 func TestAFaultBesideAGuardPageIsFound(t *testing.T) {
+	t.Parallel()
 	job := unreadable("guard_page", "in_a_large_window")
 	result, trace := landingInFences(job).With("flip-bit").Record(t)
 	report := trace.Check(t)
@@ -30,6 +32,7 @@ func TestAFaultBesideAGuardPageIsFound(t *testing.T) {
 }
 
 func TestMemoryIsReadSafelyWhereAContainerForbidsTheUsualCall(t *testing.T) {
+	t.Parallel()
 	job := program(stack.MPICH5, "unreadable", "guard_page", "room_ends_in_a_guard_page")
 	filter := job.Stack.Build(t, "tools/no_process_vm.c", "-shared", "-fPIC")
 	withEnv(job, "LD_PRELOAD="+filter).RequireClean(t).RequireChecked(t, 100)

@@ -21,6 +21,7 @@ func recordCase(t testing.TB, job stack.Job) stack.Trace {
 }
 
 func TestARightLibraryAndARightProgramAreNotAccused(t *testing.T) {
+	t.Parallel()
 	for _, name := range []string{"floating_point_modes", "invalid_long_double", "threads_own_buffers"} {
 		t.Run(name, func(t *testing.T) {
 			recordCase(t, caseOn(stack.OpenMPI4, name)).Check(t).RequireClean(t).RequireChecked(t, 100)
@@ -29,22 +30,26 @@ func TestARightLibraryAndARightProgramAreNotAccused(t *testing.T) {
 }
 
 func TestDamageIsFoundInAnyFloatingPointMode(t *testing.T) {
+	t.Parallel()
 	recordCase(t, caseOn(stack.OpenMPI4, "floating_point_modes").With("garble")).Check(t).
 		Require(t, stack.Want{Rule: "wrong-result", Cause: "library", Call: "MPI_Allreduce"})
 }
 
 func TestFreeingAPendingSourceIsTheProgramsError(t *testing.T) {
+	t.Parallel()
 	recordCase(t, caseOn(stack.OpenMPI4, "freed_source")).Check(t).
 		RequireAll(t, stack.Want{Rule: "buffer-reuse", Cause: "program", Call: "MPI_Fetch_and_op", Says: "freed"})
 }
 
 func TestAnErrorThatTheProgramHandlesIsAWarning(t *testing.T) {
+	t.Parallel()
 	report := recordCase(t, onRanks(1, caseOn(stack.OpenMPI4, "handled_error"))).Check(t)
 	report.RequireAll(t, stack.Want{Rule: "library-error", Call: "MPI_Win_create", Warning: true})
 	report.Result.RequireStatus(t, 0)
 }
 
 func TestHarmlessBreachesAreWarningsAndCheckingGoesOn(t *testing.T) {
+	t.Parallel()
 	job := caseOn(stack.OpenMPI4, "harmless_breaches")
 	trace := recordCase(t, job)
 	report := trace.Check(t)
@@ -61,6 +66,7 @@ func TestHarmlessBreachesAreWarningsAndCheckingGoesOn(t *testing.T) {
 }
 
 func TestTheFaultThatMadeAProgramAbortIsFound(t *testing.T) {
+	t.Parallel()
 	result, trace := caseOn(stack.MPICH4, "abort_on_wrong_get").Record(t)
 	// The launcher may drop what a rank prints just before it aborts.
 	if result.Status == 0 {
@@ -74,6 +80,7 @@ func TestTheFaultThatMadeAProgramAbortIsFound(t *testing.T) {
 
 // Open MPI 4.1.4 compares unsigned longs as signed, which shows in one element of the last of many maxima.
 func TestOneWrongElementLateInAJobIsFound(t *testing.T) {
+	t.Parallel()
 	result, trace := caseOn(stack.OpenMPI4, "late_sparse_max").Record(t)
 	if len(result.Wrong()) > 0 {
 		trace.Check(t).Require(t, stack.Want{Rule: "wrong-result", Cause: "library", Call: "MPI_Allreduce", Says: "1234"})
@@ -84,6 +91,7 @@ func TestOneWrongElementLateInAJobIsFound(t *testing.T) {
 var clockSkews = []time.Duration{0, 100 * time.Millisecond, -100 * time.Millisecond, time.Minute}
 
 func TestALostPutIsFoundWhereverTheRanksRan(t *testing.T) {
+	t.Parallel()
 	job := caseOn(stack.MPICH4, "passive_updates")
 	healthy, faulty := recordCase(t, job), recordCase(t, job.With("update-lost"))
 	for _, skew := range clockSkews {
@@ -96,6 +104,7 @@ func TestALostPutIsFoundWhereverTheRanksRan(t *testing.T) {
 }
 
 func TestHealthySHMEMIsCleanHoweverTheHostsClocksDiffer(t *testing.T) {
+	t.Parallel()
 	for name, percent := range map[string]int{"random": 90, "locks": 100} {
 		trace := onRanks(3, shmem(stack.OpenSHMEM4, name)).RecordRight(t)
 		for _, skew := range clockSkews {
@@ -106,6 +115,7 @@ func TestHealthySHMEMIsCleanHoweverTheHostsClocksDiffer(t *testing.T) {
 
 // Open MPI 5 does not implement shmem_team_sync: it prints a message and returns.
 func TestABarrierThatDoesNotWaitIsBlamedForItself(t *testing.T) {
+	t.Parallel()
 	shmem(stack.OpenSHMEM5, "signals", "late_put_and_sync").RequireClean(t)
 	result, trace := withEnv(shmem(stack.OpenSHMEM5, "signals", "late_put_and_sync"), "BY_TEAM=1").Record(t)
 	if !strings.Contains(result.Stderr, "pshmem_team_sync") {
@@ -116,6 +126,7 @@ func TestABarrierThatDoesNotWaitIsBlamedForItself(t *testing.T) {
 }
 
 func TestUncheckedOperationsAreListedByCallSiteWithARemedy(t *testing.T) {
+	t.Parallel()
 	job := atLevel("none", eightMessages())
 	report := job.CheckRight(t).RequireNoError(t)
 	report.Result.RequireStatus(t, 2)
@@ -130,6 +141,7 @@ func TestUncheckedOperationsAreListedByCallSiteWithARemedy(t *testing.T) {
 }
 
 func TestTheNextCommandRunsAsPrinted(t *testing.T) {
+	t.Parallel()
 	_, trace := withEnv(eightMessages(), "API_TOKEN=secret").With("flip-bit").Record(t)
 	next := stack.After("  next:", stack.Verbatim("check", string(trace)).Run(t).Stdout)
 	if len(next) != 1 || !strings.Contains(next[0], "-launcher fork") || strings.Contains(next[0], "-n 2") || strings.Contains(next[0], "secret") {
@@ -144,6 +156,7 @@ func TestTheNextCommandRunsAsPrinted(t *testing.T) {
 
 // Each put of the ping-pong is the same, and its target wipes the word that it waited for.
 func TestAPingPongOfPutsAndWaitsIsChecked(t *testing.T) {
+	t.Parallel()
 	job := caseOn(stack.OpenSHMEM4, "shmem_ping_pong")
 	job.Args = "400"
 	recordCase(t, job).Check(t).RequireClean(t).WithoutLibrarysOwn().RequireChecked(t, 100)
