@@ -54,7 +54,7 @@ func TestADamagedFileIsCaughtInEveryFormOfRead(t *testing.T) {
 		want := stack.Want{Rule: "wrong-data", Cause: "library", Call: "MPI_File_" + call}
 		// POSIX's asynchronous I/O may deliver between two calls, where a store of the program's would look the same.
 		if strings.HasPrefix(call, "iread") && !strings.HasSuffix(call, "all") {
-			want.Cause = ""
+			want.Cause = "library|unclear"
 		}
 		wants = append(wants, want)
 	}

@@ -96,7 +96,7 @@ func TestLongSHMEMRuns(t *testing.T) {
 }
 
 // Holding all of their accesses would take from 460 to 1,600 MiB.
-func TestRunsThatNeverSynchroniseAreCheckedInLittleMemory(t *testing.T) {
+func TestSlowRunsThatNeverSynchroniseAreCheckedInLittleMemory(t *testing.T) {
 	for _, job := range []stack.Job{longRun("overwriting"), longRun("reading_back"), longRun("polling"), longSHMEMRun("reading_back")} {
 		if peak := memoryOfCheck(t, withEnv(job, "ROUNDS=250000").RecordRight(t), 0); peak > 350 {
 			t.Errorf("%s %s: want at most 350 MiB, got %.0f", job.Source, job.Args, peak)

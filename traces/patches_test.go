@@ -20,7 +20,7 @@ func TestPutsAreCheckedPastTheBudget(t *testing.T) {
 }
 
 // Holding 16 such rounds, as is done for short ones, would take half as much again as is allowed here.
-func TestLongRoundsOfPutsAreCheckedInLittleMemory(t *testing.T) {
+func TestSlowLongRoundsOfPutsAreCheckedInLittleMemory(t *testing.T) {
 	job := withEnv(program(stack.OpenMPI4, "costs", "put_and_flush"), "PUTS_PER_BARRIER=20000", "FENCED=1")
 	trace := withEnv(job, "PUTS=300000").RecordRight(t)
 	trace.Check(t).RequireClean(t).RequireChecked(t, 100)

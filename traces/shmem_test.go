@@ -25,7 +25,6 @@ func inSHMEM(rule, call, says string) stack.Want {
 
 // What stays unchecked is mostly writes that the owner or a later write replaced before any look, which depends on timing.
 func TestSHMEMProgramsAreCleanAndChecked(t *testing.T) {
-	t.Parallel()
 	for _, c := range []struct {
 		name           string
 		ranks, percent int
@@ -46,7 +45,6 @@ func TestSHMEMProgramsAreCleanAndChecked(t *testing.T) {
 
 // Open MPI 5.0.11 really does give a lock to two PEs at once, in about half of the runs.
 func TestSHMEMLocks(t *testing.T) {
-	t.Parallel()
 	healthy := onRanks(3, shmem(stack.OpenSHMEM4, "locks")).RecordRight(t)
 	healthy.Check(t).RequireClean(t).WithoutLibrarysOwn().RequireChecked(t, 100)
 	healthy.OnSeparateHosts(t, time.Second).Check(t).RequireNoError(t)

@@ -26,18 +26,24 @@ static void keep_last_word(uint64_t *word, const unsigned char *bytes, int64_t l
             *word = *word >> 8 | (uint64_t)bytes[i] << 56;
 }
 
+static void add_to_blocks(struct observation *taken, const unsigned char *bytes, int64_t length,
+                          int64_t offset) {
+    for (int64_t part; length > 0; bytes += part, length -= part, offset += part) {
+        part = MIN(length, taken->block_size - (offset & (taken->block_size - 1)));
+        taken->blocks[offset >> __builtin_ctzl(taken->block_size)] += digest_bytes(bytes, part, offset);
+    }
+}
+
 /* Each piece is summed while its digest has left it in the cache. */
 static void add(void *context, const void *bytes, int64_t length) {
-    enum { LONGEST_PIECE = 16 << 10 };
+    enum { PIECE = 16 << 10 };
     struct reading *reading = context;
     struct observation *taken = reading->taken;
-    int64_t piece = MIN(taken->block_size, LONGEST_PIECE);
     keep_last_word(&taken->last_word, bytes, length);
     for (int64_t at = 0, part; at < length; at += part, reading->offset += part) {
         const unsigned char *first = (const unsigned char *)bytes + at;
-        part = MIN(length - at, piece - (reading->offset & (piece - 1)));
-        taken->blocks[reading->offset >> __builtin_ctzl(taken->block_size)] +=
-            digest_bytes(first, part, reading->offset);
+        part = MIN(length - at, PIECE);
+        add_to_blocks(taken, first, part, reading->offset);
         if (taken->has_sums)
             sketch_add_to_sums(&taken->sums, first, part, reading->offset);
     }
