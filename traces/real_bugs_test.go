@@ -70,6 +70,7 @@ func TestRealBugs(t *testing.T) {
 	cases := stack.Read(t, stack.Path("traces/real-bugs/cases.tsv"))
 	for name, want := range realBugs {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			rows := stack.After(name+"\t", cases)
 			if len(rows) != 1 {
 				t.Fatalf("cases.tsv has %d rows for %s", len(rows), name)
