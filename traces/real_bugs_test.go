@@ -81,9 +81,7 @@ func TestRealBugs(t *testing.T) {
 			for _, on := range slices.DeleteFunc(wrongAndRightOn, func(on string) bool { return on == "-" }) {
 				t.Run(on, func(t *testing.T) {
 					job := realBug(stack.Named(t, on), name)
-					if strings.HasPrefix(name, "file_") {
-						job.Ranks, job.Dir = ranks, t.TempDir()
-					}
+					job.Ranks, job.Dir = ranks, t.TempDir()
 					requireFindingExactlyWhenWrong(t, job, want)
 					if on == wrongAndRightOn[0] && slices.Contains(withoutBytes, name) {
 						job.Env = []string{"VERBATIM_BUDGET=0"}

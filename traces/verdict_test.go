@@ -104,7 +104,6 @@ func TestALostPutIsFoundWhereverTheRanksRan(t *testing.T) {
 }
 
 func TestHealthySHMEMIsCleanHoweverTheHostsClocksDiffer(t *testing.T) {
-	t.Parallel()
 	for name, percent := range map[string]int{"random": 90, "locks": 100} {
 		trace := onRanks(3, shmem(stack.OpenSHMEM4, name)).RecordRight(t)
 		for _, skew := range clockSkews {

@@ -108,8 +108,11 @@ func (f Fold) rightPrefix(got []byte) int64 {
 	return int64(at)
 }
 
-// Result returns one right result.
+// Result returns one right result, or nil if there are no terms.
 func (f Fold) Result() []byte {
+	if len(f.Terms) == 0 {
+		return nil
+	}
 	if len(f.Terms) == 1 && !Scales(f.Operator) {
 		return f.Terms[0]
 	}

@@ -132,3 +132,9 @@ func TestACompactSumPassesEveryOrderOfItsTermsAndMissesNone(t *testing.T) {
 		}
 	}
 }
+
+func TestAFoldOfNothingHasNoResult(t *testing.T) {
+	if result := (Fold{}).Result(); result != nil {
+		t.Errorf("got %v", result)
+	}
+}

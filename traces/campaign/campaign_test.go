@@ -65,8 +65,8 @@ func TestALateFaultOfEachKindIsCaught(t *testing.T) {
 	for _, r := range []run{
 		{api: "mpi", operation: "message", number: "double", size: 4 << 10, fault: "stray", thread: true},
 		{api: "mpi", operation: "allreduce", operator: "sum", number: "double", size: 64 << 10, fault: "one-element"},
-		{api: "mpi", operation: "accumulate", epoch: "lock_all", number: "double", size: 8 << 10, fault: "doubled", twoHosts: true},
-		{api: "shmem", operation: "put", number: "long", size: 512, fault: "low-bit", thread: true},
+		{api: "mpi", operation: "accumulate", epoch: "fence", number: "double", size: 8 << 10, fault: "doubled", twoHosts: true},
+		{api: "shmem", operation: "get", number: "long", size: 512, fault: "low-bit", thread: true},
 		{api: "mpi", operation: "put", epoch: "fence", number: "long", size: 512, fault: "high-bit", shared: true},
 	} {
 		t.Run(r.String(), func(t *testing.T) {

@@ -86,7 +86,7 @@ func StoredDuring(h *rma.History, value []byte) (stored bool) {
 
 // leftBy returns what the next access should leave, or nil.
 func leftBy(h *rma.History, m rma.Member) []byte {
-	if !m.Is(op.Writes) {
+	if !m.Is(op.Writes) || !h.IsKnown() {
 		return h.Fold.Result()
 	}
 	return m.Leaves(h.Fold.Result(), h.Gather(m, m.Operand()))
