@@ -69,7 +69,6 @@ func TestUCPEndpointsFromSocketAddressesArePaired(t *testing.T) {
 
 // A UCP program needs no UCP call to order its processes.
 func TestUCPOrderedThroughPipesRaisesNoAlarm(t *testing.T) {
-	t.Parallel()
 	for _, name := range stack.FirstOf(1, "random", "tagged", "transfers", "atomics", "owner_stores", "mistakes") {
 		t.Run(name, func(t *testing.T) { withEnv(ucp(stack.NewUCX, name), "MEET_OUTSIDE=1").RequireClean(t) })
 	}
