@@ -47,7 +47,9 @@ func (p Pass) Stopped(endings []*op.Ending) {
 	stopped := slices.DeleteFunc(slices.Clone(endings), func(e *op.Ending) bool {
 		return e.Finished || !op.IsWhole(e.Process.Process) || e.Call.Operation == nil
 	})
-	if len(stopped) == 0 {
+	// A launcher kills the rest of a job as soon as one rank exits with an error, however little they have left to do.
+	oneFinished := slices.ContainsFunc(endings, func(e *op.Ending) bool { return e.Finished })
+	if len(stopped) == 0 || oneFinished && !slices.ContainsFunc(stopped, hasWorkLeft) {
 		return
 	}
 	slices.SortStableFunc(stopped, func(a, b *op.Ending) int { return cmp.Compare(stateOf(a), stateOf(b)) })
@@ -63,6 +65,11 @@ func (p Pass) Stopped(endings []*op.Ending) {
 		finding.Explanation += fmt.Sprintf(" (%d more are in the JSON report)", len(stopped)-maxRanksShown)
 	}
 	p.ReportCall(finding)
+}
+
+// hasWorkLeft is false only for a rank in a finalize that every rank has entered.
+func hasWorkLeft(e *op.Ending) bool {
+	return stateOf(e) != inCall || e.Call.Operation.Kind != schema.KindFinalize
 }
 
 // state is where a rank stopped. The first is the most likely to have stopped the job.
