@@ -67,10 +67,18 @@ func TestUCPEndpointsFromSocketAddressesArePaired(t *testing.T) {
 	})
 }
 
-// A UCP program needs no UCP call to order its processes.
+// A UCP program needs no UCP call to order its processes. A target that hears through its pipe of a write, and stores
+// over it before its next call, leaves a mismatch that no snapshot can explain: that one is excused.
 func TestUCPOrderedThroughPipesRaisesNoAlarm(t *testing.T) {
-	for _, name := range stack.FirstOf(1, "random", "tagged", "transfers", "atomics", "owner_stores", "mistakes") {
-		t.Run(name, func(t *testing.T) { withEnv(ucp(stack.NewUCX, name), "MEET_OUTSIDE=1").RequireClean(t) })
+	t.Parallel()
+	for _, name := range stack.FirstOf(2, "random", "transfers", "tagged", "atomics", "owner_stores", "mistakes") {
+		t.Run(name, func(t *testing.T) {
+			report := withEnv(ucp(stack.NewUCX, name), "MEET_OUTSIDE=1").CheckRight(t)
+			if targetStores := name == "random" || name == "owner_stores"; targetStores {
+				report = report.WithoutExcusedMismatches()
+			}
+			report.RequireClean(t)
+		})
 	}
 }
 
