@@ -34,25 +34,30 @@ lib/libverbatim.so: $(OBJECTS)
 	@$(CC) $(CFLAGS) -shared -static-libgcc -Wl,-z,defs,-z,now,--exclude-libs,ALL \
 		-Wl,--wrap=memcpy,--wrap=memcmp $^ -o $@ -ldl -lpthread
 
+# Go goes first, or parallel jobs would each compile its libraries.
+BUILD = $(MAKE) --no-print-directory bin/verbatim && $(MAKE) --no-print-directory -j $$(nproc) all
+
 demo:
 	@scripts/install demo
-	@$(MAKE) --no-print-directory all
+	@$(BUILD)
 	@traces/demo.sh
 
+# A test that is slow, or needs more than compilers and the communication libraries, is named TestSlow... and is left to
+# test-long. ./traces takes longest, so it starts first.
 test:
 	@scripts/install test
-	@$(MAKE) --no-print-directory all
-	go test -count=1 -vet=off -skip '^TestSlow' -timeout 14m ./...
+	@$(BUILD)
+	go test -count=1 -vet=off -skip '^TestSlow' -timeout 14m ./traces ./...
 
-# The same with the slow cases.
+# Every test, each with all of its cases.
 test-long:
 	@scripts/install test-long
-	@$(MAKE) --no-print-directory all
-	go test -count=1 -timeout 60m -p 1 -tags long ./...
+	@$(BUILD)
+	go test -count=1 -timeout 90m -p 1 -tags long ./...
 
 bench:
-	@scripts/install test
-	@$(MAKE) --no-print-directory all
+	@scripts/install test-long
+	@$(BUILD)
 	go test -run '^$$' -bench . -benchtime 3x -timeout 40m ./traces
 
 lint: lint-go lint-recorder

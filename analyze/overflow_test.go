@@ -40,7 +40,7 @@ func unsynchronised(t *testing.T, kind reference.Kind, fault func(*reference.Op)
 	return checkFolder(t, j.Finish()), site
 }
 
-func TestFaultsAreFoundInALogThatOverflows(t *testing.T) {
+func TestSlowCIFaultsAreFoundInALogThatOverflows(t *testing.T) {
 	type step = func(*reference.Rank, *reference.Window, int) *reference.Op
 	add := func(r *reference.Rank, w *reference.Window, i int) *reference.Op {
 		return r.Update(w, 1, 64+8*(i%3), sum, int64(1000+i))

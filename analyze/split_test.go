@@ -100,7 +100,7 @@ func requireSameHoweverSplit(t *testing.T, dir string) {
 	}
 }
 
-func TestReportsOfGeneratedRunsDoNotDependOnTheSplit(t *testing.T) {
+func TestSlowCIReportsOfGeneratedRunsDoNotDependOnTheSplit(t *testing.T) {
 	eachSeed(t, func(t *testing.T, spec reference.Spec) {
 		// Every other run is long enough for its targets to judge and forget on the way.
 		spec.WarmUp = int(spec.Seed%2) * 1500

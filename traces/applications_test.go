@@ -29,7 +29,7 @@ func selfCheckedResults(t *testing.T) func(stack.Result) []string {
 	}
 }
 
-func TestFortran(t *testing.T) {
+func TestSlowCIFortran(t *testing.T) {
 	t.Parallel()
 	const ranks, steps = 2, 10
 	stack.Each(t, stack.Debian, func(t *testing.T, on stack.Stack) {
@@ -52,7 +52,7 @@ func TestFortran(t *testing.T) {
 
 // Debian builds its mpi4py, LAMMPS and hpcc against Open MPI.
 
-func TestMPI4Py(t *testing.T) {
+func TestSlowCIMPI4Py(t *testing.T) {
 	t.Parallel()
 	job := stack.Job{Stack: stack.OpenMPI4,
 		Command: []string{"/usr/bin/python3", stack.Path("traces/programs/statistics_job.py")}}
@@ -60,7 +60,7 @@ func TestMPI4Py(t *testing.T) {
 }
 
 // It probes for the calls of MPI 4 by weak references, and these libraries lack some or all of them.
-func TestMPI4Py4(t *testing.T) {
+func TestSlowCIMPI4Py4(t *testing.T) {
 	t.Parallel()
 	stack.Each(t, []stack.Stack{stack.OpenMPI5, stack.MPICH3}, func(t *testing.T, on stack.Stack) {
 		job := stack.Job{Stack: on, Command: []string{on.Program("python3"), stack.Path("traces/programs/statistics_job.py")}}
@@ -68,7 +68,7 @@ func TestMPI4Py4(t *testing.T) {
 	})
 }
 
-func TestLAMMPS(t *testing.T) {
+func TestSlowCILAMMPS(t *testing.T) {
 	t.Parallel()
 	job := stack.Job{Stack: stack.OpenMPI4, Command: []string{"lmp"},
 		Args: "-in /usr/share/lammps/examples/melt/in.melt -log none"}

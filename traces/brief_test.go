@@ -29,7 +29,7 @@ func TestTheBriefPathIsTaken(t *testing.T) {
 }
 
 // Addresses, times, margins and looks for late data differ from run to run.
-func TestTheBriefPathGivesTheSameRows(t *testing.T) {
+func TestSlowCITheBriefPathGivesTheSameRows(t *testing.T) {
 	t.Parallel()
 	queries := []string{
 		"SELECT * EXCLUDE (start_ns, end_ns, send_address, recv_address), send_address % 256, recv_address % 256 FROM 'events/*.parquet' ORDER BY ALL",
@@ -54,7 +54,7 @@ func TestTheBriefPathGivesTheSameRows(t *testing.T) {
 	program(stack.MPICH4, "short_messages").RequireClean(t).RequireChecked(t, 100)
 }
 
-func TestTheBriefPathGivesTheSameFindings(t *testing.T) {
+func TestSlowCITheBriefPathGivesTheSameFindings(t *testing.T) {
 	t.Parallel()
 	job := shortMessages("in_one_buffer")
 	for name, faulty := range map[string]stack.Job{

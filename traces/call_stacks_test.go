@@ -43,7 +43,7 @@ func TestEachCallHasItsOwnStack(t *testing.T) {
 	stack.Command{Args: []string{"zcat", profile}}.Run(t).RequireOutput(t, "layered_exchange", "pivot", "two_callers")
 }
 
-func TestARecursiveProgramHasABoundedNumberOfSites(t *testing.T) {
+func TestSlowCIARecursiveProgramHasABoundedNumberOfSites(t *testing.T) {
 	t.Parallel()
 	trace := layered(stack.MPICH4.Library(t, "programs/layered"), "recursion").RecordRight(t)
 	trace.Check(t).RequireClean(t)

@@ -50,7 +50,7 @@ func TestCollectivesAreCheckedOnceTheBudgetIsSpent(t *testing.T) {
 }
 
 // With this many ranks, regular collectives keep one sum of digests instead of one for each peer.
-func TestTwentyRanksByDigest(t *testing.T) {
+func TestSlowTwentyRanksByDigest(t *testing.T) {
 	t.Parallel()
 	job := withEnv(atLevel("digest", onRanks(20, program(stack.OpenMPI4, "collectives", "world"))), "FORMS=1")
 	job.RequireClean(t)
@@ -83,7 +83,7 @@ func reductions(on stack.Stack, scenarios ...string) stack.Job {
 	return onRanks(3, program(on, "reductions", scenarios...))
 }
 
-func TestEveryPredefinedReduction(t *testing.T) {
+func TestSlowCIEveryPredefinedReduction(t *testing.T) {
 	t.Parallel()
 	job := reductions(stack.MPICH5, "integers", "sized_integers", "other_integers", "floating_point", "locations",
 		"cancellation", "rounded_sum", "long_vector", "local")

@@ -15,7 +15,7 @@ func requireInCommon(t *testing.T, report stack.Report, want ...string) {
 	}
 }
 
-func TestAFindingNamesTheSizesAndTheWindowThatAreFaulty(t *testing.T) {
+func TestSlowCIAFindingNamesTheSizesAndTheWindowThatAreFaulty(t *testing.T) {
 	job := landingInFences(caseOn(stack.MPICH5, "two_kinds_of_put"))
 	requireInCommon(t, recordCase(t, job.With("flip-bit", "FAULTY_LEAST_BYTES=100")).Check(t),
 		"every one was of 256 bytes or more; of the 60 MPI_Put that passed, 0 were",
@@ -24,7 +24,7 @@ func TestAFindingNamesTheSizesAndTheWindowThatAreFaulty(t *testing.T) {
 	requireInCommon(t, recordCase(t, job.With("flip-bit", "FAULTY_RANK=0")).Check(t))
 }
 
-func TestAFindingNamesThePairOfHostsThatIsFaulty(t *testing.T) {
+func TestSlowCIAFindingNamesThePairOfHostsThatIsFaulty(t *testing.T) {
 	_, trace := onRanks(3, program(stack.OpenMPI4, "hazards", "chatter")).With("flip-bit", "FAULTY_RANK=1").Record(t)
 	requireInCommon(t, trace.Check(t))
 	spread := trace.OnSeparateHosts(t, 0)

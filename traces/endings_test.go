@@ -45,7 +45,7 @@ func TestJobsThatFinishAreClean(t *testing.T) {
 	onRanks(3, program(stack.OpenMPI4, "endings", "circular_wait", "missed_barrier")).RequireClean(t)
 }
 
-func TestARankThatDiesLeavesItsCalls(t *testing.T) {
+func TestSlowCIARankThatDiesLeavesItsCalls(t *testing.T) {
 	lastCalls := map[string]string{"segfault": "MPI_Probe", "killed": "MPI_Probe", "aborted": "MPI_Abort"}
 	stack.Each(t, stack.Debian, func(t *testing.T, on stack.Stack) {
 		for scenario, lastCall := range lastCalls {

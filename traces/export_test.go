@@ -14,7 +14,7 @@ func pprof(profile string, flags ...string) stack.Command {
 	return stack.Command{Args: slices.Concat([]string{"go", "tool", "pprof"}, flags, []string{profile})}
 }
 
-func TestExport(t *testing.T) {
+func TestSlowCIExport(t *testing.T) {
 	t.Parallel()
 	trace := traceOf(t, relay("FAULTY_RANK=1").With("flip-bit"))
 	export := func(t *testing.T, format string) string {

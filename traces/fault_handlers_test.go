@@ -12,7 +12,7 @@ func faultHandlers(on stack.Stack, scenarios string) stack.Job {
 	return job
 }
 
-func TestUnmappedSourcesAreSurvivedWhateverTheProgramDoesWithSignals(t *testing.T) {
+func TestSlowCIUnmappedSourcesAreSurvivedWhateverTheProgramDoesWithSignals(t *testing.T) {
 	for _, scenarios := range []string{
 		"sets_handlers blocks_signals sees_its_own_handlers keeps_its_rounding a_thread_sets_handlers still_crashes handles_its_own_faults",
 		"sets_a_handler_unseen",
@@ -40,7 +40,7 @@ func TestTheKernelReadsDatatypesWhereFaultsAreBlocked(t *testing.T) {
 }
 
 // The arm64 build runs under an emulator.
-func TestTheRecoverableCopyIsRightAndSurvivesAFault(t *testing.T) {
+func TestSlowCITheRecoverableCopyIsRightAndSurvivesAFault(t *testing.T) {
 	for compiler, emulator := range map[string][]string{"cc": nil, "aarch64-linux-gnu-gcc": {"qemu-aarch64"}} {
 		binary := t.TempDir() + "/copies"
 		stack.Command{Args: []string{compiler, "-O2", "-static", "-D_GNU_SOURCE", "-o", binary,

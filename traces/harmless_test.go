@@ -92,7 +92,7 @@ func TestRoomThatCannotBeReadDoesNotHarmTheJob(t *testing.T) {
 	program(stack.OpenMPI4, "hazards", "overstates_its_room").RequireClean(t).RequireChecked(t, 100)
 }
 
-func TestLowLimitsDoNotHarmTheJob(t *testing.T) {
+func TestSlowCILowLimitsDoNotHarmTheJob(t *testing.T) {
 	for _, limit := range []string{"-v 1000000", "-n 64", "-s 512", "-d 400000"} {
 		t.Run(limit, func(t *testing.T) {
 			for way := range 2 {

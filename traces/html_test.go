@@ -46,7 +46,7 @@ func lastBar(picture image.Image, shade color.RGBA) (left, right int) {
 	return left, right
 }
 
-func TestHTMLDrawsAShiftedPut(t *testing.T) {
+func TestSlowCIHTMLDrawsAShiftedPut(t *testing.T) {
 	t.Parallel()
 	document, picture := browse(t, traceOf(t, realBug(stack.MPICH5, "win_allocate_shift").With("put-shift")))
 	for _, pattern := range []string{
@@ -69,7 +69,7 @@ func TestHTMLDrawsAShiftedPut(t *testing.T) {
 	}
 }
 
-func TestTextFromATraceStaysText(t *testing.T) {
+func TestSlowCITextFromATraceStaysText(t *testing.T) {
 	t.Parallel()
 	const markup, escapes = `"><img src=x onerror=alert(1)>`, "\x1b[2J\u009b31m\u202e"
 	source, built := filepath.Join(t.TempDir(), "relay.c"), filepath.Join(t.TempDir(), "relay")

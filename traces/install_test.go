@@ -52,7 +52,7 @@ func requireWholeJourney(t *testing.T, prefix string) {
 	run("tar", "-tzf", "report.tar.gz").RequireStatus(t, 0).RequireOutput(t, "repro.c")
 }
 
-func TestAnInstallationCanBeMoved(t *testing.T) {
+func TestSlowCIAnInstallationCanBeMoved(t *testing.T) {
 	dir := publicFolder(t)
 	// -o keeps the other tests' binaries from being built again under them.
 	stack.Command{Args: []string{"make", "-C", stack.Path("."), "-o", "all", "install", "DESTDIR=" + dir, "PREFIX=/first place"}}.Run(t).RequireStatus(t, 0)

@@ -38,7 +38,7 @@ func countCosts(t *testing.T, env ...string) map[string]cost {
 }
 
 // The limits are at most a tenth above the counts in docs/performance.md. Lower them with those.
-func TestACallCostsNoMoreInstructionsThanItDid(t *testing.T) {
+func TestSlowCIACallCostsNoMoreInstructionsThanItDid(t *testing.T) {
 	if runtime.GOARCH != "amd64" {
 		t.Skip("the limits are for x86-64")
 	}

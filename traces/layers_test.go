@@ -44,7 +44,7 @@ func TestOnlyTheChosenLayersAreRecorded(t *testing.T) {
 	}
 }
 
-func TestMPIProgramsOverUCXAreCleanOnBothLayers(t *testing.T) {
+func TestSlowCIMPIProgramsOverUCXAreCleanOnBothLayers(t *testing.T) {
 	t.Parallel()
 	stack.Each(t, stack.FirstOf(1, stack.MPICH4, stack.OpenMPI5OverUCX), func(t *testing.T, on stack.Stack) {
 		for name, job := range map[string]stack.Job{

@@ -40,7 +40,7 @@ func flippedIn(call string) stack.Want {
 // The scenarios of long_job.c, and a call that each makes once a round.
 var longScenarios = map[string]string{"pipeline": "MPI_Recv", "passing_communicators": "MPI_Bcast", "two_windows": "MPI_Put"}
 
-func TestACapKeepsTheLatestPartCheckable(t *testing.T) {
+func TestSlowCIACapKeepsTheLatestPartCheckable(t *testing.T) {
 	const rounds = 400
 	for scenario, call := range longScenarios {
 		t.Run(scenario, func(t *testing.T) {
@@ -67,7 +67,7 @@ func TestACappedTraceCanBeReplayed(t *testing.T) {
 	}
 }
 
-func TestACappedJobThatHangsShowsWhere(t *testing.T) {
+func TestSlowCIACappedJobThatHangsShowsWhere(t *testing.T) {
 	trace := stack.NewTrace(t)
 	job := capped(longJob(800, "pipeline", "then_wait_for_ever")).Recorder(t, trace).Start(t)
 	pids := job.AwaitLines(t, "PID", 2)
@@ -129,7 +129,7 @@ func TestSlowAFollowerChecksWhatACapDiscards(t *testing.T) {
 }
 
 // The follower is stopped until the job has discarded something unread, and must then find a later fault.
-func TestAFollowerThatFallsBehindCostsOnlyCoverage(t *testing.T) {
+func TestSlowAFollowerThatFallsBehindCostsOnlyCoverage(t *testing.T) {
 	const rounds = 700
 	for _, scenario := range stack.FirstOf(1, "two_windows", "pipeline", "passing_communicators") {
 		t.Run(scenario, func(t *testing.T) {
@@ -219,7 +219,7 @@ func TestAJobWithoutManifestsIsNotSkippedInSilence(t *testing.T) {
 	trace.Check(t).RequireInconclusive(t, "a whole job is missing")
 }
 
-func TestAFollowerCanEndTheJob(t *testing.T) {
+func TestSlowCIAFollowerCanEndTheJob(t *testing.T) {
 	trace, dir := stack.NewTrace(t), t.TempDir()
 	job := withOneFault(t, longJob(40, "two_windows", "then_wait_for_ever"), trace, "MPI_Put", 5).Start(t)
 	pids := strings.Join(job.AwaitLines(t, "PID", 2), " ")

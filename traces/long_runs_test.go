@@ -8,7 +8,7 @@ import (
 
 func longRun(scenarios ...string) stack.Job { return program(stack.MPICH4, "long_runs", scenarios...) }
 
-func TestLongRunsAreCleanAndChecked(t *testing.T) {
+func TestSlowCILongRunsAreCleanAndChecked(t *testing.T) {
 	stack.Each(t, stack.Debian, func(t *testing.T, on stack.Stack) {
 		checked := program(on, "long_runs", "only_puts", "puts_and_gets", "two_origins", "store_before_a_put", "reading_back", "polling")
 		checked.RequireClean(t).RequireChecked(t, 100)
@@ -16,7 +16,7 @@ func TestLongRunsAreCleanAndChecked(t *testing.T) {
 	})
 }
 
-func TestFaultsInLongRuns(t *testing.T) {
+func TestSlowCIFaultsInLongRuns(t *testing.T) {
 	const fences, rounds = 2000, 32770
 	for _, c := range []struct {
 		fault, scenario, rule, call string
@@ -86,7 +86,7 @@ func longSHMEMRun(scenarios ...string) stack.Job {
 	return withEnv(shmem(stack.OpenSHMEM4, "long_runs", scenarios...), "MEMORY=0", "VERBATIM_LAYERS=shmem")
 }
 
-func TestLongSHMEMRuns(t *testing.T) {
+func TestSlowLongSHMEMRuns(t *testing.T) {
 	longSHMEMRun("overwriting", "flagging").RequireClean(t)
 	longSHMEMRun("reading_back").RequireClean(t).RequireChecked(t, 100)
 	for _, scenario := range []string{"overwriting", "reading_back"} {

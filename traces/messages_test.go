@@ -131,7 +131,7 @@ func TestSmallDamageInAHundredMegabytes(t *testing.T) {
 	}
 }
 
-func TestMessageMistakes(t *testing.T) {
+func TestSlowCIMessageMistakes(t *testing.T) {
 	t.Parallel()
 	stack.Each(t, stack.Debian, func(t *testing.T, on stack.Stack) {
 		for _, level := range []string{"auto", "digest"} {
@@ -167,7 +167,7 @@ func TestConcurrentThreads(t *testing.T) {
 	requireAsManyFaultsAsTheProgramSaw(t, program(stack.MPICH5, "threads", "one_tag").With("flip-bit"))
 }
 
-func TestOnlyABufferThatStillExistsIsLookedAtLate(t *testing.T) {
+func TestSlowCIOnlyABufferThatStillExistsIsLookedAtLate(t *testing.T) {
 	t.Parallel()
 	for scenario, want := range map[string]string{"buffer_is_used_again": "1", "frame_has_returned": "0"} {
 		trace := onRanks(1, program(stack.OpenMPI4, "late_looks", scenario)).RecordRight(t)

@@ -101,7 +101,7 @@ func TestALargeWindowHardlyWrittenLeavesASmallTrace(t *testing.T) {
 	job.With("put-shift").RequireCaught(t, stack.Want{Rule: "offset-loss", Cause: "library", Call: "MPI_Put"})
 }
 
-func TestContendedAtomicsAreClean(t *testing.T) {
+func TestSlowCIContendedAtomicsAreClean(t *testing.T) {
 	t.Parallel()
 	stack.Each(t, stack.Families, func(t *testing.T, on stack.Stack) {
 		onRanks(3, program(on, "atomics")).CheckRight(t).RequireNoFinding(t)
@@ -148,7 +148,7 @@ func TestTheOwnersOwnStoresRaiseNoAlarm(t *testing.T) {
 	})
 }
 
-func TestOneSidedMistakes(t *testing.T) {
+func TestSlowCIOneSidedMistakes(t *testing.T) {
 	t.Parallel()
 	stack.Each(t, stack.Debian, func(t *testing.T, on stack.Stack) { program(on, "window_mistakes").RequireClean(t) })
 	race := stack.Want{Rule: "race", Cause: "program"}
@@ -168,6 +168,6 @@ func TestOneSidedMistakes(t *testing.T) {
 		{"outside_an_epoch", misuse},
 		{"past_the_end_of_the_window", misuse},
 	})
-	// TestContendedAtomicsAreClean runs the legal twins of these two.
+	// TestSlowCIContendedAtomicsAreClean runs the legal twins of these two.
 	requireMistakesCaught(t, stack.MPICH4, "atomics", []mistakeCase{{"queue_lock", race}, {"exclusive_locks", race}})
 }

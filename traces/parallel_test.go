@@ -38,7 +38,7 @@ func requireSameReport(t *testing.T, serial, parallel stack.Result) {
 	}
 }
 
-func TestAParallelCheckGivesTheReportOfOneProcess(t *testing.T) {
+func TestSlowCIAParallelCheckGivesTheReportOfOneProcess(t *testing.T) {
 	trace := synthesize(t, synthetic.Job{Ranks: 12, Steps: 600, Step: synthetic.Halo, FaultEvery: 500})
 	serial := trace.Check(t)
 	serial.Require(t, stack.Want{Rule: "wrong-data", Cause: "library", Call: "MPI_Irecv"})
@@ -52,7 +52,7 @@ func TestAParallelCheckGivesTheReportOfOneProcess(t *testing.T) {
 
 // The launcher is held up until the report is printed, as it may be on a busy machine. What it then loses
 // depends on whether it sees the exit or the output first, so the check must not have exited.
-func TestASlowLauncherPassesOnTheWholeReportOfAFailedCheck(t *testing.T) {
+func TestSlowASlowLauncherPassesOnTheWholeReportOfAFailedCheck(t *testing.T) {
 	trace := synthesize(t, synthetic.Job{Ranks: 12, Steps: 100, Step: synthetic.Halo, FaultEvery: 100})
 	serial := stack.Verbatim("check", string(trace), "--format", "json").Run(t).RequireStatus(t, 1)
 	const holdUp = `kill -STOP $PPID; (sleep 0.4; cat /proc/$$/status >"$0"; kill -CONT $PPID) >/dev/null 2>&1 & exec "$@"`
@@ -115,7 +115,7 @@ func TestAParallelCheckExchangesOperationsByMPI(t *testing.T) {
 	}
 }
 
-func TestThreadsGiveTheReportOfOneAndTellOfTheirProgress(t *testing.T) {
+func TestSlowThreadsGiveTheReportOfOneAndTellOfTheirProgress(t *testing.T) {
 	dir := synthesize(t, synthetic.Job{Ranks: 256, Steps: 350, Step: synthetic.Halo, FaultEvery: 5000})
 	check := stack.Verbatim("check", string(dir), "--format", "json")
 	check.Env = []string{"GOMAXPROCS=1"}
@@ -133,7 +133,7 @@ func TestThreadsGiveTheReportOfOneAndTellOfTheirProgress(t *testing.T) {
 }
 
 // Long runs and large jobs are judged in small batches, which must hide nothing at their edges.
-func TestNoWrongPutPassesInALongRunOrInALargeJob(t *testing.T) {
+func TestSlowCINoWrongPutPassesInALongRunOrInALargeJob(t *testing.T) {
 	for _, job := range []synthetic.Job{
 		{Ranks: 3, Steps: 20_000, Step: synthetic.Fences},
 		{Ranks: 1024, Steps: 100, Step: synthetic.Fences},

@@ -7,7 +7,7 @@ import (
 )
 
 // Whole blocks would spend this budget within the first tenth of the puts.
-func TestPutsAreCheckedPastTheBudget(t *testing.T) {
+func TestSlowCIPutsAreCheckedPastTheBudget(t *testing.T) {
 	job := withEnv(program(stack.OpenMPI4, "costs", "put_and_flush"), "PUTS=20000", "WINDOW_BYTES=8388608", "VERBATIM_BUDGET=2M")
 	trace := job.RecordRight(t)
 	trace.Check(t).RequireClean(t).RequireChecked(t, 100)

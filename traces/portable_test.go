@@ -9,7 +9,7 @@ import (
 )
 
 // The arm64 build runs under an emulator, which shows that it is right and not how fast it is.
-func TestTheDigestIsTheSameOnArm64(t *testing.T) {
+func TestSlowCITheDigestIsTheSameOnArm64(t *testing.T) {
 	t.Parallel()
 	digests := func(command ...string) (lines []string) {
 		result := stack.Command{Args: append(command, "1", "8", "1023", "1024", "5003", "70000")}.Run(t).RequireStatus(t, 0)

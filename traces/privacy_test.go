@@ -25,7 +25,7 @@ func requirePrivate(t *testing.T, roots ...string) {
 
 func withOpenUmask(command stack.Command) stack.Command { return after("umask 0", "sh", command) }
 
-func TestATraceIsItsOwnersAloneFromTheStart(t *testing.T) {
+func TestSlowCIATraceIsItsOwnersAloneFromTheStart(t *testing.T) {
 	for way, name := range []string{"record", "bare preload"} {
 		t.Run(name, func(t *testing.T) {
 			trace, scratch := stack.NewTrace(t), filepath.Join(t.TempDir(), "scratch")
@@ -43,7 +43,7 @@ func TestATraceIsItsOwnersAloneFromTheStart(t *testing.T) {
 	}
 }
 
-func TestCopiesOfATraceArePrivateToo(t *testing.T) {
+func TestSlowCICopiesOfATraceArePrivateToo(t *testing.T) {
 	trace := stack.NewTrace(t)
 	job := withOneFault(t, longJob(40, "two_windows", "then_wait_for_ever"), trace, "MPI_Put", 5).Start(t)
 	kill := "kill -KILL " + strings.Join(job.AwaitLines(t, "PID", 2), " ")
@@ -58,7 +58,7 @@ func TestCopiesOfATraceArePrivateToo(t *testing.T) {
 	requirePrivate(t, string(trace), replayed, bundle)
 }
 
-func TestFilesForOthersHoldNoSecrets(t *testing.T) {
+func TestSlowCIFilesForOthersHoldNoSecrets(t *testing.T) {
 	// The launcher takes flags of Slurm's, and passes the rest on to MPICH's.
 	dir := t.TempDir()
 	srun := filepath.Join(dir, "private-folder", "srun")

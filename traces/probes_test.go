@@ -28,7 +28,7 @@ func wrappedFunctions(t *testing.T) (names []string) {
 	return names
 }
 
-func TestAProgramSeesOnlyTheFunctionsThatItsLibrariesHave(t *testing.T) {
+func TestSlowCIAProgramSeesOnlyTheFunctionsThatItsLibrariesHave(t *testing.T) {
 	t.Parallel()
 	dir, sources := t.TempDir(), stack.Path("traces/programs/probes/")
 	var names strings.Builder

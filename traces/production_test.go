@@ -109,7 +109,7 @@ func (c cluster) logDelay(t *testing.T) {
 }
 
 // Only a finding ends this job, and the command kills the followers too.
-func TestTheSlurmRecipeCancelsAJobAtItsFault(t *testing.T) {
+func TestSlowCITheSlurmRecipeCancelsAJobAtItsFault(t *testing.T) {
 	c := newCluster(t, withFault(t, "MPI_Put", 50, longApp(t, "ROUNDS=1000000 PAUSE=10000", "two_windows")...)...)
 	result := c.submit(t, recipe(t, "Under Slurm"))
 	result.RequireOutput(t, "CANCELLED", "see "+string(c.trace())+"/findings/1")
@@ -123,7 +123,7 @@ func TestTheSlurmRecipeCancelsAJobAtItsFault(t *testing.T) {
 	c.trace().Glob(t, "processes/nodeb-*")
 }
 
-func TestTheMpirunRecipeChecksAsMuchAsALaterCheck(t *testing.T) {
+func TestSlowCITheMpirunRecipeChecksAsMuchAsALaterCheck(t *testing.T) {
 	c := newCluster(t, longApp(t, "ROUNDS=200", "pipeline", "two_windows", "passing_communicators")...)
 	c.script(t, "recipe", recipe(t, "Under mpirun"))
 	result := c.run(t, `./recipe & until ls run.trace/processes/nodea-*.json 2>/dev/null; do sleep 0.1; done; touch run.trace/done; wait $!`)

@@ -33,7 +33,7 @@ func awaitGuards(t *testing.T, trace stack.Trace) {
 	}
 }
 
-func TestEveryRankRefusesAKilledJobsFolder(t *testing.T) {
+func TestSlowEveryRankRefusesAKilledJobsFolder(t *testing.T) {
 	stack.Each(t, stack.Debian, func(t *testing.T, on stack.Stack) {
 		hangs := program(on, "long_job", "then_wait_for_ever")
 		for name, first := range map[string]func(stack.Trace) stack.Command{
@@ -75,7 +75,7 @@ func TestALateRankJoinsItsOwnLaunch(t *testing.T) {
 	})
 }
 
-func TestARanksFileSystemCallsDoNotGrowWithTheJob(t *testing.T) {
+func TestSlowCIARanksFileSystemCallsDoNotGrowWithTheJob(t *testing.T) {
 	callsBeside := func(others int, flags ...string) int {
 		trace, log := stack.NewTrace(t), filepath.Join(t.TempDir(), "calls")
 		for _, folder := range []string{"journals", "processes"} {

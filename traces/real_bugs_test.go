@@ -125,7 +125,7 @@ func TestDemo(t *testing.T) {
 	runDemo(t).RequireOutput(t, "8 bytes early", "win_allocate_shift.c:", "Open MPI")
 }
 
-func TestDemoInjectsTheFaultIntoAFixedMPICH(t *testing.T) {
+func TestSlowDemoInjectsTheFaultIntoAFixedMPICH(t *testing.T) {
 	t.Parallel()
 	stack.RequireTool(t, stack.Tool("mpich5/bin/mpicc"))
 	runDemo(t, "DEMO_MPICC="+stack.Tool("mpich5/bin/mpicc"), "DEMO_MPIRUN="+stack.Tool("mpich5/bin/mpirun"),

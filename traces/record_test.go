@@ -32,7 +32,7 @@ func requireEightMessages(t *testing.T, result stack.Result, trace stack.Trace) 
 	}
 }
 
-func TestOneLibraryRecordsEveryMPI(t *testing.T) {
+func TestSlowCIOneLibraryRecordsEveryMPI(t *testing.T) {
 	stack.Each(t, stack.All, func(t *testing.T, on stack.Stack) {
 		job := program(on, "stream", "eight_messages")
 		result, trace := withEnv(job, "UCX_MEM_EVENTS=yes").Record(t)
@@ -103,7 +103,7 @@ func TestRecordGoesFirstAndKeepsTheUsersPreload(t *testing.T) {
 	}
 }
 
-func TestPreloadIsInertWithoutCommunication(t *testing.T) {
+func TestSlowCIPreloadIsInertWithoutCommunication(t *testing.T) {
 	countThreadsOf := func(pid string) []string { return []string{"sh", "-c", "ls /proc/" + pid + "/task | wc -l"} }
 	for name, command := range map[string]stack.Command{
 		"sh":      {Args: countThreadsOf("$$")},

@@ -6,7 +6,7 @@ import (
 	"github.com/verbatim-hpc/verbatim/traces/internal/stack"
 )
 
-func TestAProgramWithAddressSanitizerIsRecordedUnderABarePreload(t *testing.T) {
+func TestSlowCIAProgramWithAddressSanitizerIsRecordedUnderABarePreload(t *testing.T) {
 	trace := stack.NewTrace(t)
 	// The library leaks.
 	job := withEnv(program(stack.MPICH4, "red_zones"), append(preload(trace), "ASAN_OPTIONS=detect_leaks=0")...)

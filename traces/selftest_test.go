@@ -32,7 +32,7 @@ func selftest(t *testing.T, on stack.Stack, flags ...string) (stack.Report, []os
 	return report, left
 }
 
-func TestSelftestIsCleanOnMPICH5(t *testing.T) {
+func TestSlowCISelftestIsCleanOnMPICH5(t *testing.T) {
 	t.Parallel()
 	// In parts, so that a busy machine does not run into the time limit of one command.
 	for _, suites := range []string{"messages,collectives,reductions", "windows", "atomics,ucp,operators,answers"} {

@@ -24,7 +24,7 @@ func inSHMEM(rule, call, says string) stack.Want {
 }
 
 // What stays unchecked is mostly writes that the owner or a later write replaced before any look, which depends on timing.
-func TestSHMEMProgramsAreCleanAndChecked(t *testing.T) {
+func TestSlowCISHMEMProgramsAreCleanAndChecked(t *testing.T) {
 	for _, c := range []struct {
 		name           string
 		ranks, percent int
@@ -44,7 +44,7 @@ func TestSHMEMProgramsAreCleanAndChecked(t *testing.T) {
 }
 
 // Open MPI 5.0.11 really does give a lock to two PEs at once, in about half of the runs.
-func TestSHMEMLocks(t *testing.T) {
+func TestSlowCISHMEMLocks(t *testing.T) {
 	healthy := onRanks(3, shmem(stack.OpenSHMEM4, "locks")).RecordRight(t)
 	healthy.Check(t).RequireClean(t).WithoutLibrarysOwn().RequireChecked(t, 100)
 	healthy.OnSeparateHosts(t, time.Second).Check(t).RequireNoError(t)
@@ -53,7 +53,7 @@ func TestSHMEMLocks(t *testing.T) {
 	}
 }
 
-func TestSHMEMWaitsOrderAndOwnersStoresRaiseNoAlarm(t *testing.T) {
+func TestSlowCISHMEMWaitsOrderAndOwnersStoresRaiseNoAlarm(t *testing.T) {
 	t.Parallel()
 	job := shmem(stack.OpenSHMEM4, "waits", "every_comparison", "one_wait", "handed_over_by_waits",
 		"handed_over_by_tests", "handed_over_by_deprecated_waits", "handed_over_by_loads", "handed_over_by_fetches",
@@ -63,7 +63,7 @@ func TestSHMEMWaitsOrderAndOwnersStoresRaiseNoAlarm(t *testing.T) {
 	atLevel("digest", job).CheckRight(t).WithoutExcusedMismatches().RequireNoFinding(t)
 }
 
-func TestSHMEMTransferFaults(t *testing.T) {
+func TestSlowCISHMEMTransferFaults(t *testing.T) {
 	t.Parallel()
 	const put, get = "shmem_int_put", "shmem_int_get"
 	requireFaultsCaught(t, stack.OpenSHMEM4, "shmem/transfers", []faultCase{
@@ -93,7 +93,7 @@ func TestSHMEMLegalDelaysAreNotFaults(t *testing.T) {
 		"source_reused_before_the_quiet").With("shmem-weak-fence").RequireClean(t)
 }
 
-func TestSHMEMAtomicFaults(t *testing.T) {
+func TestSlowCISHMEMAtomicFaults(t *testing.T) {
 	t.Parallel()
 	requireFaultsCaught(t, stack.OpenSHMEM4, "shmem/atomics", []faultCase{
 		{"shmem-swap-operands", "one_compare_and_swap", inSHMEM("wrong-result", "shmem_long_atomic_compare_swap", "swapped")},
@@ -124,8 +124,8 @@ func TestSHMEMDamageIsCaughtInEveryCollective(t *testing.T) {
 	trace.Check(t).RequireAll(t, wants...)
 }
 
-// TestSHMEMProgramsAreCleanAndChecked runs the legal twins.
-func TestSHMEMMistakes(t *testing.T) {
+// TestSlowCISHMEMProgramsAreCleanAndChecked runs the legal twins.
+func TestSlowCISHMEMMistakes(t *testing.T) {
 	t.Parallel()
 	blames := func(rule string) stack.Want { return stack.Want{Rule: rule, Cause: "program", Layer: "shmem"} }
 	race := blames("race")

@@ -65,7 +65,7 @@ func TestDamagedTracesGetOneSentence(t *testing.T) {
 	}
 }
 
-func TestSitesSurviveAMoveWithoutTheProgram(t *testing.T) {
+func TestSlowCISitesSurviveAMoveWithoutTheProgram(t *testing.T) {
 	t.Parallel()
 	job := eightMessages().With("flip-bit")
 	source, executable := job.Source, filepath.Join(t.TempDir(), "app")
@@ -111,7 +111,7 @@ func TestCheckWritesItsReportToAFile(t *testing.T) {
 	}
 }
 
-func TestDuckDBReadsTheTables(t *testing.T) {
+func TestSlowCIDuckDBReadsTheTables(t *testing.T) {
 	t.Parallel()
 	trace := program(stack.MPICH4, "transfers", "put_and_fence").RecordRight(t)
 	for _, table := range []string{"events", "snapshots", "payloads", "sites"} {
@@ -121,7 +121,7 @@ func TestDuckDBReadsTheTables(t *testing.T) {
 	}
 }
 
-func TestTheDocumentedQueryWorks(t *testing.T) {
+func TestSlowCITheDocumentedQueryWorks(t *testing.T) {
 	t.Parallel()
 	page := stack.Read(t, stack.Path("docs/trace-format.md"))
 	block := regexp.MustCompile("(?s)```sql\n(.*?)```").FindStringSubmatch(page)
@@ -141,7 +141,7 @@ func TestAMissingRankGivesAPartialResult(t *testing.T) {
 	trace.Check(t).Result.RequireOutput(t, "1 of 3 ranks are missing")
 }
 
-func TestDamageIsNeverAFinding(t *testing.T) {
+func TestSlowCIDamageIsNeverAFinding(t *testing.T) {
 	t.Parallel()
 	job := shortMessages("in_one_buffer", "between_other_calls")
 	journals := stack.NewTrace(t)
@@ -168,7 +168,7 @@ func TestDamageIsNeverAFinding(t *testing.T) {
 	}
 }
 
-func TestInputPastALimitIsRefusedInLittleMemory(t *testing.T) {
+func TestSlowCIInputPastALimitIsRefusedInLittleMemory(t *testing.T) {
 	t.Parallel()
 	requireRefused := func(trace stack.Trace, limit string) {
 		t.Helper()

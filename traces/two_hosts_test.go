@@ -23,7 +23,7 @@ func onTwoHosts(t *testing.T, script string, arguments ...string) stack.Command 
 }
 
 // Each host has a /var/tmp of its own, so the follower sees only one of the journals.
-func TestARankAtItsCapNeverWaitsForAFollower(t *testing.T) {
+func TestSlowCIARankAtItsCapNeverWaitsForAFollower(t *testing.T) {
 	job := longJob(300, "pipeline")
 	command := onTwoHosts(t, `
 		$SSH nodea "$(command -v verbatim) check --follow $PWD/run.trace" > report.txt &
@@ -43,7 +43,7 @@ func TestARankAtItsCapNeverWaitsForAFollower(t *testing.T) {
 	}
 }
 
-func TestADeadRankOnAnotherHostLeavesItsWholeJournal(t *testing.T) {
+func TestSlowCIADeadRankOnAnotherHostLeavesItsWholeJournal(t *testing.T) {
 	for name, test := range map[string]struct{ setting, flags string }{
 		"aborts": {"CRASHES=0", ""}, "is killed, with scratch": {"CRASHES=1", "--scratch /var/tmp"},
 	} {
@@ -71,7 +71,7 @@ const killedAndWiped = `
 	kill -KILL $! $(sed -n 's/^PID //p' out)
 	verbatim collect --wait 1s run.trace`
 
-func TestAWipedNodeCostsOnlyItsLastSecond(t *testing.T) {
+func TestSlowAWipedNodeCostsOnlyItsLastSecond(t *testing.T) {
 	c := newCluster(t, withFault(t, "MPI_Put", 18, longApp(t, "ROUNDS=20", "two_windows", "then_wait_for_ever")...)...)
 	result := c.run(t, killedAndWiped)
 	requireEndsWith(t, result, 0)
@@ -89,7 +89,7 @@ func TestSlowCollectFailsIfScratchHasBeenWiped(t *testing.T) {
 	requireEndsWith(t, c.run(t, killedAndWiped), 2)
 }
 
-func TestOpenMPIsRemoteRanksAreRecordedHoweverItIsStarted(t *testing.T) {
+func TestSlowCIOpenMPIsRemoteRanksAreRecordedHoweverItIsStarted(t *testing.T) {
 	for _, launch := range stack.FirstOf(1,
 		"time ./mpirun -x HOME -n 1 ./app : -n 1 ./app", "./mpirun --mca mca_base_env_list HOME app", "sh -c 'mpirun -x LD_PRELOAD=libm.so.6 ./app'") {
 		c := newCluster(t, longApp(t, "ROUNDS=4", "pipeline")...)
@@ -101,7 +101,7 @@ func TestOpenMPIsRemoteRanksAreRecordedHoweverItIsStarted(t *testing.T) {
 	}
 }
 
-func TestAFolderThatTheNodesDoNotShareIsNamedAsTheCause(t *testing.T) {
+func TestSlowCIAFolderThatTheNodesDoNotShareIsNamedAsTheCause(t *testing.T) {
 	c := newCluster(t, longApp(t, "ROUNDS=4", "pipeline")...)
 	result := c.run(t, "verbatim record -o /var/tmp/run.trace -- mpirun ./app 2>&1; $SSH nodeb ls /var/tmp/run.trace/processes")
 	result.RequireOutput(t, "not on a shared file system, so the ranks on nodeb leave their trace there", "do not share that folder", ".json")

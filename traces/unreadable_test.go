@@ -10,7 +10,7 @@ func unreadable(scenarios ...string) stack.Job {
 	return program(stack.OpenMPI4, "unreadable", scenarios...)
 }
 
-func TestPagesThatCannotBeReadDoNotHarmTheJob(t *testing.T) {
+func TestSlowCIPagesThatCannotBeReadDoNotHarmTheJob(t *testing.T) {
 	t.Parallel()
 	for _, scenario := range []string{
 		"guard_page", "protected_later", "in_a_large_window", "unmapped_later", "on_the_heap", "among_static_variables",

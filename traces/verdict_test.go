@@ -20,7 +20,7 @@ func recordCase(t testing.TB, job stack.Job) stack.Trace {
 	return trace
 }
 
-func TestARightLibraryAndARightProgramAreNotAccused(t *testing.T) {
+func TestSlowCIARightLibraryAndARightProgramAreNotAccused(t *testing.T) {
 	t.Parallel()
 	for _, name := range []string{"floating_point_modes", "invalid_long_double", "threads_own_buffers"} {
 		t.Run(name, func(t *testing.T) {
@@ -103,7 +103,7 @@ func TestALostPutIsFoundWhereverTheRanksRan(t *testing.T) {
 	}
 }
 
-func TestHealthySHMEMIsCleanHoweverTheHostsClocksDiffer(t *testing.T) {
+func TestSlowCIHealthySHMEMIsCleanHoweverTheHostsClocksDiffer(t *testing.T) {
 	for name, percent := range map[string]int{"random": 90, "locks": 100} {
 		trace := onRanks(3, shmem(stack.OpenSHMEM4, name)).RecordRight(t)
 		for _, skew := range clockSkews {
@@ -139,7 +139,7 @@ func TestUncheckedOperationsAreListedByCallSiteWithARemedy(t *testing.T) {
 	}
 }
 
-func TestTheNextCommandRunsAsPrinted(t *testing.T) {
+func TestSlowCITheNextCommandRunsAsPrinted(t *testing.T) {
 	t.Parallel()
 	_, trace := withEnv(eightMessages(), "API_TOKEN=secret").With("flip-bit").Record(t)
 	next := stack.After("  next:", stack.Verbatim("check", string(trace)).Run(t).Stdout)

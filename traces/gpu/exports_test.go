@@ -56,7 +56,7 @@ var (
 	onlyPrepares = regexp.MustCompile(`Graph.*Node|(Activity|Api|Tracer|Complete|Start|[Rr]egister)Callback`)
 )
 
-func TestEveryExportOfTheRealRuntimesIsKnown(t *testing.T) {
+func TestSlowCIEveryExportOfTheRealRuntimesIsKnown(t *testing.T) {
 	for runtime, library := range map[string]string{
 		"HIP 5.2":   libraryFor(t, "libamdhip64.so"),
 		"HIP 6.3":   stack.Tool("gpu/lib/libamdhip64.so"),
@@ -104,7 +104,7 @@ func streamWords(t *testing.T, preprocess ...string) map[string]int {
 	return places
 }
 
-func TestHooksFindTheStreamWhereTheHeadersHaveIt(t *testing.T) {
+func TestSlowCIHooksFindTheStreamWhereTheHeadersHaveIt(t *testing.T) {
 	header := cudaFile("include/cuda.h")
 	stack.RequireTool(t, header)
 	for _, preprocess := range [][]string{

@@ -30,7 +30,7 @@ func at(level string, job stack.Job) stack.Job {
 	return job
 }
 
-func TestEveryKindOfMemoryIsChecked(t *testing.T) {
+func TestSlowCIEveryKindOfMemoryIsChecked(t *testing.T) {
 	for _, settings := range []string{
 		"MEMORY=device HIP_STAND_IN_ROCM=5", "MEMORY=device HIP_STAND_IN_ROCM=7", "MEMORY=managed HIP_STAND_IN_ROCM=6",
 		"MEMORY=pinned HIP_STAND_IN_ROCM=5", "MEMORY=device VERBATIM_DEVICE_READS=copy",

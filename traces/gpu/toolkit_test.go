@@ -12,7 +12,7 @@ const device = "capture/recorder/device/"
 
 var kernels = map[string]string{"digest_kernel": "verbatim_digest", "reading_kernel": "verbatim_read_common"}
 
-func TestTheKernelsCompileForAMD(t *testing.T) {
+func TestSlowCITheKernelsCompileForAMD(t *testing.T) {
 	for file, kernel := range kernels {
 		source, assembly := filepath.Join(t.TempDir(), "kernel.hip"), filepath.Join(t.TempDir(), "kernel.s")
 		stack.Write(t, source, stack.Read(t, stack.Path(device+"kernel_common.hip"))+stack.Read(t, stack.Path(device+"reading_request.h"))+
@@ -25,7 +25,7 @@ func TestTheKernelsCompileForAMD(t *testing.T) {
 	}
 }
 
-func TestTheCommittedPTXIsTheKernels(t *testing.T) {
+func TestSlowCITheCommittedPTXIsTheKernels(t *testing.T) {
 	fresh := t.TempDir()
 	stack.Command{Args: []string{"make", "-s", "ptx", "PTX_FOLDER=" + fresh}, Dir: stack.Path("")}.Run(t).RequireStatus(t, 0)
 	for file := range kernels {
@@ -35,7 +35,7 @@ func TestTheCommittedPTXIsTheKernels(t *testing.T) {
 	}
 }
 
-func TestAMDsOwnRuntimeIsFoundAndNeverStarted(t *testing.T) {
+func TestSlowCIAMDsOwnRuntimeIsFoundAndNeverStarted(t *testing.T) {
 	flags := []string{"-D_GNU_SOURCE", "-D__HIP_PLATFORM_AMD__", "-I", stack.Path("build/generated"), "-iquote", stack.Path("capture"),
 		"-rdynamic", "-lamdhip64"}
 	result, trace := stack.Job{Stack: stack.OpenMPI4, Source: "gpu/programs/real_hip.c", Flags: flags}.Record(t)

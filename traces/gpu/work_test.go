@@ -63,7 +63,7 @@ func TestAWaitCoversOneDevice(t *testing.T) {
 		"other_device_is_synchronised other_null_stream_is_synchronised other_null_stream_is_idle other_null_stream_has_an_event")
 }
 
-func TestKernelsMayWriteHostMemory(t *testing.T) {
+func TestSlowCIKernelsMayWriteHostMemory(t *testing.T) {
 	const mistakes = "--mistake kernel_writes_source kernel_writes_destination kernel_writes_operand kernel_writes_origin kernel_writes_window"
 	for _, settings := range []string{"MEMORY=malloc HSA_XNACK=1", "MEMORY=registered"} {
 		t.Run(settings, func(t *testing.T) {

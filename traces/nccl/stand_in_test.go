@@ -148,7 +148,7 @@ func TestTheProgramsOwnWritesAreNotLaidOnTheLibrary(t *testing.T) {
 	requireLibraryIsNotAccused(t, report)
 }
 
-func TestALibraryThatPythonOpensIsRecordedWithItsLine(t *testing.T) {
+func TestSlowCIALibraryThatPythonOpensIsRecordedWithItsLine(t *testing.T) {
 	const script = "nccl/programs/with_ctypes.py"
 	job := stack.Job{Stack: stack.UCX, Command: []string{"python3", stack.Path("traces/" + script), standin.Built("librccl.so")}, Env: standin.RCCL(t)}
 	checked(t, job).RequireClean(t).RequireChecked(t, 100)

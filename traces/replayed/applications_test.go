@@ -1,5 +1,3 @@
-//go:build long
-
 package replayed_test
 
 import (
@@ -10,13 +8,13 @@ import (
 	"github.com/verbatim-hpc/verbatim/traces/internal/stack"
 )
 
-func TestLAMMPS(t *testing.T) {
+func TestSlowLAMMPS(t *testing.T) {
 	job := stack.Job{Stack: stack.OpenMPI4, Command: []string{"lmp"}, Args: "-in /usr/share/lammps/examples/melt/in.melt -log none"}
 	requireFaithful(t, job, "full")
 	requireFaithful(t, job, "digest")
 }
 
-func TestHPCC(t *testing.T) {
+func TestSlowHPCC(t *testing.T) {
 	job := stack.Job{Stack: stack.OpenMPI4, Command: []string{"hpcc"}, Dir: t.TempDir()}
 	example := stack.Read(t, "/usr/share/doc/hpcc/examples/_hpccinf.txt")
 	stack.Write(t, filepath.Join(job.Dir, "hpccinf.txt"), strings.Replace(example, "2            Ps", "1            Ps", 1))

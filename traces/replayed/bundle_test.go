@@ -54,7 +54,7 @@ func readable(t *testing.T, files map[string]string) string {
 	return text
 }
 
-func TestBundleKeepsSecretsUnlessAsked(t *testing.T) {
+func TestSlowCIBundleKeepsSecretsUnlessAsked(t *testing.T) {
 	faulty, _ := buried(t, "odd-size", 2, 100)
 	faulty.Args += " secret-argument"
 	trace := recordWrong(t, faulty)
@@ -114,7 +114,7 @@ func TestBundleOfAFaultThatStruckOnce(t *testing.T) {
 }
 
 // Only its bytes show that a sum is wrong.
-func TestBundleTakesWhatShrinkFoundAndShipsNoTraceThatPasses(t *testing.T) {
+func TestSlowCIBundleTakesWhatShrinkFoundAndShipsNoTraceThatPasses(t *testing.T) {
 	faulty := program(stack.MPICH4, "reductions", "long_vector").With("flip-bit")
 	trace := recordWrong(t, faulty)
 	requireShows := func(files map[string]string) {

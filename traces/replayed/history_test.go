@@ -1,5 +1,3 @@
-//go:build long
-
 package replayed_test
 
 import (
@@ -7,14 +5,14 @@ import (
 	"testing"
 )
 
-func TestEvictionKeepsItsHistoryInALoop(t *testing.T) {
+func TestSlowEvictionKeepsItsHistoryInALoop(t *testing.T) {
 	faulty, healthy := buried(t, "cache-eviction", 2, 200)
 	if made := requireShrunk(t, faulty, healthy, 2*18); strings.Count(made.text, "MPI_Send(") > 3 {
 		t.Errorf("want a loop for the sends\n%s", made.text)
 	}
 }
 
-func TestIntermittentFault(t *testing.T) {
+func TestSlowIntermittentFault(t *testing.T) {
 	faulty, healthy := buried(t, "odd-size-sometimes", 2, 0)
 	made, _ := shrink(t, &faulty, recordWrong(t, faulty), "--repeat", "12")
 	if !strings.Contains(made.text, "round < ") {

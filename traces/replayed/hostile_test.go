@@ -160,7 +160,7 @@ func scrambled(random *rand.Rand, oneIn int) forgery {
 }
 
 // The launcher here starts nothing, so this is about what verbatim itself does with such a trace.
-func TestScrambledTracesGetAnAnswer(t *testing.T) {
+func TestSlowCIScrambledTracesGetAnAnswer(t *testing.T) {
 	rounds := 2
 	if stack.Long {
 		rounds = 20

@@ -23,7 +23,7 @@ func TestDifferencesAreListed(t *testing.T) {
 	result.RequireOutput(t, "2 nodes in the job, 1 node in the replay", `UCX_RNDV_THRESH was "100", and is absent`, `MPI was "MPICH`)
 }
 
-func TestTimeLimitNamesEachRanksEvent(t *testing.T) {
+func TestSlowTimeLimitNamesEachRanksEvent(t *testing.T) {
 	job := program(stack.MPICH4, "stream", "eight_messages")
 	// This fault holds every other message back until the next is sent, and the last of seven has no next.
 	seven, sent := job.RecordRight(t), [2]int{}

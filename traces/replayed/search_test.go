@@ -24,7 +24,7 @@ func TestSlowReliabilityIsNotTradedForSize(t *testing.T) {
 }
 
 // Without the message before it, the same receive goes wrong in another way.
-func TestTheFindingDoesNotChange(t *testing.T) {
+func TestSlowCITheFindingDoesNotChange(t *testing.T) {
 	faulty, _ := buried(t, "other-when-cold", 2, 0)
 	made, result := shrink(t, &faulty, recordWrong(t, faulty))
 	result.RequireOutput(t, "It makes 4 communication calls", "none of the recorded job's data")
@@ -82,7 +82,7 @@ func TestAStoppedSearchLeavesItsBestFile(t *testing.T) {
 	reproducer{path, stack.Read(t, path)}.requireFails(t, faulty)
 }
 
-func TestTheFileMakesTheFewestSettings(t *testing.T) {
+func TestSlowCITheFileMakesTheFewestSettings(t *testing.T) {
 	faulty, _ := buried(t, "tuned", 2, 0)
 	recorded := faulty
 	recorded.Env = append(slices.Clip(faulty.Env), "MPIR_CVAR_HISTORY_ALGORITHM=ring", "MPIR_CVAR_HISTORY_THRESHOLD=4", "MPIR_CVAR_HISTORY_RADIX=3",
@@ -101,7 +101,7 @@ func TestTheFileMakesTheFewestSettings(t *testing.T) {
 	}
 }
 
-func TestTheFileRunsWithTheNamedLibrary(t *testing.T) {
+func TestSlowCITheFileRunsWithTheNamedLibrary(t *testing.T) {
 	faulty, healthy := buried(t, "odd-size", 2, 0)
 	healthy.Env = []string{"HISTORY=odd-size"}
 	made, result := shrink(t, &healthy, recordWrong(t, faulty), "--library", healthy.Stack.Library(t, "replayed/faults"))

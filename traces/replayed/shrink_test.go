@@ -49,7 +49,7 @@ func TestSlowOneFaultAmongAHundredThousandMessages(t *testing.T) {
 	made.run(t, healthy).RequireStatus(t, 2)
 }
 
-func TestStaleRegistrationKeepsItsHistory(t *testing.T) {
+func TestSlowStaleRegistrationKeepsItsHistory(t *testing.T) {
 	faulty, healthy := buried(t, "stale-registration", 2, 200)
 	if made := requireShrunk(t, faulty, healthy, 4); !strings.Contains(made.text, "MPI_Free_mem") {
 		t.Errorf("the file frees nothing\n%s", made.text)
@@ -57,7 +57,7 @@ func TestStaleRegistrationKeepsItsHistory(t *testing.T) {
 }
 
 // Each kind of fault must come back, and give a file that tells a faulty library from a healthy one.
-func TestInjectedFaults(t *testing.T) {
+func TestSlowCIInjectedFaults(t *testing.T) {
 	for _, c := range stack.FirstOf(1, injectedFaults...) {
 		t.Run(c.fault+"/"+c.scenario, func(t *testing.T) {
 			healthy := program(c.on, c.program, c.scenario)

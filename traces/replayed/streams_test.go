@@ -1,5 +1,3 @@
-//go:build long
-
 package replayed_test
 
 import (
@@ -12,13 +10,13 @@ import (
 // These run on the stand-ins for HIP and rocSHMEM. A replay needs the shared build of rocSHMEM.
 var standIns = []string{"--library", standin.Built("libamdhip64.so"), "--library", standin.Built("shared/librocshmem.so")}
 
-func TestCallsOnStreams(t *testing.T) {
+func TestSlowCallsOnStreams(t *testing.T) {
 	job := standin.OnStream(t, standin.Shared, "nine_calls pipeline two_streams wait_before_signal team_broadcast host_put_and_get host_atomics")
 	job.Env = []string{"HIP_STAND_IN_PROTECT=1"}
 	requireClean(t, replay(t, job, job.RecordRight(t), standIns...))
 }
 
-func TestFaultOnAStream(t *testing.T) {
+func TestSlowFaultOnAStream(t *testing.T) {
 	for _, c := range [][2]string{{"put-to-base", "put"}, {"signal-before-data", "put_signal"}, {"swap-blocks", "alltoall"}} {
 		t.Run(c[0], func(t *testing.T) {
 			healthy := standin.OnStream(t, standin.Shared, c[1])
@@ -36,7 +34,7 @@ func TestFaultOnAStream(t *testing.T) {
 	}
 }
 
-func TestStreamsReplayOnTheHost(t *testing.T) {
+func TestSlowStreamsReplayOnTheHost(t *testing.T) {
 	trace := standin.OnStream(t, standin.Shared, "put put_quiet get").RecordRight(t)
 	requireClean(t, replay(t, stack.Job{Stack: stack.OpenSHMEM4}, trace, "--memory", "host"))
 }

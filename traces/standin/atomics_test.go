@@ -87,7 +87,7 @@ func TestABadLogSizeStopsTheRecordingAndNotTheJob(t *testing.T) {
 	}
 }
 
-func TestTheHeaderCompilesForAnAMDGPU(t *testing.T) {
+func TestSlowCITheHeaderCompilesForAnAMDGPU(t *testing.T) {
 	compile := []string{"hipcc", "--offload-arch=gfx90a", "-Wall", "-Wextra", "-Werror", "-include", stack.Path("capture/atomics/verbatim_atomics.h")}
 	for source, flags := range map[string]string{"shared_atomics.cpp": "-std=c++17 -O1 -c", "awkward_atomics.cpp": "-std=c++11 -O1 -fgpu-rdc"} {
 		command := slices.Concat(compile, strings.Fields(flags), []string{stack.Path("traces/standin/programs/" + source), "-o", "program"})

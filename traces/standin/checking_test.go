@@ -8,13 +8,13 @@ import (
 
 const streamScenarios = "pipeline two_streams wait_before_signal team_broadcast alltoall_source_size"
 
-func TestTheNineCallsAreCleanAndFullyChecked(t *testing.T) {
+func TestSlowCITheNineCallsAreCleanAndFullyChecked(t *testing.T) {
 	eachRoute(t, func(t *testing.T, r route) {
 		r.job(t, "nine_calls "+streamScenarios).RequireClean(t).RequireChecked(t, 100)
 	})
 }
 
-func TestWhatALibraryMayLegallyDoIsClean(t *testing.T) {
+func TestSlowCIWhatALibraryMayLegallyDoIsClean(t *testing.T) {
 	for name, job := range map[string]stack.Job{
 		"late puts":      wrap.job(t, "", "ROCSHMEM_STAND_IN_LATE=1", "HIP_STAND_IN_ROCM=7"),
 		"older release":  wrap.job(t, "", "ROCSHMEM_STAND_IN_SPARE_ROOT=1", "ROCSHMEM_STAND_IN_LINKED_MPI=1", "HIP_STAND_IN_ROCM=5"),
@@ -26,11 +26,11 @@ func TestWhatALibraryMayLegallyDoIsClean(t *testing.T) {
 	}
 }
 
-func TestHostCallsAreChecked(t *testing.T) {
+func TestSlowCIHostCallsAreChecked(t *testing.T) {
 	wrap.job(t, "host_put_and_get host_atomics").RequireClean(t).RequireChecked(t, 95)
 }
 
-func TestCallsInAGraphCountAsUnchecked(t *testing.T) {
+func TestSlowCICallsInAGraphCountAsUnchecked(t *testing.T) {
 	report := wrap.job(t, "graph put").CheckRight(t).RequireInconclusive(t, "went into a graph")
 	if c := report.Coverage; c.Operations != 4 || c.Checked != 2 {
 		t.Errorf("want each PE's put in the graph unchecked, and its other put checked; got %+v", c)
@@ -49,7 +49,7 @@ var faults = []struct{ fault, scenario, rule, call string }{
 	{"swap-blocks", "alltoall", "wrong-data", "alltoallmem"},
 }
 
-func TestInjectedFaultsAreCaught(t *testing.T) {
+func TestSlowCIInjectedFaultsAreCaught(t *testing.T) {
 	for _, r := range []route{wrap, table} {
 		for _, c := range faults {
 			t.Run(string(r)+"/"+c.fault, func(t *testing.T) {
@@ -60,7 +60,7 @@ func TestInjectedFaultsAreCaught(t *testing.T) {
 	}
 }
 
-func TestMissingDataIsCaught(t *testing.T) {
+func TestSlowCIMissingDataIsCaught(t *testing.T) {
 	for _, fault := range []string{"put-lost", "short-put"} {
 		t.Run(fault, func(t *testing.T) {
 			wrap.job(t, "put", "FAULTY="+fault).RequireCaught(t, stack.Want{Rule: "wrong-data", Cause: "library|unclear"})
@@ -68,7 +68,7 @@ func TestMissingDataIsCaught(t *testing.T) {
 	}
 }
 
-func TestFaultsInHostCallsAreCaught(t *testing.T) {
+func TestSlowCIFaultsInHostCallsAreCaught(t *testing.T) {
 	for _, c := range []struct{ fault, scenario, rule string }{
 		{"put-to-base", "host_put_and_get", "offset-loss"},
 		{"early-quiet", "host_put_and_get", "early-completion"},
@@ -81,7 +81,7 @@ func TestFaultsInHostCallsAreCaught(t *testing.T) {
 }
 
 // The dispatch table shows no allocations, and the overrun stays inside the heap.
-func TestAnOverrunIsReportedWhereAllocationsAreVisible(t *testing.T) {
+func TestSlowCIAnOverrunIsReportedWhereAllocationsAreVisible(t *testing.T) {
 	eachRoute(t, func(t *testing.T, r route) {
 		_, trace := r.job(t, "--mistake alltoall_source_size").Record(t)
 		if report := trace.Check(t); r == table {
@@ -93,11 +93,11 @@ func TestAnOverrunIsReportedWhereAllocationsAreVisible(t *testing.T) {
 	})
 }
 
-func TestStreamsThatNothingOrdersRace(t *testing.T) {
+func TestSlowCIStreamsThatNothingOrdersRace(t *testing.T) {
 	wrap.job(t, "--mistake two_streams").RequireCaught(t, stack.Want{Rule: "race", Cause: "program"})
 }
 
-func TestAStrippedProgramIsStillRecordedThroughTheTable(t *testing.T) {
+func TestSlowCIAStrippedProgramIsStillRecordedThroughTheTable(t *testing.T) {
 	job := table.job(t, "nine_calls")
 	job.Flags = append(job.Flags, "-s")
 	job.CheckRight(t).RequireInconclusive(t, "unknown communicator")

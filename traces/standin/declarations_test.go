@@ -15,7 +15,7 @@ var newer = regexp.MustCompile(`StandIn|_spt$|^hipStreamLegacy$|^hipMemoryType(U
 
 // One program prints each constant, size and offset, and is built with each set of headers. It also declares each
 // function again, which a C compiler refuses if the types differ.
-func TestTheStandInDeclaresWhatHIPDoes(t *testing.T) {
+func TestSlowCITheStandInDeclaresWhatHIPDoes(t *testing.T) {
 	header := stack.Read(t, stack.Path("traces/standin/include/hip/hip_runtime_api.h"))
 	var body strings.Builder
 	for _, kind := range [][2]string{

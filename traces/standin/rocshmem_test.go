@@ -57,7 +57,7 @@ func nineCalls(prefix string) map[string]int {
 	return calls
 }
 
-func TestEachRouteRecordsEachOfTheNineCallsOnce(t *testing.T) {
+func TestSlowCIEachRouteRecordsEachOfTheNineCallsOnce(t *testing.T) {
 	eachRoute(t, func(t *testing.T, r route) {
 		trace := r.job(t, "nine_calls").RecordRight(t)
 		want := nineCalls("rocshmem_")
@@ -76,7 +76,7 @@ func TestEachRouteRecordsEachOfTheNineCallsOnce(t *testing.T) {
 }
 
 // rocSHMEM's own objects call a wrapped function that this program does not.
-func TestASmallProgramLinksWithTheFlagsOnEitherSide(t *testing.T) {
+func TestSlowCIASmallProgramLinksWithTheFlagsOnEitherSide(t *testing.T) {
 	source := filepath.Join(t.TempDir(), "small.cpp")
 	stack.Write(t, source, "namespace rocshmem { void rocshmem_finalize(); }\nint main() { rocshmem::rocshmem_finalize(); }")
 	library, flags := standin.RocSHMEM(t, standin.Static), linkFlags(t)
@@ -85,11 +85,11 @@ func TestASmallProgramLinksWithTheFlagsOnEitherSide(t *testing.T) {
 	}
 }
 
-func TestAWrappedProgramRunsWithoutTheRecorder(t *testing.T) {
+func TestSlowCIAWrappedProgramRunsWithoutTheRecorder(t *testing.T) {
 	wrap.job(t, "").Launch(t).Run(t).RequireRight(t)
 }
 
-func TestWrappingWorksHoweverTheProgramIsLinked(t *testing.T) {
+func TestSlowCIWrappingWorksHoweverTheProgramIsLinked(t *testing.T) {
 	for name, link := range map[string]func(*stack.Job){
 		"flags last":       func(j *stack.Job) { j.Flags = append(j.Flags, linkFlags(t)...) },
 		"exported symbols": func(j *stack.Job) { j.Flags = append(linkFlags(t), append(j.Flags, "-rdynamic", "-no-pie")...) },
@@ -104,7 +104,7 @@ func TestWrappingWorksHoweverTheProgramIsLinked(t *testing.T) {
 	}
 }
 
-func TestContextsAreRecordedUnderTheSymbolsOfEachRelease(t *testing.T) {
+func TestSlowCIContextsAreRecordedUnderTheSymbolsOfEachRelease(t *testing.T) {
 	standin.Make(t, "build/standin/objects/rocshmem/host2.o")
 	older := []string{"-DROCSHMEM_STAND_IN_2", standin.Built("objects/rocshmem/host2.o")}
 	for release, flags := range map[string][]string{

@@ -14,8 +14,15 @@ import (
 var builds = struct {
 	sync.Mutex
 	dir     string
-	outputs map[string]string // by command line
-}{outputs: map[string]string{}}
+	outputs map[string]*output // by command line
+}{outputs: map[string]*output{}}
+
+// output has a lock of its own, so that a test waits only for the compiler that builds what it needs.
+type output struct {
+	sync.Mutex
+	path  string
+	built bool
+}
 
 // Main runs a package's tests and then removes what they compiled.
 func Main(m *testing.M) int {
@@ -97,15 +104,21 @@ func (s Stack) compile(t testing.TB, compiler, name string, inputs []string) str
 		RequireTool(t, s.libDir)
 		args = append(args, "-isystem", filepath.Join(s.libDir, "../include"), "-L"+s.libDir, "-Wl,-rpath,"+s.libDir)
 	}
-	key := strings.Join(args, " ")
+	wanted := outputOf(strings.Join(args, " "), name)
+	wanted.Lock()
+	defer wanted.Unlock()
+	if !wanted.built {
+		Command{Args: append(args, "-o", wanted.path)}.Run(t).RequireStatus(t, 0)
+		wanted.built = true
+	}
+	return wanted.path
+}
 
+func outputOf(commandLine, name string) *output {
 	builds.Lock()
 	defer builds.Unlock()
-	if output, built := builds.outputs[key]; built {
-		return output
+	if builds.outputs[commandLine] == nil {
+		builds.outputs[commandLine] = &output{path: filepath.Join(builds.dir, strconv.Itoa(len(builds.outputs))+"-"+name)}
 	}
-	output := filepath.Join(builds.dir, strconv.Itoa(len(builds.outputs))+"-"+name)
-	Command{Args: append(args, "-o", output)}.Run(t).RequireStatus(t, 0)
-	builds.outputs[key] = output
-	return output
+	return builds.outputs[commandLine]
 }

@@ -6,10 +6,10 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strconv"
-	"strings"
 	"testing"
 	"time"
+
+	"github.com/parquet-go/parquet-go"
 
 	"github.com/verbatim-hpc/verbatim/schema"
 )
@@ -31,6 +31,7 @@ func (trace Trace) Check(t testing.TB) Report {
 }
 
 // Query runs SQL in the DuckDB command line, inside the trace's folder, and returns the rows as CSV.
+// make test does not install DuckDB, so this is for slow tests.
 func (trace Trace) Query(t testing.TB, sql string) []string {
 	t.Helper()
 	duckdb := Command{Args: []string{Tool("duckdb/bin/duckdb"), "-csv", "-noheader", "-c", sql}, Dir: string(trace)}
@@ -40,14 +41,20 @@ func (trace Trace) Query(t testing.TB, sql string) []string {
 // Calls counts how often each call was entered, over all ranks.
 func (trace Trace) Calls(t testing.TB) map[string]int {
 	t.Helper()
-	// A call that is split over two rows has the entry's bit of the phase in only one.
-	const query = `SELECT "call", count(*) FROM 'events/*.parquet' WHERE phase & 1 = 1 GROUP BY ALL`
+	type row struct {
+		Call  string `parquet:"call"`
+		Phase int64  `parquet:"phase"`
+	}
 	calls := map[string]int{}
-	for _, row := range trace.Query(t, query) {
-		call, count, _ := strings.Cut(row, ",")
-		var err error
-		calls[call], err = strconv.Atoi(count)
+	for _, table := range trace.Glob(t, "events/*.parquet") {
+		rows, err := parquet.ReadFile[row](table)
 		Must(t, err)
+		for _, event := range rows {
+			// A call that is split over two rows has the entry's bit of the phase in only one.
+			if event.Phase&1 == 1 {
+				calls[event.Call]++
+			}
+		}
 	}
 	return calls
 }
