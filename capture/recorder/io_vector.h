@@ -9,4 +9,7 @@
 /* Its bytes as one segment, with a reference to the type. That is NULL if the list cannot be read. */
 struct segment io_vector_segment(const struct iovec *parts, int64_t count);
 
+/* The same for parts whose lengths count items of a type. */
+struct segment io_vector_of_items(const struct iovec *parts, int64_t count, struct layout *type);
+
 #endif
