@@ -152,6 +152,11 @@ void file_access_end(const struct transfer *transfer, word status, bool succeede
     file_state_write(&access->before, transfer->id, MARK_INITIAL);
     if (succeeded && transfer->buffers[SIDE_RECV].size > 0)
         end_read(access, &transfer->buffers[SIDE_RECV], counted);
+    /* Asking makes an exact file system give the next change a time of its own, so a POSIX write shows. */
+    if (succeeded && transfer->buffers[SIDE_SEND].size > 0 && access->file->times == TIMES_EXACT) {
+        struct file_state after = file_look_if_cheap(access->file);
+        file_state_write(&after, transfer->id, MARK_FINAL);
+    }
     if (succeeded && status)
         write_count(transfer->id, counted, mpi_status_is_wanted(status));
     if (!succeeded && access->uses_own_pointer)
