@@ -35,6 +35,8 @@ type FileMismatch struct {
 	Size    int64
 	// Unsynced has a write and a later access, if the standard does not promise that the second sees the first.
 	Unsynced [2]*op.Op
+	// MayBePatched is set if the file's times do not rule out that the operating system's calls changed it after a write.
+	MayBePatched bool
 }
 
 // FileName names a file in a finding. Reports go to other people, so it leaves the folder out.
@@ -65,6 +67,8 @@ func (m *FileMismatch) finding(kind, message string) *ledger.Finding {
 	if earlier, later := m.Unsynced[0], m.Unsynced[1]; earlier != nil {
 		finding.Blur(fmt.Sprintf("but nothing promises that rank %d's %s sees rank %d's %s: that takes a sync after the one and another before the other",
 			later.Process.Rank, later.Call, earlier.Process.Rank, earlier.Call))
+	} else if m.MayBePatched {
+		finding.Blur("but the file's times do not rule out that the program changed it with the operating system's calls")
 	}
 	return finding
 }
