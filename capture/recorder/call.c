@@ -86,7 +86,8 @@ void call_observe_surroundings(struct call *call) {
         return;
     bool completes_at_origin =
         call->operation->variant == VARIANT_FLUSH || call->operation->variant == VARIANT_FLUSH_LOCAL;
-    if (call->may_see_all && window_snapshot_afford_all())
+    bool only_polls = polling || call->operation->kind == KIND_PROGRESS;
+    if (call->may_see_all && window_snapshot_afford_all(only_polls))
         window_snapshot_take(EVERY_WINDOW);
     else if (call->window != NO_WINDOW || !completes_at_origin)
         window_snapshot_take(call->window);

@@ -58,9 +58,13 @@ void window_snapshot_expect(int64_t window, int64_t start, int64_t end) {
     }
 }
 
-bool window_snapshot_afford_all(void) {
+static bool is_mostly_full(struct budget *budget) { return budget_balance(budget) > budget->limit / 4 * 3; }
+
+bool window_snapshot_afford_all(bool only_polls) {
     enum { REGION_COST = 4 << 10 }; /* beyond SMALL, a region has the budget for sweeps */
-    if (recorder.level != LEVEL_FULL && budget_balance(&all_windows) <= 0)
+    bool is_affordable = only_polls ? is_mostly_full(&all_windows) && is_mostly_full(&sweeps)
+                                    : budget_balance(&all_windows) > 0;
+    if (recorder.level != LEVEL_FULL && !is_affordable)
         return false;
     for (size_t i = 0; i < allocations_rma.count; i++)
         all_windows.balance -= MIN(region_size(allocations_rma.items[i]), SMALL) + REGION_COST;

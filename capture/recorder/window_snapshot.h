@@ -9,8 +9,9 @@ enum { NO_WINDOW = 0, EVERY_WINDOW = -1 };
 /* Takes a snapshot of one window or of all, and of the others too if that is cheap. */
 void window_snapshot_take(int64_t window);
 
-/* Whether to take a snapshot of every window at a call that is made too often for one each time. */
-bool window_snapshot_afford_all(void);
+/* Whether to take a snapshot of every window at a call that is made too often for one each time. A call
+ * that only polls leaves most of the budgets to those that synchronise, whose snapshots the checker needs. */
+bool window_snapshot_afford_all(bool only_polls);
 
 /* Ranks mostly do as their peers do. So an access of this rank's pays for its snapshots, and tells which
  * offsets of its own part of the window are worth reading. */

@@ -31,7 +31,10 @@ type outcome struct {
 
 func (r run) perform(t *testing.T, budget int) outcome {
 	result, trace := r.job(t, budget).Record(t)
-	result.RequireStatus(t, 0)
+	changedData := len(result.Wrong()) > 0
+	if !changedData || !r.aborts {
+		result.RequireStatus(t, 0)
+	}
 	clocks := map[string]bool{}
 	for _, path := range trace.Glob(t, "processes/*.json") {
 		var process struct{ Clock string }
@@ -41,7 +44,16 @@ func (r run) perform(t *testing.T, budget int) outcome {
 	if hasTwo := len(clocks) == 2; hasTwo != r.twoHosts {
 		t.Fatalf("the trace has the boot ids %v", clocks)
 	}
-	return outcome{len(result.Wrong()) > 0, trace.Check(t)}
+	return outcome{changedData, trace.Check(t)}
+}
+
+// isCaught does not count the finding that says how the job ended.
+func (o outcome) isCaught() bool {
+	return slices.ContainsFunc(o.report.Findings, func(f stack.Finding) bool { return f.Severity == "error" && f.Rule != "library-error" })
+}
+
+func (o outcome) isWarnedOf() bool {
+	return slices.ContainsFunc(o.report.Findings, func(f stack.Finding) bool { return f.Severity == "warning" })
 }
 
 func (o outcome) blamesLibrary() bool {
@@ -85,9 +97,9 @@ type score struct{ faults, caught, blamed, warned int }
 
 func (s *score) add(o outcome) {
 	s.faults++
-	if o.report.Result.Status == 1 {
+	if o.isCaught() {
 		s.caught++
-	} else if len(o.report.Findings) > 0 {
+	} else if o.isWarnedOf() {
 		s.warned++
 	}
 	if o.blamesLibrary() {

@@ -29,14 +29,16 @@ var types = []string{"double", "float", "long", "int"}
 type run struct {
 	row, api, operation, operator, epoch, number, fault string
 	size, seed                                          int // a size of 0 is any, from 8 bytes to 8 KB
-	thread, twoHosts, shared                            bool
+	thread, twoHosts, shared, aborts                    bool
+	// sparse is set if an epoch has one patch and not sixteen.
+	sparse bool
 }
 
 func (r run) String() string {
 	words := []string{r.api, r.operation, r.operator, r.epoch, r.number, fmt.Sprint(r.size), r.fault}
-	for i, isSet := range []bool{r.thread, r.twoHosts, r.shared} {
+	for i, isSet := range []bool{r.thread, r.twoHosts, r.shared, r.aborts, r.sparse} {
 		if isSet {
-			words = append(words, []string{"thread", "two-hosts", "shared"}[i])
+			words = append(words, []string{"thread", "two-hosts", "shared", "aborts", "sparse"}[i])
 		}
 	}
 	return strings.Join(strings.Fields(strings.Join(words, " ")), ",")
@@ -49,7 +51,7 @@ var faultsOfData = []string{"high-bit", "low-bit", "one-element", "lost-tail", "
 // draw returns a run of a row.
 func draw(random *rand.Rand, row string) run {
 	r := run{row: row, api: "mpi", number: pick(random, types...), fault: pick(random, faultsOfData...), seed: random.IntN(1 << 20),
-		thread: pick(random, false, true), twoHosts: pick(random, false, true)}
+		thread: pick(random, false, true), twoHosts: pick(random, false, true), aborts: pick(random, false, true)}
 	switch {
 	case row == copies:
 		r.operation, r.size = pick(random, "message", "bcast", "alltoall"), pick(random, 4<<10, 64<<10, 1<<20)
@@ -78,7 +80,7 @@ func (r *run) drawReduction(random *rand.Rand) {
 }
 
 func (r *run) drawAccess(random *rand.Rand, operations ...string) {
-	r.operation, r.size = pick(random, operations...), pick(random, 8, 512, 8<<10, 0)
+	r.operation, r.size, r.sparse = pick(random, operations...), pick(random, 8, 512, 8<<10, 0), pick(random, false, false, false, true)
 	faults := append(slices.Clone(faultsOfData), "dropped")
 	switch r.operation {
 	case "get":
@@ -100,9 +102,16 @@ func (r *run) drawAccess(random *rand.Rand, operations ...string) {
 // rounds returns how many spend a byte budget twice over, or else are many for a short patch.
 func (r run) rounds(budget int) int {
 	if r.isOneSided() {
-		return max(40, min(2*budget/(16*max(r.size, 1<<10)), 400))
+		return max(640, min(2*budget/max(r.size, 1<<10), 6400)) / r.patches()
 	}
 	return max(20, 2*budget/r.size)
+}
+
+func (r run) patches() int {
+	if r.sparse {
+		return 1
+	}
+	return 16
 }
 
 func (r run) isOneSided() bool { return r.epoch != "" || r.api != "mpi" }
@@ -113,9 +122,11 @@ func (r run) job(t testing.TB, budget int) stack.Job {
 	job.Stack = map[string]stack.Stack{"mpi": stack.OpenMPI4, "shmem": stack.OpenSHMEM4, "ucp": stack.UCX}[r.api]
 	job.Flags = []string{"-O2", job.Stack.Library(t, "campaign/inject/"+r.api, stack.Path("traces/campaign/inject/inject.c"))}
 	job.Env = []string{"OPERATION=" + r.operation, "OPERATOR=" + r.operator, "EPOCH=" + r.epoch, "FAULT=" + r.fault,
-		fmt.Sprint("TYPE=", slices.Index(types, r.number)), fmt.Sprint("SIZE=", r.size), fmt.Sprint("SEED=", r.seed), fmt.Sprint("ROUNDS=", r.rounds(budget))}
+		fmt.Sprint("TYPE=", slices.Index(types, r.number)), fmt.Sprint("SIZE=", r.size), fmt.Sprint("SEED=", r.seed), fmt.Sprint("ROUNDS=", r.rounds(budget)),
+		fmt.Sprint("PATCHES=", r.patches())}
 	for setting, isSet := range map[string]bool{
-		"THREAD=1": r.thread, "SHARED=1": r.shared, "TWO_HOSTS=1": r.twoHosts, fmt.Sprint("VERBATIM_BUDGET=", budget): budget != defaultBudget,
+		"THREAD=1": r.thread, "SHARED=1": r.shared, "TWO_HOSTS=1": r.twoHosts, "ABORT=1": r.aborts,
+		fmt.Sprint("VERBATIM_BUDGET=", budget): budget != defaultBudget,
 	} {
 		if isSet {
 			job.Env = append(job.Env, setting)

@@ -106,6 +106,6 @@ SCENARIO(exchanges) {
             memset(result + size, 0, TRAILING);
         }
         if (repeats)
-            expect("a result", memcmp(faulty, result, room) == 0);
+            confirm("a result", memcmp(faulty, result, room) == 0);
     }
 }

@@ -75,6 +75,13 @@ static inline void begin_workload(void) {
         pthread_create(&thread, NULL, idle, NULL);
 }
 
+/* With ABORT, a rank that notices bad data ends the job. */
+static inline void confirm(const char *what, bool is_right) {
+    expect(what, is_right);
+    if (!is_right && setting("ABORT", 0))
+        abort();
+}
+
 static inline bool is_faulty(long round) { return round == rounds - LATE; }
 
 static inline void strike(void) { inject_next(type, scrambled(0, 0)); }

@@ -5,7 +5,9 @@
 
 #include "campaign.h"
 
-enum { WINDOW_BYTES = 4 << 20, PATCHES = 16, LONGEST_PATCH = 8 << 10, LANE = WINDOW_BYTES / PATCHES };
+enum { WINDOW_BYTES = 4 << 20, MOST_PATCHES = 16, LONGEST_PATCH = 8 << 10 };
+
+static int patch_count; /* in an epoch, each in a lane of its own */
 
 /* The interface defines these. Each goes to the other rank. */
 static void put_patch(const void *source, size_t size, size_t offset);
@@ -21,23 +23,24 @@ struct patch {
 };
 
 static unsigned char windows[2][WINDOW_BYTES];
-static unsigned char sources[PATCHES][LONGEST_PATCH], results[PATCHES][LONGEST_PATCH + TRAILING];
+static unsigned char sources[MOST_PATCHES][LONGEST_PATCH], results[MOST_PATCHES][LONGEST_PATCH + TRAILING];
 
 static struct patch patch_of(int origin, long round, int index) {
     uint64_t key = scrambled(round, 2 * index + origin);
     size_t words = (size_t)setting("SIZE", 0) / 8 ?: 1 + key % (1 << (1 + (key >> 40) % 10));
-    return (struct patch){index * LANE + (key >> 16) % ((LANE - LONGEST_PATCH - TRAILING) / 8) * 8, 8 * words,
+    size_t lane = WINDOW_BYTES / patch_count;
+    return (struct patch){index * lane + (key >> 16) % ((lane - LONGEST_PATCH - TRAILING) / 8) * 8, 8 * words,
                           key};
 }
 
 static void access_patches(const char *kind, long round, bool faulty) {
-    for (int i = 0; i < PATCHES; i++) {
+    for (int i = 0; i < patch_count; i++) {
         struct patch patch = patch_of(rank, round, i);
         fill_numbers(sources[i], patch.size, patch.key);
     }
-    for (int i = 0; i < PATCHES; i++) {
+    for (int i = 0; i < patch_count; i++) {
         struct patch patch = patch_of(rank, round, i);
-        if (faulty && rank == 0 && i == seed % PATCHES)
+        if (faulty && rank == 0 && i == seed % patch_count)
             strike();
         if (strcmp(kind, "put") == 0)
             put_patch(sources[i], patch.size, patch.offset);
@@ -54,7 +57,7 @@ static void access_patches(const char *kind, long round, bool faulty) {
 static void update_models(const char *kind, long round) {
     static unsigned char operand[LONGEST_PATCH];
     for (int origin = 0; origin < 2; origin++)
-        for (int i = 0; i < PATCHES; i++) {
+        for (int i = 0; i < patch_count; i++) {
             struct patch patch = patch_of(origin, round, i);
             unsigned char *target = windows[1 - origin] + patch.offset;
             fill_numbers(operand, patch.size, patch.key);
@@ -69,19 +72,20 @@ static void update_models(const char *kind, long round) {
 static void run_gets(long round) {
     access_patches("put", 2 * round + 1, false);
     update_models("put", 2 * round + 1);
-    for (int i = 0; i < PATCHES; i++)
+    for (int i = 0; i < patch_count; i++)
         memset(results[i], 1 + round % 100, patch_of(rank, 2 * round, i).size + TRAILING);
     access_patches("get", 2 * round, is_faulty(round));
-    for (int i = 0; i < PATCHES; i++) {
+    for (int i = 0; i < patch_count; i++) {
         struct patch patch = patch_of(rank, 2 * round, i);
-        expect("a get", memcmp(results[i], windows[1 - rank] + patch.offset, patch.size) == 0);
-        expect("the byte after it", results[i][patch.size] == 1 + round % 100);
+        confirm("a get", memcmp(results[i], windows[1 - rank] + patch.offset, patch.size) == 0);
+        confirm("the byte after it", results[i][patch.size] == 1 + round % 100);
     }
 }
 
 /* The window is not in use yet. */
 static void fill_window(void *window) {
     begin_workload();
+    patch_count = setting("PATCHES", MOST_PATCHES);
     for (int owner = 0; owner < 2 && seed % 2; owner++)
         fill_numbers(windows[owner], WINDOW_BYTES, ~owner);
     memcpy(window, windows[rank], WINDOW_BYTES);
@@ -98,7 +102,7 @@ static void run_patches(const void *window) {
         access_patches(kind, round, is_faulty(round));
         update_models(kind, round);
         if (is_faulty(round)) {
-            expect("the window", memcmp(window, windows[rank], WINDOW_BYTES) == 0);
+            confirm("the window", memcmp(window, windows[rank], WINDOW_BYTES) == 0);
             end_epoch();
         }
     }

@@ -26,7 +26,7 @@ static void describe_receive(struct call *call) {
     struct transfer *transfer = call->transfer;
     struct buffer *destination = &transfer->buffers[SIDE_RECV];
     int64_t *field = call->event.field;
-    transfer->has_status = destination->may_be_short = call->may_see_all = true;
+    transfer->has_status = destination->may_be_short = true;
     if (call->instant) {
         transfer->arrived = true;
         destination->segment_count = 1;
@@ -64,6 +64,8 @@ static void describe(struct call *call) {
         ucp_set_buffer(&transfer->buffers[SIDE_SEND], call);
     else
         describe_receive(call);
+    /* A send may tell a peer to go ahead, so its snapshot shows what that peer's accesses will find. */
+    call->may_see_all = !transfer->has_status;
     if (parameters->mask & UCP_HAS_FLAGS && parameters->flags)
         event_add(&call->event, ROLE_OPTIONS, parameters->flags);
     word tag = call_argument(call, ROLE_TAG);
@@ -80,7 +82,12 @@ static void enter(struct call *call) {
         transfer_keep_value(call->event.seq, SIDE_COMPARE, (const void *)header, length, BUDGET_PAYLOADS);
 }
 
-const struct handler ucp_message_handler = {.describe = describe, .enter = enter, .exit = ucp_posted};
+static void leave(struct call *call) {
+    call->may_see_all = call->transfer->has_status && (call->instant || !ucp_is_pending(call));
+    ucp_posted(call);
+}
+
+const struct handler ucp_message_handler = {.describe = describe, .enter = enter, .exit = leave};
 
 static void probe_describe(struct call *call) {
     call->event.field[FIELD_SOURCE] = ANY;

@@ -59,8 +59,7 @@ void ucp_forget_endpoint(word handle) { free(map_remove(&endpoints, handle)); }
 static struct endpoint *add_endpoint(word handle, struct worker *worker, uint64_t peer) {
     struct endpoint *endpoint = recorder_allocate(1, sizeof *endpoint);
     *endpoint = (struct endpoint){define(OPERATION_verbatim_endpoint, worker->id, peer), worker,
-                                  peer ? 0 : SOCKET_QUERIES};
-    worker->reaches_self |= peer && map_get(&identities, peer);
+                                  peer ? 0 : SOCKET_QUERIES, peer && map_get(&identities, peer)};
     ucp_forget_endpoint(handle);
     map_put(&endpoints, handle, endpoint);
     return endpoint;

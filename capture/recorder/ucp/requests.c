@@ -58,14 +58,19 @@ static void drop(struct transfer *transfer) {
     transfer_release(transfer);
 }
 
+bool ucp_is_pending(const struct call *call) {
+    const struct ucp_call *whole = ucp_call_of(call);
+    if (call->operation->returns != RETURNS_STATUS)
+        return call->operation->returns == RETURNS_REQUEST && ucp_is_request(whole->returned);
+    bool receives_with_own_request = whole->parameters.request && call->transfer->has_status;
+    return (int8_t)whole->returned == UCS_INPROGRESS || (receives_with_own_request && call->result == UCS_OK);
+}
+
 void ucp_posted(struct call *call) {
     struct ucp_call *whole = ucp_call_of(call);
     struct transfer *transfer = call->transfer;
-    bool by_status = call->operation->returns == RETURNS_STATUS;
-    word request = by_status ? whole->parameters.request : whole->returned;
-    bool pending = by_status ? (int8_t)whole->returned == UCS_INPROGRESS ||
-                                   (request && transfer->has_status && call->result == UCS_OK)
-                             : call->operation->returns == RETURNS_REQUEST && ucp_is_request(request);
+    word request = call->operation->returns == RETURNS_STATUS ? whole->parameters.request : whole->returned;
+    bool pending = ucp_is_pending(call);
     const size_t *length = (const size_t *)call_argument(call, ROLE_OUT_COUNT);
     if (!pending) {
         if (length && call->result == UCS_OK)
@@ -113,7 +118,7 @@ void ucp_prepare_callback(struct call *call) {
     call->nested = call->transfer ? call->transfer->nested : call->parent != NULL;
     call->recording = call->transfer || !call->nested;
     call->may_see_all =
-        call->transfer && (call->transfer->has_status || call->transfer->worker->reaches_self);
+        call->transfer && (call->transfer->has_status || call->transfer->worker->reached_self);
     call->handler = call->transfer ? &known : &unknown;
 }
 
@@ -137,7 +142,7 @@ static void describe(struct call *call) {
     struct transfer *transfer = call->transfer;
     transfer->references++;
     call->may_see_all =
-        call->operation->kind == KIND_WAIT && (transfer->has_status || transfer->worker->reaches_self);
+        call->operation->kind == KIND_WAIT && (transfer->has_status || transfer->worker->reached_self);
     if (call->operation->form != FORM_POLL || !event_in_poll_run(call->return_address))
         event_add(&call->event, ROLE_REQUESTS, transfer->id);
     call_add_output(call, call_argument(call, ROLE_STATUS) ?: call_argument(call, ROLE_OUT_COUNT),

@@ -14,7 +14,7 @@ struct worker {
     int64_t id;
     uint64_t identity;
     bool nested;       /* MPI or SHMEM made it */
-    bool reaches_self; /* an endpoint of it leads to this process */
+    bool reached_self; /* it has accessed this process's own memory */
     struct backlog backlog;
 };
 
@@ -22,6 +22,7 @@ struct endpoint {
     int64_t id;
     struct worker *worker;
     int queries_left; /* for the sockets that it lies between, which are known once it has connected */
+    bool leads_to_self;
 };
 
 struct ucp_call {
@@ -80,6 +81,8 @@ void ucp_prepare_callback(struct call *call);
 struct transfer *ucp_create_transfer(struct call *call);
 void ucp_post(struct call *call);
 void ucp_posted(struct call *call);
+/* Whether a call that has returned left its operation under way. */
+bool ucp_is_pending(const struct call *call);
 
 /* Sets a buffer from the call's arguments, in whatever datatype they have. It takes a reference to the type.
  */
