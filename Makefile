@@ -8,7 +8,7 @@ C_SOURCES := capture/digest.c $(wildcard capture/sketch/*.c capture/abi/*.c capt
 C_HEADERS := $(wildcard capture/*.h capture/sketch/*.h capture/abi/*.h capture/abi/*.def capture/recorder/*.h capture/recorder/*/*.h)
 OBJECTS := $(patsubst %.c,build/objects/%.o,$(C_SOURCES) $(filter %.c,$(GENERATED)))
 
-.PHONY: all bin/verbatim demo test test-long bench lint lint-go lint-recorder format clean
+.PHONY: all bin/verbatim demo test test-long bench lint lint-go lint-recorder format docs clean
 all: bin/verbatim lib/libverbatim.so
 
 include $(wildcard */rules.mk */*/rules.mk)
@@ -77,8 +77,10 @@ format:
 	go fmt ./...
 	clang-format -i $(C_SOURCES) $(filter %.h,$(C_HEADERS))
 
-docs/coverage.md: $(filter-out %_test.go,$(wildcard schema/*.go internal/coverage/*))
-	go run ./internal/coverage > $@
+# Writes the parts of the manual that are lists in the code.
+docs:
+	go run ./internal/coverage > docs/coverage.md
+	go run ./analyze/internal/manual docs
 
 clean:
 	rm -rf bin lib build

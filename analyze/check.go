@@ -1,4 +1,3 @@
-// Package analyze checks a trace against the specifications, and reports what it finds.
 package analyze
 
 import (

@@ -8,7 +8,7 @@ import (
 	"github.com/verbatim-hpc/verbatim/internal/safe"
 )
 
-// Report is the outcome of a check. docs/rules.md defines its terms.
+// Report is the outcome of a check. docs/reports.md defines its terms.
 type Report struct {
 	Findings []Finding `json:"findings"` // the earliest first
 	Coverage Coverage  `json:"coverage"`

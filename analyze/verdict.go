@@ -8,7 +8,7 @@ import (
 	"github.com/verbatim-hpc/verbatim/internal/op"
 )
 
-// The severities of a finding, as docs/rules.md defines them.
+// The severities of a finding, as docs/reports.md defines them.
 const (
 	SeverityError   = "error"
 	SeverityWarning = "warning"

@@ -1,7 +1,3 @@
-// Package capture runs jobs under the recorder and converts their journals to traces.
-//
-// The recorder itself is the C under recorder/, which is preloaded into each rank. This package
-// shares the journal's layout and the digest with it, and always runs in a process of its own.
 package capture
 
 // #cgo CFLAGS: -O2

@@ -15,11 +15,6 @@ import (
 // ErrNoReproducer is the error for a trace that is sound, but from which no C file that shows the fault can be made.
 var ErrNoReproducer = errors.New("there is no reproducer")
 
-// MaxShrunkEvents was the most events that shrinking took.
-//
-// Deprecated: a job may have any number.
-const MaxShrunkEvents = 20_000_000
-
 // DefaultTimeLimit is how long shrinking runs subsets, unless it is told otherwise.
 const DefaultTimeLimit = 2 * time.Minute
 

@@ -46,7 +46,7 @@ const (
 	// PartAnswer is what the library said, in Digest, to the Question in Offset. Changed is the right answer, if the
 	// recorder knows it.
 	PartAnswer
-	// PartFileSums has a little-endian sum for each cell of a file that an access spans; docs/files.md defines them.
+	// PartFileSums has a little-endian sum for each cell of a file that an access spans; docs/trace-format.md defines them.
 	// Changed is the size of a cell, and Offset how many bytes of the access they cover.
 	PartFileSums
 	// PartFileState is what the file system says of a file: its size in Offset, or -1 if it does not exist; its time

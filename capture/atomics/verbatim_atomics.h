@@ -4,7 +4,7 @@
  *     nvcc -include verbatim_atomics.h ...
  *
  * It needs C++11, and does nothing in C. Unless the program is being recorded, each atomic only tests a null
- * pointer first. docs/device-atomics.md has the rest. */
+ * pointer first. docs/gpu.md has the rest. */
 #ifndef VERBATIM_ATOMICS_H
 #define VERBATIM_ATOMICS_H
 #ifdef __cplusplus

@@ -14,7 +14,7 @@ import (
 
 func TestThePageIsCurrent(t *testing.T) {
 	if committed, err := os.ReadFile("../../docs/coverage.md"); err != nil || string(committed) != page() {
-		t.Errorf("run make docs/coverage.md (%v)", err)
+		t.Errorf("run make docs (%v)", err)
 	}
 }
 

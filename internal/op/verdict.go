@@ -138,6 +138,16 @@ const (
 	fixTheFindings  = "fix the findings above, and record again"
 )
 
+// Reasons lists the verdicts that say why an operation was not checked.
+func Reasons() (reasons []Verdict) {
+	for v := range Verdict(len(verdicts)) {
+		if !v.Passed() {
+			reasons = append(reasons, v)
+		}
+	}
+	return reasons
+}
+
 // String returns the reason as reports give it.
 func (v Verdict) String() string { return verdicts[v].text }
 
