@@ -10,7 +10,7 @@ install: all
 	install -D -m 755 -t $(INSTALLED)/bin bin/verbatim
 	install -D -m 755 -t $(INSTALLED)/lib lib/libverbatim* lib/verbatim-*
 	install -D -m 644 -t $(INSTALLED)/include/verbatim capture/atomics/*.h
-	install -D -m 644 -t $(INSTALLED)/share/doc/verbatim README.md
+	install -D -m 644 -t $(INSTALLED)/share/doc/verbatim README.md CHANGELOG.md
 	install -D -m 644 -t $(INSTALLED)/share/doc/verbatim/docs docs/*.md
 	scripts/notices >build/THIRD-PARTY-NOTICES
 	install -D -m 644 -t $(INSTALLED)/share/doc/verbatim build/THIRD-PARTY-NOTICES
