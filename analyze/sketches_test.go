@@ -89,6 +89,41 @@ func afterManyIntact(fault func(*reference.Op)) func(twin) {
 	}
 }
 
+// afterManyGets reads a table, long after its target's last snapshot. The last get may have a fault, or follow a store.
+func afterManyGets(stores bool) func(twin) {
+	const gets = 100
+	return func(j twin) {
+		j.r1.Store(j.w, 0, randomInt64s(1, sketchedWindow/8))
+		j.epoch(func() {})
+		j.Timing = reference.Timing{Random: rand.New(rand.NewPCG(1, 0)), SnapshotLeftOut: 100}
+		j.Loop(gets, func(round int) {
+			if round == gets-1 && stores {
+				j.r1.Store(j.w, 64*round, randomInt64s(2, 8))
+			}
+			j.epoch(func() {
+				get := j.r0.Get(j.w, 1, 64*round, 64)
+				if round == gets-1 {
+					j.faulty(get, flips(100))
+				}
+			})
+		})
+		j.epoch(func() {})
+		j.Timing = reference.Timing{}
+		if stores {
+			j.r1.Store(j.w, 64*(gets-1), randomInt64s(3, 8))
+		}
+	}
+}
+
+func TestAGetIsJudgedByAnOldSnapshotOnlyIfItsWindowIsConstant(t *testing.T) {
+	for _, kind := range []reference.Kind{active, passive, shmem} {
+		call := map[bool]string{false: "MPI_Get", true: "shmem_getmem"}[kind == shmem]
+		pair{want: errorOf("wrong-data", unclear, 0, call)}.requireFinding(t, checkSketched(t, kind, true, afterManyGets(false)))
+		requirePass(t, checkSketched(t, kind, false, afterManyGets(false)))
+		requirePass(t, checkSketched(t, kind, false, afterManyGets(true)))
+	}
+}
+
 func sketchedPairs() []pair {
 	const max, element = schema.OperatorMax, 700 * 64
 	result, data := func(call string) want { return errorOf("wrong-result", library, 0, call) }, func(rank int64, call string) want {

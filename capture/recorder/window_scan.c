@@ -136,7 +136,7 @@ static void scan_blocks(const struct content *content, int64_t start, int64_t en
     }
     if (changed && state->seen[chunk] && region_size(region) > SMALL) {
         state->changed_at = state->snapshots;
-        state->surprised |= !window_state_make_hot(state, chunk);
+        state->surprises += !window_state_make_hot(state, chunk);
     }
     state->seen[chunk] = true;
     if (changed && state->chunk_digests) {

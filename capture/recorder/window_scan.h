@@ -25,7 +25,8 @@ struct window_state {
     int64_t sweep_from, bytes_read, read_at;
     int64_t chunk_cost; /* on average, in the last sweep */
     int hot_count;
-    bool surprised; /* a chunk that was not hot has changed */
+    int surprises;      /* chunks that this snapshot found changed, although they were not hot */
+    int hot_for_longer; /* snapshots, since writes are scattered */
     int unsurprising_snapshots, partial_snapshots_left;
     struct hot_chunk hot[HOT_CHUNKS];
     unsigned char guard_bytes[2][HEAD_SIZE];

@@ -3,12 +3,14 @@
 #include <stdlib.h>
 
 #include "../digest.h"
+#include "call.h"
 #include "device/device.h"
 #include "evidence.h"
 #include "window_scan.h"
 
 enum {
-    HOT_SNAPSHOTS = 64, /* how long a chunk stays hot after it changed */
+    HOT_SNAPSHOTS = 64, /* how long a chunk stays hot after it changed, unless writes are scattered */
+    MOST_HOT_SNAPSHOTS = 2048,
     MAX_UNRELATED = 16, /* regions worth a snapshot at a call that does not concern them */
 };
 
@@ -82,7 +84,7 @@ static void expire_hot(const struct allocation *region) {
         return;
     int still_hot = 0;
     for (int i = 0; i < state->hot_count; i++)
-        if (state->snapshots - state->hot[i].changed_at <= HOT_SNAPSHOTS)
+        if (state->snapshots - state->hot[i].changed_at <= (uint64_t)HOT_SNAPSHOTS + state->hot_for_longer)
             state->hot[still_hot++] = state->hot[i];
     state->hot_count = still_hot;
 }
@@ -144,14 +146,27 @@ static void scan_on_gpu(const struct allocation *region) {
         }
     }
     int64_t began = recorder_clock();
-    state->surprised = false;
+    state->surprises = 0;
     scan_within_budget(region);
     state->read_at = recorder_clock();
     bool slow = state->read_at - began > SLOW_NS;
     state->unsurprising_snapshots =
-        state->surprised ? 0 : MIN(state->unsurprising_snapshots + slow, UNSURPRISING_SNAPSHOTS);
+        state->surprises > 0 ? 0 : MIN(state->unsurprising_snapshots + slow, UNSURPRISING_SNAPSHOTS);
     state->partial_snapshots_left =
         slow && state->unsurprising_snapshots == UNSURPRISING_SNAPSHOTS ? PARTIAL_SNAPSHOTS : 0;
+}
+
+static bool can_be_all_hot(const struct allocation *region) { return region_chunks(region) <= HOT_CHUNKS; }
+
+/* Scattered writes keep landing in chunks that have gone cold, where they are seen too late to be judged. So
+ * each such surprise keeps chunks hot for longer. Many at once are more likely the program's own stores. */
+static void scan_on_host(const struct allocation *region) {
+    struct window_state *state = region->state;
+    state->surprises = 0;
+    scan_within_budget(region);
+    bool looks_scattered = 0 < state->surprises && state->surprises <= FEW_CHUNKS;
+    if (looks_scattered && can_be_all_hot(region))
+        state->hot_for_longer = MIN(state->hot_for_longer + HOT_SNAPSHOTS / 2, MOST_HOT_SNAPSHOTS);
 }
 
 static void take_snapshot(struct allocation *region, bool whole) {
@@ -165,7 +180,7 @@ static void take_snapshot(struct allocation *region, bool whole) {
     else if (region->memory >= MEMORY_MANAGED)
         scan_on_gpu(region);
     else
-        scan_within_budget(region);
+        scan_on_host(region);
     if (evidence_keeps_bytes(BUDGET_CONTEXT) && state->partial_snapshots_left == 0)
         window_scan_guard_bytes(region);
 }
@@ -177,6 +192,14 @@ static bool affords_unrelated(const struct allocation *region) {
     return size <= 4 * SMALL && evidence_afford_read(size + 4 * DIGEST_BLOCK, false);
 }
 
+/* Accesses that no sweep has reached yet have no other chance than a region's last snapshot. */
+static bool deserves_last_sweep(const struct allocation *region) {
+    enum kind kind = recorder_outer_call ? recorder_outer_call->operation->kind : KIND_LIMIT;
+    bool is_last = kind == KIND_FREE_WINDOW || kind == KIND_DETACH || kind == KIND_FINALIZE;
+    bool is_long_lived = region->state && region->state->snapshots > HOT_SNAPSHOTS;
+    return is_last && is_long_lived && can_be_all_hot(region);
+}
+
 void window_snapshot_take(int64_t window) {
     if (recorder.level == LEVEL_NONE || (window == NO_WINDOW && allocations_rma.count > MAX_UNRELATED))
         return;
@@ -186,7 +209,8 @@ void window_snapshot_take(int64_t window) {
         if (region->state && region->state->boundary == recorder.boundary)
             continue;
         if (window == EVERY_WINDOW || window == region->window)
-            take_snapshot(region, recorder.level == LEVEL_FULL || region_size(region) <= SMALL);
+            take_snapshot(region, recorder.level == LEVEL_FULL || region_size(region) <= SMALL ||
+                                      deserves_last_sweep(region));
         else if (allocations_rma.count <= MAX_UNRELATED && affords_unrelated(region))
             take_snapshot(region, true);
     }

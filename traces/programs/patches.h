@@ -68,10 +68,12 @@ static void update_models(const char *kind, long round) {
         }
 }
 
-/* Puts keep the window changing. */
+/* Puts keep the window changing, but for half of those that start full. */
 static void run_gets(long round) {
-    access_patches("put", 2 * round + 1, false);
-    update_models("put", 2 * round + 1);
+    if (seed % 4 != 1) {
+        access_patches("put", 2 * round + 1, false);
+        update_models("put", 2 * round + 1);
+    }
     for (int i = 0; i < patch_count; i++)
         memset(results[i], 1 + round % 100, patch_of(rank, 2 * round, i).size + TRAILING);
     access_patches("get", 2 * round, is_faulty(round));

@@ -10,11 +10,14 @@ import (
 // told from that. But polling is how a program is written: a target that consumes what a call site writes does so again
 // and again. So each target counts what became of each site's writes.
 
-type habitKey struct {
+// callSite is where accesses come from.
+type callSite struct {
 	origin *op.Process
 	site   int64
 	isWord bool // a wrapper may put flags and data alike
 }
+
+func siteOf(a *Access) callSite { return callSite{a.Process, a.Site, a.Layout.Size() <= op.WordSize} }
 
 // habit is what a target has done with the writes of one call site.
 type habit struct {
@@ -35,7 +38,7 @@ func (h *History) habitOf(write *Access) *habit {
 	if write == nil || h.Semantics().TargetPolls == op.PollsUnderLock && write.Lock == op.NoLock {
 		return nil
 	}
-	key := habitKey{write.Process, write.Site, write.Layout.Size() <= op.WordSize}
+	key := siteOf(write)
 	if h.habits[key] == nil {
 		h.habits[key] = &habit{}
 	}
@@ -50,7 +53,11 @@ func (h *History) noteIntact(write *Access) {
 
 // noteIntactRead counts a get that found what the snapshots show, where a target may store for a get and restore.
 func (h *History) noteIntactRead(m Member) {
-	if !m.Is(op.Writes) && h.Semantics().TargetPolls == op.PollsFreely {
+	if m.Is(op.Writes) {
+		return
+	}
+	h.noteMatchedRead(m)
+	if h.Semantics().TargetPolls == op.PollsFreely {
 		h.noteIntact(m.Access)
 	}
 }

@@ -38,6 +38,7 @@ func (h *History) checkRead(m Member) {
 		m.Note(op.Crowded)
 	default:
 		h.Rules.WrongRead(h, m, got)
+		h.noteMismatchedRead(m)
 	}
 	narrowsTheValue := right && (len(h.Fold.Terms) > 1 || h.Allows != nil)
 	if m.Is(op.Writes) && !m.Faulted || narrowsTheValue {
@@ -115,6 +116,7 @@ func (h *History) checkReadWithoutBytes(m Member) op.Verdict {
 	case len(h.others) > 0:
 		return op.Crowded
 	}
+	defer h.noteMismatchedRead(m)
 	return h.Rules.WrongReadDigest(h, m, s, Comparison{h.View.Checksums(s), got})
 }
 

@@ -103,7 +103,8 @@ type Target struct {
 	// entries counts what all of the logs hold, and settleAt how many are worth judging.
 	entries, settleAt, overflowAt int
 	counters                      map[int64]*linearize.Gaps // by address
-	habits                        map[habitKey]*habit
+	habits                        map[callSite]*habit
+	matchedReads                  map[callSite]matchedReads
 }
 
 // window is what the target contributes to one.
@@ -116,7 +117,8 @@ type window struct {
 
 // NewTarget returns a target with no memory.
 func NewTarget(job *Job, process *op.Process) *Target {
-	t := &Target{Job: job, Process: process, memory: shadow.Memory{Target: process}, windows: map[op.Scope]*window{}, habits: map[habitKey]*habit{}}
+	t := &Target{Job: job, Process: process, memory: shadow.Memory{Target: process}, windows: map[op.Scope]*window{},
+		habits: map[callSite]*habit{}, matchedReads: map[callSite]matchedReads{}}
 	t.settleAt, t.overflowAt = t.batch(), t.capacity()
 	return t
 }

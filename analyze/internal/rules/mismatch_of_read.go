@@ -12,10 +12,12 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
+const undoneStoreWouldExplain = "a store that the target undid before its next snapshot would explain it too"
+
 // WrongRead implements rma.Rules.
 func (p Pass) WrongRead(h *rma.History, m rma.Member, got []byte) {
 	switch {
-	case !h.Sure:
+	case !h.Sure && !h.ReadsConstant(m):
 		m.Note(op.NoSnapshot)
 	case p.readRacesWithStore(h, m, got):
 		m.Note(op.Erroneous)
@@ -59,6 +61,8 @@ func (p Pass) blameRead(h *rma.History, m rma.Member) {
 	finding := orUnexplained(cmp.Or(resultArrivedLate(result, want), misplacedRead(h, m, want)), explain.End{}, result, want, got)
 	switch {
 	case finding.Kind != kindCorrupt || finding.Cause != ledger.Library:
+	case !h.Sure:
+		finding.Blur(undoneStoreWouldExplain)
 	case explain.RacingStoreFits(h, m):
 		finding.Blur("the target changed outside any call, so a store of its own would explain it too")
 	default:
@@ -72,7 +76,7 @@ func (p Pass) blameRead(h *rma.History, m rma.Member) {
 func (p Pass) WrongReadDigest(h *rma.History, m rma.Member, s *shadow.Snapshot, words rma.Comparison) op.Verdict {
 	phase := h.Phase
 	isTimely := s.At <= min(phase.Until, h.RivalsFrom()) && (s.At >= phase.From || s.SameCall(phase.From))
-	if !isTimely || h.InFlightUntil > s.At {
+	if h.InFlightUntil > s.At || !isTimely && !h.ReadsConstant(m) {
 		return op.NoSnapshot
 	}
 	if !explain.IsReadUndisturbed(h, s) {
@@ -83,6 +87,9 @@ func (p Pass) WrongReadDigest(h *rma.History, m rma.Member, s *shadow.Snapshot, 
 	}
 	finding := wrongResultOfRead(h, m, explain.WrongWordsOf(words))
 	finding.Lines = m.Story()
+	if !isTimely {
+		finding.Blur(undoneStoreWouldExplain)
+	}
 	p.reportAccess(m.Access, finding)
 	return op.Checked
 }

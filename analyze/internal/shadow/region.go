@@ -25,6 +25,7 @@ type Region struct {
 	blocks      map[int64]*Block // by number; a block starts as zeros
 	guards      [2][]guardBytes  // before it and after it
 	contestedAt op.Position
+	changedAt   op.Position
 }
 
 // Snapshot is one reading of a region.
@@ -41,6 +42,8 @@ type Snapshot struct {
 	// WritesResults is as in op.WindowSnapshot.
 	WritesResults bool
 	Changed       []*Block
+	// ChangedAt is the latest snapshot, up to this one, that showed a change anywhere in the region.
+	ChangedAt op.Position
 
 	whole   bool
 	covered []op.Span // if it is not whole
@@ -137,8 +140,11 @@ func (r *Region) snapshotFor(row *schema.Snapshot, seen *op.WindowSnapshot) *Sna
 	if row.Has(schema.MarkContested) {
 		r.contestedAt = seen.Position
 	}
+	if row.Part != schema.PartCovered {
+		r.changedAt = seen.Position
+	}
 	current := &r.Snapshots[len(r.Snapshots)-1]
-	current.ContestedAt = r.contestedAt
+	current.ContestedAt, current.ChangedAt = r.contestedAt, r.changedAt
 	return current
 }
 
