@@ -44,7 +44,7 @@ func TestAnUnknownCallThatCannotBeWrappedLeavesWorkPending(t *testing.T) {
 	linked.Flags = append(linked.Flags, "-DLINK_TO_UNKNOWN_CALL")
 	for _, job := range []stack.Job{linked, halo(t, "unknown_call_from_any_library")} {
 		job.RequireClean(t).RequireChecked(t, 100)
-		result, trace := job.With("flip-bit", "WAIT=1").Record(t)
+		result, trace := job.With("garble", "WAIT=1").Record(t)
 		trace.Check(t).Require(t, stack.Want{Rule: "wrong-data", Cause: "unclear"})
 		if !strings.Contains(result.Stderr, "hipFillOfALaterRelease, which is not known") {
 			t.Errorf("want the call named\n%s", result)
@@ -76,9 +76,14 @@ func TestSlowCIKernelsMayWriteHostMemory(t *testing.T) {
 }
 
 func TestWorkThatCannotWriteHostMemoryDoesNotExcuseTheLibrary(t *testing.T) {
-	halo(t, "pageable_message_beside_a_kernel").With("flip-bit").RequireCaught(t, wrongData)
-	halo(t, "pageable_message_beside_a_kernel", "HSA_XNACK=1").With("flip-bit").
+	halo(t, "pageable_message_beside_a_kernel").With("garble").RequireCaught(t, wrongData)
+	halo(t, "pageable_message_beside_a_kernel", "HSA_XNACK=1").With("garble").
 		RequireCaught(t, stack.Want{Rule: "wrong-data", Cause: "unclear"})
+}
+
+func TestPendingWorkDoesNotExcuseOneFlippedBit(t *testing.T) {
+	halo(t, "plain_launch").With("flip-bit").RequireCaught(t, wrongData)
+	halo(t, "plain_launch").With("garble").RequireCaught(t, stack.Want{Rule: "wrong-data", Cause: "unclear"})
 }
 
 func TestMemoryFromHSAIsChecked(t *testing.T) {

@@ -3,7 +3,6 @@ package explain
 import (
 	"bytes"
 	"math"
-	"math/bits"
 	"slices"
 
 	"github.com/verbatim-hpc/verbatim/analyze/internal/order"
@@ -94,20 +93,6 @@ func holdsOlderData(h *rma.History, got []byte) bool {
 		return false
 	}
 	return !bytes.Equal(got[op.WordSize:], got[:len(got)-op.WordSize]) && 2*blanksIn(got) < len(got)
-}
-
-// HasFlippedBit reports whether one bit of a payload is wrong, and not one that counting would change.
-func HasFlippedBit(h *rma.History, got []byte) bool {
-	if len(h.Fold.Terms) != 1 || len(got) <= 2*op.WordSize {
-		return false
-	}
-	want := h.Fold.Terms[0]
-	at := op.FirstDifference(want, got)
-	if at >= len(got) || !bytes.Equal(want[at+1:], got[at+1:]) {
-		return false
-	}
-	flipped := want[at] ^ got[at]
-	return bits.OnesCount8(flipped) == 1 && got[at] != 0 && (flipped != 1 || at%4 != 0)
 }
 
 // PollingTargetFits reports whether a polling target's own stores could plausibly have left what the first snapshot

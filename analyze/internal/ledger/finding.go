@@ -51,6 +51,8 @@ type Finding struct {
 	Window      *op.Window
 	TargetShift int64
 	IsShift     bool
+	// IsFlippedBit is set if all of the data is right but for one bit, as no kernel would leave it.
+	IsFlippedBit bool
 	// Spoils has the calls whose destinations a race wrote to, which explains any wrong bytes in those.
 	Spoils []CallSite
 	// Overlaps is set for a warning that the operations of its Lines share a buffer.
@@ -95,7 +97,7 @@ func (f *Finding) Doubt(buffers ...*op.Buffer) {
 
 // Unsettle withdraws an accusation of the library, because of what the GPU may have written.
 func (f *Finding) Unsettle(what string) {
-	if f.Cause == Library {
+	if f.Cause == Library && !f.IsFlippedBit {
 		f.Blur("but GPU work that the program had not waited for may have been writing " + what)
 	}
 }

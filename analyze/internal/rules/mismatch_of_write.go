@@ -252,9 +252,9 @@ func (w *wrongTarget) unexplained(unchanged, changedOutside bool) (*ledger.Findi
 	default:
 		finding = corruptTarget(h, w.got)
 	}
-	hasFlippedBit := explain.HasFlippedBit(h, w.got)
+	finding.IsFlippedBit = explain.HasFlippedBit(h, w.got)
 	switch {
-	case !changedOutside || hasFlippedBit:
+	case !changedOutside || finding.IsFlippedBit:
 	case h.Semantics().TargetPolls == op.PollsFreely && !explain.PartlyArrived(h, w.got) && !w.breaksHabit():
 		return nil, op.TargetStores
 	case finding.Rule == atomicity.Name || w.Region.Window.Kernels:

@@ -30,6 +30,7 @@ func corrupt(from, to explain.End, want, got []byte) *ledger.Finding {
 	}
 	damage, wrong, appeared := explain.Damage(from, to, want, got)
 	finding := withCause(deliveredWrongData(damage), appeared)
+	finding.IsFlippedBit = explain.IsFlippedBit(want, got) || (want == nil || got == nil) && explain.SumsShowFlippedBit(from, to)
 	if wrong.Size() < to.Payload().Length {
 		finding.Wrong = []op.Span{wrong}
 	}
