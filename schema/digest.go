@@ -1,8 +1,9 @@
 package schema
 
 import (
-	"encoding/binary"
 	"math/bits"
+
+	"github.com/verbatim-hpc/verbatim/internal/words"
 )
 
 // BlockSize is the unit of a digest and of a snapshot of exposed memory.
@@ -40,15 +41,7 @@ func Digest(data []byte, offset int64) uint64 {
 
 func blockSum(block []byte) uint64 {
 	var sum uint64
-	for i := 0; len(block) > 0; i++ {
-		var word uint64
-		if len(block) >= 8 {
-			word, block = binary.LittleEndian.Uint64(block), block[8:]
-		} else {
-			var tail [8]byte
-			copy(tail[:], block)
-			word, block = binary.LittleEndian.Uint64(tail[:]), nil
-		}
+	for i, word := range words.Of(block) {
 		keyed := word ^ digestKeys[i]
 		sum += (keyed&0xffffffff)*(keyed>>32) + bits.RotateLeft64(word, 32)
 	}

@@ -86,6 +86,10 @@ func TestFileFaults(t *testing.T) {
 func TestWhatTheProgramDoesToItsFilesIsNoFaultOfTheLibrary(t *testing.T) {
 	t.Parallel()
 	onFiles(t, stack.MPICH5, "patched atomic refused", "RACING=1").CheckRight(t).RequireNoFinding(t)
+	patched := onFiles(t, stack.MPICH5, "patched_at_once").CheckRight(t)
+	if slices.ContainsFunc(patched.Findings, func(f stack.Finding) bool { return f.Cause != "unclear" }) {
+		t.Errorf("a write by the operating system's calls is blamed\n%s", patched)
+	}
 	onFiles(t, stack.MPICH5, "--mistake conflict").CheckRight(t).
 		Require(t, stack.Want{Rule: "race", Cause: "program", Call: "MPI_File_write_at", Warning: true})
 }

@@ -198,15 +198,19 @@ func (r *Rank) describePending() (lines []op.Line) {
 // describe introduces an operation, where its buffers lie, and what last used them.
 func (r *Rank) describe(o *op.Op, prefix string) []op.Line {
 	lines := []op.Line{o.Line(prefix + o.Summary().Text)}
-	for _, b := range []*op.Buffer{o.Send, o.Recv} {
+	names := [...]string{"buffer", "buffer"}
+	if o.Send != nil && o.Recv != nil {
+		names = [...]string{"send buffer", "receive buffer"}
+	}
+	for i, b := range []*op.Buffer{o.Send, o.Recv} {
 		if b == nil {
 			continue
 		}
 		if a := r.allocations.get(b.Allocation); a != nil && a.MadeBy.Operation != nil {
-			lines = append(lines, a.MadeBy.Line(fmt.Sprintf("  its buffer is at byte %d of these %d bytes from %s", b.Bounds.Start-a.Start, a.Size(), a.MadeBy.Operation.Name)))
+			lines = append(lines, a.MadeBy.Line(fmt.Sprintf("  its %s is at byte %d of these %d bytes from %s", names[i], b.Bounds.Start-a.Start, a.Size(), a.MadeBy.Operation.Name)))
 		}
 		if user := r.history.lastUser(b); user != nil {
-			lines = append(lines, user.Line("  its buffer was last used by "+user.Operation.Name))
+			lines = append(lines, user.Line("  its "+names[i]+" was last used by "+user.Operation.Name))
 		}
 	}
 	return lines

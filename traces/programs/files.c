@@ -312,6 +312,22 @@ static void patch_header(const char *name, int key) {
     expect("patch", pwrite(descriptor, header, sizeof header, 0) == sizeof header && close(descriptor) == 0);
 }
 
+/* The program changes the file straight after its own write, and no sync comes between. */
+SCENARIO(patched_at_once) {
+    for (int step = 0; step < 20; step++) {
+        MPI_File file = create("patched_at_once");
+        fill(mine, COUNT, rank);
+        MPI_File_write_at_all(file, rank * sizeof mine, mine, COUNT, MPI_INT, IGNORE);
+        if (step % 2 == 1)
+            MPI_Barrier(WORLD);
+        if (rank == 0)
+            patch_header("patched_at_once", 90 + step);
+        MPI_File_read_at(file, rank * sizeof got, got, COUNT, MPI_INT, IGNORE);
+        expect_filled("patched", got, 16, rank == 0 ? 90 + step : rank);
+        MPI_File_close(&file);
+    }
+}
+
 /* The program changes the file behind the library's back: while it is closed, and while it is open. */
 SCENARIO(patched) {
     for (int step = 0; step < 4; step++) {

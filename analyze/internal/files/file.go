@@ -47,6 +47,11 @@ type file struct {
 	closed                closedState
 	// synced is the latest state after a sync or a close, unless the job has written since.
 	synced op.FileState
+	// written is the latest state after the job's writes, if any later change would show in it.
+	written op.FileState
+	writing int // calls under way
+	// Writes up to this order were followed by a change that only a sync or a close can explain, if anything of the job's.
+	unexplained int64
 	// sawChange is set once a change from outside is certain, and not only possible.
 	sawChange bool
 }
@@ -85,7 +90,7 @@ func (f *file) changed(order int64, state op.FileState) {
 		}
 		return op.Checked
 	})
-	f.synced = state
+	f.synced, f.written = state, op.FileState{}
 	f.oldSize = max(f.oldSize, state.Size)
 	f.wroteUntil, f.busyUntil = max(f.wroteUntil, state.Modified), max(f.busyUntil, state.Modified)
 }
@@ -95,12 +100,24 @@ func (f *file) isOnOurClock(state op.FileState) bool {
 	return state.Known && state.Local && f.job.OneClock
 }
 
-func mayChangeFile(action op.FileAction) bool {
-	switch action {
-	case op.WriteFile, op.SetFileSize, op.PreallocateFile, op.SyncFile, op.CloseFile:
+func changesFile(action op.FileAction) bool {
+	return action == op.WriteFile || action == op.SetFileSize || action == op.PreallocateFile
+}
+
+func flushesFile(action op.FileAction) bool { return action == op.SyncFile || action == op.CloseFile }
+
+func mayChangeFile(action op.FileAction) bool { return changesFile(action) || flushesFile(action) }
+
+// mayBePatched reports whether a change from outside may have come unseen between a write and a later call, or the end
+// of the job for nil. A sync in between is taken to rule that out, unless the file changed before it.
+func (f *file) mayBePatched(w *access, later *call) bool {
+	if w.order <= f.unexplained {
 		return true
+	} else if later == nil || later.began.Knows(w.period.ended) {
+		return false
 	}
-	return false
+	left, found := w.Result.After, later.Result.Before
+	return !left.Settled || !found.Known || !isSameState(left, found)
 }
 
 func (f *file) explainsUntil() int64 {
@@ -112,50 +129,67 @@ func (f *file) explainsUntil() int64 {
 
 func (f *file) beginCall(call *call) {
 	call.explainedUntil = f.explainsUntil()
+	if f.writing == 0 {
+		call.written = f.written
+	}
 	if f.busy == 0 {
-		call.synced = f.synced
+		call.synced = cmp.Or(f.synced, f.written)
 	}
-	if mayChangeFile(call.Action) {
-		f.busy++
-	}
-	if call.Action == op.SetFileSize {
-		f.resizing++
-	}
-	f.noteChange(call)
+	f.countCall(call, 1)
 }
 
-// noteChange forgets the state after the last close, if a call writes.
-func (f *file) noteChange(call *call) bool {
-	writes := mayChangeFile(call.Action) && call.Action != op.SyncFile && call.Action != op.CloseFile
-	if writes {
+// countCall takes the start or the end of a call, and forgets the state after the last sync or close if it writes.
+func (f *file) countCall(call *call, change int) {
+	if mayChangeFile(call.Action) {
+		f.busy += change
+	}
+	if call.Action == op.SetFileSize {
+		f.resizing += change
+	}
+	if changesFile(call.Action) {
+		f.writing += change
 		f.closed, f.synced, f.wasWritten = closedState{}, op.FileState{}, true
 	}
-	return writes
 }
 
 func (f *file) endCall(call *call) {
-	before, after := call.Result.Before, call.Result.After
-	call.foundNoChange = before.Known && call.explainedUntil != math.MaxInt64
-	if f.isOnOurClock(before) && before.Modified > call.explainedUntil || call.synced.Known && isLaterState(before, call.synced) {
-		call.foundNoChange, f.sawChange = false, true
-		order := f.order
-		if call.Action == op.WriteFile {
-			order = call.access.order - 1
-		}
-		f.changed(order, before)
-	}
-	if (call.Action == op.SyncFile || call.Action == op.CloseFile) && (!f.synced.Known || isLaterState(after, f.synced)) {
+	f.lookForChange(call)
+	after, ended := call.Result.After, call.Result.Ended.UnixTime()
+	if flushesFile(call.Action) && (!f.synced.Known || isLaterState(after, f.synced)) {
 		f.synced = after
 	}
-	ended := call.Result.Ended.UnixTime()
+	if flushesFile(call.Action) {
+		call.handle.flushed = after
+	}
 	if mayChangeFile(call.Action) {
-		f.busy, f.busyUntil = f.busy-1, max(f.busyUntil, ended)
+		f.busyUntil = max(f.busyUntil, ended)
 	}
-	if call.Action == op.SetFileSize {
-		f.resizing--
+	f.countCall(call, -1)
+	if !changesFile(call.Action) {
+		return
 	}
-	if f.noteChange(call) {
-		f.wroteUntil = max(f.wroteUntil, ended)
+	f.wroteUntil = max(f.wroteUntil, ended)
+	if !after.Settled {
+		f.written = op.FileState{}
+	} else if !isLaterState(f.written, after) {
+		f.written = after
+	}
+}
+
+// lookForChange compares what a call found as it began with what the job's calls account for.
+func (f *file) lookForChange(call *call) {
+	before, order := call.Result.Before, f.order
+	if call.Action == op.WriteFile {
+		order = call.access.order - 1
+	}
+	isTooRecent := f.isOnOurClock(before) && before.Modified > call.explainedUntil
+	hasChanged := isTooRecent || call.synced.Known && isLaterState(before, call.synced)
+	call.foundNoChange = before.Known && call.explainedUntil != math.MaxInt64 && !hasChanged
+	if hasChanged {
+		f.sawChange = true
+		f.changed(order, before)
+	} else if call.written.Known && isLaterState(before, call.written) && !isSameState(before, call.handle.flushed) {
+		f.unexplained = max(f.unexplained, order)
 	}
 }
 

@@ -64,8 +64,9 @@ type call struct {
 	resizes int
 	// explainedUntil is the time of modification that the job's own calls could account for, as it began.
 	explainedUntil int64
-	// synced is the file's as it began, if no other call was changing that.
-	synced op.FileState
+	// synced is the file's known state as it began, if no other call may have been changing that; and written is the
+	// file's, if none was writing.
+	synced, written op.FileState
 	// foundNoChange is set if it could have shown a change from outside, and did not.
 	foundNoChange bool
 	access        *access

@@ -118,6 +118,7 @@ func TestStripesThatDoNotMeetDoNotExcuseEachOther(t *testing.T) {
 		s := start()
 		s.write(0, stripes(0, 4, 8), 0, noise(1, 400))
 		s.write(1, stripes(4, 4, 8), 0, noise(2, 400))
+		s.sync()
 		s.read(0, stripes(0, 4, 8), 0, 400, flip)
 		s.check().require(t, ledger.Library, false, "read wrong data")
 	})
@@ -158,10 +159,12 @@ func TestAPartOfACellIsCheckedThroughTheFile(t *testing.T) {
 
 func TestAChangeFromOutsideIsNoFault(t *testing.T) {
 	for name, change := range map[string]func(*simulation){
-		"while it is closed":    func(s *simulation) { s.close(); s.patch(5); s.open() },
-		"while it is open":      func(s *simulation) { s.publish(); s.patch(5) },
-		"in the tick of a sync": func(s *simulation) { s.publish(); s.content[5]++; s.modified++ },
-		"before more writes":    func(s *simulation) { s.patch(5); s.write(0, flat, 200, noise(2, 10)); s.publish() },
+		"while it is closed":     func(s *simulation) { s.close(); s.patch(5); s.open() },
+		"while it is open":       func(s *simulation) { s.publish(); s.patch(5) },
+		"in the tick of a sync":  func(s *simulation) { s.publish(); s.content[5]++; s.modified++ },
+		"in the tick of a write": func(s *simulation) { s.barrier(); s.content[5]++; s.modified++ },
+		"just before a sync":     func(s *simulation) { s.content[5]++; s.modified++; s.publish() },
+		"before more writes":     func(s *simulation) { s.patch(5); s.write(0, flat, 200, noise(2, 10)); s.publish() },
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := simulate(t, 2)
@@ -181,6 +184,38 @@ func TestAMismatchIsAWarningIfTheFilesTimesCannotShowAChange(t *testing.T) {
 	s.open()
 	s.read(1, flat, 0, 100, flip)
 	s.check().require(t, ledger.Unclear, true, "cannot tell")
+}
+
+func TestTheLibraryIsNotAccusedWhereAChangeFromOutsideWouldNotShow(t *testing.T) {
+	for name, run := range map[string]func(*simulation){
+		"times are coarse": func(s *simulation) {
+			s.hasCoarseTimes = true
+			s.write(0, flat, 0, noise(1, 100))
+			s.content[5]++
+		},
+		"another rank is writing": func(s *simulation) {
+			s.write(0, flat, 0, noise(1, 100))
+			s.call(1, "MPI_File_preallocate", op.FileStep{Action: op.PreallocateFile}, func(op.Call, *op.FileResult) {
+				s.content[5]++
+				s.modified = s.now
+			})
+		},
+		"another rank is in a sync": func(s *simulation) {
+			s.write(0, flat, 0, noise(1, 100))
+			s.call(1, "MPI_File_sync", op.FileStep{Action: op.SyncFile}, func(op.Call, *op.FileResult) {
+				s.content[5]++
+				s.modified++
+				s.call(0, "MPI_File_sync", op.FileStep{Action: op.SyncFile}, nil)
+			})
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := simulate(t, 2)
+			run(s)
+			s.read(0, flat, 0, 100)
+			s.check().require(t, ledger.Unclear, false, "operating system's calls")
+		})
+	}
 }
 
 func TestCountsAndSizes(t *testing.T) {

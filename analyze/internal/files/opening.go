@@ -30,6 +30,8 @@ type handle struct {
 	period   *period
 	isAtomic bool
 	resizes  int
+	// flushed is what the file system said after the member's last sync, or as it opened the file.
+	flushed op.FileState
 }
 
 // period is a handle's time from one sync to the next. Opening and closing count as syncs.
@@ -64,7 +66,7 @@ func (c *Checker) open(call *call) {
 	if result.After.Known && result.After.Size >= 0 {
 		c.byIdentity[result.After.Identity] = o.file
 	}
-	o.handles[call.began.Rank] = &handle{opening: o, File: call.File, period: newPeriod(call.ended)}
+	o.handles[call.began.Rank] = &handle{opening: o, File: call.File, period: newPeriod(call.ended), flushed: result.After}
 	o.shared.join(call)
 	o.file.noteOpen(o, call)
 }

@@ -100,7 +100,8 @@ func (f *file) checkShortRead(r *access) bool {
 		return false
 	}
 	w.match(w.length, w.span)
-	f.rules.WrongFileRead(&rules.FileMismatch{Path: f.path, Subject: r.described(), Writes: []rules.FileAccess{w.described()}, IsShort: true, Size: size})
+	f.rules.WrongFileRead(&rules.FileMismatch{Path: f.path, Subject: r.described(), Writes: []rules.FileAccess{w.described()}, IsShort: true, Size: size,
+		MayBePatched: f.mayBePatched(w, r.call)})
 	return true
 }
 
@@ -194,7 +195,8 @@ func (f *file) checkSizeAtClose(o *opening) {
 		return w.handle.opening == o && (f.doubtOf(w) == op.Checked || isPermuted)
 	})
 	if w != nil && w.matched < w.length {
-		f.rules.WrongFile(&rules.FileMismatch{Path: f.path, Subject: w.described(), IsShort: true, Size: o.sizeAtClose})
+		f.rules.WrongFile(&rules.FileMismatch{Path: f.path, Subject: w.described(), IsShort: true, Size: o.sizeAtClose,
+			MayBePatched: f.mayBePatched(w, nil)})
 	}
 	if f.resized.call != nil && f.resized.handle.opening == o {
 		f.checkResized(o.sizeAtClose)

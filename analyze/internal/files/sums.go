@@ -1,10 +1,10 @@
 package files
 
 import (
-	"encoding/binary"
 	"math/bits"
 
 	"github.com/verbatim-hpc/verbatim/internal/op"
+	"github.com/verbatim-hpc/verbatim/internal/words"
 )
 
 // A sum is some bytes at their offsets in a file, read as one little-endian number, modulo a prime. So the sums of
@@ -44,15 +44,7 @@ var wordWeights = func() (weights [blockSize/8 + 1]uint64) {
 
 func blockSum(block []byte) uint64 {
 	var high, low uint64
-	for i := 0; len(block) > 0; i++ {
-		var word uint64
-		if len(block) >= 8 {
-			word, block = binary.LittleEndian.Uint64(block), block[8:]
-		} else {
-			var tail [8]byte
-			copy(tail[:], block)
-			word, block = binary.LittleEndian.Uint64(tail[:]), nil
-		}
+	for i, word := range words.Of(block) {
 		productHigh, productLow := bits.Mul64(word, wordWeights[i])
 		sum, carry := bits.Add64(low, productLow, 0)
 		high, low = high+productHigh+carry, sum

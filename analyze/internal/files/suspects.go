@@ -194,6 +194,7 @@ func (s *suspect) mismatch() *rules.FileMismatch {
 		if len(s.reads) > 0 && len(m.Writes) < maxShown {
 			m.Writes = append(m.Writes, w.described())
 		}
+		m.MayBePatched = m.MayBePatched || s.file.mayBePatched(w, nil)
 		if w.unsynced != nil {
 			m.Unsynced = [2]*op.Op{w.unsynced, w.op}
 		}
@@ -221,6 +222,7 @@ func (s *suspect) reportRead() {
 	for _, w := range s.writes {
 		w.match(w.length, w.span)
 		for _, r := range s.reads {
+			m.MayBePatched = m.MayBePatched || s.file.mayBePatched(w, r.call)
 			if r.follows(w.call) && !r.mustSee(w.call, r.period) {
 				m.Unsynced = [2]*op.Op{w.op, r.op}
 			}
