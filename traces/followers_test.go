@@ -16,10 +16,18 @@ import (
 	"github.com/verbatim-hpc/verbatim/traces/internal/synthetic"
 )
 
-// busiestFollower follows a synthetic halo exchange, and returns the most bytes that one member sent and received. What it
+// followedJob is a step of a synthetic job, with how many operations a rank makes in it.
+type followedJob struct {
+	step       func(*synthetic.Rank)
+	operations int64
+}
+
+var followedJobs = map[string]followedJob{"messages": {synthetic.Halo, 5}, "windows": {synthetic.Fences, 1}, "both": {synthetic.HaloAndFences, 6}}
+
+// busiestFollower follows a synthetic job, and returns the most bytes that one member sent and received. What it
 // receives is also all of its work beyond that of its own ranks.
-func busiestFollower(t *testing.T, followers, ranksEach int, steps int64) (bytes int) {
-	job := synthetic.Job{Ranks: int64(followers * ranksEach), Steps: steps, Step: synthetic.Halo, FaultEvery: 5000, Injected: &atomic.Int64{}}
+func (j followedJob) busiestFollower(t *testing.T, followers, ranksEach int, steps int64) (bytes int) {
+	job := synthetic.Job{Ranks: int64(followers * ranksEach), RanksPerHost: int64(ranksEach), Steps: steps, Step: j.step, FaultEvery: 2000, Injected: &atomic.Int64{}}
 	trace, err := schema.Open(string(synthesize(t, job)))
 	stack.Must(t, err)
 	homes, parts, traffic := make([]int, job.Ranks), make([]analyze.Part, followers), make([]int, followers)
@@ -51,7 +59,7 @@ func busiestFollower(t *testing.T, followers, ranksEach int, steps int64) (bytes
 	for _, finding := range report.Findings {
 		found += finding.Count
 	}
-	if report.Coverage.Checked != 5*steps*job.Ranks || found == 0 || found > job.Injected.Load() {
+	if report.Coverage.Checked != j.operations*steps*job.Ranks || found == 0 || found > job.Injected.Load() {
 		t.Errorf("want all checked and up to %d faults, got %d and %+v", job.Injected.Load(), found, report.Coverage)
 	}
 	bytes = slices.Max(traffic)
@@ -59,18 +67,26 @@ func busiestFollower(t *testing.T, followers, ranksEach int, steps int64) (bytes
 	return bytes
 }
 
-// A follower's own part of a collective stays at home, which matters less the more there are.
-func requireFlatTraffic(t *testing.T, few, many, ranksEach int) {
-	steps := int64(many)
-	if small, large := busiestFollower(t, few, ranksEach, steps), busiestFollower(t, many, ranksEach, steps); 2*large > 3*small {
+// A follower's own part of a collective stays at home, which matters less the more there are. There must be steps enough
+// for each follower to judge its share of the collectives.
+func (j followedJob) requireFlatTraffic(t *testing.T, few, many, ranksEach int, steps int64) {
+	if small, large := j.busiestFollower(t, few, ranksEach, steps), j.busiestFollower(t, many, ranksEach, steps); 2*large > 3*small {
 		t.Errorf("one of %d followers exchanged %d bytes, and one of %d only %d", many, large, few, small)
 	}
 }
 
-func TestOneFollowersTrafficDoesNotGrowWithTheJob(t *testing.T) { requireFlatTraffic(t, 8, 24, 9) }
+func TestOneFollowersTrafficDoesNotGrowWithTheJob(t *testing.T) {
+	followedJobs["messages"].requireFlatTraffic(t, 8, 24, 9, 24)
+}
+
+func TestSlowCIOneFollowersTrafficDoesNotGrowWithAJobThatHasWindows(t *testing.T) {
+	followedJobs["windows"].requireFlatTraffic(t, 5, 12, 64, 58)
+}
 
 func TestSlowOneOf64FollowersOf4096RanksHasTheTrafficOfOneOf8(t *testing.T) {
-	requireFlatTraffic(t, 8, 64, 64)
+	for name, job := range followedJobs {
+		t.Run(name, func(t *testing.T) { job.requireFlatTraffic(t, 8, 64, 64, 128) })
+	}
 }
 
 func TestShowTellsWhatFollowingTakes(t *testing.T) {

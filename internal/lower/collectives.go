@@ -45,7 +45,8 @@ func (r *Rank) enterCollective(c *call, o *op.Op) {
 	}
 	if r.orders(o) {
 		isRoot := o.Peer == schema.ThisRoot || o.Peer == o.Comm.Rank && o.Operation.Takes(schema.RolePeer)
-		r.step(&op.Enter{At: c.entered, Comm: o.Comm, Scope: o.Scope, Number: o.Number, Signature: signatureOf(o), IsRoot: isRoot})
+		r.step(&op.Enter{At: c.entered, Comm: o.Comm, Scope: o.Scope, Number: o.Number, Signature: signatureOf(o), IsRoot: isRoot,
+			Audience: audienceOf(o), Root: o.Peer})
 	}
 }
 
@@ -80,6 +81,30 @@ func (r *Rank) leaveCollective(o *op.Op, succeeded bool) {
 	r.step(leave)
 }
 
+// audienceOf returns what flowTo can come to for any member, whatever its buffers.
+func audienceOf(o *op.Op) op.Audience {
+	if o.Operation.Kind != schema.KindCollective || o.Comm.IsInter() {
+		return op.All
+	}
+	switch variant := o.Operation.Variant; {
+	case flowsFromSome(variant):
+		return op.Nobody
+	case variant == schema.VariantBroadcast || variant == schema.VariantScatter:
+		return op.AllOfRoot
+	case variant == schema.VariantGather || variant == schema.VariantReduce:
+		return op.RootOfAll
+	}
+	return op.All
+}
+
+func flowsFromSome(variant schema.Variant) bool {
+	switch variant {
+	case schema.VariantCollect, schema.VariantScan, schema.VariantExscan, schema.VariantNeighborAllgather, schema.VariantNeighborAlltoall:
+		return true
+	}
+	return false
+}
+
 // flowTo orders a collective only where data must flow, since that is all the standard promises.
 func flowTo(o *op.Op) op.Flow {
 	operation := o.Operation
@@ -88,14 +113,10 @@ func flowTo(o *op.Op) op.Flow {
 		return op.FromAll
 	case o.Recv == nil || o.Recv.Size == 0 && !o.Recv.Unknown:
 		return op.FromNobody
-	case o.Recv.Listed != nil || o.Recv.Unknown:
+	case o.Recv.Listed != nil || o.Recv.Unknown || flowsFromSome(operation.Variant):
 		return op.FromSome
-	}
-	switch operation.Variant {
-	case schema.VariantBroadcast, schema.VariantScatter:
+	case operation.Variant == schema.VariantBroadcast || operation.Variant == schema.VariantScatter:
 		return op.FromRoot
-	case schema.VariantCollect, schema.VariantScan, schema.VariantExscan, schema.VariantNeighborAllgather, schema.VariantNeighborAlltoall:
-		return op.FromSome
 	}
 	return op.FromAll
 }

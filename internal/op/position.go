@@ -17,6 +17,12 @@ const bitsBetweenBarriers = 36
 // NextBarrier returns the position of the next entry into a barrier of the whole job.
 func (p Position) NextBarrier() Position { return (p>>bitsBetweenBarriers + 1) << bitsBetweenBarriers }
 
+// PreviousBarrier takes the position of such an entry, and returns that of the one before; or 0.
+func (p Position) PreviousBarrier() Position { return max(p-1<<bitsBetweenBarriers, 0) }
+
+// Barriers counts such entries up to the position.
+func (p Position) Barriers() int64 { return int64(p >> bitsBetweenBarriers) }
+
 // IsBarrier reports whether the position is such an entry.
 func (p Position) IsBarrier() bool { return p > 0 && p&(1<<bitsBetweenBarriers-1) == 0 }
 

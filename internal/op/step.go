@@ -56,7 +56,21 @@ type Enter struct {
 	Signature uint64
 	// IsRoot is set if other members may wait for this one alone.
 	IsRoot bool
+	// Audience is who may come to know of this entry, and Root is as in Leave.
+	Audience Audience
+	Root     int64
 }
+
+// Audience is which members of a collective call are sure to leave it after which others have entered.
+type Audience uint8
+
+// The audiences.
+const (
+	All       Audience = iota // any member may wait for any other
+	AllOfRoot                 // all wait for the root alone
+	RootOfAll                 // the root alone waits, for all
+	Nobody
+)
 
 // Leave is the end of a collective call.
 type Leave struct {

@@ -3,11 +3,13 @@ package engine
 import (
 	"github.com/verbatim-hpc/verbatim/analyze/internal/match"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/order"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/sequence"
 	"github.com/verbatim-hpc/verbatim/internal/op"
 )
 
 // batch is what one unit has for another after a round. The receiver owns all of it from then on.
 type batch struct {
+	From int // the address of its sender
 	// These are for a reader: sends to its ranks, calls of the collectives that it judges, and the sends of its ranks'
 	// calls that both send and receive, with their verdicts.
 	Sends       []posted
@@ -15,8 +17,10 @@ type batch struct {
 	Halves      []*op.Op
 	Breaks      []match.Break
 
-	Steps  []step        // for the sequencer
-	Events []order.Event // for targets
+	// These are for sequencers.
+	Steps   []step
+	Reports []*sequence.Report
+	Events  []order.Event // for targets
 }
 
 // posted is the start of a send, or its end if it has an operation.
@@ -26,14 +30,14 @@ type posted struct {
 	Op      *op.Op
 }
 
-// step is as for sequence.Sequencer.Add.
+// step is as for sequence.Shard.Add.
 type step struct {
 	Process int
 	Step    op.Step
 }
 
 func (b *batch) isEmpty() bool {
-	return len(b.Sends)+len(b.Collectives)+len(b.Halves)+len(b.Breaks)+len(b.Steps)+len(b.Events) == 0
+	return len(b.Sends)+len(b.Collectives)+len(b.Halves)+len(b.Breaks)+len(b.Steps)+len(b.Reports)+len(b.Events) == 0
 }
 
 func emptied[T any](items []T) []T {
@@ -42,5 +46,5 @@ func emptied[T any](items []T) []T {
 }
 
 func (b *batch) clear() {
-	*b = batch{emptied(b.Sends), emptied(b.Collectives), emptied(b.Halves), emptied(b.Breaks), emptied(b.Steps), emptied(b.Events)}
+	*b = batch{b.From, emptied(b.Sends), emptied(b.Collectives), emptied(b.Halves), emptied(b.Breaks), emptied(b.Steps), emptied(b.Reports), emptied(b.Events)}
 }

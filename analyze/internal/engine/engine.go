@@ -1,10 +1,10 @@
 // Package engine drives the check of one job.
 //
-//	events -> lower (each rank alone) -> match (each receiver alone) ----------------> rules -> ledger
-//	                                  -> sequence (all ranks) -> rma (each target alone) -^
+//	events -> lower (each rank alone) -> match (each receiver alone) ---------------------> rules -> ledger
+//	                                  -> sequence (each partition) -> rma (each target alone) -^
 //
-// The ranks are dealt out to shards. Each shard has a reader, which lowers its ranks and judges the messages to them, and
-// the targets of those ranks. These and the one sequencer are the units of a check. They work in rounds: all at once,
+// The ranks are dealt out to shards. Each shard has a reader, which lowers its ranks and judges the messages to them, the
+// targets of those ranks, and maybe sequencers. These are the units of a check. They work in rounds: all at once,
 // each on the batches that the others left for it in the last round. No unit's results depend on when its input comes,
 // so a report is the same however the work is split, and however much is read in a round.
 package engine
@@ -13,10 +13,12 @@ import (
 	"cmp"
 	"math"
 	"runtime"
+	"slices"
 	"sync"
 
 	"github.com/verbatim-hpc/verbatim/analyze/internal/ledger"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/rules"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/sequence"
 	"github.com/verbatim-hpc/verbatim/internal/bug"
 	"github.com/verbatim-hpc/verbatim/internal/live"
 	"github.com/verbatim-hpc/verbatim/internal/lower"
@@ -30,7 +32,9 @@ type Options struct {
 	Workers int
 	// EventsPerRound is how many a shard reads before the units exchange their batches, and so bounds what those hold.
 	EventsPerRound int
-	Team           Team
+	// RanksPerPartition is how many at least have a sequencer of their own. Unlike the others, it can change a report.
+	RanksPerPartition int
+	Team              Team
 	// Observer makes the units run one at a time.
 	Observer ledger.Observer
 	// Progress is told of so many more events that have been read.
@@ -64,7 +68,8 @@ type unit interface {
 // station is a unit of this process, with its findings and its batches.
 type station struct {
 	unit
-	rules rules.Pass
+	address int
+	rules   rules.Pass
 	// out has its batches for each unit: those of this round, and those of the last, which are being read.
 	out, sent []*batch
 	in        []*batch
@@ -72,7 +77,7 @@ type station struct {
 
 func (s *station) to(address int) *batch {
 	if s.out[address] == nil {
-		s.out[address] = &batch{}
+		s.out[address] = &batch{From: s.address}
 	}
 	return s.out[address]
 }
@@ -84,19 +89,22 @@ type Check struct {
 	shards int
 	// homes has the shard of each of the job's processes.
 	homes []int
+	cut   sequence.Partitions
 	// stations has the units by their address, with nil for those of other processes.
-	stations []*station
-	readers  []*reader
+	stations   []*station
+	readers    []*reader
+	sequencers []*sequencers
 	// limit is the time beyond which no reader is to begin a round.
 	limit int64
 	team  *team // nil if it has none
 }
 
-// The address of a shard's reader and of its targets. The sequencer's is the last.
-func readerOf(shard int) int  { return 2 * shard }
-func targetsOf(shard int) int { return 2*shard + 1 }
+const unitsPerShard = 3
 
-func (c *Check) sequencer() int { return 2 * c.shards }
+// The addresses of a shard's units.
+func readerOf(shard int) int     { return unitsPerShard * shard }
+func sequencersOf(shard int) int { return unitsPerShard*shard + 1 }
+func targetsOf(shard int) int    { return unitsPerShard*shard + 2 }
 
 // New takes the processes of one launch, in order of rank. All members of a team must take the same.
 func New(trace *schema.Trace, processes []*schema.Process, options Options) *Check {
@@ -113,24 +121,25 @@ func New(trace *schema.Trace, processes []*schema.Process, options Options) *Che
 		c.team = newTeam(c)
 		c.Workers, c.shards, first = 1, c.team.count, c.team.index
 	}
-	c.homes, c.stations = deal(processes, c.shards), make([]*station, c.sequencer()+1)
+	c.homes, c.stations = deal(processes, c.shards), make([]*station, unitsPerShard*c.shards)
 	if c.isLive() && c.team != nil {
 		c.homes = c.Homes
 	}
+	c.cut = sequence.Cut(c.sequenceJob(), c.homes, cmp.Or(c.RanksPerPartition, sequence.RanksPerPartition))
 	for shard := first; shard < first+c.Workers; shard++ {
 		c.add(readerOf(shard), func(s *station) unit { return c.newReader(s, shard) })
 		if c.job.IsOrdered() {
 			c.add(targetsOf(shard), func(s *station) unit { return newTargets(c.job, s.rules) })
 		}
-	}
-	if c.job.HasSteps && first == 0 {
-		c.add(c.sequencer(), c.newSequencer)
+		if c.job.HasSteps && slices.Contains(c.cut.Shards, shard) {
+			c.add(sequencersOf(shard), func(s *station) unit { return c.newSequencers(s, shard) })
+		}
 	}
 	return c
 }
 
 func (c *Check) add(address int, newUnit func(*station) unit) {
-	s := &station{rules: rules.Pass{Ledger: ledger.New(c.Observer)}, out: make([]*batch, len(c.stations)), sent: make([]*batch, len(c.stations))}
+	s := &station{address: address, rules: rules.Pass{Ledger: ledger.New(c.Observer)}, out: make([]*batch, len(c.stations)), sent: make([]*batch, len(c.stations))}
 	s.unit, c.stations[address] = newUnit(s), s
 }
 
@@ -178,7 +187,9 @@ func (c *Check) runUntilQuiet() (standing, error) {
 type standing struct {
 	// Busy is set if there are events to read or batches to take, and Growing if a source will have more later.
 	Busy, Growing bool
-	Events        int64
+	// LacksSteps is set if a sequencer does. Otherwise the readers rest, since supersteps may be slower than they are.
+	LacksSteps bool
+	Events     int64
 	// Reach is the time that they would get to in another round. A shard that is beyond the least rests, since what one
 	// reads early another must hold.
 	Reach int64
@@ -186,6 +197,7 @@ type standing struct {
 
 func (s *standing) add(other standing) {
 	s.Busy, s.Growing = s.Busy || other.Busy, s.Growing || other.Growing
+	s.LacksSteps = s.LacksSteps || other.LacksSteps
 	s.Events, s.Reach = s.Events+other.Events, min(s.Reach, other.Reach)
 }
 
@@ -204,11 +216,17 @@ func (c *Check) round(task func(unit)) (standing, error) {
 	for _, r := range c.readers {
 		all.add(r.standing())
 	}
+	for _, s := range c.sequencers {
+		all.LacksSteps = all.LacksSteps || !s.hasEnoughSteps
+	}
 	all.Busy = c.deliver() || all.Busy
 	if c.team != nil {
 		all = c.team.exchange(all)
 	}
 	c.limit = all.Reach
+	if c.job.HasSteps && !all.LacksSteps {
+		c.limit = math.MinInt64
+	}
 	if c.Progress != nil {
 		c.Progress(all.Events)
 	}

@@ -251,7 +251,7 @@ func (r *rank) Finish(o *op.Op) {
 }
 
 func (r *rank) Step(taken op.Step) {
-	out := r.to(r.check.sequencer())
+	out := r.to(sequencersOf(r.check.cut.Shards[r.check.cut.Of[r.process.Index]]))
 	out.Steps = append(out.Steps, step{r.process.Index, taken})
 }
 

@@ -13,7 +13,7 @@ type Team interface {
 	Exchange(messages [][]byte) ([][]byte, error)
 }
 
-// team carries batches to the units of other processes. Each has one shard, and the first has the sequencer too.
+// team carries batches to the units of other processes. Each has one shard.
 type team struct {
 	check        *Check
 	index, count int
@@ -59,7 +59,7 @@ func (t *team) forgetPayloads() {
 }
 
 func (t *team) send(address int, b *batch) {
-	process := address / 2 % t.count
+	process := address / unitsPerShard
 	t.outgoing[process] = append(t.outgoing[process], parcel{address, b})
 }
 

@@ -90,8 +90,6 @@ func (n *Network) Send(step *op.Offer, to int64, began order.Stamp) {
 	send, endpoint := n.admit(step.Op), step.Endpoint
 	switch variant := send.Operation.Variant; {
 	case to == 0:
-		// It may be a rank after all, which then gets a message from nobody.
-		n.Strangers = true
 		n.resolve(send, op.PeerMissing)
 	case variant == schema.VariantStream:
 		send.stream = n.stream(endpoint.Outgoing)

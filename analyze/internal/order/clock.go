@@ -73,6 +73,25 @@ func (c *Clock) Join(other *Clock) *Clock {
 	return joined
 }
 
+// Meet returns a clock that knows only what all of some do. With none, it knows everything.
+func Meet(clocks []*Clock) *Clock {
+	if len(clocks) == 0 {
+		return &Clock{Barrier: op.Never}
+	}
+	least := slices.MinFunc(clocks, func(a, b *Clock) int { return cmp.Compare(a.Floor(), b.Floor()) })
+	met := &Clock{Barrier: least.Floor()}
+	for i := 0; least != nil && i < len(least.Points); i++ {
+		point := least.Points[i]
+		for j := 0; j < len(clocks) && point.Position > met.Barrier; j++ {
+			point.Position = min(point.Position, clocks[j].Of(point.Rank))
+		}
+		if point.Position > met.Barrier {
+			met.Points = append(met.Points, point)
+		}
+	}
+	return met
+}
+
 // Stamp is a point together with what its rank knew there.
 type Stamp struct {
 	Point

@@ -1,6 +1,8 @@
 package sequence
 
 import (
+	"cmp"
+
 	"github.com/verbatim-hpc/verbatim/analyze/internal/match"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/order"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/rules"
@@ -9,17 +11,37 @@ import (
 
 // content is the messages that are matched by their content, and the workers that they go between.
 type content struct {
-	networks [2]*match.Network // the program's, and that of the nested calls
-	owners   map[int64]*rank   // of workers
+	networks [2]*match.Network     // the program's, and that of the nested calls
+	owners   map[int64]*op.Process // of workers
+	// offered has the receivers of the sends that have gone to another partition, until they are finished.
+	offered map[sendKey]*op.Process
 	// callers has the one worker with endpoints to each, or 0 if there are several.
 	callers map[int64]int64
 	isBlind bool
 }
 
+type sendKey struct{ rank, serial int64 }
+
 func newContent(job Job, pass rules.Pass) content {
-	c := content{networks: [2]*match.Network{match.NewNetwork(pass), match.NewNetwork(pass)}, owners: map[int64]*rank{}, callers: map[int64]int64{}}
+	c := content{networks: [2]*match.Network{match.NewNetwork(pass), match.NewNetwork(pass)}, owners: map[int64]*op.Process{},
+		offered: map[sendKey]*op.Process{}, callers: map[int64]int64{}}
 	c.networks[0].Strangers, c.networks[1].Strangers = job.Incomplete, job.Incomplete
 	return c
+}
+
+// admitStrangers says that any message may have come from a process that was not recorded.
+func (c *content) admitStrangers() { c.networks[0].Strangers, c.networks[1].Strangers = true, true }
+
+// matcherOf returns a rank in the partition that matches one of a rank's operations.
+func (c *content) matcherOf(r *rank, serial int64) *op.Process {
+	return cmp.Or(c.offered[sendKey{r.Rank, serial}], r.Process)
+}
+
+// endOffer is matcherOf for the operation's last step.
+func (c *content) endOffer(r *rank, serial int64) *op.Process {
+	matcher := c.matcherOf(r, serial)
+	delete(c.offered, sendKey{r.Rank, serial})
+	return matcher
 }
 
 func (s *Sequencer) network(nested bool) *match.Network {
@@ -30,14 +52,58 @@ func (s *Sequencer) network(nested bool) *match.Network {
 }
 
 // peer returns the rank that a step names, or nil. A reply's is that of the endpoint that came with its message.
-func (s *Sequencer) peer(r *rank, number, endpoint int64) *rank {
+func (s *Sequencer) peer(r *rank, number, endpoint int64) *op.Process {
 	if number == op.ReplyPeer {
 		return s.content.owners[r.replies[endpoint]]
 	}
-	return s.rank(number)
+	return s.job.Process(number)
 }
 
+// changeNetwork passes a step on to the partition of the receiver, which matches its messages.
 func (s *Sequencer) changeNetwork(r *rank, step op.Step, stamp order.Stamp) {
+	switch step := step.(type) {
+	case *op.Connect:
+		s.pass(s.job.Process(step.Endpoint.Rank), stamp, step)
+	case *op.Offer:
+		s.offer(r, step, stamp)
+	case *op.Withdraw:
+		s.pass(s.content.matcherOf(r, step.Serial), stamp, step)
+	case *op.Stranger:
+		if s.noteStranger(step) {
+			s.announce(stamp, step)
+		}
+	}
+}
+
+// noteStranger reports whether a step tells anything new.
+func (s *Sequencer) noteStranger(step *op.Stranger) (isNew bool) {
+	network := s.network(step.Nested)
+	isNew, network.Strangers = step.Sends && !network.Strangers, network.Strangers || step.Sends
+	if step.Writes && !s.content.isBlind {
+		isNew, s.content.isBlind = true, true
+		s.content.admitStrangers()
+		s.emit(order.Event{Step: &order.Blind{}})
+	}
+	return isNew
+}
+
+func (s *Sequencer) offer(r *rank, step *op.Offer, stamp order.Stamp) {
+	to := s.peer(r, step.Endpoint.Rank, step.Endpoint.Handle)
+	if step.Endpoint.Rank == op.ReplyPeer && to != nil {
+		resolved := *step.Endpoint
+		resolved.Peer, step.Endpoint, step.Op.Peer = r.replies[resolved.Handle], &resolved, to.Rank
+	}
+	if step.Endpoint.Peer == 0 {
+		// It may reach a rank after all, which then gets a message from nobody.
+		s.changeNetwork(r, &op.Stranger{At: step.At, Sends: true}, stamp)
+	}
+	if to != nil && s.own(to) == nil {
+		s.content.offered[sendKey{r.Rank, step.Op.Serial}] = to
+	}
+	s.pass(cmp.Or(to, r.Process), stamp, step)
+}
+
+func (s *Sequencer) deliverToNetwork(to *rank, stamp order.Stamp, step op.Step) {
 	c := &s.content
 	switch step := step.(type) {
 	case *op.Connect:
@@ -47,30 +113,15 @@ func (s *Sequencer) changeNetwork(r *rank, step op.Step, stamp order.Stamp) {
 		} else {
 			c.callers[e.Peer] = e.Worker
 		}
-		c.owners[e.Worker] = r
+		c.owners[e.Worker] = s.job.Process(stamp.Rank)
 	case *op.Offer:
-		s.offer(r, step, stamp)
-	case *op.Withdraw:
-		s.network(step.Nested).Withdraw(r.Rank, step.Serial)
-	case *op.Stranger:
-		s.network(step.Nested).Strangers = s.network(step.Nested).Strangers || step.Sends
-		if step.Writes && !c.isBlind {
-			c.isBlind, c.networks[0].Strangers, c.networks[1].Strangers = true, true, true
-			s.emit(order.Event{Step: &order.Blind{}})
+		c.owners[step.Endpoint.Worker] = step.Op.Process
+		s.network(step.Nested).Send(step, step.Endpoint.Peer, stamp)
+		if to.state == starved {
+			s.wake(to)
 		}
-	}
-}
-
-func (s *Sequencer) offer(r *rank, step *op.Offer, stamp order.Stamp) {
-	e := step.Endpoint
-	s.content.owners[e.Worker] = r
-	worker, to := e.Peer, s.peer(r, e.Rank, e.Handle)
-	if e.Rank == op.ReplyPeer && to != nil {
-		worker, step.Op.Peer = r.replies[e.Handle], to.Rank
-	}
-	s.network(step.Nested).Send(step, worker, stamp)
-	if to != nil && to.state == starved {
-		s.wake(to)
+	case *op.Withdraw:
+		s.network(step.Nested).Withdraw(stamp.Rank, step.Serial)
 	}
 }
 

@@ -1,28 +1,22 @@
 package sequence
 
 import (
-	"github.com/verbatim-hpc/verbatim/analyze/internal/files"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/order"
 	"github.com/verbatim-hpc/verbatim/internal/op"
 )
 
 // A file is no rank's memory, so its steps go to no target: the one checker of files takes them here.
 
-// startFiles makes that checker, and lets it hear what all targets are told.
-func (s *Sequencer) startFiles() {
-	if !s.job.HasFiles {
+// tellFiles lets that checker hear what all targets are told.
+func (s *Sequencer) tellFiles(step op.Step) {
+	if s.files == nil {
 		return
 	}
-	s.files = files.New(s.job.Job, s.rules, s.job.Folders, files.DefaultLimits)
-	emit := s.emit
-	s.emit = func(event order.Event) {
-		switch step := event.Step.(type) {
-		case *order.HintRun:
-			s.files.Hints.Add(*step)
-		case *order.Blind:
-			s.files.LoseOrder()
-		}
-		emit(event)
+	switch step := step.(type) {
+	case *order.HintRun:
+		s.files.Hints.Add(*step)
+	case *order.Blind:
+		s.files.LoseOrder()
 	}
 }
 

@@ -32,10 +32,10 @@ func (s *Sequencer) hint(r *rank, kind op.HintKind) *order.HintRun {
 }
 
 // noteWrite notes a write that its target could notice.
-func (s *Sequencer) noteWrite(r, to *rank, size int64) {
+func (s *Sequencer) noteWrite(r *rank, to *op.Process, size int64) {
 	run := s.hint(r, op.WroteRemote)
 	// A target that waits through the library may poll a flag with plain loads too, but hardly the data itself.
-	if to == r || to.Waits && size > op.WordSize {
+	if to == r.Process || to.Waits && size > op.WordSize {
 		return
 	}
 	const searched = 16
@@ -48,8 +48,8 @@ func (s *Sequencer) noteWrite(r, to *rank, size int64) {
 }
 
 // notePointers lets ranks tell each other anything from now on, once one has a pointer into another's memory.
-func (s *Sequencer) notePointers(share *op.Share) {
-	if !share.ByPointer || s.hasPointers {
+func (s *Sequencer) notePointers() {
+	if s.hasPointers {
 		return
 	}
 	s.hasPointers = true

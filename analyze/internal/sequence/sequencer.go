@@ -1,10 +1,10 @@
-// Package sequence works out happens-before, from the steps of all ranks. It is the one part of a check that sees the
-// whole job, so it does as little as it can: it stamps each step that concerns exposed memory, and passes that on to
-// the target.
+// Package sequence works out happens-before, from the steps of all ranks. A sequencer stamps each step that concerns
+// exposed memory, and passes that on to the target. A large job has one for each of its partitions (partitions.go), and
+// those tell each other what their ranks need to know (supersteps.go).
 //
 //  1. The rank whose next step is the earliest by the clock goes next (sequencer.go). So whatever may have led to a
 //     step has mostly been taken before it.
-//  2. A step that must come after another rank's blocks its rank until that has been taken (synchronise.go).
+//  2. A step that must come after another rank's blocks its rank until that has been taken (synchronise.go, collectives.go).
 //  3. Where only values tell who waited for whom, the step first lets all ranks catch up with it (waits.go, content.go).
 //
 // If the rank that is to go next has no step yet, the sequencer stops until it has. So what it puts out does not depend
@@ -13,6 +13,7 @@ package sequence
 
 import (
 	"container/heap"
+	"math"
 	"slices"
 
 	"github.com/verbatim-hpc/verbatim/analyze/internal/files"
@@ -34,13 +35,17 @@ type Job struct {
 	Folders []string
 }
 
-// Sequencer puts one job's steps in order.
+// Sequencer puts one partition's steps in order.
 type Sequencer struct {
-	job   Job
-	rules rules.Pass
-	emit  func(order.Event)
+	shard     *Shard
+	partition int
+	job       Job
+	rules     rules.Pass
+	// hasTargets is set if the job was ordered at its start.
+	hasTargets, hasLostRank bool
+	superstep
 
-	ranks    []*rank // by the index of their process
+	ranks    []*rank
 	runnable byTime
 	// running is the rank whose turn it is, which is not among those.
 	running *rank
@@ -51,12 +56,19 @@ type Sequencer struct {
 	// lastBarrier is the latest of the whole job that a rank has left, with when the first did; and all have left allLeft.
 	lastBarrier, allLeft op.Position
 	leftAt               int64
-	locks                map[lockKey]*lockHold
-	hasPointers          bool
-	hints                []*rank // that have some which no target has been told of
-	scratch              map[op.Scope][]op.Span
-	content              content
-	files                *files.Checker // nil if the job has none
+	barriers             barrierLog
+	// knowledge has what the other partitions have told of each window's members. This one tells them after some
+	// steps, or if it owes that to a hurry.
+	knowledge      map[*op.Group]map[int]*order.Clock
+	sinceKnowledge int
+	owesKnowledge  bool
+
+	locks       map[lockKey]*LockHold
+	hasPointers bool
+	hints       []*rank // that have some which no target has been told of
+	scratch     map[op.Scope][]op.Span
+	content     content
+	files       *files.Checker // nil if the job has none
 }
 
 // rank is one process, as far as its steps have been taken.
@@ -64,9 +76,9 @@ type rank struct {
 	*op.Process
 	steps queue.Queue[op.Step] // nil ends them
 	now   order.Stamp
-	// time is by the job's clock, which is its own plus offset.
-	time, offset int64
-	state        state
+	// time is when it is due, and stepTime when it took its last step. Both are by the job's clock, which is its own plus offset.
+	time, stepTime, offset int64
+	state                  state
 	// isFed lets its next step go ahead, although what that has seen has not been found.
 	isFed, lacksNothing bool
 	// enqueued has what it knew as it put calls on GPU streams, by their Seq.
@@ -78,9 +90,9 @@ type rank struct {
 	waiter   *waiter // nil unless it waits for words
 	replies  map[int64]int64
 
-	enteredAt int64 // its latest collective, by its own clock
-	barrier   barrierTimes
-	holds     map[lockKey]*lockHold // where clocks do not compare
+	entry   entry
+	barrier barrierTimes
+	holds   map[lockKey]*LockHold // where clocks do not compare
 }
 
 type state uint8
@@ -93,57 +105,54 @@ const (
 	ended
 )
 
-// New returns a sequencer that reports to the rules, and gives a function the targets' events.
-func New(job Job, pass rules.Pass, emit func(order.Event)) *Sequencer {
-	s := &Sequencer{job: job, rules: pass, emit: emit, collectives: map[collectiveKey]*collective{}, locks: map[lockKey]*lockHold{},
-		scratch: map[op.Scope][]op.Span{}, content: newContent(job, pass)}
-	for _, p := range job.Processes {
-		r := &rank{Process: p, offset: p.ClockOffset, time: p.Start + p.ClockOffset}
-		r.now.Rank = p.Rank
-		if p.Waits && job.IsOrdered {
-			r.waiter = newWaiter(p)
-		}
-		s.ranks, s.runnable = append(s.ranks, r), append(s.runnable, r)
+func newSequencer(shard *Shard, partition int, pass rules.Pass) *Sequencer {
+	job := shard.job
+	s := &Sequencer{shard: shard, partition: partition, job: job, rules: pass, hasTargets: job.IsOrdered, collectives: map[collectiveKey]*collective{},
+		knowledge: map[*op.Group]map[int]*order.Clock{}, locks: map[lockKey]*LockHold{}, scratch: map[op.Scope][]op.Span{}, content: newContent(job, pass)}
+	s.next, s.sentAt, s.messages = math.MaxInt64, math.MaxInt64, map[int][]Message{}
+	if !s.isAlone() {
+		// The first superstep only finds out when the job began.
+		s.next = math.MinInt64
 	}
-	heap.Init(&s.runnable)
-	s.startFiles()
+	if job.HasFiles {
+		s.files = files.New(job.Job, pass, job.Folders, files.DefaultLimits)
+	}
 	return s
 }
 
-// Add takes a process's next step, or nil after its last.
-func (s *Sequencer) Add(process int, step op.Step) { s.ranks[process].steps.Push(step) }
-
-func (s *Sequencer) rank(number int64) *rank {
-	if p := s.job.Process(number); p != nil {
-		return s.ranks[p.Index]
+func (s *Sequencer) addRank(p *op.Process) *rank {
+	r := &rank{Process: p, offset: p.ClockOffset, time: p.Start + p.ClockOffset, stepTime: p.Start + p.ClockOffset}
+	r.now.Rank = p.Rank
+	if p.Waits && s.job.IsOrdered {
+		r.waiter = newWaiter(p)
 	}
-	return nil
+	s.ranks = append(s.ranks, r)
+	heap.Push(&s.runnable, r)
+	return r
 }
 
-// Run takes as many steps as it can.
-func (s *Sequencer) Run() {
+// run takes steps until it lacks one, or the superstep is over.
+func (s *Sequencer) run() {
 	defer s.advanceFiles()
 	for s.ended < len(s.ranks) {
 		if s.running == nil {
-			if len(s.runnable) == 0 {
+			if len(s.runnable) == 0 && s.isAlone() {
 				s.breakStandstill()
+			}
+			if len(s.runnable) == 0 || s.isSuperstepOver(s.runnable[0].time) {
+				break
 			}
 			s.running = heap.Pop(&s.runnable).(*rank)
 		}
-		r := s.running
-		if r.steps.Len() == 0 {
+		if s.running.steps.Len() == 0 {
 			return
 		}
-		s.takeNext(r)
+		s.takeNext(s.running)
 	}
-	s.flushHints()
-}
-
-// End judges what is left, once all steps have been taken.
-func (s *Sequencer) End() {
-	s.endFiles()
-	for _, network := range s.content.networks {
-		network.End()
+	if s.isAlone() {
+		s.flushHints()
+	} else {
+		s.report()
 	}
 }
 
@@ -157,11 +166,7 @@ const (
 func (s *Sequencer) takeNext(r *rank) {
 	step := r.steps.Front()
 	if step == nil {
-		if !op.IsWhole(r.Process.Process) {
-			s.loseRank()
-		}
-		r.state, r.steps, s.running = ended, queue.Queue[op.Step]{}, nil
-		s.ended++
+		s.endRank(r)
 		return
 	}
 	due, lead := step.When().Time+r.offset, int64(slack)
@@ -171,12 +176,17 @@ func (s *Sequencer) takeNext(r *rank) {
 			due += maxSkew
 		}
 	}
-	if len(s.runnable) > 0 && s.runnable[0].time < due-lead {
+	if len(s.runnable) > 0 && s.runnable[0].time < due-lead || s.isSuperstepOver(due) {
 		r.time, s.running = due, nil
 		heap.Push(&s.runnable, r)
 		return
 	}
-	r.time = max(r.time, step.When().Time+r.offset)
+	if s.mustPark(r, step, due) {
+		s.park(r, due)
+		return
+	}
+	r.stepTime = step.When().Time + r.offset
+	r.time, s.taken = max(r.time, r.stepTime), s.taken+1
 	r.state = s.take(r, step)
 	switch r.state {
 	case runnable:
@@ -190,6 +200,29 @@ func (s *Sequencer) takeNext(r *rank) {
 	}
 }
 
+func (s *Sequencer) park(r *rank, due int64) {
+	r.time, s.running, s.parked = due, nil, append(s.parked, r)
+}
+
+// endRank takes the end of a rank's steps.
+func (s *Sequencer) endRank(r *rank) {
+	switch isLost := !op.IsWhole(r.Process.Process) && !s.hasLostRank; {
+	case isLost && s.isAlone():
+		s.loseRank()
+	case isLost && s.mustPark(r, nil, r.stepTime+maxSkew):
+		s.park(r, r.stepTime+maxSkew)
+		return
+	case isLost:
+		// It holds the horizons back until all partitions have stopped.
+		s.content.admitStrangers()
+		s.announce(r.now, &Lost{})
+		r.state, s.running = blocked, nil
+		return
+	}
+	r.state, r.steps, s.running = ended, queue.Queue[op.Step]{}, nil
+	s.ended, s.taken = s.ended+1, s.taken+1
+}
+
 // needsAllBefore reports whether what a step means depends on all that other ranks did before it.
 func (s *Sequencer) needsAllBefore(step op.Step) bool {
 	switch step := step.(type) {
@@ -198,7 +231,7 @@ func (s *Sequencer) needsAllBefore(step op.Step) bool {
 	case *op.LockWord:
 		return !step.Releases
 	case *op.Take:
-		return step.Op != nil && (len(s.ranks) > 2 || !s.network(step.Nested).Has(step))
+		return step.Op != nil && (len(s.job.Processes) > 2 || !s.network(step.Nested).Has(step))
 	}
 	return s.job.OrdersByClock
 }
@@ -214,9 +247,9 @@ func (s *Sequencer) take(r *rank, step op.Step) state {
 	case *op.Enqueue:
 		r.enqueue(step)
 	case *op.Post:
-		s.post(r, step, stamp)
+		s.pass(s.job.Process(step.To), stamp, step)
 	case *op.Await:
-		return s.await(r, step)
+		return s.await(r, step, stamp)
 	case *op.Enter:
 		s.enter(r, step, stamp)
 	case *op.Leave:
@@ -273,37 +306,60 @@ func (s *Sequencer) wake(r *rank) {
 // waiting for what that does next, or else the earliest. With none, a call has returned although what it waits for is
 // not in the trace.
 func (s *Sequencer) breakStandstill() {
-	if len(s.starved) == 0 {
+	first := s.firstStarved()
+	if first == nil {
 		s.loseOrder()
 		return
 	}
-	first := s.starved[0]
+	r := s.own(s.job.Process(first.Rank))
+	r.isFed = true
+	s.wake(r)
+}
+
+// firstStarved returns nil if no rank is.
+func (s *Sequencer) firstStarved() *Starved {
+	if len(s.starved) == 0 {
+		return nil
+	}
+	first := s.starved[0].asStarved()
 	for _, r := range s.starved {
-		goesSooner := r.lacksNothing && !first.lacksNothing || r.lacksNothing == first.lacksNothing && r.time < first.time
-		if goesSooner {
-			first = r
+		if its := r.asStarved(); its.goesBefore(&first) {
+			first = its
 		}
 	}
-	first.isFed = true
-	s.wake(first)
+	return &first
+}
+
+func (r *rank) asStarved() Starved { return Starved{r.Rank, r.time, r.lacksNothing} }
+
+// goesBefore takes nil for no rank.
+func (a *Starved) goesBefore(b *Starved) bool {
+	if a == nil || b == nil {
+		return a != nil
+	} else if a.LacksNothing != b.LacksNothing {
+		return a.LacksNothing
+	}
+	return a.Time < b.Time
 }
 
 // loseRank is for a rank that went on after its trace has ended. What came before stands, since none of it depended on
 // the steps that are missing.
 func (s *Sequencer) loseRank() {
-	s.Hurry(order.OrderEnds)
-	for _, network := range s.content.networks {
-		network.Strangers = true
-	}
+	s.hurry(order.OrderEnds)
+	s.content.admitStrangers()
 	s.loseOrder()
 }
 
 // loseOrder is for a trace whose calls cannot have been in the order that they promise.
 func (s *Sequencer) loseOrder() {
 	if s.job.IsOrdered {
-		s.job.IsOrdered, s.collectives = false, nil
 		s.emit(order.Event{Step: &order.Blind{OrderIsLost: true}})
 	}
+	s.giveUpOrder()
+}
+
+func (s *Sequencer) giveUpOrder() {
+	s.job.IsOrdered, s.collectives, s.hasProgress = false, nil, true
 	for _, r := range s.ranks {
 		s.wake(r)
 	}

@@ -16,9 +16,6 @@ type target struct {
 	horizon                     op.Position
 }
 
-// A target is told its horizon after so many events.
-const eventsPerHorizon = 64
-
 // tell gives a target an event.
 func (s *Sequencer) tell(to *rank, stamp order.Stamp, step op.Step) {
 	s.emit(order.Event{Target: to.Process, Stamp: stamp, Step: step})
@@ -30,104 +27,67 @@ func (s *Sequencer) tell(to *rank, stamp order.Stamp, step op.Step) {
 	}
 }
 
-// advance tells a target its horizon.
-func (s *Sequencer) advance(to *rank, haste order.Haste) {
-	t := &to.target
-	t.sinceHorizon, t.horizon = 0, s.horizonOf(to)
-	s.flushHints()
-	s.emit(order.Event{Target: to.Process, Stamp: to.now, Step: &order.Advance{At: op.At{Time: s.frontier()}, Horizon: t.horizon, Haste: haste}})
-	if to.waiter != nil {
-		to.waiter.forget(to.now, t.horizon)
+// pass hands a step to the rank that it concerns, in whichever partition. Nil is a rank that was not recorded.
+func (s *Sequencer) pass(to *op.Process, stamp order.Stamp, step op.Step) {
+	if r := s.own(to); r != nil {
+		s.deliver(r, stamp, step)
+	} else if to != nil {
+		s.send(s.shard.cut.Of[to.Index], order.Event{Target: to, Stamp: stamp, Step: step})
 	}
 }
 
-// Hurry has every target judge what it can now.
-func (s *Sequencer) Hurry(haste order.Haste) {
-	if !s.job.IsOrdered || s.running == nil {
+// deliver takes a step that concerns one of the partition's ranks.
+func (s *Sequencer) deliver(to *rank, stamp order.Stamp, step op.Step) {
+	switch step := step.(type) {
+	case *op.Post:
+		s.post(to, step, stamp)
 		return
-	}
-	for _, r := range s.ranks {
-		if r.target.hasEvents {
-			s.advance(r, haste)
+	case *op.Await:
+		if s.job.IsOrdered {
+			to.mailbox.Withdraw(step.Posting, step.Outcome)
+		}
+		return
+	case *op.Connect, *op.Offer, *op.Withdraw:
+		s.deliverToNetwork(to, stamp, step)
+		return
+	case *op.Finish:
+		if step.Op.Remote == nil {
+			s.network(step.Nested).Finish(step.Op)
+			return
+		}
+	case *op.Issue:
+		s.awaitWrite(to, step, stamp)
+	case *op.Complete:
+		if to.waiter != nil {
+			to.waiter.complete(step, stamp)
 		}
 	}
-}
-
-// frontier returns a time before which all steps have been taken.
-func (s *Sequencer) frontier() int64 {
-	time := s.running.time
-	if len(s.runnable) > 0 {
-		time = min(time, s.runnable[0].time)
-	}
-	if !s.job.OneClock {
-		time -= maxSkew
-	}
-	return time
-}
-
-// horizonOf returns a position of a target's that every access still to be taken will come after. Asking each member of
-// a large window is left until that costs little for each event, and no barrier tells as much.
-func (s *Sequencer) horizonOf(to *rank) op.Position {
-	const fewMembers = 64
-	t, horizon := &to.target, to.now.Position
-	asked := (*op.Group)(nil)
-	for _, window := range t.windows {
-		members := window.Members
-		switch {
-		case members == asked:
-		case len(members.Ranks) > fewMembers && (s.allLeft > t.horizon || t.sinceThorough < len(members.Ranks)/4):
-			horizon = min(horizon, max(s.allLeft, t.horizon))
-		default:
-			asked = members
-			horizon = min(horizon, s.leastKnownBy(members, to.Rank))
-		}
-	}
-	if asked != nil {
-		t.sinceThorough = 0
-	}
-	return horizon
-}
-
-// leastKnownBy returns how far all of a group that may still make accesses know a rank to have got.
-func (s *Sequencer) leastKnownBy(group *op.Group, rank int64) op.Position {
-	least := op.Never
-	for _, number := range group.Ranks {
-		member := s.rank(number)
-		if member == nil || member.state == ended {
-			continue
-		}
-		least = min(least, member.now.Of(rank))
-		for _, clock := range member.enqueued {
-			least = min(least, clock.Of(rank))
-		}
-	}
-	return least
+	s.tell(to, stamp, step)
 }
 
 // route passes on a step that concerns exposed memory.
 func (s *Sequencer) route(r *rank, step op.Step, stamp order.Stamp) {
-	to := r
 	switch step := step.(type) {
 	case *op.Issue:
-		to = s.issue(r, step, stamp)
+		s.issue(r, step, stamp)
 	case *op.Finish:
-		to = s.finish(r, step)
+		s.finish(r, step, stamp)
 	case *op.Complete:
-		to, step.Time = s.peer(r, step.Target, step.Domain), step.Time+r.offset
-		if to != nil && to.waiter != nil {
-			to.waiter.complete(step, stamp)
-		}
+		step.Time += r.offset
+		s.pass(s.peer(r, step.Target, step.Domain), stamp, step)
 	case *op.Share:
-		to = s.peer(r, step.Rank, step.Endpoint)
-		s.notePointers(step)
+		if step.ByPointer && !s.hasPointers {
+			s.announce(stamp, step)
+			s.notePointers()
+		}
+		s.pass(s.peer(r, step.Rank, step.Endpoint), stamp, step)
 	case *op.Scratch:
-		s.shareScratch(step, stamp)
-		return
+		if s.shareScratch(step, stamp) {
+			s.announce(stamp, step)
+		}
 	default:
 		r.noteOwn(step)
-	}
-	if to != nil {
-		s.tell(to, stamp, step)
+		s.tell(r, stamp, step)
 	}
 }
 
@@ -150,52 +110,53 @@ func (r *rank) noteOwn(step op.Step) {
 	}
 }
 
-func (s *Sequencer) issue(r *rank, issue *op.Issue, began order.Stamp) *rank {
+func (s *Sequencer) issue(r *rank, issue *op.Issue, began order.Stamp) {
 	o := issue.Op
 	to := s.peer(r, o.Remote.Rank, o.Remote.Domain)
 	if to == nil {
 		s.changeNetwork(r, &op.Stranger{Writes: true}, began)
-		return nil
+		return
 	}
 	if o.Remote.Rank == op.ReplyPeer {
 		remote := *o.Remote
-		remote.Rank, o.Remote, o.Peer, o.Partner = to.Rank, &remote, to.Rank, to.Process
+		remote.Rank, o.Remote, o.Peer, o.Partner = to.Rank, &remote, to.Rank, to
 	}
-	if o.Remote.Effect&op.Writes == 0 {
-		return to
-	}
-	if to.waiter != nil && s.job.IsOrdered {
-		to.waiter.add(issue, began)
-		if to.state == starved {
-			s.wake(to)
-		}
-	}
-	if isPassive := o.Remote.Lock != op.NoLock || o.Semantics.VisibleAtCompletion; isPassive && !issue.Nested {
+	isPassive := o.Remote.Lock != op.NoLock || o.Semantics.VisibleAtCompletion
+	if isPassive && o.Remote.Effect&op.Writes != 0 && !issue.Nested {
 		s.noteWrite(r, to, o.Remote.Target.Size())
 	}
-	return to
+	s.pass(to, began, issue)
 }
 
-func (s *Sequencer) finish(r *rank, finish *op.Finish) *rank {
+// awaitWrite keeps an access that one of its target's waits may see.
+func (s *Sequencer) awaitWrite(to *rank, issue *op.Issue, began order.Stamp) {
+	if to.waiter == nil || !s.job.IsOrdered || issue.Op.Remote.Effect&op.Writes == 0 {
+		return
+	}
+	to.waiter.add(issue, began)
+	if to.state == starved {
+		s.wake(to)
+	}
+}
+
+func (s *Sequencer) finish(r *rank, finish *op.Finish, stamp order.Stamp) {
 	o := finish.Op
 	if o.Remote == nil {
-		s.network(finish.Nested).Finish(o)
-		return nil
-	}
-	to := s.peer(r, o.Remote.Rank, o.Remote.Domain)
-	if to == nil {
+		s.pass(s.content.endOffer(r, o.Serial), stamp, finish)
+	} else if to := s.peer(r, o.Remote.Rank, o.Remote.Domain); to != nil {
+		s.pass(to, stamp, finish)
+	} else {
 		o.Note(op.PeerMissing)
 		s.rules.Close(o)
 	}
-	return to
 }
 
-// shareScratch tells all members of a window of bytes that no earlier step has.
-func (s *Sequencer) shareScratch(step *op.Scratch, stamp order.Stamp) {
+// shareScratch tells the partition's members of a window of some bytes, and reports whether no earlier step had them.
+func (s *Sequencer) shareScratch(step *op.Scratch, stamp order.Stamp) (isNew bool) {
 	const maxListed = 64
 	known := s.scratch[step.Window.Scope]
 	if slices.ContainsFunc(known, func(offsets op.Span) bool { return offsets.Contains(step.Offsets) }) {
-		return
+		return false
 	}
 	if len(known) < maxListed {
 		s.scratch[step.Window.Scope] = append(known, step.Offsets)
@@ -203,9 +164,8 @@ func (s *Sequencer) shareScratch(step *op.Scratch, stamp order.Stamp) {
 		known[0] = op.Span{Start: min(known[0].Start, step.Offsets.Start), End: max(known[0].End, step.Offsets.End)}
 		step.Offsets = known[0]
 	}
-	for _, number := range step.Window.Members.Ranks {
-		if member := s.rank(number); member != nil {
-			s.tell(member, stamp, step)
-		}
+	for _, member := range s.ownMembers(step.Window.Members) {
+		s.tell(member, stamp, step)
 	}
+	return true
 }

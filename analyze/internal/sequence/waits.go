@@ -89,7 +89,7 @@ func (s *Sequencer) hasWritesFor(r *rank, results []waitResult) bool {
 	for _, result := range results {
 		o := r.waiter.explain(result)
 		hasSome := len(o.landed)+len(o.spent) > 0 && s.job.OneClock
-		mayBeOthers := len(s.ranks) > 2 && len(o.landed) > 0 && o.landed[0].operator == schema.OperatorSum
+		mayBeOthers := len(s.job.Processes) > 2 && len(o.landed) > 0 && o.landed[0].operator == schema.OperatorSum
 		hasAll, r.lacksNothing = hasAll && (o.exact || hasSome) && !mayBeOthers, r.lacksNothing && (o.exact || len(o.landed) > 0)
 	}
 	return hasAll

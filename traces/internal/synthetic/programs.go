@@ -33,6 +33,12 @@ func Halo(r *Rank) {
 // Fences has each rank put a word into the next one's window and then call a fence, in 2 events a step.
 func Fences(r *Rank) { r.putAndFence(1) }
 
+// HaloAndFences is both, so that the messages take part in the order of the accesses.
+func HaloAndFences(r *Rank) {
+	Fences(r)
+	Halo(r)
+}
+
 // RotatingFences is Fences with another origin for each window in each of seven steps.
 func RotatingFences(r *Rank) { r.putAndFence(1 + r.step%7) }
 

@@ -3,6 +3,7 @@
 package synthetic
 
 import (
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"math"
@@ -19,6 +20,8 @@ import (
 type Job struct {
 	Ranks, Steps int64
 	Step         func(*Rank)
+	// RanksPerHost is 128 unless it is set.
+	RanksPerHost int64
 	// FaultEvery makes about one delivery in so many wrong, unless it is 0.
 	FaultEvery uint64
 	// Injected counts those, unless it is nil.
@@ -80,7 +83,7 @@ func (r *Rank) run(dir string) (err error) {
 	for site := range int64(sites) {
 		places = append(places, schema.Site{ID: site, Module: "synthetic", File: "synthetic.c", Line: site + 1})
 	}
-	host := fmt.Sprint("node", r.number/128)
+	host := fmt.Sprint("node", r.number/cmp.Or(r.job.RanksPerHost, 128))
 	return r.writer.Close(schema.Process{Rank: r.number, Size: r.job.Ranks, Host: host, Clock: host, Level: schema.LevelAuto,
 		Command: []string{"synthetic"}, End: end, Ending: schema.EndingFinalized}, places)
 }
