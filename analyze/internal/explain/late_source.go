@@ -28,7 +28,8 @@ func LateSourceOfWrite(h *rma.History, s *shadow.Snapshot, got []byte) *Explanat
 	author := h.Author()
 	// An unchanged target fits only if the library had a later call in which to read the source.
 	hadNoLaterCall := author.Ended == author.Completer
-	if author.Operand() == nil || author.Send == nil || hadNoLaterCall && bytes.Equal(got, h.Prior) {
+	hasSource := author.Operand() != nil && author.Send != nil
+	if !hasSource || hadNoLaterCall && bytes.Equal(got, h.Prior) {
 		return nil
 	}
 	late := author.Send.Marked(schema.MarkLate).Payload(0)

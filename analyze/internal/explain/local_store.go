@@ -66,7 +66,8 @@ func BuiltOnAStore(h *rma.History, until *shadow.Snapshot, got []byte) (built bo
 // PartlyArrived reports whether some byte that a put was to change has its new value.
 func PartlyArrived(h *rma.History, got []byte) bool {
 	for at := range min(len(got), len(h.Prior)) {
-		if h.IsKnown() && got[at] != h.Prior[at] && got[at] == h.Fold.Terms[0][at] && got[at] != 0 {
+		isNew := got[at] != h.Prior[at] && got[at] != 0
+		if isNew && h.IsKnown() && got[at] == h.Fold.Terms[0][at] {
 			return true
 		}
 	}

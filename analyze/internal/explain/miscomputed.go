@@ -53,7 +53,8 @@ func MiscomputedUpdate(mistake *arith.Mistake) *Explanation {
 // SwappedOperands fits a compare-and-swap that left what it would with its operands exchanged.
 func SwappedOperands(h *rma.History, got []byte) *Explanation {
 	m := h.Author()
-	if m.Operator != schema.OperatorCompareSwap || m.Compare == nil || h.Prior == nil || h.Updates() != 1 {
+	isLoneSwap := m.Operator == schema.OperatorCompareSwap && m.Compare != nil && h.Updates() == 1
+	if !isLoneSwap || h.Prior == nil {
 		return nil
 	}
 	left := h.Prior

@@ -44,7 +44,8 @@ func OnlyAdditionsChanged(run *rma.Additions, due *shadow.Snapshot) bool {
 	changed, known := run.Region.ChangedWords(run.Block, run.Before.At, run.After.At)
 	later, knowsLater := run.Region.ChangedWords(run.Block, run.After.At, due.At)
 	for word, isTouched := range run.Touched {
-		if changed[word] && !isTouched || later[word] && isTouched {
+		wasStored, landedLate := changed[word] && !isTouched, later[word] && isTouched
+		if wasStored || landedLate {
 			return false
 		}
 	}

@@ -225,7 +225,8 @@ func MisplacedWriteByDigest(h *rma.History, after *shadow.Snapshot) *Explanation
 	}
 	atBase, sent := op.Span{Start: h.Region.Start, End: h.Region.Start + size}, m.Send.Payload().Digest
 	isWholeBlocks := m.Layout.IsDense() && size%schema.BlockSize == 0
-	if !isWholeBlocks || m.Bounds.Start == atBase.Start || !after.Covers(atBase) || !s.before.Covers(atBase) {
+	baseWasRead := after.Covers(atBase) && s.before.Covers(atBase)
+	if !isWholeBlocks || m.Bounds.Start == atBase.Start || !baseWasRead {
 		return nil
 	}
 	appeared := h.Region.Digest(0, size, after.At) == sent && h.Region.Digest(0, size, s.before.At) != sent

@@ -106,7 +106,8 @@ func PollingTargetFits(h *rma.History, first *shadow.Snapshot, got []byte) bool 
 	}
 	// Nobody polls a word for the work of a bitwise operation that fetches.
 	isBitwiseFetch := h.Author().IsBitwise() && h.Author().Is(op.Reads) && len(h.Fold.Terms) == 2
-	if isBitwiseFetch && got != nil && Distinctive(h.Prior) && h.Fold.Explain(got, []int64{0}) != nil {
+	isTelling := got != nil && Distinctive(h.Prior)
+	if isBitwiseFetch && isTelling && h.Fold.Explain(got, []int64{0}) != nil {
 		return false
 	}
 	isUnchanged := wasIgnored(h, got) || holdsOlderData(h, got)
@@ -143,7 +144,8 @@ func kernelFits(h *rma.History, got []byte) bool {
 func WordsRuleOutPolling(h *rma.History, first *shadow.Snapshot, words WrongWords, stores rma.LocalStores) bool {
 	const variedChecksums = 8 // a repeated word or a sparse record has fewer
 	isMoreThanAFlag := len(words.Indexes)*shadow.Word > op.WordSize
-	if !isMoreThanAFlag || stores == rma.AnyStores || h.Semantics().NeedsEpoch || h.Region.Window.Kernels {
+	mayStoreAnything := stores == rma.AnyStores || h.Semantics().NeedsEpoch || h.Region.Window.Kernels
+	if !isMoreThanAFlag || mayStoreAnything {
 		return false
 	}
 	if stores == rma.NoStores && !isFlagged(h.Target, h.Author().Access) {

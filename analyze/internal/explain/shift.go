@@ -46,7 +46,8 @@ func withGuardBytes(source *op.Buffer, payload []byte) (extended []byte, start i
 // findShift returns how far from start the bytes lie in extended, if they are there.
 func findShift(extended []byte, start int, data []byte) (distance int64, found bool) {
 	at := bytes.Index(extended, data)
-	if at < 0 || at == start || !Varied(data) || len(data) < 4 {
+	isTelling := Varied(data) && len(data) >= 4
+	if at < 0 || at == start || !isTelling {
 		return 0, false
 	}
 	// A payload that repeats itself fits with or without the shift, which then rests on the guard bytes alone.

@@ -57,7 +57,8 @@ func Between(source, destination *op.Buffer) Transfer {
 // Compare returns the verdict on a transfer, and whether it needs explaining.
 func (t *Transfer) Compare() (verdict op.Verdict, wrong bool) {
 	sent, got := t.From.Payload(), t.To.Payload()
-	if sent == nil || got == nil || t.From.Unknown || t.To.Unknown {
+	hasBothEnds := sent != nil && got != nil && !t.From.Unknown && !t.To.Unknown
+	if !hasBothEnds {
 		if missing := t.From.Missing(t.From.Index).Worse(t.To.Missing(t.To.Index)); missing != op.Checked {
 			return missing, false
 		}

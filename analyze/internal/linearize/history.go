@@ -61,7 +61,9 @@ type Result struct {
 
 // Check searches for a legal order. Its time is linear unless values repeat.
 func Check(h *History) Result {
-	if total := h.total(); h.Commutes && total.Known && h.Final.Known && total != h.Final {
+	total := h.total()
+	endsWrong := h.Commutes && total.Known && h.Final.Known && total != h.Final
+	if endsWrong {
 		open := *h
 		open.Final = Value{}
 		if result := Check(&open); result.Verdict == Illegal {

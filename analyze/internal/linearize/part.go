@@ -2,7 +2,7 @@ package linearize
 
 import "slices"
 
-// Gaps is where the earlier parts of a history lack an operation: one that was held up until its neighbours were gone.
+// Gaps is where the earlier parts of a history lack an operation: one that was delayed until its neighbours were gone.
 type Gaps struct {
 	// left has values that no operation has found yet, and found values that none has left.
 	left, found []uint64

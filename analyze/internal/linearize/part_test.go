@@ -14,11 +14,20 @@ func increments(found ...uint64) *History {
 	return h
 }
 
-func TestAFetchThatWasHeldUpIsExplainedByAnEarlierPart(t *testing.T) {
+func TestADelayedFetchIsExplainedByAnEarlierPart(t *testing.T) {
 	var gaps Gaps
 	gaps.Drop(increments(0, 1, 3, 4), func(int) bool { return true })
-	const heldUp, madeUp = 2, 90
-	if _, isolated := CheckPart(increments(5, 6, heldUp, madeUp), &gaps); !slices.Equal(isolated, []int{3}) {
+	const delayed, madeUp = 2, 90
+	if _, isolated := CheckPart(increments(5, 6, delayed, madeUp), &gaps); !slices.Equal(isolated, []int{3}) {
 		t.Errorf("want only the last fetch unexplained, got %v", isolated)
+	}
+}
+
+// The fetch before it is delayed too, and is in neither part.
+func TestADelayedFetchIsExplainedByTheOneThatWentOnFromIt(t *testing.T) {
+	var gaps Gaps
+	gaps.Drop(increments(0, 3, 4), func(int) bool { return true })
+	if _, isolated := CheckPart(increments(5, 6, 2), &gaps); len(isolated) > 0 {
+		t.Errorf("want every fetch explained, got %v", isolated)
 	}
 }

@@ -140,7 +140,8 @@ func (r *Rank) access(w *Window, target, offset, size int, element Type) (*Op, s
 func (o *Op) ownAccessed(side schema.Side, b Buffer, offset int, atomic bool) {
 	j := o.rank.job
 	buffer, isWord := o.own(side, b, b.size <= schema.HeadSize || j.keepsBytesOfWindows()), b.size <= word
-	if j.layer == schema.LayerMPI && (!atomic || !isWord) || j.layer == schema.LayerSHMEM && !isWord {
+	hasAlignedDigests := j.layer == schema.LayerMPI && (!atomic || !isWord) || j.layer == schema.LayerSHMEM && !isWord
+	if hasAlignedDigests {
 		buffer.aligned = offset
 	}
 }

@@ -191,7 +191,8 @@ func (o *Op) watch() {
 
 func (b *owned) watch() {
 	r := b.rank
-	if b.size == 0 || b.seenAt == r.boundary || b.side != schema.SideRecv && b.changed {
+	isAlteredSource := b.side != schema.SideRecv && b.changed
+	if b.size == 0 || b.seenAt == r.boundary || isAlteredSource {
 		return
 	}
 	b.watchGuards()
@@ -274,7 +275,8 @@ func (o *Op) complete() {
 		}
 	}
 	r.open.event.Completions = append(r.open.event.Completions, o.status)
-	if o.window == nil && untouched || o.window != nil && r.job.keepsBytes() {
+	mayBeLate := o.window == nil && untouched || o.window != nil && r.job.keepsBytes()
+	if mayBeLate {
 		const mostLate, lateLooks = 16, 8
 		o.lateLooks = lateLooks
 		r.late = append(r.late[max(len(r.late)+1-mostLate, 0):], o)

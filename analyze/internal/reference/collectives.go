@@ -136,7 +136,8 @@ func (j *Job) collective(name string, operator schema.Operator, element Type, ro
 func resultOf(variant schema.Variant, operator schema.Operator, element Type, root, rank int, data []string) (segments []string) {
 	share := func(of string) string { return of[rank*len(of)/len(data) : (rank+1)*len(of)/len(data)] }
 	toRoot := variant == schema.VariantGather || variant == schema.VariantReduce
-	if toRoot && rank != root || variant == schema.VariantBroadcast && rank == root {
+	onlySends := toRoot && rank != root || variant == schema.VariantBroadcast && rank == root
+	if onlySends {
 		return nil
 	}
 	switch variant {

@@ -71,7 +71,9 @@ func Generate(t testing.TB, spec Spec) Run {
 	g.job.Barrier()
 	g.Dir = g.job.Finish()
 	g.Verdict, g.Suspects = g.job.Judge()
-	if op := g.faulty; op != nil && op.fault.overruns && op.window != nil && op.buffer(schema.SideRecv) == nil {
+	op := g.faulty
+	putOverruns := op != nil && op.fault.overruns && op.window != nil && op.buffer(schema.SideRecv) == nil
+	if putOverruns {
 		put := op.transfers[0]
 		// What lies past the end of a window may be any other variable's, or the library's own.
 		bytesKept := g.Evidence < Sketches && put.offset+put.size < op.window.parts[0].size

@@ -62,7 +62,8 @@ func (p *oneSided) reserve(r *Rank, target int, writes, locked bool) *claim {
 	for _, other := range p.claims {
 		overlaps := other.target == target && other.start < c.end && c.start < other.end
 		isOrdered := other.complete && other.rank == r || locked && other.locked
-		if overlaps && (writes || other.writes) && !isOrdered {
+		conflicts := overlaps && (writes || other.writes)
+		if conflicts && !isOrdered {
 			return nil
 		}
 	}

@@ -136,11 +136,16 @@ func (a *Access) PutsSameBytes(other *Access) (same, known bool) {
 	if a.Effect != op.Writes || other.Effect != op.Writes || !a.hasSamePlace(other) {
 		return false, true
 	}
-	if a.Send == nil || other.Send == nil || a.Send.Payload() == nil || other.Send.Payload() == nil {
+	if !a.hasDigest() || !other.hasDigest() {
 		return false, false
 	}
 	return a.Send.Payload().Digest == other.Send.Payload().Digest, true
 }
+
+func (a *Access) hasDigest() bool { return a.Send != nil && a.Send.Payload() != nil }
+
+// hasReliableSource reports whether it is known what the access sent, if only by a digest.
+func (a *Access) hasReliableSource() bool { return a.Send != nil && a.sourceTrouble() == op.Checked }
 
 // Operand returns the bytes that it sent, or nil if they cannot be relied on.
 func (a *Access) Operand() []byte {
@@ -163,7 +168,7 @@ func (a *Access) load() {
 		a.operand = make([]byte, a.Target.Size()) // it stands for an addition of zero
 		return
 	}
-	if a.Send != nil && a.sourceTrouble() == op.Checked {
+	if a.hasReliableSource() {
 		a.operand = a.Send.Bytes()
 	}
 	if a.Recv != nil && !a.Recv.Shared {

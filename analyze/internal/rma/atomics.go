@@ -182,7 +182,7 @@ func (h *History) linearize() op.Verdict {
 		return verdict
 	}
 	var initial []byte
-	if h.IsKnown() && h.Allows == nil && (len(h.Fold.Terms) == 1 || arith.Commutes(h.Fold.Element, h.Fold.Operator)) {
+	if h.isFolded() && h.isSameInAnyOrder() {
 		initial = h.Fold.Result()
 	}
 	left, result := s.search(h.Size, initial)

@@ -77,7 +77,7 @@ func (h *History) checksumsIn(m Member, buffer *op.Buffer) []byte {
 // ExpectedChecksums returns those of what the range's authors were to leave, or nil.
 func (h *History) ExpectedChecksums() []byte {
 	switch {
-	case h.IsKnown() && h.Allows == nil && (len(h.Fold.Terms) == 1 || h.isExactInAnyMode()):
+	case h.isFolded() && (len(h.Fold.Terms) == 1 || h.isExactInAnyMode()):
 		return h.ChecksumsOf(h.Fold.Result())
 	case !h.IsKnown() && h.followsOnePut():
 		return h.checksumsIn(h.Author(), h.Author().Send)
@@ -97,7 +97,7 @@ func (h *History) followsOnePut() bool {
 		return false
 	}
 	put := h.Author()
-	return put.Overwrites() && put.Send != nil && put.sourceTrouble() == op.Checked
+	return put.Overwrites() && put.hasReliableSource()
 }
 
 // compareWithTarget compares one of a member's buffers with a snapshot, given the checksums of its part of the range.
@@ -107,7 +107,8 @@ func (h *History) compareWithTarget(m Member, buffer *op.Buffer, checksums []byt
 	if verdict.Passed() && !equal && !h.IsAllOf(m) {
 		verdict, inBlocks = op.NoBytes, 0 // the difference may lie in another range
 	}
-	if verdict == op.Checked || verdict == op.Sampled && !equal || checksums == nil {
+	isDecided := verdict == op.Checked || verdict == op.Sampled && !equal
+	if isDecided || checksums == nil {
 		return verdict, equal
 	}
 	words := Comparison{checksums, h.View.Checksums(s)}

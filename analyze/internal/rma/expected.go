@@ -28,6 +28,14 @@ type Expected struct {
 // IsKnown reports whether anything is expected.
 func (e *Expected) IsKnown() bool { return len(e.Fold.Terms) > 0 }
 
+// isFolded reports whether the fold alone says what is expected.
+func (e *Expected) isFolded() bool { return e.IsKnown() && e.Allows == nil }
+
+// isSameInAnyOrder reports whether the order of the fold's terms does not matter.
+func (e *Expected) isSameInAnyOrder() bool {
+	return len(e.Fold.Terms) == 1 || arith.Commutes(e.Fold.Element, e.Fold.Operator)
+}
+
 // Author returns the latest of the authors, of which there must be one.
 func (e *Expected) Author() Member { return e.Authors[len(e.Authors)-1] }
 
@@ -112,8 +120,11 @@ func (h *History) step(m Member, ordered bool) {
 		return
 	}
 	isPartOfAWord := m.Is(op.Atomic) && !m.Overwrites() && !h.HoldsElements(m)
-	if isPartOfAWord && (ordered || len(h.Phase.Members) == 1) && h.stepPartly(m) {
-		return
+	if isPartOfAWord && (ordered || len(h.Phase.Members) == 1) {
+		applied := h.stepPartly(m)
+		if applied {
+			return
+		}
 	}
 	switch operand := h.Gather(m, m.Operand()); {
 	case m.Operator == schema.OperatorCompareSwap:
@@ -145,7 +156,8 @@ func (h *History) overwrite(m Member, operand []byte) {
 		prior = h.Fold.Result()
 	}
 	// Concurrent puts of the same bytes share their verdict, since either may be the one that shows.
-	if h.Since != h.Phase || !m.Overwrites() || operand == nil || !bytes.Equal(operand, prior) {
+	repeatsPut := h.Since == h.Phase && m.Overwrites() && operand != nil && bytes.Equal(operand, prior)
+	if !repeatsPut {
 		h.Conclude(op.Overwritten)
 	} else if len(h.Authors) > 0 {
 		prior = h.Prior
@@ -181,7 +193,7 @@ func (h *History) prepareFold(m Member, operand []byte, ordered bool) op.Verdict
 		return op.NoArithmetic
 	case operand == nil:
 		return m.whyNoBytes()
-	case !h.IsKnown() || h.Allows != nil:
+	case !h.isFolded():
 		return h.whyUnknown()
 	case len(fold.Terms) == 1:
 		return op.Checked
@@ -217,7 +229,8 @@ func (h *History) stepPartly(m Member) bool {
 	// The rest of the word is not known, and matters only by what it carries into the range.
 	carries := m.Operator == schema.OperatorSum && m.Layout.Count == 1 && len(h.Pieces) == 1
 	isOneValue := len(h.Fold.Terms) == 1 && h.Allows == nil
-	if !carries && !m.IsBitwise() || !arith.Commutes(m.Element(), m.Operator) || !isOneValue {
+	isSeparable := (carries || m.IsBitwise()) && arith.Commutes(m.Element(), m.Operator)
+	if !isSeparable || !isOneValue {
 		return false
 	}
 	var left [2][]byte

@@ -133,7 +133,7 @@ func (h *History) resume() {
 	switch {
 	case before != nil && before.At >= h.InFlightUntil:
 		h.Expect(h.View.Read(before), before.SameCall(p.From))
-	case h.IsKnown() && h.Allows == nil:
+	case h.isFolded():
 		h.Expect(h.Fold.Result(), false)
 	default:
 		h.Expect(nil, false)
@@ -175,8 +175,7 @@ func (h *History) apply() {
 // applyJudged takes a phase that has had its verdicts.
 func (h *History) applyJudged() {
 	m := h.Phase.Members[0]
-	isPlainWrite := len(h.Phase.Members) == 1 && m.Effect&^op.Atomic == op.Writes && m.Overwrites() && !m.Faulted
-	if isPlainWrite {
+	if h.Phase.isLonePut() && !m.Faulted {
 		h.step(m, true)
 		h.Conclude(op.Checked)
 	} else if h.Phase.Effects&op.Writes != 0 {

@@ -27,8 +27,9 @@ func (t *Target) place(a *Access) *window {
 		a.located = true
 		return w
 	}
+	hasValidDisplacement := a.Target.Address >= 0 || w.Dynamic
 	for _, region := range slices.Backward(w.regions) {
-		if a.mayReach(region) && region.Contains(a.Bounds) && (a.Target.Address >= 0 || w.Dynamic) {
+		if hasValidDisplacement && a.mayReach(region) && region.Contains(a.Bounds) {
 			// A dynamic window may yet get other memory at these addresses.
 			a.Region, a.located = region, !w.Dynamic
 			break

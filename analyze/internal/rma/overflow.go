@@ -140,7 +140,7 @@ func (c *carrying) carry(h *History) {
 		return
 	}
 	p := &h.phases[last]
-	if put := p.Members[0]; len(p.Members) == 1 && put.Effect&^op.Atomic == op.Writes && put.Overwrites() && len(h.others) == 0 {
+	if put := p.Members[0]; p.isLonePut() && len(h.others) == 0 {
 		c.kept[put.Access] = c.kept[put.Access] || put.Ready && len(h.unverified) > 0
 		h.unverified = h.unverified[:0]
 		return
@@ -222,11 +222,11 @@ func (a *Access) standIn(carried *Carried) *Access {
 
 // bequeath leaves the verdict on an access to a later one, if it still depends on a snapshot.
 func (c *carrying) bequeath(a *Access) {
-	heir := c.heirs[a]
+	heir, isPassingSoFar := c.heirs[a], a.Ready && a.Verdict.Passed() && !a.Faulted
 	switch {
 	case c.kept[a]:
 		a.Ready = false
-	case heir == nil || !a.Ready || !a.Verdict.Passed() || a.Faulted:
+	case heir == nil || !isPassingSoFar:
 	case a.Carried != nil:
 		heir.Op.Note(a.Verdict)
 		heir.Carried.Operations, a.Carried.Operations = heir.Carried.Operations+a.Carried.Operations, 0

@@ -31,6 +31,11 @@ func PhaseOf(m Member) *Phase {
 	return &Phase{Members: []Member{m}, From: m.From, Until: m.Until, Lock: m.Lock}
 }
 
+// isLonePut reports whether the phase is one access, which only replaces its target's bytes.
+func (p *Phase) isLonePut() bool {
+	return len(p.Members) == 1 && p.Members[0].Effect&^op.Atomic == op.Writes && p.Members[0].Overwrites()
+}
+
 func (p *Phase) absorb(other *Phase) {
 	p.From, p.Until = min(p.From, other.From), max(p.Until, other.Until)
 	p.Effects, p.Lock, p.knownTo = p.Effects|other.Effects, max(p.Lock, other.Lock), nil

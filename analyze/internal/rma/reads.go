@@ -116,8 +116,9 @@ func (h *History) checkReadWithoutBytes(m Member) op.Verdict {
 	case len(h.others) > 0:
 		return op.Crowded
 	}
-	defer h.noteMismatchedRead(m)
-	return h.Rules.WrongReadDigest(h, m, s, Comparison{h.View.Checksums(s), got})
+	verdict := h.Rules.WrongReadDigest(h, m, s, Comparison{h.View.Checksums(s), got})
+	h.noteMismatchedRead(m)
+	return verdict
 }
 
 // isLeftAlone reports whether the target cannot have stored to the range since its last write.
@@ -137,7 +138,8 @@ func (h *History) snapshotForRead() *shadow.Snapshot {
 	}
 	s := h.View.After(max(p.From, h.InFlightUntil))
 	// Snapshots may be rare, and the next one show a later write.
-	if before != nil && before.At >= h.InFlightUntil && (s == nil || s.At > min(p.Until, h.RivalsFrom())) {
+	isTooLate := s == nil || s.At > min(p.Until, h.RivalsFrom())
+	if isTooLate && before != nil && before.At >= h.InFlightUntil {
 		return before
 	}
 	return s
@@ -145,7 +147,9 @@ func (h *History) snapshotForRead() *shadow.Snapshot {
 
 // readsBack reports whether a get returned what the writes before it left, and whether that is known.
 func (h *History) readsBack(m Member, words Comparison) (same, known bool) {
-	if put := h.Author(); h.followsOnePut() && h.IsAllOf(put) && h.IsAllOf(m) && put.hasSamePlace(m.Access) {
+	put := h.Author()
+	readsWholePut := h.followsOnePut() && h.IsAllOf(put) && h.IsAllOf(m) && put.hasSamePlace(m.Access)
+	if readsWholePut {
 		sent, got := put.Send.Payload(), m.Recv.Payload()
 		hasPadding := put.Send.First.Type.Extended || m.Recv.First.Type.Extended
 		if sent != nil && got != nil && !hasPadding {

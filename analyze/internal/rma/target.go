@@ -103,7 +103,7 @@ type Target struct {
 	// entries counts what all of the logs hold, and settleAt how many are worth judging.
 	entries, settleAt, overflowAt int
 	counters                      map[int64]*linearize.Gaps // by address
-	habits                        map[callSite]*habit
+	sites                         map[callSite]*siteRecord
 	matchedReads                  map[callSite]matchedReads
 }
 
@@ -118,7 +118,7 @@ type window struct {
 // NewTarget returns a target with no memory.
 func NewTarget(job *Job, process *op.Process) *Target {
 	t := &Target{Job: job, Process: process, memory: shadow.Memory{Target: process}, windows: map[op.Scope]*window{},
-		habits: map[callSite]*habit{}, matchedReads: map[callSite]matchedReads{}}
+		sites: map[callSite]*siteRecord{}, matchedReads: map[callSite]matchedReads{}}
 	t.settleAt, t.overflowAt = t.batch(), t.capacity()
 	return t
 }
@@ -219,7 +219,8 @@ func (t *Target) MayFlicker(w *op.Window, offsets op.Span, since order.Stamp) bo
 	writes := 0
 	for _, a := range t.Log[max(len(t.Log)-searched, 0):] {
 		mayTouch := a.Is(op.OwnBuffer|op.Unknown) || a.Carried != nil || a.Target.Bounds().Overlaps(offsets)
-		if a.Window.Scope == w.Scope && a.Is(op.Writes) && mayTouch && !a.IsOver(since) {
+		writesWindow := a.Window.Scope == w.Scope && a.Is(op.Writes)
+		if writesWindow && mayTouch && !a.IsOver(since) {
 			writes++
 		}
 	}

@@ -42,7 +42,7 @@ func (t *Target) StampAt(position op.Position) order.Stamp {
 }
 
 func (t *Target) noteInterval(next *op.Interval) {
-	if last := len(t.intervals) - 1; last >= 0 && next.Continues && t.intervals[last].Continues && areAlike(t.intervals[last], next) {
+	if last := len(t.intervals) - 1; last >= 0 && areOnePollingLoop(t.intervals[last], next) {
 		next.First, next.Writes = t.intervals[last].First, next.Writes+t.intervals[last].Writes
 		t.intervals[last] = next
 		return
@@ -51,8 +51,8 @@ func (t *Target) noteInterval(next *op.Interval) {
 	t.entries++
 }
 
-func areAlike(a, b *op.Interval) bool {
-	sameLoop := a.Idle == b.Idle && a.Awaits == b.Awaits
+func areOnePollingLoop(a, b *op.Interval) bool {
+	sameLoop := a.Continues && b.Continues && a.Idle == b.Idle && a.Awaits == b.Awaits
 	return sameLoop && a.Lock == b.Lock && a.Publishes == b.Publishes && !a.AfterOwnRead && !b.AfterOwnRead
 }
 

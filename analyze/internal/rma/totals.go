@@ -57,7 +57,8 @@ type summing struct {
 
 func (a *Access) kindOfSum() sketch.Kind {
 	isAddition := a.Effect&^op.Reads == op.Writes|op.Atomic && a.Operator == schema.OperatorSum && a.Carried == nil
-	if !isAddition || !a.finished || a.Refused || a.Send == nil || a.sourceTrouble() != op.Checked {
+	wasApplied := a.finished && !a.Refused
+	if !isAddition || !wasApplied || !a.hasReliableSource() {
 		return sketch.Kind{}
 	}
 	return sketch.KindOf(a.Element(), a.Operator)
@@ -182,7 +183,8 @@ func (s *summing) checkBlock(block blockKey) {
 			isSeparate = first == len(r.Members) || run.After != nil && run.After.At <= r.Members[first].From
 		}
 		p.Members, h.Phase, h.Since = r.Members[p.First:first], p, p
-		if run.Before != nil && run.After != nil && run.Before.At >= cleanFrom && run.After.At <= h.end {
+		startIsClean, endIsClean := run.Before != nil && run.Before.At >= cleanFrom, run.After != nil && run.After.At <= h.end
+		if startIsClean && endIsClean {
 			s.checkRun(&run)
 		}
 		cleanFrom = max(cleanFrom, p.Until)
@@ -193,7 +195,8 @@ func (s *summing) checkRun(run *Additions) {
 	members := run.Phase.Members
 	run.Kind = members[0].kindOfSum()
 	for _, m := range members {
-		if !run.Kind.SumsWindows() || !m.kindOfSum().SumsAlike(run.Kind) || m.Region != run.Region || m.Faulted || m.Verdict == op.Erroneous {
+		addsAlike := run.Kind.SumsWindows() && m.kindOfSum().SumsAlike(run.Kind) && m.Region == run.Region
+		if !addsAlike || m.Faulted || m.Verdict == op.Erroneous {
 			return
 		}
 		total, known := s.totalsOf(m.Access)[run.Block]

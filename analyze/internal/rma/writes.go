@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/verbatim-hpc/verbatim/analyze/internal/shadow"
-	"github.com/verbatim-hpc/verbatim/internal/arith"
 	"github.com/verbatim-hpc/verbatim/internal/op"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
@@ -49,7 +48,8 @@ func (h *History) showsUpdates(s *shadow.Snapshot) (verdict op.Verdict, right bo
 // verify compares the writes of the phase with the target's snapshots after it.
 func (h *History) verify() {
 	p, rivalsFrom := h.Phase, h.RivalsFrom()
-	if len(h.unverified) == 0 || len(h.Authors) == 0 || len(h.others) > 0 || h.isOneOfMany() {
+	awaitsSnapshot := len(h.unverified) > 0 && len(h.Authors) > 0
+	if !awaitsSnapshot || len(h.others) > 0 || h.isOneOfMany() {
 		return
 	}
 	if !h.HasProgramRace() && h.Rules.LateWrite(h) {
@@ -70,7 +70,8 @@ func (h *History) verify() {
 			return
 		}
 		first = cmp.Or(first, s)
-		if isRivalled && !h.isWrongDespiteRivals(s) || s != first && h.View.MayHaveChangedAt(s) {
+		mayShowLaterWrite := isRivalled && !h.isWrongDespiteRivals(s)
+		if mayShowLaterWrite || s != first && h.View.MayHaveChangedAt(s) {
 			break
 		}
 		if s.Due {
@@ -180,8 +181,7 @@ func (h *History) isWrongDespiteRivals(s *shadow.Snapshot) bool {
 		return h.hasForeignChecksums(s)
 	}
 	values, listed := h.Rivals(s.At)
-	now, hasOneValue := h.View.Read(s), len(h.Fold.Terms) == 1 || arith.Commutes(h.Fold.Element, h.Fold.Operator)
-	return listed && hasOneValue && HasForeignByte(now, append(values, h.Fold.Result()))
+	return listed && h.isSameInAnyOrder() && HasForeignByte(h.View.Read(s), append(values, h.Fold.Result()))
 }
 
 // hasForeignChecksums reports whether words of a snapshot have checksums that neither the phase's put nor a later one
@@ -192,7 +192,8 @@ func (h *History) hasForeignChecksums(s *shadow.Snapshot) bool {
 	for next := h.Phase.nextWriter; len(wrong) > 0 && next < len(h.phases) && h.phases[next].From < s.At; next = h.phases[next].nextWriter {
 		for _, m := range h.phases[next].Members {
 			rivals++
-			if rivals > MaxRivals || !m.Overwrites() || m.Is(op.OwnBuffer|op.Unknown) || m.Send == nil || m.sourceTrouble() != op.Checked {
+			isKnownPut := m.Overwrites() && !m.Is(op.OwnBuffer|op.Unknown) && m.hasReliableSource()
+			if rivals > MaxRivals || !isKnownPut {
 				return false
 			}
 			sent := h.checksumsIn(m, m.Send)

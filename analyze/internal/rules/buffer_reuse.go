@@ -71,7 +71,8 @@ func (p Pass) checkSource(source *op.Buffer) {
 
 // checkDestination reports writes near and into a destination that got the right data in the end. It may be nil.
 func (p Pass) checkDestination(b *op.Buffer) {
-	if b == nil || b.Shared || b.Op.Faulted || !b.Op.Succeeded() {
+	gotItsData := b != nil && b.Op.Succeeded() && !b.Op.Faulted
+	if !gotItsData || b.Shared {
 		return
 	}
 	p.checkGuardBytes(b)

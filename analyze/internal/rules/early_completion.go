@@ -99,7 +99,8 @@ func (w *wrongTarget) lateAsBefore() *ledger.Finding {
 func (w *wrongTarget) changedLater() *ledger.Finding {
 	// A word that atomics change is likely to change again anyway.
 	isWordAtomic := w.Semantics().WordAtomics && w.Author().Is(op.Atomic)
-	if w.isFlushed() && !isWordAtomic && bytes.Equal(w.got, w.Prior) && explain.ChangesAfter(w.History, w.first) {
+	isMissingAfterFlush := w.isFlushed() && bytes.Equal(w.got, w.Prior)
+	if isMissingAfterFlush && !isWordAtomic && explain.ChangesAfter(w.History, w.first) {
 		return notThereInTime(w.History, "the target still held the old data; it changed afterwards, so the data may have arrived later")
 	}
 	return nil
@@ -111,7 +112,8 @@ func notFoundByRead(h *rma.History, reader rma.Member) *ledger.Finding {
 	wasComplete := author.IsOver(reader.Began) || author.IsFetched(reader.Began)
 	// If the target was seen to hold the write before the read began, it is the read that went wrong.
 	hadLanded := before != nil && before.At > author.From && h.View.Read(before) != nil && h.Fits(h.View.Read(before))
-	if !wasComplete || hadLanded || end == nil || bytes.Equal(end, h.Prior) {
+	landedLater := !hadLanded && end != nil && !bytes.Equal(end, h.Prior)
+	if !wasComplete || !landedLater {
 		return nil
 	}
 	return notThereInTime(h, fmt.Sprintf("a later %s still found the old value; the data arrived later", reader.Operation.Name))
@@ -169,7 +171,8 @@ func lateness(h *rma.History, due *shadow.Snapshot) (string, *shadow.Snapshot) {
 	}
 	// A target that has seen the data may store what the origin does: both may clear their buffers.
 	neverShown := !right && h.Prior != nil && bytes.Equal(h.View.Read(h.View.After(h.Phase.Until)), h.Prior) && h.SeenEarly(due.At) == nil
-	if neverShown || h.WritesLate && (!right || bytes.Equal(h.View.Read(due), h.Prior)) {
+	mayBeLateAgain := h.WritesLate && (!right || bytes.Equal(h.View.Read(due), h.Prior))
+	if neverShown || mayBeLateAgain {
 		if seen := explain.FirstCarrying(h, h.Phase.Until, h.RivalsFrom()); seen != nil {
 			if !right {
 				seen = due
@@ -177,7 +180,8 @@ func lateness(h *rma.History, due *shadow.Snapshot) (string, *shadow.Snapshot) {
 			return "it ran later, and carried what the program had written to its source by then", seen
 		}
 	}
-	if !right && h.WritesLate && (neverShown || h.LocalStores(h.Since, h.Phase) == rma.NoStores) {
+	isMissingAgain := !right && h.WritesLate
+	if isMissingAgain && (neverShown || h.LocalStores(h.Since, h.Phase) == rma.NoStores) {
 		return lateAsBefore, due
 	}
 	return "", nil

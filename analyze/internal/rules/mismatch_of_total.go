@@ -16,7 +16,8 @@ import (
 func (p Pass) WrongTotal(run *rma.Additions) {
 	phase, due := run.Phase, run.Due()
 	isBracketed := run.Before.SameCall(phase.From) && run.After.At == phase.Until && due != nil
-	if !isBracketed || run.Blind || run.WritesLate || !explain.OnlyAdditionsChanged(run, due) {
+	mayHaveOtherWrites := run.Blind || run.WritesLate
+	if !isBracketed || mayHaveOtherWrites || !explain.OnlyAdditionsChanged(run, due) {
 		return
 	}
 	blamed, mistake := explain.MiscountedOperand(run)

@@ -38,7 +38,8 @@ func (p Pass) WrongWrite(h *rma.History, first, due *shadow.Snapshot) {
 	w.stores = w.localStores()
 	finding, verdict := w.diagnose()
 	// Where the standard forbids polling, a mismatch is no sign that the target does.
-	if finding == nil && (verdict == op.Checked || verdict == op.TargetStores && h.Semantics().TargetPolls != op.PollsFlags) {
+	mayHavePolled := verdict == op.Checked || verdict == op.TargetStores && h.Semantics().TargetPolls != op.PollsFlags
+	if finding == nil && mayHavePolled {
 		h.NoteConsumed(h.Author().Access)
 	}
 	if finding != nil && p.blameProgramRace(h, w.got) {
@@ -75,7 +76,7 @@ func (w *wrongTarget) localStores() rma.LocalStores {
 	switch stores := w.LocalStores(w.Since, w.Phase); {
 	case ranOnBeforeSnapshot:
 		return rma.AnyStores
-	case w.breaksHabit() || explain.WordsRuleOutPolling(w.History, w.first, w.words, stores):
+	case w.isUnlikePolling() || explain.WordsRuleOutPolling(w.History, w.first, w.words, stores):
 		return rma.NoStores
 	case stores == rma.StoresAfterPolling && !explain.PollingTargetFits(w.History, w.first, w.got):
 		return rma.NoStores
@@ -86,8 +87,8 @@ func (w *wrongTarget) localStores() rma.LocalStores {
 	}
 }
 
-// breaksHabit reports whether the target has never polled such writes, and nothing shows that it did so now.
-func (w *wrongTarget) breaksHabit() bool {
+// isUnlikePolling reports whether the target has never polled such writes, and nothing shows that it did so now.
+func (w *wrongTarget) isUnlikePolling() bool {
 	if !w.NeverPolls(w.Author().Access, w.Since, w.Phase, w.mayBeBlank()) {
 		return false
 	}
@@ -240,12 +241,13 @@ func (w *wrongTarget) hypothesisForOneWrite() *ledger.Finding {
 func (w *wrongTarget) unexplained(unchanged, changedOutside bool) (*ledger.Finding, op.Verdict) {
 	h := w.History
 	var finding *ledger.Finding
+	mayBeAsBefore := w.got == nil || w.Prior == nil || bytes.Equal(w.got, w.Prior)
 	switch {
 	case w.Updates() > 1 && !unchanged:
 		finding = lostUpdate(h)
 	case len(w.words.Indexes) > 0:
 		finding = wrongWordsInTarget(h, w.words, unchanged)
-	case unchanged && (w.got == nil || w.Prior == nil || bytes.Equal(w.got, w.Prior)):
+	case unchanged && mayBeAsBefore:
 		finding = neverArrived()
 	case len(w.Fold.Terms) > 1:
 		finding = noOrderGives()
@@ -255,7 +257,7 @@ func (w *wrongTarget) unexplained(unchanged, changedOutside bool) (*ledger.Findi
 	finding.IsFlippedBit = explain.HasFlippedBit(h, w.got)
 	switch {
 	case !changedOutside || finding.IsFlippedBit:
-	case h.Semantics().TargetPolls == op.PollsFreely && !explain.PartlyArrived(h, w.got) && !w.breaksHabit():
+	case h.Semantics().TargetPolls == op.PollsFreely && !explain.PartlyArrived(h, w.got) && !w.isUnlikePolling():
 		return nil, op.TargetStores
 	case finding.Rule == atomicity.Name || w.Region.Window.Kernels:
 	case w.isComparable() && len(w.Fold.Terms) == 1 && !explain.PartlyArrived(h, w.got):
@@ -269,7 +271,8 @@ func (w *wrongTarget) unexplained(unchanged, changedOutside bool) (*ledger.Findi
 
 // LateWrite implements rma.Rules.
 func (p Pass) LateWrite(h *rma.History) bool {
-	if len(h.Authors) > 1 || !h.Author().Overwrites() || h.Author().Send == nil || h.HasUnseenWrites() {
+	isOnePut := len(h.Authors) == 1 && h.Author().Overwrites() && h.Author().Send != nil
+	if !isOnePut || h.HasUnseenWrites() {
 		return false
 	}
 	return p.checkQueuedPut(h) || p.checkFence(h)

@@ -73,7 +73,8 @@ func mayBeOrdered(h *rma.History, a, b *rma.Access) bool {
 	if a.IsFetched(b.Began) || a.Precedes(b) {
 		return true
 	}
-	if a.Window.Semantics.TargetPolls == op.PollsFlags && (repeatsPut(a, b) || mayHaveBeenSeen(h, a, b) || mayHaveBeenSeen(h, b, a)) {
+	mayBeOrderedByFlag := a.Window.Semantics.TargetPolls == op.PollsFlags && (repeatsPut(a, b) || mayHaveBeenSeen(h, a, b) || mayHaveBeenSeen(h, b, a))
+	if mayBeOrderedByFlag {
 		return true
 	}
 	if a.Process == b.Process {
@@ -155,7 +156,8 @@ func (p Pass) warnOfProgramRace(h *rma.History, first, second rma.Member) {
 // caused it, and returns whether it did.
 func (p Pass) blameProgramRace(h *rma.History, got []byte) bool {
 	r := h.ProgramRace
-	if r == nil || h.Since.First > r.Phase.First || got != nil && noOrderOfPutsGives(h, got) {
+	followsRace := r != nil && h.Since.First <= r.Phase.First
+	if !followsRace || got != nil && noOrderOfPutsGives(h, got) {
 		return false
 	}
 	finding := raceOf(h, r.First, r.Second)
@@ -193,7 +195,8 @@ func raceWithStore(h *rma.History, explanation string) *ledger.Finding {
 // readRacesWithStore reports a lone read that returned what its target stored meanwhile, and returns whether it did.
 func (p Pass) readRacesWithStore(h *rma.History, m rma.Member, got []byte) bool {
 	isAlone := len(h.Phase.Members) == 1 && h.InFlightUntil <= h.Phase.From
-	if !isAlone || !h.ShowsAllOrder() || !explain.StoredDuring(h, got) || h.LocalStores(h.Phase, h.Phase) != rma.NoStores {
+	sawStore := isAlone && h.ShowsAllOrder() && explain.StoredDuring(h, got)
+	if !sawStore || h.LocalStores(h.Phase, h.Phase) != rma.NoStores {
 		return false
 	}
 	finding := raceWithStore(h, "it returned a value that the target stored while it was under way")
@@ -207,8 +210,9 @@ func (p Pass) LocalStoreRaces(h *rma.History) {
 	const changesTried = 4
 	phase := h.Phase
 	showsAllWrites := !h.HasUnseenWrites() && !h.WritesLate && !h.HasGaps() && phase.Effects&(op.OwnBuffer|op.Unknown) == 0
-	if !showsAllWrites || !h.ShowsAllOrder() || len(phase.Members) > rma.MaxRivals ||
-		slices.ContainsFunc(phase.Members, func(m rma.Member) bool { return m.Faulted || m.Is(op.Writes) && m.Verdict != op.Checked }) {
+	isProvable := showsAllWrites && h.ShowsAllOrder() && len(phase.Members) <= rma.MaxRivals
+	isInDoubt := func(m rma.Member) bool { return m.Faulted || m.Is(op.Writes) && m.Verdict != op.Checked }
+	if !isProvable || slices.ContainsFunc(phase.Members, isInDoubt) {
 		return
 	}
 	h.View.Changes(phase.From, phase.Until, changesTried, func(s *shadow.Snapshot) bool {
@@ -230,7 +234,10 @@ func (p Pass) LocalStoreRaces(h *rma.History) {
 
 // showsStore reports whether the range changed between two snapshots of the phase into something that no access wrote.
 func showsStore(h *rma.History, previous, s *shadow.Snapshot) bool {
-	if previous == nil || previous.At < h.Phase.From || previous.SameCall(s.At) && !s.IsContestedAfter(previous.At) {
+	if previous == nil || previous.At < h.Phase.From {
+		return false
+	}
+	if onlyLibraryRan := previous.SameCall(s.At) && !s.IsContestedAfter(previous.At); onlyLibraryRan {
 		return false
 	}
 	before, now := h.View.Read(previous), h.View.Read(s)

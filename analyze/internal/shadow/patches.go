@@ -103,7 +103,8 @@ func (r *Region) MayDiffer(b *Block, from, until op.Position) iter.Seq[op.Span] 
 
 // extends reports whether the version is an earlier one with more patches. Either may be nil.
 func (v *version) extends(earlier *version) bool {
-	if v == nil || earlier == nil || v.isDigest || earlier.isDigest {
+	haveBytes := v != nil && earlier != nil && !v.isDigest && !earlier.isDigest
+	if !haveBytes {
 		return false
 	}
 	return v.base == earlier.base && v.data == earlier.data && bytes.HasPrefix(v.patches, earlier.patches)

@@ -112,7 +112,8 @@ func (r *Region) observe(row *schema.Snapshot, seen *op.WindowSnapshot) bool {
 		isPlaced = start < end && start/schema.BlockSize == (end-1)/schema.BlockSize
 	}
 	lacksData := row.Part != schema.PartCovered && row.Data == schema.NoData
-	if start < 0 || end > r.Size() || !isPlaced || lacksData {
+	isInside := 0 <= start && end <= r.Size()
+	if !isInside || !isPlaced || lacksData {
 		return false
 	}
 	current := r.snapshotFor(row, seen)

@@ -19,8 +19,8 @@ type callSite struct {
 
 func siteOf(a *Access) callSite { return callSite{a.Process, a.Site, a.Layout.Size() <= op.WordSize} }
 
-// habit is what a target has done with the writes of one call site.
-type habit struct {
+// siteRecord is what a target has done with the writes of one call site.
+type siteRecord struct {
 	// intact counts those that were there once the target knew that they were complete.
 	intact int
 	// consumes is set once it may have overwritten one before that, and clears once it has blanked one afterwards.
@@ -33,21 +33,21 @@ const (
 	intactWritesIfPollsBan = 4
 )
 
-// habitOf returns nil where the target is never free to poll.
-func (h *History) habitOf(write *Access) *habit {
+// siteRecordOf returns nil where the target is never free to poll.
+func (h *History) siteRecordOf(write *Access) *siteRecord {
 	if write == nil || h.Semantics().TargetPolls == op.PollsUnderLock && write.Lock == op.NoLock {
 		return nil
 	}
 	key := siteOf(write)
-	if h.habits[key] == nil {
-		h.habits[key] = &habit{}
+	if h.sites[key] == nil {
+		h.sites[key] = &siteRecord{}
 	}
-	return h.habits[key]
+	return h.sites[key]
 }
 
 func (h *History) noteIntact(write *Access) {
-	if habit := h.habitOf(write); habit != nil && write.Ready {
-		habit.intact++
+	if record := h.siteRecordOf(write); record != nil && write.Ready {
+		record.intact++
 	}
 }
 
@@ -64,32 +64,34 @@ func (h *History) noteIntactRead(m Member) {
 
 // NoteConsumed says that the target may have overwritten a write that it had no call to know of.
 func (h *History) NoteConsumed(write *Access) {
-	if habit := h.habitOf(write); habit != nil {
-		habit.consumes = true
+	if record := h.siteRecordOf(write); record != nil {
+		record.consumes = true
 	}
 }
 
 // noteClearing takes what the range holds once the target has been free to store over the last write.
 func (h *History) noteClearing(now []byte) {
-	if len(h.Authors) == 0 || len(now) == 0 || bytes.Count(now, now[:1]) < len(now) || h.IsKnown() && h.Fits(now) {
+	isBlank := len(now) > 0 && bytes.Count(now, now[:1]) == len(now)
+	wasCleared := isBlank && (!h.IsKnown() || !h.Fits(now))
+	if len(h.Authors) == 0 || !wasCleared {
 		return
 	}
-	if habit := h.habitOf(h.Author().Access); habit != nil {
-		habit.clears = true
+	if record := h.siteRecordOf(h.Author().Access); record != nil {
+		record.clears = true
 	}
 }
 
 // NeverPolls reports whether only polling could have told the target of a write, and it has left all such writes alone.
 // IsBlank says that what it holds is what a flag or a mailbox is reset to, which takes more to rule out.
 func (h *History) NeverPolls(write *Access, first, last *Phase, isBlank bool) bool {
-	habit, needed := h.habitOf(write), intactWrites
+	record, needed := h.siteRecordOf(write), intactWrites
 	if h.Semantics().TargetPolls == op.PollsFlags {
 		needed = intactWritesIfPollsBan
 	}
-	if habit == nil || habit.consumes || habit.intact < needed {
+	if record == nil || record.consumes || record.intact < needed {
 		return false
 	}
-	isMailbox := habit.clears || len(h.Members) > len(h.MembersOf(first, last))
+	isMailbox := record.clears || len(h.Members) > len(h.MembersOf(first, last))
 	_, mayHaveWaited := h.Hints.Noticed(h.Process.Rank, first.From, last.Until-1)
 	mayKnow := mayHaveWaited || h.HoldsLock(first.From, last.Until, max(first.Lock, last.Lock)) ||
 		h.IntervalsIn(first.From, last.Until).Any(func(interval *op.Interval) bool { return interval.AfterOwnRead })
