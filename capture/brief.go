@@ -6,10 +6,11 @@ import "C"
 import (
 	"cmp"
 	"encoding/binary"
-	"slices"
 
 	"github.com/verbatim-hpc/verbatim/schema"
 )
+
+// Only journals of version 2 have brief records.
 
 // briefState is what brief records leave unsaid.
 type briefState struct {
@@ -70,16 +71,6 @@ func (c *converter) openBrief(r *briefRecord, first uint64, body []byte) {
 	if r.flags&C.BRIEF_TIME != 0 {
 		c.brief.Time = int64(r.word())
 	}
-}
-
-// extend appends a zero and returns it. Filling that in is much quicker than appending a struct that has
-// just been made, whose copying must wait for its fields to be stored.
-func extend[T any](list *[]T) *T {
-	var zero T
-	*list = slices.Grow(*list, 1)[:len(*list)+1]
-	last := &(*list)[len(*list)-1]
-	*last = zero
-	return last
 }
 
 // briefSnapshot adds the record's snapshot, if it has one.

@@ -34,6 +34,7 @@ type converter struct {
 	lastSeq    int64
 	// dataStart is where, among the payloads of the whole journal, those that are left start.
 	dataStart int64
+	short     shortState
 	brief     briefState
 
 	// entered is the last call to be entered. It is held back so that its exit can share its row.
@@ -78,7 +79,20 @@ func (c *converter) run(input *journal) error {
 }
 
 func (c *converter) record(first uint64, body []byte) error {
+	if byte(first) >= C.RECORD_SHORT_ENTRY {
+		return c.shortEntry(first, body)
+	}
 	switch byte(first) {
+	case C.RECORD_SHORT_EXIT:
+		return c.shortExit(first)
+	case C.RECORD_SHORT_COMPLETION:
+		c.shortCompletion(first)
+		return nil
+	case C.RECORD_SHORT_STATUS:
+		c.shortStatus(first, body)
+		return nil
+	case C.RECORD_SHORT_SNAPSHOT, C.RECORD_SHORT_REPEAT:
+		return c.shortSnapshot(first, body)
 	case C.RECORD_BRIEF_ENTRY:
 		return c.briefEntry(first, body)
 	case C.RECORD_BRIEF_EXIT:
@@ -94,6 +108,7 @@ func (c *converter) record(first uint64, body []byte) error {
 	case C.RECORD_COMPLETION:
 		return c.completion(body)
 	case C.RECORD_DATA:
+		c.short.DataEnd += int64(len(body))
 		_, err := c.output.WritePayload(body)
 		return err
 	case C.RECORD_NAME:
@@ -157,18 +172,38 @@ func (c *converter) sourceSite(body []byte) error {
 	return err
 }
 
-func fieldsOf(e *schema.Event) [C.FIELD_COUNT]*int64 {
-	return [...]*int64{
-		C.FIELD_OBJECT: &e.Object, C.FIELD_PEER: &e.Peer, C.FIELD_TAG: &e.Tag,
-		C.FIELD_SOURCE: &e.Source, C.FIELD_SOURCE_TAG: &e.SourceTag,
-		C.FIELD_SEND_ADDRESS: &e.Send.Address, C.FIELD_SEND_COUNT: &e.Send.Count, C.FIELD_SEND_TYPE: &e.Send.Type,
-		C.FIELD_SEND_SEGMENTS: &e.Send.Segments, C.FIELD_SEND_ALLOCATION: &e.Send.Allocation,
-		C.FIELD_RECV_ADDRESS: &e.Recv.Address, C.FIELD_RECV_COUNT: &e.Recv.Count, C.FIELD_RECV_TYPE: &e.Recv.Type,
-		C.FIELD_RECV_SEGMENTS: &e.Recv.Segments, C.FIELD_RECV_ALLOCATION: &e.Recv.Allocation,
-		C.FIELD_DISPLACEMENT: &e.Target.Address, C.FIELD_TARGET_COUNT: &e.Target.Count, C.FIELD_TARGET_TYPE: &e.Target.Type,
-		C.FIELD_OPERATOR: (*int64)(&e.Operator), C.FIELD_FLAGS: (*int64)(&e.Flags), C.FIELD_HANDLE: &e.Handle,
-		C.FIELD_PARENT: &e.Parent, C.FIELD_STREAM: &e.Stream,
+func setFields(e *schema.Event, f *[C.FIELD_COUNT]int64) {
+	e.Object, e.Peer, e.Tag, e.Source, e.SourceTag = f[C.FIELD_OBJECT], f[C.FIELD_PEER], f[C.FIELD_TAG], f[C.FIELD_SOURCE], f[C.FIELD_SOURCE_TAG]
+	e.Send.Address, e.Send.Count, e.Send.Type = f[C.FIELD_SEND_ADDRESS], f[C.FIELD_SEND_COUNT], f[C.FIELD_SEND_TYPE]
+	e.Send.Segments, e.Send.Allocation = f[C.FIELD_SEND_SEGMENTS], f[C.FIELD_SEND_ALLOCATION]
+	e.Recv.Address, e.Recv.Count, e.Recv.Type = f[C.FIELD_RECV_ADDRESS], f[C.FIELD_RECV_COUNT], f[C.FIELD_RECV_TYPE]
+	e.Recv.Segments, e.Recv.Allocation = f[C.FIELD_RECV_SEGMENTS], f[C.FIELD_RECV_ALLOCATION]
+	e.Target.Address, e.Target.Count, e.Target.Type = f[C.FIELD_DISPLACEMENT], f[C.FIELD_TARGET_COUNT], f[C.FIELD_TARGET_TYPE]
+	e.Operator, e.Flags = schema.Operator(f[C.FIELD_OPERATOR]), schema.Flags(f[C.FIELD_FLAGS])
+	e.Handle, e.Parent, e.Stream = f[C.FIELD_HANDLE], f[C.FIELD_PARENT], f[C.FIELD_STREAM]
+}
+
+// enter starts the row of a call or a definition.
+func (c *converter) enter(number, seq, time int64) (*schema.Event, error) {
+	operation, e := c.operations[number], &c.entered
+	if operation == nil {
+		return nil, errMalformed
 	}
+	if operation.Kind == schema.KindDefinition {
+		e = extend(&c.definitions)
+		e.Phase = schema.PhaseWhole
+	} else {
+		if err := c.flushEntered(); err != nil {
+			return nil, err
+		}
+		snapshots := e.Snapshots[:0]
+		*e = schema.Event{}
+		c.hasEntered, e.Phase, e.Snapshots = true, schema.PhaseEntry, snapshots
+	}
+	e.Seq, e.Operation, e.Start, e.End = seq, operation, time, time
+	c.lastSeq, c.short.Time = seq, time
+	c.process.Start, c.process.End = cmp.Or(c.process.Start, time), max(c.process.End, time)
+	return e, nil
 }
 
 func (c *converter) entry(body []byte) error {
@@ -177,29 +212,22 @@ func (c *converter) entry(body []byte) error {
 		return err
 	}
 	values := unsafe.Slice((*int64)(unsafe.Pointer(unsafe.SliceData(rest))), len(rest)/8)
-	operation := c.operations[int64(entry.operation)]
-	if operation == nil || entry.fields>>C.FIELD_COUNT != 0 || bits.OnesCount32(uint32(entry.fields)) > len(values) {
+	if entry.fields>>C.FIELD_COUNT != 0 || bits.OnesCount32(uint32(entry.fields)) > len(values) {
 		return errMalformed
 	}
-	e := &c.entered
-	if operation.Kind == schema.KindDefinition {
-		c.definitions = append(c.definitions, schema.Event{Phase: schema.PhaseWhole})
-		e = &c.definitions[len(c.definitions)-1]
-	} else if err := c.flushEntered(); err != nil {
+	e, err := c.enter(int64(entry.operation), int64(entry.seq), int64(entry.time))
+	if err != nil {
 		return err
-	} else {
-		c.hasEntered, c.entered = true, schema.Event{Phase: schema.PhaseEntry, Snapshots: c.entered.Snapshots[:0]}
 	}
-	e.Seq, e.Operation, e.Thread, e.Site = int64(entry.seq), operation, int64(entry.thread), int64(entry.site)
-	e.Start, e.End, c.lastSeq = int64(entry.time), int64(entry.time), e.Seq
-	fields := fieldsOf(e)
+	e.Thread, e.Site = int64(entry.thread), int64(entry.site)
+	var fields [C.FIELD_COUNT]int64
 	for present := uint32(entry.fields); present != 0; present &= present - 1 {
-		*fields[bits.TrailingZeros32(present)], values = values[0], values[1:]
+		fields[bits.TrailingZeros32(present)], values = values[0], values[1:]
 	}
+	setFields(e, &fields)
 	if len(values) > 0 {
 		e.Args = slices.Clone(values)
 	}
-	c.process.Start, c.process.End = cmp.Or(c.process.Start, e.Start), max(c.process.End, e.Start)
 	return nil
 }
 
@@ -252,19 +280,39 @@ func (c *converter) finishCall(exit *C.struct_journal_exit) error {
 	return c.output.Write(e)
 }
 
+// extend appends a zero and returns it. Filling that in is much quicker than appending a struct that has
+// just been made, whose copying must wait for its fields to be stored.
+func extend[T any](list *[]T) *T {
+	var zero T
+	*list = slices.Grow(*list, 1)[:len(*list)+1]
+	last := &(*list)[len(*list)-1]
+	*last = zero
+	return last
+}
+
+// addSnapshot starts a snapshot of the last entry, or of the next exit.
+func (c *converter) addSnapshot(marks schema.Marks) (*schema.Snapshot, error) {
+	event := &c.entered
+	if marks&schema.MarkAtExit != 0 {
+		event = &c.exit
+	} else if !c.hasEntered {
+		return nil, errMalformed
+	}
+	row := extend(&event.Snapshots)
+	row.Marks = marks
+	return row, nil
+}
+
 func (c *converter) snapshot(body []byte) error {
 	s, _, err := take[C.struct_journal_snapshot](body)
 	if err != nil {
 		return err
 	}
-	event := &c.entered
-	if schema.Marks(s.marks)&schema.MarkAtExit != 0 {
-		event = &c.exit
-	} else if !c.hasEntered {
-		return errMalformed
+	row, err := c.addSnapshot(schema.Marks(s.marks))
+	if err != nil {
+		return err
 	}
-	row := extend(&event.Snapshots)
-	row.Owner, row.Side, row.Part, row.Marks = int64(s.owner), schema.Side(s.side), schema.Part(s.part), schema.Marks(s.marks)
+	row.Owner, row.Side, row.Part = int64(s.owner), schema.Side(s.side), schema.Part(s.part)
 	row.Segment, row.Offset, row.Length = int64(s.segment), int64(s.offset), int64(s.length)
 	row.Digest, row.Changed, row.Data = uint64(s.digest), uint64(s.changed), max(int64(s.data)-c.dataStart, schema.NoData)
 	return nil

@@ -83,12 +83,18 @@ static inline uint64_t block_sum(const unsigned char *block, size_t length) {
     return scalar_sum(block, 0, length);
 }
 
-uint64_t digest_bytes(const void *bytes, size_t length, uint64_t offset) {
-    const unsigned char *block = bytes;
+__attribute__((noinline)) static uint64_t digest_blocks(const unsigned char *block, size_t length,
+                                                        uint64_t offset) {
     uint64_t digest = 0;
     for (; length >= DIGEST_BLOCK; length -= DIGEST_BLOCK, block += DIGEST_BLOCK, offset += DIGEST_BLOCK)
         digest += block_finish(block_sum(block, DIGEST_BLOCK), offset);
     return length ? digest + block_finish(block_sum(block, length), offset) : digest;
+}
+
+uint64_t digest_bytes(const void *bytes, size_t length, uint64_t offset) {
+    if (length >= LINE)
+        return digest_blocks(bytes, length, offset);
+    return length ? block_finish(scalar_sum(bytes, 0, length), offset) : 0;
 }
 
 uint64_t digest_zeros(size_t length, uint64_t offset) {

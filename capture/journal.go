@@ -81,8 +81,12 @@ func (j *journal) next() (first uint64, body []byte, err error) {
 		}
 	}
 	first = binary.LittleEndian.Uint64(j.rest)
-	length := first >> C.JOURNAL_LENGTH_SHIFT
-	if kind := byte(first); j.version == 1 {
+	kind := byte(first)
+	length, isShort := shortLength(kind)
+	if !isShort {
+		length = first >> C.JOURNAL_LENGTH_SHIFT
+	}
+	if j.version == 1 && !isShort {
 		length = first >> 8
 	} else if kind == C.RECORD_BRIEF_ENTRY || kind == C.RECORD_BRIEF_EXIT {
 		length = length % (1 << (C.BRIEF_FORM_SHIFT - C.BRIEF_WORDS_SHIFT)) * 8

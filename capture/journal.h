@@ -14,7 +14,7 @@
 #include <stdint.h>
 
 #define JOURNAL_MAGIC 0x4d49544142524556 /* "VERBATIM" */
-#define JOURNAL_VERSION 2
+#define JOURNAL_VERSION 3
 #define JOURNAL_RING_BYTES (256 << 10)
 #define JOURNAL_FOLLOWER "follower" /* the file that says that "check --follow" is reading */
 #define JOURNAL_CLAIM                                                                                        \
@@ -57,14 +57,49 @@ enum journal_record {
     RECORD_EXIT,     /* journal_exit; it follows the call's completions and exit snapshots */
     RECORD_SNAPSHOT,
     RECORD_COMPLETION,
-    RECORD_FORM,        /* journal_form */
+    RECORD_FORM,        /* journal_form; this and the next two are only in version 2 */
     RECORD_BRIEF_ENTRY, /* the next seq's entry, with its one snapshot */
     RECORD_BRIEF_EXIT,  /* the exit of the last brief entry, with its completion and its one snapshot */
     RECORD_SOURCE_SITE, /* a site's number and line, then text: its file */
+
+    /* Short records say the same as the long ones, where that fits. Their type gives their length, and in its
+     * place are the bit fields of journal_short_bits. */
+    RECORD_SHORT_EXIT,       /* of a call that succeeded, and has no handle */
+    RECORD_SHORT_COMPLETION, /* that is done */
+    RECORD_SHORT_STATUS, /* the same with wider fields, and then a word with the source and, above it, the tag
+                          */
+    RECORD_SHORT_SNAPSHOT,     /* of the start of a first segment, and then its digest */
+    RECORD_SHORT_REPEAT,       /* the same, with the digest of the last of those */
+    RECORD_SHORT_ENTRY = 0x80, /* of the next seq, plus how many words of changes follow */
 };
 
-/* A short blocking send or receive takes a few words, because a form has all that it shares with
- * others. In place of a length, the first word has these bit fields. */
+/* The width of each field, from the lowest. An age is how many entries ago a seq was, and a gap is the
+ * nanoseconds since the last entry or short exit. */
+enum journal_short_bits {
+    ENTRY_DESCRIPTOR_BITS = 11,
+    ENTRY_GAP_BITS = 29,
+
+    EXIT_AGE_BITS = 8,
+    EXIT_GAP_BITS = 32,
+
+    COMPLETION_AGE_BITS = 8,
+    COMPLETION_BYTES_BITS = 12, /* plus one */
+    COMPLETION_SOURCE_BITS = 10,
+    COMPLETION_TAG_BITS = 10,
+
+    STATUS_AGE_BITS = 16,
+    STATUS_BYTES_BITS = 24, /* plus one */
+
+    SNAPSHOT_MARKS_BITS = 11,
+    SNAPSHOT_SIDE_BITS = 2,
+    SNAPSHOT_PART_BITS = 4,
+    SNAPSHOT_KEPT_BITS = 1, /* set if its bytes are the last of the payloads so far */
+    SNAPSHOT_AGE_BITS = 9,
+    SNAPSHOT_LENGTH_BITS = 13,
+};
+
+/* In version 2, a short blocking send or receive has a form for all that it shares with others. In place of a
+ * length, the first word of its records has these bit fields. */
 enum journal_brief_shift {
     BRIEF_WORDS_SHIFT = JOURNAL_LENGTH_SHIFT, /* how many words follow */
     BRIEF_FORM_SHIFT = BRIEF_WORDS_SHIFT + 4,
@@ -83,7 +118,6 @@ enum journal_brief_flag {
 };
 
 #define JOURNAL_FORMS 64
-#define JOURNAL_BRIEF_ROOM 512 /* more than a call's brief records and its form take */
 
 struct journal_form {
     uint32_t number, operation, site, thread;
@@ -116,6 +150,23 @@ enum journal_field {
     FIELD_STREAM,
     FIELD_COUNT
 };
+
+/* A descriptor is the last short entry that had its number, as the fields and then these values. All start as
+ * zeros. */
+enum journal_descriptor_value {
+    DESCRIPTOR_OPERATION = FIELD_COUNT,
+    DESCRIPTOR_SITE,
+    DESCRIPTOR_THREAD,
+    DESCRIPTOR_ARG_COUNT,
+    DESCRIPTOR_LISTS_AGES, /* 1 if the arguments are one list of seqs, and are given as ages */
+    DESCRIPTOR_ARGS,
+    DESCRIPTOR_VALUES = 64
+};
+
+/* A change is 32 bits: the index of a value, and above it a signed number to add to that. With the least such
+ * number, the next 64 bits are to be added instead. */
+#define CHANGE_INDEX_BITS 6
+#define CHANGE_FOLLOWS (-(1 << (31 - CHANGE_INDEX_BITS)))
 
 struct journal_entry {
     int64_t seq, time;

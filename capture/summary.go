@@ -24,6 +24,7 @@ type summary struct {
 	Process   schema.Process
 	Sites     []schema.Site
 	Names     map[int64]string
+	Short     shortState
 	Brief     briefState
 	Open      map[int64]string // the names of the calls in History that have not returned
 	Heads     map[int64]schema.Event
@@ -71,6 +72,7 @@ func (j *journal) resume() (*summary, error) {
 func (s *summary) converter(output sink, resolver *symbols.Resolver) *converter {
 	c := newConverter(output, resolver)
 	c.process, c.sites, c.brief, c.lastSeq, c.dataStart = s.Process, s.Sites, s.Brief, s.LastSeq, s.DataStart
+	c.short = s.Short.clone()
 	output.SetJobSize(c.process.Size)
 	for number, name := range s.Names {
 		c.operations[number] = schema.Lookup(name)
@@ -134,7 +136,7 @@ func (s *summary) extend(input *journal, position int64) (*summary, error) {
 	}
 	next := &summary{
 		Position: position, DataStart: s.DataStart + output.written, LastSeq: c.lastSeq, Process: c.process, Sites: c.sites, Brief: c.brief,
-		Names: map[int64]string{}, Open: map[int64]string{}, Heads: map[int64]schema.Event{},
+		Short: c.short, Names: map[int64]string{}, Open: map[int64]string{}, Heads: map[int64]schema.Event{},
 	}
 	for number, operation := range c.operations {
 		next.Names[number] = operation.Name

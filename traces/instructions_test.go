@@ -43,8 +43,8 @@ func TestSlowCIACallCostsNoMoreInstructionsThanItDid(t *testing.T) {
 		t.Skip("the limits are for x86-64")
 	}
 	limits := map[string]float64{
-		"blocking": 810, "combined": 9100, "all_reduce": 7900, "pending_2": 5300, "pending_16": 6300, "pending_128": 6300,
-		"persistent": 6100, "vector": 13400, "put_and_fence": 9400,
+		"blocking": 2150, "combined": 4000, "all_reduce": 2900, "pending_2": 2450, "pending_16": 2700, "pending_128": 2750,
+		"persistent": 3150, "vector": 13000, "put_and_fence": 8200,
 	}
 	// Writing the journal out is all that a loop may ask of the kernel.
 	const mostSystemCalls = 0.1

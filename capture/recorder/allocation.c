@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "descriptor.h"
 #include "device/device.h"
 #include "event.h"
 #include "manifest.h"
@@ -10,6 +11,9 @@
 
 struct allocation_list allocations_rma;
 static struct allocation_list allocations_private, allocations_gpu;
+
+/* No allocation has ever reached outside these. */
+static uintptr_t lowest = UINTPTR_MAX, highest;
 
 /* How many start at or before the address. */
 static inline size_t rank_of(const struct allocation_list *list, uintptr_t address) {
@@ -29,6 +33,9 @@ static void add(struct allocation_list *list, struct allocation added, const str
     *allocation = added;
     allocation->id = event_new_handle();
     allocation->memory = range ? range->facts.memory : MEMORY_HOST;
+    descriptors_outdate();
+    lowest = MIN(lowest, added.start);
+    highest = MAX(highest, added.end);
     size_t at = rank_of(list, added.start);
     list->items = recorder_resize(list->items, list->count + 1, sizeof *list->items);
     memmove(list->items + at + 1, list->items + at, (list->count++ - at) * sizeof *list->items);
@@ -51,6 +58,7 @@ static void add(struct allocation_list *list, struct allocation added, const str
 static void remove_at(struct allocation_list *list, size_t at) {
     struct allocation *allocation = list->items[at];
     memmove(list->items + at, list->items + at + 1, (--list->count - at) * sizeof *list->items);
+    descriptors_outdate();
     event_undefine(allocation->id);
     window_state_forget(allocation);
     free(allocation);
@@ -100,7 +108,7 @@ void allocation_drop_freed(void) {
 }
 
 /* Brings the list up to date at an address. One that comes back after a free is a new allocation. */
-static void discover(uintptr_t address) {
+APART static void discover(uintptr_t address) {
     if (allocations_gpu.count > 0 && !device_each_freed(drop_if_freed))
         drop_all_freed();
     const struct device_range *found = device_find(address);
@@ -128,11 +136,15 @@ void allocation_add(uintptr_t start, int64_t size, int64_t window, bool fresh) {
         device_find(start));
 }
 
-const struct allocation *allocation_known(uintptr_t address) {
+APART static const struct allocation *search(uintptr_t address) {
     const struct allocation *allocation = find_in(&allocations_private, address);
     if (!allocation)
         allocation = find_in(&allocations_rma, address);
     return allocation ? allocation : find_in(&allocations_gpu, address);
+}
+
+const struct allocation *allocation_known(uintptr_t address) {
+    return address >= lowest && address < highest ? search(address) : NULL;
 }
 
 const struct allocation *allocation_find(uintptr_t address) {

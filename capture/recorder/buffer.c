@@ -11,7 +11,7 @@ enum {
     MAX_HISTORY = 256 << 10, /* the largest buffer whose intermediate bytes are worth keeping */
 };
 
-void buffer_measure(struct buffer *buffer) {
+APART static void measure_segments(struct buffer *buffer) {
     int64_t distinct = buffer->listed ? buffer->segment_count : MIN(buffer->segment_count, 1);
     __int128 size = 0;
     for (int64_t i = 0; i < distinct; i++) {
@@ -27,12 +27,23 @@ void buffer_measure(struct buffer *buffer) {
     buffer->size = buffer->unknown ? 0 : size;
 }
 
+void buffer_measure(struct buffer *buffer) {
+    const struct segment *first = &buffer->first;
+    bool is_one_small_segment = buffer->segment_count == 1 && !buffer->listed && !buffer->unknown &&
+                                first->type && (uint64_t)(first->count | first->type->size) >> 28 == 0;
+    if (!is_one_small_segment)
+        return measure_segments(buffer);
+    buffer->size = first->count * layout_hold(first->type)->size;
+}
+
 void buffer_release(struct buffer *buffer) {
-    for (int64_t i = 0; buffer->listed && i < buffer->segment_count; i++)
-        layout_release(buffer->listed[i].type);
-    if (!buffer->listed)
+    if (buffer->listed) {
+        for (int64_t i = 0; i < buffer->segment_count; i++)
+            layout_release(buffer->listed[i].type);
+        spare_keep(buffer->listed);
+    } else {
         layout_release(buffer->first.type);
-    spare_give(buffer->listed);
+    }
     spare_give(buffer->sampling.share_starts);
     spare_give(buffer->sampling.operand);
     guard_bytes_release(&buffer->guards);
@@ -43,7 +54,9 @@ static bool wants_bytes(const struct buffer *buffer, int64_t length) {
            (recorder_wants_size(length) || buffer->budget == BUDGET_WORDS);
 }
 
-static bool is_observable(const struct buffer *buffer) { return wants_bytes(buffer, buffer->size); }
+static bool is_observable(const struct buffer *buffer) {
+    return buffer->run || wants_bytes(buffer, buffer->size);
+}
 
 static bool afford(const struct buffer *buffer, enum urgency urgency) {
     return urgency == WATCH_ALWAYS || (urgency == WATCH_URGENTLY && buffer->size <= TINY) ||
@@ -57,8 +70,7 @@ static bool afford(const struct buffer *buffer, enum urgency urgency) {
 static enum trust trust_in_destination(const struct buffer *buffer, enum trust otherwise) {
     if (!buffer->may_be_short)
         return otherwise;
-    bool within_a_page = buffer_span(buffer) <= MEMORY_PAGE - segment_low(&buffer->first) % MEMORY_PAGE;
-    return within_a_page ? TRUST_PENDING : TRUST_NONE;
+    return buffer->lies_in_a_page ? TRUST_PENDING : TRUST_NONE;
 }
 
 /* Programs do free a source that they know to have been sent, before they complete its request. */
@@ -80,7 +92,7 @@ static void remember(struct buffer *buffer, uint64_t digest) {
         buffer->seen.read_at = recorder_clock();
 }
 
-static void begin_source(struct buffer *buffer, bool new_site) {
+APART FLATTEN static void begin_source(struct buffer *buffer, bool new_site) {
     uint64_t digest;
     if (observe_payload(buffer, buffer->size, MARK_INITIAL, buffer->budget, TRUST_IN_USE, &digest)) {
         remember(buffer, digest);
@@ -88,7 +100,7 @@ static void begin_source(struct buffer *buffer, bool new_site) {
     }
 }
 
-static void begin_destination(struct buffer *buffer, bool blocking) {
+APART FLATTEN static void begin_destination(struct buffer *buffer, bool blocking) {
     enum trust trust = trust_in_destination(buffer, TRUST_IN_USE);
     guard_bytes_begin(buffer, trust);
     if (!afford(buffer, blocking && buffer->size > TINY ? WATCH_IF_CHEAP : WATCH_URGENTLY))
@@ -103,22 +115,35 @@ static void begin_destination(struct buffer *buffer, bool blocking) {
     guard_bytes_keep_room(buffer, trust);
 }
 
-static uintptr_t first_byte(const struct buffer *buffer) {
+APART static uintptr_t first_byte(const struct buffer *buffer) {
     struct segment segment = buffer->first;
     for (int64_t i = 0; buffer->listed && (i == 0 || segment_size(&segment) == 0); i++)
         segment = buffer->listed[i];
     return segment_low(&segment);
 }
 
+/* What is known of the host's memory holds for all of a buffer's operations. */
+APART static void locate(struct buffer *buffer) {
+    bool is_one_run = buffer->segment_count == 1 && !buffer->listed && segment_is_dense(&buffer->first);
+    uintptr_t start = is_one_run ? buffer->first.address + buffer->first.type->low : first_byte(buffer);
+    device_settle(start);
+    buffer->memory = device_memory_at(start);
+    buffer->run = is_one_run && buffer->memory < MEMORY_MANAGED ? start : 0;
+    buffer->seen.unsettled = device_work_may_write(buffer->memory);
+    buffer->lies_in_a_page = buffer_span(buffer) <= MEMORY_PAGE - start % MEMORY_PAGE;
+    buffer->has_heads = observe_has_heads(buffer);
+    guard_bytes_release(&buffer->guards);
+}
+
 void buffer_begin(struct buffer *buffer, bool blocking, bool new_site) {
-    if (!is_observable(buffer))
+    bool is_located = buffer->run && !device_may_exist();
+    if (!is_located && !is_observable(buffer))
         return;
     buffer->seen = (__typeof__(buffer->seen)){0};
-    device_settle(first_byte(buffer));
-    buffer->memory = device_memory_at(first_byte(buffer));
     buffer->blocking = blocking;
     buffer->began_at = recorder.boundary;
-    buffer->seen.unsettled = device_work_may_write(buffer->memory);
+    if (!is_located)
+        locate(buffer);
     if (buffer->side == SIDE_RECV)
         begin_destination(buffer, blocking);
     else
@@ -143,7 +168,26 @@ static bool wants_reading(const struct buffer *source, enum urgency *urgency) {
            (*urgency == WATCH_URGENTLY && source->size <= MAX_HISTORY && source->budget != BUDGET_RMA);
 }
 
-void buffer_watch(struct buffer *buffer, enum urgency urgency) {
+APART FLATTEN static void write_change(struct buffer *buffer, struct observation *now, enum trust trust) {
+    bool is_source = buffer->side != SIDE_RECV;
+    /* A destination is meant to change, and asking after threads takes system calls. */
+    bool kernel_may_have_written = buffer->memory != MEMORY_HOST || buffer->seen.unsettled;
+    bool has_unseen_writers =
+        is_source && (kernel_may_have_written || threads_may_have_run(buffer->seen.boundary));
+    unsigned marks = watched_mark(buffer) | (has_unseen_writers ? MARK_CONTESTED : 0);
+    if (is_source && memory_is_below_frame(buffer->first.address, recorder_outer_call->frame))
+        marks = 0; /* the program returned from the function that owned it */
+    note_change(buffer);
+    buffer->seen.versions++;
+    /* A buffer that is still filling is read again, since its bytes are of use only with their digest. */
+    enum budget_kind budget = history_budget(buffer);
+    if (evidence_can_keep(budget, buffer->size))
+        observe_again(buffer, marks, budget, trust, &now->digest);
+    else
+        observe_write(buffer, now, marks, budget);
+}
+
+APART FLATTEN void buffer_watch(struct buffer *buffer, enum urgency urgency) {
     bool is_source = buffer->side != SIDE_RECV;
     if (!is_observable(buffer) || buffer->read_once || buffer->seen.unreadable ||
         buffer->seen.boundary == recorder.boundary ||
@@ -170,21 +214,8 @@ void buffer_watch(struct buffer *buffer, enum urgency urgency) {
             observe_unreadable(buffer, 0);
         return;
     }
-    if (!buffer->seen.known || now.digest != buffer->seen.digest) {
-        bool kernel_may_have_written = is_source && (buffer->memory != MEMORY_HOST || buffer->seen.unsettled);
-        bool has_unseen_writers = kernel_may_have_written || threads_may_have_run(buffer->seen.boundary);
-        unsigned marks = watched_mark(buffer) | (has_unseen_writers ? MARK_CONTESTED : 0);
-        if (is_source && memory_is_below_frame(buffer->first.address, recorder_outer_call->frame))
-            marks = 0; /* the program returned from the function that owned it */
-        note_change(buffer);
-        buffer->seen.versions++;
-        /* A buffer that is still filling is read again, since its bytes are of use only with their digest. */
-        enum budget_kind budget = history_budget(buffer);
-        if (evidence_can_keep(budget, buffer->size))
-            observe_payload(buffer, buffer->size, marks, budget, trust, &now.digest);
-        else
-            observe_write(buffer, &now, marks, budget);
-    }
+    if (!buffer->seen.known || now.digest != buffer->seen.digest)
+        write_change(buffer, &now, trust);
     remember(buffer, now.digest);
 }
 
@@ -197,12 +228,18 @@ static unsigned final_marks(const struct buffer *buffer, uint64_t digest) {
            (unchanged && buffer->seen.known_from_start && !buffer->seen.changed ? MARK_UNTOUCHED : 0);
 }
 
-void buffer_end(struct buffer *buffer, int64_t received) {
+/* The user wants the message's size, but not that of its room. */
+RARE static void locate_unobserved(struct buffer *buffer) {
+    buffer->memory = device_memory_at(first_byte(buffer));
+    buffer->has_heads = observe_has_heads(buffer);
+}
+
+APART FLATTEN void buffer_end(struct buffer *buffer, int64_t received) {
     received = MIN(received, buffer->size);
     if (!wants_bytes(buffer, buffer->may_be_short ? received : buffer->size))
         return;
     if (!is_observable(buffer))
-        buffer->memory = device_memory_at(first_byte(buffer));
+        locate_unobserved(buffer);
     evidence_earn(received);
     enum trust trust = trust_after_post(buffer);
     guard_bytes_watch(buffer, trust);
@@ -228,7 +265,7 @@ void buffer_end(struct buffer *buffer, int64_t received) {
     buffer->seen.known = received == buffer->size;
 }
 
-bool buffer_watch_late(struct buffer *buffer) {
+APART bool buffer_watch_late(struct buffer *buffer) {
     uint64_t digest;
     /* The function that had it has returned, and the stack there is now ours or the library's. */
     if (buffer->seen.known && recorder_outer_call &&
@@ -245,8 +282,8 @@ bool buffer_watch_late(struct buffer *buffer) {
         return false;
     if (digest == buffer->seen.digest)
         return true;
-    observe_payload(buffer, buffer->size, MARK_LATE,
-                    buffer->size <= MEMORY_PAGE ? BUDGET_CONTEXT : BUDGET_NONE, TRUST_NONE, &digest);
+    observe_again(buffer, MARK_LATE, buffer->size <= MEMORY_PAGE ? BUDGET_CONTEXT : BUDGET_NONE, TRUST_NONE,
+                  &digest);
     buffer->seen.known = false;
     return false;
 }

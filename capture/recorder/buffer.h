@@ -51,7 +51,8 @@ struct buffer {
 
     /* What was last seen. */
     enum memory memory;
-    bool blocking;
+    bool blocking, lies_in_a_page, has_heads;
+    uintptr_t run;     /* where it starts, if it is one run of bytes that the host can read; or 0 */
     uint64_t began_at; /* a boundary */
     struct {
         bool known, known_from_start, changed, changed_outside, unreadable, unsettled;

@@ -1,5 +1,6 @@
 #include "call.h"
 
+#include "descriptor.h"
 #include "fault_handler.h"
 #include "job.h"
 #include "manifest.h"
@@ -33,11 +34,11 @@ struct site *call_site(const struct call *call) {
     return call->event.site ? call->event.site : site_find(call->return_address, call->frame);
 }
 
-static void write_entry_of(struct call *call) {
-    if (call->event.seq)
-        return;
+static void write_earlier_entry(struct call *call);
+
+static void write_entry(struct call *call) {
     if (call->parent) {
-        write_entry_of(call->parent);
+        write_earlier_entry(call->parent);
         call->event.field[FIELD_PARENT] = call->parent->event.seq;
     }
     call->event.field[FIELD_FLAGS] |= call->operation->flags | (call->nested ? FLAG_BENEATH : 0);
@@ -45,10 +46,15 @@ static void write_entry_of(struct call *call) {
     event_enter(&call->event);
 }
 
+APART static void write_earlier_entry(struct call *call) {
+    if (!call->event.seq)
+        write_entry(call);
+}
+
 /* A poll that continues a run writes its entry only if it turns out to have something to say. */
-static void write_entry(void) {
+static void write_entry_of_poll(void) {
     evidence_before_write = NULL;
-    write_entry_of(recorder_outer_call);
+    write_earlier_entry(recorder_outer_call);
 }
 
 /* Whether data can arrive, or the program learn that it has, during the call. */
@@ -71,7 +77,7 @@ static bool may_synchronise(const struct call *call) {
     }
 }
 
-void call_observe_surroundings(struct call *call) {
+APART static void observe_surroundings(struct call *call) {
     if (recorder.level == LEVEL_NONE || call->nested || call->enqueues ||
         call->observed_at == recorder.boundary)
         return;
@@ -93,11 +99,16 @@ void call_observe_surroundings(struct call *call) {
         window_snapshot_take(call->window);
 }
 
+void call_observe_surroundings(struct call *call) {
+    if (evidence_has_spare_reads() || call->window != NO_WINDOW || call->may_see_all || transfers_have_late())
+        observe_surroundings(call);
+}
+
 /* A call nested in another is no boundary between the library's code and the program's. */
 static void cross_boundary(const struct call *call, bool at_exit) {
     if (!call->nested && call->operation->form != FORM_POLL)
         timeline_collect();
-    recorder.boundary += !call->nested && !call->enqueues;
+    recorder.boundary += !(call->nested | call->enqueues);
     recorder.at_exit = at_exit;
 }
 
@@ -106,6 +117,8 @@ static bool puts_off_entry(const struct call *call) {
 }
 
 static void give_spares_back(struct call *call) {
+    if (!((uintptr_t)call->event.args | (uintptr_t)call->allocated_statuses | (uintptr_t)call->claimed))
+        return;
     spare_give(call->event.args);
     spare_give(call->allocated_statuses);
     spare_give(call->claimed);
@@ -116,7 +129,13 @@ struct entry {
     void (*prepare)(struct call *);
 };
 
-static void enter(void *context) {
+/* Whether the rank is about to stand idle, if its peers are behind. */
+static bool waits_for_peers(const struct call *call) {
+    return call->operation->form == FORM_BLOCKING && !call->nested &&
+           (call->operation->kind == KIND_WAIT || call_takes(call, ROLE_RECV_BUFFER));
+}
+
+FLATTEN static void enter(void *context) {
     struct call *call = ((struct entry *)context)->call;
     ((struct entry *)context)->prepare(call);
     if (!call->recording)
@@ -124,6 +143,8 @@ static void enter(void *context) {
     /* Signal handlers make these calls, with a mask that no wrapper has seen. */
     if (call->operation->kind == KIND_ABORT || call->operation->kind == KIND_FINALIZE)
         fault_handler_withdraw();
+    if (journal_flush_is_timely() && waits_for_peers(call))
+        journal_flush();
     threads_notice_idle();
     if (call->instant)
         recorder.at_exit = false;
@@ -131,11 +152,16 @@ static void enter(void *context) {
         cross_boundary(call, false);
     call->entered_at = recorder.boundary;
     manifest_note_rounding();
-    if (call->handler->describe)
+    if (!call->event.descriptor && call->handler->describe)
         call->handler->describe(call);
-    evidence_before_write = write_entry;
-    if (!puts_off_entry(call))
-        write_entry();
+    if (call->key)
+        descriptor_keep(call);
+    if (call->vary)
+        call->vary(call);
+    if (puts_off_entry(call))
+        evidence_before_write = write_entry_of_poll;
+    else if (!call->event.seq)
+        write_entry(call);
     if (call->handler->enter)
         call->handler->enter(call);
     if (!call->instant)
@@ -154,13 +180,14 @@ static bool is_failed_poll(const struct call *call) {
            *(const int *)call_argument(call, call_takes(call, ROLE_FLAG) ? ROLE_FLAG : ROLE_OUT_COUNT) == 0;
 }
 
-static void leave(void *context) {
+FLATTEN static void leave(void *context) {
     struct call *call = context;
     cross_boundary(call, true);
     call->failed_poll = is_failed_poll(call);
-    evidence_before_write = write_entry;
-    if (!call->failed_poll || !puts_off_entry(call))
-        write_entry();
+    if (!call->event.seq && call->failed_poll && puts_off_entry(call))
+        evidence_before_write = write_entry_of_poll;
+    else if (!call->event.seq)
+        write_earlier_entry(call);
     if (call->event.seq)
         event_returned();
     if (call->handler->exit)
@@ -174,7 +201,8 @@ static void leave(void *context) {
         event_extend_poll_run();
     /* The program's code runs next, so what changes before the outer call returns is not the library's doing.
      */
-    recorder.boundary += call->instant && !call->nested;
+    if (call->instant && !call->nested)
+        recorder.boundary++;
     if (call->operation->kind == KIND_FINALIZE && call->operation->variant == VARIANT_PLAIN && !call->nested)
         job_leave(call->operation->layer);
     give_spares_back(call);

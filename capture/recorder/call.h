@@ -15,9 +15,16 @@ struct handler {
     bool (*found_nothing)(const struct call *); /* for a poll that has no flag or count to tell it */
 };
 
+struct call_output {
+    uintptr_t start, end;
+};
+
 struct call {
     const struct operation *operation;
     const struct handler *handler;
+    /* A call that is recalled from its descriptor is not described, so this step does what must be done each
+     * time. */
+    void (*vary)(struct call *);
     word *arguments; /* a handler may replace one */
     uintptr_t return_address;
     const void *frame; /* the wrapper's */
@@ -36,22 +43,23 @@ struct call {
     bool may_see_all; /* the program may learn of any write here, but makes such calls too often for a
                          snapshot at each */
 
-    /* The program's memory that the library may write besides a destination. */
-    int output_count;
-    struct {
-        uintptr_t start, end;
-    } outputs[8];
-
     struct transfer *transfer;
     void *subject; /* the communicator or window */
     struct transfer **claimed;
     int64_t claimed_count;
     word statuses; /* where the library will write them, or 0 */
     void *allocated_statuses;
-    word status_room[ABI_MAX_STATUS / sizeof(word)];
     word freed_handle;
+    uint64_t key;          /* under which its descriptor is to be kept, or 0 */
+    bool has_derived_type; /* it is set only with the key */
 
     struct event event;
+
+    /* The program's memory that the library may write besides a destination. From `outputs` on, nothing needs
+     * to be cleared. */
+    int output_count;
+    struct call_output outputs[8];
+    word status_room[ABI_MAX_STATUS / sizeof(word)];
 };
 
 static inline bool call_takes(const struct call *call, enum role role) {

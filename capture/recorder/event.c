@@ -2,15 +2,17 @@
 
 #include <string.h>
 
+#include "evidence.h"
+#include "short_entry.h"
 #include "site.h"
 #include "spares.h"
 
 enum { POLLS_PER_CLOCK_READ = 256, POLL_PLACES = 8 };
 
 struct events events;
-__thread uint32_t event_thread_from_one;
 
 static int64_t last_handle, return_time;
+static int64_t written_time; /* from which a short record counts its gap */
 
 static struct {
     struct journal_exit *record;
@@ -52,31 +54,23 @@ const int64_t *event_list(const struct event *event, enum role role, size_t *len
 }
 
 /* Journals name their operations, so the table may change between releases. */
-static void name_once(enum operation_id operation) {
-    static bool named[OPERATION_LIMIT];
-    if (named[operation])
-        return;
-    named[operation] = true;
-    int64_t number = operation;
+RARE static void write_name(int64_t operation) {
     const char *name = operations[operation].name;
-    journal_append(RECORD_NAME, &number, sizeof number, name, strlen(name));
+    journal_append(RECORD_NAME, &operation, sizeof operation, name, strlen(name));
 }
 
 static uint32_t thread_number(void) {
-    if (!event_thread_from_one) {
-        event_thread_from_one = ++events.threads;
-        events.changes++;
-    }
-    return event_thread_from_one - 1;
+    static __thread __attribute__((tls_model("initial-exec"))) uint32_t from_one;
+    if (!from_one)
+        from_one = ++events.threads;
+    return from_one - 1;
 }
 
-static void write_entry(struct event *event, int64_t time) {
-    name_once(event->operation);
+APART static void write_long_entry(const struct event *event, int64_t time) {
     struct {
         struct journal_entry entry;
         int64_t values[FIELD_COUNT];
     } head;
-    event->seq = ++events.last_seq;
     head.entry = (struct journal_entry){.seq = event->seq,
                                         .time = time,
                                         .site = event->site ? event->site->id : 0,
@@ -84,7 +78,6 @@ static void write_entry(struct event *event, int64_t time) {
                                         .thread = thread_number()};
     size_t count = 0;
     uint32_t fields = 0;
-#pragma GCC unroll 32
     for (int i = 0; i < FIELD_COUNT; i++) {
         if (event->field[i] == 0)
             continue;
@@ -92,18 +85,32 @@ static void write_entry(struct event *event, int64_t time) {
         fields |= 1u << i;
     }
     head.entry.fields = fields;
-    size_t length = sizeof head.entry + 8 * count;
-    if (event->arg_count)
-        journal_append(RECORD_ENTRY, &head, length, event->args, 8 * event->arg_count);
-    else
-        journal_write(RECORD_ENTRY, &head, length);
+    journal_append(RECORD_ENTRY, &head, sizeof head.entry + 8 * count, event->args, 8 * event->arg_count);
 }
 
-void event_enter(struct event *event) { write_entry(event, event->began ?: recorder_clock()); }
+static void write_entry(struct event *event, int64_t time) {
+    static bool named[OPERATION_LIMIT];
+    if (!named[event->operation]) {
+        write_name(event->operation);
+        named[event->operation] = true;
+    }
+    event->seq = ++events.last_seq;
+    if (!short_entry_write(event, thread_number(), time - written_time))
+        write_long_entry(event, time);
+    written_time = time;
+}
 
-void event_returned(void) { return_time = recorder_clock(); }
+void event_enter(struct event *event) {
+    write_entry(event, event->began ?: recorder_clock());
+    evidence_refill();
+}
 
-void event_exit(struct event *event, int result, uintptr_t failed_poll_place) {
+void event_returned(void) {
+    return_time = recorder_clock();
+    evidence_refill();
+}
+
+APART static void write_long_exit(const struct event *event, int result, uintptr_t failed_poll_place) {
     struct journal_exit exit = {event->seq, return_time, failed_poll_place != 0, result,
                                 event->field[FIELD_HANDLE]};
     struct journal_exit *record = journal_write(RECORD_EXIT, &exit, sizeof exit);
@@ -115,6 +122,36 @@ void event_exit(struct event *event, int result, uintptr_t failed_poll_place) {
     poll_run.record = record;
     poll_run.end = journal_position();
     poll_run.places[poll_run.place_count++ % POLL_PLACES] = failed_poll_place;
+}
+
+void event_exit(struct event *event, int result, uintptr_t failed_poll_place) {
+    struct short_fields fields = {.excess = result | failed_poll_place | event->field[FIELD_HANDLE]};
+    short_fields_add(&fields, events.last_seq - event->seq, EXIT_AGE_BITS);
+    short_fields_add(&fields, return_time - written_time, EXIT_GAP_BITS);
+    if (!journal_write_short(RECORD_SHORT_EXIT, &fields, NULL))
+        return write_long_exit(event, result, failed_poll_place);
+    written_time = return_time;
+    poll_run.place_count = 0;
+}
+
+APART static void write_wider(const struct journal_completion *completion) {
+    struct short_fields fields = {.excess = completion->outcome != OUTCOME_DONE ||
+                                            completion->tag != (int32_t)completion->tag};
+    short_fields_add(&fields, events.last_seq - completion->request, STATUS_AGE_BITS);
+    short_fields_add(&fields, completion->bytes + 1, STATUS_BYTES_BITS);
+    uint64_t status = (uint32_t)completion->source | (uint64_t)completion->tag << 32;
+    if (!journal_write_short(RECORD_SHORT_STATUS, &fields, &status))
+        journal_write(RECORD_COMPLETION, completion, sizeof *completion);
+}
+
+void event_complete(struct journal_completion completion) {
+    struct short_fields fields = {.excess = completion.outcome != OUTCOME_DONE};
+    short_fields_add(&fields, events.last_seq - completion.request, COMPLETION_AGE_BITS);
+    short_fields_add(&fields, completion.bytes + 1, COMPLETION_BYTES_BITS);
+    short_fields_add(&fields, completion.source, COMPLETION_SOURCE_BITS);
+    short_fields_add(&fields, completion.tag, COMPLETION_TAG_BITS);
+    if (!journal_write_short(RECORD_SHORT_COMPLETION, &fields, NULL))
+        write_wider(&completion);
 }
 
 bool event_in_poll_run(uintptr_t place) {
@@ -131,12 +168,11 @@ void event_extend_poll_run(void) {
 
 int64_t event_new_handle(void) { return ++last_handle; }
 
-void event_define(struct event *definition) {
-    events.changes++;
+APART void event_define(struct event *definition) {
     write_entry(definition, recorder.now);
     spare_give(definition->args);
 }
 
-void event_undefine(int64_t handle) {
+APART void event_undefine(int64_t handle) {
     event_define(&(struct event){.operation = OPERATION_verbatim_release, .field[FIELD_HANDLE] = handle});
 }

@@ -6,22 +6,20 @@
 
 struct event {
     enum operation_id operation;
-    int64_t seq;   /* 0 until its entry is written */
-    int64_t began; /* if it is written only after its call has returned; or 0 */
+    bool lists_new_seqs; /* its arguments are a list of calls that were made lately */
+    int64_t seq;         /* 0 until its entry is written */
+    int64_t began;       /* if it is written only after its call has returned; or 0 */
     int64_t field[FIELD_COUNT];
     int64_t *args; /* a spare */
     size_t arg_count, arg_capacity;
     struct site *site;
+    uint64_t descriptor; /* the serial number of that which gave it all fields but its tags and flags; or 0 */
 };
 
 extern struct events {
     int64_t last_seq;
     uint32_t threads; /* that have made calls */
-    uint64_t changes; /* counts new threads, definitions and info keys, which may change a handle's meaning */
 } events;
-
-/* This thread's number plus one, once it has made a call. */
-extern __thread __attribute__((tls_model("initial-exec"))) uint32_t event_thread_from_one;
 
 /* Adds a list of arguments, and returns it for the caller to fill before adding another. */
 int64_t *event_add_list(struct event *event, enum role role, size_t length);
@@ -35,6 +33,9 @@ void event_enter(struct event *event);
 /* Marks the moment at which the real call returned. */
 void event_returned(void);
 void event_exit(struct event *event, int result, uintptr_t failed_poll_place);
+
+/* Writes how an operation ended. */
+void event_complete(struct journal_completion completion);
 
 /* Whether the journal ends in a run of failed polls, some of them made from that place. */
 bool event_in_poll_run(uintptr_t place);

@@ -2,11 +2,13 @@
 
 #include "../digest.h"
 #include "device/device.h"
+#include "event.h"
 #include "pack.h"
 
 enum {
     SNAPSHOT_COST = 64, /* bytes of budget that a snapshot takes beside its data */
     READ_COST = 512,    /* bytes that could be read in the time it takes to start a read */
+    MILLISECOND = 1000 * 1000,
     KEPT_SLOTS = 1 << 14,
     SHORTEST_SHARED = 32,
     LONGEST_KEPT = 1 << 30, /* readers refuse more */
@@ -17,7 +19,7 @@ enum {
 
 void (*evidence_before_write)(void);
 
-static struct budget budgets[BUDGET_SAMPLES], reads, sketches;
+static struct budget budgets[BUDGET_NONE + 1], reads, sketches;
 static int64_t bytes_written;
 
 /* Payloads that were kept lately, so that a repeat refers to the first. */
@@ -27,12 +29,15 @@ static struct kept {
     int64_t chapter; /* an earlier one may be discarded */
 } kept[KEPT_SLOTS];
 
+RARE static void refill(struct budget *budget) {
+    int64_t milliseconds = (recorder.now - budget->updated) / MILLISECOND;
+    budget->updated += milliseconds * MILLISECOND;
+    budget_earn(budget, milliseconds * budget->per_millisecond);
+}
+
 int64_t budget_balance(struct budget *budget) {
-    int64_t milliseconds = (recorder.now - budget->updated) / 1000000;
-    if (milliseconds > 0) {
-        budget->updated += milliseconds * 1000000;
-        budget->balance = MIN(budget->balance + milliseconds * budget->per_millisecond, budget->limit);
-    }
+    if (recorder.now - budget->updated >= MILLISECOND)
+        refill(budget);
     return budget->balance;
 }
 
@@ -45,26 +50,34 @@ void evidence_start(void) {
     budgets[BUDGET_PAYLOADS] = full_budget(recorder.budget, 0);
     budgets[BUDGET_CONTEXT] = full_budget(recorder.budget / 4, 0);
     budgets[BUDGET_RMA] = full_budget(recorder.budget, 4 << 10);
+    for (enum budget_kind kind = 0; kind < BUDGET_NONE; kind++) {
+        bool is_always_paid = recorder.level == LEVEL_FULL || kind >= BUDGET_SAMPLES;
+        if (recorder.level < LEVEL_AUTO && kind != BUDGET_WORDS)
+            budgets[kind] = full_budget(0, 0);
+        else if (is_always_paid)
+            budgets[kind] = full_budget(INT64_MAX / 2, 0);
+    }
     sketches = full_budget(2 * SKETCH_RESERVE, 4 << 10);
     /* A peer waits while a rank reads, so 10 MB a second costs a job about a fifth of a percent. */
     reads = recorder.level == LEVEL_FULL ? full_budget(16L * READ_RESERVE, 50000)
                                          : full_budget(2L * READ_RESERVE, 10000);
 }
 
-static inline bool can_pay(enum budget_kind budget, int64_t cost) {
-    if (budget == BUDGET_WORDS)
-        return true;
-    if (budget == BUDGET_NONE || recorder.level < LEVEL_AUTO)
-        return false;
-    return recorder.level == LEVEL_FULL || budget == BUDGET_SAMPLES ||
-           budget_balance(&budgets[budget]) >= cost;
+void evidence_refill(void) {
+    if (recorder.now - reads.updated < MILLISECOND)
+        return;
+    refill(&reads);
+    refill(&sketches);
+    for (enum budget_kind kind = 0; kind < BUDGET_SAMPLES; kind++)
+        refill(&budgets[kind]);
 }
+
+static inline bool can_pay(enum budget_kind budget, int64_t cost) { return budgets[budget].balance >= cost; }
 
 bool evidence_pay(enum budget_kind budget, int64_t length) {
     if (!can_pay(budget, length + SNAPSHOT_COST))
         return false;
-    if (budget < BUDGET_SAMPLES && recorder.level == LEVEL_AUTO)
-        budgets[budget].balance -= length + SNAPSHOT_COST;
+    budgets[budget].balance -= length + SNAPSHOT_COST;
     return true;
 }
 
@@ -75,13 +88,13 @@ bool evidence_can_keep(enum budget_kind budget, int64_t length) {
 }
 
 bool evidence_afford_read(int64_t length, bool urgent) {
-    if (budget_balance(&reads) - (urgent ? 0 : READ_RESERVE) < length + READ_COST)
+    if (reads.balance - (urgent ? 0 : READ_RESERVE) < length + READ_COST)
         return false;
     reads.balance -= length + READ_COST;
     return true;
 }
 
-bool evidence_has_spare_reads(void) { return budget_balance(&reads) - READ_RESERVE > READ_COST; }
+bool evidence_has_spare_reads(void) { return reads.balance - READ_RESERVE > READ_COST; }
 
 void evidence_earn(int64_t length) {
     if (reads.balance < READ_RESERVE)
@@ -89,7 +102,7 @@ void evidence_earn(int64_t length) {
 }
 
 bool evidence_afford_sketch(int64_t length, bool urgent) {
-    if (budget_balance(&sketches) - (urgent ? 0 : SKETCH_RESERVE) < length)
+    if (sketches.balance - (urgent ? 0 : SKETCH_RESERVE) < length)
         return false;
     sketches.balance -= length;
     return true;
@@ -105,28 +118,36 @@ static void write_data(void *unused, const void *bytes, int64_t length) {
     bytes_written += length;
 }
 
-bool evidence_keep(struct journal_snapshot *snapshot, const struct segment *segment, int64_t start,
-                   enum trust trust, enum budget_kind budget) {
-    snapshot->data = NO_DATA;
-    if (snapshot->length == 0 || snapshot->length > LONGEST_KEPT || !can_pay(budget, SNAPSHOT_COST))
-        return false;
-    struct kept *earlier = snapshot->length >= SHORTEST_SHARED ? &kept[snapshot->digest % KEPT_SLOTS] : NULL;
-    if (earlier && earlier->digest == snapshot->digest && earlier->length == snapshot->length &&
-        earlier->chapter == journal.chapter) {
-        if (evidence_pay(budget, 0))
-            snapshot->data = earlier->data;
-        return snapshot->data != NO_DATA;
-    }
+/* Returns where the bytes are among the payloads, or NO_DATA. */
+APART FLATTEN static int64_t keep(uint64_t digest, int64_t length, struct segment segment, int64_t start,
+                                  enum trust trust, enum budget_kind budget) {
+    struct kept *earlier = length >= SHORTEST_SHARED ? &kept[digest % KEPT_SLOTS] : NULL;
+    if (earlier && earlier->digest == digest && earlier->length == length &&
+        earlier->chapter == journal.chapter)
+        return evidence_pay(budget, 0) ? earlier->data : NO_DATA;
     int64_t data = bytes_written;
-    if (!evidence_pay(budget, snapshot->length) ||
-        !pack_read(segment, start, snapshot->length, trust, write_data, NULL))
-        return false;
-    snapshot->data = data;
+    if (!evidence_pay(budget, length))
+        return NO_DATA;
+    bool is_short_run = length <= MEMORY_PAGE && segment_is_dense(&segment);
+    const void *bytes = is_short_run ? memory_view(segment_low(&segment) + start, length, trust) : NULL;
+    if (bytes)
+        write_data(NULL, bytes, length);
+    else if (is_short_run || !pack_read(&segment, start, length, trust, write_data, NULL))
+        return NO_DATA;
     /* A buffer that is still filling may have changed since its digest was taken. Readers notice,
      * but a later snapshot must not be pointed at such bytes. */
     if (earlier && budget != BUDGET_CONTEXT)
-        *earlier = (struct kept){snapshot->digest, snapshot->length, data, journal.chapter};
-    return true;
+        *earlier = (struct kept){digest, length, data, journal.chapter};
+    return data;
+}
+
+bool evidence_keep(struct journal_snapshot *snapshot, const struct segment *segment, int64_t start,
+                   enum trust trust, enum budget_kind budget) {
+    bool may_keep =
+        can_pay(budget, SNAPSHOT_COST) && snapshot->length > 0 && snapshot->length <= LONGEST_KEPT;
+    snapshot->data =
+        may_keep ? keep(snapshot->digest, snapshot->length, *segment, start, trust, budget) : NO_DATA;
+    return snapshot->data != NO_DATA;
 }
 
 int64_t evidence_keep_copy(const void *bytes, int64_t length, enum budget_kind budget) {
@@ -142,17 +163,31 @@ void evidence_write_sketch(struct journal_snapshot snapshot, const void *sketch,
     evidence_write(&snapshot);
 }
 
-bool evidence_keep_inline(int64_t length, enum budget_kind budget) {
-    if (!evidence_pay(budget, length))
-        return false;
-    bytes_written += length;
-    return true;
+APART static void write_long(struct journal_snapshot snapshot) {
+    journal_write(RECORD_SNAPSHOT, &snapshot, sizeof snapshot);
 }
 
 void evidence_write(const struct journal_snapshot *snapshot) {
+    struct journal_snapshot record = *snapshot;
     if (evidence_before_write)
         evidence_before_write();
-    struct journal_snapshot record = *snapshot;
     record.marks |= recorder.at_exit ? MARK_AT_EXIT : 0;
-    journal_write(RECORD_SNAPSHOT, &record, sizeof record);
+    bool is_kept = record.data != NO_DATA,
+         is_kept_earlier = is_kept && record.data + record.length != bytes_written;
+    struct short_fields fields = {.excess =
+                                      record.segment | record.offset | record.changed | is_kept_earlier};
+    short_fields_add(&fields, record.marks, SNAPSHOT_MARKS_BITS);
+    short_fields_add(&fields, record.side, SNAPSHOT_SIDE_BITS);
+    short_fields_add(&fields, record.part, SNAPSHOT_PART_BITS);
+    short_fields_add(&fields, is_kept, SNAPSHOT_KEPT_BITS);
+    short_fields_add(&fields, events.last_seq - record.owner, SNAPSHOT_AGE_BITS);
+    short_fields_add(&fields, record.length, SNAPSHOT_LENGTH_BITS);
+    if (fields.excess)
+        return write_long(record);
+    static uint64_t last_digest;
+    if (record.digest == last_digest)
+        journal_write_short(RECORD_SHORT_REPEAT, &fields, NULL);
+    else
+        journal_write_short(RECORD_SHORT_SNAPSHOT, &fields, &record.digest);
+    last_digest = record.digest;
 }

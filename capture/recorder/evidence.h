@@ -28,6 +28,9 @@ static inline void budget_earn(struct budget *budget, int64_t amount) {
 
 void evidence_start(void);
 
+/* Adds what the time since the last call has earned. */
+void evidence_refill(void);
+
 /* Whether the budget could still pay for a few bytes. */
 bool evidence_keeps_bytes(enum budget_kind budget);
 bool evidence_can_keep(enum budget_kind budget, int64_t length);
@@ -57,9 +60,6 @@ bool evidence_keep(struct journal_snapshot *snapshot, const struct segment *segm
 
 /* Keeps bytes that will not change, and returns their place or NO_DATA. */
 int64_t evidence_keep_copy(const void *bytes, int64_t length, enum budget_kind budget);
-
-/* Pays for bytes that a brief record holds itself. */
-bool evidence_keep_inline(int64_t length, enum budget_kind budget);
 
 /* Writes a snapshot that was taken at the current boundary. */
 void evidence_write(const struct journal_snapshot *snapshot);

@@ -8,6 +8,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "fence.h"
 #include "recorder.h"
 
 enum {
@@ -72,6 +73,7 @@ static void begin_withdrawal(void) {
     int saved_errno = errno;
     withdrawals_under_way++;
     withdrawals++;
+    fence_heavy();
     await_copy();
     EACH_FAULT(fault) {
         if (ever_installed)
@@ -147,17 +149,33 @@ __attribute__((noinline)) static void check(void) {
     checked.until = recorder.now + RECHECK_NS;
 }
 
-bool fault_handler_gather(void *to, const struct runs *list, size_t count) {
-    copying = true;
+static inline bool begin_copy(void) {
+    atomic_store_explicit(&copying, true, memory_order_relaxed);
+    fence_light();
     if (recorder.now >= checked.until || checked.withdrawals != withdrawals)
         check();
-    bool copied = checked.is_safe && recoverable_copy(to, list, count);
+    return checked.is_safe;
+}
+
+static inline bool end_copy(bool copied) {
     atomic_store_explicit(&copying, false, memory_order_release);
-    if (checked.is_safe && !copied) {
+    if (!copied && checked.is_safe) {
         checked.is_safe = false;
         checked.until = recorder.now + PAUSE_AFTER_FAULT_NS;
     }
     return copied;
+}
+
+bool fault_handler_gather(void *to, const struct runs *list, size_t count) {
+    return end_copy(begin_copy() && recoverable_copy(to, list, count));
+}
+
+bool fault_handler_probe(uintptr_t address) {
+    return end_copy(begin_copy() && recoverable_copy_probe(address));
+}
+
+bool fault_handler_copy(void *to, uintptr_t from, size_t length) {
+    return end_copy(begin_copy() && recoverable_copy_run(to, from, length));
 }
 
 /* The wrappers. The jumps that restore a saved mask have none: swapcontext may return more than once, and

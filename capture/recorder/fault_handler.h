@@ -8,6 +8,8 @@
 
 /* recoverable_copy under the handler. It also returns false if the handler could not be relied on. */
 bool fault_handler_gather(void *to, const struct runs *list, size_t count);
+bool fault_handler_probe(uintptr_t address);
+bool fault_handler_copy(void *to, uintptr_t from, size_t length);
 
 /* Removes the handler until the next copy, which first checks everything again. Call it where signals may be
  * changed in ways that we do not see. It needs no lock. */

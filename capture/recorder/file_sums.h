@@ -1,4 +1,5 @@
-/* The sums by file range of docs/files.md. Those of disjoint bytes add up, however the bytes were cut up. */
+/* The sums by file range of docs/trace-format.md. Those of disjoint bytes add up, however the bytes were cut
+ * up. */
 #ifndef VERBATIM_FILE_SUMS_H
 #define VERBATIM_FILE_SUMS_H
 

@@ -51,7 +51,7 @@ static bool is_ascending(const struct segment *segment) {
 
 /* Lists runs in order of address, so that no byte of the payload lies between two of them, and
  * finds the bounds of the whole. Returns false if the bytes next to it may be padding. */
-static bool list_runs(const struct buffer *buffer, struct run *bounds) {
+APART static bool list_runs(const struct buffer *buffer, struct run *bounds) {
     runs.count = 0;
     bool one_read_serves = buffer->memory < MEMORY_MANAGED || buffer_span(buffer) <= DEVICE_VIEW;
     runs.limit = one_read_serves && evidence_keeps_bytes(BUDGET_CONTEXT) ? MANY_RUNS : FEW_RUNS;
@@ -90,11 +90,12 @@ static void add_range(struct guard_bytes *guards, uintptr_t edge, uintptr_t limi
     range->leads = leads;
 }
 
-void guard_bytes_begin(struct buffer *buffer, enum trust trust) {
+APART static void find_ranges(struct buffer *buffer) {
     struct guard_bytes *guards = &buffer->guards;
     guard_bytes_release(guards);
-    struct run bounds;
-    if (!list_runs(buffer, &bounds))
+    struct run bounds = {buffer->run, buffer->run + buffer->size};
+    runs.count = 1;
+    if ((!buffer->run || buffer->first.type->padded) && !list_runs(buffer, &bounds))
         return;
     guards->ranges =
         runs.count > 1 ? spare_take((runs.count + 1) * sizeof(struct guard_range)) : guards->ends;
@@ -106,18 +107,33 @@ void guard_bytes_begin(struct buffer *buffer, enum trust trust) {
         if (runs.items[i + 1].start > end)
             add_range(guards, end, runs.items[i + 1].start - end, false);
     }
+}
+
+void guard_bytes_begin(struct buffer *buffer, enum trust trust) {
+    if (!buffer->guards.ranges || buffer->guards.has_lost_ranges)
+        find_ranges(buffer);
+    buffer->guards.has_room = false;
     guard_bytes_watch(buffer, trust);
 }
 
+/* A bit for each of up to eight bytes. */
+static uint64_t differing_bytes(const unsigned char *a, const unsigned char *b, int count) {
+    uint64_t mask = 0;
+    if (count < 8 || memcmp(a, b, 8) != 0)
+        for (int i = 0; i < count; i++)
+            mask |= (uint64_t)(a[i] != b[i]) << i;
+    return mask;
+}
+
 /* Writes a range if its bytes differ from `before` in places that have no other writer. */
-static void write_change(const struct buffer *buffer, const struct guard_range *range,
-                         const unsigned char *before, const unsigned char *bytes, unsigned marks,
-                         bool inside_payload) {
+APART static void write_change(const struct buffer *buffer, const struct guard_range *range,
+                               const unsigned char *before, const unsigned char *bytes, unsigned marks,
+                               bool inside_payload) {
     unsigned char now[HEAD_SIZE]; /* a thread may be changing the bytes */
     memcpy(now, bytes, range->length);
     uint64_t changed = 0;
-    for (int i = 0; i < range->length; i++)
-        changed |= (uint64_t)(now[i] != before[i]) << i;
+    for (int at = 0; at < range->length; at += 8)
+        changed |= differing_bytes(now + at, before + at, MIN(range->length - at, 8)) << at;
     changed = writers_unknown(buffer, range, changed);
     if (changed && !inside_payload)
         changed &= ~writers_allocator(range, before, now);
@@ -157,42 +173,71 @@ static const unsigned char *view_range(const struct guard_bytes *guards, const s
     return page->bytes ? page->bytes + (range->start - start) : NULL;
 }
 
+/* Most ranges are whole, and a call to the C library would take longer than their few words do. */
+static bool is_as_remembered(const struct guard_range *range, const unsigned char *bytes) {
+    typedef uint64_t pair __attribute__((vector_size(16), aligned(1)));
+    _Static_assert(HEAD_SIZE == 4 * sizeof(pair), "a whole range is four pairs of words");
+    if (range->length != HEAD_SIZE)
+        return memcmp(range->bytes, bytes, range->length) == 0;
+    const pair *a = (const pair *)range->bytes, *b = (const pair *)bytes;
+    pair difference = (a[0] ^ b[0]) | (a[1] ^ b[1]) | (a[2] ^ b[2]) | (a[3] ^ b[3]);
+    return (difference[0] | difference[1]) == 0;
+}
+
+static void watch_range(struct buffer *buffer, struct guard_range *range, const unsigned char *bytes) {
+    if (!bytes) {
+        range->length = 0;
+        buffer->guards.has_lost_ranges = true;
+    } else if (!recorder.at_exit && range->length == HEAD_SIZE) {
+        memcpy(range->bytes, bytes, HEAD_SIZE);
+    } else if (!recorder.at_exit) {
+        memcpy(range->bytes, bytes, range->length);
+    } else if (!is_as_remembered(range, bytes)) {
+        write_change(buffer, range, range->bytes, bytes, MARK_WATCHED, false);
+    }
+}
+
+APART static void watch_scattered(struct buffer *buffer, enum trust trust) {
+    struct guard_bytes *guards = &buffer->guards;
+    if (buffer->memory >= MEMORY_MANAGED && buffer_span(buffer) <= DEVICE_VIEW)
+        memory_view(segment_low(&buffer->first), buffer_span(buffer), TRUST_NONE); /* it holds every range */
+    struct page_view page = {0};
+    for (struct guard_range *range = guards->ranges; range < guards->ranges + guards->count; range++)
+        watch_range(buffer, range, range->length > 0 ? view_range(guards, range, trust, &page) : NULL);
+}
+
 void guard_bytes_watch(struct buffer *buffer, enum trust trust) {
     struct guard_bytes *guards = &buffer->guards;
     if (guards->boundary == recorder.boundary ||
         (recorder.at_exit && guards->boundary + 1 != recorder.boundary))
         return;
     guards->boundary = recorder.boundary;
-    if (buffer->memory >= MEMORY_MANAGED && buffer_span(buffer) <= DEVICE_VIEW)
-        memory_view(segment_low(&buffer->first), buffer_span(buffer), TRUST_NONE); /* it holds every range */
-    struct page_view page = {0};
-    for (struct guard_range *range = guards->ranges; range < guards->ranges + guards->count; range++) {
-        const unsigned char *bytes = range->length > 0 ? view_range(guards, range, trust, &page) : NULL;
-        if (!bytes) {
-            range->length = 0;
-            continue;
-        }
-        if (!recorder.at_exit)
-            memcpy(range->bytes, bytes, range->length);
-        else if (memcmp(range->bytes, bytes, range->length) != 0)
-            write_change(buffer, range, range->bytes, bytes, MARK_WATCHED, false);
-    }
+    if (!buffer->run || trust == TRUST_NONE || !buffer->lies_in_a_page)
+        return watch_scattered(buffer, trust);
+    bool is_readable = memory_readable(buffer->run, 1, trust);
+#pragma GCC unroll 2
+    for (int i = 0; i < 2; i++)
+        if (i < guards->count)
+            watch_range(buffer, &guards->ends[i], is_readable ? (const void *)guards->ends[i].start : NULL);
 }
 
 void guard_bytes_keep_room(struct buffer *buffer, enum trust trust) {
     struct guard_bytes *guards = &buffer->guards;
-    if (!buffer->may_be_short || !segment_is_dense(&buffer->first) || buffer->size > MAX_ROOM ||
-        (buffer->size > HEAD_SIZE && !evidence_afford_read(buffer->size, false)))
+    if (!buffer->may_be_short || !(buffer->run || segment_is_dense(&buffer->first)) ||
+        buffer->size > MAX_ROOM || (buffer->size > HEAD_SIZE && !evidence_afford_read(buffer->size, false)))
         return;
-    const void *bytes = memory_view(segment_low(&buffer->first), buffer->size, trust);
+    const void *bytes = buffer->run ? memory_view_on_host(buffer->run, buffer->size, trust)
+                                    : memory_view(segment_low(&buffer->first), buffer->size, trust);
     if (!bytes)
         return;
-    guards->room = spare_take(buffer->size);
+    if (!guards->room)
+        guards->room = spare_take(buffer->size);
     memcpy(guards->room, bytes, buffer->size);
+    guards->has_room = true;
 }
 
 void guard_bytes_end(struct buffer *buffer, int64_t received, enum trust trust) {
-    if (!buffer->guards.room || received == buffer->size)
+    if (received == buffer->size || !buffer->guards.has_room)
         return;
     struct guard_range rest = {.start = segment_low(&buffer->first) + received,
                                .length = MIN(buffer->size - received, HEAD_SIZE)};
@@ -208,5 +253,6 @@ void guard_bytes_release(struct guard_bytes *guards) {
     spare_give(guards->room);
     guards->ranges = NULL;
     guards->room = NULL;
+    guards->has_room = guards->has_lost_ranges = false;
     guards->count = 0;
 }

@@ -16,6 +16,7 @@ struct guard_range {
 
 struct guard_bytes {
     int count;
+    bool has_room, has_lost_ranges;
     uint64_t boundary;
     struct guard_range *ranges; /* `ends`, unless there are gaps too */
     unsigned char *room;        /* what a receive's buffer held, in case its message is short */

@@ -12,6 +12,7 @@
 enum {
     FLUSH_NS = 2000 * 1000 * 1000,
     FLUSH_ALIGNMENT_NS = 1 << 21,
+    FEW_BYTES = 64, /* which are quicker to copy here than by a call */
     FOLLOWED_CHAPTER = 8 << 20,
     /* When disk space runs short, a journal keeps at most this fraction of itself, or else its manifest's
        notes. */
@@ -22,6 +23,7 @@ enum {
 struct journal journal;
 
 static uint64_t chapter_end;
+static int64_t flush_time, aligned_flush_time; /* when the ring is to be emptied even if it is not full */
 static bool writing_final_note;
 
 /* The places where the journal can be cut: for each power of two, the last end of a step below it. */
@@ -34,12 +36,6 @@ static struct {
 
 /* A capped journal has the chapter that is being written, and the one before. */
 static uint64_t chapter_length(void) { return recorder.max_size ? recorder.max_size / 2 : FOLLOWED_CHAPTER; }
-
-/* Brief records stop short of the chapter's end too, so that a full step comes to see to it. */
-static void set_room(void) {
-    uint64_t left = chapter_end - MIN(journal.ring->base, chapter_end);
-    journal.room = MIN(left + JOURNAL_BRIEF_ROOM, JOURNAL_RING_ROOM);
-}
 
 static uint64_t step_end_up_to(uint64_t position) {
     uint64_t end = 0;
@@ -110,16 +106,19 @@ void journal_commit(void) {
     __atomic_store_n(&journal.ring->end, journal_position(), __ATOMIC_RELEASE);
 }
 
-void journal_flush(void) {
+RARE void journal_flush(void) {
     write_to_file(journal.ring->bytes, journal.used);
     __atomic_store_n(&journal.ring->base, journal_position(), __ATOMIC_RELEASE);
     journal.used = 0;
-    journal.flush_time = recorder.now + FLUSH_NS;
-    journal.aligned_flush_time = (recorder.now + FLUSH_ALIGNMENT_NS) & -FLUSH_ALIGNMENT_NS;
-    set_room();
+    flush_time = recorder.now + FLUSH_NS;
+    aligned_flush_time = (recorder.now + FLUSH_ALIGNMENT_NS) & -FLUSH_ALIGNMENT_NS;
 }
 
-void journal_prepare_for_abort(void) {
+bool journal_flush_is_timely(void) {
+    return recorder.now >= aligned_flush_time && journal.used >= JOURNAL_RING_BYTES / 8;
+}
+
+RARE void journal_prepare_for_abort(void) {
     journal_commit();
     journal_flush();
     /* A batch system is about to kill every rank's guard too, so each gets time for one more copy. */
@@ -128,11 +127,10 @@ void journal_prepare_for_abort(void) {
         nanosleep(&(struct timespec){JOURNAL_TAIL_SECONDS, 300 * 1000 * 1000}, NULL);
 }
 
-static void end_chapter(void) {
+RARE static void end_chapter(void) {
     journal_flush();
     uint64_t position = journal_position();
     chapter_end = position + chapter_length();
-    set_room();
     if (!recorder.max_size && !journal_files_are_followed())
         return;
     journal_files_start_chapter(position);
@@ -144,11 +142,11 @@ static void end_chapter(void) {
 void journal_end_step(void) {
     if (!journal.ring)
         return;
-    journal_commit();
-    step_ends[63 - __builtin_clzl(journal_position())] = journal_position();
-    if (journal_position() >= chapter_end)
+    uint64_t position = step_ends[63 - __builtin_clzl(journal_position())] = journal_position();
+    __atomic_store_n(&journal.ring->end, position, __ATOMIC_RELEASE);
+    if (position >= chapter_end)
         end_chapter();
-    else if (!journal_has_brief_room())
+    else if (recorder.now >= flush_time)
         journal_flush();
 }
 
@@ -162,8 +160,8 @@ static void append_bytes(const void *bytes, size_t length) {
     }
 }
 
-void journal_append(enum journal_record type, const void *head, size_t head_length, const void *tail,
-                    size_t tail_length) {
+APART static void append(enum journal_record type, const void *head, size_t head_length, const void *tail,
+                         size_t tail_length) {
     size_t length = head_length + tail_length;
     uint64_t first = length << JOURNAL_LENGTH_SHIFT | type, zeros = 0;
     if (length <= JOURNAL_RING_BYTES / 2) {
@@ -186,6 +184,14 @@ void journal_append(enum journal_record type, const void *head, size_t head_leng
     append_bytes(head, head_length);
     append_bytes(tail, tail_length);
     append_bytes(&zeros, padded(length) - length);
+}
+
+void journal_append(enum journal_record type, const void *head, size_t head_length, const void *tail,
+                    size_t tail_length) {
+    if (head_length == 0 && tail_length <= FEW_BYTES && tail_length % 8 == 0 && !writing_final_note)
+        journal_write(type, tail, tail_length);
+    else
+        append(type, head, head_length, tail, tail_length);
 }
 
 void journal_note(const char *key, const char *format, ...) {

@@ -12,9 +12,8 @@ enum {
 /* For the functions that are inline here. */
 extern struct journal {
     struct journal_ring *ring;
-    size_t used, room;
-    int64_t flush_time; /* when the ring is to be emptied even if it is not full */
-    int64_t aligned_flush_time, chapter;
+    size_t used;
+    int64_t chapter;
 } journal;
 
 /* In the child of a fork, the journal starts as a copy of the parent's. */
@@ -41,32 +40,35 @@ void journal_prepare_for_abort(void);
 /* Ends a step: commits, and flushes or starts a chapter if it is time to. */
 void journal_end_step(void);
 
-/* A step that writes only brief records ends without that, and cannot fail, if this was true. */
-static inline bool journal_has_brief_room(void) {
-    return journal.used + JOURNAL_BRIEF_ROOM <= journal.room && recorder.now < journal.flush_time;
-}
-
 /* A rank that flushes keeps its peers waiting, so ranks had better flush at once: at the same tick of
  * their machine's clock, just as each is about to wait anyway. */
-static inline bool journal_flush_is_timely(void) {
-    return recorder.now >= journal.aligned_flush_time && journal.used >= JOURNAL_RING_BYTES / 8;
-}
+bool journal_flush_is_timely(void);
 
 static inline uint64_t *journal_next_record(void) { return (uint64_t *)(journal.ring->bytes + journal.used); }
 
-/* Appends a short record of whole words, and returns its body in the ring. */
-static inline void *journal_write(enum journal_record type, const void *body, size_t length) {
-    if (journal.used + 8 + length > JOURNAL_RING_ROOM)
+/* Makes room for a record of up to so many words, and returns where it goes. */
+static inline uint64_t *journal_reserve(size_t words) {
+    if (journal.used > JOURNAL_RING_ROOM - 8 * words)
         journal_flush();
-    uint64_t *record = journal_next_record(), first = length << JOURNAL_LENGTH_SHIFT | type, sum = first;
-#pragma GCC unroll 8
+    return journal_next_record();
+}
+
+/* Appends the reserved record, whose words after the first are filled in and give `sum` when xored. */
+static inline void journal_seal(uint64_t *record, uint64_t first, size_t words, uint64_t sum) {
+    record[0] = first | journal_check(first ^ sum);
+    journal.used += 8 * words;
+}
+
+/* Appends a record of a few whole words, and returns its body in the ring. */
+static inline void *journal_write(enum journal_record type, const void *body, size_t length) {
+    uint64_t *record = journal_reserve(1 + length / 8), sum = 0;
     for (size_t i = 0; i < length / 8; i++) {
-        uint64_t word = ((const uint64_t *)body)[i];
+        uint64_t word;
+        __builtin_memcpy(&word, (const char *)body + 8 * i, sizeof word);
         record[1 + i] = word;
         sum ^= word;
     }
-    record[0] = first | journal_check(sum);
-    journal.used += 8 + length;
+    journal_seal(record, length << JOURNAL_LENGTH_SHIFT | type, 1 + length / 8, sum);
     return record + 1;
 }
 
@@ -75,14 +77,26 @@ static inline void journal_exempt(void *body, uint64_t word) {
     ((uint64_t *)body)[-1] ^= journal_check(word);
 }
 
-/* Commits a brief record at the end of the ring, whose words after the first are filled in. */
-static inline void journal_commit_brief(uint64_t first, size_t words) {
-    uint64_t *record = journal_next_record(), sum = first;
-    for (size_t i = 1; i < words; i++)
-        sum ^= record[i];
-    record[0] = first | journal_check(sum);
-    journal.used += 8 * words;
-    __atomic_store_n(&journal.ring->end, journal_position(), __ATOMIC_RELEASE);
+/* The bit fields of a short record, as they are added. */
+struct short_fields {
+    uint64_t bits, excess;
+    int width;
+};
+
+static inline void short_fields_add(struct short_fields *fields, uint64_t value, int width) {
+    fields->bits |= value << fields->width;
+    fields->excess |= value >> width;
+    fields->width += width;
+}
+
+/* Appends a short record, with a word of body unless that is NULL. Returns false if a field did not fit. */
+static inline bool journal_write_short(enum journal_record type, const struct short_fields *fields,
+                                       const uint64_t *body) {
+    if (fields->excess)
+        return false;
+    uint64_t *record = journal_reserve(2), sum = body ? (record[1] = *body) : 0;
+    journal_seal(record, fields->bits << JOURNAL_LENGTH_SHIFT | type, body ? 2 : 1, sum);
+    return true;
 }
 
 void journal_close(void);

@@ -167,11 +167,14 @@ struct layout *layout_hold(struct layout *layout) {
     return layout;
 }
 
-void layout_release(struct layout *layout) {
-    if (!layout || --layout->references > 0)
-        return;
+APART static void destroy(struct layout *layout) {
     event_undefine(layout->id);
     for (size_t i = 0; i < layout->piece_count; i++)
         layout_release(layout->pieces[i].type);
     free(layout);
+}
+
+void layout_release(struct layout *layout) {
+    if (layout && --layout->references <= 0)
+        destroy(layout);
 }

@@ -13,9 +13,11 @@ struct map {
 };
 
 void *map_get(const struct map *map, uint64_t key);
-void map_put(struct map *map, uint64_t key, void *value);
 
-/* Returns what was there. */
+/* These return what was there. */
+void *map_put(struct map *map, uint64_t key, void *value);
 void *map_remove(struct map *map, uint64_t key);
+
+void map_remove_if_is(struct map *map, uint64_t key, const void *value);
 
 #endif

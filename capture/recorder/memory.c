@@ -8,11 +8,13 @@
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
+#include "../digest.h"
 #include "device/device.h"
+#include "fault_handler.h"
 #include "module.h"
 #include "safe_copy.h"
 
-enum { REMEMBERED_PAGES = 256, PAGES_PER_PROBE = 1024 };
+enum { REMEMBERED_PAGE_BITS = 10, PAGES_PER_PROBE = 1024 };
 
 struct range {
     uintptr_t start, end;
@@ -35,7 +37,7 @@ static struct range whole_stack(void) {
     return stack;
 }
 
-bool memory_is_below_frame(uintptr_t address, const void *frame) {
+APART bool memory_is_below_frame(uintptr_t address, const void *frame) {
     struct range stack = whole_stack();
     /* An unlimited stack is said to reach down to the heap, which has grown since. */
     return holds(stack, (uintptr_t)frame, 1) && address < (uintptr_t)frame && address >= stack.start &&
@@ -72,22 +74,26 @@ static bool is_plain(uintptr_t start, size_t length) {
            holds(stack_range(), start, length) || holds(executable_range(), start, length);
 }
 
-bool memory_is_plain(uintptr_t address) { return is_plain(address, 1); }
+APART bool memory_is_plain(uintptr_t address) { return is_plain(address, 1); }
 
 /* One step reads a small buffer and its guard bytes several times. */
 static struct probed {
-    uintptr_t page;
+    uintptr_t last_byte; /* of a page */
     uint64_t step;
-} recent[REMEMBERED_PAGES];
+} recent[1 << REMEMBERED_PAGE_BITS];
 
-static struct probed *slot_of(uintptr_t page) { return &recent[page / MEMORY_PAGE % REMEMBERED_PAGES]; }
+/* Arrays often lie a power of two apart. */
+static struct probed *slot_of(uintptr_t page) {
+    return &recent[page * DIGEST_GOLDEN >> (64 - REMEMBERED_PAGE_BITS)];
+}
 
 /* An argument that was valid once is not plainly invalid. */
 static bool was_probed(uintptr_t page, enum trust trust) {
-    return slot_of(page)->page == page && (trust == TRUST_IN_USE || slot_of(page)->step == recorder.steps);
+    return slot_of(page)->last_byte == page + MEMORY_PAGE - 1 &&
+           (trust == TRUST_IN_USE || slot_of(page)->step == recorder.steps);
 }
 
-__attribute__((noinline)) static bool probe(uintptr_t first, uintptr_t last, enum trust trust) {
+APART static bool probe(uintptr_t first, uintptr_t last, enum trust trust) {
     static char bytes[PAGES_PER_PROBE];
     size_t count = (last - first) / MEMORY_PAGE + 1;
     bool is_vouched_for = trust == TRUST_IN_USE && is_plain(first, last + 1 - first);
@@ -97,32 +103,46 @@ __attribute__((noinline)) static bool probe(uintptr_t first, uintptr_t last, enu
             return false;
     }
     uint64_t step = is_vouched_for ? 0 : recorder.steps;
-    *slot_of(first) = (struct probed){first, step};
-    *slot_of(last) = (struct probed){last, step};
+    *slot_of(first) = (struct probed){first + MEMORY_PAGE - 1, step};
+    *slot_of(last) = (struct probed){last + MEMORY_PAGE - 1, step};
     return true;
 }
 
-inline bool memory_readable(uintptr_t start, size_t length, enum trust trust) {
+APART static bool probe_range(uintptr_t start, size_t length, enum trust trust) {
     if (length == 0)
         return true;
     if (trust == TRUST_NONE || start < MEMORY_PAGE || start + length < start)
         return false;
     uintptr_t first = start & -MEMORY_PAGE, last = (start + length - 1) & -MEMORY_PAGE;
-    bool is_known = was_probed(first, trust) &&
-                    (last == first || (last == first + MEMORY_PAGE && was_probed(last, trust)));
-    return is_known || probe(first, last, trust);
+    return (last == first + MEMORY_PAGE && was_probed(first, trust) && was_probed(last, trust)) ||
+           probe(first, last, trust);
+}
+
+bool memory_readable(uintptr_t start, size_t length, enum trust trust) {
+    uintptr_t page = start & -MEMORY_PAGE;
+    if (length > MEMORY_PAGE - (start - page) || trust == TRUST_NONE)
+        return probe_range(start, length, trust);
+    if (was_probed(page, trust))
+        return true;
+    /* What the library may write is probed again in every step. */
+    if (!was_probed(page, TRUST_IN_USE) || length == 0 || !fault_handler_probe(page))
+        return probe_range(start, length, trust);
+    slot_of(page)->step = recorder.steps;
+    return true;
+}
+
+const void *memory_view_on_host(uintptr_t start, size_t length, enum trust trust) {
+    static _Alignas(MEMORY_PAGE) char pages[MEMORY_PAGE + MEMORY_LONGEST_COPY];
+    if (trust != TRUST_NONE)
+        return memory_readable(start, length, trust) ? (const void *)start : NULL;
+    char *copy = pages + start % MEMORY_PAGE;
+    return length <= MEMORY_LONGEST_COPY && safe_copy(copy, start, length) == length ? copy : NULL;
 }
 
 const void *memory_view(uintptr_t start, size_t length, enum trust trust) {
-    static _Alignas(MEMORY_PAGE) char pages[MEMORY_PAGE + MEMORY_LONGEST_COPY];
-    if (length > 0 && device_holds(start))
-        return device_view(start, length);
-    if (memory_readable(start, length, trust))
+    if (length == 0)
         return (const void *)start;
-    char *copy = pages + start % MEMORY_PAGE;
-    bool copied =
-        trust == TRUST_NONE && length <= MEMORY_LONGEST_COPY && safe_copy(copy, start, length) == length;
-    return copied ? copy : NULL;
+    return device_holds(start) ? device_view(start, length) : memory_view_on_host(start, length, trust);
 }
 
 bool memory_copy(void *to, uintptr_t from, size_t length) {

@@ -26,6 +26,9 @@ bool memory_readable(uintptr_t start, size_t length, enum trust trust);
  * memory has at most MEMORY_LONGEST_COPY bytes. */
 const void *memory_view(uintptr_t start, size_t length, enum trust trust);
 
+/* The same for memory that is known not to be a GPU's. */
+const void *memory_view_on_host(uintptr_t start, size_t length, enum trust trust);
+
 /* Copies a few bytes that the library is about to read, or just has, out of memory of any kind. */
 bool memory_copy(void *to, uintptr_t from, size_t length);
 

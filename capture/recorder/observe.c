@@ -46,8 +46,8 @@ static bool is_the_data(const struct buffer *buffer, unsigned marks) {
     return marks & (buffer->side == SIDE_RECV ? MARK_FINAL : MARK_INITIAL);
 }
 
-bool observe_take(const struct buffer *buffer, int64_t length, unsigned marks, enum trust trust,
-                  struct observation *taken) {
+APART static bool take_segments(const struct buffer *buffer, int64_t length, unsigned marks, enum trust trust,
+                                struct observation *taken) {
     bool is_data = is_the_data(buffer, marks);
     if (buffer->segment_count == 1) {
         struct segment segment = buffer_segment(buffer, 0);
@@ -70,13 +70,28 @@ bool observe_take(const struct buffer *buffer, int64_t length, unsigned marks, e
     return true;
 }
 
+bool observe_take(const struct buffer *buffer, int64_t length, unsigned marks, enum trust trust,
+                  struct observation *taken) {
+    if (!buffer->run || word_sums_wanted(buffer, length) || length > OBSERVE_BLOCK)
+        return take_segments(buffer, length, marks, trust, taken);
+    const void *bytes = memory_view_on_host(buffer->run, length, trust);
+    if (!bytes)
+        return false;
+    taken->trust = trust;
+    taken->length = length;
+    taken->block_size = OBSERVE_BLOCK;
+    taken->has_sums = false;
+    taken->digest = taken->blocks[0] = digest_bytes(bytes, length, 0);
+    return true;
+}
+
 void observe_aligned_bounds(int64_t size, int64_t target_offset, int64_t bounds[3]) {
     bounds[0] = -target_offset & (DIGEST_BLOCK - 1);
     bounds[1] = bounds[0] + (MAX(size - bounds[0], 0) & -DIGEST_BLOCK);
     bounds[2] = size;
 }
 
-static void write_blocks(struct journal_snapshot block, const struct observation *taken) {
+APART static void write_blocks(struct journal_snapshot block, const struct observation *taken) {
     int64_t size = observe_block_size(taken->length);
     for (block.offset = 0; taken->length > size && block.offset < taken->length; block.offset += size) {
         block.length = MIN(taken->length - block.offset, size);
@@ -95,10 +110,13 @@ bool observe_write_segment(const struct buffer *buffer, int64_t index, struct se
     snapshot.digest = taken->digest;
     bool kept = evidence_keep(&snapshot, &segment, 0, taken->trust, budget);
     evidence_write(&snapshot);
+    bool has_blocks = taken->length > OBSERVE_BLOCK, needs_sums = !kept && taken->has_sums;
+    if (!has_blocks && !needs_sums)
+        return kept;
     struct journal_snapshot part = observe_snapshot_of(buffer, PART_BLOCK, marks);
     part.segment = index;
     write_blocks(part, taken);
-    if (!kept && taken->has_sums)
+    if (needs_sums)
         word_sums_write(buffer, taken, part);
     return kept;
 }
@@ -119,14 +137,10 @@ static void write_only_segment(const struct buffer *buffer, const struct observa
         access_write_sketch(buffer, marks);
 }
 
-void observe_write(const struct buffer *buffer, const struct observation *taken, unsigned marks,
-                   enum budget_kind budget) {
-    if (buffer_is_unsettled(buffer))
-        marks |= MARK_UNSETTLED;
-    if (buffer->segment_count == 1) {
-        write_only_segment(buffer, taken, marks, budget);
-    } else if (buffer->segment_count <= MAX_UNFOLDED || buffer->fold_rank == NO_PEER ||
-               evidence_keeps_bytes(budget)) {
+APART static void write_segments(const struct buffer *buffer, const struct observation *taken, unsigned marks,
+                                 enum budget_kind budget) {
+    if (buffer->segment_count <= MAX_UNFOLDED || buffer->fold_rank == NO_PEER ||
+        evidence_keeps_bytes(budget)) {
         for (int64_t i = 0; i < buffer->segment_count; i++)
             if (segments.items[i].length > 0)
                 observe_write_segment(buffer, i, buffer_segment(buffer, i), &segments.items[i], marks,
@@ -139,6 +153,16 @@ void observe_write(const struct buffer *buffer, const struct observation *taken,
     }
 }
 
+void observe_write(const struct buffer *buffer, const struct observation *taken, unsigned marks,
+                   enum budget_kind budget) {
+    if (buffer_is_unsettled(buffer))
+        marks |= MARK_UNSETTLED;
+    if (buffer->segment_count == 1)
+        write_only_segment(buffer, taken, marks, budget);
+    else
+        write_segments(buffer, taken, marks, budget);
+}
+
 bool observe_payload(const struct buffer *buffer, int64_t length, unsigned marks, enum budget_kind budget,
                      enum trust trust, uint64_t *digest) {
     struct observation taken;
@@ -149,7 +173,12 @@ bool observe_payload(const struct buffer *buffer, int64_t length, unsigned marks
     return true;
 }
 
-bool observe_digest(const struct buffer *buffer, enum trust trust, uint64_t *digest) {
+APART bool observe_again(const struct buffer *buffer, unsigned marks, enum budget_kind budget,
+                         enum trust trust, uint64_t *digest) {
+    return observe_payload(buffer, buffer->size, marks, budget, trust, digest);
+}
+
+APART bool observe_digest(const struct buffer *buffer, enum trust trust, uint64_t *digest) {
     struct observation taken;
     if (!observe_take(buffer, buffer->size, 0, trust, &taken))
         return false;
@@ -157,21 +186,25 @@ bool observe_digest(const struct buffer *buffer, enum trust trust, uint64_t *dig
     return true;
 }
 
-void observe_unreadable(const struct buffer *buffer, unsigned marks) {
+RARE void observe_unreadable(const struct buffer *buffer, unsigned marks) {
     struct journal_snapshot snapshot = observe_snapshot_of(buffer, PART_PAYLOAD, marks | MARK_UNREADABLE);
     evidence_write(&snapshot);
 }
 
 /* Reads from the start of a segment that is `offset` bytes away from where the buffer is. */
-static void write_context(const struct buffer *buffer, enum part part, struct segment segment, int64_t offset,
-                          int64_t length) {
+APART FLATTEN static void write_context(const struct buffer *buffer, enum part part, struct segment segment,
+                                        int64_t offset, int64_t length) {
     struct journal_snapshot snapshot =
         observe_snapshot_of(buffer, part, buffer->side == SIDE_RECV ? MARK_FINAL : MARK_INITIAL);
     snapshot.offset = offset;
     snapshot.length = length;
     segment.address += offset;
     enum trust trust = part == PART_HEAD ? TRUST_IN_USE : TRUST_NONE; /* only that is the payload's own */
-    if (length > 0 && pack_digest(&segment, 0, length, 0, trust, &snapshot.digest)) {
+    const void *head =
+        part == PART_HEAD && buffer->run ? memory_view_on_host(buffer->run, length, trust) : NULL;
+    uint64_t digest = head ? digest_bytes(head, length, 0) : 0;
+    if (head || (length > 0 && pack_digest(&segment, 0, length, 0, trust, &digest))) {
+        snapshot.digest = digest;
         evidence_keep(&snapshot, &segment, 0, trust, BUDGET_CONTEXT);
         evidence_write(&snapshot);
     }
@@ -188,10 +221,17 @@ static bool note_first_address(void *context, struct runs runs, bool extended) {
     return false;
 }
 
-static void write_heads(const struct buffer *buffer, int64_t size) {
+bool observe_has_heads(const struct buffer *buffer) {
+    if (buffer->segment_count != 1 || buffer->listed)
+        return false;
+    const struct allocation *allocation = buffer->run ? allocation_known(buffer->run) : NULL;
+    return buffer->size > HEAD_SIZE || !buffer->run || buffer->run != buffer->first.address || allocation;
+}
+
+APART static void write_heads(const struct buffer *buffer, int64_t size) {
     const struct segment *segment = &buffer->first;
     int64_t length = MIN(size, HEAD_SIZE);
-    uintptr_t low = segment_low(segment);
+    uintptr_t low = buffer->run ?: segment_low(segment);
     if (size > HEAD_SIZE)
         write_context(buffer, PART_HEAD, *segment, 0, length);
     const struct allocation *allocation = allocation_known(low);
@@ -199,20 +239,15 @@ static void write_heads(const struct buffer *buffer, int64_t size) {
         write_context(buffer, PART_HEAD_AT_BASE, *segment, allocation->start - low, length);
     if (segment->address != low && segment->address != 0)
         write_context(buffer, PART_HEAD_AT_ARGUMENT, *segment, segment->address - low, length);
-    if (!segment_is_dense(segment) && !segment->type->padded) {
+    if (!buffer->run && !segment_is_dense(segment) && !segment->type->padded) {
         uintptr_t first;
         pack_walk(segment, 0, 1, note_first_address, &first);
         write_context(buffer, PART_HEAD_FLAT, observe_flat_bytes(first, length), 0, length);
     }
 }
 
-void observe_source_context(const struct buffer *buffer, bool new_site) {
-    if (buffer->segment_count != 1 || buffer->listed || buffer->side != SIDE_SEND)
-        return;
+APART static void write_guard_bytes(const struct buffer *buffer) {
     const struct segment *segment = &buffer->first;
-    write_heads(buffer, buffer->size);
-    if (!new_site || !evidence_keeps_bytes(BUDGET_CONTEXT))
-        return;
     uintptr_t low = segment_low(segment), high = segment_high(segment);
     int64_t before = MIN(low % MEMORY_PAGE, HEAD_SIZE), after = MIN(-high % MEMORY_PAGE, HEAD_SIZE);
     write_context(buffer, PART_NEARBY, observe_flat_bytes(segment->address, before),
@@ -221,7 +256,16 @@ void observe_source_context(const struct buffer *buffer, bool new_site) {
                   after);
 }
 
+void observe_source_context(const struct buffer *buffer, bool new_site) {
+    if (buffer->has_heads && buffer->side == SIDE_SEND)
+        write_heads(buffer, buffer->size);
+    if (!new_site || !evidence_keeps_bytes(BUDGET_CONTEXT))
+        return;
+    if (buffer->segment_count == 1 && !buffer->listed && buffer->side == SIDE_SEND)
+        write_guard_bytes(buffer);
+}
+
 void observe_destination_context(const struct buffer *buffer, int64_t received) {
-    if (buffer->segment_count == 1 && !buffer->listed && received > 0)
+    if (buffer->has_heads && received > 0)
         write_heads(buffer, received);
 }

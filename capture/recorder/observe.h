@@ -31,14 +31,17 @@ void observe_write(const struct buffer *buffer, const struct observation *taken,
 bool observe_write_segment(const struct buffer *buffer, int64_t index, struct segment segment,
                            const struct observation *taken, unsigned marks, enum budget_kind budget);
 
-/* Takes and writes; or only takes. Both return false if the memory cannot be read. */
+/* Takes and writes a part of it, or all; or only takes. They return false if the memory cannot be read. */
 bool observe_payload(const struct buffer *buffer, int64_t length, unsigned marks, enum budget_kind budget,
                      enum trust trust, uint64_t *digest);
+bool observe_again(const struct buffer *buffer, unsigned marks, enum budget_kind budget, enum trust trust,
+                   uint64_t *digest);
 bool observe_digest(const struct buffer *buffer, enum trust trust, uint64_t *digest);
 
 void observe_unreadable(const struct buffer *buffer, unsigned marks);
 
 /* What it takes to explain a lost offset: heads, and at a call site's first uses, guard bytes. */
+bool observe_has_heads(const struct buffer *buffer);
 void observe_source_context(const struct buffer *buffer, bool new_site);
 void observe_destination_context(const struct buffer *buffer, int64_t received);
 

@@ -14,6 +14,7 @@
 #include "converter.h"
 #include "evidence.h"
 #include "fault_handler.h"
+#include "fence.h"
 #include "journal_writer.h"
 #include "kernels/log.h"
 #include "manifest.h"
@@ -24,7 +25,16 @@ struct recorder recorder;
 __thread struct call *recorder_outer_call;
 __thread bool recorder_lock_is_mine;
 
+/* The compiler's own jump saves a tenth of what the C library's does, but a sanitizer cannot follow it. */
+#if defined(__clang__) || defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 static sigjmp_buf step_end;
+#define STEP_HAS_FAILED() sigsetjmp(step_end, 0)
+#define FAIL_STEP() siglongjmp(step_end, 1)
+#else
+static void *step_end[5];
+#define STEP_HAS_FAILED() __builtin_setjmp(step_end)
+#define FAIL_STEP() __builtin_longjmp(step_end, 1)
+#endif
 
 /* Standard error may be a pipe that nobody reads, or a file at its size limit. */
 static void write_without_signals(const char *line, size_t length) {
@@ -55,7 +65,7 @@ static void stop(const char *cause) {
     }
 }
 
-void recorder_fail(const char *format, ...) {
+RARE void recorder_fail(const char *format, ...) {
     char cause[800];
     va_list arguments;
     va_start(arguments, format);
@@ -63,37 +73,81 @@ void recorder_fail(const char *format, ...) {
     va_end(arguments);
     stop(cause);
     journal_detach(0);
-    siglongjmp(step_end, 1);
+    FAIL_STEP();
 }
 
-void *recorder_allocate(size_t count, size_t size) {
+APART void *recorder_allocate(size_t count, size_t size) {
     void *memory = calloc(MAX(count, 1), size);
     if (!memory)
         recorder_fail("out of memory");
     return memory;
 }
 
-void *recorder_resize(void *items, size_t count, size_t size) {
+APART void *recorder_resize(void *items, size_t count, size_t size) {
     void *memory = reallocarray(items, MAX(count, 1), size);
     if (!memory)
         recorder_fail("out of memory");
     return memory;
 }
 
-bool recorder_await_lock(void) {
+/* Most programs make all calls from one thread. So the thread that starts the recorder is favoured: it takes
+ * the lock without an atomic instruction, until another has asked for it. */
+static atomic_bool locked, favour_is_granted, favoured_is_inside;
+static __thread __attribute__((tls_model("initial-exec"))) bool is_favoured;
+
+static void give_way(unsigned tries) {
+    int saved_errno = errno;
+    if (tries < 64)
+        sched_yield();
+    else
+        nanosleep(&(struct timespec){.tv_nsec = 20000}, NULL);
+    errno = saved_errno;
+}
+
+APART static bool await_lock(void) {
     /* A signal handler has jumped out of a step, whose work is left half done. */
     if (recorder_lock_is_mine) {
         stop("a signal handler jumped out of the recorder");
         return false;
     }
-    int saved_errno = errno;
-    for (unsigned tries = 0; recorder_wanted() && !recorder_try_lock(); tries++)
-        if (tries < 64)
-            sched_yield();
-        else
-            nanosleep(&(struct timespec){.tv_nsec = 20000}, NULL);
-    errno = saved_errno;
-    return recorder_lock_is_mine;
+    if (is_favoured)
+        atomic_store_explicit(&favoured_is_inside, is_favoured = false, memory_order_release);
+    for (unsigned tries = 0; atomic_exchange_explicit(&locked, true, memory_order_acquire); give_way(tries++))
+        if (!recorder_wanted())
+            return false;
+    recorder_lock_is_mine = true;
+    if (!atomic_load_explicit(&favour_is_granted, memory_order_relaxed))
+        return true;
+    favour_is_granted = false;
+    fence_heavy();
+    for (unsigned tries = 0; favoured_is_inside; give_way(tries++))
+        if (!recorder_wanted()) {
+            recorder_unlock();
+            return false;
+        }
+    return true;
+}
+
+/* Changes the way in which this thread holds the lock. */
+static void favour_this_thread(void) {
+    fence_start();
+    favour_is_granted = favoured_is_inside = is_favoured = true;
+    locked = false;
+}
+
+bool recorder_lock(void) {
+    if (!is_favoured || recorder_lock_is_mine)
+        return await_lock();
+    atomic_store_explicit(&favoured_is_inside, true, memory_order_relaxed);
+    fence_light();
+    if (!atomic_load_explicit(&favour_is_granted, memory_order_relaxed))
+        return await_lock();
+    return recorder_lock_is_mine = true;
+}
+
+void recorder_unlock(void) {
+    recorder_lock_is_mine = false;
+    atomic_store_explicit(is_favoured ? &favoured_is_inside : &locked, false, memory_order_release);
 }
 
 /* A child that is forked before its parent has moved any data may go on to communicate with the
@@ -109,17 +163,15 @@ static void flush_for_child(void *unused) {
     inherited_bytes = journal_position();
 }
 
-static bool run_locked(void (*step)(void *), void *context);
+static bool run(void (*step)(void *), void *context, bool keeps_lock);
 
 static void before_fork(void) {
     inherited_bytes = 0;
-    if (recorder_lock_is_mine || recorder.state != STATE_RECORDING || !recorder_lock())
+    if (recorder_lock_is_mine || recorder.state != STATE_RECORDING)
         return;
-    int saved_errno = errno;
-    if (!run_locked(flush_for_child, NULL))
+    if (!run(flush_for_child, NULL, true))
         inherited_bytes = 0;
-    errno = saved_errno;
-    if (!inherited_bytes)
+    if (!inherited_bytes && recorder_lock_is_mine)
         recorder_unlock();
 }
 
@@ -138,7 +190,7 @@ static void after_fork_in_child(void) {
         recorder_unlock();
 }
 
-static void start(void) {
+RARE static void start(void) {
     const char *folder = settings_text("VERBATIM_DIR", NULL);
     if (!folder)
         recorder_fail("VERBATIM_DIR is not set");
@@ -147,6 +199,7 @@ static void start(void) {
         recorder.state = STATE_OFF;
         return;
     }
+    favour_this_thread();
     clock_start();
     recorder_clock();
     safe_copy_start();
@@ -158,7 +211,7 @@ static void start(void) {
     manifest_describe_process();
 }
 
-static void start_as_child(void) {
+RARE static void start_as_child(void) {
     safe_copy_start();
     journal_open(recorder.folder);
     recorder.state = STATE_RECORDING;
@@ -166,33 +219,39 @@ static void start_as_child(void) {
     journal_note("parent_pid", "%d", getppid());
 }
 
-static bool run_locked(void (*step)(void *), void *context) {
-    if (sigsetjmp(step_end, 0) != 0)
-        return false;
+RARE static bool start_if_due(void) {
     if (recorder.state == STATE_UNSTARTED)
         start();
     else if (recorder.state == STATE_FORKED)
         start_as_child();
-    if (recorder.state == STATE_RECORDING) {
+    return recorder.state == STATE_RECORDING;
+}
+
+static bool is_recording(void) {
+    return atomic_load_explicit(&recorder.state, memory_order_relaxed) == STATE_RECORDING;
+}
+
+FLATTEN static bool run(void (*step)(void *), void *context, bool keeps_lock) {
+    if (!recorder_lock())
+        return false;
+    int saved_errno = errno;
+    if (STEP_HAS_FAILED()) {
+        /* recorder_fail has turned the recorder off. */
+    } else if (is_recording() || start_if_due()) {
         recorder.steps++;
         step(context);
         journal_end_step();
     }
-    return recorder.state == STATE_RECORDING;
-}
-
-bool recorder_run(void (*step)(void *), void *context) {
-    int saved_errno = errno;
-    bool recording = recorder_lock();
-    if (recording) {
-        recording = run_locked(step, context);
-        recorder_unlock();
-    }
+    bool recording = is_recording();
     errno = saved_errno;
+    if (!keeps_lock)
+        recorder_unlock();
     return recording;
 }
 
-void recorder_finish(const char *ending) {
+bool recorder_run(void (*step)(void *), void *context) { return run(step, context, false); }
+
+RARE void recorder_finish(const char *ending) {
     kernels_collect();
     journal_note("ending", "%s", ending);
     journal_close();

@@ -15,6 +15,19 @@
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 
+/* A call's steps are each compiled as one piece of code, with all that they call but what is kept apart, as
+ * being long or rare. */
+#define FLATTEN __attribute__((flatten))
+#define APART __attribute__((noinline))
+#define RARE __attribute__((noinline, cold))
+
+/* For a size that is a constant. The compiler would use an instruction that is slow to start. */
+static inline void clear_memory(void *start, size_t size) {
+#pragma GCC unroll 16
+    for (size_t at = 0; at < size; at += 64)
+        __builtin_memset((char *)start + at, 0, MIN(size - at, 64));
+}
+
 enum level { LEVEL_NONE, LEVEL_DIGEST, LEVEL_AUTO, LEVEL_FULL };
 
 enum state { STATE_UNSTARTED, STATE_FORKED, STATE_RECORDING, STATE_OFF };
@@ -25,7 +38,7 @@ struct interval {
 
 struct recorder {
     _Atomic enum state state;
-    atomic_bool locked, program_has_threads;
+    atomic_bool program_has_threads;
     const char *folder;
     enum level level;
     int64_t budget;
@@ -63,22 +76,10 @@ bool recorder_layer_was_named(enum layer layer);
  * there. Returns whether recording goes on. */
 bool recorder_run(void (*step)(void *), void *context);
 
-/* The lock, for a step that cannot fail and cannot afford recorder_run. It is not granted once
- * recording has stopped. */
+/* The lock, for a step that cannot fail. It is not granted once recording has stopped. */
 extern __thread __attribute__((tls_model("initial-exec"))) bool recorder_lock_is_mine;
-bool recorder_await_lock(void);
-
-static inline bool recorder_try_lock(void) {
-    return !atomic_exchange_explicit(&recorder.locked, true, memory_order_acquire) &&
-           (recorder_lock_is_mine = true);
-}
-
-static inline bool recorder_lock(void) { return recorder_try_lock() || recorder_await_lock(); }
-
-static inline void recorder_unlock(void) {
-    recorder_lock_is_mine = false;
-    atomic_store_explicit(&recorder.locked, false, memory_order_release);
-}
+bool recorder_lock(void);
+void recorder_unlock(void);
 
 /* Stops recording for good, tells the user why, and leaves the current step. */
 __attribute__((noreturn, format(printf, 1, 2))) void recorder_fail(const char *format, ...);

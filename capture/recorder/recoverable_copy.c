@@ -50,7 +50,7 @@ __asm__(IN_TABLE(0, "first_fixup:") IN_TABLE(2, "end_of_fixups:"));
         ADVANCE(width);                                                                                      \
     }
 
-static bool copy_run(char *to, const char *from, int64_t length) {
+static inline bool copy_run(char *to, const char *from, int64_t length) {
     if ((uintptr_t)from % 8 != 0) {
         MOVE_IF((uintptr_t)from & 1 && length >= 1, 1)
         MOVE_IF((uintptr_t)from & 2 && length >= 2, 2)
@@ -105,6 +105,19 @@ bool recoverable_copy(void *to, const struct runs *list, size_t count) {
     return true;
 }
 
+bool recoverable_copy_run(void *to, uintptr_t from, size_t length) {
+    return copy_run(to, (const char *)from, length);
+}
+
+bool recoverable_copy_probe(uintptr_t address) {
+    const char *from = (const char *)address;
+    char to[1] = {0};
+    MOVE(1, 0);
+    return true;
+fault:
+    return false;
+}
+
 static uintptr_t address_in(const int32_t *field) { return (uintptr_t)field + *field; }
 
 bool recoverable_copy_recover(void *context) {
@@ -118,6 +131,16 @@ bool recoverable_copy_recover(void *context) {
 #else
 bool recoverable_copy(void *to, const struct runs *list, size_t count) {
     (void)to, (void)list, (void)count;
+    return false;
+}
+
+bool recoverable_copy_run(void *to, uintptr_t from, size_t length) {
+    (void)to, (void)from, (void)length;
+    return false;
+}
+
+bool recoverable_copy_probe(uintptr_t address) {
+    (void)address;
     return false;
 }
 

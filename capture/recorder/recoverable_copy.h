@@ -16,6 +16,10 @@ struct runs {
 /* Copies the runs one after the other. Returns false after a fault, and always on a processor other than
  * x86-64 and arm64. No aligned word is torn. */
 bool recoverable_copy(void *to, const struct runs *list, size_t count);
+bool recoverable_copy_run(void *to, uintptr_t from, size_t length);
+
+/* The same for one byte, which goes nowhere. */
+bool recoverable_copy_probe(uintptr_t address);
 
 /* For a handler of SIGSEGV and SIGBUS. If the fault is the copy's, it changes the interrupted context so that
  * the copy fails, and returns true. */

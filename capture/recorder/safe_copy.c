@@ -47,7 +47,7 @@ static size_t gather_through_pipe(char *to, const struct iovec *runs, size_t cou
 
 /* The program's memory is the local side of the call. The kernel must pin the remote side, which it cannot do
  * for a driver's mapping, such as XPMEM's or a GPU's pinned memory. */
-static size_t kernel_copy(void *to, const struct iovec *runs, size_t count) {
+RARE static size_t kernel_copy(void *to, const struct iovec *runs, size_t count) {
     struct iovec whole = {to, 0};
     for (size_t i = 0; i < count; i++)
         whole.iov_len += runs[i].iov_len;
@@ -56,7 +56,7 @@ static size_t kernel_copy(void *to, const struct iovec *runs, size_t count) {
     return forbidden ? gather_through_pipe(to, runs, count) : (size_t)MAX(copied, 0);
 }
 
-__attribute__((noinline)) static bool kernel_gather(char *to, const struct runs *list, size_t count) {
+RARE static bool kernel_gather(char *to, const struct runs *list, size_t count) {
     static struct iovec batch[KERNEL_RUNS];
     size_t batched = 0, bytes = 0;
     for (const struct runs *runs = list; runs < list + count; runs++)
@@ -78,7 +78,7 @@ bool safe_gather(void *to, const struct runs *list, size_t count) {
 }
 
 size_t safe_copy(void *to, uintptr_t from, size_t length) {
-    if (fault_handler_gather(to, &(struct runs){from, length, 0, 1}, 1))
+    if (fault_handler_copy(to, from, length))
         return length;
     return kernel_copy(to, &(struct iovec){(void *)from, length}, 1);
 }

@@ -117,8 +117,7 @@ static struct call_stack *unwind(uintptr_t return_address, const uintptr_t *fram
     struct call_stack *stack = recorder_allocate(1, sizeof *stack + end * sizeof *stack->saved);
     *stack = (struct call_stack){.return_address = return_address, .frame = whole ? frame : NULL};
     for (int i = 1; i < end; i++)
-        stack->saved[stack->saved_count++] =
-            (struct saved_address){climb.slots[i] - frame, climb.addresses[i]};
+        stack->saved[i - 1] = (struct saved_address){climb.slots[i] - frame, climb.addresses[i]};
     for (int i = end; i-- > first;)
         stack->site = site_at(place_at(climb.addresses[i]), stack->site);
     return stack;
@@ -137,8 +136,8 @@ static struct call_stack *find_listed(uint64_t key, uintptr_t return_address, co
     return stack;
 }
 
-const struct call_stack *call_stack_find(uintptr_t return_address, const void *frame) {
-    uint64_t key = return_address + (uintptr_t)frame * DIGEST_GOLDEN;
+APART static const struct call_stack *find_or_unwind(uint64_t key, uintptr_t return_address,
+                                                     const void *frame) {
     struct call_stack *stack = find_listed(key, return_address, frame);
     if (stack)
         return stack;
@@ -155,4 +154,12 @@ const struct call_stack *call_stack_find(uintptr_t return_address, const void *f
         stack_count++;
     }
     return stack;
+}
+
+const struct call_stack *call_stack_find(uintptr_t return_address, const void *frame) {
+    uint64_t key = return_address + (uintptr_t)frame * DIGEST_GOLDEN;
+    const struct call_stack *latest = map_get(&stacks, key);
+    return latest && call_stack_is_current(latest, return_address, frame)
+               ? latest
+               : find_or_unwind(key, return_address, frame);
 }

@@ -18,11 +18,10 @@ struct call_stack {
     uintptr_t return_address;
     const void *frame; /* the wrapper's; NULL if it serves at any depth */
     struct call_stack *next;
-    int saved_count;
     struct saved_address {
         ptrdiff_t slot; /* words from the wrapper's frame */
         uintptr_t address;
-    } saved[];
+    } saved[]; /* up to one whose address is 0 */
 };
 
 /* Each address says where the next is, so none is read from beyond the stack. */
@@ -30,7 +29,7 @@ static inline bool call_stack_is_current(const struct call_stack *stack, uintptr
                                          const void *frame) {
     if (stack->return_address != return_address || (stack->frame != frame && stack->frame))
         return false;
-    for (const struct saved_address *saved = stack->saved; saved < stack->saved + stack->saved_count; saved++)
+    for (const struct saved_address *saved = stack->saved; saved->address; saved++)
         if (((const uintptr_t *)frame)[saved->slot] != saved->address)
             return false;
     return true;

@@ -32,7 +32,7 @@ void *spare_take_zeroed(size_t count, size_t size) {
 }
 
 /* All go at once, or the sizes of an earlier phase would keep out those of this one. */
-__attribute__((noinline)) static void free_all(void) {
+RARE static void free_all(void) {
     for (struct block **list = kept; list < kept + SIZES; list++)
         while (*list) {
             struct block *block = *list;

@@ -22,27 +22,41 @@ static int late_count, next_late;
 
 struct transfer *transfer_create(void) {
     struct transfer *transfer = spare_take(sizeof *transfer);
-    memset(transfer, 0, offsetof(struct transfer, buffers));
+    clear_memory(transfer, offsetof(struct transfer, buffers));
     transfer->references = 1;
+#pragma GCC unroll 3
     for (enum side side = SIDE_SEND; side <= SIDE_COMPARE; side++) {
         struct buffer *buffer = &transfer->buffers[side];
-        memset(buffer, 0, offsetof(struct buffer, guards.ends));
+        clear_memory(buffer, offsetof(struct buffer, guards.ends));
         buffer->side = side;
         buffer->target_offset = -1;
     }
     return transfer;
 }
 
-void transfer_release(struct transfer *transfer) {
-    if (--transfer->references > 0)
-        return;
+APART FLATTEN static void destroy(struct transfer *transfer) {
+#pragma GCC unroll 3
     for (enum side side = SIDE_SEND; side <= SIDE_COMPARE; side++)
         if (buffer_exists(&transfer->buffers[side]))
             buffer_release(&transfer->buffers[side]);
     spare_give(transfer);
 }
 
-static void describe_listed(const struct buffer *buffer, struct event *event, enum role counts) {
+void transfer_release(struct transfer *transfer) {
+    if (--transfer->references <= 0)
+        destroy(transfer);
+}
+
+bool transfer_reuse(struct transfer *transfer) {
+    if (transfer->references > 1)
+        return false;
+    transfer->references++;
+    transfer->same_handle = NULL;
+    transfer->claimed_by = NULL;
+    return true;
+}
+
+APART static void describe_listed(const struct buffer *buffer, struct event *event, enum role counts) {
     for (int list = 0; list < 3; list++) {
         int64_t *values = event_add_list(event, counts + list, buffer->segment_count);
         for (int64_t i = 0; i < buffer->segment_count; i++) {
@@ -59,14 +73,18 @@ static void describe(const struct buffer *buffer, struct event *event, enum jour
     const struct segment *first = &buffer->first;
     const struct allocation *allocation =
         buffer->size > 0 ? allocation_find(buffer->listed ? first->address : segment_low(first)) : NULL;
-    int64_t fields[] = {first->address, first->count, first->type ? first->type->id : 0,
-                        buffer->segment_count, allocation ? allocation->id : 0};
-    memcpy(&event->field[address], fields, sizeof fields);
+    int64_t *fields = &event->field[address];
+    fields[0] = first->address;
+    fields[1] = first->count;
+    fields[2] = first->type ? first->type->id : 0;
+    fields[3] = buffer->segment_count;
+    fields[4] = allocation ? allocation->id : 0;
     if (buffer->listed)
         describe_listed(buffer, event, counts);
 }
 
-void transfer_describe(struct transfer *transfer, struct event *event) {
+APART FLATTEN void transfer_describe(struct transfer *transfer, struct event *event) {
+#pragma GCC unroll 3
     for (enum side side = SIDE_SEND; side <= SIDE_COMPARE; side++)
         if (buffer_exists(&transfer->buffers[side])) {
             buffer_measure(&transfer->buffers[side]);
@@ -94,12 +112,13 @@ void transfer_keep_value(int64_t owner, enum side side, const void *bytes, int64
 
 void transfer_name(struct transfer *transfer, const struct event *event) {
     transfer->id = event->seq;
+#pragma GCC unroll 3
     for (enum side side = SIDE_SEND; side <= SIDE_COMPARE; side++)
         transfer->buffers[side].owner = event->seq;
     const struct buffer *source = &transfer->buffers[SIDE_SEND];
     uint64_t digest;
     if (transfer->persistent && source->size > 0 && recorder.level != LEVEL_NONE)
-        observe_payload(source, source->size, MARK_AT_INIT, BUDGET_CONTEXT, TRUST_NONE, &digest);
+        observe_again(source, MARK_AT_INIT, BUDGET_CONTEXT, TRUST_NONE, &digest);
 }
 
 static void unlink_active(struct transfer *transfer) {
@@ -122,7 +141,7 @@ static void link_active(struct transfer *transfer) {
     transfers_active.unseen_writers += transfer->writes_unseen;
 }
 
-static void forget_late(struct late *entry) {
+APART static void forget_late(struct late *entry) {
     transfer_release(entry->transfer);
     entry->transfer = NULL;
     late_count--;
@@ -141,16 +160,19 @@ void transfer_start(struct transfer *transfer, const struct event *event) {
     if (!transfer->nested)
         link_active(transfer);
     bool new_site = !transfer->nested && event->site->uses++ < NEW_SITE_USES;
-    for (enum side side = SIDE_SEND; !transfer->arrived && side <= SIDE_COMPARE; side++) {
+#pragma GCC unroll 3
+    for (enum side side = SIDE_SEND; side <= SIDE_COMPARE; side++) {
         struct buffer *buffer = &transfer->buffers[side];
+        if (buffer->size == 0 || transfer->arrived)
+            continue;
         buffer->sampling.seed++;
         if (side == SIDE_SEND && transfer->partitions.count > 0)
             buffer->seen.known = false; /* it is the program's until every partition is ready */
-        else if (buffer->size > 0)
+        else
             buffer_begin(buffer, transfer->blocking, new_site);
     }
     struct buffer *source = &transfer->buffers[SIDE_SEND], *destination = &transfer->buffers[SIDE_RECV];
-    if (destination->sampling.includes_own_operand)
+    if (destination->sampling.includes_own_operand && source->size > REDUCTION_KEPT_WHOLE)
         reduction_keep_operand(source, destination);
     if (transfer->one_sided)
         window_snapshot_earn(source->size + destination->size);
@@ -162,11 +184,16 @@ static void watch_side(struct transfer *transfer, enum side side, enum urgency u
 }
 
 void transfer_watch(struct transfer *transfer, enum urgency urgency) {
-    for (enum side side = SIDE_SEND; transfer->active && side <= SIDE_COMPARE; side++)
+    if (!transfer->active || (urgency == WATCH_IF_CHEAP && !evidence_has_spare_reads()))
+        return;
+#pragma GCC unroll 3
+    for (enum side side = SIDE_SEND; side <= SIDE_COMPARE; side++)
         watch_side(transfer, side, urgency);
 }
 
 static void watch_late(struct transfer *transfer) {
+    if (!evidence_has_spare_reads() && transfer->buffers[SIDE_SEND].memory < MEMORY_MANAGED)
+        return;
     struct late *entry = &late[next_late++ % MAX_LATE];
     next_late %= MAX_LATE;
     if (entry->transfer)
@@ -179,10 +206,13 @@ static void watch_late(struct transfer *transfer) {
 static void observe_end(struct transfer *transfer, int64_t received) {
     if (transfer->nested) /* no boundary may have passed since it was read */
         transfer->buffers[SIDE_SEND].seen.boundary = 0;
-    watch_side(transfer, SIDE_SEND, transfer->blocking ? WATCH_IF_CHEAP : WATCH_ALWAYS);
+    bool is_on_host = transfer->buffers[SIDE_SEND].memory == MEMORY_HOST;
+    if (!transfer->blocking || !is_on_host || evidence_has_spare_reads())
+        watch_side(transfer, SIDE_SEND, transfer->blocking ? WATCH_IF_CHEAP : WATCH_ALWAYS);
     watch_side(transfer, SIDE_COMPARE, WATCH_ALWAYS);
     struct buffer *destination = &transfer->buffers[SIDE_RECV];
-    buffer_end(destination, received < 0 ? destination->size : received);
+    if (destination->size > 0)
+        buffer_end(destination, received < 0 ? destination->size : received);
     if (transfer->nested)
         return;
     if (destination->size > 0 && !destination->seen.changed && !transfer->one_sided) {
@@ -206,7 +236,7 @@ void transfer_complete(struct transfer *transfer, struct journal_completion comp
     recorder.hidden_writers |=
         completion.outcome == OUTCOME_ABANDONED && !transfer->nested && transfer->buffers[SIDE_RECV].size > 0;
     completion.request = transfer->id;
-    journal_write(RECORD_COMPLETION, &completion, sizeof completion);
+    event_complete(completion);
     transfer->active = false;
     if (completed_count == completed_capacity)
         completed =
@@ -231,7 +261,9 @@ void transfers_watch(void) {
         transfer_watch(transfer, WATCH_IF_CHEAP);
 }
 
-void transfers_watch_late(void) {
+bool transfers_have_late(void) { return late_count > 0; }
+
+APART void transfers_watch_late(void) {
     for (struct late *entry = late; late_count > 0 && entry < late + MAX_LATE; entry++) {
         if (!entry->transfer)
             continue;

@@ -49,6 +49,10 @@ extern struct transfer_list {
 struct transfer *transfer_create(void);
 void transfer_release(struct transfer *transfer);
 
+/* Takes a second reference to a transfer, for a new call that is just like the one that created it. Returns
+ * false if it is still in use. */
+bool transfer_reuse(struct transfer *transfer);
+
 /* Measures the buffers, and describes them in the event that creates the transfer. */
 void transfer_describe(struct transfer *transfer, struct event *event);
 
@@ -71,6 +75,7 @@ void transfers_watch(void);
 
 /* Forgets what completed in this call, or reads again what completed lately for data that came late. */
 void transfers_retire(void);
+bool transfers_have_late(void);
 void transfers_watch_late(void);
 
 #endif

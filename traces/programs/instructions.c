@@ -1,10 +1,12 @@
-/* Loops in which one rank talks to itself, for callgrind to count. It dumps each under the loop's name and its
- * number of calls.
+/* Loops in which one rank talks to itself, for callgrind to count. It dumps each under the loop's name and
+ * its number of calls.
  *
  * The counts are of a long job's steady state, and do not depend on the load: the buffers are from mmap, the
- * budgets have been spent, and the clock stands still, so that none refills. */
+ * process has an idle thread and a window, the budgets have been spent, and the clock stands still, so that
+ * none refills. */
 #include "scenario.h"
 
+#include <pthread.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <sys/mman.h>
@@ -35,8 +37,18 @@ static void exchange(int pairs, int count, MPI_Datatype type) {
     MPI_Waitall(2 * pairs, requests, MPI_STATUSES_IGNORE);
 }
 
+static void *stay_idle(void *unused) {
+    for (;;)
+        pause();
+    return unused;
+}
+
 static void reach_steady_state(void) {
     enum { READ_BUDGET = 1 << 30 };
+    pthread_t idle;
+    pthread_create(&idle, NULL, stay_idle, NULL);
+    MPI_Win unused;
+    MPI_Win_allocate(LARGE, 1, MPI_INFO_NULL, WORLD, &sent, &unused);
     sent = mmap(NULL, 2 * LARGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     received = sent + LARGE / sizeof *sent;
     struct timespec now;

@@ -1,4 +1,4 @@
-/* Rank 0 sends rank 1 enough short messages from each place for the recorder's brief path to take over. */
+/* Rank 0 sends rank 1 many short messages from each place. */
 #include "scenario.h"
 
 #include <stdlib.h>
@@ -69,5 +69,43 @@ SCENARIO(the_last_too_long) {
             MPI_Send(values, mistake && round == ROUNDS ? 2 : 1, MPI_INT, 1, 0, WORLD);
         else
             MPI_Recv(values, 1, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE);
+    }
+}
+
+/* The arguments are the same in each round, since a library gives a freed handle to the next object. */
+SCENARIO(of_types_and_communicators_that_come_and_go) {
+    _Alignas(256) int values[4 * ROOM];
+    for (int round = 0; round < 8; round++) {
+        MPI_Comm comm;
+        MPI_Comm_split(WORLD, 0, round % 2 ? -rank : rank, &comm);
+        for (int stride = 1; stride <= 3; stride++) {
+            MPI_Datatype type;
+            MPI_Type_vector(ROOM, 1, rank == 0 ? stride : 1, MPI_INT, &type);
+            MPI_Type_commit(&type);
+            for (int again = 0; again < 4; again++) {
+                fill(values, 4 * ROOM, 100 * round + 10 * stride + again + rank);
+                MPI_Bcast(values, 1, type, 0, comm);
+                MPI_Bcast(&round, 1, MPI_INT, 0, comm);
+            }
+            MPI_Type_free(&type);
+        }
+        MPI_Comm_free(&comm);
+    }
+}
+
+SCENARIO(to_itself_blocking) {
+    _Alignas(256) int sent, received;
+    for (sent = setting("ROUNDS", ROUNDS); sent > 0; sent--)
+        MPI_Sendrecv(&sent, 1, MPI_INT, rank, 1, &received, 1, MPI_INT, rank, 1, WORLD, MPI_STATUS_IGNORE);
+}
+
+SCENARIO(to_itself_nonblocking) {
+    _Alignas(256) int sent, received;
+    MPI_Request requests[2];
+    for (sent = setting("ROUNDS", ROUNDS); sent > 0; sent--) {
+        MPI_Irecv(&received, 1, MPI_INT, rank, 1, WORLD, &requests[0]);
+        MPI_Isend(&sent, 1, MPI_INT, rank, 1, WORLD, &requests[1]);
+        MPI_Wait(&requests[0], MPI_STATUS_IGNORE);
+        MPI_Wait(&requests[1], MPI_STATUS_IGNORE);
     }
 }

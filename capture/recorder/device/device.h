@@ -7,7 +7,7 @@
 
 enum {
     DEVICE_VIEW = 1 << 20,        /* the most that one copy brings */
-    DEVICE_KERNEL_FROM = 1 << 20, /* shorter reads are copies; docs/gpu.md has the measurements */
+    DEVICE_KERNEL_FROM = 1 << 20, /* shorter reads are copies; see traces/gpu/README.md */
     DEVICE_MOMENT_NS = 8000,
     DEVICE_CHUNK = 64 << 10, /* the smallest slice that the kernel gives a digest of */
 };

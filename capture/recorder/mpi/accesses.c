@@ -25,7 +25,7 @@ static struct segment expected_target(const struct call *call, const struct wind
     return (struct segment){field[FIELD_DISPLACEMENT] * window->unit, field[FIELD_TARGET_COUNT], type};
 }
 
-static void describe(struct call *call) {
+FLATTEN static void describe(struct call *call) {
     struct transfer *transfer = call->transfer = transfer_create();
     struct window *window = call->subject = mpi_window(abi_handle(call_argument(call, ROLE_WIN)));
     int64_t *field = call->event.field;
@@ -56,14 +56,19 @@ static void describe(struct call *call) {
         buffer->target_offset = is_word ? -1 : offset;
         buffer->target = target;
     }
-    if (target.type)
-        window_snapshot_expect(window->id, segment_low(&target), segment_high(&target));
+}
+
+void mpi_vary_access(struct call *call) {
+    const struct window *window = call->subject;
+    const struct segment *target = &call->transfer->buffers[SIDE_SEND].target;
+    if (target->type)
+        window_snapshot_expect(window->id, segment_low(target), segment_high(target));
 }
 
 /* Stands for an empty list in a target that is already counted as busy. */
 static struct transfer none_left;
 
-static void leave(struct call *call) {
+FLATTEN static void leave(struct call *call) {
     struct transfer *transfer = call->transfer;
     struct window *window = call->subject;
     if (window && call->result == 0) {
@@ -151,12 +156,12 @@ static void sync_describe(struct call *call) {
         mpi_add_group(&call->event, ROLE_MEMBERS, abi_handle(call_argument(call, ROLE_GROUP)));
 }
 
-static void sync_enter(struct call *call) {
+FLATTEN static void sync_enter(struct call *call) {
     if (completes_accesses(call))
         each_list(call, call->event.field[FIELD_PEER], watch_list);
 }
 
-static void sync_exit(struct call *call) {
+FLATTEN static void sync_exit(struct call *call) {
     if (completes_accesses(call) && call->result == 0)
         mpi_complete_accesses(call, call->event.field[FIELD_PEER]);
 }

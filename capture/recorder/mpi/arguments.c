@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "../safe_copy.h"
+#include "../site.h"
 #include "mpi.h"
 
 int64_t mpi_neutral_rank(int rank) {
@@ -13,13 +14,18 @@ int64_t mpi_neutral_rank(int rank) {
                                    : STRANGER;
 }
 
-static enum operator neutral_operator(word handle) {
-    static word handles[OPERATOR_LIMIT];
-    for (int i = OPERATOR_MAX; !handles[OPERATOR_NO_OP] && i <= OPERATOR_NO_OP; i++) {
+RARE static void find_operators(word *handles) {
+    for (int i = OPERATOR_MAX; i <= OPERATOR_NO_OP; i++) {
         char name[32];
         snprintf(name, sizeof name, "MPI_%s", operator_names[i]);
         handles[i] = abi_predefined(name);
     }
+}
+
+static enum operator neutral_operator(word handle) {
+    static word handles[OPERATOR_LIMIT];
+    if (!handles[OPERATOR_NO_OP])
+        find_operators(handles);
     for (int i = OPERATOR_MAX; i <= OPERATOR_NO_OP; i++)
         if (handles[i] == handle)
             return i;
@@ -82,15 +88,22 @@ static size_t item_size(const struct call *call, enum encoding encoding) {
     return encoding == ENCODING_WORD || (encoding == ENCODING_COUNT && call->operation->large_count) ? 8 : 4;
 }
 
-int64_t mpi_item(const struct call *call, enum role role, int64_t index) {
+APART int64_t mpi_item(const struct call *call, enum role role, int64_t index) {
     enum encoding encoding = mpi_encoding(call, role);
     word array = call_argument(call, role);
     return decode(call, encoding,
                   item_size(call, encoding) == 8 ? ((word *)array)[index] : ((uint32_t *)array)[index]);
 }
 
-int64_t mpi_scalar(const struct call *call, enum role role) {
+APART int64_t mpi_scalar(const struct call *call, enum role role) {
     return call_takes(call, role) ? decode(call, mpi_encoding(call, role), call_argument(call, role)) : 0;
+}
+
+int64_t mpi_length(const struct call *call) {
+    if (!call_takes(call, ROLE_LENGTH))
+        return 1;
+    bool is_count = mpi_encoding(call, ROLE_LENGTH) == ENCODING_COUNT;
+    return decode(call, is_count ? ENCODING_COUNT : ENCODING_INT, call_argument(call, ROLE_LENGTH));
 }
 
 bool mpi_array_readable(const struct call *call, enum role role, int64_t length) {
@@ -108,7 +121,8 @@ void mpi_set_buffer(struct buffer *buffer, const struct call *call, enum side ar
     bool send = arguments == SIDE_SEND;
     buffer->segment_count = 1;
     buffer->first.address = call_argument(call, send ? ROLE_SEND_BUFFER : ROLE_RECV_BUFFER);
-    buffer->first.count = mpi_scalar(call, send ? ROLE_SEND_COUNT : ROLE_RECV_COUNT);
+    buffer->first.count =
+        decode(call, ENCODING_COUNT, call_argument(call, send ? ROLE_SEND_COUNT : ROLE_RECV_COUNT));
     enum role type = send ? ROLE_SEND_TYPE : ROLE_RECV_TYPE;
     buffer->first.type = call_takes(call, type) ? mpi_type(abi_handle(call_argument(call, type))) : NULL;
 }
@@ -148,7 +162,7 @@ static int64_t array_length(const struct call *call, enum role role) {
     return length;
 }
 
-static void decode_array(struct call *call, const struct param *param) {
+APART static void decode_array(struct call *call, const struct param *param) {
     int64_t length = array_length(call, param->role);
     if (!mpi_array_readable(call, param->role, length))
         return;
@@ -175,46 +189,111 @@ static void decode_scalar(struct call *call, enum role role, enum encoding encod
     };
     if (field_from_one[role])
         call->event.field[field_from_one[role] - 1] |= decode(call, encoding, value);
-    else if (role < ROLE_SEND_BUFFER || role > ROLE_RECV_TYPE) /* a transfer describes its buffers */
-        event_add(&call->event, role, decode(call, encoding, value));
+    else
+        event_add(&call->event, role, mpi_scalar(call, role));
 }
 
-static void note_output(struct call *call, enum role role, word pointer) {
-    int64_t count = call_takes(call, ROLE_LENGTH) ? MAX(mpi_scalar(call, ROLE_LENGTH), 0) : 1;
+/* Returns 0 unless the library writes through an argument with the role. */
+static size_t output_size(const struct call *call, enum role role) {
     switch (role) {
     case ROLE_REQUESTS:
-        return call_add_output(call, pointer, count * abi.handle_size);
+        return MAX(mpi_length(call), 0) * abi.handle_size;
     case ROLE_STATUSES:
-        return call_add_output(call, pointer, count * abi.status_size);
+        return MAX(mpi_length(call), 0) * abi.status_size;
     case ROLE_INDICES:
-        return call_add_output(call, pointer, count * sizeof(int));
+        return MAX(mpi_length(call), 0) * sizeof(int);
     case ROLE_STATUS:
-        return call_add_output(call, pointer, abi.status_size);
+        return abi.status_size;
     case ROLE_REQUEST:
     case ROLE_MESSAGE:
     case ROLE_HANDLE:
-        return call_add_output(call, pointer, abi.handle_size);
+        return abi.handle_size;
     case ROLE_FLAG:
     case ROLE_INDEX:
     case ROLE_OUT_COUNT:
-        return call_add_output(call, pointer, sizeof(int));
+        return sizeof(int);
     case ROLE_ADDRESS_OUT:
     case ROLE_POSITION:
     case ROLE_ANSWER:
-        return call_add_output(call, pointer, sizeof(word));
+        return sizeof(word);
     default:
-        return;
+        return 0;
     }
 }
 
-void mpi_decode(struct call *call) {
-    for (int i = 0; i < call->operation->param_count; i++) {
-        const struct param *param = &call->operation->params[i];
-        if (param->encoding == ENCODING_OPAQUE)
-            note_output(call, param->role, call->arguments[i]);
-        else if (param->array)
-            decode_array(call, param);
-        else if (param->role != ROLE_LENGTH) /* the lists tell it */
-            decode_scalar(call, param->role, param->encoding, call->arguments[i]);
+static word key_mask(const struct call *call, enum encoding encoding) {
+    switch (encoding) {
+    case ENCODING_TAG:
+        return 0;
+    case ENCODING_OPAQUE:
+    case ENCODING_WORD:
+        return UINTPTR_MAX;
+    case ENCODING_COMM:
+    case ENCODING_WIN:
+    case ENCODING_TYPE:
+    case ENCODING_OP:
+        return abi_handle(UINTPTR_MAX);
+    default:
+        return item_size(call, encoding) == 8 ? UINTPTR_MAX : UINT32_MAX;
     }
+}
+
+void mpi_read_signature(const struct call *call, struct signature *signature) {
+    const struct operation *operation = call->operation;
+    signature->is_keyed = !call_takes(call, ROLE_MESSAGE) && !call_takes(call, ROLE_GROUP);
+    for (int i = 0; i < operation->param_count; i++) {
+        const struct param *param = &operation->params[i];
+        bool is_of_buffer = param->role >= ROLE_SEND_BUFFER && param->role <= ROLE_RECV_TYPE;
+        signature->decoded |= (param->role != ROLE_OTHER && param->role != ROLE_LENGTH && !is_of_buffer) << i;
+        signature->key_masks[i] = key_mask(call, param->encoding);
+        signature->is_keyed &= !param->array;
+    }
+}
+
+static uint64_t key_of(const struct call *call, const struct signature *signature) {
+    enum { USUAL_PARAMS = 8 };
+    const word *arguments = call->arguments, *masks = signature->key_masks;
+    uint64_t key =
+        descriptor_key_part(ABI_MAX_PARAMS + 1, (uintptr_t)call->event.site, call->event.operation);
+#pragma GCC unroll 7
+    for (int i = 0; i < ABI_MAX_PARAMS; i += 2) {
+        if (i == USUAL_PARAMS && call->operation->param_count <= USUAL_PARAMS)
+            break;
+        key += descriptor_key_part(i, arguments[i] & masks[i],
+                                   i + 1 < ABI_MAX_PARAMS ? arguments[i + 1] & masks[i + 1] : 0);
+    }
+    return key;
+}
+
+APART FLATTEN static void decode_all(struct call *call, const struct signature *signature) {
+    for (unsigned left = signature->decoded; left; left &= left - 1) {
+        size_t i = __builtin_ctz(left);
+        const struct param *param = &call->operation->params[i];
+        if (param->encoding == ENCODING_OPAQUE) {
+            size_t size = output_size(call, param->role);
+            if (size > 0)
+                call_add_output(call, call->arguments[i], size);
+        } else if (param->array) {
+            decode_array(call, param);
+        } else {
+            decode_scalar(call, param->role, param->encoding, call->arguments[i]);
+        }
+    }
+    for (int i = 0; call->key && i < call->operation->param_count; i++)
+        call->has_derived_type |= call->operation->params[i].encoding == ENCODING_TYPE &&
+                                  !mpi_type_is_predefined(abi_handle(call->arguments[i]));
+}
+
+void mpi_decode(struct call *call, const struct signature *signature) {
+    call->event.site = site_find(call->return_address, call->frame);
+    if (!signature->is_keyed || !descriptor_recall(call, key_of(call, signature)))
+        decode_all(call, signature);
+}
+
+void mpi_decode_tags(struct call *call) {
+    if (call_takes(call, ROLE_TAG))
+        call->event.field[FIELD_TAG] = decode(call, ENCODING_TAG, call_argument(call, ROLE_TAG));
+    if (call_takes(call, ROLE_SOURCE_TAG))
+        call->event.field[FIELD_SOURCE_TAG] =
+            decode(call, ENCODING_TAG, call_argument(call, ROLE_SOURCE_TAG));
 }

@@ -11,7 +11,7 @@ struct collective {
     bool is_root, is_leaf, in_place;
 };
 
-static void list_segments(struct buffer *buffer, const struct call *call, enum role counts) {
+APART static void list_segments(struct buffer *buffer, const struct call *call, enum role counts) {
     enum role displacements = counts + 1, types = counts + 2;
     bool typed = call_takes(call, types);
     int64_t count = buffer->segment_count;
@@ -29,7 +29,8 @@ static void list_segments(struct buffer *buffer, const struct call *call, enum r
 }
 
 /* Sets a buffer from the send or the receive arguments, with a segment for each of `count` peers. */
-static void set_segments(struct buffer *buffer, const struct call *call, enum side arguments, int64_t count) {
+APART static void set_segments(struct buffer *buffer, const struct call *call, enum side arguments,
+                               int64_t count) {
     if (count == 0)
         return;
     mpi_set_buffer(buffer, call, arguments);
@@ -54,7 +55,7 @@ static void set_operand(const struct collective *c) {
         c->source->first.address = call_argument(c->call, ROLE_SEND_BUFFER);
 }
 
-static void set_shares(const struct collective *c) {
+APART static void set_shares(const struct collective *c) {
     struct call *call = c->call;
     int64_t count = c->comm->size, rank = c->comm->rank;
     bool listed = call_takes(call, ROLE_SHARES);
@@ -85,7 +86,6 @@ static void set_reduction(const struct collective *c, enum variant variant) {
     bool user_defined = c->call->event.field[FIELD_OPERATOR] == OPERATOR_USER;
     c->call->transfer->writes_unseen = user_defined || (variant == VARIANT_EXSCAN && c->comm->rank == 0);
     c->source->sampling.wanted = c->destination->sampling.wanted = !user_defined;
-    c->source->sampling.seed = c->destination->sampling.seed = 3 * c->comm->collectives;
     c->source->sampling.has_one_receiver = c->destination->sampling.has_one_receiver =
         variant == VARIANT_REDUCE || variant == VARIANT_REDUCE_SCATTER;
     c->destination->sampling.includes_own_operand =
@@ -125,9 +125,9 @@ static void set_buffers(const struct collective *c, enum variant variant) {
     }
 }
 
-static void describe(struct call *call) {
+FLATTEN static void describe(struct call *call) {
     struct transfer *transfer = call->transfer = transfer_create();
-    struct comm *comm = mpi_comm(abi_handle(call_argument(call, ROLE_COMM)));
+    struct comm *comm = call->subject = mpi_comm(abi_handle(call_argument(call, ROLE_COMM)));
     if (call->operation->variant == VARIANT_BARRIER && call->operation->form == FORM_BLOCKING)
         call->window = EVERY_WINDOW;
     if (!comm) {
@@ -146,12 +146,19 @@ static void describe(struct call *call) {
         .in_place =
             call_takes(call, ROLE_SEND_BUFFER) && call_argument(call, ROLE_SEND_BUFFER) == abi.in_place,
     };
-    comm->collectives++;
     collective.source->fold_rank = collective.destination->fold_rank = comm->rank;
     collective.source->read_once = collective.in_place;
     set_buffers(&collective, call->operation->variant);
     call->event.field[FIELD_FLAGS] = collective.in_place ? FLAG_IN_PLACE : 0;
     transfer_describe(transfer, &call->event);
+}
+
+/* The members of a reduction agree on its seed, since they have all made as many calls. */
+void mpi_vary_collective(struct call *call) {
+    struct comm *comm = call->subject;
+    struct buffer *buffers = call->transfer->buffers;
+    if (comm)
+        buffers[SIDE_SEND].sampling.seed = buffers[SIDE_RECV].sampling.seed = 3 * ++comm->collectives;
 }
 
 const struct handler mpi_collective_handler = {.describe = describe, .enter = mpi_post, .exit = mpi_posted};

@@ -88,6 +88,7 @@ static void query_members(struct comm *comm, word handle) {
 
 static void forget(word handle) {
     struct comm *comm = map_remove(&comms, handle);
+    descriptors_outdate();
     if (!comm)
         return;
     event_undefine(comm->id);
@@ -100,6 +101,7 @@ static void forget(word handle) {
 static void define(struct comm *comm, word handle, int64_t parent) {
     forget(handle);
     map_put(&comms, handle, comm);
+    descriptors_outdate();
     comm->id = event_new_handle();
     struct event definition = {.operation = OPERATION_verbatim_communicator,
                                .field = {[FIELD_HANDLE] = comm->id,
@@ -144,9 +146,9 @@ static void announce(void) {
     job_announce(rank, size);
 }
 
-void mpi_join_world(void) {
+RARE static void join_world_if_started(void) {
     int started = 0;
-    if (world_known || ABI_CALL(Initialized, (word)&started) != 0 || !started)
+    if (ABI_CALL(Initialized, (word)&started) != 0 || !started)
         return;
     world_known = true;
     word world = abi_predefined("MPI_COMM_WORLD"), self = abi_predefined("MPI_COMM_SELF");
@@ -155,6 +157,11 @@ void mpi_join_world(void) {
     announce();
     define(query(world), world, 0);
     define(query(self), self, 0);
+}
+
+void mpi_join_world(void) {
+    if (!world_known)
+        join_world_if_started();
 }
 
 void mpi_join_session(word session) {

@@ -144,8 +144,8 @@ static void write_count(int64_t owner, int64_t counted, bool is_wanted) {
                                               .data = NO_DATA});
 }
 
-void file_access_end(const struct transfer *transfer, word status, bool succeeded) {
-    struct access *access = pending.count > 0 ? map_remove(&pending, transfer->id) : NULL;
+APART static void end_pending(const struct transfer *transfer, word status, bool succeeded) {
+    struct access *access = map_remove(&pending, transfer->id);
     if (!access)
         return;
     int64_t counted = succeeded && status ? mpi_status_bytes(status) : -1;
@@ -165,6 +165,11 @@ void file_access_end(const struct transfer *transfer, word status, bool succeede
     file_view_release(&access->view);
     file_release(access->file);
     free(access);
+}
+
+void file_access_end(const struct transfer *transfer, word status, bool succeeded) {
+    if (pending.count > 0)
+        end_pending(transfer, status, succeeded);
 }
 
 static void end_describe(struct call *call) {

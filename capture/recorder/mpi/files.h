@@ -1,4 +1,4 @@
-/* What the parts that record MPI-IO share. docs/files.md says what is recorded, and why. */
+/* What the parts that record MPI-IO share. docs/trace-format.md says what is recorded. */
 #ifndef VERBATIM_MPI_FILES_H
 #define VERBATIM_MPI_FILES_H
 

@@ -45,11 +45,11 @@ bool mpi_has_relaxed_ordering(word window, const struct call *call) {
 static void leave(struct call *call) {
     if (call->result != 0)
         return;
+    descriptors_outdate();
     if (call_takes(call, ROLE_COMM)) {
         struct comm *comm = mpi_comm(abi_handle(call_argument(call, ROLE_COMM)));
         if (comm)
             mpi_read_comm_info(comm, call);
-        events.changes++; /* what brief.c has learned of the communicator may no longer hold */
         return;
     }
     word handle = abi_handle(call_argument(call, ROLE_WIN));

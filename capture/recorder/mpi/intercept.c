@@ -1,7 +1,6 @@
 #include <string.h>
 
 #include "../loader/wrappers.h"
-#include "brief.h"
 #include "mpi.h"
 
 static const struct handler *handler_of(enum kind kind) {
@@ -46,13 +45,46 @@ static const struct handler *handler_of(enum kind kind) {
     return handlers[kind] ? handlers[kind] : &name_only;
 }
 
-static void prepare(struct call *call) {
+/* How the calls of one operation are recorded. */
+struct plan {
+    const struct handler *handler;
+    void (*vary)(struct call *);
+    struct signature signature;
+};
+
+RARE static struct plan *make_plan(const struct call *call) {
+    static void (*const variations[KIND_LIMIT])(struct call *) = {
+        [KIND_MESSAGE] = mpi_vary_message,
+        [KIND_PROBE] = mpi_decode_tags,
+        [KIND_COLLECTIVE] = mpi_vary_collective,
+        [KIND_ACCESS] = mpi_vary_access,
+        [KIND_WAIT] = mpi_vary_wait,
+        [KIND_START] = mpi_vary_request,
+        [KIND_CANCEL] = mpi_vary_request,
+        [KIND_FREE_REQUEST] = mpi_vary_request,
+    };
     if (!abi.name && !abi_detect())
         recorder_fail("this MPI is not of the Open MPI, MPICH or standard family");
+    enum kind kind = call->operation->kind;
+    struct plan *plan = recorder_allocate(1, sizeof *plan);
+    plan->handler = handler_of(kind);
+    plan->vary = variations[kind];
+    mpi_read_signature(call, &plan->signature);
+    /* A persistent request has its transfer for good. */
+    plan->signature.is_keyed &= (plan->vary || kind == KIND_SYNC) && call->operation->form != FORM_PERSISTENT;
+    return plan;
+}
+
+FLATTEN static void prepare(struct call *call) {
+    static const struct plan *plans[OPERATION_LIMIT];
+    const struct plan *plan = plans[call->event.operation];
+    if (!plan)
+        plan = plans[call->event.operation] = make_plan(call);
     if (call->operation->kind != KIND_INIT)
         mpi_join_world();
-    call->handler = handler_of(call->operation->kind);
-    mpi_decode(call);
+    call->handler = plan->handler;
+    call->vary = plan->vary;
+    mpi_decode(call, &plan->signature);
 }
 
 static void prepare_if_wrong(struct call *call) {
@@ -61,14 +93,19 @@ static void prepare_if_wrong(struct call *call) {
         prepare(call);
 }
 
+RARE static abi_function find_next_definition(enum operation_id operation, bool profiling_name) {
+    char name[64] = "P";
+    strcpy(name + 1, operations[operation].name);
+    abi_function next = (abi_function)abi_find(name + !profiling_name);
+    if (!next)
+        wrapper_lacks_target(operations[operation].name);
+    return next;
+}
+
 static abi_function next_definition(enum operation_id operation, bool profiling_name) {
     static _Atomic abi_function found[OPERATION_LIMIT][2];
     abi_function next = found[operation][profiling_name];
-    if (next)
-        return next;
-    char name[64] = "P";
-    strcpy(name + 1, operations[operation].name);
-    return found[operation][profiling_name] = (abi_function)abi_find(name + !profiling_name);
+    return next ? next : (found[operation][profiling_name] = find_next_definition(operation, profiling_name));
 }
 
 /* A call made inside another is the library's or a tool's own, except that freeing and copying
@@ -85,17 +122,19 @@ static bool is_programs_call(const struct operation *operation, bool profiling_n
     return runs_callbacks && !profiling_name && operation->kind != KIND_FINALIZE;
 }
 
-__attribute__((noinline)) static int call_generally(enum operation_id operation, bool profiling_name,
-                                                    abi_function next, word *arguments, void *return_address,
-                                                    void *frame) {
+int mpi_intercept(enum operation_id operation, bool profiling_name, word arguments[ABI_MAX_PARAMS],
+                  void *return_address, void *frame) {
+    abi_function next = next_definition(operation, profiling_name);
     if (!recorder_wanted() || !recorder_wants_layer(LAYER_MPI) ||
         !is_programs_call(&operations[operation], profiling_name, frame))
         return abi_invoke(next, arguments);
-    struct call call = {.operation = &operations[operation],
-                        .arguments = arguments,
-                        .return_address = (uintptr_t)return_address,
-                        .frame = frame,
-                        .event.operation = operation};
+    struct call call;
+    clear_memory(&call, offsetof(struct call, outputs));
+    call.operation = &operations[operation];
+    call.arguments = arguments;
+    call.return_address = (uintptr_t)return_address;
+    call.frame = frame;
+    call.event.operation = operation;
     /* Programs make queries by the million, so one is entered only once its answer is known. */
     if (call.operation->kind == KIND_QUERY) {
         call.outer = recorder_outer_call;
@@ -109,17 +148,4 @@ __attribute__((noinline)) static int call_generally(enum operation_id operation,
     }
     call_leave(&call);
     return call.result;
-}
-
-int mpi_intercept(enum operation_id operation, bool profiling_name, word arguments[ABI_MAX_PARAMS],
-                  void *return_address, void *frame) {
-    abi_function next = next_definition(operation, profiling_name);
-    if (!next)
-        wrapper_lacks_target(operations[operation].name);
-    int result;
-    if ((operation == OPERATION_MPI_Send || operation == OPERATION_MPI_Recv) && !recorder_outer_call &&
-        recorder.state == STATE_RECORDING &&
-        mpi_brief_call(operation, next, arguments, return_address, frame, &result))
-        return result;
-    return call_generally(operation, profiling_name, next, arguments, return_address, frame);
 }

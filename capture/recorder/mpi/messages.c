@@ -17,7 +17,7 @@ static void flag_if_overtaking_is_allowed(struct call *call) {
         call->event.field[FIELD_FLAGS] |= FLAG_RELAXED;
 }
 
-static void describe(struct call *call) {
+FLATTEN static void describe(struct call *call) {
     struct transfer *transfer = call->transfer = transfer_create();
     struct buffer *source = &transfer->buffers[SIDE_SEND], *destination = &transfer->buffers[SIDE_RECV];
     int64_t *field = call->event.field;
@@ -45,6 +45,14 @@ static void describe(struct call *call) {
     field[FIELD_FLAGS] = replaces ? FLAG_IN_PLACE : 0;
     flag_if_overtaking_is_allowed(call);
     transfer_describe(transfer, &call->event);
+}
+
+FLATTEN void mpi_vary_message(struct call *call) {
+    if (!call->event.descriptor)
+        return;
+    mpi_decode_tags(call);
+    if (call->transfer->has_status)
+        call->transfer->source_tag = call->event.field[FIELD_SOURCE_TAG];
 }
 
 const struct handler mpi_message_handler = {.describe = describe, .enter = mpi_post, .exit = mpi_posted};

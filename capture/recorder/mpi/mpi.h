@@ -3,6 +3,7 @@
 #define VERBATIM_MPI_H
 
 #include "../call.h"
+#include "../descriptor.h"
 #include "../spares.h"
 #include "../transfer.h"
 
@@ -17,14 +18,32 @@ extern const struct handler mpi_init_handler, mpi_finalize_handler, mpi_unmodell
     mpi_file_access_handler, mpi_file_end_handler, mpi_convert_handler, mpi_operator_handler,
     mpi_query_handler;
 
+/* See call->vary. */
+void mpi_vary_message(struct call *call), mpi_vary_collective(struct call *call),
+    mpi_vary_access(struct call *call), mpi_vary_wait(struct call *call), mpi_vary_request(struct call *call);
+
 /* Arguments. */
 
-/* Fills the event with every argument that can be read without knowing the call. */
-void mpi_decode(struct call *call);
+/* What there is to do with the parameters of an operation. */
+struct signature {
+    bool is_keyed;                  /* its arguments say all that describing a call needs */
+    unsigned decoded;               /* a bit for each, but for those that a transfer or a list describes */
+    word key_masks[ABI_MAX_PARAMS]; /* the rest of an int's word is undefined */
+};
+
+void mpi_read_signature(const struct call *call, struct signature *signature);
+
+/* Fills the event with every argument that can be read without knowing the call, or recalls its descriptor.
+ */
+void mpi_decode(struct call *call, const struct signature *signature);
+
+/* For a step that varies a call: reads its tags, which are no part of a descriptor's key. */
+void mpi_decode_tags(struct call *call);
 
 /* Item `index` of an array argument that is not of types. */
 int64_t mpi_item(const struct call *call, enum role role, int64_t index);
 int64_t mpi_scalar(const struct call *call, enum role role);
+int64_t mpi_length(const struct call *call); /* of its arrays; 1 if it takes none */
 enum encoding mpi_encoding(const struct call *call, enum role role);
 
 /* Whether an array argument of that length can be read. */
@@ -54,6 +73,7 @@ bool mpi_answer_is_wrong(const struct call *call);
 
 struct layout *mpi_type(word handle);
 struct layout *mpi_type_byte(void);
+bool mpi_type_is_predefined(word handle);
 
 /* The same as mpi_type, but NULL for a predefined type that no call has used yet. */
 const struct layout *mpi_type_in_use(word handle);

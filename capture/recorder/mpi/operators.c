@@ -192,7 +192,7 @@ static void leave(struct call *call) {
 
 const struct handler mpi_operator_handler = {.describe = describe, .exit = leave};
 
-void operator_watch_create(const struct call *call) {
+APART void operator_watch_create(const struct call *call) {
     word slot = (word)map_get(&operators, abi_handle(call_argument(call, ROLE_OP)));
     const struct buffer *buffers = call->transfer->buffers;
     enum side side = buffer_exists(&buffers[SIDE_SEND]) ? SIDE_SEND : SIDE_RECV;
@@ -211,7 +211,7 @@ static struct watch *watch_of(const struct transfer *transfer) {
     return watches.count > 0 ? map_get(&watches, transfer->id) : NULL;
 }
 
-static void add_own(struct watch *watch, const struct buffer *buffer) {
+APART static void add_own(struct watch *watch, const struct buffer *buffer) {
     struct reading own;
     if (buffer->size == 0)
         return;

@@ -30,7 +30,7 @@ bool mpi_needs_status(const struct transfer *transfer) {
            file_access_is_pending(transfer);
 }
 
-static void abandon(struct transfer *transfer) {
+APART static void abandon(struct transfer *transfer) {
     file_access_end(transfer, 0, false);
     operator_watch_end(transfer, false);
     transfer_complete(transfer, (struct journal_completion){.outcome = OUTCOME_ABANDONED,
@@ -50,32 +50,31 @@ void mpi_complete_request(struct transfer *transfer, word status, int error) {
 }
 
 void mpi_drop_request(struct transfer *transfer) {
-    if (mpi_request(transfer->handle) == transfer)
-        map_remove(&requests, transfer->handle);
+    map_remove_if_is(&requests, transfer->handle, transfer);
     for (struct transfer *next; transfer; transfer = next) {
         next = transfer->same_handle;
-        if (!transfer->one_sided) /* a flush still completes that */
+        if (transfer->active && !transfer->one_sided) /* a flush still completes that */
             abandon(transfer);
         operator_watch_forget(transfer);
         transfer_release(transfer);
     }
 }
 
+APART FLATTEN static void share_handle(struct transfer *transfer, struct transfer *other) {
+    if (other->has_status || other->persistent || transfer->has_status || transfer->persistent)
+        return mpi_drop_request(other);
+    struct transfer *last = transfer;
+    while (last->same_handle)
+        last = last->same_handle;
+    last->same_handle = other;
+    map_put(&shared_handles, transfer->handle, &shared_handles);
+}
+
 void mpi_file_request(word handle, struct transfer *transfer) {
-    struct transfer *other = mpi_request(handle), *last = transfer;
+    struct transfer *other = map_put(&requests, transfer->handle = handle, transfer);
     /* If a wait on another thread has claimed it, the library has just freed and reused the handle. */
-    if (other && !other->claimed_by) {
-        while (last->same_handle)
-            last = last->same_handle;
-        if (other->has_status || other->persistent || transfer->has_status || transfer->persistent)
-            mpi_drop_request(other);
-        else {
-            last->same_handle = other;
-            map_put(&shared_handles, handle, &shared_handles);
-        }
-    }
-    transfer->handle = handle;
-    map_put(&requests, handle, transfer);
+    if (other && !other->claimed_by)
+        share_handle(transfer, other);
 }
 
 static void start(struct transfer *transfer, const struct call *call) {
@@ -84,7 +83,7 @@ static void start(struct transfer *transfer, const struct call *call) {
     transfer_start(transfer, &call->event);
 }
 
-void mpi_post(struct call *call) {
+FLATTEN void mpi_post(struct call *call) {
     struct transfer *transfer = call->transfer;
     transfer->persistent = call->operation->form == FORM_PERSISTENT;
     transfer->blocking = call->operation->form == FORM_BLOCKING;
@@ -97,7 +96,7 @@ void mpi_post(struct call *call) {
         mpi_keep_statuses(call, 1);
 }
 
-void mpi_posted(struct call *call) {
+FLATTEN void mpi_posted(struct call *call) {
     struct transfer *transfer = call->transfer;
     if (transfer->blocking || call->result != 0) {
         if (transfer->active)
@@ -121,7 +120,7 @@ void mpi_posted(struct call *call) {
 }
 
 void mpi_claim_requests(struct call *call, int64_t most_listed) {
-    int64_t count = call_takes(call, ROLE_LENGTH) ? mpi_scalar(call, ROLE_LENGTH) : 1, listed = 0;
+    int64_t count = mpi_length(call), listed = 0;
     word handles = call_argument(call, ROLE_REQUESTS);
     bool by_value = call_takes(call, ROLE_REQUEST);
     if (count <= 0 || (!by_value && !memory_readable(handles, count * abi.handle_size, TRUST_IN_USE)))
@@ -142,6 +141,7 @@ void mpi_claim_requests(struct call *call, int64_t most_listed) {
     for (int64_t i = 0; listed > 0; i++)
         if (call->claimed[i]) {
             *ids++ = call->claimed[i]->id;
+            call->event.lists_new_seqs = !call->claimed[i]->persistent;
             listed--;
         }
 }
@@ -157,14 +157,14 @@ void mpi_unclaim_requests(struct call *call) {
     }
 }
 
-static void describe(struct call *call) {
+FLATTEN void mpi_vary_request(struct call *call) {
     mpi_claim_requests(call, MAX_LIST_LENGTH);
     /* A persistent request does not remember its communicator, which may have got the key since. */
     if (call->operation->kind == KIND_START && mpi_any_comm_allows_overtaking)
         call->event.field[FIELD_FLAGS] |= FLAG_RELAXED;
 }
 
-static void enter(struct call *call) {
+FLATTEN static void enter(struct call *call) {
     for (int64_t i = 0; i < call->claimed_count; i++) {
         if (call->claimed[i] && call->operation->kind == KIND_START)
             start(call->claimed[i], call);
@@ -173,7 +173,7 @@ static void enter(struct call *call) {
     }
 }
 
-static void leave(struct call *call) {
+FLATTEN static void leave(struct call *call) {
     for (int64_t i = 0; i < call->claimed_count; i++) {
         struct transfer *transfer = call->claimed[i];
         if (transfer && call->operation->kind == KIND_START && call->result != 0)
@@ -186,4 +186,4 @@ static void leave(struct call *call) {
     mpi_unclaim_requests(call);
 }
 
-const struct handler mpi_request_handler = {.describe = describe, .enter = enter, .exit = leave};
+const struct handler mpi_request_handler = {.enter = enter, .exit = leave};

@@ -1,4 +1,6 @@
 /* Reads how a request ended. */
+#include <string.h>
+
 #include "mpi.h"
 
 void mpi_keep_statuses(struct call *call, int64_t count) {
@@ -7,7 +9,7 @@ void mpi_keep_statuses(struct call *call, int64_t count) {
         return;
     word *argument = &call->arguments[call->operation->position[role] - 1];
     if (*argument == abi.status_ignore && (role == ROLE_STATUS || count == 1))
-        *argument = (word)call->status_room;
+        *argument = (word)memset(call->status_room, 0, sizeof call->status_room);
     else if (*argument == abi.status_ignore)
         *argument = (word)(call->allocated_statuses = spare_take_zeroed(count, abi.status_size));
     call->statuses = *argument;
@@ -15,7 +17,7 @@ void mpi_keep_statuses(struct call *call, int64_t count) {
 
 static int status_field(word status, size_t offset) { return *(const int *)(status + offset); }
 
-static enum outcome outcome_of_error(int error) {
+RARE static enum outcome outcome_of_error(int error) {
     int class = 0;
     ABI_CALL(Error_class, error, (word) & class);
     return class == abi.error_truncate ? OUTCOME_TRUNCATED : OUTCOME_FAILED;
@@ -23,23 +25,24 @@ static enum outcome outcome_of_error(int error) {
 
 bool mpi_status_is_wanted(word status) {
     const struct call *call = recorder_outer_call;
-    /* The short path for messages sets no more of a call than its room for a status. */
-    if (!status || status == (word)call->status_room)
-        return false;
-    return !call->recording || !call->allocated_statuses;
+    return status && status != (word)call->status_room && !call->allocated_statuses;
 }
 
 int64_t mpi_status_bytes(word status) {
     static word byte;
-    if (!byte)
+    static int (*count_elements)(word status, word type, int64_t * count);
+    if (!byte) {
         byte = abi_predefined("MPI_BYTE");
+        count_elements = abi_find("PMPI_Get_elements_x");
+    }
     int64_t bytes = -1;
-    ABI_CALL(Get_elements_x, status, byte, (word)&bytes);
+    if (count_elements)
+        count_elements(status, byte, &bytes);
     return bytes;
 }
 
 /* MPI 4.1, section 3.10. */
-void mpi_check_null_status(int64_t owner, word status) {
+APART void mpi_check_null_status(int64_t owner, word status) {
     if (!mpi_status_is_wanted(status))
         return;
     int source = status_field(status, abi.status_source), tag = status_field(status, abi.status_tag);

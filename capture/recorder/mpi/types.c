@@ -26,6 +26,7 @@ static struct type *new_type(size_t part_count, int element) {
 
 static void forget(word handle) {
     struct type *type = map_remove(&types, handle);
+    descriptors_drop_typed();
     if (!type)
         return;
     layout_release(type->layout);
@@ -54,7 +55,8 @@ static struct type *find(word handle) {
     return map_get(&types, handle);
 }
 
-struct layout *mpi_type(word handle) {
+/* A predefined type gets its layout when it is first used. */
+RARE static struct layout *find_or_define(word handle) {
     struct type *type = find(handle);
     if (type && !type->layout && type->element >= 0) {
         int size = 0;
@@ -70,9 +72,19 @@ struct layout *mpi_type(word handle) {
     return type ? type->layout : NULL;
 }
 
+struct layout *mpi_type(word handle) {
+    const struct type *type = map_get(&types, handle);
+    return type && type->layout ? type->layout : find_or_define(handle);
+}
+
 const struct layout *mpi_type_in_use(word handle) {
     const struct type *type = map_get(&types, handle);
     return type ? type->layout : NULL;
+}
+
+bool mpi_type_is_predefined(word handle) {
+    const struct type *type = find(handle);
+    return type && type->element >= 0;
 }
 
 struct layout *mpi_type_byte(void) {
@@ -84,6 +96,7 @@ static void create(struct call *call, word handle) {
                                                              [VARIANT_REAL] = "MPI_F90_REAL",
                                                              [VARIANT_COMPLEX] = "MPI_F90_COMPLEX"};
     if (fortran_kinds[call->operation->variant]) {
+        descriptors_drop_typed();
         if (!find(handle))
             add_predefined(handle, element_named(fortran_kinds[call->operation->variant]));
         return;
@@ -109,6 +122,7 @@ static void share_parts(const struct call *call) {
             part->holders++;
             continue;
         }
+        descriptors_drop_typed();
         part = new_type(0, -1);
         part->layout = layout_hold(whole->parts[i]);
         map_put(&types, handle, part);

@@ -4,12 +4,12 @@
 /* Enough to say what a hung rank was waiting for. */
 enum { MOST_LISTED = 16 };
 
-static void describe(struct call *call) {
+FLATTEN void mpi_vary_wait(struct call *call) {
     bool continues_run = call->operation->form == FORM_POLL && event_in_poll_run(call->return_address);
     mpi_claim_requests(call, continues_run ? 0 : MOST_LISTED);
 }
 
-static void enter(struct call *call) {
+FLATTEN static void enter(struct call *call) {
     bool needs_statuses = false;
     bool completes_all =
         call->operation->form != FORM_POLL &&
@@ -29,13 +29,13 @@ static int output(const struct call *call, enum role role, int64_t index) {
     return ((const int *)call_argument(call, role))[index];
 }
 
-static bool errors_are_in_statuses(const struct call *call) {
+RARE static bool errors_are_in_statuses(const struct call *call) {
     int class = 0;
     return call_takes(call, ROLE_STATUSES) && ABI_CALL(Error_class, call->result, (word) & class) == 0 &&
            class == abi.error_in_status;
 }
 
-static void complete(struct call *call, int64_t index, int64_t status_index) {
+APART FLATTEN static void complete(struct call *call, int64_t index, int64_t status_index) {
     struct transfer *transfer = index >= 0 && index < call->claimed_count ? call->claimed[index] : NULL;
     if (!transfer)
         return;
@@ -68,9 +68,9 @@ static void complete_reported(struct call *call) {
     }
 }
 
-static void leave(struct call *call) {
+FLATTEN static void leave(struct call *call) {
     complete_reported(call);
     mpi_unclaim_requests(call);
 }
 
-const struct handler mpi_wait_handler = {.describe = describe, .enter = enter, .exit = leave};
+const struct handler mpi_wait_handler = {.enter = enter, .exit = leave};

@@ -30,6 +30,7 @@ static void create(struct call *call) {
     window->allocated =
         call_takes(call, ROLE_ADDRESS_OUT) ? *(const word *)call_argument(call, ROLE_ADDRESS_OUT) : 0;
     map_put(&windows, handle, window);
+    descriptors_outdate();
 
     int64_t flags = (variant == VARIANT_SHARED ? FLAG_SHARED : 0) | (window->dynamic ? FLAG_DYNAMIC : 0) |
                     (mpi_has_relaxed_ordering(handle, call) ? FLAG_RELAXED : 0);
@@ -62,6 +63,7 @@ static void release(struct call *call, struct window *window) {
     allocation_remove_window(window->id);
     if (mpi_window(call->freed_handle) == window)
         map_remove(&windows, call->freed_handle);
+    descriptors_outdate();
     free(window->pending);
     free(window->busy_targets.items);
     free(window);

@@ -1,0 +1,82 @@
+#include "short_entry.h"
+
+#include "site.h"
+
+/* Half of the numbers are for calls that have a descriptor in the recorder, and the others share a number for
+ * each site. Calls that happen to get the same number only have more changes to write. */
+enum { HALF = 1 << (ENTRY_DESCRIPTOR_BITS - 1), MOST_CHANGE_WORDS = 3 * DESCRIPTOR_VALUES / 2 };
+
+static struct written {
+    uint64_t serial; /* of the descriptor that it was written from */
+    int64_t values[DESCRIPTOR_VALUES];
+} written[2 * HALF];
+
+struct changes {
+    int64_t *values;
+    uint32_t *end;
+};
+
+static inline void set(struct changes *changes, unsigned index, int64_t value) {
+    if (__builtin_expect(changes->values[index] == value, true))
+        return;
+    int64_t difference = value - changes->values[index];
+    changes->values[index] = value;
+    bool fits = difference > CHANGE_FOLLOWS && difference < -CHANGE_FOLLOWS;
+    *changes->end++ = (uint32_t)(fits ? difference : CHANGE_FOLLOWS) << CHANGE_INDEX_BITS | index;
+    if (fits)
+        return;
+    *changes->end++ = difference;
+    *changes->end++ = difference >> 32;
+}
+
+APART static struct changes set_all(struct changes changes, const struct event *event) {
+#pragma GCC unroll 32
+    for (int i = 0; i < FIELD_COUNT; i++)
+        set(&changes, i, event->field[i]);
+    set(&changes, DESCRIPTOR_OPERATION, event->operation);
+    set(&changes, DESCRIPTOR_SITE, event->site->id);
+    return changes;
+}
+
+/* A loop waits for requests that are equally old each time. */
+APART static struct changes set_args(struct changes changes, const struct event *event) {
+    bool lists_ages = event->lists_new_seqs && event->arg_count == 2 + (size_t)event->args[1];
+    set(&changes, DESCRIPTOR_ARG_COUNT, event->arg_count);
+    set(&changes, DESCRIPTOR_LISTS_AGES, lists_ages);
+    for (size_t i = 0; i < event->arg_count; i++)
+        set(&changes, DESCRIPTOR_ARGS + i,
+            lists_ages && i >= 2 ? event->seq - event->args[i] : event->args[i]);
+    return changes;
+}
+
+bool short_entry_write(const struct event *event, uint32_t thread, uint64_t gap) {
+    if (!event->site || gap >> ENTRY_GAP_BITS || event->arg_count > DESCRIPTOR_VALUES - DESCRIPTOR_ARGS)
+        return false;
+    uint64_t number = event->descriptor ? HALF + event->descriptor % HALF
+                                        : (event->site->id + 61 * event->operation + 389 * thread) % HALF;
+    struct written *last = &written[number];
+    uint64_t *record = journal_reserve(1 + MOST_CHANGE_WORDS);
+    struct changes changes = {last->values, (uint32_t *)(record + 1)};
+    if (event->descriptor && last->serial == event->descriptor) {
+        set(&changes, FIELD_TAG, event->field[FIELD_TAG]);
+        set(&changes, FIELD_SOURCE_TAG, event->field[FIELD_SOURCE_TAG]);
+        set(&changes, FIELD_FLAGS, event->field[FIELD_FLAGS]);
+    } else {
+        changes = set_all(changes, event);
+        last->serial = event->descriptor;
+    }
+    set(&changes, DESCRIPTOR_THREAD, thread);
+    if (event->arg_count > 0)
+        changes = set_args(changes, event);
+    else
+        set(&changes, DESCRIPTOR_ARG_COUNT, 0);
+    /* The check folds a word's halves together, so it does not matter which of them the sum is in. */
+    uint32_t sum = 0;
+    for (const uint32_t *half = (uint32_t *)(record + 1); half < changes.end; half++)
+        sum ^= *half;
+    *changes.end = 0; /* as padding, it changes nothing */
+    size_t words = ((uintptr_t)changes.end - (uintptr_t)record + 7) / 8;
+    uint64_t fields = number | gap << ENTRY_DESCRIPTOR_BITS;
+    journal_seal(record, fields << JOURNAL_LENGTH_SHIFT | (RECORD_SHORT_ENTRY + words - 1), words, sum);
+    return true;
+}

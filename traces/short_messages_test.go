@@ -1,0 +1,50 @@
+package traces_test
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/verbatim-hpc/verbatim/traces/internal/stack"
+)
+
+func shortMessages(scenarios ...string) stack.Job {
+	return program(stack.OpenMPI4, "short_messages", scenarios...)
+}
+
+func journalBytes(t *testing.T, job stack.Job) float64 {
+	trace := stack.NewTrace(t)
+	withEnv(job, append(preload(trace), "VERBATIM_PARENT_CONVERTS=1")...).Launch(t).Run(t).RequireRight(t)
+	return bytesIn(t, string(trace))
+}
+
+func TestAShortOperationTakesAtMost64BytesOfJournal(t *testing.T) {
+	t.Parallel()
+	const rounds = 2000
+	for _, scenario := range []string{"blocking", "nonblocking"} {
+		job := withEnv(onRanks(1, shortMessages("to_itself_"+scenario)), "VERBATIM_BUDGET=1K")
+		once, twice := journalBytes(t, withEnv(job, fmt.Sprint("ROUNDS=", rounds))), journalBytes(t, withEnv(job, fmt.Sprint("ROUNDS=", 2*rounds)))
+		if each := (twice - once) / (2 * rounds); each < 16 || each > 64 {
+			t.Errorf("%s: %.1f bytes", scenario, each)
+		}
+	}
+}
+
+// A call is described once and then recalled, which must not outlast what its handles stood for.
+func TestRepeatedCallsAreCleanAndChecked(t *testing.T) {
+	t.Parallel()
+	for _, library := range []stack.Stack{stack.OpenMPI4, stack.MPICH4} {
+		for _, level := range []string{"auto", "digest"} {
+			atLevel(level, program(library, "short_messages")).RequireClean(t).RequireChecked(t, 100)
+		}
+	}
+}
+
+func TestFaultsAreCaughtInACallThatHasOftenBeenMade(t *testing.T) {
+	t.Parallel()
+	for fault, rule := range map[string]string{"flip-bit": "wrong-data", "lose-data": "wrong-data", "stale-send": "wrong-data", "overrun": "stray-write"} {
+		t.Run(fault, func(t *testing.T) {
+			_, trace := shortMessages("in_one_buffer").With(fault).Record(t)
+			trace.Check(t).Require(t, stack.Want{Rule: rule, Cause: "library", Call: "MPI_Recv"})
+		})
+	}
+}
