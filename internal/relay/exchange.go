@@ -32,6 +32,7 @@ func (r *Relay) exchange(messages [][]byte, isLast bool) ([][]byte, error) {
 	r.busy.Lock()
 	defer r.busy.Unlock()
 	r.exchanges, r.isClosed = r.exchanges+1, isLast
+	r.room = r.used
 	r.round(hasMessage, messages)
 	for r.err == nil && r.arrived < r.count {
 		r.round(hasSent, nil)
@@ -82,7 +83,7 @@ func (r *Relay) round(state byte, messages [][]byte) {
 	defer r.steps.Add(1)
 	r.err = r.send(state, messages)
 	if r.err == nil {
-		r.err = r.receive()
+		r.err = r.receive(state)
 	}
 	if r.err != nil && r.hasStalled.Load() {
 		r.err = fmt.Errorf("a process of this check has not answered for %s", r.patience)
@@ -113,7 +114,7 @@ func (r *Relay) send(state byte, messages [][]byte) error {
 	return nil
 }
 
-func (r *Relay) receive() error {
+func (r *Relay) receive(state byte) error {
 	lengths, total := make([]uint32, r.count), 0
 	if binary.Read(r.input, binary.NativeEndian, lengths) != nil {
 		return errLost
@@ -121,8 +122,12 @@ func (r *Relay) receive() error {
 	for _, length := range lengths {
 		total += int(length)
 	}
-	// The messages of an earlier round are in use until the next exchange, and a caller may be reading them now.
-	rest := make([]byte, total)
+	// The messages of the last exchange are in use until the next begins, whose first round takes their room.
+	rest := slices.Grow(r.room[:0], total)[:total]
+	r.room = nil
+	if state == hasMessage {
+		r.used = rest
+	}
 	if _, err := io.ReadFull(r.input, rest); err != nil {
 		return errLost
 	}

@@ -14,7 +14,10 @@ import (
 	"strconv"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // Launched returns this process's place among those that a launcher started, as its variables tell.
@@ -47,12 +50,13 @@ type Relay struct {
 	steps      atomic.Int64
 	hasStalled atomic.Bool
 
-	busy      sync.Mutex // guards the pipes, and the rest
-	exchanges int
-	incoming  [][]byte
-	arrived   int
-	err       error
-	isClosed  bool
+	busy       sync.Mutex // guards the pipes, and the rest
+	exchanges  int
+	incoming   [][]byte
+	room, used []byte // for the frames of a round
+	arrived    int
+	err        error
+	isClosed   bool
 }
 
 // Start joins the MPI job. The library is the MPI to load, or empty for the launcher's own. An exchange fails once a
@@ -73,6 +77,8 @@ func Start(library string, patience time.Duration) (*Relay, error) {
 	if err := errors.Join(inputErr, err, r.child.Start()); err != nil {
 		return nil, err
 	}
+	widen(input)
+	widen(r.pipe)
 	r.input, r.output = bufio.NewReader(input), bufio.NewWriter(r.pipe)
 	var place [2]int32
 	if err := binary.Read(r.input, binary.NativeEndian, &place); err != nil {
@@ -83,6 +89,16 @@ func Start(library string, patience time.Duration) (*Relay, error) {
 	go r.keepAlive()
 	go r.watch()
 	return r, nil
+}
+
+// widen lets a pipe take a round's messages at once, if it may. Each time that one is full, both ends are woken.
+func widen(pipe io.Closer) {
+	const size = 256 << 10
+	if file, isFile := pipe.(syscall.Conn); isFile {
+		if raw, err := file.SyscallConn(); err == nil {
+			_ = raw.Control(func(descriptor uintptr) { _, _ = unix.FcntlInt(descriptor, unix.F_SETPIPE_SZ, size) })
+		}
+	}
 }
 
 // Place returns this process's rank, and how many there are.

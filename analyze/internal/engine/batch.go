@@ -36,8 +36,8 @@ type step struct {
 	Step    op.Step
 }
 
-func (b *batch) isEmpty() bool {
-	return len(b.Sends)+len(b.Collectives)+len(b.Halves)+len(b.Breaks)+len(b.Steps)+len(b.Reports)+len(b.Events) == 0
+func (b *batch) size() int {
+	return len(b.Sends) + len(b.Collectives) + len(b.Halves) + len(b.Breaks) + len(b.Steps) + len(b.Reports) + len(b.Events)
 }
 
 func emptied[T any](items []T) []T {

@@ -1,9 +1,6 @@
 package engine
 
 import (
-	"encoding/binary"
-	"reflect"
-
 	"github.com/verbatim-hpc/verbatim/internal/op"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
@@ -19,6 +16,7 @@ type carrier struct {
 	// These have been sent. Only long payloads are listed, and only for as long as the receiver is sure to keep them.
 	sentSites    map[siteKey]bool
 	sentPayloads map[payloadRange]bool
+	recentSites  [32]siteKey // some of those, which saves looking them up
 }
 
 type siteKey struct {
@@ -38,7 +36,14 @@ type payloadRange struct {
 
 func (c *carrier) noteSite(process *op.Process, id int64) {
 	key := siteKey{process, id}
-	if c == nil || process == nil || c.isHome(process) || c.sentSites[key] {
+	if c == nil || process == nil {
+		return
+	}
+	recent := &c.recentSites[uint64(id+int64(process.Index))%uint64(len(c.recentSites))]
+	if *recent == key || c.isHome(process) {
+		return
+	} else if c.sentSites[key] {
+		*recent = key
 		return
 	}
 	if site, isKnown := process.Live.Sites[id]; isKnown {
@@ -47,25 +52,30 @@ func (c *carrier) noteSite(process *op.Process, id int64) {
 	}
 }
 
-// notePayloads takes a pointer that is about to be sent.
-func (c *carrier) notePayloads(pointer any) {
+// notePayloadsIn takes a buffer that is about to be sent, and notePayloadsOf a step.
+func (c *carrier) notePayloadsIn(b *op.Buffer) {
 	if c == nil {
 		return
 	}
-	switch p := pointer.(type) {
-	case *op.Buffer:
-		for i := range p.Versions {
-			c.noteSnapshots(p.Op.Process, p.Versions[i].Snapshots...)
-		}
-		c.noteSnapshots(p.Op.Process, p.Context...)
+	for i := range b.Versions {
+		c.noteSnapshots(b.Op.Process, b.Versions[i].Snapshots...)
+	}
+	c.noteSnapshots(b.Op.Process, b.Context...)
+}
+
+func (c *carrier) notePayloadsOf(step op.Step) {
+	if c == nil {
+		return
+	}
+	switch step := step.(type) {
 	case *op.Issue:
-		if p.Source != nil {
-			c.noteSnapshots(p.Op.Process, *p.Source)
+		if step.Source != nil {
+			c.noteSnapshots(step.Op.Process, *step.Source)
 		}
 	case *op.WindowSnapshot:
-		// The sequencer reads only the memory of a rank that waits for words of it.
-		if p.Call.Process.Waits {
-			c.noteSnapshots(p.Call.Process, p.Snapshots...)
+		// A sequencer reads only the memory of a rank that waits for words of it.
+		if step.Call.Process.Waits {
+			c.noteSnapshots(step.Call.Process, step.Snapshots...)
 		}
 	}
 }
@@ -93,25 +103,24 @@ func (e *encoder) writeCarried() {
 	if c == nil {
 		return
 	}
-	e.value(reflect.ValueOf(&c.sites).Elem())
+	encode(e, &c.sites)
 	for _, r := range c.payloads {
-		data := r.process.Read(r.start, r.length)
-		e.put(int64(r.process.Index), r.start)
-		e.data = append(binary.AppendVarint(e.data, int64(len(data))), data...)
+		e.put(int64(r.process.Index))
+		e.put(r.start)
+		e.putBytes(r.process.Read(r.start, r.length))
 	}
 	c.sites, c.payloads = c.sites[:0], c.payloads[:0]
 }
 
 func (d *decoder) readCarried() {
-	if len(d.data) == 0 {
+	if !d.hasMore() {
 		return
 	}
 	for _, carried := range decoded[[]carriedSite](d) {
 		carried.Process.Live.Sites[carried.Site.ID] = carried.Site
 	}
-	for len(d.data) > 0 {
-		process, start, length := d.job.Processes[d.take()], d.take(), d.take()
-		process.Live.Put(start, d.data[:length])
-		d.data = d.data[length:]
+	for d.hasMore() {
+		process, start := d.job.Processes[d.take()], d.take()
+		process.Live.Put(start, d.takeBytes())
 	}
 }

@@ -57,6 +57,8 @@ type Source interface {
 // unit is a part of a check that runs on its own.
 type unit interface {
 	take(in *batch)
+	// backlog returns about how many items it can work on without a batch.
+	backlog() int
 	// work does what the unit can with all that it has taken.
 	work()
 	// hurry judges what it has long held back.
@@ -73,6 +75,15 @@ type station struct {
 	// out has its batches for each unit: those of this round, and those of the last, which are being read.
 	out, sent []*batch
 	in        []*batch
+}
+
+// load returns about how many items it has to work on.
+func (s *station) load() int {
+	items := s.backlog()
+	for _, in := range s.in {
+		items += in.size()
+	}
+	return items
 }
 
 func (s *station) to(address int) *batch {
@@ -92,11 +103,14 @@ type Check struct {
 	cut   sequence.Partitions
 	// stations has the units by their address, with nil for those of other processes.
 	stations   []*station
+	own        []*station // those that are not nil
 	readers    []*reader
 	sequencers []*sequencers
 	// limit is the time beyond which no reader is to begin a round.
 	limit int64
 	team  *team // nil if it has none
+	// isEnding is set once the units have only what they have held back to judge.
+	isEnding bool
 }
 
 const unitsPerShard = 3
@@ -140,7 +154,7 @@ func New(trace *schema.Trace, processes []*schema.Process, options Options) *Che
 
 func (c *Check) add(address int, newUnit func(*station) unit) {
 	s := &station{address: address, rules: rules.Pass{Ledger: ledger.New(c.Observer)}, out: make([]*batch, len(c.stations)), sent: make([]*batch, len(c.stations))}
-	s.unit, c.stations[address] = newUnit(s), s
+	s.unit, c.stations[address], c.own = newUnit(s), s, append(c.own, s)
 }
 
 // deal gives each shard a block of processes, so that all have about as many events.
@@ -166,6 +180,7 @@ func (c *Check) Run() (done bool, err error) {
 	if err != nil || all.Growing {
 		return false, err
 	}
+	c.isEnding = true
 	_, err = c.round(unit.end)
 	if err != nil {
 		return false, err
@@ -203,15 +218,7 @@ func (s *standing) add(other standing) {
 
 // round gives every unit its batches and a task, and then delivers what they have sent.
 func (c *Check) round(task func(unit)) (standing, error) {
-	var running sync.WaitGroup
-	for _, s := range c.stations {
-		if s != nil && c.Observer != nil {
-			c.runStation(s, task)
-		} else if s != nil {
-			running.Go(func() { c.runStation(s, task) })
-		}
-	}
-	running.Wait()
+	c.runStations(task)
 	all := standing{Reach: math.MaxInt64}
 	for _, r := range c.readers {
 		all.add(r.standing())
@@ -233,6 +240,27 @@ func (c *Check) round(task func(unit)) (standing, error) {
 	return all, c.job.Err()
 }
 
+// runStations runs them all at once, unless that would cost more than it saves.
+func (c *Check) runStations(task func(unit)) {
+	const fewItems = 256
+	var running sync.WaitGroup
+	var last *station
+	for _, s := range c.own {
+		switch {
+		case c.Observer != nil || s.load() < fewItems && !c.isEnding:
+			c.runStation(s, task)
+		case last != nil:
+			running.Go(func() { c.runStation(s, task) })
+		default:
+			last = s
+		}
+	}
+	if last != nil {
+		c.runStation(last, task)
+	}
+	running.Wait()
+}
+
 func (c *Check) runStation(s *station, task func(unit)) {
 	defer survive(c.job.Job)
 	for _, in := range s.in {
@@ -252,14 +280,11 @@ func survive(job *op.Job) {
 
 // deliver hands over the batches of a round, and reports whether there were any.
 func (c *Check) deliver() (sentAny bool) {
-	for _, s := range c.stations {
-		if s == nil {
-			continue
-		}
+	for _, s := range c.own {
 		s.out, s.sent = s.sent, s.out
 		for address, sent := range s.sent {
 			switch to := c.stations[address]; {
-			case sent == nil || sent.isEmpty():
+			case sent == nil || sent.size() == 0:
 				continue
 			case to != nil:
 				to.in = append(to.in, sent)

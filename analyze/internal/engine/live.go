@@ -50,10 +50,8 @@ func (c *Check) Hurry() error {
 
 // Kinds counts the kinds of finding that this process's units have.
 func (c *Check) Kinds() (count int) {
-	for _, s := range c.stations {
-		if s != nil {
-			count += len(s.rules.Findings)
-		}
+	for _, s := range c.own {
+		count += len(s.rules.Findings)
 	}
 	return count
 }

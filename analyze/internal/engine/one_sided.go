@@ -63,6 +63,8 @@ func (s *sequencers) take(in *batch) {
 	}
 }
 
+func (s *sequencers) backlog() int { return s.Backlog() }
+
 func (s *sequencers) work() { s.hasEnoughSteps = s.Run() }
 
 func (s *sequencers) hurry() {
@@ -119,6 +121,8 @@ func concernsNestedCalls(step op.Step) bool {
 	}
 	return false
 }
+
+func (*targets) backlog() int { return 0 }
 
 func (*targets) work() {}
 

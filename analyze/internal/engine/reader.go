@@ -139,9 +139,18 @@ func (r *reader) hurry() {
 	}
 }
 
+func (r *reader) mayRead() bool { return len(r.due) > 0 && r.due[0].time <= r.check.limit }
+
+func (r *reader) backlog() int {
+	if !r.mayRead() {
+		return 0
+	}
+	return r.budget
+}
+
 func (r *reader) work() {
 	r.owesVerdicts = r.collectives.JudgeSpread()
-	if len(r.due) == 0 || r.due[0].time > r.check.limit {
+	if !r.mayRead() {
 		return
 	}
 	began := r.due[0].time

@@ -28,10 +28,8 @@ func (c *Check) Result() (result *Result, err error) {
 	defer func() { err = c.job.Err() }()
 	defer survive(c.job.Job)
 	all := share{Ledger: ledger.New(c.Observer)}
-	for _, s := range c.stations {
-		if s != nil {
-			all.Ledger.Add(s.rules.Clone())
-		}
+	for _, s := range c.own {
+		all.Ledger.Add(s.rules.Clone())
 	}
 	for _, r := range c.readers {
 		for _, own := range r.ranks {

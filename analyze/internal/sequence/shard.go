@@ -65,6 +65,14 @@ func (h *Shard) Take(report *Report) {
 	h.reported[report.Superstep%2]++
 }
 
+// Backlog returns about how many steps it could take if no more came.
+func (h *Shard) Backlog() int {
+	if h.reported[h.superstep%2] < len(h.cut.Shards) {
+		return 0
+	}
+	return stepsPerSuperstep * len(h.sequencers[0].ranks)
+}
+
 // Run takes as many steps as it can. It reports whether it is waiting for reports, and has no use for more steps.
 func (h *Shard) Run() (hasEnoughSteps bool) {
 	if h.reported[h.superstep%2] == len(h.cut.Shards) {

@@ -6,8 +6,10 @@
 #include <limits.h>
 #include <signal.h>
 #include <stdarg.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 #include <unistd.h>
 
@@ -56,22 +58,62 @@ static void make_room(struct messages *messages, int ranks) {
 static pid_t parent;
 
 /* A rank may wait for long, and must leave the core to those that work. */
-static void await(word *request) {
-    enum { EAGER_POLLS = 100, SHORTEST_SLEEP_US = 20, LONGEST_SLEEP_US = 2000 };
+static void await(word *request, long eager_polls) {
+    enum { SHORTEST_SLEEP_US = 50, LONGEST_SLEEP_US = 10000 };
     long slept = 0;
     for (long polls = 0;; polls++) {
         int done;
         MPI(Test, (word)request, (word)&done, abi.status_ignore);
         if (done)
             return;
-        if (polls % EAGER_POLLS == 0 && getppid() != parent)
-            _exit(2);
-        if (polls <= EAGER_POLLS)
+        if (polls < eager_polls)
             continue;
-        long sleep = MIN(SHORTEST_SLEEP_US + slept / 8, LONGEST_SLEEP_US);
+        if (getppid() != parent)
+            _exit(2);
+        long sleep = MIN(SHORTEST_SLEEP_US + slept / 4, LONGEST_SLEEP_US);
         usleep(sleep);
         slept += sleep;
     }
+}
+
+/* What goes to each rank first. Most exchanges have only short messages, and need no more. */
+struct envelope {
+    int length;
+    bool sender_has_long;
+    char bytes[123];
+};
+
+static void exchange(const struct messages *out, struct messages *in, int ranks) {
+    /* The others may still be at work in the first call. In the second, polling moves the data. */
+    enum { POLLS_FOR_OTHERS = 4, POLLS_FOR_DATA = 40 };
+    static struct envelope *sent, *got;
+    sent = resize(sent, ranks * sizeof *sent);
+    got = resize(got, ranks * sizeof *got);
+    bool has_long = false;
+    for (int rank = 0; rank < ranks; rank++)
+        has_long |= (size_t)out->lengths[rank] > sizeof sent->bytes;
+    for (int rank = 0; rank < ranks; rank++) {
+        sent[rank] = (struct envelope){.length = out->lengths[rank], .sender_has_long = has_long};
+        if (!has_long)
+            memcpy(sent[rank].bytes, out->bytes + out->offsets[rank], out->lengths[rank]);
+    }
+    word world = abi_predefined("MPI_COMM_WORLD"), byte = abi_predefined("MPI_BYTE"), request = 0;
+    MPI(Ialltoall, (word)sent, sizeof *sent, byte, (word)got, sizeof *got, byte, world, (word)&request);
+    await(&request, POLLS_FOR_OTHERS);
+    for (int rank = 0; rank < ranks; rank++) {
+        in->lengths[rank] = got[rank].length;
+        has_long |= got[rank].sender_has_long;
+    }
+    make_room(in, ranks);
+    if (has_long) {
+        MPI(Ialltoallv, (word)out->bytes, (word)out->lengths, (word)out->offsets, byte, (word)in->bytes,
+            (word)in->lengths, (word)in->offsets, byte, world, (word)&request);
+        await(&request, POLLS_FOR_DATA);
+        return;
+    }
+    for (int rank = 0; rank < ranks; rank++)
+        memcpy(in->bytes + in->offsets[rank], got[rank].bytes,
+               MIN((size_t)got[rank].length, sizeof got->bytes));
 }
 
 int main(int count, char **arguments) {
@@ -87,7 +129,7 @@ int main(int count, char **arguments) {
         library_open(arguments[1]);
     library_load_mpi(getenv("PMIX_RANK"));
     MPI(Init, 0, 0);
-    word world = abi_predefined("MPI_COMM_WORLD"), byte = abi_predefined("MPI_BYTE"), request = 0;
+    word world = abi_predefined("MPI_COMM_WORLD");
     int place[2];
     MPI(Comm_rank, world, (word)&place[0]);
     MPI(Comm_size, world, (word)&place[1]);
@@ -99,13 +141,7 @@ int main(int count, char **arguments) {
         make_room(&out, ranks);
         if (fread(out.bytes, 1, out.size, input) != out.size)
             fail("a process of this check ended early");
-        MPI(Ialltoall, (word)out.lengths, sizeof(int), byte, (word)in.lengths, sizeof(int), byte, world,
-            (word)&request);
-        await(&request);
-        make_room(&in, ranks);
-        MPI(Ialltoallv, (word)out.bytes, (word)out.lengths, (word)out.offsets, byte, (word)in.bytes,
-            (word)in.lengths, (word)in.offsets, byte, world, (word)&request);
-        await(&request);
+        exchange(&out, &in, ranks);
         fwrite(in.lengths, sizeof(int), ranks, output);
         fwrite(in.bytes, 1, in.size, output);
     }

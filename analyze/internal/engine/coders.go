@@ -1,0 +1,328 @@
+package engine
+
+import (
+	"reflect"
+	"slices"
+	"sync"
+	"unsafe"
+
+	"github.com/verbatim-hpc/verbatim/analyze/internal/ledger"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/order"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/sequence"
+	"github.com/verbatim-hpc/verbatim/internal/datatype"
+	"github.com/verbatim-hpc/verbatim/internal/lower"
+	"github.com/verbatim-hpc/verbatim/internal/op"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// Reflecting on each value of a message took longer than checking it. So each type is compiled once, into functions that
+// take the address of a value.
+
+// steps lists the types that an op.Step can have.
+var steps = []op.Step{
+	nil, &op.At{}, &op.Enqueue{}, &op.Post{}, &op.Await{}, &op.Enter{}, &op.Leave{}, &op.Hint{}, &op.Connect{}, &op.Offer{}, &op.Withdraw{},
+	&op.Take{}, &op.Finish{}, &op.Stranger{}, &op.LockWord{}, &op.Wait{}, &op.Join{}, &op.Free{}, &op.Attach{}, &op.Detach{},
+	&op.WindowSnapshot{}, &op.Interval{}, &op.Issue{}, &op.UseBuffer{}, &op.Complete{}, &op.Scratch{}, &op.Share{},
+	&order.HintRun{}, &order.Advance{}, &order.Blind{}, &order.Notify{}, &order.Waited{}, &op.FileStep{},
+	&sequence.Entered{}, &sequence.Knowledge{}, &sequence.LockHold{}, &sequence.Lost{},
+}
+
+// coder writes and reads the values of one type. It reads into a value that is zero.
+type coder struct {
+	encode func(*encoder, unsafe.Pointer)
+	decode func(*decoder, unsafe.Pointer)
+	number uint64 // tells it from the others
+}
+
+// keyOf tells apart a struct and its first field, which have one address.
+func (c *coder) keyOf(address unsafe.Pointer) uint64 { return uint64(uintptr(address)) ^ c.number<<52 }
+
+// compiler has the coders so far, by their types.
+type compiler map[reflect.Type]*coder
+
+var (
+	coders    = compiler{}
+	compiling sync.Mutex
+)
+
+func coderOf(t reflect.Type) *coder {
+	compiling.Lock()
+	defer compiling.Unlock()
+	return coders.coderOf(t)
+}
+
+// coderOf may return one that is still being compiled, since a type can lead back to itself.
+func (all compiler) coderOf(t reflect.Type) *coder {
+	if known := all[t]; known != nil {
+		return known
+	}
+	c := &coder{number: uint64(len(all))}
+	all[t] = c
+	switch t.Kind() {
+	case reflect.String:
+		c.encode = func(e *encoder, at unsafe.Pointer) { e.putBytes([]byte(*(*string)(at))) }
+		c.decode = func(d *decoder, at unsafe.Pointer) { *(*string)(at) = string(d.takeBytes()) }
+	case reflect.Pointer:
+		all.compilePointer(c, t)
+	case reflect.Slice:
+		all.compileSlice(c, t)
+	case reflect.Map:
+		all.compileMap(c, t)
+	case reflect.Interface:
+		all.compileStep(c)
+	default:
+		fields := &fields{}
+		fields.add(all, t, 0)
+		c.encode, c.decode = fields.encode, fields.decode
+	}
+	return c
+}
+
+// fields is the exported fields of a struct, with those of the structs and arrays in it.
+type fields struct {
+	words, bytes []uintptr // the offsets of the numbers of 64 bits, and of the bytes of shorter ones
+	others       []field
+	// sites has the offsets of a process and of the number of one of its sites.
+	sites [][2]uintptr
+}
+
+type field struct {
+	offset uintptr
+	*coder
+	// mayBeNil is set for a pointer, and for a slice, which begins with one. Nil is the commonest value of all.
+	mayBeNil bool
+}
+
+func (f *fields) add(all compiler, t reflect.Type, offset uintptr) {
+	if t == reflect.TypeFor[op.Call]() || t == reflect.TypeFor[ledger.UncheckedKey]() {
+		process, _ := t.FieldByName("Process")
+		site, _ := t.FieldByName("Site")
+		f.sites = append(f.sites, [2]uintptr{offset + process.Offset, offset + site.Offset})
+	}
+	switch kind := t.Kind(); {
+	case kind == reflect.Struct:
+		for member := range t.Fields() {
+			if member.IsExported() {
+				f.add(all, member.Type, offset+member.Offset)
+			}
+		}
+	case kind == reflect.Array:
+		for i := range uintptr(t.Len()) {
+			f.add(all, t.Elem(), offset+i*t.Elem().Size())
+		}
+	case kind > reflect.Float64:
+		f.others = append(f.others, field{offset, all.coderOf(t), kind == reflect.Pointer || kind == reflect.Slice})
+	case t.Size() == wordSize:
+		f.words = append(f.words, offset)
+	default:
+		for i := range t.Size() {
+			f.bytes = append(f.bytes, offset+i)
+		}
+	}
+}
+
+func (f *fields) encode(e *encoder, base unsafe.Pointer) {
+	data, at := slices.Grow(e.data, longestNumber*len(f.words)+len(f.bytes)), len(e.data)
+	data = data[:cap(data)]
+	for _, offset := range f.words {
+		at = putNumber(data, at, *(*int64)(unsafe.Add(base, offset)))
+	}
+	for i, offset := range f.bytes {
+		data[at+i] = *(*byte)(unsafe.Add(base, offset))
+	}
+	e.data = data[:at+len(f.bytes)]
+	for _, site := range f.sites {
+		e.carrier.noteSite(*(**op.Process)(unsafe.Add(base, site[0])), *(*int64)(unsafe.Add(base, site[1])))
+	}
+	for _, other := range f.others {
+		if at := unsafe.Add(base, other.offset); other.mayBeNil && *(*unsafe.Pointer)(at) == nil {
+			e.data = append(e.data, nilPointer)
+		} else {
+			other.encode(e, at)
+		}
+	}
+}
+
+func (f *fields) decode(d *decoder, base unsafe.Pointer) {
+	data, at := d.data, d.at
+	for _, offset := range f.words {
+		*(*int64)(unsafe.Add(base, offset)), at = takeNumber(data, at)
+	}
+	for i, offset := range f.bytes {
+		*(*byte)(unsafe.Add(base, offset)) = data[at+i]
+	}
+	d.at = at + len(f.bytes)
+	for _, other := range f.others {
+		if other.mayBeNil && data[d.at] == nilPointer {
+			d.at++
+		} else {
+			other.decode(d, unsafe.Add(base, other.offset))
+		}
+	}
+}
+
+// compileSlice writes one more than the length, so that nil differs from an empty slice.
+func (all compiler) compileSlice(c *coder, t reflect.Type) {
+	element, size := all.coderOf(t.Elem()), int(t.Elem().Size())
+	c.encode = func(e *encoder, at unsafe.Pointer) {
+		header := *(*[]byte)(at)
+		if header == nil {
+			e.put(nilPointer)
+			return
+		}
+		e.put(int64(len(header)) + 1)
+		for i := range len(header) {
+			element.encode(e, unsafe.Add(unsafe.Pointer(unsafe.SliceData(header)), i*size))
+		}
+	}
+	c.decode = func(d *decoder, at unsafe.Pointer) {
+		length := int(d.take()) - 1
+		if length < 0 {
+			return
+		}
+		// One element is the commonest case, and needs no header of reflect's.
+		if length == 1 {
+			*(*[]byte)(at) = unsafe.Slice((*byte)(reflect.New(t.Elem()).UnsafePointer()), 1)
+		} else {
+			*(*[]byte)(at) = unsafe.Slice((*byte)(reflect.MakeSlice(t, length, length).UnsafePointer()), length)
+		}
+		for i := range length {
+			element.decode(d, unsafe.Add(*(*unsafe.Pointer)(at), i*size))
+		}
+	}
+}
+
+func (all compiler) compileMap(c *coder, t reflect.Type) {
+	keys, values := all.coderOf(t.Key()), all.coderOf(t.Elem())
+	c.encode = func(e *encoder, at unsafe.Pointer) {
+		table, key, value := reflect.NewAt(t, at).Elem(), reflect.New(t.Key()), reflect.New(t.Elem())
+		e.putBool(!table.IsNil())
+		e.put(int64(table.Len()))
+		for entries := table.MapRange(); entries.Next(); {
+			key.Elem().SetIterKey(entries)
+			value.Elem().SetIterValue(entries)
+			keys.encode(e, key.UnsafePointer())
+			values.encode(e, value.UnsafePointer())
+		}
+	}
+	c.decode = func(d *decoder, at unsafe.Pointer) {
+		table, exists, length := reflect.NewAt(t, at).Elem(), d.take() != 0, d.take()
+		if exists {
+			table.Set(reflect.MakeMap(t))
+		}
+		for range length {
+			key, value := reflect.New(t.Key()), reflect.New(t.Elem())
+			keys.decode(d, key.UnsafePointer())
+			values.decode(d, value.UnsafePointer())
+			table.SetMapIndex(key.Elem(), value.Elem())
+		}
+	}
+}
+
+// compileStep is for op.Step, the one interface that a message has.
+func (all compiler) compileStep(c *coder) {
+	types, ofTypes := make([]reflect.Type, len(steps)), make([]*coder, len(steps))
+	for i := 1; i < len(steps); i++ {
+		types[i] = reflect.TypeOf(steps[i])
+		ofTypes[i] = all.coderOf(types[i].Elem())
+	}
+	c.encode = func(e *encoder, at unsafe.Pointer) {
+		step := *(*op.Step)(at)
+		index := slices.Index(types, reflect.TypeOf(step))
+		e.put(int64(index))
+		if step != nil {
+			e.carrier.notePayloadsOf(step)
+			ofTypes[index].encode(e, reflect.ValueOf(step).UnsafePointer())
+		}
+	}
+	c.decode = func(d *decoder, at unsafe.Pointer) {
+		index := d.take()
+		if index > 0 {
+			step := reflect.New(types[index].Elem())
+			ofTypes[index].decode(d, step.UnsafePointer())
+			*(*op.Step)(at) = step.Interface().(op.Step)
+		}
+	}
+}
+
+// byNumber makes a coder for the pointers that are sent as a number other than nilPointer, and maybe more after it.
+func byNumber[T any](c *coder, encode func(*encoder, *T), decode func(*decoder, int64) *T) {
+	c.encode = func(e *encoder, at unsafe.Pointer) {
+		if pointer := *(**T)(at); pointer != nil {
+			encode(e, pointer)
+		} else {
+			e.put(nilPointer)
+		}
+	}
+	c.decode = func(d *decoder, at unsafe.Pointer) {
+		number := d.take()
+		if number != nilPointer {
+			*(**T)(at) = decode(d, number)
+		}
+	}
+}
+
+// once is byNumber for the pointers whose value is written the first time in a message, and which are numbered then.
+// Their decoding first makes the value, and may then fill it in, since what it points at may point back at it.
+func once[T any](c *coder, encode func(*encoder, *T), create func(*decoder) *T, fill func(*decoder, *T)) {
+	byNumber(c, func(e *encoder, pointer *T) {
+		key := c.keyOf(unsafe.Pointer(pointer))
+		if number := e.pointers[key]; number != nilPointer {
+			e.put(number)
+			return
+		}
+		e.pointers[key] = firstNumber + int64(len(e.pointers))
+		e.put(newPointer)
+		encode(e, pointer)
+	}, func(d *decoder, number int64) *T {
+		if number != newPointer {
+			return (*T)(d.pointers[number-firstNumber])
+		}
+		pointer := create(d)
+		d.pointers = append(d.pointers, unsafe.Pointer(pointer))
+		if fill != nil {
+			fill(d, pointer)
+		}
+		return pointer
+	})
+}
+
+func (all compiler) compilePointer(c *coder, t reflect.Type) {
+	switch t {
+	case reflect.TypeFor[*op.Process]():
+		byNumber(c, func(e *encoder, p *op.Process) { e.put(firstNumber + int64(p.Index)) },
+			func(d *decoder, number int64) *op.Process { return d.job.Processes[number-firstNumber] })
+	case reflect.TypeFor[*op.Semantics]():
+		byNumber(c, func(e *encoder, s *op.Semantics) { e.put(firstNumber + int64(lower.SemanticsNumber(s))) },
+			func(_ *decoder, number int64) *op.Semantics {
+				return lower.NumberedSemantics(int(number - firstNumber))
+			})
+	case reflect.TypeFor[*datatype.Type]():
+		byNumber(c, (*encoder).datatype, (*decoder).datatype)
+	case reflect.TypeFor[*datatype.Element]():
+		once(c, (*encoder).element, func(d *decoder) *datatype.Element { return d.element(0).Uniform }, nil)
+	case reflect.TypeFor[*schema.Operation]():
+		once(c, func(e *encoder, o *schema.Operation) { e.putBytes([]byte(o.Name)) },
+			func(d *decoder) *schema.Operation { return schema.Lookup(string(d.takeBytes())) }, nil)
+	case reflect.TypeFor[*op.Group]():
+		once(c, func(e *encoder, g *op.Group) { encode(e, &g.Runs) }, func(d *decoder) *op.Group {
+			group, err := d.job.Group(decoded[[]int64](d))
+			d.job.Fail(err)
+			return group
+		}, nil)
+	default:
+		all.compileOwnPointer(c, t.Elem())
+	}
+}
+
+// compileOwnPointer is for a value of which the receiver gets a copy.
+func (all compiler) compileOwnPointer(c *coder, t reflect.Type) {
+	value, isBuffer := all.coderOf(t), t == reflect.TypeFor[op.Buffer]()
+	once(c, func(e *encoder, pointer *byte) {
+		if isBuffer {
+			e.carrier.notePayloadsIn((*op.Buffer)(unsafe.Pointer(pointer)))
+		}
+		value.encode(e, unsafe.Pointer(pointer))
+	}, func(*decoder) *byte { return (*byte)(reflect.New(t).UnsafePointer()) },
+		func(d *decoder, pointer *byte) { value.decode(d, unsafe.Pointer(pointer)) })
+}
