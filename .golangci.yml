@@ -4,7 +4,6 @@ run:
 linters:
   default: standard
   enable: [errorlint, misspell, nilerr, unconvert, unparam]
-  disable: [govet] # make lint runs it on its own
 formatters:
   enable: [gofmt]
 issues:

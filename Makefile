@@ -20,10 +20,11 @@ $(GENERATED) &: $(filter-out %_test.go,$(wildcard schema/*.go capture/internal/g
 	@mkdir -p build/generated
 	go run ./capture/internal/generate build/generated
 
+# The compiler's warnings are kept, so that make lint need not compile everything again.
 build/objects/%.o: %.c $(C_HEADERS) build/generated/table.h
 	@mkdir -p $(@D)
 	@echo cc $<
-	@$(CC) $(RECORDER_FLAGS) $(CFLAGS) -c $< -o $@
+	@$(CC) $(RECORDER_FLAGS) $(CFLAGS) -c $< -o $@ 2>$@.warnings; status=$$?; cat $@.warnings >&2; exit $$status
 
 # Thousands of wrappers that only pass their arguments on.
 build/objects/build/generated/%.o: CFLAGS += -O1 -g0
@@ -64,13 +65,11 @@ lint: lint-go lint-recorder
 
 lint-go:
 	@scripts/install lint
-	go vet -tags long,release,sanitize ./...
 	.tools/lint/bin/golangci-lint run ./...
 
-lint-recorder: $(GENERATED)
+lint-recorder: $(OBJECTS)
 	@scripts/install lint
-	$(CC) $(RECORDER_FLAGS) -O2 -Werror -r -o /dev/null $(C_SOURCES)
-	$(CC) $(RECORDER_FLAGS) -Werror -fsyntax-only $(filter %.c,$(GENERATED))
+	@! cat $(OBJECTS:=.warnings) | grep .
 	clang-format --dry-run -Werror $(C_SOURCES) $(filter %.h,$(C_HEADERS))
 
 format:

@@ -48,7 +48,7 @@ func TestSlowCIEveryKindOfMemoryIsChecked(t *testing.T) {
 	}
 }
 
-func TestDigestsAloneCheckGPUMemory(t *testing.T) {
+func TestSlowCIDigestsAloneCheckGPUMemory(t *testing.T) {
 	job := onStandIn(t, "gpu_buffers.cpp", "messages_of_each_size to_the_host strided")
 	at("digest", job).RequireClean(t).RequireChecked(t, 100)
 	// A digest shows only the blocks that a put covers whole, and a sample is no pass.
@@ -58,7 +58,7 @@ func TestDigestsAloneCheckGPUMemory(t *testing.T) {
 	}
 }
 
-func TestFaultsInGPUMemoryAreCaught(t *testing.T) {
+func TestSlowCIFaultsInGPUMemoryAreCaught(t *testing.T) {
 	cases := []struct {
 		level, fault, scenario string
 		want                   stack.Want
@@ -78,11 +78,11 @@ func TestFaultsInGPUMemoryAreCaught(t *testing.T) {
 	}
 }
 
-func TestAnAddressThatComesBackIsANewAllocation(t *testing.T) {
+func TestSlowCIAnAddressThatComesBackIsANewAllocation(t *testing.T) {
 	requireAddressComesBack(t, string(onStandIn(t, "gpu_buffers.cpp", "address_comes_back").RecordRight(t)))
 }
 
-func TestRecordingLeavesTheProgramsGPUWorkAlone(t *testing.T) {
+func TestSlowCIRecordingLeavesTheProgramsGPUWorkAlone(t *testing.T) {
 	for _, rocm := range []string{"5", "6", "7"} {
 		const scenarios = "kernel_awaits_the_host graph_is_being_built last_error_and_device_are_kept upload_and_send_at_once"
 		job := onStandIn(t, "gpu_work.cpp", scenarios, "HIP_STAND_IN_ROCM="+rocm, "HIP_STAND_IN_DEVICES=2")
@@ -90,7 +90,7 @@ func TestRecordingLeavesTheProgramsGPUWorkAlone(t *testing.T) {
 	}
 }
 
-func TestARunningKernelIsNeverTheLibrarysFault(t *testing.T) {
+func TestSlowCIARunningKernelIsNeverTheLibrarysFault(t *testing.T) {
 	const scenarios = "kernel_writes_source kernel_writes_destination kernel_writes_operand kernel_writes_origin kernel_writes_window"
 	onStandIn(t, "gpu_work.cpp", scenarios).RequireClean(t).RequireChecked(t, 100)
 	for _, memory := range []string{"device", "pinned"} {
@@ -98,11 +98,11 @@ func TestARunningKernelIsNeverTheLibrarysFault(t *testing.T) {
 	}
 }
 
-func TestFinishedWorkDoesNotExcuseTheLibrary(t *testing.T) {
+func TestSlowCIFinishedWorkDoesNotExcuseTheLibrary(t *testing.T) {
 	onStandIn(t, "gpu_work.cpp", "kernel_is_polled").With("flip-bit").RequireCaught(t, stack.Want{Rule: "wrong-data", Cause: "library"})
 }
 
-func TestStreamsTakeEvidenceWithoutBeingWaitedFor(t *testing.T) {
+func TestSlowCIStreamsTakeEvidenceWithoutBeingWaitedFor(t *testing.T) {
 	standin.Make(t, "gpu-stand-in-tests")
 	env := []string{"HIP_STAND_IN_PROTECT=1", "VERBATIM_PARENT_CONVERTS=1", "VERBATIM_DIR=" + string(stack.NewTrace(t))}
 	stack.Command{Args: []string{built("captures")}, Env: env}.Run(t).RequireRight(t)

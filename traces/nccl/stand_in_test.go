@@ -35,7 +35,7 @@ func results(result stack.Result) []string {
 	return slices.Sorted(slices.Values(stack.After("RESULTS", result.Stdout)))
 }
 
-func TestEveryCallIsCheckedAndChangesNoResult(t *testing.T) {
+func TestSlowCIEveryCallIsCheckedAndChangesNoResult(t *testing.T) {
 	const scenarios = "copies shares messages varying_sizes splits nonblocking graph"
 	want := results(onStandIn(t, scenarios).Launch(t).Run(t).RequireStatus(t, 0))
 	for _, setting := range []string{"VERBATIM_BUDGET=32M", noBudget} {
@@ -48,26 +48,26 @@ func TestEveryCallIsCheckedAndChangesNoResult(t *testing.T) {
 	}
 }
 
-func TestEveryTypeAndOperatorIsChecked(t *testing.T) {
+func TestSlowCIEveryTypeAndOperatorIsChecked(t *testing.T) {
 	onStandIn(t, "every_type factors").RequireClean(t).RequireChecked(t, 100)
 }
 
-func TestWhatOnlySamplesShowIsNoPass(t *testing.T) {
+func TestSlowCIWhatOnlySamplesShowIsNoPass(t *testing.T) {
 	onStandIn(t, "every_type factors", noBudget).CheckRight(t).RequireInconclusive(t, "only sampled")
 }
 
-func TestBytesAreCopiedWithoutAKernel(t *testing.T) {
+func TestSlowCIBytesAreCopiedWithoutAKernel(t *testing.T) {
 	onStandIn(t, "copies shares messages", "VERBATIM_DEVICE_READS=copy").RequireClean(t).RequireChecked(t, 100)
 }
 
-func TestManyRanksFoldTheirDigests(t *testing.T) {
+func TestSlowCIManyRanksFoldTheirDigests(t *testing.T) {
 	job := onStandIn(t, "all_to_all", "RANKS=17", noBudget)
 	job.RequireClean(t).RequireChecked(t, 100)
 	job.Env = []string{"FAULTY=flip-bit", "FAULTY_RANK=5"}
 	job.RequireCaught(t, stack.Want{Rule: "wrong-data", Cause: "library", Call: "ncclAllToAll"})
 }
 
-func TestOneProcessMayHoldSeveralRanks(t *testing.T) {
+func TestSlowCIOneProcessMayHoldSeveralRanks(t *testing.T) {
 	job := onStandIn(t, "all_devices", "RANKS=1", "HIP_STAND_IN_DEVICES=3")
 	job.RequireClean(t).RequireChecked(t, 100)
 	job.Env = []string{"FAULTY=flip-bit", "FAULTY_RANK=2", "FAULTY_BIT=30"}
@@ -75,7 +75,7 @@ func TestOneProcessMayHoldSeveralRanks(t *testing.T) {
 		stack.Want{Rule: "wrong-result", Cause: "library", Call: "ncclAllReduce"})
 }
 
-func TestFaultsInjectedIntoTheStandInAreCaught(t *testing.T) {
+func TestSlowCIFaultsInjectedIntoTheStandInAreCaught(t *testing.T) {
 	wrongData, wrongResult := stack.Want{Rule: "wrong-data"}, stack.Want{Rule: "wrong-result", Call: "ncclAllReduce"}
 	for settings, c := range map[string]struct {
 		scenario string
@@ -100,7 +100,7 @@ func TestFaultsInjectedIntoTheStandInAreCaught(t *testing.T) {
 	}
 }
 
-func TestMismatchedCallsAreMisuse(t *testing.T) {
+func TestSlowCIMismatchedCallsAreMisuse(t *testing.T) {
 	onStandIn(t, "counts_differ orders_differ receive_is_longer one_stays_away").RequireClean(t).RequireChecked(t, 100)
 	for scenario, says := range map[string]string{
 		"counts_differ": "counts or datatypes differ", "orders_differ": "different collectives", "receive_is_longer": "another amount",
@@ -121,7 +121,7 @@ func requireLibraryIsNotAccused(t *testing.T, report stack.Report) {
 	}
 }
 
-func TestAHangSaysWhomEachRankWaitedFor(t *testing.T) {
+func TestSlowCIAHangSaysWhomEachRankWaitedFor(t *testing.T) {
 	for _, scenario := range []string{"one_stays_away", "aborted"} {
 		t.Run(scenario, func(t *testing.T) {
 			t.Parallel()
@@ -134,14 +134,14 @@ func TestAHangSaysWhomEachRankWaitedFor(t *testing.T) {
 	}
 }
 
-func TestAbortedAndRefusedCallsAreNoError(t *testing.T) {
+func TestSlowCIAbortedAndRefusedCallsAreNoError(t *testing.T) {
 	onStandIn(t, "aborted").CheckRight(t).RequireNoFinding(t)
 	report := onStandIn(t, "refused").CheckRight(t).RequireNoError(t)
 	report.RequireAll(t, stack.Want{Rule: "library-error", Call: "ncclBcast", Warning: true})
 	report.RequireChecked(t, 100)
 }
 
-func TestTheProgramsOwnWritesAreNotLaidOnTheLibrary(t *testing.T) {
+func TestSlowCITheProgramsOwnWritesAreNotLaidOnTheLibrary(t *testing.T) {
 	onStandIn(t, "source_rewritten group_shares_a_buffer", "RANKS=2").RequireClean(t).RequireChecked(t, 100)
 	report := checked(t, onStandIn(t, "--mistake source_rewritten group_shares_a_buffer", "RANKS=2"))
 	report.Require(t, stack.Want{Rule: "buffer-reuse", Call: "ncclAllReduce", Warning: true})
@@ -156,7 +156,7 @@ func TestSlowCIALibraryThatPythonOpensIsRecordedWithItsLine(t *testing.T) {
 	checked(t, job).RequireAll(t, stack.Want{Rule: "wrong-result", Cause: "library", Site: stack.Site(t, script, "rccl.ncclAllReduce(")})
 }
 
-func TestAJobMayUseMPIToo(t *testing.T) {
+func TestSlowCIAJobMayUseMPIToo(t *testing.T) {
 	flags := slices.Concat(standin.HIP(t), []string{"-lrccl"})
 	job := stack.Job{Stack: stack.OpenMPI4, Env: standin.RCCL(t), Source: "nccl/programs/with_mpi.c", Flags: flags}
 	job.RequireClean(t).RequireChecked(t, 100)
@@ -166,7 +166,7 @@ func TestAJobMayUseMPIToo(t *testing.T) {
 	}
 }
 
-func TestTheEndOfALongJobIsChecked(t *testing.T) {
+func TestSlowCITheEndOfALongJobIsChecked(t *testing.T) {
 	job := onStandIn(t, "graph"+strings.Repeat(" copies", 4), "VERBATIM_MAX_SIZE=64K", "LARGE=100", "COUNT=100", "RUNS=10")
 	job.CheckRight(t).RequireNoFinding(t).RequireInconclusive(t, "discarded")
 }

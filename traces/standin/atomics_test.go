@@ -17,7 +17,7 @@ func atomicsJob(t *testing.T, arguments string, settings ...string) stack.Job {
 	return stack.Job{Stack: stack.UCX, Command: []string{standin.Built("shared_atomics")}, Args: arguments, Env: settings}
 }
 
-func TestAProgramWithTheHeaderRunsWithoutTheRecorder(t *testing.T) {
+func TestSlowCIAProgramWithTheHeaderRunsWithoutTheRecorder(t *testing.T) {
 	for _, scenario := range []string{"hash_table", "counter", "every_function", "every_builtin"} {
 		result := atomicsJob(t, "managed "+scenario).Launch(t).Run(t)
 		result.RequireRight(t)
@@ -27,19 +27,19 @@ func TestAProgramWithTheHeaderRunsWithoutTheRecorder(t *testing.T) {
 	}
 }
 
-func TestSoundAtomicsAreCleanAndChecked(t *testing.T) {
+func TestSlowCISoundAtomicsAreCleanAndChecked(t *testing.T) {
 	for _, arguments := range []string{"managed hash_table", "pinned hash_table", "pinned counter", "pinned reset_between_launches",
 		"managed lock", "managed every_function", "pinned every_builtin"} {
 		t.Run(arguments, func(t *testing.T) { atomicsJob(t, arguments).RequireClean(t).RequireChecked(t, 100) })
 	}
 }
 
-func TestOnlyAtomicsOnSharedMemoryAreLogged(t *testing.T) {
+func TestSlowCIOnlyAtomicsOnSharedMemoryAreLogged(t *testing.T) {
 	atomicsJob(t, "managed every_function").RecordRight(t).RequireCalls(t, map[string]int{"atomicAdd": 3 * 256, "atomicDec": 256, "atomicMin": 256})
 	atomicsJob(t, "managed counter").RecordRight(t).RequireCalls(t, map[string]int{"atomicAdd_system": 256, "__atomic_fetch_add": 256})
 }
 
-func TestPlainStoresAreNotTakenForLostUpdates(t *testing.T) {
+func TestSlowCIPlainStoresAreNotTakenForLostUpdates(t *testing.T) {
 	for _, scenario := range []string{"reset_on_stream", "lock_released_by_store"} {
 		report := atomicsJob(t, "pinned "+scenario, "HIP_STAND_IN_HOST_ATOMICS=0").RecordRight(t).Check(t)
 		if len(report.Findings) > 0 || report.Coverage.Operations < 256 {
@@ -54,7 +54,7 @@ func requireLostUpdate(t *testing.T, report stack.Report, cause, says string) {
 	report.Result.RequireOutput(t, "lost an update", "by host thread", "by GPU 0 block", "shared_atomics.cpp:")
 }
 
-func TestALostUpdateIsBlamedOnWhoeverBrokeAPromise(t *testing.T) {
+func TestSlowCIALostUpdateIsBlamedOnWhoeverBrokeAPromise(t *testing.T) {
 	for _, c := range []struct{ arguments, promised, cause, says string }{
 		{"pinned counter", "1", "library", "pinned memory"},
 		{"managed counter", "1", "library", "managed memory"},
@@ -69,7 +69,7 @@ func TestALostUpdateIsBlamedOnWhoeverBrokeAPromise(t *testing.T) {
 	}
 }
 
-func TestAFullLogIsCountedAsUnchecked(t *testing.T) {
+func TestSlowCIAFullLogIsCountedAsUnchecked(t *testing.T) {
 	report := atomicsJob(t, "managed reset_between_launches", "VERBATIM_ATOMICS_LOG=100").CheckRight(t).RequireInconclusive(t, "the log of atomics was full")
 	if c := report.Coverage; c.Operations != 4*256 || c.Checked != 4*100 || c.Unchecked["the log of atomics was full"] != 4*156 {
 		t.Errorf("want 100 of each launch's 256 atomics checked, got %+v", c)
@@ -79,7 +79,7 @@ func TestAFullLogIsCountedAsUnchecked(t *testing.T) {
 	}
 }
 
-func TestABadLogSizeStopsTheRecordingAndNotTheJob(t *testing.T) {
+func TestSlowCIABadLogSizeStopsTheRecordingAndNotTheJob(t *testing.T) {
 	result, _ := atomicsJob(t, "managed hash_table", "VERBATIM_ATOMICS_LOG=lots").Record(t)
 	result.RequireRight(t)
 	if !strings.Contains(result.Stderr, `VERBATIM_ATOMICS_LOG is "lots"`) {
