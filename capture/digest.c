@@ -40,7 +40,7 @@ static uint64_t block_finish(uint64_t sum, uint64_t offset) {
 enum { AHEAD = 2 * DIGEST_BLOCK };
 
 #ifdef __x86_64__
-__attribute__((target("avx2"))) static uint64_t vector_sum(const unsigned char *block, size_t lines) {
+__attribute__((target("avx2"))) static inline uint64_t vector_sum(const unsigned char *block, size_t lines) {
     __m256i products = _mm256_setzero_si256(), words = products;
 #pragma GCC unroll 4
     for (size_t line = 0; line < lines; line++) {
@@ -57,6 +57,27 @@ __attribute__((target("avx2"))) static uint64_t vector_sum(const unsigned char *
     __m128i half = _mm_add_epi64(_mm256_castsi256_si128(sum), _mm256_extracti128_si256(sum, 1));
     return _mm_cvtsi128_si64(half) + _mm_extract_epi64(half, 1);
 }
+
+/* Older processors than those with VBMI2 slow their clock for these, and so the program too. */
+#define HAS_WIDE_VECTORS __builtin_cpu_supports("avx512vbmi2")
+
+__attribute__((target("avx512f"))) static uint64_t digest_widely(const unsigned char *block, size_t count,
+                                                                 uint64_t offset) {
+    uint64_t digest = 0;
+    for (; count > 0; count--, block += DIGEST_BLOCK, offset += DIGEST_BLOCK) {
+        __m512i products = _mm512_setzero_si512(), words = products;
+#pragma GCC unroll 16
+        for (size_t line = 0; line < DIGEST_BLOCK / LINE; line++) {
+            __builtin_prefetch(block + LINE * line + AHEAD);
+            __m512i word = _mm512_loadu_si512(block + LINE * line);
+            __m512i keyed = _mm512_xor_si512(word, _mm512_loadu_si512(keys + LINE / 8 * line));
+            products = _mm512_add_epi64(products, _mm512_mul_epu32(keyed, _mm512_srli_epi64(keyed, 32)));
+            words = _mm512_add_epi64(words, _mm512_shuffle_epi32(word, 0xb1));
+        }
+        digest += block_finish(_mm512_reduce_add_epi64(_mm512_add_epi64(products, words)), offset);
+    }
+    return digest;
+}
 #elif defined(__aarch64__)
 static uint64_t vector_sum(const unsigned char *block, size_t lines) {
     uint64x2_t products = vdupq_n_u64(0), words = products;
@@ -71,35 +92,65 @@ static uint64_t vector_sum(const unsigned char *block, size_t lines) {
 }
 #endif
 
-static inline uint64_t block_sum(const unsigned char *block, size_t length) {
-    size_t lines = length / LINE;
-#ifdef __x86_64__
-    if (lines > 0 && __builtin_cpu_supports("avx2"))
-        return vector_sum(block, lines) + scalar_sum(block, lines * LINE, length);
-#elif defined(__aarch64__)
-    if (lines > 0)
-        return vector_sum(block, lines) + scalar_sum(block, lines * LINE, length);
-#endif
-    return scalar_sum(block, 0, length);
+typedef uint64_t line_summer(const unsigned char *block, size_t lines);
+
+static inline uint64_t sum_without_vectors(const unsigned char *block, size_t lines) {
+    return scalar_sum(block, 0, lines * LINE);
 }
 
-__attribute__((noinline)) static uint64_t digest_blocks(const unsigned char *block, size_t length,
-                                                        uint64_t offset) {
+__attribute__((always_inline)) static inline uint64_t
+digest_with(line_summer *sum_lines, const unsigned char *block, size_t length, uint64_t offset) {
     uint64_t digest = 0;
     for (; length >= DIGEST_BLOCK; length -= DIGEST_BLOCK, block += DIGEST_BLOCK, offset += DIGEST_BLOCK)
-        digest += block_finish(block_sum(block, DIGEST_BLOCK), offset);
-    return length ? digest + block_finish(block_sum(block, length), offset) : digest;
+        digest += block_finish(sum_lines(block, DIGEST_BLOCK / LINE), offset);
+    if (length == 0)
+        return digest;
+    return digest +
+           block_finish(sum_lines(block, length / LINE) + scalar_sum(block, length & -LINE, length), offset);
 }
+
+#ifdef __x86_64__
+__attribute__((target("avx2"), noinline)) static uint64_t digest_with_avx2(const unsigned char *block,
+                                                                           size_t length, uint64_t offset) {
+    return digest_with(vector_sum, block, length, offset);
+}
+
+__attribute__((noinline)) static uint64_t digest_long(const unsigned char *block, size_t length,
+                                                      uint64_t offset) {
+    if (!__builtin_cpu_supports("avx2"))
+        return digest_with(sum_without_vectors, block, length, offset);
+    size_t whole = HAS_WIDE_VECTORS ? length & -DIGEST_BLOCK : 0;
+    return (whole ? digest_widely(block, whole / DIGEST_BLOCK, offset) : 0) +
+           (whole < length ? digest_with_avx2(block + whole, length - whole, offset + whole) : 0);
+}
+
+static inline uint64_t digest_lines(const unsigned char *block, size_t length, uint64_t offset) {
+    return length < DIGEST_BLOCK && __builtin_cpu_supports("avx2") ? digest_with_avx2(block, length, offset)
+                                                                   : digest_long(block, length, offset);
+}
+#else
+__attribute__((noinline)) static uint64_t digest_lines(const unsigned char *block, size_t length,
+                                                       uint64_t offset) {
+#ifdef __aarch64__
+    return digest_with(vector_sum, block, length, offset);
+#else
+    return digest_with(sum_without_vectors, block, length, offset);
+#endif
+}
+#endif
 
 uint64_t digest_bytes(const void *bytes, size_t length, uint64_t offset) {
     if (length >= LINE)
-        return digest_blocks(bytes, length, offset);
+        return digest_lines(bytes, length, offset);
     return length ? block_finish(scalar_sum(bytes, 0, length), offset) : 0;
 }
 
 uint64_t digest_zeros(size_t length, uint64_t offset) {
     static const unsigned char zeros[DIGEST_BLOCK];
-    uint64_t digest = 0, sum = length >= DIGEST_BLOCK ? block_sum(zeros, DIGEST_BLOCK) : 0;
+    static _Atomic uint64_t sum_of_zeros;
+    uint64_t digest = 0, sum = sum_of_zeros;
+    if (!sum)
+        sum_of_zeros = sum = scalar_sum(zeros, 0, DIGEST_BLOCK);
     for (; length >= DIGEST_BLOCK; length -= DIGEST_BLOCK, offset += DIGEST_BLOCK)
         digest += block_finish(sum, offset);
     return digest + digest_bytes(zeros, length, offset);

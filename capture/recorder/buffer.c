@@ -55,7 +55,7 @@ static bool wants_bytes(const struct buffer *buffer, int64_t length) {
 }
 
 static bool is_observable(const struct buffer *buffer) {
-    return buffer->run || wants_bytes(buffer, buffer->size);
+    return buffer->is_located || wants_bytes(buffer, buffer->size);
 }
 
 static bool afford(const struct buffer *buffer, enum urgency urgency) {
@@ -132,11 +132,12 @@ APART static void locate(struct buffer *buffer) {
     buffer->seen.unsettled = device_work_may_write(buffer->memory);
     buffer->lies_in_a_page = buffer_span(buffer) <= MEMORY_PAGE - start % MEMORY_PAGE;
     buffer->has_heads = observe_has_heads(buffer);
+    buffer->is_located = buffer->memory == MEMORY_HOST;
     guard_bytes_release(&buffer->guards);
 }
 
 void buffer_begin(struct buffer *buffer, bool blocking, bool new_site) {
-    bool is_located = buffer->run && !device_may_exist();
+    bool is_located = buffer->is_located && !device_may_exist();
     if (!is_located && !is_observable(buffer))
         return;
     buffer->seen = (__typeof__(buffer->seen)){0};

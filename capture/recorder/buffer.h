@@ -51,7 +51,7 @@ struct buffer {
 
     /* What was last seen. */
     enum memory memory;
-    bool blocking, lies_in_a_page, has_heads;
+    bool blocking, is_located, lies_in_a_page, has_heads;
     uintptr_t run;     /* where it starts, if it is one run of bytes that the host can read; or 0 */
     uint64_t began_at; /* a boundary */
     struct {
@@ -70,6 +70,10 @@ static inline struct segment buffer_segment(const struct buffer *buffer, int64_t
     struct segment segment = buffer->first;
     segment.address += index * segment.count * segment.type->extent;
     return segment;
+}
+
+static inline const struct observation *buffer_initial(const struct buffer *buffer) {
+    return &buffer->initial;
 }
 
 /* How many bytes lie between the ends of a buffer of one segment; or more than any, if it has several. */

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
+#include <setjmp.h>
 #include <signal.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -16,6 +17,11 @@ enum {
     RECHECK_NS = 1000 * 1000,
     /* A fault costs more than a system call, and memory that is gone tends to be read again. */
     PAUSE_AFTER_FAULT_NS = 100 * 1000 * 1000,
+#ifdef __x86_64__
+    ADDRESS_BITS = 47,
+#else
+    ADDRESS_BITS = 48,
+#endif
     NAP_NS = 20 * 1000,
     MOST_NAPS = 50 * 1000,
 };
@@ -42,6 +48,14 @@ static __thread __attribute__((tls_model("initial-exec"))) struct {
     unsigned withdrawals;
     bool is_safe;
 } checked;
+
+/* The range that this thread is reading in place, if any, and where to go on if that faults. */
+static __thread __attribute__((tls_model("initial-exec"))) volatile struct {
+    uintptr_t start, length;
+} in_place;
+static sigjmp_buf end_of_reading;
+
+static void abandon_reading(void) { siglongjmp(end_of_reading, 1); }
 
 static void on_fault(int number, siginfo_t *info, void *context);
 
@@ -96,6 +110,8 @@ static void on_fault(int number, siginfo_t *info, void *context) {
     bool was_sent = info->si_code <= 0 || (number == SIGBUS && info->si_code == BUS_MCEERR_AO);
     if (!was_sent && recoverable_copy_recover(context))
         return;
+    if (!was_sent && (uintptr_t)info->si_addr - in_place.start < in_place.length)
+        return recoverable_copy_divert(context, abandon_reading);
     int saved_errno = errno;
     given_up = true;
     fault_handler_withdraw();
@@ -176,6 +192,27 @@ bool fault_handler_probe(uintptr_t address) {
 
 bool fault_handler_copy(void *to, uintptr_t from, size_t length) {
     return end_copy(begin_copy() && recoverable_copy_run(to, from, length));
+}
+
+static bool try_reading(void (*read)(void *), void *context) {
+    if (sigsetjmp(end_of_reading, 0) != 0)
+        return false;
+    read(context);
+    return true;
+}
+
+bool fault_handler_read(uintptr_t start, size_t length, void (*read)(void *), void *context) {
+    /* A fault outside the address space does not tell its address. */
+    if ((start | length | (start + length)) >> ADDRESS_BITS)
+        return false;
+    bool was_read = false;
+    if (begin_copy() && recoverable_copy_probe(start)) {
+        in_place.start = start;
+        in_place.length = length;
+        was_read = try_reading(read, context);
+        in_place.length = 0;
+    }
+    return end_copy(was_read);
 }
 
 /* The wrappers. The jumps that restore a saved mask have none: swapcontext may return more than once, and

@@ -11,6 +11,10 @@ bool fault_handler_gather(void *to, const struct runs *list, size_t count);
 bool fault_handler_probe(uintptr_t address);
 bool fault_handler_copy(void *to, uintptr_t from, size_t length);
 
+/* Runs a function that reads a range in place, and ends it at a fault there. So it must do nothing that
+ * cannot be left half done, and make no safe copy. Returns whether it ran to its end. */
+bool fault_handler_read(uintptr_t start, size_t length, void (*read)(void *), void *context);
+
 /* Removes the handler until the next copy, which first checks everything again. Call it where signals may be
  * changed in ways that we do not see. It needs no lock. */
 void fault_handler_withdraw(void);

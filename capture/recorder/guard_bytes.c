@@ -110,7 +110,8 @@ APART static void find_ranges(struct buffer *buffer) {
 }
 
 void guard_bytes_begin(struct buffer *buffer, enum trust trust) {
-    if (!buffer->guards.ranges || buffer->guards.has_lost_ranges)
+    bool has_too_many = buffer->guards.count > FEW_RUNS + 1 && !evidence_keeps_bytes(BUDGET_CONTEXT);
+    if (!buffer->guards.ranges || buffer->guards.has_lost_ranges || has_too_many)
         find_ranges(buffer);
     buffer->guards.has_room = false;
     guard_bytes_watch(buffer, trust);
@@ -197,7 +198,7 @@ static void watch_range(struct buffer *buffer, struct guard_range *range, const 
     }
 }
 
-APART static void watch_scattered(struct buffer *buffer, enum trust trust) {
+APART FLATTEN static void watch_scattered(struct buffer *buffer, enum trust trust) {
     struct guard_bytes *guards = &buffer->guards;
     if (buffer->memory >= MEMORY_MANAGED && buffer_span(buffer) <= DEVICE_VIEW)
         memory_view(segment_low(&buffer->first), buffer_span(buffer), TRUST_NONE); /* it holds every range */

@@ -109,7 +109,7 @@ APART static bool probe(uintptr_t first, uintptr_t last, enum trust trust) {
 }
 
 APART static bool probe_range(uintptr_t start, size_t length, enum trust trust) {
-    if (length == 0)
+    if (length == 0 || trust == TRUST_GUARDED)
         return true;
     if (trust == TRUST_NONE || start < MEMORY_PAGE || start + length < start)
         return false;
@@ -120,7 +120,7 @@ APART static bool probe_range(uintptr_t start, size_t length, enum trust trust) 
 
 bool memory_readable(uintptr_t start, size_t length, enum trust trust) {
     uintptr_t page = start & -MEMORY_PAGE;
-    if (length > MEMORY_PAGE - (start - page) || trust == TRUST_NONE)
+    if (length > MEMORY_PAGE - (start - page) || trust >= TRUST_NONE)
         return probe_range(start, length, trust);
     if (was_probed(page, trust))
         return true;
@@ -142,7 +142,8 @@ const void *memory_view_on_host(uintptr_t start, size_t length, enum trust trust
 const void *memory_view(uintptr_t start, size_t length, enum trust trust) {
     if (length == 0)
         return (const void *)start;
-    return device_holds(start) ? device_view(start, length) : memory_view_on_host(start, length, trust);
+    return trust != TRUST_GUARDED && device_holds(start) ? device_view(start, length)
+                                                         : memory_view_on_host(start, length, trust);
 }
 
 bool memory_copy(void *to, uintptr_t from, size_t length) {

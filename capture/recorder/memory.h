@@ -17,6 +17,8 @@ enum trust {
     TRUST_PENDING,
     /* The program may do as it likes with it. It is read only through a safe copy. */
     TRUST_NONE,
+    /* It is the host's, and fault_handler_read is watching over it. */
+    TRUST_GUARDED,
 };
 
 /* Whether the host can read it in place, which with TRUST_NONE it never can. */

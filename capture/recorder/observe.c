@@ -3,6 +3,7 @@
 #include "../digest.h"
 #include "access_evidence.h"
 #include "allocation.h"
+#include "fault_handler.h"
 #include "pack.h"
 #include "reduction_evidence.h"
 #include "word_sums.h"
@@ -70,9 +71,37 @@ APART static bool take_segments(const struct buffer *buffer, int64_t length, uns
     return true;
 }
 
+struct reading {
+    const struct buffer *buffer;
+    int64_t length;
+    unsigned marks;
+    struct observation *taken;
+};
+
+static void take_guarded(void *context) {
+    const struct reading *reading = context;
+    take_segments(reading->buffer, reading->length, reading->marks, TRUST_GUARDED, reading->taken);
+}
+
+/* A safe copy takes longer than the digest, and a probe of each page a good part of that. */
+APART static bool take_in_place(const struct buffer *buffer, int64_t length, unsigned marks, enum trust trust,
+                                struct observation *taken) {
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+    if (trust == TRUST_NONE) /* only the copy is hidden from them */
+        return take_segments(buffer, length, marks, trust, taken);
+#endif
+    if (!fault_handler_read(buffer->run, length, take_guarded,
+                            &(struct reading){buffer, length, marks, taken}))
+        return take_segments(buffer, length, marks, trust, taken);
+    taken->trust = trust;
+    return true;
+}
+
 bool observe_take(const struct buffer *buffer, int64_t length, unsigned marks, enum trust trust,
                   struct observation *taken) {
-    if (!buffer->run || word_sums_wanted(buffer, length) || length > OBSERVE_BLOCK)
+    if (buffer->run && length > MEMORY_PAGE / 2)
+        return take_in_place(buffer, length, marks, trust, taken);
+    if (!buffer->run || word_sums_wanted(buffer, length))
         return take_segments(buffer, length, marks, trust, taken);
     const void *bytes = memory_view_on_host(buffer->run, length, trust);
     if (!bytes)

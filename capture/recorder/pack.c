@@ -22,7 +22,11 @@ struct walk {
     pack_visitor *visit;
     void *context;
     bool refused;
+    struct packer *packer; /* if that is the context, and all memory is the host's */
 };
+
+static const struct piece *pack_pieces(struct packer *packer, const struct piece *piece,
+                                       const struct piece *end, uintptr_t address, int64_t *left);
 
 /* Takes at most `most` bytes off the front of some runs: whole runs if it can, or else part of the first.
  * `gone` counts the bytes of the first that were taken before. */
@@ -95,19 +99,27 @@ static bool walk_item(struct walk *walk, const struct layout *type, uintptr_t ad
                walk_runs(walk,
                          (struct runs){address + type->index_offset, type->size - type->value_size, 0, 1},
                          false);
-    for (const struct piece *piece = type->pieces; piece < type->pieces + type->piece_count; piece++)
+    const struct piece *end = type->pieces + type->piece_count;
+    for (const struct piece *piece = type->pieces; piece < end; piece++) {
+        if (walk->packer && walk->skip == 0 && end - piece > 1)
+            piece = pack_pieces(walk->packer, piece, end - 1, address, &walk->left);
         if (!walk_piece(walk, piece, address))
             return false;
+    }
     return true;
+}
+
+static bool walk_segment(struct walk walk, const struct segment *segment) {
+    if (walk.left > 0)
+        walk_piece(&walk, &(struct piece){.blocks = 1, .items = segment->count, .type = segment->type},
+                   segment->address);
+    return !walk.refused;
 }
 
 bool pack_walk(const struct segment *segment, int64_t start, int64_t length, pack_visitor *visit,
                void *context) {
-    struct walk walk = {.skip = start, .left = length, .visit = visit, .context = context};
-    if (length > 0)
-        walk_piece(&walk, &(struct piece){.blocks = 1, .items = segment->count, .type = segment->type},
-                   segment->address);
-    return !walk.refused;
+    return walk_segment((struct walk){.skip = start, .left = length, .visit = visit, .context = context},
+                        segment);
 }
 
 /* Runs in GPU memory wait here until one set of copies can bring them all. */
@@ -156,6 +168,27 @@ static inline bool pack_bytes(struct packer *packer, struct runs runs) {
         }
     }
     return true;
+}
+
+/* An indexed type may have millions of pieces. This takes those that need no more than a place among the
+ * waiting runs, and returns the first that does. */
+static const struct piece *pack_pieces(struct packer *packer, const struct piece *piece,
+                                       const struct piece *end, uintptr_t address, int64_t *left) {
+    int64_t room = MIN(*left, PACK_PIECE - packer->used), taken = 0;
+    struct runs *next = waiting + packer->waiting_count;
+    for (end = MIN(end, piece + (GATHERED_RUNS - 1 - packer->waiting_count)); piece < end; piece++) {
+        const struct layout *type = piece->type;
+        int64_t length = piece->items * type->size, size = length * piece->blocks;
+        if (!type->dense || type->extent != type->size || taken + size >= room)
+            break;
+        *next++ = (struct runs){address + piece->displacement + type->low, length, piece->stride,
+                                size ? piece->blocks : 0};
+        taken += size;
+    }
+    packer->waiting_count = next - waiting;
+    packer->used += taken;
+    *left -= taken;
+    return piece;
 }
 
 /* The padding of an x87 number is packed as zeros. */
@@ -241,7 +274,9 @@ static bool pack_runs(void *context, struct runs runs, bool extended) {
 
 __attribute__((always_inline)) static inline bool
 read_dense(uintptr_t start, int64_t length, enum trust trust, pack_sink *sink, void *context) {
-    int64_t step = device_holds(start) ? DEVICE_VIEW : trust == TRUST_NONE ? MEMORY_LONGEST_COPY : length;
+    int64_t step = trust != TRUST_GUARDED && device_holds(start) ? DEVICE_VIEW
+                   : trust == TRUST_NONE                         ? MEMORY_LONGEST_COPY
+                                                                 : length;
     for (int64_t done = 0; done < length; done += step) {
         int64_t count = MIN(length - done, step);
         const char *bytes = memory_view(start + done, count, trust);
@@ -273,7 +308,8 @@ static bool read_scattered(const struct segment *segment, int64_t start, int64_t
     struct segment source = *segment;
     move_to_copy(&source, length, &packer);
     queue.run_count = queue.slice_count = queue.bytes = 0;
-    if (!pack_walk(&source, start, length, pack_runs, &packer) || !pack_queued(&packer))
+    struct walk walk = {start, length, pack_runs, &packer, false, device_may_exist() ? NULL : &packer};
+    if (!walk_segment(walk, &source) || !pack_queued(&packer))
         return false;
     if (packer.used)
         sink(context, packed, packer.used);
@@ -335,7 +371,7 @@ static inline void add_to_block(void *context, const void *bytes, int64_t length
 
 bool pack_digest_blocks(const struct segment *segment, int64_t length, int64_t block_size, enum trust trust,
                         uint64_t *digests) {
-    return digest_on_device(segment, 0, length, 0, block_size, digests) ||
+    return (trust != TRUST_GUARDED && digest_on_device(segment, 0, length, 0, block_size, digests)) ||
            pack_read(segment, 0, length, trust, add_to_block,
                      &(struct block_digests){digests, block_size, 0});
 }

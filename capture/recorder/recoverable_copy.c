@@ -4,6 +4,8 @@
 
 #if defined(__x86_64__)
 #define PROGRAM_COUNTER(context) ((ucontext_t *)(context))->uc_mcontext.gregs[REG_RIP]
+#define STACK_POINTER(context) ((ucontext_t *)(context))->uc_mcontext.gregs[REG_RSP]
+#define PUSHED_BY_CALL 8
 #define MOVE_1 "movzbl %0, %%eax; mov %%al, %1"
 #define MOVE_2 "movzwl %0, %%eax; mov %%ax, %1"
 #define MOVE_4 "mov %0, %%eax; mov %%eax, %1"
@@ -13,6 +15,8 @@
 #define SCRATCH "rax", "xmm0"
 #elif defined(__aarch64__)
 #define PROGRAM_COUNTER(context) ((ucontext_t *)(context))->uc_mcontext.pc
+#define STACK_POINTER(context) ((ucontext_t *)(context))->uc_mcontext.sp
+#define PUSHED_BY_CALL 0
 #define MOVE_1 "ldrb w9, %0; strb w9, %1"
 #define MOVE_2 "ldrh w9, %0; strh w9, %1"
 #define MOVE_4 "ldr w9, %0; str w9, %1"
@@ -35,12 +39,14 @@ __attribute__((visibility("hidden"))) extern const struct fixup first_fixup[], e
 __asm__(IN_TABLE(0, "first_fixup:") IN_TABLE(2, "end_of_fixups:"));
 
 /* Being assembly, it is also hidden from a sanitizer, which would end a job for a read of freed memory. */
-#define MOVE(width, at)                                                                                      \
+#define MOVE_FROM(width, source, at)                                                                         \
     __asm__ goto("1: " MOVE_##width "\n" IN_TABLE(1, ".long 1b - ., %l[fault] - .")                          \
                  :                                                                                           \
-                 : ADDRESS(from[at]), ADDRESS(to[at])                                                        \
+                 : ADDRESS(from[source]), ADDRESS(to[at])                                                    \
                  : SCRATCH, "memory"                                                                         \
                  : fault)
+
+#define MOVE(width, at) MOVE_FROM(width, at, at)
 
 #define ADVANCE(width) from += width, to += width, length -= width
 
@@ -80,6 +86,12 @@ fault:
 static bool copy_runs(char *to, struct runs runs) {
     const char *from = (const char *)runs.start;
     if (runs.length == 8) {
+        for (; runs.count >= 4; runs.count -= 4, from += 4 * runs.stride, to += 32) {
+            MOVE_FROM(8, 0, 0);
+            MOVE_FROM(8, runs.stride, 8);
+            MOVE_FROM(8, 2 * runs.stride, 16);
+            MOVE_FROM(8, 3 * runs.stride, 24);
+        }
         EACH_RUN { MOVE(8, 0); }
     } else if (runs.length == 4) {
         EACH_RUN { MOVE(4, 0); }
@@ -96,13 +108,20 @@ fault:
     return false;
 }
 
-bool recoverable_copy(void *to, const struct runs *list, size_t count) {
+bool recoverable_copy(void *start, const struct runs *list, size_t count) {
+    char *to = start;
     for (const struct runs *runs = list; runs < list + count; runs++) {
-        if (!copy_runs(to, *runs))
+        const char *from = (const char *)runs->start;
+        int64_t size = runs->length * runs->count;
+        if (size == 8 && runs->count == 1) /* the usual block of an indexed type */
+            MOVE(8, 0);
+        else if (!copy_runs(to, *runs))
             return false;
-        to = (char *)to + runs->length * runs->count;
+        to += size;
     }
     return true;
+fault:
+    return false;
 }
 
 bool recoverable_copy_run(void *to, uintptr_t from, size_t length) {
@@ -128,6 +147,11 @@ bool recoverable_copy_recover(void *context) {
         }
     return false;
 }
+
+void recoverable_copy_divert(void *context, void (*function)(void)) {
+    STACK_POINTER(context) = (STACK_POINTER(context) & -16) - PUSHED_BY_CALL;
+    PROGRAM_COUNTER(context) = (uintptr_t)function;
+}
 #else
 bool recoverable_copy(void *to, const struct runs *list, size_t count) {
     (void)to, (void)list, (void)count;
@@ -148,4 +172,6 @@ bool recoverable_copy_recover(void *context) {
     (void)context;
     return false;
 }
+
+void recoverable_copy_divert(void *context, void (*function)(void)) { (void)context, (void)function; }
 #endif

@@ -25,4 +25,7 @@ bool recoverable_copy_probe(uintptr_t address);
  * the copy fails, and returns true. */
 bool recoverable_copy_recover(void *context);
 
+/* For the same handler: has the interrupted thread call a function, which must not return. */
+void recoverable_copy_divert(void *context, void (*function)(void));
+
 #endif

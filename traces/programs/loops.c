@@ -22,8 +22,9 @@ enum { LARGE = 1 << 20, WINDOW = 8 << 20, MOST_PAIRS = 16, MOST_TURNS = 101, OFF
     X(Sendrecv)                                                                                              \
     X(Isend)                                                                                                 \
     X(Irecv)                                                                                                 \
-    X(Waitall) X(Send_init) X(Recv_init) X(Startall) X(Request_free) X(Allreduce) X(Bcast) X(Barrier)        \
-        X(Win_allocate) X(Win_fence) X(Win_lock_all) X(Win_unlock_all) X(Win_flush) X(Put) X(Accumulate)
+    X(Waitall)                                                                                               \
+    X(Send_init) X(Recv_init) X(Startall) X(Request_free) X(Allreduce) X(Bcast) X(Barrier) X(Win_allocate)   \
+        X(Win_fence) X(Win_lock_all) X(Win_unlock_all) X(Win_flush) X(Put) X(Accumulate)
 
 /* The functions that a tool sees, or those that it does not, with their own objects. */
 static struct mpi {
@@ -35,7 +36,7 @@ static struct mpi {
 
 static uint64_t *sent, *received;
 static int bytes;
-static MPI_Datatype every_other;
+static MPI_Datatype scattered;
 
 static void *stay_idle(void *unused) {
     for (;;)
@@ -126,7 +127,7 @@ static void persistent(struct mpi *mpi) {
 
 static void pending_2(struct mpi *mpi) { exchange(mpi, 1, bytes, MPI_BYTE); }
 static void pending_32(struct mpi *mpi) { exchange(mpi, MOST_PAIRS, bytes, MPI_BYTE); }
-static void strided(struct mpi *mpi) { exchange(mpi, 1, 1, every_other); }
+static void strided(struct mpi *mpi) { exchange(mpi, 1, 1, scattered); }
 static void broadcast(struct mpi *mpi) { mpi->Bcast(rank == 0 ? sent : received, bytes, MPI_BYTE, 0, WORLD); }
 static void all_reduce(struct mpi *mpi) {
     mpi->Allreduce(sent, received, bytes / 8, MPI_INT64_T, MPI_SUM, WORLD);
@@ -166,10 +167,17 @@ SCENARIO(long_calls) {
     enum { STRIDED = 8 << 10 };
     if (!sent)
         set_up();
-    MPI_Type_vector(STRIDED / 8, 1, 2, MPI_UINT64_T, &every_other);
-    MPI_Type_commit(&every_other);
+    MPI_Type_vector(STRIDED / 8, 1, 2, MPI_UINT64_T, &scattered);
+    MPI_Type_commit(&scattered);
     measure("halo", LARGE, 20, 3, pending_2);
     measure("strided", STRIDED, 200, 3, strided);
+    enum { BLOCKS = LARGE / 32 };
+    static int starts[BLOCKS];
+    for (int i = 0; i < BLOCKS; i++)
+        starts[i] = 4 * i + i * i % 3;
+    MPI_Type_create_indexed_block(BLOCKS, 1, starts, MPI_UINT64_T, &scattered);
+    MPI_Type_commit(&scattered);
+    measure("indexed", 8 * BLOCKS, 5, 3, strided);
     measure("all_reduce_doubles", LARGE, 20, 3, all_reduce_doubles);
 }
 
