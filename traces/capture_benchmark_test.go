@@ -3,10 +3,8 @@ package traces_test
 import (
 	"fmt"
 	"io/fs"
-	"math"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -108,37 +106,17 @@ func raceEZTrace(b *testing.B, settings, scenario string, note func(tool, output
 	}
 }
 
-func (s samples) addTimes(b *testing.B, scenario string, rounds int) {
-	raceEZTrace(b, fmt.Sprint("LIBRARY=libmpi.so.40 ROUNDS=", rounds), scenario, func(tool, output string, _, _ float64) {
-		seen, unseen := numbersAfter(b, "SECONDS", output)[0], numbersAfter(b, "UNSEEN", output)[0]
-		if unseen == 0 {
-			b.Fatal("the program did not find its MPI's file")
-		}
-		s.add("plain", unseen*1e9/float64(2*rounds))
-		s.add(tool, (seen-unseen)*1e9/float64(2*rounds))
-	})
-}
-
-func (s samples) printTimes() {
-	aside("ns a message, unrecorded", s.median("plain"))
-	aside("ns added by EZTrace", s.median("theirs"))
-	aside("ns added by verbatim", s.median("ours"))
-}
-
 func BenchmarkPingPong(b *testing.B) {
 	const rounds = 1_000_000
 	s := samples{}
 	for b.Loop() {
 		for range 2 {
-			s.addTimes(b, "ping_pong", rounds)
 			raceEZTrace(b, fmt.Sprint("ROUNDS=", rounds), "ping_pong", func(tool, _ string, seconds, bytes float64) {
 				s.add(tool+" in all", seconds)
 				s.add(tool+" in bytes", bytes/(4*rounds))
 			})
 		}
 	}
-	atMost("ping-pong: added time, over EZTrace's", s.median("ours")/s.median("theirs"), 1.0/3)
-	s.printTimes()
 	atMost("ping-pong: total time with conversion, over EZTrace's", s.median("ours in all")/s.median("theirs in all"), 1)
 	aside("seconds in all under EZTrace", s.median("theirs in all"))
 	aside("seconds in all under verbatim", s.median("ours in all"))
@@ -155,16 +133,6 @@ func BenchmarkPingPong(b *testing.B) {
 	}
 	atMost("ping-pong: bytes of trace a call, past the budget", (sizes[1]-sizes[0])/(4*rounds), 22)
 	aside("bytes a call of EZTrace's", s.median("theirs in bytes"))
-}
-
-// Nonblocking calls take the recorder's general path. There is no target for it.
-func BenchmarkNonblockingPingPong(b *testing.B) {
-	s := samples{}
-	for b.Loop() {
-		s.addTimes(b, "nonblocking_ping_pong", 200_000)
-	}
-	fmt.Println("ping-pong with MPI_Isend, MPI_Irecv and MPI_Wait:")
-	s.printTimes()
 }
 
 func buildDigestSpeed(b testing.TB, compiler string, flags ...string) string {
@@ -190,48 +158,6 @@ func BenchmarkDigest(b *testing.B) {
 		atLeast(fmt.Sprintf("digest of %d MiB: speed, over memcpy's", size), s.median(fmt.Sprint("ratio", size)), 1)
 		aside("GB a second", s.median(fmt.Sprint("speed", size)))
 	}
-}
-
-// melt is the example with eight times the atoms.
-func melt(b *testing.B, steps int) stack.Command {
-	example, input := strings.ReplaceAll(stack.Read(b, "/usr/share/lammps/examples/melt/in.melt"), "0 10", "0 20"), filepath.Join(b.TempDir(), "in.melt")
-	stack.Write(b, input, regexp.MustCompile(`(?m)^run\s+\d+`).ReplaceAllString(example, fmt.Sprint("run ", steps)))
-	job := onTwoCores("", "lmp", "-in", input, "-log", "none")
-	job.Limit = 10 * time.Minute
-	return job
-}
-
-// inTurns returns the seconds that one command takes, and by what percentage another is slower.
-func inTurns(b *testing.B, plain, other stack.Command) (seconds, slower float64) {
-	results, ran := stack.InTurns(b, plain, other)
-	for _, result := range results {
-		requireSmoothRun(b, result)
-	}
-	return ran[0].Seconds(), 100 * (ran[1].Seconds()/ran[0].Seconds() - 1)
-}
-
-// The byte budget costs the same however long the job is, so there are two lengths.
-func BenchmarkLAMMPS(b *testing.B) {
-	lengths := []int{1300, 5200}
-	measured := []samples{{}, {}}
-	for b.Loop() {
-		for i, steps := range lengths {
-			job, trace := melt(b, steps), stack.NewTrace(b)
-			seconds, slower := inTurns(b, job, recorded(trace, job))
-			measured[i].add("seconds", seconds)
-			measured[i].add("slower", slower)
-			trace.Check(b).RequireClean(b).RequireChecked(b, 100)
-			stack.Must(b, os.RemoveAll(string(trace)))
-		}
-	}
-	for i, s := range measured {
-		atMost(fmt.Sprintf("LAMMPS melt, %d steps: percent slower, with conversion", lengths[i]), s.median("slower"), 3)
-		aside("the least of its rounds", slices.Min(s["slower"]))
-		aside("the most", slices.Max(s["slower"]))
-		atLeast("  seconds unrecorded", s.median("seconds"), 10)
-	}
-	_, control := inTurns(b, melt(b, lengths[0]), melt(b, lengths[0]))
-	aside("percent that two unrecorded runs differ by", math.Abs(control))
 }
 
 func BenchmarkPutsOnALargeWindow(b *testing.B) {

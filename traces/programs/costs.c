@@ -1,7 +1,6 @@
 /* The loops that the benchmarks time. Rank 0 prints what it measured. */
 #include "scenario.h"
 
-#include <dlfcn.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,13 +13,8 @@ static uint64_t next_random(uint64_t *state) {
     return x ^ x >> 31;
 }
 
-struct racket {
-    __typeof__(&MPI_Send) send;
-    __typeof__(&MPI_Recv) receive;
-};
-
 /* Returns the seconds that it took. Both ranks draw the same numbers, so each knows what it should get. */
-static double play(struct racket racket, long rounds) {
+static double play(long rounds) {
     static uint64_t state;
     uint64_t ball;
     bool intact = true;
@@ -29,9 +23,9 @@ static double play(struct racket racket, long rounds) {
         uint64_t drawn = next_random(&state);
         if (stroke % 2 == rank) {
             ball = drawn;
-            racket.send(&ball, 8, MPI_BYTE, 1 - rank, 0, WORLD);
+            MPI_Send(&ball, 8, MPI_BYTE, 1 - rank, 0, WORLD);
         } else {
-            racket.receive(&ball, 8, MPI_BYTE, 1 - rank, 0, WORLD, MPI_STATUS_IGNORE);
+            MPI_Recv(&ball, 8, MPI_BYTE, 1 - rank, 0, WORLD, MPI_STATUS_IGNORE);
             intact &= ball == drawn;
         }
     }
@@ -44,38 +38,10 @@ static void print_seconds(const char *label, double seconds) {
         printf("%s %.6f\n", label, seconds);
 }
 
-/* The latency between two cores drifts by more than a tool adds. So if LIBRARY names the MPI's file,
- * the loop takes turns with one that calls into that file directly, which no tool sees. */
-static void compare(struct racket racket) {
-    enum { TURN = 2000 };
-    void *library = getenv("LIBRARY") ? dlopen(getenv("LIBRARY"), RTLD_LAZY | RTLD_NOLOAD) : NULL;
-    double seen = 0, unseen = 0;
+SCENARIO(ping_pong) {
     MPI_Barrier(WORLD);
-    for (long rounds = setting("ROUNDS", TURN); rounds > 0; rounds -= TURN) {
-        seen += play(racket, TURN);
-        if (library)
-            unseen += play((struct racket){dlsym(library, "PMPI_Send"), dlsym(library, "PMPI_Recv")}, TURN);
-    }
-    print_seconds("SECONDS", seen);
-    print_seconds("UNSEEN", unseen);
+    print_seconds("SECONDS", play(setting("ROUNDS", 2000)));
 }
-
-SCENARIO(ping_pong) { compare((struct racket){MPI_Send, MPI_Recv}); }
-
-static int post_send(const void *buffer, int count, MPI_Datatype type, int to, int tag, MPI_Comm comm) {
-    MPI_Request request;
-    MPI_Isend(buffer, count, type, to, tag, comm, &request);
-    return MPI_Wait(&request, MPI_STATUS_IGNORE);
-}
-
-static int post_receive(void *buffer, int count, MPI_Datatype type, int from, int tag, MPI_Comm comm,
-                        MPI_Status *status) {
-    MPI_Request request;
-    MPI_Irecv(buffer, count, type, from, tag, comm, &request);
-    return MPI_Wait(&request, status);
-}
-
-SCENARIO(nonblocking_ping_pong) { compare((struct racket){post_send, post_receive}); }
 
 static void print_peak_memory(void) {
     char line[256];

@@ -23,8 +23,9 @@ enum { LARGE = 1 << 20, WINDOW = 8 << 20, MOST_PAIRS = 16, MOST_TURNS = 101, OFF
     X(Isend)                                                                                                 \
     X(Irecv)                                                                                                 \
     X(Waitall)                                                                                               \
-    X(Send_init) X(Recv_init) X(Startall) X(Request_free) X(Allreduce) X(Bcast) X(Barrier) X(Win_allocate)   \
-        X(Win_fence) X(Win_lock_all) X(Win_unlock_all) X(Win_flush) X(Put) X(Accumulate)
+    X(Send_init)                                                                                             \
+    X(Recv_init) X(Startall) X(Request_free) X(Allreduce) X(Bcast) X(Barrier) X(Win_allocate) X(Win_fence)   \
+        X(Win_lock_all) X(Win_unlock_all) X(Win_flush) X(Put) X(Accumulate)
 
 /* The functions that a tool sees, or those that it does not, with their own objects. */
 static struct mpi {
