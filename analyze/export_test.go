@@ -10,5 +10,10 @@ func (c Checker) CheckWith(trace *schema.Trace, options engine.Options) (*Report
 	return c.check(trace, options)
 }
 
+// BeginWith is Begin with the engine's settings.
+func BeginWith(processes []*schema.Process, options engine.Options) Ongoing {
+	return Ongoing{engine.New(nil, processes, options)}
+}
+
 // ReportOf returns the report of one job.
 func ReportOf(result *engine.Result) (*Report, error) { return reportOf([]*engine.Result{result}) }

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/verbatim-hpc/verbatim/analyze"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/engine"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/reference"
 	"github.com/verbatim-hpc/verbatim/internal/live"
 	"github.com/verbatim-hpc/verbatim/internal/live/livetest"
@@ -17,7 +18,7 @@ import (
 
 // followInTeam checks a finished trace as a team follows a job, in which each member has only its own ranks' bytes. Until
 // has the times up to which a process's events are released, one after another. The job is then cut, unless the last is never.
-func followInTeam(t *testing.T, trace *schema.Trace, hurry bool, until func(process, step int) (time int64, isLast bool)) *analyze.Report {
+func followInTeam(t *testing.T, trace *schema.Trace, hurry bool, ranksPerPartition int, until func(process, step int) (time int64, isLast bool)) *analyze.Report {
 	const members = 3
 	homes, parts := make([]int, len(trace.Processes)), make([]analyze.Part, members)
 	for i := range homes {
@@ -31,6 +32,9 @@ func followInTeam(t *testing.T, trace *schema.Trace, hurry bool, until func(proc
 				return err
 			}
 			check := analyze.Checker{Team: member}.Begin(processes, homes, queues)
+			if ranksPerPartition > 0 {
+				check = analyze.BeginWith(processes, engine.Options{Team: member, Homes: homes, Queues: queues, RanksPerPartition: ranksPerPartition})
+			}
 			for step, done := 0, false; !done && err == nil; step++ {
 				for i, process := range processes {
 					time, isLast := until(i, step)
@@ -97,7 +101,7 @@ func accusesLibrary(report *analyze.Report) bool {
 func TestFollowersGiveTheReportOfALaterCheck(t *testing.T) {
 	eachSeed(t, func(t *testing.T, spec reference.Spec) {
 		trace, later := checkedRun(t, spec)
-		followed := followInTeam(t, trace, false, inSteps(trace, nil))
+		followed := followInTeam(t, trace, false, 0, inSteps(trace, nil))
 		if got, want := printed(t, followed.WriteJSON), printed(t, later.WriteJSON); got != want {
 			t.Errorf("the followers' report is\n%s\nand a later one\n%s", got, want)
 		}
@@ -115,9 +119,14 @@ func TestNeitherHasteNorACutAccusesTheLibrary(t *testing.T) {
 			shares[i] = 0.5 + random.Float64()/2
 		}
 		for _, ends := range [][]float64{nil, shares} {
-			report := followInTeam(t, trace, true, inSteps(trace, ends))
-			if accusesLibrary(report) || report.Failed() && !later.Failed() {
-				t.Errorf("with the ranks cut at %v, the report is\n%s", ends, printed(t, report.WriteText))
+			report, inPartitions := followInTeam(t, trace, true, 0, inSteps(trace, ends)), followInTeam(t, trace, true, 1, inSteps(trace, ends))
+			for _, its := range []*analyze.Report{report, inPartitions} {
+				if accusesLibrary(its) || its.Failed() && !later.Failed() {
+					t.Errorf("with the ranks cut at %v, the report is\n%s", ends, printed(t, its.WriteText))
+				}
+			}
+			if got, want := inPartitions.Coverage, report.Coverage; got.Operations != want.Operations || 10*got.Checked < 10*want.Checked-want.Operations {
+				t.Errorf("with the ranks cut at %v, partitions check %d of %d, and one sequencer %d of %d", ends, got.Checked, got.Operations, want.Checked, want.Operations)
 			}
 		}
 	})

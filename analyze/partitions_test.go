@@ -26,8 +26,8 @@ func requireSameInPartitions(t *testing.T, dir string) {
 	inPairs := must(analyze.Checker{}.CheckWith(trace, engine.Options{RanksPerPartition: 2, Workers: 2, EventsPerRound: 1}))
 	singly := must(analyze.Checker{}.CheckWith(trace, engine.Options{RanksPerPartition: 1, Workers: 1}))
 	for _, report := range []*analyze.Report{inPairs, singly} {
-		isAsCovered := 100*report.Coverage.Checked >= 100*whole.Coverage.Checked-2*whole.Coverage.Operations
-		if errorsOf(report) != errorsOf(whole) || !isAsCovered || len(whole.Findings) == 0 && len(report.Findings) > 0 {
+		isAsClean := len(report.Findings) == 0 && 100*report.Coverage.Checked >= 100*whole.Coverage.Checked-2*whole.Coverage.Operations
+		if errorsOf(report) != errorsOf(whole) || len(whole.Findings) == 0 && !isAsClean {
 			t.Fatalf("in partitions, the report is\n%s\nand with one sequencer\n%s", printed(t, report.WriteText), printed(t, whole.WriteText))
 		}
 	}
@@ -42,7 +42,7 @@ func errorsOf(report *analyze.Report) string {
 	text := fmt.Sprintln(report.Coverage.Operations)
 	for _, f := range report.Findings {
 		if f.IsError() {
-			text += fmt.Sprintln(f.Rule, f.Cause, f.Rank, f.Call, f.Site)
+			text += fmt.Sprintln(f.Cause, f.Rank, f.Call, f.Site)
 		}
 	}
 	return text

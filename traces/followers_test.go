@@ -22,7 +22,8 @@ type followedJob struct {
 	operations int64
 }
 
-var followedJobs = map[string]followedJob{"messages": {synthetic.Halo, 5}, "windows": {synthetic.Fences, 1}, "both": {synthetic.HaloAndFences, 6}}
+var followedJobs = map[string]followedJob{"messages": {synthetic.Halo, 5}, "fences": {synthetic.Fences, 1},
+	"flushes": {synthetic.Flushes, 1}, "messages and fences": {synthetic.HaloAndFences, 6}}
 
 // busiestFollower follows a synthetic job, and returns the most bytes that one member sent and received. What it
 // receives is also all of its work beyond that of its own ranks.
@@ -59,7 +60,9 @@ func (j followedJob) busiestFollower(t *testing.T, followers, ranksEach int, ste
 	for _, finding := range report.Findings {
 		found += finding.Count
 	}
-	if report.Coverage.Checked != j.operations*steps*job.Ranks || found == 0 || found > job.Injected.Load() {
+	// A wrong put into a passive target is a warning, and counts as unchecked.
+	isAllChecked := report.Coverage.Operations == j.operations*steps*job.Ranks && report.Coverage.Checked+found >= report.Coverage.Operations
+	if !isAllChecked || found == 0 || found > job.Injected.Load() {
 		t.Errorf("want all checked and up to %d faults, got %d and %+v", job.Injected.Load(), found, report.Coverage)
 	}
 	bytes = slices.Max(traffic)
@@ -80,12 +83,12 @@ func TestOneFollowersTrafficDoesNotGrowWithTheJob(t *testing.T) {
 }
 
 func TestSlowCIOneFollowersTrafficDoesNotGrowWithAJobThatHasWindows(t *testing.T) {
-	followedJobs["windows"].requireFlatTraffic(t, 5, 12, 64, 58)
+	followedJobs["flushes"].requireFlatTraffic(t, 4, 6, 64, 29)
 }
 
 func TestSlowOneOf64FollowersOf4096RanksHasTheTrafficOfOneOf8(t *testing.T) {
 	for name, job := range followedJobs {
-		t.Run(name, func(t *testing.T) { job.requireFlatTraffic(t, 8, 64, 64, 128) })
+		t.Run(name, func(t *testing.T) { job.requireFlatTraffic(t, 8, 64, 64, 126) })
 	}
 }
 

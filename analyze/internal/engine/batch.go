@@ -9,7 +9,6 @@ import (
 
 // batch is what one unit has for another after a round. The receiver owns all of it from then on.
 type batch struct {
-	From int // the address of its sender
 	// These are for a reader: sends to its ranks, calls of the collectives that it judges, and the sends of its ranks'
 	// calls that both send and receive, with their verdicts.
 	Sends       []posted
@@ -46,5 +45,5 @@ func emptied[T any](items []T) []T {
 }
 
 func (b *batch) clear() {
-	*b = batch{b.From, emptied(b.Sends), emptied(b.Collectives), emptied(b.Halves), emptied(b.Breaks), emptied(b.Steps), emptied(b.Reports), emptied(b.Events)}
+	*b = batch{emptied(b.Sends), emptied(b.Collectives), emptied(b.Halves), emptied(b.Breaks), emptied(b.Steps), emptied(b.Reports), emptied(b.Events)}
 }

@@ -23,7 +23,7 @@ var steps = []op.Step{
 	nil, &op.At{}, &op.Enqueue{}, &op.Post{}, &op.Await{}, &op.Enter{}, &op.Leave{}, &op.Hint{}, &op.Connect{}, &op.Offer{}, &op.Withdraw{},
 	&op.Take{}, &op.Finish{}, &op.Stranger{}, &op.LockWord{}, &op.Wait{}, &op.Join{}, &op.Free{}, &op.Attach{}, &op.Detach{},
 	&op.WindowSnapshot{}, &op.Interval{}, &op.Issue{}, &op.UseBuffer{}, &op.Complete{}, &op.Scratch{}, &op.Share{},
-	&order.HintRun{}, &order.Advance{}, &order.Blind{}, &order.Notify{}, &order.Waited{}, &op.FileStep{},
+	&order.HintRun{}, &order.HintSummary{}, &order.Advance{}, &order.Blind{}, &order.Notify{}, &order.Waited{}, &op.FileStep{},
 	&sequence.Entered{}, &sequence.Knowledge{}, &sequence.LockHold{}, &sequence.Lost{},
 }
 

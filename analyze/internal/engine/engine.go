@@ -70,8 +70,7 @@ type unit interface {
 // station is a unit of this process, with its findings and its batches.
 type station struct {
 	unit
-	address int
-	rules   rules.Pass
+	rules rules.Pass
 	// out has its batches for each unit: those of this round, and those of the last, which are being read.
 	out, sent []*batch
 	in        []*batch
@@ -88,7 +87,7 @@ func (s *station) load() int {
 
 func (s *station) to(address int) *batch {
 	if s.out[address] == nil {
-		s.out[address] = &batch{From: s.address}
+		s.out[address] = &batch{}
 	}
 	return s.out[address]
 }
@@ -143,7 +142,7 @@ func New(trace *schema.Trace, processes []*schema.Process, options Options) *Che
 	for shard := first; shard < first+c.Workers; shard++ {
 		c.add(readerOf(shard), func(s *station) unit { return c.newReader(s, shard) })
 		if c.job.IsOrdered() {
-			c.add(targetsOf(shard), func(s *station) unit { return newTargets(c.job, s.rules) })
+			c.add(targetsOf(shard), func(s *station) unit { return c.newTargets(s.rules) })
 		}
 		if c.job.HasSteps && slices.Contains(c.cut.Shards, shard) {
 			c.add(sequencersOf(shard), func(s *station) unit { return c.newSequencers(s, shard) })
@@ -153,7 +152,7 @@ func New(trace *schema.Trace, processes []*schema.Process, options Options) *Che
 }
 
 func (c *Check) add(address int, newUnit func(*station) unit) {
-	s := &station{address: address, rules: rules.Pass{Ledger: ledger.New(c.Observer)}, out: make([]*batch, len(c.stations)), sent: make([]*batch, len(c.stations))}
+	s := &station{rules: rules.Pass{Ledger: ledger.New(c.Observer)}, out: make([]*batch, len(c.stations)), sent: make([]*batch, len(c.stations))}
 	s.unit, c.stations[address], c.own = newUnit(s), s, append(c.own, s)
 }
 

@@ -7,7 +7,6 @@ import (
 	"github.com/verbatim-hpc/verbatim/analyze/internal/rma"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/rules"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/sequence"
-	"github.com/verbatim-hpc/verbatim/internal/lower"
 	"github.com/verbatim-hpc/verbatim/internal/op"
 )
 
@@ -15,9 +14,9 @@ import (
 type sequencers struct {
 	*sequence.Shard
 	station *station
-	homes   []int
-	// targets lists the shards that have their ranks' targets.
-	targets        []int
+	check   *Check
+	// targets lists, for each of its partitions, the shards that have the targets.
+	targets        map[int][]int
 	hasEnoughSteps bool
 }
 
@@ -27,21 +26,30 @@ func (c *Check) sequenceJob() sequence.Job {
 }
 
 func (c *Check) newSequencers(at *station, shard int) *sequencers {
-	s := &sequencers{station: at, homes: c.homes}
+	s := &sequencers{station: at, check: c, targets: map[int][]int{}}
 	for i, partition := range c.cut.Of {
-		if c.cut.Shards[partition] == shard && !slices.Contains(s.targets, c.homes[i]) {
-			s.targets = append(s.targets, c.homes[i])
+		if c.cut.Shards[partition] == shard && !slices.Contains(s.targets[partition], c.homes[i]) {
+			s.targets[partition] = append(s.targets[partition], c.homes[i])
 		}
 	}
 	s.Shard, c.sequencers = sequence.NewShard(c.sequenceJob(), c.cut, shard, at.rules, s), append(c.sequencers, s)
 	return s
 }
 
+func (c *Check) partitionOf(event *order.Event) int {
+	if event.Target != nil {
+		return c.cut.Of[event.Target.Index]
+	}
+	return c.cut.Of[c.job.Process(event.Stamp.Rank).Index]
+}
+
 // Event implements sequence.Output, and so does Report.
 func (s *sequencers) Event(event order.Event) {
-	shards := s.targets
+	var shards []int
 	if event.Target != nil {
-		shards = s.homes[event.Target.Index:][:1]
+		shards = s.check.homes[event.Target.Index:][:1]
+	} else {
+		shards = s.targets[s.check.partitionOf(&event)]
 	}
 	for _, shard := range shards {
 		out := s.station.to(targetsOf(shard))
@@ -76,27 +84,30 @@ func (s *sequencers) end() { s.End() }
 
 // targets is the unit that judges the accesses to one shard's ranks.
 type targets struct {
-	byClock bool
-	rules   rules.Pass
-	// jobs has one for each unit of sequencers, which tells its ranks' targets of the job at its own pace.
-	jobs map[int]*rma.Job
+	check *Check
+	rules rules.Pass
+	jobs  map[int]*rma.Job // by partition
 	// all has two for each process: for the program's calls, and for the nested ones. Each is nil until it is needed.
 	all [][2]*rma.Target
 }
 
-func newTargets(job *lower.Job, pass rules.Pass) *targets {
-	return &targets{byClock: job.OrdersByClock, rules: pass, jobs: map[int]*rma.Job{}, all: make([][2]*rma.Target, len(job.Processes))}
+func (c *Check) newTargets(pass rules.Pass) *targets {
+	return &targets{check: c, rules: pass, jobs: map[int]*rma.Job{}, all: make([][2]*rma.Target, len(c.job.Processes))}
+}
+
+func (t *targets) jobOf(event *order.Event) *rma.Job {
+	partition := t.check.partitionOf(event)
+	if t.jobs[partition] == nil {
+		t.jobs[partition] = &rma.Job{ByClock: t.check.job.OrdersByClock, Rules: t.rules}
+	}
+	return t.jobs[partition]
 }
 
 func (t *targets) take(in *batch) {
-	if t.jobs[in.From] == nil {
-		t.jobs[in.From] = &rma.Job{ByClock: t.byClock, Rules: t.rules}
-	}
-	job := t.jobs[in.From]
 	for i := range in.Events {
 		event := &in.Events[i]
 		if event.Target == nil {
-			job.Take(event)
+			t.jobOf(event).Take(event)
 			continue
 		}
 		both, level := &t.all[event.Target.Index], 0
@@ -104,7 +115,7 @@ func (t *targets) take(in *batch) {
 			level = 1
 		}
 		if both[level] == nil {
-			both[level] = rma.NewTarget(job, event.Target)
+			both[level] = rma.NewTarget(t.jobOf(event), event.Target)
 		}
 		both[level].Take(event)
 		if level == 0 && both[1] != nil && concernsNestedCalls(event.Step) {

@@ -5,9 +5,9 @@ import "github.com/verbatim-hpc/verbatim/internal/op"
 // Event is a step that concerns a target's exposed memory, with what its rank knew as it took it. A target gets its
 // events in an order that respects happens-before. The Time of a Complete, a Notify or an Advance is by one clock for the whole job.
 type Event struct {
-	Target *op.Process // nil if it is for all
+	Target *op.Process // nil if it is for all in the partition of the stamp's rank
 	Stamp  Stamp
-	// Step is a rank's own, a HintRun, or one of those below. It is nil if the target has only learned more.
+	// Step is a rank's own, a HintRun, a HintSummary, or one of those below. It is nil if the target has only learned more.
 	Step op.Step
 }
 

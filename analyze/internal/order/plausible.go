@@ -9,7 +9,11 @@ import (
 
 // Hints records where a program may have synchronised in ways that guarantee nothing that a trace shows: through
 // values in memory, through locks, or through calls whose effect on order is not known.
-type Hints struct{ ranks map[int64]*rankHints }
+type Hints struct {
+	ranks map[int64]*rankHints
+	// Summaries has those of the ranks that it is not told of.
+	Summaries HintSummaries
+}
 
 type rankHints struct {
 	// A lock or an unlock that is exclusive is under both kinds.
@@ -101,20 +105,30 @@ func (h *Hints) Plausible(done, issue Stamp) bool {
 	if done.Position == op.Never {
 		return false
 	}
-	var noticed, signalled, locked, unlocked, contended bool
+	var e evidence
 	for rank, its := range h.ranks {
 		after, until := done.Of(rank), issue.Of(rank)
-		if its.within(op.MayHaveWaited, after, until) {
+		e.waited = e.waited || its.within(op.MayHaveWaited, after, until)
+		e.noticed = e.noticed || its.within(op.ReadRemote, after, until) || after < until && its.polledSince(done)
+		e.locked = e.locked || its.within(op.Locked, after, until)
+		e.signalled = e.signalled || its.between(op.WroteRemote, done, issue)
+		e.unlocked = e.unlocked || its.between(op.Unlocked, done, issue)
+		e.contended = e.contended || its.heldExclusively(after, issue)
+		if e.suffices() {
 			return true
 		}
-		noticed = noticed || its.within(op.ReadRemote, after, until) || after < until && its.polledSince(done)
-		locked = locked || its.within(op.Locked, after, until)
-		signalled = signalled || its.between(op.WroteRemote, done, issue)
-		unlocked = unlocked || its.between(op.Unlocked, done, issue)
-		contended = contended || its.heldExclusively(after, issue)
 	}
+	h.Summaries.addEvidence(&e, done, issue)
+	return e.suffices()
+}
+
+// evidence is what some ranks may have done between two stamps.
+type evidence struct{ waited, noticed, signalled, locked, unlocked, contended bool }
+
+func (e evidence) suffices() bool {
 	// Locks order nothing unless somebody's was exclusive.
-	return (noticed || locked && contended) && (signalled || unlocked && contended)
+	acquired, released := e.noticed || e.locked && e.contended, e.signalled || e.unlocked && e.contended
+	return e.waited || acquired && released
 }
 
 // Noticed reports whether a rank may have learned something unseen between two of its positions: by reading memory or

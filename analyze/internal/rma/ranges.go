@@ -75,7 +75,7 @@ func keyOf(a *Access) footprintKey {
 
 // cursorsOf groups accesses by footprint, and returns the runs of all by address.
 func cursorsOf(accesses []*Access) (cursors []cursor) {
-	footprints := make(map[footprintKey]*footprint, len(accesses))
+	footprints := map[footprintKey]*footprint{}
 	cursors = make([]cursor, 0, len(accesses))
 	var runs []datatype.Run
 	for _, a := range accesses {

@@ -47,7 +47,7 @@ type Rules interface {
 	CloseAccess(t *Target, a *Access)
 }
 
-// Job is what the targets of one job share. Each part of a split check has a copy.
+// Job is what the targets of one partition of a job share. Each part of a split check has a copy.
 type Job struct {
 	Hints order.Hints
 	// Blind is set if some accesses or some order went unrecorded, so that nothing can be proved wrong.
@@ -66,6 +66,8 @@ func (j *Job) Take(event *order.Event) {
 	switch step := event.Step.(type) {
 	case *order.HintRun:
 		j.Hints.Add(*step)
+	case *order.HintSummary:
+		j.Hints.Summaries.Add(*step)
 	case *order.Blind:
 		j.Blind, j.orderIsLost = true, j.orderIsLost || step.OrderIsLost
 	}

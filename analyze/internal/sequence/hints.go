@@ -7,7 +7,8 @@ import (
 	"github.com/verbatim-hpc/verbatim/internal/op"
 )
 
-// Any target may need any rank's hints, so they go to all. A rank's are gathered into runs until a target is to judge.
+// A rank's hints are gathered into runs until a target is to judge. They go to the targets of its own partition and of those
+// that it has accessed. All others get summaries, so that no partition has to hear of every rank.
 
 // hint notes one at a rank's present position, and returns its run.
 func (s *Sequencer) hint(r *rank, kind op.HintKind) *order.HintRun {
@@ -23,7 +24,7 @@ func (s *Sequencer) hint(r *rank, kind op.HintKind) *order.HintRun {
 		return run
 	}
 	if run != nil {
-		s.emit(order.Event{Step: run})
+		s.shareHints(r, run)
 	} else if r.hintRuns == [op.HintKinds]*order.HintRun{} {
 		s.hints = append(s.hints, r)
 	}
@@ -58,11 +59,40 @@ func (s *Sequencer) notePointers() {
 	}
 }
 
+// shareHints takes a run that has ended. Hints wait for no barrier, since a target cannot have them too early.
+func (s *Sequencer) shareHints(r *rank, run *order.HintRun) {
+	if s.isAlone() {
+		s.emit(order.Event{Step: run})
+		return
+	}
+	r.lastHints[run.Kind] = run
+	s.summaries.Add(run.Summary())
+	s.hold(0, order.Event{Step: run}, true)
+	for _, partition := range r.accessed {
+		s.sendAfter(0, partition, order.Event{Step: run})
+	}
+}
+
+// noteAccessed lets the partition of a rank's target have its hints from now on, and the last of each kind so far.
+func (s *Sequencer) noteAccessed(r *rank, target *op.Process) {
+	partition := s.shard.cut.Of[target.Index]
+	at, isKnown := slices.BinarySearch(r.accessed, partition)
+	if isKnown || partition == s.partition {
+		return
+	}
+	r.accessed = slices.Insert(r.accessed, at, partition)
+	for _, run := range r.lastHints {
+		if run != nil {
+			s.sendAfter(0, partition, order.Event{Step: run})
+		}
+	}
+}
+
 func (s *Sequencer) flushHints() {
 	for _, r := range s.hints {
 		for _, run := range r.hintRuns {
 			if run != nil {
-				s.emit(order.Event{Step: run})
+				s.shareHints(r, run)
 			}
 		}
 		clear(r.hintRuns[:])

@@ -16,7 +16,9 @@ const eventsPerHorizon = 64
 func (s *Sequencer) advance(to *rank, haste order.Haste) {
 	t := &to.target
 	t.sinceHorizon, t.horizon = 0, s.horizonOf(to, haste)
-	s.flushHints()
+	if s.isAlone() {
+		s.flushHints()
+	}
 	advance, wasReleasing := &order.Advance{At: op.At{Time: s.frontier()}, Horizon: t.horizon, Haste: haste}, s.isReleasing
 	// A horizon holds only after all that the partition has put out so far. The last cannot wait for that.
 	if haste != order.OrderEnds {

@@ -86,9 +86,12 @@ type rank struct {
 
 	mailbox  match.Mailbox[sent]
 	hintRuns [op.HintKinds]*order.HintRun
-	target   target
-	waiter   *waiter // nil unless it waits for words
-	replies  map[int64]int64
+	// lastHints has the latest runs that it has shared, with the other partitions that it has accessed.
+	lastHints [op.HintKinds]*order.HintRun
+	accessed  []int
+	target    target
+	waiter    *waiter // nil unless it waits for words
+	replies   map[int64]int64
 
 	entry   entry
 	barrier barrierTimes

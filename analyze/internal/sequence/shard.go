@@ -10,7 +10,7 @@ import (
 
 // Output takes what a shard's sequencers put out.
 type Output interface {
-	// Event is for the target of one of their ranks, or for those of all of them.
+	// Event is for the target of one of their ranks, or for all targets of a partition.
 	Event(event order.Event)
 	// Report is for the sequencers of a shard, which may be this one.
 	Report(shard int, report *Report)
@@ -109,13 +109,20 @@ func (h *Shard) End() {
 func (h *Shard) beginSuperstep() {
 	reports := h.reports[h.superstep%2]
 	all := summaryOf(reports)
+	var hints order.HintSummaries
 	for _, report := range reports {
+		for _, summary := range report.Hints {
+			hints.Add(summary)
+		}
 		for _, notice := range report.Notices {
 			h.takeNotice(report.Partition, notice)
 		}
 		for _, message := range report.Messages {
 			h.sequencerOf(message.Partition).hold(message.Barrier, message.Event, true)
 		}
+	}
+	for _, summary := range slices.Concat(hints[:]...) {
+		h.tellAllTargets(&summary)
 	}
 	h.reported[h.superstep%2] = 0
 	h.superstep++
@@ -139,15 +146,19 @@ func (h *Shard) sequencerOf(partition int) *Sequencer {
 	return h.sequencers[at]
 }
 
+func (h *Shard) tellAllTargets(step op.Step) {
+	for _, s := range h.sequencers {
+		s.output(order.Event{Step: step})
+	}
+}
+
 func (h *Shard) takeNotice(from int, notice order.Event) {
 	switch step := notice.Step.(type) {
-	case *order.HintRun:
-		h.output.Event(notice)
 	case *order.Blind:
 		if step.OrderIsLost {
 			h.loseOrder()
 		} else {
-			h.output.Event(notice)
+			h.tellAllTargets(step)
 		}
 	case *Lost:
 		// One more superstep brings what every rank knows by now.
@@ -166,7 +177,7 @@ func (h *Shard) takeNotice(from int, notice order.Event) {
 func (h *Shard) loseOrder() {
 	if h.job.IsOrdered {
 		h.job.IsOrdered = false
-		h.output.Event(order.Event{Step: &order.Blind{OrderIsLost: true}})
+		h.tellAllTargets(&order.Blind{OrderIsLost: true})
 	}
 	for _, s := range h.sequencers {
 		s.giveUpOrder()

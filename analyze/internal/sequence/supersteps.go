@@ -32,8 +32,9 @@ type Report struct {
 	// Next is the time of its earliest rank that can go on, and Parked that of the earliest that waits for other partitions.
 	Next, Parked int64
 	Starved      *Starved // nil if no rank is
-	// Notices are for all partitions.
+	// Notices and Hints are for all partitions.
 	Notices  []order.Event
+	Hints    []order.HintSummary
 	Messages []Message
 }
 
@@ -104,8 +105,9 @@ type superstep struct {
 	hasReported bool
 	reported    [2]int64 // the last Next and Parked
 
-	notices  []order.Event
-	messages map[int][]Message // by shard
+	notices   []order.Event
+	summaries order.HintSummaries
+	messages  map[int][]Message // by shard
 	// held has what waits for a barrier, in order of that.
 	held  []heldEvents
 	spare []heldEvent
@@ -126,7 +128,7 @@ type heldEvent struct {
 
 // A superstep takes at most so many steps for each rank, and goes so many nanoseconds beyond the job's earliest rank. No
 // partition leaves more than so many barriers that another has not entered.
-const stepsPerSuperstep, longestSuperstep, barriersAhead = 128, maxSkew, 256
+const stepsPerSuperstep, longestSuperstep, barriersAhead = 64, maxSkew, 256
 
 // isSuperstepOver reports whether a rank that is due at a time has to wait for the next.
 func (s *Sequencer) isSuperstepOver(due int64) bool {
@@ -137,7 +139,9 @@ func (s *Sequencer) isSuperstepOver(due int64) bool {
 }
 
 // exceeds reports whether a time is later than another by more than a margin, whatever times a trace has.
-func exceeds(time, other, margin int64) bool { return time > other && uint64(time-other) > uint64(margin) }
+func exceeds(time, other, margin int64) bool {
+	return time > other && uint64(time-other) > uint64(margin)
+}
 
 // mustPark reports whether a rank's step has to wait for what the other partitions do before it is due.
 func (s *Sequencer) mustPark(r *rank, step op.Step, due int64) bool {
@@ -156,11 +160,15 @@ func (s *Sequencer) mustPark(r *rank, step op.Step, due int64) bool {
 
 // send tells another partition of a step.
 func (s *Sequencer) send(partition int, event order.Event) {
-	shard := s.shard.cut.Shards[partition]
-	s.messages[shard] = append(s.messages[shard], Message{partition, s.lastBarrier, event})
+	s.sendAfter(s.lastBarrier, partition, event)
 	if s.running != nil {
 		s.sentAt = min(s.sentAt, s.running.stepTime+maxSkew)
 	}
+}
+
+func (s *Sequencer) sendAfter(barrier op.Position, partition int, event order.Event) {
+	shard := s.shard.cut.Shards[partition]
+	s.messages[shard] = append(s.messages[shard], Message{partition, barrier, event})
 }
 
 // announce tells all other partitions of a step.
@@ -175,16 +183,24 @@ func (s *Sequencer) emit(event order.Event) {
 	switch {
 	case s.isAlone():
 		s.tellFiles(event.Step)
-		if s.hasTargets {
-			s.shard.output.Event(event)
-		}
+		s.output(event)
 	case !s.hasTargets:
 	case event.Target == nil:
 		s.notices = append(s.notices, event)
 	case s.isReleasing:
-		s.shard.output.Event(event)
+		s.output(event)
 	default:
 		s.hold(s.lastBarrier, event, false)
+	}
+}
+
+// output gives an event to one of the partition's targets at once, or to all of those.
+func (s *Sequencer) output(event order.Event) {
+	if event.Target == nil {
+		event.Stamp.Rank = s.ranks[0].Rank
+	}
+	if s.hasTargets {
+		s.shard.output.Event(event)
 	}
 }
 
@@ -225,7 +241,7 @@ func (s *Sequencer) releaseEvent(held heldEvent) {
 	if advance, isAdvance := held.Step.(*order.Advance); isAdvance {
 		advance.Horizon = max(advance.Horizon, min(s.allLeft, held.Stamp.Position))
 	}
-	s.shard.output.Event(held.Event)
+	s.output(held.Event)
 }
 
 // takeMessage takes one from another partition.
@@ -233,6 +249,8 @@ func (s *Sequencer) takeMessage(event order.Event) {
 	switch step := event.Step.(type) {
 	case *Entered:
 		s.takeEntered(step, event.Stamp)
+	case *order.HintRun:
+		s.output(event)
 	case *Knowledge:
 		s.takeKnowledge(step)
 	case *LockHold:
@@ -261,8 +279,10 @@ func (s *Sequencer) takeNotice(notice order.Event) {
 func (s *Sequencer) report() {
 	s.flushHints()
 	s.shareKnowledge()
+	hints := slices.Concat(s.summaries[:]...)
+	s.summaries = order.HintSummaries{}
 	own := Report{Superstep: s.shard.superstep, Partition: s.partition, HasEnded: s.ended == len(s.ranks), Entered: op.Never,
-		Left: s.lastBarrier, LeftAt: s.leftAt, Next: s.sentAt, Parked: math.MaxInt64, Notices: s.notices, Starved: s.firstStarved()}
+		Left: s.lastBarrier, LeftAt: s.leftAt, Next: s.sentAt, Parked: math.MaxInt64, Notices: s.notices, Hints: hints, Starved: s.firstStarved()}
 	if s.job.IsOrdered {
 		own.Entered, own.Signature = s.barriers.last()
 	}
@@ -272,7 +292,7 @@ func (s *Sequencer) report() {
 	for _, r := range s.parked {
 		own.Parked = min(own.Parked, r.time)
 	}
-	hasSent, times := len(s.notices)+len(s.messages) > 0, [2]int64{own.Next, own.Parked}
+	hasSent, times := len(s.notices)+len(hints)+len(s.messages) > 0, [2]int64{own.Next, own.Parked}
 	own.HasProgress = s.hasProgress || s.taken > 0 || hasSent || times != s.reported || s.shard.stopsAt > 0
 	for _, shard := range s.shard.shards {
 		its := own

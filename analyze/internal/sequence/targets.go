@@ -125,6 +125,7 @@ func (s *Sequencer) issue(r *rank, issue *op.Issue, began order.Stamp) {
 	if isPassive && o.Remote.Effect&op.Writes != 0 && !issue.Nested {
 		s.noteWrite(r, to, o.Remote.Target.Size())
 	}
+	s.noteAccessed(r, to)
 	s.pass(to, began, issue)
 }
 

@@ -39,6 +39,33 @@ func HaloAndFences(r *Rank) {
 	Halo(r)
 }
 
+// Flushes has each rank put a word into the next one's window under a lock of all, and then flush, and look at its own
+// window between two barriers.
+func Flushes(r *Rank) {
+	if r.step == 0 {
+		r.createWindow()
+		r.synchronise("MPI_Win_lock_all")
+	}
+	put := r.put(1)
+	r.synchronise("MPI_Win_flush_all")
+	r.complete(put)
+	r.barrier()
+	r.synchronise("MPI_Win_sync")
+	r.snapshotWindow(schema.MarkAtExit, r.deliver(r.putValue((r.number+r.job.Ranks-1)%r.job.Ranks)))
+	r.barrier()
+}
+
+func (r *Rank) synchronise(name string) {
+	e := r.call(name, 12)
+	e.Object, e.Peer = window, schema.Any
+}
+
+func (r *Rank) barrier() {
+	e := r.call("MPI_Barrier", 13)
+	e.Object = world
+	r.complete(e.Seq)
+}
+
 // RotatingFences is Fences with another origin for each window in each of seven steps.
 func RotatingFences(r *Rank) { r.putAndFence(1 + r.step%7) }
 
@@ -53,14 +80,18 @@ func (r *Rank) putAndFence(distance int64) {
 	if r.step == 0 {
 		r.createWindow()
 	}
-	e := r.call("MPI_Put", 11)
-	put := e.Seq
-	e.Object, e.Peer, e.Send, e.Target = window, (r.number+distance)%r.job.Ranks, buffer(0), schema.Buffer{Count: 1, Type: double}
-	data := r.observe(put, schema.SideSend, given, r.putValue(r.number))
-	r.keep(data[:])
+	put := r.put(distance)
 	r.fence()
 	r.complete(put)
 	r.snapshotWindow(schema.MarkAtExit, r.deliver(r.putValue((r.number+r.job.Ranks-distance)%r.job.Ranks)))
+}
+
+func (r *Rank) put(distance int64) int64 {
+	e := r.call("MPI_Put", 11)
+	e.Object, e.Peer, e.Send, e.Target = window, (r.number+distance)%r.job.Ranks, buffer(0), schema.Buffer{Count: 1, Type: double}
+	data := r.observe(e.Seq, schema.SideSend, given, r.putValue(r.number))
+	r.keep(data[:])
+	return e.Seq
 }
 
 // putValue never has the faulty bit. Otherwise a wrong byte could be that of the next put, which may have begun to land.

@@ -1,0 +1,108 @@
+package order
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/verbatim-hpc/verbatim/internal/op"
+)
+
+// In a job of several partitions, a target has the hints of only its own partition's ranks and of the origins that access
+// those. Summaries stand for all others. They can only make more orders plausible.
+
+// HintSummary stands for the hints of one kind that any ranks gave after one barrier of the whole job.
+type HintSummary struct {
+	op.At
+	Kind                 op.HintKind
+	Barrier, First, Last op.Position
+	// Heard is the furthest that one of those ranks knew any other to have got.
+	Heard op.Position
+	// Polled spans the ranks that may poll for what they wrote.
+	Polled op.Span
+}
+
+// Summary returns that of a run alone.
+func (r *HintRun) Summary() HintSummary {
+	s := HintSummary{Kind: r.Kind, Barrier: r.Clock.Floor(), First: r.First, Last: r.Last, Heard: r.Clock.Floor()}
+	for i := 0; r.Clock != nil && i < len(r.Clock.Points); i++ {
+		s.Heard = max(s.Heard, r.Clock.Points[i].Position)
+	}
+	for _, polled := range r.Polled {
+		s.Polled = hull(s.Polled, op.Span{Start: polled.Rank, End: polled.Rank + 1})
+	}
+	return s
+}
+
+func hull(a, b op.Span) op.Span {
+	if a.Size() == 0 || b.Size() == 0 {
+		return op.Span{Start: a.Start + b.Start, End: a.End + b.End}
+	}
+	return op.Span{Start: min(a.Start, b.Start), End: max(a.End, b.End)}
+}
+
+func (s *HintSummary) absorb(other HintSummary) {
+	s.Barrier, s.First, s.Last = min(s.Barrier, other.Barrier), min(s.First, other.First), max(s.Last, other.Last)
+	s.Heard, s.Polled = max(s.Heard, other.Heard), hull(s.Polled, other.Polled)
+}
+
+// HintSummaries has some by their kind, in order of their barriers.
+type HintSummaries [op.HintKinds][]HintSummary
+
+// Add takes another.
+func (all *HintSummaries) Add(summary HintSummary) {
+	const most = 1 << 10
+	list := all[summary.Kind]
+	at, found := slices.BinarySearchFunc(list, summary.Barrier, compareBarriers)
+	if found {
+		list[at].absorb(summary)
+	} else {
+		list = slices.Insert(list, at, summary)
+	}
+	if len(list) > most {
+		for _, old := range list[:most/2] {
+			list[most/2].absorb(old)
+		}
+		list = slices.Delete(list, 0, most/2)
+	}
+	all[summary.Kind] = list
+}
+
+func compareBarriers(s HintSummary, barrier op.Position) int { return cmp.Compare(s.Barrier, barrier) }
+
+// any reports whether one matches whose ranks need not have known of a position.
+func (all *HintSummaries) any(kind op.HintKind, before op.Position, matches func(HintSummary) bool) bool {
+	end, _ := slices.BinarySearchFunc(all[kind], before, compareBarriers)
+	return slices.ContainsFunc(all[kind][:end], matches)
+}
+
+// addEvidence adds what the ranks other than those of two stamps may have done between them.
+func (all *HintSummaries) addEvidence(e *evidence, done, issue Stamp) {
+	within := func(kind op.HintKind, after, until op.Position) bool {
+		return all.any(kind, until, func(s HintSummary) bool { return s.Last > after && s.First <= until })
+	}
+	between := func(kind op.HintKind) bool {
+		return all.any(kind, issue.Position, func(s HintSummary) bool { return s.Heard >= done.Position })
+	}
+	since := func(kind op.HintKind) bool {
+		return all.any(kind, issue.Position, func(s HintSummary) bool { return s.Last >= done.Clock.Floor() })
+	}
+	// These are the ranks that the later stamp knows more of, and the positions of that.
+	ranks, after, until := op.Span{Start: issue.Rank, End: issue.Rank + 1}, done.Clock.Floor(), issue.Clock.Floor()
+	if after < until {
+		ranks = op.Span{End: int64(op.Never)}
+	} else {
+		after, until = op.Never, 0
+	}
+	for i := 0; issue.Clock != nil && i < len(issue.Clock.Points); i++ {
+		point := issue.Clock.Points[i]
+		if known := done.Of(point.Rank); known < point.Position && point.Rank != issue.Rank {
+			ranks, after, until = hull(ranks, op.Span{Start: point.Rank, End: point.Rank + 1}), min(after, known), max(until, point.Position)
+		}
+	}
+	mayHavePolled := all.any(op.WroteRemote, op.Never, func(s HintSummary) bool { return s.Last > done.Clock.Floor() && s.Polled.Overlaps(ranks) })
+	e.waited = e.waited || within(op.MayHaveWaited, after, until)
+	e.noticed = e.noticed || within(op.ReadRemote, after, until) || mayHavePolled
+	e.locked = e.locked || within(op.Locked, after, until)
+	e.signalled, e.unlocked = e.signalled || between(op.WroteRemote), e.unlocked || between(op.Unlocked)
+	e.contended = e.contended || since(op.LockedExclusively) || since(op.UnlockedExclusively)
+}
