@@ -17,10 +17,19 @@ type Ongoing struct{ check *engine.Check }
 // Begin takes a job's manifests as they are so far, which the caller may update between two calls. Homes has the member
 // of the team that reads each process, and queues has those of this member, with nil for the others.
 func (c Checker) Begin(processes []*schema.Process, homes []int, queues []*live.Queue) Ongoing {
+	return begin(processes, engine.Options{Team: c.Team, Homes: homes, Queues: queues})
+}
+
+// Resume is Begin for queues that begin in the middle of the job.
+func (c Checker) Resume(processes []*schema.Process, homes []int, queues []*live.Queue) Ongoing {
+	return begin(processes, engine.Options{Team: c.Team, Homes: homes, Queues: queues, AfterGap: true})
+}
+
+func begin(processes []*schema.Process, options engine.Options) Ongoing {
 	// More workers than it takes to keep up would only take cores from the job.
 	const ranksPerWorker = 64
-	workers := min(1+(len(processes)-1)/ranksPerWorker, runtime.GOMAXPROCS(0))
-	return Ongoing{engine.New(nil, processes, engine.Options{Team: c.Team, Homes: homes, Queues: queues, Workers: workers})}
+	options.Workers = min(1+(len(processes)-1)/ranksPerWorker, runtime.GOMAXPROCS(0))
+	return Ongoing{engine.New(nil, processes, options)}
 }
 
 // Refresh is for when the manifests have been updated.

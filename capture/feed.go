@@ -277,7 +277,10 @@ func (f *Feed) News(always bool) *schema.Process {
 		process.Ending = schema.EndingRunning
 	}
 	if f.slicer != nil {
-		process.UCP, process.FabricEndpoints, process.Omissions.Operations = nil, nil, f.slicer.Omitted()
+		process.FabricEndpoints, process.Omissions.Operations = nil, f.slicer.Omitted()
+		if !f.slicer.KeepsContent() {
+			process.UCP = nil
+		}
 	}
 	return &process
 }

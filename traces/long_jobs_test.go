@@ -128,22 +128,39 @@ func TestSlowAFollowerChecksWhatACapDiscards(t *testing.T) {
 	}
 }
 
-// The follower is stopped until the job has discarded something unread, and must then find a later fault.
+// followWithAGap stops a follower until a faulty job has discarded something unread.
+func followWithAGap(t *testing.T, trace stack.Trace, job stack.Command) stack.Report {
+	follower, report := startFollower(t, trace)
+	running := job.Start(t)
+	summaries := func() []string { names, _ := filepath.Glob(string(trace) + "/journals/*.summary"); return names }
+	stack.Must(t, follower.SignalGroup(syscall.SIGSTOP))
+	for len(summaries()) == 0 {
+		time.Sleep(5 * time.Millisecond)
+	}
+	stack.Must(t, follower.SignalGroup(syscall.SIGCONT))
+	running.Wait(t).RequireWrong(t)
+	return report()
+}
+
+// Each of the two ranks gets one damaged message. All others after the gap are the legal twins.
+func TestSlowAFollowerTakesUpUCPMessagesAfterAGap(t *testing.T) {
+	const rounds = 1500
+	job, trace := withEnv(program(stack.UCX, "ucp/steady"), fmt.Sprint("ROUNDS=", rounds), fmt.Sprint("SHORT_ROUND=", rounds-200)), stack.NewTrace(t)
+	followed := followWithAGap(t, trace, paced(capped(job), 5000).With("ucp-flip-bit", "FAULTY_SIZE=60").Recorder(t, trace))
+	followed.Require(t, flippedIn("ucp_tag_recv_nbx"))
+	coverage := followed.Coverage
+	if gap := coverage.Unchecked[discarded]; followed.Occurrences() != 2 || gap == 0 || coverage.Checked < max(4*rounds-gap-20, rounds) {
+		t.Errorf("want two faults, a gap, and the rest checked\n%s", followed)
+	}
+}
+
 func TestSlowAFollowerThatFallsBehindCostsOnlyCoverage(t *testing.T) {
 	const rounds = 700
 	for _, scenario := range stack.FirstOf(1, "two_windows", "pipeline", "passing_communicators") {
 		t.Run(scenario, func(t *testing.T) {
 			trace, job, call := stack.NewTrace(t), longJob(rounds, scenario), longScenarios[scenario]
-			follower, report := startFollower(t, trace)
-			running := withOneFault(t, paced(capped(job), 5000), trace, call, rounds-250).Start(t)
-			summaries := func() []string { names, _ := filepath.Glob(string(trace) + "/journals/*.summary"); return names }
-			stack.Must(t, follower.SignalGroup(syscall.SIGSTOP))
-			for len(summaries()) == 0 {
-				time.Sleep(5 * time.Millisecond)
-			}
-			stack.Must(t, follower.SignalGroup(syscall.SIGCONT))
-			running.Wait(t).RequireWrong(t)
-			followed, whole := report(), job.RequireClean(t).Coverage
+			followed := followWithAGap(t, trace, withOneFault(t, paced(capped(job), 5000), trace, call, rounds-250))
+			whole := job.RequireClean(t).Coverage
 			followed.Require(t, flippedIn(call))
 			if followed.Occurrences() != 1 || followed.Coverage.Unchecked[discarded] == 0 || followed.Coverage.Operations != whole.Operations {
 				t.Errorf("want the one fault, and a gap among %d operations\n%s", whole.Operations, followed)

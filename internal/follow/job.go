@@ -233,11 +233,11 @@ func (f *follower) begin(j *job) error {
 		return f.resume(j)
 	}
 	j.earlier = analyze.Part{}
-	f.startCheck(j)
+	f.startCheck(j, analyze.Checker.Begin)
 	return nil
 }
 
-func (f *follower) startCheck(j *job) {
+func (f *follower) startCheck(j *job, start func(analyze.Checker, []*schema.Process, []int, []*live.Queue) analyze.Ongoing) {
 	homes, queues := make([]int, len(j.processes)), make([]*live.Queue, len(j.processes))
 	j.checked = nil
 	for i, process := range j.processes {
@@ -246,7 +246,7 @@ func (f *follower) startCheck(j *job) {
 			queues[i] = feed.Queue
 		}
 	}
-	check := analyze.Checker{Team: f.Team}.Begin(j.checked, homes, queues)
+	check := start(analyze.Checker{Team: f.Team}, j.checked, homes, queues)
 	j.check, j.premises, j.kinds = &check, premisesOf(j.processes), 0
 }
 
@@ -277,7 +277,7 @@ func (f *follower) resume(j *job) error {
 		j.retries++
 		j.retryAt = f.beats + 1<<min(j.retries, 10)
 	}
-	f.startCheck(j)
+	f.startCheck(j, analyze.Checker.Resume)
 	return err
 }
 

@@ -47,6 +47,8 @@ type Options struct {
 	// others. In a team, Homes then has the member that reads each process.
 	Queues []*live.Queue
 	Homes  []int
+	// AfterGap is set if the queues begin in the middle of the job.
+	AfterGap bool
 }
 
 // Source is one process's events, as a schema.Reader gives them. It returns live.ErrLater if it has no more yet.

@@ -22,6 +22,7 @@ type Network struct {
 	histories map[int64]*history   // by worker
 	left      map[content][]*offer // that nothing took, once the trace has ended
 	serial    int64
+	gap       *gap // nil if the check has the job's start
 }
 
 type opKey struct{ rank, serial int64 }
@@ -122,7 +123,8 @@ func (n *Network) Has(step *op.Take) bool {
 	}
 	c, known := contentOf(step.Op, step.Op.Recv)
 	p := n.pools[topicOf(step)]
-	return !known || p != nil && (p.vague || len(p.offers[c]) > 0)
+	isOnOffer := p != nil && (p.vague || len(p.offers[c]) > 0)
+	return !known || isOnOffer || n.gap != nil
 }
 
 // Receive adds a receive that has completed.
@@ -133,6 +135,22 @@ func (n *Network) Receive(step *op.Take) Receipt {
 	}
 	// What a receive got at once is known from a probe just before it, which another thread can outdate.
 	return n.take(topicOf(step), &taker{copied: receive, mask: step.Mask, unsure: receive.Unordered && receive.Ended.Seq == receive.Seq}, step.InTurn)
+}
+
+// Hurry judges the receives that have nobody's data, as far as messages have been skipped.
+func (n *Network) Hurry() {
+	for _, p := range n.poolsInOrder() {
+		skipped := 0
+		for i := 0; i < len(p.offered) && p.lastPaired != nil; i++ {
+			if o := p.offered[i]; o.isSkipped() && o.finished {
+				skipped++
+			}
+		}
+		if skipped > 0 && p.unpairedTakers > 0 {
+			n.settle(p, max(p.unpairedTakers-skipped, 0))
+			n.tidy(p)
+		}
+	}
 }
 
 // End judges what is left at the end of the trace.

@@ -38,6 +38,8 @@ type pool struct {
 	// shuffled is set once messages need not have been taken in the order in which they were sent.
 	shuffled bool
 	last     *taker
+	// lastPaired has the number of each sender's latest message that was taken while another receive had nobody's data.
+	lastPaired map[sender]int64
 }
 
 type content struct {
@@ -75,6 +77,15 @@ func (o *offer) take() {
 	o.pool.unpairedOffers--
 }
 
+type sender struct{ worker, endpoint int64 }
+
+// isSkipped reports whether a later message of its sender's has been received intact, and it has not. Some receive has
+// then taken it, since those of one topic do not overtake.
+func (o *offer) isSkipped() bool {
+	isInOrder := !o.hasTwin && !o.Unordered && !o.pool.active
+	return !o.paired && isInOrder && o.number < o.pool.lastPaired[sender{o.sender, o.endpoint}]
+}
+
 func (o *offer) sharesEndpoint(other *offer) bool {
 	return o.sender == other.sender && o.endpoint == other.endpoint
 }
@@ -96,7 +107,7 @@ func contentOf(o *op.Op, b *op.Buffer) (c content, known bool) {
 func (n *Network) pool(t topic) *pool {
 	if n.pools[t] == nil {
 		n.serial++
-		n.pools[t] = &pool{topic: t, born: n.serial, offers: map[content][]*offer{}, takers: map[content][]*taker{}, shuffled: t.active}
+		n.pools[t] = &pool{topic: t, born: n.serial, offers: map[content][]*offer{}, takers: map[content][]*taker{}, shuffled: t.active || n.gap != nil}
 	}
 	return n.pools[t]
 }
@@ -137,6 +148,9 @@ func (p *pool) dropTaker(c content) {
 
 func (n *Network) take(t topic, r *taker, inTurn bool) (receipt Receipt) {
 	p := n.pool(t)
+	if n.gap != nil {
+		n.gap.noteReceive(t.worker, r)
+	}
 	c, known := contentOf(r.Op, r.Recv)
 	p.vague = p.vague || !known && r.Status.Outcome != schema.OutcomeTruncated || r.Recv.Shared
 	p.shuffled = p.shuffled || !inTurn
@@ -145,7 +159,9 @@ func (n *Network) take(t topic, r *taker, inTurn bool) (receipt Receipt) {
 		offers = offers[1:]
 	}
 	if known && len(offers) > 0 {
-		receipt = p.receiptFor(r, offers)
+		if n.gap == nil {
+			receipt = p.receiptFor(r, offers)
+		}
 		n.pair(offers[0], r)
 		offers = offers[1:]
 	} else {
@@ -193,6 +209,12 @@ func wasSentInTime(o *offer, r *taker) bool {
 func (n *Network) pair(o *offer, r *taker) {
 	p := o.pool
 	o.take()
+	if p.unpairedTakers > 0 && !o.hasTwin {
+		if p.lastPaired == nil {
+			p.lastPaired = map[sender]int64{}
+		}
+		p.lastPaired[sender{o.sender, o.endpoint}] = o.number
+	}
 	r.got, r.earlier, r.Source = o, nil, o.Process.Rank
 	// Equal messages of different senders may have been mistaken for each other.
 	p.shuffled = p.shuffled || p.last != nil && (!p.last.got.sharesEndpoint(o) || p.vague)
@@ -241,12 +263,12 @@ func (n *Network) settle(p *pool, keep int) {
 		}
 		c, _ := contentOf(r.Op, r.Recv)
 		p.dropTaker(c)
-		switch o := p.leftOverFor(r); {
+		switch o := n.leftOverFor(p, r); {
 		case o != nil:
 			o.take()
 			r.Source = o.Process.Rank
 			n.resolvePair(o.copied, r.copied, n.judgeLeftOver(o, r, vague || n.Strangers || r.unsure))
-		case vague:
+		case vague || n.gap != nil:
 			n.resolve(r.copied, r.Recv.Missing(0).Worse(unpaired(!n.Strangers)))
 		default:
 			n.resolve(r.copied, n.judgeOrphan(p.topic, r))
@@ -257,7 +279,10 @@ func (n *Network) settle(p *pool, keep int) {
 const offersTried = 16
 
 // leftOverFor returns the message that a receive should have got: the oldest, unless one soon after fits better.
-func (p *pool) leftOverFor(r *taker) (best *offer) {
+func (n *Network) leftOverFor(p *pool, r *taker) (best *offer) {
+	if n.gap != nil {
+		return n.gap.leftOverFor(p, r)
+	}
 	for len(p.offered) > 0 && p.offered[0].paired {
 		p.offered = p.offered[1:]
 	}
@@ -297,9 +322,13 @@ func (n *Network) judgeLeftOver(o *offer, r *taker, vague bool) op.Verdict {
 	return verdict
 }
 
+// poolsInOrder fixes one, since a message that is left in one pool may explain a receive in another.
+func (n *Network) poolsInOrder() []*pool {
+	return slices.SortedFunc(maps.Values(n.pools), func(a, b *pool) int { return cmp.Compare(a.born, b.born) })
+}
+
 func (n *Network) endPools() {
-	// In a fixed order, since a message that is left in one pool may explain a receive in another.
-	pools := slices.SortedFunc(maps.Values(n.pools), func(a, b *pool) int { return cmp.Compare(a.born, b.born) })
+	pools := n.poolsInOrder()
 	n.left = map[content][]*offer{}
 	for _, p := range pools {
 		for _, o := range p.offered {

@@ -26,6 +26,9 @@ func newContent(job Job, pass rules.Pass) content {
 	c := content{networks: [2]*match.Network{match.NewNetwork(pass), match.NewNetwork(pass)}, owners: map[int64]*op.Process{},
 		offered: map[sendKey]*op.Process{}, callers: map[int64]int64{}}
 	c.networks[0].Strangers, c.networks[1].Strangers = job.Incomplete, job.Incomplete
+	if job.AfterGap {
+		c.networks[0].BeginAfterGap()
+	}
 	return c
 }
 

@@ -29,6 +29,8 @@ type Job struct {
 	*op.Job
 	// IsOrdered is set if happens-before is needed, and can be known.
 	IsOrdered bool
+	// AfterGap is set if the check lacks the job's start.
+	AfterGap bool
 	// The others are as in lower.Job.
 	HasStreams, HasFiles, OrdersByClock bool
 	// Folders are those in which the job's files may be read.

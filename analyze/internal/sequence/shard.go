@@ -92,6 +92,9 @@ func (h *Shard) Run() (hasEnoughSteps bool) {
 func (h *Shard) Hurry() {
 	for _, s := range h.sequencers {
 		s.hurry(order.JobRuns)
+		for _, network := range s.content.networks {
+			network.Hurry()
+		}
 	}
 }
 

@@ -40,6 +40,7 @@ type History struct {
 	Open       map[int64]openCall
 	Overlapped bool
 	HadFiles   bool
+	Content    content
 
 	job *op.Job // has the groups of all processes
 }
@@ -79,6 +80,7 @@ func decode(encoded []byte, job *op.Job) (h *History, err error) {
 	h = &History{
 		Comms: map[int64]*comm{}, Roots: lower.Siblings{}, Relics: map[lifetime][]liveDefinition{}, Open: map[int64]openCall{}, job: job,
 		Messages: messages{Tallies: map[channelEnd]*tally{}, Pending: map[int64]*operation{}, Templates: map[int64]*operation{}},
+		Content:  content{Definitions: map[int64]liveDefinition{}, Receives: map[int64]liveDefinition{}},
 		Exposure: exposure{Windows: map[int64]*window{}, Regions: map[int64]*region{}, Unflushed: map[route]bool{}},
 	}
 	if len(encoded) > 0 {
@@ -106,6 +108,7 @@ func (h *History) Add(event *schema.Event, data Bytes) error {
 
 // follow takes all of an event but its window snapshots.
 func (h *History) follow(event *schema.Event) error {
+	h.followContent(event)
 	if isLeftOut(event) {
 		if event.Phase&schema.PhaseEntry != 0 && movesData(event) {
 			h.Operations++
@@ -138,7 +141,7 @@ func (h *History) follow(event *schema.Event) error {
 // only announces a call that a stream will make. Those of NCCL are kept: they show its groups, and its hangs.
 func isLeftOut(event *schema.Event) bool {
 	operation := event.Operation
-	isUCP := operation.Layer == schema.LayerUCP || operation == schema.DefineWorker || operation == schema.DefineEndpoint
+	isUCP := operation.Layer == schema.LayerUCP || definesContent(operation)
 	isMatchedByContent := isUCP || operation.Layer == schema.LayerOFI
 	return isMatchedByContent || operation.Layer == schema.LayerDevice || event.Flags&schema.FlagQueued != 0 && operation.Layer != schema.LayerNCCL
 }

@@ -29,6 +29,7 @@ type Plan struct {
 	windows bool
 	first   int64
 	files   bool // MPI-IO is kept
+	content bool // and so are the messages that are matched by their content
 }
 
 // NewPlan takes the outlines of all of a job's processes, and the surveys of those that are to be sliced here. If the
@@ -42,6 +43,7 @@ func NewPlan(outlines []*Outline, surveys []*Survey, goesOn bool) *Plan {
 	p.chooseSpans(outlines)
 	p.chooseBarrier(outlines)
 	p.files = goesOn && !slices.ContainsFunc(outlines, func(o *Outline) bool { return o.HadFiles })
+	p.content = goesOn && slices.ContainsFunc(outlines, func(o *Outline) bool { return o.UsesContent })
 	return p
 }
 

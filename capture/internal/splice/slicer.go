@@ -67,7 +67,10 @@ func (c *Slicer) writePrologue() error {
 	for request, o := range c.history.Messages.Pending {
 		c.noteUnseen(request, o.Destination)
 	}
-	return c.writeLiveDefinitions(false)
+	if err := c.writeLiveDefinitions(false); err != nil {
+		return err
+	}
+	return c.writeContent()
 }
 
 func (c *Slicer) writeLiveDefinitions(ofWindows bool) error {
@@ -147,6 +150,8 @@ func (c *Slicer) takeDefinition(event *schema.Event) error {
 func (c *Slicer) keepsDefinition(event *schema.Event) bool {
 	h := c.history
 	switch {
+	case definesContent(event.Operation):
+		return c.content
 	case isLeftOut(event), event.Operation == schema.DefineComm:
 		return false
 	case event.Operation == schema.Undefine && h.Comms[event.Handle] != nil:
@@ -169,6 +174,8 @@ func (c *Slicer) keepsCall(event *schema.Event, posting int) bool {
 	_, open := c.survey.neverReturned[event.Seq]
 	keep := false
 	switch kind := operation.Kind; {
+	case isContentMessage(event):
+		keep = c.content
 	case isLeftOut(event):
 	case kind == schema.KindStart:
 		return c.keepStarts(event, posting)

@@ -65,6 +65,8 @@ type Outline struct {
 	Barriers     []barrier
 	// These are set if it had begun to make a window, or to open a file, in what was discarded.
 	HadWindows, HadFiles bool
+	// UsesContent is set if the program sends or receives messages that are matched by their content.
+	UsesContent bool
 }
 
 // extent is how far the operations of a channel end go, by their numbers from 1.
@@ -130,6 +132,7 @@ func (s *Survey) Outline(goesOn bool) *Outline {
 	for end, t := range m.Tallies {
 		o.Extents[end] = extent{t.Count, t.Count + settled[t.index], t.Tangled || t.Shared && h.Overlapped || anyTakes(m.Robbers, end.Channel)}
 	}
+	o.UsesContent = h.Content.IsUsed
 	if goesOn {
 		o.Robbers = m.Robbers
 	}
