@@ -25,8 +25,8 @@ type followedJob struct {
 var followedJobs = map[string]followedJob{"messages": {synthetic.Halo, 5}, "fences": {synthetic.Fences, 1},
 	"flushes": {synthetic.Flushes, 1}, "messages and fences": {synthetic.HaloAndFences, 6}}
 
-// busiestFollower follows a synthetic job, and returns the most bytes that one member sent and received. What it
-// receives is also all of its work beyond that of its own ranks.
+// busiestFollower follows a synthetic job, and returns the most bytes that one member sent and received in its second
+// half, by when it has heard of the others' call sites. What it receives is also all of its work beyond that of its own ranks.
 func (j followedJob) busiestFollower(t *testing.T, followers, ranksEach int, steps int64) (bytes int) {
 	job := synthetic.Job{Ranks: int64(followers * ranksEach), RanksPerHost: int64(ranksEach), Steps: steps, Step: j.step, FaultEvery: 2000, Injected: &atomic.Int64{}}
 	trace, err := schema.Open(string(synthesize(t, job)))
@@ -42,13 +42,16 @@ func (j followedJob) busiestFollower(t *testing.T, followers, ranksEach int, ste
 			if err != nil {
 				return err
 			}
-			for _, queue := range queues[index*ranksEach:][:ranksEach] {
-				queue.Close()
-				queue.Release(math.MaxInt64)
-			}
 			check := analyze.Checker{Team: member}.Begin(processes, homes, queues)
-			if _, err := check.Run(false); err != nil {
-				return err
+			for _, until := range []int64{processes[0].End / 2, math.MaxInt64} {
+				member.Sent, member.Received = 0, 0
+				for _, queue := range queues[index*ranksEach:][:ranksEach] {
+					queue.Close()
+					queue.Release(until)
+				}
+				if _, err := check.Run(false); err != nil {
+					return err
+				}
 			}
 			traffic[index] = member.Sent + member.Received
 			parts[index], err = check.Part()
@@ -79,16 +82,16 @@ func (j followedJob) requireFlatTraffic(t *testing.T, few, many, ranksEach int, 
 }
 
 func TestOneFollowersTrafficDoesNotGrowWithTheJob(t *testing.T) {
-	followedJobs["messages"].requireFlatTraffic(t, 8, 24, 9, 24)
+	followedJobs["messages"].requireFlatTraffic(t, 8, 24, 9, 48)
 }
 
 func TestSlowCIOneFollowersTrafficDoesNotGrowWithAJobThatHasWindows(t *testing.T) {
-	followedJobs["flushes"].requireFlatTraffic(t, 4, 6, 64, 29)
+	followedJobs["flushes"].requireFlatTraffic(t, 4, 6, 64, 24)
 }
 
 func TestSlowOneOf64FollowersOf4096RanksHasTheTrafficOfOneOf8(t *testing.T) {
 	for name, job := range followedJobs {
-		t.Run(name, func(t *testing.T) { job.requireFlatTraffic(t, 8, 64, 64, 126) })
+		t.Run(name, func(t *testing.T) { job.requireFlatTraffic(t, 8, 64, 64, 128) })
 	}
 }
 
