@@ -25,9 +25,9 @@ type followedJob struct {
 var followedJobs = map[string]followedJob{"messages": {synthetic.Halo, 5}, "fences": {synthetic.Fences, 1},
 	"flushes": {synthetic.Flushes, 1}, "messages and fences": {synthetic.HaloAndFences, 6}}
 
-// busiestFollower follows a synthetic job, and returns the most bytes that one member sent and received in its second
-// half, by when it has heard of the others' call sites. What it receives is also all of its work beyond that of its own ranks.
-func (j followedJob) busiestFollower(t *testing.T, followers, ranksEach int, steps int64) (bytes int) {
+// busiestFollower follows a synthetic job, and returns the most bytes that one member sent and received after some
+// steps in which it has heard of the others' call sites. What it receives is also all of its work beyond that of its own ranks.
+func (j followedJob) busiestFollower(t *testing.T, followers, ranksEach int, warmUp, steps int64) (bytes int) {
 	job := synthetic.Job{Ranks: int64(followers * ranksEach), RanksPerHost: int64(ranksEach), Steps: steps, Step: j.step, FaultEvery: 2000, Injected: &atomic.Int64{}}
 	trace, err := schema.Open(string(synthesize(t, job)))
 	stack.Must(t, err)
@@ -43,7 +43,7 @@ func (j followedJob) busiestFollower(t *testing.T, followers, ranksEach int, ste
 				return err
 			}
 			check := analyze.Checker{Team: member}.Begin(processes, homes, queues)
-			for _, until := range []int64{processes[0].End / 2, math.MaxInt64} {
+			for _, until := range []int64{processes[0].End * warmUp / steps, math.MaxInt64} {
 				member.Sent, member.Received = 0, 0
 				for _, queue := range queues[index*ranksEach:][:ranksEach] {
 					queue.Close()
@@ -73,25 +73,27 @@ func (j followedJob) busiestFollower(t *testing.T, followers, ranksEach int, ste
 	return bytes
 }
 
-// A follower's own part of a collective stays at home, which matters less the more there are. There must be steps enough
-// for each follower to judge its share of the collectives.
-func (j followedJob) requireFlatTraffic(t *testing.T, few, many, ranksEach int, steps int64) {
-	if small, large := j.busiestFollower(t, few, ranksEach, steps), j.busiestFollower(t, many, ranksEach, steps); 2*large > 3*small {
+// A follower's own part of a collective stays at home, which matters less the more there are. Each judges about as many
+// collectives as any other in the steps that are measured.
+func (j followedJob) requireFlatTraffic(t *testing.T, few, many, ranksEach int) {
+	warmUp, steps := int64(many+4), int64(2*many+2)
+	small, large := j.busiestFollower(t, few, ranksEach, warmUp, steps), j.busiestFollower(t, many, ranksEach, warmUp, steps)
+	if 2*large > 3*small {
 		t.Errorf("one of %d followers exchanged %d bytes, and one of %d only %d", many, large, few, small)
 	}
 }
 
 func TestOneFollowersTrafficDoesNotGrowWithTheJob(t *testing.T) {
-	followedJobs["messages"].requireFlatTraffic(t, 8, 24, 9, 48)
+	followedJobs["messages"].requireFlatTraffic(t, 8, 24, 9)
 }
 
 func TestSlowCIOneFollowersTrafficDoesNotGrowWithAJobThatHasWindows(t *testing.T) {
-	followedJobs["flushes"].requireFlatTraffic(t, 4, 6, 64, 24)
+	followedJobs["flushes"].requireFlatTraffic(t, 5, 12, 64)
 }
 
 func TestSlowOneOf64FollowersOf4096RanksHasTheTrafficOfOneOf8(t *testing.T) {
 	for name, job := range followedJobs {
-		t.Run(name, func(t *testing.T) { job.requireFlatTraffic(t, 8, 64, 64, 128) })
+		t.Run(name, func(t *testing.T) { job.requireFlatTraffic(t, 8, 64, 64) })
 	}
 }
 
