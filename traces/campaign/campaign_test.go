@@ -78,6 +78,7 @@ func TestALateFaultOfEachKindIsCaught(t *testing.T) {
 		{api: "mpi", operation: "message", number: "double", size: 4 << 10, fault: "stray", thread: true},
 		{api: "mpi", operation: "allreduce", operator: "sum", number: "double", size: 64 << 10, fault: "one-element"},
 		{api: "mpi", operation: "accumulate", epoch: "fence", number: "double", size: 8 << 10, fault: "doubled", twoHosts: true},
+		{api: "mpi", operation: "put", epoch: "lock_all", number: "long", size: 512, fault: "high-bit", thread: true, twoHosts: true, aborts: true},
 		{api: "shmem", operation: "get", number: "long", size: 512, fault: "low-bit", thread: true},
 		{api: "mpi", operation: "put", epoch: "fence", number: "long", size: 512, fault: "high-bit", shared: true},
 	} {

@@ -30,16 +30,16 @@ func requireOnlyPendingWorkExcuses(t *testing.T, scenarios string, env ...string
 	}
 }
 
-func TestEveryWayToEnqueueWorkIsSeen(t *testing.T) {
+func TestSlowCIEveryWayToEnqueueWorkIsSeen(t *testing.T) {
 	requireOnlyPendingWorkExcuses(t, `module_launch mangled_launch configured_launch launch_on_two_devices launch_by_pointer
 		memset_of_words memset_in_3d peer_copy peer_copy_on_the_null_stream written_value`)
 }
 
-func TestAnUnknownCallThatIsLookedUpCountsAsWork(t *testing.T) {
+func TestSlowCIAnUnknownCallThatIsLookedUpCountsAsWork(t *testing.T) {
 	requireOnlyPendingWorkExcuses(t, "unknown_call_from_its_library")
 }
 
-func TestAnUnknownCallThatCannotBeWrappedLeavesWorkPending(t *testing.T) {
+func TestSlowCIAnUnknownCallThatCannotBeWrappedLeavesWorkPending(t *testing.T) {
 	linked := halo(t, "unknown_call_by_name")
 	linked.Flags = append(linked.Flags, "-DLINK_TO_UNKNOWN_CALL")
 	for _, job := range []stack.Job{linked, halo(t, "unknown_call_from_any_library")} {
@@ -52,13 +52,13 @@ func TestAnUnknownCallThatCannotBeWrappedLeavesWorkPending(t *testing.T) {
 	}
 }
 
-func TestCUDAsCallsAreToldApartByVersionAndContext(t *testing.T) {
+func TestSlowCICUDAsCallsAreToldApartByVersionAndContext(t *testing.T) {
 	standin.Make(t, "gpu-stand-in-tests")
 	env := []string{"VERBATIM_PARENT_CONVERTS=1", "VERBATIM_DIR=" + string(stack.NewTrace(t))}
 	stack.Command{Args: []string{built("cuda_lookups"), built("libcuda.so.1")}, Env: env}.Run(t).RequireRight(t)
 }
 
-func TestAWaitCoversOneDevice(t *testing.T) {
+func TestSlowCIAWaitCoversOneDevice(t *testing.T) {
 	requireOnlyPendingWorkExcuses(t,
 		"other_device_is_synchronised other_null_stream_is_synchronised other_null_stream_is_idle other_null_stream_has_an_event")
 }
@@ -75,18 +75,18 @@ func TestSlowCIKernelsMayWriteHostMemory(t *testing.T) {
 	}
 }
 
-func TestWorkThatCannotWriteHostMemoryDoesNotExcuseTheLibrary(t *testing.T) {
+func TestSlowCIWorkThatCannotWriteHostMemoryDoesNotExcuseTheLibrary(t *testing.T) {
 	halo(t, "pageable_message_beside_a_kernel").With("garble").RequireCaught(t, wrongData)
 	halo(t, "pageable_message_beside_a_kernel", "HSA_XNACK=1").With("garble").
 		RequireCaught(t, stack.Want{Rule: "wrong-data", Cause: "unclear"})
 }
 
-func TestPendingWorkDoesNotExcuseOneFlippedBit(t *testing.T) {
+func TestSlowCIPendingWorkDoesNotExcuseOneFlippedBit(t *testing.T) {
 	halo(t, "plain_launch").With("flip-bit").RequireCaught(t, wrongData)
 	halo(t, "plain_launch").With("garble").RequireCaught(t, stack.Want{Rule: "wrong-data", Cause: "unclear"})
 }
 
-func TestMemoryFromHSAIsChecked(t *testing.T) {
+func TestSlowCIMemoryFromHSAIsChecked(t *testing.T) {
 	for memory, kind := range map[string]string{"hsa": "device", "hsa-host": "pinned"} {
 		t.Run(memory, func(t *testing.T) {
 			job := onStandIn(t, "gpu_buffers.cpp", "blocking_message messages_of_each_size", "MEMORY="+memory, "HIP_STAND_IN_DEVICES=2")
@@ -98,7 +98,7 @@ func TestMemoryFromHSAIsChecked(t *testing.T) {
 	}
 }
 
-func TestMemoryIsReadWhileAGraphIsBuilt(t *testing.T) {
+func TestSlowCIMemoryIsReadWhileAGraphIsBuilt(t *testing.T) {
 	for _, rocm := range []string{"5", "6"} {
 		job := halo(t, "message_while_a_graph_is_built", "HIP_STAND_IN_ROCM="+rocm)
 		job.RequireClean(t).RequireChecked(t, 100)
