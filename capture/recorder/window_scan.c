@@ -18,6 +18,7 @@ enum {
     CHUNKS_PER_BLOCK_KERNEL = 1 << 10,
 };
 
+_Static_assert(CHUNK_BLOCKS == 64, "a word has a bit for each block of a chunk");
 _Static_assert((int)CHUNK_BLOCKS <= CHANGED_BLOCKS_MOST, "a chunk's changes are written at once");
 
 /* What a slice of a region holds from `offset` on: a copy of its bytes, or else the digest of each block.
@@ -64,10 +65,15 @@ static void write_changed(const struct content *content, int64_t offset, int64_t
 
 static void write_covered(const struct allocation *region, int64_t offset, int64_t length, unsigned marks) {
     struct journal_snapshot covered = snapshot_of(region, PART_COVERED, offset, length, marks);
-    if (length <= 0)
-        return;
-    covered.marks |= threads_may_have_run(region->state->earlier_boundary) ? MARK_CONTESTED : 0;
-    evidence_write(&covered);
+    if (length > 0)
+        evidence_write(&covered);
+}
+
+/* One row that is contested makes all of a snapshot so. Asking takes a system call for each thread. */
+static void write_last_covered(const struct allocation *region, int64_t offset, int64_t length,
+                               unsigned marks) {
+    bool is_contested = length > 0 && threads_may_have_run(region->state->earlier_boundary);
+    write_covered(region, offset, length, marks | (is_contested ? MARK_CONTESTED : 0));
 }
 
 /* Which pages of the slice being scanned are untouched. Reading one in shared memory would
@@ -102,16 +108,51 @@ static bool block_changed(const struct content *content, int64_t offset, uint64_
     return digest != *earlier;
 }
 
-bool window_state_make_hot(struct window_state *state, int64_t chunk) {
-    int at = 0, coldest = 0;
-    for (; at < state->hot_count && state->hot[at].chunk != chunk; at++)
-        if (state->hot[at].changed_at < state->hot[coldest].changed_at)
-            coldest = at;
-    bool was_hot = at < state->hot_count;
-    if (!was_hot)
-        at = state->hot_count < HOT_CHUNKS ? state->hot_count++ : coldest;
-    state->hot[at] = (struct hot_chunk){chunk, state->snapshots};
-    return was_hot;
+/* The bits of the blocks that hold some bytes within one chunk. */
+static uint64_t blocks_holding(int64_t start, int64_t end) {
+    int first = start % CHUNK / DIGEST_BLOCK, last = (end - 1) % CHUNK / DIGEST_BLOCK;
+    return UINT64_MAX << first & UINT64_MAX >> (CHUNK_BLOCKS - 1 - last);
+}
+
+static void remove_coldest(struct window_state *state) {
+    struct hot_chunk *coldest = state->hot, *end = state->hot + state->hot_count--;
+    for (struct hot_chunk *hot = state->hot; hot < end; hot++)
+        coldest = hot->changed_at < coldest->changed_at ? hot : coldest;
+    memmove(coldest, coldest + 1, (end - coldest - 1) * sizeof *coldest);
+}
+
+/* Where a chunk is among the hot ones, or belongs. */
+static int place_among_hot(const struct window_state *state, int64_t chunk) {
+    int at = 0;
+    while (at < state->hot_count && state->hot[at].chunk < chunk)
+        at++;
+    return at;
+}
+
+uint64_t window_state_make_hot(struct window_state *state, int64_t start, int64_t end) {
+    int64_t chunk = start / CHUNK;
+    int at = place_among_hot(state, chunk);
+    if (at == state->hot_count || state->hot[at].chunk != chunk) {
+        if (state->hot_count == HOT_CHUNKS)
+            remove_coldest(state);
+        at = place_among_hot(state, chunk);
+        memmove(&state->hot[at + 1], &state->hot[at], (state->hot_count++ - at) * sizeof *state->hot);
+        state->hot[at] = (struct hot_chunk){.chunk = chunk};
+    }
+    struct hot_chunk *hot = &state->hot[at];
+    uint64_t were_hot = hot->blocks;
+    hot->changed_at = state->snapshots;
+    hot->lately |= blocks_holding(start, end);
+    hot->blocks |= hot->lately;
+    return were_hot;
+}
+
+static void note_change(struct window_state *state, int64_t start, int64_t end) {
+    uint64_t were_hot = window_state_make_hot(state, start, end);
+    state->changed_at = state->snapshots;
+    state->surprises += !were_hot;
+    if (blocks_holding(start, end) & ~were_hot)
+        state->new_block_at = state->snapshots;
 }
 
 /* Scans whole blocks within one chunk. */
@@ -129,14 +170,12 @@ static void scan_blocks(const struct content *content, int64_t start, int64_t en
         uint64_t earlier_digests[CHUNK_BLOCKS];
         while (at < end && block_changed(content, at, &earlier_digests[(at - first) / DIGEST_BLOCK]))
             at += DIGEST_BLOCK;
-        if (at > first) {
-            write_changed(content, first, MIN(at, end) - first, earlier_digests);
-            changed = true;
-        }
-    }
-    if (changed && state->seen[chunk] && region_size(region) > SMALL) {
-        state->changed_at = state->snapshots;
-        state->surprises += !window_state_make_hot(state, chunk);
+        if (at == first)
+            continue;
+        write_changed(content, first, MIN(at, end) - first, earlier_digests);
+        changed = true;
+        if (state->seen[chunk] && region_size(region) > SMALL)
+            note_change(state, first, MIN(at, end));
     }
     state->seen[chunk] = true;
     if (changed && state->chunk_digests) {
@@ -168,8 +207,10 @@ static const unsigned char *copy_touched(uintptr_t start, int64_t *length) {
         if (untouched)
             continue;
         /* A block at either end may reach into an untouched page. */
-        memset(copy + at - DIGEST_BLOCK, 0, DIGEST_BLOCK);
-        memset(copy + next, 0, DIGEST_BLOCK);
+        if (at > 0)
+            memset(copy + at - DIGEST_BLOCK, 0, DIGEST_BLOCK);
+        if (next < *length)
+            memset(copy + next, 0, DIGEST_BLOCK);
         int64_t copied = safe_copy(copy + at, start + at, next - at);
         if (copied < next - at)
             *length = at + copied;
@@ -194,12 +235,44 @@ static void scan_host(const struct allocation *region, int64_t first, int64_t co
             offset += wanted;
             continue;
         }
-        write_covered(region, covered_from, offset + whole - covered_from, marks);
+        write_last_covered(region, covered_from, offset + whole - covered_from, marks);
         int64_t next_page = ((region->start + offset + copied) | (MEMORY_PAGE - 1)) + 1 - region->start;
         covered_from = offset = (next_page + DIGEST_BLOCK - 1) & -DIGEST_BLOCK;
         region->state->bytes_read += MEMORY_PAGE;
     }
-    write_covered(region, covered_from, end - covered_from, marks);
+    write_last_covered(region, covered_from, end - covered_from, marks);
+}
+
+/* Returns false if the blocks cannot be read. */
+static bool scan_run(const struct allocation *region, int64_t start, int64_t end, unsigned marks) {
+    int64_t copied = end - start;
+    struct content content = {region, start, copy_touched(region->start + start, &copied), NULL, marks};
+    if (copied == end - start)
+        scan_blocks(&content, start, end);
+    return copied == end - start;
+}
+
+void window_scan_hot_blocks(const struct allocation *region, int64_t skip_from, int64_t skip_to) {
+    const struct window_state *state = region->state;
+    unsigned marks = live_marks(region);
+    int64_t covered_from = 0, covered_to = 0;
+    residency.known = false;
+    for (const struct hot_chunk *hot = state->hot; hot < state->hot + state->hot_count; hot++) {
+        bool is_skipped = skip_from <= hot->chunk && hot->chunk < skip_to;
+        for (uint64_t left = is_skipped ? 0 : hot->blocks, rest; left; left = rest) {
+            rest = left & (left + (left & -left)); /* without its lowest run of ones */
+            int64_t start = hot->chunk * CHUNK + __builtin_ctzll(left) * DIGEST_BLOCK,
+                    end = MIN(start + __builtin_popcountll(left ^ rest) * DIGEST_BLOCK, region_size(region));
+            if (!scan_run(region, start, end, marks))
+                continue;
+            if (start != covered_to) {
+                write_covered(region, covered_from, covered_to - covered_from, marks);
+                covered_from = start;
+            }
+            covered_to = end;
+        }
+    }
+    write_last_covered(region, covered_from, covered_to - covered_from, marks);
 }
 
 /* Each of these returns how many chunks it covered. */
@@ -260,15 +333,15 @@ void window_scan(const struct allocation *region, int64_t first, int64_t count) 
     if (region->memory < MEMORY_MANAGED)
         scan_host(region, first, count, marks);
     else
-        write_covered(region, first * CHUNK,
-                      length_of(region, first, scan_device(region, first, count, marks)), marks);
+        write_last_covered(region, first * CHUNK,
+                           length_of(region, first, scan_device(region, first, count, marks)), marks);
 }
 
 void window_scan_copy(struct allocation *region, int64_t length, const unsigned char *bytes,
                       const uint64_t *digests, unsigned marks) {
     window_state_of(region)->snapshots++;
     scan_content(&(struct content){region, 0, bytes, digests, marks}, (length + CHUNK - 1) / CHUNK);
-    write_covered(region, 0, length, marks);
+    write_last_covered(region, 0, length, marks);
 }
 
 void window_scan_guard_bytes(const struct allocation *region) {

@@ -13,6 +13,9 @@ enum {
 struct hot_chunk {
     int64_t chunk;
     uint64_t changed_at;
+    /* A bit for each block that is hot, and for each that has changed or was expected to since `cooled_at`.
+     */
+    uint64_t blocks, lately;
 };
 
 struct window_state {
@@ -21,6 +24,8 @@ struct window_state {
     bool starts_as_zeros;
     bool *seen;                               /* for each chunk */
     uint64_t snapshots, changed_at, boundary; /* `changed_at` counts snapshots */
+    uint64_t new_block_at;                    /* the last to find a change outside the hot blocks */
+    uint64_t cooled_at;                       /* the last at which blocks went cold */
     uint64_t earlier_boundary;                /* that of the snapshot before */
     int64_t sweep_from, bytes_read, read_at;
     int64_t chunk_cost; /* on average, in the last sweep */
@@ -28,7 +33,7 @@ struct window_state {
     int surprises;      /* chunks that this snapshot found changed, although they were not hot */
     int hot_for_longer; /* snapshots, since writes are scattered */
     int unsurprising_snapshots, partial_snapshots_left;
-    struct hot_chunk hot[HOT_CHUNKS];
+    struct hot_chunk hot[HOT_CHUNKS]; /* in the order of their addresses */
     unsigned char guard_bytes[2][HEAD_SIZE];
 };
 
@@ -40,11 +45,15 @@ static inline int64_t region_chunks(const struct allocation *region) {
 struct window_state *window_state_of(struct allocation *region);
 void window_state_forget(struct allocation *region);
 
-/* Has the next snapshots read a chunk, whatever they can afford. Returns whether it was hot already. */
-bool window_state_make_hot(struct window_state *state, int64_t chunk);
+/* Has the next snapshots read some bytes within one chunk, whatever they can afford. Returns what of that
+ * chunk was hot already, which is no block if none was. */
+uint64_t window_state_make_hot(struct window_state *state, int64_t start, int64_t end);
 
 /* Reads chunks, and writes what has changed in them and that they were covered. */
 void window_scan(const struct allocation *region, int64_t first, int64_t count);
+
+/* The same for the hot blocks of host memory, except in the chunks from `skip_from` up to `skip_to`. */
+void window_scan_hot_blocks(const struct allocation *region, int64_t skip_from, int64_t skip_to);
 
 /* The same for all of a region as it was earlier, given its bytes or else the digest of each block. */
 void window_scan_copy(struct allocation *region, int64_t length, const unsigned char *bytes,

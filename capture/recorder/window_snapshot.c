@@ -1,7 +1,5 @@
 #include "window_snapshot.h"
 
-#include <stdlib.h>
-
 #include "../digest.h"
 #include "call.h"
 #include "device/device.h"
@@ -55,8 +53,8 @@ void window_snapshot_expect(int64_t window, int64_t start, int64_t end) {
             region->state && region->memory < MEMORY_MANAGED && region_size(region) > SMALL;
         if (region->window != window || !is_swept_on_host || start < 0 || end > region_size(region))
             continue;
-        for (int64_t chunk = start / CHUNK; chunk * CHUNK < MIN(end, start + HOT_CHUNKS * CHUNK); chunk++)
-            window_state_make_hot(region->state, chunk);
+        for (int64_t at = start; at < MIN(end, start + HOT_CHUNKS * CHUNK); at = (at | (CHUNK - 1)) + 1)
+            window_state_make_hot(region->state, at, MIN(end, (at | (CHUNK - 1)) + 1));
     }
 }
 
@@ -73,9 +71,8 @@ bool window_snapshot_afford_all(bool only_polls) {
     return true;
 }
 
-static int by_chunk(const void *a, const void *b) {
-    int64_t difference = ((const struct hot_chunk *)a)->chunk - ((const struct hot_chunk *)b)->chunk;
-    return (difference > 0) - (difference < 0);
+static bool is_recent(const struct window_state *state, uint64_t snapshot) {
+    return state->snapshots - snapshot <= (uint64_t)HOT_SNAPSHOTS + state->hot_for_longer;
 }
 
 static void expire_hot(const struct allocation *region) {
@@ -84,9 +81,16 @@ static void expire_hot(const struct allocation *region) {
         return;
     int still_hot = 0;
     for (int i = 0; i < state->hot_count; i++)
-        if (state->snapshots - state->hot[i].changed_at <= (uint64_t)HOT_SNAPSHOTS + state->hot_for_longer)
+        if (is_recent(state, state->hot[i].changed_at))
             state->hot[still_hot++] = state->hot[i];
     state->hot_count = still_hot;
+    if (is_recent(state, state->cooled_at))
+        return;
+    state->cooled_at = state->snapshots;
+    for (struct hot_chunk *hot = state->hot; hot < state->hot + still_hot; hot++) {
+        hot->blocks = hot->lately ?: hot->blocks;
+        hot->lately = 0;
+    }
 }
 
 /* Scans the hot chunks that lie outside a slice that is about to be swept. */
@@ -95,7 +99,10 @@ static void scan_hot(const struct allocation *region, int64_t sweep_start, int64
     int64_t chunks[HOT_CHUNKS];
     int count = 0;
     expire_hot(region);
-    qsort(state->hot, state->hot_count, sizeof *state->hot, by_chunk);
+    /* While writes keep to the same blocks, the rest of their chunks is left to the sweeps. */
+    bool blocks_suffice = region->memory < MEMORY_MANAGED && !is_recent(state, state->new_block_at);
+    if (blocks_suffice)
+        return window_scan_hot_blocks(region, sweep_start, sweep_end);
     for (int i = 0; i < state->hot_count; i++)
         if (state->hot[i].chunk < sweep_start || state->hot[i].chunk >= sweep_end)
             chunks[count++] = state->hot[i].chunk;

@@ -56,7 +56,7 @@ bool word_sums_take(const struct segment *segment, struct observation *taken) {
 }
 
 static uint32_t unchanged_parts(const struct buffer *buffer, const struct observation *taken, int blocks) {
-    const struct observation *initial = &buffer->initial;
+    const struct observation *initial = buffer_initial(buffer);
     bool is_comparable = buffer->side == SIDE_RECV && buffer->segment_count == 1 &&
                          buffer->seen.known_from_start && initial->length == taken->length;
     if (!is_comparable)

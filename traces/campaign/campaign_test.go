@@ -94,6 +94,23 @@ func TestALateFaultOfEachKindIsCaught(t *testing.T) {
 	}
 }
 
+// These outlast the budget for reading a whole window at each synchronisation.
+func TestSlowAFaultIsCaughtWhileOnlyHotBlocksAreRead(t *testing.T) {
+	for _, r := range []run{
+		{operation: "put", fault: "dropped", size: 8, repeats: true},
+		{operation: "accumulate", fault: "doubled", size: 512, repeats: true},
+		{operation: "put", fault: "high-bit", size: 512},
+	} {
+		r.api, r.epoch, r.number, r.sparse = "mpi", "fence", "long", true
+		t.Run(r.String(), func(t *testing.T) {
+			r.requireHealthy(t, defaultBudget)
+			if o := r.perform(t, defaultBudget); !o.changedData || !o.blamesLibrary() {
+				t.Errorf("want the fault to show, and to be found\n%s", o.report)
+			}
+		})
+	}
+}
+
 type score struct{ faults, caught, blamed, warned int }
 
 func (s *score) add(o outcome) {

@@ -30,15 +30,15 @@ type run struct {
 	row, api, operation, operator, epoch, number, fault string
 	size, seed                                          int // a size of 0 is any, from 8 bytes to 8 KB
 	thread, twoHosts, shared, aborts                    bool
-	// sparse is set if an epoch has one patch and not sixteen.
-	sparse bool
+	// sparse is set if an epoch has one patch and not sixteen, and repeats if the same offsets come again and again.
+	sparse, repeats bool
 }
 
 func (r run) String() string {
 	words := []string{r.api, r.operation, r.operator, r.epoch, r.number, fmt.Sprint(r.size), r.fault}
-	for i, isSet := range []bool{r.thread, r.twoHosts, r.shared, r.aborts, r.sparse} {
+	for i, isSet := range []bool{r.thread, r.twoHosts, r.shared, r.aborts, r.sparse, r.repeats} {
 		if isSet {
-			words = append(words, []string{"thread", "two-hosts", "shared", "aborts", "sparse"}[i])
+			words = append(words, []string{"thread", "two-hosts", "shared", "aborts", "sparse", "repeats"}[i])
 		}
 	}
 	return strings.Join(strings.Fields(strings.Join(words, " ")), ",")
@@ -81,6 +81,7 @@ func (r *run) drawReduction(random *rand.Rand) {
 
 func (r *run) drawAccess(random *rand.Rand, operations ...string) {
 	r.operation, r.size, r.sparse = pick(random, operations...), pick(random, 8, 512, 8<<10, 0), pick(random, false, false, false, true)
+	r.repeats = pick(random, false, false, false, true)
 	faults := append(slices.Clone(faultsOfData), "dropped")
 	switch r.operation {
 	case "get":
@@ -125,7 +126,7 @@ func (r run) job(t testing.TB, budget int) stack.Job {
 		fmt.Sprint("TYPE=", slices.Index(types, r.number)), fmt.Sprint("SIZE=", r.size), fmt.Sprint("SEED=", r.seed), fmt.Sprint("ROUNDS=", r.rounds(budget)),
 		fmt.Sprint("PATCHES=", r.patches())}
 	for setting, isSet := range map[string]bool{
-		"THREAD=1": r.thread, "SHARED=1": r.shared, "TWO_HOSTS=1": r.twoHosts, "ABORT=1": r.aborts,
+		"THREAD=1": r.thread, "SHARED=1": r.shared, "TWO_HOSTS=1": r.twoHosts, "ABORT=1": r.aborts, "REPEATS=1": r.repeats,
 		fmt.Sprint("VERBATIM_BUDGET=", budget): budget != defaultBudget,
 	} {
 		if isSet {

@@ -1,5 +1,6 @@
 /* The one-sided workload of ../campaign: patches of SIZE bytes, or of any size from 8 bytes to 8 KB,
- * scattered over a window of 4 MB. Each rank works out what both windows must hold. */
+ * scattered over a window of 4 MB, or with REPEATS at a few offsets of it. Each rank works out what both
+ * windows must hold. */
 #ifndef PATCHES_H
 #define PATCHES_H
 
@@ -28,9 +29,9 @@ static unsigned char sources[MOST_PATCHES][LONGEST_PATCH], results[MOST_PATCHES]
 static struct patch patch_of(int origin, long round, int index) {
     uint64_t key = scrambled(round, 2 * index + origin);
     size_t words = (size_t)setting("SIZE", 0) / 8 ?: 1 + key % (1 << (1 + (key >> 40) % 10));
-    size_t lane = WINDOW_BYTES / patch_count;
-    return (struct patch){index * lane + (key >> 16) % ((lane - LONGEST_PATCH - TRAILING) / 8) * 8, 8 * words,
-                          key};
+    size_t lane = WINDOW_BYTES / patch_count, places = (lane - LONGEST_PATCH - TRAILING) / 8;
+    uint64_t place = setting("REPEATS", 0) ? scrambled(round / 2 % 8, 2 * index + origin) : key;
+    return (struct patch){index * lane + (place >> 16) % places * 8, 8 * words, key};
 }
 
 static void access_patches(const char *kind, long round, bool faulty) {
