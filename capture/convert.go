@@ -31,6 +31,7 @@ type converter struct {
 	process    schema.Process
 	sites      []schema.Site
 	operations map[int64]*schema.Operation
+	recent     [64]numberedOperation // of those, which is quicker than the map
 	lastSeq    int64
 	// dataStart is where, among the payloads of the whole journal, those that are left start.
 	dataStart int64
@@ -44,6 +45,20 @@ type converter struct {
 	// exit collects the snapshots and completions that precede an exit record.
 	exit schema.Event
 	open map[int64]schema.Event // calls whose entry has a row of its own
+}
+
+type numberedOperation struct {
+	number    int64
+	operation *schema.Operation
+}
+
+// operation returns nil for a number that has no name.
+func (c *converter) operation(number int64) *schema.Operation {
+	slot := &c.recent[uint64(number)%uint64(len(c.recent))]
+	if slot.number != number || slot.operation == nil {
+		*slot = numberedOperation{number, c.operations[number]}
+	}
+	return slot.operation
 }
 
 func newConverter(output sink, resolver *symbols.Resolver) *converter {
@@ -185,7 +200,7 @@ func setFields(e *schema.Event, f *[C.FIELD_COUNT]int64) {
 
 // enter starts the row of a call or a definition.
 func (c *converter) enter(number, seq, time int64) (*schema.Event, error) {
-	operation, e := c.operations[number], &c.entered
+	operation, e := c.operation(number), &c.entered
 	if operation == nil {
 		return nil, errMalformed
 	}

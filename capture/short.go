@@ -12,19 +12,18 @@ import (
 
 // shortState is what short records leave unsaid.
 type shortState struct {
-	Descriptors map[uint64]*[C.DESCRIPTOR_VALUES]int64
-	Time        int64  // of the last entry or short exit
-	Digest      uint64 // of the last short snapshot
-	DataEnd     int64  // of the payloads of the whole journal so far
+	Descriptors [][]int64 // by number; empty for one that has not been used
+	Time        int64     // of the last entry or short exit
+	Digest      uint64    // of the last short snapshot
+	DataEnd     int64     // of the payloads of the whole journal so far
 }
 
 func (s shortState) clone() shortState {
-	copied := s
-	copied.Descriptors = nil
+	s.Descriptors = slices.Clone(s.Descriptors)
 	for number, values := range s.Descriptors {
-		*copied.descriptor(number) = *values
+		s.Descriptors[number] = slices.Clone(values)
 	}
-	return copied
+	return s
 }
 
 // shortLength returns the length of a short record's body. It is false for any other type.
@@ -49,16 +48,14 @@ func (f *shortFields) take(bits int) int64 {
 	return int64(value)
 }
 
-func (s *shortState) descriptor(number uint64) *[C.DESCRIPTOR_VALUES]int64 {
-	values := s.Descriptors[number]
-	if values != nil {
-		return values
+func (s *shortState) descriptor(number int64) *[C.DESCRIPTOR_VALUES]int64 {
+	if len(s.Descriptors) != 1<<C.ENTRY_DESCRIPTOR_BITS {
+		s.Descriptors = make([][]int64, 1<<C.ENTRY_DESCRIPTOR_BITS)
 	}
-	if s.Descriptors == nil {
-		s.Descriptors = map[uint64]*[C.DESCRIPTOR_VALUES]int64{}
+	if len(s.Descriptors[number]) != C.DESCRIPTOR_VALUES {
+		s.Descriptors[number] = make([]int64, C.DESCRIPTOR_VALUES)
 	}
-	s.Descriptors[number] = new([C.DESCRIPTOR_VALUES]int64)
-	return s.Descriptors[number]
+	return (*[C.DESCRIPTOR_VALUES]int64)(s.Descriptors[number])
 }
 
 func applyChanges(values *[C.DESCRIPTOR_VALUES]int64, changes []byte) error {
@@ -79,7 +76,7 @@ func applyChanges(values *[C.DESCRIPTOR_VALUES]int64, changes []byte) error {
 
 func (c *converter) shortEntry(first uint64, changes []byte) error {
 	fields := fieldsIn(first)
-	values := c.short.descriptor(uint64(fields.take(C.ENTRY_DESCRIPTOR_BITS)))
+	values := c.short.descriptor(fields.take(C.ENTRY_DESCRIPTOR_BITS))
 	if err := applyChanges(values, changes); err != nil {
 		return err
 	}

@@ -131,7 +131,7 @@ APART static void locate(struct buffer *buffer) {
     buffer->run = is_one_run && buffer->memory < MEMORY_MANAGED ? start : 0;
     buffer->seen.unsettled = device_work_may_write(buffer->memory);
     buffer->lies_in_a_page = buffer_span(buffer) <= MEMORY_PAGE - start % MEMORY_PAGE;
-    buffer->has_heads = observe_has_heads(buffer);
+    buffer->has_offset = observe_has_offset(buffer);
     buffer->is_located = buffer->memory == MEMORY_HOST;
     guard_bytes_release(&buffer->guards);
 }
@@ -232,7 +232,7 @@ static unsigned final_marks(const struct buffer *buffer, uint64_t digest) {
 /* The user wants the message's size, but not that of its room. */
 RARE static void locate_unobserved(struct buffer *buffer) {
     buffer->memory = device_memory_at(first_byte(buffer));
-    buffer->has_heads = observe_has_heads(buffer);
+    buffer->has_offset = observe_has_offset(buffer);
 }
 
 APART FLATTEN void buffer_end(struct buffer *buffer, int64_t received) {

@@ -51,7 +51,7 @@ struct buffer {
 
     /* What was last seen. */
     enum memory memory;
-    bool blocking, is_located, lies_in_a_page, has_heads;
+    bool blocking, is_located, lies_in_a_page, has_offset;
     uintptr_t run;     /* where it starts, if it is one run of bytes that the host can read; or 0 */
     uint64_t began_at; /* a boundary */
     struct {

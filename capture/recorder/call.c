@@ -151,7 +151,8 @@ FLATTEN static void enter(void *context) {
     else
         cross_boundary(call, false);
     call->entered_at = recorder.boundary;
-    manifest_note_rounding();
+    if (call->operation->kind != KIND_MESSAGE)
+        manifest_note_rounding();
     if (!call->event.descriptor && call->handler->describe)
         call->handler->describe(call);
     if (call->key)

@@ -97,8 +97,8 @@ APART static void find_ranges(struct buffer *buffer) {
     runs.count = 1;
     if ((!buffer->run || buffer->first.type->padded) && !list_runs(buffer, &bounds))
         return;
-    guards->ranges =
-        runs.count > 1 ? spare_take((runs.count + 1) * sizeof(struct guard_range)) : guards->ends;
+    guards->ranges = spare_take(MAX(runs.count + 1, 2) * sizeof *guards->ranges);
+    guards->has_gaps = runs.count > 1;
     add_range(guards, bounds.start, HEAD_SIZE, true);
     add_range(guards, bounds.end, HEAD_SIZE, false);
     uintptr_t end = 0;
@@ -166,8 +166,7 @@ struct page_view {
 static const unsigned char *view_range(const struct guard_bytes *guards, const struct guard_range *range,
                                        enum trust trust, struct page_view *page) {
     uintptr_t start = range->start & -MEMORY_PAGE;
-    bool has_gaps = guards->ranges != guards->ends;
-    if (start != page->start && (!has_gaps || device_holds(range->start)))
+    if (start != page->start && (!guards->has_gaps || device_holds(range->start)))
         return memory_view(range->start, range->length, trust);
     if (start != page->start)
         *page = (struct page_view){start, memory_view(start, MEMORY_PAGE, trust)};
@@ -219,7 +218,8 @@ void guard_bytes_watch(struct buffer *buffer, enum trust trust) {
 #pragma GCC unroll 2
     for (int i = 0; i < 2; i++)
         if (i < guards->count)
-            watch_range(buffer, &guards->ends[i], is_readable ? (const void *)guards->ends[i].start : NULL);
+            watch_range(buffer, &guards->ranges[i],
+                        is_readable ? (const void *)guards->ranges[i].start : NULL);
 }
 
 void guard_bytes_keep_room(struct buffer *buffer, enum trust trust) {
@@ -249,8 +249,7 @@ void guard_bytes_end(struct buffer *buffer, int64_t received, enum trust trust) 
 }
 
 void guard_bytes_release(struct guard_bytes *guards) {
-    if (guards->ranges != guards->ends)
-        spare_give(guards->ranges);
+    spare_give(guards->ranges);
     spare_give(guards->room);
     guards->ranges = NULL;
     guards->room = NULL;

@@ -16,11 +16,10 @@ struct guard_range {
 
 struct guard_bytes {
     int count;
-    bool has_room, has_lost_ranges;
+    bool has_gaps, has_room, has_lost_ranges;
     uint64_t boundary;
-    struct guard_range *ranges; /* `ends`, unless there are gaps too */
+    struct guard_range *ranges; /* at its ends, and then in its gaps */
     unsigned char *room;        /* what a receive's buffer held, in case its message is short */
-    struct guard_range ends[2];
 };
 
 /* These bytes share their pages with the destination, so each function takes the trust in that. */

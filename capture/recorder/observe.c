@@ -221,19 +221,15 @@ RARE void observe_unreadable(const struct buffer *buffer, unsigned marks) {
 }
 
 /* Reads from the start of a segment that is `offset` bytes away from where the buffer is. */
-APART FLATTEN static void write_context(const struct buffer *buffer, enum part part, struct segment segment,
-                                        int64_t offset, int64_t length) {
+APART static void write_context(const struct buffer *buffer, enum part part, struct segment segment,
+                                int64_t offset, int64_t length) {
     struct journal_snapshot snapshot =
         observe_snapshot_of(buffer, part, buffer->side == SIDE_RECV ? MARK_FINAL : MARK_INITIAL);
     snapshot.offset = offset;
     snapshot.length = length;
     segment.address += offset;
     enum trust trust = part == PART_HEAD ? TRUST_IN_USE : TRUST_NONE; /* only that is the payload's own */
-    const void *head =
-        part == PART_HEAD && buffer->run ? memory_view_on_host(buffer->run, length, trust) : NULL;
-    uint64_t digest = head ? digest_bytes(head, length, 0) : 0;
-    if (head || (length > 0 && pack_digest(&segment, 0, length, 0, trust, &digest))) {
-        snapshot.digest = digest;
+    if (length > 0 && pack_digest(&segment, 0, length, 0, trust, &snapshot.digest)) {
         evidence_keep(&snapshot, &segment, 0, trust, BUDGET_CONTEXT);
         evidence_write(&snapshot);
     }
@@ -250,19 +246,29 @@ static bool note_first_address(void *context, struct runs runs, bool extended) {
     return false;
 }
 
-bool observe_has_heads(const struct buffer *buffer) {
+/* The payload has just been read. */
+static void write_own_head(const struct buffer *buffer) {
+    const void *bytes = buffer->run ? memory_view_on_host(buffer->run, HEAD_SIZE, TRUST_IN_USE) : NULL;
+    if (!bytes || evidence_can_keep(BUDGET_CONTEXT, 0))
+        return write_context(buffer, PART_HEAD, buffer->first, 0, HEAD_SIZE);
+    struct journal_snapshot head =
+        observe_snapshot_of(buffer, PART_HEAD, buffer->side == SIDE_RECV ? MARK_FINAL : MARK_INITIAL);
+    head.length = HEAD_SIZE;
+    head.digest = digest_bytes(bytes, HEAD_SIZE, 0);
+    evidence_write(&head);
+}
+
+bool observe_has_offset(const struct buffer *buffer) {
     if (buffer->segment_count != 1 || buffer->listed)
         return false;
     const struct allocation *allocation = buffer->run ? allocation_known(buffer->run) : NULL;
-    return buffer->size > HEAD_SIZE || !buffer->run || buffer->run != buffer->first.address || allocation;
+    return !buffer->run || buffer->run != buffer->first.address || allocation;
 }
 
-APART static void write_heads(const struct buffer *buffer, int64_t size) {
+APART static void write_other_heads(const struct buffer *buffer, int64_t size) {
     const struct segment *segment = &buffer->first;
     int64_t length = MIN(size, HEAD_SIZE);
     uintptr_t low = buffer->run ?: segment_low(segment);
-    if (size > HEAD_SIZE)
-        write_context(buffer, PART_HEAD, *segment, 0, length);
     const struct allocation *allocation = allocation_known(low);
     if (allocation && allocation->start != low)
         write_context(buffer, PART_HEAD_AT_BASE, *segment, allocation->start - low, length);
@@ -273,6 +279,13 @@ APART static void write_heads(const struct buffer *buffer, int64_t size) {
         pack_walk(segment, 0, 1, note_first_address, &first);
         write_context(buffer, PART_HEAD_FLAT, observe_flat_bytes(first, length), 0, length);
     }
+}
+
+static void write_heads(const struct buffer *buffer, int64_t size) {
+    if (size > HEAD_SIZE && buffer->segment_count == 1 && !buffer->listed)
+        write_own_head(buffer);
+    if (buffer->has_offset)
+        write_other_heads(buffer, size);
 }
 
 APART static void write_guard_bytes(const struct buffer *buffer) {
@@ -286,7 +299,7 @@ APART static void write_guard_bytes(const struct buffer *buffer) {
 }
 
 void observe_source_context(const struct buffer *buffer, bool new_site) {
-    if (buffer->has_heads && buffer->side == SIDE_SEND)
+    if (buffer->side == SIDE_SEND)
         write_heads(buffer, buffer->size);
     if (!new_site || !evidence_keeps_bytes(BUDGET_CONTEXT))
         return;
@@ -295,6 +308,6 @@ void observe_source_context(const struct buffer *buffer, bool new_site) {
 }
 
 void observe_destination_context(const struct buffer *buffer, int64_t received) {
-    if (buffer->has_heads && received > 0)
+    if (received > 0)
         write_heads(buffer, received);
 }

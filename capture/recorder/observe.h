@@ -40,8 +40,10 @@ bool observe_digest(const struct buffer *buffer, enum trust trust, uint64_t *dig
 
 void observe_unreadable(const struct buffer *buffer, unsigned marks);
 
+/* Whether a library could lose an offset of its: from its allocation, or in its datatype. */
+bool observe_has_offset(const struct buffer *buffer);
+
 /* What it takes to explain a lost offset: heads, and at a call site's first uses, guard bytes. */
-bool observe_has_heads(const struct buffer *buffer);
 void observe_source_context(const struct buffer *buffer, bool new_site);
 void observe_destination_context(const struct buffer *buffer, int64_t received);
 

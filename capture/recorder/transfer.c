@@ -27,7 +27,7 @@ struct transfer *transfer_create(void) {
 #pragma GCC unroll 3
     for (enum side side = SIDE_SEND; side <= SIDE_COMPARE; side++) {
         struct buffer *buffer = &transfer->buffers[side];
-        clear_memory(buffer, offsetof(struct buffer, guards.ends));
+        clear_memory(buffer, offsetof(struct buffer, initial));
         buffer->side = side;
         buffer->target_offset = -1;
     }

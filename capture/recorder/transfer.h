@@ -14,6 +14,7 @@ struct transfer {
     bool has_status;    /* it receives a message */
     bool writes_unseen; /* it runs the program's code, or may write a buffer that it does not list */
     bool cancelled, calls_back;
+    bool is_displaced; /* while it was claimed, another was filed under its handle */
     bool vague_status; /* MPICH leaves junk in the status of a nonblocking send-receive */
     int64_t source, source_tag;
     struct transfer *next_active, *previous_active;

@@ -72,8 +72,11 @@ APART FLATTEN static void share_handle(struct transfer *transfer, struct transfe
 
 void mpi_file_request(word handle, struct transfer *transfer) {
     struct transfer *other = map_put(&requests, transfer->handle = handle, transfer);
+    transfer->is_displaced = false;
     /* If a wait on another thread has claimed it, the library has just freed and reused the handle. */
-    if (other && !other->claimed_by)
+    if (other && other->claimed_by)
+        other->is_displaced = true;
+    else if (other)
         share_handle(transfer, other);
 }
 
@@ -152,7 +155,7 @@ void mpi_unclaim_requests(struct call *call) {
         if (!transfer)
             continue;
         transfer->claimed_by = NULL;
-        if (mpi_request(transfer->handle) != transfer)
+        if (transfer->is_displaced)
             mpi_file_request(transfer->handle, transfer);
     }
 }
