@@ -43,7 +43,7 @@ func TestSlowCIACallCostsNoMoreInstructionsThanItDid(t *testing.T) {
 		t.Skip("the limits are for x86-64")
 	}
 	limits := map[string]float64{
-		"blocking": 2150, "combined": 4000, "all_reduce": 2900, "pending_2": 2450, "pending_16": 2700, "pending_128": 2750,
+		"blocking": 2150, "varying": 3200, "combined": 4000, "all_reduce": 2900, "pending_2": 2450, "pending_16": 2700, "pending_128": 2750,
 		"persistent": 3150, "vector": 13000, "put_and_fence": 8200,
 	}
 	// Writing the journal out is all that a loop may ask of the kernel.

@@ -44,7 +44,11 @@ func TestFaultsAreCaughtInACallThatHasOftenBeenMade(t *testing.T) {
 	for fault, rule := range map[string]string{"flip-bit": "wrong-data", "lose-data": "wrong-data", "stale-send": "wrong-data", "overrun": "stray-write"} {
 		t.Run(fault, func(t *testing.T) {
 			_, trace := shortMessages("in_one_buffer").With(fault).Record(t)
-			trace.Check(t).Require(t, stack.Want{Rule: rule, Cause: "library", Call: "MPI_Recv"})
+			report := trace.Check(t)
+			report.Require(t, stack.Want{Rule: rule, Cause: "library", Call: "MPI_Recv"})
+			if report.Findings[0].Count < 100 {
+				t.Errorf("want the fault in most of the 200 rounds\n%s", report)
+			}
 		})
 	}
 }

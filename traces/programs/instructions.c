@@ -95,6 +95,16 @@ LOOP(blocking, 2) {
     MPI_Recv(received, 8, MPI_BYTE, 0, 0, WORLD, MPI_STATUS_IGNORE);
 }
 
+/* No call is like an earlier one, so each is decoded and described. */
+LOOP(varying, 2) {
+    static int at;
+    at++;
+    sent[at] = sent[0];
+    MPI_Send(sent + at, 8, MPI_BYTE, 0, 0, WORLD);
+    MPI_Recv(received + at, 8, MPI_BYTE, 0, 0, WORLD, MPI_STATUS_IGNORE);
+    received[0] = received[at];
+}
+
 LOOP(combined, 1) {
     MPI_Sendrecv(sent, 256, MPI_BYTE, 0, 0, received, 256, MPI_BYTE, 0, 0, WORLD, MPI_STATUS_IGNORE);
 }

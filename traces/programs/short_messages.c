@@ -93,6 +93,35 @@ SCENARIO(of_types_and_communicators_that_come_and_go) {
     }
 }
 
+/* There are more of them than the recorder has descriptors, with tags and addresses that lie far apart. */
+SCENARIO(of_many_shapes) {
+    enum { SHAPES = 1200, LARGEST_TAG = 32767 };
+    static int far[SHAPES + ROOM];
+    int near[SHAPES + ROOM];
+    for (int shape = 0; shape < SHAPES; shape++)
+        for (int again = 0; again < 3; again++)
+            pass((shape % 2 ? far : near) + shape, 1 + shape % ROOM, 3 * shape + again, 0,
+                 shape * again * 37 % LARGEST_TAG, MPI_STATUS_IGNORE);
+}
+
+/* The same call is made again while its last operation is pending. */
+SCENARIO(of_one_buffer_to_several_requests) {
+    enum { SENDS = 4 };
+    int sent[ROOM], received[ROOM];
+    MPI_Request requests[SENDS], request;
+    for (int round = 0; round < ROUNDS / 10; round++) {
+        fill(sent, ROOM, round);
+        for (int i = 0; i < SENDS; i++) {
+            MPI_Issend(sent, ROOM, MPI_INT, right, i, WORLD, &request);
+            requests[i] = request;
+        }
+        for (int i = SENDS; i-- > 0;)
+            MPI_Recv(received, ROOM, MPI_INT, left, i, WORLD, MPI_STATUS_IGNORE);
+        for (int i = 0; i < SENDS; i++)
+            MPI_Wait(&requests[i], MPI_STATUS_IGNORE);
+    }
+}
+
 SCENARIO(to_itself_blocking) {
     _Alignas(256) int sent, received;
     for (sent = setting("ROUNDS", ROUNDS); sent > 0; sent--)
