@@ -43,19 +43,21 @@ func TestSlowCIACallCostsNoMoreInstructionsThanItDid(t *testing.T) {
 		t.Skip("the limits are for x86-64")
 	}
 	limits := map[string]float64{
-		"blocking": 2150, "varying": 3200, "combined": 4000, "all_reduce": 2900, "pending_2": 2450, "pending_16": 2700, "pending_128": 2750,
-		"persistent": 3150, "vector": 13000, "put_and_fence": 8200,
+		"blocking": 2100, "varying": 3000, "combined": 3600, "all_reduce": 2800, "pending_2": 2400, "pending_16": 2650,
+		"pending_128": 2750, "persistent": 3100, "vector": 10100, "put_and_fence": 8200,
 	}
-	// Writing the journal out is all that a loop may ask of the kernel.
-	const mostSystemCalls = 0.1
+	// A loop may ask the kernel only to write the journal out, and after a snapshot of a window whether the idle
+	// thread has run.
+	const forTheJournal = 0.1
+	forThreads := map[string]float64{"put_and_fence": 2}
 	trace := stack.NewTrace(t)
 	plain, recorded := countCosts(t), countCosts(t, append(preload(trace), "VERBATIM_BUDGET=64K", "VERBATIM_PARENT_CONVERTS=1")...)
 	for loop, limit := range limits {
 		added := recorded[loop].instructions - plain[loop].instructions
 		t.Logf("%s: %.0f instructions added to a call", loop, added)
-		if added <= 0 || added > limit || recorded[loop].systemCalls > mostSystemCalls {
-			t.Errorf("%s: a call costs %+v, and %+v unrecorded; want at most %.0f instructions added and no system call",
-				loop, recorded[loop], plain[loop], limit)
+		if added <= 0 || added > limit || recorded[loop].systemCalls > forTheJournal+forThreads[loop] {
+			t.Errorf("%s: a call costs %+v, and %+v unrecorded; want at most %.0f instructions added and %.0f system calls",
+				loop, recorded[loop], plain[loop], limit, forThreads[loop])
 		}
 	}
 	trace.Check(t).RequireClean(t).RequireChecked(t, 100)
