@@ -89,39 +89,46 @@ func afterManyIntact(fault func(*reference.Op)) func(twin) {
 	}
 }
 
-// afterManyGets reads a table, long after its target's last snapshot. The last get may have a fault, or follow a store.
-func afterManyGets(stores bool) func(twin) {
-	const gets = 100
+// withoutSnapshots repeats an access all over a full window, of which the target takes snapshots only before and after.
+// The last may have a fault, and the target may store elsewhere in the window at the end.
+func withoutSnapshots(access func(j twin, offset int) *reference.Op, fault func(*reference.Op), stores bool) func(twin) {
+	const accesses, apart = 100, schema.BlockSize
 	return func(j twin) {
-		j.r1.Store(j.w, 0, randomInt64s(1, sketchedWindow/8))
+		j.w = j.Window((accesses + 1) * apart)
+		j.r1.Store(j.w, 0, randomInt64s(1, accesses*apart/8))
 		j.epoch(func() {})
 		j.Timing = reference.Timing{Random: rand.New(rand.NewPCG(1, 0)), SnapshotLeftOut: 100}
-		j.Loop(gets, func(round int) {
-			if round == gets-1 && stores {
-				j.r1.Store(j.w, 64*round, randomInt64s(2, 8))
-			}
+		j.Loop(accesses, func(round int) {
 			j.epoch(func() {
-				get := j.r0.Get(j.w, 1, 64*round, 64)
-				if round == gets-1 {
-					j.faulty(get, flips(100))
+				made := access(j, round*apart)
+				if round == accesses-1 {
+					j.faulty(made, fault)
 				}
 			})
 		})
+		if stores {
+			j.r1.Store(j.w, accesses*apart, int64s(1))
+		}
 		j.epoch(func() {})
 		j.Timing = reference.Timing{}
-		if stores {
-			j.r1.Store(j.w, 64*(gets-1), randomInt64s(3, 8))
-		}
+		j.epoch(func() {})
 	}
 }
 
-func TestAGetIsJudgedByAnOldSnapshotOnlyIfItsWindowIsConstant(t *testing.T) {
-	for _, kind := range []reference.Kind{active, passive, shmem} {
-		call := map[bool]string{false: "MPI_Get", true: "shmem_getmem"}[kind == shmem]
-		pair{want: errorOf("wrong-data", unclear, 0, call)}.requireFinding(t, checkSketched(t, kind, true, afterManyGets(false)))
-		requirePass(t, checkSketched(t, kind, false, afterManyGets(false)))
-		requirePass(t, checkSketched(t, kind, false, afterManyGets(true)))
+func TestAMismatchWithUntimelySnapshotsIsReportedAfterManyMatches(t *testing.T) {
+	get := func(j twin, offset int) *reference.Op { return j.r0.Get(j.w, 1, offset, 64) }
+	add := func(j twin, offset int) *reference.Op {
+		return j.r0.Accumulate(j.w, 1, offset, reference.Int64, randomInt64s(2, 64))
 	}
+	eachPair(t, []pair{
+		{name: "a get of a constant window", kind: active, want: errorOf("wrong-data", unclear, 0, "MPI_Get"), run: withoutSnapshots(get, flips(100), false)},
+		{name: "a get of a constant object", kind: shmem, want: errorOf("wrong-data", unclear, 0, "shmem_getmem"), run: withoutSnapshots(get, flips(100), false)},
+		{name: "a get of a window that changes", kind: passive, want: warningOf("wrong-data", unclear, 0, "MPI_Get"), run: withoutSnapshots(get, flips(100), true)},
+		{name: "an addition twice", kind: passive, want: warningOf("wrong-data", unclear, 0, "MPI_Accumulate"), run: withoutSnapshots(add, doubled, false)},
+	}, func(p pair, t *testing.T) {
+		p.requireFinding(t, checkSketched(t, p.kind, true, p.run))
+		requirePass(t, checkSketched(t, p.kind, false, p.run))
+	})
 }
 
 func sketchedPairs() []pair {

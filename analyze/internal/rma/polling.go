@@ -56,7 +56,7 @@ func (h *History) noteIntactRead(m Member) {
 	if m.Is(op.Writes) {
 		return
 	}
-	h.noteMatchedRead(m)
+	h.noteMatch(m)
 	if h.Semantics().TargetPolls == op.PollsFreely {
 		h.noteIntact(m.Access)
 	}

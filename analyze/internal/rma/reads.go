@@ -38,7 +38,7 @@ func (h *History) checkRead(m Member) {
 		m.Note(op.Crowded)
 	default:
 		h.Rules.WrongRead(h, m, got)
-		h.noteMismatchedRead(m)
+		h.noteMismatch(m)
 	}
 	narrowsTheValue := right && (len(h.Fold.Terms) > 1 || h.Allows != nil)
 	if m.Is(op.Writes) && !m.Faulted || narrowsTheValue {
@@ -117,7 +117,7 @@ func (h *History) checkReadWithoutBytes(m Member) op.Verdict {
 		return op.Crowded
 	}
 	verdict := h.Rules.WrongReadDigest(h, m, s, Comparison{h.View.Checksums(s), got})
-	h.noteMismatchedRead(m)
+	h.noteMismatch(m)
 	return verdict
 }
 

@@ -106,7 +106,7 @@ type Target struct {
 	entries, settleAt, overflowAt int
 	counters                      map[int64]*linearize.Gaps // by address
 	sites                         map[callSite]*siteRecord
-	matchedReads                  map[callSite]matchedReads
+	matches                       map[callSite]matches
 }
 
 // window is what the target contributes to one.
@@ -120,7 +120,7 @@ type window struct {
 // NewTarget returns a target with no memory.
 func NewTarget(job *Job, process *op.Process) *Target {
 	t := &Target{Job: job, Process: process, memory: shadow.Memory{Target: process}, windows: map[op.Scope]*window{},
-		sites: map[callSite]*siteRecord{}, matchedReads: map[callSite]matchedReads{}}
+		sites: map[callSite]*siteRecord{}, matches: map[callSite]matches{}}
 	t.settleAt, t.overflowAt = t.batch(), t.capacity()
 	return t
 }

@@ -218,6 +218,7 @@ func (s *summing) checkRun(run *Additions) {
 		if slices.ContainsFunc(members, func(m Member) bool { return m.Ready }) {
 			s.findTouched(run)
 			s.Rules.WrongTotal(run)
+			run.noteMismatch(members[0])
 		}
 	}
 }
@@ -230,6 +231,7 @@ func (s *summing) pass(run *Additions) {
 		}
 	}
 	run.noteIntact(run.Phase.Members[0].Access)
+	run.noteMatch(run.Phase.Members[0])
 }
 
 func (s *summing) findTouched(run *Additions) {

@@ -18,7 +18,7 @@ const undoneStoreWouldExplain = "a store that the target undid before its next s
 func (p Pass) WrongRead(h *rma.History, m rma.Member, got []byte) {
 	switch {
 	case !h.Sure && !h.ReadsConstant(m):
-		m.Note(op.NoSnapshot)
+		m.Note(h.UntimelyMismatch(m))
 	case p.readRacesWithStore(h, m, got):
 		m.Note(op.Erroneous)
 	case !explain.IsUndone(h, got) && explain.LegalStoreFits(h, m, got):
@@ -76,8 +76,11 @@ func (p Pass) blameRead(h *rma.History, m rma.Member) {
 func (p Pass) WrongReadDigest(h *rma.History, m rma.Member, s *shadow.Snapshot, words rma.Comparison) op.Verdict {
 	phase := h.Phase
 	isTimely := s.At <= min(phase.Until, h.RivalsFrom()) && (s.At >= phase.From || s.SameCall(phase.From))
-	if h.InFlightUntil > s.At || !isTimely && !h.ReadsConstant(m) {
+	if h.InFlightUntil > s.At {
 		return op.NoSnapshot
+	}
+	if !isTimely && !h.ReadsConstant(m) {
+		return h.UntimelyMismatch(m)
 	}
 	if !explain.IsReadUndisturbed(h, s) {
 		return op.TargetStores

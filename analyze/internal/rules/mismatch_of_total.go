@@ -15,13 +15,17 @@ import (
 // WrongTotal implements rma.Rules.
 func (p Pass) WrongTotal(run *rma.Additions) {
 	phase, due := run.Phase, run.Due()
-	isBracketed := run.Before.SameCall(phase.From) && run.After.At == phase.Until && due != nil
+	isBracketed := run.Before.SameCall(phase.From) && run.After.At == phase.Until
 	mayHaveOtherWrites := run.Blind || run.WritesLate
-	if !isBracketed || mayHaveOtherWrites || !explain.OnlyAdditionsChanged(run, due) {
+	if due == nil || mayHaveOtherWrites || !explain.OnlyAdditionsChanged(run, due) {
 		return
 	}
 	blamed, mistake := explain.MiscountedOperand(run)
 	if !blamed.Ready {
+		return
+	}
+	if !isBracketed {
+		blamed.Note(run.UntimelyMismatch(blamed))
 		return
 	}
 	mayHaveStored := run.LocalStores(phase, phase) != rma.NoStores
