@@ -14,7 +14,7 @@ func findingOf(found *ledger.Finding) Finding {
 		Rule: found.Rule, Cause: found.Cause, Layer: string(layer), Rank: call.Process.Rank,
 		Call: call.Operation.Name, Site: call.Place(), Function: call.Process.SiteOf(call.Site).Function, Host: call.Process.Host,
 		Count: found.Count, Message: call.Operation.Name + " " + found.Message, Explanation: found.Explanation,
-		Want: found.Want, Got: found.Got, Element: found.Element, Stack: stackAt(call.Process.Process, layer), Moment: momentOf(call),
+		Want: found.Want, Got: found.Got, Element: found.Element, Stack: stackAt(call.Process.Process, layer, found.Provider), Moment: momentOf(call),
 		Steps: []Step{}, Severity: SeverityError, ProgramSite: call.ProgramPlace(),
 	}
 	for _, caller := range call.Stack()[1:] {

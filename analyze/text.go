@@ -153,18 +153,21 @@ func (s Step) who() string {
 var versionNoise = regexp.MustCompile(`(?i)^MPI VERSION\s*:\s*|\s+version:?|,.*`)
 
 // stackOf names a process's libraries in a few words.
-func stackOf(process *schema.Process) string { return stackAt(process, "") }
+func stackOf(process *schema.Process) string { return stackAt(process, "", "") }
 
-// stackAt leaves out the transport that a fault in a layer cannot have passed through.
-func stackAt(process *schema.Process, layer schema.Layer) string {
+// stackAt leaves out the transports that a fault in a layer did not pass through. The provider is the one that carried its
+// data, if that is known.
+func stackAt(process *schema.Process, layer schema.Layer, provider string) string {
 	// A library may load several transports and use one.
+	usedLibfabric := layer == schema.LayerOFI || provider != ""
+	provider = cmp.Or(provider, process.Libraries[schema.LibraryProviders])
 	var names []string
 	for _, name := range []string{"NCCL", "RCCL", "SHMEM", "MPI", "UCX", "libfabric"} {
 		version, _, _ := strings.Cut(process.Libraries[name], "\n")
 		switch {
-		case version == "" || name == "UCX" && layer == schema.LayerOFI:
-		case name == "libfabric" && process.Libraries[schema.LibraryProviders] != "":
-			names = append(names, fmt.Sprintf("%s %s (provider %s)", name, version, process.Libraries[schema.LibraryProviders]))
+		case version == "" || name == "UCX" && usedLibfabric:
+		case name == "libfabric" && provider != "":
+			names = append(names, fmt.Sprintf("%s %s (provider %s)", name, version, provider))
 		case name == "SHMEM" || name == "MPI":
 			names = append(names, strings.Join(strings.Fields(versionNoise.ReplaceAllString(version, "")), " "))
 		default:

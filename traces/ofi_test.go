@@ -60,7 +60,7 @@ func TestWhatLibfabricDoesThatIsNotModelledIsCounted(t *testing.T) {
 		job  stack.Job
 		want int
 	}{
-		"a write":        {withEnv(program(overSHM, "ofi/oddities", "one_write"), "RMA=1"), 2},
+		"a masked swap":  {withEnv(program(overSHM, "ofi/oddities", "masked_swap"), "ATOMICS=1"), 2},
 		"equal contexts": {program(overSHM, "ofi/oddities", "equal_contexts"), 4},
 		"datagrams":      {withEnv(program(stack.NewFabric.OverProvider("sockets"), "ofi/oddities", "reuse_source"), "DATAGRAMS=1"), 4},
 	} {
@@ -90,6 +90,38 @@ func TestAFaultOfAProviderIsNamedAtTheProgramsLine(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAFindingNamesOnlyTheProviderThatCarriedItsData(t *testing.T) {
+	t.Parallel()
+	job := program(overRxM, "ofi/oddities", "also_over_shm", "long_message")
+	job.RequireClean(t).RequireChecked(t, 100)
+	finding := job.With("ofi-socket-bit", "FAULTY_SIZE=4096", "FAULTY_BYTE=2000").RequireCaught(t, inOFI("wrong-data"))
+	if !strings.HasSuffix(finding.Stack, "(provider tcp;ofi_rxm)") {
+		t.Errorf("want the provider of the damaged message alone in %q", finding.Stack)
+	}
+}
+
+func TestRemoteCQDataIsChecked(t *testing.T) {
+	t.Parallel()
+	for name, job := range map[string]stack.Job{
+		"of a message": program(overRxM, "ofi/messages", "sizes"),
+		"of a write":   withEnv(program(overRxM, "ofi/accesses", "writes_with_data"), "RMA=1"),
+	} {
+		t.Run(name, func(t *testing.T) {
+			job.With("ofi-late-tables").RequireClean(t).RequireChecked(t, 100)
+			_, trace := job.With("ofi-wrong-cq-data").Record(t)
+			trace.Check(t).RequireAll(t, inOFI("wrong-data"))
+		})
+	}
+}
+
+func TestAProgramBuiltAgainstTheFirstLibfabricGetsItsOwnInterface(t *testing.T) {
+	t.Parallel()
+	job := program(overSHM, "ofi/oddities", "first_interface", "long_message")
+	job.RequireClean(t)
+	layerOff := withLayers("mpi", program(overSHM, "ofi/oddities", "first_interface", "own_tables"))
+	layerOff.Recorder(t, stack.NewTrace(t)).Run(t).RequireRight(t)
 }
 
 func TestLibfabricMustKeepOnlyTheOrderThatWasAskedFor(t *testing.T) {
@@ -151,6 +183,10 @@ func TestAFaultUnderMPIIsLaidOnLibfabricOnlyIfItIsThere(t *testing.T) {
 	}
 	t.Run("above", func(t *testing.T) {
 		_, trace := beneathMPI(stack.Job{Stack: stack.Named(t, "ompi-ofi"), Source: "real-bugs/send_type_offset.c"}).Record(t)
-		trace.Check(t).RequireAll(t, stack.Want{Rule: "offset-loss", Cause: "library", Layer: "mpi"})
+		report, want := trace.Check(t), stack.Want{Rule: "offset-loss", Cause: "library", Layer: "mpi"}
+		report.RequireAll(t, want)
+		if named := report.Require(t, want).Stack; !strings.HasSuffix(named, "(provider tcp;ofi_rxm)") || strings.Contains(named, "UCX") {
+			t.Errorf("want the provider that carried the message, and no other transport, in %q", named)
+		}
 	})
 }

@@ -54,7 +54,7 @@ type network struct {
 	announced   map[int64]*receipt // by Seq
 	mappings    [2]*op.Window
 
-	fabricWorkers map[int64]*worker // by identity
+	fabric fabric
 }
 
 type worker struct {
@@ -149,7 +149,7 @@ func (r *Rank) offer(c *call, q *request) {
 		return
 	}
 	q.isAnnounced = true
-	r.step(&op.Offer{At: c.entered, Op: q.op.Clone(), Endpoint: &q.endpoint.Endpoint})
+	r.step(&op.Offer{At: c.entered, Op: q.op.Clone(), Endpoint: &q.endpoint.Endpoint, Vouches: q.vouches})
 }
 
 func (r *Rank) endOffer(q *request) {
@@ -164,6 +164,7 @@ func (r *Rank) endOffer(q *request) {
 func (r *Rank) take(q *request) {
 	o, t, now := q.op, q.receipt, r.now(q.op.Semantics.Nested)
 	t.isOver = true
+	guessesLength := o.Operation.Layer == schema.LayerOFI && finishFabricReceive(o)
 	switch outcome := o.Status.Outcome; {
 	case outcome == schema.OutcomeCancelled:
 		o.Kind, o.Counted = op.Opaque, false
@@ -172,7 +173,8 @@ func (r *Rank) take(q *request) {
 		r.step(&op.Take{At: now, Op: o.Clone(), Stream: &t.stream.Endpoint})
 	case outcome == schema.OutcomeDone || outcome == schema.OutcomeTruncated:
 		q.isAnnounced = true
-		r.step(&op.Take{At: now, Op: o.Clone(), Worker: t.worker.identity, Mask: t.mask, Reply: t.reply, InTurn: t.worker.retire(t)})
+		r.step(&op.Take{At: now, Op: o.Clone(), Worker: t.worker.identity, Mask: t.mask, Reply: t.reply, InTurn: t.worker.retire(t),
+			GuessesLength: guessesLength})
 	default:
 		// It may have taken any message.
 		r.step(&op.Stranger{At: now, Sends: true})

@@ -133,6 +133,6 @@ func (r *Rank) finish(done run) {
 		r.sink.Finish(o)
 	}
 	if done.signal != nil {
-		r.step(&op.Finish{At: r.now(false), Op: done.signal})
+		r.step(&op.Finish{At: r.now(o.Semantics.Nested), Op: done.signal})
 	}
 }

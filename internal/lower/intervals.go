@@ -76,7 +76,9 @@ func (r *Rank) notePollingInterval(c *call) {
 		// A loop that waits for a request makes progress between its tests.
 		interval.Idle = kind == schema.KindProgress && loop.tested
 		loop.sites = append(loop.sites, c.Site)
-		loop.awaits, loop.tested = kind == schema.KindWait || interval.Idle, kind == schema.KindWait
+		// libfabric has no other call for progress, so its programs read a queue whatever they are waiting for.
+		tests := kind == schema.KindWait && c.Operation.Layer != schema.LayerOFI
+		loop.awaits, loop.tested = tests || interval.Idle, tests
 	}
 	interval.Awaits = interval.Idle && loop.awaits
 	r.step(interval)

@@ -55,7 +55,8 @@ func NewJob(trace *schema.Trace, manifests []*schema.Process) *Job {
 		j.threaded = j.threaded || p.Threads > 1
 		j.anyRounding = j.anyRounding || p.DirectedRounding
 		showsOrder = showsOrder || p.Makes(func(o *schema.Operation) bool {
-			return o.Kind == schema.KindMessage || o.Layer == schema.LayerMPI || o.Layer == schema.LayerSHMEM
+			// A libfabric program has another channel in any case, by which it exchanged its addresses.
+			return o.Kind == schema.KindMessage && o.Layer != schema.LayerOFI || o.Layer == schema.LayerMPI || o.Layer == schema.LayerSHMEM
 		})
 		j.workers.add(p)
 		j.fabric.add(p)

@@ -1,14 +1,20 @@
 package lower
 
 import (
+	"math"
+	"slices"
+
 	"github.com/verbatim-hpc/verbatim/internal/op"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
 // libfabric's messages are matched as UCP's are. An endpoint's tagged and untagged messages never meet, so it is two workers.
+// Its programs too poll their memory, and synchronise in ways that no trace shows.
 var (
-	ofiSemantics       = &op.Semantics{Noun: "region", Addressing: op.ByAddress, MatchesByContent: true, BuffersMayOverlap: true}
-	nestedOFISemantics = &op.Semantics{Noun: "region", Addressing: op.ByAddress, MatchesByContent: true, BuffersMayOverlap: true, Nested: true}
+	ofiSemantics = &op.Semantics{Noun: "region", Addressing: op.ByAddress, MatchesByContent: true, BuffersMayOverlap: true,
+		VisibleAtCompletion: true, OrdersOnlyOverlaps: true, TargetPolls: op.PollsFreely}
+	nestedOFISemantics = &op.Semantics{Noun: "region", Addressing: op.ByAddress, MatchesByContent: true, BuffersMayOverlap: true,
+		VisibleAtCompletion: true, OrdersOnlyOverlaps: true, TargetPolls: op.PollsNever, Nested: true}
 )
 
 // ofiTryAgain is -FI_EAGAIN: the provider had no room, and nothing was posted.
@@ -16,20 +22,36 @@ const ofiTryAgain = -11
 
 // fabricEndpoints is the job's endpoints, as the manifests list them.
 type fabricEndpoints struct {
-	owners     map[int64]*op.Process // by identity
-	identities map[processHandle]int64
+	byIdentity map[int64]fabricPeer
+	byHandle   map[processHandle]fabricPeer
+}
+
+type fabricPeer struct {
+	schema.FabricEndpoint
+	*op.Process
+	provider uint8 // as in op.Op
 }
 
 func (f *fabricEndpoints) add(process *op.Process) {
+	providers := process.Providers()
 	for _, endpoint := range process.FabricEndpoints {
-		if f.owners == nil {
-			*f = fabricEndpoints{map[int64]*op.Process{}, map[processHandle]int64{}}
+		if f.byIdentity == nil {
+			*f = fabricEndpoints{map[int64]fabricPeer{}, map[processHandle]fabricPeer{}}
 		}
-		f.identities[processHandle{process, endpoint.Handle}] = endpoint.Identity
-		if f.owners[endpoint.Identity] == nil {
-			f.owners[endpoint.Identity] = process
+		peer := fabricPeer{endpoint, process, uint8(min(slices.Index(providers, endpoint.Provider)+1, math.MaxUint8))}
+		f.byHandle[processHandle{process, endpoint.Handle}] = peer
+		if _, isKnown := f.byIdentity[endpoint.Identity]; !isKnown {
+			f.byIdentity[endpoint.Identity] = peer
 		}
 	}
+}
+
+// fabric is a rank's use of libfabric.
+type fabric struct {
+	workers map[int64]*worker // by identity
+	routes  map[fabricRouteKey]*fabricRoute
+	posts   map[int64]fabricPost // by request
+	regions *op.Window
 }
 
 // workerOf returns the identity under which an endpoint sends or takes an operation's kind of message.
@@ -38,6 +60,24 @@ func workerOf(identity int64, o *op.Op) int64 {
 		return ^identity
 	}
 	return identity
+}
+
+// dataWorkerOf returns the identity under which a process takes the remote CQ data of writes, whose entries name no endpoint.
+func dataWorkerOf(process *op.Process) int64 {
+	return int64(op.Scope(0).Child(process.FabricEndpoints[0].Identity))
+}
+
+// providerOf returns that of a call's endpoint. It is also that of the operations which a nested call carries out.
+func (r *Rank) providerOf(c *call) uint8 {
+	provider := r.job.fabric.byHandle[processHandle{r.process, c.event.Object}].provider
+	for _, above := range r.open {
+		for _, q := range above.started {
+			if above.Seq == c.event.Parent && q.op != nil && q.op.Provider == 0 {
+				q.op.Provider = provider
+			}
+		}
+	}
+	return provider
 }
 
 type ofi struct{}
@@ -51,28 +91,41 @@ func (ofi) semantics(nested bool) *op.Semantics {
 
 func (ofi) enter(*Rank, *call) {}
 
-func (ofi) startAccess(*Rank, *call, *request) {}
-
 func (ofi) leave(r *Rank, c *call, exit *schema.Event) {
 	kind := c.Operation.Kind
-	c.excused = exit.Result == ofiTryAgain || c.entered.Nested || kind != schema.KindMessage
+	c.excused = exit.Result == ofiTryAgain || c.entered.Nested || kind != schema.KindMessage && kind != schema.KindAccess
+	for _, completion := range exit.Completions {
+		if q := r.requests.find(completion.Request); q != nil && q.op != nil {
+			r.endPost(c, q)
+		}
+	}
 	switch {
 	case exit.Result == ofiTryAgain:
 		for _, q := range c.started {
 			q.op.Counted = false
 		}
-	case kind == schema.KindUnmodelled && exit.Result == 0:
+	case exit.Result != 0:
+	case kind == schema.KindUnmodelled:
 		r.giveUp(c.Call, op.Unmodelled)
+	case kind == schema.KindAttach || kind == schema.KindClose:
+		r.noteKey(c)
 	case kind == schema.KindWait && exit.Polls == 0 && len(exit.Completions) == 0:
-		// The entry is of something that is not modelled.
+		if exit.Handle > 0 && r.job.IsOrdered() {
+			r.step(&op.Count{At: r.now(false), Call: c.Call, Writes: exit.Handle})
+		}
+		// It has told of something that no operation of the rank's stands for.
 		r.hintUnlessNested(c, op.MayHaveWaited)
 	}
 }
 
 func (ofi) startMessage(r *Rank, c *call, q *request) {
 	o, e := q.op, c.event
-	own, isListed := r.job.fabric.identities[processHandle{r.process, e.Object}]
+	own, isListed := r.job.fabric.byHandle[processHandle{r.process, e.Object}]
 	isMultiReceive := e.List(schema.RoleSize) != nil
+	o.Provider = r.providerOf(c)
+	if data, valid := r.Segment(0, e.Target.Count, e.Target.Type); valid && data.Count > 0 {
+		o.Compare = operand(o, data)
+	}
 	switch {
 	case isMultiReceive || e.Phase == schema.PhaseWhole && e.Result == ofiTryAgain:
 		o.Kind, o.Counted = op.Opaque, false
@@ -83,29 +136,55 @@ func (ofi) startMessage(r *Rank, c *call, q *request) {
 			r.step(&op.Stranger{At: c.entered, Sends: true})
 		}
 	case o.Send != nil:
-		q.endpoint = &endpoint{Endpoint: op.Endpoint{Handle: e.Object, Worker: workerOf(own, o), Rank: schema.Stranger}}
-		peer := e.Arg(schema.RoleIdentity)
-		if process := r.job.fabric.owners[peer]; process != nil {
-			q.endpoint.Peer, q.endpoint.Rank = workerOf(peer, o), process.Rank
-		}
-		o.Peer = q.endpoint.Rank
+		r.startFabricSend(c, q, own.Identity)
+	case o.Operation == schema.OFIRemoteData && len(r.process.FabricEndpoints) > 0:
+		q.receipt = &receipt{op: o, worker: r.fabricWorker(dataWorkerOf(r.process))}
 	case !isListed:
 		refuse(o, op.PeerMissing)
 	default:
-		q.receipt = &receipt{op: o, worker: r.fabricWorker(workerOf(own, o)), mask: e.Arg(schema.RoleMask), ifAbandoned: op.Unmodelled}
+		q.receipt = &receipt{op: o, worker: r.fabricWorker(workerOf(own.Identity, o)), mask: e.Arg(schema.RoleMask), ifAbandoned: op.Unmodelled}
 		if o.Operation != schema.OFIArrival {
 			q.receipt.worker.receives = append(q.receipt.worker.receives, q.receipt)
 		}
 	}
 }
 
+func (r *Rank) startFabricSend(c *call, q *request, own int64) {
+	o, e := q.op, c.event
+	q.endpoint = &endpoint{Endpoint: op.Endpoint{Handle: e.Object, Worker: workerOf(own, o), Rank: schema.Stranger}}
+	if peer, isKnown := r.job.fabric.byIdentity[e.Arg(schema.RoleIdentity)]; isKnown {
+		q.endpoint.Peer, q.endpoint.Rank = workerOf(peer.Identity, o), peer.Rank
+	}
+	o.Peer = q.endpoint.Rank
+	route := r.network.fabric.routes[fabricRouteKey{e.Object, e.Arg(schema.RoleIdentity)}]
+	if route == nil {
+		return
+	}
+	if post := route.post(c, false); post.promise != nil {
+		r.network.fabric.posts[q.id] = post
+	}
+	q.vouches = route.vouch(c, route.order.has(orderSAW))
+}
+
+// finishFabricReceive fills in what a receive's completion leaves open. It reports whether it had to guess the length.
+func finishFabricReceive(o *op.Op) (isGuess bool) {
+	if o.Compare != nil && len(o.Compare.Versions) == 0 {
+		o.Compare = nil
+	}
+	isGuess = o.Succeeded() && o.Status.Bytes < 0
+	if isGuess {
+		o.Status.Bytes = o.Recv.Size
+	}
+	return isGuess
+}
+
 func (r *Rank) fabricWorker(identity int64) *worker {
-	n := &r.network
-	if n.fabricWorkers == nil {
-		n.fabricWorkers = map[int64]*worker{}
+	f := &r.network.fabric
+	if f.workers == nil {
+		f.workers = map[int64]*worker{}
 	}
-	if n.fabricWorkers[identity] == nil {
-		n.fabricWorkers[identity] = &worker{identity: identity}
+	if f.workers[identity] == nil {
+		f.workers[identity] = &worker{identity: identity}
 	}
-	return n.fabricWorkers[identity]
+	return f.workers[identity]
 }

@@ -32,6 +32,7 @@ type run struct {
 	signal      *op.Op
 	receipt     *receipt
 	endpoint    *endpoint
+	vouches     *op.Promise // as in op.Offer
 	file        *fileCall
 }
 
@@ -175,7 +176,11 @@ func (r *Rank) announce(c *call, q *request) {
 	case o.Kind == op.Message && o.Semantics.MatchesByContent && o.Send != nil:
 		r.offer(c, q)
 	}
-	if q.signal != nil {
+	switch {
+	case q.signal == nil:
+	case q.signal.Kind == op.Message:
+		r.step(&op.Offer{At: c.entered, Op: q.signal.Clone(), Endpoint: &q.endpoint.Endpoint, Vouches: q.vouches})
+	default:
 		r.issue(c, q.signal)
 	}
 }

@@ -32,9 +32,9 @@ func (ucp) semantics(nested bool) *op.Semantics {
 	return ucpSemantics
 }
 
-// hasNestedCalls reports whether the UCP calls of the rank's MPI or SHMEM were recorded.
+// hasNestedCalls reports whether the UCP or libfabric calls of the rank's MPI or SHMEM were recorded.
 func (r *Rank) hasNestedCalls() bool {
-	return len(r.process.UCP) > 0 && (r.process.Uses(schema.LayerMPI) || r.process.Uses(schema.LayerSHMEM))
+	return len(r.process.UCP)+len(r.process.FabricEndpoints) > 0 && (r.process.Uses(schema.LayerMPI) || r.process.Uses(schema.LayerSHMEM))
 }
 
 // mappings returns the window that all of the job's mapped memory forms; or, for nested calls, all exposed memory.

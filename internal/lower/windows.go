@@ -43,6 +43,10 @@ func (r *Rank) defineWindow(event *schema.Event, madeBy op.Call) {
 		r.join(event.Handle, nil, r.mappings(false))
 		return
 	}
+	if madeBy.Operation != nil && madeBy.Operation.Layer == schema.LayerOFI {
+		r.join(event.Handle, nil, r.regions(false))
+		return
+	}
 	c := r.comms.get(event.Object)
 	if c == nil || c.IsInter() || madeBy.Operation == nil && !c.isTeam {
 		return

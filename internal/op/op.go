@@ -30,6 +30,8 @@ type Op struct {
 	// Unordered is set if another thread was in a call while it was posted, or an info key leaves its order open.
 	Unordered bool
 	Done      bool
+	// Provider is the one that carried its data: its place among its process's Providers, from 1; or 0.
+	Provider uint8
 
 	Send, Recv, Compare *Buffer
 	// These are as the program gave them: ranks are those of its communicator.
@@ -71,6 +73,11 @@ type Remote struct {
 	Announced bool
 	// Refused is set if the library returned an error, and so was to leave the target as it was.
 	Refused bool
+	// Key names the memory that the address counts from, or is 0. If it is not, the sequencer adds whether that is OnDevice,
+	// and the position of the target's latest send that had been Heard by then.
+	OnDevice bool
+	Key      Scope
+	Heard    Position
 	// SinceBarrier is how long after leaving the last barrier of the whole job its origin began it, in nanoseconds.
 	SinceBarrier int64
 }
@@ -125,6 +132,14 @@ func (o *Op) Side(side schema.Side) *Buffer {
 	return nil
 }
 
+// ProviderName returns the name of its Provider, or "".
+func (o *Op) ProviderName() string {
+	if o.Provider == 0 {
+		return ""
+	}
+	return o.Process.Providers()[o.Provider-1]
+}
+
 // IsSameCall reports whether one call made both operations.
 func (o *Op) IsSameCall(other *Op) bool { return o.Call == other.Call }
 
@@ -146,7 +161,7 @@ func (o *Op) Clone() *Op {
 func (o *Op) Adopt(original *Op) {
 	o.Send, o.Recv, o.Compare = original.Send, original.Recv, original.Compare
 	o.Ended, o.Done, o.Status, o.Notes = original.Ended, original.Done, original.Status, original.Notes
-	o.Counted, o.Unordered = original.Counted, original.Unordered
+	o.Counted, o.Unordered, o.Provider = original.Counted, original.Unordered, original.Provider
 	o.Note(original.Verdict)
 	for _, buffer := range [...]*Buffer{o.Send, o.Recv, o.Compare} {
 		if buffer != nil {

@@ -3,6 +3,7 @@ package op
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/verbatim-hpc/verbatim/internal/live"
@@ -30,7 +31,7 @@ type Process struct {
 func newProcess(job *Job, manifest *schema.Process, index, host int) *Process {
 	p := &Process{Process: manifest, Job: job, Index: index, HostIndex: host}
 	p.Waits = p.Makes(func(operation *schema.Operation) bool { return operation.Kind == schema.KindWatch })
-	p.HasNestedCalls = p.Uses(schema.LayerUCP) && (p.Uses(schema.LayerMPI) || p.Uses(schema.LayerSHMEM))
+	p.HasNestedCalls = (p.Uses(schema.LayerUCP) || p.Uses(schema.LayerOFI)) && (p.Uses(schema.LayerMPI) || p.Uses(schema.LayerSHMEM))
 	p.sites = sync.OnceValues(func() (map[int64]schema.Site, error) { return job.Trace.Sites(manifest) })
 	p.payloads = sync.OnceValues(func() (*schema.Payloads, error) { return job.Trace.Payloads(manifest) })
 	return p
@@ -44,6 +45,16 @@ func (p *Process) Makes(matches func(*schema.Operation) bool) bool {
 		}
 	}
 	return false
+}
+
+// Providers returns the names of those that its libfabric endpoints have, in the order of their first.
+func (p *Process) Providers() (names []string) {
+	for _, endpoint := range p.FabricEndpoints {
+		if !slices.Contains(names, endpoint.Provider) {
+			names = append(names, endpoint.Provider)
+		}
+	}
+	return names
 }
 
 // SharesClock reports whether the times of two processes compare.

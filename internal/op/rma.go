@@ -98,6 +98,8 @@ type Complete struct {
 
 	// Fetched is set if the origin has the result. If OnlyFetched is, the write that goes with that is not complete.
 	Fetched, OnlyFetched bool
+	// Presumed is set if the call promises only that the source is free. The writes may arrive at any later time.
+	Presumed bool
 	// Unclosed is set if the call does not complete the accesses, but assumes that there are none.
 	Unclosed bool
 }

@@ -21,6 +21,8 @@ type Semantics struct {
 	NeedsEpoch bool
 	// VisibleAtCompletion is set if the target may load a write once it is complete, with no call of its own.
 	VisibleAtCompletion bool
+	// OrdersOnlyOverlaps is set if the order of two writes says nothing of when they show, unless they touch the same bytes.
+	OrdersOnlyOverlaps bool
 	// WordAtomics is set if atomics are those of a processor: they wrap, and are atomic with respect to each other
 	// whatever their operators and the signs of their types.
 	WordAtomics bool

@@ -141,6 +141,8 @@ type Offer struct {
 	At
 	Op       *Op
 	Endpoint *Endpoint
+	// Vouches is what its receiver may rely on, or nil.
+	Vouches *Promise
 }
 
 // Withdraw says that the Offer with a Serial was not sent after all.
@@ -161,6 +163,8 @@ type Take struct {
 	Reply int64
 	// InTurn is set if no receive that was posted before it, and could have had its message, is pending.
 	InTurn bool
+	// GuessesLength is set if it was told neither its length, which is taken to be all of its room, nor its header.
+	GuessesLength bool
 }
 
 // Finish hands on an operation that an earlier step had a copy of.

@@ -37,7 +37,12 @@ func (o *Op) Summary() Line {
 	if !nameTellsOperator {
 		text += " " + o.Operator.String()
 	}
-	switch o.Operation.Kind {
+	kind := o.Operation.Kind
+	// A write may bring a message of its own to its target.
+	if o.Kind == Message {
+		kind = schema.KindMessage
+	}
+	switch kind {
 	case schema.KindAccess:
 		direction := "to"
 		if o.Operation.Variant == schema.VariantGet {
@@ -81,6 +86,8 @@ func (o *Op) describeTag(tag int64) string {
 	switch {
 	case o.Operation.Variant == schema.VariantStream || o.Operation.Variant == schema.VariantUntagged || o.Semantics.ExactCounts:
 		return ""
+	case o.Operation.Kind == schema.KindAccess || o.Operation == schema.OFIRemoteData:
+		return ", as remote CQ data"
 	case o.Operation.Variant == schema.VariantActive:
 		return fmt.Sprintf(", id %d", tag)
 	case o.Semantics.MatchesByContent:

@@ -85,6 +85,7 @@ const (
 	UnknownOffset
 	Concurrent
 	PartOfSum
+	NotPromised
 )
 
 // verdicts has each one's text, and what would get such an operation checked if the user can do anything.
@@ -118,7 +119,7 @@ var verdicts = [...]struct{ text, remedy string }{
 	SearchBound:    {"too many orders to search", ""},
 	Crowded:        {"too many accesses between two synchronisations", "let the target synchronise with its origins now and then"},
 	Unfollowed:     {"call went into a graph, or its stream was not followed", ""},
-	LibrarysOwn:    {"the library's own use of UCP", ""},
+	LibrarysOwn:    {"the library's own use of its transport", ""},
 	NotSymmetric:   {"target is in no known symmetric object", ""},
 	TooIntricate:   {"datatype has too many pieces", ""},
 	LogFull:        {"the log of atomics was full", ""},
@@ -128,6 +129,7 @@ var verdicts = [...]struct{ text, remedy string }{
 	FileChanged:    {"something else may have changed the file", "run check --files before anything changes the files"},
 	UnknownOffset:  {"its place in the file is not known", ""},
 	Concurrent:     {"accesses to these bytes of the file are not ordered", ""},
+	NotPromised:    {"nothing promised that a write had arrived", "ask for FI_DELIVERY_COMPLETE"},
 	PartOfSum:      {"only sums of larger ranges of the file were recorded", "record with --data full, or with a larger VERBATIM_BUDGET"},
 }
 

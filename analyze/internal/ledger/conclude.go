@@ -95,7 +95,7 @@ func (l *Ledger) attributeNested(findings []*Finding) []*Finding {
 
 func (f *Finding) nameLayerOf(nested *Finding) {
 	if f.Layer == "" {
-		f.Layer = nested.Call.Operation.Layer
+		f.Layer, f.Provider = nested.Call.Operation.Layer, nested.Provider
 		f.Lines = append(f.Lines, nested.Call.Line("beneath it, "+nested.Call.Operation.Name+" "+nested.Message))
 	}
 }

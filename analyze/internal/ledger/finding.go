@@ -38,6 +38,8 @@ type Finding struct {
 	// Nested is set if a library made the call. Layer is set if such a call explains a finding about the program's.
 	Nested bool
 	Layer  schema.Layer
+	// Provider is the libfabric provider that carried the data, if that is known.
+	Provider string
 	// Kind tells apart faults of one rule at one site. Repeats of a kind fold into the first.
 	Kind        string
 	Message     string // follows the call's name

@@ -104,7 +104,7 @@ func (l *Ledger) Report(o *op.Op, finding *Finding) {
 	}
 	o.Faulted, o.Warned = !finding.Harmless, o.Warned || finding.Harmless
 	finding.Doubt(o.Send, o.Compare, o.Recv)
-	finding.Call, finding.Nested = o.Call, o.Semantics.Nested
+	finding.Call, finding.Nested, finding.Provider = o.Call, o.Semantics.Nested, o.ProviderName()
 	// A call is misused as it is made, but a receive may be posted long before the fault that causes its own.
 	if finding.Rule != Misuse {
 		finding.Call.Time = max(o.Time, o.Ended.Time)

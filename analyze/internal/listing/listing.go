@@ -135,6 +135,9 @@ func (l *lister) describe(event *schema.Event) string {
 	add(takes(schema.RoleSourceTag) && inHex, "tag %#x", uint64(event.SourceTag))
 	add(takes(schema.RoleDisplacement) && !inHex, "displacement %d", event.Target.Address)
 	add(takes(schema.RoleDisplacement) && inHex, "address %#x", uint64(event.Target.Address))
+	if event.Operation.Layer == schema.LayerOFI {
+		words = append(words, describeFabricCall(event)...)
+	}
 	add(event.Operator != schema.OperatorNone, "%s", event.Operator)
 	queued := event.Flags&schema.FlagQueued != 0
 	add(queued, "queued")
@@ -143,6 +146,27 @@ func (l *lister) describe(event *schema.Event) string {
 	add(event.Polls > 0, "found nothing (polls: %d)", event.Polls)
 	add(event.Result != 0, "error %d", event.Result)
 	return strings.Join(words, "  ")
+}
+
+// describeFabricCall has the arguments of a libfabric call that its event has as lists.
+func describeFabricCall(event *schema.Event) (words []string) {
+	if event.Operation.Kind == schema.KindAccess && !event.Operation.Takes(schema.RoleDisplacement) {
+		words = append(words, fmt.Sprintf("address %#x", uint64(event.Target.Address)))
+	}
+	if event.List(schema.RoleMemory) != nil {
+		memory := cmp.Or(calls.MemoryNames[schema.Memory(event.Arg(schema.RoleMemory))], "unknown")
+		words = append(words, fmt.Sprintf("%d bytes (%s)", event.Arg(schema.RoleSize), memory))
+	}
+	for _, argument := range []struct {
+		role schema.Role
+		name string
+	}{{schema.RoleAddress, "at"}, {schema.RoleLowerBound, "in the allocation at"}, {schema.RoleOffsets, "offset"}, {schema.RoleKey, "key"},
+		{schema.RoleDisplacement, "remote address"}, {schema.RoleOptions, "flags"}} {
+		if event.List(argument.role) != nil {
+			words = append(words, fmt.Sprintf("%s %#x", argument.name, uint64(event.Arg(argument.role))))
+		}
+	}
+	return words
 }
 
 var specialNames = map[int64]string{schema.Any: "any", schema.NoPeer: "none", schema.ThisRoot: "root", schema.Stranger: "invalid"}

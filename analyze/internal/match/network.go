@@ -41,6 +41,8 @@ type Receipt struct {
 	// Senders are sure to have sent their messages. Unless it is Exact, others may have too.
 	Senders []order.Stamp
 	Exact   bool
+	// HasTwin is set if it may have got an equal message of theirs instead.
+	HasTwin bool
 	// Worker sent its message, if it is Exact and not from a stream.
 	Worker int64
 }
@@ -134,7 +136,8 @@ func (n *Network) Receive(step *op.Take) Receipt {
 		return n.stream(step.Stream.Incoming).receive(receive)
 	}
 	// What a receive got at once is known from a probe just before it, which another thread can outdate.
-	return n.take(topicOf(step), &taker{copied: receive, mask: step.Mask, unsure: receive.Unordered && receive.Ended.Seq == receive.Seq}, step.InTurn)
+	return n.take(topicOf(step), &taker{copied: receive, mask: step.Mask, guessesLength: step.GuessesLength,
+		unsure: receive.Unordered && receive.Ended.Seq == receive.Seq}, step.InTurn)
 }
 
 // Hurry judges the receives that have nobody's data, as far as messages have been skipped.

@@ -66,7 +66,9 @@ type taker struct {
 	mask int64 // the bits of its tag that a message must match
 	// unsure is set if the tag and length that it reports may be another message's.
 	unsure bool
-	got    *offer
+	// guessesLength is as in op.Take.
+	guessesLength bool
+	got           *offer
 	// sure is set if its message, and the order of both among others, are beyond doubt.
 	sure    bool
 	earlier []*offer // that its worker had last taken, if it found no message
@@ -198,7 +200,7 @@ func (p *pool) receiptFor(r *taker, offers []*offer) Receipt {
 		p.doubts[first.content] = senders[max(len(senders)-schema.MaxRanks, 0):]
 		return Receipt{}
 	}
-	return Receipt{Senders: senders, Exact: !p.vague && wasSentInTime(first, r) && !first.Unordered, Worker: first.sender}
+	return Receipt{Senders: senders, Exact: !p.vague && wasSentInTime(first, r) && !first.Unordered, HasTwin: first.hasTwin, Worker: first.sender}
 }
 
 func wasSentInTime(o *offer, r *taker) bool {
@@ -256,6 +258,8 @@ func (n *Network) settle(p *pool, keep int) {
 	vague := p.vague || slices.ContainsFunc(p.offered, func(o *offer) bool {
 		return o.finished && (!o.Succeeded() || o.Send.Altered() != nil) || o.Send.Shared
 	})
+	// A receive that guesses its length is known to be wrong only if every message that it may have got would have fitted the guess.
+	areMixed := slices.ContainsFunc(p.offered, func(o *offer) bool { return o.Compare != nil || o.Send.Size != p.offered[0].Send.Size })
 	for ; p.unpairedTakers > keep; p.waiting = p.waiting[1:] {
 		r := p.waiting[0]
 		if r.got != nil {
@@ -267,7 +271,8 @@ func (n *Network) settle(p *pool, keep int) {
 		case o != nil:
 			o.take()
 			r.Source = o.Process.Rank
-			n.resolvePair(o.copied, r.copied, n.judgeLeftOver(o, r, vague || n.Strangers || r.unsure))
+			mayHaveMisjudged := r.guessesLength && (areMixed || o.Send.Size != r.Status.Bytes)
+			n.resolvePair(o.copied, r.copied, n.judgeLeftOver(o, r, vague || n.Strangers || r.unsure || mayHaveMisjudged))
 		case vague || n.gap != nil:
 			n.resolve(r.copied, r.Recv.Missing(0).Worse(unpaired(!n.Strangers)))
 		default:

@@ -47,6 +47,8 @@ type Access struct {
 	// Carried is set if it stands for accesses that have been dropped.
 	Carried *Carried
 
+	presumed *presumption // nil if its completion promised that it had arrived
+
 	// overAt is when it was complete, or was seen to have arrived, by the job's clock.
 	overAt          int64
 	number          int // rises along the log

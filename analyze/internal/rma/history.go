@@ -26,6 +26,8 @@ type History struct {
 	members []Member // those of the range that the phases have
 	phases  []Phase
 	index   int // of the one in hand
+	// isInDoubt is set once a presumed write may have been overtaken.
+	isInDoubt bool
 	// end is where writes that are not among the members may begin to show.
 	end op.Position
 	// others are such writes that may be concurrent with the last phase.
@@ -114,7 +116,7 @@ func (h *History) run() {
 // resume takes up the target's own stores, where it was free to make them before the phase.
 func (h *History) resume() {
 	p := h.Phase
-	if h.InFlightUntil > p.From {
+	if h.InFlightUntil > p.From || h.addsToUnseenUpdates() {
 		return
 	}
 	h.Conclude(op.NoSnapshot)
@@ -132,7 +134,7 @@ func (h *History) resume() {
 	}
 	switch {
 	case before != nil && before.At >= h.InFlightUntil:
-		h.Expect(h.View.Read(before), before.SameCall(p.From))
+		h.Expect(h.View.Read(before), before.SameCall(p.From) || h.isAsAnnounced(before))
 	case h.isFolded():
 		h.Expect(h.Fold.Result(), false)
 	default:

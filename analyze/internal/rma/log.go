@@ -63,7 +63,7 @@ func (r *route) find(serial int64) *Access {
 
 func (t *Target) add(a *Access) {
 	if t.ByClock && a.Process != t.Process {
-		a.From = max(a.From-1, 0)
+		a.From = max(a.From-1, min(a.From, a.Heard))
 	}
 	if t.orderIsLost {
 		a.Spoil(op.NoOrder)
@@ -76,8 +76,11 @@ func (t *Target) add(a *Access) {
 
 func (t *Target) issue(issue *op.Issue, began order.Stamp) {
 	a := newAccess(issue.Op, issue.Op.Remote, began)
-	if a.Effect&(op.Writes|op.Reads) == op.Writes && a.Fences > 0 && !issue.Nested {
+	if a.Effect&(op.Writes|op.Reads) == op.Writes && a.Fences > 0 && !issue.Nested && !a.Semantics.OrdersOnlyOverlaps {
 		t.routes.of(began.Rank, a.Domain).follow(a)
+	}
+	if a.Key != 0 && a.Is(op.Writes) {
+		t.noteKeyedWrite()
 	}
 	t.add(a)
 }
@@ -136,6 +139,9 @@ func (t *Target) completeAccess(a *Access, done *op.Complete, at order.Stamp) {
 		t.Rules.Unclosed(a, done.Call)
 	default:
 		a.Completed, a.Completer, a.overAt = at, done.Call, min(a.overAt, done.Time)
+		if done.Presumed || a.OnDevice && !a.Is(op.Reads) {
+			a.presumed = &presumption{promised: order.Point{Rank: a.Began.Rank, Position: op.Never}}
+		}
 		// Other ranks learn of the call's entry, but its own rank sees the effect only when it returns.
 		if done.Returns != 0 && a.Process == t.Process {
 			a.Until = min(a.Until, done.Returns)

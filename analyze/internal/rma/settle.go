@@ -88,6 +88,7 @@ func (t *Target) cut(limit op.Position) int {
 	if cut < 0 {
 		cut = len(t.Log)
 	}
+	cut = t.beforePresumedUpdates(cut)
 	// Known is how far all accesses after the cut know each rank to have got.
 	known, last := t.completers(cut), (*Access)(nil)
 	knownOf := func(rank int64) op.Position {

@@ -76,6 +76,8 @@ func (j *Job) Take(event *order.Event) {
 // Target is one rank's exposed memory, as the program's calls use it or as the nested calls do.
 type Target struct {
 	*Job
+	// Rules are the job's, until a write comes that may only be presumed to have arrived.
+	Rules   Rules
 	Process *op.Process
 	// Log has the accesses in an order that respects happens-before.
 	Log []*Access
@@ -92,6 +94,7 @@ type Target struct {
 	// shared is set while other processes can store into all of its memory.
 	shared bool
 	routes routes
+	presumptions
 
 	position  op.Position
 	updates   []clockUpdate
@@ -119,7 +122,7 @@ type window struct {
 
 // NewTarget returns a target with no memory.
 func NewTarget(job *Job, process *op.Process) *Target {
-	t := &Target{Job: job, Process: process, memory: shadow.Memory{Target: process}, windows: map[op.Scope]*window{},
+	t := &Target{Job: job, Rules: job.Rules, Process: process, memory: shadow.Memory{Target: process}, windows: map[op.Scope]*window{},
 		sites: map[callSite]*siteRecord{}, matches: map[callSite]matches{}}
 	t.settleAt, t.overflowAt = t.batch(), t.capacity()
 	return t
@@ -139,6 +142,10 @@ func (t *Target) Take(event *order.Event) {
 		t.useBuffer(step, event.Stamp)
 	case *op.Complete:
 		t.complete(step, event.Stamp)
+	case *op.Promise:
+		t.promise(step, event.Stamp)
+	case *op.Count:
+		t.count(step, event.Stamp)
 	case *op.Finish:
 		t.finish(step)
 	case *op.WindowSnapshot:

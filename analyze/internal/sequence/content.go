@@ -17,14 +17,16 @@ type content struct {
 	offered map[sendKey]*op.Process
 	// callers has the one worker with endpoints to each, or 0 if there are several.
 	callers map[int64]int64
-	isBlind bool
+	// promises has what the messages on offer vouch for, by where they were sent.
+	promises map[order.Point]*op.Promise
+	isBlind  bool
 }
 
 type sendKey struct{ rank, serial int64 }
 
 func newContent(job Job, pass rules.Pass) content {
 	c := content{networks: [2]*match.Network{match.NewNetwork(pass), match.NewNetwork(pass)}, owners: map[int64]*op.Process{},
-		offered: map[sendKey]*op.Process{}, callers: map[int64]int64{}}
+		offered: map[sendKey]*op.Process{}, callers: map[int64]int64{}, promises: map[order.Point]*op.Promise{}}
 	c.networks[0].Strangers, c.networks[1].Strangers = job.Incomplete, job.Incomplete
 	if job.AfterGap {
 		c.networks[0].BeginAfterGap()
@@ -119,6 +121,9 @@ func (s *Sequencer) deliverToNetwork(to *rank, stamp order.Stamp, step op.Step) 
 		c.owners[e.Worker] = s.job.Process(stamp.Rank)
 	case *op.Offer:
 		c.owners[step.Endpoint.Worker] = step.Op.Process
+		if step.Vouches != nil {
+			c.promises[stamp.Point] = step.Vouches
+		}
 		s.network(step.Nested).Send(step, step.Endpoint.Peer, stamp)
 		if to.state == starved {
 			s.wake(to)
@@ -144,6 +149,7 @@ func (s *Sequencer) receive(r *rank, step *op.Take) state {
 	}
 	if s.job.IsOrdered && !step.Nested && step.Op != nil {
 		s.hear(r, receipt.Senders...)
+		s.keepPromises(r, step, receipt)
 		if !receipt.Exact {
 			s.hint(r, op.MayHaveWaited)
 		}

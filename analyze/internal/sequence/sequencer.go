@@ -94,6 +94,8 @@ type rank struct {
 	target    target
 	waiter    *waiter // nil unless it waits for words
 	replies   map[int64]int64
+	keys      map[op.Scope]*op.Key
+	heard     op.Position // of its latest send that has been received
 
 	entry   entry
 	barrier barrierTimes
@@ -231,8 +233,12 @@ func (s *Sequencer) endRank(r *rank) {
 // needsAllBefore reports whether what a step means depends on all that other ranks did before it.
 func (s *Sequencer) needsAllBefore(step op.Step) bool {
 	switch step := step.(type) {
-	case *op.Wait, *op.FileStep:
+	case *op.Wait, *op.FileStep, *op.Count:
 		return true
+	case *op.Issue:
+		return step.Op.Remote.Key != 0 || s.job.OrdersByClock
+	case *op.Key:
+		return step.Closed || s.job.OrdersByClock
 	case *op.LockWord:
 		return !step.Releases
 	case *op.Take:
@@ -265,6 +271,8 @@ func (s *Sequencer) take(r *rank, step op.Step) state {
 		s.hint(r, step.Kind)
 	case *op.Wait:
 		return s.wait(r, step)
+	case *op.Key:
+		r.noteKey(step)
 	case *op.FileStep:
 		s.takeFileStep(step, stamp)
 	case *op.Take:

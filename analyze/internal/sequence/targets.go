@@ -56,6 +56,7 @@ func (s *Sequencer) deliver(to *rank, stamp order.Stamp, step op.Step) {
 			return
 		}
 	case *op.Issue:
+		to.resolveKey(step.Op)
 		s.awaitWrite(to, step, stamp)
 	case *op.Complete:
 		if to.waiter != nil {
@@ -75,6 +76,12 @@ func (s *Sequencer) route(r *rank, step op.Step, stamp order.Stamp) {
 	case *op.Complete:
 		step.Time += r.offset
 		s.pass(s.peer(r, step.Target, step.Domain), stamp, step)
+	case *op.Promise:
+		step.Time += r.offset
+		s.pass(s.job.Process(step.Target), stamp, step)
+	case *op.Count:
+		step.Time += r.offset
+		s.tell(r, stamp, step)
 	case *op.Share:
 		if step.ByPointer && !s.hasPointers {
 			s.announce(stamp, step)

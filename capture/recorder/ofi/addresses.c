@@ -58,13 +58,21 @@ void ofi_identify(struct object *endpoint) {
         root->endpoint.identity = identity_of(&address, root->endpoint.address_format);
 }
 
+static struct map own_identities;
+
+bool ofi_is_own(uint64_t identity) { return map_get(&own_identities, identity); }
+
 int64_t ofi_endpoint_id(struct object *endpoint) {
     struct endpoint *root = &ofi_root(endpoint)->endpoint;
     root->id = root->id ?: event_new_handle();
-    if (root->identity && !root->is_listed) {
-        root->is_listed = true;
-        journal_note("ofi", "%ld %ld", root->id, (int64_t)root->identity);
-    }
+    if (!root->identity || root->is_listed)
+        return root->id;
+    root->is_listed = true;
+    map_put(&own_identities, root->identity, &own_identities);
+    int64_t keys = endpoint->domain.region_mode & FI_MR_ENDPOINT ? root->id : endpoint->domain.id;
+    const size_t *sizes = root->ordered_sizes;
+    journal_note("ofi", "%ld %ld %ld %d %lu %lu %lu %lu %s", root->id, (int64_t)root->identity, keys,
+                 root->is_scalable, root->order, sizes[0], sizes[1], sizes[2], endpoint->provider);
     return root->id;
 }
 

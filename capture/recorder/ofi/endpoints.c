@@ -1,4 +1,6 @@
 /* Endpoints, with their aliases and contexts, and what is bound to them. */
+#include <string.h>
+
 #include "ofi.h"
 
 /* A provider may choose an endpoint's tables whenever it is set up: cxi has stubs in them until fi_enable.
@@ -63,8 +65,13 @@ ssize_t ofi_open_endpoint(struct ofi_call *whole) {
     endpoint->address_format = info->address_format;
     take_attributes(endpoint, SIDE_SEND, info->transmit);
     take_attributes(endpoint, SIDE_RECV, info->receive);
-    endpoint->modelled =
-        info->endpoint_type && *info->endpoint_type == FI_EP_RDM && !(endpoint->mode & FI_MSG_PREFIX);
+    endpoint->is_scalable = id == OPERATION_fi_scalable_ep;
+    if (!info->endpoint)
+        return 0;
+    endpoint->modelled = info->endpoint->type == FI_EP_RDM && !(endpoint->mode & FI_MSG_PREFIX);
+    if (info->transmit && info->receive)
+        endpoint->order = info->transmit->message_order & info->receive->message_order;
+    memcpy(endpoint->ordered_sizes, info->endpoint->ordered_sizes, sizeof endpoint->ordered_sizes);
     return 0;
 }
 
@@ -108,7 +115,20 @@ static bool names_side(uint64_t flags, enum side side) {
     return flags & (side == SIDE_SEND ? FI_SEND : FI_RECV);
 }
 
+static void bind_counter(struct object *endpoint, struct object *counter, uint64_t flags) {
+    static const uint64_t kinds[COUNTED_LIMIT] = {[COUNTED_SENDS] = FI_SEND,
+                                                  [COUNTED_RECEIVES] = FI_RECV,
+                                                  [COUNTED_WRITES] = FI_WRITE,
+                                                  [COUNTED_READS] = FI_READ};
+    for (enum counted kind = 0; kind < COUNTED_LIMIT; kind++)
+        if (flags & kinds[kind])
+            replace(&endpoint->endpoint.counters[kind], counter);
+    ofi_bind_counter(counter, endpoint, flags);
+}
+
 ssize_t ofi_bind(struct ofi_call *whole) {
+    if (whole->object->class == OBJECT_REGION)
+        return ofi_bind_region(whole);
     if (whole->object->class != OBJECT_ENDPOINT)
         return ofi_forward(whole->next, whole->call.arguments);
     struct endpoint *endpoint = &whole->object->endpoint;
@@ -118,6 +138,8 @@ ssize_t ofi_bind(struct ofi_call *whole) {
         return whole->returned;
     if (bound->class == OBJECT_ADDRESSES)
         replace(&endpoint->addresses, bound);
+    if (bound->class == OBJECT_COUNTER)
+        bind_counter(whole->object, bound, flags);
     for (enum side side = SIDE_SEND; bound->class == OBJECT_QUEUE && side <= SIDE_RECV; side++)
         if (names_side(flags, side)) {
             replace(&endpoint->sides[side].queue, bound);
@@ -149,6 +171,8 @@ static void list_endpoint(void *endpoint) { ofi_endpoint_id(endpoint); }
 
 ssize_t ofi_control(struct ofi_call *whole) {
     struct object *object = whole->object;
+    if (object->class == OBJECT_REGION)
+        return ofi_control_region(whole);
     if (object->class != OBJECT_ENDPOINT)
         return ofi_forward(whole->next, whole->call.arguments);
     int command = whole->call.arguments[1];

@@ -15,6 +15,8 @@ static void close_exit(struct call *call) {
     struct object *object = ofi_call_of(call)->object;
     if (call->result == 0 && object->class == OBJECT_ENDPOINT)
         ofi_drop_pending(object);
+    if (call->result == 0 && object->class == OBJECT_COUNTER)
+        ofi_counter_abandon(object);
     if (call->result == 0 && object->class == OBJECT_FABRIC && !object->nested)
         job_leave(LAYER_OFI);
 }
@@ -22,10 +24,13 @@ static void close_exit(struct call *call) {
 /* A provider may free the tables, and another thread may be given the address as soon as it is free. */
 static ssize_t close_object(struct ofi_call *whole) {
     static const struct handler handler = {.exit = close_exit};
+    static const struct handler for_region = {.describe = ofi_describe_closing, .enter = ofi_unexpose};
     struct object *object = whole->object;
+    if (object->class == OBJECT_REGION && !ofi_region_ends(object))
+        return ofi_forward(whole->next, whole->call.arguments);
     ofi_unwrap(object);
     ofi_unlist(object);
-    if (ofi_call(whole, &handler) == 0) {
+    if (ofi_call(whole, object->class == OBJECT_REGION ? &for_region : &handler) == 0) {
         ofi_release(object);
     } else {
         ofi_list(object);
@@ -45,6 +50,7 @@ const struct hooks ofi_common_hooks = {
 
 OFI_HOOK(addresses, fi_av_open, TABLE_OWN, DOMAIN_ADDRESS_VECTOR, ofi_open_addresses)
 OFI_HOOK(queue, fi_cq_open, TABLE_OWN, DOMAIN_QUEUE, ofi_open_queue)
+OFI_HOOK(counter, fi_cntr_open, TABLE_OWN, DOMAIN_COUNTER, ofi_open_counter)
 OFI_HOOK(endpoint, fi_endpoint, TABLE_OWN, DOMAIN_ENDPOINT, ofi_open_endpoint)
 OFI_HOOK(endpoint2, fi_endpoint2, TABLE_OWN, DOMAIN_ENDPOINT2, ofi_open_endpoint)
 OFI_HOOK(scalable, fi_scalable_ep, TABLE_OWN, DOMAIN_SCALABLE_ENDPOINT, ofi_open_endpoint)
@@ -53,17 +59,33 @@ OFI_HOOK(shared, fi_srx_context, TABLE_OWN, DOMAIN_SHARED_RECEIVES, ofi_open_end
 static const struct hooks domain_hooks = {9,
                                           {[DOMAIN_ADDRESS_VECTOR] = hook_addresses,
                                            [DOMAIN_QUEUE] = hook_queue,
+                                           [DOMAIN_COUNTER] = hook_counter,
                                            [DOMAIN_ENDPOINT] = hook_endpoint,
                                            [DOMAIN_ENDPOINT2] = hook_endpoint2,
                                            [DOMAIN_SCALABLE_ENDPOINT] = hook_scalable,
                                            [DOMAIN_SHARED_RECEIVES] = hook_shared}};
 
+static void domain_exit(struct call *call) { call->event.field[FIELD_HANDLE] = event_new_handle(); }
+
+static struct domain domain_of(const struct fi_info *info, int64_t id) {
+    struct domain domain = {.id = id, .has_devices = info->capabilities & FI_HMEM};
+    if (info->domain) {
+        domain.region_mode = info->domain->region_mode;
+        domain.data_size = MIN(info->domain->data_size, sizeof(uint64_t));
+    }
+    return domain;
+}
+
 static ssize_t open_domain(struct ofi_call *whole) {
-    if (ofi_call(whole, NULL) != 0)
+    static const struct handler handler = {.exit = domain_exit};
+    if (ofi_call(whole, &handler) != 0)
         return whole->returned;
     struct object *domain = ofi_adopt(*(struct fid **)whole->call.arguments[2], OBJECT_DOMAIN, whole->object);
     if (!domain)
         return 0;
+    domain->domain = domain_of((const void *)whole->call.arguments[1], whole->call.event.field[FIELD_HANDLE]);
+    domain->domain.omits_data_flag = strcmp(domain->provider, "sockets") == 0;
+    domain->hooks[TABLE_REGIONS] = &ofi_region_hooks;
     /* The tcp provider tells its kinds of domain apart by the address of this table. */
     if (!ofi_patch(domain->fid->tables[TABLE_OWN], &domain_hooks))
         domain->hooks[TABLE_OWN] = &domain_hooks;

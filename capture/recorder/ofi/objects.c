@@ -74,6 +74,7 @@ struct object *ofi_adopt(struct fid *fid, enum object_class class, const struct 
     object->class = class;
     object->references = 1;
     object->nested = maker->nested;
+    object->domain = maker->domain;
     object->hooks[TABLE_COMMON] = &ofi_common_hooks;
     memcpy(object->provider, maker->provider, sizeof object->provider);
     ofi_list(object);
@@ -97,6 +98,8 @@ void ofi_release(struct object *object) {
         ofi_release(object->endpoint.addresses);
         ofi_release(object->endpoint.sides[SIDE_SEND].queue);
         ofi_release(object->endpoint.sides[SIDE_RECV].queue);
+        for (enum counted kind = 0; kind < COUNTED_LIMIT; kind++)
+            ofi_release(object->endpoint.counters[kind]);
     } else if (object->class == OBJECT_QUEUE) {
         free(object->queue.pending.slots);
     } else if (object->class == OBJECT_ADDRESSES) {

@@ -3,6 +3,7 @@
 #ifndef VERBATIM_OFI_H
 #define VERBATIM_OFI_H
 
+#include "../backlog.h"
 #include "../call.h"
 #include "../map.h"
 #include "../transfer.h"
@@ -16,7 +17,29 @@ struct hooks {
     void *entries[MOST_ENTRIES];
 };
 
-enum object_class { OBJECT_FABRIC, OBJECT_DOMAIN, OBJECT_ADDRESSES, OBJECT_QUEUE, OBJECT_ENDPOINT };
+enum object_class {
+    OBJECT_FABRIC,
+    OBJECT_DOMAIN,
+    OBJECT_ADDRESSES,
+    OBJECT_QUEUE,
+    OBJECT_COUNTER,
+    OBJECT_REGION,
+    OBJECT_ENDPOINT
+};
+
+/* What an endpoint can have a counter for. */
+enum counted { COUNTED_SENDS, COUNTED_RECEIVES, COUNTED_WRITES, COUNTED_READS, COUNTED_LIMIT };
+
+/* What all objects of a domain share. */
+struct domain {
+    int64_t id; /* among whose keys those of its regions are; 0 before it is opened */
+    int region_mode;
+    int data_size; /* of remote CQ data */
+    bool has_devices;
+    /* sockets does not flag the data of a message that came before its receive, and leaves junk where there
+     * is none. So the data of its messages is not recorded. */
+    bool omits_data_flag;
+};
 
 struct direction {
     struct object *queue;
@@ -29,9 +52,12 @@ struct endpoint {
     struct object *parent; /* whose address it shares, if it is an alias or a context */
     struct object *addresses;
     struct direction sides[SIDE_RECV + 1];
+    struct object *counters[COUNTED_LIMIT];
     uint64_t capabilities, mode;
+    uint64_t order; /* the bits that both of its directions have */
+    size_t ordered_sizes[3];
     uint32_t address_format;
-    bool modelled, enabled, is_alias;
+    bool modelled, enabled, is_alias, is_scalable;
     _Atomic uint64_t identity; /* a digest of its address, or 0 */
     /* The rest needs the lock. */
     int64_t id;
@@ -42,6 +68,30 @@ struct endpoint {
 struct queue {
     enum fi_format asked, opened;
     struct map pending; /* by context; needs the lock */
+};
+
+struct counter {
+    atomic_bool counts_more; /* than one for each call, so that its value tells of none */
+    atomic_bool counts_other_than_remote_writes;
+    /* The rest needs the lock. */
+    struct backlog backlog; /* `added` counts every call */
+    uint64_t refused;       /* of those calls */
+    uint64_t seen;          /* the most operations that the program has seen it count */
+    uint64_t settled;       /* the same, when those were last all */
+    uint64_t offset;        /* what the program has added */
+};
+
+struct region {
+    uintptr_t start;
+    size_t size, part_count;
+    uint64_t access, offset;
+    enum memory memory; /* as the program says */
+    int device;
+    int openings; /* a cache may hand out one object many times; it needs the lock of regions.c */
+    /* The rest needs the recorder's lock. */
+    int64_t owner; /* the domain or the endpoint that has its key */
+    uint64_t key;
+    bool has_key, is_exposed;
 };
 
 struct address_vector {
@@ -55,12 +105,15 @@ struct object {
     atomic_int references;
     bool nested; /* a higher layer opened its fabric */
     char provider[64];
+    struct domain domain;
     const struct hooks *hooks[TABLE_COUNT];
     word *originals[TABLE_COUNT];
     word copies[TABLE_COUNT][MOST_ENTRIES];
     union {
         struct endpoint endpoint;
         struct queue queue;
+        struct counter counter;
+        struct region region;
         struct address_vector addresses;
     };
 };
@@ -131,12 +184,13 @@ int ofi_call(struct ofi_call *whole, const struct handler *handler);
 static inline struct ofi_call *ofi_call_of(const struct call *call) { return (struct ofi_call *)call; }
 
 extern const struct hooks ofi_common_hooks, ofi_message_hooks, ofi_tagged_hooks, ofi_rma_hooks,
-    ofi_atomic_hooks, ofi_collective_hooks;
+    ofi_atomic_hooks, ofi_collective_hooks, ofi_region_hooks;
 
 /* Opening objects. These need no lock. */
 
 ssize_t ofi_open_endpoint(struct ofi_call *whole);
 ssize_t ofi_open_queue(struct ofi_call *whole);
+ssize_t ofi_open_counter(struct ofi_call *whole);
 ssize_t ofi_open_addresses(struct ofi_call *whole);
 
 /* Endpoints and their addresses. */
@@ -157,7 +211,43 @@ uint64_t ofi_identify_peer(struct object *endpoint, uint64_t address);
 /* The endpoint's handle. It is listed in the manifest once its identity is known. */
 int64_t ofi_endpoint_id(struct object *endpoint);
 
+/* Whether an identity is that of an endpoint of this process. */
+bool ofi_is_own(uint64_t identity);
+
 /* Notes that the endpoint's provider carries data. */
 void ofi_name_provider(struct object *endpoint);
+
+/* Remote CQ data, of which the object's domain may carry only some bytes. A message has it as its header. */
+
+void ofi_describe_data(struct event *event, const struct object *object);
+void ofi_keep_data(int64_t owner, enum side side, uint64_t data, const struct object *object);
+
+/* Counters. The first three need no lock, and the second accepts NULL. */
+
+struct object *ofi_counter_of(const struct object *endpoint, enum counted kind);
+bool ofi_counter_tells(const struct object *counter);
+void ofi_bind_counter(struct object *counter, const struct object *to, uint64_t flags);
+
+/* These go before and after each call that it counts. The transfer, if there is one, ends by the count. */
+void ofi_counter_expect(struct object *counter, struct transfer *transfer);
+void ofi_counter_posted(struct object *counter, bool was_accepted);
+
+/* Gives up on all that it has not been seen to count. */
+void ofi_counter_abandon(struct object *counter);
+
+/* Memory regions. These need no lock. */
+
+ssize_t ofi_bind_region(struct ofi_call *whole);
+ssize_t ofi_control_region(struct ofi_call *whole);
+
+/* Whether a call that closes the region is the last that will. */
+bool ofi_region_ends(struct object *region);
+
+/* The steps of that call's handler. */
+void ofi_describe_closing(struct call *call);
+void ofi_unexpose(struct call *call);
+
+/* For a poll that had nothing to report: whether exposed memory is worth a snapshot all the same. */
+bool ofi_regions_changed(void);
 
 #endif

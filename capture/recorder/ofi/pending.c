@@ -81,20 +81,26 @@ void ofi_drop_pending(struct object *endpoint) {
     for (enum side side = SIDE_SEND; !endpoint->endpoint.is_alias && side <= SIDE_RECV; side++)
         if (endpoint->endpoint.sides[side].queue)
             drop_from(endpoint->endpoint.sides[side].queue, endpoint);
+    for (enum counted kind = 0; kind < COUNTED_LIMIT; kind++)
+        if (endpoint->endpoint.counters[kind])
+            ofi_counter_abandon(endpoint->endpoint.counters[kind]);
 }
 
 static bool may_end(const struct fi_entry *entry, const struct pending *pending, bool has_tag) {
     uint64_t flags = entry->flags;
     if (flags & FI_REMOTE_WRITE) /* in this mode, a write that carries data uses up a receive */
         return pending->side == SIDE_RECV && pending->endpoint->endpoint.mode & FI_RX_CQ_DATA;
-    if (flags & (FI_RMA | FI_ATOMIC | FI_COLLECTIVE))
+    if (flags & (FI_REMOTE_READ | FI_COLLECTIVE))
         return false;
     if (flags == FI_MULTI_RECV)
         return pending->takes_many;
+    bool is_access = pending->kind & (FI_RMA | FI_ATOMIC);
+    if (flags & (FI_RMA | FI_ATOMIC))
+        return is_access;
     bool has_side = flags & (FI_SEND | FI_RECV), has_kind = flags & (FI_MSG | FI_TAGGED);
     bool fits_side = !has_side || flags & (pending->side == SIDE_SEND ? FI_SEND : FI_RECV);
-    bool fits_kind = !has_kind || flags & (pending->tagged ? FI_TAGGED : FI_MSG);
-    bool compares_tags = has_tag && pending->tagged && pending->side == SIDE_RECV;
+    bool fits_kind = !has_kind || flags & pending->kind;
+    bool compares_tags = has_tag && pending->kind == FI_TAGGED && pending->side == SIDE_RECV;
     return fits_side && fits_kind && (!compares_tags || ((entry->tag ^ pending->tag) & pending->mask) == 0);
 }
 
@@ -108,13 +114,14 @@ static struct pending *choose(struct pending *first, const struct fi_entry *entr
     return oldest;
 }
 
-/* Every source is still as it was sent, but no destination is known to be the one that is full. */
+/* Every source is still as it was sent, but no destination or target is known to be the one that is full. */
 static void end_all_candidates(struct pending *first, const struct fi_entry *entry, bool has_tag) {
     for (struct pending *pending = first; pending; pending = pending->next) {
         if (!may_end(entry, pending, has_tag) || pending->takes_many)
             continue;
         ofi_root(pending->endpoint)->endpoint.loses_messages |= pending->side == SIDE_RECV;
-        end_as(pending, pending->side == SIDE_SEND ? OUTCOME_DONE : OUTCOME_ABANDONED);
+        bool is_send = pending->side == SIDE_SEND && pending->kind & (FI_MSG | FI_TAGGED);
+        end_as(pending, is_send ? OUTCOME_DONE : OUTCOME_ABANDONED);
     }
 }
 
@@ -128,7 +135,7 @@ static struct journal_completion completion_of(const struct pending *pending,
     struct journal_completion completion = {.outcome = outcome, .bytes = -1, .tag = pending->tag};
     if (pending->side == SIDE_SEND || (outcome != OUTCOME_DONE && outcome != OUTCOME_TRUNCATED))
         return completion;
-    if (format == FORMAT_TAGGED && pending->tagged)
+    if (format == FORMAT_TAGGED && pending->kind == FI_TAGGED)
         completion.tag = entry->tag;
     else if (pending->mask != UINT64_MAX)
         completion.outcome = OUTCOME_ABANDONED;
@@ -142,6 +149,14 @@ static bool holds(const struct iovec *room, const struct fi_entry *entry) {
     return room->iov_base && offset <= room->iov_len && entry->length <= room->iov_len - offset;
 }
 
+static bool carries_data(const struct object *queue, const struct fi_error_entry *ended,
+                         enum fi_format format) {
+    bool can_carry = format >= FORMAT_DATA && queue->domain.data_size > 0;
+    bool has_data = ended->entry.flags & FI_REMOTE_CQ_DATA &&
+                    (ended->entry.flags & FI_REMOTE_WRITE || !queue->domain.omits_data_flag);
+    return can_carry && !ended->error && has_data;
+}
+
 struct arrival ofi_take_entry(struct object *queue, const struct fi_error_entry *ended,
                               enum fi_format format) {
     const struct fi_entry *entry = &ended->entry;
@@ -150,8 +165,13 @@ struct arrival ofi_take_entry(struct object *queue, const struct fi_error_entry 
     bool has_tag = format == FORMAT_TAGGED && first && first->next && !ended->error;
     int candidates;
     struct pending *pending = choose(first, entry, has_tag, &candidates);
+    struct arrival arrival = {.has_data = carries_data(queue, ended, format), .data = entry->data};
+    if (arrival.has_data && entry->flags & FI_REMOTE_WRITE) {
+        arrival.operation = OPERATION_ofi_remote_data;
+        arrival.object = ofi_hold(queue);
+    }
     if (!pending)
-        return (struct arrival){0};
+        return arrival;
     for (struct pending *other = first; other; other = other->next)
         if (other->takes_many && entry->length > 0 && holds(&other->room, entry) &&
             may_end(entry, other, has_tag))
@@ -159,13 +179,17 @@ struct arrival ofi_take_entry(struct object *queue, const struct fi_error_entry 
     if (candidates > 1)
         end_all_candidates(first, entry, has_tag);
 
-    struct arrival arrival = {0};
     bool is_last = !pending->takes_many || entry->flags & FI_MULTI_RECV || ended->error == ECANCELED;
     bool has_message = !ended->error && entry->flags & FI_RECV && (entry->length > 0 || !is_last);
-    if (pending->room.iov_base && has_message)
-        arrival = (struct arrival){ofi_hold(pending->endpoint),
-                                   {(void *)entry->buffer, entry->length},
-                                   holds(&pending->room, entry)};
+    if (pending->room.iov_base && has_message && !arrival.object) {
+        arrival.operation = OPERATION_ofi_multi_receive;
+        arrival.object = ofi_hold(pending->endpoint);
+        arrival.place = (struct iovec){(void *)entry->buffer, entry->length};
+        arrival.is_in_room = holds(&pending->room, entry);
+    }
+    bool ends_receive = pending->side == SIDE_RECV && pending->transfer && pending->transfer->active;
+    if (ends_receive && arrival.has_data)
+        ofi_keep_data(pending->transfer->id, SIDE_COMPARE, entry->data, queue);
     if (is_last) {
         end_transfer(pending, completion_of(pending, ended, format));
         ofi_withdraw(queue, entry->context, pending);

@@ -10,7 +10,8 @@ struct pending {
     struct transfer *transfer; /* NULL if its buffer is not followed, or no longer */
     word context;
     enum side side;
-    bool tagged, takes_many;
+    uint64_t kind; /* FI_MSG, FI_TAGGED, FI_RMA or FI_ATOMIC */
+    bool takes_many;
     uint64_t tag, mask;
     struct iovec room; /* of a multi-receive that is followed */
 };
@@ -24,15 +25,20 @@ void ofi_withdraw(struct object *queue, word context, const struct pending *pend
 /* Ends what an endpoint leaves pending as it is closed. */
 void ofi_drop_pending(struct object *endpoint);
 
-/* A message in the buffer of a multi-receive. */
+/* What came without a receive of its own: a message in the buffer of a multi-receive, or a write's data. */
 struct arrival {
-    struct object *endpoint; /* a reference, or NULL if there is no message */
+    enum operation_id operation;
+    struct object *object; /* a reference to the endpoint or the queue, or NULL if nothing came */
     struct iovec place;
-    bool is_in_room;
+    bool is_in_room, has_data;
+    uint64_t data;
 };
 
 /* Ends the operation of an entry. What its format lacks must be 0. */
 struct arrival ofi_take_entry(struct object *queue, const struct fi_error_entry *ended,
                               enum fi_format format);
+
+/* Gives it a row after that of the call which read its entry. It needs no lock. */
+void ofi_record_arrival(struct arrival *arrival, const struct call *read);
 
 #endif

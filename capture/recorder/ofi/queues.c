@@ -1,9 +1,9 @@
 /* Completion queues. An entry of a narrow format says neither how long a message was nor what tag it had, so
  * a queue is opened in the widest that the provider has, and the program is given the start of each entry. */
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "../io_vector.h"
 #include "pending.h"
 
 enum { MOST_READ = 64, ERROR_ENTRY_SIZE = 96 };
@@ -17,46 +17,6 @@ static size_t entry_size(enum fi_format format) {
     return sizes[format];
 }
 
-static void arrival_describe(struct call *call) {
-    const struct arrival *arrival = call->subject;
-    struct transfer *transfer = call->transfer = transfer_create();
-    struct buffer *buffer = &transfer->buffers[SIDE_RECV];
-    transfer->operation = call->operation;
-    transfer->nested = call->nested;
-    transfer->arrived = transfer->has_status = true;
-    call->event.field[FIELD_SOURCE] = ANY;
-    if (!arrival->is_in_room)
-        return;
-    buffer->segment_count = 1;
-    buffer->first = io_vector_segment(&arrival->place, 1);
-    transfer_describe(transfer, &call->event);
-    layout_release(buffer->first.type);
-}
-
-static void arrival_enter(struct call *call) {
-    transfer_name(call->transfer, &call->event);
-    transfer_start(call->transfer, &call->event);
-}
-
-static void arrival_exit(struct call *call) {
-    const struct arrival *arrival = call->subject;
-    transfer_complete(call->transfer, (struct journal_completion){.bytes = arrival->place.iov_len});
-    transfer_release(call->transfer);
-}
-
-static void record_arrival(struct arrival *arrival, const struct call *read) {
-    static const struct handler handler = {
-        .describe = arrival_describe, .enter = arrival_enter, .exit = arrival_exit};
-    struct ofi_call whole;
-    ofi_begin(&whole, OPERATION_ofi_multi_receive, read->arguments, (void *)read->return_address,
-              read->frame);
-    whole.object = arrival->endpoint;
-    whole.call.subject = arrival;
-    ofi_enter(&whole, &handler);
-    call_leave(&whole.call);
-    ofi_release(arrival->endpoint);
-}
-
 struct reading {
     struct fi_entry wide[MOST_READ];
     struct arrival arrivals[MOST_READ];
@@ -67,13 +27,16 @@ static bool reads_error(const struct call *call) { return call->event.operation 
 
 static void read_describe(struct call *call) {
     size_t count = call_argument(call, ROLE_COUNT);
+    call->may_see_all = true;
     call_add_output(call, call->arguments[1],
                     reads_error(call) ? ERROR_ENTRY_SIZE : count * sizeof(struct fi_entry));
     if (call_takes(call, ROLE_ADDRESS_OUT))
         call_add_output(call, call_argument(call, ROLE_ADDRESS_OUT), count * sizeof(uint64_t));
 }
 
-static bool found_nothing(const struct call *call) { return ofi_call_of(call)->returned <= 0; }
+static bool found_nothing(const struct call *call) {
+    return ofi_call_of(call)->returned <= 0 && !ofi_regions_changed();
+}
 
 static void read_exit(struct call *call) {
     struct object *queue = ofi_call_of(call)->object;
@@ -82,12 +45,14 @@ static void read_exit(struct call *call) {
     enum fi_format format = reads_error(call) ? FORMAT_TAGGED : queue->queue.opened;
     size_t size = reads_error(call) ? sizeof(struct fi_error_entry) : entry_size(format);
     ssize_t count = MIN(ofi_call_of(call)->returned, reads_error(call) ? 1 : MOST_READ);
+    if (count <= 0 && !call->failed_poll)
+        call->result = -EAGAIN;
     for (ssize_t i = 0; i < count; i++) {
         struct fi_error_entry ended = {0};
         memcpy(&ended, entries + i * size, size);
         ended.error = abs(ended.error); /* providers differ on its sign */
         struct arrival arrival = ofi_take_entry(queue, &ended, format);
-        if (arrival.endpoint)
+        if (arrival.object)
             reading->arrivals[reading->arrival_count++] = arrival;
     }
 }
@@ -118,7 +83,7 @@ static ssize_t read_queue(struct ofi_call *whole) {
     call_leave(call);
 
     for (int i = 0; i < reading.arrival_count; i++)
-        record_arrival(&reading.arrivals[i], call);
+        ofi_record_arrival(&reading.arrivals[i], call);
     size_t asked = entry_size(queue->asked), opened = entry_size(queue->opened);
     for (ssize_t i = 0; narrows && i < whole->returned; i++)
         memcpy(given + i * asked, (const char *)reading.wide + i * opened, asked);

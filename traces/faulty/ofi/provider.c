@@ -4,7 +4,10 @@
  *     ofi-late-tables    nothing else
  *     ofi-drop-offset    a send or a tagged receive starts at the base of its MPI_Alloc_mem block
  *     ofi-overtake       the two halves of an aligned array, sent in turn, arrive in the other order
- *     ofi-flip-bit       a send of FAULTY_SIZE bytes has one bit changed */
+ *     ofi-flip-bit       a send or a write of FAULTY_SIZE bytes has one bit changed
+ *     ofi-wrong-cq-data  remote CQ data has one bit changed
+ *
+ * accesses.c has the other faults of reads, writes and atomics. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <rdma/fabric.h>
@@ -14,7 +17,7 @@
 #include <stdint.h>
 #include <string.h>
 
-#include "../fault.h"
+#include "provider.h"
 
 static struct allocation {
     char *base;
@@ -36,7 +39,9 @@ static void *place(const void *bytes) {
     return (void *)bytes;
 }
 
-static const void *source(const void *bytes, size_t size) {
+uint64_t remote_data(uint64_t data) { return fault_is("ofi-wrong-cq-data") ? data ^ FLIPPED_BIT : data; }
+
+const void *source(const void *bytes, size_t size) {
     if (fault_is("ofi-overtake"))
         return (const void *)((uintptr_t)bytes ^ size);
     if (!fault_is("ofi-flip-bit") || (long)size != fault_parameter("FAULTY_SIZE", -1))
@@ -64,7 +69,8 @@ static ssize_t send_tagged(struct fid_ep *ep, const void *bytes, size_t size, vo
 
 static ssize_t send_with_data(struct fid_ep *ep, const void *bytes, size_t size, void *descriptor,
                               uint64_t data, fi_addr_t to, uint64_t tag, void *context) {
-    return real_tagged->senddata(ep, source(bytes, size), size, descriptor, data, to, tag, context);
+    return real_tagged->senddata(ep, source(bytes, size), size, descriptor, remote_data(data), to, tag,
+                                 context);
 }
 
 static ssize_t receive_tagged(struct fid_ep *ep, void *bytes, size_t size, void *descriptor, fi_addr_t from,
@@ -74,7 +80,7 @@ static ssize_t receive_tagged(struct fid_ep *ep, void *bytes, size_t size, void 
 
 static ssize_t refuse(void) { return -FI_EOPBADSTATE; }
 
-static void fill_with_stubs(void *table, size_t size) {
+void fill_with_stubs(void *table, size_t size) {
     void *stub = refuse;
     memcpy(table, &size, sizeof size);
     for (size_t at = sizeof size; at < size; at += sizeof stub)
@@ -86,7 +92,9 @@ static int control(struct fid *fid, int command, void *argument) {
     if (command != FI_ENABLE)
         return real_common->control(fid, command, argument);
     ep->msg = real_messages, ep->tagged = real_tagged;
+    accesses_restore(ep);
     int error = real_common->control(fid, command, argument);
+    accesses_install(ep);
     real_messages = ep->msg, real_tagged = ep->tagged;
     our_messages = *real_messages, our_tagged = *real_tagged;
     our_messages.send = send_untagged, our_tagged.send = send_tagged, our_tagged.senddata = send_with_data;
@@ -102,6 +110,7 @@ static int open_endpoint(struct fid_domain *domain, struct fi_info *info, struct
         return error;
     struct fid_ep *ep = *made;
     real_common = ep->fid.ops, real_messages = ep->msg, real_tagged = ep->tagged;
+    accesses_stub(ep);
     our_common = *real_common;
     our_common.control = control;
     fill_with_stubs(&stub_messages, sizeof stub_messages);
@@ -112,9 +121,14 @@ static int open_endpoint(struct fid_domain *domain, struct fi_info *info, struct
 
 static int open_domain(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **made,
                        void *context) {
+    int mode = info->domain_attr->mr_mode;
+    info->domain_attr->mr_mode &= ~FI_MR_ENDPOINT;
     int error = real_fabric->domain(fabric, info, made, context);
+    info->domain_attr->mr_mode = mode;
     if (error)
         return error;
+    if (mode & FI_MR_ENDPOINT)
+        regions_install(*made);
     real_domain = (*made)->ops;
     our_domain = *real_domain;
     our_domain.endpoint = open_endpoint;
@@ -128,7 +142,7 @@ int fi_fabric(struct fi_fabric_attr *attributes, struct fid_fabric **made, void 
     depth++;
     int error = next(attributes, made, context);
     depth--;
-    if (error || depth > 0)
+    if (error || depth > 0 || fault_is("ofi-socket-bit"))
         return error;
     real_fabric = (*made)->ops;
     our_fabric = *real_fabric;

@@ -20,3 +20,13 @@ func (s Stack) OverProvider(provider string) Stack {
 	}
 	return s
 }
+
+// OverOFIBTL returns Open MPI with its messages and its one-sided calls on a provider that has atomics: shm or sockets.
+func (s Stack) OverOFIBTL(provider string) Stack {
+	s.launcher = slices.Clone(s.launcher)
+	s.launcher[slices.Index(s.launcher, "btl")+1] = "self,ofi"
+	if at := slices.Index(s.launcher, "osc"); at >= 0 {
+		s.launcher = slices.Delete(s.launcher, at-1, at+2)
+	}
+	return s.with("ofi-btl-"+provider, "--mca pml ob1 --mca osc rdma --mca btl_ofi_mode 2 --mca btl_ofi_provider_include "+provider)
+}

@@ -152,9 +152,9 @@ func (r Report) RequireUnchecked(t testing.TB, count int) {
 	}
 }
 
-// WithoutLibrarysOwn does not count the library's own use of UCP, which grows with the time that it spins.
+// WithoutLibrarysOwn does not count the library's own use of its transport, which grows with the time that it spins.
 func (r Report) WithoutLibrarysOwn() Report {
-	r.Coverage.Operations -= r.Coverage.Unchecked["the library's own use of UCP"]
+	r.Coverage.Operations -= r.Coverage.Unchecked["the library's own use of its transport"]
 	return r
 }
 

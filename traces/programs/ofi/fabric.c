@@ -15,13 +15,16 @@ fi_addr_t peer;
 bool addresses_are_virtual;
 struct fi_cq_tagged_entry received;
 int last_error;
+uint64_t call_flags;
+struct fid_cntr *remote_writes;
 
 static struct fid_fabric *fabric;
 static struct fid_ep *endpoint;
 static struct fid_av *addresses;
 static struct fid_cq *queue;
 static size_t entry_size;
-static int channel, entries;
+static struct fid_cntr *own_count, *receive_count;
+static int channel, entries, incoming;
 
 void require(const char *call, long result) {
     if (result != 0)
@@ -37,8 +40,8 @@ void progress(void) {
     for (ssize_t i = 0; i < count; i++, entries++) {
         struct fi_cq_tagged_entry entry = {0};
         memcpy(&entry, read + i * entry_size, entry_size);
-        if (entry.flags & FI_RECV)
-            received = entry;
+        if (entry.flags & (FI_RECV | FI_REMOTE_WRITE))
+            received = entry, incoming++;
     }
     struct fi_cq_err_entry error = {0};
     if (count == -FI_EAVAIL && fi_cq_readerr(queue, &error, 0) > 0) {
@@ -53,6 +56,45 @@ void await(int count) {
     while (entries < count)
         progress();
     entries -= count;
+}
+
+/* It waits for a count in both ways, and starts it again from 0. */
+static void await_count(struct fid_cntr *counter, uint64_t count) {
+    while (fi_cntr_read(counter) < count)
+        progress();
+    REQUIRE(fi_cntr_wait(counter, count, 0));
+    REQUIRE(fi_cntr_set(counter, 0));
+}
+
+void await_own(int count) {
+    if (own_count)
+        return await_count(own_count, count);
+    while (entries - incoming < count)
+        progress();
+    entries -= count;
+}
+
+void await_incoming(int count) {
+    while (incoming < count)
+        progress();
+    entries -= count, incoming -= count;
+}
+
+void await_injected(void) {
+    if (own_count)
+        await_own(1);
+}
+
+void tell(void) {
+    static int said[4], heard[4];
+    if (setting("PIPE", 0))
+        return meet();
+    said[0]++;
+    POST(fi_trecv(receiver, heard, sizeof heard, NULL, FI_ADDR_UNSPEC, 1, 0, context()));
+    POST(fi_tsend(sender, said, sizeof said, NULL, peer, 1, context()));
+    await_own(1);
+    receive_count ? await_count(receive_count, 1) : await_incoming(1);
+    expect("what the peer said", heard[0] == said[0]);
 }
 
 static void swap_bytes(void *bytes, size_t size) {
@@ -76,10 +118,17 @@ void *context(void) {
 }
 
 static struct fi_info *choose_provider(void) {
+    uint64_t order =
+        FI_ORDER_SAS | (setting("ORDERED", 0) ? FI_ORDER_SAW | FI_ORDER_RMA_RAW | FI_ORDER_RMA_WAW : 0);
     struct fi_info *hints = fi_allocinfo(), *info;
-    hints->caps = FI_MSG | FI_TAGGED | FI_MULTI_RECV | (setting("RMA", 0) ? FI_RMA : 0);
+    hints->caps = FI_MSG | FI_TAGGED | FI_MULTI_RECV | (setting("RMA", 0) ? FI_RMA : 0) |
+                  (setting("ATOMICS", 0) ? FI_ATOMIC : 0) |
+                  (setting("COUNT_REMOTE_WRITES", 0) ? FI_RMA_EVENT : 0) |
+                  (setting("FENCE", 0) ? FI_FENCE : 0);
+    hints->tx_attr->op_flags = setting("DELIVERY", 0) ? FI_DELIVERY_COMPLETE : 0;
+    hints->domain_attr->cq_data_size = 4;
     hints->ep_attr->type = setting("DATAGRAMS", 0) ? FI_EP_DGRAM : FI_EP_RDM;
-    hints->tx_attr->msg_order = hints->rx_attr->msg_order = FI_ORDER_SAS;
+    hints->tx_attr->msg_order = hints->rx_attr->msg_order = order;
     hints->domain_attr->mr_mode = FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
     hints->domain_attr->threading = setting("THREAD_COMPLETION", 0) ? FI_THREAD_COMPLETION : FI_THREAD_UNSPEC;
     hints->domain_attr->data_progress = FI_PROGRESS_MANUAL;
@@ -88,8 +137,9 @@ static struct fi_info *choose_provider(void) {
     REQUIRE(fi_getinfo(FI_VERSION(1, 17), is_local ? NULL : "127.0.0.1", NULL, is_local ? 0 : FI_SOURCE,
                        hints, &info));
     fi_freeinfo(hints);
-    if (setting("UNORDERED", 0))
-        info->tx_attr->msg_order = info->rx_attr->msg_order = 0;
+    info->tx_attr->msg_order = info->rx_attr->msg_order = setting("UNORDERED", 0) ? 0 : order;
+    if (setting("ENDPOINT_KEYS", 0))
+        info->domain_attr->mr_mode |= FI_MR_ENDPOINT;
     return info;
 }
 
@@ -105,12 +155,26 @@ static void open_scalable_endpoint(struct fi_info *info) {
     REQUIRE(fi_enable(receiver));
 }
 
+static struct fid_cntr *bind_counter(uint64_t flags) {
+    struct fid_cntr *counter;
+    REQUIRE(fi_cntr_open(domain, &(struct fi_cntr_attr){.wait_obj = FI_WAIT_UNSPEC}, &counter, NULL));
+    REQUIRE(fi_ep_bind(endpoint, &counter->fid, flags));
+    return counter;
+}
+
 static void open_endpoint(struct fi_info *info) {
-    uint64_t selective = setting("SELECTIVE", 0) ? FI_SELECTIVE_COMPLETION : 0;
-    info->tx_attr->op_flags = info->rx_attr->op_flags = FI_COMPLETION;
+    bool counts = setting("COUNTERS", 0);
+    uint64_t selective = setting("SELECTIVE", counts) ? FI_SELECTIVE_COMPLETION : 0;
+    info->rx_attr->op_flags = counts ? 0 : FI_COMPLETION;
+    info->tx_attr->op_flags = call_flags =
+        info->rx_attr->op_flags | (setting("DELIVERY", 0) ? FI_DELIVERY_COMPLETE : 0);
     REQUIRE(fi_endpoint(domain, info, &endpoint, NULL));
     REQUIRE(fi_ep_bind(endpoint, &addresses->fid, 0));
     REQUIRE(fi_ep_bind(endpoint, &queue->fid, FI_SEND | FI_RECV | selective));
+    if (counts)
+        own_count = bind_counter(FI_SEND | FI_READ | FI_WRITE), receive_count = bind_counter(FI_RECV);
+    if (setting("COUNT_REMOTE_WRITES", 0))
+        remote_writes = bind_counter(FI_REMOTE_WRITE);
     sender = receiver = endpoint;
 }
 
@@ -157,6 +221,10 @@ void leave_job(void) {
     if (receiver != endpoint)
         REQUIRE(fi_close(&receiver->fid));
     REQUIRE(fi_close(&endpoint->fid));
+    struct fid_cntr *counters[] = {own_count, receive_count, remote_writes};
+    for (int i = 0; i < LENGTH(counters); i++)
+        if (counters[i])
+            REQUIRE(fi_close(&counters[i]->fid));
     REQUIRE(fi_close(&queue->fid));
     REQUIRE(fi_close(&addresses->fid));
     REQUIRE(fi_close(&domain->fid));

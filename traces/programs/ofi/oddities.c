@@ -1,22 +1,95 @@
 /* What a check must count and not judge, and a program's own mistakes. */
+#define _GNU_SOURCE
 #include "fabric.h"
 
-#include <rdma/fi_rma.h>
+#include <dlfcn.h>
+#include <rdma/fi_atomic.h>
+#include <rdma/fi_cm.h>
+#include <string.h>
 
 enum { COUNT = 8, TAG = 3 };
 
 static _Alignas(2 * COUNT * sizeof(int)) int out[2][COUNT], in[2][COUNT];
 
-SCENARIO(one_write) {
+/* The checker has no arithmetic for it. */
+SCENARIO(masked_swap) {
     struct fid_mr *region;
-    fill(out[0], COUNT, rank);
-    require("fi_mr_reg", fi_mr_reg(domain, in, sizeof in, FI_REMOTE_WRITE, 0, 1, 0, &region, NULL));
+    require("fi_mr_reg",
+            fi_mr_reg(domain, in, sizeof in, FI_REMOTE_READ | FI_REMOTE_WRITE, 0, 1, 0, &region, NULL));
     uint64_t key = exchange(fi_mr_key(region)), address = exchange(addresses_are_virtual ? (uintptr_t)in : 0);
-    POST(fi_writedata(sender, out[0], sizeof out[0], NULL, 5, peer, address, key, context()));
-    await(2);
-    expect_filled("fi_writedata", in[0], COUNT, left);
+    int value = 0x55, mask = 0xf;
+    POST(fi_compare_atomic(sender, &value, 1, NULL, &mask, NULL, out, NULL, peer, address, key, FI_INT32,
+                           FI_MSWAP, context()));
+    await(1);
     meet();
+    expect("FI_MSWAP", in[0][0] == 5);
     require("fi_close", fi_close(&region->fid));
+}
+
+/* A process with a second provider, which carries a message to itself first. */
+SCENARIO(also_over_shm) {
+    struct fi_info *hints = fi_allocinfo(), *info;
+    struct fid_fabric *fabric;
+    struct fid_domain *other;
+    struct fid_av *addresses;
+    struct fid_cq *queue;
+    struct fid_ep *endpoint;
+    char name[256] = "";
+    hints->caps = FI_MSG;
+    hints->fabric_attr->prov_name = "shm";
+    require("fi_getinfo", fi_getinfo(FI_VERSION(1, 17), NULL, NULL, 0, hints, &info));
+    require("fi_fabric", fi_fabric(info->fabric_attr, &fabric, NULL));
+    require("fi_domain", fi_domain(fabric, info, &other, NULL));
+    require("fi_av_open", fi_av_open(other, &(struct fi_av_attr){.type = FI_AV_TABLE}, &addresses, NULL));
+    require("fi_cq_open",
+            fi_cq_open(other, &(struct fi_cq_attr){.format = FI_CQ_FORMAT_CONTEXT}, &queue, NULL));
+    require("fi_endpoint", fi_endpoint(other, info, &endpoint, NULL));
+    require("fi_ep_bind", fi_ep_bind(endpoint, &addresses->fid, 0));
+    require("fi_ep_bind", fi_ep_bind(endpoint, &queue->fid, FI_SEND | FI_RECV));
+    require("fi_enable", fi_enable(endpoint));
+    require("fi_getname", fi_getname(&endpoint->fid, name, &(size_t){sizeof name}));
+    require("fi_av_insert", fi_av_insert(addresses, name, 1, NULL, 0, NULL) - 1);
+    require("fi_recv", fi_recv(endpoint, in[0], sizeof in[0], NULL, FI_ADDR_UNSPEC, NULL));
+    struct fi_cq_entry entry;
+    while (fi_inject(endpoint, out[0], sizeof out[0], 0) == -FI_EAGAIN)
+        fi_cq_read(queue, &entry, 0);
+    while (fi_cq_read(queue, &entry, 1) != 1)
+        ;
+    struct fid *opened[] = {&endpoint->fid, &queue->fid, &addresses->fid, &other->fid, &fabric->fid};
+    for (int i = 0; i < LENGTH(opened); i++)
+        require("fi_close", fi_close(opened[i]));
+}
+
+SCENARIO(long_message) {
+    static int sent[4096], got[4096];
+    fill(sent, LENGTH(sent), rank);
+    POST(fi_recv(receiver, got, sizeof got, NULL, FI_ADDR_UNSPEC, context()));
+    POST(fi_send(sender, sent, sizeof sent, NULL, peer, context()));
+    await(2);
+    expect_filled("a long message", got, LENGTH(got), left);
+}
+
+/* It is what a program calls that was built against libfabric 1.4, whose attributes have padding where the
+ * version of the interface now is. */
+int first_fi_fabric(struct fi_fabric_attr *attributes, struct fid_fabric **made, void *context);
+__asm__(".symver first_fi_fabric, fi_fabric@FABRIC_1.0");
+
+SCENARIO(first_interface) {
+    struct fi_fabric_attr attributes = {.name = "shm", .prov_name = "shm", .api_version = 0xdeadbeef};
+    struct fid_fabric *fabric;
+    require("fi_fabric", first_fi_fabric(&attributes, &fabric, NULL));
+    expect("the version of the interface", fabric->api_version == FI_VERSION(1, 0));
+    require("fi_close", fi_close(&fabric->fid));
+}
+
+/* It is run with the layer off, where each table must be the provider's own. */
+SCENARIO(own_tables) {
+    const void *functions[] = {sender->fid.ops->close, sender->msg->send, sender->tagged->send,
+                               domain->ops->cq_open, domain->mr->reg};
+    for (int i = 0; i < LENGTH(functions); i++) {
+        Dl_info module;
+        expect("a table", dladdr(functions[i], &module) && strstr(module.dli_fname, "libfabric"));
+    }
 }
 
 /* Nothing in an entry says which of the two buffers is full. */
