@@ -10,8 +10,8 @@ import (
 // The rule by which a short run tells what following a long one takes. docs/production.md explains its numbers.
 const (
 	mebibyte = 1 << 20
-	// A journal has no more than about so many bytes for each row of these tables.
-	eventBytes, snapshotBytes, completionBytes = 160, 64, 40
+	// A journal has about so many bytes for each row of these tables.
+	eventBytes, snapshotBytes, completionBytes = 48, 32, 16
 	// A rank's scratch has three chapters and the journal of some seconds, or at most all that a dead follower leaves.
 	leastScratch, secondsInScratch, mostScratch = 24 * mebibyte, 10, 280 * mebibyte
 	// A follower has its heap's slack, each rank's unused payloads, and all payloads of some seconds.
@@ -45,7 +45,7 @@ func sizingOf(job []*schema.Process) []string {
 	scratch := min(most.ranks*leastScratch+secondsInScratch*most.journal, most.ranks*mostScratch)
 	memory := leastMemory + most.ranks*memoryPerRank + min(secondsInMemory*most.payloads, leastMemory)
 	return []string{
-		fmt.Sprintf("a node records %.0f events a second, and up to %.1f GiB of journal an hour", most.events, most.journal*3600/(1<<30)),
+		fmt.Sprintf("a node records %.0f events a second, and about %.1f GiB of journal an hour", most.events, most.journal*3600/(1<<30)),
 		fmt.Sprintf("followed, a node needs about %.0f MiB of scratch (%.0f if its follower dies), %.0f MiB of memory and %.2f cores",
 			scratch/mebibyte, most.ranks*mostScratch/mebibyte, memory/mebibyte, max(most.events/perCore, 0.01)),
 	}

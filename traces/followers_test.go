@@ -102,8 +102,8 @@ func TestShowTellsWhatFollowingTakes(t *testing.T) {
 	trace := synthesize(t, synthetic.Job{Ranks: 2, Steps: 1000, Step: synthetic.Halo})
 	shown := stack.Verbatim("show", string(trace), "--call", "MPI_Init").Run(t).RequireStatus(t, 0)
 	var events, gibibytes float64
-	_, err := fmt.Sscanf(stack.After("sizing", shown.Stdout)[0], "a node records %f events a second, and up to %f GiB", &events, &gibibytes)
-	if perEvent := gibibytes * (1 << 30) / 3600 / events; err != nil || math.Abs(events/2e6-1) > 0.01 || perEvent < 160 || perEvent > 400 {
+	_, err := fmt.Sscanf(stack.After("sizing", shown.Stdout)[0], "a node records %f events a second, and about %f GiB", &events, &gibibytes)
+	if perEvent := gibibytes * (1 << 30) / 3600 / events; err != nil || math.Abs(events/2e6-1) > 0.01 || perEvent < 48 || perEvent > 160 {
 		t.Errorf("want two million events a second (%v)\n%s", err, shown)
 	}
 	shown.RequireOutput(t, "followed, a node needs about 560 MiB of scratch (560 if its follower dies)")

@@ -85,7 +85,7 @@ func (f *follower) lookAtFindings(j *job) error {
 	if len(findings) > 0 && f.kept[hasError] < mostSlices[hasError] {
 		number, f.kept[hasError] = f.folder.NextSlice(), f.kept[hasError]+1
 	}
-	numbers, err := share(f, number)
+	numbers, err := allGather(f, number)
 	if err != nil {
 		return err
 	}
@@ -103,7 +103,7 @@ func (f *follower) keepSlice(j *job, number int) (string, error) {
 	for _, feed := range f.feedsOf(j) {
 		names = append(names, feed.Name)
 	}
-	failure, err := f.shareFailure(f.folder.AddToSlice(number, names))
+	failure, err := f.gatherFailures(f.folder.AddToSlice(number, names))
 	if f.index > 0 {
 		return "", err
 	}

@@ -75,7 +75,7 @@ func Check(ctx context.Context, folder *capture.Follower, options Options) (*ana
 	if f.Team != nil {
 		f.index, _ = f.Team.Place()
 	}
-	f.hosts, err = share(f, host)
+	f.hosts, err = allGather(f, host)
 	if err != nil {
 		return nil, err
 	}

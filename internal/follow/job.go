@@ -105,7 +105,8 @@ func (f *follower) feedsAmong(processes []*schema.Process) (feeds []*capture.Fee
 }
 
 func (f *follower) advanceJob(j *job, isBeat bool) error {
-	if j.check != nil && (j.isStale || j.IsLost || j.retryAt > 0 && f.beats >= j.retryAt) {
+	mustBeginAgain := j.isStale || j.IsLost || j.retryAt > 0 && f.beats >= j.retryAt
+	if j.check != nil && mustBeginAgain {
 		if err := f.interrupt(j); err != nil {
 			return err
 		}
@@ -176,7 +177,7 @@ func (f *follower) conclude(j *job) error {
 	}
 	f.trouble(f.feeds.release(f.feedsOf(j)))
 	// The trace is whole before anybody is told of it.
-	if _, err := share(f, true); err != nil {
+	if _, err := allGather(f, true); err != nil {
 		return err
 	}
 	for _, process := range j.processes {
@@ -219,7 +220,7 @@ func (f *follower) begin(j *job) error {
 		isOutrun := errors.Is(err, capture.ErrOutrun)
 		own = rewinding{own.LacksStart || !hasStart, own.IsOutrun || isOutrun, own.IsGone || err != nil && !isOutrun}
 	}
-	all, err := share(f, own)
+	all, err := allGather(f, own)
 	anyIs := func(has func(rewinding) bool) bool { return slices.ContainsFunc(all, has) }
 	j.retryAt = 0
 	switch {
@@ -257,7 +258,7 @@ func (f *follower) resume(j *job) error {
 	if failure != nil && !errors.Is(failure, capture.ErrOutrun) {
 		f.trouble(failure)
 	}
-	all, err := share(f, surveyed{outlines, failure != nil && !errors.Is(failure, capture.ErrOutrun)})
+	all, err := allGather(f, surveyed{outlines, failure != nil && !errors.Is(failure, capture.ErrOutrun)})
 	var messages [][]byte
 	for _, its := range all {
 		if its.HasFailed {
@@ -272,7 +273,7 @@ func (f *follower) resume(j *job) error {
 	if err != nil {
 		return err
 	}
-	verdicts, err := share(f, mayDoBetter)
+	verdicts, err := allGather(f, mayDoBetter)
 	if slices.Contains(verdicts, true) {
 		j.retries++
 		j.retryAt = f.beats + 1<<min(j.retries, 10)

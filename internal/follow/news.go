@@ -67,9 +67,9 @@ func (f *follower) exchangeNews(isInterrupted bool) (news, error) {
 	}
 	if f.index == 0 {
 		own.IsBeat = own.IsBeat || time.Since(f.beatAt) >= beatTime
-		own.IsOver, own.LaunchIsOver = f.watch.look(f)
+		own.IsOver, own.LaunchIsOver = f.watch.poll(f)
 	}
-	everyones, err := share(f, own)
+	everyones, err := allGather(f, own)
 	if err != nil {
 		return news{}, err
 	}
@@ -101,8 +101,8 @@ func (f *follower) newsOf(j *job) jobNews {
 	return own
 }
 
-// share gives a value to all members, and returns those of all.
-func share[T any](f *follower, own T) ([]T, error) {
+// allGather gives a value to all members, and returns those of all.
+func allGather[T any](f *follower, own T) ([]T, error) {
 	message, err := json.Marshal(own)
 	if err != nil {
 		return nil, err
@@ -119,13 +119,13 @@ func share[T any](f *follower, own T) ([]T, error) {
 	return values, err
 }
 
-// shareFailure returns the first of the members' errors as own, or an error if they cannot be reached.
-func (f *follower) shareFailure(own error) (first, err error) {
+// gatherFailures returns the first of the members' errors as own, or an error if they cannot be reached.
+func (f *follower) gatherFailures(own error) (first, err error) {
 	text := ""
 	if own != nil {
 		text = own.Error()
 	}
-	texts, err := share(f, text)
+	texts, err := allGather(f, text)
 	if at := slices.IndexFunc(texts, func(text string) bool { return text != "" }); at >= 0 {
 		first = errors.New(texts[at])
 	}

@@ -24,8 +24,8 @@ func newWatch(folder *capture.Follower) watch {
 // A "record" is taken for dead after this long without a heartbeat.
 const longestSilence = 5 * time.Second
 
-// look reports whether no further job is to be expected, and whether the last launch is known to be over.
-func (w *watch) look(f *follower) (isOver, launchIsOver bool) {
+// poll reports whether no further job is to be expected, and whether the last launch is known to be over.
+func (w *watch) poll(f *follower) (isOver, launchIsOver bool) {
 	now := time.Now()
 	if heartbeat := f.folder.Heartbeat(); !heartbeat.Equal(w.heartbeat) {
 		w.heartbeat, w.heardAt, w.activeAt = heartbeat, now, now

@@ -25,7 +25,11 @@ func HandOverOutput() {
 	}
 	waitWhile(func() bool { return pipeHoldsBytes(os.Stdout) || pipeHoldsBytes(os.Stderr) })
 	// A terminal does not tell what is unread, but the launcher removes it on reading its end.
-	if terminal, _ := os.Readlink("/proc/self/fd/1"); strings.HasPrefix(terminal, "/dev/pts/") && os.Stdout.Close() == nil {
+	terminal, _ := os.Readlink("/proc/self/fd/1")
+	if !strings.HasPrefix(terminal, "/dev/pts/") {
+		return
+	}
+	if err := os.Stdout.Close(); err == nil {
 		waitWhile(func() bool { return unix.Access(terminal, unix.F_OK) == nil })
 	}
 }

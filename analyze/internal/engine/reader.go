@@ -156,7 +156,8 @@ func (r *reader) work() {
 	began := r.due[0].time
 	for len(r.due) > 0 && r.read < int64(r.budget) && r.check.job.Err() == nil {
 		own := r.due[0]
-		switch err := own.takeTurn(min(r.turn, r.budget)); {
+		err := own.takeTurn(min(r.turn, r.budget))
+		switch {
 		case err == nil:
 			heap.Fix(&r.due, 0)
 			continue

@@ -17,8 +17,8 @@ type Result struct {
 	Endings  []*op.Ending      // of the ranks that have ended
 }
 
-// share is one process's part of a result.
-type share struct {
+// partial is one process's part of a result.
+type partial struct {
 	Ledger  *ledger.Ledger
 	Endings []*op.Ending
 }
@@ -27,7 +27,7 @@ type share struct {
 func (c *Check) Result() (result *Result, err error) {
 	defer func() { err = c.job.Err() }()
 	defer survive(c.job.Job)
-	all := share{Ledger: ledger.New(c.Observer)}
+	all := partial{Ledger: ledger.New(c.Observer)}
 	for _, s := range c.own {
 		all.Ledger.Add(s.rules.Clone())
 	}

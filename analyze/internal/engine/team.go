@@ -18,12 +18,13 @@ type team struct {
 	check        *Check
 	index, count int
 	// These are by process.
-	outgoing [][]parcel
+	outgoing [][]addressed
 	encoders []*encoder
 	decoders []*decoder
 }
 
-type parcel struct {
+// addressed is a batch for a unit.
+type addressed struct {
 	Address int
 	Batch   *batch
 }
@@ -33,14 +34,14 @@ type message struct {
 	Failure  string
 	Bug      *bug.Error
 	Standing standing
-	Parcels  []parcel
-	Share    *share
+	Batches  []addressed
+	Partial  *partial
 }
 
 func newTeam(c *Check) *team {
 	t := &team{check: c}
 	t.index, t.count = c.Team.Place()
-	t.outgoing = make([][]parcel, t.count)
+	t.outgoing = make([][]addressed, t.count)
 	for member := range t.count {
 		e := &encoder{}
 		if c.isLive() {
@@ -60,7 +61,7 @@ func (t *team) forgetPayloads() {
 
 func (t *team) send(address int, b *batch) {
 	process := address / unitsPerShard
-	t.outgoing[process] = append(t.outgoing[process], parcel{address, b})
+	t.outgoing[process] = append(t.outgoing[process], addressed{address, b})
 }
 
 // trade gives each of the others its message, and returns theirs. If any has failed, all fail.
@@ -100,16 +101,16 @@ func (t *team) trade(messageFor func(process int) message) (messages []message) 
 
 // exchange ends a round, and returns how far all have got.
 func (t *team) exchange(own standing) standing {
-	messages := t.trade(func(process int) message { return message{Standing: own, Parcels: t.outgoing[process]} })
-	for process, parcels := range t.outgoing {
-		for _, p := range parcels {
+	messages := t.trade(func(process int) message { return message{Standing: own, Batches: t.outgoing[process]} })
+	for process, batches := range t.outgoing {
+		for _, p := range batches {
 			p.Batch.clear()
 		}
-		t.outgoing[process] = parcels[:0]
+		t.outgoing[process] = batches[:0]
 	}
 	for _, m := range messages {
 		own.add(m.Standing)
-		for _, p := range m.Parcels {
+		for _, p := range m.Batches {
 			to := t.check.stations[p.Address]
 			to.in = append(to.in, p.Batch)
 		}
@@ -117,17 +118,17 @@ func (t *team) exchange(own standing) standing {
 	return own
 }
 
-// gather adds the others' shares to that of the first process, and reports whether this is it.
-func (t *team) gather(own *share) bool {
+// gather adds the others' partial results to that of the first process, and reports whether this is it.
+func (t *team) gather(own *partial) bool {
 	for _, m := range t.trade(func(process int) message {
 		if process == 0 {
-			return message{Share: own}
+			return message{Partial: own}
 		}
 		return message{}
 	}) {
-		if m.Share != nil {
-			own.Ledger.Add(m.Share.Ledger)
-			own.Endings = append(own.Endings, m.Share.Endings...)
+		if m.Partial != nil {
+			own.Ledger.Add(m.Partial.Ledger)
+			own.Endings = append(own.Endings, m.Partial.Endings...)
 		}
 	}
 	return t.index == 0 && t.check.job.Err() == nil

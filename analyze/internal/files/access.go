@@ -277,8 +277,9 @@ func (f *file) retire(a *access, unread op.Verdict) {
 	if a.writes() && a.excuse == op.Checked {
 		due = a.left
 	}
+	isAllMatched := a.matched >= due.bytes && (due.bytes == 0 || a.matchedSpan.Contains(due.span))
 	switch {
-	case a.matched > 0 && a.matched >= due.bytes && (due.bytes == 0 || a.matchedSpan.Contains(due.span)):
+	case a.matched > 0 && isAllMatched:
 	case a.excuse != op.Checked:
 		a.op.Note(a.excuse)
 	case !a.isPlaced:

@@ -133,13 +133,14 @@ func (f *file) otherSideOf(c *cluster, region op.Span) []byte {
 	first := c.members[0]
 	var others []*access
 	for _, a := range f.log {
+		isComparable := a.isReady() && a.guess == op.Checked && a.Encoding == ""
 		switch {
 		case a.cluster == c || a.isPlaced && !a.span.Overlaps(region):
 		case a.writes() == first.writes():
 			if a.writes() {
 				return nil
 			}
-		case a.isReady() && a.guess == op.Checked && a.Encoding == "" && c.isOrderedWith(a):
+		case isComparable && c.isOrderedWith(a):
 			others = append(others, a)
 		case a.writes():
 			return nil

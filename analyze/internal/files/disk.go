@@ -93,7 +93,8 @@ func (all *folders) open(f *file) *diskFile {
 	}
 	isAsLeft := func(state op.FileState) bool { return isSameState(state, f.closed.FileState) }
 	if f.closed.Known {
-		if found := openFirst(append(byPath, byName...), isAsLeft); found != nil {
+		found := openFirst(append(byPath, byName...), isAsLeft)
+		if found != nil {
 			return found
 		}
 		// Files that were written in one tick may have the same state.
@@ -229,7 +230,8 @@ func (d *diskFile) readAll(span op.Span) []byte {
 	if d == nil || span.End > d.state.Size {
 		return nil
 	}
-	if data := d.readInto(nil, span); int64(len(data)) == span.Size() {
+	data := d.readInto(nil, span)
+	if int64(len(data)) == span.Size() {
 		return data
 	}
 	return nil

@@ -279,9 +279,9 @@ func (s *sweep) solveGroup(group []*equation) bool {
 
 func creditAll(group []*equation) {
 	for _, e := range group {
-		e.reader.credit(e.bytes, e.span)
+		e.reader.noteRight(e.bytes, e.span)
 		for _, t := range e.terms {
-			t.cell.owner.credit(t.bytes, t.span)
+			t.cell.owner.noteRight(t.bytes, t.span)
 		}
 	}
 }

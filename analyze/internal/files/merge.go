@@ -30,7 +30,8 @@ var rawByte, _ = datatype.NewElement(0, 1, 1)
 
 // canMerge reports whether a write is one range that is all still in the file, with nothing irregular about it.
 func (f *file) canMerge(w *access) bool {
-	if !w.writes() || !w.isReady() || w.merged != nil || w.isSuspect || w.isContested || w.unsynced != nil || f.doubtOf(w) != op.Checked {
+	isSingleWrite, isIrregular := w.writes() && w.isReady() && w.merged == nil, w.isSuspect || w.isContested || w.unsynced != nil
+	if !isSingleWrite || isIrregular || f.doubtOf(w) != op.Checked {
 		return false
 	}
 	isOneRange := w.length > 0 && w.length == w.span.Size() && w.left.bytes == w.length

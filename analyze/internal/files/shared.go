@@ -38,7 +38,8 @@ func (p *sharedPointer) start(open *call) {
 // join takes a member's open. All must have seen the same end to append to.
 func (p *sharedPointer) join(open *call) {
 	before, after := open.Result.Before, open.Result.After
-	if open.File.Appends && (!before.Known || max(before.Size, 0) != p.at || after.Size != p.at) {
+	isAtEnd := before.Known && max(before.Size, 0) == p.at && after.Size == p.at
+	if open.File.Appends && !isAtEnd {
 		p.at = schema.UnknownOffset
 	}
 }
@@ -76,7 +77,8 @@ func (p *sharedPointer) add(c *call) {
 // advance takes a member's calls up to its next collective one.
 func (p *sharedPointer) advance(own *queue.Queue[*call]) {
 	for own.Len() > 0 && !isCollective(own.Front()) {
-		if c := own.Pop(); c.access != nil {
+		c := own.Pop()
+		if c.access != nil {
 			p.takeIndependent(c.access)
 		} else {
 			p.checkAnswer(c)
@@ -220,11 +222,12 @@ func (p *sharedPointer) seek(calls []*call) {
 func (p *sharedPointer) checkAnswer(c *call) {
 	f, unit := c.handle.file, c.View.Unit
 	isKnown := p.at != schema.UnknownOffset && p.guess == op.Checked && f.blind == op.Checked && unit > 0
-	if !isKnown || !c.Result.HasAnswer || p.hasWaiting() || !p.isAfterAll(c) {
+	isSettled := isKnown && !p.hasWaiting()
+	if !isSettled || !c.Result.HasAnswer || !p.isAfterAll(c) {
 		return
 	}
-	isAlone := len(p.waiting) == 1
-	if want := p.at / unit; c.Result.Answer != want && (isAlone || f.job.OneClock && p.seeking == 0) {
+	cannotHaveMoved := len(p.waiting) == 1 || f.job.OneClock && p.seeking == 0
+	if want := p.at / unit; c.Result.Answer != want && cannotHaveMoved {
 		f.rules.WrongAnswer(c.Call, "the shared pointer", c.Result.Answer, want)
 	}
 }

@@ -27,7 +27,8 @@ func leastSize(result *op.FileResult) int64 {
 // mostSize returns the largest size that a call may have seen.
 func (f *file) mostSize(call *call) int64 {
 	result := call.Result
-	if !result.Before.Known || !result.After.Known || f.hasUnknownWrites || f.blind != op.Checked || call.handle.shared.hasWaiting() {
+	mayReachAnywhere := f.hasUnknownWrites || f.blind != op.Checked || call.handle.shared.hasWaiting()
+	if !result.Before.Known || !result.After.Known || mayReachAnywhere {
 		return math.MaxInt64
 	}
 	return max(result.Before.Size, result.After.Size, f.writtenTo)
@@ -40,7 +41,8 @@ func (f *file) writeBeyond(size int64, counts func(*access) bool) (furthest *acc
 	}
 	end = size
 	for _, w := range f.log {
-		if reach := min(w.span.End, w.limit); w.writes() && w.isReady() && reach > end && counts(w) {
+		reach, isReadyWrite := min(w.span.End, w.limit), w.writes() && w.isReady()
+		if isReadyWrite && reach > end && counts(w) {
 			furthest, end = w, reach
 		}
 	}
@@ -61,8 +63,12 @@ func (f *file) checkCount(a *access) {
 	if !a.writes() && a.Size > 0 {
 		if a.guess != op.Checked || !result.After.Known {
 			least = 0
-		} else if least, most = f.countBounds(a); f.checkShortRead(a) {
-			return
+		} else {
+			least, most = f.countBounds(a)
+			isShort := f.checkShortRead(a)
+			if isShort {
+				return
+			}
 		}
 	}
 	if result.AnswerIsSeen && (result.Answer < least || result.Answer > most) {
@@ -178,7 +184,8 @@ func (f *file) endResize(call *call) {
 func (f *file) checkResized(size int64) {
 	resized := f.resized
 	wasNotCut := size == resized.earlier && size > max(resized.Value, f.writtenTo) && !f.hasUnknownWrites
-	if (size < resized.Value || wasNotCut) && f.resizing == 0 && f.blind == op.Checked && f.openings <= 1 {
+	isUndisturbed := f.resizing == 0 && f.blind == op.Checked && f.openings <= 1
+	if (size < resized.Value || wasNotCut) && isUndisturbed {
 		f.rules.NotResized(resized.Call, f.path, size, resized.Value)
 		f.resized = resize{}
 	}

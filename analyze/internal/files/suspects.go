@@ -167,7 +167,8 @@ func (s *suspect) release() {
 func (f *file) warnOfRace(a, b *access) {
 	isAtomic := a.handle.opening == b.handle.opening && b.handle.isAtomic
 	isKnown := f.blind == op.Checked && a.guess == op.Checked && b.guess == op.Checked && a.op != nil && a.op.Succeeded() && a.merged == nil && b.merged == nil
-	if isAtomic || !isKnown || f.Hints.Plausible(a.ended, b.began) || f.Hints.Plausible(b.ended, a.began) {
+	mayBeOrdered := func() bool { return f.Hints.Plausible(a.ended, b.began) || f.Hints.Plausible(b.ended, a.began) }
+	if isAtomic || !isKnown || mayBeOrdered() {
 		return
 	}
 	f.rules.RaceInFile(a.described(), b.described())

@@ -87,7 +87,8 @@ func (f *file) judge(accesses []*access, why purpose, diskUntil int64) {
 	}
 	for _, a := range accesses {
 		a.tries++
-		if a.writes() || why == patiently && a.lacksSums() && a.tries < maxTries {
+		awaitsLaterReads := why == patiently && a.lacksSums() && a.tries < maxTries
+		if a.writes() || awaitsLaterReads {
 			continue
 		}
 		f.pendingReads--
@@ -121,7 +122,8 @@ func (s *sweep) run() {
 	for len(s.waiting) > 0 {
 		at := s.waiting[0].stop
 		for len(s.waiting) > 0 && s.waiting[0].stop == at {
-			if s.advance(s.waiting[0], at) {
+			hasAnotherStop := s.advance(s.waiting[0], at)
+			if hasAnotherStop {
 				heap.Fix(&s.waiting, 0)
 			} else {
 				heap.Pop(&s.waiting)
@@ -357,8 +359,8 @@ func isZero(data []byte) bool {
 func (s *sweep) compareBytes(reader *walker, from source, span op.Span, got []byte, areEqual bool) {
 	switch {
 	case areEqual:
-		reader.credit(span.Size(), span)
-		from.write.credit(span.Size(), span)
+		reader.noteRight(span.Size(), span)
+		from.write.noteRight(span.Size(), span)
 	case from.doubt != op.Checked:
 		s.excuse(reader, from.write, from.doubt)
 	default:
@@ -369,8 +371,8 @@ func (s *sweep) compareBytes(reader *walker, from source, span op.Span, got []by
 	}
 }
 
-// credit notes bytes that have been found right, unless the walker is nil or the disk.
-func (w *walker) credit(bytes int64, span op.Span) {
+// noteRight takes bytes that have been found right, unless the walker is nil or the disk.
+func (w *walker) noteRight(bytes int64, span op.Span) {
 	if w != nil && w.access != nil {
 		w.match(bytes, span)
 	}

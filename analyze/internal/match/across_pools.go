@@ -53,7 +53,8 @@ func (n *Network) checkAcrossPools(r *taker) {
 func (n *Network) checkTurn(first, second *taker) {
 	got, due := first.got, second.got
 	areCrossed := first.Seq < second.Seq && got.number > due.number && got.sharesEndpoint(due)
-	if first.sure && second.sure && areCrossed && first.accepts(due.Tag) {
+	areSure := first.sure && second.sure
+	if areSure && areCrossed && first.accepts(due.Tag) {
 		n.rules.Overtaking(first.Op, due.Op, got.Op)
 	}
 }
@@ -63,10 +64,12 @@ func (n *Network) judgeOrphan(here topic, r *taker) op.Verdict {
 	// Shorter messages are too often equal by chance.
 	const leastTelling = 8
 	c, known := contentOf(r.Op, r.Recv)
-	if !known || n.Strangers || r.unsure || c.length < leastTelling {
+	isRecognisable := known && !r.unsure && c.length >= leastTelling
+	if !isRecognisable || n.Strangers {
 		return r.Recv.Missing(0).Worse(unpaired(!n.Strangers))
 	}
-	if o := n.leftElsewhere(c, here.worker); o != nil {
+	o := n.leftElsewhere(c, here.worker)
+	if o != nil {
 		o.take()
 		n.rules.Misdirected(o.Op, r.Op, o.pool.describe(here), here.describe(here))
 		n.resolve(o.copied, op.Checked)

@@ -214,7 +214,8 @@ func (m *Mailbox[T]) advance(c *channel[T]) {
 	}
 	// A few empty channels are kept, since most are used again.
 	const keptChannels = 32
-	if isEmpty := c.sends.Len()+c.receives.Len() == 0; isEmpty && !c.uncertain && len(m.channels) > keptChannels && m.channels[c.channelKey] == c {
+	isBlank := c.sends.Len()+c.receives.Len() == 0 && !c.uncertain
+	if isBlank && len(m.channels) > keptChannels && m.channels[c.channelKey] == c {
 		delete(m.channels, c.channelKey)
 		*m.slot(c.channelKey) = nil
 	}

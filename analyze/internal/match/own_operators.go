@@ -111,7 +111,8 @@ func (c *collective) checkOwnOperator() bool {
 	var sides []*ownReduction
 	for _, members := range c.sides {
 		side := watched
-		if !side.addResults(c, members, readings) {
+		areValid := side.addResults(c, members, readings)
+		if !areValid {
 			return false
 		}
 		sides = append(sides, &side)
@@ -159,7 +160,8 @@ func (r *ownReduction) addResults(c *collective, members []*op.Op, readings map[
 			result.terms = int(o.Comm.Rank)
 		}
 		size := r.sources[0].Size
-		if result.terms == 0 || result.terms > len(peers) || o.Offset < 0 || o.Offset > size/r.itemSize || result.offset+o.Recv.Size > size {
+		isWithinOperands := o.Offset >= 0 && o.Offset <= size/r.itemSize && result.offset+o.Recv.Size <= size
+		if result.terms == 0 || result.terms > len(peers) || !isWithinOperands {
 			return false
 		}
 		r.results = append(r.results, result)
@@ -252,7 +254,8 @@ func (r *ownReduction) judgeWhole() bool {
 	isCut := slices.ContainsFunc(r.calls, func(call [3]*reading) bool { return call[0].whole.Length != size })
 	// Items tell more of a fault, if they can be had.
 	hasUnproved := slices.ContainsFunc(r.results, func(result *ownResult) bool { return !d.gives(result.whole.Digest, result.terms) })
-	if hasUnproved && (isCut || size > r.itemSize && r.load()) {
+	needsItems := hasUnproved && (isCut || size > r.itemSize && r.load())
+	if needsItems {
 		return false
 	}
 	for _, result := range r.results {

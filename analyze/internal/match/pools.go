@@ -267,7 +267,8 @@ func (n *Network) settle(p *pool, keep int) {
 		}
 		c, _ := contentOf(r.Op, r.Recv)
 		p.dropTaker(c)
-		switch o := n.leftOverFor(p, r); {
+		o := n.leftOverFor(p, r)
+		switch {
 		case o != nil:
 			o.take()
 			r.Source = o.Process.Rank

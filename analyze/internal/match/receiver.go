@@ -156,10 +156,12 @@ func (r *Receiver) judge(p pair) {
 		r.conclude(send, op.Unfinished)
 		return
 	}
-	switch t := p.transfer(); {
+	t := p.transfer()
+	sizesDiffer := t.From.Size != t.To.Size && !t.From.Unknown && !t.To.Unknown
+	switch {
 	case r.outOfStep[receive.Scope]:
 		r.resolve(p, op.Erroneous)
-	case receive.Semantics.ExactCounts && t.From.Size != t.To.Size && !t.From.Unknown && !t.To.Unknown:
+	case receive.Semantics.ExactCounts && sizesDiffer:
 		r.outOfStep[receive.Scope] = true
 		r.rules.WrongAmount(&t)
 		r.resolve(p, op.Erroneous)
@@ -204,7 +206,8 @@ func (r *Receiver) compare(p pair, t *explain.Transfer) {
 // checkOvertaking looks across tags: a receive of any tag must get its sender's oldest message.
 func (r *Receiver) checkOvertaking(p pair) {
 	for _, other := range r.recent {
-		if other.send == nil || other.isUnordered() || other.send.From != p.send.From || other.send.Scope != p.send.Scope {
+		hasSameSender := other.send != nil && other.send.From == p.send.From && other.send.Scope == p.send.Scope
+		if !hasSameSender || other.isUnordered() {
 			continue
 		}
 		first, second := other, p

@@ -48,7 +48,9 @@ func (all *operands) add(source *op.Buffer) {
 		return
 	}
 	all.observed++
-	if factor := source.Op.Compare; source.Op.Operator == schema.OperatorPremulSum && factor != nil && factor.Size > 0 && factor.Bytes() != nil {
+	factor := source.Op.Compare
+	hasFactor := source.Op.Operator == schema.OperatorPremulSum && factor != nil && factor.Size > 0
+	if hasFactor && factor.Bytes() != nil {
 		all.factors = append(all.factors, factor.Bytes())
 	}
 	if all.sampled == nil && slices.ContainsFunc(source.Content().Of(0), isSample) {
@@ -90,7 +92,8 @@ type reduction struct {
 
 // CheckLocal returns the verdict on an operation that packs, copies or reduces within its process.
 func CheckLocal(pass rules.Pass, o *op.Op) op.Verdict {
-	if verdict, isJudged := checkOwnLocal(pass, o); isJudged {
+	verdict, isJudged := checkOwnLocal(pass, o)
+	if isJudged {
 		return verdict
 	}
 	source := o.Send
@@ -138,7 +141,8 @@ func (r reduction) check() op.Verdict {
 	}
 	// A wrong sample has values to show, so it goes first.
 	for _, sample := range r.samples() {
-		switch ofSample := r.checkPart(sample, op.Sampled); ofSample {
+		ofSample := r.checkPart(sample, op.Sampled)
+		switch ofSample {
 		case op.NoBytes:
 		case op.Sampled:
 			verdict = op.Sampled
@@ -146,7 +150,8 @@ func (r reduction) check() op.Verdict {
 			return ofSample
 		}
 	}
-	if sketched := r.checkSketch(); sketched != op.NoBytes {
+	sketched := r.checkSketch()
+	if sketched != op.NoBytes {
 		return sketched
 	}
 	return verdict

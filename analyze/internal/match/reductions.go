@@ -10,11 +10,13 @@ import (
 )
 
 func (c *collective) checkReductions() {
-	if verdict := c.checkAgreement(); verdict != op.Checked {
+	verdict := c.checkAgreement()
+	if verdict != op.Checked {
 		c.excuse(verdict)
 		return
 	}
-	if c.checkOwnOperator() {
+	isJudged := c.checkOwnOperator()
+	if isJudged {
 		return
 	}
 	sides := [2]*operands{operandsOf(c.sides[0]), operandsOf(c.sides[1])}

@@ -110,7 +110,8 @@ func (s *sketching) ofBuffer(index int) []sketch.Segment {
 
 // ofResult has no segments if the result has neither a sketch nor its bytes.
 func (s *sketching) ofResult(result *op.Buffer) (r sketch.Reduction) {
-	if r.Segments = s.recorded(result, 0, 1); len(r.Segments) > 0 {
+	r.Segments = s.recorded(result, 0, 1)
+	if len(r.Segments) > 0 {
 		r.Equal = result.SketchData(schema.PartEqualElements)
 		return r
 	}

@@ -74,7 +74,8 @@ func (s *stream) receive(o *copied) Receipt {
 		return Receipt{}
 	}
 	s.receives, s.wanted = append(s.receives, o), s.wanted+o.Status.Bytes
-	if latest := s.advance(); len(s.receives) == 0 {
+	latest := s.advance()
+	if len(s.receives) == 0 {
 		return Receipt{Senders: []order.Stamp{latest.began}, Exact: true}
 	}
 	return Receipt{}

@@ -100,12 +100,13 @@ func (c *collective) checkSums() {
 
 // whyNoSum returns why a sum that includes a participant would prove nothing, or Checked.
 func (c *collective) whyNoSum(o *op.Op) op.Verdict {
+	isShared := o.Send != nil && o.Send.Shared || o.Recv != nil && o.Recv.Shared
 	switch {
 	case !c.isFull():
 		return op.PeerMissing
 	case !o.Done:
 		return op.Unfinished
-	case o.Send != nil && o.Send.Shared || o.Recv != nil && o.Recv.Shared:
+	case isShared:
 		return op.SharedBuffer
 	case o.Send != nil && o.Send.Altered() != nil:
 		return op.Erroneous

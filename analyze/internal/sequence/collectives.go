@@ -218,7 +218,8 @@ func (s *Sequencer) leave(r *rank, leave *op.Leave) state {
 		s.hint(r, op.MayHaveWaited)
 	}
 	c.left++
-	if s.forgetIfOver(key, c) && isWholeJob && s.isAlone() {
+	isOver := s.forgetIfOver(key, c)
+	if isOver && isWholeJob && s.isAlone() {
 		s.allLeft = r.entry.position
 	}
 	return runnable

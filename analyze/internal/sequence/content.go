@@ -74,7 +74,8 @@ func (s *Sequencer) changeNetwork(r *rank, step op.Step, stamp order.Stamp) {
 	case *op.Withdraw:
 		s.pass(s.content.matcherOf(r, step.Serial), stamp, step)
 	case *op.Stranger:
-		if s.noteStranger(step) {
+		isNew := s.noteStranger(step)
+		if isNew {
 			s.announce(stamp, step)
 		}
 	}

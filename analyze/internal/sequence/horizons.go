@@ -74,7 +74,8 @@ func (s *Sequencer) horizonOf(to *rank, haste order.Haste) op.Position {
 		}
 		cost := len(s.ownMembers(members)) + len(s.shard.spreadOf(members).partitions) - 1
 		isNeedless := s.allLeft > t.horizon || t.sinceThorough < cost/4
-		if cost > fewMembers && isNeedless && (haste == order.NoHaste || s.isAlone()) {
+		mayWait := haste == order.NoHaste || s.isAlone()
+		if cost > fewMembers && isNeedless && mayWait {
 			horizon = min(horizon, max(s.allLeft, t.horizon))
 			continue
 		}

@@ -89,7 +89,8 @@ func (s *Sequencer) route(r *rank, step op.Step, stamp order.Stamp) {
 		}
 		s.pass(s.peer(r, step.Rank, step.Endpoint), stamp, step)
 	case *op.Scratch:
-		if s.shareScratch(step, stamp) {
+		isNew := s.shareScratch(step, stamp)
+		if isNew {
 			s.announce(stamp, step)
 		}
 	default:

@@ -47,7 +47,9 @@ func (s *Sequencer) wait(r *rank, w *op.Wait) state {
 		return runnable
 	}
 	results, t := resultsOf(r, w), r.waiter
-	if timesTell := s.job.OneClock && !s.job.HasStreams; !timesTell && !r.isFed && !s.hasWritesFor(r, results) {
+	timesTell := s.job.OneClock && !s.job.HasStreams
+	mayGoOn := timesTell || r.isFed || s.hasWritesFor(r, results)
+	if !mayGoOn {
 		return starved
 	}
 	call, isPeek, exact := w.Op.Call, w.Op.Operation.Variant == schema.VariantPeek, w.Op.Remote.Window != nil
@@ -232,7 +234,9 @@ func (t *waiter) explainSum(result waitResult, candidates []*write) []*write {
 	if !isKnown {
 		return nil
 	}
-	if last := t.words[result.key]; last != nil && last.wasSeen && base < last.seen && last.seen <= min(result.before, result.after) {
+	last := t.words[result.key]
+	wasSeen := last != nil && last.wasSeen
+	if wasSeen && base < last.seen && last.seen <= min(result.before, result.after) {
 		base = last.seen
 	}
 	if base >= result.after && result.before < result.after {
