@@ -27,14 +27,14 @@ const (
 	firstNumber
 )
 
-// Datatypes keep their numbers from message to message, until there are this many.
-const maxTypes = 1 << 16
+// Datatypes and other values that never change keep their numbers from message to message, until there are this many.
+const maxLasting = 1 << 16
 
 type encoder struct {
 	// The last message is still in use while the next is written.
 	data, last []byte
 	pointers   map[uint64]int64 // by coder.keyOf
-	types      map[*datatype.Type]int64
+	lasting    map[unsafe.Pointer]int64
 	carrier    *carrier
 }
 
@@ -43,8 +43,8 @@ func (e *encoder) encode(m *message) []byte {
 		e.pointers = map[uint64]int64{}
 	}
 	clear(e.pointers)
-	if e.types == nil || len(e.types) > maxTypes {
-		e.types = map[*datatype.Type]int64{}
+	if e.lasting == nil || len(e.lasting) > maxLasting {
+		e.lasting = map[unsafe.Pointer]int64{}
 	}
 	e.data, e.last = e.last[:0], e.data
 	encode(e, m)
@@ -97,13 +97,8 @@ func (e *encoder) element(element *datatype.Element) {
 }
 
 func (e *encoder) datatype(t *datatype.Type) {
-	if number, wasSent := e.types[t]; wasSent {
-		e.put(number)
-		return
-	}
 	pieces := t.Pieces()
 	isElement := len(pieces) == 0 && t.Uniform != nil
-	e.put(newPointer)
 	e.put(t.Extent)
 	e.putBool(isElement)
 	if isElement {
@@ -111,7 +106,6 @@ func (e *encoder) datatype(t *datatype.Type) {
 	} else {
 		encode(e, new(pieces))
 	}
-	e.types[t] = firstNumber + int64(len(e.types))
 }
 
 type decoder struct {
@@ -119,12 +113,12 @@ type decoder struct {
 	data     []byte
 	at       int
 	pointers []unsafe.Pointer
-	types    []*datatype.Type
+	lasting  []unsafe.Pointer
 }
 
 func (d *decoder) decode(data []byte) message {
-	if len(d.types) > maxTypes {
-		d.types = nil
+	if len(d.lasting) > maxLasting {
+		d.lasting = nil
 	}
 	d.data, d.at = data, 0
 	m := decoded[message](d)
@@ -161,19 +155,12 @@ func (d *decoder) element(extent int64) *datatype.Type {
 	return t
 }
 
-func (d *decoder) datatype(number int64) (t *datatype.Type) {
-	if number != newPointer {
-		return d.types[number-firstNumber]
-	}
-	extent := d.take()
-	isElement := d.take() != 0
+func (d *decoder) datatype() *datatype.Type {
+	extent, isElement := d.take(), d.take() != 0
 	if isElement {
-		t = d.element(extent)
-	} else {
-		var err error
-		t, err = datatype.New(decoded[[]datatype.Piece](d), extent)
-		d.job.Fail(err)
+		return d.element(extent)
 	}
-	d.types = append(d.types, t)
+	t, err := datatype.New(decoded[[]datatype.Piece](d), extent)
+	d.job.Fail(err)
 	return t
 }

@@ -263,27 +263,22 @@ func byNumber[T any](c *coder, encode func(*encoder, *T), decode func(*decoder, 
 	}
 }
 
-// once is byNumber for the pointers whose value is written the first time in a message, and which are numbered then.
-// Their decoding first makes the value, and may then fill it in, since what it points at may point back at it.
-func once[T any](c *coder, encode func(*encoder, *T), create func(*decoder) *T, fill func(*decoder, *T)) {
+// lasting is byNumber for the values that never change, and so are written only once.
+func lasting[T any](c *coder, encode func(*encoder, *T), decode func(*decoder) *T) {
 	byNumber(c, func(e *encoder, pointer *T) {
-		key := c.keyOf(unsafe.Pointer(pointer))
-		if number := e.pointers[key]; number != nilPointer {
+		if number := e.lasting[unsafe.Pointer(pointer)]; number != nilPointer {
 			e.put(number)
 			return
 		}
-		e.pointers[key] = firstNumber + int64(len(e.pointers))
 		e.put(newPointer)
 		encode(e, pointer)
+		e.lasting[unsafe.Pointer(pointer)] = firstNumber + int64(len(e.lasting))
 	}, func(d *decoder, number int64) *T {
 		if number != newPointer {
-			return (*T)(d.pointers[number-firstNumber])
+			return (*T)(d.lasting[number-firstNumber])
 		}
-		pointer := create(d)
-		d.pointers = append(d.pointers, unsafe.Pointer(pointer))
-		if fill != nil {
-			fill(d, pointer)
-		}
+		pointer := decode(d)
+		d.lasting = append(d.lasting, unsafe.Pointer(pointer))
 		return pointer
 	})
 }
@@ -299,31 +294,51 @@ func (all compiler) compilePointer(c *coder, t reflect.Type) {
 				return lower.NumberedSemantics(int(number - firstNumber))
 			})
 	case reflect.TypeFor[*datatype.Type]():
-		byNumber(c, (*encoder).datatype, (*decoder).datatype)
+		lasting(c, (*encoder).datatype, (*decoder).datatype)
 	case reflect.TypeFor[*datatype.Element]():
-		once(c, (*encoder).element, func(d *decoder) *datatype.Element { return d.element(0).Uniform }, nil)
+		byNumber(c, func(e *encoder, element *datatype.Element) {
+			e.put(newPointer)
+			e.element(element)
+		}, func(d *decoder, _ int64) *datatype.Element { return d.element(0).Uniform })
 	case reflect.TypeFor[*schema.Operation]():
-		once(c, func(e *encoder, o *schema.Operation) { e.putBytes([]byte(o.Name)) },
-			func(d *decoder) *schema.Operation { return schema.Lookup(string(d.takeBytes())) }, nil)
+		lasting(c, func(e *encoder, o *schema.Operation) { e.putBytes([]byte(o.Name)) },
+			func(d *decoder) *schema.Operation { return schema.Lookup(string(d.takeBytes())) })
 	case reflect.TypeFor[*op.Group]():
-		once(c, func(e *encoder, g *op.Group) { encode(e, &g.Runs) }, func(d *decoder) *op.Group {
+		lasting(c, func(e *encoder, g *op.Group) { encode(e, &g.Runs) }, func(d *decoder) *op.Group {
 			group, err := d.job.Group(decoded[[]int64](d))
 			d.job.Fail(err)
 			return group
-		}, nil)
+		})
+	case reflect.TypeFor[*op.Comm]():
+		lasting(c, encode[op.Comm], func(d *decoder) *op.Comm { return new(decoded[op.Comm](d)) })
 	default:
 		all.compileOwnPointer(c, t.Elem())
 	}
 }
 
-// compileOwnPointer is for a value of which the receiver gets a copy.
+// compileOwnPointer is for a value of which the receiver gets one copy in each message.
 func (all compiler) compileOwnPointer(c *coder, t reflect.Type) {
 	value, isBuffer := all.coderOf(t), t == reflect.TypeFor[op.Buffer]()
-	once(c, func(e *encoder, pointer *byte) {
+	byNumber(c, func(e *encoder, pointer *byte) {
+		key := c.keyOf(unsafe.Pointer(pointer))
+		if number := e.pointers[key]; number != nilPointer {
+			e.put(number)
+			return
+		}
+		e.pointers[key] = firstNumber + int64(len(e.pointers))
+		e.put(newPointer)
 		if isBuffer {
 			e.carrier.notePayloadsIn((*op.Buffer)(unsafe.Pointer(pointer)))
 		}
 		value.encode(e, unsafe.Pointer(pointer))
-	}, func(*decoder) *byte { return (*byte)(reflect.New(t).UnsafePointer()) },
-		func(d *decoder, pointer *byte) { value.decode(d, unsafe.Pointer(pointer)) })
+	}, func(d *decoder, number int64) *byte {
+		if number != newPointer {
+			return (*byte)(d.pointers[number-firstNumber])
+		}
+		// What it points at may point back at it.
+		pointer := reflect.New(t).UnsafePointer()
+		d.pointers = append(d.pointers, pointer)
+		value.decode(d, pointer)
+		return (*byte)(pointer)
+	})
 }

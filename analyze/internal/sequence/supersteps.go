@@ -128,7 +128,7 @@ type heldEvent struct {
 
 // A superstep takes at most so many steps for each rank, and goes so many nanoseconds beyond the job's earliest rank. No
 // partition leaves more than so many barriers that another has not entered.
-const stepsPerSuperstep, longestSuperstep, barriersAhead = 64, maxSkew, 256
+const stepsPerSuperstep, longestSuperstep, barriersAhead = 128, maxSkew, 256
 
 // isSuperstepOver reports whether a rank that is due at a time has to wait for the next.
 func (s *Sequencer) isSuperstepOver(due int64) bool {
