@@ -105,7 +105,8 @@ func (k *shrinker) settingsLine(c *candidate, launcher []string) (line string) {
 	for _, name := range slices.Sorted(maps.Keys(seenWith)) {
 		word := name + "=" + quoted(seenWith[name]) + " "
 		isMade := slices.ContainsFunc(made, func(variable string) bool { return nameOf(variable) == name })
-		if choosesStack(name) && redact.MayBeSet(name, seenWith[name]) && !isMade && len(line+word) < longest {
+		isSafeChoice := choosesStack(name) && redact.MayBeSet(name, seenWith[name])
+		if isSafeChoice && !isMade && len(line+word) < longest {
 			line += word
 		}
 	}

@@ -193,7 +193,12 @@ func (s *subject) watch(running context.Context, l launch) []int64 {
 		// The ranks tell where they stand after a second, and what they leave may take long to convert.
 		if !slices.Equal(events, last) {
 			last, moved = events, time.Now()
-		} else if still := time.Since(moved); !finished && (still > max(s.Timeout, 2*time.Second) || l.patience > 0 && still > l.patience && !slices.Contains(events, notStarted)) {
+			continue
+		}
+		still := time.Since(moved)
+		timedOut := still > max(s.Timeout, 2*time.Second)
+		outOfPatience := l.patience > 0 && still > l.patience && !slices.Contains(events, notStarted)
+		if !finished && (timedOut || outOfPatience) {
 			return events
 		}
 	}

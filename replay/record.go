@@ -44,7 +44,10 @@ func (k *shrinker) remember(c *candidate) {
 	}
 	text, err := json.MarshalIndent(record{c.Subset, c.rounds, c.executed, c.replayed, c.isCutShort, safeLauncher(k.Launcher), digestOfCode(made)}, "", " ")
 	folder := k.recordFolder()
-	if err != nil || isLink(filepath.Dir(folder)) || os.RemoveAll(folder) != nil || private.MakeFolder(filepath.Dir(folder)) != nil || private.MakeFolder(folder) != nil {
+	if err != nil || isLink(filepath.Dir(folder)) {
+		return
+	}
+	if err := makeAfresh(folder); err != nil {
 		return
 	}
 	if c.evidence != nil && !k.leaks(c.evidence.trace) {
@@ -111,4 +114,15 @@ func (k *shrinker) resume() bool {
 		k.replays = max(k.replays, earlier.replayed.runsToSee())
 	}
 	return k.try(earlier.Subset) && !earlier.isCutShort && (k.best.shows() || k.cannotBuild())
+}
+
+// makeAfresh replaces a folder with an empty and private one.
+func makeAfresh(folder string) error {
+	if err := os.RemoveAll(folder); err != nil {
+		return err
+	}
+	if err := private.MakeFolder(filepath.Dir(folder)); err != nil {
+		return err
+	}
+	return private.MakeFolder(folder)
 }

@@ -20,7 +20,9 @@ func (r *result) recurrence(original *analyze.Finding) (found *analyze.Finding) 
 		}
 		if finding.Rule == original.Rule && finding.Message == original.Message {
 			return finding
-		} else if finding.Rule == original.Rule || found == nil && isOfData(original) && isOfData(finding) {
+		}
+		bothAreOfData := isOfData(original) && isOfData(finding)
+		if finding.Rule == original.Rule || found == nil && bothAreOfData {
 			found = finding
 		}
 	}

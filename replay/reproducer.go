@@ -42,7 +42,8 @@ func (k *shrinker) print(c *candidate, name string) (*Reproducer, error) {
 			ErrNoReproducer, k.finding.Call)
 	}
 	rounds := c.rounds
-	if rounds == 0 && (k.isRace() || !c.replayed.isAlways() && !c.shows() && k.cannotBuild()) {
+	isUnproven := !c.replayed.isAlways() && !c.shows()
+	if rounds == 0 && (k.isRace() || isUnproven && k.cannotBuild()) {
 		rounds = roundsIfRare
 	}
 	if rounds > 0 {

@@ -87,10 +87,11 @@ func (k *shrinker) reproduce(guess subset.Subset) bool {
 	for len(k.accepted) == 0 && !k.tryWithHistory(guess) {
 		// The checker says wrong-data where it has no explanation, and a replay often keeps more evidence than the job could.
 		mayBeExplained := k.sawOtherWords && k.finding.Rule == "wrong-data"
+		mayTryMoreRuns := k.Repeat == 0 && k.replays < replaysIfRare
 		switch {
 		case k.mustStop() || k.judged == 0:
 			return false
-		case k.Repeat == 0 && k.replays < replaysIfRare && (!mayBeExplained || k.takesOtherWords):
+		case mayTryMoreRuns && (!mayBeExplained || k.takesOtherWords):
 			k.replays = replaysIfRare
 			k.say("the fault may be intermittent, so each subset now gets %d runs", k.replays)
 		case k.sawOtherWords && !k.takesOtherWords:

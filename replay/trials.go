@@ -192,7 +192,8 @@ func (k *shrinker) measureReplays() {
 
 // measure runs a subset until its rate has some runs, or more if it does not fail in all.
 func (k *shrinker) measure(c *candidate, measured *rate, runs int, fails func(*candidate) bool) {
-	for i := measured.Runs; i < runsIfRare && (i < runs || !measured.isAlways()) && !k.mustStop(); i++ {
+	needsRun := func(i int) bool { return i < runsIfRare && (i < runs || !measured.isAlways()) }
+	for i := measured.Runs; needsRun(i) && !k.mustStop(); i++ {
 		fails(c)
 	}
 }

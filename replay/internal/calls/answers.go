@@ -65,7 +65,9 @@ func (p *Planner) RequireAnswer(of *script.Op, question schema.Question, status 
 		got = plan.Value(answerVariables[1])
 	}
 	isInStatus := question <= schema.QuestionBytes
-	if question < 0 || int(question) >= len(schema.QuestionNames) || isInStatus && (!p.usesStatuses || status >= mostStatuses || want > 1<<30) {
+	isKnown := question >= 0 && int(question) < len(schema.QuestionNames)
+	statusCanTell := p.usesStatuses && status < mostStatuses && want <= 1<<30
+	if !isKnown || isInStatus && !statusCanTell {
 		return nil
 	}
 	return []plan.Step{&plan.Call{Function: "require_answer", Helper: true, Support: requireAnswer,

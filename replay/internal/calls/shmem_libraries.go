@@ -62,10 +62,11 @@ func SameCall(a, b string) bool {
 // translate returns the library's own function for an operation, or nil.
 func (l *library) translate(op *script.Op) *schema.Operation {
 	name := op.Name()
+	testsForAnyOrSome := op.Is(schema.KindWatch) && op.Operation.Form == schema.FormPoll && op.Operation.Variant != schema.VariantAll
 	switch {
 	case op.Is(schema.KindOpen):
 		name = "shmem_ctx_create"
-	case op.Is(schema.KindWatch) && op.Operation.Form == schema.FormPoll && op.Operation.Variant != schema.VariantAll && op.Holds:
+	case testsForAnyOrSome && op.Holds:
 		name = strings.Replace(name, "_test_", "_wait_until_", 1)
 	}
 	// Only OpenSHMEM's contexts are kept: in the others, the default one serves.

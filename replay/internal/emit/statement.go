@@ -168,10 +168,15 @@ func rolled(statements []statement) []statement {
 
 // repeats returns how often the first statements come round, with their numbers in even steps.
 func repeats(statements []statement, period int) int {
-	for i := period; ; i++ {
-		if i >= len(statements) || statements[i].depth == len(counters) || !sameShape(&statements[i-period], &statements[i]) ||
-			i >= 2*period && !progresses(&statements[i-2*period], &statements[i-period], &statements[i]) {
-			return i / period
+	comesRound := func(i int) bool {
+		if statements[i].depth == len(counters) || !sameShape(&statements[i-period], &statements[i]) {
+			return false
 		}
+		return i < 2*period || progresses(&statements[i-2*period], &statements[i-period], &statements[i])
 	}
+	i := period
+	for i < len(statements) && comesRound(i) {
+		i++
+	}
+	return i / period
 }

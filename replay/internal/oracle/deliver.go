@@ -104,7 +104,9 @@ func (r *run) collect(own *rank, t *transfer, partners []*transfer) {
 	if op.Reduces() && len(terms) > 0 {
 		start := shareStart(op)
 		result := fold(foldOf(op, op.Recv), terms...)
-		if element := op.Recv.Type.Layout.Uniform; len(terms) > 2 && element != nil && element.Class.IsFloating() && element.ValueSize() < 4 {
+		element := op.Recv.Type.Layout.Uniform
+		isNarrowFloat := element != nil && element.Class.IsFloating() && element.ValueSize() < 4
+		if len(terms) > 2 && isNarrowFloat {
 			result = unknown(op.Send.Size()) // it depends on the order, and C has no type in which to allow for that
 		}
 		if op.Operator == schema.OperatorUser && r.OrderedOperators {

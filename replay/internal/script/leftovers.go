@@ -13,7 +13,9 @@ func Leftovers(ops []*Op) []*Op {
 	var requests, shared, others []*Op
 	busy := windowsInAnEpoch(ops)
 	for _, op := range slices.Backward(ops) {
-		if request := op.Request; request != nil && request.Persistent && request.run == nil && request.Freed.Op == nil {
+		request := op.Request
+		isInactive := request != nil && request.Persistent && request.run == nil
+		if isInactive && request.Freed.Op == nil {
 			requests = append(requests, freeing(op, "MPI_Request_free", request))
 		}
 		made := op.Made

@@ -99,13 +99,15 @@ func (v *view) limit(op *script.Op) {
 			continue
 		}
 		item := buffer.Type.Layout.Size
-		if buffer.Listed != nil || v.Cap%item != 0 || !hasOneCount(op.Operation) || liesWithinItself(op) {
+		oneCountGivesTheCap := buffer.Listed == nil && v.Cap%item == 0 && hasOneCount(op.Operation)
+		if !oneCountGivesTheCap || liesWithinItself(op) {
 			v.err = ErrImpossible
 			return
 		}
 		buffer.Count = v.Cap / item
 	}
-	if op.Is(schema.KindCollective) && !op.Reduces() && op.Flags&schema.FlagInPlace != 0 && op.Operation.Layer != schema.LayerNCCL {
+	copiesInPlace := op.Is(schema.KindCollective) && !op.Reduces() && op.Flags&schema.FlagInPlace != 0
+	if copiesInPlace && op.Operation.Layer != schema.LayerNCCL {
 		source := *op.Send
 		op.SetSourceInPlace()
 		op.Send.Fill, op.Send.Data, op.Send.Shared = source.Fill, source.Data, source.Shared
