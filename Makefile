@@ -57,7 +57,7 @@ test-long:
 	go test -count=1 -timeout 90m -p 1 -tags long ./...
 
 bench:
-	@scripts/install test-long
+	@scripts/install bench
 	@$(BUILD)
 	go test -run '^$$' -bench . -benchtime 3x -timeout 40m ./traces
 
