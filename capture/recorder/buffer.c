@@ -4,6 +4,7 @@
 #include "observe.h"
 #include "spares.h"
 #include "threads.h"
+#include "word_sums.h"
 
 enum {
     TINY = 256, /* costs about as much to read as to decide not to */
@@ -46,6 +47,7 @@ void buffer_release(struct buffer *buffer) {
     }
     spare_give(buffer->sampling.share_starts);
     spare_give(buffer->sampling.operand);
+    spare_give(buffer->initial);
     guard_bytes_release(&buffer->guards);
 }
 
@@ -105,12 +107,15 @@ APART FLATTEN static void begin_destination(struct buffer *buffer, bool blocking
     guard_bytes_begin(buffer, trust);
     if (!afford(buffer, blocking && buffer->size > TINY ? WATCH_IF_CHEAP : WATCH_URGENTLY))
         return;
-    if (!observe_take(buffer, buffer->size, MARK_INITIAL, trust, &buffer->initial))
+    if (!buffer->initial && word_sums_wanted(buffer, buffer->size))
+        buffer->initial = spare_take(sizeof *buffer->initial);
+    struct observation passing, *initial = buffer->initial ?: &passing;
+    if (!observe_take(buffer, buffer->size, MARK_INITIAL, trust, initial))
         return;
     if (evidence_keeps_bytes(BUDGET_CONTEXT) || buffer->size > OBSERVE_BLOCK)
-        observe_write(buffer, &buffer->initial, MARK_INITIAL,
+        observe_write(buffer, initial, MARK_INITIAL,
                       blocking && buffer->size > MEMORY_PAGE ? BUDGET_NONE : history_budget(buffer));
-    remember(buffer, buffer->initial.digest);
+    remember(buffer, initial->digest);
     buffer->seen.known_from_start = true;
     guard_bytes_keep_room(buffer, trust);
 }

@@ -61,7 +61,8 @@ struct buffer {
         int64_t read_at; /* in GPU memory */
     } seen;
     struct guard_bytes guards;
-    struct observation initial; /* of a destination that is known from the start */
+    struct observation
+        *initial; /* a spare, of a destination that is known from the start and gets word sums */
 };
 
 static inline struct segment buffer_segment(const struct buffer *buffer, int64_t index) {
@@ -73,7 +74,7 @@ static inline struct segment buffer_segment(const struct buffer *buffer, int64_t
 }
 
 static inline const struct observation *buffer_initial(const struct buffer *buffer) {
-    return &buffer->initial;
+    return buffer->initial;
 }
 
 /* How many bytes lie between the ends of a buffer of one segment; or more than any, if it has several. */

@@ -22,12 +22,11 @@ static int late_count, next_late;
 
 struct transfer *transfer_create(void) {
     struct transfer *transfer = spare_take(sizeof *transfer);
-    clear_memory(transfer, offsetof(struct transfer, buffers));
+    clear_memory(transfer, sizeof *transfer);
     transfer->references = 1;
 #pragma GCC unroll 3
     for (enum side side = SIDE_SEND; side <= SIDE_COMPARE; side++) {
         struct buffer *buffer = &transfer->buffers[side];
-        clear_memory(buffer, offsetof(struct buffer, initial));
         buffer->side = side;
         buffer->target_offset = -1;
     }
