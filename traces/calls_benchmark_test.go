@@ -2,6 +2,7 @@ package traces_test
 
 import (
 	"fmt"
+	"maps"
 	"math"
 	"os"
 	"slices"
@@ -87,5 +88,19 @@ func BenchmarkOneSidedCalls(b *testing.B) {
 	for _, name := range []string{shortPut, "accumulate and flush, 8 bytes"} {
 		atMost(name+": added time, over EZTrace's for the put", times.ours.median(name)/times.theirs.median(shortPut), 4)
 		times.printAside(name)
+	}
+}
+
+func BenchmarkJournalSize(b *testing.B) {
+	s := samples{}
+	for b.Loop() {
+		for _, form := range []string{"blocking", "nonblocking"} {
+			for _, size := range []int{8, 256} {
+				s.add(fmt.Sprintf("%s, %d bytes", form, size), journalBytesOfAnOperation(b, 2, "in_a_ring_"+form, fmt.Sprint("INTS=", size/4)))
+			}
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(s)) {
+		atMost(name+": bytes of journal for a send or a receive", s.median(name), 64)
 	}
 }

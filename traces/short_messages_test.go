@@ -11,19 +11,25 @@ func shortMessages(scenarios ...string) stack.Job {
 	return program(stack.OpenMPI4, "short_messages", scenarios...)
 }
 
-func journalBytes(t *testing.T, job stack.Job) float64 {
+func journalBytes(t testing.TB, job stack.Job) float64 {
 	trace := stack.NewTrace(t)
 	withEnv(job, append(preload(trace), "VERBATIM_PARENT_CONVERTS=1")...).Launch(t).Run(t).RequireRight(t)
 	return bytesIn(t, string(trace))
 }
 
+// journalBytesOfAnOperation takes a scenario in whose rounds each rank sends and receives a message.
+func journalBytesOfAnOperation(t testing.TB, ranks int, scenario string, settings ...string) float64 {
+	const rounds = 2000
+	job := withEnv(onRanks(ranks, shortMessages(scenario)), append(settings, "VERBATIM_BUDGET=1K")...)
+	once, twice := journalBytes(t, withEnv(job, fmt.Sprint("ROUNDS=", rounds))), journalBytes(t, withEnv(job, fmt.Sprint("ROUNDS=", 2*rounds)))
+	return (twice - once) / float64(2*rounds*ranks)
+}
+
+// Between two ranks, the size depends on when the messages arrive.
 func TestAShortOperationTakesAtMost64BytesOfJournal(t *testing.T) {
 	t.Parallel()
-	const rounds = 2000
-	for _, scenario := range []string{"blocking", "nonblocking"} {
-		job := withEnv(onRanks(1, shortMessages("to_itself_"+scenario)), "VERBATIM_BUDGET=1K")
-		once, twice := journalBytes(t, withEnv(job, fmt.Sprint("ROUNDS=", rounds))), journalBytes(t, withEnv(job, fmt.Sprint("ROUNDS=", 2*rounds)))
-		if each := (twice - once) / (2 * rounds); each < 16 || each > 64 {
+	for _, scenario := range []string{"in_a_ring_blocking", "in_a_ring_nonblocking"} {
+		if each := journalBytesOfAnOperation(t, 1, scenario); each < 16 || each > 64 {
 			t.Errorf("%s: %.1f bytes", scenario, each)
 		}
 	}

@@ -122,18 +122,24 @@ SCENARIO(of_one_buffer_to_several_requests) {
     }
 }
 
-SCENARIO(to_itself_blocking) {
-    _Alignas(256) int sent, received;
-    for (sent = setting("ROUNDS", ROUNDS); sent > 0; sent--)
-        MPI_Sendrecv(&sent, 1, MPI_INT, rank, 1, &received, 1, MPI_INT, rank, 1, WORLD, MPI_STATUS_IGNORE);
+enum { MOST_INTS = 64 };
+
+SCENARIO(in_a_ring_blocking) {
+    int sent[MOST_INTS], received[MOST_INTS], count = setting("INTS", 2);
+    for (int round = setting("ROUNDS", ROUNDS); round > 0; round--) {
+        fill(sent, count, 2 * round + rank);
+        MPI_Sendrecv(sent, count, MPI_INT, right, 1, received, count, MPI_INT, left, 1, WORLD,
+                     MPI_STATUS_IGNORE);
+    }
 }
 
-SCENARIO(to_itself_nonblocking) {
-    _Alignas(256) int sent, received;
+SCENARIO(in_a_ring_nonblocking) {
+    int sent[MOST_INTS], received[MOST_INTS], count = setting("INTS", 2);
     MPI_Request requests[2];
-    for (sent = setting("ROUNDS", ROUNDS); sent > 0; sent--) {
-        MPI_Irecv(&received, 1, MPI_INT, rank, 1, WORLD, &requests[0]);
-        MPI_Isend(&sent, 1, MPI_INT, rank, 1, WORLD, &requests[1]);
+    for (int round = setting("ROUNDS", ROUNDS); round > 0; round--) {
+        fill(sent, count, 2 * round + rank);
+        MPI_Irecv(received, count, MPI_INT, left, 1, WORLD, &requests[0]);
+        MPI_Isend(sent, count, MPI_INT, right, 1, WORLD, &requests[1]);
         MPI_Wait(&requests[0], MPI_STATUS_IGNORE);
         MPI_Wait(&requests[1], MPI_STATUS_IGNORE);
     }
