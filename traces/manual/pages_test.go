@@ -4,7 +4,9 @@ package manual_test
 
 import (
 	"os"
+	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -44,6 +46,27 @@ func requireLike(t *testing.T, result stack.Result, shown string) {
 		line = strings.TrimSpace(line)
 		if line != "..." && !strings.Contains(masked, varying.ReplaceAllString(line, "N")) {
 			t.Errorf("the page shows %q\n%s", line, result)
+		}
+	}
+}
+
+func TestEveryLinkLeadsSomewhere(t *testing.T) {
+	link, punctuation := regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]+))?\)`), regexp.MustCompile(`[^\w -]`)
+	for _, page := range append(pages(t), stack.Path("CHANGELOG.md")) {
+		for _, match := range link.FindAllStringSubmatch(stack.Read(t, page), -1) {
+			target, anchor := page, match[2]
+			if match[1] != "" {
+				target = filepath.Join(filepath.Dir(page), match[1])
+			}
+			isAnchor := func(heading string) bool {
+				title := strings.ToLower(strings.TrimLeft(heading, "# "))
+				return strings.ReplaceAll(punctuation.ReplaceAllString(title, ""), " ", "-") == anchor
+			}
+			if _, err := os.Stat(target); err != nil {
+				t.Errorf("%s: %v", page, err)
+			} else if anchor != "" && !slices.ContainsFunc(stack.After("#", stack.Read(t, target)), isAnchor) {
+				t.Errorf("%s links to #%s, which %s lacks", page, anchor, target)
+			}
 		}
 	}
 }
