@@ -52,11 +52,12 @@ func (e *Event) validate(process *Process) error {
 }
 
 func (s *Snapshot) validate(process *Process) error {
+	isKnownKind := SideSend <= s.Side && s.Side <= SideExposed && PartPayload <= s.Part && s.Part <= PartBlockSketches
+	isPossibleRange := 0 <= s.Length && s.Length <= maxExtent && -maxExtent <= s.Offset && s.Offset <= maxExtent
 	switch {
-	case s.Side < SideSend || s.Side > SideExposed || s.Part < PartPayload || s.Part > PartBlockSketches:
+	case !isKnownKind:
 		return fmt.Errorf("a snapshot has unknown side %d or part %d", s.Side, s.Part)
-	case s.Length < 0 || s.Length > maxExtent || s.Offset < -maxExtent || s.Offset > maxExtent ||
-		s.Segment < 0 || s.Segment > MaxRanks:
+	case !isPossibleRange || s.Segment < 0 || s.Segment > MaxRanks:
 		return errors.New("a snapshot has an impossible range")
 	case s.Data != NoData && (s.Data < 0 || s.DataLength() > process.Rows.PayloadBytes-s.Data):
 		return errors.New("a snapshot refers to bytes that the trace does not have")

@@ -27,7 +27,8 @@ func collectCommand() *cobra.Command {
 				return capture.Trim(arguments[0], names[0], maxSize)
 			}
 			collection, err := capture.Collect(arguments[0], patience, names...)
-			if err == nil && collection == (capture.Collection{}) && patience == 0 && len(names) == 0 {
+			foundNothing := err == nil && collection == (capture.Collection{})
+			if foundNothing && patience == 0 && len(names) == 0 {
 				_, err = schema.Open(arguments[0])
 			}
 			if err != nil {

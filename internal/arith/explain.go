@@ -21,7 +21,9 @@ const maxTermsTried = 64
 
 // Explain returns the mistake that accounts for every wrong element at the offsets, or nil.
 func (f Fold) Explain(got []byte, offsets []int64) *Mistake {
-	if other, text := f.misread(); text != "" && len(f.Terms) > 1 && Supports(other.Element, f.Operator) && other.Gives(got, offsets) {
+	other, text := f.misread()
+	canBeMisread := text != "" && len(f.Terms) > 1 && Supports(other.Element, f.Operator)
+	if canBeMisread && other.Gives(got, offsets) {
 		return &Mistake{Text: text, Term: -1, Misread: true}
 	}
 	for i := min(len(f.Terms), maxTermsTried) - 1; i >= 0 && len(f.Terms) > 1; i-- {

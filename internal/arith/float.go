@@ -56,21 +56,24 @@ func (s *partialSum) judge(format *format, want, got []byte) Verdict {
 	sum, magnitude, grain, tiny := s.sum, s.magnitude, s.grain, s.tiny
 	format.write(want, sum)
 	expected, result := format.read(want), format.read(got)
+	mayBeOverflow := math.IsNaN(result) || math.IsInf(result, 0) || math.IsInf(magnitude, 0) && s.terms > 2
+	roundsAsSpecified := format.exact && !tiny && !s.merged
 	switch {
 	case result == expected:
 		return Right
 	case format.saturates() && !(magnitude*(1+format.roundoff(s.terms)) <= format.largest):
 		// A partial sum that saturated can be moved anywhere by the later terms.
-		if s.terms > 2 || !(magnitude <= math.MaxFloat64) || !(math.Abs(result) < format.largest) && math.Abs(sum) > format.largest {
+		endsSaturated := !(math.Abs(result) < format.largest) && math.Abs(sum) > format.largest
+		if s.terms > 2 || !(magnitude <= math.MaxFloat64) || endsSaturated {
 			return Right
 		}
 	case math.IsNaN(magnitude):
 		return rightIf(math.IsNaN(result) || !format.exact)
-	case magnitude*(1+format.roundoff(s.terms)) > format.largest && (math.IsNaN(result) || math.IsInf(result, 0) || math.IsInf(magnitude, 0) && s.terms > 2):
+	case magnitude*(1+format.roundoff(s.terms)) > format.largest && mayBeOverflow:
 		return Right // some order overflows
 	case !format.exact && magnitude > format.largest && math.Abs(result) == format.largest:
 		return Right // it overflowed, and was rounded towards zero
-	case format.exact && !tiny && !s.merged && (s.terms == 2 || magnitude < math.Ldexp(1, grain+format.precision)):
+	case roundsAsSpecified && (s.terms == 2 || magnitude < math.Ldexp(1, grain+format.precision)):
 		return Wrong // every order rounds alike, or none rounds at all
 	}
 	// A library may flush subnormal numbers to zero.

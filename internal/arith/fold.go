@@ -149,8 +149,7 @@ func (f Fold) element(at int64, want, got []byte) Verdict {
 		return f.floatSum(at, want, got)
 	case f.Operator == schema.OperatorProd && f.Element.Class.IsFloating():
 		return f.floatProduct(at, want, got)
-	case f.Operator == schema.OperatorMin || f.Operator == schema.OperatorMax ||
-		f.Operator == schema.OperatorMinloc || f.Operator == schema.OperatorMaxloc:
+	case f.Operator == schema.OperatorMin, f.Operator == schema.OperatorMax, f.Operator == schema.OperatorMinloc, f.Operator == schema.OperatorMaxloc:
 		return f.extreme(at, want, got)
 	case isWide(f.Element):
 		return f.wide(at, want, got)

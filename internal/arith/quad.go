@@ -138,12 +138,13 @@ func (f Fold) quadSum(at int64, want, got []byte) Verdict {
 	sum, magnitude := working().Add(above, below), working().Sub(above, below)
 	writeQuad(want, sum)
 	result := readQuad(got)
+	roundsOnce := len(f.Terms) == 2 && f.Merged == 0 && !f.Element.AnyRounding
 	switch {
 	case magnitude.IsInf() || magnitude.MantExp(nil) >= quadBias:
 		return Right // some order overflows
 	case !isFinite(result):
 		return Wrong
-	case len(f.Terms) == 2 && f.Merged == 0 && !f.Element.AnyRounding && isOrdinary(magnitude.MantExp(nil)) && isOrdinary(sum.MantExp(nil)):
+	case roundsOnce && isOrdinary(magnitude.MantExp(nil)) && isOrdinary(sum.MantExp(nil)):
 		return rightIf(result.Cmp(readQuad(want)) == 0)
 	}
 	return rightIf(isWithin(result, sum, magnitude, len(f.Terms)+f.Merged))
@@ -170,7 +171,8 @@ func (f Fold) quadProduct(at int64, want, got []byte) Verdict {
 	growth, decay := 0, 0 // bounds on the exponent of a partial product
 	for i := range f.Terms {
 		x, y := parts(f.term(i, at))
-		if !isFinite(x) || !isFinite(y) || !isOrdinary(growth) || !isOrdinary(decay) {
+		staysInRange := isFinite(x) && isFinite(y) && isOrdinary(growth) && isOrdinary(decay)
+		if !staysInRange {
 			copy(want, f.term(i, at))
 			return Right
 		}

@@ -88,7 +88,8 @@ func Equivalent(element *datatype.Element, a, b []byte) bool {
 			return false
 		}
 		x, y := f.read(a[at:at+size]), f.read(b[at:at+size])
-		if !math.IsNaN(x) && !math.IsNaN(y) && (x != y || bytes.Equal(a[at:at+size], b[at:at+size])) {
+		areNumbers := !math.IsNaN(x) && !math.IsNaN(y)
+		if areNumbers && (x != y || bytes.Equal(a[at:at+size], b[at:at+size])) {
 			return false
 		}
 	}

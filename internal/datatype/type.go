@@ -85,7 +85,8 @@ func NewElement(index, size, extent int64) (*Type, error) {
 	if element.Class == schema.ClassMarker {
 		return &Type{dense: true, ascending: true, signature: emptySignature}, nil
 	}
-	if element.ValueSize() <= 0 || size > 64 || extent < size || extent > 64 {
+	isPlausible := element.ValueSize() > 0 && size <= extent && extent <= 64
+	if !isPlausible {
 		return nil, fmt.Errorf("%s has size %d and extent %d", element.Name, size, extent)
 	}
 	t := &Type{Size: size, Extent: extent, High: size, Uniform: element, signature: signatureOf(element), ascending: true, runs: 2}
@@ -116,8 +117,9 @@ func New(pieces []Piece, extent int64) (*Type, error) {
 		if piece.Blocks == 0 || piece.Items == 0 || piece.Type.Size == 0 {
 			continue
 		}
-		if !fits(piece.Blocks, piece.Items) || !piece.Type.Fits(piece.Items) || !fits(piece.Blocks*piece.Items, piece.Type.Size) ||
-			!fits(piece.Blocks-1, piece.Stride) || !fits(piece.Displacement, 1) {
+		sizeFits := fits(piece.Blocks, piece.Items) && piece.Type.Fits(piece.Items) && fits(piece.Blocks*piece.Items, piece.Type.Size)
+		boundsFit := fits(piece.Blocks-1, piece.Stride) && fits(piece.Displacement, 1)
+		if !sizeFits || !boundsFit {
 			return nil, errTooLarge
 		}
 		t.add(piece)

@@ -138,7 +138,9 @@ func (r *Rank) followOwnPointer(c *call, file *openFile, exit *schema.Event) {
 		file.seek = op.Call{}
 	case schema.VariantPosition:
 		subject = "the file pointer"
-		if pointer := c.event.Arg(schema.RoleFirst); v.Type != nil && v.Unit > 0 && pointer >= 0 && pointer%v.Unit == 0 && r.process.Threads <= 1 {
+		pointer := c.event.Arg(schema.RoleFirst)
+		isAtAnEtype := v.Type != nil && v.Unit > 0 && pointer >= 0 && pointer%v.Unit == 0
+		if isAtAnEtype && r.process.Threads <= 1 {
 			want = pointer / v.Unit
 		}
 		if file.seek.Operation != nil {

@@ -120,8 +120,9 @@ func (r *Rank) finishHeld(count int) {
 // finish hands an operation on.
 func (r *Rank) finish(done run) {
 	o := done.op
+	wasNeverPosted := !done.isAnnounced && done.send.Serial+done.receive.Serial == 0
 	switch {
-	case o.Kind == op.Message && !o.Counted && !done.isAnnounced && done.send.Serial+done.receive.Serial == 0:
+	case o.Kind == op.Message && !o.Counted && wasNeverPosted:
 		// It moves nothing, as with a null process.
 	case done.file != nil:
 		r.finishFileAccess(done)

@@ -205,7 +205,8 @@ func (r *Rank) advance(c *call) {
 func (r *Rank) noteOtherThreads(c *call) {
 	for _, other := range r.open {
 		sameObject := other.event.Object == c.event.Object || other.event.Object == 0 || c.event.Object == 0
-		if other.event.Thread == c.event.Thread || !sameObject || !posts(other.Operation) || !posts(c.Operation) {
+		bothPost := posts(other.Operation) && posts(c.Operation)
+		if other.event.Thread == c.event.Thread || !sameObject || !bothPost {
 			continue
 		}
 		c.unordered, other.unordered = true, true

@@ -162,7 +162,8 @@ func (r *Rank) leaveWait(c *call, exit *schema.Event) {
 	words := w.Op.Remote.Target
 	areWords := words.Size() > 0 && words.Type.Uniform != nil && words.Type.Size <= op.WordSize
 	wereRecorded := int64(len(w.Before)) == words.Size() && len(w.After) == len(w.Before)
-	if !areWords || !wereRecorded || w.Mask != nil && int64(len(w.Mask)) != words.Count {
+	maskFits := w.Mask == nil || int64(len(w.Mask)) == words.Count
+	if !areWords || !wereRecorded || !maskFits {
 		r.hint(op.MayHaveWaited)
 		return
 	}
@@ -261,7 +262,8 @@ func (r *Rank) isAnnounced(o *op.Op) bool {
 
 // excuseSourceOfAnswered lets the program change a put's source once its signal has had an answer, although it is not quiet yet.
 func (r *Rank) excuseSourceOfAnswered(o *op.Op) {
-	if o.Send != nil && r.symmetric.lastWait > o.Seq && r.isAnnounced(o) && o.Send.Altered() != nil {
+	sourceChanged := o.Send != nil && o.Send.Altered() != nil
+	if sourceChanged && r.symmetric.lastWait > o.Seq && r.isAnnounced(o) {
 		o.Send.Shared = true
 	}
 }

@@ -74,10 +74,12 @@ func (ucp) leave(r *Rank, c *call, exit *schema.Event) {
 	isAnswer := exit.Result == ucpNoResource || exit.Result == ucpTruncated
 	communicates := kind == schema.KindMessage || kind == schema.KindAccess || kind == schema.KindSync
 	c.excused = c.excused || isAnswer || c.entered.Nested || !communicates
-	switch e := r.network.endpoints[c.event.Object]; {
+	e := r.network.endpoints[c.event.Object]
+	peerIsKnown := e != nil && e.Rank != schema.Stranger
+	switch {
 	case c.Operation.Variant == schema.VariantOrder && exit.Result == 0:
 		r.domain(c.event.Object).fences++
-	case kind == schema.KindShare && exit.Handle != 0 && e != nil && e.Rank != schema.Stranger:
+	case kind == schema.KindShare && exit.Handle != 0 && peerIsKnown:
 		r.share(e.Rank, e.Handle)
 	}
 }

@@ -48,7 +48,8 @@ func (r *Rank) defineWindow(event *schema.Event, madeBy op.Call) {
 		return
 	}
 	c := r.comms.get(event.Object)
-	if c == nil || c.IsInter() || madeBy.Operation == nil && !c.isTeam {
+	hasGroup := c != nil && !c.IsInter()
+	if !hasGroup || madeBy.Operation == nil && !c.isTeam {
 		return
 	}
 	isShared := event.Flags&schema.FlagShared != 0
@@ -190,7 +191,8 @@ func (r *Rank) endUse(c *call, o *op.Op) {
 	done.First, done.Last = o.Serial, o.Serial
 	// Whoever sees a signal that follows a put knows that its source has been read.
 	isPut := o.Operation.Variant == schema.VariantPut && o.Seq == c.Seq
-	if tellsOnlyOfEntry(c) && o.Seq != c.Seq || isPut && o.Operation.Layer == schema.LayerSHMEM {
+	countsFromEntry := tellsOnlyOfEntry(c) && o.Seq != c.Seq || isPut && o.Operation.Layer == schema.LayerSHMEM
+	if countsFromEntry {
 		done.At, done.Returns = c.entered, r.position
 	}
 	r.step(done)

@@ -174,7 +174,8 @@ func (v View) End(size int64) int64 {
 
 // Advance moves a start by so many etypes. Either may be, or become, schema.UnknownOffset.
 func (v View) Advance(start, etypes int64) int64 {
-	if start < 0 || v.Unit <= 0 || etypes > maxFileSize/v.Unit || etypes < -maxFileSize/v.Unit {
+	isInRange := v.Unit > 0 && -maxFileSize/v.Unit <= etypes && etypes <= maxFileSize/v.Unit
+	if start < 0 || !isInRange {
 		return schema.UnknownOffset
 	}
 	return max(start+etypes*v.Unit, schema.UnknownOffset)

@@ -178,7 +178,8 @@ func (k Kind) Judge(got, total Segment, numbers, terms int64) Verdict {
 	case FloatSum:
 		verdict := k.judgeFloats(floatSumOf(got[0], got[1]), floatSumOf(total[0], total[1]), numbers, terms)
 		// Rounding only clears low bits, so a sum has none below those of its terms. A GPU does not look for those of narrow numbers.
-		if verdict != Right || got[2] <= total[2] || k.scales || k.Size < 4 {
+		hasForeignLowBit := got[2] > total[2] && !k.scales && k.Size >= 4
+		if verdict != Right || !hasForeignLowBit {
 			return verdict
 		}
 	case Sum:

@@ -73,7 +73,8 @@ func KindOf(element *datatype.Element, operator schema.Operator) Kind {
 	k.complements = operator == schema.OperatorMin || operator == schema.OperatorLand || operator == schema.OperatorBand
 	k.isSigned = !k.isFloat && element.Class != schema.ClassUnsigned && !k.takesTruths
 	hasShape := element.Shape == schema.ShapeScalar || element.Shape == schema.ShapeComplex && operator == schema.OperatorSum
-	if !hasShape || k.Size > 8 || k.Size&(k.Size-1) != 0 || !k.suits(element.Class) {
+	fitsAWord := k.Size <= 8 && k.Size&(k.Size-1) == 0
+	if !hasShape || !fitsAWord || !k.suits(element.Class) {
 		return Kind{}
 	}
 	if k.isFloat && k.Method == Sum {

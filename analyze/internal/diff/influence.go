@@ -72,7 +72,8 @@ func (o *Observer) Collective(parts []*op.Op) {
 		if part.Send != nil || !moves {
 			m.entries = append(m.entries, pointOf(part.Call))
 		}
-		if part.Done && part.Ended.Process != nil && (part.Recv != nil || !moves) {
+		hasEnded := part.Done && part.Ended.Process != nil
+		if hasEnded && (part.Recv != nil || !moves) {
 			m.exits = append(m.exits, pointOf(part.Ended))
 		}
 	}

@@ -140,7 +140,9 @@ func (c *Counter) Collective(parts []*op.Op) {
 }
 
 func (c *Counter) addSegment(matrix *Matrix, part *op.Op, source, segment int64) {
-	if rank, valid := part.Comm.Peer(source); valid && rank >= 0 && rank < c.Ranks && rank != part.Process.Rank {
+	rank, valid := part.Comm.Peer(source)
+	isInJob := valid && rank >= 0 && rank < c.Ranks
+	if isInJob && rank != part.Process.Rank {
 		matrix.Bytes[rank/c.Width][c.bin(part.Process)] += part.Recv.Segment(segment).Size()
 	}
 }

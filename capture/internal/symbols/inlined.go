@@ -33,7 +33,8 @@ func (m *module) inlinedAt(address uint64, file string, line int64) (string, int
 			continue
 		}
 		index, _ := entry.Val(dwarf.AttrCallFile).(int64)
-		if index >= 0 && index < int64(len(files)) && files[index] != nil && !IsLibraryHeader(files[index].Name) {
+		namesFile := index >= 0 && index < int64(len(files)) && files[index] != nil
+		if namesFile && !IsLibraryHeader(files[index].Name) {
 			file = files[index].Name
 			line, _ = entry.Val(dwarf.AttrCallLine).(int64)
 		}

@@ -72,7 +72,8 @@ func readModule(path, buildID string) *module {
 	folder := filepath.Dir(path)
 	for _, candidate := range []string{folder, filepath.Join(folder, ".debug"), filepath.Join(debugFolder, folder)} {
 		// A build id is quicker to compare than the checksum of a whole file.
-		if separate := filepath.Join(candidate, link.name); m.debug == nil && link.name != "" && (buildID != "" || link.isFor(separate)) {
+		separate, isWanted := filepath.Join(candidate, link.name), m.debug == nil && link.name != ""
+		if isWanted && (buildID != "" || link.isFor(separate)) {
 			m.read(separate, buildID)
 		}
 	}
