@@ -8,7 +8,7 @@ import (
 	"github.com/verbatim-hpc/verbatim/traces/internal/stack"
 )
 
-// timedByCPU makes a command print the CPU time of itself and its children.
+// timedByCPU makes a command print the CPU time of itself and its children, and gives it time.
 func timedByCPU(command stack.Command) stack.Command {
 	command.Args, command.Limit = append([]string{"time", "-f", "USER %U\nSYSTEM %S"}, command.Args...), 10*time.Minute
 	return command
@@ -28,15 +28,17 @@ func BenchmarkFollowing(b *testing.B) {
 			follow := func(launch func(stack.Command) stack.Command) float64 {
 				trace := stack.NewTrace(b)
 				followers := timedByCPU(launch(stack.Verbatim("check", "--follow", "--linger=0", string(trace)))).Start(b)
-				job.Recorder(b, trace).Run(b).RequireRight(b)
+				timedByCPU(job.Recorder(b, trace)).Run(b).RequireRight(b)
 				return secondsOfCPU(b, followers.Wait(b))
 			}
 			whole := stack.NewTrace(b)
-			job.Recorder(b, whole).Run(b).RequireRight(b)
+			timedByCPU(job.Recorder(b, whole)).Run(b).RequireRight(b)
 			for b.Loop() {
 				measured.add("alone", follow(func(one stack.Command) stack.Command { return one }))
 				measured.add("later", secondsOfCPU(b, timedByCPU(stack.Verbatim("check", string(whole))).Run(b)))
-				measured.add("team", follow(func(one stack.Command) stack.Command { return stack.Job{Stack: stack.OpenMPI4, Command: one.Args}.Launch(b) }))
+				measured.add("team", follow(func(one stack.Command) stack.Command {
+					return stack.Job{Stack: stack.OpenMPI4, Command: one.Args}.Launch(b)
+				}))
 			}
 			later := measured.median("later")
 			atMost(fmt.Sprintf("one follower of %s: CPU / that of a later check", scenario), measured.median("alone")/later, target)

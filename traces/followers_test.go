@@ -18,12 +18,13 @@ import (
 
 // followedJob is a step of a synthetic job, with how many operations a rank makes in it.
 type followedJob struct {
-	step       func(*synthetic.Rank)
-	operations int64
+	step             func(*synthetic.Rank)
+	operations       int64
+	bytesForEachPeer int // in a step
 }
 
-var followedJobs = map[string]followedJob{"messages": {synthetic.Halo, 5}, "fences": {synthetic.Fences, 1},
-	"flushes": {synthetic.Flushes, 1}, "messages and fences": {synthetic.HaloAndFences, 6}}
+var followedJobs = map[string]followedJob{"messages": {synthetic.Halo, 5, 0}, "fences": {synthetic.Fences, 1, 128},
+	"flushes": {synthetic.Flushes, 1, 128}, "messages and fences": {synthetic.HaloAndFences, 6, 0}}
 
 // busiestFollower follows a synthetic job, and returns the most bytes that one member sent and received after some
 // steps in which it has heard of the others' call sites. What it receives is also all of its work beyond that of its own ranks.
@@ -78,7 +79,9 @@ func (j followedJob) busiestFollower(t *testing.T, followers, ranksEach int, war
 func (j followedJob) requireFlatTraffic(t *testing.T, few, many, ranksEach int) {
 	warmUp, steps := int64(many+4), int64(2*many+2)
 	small, large := j.busiestFollower(t, few, ranksEach, warmUp, steps), j.busiestFollower(t, many, ranksEach, warmUp, steps)
-	if 2*large > 3*small {
+	// Each also tells every other how far it has got. That shows where the ranks do as little as one put in a step.
+	allowance := j.bytesForEachPeer * (many - few) * int(steps-warmUp)
+	if 2*(large-allowance) > 3*small {
 		t.Errorf("one of %d followers exchanged %d bytes, and one of %d only %d", many, large, few, small)
 	}
 }

@@ -17,6 +17,8 @@ type Job struct {
 	*op.Job
 	// HasWindows is set if a rank exposes memory, and HasFiles if one opens a file. Nothing else needs happens-before.
 	HasWindows, HasFiles bool
+	// HasKeys is set if an access names its target's memory by a key, whose meaning changes with time.
+	HasKeys bool
 	// HasSteps is set if ranks have steps, which must be put in order.
 	HasSteps bool
 	// HasStreams is set if calls run on GPU streams, and so at times that are not known.
@@ -48,6 +50,7 @@ func NewJob(trace *schema.Trace, manifests []*schema.Process) *Job {
 		ranks = append(ranks, p.Rank)
 		j.HasWindows = j.HasWindows || p.Calls[schema.DefineWindow.Name] > 0
 		j.HasFiles = j.HasFiles || p.Calls[schema.DefineFile.Name] > 0
+		j.HasKeys = j.HasKeys || p.Makes(func(o *schema.Operation) bool { return o.Layer == schema.LayerOFI && o.Kind == schema.KindAccess })
 		j.HasStreams = j.HasStreams || p.Makes(func(o *schema.Operation) bool { return o.Takes(schema.RoleStream) })
 		j.hasPointers = j.hasPointers || p.Makes(func(o *schema.Operation) bool { return o.Kind == schema.KindShare })
 		j.HasSteps = j.HasSteps || len(p.UCP) > 0 || p.Uses(schema.LayerUCP) || p.Uses(schema.LayerOFI) || p.Uses(schema.LayerSHMEM)

@@ -15,13 +15,14 @@ type Partitions struct {
 const RanksPerPartition = 64
 
 // Cut puts whole hosts together until they have so many ranks. Homes has the shard that reads each process. All of a
-// job's files have one checker, which needs all ranks' clocks, so a job with files has one partition.
+// job's files have one checker, which needs all ranks' clocks, so a job with files has one partition. So has one with
+// keys, which must be looked up in order of time.
 func Cut(job Job, homes []int, leastRanks int) Partitions {
 	ranksOn, ofHost := make([]int, len(job.Hosts)), make([]int, len(job.Hosts))
 	for _, p := range job.Processes {
 		ranksOn[p.HostIndex], ofHost[p.HostIndex] = ranksOn[p.HostIndex]+1, -1
 	}
-	cut, ranks, mayCut := Partitions{Shards: []int{homes[0]}}, 0, !job.OneClock && !job.HasFiles
+	cut, ranks, mayCut := Partitions{Shards: []int{homes[0]}}, 0, !job.OneClock && !job.HasFiles && !job.HasKeys
 	for i, p := range job.Processes {
 		if ofHost[p.HostIndex] < 0 {
 			if mayCut && ranks >= leastRanks {

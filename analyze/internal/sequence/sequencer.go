@@ -32,7 +32,7 @@ type Job struct {
 	// AfterGap is set if the check lacks the job's start.
 	AfterGap bool
 	// The others are as in lower.Job.
-	HasStreams, HasFiles, OrdersByClock bool
+	HasStreams, HasFiles, HasKeys, OrdersByClock bool
 	// Folders are those in which the job's files may be read.
 	Folders []string
 }
