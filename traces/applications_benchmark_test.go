@@ -17,7 +17,7 @@ import (
 // melt is the example with eight times the atoms.
 func melt(b *testing.B, dir string) stack.Command {
 	stack.Write(b, dir+"/in.melt", stack.Read(b, "/usr/share/lammps/examples/melt/in.melt"))
-	edit(b, dir+"/in.melt", `0 10`, "0 20", `(?m)^run\s+\d+`, "run 3000")
+	edit(b, dir+"/in.melt", `0 10`, "0 20", `(?m)^run\s+\d+`, "run 2000")
 	return onTwoCores("", "lmp", "-in", "in.melt", "-log", "none")
 }
 
