@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/verbatim-hpc/verbatim/traces/internal/stack"
+	"github.com/verbatim-hpc/verbatim/traces/standin"
 )
 
 var overSockets = stack.NewFabric.OverProvider("sockets")
@@ -104,6 +105,16 @@ func TestALibfabricWriteIsLateOnlyIfItWasPromised(t *testing.T) {
 			withEnv(job, c.promiseWith).CheckRight(t).RequireAll(t, inOFI(c.rule))
 		})
 	}
+}
+
+func TestSlowCIOnlyItsOwnEntryPromisesALibfabricWriteToGPUMemory(t *testing.T) {
+	t.Parallel()
+	job := withEnv(program(overRxM, "ofi/promises", "by_data"), "RMA=1", "DELIVERY=1", "ORDERED=1").With("ofi-late-write", "FAULTY_SIZE=32")
+	job.Flags = append([]string{"-DON_GPU"}, standin.HIP(t)...)
+	trace := job.RecordRight(t)
+	trace.Check(t).RequireClean(t).RequireChecked(t, 100)
+	stack.Verbatim("show", string(trace), "--call", "fi_mr_reg").Run(t).RequireOutput(t, "128 bytes (managed)", "in the allocation at")
+	withEnv(job, "WITH_DATA=1").CheckRight(t).RequireAll(t, inOFI("ordering"))
 }
 
 func TestARegionIsShownWithItsPlaceKindAndKey(t *testing.T) {

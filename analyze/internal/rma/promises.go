@@ -3,10 +3,12 @@ package rma
 import (
 	"bytes"
 	"slices"
+	"time"
 
 	"github.com/verbatim-hpc/verbatim/analyze/internal/order"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/shadow"
 	"github.com/verbatim-hpc/verbatim/internal/op"
+	"github.com/verbatim-hpc/verbatim/schema"
 )
 
 // A write's completion may say only that its source is free. It is presumed to have arrived then, which puts it in a
@@ -79,10 +81,10 @@ func (t *Target) count(c *op.Count, at order.Stamp) {
 }
 
 // signal says that a call of the target's has shown the write to be there.
-func (a *Access) signal(by *op.Call, at op.Position, time int64) {
+func (a *Access) signal(by *op.Call, at op.Position, when int64) {
 	wasPromised := a.presumed == nil && a.Until <= at
 	if a.visibleAt == op.Never && !wasPromised {
-		a.NotifiedBy, a.Witness, a.overAt = order.BySignal, by, min(a.overAt, time)
+		a.NotifiedBy, a.Witness, a.overAt = order.BySignal, by, min(a.overAt, when)
 		a.visibleAt = at
 		a.Until = min(a.Until, at)
 	}
@@ -153,10 +155,34 @@ func (h *History) addsToUnseenUpdates() bool {
 
 func (a *Access) isPresumedUpdate() bool { return a.presumed != nil && !a.Overwrites() }
 
-// beforePresumedUpdates moves a cut of the log to the start of a run of them, so that their total is judged whole.
+// beforePresumedUpdates moves a cut of the log to before the presumed writes that may still be on their way, and to the
+// start of a run of presumed updates, whose total is judged whole.
 func (t *Target) beforePresumedUpdates(cut int) int {
-	for cut > 0 && len(t.Log) < t.overflowAt && t.Log[cut-1].isPresumedUpdate() && !t.Log[cut-1].judged {
+	if t.keyedWrites == 0 || len(t.Log) >= t.overflowAt {
+		return cut
+	}
+	if at := slices.IndexFunc(t.Log[:cut], t.mayBeOnItsWay); at >= 0 {
+		cut = at
+	}
+	for cut > 0 && t.Log[cut-1].isPresumedUpdate() && !t.Log[cut-1].judged {
 		cut--
 	}
 	return cut
+}
+
+// mayBeOnItsWay reports whether a presumed write has not changed its bytes yet. It may have nothing to change, so it is
+// given only some time.
+func (t *Target) mayBeOnItsWay(a *Access) bool {
+	const patience = 2 * int64(time.Second)
+	if a.presumed == nil || a.judged || t.dueAt(a) != op.Never || t.place(a) == nil || a.Region == nil {
+		return false
+	}
+	snapshots := a.Region.Snapshots
+	before, after := a.Region.IndexAfter(a.From)-1, a.Region.IndexFrom(a.Until)
+	if before < 0 || after == len(snapshots) {
+		return before >= 0
+	}
+	latest, last := &snapshots[len(snapshots)-1], a.Bounds.End-1
+	inLastBlock := op.Span{Start: max(a.Bounds.Start, last-(last-a.Region.Start)%schema.BlockSize), End: a.Bounds.End}
+	return latest.Call.Time-snapshots[after].Call.Time < patience && !a.Region.Differs(inLastBlock, snapshots[before].At, latest.At)
 }

@@ -4,16 +4,32 @@
 
 #include <rdma/fi_rma.h>
 
-enum { COUNT = 8 };
+enum { COUNT = 8, SLOT = COUNT * sizeof(int) };
 
-static int memory[4][COUNT], out[COUNT], in[COUNT];
+static int out[COUNT], in[COUNT];
+
+#ifdef ON_GPU
+#include <hip/hip_runtime.h>
+
+/* These providers can reach only the kind of GPU memory that the host can. */
+static void *new_memory(size_t size) {
+    void *memory;
+    require("hipMallocManaged", hipMallocManaged(&memory, size, hipMemAttachGlobal));
+    return memory;
+}
+#else
+#define new_memory allocate
+#endif
+
 static struct fid_mr *region;
 static uint64_t key, base;
 
 static void begin(void) {
+    int *memory = new_memory(4 * SLOT);
+    blank(memory, 4 * COUNT);
     fill(out, COUNT, rank);
-    require("fi_mr_reg", fi_mr_reg(domain, memory, sizeof memory, FI_REMOTE_READ | FI_REMOTE_WRITE, 0, 1, 0,
-                                   &region, NULL));
+    require("fi_mr_reg",
+            fi_mr_reg(domain, memory, 4 * SLOT, FI_REMOTE_READ | FI_REMOTE_WRITE, 0, 1, 0, &region, NULL));
     key = exchange(fi_mr_key(region));
     base = exchange(addresses_are_virtual ? (uintptr_t)memory : 0);
     tell();
@@ -28,8 +44,7 @@ static void write_once(void) {
 static void end(void) {
     tell();
     tell();
-    POST(fi_readv(sender, &(struct iovec){in, sizeof in}, NULL, 1, peer, base + sizeof memory[0], key,
-                  context()));
+    POST(fi_readv(sender, &(struct iovec){in, sizeof in}, NULL, 1, peer, base + SLOT, key, context()));
     await_own(1);
     tell();
     tell();
@@ -43,7 +58,7 @@ SCENARIO(by_message) {
 
 SCENARIO(by_fence) {
     write_once();
-    struct fi_rma_iov elsewhere = {base + 3 * sizeof memory[0], sizeof(int), key};
+    struct fi_rma_iov elsewhere = {base + 3 * SLOT, sizeof(int), key};
     struct fi_msg_rma message = {
         &(struct iovec){out, sizeof(int)}, NULL, 1, peer, &elsewhere, 1, context(), 0};
     POST(fi_writemsg(sender, &message,
