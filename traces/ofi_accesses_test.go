@@ -76,14 +76,18 @@ func TestFaultsOfLibfabricAccessesAreCaught(t *testing.T) {
 	}
 }
 
-func TestAWrongSumOfLibfabricsIsCaughtWhereOnlyMessagesOrderTheJob(t *testing.T) {
+// Messages alone order these, since by the clock it depends on timing whether the target's snapshots are timely.
+func TestAWrongSumOfLibfabricsIsReported(t *testing.T) {
 	t.Parallel()
-	result, trace := accesses(overRxM, "updates", "DELIVERY=1").With("ofi-add-twice").Record(t)
-	result.RequireWrong(t)
-	trace.OnSeparateHosts(t, 0).Check(t).RequireAll(t, inOFI("atomicity"))
-	// On one host the target may have been told in another way, and then have stored to the word.
-	if report := trace.Check(t); report.Verdict == "pass" {
-		t.Errorf("want no pass\n%s", report)
+	check := func(fault string) stack.Report {
+		result, trace := accesses(overRxM, "updates", "DELIVERY=1").With(fault).Record(t)
+		result.RequireWrong(t)
+		return trace.OnSeparateHosts(t, 0).Check(t)
+	}
+	check("ofi-misread-type").Require(t, inOFI("wrong-result"))
+	// The target may have stored any number itself, so this is an error only if it changed inside a call.
+	if report := check("ofi-add-twice"); report.Verdict == "pass" || len(report.Findings) == 0 || report.Findings[0].Call != "fi_atomic" {
+		t.Errorf("want a finding about the sum, and no pass\n%s", report)
 	}
 }
 

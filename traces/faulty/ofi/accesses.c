@@ -2,6 +2,7 @@
  *
  *     ofi-remote-base    a write or a read goes to the start of its region, if addresses are offsets
  *     ofi-late-write     a write completes with only its last byte there; the next fi_readv delivers the rest
+ *     ofi-misread-type   doubles are added as integers
  *     ofi-add-twice      a sum of 64-bit integers has its operand doubled */
 #include <rdma/fi_atomic.h>
 #include <rdma/fi_errno.h>
@@ -86,15 +87,9 @@ static const void *operand(const void *bytes, size_t count, enum fi_datatype typ
 
 static ssize_t update(struct fid_ep *ep, const void *bytes, size_t count, void *descriptor, fi_addr_t to,
                       uint64_t address, uint64_t key, enum fi_datatype type, enum fi_op op, void *context) {
+    type = fault_is("ofi-misread-type") && type == FI_DOUBLE ? FI_INT64 : type;
     return real_atomics->write(ep, operand(bytes, count, type, op), count, descriptor, to, address, key, type,
                                op, context);
-}
-
-static ssize_t fetch(struct fid_ep *ep, const void *bytes, size_t count, void *descriptor, void *result,
-                     void *result_descriptor, fi_addr_t to, uint64_t address, uint64_t key,
-                     enum fi_datatype type, enum fi_op op, void *context) {
-    return real_atomics->readwrite(ep, operand(bytes, count, type, op), count, descriptor, result,
-                                   result_descriptor, to, address, key, type, op, context);
 }
 
 void accesses_stub(struct fid_ep *ep) {
@@ -116,7 +111,7 @@ void accesses_install(struct fid_ep *ep) {
     }
     if (real_atomics) {
         our_atomics = *real_atomics;
-        our_atomics.write = update, our_atomics.readwrite = fetch;
+        our_atomics.write = update;
         ep->atomic = &our_atomics;
     }
 }
