@@ -7,8 +7,8 @@
 // # Reading the program's memory
 //
 // Pages may be protected, unmapped or truncated at any time, so only contiguous bytes that the library is about to read,
-// or has just read or written, are read in place. The rest is copied under a handler of faults. Watching munmap instead would miss
-// free, a truncated file and another thread. The kernel makes the copy, by process_vm_writev or through a pipe, wherever the
+// or has just read or written, are read unprotected. The rest is read under a handler of faults. Watching munmap instead would miss
+// free, a truncated file and another thread. The kernel makes a copy instead, by process_vm_writev or through a pipe, wherever the
 // handler cannot be relied on: in a thread that blocks the signal, shortly after a fault, once the program has had the signal,
 // if the C library was loaded first, and on processors other than x86-64 and arm64. The arm64 code has run only under an emulator.
 //
