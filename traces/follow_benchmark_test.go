@@ -22,7 +22,7 @@ func secondsOfCPU(b *testing.B, result stack.Result) float64 {
 // Each of a team's two followers has one rank, so that every operation passes between them.
 func BenchmarkFollowing(b *testing.B) {
 	const target = 1.5
-	for scenario, rounds := range map[string]int{"pipeline": 200_000, "two_windows": 30_000} {
+	for scenario, rounds := range map[string]int{"pipeline": 300_000, "two_windows": 20_000} {
 		b.Run(scenario, func(b *testing.B) {
 			job, measured := longJob(rounds, scenario), samples{}
 			follow := func(launch func(stack.Command) stack.Command) float64 {
