@@ -77,3 +77,11 @@ func TestDiff(t *testing.T) {
 		stack.Verbatim("diff", good, traceOf(t, atLevel("none", relay("SKEW=1")))).Run(t).RequireStatus(t, 2)
 	})
 }
+
+func TestDiffComparesFileAccesses(t *testing.T) {
+	t.Parallel()
+	job := func() stack.Job { return onRanks(1, onFiles(t, stack.OpenMPI4, "transposed")) }
+	good := traceOf(t, job())
+	stack.Verbatim("diff", good, traceOf(t, job())).Run(t).RequireStatus(t, 0).RequireOutput(t, "2 of 2 operations")
+	requireParting(t, good, traceOf(t, job().With("file-flip-bit", "FAULTY_BYTE=100")), parting{"result", "library", 0, "MPI_File_read_at_all"})
+}

@@ -67,8 +67,13 @@ func (h *history) Fail(*op.Failure)                               {}
 func (h *history) End(_ op.Posting, _ op.Outcome, message *op.Op) { h.Finish(message) }
 
 func (h *history) Step(step op.Step) {
-	if finish, isFinish := step.(*op.Finish); isFinish {
-		h.Finish(finish.Op)
+	switch step := step.(type) {
+	case *op.Finish:
+		h.Finish(step.Op)
+	case *op.FileStep:
+		if step.Result != nil {
+			h.Finish(step.Result.Op)
+		}
 	}
 }
 
