@@ -43,14 +43,14 @@ func writeEnding(t *testing.T, dir string, rank, size int64, last lastCall) {
 	}
 }
 
-func TestARankKilledInAFinalizeThatAnotherHasLeftDidNothingWrong(t *testing.T) {
+func TestARankKilledInAFinalizeThatAnotherHasLeftIsOnlyAWarning(t *testing.T) {
 	for name, c := range map[string]struct {
 		ranks    []lastCall
-		findings int
+		severity string
 	}{
-		"one has left":               {[]lastCall{killedInside, returned, killedInside}, 0},
-		"none has left":              {[]lastCall{killedInside, killedInside, killedInside}, 1},
-		"one has left, one not come": {[]lastCall{killedInside, returned, neverEntered}, 1},
+		"one has left":               {[]lastCall{killedInside, returned, killedInside}, analyze.SeverityWarning},
+		"none has left":              {[]lastCall{killedInside, killedInside, killedInside}, analyze.SeverityError},
+		"one has left, one not come": {[]lastCall{killedInside, returned, neverEntered}, analyze.SeverityError},
 	} {
 		t.Run(name, func(t *testing.T) {
 			dir := t.TempDir()
@@ -65,8 +65,8 @@ func TestARankKilledInAFinalizeThatAnotherHasLeftDidNothingWrong(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			if len(report.Findings) != c.findings || c.findings > 0 && report.Findings[0].Rule != "library-error" {
-				t.Errorf("want %d library errors, got %+v", c.findings, report.Findings)
+			if len(report.Findings) != 1 || report.Findings[0].Rule != "library-error" || report.Findings[0].Severity != c.severity {
+				t.Errorf("want one library-error of severity %s, got %+v", c.severity, report.Findings)
 			}
 		})
 	}

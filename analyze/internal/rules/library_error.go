@@ -47,13 +47,16 @@ func (p Pass) Stopped(endings []*op.Ending) {
 	stopped := slices.DeleteFunc(slices.Clone(endings), func(e *op.Ending) bool {
 		return e.Finished || !op.IsWhole(e.Process.Process) || e.Call.Operation == nil
 	})
-	// A launcher kills the rest of a job as soon as one rank exits with an error, however little they have left to do.
-	oneFinished := slices.ContainsFunc(endings, func(e *op.Ending) bool { return e.Finished })
-	if len(stopped) == 0 || oneFinished && !slices.ContainsFunc(stopped, hasWorkLeft) {
+	if len(stopped) == 0 {
 		return
 	}
 	slices.SortStableFunc(stopped, func(a, b *op.Ending) int { return cmp.Compare(stateOf(a), stateOf(b)) })
 	finding := stoppedBy(stopped[0])
+	// A launcher kills the rest of a job as soon as one rank exits with an error, however little they have left to do.
+	oneFinished := slices.ContainsFunc(endings, func(e *op.Ending) bool { return e.Finished })
+	if oneFinished && !slices.ContainsFunc(stopped, hasWorkLeft) {
+		finding.Harmless, finding.Explanation = true, "another rank had left it, so the launcher may have cut it short"
+	}
 	// Whatever went wrong before is the earlier cause.
 	for _, e := range stopped {
 		finding.Call.Time = max(finding.Call.Time, e.Process.End+e.Process.ClockOffset-finding.Call.Process.ClockOffset+1)

@@ -32,7 +32,8 @@ func TestTheHistoryKeepsItsFieldNames(t *testing.T) {
 	const want = "(Operations Size Comms(Identity Definition Children Users) Roots " +
 		"Messages(Tallies(Channel(Comm From To Tag) Half)(Count Thread Shared Tangled) Pending" + request + " Templates" + request + " Robbers(Comm From To Tag)) " +
 		"Exposure(Windows(Identity Comm) Regions(Window Start Size Blocks(Bytes Digest)) Unflushed(Window Peer Context) Engaged Barriers Kept HadWindows) " +
-		"Relics(Handle Request Epoch Peer)(Event Name Serial Window) Serial Open(Entry Name) Overlapped HadFiles)"
+		"Relics(Handle Request Epoch Peer)(Event Name Serial Window) Serial Open(Entry Name) Overlapped HadFiles " +
+		"Content(IsUsed Definitions(Event Name Serial Window) Receives(Event Name Serial Window)))"
 	if got := storedFields(reflect.TypeFor[History]()); got != want {
 		t.Errorf("traces hold\n%s\nand this build reads\n%s", want, got)
 	}

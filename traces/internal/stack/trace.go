@@ -27,8 +27,12 @@ func (trace Trace) Check(t testing.TB) Report {
 	if err := json.Unmarshal([]byte(report.Result.Stdout), &report); err != nil {
 		t.Fatalf("check printed no report: %v\n%s", err, report.Result)
 	}
+	report.Findings = slices.DeleteFunc(report.Findings, finalizeCutShort.matches)
 	return report
 }
+
+// finalizeCutShort comes and goes with the launcher's timing, in any job that exits with an error.
+var finalizeCutShort = Want{Rule: "library-error", Cause: "unclear", Warning: true, Says: "the launcher may have cut it short"}
 
 // Query runs SQL in the DuckDB command line, inside the trace's folder, and returns the rows as CSV.
 // make test does not install DuckDB, so this is for slow tests.
