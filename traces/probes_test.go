@@ -21,7 +21,9 @@ func wrappedFunctions(t *testing.T) (names []string) {
 	standAlone := []string{"dlsym", "pthread_create", "__gmon_start__", "rocprofiler_register_library_api_table",
 		"sigaction", "signal", "__sysv_signal", "sigprocmask", "pthread_sigmask"}
 	for _, symbol := range symbols {
-		if symbol.Section != elf.SHN_UNDEF && !slices.Contains(standAlone, symbol.Name) && !strings.HasPrefix(symbol.Name, "verbatim_") {
+		// The name of a symbol version is an absolute symbol.
+		isDefined := symbol.Section != elf.SHN_UNDEF && symbol.Section != elf.SHN_ABS
+		if isDefined && !slices.Contains(standAlone, symbol.Name) && !strings.HasPrefix(symbol.Name, "verbatim_") {
 			names = append(names, symbol.Name)
 		}
 	}

@@ -167,6 +167,6 @@ func TestSlowCIAJobMayUseMPIToo(t *testing.T) {
 }
 
 func TestSlowCITheEndOfALongJobIsChecked(t *testing.T) {
-	job := onStandIn(t, "graph"+strings.Repeat(" copies", 4), "VERBATIM_MAX_SIZE=64K", "LARGE=100", "COUNT=100", "RUNS=10")
+	job := onStandIn(t, "graph"+strings.Repeat(" copies", 16), "VERBATIM_MAX_SIZE=64K", "LARGE=100", "COUNT=100", "RUNS=10")
 	job.CheckRight(t).RequireNoFinding(t).RequireInconclusive(t, "discarded")
 }
