@@ -92,8 +92,7 @@ APART static void observe_surroundings(struct call *call) {
         return;
     bool completes_at_origin =
         call->operation->variant == VARIANT_FLUSH || call->operation->variant == VARIANT_FLUSH_LOCAL;
-    bool only_polls = polling || call->operation->kind == KIND_PROGRESS;
-    if (call->may_see_all && window_snapshot_afford_all(only_polls))
+    if (call->may_see_all && window_snapshot_afford_all(polling || call->only_polls))
         window_snapshot_take(EVERY_WINDOW);
     else if (call->window != NO_WINDOW || !completes_at_origin)
         window_snapshot_take(call->window);

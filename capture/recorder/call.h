@@ -42,6 +42,7 @@ struct call {
     int64_t window;   /* of which the target must take a snapshot */
     bool may_see_all; /* the program may learn of any write here, but makes such calls too often for a
                          snapshot at each */
+    bool only_polls;  /* it can learn of one only by polling its memory after the call */
 
     struct transfer *transfer;
     void *subject; /* the communicator or window */

@@ -1,6 +1,7 @@
 /* The MPI workloads of ../campaign. */
 #include "patches.h"
 
+#include <malloc.h>
 #include <mpi.h>
 
 static MPI_Win window;
@@ -90,7 +91,9 @@ static void exchange(unsigned char *source, unsigned char *result, size_t size, 
 SCENARIO(exchanges) {
     begin_workload();
     size_t size = setting("SIZE", 64 << 10), room = size + TRAILING;
-    unsigned char *pool = allocate(3 * size), *result = allocate(room), *faulty = allocate(room);
+    unsigned char *pool = allocate(3 * size), *faulty = allocate(room);
+    /* Guard bytes stay within the pages of a destination, so this one ends within a page. */
+    unsigned char *result = (unsigned char *)memalign(4096, TRAILING + room) + TRAILING;
     fill_numbers(pool, 3 * size, rank);
     memset(result, 0, room);
     MPI_Op op = chosen_operator();

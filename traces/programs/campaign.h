@@ -8,6 +8,7 @@
 #include "driver.h"
 
 #include <pthread.h>
+#include <semaphore.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
@@ -60,19 +61,26 @@ static inline void add_numbers(void *to, const void *operand, size_t size) {
     FOR_EACH_NUMBER(size, ((number *)to)[i] += ((const number *)operand)[i])
 }
 
-static inline void *idle(void *unused) {
+static inline void *idle(void *has_started) {
+    sem_post(has_started);
     for (;;)
         pause();
-    return unused;
+    return NULL;
 }
 
 static inline void begin_workload(void) {
     type = setting("TYPE", DOUBLES);
     rounds = setting("ROUNDS", 100);
     seed = setting("SEED", 1);
+    if (!setting("THREAD", 0))
+        return;
+    /* A short job could be over before the thread has come to rest. */
+    static sem_t has_started;
     pthread_t thread;
-    if (setting("THREAD", 0))
-        pthread_create(&thread, NULL, idle, NULL);
+    sem_init(&has_started, 0, 0);
+    pthread_create(&thread, NULL, idle, &has_started);
+    sem_wait(&has_started);
+    usleep(20 * 1000);
 }
 
 /* With ABORT, a rank that notices bad data ends the job. */

@@ -29,6 +29,11 @@ void ucp_post(struct call *call) {
     transfer_start(call->transfer, &call->event);
 }
 
+/* Whether its end can tell the program of a write to its own memory: a peer's by a message, or its own. */
+static bool tells_of_writes(const struct transfer *transfer) {
+    return transfer->has_status || transfer->worker->reached_self;
+}
+
 static bool is_tagged_receive(const struct transfer *transfer) {
     return transfer->has_status && transfer->operation->variant == VARIANT_PLAIN;
 }
@@ -117,8 +122,8 @@ void ucp_prepare_callback(struct call *call) {
         call->transfer = outer->transfer;
     call->nested = call->transfer ? call->transfer->nested : call->parent != NULL;
     call->recording = call->transfer || !call->nested;
-    call->may_see_all =
-        call->transfer && (call->transfer->has_status || call->transfer->worker->reached_self);
+    call->may_see_all = call->transfer;
+    call->only_polls = call->transfer && !tells_of_writes(call->transfer);
     call->handler = call->transfer ? &known : &unknown;
 }
 
@@ -141,8 +146,8 @@ static bool is_in_progress(const struct call *call) {
 static void describe(struct call *call) {
     struct transfer *transfer = call->transfer;
     transfer->references++;
-    call->may_see_all =
-        call->operation->kind == KIND_WAIT && (transfer->has_status || transfer->worker->reached_self);
+    call->may_see_all = call->operation->kind == KIND_WAIT;
+    call->only_polls = !tells_of_writes(transfer);
     if (call->operation->form != FORM_POLL || !event_in_poll_run(call->return_address))
         event_add(&call->event, ROLE_REQUESTS, transfer->id);
     call_add_output(call, call_argument(call, ROLE_STATUS) ?: call_argument(call, ROLE_OUT_COUNT),
@@ -173,7 +178,7 @@ static void leave(struct call *call) {
 const struct handler ucp_request_handler = {
     .describe = describe, .exit = leave, .found_nothing = is_in_progress};
 
-static void progress_describe(struct call *call) { call->may_see_all = true; }
+static void progress_describe(struct call *call) { call->may_see_all = call->only_polls = true; }
 
 static bool made_no_progress(const struct call *call) { return !(unsigned)ucp_call_of(call)->returned; }
 
