@@ -69,7 +69,7 @@ lint-go:
 
 lint-recorder: $(OBJECTS)
 	@scripts/install lint
-	@! cat $(OBJECTS:=.warnings) | grep .
+	@! cat $(addsuffix .warnings,$(sort $(OBJECTS) $(CALL_PATH))) | grep .
 	clang-format --dry-run -Werror $(C_SOURCES) $(filter %.h,$(C_HEADERS))
 
 format:

@@ -15,5 +15,5 @@ $(CALL_PATH): RECORDER_FLAGS += -flto
 
 build/objects/call_path.o: $(CALL_PATH)
 	@echo link $@
-	@$(CC) $(RECORDER_FLAGS) $(CFLAGS) $(AS_ONE_UNIT) $^ -o $@
+	@$(CC) $(RECORDER_FLAGS) $(CFLAGS) $(AS_ONE_UNIT) $^ -o $@ 2>$@.warnings; status=$$?; cat $@.warnings >&2; exit $$status
 endif
