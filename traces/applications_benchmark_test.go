@@ -17,14 +17,14 @@ import (
 // melt is the example with eight times the atoms.
 func melt(b *testing.B, dir string) stack.Command {
 	stack.Write(b, dir+"/in.melt", stack.Read(b, "/usr/share/lammps/examples/melt/in.melt"))
-	edit(b, dir+"/in.melt", `0 10`, "0 20", `(?m)^run\s+\d+`, "run 2000")
+	edit(b, dir+"/in.melt", `0 10`, "0 20", `(?m)^run\s+\d+`, "run 2600")
 	return onTwoCores("", "lmp", "-in", "in.melt", "-log", "none")
 }
 
 // boxOfWater has about 6,500 atoms.
 func boxOfWater(b *testing.B, dir string) stack.Command {
 	stack.Write(b, dir+"/topol.top", "#include \"oplsaa.ff/forcefield.itp\"\n#include \"oplsaa.ff/spce.itp\"\n[ system ]\nwater\n[ molecules ]\n")
-	stack.Write(b, dir+"/grompp.mdp", "nsteps = 4500\ndt = 0.002\ncoulombtype = PME\ngen-vel = yes\ngen-seed = 1\n")
+	stack.Write(b, dir+"/grompp.mdp", "nsteps = 5800\ndt = 0.002\ncoulombtype = PME\ngen-vel = yes\ngen-seed = 1\n")
 	prepare(b, dir, "gmx solvate -cs spc216.gro -box 4 -p -o conf.gro && gmx grompp -maxwarn 1")
 	return onTwoCores("", "gmx_mpi", "mdrun", "-ntomp", "1", "-dlb", "no", "-notunepme")
 }
@@ -34,7 +34,7 @@ func cavity(b *testing.B, dir string) stack.Command {
 	const settings = "WM_PROJECT_DIR=/usr/share/openfoam"
 	stack.Must(b, os.CopyFS(dir, os.DirFS("/usr/share/doc/openfoam-examples/examples/incompressible/icoFoam/cavity/cavity")))
 	edit(b, dir+"/system/blockMeshDict", `\(20 20 1\)`, "(100 100 1)")
-	edit(b, dir+"/system/controlDict", `(?m)^deltaT .*`, "deltaT 0.0005;", `(?m)^endTime .*`, "endTime 0.6;", `(?m)^writeInterval .*`, "writeInterval 100000;")
+	edit(b, dir+"/system/controlDict", `(?m)^deltaT .*`, "deltaT 0.0005;", `(?m)^endTime .*`, "endTime 1.8;", `(?m)^writeInterval .*`, "writeInterval 100000;")
 	stack.Write(b, dir+"/system/decomposeParDict", "FoamFile {version 2.0; format ascii; class dictionary; object decomposeParDict;}\n"+
 		"numberOfSubdomains 2; method simple; simpleCoeffs {n (2 1 1); delta 0.001;}\n")
 	prepare(b, dir, "export "+settings+"; blockMesh && decomposePar")
@@ -43,7 +43,7 @@ func cavity(b *testing.B, dir string) stack.Command {
 
 func waterByDFT(b *testing.B, dir string) stack.Command {
 	stack.Write(b, dir+"/water.nw", stack.Read(b, stack.Path("traces/programs/water_dft.nw")))
-	edit(b, dir+"/water.nw", `cc-pvdz`, "aug-cc-pvtz", `task dft gradient`, "task dft optimize")
+	edit(b, dir+"/water.nw", `cc-pvdz`, "aug-cc-pvtz", `task dft gradient`, "task dft optimize\ntask dft frequencies numerical")
 	return onTwoCores("OMP_NUM_THREADS=1", "nwchem.openmpi", "water.nw")
 }
 

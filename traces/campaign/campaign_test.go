@@ -63,11 +63,16 @@ func (o outcome) blamesLibrary() bool {
 // requireHealthy runs a job without its fault.
 func (r run) requireHealthy(t *testing.T, budget int) {
 	r.fault = ""
-	if o := r.perform(t, budget); o.changedData {
+	o := r.perform(t, budget)
+	isOnlySampled := r.row == others || r.operator != "" && r.operator != "sum" && r.operation != "allreduce" || r.operator == "bor"
+	// A get changes nothing that would draw its target's snapshots, and these jobs outlast the budget for sweeps.
+	outrunsSweeps := r.operation == "get" && r.sparse
+	switch {
+	case o.changedData:
 		t.Fatalf("the workload went wrong by itself\n%s", o.report)
-	} else if r.row == others || r.operator != "" && r.operator != "sum" && r.operation != "allreduce" || r.operator == "bor" {
-		o.report.RequireNoFinding(t) // these have no check that is more than a sample
-	} else {
+	case isOnlySampled || outrunsSweeps:
+		o.report.RequireNoFinding(t)
+	default:
 		o.report.RequireClean(t)
 	}
 }
