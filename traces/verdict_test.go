@@ -104,11 +104,10 @@ func TestALostPutIsFoundWhereverTheRanksRan(t *testing.T) {
 }
 
 func TestSlowCIHealthySHMEMIsCleanHoweverTheHostsClocksDiffer(t *testing.T) {
-	for name, percent := range map[string]int{"random": 90, "locks": 100} {
-		trace := onRanks(3, shmem(stack.OpenSHMEM4, name)).RecordRight(t)
-		for _, skew := range clockSkews {
-			trace.OnSeparateHosts(t, skew).Check(t).RequireNoFinding(t).WithoutLibrarysOwn().RequireChecked(t, percent)
-		}
+	random, locks := onRanks(3, shmem(stack.OpenSHMEM4, "random")).RecordRight(t), onRanks(3, shmem(stack.OpenSHMEM4, "locks")).RecordRight(t)
+	for _, skew := range clockSkews {
+		random.OnSeparateHosts(t, skew).Check(t).RequireNoFinding(t).WithoutLibrarysOwn().RequireChecked(t, 90)
+		requireLockedAccessesChecked(t, locks.OnSeparateHosts(t, skew).Check(t).RequireNoFinding(t))
 	}
 }
 
