@@ -57,14 +57,7 @@ func TestARankKilledInAFinalizeThatAnotherHasLeftIsOnlyAWarning(t *testing.T) {
 			for rank, last := range c.ranks {
 				writeEnding(t, dir, int64(rank), int64(len(c.ranks)), last)
 			}
-			trace, err := schema.Open(dir)
-			if err != nil {
-				t.Fatal(err)
-			}
-			report, err := analyze.Check(trace)
-			if err != nil {
-				t.Fatal(err)
-			}
+			report := checkFolder(t, dir)
 			if len(report.Findings) != 1 || report.Findings[0].Rule != "library-error" || report.Findings[0].Severity != c.severity {
 				t.Errorf("want one library-error of severity %s, got %+v", c.severity, report.Findings)
 			}

@@ -176,3 +176,13 @@ APART void event_define(struct event *definition) {
 APART void event_undefine(int64_t handle) {
     event_define(&(struct event){.operation = OPERATION_verbatim_release, .field[FIELD_HANDLE] = handle});
 }
+
+int64_t event_define_dynamic_window(void) {
+    int64_t window = event_new_handle();
+    struct event definition = {
+        .operation = OPERATION_verbatim_window,
+        .field = {[FIELD_HANDLE] = window, [FIELD_FLAGS] = FLAG_DYNAMIC | FLAG_RELAXED}};
+    event_add(&definition, ROLE_UNIT, 1);
+    event_define(&definition);
+    return window;
+}

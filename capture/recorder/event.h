@@ -48,4 +48,8 @@ int64_t event_new_handle(void);
 void event_define(struct event *definition);
 void event_undefine(int64_t handle);
 
+/* Defines the window of memory that peers name by address, with no order among accesses. Returns its handle.
+ */
+int64_t event_define_dynamic_window(void);
+
 #endif

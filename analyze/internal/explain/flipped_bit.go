@@ -32,11 +32,8 @@ func HasFlippedBit(h *rma.History, got []byte) bool {
 
 // SumsShowFlippedBit is IsFlippedBit for a payload of which only word sums were kept. The source's buffer may be nil.
 func SumsShowFlippedBit(from, to End) bool {
-	if from.Buffer == nil {
-		return false
-	}
-	sent, got := from.wordSums(), to.wordSums()
-	if sent == nil || got == nil || sent.Length != got.Length {
+	sent, got := comparableSums(from, to)
+	if sent == nil {
 		return false
 	}
 	difference := sketch.Locate(sent, got).Difference

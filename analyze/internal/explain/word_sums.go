@@ -22,10 +22,22 @@ func (e End) wordSums() *sketch.WordSums {
 	return nil
 }
 
+// comparableSums returns the word sums of both ends, or of neither. The source's buffer may be nil.
+func comparableSums(from, to End) (sent, got *sketch.WordSums) {
+	if from.Buffer == nil {
+		return nil, nil
+	}
+	sent, got = from.wordSums(), to.wordSums()
+	if sent == nil || got == nil || sent.Length != got.Length {
+		return nil, nil
+	}
+	return sent, got
+}
+
 // locateBySums says where and how a destination differs from its source, if their word sums tell.
 func locateBySums(from, to End) (wrong op.Span, text string) {
-	sent, got := from.wordSums(), to.wordSums()
-	if sent == nil || got == nil || sent.Length != got.Length {
+	sent, got := comparableSums(from, to)
+	if sent == nil {
 		return op.Span{}, ""
 	}
 	d := sketch.Locate(sent, got)

@@ -26,14 +26,8 @@ struct exposure {
 };
 
 static void expose(const struct region *region) {
-    if (!window) {
-        struct event definition = {
-            .operation = OPERATION_verbatim_window,
-            .field = {
-                [FIELD_HANDLE] = window = event_new_handle(), [FIELD_FLAGS] = FLAG_DYNAMIC | FLAG_RELAXED}};
-        event_add(&definition, ROLE_UNIT, 1);
-        event_define(&definition);
-    }
+    if (!window)
+        window = event_define_dynamic_window();
     struct exposure *exposure = map_get(&exposures, region->start) ?: recorder_allocate(1, sizeof *exposure);
     map_put(&exposures, region->start, exposure);
     exposure->regions++;

@@ -16,14 +16,8 @@ static void map(struct call *call) {
     bool fresh = asked->mask & UCP_MAP_HAS_FLAGS && asked->flags & UCP_MAP_ALLOCATE;
     if (!fresh) /* a registration cache may round it out to memory that is not the program's to give */
         mapping = *asked;
-    if (!window) {
-        struct event definition = {
-            .operation = OPERATION_verbatim_window,
-            .field = {
-                [FIELD_HANDLE] = window = event_new_handle(), [FIELD_FLAGS] = FLAG_DYNAMIC | FLAG_RELAXED}};
-        event_add(&definition, ROLE_UNIT, 1);
-        event_define(&definition);
-    }
+    if (!window)
+        window = event_define_dynamic_window();
     allocation_add(mapping.address, mapping.length, window, fresh);
     map_put(&mappings, handle, (void *)mapping.address);
     call->may_see_all = !fresh;
