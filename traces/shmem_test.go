@@ -1,7 +1,6 @@
 package traces_test
 
 import (
-	"strings"
 	"testing"
 	"time"
 
@@ -44,22 +43,10 @@ func TestSlowCISHMEMProgramsAreCleanAndChecked(t *testing.T) {
 	t.Run("words", func(t *testing.T) { onRanks(3, onStandIn(t, "words")).RequireClean(t) })
 }
 
-// requireLockedAccessesChecked requires all of the program's calls checked. Whether a snapshot catches each of the
-// library's own atomics on the lock's word depends on timing.
-func requireLockedAccessesChecked(t *testing.T, report stack.Report) {
-	t.Helper()
-	report.WithoutLibrarysOwn().RequireChecked(t, 99)
-	for _, unchecked := range report.Coverage.UncheckedCalls {
-		if !strings.HasPrefix(unchecked.Call, "ucp_") {
-			t.Errorf("want every call of the program's checked, got %+v", unchecked)
-		}
-	}
-}
-
 // Open MPI 5.0.11 really does give a lock to two PEs at once, in about half of the runs.
 func TestSlowCISHMEMLocks(t *testing.T) {
 	healthy := onRanks(3, shmem(stack.OpenSHMEM4, "locks")).RecordRight(t)
-	requireLockedAccessesChecked(t, healthy.Check(t).RequireClean(t))
+	healthy.Check(t).RequireClean(t).WithoutLibrarysOwn().RequireChecked(t, 100)
 	healthy.OnSeparateHosts(t, time.Second).Check(t).RequireNoError(t)
 	if result, trace := onRanks(3, shmem(stack.OpenSHMEM5, "locks", "locked")).Record(t); len(result.Wrong()) > 0 {
 		trace.Check(t).Require(t, inSHMEM("atomicity", "shmem_set_lock", "held"))

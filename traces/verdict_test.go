@@ -107,7 +107,7 @@ func TestSlowCIHealthySHMEMIsCleanHoweverTheHostsClocksDiffer(t *testing.T) {
 	random, locks := onRanks(3, shmem(stack.OpenSHMEM4, "random")).RecordRight(t), onRanks(3, shmem(stack.OpenSHMEM4, "locks")).RecordRight(t)
 	for _, skew := range clockSkews {
 		random.OnSeparateHosts(t, skew).Check(t).RequireNoFinding(t).WithoutLibrarysOwn().RequireChecked(t, 90)
-		requireLockedAccessesChecked(t, locks.OnSeparateHosts(t, skew).Check(t).RequireNoFinding(t))
+		locks.OnSeparateHosts(t, skew).Check(t).RequireNoFinding(t).WithoutLibrarysOwn().RequireChecked(t, 100)
 	}
 }
 

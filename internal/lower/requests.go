@@ -100,6 +100,7 @@ func (r *Rank) create(c *call) {
 	e := c.event
 	o := &op.Op{Call: c.Call, Semantics: c.api.semantics(c.entered.Nested),
 		Peer: e.Peer, Tag: e.Tag, Source: e.Source, SourceTag: e.SourceTag, Operator: e.Operator}
+	o.ForLock = c.entered.Nested && r.isInLockCall(e.Thread)
 	if e.Send.Segments > 0 {
 		o.Send = r.buffer(o, e, schema.SideSend)
 	}

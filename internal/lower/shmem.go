@@ -109,6 +109,10 @@ func (r *Rank) words(c *call, count int64) *op.Op {
 	return &op.Op{Call: c.Call, Semantics: shmemSemantics, Remote: remote}
 }
 
+func (r *Rank) isInLockCall(thread int64) bool {
+	return slices.ContainsFunc(r.open, func(c *call) bool { return c.event.Thread == thread && c.Operation.Kind == schema.KindLock })
+}
+
 func (r *Rank) enterLock(c *call) {
 	r.noteScratch(c.window, c.event.Target.Address, op.WordSize)
 	if c.window != nil && c.Operation.Variant == schema.VariantUnlock && r.job.IsOrdered() {

@@ -29,7 +29,9 @@ type Op struct {
 	Half bool
 	// Unordered is set if another thread was in a call while it was posted, or an info key leaves its order open.
 	Unordered bool
-	Done      bool
+	// ForLock is set for a nested call that takes or releases a lock, whose word only the library may use.
+	ForLock bool
+	Done    bool
 	// Provider is the one that carried its data: its place among its process's Providers, from 1; or 0.
 	Provider uint8
 

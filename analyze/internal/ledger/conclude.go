@@ -90,7 +90,25 @@ func (l *Ledger) attributeNested(findings []*Finding) []*Finding {
 			l.Count(op.LibrarysOwn, nested.Call, nested.Count)
 		}
 	}
+	nameLayersOfExcusedMismatches(above)
 	return kept
+}
+
+// nameLayersOfExcusedMismatches gives each the layer that an error at its call site was laid on. Whether a repeat of
+// that fault could be excused is a matter of timing.
+func nameLayersOfExcusedMismatches(findings []*Finding) {
+	explained := map[CallSite]*Finding{}
+	for _, finding := range findings {
+		if finding.Layer != "" {
+			explained[SiteOf(finding.Call)] = finding
+		}
+	}
+	for _, finding := range findings {
+		fault := explained[SiteOf(finding.Call)]
+		if fault != nil && finding.isExcusedMismatch() {
+			finding.Layer, finding.Provider = fault.Layer, fault.Provider
+		}
+	}
 }
 
 func (f *Finding) nameLayerOf(nested *Finding) {

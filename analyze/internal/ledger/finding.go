@@ -81,6 +81,8 @@ type SiteCount struct {
 // IsWarning reports whether it is less than an error.
 func (f *Finding) IsWarning() bool { return f.Harmless || f.Cause == Unspecified }
 
+func (f *Finding) isExcusedMismatch() bool { return f.Harmless && f.Cause == Unclear }
+
 // Blur says that the library need not be the cause, and why.
 func (f *Finding) Blur(reason string) {
 	f.Cause = Unclear

@@ -72,6 +72,9 @@ func (l *Ledger) Close(o *op.Op, operations int64) {
 	// A library describes the program's datatypes to the next by callbacks of its own, and the call above is checked in full.
 	case verdict == op.UnknownType && o.Semantics.Nested:
 		verdict = op.LibrarysOwn
+	// A library spins on a lock for as long as another rank holds it, which can fill any log.
+	case !verdict.Passed() && o.ForLock:
+		verdict = op.LibrarysOwn
 	case verdict.Passed() && (o.Partner != nil || o.Kind == op.Collective):
 		key := CallTraits{o.Operation, traitsOf(o, o.Partner)}
 		key.Size = roundedUp(key.Size)

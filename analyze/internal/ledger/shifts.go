@@ -74,7 +74,7 @@ func foldShifts(findings []*Finding) (folded []*Finding) {
 // isExcusedRepeatOf reports whether it is an excused mismatch at a call site that a proven shift has spoiled elsewhere.
 func (f *Finding) isExcusedRepeatOf(proof *Finding) bool {
 	isItsSite := func(its SiteCount) bool { return its.CallSite == SiteOf(f.Call) }
-	return f.Harmless && f.Cause == Unclear && f.Window != nil && slices.ContainsFunc(proof.BySite, isItsSite)
+	return f.isExcusedMismatch() && f.Window != nil && slices.ContainsFunc(proof.BySite, isItsSite)
 }
 
 func (f *Finding) takeIn(other *Finding) {
