@@ -84,7 +84,11 @@ func (k *shrinker) executeFile(c *candidate) bool {
 	if len(k.Libraries) > 0 {
 		preloaded = append(strings.Fields(os.Getenv("LD_PRELOAD")), k.libraries()...)
 	}
-	r := k.runCommand(launchCommand(c, k.Launcher, preloaded, c.executable))
+	command := launchCommand(c, k.Launcher, preloaded, c.executable)
+	if c.rounds > 0 {
+		command = append(command, strconv.Itoa(c.rounds))
+	}
+	r := k.runCommand(command)
 	if r == nil {
 		return false
 	}

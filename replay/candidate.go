@@ -21,7 +21,7 @@ type candidate struct {
 	oracle.Program
 	planner *calls.Planner
 	checks  []oracle.Check
-	rounds  int // how often its file repeats itself, or 0
+	rounds  int // how often its file repeats itself when it is tried, or 0
 
 	// What has been seen of it.
 	replayed, executed rate

@@ -46,6 +46,10 @@ func (k *shrinker) print(c *candidate, name string) (*Reproducer, error) {
 	if rounds == 0 && (k.isRace() || isUnproven && k.cannotBuild()) {
 		rounds = roundsIfRare
 	}
+	// The ranks of one launch can keep the same lucky order for many rounds. So the file makes far more than it is tried with.
+	if rounds > 0 && !c.planner.Forks() {
+		rounds = roundsOfRepeater
+	}
 	if rounds > 0 {
 		program.Repetition = c.planner.Repetition(rounds)
 	}

@@ -58,7 +58,7 @@ func (r rate) runsToSee() int {
 }
 
 const (
-	// How often a file repeats its calls: for a fault that comes back now and then, and for one that has not come back.
+	// How often a file that is tried repeats its calls: for a fault that comes back now and then, and for one that has not come back.
 	roundsIfRare, roundsOfRepeater = 50, 1000
 	// How many runs tell that a fault shows every time, and how many how often one shows that does not.
 	runsIfAlways, runsIfRare = 6, 12
