@@ -125,8 +125,19 @@ func (f *Follower) Collect(names []string) error {
 	if len(names) == 0 {
 		return nil
 	}
+	f.awaitConversion(names)
 	_, err := (&collector{dir: f.Dir, resolver: f.resolver, patience: dyingTime, jobMayRun: true, isFollower: true}).collect(names)
 	return err
+}
+
+// awaitConversion gives the job's own converters a moment to begin. They have the cores of its ranks, and a follower may
+// have the next step to check.
+func (f *Follower) awaitConversion(names []string) {
+	const headStart, pause = time.Second, 20 * time.Millisecond
+	hasBegun := func(name string) bool { return f.IsConverted(name) || !schema.LastWritten(f.Dir, name).IsZero() }
+	for began := time.Now(); time.Since(began) < headStart && !slices.ContainsFunc(names, hasBegun); {
+		time.Sleep(pause)
+	}
 }
 
 const keptFolder = "findings"

@@ -31,7 +31,7 @@ void fail(const char *format, ...) {
 struct messages {
     int *lengths, *offsets;
     char *bytes;
-    size_t size;
+    size_t size, capacity;
 };
 
 static void *resize(void *memory, size_t size) {
@@ -52,7 +52,9 @@ static void make_room(struct messages *messages, int ranks) {
         if ((messages->size += (unsigned)messages->lengths[rank]) > INT_MAX)
             fail("the processes of this check have more than 2 GiB to exchange at once");
     }
-    messages->bytes = resize(messages->bytes, messages->size);
+    /* Memory that was given back would have to be faulted in again. */
+    if (messages->size >= messages->capacity)
+        messages->bytes = resize(messages->bytes, messages->capacity = messages->size + messages->size / 2);
 }
 
 static pid_t parent;
