@@ -12,7 +12,7 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// Messages between processes are their exported fields in order, as variable-length numbers. encoding/gob does not serve:
+// Messages between processes are their exported fields, as variable-length numbers (fields.go). encoding/gob does not serve:
 // operations and their buffers point at each other, and what all processes have, such as the job's, must come out as the
 // receiver's own. Both ends are one program, and the relay has checksums, so a message is not validated.
 
@@ -35,6 +35,7 @@ type encoder struct {
 	data, last []byte
 	pointers   map[uint64]int64 // by coder.keyOf
 	lasting    map[unsafe.Pointer]int64
+	lastValues lastValues
 	carrier    *carrier
 }
 
@@ -109,11 +110,12 @@ func (e *encoder) datatype(t *datatype.Type) {
 }
 
 type decoder struct {
-	job      *op.Job
-	data     []byte
-	at       int
-	pointers []unsafe.Pointer
-	lasting  []unsafe.Pointer
+	job        *op.Job
+	data       []byte
+	at         int
+	pointers   []unsafe.Pointer
+	lasting    []unsafe.Pointer
+	lastValues lastValues
 }
 
 func (d *decoder) decode(data []byte) message {

@@ -6,7 +6,6 @@ import (
 	"sync"
 	"unsafe"
 
-	"github.com/verbatim-hpc/verbatim/analyze/internal/ledger"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/order"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/sequence"
 	"github.com/verbatim-hpc/verbatim/internal/datatype"
@@ -33,6 +32,8 @@ type coder struct {
 	encode func(*encoder, unsafe.Pointer)
 	decode func(*decoder, unsafe.Pointer)
 	number uint64 // tells it from the others
+	// isConstant is set for a pointer to what never changes.
+	isConstant bool
 }
 
 // keyOf tells apart a struct and its first field, which have one address.
@@ -72,94 +73,9 @@ func (all compiler) coderOf(t reflect.Type) *coder {
 	case reflect.Interface:
 		all.compileStep(c)
 	default:
-		fields := &fields{}
-		fields.add(all, t, 0)
-		c.encode, c.decode = fields.encode, fields.decode
+		all.compileFields(c, t)
 	}
 	return c
-}
-
-// fields is the exported fields of a struct, with those of the structs and arrays in it.
-type fields struct {
-	words, bytes []uintptr // the offsets of the numbers of 64 bits, and of the bytes of shorter ones
-	others       []field
-	// sites has the offsets of a process and of the number of one of its sites.
-	sites [][2]uintptr
-}
-
-type field struct {
-	offset uintptr
-	*coder
-	// mayBeNil is set for a pointer, and for a slice, which begins with one. Nil is the commonest value of all.
-	mayBeNil bool
-}
-
-func (f *fields) add(all compiler, t reflect.Type, offset uintptr) {
-	if t == reflect.TypeFor[op.Call]() || t == reflect.TypeFor[ledger.UncheckedKey]() {
-		process, _ := t.FieldByName("Process")
-		site, _ := t.FieldByName("Site")
-		f.sites = append(f.sites, [2]uintptr{offset + process.Offset, offset + site.Offset})
-	}
-	switch kind := t.Kind(); {
-	case kind == reflect.Struct:
-		for member := range t.Fields() {
-			if member.IsExported() {
-				f.add(all, member.Type, offset+member.Offset)
-			}
-		}
-	case kind == reflect.Array:
-		for i := range uintptr(t.Len()) {
-			f.add(all, t.Elem(), offset+i*t.Elem().Size())
-		}
-	case kind > reflect.Float64:
-		f.others = append(f.others, field{offset, all.coderOf(t), kind == reflect.Pointer || kind == reflect.Slice})
-	case t.Size() == wordSize:
-		f.words = append(f.words, offset)
-	default:
-		for i := range t.Size() {
-			f.bytes = append(f.bytes, offset+i)
-		}
-	}
-}
-
-func (f *fields) encode(e *encoder, base unsafe.Pointer) {
-	data, at := slices.Grow(e.data, longestNumber*len(f.words)+len(f.bytes)), len(e.data)
-	data = data[:cap(data)]
-	for _, offset := range f.words {
-		at = putNumber(data, at, *(*int64)(unsafe.Add(base, offset)))
-	}
-	for i, offset := range f.bytes {
-		data[at+i] = *(*byte)(unsafe.Add(base, offset))
-	}
-	e.data = data[:at+len(f.bytes)]
-	for _, site := range f.sites {
-		e.carrier.noteSite(*(**op.Process)(unsafe.Add(base, site[0])), *(*int64)(unsafe.Add(base, site[1])))
-	}
-	for _, other := range f.others {
-		if at := unsafe.Add(base, other.offset); other.mayBeNil && *(*unsafe.Pointer)(at) == nil {
-			e.data = append(e.data, nilPointer)
-		} else {
-			other.encode(e, at)
-		}
-	}
-}
-
-func (f *fields) decode(d *decoder, base unsafe.Pointer) {
-	data, at := d.data, d.at
-	for _, offset := range f.words {
-		*(*int64)(unsafe.Add(base, offset)), at = takeNumber(data, at)
-	}
-	for i, offset := range f.bytes {
-		*(*byte)(unsafe.Add(base, offset)) = data[at+i]
-	}
-	d.at = at + len(f.bytes)
-	for _, other := range f.others {
-		if other.mayBeNil && data[d.at] == nilPointer {
-			d.at++
-		} else {
-			other.decode(d, unsafe.Add(base, other.offset))
-		}
-	}
 }
 
 // compileSlice writes one more than the length, so that nil differs from an empty slice.
@@ -284,6 +200,7 @@ func lasting[T any](c *coder, encode func(*encoder, *T), decode func(*decoder) *
 }
 
 func (all compiler) compilePointer(c *coder, t reflect.Type) {
+	c.isConstant = true
 	switch t {
 	case reflect.TypeFor[*op.Process]():
 		byNumber(c, func(e *encoder, p *op.Process) { e.put(firstNumber + int64(p.Index)) },
@@ -312,6 +229,7 @@ func (all compiler) compilePointer(c *coder, t reflect.Type) {
 	case reflect.TypeFor[*op.Comm]():
 		lasting(c, encode[op.Comm], func(d *decoder) *op.Comm { return new(decoded[op.Comm](d)) })
 	default:
+		c.isConstant = false
 		all.compileOwnPointer(c, t.Elem())
 	}
 }
