@@ -86,12 +86,9 @@ static void take_guarded(void *context) {
 /* A safe copy takes longer than the digest, and a probe of each page a good part of that. */
 APART static bool take_in_place(const struct buffer *buffer, int64_t length, unsigned marks, enum trust trust,
                                 struct observation *taken) {
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-    if (trust == TRUST_NONE) /* only the copy is hidden from them */
-        return take_segments(buffer, length, marks, trust, taken);
-#endif
-    if (!fault_handler_read(buffer->run, length, take_guarded,
-                            &(struct reading){buffer, length, marks, taken}))
+    bool must_copy = IS_SANITIZED && trust == TRUST_NONE;
+    if (must_copy || !fault_handler_read(buffer->run, length, take_guarded,
+                                         &(struct reading){buffer, length, marks, taken}))
         return take_segments(buffer, length, marks, trust, taken);
     taken->trust = trust;
     return true;

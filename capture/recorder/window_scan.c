@@ -7,6 +7,7 @@
 #include "changed_blocks.h"
 #include "device/device.h"
 #include "evidence.h"
+#include "fault_handler.h"
 #include "safe_copy.h"
 #include "threads.h"
 
@@ -94,17 +95,25 @@ static void query_residency(const struct allocation *region, int64_t offset, int
                       memory_touched_pages(region->start + offset, length, residency.pages);
 }
 
+static int64_t block_length(const struct allocation *region, int64_t offset) {
+    return MIN(region_size(region) - offset, DIGEST_BLOCK);
+}
+
+static uint64_t last_digest(const struct allocation *region, int64_t offset) {
+    return region->state->digests[offset / DIGEST_BLOCK]
+               ?: digest_zeros(block_length(region, offset), offset);
+}
+
 /* If it has, its digest is brought up to date, and `earlier` gets the last. */
 static bool block_changed(const struct content *content, int64_t offset, uint64_t *earlier) {
     const struct allocation *region = content->region;
-    int64_t length = MIN(region_size(region) - offset, DIGEST_BLOCK), within = offset - content->offset;
+    int64_t length = block_length(region, offset), within = offset - content->offset;
     if (is_untouched(region->start + offset) && is_untouched(region->start + offset + length - 1))
         return false;
     uint64_t digest = content->bytes ? digest_bytes(content->bytes + within, length, offset)
                                      : content->digests[within / DIGEST_BLOCK];
-    uint64_t *known = &region->state->digests[offset / DIGEST_BLOCK];
-    *earlier = *known ?: digest_zeros(length, offset);
-    *known = digest;
+    *earlier = last_digest(region, offset);
+    region->state->digests[offset / DIGEST_BLOCK] = digest;
     return digest != *earlier;
 }
 
@@ -218,6 +227,51 @@ static const unsigned char *copy_touched(uintptr_t start, int64_t *length) {
     return copy;
 }
 
+/* Some whole blocks of a region in host memory. */
+struct blocks {
+    const struct allocation *region;
+    int64_t start, end;
+};
+
+static bool is_as_last_seen(const struct allocation *region, int64_t offset) {
+    const void *block = (const void *)(region->start + offset);
+    return digest_bytes(block, block_length(region, offset), offset) == last_digest(region, offset);
+}
+
+static void trim_unchanged(void *context) {
+    struct blocks *blocks = context;
+    while (blocks->start < blocks->end && is_as_last_seen(blocks->region, blocks->start))
+        blocks->start = MIN(blocks->start + DIGEST_BLOCK, blocks->end);
+    for (int64_t last = (blocks->end - 1) & -DIGEST_BLOCK;
+         last > blocks->start && is_as_last_seen(blocks->region, last); last -= DIGEST_BLOCK)
+        blocks->end = last;
+}
+
+static bool is_all_touched(uintptr_t start, uintptr_t end) {
+    for (uintptr_t page = start & -MEMORY_PAGE; page < end; page += MEMORY_PAGE)
+        if (is_untouched(page))
+            return false;
+    return true;
+}
+
+/* Scans blocks within one chunk, and returns where it met a page that cannot be read, or else their end.
+ * Most blocks have not changed, and reading those in place takes half as long. The others are copied first,
+ * since a peer may still be writing them. */
+static int64_t scan_run(const struct allocation *region, int64_t start, int64_t end, unsigned marks) {
+    struct blocks changed = {region, start, end};
+    if (!IS_SANITIZED && is_all_touched(region->start + start, region->start + end))
+        fault_handler_read(region->start + start, end - start, trim_unchanged, &changed);
+    int64_t wanted = changed.end - changed.start, copied = wanted;
+    region->state->bytes_read += end - start - wanted;
+    struct content content = {region, changed.start, copy_touched(region->start + changed.start, &copied),
+                              NULL, marks};
+    if (wanted > 0)
+        scan_blocks(&content, changed.start,
+                    changed.start + (copied == wanted ? wanted : copied & -DIGEST_BLOCK));
+    region->state->seen[start / CHUNK] = true;
+    return copied == wanted ? end : changed.start + copied;
+}
+
 /* The blocks that touch a page which cannot be read are left out of what the snapshot covers. */
 static void scan_host(const struct allocation *region, int64_t first, int64_t count, unsigned marks) {
     int64_t offset = first * CHUNK, end = offset + length_of(region, first, count);
@@ -227,29 +281,16 @@ static void scan_host(const struct allocation *region, int64_t first, int64_t co
             queried_to = MIN((offset & -CHUNK) + CHUNKS_PER_QUERY * CHUNK, end);
             query_residency(region, offset, queried_to - offset);
         }
-        int64_t wanted = MIN(CHUNK - offset % CHUNK, end - offset), copied = wanted;
-        struct content content = {region, offset, copy_touched(region->start + offset, &copied), NULL, marks};
-        int64_t whole = copied == wanted ? wanted : copied & -DIGEST_BLOCK;
-        scan_blocks(&content, offset, offset + whole);
-        if (copied == wanted) {
-            offset += wanted;
+        int64_t run_end = MIN((offset | (CHUNK - 1)) + 1, end);
+        offset = scan_run(region, offset, run_end, marks);
+        if (offset == run_end)
             continue;
-        }
-        write_last_covered(region, covered_from, offset + whole - covered_from, marks);
-        int64_t next_page = ((region->start + offset + copied) | (MEMORY_PAGE - 1)) + 1 - region->start;
+        write_last_covered(region, covered_from, (offset & -DIGEST_BLOCK) - covered_from, marks);
+        int64_t next_page = ((region->start + offset) | (MEMORY_PAGE - 1)) + 1 - region->start;
         covered_from = offset = (next_page + DIGEST_BLOCK - 1) & -DIGEST_BLOCK;
         region->state->bytes_read += MEMORY_PAGE;
     }
     write_last_covered(region, covered_from, end - covered_from, marks);
-}
-
-/* Returns false if the blocks cannot be read. */
-static bool scan_run(const struct allocation *region, int64_t start, int64_t end, unsigned marks) {
-    int64_t copied = end - start;
-    struct content content = {region, start, copy_touched(region->start + start, &copied), NULL, marks};
-    if (copied == end - start)
-        scan_blocks(&content, start, end);
-    return copied == end - start;
 }
 
 void window_scan_hot_blocks(const struct allocation *region, int64_t skip_from, int64_t skip_to) {
@@ -263,7 +304,7 @@ void window_scan_hot_blocks(const struct allocation *region, int64_t skip_from, 
             rest = left & (left + (left & -left)); /* without its lowest run of ones */
             int64_t start = hot->chunk * CHUNK + __builtin_ctzll(left) * DIGEST_BLOCK,
                     end = MIN(start + __builtin_popcountll(left ^ rest) * DIGEST_BLOCK, region_size(region));
-            if (!scan_run(region, start, end, marks))
+            if (scan_run(region, start, end, marks) < end)
                 continue;
             if (start != covered_to) {
                 write_covered(region, covered_from, covered_to - covered_from, marks);
