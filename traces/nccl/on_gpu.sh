@@ -90,10 +90,7 @@ wait
 COUNT=8000 RUNS=1000 record long_graph "$built/calls" graph
 RANKS=1 record reading_speed "$built/reading_speed" speed
 for ranks in $(has_package torch && echo 1 2); do
-  step=("${torchrun[@]}" "$ranks" training.py --type bfloat16 --width 1024 --layers 12 --batch 32 --steps $((60 / ranks / ranks)))
-  for turn in 1 2; do
-    run "step_of_${ranks}_${turn}_unrecorded" "${step[@]}"
-    BUDGET='' record "step_of_${ranks}_$turn" "${step[@]}"
-  done
+  BUDGET='' with_and_without "step_of_$ranks" "${torchrun[@]}" "$ranks" training.py --type bfloat16 --width 1024 --layers 12 --batch 32 \
+    --steps $((120 / ranks / ranks)) --turns "$built/turns"
 done
 exit 0

@@ -4,15 +4,10 @@
 /* A team of lanes reads one block. The weights repeat every KEYS numbers, so that a lane needs only WEIGHTS of them. */
 enum { LANES = 16, TEAMS = THREADS / LANES, STEPS = BLOCK / (16 * LANES), KEYS = 256, WEIGHTS = KEYS / LANES, ROUND = TEAMS * BLOCK };
 
-/* Two of each lane's, as they lie in shared memory. In registers they would leave room for too few threads. */
-typedef two_words weight_pairs[LANES];
-
 #ifdef __NVPTX__
-#define PREFETCH(address) asm volatile("prefetch.L2 [%0];" ::"l"(address))
-#define THREE_GROUPS_AT_ONCE __attribute__((launch_bounds(THREADS, 3)))
+#define TWO_GROUPS_AT_ONCE __attribute__((launch_bounds(THREADS, 2)))
 #else
-#define PREFETCH(address) (void)(address)
-#define THREE_GROUPS_AT_ONCE
+#define TWO_GROUPS_AT_ONCE
 #endif
 
 #define IN_CLASS __attribute__((device, always_inline))
@@ -62,7 +57,7 @@ ON_DEVICE partial merged_over_team(const reading_request &request, partial own) 
 /* Each of the next four takes a lane's numbers for one kind of sketch. A number's weight is made of its key. */
 
 struct no_sketch {
-    enum { SIZE = 8, WEIGHS = false };
+    enum { SIZE = 8 };
     IN_CLASS static u64 weight(u64 key) { return key; }
     IN_CLASS void add(const reading_request &, u64, u64, bool) {}
     IN_CLASS partial total() const { return {}; }
@@ -70,7 +65,7 @@ struct no_sketch {
 
 /* The grain is the least value of any number's lowest set bit. */
 template <int METHOD> struct float_sum {
-    enum { SIZE = METHOD == READ_SUM_OF_DOUBLES ? 8 : METHOD == READ_SUM_OF_FLOATS ? 4 : 2, WEIGHS = true };
+    enum { SIZE = METHOD == READ_SUM_OF_DOUBLES ? 8 : METHOD == READ_SUM_OF_FLOATS ? 4 : 2 };
     double sum = 0, magnitude = 0;
     u64 grain_of_doubles = -1; /* its bits less one, so that a zero counts as the greatest */
     unsigned grain_of_floats = -1;
@@ -110,7 +105,7 @@ template <int METHOD> struct float_sum {
 template <int SIZE> ON_DEVICE u64 sign_extended(u64 bits) { return (long long)(bits << (64 - 8 * SIZE)) >> (64 - 8 * SIZE); }
 
 template <int BYTES> struct integer_sum {
-    enum { SIZE = BYTES, WEIGHS = true };
+    enum { SIZE = BYTES };
     partial sums = {};
 
     IN_CLASS static u64 weight(u64 key) { return key; }
@@ -126,7 +121,7 @@ template <int BYTES> struct integer_sum {
 };
 
 template <int BYTES, bool IS_FLOAT> struct maximum {
-    enum { SIZE = BYTES, WEIGHS = false };
+    enum { SIZE = BYTES };
     u64 bound = 0;
     unsigned oddities = 0;
 
@@ -153,11 +148,43 @@ struct chunk {
     char *copy; /* of the segment, or null */
 };
 
-/* Sixteen bytes of a block, with zeros past its end. */
-ON_DEVICE two_words loose_words(const char *block, unsigned at, unsigned size) {
-    unsigned left = at < size ? size - at : 0;
-    return two_words{left ? loose_word(block + at, left < 8 ? left : 8) : 0,
-                     left > 8 ? loose_word(block + at + 8, left < 16 ? left - 8 : 8) : 0};
+/* A lane's part of a block: sixteen bytes for each step, with zeros past the block's end. */
+struct lane_words {
+    two_words steps[STEPS];
+    unsigned size; /* of the block */
+};
+
+ON_DEVICE unsigned offset_in_block(int step) { return 16 * (step * LANES + (unsigned)THREAD % LANES); }
+
+/* Neither way has a branch, so that all of a lane's loads are under way at once. Both touch only words that hold some of
+ * the block. */
+ON_DEVICE lane_words load_whole_block(const char *block) {
+    lane_words own = {{}, BLOCK};
+    const char *first = block + offset_in_block(0);
+    if ((u64)block % 16 == 0) {
+#pragma unroll
+        for (int step = 0; step < STEPS; step++)
+            own.steps[step] = ((const two_words *)first)[step * LANES];
+        return own;
+    }
+    unsigned skew = (u64)block % 8;
+    const u64 *low = (const u64 *)(first - skew), *high = low + (skew > 0);
+#pragma unroll
+    for (int step = 0; step < STEPS; step++) {
+        u64 words[] = {low[2 * step * LANES], low[2 * step * LANES + 1], high[2 * step * LANES + 1]};
+        own.steps[step] = two_words{words[0], words[1]} >> 8 * skew | two_words{words[1], words[2]} << 1 << (63 - 8 * skew);
+    }
+    return own;
+}
+
+ON_DEVICE lane_words load_last_block(chunk chunk, u64 at) {
+    lane_words own = {{}, (unsigned)(at >= chunk.end ? 0 : chunk.end - at < BLOCK ? chunk.end - at : (u64)BLOCK)};
+#pragma unroll
+    for (int i = 0; i < 2 * STEPS; i++) {
+        unsigned offset = offset_in_block(i / 2) + 8 * (i % 2), left = own.size - offset;
+        own.steps[i / 2][i % 2] = offset < own.size ? loose_word(chunk.segment + at + offset, left < 8 ? left : 8) : 0;
+    }
+    return own;
 }
 
 template <int SIZE> ON_DEVICE u64 number_in(two_words words, unsigned index) {
@@ -166,89 +193,84 @@ template <int SIZE> ON_DEVICE u64 number_in(two_words words, unsigned index) {
     return SIZE == 8 ? word : half >> (index * SIZE % 4 * 8) & ~0u >> (64 - 8 * SIZE) % 32;
 }
 
-/* Asks for the bytes of a round ahead of their use. That helps only where a sketch keeps a lane from loading. */
-ON_DEVICE void prefetch(chunk chunk, u64 round) {
-    if (round + THREAD * (ROUND / THREADS) < chunk.end)
-        PREFETCH(chunk.segment + round + THREAD * (ROUND / THREADS));
-}
-
-/* Returns the digest of the blocks that this lane's team has read. */
-template <class Sketch> ON_DEVICE u64 read_blocks(const reading_request &request, chunk chunk, weight_pairs *weights, partial *total) {
-    const unsigned per_step = 16 / Sketch::SIZE, lane = THREAD % LANES, team = THREAD / LANES;
-    u64 keys[2 * STEPS];
-#pragma unroll
-    for (int i = 0; i < 2 * STEPS; i++)
-        keys[i] = key_table[i / 2 * 2 * LANES + 2 * lane + i % 2];
-    if (Sketch::WEIGHS) {
-        unsigned index = (team / per_step * LANES + lane) * per_step + team % per_step;
-        ((u64 *)&weights[team / 2][lane])[team % 2] = Sketch::weight(key_table[(request.seed + index) % KEYS]);
-        BARRIER();
-    }
-    if (Sketch::SIZE == 8) /* a block takes only half of the weights */
-        weights += team % 2 * STEPS;
-
+/* What a lane makes of the blocks that its team reads. */
+template <class Sketch> struct lane_sums {
+    enum { PER_STEP = 16 / Sketch::SIZE };
+    u64 keys[2 * STEPS], weights[WEIGHTS], digest = 0;
     Sketch sketch;
-    u64 digest = 0;
-#pragma unroll 1
-    for (u64 round = chunk.start; round < chunk.end; round += ROUND) {
-        u64 at = round + team * BLOCK, terms = 0;
-        unsigned size = at >= chunk.end ? 0 : chunk.end - at < BLOCK ? chunk.end - at : (u64)BLOCK;
-        const char *block = chunk.segment + at;
-        two_words words[STEPS];
-        if (size == BLOCK && (u64)block % 16 == 0) {
+
+    IN_CLASS lane_sums(const reading_request &request, unsigned in_round) {
 #pragma unroll
-            for (int step = 0; step < STEPS; step++)
-                words[step] = ((const two_words *)block)[step * LANES + lane];
-        } else {
+        for (int i = 0; i < 2 * STEPS; i++)
+            keys[i] = key_table[offset_in_block(i / 2) / 8 + i % 2];
 #pragma unroll
-            for (int step = 0; step < STEPS; step++)
-                words[step] = loose_words(block, 16 * (step * LANES + lane), size);
+        for (int i = 0; i < WEIGHTS; i++) {
+            unsigned number = (in_round + offset_in_block(i / PER_STEP)) / Sketch::SIZE + i % PER_STEP;
+            weights[i] = Sketch::weight(key_table[(request.seed + number) % KEYS]);
         }
-        if (Sketch::WEIGHS)
-            prefetch(chunk, round + ROUND);
+    }
+
+    IN_CLASS void add(const reading_request &request, chunk chunk, u64 at, const lane_words &own) {
+        u64 terms = 0;
 #pragma unroll
         for (int step = 0; step < STEPS; step++) {
-            unsigned offset = 16 * (step * LANES + lane);
-            terms += offset < size ? term(words[step][0], keys[2 * step]) : 0;
-            terms += offset + 8 < size ? term(words[step][1], keys[2 * step + 1]) : 0;
-            if (chunk.copy && offset < size)
-                *(two_words *)(chunk.copy + at + offset) = words[step];
+            unsigned offset = offset_in_block(step);
+            terms += offset < own.size ? term(own.steps[step][0], keys[2 * step]) : 0;
+            terms += offset + 8 < own.size ? term(own.steps[step][1], keys[2 * step + 1]) : 0;
+            if (chunk.copy && offset < own.size)
+                *(two_words *)(chunk.copy + at + offset) = own.steps[step];
 #pragma unroll
-            for (unsigned i = 0; i < per_step; i += 2) {
-                two_words pair = {};
-                if (Sketch::WEIGHS) /* volatile keeps them out of the registers */
-                    pair = *(volatile two_words *)&weights[(step * per_step + i) % WEIGHTS / 2][lane];
-                sketch.add(request, number_in<Sketch::SIZE>(words[step], i), pair[0], offset + i * Sketch::SIZE < size);
-                sketch.add(request, number_in<Sketch::SIZE>(words[step], i + 1), pair[1], offset + (i + 1) * Sketch::SIZE < size);
-            }
+            for (int i = 0; i < PER_STEP; i++)
+                sketch.add(request, number_in<Sketch::SIZE>(own.steps[step], i), weights[(step * PER_STEP + i) % WEIGHTS],
+                           offset + i * Sketch::SIZE < own.size);
         }
         u64 of_block = mix(team_sum<LANES>(terms) + (chunk.first_block + at / BLOCK + 1) * GOLDEN);
-        digest += size ? of_block : 0;
+        digest += own.size ? of_block : 0;
     }
-    *total = sketch.total();
-    return digest;
+};
+
+/* Returns the digest of the blocks that this lane's team has read. Each is loaded while the one before is summed;
+ * prefetching further ahead only slowed that down. */
+template <class Sketch> ON_DEVICE u64 read_blocks(const reading_request &request, chunk chunk, partial *total) {
+    const unsigned in_round = THREAD / LANES * BLOCK;
+    u64 round = chunk.start, last_round = chunk.end - (chunk.end - chunk.start) % ROUND;
+    lane_words next = {{}, BLOCK};
+    if (round < last_round)
+        next = load_whole_block(chunk.segment + round + in_round);
+    lane_sums<Sketch> sums(request, in_round);
+#pragma unroll 1
+    for (; round < last_round; round += ROUND) {
+        lane_words own = next;
+        if (round + ROUND < last_round)
+            next = load_whole_block(chunk.segment + round + ROUND + in_round);
+        sums.add(request, chunk, round + in_round, own);
+    }
+    if (round < chunk.end)
+        sums.add(request, chunk, round + in_round, load_last_block(chunk, round + in_round));
+    *total = sums.sketch.total();
+    return sums.digest;
 }
 
 #define CASE(wanted, bytes, ...)                                                                             \
     if (request.method == wanted && request.size == bytes)                                                   \
-        return read_blocks<__VA_ARGS__>(request, chunk, weights, total);
+        return read_blocks<__VA_ARGS__>(request, chunk, total);
 
-ON_DEVICE u64 read_common_chunk(const reading_request &request, chunk chunk, weight_pairs *weights, partial *total) {
+ON_DEVICE u64 read_common_chunk(const reading_request &request, chunk chunk, partial *total) {
     CASE(READ_SUM_OF_DOUBLES, 8, float_sum<READ_SUM_OF_DOUBLES>)
     CASE(READ_SUM_OF_FLOATS, 4, float_sum<READ_SUM_OF_FLOATS>)
     CASE(READ_SUM_OF_HALVES, 2, float_sum<READ_SUM_OF_HALVES>)
     CASE(READ_SUM_OF_BFLOATS, 2, float_sum<READ_SUM_OF_BFLOATS>)
-    return read_blocks<no_sketch>(request, chunk, weights, total);
+    return read_blocks<no_sketch>(request, chunk, total);
 }
 
-ON_DEVICE u64 read_rare_chunk(const reading_request &request, chunk chunk, weight_pairs *weights, partial *total) {
+ON_DEVICE u64 read_rare_chunk(const reading_request &request, chunk chunk, partial *total) {
     CASE(READ_SUM_OF_INTEGERS, 1, integer_sum<1>)
     CASE(READ_SUM_OF_INTEGERS, 4, integer_sum<4>)
     CASE(READ_SUM_OF_INTEGERS, 8, integer_sum<8>)
     CASE(READ_MAX_OF_INTEGERS, 4, maximum<4, false>)
     CASE(READ_MAX_OF_INTEGERS, 8, maximum<8, false>)
     CASE(READ_MAX_OF_FLOATS, 4, maximum<4, true>)
-    return read_blocks<maximum<8, true>>(request, chunk, weights, total);
+    return read_blocks<maximum<8, true>>(request, chunk, total);
 }
 
 ON_DEVICE char *record_of(const reading_request &request) {
@@ -267,20 +289,17 @@ ON_DEVICE void take_samples(const reading_request &request, const char *segment,
 template <bool IS_COMMON> ON_DEVICE void read_segments(const reading_request &request) {
     ON_CHIP u64 digests[TEAMS];
     ON_CHIP partial sketches[TEAMS];
-    ON_CHIP weight_pairs weights[WEIGHTS / 2];
     u64 index = CHUNK / (unsigned)request.chunks, start = CHUNK % (unsigned)request.chunks * request.chunk;
     chunk chunk = {(const char *)request.start + index * request.length, start,
                    request.length - start < request.chunk ? request.length : start + request.chunk,
                    index * request.first_block_step, nullptr};
-    if (request.method != READ_DIGESTS_ONLY)
-        prefetch(chunk, start);
     if (char *record = request.bytes_at == READING_UNWANTED ? nullptr : record_of(request))
         chunk.copy = record + request.bytes_at + index * ((request.length + READING_ALIGNMENT - 1) & -READING_ALIGNMENT);
     if (start == 0 && request.samples_at != READING_UNWANTED)
         take_samples(request, chunk.segment, index);
 
     partial sketch;
-    u64 digest = IS_COMMON ? read_common_chunk(request, chunk, weights, &sketch) : read_rare_chunk(request, chunk, weights, &sketch);
+    u64 digest = IS_COMMON ? read_common_chunk(request, chunk, &sketch) : read_rare_chunk(request, chunk, &sketch);
     sketch = merged_over_team(request, sketch);
     if (THREAD % LANES == 0) {
         digests[THREAD / LANES] = digest;
@@ -300,8 +319,8 @@ template <bool IS_COMMON> ON_DEVICE void read_segments(const reading_request &re
 }
 
 /* The methods from READ_FIRST_RARE on take more registers, and so have a kernel of their own. */
-extern "C" __attribute__((global)) THREE_GROUPS_AT_ONCE void verbatim_read_common(reading_request request) { read_segments<true>(request); }
-extern "C" __attribute__((global)) void verbatim_read_rare(reading_request request) { read_segments<false>(request); }
+extern "C" __attribute__((global)) TWO_GROUPS_AT_ONCE void verbatim_read_common(reading_request request) { read_segments<true>(request); }
+extern "C" __attribute__((global)) TWO_GROUPS_AT_ONCE void verbatim_read_rare(reading_request request) { read_segments<false>(request); }
 
 ON_DEVICE graph_header *header_at(graph_ring *ring, u64 position) {
     return (graph_header *)((char *)(ring + 1) + position % GRAPH_RING_BYTES);

@@ -4,7 +4,9 @@ It prints a hash of the weights, and the median time of a step.
 """
 
 import argparse
+import contextlib
 import ctypes
+import fcntl
 import hashlib
 import os
 import statistics
@@ -22,6 +24,7 @@ parser.add_argument("--layers", type=int, default=2)
 parser.add_argument("--batch", type=int, default=2)
 parser.add_argument("--steps", type=int, default=6)
 parser.add_argument("--flip", type=int, help="the bit that flip_received.c is to flip in the last step")
+parser.add_argument("--turns", help="a file to lock for each step, so that two jobs can take turns on one GPU")
 options = parser.parse_args()
 
 rank, devices = int(os.environ["RANK"]), torch.cuda.device_count()
@@ -37,8 +40,21 @@ layers = [torch.nn.TransformerEncoderLayer(options.width, 8, 4 * options.width, 
 model = torch.nn.parallel.DistributedDataParallel(torch.nn.Sequential(*layers))
 optimizer = torch.optim.AdamW(model.parameters(), 1e-4, fused=True)
 
-times = []
-for step in range(options.steps):
+on_host = dist.new_group(backend="gloo") if options.turns else None
+
+
+@contextlib.contextmanager
+def turn():
+    with open(options.turns or os.devnull, "w") as lock:
+        if options.turns and rank == 0:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        if options.turns:
+            dist.barrier(on_host)
+        yield
+
+
+def train(step):
+    """Returns the seconds that the step took."""
     inputs, targets = torch.randn(2, options.batch, 512, options.width, **kind)
     torch.cuda.synchronize()
     began = time.perf_counter()
@@ -50,7 +66,13 @@ for step in range(options.steps):
     optimizer.zero_grad()
     dist.all_reduce(loss.detach(), dist.ReduceOp.AVG)
     torch.cuda.synchronize()
-    times.append(time.perf_counter() - began)
+    return time.perf_counter() - began
+
+
+times = []
+for step in range(options.steps):
+    with turn():
+        times.append(train(step))
 
 weights = torch.cat([parameter.detach().flatten() for parameter in model.parameters()])
 digest = hashlib.sha256(weights.view(torch.uint8).cpu().numpy()).hexdigest()[:16]
