@@ -79,7 +79,7 @@ const (
 	// MarkWatched: the buffer was also read at the previous entry or exit, so a change happened
 	// inside this call (with MarkAtExit) or since the last one (without).
 	MarkWatched
-	MarkInitial    // the buffer as the operation found it
+	MarkInitial    // the buffer as the operation found it, or the memory as the call that exposes it did
 	MarkFinal      // the destination as the operation left it
 	MarkLate       // taken after the operation completed
 	MarkAtInit     // a persistent source when its request was created

@@ -64,6 +64,7 @@ func TestTransferFaults(t *testing.T) {
 		{"update-lost", "put_and_complete", blames("wrong-data", "MPI_Put", "")},
 		{"update-lost", "put_and_unlock", blames("wrong-data", "MPI_Put", "")},
 		{"update-lost", "accumulate_and_fence", blames("wrong-result", "MPI_Accumulate", "")},
+		{"update-lost", "accumulate_to_new_window", blames("wrong-result", "MPI_Accumulate", "")},
 		{"flip-bit", "get_and_fence", blames("wrong-data", "MPI_Get", "")},
 		{"get-lost", "get_and_fence", blames("wrong-data", "MPI_Get", "")},
 		{"get-from-base", "get_and_fence", blames("offset-loss", "MPI_Get", "")},

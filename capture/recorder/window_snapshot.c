@@ -4,6 +4,8 @@
 #include "call.h"
 #include "device/device.h"
 #include "evidence.h"
+#include "safe_copy.h"
+#include "spares.h"
 #include "window_scan.h"
 
 enum {
@@ -221,6 +223,31 @@ void window_snapshot_take(int64_t window) {
         else if (allocations_rma.count <= MAX_UNRELATED && affords_unrelated(region))
             take_snapshot(region, true);
     }
+}
+
+unsigned char *window_snapshot_copy_initial(uintptr_t start, int64_t size) {
+    bool is_affordable = 0 < size && size <= HOT_CHUNKS * CHUNK && is_mostly_full(&sweeps);
+    if (recorder.level == LEVEL_NONE || !is_affordable)
+        return NULL;
+    device_refresh();
+    if (device_memory_at(start) != MEMORY_HOST || device_work_may_write(MEMORY_HOST))
+        return NULL;
+    sweeps.balance -= 2 * size;
+    unsigned char *copy = spare_take(size);
+    if ((int64_t)safe_copy(copy, start, size) == size)
+        return copy;
+    spare_give(copy);
+    return NULL;
+}
+
+void window_snapshot_take_initial(int64_t window, const unsigned char *copy) {
+    for (size_t i = 0; copy && i < allocations_rma.count; i++) {
+        struct allocation *region = allocations_rma.items[i];
+        if (region->window == window)
+            window_scan_copy(region, region_size(region), copy, NULL,
+                             MARK_INITIAL | (recorder.hidden_writers ? MARK_CONTESTED : 0));
+    }
+    window_snapshot_take(window);
 }
 
 bool window_snapshot_afford_later(const struct allocation *region, int64_t cost) {

@@ -9,6 +9,12 @@ enum { NO_WINDOW = 0, EVERY_WINDOW = -1 };
 /* Takes a snapshot of one window or of all, and of the others too if that is cheap. */
 void window_snapshot_take(int64_t window);
 
+/* A peer may write a window before the call that creates it has returned, and only an earlier reading shows
+ * what that found. The first returns a spare with a copy of the memory, or NULL if that is not affordable.
+ * The second takes the window's first snapshot, from that copy if there is one. */
+unsigned char *window_snapshot_copy_initial(uintptr_t start, int64_t size);
+void window_snapshot_take_initial(int64_t window, const unsigned char *copy);
+
 /* Whether to take a snapshot of every window at a call that is made too often for one each time. A call
  * that only polls leaves most of the budgets to those that synchronise, whose snapshots the checker needs. */
 bool window_snapshot_afford_all(bool only_polls);

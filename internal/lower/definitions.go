@@ -67,6 +67,15 @@ func (s Siblings) Identify(definition *schema.Event, parent op.Scope, tag int64)
 	return key.Child(int64(s[uint64(key)]))
 }
 
+// TagOf returns what tells the communicator that a call makes from others of the same members and parent. A call with
+// the tag 0 need not keep its order with those that have none.
+func TagOf(maker *schema.Event) int64 {
+	if !maker.Operation.Takes(schema.RoleTag) {
+		return 0
+	}
+	return maker.Tag + 1
+}
+
 // NewDefinitions returns those of a process that has defined nothing.
 func NewDefinitions(process *op.Process) *Definitions {
 	return &Definitions{job: process.Job, rank: process.Rank, roots: Siblings{}}
@@ -87,7 +96,7 @@ func (d *Definitions) Comm(handle int64) *op.Comm {
 func (d *Definitions) Allocation(handle int64) *Allocation { return d.allocations.get(handle) }
 
 // Define takes a definition or its release. Maker is the call that it was made in, which has no Operation if there is
-// none, and tag is that call's.
+// none, and tag is TagOf that call.
 func (d *Definitions) Define(event *schema.Event, maker op.Call, tag int64) error {
 	switch event.Operation {
 	case schema.DefineElement, schema.DefineType:

@@ -180,7 +180,7 @@ func (r *Rank) enter(event *schema.Event) {
 		}
 	}
 	r.observeBuffers(c, event, false)
-	r.observeWindows(c, event, false)
+	r.observeWindows(c, event, onEntry)
 	for _, q := range c.started {
 		r.announce(c, q)
 	}
@@ -233,6 +233,9 @@ func (r *Rank) exit(c *call, event *schema.Event) {
 	c.Time, c.polls = event.End, event.Polls
 	r.time = max(r.time, event.End)
 	r.observeBuffers(c, event, true)
+	if c.Operation.Kind == schema.KindCreateWindow {
+		r.observeWindows(c, event, beforeCreation)
+	}
 	if !c.entered.Nested {
 		r.position++
 		r.completeAtEntry(c, event)
@@ -246,7 +249,7 @@ func (r *Rank) exit(c *call, event *schema.Event) {
 	c.api.leave(r, c, event)
 	if !c.entered.Nested {
 		r.noteReturn(c)
-		r.observeWindows(c, event, true)
+		r.observeWindows(c, event, onExit)
 	}
 	r.reportFailure(c, event)
 	for i := range event.Completions {
@@ -299,7 +302,7 @@ func (r *Rank) maker(definition *schema.Event) *call {
 func (r *Rank) define(event *schema.Event) {
 	maker, madeBy, tag := r.maker(event), op.Call{}, int64(0)
 	if maker != nil {
-		madeBy, tag = maker.Call, maker.event.Tag
+		madeBy, tag = maker.Call, TagOf(maker.event)
 	}
 	if event.Operation == schema.Undefine {
 		r.undefine(event.Handle, madeBy)

@@ -120,14 +120,32 @@ func (r *Rank) freeWindows() {
 	r.memory.closing = nil
 }
 
-// observeWindows lowers what an entry or an exit saw of exposed memory.
-func (r *Rank) observeWindows(c *call, event *schema.Event, atExit bool) {
+// moment is when a call took a snapshot of exposed memory.
+type moment uint8
+
+const (
+	onEntry moment = iota
+	// beforeCreation is the entry of the call that creates the window, although the snapshot is written with its exit.
+	beforeCreation
+	onExit
+)
+
+func momentOf(s *schema.Snapshot) moment {
+	switch {
+	case s.Has(schema.MarkInitial):
+		return beforeCreation
+	case s.Has(schema.MarkAtExit):
+		return onExit
+	}
+	return onEntry
+}
+
+// observeWindows lowers what a call saw of exposed memory.
+func (r *Rank) observeWindows(c *call, event *schema.Event, when moment) {
 	if !r.job.IsOrdered() {
 		return
 	}
-	isWanted := func(s *schema.Snapshot) bool {
-		return s.Side == schema.SideExposed && s.Has(schema.MarkAtExit) == atExit
-	}
+	isWanted := func(s *schema.Snapshot) bool { return s.Side == schema.SideExposed && momentOf(s) == when }
 	count := 0
 	for i := range event.Snapshots {
 		if isWanted(&event.Snapshots[i]) {
@@ -137,14 +155,14 @@ func (r *Rank) observeWindows(c *call, event *schema.Event, atExit bool) {
 	if count == 0 {
 		return
 	}
-	seen := &op.WindowSnapshot{At: r.now(false), Call: c.Call, Snapshots: make([]schema.Snapshot, 0, count)}
+	seen := &op.WindowSnapshot{At: r.now(false), Call: c.Call, AtExit: when == onExit, Snapshots: make([]schema.Snapshot, 0, count)}
 	for i := range event.Snapshots {
 		if isWanted(&event.Snapshots[i]) {
 			seen.Snapshots = append(seen.Snapshots, event.Snapshots[i])
 		}
 	}
 	seen.WritesResults = c.Operation.Layer == schema.LayerMPI || c.Operation.Kind == schema.KindOpen
-	if synchronisesWindow(c, atExit) {
+	if synchronisesWindow(c, when == onExit) {
 		seen.Synchronised = c.window.Scope
 	}
 	r.step(seen)

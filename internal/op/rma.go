@@ -35,7 +35,8 @@ type Detach struct {
 // WindowSnapshot is what the rank saw of its exposed memory at the entry or the exit of a call.
 type WindowSnapshot struct {
 	At
-	Call Call
+	Call   Call
+	AtExit bool
 	// Synchronised is the window whose completed writes this call makes visible, or 0.
 	Synchronised Scope
 	// WritesResults is set if the call may write its results wherever the program says, and the trace does not tell where.

@@ -83,6 +83,25 @@ CONSTRUCTOR(create_group) {
     MPI_Group_free(&chosen);
 }
 
+/* The first call is not collective over the parent, so the ranks need not agree on its order with the second. */
+#ifdef MPICH
+SCENARIO(create_group_beside_idup) {
+    MPI_Comm comms[2];
+    MPI_Request request;
+    MPI_Group everyone = group_of(WORLD);
+    for (int turn = 0; turn < 2; turn++)
+        if (turn == rank % 2)
+            MPI_Comm_create_group(WORLD, everyone, 0, &comms[0]);
+        else
+            MPI_Comm_idup(WORLD, &comms[1], &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    cross_messages(comms);
+    MPI_Comm_free(&comms[0]);
+    MPI_Comm_free(&comms[1]);
+    MPI_Group_free(&everyone);
+}
+#endif
+
 CONSTRUCTOR(cart) { MPI_Cart_create(WORLD, 2, (int[]){2, 2}, (int[]){1, 0}, 1, made); }
 CONSTRUCTOR(graph) { MPI_Graph_create(WORLD, 3, (int[]){1, 3, 4}, (int[]){1, 0, 2, 1}, 0, made); }
 

@@ -149,6 +149,19 @@ static void accumulate(int round) {
 WINDOW_SCENARIO(accumulate_and_fence) { between_fences(accumulate, expect_put); }
 WINDOW_SCENARIO(accumulate_and_unlock) { under_lock(accumulate, expect_put); }
 
+/* Nothing but the window's creation comes before the update. */
+SCENARIO(accumulate_to_new_window) {
+    static _Alignas(16) int memory[WINDOW_INTS];
+    blank(exposed = memory, WINDOW_INTS);
+    MPI_Win_create(memory, sizeof memory, sizeof(int), MPI_INFO_NULL, WORLD, &window);
+    MPI_Win_lock(MPI_LOCK_SHARED, right, 0, window);
+    accumulate(0);
+    MPI_Win_unlock(right, window);
+    settle();
+    expect_put(0);
+    MPI_Win_free(&window);
+}
+
 /* Three different strides at the origin, the target and the result. */
 WINDOW_SCENARIO(derived_types) {
     MPI_Datatype origin = strided_ints(COUNT, 2), target = strided_ints(COUNT, 3),

@@ -136,7 +136,7 @@ func (r *Region) snapshotFor(row *schema.Snapshot, seen *op.WindowSnapshot) *Sna
 	if count := len(r.Snapshots); count == 0 || r.Snapshots[count-1].At != seen.Position {
 		r.Snapshots = append(r.Snapshots, Snapshot{At: seen.Position, Call: seen.Call, WritesResults: seen.WritesResults,
 			Due:    seen.Synchronised == r.Window.Scope || r.Window.Semantics.VisibleAtCompletion,
-			AtExit: row.Has(schema.MarkAtExit), Unsettled: row.Has(schema.MarkUnsettled)})
+			AtExit: seen.AtExit, Unsettled: row.Has(schema.MarkUnsettled)})
 	}
 	if row.Has(schema.MarkContested) {
 		r.contestedAt = seen.Position

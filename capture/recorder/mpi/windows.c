@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "../map.h"
+#include "../spares.h"
 #include "../window_snapshot.h"
 #include "mpi.h"
 
@@ -45,7 +46,13 @@ static void create(struct call *call) {
     recorder.hidden_writers |= variant == VARIANT_SHARED;
     /* Memory that was just allocated holds nothing yet, and reading it would commit it. */
     if (!window->allocated)
-        window_snapshot_take(window->id);
+        window_snapshot_take_initial(window->id, call->initial_bytes);
+}
+
+static void enter(struct call *call) {
+    if (call_takes(call, ROLE_ADDRESS))
+        call->initial_bytes =
+            window_snapshot_copy_initial(call_argument(call, ROLE_ADDRESS), mpi_scalar(call, ROLE_SIZE));
 }
 
 static void describe(struct call *call) {
@@ -74,9 +81,10 @@ static void leave(struct call *call) {
         create(call);
     else if (call->result == 0 && call->subject)
         release(call, call->subject);
+    spare_give(call->initial_bytes);
 }
 
-const struct handler mpi_window_handler = {.describe = describe, .exit = leave};
+const struct handler mpi_window_handler = {.describe = describe, .enter = enter, .exit = leave};
 
 static void memory_enter(struct call *call) {
     if (call->operation->kind == KIND_DETACH)
