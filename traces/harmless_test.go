@@ -47,6 +47,11 @@ func bothWays(t *testing.T, job stack.Job, trace stack.Trace) []stack.Command {
 	return []stack.Command{job.Recorder(t, trace), withEnv(job, preload(trace)...).Launch(t)}
 }
 
+func TestTheRecorderDoesNotScatterTheProgramsHeap(t *testing.T) {
+	t.Parallel()
+	program(stack.OpenMPI4, "hazards", "attaches_small_blocks").RequireClean(t)
+}
+
 func TestAFullDiskDoesNotHarmTheJob(t *testing.T) {
 	disk := t.TempDir()
 	for _, command := range bothWays(t, hazards("chatter"), stack.Trace(disk+"/run.trace")) {

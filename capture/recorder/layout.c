@@ -5,12 +5,13 @@
 #include <string.h>
 
 #include "event.h"
+#include "spares.h"
 
 /* No address space is larger. */
 #define MAX_EXTENT ((__int128)1 << 56)
 
 struct layout *layout_begin(size_t piece_count) {
-    struct layout *layout = recorder_allocate(1, sizeof *layout + piece_count * sizeof(struct piece));
+    struct layout *layout = spare_take_zeroed(1, sizeof *layout + piece_count * sizeof(struct piece));
     layout->piece_count = piece_count;
     layout->references = 1;
     return layout;
@@ -132,7 +133,7 @@ struct layout *layout_measure(struct layout *layout) {
     layout->depth = 1;
     for (size_t i = 0; i < layout->piece_count; i++)
         if (!add_piece(layout, &layout->pieces[i], &lower, &upper)) {
-            free(layout);
+            spare_give(layout);
             return NULL;
         }
     layout->lower_bound = lower.value;
@@ -171,7 +172,7 @@ APART static void destroy(struct layout *layout) {
     event_undefine(layout->id);
     for (size_t i = 0; i < layout->piece_count; i++)
         layout_release(layout->pieces[i].type);
-    free(layout);
+    spare_give(layout);
 }
 
 void layout_release(struct layout *layout) {

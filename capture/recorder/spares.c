@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { GRAIN = 64, SIZES = 1025, MOST_KEPT = 4 << 20 };
+enum { GRAIN = 64, SIZES = 1025, BATCH = 16 << 10, MOST_KEPT = 4 << 20 };
 
 struct block {
     struct block *next;
@@ -14,16 +14,33 @@ struct block {
 static struct block *kept[SIZES];
 static size_t kept_grains;
 
+static struct block *allocate(size_t grains) {
+    struct block *block = recorder_resize(NULL, grains * (GRAIN / sizeof *block) + 1, sizeof *block);
+    block->grains = grains;
+    return block;
+}
+
+static void keep(struct block *block) {
+    block->next = kept[block->grains];
+    kept[block->grains] = block;
+    kept_grains += block->grains;
+}
+
+/* Blocks come a batch at a time. One by one, they would spread the program's own small allocations over many
+ * more pages, and a library may limit how many it registers. */
+APART static struct block *allocate_batch(size_t grains) {
+    for (size_t bytes = 2 * grains * GRAIN; bytes <= BATCH; bytes += grains * GRAIN)
+        keep(allocate(grains));
+    return allocate(grains);
+}
+
 void *spare_take(size_t size) {
     size_t grains = size / GRAIN + 1;
     struct block *block = grains < SIZES ? kept[grains] : NULL;
-    if (block) {
-        kept[grains] = block->next;
-        kept_grains -= grains;
-        return block->memory;
-    }
-    block = recorder_resize(NULL, grains * (GRAIN / sizeof *block) + 1, sizeof *block);
-    block->grains = grains;
+    if (!block)
+        return allocate_batch(grains)->memory;
+    kept[grains] = block->next;
+    kept_grains -= grains;
     return block->memory;
 }
 
@@ -46,9 +63,7 @@ void spare_keep(void *memory) {
     struct block *block = (struct block *)memory - 1;
     if (block->grains >= SIZES)
         return free(block);
-    block->next = kept[block->grains];
-    kept[block->grains] = block;
-    kept_grains += block->grains;
+    keep(block);
     if (kept_grains > MOST_KEPT / GRAIN)
         free_all();
 }

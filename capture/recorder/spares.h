@@ -1,5 +1,5 @@
-/* Memory that lasts for a call or an operation. A block that is given back serves the next of its size, so a
- * loop soon stops calling malloc. */
+/* Memory for what a program makes many of: calls, operations, allocations and datatypes. A block that is
+ * given back serves the next of its size, so a loop soon stops calling malloc. */
 #ifndef VERBATIM_SPARES_H
 #define VERBATIM_SPARES_H
 

@@ -1,6 +1,5 @@
 #include "window_scan.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "../digest.h"
@@ -9,6 +8,7 @@
 #include "evidence.h"
 #include "fault_handler.h"
 #include "safe_copy.h"
+#include "spares.h"
 #include "threads.h"
 
 enum {
@@ -411,11 +411,13 @@ void window_scan_guard_bytes(const struct allocation *region) {
 struct window_state *window_state_of(struct allocation *region) {
     if (region->state)
         return region->state;
-    struct window_state *state = region->state = recorder_allocate(1, sizeof *state);
-    state->digests = recorder_allocate(region_size(region) / DIGEST_BLOCK + 1, sizeof *state->digests);
-    state->seen = recorder_allocate(region_chunks(region), sizeof *state->seen);
+    size_t most_hot = region_size(region) > SMALL ? HOT_CHUNKS : 0;
+    struct window_state *state = region->state =
+        spare_take_zeroed(1, sizeof *state + most_hot * sizeof *state->hot);
+    state->digests = spare_take_zeroed(region_size(region) / DIGEST_BLOCK + 1, sizeof *state->digests);
+    state->seen = spare_take_zeroed(region_chunks(region), sizeof *state->seen);
     if (region->memory >= MEMORY_MANAGED)
-        state->chunk_digests = recorder_allocate(region_chunks(region), sizeof *state->chunk_digests);
+        state->chunk_digests = spare_take_zeroed(region_chunks(region), sizeof *state->chunk_digests);
     state->starts_as_zeros = region->memory == MEMORY_HOST && region_size(region) > SMALL &&
                              (region->fresh || memory_is_anonymous(region->start, region->end));
     return state;
@@ -424,8 +426,8 @@ struct window_state *window_state_of(struct allocation *region) {
 void window_state_forget(struct allocation *region) {
     if (!region->state)
         return;
-    free(region->state->digests);
-    free(region->state->chunk_digests);
-    free(region->state->seen);
-    free(region->state);
+    spare_give(region->state->digests);
+    spare_give(region->state->chunk_digests);
+    spare_give(region->state->seen);
+    spare_give(region->state);
 }

@@ -33,8 +33,8 @@ struct window_state {
     int surprises;      /* chunks that this snapshot found changed, although they were not hot */
     int hot_for_longer; /* snapshots, since writes are scattered */
     int unsurprising_snapshots, partial_snapshots_left;
-    struct hot_chunk hot[HOT_CHUNKS]; /* in the order of their addresses */
     unsigned char guard_bytes[2][HEAD_SIZE];
+    struct hot_chunk hot[]; /* in the order of their addresses; a SMALL region has none */
 };
 
 static inline int64_t region_size(const struct allocation *region) { return region->end - region->start; }

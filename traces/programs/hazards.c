@@ -147,3 +147,21 @@ SCENARIO(saves_its_result) {
     expect("saving the result", pwrite(file, result, size, 0) == (ssize_t)size && close(file) == 0);
     free(result);
 }
+
+/* Open MPI attaches at most 64 runs of pages to a window, so these must stay close together on the heap. */
+SCENARIO(attaches_small_blocks) {
+    enum { BLOCKS = 250, SIZE = 16 };
+    void *blocks[BLOCKS];
+    MPI_Win window;
+    MPI_Win_create_dynamic(MPI_INFO_NULL, WORLD, &window);
+    for (int i = 0; i < BLOCKS; i++) {
+        MPI_Alloc_mem(SIZE, MPI_INFO_NULL, &blocks[i]);
+        MPI_Win_attach(window, blocks[i], SIZE);
+        MPI_Win_lock(MPI_LOCK_SHARED, rank, 0, window);
+        MPI_Win_unlock(rank, window);
+    }
+    for (int i = 0; i < BLOCKS; i++)
+        MPI_Win_detach(window, blocks[i]);
+    MPI_Win_free(&window);
+    chat();
+}

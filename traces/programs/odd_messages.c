@@ -77,6 +77,29 @@ SCENARIO(freed_send) {
     blank(out, COUNT);
 }
 
+/* Open MPI changes the request's handle at each start, since the last message has not left the buffer. */
+SCENARIO(restarted_buffered_send) {
+    enum { STARTS = 3, LONG = 1 << 14 };
+    static int long_out[LONG], long_in[LONG];
+    int size = STARTS * (sizeof long_out + MPI_BSEND_OVERHEAD);
+    void *space = allocate(size);
+    MPI_Request send;
+    MPI_Buffer_attach(space, size);
+    MPI_Bsend_init(long_out, LONG, MPI_INT, right, 0, WORLD, &send);
+    for (int start = 0; start < STARTS; start++) {
+        fill(long_out, LONG, start);
+        MPI_Start(&send);
+        MPI_Wait(&send, MPI_STATUS_IGNORE);
+    }
+    MPI_Barrier(WORLD);
+    for (int start = 0; start < STARTS; start++) {
+        MPI_Recv(long_in, LONG, MPI_INT, left, 0, WORLD, MPI_STATUS_IGNORE);
+        expect_filled("payload", long_in, LONG, start);
+    }
+    MPI_Request_free(&send);
+    MPI_Buffer_detach(&space, &size);
+}
+
 SCENARIO(status_before_completion) {
     MPI_Request request = post_receive(0);
     MPI_Send(out, COUNT, MPI_INT, right, 0, WORLD);

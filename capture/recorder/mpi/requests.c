@@ -176,9 +176,19 @@ FLATTEN static void enter(struct call *call) {
     }
 }
 
+/* Open MPI gives a persistent request a new handle if its last run, a buffered send, has not left yet. */
+static void follow_handle(struct transfer *transfer, word handle) {
+    if (handle == transfer->handle)
+        return;
+    map_remove_if_is(&requests, transfer->handle, transfer);
+    mpi_file_request(handle, transfer);
+}
+
 FLATTEN static void leave(struct call *call) {
     for (int64_t i = 0; i < call->claimed_count; i++) {
         struct transfer *transfer = call->claimed[i];
+        if (transfer && call->operation->kind == KIND_START)
+            follow_handle(transfer, abi_handle_at(call_argument(call, ROLE_REQUESTS), i));
         if (transfer && call->operation->kind == KIND_START && call->result != 0)
             abandon(transfer);
         if (transfer && call->operation->kind == KIND_FREE_REQUEST && call->result == 0) {

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "../map.h"
+#include "../spares.h"
 #include "mpi.h"
 
 struct type {
@@ -17,7 +18,7 @@ struct type {
 static struct map types;
 
 static struct type *new_type(size_t part_count, int element) {
-    struct type *type = recorder_allocate(1, sizeof *type + part_count * sizeof *type->parts);
+    struct type *type = spare_take_zeroed(1, sizeof *type + part_count * sizeof *type->parts);
     type->holders = 1;
     type->element = element;
     type->part_count = part_count;
@@ -32,7 +33,7 @@ static void forget(word handle) {
     layout_release(type->layout);
     for (size_t i = 0; i < type->part_count; i++)
         layout_release(type->parts[i]);
-    free(type);
+    spare_give(type);
 }
 
 /* The table has long double twice: first as x87, and last as IEEE binary128. */
