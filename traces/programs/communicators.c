@@ -127,6 +127,15 @@ DERIVED(cart_sub, cart, MPI_Cart_sub(parent, (int[]){1, 0}, made))
 DERIVED(intercomm, split, MPI_Intercomm_create(parent, 0, WORLD, 3 - rank % 2, 7, made))
 DERIVED(intercomm_dup, intercomm, MPI_Comm_dup(parent, made))
 DERIVED(intercomm_split, intercomm, MPI_Comm_split(parent, rank / 2, 0, made))
+static void create_without_first(MPI_Comm parent, MPI_Comm *made) {
+    MPI_Group side = group_of(parent), chosen;
+    MPI_Group_excl(side, 1, (int[]){0}, &chosen);
+    MPI_Comm_create(parent, chosen, made);
+    MPI_Group_free(&side);
+    MPI_Group_free(&chosen);
+}
+
+DERIVED(intercomm_without_leaders, intercomm, create_without_first(parent, made))
 DERIVED(intercomm_merge, intercomm, MPI_Intercomm_merge(parent, rank % 2 == 0, made))
 
 #if MPI_VERSION >= 4

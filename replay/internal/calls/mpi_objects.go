@@ -55,10 +55,11 @@ func length(values []int64) plan.Arg { return plan.Number(int64(len(values))) }
 func (r *rank) createComm(op *script.Op) {
 	group, parent := op.MadeGroup, r.handle(op.On)
 	switch name := op.Operation.Name; {
-	case name == "MPI_Comm_split_type":
+	// All of one side of an intercommunicator must give the same group, which the trace lacks for a rank that is not in it.
+	case name == "MPI_Comm_split_type", name == "MPI_Comm_create" && op.Group.IsInter():
 		color, key := plan.Named("MPI_UNDEFINED", undefined), plan.Number(0)
 		if group != nil {
-			color, key = plan.Number(group.Members()[0]), plan.Number(group.Rank)
+			color, key = plan.Number(lowestMember(group)), plan.Number(group.Rank)
 		}
 		r.call("MPI_Comm_split", parent, color, key, r.made(op))
 	case name == "MPI_Intercomm_create":
@@ -77,6 +78,10 @@ func (r *rank) createComm(op *script.Op) {
 	} else if op.Operation.Variant != schema.VariantDuplicate {
 		r.helper("require_comm", r.handle(op.Made), plan.Number(group.Rank), length(group.Members()), ints(group.Members()), length(group.RemoteMembers()), ints(group.RemoteMembers()))
 	}
+}
+
+func lowestMember(group *script.Group) int64 {
+	return slices.Min(slices.Concat(group.Members(), group.RemoteMembers()))
 }
 
 const (
