@@ -112,6 +112,19 @@ func TestSlowCISHMEMAtomicFaults(t *testing.T) {
 	})
 }
 
+func TestAnUpdateStraightAfterSHMEMInitIsChecked(t *testing.T) {
+	t.Parallel()
+	shmem(stack.OpenSHMEM4, "atomics", "first_call").RequireClean(t).WithoutLibrarysOwn().RequireChecked(t, 100)
+}
+
+func TestAGlobalExitIsAnErrorUnlessItsStatusIsZero(t *testing.T) {
+	t.Parallel()
+	for _, status := range []string{"0", "3"} {
+		_, trace := withEnv(shmem(stack.OpenSHMEM4, "global_exit"), "STATUS="+status).Record(t)
+		trace.Check(t).Require(t, stack.Want{Rule: "library-error", Cause: "program", Says: "code " + status, Warning: status == "0"})
+	}
+}
+
 func TestSHMEMDamageIsCaughtInEveryCollective(t *testing.T) {
 	t.Parallel()
 	result, trace := shmem(stack.OpenSHMEM4, "collectives",

@@ -51,7 +51,7 @@ struct call {
     word statuses; /* where the library will write them, or 0 */
     void *allocated_statuses;
     word freed_handle;
-    unsigned char *initial_bytes; /* of a window that it creates */
+    unsigned char *initial_bytes; /* of memory that it exposes */
     uint64_t key;                 /* under which its descriptor is to be kept, or 0 */
     bool has_derived_type;        /* it is set only with the key */
 

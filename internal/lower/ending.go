@@ -70,6 +70,7 @@ func (r *Rank) ending() *op.Ending {
 	for _, c := range open {
 		if !e.Inside || e.Call.Operation.Kind != schema.KindAbort {
 			e.Call, e.Inside, e.Code = c.Call, true, c.event.Arg(schema.RoleCount)
+			e.IsOrderly = c.Operation.Kind == schema.KindAbort && c.Operation.Layer == schema.LayerSHMEM && e.Code == 0
 		}
 		r.noteAwaited(e, c)
 	}

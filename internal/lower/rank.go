@@ -233,8 +233,8 @@ func (r *Rank) exit(c *call, event *schema.Event) {
 	c.Time, c.polls = event.End, event.Polls
 	r.time = max(r.time, event.End)
 	r.observeBuffers(c, event, true)
-	if c.Operation.Kind == schema.KindCreateWindow {
-		r.observeWindows(c, event, beforeCreation)
+	if c.Operation.Kind == schema.KindCreateWindow || c.Operation.Kind == schema.KindInit {
+		r.observeWindows(c, event, beforeExposure)
 	}
 	if !c.entered.Nested {
 		r.position++

@@ -125,15 +125,15 @@ type moment uint8
 
 const (
 	onEntry moment = iota
-	// beforeCreation is the entry of the call that creates the window, although the snapshot is written with its exit.
-	beforeCreation
+	// beforeExposure is the entry of the call that exposes the memory, although the snapshot is written with its exit.
+	beforeExposure
 	onExit
 )
 
 func momentOf(s *schema.Snapshot) moment {
 	switch {
 	case s.Has(schema.MarkInitial):
-		return beforeCreation
+		return beforeExposure
 	case s.Has(schema.MarkAtExit):
 		return onExit
 	}

@@ -8,6 +8,8 @@ type Ending struct {
 	Call   Call
 	Inside bool
 	Code   int64 // that it aborted with
+	// IsOrderly is set if that call is one of the ways in which its API lets a job succeed.
+	IsOrderly bool
 	// Pending describes the latest operations that had not completed.
 	Pending []Line
 	// Missed is the call that it should have made before it exited, if it did exit.

@@ -117,7 +117,9 @@ func (t *Target) checkStrays(p period, end op.Position) {
 		for i := first; i <= last && !region.Shared; i++ {
 			entry, exit := &region.Snapshots[i-1], &region.Snapshots[i]
 			onlyPolled := len(exit.Changed) > 0 && t.ranOnly(region, entry, exit, func(interval *op.Interval) bool { return interval.Idle })
-			if !onlyPolled || exit.WritesResults && holdsVariables(region) {
+			// A library that sets itself up writes variables of its own, which may lie among the program's.
+			mayBeLibrarysOwn := entry.At == region.Born || exit.WritesResults && holdsVariables(region)
+			if !onlyPolled || mayBeLibrarysOwn {
 				continue
 			}
 			for _, block := range exit.Changed {

@@ -109,6 +109,7 @@ func stoppedBy(e *op.Ending) *ledger.Finding {
 	switch stateOf(e) {
 	case aborted:
 		finding.Cause, finding.Message, finding.Explanation = ledger.Program, fmt.Sprintf("ended the job with code %d", e.Code), byProgram
+		finding.Harmless = e.IsOrderly
 	case exited:
 		finding.Cause, finding.Message, finding.Explanation = ledger.Program, wasLast, byProgram
 	case inOwnCode:

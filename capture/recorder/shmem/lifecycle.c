@@ -4,6 +4,7 @@
 
 #include "../job.h"
 #include "../manifest.h"
+#include "../spares.h"
 #include "../window_snapshot.h"
 #include "vendors.h"
 
@@ -41,24 +42,37 @@ void shmem_start(struct dialect dialect) {
     journal_note("library", "SHMEM=%s", shmem.name);
     job_announce(shmem.my_pe(), shmem.n_pes());
     shmem_join_world(shmem.n_pes());
-    if (shmem.exposes_statics)
-        shmem_expose_statics();
 }
 
-static void init_exit(struct call *call) {
+static bool is_of(const struct call *call, const char *library) {
+    return strstr(call->operation->name, library);
+}
+
+static void init_enter(struct call *call) {
+    if (!shmem_world.id && !is_of(call, "rocshmem") && !is_of(call, "nvshmem"))
+        call->initial_bytes = shmem_copy_statics();
+}
+
+static void start(struct call *call) {
     if (call->result != 0 || shmem_world.id)
         return;
-    const char *name = call->operation->name;
-    struct dialect dialect = strstr(name, "rocshmem")  ? rocshmem_dialect(rocshmem_find)
-                             : strstr(name, "nvshmem") ? nvshmem_dialect()
-                                                       : open_shmem();
+    struct dialect dialect = is_of(call, "rocshmem")  ? rocshmem_dialect(rocshmem_find)
+                             : is_of(call, "nvshmem") ? nvshmem_dialect()
+                                                      : open_shmem();
     if (!dialect.my_pe || !dialect.n_pes) /* some other library has a function of this name */
         return;
     shmem_start(dialect);
+    if (dialect.exposes_statics)
+        shmem_expose_statics(call->initial_bytes);
     call->window = EVERY_WINDOW;
 }
 
-const struct handler shmem_init_handler = {.exit = init_exit};
+static void init_exit(struct call *call) {
+    start(call);
+    spare_give(call->initial_bytes);
+}
+
+const struct handler shmem_init_handler = {.enter = init_enter, .exit = init_exit};
 
 static void finalize_describe(struct call *call) {
     manifest_describe_software();

@@ -76,7 +76,11 @@ struct place {
 
 struct place shmem_place(uintptr_t address);
 void shmem_expose(uintptr_t start, int64_t size, bool fresh);
-void shmem_expose_statics(void);
+
+/* The executable's variables are symmetric. The copy is that of window_snapshot_copy_initial. */
+unsigned char *shmem_copy_statics(void);
+void shmem_expose_statics(const unsigned char *initial_bytes);
+
 void shmem_withdraw_all(void);
 
 /* The operation's element, with a stride if the call has one of that role. It returns a reference. */

@@ -75,10 +75,21 @@ static int find_variables(struct dl_phdr_info *executable, size_t size, void *co
     return 1;
 }
 
-void shmem_expose_statics(void) {
+static struct object statics(void) {
     struct object variables = {0};
     dl_iterate_phdr(find_variables, &variables);
+    return variables;
+}
+
+unsigned char *shmem_copy_statics(void) {
+    struct object variables = statics();
+    return window_snapshot_copy_initial(variables.start, variables.end - variables.start);
+}
+
+void shmem_expose_statics(const unsigned char *initial_bytes) {
+    struct object variables = statics();
     shmem_expose(variables.start, variables.end - variables.start, false);
+    window_snapshot_take_initial(shmem_place(variables.start).window, initial_bytes);
 }
 
 static int64_t size_asked(const struct call *call) {

@@ -122,3 +122,11 @@ SYMMETRIC_SCENARIO(counter) {
     shmem_barrier_all();
     expect("the count", rank != 0 || *CELL(int) == BLANK + rounds * ranks);
 }
+
+/* Alone, it updates a variable with no barrier after shmem_init. */
+SCENARIO(first_call) {
+    static int count = 40;
+    shmem_int_atomic_add(&count, 2, right);
+    shmem_barrier_all();
+    expect("the count", count == 42);
+}
