@@ -172,6 +172,19 @@ func TestPairsInASmallReproducer(t *testing.T) {
 	})
 }
 
+func TestARaceThatIsOnlyAWarningLeavesItsBytesChecked(t *testing.T) {
+	for _, p := range racePairs() {
+		if p.want.severity != analyze.SeverityWarning {
+			continue
+		}
+		for reason := range p.check(t, reference.Config{}, 0, true).Coverage.Unchecked {
+			if reason != "overwritten before any look" {
+				t.Errorf("%s: an operation is unchecked, because %s", p.name, reason)
+			}
+		}
+	}
+}
+
 // largeJob is a job on several hosts that has spent its budget.
 func (p pair) largeJob() reference.Config {
 	return reference.Config{Evidence: reference.PastBudget, SeparateHosts: !p.oneHost}

@@ -37,8 +37,9 @@ func (p Pass) Races(h *rma.History) (raced bool) {
 			case other.IsInProgramOrder(m.Access):
 				p.warnOfProgramRace(h, other, m)
 			default:
-				raced = true
-				p.reportRace(h, other, m)
+				leavesSameBytes, _ := other.PutsSameBytes(m.Access)
+				raced = raced || !leavesSameBytes
+				p.reportRace(h, other, m, leavesSameBytes)
 			}
 		}
 		if at := slices.IndexFunc(latest, func(other rma.Member) bool { return other.Process == m.Process && other.Effect == m.Effect }); at >= 0 {
@@ -120,7 +121,7 @@ func raceOf(h *rma.History, first, second rma.Member) *ledger.Finding {
 		first.Summary(), second.Summary())
 }
 
-func (p Pass) reportRace(h *rma.History, first, second rma.Member) {
+func (p Pass) reportRace(h *rma.History, first, second rma.Member, isHarmless bool) {
 	if !second.Ready {
 		return
 	}
@@ -128,7 +129,7 @@ func (p Pass) reportRace(h *rma.History, first, second rma.Member) {
 		first, second = second, first
 	}
 	finding := raceOf(h, first, second)
-	finding.Harmless, _ = first.PutsSameBytes(second.Access)
+	finding.Harmless = isHarmless
 	for _, m := range []rma.Member{first, second} {
 		if m.Is(op.OwnBuffer) && m.Recv != nil {
 			finding.Spoils = append(finding.Spoils, ledger.SiteOf(m.Call))
