@@ -40,7 +40,7 @@ func NewWriter[R any](output io.Writer, columns []Column[R]) *Writer[R] {
 	w := &Writer[R]{PageRows: MaxPageRows, file: NewFile(output, schemaOf(columns)), columns: columns}
 	for i := range columns {
 		if columns[i].List != nil {
-			w.lists = append(w.lists, listValues{column: i})
+			w.lists = append(w.lists, listValues{column: i, empty: parquet.NullValue().Level(0, 0, i)})
 		}
 	}
 	return w
@@ -50,11 +50,12 @@ func NewWriter[R any](output io.Writer, columns []Column[R]) *Writer[R] {
 type listValues struct {
 	column int
 	values []parquet.Value
+	empty  parquet.Value // stands for a list without values, which most are
 }
 
 func (l *listValues) add(list []int64) {
 	if len(list) == 0 {
-		l.values = append(l.values, parquet.NullValue().Level(0, 0, l.column))
+		l.values = append(l.values, l.empty)
 	}
 	for i, value := range list {
 		l.values = append(l.values, parquet.Int64Value(value).Level(min(i, 1), 1, l.column))
