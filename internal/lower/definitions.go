@@ -69,11 +69,11 @@ func (s Siblings) Identify(definition *schema.Event, parent op.Scope, tag int64)
 
 // TagOf returns what tells the communicator that a call makes from others of the same members and parent. A call with
 // the tag 0 need not keep its order with those that have none.
-func TagOf(maker *schema.Event) int64 {
-	if !maker.Operation.Takes(schema.RoleTag) {
+func TagOf(maker *schema.Operation, tag int64) int64 {
+	if maker == nil || !maker.Takes(schema.RoleTag) {
 		return 0
 	}
-	return maker.Tag + 1
+	return tag + 1
 }
 
 // NewDefinitions returns those of a process that has defined nothing.

@@ -302,7 +302,7 @@ func (r *Rank) maker(definition *schema.Event) *call {
 func (r *Rank) define(event *schema.Event) {
 	maker, madeBy, tag := r.maker(event), op.Call{}, int64(0)
 	if maker != nil {
-		madeBy, tag = maker.Call, TagOf(maker.event)
+		madeBy, tag = maker.Call, TagOf(maker.event.Operation, maker.event.Tag)
 	}
 	if event.Operation == schema.Undefine {
 		r.undefine(event.Handle, madeBy)

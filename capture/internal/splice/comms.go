@@ -34,7 +34,7 @@ func (h *History) defineComm(event *schema.Event) error {
 		var tag int64
 		for _, open := range h.Open {
 			if open.Entry.Thread == event.Thread {
-				tag += lower.TagOf(&open.Entry)
+				tag += lower.TagOf(schema.Lookup(open.Name), open.Entry.Tag)
 			}
 		}
 		c.Identity = parent.Children.Identify(event, parent.Identity, tag)
