@@ -182,15 +182,16 @@ func (k *shrinker) around(ranks []int, before, after int) subset.Subset {
 }
 
 // essentials returns the operations that a guess keeps whatever else it drops: those that the finding names; the stores
-// that the target made into their memory, or the program over the victim's source; and the earlier starts of a
-// persistent request, since a library may keep something of one start for the next.
+// that the target made into their memory, or the program over the victim's source; the earlier starts of a persistent
+// request, since a library may keep something of one start for the next; and the calls that gave a file its size and
+// its pointers.
 func (k *shrinker) essentials() []int {
-	const mostStores, mostStarts = 3, 2
+	const mostStores, mostStarts, mostOnFile = 3, 2, 4
 	victim := k.program.Ops[k.victim]
 	stores := k.program.Touching(k.named, mostStores, func(op *script.Op) bool {
 		return op.Operation == nil && (op.Exposure != nil || slices.ContainsFunc(op.Needs, func(link *script.Link) bool { return link.Op == victim }))
 	})
-	return subset.Set(k.named, stores, k.program.EarlierStarts(k.victim, mostStarts))
+	return subset.Set(k.named, stores, k.program.EarlierStarts(k.victim, mostStarts), k.program.EarlierOnFile(k.victim, mostOnFile))
 }
 
 // lacksOperands reports whether the trace has no bytes of what the victim was given, as happens past the byte budget.

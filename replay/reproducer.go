@@ -43,7 +43,9 @@ func (k *shrinker) print(c *candidate, name string) (*Reproducer, error) {
 	}
 	rounds := c.rounds
 	isUnproven := !c.replayed.isAlways() && !c.shows()
-	if rounds == 0 && (k.isRace() || isUnproven && k.cannotBuild()) {
+	// A one-sided call runs at the same time as whatever its target does, and only a run could tell that this does not matter.
+	mayBeRace := k.isRace() || !k.how.Run && k.program.Ops[k.victim].Target != nil
+	if rounds == 0 && (mayBeRace || isUnproven && k.cannotBuild()) {
 		rounds = roundsIfRare
 	}
 	// The ranks of one launch can keep the same lucky order for many rounds. So the file makes far more than it is tried with.

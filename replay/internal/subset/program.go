@@ -178,6 +178,17 @@ func (p *Program) EarlierStarts(i, most int) (starts []int) {
 	return starts
 }
 
+// EarlierOnFile returns the last few calls before one that were made on the same file, by any rank.
+func (p *Program) EarlierOnFile(i, most int) (calls []int) {
+	file := p.Ops[i].File
+	for earlier := i - 1; file != nil && earlier >= 0 && len(calls) < most; earlier-- {
+		if p.Ops[earlier].File == file && p.Ops[earlier].Refusal == "" {
+			calls = append(calls, earlier)
+		}
+	}
+	return calls
+}
+
 // Partners returns the ranks that an operation's result depends on, of those that it matches.
 func (p *Program) Partners(i int) (ranks []int) {
 	op := p.Ops[i]
