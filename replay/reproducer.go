@@ -43,8 +43,9 @@ func (k *shrinker) print(c *candidate, name string) (*Reproducer, error) {
 	}
 	rounds := c.rounds
 	isUnproven := !c.replayed.isAlways() && !c.shows()
-	// A one-sided call runs at the same time as whatever its target does, and only a run could tell that this does not matter.
-	mayBeRace := k.isRace() || !k.how.Run && k.program.Ops[k.victim].Target != nil
+	// A one-sided call moves its data while its target runs on, and only a run could tell that their timing does not matter.
+	isOneSidedTransfer := k.finding.Rule == "wrong-data" && k.program.Ops[k.victim].Target != nil
+	mayBeRace := k.isRace() || isOneSidedTransfer && !k.how.Run
 	if rounds == 0 && (mayBeRace || isUnproven && k.cannotBuild()) {
 		rounds = roundsIfRare
 	}

@@ -134,8 +134,10 @@ func followWithAGap(t *testing.T, trace stack.Trace, job stack.Command) stack.Re
 	running := job.Start(t)
 	summaries := func() []string { names, _ := filepath.Glob(string(trace) + "/journals/*.summary"); return names }
 	stack.Must(t, follower.SignalGroup(syscall.SIGSTOP))
-	for len(summaries()) == 0 {
-		time.Sleep(5 * time.Millisecond)
+	for deadline := time.Now().Add(time.Minute); len(summaries()) == 0; time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("the job has discarded nothing")
+		}
 	}
 	stack.Must(t, follower.SignalGroup(syscall.SIGCONT))
 	running.Wait(t).RequireWrong(t)
