@@ -62,8 +62,7 @@ func TestSlowCIALostUpdateIsBlamedOnWhoeverBrokeAPromise(t *testing.T) {
 		{"pinned counter_of_device_scope", "1", "program", "atomicAdd is atomic only within its device"},
 	} {
 		t.Run(c.arguments, func(t *testing.T) {
-			result, trace := atomicsJob(t, c.arguments+" 1024", "FAULTY=split-device-atomics", "HIP_STAND_IN_HOST_ATOMICS="+c.promised).Record(t)
-			result.RequireWrong(t)
+			trace := atomicsJob(t, c.arguments+" 1024", "FAULTY=split-device-atomics", "HIP_STAND_IN_HOST_ATOMICS="+c.promised).RecordWrong(t)
 			requireLostUpdate(t, trace.Check(t), c.cause, c.says)
 		})
 	}

@@ -86,6 +86,19 @@ func (j Job) RecordRight(t testing.TB) Trace {
 	return trace
 }
 
+// RecordWrong records a self-checking program that must see something wrong. A fault that is a race can miss in one run,
+// which leaves nothing to judge.
+func (j Job) RecordWrong(t testing.TB) Trace {
+	t.Helper()
+	const mostRuns = 6
+	result, trace := j.Record(t)
+	for runs := 1; len(result.Wrong()) == 0 && runs < mostRuns; runs++ {
+		result, trace = j.Record(t)
+	}
+	result.RequireWrong(t)
+	return trace
+}
+
 // RequireClean requires that neither the program nor check sees anything wrong.
 func (j Job) RequireClean(t testing.TB) Report {
 	t.Helper()
@@ -101,7 +114,5 @@ func (j Job) CheckRight(t testing.TB) Report {
 // RequireCaught requires that the program sees something wrong, and that check reports it.
 func (j Job) RequireCaught(t testing.TB, want Want) Finding {
 	t.Helper()
-	result, trace := j.Record(t)
-	result.RequireWrong(t)
-	return trace.Check(t).Require(t, want)
+	return j.RecordWrong(t).Check(t).Require(t, want)
 }
