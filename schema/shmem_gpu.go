@@ -45,6 +45,16 @@ func (t *shmemTable) onStream(prefix string) (twins []*Operation) {
 	return twins
 }
 
+// reduceScatters appends a function for each operator, which is recorded and not checked. Name has "OP" where the operator's goes.
+func (t *shmemTable) reduceScatters(name, integers, reals, signature string) {
+	for _, each := range [][2]string{{"max min sum prod", reals}, {"and or xor", integers}} {
+		for operator := range strings.FieldsSeq(each[0]) {
+			t.add(shmemLine{names: strings.ReplaceAll(name, "OP", operator), types: each[1], kind: KindUnmodelled, variant: VariantPlain,
+				signature: signature})
+		}
+	}
+}
+
 func signalWait() shmemLine {
 	return shmemLine{names: "signal_wait_until", types: "uint64", kind: KindWatch, variant: VariantAll, signature: "address cmp value"}
 }
@@ -81,6 +91,7 @@ func rocSHMEMOperations() []*Operation {
 	host.add(shmemLine{names: "ctx_T_broadcast" + OverActiveSet, types: moved, kind: KindCollective, variant: VariantBroadcast,
 		signature: "ctx recvbuf sendbuf intnelems root setstart setstride setsize psync"})
 	host.reductions("ctx_T_OP_reduce", summed, summed+" float double", "", reduce)
+	host.reduceScatters("ctx_T_OP_reduce_scatter", summed, summed+" float double", reduce)
 
 	stream := shmemTable{prefix: "rocshmem_"}
 	stream.barriers("")
@@ -88,6 +99,9 @@ func rocSHMEMOperations() []*Operation {
 	stream.without("ctx_ _nbi")
 	stream.plain("alltoallmem", KindCollective, VariantAlltoall, "team recvbuf sendbuf nelems")
 	stream.plain("broadcastmem", KindCollective, VariantBroadcast, "team recvbuf sendbuf nelems root")
+	stream.plain("fcollectmem", KindCollective, VariantAllgather, "team recvbuf sendbuf nelems -> code")
+	stream.plain("alltoallvmem", KindUnmodelled, VariantPlain, "team _ _ _ _ _ _ -> code")
+	stream.reduceScatters("ctx_T_OP_reduce_scatter", summed, summed+" float double", reduce)
 	stream.add(signalWait())
 	stream.add(atomicLine("signal_add", "uint64", OperatorSum, "target value peer"))
 	stream.add(atomicLine("signal_set", "uint64", OperatorReplace, "target value peer"))
@@ -119,10 +133,7 @@ func nvshmemOperations() []*Operation {
 	const unmodelled = "team _ _ _ -> code"
 	both.add(shmemLine{names: "T_max_reduce T_min_reduce T_sum_reduce T_prod_reduce", types: "half bfloat16", kind: KindUnmodelled,
 		variant: VariantPlain, signature: unmodelled})
-	both.add(shmemLine{names: "T_max_reducescatter T_min_reducescatter T_sum_reducescatter T_prod_reducescatter", types: moved,
-		kind: KindUnmodelled, variant: VariantPlain, signature: unmodelled})
-	both.add(shmemLine{names: "T_and_reducescatter T_or_reducescatter T_xor_reducescatter", types: bitwise,
-		kind: KindUnmodelled, variant: VariantPlain, signature: unmodelled})
+	both.reduceScatters("T_OP_reducescatter", bitwise, moved, unmodelled)
 	both.without("ctx_ _collect alltoalls")
 
 	stream := shmemTable{prefix: both.prefix, operations: slices.Clone(both.operations)}

@@ -60,6 +60,12 @@ func TestSlowCIInjectedFaultsAreCaught(t *testing.T) {
 	}
 }
 
+// The dispatch table does not have it.
+func TestSlowCIFcollectOnAStreamIsChecked(t *testing.T) {
+	wrap.job(t, "fcollect").RecordRight(t).Check(t).RequireClean(t).RequireChecked(t, 100)
+	wrap.job(t, "fcollect", "FAULTY=get-from-base").RequireCaught(t, stack.Want{Cause: "library", Call: "rocshmem_fcollectmem_on_stream"})
+}
+
 func TestSlowCIMissingDataIsCaught(t *testing.T) {
 	for _, fault := range []string{"put-lost", "short-put"} {
 		t.Run(fault, func(t *testing.T) {

@@ -59,6 +59,8 @@ var irregular = map[string][]string{
 	"rocshmem_ptr":                {"PKv", "i"},
 	"rocshmem_team_split_strided": {team, "i", "i", "i", config, "l", "P" + team},
 	"rocshmem_team_split_2d":      {team, "i", config, "l", "P" + team, config, "l", "P" + team},
+
+	"rocshmem_alltoallvmem_on_stream": {team, "Pv", "PKm", "PKm", "Pv", "PKm", "PKm", "P12ihipStream_t"},
 }
 
 var scalars = map[string]string{

@@ -28,6 +28,8 @@ func TestSymbolsDemangleToTheirDeclarations(t *testing.T) {
 		"ctx_float_sum_reduce_on_stream": {context, team, "float*", "float const*", "int", stream},
 		"ctx_int_broadcast" + schema.OverActiveSet: {context, "int*", "int const*", "int", "int", "int", "int", "int", "long*"},
 		"team_split_2d":                {team, "int", config, "long", team + "*", config, "long", team + "*"},
+		"fcollectmem_on_stream":        {team, "void*", "void const*", "unsigned long", stream},
+		"ctx_int_or_reduce_scatter":    {context, team, "int*", "int const*", "int"},
 		"double_test":                  {"double*", "int", "double"},
 		"ctx_double_g":                 {context, "double const*", "int"},
 		"longlong_atomic_fetch":        {"long long*", "int"},

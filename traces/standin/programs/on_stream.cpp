@@ -124,6 +124,12 @@ SCENARIO(alltoall) {
         expect_from(dest + OFFSET + pe * SLICE, pe, OFFSET + me * SLICE);
 }
 
+SCENARIO(fcollect) {
+    ON_STREAM(fcollectmem)(CONSTANT(TEAM_WORLD), dest + OFFSET, source + OFFSET, BYTES, stream);
+    for (int pe = 0; pe < pes; pe++)
+        expect_from(dest + OFFSET + pe * SLICE, pe);
+}
+
 SCENARIO(nine_calls) {
     for (auto step : {put, put_quiet, get, put_signal, broadcast, alltoall}) {
         next_round();

@@ -167,4 +167,14 @@ void rocshmem_signal_wait_until_on_stream(uint64_t *word, int comparison, uint64
 void rocshmem_barrier_on_stream(rocshmem_team_t team, hipStream_t stream) { Kernels::barrier(team, stream); }
 void rocshmem_team_sync_on_stream(rocshmem_team_t team, hipStream_t stream) { Kernels::sync(team, stream); }
 
+int rocshmem_fcollectmem_on_stream(rocshmem_team_t team, void *dest, const void *source, size_t bytes,
+                                   hipStream_t stream) {
+    Kernels::sync(team, stream);
+    for (int index = 0; index < team_of(team).size; index++)
+        Faulty::get(static_cast<char *>(dest) + index * bytes, source, bytes, team_of(team).member(index),
+                    stream);
+    Kernels::sync(team, stream);
+    return 0;
+}
+
 } // namespace rocshmem

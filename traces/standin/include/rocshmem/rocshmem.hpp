@@ -65,6 +65,8 @@ void rocshmem_signal_wait_until_on_stream(uint64_t *word, int comparison, uint64
 // These two do not go through the dispatch table.
 void rocshmem_barrier_on_stream(rocshmem_team_t team, hipStream_t stream);
 void rocshmem_team_sync_on_stream(rocshmem_team_t team, hipStream_t stream);
+int rocshmem_fcollectmem_on_stream(rocshmem_team_t team, void *dest, const void *source, size_t bytes,
+                                   hipStream_t stream);
 
 // For kernels. The real ones are device code, which nothing on the host can intercept.
 void rocshmem_putmem_wg(void *dest, const void *source, size_t bytes, int pe);
