@@ -58,9 +58,6 @@ __attribute__((target("avx2"))) static inline uint64_t vector_sum(const unsigned
     return _mm_cvtsi128_si64(half) + _mm_extract_epi64(half, 1);
 }
 
-/* Older processors than those with VBMI2 slow their clock for these, and so the program too. */
-#define HAS_WIDE_VECTORS __builtin_cpu_supports("avx512vbmi2")
-
 __attribute__((target("avx512f"))) static uint64_t digest_widely(const unsigned char *block, size_t count,
                                                                  uint64_t offset) {
     uint64_t digest = 0;
@@ -117,7 +114,7 @@ __attribute__((target("avx2"), noinline)) static uint64_t digest_with_avx2(const
 
 __attribute__((noinline)) static uint64_t digest_long(const unsigned char *block, size_t length,
                                                       uint64_t offset) {
-    if (!__builtin_cpu_supports("avx2"))
+    if (!HAS_AVX2)
         return digest_with(sum_without_vectors, block, length, offset);
     size_t whole = HAS_WIDE_VECTORS ? length & -DIGEST_BLOCK : 0;
     return (whole ? digest_widely(block, whole / DIGEST_BLOCK, offset) : 0) +
@@ -125,8 +122,8 @@ __attribute__((noinline)) static uint64_t digest_long(const unsigned char *block
 }
 
 static inline uint64_t digest_lines(const unsigned char *block, size_t length, uint64_t offset) {
-    return length < DIGEST_BLOCK && __builtin_cpu_supports("avx2") ? digest_with_avx2(block, length, offset)
-                                                                   : digest_long(block, length, offset);
+    return length < DIGEST_BLOCK && HAS_AVX2 ? digest_with_avx2(block, length, offset)
+                                             : digest_long(block, length, offset);
 }
 #else
 __attribute__((noinline)) static uint64_t digest_lines(const unsigned char *block, size_t length,

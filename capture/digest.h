@@ -16,6 +16,12 @@
 #define DIGEST_KEYS16(i) DIGEST_KEYS4(i), DIGEST_KEYS4(i + 4), DIGEST_KEYS4(i + 8), DIGEST_KEYS4(i + 12)
 #define DIGEST_KEYS64(i) DIGEST_KEYS16(i), DIGEST_KEYS16(i + 16), DIGEST_KEYS16(i + 32), DIGEST_KEYS16(i + 48)
 
+#ifdef __x86_64__
+#define HAS_AVX2 __builtin_cpu_supports("avx2")
+/* Older processors than those with VBMI2 slow their clock for AVX-512, and so the program too. */
+#define HAS_WIDE_VECTORS __builtin_cpu_supports("avx512vbmi2")
+#endif
+
 uint64_t digest_mix(uint64_t value);
 
 static inline uint64_t digest_term(uint64_t word, uint64_t key) {

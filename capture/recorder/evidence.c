@@ -10,6 +10,8 @@ enum {
     READ_COST = 512,    /* bytes that could be read in the time it takes to start a read */
     MILLISECOND = 1000 * 1000,
     KEPT_SLOTS = 1 << 14,
+    SLOTS_FOR_SHORT =
+        1 << 9, /* they stay in the cache, since a miss takes longer than keeping a short payload */
     SHORTEST_SHARED = 32,
     LONGEST_KEPT = 1 << 30, /* readers refuse more */
 };
@@ -121,7 +123,8 @@ static void write_data(void *unused, const void *bytes, int64_t length) {
 /* Returns where the bytes are among the payloads, or NO_DATA. */
 APART FLATTEN static int64_t keep(uint64_t digest, int64_t length, struct segment segment, int64_t start,
                                   enum trust trust, enum budget_kind budget) {
-    struct kept *earlier = length >= SHORTEST_SHARED ? &kept[digest % KEPT_SLOTS] : NULL;
+    uint64_t slot = digest & ((length < DIGEST_BLOCK ? SLOTS_FOR_SHORT : KEPT_SLOTS) - 1);
+    struct kept *earlier = length >= SHORTEST_SHARED ? &kept[slot] : NULL;
     if (earlier && earlier->digest == digest && earlier->length == length &&
         earlier->chapter == journal.chapter)
         return evidence_pay(budget, 0) ? earlier->data : NO_DATA;

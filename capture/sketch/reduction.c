@@ -23,36 +23,27 @@ struct batch {
         (into)[i] = number;                                                                                  \
     }
 
+/* The least value of any number's lowest set bit, which is all of a power of two. It is complemented, so that
+ * 0 stands for none. */
+INLINED uint64_t finest_grain(const unaligned64 *numbers, int64_t count) {
+    int64_t least = INT64_MAX; /* less one, so that a zero is the greatest */
+    for (int64_t i = 0; i < count; i++) {
+        uint64_t size = numbers[i] & ~SIGN_BIT, others = size & MANTISSA_BITS ? size & (size - 1) : 0;
+        int64_t lowest = (bits_of(double_of(size) - double_of(others)) - 1) & ~SIGN_BIT;
+        least = lowest < least ? lowest : least;
+    }
+    return least < INT64_MAX ? ~(least + 1) : 0;
+}
+
 INLINED void add_float_sum(const struct batch *batch, int size) {
-    double numbers[BATCH + 4];
-    const unsigned char *bytes = batch->bytes;
-    int64_t count = batch->count;
-    if (size == sizeof(float)) {
-        WIDEN(float, numbers)
-    } else {
-        WIDEN(double, numbers)
-    }
-    memset(numbers + count, 0, 4 * sizeof *numbers);
-    doubles4 sums = {0}, magnitudes = {0};
-    words4 finest = {0}; /* complemented, so that zero stands for none */
-    for (int64_t i = 0; i < count; i += 4) {
-        doubles4 number = *(const doubles4 *)(numbers + i);
-        doubles4 term = number * (doubles4)WEIGHT_BITS(*(const words4 *)(batch->keys + i));
-        sums += term;
-        magnitudes += (doubles4)((words4)term & ~SIGN_BIT);
-        /* The value of the lowest set bit, which is all of a power of two. */
-        words4 size_bits = (words4)number & ~SIGN_BIT;
-        words4 others = size_bits & (size_bits - 1) & (words4)((size_bits & MANTISSA_BITS) != 0);
-        words4 lowest = ~(words4)((doubles4)size_bits - (doubles4)others) & (words4)(size_bits != 0);
-        words4 is_finer = (words4)(lowest > finest);
-        finest = (lowest & is_finer) | (finest & ~is_finer);
-    }
-    unaligned_double *totals = (unaligned_double *)batch->words;
-    for (int lane = 0; lane < 4; lane++) {
-        totals[0] += sums[lane];
-        totals[1] += magnitudes[lane];
-        batch->words[2] = finest[lane] > batch->words[2] ? finest[lane] : batch->words[2];
-    }
+    double room[BATCH];
+    const unaligned_double *numbers = as_doubles(batch->bytes, batch->count, size, room);
+    struct float_sum total = {double_of(batch->words[0]), double_of(batch->words[1])};
+    add_weighted(&total, numbers, batch->count, batch->keys);
+    batch->words[0] = bits_of(total.sum);
+    batch->words[1] = bits_of(total.magnitude);
+    uint64_t grain = finest_grain((const unaligned64 *)numbers, batch->count);
+    batch->words[2] = grain > batch->words[2] ? grain : batch->words[2];
 }
 
 enum { HAS_UNORDERED = 1, HAS_NEGATIVE_ZERO = 2 };

@@ -17,8 +17,16 @@
 #ifdef __x86_64__
 #define DEFINE_QUICKLY(name, parameters, arguments)                                                          \
     __attribute__((target("avx2"))) static void name##_with_avx2 parameters { name arguments; }              \
+    __attribute__((target("avx512f,avx512dq,avx512bw,avx512vl"))) static void name##_widely parameters {     \
+        name arguments;                                                                                      \
+    }                                                                                                        \
     __attribute__((noinline)) static void name##_quickly parameters {                                        \
-        __builtin_cpu_supports("avx2") ? name##_with_avx2 arguments : name arguments;                        \
+        if (HAS_WIDE_VECTORS)                                                                                \
+            name##_widely arguments;                                                                         \
+        else if (HAS_AVX2)                                                                                   \
+            name##_with_avx2 arguments;                                                                      \
+        else                                                                                                 \
+            name arguments;                                                                                  \
     }
 #else
 #define DEFINE_QUICKLY(name, parameters, arguments)                                                          \
@@ -31,7 +39,6 @@ typedef float unaligned_float __attribute__((aligned(1), may_alias));
 typedef double unaligned_double __attribute__((aligned(1), may_alias));
 typedef uint64_t words4 __attribute__((vector_size(32), aligned(1), may_alias));
 typedef double doubles4 __attribute__((vector_size(32), aligned(1), may_alias));
-typedef float floats4 __attribute__((vector_size(16), aligned(1), may_alias));
 
 enum { SKETCH_KEYS = 256 };
 
@@ -43,6 +50,47 @@ extern const uint64_t sketch_keys[2 * SKETCH_KEYS];
 
 /* A key's sign and mantissa, as a double of a magnitude from 0.5 up to 1. */
 #define WEIGHT_BITS(key) (((key) & (SIGN_BIT | MANTISSA_BITS)) | 0x3fe0000000000000u)
+
+union double_bits {
+    double value;
+    uint64_t bits;
+};
+
+INLINED double double_of(uint64_t bits) { return (union double_bits){.bits = bits}.value; }
+INLINED uint64_t bits_of(double value) { return (union double_bits){.value = value}.bits; }
+
+/* Floats are widened into the room. */
+INLINED const unaligned_double *as_doubles(const void *numbers, int64_t count, int size, double *room) {
+    if (size == sizeof(double))
+        return numbers;
+    for (int64_t i = 0; i < count; i++)
+        room[i] = ((const unaligned_float *)numbers)[i];
+    return room;
+}
+
+INLINED void add_weighted(struct float_sum *total, const unaligned_double *numbers, int64_t count,
+                          const uint64_t *keys) {
+    /* There are four of each, so that no addition waits for the last. */
+    doubles4 sums[4] = {{0}}, magnitudes[4] = {{0}};
+    int64_t whole = count & -16;
+    for (int64_t done = 0; done < whole; done += 16)
+#pragma GCC unroll 4
+        for (int i = 0; i < 4; i++) {
+            doubles4 weights = (doubles4)WEIGHT_BITS(((const words4 *)(keys + done))[i]);
+            doubles4 term = ((const doubles4 *)(numbers + done))[i] * weights;
+            sums[i] += term;
+            magnitudes[i] += (doubles4)((words4)term & ~SIGN_BIT);
+        }
+    doubles4 sum = (sums[0] + sums[1]) + (sums[2] + sums[3]),
+             magnitude = (magnitudes[0] + magnitudes[1]) + (magnitudes[2] + magnitudes[3]);
+    struct float_sum added = {(sum[0] + sum[1]) + (sum[2] + sum[3]),
+                              (magnitude[0] + magnitude[1]) + (magnitude[2] + magnitude[3])};
+    for (int64_t done = whole; done < count; done++) {
+        double term = numbers[done] * double_of(WEIGHT_BITS(keys[done]));
+        added = (struct float_sum){added.sum + term, added.magnitude + __builtin_fabs(term)};
+    }
+    *total = (struct float_sum){total->sum + added.sum, total->magnitude + added.magnitude};
+}
 
 /* The program may trap on exceptions, test their flags, or round in another way. Returns its state.
  * Subnormal numbers are slow, so a caller that meets many can have them taken for zero. */

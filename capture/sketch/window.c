@@ -37,21 +37,20 @@ INLINED void mark_changes(const unaligned32 *now, const unaligned32 *before, uns
         changed[i] = ((const unaligned64 *)differs)[i] * 0x0102040810204080u >> 56;
 }
 
-#define ADD_WEIGHTED(total, count, number_at)                                                                \
-    do {                                                                                                     \
-        doubles4 sums = {0}, magnitudes = {0};                                                               \
-        for (int i = 0; i < (count) / 4; i++) {                                                              \
-            doubles4 term = (number_at) * (doubles4)WEIGHT_BITS(((const words4 *)sketch_keys)[i]);           \
-            sums += term;                                                                                    \
-            magnitudes += (doubles4)((words4)term & ~SIGN_BIT);                                              \
-        }                                                                                                    \
-        total.sum = sums[0] + sums[1] + sums[2] + sums[3];                                                   \
-        total.magnitude = magnitudes[0] + magnitudes[1] + magnitudes[2] + magnitudes[3];                     \
-    } while (0)
+INLINED void add_floats(struct float_sum *total, const void *bytes, size_t count, int size,
+                        const uint64_t *keys) {
+    double room[WORDS];
+    add_weighted(total, as_doubles(bytes, count, size, room), count, keys);
+}
+
+DEFINE_QUICKLY(add_floats,
+               (struct float_sum * total, const void *bytes, size_t count, int size, const uint64_t *keys),
+               (total, bytes, count, size, keys))
 
 INLINED void sum_block(const void *bytes, struct block_sketch *sketch) {
-    ADD_WEIGHTED(sketch->doubles, WORDS / 2, ((const doubles4 *)bytes)[i]);
-    ADD_WEIGHTED(sketch->floats, WORDS, __builtin_convertvector(((const floats4 *)bytes)[i], doubles4));
+    sketch->doubles = sketch->floats = (struct float_sum){0};
+    add_floats(&sketch->doubles, bytes, WORDS / 2, sizeof(double), sketch_keys);
+    add_floats(&sketch->floats, bytes, WORDS, sizeof(float), sketch_keys);
     uint64_t int64s = 0;
     uint32_t int32s = 0;
     for (int i = 0; i < WORDS / 2; i++)
@@ -87,28 +86,13 @@ void sketch_block(const void *bytes, const void *before, size_t length, struct b
     float_state_leave(float_state);
 }
 
-__attribute__((noinline)) static void add_floats(struct float_sum *total, const void *bytes, size_t count,
-                                                 int size, const uint64_t *keys) {
-    struct float_sum sum = *total;
-    for (size_t i = 0; i < count; i++) {
-        union {
-            uint64_t bits;
-            double value;
-        } weight = {WEIGHT_BITS(keys[i])};
-        double term = weight.value * (size == 4 ? ((const unaligned_float *)bytes)[i]
-                                                : ((const unaligned_double *)bytes)[i]);
-        sum = (struct float_sum){sum.sum + term, sum.magnitude + __builtin_fabs(term)};
-    }
-    *total = sum;
-}
-
 void sketch_add_to_operand(struct operand_sum *sum, struct sketch_kind kind, const void *bytes, size_t length,
                            size_t offset) {
     const uint64_t *keys = sketch_keys + offset / kind.size;
     size_t count = length / kind.size;
     if (kind.is_float) {
         uint64_t float_state = float_state_enter(true);
-        add_floats(&sum->floats, bytes, count, kind.size, keys);
+        add_floats_quickly(&sum->floats, bytes, count, kind.size, keys);
         return float_state_leave(float_state);
     }
     for (size_t i = 0; i < count; i++)
