@@ -84,7 +84,8 @@ func TestALateFaultOfEachKindIsCaught(t *testing.T) {
 		{api: "mpi", operation: "message", number: "double", size: 4 << 10, fault: "stray", thread: true},
 		{api: "mpi", operation: "allreduce", operator: "sum", number: "double", size: 64 << 10, fault: "one-element"},
 		{api: "mpi", operation: "accumulate", epoch: "fence", number: "double", size: 8 << 10, fault: "doubled", twoHosts: true},
-		{api: "mpi", operation: "put", epoch: "lock_all", number: "long", size: 512, fault: "high-bit", thread: true, twoHosts: true, aborts: true, pauses: true},
+		{api: "mpi", operation: "put", epoch: "lock_all", number: "long", size: 512, fault: "high-bit", thread: true, twoHosts: true, aborts: true},
+		{api: "mpi", operation: "put", epoch: "fence", number: "float", size: 512, fault: "stray", thread: true},
 		{api: "shmem", operation: "get", number: "long", size: 512, fault: "low-bit", thread: true},
 		{api: "mpi", operation: "put", epoch: "fence", number: "long", size: 512, fault: "high-bit", shared: true},
 	} {
@@ -97,20 +98,6 @@ func TestALateFaultOfEachKindIsCaught(t *testing.T) {
 				t.Errorf("want the fault to show, and to be found\n%s", o.report)
 			}
 		})
-	}
-}
-
-// The put lands while its target takes no snapshot. Whether its bytes are kept, which alone tell a flipped bit from the
-// target's store, depends on the machine's speed.
-func TestALatePutWithoutItsBytesIsAnErrorAndNotTheProgramsFault(t *testing.T) {
-	r := run{api: "mpi", operation: "put", epoch: "lock_all", number: "long", size: 512, fault: "high-bit", thread: true, twoHosts: true, aborts: true}
-	r.requireHealthy(t, smallBudget)
-	report := r.perform(t, smallBudget).report
-	isThePut := func(f stack.Finding) bool {
-		return f.Rule == "wrong-data" && f.Call == "MPI_Put" && f.Severity == "error" && f.Cause != "program"
-	}
-	if !slices.ContainsFunc(report.Findings, isThePut) {
-		t.Errorf("want an error in the put\n%s", report)
 	}
 }
 

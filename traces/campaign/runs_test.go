@@ -32,15 +32,13 @@ type run struct {
 	thread, twoHosts, shared, aborts                    bool
 	// sparse is set if an epoch has one patch and not sixteen, and repeats if the same offsets come again and again.
 	sparse, repeats bool
-	// pauses is set if the budget for windows, which refills with time, has the time to pay for each epoch's bytes.
-	pauses bool
 }
 
 func (r run) String() string {
 	words := []string{r.api, r.operation, r.operator, r.epoch, r.number, fmt.Sprint(r.size), r.fault}
-	for i, isSet := range []bool{r.thread, r.twoHosts, r.shared, r.aborts, r.sparse, r.repeats, r.pauses} {
+	for i, isSet := range []bool{r.thread, r.twoHosts, r.shared, r.aborts, r.sparse, r.repeats} {
 		if isSet {
-			words = append(words, []string{"thread", "two-hosts", "shared", "aborts", "sparse", "repeats", "pauses"}[i])
+			words = append(words, []string{"thread", "two-hosts", "shared", "aborts", "sparse", "repeats"}[i])
 		}
 	}
 	return strings.Join(strings.Fields(strings.Join(words, " ")), ",")
@@ -129,7 +127,6 @@ func (r run) job(t testing.TB, budget int) stack.Job {
 		fmt.Sprint("PATCHES=", r.patches())}
 	for setting, isSet := range map[string]bool{
 		"THREAD=1": r.thread, "SHARED=1": r.shared, "TWO_HOSTS=1": r.twoHosts, "ABORT=1": r.aborts, "REPEATS=1": r.repeats,
-		"PAUSE=20000":                          r.pauses,
 		fmt.Sprint("VERBATIM_BUDGET=", budget): budget != defaultBudget,
 	} {
 		if isSet {

@@ -1,12 +1,10 @@
 /* The one-sided workload of ../campaign: patches of SIZE bytes, or of any size from 8 bytes to 8 KB,
  * scattered over a window of 4 MB, or with REPEATS at a few offsets of it. Each rank works out what both
- * windows must hold. Each round sleeps for PAUSE microseconds. */
+ * windows must hold. */
 #ifndef PATCHES_H
 #define PATCHES_H
 
 #include "campaign.h"
-
-#include <unistd.h>
 
 enum { WINDOW_BYTES = 4 << 20, MOST_PATCHES = 16, LONGEST_PATCH = 8 << 10 };
 
@@ -100,8 +98,6 @@ static void run_patches(const void *window) {
     const char *kind = getenv("OPERATION") ?: "put";
     end_epoch();
     for (long round = 0; round < rounds; round++) {
-        if (setting("PAUSE", 0))
-            usleep(setting("PAUSE", 0));
         if (chosen("OPERATION", "get")) {
             run_gets(round);
             continue;

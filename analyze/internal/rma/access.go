@@ -19,6 +19,8 @@ type Access struct {
 	Ready bool
 	// Announced is set if the target may be told of it before it is complete.
 	Announced bool
+	// IsClearOfStores is set for a write whose target has not stored to the region, then or for long before (scattered.go).
+	IsClearOfStores bool
 	// NotifiedBy is why its target may rely on it since the call Witness.
 	NotifiedBy order.Notification
 

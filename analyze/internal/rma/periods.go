@@ -9,30 +9,43 @@ import (
 // period is accesses whose target knew all earlier ones to be complete before any of them began.
 type period struct {
 	// ranges has the one with the earliest access first, since a fault explains what follows it.
-	ranges []*Range
+	ranges   []*Range
+	accesses []*Access
 	// Snapshots show other periods' work before from, and after until.
 	from, until op.Position
+	pieces      written // nil until they are needed
+}
+
+func (p *period) written() written {
+	if p.pieces == nil {
+		p.pieces = writtenIn(p.ranges)
+	}
+	return p.pieces
+}
+
+func newPeriod(accesses []*Access, from, until op.Position) *period {
+	return &period{ranges: rangesOf(accesses), accesses: accesses, from: from, until: until}
 }
 
 // periodsOf cuts accesses into ranges. They are one period, unless the same addresses were used in another way at
 // another time: by atomics of another width, or as memory that has been freed.
-func periodsOf(accesses []*Access) []period {
-	whole := period{rangesOf(accesses), 0, op.Never}
+func periodsOf(accesses []*Access) []*period {
+	whole := newPeriod(accesses, 0, op.Never)
 	splitsAWord := slices.ContainsFunc(whole.ranges, (*Range).splitsAWord)
 	if !splitsAWord && !slices.ContainsFunc(whole.ranges, (*Range).spansRegions) {
-		return []period{whole}
+		return []*period{whole}
 	}
 	earliest := make([]op.Position, len(accesses)+1)
 	earliest[len(accesses)] = op.Never
 	for i, a := range slices.Backward(accesses) {
 		earliest[i] = min(earliest[i+1], a.From)
 	}
-	var periods []period
+	var periods []*period
 	first, latest, freed := 0, op.Position(0), op.Never
 	for i, a := range accesses {
 		latest, freed = max(latest, a.Until), min(freed, a.Region.Died)
 		if next := earliest[i+1]; latest <= next && (splitsAWord || freed <= next) {
-			periods = append(periods, period{rangesOf(accesses[first : i+1]), earliest[first], next})
+			periods = append(periods, newPeriod(accesses[first:i+1], earliest[first], next))
 			first, freed = i+1, op.Never
 		}
 	}

@@ -139,17 +139,24 @@ func (t *Target) judge(accesses []*Access, horizon op.Position) {
 	placed, mayBeAnywhere := t.makeReady(accesses)
 	h := &t.history
 	for _, period := range periodsOf(placed) {
-		until := min(period.until, horizon)
+		period.until = min(period.until, horizon)
+		var strays []Stray
+		if !mayBeAnywhere {
+			strays = t.findStores(period)
+		}
 		for _, r := range period.ranges {
 			if r.isReady {
-				h.start(t, r, r.Members, until)
+				h.start(t, r, r.Members, period.until)
 				h.run()
 				h.Conclude(op.NoSnapshot)
 			}
 		}
 		if !mayBeAnywhere {
-			t.checkTotals(period, until)
-			t.checkStrays(period, until)
+			t.checkTotals(period)
+			t.checkStrays(period)
+		}
+		for _, stray := range strays {
+			t.Rules.Stray(t, stray)
 		}
 	}
 	t.resolve()
@@ -210,6 +217,7 @@ func (t *Target) forget(horizon op.Position) {
 	t.updates = slices.DeleteFunc(t.updates, func(update clockUpdate) bool { return update.Position < needed })
 	t.intervals = slices.DeleteFunc(t.intervals, func(interval *op.Interval) bool { return interval.Last < needed })
 	t.memory.Forget(needed)
+	maps.DeleteFunc(t.stores, func(region *shadow.Region, _ *storeRecord) bool { return region.Died < needed })
 	maps.DeleteFunc(t.windows, func(_ op.Scope, w *window) bool {
 		if w.Window != nil && w.Dynamic {
 			w.regions = slices.DeleteFunc(w.regions, func(region *shadow.Region) bool { return region.Died < needed })

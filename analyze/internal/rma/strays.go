@@ -1,119 +1,29 @@
 package rma
 
 import (
-	"cmp"
-	"slices"
-	"sort"
-
 	"github.com/verbatim-hpc/verbatim/analyze/internal/shadow"
 	"github.com/verbatim-hpc/verbatim/internal/arith"
 	"github.com/verbatim-hpc/verbatim/internal/op"
-	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// Stray is a byte next to a write that changed while its target was inside a call, and that no access was to touch.
+// Stray is a byte next to a write that changed as that landed, and that no access was to touch.
 type Stray struct {
 	Writer  *Access
 	Region  *shadow.Region
 	Address int64
 	Seen    *shadow.Snapshot
+	// IsOutsideCalls is set if the target may have run its own code meanwhile, but is not one to store there.
+	IsOutsideCalls bool
 }
 
-// writers is a range's writes, ordered so that one that was under way at a position is found quickly.
-type writers struct {
-	accesses []*Access // by From
-	longest  []*Access // for each prefix, the one that ends last
-}
-
-// writerDuring returns a write to the range that may have landed in the call that returned at a position, or nil.
-func (r *Range) writerDuring(exit op.Position) *Access {
-	if r.writers == nil {
-		r.writers = writersAmong(r.Members)
-	}
-	w := r.writers
-	if count := sort.Search(len(w.accesses), func(i int) bool { return w.accesses[i].From >= exit }); count > 0 && w.longest[count-1].Until >= exit {
-		return w.longest[count-1]
-	}
-	return nil
-}
-
-func writersAmong(members []Member) *writers {
-	w := &writers{accesses: make([]*Access, 0, len(members))}
-	for _, m := range members {
-		if m.Is(op.Writes) {
-			w.accesses = append(w.accesses, m.Access)
-		}
-	}
-	slices.SortStableFunc(w.accesses, func(a, b *Access) int { return cmp.Compare(a.From, b.From) })
-	w.longest = slices.Clone(w.accesses)
-	for i := 1; i < len(w.longest); i++ {
-		if w.longest[i-1].Until > w.longest[i].Until {
-			w.longest[i] = w.longest[i-1]
-		}
-	}
-	return w
-}
-
-// written is the pieces of the ranges that have a write, by address.
-type written []writtenPiece
-
-type writtenPiece struct {
-	op.Span
-	of *Range
-}
-
-func writtenIn(ranges []*Range) (pieces written) {
-	for _, r := range ranges {
-		if slices.ContainsFunc(r.Members, func(m Member) bool { return m.Is(op.Writes) }) {
-			for _, piece := range r.Pieces {
-				pieces = append(pieces, writtenPiece{piece.Span, r})
-			}
-		}
-	}
-	slices.SortFunc(pieces, func(a, b writtenPiece) int { return cmp.Compare(a.Start, b.Start) })
-	return pieces
-}
-
-// from returns the index of the first piece that ends after an address.
-func (w written) from(address int64) int {
-	return sort.Search(len(w), func(i int) bool { return w[i].End > address })
-}
-
-// explains reports whether one write covers some bytes, and may have landed in the call that returned at a position.
-func (w written) explains(bytes op.Span, exit op.Position) bool {
-	at := w.from(bytes.Start)
-	return at < len(w) && w[at].Contains(bytes) && w[at].of.writerDuring(exit) != nil
-}
-
-// nearest returns a write next to an address that no write covers, or nil; and where to look on.
-func (w written) nearest(address int64, exit op.Position) (nearest *Access, next int64) {
-	const neighbours = 8
-	first := w.from(address)
-	if first < len(w) && w[first].Start <= address && w[first].of.writerDuring(exit) != nil {
-		return nil, w[first].End
-	}
-	distance := int64(schema.HeadSize)
-	for _, piece := range w[max(first-neighbours, 0):min(first+neighbours, len(w))] {
-		writer := piece.of.writerDuring(exit)
-		if writer != nil && writer.Faulted {
-			return nil, address + 1 // it has its explanation
-		}
-		if gap := max(piece.Start-address-1, address-piece.End); writer != nil && gap < distance {
-			nearest, distance = writer, gap
-		}
-	}
-	return nearest, address + 1
-}
-
-// checkStrays finds the first of each block at each snapshot up to a position.
-func (t *Target) checkStrays(p period, end op.Position) {
+// checkStrays finds the first of each block at each snapshot of a period.
+func (t *Target) checkStrays(p *period) {
 	from, until := t.readyWrites()
 	if t.WritesLate || t.Blind || from > until {
 		return
 	}
-	pieces := writtenIn(p.ranges)
 	for _, region := range t.memory.Regions {
-		first, last := max(region.IndexFrom(max(p.from, t.gapUntil))+1, region.IndexFrom(from)), region.IndexAfter(min(end, until))-1
+		first, last := max(region.IndexFrom(max(p.from, t.gapUntil))+1, region.IndexFrom(from)), region.IndexAfter(min(p.until, until))-1
 		for i := first; i <= last && !region.Shared; i++ {
 			entry, exit := &region.Snapshots[i-1], &region.Snapshots[i]
 			onlyPolled := len(exit.Changed) > 0 && t.ranOnly(region, entry, exit, func(interval *op.Interval) bool { return interval.Idle })
@@ -123,7 +33,7 @@ func (t *Target) checkStrays(p period, end op.Position) {
 				continue
 			}
 			for _, block := range exit.Changed {
-				t.checkBlock(region, block, entry, exit, pieces)
+				t.checkBlock(region, block, entry, exit, p.written())
 			}
 		}
 	}
@@ -147,49 +57,18 @@ func holdsVariables(region *shadow.Region) bool {
 }
 
 func (t *Target) checkBlock(region *shadow.Region, block *shadow.Block, entry, exit *shadow.Snapshot, pieces written) {
-	unexplained := op.Span{Start: region.End}
-	for changed := range region.MayDiffer(block, entry.At, exit.At) {
-		if !pieces.explains(changed, exit.At) {
-			unexplained = op.Span{Start: min(unexplained.Start, changed.Start), End: max(unexplained.End, changed.End)}
-		}
-	}
-	if unexplained.Size() <= 0 || !entry.Covers(region.BytesOf(block)) {
+	if !entry.Covers(region.BytesOf(block)) {
 		return
 	}
-	var rooms [2][schema.BlockSize]byte
-	start, before, after := unexplained.Start, rooms[0][:unexplained.Size()], rooms[1][:unexplained.Size()]
-	isExact := region.Read(before, start, entry.At) && region.Read(after, start, exit.At)
-	if !isExact {
-		clear(before)
-		markChangedWords(after, start, region, block, entry, exit)
-	}
-	for at := op.FirstDifference(before, after); at < len(before); at += op.FirstDifference(before[at:], after[at:]) {
-		writer, next := pieces.nearest(start+int64(at), exit.At)
-		stray := Stray{writer, region, start + int64(at), exit}
-		word := stray.Address - (stray.Address-region.Start)%shadow.Word
-		mayBeAnothersByte := !isExact && pieces.isWrittenDuring(op.Span{Start: word, End: word + shadow.Word}, exit.At)
-		if writer != nil && !mayBeAnothersByte && t.canBeLaidOn(stray, entry) {
+	during := landing{pieces, entry.At, exit.At}
+	during.eachStrayByte(region, block, func(address int64) bool {
+		stray := Stray{Writer: during.nearest(address), Region: region, Address: address, Seen: exit}
+		isFound := stray.Writer != nil && t.canBeLaidOn(stray, entry)
+		if isFound {
 			t.Rules.Stray(t, stray)
-			return
 		}
-		at = int(min(next-start, unexplained.Size()))
-	}
-}
-
-// markChangedWords sets the bytes, from an address on, of the words of a block that are known to have changed.
-func markChangedWords(marks []byte, start int64, region *shadow.Region, block *shadow.Block, entry, exit *shadow.Snapshot) {
-	changed, known := region.ChangedWords(block.Number, entry.At, exit.At)
-	clear(marks)
-	for i, within := 0, start-region.BytesOf(block).Start; known && i < len(marks); i++ {
-		if changed[(within+int64(i))/shadow.Word] {
-			marks[i] = 1
-		}
-	}
-}
-
-// isWrittenDuring reports whether a write to any of some bytes may have landed in the call that returned at a position.
-func (w written) isWrittenDuring(bytes op.Span, exit op.Position) bool {
-	return slices.ContainsFunc(w.within(bytes), func(piece writtenPiece) bool { return piece.of.writerDuring(exit) != nil })
+		return !isFound
+	})
 }
 
 // canBeLaidOn reports whether a changed byte can be laid on the write next to it.

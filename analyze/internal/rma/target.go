@@ -110,6 +110,7 @@ type Target struct {
 	counters                      map[int64]*linearize.Gaps // by address
 	sites                         map[callSite]*siteRecord
 	matches                       map[callSite]matches
+	stores                        map[*shadow.Region]*storeRecord
 }
 
 // window is what the target contributes to one.
@@ -123,7 +124,7 @@ type window struct {
 // NewTarget returns a target with no memory.
 func NewTarget(job *Job, process *op.Process) *Target {
 	t := &Target{Job: job, Rules: job.Rules, Process: process, memory: shadow.Memory{Target: process}, windows: map[op.Scope]*window{},
-		sites: map[callSite]*siteRecord{}, matches: map[callSite]matches{}}
+		sites: map[callSite]*siteRecord{}, matches: map[callSite]matches{}, stores: map[*shadow.Region]*storeRecord{}}
 	t.settleAt, t.overflowAt = t.batch(), t.capacity()
 	return t
 }

@@ -48,8 +48,7 @@ type blockKey struct {
 // summing is the state of the check of one period.
 type summing struct {
 	*Target
-	period period
-	pieces written
+	period *period
 	totals map[*Access]map[int64]sketch.Total
 	// passed counts each addition's blocks that have.
 	passed map[*Access]int
@@ -69,9 +68,9 @@ func (a *Access) awaitsTotals() bool {
 	return a.Ready && lacksBytes && !a.Faulted && a.kindOfSum().SumsWindows()
 }
 
-// checkTotals takes a period whose ranges have had their verdicts, and the position up to which all writes are in it.
-func (t *Target) checkTotals(p period, end op.Position) {
-	s := summing{Target: t, period: period{p.ranges, max(p.from, t.gapUntil), end}}
+// checkTotals takes a period whose ranges have had their verdicts.
+func (t *Target) checkTotals(p *period) {
+	s := summing{Target: t, period: p}
 	wanted := map[blockKey]bool{}
 	for _, r := range p.ranges {
 		for _, m := range r.Members {
@@ -86,7 +85,7 @@ func (t *Target) checkTotals(p period, end op.Position) {
 	if len(wanted) == 0 {
 		return
 	}
-	s.pieces, s.passed = writtenIn(p.ranges), map[*Access]int{}
+	s.passed = map[*Access]int{}
 	byAddress := func(a, b blockKey) int {
 		return cmp.Or(cmp.Compare(a.region.Start+a.number*schema.BlockSize, b.region.Start+b.number*schema.BlockSize), cmp.Compare(a.region.Born, b.region.Born))
 	}
@@ -139,21 +138,11 @@ func (a *Access) totals() map[int64]sketch.Total {
 	return totals
 }
 
-// within returns the pieces that overlap some bytes.
-func (w written) within(bytes op.Span) written {
-	first := w.from(bytes.Start)
-	end := first
-	for end < len(w) && w[end].Start < bytes.End {
-		end++
-	}
-	return w[first:end]
-}
-
 // rangeOf returns a block as a range whose members are its writes, the earliest first.
 func (s *summing) rangeOf(block blockKey) *Range {
 	bytes := block.region.BytesOf(&shadow.Block{Number: block.number})
 	r := &Range{Pieces: []shadow.Piece{{Span: bytes, Slot: -1}}, Size: bytes.Size()}
-	for _, piece := range s.pieces.within(bytes) {
+	for _, piece := range s.period.written().within(bytes) {
 		for _, m := range piece.of.Members {
 			if m.Is(op.Writes) {
 				r.Members = append(r.Members, Member{Access: m.Access})
@@ -169,7 +158,7 @@ func (s *summing) checkBlock(block blockKey) {
 	r := s.rangeOf(block)
 	h := &History{Target: s.Target, Range: r, Region: block.region, members: r.Members}
 	h.View = shadow.View{Region: block.region, Pieces: r.Pieces, Size: r.Size}
-	for first, cleanFrom := 0, s.period.from; first < len(r.Members); {
+	for first, cleanFrom := 0, max(s.period.from, s.gapUntil); first < len(r.Members); {
 		p := &Phase{First: first, From: r.Members[first].From, Effects: op.Writes | op.Atomic}
 		run := Additions{History: h, Block: block.number, Before: h.View.Before(p.From)}
 		for isSeparate := false; !isSeparate; {
@@ -239,7 +228,7 @@ func (s *summing) findTouched(run *Additions) {
 	for _, m := range run.Phase.Members {
 		inRun[m.Access] = true
 	}
-	for _, piece := range s.pieces.within(bytes) {
+	for _, piece := range s.period.written().within(bytes) {
 		if !slices.ContainsFunc(piece.of.Members, func(m Member) bool { return inRun[m.Access] }) {
 			continue
 		}

@@ -60,8 +60,11 @@ func diagnoseTotal(run *rma.Additions, mistake explain.Miscount) *ledger.Finding
 		finding = wrongSums()
 	}
 	finding.Explanation += ", " + where
-	if mistake == explain.NoMiscount && run.ChangedOutsideCalls(run.After) && !explain.LeftWordsUnchanged(run) {
+	storeFits := mistake == explain.NoMiscount && run.ChangedOutsideCalls(run.After) && !explain.LeftWordsUnchanged(run)
+	if storeFits && slices.ContainsFunc(run.Phase.Members, func(m rma.Member) bool { return !m.IsClearOfStores }) {
 		finding.Blur(storeWouldExplain)
+	} else if storeFits {
+		finding.Explanation += targetDoesNotStore
 	}
 	return finding
 }

@@ -3,6 +3,7 @@ package rules
 import (
 	"bytes"
 	"cmp"
+	"fmt"
 
 	"github.com/verbatim-hpc/verbatim/analyze/internal/explain"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/ledger"
@@ -26,6 +27,8 @@ type wrongTarget struct {
 }
 
 const storeWouldExplain = "it changed outside any call, so a store by the target would explain it too"
+
+var targetDoesNotStore = fmt.Sprintf("; the target has stored nothing of its own there during %d writes or more", rma.ScatteredWrites)
 
 // WrongWrite implements rma.Rules.
 func (p Pass) WrongWrite(h *rma.History, first, due *shadow.Snapshot) {
@@ -257,6 +260,8 @@ func (w *wrongTarget) unexplained(unchanged, changedOutside bool) (*ledger.Findi
 	finding.IsFlippedBit = explain.HasFlippedBit(h, w.got)
 	switch {
 	case !changedOutside || finding.IsFlippedBit:
+	case h.Author().IsClearOfStores:
+		finding.Explanation += targetDoesNotStore
 	case h.Semantics().TargetPolls == op.PollsFreely && !explain.PartlyArrived(h, w.got) && !w.isUnlikePolling():
 		return nil, op.TargetStores
 	case finding.Rule == atomicity.Name || w.Region.Window.Kernels:

@@ -52,8 +52,11 @@ func changedAlthoughRefused() *ledger.Finding {
 
 // Stray implements rma.Rules.
 func (p Pass) Stray(t *rma.Target, s rma.Stray) {
-	finding := strayWrite.accuse("target", "wrote outside its target", fmt.Sprintf(
-		"byte %d of rank %d's %s changed during a call, and no operation was to write it", s.Address-s.Region.Start, t.Process.Rank, s.Region.Window.Semantics.Noun))
+	where := fmt.Sprintf("byte %d of rank %d's %s", s.Address-s.Region.Start, t.Process.Rank, s.Region.Window.Semantics.Noun)
+	finding := strayWrite.accuse("target", "wrote outside its target", where+" changed during a call, and no operation was to write it")
+	if s.IsOutsideCalls {
+		finding.Explanation = where + " changed as it landed, and no operation was to write it" + targetDoesNotStore
+	}
 	finding.Lines = []op.Line{s.Writer.Summary(), s.Seen.Call.SeenAt()}
 	p.reportAccess(s.Writer, finding)
 }

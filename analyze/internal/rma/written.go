@@ -1,0 +1,169 @@
+package rma
+
+import (
+	"cmp"
+	"slices"
+	"sort"
+
+	"github.com/verbatim-hpc/verbatim/analyze/internal/shadow"
+	"github.com/verbatim-hpc/verbatim/internal/op"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// This file tells the changes in a window that its writes account for from those that they do not.
+
+// writers is a range's writes, ordered so that one that was under way at a position is found quickly.
+type writers struct {
+	accesses []*Access // by From
+	longest  []*Access // for each prefix, the one that ends last
+}
+
+// writerBetween returns a write to the range that may have landed between two positions, or nil.
+func (r *Range) writerBetween(from, until op.Position) *Access {
+	if r.writers == nil {
+		r.writers = writersAmong(r.Members)
+	}
+	w := r.writers
+	begun := sort.Search(len(w.accesses), func(i int) bool { return w.accesses[i].From >= until })
+	if begun > 0 && w.longest[begun-1].Until > from {
+		return w.longest[begun-1]
+	}
+	return nil
+}
+
+func writersAmong(members []Member) *writers {
+	w := &writers{accesses: make([]*Access, 0, len(members))}
+	for _, m := range members {
+		if m.Is(op.Writes) {
+			w.accesses = append(w.accesses, m.Access)
+		}
+	}
+	slices.SortStableFunc(w.accesses, func(a, b *Access) int { return cmp.Compare(a.From, b.From) })
+	w.longest = slices.Clone(w.accesses)
+	for i := 1; i < len(w.longest); i++ {
+		if w.longest[i-1].Until > w.longest[i].Until {
+			w.longest[i] = w.longest[i-1]
+		}
+	}
+	return w
+}
+
+// written is the pieces of the ranges that have a write, by address.
+type written []writtenPiece
+
+type writtenPiece struct {
+	op.Span
+	of *Range
+}
+
+func writtenIn(ranges []*Range) (pieces written) {
+	for _, r := range ranges {
+		if slices.ContainsFunc(r.Members, func(m Member) bool { return m.Is(op.Writes) }) {
+			for _, piece := range r.Pieces {
+				pieces = append(pieces, writtenPiece{piece.Span, r})
+			}
+		}
+	}
+	slices.SortFunc(pieces, func(a, b writtenPiece) int { return cmp.Compare(a.Start, b.Start) })
+	return pieces
+}
+
+// from returns the index of the first piece that ends after an address.
+func (w written) from(address int64) int {
+	return sort.Search(len(w), func(i int) bool { return w[i].End > address })
+}
+
+// within returns the pieces that overlap some bytes.
+func (w written) within(bytes op.Span) written {
+	first := w.from(bytes.Start)
+	end := first
+	for end < len(w) && w[end].Start < bytes.End {
+		end++
+	}
+	return w[first:end]
+}
+
+// landing is the writes that may have landed between two snapshots.
+type landing struct {
+	pieces      written
+	from, until op.Position
+}
+
+// coveredTo returns the first address, from the start of some bytes on, that none of the writes covers. It may lie
+// past their end.
+func (l landing) coveredTo(bytes op.Span) int64 {
+	for _, piece := range l.pieces[l.pieces.from(bytes.Start):] {
+		if bytes.Start >= bytes.End || piece.Start > bytes.Start || piece.of.writerBetween(l.from, l.until) == nil {
+			break
+		}
+		bytes.Start = piece.End
+	}
+	return bytes.Start
+}
+
+func (l landing) touches(bytes op.Span) bool {
+	return slices.ContainsFunc(l.pieces.within(bytes), func(piece writtenPiece) bool { return piece.of.writerBetween(l.from, l.until) != nil })
+}
+
+// nearest returns the write next to an address. It returns nil if there is none, or if one has a finding that explains
+// whatever lies beside it.
+func (l landing) nearest(address int64) (nearest *Access) {
+	const neighbours = 8
+	first, distance := l.pieces.from(address), int64(schema.HeadSize)
+	for _, piece := range l.pieces[max(first-neighbours, 0):min(first+neighbours, len(l.pieces))] {
+		writer := piece.of.writerBetween(l.from, l.until)
+		if writer != nil && writer.Faulted {
+			return nil
+		}
+		if gap := max(piece.Start-address-1, address-piece.End); writer != nil && gap < distance {
+			nearest, distance = writer, gap
+		}
+	}
+	return nearest
+}
+
+// eachStrayByte visits the bytes of a block that changed although none of the writes was to touch them, for as long
+// as visit returns true. It returns false if it is not known which those are.
+func (l landing) eachStrayByte(region *shadow.Region, block *shadow.Block, visit func(address int64) bool) (isKnown bool) {
+	suspect := op.Span{Start: region.End}
+	for changed := range region.MayDiffer(block, l.from, l.until) {
+		if uncovered := l.coveredTo(changed); uncovered < changed.End {
+			suspect = op.Span{Start: min(suspect.Start, uncovered), End: max(suspect.End, changed.End)}
+		}
+	}
+	if suspect.Size() <= 0 {
+		return true
+	}
+	var rooms [2][schema.BlockSize]byte
+	before, after := rooms[0][:suspect.Size()], rooms[1][:suspect.Size()]
+	isExact := region.Read(before, suspect.Start, l.from) && region.Read(after, suspect.Start, l.until)
+	if !isExact {
+		clear(before)
+		if !l.markChangedWords(after, suspect.Start, region, block) {
+			return false
+		}
+	}
+	for at := op.FirstDifference(before, after); at < len(before); at += op.FirstDifference(before[at:], after[at:]) {
+		address := suspect.Start + int64(at)
+		next := l.coveredTo(op.Span{Start: address, End: suspect.End})
+		word := address - (address-region.Start)%shadow.Word
+		mayBeWritten := next > address || !isExact && l.touches(op.Span{Start: word, End: word + shadow.Word})
+		if !mayBeWritten && !visit(address) {
+			break
+		}
+		at = int(min(max(next, address+1), suspect.End) - suspect.Start)
+	}
+	return true
+}
+
+// markChangedWords sets the bytes, from an address on, of the words of a block that changed; or returns false.
+func (l landing) markChangedWords(marks []byte, start int64, region *shadow.Region, block *shadow.Block) bool {
+	changed, isKnown := region.ChangedWords(block.Number, l.from, l.until)
+	clear(marks)
+	for i, within := 0, start-region.BytesOf(block).Start; isKnown && i < len(marks); i++ {
+		if changed[(within+int64(i))/shadow.Word] {
+			marks[i] = 1
+		}
+	}
+	return isKnown
+}
