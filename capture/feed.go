@@ -40,6 +40,8 @@ type Feed struct {
 	calls    map[*schema.Operation]bool
 	threads  int64
 	hasNews  bool
+	// newsAt is the time of the first change to the manifest in the last scan, by the process's clock.
+	newsAt int64
 
 	// reach is the time up to which the queue has all events, by the process's clock.
 	reach  int64
@@ -125,9 +127,12 @@ func (f *Feed) enqueue(event *schema.Event) error {
 
 func (f *Feed) noteCall(event *schema.Event) {
 	if !f.calls[event.Operation] || event.Thread >= f.threads {
-		f.calls[event.Operation], f.threads, f.hasNews = true, max(f.threads, event.Thread+1), true
+		f.calls[event.Operation], f.threads = true, max(f.threads, event.Thread+1)
+		f.noteNews(event.Start)
 	}
 }
+
+func (f *Feed) noteNews(time int64) { f.hasNews, f.newsAt = true, min(f.newsAt, time) }
 
 // Progress is what a scan has come to.
 type Progress struct {
@@ -139,6 +144,7 @@ type Progress struct {
 // Scan reads on until the queue has so many events or bytes waiting. If the launch is over, a process that cannot be
 // seen from here is taken for dead once its journal stands still.
 func (f *Feed) Scan(events, bytes int, launchIsOver bool) (progress Progress) {
+	f.newsAt = math.MaxInt64
 	if f.Ended || f.IsLost {
 		return progress
 	}
@@ -182,7 +188,9 @@ func (f *Feed) read(events, bytes int) error {
 		if err != nil {
 			return err
 		}
-		f.hasNews = f.hasNews || byte(first) == C.RECORD_NOTE && f.input.taken() > f.furthest
+		if byte(first) == C.RECORD_NOTE && f.input.taken() > f.furthest {
+			f.noteNews(f.converter.process.End)
+		}
 	}
 }
 
@@ -257,6 +265,14 @@ func (f *Feed) Reach() int64 {
 		return math.MaxInt64
 	}
 	return f.reach + f.manifest.ClockOffset
+}
+
+// ReachBeforeNews is Reach, but ends before the last scan's first change to the manifest.
+func (f *Feed) ReachBeforeNews() int64 {
+	if f.newsAt == math.MaxInt64 {
+		return f.Reach()
+	}
+	return min(f.newsAt-1+f.manifest.ClockOffset, f.Reach())
 }
 
 // Release lets the events up to a Unix time be checked.

@@ -94,7 +94,7 @@ func Check(ctx context.Context, folder *capture.Follower, options Options) (*ana
 }
 
 // The pause between two cycles grows while journals have little that is new, but not far while a job is awaited.
-const shortestPause, longestPause, longestWithoutJob = 4 * time.Millisecond, 500 * time.Millisecond, 100 * time.Millisecond
+const shortestPause, longestPause, longestWithoutJob = 4 * time.Millisecond, 250 * time.Millisecond, 100 * time.Millisecond
 
 func (f *follower) run(ctx context.Context) error {
 	for pause := shortestPause; ; pause = min(2*pause, longestPause) {

@@ -20,7 +20,7 @@ import (
 // still have it, and otherwise from where they have got.
 type job struct {
 	jobNews
-	until int64 // its Reach, in this member's Unix time
+	until, untilNews int64 // its Reach and ReachBeforeNews, in this member's Unix time
 	// processes has the manifests as they are now, and checked those that the check has.
 	processes, checked []*schema.Process
 	check              *analyze.Ongoing // nil if none is under way
@@ -154,7 +154,9 @@ func (f *follower) interrupt(j *job) error {
 	for _, process := range j.checked {
 		process.Ending = schema.EndingRunning
 	}
+	// What has been read may have been discarded since, so this check takes all that its premises allow.
 	for _, feed := range f.feedsAmong(j.checked) {
+		feed.Release(j.untilNews)
 		feed.Queue.Cut()
 	}
 	_, err := j.check.Run(false)

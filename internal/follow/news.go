@@ -36,8 +36,8 @@ type manifest struct {
 
 type jobNews struct {
 	// Reach is the time up to which the job's journals have been read. It counts from the last exchange of news, since the
-	// members' clocks need not agree.
-	Reach int64
+	// members' clocks need not agree. Up to ReachBeforeNews, the manifests were as in the last cycle.
+	Reach, ReachBeforeNews int64
 	// IsLost is set if some of a journal was discarded unread, and HasFound if there may be a new kind of finding.
 	IsLost, HasFound bool `json:",omitempty"`
 }
@@ -46,7 +46,8 @@ func (n *news) add(other news) {
 	n.Processes = append(n.Processes, other.Processes...)
 	for i, its := range other.Jobs {
 		sum := &n.Jobs[i]
-		sum.Reach, sum.IsLost, sum.HasFound = min(sum.Reach, its.Reach), sum.IsLost || its.IsLost, sum.HasFound || its.HasFound
+		sum.Reach, sum.ReachBeforeNews = min(sum.Reach, its.Reach), min(sum.ReachBeforeNews, its.ReachBeforeNews)
+		sum.IsLost, sum.HasFound = sum.IsLost || its.IsLost, sum.HasFound || its.HasFound
 	}
 	n.IsBehind, n.IsUrgent, n.IsWaiting = n.IsBehind || other.IsBehind, n.IsUrgent || other.IsUrgent, n.IsWaiting || other.IsWaiting
 	n.IsBeat, n.IsInterrupted = n.IsBeat || other.IsBeat, n.IsInterrupted || other.IsInterrupted
@@ -83,17 +84,21 @@ func (f *follower) exchangeNews(isInterrupted bool) (news, error) {
 	}
 	for i, j := range f.jobs {
 		all.Jobs[i].HasFound = all.Jobs[i].HasFound || j.HasFound
-		j.jobNews, j.until = all.Jobs[i], min(all.Jobs[i].Reach, math.MaxInt64-f.newsAt)+f.newsAt
+		j.jobNews = all.Jobs[i]
+		j.until, j.untilNews = f.unixTime(j.Reach), f.unixTime(j.ReachBeforeNews)
 	}
 	f.newsAt = time.Now().UnixNano()
 	f.feeds.launchIsOver = all.LaunchIsOver
 	return all, nil
 }
 
+func (f *follower) unixTime(reach int64) int64 { return min(reach, math.MaxInt64-f.newsAt) + f.newsAt }
+
 func (f *follower) newsOf(j *job) jobNews {
-	own := jobNews{Reach: math.MaxInt64}
+	own := jobNews{Reach: math.MaxInt64, ReachBeforeNews: math.MaxInt64}
 	for _, feed := range f.feedsOf(j) {
 		own.Reach, own.IsLost = min(own.Reach, feed.Reach()-f.newsAt), own.IsLost || feed.IsLost
+		own.ReachBeforeNews = min(own.ReachBeforeNews, feed.ReachBeforeNews()-f.newsAt)
 	}
 	if j.check != nil && j.check.Kinds() != j.kinds {
 		own.HasFound, j.kinds = true, j.check.Kinds()
