@@ -42,6 +42,7 @@ type converter struct {
 	entered     schema.Event
 	hasEntered  bool
 	definitions []schema.Event // made since, perhaps amid its snapshots
+	lastOwner   int64          // of a long snapshot
 	// exit collects the snapshots and completions that precede an exit record.
 	exit schema.Event
 	open map[int64]schema.Event // calls whose entry has a row of its own
@@ -108,6 +109,8 @@ func (c *converter) record(first uint64, body []byte) error {
 		return nil
 	case C.RECORD_SHORT_SNAPSHOT, C.RECORD_SHORT_REPEAT:
 		return c.shortSnapshot(first, body)
+	case C.RECORD_SHORT_COVERED:
+		return c.shortCovered(first)
 	case C.RECORD_BRIEF_ENTRY:
 		return c.briefEntry(first, body)
 	case C.RECORD_BRIEF_EXIT:
@@ -328,6 +331,7 @@ func (c *converter) snapshot(body []byte) error {
 		return err
 	}
 	row.Owner, row.Side, row.Part = int64(s.owner), schema.Side(s.side), schema.Part(s.part)
+	c.lastOwner = row.Owner
 	row.Segment, row.Offset, row.Length = int64(s.segment), int64(s.offset), int64(s.length)
 	row.Digest, row.Changed, row.Data = uint64(s.digest), uint64(s.changed), max(int64(s.data)-c.dataStart, schema.NoData)
 	return nil

@@ -58,8 +58,9 @@ __attribute__((target("avx2"))) static inline uint64_t vector_sum(const unsigned
     return _mm_cvtsi128_si64(half) + _mm_extract_epi64(half, 1);
 }
 
+/* `of_each` may be NULL. */
 __attribute__((target("avx512f"))) static uint64_t digest_widely(const unsigned char *block, size_t count,
-                                                                 uint64_t offset) {
+                                                                 uint64_t offset, uint64_t *of_each) {
     uint64_t digest = 0;
     for (; count > 0; count--, block += DIGEST_BLOCK, offset += DIGEST_BLOCK) {
         __m512i products = _mm512_setzero_si512(), words = products;
@@ -71,7 +72,10 @@ __attribute__((target("avx512f"))) static uint64_t digest_widely(const unsigned 
             products = _mm512_add_epi64(products, _mm512_mul_epu32(keyed, _mm512_srli_epi64(keyed, 32)));
             words = _mm512_add_epi64(words, _mm512_shuffle_epi32(word, 0xb1));
         }
-        digest += block_finish(_mm512_reduce_add_epi64(_mm512_add_epi64(products, words)), offset);
+        uint64_t of_block = block_finish(_mm512_reduce_add_epi64(_mm512_add_epi64(products, words)), offset);
+        digest += of_block;
+        if (of_each)
+            *of_each++ = of_block;
     }
     return digest;
 }
@@ -117,7 +121,7 @@ __attribute__((noinline)) static uint64_t digest_long(const unsigned char *block
     if (!HAS_AVX2)
         return digest_with(sum_without_vectors, block, length, offset);
     size_t whole = HAS_WIDE_VECTORS ? length & -DIGEST_BLOCK : 0;
-    return (whole ? digest_widely(block, whole / DIGEST_BLOCK, offset) : 0) +
+    return (whole ? digest_widely(block, whole / DIGEST_BLOCK, offset, NULL) : 0) +
            (whole < length ? digest_with_avx2(block + whole, length - whole, offset + whole) : 0);
 }
 
@@ -140,6 +144,19 @@ uint64_t digest_bytes(const void *bytes, size_t length, uint64_t offset) {
     if (length >= LINE)
         return digest_lines(bytes, length, offset);
     return length ? block_finish(scalar_sum(bytes, 0, length), offset) : 0;
+}
+
+void digest_blocks(const void *bytes, size_t length, uint64_t offset, uint64_t *digests) {
+    size_t at = 0;
+#ifdef __x86_64__
+    if (HAS_WIDE_VECTORS) {
+        digest_widely(bytes, length / DIGEST_BLOCK, offset, digests);
+        at = length & -DIGEST_BLOCK;
+    }
+#endif
+    for (; at < length; at += DIGEST_BLOCK)
+        digests[at / DIGEST_BLOCK] = digest_bytes(
+            (const char *)bytes + at, length - at < DIGEST_BLOCK ? length - at : DIGEST_BLOCK, offset + at);
 }
 
 uint64_t digest_zeros(size_t length, uint64_t offset) {

@@ -38,6 +38,9 @@ static inline uint64_t digest_word(uint64_t word) {
 /* The digest of bytes that start at `offset`, a multiple of DIGEST_BLOCK, in their payload. */
 uint64_t digest_bytes(const void *bytes, size_t length, uint64_t offset);
 
+/* The digest of each block of those, which add up to that of all. */
+void digest_blocks(const void *bytes, size_t length, uint64_t offset, uint64_t *digests);
+
 /* The digest of zeros, without reading them. */
 uint64_t digest_zeros(size_t length, uint64_t offset);
 

@@ -70,6 +70,7 @@ enum journal_record {
                           */
     RECORD_SHORT_SNAPSHOT,     /* of the start of a first segment, and then its digest */
     RECORD_SHORT_REPEAT,       /* the same, with the digest of the last of those */
+    RECORD_SHORT_COVERED,      /* some blocks of the memory that the last long snapshot was of */
     RECORD_SHORT_ENTRY = 0x80, /* of the next seq, plus how many words of changes follow */
 };
 
@@ -96,6 +97,10 @@ enum journal_short_bits {
     SNAPSHOT_KEPT_BITS = 1, /* set if its bytes are the last of the payloads so far */
     SNAPSHOT_AGE_BITS = 9,
     SNAPSHOT_LENGTH_BITS = 13,
+
+    /* These follow the marks, and count blocks. */
+    COVERED_START_BITS = 22,
+    COVERED_LENGTH_BITS = 7,
 };
 
 /* In version 2, a short blocking send or receive has a form for all that it shares with others. In place of a

@@ -34,7 +34,7 @@ func shortLength(recordType byte) (length uint64, isShort bool) {
 	case recordType == C.RECORD_SHORT_STATUS || recordType == C.RECORD_SHORT_SNAPSHOT:
 		return 8, true
 	}
-	return 0, recordType == C.RECORD_SHORT_EXIT || recordType == C.RECORD_SHORT_COMPLETION || recordType == C.RECORD_SHORT_REPEAT
+	return 0, C.RECORD_SHORT_EXIT <= recordType && recordType <= C.RECORD_SHORT_COVERED
 }
 
 // shortFields is the bit fields of a short record that have not been taken.
@@ -139,5 +139,17 @@ func (c *converter) shortSnapshot(first uint64, digest []byte) error {
 	if isKept {
 		row.Data = max(c.short.DataEnd-row.Length-c.dataStart, schema.NoData)
 	}
+	return nil
+}
+
+func (c *converter) shortCovered(first uint64) error {
+	fields := fieldsIn(first)
+	row, err := c.addSnapshot(schema.Marks(fields.take(C.SNAPSHOT_MARKS_BITS)))
+	if err != nil {
+		return err
+	}
+	row.Owner, row.Side, row.Part, row.Data = c.lastOwner, schema.SideExposed, schema.PartCovered, schema.NoData
+	row.Offset = fields.take(C.COVERED_START_BITS) * schema.BlockSize
+	row.Length = fields.take(C.COVERED_LENGTH_BITS) * schema.BlockSize
 	return nil
 }

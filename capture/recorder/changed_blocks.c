@@ -98,6 +98,9 @@ static bool find_patches(const struct block *block, struct patches *patches) {
     if (!block->before)
         return false;
     for (int at = 0; at < block->length && changed <= MOST_PATCHED; at += WORD) {
+        while (at % MEMORY_LINE == 0 && at + MEMORY_LINE < block->length &&
+               memory_is_same_line(block->before + at, block->bytes + at))
+            at += MEMORY_LINE;
         int length = MIN(block->length - at, WORD);
         bool is_same = length == WORD ? memcmp(block->before + at, block->bytes + at, WORD) == 0
                                       : memcmp(block->before + at, block->bytes + at, length) == 0;

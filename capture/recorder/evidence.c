@@ -166,8 +166,28 @@ void evidence_write_sketch(struct journal_snapshot snapshot, const void *sketch,
     evidence_write(&snapshot);
 }
 
+/* A reader may begin at any step. */
+static struct {
+    int64_t owner;
+    uint64_t step;
+} last_long;
+
 APART static void write_long(struct journal_snapshot snapshot) {
     journal_write(RECORD_SNAPSHOT, &snapshot, sizeof snapshot);
+    last_long.owner = snapshot.owner;
+    last_long.step = recorder.steps;
+}
+
+/* A snapshot of a window's hot blocks has many of these. */
+APART static void write_covered(struct journal_snapshot snapshot) {
+    bool has_known_owner = last_long.owner == snapshot.owner && last_long.step == recorder.steps;
+    struct short_fields fields = {.excess =
+                                      (snapshot.offset | snapshot.length) % DIGEST_BLOCK || !has_known_owner};
+    short_fields_add(&fields, snapshot.marks, SNAPSHOT_MARKS_BITS);
+    short_fields_add(&fields, snapshot.offset / DIGEST_BLOCK, COVERED_START_BITS);
+    short_fields_add(&fields, snapshot.length / DIGEST_BLOCK, COVERED_LENGTH_BITS);
+    if (!journal_write_short(RECORD_SHORT_COVERED, &fields, NULL))
+        write_long(snapshot);
 }
 
 void evidence_write(const struct journal_snapshot *snapshot) {
@@ -175,6 +195,8 @@ void evidence_write(const struct journal_snapshot *snapshot) {
     if (evidence_before_write)
         evidence_before_write();
     record.marks |= recorder.at_exit ? MARK_AT_EXIT : 0;
+    if (record.part == PART_COVERED)
+        return write_covered(record);
     bool is_kept = record.data != NO_DATA,
          is_kept_earlier = is_kept && record.data + record.length != bytes_written;
     struct short_fields fields = {.excess =

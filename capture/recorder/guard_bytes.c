@@ -173,15 +173,10 @@ static const unsigned char *view_range(const struct guard_bytes *guards, const s
     return page->bytes ? page->bytes + (range->start - start) : NULL;
 }
 
-/* Most ranges are whole, and a call to the C library would take longer than their few words do. */
 static bool is_as_remembered(const struct guard_range *range, const unsigned char *bytes) {
-    typedef uint64_t pair __attribute__((vector_size(16), aligned(1)));
-    _Static_assert(HEAD_SIZE == 4 * sizeof(pair), "a whole range is four pairs of words");
-    if (range->length != HEAD_SIZE)
-        return memcmp(range->bytes, bytes, range->length) == 0;
-    const pair *a = (const pair *)range->bytes, *b = (const pair *)bytes;
-    pair difference = (a[0] ^ b[0]) | (a[1] ^ b[1]) | (a[2] ^ b[2]) | (a[3] ^ b[3]);
-    return (difference[0] | difference[1]) == 0;
+    _Static_assert((int)HEAD_SIZE == MEMORY_LINE, "most ranges are a whole line");
+    return range->length == HEAD_SIZE ? memory_is_same_line(range->bytes, bytes)
+                                      : memcmp(range->bytes, bytes, range->length) == 0;
 }
 
 static void watch_range(struct buffer *buffer, struct guard_range *range, const unsigned char *bytes) {

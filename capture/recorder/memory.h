@@ -5,7 +5,15 @@
 
 #include "recorder.h"
 
-enum { MEMORY_PAGE = 4096, MEMORY_LONGEST_COPY = 64 << 10 };
+enum { MEMORY_LINE = 64, MEMORY_PAGE = 4096, MEMORY_LONGEST_COPY = 64 << 10 };
+
+/* A call to the C library would take longer than these few words do. */
+static inline bool memory_is_same_line(const void *first, const void *second) {
+    typedef uint64_t pair __attribute__((vector_size(16), aligned(1)));
+    const pair *a = first, *b = second;
+    pair difference = (a[0] ^ b[0]) | (a[1] ^ b[1]) | (a[2] ^ b[2]) | (a[3] ^ b[3]);
+    return (difference[0] | difference[1]) == 0;
+}
 
 /* How far the library's own access vouches for ours. */
 enum trust {

@@ -100,18 +100,16 @@ static int64_t block_length(const struct allocation *region, int64_t offset) {
 }
 
 static uint64_t last_digest(const struct allocation *region, int64_t offset) {
-    return region->state->digests[offset / DIGEST_BLOCK]
-               ?: digest_zeros(block_length(region, offset), offset);
+    uint64_t *last = &region->state->digests[offset / DIGEST_BLOCK];
+    return *last ?: (*last = digest_zeros(block_length(region, offset), offset));
 }
 
 /* If it has, its digest is brought up to date, and `earlier` gets the last. */
-static bool block_changed(const struct content *content, int64_t offset, uint64_t *earlier) {
-    const struct allocation *region = content->region;
-    int64_t length = block_length(region, offset), within = offset - content->offset;
-    if (is_untouched(region->start + offset) && is_untouched(region->start + offset + length - 1))
+static bool block_changed(const struct allocation *region, int64_t offset, uint64_t digest,
+                          uint64_t *earlier) {
+    if (is_untouched(region->start + offset) &&
+        is_untouched(region->start + offset + block_length(region, offset) - 1))
         return false;
-    uint64_t digest = content->bytes ? digest_bytes(content->bytes + within, length, offset)
-                                     : content->digests[within / DIGEST_BLOCK];
     *earlier = last_digest(region, offset);
     region->state->digests[offset / DIGEST_BLOCK] = digest;
     return digest != *earlier;
@@ -174,10 +172,16 @@ static void scan_blocks(const struct content *content, int64_t start, int64_t en
          page += MEMORY_PAGE)
         touched = !is_untouched(page);
     state->bytes_read += touched && content->bytes ? end - start : CHUNK / 128;
+    uint64_t of_bytes[CHUNK_BLOCKS];
+    const uint64_t *digests =
+        content->bytes ? of_bytes : content->digests + (start - content->offset) / DIGEST_BLOCK;
+    if (touched && content->bytes)
+        digest_blocks(content->bytes + (start - content->offset), end - start, start, of_bytes);
     for (int64_t at = start; touched && at < end; at += DIGEST_BLOCK) {
         int64_t first = at;
         uint64_t earlier_digests[CHUNK_BLOCKS];
-        while (at < end && block_changed(content, at, &earlier_digests[(at - first) / DIGEST_BLOCK]))
+        while (at < end && block_changed(region, at, digests[(at - start) / DIGEST_BLOCK],
+                                         &earlier_digests[(at - first) / DIGEST_BLOCK]))
             at += DIGEST_BLOCK;
         if (at == first)
             continue;
@@ -233,18 +237,19 @@ struct blocks {
     int64_t start, end;
 };
 
-static bool is_as_last_seen(const struct allocation *region, int64_t offset) {
-    const void *block = (const void *)(region->start + offset);
-    return digest_bytes(block, block_length(region, offset), offset) == last_digest(region, offset);
-}
-
 static void trim_unchanged(void *context) {
     struct blocks *blocks = context;
-    while (blocks->start < blocks->end && is_as_last_seen(blocks->region, blocks->start))
-        blocks->start = MIN(blocks->start + DIGEST_BLOCK, blocks->end);
-    for (int64_t last = (blocks->end - 1) & -DIGEST_BLOCK;
-         last > blocks->start && is_as_last_seen(blocks->region, last); last -= DIGEST_BLOCK)
-        blocks->end = last;
+    const struct allocation *region = blocks->region;
+    int64_t start = blocks->start, end = blocks->end;
+    uint64_t digests[CHUNK_BLOCKS];
+    digest_blocks((const void *)(region->start + start), end - start, start, digests);
+    blocks->start = end;
+    for (int64_t at = start; at < end; at += DIGEST_BLOCK) {
+        if (digests[(at - start) / DIGEST_BLOCK] == last_digest(region, at))
+            continue;
+        blocks->start = MIN(blocks->start, at);
+        blocks->end = MIN(at + DIGEST_BLOCK, end);
+    }
 }
 
 static bool is_all_touched(uintptr_t start, uintptr_t end) {
