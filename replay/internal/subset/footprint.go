@@ -61,17 +61,14 @@ func fileRange(op *script.Op) (low, high int64) {
 }
 
 // Touching returns the last few operations before some that use the same memory as they do.
-func (p *Program) Touching(some []int, most int, wanted func(*script.Op) bool) (found []int) {
+func (p *Program) Touching(some []int, most int, wanted func(*script.Op) bool) []int {
 	used := footprint{}
 	for _, i := range some {
 		if p.Ops[i].Operation != nil {
 			used.add(p.Ops[i])
 		}
 	}
-	for i := slices.Max(some) - 1; i >= 0 && len(found) < most; i-- {
-		if wanted(p.Ops[i]) && !slices.Contains(some, i) && used.overlaps(p.Ops[i]) {
-			found = append(found, i)
-		}
-	}
-	return found
+	return lastBefore(slices.Max(some), most, func(i int) bool {
+		return wanted(p.Ops[i]) && !slices.Contains(some, i) && used.overlaps(p.Ops[i])
+	})
 }

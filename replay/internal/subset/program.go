@@ -165,28 +165,31 @@ func (p *Program) Find(moment Moment) (index int, found bool) {
 	return index, found
 }
 
+// lastBefore returns the last few operations before one that pass a test, the latest first.
+func lastBefore(i, most int, passes func(earlier int) bool) (found []int) {
+	for earlier := i - 1; earlier >= 0 && len(found) < most; earlier-- {
+		if passes(earlier) {
+			found = append(found, earlier)
+		}
+	}
+	return found
+}
+
 // EarlierStarts returns the last few calls before one that started any of the same persistent requests.
-func (p *Program) EarlierStarts(i, most int) (starts []int) {
+func (p *Program) EarlierStarts(i, most int) []int {
 	startsTheSame := func(run *script.Op) bool {
 		return slices.ContainsFunc(p.Ops[i].Runs, func(own *script.Op) bool { return own.Request == run.Request })
 	}
-	for earlier := i - 1; earlier >= 0 && len(starts) < most; earlier-- {
-		if slices.ContainsFunc(p.Ops[earlier].Runs, startsTheSame) {
-			starts = append(starts, earlier)
-		}
-	}
-	return starts
+	return lastBefore(i, most, func(earlier int) bool { return slices.ContainsFunc(p.Ops[earlier].Runs, startsTheSame) })
 }
 
 // EarlierOnFile returns the last few calls before one that were made on the same file, by any rank.
-func (p *Program) EarlierOnFile(i, most int) (calls []int) {
+func (p *Program) EarlierOnFile(i, most int) []int {
 	file := p.Ops[i].File
-	for earlier := i - 1; file != nil && earlier >= 0 && len(calls) < most; earlier-- {
-		if p.Ops[earlier].File == file && p.Ops[earlier].Refusal == "" {
-			calls = append(calls, earlier)
-		}
+	if file == nil {
+		return nil
 	}
-	return calls
+	return lastBefore(i, most, func(earlier int) bool { return p.Ops[earlier].File == file && p.Ops[earlier].Refusal == "" })
 }
 
 // Partners returns the ranks that an operation's result depends on, of those that it matches.
