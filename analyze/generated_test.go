@@ -24,15 +24,24 @@ func generate(t *testing.T, spec reference.Spec) generated {
 	return generated{run, checkFolder(t, run.Dir)}
 }
 
+// rareCases have what few programs do.
+var rareCases = []reference.Spec{
+	{Kind: shmem, Seed: 222}, // the target stores, by chance, the byte that a put had left
+}
+
 // eachSeed runs a subtest named KIND/SEED for each program.
 func eachSeed(t *testing.T, test func(*testing.T, reference.Spec)) {
+	specs := slices.DeleteFunc(slices.Clone(rareCases), func(spec reference.Spec) bool { return spec.Seed < *seeds })
 	for _, kind := range reference.Kinds {
 		for seed := range *seeds {
-			t.Run(fmt.Sprint(kind, "/", seed), func(t *testing.T) {
-				t.Parallel()
-				test(t, reference.Spec{Kind: kind, Seed: seed})
-			})
+			specs = append(specs, reference.Spec{Kind: kind, Seed: seed})
 		}
+	}
+	for _, spec := range specs {
+		t.Run(fmt.Sprint(spec.Kind, "/", spec.Seed), func(t *testing.T) {
+			t.Parallel()
+			test(t, spec)
+		})
 	}
 }
 

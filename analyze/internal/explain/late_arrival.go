@@ -37,9 +37,9 @@ func LateArrivalOfWrite(h *rma.History, lacking *shadow.Snapshot, stores rma.Loc
 	if arrival == nil {
 		return ""
 	}
-	// The target may have stored the same value itself, if that is a flag's.
-	isFlag := h.Size <= op.WordSize && arith.Unsigned(h.View.Read(arrival)) < 2
-	if _, insideCall := LastChange(h, lacking.At, arrival, 0); isFlag && stores != rma.NoStores && !insideCall {
+	// The target may have stored the same value itself, if that is a flag's or so short that it recurs by chance.
+	isCommon := h.Size < shadow.Word || h.Size <= op.WordSize && arith.Unsigned(h.View.Read(arrival)) < 2
+	if _, insideCall := LastChange(h, lacking.At, arrival, 0); isCommon && stores != rma.NoStores && !insideCall {
 		return ""
 	}
 	return fmt.Sprintf("the data arrived later, by rank %d's %s", h.Process.Rank, arrival.Call)
