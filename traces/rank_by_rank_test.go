@@ -85,7 +85,9 @@ func TestSlowCIARanksFileSystemCallsDoNotGrowWithTheJob(t *testing.T) {
 			stack.Write(t, fmt.Sprintf("%s/journals/other-%d-0-0.journal", trace, rank), "")
 		}
 		strace := []string{"strace", "-f", "-y", "-e", "trace=%file,%fstat,getdents64", "-o", log}
-		onRanks(1, hazards("chatter")).Launch(t, slices.Concat(strace, stack.Verbatim("record", "-o", string(trace)).Args, flags, []string{"--"})...).
+		// A journal this short is written out equally often under any load.
+		job := onRanks(1, withEnv(program(stack.OpenMPI4, "short_messages", "in_a_ring_nonblocking"), "ROUNDS=2"))
+		job.Launch(t, slices.Concat(strace, stack.Verbatim("record", "-o", string(trace)).Args, flags, []string{"--"})...).
 			Run(t).RequireRight(t)
 		trace.Glob(t, "processes/*.json")
 		lines := stack.After("", stack.Read(t, log))
