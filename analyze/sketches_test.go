@@ -131,6 +131,29 @@ func TestAMismatchWithUntimelySnapshotsIsReportedAfterManyMatches(t *testing.T) 
 	})
 }
 
+func TestAGetOfATableThatItsTargetHasJustUpdatedPasses(t *testing.T) {
+	const gets, apart = 100, schema.BlockSize
+	for _, kind := range []reference.Kind{active, passive, shmem} {
+		report := checkSketched(t, kind, false, func(j twin) {
+			j.w = j.Window((gets + 1) * apart)
+			j.r1.Store(j.w, 0, randomInt64s(1, gets*apart/8))
+			j.epoch(func() {})
+			j.Timing = reference.Timing{Random: rand.New(rand.NewPCG(1, 0)), SnapshotLeftOut: 100}
+			j.Loop(gets, func(round int) {
+				if round == gets-1 {
+					j.r1.Store(j.w, round*apart, int64s(7))
+					j.epoch(func() {})
+				}
+				j.epoch(func() { j.r0.Get(j.w, 1, round*apart, 64) })
+			})
+			j.Loop(gets, func(int) { j.epoch(func() {}) })
+			j.Timing = reference.Timing{}
+			j.epoch(func() {})
+		})
+		requirePass(t, report)
+	}
+}
+
 func sketchedPairs() []pair {
 	const max, element = schema.OperatorMax, 700 * 64
 	result, data := func(call string) want { return errorOf("wrong-result", library, 0, call) }, func(rank int64, call string) want {

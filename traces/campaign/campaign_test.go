@@ -65,12 +65,10 @@ func (r run) requireHealthy(t *testing.T, budget int) {
 	r.fault = ""
 	o := r.perform(t, budget)
 	isOnlySampled := r.row == others || r.operator != "" && r.operator != "sum" && r.operation != "allreduce" || r.operator == "bor"
-	// A get changes nothing that would draw its target's snapshots, and these jobs outlast the budget for sweeps.
-	outrunsSweeps := r.operation == "get" && r.sparse
 	switch {
 	case o.changedData:
 		t.Fatalf("the workload went wrong by itself\n%s", o.report)
-	case isOnlySampled || outrunsSweeps:
+	case isOnlySampled:
 		o.report.RequireNoFinding(t)
 	default:
 		o.report.RequireClean(t)

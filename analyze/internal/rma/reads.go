@@ -2,6 +2,7 @@ package rma
 
 import (
 	"bytes"
+	"cmp"
 
 	"github.com/verbatim-hpc/verbatim/analyze/internal/shadow"
 	"github.com/verbatim-hpc/verbatim/internal/op"
@@ -105,7 +106,11 @@ func (h *History) checkReadWithoutBytes(m Member) op.Verdict {
 	if s == nil {
 		return whyNot()
 	}
-	switch verdict, equal := h.compareWithTarget(m, m.Recv, got, s); {
+	verdict, equal := h.compareWithTarget(m, m.Recv, got, s)
+	if held, result := h.View.Read(s), h.Gather(m, m.Result()); held != nil && result != nil {
+		verdict, equal = op.Checked, bytes.Equal(held, result)
+	}
+	switch {
 	case verdict == op.NoBytes:
 		return whyNot()
 	case !verdict.Passed():
@@ -116,7 +121,7 @@ func (h *History) checkReadWithoutBytes(m Member) op.Verdict {
 	case len(h.others) > 0:
 		return op.Crowded
 	}
-	verdict := h.Rules.WrongReadDigest(h, m, s, Comparison{h.View.Checksums(s), got})
+	verdict = h.Rules.WrongReadDigest(h, m, s, Comparison{h.View.Checksums(s), got})
 	h.noteMismatch(m)
 	return verdict
 }
@@ -141,6 +146,8 @@ func (h *History) snapshotForRead() *shadow.Snapshot {
 	isTooLate := s == nil || s.At > min(p.Until, h.RivalsFrom())
 	if isTooLate && before != nil && before.At >= h.InFlightUntil {
 		return before
+	} else if isTooLate && before == nil {
+		return cmp.Or(h.lastSeen(), s)
 	}
 	return s
 }

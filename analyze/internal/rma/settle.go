@@ -58,6 +58,7 @@ func (t *Target) End() {
 	t.noteLearned()
 	t.judge(t.Log, op.Never)
 	t.Log = nil
+	t.endSuspects()
 }
 
 // noteLearned says of each access where the target came to know that it was complete.
@@ -212,7 +213,13 @@ func (t *Target) forget(horizon op.Position) {
 		}
 	}
 	// A judged write that may have landed after a later access began still spoils the snapshots between.
-	t.Log = slices.DeleteFunc(t.Log, func(a *Access) bool { return a.judged && a.Until <= needed })
+	t.Log = slices.DeleteFunc(t.Log, func(a *Access) bool {
+		isOver := a.judged && a.Until <= needed
+		if isOver && a.Region != nil && a.Is(op.Writes) {
+			a.Region.ForgetWrite(a.Bounds, a.Until)
+		}
+		return isOver
+	})
 	t.routes.forget()
 	t.updates = slices.DeleteFunc(t.updates, func(update clockUpdate) bool { return update.Position < needed })
 	t.intervals = slices.DeleteFunc(t.intervals, func(interval *op.Interval) bool { return interval.Last < needed })

@@ -110,6 +110,7 @@ type Target struct {
 	counters                      map[int64]*linearize.Gaps // by address
 	sites                         map[callSite]*siteRecord
 	matches                       map[callSite]matches
+	suspects                      []*suspectGet
 	stores                        map[*shadow.Region]*storeRecord
 }
 
@@ -151,6 +152,7 @@ func (t *Target) Take(event *order.Event) {
 		t.finish(step)
 	case *op.WindowSnapshot:
 		t.memory.Observe(step)
+		t.settleSuspects(step.Position)
 		t.entries++
 	case *op.Interval:
 		t.noteInterval(step)

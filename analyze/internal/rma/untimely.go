@@ -1,10 +1,15 @@
 package rma
 
-import "github.com/verbatim-hpc/verbatim/internal/op"
+import (
+	"slices"
+
+	"github.com/verbatim-hpc/verbatim/analyze/internal/shadow"
+	"github.com/verbatim-hpc/verbatim/internal/op"
+)
 
 // A target reads most of a large window only now and then, so an access is compared with snapshots that are not timely.
 // The target was free to store in between, and most do, so a mismatch seldom means anything. It does if the call site's
-// accesses have always matched such snapshots.
+// accesses have always matched such snapshots, and for a get if the target's next reading of the bytes shows no store.
 
 // manyMatches is how many in a row make a mismatch stand out.
 const manyMatches = 64
@@ -18,16 +23,16 @@ type matches struct {
 }
 
 func (h *History) noteMatch(m Member) {
-	before := h.View.Before(m.From)
-	if before == nil || !m.Ready {
+	latest := h.Region.Latest(m.From)
+	if latest == nil || !m.Ready {
 		return
 	}
 	counts := h.matches[siteOf(m.Access)]
-	if counts.changedAt != before.ChangedAt {
-		counts.constant, counts.changedAt = 0, before.ChangedAt
+	if counts.changedAt != latest.ChangedAt {
+		counts.constant, counts.changedAt = 0, latest.ChangedAt
 	}
 	counts.constant++
-	if !before.SameCall(m.From) {
+	if !latest.SameCall(m.From) || !latest.Covers(m.Bounds) {
 		counts.untimely++
 	}
 	h.matches[siteOf(m.Access)] = counts
@@ -43,11 +48,82 @@ func (h *History) UntimelyMismatch(m Member) op.Verdict {
 	return op.NoSnapshot
 }
 
-// ReadsConstant reports whether a get's region is a table that nobody writes: it has not changed at all, from many
-// earlier gets of the call site up to the next snapshot. An old snapshot is then as good as a timely one.
-func (h *History) ReadsConstant(m Member) bool {
-	counts, before, after := h.matches[siteOf(m.Access)], h.View.Before(m.From), h.View.After(m.Until)
-	wasConstant := before != nil && before.ChangedAt == counts.changedAt && counts.constant >= manyMatches
-	staysConstant := after == nil || after.ChangedAt == counts.changedAt
-	return wasConstant && staysConstant && len(h.Authors) == 0 && h.OnlyReads()
+// IsUnwritten reports whether the phase only reads bytes that no logged access has written.
+func (h *History) IsUnwritten() bool {
+	return len(h.Authors) == 0 && h.InFlightUntil == 0 && h.OnlyReads()
+}
+
+// lastSeen is for a get that no recent snapshot covers. It may return nil.
+func (h *History) lastSeen() *shadow.Snapshot {
+	if !h.IsUnwritten() {
+		return nil
+	}
+	return h.View.LastSeen(h.gapUntil, h.Phase.From)
+}
+
+// suspectGet is one that differs from what its target last saw, and waits for the target to read those bytes again.
+type suspectGet struct {
+	region        *shadow.Region
+	bytes, unread op.Span
+	from, until   op.Position
+	// constantSince is the last change of a region that has been a constant table to the call site, or else Never.
+	constantSince op.Position
+	report        func(isConstant bool)
+}
+
+// AwaitNextSnapshot is for a get of unwritten bytes that does not match what its target last saw of them. If that
+// stands out, and the next snapshot of them shows no store, it calls report. IsConstant then says that the region is a
+// table that nobody writes: it has not changed at all, from many earlier gets of the call site up to that snapshot.
+func (h *History) AwaitNextSnapshot(m Member, report func(isConstant bool)) {
+	const mostSuspects = 256
+	counts, latest := h.matches[siteOf(m.Access)], h.Region.Latest(m.From)
+	if latest == nil || !m.Ready || len(h.suspects) == mostSuspects {
+		return
+	}
+	get := &suspectGet{region: h.Region, bytes: h.View.Bounds(), unread: h.View.Bounds(), from: m.From, until: m.Until, constantSince: op.Never, report: report}
+	if latest.ChangedAt == counts.changedAt && counts.constant >= manyMatches {
+		get.constantSince = counts.changedAt
+	} else if counts.untimely < manyMatches {
+		return
+	}
+	for i := h.Region.IndexAfter(m.From); i < len(h.Region.Snapshots); i++ {
+		if get.isSettledBy(&h.Region.Snapshots[i]) {
+			return
+		}
+	}
+	h.suspects = append(h.suspects, get)
+}
+
+// isSettledBy takes the next snapshot of the get's region.
+func (g *suspectGet) isSettledBy(s *shadow.Snapshot) bool {
+	if len(s.Changed) > 0 && g.region.HasChangedAfter(g.bytes, g.from, s.At) {
+		return true
+	}
+	if s.At >= g.until {
+		g.unread.Start = s.CoveredTo(g.unread)
+	}
+	if g.unread.Size() <= 0 {
+		g.report(s.ChangedAt == g.constantSince)
+	}
+	return g.unread.Size() <= 0
+}
+
+// settleSuspects follows the snapshots at a position.
+func (t *Target) settleSuspects(at op.Position) {
+	t.suspects = slices.DeleteFunc(t.suspects, func(g *suspectGet) bool {
+		s := g.region.Latest(at)
+		return s != nil && s.At == at && g.isSettledBy(s)
+	})
+}
+
+// endSuspects is for the end of the trace. Without another snapshot a store explains the gets that still wait. They
+// are reported only if the job has died, which it may have done of one of them.
+func (t *Target) endSuspects() {
+	hasDied := t.Process.Ending == ""
+	for _, g := range t.suspects {
+		if last := g.region.Latest(op.Never); hasDied && last != nil {
+			g.report(last.ChangedAt == g.constantSince)
+		}
+	}
+	t.suspects = nil
 }

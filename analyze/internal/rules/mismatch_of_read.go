@@ -17,7 +17,9 @@ const undoneStoreWouldExplain = "a store that the target undid before its next s
 // WrongRead implements rma.Rules.
 func (p Pass) WrongRead(h *rma.History, m rma.Member, got []byte) {
 	switch {
-	case !h.Sure && !h.ReadsConstant(m):
+	case !h.Sure && h.IsUnwritten():
+		m.Note(p.suspectRead(h, m, wrongBytesOfRead(h, m)))
+	case !h.Sure:
 		m.Note(h.UntimelyMismatch(m))
 	case p.readRacesWithStore(h, m, got):
 		m.Note(op.Erroneous)
@@ -55,31 +57,59 @@ func (p Pass) blameWrite(h *rma.History, reader rma.Member, got []byte) bool {
 	return true
 }
 
-func (p Pass) blameRead(h *rma.History, m rma.Member) {
+func wrongBytesOfRead(h *rma.History, m rma.Member) *ledger.Finding {
 	got, result := m.Result(), explain.End{Buffer: m.Recv}
 	want := h.Scatter(m, got, h.Fold.Result())
 	finding := orUnexplained(cmp.Or(resultArrivedLate(result, want), misplacedRead(h, m, want)), explain.End{}, result, want, got)
+	finding.Values, finding.Lines = explain.Show(m.Layout.Type, 0, want, got), m.Story()
+	return finding
+}
+
+// suspectRead takes the finding for a get that does not match an old snapshot. It stands only if the window turns out
+// to be constant, and is otherwise at most a warning.
+func (p Pass) suspectRead(h *rma.History, m rma.Member, finding *ledger.Finding) op.Verdict {
+	if h.Blind || m.Faulted {
+		return op.NoSnapshot
+	}
+	mayBePolled := explain.MayHaveFlickered(h) && !h.NeverPolls(m.Access, h.Phase, h.Phase, false)
+	mayBeWritten := h.HasUnseenWrites() || h.WritesLate
+	hasExcuse := mayBePolled || mayBeWritten || p.OverlapsItself(m.Recv)
+	if finding.Kind == kindCorrupt {
+		finding.Blur(undoneStoreWouldExplain)
+	}
+	h.AwaitNextSnapshot(m, func(isConstant bool) {
+		if hasExcuse || !isConstant {
+			finding = excusedMismatch(m.Access)
+		}
+		p.reportAccess(m.Access, finding)
+	})
+	return op.NoSnapshot
+}
+
+func (p Pass) blameRead(h *rma.History, m rma.Member) {
+	finding := wrongBytesOfRead(h, m)
 	switch {
 	case finding.Kind != kindCorrupt || finding.Cause != ledger.Library:
-	case !h.Sure:
-		finding.Blur(undoneStoreWouldExplain)
 	case explain.RacingStoreFits(h, m):
 		finding.Blur("the target changed outside any call, so a store of its own would explain it too")
 	default:
 		finding.Explanation = "it returned junk, not what the target held: " + finding.Explanation
 	}
-	finding.Values, finding.Lines = explain.Show(m.Layout.Type, 0, want, got), m.Story()
 	p.reportAccess(m.Access, finding)
 }
 
 // WrongReadDigest implements rma.Rules.
 func (p Pass) WrongReadDigest(h *rma.History, m rma.Member, s *shadow.Snapshot, words rma.Comparison) op.Verdict {
 	phase := h.Phase
-	isTimely := s.At <= min(phase.Until, h.RivalsFrom()) && (s.At >= phase.From || s.SameCall(phase.From))
+	isTimely := !s.IsOld && s.At <= min(phase.Until, h.RivalsFrom()) && (s.At >= phase.From || s.SameCall(phase.From))
 	if h.InFlightUntil > s.At {
 		return op.NoSnapshot
 	}
-	if !isTimely && !h.ReadsConstant(m) {
+	finding := wrongResultOfRead(h, m, explain.WrongWordsOf(words))
+	finding.Lines = m.Story()
+	if !isTimely && h.IsUnwritten() {
+		return p.suspectRead(h, m, finding)
+	} else if !isTimely {
 		return h.UntimelyMismatch(m)
 	}
 	if !explain.IsReadUndisturbed(h, s) {
@@ -87,11 +117,6 @@ func (p Pass) WrongReadDigest(h *rma.History, m rma.Member, s *shadow.Snapshot, 
 	}
 	if p.OverlapsItself(m.Recv) || p.blameProgramRace(h, nil) {
 		return op.Erroneous
-	}
-	finding := wrongResultOfRead(h, m, explain.WrongWordsOf(words))
-	finding.Lines = m.Story()
-	if !isTimely {
-		finding.Blur(undoneStoreWouldExplain)
 	}
 	p.reportAccess(m.Access, finding)
 	return op.Checked

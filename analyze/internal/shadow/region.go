@@ -26,6 +26,7 @@ type Region struct {
 	guards      [2][]guardBytes  // before it and after it
 	contestedAt op.Position
 	changedAt   op.Position
+	sweeps      sweeps
 }
 
 // Snapshot is one reading of a region.
@@ -41,7 +42,9 @@ type Snapshot struct {
 	Unsettled bool
 	// WritesResults is as in op.WindowSnapshot.
 	WritesResults bool
-	Changed       []*Block
+	// IsOld is set if it only stands in for earlier ones (last_seen.go).
+	IsOld   bool
+	Changed []*Block
 	// ChangedAt is the latest snapshot, up to this one, that showed a change anywhere in the region.
 	ChangedAt op.Position
 
@@ -117,6 +120,9 @@ func (r *Region) observe(row *schema.Snapshot, seen *op.WindowSnapshot) bool {
 		return false
 	}
 	current := r.snapshotFor(row, seen)
+	if row.Part == schema.PartCovered {
+		r.noteCovered(start, end, current.At)
+	}
 	switch {
 	case row.Part == schema.PartCovered && row.Length == r.Size():
 		current.whole = true
@@ -178,20 +184,7 @@ func (v *version) hold(target *op.Process, length int64) {
 }
 
 // Covers reports whether the snapshot read all of some bytes.
-func (s *Snapshot) Covers(bytes op.Span) bool {
-	for start := bytes.Start; !s.whole && start < bytes.End; {
-		from := start
-		for _, covered := range s.covered {
-			if covered.Start <= start && start < covered.End {
-				start = covered.End
-			}
-		}
-		if start == from {
-			return false
-		}
-	}
-	return true
-}
+func (s *Snapshot) Covers(bytes op.Span) bool { return s.whole || s.CoveredTo(bytes) >= bytes.End }
 
 // SameCall reports whether no code of the program's ran between the snapshot and a later position.
 func (s *Snapshot) SameCall(position op.Position) bool {
