@@ -19,7 +19,8 @@ func secondsOfCPU(b *testing.B, result stack.Result) float64 {
 	return numbersAfter(b, "USER", stderr)[0] + numbersAfter(b, "SYSTEM", stderr)[0]
 }
 
-// Each of a team's two followers has one rank, so that every operation passes between them.
+// Ranks of one host go to its followers by a hash, so in about half of the team's runs one follower has both ranks. In
+// the others every operation passes between the two, which costs more.
 func BenchmarkFollowing(b *testing.B) {
 	const target = 1.5
 	for scenario, rounds := range map[string]int{"pipeline": 300_000, "two_windows": 20_000} {
