@@ -19,7 +19,7 @@ const (
 	ScatteredWrites = 256
 	// The ends of at least so many of the latest writes are remembered.
 	rememberedWrites = 1024
-	// The places in a smaller one are soon all known.
+	// The places in a smaller region are soon all known.
 	smallestRegion = 64 << 10
 )
 

@@ -105,12 +105,13 @@ func (p Pass) WrongReadDigest(h *rma.History, m rma.Member, s *shadow.Snapshot, 
 	if h.InFlightUntil > s.At {
 		return op.NoSnapshot
 	}
+	if !isTimely && !h.IsUnwritten() {
+		return h.UntimelyMismatch(m)
+	}
 	finding := wrongResultOfRead(h, m, explain.WrongWordsOf(words))
 	finding.Lines = m.Story()
-	if !isTimely && h.IsUnwritten() {
+	if !isTimely {
 		return p.suspectRead(h, m, finding)
-	} else if !isTimely {
-		return h.UntimelyMismatch(m)
 	}
 	if !explain.IsReadUndisturbed(h, s) {
 		return op.TargetStores

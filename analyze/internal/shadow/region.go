@@ -42,7 +42,7 @@ type Snapshot struct {
 	Unsettled bool
 	// WritesResults is as in op.WindowSnapshot.
 	WritesResults bool
-	// IsOld is set if it only stands in for earlier ones (last_seen.go).
+	// IsOld is set if the snapshot only stands in for the earlier ones that last covered some bytes (last_seen.go).
 	IsOld   bool
 	Changed []*Block
 	// ChangedAt is the latest snapshot, up to this one, that showed a change anywhere in the region.
