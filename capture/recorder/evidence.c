@@ -10,8 +10,8 @@ enum {
     READ_COST = 512,    /* bytes that could be read in the time it takes to start a read */
     MILLISECOND = 1000 * 1000,
     KEPT_SLOTS = 1 << 14,
-    SLOTS_FOR_SHORT =
-        1 << 9, /* they stay in the cache, since a miss takes longer than keeping a short payload */
+    /* Short payloads use few slots, since a cache miss takes longer than keeping one again. */
+    SLOTS_FOR_SHORT = 1 << 9,
     SHORTEST_SHARED = 32,
     LONGEST_KEPT = 1 << 30, /* readers refuse more */
 };
@@ -166,7 +166,8 @@ void evidence_write_sketch(struct journal_snapshot snapshot, const void *sketch,
     evidence_write(&snapshot);
 }
 
-/* A reader may begin at any step. */
+/* A short record leaves out the owner of the last long snapshot, but only within one step, since a reader may
+ * begin at any. */
 static struct {
     int64_t owner;
     uint64_t step;
@@ -178,7 +179,7 @@ APART static void write_long(struct journal_snapshot snapshot) {
     last_long.step = recorder.steps;
 }
 
-/* A snapshot of a window's hot blocks has many of these. */
+/* Says which blocks were read, in one word if it can, since one snapshot of a window has many such ranges. */
 APART static void write_covered(struct journal_snapshot snapshot) {
     bool has_known_owner = last_long.owner == snapshot.owner && last_long.step == recorder.steps;
     struct short_fields fields = {.excess =

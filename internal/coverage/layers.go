@@ -52,7 +52,7 @@ for a size or ` + "`mem`" + `. A function's ` + "`ctx_`" + ` form is included. O
 	}
 	return text + `
 OpenSHMEM's old ` + "`start_pes`, `shmalloc`, `shmemalign`, `shrealloc` and `shfree`" + ` are followed too. UCP's generic
-datatypes count as unchecked. So do these of NVSHMEM's, the reductions only for 16-bit floating-point types:
+datatypes count as unchecked. So do these of rocSHMEM's and NVSHMEM's; the reductions that do not scatter are NVSHMEM's, and unchecked only for 16-bit floating-point types:
 
 ` + list(unmodelled) + "\n" + libfabric()
 }
