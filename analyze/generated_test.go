@@ -27,6 +27,8 @@ func generate(t *testing.T, spec reference.Spec) generated {
 // rareCases have what few programs do.
 var rareCases = []reference.Spec{
 	{Kind: shmem, Seed: 222}, // the target stores, by chance, the byte that a put had left
+	// Other accesses cut a wrong one into several ranges.
+	{Kind: passive, Seed: 19}, {Kind: passive, Seed: 187}, {Kind: passive, Seed: 308},
 }
 
 // eachSeed runs a subtest named KIND/SEED for each program.

@@ -154,6 +154,37 @@ func TestAGetOfATableThatItsTargetHasJustUpdatedPasses(t *testing.T) {
 	}
 }
 
+func TestAGetOfATableIsAnErrorBeforeTheNextSnapshotOnlyIfTheProgramStoppedAtIt(t *testing.T) {
+	const gets, apart = 100, schema.BlockSize
+	for name, ending := range map[string]struct {
+		end      func(twin)
+		severity string
+	}{
+		"an abort":           {func(j twin) { j.r2.Abort(1) }, analyze.SeverityError},
+		"a failed assertion": {func(j twin) { j.r0.Dies() }, analyze.SeverityError},
+		"a time limit":       {func(j twin) { j.epoch(func() {}); j.r0.Dies() }, analyze.SeverityWarning},
+	} {
+		report := checkSketched(t, active, true, func(j twin) {
+			j.w = j.Window(gets * apart)
+			j.r1.Store(j.w, 0, randomInt64s(1, gets*apart/8))
+			j.epoch(func() {})
+			j.Timing = reference.Timing{Random: rand.New(rand.NewPCG(1, 0)), SnapshotLeftOut: 100}
+			j.Loop(gets, func(round int) {
+				j.epoch(func() {
+					get := j.r0.Get(j.w, 1, round*apart, 64)
+					if round == gets-1 {
+						flips(100)(get)
+					}
+				})
+			})
+			ending.end(j)
+		})
+		if len(report.Findings) != 2 || report.Findings[0].Call != "MPI_Get" || report.Findings[0].Severity != ending.severity {
+			t.Errorf("after %s, want the get's finding to be of severity %s\n%s", name, ending.severity, printed(t, report.WriteText))
+		}
+	}
+}
+
 func sketchedPairs() []pair {
 	const max, element = schema.OperatorMax, 700 * 64
 	result, data := func(call string) want { return errorOf("wrong-result", library, 0, call) }, func(rank int64, call string) want {

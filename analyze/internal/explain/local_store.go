@@ -167,5 +167,5 @@ func isUnlikeAStore(h *rma.History, m rma.Member) bool {
 	if m.Recv.IsUntouched() && h.Size > op.WordSize && Distinctive(h.Fold.Result()) {
 		return true
 	}
-	return Distinctive(m.Result()) && MisplacedRead(h, m, h.Scatter(m, m.Result(), h.Fold.Result())) != nil
+	return Distinctive(m.Result()) && MisplacedRead(h.Target, m, h.View.After(h.Phase.From), h.Scatter(m, m.Result(), h.Fold.Result())) != nil
 }

@@ -236,19 +236,18 @@ func MisplacedWriteByDigest(h *rma.History, after *shadow.Snapshot) *Explanation
 	return landedInTarget(m, atBase.Start-m.Bounds.Start)
 }
 
-// MisplacedRead fits a get that read its target, or wrote its result, in the wrong place.
-func MisplacedRead(h *rma.History, m rma.Member, want []byte) *Explanation {
+// MisplacedRead fits a get that read its target, or wrote its result, in the wrong place. The snapshot may be nil.
+func MisplacedRead(t *rma.Target, m rma.Member, s *shadow.Snapshot, want []byte) *Explanation {
 	size, got := min(len(want), schema.HeadSize), m.Result()
 	for _, destination := range placesNear(m.Recv) {
 		if destination.Digest == schema.Digest(want[:size], 0) && destination.mayHaveGot(End{Buffer: m.Recv}) {
 			return destination.landedAt()
 		}
 	}
-	s := h.View.After(h.Phase.From)
 	if s == nil || !Varied(got[:size]) || m.Recv.IsUntouched() {
 		return nil
 	}
-	shift, found := searchShift(h.Target, m, func(shift int64) bool {
+	shift, found := searchShift(t, m, func(shift int64) bool {
 		there := headAt(m, shift, s)
 		return there.shows(got) && !bytes.Equal(got[:len(there.bytes)], want[:len(there.bytes)])
 	})

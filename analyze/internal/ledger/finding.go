@@ -34,7 +34,9 @@ type Finding struct {
 	Rule, Cause string
 	// Harmless is set if no wrong byte is known to have come of it.
 	Harmless bool
-	Call     op.Call
+	// AwaitsAbort is set for a warning that is an error if the program stopped at the wrong bytes.
+	AwaitsAbort bool
+	Call        op.Call
 	// Nested is set if a library made the call. Layer is set if such a call explains a finding about the program's.
 	Nested bool
 	Layer  schema.Layer

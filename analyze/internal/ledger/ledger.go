@@ -106,6 +106,11 @@ func (l *Ledger) Report(o *op.Op, finding *Finding) {
 		return
 	}
 	o.Faulted, o.Warned = !finding.Harmless, o.Warned || finding.Harmless
+	l.ReportFaulted(o, finding)
+}
+
+// ReportFaulted adds the error of an operation that was marked as faulted before the finding could be made.
+func (l *Ledger) ReportFaulted(o *op.Op, finding *Finding) {
 	finding.Doubt(o.Send, o.Compare, o.Recv)
 	finding.Call, finding.Nested, finding.Provider = o.Call, o.Semantics.Nested, o.ProviderName()
 	// A call is misused as it is made, but a receive may be posted long before the fault that causes its own.

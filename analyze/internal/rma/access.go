@@ -50,6 +50,7 @@ type Access struct {
 	Carried *Carried
 
 	presumed *presumption // nil if its completion promised that it had arrived
+	damage   *Damage      // nil unless a finding about its bytes is still to be made
 
 	// overAt is when it was complete, or was seen to have arrived, by the job's clock.
 	overAt          int64

@@ -250,10 +250,14 @@ func (r *Range) PackedOffset(m Member, offset int64) int64 {
 // Scatter returns a copy of a member's packed bytes with the range's part replaced.
 func (r *Range) Scatter(m Member, packed, gathered []byte) []byte {
 	packed = slices.Clone(packed)
+	r.scatterInto(packed, m, gathered)
+	return packed
+}
+
+func (r *Range) scatterInto(packed []byte, m Member, gathered []byte) {
 	for i, piece := range r.Pieces {
 		gathered = gathered[copy(packed[m.Offsets[i]:m.Offsets[i]+piece.Size()], gathered):]
 	}
-	return packed
 }
 
 // HoldsElements reports whether the range's bytes are whole elements of a member's, in order.

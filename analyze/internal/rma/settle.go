@@ -190,6 +190,7 @@ func (t *Target) makeReady(accesses []*Access) (placed []*Access, mayBeAnywhere 
 // resolve closes the accesses that are ready.
 func (t *Target) resolve() {
 	for _, a := range t.Log {
+		a.reportDamage()
 		if a.Ready && !a.Is(op.OwnBuffer) {
 			if a.shown && a.Verdict != op.Erroneous {
 				a.Verdict = op.Checked

@@ -68,13 +68,23 @@ type suspectGet struct {
 	from, until   op.Position
 	// constantSince is the last change of a region that has been a constant table to the call site, or else Never.
 	constantSince op.Position
-	report        func(isConstant bool)
+	report        func(Constancy)
 }
 
+// Constancy says whether a region is a table that nobody writes.
+type Constancy int
+
+// A region is constant if it has not changed at all since many earlier gets of the call site.
+const (
+	HasChanged Constancy = iota
+	Constant
+	// ConstantWhenLastSeen means that the target died before it read the get's bytes again.
+	ConstantWhenLastSeen
+)
+
 // AwaitNextSnapshot is for a get of unwritten bytes that does not match what its target last saw of them. If that
-// stands out, and the next snapshot of them shows no store, it calls report. IsConstant then says that the region is a
-// table that nobody writes: it has not changed at all, from many earlier gets of the call site up to that snapshot.
-func (h *History) AwaitNextSnapshot(m Member, report func(isConstant bool)) {
+// stands out, it calls report, unless the next snapshot of them shows a store.
+func (h *History) AwaitNextSnapshot(m Member, report func(Constancy)) {
 	const mostSuspects = 256
 	counts, latest := h.matches[siteOf(m.Access)], h.Region.Latest(m.From)
 	if latest == nil || !m.Ready || len(h.suspects) == mostSuspects {
@@ -103,9 +113,17 @@ func (g *suspectGet) isSettledBy(s *shadow.Snapshot) bool {
 		g.unread.Start = s.CoveredTo(g.unread)
 	}
 	if g.unread.Size() <= 0 {
-		g.report(s.ChangedAt == g.constantSince)
+		g.reportAt(s, Constant)
 	}
 	return g.unread.Size() <= 0
+}
+
+func (g *suspectGet) reportAt(s *shadow.Snapshot, ifUnchanged Constancy) {
+	if s.ChangedAt == g.constantSince {
+		g.report(ifUnchanged)
+	} else {
+		g.report(HasChanged)
+	}
 }
 
 // settleSuspects follows the snapshots at a position.
@@ -122,7 +140,7 @@ func (t *Target) endSuspects() {
 	hasDied := t.Process.Ending == ""
 	for _, g := range t.suspects {
 		if last := g.region.Latest(op.Never); hasDied && last != nil {
-			g.report(last.ChangedAt == g.constantSince)
+			g.reportAt(last, ConstantWhenLastSeen)
 		}
 	}
 	t.suspects = nil

@@ -68,6 +68,18 @@ func (p Pass) Stopped(endings []*op.Ending) {
 		finding.Explanation += fmt.Sprintf(" (%d more are in the JSON report)", len(stopped)-maxRanksShown)
 	}
 	p.ReportCall(finding)
+	for _, mismatch := range p.Findings {
+		if mismatch.AwaitsAbort && slices.ContainsFunc(stopped, func(e *op.Ending) bool { return stoppedAt(e, mismatch) }) {
+			mismatch.Harmless = false
+		}
+	}
+}
+
+// stoppedAt reports whether a rank may have ended the job because of a finding's bytes. A time limit ends it anywhere,
+// but a failed assertion right after the call that delivered them.
+func stoppedAt(e *op.Ending, finding *ledger.Finding) bool {
+	madeNoLaterCall := e.Process == finding.Call.Process && e.Call.Time <= finding.Call.Time
+	return stateOf(e) == aborted || stateOf(e) == exited || stateOf(e) == inOwnCode && madeNoLaterCall
 }
 
 // hasWorkLeft is false only for a rank in a finalize that every rank has entered.

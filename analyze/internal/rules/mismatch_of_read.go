@@ -18,21 +18,24 @@ const undoneStoreWouldExplain = "a store that the target undid before its next s
 func (p Pass) WrongRead(h *rma.History, m rma.Member, got []byte) {
 	switch {
 	case !h.Sure && h.IsUnwritten():
-		m.Note(p.suspectRead(h, m, wrongBytesOfRead(h, m)))
+		want := h.Scatter(m, m.Result(), h.Fold.Result())
+		m.Note(p.suspectRead(h, m, wrongBytesOfRead(h.Target, m, h.View.After(h.Phase.From), want)))
 	case !h.Sure:
 		m.Note(h.UntimelyMismatch(m))
 	case p.readRacesWithStore(h, m, got):
 		m.Note(op.Erroneous)
 	case !explain.IsUndone(h, got) && explain.LegalStoreFits(h, m, got):
 		m.Note(op.TargetStores)
-	case m.Faulted || p.OverlapsItself(m.Recv):
+	case m.Faulted:
+		h.AddDamage(m, got)
+	case p.OverlapsItself(m.Recv):
 	case p.blameProgramRace(h, got):
 		m.Note(op.Erroneous)
 	case h.WritesLate && len(h.Authors) == 0:
 		m.Note(op.Aftermath)
 	case len(h.Authors) > 0 && p.blameWrite(h, m, got):
 	default:
-		p.blameRead(h, m)
+		p.blameRead(h, m, got)
 	}
 }
 
@@ -57,10 +60,10 @@ func (p Pass) blameWrite(h *rma.History, reader rma.Member, got []byte) bool {
 	return true
 }
 
-func wrongBytesOfRead(h *rma.History, m rma.Member) *ledger.Finding {
+// wrongBytesOfRead takes the target's first snapshot after the read began, which may be nil.
+func wrongBytesOfRead(t *rma.Target, m rma.Member, held *shadow.Snapshot, want []byte) *ledger.Finding {
 	got, result := m.Result(), explain.End{Buffer: m.Recv}
-	want := h.Scatter(m, got, h.Fold.Result())
-	finding := orUnexplained(cmp.Or(resultArrivedLate(result, want), misplacedRead(h, m, want)), explain.End{}, result, want, got)
+	finding := orUnexplained(cmp.Or(resultArrivedLate(result, want), misplacedRead(t, m, held, want)), explain.End{}, result, want, got)
 	finding.Values, finding.Lines = explain.Show(m.Layout.Type, 0, want, got), m.Story()
 	return finding
 }
@@ -77,25 +80,33 @@ func (p Pass) suspectRead(h *rma.History, m rma.Member, finding *ledger.Finding)
 	if finding.Kind == kindCorrupt {
 		finding.Blur(undoneStoreWouldExplain)
 	}
-	h.AwaitNextSnapshot(m, func(isConstant bool) {
-		if hasExcuse || !isConstant {
+	h.AwaitNextSnapshot(m, func(region rma.Constancy) {
+		switch {
+		case hasExcuse || region == rma.HasChanged:
 			finding = excusedMismatch(m.Access)
+		case region == rma.ConstantWhenLastSeen:
+			finding.Harmless, finding.AwaitsAbort = true, true
+			finding.Blur("the job ended before the target read those bytes again")
 		}
 		p.reportAccess(m.Access, finding)
 	})
 	return op.NoSnapshot
 }
 
-func (p Pass) blameRead(h *rma.History, m rma.Member) {
-	finding := wrongBytesOfRead(h, m)
-	switch {
-	case finding.Kind != kindCorrupt || finding.Cause != ledger.Library:
-	case explain.RacingStoreFits(h, m):
-		finding.Blur("the target changed outside any call, so a store of its own would explain it too")
-	default:
-		finding.Explanation = "it returned junk, not what the target held: " + finding.Explanation
-	}
-	p.reportAccess(m.Access, finding)
+func (p Pass) blameRead(h *rma.History, m rma.Member, got []byte) {
+	target, held, storeFits := h.Target, h.View.After(h.Phase.From), explain.RacingStoreFits(h, m)
+	h.BeginDamage(m, m.Result(), func(damage *rma.Damage) {
+		finding := wrongBytesOfRead(target, m, held, damage.Want)
+		switch {
+		case finding.Kind != kindCorrupt || finding.Cause != ledger.Library:
+		case storeFits:
+			finding.Blur("the target changed outside any call, so a store of its own would explain it too")
+		default:
+			finding.Explanation = "it returned junk, not what the target held: " + finding.Explanation
+		}
+		p.ReportFaulted(m.Op, withTarget(m.Access, finding))
+	})
+	h.AddDamage(m, got)
 }
 
 // WrongReadDigest implements rma.Rules.

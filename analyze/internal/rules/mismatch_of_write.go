@@ -49,26 +49,54 @@ func (p Pass) WrongWrite(h *rma.History, first, due *shadow.Snapshot) {
 		return
 	}
 	if finding != nil {
-		author := h.Author()
-		if finding.Rule != race.Name {
-			author = w.blamed()
-		}
-		if author.Refused {
-			finding = changedAlthoughRefused()
-		}
-		finding.Lines = []op.Line{author.Summary(), due.Call.SeenAt()}
-		if w.isComparable() {
-			finding.Values = valuesInTarget(h, author, w.got, w.wrong)
-		}
-		for _, m := range h.Authors {
-			if m.Access != nil {
-				finding.Doubt(m.Send)
-			}
-		}
-		p.reportAccess(author.Access, finding)
+		p.reportWrite(w, finding, due)
 	}
 	h.Conclude(verdict)
 	h.Expect(w.got, false)
+}
+
+func (p Pass) reportWrite(w *wrongTarget, finding *ledger.Finding, due *shadow.Snapshot) {
+	author := w.Author()
+	if finding.Rule != race.Name {
+		author = w.blamed()
+	}
+	if author.Refused {
+		finding = changedAlthoughRefused()
+	}
+	finding.Lines = []op.Line{author.Summary(), due.Call.SeenAt()}
+	for _, m := range w.Authors {
+		if m.Access != nil {
+			finding.Doubt(m.Send)
+		}
+	}
+	if w.isComparable() {
+		finding.Values = valuesInTarget(w.History, author, w.got, w.wrong)
+	}
+	if !w.isKnownPut() || finding.IsWarning() {
+		p.reportAccess(author.Access, finding)
+		return
+	}
+	if !author.Faulted {
+		w.BeginDamage(author, author.Operand(), func(damage *rma.Damage) {
+			p.ReportFaulted(author.Op, withTarget(author.Access, withDamage(finding, author, damage)))
+		})
+	}
+	w.AddDamage(author, w.got)
+}
+
+// withDamage completes the finding for a put.
+func withDamage(finding *ledger.Finding, put rma.Member, damage *rma.Damage) *ledger.Finding {
+	if finding.Kind == kindCorrupt {
+		finding.Explanation = explain.Describe(damage.Want, damage.Got, damage.Prior) + finding.Explanation
+	}
+	finding.Values = explain.Show(put.Layout.Type, 0, damage.Want, damage.Got)
+	finding.InTarget = true
+	return finding
+}
+
+// isKnownPut reports whether the range was to hold one access's operand, and both sets of bytes were kept.
+func (w *wrongTarget) isKnownPut() bool {
+	return w.isComparable() && len(w.Authors) == 1 && w.Author().Overwrites() && w.Author().Operand() != nil
 }
 
 func (w *wrongTarget) isComparable() bool { return w.got != nil && w.IsKnown() }
@@ -254,6 +282,8 @@ func (w *wrongTarget) unexplained(unchanged, changedOutside bool) (*ledger.Findi
 		finding = neverArrived()
 	case len(w.Fold.Terms) > 1:
 		finding = noOrderGives()
+	case w.isKnownPut():
+		finding = deliveredWrongData("") // withDamage describes all of its ranges together
 	default:
 		finding = corruptTarget(h, w.got)
 	}

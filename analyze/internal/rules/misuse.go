@@ -39,7 +39,10 @@ func (p Pass) reportNote(o *op.Op, note *op.Note) {
 	case op.Misaligned:
 		report("alignment", "is not aligned", alignment)
 	case op.MisalignedAndRefused:
-		report("alignment", "is not aligned", alignment+", and the library refused it")
+		// The access has a finding of its own if the library applied it all the same, so this one is the call's.
+		finding := misuse.blame("alignment", "is not aligned", alignment+", and the library refused it", o.Summary())
+		finding.Call, finding.Nested = o.Call, o.Semantics.Nested
+		p.ReportCall(finding)
 	case op.TargetFreed:
 		p.Report(o, misuse.blame("freed", "accesses a symmetric object that was freed", "", note.Other, o.Summary()))
 	case op.SourceOverrun:

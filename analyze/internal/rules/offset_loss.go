@@ -4,6 +4,7 @@ import (
 	"github.com/verbatim-hpc/verbatim/analyze/internal/explain"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/ledger"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/rma"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/shadow"
 )
 
 // A buffer is its address plus its datatype's displacements (MPI 4.1, section 5.1), and a target is its window's base
@@ -25,8 +26,8 @@ func (w *wrongTarget) misplacedByDigest() *ledger.Finding {
 	return offsetLoss.explainedBy(explain.MisplacedWriteByDigest(w.History, w.first))
 }
 
-func misplacedRead(h *rma.History, m rma.Member, want []byte) *ledger.Finding {
-	return offsetLoss.explainedBy(explain.MisplacedRead(h, m, want))
+func misplacedRead(t *rma.Target, m rma.Member, held *shadow.Snapshot, want []byte) *ledger.Finding {
+	return offsetLoss.explainedBy(explain.MisplacedRead(t, m, held, want))
 }
 
 func shiftedWords(words explain.WrongWords) *ledger.Finding {

@@ -50,13 +50,9 @@ type Pass struct{ *ledger.Ledger }
 // Review reports what an operation's own rank shows to be wrong with it. Call it once its data has been judged, so that
 // one fault gets one finding.
 func (p Pass) Review(o *op.Op) {
-	// The misuse that got an access refused stands beside the library's fault of applying it all the same.
-	faultedAtTarget := o.Faulted && o.Remote != nil && o.Remote.Refused
-	o.Faulted = o.Faulted && !faultedAtTarget
 	for i := range o.Notes {
 		p.reportNote(o, &o.Notes[i])
 	}
-	o.Faulted = o.Faulted || faultedAtTarget
 	if p.checkOwnership(o) {
 		p.checkSource(o.Send)
 		p.checkSource(o.Compare)
@@ -97,9 +93,12 @@ func (p Pass) Wait(t *rma.Target, wait *op.Wait, entered order.Stamp) {
 
 // reportAccess adds a finding about an access, with its target as one of the two ends.
 func (p Pass) reportAccess(a *rma.Access, finding *ledger.Finding) {
+	p.Report(a.Op, withTarget(a, finding))
+}
+
+func withTarget(a *rma.Access, finding *ledger.Finding) *ledger.Finding {
 	if a.Is(op.OwnBuffer) {
-		p.Report(a.Op, finding)
-		return
+		return finding
 	}
 	if a.Region != nil {
 		locateInTarget(a, finding)
@@ -115,7 +114,7 @@ func (p Pass) reportAccess(a *rma.Access, finding *ledger.Finding) {
 			finding.TargetShift = atTarget
 		}
 	}
-	p.Report(a.Op, finding)
+	return finding
 }
 
 func locateInTarget(a *rma.Access, finding *ledger.Finding) {
