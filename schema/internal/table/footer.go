@@ -107,8 +107,8 @@ func (m *footer) validate(fileSize int64) error {
 			if len(column.Path) == 0 {
 				return errors.New("a column has no name")
 			}
-			if column.Codec != format.Zstd && column.Codec != format.Uncompressed {
-				return fmt.Errorf("it is compressed with %s, and only zstd is read", column.Codec)
+			if decompressors[column.Codec] == nil {
+				return fmt.Errorf("it is compressed with %s, and only Snappy and zstd are read", column.Codec)
 			}
 			start := chunk.pages().start
 			if start < 0 || column.Size < 0 || column.Size > min(left, fileSize-start) {
@@ -125,7 +125,7 @@ func (c *columnChunk) pages() pageRange {
 	if c.Metadata.DictionaryStart != 0 {
 		start = c.Metadata.DictionaryStart
 	}
-	return pageRange{start, start + c.Metadata.Size, c.Metadata.Codec == format.Zstd}
+	return pageRange{start, start + c.Metadata.Size, c.Metadata.Codec}
 }
 
 // pagesOf returns where a column is in each row group.

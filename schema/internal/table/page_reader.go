@@ -12,9 +12,7 @@ import (
 	"hash/crc32"
 	"io"
 	"slices"
-	"sync"
 
-	"github.com/klauspost/compress/zstd"
 	"github.com/parquet-go/parquet-go/format"
 )
 
@@ -27,7 +25,7 @@ const (
 // pageRange is the pages of a column chunk that have not been read.
 type pageRange struct {
 	start, end int64
-	compressed bool
+	codec      format.CompressionCodec
 }
 
 // columnPages is the pages of a column that have not been read, in all row groups.
@@ -36,8 +34,8 @@ type columnPages []pageRange
 // page is valid until the next is read.
 type page struct {
 	*format.PageHeader
-	stored     []byte // as the file has it, with the header
-	compressed bool
+	stored []byte // as the file has it, with the header
+	codec  format.CompressionCodec
 }
 
 func (c *columnPages) next(f *openFile, limit int64) (page, error) {
@@ -62,8 +60,10 @@ func (r *pageRange) next(f *openFile, limit int64) (page, error) {
 		return page{}, fmt.Errorf("a page decompresses to %d bytes, and the limit is %d", size, limit)
 	}
 	stored, err := f.bytes(start, r.start-start)
-	stated := header.DataPageHeaderV2.V.IsCompressed
-	return page{header, stored, r.compressed && (!stated.Valid || stated.V)}, err
+	if isCompressed := header.DataPageHeaderV2.V.IsCompressed; isCompressed.Valid && !isCompressed.V {
+		return page{header, stored, format.Uncompressed}, err
+	}
+	return page{header, stored, r.codec}, err
 }
 
 // skipCopies passes over the copies of a page that follow it in the window, and counts them. A column
@@ -105,11 +105,6 @@ func (r *pageRange) skip(f *openFile) (err error) {
 	return nil
 }
 
-// decompressor is the decoder that parquet-go uses, but it stops at the capacity of its output.
-var decompressor = sync.OnceValues(func() (*zstd.Decoder, error) {
-	return zstd.NewReader(nil, zstd.WithDecoderConcurrency(0), zstd.WithDecodeAllCapLimit(true))
-})
-
 // pageContents is a page's levels and values, decompressed but still encoded.
 type pageContents struct{ repetitions, definitions, values []byte }
 
@@ -126,21 +121,12 @@ func (p page) contents(f *openFile) (c pageContents, err error) {
 	}
 	c = pageContents{body[:repetitions], body[repetitions:levels], body[levels:]}
 	length := int(p.UncompressedPageSize) - levels
-	if p.compressed {
-		decoder, err := decompressor()
-		if err != nil {
-			return c, err
-		}
-		// Decoders are faster where they can load whole words past the end.
-		const padding = 64
-		f.decompressed = slices.Grow(f.decompressed[:0], length+padding)
-		c.values, err = decoder.DecodeAll(c.values, f.decompressed)
-		if err != nil {
-			return c, err
-		}
+	// Decoders are faster where they can load whole words past the end.
+	const padding = 64
+	f.decompressed = slices.Grow(f.decompressed[:0], length+padding)
+	c.values, err = decompressors[p.codec](f.decompressed, c.values)
+	if err == nil && len(c.values) != length {
+		return c, errPageLength
 	}
-	if len(c.values) != length {
-		return c, errors.New("a page is not as long as it says")
-	}
-	return c, nil
+	return c, err
 }

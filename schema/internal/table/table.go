@@ -7,7 +7,6 @@ import (
 	"io"
 
 	"github.com/parquet-go/parquet-go"
-	"github.com/parquet-go/parquet-go/compress/zstd"
 )
 
 // Column maps one Parquet column to a field of the row type. Exactly one accessor is set.
@@ -56,15 +55,13 @@ func schemaOf[R any](columns []Column[R]) *parquet.Schema {
 	return parquet.NewSchema("row", group)
 }
 
-var codec = &zstd.Codec{Level: zstd.SpeedFastest}
-
 // File is a Parquet file that is written by columns, and so has no row type.
 type File = parquet.GenericWriter[any]
 
 // NewFile returns a Parquet writer with the settings that every table shares.
 func NewFile(output io.Writer, schema *parquet.Schema, options ...parquet.WriterOption) *File {
 	return parquet.NewGenericWriter[any](output, append(options, schema,
-		parquet.Compression(codec),
+		parquet.Compression(&fastSnappy{}),
 		// A little more than a page of integers, so that only lists make the library end a page itself.
 		parquet.PageBufferSize(9*MaxPageRows),
 		parquet.DataPageStatistics(false),

@@ -1,0 +1,48 @@
+package table
+
+import (
+	"errors"
+	"sync"
+
+	"github.com/klauspost/compress/s2"
+	"github.com/klauspost/compress/zstd"
+	"github.com/parquet-go/parquet-go/compress/snappy"
+	"github.com/parquet-go/parquet-go/format"
+)
+
+// fastSnappy is the codec of all tables. A job waits for its conversion, of which zstd took a third, and real jobs'
+// traces were hardly smaller for it. The library's own Snappy encoder searches harder, and saves little time.
+type fastSnappy struct{ snappy.Codec }
+
+func (*fastSnappy) Encode(room, page []byte) ([]byte, error) {
+	return s2.EncodeSnappy(room[:cap(room)], page), nil
+}
+
+// decompressors has a function for each codec that a release has written. None goes beyond the capacity of its room.
+var decompressors = map[format.CompressionCodec]func(room, page []byte) ([]byte, error){
+	format.Uncompressed: func(_, page []byte) ([]byte, error) { return page, nil },
+	format.Snappy:       decompressSnappy,
+	format.Zstd:         decompressZstd,
+}
+
+var errPageLength = errors.New("a page is not as long as it says")
+
+func decompressSnappy(room, page []byte) ([]byte, error) {
+	length, err := s2.DecodedLen(page)
+	if err != nil || length > cap(room) {
+		return nil, errPageLength
+	}
+	return s2.Decode(room[:length], page)
+}
+
+var zstdDecoder = sync.OnceValues(func() (*zstd.Decoder, error) {
+	return zstd.NewReader(nil, zstd.WithDecoderConcurrency(0), zstd.WithDecodeAllCapLimit(true))
+})
+
+func decompressZstd(room, page []byte) ([]byte, error) {
+	decoder, err := zstdDecoder()
+	if err != nil {
+		return nil, err
+	}
+	return decoder.DecodeAll(page, room)
+}
