@@ -61,11 +61,12 @@ static bool is_observable(const struct buffer *buffer) {
 }
 
 static bool afford(const struct buffer *buffer, enum urgency urgency) {
-    return urgency == WATCH_ALWAYS || (urgency == WATCH_URGENTLY && buffer->size <= TINY) ||
-           evidence_afford_read(buffer->memory < MEMORY_MANAGED
-                                    ? buffer->size
-                                    : device_read_cost(buffer->size, buffer->memory),
-                                urgency == WATCH_URGENTLY);
+    if (urgency == WATCH_ALWAYS || (urgency == WATCH_URGENTLY && buffer->size <= TINY))
+        return true;
+    bool is_on_gpu = buffer->memory >= MEMORY_MANAGED;
+    /* A source on the host must not take what the destinations have earned. */
+    bool may_use_reserve = urgency == WATCH_URGENTLY && (buffer->side == SIDE_RECV || buffer->memory != MEMORY_HOST);
+    return evidence_afford_read(is_on_gpu ? device_read_cost(buffer->size, buffer->memory) : buffer->size, may_use_reserve);
 }
 
 /* A message may fill only the start of a receive's room, and nothing says that the pages after that exist. */
@@ -223,6 +224,11 @@ APART FLATTEN void buffer_watch(struct buffer *buffer, enum urgency urgency) {
     if (!buffer->seen.known || now.digest != buffer->seen.digest)
         write_change(buffer, &now, trust);
     remember(buffer, now.digest);
+}
+
+void buffer_watch_guard_bytes(struct buffer *buffer) {
+    if (buffer->is_located && !buffer->seen.unreadable)
+        guard_bytes_watch(buffer, trust_after_post(buffer));
 }
 
 /* How a destination's final state, with this digest of its whole, relates to the earlier ones. */

@@ -106,6 +106,9 @@ enum urgency { WATCH_IF_CHEAP, WATCH_URGENTLY, WATCH_ALWAYS };
 /* Reads it again, and writes a snapshot if it changed. */
 void buffer_watch(struct buffer *buffer, enum urgency urgency);
 
+/* Reads only the guard bytes of a destination in host memory, which is cheap enough for every call. */
+void buffer_watch_guard_bytes(struct buffer *buffer);
+
 /* Records the first `received` bytes of a destination as the operation left them. */
 void buffer_end(struct buffer *buffer, int64_t received);
 

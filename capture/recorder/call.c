@@ -98,7 +98,16 @@ APART static void observe_surroundings(struct call *call) {
         window_snapshot_take(call->window);
 }
 
+/* Whether another operation's data may land during the call. */
+static bool may_progress_others(const struct call *call) {
+    bool has_others = transfers_active.count > (call->transfer && call->transfer->blocking);
+    bool waits_or_polls = call->operation->form == FORM_BLOCKING || call->operation->form == FORM_POLL;
+    return has_others && waits_or_polls && !call->nested && !call->enqueues;
+}
+
 void call_observe_surroundings(struct call *call) {
+    if (may_progress_others(call))
+        transfers_watch_guard_bytes();
     if (evidence_has_spare_reads() || call->window != NO_WINDOW || call->may_see_all || transfers_have_late())
         observe_surroundings(call);
 }

@@ -100,7 +100,7 @@ bool evidence_has_spare_reads(void) { return reads.balance - READ_RESERVE > READ
 
 void evidence_earn(int64_t length) {
     if (reads.balance < READ_RESERVE)
-        reads.balance = MIN(reads.balance + length + READ_COST, READ_RESERVE);
+        reads.balance = MIN(reads.balance + 2 * (length + READ_COST), READ_RESERVE);
 }
 
 bool evidence_afford_sketch(int64_t length, bool urgent) {

@@ -260,6 +260,13 @@ void transfers_watch(void) {
         transfer_watch(transfer, WATCH_IF_CHEAP);
 }
 
+APART FLATTEN void transfers_watch_guard_bytes(void) {
+    struct transfer *transfer = transfers_active.first;
+    for (int left = MAX_WATCHED; transfer && left > 0; transfer = transfer->next_active, left--)
+        if (transfer->active)
+            buffer_watch_guard_bytes(&transfer->buffers[SIDE_RECV]);
+}
+
 bool transfers_have_late(void) { return late_count > 0; }
 
 APART void transfers_watch_late(void) {

@@ -74,6 +74,9 @@ void transfer_keep_value(int64_t owner, enum side side, const void *bytes, int64
 /* Watches every active transfer, if they are few, for as long as that can be afforded. */
 void transfers_watch(void);
 
+/* Watches the guard bytes of the latest few, whatever can be afforded. */
+void transfers_watch_guard_bytes(void);
+
 /* Forgets what completed in this call, or reads again what completed lately for data that came late. */
 void transfers_retire(void);
 bool transfers_have_late(void);

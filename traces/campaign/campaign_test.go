@@ -116,6 +116,23 @@ func TestSlowAFaultIsCaughtWhileOnlyHotBlocksAreRead(t *testing.T) {
 	}
 }
 
+// These outlast the budget for reading pending buffers at every call, and its reserve.
+func TestSlowCIAFaultInANonblockingMessageIsCaughtHoweverThatIsCompleted(t *testing.T) {
+	for _, r := range []run{
+		{completion: "test", fault: "stray"},
+		{completion: "waitany", fault: "stray"},
+		{completion: "waitall", fault: "one-element"},
+	} {
+		r.api, r.operation, r.number, r.size, r.leastRounds = "mpi", "nonblocking", "double", 64<<10, 20_000
+		t.Run(r.String(), func(t *testing.T) {
+			r.requireHealthy(t, smallBudget)
+			if o := r.perform(t, smallBudget); !o.changedData || !o.blamesLibrary() {
+				t.Errorf("want the fault to show, and to be found\n%s", o.report)
+			}
+		})
+	}
+}
+
 type score struct{ faults, caught, blamed, warned int }
 
 func (s *score) add(o outcome) {

@@ -28,14 +28,16 @@ var types = []string{"double", "float", "long", "int"}
 // run is one job, with at most one fault.
 type run struct {
 	row, api, operation, operator, epoch, number, fault string
-	size, seed                                          int // a size of 0 is any, from 8 bytes to 8 KB
+	completion                                          string // of a nonblocking message
+	size, seed                                          int    // a size of 0 is any, from 8 bytes to 8 KB
+	leastRounds                                         int
 	thread, twoHosts, shared, aborts                    bool
 	// sparse is set if an epoch has one patch and not sixteen, and repeats if the same offsets come again and again.
 	sparse, repeats bool
 }
 
 func (r run) String() string {
-	words := []string{r.api, r.operation, r.operator, r.epoch, r.number, fmt.Sprint(r.size), r.fault}
+	words := []string{r.api, r.operation, r.completion, r.operator, r.epoch, r.number, fmt.Sprint(r.size), r.fault}
 	for i, isSet := range []bool{r.thread, r.twoHosts, r.shared, r.aborts, r.sparse, r.repeats} {
 		if isSet {
 			words = append(words, []string{"thread", "two-hosts", "shared", "aborts", "sparse", "repeats"}[i])
@@ -54,7 +56,10 @@ func draw(random *rand.Rand, row string) run {
 		thread: pick(random, false, true), twoHosts: pick(random, false, true), aborts: pick(random, false, true)}
 	switch {
 	case row == copies:
-		r.operation, r.size = pick(random, "message", "bcast", "alltoall"), pick(random, 4<<10, 64<<10, 1<<20)
+		r.operation, r.size = pick(random, "message", "nonblocking", "bcast", "alltoall"), pick(random, 4<<10, 64<<10, 1<<20)
+		if r.operation == "nonblocking" {
+			r.completion = pick(random, "waitall", "waitany", "test")
+		}
 	case row == reductions:
 		r.drawReduction(random)
 	case row == others && pick(random, false, true):
@@ -105,7 +110,7 @@ func (r run) rounds(budget int) int {
 	if r.isOneSided() {
 		return max(640, min(2*budget/max(r.size, 1<<10), 6400)) / r.patches()
 	}
-	return max(20, 2*budget/r.size)
+	return max(20, r.leastRounds, 2*budget/r.size)
 }
 
 func (r run) patches() int {
@@ -124,7 +129,7 @@ func (r run) job(t testing.TB, budget int) stack.Job {
 	job.Flags = []string{"-O2", job.Stack.Library(t, "campaign/inject/"+r.api, stack.Path("traces/campaign/inject/inject.c"))}
 	job.Env = []string{"OPERATION=" + r.operation, "OPERATOR=" + r.operator, "EPOCH=" + r.epoch, "FAULT=" + r.fault,
 		fmt.Sprint("TYPE=", slices.Index(types, r.number)), fmt.Sprint("SIZE=", r.size), fmt.Sprint("SEED=", r.seed), fmt.Sprint("ROUNDS=", r.rounds(budget)),
-		fmt.Sprint("PATCHES=", r.patches())}
+		fmt.Sprint("PATCHES=", r.patches()), "COMPLETION=" + r.completion}
 	for setting, isSet := range map[string]bool{
 		"THREAD=1": r.thread, "SHARED=1": r.shared, "TWO_HOSTS=1": r.twoHosts, "ABORT=1": r.aborts, "REPEATS=1": r.repeats,
 		fmt.Sprint("VERBATIM_BUDGET=", budget): budget != defaultBudget,

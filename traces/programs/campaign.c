@@ -68,11 +68,26 @@ static MPI_Op chosen_operator(void) {
     return own;
 }
 
+/* COMPLETION names the call in which a nonblocking message arrives. */
+static void swap_without_blocking(const void *source, void *result, int count) {
+    MPI_Request requests[2];
+    MPI_Irecv(result, count, datatype(), left, 0, MPI_COMM_WORLD, &requests[0]);
+    MPI_Isend(source, count, datatype(), right, 0, MPI_COMM_WORLD, &requests[1]);
+    int index, is_done = !chosen("COMPLETION", "test");
+    while (!is_done)
+        MPI_Test(&requests[0], &is_done, MPI_STATUS_IGNORE);
+    while (chosen("COMPLETION", "waitany") && requests[0] != MPI_REQUEST_NULL)
+        MPI_Waitany(2, requests, &index, MPI_STATUS_IGNORE);
+    MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+}
+
 /* The source has twice the size, for the calls that cut it in two. */
 static void exchange(unsigned char *source, unsigned char *result, size_t size, MPI_Op op) {
     int count = count_of(size);
     MPI_Comm all = MPI_COMM_WORLD;
-    if (chosen("OPERATION", "message"))
+    if (chosen("OPERATION", "nonblocking"))
+        swap_without_blocking(source, result, count);
+    else if (chosen("OPERATION", "message"))
         MPI_Sendrecv(source, count, datatype(), right, 0, result, count, datatype(), left, 0, all,
                      MPI_STATUS_IGNORE);
     else if (chosen("OPERATION", "bcast"))

@@ -21,6 +21,29 @@ int MPI_Sendrecv(const void *source, int count, MPI_Datatype type, int to, int t
                                     from_tag, comm, status));
 }
 
+int MPI_Irecv(void *destination, int room, MPI_Datatype type, int from, int tag, MPI_Comm comm,
+              MPI_Request *request) {
+    inject_before_read(destination, size_of(room, type));
+    return PMPI_Irecv(destination, room, type, from, tag, comm, request);
+}
+
+/* The workload's receive is its first request. */
+static int after_completion(int result, const MPI_Request *receive) {
+    return *receive == MPI_REQUEST_NULL ? after_read(result) : result;
+}
+
+int MPI_Test(MPI_Request *request, int *is_done, MPI_Status *status) {
+    return after_completion(PMPI_Test(request, is_done, status), request);
+}
+
+int MPI_Waitany(int count, MPI_Request *requests, int *index, MPI_Status *status) {
+    return after_completion(PMPI_Waitany(count, requests, index, status), requests);
+}
+
+int MPI_Waitall(int count, MPI_Request *requests, MPI_Status *statuses) {
+    return after_completion(PMPI_Waitall(count, requests, statuses), requests);
+}
+
 int MPI_Bcast(void *buffer, int count, MPI_Datatype type, int root, MPI_Comm comm) {
     inject_before_read(buffer, size_of(count, type));
     return after_read(PMPI_Bcast(buffer, count, type, root, comm));
