@@ -65,8 +65,10 @@ static bool afford(const struct buffer *buffer, enum urgency urgency) {
         return true;
     bool is_on_gpu = buffer->memory >= MEMORY_MANAGED;
     /* A source on the host must not take what the destinations have earned. */
-    bool may_use_reserve = urgency == WATCH_URGENTLY && (buffer->side == SIDE_RECV || buffer->memory != MEMORY_HOST);
-    return evidence_afford_read(is_on_gpu ? device_read_cost(buffer->size, buffer->memory) : buffer->size, may_use_reserve);
+    bool may_use_reserve =
+        urgency == WATCH_URGENTLY && (buffer->side == SIDE_RECV || buffer->memory != MEMORY_HOST);
+    return evidence_afford_read(is_on_gpu ? device_read_cost(buffer->size, buffer->memory) : buffer->size,
+                                may_use_reserve);
 }
 
 /* A message may fill only the start of a receive's room, and nothing says that the pages after that exist. */
@@ -118,7 +120,6 @@ APART FLATTEN static void begin_destination(struct buffer *buffer, bool blocking
                       blocking && buffer->size > MEMORY_PAGE ? BUDGET_NONE : history_budget(buffer));
     remember(buffer, initial->digest);
     buffer->seen.known_from_start = true;
-    guard_bytes_keep_room(buffer, trust);
 }
 
 APART static uintptr_t first_byte(const struct buffer *buffer) {

@@ -54,7 +54,9 @@ struct keeping {
 static struct copy *copy_of(const struct block *block) {
     if (!copies)
         copies = recorder_allocate(COPIES, sizeof *copies);
-    return &copies[(digest_mix(block->all->region->id) + block->offset / DIGEST_BLOCK) % COPIES];
+    /* Neighbours never share a slot, and blocks that are a power of two apart no more often than others. */
+    int64_t number = block->offset / DIGEST_BLOCK;
+    return &copies[(digest_fold(0, block->all->region->id, number / COPIES) + number) % COPIES];
 }
 
 static void find_bytes_before(struct block *block) {

@@ -41,8 +41,8 @@ bool evidence_afford_read(int64_t length, bool urgent);
 /* False if no read that is not urgent could be afforded, however short. */
 bool evidence_has_spare_reads(void);
 
-/* Bytes that really arrived pay for reading as many twice: as a receive is posted, and as its wait begins. With
- * both, wrong bytes are known to be the library's. */
+/* Bytes that really arrived pay for reading as many twice: as a receive is posted, and as its wait begins.
+ * With both, wrong bytes are known to be the library's. */
 void evidence_earn(int64_t length);
 
 /* Takes from a budget what it costs to keep so many bytes, if it can pay. */

@@ -7,7 +7,9 @@
 #include "allocation.h"
 #include "buffer.h"
 #include "pack.h"
+#include "site.h"
 #include "spares.h"
+#include "transfer.h"
 #include "writers.h"
 
 enum { FEW_RUNS = 16, MANY_RUNS = 2048, MAX_ROOM = MEMORY_LONGEST_COPY };
@@ -109,12 +111,54 @@ APART static void find_ranges(struct buffer *buffer) {
     }
 }
 
+/* Some of what a receive's buffer held at a boundary, in case its message is short. */
+struct room {
+    int64_t start, end, capacity;
+    uint64_t boundary;
+    unsigned char bytes[];
+};
+
+static void copy_room(struct buffer *buffer, int64_t start, int64_t length, enum trust trust) {
+    struct room *room = buffer->guards.room;
+    const void *bytes = buffer->run ? memory_view_on_host(buffer->run + start, length, trust)
+                                    : memory_view(segment_low(&buffer->first) + start, length, trust);
+    buffer->guards.has_room = bytes;
+    if (!bytes)
+        return;
+    if (!room || length > room->capacity) {
+        spare_give(room);
+        room = buffer->guards.room = spare_take(sizeof *room + length);
+        room->capacity = length;
+    }
+    memcpy(room->bytes, bytes, length);
+    room->start = start;
+    room->end = start + length;
+    room->boundary = recorder.boundary;
+}
+
+APART static void copy_expected_end(struct buffer *buffer, int64_t end, enum trust trust) {
+    copy_room(buffer, end, MIN(buffer->size - end, HEAD_SIZE), trust);
+}
+
+/* Where all of the room is too much to copy, a message is expected to be as long as its site's last short
+ * one. */
+static void keep_room(struct buffer *buffer, enum trust trust) {
+    if (!buffer->may_be_short || !(buffer->run || segment_is_dense(&buffer->first)))
+        return;
+    int64_t expected = transfer_of(buffer)->site->short_length;
+    if (buffer->size <= HEAD_SIZE || (buffer->size <= MAX_ROOM && evidence_afford_read(buffer->size, false)))
+        copy_room(buffer, 0, buffer->size, trust);
+    else if (buffer->run && 0 < expected && expected < buffer->size)
+        copy_expected_end(buffer, expected, trust);
+}
+
 void guard_bytes_begin(struct buffer *buffer, enum trust trust) {
     bool has_too_many = buffer->guards.count > FEW_RUNS + 1 && !evidence_keeps_bytes(BUDGET_CONTEXT);
     if (!buffer->guards.ranges || buffer->guards.has_lost_ranges || has_too_many)
         find_ranges(buffer);
     buffer->guards.has_room = false;
     guard_bytes_watch(buffer, trust);
+    keep_room(buffer, trust);
 }
 
 /* A bit for each of up to eight bytes. */
@@ -207,6 +251,8 @@ void guard_bytes_watch(struct buffer *buffer, enum trust trust) {
         (recorder.at_exit && guards->boundary + 1 != recorder.boundary))
         return;
     guards->boundary = recorder.boundary;
+    if (guards->has_room && guards->room->start > 0 && !recorder.at_exit)
+        copy_expected_end(buffer, guards->room->start, trust);
     if (!buffer->run || trust == TRUST_NONE || !buffer->lies_in_a_page)
         return watch_scattered(buffer, trust);
     bool is_readable = memory_readable(buffer->run, 1, trust);
@@ -217,30 +263,20 @@ void guard_bytes_watch(struct buffer *buffer, enum trust trust) {
                         is_readable ? (const void *)guards->ranges[i].start : NULL);
 }
 
-void guard_bytes_keep_room(struct buffer *buffer, enum trust trust) {
-    struct guard_bytes *guards = &buffer->guards;
-    if (!buffer->may_be_short || !(buffer->run || segment_is_dense(&buffer->first)) ||
-        buffer->size > MAX_ROOM || (buffer->size > HEAD_SIZE && !evidence_afford_read(buffer->size, false)))
-        return;
-    const void *bytes = buffer->run ? memory_view_on_host(buffer->run, buffer->size, trust)
-                                    : memory_view(segment_low(&buffer->first), buffer->size, trust);
-    if (!bytes)
-        return;
-    if (!guards->room)
-        guards->room = spare_take(buffer->size);
-    memcpy(guards->room, bytes, buffer->size);
-    guards->has_room = true;
-}
-
 void guard_bytes_end(struct buffer *buffer, int64_t received, enum trust trust) {
-    if (received == buffer->size || !buffer->guards.has_room)
+    if (received == buffer->size || !buffer->may_be_short)
+        return;
+    transfer_of(buffer)->site->short_length = received;
+    const struct room *room = buffer->guards.room;
+    if (!buffer->guards.has_room || received < room->start || received >= room->end)
         return;
     struct guard_range rest = {.start = segment_low(&buffer->first) + received,
-                               .length = MIN(buffer->size - received, HEAD_SIZE)};
+                               .length = MIN(room->end - received, HEAD_SIZE)};
     const unsigned char *bytes = memory_view(rest.start, rest.length, trust);
+    bool was_watched = room->boundary + 1 == recorder.boundary || !buffer->seen.changed_outside;
     if (bytes)
-        write_change(buffer, &rest, buffer->guards.room + received, bytes,
-                     buffer->seen.changed_outside ? 0 : MARK_WATCHED, true);
+        write_change(buffer, &rest, room->bytes + (received - room->start), bytes,
+                     was_watched ? MARK_WATCHED : 0, true);
 }
 
 void guard_bytes_release(struct guard_bytes *guards) {

@@ -19,12 +19,11 @@ struct guard_bytes {
     bool has_gaps, has_room, has_lost_ranges;
     uint64_t boundary;
     struct guard_range *ranges; /* at its ends, and then in its gaps */
-    unsigned char *room;        /* what a receive's buffer held, in case its message is short */
+    struct room *room;
 };
 
 /* These bytes share their pages with the destination, so each function takes the trust in that. */
 void guard_bytes_begin(struct buffer *buffer, enum trust trust);
-void guard_bytes_keep_room(struct buffer *buffer, enum trust trust);
 
 /* At an entry, remembers the bytes. At the exit that follows, writes what changed. */
 void guard_bytes_watch(struct buffer *buffer, enum trust trust);

@@ -9,6 +9,7 @@ struct site {
     uintptr_t address;
     const struct site *caller;
     int64_t uses;
+    int64_t short_length; /* of the last message to fill only part of a receive that was posted here; or 0 */
 };
 
 /* A stack that has been unwound. Unwinding takes microseconds, so a later call only compares the return

@@ -158,6 +158,7 @@ void transfer_start(struct transfer *transfer, const struct event *event) {
     transfer->partitions.ready = transfer->partitions.digest = 0;
     if (!transfer->nested)
         link_active(transfer);
+    transfer->site = event->site;
     bool new_site = !transfer->nested && event->site->uses++ < NEW_SITE_USES;
 #pragma GCC unroll 3
     for (enum side side = SIDE_SEND; side <= SIDE_COMPARE; side++) {

@@ -6,7 +6,8 @@
 #include "event.h"
 
 struct transfer {
-    int64_t id; /* the seq of the call that created it */
+    int64_t id;        /* the seq of the call that created it */
+    struct site *site; /* of the call that last started it */
     int references;
     bool active, persistent, blocking, one_sided;
     bool nested;        /* a higher layer's own, which watches the program's buffers itself */

@@ -32,6 +32,9 @@ static struct budget sweeps = {SWEEP_BUDGET, SWEEP_BUDGET, 80000, 0};
 /* Half a second of snapshots of every window to start with, then one percent of the time. */
 static struct budget all_windows = {4L << 30, 4L << 30, 80000, 0};
 
+/* A tenth of a second for reading large windows a last time, then one percent of the time. */
+static struct budget last_sweeps = {1L << 30, 1L << 30, 80000, 0};
+
 /* What a rank earns, in bytes to read and in bytes of sketches to keep. */
 enum {
     SWEPT_PER_BYTE_MOVED = 4,
@@ -202,11 +205,17 @@ static bool affords_unrelated(const struct allocation *region) {
 }
 
 /* Accesses that no sweep has reached yet have no other chance than a region's last snapshot. */
-static bool deserves_last_sweep(const struct allocation *region) {
+static bool affords_last_sweep(const struct allocation *region) {
     enum kind kind = recorder_outer_call ? recorder_outer_call->operation->kind : KIND_LIMIT;
     bool is_last = kind == KIND_FREE_WINDOW || kind == KIND_DETACH || kind == KIND_FINALIZE;
     bool is_long_lived = region->state && region->state->snapshots > HOT_SNAPSHOTS;
-    return is_last && is_long_lived && can_be_all_hot(region);
+    if (!is_last || !is_long_lived)
+        return false;
+    int64_t cost = can_be_all_hot(region) ? 0 : region_size(region);
+    if (budget_balance(&last_sweeps) < cost)
+        return false;
+    last_sweeps.balance -= cost;
+    return true;
 }
 
 void window_snapshot_take(int64_t window) {
@@ -219,7 +228,7 @@ void window_snapshot_take(int64_t window) {
             continue;
         if (window == EVERY_WINDOW || window == region->window)
             take_snapshot(region, recorder.level == LEVEL_FULL || region_size(region) <= SMALL ||
-                                      deserves_last_sweep(region));
+                                      affords_last_sweep(region));
         else if (allocations_rma.count <= MAX_UNRELATED && affords_unrelated(region))
             take_snapshot(region, true);
     }

@@ -122,11 +122,28 @@ func TestSlowCIAFaultInANonblockingMessageIsCaughtHoweverThatIsCompleted(t *test
 		{completion: "test", fault: "stray"},
 		{completion: "waitany", fault: "stray"},
 		{completion: "waitall", fault: "one-element"},
+		{completion: "waitall", fault: "stray", short: true},
 	} {
 		r.api, r.operation, r.number, r.size, r.leastRounds = "mpi", "nonblocking", "double", 64<<10, 20_000
 		t.Run(r.String(), func(t *testing.T) {
 			r.requireHealthy(t, smallBudget)
 			if o := r.perform(t, smallBudget); !o.changedData || !o.blamesLibrary() {
+				t.Errorf("want the fault to show, and to be found\n%s", o.report)
+			}
+		})
+	}
+}
+
+// These outlast the budget for sweeps. The window of the gets is constant, and is read again only as it is freed.
+func TestSlowAFaultIsCaughtInAWindowThatIsTooLargeToReadOften(t *testing.T) {
+	for _, r := range []run{
+		{operation: "accumulate", aligned: true},
+		{operation: "get"},
+	} {
+		r.api, r.epoch, r.number, r.size, r.fault, r.windowMiB, r.seed = "mpi", "fence", "double", 512, "one-element", 128, 1
+		t.Run(r.String(), func(t *testing.T) {
+			r.requireHealthy(t, defaultBudget)
+			if o := r.perform(t, defaultBudget); !o.changedData || !o.isCaught() {
 				t.Errorf("want the fault to show, and to be found\n%s", o.report)
 			}
 		})

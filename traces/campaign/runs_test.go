@@ -1,6 +1,7 @@
 package campaign_test
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"path/filepath"
@@ -34,13 +35,16 @@ type run struct {
 	thread, twoHosts, shared, aborts                    bool
 	// sparse is set if an epoch has one patch and not sixteen, and repeats if the same offsets come again and again.
 	sparse, repeats bool
+	// short is set if a message fills only part of its receive, and aligned if patches are a power of two apart.
+	short, aligned bool
+	windowMiB      int // 4 unless it is set
 }
 
 func (r run) String() string {
 	words := []string{r.api, r.operation, r.completion, r.operator, r.epoch, r.number, fmt.Sprint(r.size), r.fault}
-	for i, isSet := range []bool{r.thread, r.twoHosts, r.shared, r.aborts, r.sparse, r.repeats} {
+	for i, isSet := range []bool{r.thread, r.twoHosts, r.shared, r.aborts, r.sparse, r.repeats, r.short, r.aligned} {
 		if isSet {
-			words = append(words, []string{"thread", "two-hosts", "shared", "aborts", "sparse", "repeats"}[i])
+			words = append(words, []string{"thread", "two-hosts", "shared", "aborts", "sparse", "repeats", "short", "aligned"}[i])
 		}
 	}
 	return strings.Join(strings.Fields(strings.Join(words, " ")), ",")
@@ -58,7 +62,7 @@ func draw(random *rand.Rand, row string) run {
 	case row == copies:
 		r.operation, r.size = pick(random, "message", "nonblocking", "bcast", "alltoall"), pick(random, 4<<10, 64<<10, 1<<20)
 		if r.operation == "nonblocking" {
-			r.completion = pick(random, "waitall", "waitany", "test")
+			r.completion, r.short = pick(random, "waitall", "waitany", "test"), pick(random, false, true)
 		}
 	case row == reductions:
 		r.drawReduction(random)
@@ -126,12 +130,13 @@ func (r run) isOneSided() bool { return r.epoch != "" || r.api != "mpi" }
 func (r run) job(t testing.TB, budget int) stack.Job {
 	job := stack.Job{Source: filepath.Join("programs", strings.TrimPrefix(r.api, "mpi"), "campaign.c"), Args: "exchanges"}
 	job.Stack = map[string]stack.Stack{"mpi": stack.OpenMPI4, "shmem": stack.OpenSHMEM4, "ucp": stack.UCX}[r.api]
-	job.Flags = []string{"-O2", job.Stack.Library(t, "campaign/inject/"+r.api, stack.Path("traces/campaign/inject/inject.c"))}
+	job.Flags = []string{"-O2", fmt.Sprint("-DWINDOW_MIB=", cmp.Or(r.windowMiB, 4)), job.Stack.Library(t, "campaign/inject/"+r.api, stack.Path("traces/campaign/inject/inject.c"))}
 	job.Env = []string{"OPERATION=" + r.operation, "OPERATOR=" + r.operator, "EPOCH=" + r.epoch, "FAULT=" + r.fault,
 		fmt.Sprint("TYPE=", slices.Index(types, r.number)), fmt.Sprint("SIZE=", r.size), fmt.Sprint("SEED=", r.seed), fmt.Sprint("ROUNDS=", r.rounds(budget)),
 		fmt.Sprint("PATCHES=", r.patches()), "COMPLETION=" + r.completion}
 	for setting, isSet := range map[string]bool{
 		"THREAD=1": r.thread, "SHARED=1": r.shared, "TWO_HOSTS=1": r.twoHosts, "ABORT=1": r.aborts, "REPEATS=1": r.repeats,
+		"SHORT=1": r.short, "ALIGNED=1": r.aligned,
 		fmt.Sprint("VERBATIM_BUDGET=", budget): budget != defaultBudget,
 	} {
 		if isSet {

@@ -1,12 +1,16 @@
 /* The one-sided workload of ../campaign: patches of SIZE bytes, or of any size from 8 bytes to 8 KB,
- * scattered over a window of 4 MB, or with REPEATS at a few offsets of it. Each rank works out what both
+ * scattered over a window of 4 MB, or with REPEATS at a few offsets of it, or with ALIGNED a power of two apart. Each rank works out what both
  * windows must hold. */
 #ifndef PATCHES_H
 #define PATCHES_H
 
 #include "campaign.h"
 
-enum { WINDOW_BYTES = 4 << 20, MOST_PATCHES = 16, LONGEST_PATCH = 8 << 10 };
+#ifndef WINDOW_MIB
+#define WINDOW_MIB 4
+#endif
+
+enum { WINDOW_BYTES = WINDOW_MIB << 20, MOST_PATCHES = 16, LONGEST_PATCH = 8 << 10 };
 
 static int patch_count; /* in an epoch, each in a lane of its own */
 
@@ -31,6 +35,8 @@ static struct patch patch_of(int origin, long round, int index) {
     size_t words = (size_t)setting("SIZE", 0) / 8 ?: 1 + key % (1 << (1 + (key >> 40) % 10));
     size_t lane = WINDOW_BYTES / patch_count, places = (lane - LONGEST_PATCH - TRAILING) / 8;
     uint64_t place = setting("REPEATS", 0) ? scrambled(round / 2 % 8, 2 * index + origin) : key;
+    if (setting("ALIGNED", 0))
+        place = 0;
     return (struct patch){index * lane + (place >> 16) % places * 8, 8 * words, key};
 }
 

@@ -38,18 +38,18 @@ func MiscountedOperand(run *rma.Additions) (rma.Member, Miscount) {
 	return members[0], NoMiscount
 }
 
-// OnlyAdditionsChanged reports whether nothing else is known to have a part in the block's total. The target is free to
-// store to its other words, and additions need not show before a snapshot that is due.
-func OnlyAdditionsChanged(run *rma.Additions, due *shadow.Snapshot) bool {
-	changed, known := run.Region.ChangedWords(run.Block, run.Before.At, run.After.At)
+// OnlyAdditionsChanged reports whether nothing else has a part in the block's total, and whether that is known. The
+// target is free to store to its other words, and additions need not show before a snapshot that is due.
+func OnlyAdditionsChanged(run *rma.Additions, due *shadow.Snapshot) (only, isKnown bool) {
+	changed, knowsChanges := run.Region.ChangedWords(run.Block, run.Before.At, run.After.At)
 	later, knowsLater := run.Region.ChangedWords(run.Block, run.After.At, due.At)
 	for word, isTouched := range run.Touched {
 		wasStored, landedLate := changed[word] && !isTouched, later[word] && isTouched
 		if wasStored || landedLate {
-			return false
+			return false, true
 		}
 	}
-	return known && knowsLater
+	return true, knowsLater && (knowsChanges || !slices.Contains(run.Touched[:], false))
 }
 
 // LeftWordsUnchanged reports whether a lone addition changed the start of its part of the block and not the rest, as no

@@ -16,7 +16,7 @@ const manyMatches = 64
 
 // matches counts the accesses of one call site that have matched since one last did not.
 type matches struct {
-	untimely int
+	all, untimely int
 	// constant counts the gets that found what their region has held since the snapshot at changedAt.
 	constant  int
 	changedAt op.Position
@@ -31,7 +31,7 @@ func (h *History) noteMatch(m Member) {
 	if counts.changedAt != latest.ChangedAt {
 		counts.constant, counts.changedAt = 0, latest.ChangedAt
 	}
-	counts.constant++
+	counts.all, counts.constant = counts.all+1, counts.constant+1
 	if !latest.SameCall(m.From) || !latest.Covers(m.Bounds) {
 		counts.untimely++
 	}
@@ -46,6 +46,15 @@ func (h *History) UntimelyMismatch(m Member) op.Verdict {
 		return op.TargetStores
 	}
 	return op.NoSnapshot
+}
+
+// UnlocatedMismatch returns the verdict on an addition whose block has a wrong total, if it is not known which of its
+// words changed.
+func (h *History) UnlocatedMismatch(m Member) op.Verdict {
+	if h.matches[siteOf(m.Access)].all >= manyMatches {
+		return op.TargetStores
+	}
+	return op.NoBytes
 }
 
 // IsUnwritten reports whether the phase only reads bytes that no logged access has written.
@@ -78,7 +87,7 @@ type Constancy int
 const (
 	HasChanged Constancy = iota
 	Constant
-	// ConstantWhenLastSeen means that the target died before it read the get's bytes again.
+	// ConstantWhenLastSeen means that the trace ends before the target read the get's bytes again.
 	ConstantWhenLastSeen
 )
 
@@ -134,12 +143,12 @@ func (t *Target) settleSuspects(at op.Position) {
 	})
 }
 
-// endSuspects is for the end of the trace. Without another snapshot a store explains the gets that still wait. They
-// are reported only if the job has died, which it may have done of one of them.
+// endSuspects is for the end of the trace. Without another snapshot a store explains the gets that still wait, unless
+// their region has been constant. If the job has died, it may have done so of any of them.
 func (t *Target) endSuspects() {
 	hasDied := t.Process.Ending == ""
 	for _, g := range t.suspects {
-		if last := g.region.Latest(op.Never); hasDied && last != nil {
+		if last := g.region.Latest(op.Never); last != nil && (hasDied || last.ChangedAt == g.constantSince) {
 			g.reportAt(last, ConstantWhenLastSeen)
 		}
 	}

@@ -17,15 +17,19 @@ func (p Pass) WrongTotal(run *rma.Additions) {
 	phase, due := run.Phase, run.Due()
 	isBracketed := run.Before.SameCall(phase.From) && run.After.At == phase.Until
 	mayHaveOtherWrites := run.Blind || run.WritesLate
-	if due == nil || mayHaveOtherWrites || !explain.OnlyAdditionsChanged(run, due) {
+	if due == nil || mayHaveOtherWrites {
 		return
 	}
+	onlyAdditionsChanged, isKnown := explain.OnlyAdditionsChanged(run, due)
 	blamed, mistake := explain.MiscountedOperand(run)
-	if !blamed.Ready {
+	switch {
+	case !onlyAdditionsChanged || !blamed.Ready:
 		return
-	}
-	if !isBracketed {
+	case !isBracketed:
 		blamed.Note(run.UntimelyMismatch(blamed))
+		return
+	case !isKnown:
+		blamed.Note(run.UnlocatedMismatch(blamed))
 		return
 	}
 	mayHaveStored := run.LocalStores(phase, phase) != rma.NoStores

@@ -21,9 +21,10 @@ int MPI_Sendrecv(const void *source, int count, MPI_Datatype type, int to, int t
                                     from_tag, comm, status));
 }
 
+/* The workload's tag says how many elements of the room the message leaves alone. */
 int MPI_Irecv(void *destination, int room, MPI_Datatype type, int from, int tag, MPI_Comm comm,
               MPI_Request *request) {
-    inject_before_read(destination, size_of(room, type));
+    inject_before_read(destination, size_of(room - tag, type));
     return PMPI_Irecv(destination, room, type, from, tag, comm, request);
 }
 
