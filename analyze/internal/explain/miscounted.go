@@ -18,7 +18,7 @@ const (
 	TakenTwice
 )
 
-// MiscountedOperand returns the addition whose operand explains a wrong total, or else the last that is being judged.
+// MiscountedOperand returns the addition whose operand explains a wrong total, or else the first that is being judged.
 func MiscountedOperand(run *rma.Additions) (rma.Member, Miscount) {
 	const maxTried = 64 // each costs the number of operands
 	members := run.Phase.Members
@@ -30,7 +30,7 @@ func MiscountedOperand(run *rma.Additions) (rma.Member, Miscount) {
 			return members[i], TakenTwice
 		}
 	}
-	for _, m := range slices.Backward(members) {
+	for _, m := range members {
 		if m.Ready {
 			return m, NoMiscount
 		}
@@ -41,15 +41,14 @@ func MiscountedOperand(run *rma.Additions) (rma.Member, Miscount) {
 // OnlyAdditionsChanged reports whether nothing else has a part in the block's total, and whether that is known. The
 // target is free to store to its other words, and additions need not show before a snapshot that is due.
 func OnlyAdditionsChanged(run *rma.Additions, due *shadow.Snapshot) (only, isKnown bool) {
-	changed, knowsChanges := run.Region.ChangedWords(run.Block, run.Before.At, run.After.At)
+	showsStore, knowsStores := run.ShowsStore()
 	later, knowsLater := run.Region.ChangedWords(run.Block, run.After.At, due.At)
 	for word, isTouched := range run.Touched {
-		wasStored, landedLate := changed[word] && !isTouched, later[word] && isTouched
-		if wasStored || landedLate {
+		if landedLate := later[word] && isTouched; landedLate {
 			return false, true
 		}
 	}
-	return true, knowsLater && (knowsChanges || !slices.Contains(run.Touched[:], false))
+	return !showsStore, knowsStores && knowsLater
 }
 
 // LeftWordsUnchanged reports whether a lone addition changed the start of its part of the block and not the rest, as no

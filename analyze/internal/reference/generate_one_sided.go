@@ -23,9 +23,10 @@ type oneSided struct {
 	previous [][]byte // each window as the last phase began
 	current  [][]byte
 	// operators has one for each counter in this phase, since MPI promises nothing of a mix.
-	operators [counters]schema.Operator
-	flag      int64
-	lockAll   bool // an MPI passive-target phase in which every rank holds MPI_Win_lock_all
+	operators    [counters]schema.Operator
+	flag         int64
+	followsFence bool
+	lockAll      bool // an MPI passive-target phase in which every rank holds MPI_Win_lock_all
 }
 
 // claim is a range of a target's window that was accessed in this phase.
@@ -167,7 +168,11 @@ func (p *oneSided) phase() {
 }
 
 func (p *oneSided) fencePhase(steps int) {
-	p.job.Fence(p.w)
+	// One fence may end an epoch and begin the next.
+	if !p.followsFence || p.IntN(3) == 0 {
+		p.job.Fence(p.w)
+	}
+	p.followsFence = true
 	for range steps {
 		if p.IntN(6) == 0 {
 			p.store(p.rank())
@@ -179,6 +184,7 @@ func (p *oneSided) fencePhase(steps int) {
 }
 
 func (p *oneSided) postPhase(steps int) {
+	p.followsFence = false
 	origins, targets := make([][]int, p.Ranks), make([][]int, p.Ranks)
 	for _, r := range p.job.ranks {
 		targets[r.number] = []int{(r.number + 1) % p.Ranks}

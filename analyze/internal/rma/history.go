@@ -95,16 +95,20 @@ func (h *History) run() {
 	if h.Region == nil {
 		return
 	}
+	var lastWriter *Phase
 	for i := range h.phases {
 		p := &h.phases[i]
 		if !p.Ready && !p.Members[0].judged {
+			if lastWriter != nil && lastWriter.Ready {
+				h.handOn(lastWriter, p)
+			}
 			break
 		}
 		h.Phase, h.index = p, i
 		h.resume()
 		h.apply()
 		if p.Effects&op.Writes != 0 {
-			h.InFlightUntil = max(h.InFlightUntil, p.Until)
+			h.InFlightUntil, lastWriter = max(h.InFlightUntil, p.Until), p
 			h.verify()
 		}
 		if p.Ready {
@@ -182,6 +186,7 @@ func (h *History) applyJudged() {
 		h.Conclude(op.Checked)
 	} else if h.Phase.Effects&op.Writes != 0 {
 		h.spoil(op.Checked)
+		h.Expect(h.handedOn(), true)
 	}
 }
 

@@ -15,30 +15,8 @@ import (
 //
 //  1. Each number has a weight by its place in its block. The target keeps the weighted total of a block, and an origin
 //     that of what it adds to each.
-//  2. A block's writes are cut into runs, each between two snapshots that no other write can have reached.
+//  2. A block's writes are cut into runs, each of which ends at a snapshot (additions.go).
 //  3. If all writes of a run are additions of one type, the total after it is the total before, plus theirs.
-
-// Additions is a run of one block's writes.
-type Additions struct {
-	*History
-	Kind          sketch.Kind
-	Block         int64
-	Before, After *shadow.Snapshot
-	// Operands has what each member of the phase adds. Start and Got are the block's totals at the two snapshots.
-	Operands   []sketch.Total
-	Start, Got sketch.Total
-	// Touched has the words that they add to.
-	Touched shadow.WordSet
-}
-
-// Judge compares the block with what its start and some operands add up to.
-func (s *Additions) Judge(operands []sketch.Total) sketch.Verdict {
-	want := s.Start
-	for _, operand := range operands {
-		want.Add(operand)
-	}
-	return s.Kind.JudgeTotal(s.Got, want, int64(len(operands)))
-}
 
 type blockKey struct {
 	region *shadow.Region
@@ -64,8 +42,13 @@ func (a *Access) kindOfSum() sketch.Kind {
 }
 
 func (a *Access) awaitsTotals() bool {
-	lacksBytes := a.Verdict == op.NoBytes || a.Verdict == op.Overwritten
-	return a.Ready && lacksBytes && !a.Faulted && a.kindOfSum().SumsWindows()
+	isUnseen := a.Verdict == op.NoBytes || a.Verdict == op.Overwritten || a.Verdict == op.NoSnapshot
+	return a.Ready && isUnseen && !a.Faulted && a.kindOfSum().SumsWindows()
+}
+
+// isLastBeforeRival reports whether a member is the last to be judged now, and the next may land before its snapshot.
+func isLastBeforeRival(members []Member, i int) bool {
+	return members[i].Ready && i+1 < len(members) && !members[i+1].Ready && members[i+1].From < members[i].Until
 }
 
 // checkTotals takes a period whose ranges have had their verdicts.
@@ -73,8 +56,10 @@ func (t *Target) checkTotals(p *period) {
 	s := summing{Target: t, period: p}
 	wanted := map[blockKey]bool{}
 	for _, r := range p.ranges {
-		for _, m := range r.Members {
-			if !m.awaitsTotals() || s.totals[m.Access] != nil {
+		for i, m := range r.Members {
+			// The bytes may run out before the additions that follow have ended, and the total must be known by then.
+			leavesTotal := isLastBeforeRival(r.Members, i) && m.kindOfSum().SumsWindows()
+			if !m.awaitsTotals() && !leavesTotal || s.totals[m.Access] != nil {
 				continue
 			}
 			for number := range s.totalsOf(m.Access) {
@@ -152,98 +137,4 @@ func (s *summing) rangeOf(block blockKey) *Range {
 	slices.SortFunc(r.Members, func(a, b Member) int { return cmp.Or(cmp.Compare(a.From, b.From), cmp.Compare(a.number, b.number)) })
 	r.Members = slices.CompactFunc(r.Members, func(a, b Member) bool { return a.Access == b.Access })
 	return r
-}
-
-func (s *summing) checkBlock(block blockKey) {
-	r := s.rangeOf(block)
-	h := &History{Target: s.Target, Range: r, Region: block.region, members: r.Members}
-	h.View = shadow.View{Region: block.region, Pieces: r.Pieces, Size: r.Size}
-	for first, cleanFrom := 0, max(s.period.from, s.gapUntil); first < len(r.Members); {
-		p := &Phase{First: first, From: r.Members[first].From, Effects: op.Writes | op.Atomic}
-		run := Additions{History: h, Block: block.number, Before: h.View.Before(p.From)}
-		for isSeparate := false; !isSeparate; {
-			m := r.Members[first]
-			p.Until, p.Lock, first = max(p.Until, m.Until), max(p.Lock, m.Lock), first+1
-			run.After = h.View.After(p.Until)
-			h.end = s.period.until
-			if first < len(r.Members) {
-				h.end = min(h.end, r.Members[first].From)
-			}
-			isSeparate = first == len(r.Members) || run.After != nil && run.After.At <= r.Members[first].From
-		}
-		p.Members, h.Phase, h.Since = r.Members[p.First:first], p, p
-		startIsClean, endIsClean := run.Before != nil && run.Before.At >= cleanFrom, run.After != nil && run.After.At <= h.end
-		if startIsClean && endIsClean {
-			s.checkRun(&run)
-		}
-		cleanFrom = max(cleanFrom, p.Until)
-	}
-}
-
-func (s *summing) checkRun(run *Additions) {
-	members := run.Phase.Members
-	run.Kind = members[0].kindOfSum()
-	for _, m := range members {
-		addsAlike := run.Kind.SumsWindows() && m.kindOfSum().SumsAlike(run.Kind) && m.Region == run.Region
-		if !addsAlike || m.Faulted || m.Verdict == op.Erroneous {
-			return
-		}
-		total, known := s.totalsOf(m.Access)[run.Block]
-		if !known {
-			return
-		}
-		run.Operands = append(run.Operands, total)
-	}
-	var knowsStart, knowsEnd bool
-	run.Start, knowsStart = run.Region.Total(run.Kind, run.Block, run.Before.At)
-	run.Got, knowsEnd = run.Region.Total(run.Kind, run.Block, run.After.At)
-	if !knowsStart || !knowsEnd {
-		return
-	}
-	switch run.Judge(run.Operands) {
-	case sketch.Right:
-		s.pass(run)
-	case sketch.Wrong:
-		if slices.ContainsFunc(members, func(m Member) bool { return m.Ready }) {
-			s.findTouched(run)
-			s.Rules.WrongTotal(run)
-			run.noteMismatch(members[0])
-		}
-	}
-}
-
-func (s *summing) pass(run *Additions) {
-	for _, m := range run.Phase.Members {
-		s.passed[m.Access]++
-		if run.Kind.Method == sketch.FloatSum && m.awaitsTotals() {
-			m.NoteBound(run.Kind.Sharpness(schema.BlockSize/run.Kind.Size, int64(len(run.Operands)+1)))
-		}
-	}
-	run.noteIntact(run.Phase.Members[0].Access)
-	run.noteMatch(run.Phase.Members[0])
-}
-
-func (s *summing) findTouched(run *Additions) {
-	bytes, inRun := run.Pieces[0].Span, map[*Access]bool{}
-	for _, m := range run.Phase.Members {
-		inRun[m.Access] = true
-	}
-	for _, piece := range s.period.written().within(bytes) {
-		if !slices.ContainsFunc(piece.of.Members, func(m Member) bool { return inRun[m.Access] }) {
-			continue
-		}
-		for at := max(piece.Start, bytes.Start); at < min(piece.End, bytes.End); at += shadow.Word {
-			run.Touched[(at-bytes.Start)/shadow.Word] = true
-		}
-	}
-}
-
-// Due returns the first snapshot from After on that must show the additions and can show no later write, or nil.
-func (s *Additions) Due() *shadow.Snapshot {
-	for due, tries := s.After, 0; due != nil && due.At <= s.end && tries < shadow.MaxSkipped; due, tries = s.View.After(due.At+1), tries+1 {
-		if due.Due {
-			return due
-		}
-	}
-	return nil
 }

@@ -65,6 +65,7 @@ func (h *History) verify() {
 		if right && s.At == p.Until {
 			h.noteIntact(h.Author().Access)
 		}
+		right = right || isRivalled && verdict == op.Checked && h.showsWithLaterUpdates(s)
 		if right || !verdict.Passed() && !isRivalled {
 			h.Conclude(verdict)
 			return

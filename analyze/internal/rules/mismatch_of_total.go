@@ -15,7 +15,6 @@ import (
 // WrongTotal implements rma.Rules.
 func (p Pass) WrongTotal(run *rma.Additions) {
 	phase, due := run.Phase, run.Due()
-	isBracketed := run.Before.SameCall(phase.From) && run.After.At == phase.Until
 	mayHaveOtherWrites := run.Blind || run.WritesLate
 	if due == nil || mayHaveOtherWrites {
 		return
@@ -25,7 +24,7 @@ func (p Pass) WrongTotal(run *rma.Additions) {
 	switch {
 	case !onlyAdditionsChanged || !blamed.Ready:
 		return
-	case !isBracketed:
+	case !run.IsBracketed():
 		blamed.Note(run.UntimelyMismatch(blamed))
 		return
 	case !isKnown:

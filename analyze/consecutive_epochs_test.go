@@ -1,0 +1,70 @@
+package analyze_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"testing"
+
+	"github.com/verbatim-hpc/verbatim/analyze"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/reference"
+)
+
+// consecutiveEpochs checks a job in which one fence ends an epoch and begins the next, for longer than a target's log lasts.
+func consecutiveEpochs(t *testing.T, evidence reference.Evidence, landsEarly int, epoch func(j twin, round int)) *analyze.Report {
+	const rounds = 1500
+	job := reference.New(t, reference.Config{Kind: active, Ranks: 3, Evidence: evidence, SeparateHosts: true})
+	j := twin{Job: job, r0: job.Rank(0), r1: job.Rank(1), r2: job.Rank(2), w: job.Window(sketchedWindow)}
+	j.Timing = reference.Timing{Random: rand.New(rand.NewPCG(1, 0)), LandsEarly: landsEarly, ReturnsLate: landsEarly}
+	j.Fence(j.w)
+	j.Loop(rounds, func(round int) {
+		epoch(j, round)
+		j.Fence(j.w)
+	})
+	return checkFolder(t, j.Finish())
+}
+
+func eachEvidenceAndTiming(t *testing.T, test func(t *testing.T, evidence reference.Evidence, landsEarly int)) {
+	for name, evidence := range map[string]reference.Evidence{"bytes": reference.Bytes, "sketches": reference.Sketches} {
+		for _, landsEarly := range []int{0, 80} {
+			t.Run(fmt.Sprint(name, "/", landsEarly), func(t *testing.T) {
+				t.Parallel()
+				test(t, evidence, landsEarly)
+			})
+		}
+	}
+}
+
+// The operands are equal, so one that is lost can hide behind the next that lands early.
+func TestAdditionsToOnePlaceInEveryEpochAreChecked(t *testing.T) {
+	add := func(j twin, origin *reference.Rank) *reference.Op {
+		return origin.Accumulate(j.w, 1, 0, reference.Int64, randomInt64s(1, 64))
+	}
+	eachEvidenceAndTiming(t, func(t *testing.T, evidence reference.Evidence, landsEarly int) {
+		for _, lostRound := range []int{-1, 300} {
+			report := consecutiveEpochs(t, evidence, landsEarly, func(j twin, round int) {
+				add(j, j.r2)
+				if second := add(j, j.r0); round == lostRound {
+					second.IsLost()
+				}
+			})
+			if lostRound < 0 {
+				requirePass(t, report)
+			} else if len(report.Findings) != 1 || !report.Failed() || report.Findings[0].Count != 1 || report.Findings[0].Cause == program {
+				t.Errorf("want one error\n%s", printed(t, report.WriteText))
+			}
+		}
+	})
+}
+
+func TestATargetMayClearOneHalfOfABlockWhileTheOtherIsAddedTo(t *testing.T) {
+	const half = 512
+	eachEvidenceAndTiming(t, func(t *testing.T, evidence reference.Evidence, landsEarly int) {
+		report := consecutiveEpochs(t, evidence, landsEarly, func(j twin, round int) {
+			j.r0.Accumulate(j.w, 1, round%2*half, reference.Int64, randomInt64s(uint64(round), half/8))
+			j.r1.Store(j.w, (round+1)%2*half, string(make([]byte, half)))
+		})
+		if len(report.Findings) > 0 {
+			t.Errorf("want no finding\n%s", printed(t, report.WriteText))
+		}
+	})
+}

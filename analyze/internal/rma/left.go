@@ -1,0 +1,71 @@
+package rma
+
+import (
+	"bytes"
+	"slices"
+
+	"github.com/verbatim-hpc/verbatim/analyze/internal/shadow"
+	"github.com/verbatim-hpc/verbatim/internal/op"
+)
+
+// Where each epoch updates a range, any snapshot may show some of the next epoch's updates, and so none tells what the
+// range holds between two. That is known only from the updates themselves, and must outlast their verdicts.
+
+// leftBytes is what an access and those concurrent with it were to leave, as its packed bytes. Known is 0 for the others.
+type leftBytes struct{ value, known []byte }
+
+// handOn notes in the members of the last phase that writes what is expected, if the next phase will need it.
+func (h *History) handOn(writer, next *Phase) {
+	isSure := h.Sure && h.isFolded() && h.Fold.HasOneResult() && h.LocalStores(h.Since, writer) == NoStores
+	if next.From >= h.InFlightUntil || writer.isLonePut() || !isSure {
+		return
+	}
+	value, known := h.Fold.Result(), bytes.Repeat([]byte{1}, int(h.Size))
+	for _, m := range writer.Members {
+		if m.Carried != nil || !m.Is(op.Writes) {
+			continue
+		}
+		if m.left == nil {
+			m.left = &leftBytes{make([]byte, m.Layout.Size()), make([]byte, m.Layout.Size())}
+		}
+		h.scatterInto(m.left.value, m, value)
+		h.scatterInto(m.left.known, m, known)
+	}
+}
+
+// handedOn returns what a phase that has had its verdicts was to leave, or nil.
+func (h *History) handedOn() []byte {
+	for _, m := range slices.Backward(h.Phase.Members) {
+		if !m.Is(op.Writes) {
+			continue
+		}
+		if m.left == nil || h.HasGaps() || bytes.IndexByte(h.Gather(m, m.left.known), 0) >= 0 {
+			break
+		}
+		return h.Gather(m, m.left.value)
+	}
+	return nil
+}
+
+// showsWithLaterUpdates reports whether a snapshot has what is expected, and the first few updates that follow as well.
+func (h *History) showsWithLaterUpdates(s *shadow.Snapshot) bool {
+	got, rivals := h.View.Read(s), 0
+	if got == nil || len(h.Fold.Terms) < 2 || !h.Fold.HasOneResult() {
+		return false
+	}
+	value := h.Fold.Result()
+	for next := h.Phase.nextWriter; next < len(h.phases) && h.phases[next].From < s.At; next = h.phases[next].nextWriter {
+		for _, m := range h.phases[next].Members {
+			operand := h.Gather(m, m.Operand())
+			continuesFold := m.Operator == h.Fold.Operator && m.Carried == nil && m.Element() == h.Fold.Element && h.HoldsElements(m)
+			if rivals == MaxRivals || operand == nil || !continuesFold {
+				return false
+			}
+			value, rivals = m.Leaves(value, operand), rivals+1
+			if bytes.Equal(value, got) {
+				return true
+			}
+		}
+	}
+	return false
+}
