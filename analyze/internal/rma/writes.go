@@ -65,6 +65,9 @@ func (h *History) verify() {
 		if right && s.At == p.Until {
 			h.noteIntact(h.Author().Access)
 		}
+		if right && len(h.Fold.Terms) > 1 {
+			h.noteMatch(h.Author())
+		}
 		right = right || isRivalled && verdict == op.Checked && h.showsWithLaterUpdates(s)
 		if right || !verdict.Passed() && !isRivalled {
 			h.Conclude(verdict)
@@ -76,7 +79,9 @@ func (h *History) verify() {
 			break
 		}
 		if s.Due {
+			author := h.Author()
 			h.Rules.WrongWrite(h, first, s)
+			h.noteMismatch(author)
 			return
 		}
 	}

@@ -192,7 +192,7 @@ func (w *wrongTarget) diagnose() (*ledger.Finding, op.Verdict) {
 	h, author := w.History, w.Author()
 	switch {
 	case !w.Sure:
-		return nil, op.NoSnapshot
+		return nil, h.UntimelyMismatch(author)
 	case w.Blind:
 		return nil, op.NoOrder
 	}
