@@ -186,7 +186,7 @@ func (h *History) applyJudged() {
 		h.Conclude(op.Checked)
 	} else if h.Phase.Effects&op.Writes != 0 {
 		h.spoil(op.Checked)
-		h.Expect(h.handedOn(), true)
+		h.Expect(h.handedOn())
 	}
 }
 

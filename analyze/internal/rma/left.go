@@ -11,40 +11,47 @@ import (
 // Where each epoch updates a range, any snapshot may show some of the next epoch's updates, and so none tells what the
 // range holds between two. That is known only from the updates themselves, and must outlast their verdicts.
 
-// leftBytes is what an access and those concurrent with it were to leave, as its packed bytes. Known is 0 for the others.
-type leftBytes struct{ value, known []byte }
+// leftBytes is what an access and those concurrent with it were to leave, as its packed bytes.
+type leftBytes struct {
+	value []byte
+	known []byte // 0 for each byte that is not
+	// isUnsure is set if the target may have stored to some of them unseen.
+	isUnsure bool
+}
 
 // handOn notes in the members of the last phase that writes what is expected, if the next phase will need it.
 func (h *History) handOn(writer, next *Phase) {
-	isSure := h.Sure && h.isFolded() && h.Fold.HasOneResult() && h.LocalStores(h.Since, writer) == NoStores
-	if next.From >= h.InFlightUntil || writer.isLonePut() || !isSure {
+	hasOneValue := h.isFolded() && h.Fold.HasOneResult()
+	if next.From >= h.InFlightUntil || writer.isLonePut() || !hasOneValue {
 		return
 	}
 	value, known := h.Fold.Result(), bytes.Repeat([]byte{1}, int(h.Size))
+	isSure := h.Sure && h.LocalStores(h.Since, writer) == NoStores
 	for _, m := range writer.Members {
 		if m.Carried != nil || !m.Is(op.Writes) {
 			continue
 		}
 		if m.left == nil {
-			m.left = &leftBytes{make([]byte, m.Layout.Size()), make([]byte, m.Layout.Size())}
+			m.left = &leftBytes{value: make([]byte, m.Layout.Size()), known: make([]byte, m.Layout.Size())}
 		}
 		h.scatterInto(m.left.value, m, value)
 		h.scatterInto(m.left.known, m, known)
+		m.left.isUnsure = m.left.isUnsure || !isSure
 	}
 }
 
 // handedOn returns what a phase that has had its verdicts was to leave, or nil.
-func (h *History) handedOn() []byte {
+func (h *History) handedOn() (value []byte, isSure bool) {
 	for _, m := range slices.Backward(h.Phase.Members) {
 		if !m.Is(op.Writes) {
 			continue
 		}
-		if m.left == nil || h.HasGaps() || bytes.IndexByte(h.Gather(m, m.left.known), 0) >= 0 {
+		if m.left == nil || h.HasGaps() || slices.Contains(h.Gather(m, m.left.known), 0) {
 			break
 		}
-		return h.Gather(m, m.left.value)
+		return h.Gather(m, m.left.value), !m.left.isUnsure
 	}
-	return nil
+	return nil, false
 }
 
 // showsWithLaterUpdates reports whether a snapshot has what is expected, and the first few updates that follow as well.

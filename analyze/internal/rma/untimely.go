@@ -32,7 +32,7 @@ func (h *History) noteMatch(m Member) {
 		counts.constant, counts.changedAt = 0, latest.ChangedAt
 	}
 	counts.all, counts.constant = counts.all+1, counts.constant+1
-	if !latest.SameCall(m.From) || !latest.Covers(m.Bounds) {
+	if mayMissAStore := h.IsKnown() && !h.Sure; mayMissAStore || !latest.SameCall(m.From) || !latest.Covers(m.Bounds) {
 		counts.untimely++
 	}
 	h.matches[siteOf(m.Access)] = counts

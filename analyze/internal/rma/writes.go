@@ -65,10 +65,10 @@ func (h *History) verify() {
 		if right && s.At == p.Until {
 			h.noteIntact(h.Author().Access)
 		}
+		right = right || isRivalled && verdict == op.Checked && h.showsWithLaterUpdates(s)
 		if right && len(h.Fold.Terms) > 1 {
 			h.noteMatch(h.Author())
 		}
-		right = right || isRivalled && verdict == op.Checked && h.showsWithLaterUpdates(s)
 		if right || !verdict.Passed() && !isRivalled {
 			h.Conclude(verdict)
 			return
