@@ -204,7 +204,9 @@ func (c *blockCheck) judge(run *Additions, later []Member, isHandedOn bool) {
 		if !isHandedOn && slices.ContainsFunc(members, func(m Member) bool { return m.Ready }) {
 			run.findTouched()
 			c.Rules.WrongTotal(run)
-			run.noteMismatch(members[0])
+			for _, m := range members {
+				run.noteMismatch(m)
+			}
 		}
 	}
 }
@@ -213,10 +215,10 @@ func (c *blockCheck) pass(run *Additions) {
 	terms := run.start.operands + int64(len(run.Operands)) + 1
 	for _, m := range run.Phase.Members {
 		c.passed[m.Access]++
+		run.noteMatch(m)
 		if run.Kind.Method == sketch.FloatSum && m.awaitsTotals() {
 			m.NoteBound(run.Kind.Sharpness(schema.BlockSize/run.Kind.Size, terms))
 		}
 	}
 	run.noteIntact(run.Phase.Members[0].Access)
-	run.noteMatch(run.Phase.Members[0])
 }

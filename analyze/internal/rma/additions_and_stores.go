@@ -45,12 +45,20 @@ func (s *Additions) ShowsStore() (shows, isKnown bool) {
 	return shows, isKnown
 }
 
-// IsBracketed reports whether the target read the block just before and just after each addition, and so would have seen a store.
+// IsBracketed reports whether the target would have seen a store: it read the block just before and just after each
+// addition, or each is within another of which that is true, as the target's own are.
 func (s *Additions) IsBracketed() bool {
-	return !slices.ContainsFunc(s.Phase.Members, func(m Member) bool {
+	var bracketed []Member
+	for _, m := range s.Phase.Members {
+		encloses := func(other Member) bool { return other.Until >= m.Until && other.hasSamePlace(m.Access) }
 		before, after := s.View.Before(m.From), s.View.After(m.Until)
-		return before == nil || !before.SameCall(m.From) || after == nil || after.At != m.Until
-	})
+		if before != nil && before.SameCall(m.From) && after != nil && after.At == m.Until {
+			bracketed = append(bracketed, m)
+		} else if !slices.ContainsFunc(bracketed[max(len(bracketed)-MaxRivals, 0):], encloses) {
+			return false
+		}
+	}
+	return true
 }
 
 // isUndisturbed reports whether the target is known to have stored nothing to the block during the run.
