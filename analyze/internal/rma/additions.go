@@ -141,7 +141,7 @@ func (c *blockCheck) checkRun(first int) int {
 		}
 		isConfirmed := later[0].Until > run.After.At && c.fitsDespiteRivals(run, want, later)
 		if c.endsWhatIsReady(end) && (isConfirmed || run.isUndisturbed()) {
-			m.leaveTotal(c.number, want)
+			p.leaveTotal(c.number, want)
 			isHandedOn = true
 		}
 		if isConfirmed {
@@ -159,11 +159,17 @@ func (c *blockCheck) endsWhatIsReady(end int) bool {
 		!slices.ContainsFunc(members[:end], func(m Member) bool { return !isReady(m) })
 }
 
-func (a *Access) leaveTotal(block int64, total runningTotal) {
-	if a.totalsLeft == nil {
-		a.totalsLeft = map[int64]*runningTotal{}
+// leaveTotal notes it in the members that end last, which stay in the log for as long as a later write needs them.
+func (p *Phase) leaveTotal(block int64, total runningTotal) {
+	for _, m := range p.Members {
+		if m.Until < p.Until {
+			continue
+		}
+		if m.totalsLeft == nil {
+			m.totalsLeft = map[int64]*runningTotal{}
+		}
+		m.totalsLeft[block] = &total
 	}
-	a.totalsLeft[block] = &total
 }
 
 // fitsDespiteRivals reports whether the snapshot after a run shows it, with none or the first few of the writes that follow.

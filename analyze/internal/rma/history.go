@@ -163,6 +163,7 @@ func (h *History) apply() {
 			h.step(m, true)
 		}
 	case h.isFoldable():
+		h.shortenFold()
 		for _, m := range p.Members {
 			h.step(m, false)
 		}

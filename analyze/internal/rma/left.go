@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/verbatim-hpc/verbatim/analyze/internal/shadow"
+	"github.com/verbatim-hpc/verbatim/internal/arith"
 	"github.com/verbatim-hpc/verbatim/internal/op"
 )
 
@@ -52,6 +53,15 @@ func (h *History) handedOn() (value []byte, isSure bool) {
 		return h.Gather(m, m.left.value), !m.left.isUnsure
 	}
 	return nil, false
+}
+
+// shortenFold keeps the terms from piling up from epoch to epoch. Those that no snapshot has shown are kept for a while,
+// since they explain a fault.
+func (h *History) shortenFold() {
+	areWorthKeeping := len(h.unverified) > 0 && !h.isCostly()
+	if h.isFolded() && h.Fold.HasOneResult() && !areWorthKeeping && !h.addsToUnseenUpdates() {
+		h.Fold = arith.Fold{Terms: [][]byte{h.Fold.Result()}}
+	}
 }
 
 // showsWithLaterUpdates reports whether a snapshot has what is expected, and the first few updates that follow as well.
