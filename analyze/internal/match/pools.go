@@ -274,6 +274,8 @@ func (n *Network) settle(p *pool, keep int) {
 			r.Source = o.Process.Rank
 			mayHaveMisjudged := r.guessesLength && (areMixed || o.Send.Size != r.Status.Bytes)
 			n.resolvePair(o.copied, r.copied, n.judgeLeftOver(o, r, vague || n.Strangers || r.unsure || mayHaveMisjudged))
+		case n.gap != nil && len(r.earlier) == 0: // its message was sent before any that the check has
+			n.resolve(r.copied, r.Recv.Missing(0).Worse(op.Discarded))
 		case vague || n.gap != nil:
 			n.resolve(r.copied, r.Recv.Missing(0).Worse(unpaired(!n.Strangers)))
 		default:
@@ -348,7 +350,11 @@ func (n *Network) endPools() {
 	}
 	for _, p := range pools {
 		for _, o := range p.offered {
-			if !o.paired {
+			switch {
+			case o.paired:
+			case n.gap != nil && n.gap.mayHaveTaken(o):
+				n.resolve(o.copied, o.Send.Missing(0).Worse(op.Discarded))
+			default:
 				n.resolve(o.copied, o.Send.Missing(0).Worse(op.Unmatched))
 			}
 		}
