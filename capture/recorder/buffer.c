@@ -2,6 +2,7 @@
 
 #include "call.h"
 #include "observe.h"
+#include "read_ahead.h"
 #include "spares.h"
 #include "threads.h"
 #include "word_sums.h"
@@ -9,7 +10,6 @@
 enum {
     TINY = 256, /* costs about as much to read as to decide not to */
     MAX_VERSIONS = 8,
-    MAX_HISTORY = 256 << 10, /* the largest buffer whose intermediate bytes are worth keeping */
 };
 
 APART static void measure_segments(struct buffer *buffer) {
@@ -86,7 +86,7 @@ static enum trust trust_after_post(const struct buffer *buffer) {
 }
 
 static enum budget_kind history_budget(const struct buffer *buffer) {
-    return buffer->size <= MAX_HISTORY ? BUDGET_CONTEXT : BUDGET_NONE;
+    return buffer->size <= BUFFER_MAX_HISTORY ? BUDGET_CONTEXT : BUDGET_NONE;
 }
 
 static void remember(struct buffer *buffer, uint64_t digest) {
@@ -141,6 +141,8 @@ APART static void locate(struct buffer *buffer) {
     buffer->has_offset = observe_has_offset(buffer);
     buffer->is_located = buffer->memory == MEMORY_HOST;
     guard_bytes_release(&buffer->guards);
+    if (buffer->memory == MEMORY_DEVICE)
+        read_ahead_buffer(buffer, MOMENT_POST);
 }
 
 void buffer_begin(struct buffer *buffer, bool blocking, bool new_site) {
@@ -173,7 +175,7 @@ static bool wants_reading(const struct buffer *source, enum urgency *urgency) {
     if (source->blocking && recorder.at_exit)
         *urgency = WATCH_ALWAYS;
     return source->memory == MEMORY_PINNED || *urgency == WATCH_ALWAYS ||
-           (*urgency == WATCH_URGENTLY && source->size <= MAX_HISTORY && source->budget != BUDGET_RMA);
+           (*urgency == WATCH_URGENTLY && source->size <= BUFFER_MAX_HISTORY && source->budget != BUDGET_RMA);
 }
 
 APART FLATTEN static void write_change(struct buffer *buffer, struct observation *now, enum trust trust) {
@@ -285,7 +287,7 @@ APART bool buffer_watch_late(struct buffer *buffer) {
         memory_is_below_frame(buffer->first.address, recorder_outer_call->frame))
         return false;
     /* The memory is the program's again, and a kernel of ours must not meet it being freed. */
-    if (buffer->memory >= MEMORY_MANAGED && buffer->size > MAX_HISTORY)
+    if (buffer->memory >= MEMORY_MANAGED && buffer->size > BUFFER_MAX_HISTORY)
         return false;
     if (buffer->memory >= MEMORY_MANAGED && buffer->side == SIDE_SEND &&
         device_just_read(buffer->seen.read_at))

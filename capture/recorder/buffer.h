@@ -8,6 +8,7 @@
 #include "guard_bytes.h"
 
 enum { OBSERVE_BLOCKS = 16 };
+enum { BUFFER_MAX_HISTORY = 256 << 10 }; /* the largest buffer whose intermediate bytes are worth keeping */
 
 /* One reading of a buffer. */
 struct observation {

@@ -89,8 +89,12 @@ bool evidence_can_keep(enum budget_kind budget, int64_t length) {
     return can_pay(budget, length + SNAPSHOT_COST);
 }
 
+bool evidence_can_read(int64_t length, bool urgent) {
+    return reads.balance - (urgent ? 0 : READ_RESERVE) >= length + READ_COST;
+}
+
 bool evidence_afford_read(int64_t length, bool urgent) {
-    if (reads.balance - (urgent ? 0 : READ_RESERVE) < length + READ_COST)
+    if (!evidence_can_read(length, urgent))
         return false;
     reads.balance -= length + READ_COST;
     return true;

@@ -37,6 +37,7 @@ bool evidence_can_keep(enum budget_kind budget, int64_t length);
 
 /* Whether to make a read that only helps to tell the cause. An `urgent` one may use the reserve. */
 bool evidence_afford_read(int64_t length, bool urgent);
+bool evidence_can_read(int64_t length, bool urgent); /* the same, without paying for it */
 
 /* False if no read that is not urgent could be afforded, however short. */
 bool evidence_has_spare_reads(void);

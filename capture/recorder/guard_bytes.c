@@ -238,7 +238,9 @@ static void watch_range(struct buffer *buffer, struct guard_range *range, const 
 
 APART FLATTEN static void watch_scattered(struct buffer *buffer, enum trust trust) {
     struct guard_bytes *guards = &buffer->guards;
-    if (buffer->memory >= MEMORY_MANAGED && buffer_span(buffer) <= DEVICE_VIEW)
+    bool is_copied_whole =
+        guards->has_gaps || buffer->memory == MEMORY_MANAGED || buffer->size < DEVICE_KERNEL_FROM;
+    if (buffer->memory >= MEMORY_MANAGED && is_copied_whole && buffer_span(buffer) <= DEVICE_VIEW)
         memory_view(segment_low(&buffer->first), buffer_span(buffer), TRUST_NONE); /* it holds every range */
     struct page_view page = {0};
     for (struct guard_range *range = guards->ranges; range < guards->ranges + guards->count; range++)

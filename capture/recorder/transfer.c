@@ -5,6 +5,7 @@
 #include "../digest.h"
 #include "allocation.h"
 #include "observe.h"
+#include "read_ahead.h"
 #include "reduction_evidence.h"
 #include "site.h"
 #include "spares.h"
@@ -204,6 +205,8 @@ static void watch_late(struct transfer *transfer) {
 }
 
 static void observe_end(struct transfer *transfer, int64_t received) {
+    if (vendor_any_loaded)
+        read_ahead_transfers(&transfer, 1, MOMENT_COMPLETION);
     if (transfer->nested) /* no boundary may have passed since it was read */
         transfer->buffers[SIDE_SEND].seen.boundary = 0;
     bool is_on_host = transfer->buffers[SIDE_SEND].memory == MEMORY_HOST;

@@ -67,7 +67,7 @@ NVCC := $(CUDA)/bin/nvcc -ccbin $(CXX) -arch=$(CUDA_ARCH) -O2 -g -Xcompiler -ffi
 WITH_MPI := -L$(CUDA_MPI)/lib -lmpi -Xlinker -rpath-link=$(CUDA_MPI)/lib
 SCENARIO := build/gpu/driver.o build/gpu/scenario.o
 GPU_PROGRAMS := $(addprefix $(BUNDLE)/,gpu_put_completes_late hiding_reads gpu_buffers gpu_work \
-	ucp_memory captures captures_shared_runtime digest_benchmark libdrop_offsets.so)
+	ucp_memory captures captures_shared_runtime digest_benchmark halo_benchmark libdrop_offsets.so)
 
 $(GPU_PROGRAMS) $(SCENARIO): | $(BUNDLE)/bin
 $(BUNDLE)/bin:
@@ -77,7 +77,7 @@ $(SCENARIO): build/gpu/%.o: traces/programs/%.c
 	$(NVCC) -c $< -o $@
 $(BUNDLE)/gpu_put_completes_late: traces/real-bugs/gpu_put_completes_late.cu
 	$(NVCC) $< $(WITH_MPI) -o $@
-$(BUNDLE)/hiding_reads: $(GPU)/programs/hiding_reads.cu
+$(BUNDLE)/hiding_reads $(BUNDLE)/halo_benchmark: $(BUNDLE)/%: $(GPU)/programs/%.cu
 	$(NVCC) $< $(WITH_MPI) -o $@
 $(BUNDLE)/gpu_%: $(GPU)/programs/gpu_%.cpp $(GPU)/programs/array.hpp $(SCENARIO)
 	$(NVCC) -x cu -c $< -o build/gpu/$(@F).o

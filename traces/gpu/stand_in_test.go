@@ -49,7 +49,7 @@ func TestSlowCIEveryKindOfMemoryIsChecked(t *testing.T) {
 }
 
 func TestSlowCIDigestsAloneCheckGPUMemory(t *testing.T) {
-	job := onStandIn(t, "gpu_buffers.cpp", "messages_of_each_size to_the_host strided")
+	job := onStandIn(t, "gpu_buffers.cpp", "messages_of_each_size many_in_one_wait to_the_host strided")
 	at("digest", job).RequireClean(t).RequireChecked(t, 100)
 	// A digest shows only the blocks that a put covers whole, and a sample is no pass.
 	partly := at("digest", onStandIn(t, "gpu_buffers.cpp", "window")).CheckRight(t).RequireNoFinding(t)
@@ -66,6 +66,7 @@ func TestSlowCIFaultsInGPUMemoryAreCaught(t *testing.T) {
 		{"auto", "flip-bit", "blocking_message", stack.Want{Rule: "wrong-data", Call: "MPI_Recv"}},
 		{"auto", "overrun", "blocking_message", stack.Want{Rule: "stray-write", Call: "MPI_Recv"}},
 		{"digest", "flip-bit", "messages_of_each_size", stack.Want{Rule: "wrong-data", Call: "MPI_Irecv"}},
+		{"digest", "flip-bit", "many_in_one_wait", stack.Want{Rule: "wrong-data", Call: "MPI_Irecv"}},
 		{"auto", "flip-bit", "collectives", stack.Want{Rule: "wrong-result", Call: "MPI_Allreduce"}},
 		{"auto", "put-shift", "window", stack.Want{Rule: "offset-loss", Call: "MPI_Put"}},
 		{"digest", "update-lost", "window", stack.Want{Rule: "wrong-data", Call: "MPI_Put"}},

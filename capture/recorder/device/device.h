@@ -6,8 +6,8 @@
 #include "vendor.h"
 
 enum {
-    DEVICE_VIEW = 1 << 20,        /* the most that one copy brings */
-    DEVICE_KERNEL_FROM = 1 << 20, /* shorter reads are copies; see traces/gpu/README.md */
+    DEVICE_VIEW = 1 << 20,          /* the most that one copy brings */
+    DEVICE_KERNEL_FROM = 128 << 10, /* shorter reads are copies; see traces/gpu/README.md */
     DEVICE_MOMENT_NS = 8000,
     DEVICE_CHUNK = 64 << 10, /* the smallest slice that the kernel gives a digest of */
 };
@@ -47,7 +47,7 @@ int64_t device_read_cost(int64_t length, enum memory memory);
 /* Whether so little time has passed since a reading that the program can hardly have used the GPU. */
 static inline bool device_just_read(int64_t read_at) { return recorder.now - read_at < DEVICE_MOMENT_NS; }
 
-/* Answers and copies are reused within one boundary. Call this to read again without passing one. */
+/* Answers and copies are reused within one step of the recorder. Call this to read again within one. */
 void device_refresh(void);
 
 /* A copy that lasts until the next read, or NULL. Past DEVICE_VIEW bytes it takes memory of its own. */
@@ -65,6 +65,13 @@ bool device_gather(struct device_slice *slices, size_t count);
 /* Has the kernel digest a range that starts at `offset` in its payload, piece by piece. A piece is a
  * block, or a multiple of DEVICE_CHUNK, or all of it. Returns false if it should be copied instead. */
 bool device_digest(uintptr_t start, int64_t length, int64_t offset, int64_t piece, uint64_t *digests);
+
+/* A wait for the GPU takes longer than most reads, so those that a boundary is going to need can be queued,
+ * and then made together. A view, or a digest from offset 0, of just that range then needs no wait. What does
+ * not fit the batch is read when it is asked for. */
+void device_queue_view(uintptr_t start, size_t length);
+void device_queue_digest(uintptr_t start, int64_t length);
+void device_read_queued(void);
 
 /* False until the program may have enqueued any work, which keeps these questions cheap. It needs no lock. */
 extern atomic_bool device_has_had_work;

@@ -5,7 +5,12 @@
 
 #include "device.h"
 
-enum { GPU_STAGING = 4 * DEVICE_VIEW, GPU_RESULTS = 1 << 16 };
+enum {
+    GPU_STAGING = 4 * DEVICE_VIEW,
+    GPU_RESULTS = 1 << 16,
+    GPU_QUEUED_DIGESTS = 32,
+    GPU_QUEUED_CHUNKS = 512
+};
 
 /* One of our streams. A wait that timed out leaves it stalled, and its output in use. */
 struct own_stream {
@@ -24,7 +29,7 @@ struct gpu {
     struct own_stream copies, kernels;
     struct gpu_pinned {
         unsigned char staging[GPU_STAGING];
-        uint64_t results[GPU_RESULTS];
+        uint64_t results[GPU_RESULTS], queued_results[GPU_QUEUED_DIGESTS][GPU_QUEUED_CHUNKS];
     } * pinned;
     uint64_t pinned_serial;
 
@@ -39,8 +44,12 @@ struct gpu {
 /* The GPU at a place, set up if need be; or NULL. */
 struct gpu *gpu_at(enum vendor_id vendor, struct gpu_place place);
 
+static inline bool is_same_place(struct gpu_place a, struct gpu_place b) {
+    return a.ordinal == b.ordinal && a.context == b.context;
+}
+
 static inline bool gpu_is_at(const struct gpu *gpu, struct gpu_place place) {
-    return gpu->place.ordinal == place.ordinal && gpu->place.context == place.context;
+    return is_same_place(gpu->place, place);
 }
 
 /* Whether the program has reset the device, which takes all that we had on it. */

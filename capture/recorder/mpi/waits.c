@@ -1,4 +1,5 @@
 /* The wait and test family. */
+#include "../read_ahead.h"
 #include "requests.h"
 
 /* Enough to say what a hung rank was waiting for. */
@@ -9,11 +10,15 @@ FLATTEN void mpi_vary_wait(struct call *call) {
     mpi_claim_requests(call, continues_run ? 0 : MOST_LISTED);
 }
 
+static bool waits_for_all(const struct call *call) {
+    return call->operation->form != FORM_POLL &&
+           (call->claimed_count == 1 || !(call_takes(call, ROLE_INDEX) || call_takes(call, ROLE_INDICES)));
+}
+
 FLATTEN static void enter(struct call *call) {
-    bool needs_statuses = false;
-    bool completes_all =
-        call->operation->form != FORM_POLL &&
-        (call->claimed_count == 1 || !(call_takes(call, ROLE_INDEX) || call_takes(call, ROLE_INDICES)));
+    bool needs_statuses = false, completes_all = waits_for_all(call);
+    if (vendor_any_loaded && completes_all)
+        read_ahead_transfers(call->claimed, call->claimed_count, MOMENT_WAIT);
     for (int64_t i = 0; i < call->claimed_count; i++) {
         struct transfer *transfer = call->claimed[i];
         if (!transfer)
@@ -63,6 +68,8 @@ static void complete_reported(struct call *call) {
         for (int i = 0; i < count; i++)
             complete(call, output(call, ROLE_INDICES, i), i);
     } else {
+        if (vendor_any_loaded)
+            read_ahead_transfers(call->claimed, call->claimed_count, MOMENT_COMPLETION);
         for (int64_t i = 0; i < call->claimed_count; i++)
             complete(call, i, i);
     }

@@ -47,6 +47,23 @@ SCENARIO(messages_of_each_size) {
     }
 }
 
+// The recorder reads the buffers of one wait together. These are more than fit one batch, of copies and of digests.
+SCENARIO(many_in_one_wait) {
+    enum { FACES = 80, SHORT = 20000, LONG = 40001, PITCH = LONG + 50 };
+    Array from(sparse(FACES * PITCH, rank)), to(FACES * PITCH);
+    MPI_Request requests[2 * FACES];
+    MPI_Status statuses[2 * FACES];
+    Values sent = sparse(FACES * PITCH, left), want(FACES * PITCH, BLANK);
+    for (int face = 0; face < FACES; face++) {
+        int start = face * PITCH, count = face % 2 ? LONG : SHORT;
+        MPI_Irecv(to.data + start, count, MPI_INT, left, face, WORLD, &requests[2 * face]);
+        MPI_Isend(from.data + start, count, MPI_INT, right, face, WORLD, &requests[2 * face + 1]);
+        std::copy_n(sent.begin() + start, count, want.begin() + start);
+    }
+    MPI_Waitall(2 * FACES, requests, statuses);
+    expect("messages", to.read() == want);
+}
+
 // The kernel's digest at one end meets the host's at the other, at each alignment.
 SCENARIO(to_the_host) {
     Values sent = sparse(LARGE, left), got(LARGE);
