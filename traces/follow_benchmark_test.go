@@ -19,27 +19,31 @@ func secondsOfCPU(b *testing.B, result stack.Result) float64 {
 	return numbersAfter(b, "USER", stderr)[0] + numbersAfter(b, "SYSTEM", stderr)[0]
 }
 
-// Ranks of one host go to its followers by a hash, so in about half of the team's runs one follower has both ranks. In
-// the others every operation passes between the two, which costs more.
+// onOwnHost gives each of a launcher's processes a host name of its own, so that the follower of the same rank reads it.
+var onOwnHost = []string{"unshare", "--map-root-user", "--uts", "sh", "-c", `hostname node$OMPI_COMM_WORLD_RANK && exec "$@"`, "-"}
+
+// Each of the team has one rank, so every operation passes between the two. That is the dearest case.
 func BenchmarkFollowing(b *testing.B) {
 	const target = 1.5
 	for scenario, rounds := range map[string]int{"pipeline": 300_000, "two_windows": 20_000} {
 		b.Run(scenario, func(b *testing.B) {
 			job, measured := longJob(rounds, scenario), samples{}
-			follow := func(launch func(stack.Command) stack.Command) float64 {
+			follow := func(isTeam bool) float64 {
 				trace := stack.NewTrace(b)
-				followers := timedByCPU(launch(stack.Verbatim("check", "--follow", "--linger=0", string(trace)))).Start(b)
-				timedByCPU(job.Recorder(b, trace)).Run(b).RequireRight(b)
+				follower, ranks := stack.Verbatim("check", "--follow", "--linger=0", string(trace)), job.Launch(b)
+				if isTeam {
+					follower, ranks = stack.Job{Stack: stack.OpenMPI4, Command: follower.Args}.Launch(b, onOwnHost...), job.Launch(b, onOwnHost...)
+				}
+				followers := timedByCPU(follower).Start(b)
+				timedByCPU(recorded(trace, ranks)).Run(b).RequireRight(b)
 				return secondsOfCPU(b, followers.Wait(b))
 			}
 			whole := stack.NewTrace(b)
 			timedByCPU(job.Recorder(b, whole)).Run(b).RequireRight(b)
 			for b.Loop() {
-				measured.add("alone", follow(func(one stack.Command) stack.Command { return one }))
+				measured.add("alone", follow(false))
 				measured.add("later", secondsOfCPU(b, timedByCPU(stack.Verbatim("check", string(whole))).Run(b)))
-				measured.add("team", follow(func(one stack.Command) stack.Command {
-					return stack.Job{Stack: stack.OpenMPI4, Command: one.Args}.Launch(b)
-				}))
+				measured.add("team", follow(true))
 			}
 			later := measured.median("later")
 			atMost(fmt.Sprintf("one follower of %s: CPU / that of a later check", scenario), measured.median("alone")/later, target)
