@@ -53,8 +53,8 @@ type Access struct {
 	damage   *Damage      // nil unless a finding about its bytes is still to be made
 	// If the next write may land before its snapshot, these have what it was to leave in the target: its bytes, and the total
 	// of each block by number.
-	left       *leftBytes
-	totalsLeft map[int64]*runningTotal
+	expected       *expectedBytes
+	expectedTotals map[int64]*runningTotal
 
 	// overAt is when it was complete, or was seen to have arrived, by the job's clock.
 	overAt          int64

@@ -80,7 +80,7 @@ func (c *blockCheck) skipJudged() (count int) {
 	h := c.history
 	for ; count < len(h.members) && h.members[count].judged; count++ {
 		last := h.members[count]
-		c.cleanFrom, c.running = max(c.cleanFrom, last.Until), last.totalsLeft[c.number]
+		c.cleanFrom, c.running = max(c.cleanFrom, last.Until), last.expectedTotals[c.number]
 		if last.From < c.gapUntil {
 			c.running = nil
 		}
@@ -165,10 +165,10 @@ func (p *Phase) leaveTotal(block int64, total runningTotal) {
 		if m.Until < p.Until {
 			continue
 		}
-		if m.totalsLeft == nil {
-			m.totalsLeft = map[int64]*runningTotal{}
+		if m.expectedTotals == nil {
+			m.expectedTotals = map[int64]*runningTotal{}
 		}
-		m.totalsLeft[block] = &total
+		m.expectedTotals[block] = &total
 	}
 }
 

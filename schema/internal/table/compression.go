@@ -10,8 +10,8 @@ import (
 	"github.com/parquet-go/parquet-go/format"
 )
 
-// fastSnappy is the codec of all tables. A job waits for its conversion, of which zstd took a third, and real jobs'
-// traces were hardly smaller for it. The library's own Snappy encoder searches harder, and saves little time.
+// fastSnappy is the codec of all tables. A job waits for its conversion, of which zstd would take half, for
+// traces that are less than a tenth smaller. The library's own Snappy encoder searches harder, and saves little time.
 type fastSnappy struct{ snappy.Codec }
 
 func (*fastSnappy) Encode(room, page []byte) ([]byte, error) {

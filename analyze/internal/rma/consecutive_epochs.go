@@ -12,8 +12,8 @@ import (
 // Where each epoch updates a range, any snapshot may show some of the next epoch's updates, and so none tells what the
 // range holds between two. That is known only from the updates themselves, and must outlast their verdicts.
 
-// leftBytes is what an access and those concurrent with it were to leave, as its packed bytes.
-type leftBytes struct {
+// expectedBytes is what an access and those concurrent with it were to leave, as its packed bytes.
+type expectedBytes struct {
 	value []byte
 	known []byte // 0 for each byte that is not
 	// isUnsure is set if the target may have stored to some of them unseen.
@@ -32,12 +32,12 @@ func (h *History) handOn(writer, next *Phase) {
 		if m.Carried != nil || !m.Is(op.Writes) {
 			continue
 		}
-		if m.left == nil {
-			m.left = &leftBytes{value: make([]byte, m.Layout.Size()), known: make([]byte, m.Layout.Size())}
+		if m.expected == nil {
+			m.expected = &expectedBytes{value: make([]byte, m.Layout.Size()), known: make([]byte, m.Layout.Size())}
 		}
-		h.scatterInto(m.left.value, m, value)
-		h.scatterInto(m.left.known, m, known)
-		m.left.isUnsure = m.left.isUnsure || !isSure
+		h.scatterInto(m.expected.value, m, value)
+		h.scatterInto(m.expected.known, m, known)
+		m.expected.isUnsure = m.expected.isUnsure || !isSure
 	}
 }
 
@@ -47,10 +47,10 @@ func (h *History) handedOn() (value []byte, isSure bool) {
 		if !m.Is(op.Writes) {
 			continue
 		}
-		if m.left == nil || h.HasGaps() || slices.Contains(h.Gather(m, m.left.known), 0) {
+		if m.expected == nil || h.HasGaps() || slices.Contains(h.Gather(m, m.expected.known), 0) {
 			break
 		}
-		return h.Gather(m, m.left.value), !m.left.isUnsure
+		return h.Gather(m, m.expected.value), !m.expected.isUnsure
 	}
 	return nil, false
 }
