@@ -100,9 +100,11 @@ APART static void observe_surroundings(struct call *call) {
 
 /* Whether another operation's data may land during the call. */
 static bool may_progress_others(const struct call *call) {
-    bool has_others = transfers_active.count > (call->transfer && call->transfer->blocking);
     bool waits_or_polls = call->operation->form == FORM_BLOCKING || call->operation->form == FORM_POLL;
-    return has_others && waits_or_polls && !call->nested && !call->enqueues;
+    if (!waits_or_polls || transfers_active.count <= call->completing_count)
+        return false;
+    bool has_only_its_own = transfers_active.count == 1 && call->transfer && call->transfer->blocking;
+    return !has_only_its_own && !call->nested && !call->enqueues;
 }
 
 void call_observe_surroundings(struct call *call) {
