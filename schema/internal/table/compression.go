@@ -11,7 +11,7 @@ import (
 )
 
 // fastSnappy is the codec of all tables. A job waits for its conversion, of which zstd would take half, for
-// traces that are less than a tenth smaller. The library's own Snappy encoder searches harder, and saves little time.
+// traces that are about a tenth smaller. The library's own Snappy encoder searches harder, and saves little time.
 type fastSnappy struct{ snappy.Codec }
 
 func (*fastSnappy) Encode(room, page []byte) ([]byte, error) {
