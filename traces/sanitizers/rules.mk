@@ -6,7 +6,7 @@ sanitize: all build/sanitize/address/lib/libverbatim.so build/sanitize/thread/li
 
 # The generated wrappers only pass their arguments on, and would take minutes to instrument. The code in loader/, and what
 # it calls, runs before a sanitizer has started. sanitized_program.c would hide the recorder's copies from it.
-EARLY_SOURCES := $(filter capture/recorder/loader/% %/fault_handler.c %/device/imports.c %/device/names.c,$(C_SOURCES))
+EARLY_SOURCES := $(filter capture/recorder/loader/% %/fault_handler.c %/fence.c %/device/imports.c %/device/names.c,$(C_SOURCES))
 UNINSTRUMENTED := $(filter build/objects/build/%,$(OBJECTS)) $(EARLY_SOURCES:%.c=build/objects/%.o)
 build/sanitize/%/lib/libverbatim.so: lib/libverbatim.so
 	@mkdir -p $(@D)
