@@ -77,6 +77,17 @@ func (r run) requireHealthy(t *testing.T, budget int) {
 
 const smallBudget = 64 << 10
 
+// testWithTwin requires the run to be healthy without its fault, and the fault to show and to be found.
+func (r run) testWithTwin(t *testing.T, budget int, isFound func(outcome) bool) {
+	t.Run(r.String(), func(t *testing.T) {
+		r.requireHealthy(t, budget)
+		o := r.perform(t, budget)
+		if !o.changedData || !isFound(o) {
+			t.Errorf("want the fault to show, and to be found\n%s", o.report)
+		}
+	})
+}
+
 func TestALateFaultOfEachKindIsCaught(t *testing.T) {
 	for _, r := range []run{
 		{api: "mpi", operation: "message", number: "double", size: 4 << 10, fault: "stray", thread: true},
@@ -87,15 +98,8 @@ func TestALateFaultOfEachKindIsCaught(t *testing.T) {
 		{api: "shmem", operation: "get", number: "long", size: 512, fault: "low-bit", thread: true},
 		{api: "mpi", operation: "put", epoch: "fence", number: "long", size: 512, fault: "high-bit", shared: true},
 	} {
-		t.Run(r.String(), func(t *testing.T) {
-			r.requireHealthy(t, smallBudget)
-			o := r.perform(t, smallBudget)
-			// Any rank may store to a shared window.
-			isReported := o.blamesLibrary() || r.shared && len(o.report.Findings) > 0
-			if !o.changedData || !isReported {
-				t.Errorf("want the fault to show, and to be found\n%s", o.report)
-			}
-		})
+		// Any rank may store to a shared window.
+		r.testWithTwin(t, smallBudget, func(o outcome) bool { return o.blamesLibrary() || r.shared && len(o.report.Findings) > 0 })
 	}
 }
 
@@ -107,12 +111,7 @@ func TestSlowAFaultIsCaughtWhileOnlyHotBlocksAreRead(t *testing.T) {
 		{operation: "put", fault: "high-bit", size: 512},
 	} {
 		r.api, r.epoch, r.number, r.sparse = "mpi", "fence", "long", true
-		t.Run(r.String(), func(t *testing.T) {
-			r.requireHealthy(t, defaultBudget)
-			if o := r.perform(t, defaultBudget); !o.changedData || !o.blamesLibrary() {
-				t.Errorf("want the fault to show, and to be found\n%s", o.report)
-			}
-		})
+		r.testWithTwin(t, defaultBudget, outcome.blamesLibrary)
 	}
 }
 
@@ -125,12 +124,7 @@ func TestSlowCIAFaultInANonblockingMessageIsCaughtHoweverThatIsCompleted(t *test
 		{completion: "waitall", fault: "stray", short: true},
 	} {
 		r.api, r.operation, r.number, r.size, r.leastRounds = "mpi", "nonblocking", "double", 64<<10, 20_000
-		t.Run(r.String(), func(t *testing.T) {
-			r.requireHealthy(t, smallBudget)
-			if o := r.perform(t, smallBudget); !o.changedData || !o.blamesLibrary() {
-				t.Errorf("want the fault to show, and to be found\n%s", o.report)
-			}
-		})
+		r.testWithTwin(t, smallBudget, outcome.blamesLibrary)
 	}
 }
 
@@ -141,12 +135,7 @@ func TestSlowAFaultIsCaughtInAWindowThatIsTooLargeToReadOften(t *testing.T) {
 		{operation: "get"},
 	} {
 		r.api, r.epoch, r.number, r.size, r.fault, r.windowMiB, r.seed = "mpi", "fence", "double", 512, "one-element", 128, 1
-		t.Run(r.String(), func(t *testing.T) {
-			r.requireHealthy(t, defaultBudget)
-			if o := r.perform(t, defaultBudget); !o.changedData || !o.isCaught() {
-				t.Errorf("want the fault to show, and to be found\n%s", o.report)
-			}
-		})
+		r.testWithTwin(t, defaultBudget, outcome.isCaught)
 	}
 }
 
