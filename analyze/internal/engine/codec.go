@@ -7,6 +7,7 @@ import (
 	"slices"
 	"unsafe"
 
+	"github.com/verbatim-hpc/verbatim/analyze/internal/order"
 	"github.com/verbatim-hpc/verbatim/internal/datatype"
 	"github.com/verbatim-hpc/verbatim/internal/op"
 	"github.com/verbatim-hpc/verbatim/schema"
@@ -33,17 +34,15 @@ const maxLasting = 1 << 16
 type encoder struct {
 	// The last message is still in use while the next is written.
 	data, last []byte
-	pointers   map[uint64]int64 // by coder.keyOf
+	open       []openPointer
+	clocks     map[*order.Clock]int64
 	lasting    map[unsafe.Pointer]int64
 	lastValues lastValues
 	carrier    *carrier
 }
 
 func (e *encoder) encode(m *message) []byte {
-	if e.pointers == nil {
-		e.pointers = map[uint64]int64{}
-	}
-	clear(e.pointers)
+	e.clocks = map[*order.Clock]int64{}
 	if e.lasting == nil || len(e.lasting) > maxLasting {
 		e.lasting = map[unsafe.Pointer]int64{}
 	}
@@ -113,7 +112,8 @@ type decoder struct {
 	job        *op.Job
 	data       []byte
 	at         int
-	pointers   []unsafe.Pointer
+	open       []unsafe.Pointer
+	clocks     []*order.Clock
 	lasting    []unsafe.Pointer
 	lastValues lastValues
 }
@@ -125,7 +125,7 @@ func (d *decoder) decode(data []byte) message {
 	d.data, d.at = data, 0
 	m := decoded[message](d)
 	d.readCarried()
-	d.data, d.pointers = nil, emptied(d.pointers)
+	d.data, d.clocks = nil, emptied(d.clocks)
 	return m
 }
 

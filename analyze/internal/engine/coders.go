@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"math"
 	"reflect"
 	"slices"
 	"sync"
@@ -31,13 +32,12 @@ var steps = []op.Step{
 type coder struct {
 	encode func(*encoder, unsafe.Pointer)
 	decode func(*decoder, unsafe.Pointer)
-	number uint64 // tells it from the others
+	number uint8 // tells it from the others
 	// isConstant is set for a pointer to what never changes.
 	isConstant bool
 }
 
-// keyOf tells apart a struct and its first field, which have one address.
-func (c *coder) keyOf(address unsafe.Pointer) uint64 { return uint64(uintptr(address)) ^ c.number<<52 }
+const mostCoders = math.MaxUint8 + 1
 
 // compiler has the coders so far, by their types.
 type compiler map[reflect.Type]*coder
@@ -58,7 +58,10 @@ func (all compiler) coderOf(t reflect.Type) *coder {
 	if known := all[t]; known != nil {
 		return known
 	}
-	c := &coder{number: uint64(len(all))}
+	if len(all) == mostCoders {
+		panic("a message has too many types")
+	}
+	c := &coder{number: uint8(len(all))}
 	all[t] = c
 	switch t.Kind() {
 	case reflect.String:
@@ -80,7 +83,8 @@ func (all compiler) coderOf(t reflect.Type) *coder {
 
 // compileSlice writes one more than the length, so that nil differs from an empty slice.
 func (all compiler) compileSlice(c *coder, t reflect.Type) {
-	element, size := all.coderOf(t.Elem()), int(t.Elem().Size())
+	elementType := t.Elem()
+	element, size := all.coderOf(elementType), int(elementType.Size())
 	c.encode = func(e *encoder, at unsafe.Pointer) {
 		header := *(*[]byte)(at)
 		if header == nil {
@@ -99,7 +103,7 @@ func (all compiler) compileSlice(c *coder, t reflect.Type) {
 		}
 		// One element is the commonest case, and needs no header of reflect's.
 		if length == 1 {
-			*(*[]byte)(at) = unsafe.Slice((*byte)(reflect.New(t.Elem()).UnsafePointer()), 1)
+			*(*[]byte)(at) = unsafe.Slice((*byte)(reflect.New(elementType).UnsafePointer()), 1)
 		} else {
 			*(*[]byte)(at) = unsafe.Slice((*byte)(reflect.MakeSlice(t, length, length).UnsafePointer()), length)
 		}
@@ -228,35 +232,67 @@ func (all compiler) compilePointer(c *coder, t reflect.Type) {
 		})
 	case reflect.TypeFor[*op.Comm]():
 		lasting(c, encode[op.Comm], func(d *decoder) *op.Comm { return new(decoded[op.Comm](d)) })
+	case reflect.TypeFor[*op.Window]():
+		lasting(c, encode[op.Window], func(d *decoder) *op.Window { return new(decoded[op.Window](d)) })
+	case reflect.TypeFor[*order.Clock]():
+		compileClock(c, all.coderOf(t.Elem()))
 	default:
 		c.isConstant = false
 		all.compileOwnPointer(c, t.Elem())
 	}
 }
 
-// compileOwnPointer is for a value of which the receiver gets one copy in each message.
-func (all compiler) compileOwnPointer(c *coder, t reflect.Type) {
-	value, isBuffer := all.coderOf(t), t == reflect.TypeFor[op.Buffer]()
-	byNumber(c, func(e *encoder, pointer *byte) {
-		key := c.keyOf(unsafe.Pointer(pointer))
-		if number := e.pointers[key]; number != nilPointer {
+// compileClock writes each clock once in a message, since many steps share one and it may be long.
+func compileClock(c, value *coder) {
+	byNumber(c, func(e *encoder, clock *order.Clock) {
+		if number := e.clocks[clock]; number != nilPointer {
 			e.put(number)
 			return
 		}
-		e.pointers[key] = firstNumber + int64(len(e.pointers))
+		e.clocks[clock] = firstNumber + int64(len(e.clocks))
+		e.put(newPointer)
+		value.encode(e, unsafe.Pointer(clock))
+	}, func(d *decoder, number int64) *order.Clock {
+		if number != newPointer {
+			return d.clocks[number-firstNumber]
+		}
+		clock := &order.Clock{}
+		d.clocks = append(d.clocks, clock)
+		value.decode(d, unsafe.Pointer(clock))
+		return clock
+	})
+}
+
+// openPointer is one whose value is being written. The coder tells apart a struct and its first field.
+type openPointer struct {
+	coder *coder
+	at    *byte
+}
+
+// compileOwnPointer is for a value of which the receiver gets a copy wherever it is pointed at. Only a pointer back to a
+// value that it is part of, as from a buffer to its operation, is written as a number: the depth of that value.
+func (all compiler) compileOwnPointer(c *coder, t reflect.Type) {
+	value, isBuffer := all.coderOf(t), t == reflect.TypeFor[op.Buffer]()
+	byNumber(c, func(e *encoder, pointer *byte) {
+		if depth := slices.Index(e.open, openPointer{c, pointer}); depth >= 0 {
+			e.put(firstNumber + int64(depth))
+			return
+		}
 		e.put(newPointer)
 		if isBuffer {
 			e.carrier.notePayloadsIn((*op.Buffer)(unsafe.Pointer(pointer)))
 		}
+		e.open = append(e.open, openPointer{c, pointer})
 		value.encode(e, unsafe.Pointer(pointer))
+		e.open = e.open[:len(e.open)-1]
 	}, func(d *decoder, number int64) *byte {
 		if number != newPointer {
-			return (*byte)(d.pointers[number-firstNumber])
+			return (*byte)(d.open[number-firstNumber])
 		}
-		// What it points at may point back at it.
 		pointer := reflect.New(t).UnsafePointer()
-		d.pointers = append(d.pointers, pointer)
+		d.open = append(d.open, pointer)
 		value.decode(d, pointer)
+		d.open = d.open[:len(d.open)-1]
 		return (*byte)(pointer)
 	})
 }

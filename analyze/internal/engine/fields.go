@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"encoding/binary"
 	"math/bits"
 	"reflect"
 	"slices"
@@ -14,7 +15,7 @@ import (
 // value is written as what differs from the last of its type: a bit for each word and constant, and then those whose
 // bit is set.
 type fields struct {
-	number    uint64 // of its coder
+	number    uint8 // of its coder
 	words     []word
 	constants []field
 	bytes     []uintptr // the offsets of those in a type that is shorter than a word
@@ -37,7 +38,7 @@ type field struct {
 }
 
 // lastValues has the words and constants of the last value of each type, by the number of its coder.
-type lastValues []*lastValue
+type lastValues [mostCoders]*lastValue
 
 type lastValue struct {
 	words     []int64
@@ -45,17 +46,15 @@ type lastValue struct {
 }
 
 func (all *lastValues) of(f *fields) *lastValue {
-	for uint64(len(*all)) <= f.number {
-		*all = append(*all, nil)
-	}
 	if (*all)[f.number] == nil {
 		(*all)[f.number] = &lastValue{make([]int64, len(f.words)), make([]unsafe.Pointer, len(f.constants))}
 	}
 	return (*all)[f.number]
 }
 
+const mostBits = 64
+
 func (all compiler) compileFields(c *coder, t reflect.Type) {
-	const mostBits = 64
 	f := &fields{number: c.number}
 	f.add(all, t, 0, t.Align() == wordSize)
 	if len(f.words)+len(f.constants) > mostBits {
@@ -129,29 +128,25 @@ func (f *fields) encode(e *encoder, base unsafe.Pointer) {
 	}
 }
 
-func bitIf(isSet bool) uint64 {
-	if isSet {
-		return 1
-	}
-	return 0
-}
-
+// encodeChanges writes the bits in a fixed number of bytes, so that they can be filled in afterwards.
 func (f *fields) encodeChanges(e *encoder, base unsafe.Pointer) {
-	last := e.lastValues.of(f)
+	last, bitsAt := e.lastValues.of(f), len(e.data)
+	data := slices.Grow(e.data, 2*wordSize+longestNumber*len(f.words))
+	data, at := data[:cap(data)], bitsAt+f.bytesOfBits()
 	var words, constants uint64
-	for i, w := range slices.Backward(f.words) {
-		words = words<<1 | bitIf(*w.in(base)&w.mask != last.words[i])
+	for i, w := range f.words {
+		if value := *w.in(base) & w.mask; value != last.words[i] {
+			at, last.words[i] = putNumber(data, at, value-last.words[i]), value
+			words |= 1 << (i % mostBits)
+		}
 	}
-	for i, constant := range slices.Backward(f.constants) {
-		constants = constants<<1 | bitIf(*constant.in(base) != last.constants[i])
+	for i, constant := range f.constants {
+		if *constant.in(base) != last.constants[i] {
+			constants |= 1 << (i % mostBits)
+		}
 	}
-	data := slices.Grow(e.data, longestNumber*(1+len(f.words)))
-	at, data := len(data), data[:cap(data)]
-	at = putNumber(data, at, int64(constants<<len(f.words)|words))
-	for ; words != 0; words &= words - 1 {
-		i := bits.TrailingZeros64(words)
-		value := *f.words[i].in(base) & f.words[i].mask
-		at, last.words[i] = putNumber(data, at, value-last.words[i]), value
+	for i, changed := bitsAt, constants<<len(f.words)|words; i < bitsAt+f.bytesOfBits(); i, changed = i+1, changed>>8 {
+		data[i] = byte(changed)
 	}
 	e.data = data[:at]
 	for ; constants != 0; constants &= constants - 1 {
@@ -161,6 +156,8 @@ func (f *fields) encodeChanges(e *encoder, base unsafe.Pointer) {
 		last.constants[i] = *pointer
 	}
 }
+
+func (f *fields) bytesOfBits() int { return (len(f.words) + len(f.constants) + 7) / 8 }
 
 func (f *fields) decode(d *decoder, base unsafe.Pointer) {
 	if len(f.words)+len(f.constants) > 0 {
@@ -180,11 +177,15 @@ func (f *fields) decode(d *decoder, base unsafe.Pointer) {
 }
 
 func (f *fields) decodeChanges(d *decoder, base unsafe.Pointer) {
-	last, changed := d.lastValues.of(f), uint64(d.take())
-	words, constants := changed&(1<<len(f.words)-1), changed>>len(f.words)
+	last, changed := d.lastValues.of(f), binary.LittleEndian.Uint64(d.data[d.at:])
+	words, constants := changed&(1<<len(f.words)-1), changed>>len(f.words)&(1<<len(f.constants)-1)
+	data, at := d.data, d.at+f.bytesOfBits()
 	for ; words != 0; words &= words - 1 {
-		last.words[bits.TrailingZeros64(words)] += d.take()
+		var difference int64
+		difference, at = takeNumber(data, at)
+		last.words[bits.TrailingZeros64(words)] += difference
 	}
+	d.at = at
 	for i, w := range f.words {
 		*w.in(base) = last.words[i]
 	}

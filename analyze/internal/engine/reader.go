@@ -63,11 +63,11 @@ func (c *Check) newReader(s *station, shard int) *reader {
 	}
 	heap.Init(&r.due)
 	// Longer turns cost less for each event, but all ranks' are held at once. Short rounds stay in the cache, but an
-	// exchange between processes takes far longer than one between goroutines.
-	const shortestTurn, longestTurn, inJob, inRound, inRoundOfTeam = 4, 128, 1 << 16, 1 << 10, 1 << 13
+	// exchange between processes takes far longer than one between goroutines, and has a message for each member.
+	const shortestTurn, longestTurn, inJob, inRound, forEachMember = 4, 128, 1 << 16, 1 << 10, 1 << 7
 	r.turn, r.budget = min(max(inJob/len(c.job.Processes), shortestTurn), longestTurn), cmp.Or(c.EventsPerRound, inRound)
 	if c.team != nil {
-		r.budget = cmp.Or(c.EventsPerRound, inRoundOfTeam)
+		r.budget = cmp.Or(c.EventsPerRound, max(2*inRound, forEachMember*c.team.count))
 	}
 	c.readers = append(c.readers, r)
 	return r
