@@ -64,3 +64,36 @@ func TestPairsHaveTheSameFindingsInPartitions(t *testing.T) {
 		}
 	})
 }
+
+// The two ranks that pass the word on by a flag never access rank 1, whose partition therefore has only summaries of their hints.
+func TestOrderThroughOtherPartitionsFlagsIsNoRace(t *testing.T) {
+	j := reference.New(t, reference.Config{Kind: passive, Ranks: 5, SeparateHosts: true})
+	w, first, setter, poller, second := j.Window(256), j.Rank(0), j.Rank(2), j.Rank(3), j.Rank(4)
+	origins := []*reference.Rank{first, setter, poller, second}
+	for _, r := range origins {
+		r.Lock(w, reference.Any)
+	}
+	j.Loop(1000, func(round int) {
+		first.Put(w, 1, 0, int64s(int64(round)))
+		first.Flush(w, 1)
+		first.Send(2, 0, first.Buffer("go"))
+		setter.Recv(0, 0, setter.Room(2))
+		setter.Update(w, 3, 0, sum, 1)
+		setter.Flush(w, 3)
+		poller.Fetch(w, 3, 0, schema.OperatorNoOp, 0)
+		poller.Flush(w, 3)
+		poller.Send(4, 0, poller.Buffer("go"))
+		second.Recv(3, 0, second.Room(2))
+		second.Put(w, 1, 0, int64s(int64(-round)))
+		second.Flush(w, 1)
+		j.Barrier()
+	})
+	for _, r := range origins {
+		r.Unlock(w, reference.Any)
+	}
+	dir := j.Finish()
+	if report := checkFolder(t, dir); len(report.Findings) > 0 {
+		t.Fatal(printed(t, report.WriteText))
+	}
+	requireSameInPartitions(t, dir)
+}

@@ -18,13 +18,12 @@ import (
 
 // followedJob is a step of a synthetic job, with how many operations a rank makes in it.
 type followedJob struct {
-	step             func(*synthetic.Rank)
-	operations       int64
-	bytesForEachPeer int // in a step
+	step       func(*synthetic.Rank)
+	operations int64
 }
 
-var followedJobs = map[string]followedJob{"messages": {synthetic.Halo, 5, 0}, "fences": {synthetic.Fences, 1, 128},
-	"flushes": {synthetic.Flushes, 1, 128}, "messages and fences": {synthetic.HaloAndFences, 6, 0}}
+var followedJobs = map[string]followedJob{"messages": {synthetic.Halo, 5}, "fences": {synthetic.Fences, 1},
+	"flushes": {synthetic.Flushes, 1}, "messages and fences": {synthetic.HaloAndFences, 6}}
 
 // busiestFollower follows a synthetic job, and returns the most bytes that one member sent and received after some
 // steps in which it has heard of the others' call sites. What it receives is also all of its work beyond that of its own ranks.
@@ -77,11 +76,11 @@ func (j followedJob) busiestFollower(t *testing.T, followers, ranksEach int, war
 // A follower's own part of a collective stays at home, which matters less the more there are. Each judges about as many
 // collectives as any other in the steps that are measured.
 func (j followedJob) requireFlatTraffic(t *testing.T, few, many, ranksEach int) {
-	warmUp, steps := int64(many+4), int64(2*many+2)
+	const operationsPerFollower = 6
+	warmUp := int64(many + 4)
+	steps := warmUp + int64(many)*(operationsPerFollower/j.operations)
 	small, large := j.busiestFollower(t, few, ranksEach, warmUp, steps), j.busiestFollower(t, many, ranksEach, warmUp, steps)
-	// Each also tells every other how far it has got. That shows where the ranks do as little as one put in a step.
-	allowance := j.bytesForEachPeer * (many - few) * int(steps-warmUp)
-	if 2*(large-allowance) > 3*small {
+	if 2*large > 3*small {
 		t.Errorf("one of %d followers exchanged %d bytes, and one of %d only %d", many, large, few, small)
 	}
 }

@@ -34,6 +34,7 @@ type Shard struct {
 	// stopsAt is the superstep after which nothing can be put in order, once a rank's trace has been cut short; or 0.
 	stopsAt int64
 	isOver  bool
+	hintReduction
 }
 
 // NewShard returns the sequencers of one shard, which report to the rules.
@@ -112,20 +113,14 @@ func (h *Shard) End() {
 func (h *Shard) beginSuperstep() {
 	reports := h.reports[h.superstep%2]
 	all := summaryOf(reports)
-	var hints order.HintSummaries
+	h.reduceHints(reports)
 	for _, report := range reports {
-		for _, summary := range report.Hints {
-			hints.Add(summary)
-		}
 		for _, notice := range report.Notices {
 			h.takeNotice(report.Partition, notice)
 		}
 		for _, message := range report.Messages {
 			h.sequencerOf(message.Partition).hold(message.Barrier, message.Event, true)
 		}
-	}
-	for _, summary := range slices.Concat(hints[:]...) {
-		h.tellAllTargets(&summary)
 	}
 	h.reported[h.superstep%2] = 0
 	h.superstep++

@@ -31,11 +31,13 @@ type Report struct {
 	LeftAt        int64
 	// Next is the time of its earliest rank that can go on, and Parked that of the earliest that waits for other partitions.
 	Next, Parked int64
-	Starved      *Starved // nil if no rank is
-	// Notices and Hints are for all partitions.
-	Notices  []order.Event
-	Hints    []order.HintSummary
-	Messages []Message
+	Starved      *Starved      // nil if no rank is
+	Notices      []order.Event // for all partitions
+	Messages     []Message
+	// Hints has its own, if it is for the shard that sums those. SummedHints has all of the superstep before, if it is
+	// from that shard.
+	HasHints           bool
+	Hints, SummedHints []order.HintSummary
 }
 
 // Starved describes the starved rank that is to be fed first.
@@ -200,7 +202,7 @@ func (s *Sequencer) output(event order.Event) {
 		event.Stamp.Rank = s.ranks[0].Rank
 	}
 	if s.hasTargets {
-		s.shard.output.Event(event)
+		s.shard.putOut(event)
 	}
 }
 
@@ -282,7 +284,8 @@ func (s *Sequencer) report() {
 	hints := slices.Concat(s.summaries[:]...)
 	s.summaries = order.HintSummaries{}
 	own := Report{Superstep: s.shard.superstep, Partition: s.partition, HasEnded: s.ended == len(s.ranks), Entered: op.Never,
-		Left: s.lastBarrier, LeftAt: s.leftAt, Next: s.sentAt, Parked: math.MaxInt64, Notices: s.notices, Hints: hints, Starved: s.firstStarved()}
+		Left: s.lastBarrier, LeftAt: s.leftAt, Next: s.sentAt, Parked: math.MaxInt64, Notices: s.notices, Starved: s.firstStarved(),
+		HasHints: len(hints) > 0, SummedHints: s.shard.summedHints}
 	if s.job.IsOrdered {
 		own.Entered, own.Signature = s.barriers.last()
 	}
@@ -297,10 +300,13 @@ func (s *Sequencer) report() {
 	for _, shard := range s.shard.shards {
 		its := own
 		its.Messages = s.messages[shard]
+		if shard == s.shard.summingShard() {
+			its.Hints = hints
+		}
 		s.shard.output.Report(shard, &its)
 	}
 	clear(s.messages)
-	s.notices, s.reported, s.hasReported = nil, times, true
+	s.notices, s.shard.summedHints, s.reported, s.hasReported = nil, nil, times, true
 }
 
 func (s *Sequencer) beginSuperstep(all summary) {
