@@ -3,11 +3,7 @@
 
 package table
 
-import (
-	"unsafe"
-
-	"github.com/parquet-go/parquet-go"
-)
+import "unsafe"
 
 // field returns the address of a row's integer, for a column of Int or Bits.
 func (c *Column[R]) field(row *R) unsafe.Pointer {
@@ -26,9 +22,9 @@ func (c *Column[R]) set(rows []R, values []int64) {
 }
 
 // get takes a value from each of one or more rows.
-func (c *Column[R]) get(rows []R, values []parquet.Value) {
+func (c *Column[R]) get(rows []R, values []int64) {
 	first := c.field(&rows[0])
 	for i := range values[:len(rows)] {
-		values[i] = parquet.Int64Value(*(*int64)(unsafe.Add(first, uintptr(i)*unsafe.Sizeof(rows[0]))))
+		values[i] = *(*int64)(unsafe.Add(first, uintptr(i)*unsafe.Sizeof(rows[0])))
 	}
 }

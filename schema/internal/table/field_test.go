@@ -3,8 +3,6 @@ package table
 import (
 	"testing"
 	"time"
-
-	"github.com/parquet-go/parquet-go"
 )
 
 // wideRow is as large as an event.
@@ -14,15 +12,15 @@ type wideRow [41]int64
 var wideColumn = Column[wideRow]{Int: func(row *wideRow) *int64 { return &row[7] }}
 
 func BenchmarkField(b *testing.B) {
-	rows, integers, values := make([]wideRow, stripRows), make([]int64, stripRows), make([]parquet.Value, stripRows)
+	rows, integers := make([]wideRow, stripRows), make([]int64, stripRows)
 	compare(b, "set", func() { wideColumn.set(rows, integers) }, func() {
 		for i, value := range integers {
 			*wideColumn.Int(&rows[i]) = value
 		}
 	})
-	compare(b, "get", func() { wideColumn.get(rows, values) }, func() {
-		for i := range values {
-			values[i] = parquet.Int64Value(*wideColumn.Int(&rows[i]))
+	compare(b, "get", func() { wideColumn.get(rows, integers) }, func() {
+		for i := range integers {
+			integers[i] = *wideColumn.Int(&rows[i])
 		}
 	})
 }

@@ -26,16 +26,17 @@ type Text[R any] struct {
 	Parse func(string) (func(*R), error)
 }
 
-func (c *Column[R]) node() parquet.Node {
+// node describes the column. One of single integers is written from the buffer.
+func (c *Column[R]) node(integers *integerBuffer) parquet.Node {
 	switch {
 	case c.Bits != nil:
-		return parquet.Encoded(parquet.Uint(64), &parquet.Plain)
+		return parquet.Encoded(parquet.Leaf(bufferedType{parquet.Uint(64).Type(), integers}), &parquet.Plain)
 	case c.List != nil:
 		return parquet.List(parquet.Encoded(parquet.Int(64), &parquet.Plain))
 	case c.Text != nil:
 		return parquet.Encoded(parquet.String(), &parquet.RLEDictionary)
 	}
-	return parquet.Encoded(parquet.Int(64), &parquet.DeltaBinaryPacked)
+	return parquet.Encoded(parquet.Leaf(bufferedType{parquet.Int(64).Type(), integers}), &parquet.DeltaBinaryPacked)
 }
 
 // orderedGroup keeps columns in the order given; a plain group sorts them by name.
@@ -46,11 +47,12 @@ type orderedGroup struct {
 
 func (g orderedGroup) Fields() []parquet.Field { return g.fields }
 
-func schemaOf[R any](columns []Column[R]) *parquet.Schema {
+func schemaOf[R any](columns []Column[R], integers []integerBuffer) *parquet.Schema {
 	group := orderedGroup{Group: parquet.Group{}}
-	for _, column := range columns {
-		group.Group[column.Name] = column.node()
-		group.fields = append(group.fields, parquet.Group{column.Name: column.node()}.Fields()...)
+	for i, column := range columns {
+		node := column.node(&integers[i])
+		group.Group[column.Name] = node
+		group.fields = append(group.fields, parquet.Group{column.Name: node}.Fields()...)
 	}
 	return parquet.NewSchema("row", group)
 }

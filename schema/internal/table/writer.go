@@ -28,7 +28,9 @@ type Writer[R any] struct {
 	keys    []int64
 	lists   []listValues
 
-	values [stripRows]parquet.Value // of one column of the strip
+	integers []integerBuffer // by column
+
+	values [stripRows]parquet.Value // of a column of text in the strip
 	text   []byte                   // that those refer to
 
 	pageRows, groupRows int
@@ -37,8 +39,11 @@ type Writer[R any] struct {
 
 // NewWriter starts a table with the columns.
 func NewWriter[R any](output io.Writer, columns []Column[R]) *Writer[R] {
-	w := &Writer[R]{PageRows: MaxPageRows, file: NewFile(output, schemaOf(columns)), columns: columns}
+	w := &Writer[R]{PageRows: MaxPageRows, columns: columns, integers: make([]integerBuffer, len(columns))}
+	w.file = NewFile(output, schemaOf(columns, w.integers))
 	for i := range columns {
+		// A column writer asks for its buffer when it is first written to, and cannot fail to write nothing.
+		_, _ = w.file.ColumnWriters()[i].WriteRowValues(nil)
 		if columns[i].List != nil {
 			w.lists = append(w.lists, listValues{column: i, empty: parquet.NullValue().Level(0, 0, i)})
 		}
@@ -99,11 +104,15 @@ func (w *Writer[R]) endStrip() error {
 		list.values = list.values[:0]
 	}
 	for i := range w.columns {
-		if w.columns[i].List != nil {
-			continue
-		}
-		if _, err := outputs[i].WriteRowValues(w.valuesOf(&w.columns[i])); err != nil {
-			return err
+		switch column := &w.columns[i]; {
+		case column.Key:
+			copy(w.integers[i].extend(len(w.keys)), w.keys)
+		case column.Text != nil:
+			if _, err := outputs[i].WriteRowValues(w.textOf(column)); err != nil {
+				return err
+			}
+		case column.List == nil:
+			column.get(w.strip, w.integers[i].extend(len(w.strip)))
 		}
 	}
 	w.pageRows += len(w.strip)
@@ -111,23 +120,13 @@ func (w *Writer[R]) endStrip() error {
 	return nil
 }
 
-// valuesOf returns the strip's values in a column that has one for each row.
-func (w *Writer[R]) valuesOf(column *Column[R]) []parquet.Value {
+func (w *Writer[R]) textOf(column *Column[R]) []parquet.Value {
 	values := w.values[:len(w.strip)]
-	switch {
-	case column.Key:
-		for i, key := range w.keys {
-			values[i] = parquet.Int64Value(key)
-		}
-	case column.Text != nil:
-		w.text = w.text[:0]
-		for i := range values {
-			start := len(w.text)
-			w.text = append(w.text, column.Text.Get(&w.strip[i])...)
-			values[i] = parquet.ByteArrayValue(w.text[start:])
-		}
-	default:
-		column.get(w.strip, values)
+	w.text = w.text[:0]
+	for i := range values {
+		start := len(w.text)
+		w.text = append(w.text, column.Text.Get(&w.strip[i])...)
+		values[i] = parquet.ByteArrayValue(w.text[start:])
 	}
 	return values
 }
