@@ -38,19 +38,6 @@ func MiscountedOperand(run *rma.Additions) (rma.Member, Miscount) {
 	return members[0], NoMiscount
 }
 
-// OnlyAdditionsChanged reports whether nothing else has a part in the block's total, and whether that is known. The
-// target is free to store to its other words, and additions need not show before a snapshot that is due.
-func OnlyAdditionsChanged(run *rma.Additions, due *shadow.Snapshot) (only, isKnown bool) {
-	showsStore, knowsStores := run.ShowsStore()
-	later, knowsLater := run.Region.ChangedWords(run.Block, run.After.At, due.At)
-	for word, isTouched := range run.Touched {
-		if landedLate := later[word] && isTouched; landedLate {
-			return false, true
-		}
-	}
-	return !showsStore, knowsStores && knowsLater
-}
-
 // LeftWordsUnchanged reports whether a lone addition changed the start of its part of the block and not the rest, as no
 // store would undo it.
 func LeftWordsUnchanged(run *rma.Additions) bool {

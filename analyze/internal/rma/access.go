@@ -21,6 +21,8 @@ type Access struct {
 	Announced bool
 	// IsClearOfStores is set for a write whose target has not stored to the region, then or for long before (scattered.go).
 	IsClearOfStores bool
+	// Mismatch says how its bytes differ, where a store of the target's may explain that. It is empty if that is not known.
+	Mismatch string
 	// NotifiedBy is why its target may rely on it since the call Witness.
 	NotifiedBy order.Notification
 

@@ -69,7 +69,7 @@ func (s *summing) checkBlock(block blockKey) {
 	r := s.rangeOf(block)
 	h := &History{Target: s.Target, Range: r, Region: block.region, members: r.Members}
 	h.View = shadow.View{Region: block.region, Pieces: r.Pieces, Size: r.Size}
-	c := blockCheck{summing: s, history: h, number: block.number, cleanFrom: max(s.period.from, s.gapUntil)}
+	c := blockCheck{summing: s, history: h, number: block.number, cleanFrom: s.gapUntil}
 	for first := c.skipJudged(); first < len(r.Members); {
 		first += c.checkRun(first)
 	}
@@ -218,13 +218,14 @@ func (c *blockCheck) judge(run *Additions, later []Member, isHandedOn bool) {
 }
 
 func (c *blockCheck) pass(run *Additions) {
-	terms := run.start.operands + int64(len(run.Operands)) + 1
+	terms, untimely := run.start.operands+int64(len(run.Operands))+1, run.Untimely()
 	for _, m := range run.Phase.Members {
 		c.passed[m.Access]++
-		run.noteMatch(m)
+		run.noteMatch(m, untimely)
 		if run.Kind.Method == sketch.FloatSum && m.awaitsTotals() {
 			m.NoteBound(run.Kind.Sharpness(schema.BlockSize/run.Kind.Size, terms))
 		}
 	}
 	run.noteIntact(run.Phase.Members[0].Access)
+	run.noteVisible(run.After)
 }

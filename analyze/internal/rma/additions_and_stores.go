@@ -5,6 +5,7 @@ import (
 
 	"github.com/verbatim-hpc/verbatim/analyze/internal/shadow"
 	"github.com/verbatim-hpc/verbatim/internal/op"
+	"github.com/verbatim-hpc/verbatim/internal/sketch"
 )
 
 // A target may store to any word of a block while no addition to that word is under way, and that changes the total too.
@@ -45,37 +46,61 @@ func (s *Additions) ShowsStore() (shows, isKnown bool) {
 	return shows, isKnown
 }
 
-// IsBracketed reports whether the target would have seen a store: it read the block just before and just after each
+// Untimely says where the target would have missed a store. It would not if it read the block just before and just after each
 // addition, or each is within another of which that is true, as the target's own are.
-func (s *Additions) IsBracketed() bool {
+func (s *Additions) Untimely() (untimely Untimely) {
 	var bracketed []Member
 	for _, m := range s.Phase.Members {
 		encloses := func(other Member) bool { return other.Until >= m.Until && other.hasSamePlace(m.Access) }
 		before, after := s.View.Before(m.From), s.View.After(m.Until)
-		if before != nil && before.SameCall(m.From) && after != nil && after.At == m.Until {
+		own := Untimely{Before: before == nil || !before.SameCall(m.From), After: after == nil || after.At != m.Until}
+		if own == (Untimely{}) {
 			bracketed = append(bracketed, m)
 		} else if !slices.ContainsFunc(bracketed[max(len(bracketed)-MaxRivals, 0):], encloses) {
-			return false
+			untimely = Untimely{untimely.Before || own.Before, untimely.After || own.After}
 		}
 	}
-	return true
+	return untimely
 }
 
 // isUndisturbed reports whether the target is known to have stored nothing to the block during the run.
 func (s *Additions) isUndisturbed() bool {
-	if s.LocalStores(s.Phase, s.Phase) != NoStores || !s.IsBracketed() {
+	if s.LocalStores(s.Phase, s.Phase) != NoStores || s.Untimely() != (Untimely{}) {
 		return false
 	}
 	showsStore, isKnown := s.ShowsStore()
 	return isKnown && !showsStore
 }
 
-// Due returns the first snapshot from After on that must show the additions and can show no later write, or nil.
+// Due returns the snapshot from After on by which the additions had to show, and that can show no later write; or nil.
 func (s *Additions) Due() *shadow.Snapshot {
-	for due, tries := s.After, 0; due != nil && due.At <= s.end && tries < shadow.MaxSkipped; due, tries = s.View.After(due.At+1), tries+1 {
-		if due.Due {
-			return due
+	last := s.After
+	for tries := 0; !last.IsDue() && tries < shadow.MaxSkipped; tries++ {
+		next := s.View.After(last.At + 1)
+		if next == nil || next.At > s.end {
+			break
 		}
+		if s.mayHaveChangedTouchedWords(last, next) {
+			got, isKnown := s.Region.Total(s.Kind, s.Block, next.At)
+			if landedLate := !isKnown || s.start.plus(s.Operands...).judge(got) == sketch.Right; landedLate {
+				return nil
+			}
+			break
+		}
+		last = next
+	}
+	if last.IsDue() || s.IsUnified() {
+		return last
 	}
 	return nil
+}
+
+func (s *Additions) mayHaveChangedTouchedWords(earlier, later *shadow.Snapshot) bool {
+	changed, isKnown := s.Region.ChangedWords(s.Block, earlier.At, later.At)
+	for word, isTouched := range s.Touched {
+		if isTouched && changed[word] {
+			return true
+		}
+	}
+	return !isKnown
 }

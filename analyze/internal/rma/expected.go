@@ -59,6 +59,13 @@ func (e *Expected) Conclude(verdict op.Verdict) {
 	e.unverified = e.unverified[:0]
 }
 
+// DescribeMismatch sets the Mismatch of the writes that are waiting for a verdict.
+func (e *Expected) DescribeMismatch(describe func(Member) string) {
+	for _, m := range e.unverified {
+		m.Mismatch = describe(m)
+	}
+}
+
 // Expect sets what the range is known to hold from the phase on, which may be nil.
 func (h *History) Expect(value []byte, sure bool) {
 	h.Expected = Expected{Sure: sure && value != nil, Since: h.Phase, unverified: h.unverified}

@@ -27,13 +27,13 @@ func newPeriod(accesses []*Access, from, until op.Position) *period {
 	return &period{ranges: rangesOf(accesses), accesses: accesses, from: from, until: until}
 }
 
-// periodsOf cuts accesses into ranges. They are one period, unless the same addresses were used in another way at
-// another time: by atomics of another width, or as memory that has been freed.
-func periodsOf(accesses []*Access) []*period {
-	whole := newPeriod(accesses, 0, op.Never)
-	splitsAWord := slices.ContainsFunc(whole.ranges, (*Range).splitsAWord)
-	if !splitsAWord && !slices.ContainsFunc(whole.ranges, (*Range).spansRegions) {
-		return []*period{whole}
+// split returns the period itself, unless the same addresses were used in another way at another time: by atomics of
+// another width, or as memory that has been freed.
+func (p *period) split() []*period {
+	accesses := p.accesses
+	splitsAWord := slices.ContainsFunc(p.ranges, (*Range).splitsAWord)
+	if !splitsAWord && !slices.ContainsFunc(p.ranges, (*Range).spansRegions) {
+		return []*period{p}
 	}
 	earliest := make([]op.Position, len(accesses)+1)
 	earliest[len(accesses)] = op.Never
@@ -45,7 +45,7 @@ func periodsOf(accesses []*Access) []*period {
 	for i, a := range accesses {
 		latest, freed = max(latest, a.Until), min(freed, a.Region.Died)
 		if next := earliest[i+1]; latest <= next && (splitsAWord || freed <= next) {
-			periods = append(periods, newPeriod(accesses[first:i+1], earliest[first], next))
+			periods = append(periods, newPeriod(accesses[first:i+1], earliest[first], min(next, p.until)))
 			first, freed = i+1, op.Never
 		}
 	}

@@ -56,7 +56,7 @@ func (h *History) noteIntactRead(m Member) {
 	if m.Is(op.Writes) {
 		return
 	}
-	h.noteMatch(m)
+	h.noteMatch(m, Untimely{Before: h.isUntimelyBefore(m)})
 	if h.Semantics().TargetPolls == op.PollsFreely {
 		h.noteIntact(m.Access)
 	}

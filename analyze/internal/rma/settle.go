@@ -138,9 +138,8 @@ func (t *Target) judge(accesses []*Access, horizon op.Position) {
 		return
 	}
 	placed, mayBeAnywhere := t.makeReady(accesses)
-	h := &t.history
-	for _, period := range periodsOf(placed) {
-		period.until = min(period.until, horizon)
+	h, whole := &t.history, newPeriod(placed, 0, horizon)
+	for _, period := range whole.split() {
 		var strays []Stray
 		if !mayBeAnywhere {
 			strays = t.findStores(period)
@@ -153,12 +152,14 @@ func (t *Target) judge(accesses []*Access, horizon op.Position) {
 			}
 		}
 		if !mayBeAnywhere {
-			t.checkTotals(period)
 			t.checkStrays(period)
 		}
 		for _, stray := range strays {
 			t.Rules.Stray(t, stray)
 		}
+	}
+	if !mayBeAnywhere {
+		t.checkTotals(whole)
 	}
 	t.resolve()
 }

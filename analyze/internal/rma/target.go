@@ -112,6 +112,7 @@ type Target struct {
 	matches                       map[callSite]matches
 	suspects                      []*suspectGet
 	stores                        map[*shadow.Region]*storeRecord
+	seenUnsynchronised            int // writes of its peers
 }
 
 // window is what the target contributes to one.

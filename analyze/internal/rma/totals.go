@@ -43,7 +43,8 @@ func (a *Access) kindOfSum() sketch.Kind {
 
 func (a *Access) awaitsTotals() bool {
 	isUnseen := a.Verdict == op.NoBytes || a.Verdict == op.Overwritten || a.Verdict == op.NoSnapshot
-	return a.Ready && isUnseen && !a.Faulted && a.kindOfSum().SumsWindows()
+	isCutByNarrowerAccess := a.Verdict == op.NoArithmetic
+	return a.Ready && (isUnseen || isCutByNarrowerAccess) && !a.Faulted && a.kindOfSum().SumsWindows()
 }
 
 // isLastBeforeRival reports whether a member is the last to be judged now, and the next may land before its snapshot.
@@ -51,7 +52,7 @@ func isLastBeforeRival(members []Member, i int) bool {
 	return members[i].Ready && i+1 < len(members) && !members[i+1].Ready && members[i+1].From < members[i].Until
 }
 
-// checkTotals takes a period whose ranges have had their verdicts.
+// checkTotals takes accesses whose ranges have had their verdicts.
 func (t *Target) checkTotals(p *period) {
 	s := summing{Target: t, period: p}
 	wanted := map[blockKey]bool{}
@@ -129,7 +130,8 @@ func (s *summing) rangeOf(block blockKey) *Range {
 	r := &Range{Pieces: []shadow.Piece{{Span: bytes, Slot: -1}}, Size: bytes.Size()}
 	for _, piece := range s.period.written().within(bytes) {
 		for _, m := range piece.of.Members {
-			if m.Is(op.Writes) {
+			isAtSameTime := m.Region.Born < block.region.Died && block.region.Born < m.Region.Died
+			if m.Is(op.Writes) && isAtSameTime {
 				r.Members = append(r.Members, Member{Access: m.Access})
 			}
 		}

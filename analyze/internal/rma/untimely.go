@@ -14,15 +14,24 @@ import (
 // manyMatches is how many in a row make a mismatch stand out.
 const manyMatches = 64
 
+// Untimely says where the target was free to store between an access and the snapshots that it is compared with.
+type Untimely struct{ Before, After bool }
+
 // matches counts the accesses of one call site that have matched since one last did not.
 type matches struct {
-	all, untimely int
+	all, untimelyBefore, untimelyAfter int
 	// constant counts the gets that found what their region has held since the snapshot at changedAt.
 	constant  int
 	changedAt op.Position
 }
 
-func (h *History) noteMatch(m Member) {
+// isUntimelyBefore reports whether the target may have stored unseen before a member began.
+func (h *History) isUntimelyBefore(m Member) bool {
+	latest := h.Region.Latest(m.From)
+	return h.IsKnown() && !h.Sure || latest == nil || !latest.SameCall(m.From) || !latest.Covers(m.Bounds)
+}
+
+func (h *History) noteMatch(m Member, untimely Untimely) {
 	latest := h.Region.Latest(m.From)
 	if latest == nil || !m.Ready {
 		return
@@ -32,8 +41,11 @@ func (h *History) noteMatch(m Member) {
 		counts.constant, counts.changedAt = 0, latest.ChangedAt
 	}
 	counts.all, counts.constant = counts.all+1, counts.constant+1
-	if mayMissAStore := h.IsKnown() && !h.Sure; mayMissAStore || !latest.SameCall(m.From) || !latest.Covers(m.Bounds) {
-		counts.untimely++
+	if untimely.Before {
+		counts.untimelyBefore++
+	}
+	if untimely.After {
+		counts.untimelyAfter++
 	}
 	h.matches[siteOf(m.Access)] = counts
 }
@@ -41,11 +53,14 @@ func (h *History) noteMatch(m Member) {
 func (h *History) noteMismatch(m Member) { delete(h.matches, siteOf(m.Access)) }
 
 // UntimelyMismatch returns the verdict on an access that does not match snapshots which are not timely.
-func (h *History) UntimelyMismatch(m Member) op.Verdict {
-	if h.matches[siteOf(m.Access)].untimely >= manyMatches {
-		return op.TargetStores
+func (h *History) UntimelyMismatch(m Member, untimely Untimely) op.Verdict {
+	counts := h.matches[siteOf(m.Access)]
+	mayStoreBefore := untimely.Before && counts.untimelyBefore < manyMatches
+	mayStoreAfter := untimely.After && counts.untimelyAfter < manyMatches
+	if mayStoreBefore || mayStoreAfter {
+		return op.NoSnapshot
 	}
-	return op.NoSnapshot
+	return op.TargetStores
 }
 
 // UnlocatedMismatch returns the verdict on an addition whose block has a wrong total, if it is not known which of its
@@ -102,7 +117,7 @@ func (h *History) AwaitNextSnapshot(m Member, report func(Constancy)) {
 	get := &suspectGet{region: h.Region, bytes: h.View.Bounds(), unread: h.View.Bounds(), from: m.From, until: m.Until, constantSince: op.Never, report: report}
 	if latest.ChangedAt == counts.changedAt && counts.constant >= manyMatches {
 		get.constantSince = counts.changedAt
-	} else if counts.untimely < manyMatches {
+	} else if counts.untimelyBefore < manyMatches {
 		return
 	}
 	for i := h.Region.IndexAfter(m.From); i < len(h.Region.Snapshots); i++ {

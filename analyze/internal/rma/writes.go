@@ -55,7 +55,8 @@ func (h *History) verify() {
 	if !h.HasProgramRace() && h.Rules.LateWrite(h) {
 		return
 	}
-	var first *shadow.Snapshot
+	// The range is wrong in the same way from the first to the last.
+	var first, last *shadow.Snapshot
 	for s, tries := h.View.After(p.Until), 0; s != nil && tries < shadow.MaxSkipped; s, tries = h.View.After(s.At+1), tries+1 {
 		isRivalled := rivalsFrom < s.At
 		if isRivalled && h.isCostly() {
@@ -65,32 +66,41 @@ func (h *History) verify() {
 		if right && s.At == p.Until {
 			h.noteIntact(h.Author().Access)
 		}
-		right = right || isRivalled && verdict == op.Checked && h.showsWithLaterUpdates(s)
-		if right && len(h.Fold.Terms) > 1 {
-			h.noteMatch(h.Author())
+		if right && first == nil {
+			h.noteVisible(s)
 		}
-		if right || !verdict.Passed() && !isRivalled {
+		right = right || isRivalled && verdict == op.Checked && h.showsWithLaterUpdates(s)
+		// A put leaves the same whatever it found.
+		isUpdate, isLate := len(h.Fold.Terms) > 1, first == nil && s.At != p.Until
+		if right && verdict.Passed() && (isUpdate || isLate) {
+			h.noteMatch(h.Author(), Untimely{Before: isUpdate && h.isUntimelyBefore(h.Author()), After: isLate})
+		}
+		hasChanged := first == nil || !right && h.View.MayHaveChangedAt(s)
+		if right || !verdict.Passed() && !isRivalled && hasChanged {
 			h.Conclude(verdict)
 			return
 		}
 		first = cmp.Or(first, s)
 		mayShowLaterWrite := isRivalled && !h.isWrongDespiteRivals(s)
-		if mayShowLaterWrite || s != first && h.View.MayHaveChangedAt(s) {
+		if mayShowLaterWrite || s != first && hasChanged {
 			break
 		}
-		if s.Due {
-			author := h.Author()
-			h.Rules.WrongWrite(h, first, s)
-			h.noteMismatch(author)
-			return
+		last = s
+		if s.IsDue() {
+			break
 		}
 	}
-	if h.SeenEarly(p.Until) != nil {
+	switch {
+	case last != nil && (last.IsDue() || h.IsUnified()):
+		author := h.Author()
+		h.Rules.WrongWrite(h, first, last)
+		h.noteMismatch(author)
+	case h.SeenEarly(p.Until) != nil:
 		if rivalsFrom >= p.Until {
 			h.NoteConsumed(h.Author().Access)
 		}
 		h.Conclude(op.Checked)
-	} else if first != nil && rivalsFrom >= first.At {
+	case first != nil && rivalsFrom >= first.At:
 		h.Sure = false
 	}
 }

@@ -147,7 +147,7 @@ func (p Pass) checkQueuedPut(h *rma.History) bool {
 func firstDue(h *rma.History) *shadow.Snapshot {
 	snapshots := h.Region.Snapshots[h.Region.IndexFrom(h.Phase.Until):]
 	for i := 0; i < min(len(snapshots), shadow.MaxSkipped) && snapshots[i].At <= h.RivalsFrom(); i++ {
-		if snapshots[i].Due {
+		if snapshots[i].IsDue() {
 			return &snapshots[i]
 		}
 	}

@@ -16,12 +16,15 @@ const undoneStoreWouldExplain = "a store that the target undid before its next s
 
 // WrongRead implements rma.Rules.
 func (p Pass) WrongRead(h *rma.History, m rma.Member, got []byte) {
+	if h.IsAllOf(m) && len(h.Fold.Terms) == 1 {
+		m.Mismatch = explain.Describe(h.Fold.Terms[0], got, nil)
+	}
 	switch {
 	case !h.Sure && h.IsUnwritten():
 		want := h.Scatter(m, m.Result(), h.Fold.Result())
 		m.Note(p.suspectRead(h, m, wrongBytesOfRead(h.Target, m, h.View.After(h.Phase.From), want)))
 	case !h.Sure:
-		m.Note(h.UntimelyMismatch(m))
+		m.Note(h.UntimelyMismatch(m, rma.Untimely{Before: true}))
 	case p.readRacesWithStore(h, m, got):
 		m.Note(op.Erroneous)
 	case !explain.IsUndone(h, got) && explain.LegalStoreFits(h, m, got):
@@ -116,10 +119,14 @@ func (p Pass) WrongReadDigest(h *rma.History, m rma.Member, s *shadow.Snapshot, 
 	if h.InFlightUntil > s.At {
 		return op.NoSnapshot
 	}
-	if !isTimely && !h.IsUnwritten() {
-		return h.UntimelyMismatch(m)
+	wrong := explain.WrongWordsOf(words)
+	if len(wrong.Indexes) > 0 {
+		m.Mismatch = wrong.Describe(h, m)
 	}
-	finding := wrongResultOfRead(h, m, explain.WrongWordsOf(words))
+	if !isTimely && !h.IsUnwritten() {
+		return h.UntimelyMismatch(m, rma.Untimely{Before: true})
+	}
+	finding := wrongResultOfRead(h, m, wrong)
 	finding.Lines = m.Story()
 	if !isTimely {
 		return p.suspectRead(h, m, finding)

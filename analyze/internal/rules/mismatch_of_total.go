@@ -19,13 +19,15 @@ func (p Pass) WrongTotal(run *rma.Additions) {
 	if due == nil || mayHaveOtherWrites {
 		return
 	}
-	onlyAdditionsChanged, isKnown := explain.OnlyAdditionsChanged(run, due)
+	showsStore, isKnown := run.ShowsStore()
 	blamed, mistake := explain.MiscountedOperand(run)
-	switch {
-	case !onlyAdditionsChanged || !blamed.Ready:
+	if showsStore || !blamed.Ready {
 		return
-	case !run.IsBracketed():
-		blamed.Note(run.UntimelyMismatch(blamed))
+	}
+	blamed.Mismatch = "the sums are wrong " + placeOfTotal(run)
+	switch untimely := run.Untimely(); {
+	case untimely != rma.Untimely{}:
+		blamed.Note(run.UntimelyMismatch(blamed, untimely))
 		return
 	case !isKnown:
 		blamed.Note(run.UnlocatedMismatch(blamed))
@@ -35,11 +37,15 @@ func (p Pass) WrongTotal(run *rma.Additions) {
 	if mayHaveStored && !run.NeverPolls(blamed.Access, phase, phase, run.Got == sketch.Total{}) {
 		run.NoteConsumed(blamed.Access)
 		for _, m := range phase.Members {
+			m.Mismatch = blamed.Mismatch
 			m.Note(op.TargetStores)
 		}
 		return
 	}
 	finding := diagnoseTotal(run, mistake)
+	if !due.IsDue() && mistake != explain.TakenTwice {
+		finding.Blur(mayStillBeOnItsWay)
+	}
 	finding.Lines, finding.InTarget = []op.Line{blamed.Summary(), due.Call.SeenAt()}, true
 	for _, m := range phase.Members {
 		finding.Doubt(m.Send)
@@ -47,10 +53,14 @@ func (p Pass) WrongTotal(run *rma.Additions) {
 	p.reportAccess(blamed.Access, finding)
 }
 
-func diagnoseTotal(run *rma.Additions, mistake explain.Miscount) *ledger.Finding {
+// placeOfTotal returns a phrase that starts with "within".
+func placeOfTotal(run *rma.Additions) string {
 	start := run.Block * schema.BlockSize
-	where := fmt.Sprintf("within bytes %d to %d of rank %d's %s", start+int64(slices.Index(run.Touched[:], true))*sketch.ChecksummedWord,
+	return fmt.Sprintf("within bytes %d to %d of rank %d's %s", start+int64(slices.Index(run.Touched[:], true))*sketch.ChecksummedWord,
 		start+run.Size-1, run.Process.Rank, run.Semantics().Noun)
+}
+
+func diagnoseTotal(run *rma.Additions, mistake explain.Miscount) *ledger.Finding {
 	var finding *ledger.Finding
 	switch {
 	case mistake == explain.LeftOut && len(run.Operands) > 1:
@@ -62,7 +72,7 @@ func diagnoseTotal(run *rma.Additions, mistake explain.Miscount) *ledger.Finding
 	default:
 		finding = wrongSums()
 	}
-	finding.Explanation += ", " + where
+	finding.Explanation += ", " + placeOfTotal(run)
 	storeFits := mistake == explain.NoMiscount && run.ChangedOutsideCalls(run.After) && !explain.LeftWordsUnchanged(run)
 	if storeFits && slices.ContainsFunc(run.Phase.Members, func(m rma.Member) bool { return !m.IsClearOfStores }) {
 		finding.Blur(storeWouldExplain)

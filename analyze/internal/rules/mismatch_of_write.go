@@ -26,17 +26,20 @@ type wrongTarget struct {
 	words explain.WrongWords
 }
 
-const storeWouldExplain = "it changed outside any call, so a store by the target would explain it too"
+const (
+	storeWouldExplain  = "it changed outside any call, so a store by the target would explain it too"
+	mayStillBeOnItsWay = "the target had not synchronised its window, although earlier writes were visible without that"
+)
 
 var targetDoesNotStore = fmt.Sprintf("; the target has stored nothing of its own there during %d writes or more", rma.ScatteredWrites)
 
 // WrongWrite implements rma.Rules.
 func (p Pass) WrongWrite(h *rma.History, first, due *shadow.Snapshot) {
-	w := &wrongTarget{History: h, first: first, got: h.View.Read(due)}
+	w := &wrongTarget{History: h, first: first, got: h.View.Read(first)}
 	if w.isComparable() {
 		w.verdict, w.wrong = h.Judge(w.got)
 	} else {
-		w.words = explain.WrongWordsOf(rma.Comparison{Want: h.ExpectedChecksums(), Got: h.View.Checksums(due)})
+		w.words = explain.WrongWordsOf(rma.Comparison{Want: h.ExpectedChecksums(), Got: h.View.Checksums(first)})
 	}
 	w.stores = w.localStores()
 	finding, verdict := w.diagnose()
@@ -45,8 +48,17 @@ func (p Pass) WrongWrite(h *rma.History, first, due *shadow.Snapshot) {
 	if finding == nil && mayHavePolled {
 		h.NoteConsumed(h.Author().Access)
 	}
+	if verdict == op.TargetStores && w.isSeenLate() && !due.IsDue() {
+		verdict = h.UntimelyMismatch(h.Author(), rma.Untimely{After: true})
+	}
+	if verdict == op.TargetStores {
+		h.DescribeMismatch(w.describe)
+	}
 	if finding != nil && p.blameProgramRace(h, w.got) {
 		return
+	}
+	if finding != nil && !due.IsDue() && w.mayBeOnItsWay() {
+		finding.Blur(mayStillBeOnItsWay)
 	}
 	if finding != nil {
 		p.reportWrite(w, finding, due)
@@ -101,9 +113,30 @@ func (w *wrongTarget) isKnownPut() bool {
 
 func (w *wrongTarget) isComparable() bool { return w.got != nil && w.IsKnown() }
 
+func (w *wrongTarget) isSeenLate() bool { return w.first.At != w.Phase.Until }
+
+// describe says where one of the writes is wrong, or nothing.
+func (w *wrongTarget) describe(m rma.Member) string {
+	switch {
+	case len(w.words.Indexes) > 0:
+		return w.words.Describe(w.History, m)
+	case !w.isComparable():
+		return ""
+	case len(w.Fold.Terms) == 1 && w.IsAllOf(m):
+		return explain.Describe(w.Fold.Terms[0], w.got, nil)
+	}
+	return fmt.Sprintf("the first wrong byte is byte %d", w.PackedOffset(m, int64(w.firstWrongByte())))
+}
+
+// mayBeOnItsWay reports whether the range would be right if more of its writes became visible.
+func (w *wrongTarget) mayBeOnItsWay() bool {
+	changed, _ := explain.LastChange(w.History, w.Since.From, w.first, w.firstWrongByte())
+	return changed == nil || w.Updates() > 1
+}
+
 // localStores returns how free the target was to leave just what it holds.
 func (w *wrongTarget) localStores() rma.LocalStores {
-	ranOnBeforeSnapshot := w.first.At != w.Phase.Until || !w.first.AtExit && w.Semantics().TargetPolls == op.PollsFreely
+	ranOnBeforeSnapshot := w.isSeenLate() || !w.first.AtExit && w.Semantics().TargetPolls == op.PollsFreely
 	switch stores := w.LocalStores(w.Since, w.Phase); {
 	case ranOnBeforeSnapshot:
 		return rma.AnyStores
@@ -192,7 +225,7 @@ func (w *wrongTarget) diagnose() (*ledger.Finding, op.Verdict) {
 	h, author := w.History, w.Author()
 	switch {
 	case !w.Sure:
-		return nil, h.UntimelyMismatch(author)
+		return nil, h.UntimelyMismatch(author, rma.Untimely{Before: true, After: w.isSeenLate()})
 	case w.Blind:
 		return nil, op.NoOrder
 	}

@@ -101,7 +101,8 @@ func wrongResultOfRead(h *rma.History, m rma.Member, words explain.WrongWords) *
 // excusedMismatch warns of bytes that differ where the target was free to store.
 func excusedMismatch(a *rma.Access) *ledger.Finding {
 	return &ledger.Finding{Rule: wrongData.Name, Cause: ledger.Unclear, Harmless: true, Kind: "excused", Message: "does not match its target",
-		Explanation: fmt.Sprintf("the bytes differ, but rank %d may legally have stored to them meanwhile", a.Rank), Lines: []op.Line{a.Summary()}}
+		Explanation: fmt.Sprintf("%s, but rank %d may legally have stored there meanwhile", cmp.Or(a.Mismatch, "the bytes differ"), a.Rank),
+		Lines:       []op.Line{a.Summary()}}
 }
 
 func noOrderOfLocks(explanation string) *ledger.Finding {

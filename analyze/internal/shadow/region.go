@@ -24,6 +24,7 @@ type Region struct {
 
 	blocks      map[int64]*Block // by number; a block starts as zeros
 	guards      [2][]guardBytes  // before it and after it
+	dueAt       op.Position
 	contestedAt op.Position
 	changedAt   op.Position
 	sweeps      sweeps
@@ -34,8 +35,8 @@ type Snapshot struct {
 	At     op.Position
 	Call   op.Call
 	AtExit bool
-	// Due is set if the standard makes completed writes visible here.
-	Due bool
+	// DueAt is the latest snapshot, up to this one, at which the standard makes completed writes visible.
+	DueAt op.Position
 	// ContestedAt is the latest snapshot, up to this one, before which another thread may have been writing.
 	ContestedAt op.Position
 	// Unsettled is set if the target's own GPU work may have been.
@@ -140,8 +141,10 @@ func (r *Region) observe(row *schema.Snapshot, seen *op.WindowSnapshot) bool {
 
 func (r *Region) snapshotFor(row *schema.Snapshot, seen *op.WindowSnapshot) *Snapshot {
 	if count := len(r.Snapshots); count == 0 || r.Snapshots[count-1].At != seen.Position {
-		r.Snapshots = append(r.Snapshots, Snapshot{At: seen.Position, Call: seen.Call, WritesResults: seen.WritesResults,
-			Due:    seen.Synchronised == r.Window.Scope || r.Window.Semantics.VisibleAtCompletion,
+		if seen.Synchronised == r.Window.Scope || r.Window.Semantics.VisibleAtCompletion {
+			r.dueAt = seen.Position
+		}
+		r.Snapshots = append(r.Snapshots, Snapshot{At: seen.Position, Call: seen.Call, WritesResults: seen.WritesResults, DueAt: r.dueAt,
 			AtExit: seen.AtExit, Unsettled: row.Has(schema.MarkUnsettled)})
 	}
 	if row.Has(schema.MarkContested) {
@@ -154,6 +157,9 @@ func (r *Region) snapshotFor(row *schema.Snapshot, seen *op.WindowSnapshot) *Sna
 	current.ContestedAt, current.ChangedAt = r.contestedAt, r.changedAt
 	return current
 }
+
+// IsDue reports whether the standard makes completed writes visible here.
+func (s *Snapshot) IsDue() bool { return s.DueAt == s.At }
 
 // IsContestedAfter reports whether another thread may have been writing between a position and the snapshot.
 func (s *Snapshot) IsContestedAfter(position op.Position) bool { return s.ContestedAt > position }
