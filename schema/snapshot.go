@@ -77,7 +77,8 @@ type Marks int64
 const (
 	MarkAtExit Marks = 1 << iota // taken as the call returned, not as it was entered
 	// MarkWatched: the buffer was also read at the previous entry or exit, so a change happened
-	// inside this call (with MarkAtExit) or since the last one (without).
+	// inside this call (with MarkAtExit) or since the last one (without). Of a message or a get
+	// that began to arrive inside this call, only the first bytes need have been read before.
 	MarkWatched
 	MarkInitial    // the buffer as the operation found it, or the memory as the call that exposes it did
 	MarkFinal      // the destination as the operation left it

@@ -161,7 +161,7 @@ void buffer_begin(struct buffer *buffer, bool blocking, bool new_site) {
 }
 
 static unsigned watched_mark(const struct buffer *buffer) {
-    return buffer->seen.known && buffer->seen.boundary + 1 == recorder.boundary ? MARK_WATCHED : 0;
+    return buffer_was_just_read(buffer) ? MARK_WATCHED : 0;
 }
 
 static void note_change(struct buffer *buffer) {

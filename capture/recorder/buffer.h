@@ -90,6 +90,11 @@ static inline bool buffer_is_unsettled(const struct buffer *buffer) {
     return buffer->seen.unsettled || device_work_may_write(buffer->memory);
 }
 
+/* Whether it was read at the last entry or exit before this one. */
+static inline bool buffer_was_just_read(const struct buffer *buffer) {
+    return buffer->seen.known && buffer->seen.boundary + 1 == recorder.boundary;
+}
+
 static inline bool buffer_exists(const struct buffer *buffer) {
     return buffer->segment_count > 0 || buffer->listed;
 }

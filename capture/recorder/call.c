@@ -109,7 +109,7 @@ static bool may_progress_others(const struct call *call) {
 
 void call_observe_surroundings(struct call *call) {
     if (may_progress_others(call))
-        transfers_watch_guard_bytes();
+        transfers_watch_briefly();
     if (evidence_has_spare_reads() || call->window != NO_WINDOW || call->may_see_all || transfers_have_late())
         observe_surroundings(call);
 }
@@ -127,11 +127,11 @@ static bool puts_off_entry(const struct call *call) {
 }
 
 static void give_spares_back(struct call *call) {
-    if (!((uintptr_t)call->event.args | (uintptr_t)call->allocated_statuses | (uintptr_t)call->claimed))
-        return;
-    spare_give(call->event.args);
+    if (call->event.args != call->args_room)
+        spare_give(call->event.args);
     spare_give(call->allocated_statuses);
-    spare_give(call->claimed);
+    if (call->claimed != call->claim_room)
+        spare_give(call->claimed);
 }
 
 struct entry {
@@ -150,8 +150,9 @@ FLATTEN static void enter(void *context) {
     ((struct entry *)context)->prepare(call);
     if (!call->recording)
         return give_spares_back(call);
+    const enum kind kind = call->operation->kind;
     /* Signal handlers make these calls, with a mask that no wrapper has seen. */
-    if (call->operation->kind == KIND_ABORT || call->operation->kind == KIND_FINALIZE)
+    if (kind == KIND_ABORT || kind == KIND_FINALIZE)
         fault_handler_withdraw();
     if (journal_flush_is_timely() && waits_for_peers(call))
         journal_flush();
@@ -161,7 +162,7 @@ FLATTEN static void enter(void *context) {
     else
         cross_boundary(call, false);
     call->entered_at = recorder.boundary;
-    if (call->operation->kind != KIND_MESSAGE)
+    if (kind != KIND_MESSAGE)
         manifest_note_rounding();
     if (!call->event.descriptor && call->handler->describe)
         call->handler->describe(call);
@@ -178,7 +179,7 @@ FLATTEN static void enter(void *context) {
     if (!call->instant)
         call_observe_surroundings(call);
     evidence_before_write = NULL;
-    if (call->operation->kind == KIND_ABORT)
+    if (kind == KIND_ABORT)
         journal_prepare_for_abort();
 }
 
@@ -223,6 +224,8 @@ void call_enter(struct call *call, void (*prepare)(struct call *)) {
     call->outer = recorder_outer_call;
     recorder_outer_call = call;
     call->recording = true;
+    call->event.args_room = call->event.args = call->args_room;
+    call->event.arg_capacity = CALL_ARGS_ROOM;
     if (!recorder_run(enter, &(struct entry){call, prepare}))
         call->recording = false;
 }

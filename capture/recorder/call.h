@@ -19,6 +19,9 @@ struct call_output {
     uintptr_t start, end;
 };
 
+/* Most calls have so few requests and listed arguments, which then need no spare. */
+enum { CALL_CLAIM_ROOM = 8, CALL_ARGS_ROOM = 2 + CALL_CLAIM_ROOM };
+
 struct call {
     const struct operation *operation;
     const struct handler *handler;
@@ -63,6 +66,8 @@ struct call {
     int output_count;
     struct call_output outputs[8];
     word status_room[ABI_MAX_STATUS / sizeof(word)];
+    struct transfer *claim_room[CALL_CLAIM_ROOM];
+    int64_t args_room[CALL_ARGS_ROOM];
 };
 
 static inline bool call_takes(const struct call *call, enum role role) {

@@ -30,7 +30,8 @@ int64_t *event_add_list(struct event *event, enum role role, size_t length) {
         event->args = spare_take(event->arg_capacity * sizeof *event->args);
         if (earlier)
             memcpy(event->args, earlier, event->arg_count * sizeof *event->args);
-        spare_give(earlier);
+        if (earlier != event->args_room)
+            spare_give(earlier);
     }
     int64_t *list = event->args + event->arg_count;
     event->arg_count = needed;

@@ -115,6 +115,7 @@ APART static void find_ranges(struct buffer *buffer) {
 struct room {
     int64_t start, end, capacity;
     uint64_t boundary;
+    uint64_t changed; /* at an expected end, a bit for each byte that a call has changed since */
     unsigned char bytes[];
 };
 
@@ -134,10 +135,25 @@ static void copy_room(struct buffer *buffer, int64_t start, int64_t length, enum
     room->start = start;
     room->end = start + length;
     room->boundary = recorder.boundary;
+    room->changed = 0;
 }
 
-APART static void copy_expected_end(struct buffer *buffer, int64_t end, enum trust trust) {
-    copy_room(buffer, end, MIN(buffer->size - end, HEAD_SIZE), trust);
+/* The copy takes up what the program stores between calls, and keeps what a call overwrites: how long the
+ * message is, and so whether that was a stray write, is known only once it completes. */
+APART static void watch_expected_end(struct buffer *buffer, enum trust trust) {
+    struct room *room = buffer->guards.room;
+    int64_t length = room->end - room->start;
+    const unsigned char *bytes = memory_view_on_host(buffer->run + room->start, length, trust);
+    buffer->guards.has_room = bytes;
+    if (!recorder.at_exit)
+        room->boundary = recorder.boundary;
+    if (!bytes || memcmp(room->bytes, bytes, length) == 0)
+        return;
+    for (int i = 0; i < length; i++)
+        if (recorder.at_exit)
+            room->changed |= (uint64_t)(room->bytes[i] != bytes[i]) << i;
+        else if (!(room->changed >> i & 1))
+            room->bytes[i] = bytes[i];
 }
 
 /* Where all of the room is too much to copy, a message is expected to be as long as its site's last short
@@ -149,7 +165,7 @@ static void keep_room(struct buffer *buffer, enum trust trust) {
     if (buffer->size <= HEAD_SIZE || (buffer->size <= MAX_ROOM && evidence_afford_read(buffer->size, false)))
         copy_room(buffer, 0, buffer->size, trust);
     else if (buffer->run && 0 < expected && expected < buffer->size)
-        copy_expected_end(buffer, expected, trust);
+        copy_room(buffer, expected, MIN(buffer->size - expected, HEAD_SIZE), trust);
 }
 
 void guard_bytes_begin(struct buffer *buffer, enum trust trust) {
@@ -253,8 +269,8 @@ void guard_bytes_watch(struct buffer *buffer, enum trust trust) {
         (recorder.at_exit && guards->boundary + 1 != recorder.boundary))
         return;
     guards->boundary = recorder.boundary;
-    if (guards->has_room && guards->room->start > 0 && !recorder.at_exit)
-        copy_expected_end(buffer, guards->room->start, trust);
+    if (guards->has_room && guards->room->start > 0)
+        watch_expected_end(buffer, trust);
     if (!buffer->run || trust == TRUST_NONE || !buffer->lies_in_a_page)
         return watch_scattered(buffer, trust);
     bool is_readable = memory_readable(buffer->run, 1, trust);

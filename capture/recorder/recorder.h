@@ -23,7 +23,7 @@
 
 /* For a size that is a constant. The compiler would use an instruction that is slow to start. */
 static inline void clear_memory(void *start, size_t size) {
-#pragma GCC unroll 16
+#pragma GCC unroll 20
     for (size_t at = 0; at < size; at += 64)
         __builtin_memset((char *)start + at, 0, MIN(size - at, 64));
 }

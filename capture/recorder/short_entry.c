@@ -40,12 +40,14 @@ APART static struct changes set_all(struct changes changes, const struct event *
 
 /* A loop waits for requests that are equally old each time. */
 APART static struct changes set_args(struct changes changes, const struct event *event) {
-    bool lists_ages = event->lists_new_seqs && event->arg_count == 2 + (size_t)event->args[1];
-    set(&changes, DESCRIPTOR_ARG_COUNT, event->arg_count);
+    const int64_t *args = event->args, count = event->arg_count, seq = event->seq;
+    bool lists_ages = event->lists_new_seqs && count == 2 + args[1];
+    set(&changes, DESCRIPTOR_ARG_COUNT, count);
     set(&changes, DESCRIPTOR_LISTS_AGES, lists_ages);
-    for (size_t i = 0; i < event->arg_count; i++)
-        set(&changes, DESCRIPTOR_ARGS + i,
-            lists_ages && i >= 2 ? event->seq - event->args[i] : event->args[i]);
+    set(&changes, DESCRIPTOR_ARGS, args[0]); /* the first list's role and length */
+    set(&changes, DESCRIPTOR_ARGS + 1, args[1]);
+    for (int64_t i = 2; i < count; i++)
+        set(&changes, DESCRIPTOR_ARGS + i, lists_ages ? seq - args[i] : args[i]);
     return changes;
 }
 

@@ -26,7 +26,7 @@ static atomic_int slots_in_use;
 static atomic_bool has_unknown_thread;
 static __thread __attribute__((tls_model("initial-exec"))) clockid_t own_clock;
 
-static int64_t read_at;
+static int64_t read_at, routine_reading_at;
 static uint64_t idle_since = UINT64_MAX; /* a boundary */
 
 static void register_this_thread(void) {
@@ -70,6 +70,7 @@ static void read_clocks(void) {
         idle_since = recorder.boundary + 1;
     reader = own_clock;
     read_at = recorder.now;
+    routine_reading_at = read_at + ROUTINE_NS * (1 + slots_in_use / 16);
 }
 
 bool threads_may_have_run(uint64_t since) {
@@ -85,7 +86,7 @@ bool threads_may_have_run(uint64_t since) {
 }
 
 void threads_notice_idle(void) {
-    if (recorder.program_has_threads && recorder.now - read_at > ROUTINE_NS * (1 + slots_in_use / 16))
+    if (recorder.program_has_threads && recorder.now > routine_reading_at)
         read_clocks();
 }
 

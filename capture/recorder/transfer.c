@@ -175,6 +175,10 @@ void transfer_start(struct transfer *transfer, const struct event *event) {
     struct buffer *source = &transfer->buffers[SIDE_SEND], *destination = &transfer->buffers[SIDE_RECV];
     if (destination->sampling.includes_own_operand && source->size > REDUCTION_KEPT_WHOLE)
         reduction_keep_operand(source, destination);
+    /* A collective's data comes from several ranks, or in several rounds. */
+    bool has_one_source = transfer->has_status || transfer->one_sided;
+    if (destination->size > 0 && has_one_source && !transfer->blocking)
+        arrival_await(&transfer->arrival, destination);
     if (transfer->one_sided)
         window_snapshot_earn(source->size + destination->size);
 }
@@ -192,6 +196,11 @@ void transfer_watch(struct transfer *transfer, enum urgency urgency) {
         watch_side(transfer, side, urgency);
 }
 
+FLATTEN void transfer_watch_arrival(struct transfer *transfer) {
+    if (arrival_notice(&transfer->arrival, &transfer->buffers[SIDE_RECV]))
+        buffer_watch(&transfer->buffers[SIDE_RECV], WATCH_ALWAYS);
+}
+
 static void watch_late(struct transfer *transfer) {
     if (!evidence_has_spare_reads() && transfer->buffers[SIDE_SEND].memory < MEMORY_MANAGED)
         return;
@@ -202,6 +211,13 @@ static void watch_late(struct transfer *transfer) {
     transfer->references++;
     *entry = (struct late){transfer, LATE_READS};
     late_count++;
+}
+
+static void end_destination(struct transfer *transfer, int64_t received) {
+    struct buffer *destination = &transfer->buffers[SIDE_RECV];
+    if (!buffer_was_just_read(destination))
+        arrival_notice(&transfer->arrival, destination);
+    buffer_end(destination, received);
 }
 
 static void observe_end(struct transfer *transfer, int64_t received) {
@@ -215,7 +231,7 @@ static void observe_end(struct transfer *transfer, int64_t received) {
     watch_side(transfer, SIDE_COMPARE, WATCH_ALWAYS);
     struct buffer *destination = &transfer->buffers[SIDE_RECV];
     if (destination->size > 0)
-        buffer_end(destination, received < 0 ? destination->size : received);
+        end_destination(transfer, received < 0 ? destination->size : received);
     if (transfer->nested)
         return;
     if (destination->size > 0 && !destination->seen.changed && !transfer->one_sided) {
@@ -241,6 +257,7 @@ void transfer_complete(struct transfer *transfer, struct journal_completion comp
     completion.request = transfer->id;
     event_complete(completion);
     transfer->active = false;
+    transfer->arrival.size = 0;
     if (completed_count == completed_capacity)
         completed =
             recorder_resize(completed, completed_capacity = 2 * completed_capacity + 16, sizeof *completed);
@@ -264,11 +281,13 @@ void transfers_watch(void) {
         transfer_watch(transfer, WATCH_IF_CHEAP);
 }
 
-APART FLATTEN void transfers_watch_guard_bytes(void) {
+APART FLATTEN void transfers_watch_briefly(void) {
     struct transfer *transfer = transfers_active.first;
     for (int left = MAX_WATCHED; transfer && left > 0; transfer = transfer->next_active, left--)
-        if (transfer->active)
+        if (transfer->active && transfer->buffers[SIDE_RECV].size > 0) {
             buffer_watch_guard_bytes(&transfer->buffers[SIDE_RECV]);
+            transfer_watch_arrival(transfer);
+        }
 }
 
 bool transfers_have_late(void) { return late_count > 0; }

@@ -2,6 +2,7 @@
 #ifndef VERBATIM_TRANSFER_H
 #define VERBATIM_TRANSFER_H
 
+#include "arrival.h"
 #include "buffer.h"
 #include "event.h"
 
@@ -35,6 +36,7 @@ struct transfer {
         uint64_t digest; /* of each partition when it was marked ready */
     } partitions;
 
+    struct arrival_watch arrival;
     struct buffer buffers[SIDE_COMPARE + 1];
 };
 
@@ -64,6 +66,9 @@ void transfer_name(struct transfer *transfer, const struct event *event);
 void transfer_start(struct transfer *transfer, const struct event *event);
 void transfer_watch(struct transfer *transfer, enum urgency urgency);
 
+/* Reads its destination if the data has begun to arrive in the call that is returning. */
+void transfer_watch_arrival(struct transfer *transfer);
+
 /* Ends a transfer if it is active. Bytes are what its status says, or -1. */
 void transfer_complete(struct transfer *transfer, struct journal_completion completion);
 
@@ -75,8 +80,8 @@ void transfer_keep_value(int64_t owner, enum side side, const void *bytes, int64
 /* Watches every active transfer, if they are few, for as long as that can be afforded. */
 void transfers_watch(void);
 
-/* Watches the guard bytes of the latest few, whatever can be afforded. */
-void transfers_watch_guard_bytes(void);
+/* Watches the guard bytes and the arrival of the latest few, whatever can be afforded. */
+void transfers_watch_briefly(void);
 
 /* Forgets what completed in this call, or reads again what completed lately for data that came late. */
 void transfers_retire(void);

@@ -7,8 +7,10 @@
 /* A short payload is too cheap for them, and an access or a reduction has a sketch of its own. */
 static inline bool word_sums_wanted(const struct buffer *buffer, int64_t length) {
     enum { SHORT = 256 };
+    if (length <= SHORT)
+        return false;
     bool is_a_copy = buffer->budget == BUDGET_PAYLOADS && buffer->operator== OPERATOR_NONE;
-    return length > SHORT && is_a_copy && buffer->began_at > 0 && buffer->memory < MEMORY_MANAGED &&
+    return is_a_copy && buffer->began_at > 0 && buffer->memory < MEMORY_MANAGED &&
            recorder.level == LEVEL_AUTO;
 }
 

@@ -122,6 +122,9 @@ func TestSlowCIAFaultInANonblockingMessageIsCaughtHoweverThatIsCompleted(t *test
 		{completion: "waitany", fault: "stray"},
 		{completion: "waitall", fault: "one-element"},
 		{completion: "waitall", fault: "stray", short: true},
+		{completion: "irecv", fault: "one-element"},
+		{completion: "ssend", fault: "one-element"},
+		{completion: "test", fault: "one-element"},
 	} {
 		r.api, r.operation, r.number, r.size, r.leastRounds = "mpi", "nonblocking", "double", 64<<10, 20_000
 		r.testWithTwin(t, smallBudget, outcome.blamesLibrary)

@@ -62,7 +62,7 @@ func draw(random *rand.Rand, row string) run {
 	case row == copies:
 		r.operation, r.size = pick(random, "message", "nonblocking", "bcast", "alltoall"), pick(random, 4<<10, 64<<10, 1<<20)
 		if r.operation == "nonblocking" {
-			r.completion, r.short = pick(random, "waitall", "waitany", "test"), pick(random, false, true)
+			r.completion, r.short = pick(random, "waitall", "waitany", "test", "irecv", "ssend"), pick(random, false, true)
 		}
 	case row == reductions:
 		r.drawReduction(random)

@@ -68,13 +68,20 @@ static MPI_Op chosen_operator(void) {
     return own;
 }
 
-/* COMPLETION names the call in which a nonblocking message arrives. Its tag is the number of elements by which it is
+/* COMPLETION names the call in which a nonblocking message is to arrive. Its tag is the number of elements by which it is
  * shorter than its receive. */
 static void swap_without_blocking(const void *source, void *result, int count) {
-    MPI_Request requests[2];
+    MPI_Request requests[2] = {MPI_REQUEST_NULL, MPI_REQUEST_NULL};
     int unused = setting("SHORT", 0) ? TRAILING / 2 / number_size(type) : 0;
+    if (chosen("COMPLETION", "irecv")) {
+        MPI_Isend(source, count, datatype(), right, unused, MPI_COMM_WORLD, &requests[1]);
+        MPI_Probe(left, unused, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    }
     MPI_Irecv(result, count + unused, datatype(), left, unused, MPI_COMM_WORLD, &requests[0]);
-    MPI_Isend(source, count, datatype(), right, unused, MPI_COMM_WORLD, &requests[1]);
+    if (chosen("COMPLETION", "ssend"))
+        MPI_Ssend(source, count, datatype(), right, unused, MPI_COMM_WORLD);
+    else if (!chosen("COMPLETION", "irecv"))
+        MPI_Isend(source, count, datatype(), right, unused, MPI_COMM_WORLD, &requests[1]);
     int index, is_done = !chosen("COMPLETION", "test");
     while (!is_done)
         MPI_Test(&requests[0], &is_done, MPI_STATUS_IGNORE);

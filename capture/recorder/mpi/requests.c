@@ -108,6 +108,7 @@ FLATTEN void mpi_posted(struct call *call) {
         transfer_release(transfer);
         return;
     }
+    transfer_watch_arrival(transfer);
     transfer_watch(transfer, WATCH_IF_CHEAP);
     if (!call_takes(call, ROLE_REQUEST))
         return transfer_release(transfer);
@@ -124,34 +125,35 @@ FLATTEN void mpi_posted(struct call *call) {
 
 void mpi_claim_requests(struct call *call, int64_t most_listed) {
     int64_t count = mpi_length(call), listed = 0;
-    word handles = call_argument(call, ROLE_REQUESTS);
     bool by_value = call_takes(call, ROLE_REQUEST);
+    word only = call_argument(call, ROLE_REQUEST);
+    word handles = by_value ? (word)&only : call_argument(call, ROLE_REQUESTS);
     if (count <= 0 || (!by_value && !memory_readable(handles, count * abi.handle_size, TRUST_IN_USE)))
         return;
-    call->claimed = spare_take(count * sizeof *call->claimed);
+    struct transfer **claimed = call->claimed =
+        count <= CALL_CLAIM_ROOM ? call->claim_room : spare_take(count * sizeof *claimed);
     call->claimed_count = count;
     for (int64_t i = 0; i < count; i++) {
-        struct transfer *transfer =
-            mpi_request(by_value ? abi_handle(call_argument(call, ROLE_REQUEST)) : abi_handle_at(handles, i));
-        call->claimed[i] = transfer && !transfer->claimed_by ? transfer : NULL;
-        if (call->claimed[i]) {
+        struct transfer *transfer = mpi_request(abi_handle_at(handles, i));
+        claimed[i] = transfer && !transfer->claimed_by ? transfer : NULL;
+        if (claimed[i]) {
             transfer->claimed_by = call;
             listed++;
         }
     }
     listed = MIN(listed, most_listed);
-    int64_t *ids = listed ? event_add_list(&call->event, ROLE_REQUESTS, listed) : NULL;
-    for (int64_t i = 0; listed > 0; i++)
-        if (call->claimed[i]) {
-            *ids++ = call->claimed[i]->id;
-            call->event.lists_new_seqs = !call->claimed[i]->persistent;
-            listed--;
-        }
+    if (listed == 0)
+        return;
+    int64_t *ids = event_add_list(&call->event, ROLE_REQUESTS, listed), *end = ids + listed;
+    for (; ids < end; claimed++)
+        if (*claimed)
+            *ids++ = (*claimed)->id;
+    call->event.lists_new_seqs = !claimed[-1]->persistent;
 }
 
 void mpi_unclaim_requests(struct call *call) {
-    for (int64_t i = 0; i < call->claimed_count; i++) {
-        struct transfer *transfer = call->claimed[i];
+    for (struct transfer **at = call->claimed, **end = at + call->claimed_count; at < end; at++) {
+        struct transfer *transfer = *at;
         if (!transfer)
             continue;
         transfer->claimed_by = NULL;
@@ -168,11 +170,12 @@ FLATTEN void mpi_vary_request(struct call *call) {
 }
 
 FLATTEN static void enter(struct call *call) {
-    for (int64_t i = 0; i < call->claimed_count; i++) {
-        if (call->claimed[i] && call->operation->kind == KIND_START)
-            start(call->claimed[i], call);
-        if (call->claimed[i] && call->operation->kind == KIND_CANCEL)
-            call->claimed[i]->cancelled = true;
+    enum kind kind = call->operation->kind;
+    for (struct transfer **at = call->claimed, **end = at + call->claimed_count; at < end; at++) {
+        if (*at && kind == KIND_START)
+            start(*at, call);
+        else if (*at && kind == KIND_CANCEL)
+            (*at)->cancelled = true;
     }
 }
 
@@ -185,13 +188,14 @@ static void follow_handle(struct transfer *transfer, word handle) {
 }
 
 FLATTEN static void leave(struct call *call) {
+    enum kind kind = call->operation->kind;
     for (int64_t i = 0; i < call->claimed_count; i++) {
         struct transfer *transfer = call->claimed[i];
-        if (transfer && call->operation->kind == KIND_START)
+        if (transfer && kind == KIND_START) {
             follow_handle(transfer, abi_handle_at(call_argument(call, ROLE_REQUESTS), i));
-        if (transfer && call->operation->kind == KIND_START && call->result != 0)
-            abandon(transfer);
-        if (transfer && call->operation->kind == KIND_FREE_REQUEST && call->result == 0) {
+            if (call->result != 0)
+                abandon(transfer);
+        } else if (transfer && kind == KIND_FREE_REQUEST && call->result == 0) {
             call->claimed[i] = NULL;
             mpi_drop_request(transfer);
         }

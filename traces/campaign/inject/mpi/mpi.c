@@ -21,15 +21,31 @@ int MPI_Sendrecv(const void *source, int count, MPI_Datatype type, int to, int t
                                     from_tag, comm, status));
 }
 
+static MPI_Request pending_receive = MPI_REQUEST_NULL;
+
+/* A message goes wrong in the call in which it arrives. */
+static int after_progress(int result) {
+    int has_arrived;
+    PMPI_Request_get_status(pending_receive, &has_arrived, MPI_STATUS_IGNORE);
+    return has_arrived && pending_receive != MPI_REQUEST_NULL ? after_read(result) : result;
+}
+
 /* The workload's tag says how many elements of the room the message leaves alone. */
 int MPI_Irecv(void *destination, int room, MPI_Datatype type, int from, int tag, MPI_Comm comm,
               MPI_Request *request) {
     inject_before_read(destination, size_of(room - tag, type));
-    return PMPI_Irecv(destination, room, type, from, tag, comm, request);
+    int result = PMPI_Irecv(destination, room, type, from, tag, comm, request);
+    pending_receive = *request;
+    return after_progress(result);
+}
+
+int MPI_Ssend(const void *source, int count, MPI_Datatype type, int to, int tag, MPI_Comm comm) {
+    return after_progress(PMPI_Ssend(source, count, type, to, tag, comm));
 }
 
 /* The workload's receive is its first request. */
 static int after_completion(int result, const MPI_Request *receive) {
+    pending_receive = *receive;
     return *receive == MPI_REQUEST_NULL ? after_read(result) : result;
 }
 

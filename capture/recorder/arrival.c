@@ -1,0 +1,50 @@
+#include "arrival.h"
+
+#include <string.h>
+
+#include "../digest.h"
+
+/* This runs for each pending receive in every call, where a digest would take several times as long. */
+static uint64_t checksum_of(const struct arrival_watch *watch) {
+    const unsigned char *at = (const void *)watch->start, *end = at + watch->size;
+    uint64_t sum = 0, word;
+    for (; at + sizeof word <= end; at += sizeof word) {
+        memcpy(&word, at, sizeof word);
+        sum = (sum << 1 | sum >> 63) * DIGEST_GOLDEN + word;
+    }
+    for (; at < end; at++)
+        sum = sum * DIGEST_GOLDEN + *at;
+    return sum;
+}
+
+void arrival_await(struct arrival_watch *watch, const struct buffer *destination) {
+    bool is_watched = destination->seen.known && destination->is_located && !destination->listed;
+    if (!is_watched)
+        return;
+    /* All of the destination has just been read, so its first bytes can be. */
+    watch->start = destination->run ?: segment_low(&destination->first);
+    /* A short message's room need not exist beyond its first page. */
+    watch->size =
+        MIN(MIN(destination->size, MEMORY_LINE), MEMORY_PAGE - (int64_t)(watch->start % MEMORY_PAGE));
+    watch->boundary = recorder.boundary;
+    watch->checksum = checksum_of(watch);
+}
+
+bool arrival_notice(struct arrival_watch *watch, struct buffer *destination) {
+    if (watch->size == 0 || watch->boundary == recorder.boundary)
+        return false;
+    bool was_read_at_entry = recorder.at_exit && watch->boundary + 1 == recorder.boundary;
+    bool is_readable = memory_readable(watch->start, watch->size, TRUST_PENDING);
+    watch->boundary = recorder.boundary;
+    if (is_readable && checksum_of(watch) == watch->checksum)
+        return false;
+    int64_t watched = watch->size;
+    watch->size = 0;
+    if (!is_readable || !was_read_at_entry || destination->seen.boundary == recorder.boundary)
+        return false;
+    bool watches_all = destination->run && watched == destination->size;
+    if (!watches_all && !buffer_was_just_read(destination))
+        destination->seen.changed_outside = true; /* the program may have stored beyond the data */
+    destination->seen.boundary = recorder.boundary - 1;
+    return true;
+}
