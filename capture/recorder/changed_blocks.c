@@ -14,14 +14,15 @@
 
 #include "../sketch/sketch.h"
 #include "evidence.h"
+#include "window_scan.h"
 
 enum {
     COPIES = 8192,
     WORD = 8,
     PATCH_COST = 72, /* of a snapshot; a shorter gap between changes is cheaper to include */
     MOST_PATCHED = DIGEST_BLOCK / 4,
-    /* No short access lies inside a longer run of changed blocks, as a rule, and long ones have their
-       digests. */
+    /* A longer run of changed blocks is as a rule the target's own array, with its halos at either end, or
+     * a long access that has its digests. */
     LONGEST_URGENT_RUN = 18,
 };
 
@@ -134,6 +135,18 @@ static bool is_short_of_bytes(void) {
     return is_short;
 }
 
+/* Whether an access is likely to need the block's sketch. A run that ends with its chunk may go on. */
+static bool is_urgent(const struct block *block) {
+    const struct changed_blocks *all = block->all;
+    int64_t end = all->offset + all->length;
+    int count = (all->length + DIGEST_BLOCK - 1) / DIGEST_BLOCK;
+    int at_start = all->offset % CHUNK || all->offset == 0 ? LONGEST_URGENT_RUN : 1;
+    int at_end = end % CHUNK || end == region_size(all->region) ? LONGEST_URGENT_RUN : 1;
+    return count <= LONGEST_URGENT_RUN || block->index < at_start || block->index >= count - at_end ||
+           own_accesses_touch(&all->region->state->own_accesses, block->offset,
+                              block->offset + block->length);
+}
+
 static struct keeping choose_keeping(const struct block *block, struct patches *patches) {
     const struct changed_blocks *all = block->all;
     if (!block->bytes || recorder.level != LEVEL_AUTO)
@@ -145,10 +158,9 @@ static struct keeping choose_keeping(const struct block *block, struct patches *
     bool may_pay = !all->is_first_sight || evidence_can_keep(BUDGET_RMA, recorder.budget / 8);
     struct keeping form = {.has_bytes = (may_pay && evidence_pay(BUDGET_RMA, block->length)) ||
                                         (is_sparse && evidence_afford_sketch(block->length, true))};
-    int count = (all->length + DIGEST_BLOCK - 1) / DIGEST_BLOCK;
-    bool is_urgent = count <= LONGEST_URGENT_RUN || block->index == 0 || block->index == count - 1;
     bool bytes_tell_all = form.has_bytes && (block->before_is_in_trace || !block->before);
-    form.has_sketch = !bytes_tell_all && evidence_afford_sketch(sizeof(struct block_sketch), is_urgent);
+    form.has_sketch =
+        !bytes_tell_all && evidence_afford_sketch(sizeof(struct block_sketch), is_urgent(block));
     return form;
 }
 

@@ -116,6 +116,11 @@ bool evidence_afford_sketch(int64_t length, bool urgent) {
 
 void evidence_earn_sketches(int64_t length) { budget_earn(&sketches, length); }
 
+void evidence_earn_urgent_sketches(int64_t length) {
+    if (sketches.balance < SKETCH_RESERVE)
+        sketches.balance = MIN(sketches.balance + length, SKETCH_RESERVE);
+}
+
 static void write_data(void *unused, const void *bytes, int64_t length) {
     (void)unused;
     if (evidence_before_write)

@@ -278,8 +278,7 @@ static int64_t scan_run(const struct allocation *region, int64_t start, int64_t 
 }
 
 /* The blocks that touch a page which cannot be read are left out of what the snapshot covers. */
-static void scan_host(const struct allocation *region, int64_t first, int64_t count, unsigned marks) {
-    int64_t offset = first * CHUNK, end = offset + length_of(region, first, count);
+static void scan_host(const struct allocation *region, int64_t offset, int64_t end, unsigned marks) {
     int64_t covered_from = offset, queried_to = offset;
     while (offset < end) {
         if (offset >= queried_to) {
@@ -319,6 +318,11 @@ void window_scan_hot_blocks(const struct allocation *region, int64_t skip_from, 
         }
     }
     write_last_covered(region, covered_from, covered_to - covered_from, marks);
+}
+
+void window_scan_bytes(const struct allocation *region, int64_t start, int64_t end) {
+    scan_host(region, start & -DIGEST_BLOCK,
+              MIN((end + DIGEST_BLOCK - 1) & -DIGEST_BLOCK, region_size(region)), live_marks(region));
 }
 
 /* Each of these returns how many chunks it covered. */
@@ -377,7 +381,7 @@ void window_scan(const struct allocation *region, int64_t first, int64_t count) 
         return;
     unsigned marks = live_marks(region);
     if (region->memory < MEMORY_MANAGED)
-        scan_host(region, first, count, marks);
+        scan_host(region, first * CHUNK, first * CHUNK + length_of(region, first, count), marks);
     else
         write_last_covered(region, first * CHUNK,
                            length_of(region, first, scan_device(region, first, count, marks)), marks);

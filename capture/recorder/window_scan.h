@@ -3,6 +3,7 @@
 #define VERBATIM_WINDOW_SCAN_H
 
 #include "allocation.h"
+#include "own_accesses.h"
 
 enum {
     CHUNK = 64 << 10,  /* the unit in which a snapshot covers memory */
@@ -33,6 +34,7 @@ struct window_state {
     int surprises;      /* chunks that this snapshot found changed, although they were not hot */
     int hot_for_longer; /* snapshots, since writes are scattered */
     int unsurprising_snapshots, partial_snapshots_left;
+    struct own_accesses own_accesses;
     unsigned char guard_bytes[2][HEAD_SIZE];
     struct hot_chunk hot[]; /* in the order of their addresses; a SMALL region has none */
 };
@@ -54,6 +56,9 @@ void window_scan(const struct allocation *region, int64_t first, int64_t count);
 
 /* The same for the hot blocks of host memory, except in the chunks from `skip_from` up to `skip_to`. */
 void window_scan_hot_blocks(const struct allocation *region, int64_t skip_from, int64_t skip_to);
+
+/* The same for the blocks of host memory that hold some bytes. */
+void window_scan_bytes(const struct allocation *region, int64_t start, int64_t end);
 
 /* The same for all of a region as it was earlier, given its bytes or else the digest of each block. */
 void window_scan_copy(struct allocation *region, int64_t length, const unsigned char *bytes,

@@ -11,7 +11,8 @@
 enum {
     HOT_SNAPSHOTS = 64, /* how long a chunk stays hot after it changed, unless writes are scattered */
     MOST_HOT_SNAPSHOTS = 2048,
-    MAX_UNRELATED = 16, /* regions worth a snapshot at a call that does not concern them */
+    RECEIVES_PER_WRITE = 4, /* after a write of this rank's, one of which may tell it of a peer's */
+    MAX_UNRELATED = 16,     /* regions worth a snapshot at a call that does not concern them */
 };
 
 /* A slow snapshot of GPU memory gives a late write the time to land. So once slow snapshots keep finding only
@@ -44,22 +45,46 @@ enum {
     MOST_SKETCHES_PER_ACCESS = 8 << 10,
 };
 
+static bool has_made_accesses;
+bool window_snapshot_expects_writes;
+
 void window_snapshot_earn(int64_t bytes_moved) {
     budget_earn(&sweeps, SWEPT_PER_BYTE_MOVED * bytes_moved);
     budget_earn(&all_windows, ALL_WINDOWS_PER_ACCESS);
     evidence_earn_sketches(MIN(SKETCHES_PER_ACCESS + bytes_moved / 2, MOST_SKETCHES_PER_ACCESS));
 }
 
-void window_snapshot_expect(int64_t window, int64_t start, int64_t end) {
+/* A rank that computes in its window changes far more blocks than its peers access. So where its own accesses
+ * tell how many those are, only they pay for sketches that are not urgent. */
+static void earn_by_snapshot(void) {
+    if (has_made_accesses)
+        evidence_earn_urgent_sketches(SKETCHES_PER_SNAPSHOT);
+    else
+        evidence_earn_sketches(SKETCHES_PER_SNAPSHOT);
+}
+
+static void expect_in(const struct allocation *region, int64_t start, int64_t end, int64_t bytes_written) {
+    struct own_access *access = own_accesses_add(&region->state->own_accesses, start, end);
+    has_made_accesses = true;
+    if (region->memory >= MEMORY_MANAGED)
+        return;
+    bool is_mostly_gaps = end - start > SWEPT_PER_BYTE_MOVED * bytes_written;
+    if (!is_mostly_gaps) {
+        access->receives_left = RECEIVES_PER_WRITE;
+        window_snapshot_expects_writes = true;
+    }
     bool sweeps_cover_all = sweeps.balance > SWEEP_BUDGET / 16;
-    for (size_t i = 0; !sweeps_cover_all && i < MIN(allocations_rma.count, (size_t)MAX_UNRELATED); i++) {
-        struct allocation *region = allocations_rma.items[i];
-        bool is_swept_on_host =
-            region->state && region->memory < MEMORY_MANAGED && region_size(region) > SMALL;
-        if (region->window != window || !is_swept_on_host || start < 0 || end > region_size(region))
-            continue;
-        for (int64_t at = start; at < MIN(end, start + HOT_CHUNKS * CHUNK); at = (at | (CHUNK - 1)) + 1)
-            window_state_make_hot(region->state, at, MIN(end, (at | (CHUNK - 1)) + 1));
+    if (sweeps_cover_all || region_size(region) <= SMALL)
+        return;
+    for (int64_t at = start; at < MIN(end, start + HOT_CHUNKS * CHUNK); at = (at | (CHUNK - 1)) + 1)
+        window_state_make_hot(region->state, at, MIN(end, (at | (CHUNK - 1)) + 1));
+}
+
+void window_snapshot_expect(int64_t window, int64_t start, int64_t end, int64_t bytes_written) {
+    for (size_t i = 0; i < MIN(allocations_rma.count, (size_t)MAX_UNRELATED); i++) {
+        const struct allocation *region = allocations_rma.items[i];
+        if (region->window == window && region->state && 0 <= start && end <= region_size(region))
+            expect_in(region, start, end, bytes_written);
     }
 }
 
@@ -181,11 +206,28 @@ static void scan_on_host(const struct allocation *region) {
         state->hot_for_longer = MIN(state->hot_for_longer + HOT_SNAPSHOTS / 2, MOST_HOT_SNAPSHOTS);
 }
 
-static void take_snapshot(struct allocation *region, bool whole) {
+static struct window_state *begin_snapshot(struct allocation *region) {
     struct window_state *state = window_state_of(region);
     state->snapshots++;
     state->earlier_boundary = state->boundary;
     state->boundary = recorder.boundary;
+    return state;
+}
+
+static void scan_expected_writes(struct allocation *region) {
+    for (int i = 0; region->state && i < OWN_ACCESSES; i++) {
+        struct own_access *access = &region->state->own_accesses.latest[i];
+        if (access->receives_left == 0)
+            continue;
+        window_snapshot_expects_writes |= --access->receives_left > 0;
+        if (region->state->boundary != recorder.boundary)
+            begin_snapshot(region);
+        window_scan_bytes(region, access->start, access->end);
+    }
+}
+
+static void take_snapshot(struct allocation *region, bool whole) {
+    struct window_state *state = begin_snapshot(region);
     device_settle(region->start);
     if (whole)
         window_scan(region, 0, region_chunks(region));
@@ -221,7 +263,10 @@ static bool affords_last_sweep(const struct allocation *region) {
 void window_snapshot_take(int64_t window) {
     if (recorder.level == LEVEL_NONE || (window == NO_WINDOW && allocations_rma.count > MAX_UNRELATED))
         return;
-    evidence_earn_sketches(window == NO_WINDOW ? 0 : SKETCHES_PER_SNAPSHOT);
+    if (window == EXPECTED_WRITES)
+        window_snapshot_expects_writes = false;
+    else if (window != NO_WINDOW)
+        earn_by_snapshot();
     for (size_t i = 0; i < allocations_rma.count; i++) {
         struct allocation *region = allocations_rma.items[i];
         if (region->state && region->state->boundary == recorder.boundary)
@@ -231,6 +276,8 @@ void window_snapshot_take(int64_t window) {
                                       affords_last_sweep(region));
         else if (allocations_rma.count <= MAX_UNRELATED && affords_unrelated(region))
             take_snapshot(region, true);
+        else if (window == EXPECTED_WRITES)
+            scan_expected_writes(region);
     }
 }
 

@@ -4,7 +4,11 @@
 
 #include "allocation.h"
 
-enum { NO_WINDOW = 0, EVERY_WINDOW = -1 };
+enum {
+    NO_WINDOW = 0,
+    EVERY_WINDOW = -1,
+    EXPECTED_WRITES = -2, /* only where peers are likely to have written lately */
+};
 
 /* Takes a snapshot of one window or of all, and of the others too if that is cheap. */
 void window_snapshot_take(int64_t window);
@@ -22,7 +26,10 @@ bool window_snapshot_afford_all(bool only_polls);
 /* Ranks mostly do as their peers do. So an access of this rank's pays for its snapshots, and tells which
  * offsets of its own part of the window are worth reading. */
 void window_snapshot_earn(int64_t bytes_moved);
-void window_snapshot_expect(int64_t window, int64_t start, int64_t end);
+void window_snapshot_expect(int64_t window, int64_t start, int64_t end, int64_t bytes_written);
+
+/* Whether a message that is received now may tell of a peer's write, and so is worth EXPECTED_WRITES. */
+extern bool window_snapshot_expects_writes;
 
 /* Whether to take a snapshot that a stream will carry out, at a cost in bytes that the host could read. */
 bool window_snapshot_afford_later(const struct allocation *region, int64_t cost);

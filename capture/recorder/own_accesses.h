@@ -1,0 +1,24 @@
+/* The offsets that a rank's latest one-sided accesses had in their targets. Ranks mostly do as their peers
+ * do, so the same offsets of its own part of the window are the likeliest to be accessed. */
+#ifndef VERBATIM_OWN_ACCESSES_H
+#define VERBATIM_OWN_ACCESSES_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum { OWN_ACCESSES = 8 };
+
+struct own_accesses {
+    struct own_access {
+        int64_t start, end;
+        int receives_left; /* that may tell of a peer's write there */
+    } latest[OWN_ACCESSES];
+    unsigned count; /* of all that were not repeats */
+};
+
+struct own_access *own_accesses_add(struct own_accesses *accesses, int64_t start, int64_t end);
+
+/* Whether one of them touched any of some bytes. */
+bool own_accesses_touch(const struct own_accesses *accesses, int64_t start, int64_t end);
+
+#endif
