@@ -10,6 +10,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/verbatim-hpc/verbatim/schema"
 	"github.com/verbatim-hpc/verbatim/traces/internal/stack"
 )
 
@@ -128,6 +129,29 @@ func TestSlowCIAFaultInANonblockingMessageIsCaughtHoweverThatIsCompleted(t *test
 	} {
 		r.api, r.operation, r.number, r.size, r.leastRounds = "mpi", "nonblocking", "double", 64<<10, 20_000
 		r.testWithTwin(t, smallBudget, outcome.blamesLibrary)
+	}
+}
+
+func stencil(epoch, fault string) run {
+	return run{api: "mpi", operation: "stencil", epoch: epoch, number: "double", size: 1600, fault: fault, leastRounds: 1000}
+}
+
+func TestSlowCIAWrongHaloOfAnArrayThatIsAWindowIsFound(t *testing.T) {
+	for _, epoch := range []string{"fence", "barrier", "message"} {
+		// A target that runs its own code between the write and the message may have stored there.
+		stencil(epoch, "one-element").testWithTwin(t, smallBudget, func(o outcome) bool { return o.isCaught() || epoch == "message" && o.isWarnedOf() })
+	}
+}
+
+// Sketches of every block would be a fifth of the array in each step.
+func TestSlowCIAnArrayThatIsAWindowDoesNotFillTheTrace(t *testing.T) {
+	const array, reserve = 2 << 20, 64 << 20
+	r := stencil("fence", "")
+	_, trace := r.job(t, smallBudget).Record(t)
+	opened, err := schema.Open(string(trace))
+	stack.Must(t, err)
+	if kept := opened.Processes[0].Rows.PayloadBytes; kept > int64(reserve+r.leastRounds*array/25) {
+		t.Errorf("a rank has kept %d MiB", kept>>20)
 	}
 }
 

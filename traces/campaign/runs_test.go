@@ -112,7 +112,7 @@ func (r *run) drawAccess(random *rand.Rand, operations ...string) {
 // rounds returns how many spend a byte budget twice over, or else are many for a short patch.
 func (r run) rounds(budget int) int {
 	if r.isOneSided() {
-		return max(640, min(2*budget/max(r.size, 1<<10), 6400)) / r.patches()
+		return max(r.leastRounds, max(640, min(2*budget/max(r.size, 1<<10), 6400))/r.patches())
 	}
 	return max(20, r.leastRounds, 2*budget/r.size)
 }
@@ -143,7 +143,9 @@ func (r run) job(t testing.TB, budget int) stack.Job {
 			job.Env = append(job.Env, setting)
 		}
 	}
-	if r.isOneSided() {
+	if r.operation == "stencil" {
+		job.Args = "stencil"
+	} else if r.isOneSided() {
 		job.Args = "patches"
 	}
 	if r.twoHosts && r.api == "mpi" {

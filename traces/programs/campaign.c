@@ -52,6 +52,41 @@ SCENARIO(patches) {
     MPI_Win_free(&window);
 }
 
+/* EPOCH is a fence, or what follows a flush: a barrier, or a message. Neither comes with MPI_Win_sync. */
+static void end_step(void) {
+    if (chosen("EPOCH", "fence"))
+        return (void)MPI_Win_fence(0, window);
+    MPI_Win_flush_all(window);
+    if (chosen("EPOCH", "barrier"))
+        return (void)MPI_Barrier(MPI_COMM_WORLD);
+    MPI_Sendrecv(NULL, 0, MPI_BYTE, right, 0, NULL, 0, MPI_BYTE, left, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+}
+
+/* The window is an array that its rank changes in every step, as a coarray is, and its start is a halo. */
+SCENARIO(stencil) {
+    enum { ARRAY = 2 << 20 };
+    begin_workload();
+    size_t halo = setting("SIZE", 1600);
+    unsigned char *array, *sent = allocate(halo), *wanted = allocate(halo);
+    MPI_Win_allocate(ARRAY, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &array, &window);
+    if (!chosen("EPOCH", "fence"))
+        MPI_Win_lock_all(0, window);
+    for (long round = 0; round < rounds; round++) {
+        memset(array + halo, round, ARRAY - halo);
+        end_step();
+        fill_numbers(sent, halo, 2 * round + rank);
+        fill_numbers(wanted, halo, 2 * round + left);
+        if (is_faulty(round) && rank == 0)
+            strike();
+        put_patch(sent, halo, 0);
+        end_step();
+        confirm("a halo", memcmp(array, wanted, halo) == 0);
+    }
+    if (!chosen("EPOCH", "fence"))
+        MPI_Win_unlock_all(window);
+    MPI_Win_free(&window);
+}
+
 static void add_as_operator(void *operand, void *result, int *count, MPI_Datatype *unused) {
     (void)unused;
     add_numbers(result, operand, *count * number_size(type));
