@@ -72,6 +72,9 @@ func (l *Ledger) Close(o *op.Op, operations int64) {
 	// A library describes the program's datatypes to the next by callbacks of its own, and the call above is checked in full.
 	case verdict == op.UnknownType && o.Semantics.Nested:
 		verdict = op.LibrarysOwn
+	// Only the call above knows where a long access lies in its window, which its digests must be cut by.
+	case verdict == op.NoBytes && o.Semantics.Nested && o.Kind == op.Access:
+		verdict = op.LibrarysOwn
 	// A library spins on a lock for as long as another rank holds it, which can fill any log.
 	case !verdict.Passed() && o.ForLock:
 		verdict = op.LibrarysOwn

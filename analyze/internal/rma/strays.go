@@ -4,6 +4,7 @@ import (
 	"github.com/verbatim-hpc/verbatim/analyze/internal/shadow"
 	"github.com/verbatim-hpc/verbatim/internal/arith"
 	"github.com/verbatim-hpc/verbatim/internal/op"
+	"github.com/verbatim-hpc/verbatim/schema"
 )
 
 // Stray is a byte next to a write that changed as that landed, and that no access was to touch.
@@ -57,10 +58,11 @@ func holdsVariables(region *shadow.Region) bool {
 }
 
 func (t *Target) checkBlock(region *shadow.Region, block *shadow.Block, entry, exit *shadow.Snapshot, pieces written) {
-	if !entry.Covers(region.BytesOf(block)) {
+	bytes, during := region.BytesOf(block), landing{pieces, entry.At, exit.At}
+	isNextToAWrite := during.touches(op.Span{Start: bytes.Start - schema.HeadSize, End: bytes.End + schema.HeadSize})
+	if !isNextToAWrite || !entry.Covers(bytes) {
 		return
 	}
-	during := landing{pieces, entry.At, exit.At}
 	during.eachStrayByte(region, block, func(address int64) bool {
 		stray := Stray{Writer: during.nearest(address), Region: region, Address: address, Seen: exit}
 		isFound := stray.Writer != nil && t.canBeLaidOn(stray, entry)

@@ -2,6 +2,7 @@ package sequence
 
 import (
 	"cmp"
+	"encoding/binary"
 	"slices"
 
 	"github.com/verbatim-hpc/verbatim/analyze/internal/order"
@@ -175,6 +176,7 @@ func (t *waiter) consume(result waitResult) origin {
 	left := slices.DeleteFunc(w.writes[:tried], func(w *write) bool { return isUsed[w] })
 	copy(w.writes[tried-len(left):], left)
 	w.writes, w.seen, w.wasSeen = w.writes[tried-len(left):], result.after, true
+	w.seenAt = result.entered.Position + 1
 	return o
 }
 
@@ -209,7 +211,7 @@ func (t *waiter) explainStore(result waitResult, candidates []*write) (o origin)
 	earlier, isKnown := t.heldBefore(first, result)
 	last := cmp.Or(t.words[result.key], &word{})
 	mayNotHaveChanged := result.before == result.after && (!isKnown || earlier == result.after) && (!last.wasSeen || last.seen == result.after)
-	if mayNotHaveChanged {
+	if mayNotHaveChanged && !t.wasReset(result, last) {
 		o.spent = append(o.spent, first)
 		return o
 	}
@@ -220,6 +222,12 @@ func (t *waiter) explainStore(result waitResult, candidates []*write) (o origin)
 	}
 	o.landed, o.exact = []*write{first}, len(fitting) == 1
 	return o
+}
+
+// wasReset reports whether a snapshot since the last wait for a flag shows that to have been cleared.
+func (t *waiter) wasReset(result waitResult, last *word) bool {
+	value := binary.LittleEndian.AppendUint64(nil, result.after)
+	return last.wasSeen && t.memory.HeldOther(result.bytes, value[:result.bytes.Size()], last.seenAt)
 }
 
 // explainSum returns the additions that gave a counter its value, or nil. It counts from the highest value that the

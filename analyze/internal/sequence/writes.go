@@ -21,6 +21,8 @@ type waiter struct {
 	domains map[domainKey]*domain
 	// count is how many writes a sweep has to visit.
 	count, sweepAt int
+	// sweptAt is its position at the last sweep. A word that has been waited for since then outlasts the next.
+	sweptAt op.Position
 	// sawUnknownWrite is set if its last call did.
 	sawUnknownWrite bool
 }
@@ -33,9 +35,10 @@ type wordKey struct {
 
 type word struct {
 	writes []*write
-	// seen is what the last wait on it saw.
+	// seen is what the last wait on it saw, as that returned at seenAt.
 	seen    uint64
 	wasSeen bool
+	seenAt  op.Position
 }
 
 // write is what a wait needs of an access, whose operation belongs to its target by then.
@@ -192,8 +195,9 @@ func (t *waiter) forget(now order.Stamp, horizon op.Position) {
 	maps.DeleteFunc(t.words, func(_ wordKey, w *word) bool {
 		w.writes = sweep(w.writes, maxWrites)
 		t.count += len(w.writes)
-		return len(w.writes) == 0
+		return len(w.writes) == 0 && w.seenAt <= t.sweptAt
 	})
+	t.sweptAt = now.Position
 	for _, d := range t.domains {
 		d.incomplete = slices.DeleteFunc(d.incomplete[max(len(d.incomplete)-maxWrites, 0):], func(w *write) bool { return w.isOver(now) })
 		t.count += len(d.incomplete)

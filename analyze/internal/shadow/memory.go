@@ -85,6 +85,19 @@ func (m *Memory) Thin(limit int) (until op.Position) {
 	return until
 }
 
+// HeldOther reports whether one of the latest few snapshots after a position shows some bytes not to have been a value.
+func (m *Memory) HeldOther(bytes op.Span, value []byte, after op.Position) bool {
+	const searched = 8
+	index := slices.IndexFunc(m.Regions, func(region *Region) bool { return region.Contains(bytes) && region.Died > after })
+	if index < 0 {
+		return false
+	}
+	region, held := m.Regions[index], make([]byte, bytes.Size())
+	return slices.ContainsFunc(region.Snapshots[max(region.IndexAfter(after), len(region.Snapshots)-searched):], func(s Snapshot) bool {
+		return s.Covers(bytes) && region.Read(held, bytes.Start, s.At) && !slices.Equal(held, value)
+	})
+}
+
 // Before returns what the target last saw of some bytes at or before a position, or nil.
 func (m *Memory) Before(bytes op.Span, position op.Position) []byte {
 	for _, region := range slices.Backward(m.Regions) {
