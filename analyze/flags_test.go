@@ -21,6 +21,7 @@ func swapWithResetFlags(t *testing.T, faultyRound int) *analyze.Report {
 		for own, r := range ranks {
 			r.WaitUntil(w, isFree, 1)
 			r.Store(w, isFree, int64s(0))
+			j.Timing = noSnapshots() // as the recorder takes none at an access
 			put := r.Put(w, 1-own, mailbox, randomInt64s(uint64(2*round+own), words))
 			if round == faultyRound && own == 0 {
 				flipsBit(put)
@@ -28,6 +29,7 @@ func swapWithResetFlags(t *testing.T, faultyRound int) *analyze.Report {
 			put.Lands()
 			r.Fence()
 			r.Update(w, 1-own, counter, schema.OperatorSum, 1).Lands()
+			j.Timing = reference.Timing{}
 		}
 		for _, r := range ranks {
 			r.WaitUntil(w, counter, int64(1+round))

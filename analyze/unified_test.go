@@ -48,9 +48,13 @@ func (u unifiedJob) check(t *testing.T) *analyze.Report {
 	return checkFolder(t, j.Finish())
 }
 
+func noSnapshots() reference.Timing {
+	return reference.Timing{Random: rand.New(rand.NewPCG(1, 0)), SnapshotLeftOut: 100}
+}
+
 // barrierWithoutSnapshots makes two, since a rank returns from one only as it makes its next call.
 func barrierWithoutSnapshots(j twin) {
-	j.Timing = reference.Timing{Random: rand.New(rand.NewPCG(1, 0)), SnapshotLeftOut: 100}
+	j.Timing = noSnapshots()
 	j.Barrier()
 	j.Barrier()
 	j.Timing = reference.Timing{}
