@@ -11,8 +11,7 @@
 enum {
     HOT_SNAPSHOTS = 64, /* how long a chunk stays hot after it changed, unless writes are scattered */
     MOST_HOT_SNAPSHOTS = 2048,
-    RECEIVES_PER_WRITE = 4, /* after a write of this rank's, one of which may tell it of a peer's */
-    MAX_UNRELATED = 16,     /* regions worth a snapshot at a call that does not concern them */
+    MAX_UNRELATED = 16, /* regions worth a snapshot at a call that does not concern them */
 };
 
 /* A slow snapshot of GPU memory gives a late write the time to land. So once slow snapshots keep finding only
@@ -46,7 +45,6 @@ enum {
 };
 
 static bool has_made_accesses;
-bool window_snapshot_expects_writes;
 
 void window_snapshot_earn(int64_t bytes_moved) {
     budget_earn(&sweeps, SWEPT_PER_BYTE_MOVED * bytes_moved);
@@ -64,17 +62,11 @@ static void earn_by_snapshot(void) {
 }
 
 static void expect_in(const struct allocation *region, int64_t start, int64_t end, int64_t bytes_written) {
-    struct own_access *access = own_accesses_add(&region->state->own_accesses, start, end);
-    has_made_accesses = true;
-    if (region->memory >= MEMORY_MANAGED)
-        return;
-    bool is_mostly_gaps = end - start > SWEPT_PER_BYTE_MOVED * bytes_written;
-    if (!is_mostly_gaps) {
-        access->receives_left = RECEIVES_PER_WRITE;
-        window_snapshot_expects_writes = true;
-    }
+    bool is_on_host = region->memory < MEMORY_MANAGED;
     bool sweeps_cover_all = sweeps.balance > SWEEP_BUDGET / 16;
-    if (sweeps_cover_all || region_size(region) <= SMALL)
+    own_accesses_add(&region->state->own_accesses, start, end, is_on_host ? bytes_written : 0);
+    has_made_accesses = true;
+    if (!is_on_host || sweeps_cover_all || region_size(region) <= SMALL)
         return;
     for (int64_t at = start; at < MIN(end, start + HOT_CHUNKS * CHUNK); at = (at | (CHUNK - 1)) + 1)
         window_state_make_hot(region->state, at, MIN(end, (at | (CHUNK - 1)) + 1));
@@ -217,9 +209,8 @@ static struct window_state *begin_snapshot(struct allocation *region) {
 static void scan_expected_writes(struct allocation *region) {
     for (int i = 0; region->state && i < OWN_ACCESSES; i++) {
         struct own_access *access = &region->state->own_accesses.latest[i];
-        if (access->receives_left == 0)
+        if (!own_access_is_awaited(access))
             continue;
-        window_snapshot_expects_writes |= --access->receives_left > 0;
         if (region->state->boundary != recorder.boundary)
             begin_snapshot(region);
         window_scan_bytes(region, access->start, access->end);
@@ -264,7 +255,7 @@ void window_snapshot_take(int64_t window) {
     if (recorder.level == LEVEL_NONE || (window == NO_WINDOW && allocations_rma.count > MAX_UNRELATED))
         return;
     if (window == EXPECTED_WRITES)
-        window_snapshot_expects_writes = false;
+        own_accesses_await_writes = false;
     else if (window != NO_WINDOW)
         earn_by_snapshot();
     for (size_t i = 0; i < allocations_rma.count; i++) {

@@ -28,9 +28,6 @@ bool window_snapshot_afford_all(bool only_polls);
 void window_snapshot_earn(int64_t bytes_moved);
 void window_snapshot_expect(int64_t window, int64_t start, int64_t end, int64_t bytes_written);
 
-/* Whether a message that is received now may tell of a peer's write, and so is worth EXPECTED_WRITES. */
-extern bool window_snapshot_expects_writes;
-
 /* Whether to take a snapshot that a stream will carry out, at a cost in bytes that the host could read. */
 bool window_snapshot_afford_later(const struct allocation *region, int64_t cost);
 

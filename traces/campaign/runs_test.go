@@ -105,7 +105,7 @@ func (r *run) drawAccess(random *rand.Rand, operations ...string) {
 		r.api = pick(random, "mpi", "mpi", "shmem", "ucp")
 	}
 	if r.api == "mpi" {
-		r.epoch = pick(random, "fence", "lock_all")
+		r.epoch = pick(random, "fence", "fence", "lock_all", "barrier")
 	}
 }
 

@@ -28,15 +28,22 @@ static void fetch_and_add(const void *operand, void *result, size_t offset) {
     MPI_Fetch_and_op(operand, result, datatype(), right, offset, MPI_SUM, window);
 }
 
+/* EPOCH is `fence`, or else the window is locked. Then a flush is followed by a `message` or a `barrier`, and with
+ * `lock_all` by a barrier between two calls of MPI_Win_sync. */
 static void end_epoch(void) {
     if (chosen("EPOCH", "fence")) {
         MPI_Win_fence(0, window);
         return;
     }
     MPI_Win_flush_all(window);
-    MPI_Win_sync(window);
-    MPI_Barrier(MPI_COMM_WORLD);
-    MPI_Win_sync(window);
+    if (chosen("EPOCH", "lock_all"))
+        MPI_Win_sync(window);
+    if (chosen("EPOCH", "message"))
+        MPI_Sendrecv(NULL, 0, MPI_BYTE, right, 0, NULL, 0, MPI_BYTE, left, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    else
+        MPI_Barrier(MPI_COMM_WORLD);
+    if (chosen("EPOCH", "lock_all"))
+        MPI_Win_sync(window);
 }
 
 SCENARIO(patches) {
@@ -52,16 +59,6 @@ SCENARIO(patches) {
     MPI_Win_free(&window);
 }
 
-/* EPOCH is a fence, or what follows a flush: a barrier, or a message. Neither comes with MPI_Win_sync. */
-static void end_step(void) {
-    if (chosen("EPOCH", "fence"))
-        return (void)MPI_Win_fence(0, window);
-    MPI_Win_flush_all(window);
-    if (chosen("EPOCH", "barrier"))
-        return (void)MPI_Barrier(MPI_COMM_WORLD);
-    MPI_Sendrecv(NULL, 0, MPI_BYTE, right, 0, NULL, 0, MPI_BYTE, left, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-}
-
 /* The window is an array that its rank changes in every step, as a coarray is, and its start is a halo. */
 SCENARIO(stencil) {
     enum { ARRAY = 2 << 20 };
@@ -73,13 +70,13 @@ SCENARIO(stencil) {
         MPI_Win_lock_all(0, window);
     for (long round = 0; round < rounds; round++) {
         memset(array + halo, round, ARRAY - halo);
-        end_step();
+        end_epoch();
         fill_numbers(sent, halo, 2 * round + rank);
         fill_numbers(wanted, halo, 2 * round + left);
         if (is_faulty(round) && rank == 0)
             strike();
         put_patch(sent, halo, 0);
-        end_step();
+        end_epoch();
         confirm("a halo", memcmp(array, wanted, halo) == 0);
     }
     if (!chosen("EPOCH", "fence"))

@@ -18,7 +18,7 @@ var meanings = map[op.Verdict]string{
 	op.TargetStores:  "The bytes differ, but the target may legally have stored to them.",
 	op.SearchBound:   "The search for a legal order of atomics gave up.",
 	op.Unfollowed:    "A SHMEM call was captured in a GPU graph, over 32 streams had calls to run, or the ring for a graph's evidence was full.",
-	op.LibrarysOwn:   "MPI or SHMEM accessed its own memory.",
+	op.LibrarysOwn:   "MPI or SHMEM accessed its own memory, or carried an access that is checked in the call above.",
 	op.NotSymmetric:  "The SHMEM allocation was not seen, as with rocSHMEM's registered buffers.",
 	op.TooIntricate:  "Following the layout would take too much time or memory.",
 	op.LogFull:       "Raise `VERBATIM_ATOMICS_LOG`.",

@@ -1,6 +1,7 @@
 /* The life of a request, apart from waiting for it. */
 #include "requests.h"
 #include "../map.h"
+#include "../own_accesses.h"
 #include "../window_snapshot.h"
 #include "files.h"
 #include "operators.h"
@@ -24,7 +25,7 @@ static void complete(struct transfer *transfer, word status, int error) {
     file_access_end(transfer, status, is_done);
     operator_watch_end(transfer, is_done);
     transfer_complete(transfer, completion);
-    if (window_snapshot_expects_writes && transfer->has_status && recorder_outer_call->window == NO_WINDOW)
+    if (own_accesses_await_writes && transfer->has_status && recorder_outer_call->window == NO_WINDOW)
         recorder_outer_call->window = EXPECTED_WRITES;
 }
 
