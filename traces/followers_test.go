@@ -76,9 +76,10 @@ func (j followedJob) busiestFollower(t *testing.T, followers, ranksEach int, war
 // A follower's own part of a collective stays at home, which matters less the more there are. Each judges about as many
 // collectives as any other in the steps that are measured.
 func (j followedJob) requireFlatTraffic(t *testing.T, few, many, ranksEach int) {
-	const operationsPerFollower = 6
+	// The warm-up ends at a time and not at a step, so a whole turn of the followers could give one a collective more.
+	const operationsPerFollower, stepsShort = 6, 2
 	warmUp := int64(many + 4)
-	steps := warmUp + int64(many)*(operationsPerFollower/j.operations)
+	steps := warmUp + int64(many)*(operationsPerFollower/j.operations) - stepsShort
 	small, large := j.busiestFollower(t, few, ranksEach, warmUp, steps), j.busiestFollower(t, many, ranksEach, warmUp, steps)
 	if 2*large > 3*small {
 		t.Errorf("one of %d followers exchanged %d bytes, and one of %d only %d", many, large, few, small)

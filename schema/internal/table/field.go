@@ -1,5 +1,5 @@
-// These loops step from one row's field to the next with unsafe, which is 4.1 times as fast as calling
-// the column's accessor for each row when reading, and 2.2 times when writing (BenchmarkField).
+// These loops step from one row's field to the next with unsafe, which is 2.7 times as fast as calling
+// the column's accessor for each row when reading, and 3.5 times when writing (BenchmarkField).
 
 package table
 
