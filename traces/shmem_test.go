@@ -117,6 +117,13 @@ func TestAnUpdateStraightAfterSHMEMInitIsChecked(t *testing.T) {
 	shmem(stack.OpenSHMEM4, "atomics", "first_call").RequireClean(t).WithoutLibrarysOwn().RequireChecked(t, 100)
 }
 
+// The puts that UCX makes for them have only digests, which must not make the check inconclusive.
+func TestSlowCILongSHMEMPutsAreCheckedPastTheBudget(t *testing.T) {
+	result, trace := withEnv(program(stack.OpenSHMEM4, "shmem/long_puts"), "VERBATIM_BUDGET=64K").Record(t)
+	result.RequireRight(t)
+	trace.Check(t).RequireClean(t)
+}
+
 func TestAGlobalExitIsAnErrorUnlessItsStatusIsZero(t *testing.T) {
 	t.Parallel()
 	for _, status := range []string{"0", "3"} {

@@ -34,7 +34,9 @@ bool arrival_notice(struct arrival_watch *watch, struct buffer *destination) {
     if (watch->size == 0 || watch->boundary == recorder.boundary)
         return false;
     bool was_read_at_entry = recorder.at_exit && watch->boundary + 1 == recorder.boundary;
-    bool is_readable = memory_readable(watch->start, watch->size, TRUST_PENDING);
+    /* The program has had no chance to unmap them since the post's own entry read them. */
+    bool is_in_post = recorder.at_exit && destination->began_at + 1 == recorder.boundary;
+    bool is_readable = is_in_post || memory_readable(watch->start, watch->size, TRUST_PENDING);
     watch->boundary = recorder.boundary;
     if (is_readable && checksum_of(watch) == watch->checksum)
         return false;

@@ -101,7 +101,7 @@ APART static void observe_surroundings(struct call *call) {
 /* Whether another operation's data may land during the call. */
 static bool may_progress_others(const struct call *call) {
     bool waits_or_polls = call->operation->form == FORM_BLOCKING || call->operation->form == FORM_POLL;
-    if (!waits_or_polls || transfers_active.count <= call->completing_count)
+    if (!waits_or_polls || transfers_active.count <= call->watched_count)
         return false;
     bool has_only_its_own = transfers_active.count == 1 && call->transfer && call->transfer->blocking;
     return !has_only_its_own && !call->nested && !call->enqueues;

@@ -51,8 +51,8 @@ struct call {
     void *subject; /* the communicator or window */
     struct transfer **claimed;
     int64_t claimed_count;
-    int64_t completing_count; /* of those, the active ones that it is sure to complete, and so reads itself */
-    word statuses;            /* where the library will write them, or 0 */
+    int64_t watched_count; /* of those, the ones that it starts or is sure to complete, and so reads itself */
+    word statuses;         /* where the library will write them, or 0 */
     void *allocated_statuses;
     word freed_handle;
     unsigned char *initial_bytes; /* of memory that it exposes */

@@ -53,7 +53,7 @@ bool evidence_pay(enum budget_kind budget, int64_t length);
  * use its second half. */
 bool evidence_afford_sketch(int64_t length, bool urgent);
 void evidence_earn_sketches(int64_t length);
-void evidence_earn_urgent_sketches(int64_t length);
+void evidence_earn_urgent_sketches(int64_t length); /* it fills only that half */
 
 void evidence_write_sketch(struct journal_snapshot snapshot, const void *sketch, int64_t length);
 

@@ -21,7 +21,8 @@
 #define APART __attribute__((noinline))
 #define RARE __attribute__((noinline, cold))
 
-/* For a size that is a constant. The compiler would use an instruction that is slow to start. */
+/* For a size that is a constant. The compiler would use an instruction that is slow to start, and does
+ * so for a size of more lines than are unrolled. */
 static inline void clear_memory(void *start, size_t size) {
 #pragma GCC unroll 20
     for (size_t at = 0; at < size; at += 64)

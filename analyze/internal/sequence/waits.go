@@ -176,7 +176,7 @@ func (t *waiter) consume(result waitResult) origin {
 	left := slices.DeleteFunc(w.writes[:tried], func(w *write) bool { return isUsed[w] })
 	copy(w.writes[tried-len(left):], left)
 	w.writes, w.seen, w.wasSeen = w.writes[tried-len(left):], result.after, true
-	w.seenAt = result.entered.Position + 1
+	w.seenAt = result.entered.Position + 1 // a call's exit follows its entry
 	return o
 }
 

@@ -130,7 +130,7 @@ FLATTEN void mpi_posted(struct call *call) {
 void mpi_claim_requests(struct call *call, int64_t most_listed) {
     int64_t count = mpi_length(call), listed = 0;
     bool by_value = call_takes(call, ROLE_REQUEST);
-    word only = call_argument(call, ROLE_REQUEST);
+    word only = call_argument(call, ROLE_REQUEST); /* a shorter handle is its first bytes */
     word handles = by_value ? (word)&only : call_argument(call, ROLE_REQUESTS);
     if (count <= 0 || (!by_value && !memory_readable(handles, count * abi.handle_size, TRUST_IN_USE)))
         return;
@@ -156,8 +156,9 @@ void mpi_claim_requests(struct call *call, int64_t most_listed) {
 }
 
 void mpi_unclaim_requests(struct call *call) {
-    for (struct transfer **at = call->claimed, **end = at + call->claimed_count; at < end; at++) {
-        struct transfer *transfer = *at;
+    struct transfer *const *claimed = call->claimed;
+    for (int64_t i = 0, count = call->claimed_count; i < count; i++) {
+        struct transfer *transfer = claimed[i];
         if (!transfer)
             continue;
         transfer->claimed_by = NULL;
@@ -175,11 +176,13 @@ FLATTEN void mpi_vary_request(struct call *call) {
 
 FLATTEN static void enter(struct call *call) {
     enum kind kind = call->operation->kind;
-    for (struct transfer **at = call->claimed, **end = at + call->claimed_count; at < end; at++) {
-        if (*at && kind == KIND_START)
-            start(*at, call);
-        else if (*at && kind == KIND_CANCEL)
-            (*at)->cancelled = true;
+    struct transfer *const *claimed = call->claimed;
+    for (int64_t i = 0, count = call->claimed_count; i < count; i++) {
+        if (claimed[i] && kind == KIND_START)
+            start(claimed[i], call);
+        else if (claimed[i] && kind == KIND_CANCEL)
+            claimed[i]->cancelled = true;
+        call->watched_count += claimed[i] && kind == KIND_START;
     }
 }
 
@@ -199,6 +202,8 @@ FLATTEN static void leave(struct call *call) {
             follow_handle(transfer, abi_handle_at(call_argument(call, ROLE_REQUESTS), i));
             if (call->result != 0)
                 abandon(transfer);
+            else
+                transfer_watch_arrival(transfer);
         } else if (transfer && kind == KIND_FREE_REQUEST && call->result == 0) {
             call->claimed[i] = NULL;
             mpi_drop_request(transfer);

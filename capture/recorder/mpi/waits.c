@@ -24,7 +24,7 @@ FLATTEN static void enter(struct call *call) {
         if (!transfer)
             continue;
         needs_statuses |= mpi_needs_status(transfer);
-        call->completing_count += completes_all && transfer->active;
+        call->watched_count += completes_all && transfer->active;
         transfer_watch(transfer, completes_all ? WATCH_URGENTLY : WATCH_IF_CHEAP);
     }
     if (needs_statuses)
