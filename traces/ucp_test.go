@@ -78,6 +78,11 @@ func TestSlowCIUCPOrderedThroughPipesRaisesNoAlarm(t *testing.T) {
 	}
 }
 
+// Each target stores to its word just before the call that it is in as its peer's atomic begins.
+func TestSlowCIAStoreJustBeforeAnAtomicThatIsOrderedByTheClockIsNoError(t *testing.T) {
+	withEnv(ucp(stack.NewUCX, "atomics"), "MEET_OUTSIDE=1").CheckRight(t).RequireNoError(t)
+}
+
 // The program prints a line for each atomic that went wrong, and check must count the same.
 func requireExactlyTheWrongAtomics(t *testing.T, job stack.Job) {
 	result, trace := job.Record(t)

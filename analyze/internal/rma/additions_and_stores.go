@@ -53,7 +53,7 @@ func (s *Additions) Untimely() (untimely Untimely) {
 	for _, m := range s.Phase.Members {
 		encloses := func(other Member) bool { return other.Until >= m.Until && other.hasSamePlace(m.Access) }
 		before, after := s.View.Before(m.From), s.View.After(m.Until)
-		own := Untimely{Before: before == nil || !before.SameCall(m.From), After: after == nil || after.At != m.Until}
+		own := Untimely{Before: before == nil || !before.SameCall(m.From) || s.mayHaveStoredAtStart(m.From), After: after == nil || after.At != m.Until}
 		if own == (Untimely{}) {
 			bracketed = append(bracketed, m)
 		} else if !slices.ContainsFunc(bracketed[max(len(bracketed)-MaxRivals, 0):], encloses) {

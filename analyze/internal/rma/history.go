@@ -138,7 +138,8 @@ func (h *History) resume() {
 	}
 	switch {
 	case before != nil && before.At >= h.InFlightUntil:
-		h.Expect(h.View.Read(before), before.SameCall(p.From) || h.isAsAnnounced(before))
+		isTimely := before.SameCall(p.From) && (p.Effects&op.Writes == 0 || !h.mayHaveStoredAtStart(p.From))
+		h.Expect(h.View.Read(before), isTimely || h.isAsAnnounced(before))
 	case h.isFolded():
 		h.Expect(h.Fold.Result(), false)
 	default:

@@ -31,6 +31,16 @@ func (h *History) isUntimelyBefore(m Member) bool {
 	return h.IsKnown() && !h.Sure || latest == nil || !latest.SameCall(m.From) || !latest.Covers(m.Bounds)
 }
 
+// mayHaveStoredAtStart is for an access that is ordered by the clock. That counts as begun before its target's latest entry,
+// whose snapshot it may have reached, and so before what the target stored up to that entry.
+func (h *History) mayHaveStoredAtStart(from op.Position) bool {
+	if !h.ByClock || len(h.IntervalsIn(from, from+1)) == 0 {
+		return false
+	}
+	next := h.View.After(from + 1)
+	return next == nil || h.View.MayHaveChangedAt(next)
+}
+
 func (h *History) noteMatch(m Member, untimely Untimely) {
 	latest := h.Region.Latest(m.From)
 	if latest == nil || !m.Ready {
