@@ -110,7 +110,8 @@ func (c *blockCheck) begin(first int) (run *Additions, isKnown bool) {
 // operandOf returns what a write adds to the block, and whether it is an addition that can be part of a run.
 func (c *blockCheck) operandOf(run *Additions, m Member) (sketch.Total, bool) {
 	addsAlike := m.kindOfSum().SumsWindows() && m.kindOfSum().SumsAlike(run.Kind) && m.Region == run.Region
-	if !addsAlike || m.judged || m.Faulted || m.Verdict == op.Erroneous {
+	isKnownToDiffer := m.Faulted || m.Verdict == op.Erroneous || m.Verdict == op.TargetStores
+	if !addsAlike || m.judged || isKnownToDiffer {
 		return sketch.Total{}, false
 	}
 	total, isKnown := c.totalsOf(m.Access)[c.number]

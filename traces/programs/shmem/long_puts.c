@@ -4,15 +4,16 @@
 
 #include <shmem.h>
 
-enum { COUNT = 64 << 10, ROUNDS = 2000 };
+enum { COUNT = 128 << 10, ROUNDS = 500 };
 
 SCENARIO(long_puts) {
     static int out[COUNT];
     int *in = shmem_calloc(COUNT, sizeof(int)), *arrivals = shmem_calloc(1, sizeof(int));
     int *is_free = shmem_calloc(1, sizeof(int));
+    shmem_barrier_all(); /* Open MPI's shmem_calloc may wipe a write that follows it at once */
     for (int round = 1; round <= ROUNDS; round++) {
         fill(out, COUNT, round);
-        shmem_int_p(is_free, 1, left);
+        shmem_int_atomic_set(is_free, 1, left);
         shmem_int_wait_until(is_free, SHMEM_CMP_EQ, 1);
         *is_free = 0;
         shmem_int_put(in, out, COUNT, right);
