@@ -143,6 +143,14 @@ func TestSlowCIAWrongHaloOfAnArrayThatIsAWindowIsFound(t *testing.T) {
 	}
 }
 
+func TestSlowLateFaultsInHalosAreFoundWithAThreadOnTwoHostsInAJobThatAborts(t *testing.T) {
+	message := run{api: "mpi", operation: "nonblocking", completion: "ssend", number: "double", size: 64 << 10, fault: "one-element", leastRounds: 20_000}
+	for _, r := range []run{stencil("barrier", "one-element"), stencil("message", "one-element"), message} {
+		r.thread, r.twoHosts, r.aborts = true, true, true
+		r.testWithTwin(t, smallBudget, func(o outcome) bool { return o.isCaught() || r.epoch == "message" && o.isWarnedOf() })
+	}
+}
+
 // Sketches of every block would be a fifth of the array in each step.
 func TestSlowCIAnArrayThatIsAWindowDoesNotFillTheTrace(t *testing.T) {
 	const array, reserve = 2 << 20, 64 << 20
