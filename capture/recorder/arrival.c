@@ -4,7 +4,7 @@
 
 #include "../digest.h"
 
-/* This runs for each pending receive in every call, where a digest would take several times as long. */
+/* This runs for pending receives in every call that waits or polls, so a digest would be too slow. */
 static uint64_t checksum_of(const struct arrival_watch *watch) {
     const unsigned char *at = (const void *)watch->start, *end = at + watch->size;
     uint64_t sum = 0, word;

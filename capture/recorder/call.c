@@ -109,7 +109,7 @@ static bool may_progress_others(const struct call *call) {
 
 void call_observe_surroundings(struct call *call) {
     if (may_progress_others(call))
-        transfers_watch_briefly();
+        transfers_watch_guard_bytes_and_arrival();
     if (evidence_has_spare_reads() || call->window != NO_WINDOW || call->may_see_all || transfers_have_late())
         observe_surroundings(call);
 }

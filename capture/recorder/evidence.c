@@ -102,10 +102,13 @@ bool evidence_afford_read(int64_t length, bool urgent) {
 
 bool evidence_has_spare_reads(void) { return reads.balance - READ_RESERVE > READ_COST; }
 
-void evidence_earn(int64_t length) {
-    if (reads.balance < READ_RESERVE)
-        reads.balance = MIN(reads.balance + 2 * (length + READ_COST), READ_RESERVE);
+/* Only what is urgent may spend a budget's reserve, so earnings that stop there pay for nothing else. */
+static void earn_reserve(struct budget *budget, int64_t amount, int64_t reserve) {
+    if (budget->balance < reserve)
+        budget->balance = MIN(budget->balance + amount, reserve);
 }
+
+void evidence_earn(int64_t length) { earn_reserve(&reads, 2 * (length + READ_COST), READ_RESERVE); }
 
 bool evidence_afford_sketch(int64_t length, bool urgent) {
     if (sketches.balance - (urgent ? 0 : SKETCH_RESERVE) < length)
@@ -116,10 +119,7 @@ bool evidence_afford_sketch(int64_t length, bool urgent) {
 
 void evidence_earn_sketches(int64_t length) { budget_earn(&sketches, length); }
 
-void evidence_earn_urgent_sketches(int64_t length) {
-    if (sketches.balance < SKETCH_RESERVE)
-        sketches.balance = MIN(sketches.balance + length, SKETCH_RESERVE);
-}
+void evidence_earn_urgent_sketches(int64_t length) { earn_reserve(&sketches, length, SKETCH_RESERVE); }
 
 static void write_data(void *unused, const void *bytes, int64_t length) {
     (void)unused;

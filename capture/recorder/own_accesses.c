@@ -21,7 +21,7 @@ void own_accesses_add(struct own_accesses *accesses, int64_t start, int64_t end,
     own_accesses_await_writes = true;
 }
 
-bool own_access_is_awaited(struct own_access *access) {
+bool own_access_count_receive(struct own_access *access) {
     if (access->receives_left == 0)
         return false;
     own_accesses_await_writes |= --access->receives_left > 0;

@@ -16,14 +16,14 @@ struct own_accesses {
     unsigned count; /* of all that were not repeats */
 };
 
-/* Set while a message that the rank receives may tell it of a peer's write. Whoever clears it goes on to ask
- * own_access_is_awaited of all. */
+/* Set while a message that the rank receives may tell it of a peer's write. Whoever clears it goes on to call
+ * own_access_count_receive for each access. */
 extern bool own_accesses_await_writes;
 
 void own_accesses_add(struct own_accesses *accesses, int64_t start, int64_t end, int64_t bytes_written);
 
 /* Counts a receive, and returns whether that may have told of a write to the same bytes. */
-bool own_access_is_awaited(struct own_access *access);
+bool own_access_count_receive(struct own_access *access);
 
 /* Whether one of them touched any of some bytes. */
 bool own_accesses_touch(const struct own_accesses *accesses, int64_t start, int64_t end);

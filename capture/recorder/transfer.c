@@ -197,7 +197,8 @@ void transfer_watch(struct transfer *transfer, enum urgency urgency) {
 }
 
 FLATTEN void transfer_watch_arrival(struct transfer *transfer) {
-    if (arrival_notice(&transfer->arrival, &transfer->buffers[SIDE_RECV]))
+    bool has_arrived = arrival_notice(&transfer->arrival, &transfer->buffers[SIDE_RECV]);
+    if (has_arrived)
         buffer_watch(&transfer->buffers[SIDE_RECV], WATCH_ALWAYS);
 }
 
@@ -281,7 +282,7 @@ void transfers_watch(void) {
         transfer_watch(transfer, WATCH_IF_CHEAP);
 }
 
-APART FLATTEN void transfers_watch_briefly(void) {
+APART FLATTEN void transfers_watch_guard_bytes_and_arrival(void) {
     struct transfer *transfer = transfers_active.first;
     for (int left = MAX_WATCHED; transfer && left > 0; transfer = transfer->next_active, left--)
         if (transfer->active && transfer->buffers[SIDE_RECV].size > 0) {

@@ -81,7 +81,7 @@ void transfer_keep_value(int64_t owner, enum side side, const void *bytes, int64
 void transfers_watch(void);
 
 /* Watches the guard bytes and the arrival of the latest few, whatever can be afforded. */
-void transfers_watch_briefly(void);
+void transfers_watch_guard_bytes_and_arrival(void);
 
 /* Forgets what completed in this call, or reads again what completed lately for data that came late. */
 void transfers_retire(void);

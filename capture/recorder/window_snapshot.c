@@ -209,7 +209,8 @@ static struct window_state *begin_snapshot(struct allocation *region) {
 static void scan_expected_writes(struct allocation *region) {
     for (int i = 0; region->state && i < OWN_ACCESSES; i++) {
         struct own_access *access = &region->state->own_accesses.latest[i];
-        if (!own_access_is_awaited(access))
+        bool may_be_written = own_access_count_receive(access);
+        if (!may_be_written)
             continue;
         if (region->state->boundary != recorder.boundary)
             begin_snapshot(region);

@@ -52,6 +52,7 @@ func (all *lastValues) of(f *fields) *lastValue {
 	return (*all)[f.number]
 }
 
+// mostBits bounds the words and constants of a type. A shift is taken modulo that only to spare the compiler's check.
 const mostBits = 64
 
 func (all compiler) compileFields(c *coder, t reflect.Type) {

@@ -75,14 +75,14 @@ func (h *History) verify() {
 		if right && verdict.Passed() && (isUpdate || isLate) {
 			h.noteMatch(h.Author(), Untimely{Before: isUpdate && h.isUntimelyBefore(h.Author()), After: isLate})
 		}
-		hasChanged := first == nil || !right && h.View.MayHaveChangedAt(s)
-		if right || !verdict.Passed() && !isRivalled && hasChanged {
+		repeatsMismatch := first != nil && !right && !h.View.MayHaveChangedAt(s)
+		if right || !verdict.Passed() && !isRivalled && !repeatsMismatch {
 			h.Conclude(verdict)
 			return
 		}
 		first = cmp.Or(first, s)
 		mayShowLaterWrite := isRivalled && !h.isWrongDespiteRivals(s)
-		if mayShowLaterWrite || s != first && hasChanged {
+		if mayShowLaterWrite || s != first && !repeatsMismatch {
 			break
 		}
 		last = s

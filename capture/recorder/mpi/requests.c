@@ -178,11 +178,12 @@ FLATTEN static void enter(struct call *call) {
     enum kind kind = call->operation->kind;
     struct transfer *const *claimed = call->claimed;
     for (int64_t i = 0, count = call->claimed_count; i < count; i++) {
-        if (claimed[i] && kind == KIND_START)
+        if (claimed[i] && kind == KIND_START) {
             start(claimed[i], call);
-        else if (claimed[i] && kind == KIND_CANCEL)
+            call->watched_count++;
+        } else if (claimed[i] && kind == KIND_CANCEL) {
             claimed[i]->cancelled = true;
-        call->watched_count += claimed[i] && kind == KIND_START;
+        }
     }
 }
 
