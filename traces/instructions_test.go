@@ -43,7 +43,7 @@ func TestSlowCIACallCostsNoMoreInstructionsThanItDid(t *testing.T) {
 		t.Skip("the limits are for x86-64")
 	}
 	limits := map[string]float64{
-		"blocking": 2100, "varying": 3000, "combined": 3600, "all_reduce": 2800, "pending_2": 2400, "pending_16": 2650,
+		"blocking": 2100, "many_buffers": 2100, "varying": 3000, "combined": 3600, "all_reduce": 2800, "pending_2": 2400, "pending_16": 2650,
 		"pending_128": 2750, "persistent": 3100, "vector": 9500, "put_and_fence": 6400,
 	}
 	// A loop may ask the kernel only to write the journal out, and after a snapshot of a window whether the idle

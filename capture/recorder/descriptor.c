@@ -8,7 +8,7 @@
 
 enum {
     MOST_DESCRIPTORS = 1024,
-    REMEMBERED_KEYS = 4096,
+    FILTER_WORDS = MOST_DESCRIPTORS / 2,
     MOST_OUTPUTS = 2,
     /* A transfer holds copies of its buffers, and reading longer ones takes far more than describing them. */
     MOST_BYTES = 16 << 10,
@@ -50,12 +50,16 @@ RARE static void drop_all(void) {
     are_outdated = false;
 }
 
-/* A call that is never made again only leaves its key here. */
+/* A call that is never made again only leaves its key in this Bloom filter. The keys are forgotten all at
+ * once, since two calls of a loop that displaced each other's would never get a descriptor. */
 static bool was_seen(uint64_t key) {
-    static uint32_t keys[REMEMBERED_KEYS];
-    uint32_t *slot = &keys[key % REMEMBERED_KEYS], earlier = *slot;
-    *slot = key >> 32;
-    return earlier == *slot;
+    static uint64_t filter[FILTER_WORDS], key_count;
+    if (++key_count % MOST_DESCRIPTORS == 0)
+        memset(filter, 0, sizeof filter);
+    uint64_t *slot = &filter[key % FILTER_WORDS], bits = 1ull << (key >> 58) | 1ull << (key >> 52 & 63);
+    bool has_bits = (*slot & bits) == bits;
+    *slot |= bits;
+    return has_bits;
 }
 
 bool descriptor_recall(struct call *call, uint64_t key) {

@@ -2,8 +2,11 @@
 
 #include <stdlib.h>
 
+#include "../digest.h"
+
+/* Keys are often evenly spaced, and after a mere multiplication some spacings would fill adjacent slots. */
 static size_t home(const struct map *map, uint64_t key) {
-    return (key * 0x9e3779b97f4a7c15u >> 32) & (map->capacity - 1);
+    return (__builtin_bswap64(key * DIGEST_GOLDEN) * DIGEST_GOLDEN >> 32) & (map->capacity - 1);
 }
 
 static struct map_slot *find(const struct map *map, uint64_t key) {

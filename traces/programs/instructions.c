@@ -15,7 +15,7 @@
 #include <unistd.h>
 #include <valgrind/callgrind.h>
 
-enum { WARM_ROUNDS = 100, COUNTED_ROUNDS = 100, MOST_PAIRS = 64, VECTOR = 256, LARGE = 1 << 20 };
+enum { WARM_ROUNDS = 100, COUNTED_ROUNDS = 100, MOST_PAIRS = 64, BUFFERS = 256, VECTOR = 256, LARGE = 1 << 20 };
 
 static struct timespec stopped_at;
 
@@ -132,6 +132,14 @@ LOOP(vector, 3) {
         MPI_Type_commit(&every_other);
     }
     exchange(1, 1, every_other);
+}
+
+/* Each of these calls must get a descriptor, as those of the first loop do. */
+LOOP(many_buffers, 2 * BUFFERS) {
+    for (int i = 0; i < BUFFERS; i++) {
+        MPI_Send(sent + i, 8, MPI_BYTE, 0, 0, WORLD);
+        MPI_Recv(received + i, 8, MPI_BYTE, 0, 0, WORLD, MPI_STATUS_IGNORE);
+    }
 }
 
 static MPI_Win window;
