@@ -62,7 +62,8 @@ func foldShifts(findings []*Finding) (folded []*Finding) {
 	// A program that makes many windows has some with too few accesses for a proof of their own.
 	proven := slices.DeleteFunc(slices.Clone(others), func(f *Finding) bool { return f.BySite == nil })
 	for _, f := range others {
-		if at := slices.IndexFunc(proven, f.isExcusedRepeatOf); at >= 0 {
+		at := slices.IndexFunc(proven, f.isUnclearRepeatOf)
+		if at >= 0 {
 			proven[at].takeIn(f)
 		} else {
 			folded = append(folded, f)
@@ -71,10 +72,12 @@ func foldShifts(findings []*Finding) (folded []*Finding) {
 	return folded
 }
 
-// isExcusedRepeatOf reports whether it is an excused mismatch at a call site that a proven shift has spoiled elsewhere.
-func (f *Finding) isExcusedRepeatOf(proof *Finding) bool {
+// isUnclearRepeatOf reports whether it proves nothing itself, but fits a shift that has spoiled its call site elsewhere.
+func (f *Finding) isUnclearRepeatOf(proof *Finding) bool {
 	isItsSite := func(its SiteCount) bool { return its.CallSite == SiteOf(f.Call) }
-	return f.isExcusedMismatch() && f.Window != nil && slices.ContainsFunc(proof.BySite, isItsSite)
+	// At the right place, data that landed early looks like data that was read late.
+	isSameShift := f.Rule == OffsetLoss && f.Cause == Unclear && (f.TargetShift == proof.TargetShift || f.ReadAt == -proof.TargetShift)
+	return (f.isExcusedMismatch() || isSameShift) && f.Window != nil && slices.ContainsFunc(proof.BySite, isItsSite)
 }
 
 func (f *Finding) takeIn(other *Finding) {
