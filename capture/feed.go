@@ -145,6 +145,9 @@ type Progress struct {
 // seen from here is taken for dead once its journal stands still.
 func (f *Feed) Scan(events, bytes int, launchIsOver bool) (progress Progress) {
 	f.newsAt = math.MaxInt64
+	if f.IsLost && len(f.calls) == 0 {
+		f.skipGap()
+	}
 	if f.Ended || f.IsLost {
 		return progress
 	}
@@ -173,6 +176,15 @@ func (f *Feed) Scan(events, bytes int, launchIsOver bool) (progress Progress) {
 	f.share()
 	progress.Bytes, progress.BeganChapter = int(f.Queue.PayloadEnd()-payloads), f.input.chapterStart != chapter
 	return progress
+}
+
+// skipGap is for a journal that was discarded before any call had been read. It belongs to no job yet, so no new check of
+// one would rewind it.
+func (f *Feed) skipGap() {
+	_, err := f.Rewind()
+	if err != nil && !errors.Is(err, errDiscarded) {
+		f.end("its journal cannot be read: " + err.Error())
+	}
 }
 
 func (f *Feed) read(events, bytes int) error {

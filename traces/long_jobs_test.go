@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/verbatim-hpc/verbatim/capture"
 	"github.com/verbatim-hpc/verbatim/traces/internal/stack"
 )
 
@@ -93,6 +94,25 @@ func follow(t *testing.T, trace stack.Trace, flags ...string) func() stack.Repor
 	return report
 }
 
+// await fails a test in which something has not come about within a minute.
+func await(t *testing.T, what string, hasCome func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(time.Minute); !hasCome(); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("waited in vain for " + what)
+		}
+	}
+}
+
+// awaitSummary waits until the start of a journal whose name fits the pattern has been discarded.
+func awaitSummary(t *testing.T, trace stack.Trace, pattern string) {
+	t.Helper()
+	await(t, "the job to discard its start", func() bool {
+		names, _ := filepath.Glob(string(trace) + "/journals/" + pattern + ".summary")
+		return len(names) > 0
+	})
+}
+
 func startFollower(t *testing.T, trace stack.Trace, flags ...string) (*stack.Process, func() stack.Report) {
 	follower := stack.Verbatim(append([]string{"check", "--follow", "--format=json", "--linger=0", string(trace)}, flags...)...).Start(t)
 	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
@@ -132,16 +152,35 @@ func TestSlowAFollowerChecksWhatACapDiscards(t *testing.T) {
 func followWithAGap(t *testing.T, trace stack.Trace, job stack.Command) stack.Report {
 	follower, report := startFollower(t, trace)
 	running := job.Start(t)
-	summaries := func() []string { names, _ := filepath.Glob(string(trace) + "/journals/*.summary"); return names }
 	stack.Must(t, follower.SignalGroup(syscall.SIGSTOP))
-	for deadline := time.Now().Add(time.Minute); len(summaries()) == 0; time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatal("the job has discarded nothing")
-		}
-	}
+	awaitSummary(t, trace, "*")
 	stack.Must(t, follower.SignalGroup(syscall.SIGCONT))
 	running.Wait(t).RequireWrong(t)
 	return report()
+}
+
+func TestAFeedThatIsOutrunBeforeItsFirstCallStillTellsOfItsProcess(t *testing.T) {
+	trace := stack.NewTrace(t)
+	folder := capture.Follow(string(trace))
+	job := paced(capped(longJob(100_000, "pipeline")), 1000).Recorder(t, trace).Start(t)
+	var feed *capture.Feed
+	await(t, "a journal that can be read", func() bool {
+		names, _ := folder.Journals()
+		if len(names) == 0 {
+			return false
+		}
+		var err error
+		feed, err = folder.Feed(names[0])
+		return err == nil
+	})
+	defer feed.Close()
+	awaitSummary(t, trace, feed.Name)
+	await(t, "its manifest", func() bool {
+		feed.Scan(1<<10, 1<<20, false)
+		return feed.News(true) != nil
+	})
+	stack.Must(t, job.SignalGroup(syscall.SIGTERM))
+	job.Wait(t)
 }
 
 // Each of the two ranks gets one damaged message. All others after the gap are the legal twins.
@@ -300,7 +339,7 @@ func TestSlowScratchStaysBoundedWithAFollowerAndWithout(t *testing.T) {
 
 func TestScratchHoldsTheJournalsUntilTheyAreConverted(t *testing.T) {
 	trace, scratch := stack.NewTrace(t), t.TempDir()
-	job := withEnv(longJob(400, "pipeline", "then_wait_for_ever"), append(preload(trace), "VERBATIM_SCRATCH="+scratch)...).Launch(t).Start(t)
+	job := withEnv(longJob(800, "pipeline", "then_wait_for_ever"), append(preload(trace), "VERBATIM_SCRATCH="+scratch)...).Launch(t).Start(t)
 	pids := job.AwaitLines(t, "PID", 2)
 	if shared, local := bytesIn(t, string(trace)), bytesIn(t, scratch); shared > 1<<10 || local < 256<<10 {
 		t.Errorf("the trace folder has %.0f bytes, and scratch %.0f", shared, local)
@@ -319,7 +358,7 @@ func TestScratchHoldsTheJournalsUntilTheyAreConverted(t *testing.T) {
 		}
 	}
 	// The receive that waits for ever is unchecked, if its rank got that far.
-	if coverage := trace.Check(t).Coverage; coverage.Checked != 6*400+4 || coverage.Operations > coverage.Checked+1 {
+	if coverage := trace.Check(t).Coverage; coverage.Checked != 6*800+4 || coverage.Operations > coverage.Checked+1 {
 		t.Errorf("want each message checked at both ends, got %+v", coverage)
 	}
 	if bytesIn(t, scratch) > 0 {
