@@ -35,16 +35,25 @@ func TestSlowCIUCPProgramsAreCleanAndChecked(t *testing.T) {
 			})
 		})
 	}
-	t.Run("owner_stores", func(t *testing.T) {
-		stack.Each(t, stack.FirstOf(1, stack.EveryUCX...), func(t *testing.T, on stack.Stack) {
-			ucp(on, "owner_stores").CheckRight(t).WithoutExcusedMismatches().RequireNoFinding(t).RequireChecked(t, 70)
-		})
-	})
+}
+
+// A target that stores over a write before any snapshot leaves a mismatch, of which the check must warn, and no more.
+func TestSlowCIAUCPTargetsOwnStoresAreExcused(t *testing.T) {
+	t.Parallel()
+	requireOnlyExcused := func(t *testing.T, job stack.Job) {
+		report := job.CheckRight(t)
+		report.RequireAll(t, stack.ExcusedMismatch)
+		report.WithoutExcusedMismatches().RequireNoFinding(t).RequireChecked(t, 70)
+	}
+	stack.Each(t, stack.FirstOf(1, stack.EveryUCX...), func(t *testing.T, on stack.Stack) { requireOnlyExcused(t, ucp(on, "owner_stores")) })
+	for _, ranks := range stack.FirstOf(1, 1, 3) {
+		t.Run(fmt.Sprint(ranks, " ranks"), func(t *testing.T) { requireOnlyExcused(t, onRanks(ranks, ucp(stack.NewUCX, "owner_stores"))) })
+	}
 }
 
 func TestSlowCIUCPWithOtherNumbersOfProcesses(t *testing.T) {
 	t.Parallel()
-	for _, name := range stack.FirstOf(2, "tagged", "random", "active_messages", "streams", "transfers", "atomics", "owner_stores") {
+	for _, name := range stack.FirstOf(2, "tagged", "random", "active_messages", "streams", "transfers", "atomics") {
 		for _, ranks := range []int{1, 3} {
 			t.Run(fmt.Sprint(name, "/", ranks), func(t *testing.T) {
 				onRanks(ranks, ucp(stack.NewUCX, name)).RequireClean(t)
@@ -71,9 +80,22 @@ func TestUCPEndpointsFromSocketAddressesArePaired(t *testing.T) {
 // over it before its next call, leaves a mismatch that no snapshot can explain: that one is excused.
 func TestSlowCIUCPOrderedThroughPipesRaisesNoAlarm(t *testing.T) {
 	t.Parallel()
-	for _, name := range stack.FirstOf(1, "random", "transfers", "tagged", "atomics", "owner_stores", "mistakes") {
+	for _, job := range stack.FirstOf(1, ucp(stack.NewUCX, "random"), ucp(stack.NewUCX, "transfers"), ucp(stack.NewUCX, "tagged"),
+		ucp(stack.NewUCX, "atomics", atomicsBesideTheMatrix...),
+		ucp(stack.NewUCX, "mistakes", "put_source_changed", "overlapping_puts", "get_before_the_put_completes", "handed_over_without_a_flush",
+			"flush_of_another_endpoint", "puts_of_two_ranks", "past_the_end_of_the_mapping", "misaligned_32_bits", "misaligned_64_bits")) {
+		t.Run(job.Source, func(t *testing.T) {
+			withEnv(job, "MEET_OUTSIDE=1").CheckRight(t).WithoutExcusedMismatches().RequireClean(t)
+		})
+	}
+}
+
+// A program that sends messages is ordered by those alone, so nothing tells its targets that a write is complete.
+func TestSlowCIUCPWithMessagesThatOrdersItsWritesThroughPipesIsInconclusive(t *testing.T) {
+	t.Parallel()
+	for _, name := range stack.FirstOf(1, "mistakes", "owner_stores") {
 		t.Run(name, func(t *testing.T) {
-			withEnv(ucp(stack.NewUCX, name), "MEET_OUTSIDE=1").CheckRight(t).WithoutExcusedMismatches().RequireClean(t)
+			withEnv(ucp(stack.NewUCX, name), "MEET_OUTSIDE=1").CheckRight(t).WithoutExcusedMismatches().RequireInconclusive(t, "a pass needs 90%")
 		})
 	}
 }
@@ -114,12 +136,13 @@ func TestSlowCIUCPAtomicsMatrix(t *testing.T) {
 	})
 }
 
+var atomicsBesideTheMatrix = []string{"side_by_side", "one_compare_and_swap", "beside_a_neighbour", "every_completion",
+	"reply_over_the_operand", "legacy_calls", "blocking_calls", "counter", "spin_lock"}
+
 func TestSlowCIUCPAtomicsAreCleanAndChecked(t *testing.T) {
 	t.Parallel()
 	stack.Each(t, stack.EveryUCX, func(t *testing.T, on stack.Stack) {
-		onRanks(3, ucp(on, "atomics", "side_by_side", "one_compare_and_swap", "beside_a_neighbour", "every_completion",
-			"reply_over_the_operand", "legacy_calls", "blocking_calls", "counter", "spin_lock")).
-			RequireClean(t).RequireChecked(t, 97)
+		onRanks(3, ucp(on, "atomics", atomicsBesideTheMatrix...)).RequireClean(t).RequireChecked(t, 97)
 	})
 }
 
@@ -249,6 +272,7 @@ func TestSlowCIUCXPerftestRaisesNoAlarm(t *testing.T) {
 	stack.Each(t, stack.FirstOf(1, stack.EveryUCX...), func(t *testing.T, on stack.Stack) {
 		for _, test := range tests {
 			t.Run(strings.ReplaceAll(test, " ", ""), func(t *testing.T) {
+				stack.RequireTool(t, on.Program("ucx_perftest"))
 				job := stack.Job{Stack: on, Command: []string{on.Program("ucx_perftest")}, Args: "-l -n 200 -w 10 -t " + test}
 				result, trace := job.Record(t)
 				result.RequireStatus(t, 0)
