@@ -47,12 +47,14 @@ func longReduction(name string, operator schema.Operator, element reference.Type
 	}
 }
 
-func longMessage(fault func(*reference.Op)) func(twin) {
+func messageOf(words int, fault func(*reference.Op)) func(twin) {
 	return func(j twin) {
-		j.r0.Send(1, 7, j.r0.Buffer(randomInt64s(1, 1000)))
-		j.faulty(j.r1.Recv(0, 7, j.r1.Room(8000)), fault)
+		j.r0.Send(1, 7, j.r0.Buffer(randomInt64s(1, words)))
+		j.faulty(j.r1.Recv(0, 7, j.r1.Room(8*words)), fault)
 	}
 }
+
+func longMessage(fault func(*reference.Op)) func(twin) { return messageOf(1000, fault) }
 
 // patch makes one access to a window that its target has filled.
 func patch(content func(uint64, int) string, access func(twin) *reference.Op, fault func(*reference.Op)) func(twin) {
@@ -196,6 +198,13 @@ func sketchedPairs() []pair {
 			run: longMessage(flips(element + 62))},
 		{name: "a zeroed tail", kind: messages, want: data(1, "MPI_Recv"), hypothesis: "bytes 4096 to 7999 of 8000; at least bytes 5120 to 7999 are zeros",
 			run: longMessage(zeroedTail)},
+		{name: "a flipped bit of one word", kind: messages, want: data(1, "MPI_Recv"), hypothesis: "as if one bit were flipped", run: messageOf(1, flips(30))},
+		{name: "a flipped bit of a short message", kind: messages, want: data(1, "MPI_Recv"),
+			hypothesis: "as if one bit were flipped; the damage lies within bytes 64 to 159", run: messageOf(20, flips(1000))},
+		{name: "a wrong word of a short message", kind: messages, want: data(1, "MPI_Recv"),
+			hypothesis: "the digests differ; the first difference is within bytes 0 to 63", run: messageOf(20, delivers(randomInt64s(2, 1)))},
+		{name: "a short message of zeros", kind: messages, want: data(1, "MPI_Recv"), hypothesis: "all 160 bytes are zeros",
+			run: messageOf(20, delivers(strings.Repeat("\x00", 160)))},
 		{name: "an integer sum", kind: collectives, want: result("MPI_Reduce"), hypothesis: "elements 512 to 999, and are off by +4611686018427387904",
 			run: longReduction("MPI_Reduce", sum, reference.Int64, flips(element+62), 0)},
 		{name: "an xor", kind: collectives, want: result("MPI_Scan"), run: longReduction("MPI_Scan", schema.OperatorBxor, reference.Int64, flips(element), 0)},

@@ -27,6 +27,23 @@ func mix(x uint64) uint64 {
 	return x ^ x>>31
 }
 
+// unmix is the inverse of mix.
+func unmix(x uint64) uint64 {
+	x = (x ^ x>>31 ^ x>>62) * 0x319642b2d24d8ec3
+	x = (x ^ x>>27 ^ x>>54) * 0x96de1b173f119089
+	return x ^ x>>30 ^ x>>60
+}
+
+// DigestsDifferByABit reports whether the digests of two payloads of at most BlockSize are as near as one flipped bit
+// leaves them. Those of unrelated payloads are so once in some millions of times.
+func DigestsDifferByABit(a, b uint64) bool {
+	// Flipping bit j of one half of a word changes the block's sum by 2^j times a number of at most 33 bits.
+	const factorBits = 33
+	difference := int64(unmix(a) - unmix(b))
+	factor := difference >> bits.TrailingZeros64(uint64(difference))
+	return difference != 0 && bits.Len64(uint64(max(factor, -factor))) <= factorBits
+}
+
 // Digest returns the digest of data that starts at offset, a multiple of BlockSize, in its payload.
 // The digests of a payload's ranges add up to the digest of the whole.
 func Digest(data []byte, offset int64) uint64 {

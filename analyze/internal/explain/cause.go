@@ -45,7 +45,7 @@ func Damage(from, to End, want, got []byte) (text string, wrong op.Span, appeare
 		wrong = op.Span{Start: block.Offset, End: block.Offset + block.Length}
 		text = fmt.Sprintf("the first difference is within bytes %d to %d", wrong.Start, wrong.End-1)
 	} else if text == "" {
-		wrong, text = op.Span{End: to.Payload().Length}, "the digests differ"
+		wrong, text = op.Span{End: to.Payload().Length}, describeByDigests(from, to)
 	}
 	return text, wrong, to.appearance(wrong, func(version *op.Version) bool {
 		if data := to.BytesOf(version); want != nil && int64(len(data)) >= wrong.End {
