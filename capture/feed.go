@@ -293,7 +293,8 @@ func (f *Feed) Release(until int64) { f.Queue.Release(until - f.manifest.ClockOf
 // News returns the manifest as it is so far, if it has changed or that is asked for; or nil. Its Calls tell only whether
 // a call has been made.
 func (f *Feed) News(always bool) *schema.Process {
-	if !f.hasNews && !always || len(f.calls) == 0 && !f.Ended {
+	isWanted, isKnown := f.hasNews || always, len(f.calls) > 0 || f.Ended
+	if !isWanted || !isKnown {
 		return nil
 	}
 	process := f.manifest

@@ -53,7 +53,8 @@ struct module_choice {
 static int choose_module(struct dl_phdr_info *module, size_t size, void *context) {
     (void)size;
     struct module_choice *choice = context;
-    if (choice->skip-- > 0)
+    choice->skip--;
+    if (choice->skip >= 0)
         return 0;
     snprintf(choice->path, sizeof choice->path, "%s", module->dlpi_name);
     return 1;

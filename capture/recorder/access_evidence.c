@@ -1,9 +1,9 @@
 #include "access_evidence.h"
 
+#include "cached_malloc.h"
 #include "observe.h"
 #include "pack.h"
 #include "reduction_evidence.h"
-#include "spares.h"
 
 /* A longer one is sketched whole only while the budget for sketches is more than half full. */
 enum { ALWAYS_SKETCHED = 16 << 10 };
@@ -32,10 +32,10 @@ void access_write_checksums(const struct buffer *buffer, int64_t start, int64_t 
     struct journal_snapshot snapshot = observe_snapshot_of(buffer, PART_CHECKSUMS, marks);
     snapshot.offset = start;
     snapshot.length = length;
-    unsigned char *checksums = spare_take(sketch_checksums_size(length)), *end = checksums;
+    unsigned char *checksums = cached_malloc(sketch_checksums_size(length)), *end = checksums;
     if (pack_read(&buffer->first, start, length, TRUST_IN_USE, add_checksums, &end))
         evidence_write_sketch(snapshot, checksums, end - checksums);
-    spare_give(checksums);
+    cached_free(checksums);
 }
 
 /* An operand on its way through the layout of its target, whose addresses are offsets in the window. */
@@ -88,13 +88,13 @@ static void write_operand_sums(const struct buffer *buffer, unsigned marks) {
         return;
     /* The sums of a sparse target may be as long as its data, but no longer. */
     summing.capacity = buffer->size / sizeof *summing.sums + 2;
-    summing.sums = spare_take(summing.capacity * sizeof *summing.sums);
+    summing.sums = cached_malloc(summing.capacity * sizeof *summing.sums);
     struct journal_snapshot snapshot = observe_snapshot_of(buffer, PART_OPERAND_SUMS, marks);
     snapshot.offset = buffer->target.address;
     snapshot.length = buffer->size;
     if (pack_read(&buffer->first, 0, buffer->size, TRUST_IN_USE, add_to_sums, &summing) && summing.fits)
         evidence_write_sketch(snapshot, summing.sums, summing.count * sizeof *summing.sums);
-    spare_give(summing.sums);
+    cached_free(summing.sums);
 }
 
 void access_write_sketch(const struct buffer *buffer, unsigned marks) {

@@ -2,11 +2,11 @@
 
 #include <string.h>
 
+#include "cached_malloc.h"
 #include "descriptor.h"
 #include "device/device.h"
 #include "event.h"
 #include "manifest.h"
-#include "spares.h"
 #include "window_scan.h"
 
 struct allocation_list allocations_rma;
@@ -29,7 +29,7 @@ static inline size_t rank_of(const struct allocation_list *list, uintptr_t addre
 }
 
 static void add(struct allocation_list *list, struct allocation added, const struct device_range *range) {
-    struct allocation *allocation = spare_take(sizeof *allocation);
+    struct allocation *allocation = cached_malloc(sizeof *allocation);
     *allocation = added;
     allocation->id = event_new_handle();
     allocation->memory = range ? range->facts.memory : MEMORY_HOST;
@@ -61,7 +61,7 @@ static void remove_at(struct allocation_list *list, size_t at) {
     descriptors_outdate();
     event_undefine(allocation->id);
     window_state_forget(allocation);
-    spare_give(allocation);
+    cached_free(allocation);
 }
 
 void allocation_remove(uintptr_t start, int64_t window) {

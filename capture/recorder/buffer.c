@@ -1,9 +1,9 @@
 #include "buffer.h"
 
+#include "cached_malloc.h"
 #include "call.h"
 #include "observe.h"
 #include "read_ahead.h"
-#include "spares.h"
 #include "threads.h"
 #include "word_sums.h"
 
@@ -41,13 +41,13 @@ void buffer_release(struct buffer *buffer) {
     if (buffer->listed) {
         for (int64_t i = 0; i < buffer->segment_count; i++)
             layout_release(buffer->listed[i].type);
-        spare_keep(buffer->listed);
+        cached_free_block(buffer->listed);
     } else {
         layout_release(buffer->first.type);
     }
-    spare_give(buffer->sampling.share_starts);
-    spare_give(buffer->sampling.operand);
-    spare_give(buffer->initial);
+    cached_free(buffer->sampling.share_starts);
+    cached_free(buffer->sampling.operand);
+    cached_free(buffer->initial);
     guard_bytes_release(&buffer->guards);
 }
 
@@ -111,7 +111,7 @@ APART FLATTEN static void begin_destination(struct buffer *buffer, bool blocking
     if (!afford(buffer, blocking && buffer->size > TINY ? WATCH_IF_CHEAP : WATCH_URGENTLY))
         return;
     if (!buffer->initial && word_sums_wanted(buffer, buffer->size))
-        buffer->initial = spare_take(sizeof *buffer->initial);
+        buffer->initial = cached_malloc(sizeof *buffer->initial);
     struct observation passing, *initial = buffer->initial ?: &passing;
     if (!observe_take(buffer, buffer->size, MARK_INITIAL, trust, initial))
         return;

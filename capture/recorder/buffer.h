@@ -63,7 +63,7 @@ struct buffer {
     } seen;
     struct guard_bytes guards;
     struct observation
-        *initial; /* a spare, of a destination that is known from the start and gets word sums */
+        *initial; /* from cached_malloc, for a destination that is known from the start and gets word sums */
 };
 
 static inline struct segment buffer_segment(const struct buffer *buffer, int64_t index) {
@@ -100,7 +100,7 @@ static inline bool buffer_exists(const struct buffer *buffer) {
 }
 
 /* For a buffer that exists, once its segments are set. It takes references to their types, and owns
- * `listed`, which is a spare. */
+ * `listed`, which is from cached_malloc. */
 void buffer_measure(struct buffer *buffer);
 void buffer_release(struct buffer *buffer);
 

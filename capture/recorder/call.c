@@ -1,11 +1,11 @@
 #include "call.h"
 
+#include "cached_malloc.h"
 #include "descriptor.h"
 #include "fault_handler.h"
 #include "job.h"
 #include "manifest.h"
 #include "site.h"
-#include "spares.h"
 #include "threads.h"
 #include "timeline.h"
 #include "transfer.h"
@@ -126,12 +126,12 @@ static bool puts_off_entry(const struct call *call) {
     return call->operation->form == FORM_POLL && (call->nested || event_in_poll_run(call->return_address));
 }
 
-static void give_spares_back(struct call *call) {
+static void free_call_memory(struct call *call) {
     if (call->event.args != call->args_room)
-        spare_give(call->event.args);
-    spare_give(call->allocated_statuses);
+        cached_free(call->event.args);
+    cached_free(call->allocated_statuses);
     if (call->claimed != call->claim_room)
-        spare_give(call->claimed);
+        cached_free(call->claimed);
 }
 
 struct entry {
@@ -149,7 +149,7 @@ FLATTEN static void enter(void *context) {
     struct call *call = ((struct entry *)context)->call;
     ((struct entry *)context)->prepare(call);
     if (!call->recording)
-        return give_spares_back(call);
+        return free_call_memory(call);
     const enum kind kind = call->operation->kind;
     /* Signal handlers make these calls, with a mask that no wrapper has seen. */
     if (kind == KIND_ABORT || kind == KIND_FINALIZE)
@@ -217,7 +217,7 @@ FLATTEN static void leave(void *context) {
         recorder.boundary++;
     if (call->operation->kind == KIND_FINALIZE && call->operation->variant == VARIANT_PLAIN && !call->nested)
         job_leave(call->operation->layer);
-    give_spares_back(call);
+    free_call_memory(call);
 }
 
 void call_enter(struct call *call, void (*prepare)(struct call *)) {

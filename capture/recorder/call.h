@@ -19,7 +19,7 @@ struct call_output {
     uintptr_t start, end;
 };
 
-/* Most calls have so few requests and listed arguments, which then need no spare. */
+/* Most calls have so few requests and listed arguments, which then need no allocation. */
 enum { CALL_CLAIM_ROOM = 8, CALL_ARGS_ROOM = 2 + CALL_CLAIM_ROOM };
 
 struct call {

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
+#include "cached_malloc.h"
 #include "map.h"
-#include "spares.h"
 #include "transfer.h"
 
 enum {
@@ -36,7 +36,7 @@ static void drop(struct descriptor **list) {
         map_remove(&descriptors, descriptor->key);
         if (descriptor->transfer)
             transfer_release(descriptor->transfer);
-        spare_give(descriptor);
+        cached_free(descriptor);
     }
 }
 
@@ -54,7 +54,8 @@ RARE static void drop_all(void) {
  * once, since two calls of a loop that displaced each other's would never get a descriptor. */
 static bool was_seen(uint64_t key) {
     static uint64_t filter[FILTER_WORDS], key_count;
-    if (++key_count % MOST_DESCRIPTORS == 0)
+    key_count++;
+    if (key_count % MOST_DESCRIPTORS == 0)
         memset(filter, 0, sizeof filter);
     uint64_t *slot = &filter[key % FILTER_WORDS], bits = 1ull << (key >> 58) | 1ull << (key >> 52 & 63);
     bool has_bits = (*slot & bits) == bits;
@@ -98,7 +99,7 @@ APART void descriptor_keep(struct call *call) {
     if (descriptors.count == MOST_DESCRIPTORS)
         drop_all();
     struct descriptor **list = call->has_derived_type ? &typed : &untyped,
-                      *descriptor = spare_take(sizeof *descriptor);
+                      *descriptor = cached_malloc(sizeof *descriptor);
     *descriptor = (struct descriptor){.key = call->key,
                                       .serial = ++last_serial,
                                       .next = *list,

@@ -2,10 +2,10 @@
 
 #include <string.h>
 
+#include "cached_malloc.h"
 #include "evidence.h"
 #include "short_entry.h"
 #include "site.h"
-#include "spares.h"
 
 enum { POLLS_PER_CLOCK_READ = 256, POLL_PLACES = 8 };
 
@@ -27,11 +27,11 @@ int64_t *event_add_list(struct event *event, enum role role, size_t length) {
     if (needed > event->arg_capacity) {
         int64_t *earlier = event->args;
         event->arg_capacity = 2 * needed;
-        event->args = spare_take(event->arg_capacity * sizeof *event->args);
+        event->args = cached_malloc(event->arg_capacity * sizeof *event->args);
         if (earlier)
             memcpy(event->args, earlier, event->arg_count * sizeof *event->args);
         if (earlier != event->args_room)
-            spare_give(earlier);
+            cached_free(earlier);
     }
     int64_t *list = event->args + event->arg_count;
     event->arg_count = needed;
@@ -163,7 +163,8 @@ bool event_in_poll_run(uintptr_t place) {
 }
 
 void event_extend_poll_run(void) {
-    if (++poll_run.record->polls % POLLS_PER_CLOCK_READ == 0)
+    poll_run.record->polls++;
+    if (poll_run.record->polls % POLLS_PER_CLOCK_READ == 0)
         poll_run.record->time = recorder_clock();
 }
 
@@ -171,7 +172,7 @@ int64_t event_new_handle(void) { return ++last_handle; }
 
 APART void event_define(struct event *definition) {
     write_entry(definition, recorder.now);
-    spare_give(definition->args);
+    cached_free(definition->args);
 }
 
 APART void event_undefine(int64_t handle) {

@@ -10,7 +10,7 @@ struct event {
     int64_t seq;         /* 0 until its entry is written */
     int64_t began;       /* if it is written only after its call has returned; or 0 */
     int64_t field[FIELD_COUNT];
-    int64_t *args;            /* a spare, unless they are in the room */
+    int64_t *args;            /* from cached_malloc, unless they are in the room */
     const int64_t *args_room; /* which its call lends it; or NULL */
     size_t arg_count, arg_capacity;
     struct site *site;

@@ -6,9 +6,9 @@
 #include "../digest.h"
 #include "allocation.h"
 #include "buffer.h"
+#include "cached_malloc.h"
 #include "pack.h"
 #include "site.h"
-#include "spares.h"
 #include "transfer.h"
 #include "writers.h"
 
@@ -99,7 +99,7 @@ APART static void find_ranges(struct buffer *buffer) {
     runs.count = 1;
     if ((!buffer->run || buffer->first.type->padded) && !list_runs(buffer, &bounds))
         return;
-    guards->ranges = spare_take(MAX(runs.count + 1, 2) * sizeof *guards->ranges);
+    guards->ranges = cached_malloc(MAX(runs.count + 1, 2) * sizeof *guards->ranges);
     guards->has_gaps = runs.count > 1;
     add_range(guards, bounds.start, HEAD_SIZE, true);
     add_range(guards, bounds.end, HEAD_SIZE, false);
@@ -127,8 +127,8 @@ static void copy_room(struct buffer *buffer, int64_t start, int64_t length, enum
     if (!bytes)
         return;
     if (!room || length > room->capacity) {
-        spare_give(room);
-        room = buffer->guards.room = spare_take(sizeof *room + length);
+        cached_free(room);
+        room = buffer->guards.room = cached_malloc(sizeof *room + length);
         room->capacity = length;
     }
     memcpy(room->bytes, bytes, length);
@@ -298,8 +298,8 @@ void guard_bytes_end(struct buffer *buffer, int64_t received, enum trust trust) 
 }
 
 void guard_bytes_release(struct guard_bytes *guards) {
-    spare_give(guards->ranges);
-    spare_give(guards->room);
+    cached_free(guards->ranges);
+    cached_free(guards->room);
     guards->ranges = NULL;
     guards->room = NULL;
     guards->has_room = guards->has_lost_ranges = false;

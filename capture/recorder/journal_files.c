@@ -65,7 +65,8 @@ static void open_file(struct file *file, int flags) {
     int descriptor = open(file->path, O_RDWR | O_CLOEXEC | flags, PRIVATE_FILE);
     if (descriptor < 0 || fstat(descriptor, &file->identity) != 0)
         recorder_fail("cannot %s %s: %s", flags ? "create" : "open", file->path, strerror(errno));
-    if ((file->descriptor = fcntl(descriptor, F_DUPFD_CLOEXEC, FIRST_DESCRIPTOR)) < 0)
+    file->descriptor = fcntl(descriptor, F_DUPFD_CLOEXEC, FIRST_DESCRIPTOR);
+    if (file->descriptor < 0)
         file->descriptor = fcntl(descriptor, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
     close(descriptor);
     if (file->descriptor < 0)

@@ -4,14 +4,14 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cached_malloc.h"
 #include "event.h"
-#include "spares.h"
 
 /* No address space is larger. */
 #define MAX_EXTENT ((__int128)1 << 56)
 
 struct layout *layout_begin(size_t piece_count) {
-    struct layout *layout = spare_take_zeroed(1, sizeof *layout + piece_count * sizeof(struct piece));
+    struct layout *layout = cached_calloc(1, sizeof *layout + piece_count * sizeof(struct piece));
     layout->piece_count = piece_count;
     layout->references = 1;
     return layout;
@@ -133,7 +133,7 @@ struct layout *layout_measure(struct layout *layout) {
     layout->depth = 1;
     for (size_t i = 0; i < layout->piece_count; i++)
         if (!add_piece(layout, &layout->pieces[i], &lower, &upper)) {
-            spare_give(layout);
+            cached_free(layout);
             return NULL;
         }
     layout->lower_bound = lower.value;
@@ -172,10 +172,13 @@ APART static void destroy(struct layout *layout) {
     event_undefine(layout->id);
     for (size_t i = 0; i < layout->piece_count; i++)
         layout_release(layout->pieces[i].type);
-    spare_give(layout);
+    cached_free(layout);
 }
 
 void layout_release(struct layout *layout) {
-    if (layout && --layout->references <= 0)
+    if (!layout)
+        return;
+    layout->references--;
+    if (layout->references <= 0)
         destroy(layout);
 }

@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "access_evidence.h"
+#include "cached_malloc.h"
 #include "observe.h"
 #include "pack.h"
-#include "spares.h"
 
 enum {
     SAMPLE_ELEMENTS = 16,
@@ -74,16 +74,16 @@ void reduction_keep_operand(const struct buffer *source, struct buffer *destinat
     struct sampling *sampling = &destination->sampling;
     enum sketch_method method = reduction_kind(source->first.type, source->operator).method;
     bool selects = method == SKETCH_MAX || method == SKETCH_OR;
-    spare_give(sampling->operand);
+    cached_free(sampling->operand);
     sampling->operand = NULL;
     if (!selects || !source->seen.known || !can_be_sketched(source) || source->size > LONGEST_COMPARED)
         return;
-    unsigned char *copy = spare_take(source->size), *end = copy;
+    unsigned char *copy = cached_malloc(source->size), *end = copy;
     if (source->size == destination->size &&
         pack_read(&source->first, 0, source->size, TRUST_IN_USE, append, &end))
         sampling->operand = copy;
     else
-        spare_give(copy);
+        cached_free(copy);
 }
 
 /* The part of a buffer that one rank gets: all of it, unless it is the source of a reduce-scatter. */
@@ -134,7 +134,7 @@ static int64_t segments_of_a_share(const struct buffer *buffer) {
 static void write_sketch(const struct buffer *buffer, struct sketch_kind kind, unsigned marks) {
     int64_t segments = segments_of_a_share(buffer), count = segments * shares_in(buffer);
     int64_t equal_size = buffer->sampling.operand ? (buffer->size / kind.size + 7) / 8 : 0;
-    struct sketch_segment *all = spare_take_zeroed(count * sizeof *all + equal_size, 1);
+    struct sketch_segment *all = cached_calloc(count * sizeof *all + equal_size, 1);
     struct reduction_sketch sketch = {.kind = kind,
                                       .seed = digest_mix(buffer->sampling.seed) % 256,
                                       .operand = buffer->sampling.operand,
@@ -156,7 +156,7 @@ static void write_sketch(const struct buffer *buffer, struct sketch_kind kind, u
     snapshot.part = PART_EQUAL_ELEMENTS;
     if (readable && equal_size > 0 && kind.method == SKETCH_MAX)
         evidence_write_sketch(snapshot, sketch.equal, equal_size);
-    spare_give(all);
+    cached_free(all);
 }
 
 void reduction_write_evidence(const struct buffer *buffer, unsigned marks) {

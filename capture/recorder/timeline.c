@@ -92,7 +92,9 @@ static uint64_t turn_of(const struct timeline *timeline) {
 static void write_half(struct timeline *timeline) {
     struct step *step = timeline->first;
     bool exit = timeline->written % 2, ordered = follows_all_written(timeline);
-    if (exit && !(timeline->first = step->next))
+    if (exit)
+        timeline->first = step->next;
+    if (exit && !step->next)
         timeline->last = NULL;
     timeline->written++;
     unwritten -= exit;

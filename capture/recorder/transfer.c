@@ -4,11 +4,11 @@
 
 #include "../digest.h"
 #include "allocation.h"
+#include "cached_malloc.h"
 #include "observe.h"
 #include "read_ahead.h"
 #include "reduction_evidence.h"
 #include "site.h"
-#include "spares.h"
 #include "window_snapshot.h"
 
 enum { MAX_WATCHED = 16, MAX_LATE = 16, LATE_READS = 8, NEW_SITE_USES = 64 };
@@ -22,7 +22,7 @@ static struct late {
 static int late_count, next_late;
 
 struct transfer *transfer_create(void) {
-    struct transfer *transfer = spare_take(sizeof *transfer);
+    struct transfer *transfer = cached_malloc(sizeof *transfer);
     clear_memory(transfer, sizeof *transfer);
     transfer->references = 1;
 #pragma GCC unroll 3
@@ -39,11 +39,12 @@ APART FLATTEN static void destroy(struct transfer *transfer) {
     for (enum side side = SIDE_SEND; side <= SIDE_COMPARE; side++)
         if (buffer_exists(&transfer->buffers[side]))
             buffer_release(&transfer->buffers[side]);
-    spare_give(transfer);
+    cached_free(transfer);
 }
 
 void transfer_release(struct transfer *transfer) {
-    if (--transfer->references <= 0)
+    transfer->references--;
+    if (transfer->references <= 0)
         destroy(transfer);
 }
 
@@ -299,7 +300,8 @@ APART void transfers_watch_late(void) {
             continue;
         bool source = buffer_watch_late(&entry->transfer->buffers[SIDE_SEND]);
         bool destination = buffer_watch_late(&entry->transfer->buffers[SIDE_RECV]);
-        if ((!source && !destination) || --entry->reads_left == 0)
+        entry->reads_left--;
+        if ((!source && !destination) || entry->reads_left == 0)
             forget_late(entry);
     }
 }

@@ -3,12 +3,12 @@
 #include <string.h>
 
 #include "../digest.h"
+#include "cached_malloc.h"
 #include "changed_blocks.h"
 #include "device/device.h"
 #include "evidence.h"
 #include "fault_handler.h"
 #include "safe_copy.h"
-#include "spares.h"
 #include "threads.h"
 
 enum {
@@ -338,7 +338,8 @@ static int64_t scan_closely(const struct allocation *region, int64_t first, int6
             !device_digest(start, length_of(region, first + done, step), content.offset, DIGEST_BLOCK,
                            digests)) {
             step = MIN(step, CHUNKS_PER_COPY);
-            if (!(content.bytes = device_view(start, length_of(region, first + done, step))))
+            content.bytes = device_view(start, length_of(region, first + done, step));
+            if (!content.bytes)
                 return done;
         }
         scan_content(&content, step);
@@ -422,11 +423,11 @@ struct window_state *window_state_of(struct allocation *region) {
         return region->state;
     size_t most_hot = region_size(region) > SMALL ? HOT_CHUNKS : 0;
     struct window_state *state = region->state =
-        spare_take_zeroed(1, sizeof *state + most_hot * sizeof *state->hot);
-    state->digests = spare_take_zeroed(region_size(region) / DIGEST_BLOCK + 1, sizeof *state->digests);
-    state->seen = spare_take_zeroed(region_chunks(region), sizeof *state->seen);
+        cached_calloc(1, sizeof *state + most_hot * sizeof *state->hot);
+    state->digests = cached_calloc(region_size(region) / DIGEST_BLOCK + 1, sizeof *state->digests);
+    state->seen = cached_calloc(region_chunks(region), sizeof *state->seen);
     if (region->memory >= MEMORY_MANAGED)
-        state->chunk_digests = spare_take_zeroed(region_chunks(region), sizeof *state->chunk_digests);
+        state->chunk_digests = cached_calloc(region_chunks(region), sizeof *state->chunk_digests);
     state->starts_as_zeros = region->memory == MEMORY_HOST && region_size(region) > SMALL &&
                              (region->fresh || memory_is_anonymous(region->start, region->end));
     return state;
@@ -435,8 +436,8 @@ struct window_state *window_state_of(struct allocation *region) {
 void window_state_forget(struct allocation *region) {
     if (!region->state)
         return;
-    spare_give(region->state->digests);
-    spare_give(region->state->chunk_digests);
-    spare_give(region->state->seen);
-    spare_give(region->state);
+    cached_free(region->state->digests);
+    cached_free(region->state->chunk_digests);
+    cached_free(region->state->seen);
+    cached_free(region->state);
 }

@@ -1,11 +1,11 @@
 #include "window_snapshot.h"
 
 #include "../digest.h"
+#include "cached_malloc.h"
 #include "call.h"
 #include "device/device.h"
 #include "evidence.h"
 #include "safe_copy.h"
-#include "spares.h"
 #include "window_scan.h"
 
 enum {
@@ -281,10 +281,10 @@ unsigned char *window_snapshot_copy_initial(uintptr_t start, int64_t size) {
     if (device_memory_at(start) != MEMORY_HOST || device_work_may_write(MEMORY_HOST))
         return NULL;
     sweeps.balance -= 2 * size;
-    unsigned char *copy = spare_take(size);
+    unsigned char *copy = cached_malloc(size);
     if ((int64_t)safe_copy(copy, start, size) == size)
         return copy;
-    spare_give(copy);
+    cached_free(copy);
     return NULL;
 }
 

@@ -14,8 +14,8 @@ enum {
 void window_snapshot_take(int64_t window);
 
 /* A peer may write a window before the call that creates it has returned, and only an earlier reading shows
- * what that found. The first returns a spare with a copy of the memory, or NULL if that is not affordable.
- * The second takes the window's first snapshot, from that copy if there is one. */
+ * what that found. The first returns a copy of the memory from cached_malloc, or NULL if that is not
+ * affordable. The second takes the window's first snapshot, from that copy if there is one. */
 unsigned char *window_snapshot_copy_initial(uintptr_t start, int64_t size);
 void window_snapshot_take_initial(int64_t window, const unsigned char *copy);
 

@@ -188,7 +188,8 @@ func (r *Rank) describePending() (lines []op.Line) {
 	shown := 0
 	for _, q := range slices.Backward(r.requests.inOrder()) {
 		isPending := q.op != nil && !q.op.Done && !q.op.Semantics.Nested
-		if isPending && (q.op.Send != nil || q.op.Recv != nil) && shown < maxPendingShown {
+		ownsBuffer := isPending && (q.op.Send != nil || q.op.Recv != nil)
+		if ownsBuffer && shown < maxPendingShown {
 			lines = append(lines, r.describe(q.op, "pending: ")...)
 			shown++
 		}

@@ -222,7 +222,8 @@ func (r *Rank) endPost(c *call, q *request) {
 		post.route.promised = max(post.route.promised, post.promise.Last)
 		r.step(post.promise)
 	}
-	if o.Kind == op.Access && o.Recv == nil && (o.Succeeded() || isAbandoned) {
+	onlyWrites := o.Kind == op.Access && o.Recv == nil
+	if onlyWrites && (o.Succeeded() || isAbandoned) {
 		done := r.completion(c, o.Remote.Rank, o.Remote.Domain)
 		done.First, done.Last, done.Presumed = o.Serial, o.Serial, isAbandoned || !post.delivers
 		o.Status.Outcome = schema.OutcomeDone

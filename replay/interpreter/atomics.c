@@ -34,7 +34,9 @@ static struct {
 
 static void share_memory(word address, uint64_t size, bool managed) {
     verbatim_atomics_connect_function *connect = dlsym(RTLD_DEFAULT, "verbatim_atomics_connect");
-    if (!recorder && (!connect || !(recorder = connect(VERBATIM_ATOMICS_VERSION))))
+    if (!recorder && connect)
+        recorder = connect(VERBATIM_ATOMICS_VERSION);
+    if (!recorder)
         fail("the recorder does not take atomics");
     recorder->allocated((struct verbatim_range){address, address, size, 0}, managed, false);
 }
@@ -55,7 +57,8 @@ static void prepare_gpu(void) {
     CUDA(cuCtxGetDevice, (word)&device);
     CUDA(cuDeviceGetAttribute, (word)&native, NATIVE_ATOMICS, device);
     CUDA(cuDeviceGetAttribute, (word)&concurrent, CONCURRENT_MANAGED, device);
-    if (!(gpu.log = recorder->open_log(false, device, native, concurrent)))
+    gpu.log = recorder->open_log(false, device, native, concurrent);
+    if (!gpu.log)
         fail("the recorder has no log for the GPU's atomics");
     CUDA(cuMemHostRegister_v2, (word)gpu.log, sizeof *gpu.log, PORTABLE_AND_MAPPED);
     CUDA(cuMemHostGetDevicePointer_v2, (word)&gpu.tick, (word)&gpu.log->tick, 0);

@@ -45,7 +45,9 @@ static bool is_defined(const char *name) {
 void *library_function(const char *name) { return is_defined(name) ? dlsym(RTLD_DEFAULT, name) : NULL; }
 
 word library_call(void **cached, const char *name, const word a[ABI_MAX_PARAMS]) {
-    if (!*cached && !(*cached = library_function(name)))
+    if (!*cached)
+        *cached = library_function(name);
+    if (!*cached)
         fail("the library has no %s", name);
     return ((word(*)(word, word, word, word, word, word)) * cached)(a[0], a[1], a[2], a[3], a[4], a[5]);
 }

@@ -18,7 +18,9 @@ void memory_call_gpu(abi_function *cached, const char *cuda, const char *hip,
     const char *name = runtime == GPU_CUDA ? cuda : hip;
     if (!name)
         return;
-    if (!*cached && !(*cached = (abi_function)dlsym(RTLD_DEFAULT, name)))
+    if (!*cached)
+        *cached = (abi_function)dlsym(RTLD_DEFAULT, name);
+    if (!*cached)
         fail("the GPU runtime has no %s", name);
     int error = abi_invoke(*cached, arguments);
     if (error)

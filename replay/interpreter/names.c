@@ -14,7 +14,8 @@ void names_read(void) {
         fail("cannot read the plan in %s: every node must be able to; choose a shared folder with --scratch",
              plan_folder);
     for (struct name name = {0}; fscanf(file, " %c %ms %ms", &name.kind, &name.first, &name.other) == 3;) {
-        if (!(names = realloc(names, (name_count + 1) * sizeof *names)))
+        names = realloc(names, (name_count + 1) * sizeof *names);
+        if (!names)
             fail("out of memory");
         names[name_count++] = name;
     }

@@ -26,7 +26,8 @@ static void load_shmem(int wanted) {
     static const char *const files[][3] = {
         {"liboshmem.so.40", "libsma.so"}, {"libnvshmem_host.so.3"}, {"librocshmem.so"}};
     static const char *const symbols[] = {"shmem_my_pe", "nvshmem_my_pe", ROCSHMEM_MY_PE};
-    if (!library_load(symbols[library = wanted], files[wanted]))
+    library = wanted;
+    if (!library_load(symbols[wanted], files[wanted]))
         fail("cannot load %s; name a shared library with --library, or choose another SHMEM with --memory",
              *files[wanted]);
 }

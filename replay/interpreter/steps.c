@@ -32,7 +32,8 @@ static int data_file;
 static int64_t next(void) {
     uint64_t bits = 0;
     for (int shift = 0, byte = 0x80; byte & 0x80; shift += 7) {
-        if ((byte = getc_unlocked(input)) == EOF)
+        byte = getc_unlocked(input);
+        if (byte == EOF)
             fail("the plan is cut short");
         bits |= (uint64_t)(byte & 0x7f) << shift;
     }
@@ -189,10 +190,13 @@ static void run_store(void) {
     enum memory_kind kind = next();
     struct variable *stream = next_variable();
     struct content content = {.source = next()};
-    if (content.source != TILE)
+    if (content.source != TILE) {
         content.position = next();
-    else if (fread(content.tile, content.tile_length = next(), 1, input) != 1)
-        fail("the plan is cut short");
+    } else {
+        content.tile_length = next();
+        if (fread(content.tile, content.tile_length, 1, input) != 1)
+            fail("the plan is cut short");
+    }
     for (int64_t spans = next(); spans > 0; spans--) {
         int64_t offset = next(), length = next(), stride = next();
         for (int64_t count = next(); count > 0; count--, offset += stride)
@@ -223,7 +227,8 @@ void steps_run(int rank) {
     if (!variables)
         variables = (struct variable *)memory_allocate(KIND_HOST, MAX_VARIABLES * sizeof *variables, 0);
     data_file = open(plan_path("%d.data", rank), O_RDONLY | O_CLOEXEC);
-    if (!(input = fopen(plan_path("%d.steps", rank), "re")))
+    input = fopen(plan_path("%d.steps", rank), "re");
+    if (!input)
         fail("the plan has no steps for rank %d", rank);
     for (int byte; (byte = getc_unlocked(input)) != EOF;) {
         ungetc(byte, input);

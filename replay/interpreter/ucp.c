@@ -26,7 +26,8 @@ static void load_ucp(void) {
 }
 
 static void adopt_context(word made) {
-    if (!(context = made))
+    context = made;
+    if (!context)
         fail("UCP did not start");
 }
 

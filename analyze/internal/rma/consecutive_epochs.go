@@ -59,7 +59,8 @@ func (h *History) handedOn() (value []byte, isSure bool) {
 // since they explain a fault.
 func (h *History) shortenFold() {
 	areWorthKeeping := len(h.unverified) > 0 && !h.isCostly()
-	if h.isFolded() && h.Fold.HasOneResult() && !areWorthKeeping && !h.addsToUnseenUpdates() {
+	hasOneResult := h.isFolded() && h.Fold.HasOneResult()
+	if hasOneResult && !areWorthKeeping && !h.addsToUnseenUpdates() {
 		h.Fold = arith.Fold{Terms: [][]byte{h.Fold.Result()}}
 	}
 }

@@ -76,7 +76,9 @@ func (t *Target) add(a *Access) {
 
 func (t *Target) issue(issue *op.Issue, began order.Stamp) {
 	a := newAccess(issue.Op, issue.Op.Remote, began)
-	if a.Effect&(op.Writes|op.Reads) == op.Writes && a.Fences > 0 && !issue.Nested && !a.Semantics.OrdersOnlyOverlaps {
+	onlyWrites := a.Effect&(op.Writes|op.Reads) == op.Writes
+	followsFence := a.Fences > 0 && !a.Semantics.OrdersOnlyOverlaps
+	if onlyWrites && followsFence && !issue.Nested {
 		t.routes.of(began.Rank, a.Domain).follow(a)
 	}
 	if a.Key != 0 && a.Is(op.Writes) {

@@ -137,7 +137,8 @@ func (t *Target) hasStraggler(bytes op.Span, after op.Position) bool {
 func (h *History) isAsAnnounced(s *shadow.Snapshot) bool {
 	heard := h.Phase.Members[0].Heard
 	atSend := h.View.Before(heard)
-	if !h.ByClock || atSend == nil || atSend.At != heard || heard < h.InFlightUntil {
+	wasReadAtSend := atSend != nil && atSend.At == heard
+	if !h.ByClock || !wasReadAtSend || heard < h.InFlightUntil {
 		return false
 	}
 	return bytes.Equal(h.View.Read(atSend), h.View.Read(s))
@@ -174,7 +175,12 @@ func (t *Target) beforePresumedUpdates(cut int) int {
 // given only some time.
 func (t *Target) mayBeOnItsWay(a *Access) bool {
 	const patience = 2 * int64(time.Second)
-	if a.presumed == nil || a.judged || t.dueAt(a) != op.Never || t.place(a) == nil || a.Region == nil {
+	isNeverDue := a.presumed != nil && !a.judged && t.dueAt(a) == op.Never
+	if !isNeverDue {
+		return false
+	}
+	window := t.place(a)
+	if window == nil || a.Region == nil {
 		return false
 	}
 	snapshots := a.Region.Snapshots

@@ -59,7 +59,8 @@ func (t *Target) findStores(p *period) (strays []Stray) {
 	byRegion := map[*shadow.Region]*storeSearch{}
 	for _, a := range p.accesses {
 		isRemoteWrite := a.Is(op.Writes) && !a.Is(op.OwnBuffer|op.Unknown) && a.Carried == nil
-		if !a.Ready || !isRemoteWrite || a.Region.Shared || a.Region.Size() < smallestRegion {
+		isInSearchedRegion := !a.Region.Shared && a.Region.Size() >= smallestRegion
+		if !a.Ready || !isRemoteWrite || !isInSearchedRegion {
 			continue
 		}
 		if byRegion[a.Region] == nil {

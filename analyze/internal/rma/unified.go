@@ -17,7 +17,8 @@ func (t *Target) IsUnified() bool { return t.seenUnsynchronised >= unsynchronise
 // noteVisible takes the first snapshot after the phase, which shows its writes.
 func (h *History) noteVisible(s *shadow.Snapshot) {
 	write, wasSynchronised := h.Phase.Members[0], s.DueAt > h.Phase.From
-	if h.IsUnified() || wasSynchronised || !write.Ready || write.Process == h.Process {
+	isPeersWrite := write.Ready && write.Process != h.Process
+	if h.IsUnified() || wasSynchronised || !isPeersWrite {
 		return
 	}
 	if h.Region.MayHaveChanged(h.Pieces[0].Span, h.Phase.From, s.At) {

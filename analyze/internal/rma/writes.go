@@ -72,11 +72,13 @@ func (h *History) verify() {
 		right = right || isRivalled && verdict == op.Checked && h.showsWithLaterUpdates(s)
 		// A put leaves the same whatever it found.
 		isUpdate, isLate := len(h.Fold.Terms) > 1, first == nil && s.At != p.Until
-		if right && verdict.Passed() && (isUpdate || isLate) {
+		mayBeUntimely := isUpdate || isLate
+		if right && verdict.Passed() && mayBeUntimely {
 			h.noteMatch(h.Author(), Untimely{Before: isUpdate && h.isUntimelyBefore(h.Author()), After: isLate})
 		}
 		repeatsMismatch := first != nil && !right && !h.View.MayHaveChangedAt(s)
-		if right || !verdict.Passed() && !isRivalled && !repeatsMismatch {
+		cannotBeCompared := !verdict.Passed() && !isRivalled && !repeatsMismatch
+		if right || cannotBeCompared {
 			h.Conclude(verdict)
 			return
 		}

@@ -23,7 +23,8 @@ static bool digest_batch(struct gpu *gpu, struct digest_launch launch, int64_t u
     uint64_t *digest = digests + done / piece;
     for (int64_t at = 0, room = piece - done % piece; at < launch.length; at += unit) {
         *digest += *result++;
-        if ((room -= unit) <= 0) {
+        room -= unit;
+        if (room <= 0) {
             digest++;
             room = piece;
         }

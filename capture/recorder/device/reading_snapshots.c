@@ -2,8 +2,8 @@
 #include <string.h>
 
 #include "../../sketch/vectors.h"
+#include "../cached_malloc.h"
 #include "../observe.h"
-#include "../spares.h"
 #include "reading.h"
 
 enum { MOST_UNFOLDED = 16, MOST_SAMPLED_SHARES = 16, REDUCTION_ALWAYS_KEPT = 256 };
@@ -130,7 +130,7 @@ static void write_sketch(const struct taken *taken, const struct reading_request
         (const struct sketch_segment *)(taken->record + pass->sketches_at);
     int64_t count = reading->shares * reading->sketch_segments,
             per_segment = reading->per_sketch_segment / pass->chunk;
-    struct sketch_segment *segments = spare_take_zeroed(count, sizeof *segments);
+    struct sketch_segment *segments = cached_calloc(count, sizeof *segments);
     uint64_t float_state = float_state_enter(false);
     for (int64_t share = 0; share < reading->shares; share++)
         for (uint64_t chunk = 0; chunk < pass->chunks; chunk++)
@@ -142,7 +142,7 @@ static void write_sketch(const struct taken *taken, const struct reading_request
     snapshot.offset = pass->seed;
     snapshot.length = reading->length;
     evidence_write_sketch(snapshot, segments, count * sizeof *segments);
-    spare_give(segments);
+    cached_free(segments);
 }
 
 static unsigned marks_of(const struct reading *reading) {

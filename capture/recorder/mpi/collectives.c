@@ -15,7 +15,7 @@ APART static void list_segments(struct buffer *buffer, const struct call *call, 
     enum role displacements = counts + 1, types = counts + 2;
     bool typed = call_takes(call, types);
     int64_t count = buffer->segment_count;
-    buffer->listed = spare_take_zeroed(count, sizeof *buffer->listed);
+    buffer->listed = cached_calloc(count, sizeof *buffer->listed);
     buffer->unknown = !mpi_array_readable(call, counts, count) ||
                       !mpi_array_readable(call, displacements, count) ||
                       (typed && !mpi_array_readable(call, types, count));
@@ -63,7 +63,7 @@ APART static void set_shares(const struct collective *c) {
         c->source->unknown = c->destination->unknown = true;
         return;
     }
-    int64_t *starts = c->source->sampling.share_starts = spare_take_zeroed(count + 1, sizeof *starts);
+    int64_t *starts = c->source->sampling.share_starts = cached_calloc(count + 1, sizeof *starts);
     int64_t *shares = listed ? event_add_list(&call->event, ROLE_SHARES, count) : NULL;
     for (int64_t i = 0; i < count; i++)
         starts[i + 1] =

@@ -51,7 +51,8 @@ static struct layout *construct_blocks(const struct call *call) {
         piece->items = call_takes(call, ROLE_BLOCK_LENGTHS) ? mpi_item(call, ROLE_BLOCK_LENGTHS, i)
                                                             : mpi_scalar(call, ROLE_BLOCK_LENGTH);
     }
-    if ((layout = layout_measure(layout)))
+    layout = layout_measure(layout);
+    if (layout)
         settle_bounds(layout, call);
     return layout_define(layout);
 }
@@ -61,7 +62,8 @@ static struct layout *with_bounds(const struct piece *pieces, size_t count, int6
     struct layout *layout = layout_begin(count);
     for (size_t i = 0; i < count; i++)
         layout->pieces[i] = pieces[i];
-    if (!(layout = layout_measure(layout)))
+    layout = layout_measure(layout);
+    if (!layout)
         return NULL;
     layout->lower_bound = lower_bound;
     layout->extent = extent;

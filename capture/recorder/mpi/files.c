@@ -30,7 +30,8 @@ struct file *file_of(struct call *call) {
 }
 
 void file_release(struct file *file) {
-    if (--file->references > 0)
+    file->references--;
+    if (file->references > 0)
         return;
     file_view_release(&file->view);
     free(file->path);
@@ -84,7 +85,7 @@ static bool depends_on_size(const struct call *call) {
 }
 
 static void describe(struct call *call) {
-    struct entry *entry = call->subject = spare_take_zeroed(1, sizeof *entry);
+    struct entry *entry = call->subject = cached_calloc(1, sizeof *entry);
     enum variant variant = call->operation->variant;
     if (call_takes(call, ROLE_MODE))
         event_add(&call->event, ROLE_MODE, mode_of(call));
@@ -225,7 +226,7 @@ static void leave(struct call *call) {
     file_state_write(&after, call->event.seq, MARK_FINAL);
     if (entry->file)
         file_release(entry->file);
-    spare_give(entry);
+    cached_free(entry);
 }
 
 const struct handler mpi_file_handler = {.describe = describe, .exit = leave};

@@ -119,7 +119,8 @@ static void ready_enter(struct call *call) {
         count = call_takes(call, ROLE_LAST) ? MAX(mpi_scalar(call, ROLE_LAST) - first + 1, 0) : 1;
     for (size_t i = 0; i < count; i++)
         transfer->partitions.digest += partition_digest(transfer, listed ? listed[i] : first + (int64_t)i);
-    if (count > 0 && (transfer->partitions.ready += count) == transfer->partitions.count)
+    transfer->partitions.ready += count;
+    if (count > 0 && transfer->partitions.ready == transfer->partitions.count)
         observe_partitions(transfer);
 }
 

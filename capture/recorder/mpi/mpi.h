@@ -2,9 +2,9 @@
 #ifndef VERBATIM_MPI_H
 #define VERBATIM_MPI_H
 
+#include "../cached_malloc.h"
 #include "../call.h"
 #include "../descriptor.h"
-#include "../spares.h"
 #include "../transfer.h"
 
 /* The body of every generated wrapper. Any thread may call it. */

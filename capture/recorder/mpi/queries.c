@@ -18,10 +18,12 @@ enum { MOST_STEPS = 1 << 16 };
 
 /* Libraries read the standard differently on the true bounds of empty parts, markers and padded elements. */
 static bool has_plain_parts(const struct layout *layout, int *steps) {
-    for (const struct piece *piece = layout->pieces; piece < layout->pieces + layout->piece_count; piece++)
-        if (piece->blocks == 0 || piece->items == 0 || ++*steps > MOST_STEPS ||
-            !has_plain_parts(piece->type, steps))
+    for (const struct piece *piece = layout->pieces; piece < layout->pieces + layout->piece_count; piece++) {
+        bool is_empty = piece->blocks == 0 || piece->items == 0;
+        ++*steps;
+        if (is_empty || *steps > MOST_STEPS || !has_plain_parts(piece->type, steps))
             return false;
+    }
     return layout->size > 0 && !layout->padded;
 }
 

@@ -135,7 +135,7 @@ void mpi_claim_requests(struct call *call, int64_t most_listed) {
     if (count <= 0 || (!by_value && !memory_readable(handles, count * abi.handle_size, TRUST_IN_USE)))
         return;
     struct transfer **claimed = call->claimed =
-        count <= CALL_CLAIM_ROOM ? call->claim_room : spare_take(count * sizeof *claimed);
+        count <= CALL_CLAIM_ROOM ? call->claim_room : cached_malloc(count * sizeof *claimed);
     call->claimed_count = count;
     for (int64_t i = 0; i < count; i++) {
         struct transfer *transfer = mpi_request(abi_handle_at(handles, i));

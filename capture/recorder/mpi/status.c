@@ -11,7 +11,7 @@ void mpi_keep_statuses(struct call *call, int64_t count) {
     if (*argument == abi.status_ignore && (role == ROLE_STATUS || count == 1))
         *argument = (word)memset(call->status_room, 0, sizeof call->status_room);
     else if (*argument == abi.status_ignore)
-        *argument = (word)(call->allocated_statuses = spare_take_zeroed(count, abi.status_size));
+        *argument = (word)(call->allocated_statuses = cached_calloc(count, abi.status_size));
     call->statuses = *argument;
 }
 

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "../cached_malloc.h"
 #include "../map.h"
-#include "../spares.h"
 #include "mpi.h"
 
 struct type {
@@ -18,7 +18,7 @@ struct type {
 static struct map types;
 
 static struct type *new_type(size_t part_count, int element) {
-    struct type *type = spare_take_zeroed(1, sizeof *type + part_count * sizeof *type->parts);
+    struct type *type = cached_calloc(1, sizeof *type + part_count * sizeof *type->parts);
     type->holders = 1;
     type->element = element;
     type->part_count = part_count;
@@ -33,7 +33,7 @@ static void forget(word handle) {
     layout_release(type->layout);
     for (size_t i = 0; i < type->part_count; i++)
         layout_release(type->parts[i]);
-    spare_give(type);
+    cached_free(type);
 }
 
 /* The table has long double twice: first as x87, and last as IEEE binary128. */
@@ -139,7 +139,8 @@ static void describe(struct call *call) {
     if (!type || type->element >= 0)
         return;
     call->event.field[FIELD_HANDLE] = type->layout ? type->layout->id : 0;
-    if (--type->holders == 0)
+    type->holders--;
+    if (type->holders == 0)
         forget(handle);
 }
 

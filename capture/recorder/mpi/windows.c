@@ -1,8 +1,8 @@
 /* Windows, and the memory that MPI allocates or exposes. */
 #include <stdlib.h>
 
+#include "../cached_malloc.h"
 #include "../map.h"
-#include "../spares.h"
 #include "../window_snapshot.h"
 #include "mpi.h"
 
@@ -81,7 +81,7 @@ static void leave(struct call *call) {
         create(call);
     else if (call->result == 0 && call->subject)
         release(call, call->subject);
-    spare_give(call->initial_bytes);
+    cached_free(call->initial_bytes);
 }
 
 const struct handler mpi_window_handler = {.describe = describe, .enter = enter, .exit = leave};

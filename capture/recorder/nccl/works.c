@@ -3,10 +3,10 @@
 #include <string.h>
 
 #include "../allocation.h"
+#include "../cached_malloc.h"
 #include "../device/device.h"
 #include "../device/gpu.h"
 #include "../safe_copy.h"
-#include "../spares.h"
 #include "nccl.h"
 
 enum { FIRST_FP8 = 10, SCALAR_ON_DEVICE = 0 };
@@ -252,7 +252,7 @@ static bool find_buffers(struct buffers *buffers, struct call *call, const struc
 
 static struct event copy_of(const struct event *event) {
     struct event copy = *event;
-    copy.args = memcpy(spare_take(event->arg_count * sizeof(int64_t)), event->args,
+    copy.args = memcpy(cached_malloc(event->arg_count * sizeof(int64_t)), event->args,
                        event->arg_count * sizeof(int64_t));
     copy.arg_capacity = event->arg_count;
     return copy;
@@ -305,7 +305,7 @@ void nccl_works_free(struct nccl_work *works, bool were_launched) {
         next = work->next;
         if (!were_launched)
             nccl_count(&work->comm->counters, work->counter, -1);
-        spare_give(work->event.args);
+        cached_free(work->event.args);
         free(work->readings[0]);
         free(work->readings[1]);
         free(work);

@@ -91,7 +91,10 @@ struct object *ofi_hold(struct object *object) {
 }
 
 void ofi_release(struct object *object) {
-    if (!object || --object->references > 0)
+    if (!object)
+        return;
+    object->references--;
+    if (object->references > 0)
         return;
     if (object->class == OBJECT_ENDPOINT) {
         ofi_release(object->endpoint.parent);

@@ -5,14 +5,14 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "../spares.h"
+#include "../cached_malloc.h"
 
 static struct map *map_of(const struct pending *pending) {
     return &pending->endpoint->endpoint.sides[pending->side].queue->queue.pending;
 }
 
 struct pending *ofi_expect(struct pending described) {
-    struct pending *pending = spare_take(sizeof *pending);
+    struct pending *pending = cached_malloc(sizeof *pending);
     *pending = described;
     pending->next = map_get(map_of(pending), pending->context);
     map_put(map_of(pending), pending->context, pending);
@@ -47,7 +47,7 @@ void ofi_withdraw(struct object *queue, word context, const struct pending *want
         map_remove(map, context);
     end_as(pending, OUTCOME_CANCELLED);
     ofi_release(pending->endpoint);
-    spare_give(pending);
+    cached_free(pending);
 }
 
 static bool belongs_to(const struct object *endpoint, const struct object *closed) {

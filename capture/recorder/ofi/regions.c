@@ -46,9 +46,10 @@ void ofi_unexpose(struct call *call) {
     call_observe_surroundings(call);
     call->may_see_all = region->is_exposed = false;
     struct exposure *exposure = map_get(&exposures, region->start);
-    if (--exposure->regions > 0)
+    exposure->regions--;
+    if (exposure->regions > 0)
         return;
-    while (exposure->allocations-- > 0)
+    for (; exposure->allocations > 0; exposure->allocations--)
         allocation_remove(region->start, window);
     free(map_remove(&exposures, region->start));
 }

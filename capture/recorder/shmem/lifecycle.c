@@ -2,9 +2,9 @@
 #include <dlfcn.h>
 #include <string.h>
 
+#include "../cached_malloc.h"
 #include "../job.h"
 #include "../manifest.h"
-#include "../spares.h"
 #include "../window_snapshot.h"
 #include "vendors.h"
 
@@ -69,7 +69,7 @@ static void start(struct call *call) {
 
 static void init_exit(struct call *call) {
     start(call);
-    spare_give(call->initial_bytes);
+    cached_free(call->initial_bytes);
 }
 
 const struct handler shmem_init_handler = {.enter = init_enter, .exit = init_exit};

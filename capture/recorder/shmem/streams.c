@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "../spares.h"
+#include "../cached_malloc.h"
 #include "../timeline.h"
 #include "../window_snapshot.h"
 #include "shmem.h"
@@ -106,7 +106,7 @@ static void discard(struct queued *queued) {
     if (queued->transfer)
         transfer_release(queued->transfer);
     layout_release(queued->target_type);
-    spare_give(queued->event.args);
+    cached_free(queued->event.args);
     free(queued);
 }
 
@@ -161,7 +161,7 @@ static void describe(struct call *call) {
         .target_type = kind == KIND_ACCESS ? call->subject : NULL,
         .fetches_later = call->operation->form == FORM_NONBLOCKING && call_takes(call, ROLE_RECV_BUFFER)};
     queued->event.arg_capacity = call->event.arg_count;
-    queued->event.args = spare_take(call->event.arg_count * sizeof(int64_t));
+    queued->event.args = cached_malloc(call->event.arg_count * sizeof(int64_t));
     if (call->event.arg_count)
         memcpy(queued->event.args, call->event.args, call->event.arg_count * sizeof(int64_t));
     keep_values(queued, call);

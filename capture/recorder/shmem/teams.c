@@ -76,7 +76,10 @@ struct team *shmem_team(const struct call *call) {
     if (!call_takes(call, ROLE_COMM) || (shmem.team_n_pes && handle == shmem.team_world))
         return &shmem_world;
     struct team *team = map_get(&teams, handle);
-    if (!team && handle && (team = ask_for_members(handle)))
+    if (team || !handle)
+        return team;
+    team = ask_for_members(handle);
+    if (team)
         map_put(&teams, handle, team);
     return team;
 }

@@ -35,7 +35,8 @@ struct messages {
 };
 
 static void *resize(void *memory, size_t size) {
-    if (!(memory = realloc(memory, size + 1)))
+    memory = realloc(memory, size + 1);
+    if (!memory)
         fail("out of memory");
     return memory;
 }
@@ -49,7 +50,8 @@ static void make_room(struct messages *messages, int ranks) {
     messages->size = 0;
     for (int rank = 0; rank < ranks; rank++) {
         messages->offsets[rank] = messages->size;
-        if ((messages->size += (unsigned)messages->lengths[rank]) > INT_MAX)
+        messages->size += (unsigned)messages->lengths[rank];
+        if (messages->size > INT_MAX)
             fail("the processes of this check have more than 2 GiB to exchange at once");
     }
     /* Memory that was given back would have to be faulted in again. */

@@ -1,4 +1,4 @@
-#include "spares.h"
+#include "cached_malloc.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -34,7 +34,7 @@ APART static struct block *allocate_batch(size_t grains) {
     return allocate(grains);
 }
 
-void *spare_take(size_t size) {
+void *cached_malloc(size_t size) {
     size_t grains = size / GRAIN + 1;
     struct block *block = grains < SIZES ? kept[grains] : NULL;
     if (!block)
@@ -44,8 +44,8 @@ void *spare_take(size_t size) {
     return block->memory;
 }
 
-void *spare_take_zeroed(size_t count, size_t size) {
-    return memset(spare_take(count * size), 0, count * size);
+void *cached_calloc(size_t count, size_t size) {
+    return memset(cached_malloc(count * size), 0, count * size);
 }
 
 /* All go at once, or the sizes of an earlier phase would keep out those of this one. */
@@ -59,7 +59,7 @@ RARE static void free_all(void) {
     kept_grains = 0;
 }
 
-void spare_keep(void *memory) {
+void cached_free_block(void *memory) {
     struct block *block = (struct block *)memory - 1;
     if (block->grains >= SIZES)
         return free(block);
