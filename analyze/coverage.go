@@ -101,8 +101,12 @@ func (c *Coverage) setUnchecked(rows []UncheckedCalls) {
 
 // Add adds the counts of another job, or of another part of the same one.
 func (c *Coverage) Add(other Coverage) {
-	c.Operations, c.Checked, c.Sampled = c.Operations+other.Operations, c.Checked+other.Checked, c.Sampled+other.Sampled
-	c.Bounded, c.Checksummed, c.Sharpness = c.Bounded+other.Bounded, c.Checksummed+other.Checksummed, max(c.Sharpness, other.Sharpness)
+	c.Operations += other.Operations
+	c.Checked += other.Checked
+	c.Sampled += other.Sampled
+	c.Bounded += other.Bounded
+	c.Checksummed += other.Checksummed
+	c.Sharpness = max(c.Sharpness, other.Sharpness)
 	c.setUnchecked(slices.Concat(c.UncheckedCalls, other.UncheckedCalls))
 }
 

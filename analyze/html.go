@@ -153,7 +153,11 @@ func memoryOf(r *Range, title, verb string) page.Memory {
 	memory := page.Memory{Title: title, Verb: verb, Who: Step{Rank: r.Rank, Moment: Moment{Process: r.Process}}.who(), Address: r.Address, Sparse: r.Sparse}
 	base := int64(0)
 	if a := r.Allocation; a != nil && a.Size > 0 {
-		base, memory.Address, memory.Size, memory.Kind, memory.Exposed = a.Start, r.Address+a.Start, a.Size, a.Memory, a.Exposed
+		base = a.Start
+		memory.Address = r.Address + a.Start
+		memory.Size = a.Size
+		memory.Kind = a.Memory
+		memory.Exposed = a.Exposed
 	}
 	fromBase := func(spans []Span) (moved []page.Span) {
 		for _, span := range spans {

@@ -38,7 +38,10 @@ func locateIn(trace *schema.Trace, process *schema.Process, ranges []*Range) err
 			known := r.Allocation
 			found := known.Handle == a.Handle || known.Exposed && r.Address == a.Address && known.Size == a.Size
 			if found {
-				known.Handle, known.Start, known.Size, known.Memory = a.Handle, a.Address-r.Address, a.Size, a.Memory
+				known.Handle = a.Handle
+				known.Start = a.Address - r.Address
+				known.Size = a.Size
+				known.Memory = a.Memory
 			}
 			return found
 		})

@@ -64,7 +64,9 @@ func (p Part) Then(next Part) Part {
 	for i := range rows {
 		if rows[i].Reason == op.Discarded.String() {
 			taken := min(seen, rows[i].Count)
-			seen, rows[i].Count, next.coverage.Operations = seen-taken, rows[i].Count-taken, next.coverage.Operations-taken
+			seen -= taken
+			rows[i].Count -= taken
+			next.coverage.Operations -= taken
 		}
 	}
 	next.coverage.setUnchecked(rows)

@@ -38,7 +38,9 @@ func (r *Report) Inconclusive() error {
 		return errors.New("the trace is incomplete: " + r.Incomplete[0])
 	}
 	c := r.Coverage
-	noneChecked, required, inFull := c.Operations > 0 && c.Checked == 0, c.required(), c.Checked-c.Sampled
+	noneChecked := c.Operations > 0 && c.Checked == 0
+	required := c.required()
+	inFull := c.Checked - c.Sampled
 	if !noneChecked && 100*inFull >= requiredPercent*required {
 		return nil
 	}

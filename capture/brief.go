@@ -77,7 +77,10 @@ func (c *converter) openBrief(r *briefRecord, first uint64, body []byte) {
 func (c *converter) briefSnapshot(r *briefRecord, event *schema.Event, length int64, marks schema.Marks) (err error) {
 	if r.flags&(C.BRIEF_DIGEST|C.BRIEF_BYTES) != 0 {
 		snapshot := extend(&event.Snapshots)
-		snapshot.Owner, snapshot.Marks, snapshot.Length, snapshot.Data = c.brief.Seq, marks, length, schema.NoData
+		snapshot.Owner = c.brief.Seq
+		snapshot.Marks = marks
+		snapshot.Length = length
+		snapshot.Data = schema.NoData
 		if c.brief.Forms[c.brief.Form].Receives {
 			snapshot.Side = schema.SideRecv
 		}
@@ -119,7 +122,12 @@ func (c *converter) briefEntry(first uint64, body []byte) error {
 	e := &c.entered
 	snapshots := e.Snapshots[:0]
 	*e = schema.Event{}
-	e.Seq, e.Phase, e.Operation, e.Thread, e.Site, e.Object = c.lastSeq, schema.PhaseEntry, f.operation, f.Thread, f.Site, f.Object
+	e.Seq = c.lastSeq
+	e.Phase = schema.PhaseEntry
+	e.Operation = f.operation
+	e.Thread = f.Thread
+	e.Site = f.Site
+	e.Object = f.Object
 	e.Start, e.End, e.Snapshots = c.brief.Time, c.brief.Time, snapshots
 	if f.Receives {
 		e.Source, e.SourceTag = f.Peer, f.Tag

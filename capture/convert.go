@@ -191,12 +191,22 @@ func (c *converter) sourceSite(body []byte) error {
 }
 
 func setFields(e *schema.Event, f *[C.FIELD_COUNT]int64) {
-	e.Object, e.Peer, e.Tag, e.Source, e.SourceTag = f[C.FIELD_OBJECT], f[C.FIELD_PEER], f[C.FIELD_TAG], f[C.FIELD_SOURCE], f[C.FIELD_SOURCE_TAG]
-	e.Send.Address, e.Send.Count, e.Send.Type = f[C.FIELD_SEND_ADDRESS], f[C.FIELD_SEND_COUNT], f[C.FIELD_SEND_TYPE]
+	e.Object = f[C.FIELD_OBJECT]
+	e.Peer = f[C.FIELD_PEER]
+	e.Tag = f[C.FIELD_TAG]
+	e.Source = f[C.FIELD_SOURCE]
+	e.SourceTag = f[C.FIELD_SOURCE_TAG]
+	e.Send.Address = f[C.FIELD_SEND_ADDRESS]
+	e.Send.Count = f[C.FIELD_SEND_COUNT]
+	e.Send.Type = f[C.FIELD_SEND_TYPE]
 	e.Send.Segments, e.Send.Allocation = f[C.FIELD_SEND_SEGMENTS], f[C.FIELD_SEND_ALLOCATION]
-	e.Recv.Address, e.Recv.Count, e.Recv.Type = f[C.FIELD_RECV_ADDRESS], f[C.FIELD_RECV_COUNT], f[C.FIELD_RECV_TYPE]
+	e.Recv.Address = f[C.FIELD_RECV_ADDRESS]
+	e.Recv.Count = f[C.FIELD_RECV_COUNT]
+	e.Recv.Type = f[C.FIELD_RECV_TYPE]
 	e.Recv.Segments, e.Recv.Allocation = f[C.FIELD_RECV_SEGMENTS], f[C.FIELD_RECV_ALLOCATION]
-	e.Target.Address, e.Target.Count, e.Target.Type = f[C.FIELD_DISPLACEMENT], f[C.FIELD_TARGET_COUNT], f[C.FIELD_TARGET_TYPE]
+	e.Target.Address = f[C.FIELD_DISPLACEMENT]
+	e.Target.Count = f[C.FIELD_TARGET_COUNT]
+	e.Target.Type = f[C.FIELD_TARGET_TYPE]
 	e.Operator, e.Flags = schema.Operator(f[C.FIELD_OPERATOR]), schema.Flags(f[C.FIELD_FLAGS])
 	e.Handle, e.Parent, e.Stream = f[C.FIELD_HANDLE], f[C.FIELD_PARENT], f[C.FIELD_STREAM]
 }
@@ -291,7 +301,10 @@ func (c *converter) finishCall(exit *C.struct_journal_exit) error {
 		*e = head
 	}
 	e.Phase |= schema.PhaseExit
-	e.End, e.Result, e.Polls, e.Handle = int64(exit.time), int64(exit.result), int64(exit.polls), int64(exit.handle)
+	e.End = int64(exit.time)
+	e.Result = int64(exit.result)
+	e.Polls = int64(exit.polls)
+	e.Handle = int64(exit.handle)
 	e.Snapshots, e.Completions = append(e.Snapshots, c.exit.Snapshots...), c.exit.Completions
 	c.exit.Snapshots, c.exit.Completions = c.exit.Snapshots[:0], c.exit.Completions[:0]
 	c.process.End, c.hasEntered = max(c.process.End, e.End), false
@@ -333,7 +346,9 @@ func (c *converter) snapshot(body []byte) error {
 	row.Owner, row.Side, row.Part = int64(s.owner), schema.Side(s.side), schema.Part(s.part)
 	c.lastOwner = row.Owner
 	row.Segment, row.Offset, row.Length = int64(s.segment), int64(s.offset), int64(s.length)
-	row.Digest, row.Changed, row.Data = uint64(s.digest), uint64(s.changed), max(int64(s.data)-c.dataStart, schema.NoData)
+	row.Digest = uint64(s.digest)
+	row.Changed = uint64(s.changed)
+	row.Data = max(int64(s.data)-c.dataStart, schema.NoData)
 	return nil
 }
 

@@ -94,7 +94,11 @@ func (f *Feed) Rewind() (hasStart bool, err error) {
 	if f.Queue != nil {
 		f.released = max(f.released, f.Queue.LastSeq())
 	}
-	f.input, f.Queue, f.sites, f.slicer, f.skipTo = input, live.NewQueue(past.DataStart), 0, nil, 0
+	f.input = input
+	f.Queue = live.NewQueue(past.DataStart)
+	f.sites = 0
+	f.slicer = nil
+	f.skipTo = 0
 	f.converter = past.converter(feedSink{f}, f.follower.resolver)
 	// The queue numbers payloads as the journal does.
 	f.converter.dataStart = 0
@@ -252,7 +256,10 @@ func (f *Feed) catchUp(now int64, isOver bool) {
 }
 
 func (f *Feed) end(ending string) {
-	f.converter.process.Ending, f.Ended, f.hasNews, f.furthest = ending, true, true, 0
+	f.converter.process.Ending = ending
+	f.Ended = true
+	f.hasNews = true
+	f.furthest = 0
 	f.Queue.Close()
 }
 
@@ -298,7 +305,11 @@ func (f *Feed) News(always bool) *schema.Process {
 		return nil
 	}
 	process := f.manifest
-	process.Name, process.Threads, process.Calls, process.Modules, f.hasNews = f.Name, f.threads, map[string]int64{}, nil, false
+	process.Name = f.Name
+	process.Threads = f.threads
+	process.Calls = map[string]int64{}
+	process.Modules = nil
+	f.hasNews = false
 	for operation := range f.calls {
 		process.Calls[operation.Name] = 1
 	}

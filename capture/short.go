@@ -148,7 +148,10 @@ func (c *converter) shortCovered(first uint64) error {
 	if err != nil {
 		return err
 	}
-	row.Owner, row.Side, row.Part, row.Data = c.lastOwner, schema.SideExposed, schema.PartCovered, schema.NoData
+	row.Owner = c.lastOwner
+	row.Side = schema.SideExposed
+	row.Part = schema.PartCovered
+	row.Data = schema.NoData
 	row.Offset = fields.take(C.COVERED_START_BITS) * schema.BlockSize
 	row.Length = fields.take(C.COVERED_LENGTH_BITS) * schema.BlockSize
 	return nil

@@ -71,7 +71,11 @@ func (j *journal) resume() (*summary, error) {
 
 func (s *summary) converter(output sink, resolver *symbols.Resolver) *converter {
 	c := newConverter(output, resolver)
-	c.process, c.sites, c.brief, c.lastSeq, c.dataStart = s.Process, s.Sites, s.Brief, s.LastSeq, s.DataStart
+	c.process = s.Process
+	c.sites = s.Sites
+	c.brief = s.Brief
+	c.lastSeq = s.LastSeq
+	c.dataStart = s.DataStart
 	c.short = s.Short.clone()
 	output.SetJobSize(c.process.Size)
 	for number, name := range s.Names {

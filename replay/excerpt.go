@@ -42,7 +42,9 @@ func (e *excerpt) write(dir, name string, scrub func(*schema.Process, []schema.S
 		return err
 	}
 	defer e.output.Abandon()
-	e.handles, e.inside, e.missed = map[int64]bool{}, map[int64]int64{}, map[int64]map[int64]schema.Snapshot{}
+	e.handles = map[int64]bool{}
+	e.inside = map[int64]int64{}
+	e.missed = map[int64]map[int64]schema.Snapshot{}
 	e.unseen = map[int64]bool{}
 	used := map[int64]schema.Site{}
 	err = lower.ReadEvents(e.trace, e.process, func(event *schema.Event) error {
@@ -110,7 +112,9 @@ func (e *excerpt) miss(event *schema.Event) {
 		}
 		for at := int64(0); at < s.Length; at += schema.BlockSize {
 			block := s
-			block.Offset, block.Length, block.Marks = s.Offset+at, min(schema.BlockSize, s.Length-at), s.Marks&^schema.MarkAtExit
+			block.Offset = s.Offset + at
+			block.Length = min(schema.BlockSize, s.Length-at)
+			block.Marks = s.Marks &^ schema.MarkAtExit
 			block.Data += at
 			if s.Part == schema.PartChangedDigests {
 				block.Data = s.Data + at/schema.BlockSize*8

@@ -73,7 +73,10 @@ func (k *shrinker) recall() *candidate {
 	if err != nil {
 		return nil
 	}
-	c.rounds, c.executed, c.replayed, c.isCutShort = kept.Rounds, kept.Executed, kept.Replayed, kept.IsCutShort
+	c.rounds = kept.Rounds
+	c.executed = kept.Executed
+	c.replayed = kept.Replayed
+	c.isCutShort = kept.IsCutShort
 	if trace, err := schema.Open(filepath.Join(k.recordFolder(), "replay")); err == nil {
 		evidence := &result{trace: trace, isKept: true}
 		evidence.report, err = analyze.Check(trace)

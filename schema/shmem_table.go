@@ -49,7 +49,9 @@ func (t *shmemTable) add(line shmemLine) {
 		for _, typeName := range types {
 			operation := newOperation(t.prefix+strings.ReplaceAll(name, "T", typeName), LayerSHMEM, line.kind, line.variant,
 				shmemForm(name), Return(returns), params)
-			operation.Element, operation.Operator, operation.Flags = shmemTypes[typeName], line.operator, line.flags
+			operation.Element = shmemTypes[typeName]
+			operation.Operator = line.operator
+			operation.Flags = line.flags
 			t.operations = append(t.operations, operation)
 		}
 	}

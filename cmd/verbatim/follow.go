@@ -104,7 +104,9 @@ func followWith(ctx context.Context, dir string, flags *teamFlags, options follo
 // react does not wait, since the command may wait for the job, and the job for us.
 func (f *followFlags) react(trace string) *exec.Cmd {
 	command := exec.Command("/bin/sh", "-c", f.onFinding)
-	command.Env, command.Stdout, command.Stderr = append(os.Environ(), "VERBATIM_FINDING="+trace), os.Stderr, os.Stderr
+	command.Env = append(os.Environ(), "VERBATIM_FINDING="+trace)
+	command.Stdout = os.Stderr
+	command.Stderr = os.Stderr
 	_ = command.Start() // Wait reports it
 	return command
 }

@@ -154,7 +154,9 @@ func (t *Type) add(piece Piece) {
 	}
 	t.Low, t.High = min(t.Low, low), max(t.High, high)
 	t.Size += piece.Blocks * piece.Items * part.Size
-	t.Extended, t.Padded, t.Untyped = t.Extended || part.Extended, t.Padded || part.Padded, t.Untyped || part.Untyped
+	t.Extended = t.Extended || part.Extended
+	t.Padded = t.Padded || part.Padded
+	t.Untyped = t.Untyped || part.Untyped
 	t.signature = t.signature.then(part.signature.repeat(piece.Blocks * piece.Items))
 	t.pieces = append(t.pieces, piece)
 }

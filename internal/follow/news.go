@@ -49,7 +49,9 @@ func (n *news) add(other news) {
 		sum.Reach, sum.ReachBeforeNews = min(sum.Reach, its.Reach), min(sum.ReachBeforeNews, its.ReachBeforeNews)
 		sum.IsLost, sum.HasFound = sum.IsLost || its.IsLost, sum.HasFound || its.HasFound
 	}
-	n.IsBehind, n.IsUrgent, n.IsWaiting = n.IsBehind || other.IsBehind, n.IsUrgent || other.IsUrgent, n.IsWaiting || other.IsWaiting
+	n.IsBehind = n.IsBehind || other.IsBehind
+	n.IsUrgent = n.IsUrgent || other.IsUrgent
+	n.IsWaiting = n.IsWaiting || other.IsWaiting
 	n.IsBeat, n.IsInterrupted = n.IsBeat || other.IsBeat, n.IsInterrupted || other.IsInterrupted
 }
 

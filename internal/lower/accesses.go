@@ -59,7 +59,10 @@ func spoil(o *op.Op, verdict op.Verdict) {
 
 // aim gives an access its target and its route, unless it cannot be followed there.
 func (r *Rank) aim(o *op.Op, target int64, in *domain, routeID int64) {
-	o.Remote.Rank, o.Remote.Domain, o.Remote.Fences, o.Partner = target, routeID, in.fences, r.job.Process(target)
+	o.Remote.Rank = target
+	o.Remote.Domain = routeID
+	o.Remote.Fences = in.fences
+	o.Partner = r.job.Process(target)
 	switch {
 	case o.Partner == nil && target != op.ReplyPeer && o.Semantics.VisibleAtCompletion:
 		refuse(o, op.PeerMissing)
@@ -199,7 +202,10 @@ func (d *domain) tidy() {
 func (r *Rank) endFlush(c *call, f *flush) {
 	for _, way := range f.routes {
 		done := r.completion(c, way.target, way.id)
-		done.Last, done.Except, done.Before, done.Stream = way.last, f.except, f.before, f.stream
+		done.Last = way.last
+		done.Except = f.except
+		done.Before = f.before
+		done.Stream = f.stream
 		if tellsOnlyOfEntry(c) {
 			done.At, done.Returns = c.entered, r.position
 		}

@@ -98,7 +98,9 @@ func (r *Rank) worker(handle int64) *worker {
 		return nil
 	}
 	if n.workers == nil {
-		n.workers, n.endpoints, n.connections = map[int64]*worker{}, map[int64]*endpoint{}, map[[2]int64]int64{}
+		n.workers = map[int64]*worker{}
+		n.endpoints = map[int64]*endpoint{}
+		n.connections = map[[2]int64]int64{}
 	}
 	n.workers[handle] = &worker{identity: identity}
 	return n.workers[handle]

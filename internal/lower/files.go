@@ -172,7 +172,9 @@ func (r *Rank) viewOf(e *schema.Event) view {
 	if len(values) < 4 {
 		return view{}
 	}
-	etype, filetype, representation := r.Type(values[1]), r.Type(values[2]), schema.Representation(values[3])
+	etype := r.Type(values[1])
+	filetype := r.Type(values[2])
+	representation := schema.Representation(values[3])
 	if etype == nil || filetype == nil {
 		return view{}
 	}
@@ -247,7 +249,9 @@ func (r *Rank) observeFile(begun *fileCall, snapshot *schema.Snapshot) {
 	result := &begun.result
 	switch snapshot.Part {
 	case schema.PartAnswer:
-		result.Answer, result.HasAnswer, result.AnswerIsSeen = int64(snapshot.Digest), true, !snapshot.Has(schema.MarkUntouched)
+		result.Answer = int64(snapshot.Digest)
+		result.HasAnswer = true
+		result.AnswerIsSeen = !snapshot.Has(schema.MarkUntouched)
 	case schema.PartFileState:
 		state := op.FileState{Known: true, Local: snapshot.Has(schema.MarkWatched), Settled: !snapshot.Has(schema.MarkUnsettled),
 			Size: snapshot.Offset, Modified: int64(snapshot.Digest), Identity: snapshot.Changed}

@@ -180,7 +180,10 @@ func (r *Rank) takeClaim(q *request, seq int64) {
 	}
 	delete(r.network.claims, seq)
 	q.comm, q.receive = claimed.comm, claimed.posting
-	q.op.Serial, q.op.Source, q.op.SourceTag, q.op.Unordered = claimed.posting.Serial, claimed.found.Source, claimed.found.Tag, claimed.unordered
+	q.op.Serial = claimed.posting.Serial
+	q.op.Source = claimed.found.Source
+	q.op.SourceTag = claimed.found.Tag
+	q.op.Unordered = claimed.unordered
 }
 
 func (r *Rank) cancel(c *call) {

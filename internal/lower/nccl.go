@@ -226,7 +226,9 @@ func (r *Rank) beginQueued() {
 			continue
 		}
 		begun++
-		q.event.Phase, q.event.Parent, q.event.Flags = schema.PhaseEntry, q.Seq, q.event.Flags&^schema.FlagQueued|schema.FlagUnordered
+		q.event.Phase = schema.PhaseEntry
+		q.event.Parent = q.Seq
+		q.event.Flags = q.event.Flags&^schema.FlagQueued | schema.FlagUnordered
 		r.enter(q.event)
 	}
 }
@@ -234,7 +236,10 @@ func (r *Rank) beginQueued() {
 // completeNCCLEnding adds the calls that the program had given up on, and leaves out the members that are not known.
 func (r *Rank) completeNCCLEnding(e *op.Ending) {
 	if aborted := &r.streams.aborted; aborted.Call.Operation != nil && !e.Inside {
-		e.Call, e.Inside, e.Needs, e.WaitingFor = aborted.Call, true, aborted.Needs, aborted.WaitingFor
+		e.Call = aborted.Call
+		e.Inside = true
+		e.Needs = aborted.Needs
+		e.WaitingFor = aborted.WaitingFor
 	}
 	isStranger := func(rank int64) bool { return rank < 0 }
 	for i, need := range e.Needs {

@@ -143,7 +143,10 @@ func (r *Rank) newCall(event *schema.Event) *call {
 		c = &call{}
 	}
 	c.Call = op.Call{Process: r.process, Operation: event.Operation, Seq: event.Seq, Site: event.Site, Time: event.Start}
-	c.event, c.api, c.window, c.started = event, apiOf(event.Operation), r.memory.windows.get(event.Object), c.started[:0]
+	c.event = event
+	c.api = apiOf(event.Operation)
+	c.window = r.memory.windows.get(event.Object)
+	c.started = c.started[:0]
 	c.unordered, c.polls, c.excused = event.Flags&schema.FlagRelaxed != 0, 0, false
 	c.collective, c.flush, c.queued = nil, nil, nil
 	if event.Phase != schema.PhaseWhole || event.Polls > 0 {

@@ -108,7 +108,11 @@ func (r *Rank) create(c *call) {
 		o.Recv = r.buffer(o, e, schema.SideRecv)
 	}
 	q := r.requests.blank()
-	q.id, q.comm, q.window, q.inPlace, q.op = e.Seq, r.comms.get(e.Object), c.window, e.Flags&schema.FlagInPlace != 0, o
+	q.id = e.Seq
+	q.comm = r.comms.get(e.Object)
+	q.window = c.window
+	q.inPlace = e.Flags&schema.FlagInPlace != 0
+	q.op = o
 	r.requests.add(q)
 	switch e.Operation.Kind {
 	case schema.KindAccess:

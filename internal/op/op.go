@@ -162,7 +162,10 @@ func (o *Op) Clone() *Op {
 // Adopt completes a copy with the buffers and the outcome of its original.
 func (o *Op) Adopt(original *Op) {
 	o.Send, o.Recv, o.Compare = original.Send, original.Recv, original.Compare
-	o.Ended, o.Done, o.Status, o.Notes = original.Ended, original.Done, original.Status, original.Notes
+	o.Ended = original.Ended
+	o.Done = original.Done
+	o.Status = original.Status
+	o.Notes = original.Notes
 	o.Counted, o.Unordered, o.Provider = original.Counted, original.Unordered, original.Provider
 	o.Note(original.Verdict)
 	for _, buffer := range [...]*Buffer{o.Send, o.Recv, o.Compare} {

@@ -123,7 +123,10 @@ func (r *Reader) Calls(visit func(*Call) error) error {
 			return nil
 		}
 		delete(open, event.Seq)
-		call.End, call.Result, call.Polls, call.Returned = max(event.End, call.Start), event.Result, event.Polls, true
+		call.End = max(event.End, call.Start)
+		call.Result = event.Result
+		call.Polls = event.Polls
+		call.Returned = true
 		err := visit(call)
 		stopped = err != nil
 		return err
@@ -148,7 +151,9 @@ func (r *Reader) enter(event *schema.Event, persistent map[int64][2]int64) Call 
 	case event.Flags&schema.FlagQueued != 0:
 		call.SendBytes, call.RecvBytes = 0, 0
 	case event.Operation.Form == schema.FormPersistent:
-		persistent[event.Seq], call.SendBytes, call.RecvBytes = [2]int64{call.SendBytes, call.RecvBytes}, 0, 0
+		persistent[event.Seq] = [2]int64{call.SendBytes, call.RecvBytes}
+		call.SendBytes = 0
+		call.RecvBytes = 0
 	case event.Operation.Kind == schema.KindStart:
 		for _, request := range event.List(schema.RoleRequests) {
 			call.SendBytes, call.RecvBytes = call.SendBytes+persistent[request][0], call.RecvBytes+persistent[request][1]

@@ -103,7 +103,9 @@ func (h *history) observe(b *op.Buffer, side schema.Side, mark schema.Marks) {
 				continue
 			}
 			c.digest, c.length = c.digest+schema.Fold(snapshot.Digest, snapshot.Segment, int64(snapshot.Side)), c.length+snapshot.Length
-			c.part, c.seen, c.unsure = snapshot.Part, true, c.unsure || snapshot.Marks&(schema.MarkUnreadable|schema.MarkUnsettled) != 0
+			c.part = snapshot.Part
+			c.seen = true
+			c.unsure = c.unsure || snapshot.Marks&(schema.MarkUnreadable|schema.MarkUnsettled) != 0
 			if b.Op.Call == h.watched {
 				h.payloads[side] = append(h.payloads[side], payload{&version.Snapshots[i], b.Segment(snapshot.Segment)})
 			}

@@ -27,7 +27,10 @@ func IsBlank(value []byte) bool {
 
 // Describe says how two payloads of one length differ. Before may be nil.
 func Describe(want, got, before []byte) string {
-	first, last, count, stale := op.FirstDifference(want, got), 0, 0, len(before) >= len(got)
+	first := op.FirstDifference(want, got)
+	last := 0
+	count := 0
+	stale := len(before) >= len(got)
 	for at := first; at < len(want); at += 1 + op.FirstDifference(want[at+1:], got[at+1:]) {
 		last, count, stale = at, count+1, stale && before[at] == got[at]
 	}

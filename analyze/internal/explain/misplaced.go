@@ -102,7 +102,9 @@ func searchShift(t *rma.Target, m rma.Member, fits func(shift int64) bool) (int6
 func landedInTarget(m rma.Member, shift int64) *Explanation {
 	e := landedShifted(shift)
 	if name := nameOfShift(m, shift); name != "" {
-		e.Kind, e.Message, e.IsShift = "to base", fmt.Sprintf("landed at %s, %s", name, describeDistance(shift)), false
+		e.Kind = "to base"
+		e.Message = fmt.Sprintf("landed at %s, %s", name, describeDistance(shift))
+		e.IsShift = false
 	}
 	return e
 }

@@ -79,7 +79,10 @@ func Shift(t *Transfer) *Explanation {
 	}
 	for _, shift := range candidateShifts(want, got) {
 		overlap := size - max(shift, -shift)
-		source, unshifted, landed, rest := want[:overlap], want[size-overlap:], got[size-overlap:], 0
+		source := want[:overlap]
+		unshifted := want[size-overlap:]
+		landed := got[size-overlap:]
+		rest := 0
 		if shift < 0 {
 			source, unshifted, landed, rest = unshifted, source, got[:overlap], overlap
 		}

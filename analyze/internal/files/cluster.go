@@ -72,7 +72,9 @@ func (f *file) untangleCluster(c *cluster) {
 		if !isKnown || a.isRetired || a.limit < a.span.End {
 			return
 		}
-		region, byContent[own], lengths[a.length] = hull(region, a.span), append(byContent[own], a), lengths[a.length]+1
+		region = hull(region, a.span)
+		byContent[own] = append(byContent[own], a)
+		lengths[a.length]++
 	}
 	data := f.otherSideOf(c, region)
 	if data == nil {
@@ -88,7 +90,9 @@ func (f *file) untangleCluster(c *cluster) {
 			break
 		}
 		next := fits[len(fits)-1]
-		hadChoice, placed, data = hadChoice || len(fits) > 1, append(placed, byContent[next][0]), data[next.length:]
+		hadChoice = hadChoice || len(fits) > 1
+		placed = append(placed, byContent[next][0])
+		data = data[next.length:]
 		byContent[next] = byContent[next][1:]
 	}
 	if len(data) > 0 && hadChoice {
@@ -118,7 +122,10 @@ func (c *cluster) reorder(members []*access, region op.Span) {
 	offset := region.Start
 	for _, a := range members {
 		a.start, a.span = a.start+offset-a.span.Start, op.Span{Start: offset, End: offset + a.length}
-		a.sums.origin, a.sums.shift, a.guess, a.cluster = offset, offset, op.Checked, nil
+		a.sums.origin = offset
+		a.sums.shift = offset
+		a.guess = op.Checked
+		a.cluster = nil
 		offset += a.length
 	}
 	c.members, c.isJudged = nil, true

@@ -107,7 +107,9 @@ func (f *file) merge(members []*access) []*access {
 	whole.FileStep, whole.began, whole.access = &step, first.began, nil
 	all := &access{call: &whole, op: last.op.Clone(), order: last.order, isPlaced: true, length: length, span: view.Span(0, length),
 		limit: last.limit, merged: &merged{writes: int64(len(members))}}
-	all.op.Counted, all.left, all.sums = false, coverage{bytes: length, span: all.span}, sumsOf(members, all.span)
+	all.op.Counted = false
+	all.left = coverage{bytes: length, span: all.span}
+	all.sums = sumsOf(members, all.span)
 	for _, w := range members {
 		if w.ended.Position > whole.ended.Position {
 			whole.ended, whole.period = w.ended, w.period

@@ -84,7 +84,10 @@ func (c *Checker) fileFor(call *call) *file {
 	if other := c.byPath[call.File.Path]; other != nil {
 		other.isReplaced = true
 	}
-	f.path, f.isDeleted, f.isReplaced, c.byPath[call.File.Path] = call.File.Path, false, false, f
+	f.path = call.File.Path
+	f.isDeleted = false
+	f.isReplaced = false
+	c.byPath[call.File.Path] = f
 	return f
 }
 
@@ -120,7 +123,9 @@ func (h *handle) end(call *call) {
 func (h *handle) close(call *call) {
 	o, f, after := h.opening, h.file, call.Result.After
 	delete(o.handles, call.began.Rank)
-	o.closed, o.sizeAtClose, o.hasSize = o.closed+1, max(o.sizeAtClose, after.Size), o.hasSize && after.Known
+	o.closed++
+	o.sizeAtClose = max(o.sizeAtClose, after.Size)
+	o.hasSize = o.hasSize && after.Known
 	f.isDeleted = f.isDeleted || h.DeleteOnClose
 	f.noteClose(after)
 	if o.closed < h.Members {

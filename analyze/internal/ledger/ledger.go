@@ -157,7 +157,9 @@ func fold(findings map[Key]*Finding, key Key, finding *Finding) {
 }
 
 func (f *Finding) countIn(repeat *Finding) {
-	f.Count, f.Places, f.Traits = f.Count+repeat.Count, CommonPlaces(f.Places, repeat.Places), f.Traits.Common(repeat.Traits)
+	f.Count += repeat.Count
+	f.Places = CommonPlaces(f.Places, repeat.Places)
+	f.Traits = f.Traits.Common(repeat.Traits)
 	for _, site := range repeat.Spoils {
 		if !slices.Contains(f.Spoils, site) {
 			f.Spoils = append(f.Spoils, site)
@@ -167,8 +169,12 @@ func (f *Finding) countIn(repeat *Finding) {
 
 // Add takes over all of another ledger.
 func (l *Ledger) Add(other *Ledger) {
-	l.Operations, l.Checked, l.Sampled = l.Operations+other.Operations, l.Checked+other.Checked, l.Sampled+other.Sampled
-	l.Bounded, l.Checksummed, l.LoosestBound = l.Bounded+other.Bounded, l.Checksummed+other.Checksummed, max(l.LoosestBound, other.LoosestBound)
+	l.Operations += other.Operations
+	l.Checked += other.Checked
+	l.Sampled += other.Sampled
+	l.Bounded += other.Bounded
+	l.Checksummed += other.Checksummed
+	l.LoosestBound = max(l.LoosestBound, other.LoosestBound)
 	for key, count := range other.Unchecked {
 		l.Unchecked[key] += count
 	}

@@ -57,7 +57,9 @@ func newSearch(h *History) *search {
 			s.fetches++
 		}
 	}
-	s.progress, s.next, s.path = make([]int, len(s.chains)), h.nextFetched(s.chains), make([]move, 0, len(h.Ops))
+	s.progress = make([]int, len(s.chains))
+	s.next = h.nextFetched(s.chains)
+	s.path = make([]move, 0, len(h.Ops))
 	return s
 }
 

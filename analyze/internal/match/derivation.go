@@ -110,7 +110,10 @@ func (d *derivation) derive(inputs []uint64) int {
 }
 
 func (d *derivation) setInputs(values []uint64) {
-	d.inputs, d.prefixes, d.bias, d.guards = d.inputs[:0], append(d.prefixes[:0], derived{}), 0, 0
+	d.inputs = d.inputs[:0]
+	d.prefixes = append(d.prefixes[:0], derived{})
+	d.bias = 0
+	d.guards = 0
 	units, counts, shift := map[uint64]uint64{}, map[uint64]uint64{}, 0
 	for _, value := range values {
 		counts[value]++
@@ -119,7 +122,9 @@ func (d *derivation) setInputs(values []uint64) {
 		input, width := derived{value: value, count: 1, first: rank}, bits.Len64(counts[value])
 		if d.commutes && units[value] == 0 && shift+width < 64 {
 			units[value] = 1 << shift
-			d.bias, d.guards, shift = d.bias+(1<<width-1-counts[value])<<shift, d.guards|1<<(shift+width), shift+width+1
+			d.bias = d.bias + (1<<width-1-counts[value])<<shift
+			d.guards = d.guards | 1<<(shift+width)
+			shift = shift + width + 1
 		}
 		if d.commutes {
 			input.first, input.counters = 0, units[value]

@@ -119,7 +119,9 @@ func (n *Network) offer(t topic, o *offer) {
 	n.serial++
 	c, known := contentOf(o.Op, o.Send)
 	o.pool, o.number, o.content = p, n.serial, c
-	p.shuffled, p.vague, p.unpairedOffers = p.shuffled || o.Unordered, p.vague || !known, p.unpairedOffers+1
+	p.shuffled = p.shuffled || o.Unordered
+	p.vague = p.vague || !known
+	p.unpairedOffers++
 	if twins := p.offers[c]; known && len(twins) > 0 {
 		o.hasTwin, twins[len(twins)-1].hasTwin = true, true
 	}

@@ -41,7 +41,9 @@ func hull(a, b op.Span) op.Span {
 }
 
 func (s *HintSummary) absorb(other HintSummary) {
-	s.Barrier, s.First, s.Last = min(s.Barrier, other.Barrier), min(s.First, other.First), max(s.Last, other.Last)
+	s.Barrier = min(s.Barrier, other.Barrier)
+	s.First = min(s.First, other.First)
+	s.Last = max(s.Last, other.Last)
 	s.Heard, s.Polled = max(s.Heard, other.Heard), hull(s.Polled, other.Polled)
 }
 
@@ -87,7 +89,9 @@ func (all *HintSummaries) addEvidence(e *evidence, done, issue Stamp) {
 		return all.any(kind, issue.Position, func(s HintSummary) bool { return s.Last >= done.Clock.Floor() })
 	}
 	// These are the ranks that the later stamp knows more of, and the positions of that.
-	ranks, after, until := op.Span{Start: issue.Rank, End: issue.Rank + 1}, done.Clock.Floor(), issue.Clock.Floor()
+	ranks := op.Span{Start: issue.Rank, End: issue.Rank + 1}
+	after := done.Clock.Floor()
+	until := issue.Clock.Floor()
 	if after < until {
 		ranks = op.Span{End: int64(op.Never)}
 	} else {
@@ -96,7 +100,9 @@ func (all *HintSummaries) addEvidence(e *evidence, done, issue Stamp) {
 	for i := 0; issue.Clock != nil && i < len(issue.Clock.Points); i++ {
 		point := issue.Clock.Points[i]
 		if known := done.Of(point.Rank); known < point.Position && point.Rank != issue.Rank {
-			ranks, after, until = hull(ranks, op.Span{Start: point.Rank, End: point.Rank + 1}), min(after, known), max(until, point.Position)
+			ranks = hull(ranks, op.Span{Start: point.Rank, End: point.Rank + 1})
+			after = min(after, known)
+			until = max(until, point.Position)
 		}
 	}
 	mayHavePolled := all.any(op.WroteRemote, op.Never, func(s HintSummary) bool { return s.Last > done.Clock.Floor() && s.Polled.Overlaps(ranks) })

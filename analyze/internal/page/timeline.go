@@ -125,7 +125,9 @@ func (t Timeline) Draw() (c Chart) {
 				row, rows = len(rows), append(rows, 0)
 			}
 			box := &CallBox{Call: call, Y: y + float64(row)*(boxHeight+4), lane: lane}
-			rows[row], c.Boxes, edges = call.End, append(c.Boxes, box), append(edges, edge{call.Start, 0, box}, edge{call.End, 1, box})
+			rows[row] = call.End
+			c.Boxes = append(c.Boxes, box)
+			edges = append(edges, edge{call.Start, 0, box}, edge{call.End, 1, box})
 		}
 		y += float64(len(rows))*(boxHeight+4) + laneGap
 	}

@@ -108,7 +108,9 @@ func (p *oneSided) transfer(r *Rank, c *claim, action int) {
 
 func (p *oneSided) atomic(r *Rank, target int) {
 	counter := p.IntN(counters)
-	at, operator, value := counter*word, p.operators[counter], p.Int64N(int64(oneOf(p.generator, 4, 1<<50)))+1
+	at := counter * word
+	operator := p.operators[counter]
+	value := p.Int64N(int64(oneOf(p.generator, 4, 1<<50))) + 1
 	var op *Op
 	switch action := p.IntN(5); {
 	case action == 0:

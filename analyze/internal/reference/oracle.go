@@ -201,7 +201,10 @@ type state struct {
 const mostStates = 20_000
 
 func (s *search) run(initial []byte, start, end int) Verdict {
-	s.start, s.end, s.done, s.visited = start, end, make([]byte, len(s.steps)), map[state]bool{}
+	s.start = start
+	s.end = end
+	s.done = make([]byte, len(s.steps))
+	s.visited = map[state]bool{}
 	switch {
 	case s.explains(initial[guard+start:guard+end], 0):
 		return Legal

@@ -74,7 +74,10 @@ func (r *Rank) enter(name string, e schema.Event, atEntry ...func()) *call {
 	if e.Operation == nil {
 		j.t.Fatalf("the table of operations has no %q", name)
 	}
-	e.Seq, e.Phase, e.Site, e.Start = r.seq, schema.PhaseWhole, j.site(name), r.clock()
+	e.Seq = r.seq
+	e.Phase = schema.PhaseWhole
+	e.Site = j.site(name)
+	e.Start = r.clock()
 	e.Flags |= e.Operation.Flags
 	r.uses[e.Site]++
 	c := &call{event: e}

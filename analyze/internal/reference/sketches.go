@@ -69,7 +69,9 @@ func (b *owned) sketchOperand(data []byte, marks schema.Marks) {
 		var total sketch.Total
 		count := min(int64(len(rest)), schema.BlockSize-offset%schema.BlockSize)
 		kind.AddNumbers(&total, rest[:count], offset%schema.BlockSize)
-		sums, offset, rest = kind.AppendOperandSum(sums, offset/schema.BlockSize, total), offset+count, rest[count:]
+		sums = kind.AppendOperandSum(sums, offset/schema.BlockSize, total)
+		offset += count
+		rest = rest[count:]
 	}
 	b.rank.recordSketch(b.snapshot(schema.PartOperandSums, marks, b.aligned, data), sums)
 }

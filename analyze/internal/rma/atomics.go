@@ -90,7 +90,10 @@ func (s *Atomics) add(h *History, m Member, chain int) op.Verdict {
 		s.mixed, s.operator = s.mixed || s.operator != schema.OperatorNone, m.Operator
 	}
 	s.Promised = s.Promised && m.Is(op.Atomic) && (!s.mixed || h.Semantics().WordAtomics)
-	s.Members, s.operands, s.compares, s.results = append(s.Members, m), append(s.operands, operand), append(s.compares, compare), append(s.results, result)
+	s.Members = append(s.Members, m)
+	s.operands = append(s.operands, operand)
+	s.compares = append(s.compares, compare)
+	s.results = append(s.results, result)
 	s.History.Ops = append(s.History.Ops, linearize.Op{Chain: chain, Fetches: result != nil, Overwrites: m.Overwrites()})
 	return op.Checked
 }

@@ -186,9 +186,13 @@ func (h *History) combine(m Member, operand []byte, ordered bool) {
 		return
 	}
 	if len(h.Fold.Terms) == 1 {
-		h.Prior, h.PriorWasPut, h.Authors = h.Fold.Terms[0], bytes.Equal(h.Fold.Terms[0], h.lastPut), []Member{{}}
+		h.Prior = h.Fold.Terms[0]
+		h.PriorWasPut = bytes.Equal(h.Fold.Terms[0], h.lastPut)
+		h.Authors = []Member{{}}
 	}
-	h.Fold.Element, h.Fold.Operator, h.Fold.Terms = m.Element(), m.Operator, append(h.Fold.Terms, operand)
+	h.Fold.Element = m.Element()
+	h.Fold.Operator = m.Operator
+	h.Fold.Terms = append(h.Fold.Terms, operand)
 	h.Authors, h.unverified = append(h.Authors, m), append(h.unverified, m)
 }
 

@@ -31,7 +31,10 @@ func (t *Target) HoldsLock(from, until op.Position, theirs op.Lock) bool {
 
 // LocalStores covers the time from the start of one phase to the end of another.
 func (h *History) LocalStores(first, last *Phase) LocalStores {
-	from, until, lock, polling := first.From, last.Until, max(first.Lock, last.Lock), h.Semantics().TargetPolls
+	from := first.From
+	until := last.Until
+	lock := max(first.Lock, last.Lock)
+	polling := h.Semantics().TargetPolls
 	switch {
 	case h.HasUnseenWrites():
 		return AnyStores

@@ -106,7 +106,10 @@ func (t *Target) useBuffer(use *op.UseBuffer, began order.Stamp) {
 	}
 	remote := &op.Remote{Target: use.Layout, Window: region.Window, Rank: t.Process.Rank, Effect: use.Effect | op.OwnBuffer, Domain: op.OwnBuffers, Fences: -1}
 	a := newAccess(use.Op, remote, began)
-	a.Region, a.located, a.finished, a.From = region, true, true, min(a.From, use.From)
+	a.Region = region
+	a.located = true
+	a.finished = true
+	a.From = min(a.From, use.From)
 	a.lay(use.Layout)
 	t.add(a)
 }

@@ -192,7 +192,10 @@ func byFirstAccess(ranges []*Range) []*Range {
 func newRange(active []cursor) *Range {
 	room := &rangeRoom{}
 	r := &room.Range
-	r.Pieces, r.Members, r.footprints, r.offsets = room.piece[:0], room.member[:0], room.footprint[:0], room.offsets[:0]
+	r.Pieces = room.piece[:0]
+	r.Members = room.member[:0]
+	r.footprints = room.footprint[:0]
+	r.offsets = room.offsets[:0]
 	for _, c := range active {
 		r.footprints, r.offsets = append(r.footprints, c.footprint), append(r.offsets, nil)
 	}

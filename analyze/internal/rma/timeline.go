@@ -60,7 +60,10 @@ func areOnePollingLoop(a, b *op.Interval) bool {
 func (t *Target) mergeIntervals(first, end int) {
 	merged := t.intervals[first]
 	for _, other := range t.intervals[first+1 : end] {
-		merged.Last, merged.End, merged.Writes, merged.Lock = other.Last, other.End, merged.Writes+other.Writes, max(merged.Lock, other.Lock)
+		merged.Last = other.Last
+		merged.End = other.End
+		merged.Writes += other.Writes
+		merged.Lock = max(merged.Lock, other.Lock)
 		merged.Publishes, merged.AfterOwnRead = merged.Publishes || other.Publishes, merged.AfterOwnRead || other.AfterOwnRead
 		merged.Idle, merged.Awaits = merged.Idle && other.Idle, merged.Awaits && other.Awaits
 	}

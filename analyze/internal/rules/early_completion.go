@@ -108,7 +108,9 @@ func (w *wrongTarget) changedLater() *ledger.Finding {
 
 // notFoundByRead is for a read that returned what the range held before a write that was complete.
 func notFoundByRead(h *rma.History, reader rma.Member) *ledger.Finding {
-	author, before, end := h.Author(), h.View.Before(reader.From), h.View.Read(h.View.After(h.Phase.Until))
+	author := h.Author()
+	before := h.View.Before(reader.From)
+	end := h.View.Read(h.View.After(h.Phase.Until))
 	wasComplete := author.IsOver(reader.Began) || author.IsFetched(reader.Began)
 	// If the target was seen to hold the write before the read began, it is the read that went wrong.
 	hadLanded := before != nil && before.At > author.From && h.View.Read(before) != nil && h.Fits(h.View.Read(before))

@@ -120,7 +120,9 @@ func stoppedBy(e *op.Ending) *ledger.Finding {
 	byProgram, wasLast := fmt.Sprintf("rank %d stopped the job, and not the library", rank)+whereRanksWere, fmt.Sprintf("was the last call that rank %d made", rank)
 	switch stateOf(e) {
 	case aborted:
-		finding.Cause, finding.Message, finding.Explanation = ledger.Program, fmt.Sprintf("ended the job with code %d", e.Code), byProgram
+		finding.Cause = ledger.Program
+		finding.Message = fmt.Sprintf("ended the job with code %d", e.Code)
+		finding.Explanation = byProgram
 		finding.Harmless = e.IsOrderly
 	case exited:
 		finding.Cause, finding.Message, finding.Explanation = ledger.Program, wasLast, byProgram

@@ -14,7 +14,10 @@ import (
 
 func wrongAnswer(subject, got, want string) *ledger.Finding {
 	finding := deliveredWrongData(fmt.Sprintf("it said %s, and the right answer is %s", got, want))
-	finding.Kind, finding.Message, finding.Want, finding.Got = "answer", "was wrong about "+subject, want, got
+	finding.Kind = "answer"
+	finding.Message = "was wrong about " + subject
+	finding.Want = want
+	finding.Got = got
 	return finding
 }
 

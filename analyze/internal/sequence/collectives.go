@@ -75,7 +75,9 @@ func (s *Sequencer) enter(r *rank, enter *op.Enter, stamp order.Stamp) {
 		s.loseOrder()
 		return
 	}
-	c.own[side], c.heard[side], r.entry = c.own[side]+1, c.heard[side]+1, entry{key, stamp.Position, enter.Time}
+	c.own[side]++
+	c.heard[side]++
+	r.entry = entry{key, stamp.Position, enter.Time}
 	if c.last == nil || enter.Time+r.ClockOffset > c.lastTime+c.last.ClockOffset {
 		c.last, c.lastTime = r, enter.Time
 	}

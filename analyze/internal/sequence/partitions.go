@@ -22,7 +22,9 @@ func Cut(job Job, homes []int, leastRanks int) Partitions {
 	for _, p := range job.Processes {
 		ranksOn[p.HostIndex], ofHost[p.HostIndex] = ranksOn[p.HostIndex]+1, -1
 	}
-	cut, ranks, mayCut := Partitions{Shards: []int{homes[0]}}, 0, !job.OneClock && !job.HasFiles && !job.HasKeys
+	cut := Partitions{Shards: []int{homes[0]}}
+	ranks := 0
+	mayCut := !job.OneClock && !job.HasFiles && !job.HasKeys
 	for i, p := range job.Processes {
 		if ofHost[p.HostIndex] < 0 {
 			if mayCut && ranks >= leastRanks {

@@ -306,11 +306,18 @@ func (s *Sequencer) report() {
 		s.shard.output.Report(shard, &its)
 	}
 	clear(s.messages)
-	s.notices, s.shard.summedHints, s.reported, s.hasReported = nil, nil, times, true
+	s.notices = nil
+	s.shard.summedHints = nil
+	s.reported = times
+	s.hasReported = true
 }
 
 func (s *Sequencer) beginSuperstep(all summary) {
-	s.next, s.sentAt, s.taken, s.hasProgress, s.hasReported = all.next, math.MaxInt64, 0, false, false
+	s.next = all.next
+	s.sentAt = math.MaxInt64
+	s.taken = 0
+	s.hasProgress = false
+	s.hasReported = false
 	if s.job.IsOrdered {
 		s.compareBarriers(all)
 	}

@@ -53,7 +53,9 @@ func (s *Sequencer) wait(r *rank, w *op.Wait) state {
 	if !mayGoOn {
 		return starved
 	}
-	call, isPeek, exact := w.Op.Call, w.Op.Operation.Variant == schema.VariantPeek, w.Op.Remote.Window != nil
+	call := w.Op.Call
+	isPeek := w.Op.Operation.Variant == schema.VariantPeek
+	exact := w.Op.Remote.Window != nil
 	nestedScope := w.NestedScope
 	s.tell(r, r.stampAt(&w.Entered), &order.Waited{Wait: w})
 	var landed, unsure []*write

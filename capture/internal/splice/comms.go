@@ -60,7 +60,9 @@ func (h *History) releaseComm(handle int64) {
 // definitionAt defines the communicator without its parent, which a slice may lack, and no later than a time.
 func (c *comm) definitionAt(time int64) *schema.Event {
 	definition := c.Definition
-	definition.Operation, definition.Object, definition.Args = schema.DefineComm, 0, slices.Clone(definition.Args)
+	definition.Operation = schema.DefineComm
+	definition.Object = 0
+	definition.Args = slices.Clone(definition.Args)
 	definition.Start, definition.End = min(definition.Start, time), min(definition.End, time)
 	if definition.Arg(schema.RoleIdentity) == 0 {
 		definition.SetList(schema.RoleIdentity, int64(c.Identity))

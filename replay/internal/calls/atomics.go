@@ -59,7 +59,10 @@ func (r *rank) makeAtomics(op *script.Op) {
 		r.helper("share_memory", plan.Value(r.blocks[op.Made].Variable), plan.Number(op.Made.Size), truth(op.Made.Memory == schema.MemoryManaged))
 		return
 	}
-	kernel, host, blocks, width := map[[2]int64][]plannedAtomic{}, map[int64][]plannedAtomic{}, map[[2]int64]int64{}, int64(1)
+	kernel := map[[2]int64][]plannedAtomic{}
+	host := map[int64][]plannedAtomic{}
+	blocks := map[[2]int64]int64{}
+	width := int64(1)
 	for i := range op.Atomics {
 		a := &op.Atomics[i]
 		if block := [2]int64{a.Launch, a.Block}; !a.OnHost() {

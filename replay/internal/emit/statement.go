@@ -44,7 +44,9 @@ func (s *statement) number(value int64, style style) {
 }
 
 func (s *statement) append(other statement) {
-	s.text, s.holes, s.depth = s.text+other.text, append(s.holes, other.holes...), max(s.depth, other.depth)
+	s.text += other.text
+	s.holes = append(s.holes, other.holes...)
+	s.depth = max(s.depth, other.depth)
 }
 
 func sameShape(a, b *statement) bool {

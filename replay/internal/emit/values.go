@@ -189,7 +189,9 @@ func (p *printer) store(store *plan.Store) (statements []statement) {
 	for at, length := range store.Ranges {
 		for rest := data[packed : packed+length]; len(rest) > 0; {
 			one := firstPiece(rest, store.Element)
-			statements, at, rest = append(statements, p.storePiece(&store.Place, at, one)), at+one.length, rest[one.length:]
+			statements = append(statements, p.storePiece(&store.Place, at, one))
+			at += one.length
+			rest = rest[one.length:]
 		}
 		packed += length
 	}

@@ -131,7 +131,10 @@ func (o *Op) SetSourceInPlace() {
 	source := *o.Recv
 	if o.Operation.Variant != schema.VariantAlltoall {
 		own := o.Recv.At(o.Group.Rank)
-		source.Address, source.Segment, source.Repeat, source.Listed = source.Address+own.Offset, Segment{Count: own.Count, Type: own.Type}, 1, nil
+		source.Address += own.Offset
+		source.Segment = Segment{Count: own.Count, Type: own.Type}
+		source.Repeat = 1
+		source.Listed = nil
 	}
 	o.Send = &source
 }

@@ -130,7 +130,11 @@ func (r *rank) take(event *schema.Event) {
 		return
 	}
 	delete(r.open, event.Seq)
-	c.End, c.Result, c.Polls, c.Completions, c.returned = event.End, event.Result, event.Polls, slices.Clone(event.Completions), true
+	c.End = event.End
+	c.Result = event.Result
+	c.Polls = event.Polls
+	c.Completions = slices.Clone(event.Completions)
+	c.returned = true
 	c.Handle = cmp.Or(event.Handle, c.Handle)
 	r.queue = append(r.queue, c)
 	r.awaitIfComplete(c)
@@ -195,6 +199,9 @@ func (r *rank) postNonblocking(c *call) {
 
 func (r *rank) postAs(c *call, operation *schema.Operation) {
 	posted := *c
-	posted.Operation, posted.returned, posted.Snapshots, c.detached = operation, true, slices.Clone(c.Snapshots), true
+	posted.Operation = operation
+	posted.returned = true
+	posted.Snapshots = slices.Clone(c.Snapshots)
+	c.detached = true
 	r.queue, c.defined = append(r.queue, &posted), nil
 }

@@ -67,7 +67,10 @@ func (r *rank) lowerFile(op *Op) error {
 	if op.On == nil {
 		return unknown("a file")
 	}
-	op.Group, op.File, op.View, op.Displacement = op.On.group, op.On.Made.Op.File, op.On.open.view, c.Target.Address
+	op.Group = op.On.group
+	op.File = op.On.Made.Op.File
+	op.View = op.On.open.view
+	op.Displacement = c.Target.Address
 	if op.Displacement < -maxFileOffset || op.Displacement > maxFileOffset {
 		return errImpossibleOffset
 	}

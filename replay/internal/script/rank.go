@@ -85,7 +85,12 @@ func (r *rank) lowerCall() {
 		r.note("calls of further threads are made by the first, in the order in which they returned")
 	}
 	op := r.newOp(c.Operation)
-	op.Peer, op.Tag, op.Source, op.SourceTag, op.Operator, op.Flags = c.Peer, c.Tag, c.Source, c.SourceTag, c.Operator, c.Flags
+	op.Peer = c.Peer
+	op.Tag = c.Tag
+	op.Source = c.Source
+	op.SourceTag = c.SourceTag
+	op.Operator = c.Operator
+	op.Flags = c.Flags
 	for rest := c.Args; len(rest) > 0; rest = rest[2+rest[1]:] {
 		if op.Args == nil {
 			op.Args = Args{}

@@ -57,7 +57,11 @@ func (r *rank) start(op *Op) error {
 // newRun returns a new run of a persistent operation.
 func (r *rank) newRun(initial *Op) (*Op, error) {
 	run := *initial
-	run.Number, run.Time, run.Matches, run.Needs, run.Partners = 0, r.time, nil, nil, nil
+	run.Number = 0
+	run.Time = r.time
+	run.Matches = nil
+	run.Needs = nil
+	run.Partners = nil
 	for _, side := range []**Buffer{&run.Send, &run.Recv} {
 		if *side == nil {
 			continue

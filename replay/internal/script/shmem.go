@@ -82,7 +82,9 @@ func (r *rank) defineTeam(definition *schema.Event) {
 	}
 	if r.teams == nil {
 		r.pes = &Object{Class: ClassComm, Name: "world", group: r.predefined(schema.LayerSHMEM, 0, len(r.Processes))}
-		r.teams, r.streams, r.batches = map[*lowered.Group]*Object{}, map[int64]*Object{}, map[[2]*Object]*batch{}
+		r.teams = map[*lowered.Group]*Object{}
+		r.streams = map[int64]*Object{}
+		r.batches = map[[2]*Object]*batch{}
 	}
 	// Teams with the same members are one, and have no topology.
 	members := group.Groups[0]
@@ -106,7 +108,10 @@ func (r *rank) startSHMEM(op *Op) error {
 	if err != nil || exposure.Block == nil {
 		return errors.Join(err, unknown("memory"))
 	}
-	object.Name, exposure.Block.Name, exposure.Number, exposure.Made.Op = Statics, Statics, 0, op
+	object.Name = Statics
+	exposure.Block.Name = Statics
+	exposure.Number = 0
+	exposure.Made.Op = op
 	object.window.parts[r.index], r.objects[allocation.Object] = []*Exposure{exposure}, object
 	r.storeFromSnapshots(true)
 	r.insertBarrier(exposure.Usage.Accessed)

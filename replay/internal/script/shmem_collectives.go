@@ -93,7 +93,10 @@ func (r *rank) setSymmetricSegments(op *Op, own *terms) error {
 	case variant == schema.VariantAllgather:
 		op.Recv.Repeat = members
 	case variant == schema.VariantCollect:
-		op.Recv.Count, own.total, own.room, own.size = c.Recv.Count, source.Size(), product(c.Recv.Count, source.Type.Layout.Size), -1
+		op.Recv.Count = c.Recv.Count
+		own.total = source.Size()
+		own.room = product(c.Recv.Count, source.Type.Layout.Size)
+		own.size = -1
 	case op.IsRoot() && variant == schema.VariantBroadcast:
 		op.Recv.Address = op.Args.First(schema.RoleRecvBuffer)
 	case variant == schema.VariantBroadcast:

@@ -56,7 +56,9 @@ func (r *rank) watch(op *Op) error {
 		return err
 	}
 	op.Compare, op.Exposure, op.Answer = buffer.Mirror, exposure, c.Handle
-	values, mask, comparison := op.Args[schema.RoleValue], op.Args[schema.RoleMask], schema.Comparison(op.Args.First(schema.RoleComparison))
+	values := op.Args[schema.RoleValue]
+	mask := op.Args[schema.RoleMask]
+	comparison := schema.Comparison(op.Args.First(schema.RoleComparison))
 	several := slices.ContainsFunc(operation.Params, func(param schema.Param) bool { return param.Array })
 	valuesFit := len(values) == 1 || words.Count <= 1
 	if several {

@@ -189,7 +189,9 @@ const (
 )
 
 func distribute(args Args, axis int, row *datatype.Type) []datatype.Piece {
-	size, block, grid := args[schema.RoleSizes][axis], args[schema.RoleDistributionArgs][axis], args[schema.RoleSubsizes]
+	size := args[schema.RoleSizes][axis]
+	block := args[schema.RoleDistributionArgs][axis]
+	grid := args[schema.RoleSubsizes]
 	place := args.First(schema.RoleRank)
 	if place < 0 || size < 1 || size > 1<<56 {
 		return nil

@@ -103,8 +103,12 @@ func (r *rank) handOver(from, to int) *Link {
 	giver.handovers++
 	channel := Channel{From: int64(from), To: int64(to), Tag: giver.handovers}
 	give, take := giver.newOp(HandOver), r.ranks[to].newOp(TakeOver)
-	give.Tag, give.TargetRank, give.Matches = giver.handovers, to, []Match{{Channel: channel, Side: Sends}}
-	take.Tag, take.TargetRank, take.Matches = giver.handovers, from, []Match{{Channel: channel, Side: Receives}}
+	give.Tag = giver.handovers
+	give.TargetRank = to
+	give.Matches = []Match{{Channel: channel, Side: Sends}}
+	take.Tag = giver.handovers
+	take.TargetRank = from
+	take.Matches = []Match{{Channel: channel, Side: Receives}}
 	r.emit(give)
 	r.emit(take)
 	return &Link{take}

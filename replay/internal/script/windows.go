@@ -195,7 +195,11 @@ func (r *rank) setAccessBuffers(op *Op) (err error) {
 	}
 	send, recv := c.Send, c.Recv
 	if !c.Operation.Takes(schema.RoleTargetCount) {
-		target.Count, send.Count, recv.Count, send.Type, recv.Type = 1, 1, 1, c.Target.Type, c.Target.Type
+		target.Count = 1
+		send.Count = 1
+		recv.Count = 1
+		send.Type = c.Target.Type
+		recv.Type = c.Target.Type
 	}
 	if !target.Type.Layout.Fits(target.Count) {
 		return errImpossibleBuffer
