@@ -56,6 +56,14 @@ func TestSlowStaleRegistrationKeepsItsHistory(t *testing.T) {
 	}
 }
 
+func TestSlowCIASourceInAWindowGetsMadeUpData(t *testing.T) {
+	healthy := stack.Job{Stack: stack.OpenMPI4, Source: "replayed/jobs/source_in_window.c"}
+	made := requireShrunk(t, healthy.With("put-shift"), healthy, 8)
+	if strings.Contains(made.text, "MPI_Accumulate") {
+		t.Errorf("the file needs only the put\n%s", made.text)
+	}
+}
+
 // Each kind of fault must come back, and give a file that tells a faulty library from a healthy one.
 func TestSlowCIInjectedFaults(t *testing.T) {
 	for _, c := range stack.FirstOf(1, injectedFaults...) {

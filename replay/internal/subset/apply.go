@@ -33,7 +33,9 @@ func (p *Program) Apply(c Subset) ([]*script.Op, error) {
 	if v.err != nil {
 		return nil, v.err
 	}
-	return dropOverwritten(clipStores(ops)), nil
+	ops = dropOverwritten(clipStores(ops))
+	fillUnsharedSources(ops)
+	return ops, nil
 }
 
 // copy returns nil for an operation that has nothing left to do.
@@ -130,6 +132,33 @@ func (v *view) choosePayloads(op *script.Op) {
 			buffer.Fill = script.Invent
 		}
 	}
+}
+
+// fillUnsharedSources makes up the bytes of a source that the job shared with operations which the subset has dropped.
+// It would otherwise be blank, and zeros show few faults.
+func fillUnsharedSources(ops []*script.Op) {
+	used := footprint{}
+	for _, op := range ops {
+		others := *op
+		if hasUnfilledSource(op) {
+			others.Send = nil
+		}
+		used.add(&others)
+	}
+	for _, op := range ops {
+		if !hasUnfilledSource(op) {
+			continue
+		}
+		own := used.of(op.Rank)
+		if !own.Overlaps(op.Send.Bounds()) {
+			op.Send.Fill = script.Invent
+		}
+		own.Add(op.Send.Bounds())
+	}
+}
+
+func hasUnfilledSource(op *script.Op) bool {
+	return op.Send != nil && op.Send.Shared && op.Send.Fill == script.Leave && op.Operation.Form != schema.FormPersistent
 }
 
 // clipStores keeps of each store into exposed memory only what some operation uses.
