@@ -68,3 +68,30 @@ func TestATargetMayClearOneHalfOfABlockWhileTheOtherIsAddedTo(t *testing.T) {
 		}
 	})
 }
+
+// The last snapshot before some additions may be older than others, which have been judged and forgotten by then.
+func TestACounterThatItsTargetSeldomReadsRaisesNoAlarm(t *testing.T) {
+	const rounds = 20_000
+	for name, evidence := range map[string]reference.Evidence{"bytes": reference.Bytes, "sketches": reference.Sketches} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			job := reference.New(t, reference.Config{Kind: passive, Ranks: 2, Evidence: evidence})
+			w, origin, target := job.Window(sketchedWindow), job.Rank(0), job.Rank(1)
+			origin.Lock(w, wildcard)
+			target.Lock(w, wildcard)
+			job.Timing = reference.Timing{Random: rand.New(rand.NewPCG(1, 0)), SnapshotLeftOut: 99}
+			job.Loop(rounds, func(int) {
+				origin.Accumulate(w, 1, 0, reference.Int64, int64s(1))
+				origin.Flush(w, 1)
+				job.Barrier()
+				target.Sync(w)
+				job.Barrier()
+			})
+			origin.Unlock(w, wildcard)
+			target.Unlock(w, wildcard)
+			if report := checkFolder(t, job.Finish()); len(report.Findings) > 0 {
+				t.Errorf("want no finding\n%s", printed(t, report.WriteText))
+			}
+		})
+	}
+}

@@ -218,7 +218,7 @@ func (t *Target) forget(horizon op.Position) {
 	t.Log = slices.DeleteFunc(t.Log, func(a *Access) bool {
 		isOver := a.judged && a.Until <= needed
 		if isOver && a.Region != nil && a.Is(op.Writes) {
-			a.Region.ForgetWrite(a.Bounds, a.Until)
+			a.Region.ForgetWrite(a.Bounds, a.Until, needed)
 		}
 		return isOver
 	})

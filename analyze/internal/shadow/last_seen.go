@@ -35,10 +35,18 @@ func (r *Region) noteCovered(start, end int64, at op.Position) {
 	}
 }
 
-// ForgetWrite is for a write to some bytes that was complete at a position, and of which nothing else will tell.
-func (r *Region) ForgetWrite(bytes op.Span, until op.Position) {
+// ForgetWrite is for a write to some bytes that was complete at one position, and of which nothing else will tell. Accesses
+// that are still to be judged may begin at another.
+func (r *Region) ForgetWrite(bytes op.Span, until, needed op.Position) {
+	if !r.Contains(bytes) {
+		return
+	}
 	view := View{Region: r, Pieces: []Piece{{Span: bytes}}}
-	if r.sweeps.seenFrom == nil || !r.Contains(bytes) || view.After(until) != nil {
+	after := view.After(until)
+	if after == nil || after.At > needed {
+		r.noteUnseenWrite(bytes, until)
+	}
+	if after != nil || r.sweeps.seenFrom == nil {
 		return
 	}
 	chunks := r.chunksOf(bytes)
@@ -47,6 +55,28 @@ func (r *Region) ForgetWrite(bytes op.Span, until op.Position) {
 			chunks[i], r.sweeps.unseen = op.Never, r.sweeps.unseen+1
 		}
 	}
+}
+
+func (r *Region) noteUnseenWrite(bytes op.Span, until op.Position) {
+	if r.unseenWrites == nil {
+		r.unseenWrites = map[int64]op.Position{}
+	}
+	r.lastUnseenWrite = max(r.lastUnseenWrite, until)
+	for number, last := r.blocksOf(bytes); number <= last; number++ {
+		r.unseenWrites[number] = max(r.unseenWrites[number], until)
+	}
+}
+
+// wasWrittenUnseen reports whether a forgotten write to the view's blocks was complete after one position and by another.
+func (v *View) wasWrittenUnseen(after, until op.Position) bool {
+	for _, piece := range v.Pieces {
+		for number, last := v.Region.blocksOf(piece.Span); number <= last; number++ {
+			if written := v.Region.unseenWrites[number]; after < written && written <= until {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // Latest returns the last snapshot at or before a position, whatever it covers; or nil.

@@ -28,6 +28,9 @@ type Region struct {
 	contestedAt op.Position
 	changedAt   op.Position
 	sweeps      sweeps
+	// unseenWrites has for some blocks where their last write was complete that was forgotten before a snapshot showed it.
+	unseenWrites    map[int64]op.Position
+	lastUnseenWrite op.Position
 }
 
 // Snapshot is one reading of a region.

@@ -46,9 +46,13 @@ func (v *View) covering(index, direction int) *Snapshot {
 	return nil
 }
 
-// Before returns the last snapshot of the view at or before a position, or nil.
+// Before returns the last snapshot of the view at or before a position; or nil, also if a forgotten write has outdated that.
 func (v *View) Before(position op.Position) *Snapshot {
-	return v.covering(v.Region.IndexAfter(position)-1, -1)
+	s := v.covering(v.Region.IndexAfter(position)-1, -1)
+	if s != nil && s.At < v.Region.lastUnseenWrite && v.wasWrittenUnseen(s.At, position) {
+		return nil
+	}
+	return s
 }
 
 // After returns the first snapshot of the view at or after a position, or nil.

@@ -2,6 +2,7 @@ package emit
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 )
@@ -85,6 +86,9 @@ func generalise(first, second statement, variable string) statement {
 }
 
 func (s style) format(value int64) string {
+	if value == math.MinInt64 {
+		return "(-9223372036854775807 - 1)" // C has no negative constants, and no long is 2⁶³
+	}
 	if s == hex {
 		return fmt.Sprintf("%#xLL", value)
 	}

@@ -66,8 +66,6 @@ func (s scalar) spell(into *statement, value []byte) {
 		into.write(strconv.FormatFloat(s.float(value), 'g', -1, int(8*s.size)))
 	case s.class == schema.ClassBytes:
 		into.number(int64(bits), hex)
-	case s.class == schema.ClassSigned && int64(bits) == math.MinInt64:
-		into.write("-9223372036854775807 - 1")
 	case s.class == schema.ClassSigned:
 		into.number(int64(bits)<<unused>>unused, plain)
 	case bits > math.MaxInt64:
