@@ -14,6 +14,9 @@ type Expected struct {
 	// Sure is set if no store of the target's can have gone unseen before the phase Since.
 	Sure  bool
 	Since *Phase
+	// MayShowLaterWrite is set if it was taken from a snapshot that a write after that phase may have reached, and no
+	// read has found it yet.
+	MayShowLaterWrite bool
 	// Allows replaces the fold, where the order of atomics leaves several values possible.
 	Allows func([]byte) bool
 	// Prior is what it held before the latest writes, and PriorWasPut is set if an access had stored that.

@@ -107,6 +107,9 @@ func (h *History) run() {
 		h.Phase, h.index = p, i
 		h.resume()
 		h.apply()
+		if h.MayShowLaterWrite {
+			h.Expect(nil, false)
+		}
 		if p.Effects&op.Writes != 0 {
 			h.InFlightUntil, lastWriter = max(h.InFlightUntil, p.Until), p
 			h.verify()
@@ -130,6 +133,7 @@ func (h *History) resume() {
 		// followed them may have landed by then.
 		if later := h.View.After(p.From); later != nil && p.Effects&op.Writes == 0 && later.At <= p.Until {
 			h.Expect(h.View.Read(later), later.At <= h.RivalsFrom())
+			h.MayShowLaterWrite = later.At > h.RivalsFrom()
 			return
 		}
 	}

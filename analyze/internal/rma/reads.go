@@ -32,6 +32,7 @@ func (h *History) checkRead(m Member) {
 	right := h.Fits(got)
 	switch {
 	case right:
+		h.MayShowLaterWrite = false
 		h.noteIntactRead(m)
 		h.Conclude(op.Checked)
 	case h.targetHeld(got):

@@ -20,6 +20,8 @@ func (p Pass) WrongRead(h *rma.History, m rma.Member, got []byte) {
 		m.Mismatch = explain.Describe(h.Fold.Terms[0], got, nil)
 	}
 	switch {
+	case h.MayShowLaterWrite:
+		m.Note(op.NoSnapshot)
 	case !h.Sure && h.IsUnwritten():
 		want := h.Scatter(m, m.Result(), h.Fold.Result())
 		m.Note(p.suspectRead(h, m, wrongBytesOfRead(h.Target, m, h.View.After(h.Phase.From), want)))
@@ -115,8 +117,9 @@ func (p Pass) blameRead(h *rma.History, m rma.Member, got []byte) {
 // WrongReadDigest implements rma.Rules.
 func (p Pass) WrongReadDigest(h *rma.History, m rma.Member, s *shadow.Snapshot, words rma.Comparison) op.Verdict {
 	phase := h.Phase
-	isTimely := !s.IsOld && s.At <= min(phase.Until, h.RivalsFrom()) && (s.At >= phase.From || s.SameCall(phase.From))
-	if h.InFlightUntil > s.At {
+	isTimely := !s.IsOld && s.At <= phase.Until && (s.At >= phase.From || s.SameCall(phase.From))
+	mayMissEarlierWrite, mayShowLaterWrite := s.At < h.InFlightUntil, s.At > h.RivalsFrom()
+	if mayMissEarlierWrite || mayShowLaterWrite {
 		return op.NoSnapshot
 	}
 	wrong := explain.WrongWordsOf(words)

@@ -67,11 +67,11 @@ func (r *Region) noteUnseenWrite(bytes op.Span, until op.Position) {
 	}
 }
 
-// wasWrittenUnseen reports whether a forgotten write to the view's blocks was complete after one position and by another.
-func (v *View) wasWrittenUnseen(after, until op.Position) bool {
+// wasWrittenUnseen reports whether a forgotten write to the view's blocks was complete only after a position.
+func (v *View) wasWrittenUnseen(after op.Position) bool {
 	for _, piece := range v.Pieces {
 		for number, last := v.Region.blocksOf(piece.Span); number <= last; number++ {
-			if written := v.Region.unseenWrites[number]; after < written && written <= until {
+			if v.Region.unseenWrites[number] > after {
 				return true
 			}
 		}

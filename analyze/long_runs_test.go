@@ -1,0 +1,170 @@
+package analyze_test
+
+import (
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"testing"
+
+	"github.com/verbatim-hpc/verbatim/analyze"
+	"github.com/verbatim-hpc/verbatim/analyze/internal/reference"
+)
+
+// The oracle can judge only short programs. These are legal by construction, and so long that their targets forget accesses.
+
+var longSeeds = flag.Uint64("long-seeds", 3, "how many long programs of each kind to generate")
+
+// slot is some words of a window. In each epoch they get one of its kinds of access, or none.
+type slot struct {
+	target, offset, words int
+	accesses              []func(origin *reference.Rank) *reference.Op
+	isExclusive           []bool // only one origin makes it
+}
+
+type longRun struct {
+	twin
+	*rand.Rand
+	slots []slot
+	// It may keep one epoch open for good, or go from each to the next with a single call.
+	hasFewCalls, targetsStore bool
+}
+
+func newLongRun(t *testing.T, config reference.Config, random *rand.Rand) *longRun {
+	const slotCount, slotRoom = 4, 1504
+	config.Ranks, config.SeparateHosts = 3, random.IntN(2) == 0
+	job := reference.New(t, config)
+	l := &longRun{twin: twin{Job: job, w: job.Window(sketchedWindow)}, Rand: random, hasFewCalls: random.IntN(2) == 0}
+	for i := range slotCount {
+		s := slot{target: l.IntN(2), offset: i * slotRoom, words: []int{1, 4, 40, slotRoom / 8}[l.IntN(4)]}
+		l.addAccess(&s)
+		l.addAccess(&s)
+		l.slots = append(l.slots, s)
+	}
+	return l
+}
+
+func (l *longRun) addAccess(s *slot) {
+	target, offset, words := s.target, s.offset, s.words
+	accesses := []func(*reference.Rank) *reference.Op{
+		func(r *reference.Rank) *reference.Op {
+			return r.Put(l.w, target, offset, randomInt64s(l.Uint64(), words))
+		},
+		func(r *reference.Rank) *reference.Op { return r.Get(l.w, target, offset, 8*words) },
+		func(r *reference.Rank) *reference.Op { return r.Fetch(l.w, target, offset, sum, 1) },
+		func(r *reference.Rank) *reference.Op { return r.Update(l.w, target, offset, sum, 1+l.Int64N(100)) },
+	}
+	if l.Kind == active || l.Kind == passive {
+		accesses = append(accesses, func(r *reference.Rank) *reference.Op {
+			return r.Accumulate(l.w, target, offset, reference.Int64, randomInt64s(l.Uint64(), words))
+		})
+	}
+	choice := l.IntN(len(accesses))
+	s.accesses, s.isExclusive = append(s.accesses, accesses[choice]), append(s.isExclusive, choice == 0)
+}
+
+// access makes one epoch's accesses.
+func (l *longRun) access() {
+	l.Loop(len(l.slots), func(i int) {
+		s, choice := l.slots[i], l.IntN(3)
+		if choice == len(s.accesses) {
+			return
+		}
+		s.accesses[choice](l.Rank(l.IntN(l.Ranks)))
+		if !s.isExclusive[choice] {
+			s.accesses[choice](l.Rank(l.IntN(l.Ranks)))
+		}
+	})
+}
+
+// round makes an epoch of some accesses.
+func (l *longRun) round(accesses func()) {
+	completed := func() {
+		accesses()
+		if l.Kind == ucp || l.Kind == passive && l.hasFewCalls {
+			l.each((*reference.Rank).Flush)
+		}
+	}
+	switch {
+	case !l.hasFewCalls:
+		l.epoch(completed)
+	case l.Kind == active:
+		completed()
+		l.Fence(l.w)
+	default:
+		completed()
+		l.Barrier()
+	}
+}
+
+// run goes through stretches in which the targets take ever other shares of their snapshots, and then calls last.
+func (l *longRun) run(t *testing.T, last func()) *analyze.Report {
+	const stretches, rounds = 8, 250
+	isLocked := l.hasFewCalls && l.Kind == passive
+	if isLocked {
+		l.each((*reference.Rank).Lock)
+	}
+	if l.Kind == active {
+		l.Fence(l.w)
+	}
+	l.Loop(stretches, func(int) {
+		l.Timing = reference.Timing{Random: l.Rand, LandsEarly: l.IntN(100), ReturnsLate: l.IntN(100), SnapshotLeftOut: []int{0, 50, 90, 99, 100}[l.IntN(5)]}
+		l.Loop(rounds, func(int) {
+			l.round(l.access)
+			stores := l.targetsStore && !l.hasFewCalls && l.IntN(100) == 0
+			if s := l.slots[l.IntN(len(l.slots))]; stores {
+				l.Rank(s.target).Store(l.w, s.offset, randomInt64s(l.Uint64(), s.words))
+			}
+		})
+	})
+	last()
+	if isLocked {
+		l.each((*reference.Rank).Unlock)
+	}
+	return checkFolder(t, l.Finish())
+}
+
+func eachLongRun(t *testing.T, test func(t *testing.T, kind reference.Kind, random *rand.Rand)) {
+	for number, kind := range []reference.Kind{active, passive, shmem, ucp} {
+		for seed := range *longSeeds {
+			t.Run(fmt.Sprint(kind, "/", seed), func(t *testing.T) {
+				t.Parallel()
+				test(t, kind, rand.New(rand.NewPCG(seed, uint64(number))))
+			})
+		}
+	}
+}
+
+// A mismatch where a target has stored is a warning.
+func TestLongHealthyRunsRaiseNoAlarm(t *testing.T) {
+	eachLongRun(t, func(t *testing.T, kind reference.Kind, random *rand.Rand) {
+		l := newLongRun(t, reference.Config{Kind: kind, Evidence: reference.Evidence(random.IntN(4))}, random)
+		l.targetsStore = random.IntN(3) == 0
+		report := l.run(t, func() {})
+		if report.Failed() || !l.targetsStore && len(report.Findings) > 0 {
+			t.Errorf("%+v: a healthy run has a finding\n%s", l.Config, printed(t, report.WriteText))
+		}
+	})
+}
+
+// The fault strikes while the targets take all of their snapshots again, and the next epoch does not overwrite it.
+func TestAFaultLateInALongRunIsReported(t *testing.T) {
+	const roundsBefore, roundsAfter = 150, 10
+	eachLongRun(t, func(t *testing.T, kind reference.Kind, random *rand.Rand) {
+		l := newLongRun(t, reference.Config{Kind: kind, Evidence: reference.Evidence(random.IntN(3))}, random)
+		var faulty *reference.Op
+		report := l.run(t, func() {
+			l.Timing.SnapshotLeftOut = 0
+			l.Loop(roundsBefore, func(int) { l.round(l.access) })
+			l.round(func() {})
+			l.round(func() {
+				faulty = l.slots[0].accesses[0](l.Rank(2))
+				faulty.FlipsBit(20)
+			})
+			l.round(func() {})
+			l.Loop(roundsAfter, func(int) { l.round(l.access) })
+		})
+		if len(report.Findings) == 0 {
+			t.Errorf("%+v: want a finding at %s\n%s", l.Config, faulty.Site(), printed(t, report.WriteText))
+		}
+	})
+}
