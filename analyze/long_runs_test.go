@@ -12,11 +12,12 @@ import (
 
 // The oracle can judge only short programs. These are legal by construction, and so long that their targets forget accesses.
 
-var longSeeds = flag.Uint64("long-seeds", 3, "how many long programs of each kind to generate")
+var longSeeds = flag.Uint64("long-seeds", 4, "how many long programs of each kind to generate")
 
 // slot is some words of a window. In each epoch they get one of its kinds of access, or none.
 type slot struct {
 	target, offset, words int
+	holdsDoubles          bool
 	accesses              []func(origin *reference.Rank) *reference.Op
 	isExclusive           []bool // only one origin makes it
 }
@@ -36,6 +37,8 @@ func newLongRun(t *testing.T, config reference.Config, random *rand.Rand) *longR
 	l := &longRun{twin: twin{Job: job, w: job.Window(sketchedWindow)}, Rand: random, hasFewCalls: random.IntN(2) == 0}
 	for i := range slotCount {
 		s := slot{target: l.IntN(2), offset: i * slotRoom, words: []int{1, 4, 40, slotRoom / 8}[l.IntN(4)]}
+		s.holdsDoubles = l.hasAccumulate() && l.IntN(2) == 0
+		l.Rank(s.target).Store(l.w, s.offset, l.numbersFor(s, s.words))
 		l.addAccess(&s)
 		l.addAccess(&s)
 		l.slots = append(l.slots, s)
@@ -43,20 +46,33 @@ func newLongRun(t *testing.T, config reference.Config, random *rand.Rand) *longR
 	return l
 }
 
-func (l *longRun) addAccess(s *slot) {
-	target, offset, words := s.target, s.offset, s.words
-	accesses := []func(*reference.Rank) *reference.Op{
-		func(r *reference.Rank) *reference.Op {
-			return r.Put(l.w, target, offset, randomInt64s(l.Uint64(), words))
-		},
-		func(r *reference.Rank) *reference.Op { return r.Get(l.w, target, offset, 8*words) },
-		func(r *reference.Rank) *reference.Op { return r.Fetch(l.w, target, offset, sum, 1) },
-		func(r *reference.Rank) *reference.Op { return r.Update(l.w, target, offset, sum, 1+l.Int64N(100)) },
+func (l *longRun) hasAccumulate() bool { return l.Kind == active || l.Kind == passive }
+
+func (l *longRun) numbersFor(s slot, count int) string {
+	if s.holdsDoubles {
+		return randomDoubles(l.Uint64(), count)
 	}
-	if l.Kind == active || l.Kind == passive {
-		accesses = append(accesses, func(r *reference.Rank) *reference.Op {
-			return r.Accumulate(l.w, target, offset, reference.Int64, randomInt64s(l.Uint64(), words))
-		})
+	return randomInt64s(l.Uint64(), count)
+}
+
+func (l *longRun) addAccess(s *slot) {
+	type access = func(*reference.Rank) *reference.Op
+	put := func(r *reference.Rank) *reference.Op {
+		return r.Put(l.w, s.target, s.offset, l.numbersFor(*s, s.words))
+	}
+	get := func(r *reference.Rank) *reference.Op { return r.Get(l.w, s.target, s.offset, 8*s.words) }
+	fetch := func(r *reference.Rank) *reference.Op { return r.Fetch(l.w, s.target, s.offset, sum, 1) }
+	add := func(r *reference.Rank) *reference.Op { return r.Update(l.w, s.target, s.offset, sum, 1+l.Int64N(100)) }
+	accumulate := func(element reference.Type) access {
+		return func(r *reference.Rank) *reference.Op {
+			return r.Accumulate(l.w, s.target, s.offset, element, l.numbersFor(*s, s.words))
+		}
+	}
+	accesses := []access{put, get, fetch, add}
+	if s.holdsDoubles {
+		accesses = []access{put, get, accumulate(reference.Double), accumulate(reference.Double)}
+	} else if l.hasAccumulate() {
+		accesses = append(accesses, accumulate(reference.Int64))
 	}
 	choice := l.IntN(len(accesses))
 	s.accesses, s.isExclusive = append(s.accesses, accesses[choice]), append(s.isExclusive, choice == 0)
@@ -103,16 +119,14 @@ func (l *longRun) run(t *testing.T, last func()) *analyze.Report {
 	if isLocked {
 		l.each((*reference.Rank).Lock)
 	}
-	if l.Kind == active {
-		l.Fence(l.w)
-	}
+	l.round(func() {})
 	l.Loop(stretches, func(int) {
 		l.Timing = reference.Timing{Random: l.Rand, LandsEarly: l.IntN(100), ReturnsLate: l.IntN(100), SnapshotLeftOut: []int{0, 50, 90, 99, 100}[l.IntN(5)]}
 		l.Loop(rounds, func(int) {
 			l.round(l.access)
-			stores := l.targetsStore && !l.hasFewCalls && l.IntN(100) == 0
-			if s := l.slots[l.IntN(len(l.slots))]; stores {
-				l.Rank(s.target).Store(l.w, s.offset, randomInt64s(l.Uint64(), s.words))
+			s, stores := l.slots[l.IntN(len(l.slots))], l.IntN(50) == 0
+			if stores && l.targetsStore && !l.hasFewCalls {
+				l.Rank(s.target).Store(l.w, s.offset, l.numbersFor(s, 1+l.IntN(s.words)))
 			}
 		})
 	})
@@ -158,7 +172,7 @@ func TestAFaultLateInALongRunIsReported(t *testing.T) {
 			l.round(func() {})
 			l.round(func() {
 				faulty = l.slots[0].accesses[0](l.Rank(2))
-				faulty.FlipsBit(20)
+				faulty.FlipsBit(50)
 			})
 			l.round(func() {})
 			l.Loop(roundsAfter, func(int) { l.round(l.access) })

@@ -117,3 +117,24 @@ func TestAGetIsComparedWithThePutBeforeItByDigest(t *testing.T) {
 		t.Errorf("want both gets found wrong\n%s", printed(t, wrong.WriteText))
 	}
 }
+
+// A fetch is not finished until its rank has made some more calls, so the target's own stay in the log while later ones are dropped.
+func TestACounterThatItsTargetUsedLastRaisesNoAlarmInALogThatOverflows(t *testing.T) {
+	const ownFetches = 100
+	j := reference.New(t, reference.Config{Kind: passive, Ranks: manyRanks})
+	w := j.Window(1 << 10)
+	count := func(r *reference.Rank, fetches int) {
+		r.Lock(w, wildcard)
+		j.Loop(fetches, func(int) {
+			r.Fetch(w, 1, 0, sum, 1)
+			r.Flush(w, 1)
+		})
+		r.Unlock(w, wildcard)
+		j.Barrier()
+	}
+	count(j.Rank(1), ownFetches)
+	count(j.Rank(0), accessesOfManyLogs)
+	if report := checkFolder(t, j.Finish()); len(report.Findings) > 0 {
+		t.Errorf("want no finding\n%s", printed(t, report.WriteText))
+	}
+}

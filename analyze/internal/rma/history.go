@@ -144,7 +144,7 @@ func (h *History) resume() {
 	case before != nil && before.At >= h.InFlightUntil:
 		isTimely := before.SameCall(p.From) && (p.Effects&op.Writes == 0 || !h.mayHaveStoredAtStart(p.From))
 		h.Expect(h.View.Read(before), isTimely || h.isAsAnnounced(before))
-	case h.isFolded():
+	case h.isFolded() && h.Fold.HasOneResult():
 		h.Expect(h.Fold.Result(), false)
 	default:
 		h.Expect(nil, false)

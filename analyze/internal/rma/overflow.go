@@ -176,7 +176,7 @@ func (h *History) carriedAccesses(p *Phase) (accesses []*Access) {
 		}
 	}
 	hasPadding := h.Pieces[0].Slot >= 0
-	if h.IsKnown() && h.Allows == nil && !hasPadding {
+	if h.isFolded() && !hasPadding && !h.hasReadOtherWrite() {
 		value.fold = h.Fold.Compact()
 	}
 	writes := slices.DeleteFunc(slices.Clone(p.Members), func(m Member) bool { return !m.Is(op.Writes) })
@@ -194,6 +194,17 @@ func (h *History) carriedAccesses(p *Phase) (accesses []*Access) {
 	}
 	accesses[0].Carried = value
 	return accesses
+}
+
+// hasReadOtherWrite reports whether a read has found the effect of a write that stays in the log, as one does that its
+// origin has yet to finish. That write would count twice.
+func (h *History) hasReadOtherWrite() bool {
+	for _, read := range slices.Backward(h.members) {
+		if read.Is(op.Reads) {
+			return slices.ContainsFunc(h.others, func(write Member) bool { return write.IsOver(read.Began) })
+		}
+	}
+	return false
 }
 
 // lastOfEachOrigin returns the access that each origin completes last, in the order of the origins' first.
