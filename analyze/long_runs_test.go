@@ -8,6 +8,7 @@ import (
 
 	"github.com/verbatim-hpc/verbatim/analyze"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/reference"
+	"github.com/verbatim-hpc/verbatim/schema"
 )
 
 // The oracle can judge only short programs. These are legal by construction, and so long that their targets forget accesses.
@@ -112,8 +113,9 @@ func (l *longRun) round(accesses func()) {
 	}
 }
 
-// run goes through stretches in which the targets take ever other shares of their snapshots, and then calls last.
-func (l *longRun) run(t *testing.T, last func()) *analyze.Report {
+// run goes through stretches in which the targets take ever other shares of their snapshots, and then calls last. It
+// returns the trace's folder.
+func (l *longRun) run(last func()) string {
 	const stretches, rounds = 8, 250
 	isLocked := l.hasFewCalls && l.Kind == passive
 	if isLocked {
@@ -134,7 +136,7 @@ func (l *longRun) run(t *testing.T, last func()) *analyze.Report {
 	if isLocked {
 		l.each((*reference.Rank).Unlock)
 	}
-	return checkFolder(t, l.Finish())
+	return l.Finish()
 }
 
 func eachLongRun(t *testing.T, test func(t *testing.T, kind reference.Kind, random *rand.Rand)) {
@@ -148,14 +150,32 @@ func eachLongRun(t *testing.T, test func(t *testing.T, kind reference.Kind, rand
 	}
 }
 
+// followLongRun ends each rank at a share of its time, unless those are nil.
+func followLongRun(t *testing.T, dir string, shares []float64) *analyze.Report {
+	const steps, ranksPerPartition = 200, 1
+	trace, err := schema.Open(dir)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return followInTeam(t, trace, true, ranksPerPartition, inSteps(steps, trace, shares))
+}
+
+func laterAndFollowed(t *testing.T, dir string) map[string]*analyze.Report {
+	return map[string]*analyze.Report{"a later check": checkFolder(t, dir), "followers": followLongRun(t, dir, nil)}
+}
+
 // A mismatch where a target has stored is a warning.
 func TestLongHealthyRunsRaiseNoAlarm(t *testing.T) {
 	eachLongRun(t, func(t *testing.T, kind reference.Kind, random *rand.Rand) {
 		l := newLongRun(t, reference.Config{Kind: kind, Evidence: reference.Evidence(random.IntN(4))}, random)
 		l.targetsStore = random.IntN(3) == 0
-		report := l.run(t, func() {})
-		if report.Failed() || !l.targetsStore && len(report.Findings) > 0 {
-			t.Errorf("%+v: a healthy run has a finding\n%s", l.Config, printed(t, report.WriteText))
+		dir := l.run(func() {})
+		reports := laterAndFollowed(t, dir)
+		reports["followers, cut short"] = followLongRun(t, dir, []float64{random.Float64(), random.Float64(), random.Float64()})
+		for name, report := range reports {
+			if report.Failed() || !l.targetsStore && len(report.Findings) > 0 {
+				t.Errorf("%+v: a healthy run has a finding in the report of %s\n%s", l.Config, name, printed(t, report.WriteText))
+			}
 		}
 	})
 }
@@ -166,7 +186,7 @@ func TestAFaultLateInALongRunIsReported(t *testing.T) {
 	eachLongRun(t, func(t *testing.T, kind reference.Kind, random *rand.Rand) {
 		l := newLongRun(t, reference.Config{Kind: kind, Evidence: reference.Evidence(random.IntN(3))}, random)
 		var faulty *reference.Op
-		report := l.run(t, func() {
+		dir := l.run(func() {
 			l.Timing.SnapshotLeftOut = 0
 			l.Loop(roundsBefore, func(int) { l.round(l.access) })
 			l.round(func() {})
@@ -177,8 +197,10 @@ func TestAFaultLateInALongRunIsReported(t *testing.T) {
 			l.round(func() {})
 			l.Loop(roundsAfter, func(int) { l.round(l.access) })
 		})
-		if len(report.Findings) == 0 {
-			t.Errorf("%+v: want a finding at %s\n%s", l.Config, faulty.Site(), printed(t, report.WriteText))
+		for name, report := range laterAndFollowed(t, dir) {
+			if len(report.Findings) == 0 {
+				t.Errorf("%+v: want a finding at %s in the report of %s\n%s", l.Config, faulty.Site(), name, printed(t, report.WriteText))
+			}
 		}
 	})
 }

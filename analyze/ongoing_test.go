@@ -68,11 +68,10 @@ func release(process *schema.Process, queue *live.Queue, until int64, isLast boo
 	}
 }
 
-// inSteps divides a job's time into ten, and ends each process at a share of it.
-func inSteps(trace *schema.Trace, shares []float64) func(int, int) (int64, bool) {
-	const steps = 10
+// inSteps divides a job's time into so many, and ends each process at a share of it.
+func inSteps(steps int, trace *schema.Trace, shares []float64) func(int, int) (int64, bool) {
 	return func(process, step int) (int64, bool) {
-		p, share := trace.Processes[process], float64(step+1)/steps
+		p, share := trace.Processes[process], float64(step+1)/float64(steps)
 		if shares != nil {
 			share = min(share, shares[process])
 		} else if step == steps {
@@ -101,7 +100,7 @@ func accusesLibrary(report *analyze.Report) bool {
 func TestFollowersGiveTheReportOfALaterCheck(t *testing.T) {
 	eachSeed(t, func(t *testing.T, spec reference.Spec) {
 		trace, later := checkedRun(t, spec)
-		followed := followInTeam(t, trace, false, 0, inSteps(trace, nil))
+		followed := followInTeam(t, trace, false, 0, inSteps(10, trace, nil))
 		if got, want := printed(t, followed.WriteJSON), printed(t, later.WriteJSON); got != want {
 			t.Errorf("the followers' report is\n%s\nand a later one\n%s", got, want)
 		}
@@ -119,7 +118,7 @@ func TestNeitherHasteNorACutAccusesTheLibrary(t *testing.T) {
 			shares[i] = 0.5 + random.Float64()/2
 		}
 		for _, ends := range [][]float64{nil, shares} {
-			report, inPartitions := followInTeam(t, trace, true, 0, inSteps(trace, ends)), followInTeam(t, trace, true, 1, inSteps(trace, ends))
+			report, inPartitions := followInTeam(t, trace, true, 0, inSteps(10, trace, ends)), followInTeam(t, trace, true, 1, inSteps(10, trace, ends))
 			for _, its := range []*analyze.Report{report, inPartitions} {
 				if accusesLibrary(its) || its.Failed() && !later.Failed() {
 					t.Errorf("with the ranks cut at %v, the report is\n%s", ends, printed(t, its.WriteText))
