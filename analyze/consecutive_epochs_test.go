@@ -89,7 +89,8 @@ func TestACounterThatItsTargetSeldomReadsRaisesNoAlarm(t *testing.T) {
 			})
 			origin.Unlock(w, wildcard)
 			target.Unlock(w, wildcard)
-			if report := checkFolder(t, job.Finish()); len(report.Findings) > 0 {
+			report := checkFolder(t, job.Finish())
+			if len(report.Findings) > 0 {
 				t.Errorf("want no finding\n%s", printed(t, report.WriteText))
 			}
 		})

@@ -27,8 +27,9 @@ type longRun struct {
 	twin
 	*rand.Rand
 	slots []slot
-	// It may keep one epoch open for good, or go from each to the next with a single call.
-	hasFewCalls, targetsStore bool
+	// hasFewCalls is set if a passive epoch stays open for good, and a single fence or barrier ends each round.
+	hasFewCalls  bool
+	targetsStore bool
 }
 
 func newLongRun(t *testing.T, config reference.Config, random *rand.Rand) *longRun {
@@ -113,7 +114,7 @@ func (l *longRun) round(accesses func()) {
 	}
 }
 
-// run goes through stretches in which the targets take ever other shares of their snapshots, and then calls last. It
+// run goes through stretches in which the targets take differing shares of their snapshots, and then calls last. It
 // returns the trace's folder.
 func (l *longRun) run(last func()) string {
 	const stretches, rounds = 8, 250

@@ -134,7 +134,8 @@ func TestACounterThatItsTargetUsedLastRaisesNoAlarmInALogThatOverflows(t *testin
 	}
 	count(j.Rank(1), ownFetches)
 	count(j.Rank(0), accessesOfManyLogs)
-	if report := checkFolder(t, j.Finish()); len(report.Findings) > 0 {
+	report := checkFolder(t, j.Finish())
+	if len(report.Findings) > 0 {
 		t.Errorf("want no finding\n%s", printed(t, report.WriteText))
 	}
 }

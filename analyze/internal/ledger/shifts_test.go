@@ -21,7 +21,8 @@ func TestAnUnclearOffsetLossOnAnotherWindowJoinsTheShiftThatItFits(t *testing.T)
 		proof := &Finding{Rule: OffsetLoss, Cause: Library, Call: call, Window: &op.Window{Scope: 1}, TargetShift: shift, IsShift: true, Count: 1}
 		other := &Finding{Rule: OffsetLoss, Cause: Unclear, Call: call, Window: &op.Window{Scope: 2}, TargetShift: test.targetShift, Count: 1}
 		other.ReadAt = test.readAt
-		if folded := foldShifts([]*Finding{proof, other}); len(folded) != test.findings {
+		folded := foldShifts([]*Finding{proof, other})
+		if len(folded) != test.findings {
 			t.Errorf("%s: want %d findings, got %d", name, test.findings, len(folded))
 		}
 	}

@@ -35,8 +35,8 @@ func (r *Region) noteCovered(start, end int64, at op.Position) {
 	}
 }
 
-// ForgetWrite is for a write to some bytes that was complete at one position, and of which nothing else will tell. Accesses
-// that are still to be judged may begin at another.
+// ForgetWrite is for a write to some bytes that was complete at until, and of which nothing else will tell. No access that
+// is still to be judged begins before needed.
 func (r *Region) ForgetWrite(bytes op.Span, until, needed op.Position) {
 	if !r.Contains(bytes) {
 		return
@@ -44,7 +44,7 @@ func (r *Region) ForgetWrite(bytes op.Span, until, needed op.Position) {
 	view := View{Region: r, Pieces: []Piece{{Span: bytes}}}
 	after := view.After(until)
 	if after == nil || after.At > needed {
-		r.noteUnseenWrite(bytes, until)
+		r.unseenWrites.add(r, bytes, until)
 	}
 	if after != nil || r.sweeps.seenFrom == nil {
 		return
@@ -55,28 +55,6 @@ func (r *Region) ForgetWrite(bytes op.Span, until, needed op.Position) {
 			chunks[i], r.sweeps.unseen = op.Never, r.sweeps.unseen+1
 		}
 	}
-}
-
-func (r *Region) noteUnseenWrite(bytes op.Span, until op.Position) {
-	if r.unseenWrites == nil {
-		r.unseenWrites = map[int64]op.Position{}
-	}
-	r.lastUnseenWrite = max(r.lastUnseenWrite, until)
-	for number, last := r.blocksOf(bytes); number <= last; number++ {
-		r.unseenWrites[number] = max(r.unseenWrites[number], until)
-	}
-}
-
-// wasWrittenUnseen reports whether a forgotten write to the view's blocks was complete only after a position.
-func (v *View) wasWrittenUnseen(after op.Position) bool {
-	for _, piece := range v.Pieces {
-		for number, last := v.Region.blocksOf(piece.Span); number <= last; number++ {
-			if v.Region.unseenWrites[number] > after {
-				return true
-			}
-		}
-	}
-	return false
 }
 
 // Latest returns the last snapshot at or before a position, whatever it covers; or nil.

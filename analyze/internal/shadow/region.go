@@ -22,15 +22,13 @@ type Region struct {
 	Shared    bool
 	Snapshots []Snapshot
 
-	blocks      map[int64]*Block // by number; a block starts as zeros
-	guards      [2][]guardBytes  // before it and after it
-	dueAt       op.Position
-	contestedAt op.Position
-	changedAt   op.Position
-	sweeps      sweeps
-	// unseenWrites has for some blocks where their last write was complete that was forgotten before a snapshot showed it.
-	unseenWrites    map[int64]op.Position
-	lastUnseenWrite op.Position
+	blocks       map[int64]*Block // by number; a block starts as zeros
+	guards       [2][]guardBytes  // before it and after it
+	dueAt        op.Position
+	contestedAt  op.Position
+	changedAt    op.Position
+	sweeps       sweeps
+	unseenWrites unseenWrites
 }
 
 // Snapshot is one reading of a region.

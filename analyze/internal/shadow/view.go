@@ -49,7 +49,7 @@ func (v *View) covering(index, direction int) *Snapshot {
 // Before returns the last snapshot of the view at or before a position; or nil, also if a forgotten write has outdated that.
 func (v *View) Before(position op.Position) *Snapshot {
 	s := v.covering(v.Region.IndexAfter(position)-1, -1)
-	if s != nil && s.At < v.Region.lastUnseenWrite && v.wasWrittenUnseen(s.At) {
+	if s != nil && v.Region.unseenWrites.outdate(v, s) {
 		return nil
 	}
 	return s
