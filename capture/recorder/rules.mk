@@ -5,7 +5,7 @@ lib/libverbatim.so: capture/recorder/ofi/version.ld
 
 CALL_PATH := $(addprefix build/objects/capture/,digest.o $(addprefix recorder/,$(addsuffix .o, \
 	allocation arrival buffer call descriptor event evidence guard_bytes journal_writer layout manifest map memory observe recorder \
-	own_accesses safe_copy settings short_entry site spares threads timeline transfer \
+	own_accesses safe_copy settings short_entry site cached_malloc threads timeline transfer \
 	$(addprefix mpi/,accesses arguments collectives comms file_accesses intercept messages operators requests status types waits windows))))
 AS_ONE_UNIT := -flto -flto-partition=one -r -flinker-output=nolto-rel
 
