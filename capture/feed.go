@@ -175,7 +175,7 @@ func (f *Feed) Scan(events, bytes int, launchIsOver bool) (progress Progress) {
 	case errors.Is(err, io.EOF):
 		f.catchUp(now, isOver)
 	default:
-		f.end("its journal cannot be read: " + err.Error())
+		f.endUnreadable(err)
 	}
 	f.share()
 	progress.Bytes, progress.BeganChapter = int(f.Queue.PayloadEnd()-payloads), f.input.chapterStart != chapter
@@ -187,7 +187,7 @@ func (f *Feed) Scan(events, bytes int, launchIsOver bool) (progress Progress) {
 func (f *Feed) skipGap() {
 	_, err := f.Rewind()
 	if err != nil && !errors.Is(err, errDiscarded) {
-		f.end("its journal cannot be read: " + err.Error())
+		f.endUnreadable(err)
 	}
 }
 
@@ -237,7 +237,7 @@ func (f *Feed) catchUp(now int64, isOver bool) {
 	endsWithStep := f.input.taken() == ring.start+int64(len(ring.bytes))
 	if endsWithStep || isOver {
 		if err := c.flushEntered(); err != nil {
-			f.end("its journal cannot be read: " + err.Error())
+			f.endUnreadable(err)
 			return
 		}
 	}
@@ -254,6 +254,8 @@ func (f *Feed) catchUp(now int64, isOver bool) {
 		f.reach = max(f.reach, c.process.End+int64(time.Since(f.grewAt)-fileDelay))
 	}
 }
+
+func (f *Feed) endUnreadable(cause error) { f.end("its journal cannot be read: " + cause.Error()) }
 
 func (f *Feed) end(ending string) {
 	f.converter.process.Ending = ending

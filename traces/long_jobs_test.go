@@ -115,11 +115,10 @@ func awaitSummary(t *testing.T, trace stack.Trace, pattern string) {
 
 func startFollower(t *testing.T, trace stack.Trace, flags ...string) (*stack.Process, func() stack.Report) {
 	follower := stack.Verbatim(append([]string{"check", "--follow", "--format=json", "--linger=0", string(trace)}, flags...)...).Start(t)
-	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
-		if _, err := os.Stat(string(trace) + "/journals/follower"); err == nil {
-			break
-		}
-	}
+	await(t, "the follower's marker", func() bool {
+		_, err := os.Stat(string(trace) + "/journals/follower")
+		return err == nil
+	})
 	return follower, func() stack.Report {
 		report := stack.Report{Result: follower.Wait(t)}
 		if err := json.Unmarshal([]byte(report.Result.Stdout), &report); err != nil {
@@ -352,11 +351,10 @@ func TestScratchHoldsTheJournalsUntilTheyAreConverted(t *testing.T) {
 	killRanks(t, pids)
 	job.Wait(t)
 	// The ranks' guards convert them.
-	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
-		if left, _ := os.ReadDir(scratch); len(left) == 0 {
-			break
-		}
-	}
+	await(t, "scratch to be emptied", func() bool {
+		left, _ := os.ReadDir(scratch)
+		return len(left) == 0
+	})
 	// The receive that waits for ever is unchecked, if its rank got that far.
 	if coverage := trace.Check(t).Coverage; coverage.Checked != 6*800+4 || coverage.Operations > coverage.Checked+1 {
 		t.Errorf("want each message checked at both ends, got %+v", coverage)

@@ -163,3 +163,6 @@ func FirstDifference(a, b []byte) int {
 	}
 	return at
 }
+
+// DigestOfZeros returns that of a payload of so many zero bytes.
+func DigestOfZeros(length int64) uint64 { return schema.Digest(make([]byte, length), 0) }

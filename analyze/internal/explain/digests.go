@@ -3,16 +3,17 @@ package explain
 import (
 	"fmt"
 
+	"github.com/verbatim-hpc/verbatim/internal/op"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// describeByDigests says what it can of a wrong destination that has neither bytes nor word sums, as a short one late in a
-// job has not. The source's buffer may be nil.
+// describeByDigests says what it can of a wrong destination that has neither bytes nor word sums, such as a short
+// message past the budget. The source's buffer may be nil.
 func describeByDigests(from, to End) string {
 	const differ = "the digests differ"
 	got := to.Payload()
 	isOneBlock := got.Length <= schema.BlockSize
-	if isOneBlock && got.Digest == schema.Digest(make([]byte, got.Length), 0) {
+	if isOneBlock && got.Digest == op.DigestOfZeros(got.Length) {
 		return fmt.Sprintf("all %d bytes are zeros", got.Length)
 	}
 	if from.Buffer == nil || from.Payload() == nil || from.Payload().Length != got.Length {

@@ -69,7 +69,7 @@ func (e End) head() (digest uint64, known bool) {
 
 // isZeros reports whether the place has only zeros, as so much memory does that it proves little.
 func (p place) isZeros() bool {
-	return p.Digest == schema.Digest(make([]byte, min(p.Length, schema.HeadSize)), 0)
+	return p.Digest == op.DigestOfZeros(min(p.Length, schema.HeadSize))
 }
 
 // mayHaveGot reports whether a destination could be in its state had the data gone to the place.

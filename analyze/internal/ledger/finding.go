@@ -117,7 +117,7 @@ func endedBlank(b *op.Buffer) bool {
 	if heads := b.Around(schema.PartHead); len(heads) > 0 {
 		head = &heads[0]
 	}
-	return head == nil || head.Length > schema.HeadSize || head.Digest == schema.Digest(make([]byte, head.Length), 0)
+	return head == nil || head.Length > schema.HeadSize || head.Digest == op.DigestOfZeros(head.Length)
 }
 
 // compareFindings puts the earliest first. It does not depend on the order in which they were found.

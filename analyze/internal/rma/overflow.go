@@ -196,8 +196,8 @@ func (h *History) carriedAccesses(p *Phase) (accesses []*Access) {
 	return accesses
 }
 
-// hasReadOtherWrite reports whether a read has found the effect of a write that stays in the log, as one does that its
-// origin has yet to finish. That write would count twice.
+// hasReadOtherWrite reports whether a read has found the effect of a write that stays in the log because its origin
+// has not finished it. A value carried on from that read would have the write applied twice.
 func (h *History) hasReadOtherWrite() bool {
 	for _, read := range slices.Backward(h.members) {
 		if read.Is(op.Reads) {
