@@ -54,5 +54,9 @@ func (r *Rank) observeAnswers(c *call, exit *schema.Event) {
 }
 
 func (r *Rank) describeQuery(c *call) op.Line {
-	return c.Line(c.Operation.Name + " of " + r.Type(c.event.Arg(schema.RoleOldType)).Describe(1))
+	count := int64(1)
+	if c.Operation.Takes(schema.RoleCount) {
+		count = c.event.Arg(schema.RoleCount)
+	}
+	return c.Line(c.Operation.Name + " of " + r.Type(c.event.Arg(schema.RoleOldType)).Describe(count))
 }

@@ -86,3 +86,16 @@ func TestAFloatingSumPassesInAnyOrderAndShowsAnErrorOfItsSharpness(t *testing.T)
 		}
 	}
 }
+
+func TestPackedChecksumsUnpackToThoseOfTheirWords(t *testing.T) {
+	data := make([]byte, 200)
+	_, _ = rand.NewChaCha8([32]byte{2}).Read(data)
+	packed := ChecksumsOf(data)
+	for start := 0; start < len(data); start += ChecksummedWord {
+		for end := start; end <= len(data); end += ChecksummedWord {
+			if !bytes.Equal(packed.AppendTo(nil, int64(start), int64(end-start)), AppendChecksums(nil, data[start:end])) {
+				t.Fatalf("those of bytes %d to %d differ", start, end)
+			}
+		}
+	}
+}

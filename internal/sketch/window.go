@@ -13,7 +13,9 @@ import (
 const ChecksummedWord = 4
 
 // Checksum returns that of a word, which may be short. Flipping any one bit changes it.
-func Checksum(word []byte) byte { return byte(uint32(arith.Unsigned(word)) * 0x9b5a6d35 >> 28) }
+func Checksum(word []byte) byte { return checksumOf(uint32(arith.Unsigned(word))) }
+
+func checksumOf(word uint32) byte { return byte(word * 0x9b5a6d35 >> 28) }
 
 // Checksums has two in each byte, the first in its low bits.
 type Checksums []byte
@@ -30,6 +32,32 @@ func ChecksumsOf(data []byte) Checksums {
 // At returns that of the word at an offset.
 func (c Checksums) At(offset int64) byte {
 	return c[offset/(2*ChecksummedWord)] >> (offset / ChecksummedWord % 2 * 4) & 0xf
+}
+
+// AppendChecksums appends a byte for each whole word of some data.
+func AppendChecksums(to, data []byte) []byte {
+	for ; len(data) >= ChecksummedWord; data = data[ChecksummedWord:] {
+		to = append(to, checksumOf(binary.LittleEndian.Uint32(data)))
+	}
+	return to
+}
+
+// AppendTo appends a byte for each whole word of so many bytes from an offset on.
+func (c Checksums) AppendTo(to []byte, offset, length int64) []byte {
+	for word, end := offset/ChecksummedWord, (offset+length)/ChecksummedWord; word < end; {
+		if word%2 != 0 || end-word < 8 {
+			to = append(to, c.At(word*ChecksummedWord))
+			word++
+			continue
+		}
+		// Eight at once are moved apart, by halves.
+		eight := uint64(binary.LittleEndian.Uint32(c[word/2:]))
+		eight = (eight | eight<<16) & 0x0000ffff0000ffff
+		eight = (eight | eight<<8) & 0x00ff00ff00ff00ff
+		to = binary.LittleEndian.AppendUint64(to, (eight|eight<<4)&0x0f0f0f0f0f0f0f0f)
+		word += 8
+	}
+	return to
 }
 
 // Block is the sketch of a block of exposed memory, as a trace has it.

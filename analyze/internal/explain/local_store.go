@@ -96,6 +96,9 @@ func leftBy(h *rma.History, m rma.Member) []byte {
 // RacingStoreFits reports whether a store that raced with a read could have given it its value.
 func RacingStoreFits(h *rma.History, m rma.Member) bool {
 	end := h.View.After(h.Phase.Until)
+	if got := h.Gather(m, m.Result()); got != nil && IsRefutedBySum(h, m, got) {
+		return false
+	}
 	if end == nil {
 		return true
 	}
@@ -126,9 +129,10 @@ func IsSteady(h *rma.History, same func(*shadow.Snapshot) bool) bool {
 
 // IsReadUndisturbed reports whether the target left a range alone while a phase read it, as far as snapshots without
 // bytes can tell. One of them is what the read is compared with.
-func IsReadUndisturbed(h *rma.History, compared *shadow.Snapshot) bool {
+func IsReadUndisturbed(h *rma.History, m rma.Member, compared *shadow.Snapshot, words WrongWords) bool {
 	if h.Phase.Effects&op.Writes != 0 {
-		return h.LocalStores(h.Phase, h.Phase) == rma.NoStores
+		mayBeFlag := len(words.Indexes)*shadow.Word <= op.WordSize && words.MayBeBlank()
+		return h.LocalStores(h.Phase, h.Phase) == rma.NoStores || !mayBeFlag && h.NeverStoresForFetch(m)
 	}
 	isSteady := IsSteady(h, func(s *shadow.Snapshot) bool { return s == compared || !h.View.MayHaveChangedAt(s) })
 	return isSteady && (!MayHaveFlickered(h) || h.NeverPolls(h.Phase.Members[0].Access, h.Phase, h.Phase, false))
@@ -147,6 +151,10 @@ func LegalStoreFits(h *rma.History, m rma.Member, got []byte) bool {
 		isSteady := IsSteady(h, func(s *shadow.Snapshot) bool { return h.View.Read(s) != nil && h.Fits(h.View.Read(s)) })
 		return !isSteady || MayHaveFlickered(h) && !HasFlippedBit(h, got) && !isUnlikeAStore(h, m) && !h.NeverPolls(m.Access, p, p, false)
 	}
+	isFlagOrState := IsSmallNumber(got) || IsSmallNumber(h.Fold.Result())
+	if IsRefutedBySum(h, m, got) || !isFlagOrState && h.NeverStoresForFetch(m) {
+		return false
+	}
 	if len(h.Authors) > 0 && IsBlank(got) && MayHaveBeenReset(h, h.Since, got) {
 		return true
 	}
@@ -159,6 +167,20 @@ func LegalStoreFits(h *rma.History, m rma.Member, got []byte) bool {
 	endsAsExpected := isLastWord && h.View.Read(end) != nil && h.Fits(h.View.Read(end))
 	isLoneAndUntouched := len(p.Members) == 1 && h.Size > op.WordSize && m.Recv.IsUntouched()
 	return !endsAsExpected && (needsEpoch && !isLoneAndUntouched || !needsEpoch && !HasFlippedBit(h, got))
+}
+
+// IsRefutedBySum reports whether a fetch that adds returned a value which the range cannot have held, by what it held next.
+func IsRefutedBySum(h *rma.History, m rma.Member, got []byte) bool {
+	mayBeChance := IsSmallNumber(got) && IsSmallNumber(h.Fold.Result())
+	return m.Is(op.Writes) && !mayBeChance && !h.HasUnseenWrites() && h.SumGoesOn(m)
+}
+
+// IsSmallNumber reports whether bytes may be one of the few states or counts that a target stores again and again: a
+// blank, an integer of one byte, or a floating-point number with next to no mantissa.
+func IsSmallNumber(value []byte) bool {
+	const exponentBytes = 2
+	isShortInteger, isRound := IsBlank(value[1:]), IsBlank(value[:max(len(value)-exponentBytes, 0)])
+	return IsBlank(value) || len(value) <= op.WordSize && (isShortInteger || isRound)
 }
 
 // isUnlikeAStore reports whether a get's result fits a fault that no store imitates: it is what lay elsewhere, or what

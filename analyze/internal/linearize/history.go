@@ -35,6 +35,10 @@ type History struct {
 	Commutes bool
 	// Grows is set if no operation can lower the value, as an unsigned number.
 	Grows bool
+
+	// legalOrder is the last that a search found. The elements of one set of accesses are checked in turn, with other
+	// values in the same History, and mostly took effect in the same order.
+	legalOrder []int
 }
 
 // Verdict is the answer of a search.
@@ -61,6 +65,9 @@ type Result struct {
 
 // Check searches for a legal order. Its time is linear unless values repeat.
 func Check(h *History) Result {
+	if left, isLegal := h.replay(); isLegal {
+		return Result{Verdict: Legal, Value: left}
+	}
 	total := h.total()
 	endsWrong := h.Commutes && total.Known && h.Final.Known && total != h.Final
 	if endsWrong {
@@ -80,6 +87,38 @@ func Check(h *History) Result {
 	}
 	return result
 }
+
+// replay returns what the last legal order leaves, and whether it is still legal.
+func (h *History) replay() (left Value, isLegal bool) {
+	if len(h.legalOrder) != len(h.Ops) {
+		return Value{}, false
+	}
+	value := h.Initial
+	for _, i := range h.legalOrder {
+		if h.fetchedOtherThan(i, value) {
+			return Value{}, false
+		}
+		value = h.after(i, value)
+	}
+	return value, h.mayEndWith(value)
+}
+
+func (h *History) fetchedOtherThan(i int, value Value) bool {
+	return h.Ops[i].Fetches && value.Known && h.Ops[i].Old != value.Bits
+}
+
+// after returns what operation i leaves. What it fetched tells a value that was not known.
+func (h *History) after(i int, value Value) Value {
+	if h.Ops[i].Fetches {
+		value = Value{h.Ops[i].Old, true}
+	}
+	if value.Known || h.Ops[i].Overwrites {
+		value = Value{h.Apply(i, value.Bits), true}
+	}
+	return value
+}
+
+func (h *History) mayEndWith(value Value) bool { return !h.Final.Known || !value.Known || value == h.Final }
 
 func (h *History) total() Value {
 	value := h.Initial

@@ -110,6 +110,21 @@ func TestAgreesWithPorcupine(t *testing.T) {
 	}
 }
 
+func TestAnOrderThatWasLegalIsNotTakenForOtherValues(t *testing.T) {
+	random := rand.New(rand.NewPCG(3, 4))
+	for range 5000 {
+		ops, left := randomOps(random)
+		h := historyOf(ops, Value{left, true})
+		Check(h)
+		changed := random.IntN(len(ops))
+		ops[changed].Old, h.Final.Bits = random.Uint64N(3), left+random.Uint64N(2)
+		h.Ops[changed].Old = ops[changed].Old
+		if isLegal := Check(h).Verdict == Legal; isLegal != linearizable(ops, h.Final) {
+			t.Fatalf("it is wrong to say that %+v ending at %+v is legal: %t", ops, h.Final, isLegal)
+		}
+	}
+}
+
 func fetchAdds(olds ...uint64) (ops []timed) {
 	for i, old := range olds {
 		ops = append(ops, timed{Op: Op{Chain: i % 2, Fetches: true, Old: old}, kind: add, operand: 1, end: 1})

@@ -35,7 +35,7 @@ type search struct {
 }
 
 type move struct {
-	chain  int
+	op     int
 	before Value
 }
 
@@ -66,8 +66,11 @@ func newSearch(h *History) *search {
 func (s *search) run() Result {
 	var candidates []int
 	for steps := baseSteps + stepsPerOp*len(s.Ops); steps > s.comparisons/comparisonsPerStep; steps-- {
-		fitsFinalValue := !s.Final.Known || !s.value.Known || s.value == s.Final
-		if len(s.path) == len(s.Ops) && fitsFinalValue {
+		if len(s.path) == len(s.Ops) && s.mayEndWith(s.value) {
+			s.legalOrder = s.legalOrder[:0]
+			for _, taken := range s.path {
+				s.legalOrder = append(s.legalOrder, taken.op)
+			}
 			return Result{Verdict: Legal, Value: s.value}
 		}
 		candidates = s.candidates(candidates[:0])
@@ -128,8 +131,7 @@ func (s *search) candidates(chains []int) []int {
 		if s.Grows && s.value.Known && s.next[i] < s.value.Bits {
 			return chains[:0]
 		}
-		fetchedAnotherValue := op.Fetches && s.value.Known && op.Old != s.value.Bits
-		if fetchedAnotherValue || s.blocked(chain) {
+		if s.fetchedOtherThan(i, s.value) || s.blocked(chain) {
 			continue
 		}
 		// A read that can happen now loses nothing by it, and nor does any update once order is moot.
@@ -158,16 +160,12 @@ func (s *search) rank(i int) int {
 
 func (s *search) take(chain int) {
 	i := s.head(chain)
-	op := &s.Ops[i]
-	s.path = append(s.path, move{chain, s.value})
+	s.path = append(s.path, move{i, s.value})
 	s.progress[chain]++
 	s.hash ^= maphash.Comparable(s.seed, i)
-	if op.Fetches {
-		s.value = Value{op.Old, true}
+	s.value = s.after(i, s.value)
+	if s.Ops[i].Fetches {
 		s.fetches--
-	}
-	if s.value.Known || op.Overwrites {
-		s.value = Value{s.Apply(i, s.value.Bits), true}
 	}
 }
 
@@ -179,10 +177,9 @@ func (s *search) backtrack() bool {
 	for len(s.path) > last.depth {
 		undone := s.path[len(s.path)-1]
 		s.path, s.value = s.path[:len(s.path)-1], undone.before
-		s.progress[undone.chain]--
-		i := s.head(undone.chain)
-		s.hash ^= maphash.Comparable(s.seed, i)
-		s.fetches += 1 - s.rank(i)
+		s.progress[s.Ops[undone.op].Chain]--
+		s.hash ^= maphash.Comparable(s.seed, undone.op)
+		s.fetches += 1 - s.rank(undone.op)
 	}
 	chain := last.chains[0]
 	last.chains = last.chains[1:]

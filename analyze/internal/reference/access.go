@@ -60,12 +60,25 @@ func (r *Rank) Update(w *Window, target, offset int, operator schema.Operator, v
 
 // Accumulate adds numbers to those in a target's window, by MPI.
 func (r *Rank) Accumulate(w *Window, target, offset int, element Type, operand string) *Op {
-	op, e := r.access(w, target, offset, len(operand), element)
-	e.Operator = schema.OperatorSum
-	op.ownAccessed(schema.SideSend, r.Buffer(operand).As(element), offset, true)
-	op.post("MPI_Accumulate", e, false)
-	addition := access{operator: schema.OperatorSum, element: element, operand: []byte(operand), atomic: true}
-	return op.issue(&transfer{access: addition, target: w.At(target, offset, len(operand)).As(element)})
+	return r.accumulate("MPI_Accumulate", w, target, offset, access{operator: schema.OperatorSum, element: element, operand: []byte(operand)})
+}
+
+// GetAccumulate adds to such numbers or replaces them, and returns the old ones.
+func (r *Rank) GetAccumulate(w *Window, target, offset int, operator schema.Operator, element Type, operand string) *Op {
+	return r.accumulate("MPI_Get_accumulate", w, target, offset, access{operator: operator, element: element, operand: []byte(operand)})
+}
+
+func (r *Rank) accumulate(name string, w *Window, target, offset int, a access) *Op {
+	op, e := r.access(w, target, offset, len(a.operand), a.element)
+	e.Operator, a.atomic = a.operator, true
+	op.ownAccessed(schema.SideSend, r.Buffer(string(a.operand)).As(a.element), offset, true)
+	t := &transfer{access: a, target: w.At(target, offset, len(a.operand)).As(a.element)}
+	if name == "MPI_Get_accumulate" {
+		t.result = r.Room(len(a.operand)).As(a.element)
+		op.ownAccessed(schema.SideRecv, t.result, offset, true)
+	}
+	op.post(name, e, false)
+	return op.issue(t)
 }
 
 // Fetch is an Update that returns the word's old value. It takes OperatorNoOp too.

@@ -28,7 +28,7 @@ func (r *Rank) recordSketch(s schema.Snapshot, data []byte) {
 func (b *owned) sketch(data []byte, marks schema.Marks) {
 	switch isAccess := b.op.window != nil; {
 	case isAccess && b.rank.job.Evidence != Sketches:
-	case isAccess && b.op.operator == schema.OperatorSum:
+	case isAccess && b.op.operator == schema.OperatorSum && b.side == schema.SideSend:
 		b.sketchOperand(data, marks)
 	case isAccess:
 		b.rank.recordSketch(b.snapshot(schema.PartChecksums, marks, 0, data), sketch.ChecksumsOf(data))

@@ -62,6 +62,8 @@ type Access struct {
 	overAt          int64
 	number          int // rises along the log
 	operand, result []byte
+	// checkedResult counts the bytes of its result that have passed, whatever the verdict on what it wrote.
+	checkedResult int64
 }
 
 func newAccess(o *op.Op, remote *op.Remote, began order.Stamp) *Access {

@@ -23,6 +23,9 @@ type Comparison struct {
 
 // WrongWords returns the indexes of those that are known to differ.
 func (c Comparison) WrongWords() (wrong []int) {
+	if bytes.Equal(c.Want, c.Got) {
+		return nil
+	}
 	for i := range min(len(c.Want), len(c.Got)) {
 		if c.Want[i] != c.Got[i] && c.Want[i] != noChecksum && c.Got[i] != noChecksum {
 			wrong = append(wrong, i)
@@ -44,11 +47,7 @@ func (h *History) ChecksumsOf(value []byte) []byte {
 	if value == nil || !h.View.HoldsWords() {
 		return nil
 	}
-	checksums := make([]byte, len(value)/shadow.Word)
-	for i := range checksums {
-		checksums[i] = sketch.Checksum(value[i*shadow.Word:][:shadow.Word])
-	}
-	return checksums
+	return sketch.AppendChecksums(make([]byte, 0, len(value)/shadow.Word), value)
 }
 
 // checksumsIn returns those of the range's words in one of a member's buffers, or nil.
@@ -65,8 +64,9 @@ func (h *History) checksumsIn(m Member, buffer *op.Buffer) []byte {
 		end := kept.Offset + min(kept.Length, int64(len(data))*2*shadow.Word)
 		for i, piece := range h.Pieces {
 			start := m.Offsets[i]
-			for at := max(start, kept.Offset); (start-kept.Offset)%shadow.Word == 0 && at+shadow.Word <= min(start+piece.Size(), end); at += shadow.Word {
-				checksums[(first+at-start)/shadow.Word] = data.At(at - kept.Offset)
+			from, to := max(start, kept.Offset), min(start+piece.Size(), end)
+			if from < to && (start-kept.Offset)%shadow.Word == 0 {
+				data.AppendTo(checksums[:(first+from-start)/shadow.Word], from-kept.Offset, to-from) // in place
 			}
 			first += piece.Size()
 		}

@@ -138,7 +138,7 @@ func (h *History) resume() {
 		}
 	}
 	if before != nil {
-		h.noteClearing(h.View.Read(before))
+		h.noteClearing(before)
 	}
 	switch {
 	case before != nil && before.At >= h.InFlightUntil:

@@ -3,6 +3,7 @@ package rma
 import (
 	"bytes"
 
+	"github.com/verbatim-hpc/verbatim/analyze/internal/shadow"
 	"github.com/verbatim-hpc/verbatim/internal/op"
 )
 
@@ -23,6 +24,10 @@ func siteOf(a *Access) callSite { return callSite{a.Process, a.Site, a.Layout.Si
 type siteRecord struct {
 	// intact counts those that were there once the target knew that they were complete.
 	intact int
+	// unchanged counts those that were still there once it had run on, up to the next access.
+	unchanged int
+	// fetches counts those in a row that found what their target was last known to hold.
+	fetches int
 	// consumes is set once it may have overwritten one before that, and clears once it has blanked one afterwards.
 	consumes, clears bool
 }
@@ -51,15 +56,27 @@ func (h *History) noteIntact(write *Access) {
 	}
 }
 
-// noteIntactRead counts a get that found what the snapshots show, where a target may store for a get and restore.
+// noteIntactRead counts a get or a fetch that found what is expected.
 func (h *History) noteIntactRead(m Member) {
-	if m.Is(op.Writes) {
-		return
+	// An update counts once its result in the target has matched too.
+	if !m.Is(op.Writes) || m.Overwrites() {
+		h.noteMatch(m, Untimely{Before: h.isUntimelyBefore(m)})
 	}
-	h.noteMatch(m, Untimely{Before: h.isUntimelyBefore(m)})
-	if h.Semantics().TargetPolls == op.PollsFreely {
-		h.noteIntact(m.Access)
+	switch record := h.siteRecordOf(m.Access); {
+	case record == nil || !m.Ready:
+	case m.Is(op.Writes):
+		record.fetches++
+	case h.Semantics().TargetPolls == op.PollsFreely: // such a target may store for a get, and restore
+		record.intact++
 	}
+}
+
+// NeverStoresForFetch reports whether a fetch's target would have had to store just before it, without synchronising, and
+// has not done so for many earlier fetches of the call site.
+func (h *History) NeverStoresForFetch(m Member) bool {
+	record := h.siteRecordOf(m.Access)
+	hasLongMatched := m.Is(op.Writes) && record != nil && !record.consumes && record.fetches >= manyMatches
+	return hasLongMatched && !h.Region.Window.Kernels && h.LocalStores(h.Since, h.Phase) != AnyStores
 }
 
 // NoteConsumed says that the target may have overwritten a write that it had no call to know of.
@@ -69,16 +86,30 @@ func (h *History) NoteConsumed(write *Access) {
 	}
 }
 
-// noteClearing takes what the range holds once the target has been free to store over the last write.
-func (h *History) noteClearing(now []byte) {
-	isBlank := len(now) > 0 && bytes.Count(now, now[:1]) == len(now)
-	wasCleared := isBlank && (!h.IsKnown() || !h.Fits(now))
-	if len(h.Authors) == 0 || !wasCleared {
+// noteClearing takes a snapshot from once the target has been free to store over the last write.
+func (h *History) noteClearing(s *shadow.Snapshot) {
+	if len(h.Authors) == 0 {
 		return
 	}
-	if record := h.siteRecordOf(h.Author().Access); record != nil {
+	record, now := h.siteRecordOf(h.Author().Access), h.View.Read(s)
+	isBlank := len(now) > 0 && bytes.Count(now, now[:1]) == len(now)
+	switch {
+	case record == nil:
+	case isBlank && (!h.IsKnown() || !h.Fits(now)):
 		record.clears = true
+	case record.unchanged < intactWrites && h.Phase.Ready && h.isUnchangedAfterCompletion(s):
+		record.unchanged++
 	}
+}
+
+// isUnchangedAfterCompletion reports whether the target ran its own code from when it knew of the last write up to a snapshot
+// at the start of the phase, and left the range alone.
+func (h *History) isUnchangedAfterCompletion(s *shadow.Snapshot) bool {
+	completed := h.View.After(h.InFlightUntil)
+	if completed == nil || completed.At >= s.At || completed.SameCall(s.At) || !s.SameCall(h.Phase.From) {
+		return false
+	}
+	return h.View.Changes(completed.At, s.At, MaxChangesTried, func(next *shadow.Snapshot) bool { return !h.View.MayHaveChangedAt(next) })
 }
 
 // NeverPolls reports whether only polling could have told the target of a write, and it has left all such writes alone.
@@ -91,7 +122,8 @@ func (h *History) NeverPolls(write *Access, first, last *Phase, isBlank bool) bo
 	if record == nil || record.consumes || record.intact < needed {
 		return false
 	}
-	isMailbox := record.clears || len(h.Members) > len(h.MembersOf(first, last))
+	isReused := len(h.Members) > len(h.MembersOf(first, last))
+	isMailbox := record.clears || isReused && record.unchanged < intactWrites
 	_, mayHaveWaited := h.Hints.Noticed(h.Process.Rank, first.From, last.Until-1)
 	mayKnow := mayHaveWaited || h.HoldsLock(first.From, last.Until, max(first.Lock, last.Lock)) ||
 		h.IntervalsIn(first.From, last.Until).Any(func(interval *op.Interval) bool { return interval.AfterOwnRead })

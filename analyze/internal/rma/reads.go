@@ -22,7 +22,7 @@ func (h *History) checkRead(m Member) {
 	}
 	got := h.Gather(m, m.Result())
 	if got == nil || !h.IsKnown() {
-		m.Note(h.checkReadWithoutBytes(m))
+		h.noteRead(m, h.checkReadWithoutBytes(m))
 		if m.Is(op.Writes) && got != nil {
 			h.Conclude(op.Overwritten)
 			h.Expect(got, true)
@@ -33,6 +33,7 @@ func (h *History) checkRead(m Member) {
 	switch {
 	case right:
 		h.MayShowLaterWrite = false
+		h.noteRead(m, op.Checked)
 		h.noteIntactRead(m)
 		h.Conclude(op.Checked)
 	case h.targetHeld(got):
@@ -48,6 +49,13 @@ func (h *History) checkRead(m Member) {
 		h.Expect(got, true)
 	} else if m.Is(op.Writes) {
 		h.Sure = false
+	}
+}
+
+func (h *History) noteRead(m Member, verdict op.Verdict) {
+	m.Note(verdict)
+	if verdict == op.Checked && m.Ready {
+		m.checkedResult += h.Size
 	}
 }
 
@@ -92,18 +100,17 @@ func (h *History) checkReadWithoutBytes(m Member) op.Verdict {
 	if m.Result() == nil {
 		whyNot = m.whyNoBytes
 	}
-	got := h.checksumsIn(m, m.Recv)
+	got, s := h.checksumsIn(m, m.Recv), h.snapshotForRead()
 	if len(h.Authors) > 0 && len(h.others) == 0 {
 		words := Comparison{h.ExpectedChecksums(), got}
 		switch same, known := h.readsBack(m, words); {
 		case same:
 			h.Conclude(op.Checked)
 			return op.Checked
-		case known && h.isLeftAlone():
+		case known && (s == nil || h.IsLeftAlone()):
 			return h.Rules.WrongReadBack(h, m, words)
 		}
 	}
-	s := h.snapshotForRead()
 	if s == nil {
 		return whyNot()
 	}
@@ -127,8 +134,8 @@ func (h *History) checkReadWithoutBytes(m Member) op.Verdict {
 	return verdict
 }
 
-// isLeftAlone reports whether the target cannot have stored to the range since its last write.
-func (h *History) isLeftAlone() bool {
+// IsLeftAlone reports whether the target cannot have stored to the range since its last write.
+func (h *History) IsLeftAlone() bool {
 	return h.LocalStores(h.Since, h.Phase) == NoStores || h.NeverPolls(h.Author().Access, h.Since, h.Phase, false)
 }
 

@@ -79,8 +79,8 @@ func (t *Target) checkTotals(p *period) {
 		s.checkBlock(block)
 	}
 	for a, blocks := range s.passed {
-		// What a fetch returned is still unchecked.
-		if a.awaitsTotals() && blocks == len(s.totals[a]) && !a.Is(op.Reads) {
+		hasUncheckedResult := a.Is(op.Reads) && a.checkedResult < a.Layout.Size()
+		if a.awaitsTotals() && blocks == len(s.totals[a]) && !hasUncheckedResult {
 			a.Verdict = op.Checked
 		}
 	}

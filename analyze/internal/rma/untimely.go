@@ -60,7 +60,12 @@ func (h *History) noteMatch(m Member, untimely Untimely) {
 	h.matches[siteOf(m.Access)] = counts
 }
 
-func (h *History) noteMismatch(m Member) { delete(h.matches, siteOf(m.Access)) }
+func (h *History) noteMismatch(m Member) {
+	delete(h.matches, siteOf(m.Access))
+	if record := h.sites[siteOf(m.Access)]; record != nil {
+		record.fetches = 0
+	}
+}
 
 // UntimelyMismatch returns the verdict on an access that does not match snapshots which are not timely.
 func (h *History) UntimelyMismatch(m Member, untimely Untimely) op.Verdict {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/verbatim-hpc/verbatim/analyze/internal/explain"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/ledger"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/linearize"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/rma"
@@ -41,10 +42,12 @@ func (p Pass) LockHeldTwice(taking *op.Op, holder op.Call) {
 // NoLegalOrder implements rma.Rules.
 func (p Pass) NoLegalOrder(h *rma.History, s *rma.Atomics, result linearize.Result) op.Verdict {
 	witness := slices.SortedFunc(slices.Values(result.Witness), func(i, j int) int { return compareConcurrent(s.Members[i].Op, s.Members[j].Op) })
-	switch {
-	case h.Blind || len(witness) == 0, !s.Promised && !areSerialised(s.Members):
+	isUnordered := !s.Promised && !areSerialised(s.Members)
+	if h.Blind || len(witness) == 0 || isUnordered {
 		return op.NoOrder
-	case storeMayExplain(h, s, witness):
+	}
+	rulesOutStores := sumRulesOutStores(h, s.Bytes(s.History.Ops[witness[0]].Old), s.Bytes(result.Value.Bits))
+	if !rulesOutStores && storeMayExplain(h, s, witness) {
 		return op.TargetStores
 	}
 	format := func(number uint64) string {
@@ -62,7 +65,8 @@ func (p Pass) NoLegalOrder(h *rma.History, s *rma.Atomics, result linearize.Resu
 	} else if !s.Promised {
 		finding = noOrderOfLocks(stuck)
 	}
-	if end := h.View.After(h.Phase.Until); len(witness) == 1 && (end == nil || h.ChangedOutsideCalls(end)) {
+	end := h.View.After(h.Phase.Until)
+	if len(witness) == 1 && !rulesOutStores && (end == nil || h.ChangedOutsideCalls(end)) {
 		finding.Blur("a store by the target would explain it too")
 	}
 	for _, i := range witness {
@@ -75,6 +79,12 @@ func (p Pass) NoLegalOrder(h *rma.History, s *rma.Atomics, result linearize.Resu
 	h.Conclude(op.Checked)
 	h.Expect(nil, false)
 	return op.Checked
+}
+
+// sumRulesOutStores takes what a fetch found, and what the longest legal order leaves.
+func sumRulesOutStores(h *rma.History, found, left []byte) bool {
+	mayBeChance := explain.IsSmallNumber(found) && explain.IsSmallNumber(left)
+	return !mayBeChance && !h.HasUnseenWrites() && h.EndsWithSumOf(h.Phase.Members)
 }
 
 // storeMayExplain reports whether the target may legally have stored between the atomics.

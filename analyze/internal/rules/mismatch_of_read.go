@@ -30,6 +30,9 @@ func (p Pass) WrongRead(h *rma.History, m rma.Member, got []byte) {
 	case p.readRacesWithStore(h, m, got):
 		m.Note(op.Erroneous)
 	case !explain.IsUndone(h, got) && explain.LegalStoreFits(h, m, got):
+		if len(h.Authors) > 0 && h.Semantics().TargetPolls != op.PollsFlags {
+			h.NoteConsumed(h.Author().Access)
+		}
 		m.Note(op.TargetStores)
 	case m.Faulted:
 		h.AddDamage(m, got)
@@ -38,7 +41,7 @@ func (p Pass) WrongRead(h *rma.History, m rma.Member, got []byte) {
 		m.Note(op.Erroneous)
 	case h.WritesLate && len(h.Authors) == 0:
 		m.Note(op.Aftermath)
-	case len(h.Authors) > 0 && p.blameWrite(h, m, got):
+	case len(h.Authors) > 0 && !explain.IsRefutedBySum(h, m, got) && p.blameWrite(h, m, got):
 	default:
 		p.blameRead(h, m, got)
 	}
@@ -134,7 +137,7 @@ func (p Pass) WrongReadDigest(h *rma.History, m rma.Member, s *shadow.Snapshot, 
 	if !isTimely {
 		return p.suspectRead(h, m, finding)
 	}
-	if !explain.IsReadUndisturbed(h, s) {
+	if !explain.IsReadUndisturbed(h, m, s, wrong) {
 		return op.TargetStores
 	}
 	if p.OverlapsItself(m.Recv) || p.blameProgramRace(h, nil) {
@@ -146,18 +149,21 @@ func (p Pass) WrongReadDigest(h *rma.History, m rma.Member, s *shadow.Snapshot, 
 
 // WrongReadBack implements rma.Rules. Digests cannot tell whether the put or the get went wrong.
 func (p Pass) WrongReadBack(h *rma.History, m rma.Member, words rma.Comparison) op.Verdict {
-	put := h.Author()
+	put, wrong := h.Author(), explain.WrongWordsOf(words)
+	if len(wrong.Indexes) > 0 {
+		m.Mismatch = wrong.Describe(h, m)
+	}
 	switch {
 	case !h.Sure:
 		return op.NoSnapshot
 	case put.Faulted || h.WritesLate:
 		return op.Aftermath
-	case explain.RacingStoreFits(h, m):
+	case !h.IsLeftAlone() || explain.RacingStoreFits(h, m):
 		return op.TargetStores
 	case p.blameProgramRace(h, nil):
 		return op.Erroneous
 	}
-	finding := wrongResultOfRead(h, m, explain.WrongWordsOf(words))
+	finding := wrongResultOfRead(h, m, wrong)
 	finding.Lines = append(m.Story(), put.Line("it was to return what this "+put.Operation.Name+" sent"))
 	finding.Doubt(put.Send, m.Recv)
 	p.reportAccess(m.Access, finding)

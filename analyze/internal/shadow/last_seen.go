@@ -75,23 +75,7 @@ func (v *View) LastSeen(since, position op.Position) *Snapshot {
 	if chunks := v.Region.chunksOf(v.Bounds()); slices.Min(chunks) < since || slices.Max(chunks) > position {
 		return nil
 	}
-	return &Snapshot{At: latest.At, Call: latest.Call, ChangedAt: latest.ChangedAt, IsOld: true, whole: true}
-}
-
-// CoveredTo returns the first address, from the start of some bytes on, that the snapshot did not read.
-func (s *Snapshot) CoveredTo(bytes op.Span) int64 {
-	if s.whole {
-		return bytes.End
-	}
-	for from := bytes.Start - 1; from < bytes.Start && bytes.Start < bytes.End; {
-		from = bytes.Start
-		for _, covered := range s.covered {
-			if covered.Start <= bytes.Start && bytes.Start < covered.End {
-				bytes.Start = covered.End
-			}
-		}
-	}
-	return bytes.Start
+	return &Snapshot{At: latest.At, Call: latest.Call, ChangedAt: latest.ChangedAt, IsOld: true, covered: covered{isAll: true}}
 }
 
 // HasChangedAfter reports whether a block of some bytes has been seen to change after one position and up to another.

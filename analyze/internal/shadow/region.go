@@ -50,8 +50,7 @@ type Snapshot struct {
 	// ChangedAt is the latest snapshot, up to this one, that showed a change anywhere in the region.
 	ChangedAt op.Position
 
-	whole   bool
-	covered []op.Span // if it is not whole
+	covered
 }
 
 // Block is what one block has held, oldest first.
@@ -122,17 +121,13 @@ func (r *Region) observe(row *schema.Snapshot, seen *op.WindowSnapshot) bool {
 		return false
 	}
 	current := r.snapshotFor(row, seen)
-	if row.Part == schema.PartCovered {
+	switch row.Part {
+	case schema.PartCovered:
 		r.noteCovered(start, end, current.At)
-	}
-	switch {
-	case row.Part == schema.PartCovered && row.Length == r.Size():
-		current.whole = true
-	case row.Part == schema.PartCovered:
-		current.covered = append(current.covered, op.Span{Start: r.Start + start, End: r.Start + end})
-	case row.Part == schema.PartPatch:
+		current.covered.add(r, op.Span{Start: r.Start + start, End: r.Start + end})
+	case schema.PartPatch:
 		r.patch(row, current)
-	case row.Part == schema.PartBlockSketches:
+	case schema.PartBlockSketches:
 		return r.attachSketches(row, current)
 	default:
 		r.replaceBlocks(row, current)
@@ -189,9 +184,6 @@ func (v *version) hold(target *op.Process, length int64) {
 	v.base = new([schema.BlockSize]byte)
 	copy(v.base[:], target.Require(v.data, length))
 }
-
-// Covers reports whether the snapshot read all of some bytes.
-func (s *Snapshot) Covers(bytes op.Span) bool { return s.whole || s.CoveredTo(bytes) >= bytes.End }
 
 // SameCall reports whether no code of the program's ran between the snapshot and a later position.
 func (s *Snapshot) SameCall(position op.Position) bool {

@@ -73,13 +73,14 @@ func (r *Region) appendChecksums(checksums []byte, of op.Span, position op.Posit
 		if data == nil && sketched == nil {
 			return nil
 		}
-		for ; offset < min(end, (number+1)*schema.BlockSize); offset += Word {
-			if within := offset % schema.BlockSize; data != nil {
-				checksums = append(checksums, sketch.Checksum(data[within:within+Word]))
-			} else {
-				checksums = append(checksums, sketched.Checksums().At(within))
-			}
+		within := offset % schema.BlockSize
+		length := min(end-offset, schema.BlockSize-within)
+		if data != nil {
+			checksums = sketch.AppendChecksums(checksums, data[within:within+length])
+		} else {
+			checksums = sketched.Checksums().AppendTo(checksums, within, length)
 		}
+		offset += length
 	}
 	return checksums
 }

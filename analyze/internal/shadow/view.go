@@ -37,9 +37,10 @@ func (v *View) Bounds() op.Span {
 
 func (v *View) covering(index, direction int) *Snapshot {
 	snapshots, bounds := v.Region.Snapshots, v.Bounds()
+	sections := v.Region.sectionsOf(bounds)
 	for skipped := 0; 0 <= index && index < len(snapshots) && skipped < MaxSkipped; skipped++ {
-		if snapshots[index].Covers(bounds) {
-			return &snapshots[index]
+		if s := &snapshots[index]; s.sections&sections == sections && s.Covers(bounds) {
+			return s
 		}
 		index += direction
 	}

@@ -1,0 +1,59 @@
+package rma
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/verbatim-hpc/verbatim/internal/arith"
+	"github.com/verbatim-hpc/verbatim/internal/op"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// Additions carry forward whatever they find. So if a fetch had returned a value that its target stored, all that is
+// seen of the range afterwards would differ too.
+
+// SumGoesOn reports whether the next fetch or snapshot after a member finds the range as if that member had found what
+// is expected.
+func (h *History) SumGoesOn(m Member) bool {
+	first, _ := slices.BinarySearchFunc(h.members, m.number, func(other Member, number int) int { return cmp.Compare(other.number, number) })
+	later := h.members[first+1 : min(first+1+MaxRivals, len(h.members))]
+	next := slices.IndexFunc(later, func(other Member) bool { return other.Is(op.Reads) })
+	if next >= 0 && h.addsUpTo(h.members[first:first+1+next], h.Gather(later[next], later[next].Result())) {
+		return true
+	}
+	rest := h.members[first : h.Phase.First+len(h.Phase.Members)]
+	return len(rest) <= MaxRivals && h.EndsWithSumOf(rest)
+}
+
+// EndsWithSumOf reports whether the snapshot after the phase has what is expected plus the operands of some members.
+func (h *History) EndsWithSumOf(members []Member) bool {
+	end := h.View.After(h.Phase.Until)
+	return end != nil && end.At <= h.RivalsFrom() && h.addsUpTo(members, h.View.Read(end))
+}
+
+// addsUpTo reports whether some members only add to what is expected, and so leave a value, which may be nil.
+func (h *History) addsUpTo(members []Member, value []byte) bool {
+	isSum := len(h.Fold.Terms) == 1 || h.Fold.Operator == schema.OperatorSum
+	if value == nil || !h.isFolded() || !isSum {
+		return false
+	}
+	sum := h.Fold
+	sum.Operator, sum.Terms = schema.OperatorSum, slices.Clone(sum.Terms)
+	for _, m := range members {
+		if !m.Is(op.Writes) {
+			continue
+		}
+		sum.Element = cmp.Or(sum.Element, m.Element())
+		operand := h.Gather(m, m.Operand())
+		addsAlike := m.Operator == schema.OperatorSum && m.Element() == sum.Element && h.HoldsElements(m)
+		if operand == nil || !addsAlike {
+			return false
+		}
+		sum.Terms = append(sum.Terms, operand)
+	}
+	if !arith.Supports(sum.Element, sum.Operator) {
+		return false
+	}
+	verdict, _ := sum.Judge(value)
+	return verdict == arith.Right
+}
