@@ -185,7 +185,7 @@ func (c *converter) site(body []byte) error {
 func (c *converter) sourceSite(body []byte) error {
 	head, file, err := take[struct{ id, line int64 }](body)
 	if err == nil {
-		c.sites = append(c.sites, schema.Site{ID: head.id, File: string(file), Line: head.line})
+		c.sites = append(c.sites, schema.Site{ID: head.id, File: string(file), Line: head.line, InExecutable: true})
 	}
 	return err
 }

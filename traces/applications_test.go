@@ -50,21 +50,26 @@ func TestSlowCIFortran(t *testing.T) {
 	})
 }
 
+func requireMPI4Py(t *testing.T, on stack.Stack, python string) {
+	const script = "programs/statistics_job.py"
+	job := stack.Job{Stack: on, Command: []string{python, stack.Path("traces/" + script)}}
+	trace := requireUndisturbed(t, job, selfCheckedResults(t))
+	shown := stack.Verbatim("show", string(trace), "--call=MPI_Allreduce").Run(t).RequireStatus(t, 0)
+	shown.RequireOutput(t, stack.Site(t, script, "world.Allreduce(")+", through ")
+}
+
 // Debian builds its mpi4py, LAMMPS and hpcc against Open MPI.
 
 func TestSlowCIMPI4Py(t *testing.T) {
 	t.Parallel()
-	job := stack.Job{Stack: stack.OpenMPI4,
-		Command: []string{"/usr/bin/python3", stack.Path("traces/programs/statistics_job.py")}}
-	requireUndisturbed(t, job, selfCheckedResults(t))
+	requireMPI4Py(t, stack.OpenMPI4, "/usr/bin/python3")
 }
 
 // It probes for the calls of MPI 4 by weak references, and these libraries lack some or all of them.
 func TestSlowCIMPI4Py4(t *testing.T) {
 	t.Parallel()
 	stack.Each(t, []stack.Stack{stack.OpenMPI5, stack.MPICH3}, func(t *testing.T, on stack.Stack) {
-		job := stack.Job{Stack: on, Command: []string{on.Program("python3"), stack.Path("traces/programs/statistics_job.py")}}
-		requireUndisturbed(t, job, selfCheckedResults(t))
+		requireMPI4Py(t, on, on.Program("python3"))
 	})
 }
 

@@ -21,6 +21,7 @@ enum {
     STRING_STATE_AT = 32,
     COMPACT_ASCII = 0x60,
     FILE_NAME_AT = 112,
+    REFERENCE_TAGS = 3, /* low bits of a frame's pointer to its code */
     NONE = -1,
 };
 
@@ -31,6 +32,7 @@ static const struct offsets {
     {11, 56, 8, 32, 48, 56, 184, 48},
     {12, 56, 0, 0, 8, 56, 192, 40},
     {13, NONE, 72, 0, 8, 56, 200, 40},
+    {14, NONE, 72, 0, 8, 56, 208, 40},
 };
 
 static struct {
@@ -122,7 +124,7 @@ struct site *python_site(void) {
     uintptr_t thread = python.thread_state(),
               frame = word_at(at->c_frame == NONE ? thread : word_at(thread, at->c_frame), at->current_frame);
     for (int depth = 0; frame && depth < MOST_FRAMES; depth++, frame = word_at(frame, at->previous)) {
-        uintptr_t code = word_at(frame, at->code);
+        uintptr_t code = word_at(frame, at->code) & ~(uintptr_t)REFERENCE_TAGS;
         struct source *source = code && word_at(code, TYPE_AT) == python.code_type ? source_of(code) : NULL;
         int line =
             source && !source->is_installed && strcmp(source->path, "<shim>") != 0 ? line_of(frame, code) : 0;

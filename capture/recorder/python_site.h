@@ -5,7 +5,7 @@
 #include "site.h"
 
 /* The innermost line of this thread that is not in an installed package. It is NULL if the thread runs no
- * Python, or none from 3.11 to 3.13. */
+ * Python, or none from 3.11 to 3.14. */
 struct site *python_site(void);
 
 #endif

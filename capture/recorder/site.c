@@ -9,6 +9,7 @@
 #include "map.h"
 #include "memory.h"
 #include "module.h"
+#include "python_site.h"
 
 enum {
     MAX_FRAMES = 32,
@@ -20,7 +21,7 @@ enum {
 /* An address in the code. */
 struct place {
     uintptr_t address, offset;
-    bool is_in_binding, is_in_libc;
+    bool is_in_binding, is_in_libc, is_in_python;
     size_t text_length;
     char text[]; /* as in its journal record */
 };
@@ -39,6 +40,7 @@ static const struct place *place_at(uintptr_t address) {
     static const char *const bindings[] = {"libmpi_mpifh", "libmpi_usempi", "libmpichfort", "libmpifort",
                                            "libmpi_cxx",   "libmpichcxx",   "libmpicxx",    NULL};
     static const char *const libc[] = {"libc.so", "libc-", "libpthread", NULL};
+    static const char *const python[] = {"python", "libpython", NULL};
     static struct module module;
     struct place *place = map_get(&places, address);
     if (place)
@@ -50,8 +52,12 @@ static const struct place *place_at(uintptr_t address) {
                              module.is_executable ? "executable" : "");
     const char *name = strrchr(module.path, '/') ? strrchr(module.path, '/') + 1 : "";
     place = recorder_allocate(1, sizeof *place + length);
-    *place = (struct place){address, address - module.bias, has_prefix(name, bindings),
-                            has_prefix(name, libc), length};
+    *place = (struct place){address,
+                            address - module.bias,
+                            has_prefix(name, bindings),
+                            has_prefix(name, libc),
+                            has_prefix(name, python),
+                            length};
     memcpy(place->text, text, length);
     map_put(&places, address, place);
     return place;
@@ -118,8 +124,11 @@ static struct call_stack *unwind(uintptr_t return_address, const uintptr_t *fram
     *stack = (struct call_stack){.return_address = return_address, .frame = whole ? frame : NULL};
     for (int i = 1; i < end; i++)
         stack->saved[i - 1] = (struct saved_address){climb.slots[i] - frame, climb.addresses[i]};
-    for (int i = end; i-- > first;)
-        stack->site = site_at(place_at(climb.addresses[i]), stack->site);
+    for (int i = end; i-- > first;) {
+        const struct place *place = place_at(climb.addresses[i]);
+        stack->site = site_at(place, stack->site);
+        stack->is_from_python |= place->is_in_python;
+    }
     return stack;
 }
 
@@ -162,4 +171,23 @@ const struct call_stack *call_stack_find(uintptr_t return_address, const void *f
     return latest && call_stack_is_current(latest, return_address, frame)
                ? latest
                : find_or_unwind(key, return_address, frame);
+}
+
+static struct site *with_interpreter_replaced(const struct site *site, struct site *line) {
+    const struct place *place = place_at(site->address);
+    return place->is_in_python ? line : site_at(place, with_interpreter_replaced(site->caller, line));
+}
+
+APART struct site *site_under_python_line(struct site *site) {
+    static struct map by_line;
+    struct site *line = python_site();
+    if (!line)
+        return site;
+    uint64_t key = digest_mix(site->id) + line->id;
+    struct site *found = map_get(&by_line, key);
+    if (!found && site_count < MAX_SITES) {
+        found = with_interpreter_replaced(site, line);
+        map_put(&by_line, key, found);
+    }
+    return found ?: site;
 }

@@ -19,6 +19,7 @@ struct call_stack {
     uintptr_t return_address;
     const void *frame; /* the wrapper's; NULL if it serves at any depth */
     struct call_stack *next;
+    bool is_from_python; /* one of its frames is the interpreter's */
     struct saved_address {
         ptrdiff_t slot; /* words from the wrapper's frame */
         uintptr_t address;
@@ -39,8 +40,12 @@ static inline bool call_stack_is_current(const struct call_stack *stack, uintptr
 /* The stack that a wrapper was called from, looking through the library's Fortran bindings. */
 const struct call_stack *call_stack_find(uintptr_t return_address, const void *frame);
 
+/* The same site, but with the line of Python that this thread is at in place of the interpreter's frames. */
+struct site *site_under_python_line(struct site *site);
+
 static inline struct site *site_find(uintptr_t return_address, const void *frame) {
-    return call_stack_find(return_address, frame)->site;
+    const struct call_stack *stack = call_stack_find(return_address, frame);
+    return stack->is_from_python ? site_under_python_line(stack->site) : stack->site;
 }
 
 #endif

@@ -118,7 +118,9 @@ func (h *History) after(i int, value Value) Value {
 	return value
 }
 
-func (h *History) mayEndWith(value Value) bool { return !h.Final.Known || !value.Known || value == h.Final }
+func (h *History) mayEndWith(value Value) bool {
+	return !h.Final.Known || !value.Known || value == h.Final
+}
 
 func (h *History) total() Value {
 	value := h.Initial
