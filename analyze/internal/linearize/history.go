@@ -69,8 +69,8 @@ func Check(h *History) Result {
 		return Result{Verdict: Legal, Value: left}
 	}
 	total := h.total()
-	endsWrong := h.Commutes && total.Known && h.Final.Known && total != h.Final
-	if endsWrong {
+	hasWrongTotal := h.Commutes && total.Known && h.Final.Known && total != h.Final
+	if hasWrongTotal || h.endsWithForeignValue() {
 		open := *h
 		open.Final = Value{}
 		if result := Check(&open); result.Verdict == Illegal {
@@ -120,6 +120,16 @@ func (h *History) after(i int, value Value) Value {
 
 func (h *History) mayEndWith(value Value) bool {
 	return !h.Final.Known || !value.Known || value == h.Final
+}
+
+// endsWithForeignValue reports whether each operation is known to leave another value than the final one.
+func (h *History) endsWithForeignValue() bool {
+	for i := range h.Ops {
+		if left := h.after(i, Value{}); !left.Known || left == h.Final {
+			return false
+		}
+	}
+	return h.Final.Known && len(h.Ops) > 0
 }
 
 func (h *History) total() Value {

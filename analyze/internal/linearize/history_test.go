@@ -153,12 +153,27 @@ func TestALongCounterNeedsNoSearch(t *testing.T) {
 	}
 }
 
+func TestManyConcurrentWritesMustLeaveOneOfTheirValues(t *testing.T) {
+	var ops []timed
+	for i := range 300 {
+		ops = append(ops, timed{Op: Op{Chain: i}, kind: swap, operand: uint64(i), end: 1})
+	}
+	if verdict := Check(historyOf(ops, Value{})).Verdict; verdict != Legal {
+		t.Errorf("with no final value, the verdict is %d", verdict)
+	}
+	if verdict := Check(historyOf(ops, Value{1000, true})).Verdict; verdict != Illegal {
+		t.Errorf("with a final value that none wrote, the verdict is %d", verdict)
+	}
+}
+
 func TestASearchPastItsBoundIsUndecided(t *testing.T) {
 	var ops []timed
 	for chain := range 24 {
 		ops = append(ops, timed{Op: Op{Chain: chain}, kind: swap, operand: uint64(chain), end: 1})
 	}
-	if result := Check(historyOf(ops, Value{99, true})); result.Verdict != Undecided {
+	// The swap that leaves the final value has to precede another, which only trying every order would show.
+	ops[0].end, ops[1].start = 0, 1
+	if result := Check(historyOf(ops, Value{0, true})); result.Verdict != Undecided {
 		t.Errorf("got %+v", result)
 	}
 }

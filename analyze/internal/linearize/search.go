@@ -136,7 +136,8 @@ func (s *search) candidates(chains []int) []int {
 		}
 		// A read that can happen now loses nothing by it, and nor does any update once order is moot.
 		changesNothing := op.Fetches && s.value.Known && s.Apply(i, op.Old) == op.Old
-		if changesNothing || s.Commutes && s.fetches == 0 {
+		isOrderMoot := s.fetches == 0 && (s.Commutes || !s.Final.Known)
+		if changesNothing || isOrderMoot {
 			return append(chains[:0], chain)
 		}
 		chains = append(chains, chain)
