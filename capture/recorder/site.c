@@ -27,7 +27,7 @@ struct place {
 };
 
 static struct map places, sites, stacks;
-static uint32_t site_count, stack_count;
+static uint32_t site_count;
 
 static bool has_prefix(const char *name, const char *const *prefixes) {
     for (; *prefixes; prefixes++)
@@ -132,45 +132,48 @@ static struct call_stack *unwind(uintptr_t return_address, const uintptr_t *fram
     return stack;
 }
 
-/* The stacks with one key are listed, the latest used first. */
-static struct call_stack *find_listed(uint64_t key, uintptr_t return_address, const void *frame) {
-    struct call_stack *first = map_get(&stacks, key), *previous = NULL, *stack = first;
-    for (; stack && !call_stack_is_current(stack, return_address, frame); stack = stack->next)
-        previous = stack;
-    if (stack && previous) {
-        previous->next = stack->next;
-        stack->next = first;
-        map_put(&stacks, key, stack);
+/* A library's call is reached from hundreds of places at one depth. So where a stack differs from the one that has
+ * its key, the address in which it does makes its next key. Returns NULL, with the first key that is free. */
+static struct call_stack *find_unwound(uint64_t *key, uintptr_t return_address, const uintptr_t *frame) {
+    for (;;) {
+        struct call_stack *stack = map_get(&stacks, *key);
+        if (!stack || call_stack_is_current(stack, return_address, frame))
+            return stack;
+        const struct saved_address *differing = stack->saved;
+        bool is_at_same_depth = stack->return_address == return_address && (stack->frame == frame || !stack->frame);
+        while (is_at_same_depth && frame[differing->slot] == differing->address)
+            differing++;
+        *key = digest_mix(*key) + (is_at_same_depth ? frame[differing->slot] : return_address);
     }
-    return stack;
 }
 
-APART static const struct call_stack *find_or_unwind(uint64_t key, uintptr_t return_address,
-                                                     const void *frame) {
-    struct call_stack *stack = find_listed(key, return_address, frame);
+APART static struct call_stack *find_or_unwind(uint64_t key, uintptr_t return_address, const void *frame) {
+    struct call_stack *stack = find_unwound(&key, return_address, frame);
     if (stack)
         return stack;
     /* A coroutine's or a signal handler's stack may end without saying so. */
-    bool whole = stack_count < MAX_STACKS && site_count < MAX_SITES && memory_is_stack(frame);
+    bool whole = stacks.count < MAX_STACKS && site_count < MAX_SITES && memory_is_stack(frame);
     if (!whole) {
         key = return_address;
-        stack = find_listed(key, return_address, frame);
+        stack = find_unwound(&key, return_address, frame);
     }
     if (!stack) {
         stack = unwind(return_address, frame, whole);
-        stack->next = map_get(&stacks, key);
         map_put(&stacks, key, stack);
-        stack_count++;
     }
     return stack;
 }
 
 const struct call_stack *call_stack_find(uintptr_t return_address, const void *frame) {
+    static struct map latest;
     uint64_t key = return_address + (uintptr_t)frame * DIGEST_GOLDEN;
-    const struct call_stack *latest = map_get(&stacks, key);
-    return latest && call_stack_is_current(latest, return_address, frame)
-               ? latest
-               : find_or_unwind(key, return_address, frame);
+    struct call_stack *stack = map_get(&latest, key);
+    if (stack && call_stack_is_current(stack, return_address, frame))
+        return stack;
+    stack = find_or_unwind(key, return_address, frame);
+    if (stack->frame) /* the others serve at any depth, of which there may be no end */
+        map_put(&latest, key, stack);
+    return stack;
 }
 
 static struct site *with_interpreter_replaced(const struct site *site, struct site *line) {

@@ -18,7 +18,6 @@ struct call_stack {
     struct site *site;
     uintptr_t return_address;
     const void *frame; /* the wrapper's; NULL if it serves at any depth */
-    struct call_stack *next;
     bool is_from_python; /* one of its frames is the interpreter's */
     struct saved_address {
         ptrdiff_t slot; /* words from the wrapper's frame */
