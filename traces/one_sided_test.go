@@ -87,6 +87,20 @@ func TestLegalDelaysAreNotFaults(t *testing.T) {
 	}
 }
 
+func TestSlowCIAccessesThatMoveThroughALargeWindowAreChecked(t *testing.T) {
+	for _, scenario := range []string{"ascending_pipeline", "descending_pipeline", "distant_additions"} {
+		t.Run(scenario, func(t *testing.T) {
+			program(stack.OpenMPI4, "large_windows", scenario).RecordRight(t).Check(t).RequireClean(t).RequireChecked(t, 99)
+		})
+	}
+}
+
+// The target last read those bytes long before, and was free to store since.
+func TestSlowCIAWrongSumInALargeWindowIsAWarning(t *testing.T) {
+	_, trace := program(stack.OpenMPI4, "large_windows", "distant_additions").With("flip-bit", "FAULTY_AFTER=8000", "FAULTY_RANK=0").Record(t)
+	trace.Check(t).Require(t, stack.Want{Rule: "wrong-data", Cause: "unclear", Call: "MPI_Accumulate", Warning: true})
+}
+
 func TestALargeWindowHardlyWrittenLeavesASmallTrace(t *testing.T) {
 	t.Parallel()
 	const windowBytes = 64 << 20

@@ -94,7 +94,7 @@ func (c *blockCheck) begin(first int) (run *Additions, isKnown bool) {
 	h, m := c.history, c.history.members[first]
 	h.Phase = &Phase{First: first, From: m.From, Effects: op.Writes | op.Atomic}
 	h.Since = h.Phase
-	run = &Additions{History: h, Kind: m.kindOfSum(), Block: c.number, Before: h.View.Before(m.From), written: c.period.written()}
+	run = &Additions{History: h, Kind: m.kindOfSum(), Block: c.number, Before: c.snapshotBefore(m), written: c.period.written()}
 	switch {
 	case !run.Kind.SumsWindows():
 	case run.Before != nil && run.Before.At >= c.cleanFrom:
@@ -105,6 +105,19 @@ func (c *blockCheck) begin(first int) (run *Additions, isKnown bool) {
 	}
 	c.running = nil
 	return run, isKnown
+}
+
+// snapshotBefore returns nil if it is not known what the target last saw of the block before a write.
+func (c *blockCheck) snapshotBefore(m Member) *shadow.Snapshot {
+	view := &c.history.View
+	if recent := view.Before(m.From); recent != nil {
+		return recent
+	}
+	earlierWritesWereSeen := c.cleanFrom == c.gapUntil || c.seenAt != nil && c.seenAt.At <= m.From
+	if !earlierWritesWereSeen || view.HadUnseenWrite() {
+		return nil
+	}
+	return view.LastSeen(c.gapUntil, m.From)
 }
 
 // operandOf returns what a write adds to the block, and whether it is an addition that can be part of a run.
@@ -135,6 +148,7 @@ func (c *blockCheck) checkRun(first int) int {
 			if isKnown {
 				c.judge(run, later, isHandedOn)
 			}
+			c.seenAt = run.After
 			return len(p.Members)
 		}
 		if !isKnown || run.After == nil {

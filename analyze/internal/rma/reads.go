@@ -144,10 +144,13 @@ func (h *History) snapshotForRead() *shadow.Snapshot {
 	p := h.Phase
 	before := h.View.Before(p.From)
 	if p.Effects&op.Writes != 0 {
-		if isFirst := len(h.Authors) == 0 && h.InFlightUntil <= p.From && len(p.Members) == 1; isFirst {
-			return before
+		if isFirst := len(h.Authors) == 0 && h.InFlightUntil <= p.From && len(p.Members) == 1; !isFirst {
+			return nil
 		}
-		return nil
+		if before == nil && h.InFlightUntil == 0 && !h.View.HadUnseenWrite() {
+			return h.View.LastSeen(h.gapUntil, p.From)
+		}
+		return before
 	}
 	s := h.View.After(max(p.From, h.InFlightUntil))
 	// Snapshots may be rare, and the next one show a later write.

@@ -27,14 +27,17 @@ func (u *unseenWrites) add(r *Region, bounds op.Span, until op.Position) {
 	}
 }
 
-// outdate reports whether one of them may have changed a view after a snapshot.
-func (u *unseenWrites) outdate(v *View, s *Snapshot) bool {
-	if u.last <= s.At {
+// HadUnseenWrite reports whether one of them may have changed the view at any time.
+func (v *View) HadUnseenWrite() bool { return v.Region.unseenWrites.follow(v, 0) }
+
+// follow reports whether one of them may have changed a view after a position.
+func (u *unseenWrites) follow(v *View, position op.Position) bool {
+	if u.last <= position {
 		return false
 	}
 	for _, piece := range v.Pieces {
 		for number, last := v.Region.blocksOf(piece.Span); number <= last; number++ {
-			if max(u.byBlock[number], u.lastWide) > s.At {
+			if max(u.byBlock[number], u.lastWide) > position {
 				return true
 			}
 		}

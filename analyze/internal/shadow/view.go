@@ -50,7 +50,7 @@ func (v *View) covering(index, direction int) *Snapshot {
 // Before returns the last snapshot of the view at or before a position; or nil, also if a forgotten write has outdated that.
 func (v *View) Before(position op.Position) *Snapshot {
 	s := v.covering(v.Region.IndexAfter(position)-1, -1)
-	if s != nil && v.Region.unseenWrites.outdate(v, s) {
+	if s != nil && v.Region.unseenWrites.follow(v, s.At) {
 		return nil
 	}
 	return s
