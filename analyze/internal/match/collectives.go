@@ -27,7 +27,7 @@ type sequence struct {
 	next    int64
 	// recorded is how many members the trace has.
 	recorded int
-	// outOfStep is set once calls have not matched or one has failed, so that the later ones mean nothing.
+	// outOfStep is set once calls have not matched or have failed for only some members, so that the later ones mean nothing.
 	outOfStep bool
 }
 
@@ -138,8 +138,7 @@ func (s *sequence) judge(number int64) {
 	}
 	c.listParticipants()
 	c.rules.Observer().Collective(c.participants)
-	// The others may be waiting for a member whose call failed to try again.
-	s.outOfStep = s.outOfStep || !c.callsMatch() || c.any(hasFailed)
+	s.outOfStep = s.outOfStep || !c.callsMatch() || c.hasFailedForSome()
 	switch {
 	case s.outOfStep:
 		c.excuse(op.Erroneous)
@@ -160,7 +159,12 @@ func (c *collective) listParticipants() {
 	}
 }
 
-func hasFailed(o *op.Op) bool { return o.Status.Outcome == schema.OutcomeFailed }
+// hasFailedForSome reports whether the other members may be waiting for one whose call failed to try again. Where all
+// calls failed, the members are still in step.
+func (c *collective) hasFailedForSome() bool {
+	hasFailed := func(o *op.Op) bool { return o.Status.Outcome == schema.OutcomeFailed }
+	return c.any(hasFailed) && (!c.isFull() || c.any(func(o *op.Op) bool { return !hasFailed(o) }))
+}
 
 func (c *collective) checkData() {
 	switch c.participants[0].Operation.Variant {

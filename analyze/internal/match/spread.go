@@ -27,7 +27,7 @@ func (all *Collectives) Spread(o *op.Op) (b Break, breaks bool) {
 	}
 	all.complete = append(all.complete, place{o.Scope, o.Number})
 	c.listParticipants()
-	breaks = c.any(func(other *op.Op) bool { return difference(other, o) != "" || hasFailed(other) })
+	breaks = c.any(func(other *op.Op) bool { return difference(other, o) != "" }) || c.hasFailedForSome()
 	return Break{o.Scope, o.Number}, breaks && !s.outOfStep
 }
 
