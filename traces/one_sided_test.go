@@ -88,17 +88,26 @@ func TestLegalDelaysAreNotFaults(t *testing.T) {
 }
 
 func TestSlowCIAccessesThatMoveThroughALargeWindowAreChecked(t *testing.T) {
-	for _, scenario := range []string{"ascending_pipeline", "descending_pipeline", "distant_additions"} {
+	for _, scenario := range []string{"ascending_pipeline", "descending_pipeline", "distant_additions", "scattered_additions"} {
 		t.Run(scenario, func(t *testing.T) {
 			program(stack.OpenMPI4, "large_windows", scenario).RecordRight(t).Check(t).RequireClean(t).RequireChecked(t, 99)
 		})
 	}
 }
 
-// The target last read those bytes long before, and was free to store since.
-func TestSlowCIAWrongSumInALargeWindowIsAWarning(t *testing.T) {
-	_, trace := program(stack.OpenMPI4, "large_windows", "distant_additions").With("flip-bit", "FAULTY_AFTER=8000", "FAULTY_RANK=0").Record(t)
-	trace.Check(t).Require(t, stack.Want{Rule: "wrong-data", Cause: "unclear", Call: "MPI_Accumulate", Warning: true})
+func TestSlowCIALateWrongSumIsFoundWhereRanksAddAtTheSameOffsets(t *testing.T) {
+	// The target of the larger window last read those bytes long before, and was free to store since.
+	for scenario, isWarning := range map[string]bool{"scattered_additions": false, "distant_additions": true} {
+		t.Run(scenario, func(t *testing.T) {
+			job := program(stack.OpenMPI4, "large_windows", scenario).With("flip-bit", "FAULTY_AFTER=8191", "FAULTY_RANK=0")
+			result, trace := job.Record(t)
+			result.RequireWrong(t)
+			report := trace.Check(t)
+			if len(report.Findings) != 1 || report.Findings[0].Call != "MPI_Accumulate" || (report.Findings[0].Severity == "warning") != isWarning {
+				t.Errorf("want one finding, which is a warning: %t\n%s", isWarning, report)
+			}
+		})
+	}
 }
 
 func TestALargeWindowHardlyWrittenLeavesASmallTrace(t *testing.T) {

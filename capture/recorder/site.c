@@ -132,15 +132,17 @@ static struct call_stack *unwind(uintptr_t return_address, const uintptr_t *fram
     return stack;
 }
 
-/* A library's call is reached from hundreds of places at one depth. So where a stack differs from the one that has
- * its key, the address in which it does makes its next key. Returns NULL, with the first key that is free. */
+/* A library's call is reached from hundreds of places at one depth. So where a stack differs from the one
+ * that has its key, the address in which it does makes its next key. Returns NULL, with the first key that is
+ * free. */
 static struct call_stack *find_unwound(uint64_t *key, uintptr_t return_address, const uintptr_t *frame) {
     for (;;) {
         struct call_stack *stack = map_get(&stacks, *key);
         if (!stack || call_stack_is_current(stack, return_address, frame))
             return stack;
         const struct saved_address *differing = stack->saved;
-        bool is_at_same_depth = stack->return_address == return_address && (stack->frame == frame || !stack->frame);
+        bool is_at_same_depth =
+            stack->return_address == return_address && (stack->frame == frame || !stack->frame);
         while (is_at_same_depth && frame[differing->slot] == differing->address)
             differing++;
         *key = digest_mix(*key) + (is_at_same_depth ? frame[differing->slot] : return_address);

@@ -17,7 +17,7 @@ struct site {
 struct call_stack {
     struct site *site;
     uintptr_t return_address;
-    const void *frame; /* the wrapper's; NULL if it serves at any depth */
+    const void *frame;   /* the wrapper's; NULL if it serves at any depth */
     bool is_from_python; /* one of its frames is the interpreter's */
     struct saved_address {
         ptrdiff_t slot; /* words from the wrapper's frame */

@@ -154,9 +154,10 @@ uint64_t window_state_make_hot(struct window_state *state, int64_t start, int64_
     return were_hot;
 }
 
-/* A pipeline works its way through an array, and starts again at the other end. So where changes move on within a
- * chunk, the next one in that direction is read before they reach it. */
-static void expect_next_chunk(const struct allocation *region, int64_t chunk, uint64_t were_hot, uint64_t changed) {
+/* A pipeline works its way through an array, and starts again at the other end. So where changes move on
+ * within a chunk, the next one in that direction is read before they reach it. */
+static void expect_next_chunk(const struct allocation *region, int64_t chunk, uint64_t were_hot,
+                              uint64_t changed) {
     int64_t chunks = region_chunks(region);
     bool ascends = __builtin_clzll(changed) < __builtin_clzll(were_hot);
     bool descends = __builtin_ctzll(changed) < __builtin_ctzll(were_hot);
@@ -167,7 +168,7 @@ static void expect_next_chunk(const struct allocation *region, int64_t chunk, ui
     window_state_make_hot(region->state, nearest_byte, nearest_byte + 1);
 }
 
-static void note_change(const struct allocation *region, int64_t start, int64_t end) {
+void window_note_change(const struct allocation *region, int64_t start, int64_t end) {
     struct window_state *state = region->state;
     uint64_t were_hot = window_state_make_hot(state, start, end), changed = blocks_holding(start, end);
     state->changed_at = state->snapshots;
@@ -204,7 +205,7 @@ static void scan_blocks(const struct content *content, int64_t start, int64_t en
         write_changed(content, first, MIN(at, end) - first, earlier_digests);
         changed = true;
         if (state->seen[chunk] && region_size(region) > SMALL)
-            note_change(region, first, MIN(at, end));
+            window_note_change(region, first, MIN(at, end));
     }
     state->seen[chunk] = true;
     if (changed && state->chunk_digests) {

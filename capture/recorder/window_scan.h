@@ -31,7 +31,7 @@ struct window_state {
     int64_t sweep_from, bytes_read, read_at;
     int64_t chunk_cost; /* on average, in the last sweep */
     int hot_count;
-    int surprises;      /* chunks that this snapshot found changed, although they were not hot */
+    int surprises;      /* chunks that changed since the last snapshot, although they were not hot */
     int hot_for_longer; /* snapshots, since writes are scattered */
     int unsurprising_snapshots, partial_snapshots_left;
     struct own_accesses own_accesses;
@@ -50,6 +50,10 @@ void window_state_forget(struct allocation *region);
 /* Has the next snapshots read some bytes within one chunk, whatever they can afford. Returns what of that
  * chunk was hot already, which is no block if none was. */
 uint64_t window_state_make_hot(struct window_state *state, int64_t start, int64_t end);
+
+/* The same for bytes that have changed. It also notes whether that was a surprise, and where changes are
+ * heading. */
+void window_note_change(const struct allocation *region, int64_t start, int64_t end);
 
 /* Reads chunks, and writes what has changed in them and that they were covered. */
 void window_scan(const struct allocation *region, int64_t first, int64_t count);

@@ -6,11 +6,12 @@
 #include "device/device.h"
 #include "evidence.h"
 #include "safe_copy.h"
+#include "transfer.h"
 #include "window_scan.h"
 
 enum {
     HOT_SNAPSHOTS = 64, /* how long a chunk stays hot after it changed, unless writes are scattered */
-    MOST_HOT_SNAPSHOTS = 2048,
+    MOST_HOT_SNAPSHOTS = 8192,
     MAX_UNRELATED = 16, /* regions worth a snapshot at a call that does not concern them */
 };
 
@@ -61,22 +62,39 @@ static void earn_by_snapshot(void) {
         evidence_earn_sketches(SKETCHES_PER_SNAPSHOT);
 }
 
-static void expect_in(const struct allocation *region, int64_t start, int64_t end, int64_t bytes_written) {
+static bool can_be_all_hot(const struct allocation *region) { return region_chunks(region) <= HOT_CHUNKS; }
+
+static bool is_update(const struct call *access) {
+    int64_t applied = access->event.field[FIELD_OPERATOR];
+    return applied != OPERATOR_NONE && applied != OPERATOR_NO_OP && applied != OPERATOR_REPLACE;
+}
+
+/* An update is judged by what its bytes held just before it, which no access of this rank's foretells in
+ * time. So updates in ever new places have whole chunks read, as they would if a snapshot had come upon them.
+ */
+static void expect_in(const struct allocation *region, int64_t start, int64_t end,
+                      const struct call *access) {
     bool is_on_host = region->memory < MEMORY_MANAGED;
     bool sweeps_cover_all = sweeps.balance > SWEEP_BUDGET / 16;
-    own_accesses_add(&region->state->own_accesses, start, end, is_on_host ? bytes_written : 0);
+    own_accesses_add(&region->state->own_accesses, start, end,
+                     is_on_host ? access->transfer->buffers[SIDE_SEND].size : 0);
     has_made_accesses = true;
     if (!is_on_host || sweeps_cover_all || region_size(region) <= SMALL)
         return;
-    for (int64_t at = start; at < MIN(end, start + HOT_CHUNKS * CHUNK); at = (at | (CHUNK - 1)) + 1)
-        window_state_make_hot(region->state, at, MIN(end, (at | (CHUNK - 1)) + 1));
+    for (int64_t at = start; at < MIN(end, start + HOT_CHUNKS * CHUNK); at = (at | (CHUNK - 1)) + 1) {
+        int64_t end_in_chunk = MIN(end, (at | (CHUNK - 1)) + 1);
+        if (is_update(access) && can_be_all_hot(region))
+            window_note_change(region, at, end_in_chunk);
+        else
+            window_state_make_hot(region->state, at, end_in_chunk);
+    }
 }
 
-void window_snapshot_expect(int64_t window, int64_t start, int64_t end, int64_t bytes_written) {
+void window_snapshot_expect(int64_t window, int64_t start, int64_t end, const struct call *access) {
     for (size_t i = 0; i < MIN(allocations_rma.count, (size_t)MAX_UNRELATED); i++) {
         const struct allocation *region = allocations_rma.items[i];
         if (region->window == window && region->state && 0 <= start && end <= region_size(region))
-            expect_in(region, start, end, bytes_written);
+            expect_in(region, start, end, access);
     }
 }
 
@@ -185,15 +203,13 @@ static void scan_on_gpu(const struct allocation *region) {
         slow && state->unsurprising_snapshots == UNSURPRISING_SNAPSHOTS ? PARTIAL_SNAPSHOTS : 0;
 }
 
-static bool can_be_all_hot(const struct allocation *region) { return region_chunks(region) <= HOT_CHUNKS; }
-
 /* Scattered writes keep landing in chunks that have gone cold, where they are seen too late to be judged. So
  * each such surprise keeps chunks hot for longer. Many at once are more likely the program's own stores. */
 static void scan_on_host(const struct allocation *region) {
     struct window_state *state = region->state;
-    state->surprises = 0;
     scan_within_budget(region);
     bool looks_scattered = 0 < state->surprises && state->surprises <= FEW_CHUNKS;
+    state->surprises = 0;
     if (looks_scattered && can_be_all_hot(region))
         state->hot_for_longer = MIN(state->hot_for_longer + HOT_SNAPSHOTS / 2, MOST_HOT_SNAPSHOTS);
 }

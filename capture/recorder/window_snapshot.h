@@ -4,6 +4,8 @@
 
 #include "allocation.h"
 
+struct call;
+
 enum {
     NO_WINDOW = 0,
     EVERY_WINDOW = -1,
@@ -26,7 +28,7 @@ bool window_snapshot_afford_all(bool only_polls);
 /* Ranks mostly do as their peers do. So an access of this rank's pays for its snapshots, and tells which
  * offsets of its own part of the window are worth reading. */
 void window_snapshot_earn(int64_t bytes_moved);
-void window_snapshot_expect(int64_t window, int64_t start, int64_t end, int64_t bytes_written);
+void window_snapshot_expect(int64_t window, int64_t start, int64_t end, const struct call *access);
 
 /* Whether to take a snapshot that a stream will carry out, at a cost in bytes that the host could read. */
 bool window_snapshot_afford_later(const struct allocation *region, int64_t cost);

@@ -10,12 +10,12 @@ enum { ROW = 512, ROWS = 8192, PASSES = 3 };
 static int64_t (*rows)[ROW];
 static MPI_Win window;
 
-static void open_window(void) {
-    rows = allocate(ROWS * sizeof *rows);
-    for (int row = 0; row < ROWS; row++)
+static void open_window(int row_count) {
+    rows = allocate(row_count * sizeof *rows);
+    for (int row = 0; row < row_count; row++)
         for (int i = 0; i < ROW; i++)
             rows[row][i] = row * ROW + i;
-    MPI_Win_create(rows, ROWS * sizeof *rows, sizeof *rows, MPI_INFO_NULL, WORLD, &window);
+    MPI_Win_create(rows, row_count * sizeof *rows, sizeof **rows, MPI_INFO_NULL, WORLD, &window);
     MPI_Win_fence(0, window);
 }
 
@@ -26,12 +26,12 @@ static void close_window(void) {
 
 /* Rank 0 puts the first element of each row, from which rank 1 computes the rest. */
 static void run_pipeline(bool descends) {
-    open_window();
+    open_window(ROWS);
     for (int step = 0; step < PASSES * ROWS; step++) {
         int row = descends ? ROWS - 1 - step % ROWS : step % ROWS;
         int64_t first = -1 - step;
         if (rank == 0)
-            MPI_Put(&first, 1, MPI_INT64_T, 1, row, 1, MPI_INT64_T, window);
+            MPI_Put(&first, 1, MPI_INT64_T, 1, row * ROW, 1, MPI_INT64_T, window);
         MPI_Win_fence(0, window);
         for (int i = 1; rank == 1 && i < ROW; i++)
             rows[row][i] = rows[row][i - 1] - 1;
@@ -43,18 +43,23 @@ static void run_pipeline(bool descends) {
 SCENARIO(ascending_pipeline) { run_pipeline(false); }
 SCENARIO(descending_pipeline) { run_pipeline(true); }
 
-/* Each rank adds to a few elements of its neighbour's, far from the last. */
-SCENARIO(distant_additions) {
-    enum { COUNT = 8, STRIDE = 1001 };
-    open_window();
-    for (int step = 0; step < ROWS; step++) {
-        int row = step * STRIDE % ROWS;
+/* Each rank adds to a few elements of its neighbour's that nothing has touched, far from the last. */
+static void add_all_over(int row_count) {
+    enum { STEPS = ROWS, COUNT = 8, STRIDE = 1001, NEXT_COLUMN = ROW / 4 + COUNT };
+    open_window(row_count);
+    for (int step = 0; step < STEPS; step++) {
+        int row = step * STRIDE % row_count, column = step / row_count * NEXT_COLUMN % ROW;
         int64_t operands[COUNT];
         for (int i = 0; i < COUNT; i++)
             operands[i] = 1 + step;
-        MPI_Accumulate(operands, COUNT, MPI_INT64_T, right, row, COUNT, MPI_INT64_T, MPI_SUM, window);
+        MPI_Accumulate(operands, COUNT, MPI_INT64_T, right, row * ROW + column, COUNT, MPI_INT64_T, MPI_SUM, window);
         MPI_Win_fence(0, window);
-        expect("the sum", rows[row][0] == row * ROW + 1 + step);
+        expect("the sum", rows[row][column] == row * ROW + column + 1 + step);
     }
     close_window();
 }
+
+SCENARIO(distant_additions) { add_all_over(ROWS); }
+
+/* A window of 4 MiB can still be read whole while updates are scattered over it. */
+SCENARIO(scattered_additions) { add_all_over(ROWS / 8); }

@@ -62,8 +62,7 @@ void mpi_vary_access(struct call *call) {
     const struct window *window = call->subject;
     const struct segment *target = &call->transfer->buffers[SIDE_SEND].target;
     if (target->type)
-        window_snapshot_expect(window->id, segment_low(target), segment_high(target),
-                               call->transfer->buffers[SIDE_SEND].size);
+        window_snapshot_expect(window->id, segment_low(target), segment_high(target), call);
 }
 
 /* Stands for an empty list in a target that is already counted as busy. */

@@ -87,8 +87,7 @@ static void describe(struct call *call) {
     buffer->target_offset =
         buffer->size > ACCESS_WORD && place.window && remote && remote->extent == remote->size ? place.offset
                                                                                                : -1;
-    window_snapshot_expect(place.window, place.offset, place.offset + MAX(buffer->size, 1),
-                           transfer->buffers[SIDE_SEND].size);
+    window_snapshot_expect(place.window, place.offset, place.offset + MAX(buffer->size, 1), call);
     if (sends_value(call))
         transfer_describe_value(&call->event, SIDE_SEND, local);
     if (call->operation->returns == RETURNS_VALUE)
