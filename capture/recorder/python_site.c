@@ -5,6 +5,7 @@
 #include "python_site.h"
 
 #include <dlfcn.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "../digest.h"
@@ -20,6 +21,7 @@ enum {
     LENGTH_AT = 16,
     STRING_STATE_AT = 32,
     COMPACT_ASCII = 0x60,
+    CONSTANTS_AT = 64, /* four ints, among which is the first line of the code */
     FILE_NAME_AT = 112,
     REFERENCE_TAGS = 3, /* low bits of a frame's pointer to its code */
     NONE = -1,
@@ -42,12 +44,20 @@ static struct {
     int (*line_at)(uintptr_t code, int offset);
 } python;
 
-/* What a code object comes from. One may be freed and its address used again, so it is known by its file's
- * name. */
+/* The file that code comes from. */
 struct source {
-    bool is_installed;
+    bool is_programs; /* and not an installed package's, or the interpreter's own */
     struct map sites; /* by line */
     char path[];
+};
+
+/* Finding a line takes as long as its function is, so each instruction's is remembered. A code object may be
+ * freed and its address used again, so it is known by its file's name and its first line too. */
+struct code {
+    uintptr_t name;
+    uint64_t constants;    /* their digest */
+    struct source *source; /* or NULL */
+    struct map sites;      /* by the address of an instruction */
 };
 
 static void find_python(void) {
@@ -72,10 +82,10 @@ static uintptr_t word_at(uintptr_t object, int offset) {
     return object && safe_copy(&value, object + offset, sizeof value) == sizeof value ? value : 0;
 }
 
-static struct source *source_of(uintptr_t code) {
+static struct source *source_named(uintptr_t name) {
     static struct map sources;
     char path[1024] __attribute__((aligned(8)));
-    uintptr_t name = word_at(code, FILE_NAME_AT), length = word_at(name, LENGTH_AT);
+    uintptr_t length = word_at(name, LENGTH_AT);
     bool is_plain = word_at(name, TYPE_AT) == python.string_type &&
                     (word_at(name, STRING_STATE_AT) & COMPACT_ASCII) == COMPACT_ASCII;
     if (!is_plain || length >= sizeof path ||
@@ -88,10 +98,31 @@ static struct source *source_of(uintptr_t code) {
         return source;
     source = recorder_allocate(1, sizeof *source + length + 1);
     strcpy(source->path, path);
-    source->is_installed = strstr(path, "-packages/") || strstr(path, "/lib/python3") ||
-                           strncmp(path, "<frozen", strlen("<frozen")) == 0;
+    source->is_programs = !strstr(path, "-packages/") && !strstr(path, "/lib/python3") &&
+                          strncmp(path, "<frozen", strlen("<frozen")) != 0 && strcmp(path, "<shim>") != 0;
     map_put(&sources, key, source);
     return source;
+}
+
+/* Returns NULL for any other object. */
+static struct code *code_at(uintptr_t address) {
+    static struct map codes;
+    uintptr_t head[FILE_NAME_AT / sizeof address + 1];
+    if (!address || safe_copy(head, address, sizeof head) != sizeof head ||
+        head[TYPE_AT / sizeof address] != python.code_type)
+        return NULL;
+    uintptr_t name = head[FILE_NAME_AT / sizeof address];
+    uint64_t constants = digest_bytes((const char *)head + CONSTANTS_AT, 4 * sizeof(int), 0);
+    struct code *code = map_get(&codes, address);
+    if (code && code->name == name && code->constants == constants)
+        return code;
+    if (!code) {
+        code = recorder_allocate(1, sizeof *code);
+        map_put(&codes, address, code);
+    }
+    free(code->sites.slots);
+    *code = (struct code){name, constants, source_named(name), {0}};
+    return code;
 }
 
 static struct site *site_in(struct source *source, int line) {
@@ -107,10 +138,18 @@ static struct site *site_in(struct source *source, int line) {
     return site;
 }
 
-/* It is not positive if the frame has not begun, or its instruction is not one of the code's. */
-static int line_of(uintptr_t frame, uintptr_t code) {
-    uintptr_t offset = word_at(frame, python.offsets->instruction) - (code + python.offsets->instructions);
-    return offset < 2 * word_at(code, LENGTH_AT) ? python.line_at(code, offset) : 0;
+/* It is NULL if the frame has not begun, or its instruction is not one of the code's. */
+static struct site *site_of(uintptr_t instruction, struct code *code, uintptr_t address) {
+    struct site *site = map_get(&code->sites, instruction);
+    if (site)
+        return site;
+    uintptr_t offset = instruction - (address + python.offsets->instructions);
+    int line = offset < 2 * word_at(address, LENGTH_AT) ? python.line_at(address, offset) : 0;
+    if (line <= 0)
+        return NULL;
+    site = site_in(code->source, line);
+    map_put(&code->sites, instruction, site);
+    return site;
 }
 
 struct site *python_site(void) {
@@ -124,12 +163,12 @@ struct site *python_site(void) {
     uintptr_t thread = python.thread_state(),
               frame = word_at(at->c_frame == NONE ? thread : word_at(thread, at->c_frame), at->current_frame);
     for (int depth = 0; frame && depth < MOST_FRAMES; depth++, frame = word_at(frame, at->previous)) {
-        uintptr_t code = word_at(frame, at->code) & ~(uintptr_t)REFERENCE_TAGS;
-        struct source *source = code && word_at(code, TYPE_AT) == python.code_type ? source_of(code) : NULL;
-        int line =
-            source && !source->is_installed && strcmp(source->path, "<shim>") != 0 ? line_of(frame, code) : 0;
-        if (line > 0)
-            return site_in(source, line);
+        uintptr_t address = word_at(frame, at->code) & ~(uintptr_t)REFERENCE_TAGS;
+        struct code *code = code_at(address);
+        bool is_programs = code && code->source && code->source->is_programs;
+        struct site *site = is_programs ? site_of(word_at(frame, at->instruction), code, address) : NULL;
+        if (site)
+            return site;
     }
     return NULL;
 }
