@@ -147,3 +147,34 @@ func TestAdditionsAreCheckedFromASnapshotBeforeTheLastSynchronisation(t *testing
 		}
 	}
 }
+
+// The target takes a snapshot in MPI_Win_sync, but none at the messages that order the get.
+func TestAGetThatDiffersFromWhatItsTargetSynchronisedIsAWarning(t *testing.T) {
+	check := func(isFaulty bool) *analyze.Report {
+		j := reference.New(t, reference.Config{Kind: passive, Ranks: 2})
+		w, origin, target := j.Window(sketchedWindow), j.Rank(0), j.Rank(1)
+		origin.Lock(w, wildcard)
+		target.Lock(w, wildcard)
+		j.Loop(unifiedRounds, func(round int) {
+			target.Store(w, 0, randomInt64s(uint64(round), unifiedWords))
+			target.Sync(w)
+			target.Store(w, 8*unifiedWords, payload) // so that it returns, with a snapshot
+			j.Timing = noSnapshots()
+			target.Send(0, 0, target.Buffer(payload))
+			origin.Recv(1, 0, origin.Room(len(payload)))
+			if get := origin.Get(w, 1, 0, 8*unifiedWords); isFaulty && round == lateRound {
+				flipsBit(get)
+			}
+			origin.Flush(w, 1)
+			origin.Send(1, 0, origin.Buffer(payload))
+			target.Recv(0, 0, target.Room(len(payload)))
+			target.Flush(w, 0) // so that the receive returns, without a snapshot
+			j.Timing = reference.Timing{}
+		})
+		origin.Unlock(w, wildcard)
+		target.Unlock(w, wildcard)
+		return checkFolder(t, j.Finish())
+	}
+	requirePass(t, check(false))
+	pair{want: warningOf("wrong-data", unclear, 0, "MPI_Get")}.requireFinding(t, check(true))
+}

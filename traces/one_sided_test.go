@@ -87,8 +87,10 @@ func TestLegalDelaysAreNotFaults(t *testing.T) {
 	}
 }
 
-func TestSlowCIAccessesThatMoveThroughALargeWindowAreChecked(t *testing.T) {
-	for _, scenario := range []string{"ascending_pipeline", "descending_pipeline", "distant_additions", "scattered_additions"} {
+func TestSlowCIAccessesToALargeWindowAreStillCheckedLateInAJob(t *testing.T) {
+	for _, scenario := range []string{
+		"ascending_pipeline", "descending_pipeline", "distant_additions", "scattered_additions", "gets_between_messages", "additions_between_messages",
+	} {
 		t.Run(scenario, func(t *testing.T) {
 			program(stack.OpenMPI4, "large_windows", scenario).RecordRight(t).Check(t).RequireClean(t).RequireChecked(t, 99)
 		})
@@ -97,9 +99,9 @@ func TestSlowCIAccessesThatMoveThroughALargeWindowAreChecked(t *testing.T) {
 
 func TestSlowCIALateWrongSumIsFoundWhereRanksAddAtTheSameOffsets(t *testing.T) {
 	// The target of the larger window last read those bytes long before, and was free to store since.
-	for scenario, isWarning := range map[string]bool{"scattered_additions": false, "distant_additions": true} {
+	for scenario, isWarning := range map[string]bool{"scattered_additions": false, "additions_between_messages": false, "distant_additions": true} {
 		t.Run(scenario, func(t *testing.T) {
-			job := program(stack.OpenMPI4, "large_windows", scenario).With("flip-bit", "FAULTY_AFTER=8191", "FAULTY_RANK=0")
+			job := withEnv(program(stack.OpenMPI4, "large_windows", scenario), "VERBATIM_BUDGET=64K").With("flip-bit", "FAULTY_AFTER=8191", "FAULTY_RANK=0")
 			result, trace := job.Record(t)
 			result.RequireWrong(t)
 			report := trace.Check(t)

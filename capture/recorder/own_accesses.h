@@ -11,19 +11,20 @@ enum { OWN_ACCESSES = 8 };
 struct own_accesses {
     struct own_access {
         int64_t start, end;
-        int receives_left; /* that may tell of a peer's write there */
+        /* A receive may tell of a peer's access there, and a send may let the peer make its next. */
+        int receives_left, sends_left;
     } latest[OWN_ACCESSES];
     unsigned count; /* of all that were not repeats */
 };
 
-/* Set while a message that the rank receives may tell it of a peer's write. Whoever clears it goes on to call
- * own_access_count_receive for each access. */
-extern bool own_accesses_await_writes;
+/* Set while one of those is left. Whoever clears it goes on to call own_access_count_message for each access.
+ */
+extern bool own_accesses_await_message;
 
-void own_accesses_add(struct own_accesses *accesses, int64_t start, int64_t end, int64_t bytes_written);
+void own_accesses_add(struct own_accesses *accesses, int64_t start, int64_t end, int64_t bytes_moved);
 
-/* Counts a receive, and returns whether that may have told of a write to the same bytes. */
-bool own_access_count_receive(struct own_access *access);
+/* Counts a message, and returns whether that may be about a peer's access to the same bytes. */
+bool own_access_count_message(struct own_access *access, bool is_receive);
 
 /* Whether one of them touched any of some bytes. */
 bool own_accesses_touch(const struct own_accesses *accesses, int64_t start, int64_t end);

@@ -76,8 +76,9 @@ static void expect_in(const struct allocation *region, int64_t start, int64_t en
                       const struct call *access) {
     bool is_on_host = region->memory < MEMORY_MANAGED;
     bool sweeps_cover_all = sweeps.balance > SWEEP_BUDGET / 16;
-    own_accesses_add(&region->state->own_accesses, start, end,
-                     is_on_host ? access->transfer->buffers[SIDE_SEND].size : 0);
+    const struct buffer *buffers = access->transfer->buffers;
+    int64_t bytes_moved = MAX(buffers[SIDE_SEND].size, buffers[SIDE_RECV].size);
+    own_accesses_add(&region->state->own_accesses, start, end, is_on_host ? bytes_moved : 0);
     has_made_accesses = true;
     if (!is_on_host || sweeps_cover_all || region_size(region) <= SMALL)
         return;
@@ -222,11 +223,11 @@ static struct window_state *begin_snapshot(struct allocation *region) {
     return state;
 }
 
-static void scan_expected_writes(struct allocation *region) {
+static void scan_expected_accesses(struct allocation *region) {
     for (int i = 0; region->state && i < OWN_ACCESSES; i++) {
         struct own_access *access = &region->state->own_accesses.latest[i];
-        bool may_be_written = own_access_count_receive(access);
-        if (!may_be_written)
+        bool may_be_accessed = own_access_count_message(access, recorder.at_exit);
+        if (!may_be_accessed)
             continue;
         if (region->state->boundary != recorder.boundary)
             begin_snapshot(region);
@@ -271,8 +272,8 @@ static bool affords_last_sweep(const struct allocation *region) {
 void window_snapshot_take(int64_t window) {
     if (recorder.level == LEVEL_NONE || (window == NO_WINDOW && allocations_rma.count > MAX_UNRELATED))
         return;
-    if (window == EXPECTED_WRITES)
-        own_accesses_await_writes = false;
+    if (window == EXPECTED_ACCESSES)
+        own_accesses_await_message = false;
     else if (window != NO_WINDOW)
         earn_by_snapshot();
     for (size_t i = 0; i < allocations_rma.count; i++) {
@@ -284,8 +285,8 @@ void window_snapshot_take(int64_t window) {
                                       affords_last_sweep(region));
         else if (allocations_rma.count <= MAX_UNRELATED && affords_unrelated(region))
             take_snapshot(region, true);
-        else if (window == EXPECTED_WRITES)
-            scan_expected_writes(region);
+        else if (window == EXPECTED_ACCESSES)
+            scan_expected_accesses(region);
     }
 }
 

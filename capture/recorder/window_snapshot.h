@@ -9,7 +9,7 @@ struct call;
 enum {
     NO_WINDOW = 0,
     EVERY_WINDOW = -1,
-    EXPECTED_WRITES = -2, /* only where peers are likely to have written lately */
+    EXPECTED_ACCESSES = -2, /* only where peers are likely to access, as a send begins or a receive ends */
 };
 
 /* Takes a snapshot of one window or of all, and of the others too if that is cheap. */

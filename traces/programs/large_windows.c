@@ -1,5 +1,4 @@
-/* Accesses that work their way through a window which is too large to read at every synchronisation, for longer than
- * the budget for sweeps lasts. */
+/* Accesses to a window that is too large to read at every call, for longer than the budgets for that last. */
 #include "scenario.h"
 
 #include <stdint.h>
@@ -63,3 +62,36 @@ SCENARIO(distant_additions) { add_all_over(ROWS); }
 
 /* A window of 4 MiB can still be read whole while updates are scattered over it. */
 SCENARIO(scattered_additions) { add_all_over(ROWS / 8); }
+
+enum { HALO = 100 };
+
+static void exchange_with_neighbours(int to, int from) {
+    MPI_Sendrecv(NULL, 0, MPI_BYTE, to, 0, NULL, 0, MPI_BYTE, from, 0, WORLD, MPI_STATUS_IGNORE);
+}
+
+/* Only messages say when a rank's halo is ready, and when it has been accessed. */
+static void access_between_messages(bool gets) {
+    open_window(ROWS / 32);
+    MPI_Win_fence(MPI_MODE_NOSUCCEED, window);
+    MPI_Win_lock_all(0, window);
+    for (int step = 0; step < ROWS; step++) {
+        int64_t own[ROW];
+        for (int i = 0; i < ROW; i++) {
+            rows[HALO][i] = step + i;
+            own[i] = 1000 * (step + 1);
+        }
+        exchange_with_neighbours(left, right);
+        if (gets)
+            MPI_Get(own, ROW, MPI_INT64_T, right, HALO * ROW, ROW, MPI_INT64_T, window);
+        else
+            MPI_Accumulate(own, ROW, MPI_INT64_T, right, HALO * ROW, ROW, MPI_INT64_T, MPI_SUM, window);
+        MPI_Win_flush(right, window);
+        exchange_with_neighbours(right, left);
+        expect("the halo", gets ? own[0] == step : rows[HALO][0] == step + 1000 * (step + 1));
+    }
+    MPI_Win_unlock_all(window);
+    close_window();
+}
+
+SCENARIO(gets_between_messages) { access_between_messages(true); }
+SCENARIO(additions_between_messages) { access_between_messages(false); }

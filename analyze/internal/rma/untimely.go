@@ -107,7 +107,9 @@ type suspectGet struct {
 	from, until   op.Position
 	// constantSince is the last change of a region that has been a constant table to the call site, or else Never.
 	constantSince op.Position
-	report        func(Constancy)
+	// followsSync is set if the target last saw the bytes in the call that was to make its stores visible to the get.
+	followsSync bool
+	report      func(Constancy)
 }
 
 // Constancy says whether a region is a table that nobody writes.
@@ -122,7 +124,7 @@ const (
 )
 
 // AwaitNextSnapshot is for a get of unwritten bytes that does not match what its target last saw of them. If that
-// stands out, it calls report, unless the next snapshot of them shows a store.
+// stands out, it calls report, unless the next snapshot of them shows a store that the get was entitled to see.
 func (h *History) AwaitNextSnapshot(m Member, report func(Constancy)) {
 	const mostSuspects = 256
 	counts, latest := h.matches[siteOf(m.Access)], h.Region.Latest(m.From)
@@ -135,6 +137,7 @@ func (h *History) AwaitNextSnapshot(m Member, report func(Constancy)) {
 	} else if counts.untimelyBefore < manyMatches {
 		return
 	}
+	get.followsSync = h.Semantics().NeedsEpoch && latest.IsDue() && latest.Covers(get.bytes)
 	for i := h.Region.IndexAfter(m.From); i < len(h.Region.Snapshots); i++ {
 		if get.isSettledBy(&h.Region.Snapshots[i]) {
 			return
@@ -146,6 +149,9 @@ func (h *History) AwaitNextSnapshot(m Member, report func(Constancy)) {
 // isSettledBy takes the next snapshot of the get's region.
 func (g *suspectGet) isSettledBy(s *shadow.Snapshot) bool {
 	if len(s.Changed) > 0 && g.region.HasChangedAfter(g.bytes, g.from, s.At) {
+		if g.followsSync {
+			g.report(HasChanged)
+		}
 		return true
 	}
 	if s.At >= g.until {

@@ -25,8 +25,8 @@ static void complete(struct transfer *transfer, word status, int error) {
     file_access_end(transfer, status, is_done);
     operator_watch_end(transfer, is_done);
     transfer_complete(transfer, completion);
-    if (own_accesses_await_writes && transfer->has_status && recorder_outer_call->window == NO_WINDOW)
-        recorder_outer_call->window = EXPECTED_WRITES;
+    if (own_accesses_await_message && transfer->has_status && recorder_outer_call->window == NO_WINDOW)
+        recorder_outer_call->window = EXPECTED_ACCESSES;
 }
 
 bool mpi_needs_status(const struct transfer *transfer) {
@@ -101,6 +101,8 @@ FLATTEN void mpi_post(struct call *call) {
         start(transfer, call);
     if (transfer->blocking && mpi_needs_status(transfer))
         mpi_keep_statuses(call, 1);
+    if (own_accesses_await_message && call->operation->kind == KIND_MESSAGE && call_takes(call, ROLE_PEER))
+        window_snapshot_take(EXPECTED_ACCESSES);
 }
 
 FLATTEN void mpi_posted(struct call *call) {
