@@ -8,7 +8,7 @@
 static uint64_t checksum_of(const struct arrival_watch *watch) {
     const unsigned char *at = (const void *)watch->start, *end = at + watch->size;
     uint64_t sum = 0, word;
-    for (; at + sizeof word <= end; at += sizeof word) {
+    for (int64_t words = watch->size / (int64_t)sizeof word; words > 0; words--, at += sizeof word) {
         memcpy(&word, at, sizeof word);
         sum = (sum << 1 | sum >> 63) * DIGEST_GOLDEN + word;
     }

@@ -116,7 +116,7 @@ void call_observe_surroundings(struct call *call) {
 
 /* A call nested in another is no boundary between the library's code and the program's. */
 static void cross_boundary(const struct call *call, bool at_exit) {
-    if (!call->nested && call->operation->form != FORM_POLL)
+    if (timeline_has_unwritten() && !call->nested && call->operation->form != FORM_POLL)
         timeline_collect();
     recorder.boundary += !(call->nested | call->enqueues);
     recorder.at_exit = at_exit;

@@ -231,10 +231,16 @@ static bool is_recording(void) {
     return atomic_load_explicit(&recorder.state, memory_order_relaxed) == STATE_RECORDING;
 }
 
+/* Naming errno is a call into the C library. */
+static int *own_errno(void) {
+    static __thread __attribute__((tls_model("initial-exec"))) int *address;
+    return address ?: (address = &errno);
+}
+
 FLATTEN static bool run(void (*step)(void *), void *context, bool keeps_lock) {
     if (!recorder_lock())
         return false;
-    int saved_errno = errno;
+    int saved_errno = *own_errno();
     if (STEP_HAS_FAILED()) {
         /* recorder_fail has turned the recorder off. */
     } else if (is_recording() || start_if_due()) {
@@ -243,7 +249,7 @@ FLATTEN static bool run(void (*step)(void *), void *context, bool keeps_lock) {
         journal_end_step();
     }
     bool recording = is_recording();
-    errno = saved_errno;
+    *own_errno() = saved_errno;
     if (!keeps_lock)
         recorder_unlock();
     return recording;

@@ -104,7 +104,9 @@ static void write_half(struct timeline *timeline) {
     step->write(step, exit, ordered);
 }
 
-void timeline_collect(void) {
+bool timeline_has_unwritten(void) { return unwritten > 0; }
+
+APART void timeline_collect(void) {
     while (unwritten > 0) {
         struct timeline *next = NULL;
         for (struct timeline *timeline = timelines; timeline < timelines + TIMELINE_SLOTS; timeline++)

@@ -31,5 +31,6 @@ void timeline_add(const struct stream *stream, struct step *step);
 
 /* Writes what the streams have got past. */
 void timeline_collect(void);
+bool timeline_has_unwritten(void);
 
 #endif
