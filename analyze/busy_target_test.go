@@ -64,6 +64,10 @@ func fetchesAndAdds(r *reference.Rank, w *reference.Window, target int, _ uint64
 	return r.Fetch(w, target, 0, sum, 1)
 }
 
+func increments(r *reference.Rank, w *reference.Window, target int, _ uint64) *reference.Op {
+	return r.Update(w, target, 0, sum, 1)
+}
+
 func swaps(r *reference.Rank, w *reference.Window, target int, seed uint64) *reference.Op {
 	return r.Fetch(w, target, 0, replace, large+int64(seed))
 }
@@ -88,6 +92,7 @@ func TestAFaultIsAnErrorAlthoughItsTargetIsBusy(t *testing.T) {
 	}{
 		"one fetch returns junk":        {busyJob{rounds: 1, access: fetchesAndAdds, fault: junk}, library},
 		"a late fetch returns zero":     {busyJob{rounds: 100, access: fetchesAndAdds, fault: zero}, library},
+		"one of many updates is lost":   {busyJob{rounds: 100, access: increments, fault: lost}, unclear},
 		"a late swap returns junk":      {busyJob{rounds: 100, access: swaps, fault: junk}, unclear},
 		"a late put has a word of zero": {busyJob{rounds: 100, synchronises: true, access: putsMany, fault: zero}, unclear},
 		"a long fetch past the budget":  {busyJob{evidence: reference.Sketches, rounds: 100, synchronises: true, access: getsAndAddsMany, fault: delivers(int64s(large))}, library},
@@ -120,7 +125,7 @@ func TestABusyTargetsOwnStoresAreNoError(t *testing.T) {
 		"zero":          func(int) string { return int64s(0) },
 	}
 	for name, access := range map[string]func(*reference.Rank, *reference.Window, int, uint64) *reference.Op{
-		"fetch": fetchesAndAdds, "swap": swaps, "long fetch": getsAndAddsMany, "long swap": swapsMany, "put": putsMany,
+		"update": increments, "fetch": fetchesAndAdds, "swap": swaps, "long fetch": getsAndAddsMany, "long swap": swapsMany, "put": putsMany,
 	} {
 		for stored, store := range stores {
 			for _, job := range []busyJob{

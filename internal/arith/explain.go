@@ -3,6 +3,7 @@ package arith
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/verbatim-hpc/verbatim/schema"
@@ -78,4 +79,18 @@ func (f Fold) misread() (Fold, string) {
 		return f.as(schema.ClassSigned), "the floating-point values were " + verb + " as integers"
 	}
 	return f, ""
+}
+
+// ShareOfChange returns how far an element of got is on the way from an earlier value to the result of a sum: 0 if it is
+// still that value, and 1 if it is right. It is NaN for any other fold.
+func (f Fold) ShareOfChange(earlier, got []byte, at int64) float64 {
+	isScalarSum := f.Operator == schema.OperatorSum && f.Element.Shape == schema.ShapeScalar
+	if !isScalarSum || f.Element.Size > 8 {
+		return math.NaN()
+	}
+	number := func(value []byte) float64 { return float64(signed(value[at : at+f.Element.Size])) }
+	if floats, isFloat := FloatsOf(f.Element); isFloat {
+		number = func(value []byte) float64 { return floats.Read(value[at : at+f.Element.Size]) }
+	}
+	return (number(got) - number(earlier)) / (number(f.Result()) - number(earlier))
 }

@@ -81,6 +81,18 @@ func wasIgnored(h *rma.History, got []byte) bool {
 	})
 }
 
+// KeepsNearlyAllUpdates reports whether a long sum is only a little off, in the elements at some offsets. A target that
+// polls a counter and resets it leaves only the last few updates.
+func KeepsNearlyAllUpdates(h *rma.History, got []byte, wrong []int64) bool {
+	const manyUpdates, mostOff = 32, 0.25
+	start := h.View.Read(h.View.Before(h.Since.From))
+	isLongSum := len(h.MembersOf(h.Since, h.Phase)) >= manyUpdates && h.Allows == nil
+	if !isLongSum || start == nil || len(wrong) == 0 || h.Region.Window.Kernels {
+		return false
+	}
+	return math.Abs(h.Fold.ShareOfChange(start, got, wrong[0])-1) <= mostOff
+}
+
 // IsUndone reports whether a word holds what a peer had stored before the one atomic since. No target would put just that back.
 func IsUndone(h *rma.History, got []byte) bool {
 	return !h.Semantics().NeedsEpoch && !h.Region.Shared && h.PriorWasPut && isLoneUpdateLost(h, got) && Distinctive(got)

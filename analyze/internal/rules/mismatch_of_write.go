@@ -262,7 +262,8 @@ func (w *wrongTarget) diagnose() (*ledger.Finding, op.Verdict) {
 
 // isUnlikeAReset reports whether several updates left a value that a polling target's reset would not.
 func (w *wrongTarget) isUnlikeAReset() bool {
-	return w.stores == rma.StoresAfterPolling && w.Updates() > 1 && !bytes.Equal(w.got, w.Prior) && !w.MayHaveSignalled()
+	cannotHaveToldOrigins := w.Updates() > 1 && !bytes.Equal(w.got, w.Prior) && !w.MayHaveSignalled()
+	return w.stores == rma.StoresAfterPolling && (cannotHaveToldOrigins || explain.KeepsNearlyAllUpdates(w.History, w.got, w.wrong))
 }
 
 // hypothesis returns the fault that fits exactly, or nil. Where the target may have stored, only what no store is likely
@@ -320,6 +321,7 @@ func (w *wrongTarget) unexplained(unchanged, changedOutside bool) (*ledger.Findi
 	default:
 		finding = corruptTarget(h, w.got)
 	}
+	mayHaveReset := w.stores == rma.StoresAfterPolling && w.MayHaveSignalled()
 	finding.IsFlippedBit = explain.HasFlippedBit(h, w.got)
 	switch {
 	case !changedOutside || finding.IsFlippedBit:
@@ -327,6 +329,8 @@ func (w *wrongTarget) unexplained(unchanged, changedOutside bool) (*ledger.Findi
 		finding.Explanation += targetDoesNotStore
 	case h.Semantics().TargetPolls == op.PollsFreely && !explain.PartlyArrived(h, w.got) && !w.isUnlikePolling():
 		return nil, op.TargetStores
+	case finding.Rule == atomicity.Name && mayHaveReset:
+		finding.Blur("an early reset by the target would explain it too")
 	case finding.Rule == atomicity.Name || w.Region.Window.Kernels:
 	case w.isComparable() && len(w.Fold.Terms) == 1 && !explain.PartlyArrived(h, w.got):
 		finding = raceWithStore(h, "the target holds neither its data nor what was there before; a store by the target would explain that")
