@@ -17,8 +17,8 @@ struct own_accesses {
     unsigned count; /* of all that were not repeats */
 };
 
-/* Set while one of those is left. Whoever clears it goes on to call own_access_count_message for each access.
- */
+/* Set while an access has receives or sends left. Whoever clears it goes on to call own_access_count_message
+ * for each. */
 extern bool own_accesses_await_message;
 
 void own_accesses_add(struct own_accesses *accesses, int64_t start, int64_t end, int64_t bytes_moved);

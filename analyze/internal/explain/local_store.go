@@ -95,10 +95,10 @@ func leftBy(h *rma.History, m rma.Member) []byte {
 
 // RacingStoreFits reports whether a store that raced with a read could have given it its value.
 func RacingStoreFits(h *rma.History, m rma.Member) bool {
-	end := h.View.After(h.Phase.Until)
-	if got := h.Gather(m, m.Result()); got != nil && IsRefutedBySum(h, m, got) {
+	if IsRefutedBySum(h, m, h.Gather(m, m.Result())) {
 		return false
 	}
+	end := h.View.After(h.Phase.Until)
 	if end == nil {
 		return true
 	}
@@ -171,8 +171,11 @@ func LegalStoreFits(h *rma.History, m rma.Member, got []byte) bool {
 
 // IsRefutedBySum reports whether a fetch that adds returned a value which the range cannot have held, by what it held next.
 func IsRefutedBySum(h *rma.History, m rma.Member, got []byte) bool {
+	if got == nil || !m.Is(op.Writes) || !h.IsKnown() {
+		return false
+	}
 	mayBeChance := IsSmallNumber(got) && IsSmallNumber(h.Fold.Result())
-	return m.Is(op.Writes) && !mayBeChance && !h.HasUnseenWrites() && h.SumGoesOn(m)
+	return !mayBeChance && !h.HasUnseenWrites() && h.SumGoesOn(m)
 }
 
 // IsSmallNumber reports whether bytes may be one of the few states or counts that a target stores again and again: a

@@ -38,6 +38,22 @@ func (t *Target) place(a *Access) *window {
 	return w
 }
 
+// firstExposure returns where the memory that a placed access may have reached was first exposed. Its origin may know too
+// little to tell apart the regions that had those addresses in turn.
+func (t *Target) firstExposure(a *Access) op.Position {
+	w := t.windows[a.Window.Scope]
+	if w == nil || a.Is(op.OwnBuffer) {
+		return a.Region.Born
+	}
+	born := a.Region.Born
+	for _, region := range w.regions {
+		if a.mayReach(region) && region.Contains(a.Bounds) {
+			born = min(born, region.Born)
+		}
+	}
+	return born
+}
+
 func (a *Access) mayReach(region *shadow.Region) bool {
 	return region.Died > a.From && region.Born <= a.Until
 }

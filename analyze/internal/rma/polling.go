@@ -58,7 +58,7 @@ func (h *History) noteIntact(write *Access) {
 
 // noteIntactRead counts a get or a fetch that found what is expected.
 func (h *History) noteIntactRead(m Member) {
-	// An update counts once its result in the target has matched too.
+	// A fetch that adds is counted with its sum, once that has matched too.
 	if !m.Is(op.Writes) || m.Overwrites() {
 		h.noteMatch(m, Untimely{Before: h.isUntimelyBefore(m)})
 	}
@@ -71,8 +71,8 @@ func (h *History) noteIntactRead(m Member) {
 	}
 }
 
-// NeverStoresForFetch reports whether a fetch's target would have had to store just before it, without synchronising, and
-// has not done so for many earlier fetches of the call site.
+// NeverStoresForFetch reports whether the target could explain a fetch's result only by a store that it did not
+// synchronise, and made none for many earlier fetches of the call site.
 func (h *History) NeverStoresForFetch(m Member) bool {
 	record := h.siteRecordOf(m.Access)
 	hasLongMatched := m.Is(op.Writes) && record != nil && !record.consumes && record.fetches >= manyMatches

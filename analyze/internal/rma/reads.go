@@ -144,7 +144,8 @@ func (h *History) snapshotForRead() *shadow.Snapshot {
 	p := h.Phase
 	before := h.View.Before(p.From)
 	if p.Effects&op.Writes != 0 {
-		if isFirst := len(h.Authors) == 0 && h.InFlightUntil <= p.From && len(p.Members) == 1; !isFirst {
+		isFirst := len(h.Authors) == 0 && h.InFlightUntil <= p.From && len(p.Members) == 1
+		if !isFirst {
 			return nil
 		}
 		if before == nil && h.InFlightUntil == 0 && !h.View.HadUnseenWrite() {

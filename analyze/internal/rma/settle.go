@@ -177,8 +177,8 @@ func (t *Target) makeReady(accesses []*Access) (placed []*Access, mayBeAnywhere 
 			t.place(a)
 		}
 		// It cannot have landed before its memory was exposed, whatever its origin knew.
-		if a.Region != nil && a.located {
-			a.From = max(a.From, a.Region.Born)
+		if a.Region != nil && a.located && a.From < a.Region.Born {
+			a.From = max(a.From, t.firstExposure(a))
 		}
 		if a.Region != nil {
 			placed = append(placed, a)
