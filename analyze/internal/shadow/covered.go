@@ -29,7 +29,7 @@ func (r *Region) sectionsOf(bytes op.Span) uint64 {
 	return math.MaxUint64 << first & (math.MaxUint64 >> (sections - 1 - last))
 }
 
-func (c *covered) add(r *Region, bytes op.Span) {
+func (c *covered) noteRead(r *Region, bytes op.Span) {
 	c.sections |= r.sectionsOf(bytes)
 	c.isAll = c.isAll || bytes == r.Span
 	if c.isAll {

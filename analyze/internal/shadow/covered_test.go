@@ -21,7 +21,7 @@ func TestAViewFindsTheSnapshotThatReadAllOfIt(t *testing.T) {
 		wasRead := make([]bool, start+size)
 		for range random.IntN(12) {
 			read := someBytes()
-			region.Snapshots[0].covered.add(region, read)
+			region.Snapshots[0].noteRead(region, read)
 			copy(wasRead[read.Start:read.End], slices.Repeat([]bool{true}, int(size)))
 		}
 		for range 20 {

@@ -124,7 +124,7 @@ func (r *Region) observe(row *schema.Snapshot, seen *op.WindowSnapshot) bool {
 	switch row.Part {
 	case schema.PartCovered:
 		r.noteCovered(start, end, current.At)
-		current.covered.add(r, op.Span{Start: r.Start + start, End: r.Start + end})
+		current.noteRead(r, op.Span{Start: r.Start + start, End: r.Start + end})
 	case schema.PartPatch:
 		r.patch(row, current)
 	case schema.PartBlockSketches:
