@@ -151,7 +151,7 @@ func LegalStoreFits(h *rma.History, m rma.Member, got []byte) bool {
 		isSteady := IsSteady(h, func(s *shadow.Snapshot) bool { return h.View.Read(s) != nil && h.Fits(h.View.Read(s)) })
 		return !isSteady || MayHaveFlickered(h) && !HasFlippedBit(h, got) && !isUnlikeAStore(h, m) && !h.NeverPolls(m.Access, p, p, false)
 	}
-	isFlagOrState := IsSmallNumber(got) || IsSmallNumber(h.Fold.Result())
+	isFlagOrState := isSmallNumber(got) || isSmallNumber(h.Fold.Result())
 	if IsRefutedBySum(h, m, got) || !isFlagOrState && h.NeverStoresForFetch(m) {
 		return false
 	}
@@ -171,16 +171,20 @@ func LegalStoreFits(h *rma.History, m rma.Member, got []byte) bool {
 
 // IsRefutedBySum reports whether a fetch that adds returned a value which the range cannot have held, by what it held next.
 func IsRefutedBySum(h *rma.History, m rma.Member, got []byte) bool {
-	if got == nil || !m.Is(op.Writes) || !h.IsKnown() {
-		return false
-	}
-	mayBeChance := IsSmallNumber(got) && IsSmallNumber(h.Fold.Result())
-	return !mayBeChance && !h.HasUnseenWrites() && h.SumGoesOn(m)
+	isComparableFetch := got != nil && m.Is(op.Writes) && h.IsKnown()
+	return isComparableFetch && RightSumRulesOutStores(h, got, h.Fold.Result()) && h.SumGoesOn(m)
 }
 
-// IsSmallNumber reports whether bytes may be one of the few states or counts that a target stores again and again: a
+// RightSumRulesOutStores reports whether a right sum after a fetch would show that its target did not store the wrong
+// value that it found. Between two small numbers, the sum may be right by chance.
+func RightSumRulesOutStores(h *rma.History, found, expected []byte) bool {
+	mayBeChance := isSmallNumber(found) && isSmallNumber(expected)
+	return !mayBeChance && !h.HasUnseenWrites()
+}
+
+// isSmallNumber reports whether bytes may be one of the few states or counts that a target stores again and again: a
 // blank, an integer of one byte, or a floating-point number with next to no mantissa.
-func IsSmallNumber(value []byte) bool {
+func isSmallNumber(value []byte) bool {
 	const exponentBytes = 2
 	isShortInteger, isRound := IsBlank(value[1:]), IsBlank(value[:max(len(value)-exponentBytes, 0)])
 	return IsBlank(value) || len(value) <= op.WordSize && (isShortInteger || isRound)

@@ -109,15 +109,14 @@ func (c *blockCheck) begin(first int) (run *Additions, isKnown bool) {
 
 // snapshotBefore returns nil if it is not known what the target last saw of the block before a write.
 func (c *blockCheck) snapshotBefore(m Member) *shadow.Snapshot {
-	view := &c.history.View
-	if recent := view.Before(m.From); recent != nil {
+	if recent := c.history.View.Before(m.From); recent != nil {
 		return recent
 	}
 	earlierWritesWereSeen := c.cleanFrom == c.gapUntil || c.seenAt != nil && c.seenAt.At <= m.From
-	if !earlierWritesWereSeen || view.HadUnseenWrite() {
+	if !earlierWritesWereSeen {
 		return nil
 	}
-	return view.LastSeen(c.gapUntil, m.From)
+	return c.history.lastSeenBeforeUpdate(m.From)
 }
 
 // operandOf returns what a write adds to the block, and whether it is an addition that can be part of a run.

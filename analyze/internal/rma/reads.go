@@ -148,8 +148,8 @@ func (h *History) snapshotForRead() *shadow.Snapshot {
 		if !isFirst {
 			return nil
 		}
-		if before == nil && h.InFlightUntil == 0 && !h.View.HadUnseenWrite() {
-			return h.View.LastSeen(h.gapUntil, p.From)
+		if before == nil && h.InFlightUntil == 0 {
+			return h.lastSeenBeforeUpdate(p.From)
 		}
 		return before
 	}

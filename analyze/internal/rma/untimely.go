@@ -100,6 +100,15 @@ func (h *History) lastSeen() *shadow.Snapshot {
 	return h.View.LastSeen(h.gapUntil, h.Phase.From)
 }
 
+// lastSeenBeforeUpdate is the same for an accumulate or a fetch that begins at a position. It returns nil if a write that
+// has left the log may have changed the bytes since.
+func (h *History) lastSeenBeforeUpdate(from op.Position) *shadow.Snapshot {
+	if h.View.HadUnseenWrite() {
+		return nil
+	}
+	return h.View.LastSeen(h.gapUntil, from)
+}
+
 // suspectGet is one that differs from what its target last saw, and waits for the target to read those bytes again.
 type suspectGet struct {
 	region        *shadow.Region

@@ -46,7 +46,8 @@ func (p Pass) NoLegalOrder(h *rma.History, s *rma.Atomics, result linearize.Resu
 	if h.Blind || len(witness) == 0 || isUnordered {
 		return op.NoOrder
 	}
-	rulesOutStores := sumRulesOutStores(h, s.Bytes(s.History.Ops[witness[0]].Old), s.Bytes(result.Value.Bits))
+	fetched, expected := s.Bytes(s.History.Ops[witness[0]].Old), s.Bytes(result.Value.Bits)
+	rulesOutStores := explain.RightSumRulesOutStores(h, fetched, expected) && h.EndsWithSumOf(h.Phase.Members)
 	if !rulesOutStores && storeMayExplain(h, s, witness) {
 		return op.TargetStores
 	}
@@ -79,12 +80,6 @@ func (p Pass) NoLegalOrder(h *rma.History, s *rma.Atomics, result linearize.Resu
 	h.Conclude(op.Checked)
 	h.Expect(nil, false)
 	return op.Checked
-}
-
-// sumRulesOutStores takes what a fetch found, and what the longest legal order leaves.
-func sumRulesOutStores(h *rma.History, found, left []byte) bool {
-	mayBeChance := explain.IsSmallNumber(found) && explain.IsSmallNumber(left)
-	return !mayBeChance && !h.HasUnseenWrites() && h.EndsWithSumOf(h.Phase.Members)
 }
 
 // storeMayExplain reports whether the target may legally have stored between the atomics.
