@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 
+	"github.com/verbatim-hpc/verbatim/internal/queue"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
@@ -14,42 +15,96 @@ var ErrLater = errors.New("no more events have been recorded yet")
 // ahead of the others.
 type Queue struct {
 	*Store
-	// These have what has not been given out, after some that has.
-	events      []schema.Event
-	marks       []mark // one for each event
-	snapshots   []schema.Snapshot
-	completions []schema.Completion
-	payloads    []byte
-	// given events have been read, and released ones may be. stored payload bytes are in the store.
-	given, released, stored int
+	// pages has the events that have not been given out, after given ones that have. The first readable of those have
+	// been released, and each of the others has an entry in waiting.
+	pages           queue.Queue[*page]
+	sparePages      []*page
+	given, readable int
+	waiting         queue.Queue[waitingEvent]
+	// repeats has the ranges of earlier payloads that the waiting events refer to. A payload that was sent before is
+	// recorded only once.
+	repeats queue.Queue[payloadRange]
 
-	payloadStart int64 // the offset of the first of payloads
-	aside        int64 // bytes that are no part of those
-	lastSeq      int64
-	quietUntil   int64
-	isClosed     bool
+	// payloads are those that are not in the store yet.
+	payloads     []byte
+	payloadStart int64
+	// eventStart is the offset of the first payload that was written since the last event.
+	eventStart int64
+	aside      int64 // bytes that are no part of the journal's
+
+	lastSeq         int64
+	quietUntil      int64
+	isClosed, isCut bool
 }
 
-// mark is how long a queue's lists were after an event had been written.
-type mark struct{ snapshots, completions, payloads int }
+// page is memory for some events, which is used again once they have been given out.
+type page struct {
+	events      []schema.Event
+	snapshots   []schema.Snapshot
+	completions []schema.Completion
+}
+
+const eventsPerPage = 128
+
+// waitingEvent is what it takes to release an event, which by then has left the processor's cache.
+type waitingEvent struct {
+	start, seq, payloadEnd int64
+	repeats                int
+}
+
+type payloadRange struct{ start, length int64 }
 
 // NewQueue returns one whose payloads start at an offset.
 func NewQueue(payloadStart int64) *Queue {
-	return &Queue{Store: NewStore(), payloadStart: payloadStart}
+	return &Queue{Store: NewStore(), payloadStart: payloadStart, eventStart: payloadStart}
 }
 
 // Write copies an event.
 func (q *Queue) Write(event *schema.Event) error {
-	q.events = append(q.events, *event)
-	q.snapshots, q.completions = append(q.snapshots, event.Snapshots...), append(q.completions, event.Completions...)
-	q.marks = append(q.marks, mark{len(q.snapshots), len(q.completions), len(q.payloads)})
+	p := q.pageWithRoom()
+	p.events = append(p.events, *event)
+	copied := &p.events[len(p.events)-1]
+	copied.Snapshots, copied.Completions = copyInto(&p.snapshots, event.Snapshots), copyInto(&p.completions, event.Completions)
+
+	waiting := waitingEvent{start: event.Start, seq: event.Seq, payloadEnd: q.PayloadEnd()}
+	for i := range event.Snapshots {
+		s := &event.Snapshots[i]
+		if s.Data != schema.NoData && s.Data < q.eventStart {
+			q.repeats.Push(payloadRange{s.Data, s.DataLength()})
+			waiting.repeats++
+		}
+	}
+	q.waiting.Push(waiting)
+	q.eventStart = waiting.payloadEnd
 	return nil
+}
+
+func copyInto[T any](room *[]T, items []T) []T {
+	start := len(*room)
+	*room = append(*room, items...)
+	return (*room)[start:len(*room):len(*room)]
+}
+
+func (q *Queue) pageWithRoom() *page {
+	pages := q.pages.All()
+	if len(pages) > 0 && len(pages[len(pages)-1].events) < eventsPerPage {
+		return pages[len(pages)-1]
+	}
+	if len(q.sparePages) == 0 {
+		q.sparePages = append(q.sparePages, &page{})
+	}
+	p := q.sparePages[len(q.sparePages)-1]
+	q.sparePages = q.sparePages[:len(q.sparePages)-1]
+	*p = page{p.events[:0], p.snapshots[:0], p.completions[:0]}
+	q.pages.Push(p)
+	return p
 }
 
 // WritePayload appends to the payloads, and returns where.
 func (q *Queue) WritePayload(data []byte) (int64, error) {
+	start := q.PayloadEnd()
 	q.payloads = append(q.payloads, data...)
-	return q.payloadStart + int64(len(q.payloads)-len(data)), nil
+	return start, nil
 }
 
 // PayloadEnd returns the offset of the next payload.
@@ -79,50 +134,45 @@ func (q *Queue) LastSeq() int64 { return q.lastSeq }
 
 // Flush stores the payloads that no event has been written for.
 func (q *Queue) Flush() {
-	if len(q.events) == 0 {
-		q.Put(q.payloadStart, q.payloads)
-		q.payloadStart, q.payloads = q.payloadStart+int64(len(q.payloads)), q.payloads[:0]
+	if q.waiting.Len() == 0 {
+		q.storeUpTo(q.PayloadEnd())
 	}
+}
+
+func (q *Queue) storeUpTo(end int64) {
+	if end <= q.payloadStart {
+		return
+	}
+	length := end - q.payloadStart
+	q.Put(q.payloadStart, q.payloads[:length])
+	q.payloads, q.payloadStart = q.payloads[:copy(q.payloads, q.payloads[length:])], end
 }
 
 // Close says that no more will be written.
 func (q *Queue) Close() { q.isClosed = true }
 
 // Cut ends the queue after what has been released.
-func (q *Queue) Cut() { q.events, q.isClosed = q.events[:q.released], true }
+func (q *Queue) Cut() { q.isCut = true }
 
 // Waiting returns how many events and payload bytes have not been released.
-func (q *Queue) Waiting() (events, bytes int) {
-	return len(q.events) - q.released, len(q.payloads) - q.stored
-}
+func (q *Queue) Waiting() (events, bytes int) { return q.waiting.Len(), len(q.payloads) }
 
 // Release lets the events be read that began by a time of the process's. The caller knows that no other did.
 func (q *Queue) Release(until int64) {
-	first := q.released
-	for q.released < len(q.events) && q.events[q.released].Start <= until {
-		q.released, q.lastSeq = q.released+1, max(q.lastSeq, q.events[q.released].Seq)
-	}
-	q.quietUntil = until
-	if q.released == first {
-		return
-	}
-	from, to := q.markBefore(first), q.markBefore(q.released)
-	q.Put(q.payloadStart+int64(q.stored), q.payloads[q.stored:to.payloads])
-	// A payload that was sent before is recorded only once.
-	for i := range q.snapshots[from.snapshots:to.snapshots] {
-		s := &q.snapshots[from.snapshots+i]
-		if s.Data != schema.NoData && s.Data < q.payloadStart+int64(q.stored) {
-			q.use(s.Data, s.DataLength())
+	payloadEnd := q.payloadStart
+	for q.waiting.Len() > 0 && q.waiting.Front().start <= until {
+		event := q.waiting.Pop()
+		q.readable++
+		q.lastSeq, payloadEnd = max(q.lastSeq, event.seq), event.payloadEnd
+		for range event.repeats {
+			repeat := q.repeats.Pop()
+			if repeat.start < q.payloadStart {
+				q.use(repeat.start, repeat.length)
+			}
 		}
 	}
-	q.stored = to.payloads
-}
-
-func (q *Queue) markBefore(index int) mark {
-	if index == 0 {
-		return mark{}
-	}
-	return q.marks[index-1]
+	q.quietUntil = until
+	q.storeUpTo(payloadEnd)
 }
 
 // QuietUntil returns the time up to which all events have been released.
@@ -131,35 +181,17 @@ func (q *Queue) QuietUntil() int64 { return q.quietUntil }
 // Read is as schema.Reader's, but returns ErrLater once all that has been released has been read. The events are valid
 // until the queue is next used.
 func (q *Queue) Read(_ *schema.Batch, most int) ([]schema.Event, error) {
-	if q.given == q.released {
-		q.dropGiven()
-		if q.isClosed && len(q.events) == 0 {
+	if q.readable == 0 {
+		if q.isCut || q.isClosed && q.waiting.Len() == 0 {
 			return nil, io.EOF
 		}
 		return nil, ErrLater
 	}
-	events := q.events[q.given:min(q.given+most, q.released)]
-	for i := range events {
-		from, to := q.markBefore(q.given+i), q.marks[q.given+i]
-		events[i].Snapshots = q.snapshots[from.snapshots:to.snapshots:to.snapshots]
-		events[i].Completions = q.completions[from.completions:to.completions:to.completions]
+	events := q.pages.Front().events[q.given:]
+	events = events[:min(len(events), most, q.readable)]
+	q.given, q.readable = q.given+len(events), q.readable-len(events)
+	if q.given == eventsPerPage {
+		q.sparePages, q.given = append(q.sparePages, q.pages.Pop()), 0
 	}
-	q.given += len(events)
 	return events, nil
 }
-
-func (q *Queue) dropGiven() {
-	if q.given == 0 {
-		return
-	}
-	end := q.markBefore(q.given)
-	q.events, q.marks = dropFirst(q.events, q.given), dropFirst(q.marks, q.given)
-	q.snapshots, q.completions = dropFirst(q.snapshots, end.snapshots), dropFirst(q.completions, end.completions)
-	q.payloads, q.payloadStart = dropFirst(q.payloads, end.payloads), q.payloadStart+int64(end.payloads)
-	for i, m := range q.marks {
-		q.marks[i] = mark{m.snapshots - end.snapshots, m.completions - end.completions, m.payloads - end.payloads}
-	}
-	q.given, q.released, q.stored = 0, 0, 0
-}
-
-func dropFirst[T any](items []T, count int) []T { return items[:copy(items, items[count:])] }

@@ -16,28 +16,52 @@ import (
 type Store struct {
 	Sites map[int64]schema.Site
 
-	pieces []*piece // in order, and without overlap
+	pieces []piece // in order, and without overlap
+	blocks []*block
 	size   int64
 	age    int64
+	// filling is set while bytes are added to the last block.
+	filling bool
 }
 
+// piece is a range of the payloads. It has no pointer, since the garbage collector would follow hundreds of thousands.
 type piece struct {
-	start  int64
+	start, length int64
+	// Its bytes are at an offset in the block with this index.
+	block, offset int32
+}
+
+func (p piece) end() int64 { return p.start + p.length }
+
+// block has the bytes that were added at about one time, and is forgotten as a whole.
+type block struct {
 	bytes  []byte
+	size   int64        // with its pieces
 	usedAt atomic.Int64 // the store's age
 }
 
-func (p *piece) end() int64 { return p.start + int64(len(p.bytes)) }
-
-// Bytes are added to the piece before them until it is this long. A piece is forgotten as a whole.
-const pieceSize = 64 << 10
+// A block takes more bytes until it has blockSize. Each piece counts as pieceOverhead.
+const blockSize, pieceOverhead = 64 << 10, 32
 
 // NewStore returns an empty store.
 func NewStore() *Store { return &Store{Sites: map[int64]schema.Site{}} }
 
-// firstAfter returns the index of the first piece that ends after an offset.
+// firstAfter returns the index of the first piece that ends after an offset. That is mostly among the last.
 func (s *Store) firstAfter(offset int64) int {
-	return sort.Search(len(s.pieces), func(i int) bool { return s.pieces[i].end() > offset })
+	low := len(s.pieces)
+	for step := 1; low > 0 && s.pieces[low-1].end() > offset; step *= 2 {
+		low = max(low-step, 0)
+	}
+	rest := s.pieces[low:]
+	return low + sort.Search(len(rest), func(i int) bool { return rest[i].end() > offset })
+}
+
+func (s *Store) blockInUse(p piece) *block {
+	b := s.blocks[p.block]
+	if b.usedAt.Load() != s.age {
+		b.usedAt.Store(s.age)
+	}
+	return b
 }
 
 // Put copies a range of the payloads, as far as the store lacks it.
@@ -52,24 +76,47 @@ func (s *Store) Put(start int64, data []byte) {
 			s.insert(index, start, data[:length])
 		default:
 			length = min(length, s.pieces[index].end()-start)
-			s.pieces[index].usedAt.Store(s.age)
+			s.blockInUse(s.pieces[index])
 		}
 		start, data = start+length, data[length:]
 	}
 }
 
 func (s *Store) insert(index int, start int64, data []byte) {
-	if index > 0 && s.pieces[index-1].end() == start && len(s.pieces[index-1].bytes)+len(data) <= pieceSize {
-		index--
+	b := s.blockWithRoom(len(data))
+	added := piece{start, int64(len(data)), int32(len(s.blocks) - 1), int32(len(b.bytes))}
+	b.bytes = append(b.bytes, data...)
+	size := added.length
+	if index > 0 && s.pieces[index-1].block == added.block && s.pieces[index-1].leadsTo(added) {
+		s.pieces[index-1].length += added.length
 	} else {
-		s.pieces, s.size = slices.Insert(s.pieces, index, &piece{start: start}), s.size+pieceOverhead
+		s.pieces, size = slices.Insert(s.pieces, index, added), size+pieceOverhead
 	}
-	p := s.pieces[index]
-	p.bytes, s.size = append(p.bytes, data...), s.size+int64(len(data))
-	p.usedAt.Store(s.age)
+	b.size, s.size = b.size+size, s.size+size
 }
 
-const pieceOverhead = 64
+// leadsTo reports whether another follows it, both among the payloads and in its block.
+func (p piece) leadsTo(next piece) bool {
+	return p.end() == next.start && int64(p.offset)+p.length == int64(next.offset)
+}
+
+func (s *Store) blockWithRoom(length int) *block {
+	var room []byte
+	if s.filling {
+		last := s.blocks[len(s.blocks)-1]
+		if len(last.bytes)+length <= blockSize {
+			return last
+		}
+		// A process that has filled one block within an age is likely to fill the next.
+		if length < blockSize/2 {
+			room = make([]byte, 0, blockSize)
+		}
+	}
+	b := &block{bytes: room}
+	b.usedAt.Store(s.age)
+	s.blocks, s.filling = append(s.blocks, b), true
+	return b
+}
 
 // Read returns a range, which the caller must not change; or nil if the store lacks some of it.
 func (s *Store) Read(start, length int64) []byte {
@@ -81,8 +128,7 @@ func (s *Store) Read(start, length int64) []byte {
 		if p.start > start {
 			break
 		}
-		p.usedAt.Store(s.age)
-		part := p.bytes[start-p.start:]
+		part := s.blockInUse(p).bytes[p.offset:][start-p.start : p.length]
 		if int64(len(part)) >= length && joined == nil {
 			return part[:length:length]
 		} else if int64(len(part)) >= length {
@@ -96,22 +142,22 @@ func (s *Store) Read(start, length int64) []byte {
 // use counts a range as used now.
 func (s *Store) use(start, length int64) {
 	for index := s.firstAfter(start); index < len(s.pieces) && s.pieces[index].start-start < length; index++ {
-		s.pieces[index].usedAt.Store(s.age)
+		s.blockInUse(s.pieces[index])
 	}
 }
 
-// A piece outlasts so many calls of Age, whatever the allowance. Operations are judged sooner, unless they stay pending.
+// A block outlasts so many calls of Age, whatever the allowance. Operations are judged sooner, unless they stay pending.
 const leastLifetime = 4
 
-// Age forgets the pieces that have gone unused for longest, until the store is within an allowance of bytes.
+// Age forgets the blocks that have gone unused for longest, until the store is within an allowance of bytes.
 func (s *Store) Age(allowance int64) {
-	s.age++
+	s.age, s.filling = s.age+1, false
 	if s.size <= allowance {
 		return
 	}
 	sizes := map[int64]int64{}
-	for _, p := range s.pieces {
-		sizes[p.usedAt.Load()] += int64(len(p.bytes)) + pieceOverhead
+	for _, b := range s.blocks {
+		sizes[b.usedAt.Load()] += b.size
 	}
 	oldestKept := int64(0)
 	for _, age := range slices.Sorted(maps.Keys(sizes)) {
@@ -120,5 +166,20 @@ func (s *Store) Age(allowance int64) {
 		}
 		s.size, oldestKept = s.size-sizes[age], age+1
 	}
-	s.pieces = slices.DeleteFunc(s.pieces, func(p *piece) bool { return p.usedAt.Load() < oldestKept })
+	s.forget(func(b *block) bool { return b.usedAt.Load() < oldestKept })
+}
+
+func (s *Store) forget(isOld func(*block) bool) {
+	newIndexes, kept := make([]int32, len(s.blocks)), int32(0)
+	for i, b := range s.blocks {
+		newIndexes[i] = -1
+		if !isOld(b) {
+			newIndexes[i], kept = kept, kept+1
+		}
+	}
+	for i := range s.pieces {
+		s.pieces[i].block = newIndexes[s.pieces[i].block]
+	}
+	s.blocks = slices.DeleteFunc(s.blocks, isOld)
+	s.pieces = slices.DeleteFunc(s.pieces, func(p piece) bool { return p.block < 0 })
 }

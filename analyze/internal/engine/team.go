@@ -3,6 +3,7 @@ package engine
 import (
 	"errors"
 
+	"github.com/verbatim-hpc/verbatim/analyze/internal/codec"
 	"github.com/verbatim-hpc/verbatim/internal/bug"
 	"github.com/verbatim-hpc/verbatim/internal/op"
 )
@@ -19,8 +20,8 @@ type team struct {
 	index, count int
 	// These are by process.
 	outgoing [][]addressed
-	encoders []*encoder
-	decoders []*decoder
+	encoders []*codec.Encoder
+	decoders []*codec.Decoder
 }
 
 // addressed is a batch for a unit.
@@ -43,19 +44,18 @@ func newTeam(c *Check) *team {
 	t.index, t.count = c.Team.Place()
 	t.outgoing = make([][]addressed, t.count)
 	for member := range t.count {
-		e := &encoder{}
+		e := &codec.Encoder{}
 		if c.isLive() {
-			e.carrier = &carrier{isHome: func(p *op.Process) bool { return c.Homes[p.Index] == member },
-				sentSites: map[siteKey]bool{}, sentPayloads: map[payloadRange]bool{}}
+			e = codec.NewLiveEncoder(func(p *op.Process) bool { return c.Homes[p.Index] == member })
 		}
-		t.encoders, t.decoders = append(t.encoders, e), append(t.decoders, &decoder{job: c.job.Job})
+		t.encoders, t.decoders = append(t.encoders, e), append(t.decoders, codec.NewDecoder(c.job.Job))
 	}
 	return t
 }
 
 func (t *team) forgetPayloads() {
 	for _, e := range t.encoders {
-		clear(e.carrier.sentPayloads)
+		e.ForgetPayloads()
 	}
 }
 
@@ -78,7 +78,7 @@ func (t *team) trade(messageFor func(process int) message) (messages []message) 
 		} else if !errors.As(err, &m.Bug) {
 			m.Failure = err.Error()
 		}
-		outgoing[process] = t.encoders[process].encode(&m)
+		outgoing[process] = codec.Encode(t.encoders[process], &m)
 	}
 	incoming, err := t.check.Team.Exchange(outgoing)
 	job.Fail(err)
@@ -86,7 +86,7 @@ func (t *team) trade(messageFor func(process int) message) (messages []message) 
 		if process == t.index {
 			continue
 		}
-		m := t.decoders[process].decode(data)
+		m := codec.Decode[message](t.decoders[process], data)
 		if m.Bug != nil {
 			job.Fail(m.Bug)
 		} else if m.Failure == op.ErrForgotten.Error() {

@@ -1,4 +1,4 @@
-package engine
+package codec
 
 import (
 	"github.com/verbatim-hpc/verbatim/internal/op"
@@ -18,6 +18,14 @@ type carrier struct {
 	sentPayloads map[payloadRange]bool
 	recentSites  [32]siteKey // some of those, which saves looking them up
 }
+
+// NewLiveEncoder returns one for a job that is still running. The function reports whether the receiver reads a rank itself.
+func NewLiveEncoder(isHome func(*op.Process) bool) *Encoder {
+	return &Encoder{carrier: &carrier{isHome: isHome, sentSites: map[siteKey]bool{}, sentPayloads: map[payloadRange]bool{}}}
+}
+
+// ForgetPayloads is for when the receiver may have forgotten those that it was sent.
+func (e *Encoder) ForgetPayloads() { clear(e.carrier.sentPayloads) }
 
 type siteKey struct {
 	process *op.Process
@@ -97,30 +105,30 @@ func (c *carrier) noteSnapshots(process *op.Process, snapshots ...schema.Snapsho
 	}
 }
 
-// writeCarried ends a message.
-func (e *encoder) writeCarried() {
+// putCarried ends a message.
+func (e *Encoder) putCarried() {
 	c := e.carrier
 	if c == nil {
 		return
 	}
-	encode(e, &c.sites)
+	put(e, &c.sites)
 	for _, r := range c.payloads {
-		e.put(int64(r.process.Index))
-		e.put(r.start)
+		e.putNumber(int64(r.process.Index))
+		e.putNumber(r.start)
 		e.putBytes(r.process.Read(r.start, r.length))
 	}
 	c.sites, c.payloads = c.sites[:0], c.payloads[:0]
 }
 
-func (d *decoder) readCarried() {
-	if !d.hasMore() {
+func (d *Decoder) takeCarried() {
+	if len(d.data) == wordSize {
 		return
 	}
-	for _, carried := range decoded[[]carriedSite](d) {
+	for _, carried := range take[[]carriedSite](d) {
 		carried.Process.Live.Sites[carried.Site.ID] = carried.Site
 	}
-	for d.hasMore() {
-		process, start := d.job.Processes[d.take()], d.take()
+	for len(d.data) > wordSize {
+		process, start := d.job.Processes[d.takeNumber()], d.takeNumber()
 		process.Live.Put(start, d.takeBytes())
 	}
 }

@@ -1,0 +1,62 @@
+package codec
+
+import (
+	"math"
+	"math/rand"
+	"reflect"
+	"testing"
+	"testing/quick"
+
+	"github.com/verbatim-hpc/verbatim/internal/op"
+	"github.com/verbatim-hpc/verbatim/schema"
+)
+
+// mixture has a field of each kind.
+type mixture struct {
+	Flag    bool
+	Small   int8
+	Wide    int64
+	Real    float64
+	Pair    [2]uint16
+	Text    string
+	Bytes   []byte
+	Spans   []op.Span
+	Names   []string
+	Counts  map[int32]*int64
+	Pointer *op.Span
+}
+
+func TestValuesComeOutAsTheyWentIn(t *testing.T) {
+	random, e, d := rand.New(rand.NewSource(1)), &Encoder{}, NewDecoder(nil)
+	for range 200 {
+		value, _ := quick.Value(reflect.TypeFor[mixture](), random)
+		sent := value.Interface().(mixture)
+		if got := Decode[mixture](d, Encode(e, &sent)); !reflect.DeepEqual(got, sent) {
+			t.Fatalf("sent %+v, got %+v", sent, got)
+		}
+	}
+}
+
+func TestEveryDifferenceAroundTheWideNumberIsKept(t *testing.T) {
+	e, d, sent := &Encoder{}, NewDecoder(nil), int64(0)
+	for _, difference := range []int64{0, 1, -1, wideNumber, wideNumber + 1, wideNumber - 1, -wideNumber, -wideNumber - 1, math.MinInt64, math.MaxInt64} {
+		sent += difference
+		if got := Decode[int64](d, Encode(e, &sent)); got != sent {
+			t.Errorf("after a difference of %d: sent %d, got %d", difference, sent, got)
+		}
+	}
+}
+
+func TestAnOperationBelongsToTheReceiversJobAndItsBufferToIt(t *testing.T) {
+	manifests := []*schema.Process{{Rank: 0, Size: 2}, {Rank: 1, Size: 2}}
+	senders, receivers := op.NewJob(nil, manifests), op.NewJob(nil, manifests)
+	e, d := &Encoder{}, NewDecoder(receivers)
+	for _, rank := range []int{1, 1, 0, 1} {
+		sent := &op.Op{Call: op.Call{Process: senders.Processes[rank], Operation: schema.Lookup("MPI_Send")}}
+		sent.Send = &op.Buffer{Op: sent, Size: 8}
+		got := Decode[op.Step](d, Encode(e, new(op.Step(&op.Finish{Op: sent})))).(*op.Finish).Op
+		if got.Process != receivers.Processes[rank] || got.Operation != sent.Operation || got.Send.Op != got || got.Send.Size != 8 || got.Recv != nil {
+			t.Errorf("rank %d: got %+v", rank, got)
+		}
+	}
+}

@@ -1,0 +1,165 @@
+package codec
+
+import (
+	"encoding/binary"
+	"math/bits"
+	"reflect"
+	"unsafe"
+
+	"github.com/verbatim-hpc/verbatim/internal/op"
+)
+
+// Decoder reads the messages of one Encoder.
+type Decoder struct {
+	job  *op.Job
+	data []byte // what is left of the message
+	read byLayout[readValue]
+	// These are as in the Encoder, by their numbers.
+	open, clocks, lasting []unsafe.Pointer
+	// room is for slices without pointers, which are many and short.
+	room []int64
+}
+
+// readValue is the last value of a layout.
+type readValue struct {
+	// image has all of its words, with zeros in place of the pointers.
+	image     []int64
+	constants []unsafe.Pointer
+}
+
+// NewDecoder returns one whose values refer to the processes of a job.
+func NewDecoder(job *op.Job) *Decoder { return &Decoder{job: job} }
+
+// Decode returns the value of the next message.
+func Decode[T any](d *Decoder, message []byte) T {
+	if len(d.lasting) > maxLasting {
+		d.lasting = nil
+	}
+	d.data = message
+	value := take[T](d)
+	d.takeCarried()
+	d.data, d.clocks = nil, nil
+	return value
+}
+
+func take[T any](d *Decoder) (value T) {
+	d.takeValue(layoutOf[T](), unsafe.Pointer(&value))
+	return value
+}
+
+func (d *Decoder) takeNumber() (number int64) {
+	number, d.data = takeNumber(d.data)
+	return number
+}
+
+func (d *Decoder) takeBytes() (data []byte) {
+	length := d.takeNumber()
+	data, d.data = d.data[:length], d.data[length:]
+	return data
+}
+
+// takeValue reads into a value that is zero.
+func (d *Decoder) takeValue(l *layout, base unsafe.Pointer) {
+	if l.isRaw {
+		d.data = d.data[copy(unsafe.Slice((*byte)(base), l.size), d.data):]
+		return
+	}
+	last := d.read.find(l)
+	if last == nil {
+		last = d.read.add(l, &readValue{make([]int64, l.size/wordSize), make([]unsafe.Pointer, len(l.constants))})
+	}
+	set := d.takeWords(l, last.image)
+	// This writes nil over pointers that are nil, which the garbage collector need not hear of.
+	copy(unsafe.Slice((*int64)(base), len(last.image)), last.image)
+	// A constant that has changed may hold a value of this very layout, and so comes after those that have not.
+	for i, pointer := range last.constants {
+		*at[unsafe.Pointer](base, l.constants[i].offset) = pointer
+	}
+	for constants := set & (1<<len(l.constants) - 1); constants != 0; constants &= constants - 1 {
+		i := bits.TrailingZeros64(constants)
+		pointer := d.takeConstant(l.constants[i].constant)
+		*at[unsafe.Pointer](base, l.constants[i].offset), last.constants[i] = pointer, pointer
+	}
+	for references := set >> len(l.constants); references != 0; references &= references - 1 {
+		r := &l.references[bits.TrailingZeros64(references)]
+		d.takeReference(r, unsafe.Add(base, r.offset))
+	}
+}
+
+// takeWords brings an image up to date, and returns those of the value's bits that are not for words.
+func (d *Decoder) takeWords(l *layout, image []int64) uint64 {
+	set := binary.LittleEndian.Uint64(d.data) & (1<<(8*l.bytesOfBits) - 1)
+	words, data := l.words, d.data[l.bytesOfBits:]
+	for changed := set & (1<<len(words) - 1); changed != 0; changed &= changed - 1 {
+		var difference int64
+		difference, data = takeNumber(data)
+		image[words[bits.TrailingZeros64(changed)].offset/wordSize] += difference
+	}
+	d.data = data
+	return set >> len(words)
+}
+
+func (d *Decoder) takeReference(r *reference, field unsafe.Pointer) {
+	switch r.kind {
+	case reflect.Pointer:
+		*(*unsafe.Pointer)(field) = d.takePointer(r.target)
+	case reflect.Slice:
+		length := int(d.takeNumber())
+		elements := d.newElements(r, length)
+		*(*[]byte)(field) = unsafe.Slice((*byte)(elements), length)
+		for i := range uintptr(length) {
+			d.takeValue(r.target, unsafe.Add(elements, i*r.target.size))
+		}
+	case reflect.String:
+		*(*string)(field) = string(d.takeBytes())
+	case reflect.Map:
+		reflect.NewAt(r.of, field).Elem().Set(d.takeMap(r))
+	default:
+		l := r.types[d.takeNumber()]
+		step := reflect.New(l.of)
+		d.takeValue(l, step.UnsafePointer())
+		*(*op.Step)(field) = step.Interface().(op.Step)
+	}
+}
+
+func (d *Decoder) takePointer(target *layout) unsafe.Pointer {
+	number := d.takeNumber()
+	if number != newPointer {
+		return d.open[number-firstNumber]
+	}
+	pointer := reflect.New(target.of).UnsafePointer()
+	d.open = append(d.open, pointer)
+	d.takeValue(target, pointer)
+	d.open = d.open[:len(d.open)-1]
+	return pointer
+}
+
+// newElements returns zeroed memory for a slice.
+func (d *Decoder) newElements(r *reference, length int) unsafe.Pointer {
+	// A slice that lives for long keeps all of its room alive, so that is small.
+	const roomWords = 256
+	words := (length*int(r.target.size) + wordSize - 1) / wordSize
+	switch {
+	case !r.target.hasPointers && 0 < words && words <= roomWords/4:
+		if len(d.room) < words {
+			d.room = make([]int64, roomWords)
+		}
+		elements := unsafe.Pointer(&d.room[0])
+		d.room = d.room[words:]
+		return elements
+	case length == 1: // it needs no header of reflect's
+		return reflect.New(r.target.of).UnsafePointer()
+	}
+	return reflect.MakeSlice(r.of, length, length).UnsafePointer()
+}
+
+func (d *Decoder) takeMap(r *reference) reflect.Value {
+	table := reflect.MakeMap(r.of)
+	for range d.takeNumber() {
+		key, value := reflect.New(r.key.of), reflect.New(r.target.of)
+		d.takeValue(r.key, key.UnsafePointer())
+		d.takeValue(r.target, value.UnsafePointer())
+		table.SetMapIndex(key.Elem(), value.Elem())
+	}
+	return table
+}
