@@ -14,15 +14,12 @@ import (
 	"math"
 	"runtime"
 	"slices"
-	"sync"
 
 	"github.com/verbatim-hpc/verbatim/analyze/internal/ledger"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/rules"
 	"github.com/verbatim-hpc/verbatim/analyze/internal/sequence"
-	"github.com/verbatim-hpc/verbatim/internal/bug"
 	"github.com/verbatim-hpc/verbatim/internal/live"
 	"github.com/verbatim-hpc/verbatim/internal/lower"
-	"github.com/verbatim-hpc/verbatim/internal/op"
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
@@ -67,31 +64,6 @@ type unit interface {
 	hurry()
 	// end judges what is left once no more can come. It may still send batches, but not in answer to those.
 	end()
-}
-
-// station is a unit of this process, with its findings and its batches.
-type station struct {
-	unit
-	rules rules.Pass
-	// out has its batches for each unit: those of this round, and those of the last, which are being read.
-	out, sent []*batch
-	in        []*batch
-}
-
-// load returns about how many items it has to work on.
-func (s *station) load() int {
-	items := s.backlog()
-	for _, in := range s.in {
-		items += in.size()
-	}
-	return items
-}
-
-func (s *station) to(address int) *batch {
-	if s.out[address] == nil {
-		s.out[address] = &batch{}
-	}
-	return s.out[address]
 }
 
 // Check is one process's part in the check of a job.
@@ -190,13 +162,13 @@ func (c *Check) Run() (done bool, err error) {
 	return err == nil, err
 }
 
-func (c *Check) runUntilQuiet() (standing, error) {
-	for {
-		all, err := c.round(unit.work)
-		if err != nil || !all.Busy {
-			return all, err
-		}
+func (c *Check) runUntilQuiet() (all standing, err error) {
+	catchUp := c.letTargetsLag()
+	for all.Busy = true; all.Busy && err == nil; {
+		all, err = c.round(unit.work)
 	}
+	catchUp()
+	return all, err
 }
 
 // standing is how far some shards have got after a round.
@@ -239,61 +211,4 @@ func (c *Check) round(task func(unit)) (standing, error) {
 		c.Progress(all.Events)
 	}
 	return all, c.job.Err()
-}
-
-// runStations runs them all at once, unless that would cost more than it saves.
-func (c *Check) runStations(task func(unit)) {
-	const fewItems = 256
-	var running sync.WaitGroup
-	var last *station
-	for _, s := range c.own {
-		switch {
-		case c.Observer != nil || s.load() < fewItems && !c.isEnding:
-			c.runStation(s, task)
-		case last != nil:
-			running.Go(func() { c.runStation(s, task) })
-		default:
-			last = s
-		}
-	}
-	if last != nil {
-		c.runStation(last, task)
-	}
-	running.Wait()
-}
-
-func (c *Check) runStation(s *station, task func(unit)) {
-	defer survive(c.job.Job)
-	for _, in := range s.in {
-		s.take(in)
-		in.clear()
-	}
-	s.in = s.in[:0]
-	task(s.unit)
-}
-
-// survive turns a panic into the job's failure. Whatever a trace holds, a panic is a fault of ours.
-func survive(job *op.Job) {
-	if cause := recover(); cause != nil {
-		job.Fail(bug.FromPanic(cause))
-	}
-}
-
-// deliver hands over the batches of a round, and reports whether there were any.
-func (c *Check) deliver() (sentAny bool) {
-	for _, s := range c.own {
-		s.out, s.sent = s.sent, s.out
-		for address, sent := range s.sent {
-			switch to := c.stations[address]; {
-			case sent == nil || sent.size() == 0:
-				continue
-			case to != nil:
-				to.in = append(to.in, sent)
-			default:
-				c.team.send(address, sent)
-			}
-			sentAny = true
-		}
-	}
-	return sentAny
 }

@@ -111,8 +111,7 @@ func (t *team) exchange(own standing) standing {
 	for _, m := range messages {
 		own.add(m.Standing)
 		for _, p := range m.Batches {
-			to := t.check.stations[p.Address]
-			to.in = append(to.in, p.Batch)
+			t.check.stations[p.Address].receive(p.Batch)
 		}
 	}
 	return own
