@@ -20,7 +20,7 @@
 #include "settings.h"
 
 /* Programs count on getting the lowest descriptors, above all those that they have just closed. */
-enum { FIRST_DESCRIPTOR = 200, FOLDER_MAX = PATH_MAX - 256 };
+enum { FOLDER_MAX = PATH_MAX - 256 };
 
 /* A trace holds the job's memory, so like a core file it is its owner's alone. */
 enum { PRIVATE_FILE = 0600, PRIVATE_FOLDER = 0700 };
@@ -65,10 +65,7 @@ static void open_file(struct file *file, int flags) {
     int descriptor = open(file->path, O_RDWR | O_CLOEXEC | flags, PRIVATE_FILE);
     if (descriptor < 0 || fstat(descriptor, &file->identity) != 0)
         recorder_fail("cannot %s %s: %s", flags ? "create" : "open", file->path, strerror(errno));
-    file->descriptor = fcntl(descriptor, F_DUPFD_CLOEXEC, FIRST_DESCRIPTOR);
-    if (file->descriptor < 0)
-        file->descriptor = fcntl(descriptor, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-    close(descriptor);
+    file->descriptor = recorder_renumber_descriptor(descriptor);
     if (file->descriptor < 0)
         recorder_fail("cannot keep %s open: %s", file->path, strerror(EMFILE));
     if (file == &head)

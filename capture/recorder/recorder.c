@@ -1,6 +1,7 @@
 #include "recorder.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <sched.h>
 #include <setjmp.h>
@@ -88,6 +89,15 @@ APART void *recorder_resize(void *items, size_t count, size_t size) {
     if (!memory)
         recorder_fail("out of memory");
     return memory;
+}
+
+int recorder_renumber_descriptor(int descriptor) {
+    enum { FIRST_DESCRIPTOR = 200 };
+    int moved = fcntl(descriptor, F_DUPFD_CLOEXEC, FIRST_DESCRIPTOR);
+    if (moved < 0)
+        moved = fcntl(descriptor, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    close(descriptor);
+    return moved;
 }
 
 /* Most programs make all calls from one thread. So the thread that starts the recorder is favoured: it takes

@@ -99,6 +99,10 @@ static inline int64_t recorder_clock(void) {
 void *recorder_allocate(size_t count, size_t size);
 void *recorder_resize(void *items, size_t count, size_t size);
 
+/* Moves an open file to a number that the program is unlikely to count on, such as those of its standard
+ * streams. Returns that number, or -1. */
+int recorder_renumber_descriptor(int descriptor);
+
 /* The frame of the library call that this thread is in, or NULL. */
 extern __thread __attribute__((tls_model("initial-exec"))) struct call *recorder_outer_call;
 

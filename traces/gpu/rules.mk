@@ -43,7 +43,7 @@ build/gpu/captures: $(GPU)/programs/captures.c build/gpu/librecorder.a build/gpu
 	$(CC) $(GPU_FLAGS) $(RECORDER_HEADERS) $< build/objects/$(DEVICE)/hooks.o build/gpu/librecorder.a \
 		-Wl,--no-as-needed $(CURDIR)/build/gpu/libstand_in_kernel.so $(ON_STAND_IN) -pthread -o $@
 
-build/gpu/classify: $(GPU)/programs/classify.c build/gpu/librecorder.a
+build/gpu/classify build/gpu/time_slicing: build/gpu/%: $(GPU)/programs/%.c build/gpu/librecorder.a
 	$(CC) $(GPU_FLAGS) $(RECORDER_HEADERS) $^ -pthread -o $@
 
 build/gpu/libcuda.so.1: $(GPU)/layers/stand_in_driver.c
@@ -54,7 +54,7 @@ build/gpu/cuda_lookups: $(GPU)/programs/cuda_lookups.c build/gpu/librecorder.a b
 	$(CC) $(GPU_FLAGS) $(RECORDER_HEADERS) $< build/gpu/librecorder.a -pthread -o $@
 
 .PHONY: gpu-stand-in-tests
-gpu-stand-in-tests: $(addprefix build/gpu/,libaware_mpi.so captures classify cuda_lookups)
+gpu-stand-in-tests: $(addprefix build/gpu/,libaware_mpi.so captures classify time_slicing cuda_lookups)
 
 # For a host with an NVIDIA GPU: build/gpu/bundle.tar.xz needs neither Go nor a compiler there.
 

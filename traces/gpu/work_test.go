@@ -105,3 +105,11 @@ func TestSlowCIMemoryIsReadWhileAGraphIsBuilt(t *testing.T) {
 		job.With("flip-bit").RequireCaught(t, wrongData)
 	}
 }
+
+func TestAProcessKnowsWhetherItTakesTurnsOnItsGPU(t *testing.T) {
+	standin.Make(t, "gpu-stand-in-tests")
+	got := stack.Command{Args: []string{built("time_slicing")}}.Run(t).RequireStatus(t, 0).Stdout
+	if want := "alone: 0 0 0\nbeside: 1 0 0\nafter: 0 0 0\n"; got != want {
+		t.Errorf("want\n%sgot\n%s", want, got)
+	}
+}

@@ -15,6 +15,7 @@ enum {
     ATTRIBUTE_RANGE_SIZE = 12,
     TYPE_HOST = 1,
     DEVICE_PAGEABLE_MEMORY_ACCESS = 88,
+    DEVICE_MPS_ENABLED = 133, /* since CUDA 12.3 */
 };
 
 /* clang-format off */
@@ -56,6 +57,11 @@ static bool accesses_pageable_memory(void) {
     for (int device = 0; device < count && !accesses; device++)
         driver.cuDeviceGetAttribute(&accesses, DEVICE_PAGEABLE_MEMORY_ACCESS, device);
     return accesses;
+}
+
+static bool slices_time(int ordinal) {
+    int has_mps;
+    return driver.cuDeviceGetAttribute(&has_mps, DEVICE_MPS_ENABLED, ordinal) == 0 && !has_mps;
 }
 
 /* A stream that is building a graph is not asked, since a call that it refuses spoils the graph. */
@@ -154,6 +160,7 @@ struct vendor vendor_cuda = {.name = "cuda",
                              .describe = describe,
                              .mapped_range = mapped_range,
                              .accesses_pageable_memory = accesses_pageable_memory,
+                             .slices_time = slices_time,
                              .context_of = context_of,
                              .current_place = current_place,
                              .place_of = place_of,

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "time_slicing.h"
+
 enum { KERNEL_THREADS = 256 };
 
 static struct gpu *gpus;
@@ -28,9 +30,10 @@ static bool set_up_stream(struct vendor *vendor, struct own_stream *own) {
 
 static bool set_up(struct gpu *gpu) {
     struct vendor *vendor = gpu->vendor;
-    bool has_lanes = set_up_stream(vendor, &gpu->copies) && set_up_stream(vendor, &gpu->kernels);
-    bool has_memory = has_lanes && vendor->allocate_pinned((void **)&gpu->pinned, sizeof *gpu->pinned,
-                                                           VENDOR_PINNED_PORTABLE_MAPPED) == 0;
+    time_slicing_register(gpu);
+    bool has_streams = set_up_stream(vendor, &gpu->copies) && set_up_stream(vendor, &gpu->kernels);
+    bool has_memory = has_streams && vendor->allocate_pinned((void **)&gpu->pinned, sizeof *gpu->pinned,
+                                                             VENDOR_PINNED_PORTABLE_MAPPED) == 0;
     if (!has_memory)
         return false;
     gpu->pinned_serial = serial_of(gpu);

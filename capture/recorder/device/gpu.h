@@ -37,6 +37,7 @@ struct gpu {
     bool module_tried[MODULE_COUNT];
     uint8_t slow_launches; /* a bit for each of the latest */
     int64_t contended_until, backoff_ns;
+    int64_t locked_byte; /* see time_slicing.c; 0 if the GPU runs processes at once */
     struct pool *pool;
     struct graph_reader *graphs;
 };

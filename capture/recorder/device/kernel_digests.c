@@ -3,6 +3,7 @@
 
 #include "../../digest.h"
 #include "read.h"
+#include "time_slicing.h"
 #include "work.h"
 
 enum { START_COST = 64 << 10, KERNEL_SPEEDUP = 64, KERNEL_TIMEOUT_NS = 50000000 };
@@ -66,6 +67,10 @@ static void note_launch(struct gpu *gpu, int64_t length, int64_t began) {
     gpu->contended_until = recorder.now + gpu->backoff_ns;
 }
 
+static bool is_contended(const struct gpu *gpu) {
+    return recorder_clock() < gpu->contended_until || time_slicing_is_on(gpu);
+}
+
 int64_t device_read_cost(int64_t length, enum memory memory) {
     bool by_kernel = length >= DEVICE_KERNEL_FROM && memory == MEMORY_DEVICE && kernel_works;
     return START_COST + (by_kernel ? length / KERNEL_SPEEDUP : length);
@@ -78,8 +83,7 @@ static struct gpu *enter_for_kernel(uintptr_t start, int64_t length, struct visi
         return NULL;
     struct gpu *gpu = gpu_holding(start);
     kernel_works = false;
-    if (!gpu || (length <= LONGEST_CONTENDED_COPY && recorder_clock() < gpu->contended_until) ||
-        !gpu_enter(gpu, visit))
+    if (!gpu || (length <= LONGEST_CONTENDED_COPY && is_contended(gpu)) || !gpu_enter(gpu, visit))
         return NULL;
     if (!work_seen_pending())
         gpu_load_module(gpu, MODULE_DIGEST);

@@ -72,6 +72,8 @@ struct vendor {
     int (*mapped_range)(uintptr_t *start, size_t *size, uintptr_t address);
     /* Whether a kernel can use memory that the program has not pinned. */
     bool (*accesses_pageable_memory)(void);
+    /* Whether processes that share a device are known to take turns on it. It may be NULL. */
+    bool (*slices_time)(int ordinal);
     /* The context of a stream that the program made, or the current one for NULL. It works before `bind`. */
     gpu_context (*context_of)(void *stream);
     bool (*current_place)(struct gpu_place *place);
