@@ -68,16 +68,18 @@ func release(process *schema.Process, queue *live.Queue, until int64, isLast boo
 	}
 }
 
-// inSteps divides a job's time into so many, and ends each process at a share of it.
+// inSteps divides a job's time into so many, and ends each process at a share of it. As with real followers, no process is
+// released beyond one that has not ended.
 func inSteps(steps int, trace *schema.Trace, shares []float64) func(int, int) (int64, bool) {
 	return func(process, step int) (int64, bool) {
 		p, share := trace.Processes[process], float64(step+1)/float64(steps)
+		isLast := step == steps
 		if shares != nil {
-			share = min(share, shares[process])
-		} else if step == steps {
+			share, isLast = min(share, shares[process]), isLast || share > shares[process]
+		} else if isLast {
 			return math.MaxInt64, true
 		}
-		return p.Start + int64(share*float64(p.End-p.Start)), step == steps
+		return p.Start + int64(share*float64(p.End-p.Start)), isLast
 	}
 }
 
