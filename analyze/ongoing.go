@@ -17,12 +17,12 @@ type Ongoing struct{ check *engine.Check }
 // Begin takes a job's manifests as they are so far, which the caller may update between two calls. Homes has the member
 // of the team that reads each process, and queues has those of this member, with nil for the others.
 func (c Checker) Begin(processes []*schema.Process, homes []int, queues []*live.Queue) Ongoing {
-	return begin(processes, engine.Options{Team: c.Team, Homes: homes, Queues: queues})
+	return begin(processes, engine.Options{Team: c.Team, Owners: homes, Queues: queues})
 }
 
 // Resume is Begin for queues that begin in the middle of the job.
 func (c Checker) Resume(processes []*schema.Process, homes []int, queues []*live.Queue) Ongoing {
-	return begin(processes, engine.Options{Team: c.Team, Homes: homes, Queues: queues, AfterGap: true})
+	return begin(processes, engine.Options{Team: c.Team, Owners: homes, Queues: queues, AfterGap: true})
 }
 
 func begin(processes []*schema.Process, options engine.Options) Ongoing {
@@ -40,7 +40,7 @@ func (o Ongoing) Refresh() { o.check.Refresh() }
 func (o Ongoing) Run(hurry bool) (done bool, err error) {
 	done, err = o.check.Run()
 	if hurry && !done && err == nil {
-		err = o.check.Hurry()
+		err = o.check.JudgeNow()
 	}
 	return done, err
 }

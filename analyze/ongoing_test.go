@@ -33,7 +33,7 @@ func followInTeam(t *testing.T, trace *schema.Trace, hurry bool, ranksPerPartiti
 			}
 			check := analyze.Checker{Team: member}.Begin(processes, homes, queues)
 			if ranksPerPartition > 0 {
-				check = analyze.BeginWith(processes, engine.Options{Team: member, Homes: homes, Queues: queues, RanksPerPartition: ranksPerPartition})
+				check = analyze.BeginWith(processes, engine.Options{Team: member, Owners: homes, Queues: queues, RanksPerPartition: ranksPerPartition})
 			}
 			for step, done := 0, false; !done && err == nil; step++ {
 				for i, process := range processes {

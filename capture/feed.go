@@ -288,8 +288,8 @@ func (f *Feed) Reach() int64 {
 	return f.reach + f.manifest.ClockOffset
 }
 
-// ReachBeforeNews is Reach, but ends before the last scan's first change to the manifest.
-func (f *Feed) ReachBeforeNews() int64 {
+// ReachBeforeUpdate is Reach, but ends before the last scan's first change to the manifest.
+func (f *Feed) ReachBeforeUpdate() int64 {
 	if f.newsAt == math.MaxInt64 {
 		return f.Reach()
 	}
@@ -299,9 +299,9 @@ func (f *Feed) ReachBeforeNews() int64 {
 // Release lets the events up to a Unix time be checked.
 func (f *Feed) Release(until int64) { f.Queue.Release(until - f.manifest.ClockOffset) }
 
-// News returns the manifest as it is so far, if it has changed or that is asked for; or nil. Its Calls tell only whether
+// ManifestUpdate returns the manifest as it is so far, if it has changed or that is asked for; or nil. Its Calls tell only whether
 // a call has been made.
-func (f *Feed) News(always bool) *schema.Process {
+func (f *Feed) ManifestUpdate(always bool) *schema.Process {
 	isWanted, isKnown := f.hasNews || always, len(f.calls) > 0 || f.Ended
 	if !isWanted || !isKnown {
 		return nil
@@ -330,8 +330,8 @@ func (f *Feed) News(always bool) *schema.Process {
 // A position is given up so many calls of Beat after it was read. A fault is found sooner, and its slice then has it.
 const beatsKept = 8
 
-// Beat is called about once a second while the queue is being checked, and lets the recorder discard what is old.
-func (f *Feed) Beat() {
+// Tick is called about once a second while the queue is being checked, and lets the recorder discard what is old.
+func (f *Feed) Tick() {
 	f.checked = append(f.checked, f.input.chapterStart)
 	if len(f.checked) <= beatsKept {
 		return

@@ -176,7 +176,7 @@ func TestAFeedThatIsOutrunBeforeItsFirstCallStillTellsOfItsProcess(t *testing.T)
 	awaitSummary(t, trace, feed.Name)
 	await(t, "its manifest", func() bool {
 		feed.Scan(1<<10, 1<<20, false)
-		return feed.News(true) != nil
+		return feed.ManifestUpdate(true) != nil
 	})
 	stack.Must(t, job.SignalGroup(syscall.SIGTERM))
 	job.Wait(t)

@@ -79,7 +79,7 @@ func (s *feeds) scan(own *news, member int, allManifests bool) error {
 		progress := feed.Scan(events, bytes, s.launchIsOver)
 		s.bytesSinceBeat += progress.Bytes
 		own.IsBehind, own.IsUrgent = own.IsBehind || progress.IsBehind, own.IsUrgent || progress.BeganChapter
-		if process := feed.News(allManifests); process != nil {
+		if process := feed.ManifestUpdate(allManifests); process != nil {
 			own.Processes = append(own.Processes, manifest{process, member})
 		}
 	}

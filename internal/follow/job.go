@@ -38,7 +38,9 @@ type job struct {
 	hasPart, isReplaced bool
 }
 
-func premisesOf(processes []*schema.Process) string { return lower.NewJob(nil, processes).Premises() }
+func premisesOf(processes []*schema.Process) string {
+	return lower.NewJob(nil, processes).Assumptions()
+}
 
 func copyOf(process *schema.Process) *schema.Process {
 	copied := *process
@@ -117,7 +119,7 @@ func (f *follower) advanceJob(j *job, isBeat bool) error {
 	for _, feed := range f.feedsOf(j) {
 		feed.Release(j.until)
 		if isBeat {
-			feed.Beat()
+			feed.Tick()
 		}
 	}
 	done, err := j.check.Run(isBeat)

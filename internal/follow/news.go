@@ -36,7 +36,7 @@ type manifest struct {
 
 type jobNews struct {
 	// Reach is the time up to which the job's journals have been read. It counts from the last exchange of news, since the
-	// members' clocks need not agree. Up to ReachBeforeNews, the manifests were as in the last cycle.
+	// members' clocks need not agree. Up to ReachBeforeUpdate, the manifests were as in the last cycle.
 	Reach, ReachBeforeNews int64
 	// IsLost is set if some of a journal was discarded unread, and HasFound if there may be a new kind of finding.
 	IsLost, HasFound bool `json:",omitempty"`
@@ -100,7 +100,7 @@ func (f *follower) newsOf(j *job) jobNews {
 	own := jobNews{Reach: math.MaxInt64, ReachBeforeNews: math.MaxInt64}
 	for _, feed := range f.feedsOf(j) {
 		own.Reach, own.IsLost = min(own.Reach, feed.Reach()-f.newsAt), own.IsLost || feed.IsLost
-		own.ReachBeforeNews = min(own.ReachBeforeNews, feed.ReachBeforeNews()-f.newsAt)
+		own.ReachBeforeNews = min(own.ReachBeforeNews, feed.ReachBeforeUpdate()-f.newsAt)
 	}
 	if j.check != nil && j.check.Kinds() != j.kinds {
 		own.HasFound, j.kinds = true, j.check.Kinds()

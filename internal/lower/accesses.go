@@ -100,7 +100,7 @@ func noteMisalignment(o *op.Op, base int64) {
 }
 
 func (r *Rank) issue(c *call, o *op.Op) {
-	issue := &op.Issue{At: c.entered, Op: o.Outline()}
+	issue := &op.Issue{At: c.entered, Op: o.WithoutBuffers()}
 	mayBeWaitedFor := o.Partner == nil || o.Partner.Waits
 	if o.Send != nil && mayBeWaitedFor && o.Send.Payload() != nil {
 		source := *o.Send.Payload()

@@ -130,7 +130,7 @@ func (r *Rank) defineEndpoint(event *schema.Event) {
 		e.Peer, e.Rank = peer, process.Rank
 		r.step(&op.Connect{At: r.now(false), Endpoint: &e.Endpoint})
 	default:
-		r.step(&op.Stranger{At: r.now(false), Sends: true, Writes: true})
+		r.step(&op.UnrecordedPeer{At: r.now(false), Sends: true, Writes: true})
 	}
 }
 
@@ -146,19 +146,19 @@ func streamScope(from, to, ordinal int64, sendersSocket string) op.Scope {
 func (r *Rank) offer(c *call, q *request) {
 	if q.op.Peer == schema.Stranger {
 		// It may be a rank after all, which then gets a message from nobody.
-		r.step(&op.Stranger{At: c.entered, Sends: true})
+		r.step(&op.UnrecordedPeer{At: c.entered, Sends: true})
 		refuse(q.op, op.PeerMissing)
 		return
 	}
 	q.isAnnounced = true
-	r.step(&op.Offer{At: c.entered, Op: q.op.Clone(), Endpoint: &q.endpoint.Endpoint, Vouches: q.vouches})
+	r.step(&op.SendByContent{At: c.entered, Op: q.op.Clone(), Endpoint: &q.endpoint.Endpoint, Guarantee: q.vouches})
 }
 
 func (r *Rank) endOffer(q *request) {
 	outcome := q.op.Status.Outcome
 	wasNotSent := outcome == schema.OutcomeCancelled || outcome == schema.OutcomeFailed
 	if q.op.Send != nil && q.isAnnounced && wasNotSent {
-		r.step(&op.Withdraw{At: r.now(q.op.Semantics.Nested), Serial: q.op.Serial})
+		r.step(&op.CancelSend{At: r.now(q.op.Semantics.Nested), Serial: q.op.Serial})
 	}
 }
 
@@ -172,14 +172,14 @@ func (r *Rank) take(q *request) {
 		o.Kind, o.Counted = op.Opaque, false
 	case t.stream != nil:
 		q.isAnnounced = true
-		r.step(&op.Take{At: now, Op: o.Clone(), Stream: &t.stream.Endpoint})
+		r.step(&op.ReceiveByContent{At: now, Op: o.Clone(), Stream: &t.stream.Endpoint})
 	case outcome == schema.OutcomeDone || outcome == schema.OutcomeTruncated:
 		q.isAnnounced = true
-		r.step(&op.Take{At: now, Op: o.Clone(), Worker: t.worker.identity, Mask: t.mask, Reply: t.reply, InTurn: t.worker.retire(t),
+		r.step(&op.ReceiveByContent{At: now, Op: o.Clone(), Worker: t.worker.identity, Mask: t.mask, Reply: t.reply, InTurn: t.worker.retire(t),
 			GuessesLength: guessesLength})
 	default:
 		// It may have taken any message.
-		r.step(&op.Stranger{At: now, Sends: true})
+		r.step(&op.UnrecordedPeer{At: now, Sends: true})
 		if outcome == schema.OutcomeFailed {
 			refuse(o, op.Failed)
 		} else {

@@ -151,7 +151,7 @@ func (r *Rank) probe(c *call, found *schema.Completion) {
 	}
 }
 
-func (r *Rank) hintUnlessNested(c *call, kind op.HintKind) {
+func (r *Rank) hintUnlessNested(c *call, kind op.PossibleSyncKind) {
 	if !c.entered.Nested {
 		r.hint(kind)
 	}
@@ -253,7 +253,7 @@ func (r *Rank) finishMessage(done run) {
 	hasSend, hasReceive := receive.Send != nil, receive.Recv != nil
 	if hasSend && hasReceive {
 		receive.Half = true
-		send = receive.Outline()
+		send = receive.WithoutBuffers()
 		send.Send = receive.Send
 		send.Send.Op, receive.Send = send, nil
 	}

@@ -111,7 +111,7 @@ func (ofi) leave(r *Rank, c *call, exit *schema.Event) {
 		r.noteKey(c)
 	case kind == schema.KindWait && exit.Polls == 0 && len(exit.Completions) == 0:
 		if exit.Handle > 0 && r.job.IsOrdered() {
-			r.step(&op.Count{At: r.now(false), Call: c.Call, Writes: exit.Handle})
+			r.step(&op.RemoteWriteCount{At: r.now(false), Call: c.Call, Writes: exit.Handle})
 		}
 		// It has told of something that no operation of the rank's stands for.
 		r.hintUnlessNested(c, op.MayHaveWaited)
@@ -133,7 +133,7 @@ func (ofi) startMessage(r *Rank, c *call, q *request) {
 		o.Counted = true
 		refuse(o, op.Unmodelled)
 		if e.Operation.Takes(schema.RoleSendBuffer) {
-			r.step(&op.Stranger{At: c.entered, Sends: true})
+			r.step(&op.UnrecordedPeer{At: c.entered, Sends: true})
 		}
 	case o.Send != nil:
 		r.startFabricSend(c, q, own.Identity)

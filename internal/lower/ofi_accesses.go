@@ -39,7 +39,7 @@ type fabricRouteKey struct{ handle, peer int64 }
 type fabricPost struct {
 	route    *fabricRoute
 	delivers bool
-	promise  *op.Promise // for the writes before it, or nil
+	promise  *op.DeliveryGuarantee // for the writes before it, or nil
 }
 
 // fabricRoute returns nil if either end is not known.
@@ -102,7 +102,7 @@ func (ofi) startAccess(r *Rank, c *call, q *request) {
 		return
 	}
 	if !hasSignal && e.Arg(schema.RoleOptions)&fiRemoteData != 0 {
-		r.step(&op.Stranger{At: c.entered, Sends: true})
+		r.step(&op.UnrecordedPeer{At: c.entered, Sends: true})
 	}
 	o.Peer, o.Remote.Key = route.peer.Rank, keyOf(route.peer.Keys, e)
 	if isNested && !r.job.HasWindows {
@@ -123,7 +123,7 @@ func (r *Rank) loseAccess(c *call, o *op.Op) {
 		refuse(o, op.PeerMissing)
 	}
 	if o.Operation.Variant != schema.VariantGet {
-		r.step(&op.Stranger{At: c.entered, Sends: true, Writes: !c.entered.Nested})
+		r.step(&op.UnrecordedPeer{At: c.entered, Sends: true, Writes: !c.entered.Nested})
 	}
 }
 
@@ -162,13 +162,13 @@ func (route *fabricRoute) post(c *call, fetches bool) fabricPost {
 	return post
 }
 
-func (route *fabricRoute) promiseOf(c *call, after, last int64) *op.Promise {
-	return &op.Promise{Origin: c.Process.Rank, Target: route.peer.Rank, Domain: route.id, First: after + 1, Last: last}
+func (route *fabricRoute) promiseOf(c *call, after, last int64) *op.DeliveryGuarantee {
+	return &op.DeliveryGuarantee{Origin: c.Process.Rank, Target: route.peer.Rank, Domain: route.id, First: after + 1, Last: last}
 }
 
 // vouch returns the promise that the target has once it has received what a call sends, or nil. With inOrder, that
 // follows all of the route's writes. The layer above a nested call tells its targets in ways of its own.
-func (route *fabricRoute) vouch(c *call, inOrder bool) *op.Promise {
+func (route *fabricRoute) vouch(c *call, inOrder bool) *op.DeliveryGuarantee {
 	last := route.fenced
 	if inOrder {
 		last = route.lastWrite

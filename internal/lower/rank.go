@@ -127,9 +127,9 @@ func (r *Rank) tick() {
 	r.step(&now)
 }
 
-func (r *Rank) hint(kind op.HintKind) {
+func (r *Rank) hint(kind op.PossibleSyncKind) {
 	if r.job.IsOrdered() {
-		r.step(&op.Hint{At: r.now(false), Kind: kind})
+		r.step(&op.PossibleSync{At: r.now(false), Kind: kind})
 	}
 }
 

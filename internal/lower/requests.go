@@ -32,7 +32,7 @@ type run struct {
 	signal      *op.Op
 	receipt     *receipt
 	endpoint    *endpoint
-	vouches     *op.Promise // as in op.Offer
+	vouches     *op.DeliveryGuarantee // as in op.Offer
 	file        *fileCall
 }
 
@@ -184,7 +184,7 @@ func (r *Rank) announce(c *call, q *request) {
 	switch {
 	case q.signal == nil:
 	case q.signal.Kind == op.Message:
-		r.step(&op.Offer{At: c.entered, Op: q.signal.Clone(), Endpoint: &q.endpoint.Endpoint, Vouches: q.vouches})
+		r.step(&op.SendByContent{At: c.entered, Op: q.signal.Clone(), Endpoint: &q.endpoint.Endpoint, Guarantee: q.vouches})
 	default:
 		r.issue(c, q.signal)
 	}

@@ -10,9 +10,9 @@ import (
 
 // This file has what the lowering of a job that is still running needs.
 
-// Premises returns what a check takes from the manifests at its start, and cannot change later. Those of a running job
+// Assumptions returns what a check takes from the manifests at its start, and cannot change later. Those of a running job
 // grow, and its check must start afresh when this does not stay the same.
-func (j *Job) Premises() string {
+func (j *Job) Assumptions() string {
 	var text strings.Builder
 	flags := *j
 	flags.mayHaveStopped = true

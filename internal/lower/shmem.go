@@ -188,7 +188,7 @@ func (shmem) startAccess(r *Rank, c *call, q *request) {
 	}
 	switch {
 	case o.Peer == schema.Stranger:
-		r.step(&op.Stranger{At: r.now(false), Writes: true})
+		r.step(&op.UnrecordedPeer{At: r.now(false), Writes: true})
 		refuse(o, op.UnknownGroup)
 		return
 	case o.Peer < 0 || o.Peer >= r.job.Size:

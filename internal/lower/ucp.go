@@ -159,7 +159,7 @@ func (r *Rank) announceArrival(c *call, t *receipt) {
 	}
 	r.network.announced[c.Seq] = t
 	if t.worker != nil && t.reply != 0 {
-		r.step(&op.Take{At: c.entered, Worker: t.worker.identity, Reply: t.reply})
+		r.step(&op.ReceiveByContent{At: c.entered, Worker: t.worker.identity, Reply: t.reply})
 	}
 	r.hintUnlessNested(c, op.MayHaveWaited)
 }

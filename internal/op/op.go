@@ -77,9 +77,9 @@ type Remote struct {
 	Refused bool
 	// Key names the memory that the address counts from, or is 0. If it is not, the sequencer adds whether that is OnDevice,
 	// and the position of the target's latest send that had been Heard by then.
-	OnDevice bool
-	Key      Scope
-	Heard    Position
+	OnDevice         bool
+	Key              Scope
+	LastReceivedSend Position
 	// SinceBarrier is how long after leaving the last barrier of the whole job its origin began it, in nanoseconds.
 	SinceBarrier int64
 }
@@ -145,8 +145,8 @@ func (o *Op) ProviderName() string {
 // IsSameCall reports whether one call made both operations.
 func (o *Op) IsSameCall(other *Op) bool { return o.Call == other.Call }
 
-// Outline returns a copy without buffers or notes.
-func (o *Op) Outline() *Op {
+// WithoutBuffers returns a copy without buffers or notes.
+func (o *Op) WithoutBuffers() *Op {
 	outline := *o
 	outline.Send, outline.Recv, outline.Compare, outline.Notes = nil, nil, nil, nil
 	return &outline
@@ -154,7 +154,7 @@ func (o *Op) Outline() *Op {
 
 // Clone returns a copy with what has been seen of its buffers so far, and without notes.
 func (o *Op) Clone() *Op {
-	clone := o.Outline()
+	clone := o.WithoutBuffers()
 	clone.Send, clone.Recv, clone.Compare = o.Send.cloneFor(clone), o.Recv.cloneFor(clone), o.Compare.cloneFor(clone)
 	return clone
 }

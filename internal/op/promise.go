@@ -12,8 +12,8 @@ type Key struct {
 	OnDevice, Closed bool
 }
 
-// Promise says that some writes of an origin's have reached their target, whatever their own completions meant.
-type Promise struct {
+// DeliveryGuarantee says that some writes of an origin's have reached their target, whatever their own completions meant.
+type DeliveryGuarantee struct {
 	At
 	Call                   Call
 	Origin, Target, Domain int64
@@ -23,8 +23,8 @@ type Promise struct {
 	AtTarget bool
 }
 
-// Count says that the rank has seen how many writes with a key have reached it, from all origins.
-type Count struct {
+// RemoteWriteCount says that the rank has seen how many writes with a key have reached it, from all origins.
+type RemoteWriteCount struct {
 	At
 	Call   Call
 	Writes int64

@@ -96,29 +96,29 @@ const (
 	FromSome // which, is not worked out
 )
 
-// Hint is a call by which the program may have synchronised, although that guarantees nothing that a trace shows.
-type Hint struct {
+// PossibleSync is a call by which the program may have synchronised, although that guarantees nothing that a trace shows.
+type PossibleSync struct {
 	At
-	Kind HintKind
+	Kind PossibleSyncKind
 }
 
-// HintKind is what the call may have done.
-type HintKind uint8
+// PossibleSyncKind is what the call may have done.
+type PossibleSyncKind uint8
 
 // The kinds of hint.
 const (
-	MayHaveWaited HintKind = iota // for any other rank
-	ReadRemote                    // it read memory that others write
-	WroteRemote                   // it wrote memory that others read
+	MayHaveWaited PossibleSyncKind = iota // for any other rank
+	ReadRemote                            // it read memory that others write
+	WroteRemote                           // it wrote memory that others read
 	Locked
 	Unlocked
 	LockedExclusively
 	UnlockedExclusively
-	hintKinds
+	possibleSyncKinds
 )
 
-// HintKinds is how many there are.
-const HintKinds = int(hintKinds)
+// PossibleSyncKinds is how many there are.
+const PossibleSyncKinds = int(possibleSyncKinds)
 
 // Endpoint is one way to a worker, where messages are matched by their content.
 type Endpoint struct {
@@ -136,24 +136,24 @@ type Connect struct {
 	Endpoint *Endpoint
 }
 
-// Offer is a send that is matched by its content. Op is a copy, whose source has been observed.
-type Offer struct {
+// SendByContent is a send that is matched by its content. Op is a copy, whose source has been observed.
+type SendByContent struct {
 	At
 	Op       *Op
 	Endpoint *Endpoint
-	// Vouches is what its receiver may rely on, or nil.
-	Vouches *Promise
+	// Guarantee is what its receiver may rely on, or nil.
+	Guarantee *DeliveryGuarantee
 }
 
-// Withdraw says that the Offer with a Serial was not sent after all.
-type Withdraw struct {
+// CancelSend says that the Offer with a Serial was not sent after all.
+type CancelSend struct {
 	At
 	Serial int64
 }
 
-// Take is the end of a receive that is matched by its content. Op is a copy, whose destination has been observed. It
+// ReceiveByContent is the end of a receive that is matched by its content. Op is a copy, whose destination has been observed. It
 // is nil for a message that is only announced.
-type Take struct {
+type ReceiveByContent struct {
 	At
 	Op     *Op
 	Worker int64
@@ -175,8 +175,8 @@ type Finish struct {
 	Announced bool
 }
 
-// Stranger says that a process outside the trace takes part.
-type Stranger struct {
+// UnrecordedPeer says that a process outside the trace takes part.
+type UnrecordedPeer struct {
 	At
 	Sends, Writes bool
 }

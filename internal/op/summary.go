@@ -22,8 +22,8 @@ func (c Call) Named() Line { return c.Line(c.Operation.Name) }
 // SeenAt returns the line that says that something was seen at the call.
 func (c Call) SeenAt() Line { return c.Line("seen at " + c.Operation.Name) }
 
-// Story returns the lines that introduce an operation and the call that completed it.
-func (o *Op) Story() []Line {
+// Lines returns the lines that introduce an operation and the call that completed it.
+func (o *Op) Lines() []Line {
 	if o.Ended.Operation == nil || o.Ended.Operation == o.Operation {
 		return []Line{o.Summary()}
 	}

@@ -61,7 +61,7 @@ const (
 	Unmatched
 	Ambiguous
 	Erroneous
-	Aftermath
+	AfterEarlierFault
 	SharedBuffer
 	SharedMismatch
 	UserOperator
@@ -72,11 +72,11 @@ const (
 	TargetStores
 	NoOrder
 	SearchBound
-	Crowded
+	TooManyAccesses
 	Unfollowed
 	LibrarysOwn
 	NotSymmetric
-	TooIntricate
+	TooManyPieces
 	LogFull
 	PlainStores
 	NotReadBack
@@ -90,47 +90,47 @@ const (
 
 // verdicts has each one's text, and what would get such an operation checked if the user can do anything.
 var verdicts = [...]struct{ text, remedy string }{
-	Checked:        {},
-	Sampled:        {"sampled", ""},
-	NoData:         {"no data was recorded", "record without --data none"},
-	NotSelected:    {"its size was not selected", "record without --sizes"},
-	Discarded:      {"discarded to keep the trace small", "raise --max-size, or run check --follow beside the job"},
-	NoBytes:        {"only digests were recorded", "record with --data full, or with a larger VERBATIM_BUDGET"},
-	UnknownType:    {"unknown datatype", ""},
-	UnknownGroup:   {"unknown communicator or window", ""},
-	Unreadable:     {"buffer could not be read", ""},
-	Unfinished:     {"did not complete", runToTheEnd},
-	Failed:         {"the call failed", ""},
-	Abandoned:      {"request was freed before it completed", "wait for the request instead of freeing it"},
-	PeerMissing:    {"peer was not recorded", recordEveryRank},
-	Unmatched:      {"no matching operation", runToTheEnd},
-	Ambiguous:      {"matching is ambiguous", "give each thread's messages a tag of their own"},
-	Erroneous:      {"the program's error leaves the result undefined", fixTheFindings},
-	Aftermath:      {"an earlier fault leaves the result undefined", fixTheFindings},
-	SharedBuffer:   {"buffer had another writer", "give each pending operation a buffer of its own"},
-	SharedMismatch: {"bytes differ in a buffer that had another writer", fixTheFindings},
-	UserOperator:   {"user-defined operator", ""},
-	NoArithmetic:   {"no arithmetic for this type and operator", ""},
-	Unmodelled:     {"call is not modelled", ""},
-	NoSnapshot:     {"target was not looked at in time", "record with --data full, which reads whole windows"},
-	Overwritten:    {"overwritten before any look", ""},
-	TargetStores:   {"target may have changed its own memory", "synchronise with the origin before the target stores to these bytes"},
-	NoOrder:        {"order of accesses is not known", recordEveryRank},
-	SearchBound:    {"too many orders to search", ""},
-	Crowded:        {"too many accesses between two synchronisations", "let the target synchronise with its origins now and then"},
-	Unfollowed:     {"call went into a graph, or its stream was not followed", ""},
-	LibrarysOwn:    {"the library's own use of its transport", ""},
-	NotSymmetric:   {"target is in no known symmetric object", ""},
-	TooIntricate:   {"datatype has too many pieces", ""},
-	LogFull:        {"the log of atomics was full", ""},
-	PlainStores:    {"the program may have stored to the word between atomics", ""},
-	NotReadBack:    {"the job did not read these bytes of the file back", compareFiles},
-	NotWritten:     {"the job did not write these bytes of the file", compareFiles},
-	FileChanged:    {"something else may have changed the file", "run check --files before anything changes the files"},
-	UnknownOffset:  {"its place in the file is not known", ""},
-	Concurrent:     {"accesses to these bytes of the file are not ordered", ""},
-	NotPromised:    {"nothing promised that a write had arrived", "ask for FI_DELIVERY_COMPLETE"},
-	PartOfSum:      {"only sums of larger ranges of the file were recorded", "record with --data full, or with a larger VERBATIM_BUDGET"},
+	Checked:           {},
+	Sampled:           {"sampled", ""},
+	NoData:            {"no data was recorded", "record without --data none"},
+	NotSelected:       {"its size was not selected", "record without --sizes"},
+	Discarded:         {"discarded to keep the trace small", "raise --max-size, or run check --follow beside the job"},
+	NoBytes:           {"only digests were recorded", "record with --data full, or with a larger VERBATIM_BUDGET"},
+	UnknownType:       {"unknown datatype", ""},
+	UnknownGroup:      {"unknown communicator or window", ""},
+	Unreadable:        {"buffer could not be read", ""},
+	Unfinished:        {"did not complete", runToTheEnd},
+	Failed:            {"the call failed", ""},
+	Abandoned:         {"request was freed before it completed", "wait for the request instead of freeing it"},
+	PeerMissing:       {"peer was not recorded", recordEveryRank},
+	Unmatched:         {"no matching operation", runToTheEnd},
+	Ambiguous:         {"matching is ambiguous", "give each thread's messages a tag of their own"},
+	Erroneous:         {"the program's error leaves the result undefined", fixTheFindings},
+	AfterEarlierFault: {"an earlier fault leaves the result undefined", fixTheFindings},
+	SharedBuffer:      {"buffer had another writer", "give each pending operation a buffer of its own"},
+	SharedMismatch:    {"bytes differ in a buffer that had another writer", fixTheFindings},
+	UserOperator:      {"user-defined operator", ""},
+	NoArithmetic:      {"no arithmetic for this type and operator", ""},
+	Unmodelled:        {"call is not modelled", ""},
+	NoSnapshot:        {"target was not looked at in time", "record with --data full, which reads whole windows"},
+	Overwritten:       {"overwritten before any look", ""},
+	TargetStores:      {"target may have changed its own memory", "synchronise with the origin before the target stores to these bytes"},
+	NoOrder:           {"order of accesses is not known", recordEveryRank},
+	SearchBound:       {"too many orders to search", ""},
+	TooManyAccesses:   {"too many accesses between two synchronisations", "let the target synchronise with its origins now and then"},
+	Unfollowed:        {"call went into a graph, or its stream was not followed", ""},
+	LibrarysOwn:       {"the library's own use of its transport", ""},
+	NotSymmetric:      {"target is in no known symmetric object", ""},
+	TooManyPieces:     {"datatype has too many pieces", ""},
+	LogFull:           {"the log of atomics was full", ""},
+	PlainStores:       {"the program may have stored to the word between atomics", ""},
+	NotReadBack:       {"the job did not read these bytes of the file back", compareFiles},
+	NotWritten:        {"the job did not write these bytes of the file", compareFiles},
+	FileChanged:       {"something else may have changed the file", "run check --files before anything changes the files"},
+	UnknownOffset:     {"its place in the file is not known", ""},
+	Concurrent:        {"accesses to these bytes of the file are not ordered", ""},
+	NotPromised:       {"nothing promised that a write had arrived", "ask for FI_DELIVERY_COMPLETE"},
+	PartOfSum:         {"only sums of larger ranges of the file were recorded", "record with --data full, or with a larger VERBATIM_BUDGET"},
 }
 
 const (
@@ -170,7 +170,7 @@ func (v Verdict) Passed() bool { return v == Checked || v == Sampled }
 
 // IsExcusedMismatch reports whether bytes were compared and differed, although the library may be right.
 func (v Verdict) IsExcusedMismatch() bool {
-	return v == TargetStores || v == SharedMismatch || v == Aftermath
+	return v == TargetStores || v == SharedMismatch || v == AfterEarlierFault
 }
 
 // IsExcluded reports whether an operation is left out of the share that must be checked: because the user chose

@@ -13,12 +13,12 @@ import (
 
 // steps lists the types that an op.Step can have. It is the one interface that a message may hold.
 var steps = []op.Step{
-	&op.At{}, &op.Enqueue{}, &op.Post{}, &op.Await{}, &op.Enter{}, &op.Leave{}, &op.Hint{}, &op.Connect{}, &op.Offer{}, &op.Withdraw{},
-	&op.Take{}, &op.Finish{}, &op.Stranger{}, &op.LockWord{}, &op.Wait{}, &op.Join{}, &op.Free{}, &op.Attach{}, &op.Detach{},
+	&op.At{}, &op.Enqueue{}, &op.Post{}, &op.Await{}, &op.Enter{}, &op.Leave{}, &op.PossibleSync{}, &op.Connect{}, &op.SendByContent{}, &op.CancelSend{},
+	&op.ReceiveByContent{}, &op.Finish{}, &op.UnrecordedPeer{}, &op.LockWord{}, &op.Wait{}, &op.Join{}, &op.Free{}, &op.Attach{}, &op.Detach{},
 	&op.WindowSnapshot{}, &op.Interval{}, &op.Issue{}, &op.UseBuffer{}, &op.Complete{}, &op.Scratch{}, &op.Share{},
-	&order.HintRun{}, &order.HintSummary{}, &order.Advance{}, &order.Blind{}, &order.Notify{}, &order.Waited{}, &op.FileStep{},
-	&op.Key{}, &op.Promise{}, &op.Count{},
-	&sequence.Entered{}, &sequence.Knowledge{}, &sequence.LockHold{}, &sequence.Lost{},
+	&order.PossibleSyncRun{}, &order.PossibleSyncSummary{}, &order.Advance{}, &order.Unrecorded{}, &order.Notify{}, &order.Waited{}, &op.FileStep{},
+	&op.Key{}, &op.DeliveryGuarantee{}, &op.RemoteWriteCount{},
+	&sequence.Entered{}, &sequence.CommonClock{}, &sequence.LockHold{}, &sequence.TraceCutShort{},
 }
 
 // stepTypes has the typeOf each of those.

@@ -43,7 +43,7 @@ type Options struct {
 	// Queues takes its place for a job that is still running. It has those of this member's processes, and nil for the
 	// others. In a team, Homes then has the member that reads each process.
 	Queues []*live.Queue
-	Homes  []int
+	Owners []int
 	// AfterGap is set if the queues begin in the middle of the job.
 	AfterGap bool
 }
@@ -110,7 +110,7 @@ func New(trace *schema.Trace, processes []*schema.Process, options Options) *Che
 	}
 	c.homes, c.stations = deal(processes, c.shards), make([]*station, unitsPerShard*c.shards)
 	if c.isLive() && c.team != nil {
-		c.homes = c.Homes
+		c.homes = c.Owners
 	}
 	c.cut = sequence.Cut(c.sequenceJob(), c.homes, cmp.Or(c.RanksPerPartition, sequence.RanksPerPartition))
 	for shard := first; shard < first+c.Workers; shard++ {

@@ -28,9 +28,9 @@ func (c *Check) Refresh() { c.job.Refresh() }
 // once in a chapter of a journal however often it is sent, and of all other ranks together.
 const ownAllowance, othersAllowance = 8 << 20, 32 << 20
 
-// Hurry has every unit judge what it has held since the last call, instead of waiting for what might explain a fault
+// JudgeNow has every unit judge what it has held since the last call, instead of waiting for what might explain a fault
 // better, and forgets old payloads. In a team all must call it.
-func (c *Check) Hurry() error {
+func (c *Check) JudgeNow() error {
 	_, err := c.round(unit.hurry)
 	if err == nil {
 		_, err = c.runUntilQuiet()

@@ -77,7 +77,7 @@ func (s *sequencers) work() { s.hasEnoughSteps = s.Run() }
 
 func (s *sequencers) hurry() {
 	s.work()
-	s.Hurry()
+	s.JudgeNow()
 }
 
 func (s *sequencers) end() { s.End() }

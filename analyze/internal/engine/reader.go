@@ -135,7 +135,7 @@ func (r *reader) takeCollective(o *op.Op) {
 func (r *reader) hurry() {
 	r.collectives.Forget()
 	for _, own := range r.ranks {
-		own.receiver.Hurry()
+		own.receiver.JudgeNow()
 	}
 }
 
@@ -300,7 +300,7 @@ func (r *reader) close(o *op.Op) {
 	r.rules.Review(o)
 	if home := r.check.homes[o.Process.Index]; home != r.shard {
 		out := r.to(readerOf(home))
-		out.Halves = append(out.Halves, o.Outline())
+		out.Halves = append(out.Halves, o.WithoutBuffers())
 	} else {
 		r.join(o)
 	}

@@ -46,7 +46,7 @@ func newTeam(c *Check) *team {
 	for member := range t.count {
 		e := &codec.Encoder{}
 		if c.isLive() {
-			e = codec.NewLiveEncoder(func(p *op.Process) bool { return c.Homes[p.Index] == member })
+			e = codec.NewLiveEncoder(func(p *op.Process) bool { return c.Owners[p.Index] == member })
 		}
 		t.encoders, t.decoders = append(t.encoders, e), append(t.decoders, codec.NewDecoder(c.job.Job))
 	}

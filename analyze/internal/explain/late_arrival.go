@@ -26,7 +26,7 @@ func LateArrival(to End, digest uint64) *Explanation {
 func LateArrivalOfWrite(h *rma.History, lacking *shadow.Snapshot, stores rma.LocalStores) string {
 	var arrival *shadow.Snapshot
 	h.View.Changes(lacking.At, op.Never-1, rma.MaxChangesTried, func(later *shadow.Snapshot) bool {
-		rivals, listed := h.Rivals(later.At)
+		rivals, listed := h.LaterWrites(later.At)
 		verdict, right := h.Shows(later)
 		mayBeARivals := !listed || slices.ContainsFunc(rivals, func(value []byte) bool { return bytes.Equal(value, h.View.Read(later)) })
 		if right && verdict.Passed() && !mayBeARivals {
@@ -61,7 +61,7 @@ func LateArrivalOfPart(h *rma.History, due *shadow.Snapshot) (text string) {
 	if len(h.Pieces) > 1 {
 		return ""
 	}
-	h.View.Changes(due.At, min(h.RivalsFrom(), op.Never-1), rma.MaxChangesTried, func(later *shadow.Snapshot) bool {
+	h.View.Changes(due.At, min(h.LaterWritesFrom(), op.Never-1), rma.MaxChangesTried, func(later *shadow.Snapshot) bool {
 		if !changedOnlyAfter(h, due, later) {
 			return true
 		}

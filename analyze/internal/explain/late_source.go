@@ -25,7 +25,7 @@ func readLate(sender *op.Op) *Explanation {
 
 // LateSourceOfWrite is the same for a target that a snapshot shows to hold got.
 func LateSourceOfWrite(h *rma.History, s *shadow.Snapshot, got []byte) *Explanation {
-	author := h.Author()
+	author := h.LastWriter()
 	// An unchanged target fits only if the library had a later call in which to read the source.
 	hadNoLaterCall := author.Ended == author.Completer
 	hasSource := author.Operand() != nil && author.Send != nil
@@ -38,7 +38,7 @@ func LateSourceOfWrite(h *rma.History, s *shadow.Snapshot, got []byte) *Explanat
 	}
 	operand := h.Gather(author, author.Process.Bytes(late))
 	fitsByDigest := operand == nil && len(h.Fold.Terms) == 1 && late.Digest == schema.Digest(wholeTarget(h, s), 0)
-	if fitsByDigest || operand != nil && bytes.Equal(author.Leaves(h.Prior, operand), got) {
+	if fitsByDigest || operand != nil && bytes.Equal(author.ValueAfter(h.Prior, operand), got) {
 		return readLate(author.Op)
 	}
 	return nil
@@ -46,7 +46,7 @@ func LateSourceOfWrite(h *rma.History, s *shadow.Snapshot, got []byte) *Explanat
 
 // FirstCarrying returns the first snapshot in [from, until] at which a range took its author's later source, or nil.
 func FirstCarrying(h *rma.History, from, until op.Position) (seen *shadow.Snapshot) {
-	source := h.Author().Send.Marked(schema.MarkLate).Payload(0)
+	source := h.LastWriter().Send.Marked(schema.MarkLate).Payload(0)
 	if source == nil || !h.IsKnown() {
 		return nil
 	}
@@ -66,7 +66,7 @@ func FirstCarrying(h *rma.History, from, until op.Position) (seen *shadow.Snapsh
 
 // wholeTarget returns all of the author's target as a snapshot showed it, in packed order, or nil.
 func wholeTarget(h *rma.History, s *shadow.Snapshot) []byte {
-	m := h.Author()
+	m := h.LastWriter()
 	runs, complete := m.Layout.Type.Runs(m.Layout.Address, m.Layout.Count, rma.MaxRuns)
 	if !complete || m.Region != h.Region || !s.Covers(m.Bounds) {
 		return nil

@@ -42,7 +42,7 @@ func LastChange(h *rma.History, from op.Position, until *shadow.Snapshot, offset
 		return changed, false
 	}
 	entry := h.View.Before(changed.At - 1)
-	return changed, entry != nil && h.IsUnattended(h.Region, entry, changed)
+	return changed, entry != nil && h.RanNoProgramCode(h.Region, entry, changed)
 }
 
 // BuiltOnAStore reports whether an update gives a value if it starts from one that an entry showed. With several
@@ -90,7 +90,7 @@ func leftBy(h *rma.History, m rma.Member) []byte {
 	if !m.Is(op.Writes) || !h.IsKnown() {
 		return h.Fold.Result()
 	}
-	return m.Leaves(h.Fold.Result(), h.Gather(m, m.Operand()))
+	return m.ValueAfter(h.Fold.Result(), h.Gather(m, m.Operand()))
 }
 
 // RacingStoreFits reports whether a store that raced with a read could have given it its value.
@@ -121,10 +121,10 @@ func IsSteady(h *rma.History, same func(*shadow.Snapshot) bool) bool {
 		return false
 	}
 	// From a later write on, the snapshots may show that. The target must then not have been free to store unseen.
-	if h.RivalsFrom() < last.At && h.LocalStores(p, p) == rma.AnyStores {
+	if h.LaterWritesFrom() < last.At && h.LocalStores(p, p) == rma.AnyStores {
 		return false
 	}
-	return h.View.Changes(p.From, min(last.At, h.RivalsFrom()), 1<<10, same)
+	return h.View.Changes(p.From, min(last.At, h.LaterWritesFrom()), 1<<10, same)
 }
 
 // IsReadUndisturbed reports whether the target left a range alone while a phase read it, as far as snapshots without
@@ -135,7 +135,7 @@ func IsReadUndisturbed(h *rma.History, m rma.Member, compared *shadow.Snapshot, 
 		return h.LocalStores(h.Phase, h.Phase) == rma.NoStores || !mayBeFlag && h.NeverStoresForFetch(m)
 	}
 	isSteady := IsSteady(h, func(s *shadow.Snapshot) bool { return s == compared || !h.View.MayHaveChangedAt(s) })
-	return isSteady && (!MayHaveFlickered(h) || h.NeverPolls(h.Phase.Members[0].Access, h.Phase, h.Phase, false))
+	return isSteady && (!MayHaveChangedBack(h) || h.NeverPolls(h.Phase.Members[0].Access, h.Phase, h.Phase, false))
 }
 
 // isHeldInBarrier reports whether a snapshot is at the entry of a barrier that the target cannot have left before a
@@ -147,15 +147,15 @@ func isHeldInBarrier(s *shadow.Snapshot, p *rma.Phase) bool {
 // LegalStoreFits reports whether a store that the target was free to make can explain what a read returned.
 func LegalStoreFits(h *rma.History, m rma.Member, got []byte) bool {
 	p, needsEpoch := h.Phase, h.Semantics().NeedsEpoch
-	if len(h.Authors) == 0 && h.OnlyReads() {
+	if len(h.Writers) == 0 && h.OnlyReads() {
 		isSteady := IsSteady(h, func(s *shadow.Snapshot) bool { return h.View.Read(s) != nil && h.Fits(h.View.Read(s)) })
-		return !isSteady || MayHaveFlickered(h) && !HasFlippedBit(h, got) && !isUnlikeAStore(h, m) && !h.NeverPolls(m.Access, p, p, false)
+		return !isSteady || MayHaveChangedBack(h) && !HasFlippedBit(h, got) && !isUnlikeAStore(h, m) && !h.NeverPolls(m.Access, p, p, false)
 	}
 	isFlagOrState := isSmallNumber(got) || isSmallNumber(h.Fold.Result())
 	if IsRefutedBySum(h, m, got) || !isFlagOrState && h.NeverStoresForFetch(m) {
 		return false
 	}
-	if len(h.Authors) > 0 && IsBlank(got) && MayHaveBeenReset(h, h.Since, got) {
+	if len(h.Writers) > 0 && IsBlank(got) && MayHaveBeenReset(h, h.Since, got) {
 		return true
 	}
 	if stores := h.LocalStores(h.Since, p); stores != rma.StoresAfterPolling {
@@ -163,7 +163,7 @@ func LegalStoreFits(h *rma.History, m rma.Member, got []byte) bool {
 	}
 	// Had the target overwritten the range with this value, it would not end up as expected.
 	end := h.View.After(p.Until)
-	isLastWord := end != nil && h.RivalsFrom() >= end.At && p.Effects&op.Writes == 0
+	isLastWord := end != nil && h.LaterWritesFrom() >= end.At && p.Effects&op.Writes == 0
 	endsAsExpected := isLastWord && h.View.Read(end) != nil && h.Fits(h.View.Read(end))
 	isLoneAndUntouched := len(p.Members) == 1 && h.Size > op.WordSize && m.Recv.IsUntouched()
 	return !endsAsExpected && (needsEpoch && !isLoneAndUntouched || !needsEpoch && !HasFlippedBit(h, got))

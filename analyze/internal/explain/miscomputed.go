@@ -52,7 +52,7 @@ func MiscomputedUpdate(mistake *arith.Mistake) *Explanation {
 
 // SwappedOperands fits a compare-and-swap that left what it would with its operands exchanged.
 func SwappedOperands(h *rma.History, got []byte) *Explanation {
-	m := h.Author()
+	m := h.LastWriter()
 	isLoneSwap := m.Operator == schema.OperatorCompareSwap && m.Compare != nil && h.Updates() == 1
 	if !isLoneSwap || h.Prior == nil {
 		return nil

@@ -119,7 +119,7 @@ type search struct {
 
 // MisplacedWrite fits an offset that was lost at the source, at the target or at both.
 func MisplacedWrite(h *rma.History, after *shadow.Snapshot, stores rma.LocalStores) *Explanation {
-	s := search{h, h.Author(), h.View.Before(h.Since.From), after, stores != rma.NoStores}
+	s := search{h, h.LastWriter(), h.View.Before(h.Since.From), after, stores != rma.NoStores}
 	m, operand := s.author, s.author.Operand()
 	if operand == nil || m.Send == nil || s.before == nil {
 		return nil
@@ -183,7 +183,7 @@ func (s search) landed(shift int64, operand []byte) bool {
 	// The place may hold the same bytes already, from the same fault a moment before.
 	isLastShift := shift != 0 && shift == s.LastShift
 	isRepeat := isLastShift && !s.mayHaveStored && m.Overwrites() && Distinctive(now.bytes)
-	if !isRepeat && !changedOtherwise(m, shift, now.bytes, then.bytes) || !now.shows(m.Leaves(then.bytes, operand)) {
+	if !isRepeat && !changedOtherwise(m, shift, now.bytes, then.bytes) || !now.shows(m.ValueAfter(then.bytes, operand)) {
 		return false
 	}
 	return shift == 0 || !s.wasWrittenAt(m.Bounds.Start+shift, func(other *rma.Access) bool {
@@ -220,7 +220,7 @@ func (s search) wasWrittenAt(address int64, matches func(*rma.Access) bool) bool
 // MisplacedWriteByDigest is for a put whose bytes were not kept. Only at the base do its blocks and the target's have
 // equal digests.
 func MisplacedWriteByDigest(h *rma.History, after *shadow.Snapshot) *Explanation {
-	s := search{History: h, author: h.Author(), before: h.View.Before(h.Since.From), after: after}
+	s := search{History: h, author: h.LastWriter(), before: h.View.Before(h.Since.From), after: after}
 	m, size := s.author, s.author.Layout.Size()
 	if !m.Overwrites() || m.Send.Payload() == nil || s.before == nil {
 		return nil

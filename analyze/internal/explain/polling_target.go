@@ -49,22 +49,22 @@ func isFlagged(t *rma.Target, write *rma.Access) bool {
 	})
 }
 
-// MayHaveFlickered reports whether a target may have stored a value for a get, been told in some way that it was read,
+// MayHaveChangedBack reports whether a target may have stored a value for a get, been told in some way that it was read,
 // and stored the old one again.
-func MayHaveFlickered(h *rma.History) bool {
+func MayHaveChangedBack(h *rma.History) bool {
 	return h.Semantics().TargetPolls == op.PollsFreely && h.IntervalsIn(h.Phase.From, h.Phase.Until).RanFreely(h.Began(h.Phase))
 }
 
 // isLoneUpdateLost reports whether the range is as it was before its one atomic.
 func isLoneUpdateLost(h *rma.History, got []byte) bool {
-	return h.Updates() == 1 && h.Author().Is(op.Atomic) && !h.Author().Overwrites() && got != nil && bytes.Equal(got, h.Prior)
+	return h.Updates() == 1 && h.LastWriter().Is(op.Atomic) && !h.LastWriter().Overwrites() && got != nil && bytes.Equal(got, h.Prior)
 }
 
 // wasIgnored reports whether an atomic was never seen to change a word that a polling target is unlikely to have
 // restored, as it would a flag, a small count or a mailbox.
 func wasIgnored(h *rma.History, got []byte) bool {
 	const smallCount = 16
-	author, isWord := h.Author(), h.Size <= op.WordSize
+	author, isWord := h.LastWriter(), h.Size <= op.WordSize
 	isSmallCounter := author.Operator == schema.OperatorSum && isWord && arith.Unsigned(got) < smallCount
 	if !isLoneUpdateLost(h, got) || IsBlank(got) || isSmallCounter {
 		return false
@@ -117,7 +117,7 @@ func PollingTargetFits(h *rma.History, first *shadow.Snapshot, got []byte) bool 
 		return kernelFits(h, got)
 	}
 	// Nobody polls a word for the work of a bitwise operation that fetches.
-	isBitwiseFetch := h.Author().IsBitwise() && h.Author().Is(op.Reads) && len(h.Fold.Terms) == 2
+	isBitwiseFetch := h.LastWriter().IsBitwise() && h.LastWriter().Is(op.Reads) && len(h.Fold.Terms) == 2
 	isTelling := got != nil && Distinctive(h.Prior)
 	if isBitwiseFetch && isTelling && h.Fold.Explain(got, []int64{0}) != nil {
 		return false
@@ -145,7 +145,7 @@ func kernelFits(h *rma.History, got []byte) bool {
 			wrongBytes++
 		}
 	}
-	mayBeAwaited := h.Author().Announced && h.Author().NotifiedBy == order.NotNotified
+	mayBeAwaited := h.LastWriter().Announced && h.LastWriter().NotifiedBy == order.NotNotified
 	isUnlike := isOld && !IsBlank(wrongWords) || wrongBytes == 1 && len(got) > 2*op.WordSize && !mayBeAwaited
 	h.KernelsWrite = h.KernelsWrite || !isUnlike && !isOld
 	return !isUnlike || h.KernelsWrite
@@ -160,7 +160,7 @@ func WordsRuleOutPolling(h *rma.History, first *shadow.Snapshot, words WrongWord
 	if !isMoreThanAFlag || mayStoreAnything {
 		return false
 	}
-	if stores == rma.NoStores && !isFlagged(h.Target, h.Author().Access) {
+	if stores == rma.NoStores && !isFlagged(h.Target, h.LastWriter().Access) {
 		return true
 	}
 	changed, _ := LastChange(h, h.Since.From, first, AnyByte)

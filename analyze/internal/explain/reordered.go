@@ -18,7 +18,7 @@ func Reordered(h *rma.History, got []byte) bool {
 // the next, which still lacks the author's; or nil. A single snapshot proves nothing, since it does not read all of its
 // bytes at once.
 func Overtaken(h *rma.History) (flagged, lacking *shadow.Snapshot) {
-	flag := h.Author().Next
+	flag := h.LastWriter().Next
 	flagged = firstShowing(flag)
 	if flagged == nil || flagged.At >= h.Phase.Until {
 		return nil, nil
@@ -53,7 +53,7 @@ func firstShowing(a *rma.Access) *shadow.Snapshot {
 		return word
 	}
 	before := read(first)
-	want := a.Leaves(before, a.Operand())
+	want := a.ValueAfter(before, a.Operand())
 	if before == nil || want == nil || bytes.Equal(want, before) {
 		return nil
 	}

@@ -146,7 +146,7 @@ func (f *file) place(a *access, start int64) {
 	case !a.View.Holds(start, a.Size):
 		f.misplace(a, op.UnknownOffset)
 	case a.View.MostRuns(a.Size) > maxRuns:
-		f.misplace(a, op.TooIntricate)
+		f.misplace(a, op.TooManyPieces)
 	default:
 		a.span = a.View.Span(start, a.length)
 	}

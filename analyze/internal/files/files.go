@@ -19,8 +19,8 @@ import (
 
 // Checker judges all of one job's files.
 type Checker struct {
-	// Hints must have those of all steps so far.
-	Hints order.Hints
+	// PossibleSyncs must have those of all steps so far.
+	PossibleSyncs order.PossibleSyncs
 
 	job     *op.Job
 	rules   rules.Pass

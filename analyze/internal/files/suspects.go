@@ -90,7 +90,7 @@ func (f *file) accuse(s *suspect) {
 		s.noteAll(op.FileChanged)
 		return
 	case slices.ContainsFunc(subjects, func(a *access) bool { return a.isSuspect }) || len(*waiting) >= maxSuspects:
-		s.noteAll(op.Aftermath)
+		s.noteAll(op.AfterEarlierFault)
 		return
 	}
 	for _, w := range f.log {
@@ -159,7 +159,7 @@ func (f *file) dismiss(excuseOf func(*suspect) op.Verdict) {
 func (s *suspect) release() {
 	for _, a := range s.subjects() {
 		a.matched = 0
-		s.file.retire(a, op.Aftermath)
+		s.file.retire(a, op.AfterEarlierFault)
 	}
 }
 
@@ -167,7 +167,9 @@ func (s *suspect) release() {
 func (f *file) warnOfRace(a, b *access) {
 	isAtomic := a.handle.opening == b.handle.opening && b.handle.isAtomic
 	isKnown := f.blind == op.Checked && a.guess == op.Checked && b.guess == op.Checked && a.op != nil && a.op.Succeeded() && a.merged == nil && b.merged == nil
-	mayBeOrdered := func() bool { return f.Hints.Plausible(a.ended, b.began) || f.Hints.Plausible(b.ended, a.began) }
+	mayBeOrdered := func() bool {
+		return f.PossibleSyncs.Plausible(a.ended, b.began) || f.PossibleSyncs.Plausible(b.ended, a.began)
+	}
 	if isAtomic || !isKnown || mayBeOrdered() {
 		return
 	}

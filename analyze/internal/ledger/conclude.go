@@ -36,7 +36,7 @@ func byKey(findings []*Finding) map[Key]*Finding {
 func withoutSpoiled(findings []*Finding) []*Finding {
 	spoiled := map[CallSite]bool{}
 	for _, finding := range findings {
-		for _, site := range finding.Spoils {
+		for _, site := range finding.RacedDestinations {
 			spoiled[site] = true
 		}
 	}

@@ -57,8 +57,8 @@ type Finding struct {
 	IsShift     bool
 	// IsFlippedBit is set if all of the data is right but for one bit, as no kernel would leave it.
 	IsFlippedBit bool
-	// Spoils has the calls whose destinations a race wrote to, which explains any wrong bytes in those.
-	Spoils []CallSite
+	// RacedDestinations has the calls whose destinations a race wrote to, which explains any wrong bytes in those.
+	RacedDestinations []CallSite
 	// Overlaps is set for a warning that the operations of its Lines share a buffer.
 	Overlaps bool
 
@@ -85,26 +85,26 @@ func (f *Finding) IsWarning() bool { return f.Harmless || f.Cause == Unspecified
 
 func (f *Finding) isExcusedMismatch() bool { return f.Harmless && f.Cause == Unclear }
 
-// Blur says that the library need not be the cause, and why.
-func (f *Finding) Blur(reason string) {
+// MarkUnclear says that the library need not be the cause, and why.
+func (f *Finding) MarkUnclear(reason string) {
 	f.Cause = Unclear
 	f.Explanation += "; " + reason
 }
 
-// Doubt withdraws an accusation of the library that rests on a buffer which GPU work may have been writing. A kernel
+// MarkUnclearIfUnsettled withdraws an accusation of the library that rests on a buffer which GPU work may have been writing. A kernel
 // can change a buffer and change it back between two readings, but hardly into the bytes at another offset.
-func (f *Finding) Doubt(buffers ...*op.Buffer) {
+func (f *Finding) MarkUnclearIfUnsettled(buffers ...*op.Buffer) {
 	for _, b := range buffers {
 		if b.Unsettled() && (f.Rule != OffsetLoss || endedBlank(b)) {
-			f.Unsettle("the buffer")
+			f.MarkUnclearForGPU("the buffer")
 		}
 	}
 }
 
-// Unsettle withdraws an accusation of the library, because of what the GPU may have written.
-func (f *Finding) Unsettle(what string) {
+// MarkUnclearForGPU withdraws an accusation of the library, because of what the GPU may have written.
+func (f *Finding) MarkUnclearForGPU(what string) {
 	if f.Cause == Library && !f.IsFlippedBit {
-		f.Blur("but GPU work that the program had not waited for may have been writing " + what)
+		f.MarkUnclear("but GPU work that the program had not waited for may have been writing " + what)
 	}
 }
 

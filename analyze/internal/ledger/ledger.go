@@ -114,7 +114,7 @@ func (l *Ledger) Report(o *op.Op, finding *Finding) {
 
 // ReportFaulted adds the error of an operation that was marked as faulted before the finding could be made.
 func (l *Ledger) ReportFaulted(o *op.Op, finding *Finding) {
-	finding.Doubt(o.Send, o.Compare, o.Recv)
+	finding.MarkUnclearIfUnsettled(o.Send, o.Compare, o.Recv)
 	finding.Call, finding.Nested, finding.Provider = o.Call, o.Semantics.Nested, o.ProviderName()
 	// A call is misused as it is made, but a receive may be posted long before the fault that causes its own.
 	if finding.Rule != Misuse {
@@ -160,9 +160,9 @@ func (f *Finding) countIn(repeat *Finding) {
 	f.Count += repeat.Count
 	f.Places = CommonPlaces(f.Places, repeat.Places)
 	f.Traits = f.Traits.Common(repeat.Traits)
-	for _, site := range repeat.Spoils {
-		if !slices.Contains(f.Spoils, site) {
-			f.Spoils = append(f.Spoils, site)
+	for _, site := range repeat.RacedDestinations {
+		if !slices.Contains(f.RacedDestinations, site) {
+			f.RacedDestinations = append(f.RacedDestinations, site)
 		}
 	}
 }
@@ -192,7 +192,7 @@ func (l *Ledger) Clone() *Ledger {
 	clone.Add(l)
 	for key, finding := range clone.Findings {
 		copied := *finding
-		copied.Lines, copied.Spoils = slices.Clip(copied.Lines), slices.Clip(copied.Spoils)
+		copied.Lines, copied.RacedDestinations = slices.Clip(copied.Lines), slices.Clip(copied.RacedDestinations)
 		clone.Findings[key] = &copied
 	}
 	return clone

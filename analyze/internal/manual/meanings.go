@@ -20,7 +20,7 @@ var meanings = map[op.Verdict]string{
 	op.Unfollowed:    "A SHMEM call was captured in a GPU graph, over 32 streams had calls to run, or the ring for a graph's evidence was full.",
 	op.LibrarysOwn:   "MPI or SHMEM accessed its own memory, or carried an access that is checked in the call above.",
 	op.NotSymmetric:  "The SHMEM allocation was not seen, as with rocSHMEM's registered buffers.",
-	op.TooIntricate:  "Following the layout would take too much time or memory.",
+	op.TooManyPieces: "Following the layout would take too much time or memory.",
 	op.LogFull:       "Raise `VERBATIM_ATOMICS_LOG`.",
 	op.PlainStores:   "A kernel's atomics have no legal order, but a plain store would explain that.",
 	op.UnknownOffset: "The file pointer was lost, as after a read that met the end of the file.",

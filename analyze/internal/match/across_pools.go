@@ -65,8 +65,8 @@ func (n *Network) judgeOrphan(here topic, r *taker) op.Verdict {
 	const leastTelling = 8
 	c, known := contentOf(r.Op, r.Recv)
 	isRecognisable := known && !r.unsure && c.length >= leastTelling
-	if !isRecognisable || n.Strangers {
-		return r.Recv.Missing(0).Worse(unpaired(!n.Strangers))
+	if !isRecognisable || n.HasUnrecordedPeers {
+		return r.Recv.Missing(0).Worse(unpaired(!n.HasUnrecordedPeers))
 	}
 	o := n.leftElsewhere(c, here.worker)
 	if o != nil {

@@ -10,8 +10,8 @@ import (
 // Network pairs messages whose receives are not told who sent them. That takes all ranks' sends and receives in order
 // of time, and so copies of operations that their ranks have not finished with.
 type Network struct {
-	// Strangers is set if a message may have come from a process that was not recorded.
-	Strangers bool
+	// HasUnrecordedPeers is set if a message may have come from a process that was not recorded.
+	HasUnrecordedPeers bool
 
 	rules      rules.Pass
 	unfinished map[opKey]*copied
@@ -89,7 +89,7 @@ func (n *Network) Finish(original *op.Op) {
 }
 
 // Send adds a message to a worker, which is 0 if that is not known.
-func (n *Network) Send(step *op.Offer, to int64, began order.Stamp) {
+func (n *Network) Send(step *op.SendByContent, to int64, began order.Stamp) {
 	send, endpoint := n.admit(step.Op), step.Endpoint
 	switch variant := send.Operation.Variant; {
 	case to == 0:
@@ -114,12 +114,12 @@ func (n *Network) Withdraw(rank, serial int64) {
 	}
 }
 
-func topicOf(step *op.Take) topic {
+func topicOf(step *op.ReceiveByContent) topic {
 	return topic{step.Worker, step.Op.Operation.Variant == schema.VariantActive, step.Op.Status.Tag}
 }
 
 // Has reports whether the message that a receive got has been sent.
-func (n *Network) Has(step *op.Take) bool {
+func (n *Network) Has(step *op.ReceiveByContent) bool {
 	if step.Stream != nil {
 		return n.stream(step.Stream.Incoming).has(step.Op)
 	}
@@ -130,7 +130,7 @@ func (n *Network) Has(step *op.Take) bool {
 }
 
 // Receive adds a receive that has completed.
-func (n *Network) Receive(step *op.Take) Receipt {
+func (n *Network) Receive(step *op.ReceiveByContent) Receipt {
 	receive := n.admit(step.Op)
 	if step.Stream != nil {
 		return n.stream(step.Stream.Incoming).receive(receive)
@@ -140,8 +140,8 @@ func (n *Network) Receive(step *op.Take) Receipt {
 		unsure: receive.Unordered && receive.Ended.Seq == receive.Seq}, step.InTurn)
 }
 
-// Hurry judges the receives that have nobody's data, as far as messages have been skipped.
-func (n *Network) Hurry() {
+// JudgeNow judges the receives that have nobody's data, as far as messages have been skipped.
+func (n *Network) JudgeNow() {
 	for _, p := range n.poolsInOrder() {
 		skipped := 0
 		for i := 0; i < len(p.offered) && p.lastPaired != nil; i++ {

@@ -275,11 +275,11 @@ func (n *Network) settle(p *pool, keep int) {
 			o.take()
 			r.Source = o.Process.Rank
 			mayHaveMisjudged := r.guessesLength && (areMixed || o.Send.Size != r.Status.Bytes)
-			n.resolvePair(o.copied, r.copied, n.judgeLeftOver(o, r, vague || n.Strangers || r.unsure || mayHaveMisjudged))
+			n.resolvePair(o.copied, r.copied, n.judgeLeftOver(o, r, vague || n.HasUnrecordedPeers || r.unsure || mayHaveMisjudged))
 		case n.gap != nil && len(r.earlier) == 0: // its message was sent before any that the check has
 			n.resolve(r.copied, r.Recv.Missing(0).Worse(op.Discarded))
 		case vague || n.gap != nil:
-			n.resolve(r.copied, r.Recv.Missing(0).Worse(unpaired(!n.Strangers)))
+			n.resolve(r.copied, r.Recv.Missing(0).Worse(unpaired(!n.HasUnrecordedPeers)))
 		default:
 			n.resolve(r.copied, n.judgeOrphan(p.topic, r))
 		}

@@ -80,8 +80,8 @@ func (r *Receiver) reportOldSuspects() {
 	}
 }
 
-// Hurry judges the suspects that were there at its last call, unless their order was open.
-func (r *Receiver) Hurry() {
+// JudgeNow judges the suspects that were there at its last call, unless their order was open.
+func (r *Receiver) JudgeNow() {
 	for len(r.suspects) > 0 && r.suspects[0].wasHurried && !r.suspects[0].isUnordered() {
 		r.reportSuspect(false)
 	}

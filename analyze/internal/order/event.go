@@ -15,22 +15,22 @@ type Event struct {
 type Advance struct {
 	op.At
 	Horizon op.Position
-	// Haste is set if the target is to judge what it can now, although waiting might explain a fault better.
-	Haste Haste
+	// Urgency is set if the target is to judge what it can now, although waiting might explain a fault better.
+	Urgency Urgency
 }
 
-// Haste is why a target should not wait for more.
-type Haste uint8
+// Urgency is why a target should not wait for more.
+type Urgency uint8
 
 // The reasons for haste.
 const (
-	NoHaste   Haste = iota
-	JobRuns         // the job is still running, and should be stopped soon after a fault
-	OrderEnds       // nothing that comes later can be put in order
+	NotUrgent Urgency = iota
+	JobRuns           // the job is still running, and should be stopped soon after a fault
+	OrderEnds         // nothing that comes later can be put in order
 )
 
-// Blind says that some accesses or some order went unrecorded, so that nothing can be proved wrong.
-type Blind struct {
+// Unrecorded says that some accesses or some order went unrecorded, so that nothing can be proved wrong.
+type Unrecorded struct {
 	op.At
 	// OrderIsLost is set if later steps say nothing of happens-before.
 	OrderIsLost bool

@@ -7,25 +7,25 @@ import (
 	"github.com/verbatim-hpc/verbatim/internal/op"
 )
 
-// Hints records where a program may have synchronised in ways that guarantee nothing that a trace shows: through
+// PossibleSyncs records where a program may have synchronised in ways that guarantee nothing that a trace shows: through
 // values in memory, through locks, or through calls whose effect on order is not known.
-type Hints struct {
+type PossibleSyncs struct {
 	ranks map[int64]*rankHints
 	// Summaries has those of the ranks that it is not told of.
-	Summaries HintSummaries
+	Summaries PossibleSyncSummaries
 }
 
 type rankHints struct {
 	// A lock or an unlock that is exclusive is under both kinds.
-	runs [op.HintKinds][]HintRun
+	runs [op.PossibleSyncKinds][]PossibleSyncRun
 	// written is the last write that each rank aimed at this one's memory, which it could poll.
 	written map[int64]Stamp
 }
 
-// HintRun stands for the hints of one kind that a rank gave while it knew the same.
-type HintRun struct {
+// PossibleSyncRun stands for the hints of one kind that a rank gave while it knew the same.
+type PossibleSyncRun struct {
 	op.At
-	Kind        op.HintKind
+	Kind        op.PossibleSyncKind
 	Rank        int64
 	First, Last op.Position
 	Clock       *Clock
@@ -33,10 +33,10 @@ type HintRun struct {
 	Polled []Point
 }
 
-func (r *HintRun) start() Stamp { return Stamp{Point{r.Rank, r.First}, r.Clock} }
-func (r *HintRun) end() Stamp   { return Stamp{Point{r.Rank, r.Last}, r.Clock} }
+func (r *PossibleSyncRun) start() Stamp { return Stamp{Point{r.Rank, r.First}, r.Clock} }
+func (r *PossibleSyncRun) end() Stamp   { return Stamp{Point{r.Rank, r.Last}, r.Clock} }
 
-func (h *Hints) of(rank int64) *rankHints {
+func (h *PossibleSyncs) of(rank int64) *rankHints {
 	if h.ranks == nil {
 		h.ranks = map[int64]*rankHints{}
 	}
@@ -47,7 +47,7 @@ func (h *Hints) of(rank int64) *rankHints {
 }
 
 // Add takes a rank's next hints of one kind.
-func (h *Hints) Add(run HintRun) {
+func (h *PossibleSyncs) Add(run PossibleSyncRun) {
 	for _, polled := range run.Polled {
 		h.of(polled.Rank).written[run.Rank] = Stamp{Point{run.Rank, polled.Position}, run.Clock}
 	}
@@ -67,14 +67,14 @@ func (h *Hints) Add(run HintRun) {
 }
 
 // within reports whether the rank gave such a hint at a position in (after, until].
-func (h *rankHints) within(kind op.HintKind, after, until op.Position) bool {
+func (h *rankHints) within(kind op.PossibleSyncKind, after, until op.Position) bool {
 	runs := h.runs[kind]
 	at := sort.Search(len(runs), func(i int) bool { return runs[i].Last > after })
 	return after < until && at < len(runs) && runs[at].First <= until
 }
 
 // between reports whether the rank gave such a hint after done, and not sure to be after issue.
-func (h *rankHints) between(kind op.HintKind, done, issue Stamp) bool {
+func (h *rankHints) between(kind op.PossibleSyncKind, done, issue Stamp) bool {
 	runs := h.runs[kind]
 	at := sort.Search(len(runs), func(i int) bool { return runs[i].end().Knows(done.Point) })
 	return at < len(runs) && !runs[at].start().Knows(issue.Point)
@@ -82,7 +82,7 @@ func (h *rankHints) between(kind op.HintKind, done, issue Stamp) bool {
 
 // heldExclusively reports whether the rank took or released an exclusive lock from a position on, and not sure to be after issue.
 func (h *rankHints) heldExclusively(from op.Position, issue Stamp) bool {
-	for _, runs := range [...][]HintRun{h.runs[op.LockedExclusively], h.runs[op.UnlockedExclusively]} {
+	for _, runs := range [...][]PossibleSyncRun{h.runs[op.LockedExclusively], h.runs[op.UnlockedExclusively]} {
 		at := sort.Search(len(runs), func(i int) bool { return runs[i].Last >= from })
 		if at < len(runs) && !runs[at].start().Knows(issue.Point) {
 			return true
@@ -101,7 +101,7 @@ func (h *rankHints) polledSince(done Stamp) bool {
 }
 
 // Plausible reports whether the program may have made sure that done came before issue.
-func (h *Hints) Plausible(done, issue Stamp) bool {
+func (h *PossibleSyncs) Plausible(done, issue Stamp) bool {
 	if done.Position == op.Never {
 		return false
 	}
@@ -133,7 +133,7 @@ func (e evidence) suffices() bool {
 
 // Noticed reports whether a rank may have learned something unseen between two of its positions: by reading memory or
 // through a lock; or anything at all, by waiting.
-func (h *Hints) Noticed(rank int64, after, until op.Position) (acquired, mayHaveWaited bool) {
+func (h *PossibleSyncs) Noticed(rank int64, after, until op.Position) (acquired, mayHaveWaited bool) {
 	its := h.ranks[rank]
 	if its == nil {
 		return false, false

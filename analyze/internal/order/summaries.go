@@ -10,10 +10,10 @@ import (
 // In a job of several partitions, a target has the hints of only its own partition's ranks and of the origins that access
 // those. Summaries stand for all others. They can only make more orders plausible.
 
-// HintSummary stands for the hints of one kind that any ranks gave after one barrier of the whole job.
-type HintSummary struct {
+// PossibleSyncSummary stands for the hints of one kind that any ranks gave after one barrier of the whole job.
+type PossibleSyncSummary struct {
 	op.At
-	Kind                 op.HintKind
+	Kind                 op.PossibleSyncKind
 	Barrier, First, Last op.Position
 	// Heard is the furthest that one of those ranks knew any other to have got.
 	Heard op.Position
@@ -22,8 +22,8 @@ type HintSummary struct {
 }
 
 // Summary returns that of a run alone.
-func (r *HintRun) Summary() HintSummary {
-	s := HintSummary{Kind: r.Kind, Barrier: r.Clock.Floor(), First: r.First, Last: r.Last, Heard: r.Clock.Floor()}
+func (r *PossibleSyncRun) Summary() PossibleSyncSummary {
+	s := PossibleSyncSummary{Kind: r.Kind, Barrier: r.Clock.Floor(), First: r.First, Last: r.Last, Heard: r.Clock.Floor()}
 	for i := 0; r.Clock != nil && i < len(r.Clock.Points); i++ {
 		s.Heard = max(s.Heard, r.Clock.Points[i].Position)
 	}
@@ -40,18 +40,18 @@ func hull(a, b op.Span) op.Span {
 	return op.Span{Start: min(a.Start, b.Start), End: max(a.End, b.End)}
 }
 
-func (s *HintSummary) absorb(other HintSummary) {
+func (s *PossibleSyncSummary) absorb(other PossibleSyncSummary) {
 	s.Barrier = min(s.Barrier, other.Barrier)
 	s.First = min(s.First, other.First)
 	s.Last = max(s.Last, other.Last)
 	s.Heard, s.Polled = max(s.Heard, other.Heard), hull(s.Polled, other.Polled)
 }
 
-// HintSummaries has some by their kind, in order of their barriers.
-type HintSummaries [op.HintKinds][]HintSummary
+// PossibleSyncSummaries has some by their kind, in order of their barriers.
+type PossibleSyncSummaries [op.PossibleSyncKinds][]PossibleSyncSummary
 
 // Add takes another.
-func (all *HintSummaries) Add(summary HintSummary) {
+func (all *PossibleSyncSummaries) Add(summary PossibleSyncSummary) {
 	const most = 1 << 10
 	list := all[summary.Kind]
 	at, found := slices.BinarySearchFunc(list, summary.Barrier, compareBarriers)
@@ -69,24 +69,26 @@ func (all *HintSummaries) Add(summary HintSummary) {
 	all[summary.Kind] = list
 }
 
-func compareBarriers(s HintSummary, barrier op.Position) int { return cmp.Compare(s.Barrier, barrier) }
+func compareBarriers(s PossibleSyncSummary, barrier op.Position) int {
+	return cmp.Compare(s.Barrier, barrier)
+}
 
 // any reports whether one matches whose ranks need not have known of a position.
-func (all *HintSummaries) any(kind op.HintKind, before op.Position, matches func(HintSummary) bool) bool {
+func (all *PossibleSyncSummaries) any(kind op.PossibleSyncKind, before op.Position, matches func(PossibleSyncSummary) bool) bool {
 	end, _ := slices.BinarySearchFunc(all[kind], before, compareBarriers)
 	return slices.ContainsFunc(all[kind][:end], matches)
 }
 
 // addEvidence adds what the ranks other than those of two stamps may have done between them.
-func (all *HintSummaries) addEvidence(e *evidence, done, issue Stamp) {
-	within := func(kind op.HintKind, after, until op.Position) bool {
-		return all.any(kind, until, func(s HintSummary) bool { return s.Last > after && s.First <= until })
+func (all *PossibleSyncSummaries) addEvidence(e *evidence, done, issue Stamp) {
+	within := func(kind op.PossibleSyncKind, after, until op.Position) bool {
+		return all.any(kind, until, func(s PossibleSyncSummary) bool { return s.Last > after && s.First <= until })
 	}
-	between := func(kind op.HintKind) bool {
-		return all.any(kind, issue.Position, func(s HintSummary) bool { return s.Heard >= done.Position })
+	between := func(kind op.PossibleSyncKind) bool {
+		return all.any(kind, issue.Position, func(s PossibleSyncSummary) bool { return s.Heard >= done.Position })
 	}
-	since := func(kind op.HintKind) bool {
-		return all.any(kind, issue.Position, func(s HintSummary) bool { return s.Last >= done.Clock.Floor() })
+	since := func(kind op.PossibleSyncKind) bool {
+		return all.any(kind, issue.Position, func(s PossibleSyncSummary) bool { return s.Last >= done.Clock.Floor() })
 	}
 	// These are the ranks that the later stamp knows more of, and the positions of that.
 	ranks := op.Span{Start: issue.Rank, End: issue.Rank + 1}
@@ -105,7 +107,7 @@ func (all *HintSummaries) addEvidence(e *evidence, done, issue Stamp) {
 			until = max(until, point.Position)
 		}
 	}
-	mayHavePolled := all.any(op.WroteRemote, op.Never, func(s HintSummary) bool { return s.Last > done.Clock.Floor() && s.Polled.Overlaps(ranks) })
+	mayHavePolled := all.any(op.WroteRemote, op.Never, func(s PossibleSyncSummary) bool { return s.Last > done.Clock.Floor() && s.Polled.Overlaps(ranks) })
 	e.waited = e.waited || within(op.MayHaveWaited, after, until)
 	e.noticed = e.noticed || within(op.ReadRemote, after, until) || mayHavePolled
 	e.locked = e.locked || within(op.Locked, after, until)

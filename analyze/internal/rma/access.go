@@ -75,8 +75,8 @@ func newAccess(o *op.Op, remote *op.Remote, began order.Stamp) *Access {
 // Is reports whether it has any of the effects.
 func (a *Access) Is(effects op.Effect) bool { return a.Effect&effects != 0 }
 
-// Spoil says that it is not known what the access did.
-func (a *Access) Spoil(verdict op.Verdict) {
+// MarkUnknown says that it is not known what the access did.
+func (a *Access) MarkUnknown(verdict op.Verdict) {
 	a.Effect |= op.Unknown
 	a.Op.Note(verdict)
 }

@@ -193,7 +193,7 @@ func (c *blockCheck) fitsDespiteRivals(run *Additions, want runningTotal, later 
 		if want.judge(got) == sketch.Right {
 			return true
 		}
-		if i == min(len(later), MaxRivals) || later[i].From >= run.After.At {
+		if i == min(len(later), MaxLaterWrites) || later[i].From >= run.After.At {
 			break
 		}
 		var operand sketch.Total
@@ -232,7 +232,7 @@ func (c *blockCheck) judge(run *Additions, later []Member, isHandedOn bool) {
 }
 
 func (c *blockCheck) pass(run *Additions) {
-	terms, untimely := run.start.operands+int64(len(run.Operands))+1, run.Untimely()
+	terms, untimely := run.start.operands+int64(len(run.Operands))+1, run.SnapshotGaps()
 	for _, m := range run.Phase.Members {
 		c.passed[m.Access]++
 		run.noteMatch(m, untimely)

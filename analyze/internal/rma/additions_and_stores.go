@@ -46,18 +46,18 @@ func (s *Additions) ShowsStore() (shows, isKnown bool) {
 	return shows, isKnown
 }
 
-// Untimely says where the target would have missed a store. It would not if it read the block just before and just after each
+// SnapshotGaps says where the target would have missed a store. It would not if it read the block just before and just after each
 // addition, or each is within another of which that is true, as the target's own are.
-func (s *Additions) Untimely() (untimely Untimely) {
+func (s *Additions) SnapshotGaps() (untimely SnapshotGaps) {
 	var bracketed []Member
 	for _, m := range s.Phase.Members {
 		encloses := func(other Member) bool { return other.Until >= m.Until && other.hasSamePlace(m.Access) }
 		before, after := s.View.Before(m.From), s.View.After(m.Until)
-		own := Untimely{Before: before == nil || !before.SameCall(m.From) || s.mayHaveStoredAtStart(m.From), After: after == nil || after.At != m.Until}
-		if own == (Untimely{}) {
+		own := SnapshotGaps{Before: before == nil || !before.SameCall(m.From) || s.mayHaveStoredAtStart(m.From), After: after == nil || after.At != m.Until}
+		if own == (SnapshotGaps{}) {
 			bracketed = append(bracketed, m)
-		} else if !slices.ContainsFunc(bracketed[max(len(bracketed)-MaxRivals, 0):], encloses) {
-			untimely = Untimely{untimely.Before || own.Before, untimely.After || own.After}
+		} else if !slices.ContainsFunc(bracketed[max(len(bracketed)-MaxLaterWrites, 0):], encloses) {
+			untimely = SnapshotGaps{untimely.Before || own.Before, untimely.After || own.After}
 		}
 	}
 	return untimely
@@ -65,7 +65,7 @@ func (s *Additions) Untimely() (untimely Untimely) {
 
 // isUndisturbed reports whether the target is known to have stored nothing to the block during the run.
 func (s *Additions) isUndisturbed() bool {
-	if s.LocalStores(s.Phase, s.Phase) != NoStores || s.Untimely() != (Untimely{}) {
+	if s.LocalStores(s.Phase, s.Phase) != NoStores || s.SnapshotGaps() != (SnapshotGaps{}) {
 		return false
 	}
 	showsStore, isKnown := s.ShowsStore()

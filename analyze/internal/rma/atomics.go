@@ -246,7 +246,7 @@ func (h *History) expectAfter(s *Atomics, initial, left []byte) {
 			h.unverified = append(h.unverified, m)
 		}
 	}
-	h.Authors = append([]Member{{}}, writes...)
+	h.Writers = append([]Member{{}}, writes...)
 	// Without the first value, it is not known which posted updates a fetch had seen.
 	if !s.History.Commutes || initial == nil {
 		h.Allows = func(value []byte) bool { return s.allows(initial, value) }

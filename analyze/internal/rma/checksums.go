@@ -80,7 +80,7 @@ func (h *History) ExpectedChecksums() []byte {
 	case h.isFolded() && (len(h.Fold.Terms) == 1 || h.isExactInAnyMode()):
 		return h.ChecksumsOf(h.Fold.Result())
 	case !h.IsKnown() && h.followsOnePut():
-		return h.checksumsIn(h.Author(), h.Author().Send)
+		return h.checksumsIn(h.LastWriter(), h.LastWriter().Send)
 	}
 	return nil
 }
@@ -93,10 +93,10 @@ func (h *History) isExactInAnyMode() bool {
 }
 
 func (h *History) followsOnePut() bool {
-	if len(h.Authors) != 1 || h.Author().Access == nil {
+	if len(h.Writers) != 1 || h.LastWriter().Access == nil {
 		return false
 	}
-	put := h.Author()
+	put := h.LastWriter()
 	return put.Overwrites() && put.hasReliableSource()
 }
 

@@ -76,10 +76,10 @@ func (h *History) showsWithLaterUpdates(s *shadow.Snapshot) bool {
 		for _, m := range h.phases[next].Members {
 			operand := h.Gather(m, m.Operand())
 			continuesFold := m.Operator == h.Fold.Operator && m.Carried == nil && m.Element() == h.Fold.Element && h.HoldsElements(m)
-			if rivals == MaxRivals || operand == nil || !continuesFold {
+			if rivals == MaxLaterWrites || operand == nil || !continuesFold {
 				return false
 			}
-			value, rivals = m.Leaves(value, operand), rivals+1
+			value, rivals = m.ValueAfter(value, operand), rivals+1
 			if bytes.Equal(value, got) {
 				return true
 			}

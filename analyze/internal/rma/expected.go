@@ -22,8 +22,8 @@ type Expected struct {
 	// Prior is what it held before the latest writes, and PriorWasPut is set if an access had stored that.
 	Prior       []byte
 	PriorWasPut bool
-	// Authors made those writes, one for each term. The first has no Access if its term is Prior.
-	Authors []Member
+	// Writers made those writes, one for each term. The first has no Access if its term is Prior.
+	Writers []Member
 
 	unverified []Member
 }
@@ -39,12 +39,12 @@ func (e *Expected) isSameInAnyOrder() bool {
 	return len(e.Fold.Terms) == 1 || arith.Commutes(e.Fold.Element, e.Fold.Operator)
 }
 
-// Author returns the latest of the authors, of which there must be one.
-func (e *Expected) Author() Member { return e.Authors[len(e.Authors)-1] }
+// LastWriter returns the latest of the authors, of which there must be one.
+func (e *Expected) LastWriter() Member { return e.Writers[len(e.Writers)-1] }
 
 // Updates returns how many accesses made what is expected.
 func (e *Expected) Updates() (count int) {
-	for _, author := range e.Authors {
+	for _, author := range e.Writers {
 		if author.Access != nil && author.Carried != nil {
 			count += author.Carried.updates
 		} else if author.Access != nil {
@@ -98,8 +98,8 @@ func (h *History) Fits(value []byte) bool {
 	return verdict == arith.Right
 }
 
-// Leaves returns what an access leaves if it finds one value and carries another, or nil.
-func (a *Access) Leaves(found, operand []byte) []byte {
+// ValueAfter returns what an access leaves if it finds one value and carries another, or nil.
+func (a *Access) ValueAfter(found, operand []byte) []byte {
 	if a.Overwrites() || a.Operator == schema.OperatorCompareSwap {
 		return operand
 	}
@@ -169,12 +169,12 @@ func (h *History) overwrite(m Member, operand []byte) {
 	repeatsPut := h.Since == h.Phase && m.Overwrites() && operand != nil && bytes.Equal(operand, prior)
 	if !repeatsPut {
 		h.Conclude(op.Overwritten)
-	} else if len(h.Authors) > 0 {
+	} else if len(h.Writers) > 0 {
 		prior = h.Prior
 	}
 	h.Expect(operand, true)
 	h.onlyAuthor[0] = m
-	h.Prior, h.Authors, h.unverified = prior, h.onlyAuthor[:], append(h.unverified, m)
+	h.Prior, h.Writers, h.unverified = prior, h.onlyAuthor[:], append(h.unverified, m)
 	h.Sure, h.PriorWasPut = true, bytes.Equal(prior, h.lastPut)
 	if m.Overwrites() || !bytes.Equal(operand, prior) {
 		h.lastPut = operand
@@ -191,12 +191,12 @@ func (h *History) combine(m Member, operand []byte, ordered bool) {
 	if len(h.Fold.Terms) == 1 {
 		h.Prior = h.Fold.Terms[0]
 		h.PriorWasPut = bytes.Equal(h.Fold.Terms[0], h.lastPut)
-		h.Authors = []Member{{}}
+		h.Writers = []Member{{}}
 	}
 	h.Fold.Element = m.Element()
 	h.Fold.Operator = m.Operator
 	h.Fold.Terms = append(h.Fold.Terms, operand)
-	h.Authors, h.unverified = append(h.Authors, m), append(h.unverified, m)
+	h.Writers, h.unverified = append(h.Writers, m), append(h.unverified, m)
 }
 
 // prepareFold makes the fold one that an operand can be added to. It returns why it cannot, or Checked.
@@ -230,7 +230,7 @@ func (h *History) stepPartly(m Member) bool {
 		return false
 	}
 	if result != nil {
-		left := m.Leaves(result, operand)
+		left := m.ValueAfter(result, operand)
 		if m.Compare != nil && !bytes.Equal(m.Compare.Bytes(), result) {
 			left = result
 		}
@@ -250,7 +250,7 @@ func (h *History) stepPartly(m Member) bool {
 	var left [2][]byte
 	for i, rest := range []byte{0, 0xff} {
 		word := h.Scatter(m, bytes.Repeat([]byte{rest}, len(operand)), h.Fold.Terms[0])
-		left[i] = h.Gather(m, m.Leaves(word, operand))
+		left[i] = h.Gather(m, m.ValueAfter(word, operand))
 	}
 	sure, since := h.Sure, h.Since
 	h.overwrite(m, left[0])

@@ -70,7 +70,7 @@ func (h *History) ShowsAllOrder() bool {
 }
 
 // HasUnseenWrites reports whether anyone may have written the range in ways that the trace does not show.
-func (h *History) HasUnseenWrites() bool { return h.Region.Shared || h.Blind }
+func (h *History) HasUnseenWrites() bool { return h.Region.Shared || h.HasUnrecordedAccesses }
 
 // HasGaps reports whether accesses or snapshots of the phase's time may have been dropped.
 func (h *History) HasGaps() bool { return h.Phase.From < h.gapUntil }
@@ -83,8 +83,8 @@ func (h *History) MembersOf(first, last *Phase) []Member {
 	return h.members[first.First : last.First+len(last.Members)]
 }
 
-// RivalsFrom returns where the writes after the phase may begin to show.
-func (h *History) RivalsFrom() op.Position {
+// LaterWritesFrom returns where the writes after the phase may begin to show.
+func (h *History) LaterWritesFrom() op.Position {
 	if next := h.Phase.nextWriter; next < len(h.phases) {
 		return h.phases[next].From
 	}
@@ -132,8 +132,8 @@ func (h *History) resume() {
 		// A later snapshot serves if it precedes nothing but reads. It proves nothing against them if a write that
 		// followed them may have landed by then.
 		if later := h.View.After(p.From); later != nil && p.Effects&op.Writes == 0 && later.At <= p.Until {
-			h.Expect(h.View.Read(later), later.At <= h.RivalsFrom())
-			h.MayShowLaterWrite = later.At > h.RivalsFrom()
+			h.Expect(h.View.Read(later), later.At <= h.LaterWritesFrom())
+			h.MayShowLaterWrite = later.At > h.LaterWritesFrom()
 			return
 		}
 	}
@@ -160,7 +160,7 @@ func (h *History) apply() {
 	case h.Rules.Races(h):
 		h.spoil(op.Erroneous)
 	case unknownWrite != nil && unknownWrite.Carried != nil:
-		h.spoil(op.Crowded)
+		h.spoil(op.TooManyAccesses)
 	case unknownWrite != nil:
 		h.spoil(op.SharedBuffer)
 	case p.Effects&op.Writes == 0 || h.isInOrder() && !h.isContended():

@@ -42,7 +42,7 @@ func (h *History) LocalStores(first, last *Phase) LocalStores {
 		return NoStores
 	}
 	intervals, threaded := h.IntervalsIn(from, until), h.isThreaded(from, until)
-	acquired, mayHaveWaited := h.Hints.Noticed(h.Process.Rank, from, until-1)
+	acquired, mayHaveWaited := h.PossibleSyncs.Noticed(h.Process.Rank, from, until-1)
 	switch {
 	case h.Region.Window.Kernels && !mayHaveWaited:
 		return StoresAfterPolling
@@ -104,10 +104,10 @@ func (h *History) isThreaded(from, until op.Position) bool {
 // mayHaveBeenTold reports whether the target may have read, in another's memory, that an access had been made.
 func (h *History) mayHaveBeenTold(first, last *Phase) bool {
 	members, told := h.MembersOf(first, last), h.StampAt(last.Until-1)
-	return len(members) > MaxRivals || slices.ContainsFunc(members, func(m Member) bool {
+	return len(members) > MaxLaterWrites || slices.ContainsFunc(members, func(m Member) bool {
 		made := m.Began
 		made.Position++
-		return h.Hints.Plausible(made, told)
+		return h.PossibleSyncs.Plausible(made, told)
 	})
 }
 
@@ -136,6 +136,6 @@ func (h *History) MayHaveSignalled() bool {
 func (h *History) ChangedOutsideCalls(until *shadow.Snapshot) bool {
 	return !h.View.Changes(h.Since.From, until.At, 1<<10, func(s *shadow.Snapshot) bool {
 		previous := h.View.Before(s.At - 1)
-		return previous != nil && (h.IsUnattended(h.Region, previous, s) || !h.View.MayHaveChangedAt(s))
+		return previous != nil && (h.RanNoProgramCode(h.Region, previous, s) || !h.View.MayHaveChangedAt(s))
 	})
 }

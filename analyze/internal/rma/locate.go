@@ -43,19 +43,19 @@ func (t *Target) place(a *Access) *window {
 func (t *Target) firstExposure(a *Access) op.Position {
 	w := t.windows[a.Window.Scope]
 	if w == nil || a.Is(op.OwnBuffer) {
-		return a.Region.Born
+		return a.Region.AttachedAt
 	}
-	born := a.Region.Born
+	born := a.Region.AttachedAt
 	for _, region := range w.regions {
 		if a.mayReach(region) && region.Contains(a.Bounds) {
-			born = min(born, region.Born)
+			born = min(born, region.AttachedAt)
 		}
 	}
 	return born
 }
 
 func (a *Access) mayReach(region *shadow.Region) bool {
-	return region.Died > a.From && region.Born <= a.Until
+	return region.DetachedAt > a.From && region.AttachedAt <= a.Until
 }
 
 // locate is place for an access that is about to be judged, and so must be in exposed memory by now.
@@ -71,7 +71,7 @@ func (t *Target) locate(a *Access) {
 	case w == nil:
 		a.Note(op.UnknownType)
 	case w.Dynamic && w.holdsBothEnds(a):
-		a.Note(op.TooIntricate)
+		a.Note(op.TooManyPieces)
 	case w.Dynamic || len(w.regions) == 0:
 		t.Rules.Outside(t, a, op.Span{})
 	default:

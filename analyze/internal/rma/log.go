@@ -63,10 +63,10 @@ func (r *route) find(serial int64) *Access {
 
 func (t *Target) add(a *Access) {
 	if t.ByClock && a.Process != t.Process {
-		a.From = max(a.From-1, min(a.From, a.Heard))
+		a.From = max(a.From-1, min(a.From, a.LastReceivedSend))
 	}
 	if t.orderIsLost {
-		a.Spoil(op.NoOrder)
+		a.MarkUnknown(op.NoOrder)
 	}
 	t.added, t.entries = t.added+1, t.entries+1
 	a.number, t.Log = t.added, append(t.Log, a)

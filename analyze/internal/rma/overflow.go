@@ -148,7 +148,7 @@ func (c *carrying) carry(h *History) {
 	accesses := h.carriedAccesses(p)
 	c.carried = append(c.carried, accesses...)
 	if accesses[0].Is(op.Unknown) {
-		h.Conclude(op.Crowded)
+		h.Conclude(op.TooManyAccesses)
 		return
 	}
 	for _, m := range h.unverified {
@@ -224,7 +224,7 @@ func lastOfEachOrigin(members []Member) (lasts []*Access) {
 // standIn returns a write that is complete when this one is, and that findings name by its call.
 func (a *Access) standIn(carried *Carried) *Access {
 	copied := *a
-	copied.Op, copied.Carried, copied.Effect = a.Outline(), carried, op.Writes
+	copied.Op, copied.Carried, copied.Effect = a.WithoutBuffers(), carried, op.Writes
 	copied.Judgement, copied.Counted, copied.Next = op.Judgement{Partner: a.Partner}, false, nil
 	copied.Ready, copied.judged, copied.shown = false, false, false
 	copied.unload()
@@ -270,7 +270,7 @@ func (t *Target) giveWay(writes []*Access) []*Access {
 		}
 		cover.cover(a)
 		if !a.judged {
-			a.Op.Note(op.Crowded)
+			a.Op.Note(op.TooManyAccesses)
 			t.Rules.CloseAccess(t, a)
 			a.judged = true
 		}
@@ -300,18 +300,18 @@ func (h *History) restore(m Member) {
 		return
 	}
 	h.Fold = carried.fold
-	h.Fold.Terms, h.Authors = nil, make([]Member, len(carried.fold.Terms))
+	h.Fold.Terms, h.Writers = nil, make([]Member, len(carried.fold.Terms))
 	for _, term := range carried.fold.Terms {
 		h.Fold.Terms = append(h.Fold.Terms, h.Gather(m, term))
 	}
-	h.Sure, h.Authors[len(h.Authors)-1], h.unverified = carried.sure, m, append(h.unverified, m)
+	h.Sure, h.Writers[len(h.Writers)-1], h.unverified = carried.sure, m, append(h.unverified, m)
 }
 
 // checkPartOfAtomics is for a phase that lacks some of the accesses that are concurrent with it. The total of atomics
 // that commute can still be kept, and a counter never returns a value twice or goes back.
 func (h *History) checkPartOfAtomics() {
 	if !h.commutes() {
-		h.spoil(op.Crowded)
+		h.spoil(op.TooManyAccesses)
 		return
 	}
 	others := slices.DeleteFunc(slices.Clone(h.others), func(m Member) bool { return !m.finished })
@@ -336,7 +336,7 @@ func (h *History) checkPartOfAtomics() {
 	}
 	h.foldWrites(func(i int) op.Verdict {
 		if !isCounter || unexplained[h.Phase.Members[i].Access] {
-			return op.Crowded
+			return op.TooManyAccesses
 		}
 		return op.Checked
 	})
@@ -369,7 +369,7 @@ func (s *Atomics) lowestResult(offset int64) (lowest []byte) {
 func (t *Target) thin() {
 	const keptFirst = 16
 	limit := t.historyLimit() / 2
-	t.gapUntil = max(t.gapUntil, t.memory.Thin(limit))
+	t.gapUntil = max(t.gapUntil, t.memory.DropOlderSnapshots(limit))
 	if count := len(t.updates); count > limit {
 		t.updates = slices.Delete(t.updates, keptFirst, count/2)
 	}

@@ -43,7 +43,7 @@ func (p *period) split() []*period {
 	var periods []*period
 	first, latest, freed := 0, op.Position(0), op.Never
 	for i, a := range accesses {
-		latest, freed = max(latest, a.Until), min(freed, a.Region.Died)
+		latest, freed = max(latest, a.Until), min(freed, a.Region.DetachedAt)
 		if next := earliest[i+1]; latest <= next && (splitsAWord || freed <= next) {
 			periods = append(periods, newPeriod(accesses[first:i+1], earliest[first], min(next, p.until)))
 			first, freed = i+1, op.Never

@@ -60,7 +60,7 @@ func (h *History) noteIntact(write *Access) {
 func (h *History) noteIntactRead(m Member) {
 	// A fetch that adds is counted with its sum, once that has matched too.
 	if !m.Is(op.Writes) || m.Overwrites() {
-		h.noteMatch(m, Untimely{Before: h.isUntimelyBefore(m)})
+		h.noteMatch(m, SnapshotGaps{Before: h.isUntimelyBefore(m)})
 	}
 	switch record := h.siteRecordOf(m.Access); {
 	case record == nil || !m.Ready:
@@ -88,10 +88,10 @@ func (h *History) NoteConsumed(write *Access) {
 
 // noteClearing takes a snapshot from once the target has been free to store over the last write.
 func (h *History) noteClearing(s *shadow.Snapshot) {
-	if len(h.Authors) == 0 {
+	if len(h.Writers) == 0 {
 		return
 	}
-	record, now := h.siteRecordOf(h.Author().Access), h.View.Read(s)
+	record, now := h.siteRecordOf(h.LastWriter().Access), h.View.Read(s)
 	isBlank := len(now) > 0 && bytes.Count(now, now[:1]) == len(now)
 	switch {
 	case record == nil:
@@ -124,7 +124,7 @@ func (h *History) NeverPolls(write *Access, first, last *Phase, isBlank bool) bo
 	}
 	isReused := len(h.Members) > len(h.MembersOf(first, last))
 	isMailbox := record.clears || isReused && record.unchanged < intactWrites
-	_, mayHaveWaited := h.Hints.Noticed(h.Process.Rank, first.From, last.Until-1)
+	_, mayHaveWaited := h.PossibleSyncs.Noticed(h.Process.Rank, first.From, last.Until-1)
 	mayKnow := mayHaveWaited || h.HoldsLock(first.From, last.Until, max(first.Lock, last.Lock)) ||
 		h.IntervalsIn(first.From, last.Until).Any(func(interval *op.Interval) bool { return interval.AfterOwnRead })
 	return !mayKnow && !h.HasUnseenWrites() && !h.Region.Window.Kernels && (!isBlank || !isMailbox)

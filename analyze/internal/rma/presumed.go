@@ -16,7 +16,7 @@ type cautious struct{ Rules }
 
 // latestMembers returns the last few members up to the end of the phase, and all of that.
 func (h *History) latestMembers() []Member {
-	return h.members[max(h.Phase.First-MaxRivals, 0) : h.Phase.First+len(h.Phase.Members)]
+	return h.members[max(h.Phase.First-MaxLaterWrites, 0) : h.Phase.First+len(h.Phase.Members)]
 }
 
 func isPresumed(m Member) bool { return m.presumed != nil }
@@ -34,7 +34,7 @@ func (h *History) mayBeOutOfOrder() bool {
 			continue
 		}
 		landed := h.landedBy(write)
-		for _, later := range members[i+1 : min(i+1+MaxRivals, len(members))] {
+		for _, later := range members[i+1 : min(i+1+MaxLaterWrites, len(members))] {
 			follows := write.isFencedBefore(later.Access) || later.Began.Knows(write.presumed.promised) || landed <= later.From
 			if !follows && !commute(write, later) {
 				return true
@@ -66,7 +66,7 @@ func (c cautious) WrongWrite(h *History, first, due *shadow.Snapshot) {
 		return
 	}
 	dueAt := h.Phase.Until
-	for _, author := range h.Authors {
+	for _, author := range h.Writers {
 		if author.Access != nil {
 			dueAt = max(dueAt, h.dueAt(author.Access))
 		}
@@ -80,7 +80,7 @@ func (c cautious) WrongWrite(h *History, first, due *shadow.Snapshot) {
 			h.concludeSeen(s, verdict)
 			return
 		}
-		if s.At > h.RivalsFrom() {
+		if s.At > h.LaterWritesFrom() {
 			h.InFlightUntil = s.At
 			break
 		}
@@ -99,9 +99,9 @@ func (c cautious) WrongWrite(h *History, first, due *shadow.Snapshot) {
 	case damaged != nil:
 		accuse(damaged.At, damaged)
 	// It never arrived, and a finding about a nested call stands only if the layer above has missed the write too.
-	case h.Author().Semantics.Nested:
+	case h.LastWriter().Semantics.Nested:
 		accuse(h.Phase.Until, first)
-	case h.RivalsFrom() == op.Never:
+	case h.LaterWritesFrom() == op.Never:
 		h.Conclude(op.NotPromised)
 	}
 }
@@ -109,7 +109,7 @@ func (c cautious) WrongWrite(h *History, first, due *shadow.Snapshot) {
 // damageBefore returns a snapshot that showed the phase's write as it landed, damaged; or nil. The target had had less
 // time to store there than by the one that is due.
 func (h *History) damageBefore(due *shadow.Snapshot) (damaged *shadow.Snapshot) {
-	h.View.Changes(h.Phase.From, min(due.At-1, h.RivalsFrom()), MaxChangesTried/2, func(s *shadow.Snapshot) bool {
+	h.View.Changes(h.Phase.From, min(due.At-1, h.LaterWritesFrom()), MaxChangesTried/2, func(s *shadow.Snapshot) bool {
 		if h.showsDamage(s) {
 			damaged = s
 		}
@@ -123,7 +123,7 @@ func (h *History) damageBefore(due *shadow.Snapshot) (damaged *shadow.Snapshot) 
 
 // nextWorthReading returns the next snapshot at which the range may have changed, or is due, or may have other writes.
 func (h *History) nextWorthReading(s *shadow.Snapshot, dueAt op.Position) *shadow.Snapshot {
-	until := min(dueAt, min(h.RivalsFrom(), op.Never-1)+1)
+	until := min(dueAt, min(h.LaterWritesFrom(), op.Never-1)+1)
 	next := h.View.After(max(until, s.At+1))
 	h.View.Changes(s.At, until-1, 1, func(changed *shadow.Snapshot) bool {
 		next = changed
@@ -147,7 +147,7 @@ func (h *History) showsDamage(s *shadow.Snapshot) bool {
 	const mostWrong = 8 // one part in so many
 	members := h.latestMembers()
 	before := h.View.Before(members[0].From)
-	if !h.Author().Overwrites() || before == nil || len(h.Phase.Members) > 1 {
+	if !h.LastWriter().Overwrites() || before == nil || len(h.Phase.Members) > 1 {
 		return false
 	}
 	// These are bytes, or else the checksums of words.

@@ -44,7 +44,7 @@ func (t *Target) noteKeyedWrite() {
 }
 
 // promise takes one for some writes. Only a write's own signal promises anything of a GPU's memory.
-func (t *Target) promise(p *op.Promise, at order.Stamp) {
+func (t *Target) promise(p *op.DeliveryGuarantee, at order.Stamp) {
 	way := t.routes.of(p.Origin, p.Domain)
 	if a := way.find(p.Signal); a != nil {
 		a.signal(&p.Call, at.Position, p.Time)
@@ -65,7 +65,7 @@ func (t *Target) promise(p *op.Promise, at order.Stamp) {
 }
 
 // count takes the reading of a counter, which tells of no write unless it has counted all.
-func (t *Target) count(c *op.Count, at order.Stamp) {
+func (t *Target) count(c *op.RemoteWriteCount, at order.Stamp) {
 	if c.Writes != t.keyedWrites {
 		return
 	}
@@ -135,7 +135,7 @@ func (t *Target) hasStraggler(bytes op.Span, after op.Position) bool {
 // isAsAnnounced reports whether a snapshot has what the range held at the target's latest send that had been received.
 // The clock tells only that the target has gone on since, which should not count for less than the message alone would.
 func (h *History) isAsAnnounced(s *shadow.Snapshot) bool {
-	heard := h.Phase.Members[0].Heard
+	heard := h.Phase.Members[0].LastReceivedSend
 	atSend := h.View.Before(heard)
 	wasReadAtSend := atSend != nil && atSend.At == heard
 	if !h.ByClock || !wasReadAtSend || heard < h.InFlightUntil {

@@ -91,7 +91,7 @@ func cursorsOf(accesses []*Access) (cursors []cursor) {
 			}
 		}
 		if f.isIntricate {
-			a.Spoil(op.TooIntricate)
+			a.MarkUnknown(op.TooManyPieces)
 		}
 		f.accesses = append(f.accesses, a)
 	}

@@ -38,7 +38,7 @@ func (h *History) checkRead(m Member) {
 		h.Conclude(op.Checked)
 	case h.targetHeld(got):
 	case len(h.others) > 0:
-		m.Note(op.Crowded)
+		m.Note(op.TooManyAccesses)
 	default:
 		h.Rules.WrongRead(h, m, got)
 		h.noteMismatch(m)
@@ -87,7 +87,7 @@ func (h *History) targetHeld(value []byte) (held bool) {
 	h.View.Changes(h.Phase.From, h.Phase.Until, MaxChangesTried, func(s *shadow.Snapshot) bool {
 		// A change inside a call is not the target's, but may be that of a write which follows the read.
 		previous := h.View.Before(s.At - 1)
-		isLaterWrite := h.RivalsFrom() < s.At && previous != nil && h.IsUnattended(h.Region, previous, s) && !h.HasUnseenWrites()
+		isLaterWrite := h.LaterWritesFrom() < s.At && previous != nil && h.RanNoProgramCode(h.Region, previous, s) && !h.HasUnseenWrites()
 		held = !isLaterWrite && bytes.Equal(h.View.Read(s), value)
 		return !held
 	})
@@ -101,7 +101,7 @@ func (h *History) checkReadWithoutBytes(m Member) op.Verdict {
 		whyNot = m.whyNoBytes
 	}
 	got, s := h.checksumsIn(m, m.Recv), h.snapshotForRead()
-	if len(h.Authors) > 0 && len(h.others) == 0 {
+	if len(h.Writers) > 0 && len(h.others) == 0 {
 		words := Comparison{h.ExpectedChecksums(), got}
 		switch same, known := h.readsBack(m, words); {
 		case same:
@@ -127,7 +127,7 @@ func (h *History) checkReadWithoutBytes(m Member) op.Verdict {
 		h.noteIntactRead(m)
 		return verdict
 	case len(h.others) > 0:
-		return op.Crowded
+		return op.TooManyAccesses
 	}
 	verdict = h.Rules.WrongReadDigest(h, m, s, Comparison{h.View.Checksums(s), got})
 	h.noteMismatch(m)
@@ -136,7 +136,7 @@ func (h *History) checkReadWithoutBytes(m Member) op.Verdict {
 
 // IsLeftAlone reports whether the target cannot have stored to the range since its last write.
 func (h *History) IsLeftAlone() bool {
-	return h.LocalStores(h.Since, h.Phase) == NoStores || h.NeverPolls(h.Author().Access, h.Since, h.Phase, false)
+	return h.LocalStores(h.Since, h.Phase) == NoStores || h.NeverPolls(h.LastWriter().Access, h.Since, h.Phase, false)
 }
 
 // snapshotForRead returns the one that is likeliest to show what a read of the phase found, or nil.
@@ -144,7 +144,7 @@ func (h *History) snapshotForRead() *shadow.Snapshot {
 	p := h.Phase
 	before := h.View.Before(p.From)
 	if p.Effects&op.Writes != 0 {
-		isFirst := len(h.Authors) == 0 && h.InFlightUntil <= p.From && len(p.Members) == 1
+		isFirst := len(h.Writers) == 0 && h.InFlightUntil <= p.From && len(p.Members) == 1
 		if !isFirst {
 			return nil
 		}
@@ -155,7 +155,7 @@ func (h *History) snapshotForRead() *shadow.Snapshot {
 	}
 	s := h.View.After(max(p.From, h.InFlightUntil))
 	// Snapshots may be rare, and the next one show a later write.
-	isTooLate := s == nil || s.At > min(p.Until, h.RivalsFrom())
+	isTooLate := s == nil || s.At > min(p.Until, h.LaterWritesFrom())
 	if isTooLate && before != nil && before.At >= h.InFlightUntil {
 		return before
 	} else if isTooLate && before == nil {
@@ -166,7 +166,7 @@ func (h *History) snapshotForRead() *shadow.Snapshot {
 
 // readsBack reports whether a get returned what the writes before it left, and whether that is known.
 func (h *History) readsBack(m Member, words Comparison) (same, known bool) {
-	put := h.Author()
+	put := h.LastWriter()
 	readsWholePut := h.followsOnePut() && h.IsAllOf(put) && h.IsAllOf(m) && put.hasSamePlace(m.Access)
 	if readsWholePut {
 		sent, got := put.Send.Payload(), m.Recv.Payload()

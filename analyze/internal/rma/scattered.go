@@ -88,7 +88,7 @@ func (s *storeSearch) take(write *Access) {
 		s.scattered = max(s.scattered-1, 0)
 		return
 	}
-	if s.scattered >= ScatteredWrites && !s.Blind && !s.WritesLate {
+	if s.scattered >= ScatteredWrites && !s.HasUnrecordedAccesses && !s.WritesLate {
 		write.IsClearOfStores, s.clear = true, append(s.clear, write)
 	}
 	s.scattered = min(s.scattered+1, 2*ScatteredWrites)

@@ -26,9 +26,9 @@ func (t *Target) crowd() int { return t.shareOf(1<<14, 1<<6) }
 func (t *Target) batch() int { return min(t.shareOf(1<<17, 1<<7), 1<<11) }
 
 // advance judges what no access after the horizon can be concurrent with, if enough has piled up or there is haste.
-func (t *Target) advance(horizon op.Position, now int64, haste order.Haste) {
+func (t *Target) advance(horizon op.Position, now int64, haste order.Urgency) {
 	isOverflowing := len(t.Log) >= t.overflowAt
-	if t.entries < t.settleAt && !isOverflowing && haste == order.NoHaste {
+	if t.entries < t.settleAt && !isOverflowing && haste == order.NotUrgent {
 		return
 	}
 	t.noteLearned()
@@ -177,7 +177,7 @@ func (t *Target) makeReady(accesses []*Access) (placed []*Access, mayBeAnywhere 
 			t.place(a)
 		}
 		// It cannot have landed before its memory was exposed, whatever its origin knew.
-		if a.Region != nil && a.located && a.From < a.Region.Born {
+		if a.Region != nil && a.located && a.From < a.Region.AttachedAt {
 			a.From = max(a.From, t.firstExposure(a))
 		}
 		if a.Region != nil {
@@ -226,10 +226,10 @@ func (t *Target) forget(horizon op.Position) {
 	t.updates = slices.DeleteFunc(t.updates, func(update clockUpdate) bool { return update.Position < needed })
 	t.intervals = slices.DeleteFunc(t.intervals, func(interval *op.Interval) bool { return interval.Last < needed })
 	t.memory.Forget(needed)
-	maps.DeleteFunc(t.stores, func(region *shadow.Region, _ *storeRecord) bool { return region.Died < needed })
+	maps.DeleteFunc(t.stores, func(region *shadow.Region, _ *storeRecord) bool { return region.DetachedAt < needed })
 	maps.DeleteFunc(t.windows, func(_ op.Scope, w *window) bool {
 		if w.Window != nil && w.Dynamic {
-			w.regions = slices.DeleteFunc(w.regions, func(region *shadow.Region) bool { return region.Died < needed })
+			w.regions = slices.DeleteFunc(w.regions, func(region *shadow.Region) bool { return region.DetachedAt < needed })
 		}
 		return w.freedAt < needed
 	})

@@ -20,7 +20,7 @@ type Stray struct {
 // checkStrays finds the first of each block at each snapshot of a period.
 func (t *Target) checkStrays(p *period) {
 	from, until := t.readyWrites()
-	if t.WritesLate || t.Blind || from > until {
+	if t.WritesLate || t.HasUnrecordedAccesses || from > until {
 		return
 	}
 	for _, region := range t.memory.Regions {
@@ -29,7 +29,7 @@ func (t *Target) checkStrays(p *period) {
 			entry, exit := &region.Snapshots[i-1], &region.Snapshots[i]
 			onlyPolled := len(exit.Changed) > 0 && t.ranOnly(region, entry, exit, func(interval *op.Interval) bool { return interval.Idle })
 			// A library that sets itself up writes variables of its own, which may lie among the program's.
-			mayBeLibrarysOwn := entry.At == region.Born || exit.WritesResults && holdsVariables(region)
+			mayBeLibrarysOwn := entry.At == region.AttachedAt || exit.WritesResults && holdsVariables(region)
 			if !onlyPolled || mayBeLibrarysOwn {
 				continue
 			}
@@ -84,7 +84,7 @@ func (t *Target) canBeLaidOn(s Stray, entry *shadow.Snapshot) bool {
 	case distance >= op.WordSize || t.IsScratch(s.Region, s.Address):
 		return false
 	}
-	return t.IsUnattended(s.Region, entry, s.Seen) || s.isOtherHalfOfAtomic(entry)
+	return t.RanNoProgramCode(s.Region, entry, s.Seen) || s.isOtherHalfOfAtomic(entry)
 }
 
 // isOtherHalfOfAtomic is for a loop that polls, which may answer in the next word by counting or by echoing. A half word

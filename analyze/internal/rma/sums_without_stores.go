@@ -16,19 +16,19 @@ import (
 // is expected.
 func (h *History) SumGoesOn(m Member) bool {
 	first, _ := slices.BinarySearchFunc(h.members, m.number, func(other Member, number int) int { return cmp.Compare(other.number, number) })
-	later := h.members[first+1 : min(first+1+MaxRivals, len(h.members))]
+	later := h.members[first+1 : min(first+1+MaxLaterWrites, len(h.members))]
 	next := slices.IndexFunc(later, func(other Member) bool { return other.Is(op.Reads) })
 	if next >= 0 && h.addsUpTo(h.members[first:first+1+next], h.Gather(later[next], later[next].Result())) {
 		return true
 	}
 	rest := h.members[first : h.Phase.First+len(h.Phase.Members)]
-	return len(rest) <= MaxRivals && h.EndsWithSumOf(rest)
+	return len(rest) <= MaxLaterWrites && h.EndsWithSumOf(rest)
 }
 
 // EndsWithSumOf reports whether the snapshot after the phase has what is expected plus the operands of some members.
 func (h *History) EndsWithSumOf(members []Member) bool {
 	end := h.View.After(h.Phase.Until)
-	return end != nil && end.At <= h.RivalsFrom() && h.addsUpTo(members, h.View.Read(end))
+	return end != nil && end.At <= h.LaterWritesFrom() && h.addsUpTo(members, h.View.Read(end))
 }
 
 // addsUpTo reports whether some members only add to what is expected, and so leave a value, which may be nil.

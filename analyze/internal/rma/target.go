@@ -49,9 +49,9 @@ type Rules interface {
 
 // Job is what the targets of one partition of a job share. Each part of a split check has a copy.
 type Job struct {
-	Hints order.Hints
-	// Blind is set if some accesses or some order went unrecorded, so that nothing can be proved wrong.
-	Blind bool
+	PossibleSyncs order.PossibleSyncs
+	// HasUnrecordedAccesses is set if some accesses or some order went unrecorded, so that nothing can be proved wrong.
+	HasUnrecordedAccesses bool
 	// ByClock is set if order comes from the time of day, which tells when a call began but not when its snapshot ended.
 	ByClock bool
 	Rules   Rules
@@ -64,12 +64,12 @@ type Job struct {
 // Take takes an event that is for all targets.
 func (j *Job) Take(event *order.Event) {
 	switch step := event.Step.(type) {
-	case *order.HintRun:
-		j.Hints.Add(*step)
-	case *order.HintSummary:
-		j.Hints.Summaries.Add(*step)
-	case *order.Blind:
-		j.Blind, j.orderIsLost = true, j.orderIsLost || step.OrderIsLost
+	case *order.PossibleSyncRun:
+		j.PossibleSyncs.Add(*step)
+	case *order.PossibleSyncSummary:
+		j.PossibleSyncs.Summaries.Add(*step)
+	case *order.Unrecorded:
+		j.HasUnrecordedAccesses, j.orderIsLost = true, j.orderIsLost || step.OrderIsLost
 	}
 }
 
@@ -145,9 +145,9 @@ func (t *Target) Take(event *order.Event) {
 		t.useBuffer(step, event.Stamp)
 	case *op.Complete:
 		t.complete(step, event.Stamp)
-	case *op.Promise:
+	case *op.DeliveryGuarantee:
 		t.promise(step, event.Stamp)
-	case *op.Count:
+	case *op.RemoteWriteCount:
 		t.count(step, event.Stamp)
 	case *op.Finish:
 		t.finish(step)
@@ -162,7 +162,7 @@ func (t *Target) Take(event *order.Event) {
 	case *order.Waited:
 		t.Rules.Wait(t, step.Wait, event.Stamp)
 	case *order.Advance:
-		t.advance(step.Horizon, step.Time, step.Haste)
+		t.advance(step.Horizon, step.Time, step.Urgency)
 	default:
 		t.changeMemory(step)
 	}
@@ -216,7 +216,7 @@ func (t *Target) share() {
 // spoilMemory says that anything may have been written to what was exposed between two positions.
 func (t *Target) spoilMemory(from, until op.Position) {
 	for _, region := range t.memory.Regions {
-		region.Shared = region.Shared || region.Died > from && region.Born <= until
+		region.Shared = region.Shared || region.DetachedAt > from && region.AttachedAt <= until
 	}
 }
 
@@ -226,8 +226,8 @@ func (t *Target) IsScratch(region *shadow.Region, address int64) bool {
 	return w != nil && slices.ContainsFunc(w.scratch, func(offsets op.Span) bool { return offsets.Start <= offset && offset < offsets.End })
 }
 
-// MayFlicker reports whether some bytes of a window may have changed and changed back since a stamp of the target's.
-func (t *Target) MayFlicker(w *op.Window, offsets op.Span, since order.Stamp) bool {
+// MayHaveChangedBack reports whether some bytes of a window may have changed and changed back since a stamp of the target's.
+func (t *Target) MayHaveChangedBack(w *op.Window, offsets op.Span, since order.Stamp) bool {
 	const searched = 1 << 12
 	writes := 0
 	for _, a := range t.Log[max(len(t.Log)-searched, 0):] {
@@ -237,5 +237,5 @@ func (t *Target) MayFlicker(w *op.Window, offsets op.Span, since order.Stamp) bo
 			writes++
 		}
 	}
-	return writes > 1 || t.shared || t.Blind
+	return writes > 1 || t.shared || t.HasUnrecordedAccesses
 }

@@ -93,8 +93,8 @@ func (in Intervals) RanFreely(after int64) bool {
 	return in.Any(func(interval *op.Interval) bool { return !interval.Awaits && interval.End >= after })
 }
 
-// IsUnattended reports whether none of the target's own code ran between two snapshots.
-func (t *Target) IsUnattended(region *shadow.Region, earlier, later *shadow.Snapshot) bool {
+// RanNoProgramCode reports whether none of the target's own code ran between two snapshots.
+func (t *Target) RanNoProgramCode(region *shadow.Region, earlier, later *shadow.Snapshot) bool {
 	return t.ranOnly(region, earlier, later, func(*op.Interval) bool { return false })
 }
 

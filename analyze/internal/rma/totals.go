@@ -73,7 +73,7 @@ func (t *Target) checkTotals(p *period) {
 	}
 	s.passed = map[*Access]int{}
 	byAddress := func(a, b blockKey) int {
-		return cmp.Or(cmp.Compare(a.region.Start+a.number*schema.BlockSize, b.region.Start+b.number*schema.BlockSize), cmp.Compare(a.region.Born, b.region.Born))
+		return cmp.Or(cmp.Compare(a.region.Start+a.number*schema.BlockSize, b.region.Start+b.number*schema.BlockSize), cmp.Compare(a.region.AttachedAt, b.region.AttachedAt))
 	}
 	for _, block := range slices.SortedFunc(maps.Keys(wanted), byAddress) {
 		s.checkBlock(block)
@@ -130,7 +130,7 @@ func (s *summing) rangeOf(block blockKey) *Range {
 	r := &Range{Pieces: []shadow.Piece{{Span: bytes, Slot: -1}}, Size: bytes.Size()}
 	for _, piece := range s.period.written().within(bytes) {
 		for _, m := range piece.of.Members {
-			isAtSameTime := m.Region.Born < block.region.Died && block.region.Born < m.Region.Died
+			isAtSameTime := m.Region.AttachedAt < block.region.DetachedAt && block.region.AttachedAt < m.Region.DetachedAt
 			if m.Is(op.Writes) && isAtSameTime {
 				r.Members = append(r.Members, Member{Access: m.Access})
 			}

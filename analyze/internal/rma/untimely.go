@@ -14,8 +14,8 @@ import (
 // manyMatches is how many in a row make a mismatch stand out.
 const manyMatches = 64
 
-// Untimely says where the target was free to store between an access and the snapshots that it is compared with.
-type Untimely struct{ Before, After bool }
+// SnapshotGaps says where the target was free to store between an access and the snapshots that it is compared with.
+type SnapshotGaps struct{ Before, After bool }
 
 // matches counts the accesses of one call site that have matched since one last did not.
 type matches struct {
@@ -41,7 +41,7 @@ func (h *History) mayHaveStoredAtStart(from op.Position) bool {
 	return next == nil || h.View.MayHaveChangedAt(next)
 }
 
-func (h *History) noteMatch(m Member, untimely Untimely) {
+func (h *History) noteMatch(m Member, untimely SnapshotGaps) {
 	latest := h.Region.Latest(m.From)
 	if latest == nil || !m.Ready {
 		return
@@ -67,8 +67,8 @@ func (h *History) noteMismatch(m Member) {
 	}
 }
 
-// UntimelyMismatch returns the verdict on an access that does not match snapshots which are not timely.
-func (h *History) UntimelyMismatch(m Member, untimely Untimely) op.Verdict {
+// MismatchAcrossGaps returns the verdict on an access that does not match snapshots which are not timely.
+func (h *History) MismatchAcrossGaps(m Member, untimely SnapshotGaps) op.Verdict {
 	counts := h.matches[siteOf(m.Access)]
 	mayStoreBefore := untimely.Before && counts.untimelyBefore < manyMatches
 	mayStoreAfter := untimely.After && counts.untimelyAfter < manyMatches
@@ -89,7 +89,7 @@ func (h *History) UnlocatedMismatch(m Member) op.Verdict {
 
 // IsUnwritten reports whether the phase only reads bytes that no logged access has written.
 func (h *History) IsUnwritten() bool {
-	return len(h.Authors) == 0 && h.InFlightUntil == 0 && h.OnlyReads()
+	return len(h.Writers) == 0 && h.InFlightUntil == 0 && h.OnlyReads()
 }
 
 // lastSeen is for a get that no recent snapshot covers. It may return nil.

@@ -10,12 +10,12 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// MaxRivals is how many writes that may have landed are compared byte by byte.
-const MaxRivals = 16
+// MaxLaterWrites is how many writes that may have landed are compared byte by byte.
+const MaxLaterWrites = 16
 
 // Shows compares a snapshot with what the authors were to leave. The verdict says how much of it could be compared.
 func (h *History) Shows(s *shadow.Snapshot) (verdict op.Verdict, right bool) {
-	now, last := h.View.Read(s), h.Author()
+	now, last := h.View.Read(s), h.LastWriter()
 	switch {
 	case now != nil && h.IsKnown():
 		return op.Checked, h.Fits(now)
@@ -38,17 +38,17 @@ func (h *History) showsUpdates(s *shadow.Snapshot) (verdict op.Verdict, right bo
 		words.Got = h.View.Checksums(s)
 	}
 	// An addition has its block's total, which is sharper.
-	if words.Got == nil || h.Author().kindOfSum().SumsWindows() && !h.Author().Is(op.Reads) {
-		return h.Author().whyNoBytes(), false
+	if words.Got == nil || h.LastWriter().kindOfSum().SumsWindows() && !h.LastWriter().Is(op.Reads) {
+		return h.LastWriter().whyNoBytes(), false
 	}
-	h.Author().noteChecksums()
+	h.LastWriter().noteChecksums()
 	return op.Checked, len(words.WrongWords()) == 0
 }
 
 // verify compares the writes of the phase with the target's snapshots after it.
 func (h *History) verify() {
-	p, rivalsFrom := h.Phase, h.RivalsFrom()
-	awaitsSnapshot := len(h.unverified) > 0 && len(h.Authors) > 0
+	p, rivalsFrom := h.Phase, h.LaterWritesFrom()
+	awaitsSnapshot := len(h.unverified) > 0 && len(h.Writers) > 0
 	if !awaitsSnapshot || len(h.others) > 0 || h.isOneOfMany() {
 		return
 	}
@@ -64,7 +64,7 @@ func (h *History) verify() {
 		}
 		verdict, right := h.Shows(s)
 		if right && s.At == p.Until {
-			h.noteIntact(h.Author().Access)
+			h.noteIntact(h.LastWriter().Access)
 		}
 		if right && first == nil {
 			h.noteVisible(s)
@@ -74,7 +74,7 @@ func (h *History) verify() {
 		isUpdate, isLate := len(h.Fold.Terms) > 1, first == nil && s.At != p.Until
 		mayBeUntimely := isUpdate || isLate
 		if right && verdict.Passed() && mayBeUntimely {
-			h.noteMatch(h.Author(), Untimely{Before: isUpdate && h.isUntimelyBefore(h.Author()), After: isLate})
+			h.noteMatch(h.LastWriter(), SnapshotGaps{Before: isUpdate && h.isUntimelyBefore(h.LastWriter()), After: isLate})
 		}
 		repeatsMismatch := first != nil && !right && !h.View.MayHaveChangedAt(s)
 		cannotBeCompared := !verdict.Passed() && !isRivalled && !repeatsMismatch
@@ -94,12 +94,12 @@ func (h *History) verify() {
 	}
 	switch {
 	case last != nil && (last.IsDue() || h.IsUnified()):
-		author := h.Author()
+		author := h.LastWriter()
 		h.Rules.WrongWrite(h, first, last)
 		h.noteMismatch(author)
 	case h.SeenEarly(p.Until) != nil:
 		if rivalsFrom >= p.Until {
-			h.NoteConsumed(h.Author().Access)
+			h.NoteConsumed(h.LastWriter().Access)
 		}
 		h.Conclude(op.Checked)
 	case first != nil && rivalsFrom >= first.At:
@@ -110,12 +110,12 @@ func (h *History) verify() {
 // isOneOfMany reports whether the phase has a long write that many others may overwrite before the target knows of it.
 // A snapshot is unlikely to catch that, and comparing each would cost their sum.
 func (h *History) isOneOfMany() bool {
-	far, until := h.index+MaxRivals, h.Phase.Until
-	return h.Size > schema.BlockSize && h.RivalsFrom() < until && far < len(h.phases) && h.phases[far].From < until
+	far, until := h.index+MaxLaterWrites, h.Phase.Until
+	return h.Size > schema.BlockSize && h.LaterWritesFrom() < until && far < len(h.phases) && h.phases[far].From < until
 }
 
 // isCostly reports whether comparing what is expected takes so long that it is done only where it must fit.
-func (h *History) isCostly() bool { return len(h.Fold.Terms) > MaxRivals || h.Allows != nil }
+func (h *History) isCostly() bool { return len(h.Fold.Terms) > MaxLaterWrites || h.Allows != nil }
 
 // SeenEarly returns a snapshot that showed the phase's writes before they had to be complete, or nil.
 func (h *History) SeenEarly(until op.Position) (seen *shadow.Snapshot) {
@@ -139,8 +139,8 @@ func (h *History) isNew(s *shadow.Snapshot) bool {
 	return h.View.MayHaveChangedAt(s)
 }
 
-// Rivals returns the values that later phases may have written by a position, and whether they could all be listed.
-func (h *History) Rivals(until op.Position) (values [][]byte, listed bool) {
+// LaterWrites returns the values that later phases may have written by a position, and whether they could all be listed.
+func (h *History) LaterWrites(until op.Position) (values [][]byte, listed bool) {
 	return h.appendLaterValues(nil, 0, until)
 }
 
@@ -149,7 +149,7 @@ func (h *History) Writes(from, until op.Position) (values [][]byte, listed bool)
 	values, listed = h.appendLaterValues(nil, from, until)
 	// Earlier phases end no later than their neighbours.
 	for previous := h.index; listed && previous >= 0 && h.phases[previous].Until > from; previous-- {
-		if h.index-previous > 4*MaxRivals {
+		if h.index-previous > 4*MaxLaterWrites {
 			return nil, false
 		}
 		values, listed = h.appendValues(values, &h.phases[previous], from, until)
@@ -172,7 +172,7 @@ func (h *History) appendValues(values [][]byte, p *Phase, from, until op.Positio
 			continue
 		}
 		value := h.Gather(m, m.Operand())
-		if value == nil || !m.Overwrites() || len(values) == MaxRivals {
+		if value == nil || !m.Overwrites() || len(values) == MaxLaterWrites {
 			return nil, false
 		}
 		values = append(values, value)
@@ -198,7 +198,7 @@ func (h *History) isWrongDespiteRivals(s *shadow.Snapshot) bool {
 	if h.View.Read(s) == nil || !h.IsKnown() {
 		return h.hasForeignChecksums(s)
 	}
-	values, listed := h.Rivals(s.At)
+	values, listed := h.LaterWrites(s.At)
 	return listed && h.isSameInAnyOrder() && HasForeignByte(h.View.Read(s), append(values, h.Fold.Result()))
 }
 
@@ -211,7 +211,7 @@ func (h *History) hasForeignChecksums(s *shadow.Snapshot) bool {
 		for _, m := range h.phases[next].Members {
 			rivals++
 			isKnownPut := m.Overwrites() && !m.Is(op.OwnBuffer|op.Unknown) && m.hasReliableSource()
-			if rivals > MaxRivals || !isKnownPut {
+			if rivals > MaxLaterWrites || !isKnownPut {
 				return false
 			}
 			sent := h.checksumsIn(m, m.Send)

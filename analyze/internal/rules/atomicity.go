@@ -43,7 +43,7 @@ func (p Pass) LockHeldTwice(taking *op.Op, holder op.Call) {
 func (p Pass) NoLegalOrder(h *rma.History, s *rma.Atomics, result linearize.Result) op.Verdict {
 	witness := slices.SortedFunc(slices.Values(result.Witness), func(i, j int) int { return compareConcurrent(s.Members[i].Op, s.Members[j].Op) })
 	isUnordered := !s.Promised && !areSerialised(s.Members)
-	if h.Blind || len(witness) == 0 || isUnordered {
+	if h.HasUnrecordedAccesses || len(witness) == 0 || isUnordered {
 		return op.NoOrder
 	}
 	fetched, expected := s.Bytes(s.History.Ops[witness[0]].Old), s.Bytes(result.Value.Bits)
@@ -68,7 +68,7 @@ func (p Pass) NoLegalOrder(h *rma.History, s *rma.Atomics, result linearize.Resu
 	}
 	end := h.View.After(h.Phase.Until)
 	if len(witness) == 1 && !rulesOutStores && (end == nil || h.ChangedOutsideCalls(end)) {
-		finding.Blur("a store by the target would explain it too")
+		finding.MarkUnclear("a store by the target would explain it too")
 	}
 	for _, i := range witness {
 		line := s.Members[i].Summary()

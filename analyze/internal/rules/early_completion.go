@@ -50,7 +50,7 @@ func (p Pass) CheckBarrier(member, last *op.Op) {
 // notThereInTime returns the finding that a range's last write was not at its target when it was promised to be.
 func notThereInTime(h *rma.History, explanation string) *ledger.Finding {
 	h.WritesLate = true
-	switch author := h.Author(); author.NotifiedBy {
+	switch author := h.LastWriter(); author.NotifiedBy {
 	case order.BySignal:
 		return overtakenBySignal(*author.Witness, explanation)
 	case order.ByFence:
@@ -69,7 +69,7 @@ func completerOf(write rma.Member) *schema.Operation {
 
 // isFlushed reports whether the last write was due by a promise that involves only its origin, and no store can hide it.
 func (w *wrongTarget) isFlushed() bool {
-	return w.stores == rma.NoStores && (w.Semantics().VisibleAtCompletion || completerOf(w.Author()).Variant == schema.VariantFlush)
+	return w.stores == rma.NoStores && (w.Semantics().VisibleAtCompletion || completerOf(w.LastWriter()).Variant == schema.VariantFlush)
 }
 
 func (w *wrongTarget) arrivedLate() *ledger.Finding {
@@ -98,7 +98,7 @@ func (w *wrongTarget) lateAsBefore() *ledger.Finding {
 
 func (w *wrongTarget) changedLater() *ledger.Finding {
 	// A word that atomics change is likely to change again anyway.
-	isWordAtomic := w.Semantics().WordAtomics && w.Author().Is(op.Atomic)
+	isWordAtomic := w.Semantics().WordAtomics && w.LastWriter().Is(op.Atomic)
 	isMissingAfterFlush := w.isFlushed() && bytes.Equal(w.got, w.Prior)
 	if isMissingAfterFlush && !isWordAtomic && explain.ChangesAfter(w.History, w.first) {
 		return notThereInTime(w.History, "the target still held the old data; it changed afterwards, so the data may have arrived later")
@@ -108,7 +108,7 @@ func (w *wrongTarget) changedLater() *ledger.Finding {
 
 // notFoundByRead is for a read that returned what the range held before a write that was complete.
 func notFoundByRead(h *rma.History, reader rma.Member) *ledger.Finding {
-	author := h.Author()
+	author := h.LastWriter()
 	before := h.View.Before(reader.From)
 	end := h.View.Read(h.View.After(h.Phase.Until))
 	wasComplete := author.IsOver(reader.Began) || author.IsFetched(reader.Began)
@@ -125,7 +125,7 @@ func notFoundByRead(h *rma.History, reader rma.Member) *ledger.Finding {
 // source holds by then, so that its own data never shows, or shows only because the put before it carried it. It returns
 // whether it reported one.
 func (p Pass) checkQueuedPut(h *rma.History) bool {
-	due, author := firstDue(h), h.Author()
+	due, author := firstDue(h), h.LastWriter()
 	if due == nil || h.Allows != nil {
 		return false
 	}
@@ -148,7 +148,7 @@ func (p Pass) checkQueuedPut(h *rma.History) bool {
 // part of the range.
 func firstDue(h *rma.History) *shadow.Snapshot {
 	snapshots := h.Region.Snapshots[h.Region.IndexFrom(h.Phase.Until):]
-	for i := 0; i < min(len(snapshots), shadow.MaxSkipped) && snapshots[i].At <= h.RivalsFrom(); i++ {
+	for i := 0; i < min(len(snapshots), shadow.MaxSkipped) && snapshots[i].At <= h.LaterWritesFrom(); i++ {
 		if snapshots[i].IsDue() {
 			return &snapshots[i]
 		}
@@ -161,7 +161,7 @@ func lateness(h *rma.History, due *shadow.Snapshot) (string, *shadow.Snapshot) {
 	if !due.Covers(h.View.Bounds()) {
 		return explain.LateArrivalOfPart(h, due), due
 	}
-	if h.Author().Send.Marked(schema.MarkLate).Payload(0) == nil && !h.WritesLate {
+	if h.LastWriter().Send.Marked(schema.MarkLate).Payload(0) == nil && !h.WritesLate {
 		return "", nil
 	}
 	verdict, right := h.Shows(due)
@@ -175,7 +175,7 @@ func lateness(h *rma.History, due *shadow.Snapshot) (string, *shadow.Snapshot) {
 	neverShown := !right && h.Prior != nil && bytes.Equal(h.View.Read(h.View.After(h.Phase.Until)), h.Prior) && h.SeenEarly(due.At) == nil
 	mayBeLateAgain := h.WritesLate && (!right || bytes.Equal(h.View.Read(due), h.Prior))
 	if neverShown || mayBeLateAgain {
-		if seen := explain.FirstCarrying(h, h.Phase.Until, h.RivalsFrom()); seen != nil {
+		if seen := explain.FirstCarrying(h, h.Phase.Until, h.LaterWritesFrom()); seen != nil {
 			if !right {
 				seen = due
 			}

@@ -60,7 +60,7 @@ func (p Pass) WrongCount(access FileAccess, got, least, most int64) {
 	}
 	// Some libraries leave the status of an empty access alone, which a program has no reason to look at.
 	finding.Harmless = cmp.Or(access.Op.Recv, access.Op.Send).Size == 0
-	finding.Lines = append(access.Lines, access.Op.Story()[1:]...)
+	finding.Lines = append(access.Lines, access.Op.Lines()[1:]...)
 	p.Report(access.Op, finding)
 }
 

@@ -61,14 +61,14 @@ func (m *FileMismatch) finding(kind, message string) *ledger.Finding {
 	finding.Kind, finding.Message, finding.Values = kind, message, m.Values
 	for _, write := range m.Writes {
 		finding.Lines = append(finding.Lines, write.Lines...)
-		finding.Doubt(write.Op.Send)
+		finding.MarkUnclearIfUnsettled(write.Op.Send)
 	}
-	finding.Lines = append(append(finding.Lines, m.Subject.Lines...), m.Subject.Op.Story()[1:]...)
+	finding.Lines = append(append(finding.Lines, m.Subject.Lines...), m.Subject.Op.Lines()[1:]...)
 	if earlier, later := m.Unsynced[0], m.Unsynced[1]; earlier != nil {
-		finding.Blur(fmt.Sprintf("but nothing promises that rank %d's %s sees rank %d's %s: that takes a sync after the one and another before the other",
+		finding.MarkUnclear(fmt.Sprintf("but nothing promises that rank %d's %s sees rank %d's %s: that takes a sync after the one and another before the other",
 			later.Process.Rank, later.Call, earlier.Process.Rank, earlier.Call))
 	} else if m.MayBePatched {
-		finding.Blur("but the file's times do not rule out that the program changed it with the operating system's calls")
+		finding.MarkUnclear("but the file's times do not rule out that the program changed it with the operating system's calls")
 	}
 	return finding
 }
@@ -101,9 +101,9 @@ func (p Pass) FileMayHaveChanged(m *FileMismatch, hasChanged bool) {
 	finding := m.finding("changed", "does not match the file as it is now")
 	finding.Harmless = true
 	if hasChanged {
-		finding.Blur("but the file has been changed or copied since the job closed it, so it cannot be told whether the write was wrong")
+		finding.MarkUnclear("but the file has been changed or copied since the job closed it, so it cannot be told whether the write was wrong")
 	} else {
-		finding.Blur("but the file's times cannot tell a wrong write from a later change")
+		finding.MarkUnclear("but the file's times cannot tell a wrong write from a later change")
 	}
 	p.Report(m.Subject.Op, finding)
 }
@@ -113,7 +113,7 @@ func (p Pass) ReadMayBeWrong(write, read FileAccess) {
 	finding := deliveredWrongData("the bytes differ")
 	finding.Kind, finding.Message, finding.Harmless = "changed", "did not read what was written", true
 	finding.Lines = append(write.Lines, read.Lines...)
-	finding.Blur("but the file's times cannot tell whether something else changed it while it was closed")
+	finding.MarkUnclear("but the file's times cannot tell whether something else changed it while it was closed")
 	p.Report(read.Op, finding)
 }
 

@@ -47,8 +47,8 @@ func (p Pass) WrongOwnReduction(fault *OperatorFault) {
 	case !explain.ChangedOnlyInCalls(result):
 		finding = withCause(finding, explain.Appearance{When: explain.Unwatched})
 	}
-	finding.Lines = result.Op.Story()
-	finding.Doubt(fault.Operands...)
+	finding.Lines = result.Op.Lines()
+	finding.MarkUnclearIfUnsettled(fault.Operands...)
 	p.Report(result.Op, finding)
 }
 
@@ -61,7 +61,7 @@ func (p Pass) WrongConversion(o *op.Op) {
 	if want, got := o.Compare.Bytes(), o.Recv.Bytes(); want != nil && got != nil {
 		finding.Explanation, finding.Values = explain.Describe(want, got, nil), explain.Show(o.Recv.First.Type, 0, want, got)
 	}
-	finding.Kind, finding.Message, finding.Lines = "conversion", "converted its data wrongly", o.Story()
+	finding.Kind, finding.Message, finding.Lines = "conversion", "converted its data wrongly", o.Lines()
 	finding.Explanation = "the result is not what external32 defines: " + finding.Explanation
 	p.Report(o, finding)
 }

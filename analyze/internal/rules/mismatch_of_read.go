@@ -26,12 +26,12 @@ func (p Pass) WrongRead(h *rma.History, m rma.Member, got []byte) {
 		want := h.Scatter(m, m.Result(), h.Fold.Result())
 		m.Note(p.suspectRead(h, m, wrongBytesOfRead(h.Target, m, h.View.After(h.Phase.From), want)))
 	case !h.Sure:
-		m.Note(h.UntimelyMismatch(m, rma.Untimely{Before: true}))
+		m.Note(h.MismatchAcrossGaps(m, rma.SnapshotGaps{Before: true}))
 	case p.readRacesWithStore(h, m, got):
 		m.Note(op.Erroneous)
 	case !explain.IsUndone(h, got) && explain.LegalStoreFits(h, m, got):
-		if len(h.Authors) > 0 && h.Semantics().TargetPolls != op.PollsFlags {
-			h.NoteConsumed(h.Author().Access)
+		if len(h.Writers) > 0 && h.Semantics().TargetPolls != op.PollsFlags {
+			h.NoteConsumed(h.LastWriter().Access)
 		}
 		m.Note(op.TargetStores)
 	case m.Faulted:
@@ -39,9 +39,9 @@ func (p Pass) WrongRead(h *rma.History, m rma.Member, got []byte) {
 	case p.OverlapsItself(m.Recv):
 	case p.blameProgramRace(h, got):
 		m.Note(op.Erroneous)
-	case h.WritesLate && len(h.Authors) == 0:
-		m.Note(op.Aftermath)
-	case len(h.Authors) > 0 && !explain.IsRefutedBySum(h, m, got) && p.blameWrite(h, m, got):
+	case h.WritesLate && len(h.Writers) == 0:
+		m.Note(op.AfterEarlierFault)
+	case len(h.Writers) > 0 && !explain.IsRefutedBySum(h, m, got) && p.blameWrite(h, m, got):
 	default:
 		p.blameRead(h, m, got)
 	}
@@ -49,7 +49,7 @@ func (p Pass) WrongRead(h *rma.History, m rma.Member, got []byte) {
 
 // blameWrite reports the range's last write if a read shows that to have gone wrong, and returns whether it did.
 func (p Pass) blameWrite(h *rma.History, reader rma.Member, got []byte) bool {
-	w, author := &wrongTarget{History: h, got: got}, h.Author()
+	w, author := &wrongTarget{History: h, got: got}, h.LastWriter()
 	w.verdict, w.wrong = h.Judge(got)
 	var finding *ledger.Finding
 	// A read that left its buffer alone returned nothing, whatever is in there.
@@ -72,21 +72,21 @@ func (p Pass) blameWrite(h *rma.History, reader rma.Member, got []byte) bool {
 func wrongBytesOfRead(t *rma.Target, m rma.Member, held *shadow.Snapshot, want []byte) *ledger.Finding {
 	got, result := m.Result(), explain.End{Buffer: m.Recv}
 	finding := orUnexplained(cmp.Or(resultArrivedLate(result, want), misplacedRead(t, m, held, want)), explain.End{}, result, want, got)
-	finding.Values, finding.Lines = explain.Show(m.Layout.Type, 0, want, got), m.Story()
+	finding.Values, finding.Lines = explain.Show(m.Layout.Type, 0, want, got), m.Lines()
 	return finding
 }
 
 // suspectRead takes the finding for a get that does not match an old snapshot. It stands only if the window turns out
 // to be constant, and is otherwise at most a warning.
 func (p Pass) suspectRead(h *rma.History, m rma.Member, finding *ledger.Finding) op.Verdict {
-	if h.Blind || m.Faulted {
+	if h.HasUnrecordedAccesses || m.Faulted {
 		return op.NoSnapshot
 	}
-	mayBePolled := explain.MayHaveFlickered(h) && !h.NeverPolls(m.Access, h.Phase, h.Phase, false)
+	mayBePolled := explain.MayHaveChangedBack(h) && !h.NeverPolls(m.Access, h.Phase, h.Phase, false)
 	mayBeWritten := h.HasUnseenWrites() || h.WritesLate
 	hasExcuse := mayBePolled || mayBeWritten || p.OverlapsItself(m.Recv)
 	if finding.Kind == kindCorrupt {
-		finding.Blur(undoneStoreWouldExplain)
+		finding.MarkUnclear(undoneStoreWouldExplain)
 	}
 	h.AwaitNextSnapshot(m, func(region rma.Constancy) {
 		switch {
@@ -94,7 +94,7 @@ func (p Pass) suspectRead(h *rma.History, m rma.Member, finding *ledger.Finding)
 			finding = excusedMismatch(m.Access)
 		case region == rma.ConstantWhenLastSeen:
 			finding.Harmless, finding.AwaitsAbort = true, true
-			finding.Blur("the job ended before the target read those bytes again")
+			finding.MarkUnclear("the job ended before the target read those bytes again")
 		}
 		p.reportAccess(m.Access, finding)
 	})
@@ -108,7 +108,7 @@ func (p Pass) blameRead(h *rma.History, m rma.Member, got []byte) {
 		switch {
 		case finding.Kind != kindCorrupt || finding.Cause != ledger.Library:
 		case storeFits:
-			finding.Blur("the target changed outside any call, so a store of its own would explain it too")
+			finding.MarkUnclear("the target changed outside any call, so a store of its own would explain it too")
 		default:
 			finding.Explanation = "it returned junk, not what the target held: " + finding.Explanation
 		}
@@ -121,7 +121,7 @@ func (p Pass) blameRead(h *rma.History, m rma.Member, got []byte) {
 func (p Pass) WrongReadDigest(h *rma.History, m rma.Member, s *shadow.Snapshot, words rma.Comparison) op.Verdict {
 	phase := h.Phase
 	isTimely := !s.IsOld && s.At <= phase.Until && (s.At >= phase.From || s.SameCall(phase.From))
-	mayMissEarlierWrite, mayShowLaterWrite := s.At < h.InFlightUntil, s.At > h.RivalsFrom()
+	mayMissEarlierWrite, mayShowLaterWrite := s.At < h.InFlightUntil, s.At > h.LaterWritesFrom()
 	if mayMissEarlierWrite || mayShowLaterWrite {
 		return op.NoSnapshot
 	}
@@ -130,10 +130,10 @@ func (p Pass) WrongReadDigest(h *rma.History, m rma.Member, s *shadow.Snapshot, 
 		m.Mismatch = wrong.Describe(h, m)
 	}
 	if !isTimely && !h.IsUnwritten() {
-		return h.UntimelyMismatch(m, rma.Untimely{Before: true})
+		return h.MismatchAcrossGaps(m, rma.SnapshotGaps{Before: true})
 	}
 	finding := wrongResultOfRead(h, m, wrong)
-	finding.Lines = m.Story()
+	finding.Lines = m.Lines()
 	if !isTimely {
 		return p.suspectRead(h, m, finding)
 	}
@@ -149,7 +149,7 @@ func (p Pass) WrongReadDigest(h *rma.History, m rma.Member, s *shadow.Snapshot, 
 
 // WrongReadBack implements rma.Rules. Digests cannot tell whether the put or the get went wrong.
 func (p Pass) WrongReadBack(h *rma.History, m rma.Member, words rma.Comparison) op.Verdict {
-	put, wrong := h.Author(), explain.WrongWordsOf(words)
+	put, wrong := h.LastWriter(), explain.WrongWordsOf(words)
 	if len(wrong.Indexes) > 0 {
 		m.Mismatch = wrong.Describe(h, m)
 	}
@@ -157,15 +157,15 @@ func (p Pass) WrongReadBack(h *rma.History, m rma.Member, words rma.Comparison) 
 	case !h.Sure:
 		return op.NoSnapshot
 	case put.Faulted || h.WritesLate:
-		return op.Aftermath
+		return op.AfterEarlierFault
 	case !h.IsLeftAlone() || explain.RacingStoreFits(h, m):
 		return op.TargetStores
 	case p.blameProgramRace(h, nil):
 		return op.Erroneous
 	}
 	finding := wrongResultOfRead(h, m, wrong)
-	finding.Lines = append(m.Story(), put.Line("it was to return what this "+put.Operation.Name+" sent"))
-	finding.Doubt(put.Send, m.Recv)
+	finding.Lines = append(m.Lines(), put.Line("it was to return what this "+put.Operation.Name+" sent"))
+	finding.MarkUnclearIfUnsettled(put.Send, m.Recv)
 	p.reportAccess(m.Access, finding)
 	h.Conclude(op.Checked)
 	return op.Checked

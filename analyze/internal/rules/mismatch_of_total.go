@@ -15,7 +15,7 @@ import (
 // WrongTotal implements rma.Rules.
 func (p Pass) WrongTotal(run *rma.Additions) {
 	phase, due := run.Phase, run.Due()
-	mayHaveOtherWrites := run.Blind || run.WritesLate
+	mayHaveOtherWrites := run.HasUnrecordedAccesses || run.WritesLate
 	if due == nil || mayHaveOtherWrites {
 		return
 	}
@@ -25,9 +25,9 @@ func (p Pass) WrongTotal(run *rma.Additions) {
 		return
 	}
 	blamed.Mismatch = "the sums are wrong " + placeOfTotal(run)
-	switch untimely := run.Untimely(); {
-	case untimely != rma.Untimely{}:
-		blamed.Note(run.UntimelyMismatch(blamed, untimely))
+	switch untimely := run.SnapshotGaps(); {
+	case untimely != rma.SnapshotGaps{}:
+		blamed.Note(run.MismatchAcrossGaps(blamed, untimely))
 		return
 	case !isKnown:
 		blamed.Note(run.UnlocatedMismatch(blamed))
@@ -44,11 +44,11 @@ func (p Pass) WrongTotal(run *rma.Additions) {
 	}
 	finding := diagnoseTotal(run, mistake)
 	if !due.IsDue() && mistake != explain.TakenTwice {
-		finding.Blur(mayStillBeOnItsWay)
+		finding.MarkUnclear(mayStillBeOnItsWay)
 	}
 	finding.Lines, finding.InTarget = []op.Line{blamed.Summary(), due.Call.SeenAt()}, true
 	for _, m := range phase.Members {
-		finding.Doubt(m.Send)
+		finding.MarkUnclearIfUnsettled(m.Send)
 	}
 	p.reportAccess(blamed.Access, finding)
 }
@@ -75,7 +75,7 @@ func diagnoseTotal(run *rma.Additions, mistake explain.Miscount) *ledger.Finding
 	finding.Explanation += ", " + placeOfTotal(run)
 	storeFits := mistake == explain.NoMiscount && run.ChangedOutsideCalls(run.After) && !explain.LeftWordsUnchanged(run)
 	if storeFits && slices.ContainsFunc(run.Phase.Members, func(m rma.Member) bool { return !m.IsClearOfStores }) {
-		finding.Blur(storeWouldExplain)
+		finding.MarkUnclear(storeWouldExplain)
 	} else if storeFits {
 		finding.Explanation += targetDoesNotStore
 	}

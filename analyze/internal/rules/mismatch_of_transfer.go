@@ -38,11 +38,11 @@ func (p Pass) WrongTransfer(t *explain.Transfer) {
 	if want != nil && got != nil {
 		finding.Values = explain.Show(t.To.Layout().Type, 0, want, got)
 	}
-	finding.Source, finding.Destination, finding.Lines = t.From.Extent(), t.To.Extent(), t.To.Op.Story()
+	finding.Source, finding.Destination, finding.Lines = t.From.Extent(), t.To.Extent(), t.To.Op.Lines()
 	if t.From.Op != t.To.Op {
 		finding.Lines = storyOf(t.From.Op, t.To.Op)
 	}
-	finding.Doubt(t.From.Buffer)
+	finding.MarkUnclearIfUnsettled(t.From.Buffer)
 	p.Report(t.To.Op, finding)
 }
 
@@ -63,9 +63,9 @@ func orUnexplained(hypothesis *ledger.Finding, from, to explain.End, want, got [
 func withCause(finding *ledger.Finding, appeared explain.Appearance) *ledger.Finding {
 	switch appeared.When {
 	case explain.InWindow:
-		finding.Blur("the buffer lies in a window, so another rank may have written them")
+		finding.MarkUnclear("the buffer lies in a window, so another rank may have written them")
 	case explain.Unwatched:
-		finding.Blur("they appeared outside any call that was watched, so the program may have written them")
+		finding.MarkUnclear("they appeared outside any call that was watched, so the program may have written them")
 	case explain.Overwritten:
 		return overwrittenDestination(appeared)
 	}

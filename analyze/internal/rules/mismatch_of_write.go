@@ -46,10 +46,10 @@ func (p Pass) WrongWrite(h *rma.History, first, due *shadow.Snapshot) {
 	// Where the standard forbids polling, a mismatch is no sign that the target does.
 	mayHavePolled := verdict == op.Checked || verdict == op.TargetStores && h.Semantics().TargetPolls != op.PollsFlags
 	if finding == nil && mayHavePolled {
-		h.NoteConsumed(h.Author().Access)
+		h.NoteConsumed(h.LastWriter().Access)
 	}
 	if verdict == op.TargetStores && w.isSeenLate() && !due.IsDue() {
-		verdict = h.UntimelyMismatch(h.Author(), rma.Untimely{After: true})
+		verdict = h.MismatchAcrossGaps(h.LastWriter(), rma.SnapshotGaps{After: true})
 	}
 	if verdict == op.TargetStores {
 		h.DescribeMismatch(w.describe)
@@ -58,7 +58,7 @@ func (p Pass) WrongWrite(h *rma.History, first, due *shadow.Snapshot) {
 		return
 	}
 	if finding != nil && !due.IsDue() && w.mayBeOnItsWay() {
-		finding.Blur(mayStillBeOnItsWay)
+		finding.MarkUnclear(mayStillBeOnItsWay)
 	}
 	if finding != nil {
 		p.reportWrite(w, finding, due)
@@ -68,7 +68,7 @@ func (p Pass) WrongWrite(h *rma.History, first, due *shadow.Snapshot) {
 }
 
 func (p Pass) reportWrite(w *wrongTarget, finding *ledger.Finding, due *shadow.Snapshot) {
-	author := w.Author()
+	author := w.LastWriter()
 	if finding.Rule != race.Name {
 		author = w.blamed()
 	}
@@ -76,9 +76,9 @@ func (p Pass) reportWrite(w *wrongTarget, finding *ledger.Finding, due *shadow.S
 		finding = changedAlthoughRefused()
 	}
 	finding.Lines = []op.Line{author.Summary(), due.Call.SeenAt()}
-	for _, m := range w.Authors {
+	for _, m := range w.Writers {
 		if m.Access != nil {
-			finding.Doubt(m.Send)
+			finding.MarkUnclearIfUnsettled(m.Send)
 		}
 	}
 	if w.isComparable() {
@@ -108,7 +108,7 @@ func withDamage(finding *ledger.Finding, put rma.Member, damage *rma.Damage) *le
 
 // isKnownPut reports whether the range was to hold one access's operand, and both sets of bytes were kept.
 func (w *wrongTarget) isKnownPut() bool {
-	return w.isComparable() && len(w.Authors) == 1 && w.Author().Overwrites() && w.Author().Operand() != nil
+	return w.isComparable() && len(w.Writers) == 1 && w.LastWriter().Overwrites() && w.LastWriter().Operand() != nil
 }
 
 func (w *wrongTarget) isComparable() bool { return w.got != nil && w.IsKnown() }
@@ -153,7 +153,7 @@ func (w *wrongTarget) localStores() rma.LocalStores {
 
 // isUnlikePolling reports whether the target has never polled such writes, and nothing shows that it did so now.
 func (w *wrongTarget) isUnlikePolling() bool {
-	if !w.NeverPolls(w.Author().Access, w.Since, w.Phase, w.mayBeBlank()) {
+	if !w.NeverPolls(w.LastWriter().Access, w.Since, w.Phase, w.mayBeBlank()) {
 		return false
 	}
 	// A counter may be reset once in a long while.
@@ -189,17 +189,17 @@ func (w *wrongTarget) firstWrongByte() int {
 
 // blamed returns the author whose operand a mistake concerns, or else the last.
 func (w *wrongTarget) blamed() rma.Member {
-	if term := w.blamedTerm(); term > 0 && len(w.Authors) > 2 {
-		return w.Authors[term]
+	if term := w.blamedTerm(); term > 0 && len(w.Writers) > 2 {
+		return w.Writers[term]
 	}
-	return w.Author()
+	return w.LastWriter()
 }
 
 // blamedTerm returns the index of the author whose operand was left out or taken twice, or -1.
 func (w *wrongTarget) blamedTerm() int {
-	hasTermEach := len(w.Authors) > 1 && len(w.Fold.Terms) == len(w.Authors) && w.Allows == nil
+	hasTermEach := len(w.Writers) > 1 && len(w.Fold.Terms) == len(w.Writers) && w.Allows == nil
 	if hasTermEach && w.got != nil {
-		if mistake := w.Fold.Explain(w.got, w.wrong); mistake != nil && mistake.Term > 0 && w.Authors[mistake.Term].Access != nil {
+		if mistake := w.Fold.Explain(w.got, w.wrong); mistake != nil && mistake.Term > 0 && w.Writers[mistake.Term].Access != nil {
 			return mistake.Term
 		}
 	}
@@ -222,11 +222,11 @@ func valuesInTarget(h *rma.History, author rma.Member, got []byte, wrong []int64
 
 // diagnose returns the finding, or nil with the reason why the mismatch proves nothing.
 func (w *wrongTarget) diagnose() (*ledger.Finding, op.Verdict) {
-	h, author := w.History, w.Author()
+	h, author := w.History, w.LastWriter()
 	switch {
 	case !w.Sure:
-		return nil, h.UntimelyMismatch(author, rma.Untimely{Before: true, After: w.isSeenLate()})
-	case w.Blind:
+		return nil, h.MismatchAcrossGaps(author, rma.SnapshotGaps{Before: true, After: w.isSeenLate()})
+	case w.HasUnrecordedAccesses:
 		return nil, op.NoOrder
 	}
 	changed, insideCall := explain.LastChange(h, w.Since.From, w.first, w.firstWrongByte())
@@ -325,25 +325,25 @@ func (w *wrongTarget) unexplained(unchanged, changedOutside bool) (*ledger.Findi
 	finding.IsFlippedBit = explain.HasFlippedBit(h, w.got)
 	switch {
 	case !changedOutside || finding.IsFlippedBit:
-	case h.Author().IsClearOfStores:
+	case h.LastWriter().IsClearOfStores:
 		finding.Explanation += targetDoesNotStore
 	case h.Semantics().TargetPolls == op.PollsFreely && !explain.PartlyArrived(h, w.got) && !w.isUnlikePolling():
 		return nil, op.TargetStores
 	case finding.Rule == atomicity.Name && mayHaveReset:
-		finding.Blur("an early reset by the target would explain it too")
+		finding.MarkUnclear("an early reset by the target would explain it too")
 	case finding.Rule == atomicity.Name || w.Region.Window.Kernels:
 	case w.isComparable() && len(w.Fold.Terms) == 1 && !explain.PartlyArrived(h, w.got):
 		finding = raceWithStore(h, "the target holds neither its data nor what was there before; a store by the target would explain that")
 		finding.Cause = ledger.Unclear
 	default:
-		finding.Blur(storeWouldExplain)
+		finding.MarkUnclear(storeWouldExplain)
 	}
 	return finding, op.Checked
 }
 
 // LateWrite implements rma.Rules.
 func (p Pass) LateWrite(h *rma.History) bool {
-	isOnePut := len(h.Authors) == 1 && h.Author().Overwrites() && h.Author().Send != nil
+	isOnePut := len(h.Writers) == 1 && h.LastWriter().Overwrites() && h.LastWriter().Send != nil
 	if !isOnePut || h.HasUnseenWrites() {
 		return false
 	}

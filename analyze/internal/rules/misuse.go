@@ -164,6 +164,6 @@ func (p Pass) Unclosed(a *rma.Access, by op.Call) {
 	if by.Operation.Kind == schema.KindSync {
 		explanation = "the fence that should complete it asserts NOPRECEDE"
 	}
-	a.Spoil(op.Erroneous)
+	a.MarkUnknown(op.Erroneous)
 	p.reportAccess(a, misuse.blame("unclosed", "is in an epoch that is never closed", explanation, a.Summary(), by.Named()))
 }

@@ -19,7 +19,7 @@ func (p Pass) Overtaking(receive, due, got *op.Op, evidence ...*op.Buffer) {
 	finding := ordering.accuse("overtaking", "got a message that overtook an earlier one",
 		"both match this receive, and one rank's messages must arrive in the order in which they were sent")
 	finding.Lines = append([]op.Line{due.Summary()}, storyOf(got, receive)...)
-	finding.Doubt(evidence...)
+	finding.MarkUnclearIfUnsettled(evidence...)
 	p.Report(receive, finding)
 }
 
@@ -58,7 +58,7 @@ func overtakenByRead(write, reader rma.Member) *ledger.Finding {
 // checkFence catches a fence that did not order, where the target polls with plain loads: a put that is missing after a
 // later write has shown, and that then turns up. It returns whether it reported one.
 func (p Pass) checkFence(h *rma.History) bool {
-	author := h.Author()
+	author := h.LastWriter()
 	if author.Next == nil || author.NotifiedBy != order.NotNotified || h.Prior == nil {
 		return false
 	}

@@ -23,7 +23,7 @@ var race = Rule{ledger.Race, "The program did not order conflicting one-sided ac
 func (p Pass) Races(h *rma.History) (raced bool) {
 	const remembered = 32
 	hasNoConflict := len(h.Phase.Members) < 2 || h.Phase.Effects&op.Writes == 0
-	if hasNoConflict || h.Blind || !h.ShowsAllOrder() {
+	if hasNoConflict || h.HasUnrecordedAccesses || !h.ShowsAllOrder() {
 		return false
 	}
 	var latest []rma.Member
@@ -79,7 +79,7 @@ func mayBeOrdered(h *rma.History, a, b *rma.Access) bool {
 		return true
 	}
 	if a.Process == b.Process {
-		return a.Completed.Rank != a.Process.Rank && h.Hints.Plausible(a.Completed, b.Began)
+		return a.Completed.Rank != a.Process.Rank && h.PossibleSyncs.Plausible(a.Completed, b.Began)
 	}
 	// A rank's own buffers are guarded by the lock that it holds on itself.
 	isOwnBuffer := a.Is(op.OwnBuffer) || b.Is(op.OwnBuffer)
@@ -87,7 +87,7 @@ func mayBeOrdered(h *rma.History, a, b *rma.Access) bool {
 	if areExcluded || isOwnBuffer && h.HoldsLock(min(a.From, b.From), max(a.Until, b.Until), max(a.Lock, b.Lock)) {
 		return true
 	}
-	return h.Hints.Plausible(a.Completed, b.Began) || h.Hints.Plausible(b.Completed, a.Began)
+	return h.PossibleSyncs.Plausible(a.Completed, b.Began) || h.PossibleSyncs.Plausible(b.Completed, a.Began)
 }
 
 // mayHaveBeenSeen reports whether someone may have seen that a write had landed, and so let the other access begin.
@@ -100,9 +100,9 @@ func mayHaveBeenSeen(h *rma.History, write, other *rma.Access) bool {
 	if other.Process == h.Process && !other.Is(op.OwnBuffer) {
 		until, polls = other.Began.Position, false
 	}
-	noticed, _ := h.Hints.Noticed(h.Process.Rank, write.From, until)
+	noticed, _ := h.PossibleSyncs.Noticed(h.Process.Rank, write.From, until)
 	isFlag := write.Layout.Size() <= op.WordSize && (!write.Is(op.Atomic) || !other.Is(op.Atomic))
-	return (write.Announced || noticed || polls || isFlag) && h.Hints.Plausible(write.Began, other.Began)
+	return (write.Announced || noticed || polls || isFlag) && h.PossibleSyncs.Plausible(write.Began, other.Began)
 }
 
 // repeatsPut reports whether one origin may have put the same bytes twice, as benchmarks do. Either may win.
@@ -132,7 +132,7 @@ func (p Pass) reportRace(h *rma.History, first, second rma.Member, isHarmless bo
 	finding.Harmless = isHarmless
 	for _, m := range []rma.Member{first, second} {
 		if m.Is(op.OwnBuffer) && m.Recv != nil {
-			finding.Spoils = append(finding.Spoils, ledger.SiteOf(m.Call))
+			finding.RacedDestinations = append(finding.RacedDestinations, ledger.SiteOf(m.Call))
 		}
 	}
 	p.reportAccess(second.Access, finding)
@@ -176,7 +176,7 @@ func noOrderOfPutsGives(h *rma.History, got []byte) bool {
 		if !m.Is(op.Writes) {
 			continue
 		}
-		if !m.Overwrites() || len(values) > rma.MaxRivals {
+		if !m.Overwrites() || len(values) > rma.MaxLaterWrites {
 			return false
 		}
 		values = append(values, h.Gather(m, m.Operand()))
@@ -201,7 +201,7 @@ func (p Pass) readRacesWithStore(h *rma.History, m rma.Member, got []byte) bool 
 		return false
 	}
 	finding := raceWithStore(h, "it returned a value that the target stored while it was under way")
-	finding.Lines = m.Story()
+	finding.Lines = m.Lines()
 	p.reportAccess(m.Access, finding)
 	return true
 }
@@ -211,7 +211,7 @@ func (p Pass) LocalStoreRaces(h *rma.History) {
 	const changesTried = 4
 	phase := h.Phase
 	showsAllWrites := !h.HasUnseenWrites() && !h.WritesLate && !h.HasGaps() && phase.Effects&(op.OwnBuffer|op.Unknown) == 0
-	isProvable := showsAllWrites && h.ShowsAllOrder() && len(phase.Members) <= rma.MaxRivals
+	isProvable := showsAllWrites && h.ShowsAllOrder() && len(phase.Members) <= rma.MaxLaterWrites
 	isInDoubt := func(m rma.Member) bool { return m.Faulted || m.Is(op.Writes) && m.Verdict != op.Checked }
 	if !isProvable || slices.ContainsFunc(phase.Members, isInDoubt) {
 		return
@@ -254,14 +254,14 @@ func storeMayBeOrdered(h *rma.History, m rma.Member, previous, s *shadow.Snapsho
 	alone := rma.PhaseOf(m)
 	stores, stored, seen := h.LocalStores(alone, alone), h.StampAt(previous.At), h.StampAt(s.At)
 	if h.Semantics().TargetPolls == op.PollsFlags && m.Is(op.Writes) {
-		mayHaveBeenTold := m.Announced && h.Hints.Plausible(m.Began, seen)
+		mayHaveBeenTold := m.Announced && h.PossibleSyncs.Plausible(m.Began, seen)
 		if stores != rma.NoStores || mayHaveBeenTold || explain.MayHaveBeenReset(h, alone, h.View.Read(s)) {
 			return true
 		}
 	}
 	// A polling target may overwrite what it has seen arrive, or what a later flag says was read.
 	overwroteIt := stores == rma.StoresAfterPolling && m.Is(op.Writes) && !h.Sends(alone, h.View.Read(h.View.After(m.Until)))
-	return stores == rma.AnyStores || overwroteIt || h.Hints.Plausible(stored, m.Began) || h.Hints.Plausible(m.Completed, seen)
+	return stores == rma.AnyStores || overwroteIt || h.PossibleSyncs.Plausible(stored, m.Began) || h.PossibleSyncs.Plausible(m.Completed, seen)
 }
 
 // raceOfBuffers returns a misuse of buffers as the race that it is if one of the operations is an access.

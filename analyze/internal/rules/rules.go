@@ -76,7 +76,7 @@ func (p Pass) Close(o *op.Op) {
 
 // CloseAccess implements rma.Rules.
 func (p Pass) CloseAccess(t *rma.Target, a *rma.Access) {
-	if a.Verdict == op.TargetStores && !t.Blind {
+	if a.Verdict == op.TargetStores && !t.HasUnrecordedAccesses {
 		p.reportAccess(a, excusedMismatch(a))
 	}
 	if a.Carried == nil {
@@ -121,7 +121,7 @@ func locateInTarget(a *rma.Access, finding *ledger.Finding) {
 	region := a.Region
 	for _, s := range region.Snapshots[region.IndexFrom(min(a.From, a.Until)):region.IndexAfter(a.Until)] {
 		if s.Unsettled && finding.Rule != offsetLoss.Name {
-			finding.Unsettle("the target")
+			finding.MarkUnclearForGPU("the target")
 		}
 	}
 	target := ledger.Extent{Process: region.Target, Layout: []op.Segment{a.Layout}, Region: region.Span}
@@ -134,7 +134,7 @@ func locateInTarget(a *rma.Access, finding *ledger.Finding) {
 
 // storyOf returns the lines for a message, or for a part of a collective.
 func storyOf(source, destination *op.Op) []op.Line {
-	return append([]op.Line{source.Summary()}, destination.Story()...)
+	return append([]op.Line{source.Summary()}, destination.Lines()...)
 }
 
 // compareConcurrent orders two operations that nothing else does, so that a finding names the same one however the trace

@@ -25,7 +25,7 @@ func (p Pass) checkGuardBytes(b *op.Buffer) {
 		where := describeStray(b, b.First.Address+offset)
 		finding := strayWrite.accuse(where, "wrote "+where, fmt.Sprintf(
 			"%d bytes changed during a call, from byte %d of the buffer, and nothing else could have written them", bits.OnesCount64(guard.Changed), offset))
-		finding.Lines = b.Op.Story()
+		finding.Lines = b.Op.Lines()
 		p.Report(b.Op, finding)
 	}
 }

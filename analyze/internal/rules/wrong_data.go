@@ -77,7 +77,7 @@ func corruptTarget(h *rma.History, got []byte) *ledger.Finding {
 
 // wrongWordsInTarget is for a write whose checksums differ. The first wrong word may be known not to have changed.
 func wrongWordsInTarget(h *rma.History, words explain.WrongWords, unchanged bool) *ledger.Finding {
-	text := words.Describe(h, h.Author())
+	text := words.Describe(h, h.LastWriter())
 	switch changed, _ := explain.LastChange(h, h.Since.From, h.View.After(h.Phase.Until), explain.AnyByte); {
 	case changed == nil:
 		return neverArrived()
@@ -155,7 +155,7 @@ func (p Pass) WrongPartOfStream(send, receive *op.Op, offset int64, want, got []
 // WrongConcatenation reports a destination that was to have all members' sources in a row.
 func (p Pass) WrongConcatenation(o *op.Op, want, got []byte) {
 	finding := deliveredWrongData(explain.Describe(want, got, nil))
-	finding.Values, finding.Lines = explain.Show(o.Recv.First.Type, 0, want, got), o.Story()
+	finding.Values, finding.Lines = explain.Show(o.Recv.First.Type, 0, want, got), o.Lines()
 	p.Report(o, finding)
 }
 
@@ -166,13 +166,13 @@ func (p Pass) WrongSum(suspect *op.Op, isSure bool, members []*op.Op) {
 	if !isSure {
 		finding.Explanation = "the ranks' digests do not add up, on this rank or on another; --data full tells which"
 	}
-	finding.Lines = suspect.Story()
+	finding.Lines = suspect.Lines()
 	isErroneous := false
 	for _, member := range members {
 		if member.Recv != nil && !explain.ChangedOnlyInCalls(member.Recv) {
 			finding.Cause = ledger.Unclear
 		}
-		finding.Doubt(member.Send, member.Recv)
+		finding.MarkUnclearIfUnsettled(member.Send, member.Recv)
 		mayBeTheOne := member.Recv != nil && (member == suspect || !isSure)
 		isErroneous = isErroneous || mayBeTheOne && p.OverlapsItself(member.Recv)
 	}

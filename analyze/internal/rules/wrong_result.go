@@ -32,8 +32,8 @@ func noOrderGives() *ledger.Finding {
 func (p Pass) WrongReduction(r *explain.Reduction) {
 	want := r.Fold.Result()
 	finding := diagnoseReduction(r, want)
-	finding.Values, finding.Lines = explain.ShowAt(r.Result.First.Type, r.InResult, want, r.Got, r.Wrong[0]), r.Result.Op.Story()
-	finding.Doubt(r.Operands...)
+	finding.Values, finding.Lines = explain.ShowAt(r.Result.First.Type, r.InResult, want, r.Got, r.Wrong[0]), r.Result.Op.Lines()
+	finding.MarkUnclearIfUnsettled(r.Operands...)
 	p.Report(r.Result.Op, finding)
 }
 
@@ -66,8 +66,8 @@ func (p Pass) WrongSketch(r *explain.SketchedReduction) {
 	if r.Number >= 0 {
 		finding.Element = &r.Number
 	}
-	finding.Wrong, finding.Lines = []op.Span{r.Bytes()}, r.Result.Op.Story()
-	finding.Doubt(r.Operands...)
+	finding.Wrong, finding.Lines = []op.Span{r.Bytes()}, r.Result.Op.Lines()
+	finding.MarkUnclearIfUnsettled(r.Operands...)
 	p.Report(r.Result.Op, finding)
 }
 
@@ -92,7 +92,7 @@ func (p Pass) Disagreement(member, usual *op.Op, isDetermined bool) {
 	if !mustBeIdentical || !explain.ChangedOnlyInCalls(member.Recv) || !explain.ChangedOnlyInCalls(usual.Recv) {
 		finding.Cause = ledger.Unclear
 	}
-	finding.Doubt(usual.Recv)
+	finding.MarkUnclearIfUnsettled(usual.Recv)
 	p.Report(member, finding)
 }
 
@@ -134,7 +134,7 @@ func (p Pass) checkAnswer(t *rma.Target, w *op.Wait, entered order.Stamp) {
 	}
 	i, said, wrong := contradiction(w, signed)
 	offset := o.Remote.Target.Address + i*w.Element.Size
-	if !wrong || t.MayFlicker(o.Remote.Window, op.Span{Start: offset, End: offset + w.Element.Size}, entered) {
+	if !wrong || t.MayHaveChangedBack(o.Remote.Window, op.Span{Start: offset, End: offset + w.Element.Size}, entered) {
 		return
 	}
 	format := func(value uint64) string {

@@ -18,7 +18,7 @@ type content struct {
 	// callers has the one worker with endpoints to each, or 0 if there are several.
 	callers map[int64]int64
 	// promises has what the messages on offer vouch for, by where they were sent.
-	promises map[order.Point]*op.Promise
+	promises map[order.Point]*op.DeliveryGuarantee
 	isBlind  bool
 }
 
@@ -26,8 +26,8 @@ type sendKey struct{ rank, serial int64 }
 
 func newContent(job Job, pass rules.Pass) content {
 	c := content{networks: [2]*match.Network{match.NewNetwork(pass), match.NewNetwork(pass)}, owners: map[int64]*op.Process{},
-		offered: map[sendKey]*op.Process{}, callers: map[int64]int64{}, promises: map[order.Point]*op.Promise{}}
-	c.networks[0].Strangers, c.networks[1].Strangers = job.Incomplete, job.Incomplete
+		offered: map[sendKey]*op.Process{}, callers: map[int64]int64{}, promises: map[order.Point]*op.DeliveryGuarantee{}}
+	c.networks[0].HasUnrecordedPeers, c.networks[1].HasUnrecordedPeers = job.Incomplete, job.Incomplete
 	if job.AfterGap {
 		c.networks[0].BeginAfterGap()
 	}
@@ -35,7 +35,9 @@ func newContent(job Job, pass rules.Pass) content {
 }
 
 // admitStrangers says that any message may have come from a process that was not recorded.
-func (c *content) admitStrangers() { c.networks[0].Strangers, c.networks[1].Strangers = true, true }
+func (c *content) admitStrangers() {
+	c.networks[0].HasUnrecordedPeers, c.networks[1].HasUnrecordedPeers = true, true
+}
 
 // matcherOf returns a rank in the partition that matches one of a rank's operations.
 func (c *content) matcherOf(r *rank, serial int64) *op.Process {
@@ -69,11 +71,11 @@ func (s *Sequencer) changeNetwork(r *rank, step op.Step, stamp order.Stamp) {
 	switch step := step.(type) {
 	case *op.Connect:
 		s.pass(s.job.Process(step.Endpoint.Rank), stamp, step)
-	case *op.Offer:
+	case *op.SendByContent:
 		s.offer(r, step, stamp)
-	case *op.Withdraw:
+	case *op.CancelSend:
 		s.pass(s.content.matcherOf(r, step.Serial), stamp, step)
-	case *op.Stranger:
+	case *op.UnrecordedPeer:
 		isNew := s.noteStranger(step)
 		if isNew {
 			s.announce(stamp, step)
@@ -82,18 +84,18 @@ func (s *Sequencer) changeNetwork(r *rank, step op.Step, stamp order.Stamp) {
 }
 
 // noteStranger reports whether a step tells anything new.
-func (s *Sequencer) noteStranger(step *op.Stranger) (isNew bool) {
+func (s *Sequencer) noteStranger(step *op.UnrecordedPeer) (isNew bool) {
 	network := s.network(step.Nested)
-	isNew, network.Strangers = step.Sends && !network.Strangers, network.Strangers || step.Sends
+	isNew, network.HasUnrecordedPeers = step.Sends && !network.HasUnrecordedPeers, network.HasUnrecordedPeers || step.Sends
 	if step.Writes && !s.content.isBlind {
 		isNew, s.content.isBlind = true, true
 		s.content.admitStrangers()
-		s.emit(order.Event{Step: &order.Blind{}})
+		s.emit(order.Event{Step: &order.Unrecorded{}})
 	}
 	return isNew
 }
 
-func (s *Sequencer) offer(r *rank, step *op.Offer, stamp order.Stamp) {
+func (s *Sequencer) offer(r *rank, step *op.SendByContent, stamp order.Stamp) {
 	to := s.peer(r, step.Endpoint.Rank, step.Endpoint.Handle)
 	if step.Endpoint.Rank == op.ReplyPeer && to != nil {
 		resolved := *step.Endpoint
@@ -101,7 +103,7 @@ func (s *Sequencer) offer(r *rank, step *op.Offer, stamp order.Stamp) {
 	}
 	if step.Endpoint.Peer == 0 {
 		// It may reach a rank after all, which then gets a message from nobody.
-		s.changeNetwork(r, &op.Stranger{At: step.At, Sends: true}, stamp)
+		s.changeNetwork(r, &op.UnrecordedPeer{At: step.At, Sends: true}, stamp)
 	}
 	if to != nil && s.own(to) == nil {
 		s.content.offered[sendKey{r.Rank, step.Op.Serial}] = to
@@ -120,22 +122,22 @@ func (s *Sequencer) deliverToNetwork(to *rank, stamp order.Stamp, step op.Step) 
 			c.callers[e.Peer] = e.Worker
 		}
 		c.owners[e.Worker] = s.job.Process(stamp.Rank)
-	case *op.Offer:
+	case *op.SendByContent:
 		c.owners[step.Endpoint.Worker] = step.Op.Process
-		if step.Vouches != nil {
-			c.promises[stamp.Point] = step.Vouches
+		if step.Guarantee != nil {
+			c.promises[stamp.Point] = step.Guarantee
 		}
 		s.network(step.Nested).Send(step, step.Endpoint.Peer, stamp)
 		if to.state == starved {
 			s.wake(to)
 		}
-	case *op.Withdraw:
+	case *op.CancelSend:
 		s.network(step.Nested).Withdraw(stamp.Rank, step.Serial)
 	}
 }
 
 // receive pairs a receive. Its message may be in a rank that is further on, if their clocks differ.
-func (s *Sequencer) receive(r *rank, step *op.Take) state {
+func (s *Sequencer) receive(r *rank, step *op.ReceiveByContent) state {
 	var receipt match.Receipt
 	if step.Op != nil {
 		network := s.network(step.Nested)

@@ -13,9 +13,9 @@ func (s *Sequencer) tellFiles(step op.Step) {
 		return
 	}
 	switch step := step.(type) {
-	case *order.HintRun:
-		s.files.Hints.Add(*step)
-	case *order.Blind:
+	case *order.PossibleSyncRun:
+		s.files.PossibleSyncs.Add(*step)
+	case *order.Unrecorded:
 		s.files.LoseOrder()
 	}
 }

@@ -13,7 +13,7 @@ import (
 // hintReduction is a shard's state in that.
 type hintReduction struct {
 	// summedHints is what this shard has yet to broadcast.
-	summedHints []order.HintSummary
+	summedHints []order.PossibleSyncSummary
 	// awaitsHints is set while a reduction is under way, and delayed then has the events for its targets.
 	awaitsHints bool
 	delayed     []order.Event
@@ -25,12 +25,12 @@ func (h *Shard) summingShard() int { return h.shards[h.superstep%int64(len(h.sha
 // reduceHints completes the last reduction, and begins the next.
 func (h *Shard) reduceHints(reports []*Report) {
 	h.awaitsHints = false
-	var sum order.HintSummaries
+	var sum order.PossibleSyncSummaries
 	for _, report := range reports {
-		for _, summary := range report.SummedHints {
+		for _, summary := range report.ReducedPossibleSyncs {
 			h.tellAllTargets(&summary)
 		}
-		for _, summary := range report.Hints {
+		for _, summary := range report.PossibleSyncs {
 			sum.Add(summary)
 		}
 	}
@@ -39,7 +39,7 @@ func (h *Shard) reduceHints(reports []*Report) {
 	}
 	clear(h.delayed)
 	h.delayed, h.summedHints = h.delayed[:0], slices.Concat(sum[:]...)
-	h.awaitsHints = slices.ContainsFunc(reports, func(report *Report) bool { return report.HasHints })
+	h.awaitsHints = slices.ContainsFunc(reports, func(report *Report) bool { return report.HasPossibleSyncs })
 }
 
 // putOut gives an event to a target, once that has the hints of all steps before it.

@@ -11,7 +11,7 @@ import (
 // that it has accessed. All others get summaries, so that no partition has to hear of every rank.
 
 // hint notes one at a rank's present position, and returns its run.
-func (s *Sequencer) hint(r *rank, kind op.HintKind) *order.HintRun {
+func (s *Sequencer) hint(r *rank, kind op.PossibleSyncKind) *order.PossibleSyncRun {
 	switch kind {
 	case op.LockedExclusively:
 		s.hint(r, op.Locked)
@@ -25,10 +25,10 @@ func (s *Sequencer) hint(r *rank, kind op.HintKind) *order.HintRun {
 	}
 	if run != nil {
 		s.shareHints(r, run)
-	} else if r.hintRuns == [op.HintKinds]*order.HintRun{} {
+	} else if r.hintRuns == [op.PossibleSyncKinds]*order.PossibleSyncRun{} {
 		s.hints = append(s.hints, r)
 	}
-	r.hintRuns[kind] = &order.HintRun{Kind: kind, Rank: r.Rank, First: r.now.Position, Last: r.now.Position, Clock: r.now.Clock}
+	r.hintRuns[kind] = &order.PossibleSyncRun{Kind: kind, Rank: r.Rank, First: r.now.Position, Last: r.now.Position, Clock: r.now.Clock}
 	return r.hintRuns[kind]
 }
 
@@ -60,7 +60,7 @@ func (s *Sequencer) notePointers() {
 }
 
 // shareHints takes a run that has ended. Hints wait for no barrier, since a target cannot have them too early.
-func (s *Sequencer) shareHints(r *rank, run *order.HintRun) {
+func (s *Sequencer) shareHints(r *rank, run *order.PossibleSyncRun) {
 	if s.isAlone() {
 		s.emit(order.Event{Step: run})
 		return

@@ -13,13 +13,13 @@ import (
 const eventsPerHorizon = 64
 
 // advance tells a target its horizon.
-func (s *Sequencer) advance(to *rank, haste order.Haste) {
+func (s *Sequencer) advance(to *rank, haste order.Urgency) {
 	t := &to.target
 	t.sinceHorizon, t.horizon = 0, s.horizonOf(to, haste)
 	if s.isAlone() {
 		s.flushHints()
 	}
-	advance, wasReleasing := &order.Advance{At: op.At{Time: s.frontier()}, Horizon: t.horizon, Haste: haste}, s.isReleasing
+	advance, wasReleasing := &order.Advance{At: op.At{Time: s.frontier()}, Horizon: t.horizon, Urgency: haste}, s.isReleasing
 	// A horizon holds only after all that the partition has put out so far. The last cannot wait for that.
 	if haste != order.OrderEnds {
 		s.isReleasing = false
@@ -34,7 +34,7 @@ func (s *Sequencer) advance(to *rank, haste order.Haste) {
 }
 
 // hurry has every target judge what it can now.
-func (s *Sequencer) hurry(haste order.Haste) {
+func (s *Sequencer) hurry(haste order.Urgency) {
 	if !s.job.IsOrdered || s.isAlone() && s.running == nil {
 		return
 	}
@@ -63,7 +63,7 @@ func (s *Sequencer) frontier() int64 {
 
 // horizonOf works one out. Asking each member of a large window is left until that costs little for each event, and no
 // barrier tells as much.
-func (s *Sequencer) horizonOf(to *rank, haste order.Haste) op.Position {
+func (s *Sequencer) horizonOf(to *rank, haste order.Urgency) op.Position {
 	const fewMembers = 64
 	t, horizon := &to.target, to.now.Position
 	asked := (*op.Group)(nil)
@@ -74,7 +74,7 @@ func (s *Sequencer) horizonOf(to *rank, haste order.Haste) op.Position {
 		}
 		cost := len(s.ownMembers(members)) + len(s.shard.spreadOf(members).partitions) - 1
 		isNeedless := s.allLeft > t.horizon || t.sinceThorough < cost/4
-		mayWait := haste == order.NoHaste || s.isAlone()
+		mayWait := haste == order.NotUrgent || s.isAlone()
 		if cost > fewMembers && isNeedless && mayWait {
 			horizon = min(horizon, max(s.allLeft, t.horizon))
 			continue
@@ -103,15 +103,15 @@ func leastKnownBy(members []*rank, rank int64) op.Position {
 	return least
 }
 
-// Knowledge is how far all members of a group that are in one partition know the ranks of another to have got.
-type Knowledge struct {
+// CommonClock is how far all members of a group that are in one partition know the ranks of another to have got.
+type CommonClock struct {
 	op.At
 	Members   *op.Group
 	Partition int
 	Clock     order.Clock
 }
 
-func (s *Sequencer) takeKnowledge(k *Knowledge) {
+func (s *Sequencer) takeKnowledge(k *CommonClock) {
 	if s.knowledge[k.Members] == nil {
 		s.knowledge[k.Members] = map[int]*order.Clock{}
 	}
@@ -173,7 +173,7 @@ func (s *Sequencer) shareKnowledgeOf(members *op.Group, isUrgent bool) {
 	for _, partition := range partitions {
 		isNews := isUrgent || len(clocks) == 0 || points[partition] != nil
 		if partition != s.partition && isNews {
-			s.send(partition, order.Event{Step: &Knowledge{Members: members, Partition: s.partition, Clock: order.Clock{Barrier: common.Barrier, Points: points[partition]}}})
+			s.send(partition, order.Event{Step: &CommonClock{Members: members, Partition: s.partition, Clock: order.Clock{Barrier: common.Barrier, Points: points[partition]}}})
 		}
 	}
 }

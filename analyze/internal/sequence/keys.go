@@ -24,7 +24,7 @@ func (r *rank) resolveKey(o *op.Op) {
 		return
 	}
 	remote := *o.Remote
-	o.Remote, remote.Heard = &remote, r.heard
+	o.Remote, remote.LastReceivedSend = &remote, r.heard
 	if key := r.keys[remote.Key]; key != nil {
 		remote.Target.Address, remote.OnDevice = remote.Target.Address+key.Base, key.OnDevice
 		return
@@ -36,7 +36,7 @@ func (r *rank) resolveKey(o *op.Op) {
 }
 
 // keepPromises tells a rank of the writes that the message which it has received vouches for.
-func (s *Sequencer) keepPromises(r *rank, take *op.Take, receipt match.Receipt) {
+func (s *Sequencer) keepPromises(r *rank, take *op.ReceiveByContent, receipt match.Receipt) {
 	for _, sender := range receipt.Senders {
 		if from := s.own(s.job.Process(sender.Rank)); from != nil {
 			from.heard = max(from.heard, sender.Position)

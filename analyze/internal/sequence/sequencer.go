@@ -87,9 +87,9 @@ type rank struct {
 	enqueued map[int64]*order.Clock
 
 	mailbox  match.Mailbox[sent]
-	hintRuns [op.HintKinds]*order.HintRun
+	hintRuns [op.PossibleSyncKinds]*order.PossibleSyncRun
 	// lastHints has the latest runs that it has shared, with the other partitions that it has accessed.
-	lastHints [op.HintKinds]*order.HintRun
+	lastHints [op.PossibleSyncKinds]*order.PossibleSyncRun
 	accessed  []int
 	target    target
 	waiter    *waiter // nil unless it waits for words
@@ -222,7 +222,7 @@ func (s *Sequencer) endRank(r *rank) {
 	case isLost:
 		// It holds the horizons back until all partitions have stopped.
 		s.content.admitStrangers()
-		s.announce(r.now, &Lost{})
+		s.announce(r.now, &TraceCutShort{})
 		r.state, s.running = blocked, nil
 		return
 	}
@@ -233,7 +233,7 @@ func (s *Sequencer) endRank(r *rank) {
 // needsAllBefore reports whether what a step means depends on all that other ranks did before it.
 func (s *Sequencer) needsAllBefore(step op.Step) bool {
 	switch step := step.(type) {
-	case *op.Wait, *op.FileStep, *op.Count:
+	case *op.Wait, *op.FileStep, *op.RemoteWriteCount:
 		return true
 	case *op.Issue:
 		return step.Op.Remote.Key != 0 || s.job.OrdersByClock
@@ -241,7 +241,7 @@ func (s *Sequencer) needsAllBefore(step op.Step) bool {
 		return step.Closed || s.job.OrdersByClock
 	case *op.LockWord:
 		return !step.Releases
-	case *op.Take:
+	case *op.ReceiveByContent:
 		return step.Op != nil && (len(s.job.Processes) > 2 || !s.network(step.Nested).Has(step))
 	}
 	return s.job.OrdersByClock
@@ -267,7 +267,7 @@ func (s *Sequencer) take(r *rank, step op.Step) state {
 		return s.leave(r, step)
 	case *op.LockWord:
 		s.lock(r, step)
-	case *op.Hint:
+	case *op.PossibleSync:
 		s.hint(r, step.Kind)
 	case *op.Wait:
 		return s.wait(r, step)
@@ -275,9 +275,9 @@ func (s *Sequencer) take(r *rank, step op.Step) state {
 		r.noteKey(step)
 	case *op.FileStep:
 		s.takeFileStep(step, stamp)
-	case *op.Take:
+	case *op.ReceiveByContent:
 		return s.receive(r, step)
-	case *op.Connect, *op.Offer, *op.Withdraw, *op.Stranger:
+	case *op.Connect, *op.SendByContent, *op.CancelSend, *op.UnrecordedPeer:
 		s.changeNetwork(r, step, stamp)
 	default:
 		s.route(r, step, stamp)
@@ -330,7 +330,7 @@ func (s *Sequencer) breakStandstill() {
 }
 
 // firstStarved returns nil if no rank is.
-func (s *Sequencer) firstStarved() *Starved {
+func (s *Sequencer) firstStarved() *Stalled {
 	if len(s.starved) == 0 {
 		return nil
 	}
@@ -343,10 +343,10 @@ func (s *Sequencer) firstStarved() *Starved {
 	return &first
 }
 
-func (r *rank) asStarved() Starved { return Starved{r.Rank, r.time, r.lacksNothing} }
+func (r *rank) asStarved() Stalled { return Stalled{r.Rank, r.time, r.lacksNothing} }
 
 // goesBefore takes nil for no rank.
-func (a *Starved) goesBefore(b *Starved) bool {
+func (a *Stalled) goesBefore(b *Stalled) bool {
 	if a == nil || b == nil {
 		return a != nil
 	} else if a.LacksNothing != b.LacksNothing {
@@ -366,7 +366,7 @@ func (s *Sequencer) loseRank() {
 // loseOrder is for a trace whose calls cannot have been in the order that they promise.
 func (s *Sequencer) loseOrder() {
 	if s.job.IsOrdered {
-		s.emit(order.Event{Step: &order.Blind{OrderIsLost: true}})
+		s.emit(order.Event{Step: &order.Unrecorded{OrderIsLost: true}})
 	}
 	s.giveUpOrder()
 }

@@ -89,12 +89,12 @@ func (h *Shard) Run() (hasEnoughSteps bool) {
 	return hasEnoughSteps
 }
 
-// Hurry has every target judge what it can now, since the job is still running.
-func (h *Shard) Hurry() {
+// JudgeNow has every target judge what it can now, since the job is still running.
+func (h *Shard) JudgeNow() {
 	for _, s := range h.sequencers {
 		s.hurry(order.JobRuns)
 		for _, network := range s.content.networks {
-			network.Hurry()
+			network.JudgeNow()
 		}
 	}
 }
@@ -152,13 +152,13 @@ func (h *Shard) tellAllTargets(step op.Step) {
 
 func (h *Shard) takeNotice(from int, notice order.Event) {
 	switch step := notice.Step.(type) {
-	case *order.Blind:
+	case *order.Unrecorded:
 		if step.OrderIsLost {
 			h.loseOrder()
 		} else {
 			h.tellAllTargets(step)
 		}
-	case *Lost:
+	case *TraceCutShort:
 		// One more superstep brings what every rank knows by now.
 		if h.stopsAt == 0 {
 			h.stopsAt = h.superstep + 1
@@ -175,7 +175,7 @@ func (h *Shard) takeNotice(from int, notice order.Event) {
 func (h *Shard) loseOrder() {
 	if h.job.IsOrdered {
 		h.job.IsOrdered = false
-		h.tellAllTargets(&order.Blind{OrderIsLost: true})
+		h.tellAllTargets(&order.Unrecorded{OrderIsLost: true})
 	}
 	for _, s := range h.sequencers {
 		s.giveUpOrder()

@@ -31,17 +31,17 @@ type Report struct {
 	LeftAt        int64
 	// Next is the time of its earliest rank that can go on, and Parked that of the earliest that waits for other partitions.
 	Next, Parked int64
-	Starved      *Starved      // nil if no rank is
+	Stalled      *Stalled      // nil if no rank is
 	Notices      []order.Event // for all partitions
 	Messages     []Message
-	// Hints has its own, if it is for the shard that sums those. SummedHints has all of the superstep before, if it is
+	// Hints has its own, if it is for the shard that sums those. ReducedPossibleSyncs has all of the superstep before, if it is
 	// from that shard.
-	HasHints           bool
-	Hints, SummedHints []order.HintSummary
+	HasPossibleSyncs                    bool
+	PossibleSyncs, ReducedPossibleSyncs []order.PossibleSyncSummary
 }
 
-// Starved describes the starved rank that is to be fed first.
-type Starved struct {
+// Stalled describes the starved rank that is to be fed first.
+type Stalled struct {
 	Rank, Time   int64
 	LacksNothing bool
 }
@@ -54,8 +54,8 @@ type Message struct {
 	Event   order.Event
 }
 
-// Lost is the notice that a rank went on after its trace has ended.
-type Lost struct{ op.At }
+// TraceCutShort is the notice that a rank went on after its trace has ended.
+type TraceCutShort struct{ op.At }
 
 // summary is the sum of all reports of a superstep.
 type summary struct {
@@ -65,7 +65,7 @@ type summary struct {
 	// lastToEnter and lastToLeave are the reports of the partitions that lag most.
 	lastToEnter, lastToLeave *Report
 	next                     int64
-	starved                  *Starved
+	starved                  *Stalled
 }
 
 func summaryOf(reports []*Report) summary {
@@ -79,8 +79,8 @@ func summaryOf(reports []*Report) summary {
 		if report.Left < all.lastToLeave.Left {
 			all.lastToLeave = report
 		}
-		if report.Starved.goesBefore(all.starved) {
-			all.starved = report.Starved
+		if report.Stalled.goesBefore(all.starved) {
+			all.starved = report.Stalled
 		}
 	}
 	all.entered = all.lastToEnter.Entered
@@ -108,7 +108,7 @@ type superstep struct {
 	reported    [2]int64 // the last Next and Parked
 
 	notices   []order.Event
-	summaries order.HintSummaries
+	summaries order.PossibleSyncSummaries
 	messages  map[int][]Message // by shard
 	// held has what waits for a barrier, in order of that.
 	held  []heldEvents
@@ -251,9 +251,9 @@ func (s *Sequencer) takeMessage(event order.Event) {
 	switch step := event.Step.(type) {
 	case *Entered:
 		s.takeEntered(step, event.Stamp)
-	case *order.HintRun:
+	case *order.PossibleSyncRun:
 		s.output(event)
-	case *Knowledge:
+	case *CommonClock:
 		s.takeKnowledge(step)
 	case *LockHold:
 		s.compareHolds(step)
@@ -266,7 +266,7 @@ func (s *Sequencer) takeMessage(event order.Event) {
 func (s *Sequencer) takeNotice(notice order.Event) {
 	s.isReleasing = true
 	switch step := notice.Step.(type) {
-	case *op.Stranger:
+	case *op.UnrecordedPeer:
 		s.noteStranger(step)
 	case *op.Scratch:
 		copied := *step
@@ -282,10 +282,10 @@ func (s *Sequencer) report() {
 	s.flushHints()
 	s.shareKnowledge()
 	hints := slices.Concat(s.summaries[:]...)
-	s.summaries = order.HintSummaries{}
+	s.summaries = order.PossibleSyncSummaries{}
 	own := Report{Superstep: s.shard.superstep, Partition: s.partition, HasEnded: s.ended == len(s.ranks), Entered: op.Never,
-		Left: s.lastBarrier, LeftAt: s.leftAt, Next: s.sentAt, Parked: math.MaxInt64, Notices: s.notices, Starved: s.firstStarved(),
-		HasHints: len(hints) > 0, SummedHints: s.shard.summedHints}
+		Left: s.lastBarrier, LeftAt: s.leftAt, Next: s.sentAt, Parked: math.MaxInt64, Notices: s.notices, Stalled: s.firstStarved(),
+		HasPossibleSyncs: len(hints) > 0, ReducedPossibleSyncs: s.shard.summedHints}
 	if s.job.IsOrdered {
 		own.Entered, own.Signature = s.barriers.last()
 	}
@@ -301,7 +301,7 @@ func (s *Sequencer) report() {
 		its := own
 		its.Messages = s.messages[shard]
 		if shard == s.shard.summingShard() {
-			its.Hints = hints
+			its.PossibleSyncs = hints
 		}
 		s.shard.output.Report(shard, &its)
 	}
@@ -339,7 +339,7 @@ func (s *Sequencer) beginSuperstep(all summary) {
 }
 
 // feed ends a standstill of the job. Ranks that lack nothing go together, as far as the hosts' clocks cannot tell them apart.
-func (s *Sequencer) feed(first *Starved) {
+func (s *Sequencer) feed(first *Stalled) {
 	for _, r := range slices.Clone(s.starved) {
 		if r.Rank == first.Rank || r.lacksNothing && !exceeds(r.time, first.Time, slack) {
 			r.isFed = true

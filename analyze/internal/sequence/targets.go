@@ -23,7 +23,7 @@ func (s *Sequencer) tell(to *rank, stamp order.Stamp, step op.Step) {
 	t.hasEvents, t.sinceHorizon, t.sinceThorough = true, t.sinceHorizon+1, t.sinceThorough+1
 	// An access has been stamped before the horizon is worked out, and a clock update is followed by the call's snapshot.
 	if t.sinceHorizon >= eventsPerHorizon && step != nil {
-		s.advance(to, order.NoHaste)
+		s.advance(to, order.NotUrgent)
 	}
 }
 
@@ -47,7 +47,7 @@ func (s *Sequencer) deliver(to *rank, stamp order.Stamp, step op.Step) {
 			to.mailbox.Withdraw(step.Posting, step.Outcome)
 		}
 		return
-	case *op.Connect, *op.Offer, *op.Withdraw:
+	case *op.Connect, *op.SendByContent, *op.CancelSend:
 		s.deliverToNetwork(to, stamp, step)
 		return
 	case *op.Finish:
@@ -76,10 +76,10 @@ func (s *Sequencer) route(r *rank, step op.Step, stamp order.Stamp) {
 	case *op.Complete:
 		step.Time += r.offset
 		s.pass(s.peer(r, step.Target, step.Domain), stamp, step)
-	case *op.Promise:
+	case *op.DeliveryGuarantee:
 		step.Time += r.offset
 		s.pass(s.job.Process(step.Target), stamp, step)
-	case *op.Count:
+	case *op.RemoteWriteCount:
 		step.Time += r.offset
 		s.tell(r, stamp, step)
 	case *op.Share:
@@ -122,7 +122,7 @@ func (s *Sequencer) issue(r *rank, issue *op.Issue, began order.Stamp) {
 	o := issue.Op
 	to := s.peer(r, o.Remote.Rank, o.Remote.Domain)
 	if to == nil {
-		s.changeNetwork(r, &op.Stranger{Writes: true}, began)
+		s.changeNetwork(r, &op.UnrecordedPeer{Writes: true}, began)
 		return
 	}
 	if o.Remote.Rank == op.ReplyPeer {

@@ -204,6 +204,6 @@ func (t *waiter) forget(now order.Stamp, horizon op.Position) {
 		d.latest.writes = d.latest.writes[max(len(d.latest.writes)-maxWrites, 0):]
 	}
 	t.memory.Forget(needed)
-	t.memory.Thin(maxSnapshots)
+	t.memory.DropOlderSnapshots(maxSnapshots)
 	t.sweepAt = 2*(t.count+t.memory.Snapshots()) + slack
 }

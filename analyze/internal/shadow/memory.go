@@ -18,7 +18,7 @@ type Memory struct {
 
 // Attach adds a region.
 func (m *Memory) Attach(attach *op.Attach) *Region {
-	region := &Region{Span: attach.Memory, Window: attach.Window, Target: m.Target, Born: attach.Position, Died: op.Never, blocks: map[int64]*Block{}}
+	region := &Region{Span: attach.Memory, Window: attach.Window, Target: m.Target, AttachedAt: attach.Position, DetachedAt: op.Never, blocks: map[int64]*Block{}}
 	if m.byHandle == nil {
 		m.byHandle = map[int64]*Region{}
 	}
@@ -32,7 +32,7 @@ func (m *Memory) Region(handle int64) *Region { return m.byHandle[handle] }
 // Detach ends a region's life. Its last snapshot may be still to come.
 func (m *Memory) Detach(detach *op.Detach) {
 	if region := m.byHandle[detach.Handle]; region != nil {
-		region.Died = detach.Position + 1
+		region.DetachedAt = detach.Position + 1
 	}
 }
 
@@ -60,7 +60,7 @@ func (m *Memory) Snapshots() (count int) {
 
 // Forget drops the history before a position, but for what it takes to read the memory as it was there.
 func (m *Memory) Forget(before op.Position) {
-	isGone := func(region *Region) bool { return region.Died < before }
+	isGone := func(region *Region) bool { return region.DetachedAt < before }
 	if slices.ContainsFunc(m.Regions, isGone) {
 		m.Regions = slices.DeleteFunc(m.Regions, isGone)
 		maps.DeleteFunc(m.byHandle, func(_ int64, region *Region) bool { return isGone(region) })
@@ -72,9 +72,9 @@ func (m *Memory) Forget(before op.Position) {
 	}
 }
 
-// Thin drops the older half of the snapshots of any region that has more than a limit, except for the first few. It
+// DropOlderSnapshots drops the older half of the snapshots of any region that has more than a limit, except for the first few. It
 // returns the position up to which snapshots may now be missing, or 0.
-func (m *Memory) Thin(limit int) (until op.Position) {
+func (m *Memory) DropOlderSnapshots(limit int) (until op.Position) {
 	const keptFirst = 16
 	for _, region := range m.Regions {
 		if count := len(region.Snapshots); count > max(limit, 4*keptFirst) {
@@ -88,7 +88,7 @@ func (m *Memory) Thin(limit int) (until op.Position) {
 // HeldOther reports whether one of the latest few snapshots after a position shows some bytes not to have been a value.
 func (m *Memory) HeldOther(bytes op.Span, value []byte, after op.Position) bool {
 	const searched = 8
-	index := slices.IndexFunc(m.Regions, func(region *Region) bool { return region.Contains(bytes) && region.Died > after })
+	index := slices.IndexFunc(m.Regions, func(region *Region) bool { return region.Contains(bytes) && region.DetachedAt > after })
 	if index < 0 {
 		return false
 	}

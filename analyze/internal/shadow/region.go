@@ -17,7 +17,7 @@ type Region struct {
 	Window *op.Window
 	Target *op.Process
 	// It is exposed from Born until Died.
-	Born, Died op.Position
+	AttachedAt, DetachedAt op.Position
 	// Shared is set if it may have been written in ways that no trace shows.
 	Shared    bool
 	Snapshots []Snapshot
