@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [long, release, sanitize]
+  build-tags: [long, release, sanitize, soak]
 linters:
   default: standard
   enable: [errorlint, misspell, nilerr, unconvert, unparam]

@@ -8,7 +8,7 @@ C_SOURCES := capture/digest.c $(wildcard capture/sketch/*.c capture/abi/*.c capt
 C_HEADERS := $(wildcard capture/*.h capture/sketch/*.h capture/abi/*.h capture/abi/*.def capture/recorder/*.h capture/recorder/*/*.h)
 OBJECTS := $(patsubst %.c,build/objects/%.o,$(C_SOURCES) $(filter %.c,$(GENERATED)))
 
-.PHONY: all bin/verbatim demo test test-long bench lint lint-go lint-recorder format docs clean
+.PHONY: all bin/verbatim demo test test-long soak bench lint lint-go lint-recorder format docs clean
 all: bin/verbatim lib/libverbatim.so
 
 include $(wildcard */rules.mk */*/rules.mk)
@@ -55,6 +55,12 @@ test-long:
 	@scripts/install test-long
 	@$(BUILD)
 	go test -count=1 -timeout 90m -p 1 -tags long ./...
+
+# Three followed jobs of 20 minutes, side by side.
+soak:
+	@scripts/install test
+	@$(BUILD)
+	go test -count=1 -v -tags soak -run '^TestSoak$$' -parallel 3 -timeout 50m ./traces
 
 bench:
 	@scripts/install bench

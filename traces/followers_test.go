@@ -112,18 +112,29 @@ func TestShowTellsWhatFollowingTakes(t *testing.T) {
 	shown.RequireOutput(t, "followed, a node needs about 560 MiB of scratch (560 if its follower dies)")
 }
 
-// This is the soak of docs/production.md, made short.
-func TestSlowFollowersCheckAsMuchAsALaterCheckWhereBootIDsDiffer(t *testing.T) {
-	for name, job := range map[string]stack.Job{
+// steadyJobs returns a one-sided job of each API that repeats one round.
+func steadyJobs() map[string]stack.Job {
+	return map[string]stack.Job{
 		"windows": program(stack.OpenMPI4, "long_job", "two_windows"),
 		"SHMEM":   program(stack.OpenSHMEM4, "shmem/steady"),
 		"UCP":     program(stack.UCX, "ucp/steady"),
-	} {
+	}
+}
+
+// followedOnTwoBootIDs returns the commands that record a job with a boot id for each rank, and that follow it in a team.
+func followedOnTwoBootIDs(t *testing.T, job stack.Job, trace stack.Trace) (recorder, team stack.Command) {
+	tool := stack.UCX.Build(t, "tools/own_boot_id.c", "-shared", "-fPIC")
+	follower := stack.Verbatim("check", "--follow", "--linger=0", string(trace))
+	return withEnv(job, "LD_PRELOAD="+tool).Recorder(t, trace), stack.Job{Stack: stack.OpenMPI4, Command: follower.Args}.Launch(t)
+}
+
+// This is TestSoak, made short enough for a later check to have all of the job.
+func TestSlowFollowersCheckAsMuchAsALaterCheckWhereBootIDsDiffer(t *testing.T) {
+	for name, job := range steadyJobs() {
 		t.Run(name, func(t *testing.T) {
-			trace, tool := stack.NewTrace(t), stack.UCX.Build(t, "tools/own_boot_id.c", "-shared", "-fPIC")
-			recorder := withEnv(paced(job, 3000), "ROUNDS=1000", "LD_PRELOAD="+tool).Recorder(t, trace)
-			team := stack.Verbatim("check", "--follow", "--linger=0", string(trace))
-			followers := stack.Job{Stack: stack.OpenMPI4, Command: team.Args}.Launch(t).Start(t)
+			trace := stack.NewTrace(t)
+			recorder, team := followedOnTwoBootIDs(t, withEnv(paced(job, 3000), "ROUNDS=1000"), trace)
+			followers := team.Start(t)
 			recorder.Run(t).RequireRight(t)
 			followers.Wait(t).RequireStatus(t, 0)
 			opened, err := schema.Open(string(trace))
