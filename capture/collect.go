@@ -188,7 +188,7 @@ func (c *collector) collectOne(name string) (isCut bool, err error) {
 }
 
 func (c *collector) convert(files *journalFiles) (isCut bool, err error) {
-	into, input := conversion{dir: c.dir, resolver: c.resolver, isForGood: true}, &journal{journalFiles: files}
+	into, input := conversion{dir: c.dir, resolver: c.resolver, isFinal: true}, &journal{journalFiles: files}
 	if c.jobMayRun {
 		input.reserve = reserveHalf(c.dir)
 	}

@@ -14,8 +14,8 @@ import (
 type conversion struct {
 	dir      string
 	resolver *symbols.Resolver
-	// isForGood is set if the journal is to be removed. Otherwise it may still be growing, and may lack its end.
-	isForGood bool
+	// isFinal is set if the journal is to be removed. Otherwise it may still be growing, and may lack its end.
+	isFinal bool
 	// isDead is set if the process is known to have ended, although its machine is another.
 	isDead bool
 	// slice is the number of the kept slice that it makes, or 0.
@@ -28,7 +28,7 @@ var errMayRunElsewhere = errors.New("its process may still be running on another
 
 // convert reports whether the journal lacked its last calls.
 func (v conversion) convert(input *journal) (isCut bool, err error) {
-	running, now := !v.isForGood && input.running(), monotonicTime()
+	running, now := !v.isFinal && input.running(), monotonicTime()
 	past, err := input.resume()
 	if err != nil {
 		return false, fmt.Errorf("cannot read %s: %w", input.head.Name(), err)
@@ -55,7 +55,7 @@ func (v conversion) convert(input *journal) (isCut bool, err error) {
 		if input.hasRing {
 			process.End = max(process.End, now-int64(ringDelay))
 		}
-	case isCut && !v.isForGood:
+	case isCut && !v.isFinal:
 		process.Ending = endingMissing + "; run verbatim collect on " + process.Host
 	case isCut && process.Host != host && !v.isDead:
 		return false, errMayRunElsewhere
@@ -68,7 +68,7 @@ func (v conversion) convert(input *journal) (isCut bool, err error) {
 	if _, err := output.WritePayload(past.History); err != nil {
 		return false, err
 	}
-	process.Omissions.SummaryBytes, output.Durable = int64(len(past.History)), v.isForGood || v.slice != 0
+	process.Omissions.SummaryBytes, output.Durable = int64(len(past.History)), v.isFinal || v.slice != 0
 	return isCut, output.Close(*process, c.sites)
 }
 

@@ -120,7 +120,7 @@ func (c *converter) record(first uint64, body []byte) error {
 	case C.RECORD_ENTRY:
 		return c.entry(body)
 	case C.RECORD_EXIT:
-		return c.leave(body)
+		return c.exitRecord(body)
 	case C.RECORD_SNAPSHOT:
 		return c.snapshot(body)
 	case C.RECORD_COMPLETION:
@@ -278,7 +278,7 @@ func (c *converter) flushEntered() error {
 	return nil
 }
 
-func (c *converter) leave(body []byte) error {
+func (c *converter) exitRecord(body []byte) error {
 	exit, _, err := take[C.struct_journal_exit](body)
 	if err != nil {
 		return err

@@ -27,7 +27,7 @@ type Feed struct {
 	follower  *Follower
 	input     *journal
 	converter *converter
-	sites     int // that the queue has
+	queuedSites     int // that the queue has
 	// released is the last Seq that an earlier queue has given out.
 	released int64
 	// skipTo and slicer are set if the check does not begin at the journal's start. See resume.go.
@@ -39,15 +39,15 @@ type Feed struct {
 	furthest int64
 	calls    map[*schema.Operation]bool
 	threads  int64
-	hasNews  bool
-	// newsAt is the time of the first change to the manifest in the last scan, by the process's clock.
-	newsAt int64
+	manifestChanged  bool
+	// manifestChangedAt is the time of the first change to the manifest in the last scan, by the process's clock.
+	manifestChangedAt int64
 
 	// reach is the time up to which the queue has all events, by the process's clock.
 	reach  int64
 	grewAt time.Time
-	// checked has the positions at the last few calls of Beat.
-	checked []int64
+	// tickPositions has the positions at the last few calls of Beat.
+	tickPositions []int64
 }
 
 // ErrNotYet is the error for a journal that cannot be read yet.
@@ -96,13 +96,13 @@ func (f *Feed) Rewind() (hasStart bool, err error) {
 	}
 	f.input = input
 	f.Queue = live.NewQueue(past.DataStart)
-	f.sites = 0
+	f.queuedSites = 0
 	f.slicer = nil
 	f.skipTo = 0
 	f.converter = past.converter(feedSink{f}, f.follower.resolver)
 	// The queue numbers payloads as the journal does.
 	f.converter.dataStart = 0
-	f.IsLost, f.Ended, f.reach, f.checked = false, false, 0, nil
+	f.IsLost, f.Ended, f.reach, f.tickPositions = false, false, 0, nil
 	return past.Position == 0, nil
 }
 
@@ -132,11 +132,11 @@ func (f *Feed) enqueue(event *schema.Event) error {
 func (f *Feed) noteCall(event *schema.Event) {
 	if !f.calls[event.Operation] || event.Thread >= f.threads {
 		f.calls[event.Operation], f.threads = true, max(f.threads, event.Thread+1)
-		f.noteNews(event.Start)
+		f.noteManifestChange(event.Start)
 	}
 }
 
-func (f *Feed) noteNews(time int64) { f.hasNews, f.newsAt = true, min(f.newsAt, time) }
+func (f *Feed) noteManifestChange(time int64) { f.manifestChanged, f.manifestChangedAt = true, min(f.manifestChangedAt, time) }
 
 // Progress is what a scan has come to.
 type Progress struct {
@@ -148,7 +148,7 @@ type Progress struct {
 // Scan reads on until the queue has so many events or bytes waiting. If the launch is over, a process that cannot be
 // seen from here is taken for dead once its journal stands still.
 func (f *Feed) Scan(events, bytes int, launchIsOver bool) (progress Progress) {
-	f.newsAt = math.MaxInt64
+	f.manifestChangedAt = math.MaxInt64
 	if f.IsLost && len(f.calls) == 0 {
 		f.skipGap()
 	}
@@ -156,14 +156,14 @@ func (f *Feed) Scan(events, bytes int, launchIsOver bool) (progress Progress) {
 		return progress
 	}
 	// These come first, so that the reading has all that happened before them.
-	now, isOver, from := monotonicTime(), f.IsOver(launchIsOver), f.input.taken()
+	now, isOver, from := monotonicTime(), f.IsOver(launchIsOver), f.input.recordPosition()
 	hadEvents, hadBytes := f.Queue.Waiting()
 	chapter, payloads := f.input.chapterStart, f.Queue.PayloadEnd()
 	err := f.input.readRing()
 	if err == nil {
 		err = f.read(events, bytes)
 	}
-	if f.input.taken() > from {
+	if f.input.recordPosition() > from {
 		f.grewAt = time.Now()
 	}
 	f.reach = max(f.reach, f.converter.process.End)
@@ -173,11 +173,11 @@ func (f *Feed) Scan(events, bytes int, launchIsOver bool) (progress Progress) {
 	case errors.Is(err, errDiscarded):
 		f.IsLost = true
 	case errors.Is(err, io.EOF):
-		f.catchUp(now, isOver)
+		f.handleEOF(now, isOver)
 	default:
 		f.endUnreadable(err)
 	}
-	f.share()
+	f.updateSitesAndManifest()
 	progress.Bytes, progress.BeganChapter = int(f.Queue.PayloadEnd()-payloads), f.input.chapterStart != chapter
 	return progress
 }
@@ -204,20 +204,20 @@ func (f *Feed) read(events, bytes int) error {
 		if err != nil {
 			return err
 		}
-		if byte(first) == C.RECORD_NOTE && f.input.taken() > f.furthest {
-			f.noteNews(f.converter.process.End)
+		if byte(first) == C.RECORD_NOTE && f.input.recordPosition() > f.furthest {
+			f.noteManifestChange(f.converter.process.End)
 		}
 	}
 }
 
-// share brings the queue's sites and the manifest up to date.
-func (f *Feed) share() {
-	for _, site := range f.converter.sites[f.sites:] {
+// updateSitesAndManifest brings the queue's sites and the manifest up to date.
+func (f *Feed) updateSitesAndManifest() {
+	for _, site := range f.converter.sites[f.queuedSites:] {
 		f.Queue.Sites[site.ID] = site
 	}
-	f.sites = len(f.converter.sites)
-	if f.input.taken() >= f.furthest {
-		f.manifest, f.furthest = f.converter.process, f.input.taken()
+	f.queuedSites = len(f.converter.sites)
+	if f.input.recordPosition() >= f.furthest {
+		f.manifest, f.furthest = f.converter.process, f.input.recordPosition()
 	}
 }
 
@@ -230,12 +230,12 @@ func monotonicTime() int64 {
 // A call can be read no later than this after the recorder has taken its time: in its ring, and on another machine.
 const ringDelay, fileDelay = 500 * time.Millisecond, (C.JOURNAL_TAIL_SECONDS + 2) * time.Second
 
-// catchUp is for when all that the process has written has been read.
-func (f *Feed) catchUp(now int64, isOver bool) {
+// handleEOF is for when all that the process has written has been read.
+func (f *Feed) handleEOF(now int64, isOver bool) {
 	c, ring := f.converter, &f.input.ring
 	// A journal's file may end amid the records of a call.
-	endsWithStep := f.input.taken() == ring.start+int64(len(ring.bytes))
-	if endsWithStep || isOver {
+	endsWithWholeCall := f.input.recordPosition() == ring.start+int64(len(ring.bytes))
+	if endsWithWholeCall || isOver {
 		if err := c.flushEntered(); err != nil {
 			f.endUnreadable(err)
 			return
@@ -250,7 +250,7 @@ func (f *Feed) catchUp(now int64, isOver bool) {
 		f.end(c.process.Ending)
 	case f.input.hasRing:
 		f.reach = max(f.reach, now-int64(ringDelay))
-	case endsWithStep:
+	case endsWithWholeCall:
 		f.reach = max(f.reach, c.process.End+int64(time.Since(f.grewAt)-fileDelay))
 	}
 }
@@ -260,7 +260,7 @@ func (f *Feed) endUnreadable(cause error) { f.end("its journal cannot be read: "
 func (f *Feed) end(ending string) {
 	f.converter.process.Ending = ending
 	f.Ended = true
-	f.hasNews = true
+	f.manifestChanged = true
 	f.furthest = 0
 	f.Queue.Close()
 }
@@ -290,10 +290,10 @@ func (f *Feed) Reach() int64 {
 
 // ReachBeforeUpdate is Reach, but ends before the last scan's first change to the manifest.
 func (f *Feed) ReachBeforeUpdate() int64 {
-	if f.newsAt == math.MaxInt64 {
+	if f.manifestChangedAt == math.MaxInt64 {
 		return f.Reach()
 	}
-	return min(f.newsAt-1+f.manifest.ClockOffset, f.Reach())
+	return min(f.manifestChangedAt-1+f.manifest.ClockOffset, f.Reach())
 }
 
 // Release lets the events up to a Unix time be checked.
@@ -302,7 +302,7 @@ func (f *Feed) Release(until int64) { f.Queue.Release(until - f.manifest.ClockOf
 // ManifestUpdate returns the manifest as it is so far, if it has changed or that is asked for; or nil. Its Calls tell only whether
 // a call has been made.
 func (f *Feed) ManifestUpdate(always bool) *schema.Process {
-	isWanted, isKnown := f.hasNews || always, len(f.calls) > 0 || f.Ended
+	isWanted, isKnown := f.manifestChanged || always, len(f.calls) > 0 || f.Ended
 	if !isWanted || !isKnown {
 		return nil
 	}
@@ -311,7 +311,7 @@ func (f *Feed) ManifestUpdate(always bool) *schema.Process {
 	process.Threads = f.threads
 	process.Calls = map[string]int64{}
 	process.Modules = nil
-	f.hasNews = false
+	f.manifestChanged = false
 	for operation := range f.calls {
 		process.Calls[operation.Name] = 1
 	}
@@ -328,16 +328,16 @@ func (f *Feed) ManifestUpdate(always bool) *schema.Process {
 }
 
 // A position is given up so many calls of Beat after it was read. A fault is found sooner, and its slice then has it.
-const beatsKept = 8
+const ticksKept = 8
 
 // Tick is called about once a second while the queue is being checked, and lets the recorder discard what is old.
 func (f *Feed) Tick() {
-	f.checked = append(f.checked, f.input.chapterStart)
-	if len(f.checked) <= beatsKept {
+	f.tickPositions = append(f.tickPositions, f.input.chapterStart)
+	if len(f.tickPositions) <= ticksKept {
 		return
 	}
-	if f.checked[1] != f.checked[0] {
-		f.input.noteChecked(f.checked[1])
+	if f.tickPositions[1] != f.tickPositions[0] {
+		f.input.noteChecked(f.tickPositions[1])
 	}
-	f.checked = f.checked[1:]
+	f.tickPositions = f.tickPositions[1:]
 }

@@ -26,7 +26,7 @@ type Follower struct {
 	wasThere map[string]bool
 	// The journals' folder last changed at changedAt by its own clock, which was noticed at noticedAt.
 	changedAt, noticedAt time.Time
-	resign               func() // nil unless it leads
+	stopHeartbeat               func() // nil unless it leads
 }
 
 func followerPath(dir string) string { return filepath.Join(dir, journalsFolder, C.JOURNAL_FOLLOWER) }
@@ -67,13 +67,13 @@ func (f *Follower) CanRead(name string) bool {
 // Lead keeps the marker fresh for all followers, and lists their hosts in it.
 func (f *Follower) Lead(hosts []string) {
 	_ = private.ReplaceFile(followerPath(f.Dir), []byte(strings.Join(hosts, "\n")))
-	f.resign = keepFresh(followerPath(f.Dir))
+	f.stopHeartbeat = startHeartbeat(followerPath(f.Dir))
 }
 
 // Close tells the recorders that nothing more will be checked, if this one leads.
 func (f *Follower) Close() {
-	if f.resign != nil {
-		f.resign()
+	if f.stopHeartbeat != nil {
+		f.stopHeartbeat()
 		_ = os.Remove(followerPath(f.Dir))
 		_ = os.Remove(filepath.Join(f.Dir, lastStepFile))
 	}
@@ -126,7 +126,7 @@ func (f *Follower) Collect(names []string) error {
 		return nil
 	}
 	f.awaitConversion(names)
-	_, err := (&collector{dir: f.Dir, resolver: f.resolver, patience: dyingTime, jobMayRun: true, isFollower: true}).collect(names)
+	_, err := (&collector{dir: f.Dir, resolver: f.resolver, patience: rankExitTime, jobMayRun: true, isFollower: true}).collect(names)
 	return err
 }
 

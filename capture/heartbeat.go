@@ -14,8 +14,8 @@ const heartbeatPeriod = time.Second
 
 func touch(path string) { _ = os.Chtimes(path, time.Time{}, time.Now()) }
 
-// keepFresh touches a file until the function that it returns is called.
-func keepFresh(path string) (stop func()) {
+// startHeartbeat touches a file until the function that it returns is called.
+func startHeartbeat(path string) (stop func()) {
 	ticker, stopped := time.NewTicker(heartbeatPeriod), make(chan struct{})
 	go func() {
 		for {

@@ -49,8 +49,8 @@ func (j *journal) start() error {
 	return nil
 }
 
-// taken returns the position of the next record.
-func (j *journal) taken() int64 { return j.position - int64(len(j.rest)) }
+// recordPosition returns the position of the next record.
+func (j *journal) recordPosition() int64 { return j.position - int64(len(j.rest)) }
 
 // fill reads until so many bytes are at hand. The buffer grows only as the bytes turn out to exist.
 func (j *journal) fill(length int) error {
@@ -70,7 +70,7 @@ func (j *journal) fill(length int) error {
 	return nil
 }
 
-func (j *journal) damaged() error { return fmt.Errorf("it is damaged at byte %d", j.taken()) }
+func (j *journal) damaged() error { return fmt.Errorf("it is damaged at byte %d", j.recordPosition()) }
 
 // next returns a record's first word and its body, which is valid until the next call. A record
 // that is cut short ends the journal, like its end, with io.EOF.

@@ -220,7 +220,7 @@ func (f *journalFiles) Read(into []byte) (count int, err error) {
 	f.position += int64(count)
 	if count == 0 {
 		// A reader that keeps up with the ring must not be left with a chapter that is then discarded.
-		f.turnChapter()
+		f.openNextChapter()
 		return 0, io.EOF
 	}
 	return count, nil
@@ -236,7 +236,7 @@ func (f *journalFiles) readFiles(into []byte) (int, error) {
 	} else if count > 0 || !errors.Is(err, io.EOF) {
 		return count, ignore(err, io.EOF)
 	}
-	if f.turnChapter() {
+	if f.openNextChapter() {
 		return f.readFiles(into)
 	}
 	if f.isDiscarded() {
@@ -247,8 +247,8 @@ func (f *journalFiles) readFiles(into []byte) (int, error) {
 	return 0, nil
 }
 
-// turnChapter opens the next file, if there is one and the position has reached it.
-func (f *journalFiles) turnChapter() bool {
+// openNextChapter opens the next file, if there is one and the position has reached it.
+func (f *journalFiles) openNextChapter() bool {
 	info, err := f.chapter.Stat()
 	if err != nil {
 		return false

@@ -66,8 +66,8 @@ func forOpenMPI(variables []string, starter string) (added []string) {
 	}
 	slices.Sort(names)
 	names = slices.Compact(names)
-	const harvest = "PMIX_MCA_pmdl_ompi_include_envars" // of version 5
-	added = []string{harvest + "=" + cmp.Or(os.Getenv(harvest), "OMPI_*,OPAL_*") + "," + strings.Join(names, ",")}
+	const includeList = "PMIX_MCA_pmdl_ompi_include_envars" // of version 5
+	added = []string{includeList + "=" + cmp.Or(os.Getenv(includeList), "OMPI_*,OPAL_*") + "," + strings.Join(names, ",")}
 	// Version 4 splits its agent at spaces. The other way goes with -x, but not with mca_base_env_list.
 	if !exists(starter) || strings.Contains(starter, " ") {
 		return append(added, "OMPI_MCA_mca_base_env_list_internal="+strings.Join(names, ";"))

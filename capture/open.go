@@ -18,7 +18,7 @@ import (
 // job whose start was discarded spliced, beside the slices that a follower kept of it. That work goes to a
 // temporary folder, which release removes; dir itself is not changed.
 func Open(dir string) (trace *schema.Trace, release func(), err error) {
-	o := &opening{dir: dir, resolver: symbols.NewResolver()}
+	o := &opener{dir: dir, resolver: symbols.NewResolver()}
 	trace, err = o.open()
 	if err == nil {
 		trace, err = o.complete(trace)
@@ -30,8 +30,8 @@ func Open(dir string) (trace *schema.Trace, release func(), err error) {
 	return trace, o.release, nil
 }
 
-// opening is the work of opening a trace.
-type opening struct {
+// opener is the work of opening a trace.
+type opener struct {
 	dir      string
 	resolver *symbols.Resolver
 	scratch  string
@@ -40,14 +40,14 @@ type opening struct {
 	elsewhere []string // the journals in other machines' scratch
 }
 
-func (o *opening) release() {
+func (o *opener) release() {
 	if o.scratch != "" {
 		_ = os.RemoveAll(o.scratch)
 	}
 }
 
 // folder returns the path of a temporary one.
-func (o *opening) folder(name string) (path string, err error) {
+func (o *opener) folder(name string) (path string, err error) {
 	if o.scratch == "" {
 		o.scratch, err = os.MkdirTemp("", "verbatim-")
 	}
@@ -56,7 +56,7 @@ func (o *opening) folder(name string) (path string, err error) {
 
 const previewFolder = "journals"
 
-func (o *opening) open() (*schema.Trace, error) {
+func (o *opener) open() (*schema.Trace, error) {
 	names, err := journalNames(o.dir)
 	if err != nil {
 		return nil, err
@@ -84,7 +84,7 @@ func (o *opening) open() (*schema.Trace, error) {
 	return trace, err
 }
 
-func (o *opening) preview(name, into string) error {
+func (o *opener) preview(name, into string) error {
 	err := preview(o.dir, name, conversion{dir: into, resolver: o.resolver})
 	// A collector may have taken it meanwhile, and the trace has it then.
 	if _, gone := os.Lstat(journalPath(o.dir, name)); errors.Is(gone, fs.ErrNotExist) || errors.Is(err, errNothingJournaled) {
@@ -104,7 +104,7 @@ func lacksStart(job []*schema.Process) bool {
 }
 
 // complete adds the kept slices to a trace that may lack what they have, and splices the jobs that need it.
-func (o *opening) complete(trace *schema.Trace) (_ *schema.Trace, err error) {
+func (o *opener) complete(trace *schema.Trace) (_ *schema.Trace, err error) {
 	folders := []string{o.dir}
 	if o.scratch != "" {
 		folders = append(folders, filepath.Join(o.scratch, previewFolder))
@@ -128,7 +128,7 @@ func (o *opening) complete(trace *schema.Trace) (_ *schema.Trace, err error) {
 	return trace, nil
 }
 
-func (o *opening) spliceAll(trace *schema.Trace, folders []string) (*schema.Trace, error) {
+func (o *opener) spliceAll(trace *schema.Trace, folders []string) (*schema.Trace, error) {
 	spliced, err := o.folder("spliced")
 	for _, job := range schema.Jobs(trace.Processes) {
 		if err == nil && lacksStart(job) {

@@ -62,23 +62,23 @@ func Record(job Job) (status int, err error) {
 			own.journalList, _ = list.Name(), list.Close()
 		}
 	}
-	command, obstacle := preloaded(job, dir, own)
-	if obstacle == nil {
-		obstacle = claim(dir, own)
+	command, setupErr := preloaded(job, dir, own)
+	if setupErr == nil {
+		setupErr = claim(dir, own)
 	}
-	if obstacle != nil {
-		job.say("cannot record, and the job goes on: %v", obstacle)
+	if setupErr != nil {
+		job.say("cannot record, and the job goes on: %v", setupErr)
 		command = exec.Command(job.Command[0], job.Command[1:]...)
 	}
 	signals := make(chan os.Signal, 8)
 	signal.Notify(signals, caughtSignals()...)
 	defer signal.Stop(signals)
-	if obstacle != nil {
+	if setupErr != nil {
 		return run(command, signals)
 	}
 	stopHeartbeat := func() {}
 	if !own.wrapsOneRank() || own.rank == "0" {
-		stopHeartbeat = keepFresh(filepath.Join(dir, claimFile))
+		stopHeartbeat = startHeartbeat(filepath.Join(dir, claimFile))
 	}
 	status, err = run(command, signals)
 	stopHeartbeat()
@@ -89,7 +89,7 @@ func Record(job Job) (status int, err error) {
 	finish(job, dir, own)
 	// Slurm may kill all other ranks and their guards as soon as this process ends, so they get time for one more copy.
 	if hasDied && own.slurmJob != "" {
-		time.Sleep(time.Until(diedAt.Add(guardsTime)))
+		time.Sleep(time.Until(diedAt.Add(guardCopyTime)))
 	}
 	return status, nil
 }
@@ -133,14 +133,14 @@ func terminalSent(received os.Signal) bool {
 	return (received == syscall.SIGINT || received == syscall.SIGQUIT) && err == nil && group == syscall.Getpgrp()
 }
 
-const guardsTime = C.JOURNAL_TAIL_SECONDS*time.Second + 300*time.Millisecond
+const guardCopyTime = C.JOURNAL_TAIL_SECONDS*time.Second + 300*time.Millisecond
 
 // How long the ranks of a job may take to die after their launcher has.
-const dyingTime = 3 * time.Second
+const rankExitTime = 3 * time.Second
 
 // finish converts in a process of its own, so that no failure there can cost the job its status.
 func finish(job Job, dir string, own launch) {
-	arguments := []string{"collect", "--wait", dyingTime.String()}
+	arguments := []string{"collect", "--wait", rankExitTime.String()}
 	pending := own.unconverted(dir)
 	if own.wrapsOneRank() {
 		for _, name := range pending {
@@ -157,11 +157,11 @@ func finish(job Job, dir string, own launch) {
 		info, err := os.Stat(journalPath(dir, name))
 		return err == nil && info.Size() == 0 || isConverted(dir, name)
 	})
-	speaksForJob := !own.wrapsOneRank() || own.rank == "0" && job.Ranks == ""
+	reportsForJob := !own.wrapsOneRank() || own.rank == "0" && job.Ranks == ""
 	switch {
 	case !own.wrapsOneRank() && len(left) > 0:
 		job.say("%d journals are still unconverted; run this where their ranks ran: verbatim collect %s", len(left), job.Dir)
-	case speaksForJob && contentsOf(dir) == holdsNothing:
+	case reportsForJob && contentsOf(dir) == holdsNothing:
 		job.say("nothing was recorded in this machine's %s: the job made no call that verbatim records, links its library statically, "+
 			"did not get LD_PRELOAD, or ran on nodes that do not share that folder", job.Dir)
 	}

@@ -29,38 +29,38 @@ var ErrOutrun = errDiscarded
 // Survey reads what is left of some rewound feeds, after the Seq that an earlier check has had of each. It returns what
 // all followers of the job must be told. Processes has the feeds' manifests.
 func Survey(feeds []*Feed, processes []*schema.Process) (*Resumption, []byte, error) {
-	r, groups, told := &Resumption{feeds: feeds}, &op.Job{}, outlines{}
+	r, groups, shared := &Resumption{feeds: feeds}, &op.Job{}, outlines{}
 	for i, f := range feeds {
 		f.skipTo = f.released
 		survey, err := f.survey(processes[i], groups)
 		if err != nil {
 			return nil, nil, err
 		}
-		r.surveys, told.Processes = append(r.surveys, survey), append(told.Processes, survey.Outline(true))
+		r.surveys, shared.Processes = append(r.surveys, survey), append(shared.Processes, survey.Outline(true))
 	}
 	var encoded bytes.Buffer
-	err := gob.NewEncoder(&encoded).Encode(told)
+	err := gob.NewEncoder(&encoded).Encode(shared)
 	return r, encoded.Bytes(), err
 }
 
-// surveyor is a sink that adds to the history what a feed is to skip, and surveys the rest.
-type surveyor struct {
-	historian
+// surveySink is a sink that adds to the history what a feed is to skip, and surveys the rest.
+type surveySink struct {
+	historySink
 	feed   *Feed
 	start  func() (*splice.Survey, error)
 	survey *splice.Survey
 }
 
-func (s *surveyor) WritePayload(data []byte) (int64, error) {
+func (s *surveySink) WritePayload(data []byte) (int64, error) {
 	if s.survey != nil {
 		return 0, nil
 	}
-	return s.historian.WritePayload(data)
+	return s.historySink.WritePayload(data)
 }
 
-func (s *surveyor) Write(event *schema.Event) (err error) {
+func (s *surveySink) Write(event *schema.Event) (err error) {
 	if s.survey == nil && event.Seq <= s.feed.skipTo {
-		return s.historian.Write(event)
+		return s.historySink.Write(event)
 	} else if s.survey == nil {
 		s.survey, err = s.start()
 	}
@@ -84,7 +84,7 @@ func (f *Feed) survey(process *schema.Process, groups *op.Job) (*splice.Survey, 
 	if err != nil {
 		return nil, err
 	}
-	s := &surveyor{historian: historian{History: history}, feed: f, start: func() (*splice.Survey, error) {
+	s := &surveySink{historySink: historySink{History: history}, feed: f, start: func() (*splice.Survey, error) {
 		encoded, err := history.Encode()
 		if err != nil {
 			return nil, err
@@ -103,11 +103,11 @@ func (f *Feed) survey(process *schema.Process, groups *op.Job) (*splice.Survey, 
 func (r *Resumption) Splice(messages [][]byte) (mayDoBetter bool, err error) {
 	var all []*splice.Outline
 	for _, message := range messages {
-		var told outlines
-		if err := gob.NewDecoder(bytes.NewReader(message)).Decode(&told); err != nil {
+		var shared outlines
+		if err := gob.NewDecoder(bytes.NewReader(message)).Decode(&shared); err != nil {
 			return false, err
 		}
-		all = append(all, told.Processes...)
+		all = append(all, shared.Processes...)
 	}
 	plan := splice.NewPlan(all, r.surveys, true)
 	for i, f := range r.feeds {
@@ -116,7 +116,7 @@ func (r *Resumption) Splice(messages [][]byte) (mayDoBetter bool, err error) {
 			return false, err
 		}
 	}
-	return plan.MayDoBetterLater(), nil
+	return plan.MayKeepMoreLater(), nil
 }
 
 // sliceOutput takes a feed's events from its slicer. Their payloads stay where they are.

@@ -90,21 +90,21 @@ func (s *summary) converter(output sink, resolver *symbols.Resolver) *converter 
 	return c
 }
 
-// historian is a sink that keeps only the history.
-type historian struct {
+// historySink is a sink that keeps only the history.
+type historySink struct {
 	*splice.History
 	written int64
 	recent  []byte // the payloads of the call that is being converted
 }
 
-func (h *historian) SetJobSize(ranks int64) { h.Size = ranks }
+func (h *historySink) SetJobSize(ranks int64) { h.Size = ranks }
 
-func (h *historian) WritePayload(data []byte) (int64, error) {
+func (h *historySink) WritePayload(data []byte) (int64, error) {
 	h.recent, h.written = append(h.recent, data...), h.written+int64(len(data))
 	return h.written - int64(len(data)), nil
 }
 
-func (h *historian) Write(event *schema.Event) error {
+func (h *historySink) Write(event *schema.Event) error {
 	err := h.Add(event, func(start, length int64) ([]byte, error) {
 		start -= h.written - int64(len(h.recent))
 		if start < 0 || length > int64(len(h.recent))-start {
@@ -124,9 +124,9 @@ func (s *summary) extend(input *journal, position int64) (*summary, error) {
 	if err != nil {
 		return nil, err
 	}
-	output := &historian{History: history}
+	output := &historySink{History: history}
 	c := s.converter(output, symbols.NewResolver())
-	for input.taken() < position {
+	for input.recordPosition() < position {
 		first, body, err := input.next()
 		if err == nil {
 			err = c.record(first, body)

@@ -112,7 +112,7 @@ func (b *bundle) rateLines() (lines []string) {
 	}
 	lines = append(lines, fmt.Sprintf("in the recorded job: %s, with %s of %s", count(b.finding.Count, "time"), count(calls, "call"), strings.Join(names, " and ")))
 	switch best := b.best; {
-	case best != nil && best.shows():
+	case best != nil && best.fileShowsFault():
 		return append(lines, "of the reproducer: "+best.executed.String())
 	case best != nil && best.replayed.Failed > 0:
 		return append(lines, "when replayed: "+best.replayed.String())

@@ -40,8 +40,8 @@ func (k *shrinker) build(c *candidate) bool {
 	}
 	r := k.runCommand(slices.Concat(k.buildCommand(c, source, executable), k.localFlags(c)))
 	if r != nil && r.status != 0 {
-		k.fileTrouble = ": the compiler failed" + r.lastWords()
-		k.tell(c, "its file cannot be built"+r.lastWords())
+		k.fileTrouble = ": the compiler failed" + r.quotedOutput()
+		k.reportTrial(c, "its file cannot be built"+r.quotedOutput())
 	} else if r != nil {
 		c.executable = executable
 	}
@@ -93,18 +93,18 @@ func (k *shrinker) executeFile(c *candidate) bool {
 		return false
 	}
 	// A library that stops a program may leave it no chance to say so. One that never let it start has another problem.
-	wasStopped := k.isStoppage() && strings.Contains(r.output, emit.Started) && r.stood == nil
+	wasStopped := k.isLibraryError() && strings.Contains(r.output, emit.Started) && r.stalledAt == nil
 	failed := r.status != 0 && (strings.Contains(r.output, "WRONG") || wasStopped)
 	c.executed.add(failed)
 	if failed {
-		k.tell(c, "its file fails")
+		k.reportTrial(c, "its file fails")
 		return true
 	}
 	k.fileTrouble = ""
 	if r.status != 0 {
-		k.fileTrouble = fmt.Sprintf(": the last ended with status %d%s", r.status, r.lastWords())
+		k.fileTrouble = fmt.Sprintf(": the last ended with status %d%s", r.status, r.quotedOutput())
 	}
-	k.tell(c, "its file passes"+k.fileTrouble)
+	k.reportTrial(c, "its file passes"+k.fileTrouble)
 	return false
 }
 

@@ -50,7 +50,7 @@ func Bundle(ctx context.Context, trace *schema.Trace, how Bundling, output io.Wr
 	b := &bundle{shrinker: newShrinker(ctx, s, how.Shrinking), payloads: how.Payloads, processes: s.job.Processes}
 	err = b.makePrograms()
 	if errors.Is(err, ErrNoReproducer) {
-		b.whyNone = b.ownWords(err.Error())
+		b.whyNone = b.withoutQuotedOutput(err.Error())
 	} else if err != nil {
 		return nil, err
 	}
@@ -76,12 +76,12 @@ func (b *bundle) makePrograms() error {
 	if b.how.Run {
 		err = b.search()
 	} else {
-		b.best = cmp.Or(b.recall(), guess)
+		b.best = cmp.Or(b.loadOutcome(), guess)
 	}
 	if err == nil {
 		b.reproducer, err = b.print(b.best, b.how.File)
 	}
-	if b.best.shows() || b.best.replayed.Failed > 0 && err == nil {
+	if b.best.fileShowsFault() || b.best.replayed.Failed > 0 && err == nil {
 		return err
 	}
 	repeating := b.best
@@ -168,15 +168,15 @@ func (b *bundle) listLaunch() {
 		fmt.Sprintf("settings that are known to be safe (%d others are left out): %s", len(leftOut), list(kept, " ")))
 }
 
-// ownWords returns a message without the output of a launcher or a compiler that it quotes, which may hold anything.
-func (b *bundle) ownWords(message string) string {
+// withoutQuotedOutput returns a message without the output of a launcher or a compiler that it quotes, which may hold anything.
+func (b *bundle) withoutQuotedOutput(message string) string {
 	message, _, _ = strings.Cut(message, outputFollows)
 	return b.redactor.Text(message)
 }
 
 func (b *bundle) summaryOf(made *Reproducer) (lines []string) {
 	for _, line := range made.Summary {
-		lines = append(lines, b.ownWords(line))
+		lines = append(lines, b.withoutQuotedOutput(line))
 	}
 	return lines
 }

@@ -56,7 +56,7 @@ func (b *bundle) traceChoices() (choices []traceChoice) {
 		const what = "a replay of the reproducer's calls"
 		replayed := c.evidence.trace
 		choices = append(choices, traceChoice{what, payloads, wholeOf(replayed, replayed.Processes, b.payloads)})
-		if !b.payloads && b.reproducer != nil && !b.leaks(replayed) {
+		if !b.payloads && b.reproducer != nil && !b.mayLeakPrivateData(replayed) {
 			choices = append(choices, traceChoice{what, "no payloads but those that " + b.how.File + " has too", wholeOf(replayed, replayed.Processes, true)})
 		}
 	}
@@ -104,9 +104,9 @@ func (b *bundle) showsFinding(dir string) bool {
 	return err == nil && r.recurrence(b.finding) != nil
 }
 
-// leaks reports whether a replay's bytes may have anything of the user's. A replay has only the reproducer's data, but a
+// mayLeakPrivateData reports whether a replay's bytes may have anything of the user's. A replay has only the reproducer's data, but a
 // library's own memory, and so a window or a wrong result, can hold leftovers of the environment and the launch line.
-func (k *shrinker) leaks(replayed *schema.Trace) bool {
+func (k *shrinker) mayLeakPrivateData(replayed *schema.Trace) bool {
 	const piece, mostBytes = 6, 16 << 20
 	host, _ := os.Hostname()
 	private := []byte(strings.Join(slices.Concat(os.Environ(), k.Launcher, []string{k.dir, host}), "\x00"))

@@ -28,23 +28,23 @@ type candidate struct {
 	evidence           *result // of a replay that had the finding
 	seen               *analyze.Finding
 	executable         string
-	isCutShort         bool // the search ended with it because the time was up
+	hitTimeLimit       bool // the search ended with it because the time was up
 }
 
 func (k *shrinker) prepare(c subset.Subset) (_ *candidate, err error) {
-	setting := k.setting(c.Ranks)
-	setting.Terse, setting.Operands, setting.Variables = true, c.Operands, c.Variables
+	config := k.plannerConfig(c.Ranks)
+	config.Terse, config.Operands, config.Variables = true, c.Operands, c.Variables
 	if c.Aligned {
-		setting.Alignment = 16
+		config.Alignment = 16
 	}
-	made := &candidate{Subset: c, planner: calls.New(setting)}
+	made := &candidate{Subset: c, planner: calls.New(config)}
 	made.Ops, err = k.program.Apply(c)
 	if err != nil {
 		return nil, err
 	}
-	made.Ops = append(made.Ops, script.Leftovers(made.Ops)...)
+	made.Ops = append(made.Ops, script.FreeLeftovers(made.Ops)...)
 	for _, op := range made.Ops {
-		made.planner.Cover(op)
+		made.planner.Scan(op)
 	}
 	made.Begins, made.Steps = make([][]plan.Step, len(c.Ranks)), make([][]plan.Step, len(made.Ops))
 	for rank := 0; rank < len(c.Ranks) && err == nil; rank++ {
@@ -56,8 +56,8 @@ func (k *shrinker) prepare(c subset.Subset) (_ *candidate, err error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", subset.ErrImpossible, err)
 	}
-	made.Statuses, made.OrderedOperators = setting.Statuses, k.job.OrderedOperators
-	made.GuardBytes, made.Wanted = setting.GuardBytes, func(op *script.Op) bool { return op.Name() == k.finding.Call }
+	made.Statuses, made.OrderedOperators = config.Statuses, k.job.OrderedOperators
+	made.GuardBytes, made.Wanted = config.GuardBytes, func(op *script.Op) bool { return op.Name() == k.finding.Call }
 	if checks, err := oracle.Run(made.Program); errors.Is(err, oracle.ErrStuck) {
 		return nil, fmt.Errorf("%w: %w", subset.ErrImpossible, err)
 	} else if err == nil {
@@ -88,19 +88,19 @@ func communications(ops []*script.Op) (calls int) {
 	return calls
 }
 
-func (c *candidate) calls() string {
+func (c *candidate) describeCalls() string {
 	return count(communications(c.Ops), "communication call") + " on " + count(len(c.Ranks), "rank")
 }
 
 func (c *candidate) String() string {
 	if len(c.Variables) > 0 {
-		return c.calls() + ", " + count(len(c.Variables), "setting")
+		return c.describeCalls() + ", " + count(len(c.Variables), "setting")
 	}
-	return c.calls()
+	return c.describeCalls()
 }
 
-// shows reports whether its file has been seen to fail.
-func (c *candidate) shows() bool { return c.executed.Failed > 0 }
+// fileShowsFault reports whether its file has been seen to fail.
+func (c *candidate) fileShowsFault() bool { return c.executed.Failed > 0 }
 
 func (c *candidate) holdsUserData() bool { return c.recordedBytes() > 0 }
 

@@ -19,13 +19,13 @@ type excerpt struct {
 	// rename gives the path that stands for a file's.
 	rename func(path string) string
 
-	input   *schema.Payloads
-	output  *schema.Writer
-	handles map[int64]bool
-	unseen  map[int64]bool
-	inside  map[int64]int64 // the call that each thread is in
-	// missed has the latest change of each block that only a call that is left out saw.
-	missed map[int64]map[int64]schema.Snapshot
+	input       *schema.Payloads
+	output      *schema.Writer
+	handles     map[int64]bool
+	patched     map[int64]bool
+	currentCall map[int64]int64 // the call that each thread is in
+	// skippedChanges has the latest change of each block that only a call that is left out saw.
+	skippedChanges map[int64]map[int64]schema.Snapshot
 }
 
 func (e *excerpt) write(dir, name string, scrub func(*schema.Process, []schema.Site)) (err error) {
@@ -43,19 +43,19 @@ func (e *excerpt) write(dir, name string, scrub func(*schema.Process, []schema.S
 	}
 	defer e.output.Abandon()
 	e.handles = map[int64]bool{}
-	e.inside = map[int64]int64{}
-	e.missed = map[int64]map[int64]schema.Snapshot{}
-	e.unseen = map[int64]bool{}
+	e.currentCall = map[int64]int64{}
+	e.skippedChanges = map[int64]map[int64]schema.Snapshot{}
+	e.patched = map[int64]bool{}
 	used := map[int64]schema.Site{}
 	err = lower.ReadEvents(e.trace, e.process, func(event *schema.Event) error {
 		// A patch means nothing without the bytes before it, so the snapshots of its memory end there.
 		for _, s := range event.Snapshots {
 			if s.Part == schema.PartPatch && (e.calls != nil || !e.payloads) {
-				e.unseen[s.Owner] = true
+				e.patched[s.Owner] = true
 			}
 		}
 		if !e.keeps(event) {
-			e.miss(event)
+			e.keepSkippedChanges(event)
 			return nil
 		}
 		if site, known := sites[event.Site]; known {
@@ -78,10 +78,10 @@ func (e *excerpt) keeps(event *schema.Event) bool {
 	case event.Operation == schema.Undefine:
 		wasKept := e.handles[event.Handle]
 		delete(e.handles, event.Handle)
-		delete(e.missed, event.Handle)
+		delete(e.skippedChanges, event.Handle)
 		return wasKept
 	case kind == schema.KindDefinition:
-		maker := e.inside[event.Thread]
+		maker := e.currentCall[event.Thread]
 		e.handles[event.Handle] = maker == 0 || e.keepsCall(maker) || event.Operation == schema.DefineElement
 		return e.handles[event.Handle]
 	case e.calls != nil && event.Operation.Layer == schema.LayerOFI && e.calls[event.Parent]:
@@ -90,10 +90,10 @@ func (e *excerpt) keeps(event *schema.Event) bool {
 	case kind == schema.KindInit || kind == schema.KindFinalize:
 		e.calls[event.Seq] = true
 	}
-	if event.Phase == schema.PhaseEntry && e.inside[event.Thread] == 0 {
-		e.inside[event.Thread] = event.Seq
-	} else if e.inside[event.Thread] == event.Seq {
-		e.inside[event.Thread] = 0
+	if event.Phase == schema.PhaseEntry && e.currentCall[event.Thread] == 0 {
+		e.currentCall[event.Thread] = event.Seq
+	} else if e.currentCall[event.Thread] == event.Seq {
+		e.currentCall[event.Thread] = 0
 	}
 	return e.keepsCall(event.Seq)
 }
@@ -102,13 +102,13 @@ func hasChangedBlocks(s *schema.Snapshot) bool {
 	return s.Side == schema.SideExposed && (s.Part == schema.PartChanged || s.Part == schema.PartChangedDigests)
 }
 
-func (e *excerpt) miss(event *schema.Event) {
+func (e *excerpt) keepSkippedChanges(event *schema.Event) {
 	for _, s := range event.Snapshots {
 		if !hasChangedBlocks(&s) || !e.handles[s.Owner] || s.Data == schema.NoData {
 			continue
 		}
-		if e.missed[s.Owner] == nil {
-			e.missed[s.Owner] = map[int64]schema.Snapshot{}
+		if e.skippedChanges[s.Owner] == nil {
+			e.skippedChanges[s.Owner] = map[int64]schema.Snapshot{}
 		}
 		for at := int64(0); at < s.Length; at += schema.BlockSize {
 			block := s
@@ -119,7 +119,7 @@ func (e *excerpt) miss(event *schema.Event) {
 			if s.Part == schema.PartChangedDigests {
 				block.Data = s.Data + at/schema.BlockSize*8
 			}
-			e.missed[s.Owner][block.Offset] = block
+			e.skippedChanges[s.Owner][block.Offset] = block
 		}
 	}
 }
@@ -129,11 +129,11 @@ func (e *excerpt) copy(event schema.Event) (err error) {
 	for _, s := range event.Snapshots {
 		if s.Side != schema.SideExposed && e.keepsCall(s.Owner) {
 			snapshots = append(snapshots, s)
-		} else if s.Side == schema.SideExposed && e.handles[s.Owner] && !e.unseen[s.Owner] {
-			for _, offset := range slices.Sorted(maps.Keys(e.missed[s.Owner])) {
-				snapshots = append(snapshots, e.missed[s.Owner][offset])
+		} else if s.Side == schema.SideExposed && e.handles[s.Owner] && !e.patched[s.Owner] {
+			for _, offset := range slices.Sorted(maps.Keys(e.skippedChanges[s.Owner])) {
+				snapshots = append(snapshots, e.skippedChanges[s.Owner][offset])
 			}
-			delete(e.missed, s.Owner)
+			delete(e.skippedChanges, s.Owner)
 			snapshots = append(snapshots, s)
 		}
 	}

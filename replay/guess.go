@@ -22,7 +22,7 @@ func (k *shrinker) guess() error {
 	if err := k.load(); err != nil {
 		return err
 	}
-	k.settings = k.sortSettings()
+	k.settings = k.classifySettings()
 	if !k.how.Run { // it is only printed
 		k.Launcher = redact.WithoutRankCount(redact.New(nil, false).LauncherOf(k.job.Processes[0]))
 	}
@@ -33,12 +33,12 @@ func (k *shrinker) guess() error {
 	if isTiming {
 		histories = histories[2:]
 	}
-	for _, k.punctual = range []bool{true, false} {
-		for _, ranks := range [][]int{ranks, subset.Set(ranks, k.program.Participants(k.victim)), k.everyRank()} {
+	for _, k.checksPromptly = range []bool{true, false} {
+		for _, ranks := range [][]int{ranks, subset.SortedUnion(ranks, k.program.Participants(k.failingOp)), k.everyRank()} {
 			for _, history := range histories {
-				c := k.around(ranks, history, history)
+				c := k.subsetAround(ranks, history, history)
 				if isTiming {
-					c = k.around(ranks, history, 0)
+					c = k.subsetAround(ranks, history, 0)
 				}
 				made, err := k.prepare(c)
 				if err != nil {
@@ -46,7 +46,7 @@ func (k *shrinker) guess() error {
 					continue
 				}
 				k.best = cmp.Or(k.best, made)
-				if !k.showsVictim(made) {
+				if !k.canCheckFailingOp(made) {
 					continue
 				}
 				k.best = made
@@ -66,12 +66,12 @@ func (k *shrinker) guess() error {
 
 // trimGuess drops the calls that a check of the result does not need.
 func (k *shrinker) trimGuess() {
-	fixed := k.essentials()
+	fixed := k.essentialOps()
 	subset.Minimise(without(k.best.Roots, fixed), func(roots []int) bool {
 		c := k.best.Subset
-		c.Roots = subset.Set(roots, fixed)
+		c.Roots = subset.SortedUnion(roots, fixed)
 		made, err := k.prepare(c)
-		if err != nil || !k.showsVictim(made) {
+		if err != nil || !k.canCheckFailingOp(made) {
 			return false
 		}
 		k.best = made
@@ -84,7 +84,7 @@ func (k *shrinker) limitUserData() {
 	const mostBytes = 4 << 10
 	if c := k.best.Subset; k.best.recordedBytes() > mostBytes {
 		c.Private, c.Operands = false, calls.LastOperands
-		if made, err := k.prepare(c); err == nil && k.showsVictim(made) {
+		if made, err := k.prepare(c); err == nil && k.canCheckFailingOp(made) {
 			k.best = made
 		}
 	}
@@ -102,23 +102,23 @@ func (k *shrinker) load() error {
 		k.job.Until = max(k.job.Until, moment.Time)
 	}
 	history := subset.NewHistory(moments, len(k.job.Processes))
-	if err := k.survey(k.reading("first", history.Survey)); err != nil {
+	if err := k.survey(k.withProgress("first", history.Survey)); err != nil {
 		return err
 	}
-	if err := k.job.Read(k.reading("second", history.Add)); err != nil {
+	if err := k.job.Read(k.withProgress("second", history.Add)); err != nil {
 		return err
 	}
 	k.program = history.Program()
 	for i, moment := range moments {
 		at, found := k.program.Find(moment)
 		if found {
-			k.named = append(k.named, at)
+			k.namedOps = append(k.namedOps, at)
 		} else if i == 0 {
 			return fmt.Errorf("%w: a replay does not make the %s that the finding is about", ErrNoReproducer, k.finding.Call)
 		}
 	}
-	k.victim = k.named[0]
-	if refusal := k.program.Ops[k.victim].Refusal; refusal != "" {
+	k.failingOp = k.namedOps[0]
+	if refusal := k.program.Ops[k.failingOp].Refusal; refusal != "" {
 		return fmt.Errorf("%w: cannot replay %s: %s", ErrNoReproducer, k.finding.Call, refusal)
 	}
 	k.say("%s in %s at %s, with %s around it on %s", k.finding.Rule, k.finding.Call, k.finding.Site,
@@ -130,15 +130,15 @@ func (k *shrinker) momentOf(moment analyze.Moment) subset.Moment {
 	return subset.Moment{Rank: rankIn(k.job.Processes, moment.Process), Seq: moment.Seq, Time: max(moment.Time, k.finding.Time)}
 }
 
-// reading returns a visitor of the job's operations that tells how far it has got.
-func (k *shrinker) reading(pass string, visit func(*script.Op)) func(*script.Op) error {
+// withProgress returns a visitor of the job's operations that tells how far it has got.
+func (k *shrinker) withProgress(pass string, visit func(*script.Op)) func(*script.Op) error {
 	const batch = 1 << 10
-	read, told := 0, time.Now()
+	read, lastReport := 0, time.Now()
 	return func(op *script.Op) error {
 		visit(op)
 		read++
-		if read%batch == 0 && time.Since(told) > progressInterval {
-			told = time.Now()
+		if read%batch == 0 && time.Since(lastReport) > progressInterval {
+			lastReport = time.Now()
 			k.say("reading the trace up to the finding, %s of two passes: %d calls", pass, read)
 		}
 		return k.ctx.Err()
@@ -148,25 +148,25 @@ func (k *shrinker) reading(pass string, visit func(*script.Op)) func(*script.Op)
 // firstRanks returns the ranks that the finding depends on.
 func (k *shrinker) firstRanks() []int {
 	const fewRanks = 8
-	ranks := k.program.Partners(k.victim)
+	ranks := k.program.Partners(k.failingOp)
 	// A collective's algorithm depends on its size, and only a run could tell that fewer ranks will do.
-	if members := k.program.Participants(k.victim); !k.how.Run && len(members) <= fewRanks {
+	if members := k.program.Participants(k.failingOp); !k.how.Run && len(members) <= fewRanks {
 		ranks = append(ranks, members...)
 	}
-	for _, i := range k.named {
+	for _, i := range k.namedOps {
 		ranks = append(ranks, k.program.Ops[i].Rank)
 	}
-	for _, other := range k.program.Participants(k.victim) {
-		ranks = subset.Set(ranks)
+	for _, other := range k.program.Participants(k.failingOp) {
+		ranks = subset.SortedUnion(ranks)
 		if len(ranks) < 2 {
 			ranks = append(ranks, other)
 		}
 	}
-	return subset.Set(ranks)
+	return subset.SortedUnion(ranks)
 }
 
-// around returns a subset of the essential operations, and some history on either side.
-func (k *shrinker) around(ranks []int, before, after int) subset.Subset {
+// subsetAround returns a subset of the essential operations, and some history on either side.
+func (k *shrinker) subsetAround(ranks []int, before, after int) subset.Subset {
 	const mostBetween = 64
 	// Only a calculation is taken to depend on its values.
 	c := subset.Subset{Ranks: ranks, Private: k.finding.Rule == "wrong-result", Variables: k.settings.guessed}
@@ -174,29 +174,29 @@ func (k *shrinker) around(ranks []int, before, after int) subset.Subset {
 		c.Private, c.Operands = false, calls.LastOperands
 	}
 	units := k.program.Units(c)
-	first, _ := slices.BinarySearch(units, slices.Min(k.named))
-	last, _ := slices.BinarySearch(units, slices.Max(k.named)+1)
+	first, _ := slices.BinarySearch(units, slices.Min(k.namedOps))
+	last, _ := slices.BinarySearch(units, slices.Max(k.namedOps)+1)
 	near := min(last, first+max(mostBetween, before))
-	c.Roots = subset.Set(k.essentials(), units[max(first-before, 0):near], units[max(last-mostBetween, near):min(last+after, len(units))])
+	c.Roots = subset.SortedUnion(k.essentialOps(), units[max(first-before, 0):near], units[max(last-mostBetween, near):min(last+after, len(units))])
 	return c
 }
 
-// essentials returns the operations that a guess keeps whatever else it drops: those that the finding names; the stores
+// essentialOps returns the operations that a guess keeps whatever else it drops: those that the finding names; the stores
 // that the target made into their memory, or the program over the victim's source; the earlier starts of a persistent
 // request, since a library may keep something of one start for the next; and the calls that gave a file its size and
 // its pointers.
-func (k *shrinker) essentials() []int {
+func (k *shrinker) essentialOps() []int {
 	const mostStores, mostStarts, mostOnFile = 3, 2, 4
-	victim := k.program.Ops[k.victim]
-	stores := k.program.Touching(k.named, mostStores, func(op *script.Op) bool {
-		return op.Operation == nil && (op.Exposure != nil || slices.ContainsFunc(op.Needs, func(link *script.Link) bool { return link.Op == victim }))
+	failingOp := k.program.Ops[k.failingOp]
+	stores := k.program.EarlierOnSameMemory(k.namedOps, mostStores, func(op *script.Op) bool {
+		return op.Operation == nil && (op.Exposure != nil || slices.ContainsFunc(op.Needs, func(link *script.Link) bool { return link.Op == failingOp }))
 	})
-	return subset.Set(k.named, stores, k.program.EarlierStarts(k.victim, mostStarts), k.program.EarlierOnFile(k.victim, mostOnFile))
+	return subset.SortedUnion(k.namedOps, stores, k.program.EarlierStarts(k.failingOp, mostStarts), k.program.EarlierOnFile(k.failingOp, mostOnFile))
 }
 
 // lacksOperands reports whether the trace has no bytes of what the victim was given, as happens past the byte budget.
 func (k *shrinker) lacksOperands() bool {
-	for part := range k.program.Ops[k.victim].Parts {
+	for part := range k.program.Ops[k.failingOp].Parts {
 		if part.Send != nil && part.Send.Fill == script.Invent {
 			return true
 		}
@@ -204,28 +204,28 @@ func (k *shrinker) lacksOperands() bool {
 	return false
 }
 
-// showsVictim reports whether a file could check the victim's result: if possible, no later than the job did.
-func (k *shrinker) showsVictim(c *candidate) bool {
-	victim := k.program.Ops[k.victim]
+// canCheckFailingOp reports whether a file could check the victim's result: if possible, no later than the job did.
+func (k *shrinker) canCheckFailingOp(c *candidate) bool {
+	failingOp := k.program.Ops[k.failingOp]
 	for _, check := range c.checks {
-		if c.Ranks[check.Of.Rank] != victim.Rank || check.Of.Seq != victim.Seq && check.Of.Seq != k.finding.Seq {
+		if c.Ranks[check.Of.Rank] != failingOp.Rank || check.Of.Seq != failingOp.Seq && check.Of.Seq != k.finding.Seq {
 			continue
 		}
 		at, seen := c.Ops[check.After], int64(math.MaxInt64)
-		for _, i := range k.named {
-			if op := k.program.Ops[i]; op.Rank == c.Ranks[at.Rank] && i > k.victim {
+		for _, i := range k.namedOps {
+			if op := k.program.Ops[i]; op.Rank == c.Ranks[at.Rank] && i > k.failingOp {
 				seen = min(seen, op.Seq)
 			}
 		}
-		if !k.punctual || at.Seq <= seen {
+		if !k.checksPromptly || at.Seq <= seen {
 			return true
 		}
 	}
-	return k.isStoppage()
+	return k.isLibraryError()
 }
 
-// isStoppage reports whether the fault is an error, a crash or a hang, which a file shows without looking at any bytes.
-func (k *shrinker) isStoppage() bool { return k.finding.Rule == "library-error" }
+// isLibraryError reports whether the fault is an error, a crash or a hang, which a file shows without looking at any bytes.
+func (k *shrinker) isLibraryError() bool { return k.finding.Rule == "library-error" }
 
 // withNeighbours returns a program that repeats the guess with the calls on either side of it, for a fault that has not
 // come back.
@@ -233,9 +233,9 @@ func (k *shrinker) withNeighbours(guess *candidate) *candidate {
 	repeating := &candidate{Subset: guess.Subset, Program: guess.Program, planner: guess.planner, checks: guess.checks}
 	for _, neighbours := range []int{16, 4} {
 		c := guess.Subset
-		c.Roots = subset.Set(c.Roots, k.around(c.Ranks, neighbours, neighbours).Roots)
+		c.Roots = subset.SortedUnion(c.Roots, k.subsetAround(c.Ranks, neighbours, neighbours).Roots)
 		made, err := k.prepare(c)
-		if err == nil && k.showsVictim(made) {
+		if err == nil && k.canCheckFailingOp(made) {
 			repeating = made
 			break
 		}

@@ -24,21 +24,21 @@ type launch struct {
 	ranks    int
 	launched bool // it needs the launcher
 	level    schema.Level
-	// patience replaces a longer time limit once every rank has started.
-	patience time.Duration
-	setting  string   // NAME=VALUE, or empty
-	defaults []string // variables for the launcher, unless the environment has them
+	// shortTimeout replaces a longer time limit once every rank has started.
+	shortTimeout time.Duration
+	setting      string   // NAME=VALUE, or empty
+	defaults     []string // variables for the launcher, unless the environment has them
 }
 
 // result is what a run left.
 type result struct {
 	trace  *schema.Trace
 	report *analyze.Report
-	// stood has the event that each rank was in when the time limit ended the run, or is nil.
-	stood  []int64
-	status int
-	output string
-	isKept bool // its trace lies in the job's folder, and is to stay
+	// stalledAt has the event that each rank was in when the time limit ended the run, or is nil.
+	stalledAt []int64
+	status    int
+	output    string
+	isKept    bool // its trace lies in the job's folder, and is to stay
 }
 
 // errRefused is the error of an interpreter that found that it cannot run the plan.
@@ -111,7 +111,7 @@ func (s *subject) run(ctx context.Context, l launch) (*result, error) {
 	}
 	r.trace, err = schema.Open(dir)
 	if err != nil {
-		return nil, fmt.Errorf("%w: %s ended with status %d before any rank had started%s", errRefused, command[0], r.status, r.lastWords())
+		return nil, fmt.Errorf("%w: %s ended with status %d before any rank had started%s", errRefused, command[0], r.status, r.quotedOutput())
 	}
 	r.report, err = analyze.Checker{Folders: []string{l.plan}}.Check(r.trace)
 	return r, err
@@ -127,7 +127,7 @@ func (r *result) discard() {
 
 const outputFollows = "; it said: "
 
-func (r *result) lastWords() string {
+func (r *result) quotedOutput() string {
 	const most = 600
 	lines := slices.DeleteFunc(strings.Split(r.output, "\n"), func(line string) bool {
 		return strings.Trim(line, "-= ") == "" || strings.HasPrefix(line, "verbatim: recording") || strings.HasPrefix(line, "verbatim: nothing was")
@@ -155,11 +155,11 @@ func (s *subject) execute(ctx context.Context, arguments []string, l launch) (*r
 	if err := command.Start(); err != nil {
 		return nil, err
 	}
-	stood := make(chan []int64)
+	stalledAt := make(chan []int64)
 	go func() {
 		events := s.watch(running, l)
 		stop()
-		stood <- events
+		stalledAt <- events
 	}()
 	_ = command.Wait()
 	if running.Err() != nil {
@@ -168,7 +168,7 @@ func (s *subject) execute(ctx context.Context, arguments []string, l launch) (*r
 	stop()
 	output := make([]byte, mostOutput)
 	length, _ := log.ReadAt(output, 0)
-	return &result{stood: <-stood, status: command.ProcessState.ExitCode(), output: string(output[:length])}, ctx.Err()
+	return &result{stalledAt: <-stalledAt, status: command.ProcessState.ExitCode(), output: string(output[:length])}, ctx.Err()
 }
 
 // watch returns the event of each rank once none has changed for the time limit, or nil if the run ends first.
@@ -197,8 +197,8 @@ func (s *subject) watch(running context.Context, l launch) []int64 {
 		}
 		still := time.Since(moved)
 		timedOut := still > max(s.Timeout, 2*time.Second)
-		outOfPatience := l.patience > 0 && still > l.patience && !slices.Contains(events, notStarted)
-		if !finished && (timedOut || outOfPatience) {
+		shortTimedOut := l.shortTimeout > 0 && still > l.shortTimeout && !slices.Contains(events, notStarted)
+		if !finished && (timedOut || shortTimedOut) {
 			return events
 		}
 	}

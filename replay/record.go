@@ -16,9 +16,9 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// record is the outcome of a search, which is kept in the trace's folder so that a bundle need not search again. It
+// searchOutcome is the outcome of a search, which is kept in the trace's folder so that a bundle need not search again. It
 // comes from a stranger as the trace does, so it holds no code: the file is printed anew from the choices.
-type record struct {
+type searchOutcome struct {
 	Subset             subset.Subset
 	Rounds             int
 	Executed, Replayed rate
@@ -28,7 +28,7 @@ type record struct {
 	Code string
 }
 
-func (k *shrinker) recordFolder() string {
+func (k *shrinker) outcomeFolder() string {
 	return filepath.Join(k.job.Trace.Dir, "shrunk", fmt.Sprint("finding-", k.finding.Number))
 }
 
@@ -36,21 +36,21 @@ func digestOfCode(made *Reproducer) string {
 	return fmt.Sprintf("%x", sha256.Sum256([]byte(code(made.Text))))
 }
 
-// remember keeps the outcome if the trace's folder can be written. Nothing is lost but time if it cannot.
-func (k *shrinker) remember(c *candidate) {
+// saveOutcome keeps the outcome if the trace's folder can be written. Nothing is lost but time if it cannot.
+func (k *shrinker) saveOutcome(c *candidate) {
 	made, err := k.reproducer(c)
 	if err != nil {
 		return
 	}
-	text, err := json.MarshalIndent(record{c.Subset, c.rounds, c.executed, c.replayed, c.isCutShort, safeLauncher(k.Launcher), digestOfCode(made)}, "", " ")
-	folder := k.recordFolder()
+	text, err := json.MarshalIndent(searchOutcome{c.Subset, c.rounds, c.executed, c.replayed, c.hitTimeLimit, safeLauncher(k.Launcher), digestOfCode(made)}, "", " ")
+	folder := k.outcomeFolder()
 	if err != nil || isLink(filepath.Dir(folder)) {
 		return
 	}
 	if err := makeAfresh(folder); err != nil {
 		return
 	}
-	if c.evidence != nil && !k.leaks(c.evidence.trace) {
+	if c.evidence != nil && !k.mayLeakPrivateData(c.evidence.trace) {
 		_ = private.CopyFolder(filepath.Join(folder, "replay"), c.evidence.trace.Dir)
 	}
 	_ = private.ReplaceFile(filepath.Join(folder, "subset.json"), text)
@@ -62,10 +62,10 @@ func isLink(path string) bool {
 	return err == nil && !info.IsDir()
 }
 
-// recall returns the subset that an earlier search ended with, or nil.
-func (k *shrinker) recall() *candidate {
-	var kept record
-	text, err := os.ReadFile(filepath.Join(k.recordFolder(), "subset.json"))
+// loadOutcome returns the subset that an earlier search ended with, or nil.
+func (k *shrinker) loadOutcome() *candidate {
+	var kept searchOutcome
+	text, err := os.ReadFile(filepath.Join(k.outcomeFolder(), "subset.json"))
 	if err != nil || json.Unmarshal(text, &kept) != nil || !k.isValid(kept.Subset) {
 		return nil
 	}
@@ -76,8 +76,8 @@ func (k *shrinker) recall() *candidate {
 	c.rounds = kept.Rounds
 	c.executed = kept.Executed
 	c.replayed = kept.Replayed
-	c.isCutShort = kept.IsCutShort
-	if trace, err := schema.Open(filepath.Join(k.recordFolder(), "replay")); err == nil {
+	c.hitTimeLimit = kept.IsCutShort
+	if trace, err := schema.Open(filepath.Join(k.outcomeFolder(), "replay")); err == nil {
 		evidence := &result{trace: trace, isKept: true}
 		evidence.report, err = analyze.Check(trace)
 		if err == nil && evidence.recurrence(k.finding) != nil {
@@ -95,7 +95,7 @@ func (k *shrinker) recall() *candidate {
 
 func (k *shrinker) isValid(c subset.Subset) bool {
 	isWithin := func(items []int, size int) bool {
-		return len(items) > 0 && slices.Equal(items, subset.Set(items)) && items[0] >= 0 && items[len(items)-1] < size
+		return len(items) > 0 && slices.Equal(items, subset.SortedUnion(items)) && items[0] >= 0 && items[len(items)-1] < size
 	}
 	isUnsafe := func(variable string) bool {
 		name, value, _ := strings.Cut(variable, "=")
@@ -108,15 +108,15 @@ func (k *shrinker) isValid(c subset.Subset) bool {
 // resume tries the subset of an earlier search first, and reports whether that leaves nothing more to do. The launcher
 // may be another, so nothing that was seen then is taken on trust.
 func (k *shrinker) resume() bool {
-	earlier := k.recall()
+	earlier := k.loadOutcome()
 	if earlier == nil {
 		return false
 	}
 	k.say("an earlier search ended with %s; trying that first", earlier)
 	if earlier.rounds > 0 {
-		k.replays = max(k.replays, earlier.replayed.runsToSee())
+		k.replays = max(k.replays, earlier.replayed.runsToReproduce())
 	}
-	return k.try(earlier.Subset) && !earlier.isCutShort && (k.best.shows() || k.cannotBuild())
+	return k.try(earlier.Subset) && !earlier.hitTimeLimit && (k.best.fileShowsFault() || k.cannotBuild())
 }
 
 // makeAfresh replaces a folder with an empty and private one.

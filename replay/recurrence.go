@@ -45,16 +45,16 @@ func (k *shrinker) sameFinding(c *candidate, r *result) *analyze.Finding {
 		return nil
 	case isAlike(seen, k.finding), best != nil && isAlike(seen, best):
 		return seen
-	case best == nil && (k.jobLacksBytes() || k.takesOtherWords):
+	case best == nil && (k.jobLacksBytes() || k.acceptsOtherFinding):
 		return seen
-	case best != nil && k.differsOnlyInData(c.Subset, k.best.Subset) && !k.isStoppage():
+	case best != nil && k.differsOnlyInData(c.Subset, k.best.Subset) && !k.isLibraryError():
 		return seen
 	}
-	k.sawOtherWords = true
+	k.sawOtherFinding = true
 	return nil
 }
 
-func (k *shrinker) jobLacksBytes() bool { return k.finding.Want == "" && !k.isStoppage() }
+func (k *shrinker) jobLacksBytes() bool { return k.finding.Want == "" && !k.isLibraryError() }
 
 func (k *shrinker) differsOnlyInData(a, b subset.Subset) bool {
 	a.Private, a.Operands = b.Private, b.Operands

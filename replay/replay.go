@@ -104,7 +104,7 @@ func parseVary(vary string) ([]string, error) {
 
 // planWhole streams the whole job into a plan.
 func (s *subject) planWhole(ctx context.Context, skipUnmodelled bool) (l launch, err error) {
-	planner, refused := calls.New(s.setting(s.everyRank())), refusals{}
+	planner, refused := calls.New(s.plannerConfig(s.everyRank())), refusals{}
 	accepted := func(op *script.Op) bool {
 		if op.Refusal == script.ErrUnmodelled.Error() && skipUnmodelled {
 			s.job.Notes[op.Name()+" is left out"]++
@@ -115,7 +115,7 @@ func (s *subject) planWhole(ctx context.Context, skipUnmodelled bool) (l launch,
 	}
 	err = s.survey(func(op *script.Op) error {
 		if op.Refusal == "" {
-			planner.Cover(op)
+			planner.Scan(op)
 		}
 		return ctx.Err()
 	})

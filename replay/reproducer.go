@@ -33,18 +33,18 @@ func (k *shrinker) reproducer(c *candidate) (*Reproducer, error) { return k.prin
 func (k *shrinker) print(c *candidate, name string) (*Reproducer, error) {
 	const longest, piecesIfLong = 149, 4
 	onGPU := c.planner.GPU != calls.NoGPU
-	program := emit.Program{Start: c.planner.Start(), Stop: append(c.planner.RemoveFiles(), c.planner.Stop()...), Begins: c.Begins, Ranks: c.passages(), Runtime: string(c.planner.GPU),
+	program := emit.Program{Start: c.planner.Start(), Stop: append(c.planner.RemoveFiles(), c.planner.Stop()...), Begins: c.Begins, Ranks: c.stepsByRank(), Runtime: string(c.planner.GPU),
 		CPlusPlus: onGPU && !c.planner.Uses(schema.LayerUCP), Streams: onGPU && slices.ContainsFunc(c.Ops, func(op *script.Op) bool { return op.Stream != nil })}
-	if k.isStoppage() {
+	if k.isLibraryError() {
 		program.Failing = k.finding.Call
 	} else if len(c.checks) == 0 {
 		return nil, fmt.Errorf("%w: no program could tell the right result of this %s by itself, since it depends on timing or on values that the trace lacks",
 			ErrNoReproducer, k.finding.Call)
 	}
 	rounds := c.rounds
-	isUnproven := !c.replayed.isAlways() && !c.shows()
+	isUnproven := !c.replayed.isAlways() && !c.fileShowsFault()
 	// A one-sided call moves its data while its target runs on, and only a run could tell that their timing does not matter.
-	isOneSidedTransfer := k.finding.Rule == "wrong-data" && k.program.Ops[k.victim].Target != nil
+	isOneSidedTransfer := k.finding.Rule == "wrong-data" && k.program.Ops[k.failingOp].Target != nil
 	mayBeRace := k.isRace() || isOneSidedTransfer && !k.how.Run
 	if rounds == 0 && (mayBeRace || isUnproven && k.cannotBuild()) {
 		rounds = roundsIfRare
@@ -57,7 +57,7 @@ func (k *shrinker) print(c *candidate, name string) (*Reproducer, error) {
 		program.Repetition = c.planner.Repetition(rounds)
 	}
 	program.Includes, program.Preamble = c.planner.Includes()
-	made := &Reproducer{UserData: c.holdsUserData(), Shown: c.shows(), Summary: k.summary(c, program.Repetition)}
+	made := &Reproducer{UserData: c.holdsUserData(), Shown: c.fileShowsFault(), Summary: k.summary(c, program.Repetition)}
 	made.build, made.run = k.publicCommands(c, name)
 	finding := cmp.Or(c.seen, k.finding)
 	program.Heading = slices.Concat([]string{finding.Rule + ": " + finding.Message, "Seen on " + finding.Stack + ".", "", "  " + made.build, "  " + made.run, "",
@@ -65,7 +65,7 @@ func (k *shrinker) print(c *candidate, name string) (*Reproducer, error) {
 	var err error
 	made.Text, err = emit.File(program)
 	if err == nil && strings.Count(code(made.Text), "\n")+mostHeadingLines > longest {
-		program.Narrow, program.Focus = piecesIfLong, k.focus(c)
+		program.MostPieces, program.FirstByte = piecesIfLong, k.firstWrongByte(c)
 		made.Text, err = emit.File(program)
 	}
 	return made, err
@@ -82,11 +82,11 @@ func code(text string) string {
 
 // summary says what the file holds, and what has been seen of it.
 func (k *shrinker) summary(c *candidate, repetition *emit.Repetition) []string {
-	lines := []string{"It makes " + c.calls() + "."}
+	lines := []string{"It makes " + c.describeCalls() + "."}
 	if repetition != nil {
 		lines = append(lines, fmt.Sprintf("It repeats them %d times, or as often as its argument says; 0 means without end.", repetition.Rounds))
 	}
-	wasRun := c.replayed.Failed > 0 || c.shows()
+	wasRun := c.replayed.Failed > 0 || c.fileShowsFault()
 	switch {
 	case c.holdsUserData() && wasRun:
 		lines = append(lines, "It holds values from the recorded job, because the fault depends on them.")
@@ -97,13 +97,13 @@ func (k *shrinker) summary(c *candidate, repetition *emit.Repetition) []string {
 	default:
 		lines = append(lines, "It holds none of the recorded job's data.")
 	}
-	if len(c.Variables) > 0 && wasRun && !c.isCutShort {
+	if len(c.Variables) > 0 && wasRun && !c.hitTimeLimit {
 		lines = append(lines, "It makes the "+count(len(c.Variables), "setting")+" that the fault needs, unless the environment has its own.")
 	} else if len(c.Variables) > 0 {
 		lines = append(lines, "It makes "+count(len(c.Variables), "setting")+" of the job's, unless the environment has its own.")
 	}
 	switch {
-	case c.shows():
+	case c.fileShowsFault():
 		lines = append(lines, "The file was built and run, and it shows the fault: it failed in "+c.executed.String()+".")
 	case c.executed.Runs > 0:
 		lines = append(lines, "The file was built and run, and DID NOT show the fault. Try more rounds, on the job's own nodes.")
@@ -118,14 +118,14 @@ func (k *shrinker) summary(c *candidate, repetition *emit.Repetition) []string {
 	if c.seen != nil && !isAlike(c.seen, k.finding) {
 		lines = append(lines, "The job's own finding was "+k.finding.Rule+": "+k.finding.Message+".")
 	}
-	if c.isCutShort {
+	if c.hitTimeLimit {
 		lines = append(lines, "The time limit ended the search, so a shorter file may exist (--time-limit).")
 	}
 	return lines
 }
 
-// focus returns the offset of the first wrong element in its destination.
-func (k *shrinker) focus(c *candidate) int64 {
+// firstWrongByte returns the offset of the first wrong element in its destination.
+func (k *shrinker) firstWrongByte(c *candidate) int64 {
 	finding := cmp.Or(c.seen, k.finding)
 	if len(c.checks) == 0 || finding.Element == nil || c.checks[0].Element == nil {
 		return 0
@@ -134,24 +134,24 @@ func (k *shrinker) focus(c *candidate) int64 {
 	return max(min(*finding.Element*check.Element.Size, int64(len(check.Want.Bytes))-1), 0)
 }
 
-// passages returns each rank's steps, with the checks among them.
-func (c *candidate) passages() [][]emit.Passage {
-	ranks, checks := make([][]emit.Passage, len(c.Ranks)), c.checks
+// stepsByRank returns each rank's steps, with the checks among them.
+func (c *candidate) stepsByRank() [][]emit.OpSteps {
+	ranks, checks := make([][]emit.OpSteps, len(c.Ranks)), c.checks
 	for i, op := range c.Ops {
-		passage := emit.Passage{Steps: slices.Clip(c.Steps[i])}
+		opSteps := emit.OpSteps{Steps: slices.Clip(c.Steps[i])}
 		if len(op.Matches) > 0 && op.Matches[0].Side == script.Together {
-			passage.Join = fmt.Sprint(op.Name(), " ", op.Matches[0].Channel)
+			opSteps.Collective = fmt.Sprint(op.Name(), " ", op.Matches[0].Channel)
 		}
 		for ; len(checks) > 0 && checks[0].After == i; checks = checks[1:] {
-			passage.Steps = append(passage.Steps, c.stepsOf(checks[0], op)...)
+			opSteps.Steps = append(opSteps.Steps, c.checkSteps(checks[0], op)...)
 		}
-		ranks[op.Rank] = append(ranks[op.Rank], passage)
+		ranks[op.Rank] = append(ranks[op.Rank], opSteps)
 	}
 	return ranks
 }
 
-// stepsOf returns those that make a check after an operation.
-func (c *candidate) stepsOf(check oracle.Check, op *script.Op) (steps []plan.Step) {
+// checkSteps returns those that make a check after an operation.
+func (c *candidate) checkSteps(check oracle.Check, op *script.Op) (steps []plan.Step) {
 	if answer := check.Answer; answer != nil {
 		return c.planner.RequireAnswer(check.Of, answer.Question, answer.Status, answer.Want)
 	}

@@ -19,15 +19,15 @@ import (
 func (k *shrinker) search() error {
 	guess := k.best
 	k.started = time.Now()
-	k.adoptSettings()
-	isFinished := k.within(k.how.TimeLimit*4/5, func() {
+	k.unsetGivenSettings()
+	isFinished := k.runWithin(k.how.TimeLimit*4/5, func() {
 		if k.resume() || k.reproduce(guess.Subset) && k.minimise() {
-			k.settle()
+			k.confirmBest()
 		}
 	})
-	k.within(k.how.TimeLimit, func() {
-		k.stepBack()
-		if !k.best.shows() && !k.cannotBuild() {
+	k.runWithin(k.how.TimeLimit, func() {
+		k.backtrack()
+		if !k.best.fileShowsFault() && !k.cannotBuild() {
 			k.tryRepeating(guess)
 		}
 	})
@@ -36,16 +36,16 @@ func (k *shrinker) search() error {
 	} else if len(k.accepted) == 0 && k.lastRefusal != nil && k.judged == 0 {
 		return k.lastRefusal
 	}
-	k.best.isCutShort = !isFinished
-	if !k.best.shows() && (len(k.accepted) == 0 || !k.cannotBuild()) {
+	k.best.hitTimeLimit = !isFinished
+	if !k.best.fileShowsFault() && (len(k.accepted) == 0 || !k.cannotBuild()) {
 		return errors.Join(k.save(k.best), k.notShown(isFinished))
 	}
-	k.remember(k.best)
+	k.saveOutcome(k.best)
 	return nil
 }
 
-// within runs a part of the search, and reports whether that ended before so much of the whole's time was spent.
-func (k *shrinker) within(limit time.Duration, part func()) bool {
+// runWithin runs a part of the search, and reports whether that ended before so much of the whole's time was spent.
+func (k *shrinker) runWithin(limit time.Duration, part func()) bool {
 	var stop context.CancelFunc
 	k.running, stop = context.WithDeadline(k.ctx, k.started.Add(limit))
 	defer stop()
@@ -76,7 +76,7 @@ func (k *shrinker) notShown(isFinished bool) error {
 func (k *shrinker) reproduce(guess subset.Subset) bool {
 	const replaysIfRare = 4
 	guess.Private, guess.Variables = false, k.settings.all()
-	for !k.try(guess) && k.lastBroke && !k.mustStop() {
+	for !k.try(guess) && k.lastReplayAborted && !k.mustStop() {
 		// Some of the job's settings may not suit this machine.
 		fewer := k.settings.fewerThan(guess.Variables)
 		if len(fewer) == len(guess.Variables) {
@@ -86,16 +86,16 @@ func (k *shrinker) reproduce(guess subset.Subset) bool {
 	}
 	for len(k.accepted) == 0 && !k.tryWithHistory(guess) {
 		// The checker says wrong-data where it has no explanation, and a replay often keeps more evidence than the job could.
-		mayBeExplained := k.sawOtherWords && k.finding.Rule == "wrong-data"
+		mayBeExplained := k.sawOtherFinding && k.finding.Rule == "wrong-data"
 		mayTryMoreRuns := k.Repeat == 0 && k.replays < replaysIfRare
 		switch {
 		case k.mustStop() || k.judged == 0:
 			return false
-		case mayTryMoreRuns && (!mayBeExplained || k.takesOtherWords):
+		case mayTryMoreRuns && (!mayBeExplained || k.acceptsOtherFinding):
 			k.replays = replaysIfRare
 			k.say("the fault may be intermittent, so each subset now gets %d runs", k.replays)
-		case k.sawOtherWords && !k.takesOtherWords:
-			k.takesOtherWords, k.replays = true, max(k.Repeat, 1)
+		case k.sawOtherFinding && !k.acceptsOtherFinding:
+			k.acceptsOtherFinding, k.replays = true, max(k.Repeat, 1)
 			k.say("the finding did not come back as it was, but the same call went wrong in another way")
 		default:
 			return false
@@ -111,14 +111,14 @@ func (k *shrinker) tryWithHistory(guess subset.Subset) bool {
 	withJobsData := guess
 	withJobsData.Private, withJobsData.Operands = true, 0
 	related := withJobsData
-	related.Roots = subset.Set(guess.Roots, k.program.Touching(k.named, mostRelated, func(*script.Op) bool { return true }))
+	related.Roots = subset.SortedUnion(guess.Roots, k.program.EarlierOnSameMemory(k.namedOps, mostRelated, func(*script.Op) bool { return true }))
 	if k.try(guess) || k.try(withJobsData) || k.tryMadeUpData(guess) || k.try(related) {
 		return true
 	}
 	for _, ranks := range [][]int{guess.Ranks, k.everyRank()} {
 		for history := 8; history < 64*len(k.program.Ops) && !k.mustStop(); history *= 8 {
 			c := related
-			c.Ranks, c.Roots = ranks, subset.Set(related.Roots, k.around(ranks, history, 8).Roots)
+			c.Ranks, c.Roots = ranks, subset.SortedUnion(related.Roots, k.subsetAround(ranks, history, 8).Roots)
 			if k.try(c) || k.lacksOperands() && history == 8 && k.tryMadeUpData(c) {
 				return true
 			}
@@ -133,7 +133,7 @@ func (k *shrinker) tryWithHistory(guess subset.Subset) bool {
 // tryMadeUpData tries a subset without the job's bytes, and a calculation with each kind of made-up operand.
 func (k *shrinker) tryMadeUpData(c subset.Subset) bool {
 	last := calls.Operands(0)
-	if k.program.Ops[k.victim].Calculates() || k.finding.Rule == "wrong-result" {
+	if k.program.Ops[k.failingOp].Calculates() || k.finding.Rule == "wrong-result" {
 		last = calls.LastOperands
 	}
 	c.Private = false
@@ -169,11 +169,11 @@ func (k *shrinker) minimise() bool {
 	return !k.mustStop()
 }
 
-// settle makes sure of the best subset. If that had lost the fault's reliability, it goes on from the last that had not,
+// confirmBest makes sure of the best subset. If that had lost the fault's reliability, it goes on from the last that had not,
 // and asks more of each step.
-func (k *shrinker) settle() {
+func (k *shrinker) confirmBest() {
 	const strictConfirmations = 4
-	if k.stepBack() && k.confirmations < strictConfirmations {
+	if k.backtrack() && k.confirmations < strictConfirmations {
 		k.confirmations = strictConfirmations
 		k.minimise()
 	}
@@ -186,20 +186,20 @@ func (k *shrinker) change(edit func(*subset.Subset)) bool {
 }
 
 func (k *shrinker) dropOperations() {
-	fixed := []int{k.victim}
+	fixed := []int{k.failingOp}
 	subset.Minimise(without(k.best.Roots, fixed), func(roots []int) bool {
-		return k.change(func(c *subset.Subset) { c.Roots = subset.Set(roots, fixed) })
+		return k.change(func(c *subset.Subset) { c.Roots = subset.SortedUnion(roots, fixed) })
 	})
 }
 
 func (k *shrinker) dropRanks() {
-	victim := k.program.Ops[k.victim]
-	fixed := []int{victim.Rank}
-	if !victim.Reduces() {
-		fixed = subset.Set(k.program.Partners(k.victim))
+	failingOp := k.program.Ops[k.failingOp]
+	fixed := []int{failingOp.Rank}
+	if !failingOp.Reduces() {
+		fixed = subset.SortedUnion(k.program.Partners(k.failingOp))
 	}
 	subset.Minimise(without(k.best.Ranks, fixed), func(others []int) bool {
-		ranks := subset.Set(others, fixed)
+		ranks := subset.SortedUnion(others, fixed)
 		if len(ranks) < min(2, len(k.best.Ranks)) || k.mustStop() {
 			return false
 		}
@@ -208,7 +208,7 @@ func (k *shrinker) dropRanks() {
 			kept := k.program.Closure(*c)
 			c.Ranks = ranks
 			c.Roots = slices.DeleteFunc(k.program.Units(*c), func(unit int) bool { _, found := slices.BinarySearch(kept, unit); return !found })
-			c.Roots = subset.Set(c.Roots, []int{k.victim})
+			c.Roots = subset.SortedUnion(c.Roots, []int{k.failingOp})
 		})
 	})
 }

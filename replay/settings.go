@@ -40,13 +40,13 @@ func chosenSettings(process *schema.Process) map[string]string {
 	return chosen
 }
 
-// readers has the library that reads the settings with a prefix.
-var readers = map[string]string{"OMPI_MCA_": "libopen-pal", "UCX_": "libuc", "FI_": "libfabric"}
+// settingReaders has the library that reads the settings with a prefix.
+var settingReaders = map[string]string{"OMPI_MCA_": "libopen-pal", "UCX_": "libuc", "FI_": "libfabric"}
 
 // settingsInUse returns a process's settings without those of libraries that it did not load. A site's modules set many.
 func settingsInUse(process *schema.Process) map[string]string {
 	used := chosenSettings(process)
-	for prefix, library := range readers {
+	for prefix, library := range settingReaders {
 		isReader := func(module schema.Module) bool { return strings.Contains(module.Path, library) }
 		if len(process.Modules) > 0 && !slices.ContainsFunc(process.Modules, isReader) {
 			maps.DeleteFunc(used, func(name, _ string) bool { return strings.HasPrefix(name, prefix) })
@@ -84,7 +84,7 @@ func (s *subject) environment() (variables []string) {
 	return variables
 }
 
-func (k *shrinker) sortSettings() (sorted settings) {
+func (k *shrinker) classifySettings() (sorted settings) {
 	given := map[string]string{}
 	if k.how.Run {
 		for _, variable := range slices.Concat(os.Environ(), redact.SettingsIn(k.Launcher)) {
@@ -97,7 +97,7 @@ func (k *shrinker) sortSettings() (sorted settings) {
 			sorted.given = append(sorted.given, name+"="+given[name])
 		}
 	}
-	recorded := settingsInUse(k.job.Processes[k.program.Ops[k.victim].Rank])
+	recorded := settingsInUse(k.job.Processes[k.program.Ops[k.failingOp].Rank])
 	for _, name := range slices.Sorted(maps.Keys(recorded)) {
 		if _, isGiven := given[name]; !isGiven && maySet(name, recorded[name]) {
 			sorted.recorded = append(sorted.recorded, name+"="+recorded[name])
@@ -107,8 +107,8 @@ func (k *shrinker) sortSettings() (sorted settings) {
 	return sorted
 }
 
-// adoptSettings takes the given settings out of the environment and the launcher, since each subset makes its own.
-func (k *shrinker) adoptSettings() {
+// unsetGivenSettings takes the given settings out of the environment and the launcher, since each subset makes its own.
+func (k *shrinker) unsetGivenSettings() {
 	for _, variable := range k.settings.given {
 		k.unset = append(k.unset, nameOf(variable))
 	}

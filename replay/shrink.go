@@ -74,10 +74,10 @@ type shrinker struct {
 	redactor *redact.Redactor
 	settings settings
 
-	program  *subset.Program
-	victim   int   // the operation that the finding is about
-	named    []int // it, and the others that the finding names
-	punctual bool  // the result can be checked where the job saw it
+	program        *subset.Program
+	failingOp      int   // the operation that the finding is about
+	namedOps       []int // it, and the others that the finding names
+	checksPromptly bool  // the result can be checked where the job saw it
 
 	best *candidate
 	// accepted has each candidate that was once the best of those that were run.

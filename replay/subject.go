@@ -58,14 +58,14 @@ const progressInterval = 5 * time.Second
 // subject is a job that is to be replayed, and what its check found.
 type subject struct {
 	Options
-	job      *script.Job
-	findings []analyze.Finding // in this job
-	finding  *analyze.Finding  // the one to reproduce, if there is one
-	gpu      calls.GPU
-	moves    bool
-	dir      string
-	runs     int
-	unset    []string // the variables that runs do not inherit
+	job        *script.Job
+	findings   []analyze.Finding // in this job
+	finding    *analyze.Finding  // the one to reproduce, if there is one
+	gpu        calls.GPU
+	movesToGPU bool
+	dir        string
+	runs       int
+	unset      []string // the variables that runs do not inherit
 }
 
 func newSubject(trace *schema.Trace, options Options) (*subject, error) {
@@ -74,10 +74,10 @@ func newSubject(trace *schema.Trace, options Options) (*subject, error) {
 	} else if options.Repeat < 0 || options.Timeout <= 0 {
 		return nil, errors.New("the number of runs and the time limit must be positive")
 	}
-	s, told := &subject{Options: options, job: &script.Job{Trace: trace}}, time.Now()
+	s, lastReport := &subject{Options: options, job: &script.Job{Trace: trace}}, time.Now()
 	report, err := analyze.Checker{Folders: options.Folders, Progress: func(done, total int64) {
-		if time.Since(told) > progressInterval {
-			told = time.Now()
+		if time.Since(lastReport) > progressInterval {
+			lastReport = time.Now()
 			s.say("checking the trace: %d%%", 100*done/max(total, 1))
 		}
 	}}.Check(trace)
@@ -101,7 +101,7 @@ func newSubject(trace *schema.Trace, options Options) (*subject, error) {
 	for _, finding := range report.Findings {
 		if rankIn(s.job.Processes, finding.Process) >= 0 {
 			s.findings = append(s.findings, finding)
-			s.job.Cautious = s.job.Cautious || finding.Cause != causeProgram && slices.Contains([]string{"offset-loss", "stray-write"}, finding.Rule)
+			s.job.SkipsStoresDuringWrites = s.job.SkipsStoresDuringWrites || finding.Cause != causeProgram && slices.Contains([]string{"offset-loss", "stray-write"}, finding.Rule)
 		}
 	}
 	s.chooseGPU()
@@ -145,7 +145,7 @@ func (s *subject) chooseGPU() {
 	case "":
 		s.gpu = recorded
 	case "cuda", "hip":
-		s.gpu, s.moves = calls.GPU(s.Memory), recorded == calls.NoGPU
+		s.gpu, s.movesToGPU = calls.GPU(s.Memory), recorded == calls.NoGPU
 	}
 }
 
@@ -178,17 +178,17 @@ func (s *subject) close() {
 	}
 }
 
-func (s *subject) setting(ranks []int) calls.Setting {
+func (s *subject) plannerConfig(ranks []int) calls.Config {
 	const page, guardBytes = 4096, 64
-	setting := calls.Setting{Job: s.job, Ranks: ranks, GPU: s.gpu, MoveToGPU: s.moves, Alignment: page}
+	config := calls.Config{Job: s.job, Ranks: ranks, GPU: s.gpu, MoveToGPU: s.movesToGPU, Alignment: page}
 	if s.finding != nil && s.finding.Rule == "stray-write" {
-		setting.GuardBytes = guardBytes
+		config.GuardBytes = guardBytes
 	}
-	setting.Statuses = s.finding != nil && strings.Contains(s.finding.Message+s.finding.Explanation, "status")
+	config.Statuses = s.finding != nil && strings.Contains(s.finding.Message+s.finding.Explanation, "status")
 	gpus := slices.Max(placement(s.job.Processes, gpuOf)) + 1
-	setting.Contend = s.gpu != calls.NoGPU && s.finding != nil && s.finding.Rule == "early-completion" && s.finding.Layer != string(schema.LayerSHMEM) &&
+	config.Contend = s.gpu != calls.NoGPU && s.finding != nil && s.finding.Rule == "early-completion" && s.finding.Layer != string(schema.LayerSHMEM) &&
 		gpus > 0 && gpus < len(s.job.Processes)
-	return setting
+	return config
 }
 
 func (s *subject) everyRank() []int {

@@ -27,16 +27,16 @@ type tally struct {
 
 // row is the runs with one setting.
 type row struct {
-	setting, trouble    string
-	runs, failed, stood int
-	recurred            []int // for each of the job's findings
+	setting, trouble   string
+	runs, failed, hung int
+	recurred           []int // for each of the job's findings
 }
 
 func (t *tally) add(r *result) {
 	current := &t.rows[len(t.rows)-1]
 	// A replay makes none of the program's loads, and so can lack an order that the job had.
 	r.report.Findings = slices.DeleteFunc(r.report.Findings, func(finding analyze.Finding) bool {
-		isOwn := finding.Cause == causeProgram || r.stood != nil && finding.Rule == "library-error"
+		isOwn := finding.Cause == causeProgram || r.stalledAt != nil && finding.Rule == "library-error"
 		if isOwn && !slices.ContainsFunc(t.findings, func(original analyze.Finding) bool {
 			return original.Rule == finding.Rule && calls.SameCall(finding.Call, original.Call)
 		}) {
@@ -59,16 +59,16 @@ func (t *tally) add(r *result) {
 	t.failed = t.failed || r.report.Failed()
 	// A clean replay proves nothing however much of it was checked, so only one that shows nothing at all is refused.
 	showsNothing := len(r.report.Incomplete) > 0 || r.report.Coverage.Checked == 0 && len(r.report.Findings) == 0
-	if r.stood != nil {
-		current.stood++
+	if r.stalledAt != nil {
+		current.hung++
 		if t.hangs == nil {
-			t.hangs = t.whereRanksStood(r.stood)
+			t.hangs = t.describeHang(r.stalledAt)
 		}
 		t.trouble = fmt.Errorf("no rank moved for %s, so the replay was ended", t.Timeout)
 	} else if err := r.report.Inconclusive(); err != nil && showsNothing && t.trouble == nil {
-		t.trouble = fmt.Errorf("the replay could not be judged: %w%s", err, r.lastWords())
+		t.trouble = fmt.Errorf("the replay could not be judged: %w%s", err, r.quotedOutput())
 	} else if r.status != 0 && t.trouble == nil {
-		t.trouble = fmt.Errorf("the replay ended with status %d%s", r.status, r.lastWords())
+		t.trouble = fmt.Errorf("the replay ended with status %d%s", r.status, r.quotedOutput())
 	}
 	if t.shownFailed {
 		r.discard()
@@ -99,8 +99,8 @@ func (t *tally) write() error {
 	for _, line := range t.hangs {
 		t.line("%s", line)
 	}
-	if t.shown.status != 0 && t.shown.stood == nil {
-		t.line("the run ended with status %d%s", t.shown.status, t.shown.lastWords())
+	if t.shown.status != 0 && t.shown.stalledAt == nil {
+		t.line("the run ended with status %d%s", t.shown.status, t.shown.quotedOutput())
 	}
 	for i := range t.shown.report.Findings {
 		t.shown.report.Findings[i].Next = ""
@@ -144,16 +144,16 @@ func (t *tally) writeTable() {
 		case row.setting == "":
 		case row.trouble != "":
 			t.line("  %-*s  %s", width, row.setting, row.trouble)
-		case row.stood > 0:
-			t.line("  %-*s  failed in %d of %s, and hung in %d", width, row.setting, row.failed, count(row.runs, "run"), row.stood)
+		case row.hung > 0:
+			t.line("  %-*s  failed in %d of %s, and hung in %d", width, row.setting, row.failed, count(row.runs, "run"), row.hung)
 		default:
 			t.line("  %-*s  failed in %d of %s", width, row.setting, row.failed, count(row.runs, "run"))
 		}
 	}
 }
 
-// whereRanksStood names the event of the original trace that each rank was in.
-func (s *subject) whereRanksStood(events []int64) []string {
+// describeHang names the event of the original trace that each rank was in.
+func (s *subject) describeHang(events []int64) []string {
 	lines := []string{fmt.Sprintf("time limit: no rank moved for %s", s.Timeout)}
 	for rank, seq := range events {
 		place := map[int64]string{notStarted: "had not started", beginning: "was allocating its memory", stopping: "was finalizing", done: "had finished"}[seq]

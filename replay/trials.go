@@ -24,12 +24,12 @@ type trials struct {
 	rounds        int  // that each file makes, if it repeats itself
 	firstRate     rate // of the first subset that showed the fault, which no later one may fall short of
 
-	judged      int  // replays that ran
-	lastBroke   bool // the last replay did not get to its end
-	lastRefusal error
+	judged            int  // replays that ran
+	lastReplayAborted bool // the last replay did not get to its end
+	lastRefusal       error
 	// The same call went wrong in some replay, but in another way; and that will do, since nothing brought the job's back.
-	sawOtherWords, takesOtherWords bool
-	fileTrouble                    string // why the last file that was tried did not show the fault
+	sawOtherFinding, acceptsOtherFinding bool
+	fileTrouble                          string // why the last file that was tried did not show the fault
 	// mayBuildLarge lifts the limit on the size of a file, once the search can make it no smaller.
 	mayBuildLarge bool
 }
@@ -48,8 +48,8 @@ func (r *rate) add(failed bool) {
 	}
 }
 
-// runsToSee returns how many runs miss a fault with this rate about one time in twenty.
-func (r rate) runsToSee() int {
+// runsToReproduce returns how many runs miss a fault with this rate about one time in twenty.
+func (r rate) runsToReproduce() int {
 	const most = 12
 	if r.isAlways() {
 		return 1
@@ -86,7 +86,7 @@ func (k *shrinker) try(c subset.Subset) bool {
 
 // losesChecks reports whether the checker might still see the fault in a subset, but no program could.
 func (k *shrinker) losesChecks(c *candidate) bool {
-	return len(k.accepted) > 0 && (len(k.best.checks) > 0 && len(c.checks) == 0 || k.showsVictim(k.best) && !k.showsVictim(c))
+	return len(k.accepted) > 0 && (len(k.best.checks) > 0 && len(c.checks) == 0 || k.canCheckFailingOp(k.best) && !k.canCheckFailingOp(c))
 }
 
 func (k *shrinker) hasFault(c *candidate) bool {
@@ -97,7 +97,7 @@ func (k *shrinker) hasFault(c *candidate) bool {
 	switch {
 	case k.cannotBuild():
 		return k.isConfirmed(c, k.confirmations-1, k.replays, k.replay)
-	case k.best.shows():
+	case k.best.fileShowsFault():
 		return k.build(c) && k.isConfirmed(c, k.confirmations, k.executions, k.executeFile)
 	}
 	k.tryFirstFile(c)
@@ -124,7 +124,7 @@ func (k *shrinker) isConfirmed(c *candidate, times, runsEach int, fails func(*ca
 
 func (k *shrinker) accept(c *candidate) {
 	k.best, k.accepted = c, append(k.accepted, c)
-	if c.shows() || k.cannotBuild() {
+	if c.fileShowsFault() || k.cannotBuild() {
 		k.err = cmp.Or(k.err, k.save(c))
 	}
 }
@@ -136,16 +136,16 @@ func (k *shrinker) replay(c *candidate) bool {
 	}
 	l, err := k.planOf(c)
 	if len(c.Ops) <= oracle.MaxOps { // it is small, and a faulty library can hang on a subset
-		l.patience = 5 * time.Second
+		l.shortTimeout = 5 * time.Second
 	}
 	var r *result
 	if err == nil {
 		r, err = k.run(k.running, l)
 	}
-	k.lastBroke = err != nil || r.status != 0
+	k.lastReplayAborted = err != nil || r.status != 0
 	if errors.Is(err, errRefused) {
 		k.lastRefusal = err
-		k.tell(c, err.Error())
+		k.reportTrial(c, err.Error())
 	} else if k.running.Err() == nil {
 		k.err = err
 	}
@@ -161,17 +161,17 @@ func (k *shrinker) replay(c *candidate) bool {
 			outcome = "has another finding, " + other.Rule
 		}
 		r.discard()
-		k.tell(c, outcome)
+		k.reportTrial(c, outcome)
 		return false
 	}
 	c.evidence.discard()
 	c.evidence, c.seen = r, seen
-	k.tell(c, "fails")
+	k.reportTrial(c, "fails")
 	return true
 }
 
-// tell prints a line of progress.
-func (k *shrinker) tell(c *candidate, outcome string) {
+// reportTrial prints a line of progress.
+func (k *shrinker) reportTrial(c *candidate, outcome string) {
 	k.say("[%3.0fs of %.0f] %s: %s", time.Since(k.started).Seconds(), k.how.TimeLimit.Seconds(), c, outcome)
 }
 
@@ -184,7 +184,7 @@ func (k *shrinker) measureReplays() {
 		k.firstRate = c.replayed
 	}
 	if k.Repeat == 0 && !c.replayed.isAlways() {
-		k.replays = c.replayed.runsToSee()
+		k.replays = c.replayed.runsToReproduce()
 		clear(k.verdicts) // a subset that passed once may only have been lucky
 		k.say("the fault showed in %s, so each subset gets up to %d", c.replayed, k.replays)
 	}
@@ -214,9 +214,9 @@ func (k *shrinker) tryFirstFile(c *candidate) {
 		}
 		failsWithin(k.replays, c, k.executeFile)
 	}
-	if c.shows() {
+	if c.fileShowsFault() {
 		k.measure(c, &c.executed, runsAtFirst, k.executeFile)
-		k.rounds, k.firstRate, k.executions = c.rounds, c.executed, c.executed.runsToSee()
+		k.rounds, k.firstRate, k.executions = c.rounds, c.executed, c.executed.runsToReproduce()
 	}
 }
 
@@ -225,14 +225,14 @@ func (k *shrinker) isRace() bool {
 	return k.finding.Rule == "atomicity" || k.gpu != calls.NoGPU && k.finding.Rule == "early-completion"
 }
 
-// stepBack gives up the latest subsets until one is as reliable as the first, and reports whether it gave up any.
-func (k *shrinker) stepBack() (stepped bool) {
+// backtrack gives up the latest subsets until one is as reliable as the first, and reports whether it gave up any.
+func (k *shrinker) backtrack() (stepped bool) {
 	for len(k.accepted) > 1 && !k.isReliable(k.best) {
 		earlier := k.accepted[len(k.accepted)-2]
-		if !earlier.shows() && !k.cannotBuild() {
+		if !earlier.fileShowsFault() && !k.cannotBuild() {
 			break
 		}
-		k.tell(k.best, "fails less often than the first subset did, and is given up")
+		k.reportTrial(k.best, "fails less often than the first subset did, and is given up")
 		k.verdicts[k.keyOf(k.best.Subset)], stepped = false, true
 		k.accepted = k.accepted[:len(k.accepted)-2]
 		k.accept(earlier)
@@ -247,7 +247,7 @@ func (k *shrinker) isReliable(c *candidate) bool {
 	measured, fails := &c.executed, k.executeFile
 	if k.cannotBuild() {
 		measured, fails = &c.replayed, k.replay
-	} else if !c.shows() {
+	} else if !c.fileShowsFault() {
 		return true // there is nothing to lose
 	}
 	if !k.firstRate.isAlways() {
@@ -269,14 +269,14 @@ func (k *shrinker) tryRepeating(guess *candidate) {
 	if len(k.accepted) > 0 && k.best.executed.Runs == 0 {
 		k.tryFirstFile(k.best)
 	}
-	if k.best.shows() {
+	if k.best.fileShowsFault() {
 		return
 	}
 	repeating := k.withNeighbours(guess)
 	if k.build(repeating) && k.executeFile(repeating) {
 		k.measure(repeating, &repeating.executed, runsAtFirst, k.executeFile)
 	}
-	if repeating.shows() || len(k.accepted) == 0 {
+	if repeating.fileShowsFault() || len(k.accepted) == 0 {
 		k.best = repeating
 	}
 }

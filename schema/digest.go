@@ -9,7 +9,7 @@ import (
 // BlockSize is the unit of a digest and of a snapshot of exposed memory.
 const BlockSize = 1024
 
-const golden = 0x9e3779b97f4a7c15
+const goldenRatio = 0x9e3779b97f4a7c15
 
 var digestKeys = func() (keys [BlockSize / 8]uint64) {
 	for i := range keys {
@@ -19,7 +19,7 @@ var digestKeys = func() (keys [BlockSize / 8]uint64) {
 }()
 
 // Key returns one of the pseudo-random words that digests and sketches weigh their data with.
-func Key(index int) uint64 { return mix(uint64(index+1) * golden) }
+func Key(index int) uint64 { return mix(uint64(index+1) * goldenRatio) }
 
 func mix(x uint64) uint64 {
 	x = (x ^ x>>30) * 0xbf58476d1ce4e5b9
@@ -50,7 +50,7 @@ func Digest(data []byte, offset int64) uint64 {
 	var digest uint64
 	for index := uint64(offset / BlockSize); len(data) > 0; index++ {
 		block := data[:min(len(data), BlockSize)]
-		digest += mix(blockSum(block) + (index+1)*golden)
+		digest += mix(blockSum(block) + (index+1)*goldenRatio)
 		data = data[len(block):]
 	}
 	return digest
@@ -68,5 +68,5 @@ func blockSum(block []byte) uint64 {
 // Fold keys a segment's digest by the ranks that it travels between, so that a sum of segments
 // shows a misrouted one. The receiver is Any where every rank gets the same segment.
 func Fold(digest uint64, from, to int64) uint64 {
-	return mix(digest + mix(uint64(from)<<32+uint64(to)+golden))
+	return mix(digest + mix(uint64(from)<<32+uint64(to)+goldenRatio))
 }

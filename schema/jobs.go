@@ -14,7 +14,7 @@ func Jobs(processes []*Process) [][]*Process {
 		return partition(job, func(p *Process) string { return p.Job })
 	})
 	jobs = refine(jobs, byParent)
-	jobs = refine(jobs, byTurn)
+	jobs = refine(jobs, byRunNumber)
 	return refine(jobs, func(job []*Process) [][]*Process { return slices.Collect(slices.Chunk(job, 1)) })
 }
 
@@ -75,19 +75,19 @@ func byParent(job []*Process) [][]*Process {
 	return parts
 }
 
-// byTurn helps only if every rank ran equally often, one run after another.
-func byTurn(job []*Process) [][]*Process {
-	turns, last := map[int64]int{}, map[int64]*Process{}
-	inTurn := true
+// byRunNumber helps only if every rank ran equally often, one run after another.
+func byRunNumber(job []*Process) [][]*Process {
+	runs, last := map[int64]int{}, map[int64]*Process{}
+	areSequential := true
 	parts := partition(job, func(p *Process) string {
 		if previous := last[p.Rank]; previous != p {
-			inTurn = inTurn && (previous == nil || previous.End+previous.ClockOffset <= p.Start+p.ClockOffset)
-			turns[p.Rank]++
+			areSequential = areSequential && (previous == nil || previous.End+previous.ClockOffset <= p.Start+p.ClockOffset)
+			runs[p.Rank]++
 			last[p.Rank] = p
 		}
-		return fmt.Sprint(turns[p.Rank])
+		return fmt.Sprint(runs[p.Rank])
 	})
-	if !inTurn || len(parts[0]) != len(parts[len(parts)-1]) {
+	if !areSequential || len(parts[0]) != len(parts[len(parts)-1]) {
 		return [][]*Process{job}
 	}
 	return parts

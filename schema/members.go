@@ -9,7 +9,7 @@ import (
 // NCCL has no world, and a plain script gives its processes no ranks. A launcher may give wrong ones: all the workers of
 // one torchrun have the Slurm rank of that, and each node's torchrun is a launch of its own. So the processes that share
 // communicators are made one job here, unless MPI or SHMEM has said what they are.
-func joinMembers(processes []*Process) {
+func joinNCCLMembers(processes []*Process) {
 	free := slices.DeleteFunc(slices.Clone(processes), func(p *Process) bool {
 		return len(p.Memberships) == 0 || p.Uses(LayerMPI) || p.Uses(LayerSHMEM)
 	})
@@ -18,7 +18,7 @@ func joinMembers(processes []*Process) {
 			continue // several runs had the same unique id, and only their launchers tell them apart
 		}
 		largest := largestCommunicator(job)
-		keepsRanks := hasSoundRanks(job)
+		keepsRanks := hasDistinctRanks(job)
 		if !keepsRanks {
 			numberBy(largest, job)
 		}
@@ -85,7 +85,7 @@ func largestCommunicator(job []*Process) (largest Membership) {
 	return largest
 }
 
-func hasSoundRanks(job []*Process) bool {
+func hasDistinctRanks(job []*Process) bool {
 	taken := map[int64]bool{}
 	for _, p := range job {
 		if p.Rank < 0 || p.Size != job[0].Size || taken[p.Rank] {

@@ -30,7 +30,7 @@ func TestCommunicatorsJoinProcessesIntoJobs(t *testing.T) {
 		// A manifest is a stranger's data.
 		"a 0/1 NCCL=0": {member("a", -1, 0, "", Membership{1, -3, 1 << 60})},
 	} {
-		joinMembers(processes)
+		joinNCCLMembers(processes)
 		var got []string
 		for _, p := range processes {
 			got = append(got, fmt.Sprintf("%s %d/%d %s", p.Name, p.Rank, p.Size, p.Job))

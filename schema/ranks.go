@@ -11,7 +11,7 @@ const JobUnlaunched = "unlaunched"
 // numberUnranked makes one job of those processes, with ranks in the order in which they started.
 // One that died while MPI or SHMEM was starting is not among them.
 func numberUnranked(processes []*Process) {
-	joinMembers(processes)
+	joinNCCLMembers(processes)
 	unranked := slices.DeleteFunc(slices.Clone(processes), func(p *Process) bool {
 		return p.Rank >= 0 || p.Uses(LayerMPI) || p.Uses(LayerSHMEM) || len(p.Calls) == 0
 	})

@@ -18,8 +18,8 @@ func (s *stream[R]) open(path string, columns []table.Column[R], rows int64) (er
 }
 
 // load reads into room the rows of the events from first up to end.
-func (s *stream[R]) load(room *table.Keyed[R], first, end int64) error {
-	if err := s.table.ReadRange(first, end, room); err != nil {
+func (s *stream[R]) load(buffer *table.Keyed[R], first, end int64) error {
+	if err := s.table.ReadRange(first, end, buffer); err != nil {
 		return damaged(s.path, err)
 	}
 	return nil

@@ -29,13 +29,13 @@ func (f Fold) Compact() Fold {
 			f.compactQuads(int64(at), positive[at:at+size], negative[at:at+size])
 			continue
 		}
-		var above, below float64
+		var positiveSum, negativeSum float64
 		for _, term := range f.Terms {
 			value := format.read(term[at:])
-			above, below = above+math.Max(value, 0), below+math.Min(value, 0)
+			positiveSum, negativeSum = positiveSum+math.Max(value, 0), negativeSum+math.Min(value, 0)
 		}
-		format.write(positive[at:at+size], above)
-		format.write(negative[at:at+size], below)
+		format.write(positive[at:at+size], positiveSum)
+		format.write(negative[at:at+size], negativeSum)
 	}
 	return Fold{Element: f.Element, Operator: f.Operator, Terms: [][]byte{positive, negative}, Merged: f.Merged + len(f.Terms)}
 }

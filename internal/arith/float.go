@@ -30,16 +30,16 @@ func lowestBit(value float64) int {
 // partialSum is what it takes to judge a sum of some terms.
 type partialSum struct {
 	sum, magnitude float64
-	terms, grain   int
-	tiny, merged   bool
+	terms, lowBitExponent   int
+	hasTinyTerm, merged   bool
 }
 
-var emptySum = partialSum{grain: 1024}
+var emptySum = partialSum{lowBitExponent: 1024}
 
 func (s *partialSum) add(format *format, value float64) {
 	s.sum, s.magnitude, s.terms = s.sum+value, s.magnitude+math.Abs(value), s.terms+1
 	if value != 0 {
-		s.grain, s.tiny = min(s.grain, lowestBit(value)), s.tiny || math.Abs(value) < math.Ldexp(format.smallest, format.precision)
+		s.lowBitExponent, s.hasTinyTerm = min(s.lowBitExponent, lowestBit(value)), s.hasTinyTerm || math.Abs(value) < math.Ldexp(format.smallest, format.precision)
 	}
 }
 
@@ -53,11 +53,11 @@ func (f Fold) sumPart(at int64, want, got []byte) Verdict {
 }
 
 func (s *partialSum) judge(format *format, want, got []byte) Verdict {
-	sum, magnitude, grain, tiny := s.sum, s.magnitude, s.grain, s.tiny
+	sum, magnitude, lowBitExponent, hasTinyTerm := s.sum, s.magnitude, s.lowBitExponent, s.hasTinyTerm
 	format.write(want, sum)
 	expected, result := format.read(want), format.read(got)
 	mayBeOverflow := math.IsNaN(result) || math.IsInf(result, 0) || math.IsInf(magnitude, 0) && s.terms > 2
-	roundsAsSpecified := format.exact && !tiny && !s.merged
+	roundsAsSpecified := format.exact && !hasTinyTerm && !s.merged
 	switch {
 	case result == expected:
 		return Right
@@ -73,7 +73,7 @@ func (s *partialSum) judge(format *format, want, got []byte) Verdict {
 		return Right // some order overflows
 	case !format.exact && magnitude > format.largest && math.Abs(result) == format.largest:
 		return Right // it overflowed, and was rounded towards zero
-	case roundsAsSpecified && (s.terms == 2 || magnitude < math.Ldexp(1, grain+format.precision)):
+	case roundsAsSpecified && (s.terms == 2 || magnitude < math.Ldexp(1, lowBitExponent+format.precision)):
 		return Wrong // every order rounds alike, or none rounds at all
 	}
 	// A library may flush subnormal numbers to zero.

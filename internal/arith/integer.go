@@ -78,17 +78,17 @@ func (f Fold) mayHaveSaturated(at int64, got []byte) bool {
 		highest, lowest = highest>>1, highest>>1+1
 		magnitude = func(value []byte) float64 { return math.Abs(float64(signed(value))) }
 	}
-	reach := magnitude(f.term(0, at))
+	magnitudeBound := magnitude(f.term(0, at))
 	for i := 1; i < len(f.Terms); i++ {
 		if f.Operator == schema.OperatorSum {
-			reach += magnitude(f.term(i, at))
+			magnitudeBound += magnitude(f.term(i, at))
 		} else {
-			reach *= max(magnitude(f.term(i, at)), 1)
+			magnitudeBound *= max(magnitude(f.term(i, at)), 1)
 		}
 	}
 	// Vector units saturate only 8 and 16 bits, and later terms can move such a sum anywhere.
 	atLimit := Unsigned(got) == highest || lowest != 0 && Unsigned(got) == lowest
-	return reach > float64(highest) && (atLimit || len(f.Terms) > 2 && f.Element.Size <= 2)
+	return magnitudeBound > float64(highest) && (atLimit || len(f.Terms) > 2 && f.Element.Size <= 2)
 }
 
 func (f Fold) truth(value []byte) bool {
@@ -120,8 +120,8 @@ func (f Fold) logical(at int64, want, got []byte) Verdict {
 		want[0] = 1
 	}
 	// Some Fortran compilers spell true as -1.
-	spelled := bytes.Equal(want, got) || f.isTerm(at, got) || f.Element.Class == schema.ClassLogical && signed(got) == -1
-	return rightIf(f.truth(got) == result && spelled)
+	isKnownEncoding := bytes.Equal(want, got) || f.isTerm(at, got) || f.Element.Class == schema.ClassLogical && signed(got) == -1
+	return rightIf(f.truth(got) == result && isKnownEncoding)
 }
 
 // compare orders two values, and reports whether they have an order.

@@ -90,8 +90,8 @@ func compareQuads(a, b []byte) (order int, ordered bool) {
 
 func isFinite(number *big.Float) bool { return number != nil && !number.IsInf() }
 
-// isOrdinary reports whether a magnitude with this exponent is far from overflow and from underflow.
-func isOrdinary(exponent int) bool {
+// isFarFromLimits reports whether a magnitude with this exponent is far from overflow and from underflow.
+func isFarFromLimits(exponent int) bool {
 	return 2*quadPrecision-quadBias < exponent && exponent < quadBias-1
 }
 
@@ -108,34 +108,34 @@ func (f Fold) quad(at int64, want, got []byte) Verdict {
 }
 
 // sumsBySign adds up the positive terms and the negative ones. Both are nil if a term is NaN.
-func (f Fold) sumsBySign(at int64) (above, below *big.Float) {
-	above, below = working(), working()
+func (f Fold) sumsBySign(at int64) (positiveSum, negativeSum *big.Float) {
+	positiveSum, negativeSum = working(), working()
 	for _, term := range f.Terms {
 		switch value := readQuad(term[at:]); {
 		case value == nil:
 			return nil, nil
 		case value.Sign() > 0:
-			above.Add(above, value)
+			positiveSum.Add(positiveSum, value)
 		default:
-			below.Add(below, value)
+			negativeSum.Add(negativeSum, value)
 		}
 	}
-	return above, below
+	return positiveSum, negativeSum
 }
 
 func (f Fold) compactQuads(at int64, positive, negative []byte) {
-	above, below := f.sumsBySign(at)
-	writeQuad(positive, above)
-	writeQuad(negative, below)
+	positiveSum, negativeSum := f.sumsBySign(at)
+	writeQuad(positive, positiveSum)
+	writeQuad(negative, negativeSum)
 }
 
 func (f Fold) quadSum(at int64, want, got []byte) Verdict {
-	above, below := f.sumsBySign(at)
-	if above == nil || above.IsInf() && below.IsInf() {
+	positiveSum, negativeSum := f.sumsBySign(at)
+	if positiveSum == nil || positiveSum.IsInf() && negativeSum.IsInf() {
 		writeQuad(want, nil)
 		return rightIf(readQuad(got) == nil)
 	}
-	sum, magnitude := working().Add(above, below), working().Sub(above, below)
+	sum, magnitude := working().Add(positiveSum, negativeSum), working().Sub(positiveSum, negativeSum)
 	writeQuad(want, sum)
 	result := readQuad(got)
 	roundsOnce := len(f.Terms) == 2 && f.Merged == 0 && !f.Element.AnyRounding
@@ -144,7 +144,7 @@ func (f Fold) quadSum(at int64, want, got []byte) Verdict {
 		return Right // some order overflows
 	case !isFinite(result):
 		return Wrong
-	case roundsOnce && isOrdinary(magnitude.MantExp(nil)) && isOrdinary(sum.MantExp(nil)):
+	case roundsOnce && isFarFromLimits(magnitude.MantExp(nil)) && isFarFromLimits(sum.MantExp(nil)):
 		return rightIf(result.Cmp(readQuad(want)) == 0)
 	}
 	return rightIf(isWithin(result, sum, magnitude, len(f.Terms)+f.Merged))
@@ -171,7 +171,7 @@ func (f Fold) quadProduct(at int64, want, got []byte) Verdict {
 	growth, decay := 0, 0 // bounds on the exponent of a partial product
 	for i := range f.Terms {
 		x, y := parts(f.term(i, at))
-		staysInRange := isFinite(x) && isFinite(y) && isOrdinary(growth) && isOrdinary(decay)
+		staysInRange := isFinite(x) && isFinite(y) && isFarFromLimits(growth) && isFarFromLimits(decay)
 		if !staysInRange {
 			copy(want, f.term(i, at))
 			return Right
@@ -186,7 +186,7 @@ func (f Fold) quadProduct(at int64, want, got []byte) Verdict {
 	}
 	x, y := parts(got)
 	switch {
-	case !isOrdinary(growth) || !isOrdinary(decay):
+	case !isFarFromLimits(growth) || !isFarFromLimits(decay):
 		return Right
 	case !isFinite(x) || !isFinite(y):
 		return Wrong

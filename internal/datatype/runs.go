@@ -25,8 +25,8 @@ func (t *Type) Runs(address, count int64, limit int) ([]Run, bool) {
 }
 
 // RunsInto is Runs, with an empty slice to put them in.
-func (t *Type) RunsInto(room []Run, address, count int64, limit int) ([]Run, bool) {
-	w := walker{runs: room, limit: limit, steps: 8 * limit}
+func (t *Type) RunsInto(buffer []Run, address, count int64, limit int) ([]Run, bool) {
+	w := walker{runs: buffer, limit: limit, steps: 8 * limit}
 	complete := w.items(t, address, count)
 	return w.runs, complete
 }

@@ -76,21 +76,21 @@ const (
 )
 
 // widen makes a number comparable as an unsigned word.
-func (k Kind) widen(data []byte) (number, oddities uint64) {
+func (k Kind) widen(data []byte) (number, specialValues uint64) {
 	number = arith.Unsigned(data)
 	switch {
 	case k.isFloat:
 		value, magnitude := k.floats.Read(data), k.bits(number<<1)>>1
 		if smallest, _ := k.floats.Limits(); math.IsNaN(value) || value != 0 && math.Abs(value) < smallest {
-			oddities = hasUnordered
+			specialValues = hasUnordered
 		} else if value == 0 && math.Signbit(value) {
-			oddities = hasNegativeZero
+			specialValues = hasNegativeZero
 		}
 		if k.signExtended(number) < 0 {
 			magnitude = -magnitude
 		}
 		number = magnitude ^ signBit
-	case k.takesTruths:
+	case k.isLogical:
 		number = min(number, 1)
 	case k.isSigned && k.Method == Max:
 		number = uint64(k.signExtended(number)) ^ signBit
@@ -100,7 +100,7 @@ func (k Kind) widen(data []byte) (number, oddities uint64) {
 	if k.complements {
 		number = ^number
 	}
-	return number, oddities
+	return number, specialValues
 }
 
 func (k Kind) bound(a, b uint64) uint64 {
@@ -114,11 +114,11 @@ func (k Kind) add(s *Segment, data []byte, key uint64) {
 	if k.Method == FloatSum {
 		value := k.floats.Read(data)
 		term := value * weightOf(key)
-		k.Merge(s, Segment{math.Float64bits(term), math.Float64bits(math.Abs(term)), grainOf(value)})
+		k.Merge(s, Segment{math.Float64bits(term), math.Float64bits(math.Abs(term)), lowBitCodeOf(value)})
 		return
 	}
-	number, oddities := k.widen(data)
-	one := Segment{number, oddities}
+	number, specialValues := k.widen(data)
+	one := Segment{number, specialValues}
 	switch {
 	case k.Method == Sum && k.isNarrow():
 		one = Segment{number, number * uint64(uint32(key)), uint64(max(int64(number), -int64(number)))}
@@ -135,8 +135,8 @@ func (k Kind) add(s *Segment, data []byte, key uint64) {
 // Vector units saturate sums of 8 and 16 bits.
 func (k Kind) isNarrow() bool { return k.Size <= 2 }
 
-// grainOf returns the complement of the value of a number's lowest set bit, so that the finest is the greatest; or 0.
-func grainOf(value float64) uint64 {
+// lowBitCodeOf returns the complement of the value of a number's lowest set bit, so that the finest is the greatest; or 0.
+func lowBitCodeOf(value float64) uint64 {
 	magnitude, others := math.Float64bits(math.Abs(value)), uint64(0)
 	if magnitude == 0 {
 		return 0
@@ -225,5 +225,5 @@ func (k Kind) Excess(got, total Segment) int64 { return k.signExtended(got[0] - 
 
 // SelectsWords reports whether each number of a result is an operand's, and has Checksums of its own.
 func (k Kind) SelectsWords() bool {
-	return k.Method == Max && !k.takesTruths && k.Size >= ChecksummedWord
+	return k.Method == Max && !k.isLogical && k.Size >= ChecksummedWord
 }

@@ -49,7 +49,7 @@ type Kind struct {
 	Method Method
 	Size   int64 // of a number; a complex element has two
 
-	isFloat, isSigned, takesTruths, complements bool
+	isFloat, isSigned, isLogical, complements bool
 	floats                                      arith.Floats // if it is a kind of those
 	scales                                      bool         // each term is multiplied by a factor
 }
@@ -69,12 +69,12 @@ func KindOf(element *datatype.Element, operator schema.Operator) Kind {
 	if k.scales && k.isFloat {
 		k.Method = Sum
 	}
-	k.takesTruths = operator == schema.OperatorLand || operator == schema.OperatorLor || operator == schema.OperatorLxor
+	k.isLogical = operator == schema.OperatorLand || operator == schema.OperatorLor || operator == schema.OperatorLxor
 	k.complements = operator == schema.OperatorMin || operator == schema.OperatorLand || operator == schema.OperatorBand
-	k.isSigned = !k.isFloat && element.Class != schema.ClassUnsigned && !k.takesTruths
+	k.isSigned = !k.isFloat && element.Class != schema.ClassUnsigned && !k.isLogical
 	hasShape := element.Shape == schema.ShapeScalar || element.Shape == schema.ShapeComplex && operator == schema.OperatorSum
 	fitsAWord := k.Size <= 8 && k.Size&(k.Size-1) == 0
-	if !hasShape || !fitsAWord || !k.suits(element.Class) {
+	if !hasShape || !fitsAWord || !k.supports(element.Class) {
 		return Kind{}
 	}
 	if k.isFloat && k.Method == Sum {
@@ -83,9 +83,9 @@ func KindOf(element *datatype.Element, operator schema.Operator) Kind {
 	return k
 }
 
-func (k Kind) suits(class schema.Class) bool {
+func (k Kind) supports(class schema.Class) bool {
 	if k.isFloat {
-		return k.Method == Sum || k.Method == Max && k.Size >= 4 && !k.takesTruths
+		return k.Method == Sum || k.Method == Max && k.Size >= 4 && !k.isLogical
 	}
 	switch class {
 	case schema.ClassSigned, schema.ClassUnsigned, schema.ClassLogical:

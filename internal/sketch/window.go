@@ -70,9 +70,9 @@ const (
 	floatsAt   = doublesAt + 16
 	int64sAt   = floatsAt + 16
 	int32sAt   = int64sAt + 8
-	knowsAt    = int32sAt + 4
-	BlockSize  = knowsAt + 4
-	operandSum = 24
+	knowsChangesAt    = int32sAt + 4
+	BlockSize  = knowsChangesAt + 4
+	operandSumSize = 24
 )
 
 // The target does not know what its window holds, so it sums a block as each of these.
@@ -91,7 +91,7 @@ func BlockOf(data, before []byte) Block {
 		if end := min(at+ChecksummedWord, len(data)); !bytes.Equal(data[at:end], before[at:end]) {
 			b[changedAt+at/ChecksummedWord/8] |= 1 << (at / ChecksummedWord % 8)
 		}
-		b[knowsAt] = 1
+		b[knowsChangesAt] = 1
 	}
 	padded := append(bytes.Clone(data), make([]byte, schema.BlockSize-len(data))...)
 	for at, kind := range kindsOfBlock {
@@ -106,7 +106,7 @@ func BlockOf(data, before []byte) Block {
 func (b Block) Checksums() Checksums { return Checksums(b[:changedAt]) }
 
 // KnowsChanges reports whether the target still had a copy of what the block held before.
-func (b Block) KnowsChanges() bool { return b[knowsAt] != 0 }
+func (b Block) KnowsChanges() bool { return b[knowsChangesAt] != 0 }
 
 // HasChanged reports whether the word at an offset differs from that copy.
 func (b Block) HasChanged(offset int64) bool {
@@ -189,8 +189,8 @@ func (k Kind) JudgeTotal(got, want Total, operands int64) Verdict {
 
 // ReadOperandSums decodes what an accumulate adds to each block of its target, by the block's number.
 func (k Kind) ReadOperandSums(data []byte) map[int64]Total {
-	totals := make(map[int64]Total, len(data)/operandSum)
-	for ; len(data) >= operandSum; data = data[operandSum:] {
+	totals := make(map[int64]Total, len(data)/operandSumSize)
+	for ; len(data) >= operandSumSize; data = data[operandSumSize:] {
 		block := int64(binary.LittleEndian.Uint64(data))
 		total := totals[block]
 		total.Add(k.decode(data[8:]))

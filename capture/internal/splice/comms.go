@@ -29,7 +29,7 @@ func (c *comm) decode(job *op.Job) (err error) {
 }
 
 func (h *History) defineComm(event *schema.Event) error {
-	c := &comm{Definition: bare(event), Users: 1}
+	c := &comm{Definition: storable(event), Users: 1}
 	if parent := h.Comms[event.Object]; parent != nil {
 		var tag int64
 		for _, open := range h.Open {

@@ -34,7 +34,7 @@ func isContentMessage(event *schema.Event) bool {
 func (h *History) followContent(event *schema.Event) {
 	c := &h.Content
 	remember := func(in map[int64]liveDefinition, key int64) {
-		whole := bare(event)
+		whole := storable(event)
 		h.Serial, whole.Phase = h.Serial+1, schema.PhaseWhole
 		in[key] = liveDefinition{Event: whole, Name: event.Operation.Name, Serial: h.Serial}
 	}
@@ -55,11 +55,11 @@ func (h *History) followContent(event *schema.Event) {
 }
 
 // KeepsContent reports whether the slice has UCP's messages.
-func (p *Plan) KeepsContent() bool { return p.content }
+func (p *Plan) KeepsContent() bool { return p.keepsContent }
 
 // writeContent ends the prologue.
 func (c *Slicer) writeContent() error {
-	if !c.content {
+	if !c.keepsContent {
 		return nil
 	}
 	state := &c.history.Content

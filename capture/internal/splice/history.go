@@ -63,7 +63,7 @@ type liveDefinition struct {
 type openCall struct {
 	Entry  schema.Event
 	Name   string
-	recent bool // its entry has not been discarded
+	hasEntry bool // its entry has not been discarded
 }
 
 // Encode returns the history as bytes.
@@ -127,7 +127,7 @@ func (h *History) follow(event *schema.Event) error {
 	} else if open, found := h.Open[event.Seq]; found {
 		entry = &open.Entry
 		entry.Operation = event.Operation
-		whole = open.recent
+		whole = open.hasEntry
 		delete(h.Open, event.Seq)
 	}
 	if event.Phase&schema.PhaseExit != 0 {
@@ -164,7 +164,7 @@ func (h *History) enter(event *schema.Event) {
 		h.Overlapped = h.Overlapped || other.Entry.Thread != event.Thread
 	}
 	if event.Phase == schema.PhaseEntry {
-		h.Open[event.Seq] = openCall{bare(event), event.Operation.Name, true}
+		h.Open[event.Seq] = openCall{storable(event), event.Operation.Name, true}
 	}
 	if movesData(event) {
 		h.Operations++
@@ -173,8 +173,8 @@ func (h *History) enter(event *schema.Event) {
 	h.Exposure.enter(event)
 }
 
-// bare returns an event without its snapshots and completions, as gob can store it.
-func bare(event *schema.Event) schema.Event {
+// storable returns an event without its snapshots and completions, as gob can store it.
+func storable(event *schema.Event) schema.Event {
 	kept := *event
 	kept.Operation, kept.Snapshots, kept.Completions = nil, nil, nil
 	return kept
@@ -197,9 +197,9 @@ func (h *History) define(event *schema.Event) error {
 		delete(h.Exposure.Regions, event.Handle)
 		delete(h.Relics, own)
 	case event.Operation == schema.DefineAllocation && event.Object != 0:
-		h.expose(event)
+		h.defineRegion(event)
 	default:
-		h.keep(own, 0, bare(event), event.Operation.Name)
+		h.keep(own, 0, storable(event), event.Operation.Name)
 	}
 	return nil
 }

@@ -23,8 +23,8 @@ func (c channel) envelope() op.Envelope {
 	return op.Envelope{Scope: c.Comm, From: c.From, To: c.To, Tag: c.Tag}
 }
 
-// takes reports whether a receive on the channel, which may have wildcards, could take from another.
-func (c channel) takes(other channel) bool {
+// matches reports whether a receive on the channel, which may have wildcards, could take from another.
+func (c channel) matches(other channel) bool {
 	return c.Comm == other.Comm && c.To == other.To && c.envelope().Accepts(other.From, other.Tag)
 }
 
@@ -134,7 +134,7 @@ func (h *History) post(event *schema.Event) {
 		if c := h.Comms[event.Object]; c != nil {
 			c.Users++
 		}
-		whole := bare(event)
+		whole := storable(event)
 		whole.Phase = schema.PhaseWhole
 		h.keep(lifetime{Request: event.Seq}, 0, whole, event.Operation.Name)
 	case kind == schema.KindMessage && event.Operation.Takes(schema.RoleMessage):
@@ -199,10 +199,10 @@ func (h *History) complete(entry, exit *schema.Event) {
 			continue
 		}
 		hasStatus := done.Source >= 0 && done.Tag >= 0 && done.Outcome != schema.OutcomeFailed
-		if asked := &o.Channels[receiving]; asked.hasWildcard() && hasStatus {
-			asked.From, asked.Tag = schema.Stranger, done.Tag
+		if receive := &o.Channels[receiving]; receive.hasWildcard() && hasStatus {
+			receive.From, receive.Tag = schema.Stranger, done.Tag
 			if peers, err := h.job.Group(o.Peers); err == nil && done.Source < int64(len(peers.Ranks)) {
-				asked.From = peers.Ranks[done.Source]
+				receive.From = peers.Ranks[done.Source]
 			}
 		}
 		matched = done.Outcome == schema.OutcomeMatched
@@ -227,12 +227,12 @@ func (h *History) complete(entry, exit *schema.Event) {
 func (m *messages) end(request int64, outcome schema.Outcome) {
 	o := m.Pending[request]
 	delete(m.Pending, request)
-	doubtful := outcome == schema.OutcomeFailed || o.Channels[receiving].hasWildcard()
+	isUncertain := outcome == schema.OutcomeFailed || o.Channels[receiving].hasWildcard()
 	switch {
 	case outcome == schema.OutcomeCancelled:
 	case o.posting != 0:
-		m.log.place(o)
-	case doubtful:
+		m.log.assignEnds(o)
+	case isUncertain:
 		m.markUnordered(o)
 	default:
 		m.count(o)

@@ -72,15 +72,15 @@ func (h *History) defineWindow(event *schema.Event) {
 	c.Users++
 	h.Exposure.HadWindows = true
 	h.Exposure.Windows[event.Handle] = &window{Identity: c.Identity, Comm: event.Object}
-	if call := h.maker(event, schema.KindCreateWindow); call != nil {
+	if call := h.enclosingCall(event, schema.KindCreateWindow); call != nil {
 		h.keep(own, event.Handle, call.Entry, call.Name)
 		defer h.keepExit(own, event.Handle, call, event.Handle)
 	}
-	h.keep(own, event.Handle, bare(event), event.Operation.Name)
+	h.keep(own, event.Handle, storable(event), event.Operation.Name)
 }
 
-// maker returns the call of a kind that a definition is made in, or nil.
-func (h *History) maker(definition *schema.Event, kind schema.Kind) *openCall {
+// enclosingCall returns the call of a kind that a definition is made in, or nil.
+func (h *History) enclosingCall(definition *schema.Event, kind schema.Kind) *openCall {
 	for _, open := range h.Open {
 		if operation := schema.Lookup(open.Name); open.Entry.Thread == definition.Thread && operation != nil && operation.Kind == kind {
 			return &open
@@ -97,19 +97,19 @@ func (h *History) keepExit(of lifetime, window int64, call *openCall, handle int
 	h.keep(of, window, exit, call.Name)
 }
 
-func (h *History) expose(event *schema.Event) {
+func (h *History) defineRegion(event *schema.Event) {
 	own, window := lifetime{Handle: event.Handle}, event.Object
 	if h.Exposure.Windows[window] == nil {
 		return
 	}
 	h.Exposure.Regions[event.Handle] = &region{Window: window, Start: event.Arg(schema.RoleAddress), Size: event.Arg(schema.RoleSize)}
-	if call := h.maker(event, schema.KindAttach); call != nil {
+	if call := h.enclosingCall(event, schema.KindAttach); call != nil {
 		h.keep(own, window, call.Entry, call.Name)
 		defer h.keepExit(own, window, call, 0)
-	} else if call := h.maker(event, schema.KindCreateWindow); call != nil {
+	} else if call := h.enclosingCall(event, schema.KindCreateWindow); call != nil {
 		defer h.keepExit(lifetime{Handle: window}, window, call, window)
 	}
-	h.keep(own, window, bare(event), event.Operation.Name)
+	h.keep(own, window, storable(event), event.Operation.Name)
 }
 
 func (h *History) forgetWindow(handle int64) {
@@ -181,8 +181,8 @@ func (h *History) barrierOf(call *schema.Event) op.Scope {
 	return c.Identity
 }
 
-func (h *History) remember(of lifetime, call *schema.Event) {
-	whole := bare(call)
+func (h *History) keepLatest(of lifetime, call *schema.Event) {
+	whole := storable(call)
 	whole.Phase = schema.PhaseWhole
 	delete(h.Relics, of)
 	h.keep(of, of.Handle, whole, call.Operation.Name)
@@ -193,9 +193,9 @@ func (h *History) synchroniseWindow(call *schema.Event) {
 	switch lock := (lifetime{Handle: call.Object, Epoch: schema.VariantLock, Peer: call.Peer}); call.Operation.Variant {
 	case schema.VariantFence:
 		flushed = schema.Any
-		h.remember(lifetime{Handle: call.Object, Epoch: schema.VariantFence}, call)
+		h.keepLatest(lifetime{Handle: call.Object, Epoch: schema.VariantFence}, call)
 	case schema.VariantLock:
-		h.remember(lock, call)
+		h.keepLatest(lock, call)
 	case schema.VariantUnlock:
 		flushed = call.Peer
 		delete(h.Relics, lock)
@@ -225,7 +225,7 @@ func (h *History) synchroniseSHMEM(call, exit *schema.Event) {
 	case operation.Kind == schema.KindShare && exit.Handle != 0:
 		shared := *call
 		shared.Handle = exit.Handle
-		h.remember(lifetime{Epoch: schema.VariantShared, Peer: call.Peer}, &shared)
+		h.keepLatest(lifetime{Epoch: schema.VariantShared, Peer: call.Peer}, &shared)
 	}
 	quiets := operation.Kind == schema.KindSync && operation.Variant != schema.VariantOrder || call.Flags&schema.FlagQuiet != 0
 	if quiets && call.Stream == 0 && operation.Form == schema.FormBlocking {

@@ -24,14 +24,14 @@ type Slicer struct {
 	output  Output
 
 	numbers    []int64 // of the last operation on each channel end
-	first      int64   // the Seq of the plan's barrier
+	barrierSeq      int64   // the Seq of the plan's barrier
 	inWindows  bool    // after that barrier
 	entered    map[int64]bool
 	requests   map[int64]bool // that are kept, while they are pending and a little longer
-	retired    []int64
+	recentlyCompleted    []int64
 	persistent map[int64]bool
-	// unseen has the requests that are left out, but write exposed memory.
-	unseen map[int64]bool
+	// omittedWrites has the requests that are left out, but write exposed memory.
+	omittedWrites map[int64]bool
 
 	operations int64
 }
@@ -39,8 +39,8 @@ type Slicer struct {
 // NewSlicer writes the definitions that a process's events rely on, and returns what takes those events.
 func NewSlicer(p *Plan, s *Survey, output Output) (c *Slicer, err error) {
 	c = &Slicer{
-		Plan: p, survey: s, output: output, first: s.outline.barrier(p.first).seq, inWindows: p.windows && p.first == 0,
-		numbers: make([]int64, len(s.ends)+1), entered: map[int64]bool{}, requests: map[int64]bool{}, unseen: map[int64]bool{},
+		Plan: p, survey: s, output: output, barrierSeq: s.outline.barrier(p.firstBarrier).seq, inWindows: p.keepsWindows && p.firstBarrier == 0,
+		numbers: make([]int64, len(s.ends)+1), entered: map[int64]bool{}, requests: map[int64]bool{}, omittedWrites: map[int64]bool{},
 		persistent: map[int64]bool{},
 	}
 	for i, end := range s.ends {
@@ -65,7 +65,7 @@ func (c *Slicer) writePrologue() error {
 		c.requests[request], c.persistent[request] = true, true
 	}
 	for request, o := range c.history.Messages.Pending {
-		c.noteUnseen(request, o.Destination)
+		c.noteOmittedWrite(request, o.Destination)
 	}
 	if err := c.writeLiveDefinitions(false); err != nil {
 		return err
@@ -90,16 +90,16 @@ func (c *Slicer) writeLiveDefinitions(ofWindows bool) error {
 	return nil
 }
 
-func (c *Slicer) noteUnseen(request, destination int64) {
+func (c *Slicer) noteOmittedWrite(request, destination int64) {
 	if c.history.Exposure.holds(destination) {
-		c.unseen[request] = true
+		c.omittedWrites[request] = true
 	}
 }
 
 // Take takes the process's next event.
 func (c *Slicer) Take(original *schema.Event) error {
 	event, h := *original, c.history
-	if event.Seq == c.first && event.Phase&schema.PhaseEntry != 0 {
+	if event.Seq == c.barrierSeq && event.Phase&schema.PhaseEntry != 0 {
 		if err := c.writeLiveDefinitions(true); err != nil {
 			return err
 		}
@@ -137,7 +137,7 @@ func (c *Slicer) takeDefinition(event *schema.Event) error {
 		return err
 	}
 	if own := c.history.Comms[event.Handle]; event.Operation == schema.DefineComm {
-		if _, wasSurveyed := c.recorded[own.Identity]; !wasSurveyed {
+		if _, wasSurveyed := c.memberCounts[own.Identity]; !wasSurveyed {
 			return c.output.Write(own.definitionAt(event.Start))
 		}
 	}
@@ -151,14 +151,14 @@ func (c *Slicer) keepsDefinition(event *schema.Event) bool {
 	h := c.history
 	switch {
 	case definesContent(event.Operation):
-		return c.content
+		return c.keepsContent
 	case isLeftOut(event), event.Operation == schema.DefineComm:
 		return false
 	case event.Operation == schema.Undefine && h.Comms[event.Handle] != nil:
-		_, wasSurveyed := c.recorded[h.Comms[event.Handle].Identity]
+		_, wasSurveyed := c.memberCounts[h.Comms[event.Handle].Identity]
 		return !wasSurveyed
 	case event.Operation == schema.DefineFile:
-		return c.files
+		return c.keepsFiles
 	case event.Operation == schema.DefineWindow:
 		return c.inWindows && h.Comms[event.Object] != nil
 	case event.Operation == schema.DefineAllocation && event.Object != 0:
@@ -175,7 +175,7 @@ func (c *Slicer) keepsCall(event *schema.Event, posting int) bool {
 	keep := false
 	switch kind := operation.Kind; {
 	case isContentMessage(event):
-		keep = c.content
+		keep = c.keepsContent
 	case isLeftOut(event):
 	case kind == schema.KindStart:
 		return c.keepStarts(event, posting)
@@ -188,13 +188,13 @@ func (c *Slicer) keepsCall(event *schema.Event, posting int) bool {
 	case concernsWindows(operation):
 		keep = c.inWindows
 	case concernsFiles(operation):
-		keep = c.files
+		keep = c.keepsFiles
 	case kind == schema.KindPartitioned:
 	case kind == schema.KindCreateComm || kind == schema.KindFreeComm:
 		// The prologue has made them, and not every member need still have such a call.
-		keep = c.goesOn || open
+		keep = c.jobIsRunning || open
 	default:
-		keep = kind != schema.KindProbe || open && !c.goesOn
+		keep = kind != schema.KindProbe || open && !c.jobIsRunning
 	}
 	if keep && movesData(event) {
 		c.operations++
@@ -206,7 +206,7 @@ func (c *Slicer) keepsCall(event *schema.Event, posting int) bool {
 			c.persistent[event.Seq] = true
 		}
 	} else if !keep && writes {
-		c.noteUnseen(event.Seq, event.Recv.Address)
+		c.noteOmittedWrite(event.Seq, event.Recv.Address)
 	}
 	return keep
 }
@@ -221,7 +221,7 @@ func (c *Slicer) halvesOf(index int, posted func() *operation) (kept [2]bool) {
 		return kept
 	}
 	posting := c.survey.postings[index]
-	_, unmatched := c.survey.asked[index]
+	_, unmatched := c.survey.unmatched[index]
 	for half, channelEnd := range posting.ends {
 		if channelEnd == 0 {
 			// It pairs with nothing, or with something that is not known.
@@ -230,7 +230,7 @@ func (c *Slicer) halvesOf(index int, posted func() *operation) (kept [2]bool) {
 		}
 		c.numbers[channelEnd]++
 		own := c.survey.ends[channelEnd-1].Channel
-		kept[half] = c.numbers[channelEnd] > c.spans[own].floor && !c.isLeftOut(own)
+		kept[half] = c.numbers[channelEnd] > c.spans[own].discarded && !c.isLeftOut(own)
 	}
 	return kept
 }
@@ -243,7 +243,7 @@ func (c *Slicer) keepHalves(event *schema.Event, posting int) bool {
 	}
 	if event.Operation.Kind == schema.KindMessage && kept[sending] != kept[receiving] {
 		if kept[sending] && event.Recv.Segments > 0 {
-			c.noteUnseen(event.Seq, event.Recv.Address)
+			c.noteOmittedWrite(event.Seq, event.Recv.Address)
 		}
 		if kept[sending] {
 			event.Recv = schema.Buffer{}
@@ -263,7 +263,7 @@ func (c *Slicer) keepStarts(event *schema.Event, posting int) bool {
 			kept := c.halvesOf(posting, func() *operation { return template })
 			posting, keep = posting+1, kept[sending] || kept[receiving]
 			if !keep {
-				c.noteUnseen(request, template.Destination)
+				c.noteOmittedWrite(request, template.Destination)
 			} else if template.Moves {
 				c.operations++
 			}
@@ -284,10 +284,10 @@ const lateCompletions = 64
 func (c *Slicer) filter(event *schema.Event) error {
 	x := &c.history.Exposure
 	isInSlice := func(s *schema.Snapshot) bool {
-		return c.inWindows && (event.Seq != c.first || s.Has(schema.MarkAtExit))
+		return c.inWindows && (event.Seq != c.barrierSeq || s.Has(schema.MarkAtExit))
 	}
-	if !c.inWindows || event.Seq == c.first {
-		if err := x.applyChanges(event, c.output.Bytes, func(s *schema.Snapshot) bool { return c.windows && !isInSlice(s) }); err != nil {
+	if !c.inWindows || event.Seq == c.barrierSeq {
+		if err := x.applyChanges(event, c.output.Bytes, func(s *schema.Snapshot) bool { return c.keepsWindows && !isInSlice(s) }); err != nil {
 			return err
 		}
 	}
@@ -298,7 +298,7 @@ func (c *Slicer) filter(event *schema.Event) error {
 		case !isOfWindow && !c.requests[s.Owner], isOfWindow && (!isInSlice(&s) || x.Regions[s.Owner] == nil):
 			continue
 		case isOfWindow:
-			if len(c.unseen) > 0 {
+			if len(c.omittedWrites) > 0 {
 				s.Marks |= schema.MarkContested
 			}
 			changes, err := x.Regions[s.Owner].takeChanges(s, c.output.WritePayload)
@@ -325,7 +325,7 @@ func (c *Slicer) copyData(s *schema.Snapshot) (err error) {
 
 func (c *Slicer) filterCompletions(completions []schema.Completion) (kept []schema.Completion) {
 	for _, done := range completions {
-		delete(c.unseen, done.Request)
+		delete(c.omittedWrites, done.Request)
 		if !c.requests[done.Request] {
 			continue
 		}
@@ -333,10 +333,10 @@ func (c *Slicer) filterCompletions(completions []schema.Completion) (kept []sche
 		if done.Outcome == schema.OutcomeMatched || c.persistent[done.Request] {
 			continue
 		}
-		c.retired = append(c.retired, done.Request)
-		if len(c.retired) > lateCompletions {
-			delete(c.requests, c.retired[0])
-			c.retired = c.retired[1:]
+		c.recentlyCompleted = append(c.recentlyCompleted, done.Request)
+		if len(c.recentlyCompleted) > lateCompletions {
+			delete(c.requests, c.recentlyCompleted[0])
+			c.recentlyCompleted = c.recentlyCompleted[1:]
 		}
 	}
 	return kept

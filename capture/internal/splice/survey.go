@@ -13,8 +13,8 @@ type log struct {
 	messages *messages
 	ends     []channelEnd
 	postings []posting
-	// asked has the channels of postings that have no ends yet, or never will.
-	asked map[int][2]channel
+	// unmatched has the channels of postings that have no ends yet, or never will.
+	unmatched map[int][2]channel
 }
 
 type posting struct {
@@ -26,10 +26,10 @@ func (l *log) add(o *operation) {
 	o.posting = len(l.postings)
 }
 
-func (l *log) place(o *operation) {
+func (l *log) assignEnds(o *operation) {
 	for half, c := range o.Channels {
 		if c.hasWildcard() {
-			l.asked[o.posting-1] = o.Channels
+			l.unmatched[o.posting-1] = o.Channels
 		} else if c.Comm != 0 {
 			t := l.messages.tally(o, half)
 			if t.index == 0 {
@@ -95,7 +95,7 @@ func NewSurvey(process *schema.Process, past []byte, groups *op.Job) (*Survey, e
 		s.comms[c.Identity] = c
 	}
 	s.outline = Outline{Rank: s.rank, FirstBarrier: h.Exposure.Barriers + 1, HadWindows: h.Exposure.HadWindows, HadFiles: h.HadFiles}
-	s.history, s.log = h, log{messages: &h.Messages, asked: map[int][2]channel{}}
+	s.history, s.log = h, log{messages: &h.Messages, unmatched: map[int][2]channel{}}
 	h.Exposure.barriers, h.Messages.log = &s.outline.Barriers, &s.log
 	return s, nil
 }
@@ -112,12 +112,12 @@ func (s *Survey) Take(event *schema.Event) error {
 }
 
 // Outline ends the survey. An operation that is still pending has its place like any other.
-func (s *Survey) Outline(goesOn bool) *Outline {
+func (s *Survey) Outline(jobIsRunning bool) *Outline {
 	h, m := s.history, &s.history.Messages
 	for _, o := range m.Pending {
 		switch {
 		case o.posting != 0:
-			s.place(o)
+			s.assignEnds(o)
 		case o.Channels[receiving].hasWildcard():
 			m.markUnordered(o)
 		default:
@@ -130,10 +130,10 @@ func (s *Survey) Outline(goesOn bool) *Outline {
 		o.Comms[identity] = true
 	}
 	for end, t := range m.Tallies {
-		o.Extents[end] = extent{t.Count, t.Count + settled[t.index], t.Tangled || t.Shared && h.Overlapped || anyTakes(m.Robbers, end.Channel)}
+		o.Extents[end] = extent{t.Count, t.Count + settled[t.index], t.Tangled || t.Shared && h.Overlapped || anyMatches(m.Robbers, end.Channel)}
 	}
 	o.UsesContent = h.Content.IsUsed
-	if goesOn {
+	if jobIsRunning {
 		o.Robbers = m.Robbers
 	}
 	s.neverReturned, s.history, s.messages = h.Open, nil, nil
@@ -145,11 +145,11 @@ func (s *Survey) settled() []int64 {
 	var unresolved []channel
 	settled := make([]int64, len(s.ends)+1)
 	for i, posting := range s.postings {
-		if asked, found := s.asked[i]; found {
+		if asked, found := s.unmatched[i]; found {
 			unresolved = append(unresolved, asked[receiving])
 		}
 		for half, index := range posting.ends {
-			if index != 0 && (half == sending || !anyTakes(unresolved, s.ends[index-1].Channel)) {
+			if index != 0 && (half == sending || !anyMatches(unresolved, s.ends[index-1].Channel)) {
 				settled[index]++
 			}
 		}
@@ -157,8 +157,8 @@ func (s *Survey) settled() []int64 {
 	return settled
 }
 
-func anyTakes(unresolved []channel, c channel) bool {
-	return slices.ContainsFunc(unresolved, func(wildcard channel) bool { return wildcard.takes(c) })
+func anyMatches(unresolved []channel, c channel) bool {
+	return slices.ContainsFunc(unresolved, func(wildcard channel) bool { return wildcard.matches(c) })
 }
 
 // barrier returns the one with a number, or one whose identity is 0 if the events lack it.

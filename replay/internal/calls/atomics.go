@@ -13,7 +13,7 @@ import (
 )
 
 func init() {
-	dialects[schema.LayerDevice] = dialect{make: (*rank).makeAtomics, start: func(r *rank) {
+	layerPlanners[schema.LayerDevice] = layerPlanner{make: (*rank).makeAtomics, start: func(r *rank) {
 		if len(r.layers) == 1 {
 			r.startProcesses()
 		}
@@ -56,7 +56,7 @@ func (r *rank) makeAtomics(op *script.Op) {
 			memory = schema.MemoryHost
 		}
 		r.allocateBlock(op.Made, memory)
-		r.helper("share_memory", plan.Value(r.blocks[op.Made].Variable), plan.Number(op.Made.Size), truth(op.Made.Memory == schema.MemoryManaged))
+		r.helper("share_memory", plan.Value(r.blocks[op.Made].Variable), plan.Number(op.Made.Size), boolArg(op.Made.Memory == schema.MemoryManaged))
 		return
 	}
 	kernel := map[[2]int64][]plannedAtomic{}

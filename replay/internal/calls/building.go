@@ -18,7 +18,7 @@ func (p *Planner) Includes() (headers []string, preamble string) {
 	if p.layers[schema.LayerMPI] {
 		headers = append(headers, "mpi.h")
 	}
-	if p.extension {
+	if p.usesExtensions {
 		headers = append(headers, "mpi-ext.h")
 	}
 	if l := p.library(); p.layers[schema.LayerSHMEM] {

@@ -33,8 +33,8 @@ static void reset_file(int number, long long size) {
 
 var pathVariable = &plan.Variable{Class: &plan.Class{Name: "path", CType: "char *"}, Slot: 4}
 
-// coverFile notes the files that a plan opens, and how much it may write.
-func (p *Planner) coverFile(op *script.Op) {
+// scanFile notes the files that a plan opens, and how much it may write.
+func (p *Planner) scanFile(op *script.Op) {
 	switch {
 	case op.Is(schema.KindOpenFile):
 		p.files[op.File.Number] = op.File
@@ -89,14 +89,14 @@ func LoadFile(file *script.File, runs []datatype.Run) (plan.Step, plan.Place) {
 	place.Add(runs...)
 	call := &plan.Call{Function: "load_file", Helper: true, Support: loadFile,
 		Args: []plan.Arg{plan.Number(int64(file.Number)), plan.Number(low), plan.Number(high - low)}}
-	return into(call, contentsVariable), place
+	return assignResult(call, contentsVariable), place
 }
 
 func (r *rank) callOnFile(op *script.Op) {
 	given := map[schema.Role]plan.Arg{schema.RoleDisplacement: plan.Number(op.Displacement), schema.RoleSize: plan.Number(op.Args.First(schema.RoleSize))}
 	switch {
 	case op.Is(schema.KindOpenFile):
-		into(r.helper("file_name", plan.Number(int64(op.File.Number))), pathVariable).Support = scratchFiles
+		assignResult(r.helper("file_name", plan.Number(int64(op.File.Number))), pathVariable).Support = scratchFiles
 		given[schema.RolePath], given[schema.RoleMode] = plan.Value(pathVariable), fileMode(schema.FileMode(op.Args.First(schema.RoleMode)))
 	case op.Is(schema.KindFileEnd):
 		given[schema.RoleAddress] = r.pointer(cmp.Or(op.Ends[0].Send, op.Ends[0].Recv))

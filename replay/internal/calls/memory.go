@@ -28,29 +28,29 @@ type region struct {
 	used   script.Ranges // no longer holds its first pattern
 }
 
-// Cover notes the memory and the layer that an operation uses.
-func (p *Planner) Cover(op *script.Op) {
+// Scan notes the memory and the layer that an operation uses.
+func (p *Planner) Scan(op *script.Op) {
 	r := p.ranks[op.Rank]
 	if op.Operation != nil && op.Operation.Layer != "" {
 		p.layers[op.Operation.Layer] = true
 	}
-	p.sharing = p.sharing || op.Is(schema.KindAttach) && op.Operation.Layer == schema.LayerMPI
+	p.sharesAddresses = p.sharesAddresses || op.Is(schema.KindAttach) && op.Operation.Layer == schema.LayerMPI
 	if p.Job.Layers[schema.LayerSHMEM] {
-		p.coverSymmetric(op)
+		p.scanSymmetric(op)
 	}
 	if op.Is(schema.KindCreateWindow) && op.Operation.Layer == schema.LayerMPI {
-		p.windows++
+		p.openWindows++
 	} else if op.Is(schema.KindFreeWindow) && op.Operation.Layer == schema.LayerMPI {
-		p.windows--
+		p.openWindows--
 	}
 	if op.Operation != nil && op.Operation.Layer == schema.LayerNCCL {
-		p.coverNCCL(op)
+		p.scanNCCL(op)
 	}
 	if op.File != nil {
-		p.coverFile(op)
+		p.scanFile(op)
 	}
-	p.extension = p.extension || strings.HasPrefix(op.Name(), "MPIX_")
-	r.buffers = r.buffers || op.IsBuffered()
+	p.usesExtensions = p.usesExtensions || strings.HasPrefix(op.Name(), "MPIX_")
+	r.hasBufferedSends = r.hasBufferedSends || op.IsBuffered()
 	for buffer := range op.Buffers {
 		needsMemory := !buffer.ByValue || buffer == op.Recv
 		if low, high := buffer.Bounds(); buffer.Block == nil && low < high && needsMemory {
@@ -111,15 +111,15 @@ func (r *rank) allocateRegions() {
 	}
 }
 
-func (r *rank) allocate(class *plan.Class, origin, size, phase int64, memory schema.Memory) *region {
-	made := &region{Allocate: plan.Allocate{Variable: r.take(class), Size: size, Phase: phase, Memory: memory}, origin: origin, own: true}
+func (r *rank) allocate(class *plan.Class, origin, size, pageOffset int64, memory schema.Memory) *region {
+	made := &region{Allocate: plan.Allocate{Variable: r.newVariable(class), Size: size, PageOffset: pageOffset, Memory: memory}, origin: origin, own: true}
 	r.steps = append(r.steps, &made.Allocate)
-	r.prime(made)
+	r.fillWithPattern(made)
 	return made
 }
 
-// prime fills a region with the pattern, so that bytes from the wrong place tell where they are from.
-func (r *rank) prime(made *region) {
+// fillWithPattern fills a region with the pattern, so that bytes from the wrong place tell where they are from.
+func (r *rank) fillWithPattern(made *region) {
 	if made.Size > script.LargestFill {
 		made.used.Add(made.origin, made.origin+made.Size)
 	} else if made.Size > 0 && made.origin >= madeUpBelow {
@@ -138,9 +138,9 @@ func (r *rank) allocateBlock(block *script.Object, memory schema.Memory) {
 	r.blocks[block] = r.allocate(blockClass, block.Start, block.Size, block.Start&255&(r.Alignment-1), memory)
 }
 
-// adopt returns the variable for a block that a library allocates.
-func (r *rank) adopt(block *script.Object) *region {
-	made := &region{Allocate: plan.Allocate{Variable: r.take(blockClass)}}
+// addLibraryBlock returns the variable for a block that a library allocates.
+func (r *rank) addLibraryBlock(block *script.Object) *region {
+	made := &region{Allocate: plan.Allocate{Variable: r.newVariable(blockClass)}}
 	if block != nil {
 		made.origin, made.Size, r.blocks[block] = block.Start, block.Size, made
 	}
@@ -156,7 +156,7 @@ func (r *rank) releaseBlock(block *script.Object) bool {
 	if made.own {
 		r.steps = append(r.steps, (*plan.Release)(&made.Allocate))
 	}
-	r.giveBack(made.Variable)
+	r.releaseVariable(made.Variable)
 	if !r.Terse { // a short plan is asked later where its checks are
 		delete(r.blocks, block)
 	}

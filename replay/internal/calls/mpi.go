@@ -10,7 +10,7 @@ import (
 )
 
 func init() {
-	dialects[schema.LayerMPI] = dialect{load: (*rank).loadMPI, start: (*rank).startMPI, begin: (*rank).beginMPI, make: (*rank).makeMPI,
+	layerPlanners[schema.LayerMPI] = layerPlanner{load: (*rank).loadMPI, start: (*rank).startMPI, begin: (*rank).beginMPI, make: (*rank).makeMPI,
 		stop: (*rank).stopMPI}
 }
 
@@ -49,7 +49,7 @@ static MPI_Aint learn_address(int owner, int key) {
     return address;
 }`
 
-func truth(value bool) plan.Arg {
+func boolArg(value bool) plan.Arg {
 	if value {
 		return plan.Number(1)
 	}
@@ -66,7 +66,7 @@ func (r *rank) loadMPI() {
 	if r.hadGTL() {
 		r.helper("load_gtl", plan.Number(runtimeNumbers[r.GPU]))
 	}
-	r.helper("load_mpi", truth(strings.Contains(first.Libraries["MPI"], "Open MPI")))
+	r.helper("load_mpi", boolArg(strings.Contains(first.Libraries["MPI"], "Open MPI")))
 }
 
 func (r *rank) startMPI() {
@@ -86,7 +86,7 @@ func (r *rank) startMPI() {
 		r.call("MPI_Comm_set_errhandler", world, plan.Constant("MPI_ERRORS_RETURN"))
 		r.call("MPI_Comm_set_errhandler", plan.Constant("MPI_COMM_SELF"), plan.Constant("MPI_ERRORS_RETURN"))
 	}
-	if r.sharing {
+	if r.sharesAddresses {
 		r.helper("start_sharing").Support = sharingInMPI
 	}
 }
@@ -94,7 +94,7 @@ func (r *rank) startMPI() {
 // stopMPI allows for an OpenSHMEM that takes MPI down with it, as Open MPI's does.
 func (r *rank) stopMPI() {
 	// A rank that finalizes with a window may cease to serve its peers' accesses to it, and they would spin for good.
-	if r.windows > 0 {
+	if r.openWindows > 0 {
 		r.call("MPI_Barrier", world)
 	}
 	if r.UsesOpenSHMEM() {
@@ -106,8 +106,8 @@ func (r *rank) stopMPI() {
 
 func (r *rank) beginMPI() {
 	r.resetFiles()
-	if size := r.Job.Buffered; size > 0 && r.buffers {
-		room := &plan.Allocate{Variable: r.take(&plan.Class{Name: "attached", CType: "char *"}), Size: size}
+	if size := r.Job.Buffered; size > 0 && r.hasBufferedSends {
+		room := &plan.Allocate{Variable: r.newVariable(&plan.Class{Name: "attached", CType: "char *"}), Size: size}
 		r.steps = append(r.steps, room)
 		r.call("MPI_Buffer_attach", plan.Value(room.Variable), plan.Number(size))
 	}
@@ -190,7 +190,7 @@ func (r *rank) callMPI(op *script.Op, given map[schema.Role]plan.Arg) *plan.Call
 		call.Until = flagVariable
 	}
 	if op.Request != nil && operation.Kind == schema.KindCollective {
-		call.Keeper = r.objects[op.Request]
+		call.ListOwner = r.objects[op.Request]
 	}
 	r.steps = append(r.steps, call)
 	if operation.Takes(schema.RoleGroup) {

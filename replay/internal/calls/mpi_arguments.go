@@ -254,8 +254,8 @@ func (r *rank) handle(object *script.Object) plan.Arg {
 	if object.Name == "" {
 		return plan.Value(r.variable(object))
 	}
-	if object.Class == script.ClassType && object != script.Bytes && !r.ready[object] {
-		r.ready[object] = true
+	if object.Class == script.ClassType && object != script.Bytes && !r.preparedTypes[object] {
+		r.preparedTypes[object] = true
 		r.requireType(object)
 	}
 	return plan.Constant(object.Name)
@@ -276,8 +276,8 @@ func (r *rank) requireType(object *script.Object) {
 
 // committed returns a type that can be communicated with. A trace does not say when it was committed.
 func (r *rank) committed(object *script.Object) plan.Arg {
-	if object.Name == "" && !r.ready[object] {
-		r.ready[object] = true
+	if object.Name == "" && !r.preparedTypes[object] {
+		r.preparedTypes[object] = true
 		r.call("MPI_Type_commit", plan.Reference(r.variable(object)))
 	}
 	return r.handle(object)
@@ -309,16 +309,16 @@ func (r *rank) operator(operator schema.Operator) plan.Arg {
 	if operator != schema.OperatorUser {
 		return plan.Constant("MPI_" + operator.String())
 	}
-	return plan.Value(r.once(operatorClass, func(variable *plan.Variable) {
-		r.call("MPI_Op_create", plan.Constant("leave_as_it_is"), truth(!r.Job.OrderedOperators), plan.Reference(variable)).Support =
+	return plan.Value(r.singleton(operatorClass, func(variable *plan.Variable) {
+		r.call("MPI_Op_create", plan.Constant("leave_as_it_is"), boolArg(!r.Job.OrderedOperators), plan.Reference(variable)).Support =
 			"/* Its result is its right operand: associative, and not commutative. */\nstatic void leave_as_it_is(void *in, void *out, int *count, MPI_Datatype *kind) {}"
 	}))
 }
 
 // group makes one of some world ranks. The call that takes it frees it.
 func (r *rank) group(members []int64) plan.Arg {
-	everyone := r.once(worldGroupClass, func(variable *plan.Variable) { r.call("MPI_Comm_group", world, plan.Reference(variable)) })
-	group := r.once(groupClass, func(*plan.Variable) {})
+	everyone := r.singleton(worldGroupClass, func(variable *plan.Variable) { r.call("MPI_Comm_group", world, plan.Reference(variable)) })
+	group := r.singleton(groupClass, func(*plan.Variable) {})
 	r.call("MPI_Group_incl", plan.Value(everyone), length(members), ints(members), plan.Reference(group))
 	return plan.Value(group)
 }
@@ -328,13 +328,13 @@ func (r *rank) displacement(op *script.Op) plan.Arg {
 	if !op.Exposure.Made.Op.Is(schema.KindAttach) {
 		return plan.Number(op.Displacement)
 	}
-	return plan.Arg{Kind: plan.ArgValue, Variable: r.learn(op, remoteClass, sharingInMPI), Number: op.Displacement - op.Exposure.Start}
+	return plan.Arg{Kind: plan.ArgValue, Variable: r.remoteAddress(op, remoteClass, sharingInMPI), Number: op.Displacement - op.Exposure.Start}
 }
 
-// learn returns the variable that holds where the target has the memory that the operation accesses.
-func (r *rank) learn(op *script.Op, class *plan.Class, support string) *plan.Variable {
+// remoteAddress returns the variable that holds where the target has the memory that the operation accesses.
+func (r *rank) remoteAddress(op *script.Op, class *plan.Class, support string) *plan.Variable {
 	if r.remote[op.Exposure] == nil {
-		r.remote[op.Exposure] = r.take(class)
+		r.remote[op.Exposure] = r.newVariable(class)
 		result := plan.Value(r.remote[op.Exposure])
 		call := r.helper("learn_address", plan.Number(int64(op.TargetRank)), plan.Number(op.Exposure.Number))
 		call.Result, call.Support = &result, support

@@ -13,9 +13,9 @@ func (r *rank) allocateInMPI(op *script.Op) {
 		r.allocateBlock(op.Made, schema.MemoryDevice)
 		return
 	}
-	made := r.adopt(op.Made)
+	made := r.addLibraryBlock(op.Made)
 	r.call("MPI_Alloc_mem", plan.Number(made.Size), infoNull, plan.Reference(made.Variable))
-	r.prime(made)
+	r.fillWithPattern(made)
 }
 
 func (r *rank) exposedPointer(e *script.Exposure) plan.Arg {
@@ -38,7 +38,7 @@ func (r *rank) createWindow(op *script.Op) {
 		}
 		r.callMPI(&moved, nil)
 	default:
-		made := r.adopt(e.Block)
+		made := r.addLibraryBlock(e.Block)
 		made.used.Add(e.Start, e.Start+e.Size)
 		r.callMPI(op, map[schema.Role]plan.Arg{schema.RoleAddressOut: plan.Reference(made.Variable)})
 	}

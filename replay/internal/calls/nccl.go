@@ -12,7 +12,7 @@ import (
 )
 
 func init() {
-	dialects[schema.LayerNCCL] = dialect{load: (*rank).loadNCCL, start: (*rank).startNCCL, begin: (*rank).beginNCCL, make: (*rank).makeNCCL, stop: (*rank).stopNCCL}
+	layerPlanners[schema.LayerNCCL] = layerPlanner{load: (*rank).loadNCCL, start: (*rank).startNCCL, begin: (*rank).beginNCCL, make: (*rank).makeNCCL, stop: (*rank).stopNCCL}
 }
 
 // communicator is one of NCCL's that a plan uses.
@@ -59,7 +59,7 @@ static void pose_as_host(void) {
 	mostCommunicators = 256
 )
 
-func (p *Planner) coverNCCL(op *script.Op) {
+func (p *Planner) scanNCCL(op *script.Op) {
 	// A job that had MPI as well gets its ranks from that, so that they can be on several nodes.
 	if p.Job.Layers[schema.LayerMPI] && len(p.Ranks) > 1 {
 		p.layers[schema.LayerMPI] = true
@@ -101,8 +101,8 @@ func (r *rank) beginNCCL() {
 	r.helper("choose_gpu").Support = chooseGPU
 	for number, c := range r.communicators {
 		leader, place := int(c.members[0]), slices.Index(c.members, int64(r.index))
-		r.joined = append(r.joined, r.take(communicatorClass))
-		into(r.helper("join_communicator", r.key(leader, noteOfCommunicator, int64(number)), plan.Number(int64(leader)), plan.Number(int64(place)),
+		r.joined = append(r.joined, r.newVariable(communicatorClass))
+		assignResult(r.helper("join_communicator", r.noteKey(leader, noteOfCommunicator, int64(number)), plan.Number(int64(leader)), plan.Number(int64(place)),
 			length(c.members)), r.joined[number]).Support = r.communicatorSupport()
 	}
 }

@@ -21,8 +21,8 @@ const (
 	HIP   GPU = "hip"
 )
 
-// Setting is what a plan is made for.
-type Setting struct {
+// Config is what a plan is made for.
+type Config struct {
 	Job *script.Job
 	// Ranks has, for each rank of the plan, the rank of the job that it stands for.
 	Ranks []int
@@ -47,7 +47,7 @@ type Setting struct {
 
 // Planner makes the steps of one plan.
 type Planner struct {
-	Setting
+	Config
 	heap
 	// BytesWritten is the most that the plan writes to files.
 	BytesWritten    int64
@@ -56,21 +56,21 @@ type Planner struct {
 	hasOtherBuffers bool // of no known allocation, that are not NCCL's
 	usesStatuses    bool
 	ranks           []*rank
-	sharing         bool // ranks tell each other addresses
+	sharesAddresses bool // ranks tell each other addresses
 	layers          map[schema.Layer]bool
-	windows         int  // of MPI, that a rank makes and does not free
-	extension       bool // it calls what Open MPI has beyond the standard
+	openWindows     int  // of MPI, that a rank makes and does not free
+	usesExtensions  bool // it calls what Open MPI has beyond the standard
 }
 
 // New returns a planner. It must be shown every operation with Cover before it is asked for steps.
-func New(setting Setting) *Planner {
-	p := &Planner{Setting: setting, layers: map[schema.Layer]bool{}, files: map[int]*script.File{}, heap: heap{statics: script.Ranges{Gap: 64},
+func New(config Config) *Planner {
+	p := &Planner{Config: config, layers: map[schema.Layer]bool{}, files: map[int]*script.File{}, heap: heap{statics: script.Ranges{Gap: 64},
 		scratch: map[script.SymmetricAddress]int64{}, synced: map[script.SymmetricAddress]bool{}, teams: map[[3]int64]bool{}}}
-	for index := range setting.Ranks {
+	for index := range config.Ranks {
 		p.ranks = append(p.ranks, &rank{Planner: p, index: index, extents: script.Ranges{Gap: regionGap}, regions: map[int64]*region{}, globals: map[int64]*region{},
-			objects: map[*script.Object]*plan.Variable{}, blocks: map[*script.Object]*region{}, ready: map[*script.Object]bool{},
+			objects: map[*script.Object]*plan.Variable{}, blocks: map[*script.Object]*region{}, preparedTypes: map[*script.Object]bool{},
 			remote: map[*script.Exposure]*plan.Variable{}, pools: map[*plan.Class]*pool{},
-			work: map[script.SymmetricAddress]*plan.Variable{}, team: map[[3]int64]*plan.Variable{}, reaches: map[reach]remoteKey{}, keys: map[int64]int64{}, slots: len(everyonesVariables)})
+			work: map[script.SymmetricAddress]*plan.Variable{}, team: map[[3]int64]*plan.Variable{}, remoteKeys: map[endpointMapping]remoteKey{}, keys: map[int64]int64{}, slots: len(commonVariables)})
 	}
 	return p
 }
@@ -82,18 +82,18 @@ type rank struct {
 	steps []plan.Step
 	err   error
 
-	extents  script.Ranges
-	regions  map[int64]*region // by the start of their extents
-	blocks   map[*script.Object]*region
-	round    int64
-	accessed bool // it has made an access since its last barrier
-	buffers  bool // it makes buffered sends
+	extents          script.Ranges
+	regions          map[int64]*region // by the start of their extents
+	blocks           map[*script.Object]*region
+	round            int64
+	accessed         bool // it has made an access since its last barrier
+	hasBufferedSends bool // it makes buffered sends
 
-	objects map[*script.Object]*plan.Variable
-	ready   map[*script.Object]bool // the types that are committed, or were compared with the library's
-	remote  map[*script.Exposure]*plan.Variable
-	pools   map[*plan.Class]*pool
-	slots   int
+	objects       map[*script.Object]*plan.Variable
+	preparedTypes map[*script.Object]bool // the types that are committed, or were compared with the library's
+	remote        map[*script.Exposure]*plan.Variable
+	pools         map[*plan.Class]*pool
+	slots         int
 
 	joined    []*plan.Variable // for each of the plan's communicators
 	isInGroup bool
@@ -102,8 +102,8 @@ type rank struct {
 	globals      map[int64]*region // by the start of their ranges in the heap's statics
 	work         map[script.SymmetricAddress]*plan.Variable
 	team         map[[3]int64]*plan.Variable
-	busy         *script.Object // the stream that has work
-	reaches      map[reach]remoteKey
+	busyStream   *script.Object // the stream that has work
+	remoteKeys   map[endpointMapping]remoteKey
 	keys         map[int64]int64
 }
 
@@ -126,20 +126,20 @@ func (r *rank) helper(function string, args ...plan.Arg) *plan.Call {
 	return call
 }
 
-func (r *rank) taken() ([]plan.Step, error) {
+func (r *rank) takeSteps() ([]plan.Step, error) {
 	steps, err := r.steps, r.err
 	r.steps, r.err = nil, nil
 	return steps, err
 }
 
-// dialect is how one layer's calls are made.
-type dialect struct {
+// layerPlanner is how one layer's calls are made.
+type layerPlanner struct {
 	load, start, begin, stop func(*rank)
 	make                     func(*rank, *script.Op)
 }
 
 var (
-	dialects = map[schema.Layer]dialect{}
+	layerPlanners = map[schema.Layer]layerPlanner{}
 	// layerOrder is the order in which libraries are started.
 	layerOrder = []schema.Layer{schema.LayerMPI, schema.LayerSHMEM, schema.LayerUCP, schema.LayerNCCL, schema.LayerDevice}
 )
@@ -147,9 +147,9 @@ var (
 // Uses reports whether the plan calls a layer.
 func (p *Planner) Uses(layer schema.Layer) bool { return p.layers[layer] }
 
-func (r *rank) eachLayer(part func(dialect) func(*rank)) {
+func (r *rank) eachLayer(part func(layerPlanner) func(*rank)) {
 	for _, layer := range layerOrder {
-		if step := part(dialects[layer]); r.layers[layer] && step != nil {
+		if step := part(layerPlanners[layer]); r.layers[layer] && step != nil {
 			step(r)
 		}
 	}
@@ -167,9 +167,9 @@ func (p *Planner) Start() []plan.Step {
 		name, value, _ := strings.Cut(variable, "=")
 		r.helper("set_unless_set", plan.Text(name), plan.Text(value)).Support = setUnlessSet
 	}
-	r.eachLayer(func(d dialect) func(*rank) { return d.load })
+	r.eachLayer(func(d layerPlanner) func(*rank) { return d.load })
 	r.helper("resolve_names")
-	r.eachLayer(func(d dialect) func(*rank) { return d.start })
+	r.eachLayer(func(d layerPlanner) func(*rank) { return d.start })
 	return r.steps
 }
 
@@ -177,9 +177,9 @@ func (p *Planner) Start() []plan.Step {
 func (p *Planner) Begin(index int) ([]plan.Step, error) {
 	r := p.ranks[index]
 	r.selectGPU()
-	r.eachLayer(func(d dialect) func(*rank) { return d.begin })
+	r.eachLayer(func(d layerPlanner) func(*rank) { return d.begin })
 	r.allocateRegions()
-	return r.taken()
+	return r.takeSteps()
 }
 
 // Steps returns those of one operation.
@@ -201,17 +201,17 @@ func (p *Planner) Steps(op *script.Op) ([]plan.Step, error) {
 		}
 		r.releaseBlock(op.Freed)
 	default:
-		dialects[op.Operation.Layer].make(r, op)
+		layerPlanners[op.Operation.Layer].make(r, op)
 	}
-	return r.taken()
+	return r.takeSteps()
 }
 
 // Stop returns the steps that end every rank.
 func (p *Planner) Stop() []plan.Step {
 	r := &rank{Planner: p, index: plan.Everyone}
 	for i := range layerOrder {
-		if layer := layerOrder[len(layerOrder)-1-i]; p.layers[layer] && dialects[layer].stop != nil {
-			dialects[layer].stop(r)
+		if layer := layerOrder[len(layerOrder)-1-i]; p.layers[layer] && layerPlanners[layer].stop != nil {
+			layerPlanners[layer].stop(r)
 		}
 	}
 	if p.Forks() {

@@ -26,7 +26,7 @@ func (p *Planner) Forks() bool { return !p.NeedsLauncher() && len(p.layers) > 0 
 func (r *rank) startProcesses() {
 	if r.pools == nil {
 		r.pools = map[*plan.Class]*pool{} // so that it is done once
-		call := into(r.helper("start_processes", plan.Number(int64(len(r.Ranks)))), RankVariable)
+		call := assignResult(r.helper("start_processes", plan.Number(int64(len(r.Ranks)))), RankVariable)
 		if r.Forks() {
 			call.Support = forking
 		}
@@ -42,8 +42,8 @@ const (
 	kindsOfNote
 )
 
-// key returns the number of one of a rank's notes. A short plan has them in a row. 0 and 1 are the libraries' own.
-func (p *Planner) key(rank int, kind, number int64) plan.Arg {
+// noteKey returns the number of one of a rank's notes. A short plan has them in a row. 0 and 1 are the libraries' own.
+func (p *Planner) noteKey(rank int, kind, number int64) plan.Arg {
 	const reserved = 2
 	key := number*kindsOfNote + kind
 	if !p.Terse {

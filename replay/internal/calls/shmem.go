@@ -13,7 +13,7 @@ import (
 )
 
 func init() {
-	dialects[schema.LayerSHMEM] = dialect{load: (*rank).loadSHMEM, start: (*rank).startSHMEM, begin: (*rank).beginSHMEM, make: (*rank).makeSHMEM, stop: (*rank).stopSHMEM}
+	layerPlanners[schema.LayerSHMEM] = layerPlanner{load: (*rank).loadSHMEM, start: (*rank).startSHMEM, begin: (*rank).beginSHMEM, make: (*rank).makeSHMEM, stop: (*rank).stopSHMEM}
 }
 
 // heap is the symmetric memory that every rank of a plan sets aside before its first operation.
@@ -37,15 +37,15 @@ var (
 	workClass    = &plan.Class{Name: "work", CType: "char *"}
 )
 
-func (p *Planner) coverSymmetric(op *script.Op) {
+func (p *Planner) scanSymmetric(op *script.Op) {
 	r := p.ranks[op.Rank]
 	buffers := slices.Collect(op.Buffers)
 	if e := op.Exposure; e != nil && e.Made.Op == op && !e.Allocated {
 		buffers = append(buffers, script.Raw(e.Start, e.Size, e.Block))
 	}
 	for _, remote := range []*script.Buffer{op.Target, op.Signal} {
-		if remote != nil && remote.Mirror != nil {
-			buffers = append(buffers, remote.Mirror)
+		if remote != nil && remote.LocalCopy != nil {
+			buffers = append(buffers, remote.LocalCopy)
 		}
 	}
 	for _, buffer := range buffers {
@@ -63,12 +63,12 @@ func (p *Planner) coverSymmetric(op *script.Op) {
 		}
 	}
 	if op.Is(schema.KindCollective) && op.Operation.Takes(schema.RoleComm) && op.Operation.Layer == schema.LayerSHMEM {
-		p.teams[setOf(op.Group.Members())] = true
+		p.teams[activeSetOf(op.Group.Members())] = true
 	}
 }
 
-// setOf returns the first, the stride and the size of some ranks, with a stride of 0 if they have none.
-func setOf(members []int64) [3]int64 {
+// activeSetOf returns the first, the stride and the size of some ranks, with a stride of 0 if they have none.
+func activeSetOf(members []int64) [3]int64 {
 	set := [3]int64{members[0], 1, int64(len(members))}
 	for i := range members[1:] {
 		if stride := members[i+1] - members[i]; i == 0 {
@@ -110,7 +110,7 @@ func (r *rank) shmem(name string, args ...plan.Arg) *plan.Call {
 	return r.call(r.library().prefix+name, args...)
 }
 
-func into(call *plan.Call, variable *plan.Variable) *plan.Call {
+func assignResult(call *plan.Call, variable *plan.Variable) *plan.Call {
 	result := plan.Value(variable)
 	call.Result = &result
 	return call
@@ -119,8 +119,8 @@ func into(call *plan.Call, variable *plan.Variable) *plan.Call {
 func (r *rank) startSHMEM() {
 	if l := r.library(); l == openSHMEM {
 		r.shmem("init")
-		into(r.shmem("my_pe"), RankVariable)
-		into(r.shmem("n_pes"), sizeVariable)
+		assignResult(r.shmem("my_pe"), RankVariable)
+		assignResult(r.shmem("n_pes"), sizeVariable)
 		r.helper("require_ranks", plan.Value(RankVariable), plan.Value(sizeVariable), plan.Number(int64(len(r.Ranks)))).Support = r.requireRanks()
 	} else if !r.layers[schema.LayerMPI] {
 		r.startProcesses()
@@ -141,8 +141,8 @@ func (r *rank) beginSHMEM() {
 		r.helper("start_nvshmem", size).Support = startNVSHMEM
 	case rocSHMEM:
 		r.shmem("init")
-		into(r.shmem("my_pe"), RankVariable)
-		into(r.shmem("n_pes"), sizeVariable)
+		assignResult(r.shmem("my_pe"), RankVariable)
+		assignResult(r.shmem("n_pes"), sizeVariable)
 		r.helper("require_ranks", plan.Value(RankVariable), plan.Value(sizeVariable), size).Support = r.requireRanks()
 	}
 	r.placeStatics()
@@ -165,8 +165,8 @@ func (r *rank) beginSHMEM() {
 
 // allocateSymmetric returns zeroed memory of the symmetric heap.
 func (r *rank) allocateSymmetric(class *plan.Class, origin, size int64) *region {
-	made := &region{Allocate: plan.Allocate{Variable: r.take(class), Size: size, Memory: r.library().memory}, origin: origin}
-	into(r.shmem("calloc", plan.Number(size), plan.Number(1)), made.Variable)
+	made := &region{Allocate: plan.Allocate{Variable: r.newVariable(class), Size: size, Memory: r.library().memory}, origin: origin}
+	assignResult(r.shmem("calloc", plan.Number(size), plan.Number(1)), made.Variable)
 	r.helper("require_memory", plan.Value(made.Variable))
 	return made
 }
@@ -178,8 +178,8 @@ func (r *rank) placeStatics() {
 		low := extent.Low &^ 15
 		made, size := (*region)(nil), extent.High-low
 		if r.library() == openSHMEM && used+size <= staticRoom {
-			made = &region{Allocate: plan.Allocate{Variable: r.take(blockClass), Size: size}, origin: r.staticsStart + low}
-			into(r.helper("global_memory", plan.Number(used)), made.Variable).Support =
+			made = &region{Allocate: plan.Allocate{Variable: r.newVariable(blockClass), Size: size}, origin: r.staticsStart + low}
+			assignResult(r.helper("global_memory", plan.Number(used)), made.Variable).Support =
 				fmt.Sprintf("static _Alignas(64) char globals[%d];\nstatic char *global_memory(size_t offset) { return globals + offset; }", staticRoom)
 			used += (size + 63) &^ 63
 		} else {
@@ -195,11 +195,11 @@ func (r *rank) makeTeams() {
 		return
 	}
 	l, whole := r.library(), [3]int64{0, 1, int64(len(r.Ranks))}
-	everyone := into(r.helper("world_team"), r.take(teamClass))
+	everyone := assignResult(r.helper("world_team"), r.newVariable(teamClass))
 	everyone.Support, r.team[whole] = fmt.Sprintf("static TEAM world_team(void) { return %sTEAM_WORLD; }", strings.ToUpper(l.prefix)), everyone.Result.Variable
 	for _, set := range slices.SortedFunc(maps.Keys(r.teams), func(a, b [3]int64) int { return slices.Compare(a[:], b[:]) }) {
 		if set != whole && set[1] != 0 {
-			r.team[set] = r.take(teamClass)
+			r.team[set] = r.newVariable(teamClass)
 			r.shmem("team_split_strided", *everyone.Result, plan.Number(set[0]), plan.Number(set[1]), plan.Number(set[2]), plan.Null, plan.Number(0), plan.Reference(r.team[set]))
 		}
 	}
@@ -235,8 +235,8 @@ func (r *rank) makeSHMEM(op *script.Op) {
 	r.steps = append(r.steps, call)
 	isTest := operation.Kind == schema.KindWatch && operation.Form == schema.FormPoll && op.Recv != nil
 	switch {
-	case isTest && op.Holds && op.Answer != 0:
-		into(call, flagVariable).Until = flagVariable
+	case isTest && op.ConditionHeld && op.Answer != 0:
+		assignResult(call, flagVariable).Until = flagVariable
 	case op.Recv != nil && op.Recv.ByValue:
 		result := r.pointer(op.Recv)
 		result.CType, call.Result = cTypeOf(operation), &result
@@ -248,10 +248,10 @@ func (r *rank) makeSHMEM(op *script.Op) {
 			r.releaseBlock(op.Freed.Made.Op.Exposure.Block)
 		}
 		if e := op.Exposure; e != nil {
-			made := r.adopt(e.Block)
+			made := r.addLibraryBlock(e.Block)
 			made.Memory = r.library().memory
 			made.used.Add(e.Start, e.Start+e.Size)
-			into(call, made.Variable)
+			assignResult(call, made.Variable)
 			r.helper("require_memory", plan.Value(made.Variable))
 		}
 	case op.Freed != nil:

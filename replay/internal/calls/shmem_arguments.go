@@ -19,9 +19,9 @@ func (r *rank) shmemArgument(op *script.Op, operation *schema.Operation, param s
 	case schema.RoleRecvBuffer:
 		return typed(op.Recv)
 	case schema.RoleDisplacement:
-		return typed(op.Target.Mirror)
+		return typed(op.Target.LocalCopy)
 	case schema.RoleSignal:
-		return cast(r.pointer(op.Signal.Mirror), "uint64_t")
+		return cast(r.pointer(op.Signal.LocalCopy), "uint64_t")
 	case schema.RoleSignalValue, schema.RoleCompare:
 		return r.byValue(op.Compare)
 	case schema.RoleSignalOp:
@@ -62,8 +62,8 @@ func (r *rank) shmemArgument(op *script.Op, operation *schema.Operation, param s
 		if op.Context != nil {
 			return plan.Value(r.variable(op.Context))
 		}
-		return plan.Value(r.once(defaultClass, func(variable *plan.Variable) {
-			into(r.helper("find_default_context"), variable).Support = "static shmem_ctx_t find_default_context(void) { return SHMEM_CTX_DEFAULT; }"
+		return plan.Value(r.singleton(defaultClass, func(variable *plan.Variable) {
+			assignResult(r.helper("find_default_context"), variable).Support = "static shmem_ctx_t find_default_context(void) { return SHMEM_CTX_DEFAULT; }"
 		}))
 	case schema.RoleOptions:
 		return plan.Number(op.Args.First(role) & 7)
@@ -96,7 +96,7 @@ func (r *rank) addressArgument(op *script.Op, operation *schema.Operation) plan.
 }
 
 func (r *rank) membersArgument(op *script.Op, role schema.Role) plan.Arg {
-	set := setOf(op.Group.Members())
+	set := activeSetOf(op.Group.Members())
 	switch {
 	case role == schema.RoleComm && r.team[set] != nil:
 		return plan.Value(r.team[set])

@@ -66,7 +66,7 @@ func (l *library) translate(op *script.Op) *schema.Operation {
 	switch {
 	case op.Is(schema.KindOpen):
 		name = "shmem_ctx_create"
-	case testsForAnyOrSome && op.Holds:
+	case testsForAnyOrSome && op.ConditionHeld:
 		name = strings.Replace(name, "_test_", "_wait_until_", 1)
 	}
 	// Only OpenSHMEM's contexts are kept: in the others, the default one serves.

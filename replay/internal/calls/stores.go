@@ -14,7 +14,7 @@ func (r *rank) store(op *script.Op) {
 	}
 	for buffer := range op.Buffers {
 		if buffer.ByValue && buffer == op.Send && !op.Operation.Takes(schema.RoleValue) {
-			one := &plan.Store{Imaginary: true, Content: plan.Content{Tile: []byte{1, 0, 0, 0, 0, 0, 0, 0}}} // an increment's
+			one := &plan.Store{ByValue: true, Content: plan.Content{Tile: []byte{1, 0, 0, 0, 0, 0, 0, 0}}} // an increment's
 			one.Add(datatype.Run{Address: buffer.Address, Length: buffer.Size()})
 			r.steps = append(r.steps, one)
 		}
@@ -60,7 +60,7 @@ func (r *rank) usedStatics(op *script.Op) *script.Op {
 // operand returns what is passed by value.
 func (r *rank) operand(buffer *script.Buffer) plan.Content {
 	r.round++
-	store := &plan.Store{Imaginary: true, Content: r.content(buffer, 0, buffer.Type.Layout.Uniform, true)}
+	store := &plan.Store{ByValue: true, Content: r.content(buffer, 0, buffer.Type.Layout.Uniform, true)}
 	store.Add(datatype.Run{Address: buffer.Address, Length: buffer.Size()})
 	r.steps = append(r.steps, store)
 	return store.Content

@@ -9,7 +9,7 @@ var streamClass = &plan.Class{Name: "stream", CType: "gpuStream_t"}
 
 func (r *rank) stream(object *script.Object) *plan.Variable {
 	if r.objects[object] == nil {
-		into(r.helper("create_stream"), r.bind(object, streamClass)).Support = createStream
+		assignResult(r.helper("create_stream"), r.bind(object, streamClass)).Support = createStream
 	}
 	return r.objects[object]
 }
@@ -17,14 +17,14 @@ func (r *rank) stream(object *script.Object) *plan.Variable {
 // awaitOtherStream keeps the order in which the job's work was seen to end. Each stream had got
 // this far before anything later began elsewhere, so waiting for it cannot block for good.
 func (r *rank) awaitOtherStream(op *script.Op) {
-	if r.busy != nil && r.busy != op.Stream {
-		r.steps = append(r.steps, r.Await(r.index, r.busy))
+	if r.busyStream != nil && r.busyStream != op.Stream {
+		r.steps = append(r.steps, r.Await(r.index, r.busyStream))
 	}
-	r.busy = op.Stream
+	r.busyStream = op.Stream
 	if r.GPU == NoGPU {
-		r.busy = nil
-	} else if r.busy != nil {
-		r.stream(r.busy)
+		r.busyStream = nil
+	} else if r.busyStream != nil {
+		r.stream(r.busyStream)
 	}
 }
 

@@ -9,7 +9,7 @@ import (
 )
 
 func init() {
-	dialects[schema.LayerUCP] = dialect{load: func(r *rank) { r.helper("load_ucp") }, start: (*rank).startUCP, make: (*rank).makeUCP,
+	layerPlanners[schema.LayerUCP] = layerPlanner{load: func(r *rank) { r.helper("load_ucp") }, start: (*rank).startUCP, make: (*rank).makeUCP,
 		begin: (*rank).beginUCP, stop: func(r *rank) { r.helper("stop_ucp", plan.Number(int64(len(r.Ranks)))).Support = stopUCP }}
 }
 
@@ -96,7 +96,7 @@ func (r *rank) beginUCP() {
 			features = append(features, plan.Named("UCP_FEATURE_"+name, 1<<bit))
 		}
 	}
-	context := r.once(ucpContextClass, func(*plan.Variable) {})
+	context := r.singleton(ucpContextClass, func(*plan.Variable) {})
 	r.call("ucp_init_version", plan.Named("UCP_API_MAJOR", 1), plan.Named("UCP_API_MINOR", 10), record("ucp_params_t",
 		field("field_mask", 0, plan.WidthWord, plan.Named("UCP_PARAM_FIELD_FEATURES", 1)), field("features", 8, plan.WidthWord, union(features...))),
 		plan.Null, plan.Reference(context))
@@ -108,16 +108,16 @@ func (r *rank) ucpContext() plan.Arg { return plan.Value(r.pool(ucpContextClass)
 func (r *rank) makeUCP(op *script.Op) {
 	switch operation := op.Operation; {
 	case operation == script.HandOver:
-		r.helper("hand_over", r.key(op.Rank, noteOfHandover, op.Tag)).Support = ucpHandOver
+		r.helper("hand_over", r.noteKey(op.Rank, noteOfHandover, op.Tag)).Support = ucpHandOver
 	case operation == script.TakeOver:
-		r.helper("take_over", plan.Number(int64(op.TargetRank)), r.key(op.TargetRank, noteOfHandover, op.Tag)).Support = ucpHandOver
+		r.helper("take_over", plan.Number(int64(op.TargetRank)), r.noteKey(op.TargetRank, noteOfHandover, op.Tag)).Support = ucpHandOver
 	case operation == script.Finish:
 		if request := op.Ends[0].Request; r.objects[request] != nil {
 			r.helper("finish", plan.Value(r.objects[request])).Support = ucpFinish
 			r.unbind(request)
 		}
 	case operation == script.Claim:
-		into(r.helper("claim", plan.Value(r.variable(op.On)), plan.Number(op.SourceTag)), r.bind(op.Made, ucpMessageClass)).Support = ucpClaim
+		assignResult(r.helper("claim", plan.Value(r.variable(op.On)), plan.Number(op.SourceTag)), r.bind(op.Made, ucpMessageClass)).Support = ucpClaim
 	case operation.Kind == schema.KindFreeRequest:
 		if r.objects[op.Freed] != nil {
 			r.helper("forget", plan.Value(r.objects[op.Freed])).Support = ucpForget
@@ -131,7 +131,7 @@ func (r *rank) makeUCP(op *script.Op) {
 		r.mapMemory(op)
 	case operation.Kind == schema.KindDetach:
 		r.call("ucp_mem_unmap", r.ucpContext(), plan.Value(r.remote[op.Exposure]))
-		r.giveBack(r.remote[op.Exposure])
+		r.releaseVariable(r.remote[op.Exposure])
 		if op.Exposure.Allocated {
 			r.releaseBlock(op.Exposure.Block)
 		}
@@ -146,19 +146,19 @@ func (r *rank) openInUCP(op *script.Op) {
 	case schema.VariantWorker:
 		worker := r.bind(op.Made, workerClass)
 		r.call("ucp_worker_create", r.ucpContext(), record("ucp_worker_params_t"), plan.Reference(worker))
-		r.helper("share_worker", r.key(op.Rank, noteOfWorker, op.Made.Peer.Handle), plan.Value(worker)).Support = ucpWorkers
+		r.helper("share_worker", r.noteKey(op.Rank, noteOfWorker, op.Made.Peer.Handle), plan.Value(worker)).Support = ucpWorkers
 	case schema.VariantEndpoint:
-		address := r.learnNote(op.TargetRank, r.key(op.TargetRank, noteOfWorker, op.Made.Peer.Handle))
+		address := r.learnNote(op.TargetRank, r.noteKey(op.TargetRank, noteOfWorker, op.Made.Peer.Handle))
 		r.call("ucp_ep_create", plan.Value(r.variable(op.On)), record("ucp_ep_params_t",
 			field("field_mask", 0, plan.WidthWord, plan.Named("UCP_EP_PARAM_FIELD_REMOTE_ADDRESS", 1)),
 			field("address", 8, plan.WidthWord, cast(address, "ucp_address_t"))), plan.Reference(r.bind(op.Made, endpointClass)))
 	default:
-		r.helper("handle_messages", plan.Value(r.variable(op.On)), plan.Number(op.Tag), truth(!op.Operation.Takes(schema.RoleParameters)))
+		r.helper("handle_messages", plan.Value(r.variable(op.On)), plan.Number(op.Tag), boolArg(!op.Operation.Takes(schema.RoleParameters)))
 	}
 }
 
 func (r *rank) learnNote(owner int, key plan.Arg) plan.Arg {
-	call := into(r.helper("learn_bytes", plan.Number(int64(owner)), key), r.once(noteClass, func(*plan.Variable) {}))
+	call := assignResult(r.helper("learn_bytes", plan.Number(int64(owner)), key), r.singleton(noteClass, func(*plan.Variable) {}))
 	call.Support = forking
 	return *call.Result
 }
@@ -169,7 +169,7 @@ func (r *rank) mapMemory(op *script.Op) {
 	fields := []plan.Arg{field("length", 16, plan.WidthWord, plan.Number(e.Size))}
 	var made *region
 	if e.Allocated && r.memoryOf(e.Block) == schema.MemoryHost {
-		made, mask = r.adopt(e.Block), append(mask, plan.Named("UCP_MEM_MAP_PARAM_FIELD_FLAGS", 4))
+		made, mask = r.addLibraryBlock(e.Block), append(mask, plan.Named("UCP_MEM_MAP_PARAM_FIELD_FLAGS", 4))
 		made.used.Add(e.Start, e.Start+e.Size)
 		fields = append(fields, field("flags", 24, plan.WidthInt, plan.Named("UCP_MEM_MAP_ALLOCATE", script.MapAllocates)))
 	} else {
@@ -179,33 +179,33 @@ func (r *rank) mapMemory(op *script.Op) {
 		address, mask = r.exposedPointer(e), append(mask, plan.Named("UCP_MEM_MAP_PARAM_FIELD_ADDRESS", 1))
 		fields = append(fields, field("address", 8, plan.WidthWord, address))
 	}
-	r.remote[e] = r.take(mappingClass)
+	r.remote[e] = r.newVariable(mappingClass)
 	r.call("ucp_mem_map", r.ucpContext(), record("ucp_mem_map_params_t", append(fields, field("field_mask", 0, plan.WidthWord, union(mask...)))...), plan.Reference(r.remote[e]))
-	share := r.helper("share_mapping", r.key(op.Rank, noteOfMapping, e.Number), r.ucpContext(), plan.Value(r.remote[e]), address)
+	share := r.helper("share_mapping", r.noteKey(op.Rank, noteOfMapping, e.Number), r.ucpContext(), plan.Value(r.remote[e]), address)
 	share.Support = ucpMappings
 	if made != nil {
-		into(share, made.Variable)
+		assignResult(share, made.Variable)
 	}
 }
 
 // remoteKey is what an endpoint needs to reach a mapping.
 type remoteKey struct{ key, address *plan.Variable }
 
-type reach struct {
+type endpointMapping struct {
 	endpoint *script.Object
 	exposure *script.Exposure
 }
 
 func (r *rank) keyFor(op *script.Op) remoteKey {
-	found, known := r.reaches[reach{op.On, op.Exposure}]
+	found, known := r.remoteKeys[endpointMapping{op.On, op.Exposure}]
 	if !known {
-		found = remoteKey{r.take(keyClass), r.take(ucpRemoteClass)}
-		name := r.key(op.TargetRank, noteOfMapping, op.Exposure.Number)
-		into(r.helper("learn_address", plan.Number(int64(op.TargetRank)), name), found.address).Support = ucpMappings
+		found = remoteKey{r.newVariable(keyClass), r.newVariable(ucpRemoteClass)}
+		name := r.noteKey(op.TargetRank, noteOfMapping, op.Exposure.Number)
+		assignResult(r.helper("learn_address", plan.Number(int64(op.TargetRank)), name), found.address).Support = ucpMappings
 		packed := r.learnNote(op.TargetRank, name)
 		packed.Number = 8
 		r.call("ucp_ep_rkey_unpack", plan.Value(r.variable(op.On)), packed, plan.Reference(found.key))
-		r.reaches[reach{op.On, op.Exposure}] = found
+		r.remoteKeys[endpointMapping{op.On, op.Exposure}] = found
 	}
 	return found
 }
@@ -217,12 +217,12 @@ func (r *rank) callUCP(op *script.Op) {
 	operation := schema.Lookup(plainForms.Replace(op.Name()))
 	call := &plan.Call{Function: operation.Name}
 	if operation.Returns == schema.ReturnRequest {
-		into(call, r.bind(op.Request, ucpRequestClass))
+		assignResult(call, r.bind(op.Request, ucpRequestClass))
 	}
 	for _, param := range operation.Params {
 		arg := r.ucpArgument(op, operation, param)
 		if arg.Kind == plan.ArgList {
-			call.Keeper = call.Result.Variable
+			call.ListOwner = call.Result.Variable
 		} else if param.Role == schema.RoleCallback {
 			call.Support = ucpCallback
 		}

@@ -8,11 +8,11 @@ import (
 // The variables that every rank has.
 var (
 	// RankVariable holds the process's own rank.
-	RankVariable       = &plan.Variable{Class: &plan.Class{Name: "rank", CType: "int"}}
-	sizeVariable       = &plan.Variable{Class: &plan.Class{Name: "ranks", CType: "int"}, Slot: 1}
-	flagVariable       = &plan.Variable{Class: &plan.Class{Name: "flag", CType: "int"}, Slot: 2}
-	indexVariable      = &plan.Variable{Class: &plan.Class{Name: "which", CType: "int"}, Slot: 3}
-	everyonesVariables = []*plan.Variable{RankVariable, sizeVariable, flagVariable, indexVariable, pathVariable, answerVariables[0], answerVariables[1]}
+	RankVariable    = &plan.Variable{Class: &plan.Class{Name: "rank", CType: "int"}}
+	sizeVariable    = &plan.Variable{Class: &plan.Class{Name: "ranks", CType: "int"}, Slot: 1}
+	flagVariable    = &plan.Variable{Class: &plan.Class{Name: "flag", CType: "int"}, Slot: 2}
+	indexVariable   = &plan.Variable{Class: &plan.Class{Name: "which", CType: "int"}, Slot: 3}
+	commonVariables = []*plan.Variable{RankVariable, sizeVariable, flagVariable, indexVariable, pathVariable, answerVariables[0], answerVariables[1]}
 )
 
 // pool hands out the variables of a class, those that were given back first.
@@ -29,7 +29,7 @@ func (r *rank) pool(class *plan.Class) *pool {
 	return r.pools[class]
 }
 
-func (r *rank) take(class *plan.Class) *plan.Variable {
+func (r *rank) newVariable(class *plan.Class) *plan.Variable {
 	p := r.pool(class)
 	if n := len(p.idle) - 1; n >= 0 {
 		variable := p.idle[n]
@@ -40,32 +40,32 @@ func (r *rank) take(class *plan.Class) *plan.Variable {
 	return &plan.Variable{Class: class, Index: p.count - 1, Slot: r.slots - 1}
 }
 
-func (r *rank) giveBack(variable *plan.Variable) {
+func (r *rank) releaseVariable(variable *plan.Variable) {
 	p := r.pool(variable.Class)
 	p.idle = append(p.idle, variable)
 }
 
-// once returns the rank's one variable of a class, and has it made the first time.
-func (r *rank) once(class *plan.Class, make func(*plan.Variable)) *plan.Variable {
+// singleton returns the rank's one variable of a class, and has it made the first time.
+func (r *rank) singleton(class *plan.Class, make func(*plan.Variable)) *plan.Variable {
 	p := r.pool(class)
 	if p.only == nil {
-		p.only = r.take(class)
+		p.only = r.newVariable(class)
 		make(p.only)
 	}
 	return p.only
 }
 
 func (r *rank) bind(object *script.Object, class *plan.Class) *plan.Variable {
-	r.objects[object] = r.take(class)
+	r.objects[object] = r.newVariable(class)
 	return r.objects[object]
 }
 
 func (r *rank) unbind(object *script.Object) {
 	if variable := r.objects[object]; variable != nil {
-		r.giveBack(variable)
+		r.releaseVariable(variable)
 	}
 	delete(r.objects, object)
-	delete(r.ready, object)
+	delete(r.preparedTypes, object)
 }
 
 // variable returns an object's. There is none if the call that makes it was refused.

@@ -11,10 +11,10 @@ import (
 	"github.com/verbatim-hpc/verbatim/replay/internal/plan"
 )
 
-// Passage is the steps of one operation. The passages of one collective call have the same Join.
-type Passage struct {
-	Steps []plan.Step
-	Join  string
+// OpSteps is the steps of one operation. The passages of one collective call have the same Join.
+type OpSteps struct {
+	Steps      []plan.Step
+	Collective string
 }
 
 // Program is what a file is made from.
@@ -25,7 +25,7 @@ type Program struct {
 	Start, Stop []plan.Step
 	// Begins has the steps that give each rank its memory.
 	Begins [][]plan.Step
-	Ranks  [][]Passage
+	Ranks  [][]OpSteps
 	// Repetition, if there is one, runs it all many times, for a fault that does not show every time.
 	Repetition *Repetition
 	// Runtime is "cuda" or "hip" if any memory is on a GPU.
@@ -34,8 +34,8 @@ type Program struct {
 	// Failing is a function whose error, crash or hang is the fault.
 	Failing string
 	// With Narrow, a check compares only so many pieces, from the byte Focus on.
-	Narrow int
-	Focus  int64
+	MostPieces int
+	FirstByte  int64
 }
 
 var (
@@ -84,14 +84,14 @@ func File(program Program) (string, error) {
 	if program.Preamble != "" {
 		file.WriteString(program.Preamble + "\n")
 	}
-	same, alone := sameExactly, p.declare(&file)
+	same, dropIndexes := sameExactly, p.declare(&file)
 	if p.rounded {
 		same = sameRounded
 	}
 	file.WriteString(strings.ReplaceAll(strings.Join(p.supports, "\n"), "SAME(want[first], got[first])", same))
 	main := nested(statement{text: "\n\n" + head}, append(body,
 		statement{text: `if (!faults) printf("RIGHT on rank %d\n", rank);`}, statement{text: "return faults > 0;"}))
-	file.WriteString(strings.ReplaceAll(alone.Replace(main.String()), "\n    \n", "\n\n") + "\n")
+	file.WriteString(strings.ReplaceAll(dropIndexes.Replace(main.String()), "\n    \n", "\n\n") + "\n")
 	return file.String(), p.err
 }
 
@@ -113,14 +113,14 @@ func (p *printer) allRanks() []statement {
 // ranks returns the statements of all ranks, each of which begins with some steps.
 func (p *printer) ranks(begins [][]plan.Step) []statement {
 	ranks := make([][]statement, len(p.Ranks))
-	for rank, passages := range p.Ranks {
+	for rank, ops := range p.Ranks {
 		ranks[rank] = p.steps(begins[rank])
-		for _, passage := range passages {
+		for _, op := range ops {
 			first := len(ranks[rank])
-			ranks[rank] = append(ranks[rank], p.steps(passage.Steps)...)
-			for i := first; passage.Join != "" && i < len(ranks[rank]); i++ {
-				if function, _, _ := strings.Cut(passage.Join, " "); strings.Contains(ranks[rank][i].text, function+"(") {
-					ranks[rank][i].join = passage.Join
+			ranks[rank] = append(ranks[rank], p.steps(op.Steps)...)
+			for i := first; op.Collective != "" && i < len(ranks[rank]); i++ {
+				if function, _, _ := strings.Cut(op.Collective, " "); strings.Contains(ranks[rank][i].text, function+"(") {
+					ranks[rank][i].collective = op.Collective
 				}
 			}
 		}

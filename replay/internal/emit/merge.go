@@ -9,7 +9,7 @@ import (
 func merge(ranks [][]statement) (program []statement) {
 	ranks = slices.Clone(ranks)
 	for {
-		ends := nextJoin(ranks)
+		ends := nextCollective(ranks)
 		parts := make([][]statement, len(ranks))
 		for i := range ranks {
 			parts[i] = ranks[i]
@@ -19,7 +19,7 @@ func merge(ranks [][]statement) (program []statement) {
 		}
 		program = append(program, mergeBetween(parts)...)
 		if ends == nil {
-			return rolled(program)
+			return rollIntoLoops(program)
 		}
 		for i := range ranks {
 			parts[i], ranks[i] = ranks[i][:1], ranks[i][1:]
@@ -28,16 +28,16 @@ func merge(ranks [][]statement) (program []statement) {
 	}
 }
 
-// nextJoin returns where in each rank's statements the first call is that all of them make together.
-func nextJoin(ranks [][]statement) []int {
+// nextCollective returns where in each rank's statements the first call is that all of them make together.
+func nextCollective(ranks [][]statement) []int {
 	for at, first := range ranks[0] {
 		ends := []int{at}
 		for _, others := range ranks[1:] {
-			if found := slices.IndexFunc(others, func(s statement) bool { return s.join == first.join }); first.join != "" && found >= 0 {
+			if found := slices.IndexFunc(others, func(s statement) bool { return s.collective == first.collective }); first.collective != "" && found >= 0 {
 				ends = append(ends, found)
 			}
 		}
-		if first.join != "" && len(ends) == len(ranks) {
+		if first.collective != "" && len(ends) == len(ranks) {
 			return ends
 		}
 	}
@@ -64,7 +64,7 @@ func mergeBetween(parts [][]statement) (merged []statement) {
 	}
 	for rank, part := range parts {
 		if len(part) > 0 {
-			merged = append(merged, nested(statement{text: fmt.Sprintf("if (rank == %d)", rank)}, rolled(part)))
+			merged = append(merged, nested(statement{text: fmt.Sprintf("if (rank == %d)", rank)}, rollIntoLoops(part)))
 		}
 	}
 	slices.Reverse(tail)

@@ -28,10 +28,10 @@ type hole struct {
 
 // statement is one or more lines of C. Statements with the same shape differ only in their numbers.
 type statement struct {
-	text  string
-	holes []hole
-	depth int    // of the loops in it
-	join  string // equal for the statements of one collective call, or ""
+	text       string
+	holes      []hole
+	depth      int    // of the loops in it
+	collective string // equal for the statements of one collective call, or ""
 }
 
 func (s *statement) write(parts ...string) {
@@ -54,8 +54,8 @@ func sameShape(a, b *statement) bool {
 	return a.text == b.text && slices.EqualFunc(a.holes, b.holes, func(x, y hole) bool { return x.terms == y.terms && x.style == y.style })
 }
 
-// progresses reports whether the numbers of c follow from those of b as those of b do from a.
-func progresses(a, b, c *statement) bool {
+// advancesEvenly reports whether the numbers of c follow from those of b as those of b do from a.
+func advancesEvenly(a, b, c *statement) bool {
 	if !sameShape(a, c) {
 		return false
 	}
@@ -153,8 +153,8 @@ func loop(count int64, first, second []statement) statement {
 	return nested(head, body)
 }
 
-// rolled replaces repeats with loops, the shortest first so that loops nest.
-func rolled(statements []statement) []statement {
+// rollIntoLoops replaces repeats with loops, the shortest first so that loops nest.
+func rollIntoLoops(statements []statement) []statement {
 	const longestBody = 48
 	for period := 1; period <= longestBody; period++ {
 		var result []statement
@@ -174,14 +174,14 @@ func rolled(statements []statement) []statement {
 
 // repeats returns how often the first statements come round, with their numbers in even steps.
 func repeats(statements []statement, period int) int {
-	comesRound := func(i int) bool {
+	isRepeat := func(i int) bool {
 		if statements[i].depth == len(counters) || !sameShape(&statements[i-period], &statements[i]) {
 			return false
 		}
-		return i < 2*period || progresses(&statements[i-2*period], &statements[i-period], &statements[i])
+		return i < 2*period || advancesEvenly(&statements[i-2*period], &statements[i-period], &statements[i])
 	}
 	i := period
-	for i < len(statements) && comesRound(i) {
+	for i < len(statements) && isRepeat(i) {
 		i++
 	}
 	return i / period

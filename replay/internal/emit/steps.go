@@ -78,7 +78,7 @@ func (p *printer) steps(steps []plan.Step) (statements []statement) {
 		case *plan.Release:
 			statements = append(statements, p.release(step))
 		case *plan.Store:
-			if !step.Imaginary {
+			if !step.ByValue {
 				statements = append(statements, p.store(step)...)
 			}
 		case *plan.Expect:
@@ -101,7 +101,7 @@ func (p *printer) allocate(step *plan.Allocate) (s statement) {
 	}
 	s.number(step.Size, plain)
 	s.write(", ")
-	s.number(step.Phase, plain)
+	s.number(step.PageOffset, plain)
 	s.write(");")
 	return s
 }
@@ -110,14 +110,14 @@ func (p *printer) release(step *plan.Release) (s statement) {
 	switch step.Memory {
 	case schema.MemoryHost:
 		s.write("munmap(")
-		p.pointer(&s, step.Variable, -step.Phase-page)
-		s.write(", ", fmt.Sprint(step.Phase+step.Size+2*page))
+		p.pointer(&s, step.Variable, -step.PageOffset-page)
+		s.write(", ", fmt.Sprint(step.PageOffset+step.Size+2*page))
 	case schema.MemoryPinned:
 		s.write(p.inRuntime("gpuFreeHost("))
-		p.pointer(&s, step.Variable, -step.Phase)
+		p.pointer(&s, step.Variable, -step.PageOffset)
 	default:
 		s.write(p.inRuntime("gpuFree("))
-		p.pointer(&s, step.Variable, -step.Phase)
+		p.pointer(&s, step.Variable, -step.PageOffset)
 	}
 	s.write(");")
 	return s
@@ -253,13 +253,13 @@ func (p *printer) list(s, before *statement, arg plan.Arg, call *plan.Call) {
 	if len(arg.Items) == 0 {
 		items.write("0")
 	}
-	if !p.CPlusPlus && call.Keeper == nil {
+	if !p.CPlusPlus && call.ListOwner == nil {
 		s.append(wrapped("("+arg.CType+"[]){", items, "}"))
 		return
 	}
 	name := fmt.Sprint("list", len(before.text))
 	before.append(wrapped(arg.CType+" "+name+"[] = {", items, "}; "))
-	if call.Keeper != nil {
+	if call.ListOwner != nil {
 		name = fmt.Sprintf("(%s *)memcpy(malloc(sizeof %s), %[2]s, sizeof %[2]s)", arg.CType, name)
 	}
 	s.write(name)

@@ -119,8 +119,8 @@ func firstPiece(data []byte, element *datatype.Element) piece {
 	return best
 }
 
-// spelled returns the call of a macro for a piece.
-func (p *printer) spelled(head string, place *plan.Place, at int64, one piece) (s statement) {
+// macroCall returns the call of a macro for a piece.
+func (p *printer) macroCall(head string, place *plan.Place, at int64, one piece) (s statement) {
 	s.write(head)
 	p.pointer(&s, place.Base, at)
 	s.write(", ")
@@ -154,12 +154,12 @@ func (p *printer) storePiece(place *plan.Place, at int64, one piece) statement {
 		p.need(repeat, storeValues)
 	}
 	if place.Stream == nil {
-		return p.spelled(head, place, at, one)
+		return p.macroCall(head, place, at, one)
 	}
 	stream.write("store_stream = ")
 	p.variable(&stream, place.Stream)
 	stream.write("; ")
-	stream.append(p.spelled(head, place, at, one))
+	stream.append(p.macroCall(head, place, at, one))
 	return wrapped("{ ", stream, " store_stream = 0; }")
 }
 
@@ -193,7 +193,7 @@ func (p *printer) store(store *plan.Store) (statements []statement) {
 		}
 		packed += length
 	}
-	return rolled(statements)
+	return rollIntoLoops(statements)
 }
 
 func (p *printer) expect(expect *plan.Expect) (statements []statement) {
@@ -207,7 +207,7 @@ func (p *printer) expect(expect *plan.Expect) (statements []statement) {
 			}
 			for rest := expect.Want[packed : packed+run]; len(rest) > 0; {
 				one := firstPiece(rest, expect.Element)
-				if packed+one.length > p.Focus && (p.Narrow == 0 || len(statements) < p.Narrow) {
+				if packed+one.length > p.FirstByte && (p.MostPieces == 0 || len(statements) < p.MostPieces) {
 					statements = append(statements, p.expectPiece(expect, at, one))
 				}
 				at, packed, rest = at+one.length, packed+one.length, rest[one.length:]
@@ -217,7 +217,7 @@ func (p *printer) expect(expect *plan.Expect) (statements []statement) {
 			}
 		}
 	}
-	return rolled(statements)
+	return rollIntoLoops(statements)
 }
 
 func (p *printer) expectPiece(expect *plan.Expect, at int64, one piece) statement {
@@ -229,5 +229,5 @@ func (p *printer) expectPiece(expect *plan.Expect, at int64, one piece) statemen
 	} else {
 		p.need(repeat, expectValues)
 	}
-	return p.spelled(fmt.Sprintf("%s(%q, %s, %q, ", macro, p.name(expect.After), one.scalar.name, one.scalar.format), &expect.Place, at, one)
+	return p.macroCall(fmt.Sprintf("%s(%q, %s, %q, ", macro, p.name(expect.After), one.scalar.name, one.scalar.format), &expect.Place, at, one)
 }

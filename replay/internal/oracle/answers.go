@@ -15,18 +15,18 @@ type Answer struct {
 }
 
 // answer has an answer checked when the current call has returned.
-func (r *run) answer(op *script.Op, question schema.Question, want int64) *Check {
+func (r *simulation) answer(op *script.Op, question schema.Question, want int64) *Check {
 	isInStatus := question <= schema.QuestionBytes
 	if !r.Wanted(op) || isInStatus && !r.Statuses {
 		return &Check{}
 	}
-	status := max(slices.Index(r.Ops[r.now].Ends, op), 0)
-	r.checks = append(r.checks, Check{After: r.now, Of: op, Answer: &Answer{question, status, want}})
+	status := max(slices.Index(r.Ops[r.current].Ends, op), 0)
+	r.checks = append(r.checks, Check{After: r.current, Of: op, Answer: &Answer{question, status, want}})
 	return &r.checks[len(r.checks)-1]
 }
 
 // answerStatus is for a receive of MPI's (MPI 4.1, sections 3.2.5 and 3.10).
-func (r *run) answerStatus(op *script.Op, partners []*transfer) {
+func (r *simulation) answerStatus(op *script.Op, partners []*transfer) {
 	if op.Operation.Layer != schema.LayerMPI || !op.Is(schema.KindMessage) || !op.Operation.Takes(schema.RoleSource) {
 		return
 	}

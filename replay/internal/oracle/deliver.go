@@ -9,7 +9,7 @@ import (
 )
 
 // deliver ends a message, a collective call or a local one.
-func (r *run) deliver(own *rank, t *transfer) {
+func (r *simulation) deliver(own *rank, t *transfer) {
 	op, partners := t.op, r.partners(t)
 	r.answerStatus(op, partners)
 	switch {
@@ -55,7 +55,7 @@ func foldOf(op *script.Op, buffer *script.Buffer) arith.Fold {
 	return arith.Fold{Element: buffer.Type.Layout.Uniform, Operator: op.Operator}
 }
 
-func (r *run) collect(own *rank, t *transfer, partners []*transfer) {
+func (r *simulation) collect(own *rank, t *transfer, partners []*transfer) {
 	op := t.op
 	if op.Recv == nil {
 		return
@@ -77,7 +77,7 @@ func (r *run) collect(own *rank, t *transfer, partners []*transfer) {
 		from = from[:op.Group.Rank]
 	}
 	var terms []Value
-	earlier := own.aimed // before this call's own writes
+	earlier := own.memoryWrites // before this call's own writes
 	for segment, peer := range from {
 		if peer < 0 {
 			continue
@@ -102,7 +102,7 @@ func (r *run) collect(own *rank, t *transfer, partners []*transfer) {
 		r.receive(own, op, 0, all)
 	}
 	if op.Reduces() && len(terms) > 0 {
-		start := shareStart(op)
+		start := resultOffset(op)
 		result := fold(foldOf(op, op.Recv), terms...)
 		element := op.Recv.Type.Layout.Uniform
 		isNarrowFloat := element != nil && element.Class.IsFloating() && element.ValueSize() < 4
@@ -149,8 +149,8 @@ func segmentFor(op *script.Op, from []int64, segment int, sender *script.Op) int
 	return 0
 }
 
-// shareStart returns where a rank's part of a reduction's result begins.
-func shareStart(op *script.Op) (start int64) {
+// resultOffset returns where a rank's part of a reduction's result begins.
+func resultOffset(op *script.Op) (start int64) {
 	if op.Operation.Variant != schema.VariantReduceScatter {
 		return 0
 	}

@@ -23,12 +23,12 @@ type file struct {
 	memory
 	size   int64 // -1 while it does not exist
 	writes []*fileAccess
-	// isLost says that something was written to a place that is not known.
-	isLost bool
+	// hasUnknownContent says that something was written to a place that is not known.
+	hasUnknownContent bool
 }
 
-// opened is what the handles of one MPI_File_open share.
-type opened struct {
+// sharedOpen is what the handles of one MPI_File_open share.
+type sharedOpen struct {
 	shared  int64                     // the shared pointer, in bytes of the view
 	ordered map[*script.Pairing]int64 // where each ordered access starts
 	handles int
@@ -37,17 +37,17 @@ type opened struct {
 // handle is one rank's.
 type handle struct {
 	*file
-	*opened
+	*sharedOpen
 	mode     schema.FileMode
 	view     lowered.View
-	pointer  int64 // in bytes of the view; unknownPlace once libraries may differ
+	pointer  int64 // in bytes of the view; unknownOffset once libraries may differ
 	isAtomic bool
 	synced   clock         // as its last sync or its open returned
 	unsynced []*fileAccess // that have ended since
 	toCheck  []Check       // its writes that are wanted, once it is closed
 }
 
-const unknownPlace = schema.UnknownOffset
+const unknownOffset = schema.UnknownOffset
 
 // fileAccess is a read or a write. One that depends on the file's size, or changes it, reaches to the largest offset.
 type fileAccess struct {
@@ -62,7 +62,7 @@ type fileAccess struct {
 }
 
 func (a *fileAccess) precedes(b *fileAccess) bool {
-	needsNoSync := a.handle == b.handle || a.opened == b.opened && a.wasAtomic && b.wasAtomic
+	needsNoSync := a.handle == b.handle || a.sharedOpen == b.sharedOpen && a.wasAtomic && b.wasAtomic
 	if needsNoSync {
 		return a.completed > 0 && b.issued[a.origin] >= a.completed
 	}
@@ -80,17 +80,17 @@ func (a *fileAccess) overlaps(b *fileAccess) bool {
 
 // isRaced reports whether a read may get something else from a correct library.
 func (a *fileAccess) isRaced() bool {
-	return a != nil && (a.isLost || slices.ContainsFunc(a.writes, func(write *fileAccess) bool {
+	return a != nil && (a.hasUnknownContent || slices.ContainsFunc(a.writes, func(write *fileAccess) bool {
 		return !write.precedes(a) && !a.precedes(write) && a.overlaps(write)
 	}))
 }
 
-func (r *run) newFileAccess(own *rank, t *transfer, h *handle) *fileAccess {
+func (r *simulation) newFileAccess(own *rank, t *transfer, h *handle) *fileAccess {
 	t.access = &fileAccess{handle: h, origin: t.op.Rank, issued: slices.Clone(own.clock), synced: h.synced, wasAtomic: h.isAtomic}
 	return t.access
 }
 
-func (r *run) enterFile(own *rank, t *transfer) {
+func (r *simulation) enterFile(own *rank, t *transfer) {
 	op, h := t.op, r.handles[t.op.On]
 	switch {
 	case op.Is(schema.KindOpenFile):
@@ -103,15 +103,15 @@ func (r *run) enterFile(own *rank, t *transfer) {
 	}
 }
 
-func (r *run) open(own *rank, op *script.Op) {
+func (r *simulation) open(own *rank, op *script.Op) {
 	scope, mode := op.Made.Scope(), schema.FileMode(op.Args.First(schema.RoleMode))
 	if r.files[op.File] == nil {
 		r.files[op.File] = &file{memory: memory{}, size: op.File.Size}
 	}
 	if r.opens[scope] == nil {
-		r.opens[scope] = &opened{ordered: map[*script.Pairing]int64{}}
+		r.opens[scope] = &sharedOpen{ordered: map[*script.Pairing]int64{}}
 	}
-	h := &handle{file: r.files[op.File], opened: r.opens[scope], mode: mode, view: lowered.View{Unit: 1, Type: script.Bytes.Layout}, synced: slices.Clone(own.clock)}
+	h := &handle{file: r.files[op.File], sharedOpen: r.opens[scope], mode: mode, view: lowered.View{Unit: 1, Type: script.Bytes.Layout}, synced: slices.Clone(own.clock)}
 	if h.size < 0 && mode&schema.ModeCreate == 0 {
 		r.err = ErrStuck
 	}
@@ -123,14 +123,14 @@ func (r *run) open(own *rank, op *script.Op) {
 }
 
 // seekToEnd moves a handle's pointer to the first unit of its view that lies past the end of the file.
-func (r *run) seekToEnd(a *fileAccess) {
+func (r *simulation) seekToEnd(a *fileAccess) {
 	a.pointer = a.view.End(a.size)
 	a.bytes.Add(max(a.size-1, 0), math.MaxInt64/2)
-	r.placing = append(r.placing, a)
+	r.endSeeks = append(r.endSeeks, a)
 }
 
-// place returns where in its view an access starts, and moves the pointer that it uses.
-func (r *run) place(t *transfer, h *handle, length int64) (start int64) {
+// startOffset returns where in its view an access starts, and moves the pointer that it uses.
+func (r *simulation) startOffset(t *transfer, h *handle, length int64) (start int64) {
 	op := t.op
 	switch op.Operation.Variant {
 	case schema.VariantExplicit:
@@ -139,7 +139,7 @@ func (r *run) place(t *transfer, h *handle, length int64) (start int64) {
 		return advance(&h.pointer, length)
 	case schema.VariantSharedPointer:
 		if op.Group.Size() > 1 {
-			h.shared = unknownPlace // the ranks take their turns in any order
+			h.shared = unknownOffset // the ranks take their turns in any order
 		}
 		return advance(&h.shared, length)
 	}
@@ -162,18 +162,18 @@ func (r *run) place(t *transfer, h *handle, length int64) (start int64) {
 
 func advance(pointer *int64, length int64) (before int64) {
 	before = *pointer
-	if before != unknownPlace {
-		*pointer = max(before+length, unknownPlace)
+	if before != unknownOffset {
+		*pointer = max(before+length, unknownOffset)
 	}
 	return before
 }
 
-func (r *run) accessFile(own *rank, t *transfer, h *handle) {
+func (r *simulation) accessFile(own *rank, t *transfer, h *handle) {
 	op, a := t.op, r.newFileAccess(own, t, h)
 	length := cmp.Or(op.Send, op.Recv).Size()
-	start := r.place(t, h, length)
+	start := r.startOffset(t, h, length)
 	if !h.view.Holds(start, length) || h.view.MostRuns(length) > script.MaxRuns || op.View.Representation != schema.Native {
-		h.isLost, t.access = h.isLost || op.Send != nil, nil
+		h.hasUnknownContent, t.access = h.hasUnknownContent || op.Send != nil, nil
 		return
 	}
 	var runs []datatype.Run
@@ -198,11 +198,11 @@ func (r *run) accessFile(own *rank, t *transfer, h *handle) {
 	if below := h.view.Below(start, length, h.size); below < length {
 		a.value = a.value.slice(0, below)
 		a.bytes.Add(h.size, math.MaxInt64/2)
-		h.pointer, h.shared = unknownPlace, unknownPlace // libraries differ in whether they pass the end
+		h.pointer, h.shared = unknownOffset, unknownOffset // libraries differ in whether they pass the end
 	}
 }
 
-func (r *run) writeFile(a *fileAccess, runs []datatype.Run, value Value) {
+func (r *simulation) writeFile(a *fileAccess, runs []datatype.Run, value Value) {
 	if a.isRaced() {
 		value = unknown(int64(len(value.Bytes)))
 	}
@@ -213,7 +213,7 @@ func (r *run) writeFile(a *fileAccess, runs []datatype.Run, value Value) {
 	a.writes = append(a.writes, a)
 }
 
-func (r *run) controlFile(own *rank, t *transfer, h *handle) {
+func (r *simulation) controlFile(own *rank, t *transfer, h *handle) {
 	op, a := t.op, r.newFileAccess(own, t, h)
 	whence := schema.Whence(op.Args.First(schema.RoleWhence))
 	switch op.Operation.Variant {
@@ -229,7 +229,7 @@ func (r *run) controlFile(own *rank, t *transfer, h *handle) {
 		}
 		h.pointer = h.view.Advance(h.pointer, op.Displacement)
 	case schema.VariantSeekShared:
-		h.shared = unknownPlace
+		h.shared = unknownOffset
 		if whence == schema.FromStart {
 			h.shared = h.view.Advance(0, op.Displacement)
 		}
@@ -244,7 +244,7 @@ func (r *run) controlFile(own *rank, t *transfer, h *handle) {
 }
 
 // resize counts as a write of all that lies past the smaller of the two sizes.
-func (r *run) resize(a *fileAccess, size int64, mayShrink bool) {
+func (r *simulation) resize(a *fileAccess, size int64, mayShrink bool) {
 	a.bytes.Add(min(a.size, size), math.MaxInt64/2)
 	if mayShrink && size < a.size {
 		a.size = size
@@ -256,7 +256,7 @@ func (r *run) resize(a *fileAccess, size int64, mayShrink bool) {
 }
 
 // leaveFile ends any call on a file, or the request of one.
-func (r *run) leaveFile(own *rank, t *transfer, partners []*transfer) {
+func (r *simulation) leaveFile(own *rank, t *transfer, partners []*transfer) {
 	op, a := t.op, t.access
 	if a == nil {
 		return
@@ -271,7 +271,7 @@ func (r *run) leaveFile(own *rank, t *transfer, partners []*transfer) {
 	case variant == schema.VariantGetSize:
 		a.bytes.Add(max(a.size-1, 0), math.MaxInt64/2)
 		r.answer(op, schema.QuestionSize, a.size).fromFile = a
-	case variant == schema.VariantPosition && a.pointer != unknownPlace:
+	case variant == schema.VariantPosition && a.pointer != unknownOffset:
 		r.answer(op, schema.QuestionPosition, a.pointer/max(a.view.Unit, 1)).fromFile = a
 	case variant == schema.VariantByteOffset && a.view.Holds(a.view.Advance(0, op.Displacement), 1):
 		r.answer(op, schema.QuestionByteOffset, a.view.Offset(a.view.Advance(0, op.Displacement)))
@@ -283,7 +283,7 @@ func (r *run) leaveFile(own *rank, t *transfer, partners []*transfer) {
 }
 
 // close is the one collective call on a file that every library makes a barrier of.
-func (r *run) close(own *rank, t *transfer, partners []*transfer) {
+func (r *simulation) close(own *rank, t *transfer, partners []*transfer) {
 	h := t.access.handle
 	for _, partner := range partners {
 		own.clock.join(partner.posted)
@@ -295,7 +295,7 @@ func (r *run) close(own *rank, t *transfer, partners []*transfer) {
 		for _, run := range check.Runs {
 			reading.bytes.Add(run.Address, run.End())
 		}
-		check.After, check.Want, check.fromFile = r.now, h.read(check.Runs), reading
+		check.After, check.Want, check.fromFile = r.current, h.read(check.Runs), reading
 		if h.mode&schema.ModeDeleteOnClose == 0 {
 			r.checks = append(r.checks, check)
 		}
@@ -306,21 +306,21 @@ func (r *run) close(own *rank, t *transfer, partners []*transfer) {
 	}
 }
 
-// loseMisplaced gives up each file in which a pointer was put at an end that another rank may have been moving.
-func (r *run) loseMisplaced() {
-	for _, a := range r.placing {
-		a.isLost = a.isRaced()
+// markRacedSeeks gives up each file in which a pointer was put at an end that another rank may have been moving.
+func (r *simulation) markRacedSeeks() {
+	for _, a := range r.endSeeks {
+		a.hasUnknownContent = a.isRaced()
 	}
 }
 
 // fileState is what a run knows of all files.
 type fileState struct {
-	files   map[*script.File]*file
-	opens   map[lowered.Scope]*opened
-	handles map[*script.Object]*handle
-	placing []*fileAccess // that put a pointer at the end of a file
+	files    map[*script.File]*file
+	opens    map[lowered.Scope]*sharedOpen
+	handles  map[*script.Object]*handle
+	endSeeks []*fileAccess // that put a pointer at the end of a file
 }
 
 func newFileState() fileState {
-	return fileState{files: map[*script.File]*file{}, opens: map[lowered.Scope]*opened{}, handles: map[*script.Object]*handle{}}
+	return fileState{files: map[*script.File]*file{}, opens: map[lowered.Scope]*sharedOpen{}, handles: map[*script.Object]*handle{}}
 }

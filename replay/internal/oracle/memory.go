@@ -71,8 +71,8 @@ func (m memory) write(runs []datatype.Run, value Value) {
 	})
 }
 
-// observe reads what a program can rely on: a library need not copy the padding of a long double.
-func (m memory) observe(runs []datatype.Run) Value {
+// readWithoutPadding reads what a program can rely on: a library need not copy the padding of a long double.
+func (m memory) readWithoutPadding(runs []datatype.Run) Value {
 	const slot, significant = 16, 10
 	value, packed := m.read(runs), int64(0)
 	for _, run := range runs {

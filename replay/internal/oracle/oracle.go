@@ -67,38 +67,38 @@ func (c clock) join(other clock) {
 
 type rank struct {
 	memory
-	clock   clock
-	todo    []int
-	entered bool
-	fenced  int
-	pending []*access // that it made, and that are not complete at their target
-	aimed   []*access // at its memory
-	claims  map[*script.Object]*transfer
-	epochs  map[*script.Object][2]*transfer // the latest MPI_Win_start and MPI_Win_post of each window
+	clock        clock
+	todo         []int
+	entered      bool
+	lastFence    int
+	pending      []*access // that it made, and that are not complete at their target
+	memoryWrites []*access // at its memory
+	claims       map[*script.Object]*transfer
+	epochs       map[*script.Object][2]*transfer // the latest MPI_Win_start and MPI_Win_post of each window
 }
 
 // transfer is the state of an operation that matches others.
 type transfer struct {
-	op        *script.Op
-	posted    clock
-	closed    clock // when the epoch that it opened was completed
-	source    []Value
-	matches   [][]script.Participant
-	delivered bool
-	access    *fileAccess
-	place     int64 // of the first byte that it takes from a stream
+	op           *script.Op
+	posted       clock
+	closed       clock // when the epoch that it opened was completed
+	source       []Value
+	matches      [][]script.Participant
+	delivered    bool
+	access       *fileAccess
+	streamOffset int64 // of the first byte that it takes from a stream
 }
 
-type run struct {
+type simulation struct {
 	Program
 	ranks     []*rank
 	transfers map[*script.Op]*transfer
 	streams   map[[2]lower.Worker]*stream // by sender and receiver
 	fileState
-	checks []Check
-	now    int
-	bytes  int64
-	err    error
+	checks  []Check
+	current int
+	bytes   int64
+	err     error
 }
 
 // Run returns the checks, in the order of their operations.
@@ -106,7 +106,7 @@ func Run(program Program) ([]Check, error) {
 	if len(program.Ops) > MaxOps {
 		return nil, ErrTooLarge
 	}
-	r := &run{Program: program, fileState: newFileState(), transfers: map[*script.Op]*transfer{}, streams: map[[2]lower.Worker]*stream{}}
+	r := &simulation{Program: program, fileState: newFileState(), transfers: map[*script.Op]*transfer{}, streams: map[[2]lower.Worker]*stream{}}
 	for _, steps := range program.Begins {
 		own := &rank{memory: memory{}, clock: make(clock, len(program.Begins)), claims: map[*script.Object]*transfer{}, epochs: map[*script.Object][2]*transfer{}}
 		r.ranks = append(r.ranks, own)
@@ -122,7 +122,7 @@ func Run(program Program) ([]Check, error) {
 	}
 	for r.err == nil && (r.step(false) || r.step(true)) {
 	}
-	r.loseMisplaced()
+	r.markRacedSeeks()
 	r.checks = slices.DeleteFunc(r.checks, func(check Check) bool {
 		isEmpty := check.Answer == nil && !slices.Contains(check.Want.Known, true)
 		return isEmpty || r.isRaced(check.reading) || check.fromFile.isRaced()
@@ -131,7 +131,7 @@ func Run(program Program) ([]Check, error) {
 	return r.checks, r.err
 }
 
-func (r *run) transfer(op *script.Op) *transfer {
+func (r *simulation) transfer(op *script.Op) *transfer {
 	if r.transfers[op] == nil {
 		r.transfers[op] = &transfer{op: op}
 	}
@@ -140,7 +140,7 @@ func (r *run) transfer(op *script.Op) *transfer {
 
 // step moves the rank with the earliest operation that can move. Forced, one returns regardless,
 // as the root of a broadcast may.
-func (r *run) step(forced bool) bool {
+func (r *simulation) step(forced bool) bool {
 	var next *rank
 	for _, own := range r.ranks {
 		isEarliest := len(own.todo) > 0 && (next == nil || own.todo[0] < next.todo[0])
@@ -151,8 +151,8 @@ func (r *run) step(forced bool) bool {
 	if next == nil {
 		return false
 	}
-	r.now = next.todo[0]
-	op := r.Ops[r.now]
+	r.current = next.todo[0]
+	op := r.Ops[r.current]
 	next.clock[op.Rank]++
 	next.entered = !next.entered
 	if next.entered {
@@ -175,7 +175,7 @@ func awaited(op *script.Op) []*script.Op {
 }
 
 // partners yields the operations that one must wait for.
-func (r *run) partners(t *transfer) (partners []*transfer) {
+func (r *simulation) partners(t *transfer) (partners []*transfer) {
 	for _, members := range t.matches {
 		receives := slices.ContainsFunc(members, func(m script.Participant) bool { return m.Op == t.op && m.Side != script.Sends })
 		for _, member := range members {
@@ -187,7 +187,7 @@ func (r *run) partners(t *transfer) (partners []*transfer) {
 	return partners
 }
 
-func (r *run) canMove(own *rank) bool {
+func (r *simulation) canMove(own *rank) bool {
 	if !own.entered {
 		return true
 	}
@@ -200,10 +200,10 @@ func (r *run) canMove(own *rank) bool {
 	if op.Is(schema.KindWatch) {
 		return r.isSatisfied(own, op)
 	}
-	return !slices.ContainsFunc(r.accessors(own, op), func(start *transfer) bool { return start.closed == nil })
+	return !slices.ContainsFunc(r.awaitedStarts(own, op), func(start *transfer) bool { return start.closed == nil })
 }
 
-func (r *run) runs(buffer *script.Buffer, segment int64) []datatype.Run {
+func (r *simulation) runs(buffer *script.Buffer, segment int64) []datatype.Run {
 	runs, complete := buffer.Runs(segment)
 	r.bytes += sizeOf(runs) + int64(16*len(runs))
 	if !complete || r.bytes > maxBytes {
@@ -214,7 +214,7 @@ func (r *run) runs(buffer *script.Buffer, segment int64) []datatype.Run {
 }
 
 // store makes the stores among some steps.
-func (r *run) store(own *rank, steps []plan.Step, op *script.Op) {
+func (r *simulation) store(own *rank, steps []plan.Step, op *script.Op) {
 	for _, step := range steps {
 		store, isStore := step.(*plan.Store)
 		if !isStore {
@@ -238,8 +238,8 @@ func (r *run) store(own *rank, steps []plan.Step, op *script.Op) {
 	}
 }
 
-func (r *run) enter(own *rank, op *script.Op) {
-	r.store(own, r.Steps[r.now], op)
+func (r *simulation) enter(own *rank, op *script.Op) {
+	r.store(own, r.Steps[r.current], op)
 	parts := op.Runs
 	if parts == nil && op.Operation != nil && op.Operation.Form != schema.FormPersistent {
 		parts = []*script.Op{op}
@@ -263,14 +263,14 @@ func (r *run) enter(own *rank, op *script.Op) {
 	}
 }
 
-func (r *run) leave(own *rank, op *script.Op) {
+func (r *simulation) leave(own *rank, op *script.Op) {
 	for _, ended := range awaited(op) {
 		if t := r.transfer(ended); !t.delivered {
 			t.delivered = true
 			r.deliver(own, t)
 		}
 	}
-	for _, start := range r.accessors(own, op) {
+	for _, start := range r.awaitedStarts(own, op) {
 		own.clock.join(start.closed)
 	}
 	if op.Is(schema.KindWatch) {
@@ -281,7 +281,7 @@ func (r *run) leave(own *rank, op *script.Op) {
 }
 
 // receive writes a value into a segment of an operation's destination, and has it checked.
-func (r *run) receive(own *rank, op *script.Op, segment int64, value Value) *Check {
+func (r *simulation) receive(own *rank, op *script.Op, segment int64, value Value) *Check {
 	runs := r.runs(op.Recv, segment)
 	r.writeLocally(own, op, runs, value)
 	for left, i := int64(len(value.Bytes)), 0; i < len(runs); i++ {
@@ -295,11 +295,11 @@ func (r *run) receive(own *rank, op *script.Op, segment int64, value Value) *Che
 	return r.check(own, op, op.Recv.Block, runs, op.Recv.At(segment).Type)
 }
 
-func (r *run) check(own *rank, op *script.Op, block *script.Object, runs []datatype.Run, kind *script.Object) *Check {
+func (r *simulation) check(own *rank, op *script.Op, block *script.Object, runs []datatype.Run, kind *script.Object) *Check {
 	if len(runs) == 0 || !r.Wanted(op) {
 		return &Check{}
 	}
-	check := Check{After: r.now, Of: op, Block: block, Runs: runs, Element: kind.Layout.Uniform}
+	check := Check{After: r.current, Of: op, Block: block, Runs: runs, Element: kind.Layout.Uniform}
 	if r.GuardBytes > 0 {
 		low, high := datatype.Hull(runs)
 		low, high = low-r.GuardBytes, high+r.GuardBytes
@@ -310,7 +310,7 @@ func (r *run) check(own *rank, op *script.Op, block *script.Object, runs []datat
 			check.Runs, check.Element = []datatype.Run{{Address: low, Length: high - low}}, nil
 		}
 	}
-	check.Want = own.observe(check.Runs)
+	check.Want = own.readWithoutPadding(check.Runs)
 	r.checks = append(r.checks, check)
 	return &r.checks[len(r.checks)-1]
 }

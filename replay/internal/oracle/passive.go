@@ -12,8 +12,8 @@ import (
 // ErrStuck is the error for a program that waits for a value that nothing writes.
 var ErrStuck = errors.New("it would wait for ever")
 
-// coversElsewhere is covers for SHMEM and UCP, where the target takes no part.
-func (r *run) coversElsewhere(op *script.Op, a *access) (local, remote bool) {
+// completesInSHMEMOrUCP is covers for SHMEM and UCP, where the target takes no part.
+func (r *simulation) completesInSHMEMOrUCP(op *script.Op, a *access) (local, remote bool) {
 	if op == a.op {
 		blocking := op.Operation.Form == schema.FormBlocking
 		return blocking, blocking && op.Recv != nil
@@ -34,7 +34,7 @@ func (r *run) coversElsewhere(op *script.Op, a *access) (local, remote bool) {
 }
 
 // signal updates the word that vouches for a put.
-func (r *run) signal(own *rank, a *access) {
+func (r *simulation) signal(own *rank, a *access) {
 	op := a.op
 	if op.Signal == nil {
 		return
@@ -45,32 +45,32 @@ func (r *run) signal(own *rank, a *access) {
 	if op.SignalOperator == schema.OperatorSum {
 		value = fold(arith.Fold{Element: op.Signal.Type.Layout.Uniform, Operator: schema.OperatorSum}, r.ranks[op.TargetRank].read(word.runs), value)
 	}
-	word.fenced = own.fenced
+	word.lastFence = own.lastFence
 	r.write(word, value)
 }
 
-func (r *run) isSatisfied(own *rank, op *script.Op) bool {
+func (r *simulation) isSatisfied(own *rank, op *script.Op) bool {
 	words := own.read(r.runs(op.Compare, 0))
-	canBlock, isKnown := op.Holds && op.Operation.Variant != schema.VariantPeek, r.err == nil && !slices.Contains(words.Known, false)
+	canBlock, isKnown := op.ConditionHeld && op.Operation.Variant != schema.VariantPeek, r.err == nil && !slices.Contains(words.Known, false)
 	return !canBlock || !isKnown || op.IsSatisfiedBy(words.Bytes)
 }
 
 // watch ends a wait or a test. Whoever wrote the words has then been heard from.
-func (r *run) watch(own *rank, op *script.Op) {
+func (r *simulation) watch(own *rank, op *script.Op) {
 	if !r.isSatisfied(own, op) {
 		r.err = ErrStuck
 	}
 	runs := r.runs(op.Compare, 0)
 	reading := r.newAccess(own, op, op.Rank, runs)
-	waits := op.Operation.Form != schema.FormPoll || op.Answer != 0 && op.Holds
-	for _, write := range own.aimed {
-		isNews := write.remote && write.overlaps(reading) && !write.precedes(own.clock)
-		if waits && op.Operation.Variant == schema.VariantAll && isNews {
+	waits := op.Operation.Form != schema.FormPoll || op.Answer != 0 && op.ConditionHeld
+	for _, write := range own.memoryWrites {
+		isUnseen := write.remote && write.overlaps(reading) && !write.precedes(own.clock)
+		if waits && op.Operation.Variant == schema.VariantAll && isUnseen {
 			own.clock.join(write.issued)
-			for _, arrived := range own.aimed {
-				isFencedBefore := arrived.remote && arrived.origin == write.origin && arrived.issued[write.origin] < write.fenced
+			for _, arrived := range own.memoryWrites {
+				isFencedBefore := arrived.remote && arrived.origin == write.origin && arrived.issued[write.origin] < write.lastFence
 				if arrived == write || arrived == write.signalOf || isFencedBefore {
-					arrived.heard = write.issued[write.origin]
+					arrived.notifiedAt = write.issued[write.origin]
 				}
 			}
 		}

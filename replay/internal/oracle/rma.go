@@ -24,12 +24,12 @@ type access struct {
 	returned       bool
 	checked        bool
 	signalOf       *access // the put that it signals for
-	fenced         int     // when the origin last ordered its accesses
-	heard          int     // when the origin made the access by which the target learned of this one
+	lastFence      int     // when the origin last ordered its accesses
+	notifiedAt     int     // when the origin made the access by which the target learned of this one
 }
 
 func (a *access) precedes(moment clock) bool {
-	return a.completed > 0 && moment[a.origin] >= a.completed || a.heard > 0 && moment[a.origin] >= a.heard
+	return a.completed > 0 && moment[a.origin] >= a.completed || a.notifiedAt > 0 && moment[a.origin] >= a.notifiedAt
 }
 
 func (a *access) overlaps(other *access) bool { return a.low < other.high && other.low < a.high }
@@ -41,26 +41,26 @@ func (a *access) isAtomic() bool {
 // races reports whether a write may come before or after another access of the same memory.
 func (a *access) races(other *access) bool {
 	inOrder := a.isAtomic() && other.isAtomic() && a.origin == other.origin && a.op.Operation.Layer == schema.LayerMPI
-	inOrder = inOrder || a.origin == other.origin && (a.issued[a.origin] < other.fenced || other.issued[a.origin] < a.fenced)
+	inOrder = inOrder || a.origin == other.origin && (a.issued[a.origin] < other.lastFence || other.issued[a.origin] < a.lastFence)
 	conflicts := a != other && a.writes && a.overlaps(other)
 	return conflicts && !inOrder && !a.precedes(other.issued) && !other.precedes(a.issued)
 }
 
-func (r *run) isRaced(reading *access) bool {
-	return reading != nil && slices.ContainsFunc(r.ranks[reading.target].aimed, func(write *access) bool { return write.races(reading) })
+func (r *simulation) isRaced(reading *access) bool {
+	return reading != nil && slices.ContainsFunc(r.ranks[reading.target].memoryWrites, func(write *access) bool { return write.races(reading) })
 }
 
-func (r *run) newAccess(own *rank, op *script.Op, target int, runs []datatype.Run) *access {
+func (r *simulation) newAccess(own *rank, op *script.Op, target int, runs []datatype.Run) *access {
 	a := &access{op: op, origin: op.Rank, target: target, runs: runs, issued: slices.Clone(own.clock)}
 	a.low, a.high = datatype.Hull(runs)
 	return a
 }
 
 // write changes memory. What it leaves is not known if another write may come last.
-func (r *run) write(a *access, value Value) {
+func (r *simulation) write(a *access, value Value) {
 	target := r.ranks[a.target]
 	a.writes = true
-	for _, earlier := range target.aimed {
+	for _, earlier := range target.memoryWrites {
 		if !earlier.races(a) {
 			continue
 		}
@@ -70,10 +70,10 @@ func (r *run) write(a *access, value Value) {
 		}
 	}
 	target.write(a.runs, value)
-	target.aimed = append(target.aimed, a)
+	target.memoryWrites = append(target.memoryWrites, a)
 }
 
-func (r *run) writeLocally(own *rank, op *script.Op, runs []datatype.Run, value Value) {
+func (r *simulation) writeLocally(own *rank, op *script.Op, runs []datatype.Run, value Value) {
 	if op == nil {
 		own.write(runs, value)
 		return
@@ -84,10 +84,10 @@ func (r *run) writeLocally(own *rank, op *script.Op, runs []datatype.Run, value 
 }
 
 // access carries out a put, a get or an atomic at once. When it completes decides only who may read it.
-func (r *run) access(own *rank, t *transfer) {
+func (r *simulation) access(own *rank, t *transfer) {
 	op, target := t.op, r.ranks[t.op.TargetRank]
 	a := r.newAccess(own, op, op.TargetRank, r.runs(op.Target, 0))
-	a.remote, a.fetched, a.fenced = true, target.read(a.runs), own.fenced
+	a.remote, a.fetched, a.lastFence = true, target.read(a.runs), own.lastFence
 	own.pending = append(own.pending, a)
 	switch {
 	case len(t.source) == 0 || op.Operator == schema.OperatorNoOp:
@@ -107,12 +107,12 @@ func (r *run) access(own *rank, t *transfer) {
 	r.signal(own, a)
 }
 
-// covers reports whether a call completes an access at its origin, and whether at its target too.
-func (r *run) covers(op *script.Op, a *access) (local, remote bool) {
+// completes reports whether a call completes an access at its origin, and whether at its target too.
+func (r *simulation) completes(op *script.Op, a *access) (local, remote bool) {
 	if op.Operation == nil || op.Operation.Layer != a.op.Operation.Layer {
 		return false, false
 	} else if op.Operation.Layer != schema.LayerMPI {
-		return r.coversElsewhere(op, a)
+		return r.completesInSHMEMOrUCP(op, a)
 	}
 	if op.Is(schema.KindWait) {
 		return slices.Contains(op.Ends, a.op), false
@@ -129,9 +129,9 @@ func (r *run) covers(op *script.Op, a *access) (local, remote bool) {
 }
 
 // completeAccesses is done as a call is entered, so that whoever matches the call knows of it.
-func (r *run) completeAccesses(own *rank, op *script.Op) {
+func (r *simulation) completeAccesses(own *rank, op *script.Op) {
 	for _, a := range own.pending {
-		if _, remote := r.covers(op, a); remote && a.completed == 0 {
+		if _, remote := r.completes(op, a); remote && a.completed == 0 {
 			a.completed = own.clock[op.Rank]
 		}
 	}
@@ -141,7 +141,7 @@ func (r *run) completeAccesses(own *rank, op *script.Op) {
 	epochs := own.epochs[op.On]
 	switch op.Operation.Variant {
 	case schema.VariantOrder:
-		own.fenced = own.clock[op.Rank]
+		own.lastFence = own.clock[op.Rank]
 	case schema.VariantStart:
 		epochs[0] = r.transfer(op)
 	case schema.VariantPost:
@@ -154,8 +154,8 @@ func (r *run) completeAccesses(own *rank, op *script.Op) {
 	own.epochs[op.On] = epochs
 }
 
-// accessors returns the calls of MPI_Win_start that an MPI_Win_wait waits for the end of.
-func (r *run) accessors(own *rank, op *script.Op) (starts []*transfer) {
+// awaitedStarts returns the calls of MPI_Win_start that an MPI_Win_wait waits for the end of.
+func (r *simulation) awaitedStarts(own *rank, op *script.Op) (starts []*transfer) {
 	if !op.Is(schema.KindSync) || op.Operation.Variant != schema.VariantWait || own.epochs[op.On][1] == nil {
 		return nil
 	}
@@ -170,9 +170,9 @@ func (r *run) accessors(own *rank, op *script.Op) (starts []*transfer) {
 }
 
 // returnResults hands the origin what its accesses fetched.
-func (r *run) returnResults(own *rank, op *script.Op) {
+func (r *simulation) returnResults(own *rank, op *script.Op) {
 	own.pending = slices.DeleteFunc(own.pending, func(a *access) bool {
-		if local, remote := r.covers(op, a); local && !a.returned && a.op.Recv != nil {
+		if local, remote := r.completes(op, a); local && !a.returned && a.op.Recv != nil {
 			a.returned = true
 			if a.completed == 0 && (remote || !a.writes) {
 				a.completed = own.clock[op.Rank]
@@ -184,13 +184,13 @@ func (r *run) returnResults(own *rank, op *script.Op) {
 }
 
 // checkWrites checks the writes that are now due in the rank's own memory.
-func (r *run) checkWrites(own *rank, op *script.Op) {
+func (r *simulation) checkWrites(own *rank, op *script.Op) {
 	freesMemory := op.Is(schema.KindFreeWindow) && op.Freed.Made.Op.Exposure != nil && op.Freed.Made.Op.Exposure.Allocated
 	if op.Operation == nil || freesMemory || op.Is(schema.KindDetach) {
 		return
 	}
 	var seen []*access
-	for _, a := range own.aimed {
+	for _, a := range own.memoryWrites {
 		isDue := a.remote && !a.checked && a.precedes(own.clock)
 		if !isDue || r.synchronisesNext(own, op, a) {
 			continue
@@ -207,8 +207,8 @@ func (r *run) checkWrites(own *rank, op *script.Op) {
 	}
 }
 
-func (r *run) isFreed(own *rank, block *script.Object) bool {
-	return block != nil && slices.ContainsFunc(r.Ops[:r.now], func(op *script.Op) bool {
+func (r *simulation) isFreed(own *rank, block *script.Object) bool {
+	return block != nil && slices.ContainsFunc(r.Ops[:r.current], func(op *script.Op) bool {
 		frees := op.Freed != nil && op.Freed.Made.Op == block.Made.Op
 		unmaps := op.Is(schema.KindDetach) && op.Exposure.Block == block && op.Exposure.Allocated
 		return r.ranks[op.Rank] == own && (frees || unmaps)
@@ -216,7 +216,7 @@ func (r *run) isFreed(own *rank, block *script.Object) bool {
 }
 
 // synchronisesNext reports whether the target's next call is the one at which MPI lets it see a write.
-func (r *run) synchronisesNext(own *rank, op *script.Op, a *access) bool {
+func (r *simulation) synchronisesNext(own *rank, op *script.Op, a *access) bool {
 	synchronisesWindow := func(call *script.Op) bool {
 		return call.Is(schema.KindSync) && call.Group != nil && call.Group.Scope == a.op.Group.Scope
 	}

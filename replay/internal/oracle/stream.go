@@ -13,7 +13,7 @@ type stream struct {
 	endpoints map[*script.Object]bool
 }
 
-func (r *run) streamOf(op *script.Op) *stream {
+func (r *simulation) streamOf(op *script.Op) *stream {
 	ends := [2]lower.Worker{op.On.Worker.Peer, op.On.Peer}
 	if op.Recv != nil {
 		ends[0], ends[1] = ends[1], ends[0]
@@ -24,24 +24,24 @@ func (r *run) streamOf(op *script.Op) *stream {
 	return r.streams[ends]
 }
 
-func (r *run) enterStream(t *transfer) {
+func (r *simulation) enterStream(t *transfer) {
 	s := r.streamOf(t.op)
 	s.endpoints[t.op.On] = true
 	if t.op.Recv != nil {
-		t.place, s.taken = s.taken, s.taken+t.op.Recv.Size()
+		t.streamOffset, s.taken = s.taken, s.taken+t.op.Recv.Size()
 	}
 	for _, source := range t.source {
 		s.sent = Value{append(s.sent.Bytes, source.Bytes...), append(s.sent.Known, source.Known...)}
 	}
 }
 
-func (r *run) deliverFromStream(own *rank, t *transfer) {
+func (r *simulation) deliverFromStream(own *rank, t *transfer) {
 	if t.op.Recv == nil {
 		return
 	}
 	s, value := r.streamOf(t.op), unknown(t.op.Recv.Size())
 	if len(s.endpoints) <= 2 {
-		sent := s.sent.slice(t.place, t.place+t.op.Recv.Size())
+		sent := s.sent.slice(t.streamOffset, t.streamOffset+t.op.Recv.Size())
 		copy(value.Bytes, sent.Bytes)
 		copy(value.Known, sent.Known)
 	}

@@ -36,8 +36,8 @@ type Call struct {
 	Result *Arg
 	// Until repeats the call until the variable holds an int other than zero.
 	Until *Variable
-	// Keeper is the request that the call's lists must last for.
-	Keeper *Variable
+	// ListOwner is the request that the call's lists must last for.
+	ListOwner *Variable
 	// Helper says that the function is the interpreter's own. C does without it, unless it has Support.
 	Helper bool
 	// EachRound says that a program which repeats itself makes this part of its beginning every time.
@@ -48,9 +48,9 @@ type Call struct {
 
 // Allocate gives a variable Size bytes that start Phase bytes into a page.
 type Allocate struct {
-	Variable    *Variable
-	Size, Phase int64
-	Memory      schema.Memory
+	Variable         *Variable
+	Size, PageOffset int64
+	Memory           schema.Memory
 }
 
 // Release frees what Allocate gave.
@@ -73,8 +73,8 @@ type Place struct {
 type Store struct {
 	Place
 	Content Content
-	// Imaginary is set for an operand that is passed by value. It has no Base, and only says what the operand is.
-	Imaginary bool
+	// ByValue is set for an operand that is passed by value. It has no Base, and only says what the operand is.
+	ByValue bool
 }
 
 // Expect compares memory with what a correct library leaves there. Only the C file does that:

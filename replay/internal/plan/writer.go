@@ -74,12 +74,12 @@ func (w *Writer) Write(rank int, seq int64, steps []Step) error {
 		case *Call:
 			code = w.call(code, step)
 		case *Allocate:
-			code = numbers(code, instructionAllocate, slot(step.Variable), step.Size, step.Phase, int64(step.Memory))
+			code = numbers(code, instructionAllocate, slot(step.Variable), step.Size, step.PageOffset, int64(step.Memory))
 		case *Release:
-			code = numbers(code, instructionRelease, slot(step.Variable), step.Size, step.Phase, int64(step.Memory))
+			code = numbers(code, instructionRelease, slot(step.Variable), step.Size, step.PageOffset, int64(step.Memory))
 		case *Store:
 			var err error
-			if step.Imaginary {
+			if step.ByValue {
 				continue
 			}
 			code, err = w.store(code, step, files)
@@ -89,7 +89,7 @@ func (w *Writer) Write(rank int, seq int64, steps []Step) error {
 		}
 	}
 	files.steps = append(files.steps, code...)
-	return w.spend(len(code))
+	return w.countBuffered(len(code))
 }
 
 func numbers(code []byte, values ...int64) []byte {
@@ -125,7 +125,7 @@ func (w *Writer) call(code []byte, call *Call) []byte {
 	if call.Result != nil && call.Result.CType == "" {
 		result = call.Result.Variable
 	}
-	code = numbers(code, instructionCall, w.number(function), slot(result), slot(call.Until), slot(call.Keeper))
+	code = numbers(code, instructionCall, w.number(function), slot(result), slot(call.Until), slot(call.ListOwner))
 	return w.args(code, call.Args)
 }
 
@@ -204,15 +204,15 @@ func (w *Writer) copy(key copiedKey, files *rankFiles) (int64, error) {
 			return 0, err
 		}
 		files.data, files.dataSize = append(files.data, bytes...), files.dataSize+int64(len(bytes))
-		if err := w.spend(len(bytes)); err != nil {
+		if err := w.countBuffered(len(bytes)); err != nil {
 			return 0, err
 		}
 	}
 	return w.copied[key], nil
 }
 
-// spend keeps what is buffered for all ranks together within a constant, and no file open.
-func (w *Writer) spend(bytes int) error {
+// countBuffered keeps what is buffered for all ranks together within a constant, and no file open.
+func (w *Writer) countBuffered(bytes int) error {
 	const most = 8 << 20
 	w.buffered += bytes
 	if w.buffered < most {

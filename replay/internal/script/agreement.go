@@ -6,34 +6,34 @@ import (
 
 // collectiveCall is a collective call that some members have made.
 type collectiveCall struct {
-	pairing     *Pairing
-	members     int
-	signature   uint64
-	size        int64
-	flow        uint64
-	total, room int64
+	pairing         *Pairing
+	members         int
+	signature       uint64
+	size            int64
+	balance         uint64
+	total, capacity int64
 }
 
-// terms is what the members of a collective call must agree on.
-type terms struct {
+// collectiveArgs is what the members of a collective call must agree on.
+type collectiveArgs struct {
 	signature uint64
 	size      int64  // of one contribution, or -1 if this member does not know
-	flow      uint64 // what it sends minus what it receives, keyed by both ends
+	balance   uint64 // what it sends minus what it receives, keyed by both ends
 	// total is its part of what every member must have room for.
-	total, room int64
+	total, capacity int64
 }
 
 var errDisagreement = errors.New("its ranks disagree about the call, its root or its sizes")
 
 // enterCollective numbers a collective call in its group, and compares it with the other members'.
-func (r *rank) enterCollective(op *Op, group *Group, own terms) (Channel, error) {
+func (r *rank) enterCollective(op *Op, group *Group, own collectiveArgs) (Channel, error) {
 	channel := Channel{Scope: group.Scope, Tag: group.calls}
 	group.calls++
-	return channel, r.join(op, channel, group.Size(), own)
+	return channel, r.joinCollective(op, channel, group.Size(), own)
 }
 
-func (r *rank) join(op *Op, channel Channel, members int, own terms) error {
-	if r.partial[channel] {
+func (r *rank) joinCollective(op *Op, channel Channel, members int, own collectiveArgs) error {
+	if r.unmatchedCollectives[channel] {
 		r.note("calls that other ranks never answered are left out")
 		return errOmitted
 	}
@@ -42,17 +42,17 @@ func (r *rank) join(op *Op, channel Channel, members int, own terms) error {
 	}
 	g := r.collectives[channel]
 	if g == nil {
-		g = &collectiveCall{pairing: &Pairing{}, signature: own.signature, size: -1, room: own.room}
+		g = &collectiveCall{pairing: &Pairing{}, signature: own.signature, size: -1, capacity: own.capacity}
 		r.collectives[channel] = g
 	}
 	op.Matches = append(op.Matches, Match{Channel: channel, Pairing: g.pairing})
 	agreed := g.signature == own.signature && (min(g.size, own.size) < 0 || g.size == own.size)
-	g.members, g.size, g.flow = g.members+1, max(g.size, own.size), g.flow+own.flow
-	g.total, g.room = g.total+own.total, min(g.room, own.room)
-	agreed = agreed && g.total <= g.room
+	g.members, g.size, g.balance = g.members+1, max(g.size, own.size), g.balance+own.balance
+	g.total, g.capacity = g.total+own.total, min(g.capacity, own.capacity)
+	agreed = agreed && g.total <= g.capacity
 	if g.members == members {
 		delete(r.collectives, channel)
-		agreed = agreed && g.flow == 0
+		agreed = agreed && g.balance == 0
 	}
 	if !agreed {
 		return errDisagreement

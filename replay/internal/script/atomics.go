@@ -32,7 +32,7 @@ func (r *rank) defineSharedMemory(definition *schema.Event) {
 	if shared.Managed {
 		block.Memory = schema.MemoryManaged
 	}
-	if sane(block.Start) && block.Size > 0 && block.Size <= MaxBuffer {
+	if inAddressRange(block.Start) && block.Size > 0 && block.Size <= MaxBuffer {
 		r.objects[definition.Handle], r.Layers[schema.LayerDevice] = block, true
 		r.emit(op)
 	}
@@ -48,7 +48,7 @@ func (r *rank) lowerAtomic() error {
 		return err
 	}
 	a := Atomic{decoded, block, address - block.Start}
-	isInside, isAligned := sane(address) && a.Offset >= 0 && a.Offset <= block.Size-a.Size, a.Size&(a.Size-1) == 0 && address%a.Size == 0
+	isInside, isAligned := inAddressRange(address) && a.Offset >= 0 && a.Offset <= block.Size-a.Size, a.Size&(a.Size-1) == 0 && address%a.Size == 0
 	fitsKernel := a.Size >= 4 && a.Index >= 0 && a.Index < blockWidth
 	switch {
 	case !isInside || !isAligned:

@@ -8,27 +8,27 @@ import (
 
 // batch is an origin's accesses to one target that are not complete.
 type batch struct {
-	window *sharedWindow
-	held   map[int64]int // how many operations pin each address
-	ops    []*Op         // those that have a request too
-	closer *Link
-	writes map[*Exposure]*pendingWrites
+	window      *sharedWindow
+	pinCounts   map[int64]int // how many operations pin each address
+	ops         []*Op         // those that have a request too
+	completedBy *Link
+	writes      map[*Exposure]*pendingWrites
 }
 
 func newBatch(window *sharedWindow) *batch {
-	return &batch{window: window, held: map[int64]int{}, closer: &Link{}, writes: map[*Exposure]*pendingWrites{}}
+	return &batch{window: window, pinCounts: map[int64]int{}, completedBy: &Link{}, writes: map[*Exposure]*pendingWrites{}}
 }
 
-// hold keeps an access's buffers until the batch completes. It does not keep the operation, since
+// addToBatch keeps an access's buffers until the batch completes. It does not keep the operation, since
 // there may be millions.
-func (r *rank) hold(op *Op, pending *batch) {
-	op.Needs = append(op.Needs, pending.closer)
+func (r *rank) addToBatch(op *Op, pending *batch) {
+	op.Needs = append(op.Needs, pending.completedBy)
 	r.pin(op)
 	pinnedAddresses(op, func(address int64) {
 		pinned, _ := r.pinned.Find(address, address+1)
-		pending.held[pinned.Low]++
+		pending.pinCounts[pinned.Low]++
 	})
-	op.holder = pending.closer
+	op.batchCompletedBy = pending.completedBy
 }
 
 // add lists an access that has a request, in place of those that a wait has completed.
@@ -37,13 +37,13 @@ func (b *batch) add(op *Op) {
 		b.ops = slices.DeleteFunc(b.ops, func(earlier *Op) bool { return !earlier.pinned })
 		b.ops = slices.Grow(b.ops, len(b.ops))
 	}
-	b.ops, op.Needs = append(b.ops, op), append(op.Needs, b.closer)
+	b.ops, op.Needs = append(b.ops, op), append(op.Needs, b.completedBy)
 }
 
 // completeLocally hands back the batch's buffers.
 func (r *rank) completeLocally(op *Op, pending *batch) {
-	for address, holders := range pending.held {
-		r.pinned.release(address, holders)
+	for address, references := range pending.pinCounts {
+		r.pinned.release(address, references)
 	}
 	for _, access := range pending.ops {
 		r.unpin(access)
@@ -51,8 +51,8 @@ func (r *rank) completeLocally(op *Op, pending *batch) {
 			r.flushed[access.Seq] = true
 		}
 	}
-	clear(pending.held)
-	pending.closer.Op, pending.closer, pending.ops = op, &Link{}, nil
+	clear(pending.pinCounts)
+	pending.completedBy.Op, pending.completedBy, pending.ops = op, &Link{}, nil
 }
 
 // completeRemotely notes that the batch's writes are due at their target.

@@ -38,8 +38,8 @@ type Buffer struct {
 	Shared bool
 	// ByValue stands for an argument or a result that is not in memory. Its address is made up.
 	ByValue bool
-	// Mirror is the same part of the caller's own copy, by which SHMEM names remote memory.
-	Mirror *Buffer
+	// LocalCopy is the same part of the caller's own copy, by which SHMEM names remote memory.
+	LocalCopy *Buffer
 }
 
 // At returns one of its segments.

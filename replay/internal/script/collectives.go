@@ -70,7 +70,7 @@ func (o *Op) Neighbours() (to, from []int64) {
 }
 
 func (r *rank) collective(op *Op) error {
-	if err := r.on(op, ClassComm); err != nil {
+	if err := r.setObject(op, ClassComm); err != nil {
 		return err
 	}
 	isInRootsGroup := op.Group.IsInter() && (op.Peer == schema.NoPeer || op.Peer == schema.ThisRoot)
@@ -88,7 +88,7 @@ func (r *rank) collective(op *Op) error {
 	if err != nil {
 		return err
 	}
-	if _, err := r.enterCollective(op, op.Group, r.termsOf(op)); err != nil {
+	if _, err := r.enterCollective(op, op.Group, r.collectiveArgsOf(op)); err != nil {
 		return err
 	}
 	if op.Operator == schema.OperatorUser {
@@ -97,7 +97,7 @@ func (r *rank) collective(op *Op) error {
 	if lower.IsBarrier(op.Operation, false) && len(op.Group.Members()) == len(r.Processes) {
 		r.barriers++
 	}
-	r.prepare(op, op.Seq)
+	r.chooseFills(op, op.Seq)
 	if op.Operation.Takes(schema.RoleRequest) {
 		r.addRequest(op)
 	}
@@ -170,7 +170,7 @@ func (r *rank) segmented(op *Op, recorded schema.Buffer, count int64, counts sch
 		}
 		buffer.Listed[i] = segment
 	}
-	return buffer, r.place(op, buffer)
+	return buffer, r.locateBuffer(op, buffer)
 }
 
 // setOperands gives a reduction's buffers the one count and type that the call has.
@@ -183,7 +183,7 @@ func (r *rank) setOperands(op *Op) (err error) {
 	}
 	recv.Count, recv.Type = send.Count, send.Type
 	if op.Operation.Variant == schema.VariantReduceScatter {
-		recv.Count, send.Count = c.Recv.Count, product(c.Recv.Count, int64(len(group.Members())))
+		recv.Count, send.Count = c.Recv.Count, saturatingProduct(c.Recv.Count, int64(len(group.Members())))
 		if shares := op.Args[schema.RoleShares]; op.Operation.Takes(schema.RoleShares) {
 			send.Count = 0
 			if len(shares) != len(group.Members()) {
@@ -221,9 +221,9 @@ func (r *rank) setOperands(op *Op) (err error) {
 	return err
 }
 
-// termsOf returns what the members must agree on, since a library need not notice if they do not.
-func (r *rank) termsOf(op *Op) terms {
-	own, inter := terms{size: -1, signature: uint64(op.Operator)}, op.Group.IsInter()
+// collectiveArgsOf returns what the members must agree on, since a library need not notice if they do not.
+func (r *rank) collectiveArgsOf(op *Op) collectiveArgs {
+	own, inter := collectiveArgs{size: -1, signature: uint64(op.Operator)}, op.Group.IsInter()
 	if !inter {
 		own.signature += r.hash(op.Peer) + r.hash(op.Args[schema.RoleShares]...)
 	}
@@ -243,16 +243,16 @@ func (r *rank) termsOf(op *Op) terms {
 	self, peers := int64(r.index), op.Group.Peers()
 	for i, peer := range to {
 		if op.Send != nil && peer >= 0 && peers[peer] != self {
-			own.flow += r.hash(self, peers[peer], op.Send.At(min(int64(i), op.Send.Repeat-1)).Size())
+			own.balance += r.hash(self, peers[peer], op.Send.At(min(int64(i), op.Send.Repeat-1)).Size())
 		}
 	}
 	for i, peer := range from {
 		switch {
 		case op.Recv == nil || peer < 0:
 		case peers[peer] != self:
-			own.flow -= r.hash(peers[peer], self, op.Recv.At(int64(i)).Size())
+			own.balance -= r.hash(peers[peer], self, op.Recv.At(int64(i)).Size())
 		case op.Send != nil && len(op.Group.Sources) == 0 && op.Recv.At(int64(i)).Size() != op.Send.At(min(peer, op.Send.Repeat-1)).Size():
-			own.flow++
+			own.balance++
 		}
 	}
 	return own

@@ -37,7 +37,7 @@ func (r *rank) undefine(handle int64) {
 		r.stopSnapshots(handle, exposure)
 	}
 	switch {
-	case object == nil || object.dead || object.Made.Op == nil:
+	case object == nil || object.isFreed || object.Made.Op == nil:
 	case object.Class == ClassType:
 		op := r.newOp(schema.Lookup("MPI_Type_free"))
 		op.free(object)
@@ -57,7 +57,7 @@ func (r *rank) undefine(handle int64) {
 // object returns a live object of the class, and makes the operation depend on it.
 func (r *rank) object(op *Op, handle int64, class Class) *Object {
 	object := r.objects[handle]
-	if object == nil || object.dead || object.Class != class {
+	if object == nil || object.isFreed || object.Class != class {
 		return nil
 	}
 	// A trace does not say which wait ended MPI_Comm_idup.
@@ -65,7 +65,7 @@ func (r *rank) object(op *Op, handle int64, class Class) *Object {
 	isStillBeingMade := maker != nil && maker.Request != nil && r.request(maker.Seq) == maker.Request
 	if class == ClassComm && isStillBeingMade {
 		wait := r.newOp(schema.Lookup("MPI_Wait"))
-		r.end(wait, maker.Seq)
+		r.completeRequest(wait, maker.Seq)
 		r.emit(wait)
 	}
 	op.need(object)

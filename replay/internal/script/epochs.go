@@ -9,8 +9,8 @@ import (
 // epoch is the calls that open and close one.
 type epoch struct{ open, close Link }
 
-// within makes the operation depend on the epoch in which it accesses a target.
-func (w *window) within(op *Op, target int64) error {
+// needEpoch makes the operation depend on the epoch in which it accesses a target.
+func (w *window) needEpoch(op *Op, target int64) error {
 	for _, e := range []*epoch{w.locks[target], w.locks[schema.Any], w.access, w.fence} {
 		if e != nil {
 			w.fenced, op.Needs = e == w.fence, append(op.Needs, &e.open, &e.close)
@@ -21,7 +21,7 @@ func (w *window) within(op *Op, target int64) error {
 }
 
 func (r *rank) synchronise(op *Op) (err error) {
-	if err := r.on(op, ClassWindow); err != nil {
+	if err := r.setObject(op, ClassWindow); err != nil {
 		return err
 	}
 	w, variant := op.On.window, op.Operation.Variant
@@ -38,7 +38,7 @@ func (r *rank) synchronise(op *Op) (err error) {
 	}
 	switch variant {
 	case schema.VariantFence:
-		if _, err := r.enterCollective(op, op.Group, terms{}); err != nil {
+		if _, err := r.enterCollective(op, op.Group, collectiveArgs{}); err != nil {
 			return err
 		}
 		w.barriers = -1
@@ -47,18 +47,18 @@ func (r *rank) synchronise(op *Op) (err error) {
 		}
 		w.fence = &epoch{open: Link{op}}
 	case schema.VariantLock:
-		w.locks[op.Peer] = opened(op)
+		w.locks[op.Peer] = openEpoch(op)
 	case schema.VariantUnlock:
-		err = w.locks[op.Peer].closed(op)
+		err = w.locks[op.Peer].closeWith(op)
 		delete(w.locks, op.Peer)
 	case schema.VariantStart:
-		w.access, err = opened(op), r.matchEpochs(op, Receives)
+		w.access, err = openEpoch(op), r.matchEpochs(op, Receives)
 	case schema.VariantPost:
-		w.exposure, err = opened(op), r.matchEpochs(op, Sends)
+		w.exposure, err = openEpoch(op), r.matchEpochs(op, Sends)
 	case schema.VariantComplete:
-		w.access, err = nil, w.access.closed(op)
+		w.access, err = nil, w.access.closeWith(op)
 	case schema.VariantWait:
-		w.exposure, err = nil, w.exposure.closed(op)
+		w.exposure, err = nil, w.exposure.closeWith(op)
 	default:
 		for target, e := range w.locks {
 			if target == op.Peer || min(target, op.Peer) == schema.Any {
@@ -88,13 +88,13 @@ func (r *rank) completeAccesses(op *Op, w *window) {
 	}
 }
 
-func opened(op *Op) *epoch {
+func openEpoch(op *Op) *epoch {
 	e := &epoch{open: Link{op}}
 	op.Needs = append(op.Needs, &e.close)
 	return e
 }
 
-func (e *epoch) closed(op *Op) error {
+func (e *epoch) closeWith(op *Op) error {
 	if e == nil {
 		return errors.New("it ends an epoch that never began")
 	}

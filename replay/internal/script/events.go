@@ -56,7 +56,7 @@ func (r *rank) next() bool {
 		} else if err != nil {
 			r.fail(err)
 		} else {
-			r.take(event)
+			r.addEvent(event)
 		}
 	}
 	r.call = r.queue[0]
@@ -95,16 +95,16 @@ func (r *rank) stillOpen() []*call {
 	return slices.DeleteFunc(calls, func(c *call) bool { return c.detached })
 }
 
-func (r *rank) take(event *schema.Event) {
+func (r *rank) addEvent(event *schema.Event) {
 	if event.Operation.Kind == schema.KindDefinition {
-		r.takeDefinition(event)
+		r.addDefinition(event)
 		return
 	}
 	c := r.open[event.Seq]
 	switch {
 	case event.Phase&schema.PhaseEntry != 0:
 		r.detachOvertaken(event.Thread)
-		c, r.spent = cmp.Or(r.spent, &call{}), nil
+		c, r.spareCall = cmp.Or(r.spareCall, &call{}), nil
 		snapshots := c.Snapshots[:0]
 		*c = call{Event: *event}
 		c.Snapshots = append(snapshots, event.Snapshots...)
@@ -118,7 +118,7 @@ func (r *rank) take(event *schema.Event) {
 	default:
 		c.Snapshots = append(c.Snapshots, event.Snapshots...)
 	}
-	mustNotBlock := r.crossed && !r.surveying && c.Operation.Kind == schema.KindCollective
+	mustNotBlock := r.collectivesOverlap && !r.surveying && c.Operation.Kind == schema.KindCollective
 	if mustNotBlock && event.Phase&schema.PhaseEntry != 0 {
 		r.postNonblocking(c)
 		if c.detached && event.Phase == schema.PhaseWhole {
@@ -152,9 +152,9 @@ func (r *rank) awaitIfComplete(c *call) {
 	}
 }
 
-// takeDefinition gives a definition to the call that made it. One that comes before a call stands
+// addDefinition gives a definition to the call that made it. One that comes before a call stands
 // in the queue by itself.
-func (r *rank) takeDefinition(event *schema.Event) {
+func (r *rank) addDefinition(event *schema.Event) {
 	var maker *call
 	for _, c := range r.open {
 		isInnermost := maker == nil || c.Seq > maker.Seq
@@ -185,7 +185,7 @@ func (r *rank) detachOvertaken(thread int64) {
 		} else if c.Thread != thread && c.Operation.Kind == schema.KindMessage {
 			r.postNonblocking(c)
 		}
-		r.crossed = r.crossed || c.Thread != thread && c.Operation.Kind == schema.KindCollective && c.Operation.Layer == schema.LayerMPI
+		r.collectivesOverlap = r.collectivesOverlap || c.Thread != thread && c.Operation.Kind == schema.KindCollective && c.Operation.Layer == schema.LayerMPI
 	}
 }
 

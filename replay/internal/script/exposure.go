@@ -24,9 +24,9 @@ type Exposure struct {
 	accessesAtSnapshot int64 // how many its rank had made by its last window snapshot
 
 	// Memory that UCP maps.
-	mapped  bool
-	open    int // how many batches have accessed it and are not complete
-	touches map[int]*touches
+	mapped     bool
+	open       int // how many batches have accessed it and are not complete
+	usesByRank map[int]*mappingUses
 }
 
 // pendingWrites is writes of one origin that the target's snapshots may not have caught up with.
@@ -40,7 +40,7 @@ type pendingWrites struct {
 
 const notComplete = math.MaxInt64
 
-func (u *Usage) touches(low, high int64) bool { return u.Accessed && u.low < high && low < u.high }
+func (u *Usage) overlaps(low, high int64) bool { return u.Accessed && u.low < high && low < u.high }
 
 func (e *Exposure) isWritten(low, high int64) bool {
 	return slices.ContainsFunc(e.writes, func(f *pendingWrites) bool { return f.Overlaps(low, high) })
@@ -67,16 +67,16 @@ func (e *Exposure) forgetSeenWrites(whole bool, c *call, now int64, together boo
 
 // expose makes memory accessible. The definition may be nil if there is none of it.
 func (r *rank) expose(op *Op, window *Object, definition *schema.Event, size int64, allocated bool) (*Exposure, error) {
-	r.exposing++
-	key := [2]int64{int64(r.index), r.exposing}
+	r.exposureCount++
+	key := [2]int64{int64(r.index), r.exposureCount}
 	if op.Operation.Layer == schema.LayerSHMEM {
 		key = [2]int64{-1, int64(window.group.Scope)}
 	}
 	if r.usages[key] == nil {
-		r.usages[key] = &Usage{grain: 8}
+		r.usages[key] = &Usage{granularity: 8}
 	}
-	exposure := &Exposure{Rank: r.index, Number: r.exposing, Size: size, Unit: 1, Allocated: allocated, Made: Link{op}, Usage: r.usages[key],
-		window: window, shadow: map[int64]int64{}, accessesAtSnapshot: r.released}
+	exposure := &Exposure{Rank: r.index, Number: r.exposureCount, Size: size, Unit: 1, Allocated: allocated, Made: Link{op}, Usage: r.usages[key],
+		window: window, shadow: map[int64]int64{}, accessesAtSnapshot: r.accessCount}
 	op.Exposure = exposure
 	if size == 0 {
 		return exposure, nil
@@ -94,13 +94,13 @@ func (r *rank) expose(op *Op, window *Object, definition *schema.Event, size int
 		if err := r.addBlock(whole.Block, definition, size); err != nil {
 			return nil, err
 		}
-	} else if err := r.place(op, whole); err != nil {
+	} else if err := r.locateBuffer(op, whole); err != nil {
 		return nil, err
 	}
 	exposure.Block = whole.Block
 	untouched := !r.exposed.Overlaps(whole.Bounds()) && !r.pinned.Overlaps(whole.Bounds())
 	r.exposures[definition.Handle] = exposure
-	r.exposed.add(Range{Low: exposure.Start, High: exposure.Start + size, holders: 1})
+	r.exposed.add(Range{Low: exposure.Start, High: exposure.Start + size, references: 1})
 	if !allocated && untouched {
 		r.initialise(exposure)
 		r.storeFromSnapshots(true)
@@ -131,7 +131,7 @@ func (r *rank) unexpose(exposure *Exposure) error {
 
 // noteAccess validates the remote side of an access, and notes it for the target.
 func (r *rank) noteAccess(op *Op, exposure *Exposure, target *Buffer, pending *batch, early bool) error {
-	if !sane(target.Address) || !target.Type.Layout.Fits(target.Count) {
+	if !inAddressRange(target.Address) || !target.Type.Layout.Fits(target.Count) {
 		return errImpossibleBuffer
 	}
 	low, high := target.Bounds()
@@ -190,10 +190,10 @@ func (u *Usage) add(op *Op, target *Buffer, low, high int64, early bool) {
 		u.Element = nil
 	}
 	u.low, u.high = min(u.low, low), max(u.high, high)
-	u.Numeric, u.early = u.Numeric || op.Calculates() || target == op.Signal, u.early || early
+	u.Numeric, u.accessedEarly = u.Numeric || op.Calculates() || target == op.Signal, u.accessedEarly || early
 	alignment := low | 1
 	if element != nil {
 		alignment = low | element.Size
 	}
-	u.grain = min(u.grain, alignment&-alignment)
+	u.granularity = min(u.granularity, alignment&-alignment)
 }

@@ -13,8 +13,8 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// facts is what a survey learns.
-type facts struct {
+// surveyResults is what a survey learns.
+type surveyResults struct {
 	// outcomes has a row for each event, and so is a file: it says how wildcards and cancellations ended.
 	outcomes    *os.File
 	firstRows   []int64
@@ -22,26 +22,26 @@ type facts struct {
 	cancels     map[int]bool // the ranks that cancelled anything
 	selfSends   map[int]bool
 	usages      map[[2]int64]*Usage
-	// crossed says that a thread overtook a collective call. All ranks must then make theirs without waiting.
-	crossed    bool
-	incomplete bool
-	unmatched  map[half]bool
-	partial    map[Channel]bool // collective calls that some member never made
+	// collectivesOverlap says that a thread overtook a collective call. All ranks must then make theirs without waiting.
+	collectivesOverlap   bool
+	incomplete           bool
+	unmatched            map[messageEnd]bool
+	unmatchedCollectives map[Channel]bool // collective calls that some member never made
 }
 
 // Usage is what other ranks do with some exposed memory.
 type Usage struct {
-	Accessed  bool
-	Element   *datatype.Element // that they move or calculate with, if it is always the same
-	Numeric   bool              // they calculate with it
-	Watched   bool              // the target waits for values in it
-	grain     int64             // the smallest element that they write
-	low, high int64             // the offsets that they reach
-	early     bool              // some access is not ordered after the target's first chance to store
+	Accessed      bool
+	Element       *datatype.Element // that they move or calculate with, if it is always the same
+	Numeric       bool              // they calculate with it
+	Watched       bool              // the target waits for values in it
+	granularity   int64             // the smallest element that they write
+	low, high     int64             // the offsets that they reach
+	accessedEarly bool              // some access is not ordered after the target's first chance to store
 }
 
-// half is one side of a message. Request is 0 unless it was persistent.
-type half struct {
+// messageEnd is one side of a message. Request is 0 unless it was persistent.
+type messageEnd struct {
 	rank         int
 	seq, request int64
 	side         Side
@@ -49,15 +49,15 @@ type half struct {
 
 // backlog is the sends of a channel that no receive has met yet, or the other way round.
 type backlog struct {
-	sends []half
-	owed  int
+	sends    []messageEnd
+	receives int
 }
 
 const outcomeSize = 24
 
-func (f *facts) open(scratch string, processes []*schema.Process) (err error) {
-	*f = facts{cancels: map[int]bool{}, selfSends: map[int]bool{}, usages: map[[2]int64]*Usage{},
-		unmatched: map[half]bool{}, partial: map[Channel]bool{}, firstRows: []int64{0}}
+func (f *surveyResults) open(scratch string, processes []*schema.Process) (err error) {
+	*f = surveyResults{cancels: map[int]bool{}, selfSends: map[int]bool{}, usages: map[[2]int64]*Usage{},
+		unmatched: map[messageEnd]bool{}, unmatchedCollectives: map[Channel]bool{}, firstRows: []int64{0}}
 	for i, process := range processes {
 		f.firstRows = append(f.firstRows, f.firstRows[i]+process.Rows.Events+1)
 		f.eventLimits = append(f.eventLimits, math.MaxInt64)
@@ -94,7 +94,7 @@ func (r *rank) outcome(seq int64) (completion schema.Completion, known bool) {
 }
 
 // countMessage pairs the messages of a job that did not finish, to find those whose other half is missing.
-func (p *pass) countMessage(channel Channel, one half) (matched bool) {
+func (p *pass) countMessage(channel Channel, one messageEnd) (matched bool) {
 	if !p.surveying || !p.incomplete {
 		return true
 	}
@@ -104,16 +104,16 @@ func (p *pass) countMessage(channel Channel, one half) (matched bool) {
 		p.channels[channel] = queue
 	}
 	switch {
-	case one.side == Sends && queue.owed > 0:
-		queue.owed, matched = queue.owed-1, true
+	case one.side == Sends && queue.receives > 0:
+		queue.receives, matched = queue.receives-1, true
 	case one.side == Sends:
 		queue.sends = append(queue.sends, one)
 	case len(queue.sends) > 0:
 		queue.sends, matched = queue.sends[1:], true
 	default:
-		queue.owed++
+		queue.receives++
 	}
-	if queue.owed == 0 && len(queue.sends) == 0 {
+	if queue.receives == 0 && len(queue.sends) == 0 {
 		delete(p.channels, channel)
 	}
 	return matched
@@ -121,10 +121,10 @@ func (p *pass) countMessage(channel Channel, one half) (matched bool) {
 
 func (p *pass) findUnmatched() {
 	for channel := range p.collectives {
-		p.partial[channel] = true
+		p.unmatchedCollectives[channel] = true
 	}
 	for _, r := range p.ranks {
-		for _, one := range slices.SortedFunc(maps.Keys(r.receiving), func(a, b half) int { return int(a.seq - b.seq) }) {
+		for _, one := range slices.SortedFunc(maps.Keys(r.receiving), func(a, b messageEnd) int { return int(a.seq - b.seq) }) {
 			if op := r.receiving[one]; op.Source < 0 || op.SourceTag == schema.Any || !p.countMessage(r.incoming(op), one) {
 				p.unmatched[one] = true
 			}

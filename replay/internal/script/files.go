@@ -97,13 +97,13 @@ func (r *rank) openFile(op *Op) error {
 	definition := r.call.definition(schema.DefineFile)
 	if definition == nil {
 		return ErrUnmodelled
-	} else if err := r.on(op, ClassComm); err != nil || op.Group.IsInter() {
+	} else if err := r.setObject(op, ClassComm); err != nil || op.Group.IsInter() {
 		return unknown("a communicator")
 	}
 	// The file may be left from a part of the job that is not replayed, or may have been made by another program.
 	mode := schema.FileMode(definition.Arg(schema.RoleMode)) &^ schema.ModeExclusive
 	op.Args = Args{schema.RoleMode: {int64(mode)}}
-	channel, err := r.enterCollective(op, op.Group, terms{signature: uint64(mode)})
+	channel, err := r.enterCollective(op, op.Group, collectiveArgs{signature: uint64(mode)})
 	if err != nil {
 		return err
 	}
@@ -147,16 +147,16 @@ func (r *rank) accessFile(op *Op) (err error) {
 	}
 	if err != nil {
 		return err
-	} else if op.Displacement < 0 || product(op.Displacement, op.View.Unit.Layout.Size) > maxFileOffset {
+	} else if op.Displacement < 0 || saturatingProduct(op.Displacement, op.View.Unit.Layout.Size) > maxFileOffset {
 		return errImpossibleOffset
 	}
 	if op.IsCollectiveAccess() {
-		if _, err := r.enterCollective(op, op.Group, terms{}); err != nil {
+		if _, err := r.enterCollective(op, op.Group, collectiveArgs{}); err != nil {
 			return err
 		}
 	}
 	op.Needs = append(op.Needs, &op.View.set)
-	r.prepare(op, c.Seq)
+	r.chooseFills(op, c.Seq)
 	if op.Operation.Form == schema.FormNonblocking {
 		r.addRequest(op)
 		if !op.Operation.Takes(schema.RoleRequest) {
@@ -179,12 +179,12 @@ func (r *rank) endSplit(op *Op) error {
 		return errors.New("it ends another call than the one that began")
 	}
 	op.On.open.split = nil
-	r.end(op, begun.Seq)
+	r.completeRequest(op, begun.Seq)
 	return nil
 }
 
 func (r *rank) controlFile(op *Op) (err error) {
-	own := terms{}
+	own := collectiveArgs{}
 	switch op.Operation.Variant {
 	case schema.VariantPlain:
 		return errOmitted // it sets hints

@@ -48,8 +48,8 @@ func (r *rank) definePredefined(definition *schema.Event) {
 	}
 }
 
-// on sets the object that the call is made on.
-func (r *rank) on(op *Op, class Class) error {
+// setObject sets the object that the call is made on.
+func (r *rank) setObject(op *Op, class Class) error {
 	op.On = r.object(op, r.call.Object, class)
 	if op.On == nil {
 		return unknown("a communicator or window")
@@ -73,11 +73,11 @@ func (r *rank) barrierGroup() *Group {
 
 func (r *rank) createComm(op *Op) (err error) {
 	c := r.call
-	bridges := c.Operation.Name == "MPI_Intercomm_create"
-	if c.Operation.Variant == schema.VariantBridge && !bridges {
+	createsIntercomm := c.Operation.Name == "MPI_Intercomm_create"
+	if c.Operation.Variant == schema.VariantBridge && !createsIntercomm {
 		return errUnsupported
 	}
-	if err := r.on(op, ClassComm); err != nil {
+	if err := r.setObject(op, ClassComm); err != nil {
 		return err
 	}
 	definition := c.definition(schema.DefineComm)
@@ -89,7 +89,7 @@ func (r *rank) createComm(op *Op) (err error) {
 		op.Members = op.MadeGroup.Members()
 	}
 	group := op.MadeGroup
-	if err := r.identify(op, definition, bridges); err != nil {
+	if err := r.identify(op, definition, createsIntercomm); err != nil {
 		return err
 	}
 	if err := setTopology(op); err != nil {
@@ -107,25 +107,25 @@ func (r *rank) createComm(op *Op) (err error) {
 
 // identify matches the call that makes a communicator with the other members', and gives that its scope. The parent
 // is the call's place on the communicator that it is made on, so that no definition can make two change places.
-func (r *rank) identify(op *Op, definition *schema.Event, bridges bool) error {
+func (r *rank) identify(op *Op, definition *schema.Event, createsIntercomm bool) error {
 	group := op.MadeGroup
-	if !bridges && op.Name() != "MPI_Comm_create_group" {
-		channel, err := r.enterCollective(op, op.Group, terms{})
+	if !createsIntercomm && op.Name() != "MPI_Comm_create_group" {
+		channel, err := r.enterCollective(op, op.Group, collectiveArgs{})
 		if group != nil {
 			group.Scope = lower.Siblings{}.Identify(definition, r.scope(int64(channel.Scope), channel.Tag), 0)
 		}
 		return err
 	}
-	if group == nil || bridges && !group.IsInter() {
+	if group == nil || createsIntercomm && !group.IsInter() {
 		return errOmitted
 	}
-	group.Scope = r.roots.Identify(definition, 0, 0)
-	_, err := r.enterCollective(op, group, terms{})
+	group.Scope = r.siblings.Identify(definition, 0, 0)
+	_, err := r.enterCollective(op, group, collectiveArgs{})
 	return err
 }
 
 func (r *rank) freeComm(op *Op) error {
-	if r.on(op, ClassComm) != nil || op.On.Name != "" {
+	if r.setObject(op, ClassComm) != nil || op.On.Name != "" {
 		return errOmitted
 	}
 	op.free(op.On)

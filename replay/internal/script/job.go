@@ -18,9 +18,9 @@ type Job struct {
 	Trace     *schema.Trace
 	Processes []*schema.Process // by rank
 	Payloads  []*schema.Payloads
-	// Cautious makes no store into exposed memory while any write to it is under way. A write that
+	// SkipsStoresDuringWrites makes no store into exposed memory while any write to it is under way. A write that
 	// landed in the wrong place would otherwise be taken for the target's.
-	Cautious bool
+	SkipsStoresDuringWrites bool
 	// Until, if it is set, is the Unix time after which only a few more calls are read, as if the job were then killed.
 	Until int64
 
@@ -36,7 +36,7 @@ type Job struct {
 
 	seed     maphash.Seed
 	lowering *lower.Job
-	facts
+	surveyResults
 }
 
 // Survey reads the job once, to learn what only its later events tell. The operations that it shows
@@ -75,11 +75,11 @@ func (j *Job) Close() {
 // pass is one reading of the job.
 type pass struct {
 	*Job
-	surveying bool
-	visit     func(*Op) error
-	err       error
-	shown     int // operations so far
-	late      int // calls since Until
+	surveying       bool
+	visit           func(*Op) error
+	err             error
+	emitted         int // operations so far
+	callsSinceUntil int // calls since Until
 
 	ranks        []*rank
 	ready        byTime
@@ -163,8 +163,8 @@ func (p *pass) stopIfLate(next *rank) {
 	if !p.surveying || p.Until == 0 || next.time <= p.Until {
 		return
 	}
-	p.late++
-	if p.late == p.callsAfterUntil() {
+	p.callsSinceUntil++
+	if p.callsSinceUntil == p.callsAfterUntil() {
 		for _, r := range p.ranks {
 			p.eventLimits[r.index] = r.eventsRead
 		}
@@ -198,8 +198,8 @@ func (p *pass) fail(err error) {
 
 func (p *pass) emit(op *Op) {
 	if !p.surveying {
-		p.shown++
-		op.Number = p.shown
+		p.emitted++
+		op.Number = p.emitted
 		p.pair(op)
 	}
 	if p.err == nil {

@@ -7,43 +7,43 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// Leftovers returns calls that free what some operations make and none of them frees, because the job did not or was not
+// FreeLeftovers returns calls that free what some operations make and none of them frees, because the job did not or was not
 // read that far. A program that repeats them would otherwise run out of communicators or memory.
-func Leftovers(ops []*Op) []*Op {
+func FreeLeftovers(ops []*Op) []*Op {
 	var requests, shared, others []*Op
 	busy := windowsInAnEpoch(ops)
 	for _, op := range slices.Backward(ops) {
 		request := op.Request
 		isInactive := request != nil && request.Persistent && request.run == nil
 		if isInactive && request.Freed.Op == nil {
-			requests = append(requests, freeing(op, "MPI_Request_free", request))
+			requests = append(requests, newFreeCall(op, "MPI_Request_free", request))
 		}
 		made := op.Made
-		if made == nil || made.dead || made.Name != "" {
+		if made == nil || made.isFreed || made.Name != "" {
 			continue
 		}
 		switch inMPI := op.Operation.Layer == schema.LayerMPI; {
 		case made.Class == ClassWindow && busy[made.group.Scope]:
 		case made.Class == ClassWindow && inMPI:
-			shared = append(shared, freeing(op, "MPI_Win_free", made))
+			shared = append(shared, newFreeCall(op, "MPI_Win_free", made))
 		case made.Class == ClassWindow:
-			shared = append(shared, freeing(op, "shmem_free", made))
+			shared = append(shared, newFreeCall(op, "shmem_free", made))
 		case made.Class == ClassFile:
-			shared = append(shared, freeing(op, "MPI_File_close", made))
+			shared = append(shared, newFreeCall(op, "MPI_File_close", made))
 		case made.Class == ClassComm && inMPI && op.MadeGroup != nil:
-			others = append(others, freeing(op, "MPI_Comm_free", made))
+			others = append(others, newFreeCall(op, "MPI_Comm_free", made))
 		case made.Class == ClassType:
-			others = append(others, freeing(op, "MPI_Type_free", made))
+			others = append(others, newFreeCall(op, "MPI_Type_free", made))
 		case made.Class == ClassBlock && inMPI && len(busy) == 0:
-			others = append(others, freeing(op, "MPI_Free_mem", made))
+			others = append(others, newFreeCall(op, "MPI_Free_mem", made))
 		case op.Operation == schema.DefineAllocation && len(busy) == 0:
-			others = append(others, freeing(op, schema.Undefine.Name, made))
+			others = append(others, newFreeCall(op, schema.Undefine.Name, made))
 		}
 	}
 	return slices.Concat(requests, shared, others)
 }
 
-func freeing(maker *Op, function string, object *Object) *Op {
+func newFreeCall(maker *Op, function string, object *Object) *Op {
 	op := &Op{Rank: maker.Rank, Seq: maker.Seq, Operation: schema.Lookup(function), Freed: object}
 	if object.group != nil {
 		op.On, op.Group, op.File = object, maker.Group, maker.File
@@ -57,7 +57,7 @@ func windowsInAnEpoch(ops []*Op) map[lowered.Scope]bool {
 	busy := map[lowered.Scope]bool{}
 	for _, op := range ops {
 		isOnWindow := op.On != nil && op.On.window != nil && op.Operation.Layer == schema.LayerMPI
-		if !isOnWindow || op.On.dead {
+		if !isOnWindow || op.On.isFreed {
 			continue
 		}
 		w := op.On.window

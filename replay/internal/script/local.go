@@ -21,7 +21,7 @@ func (r *rank) convert(op *Op) (err error) {
 	} else if _, packed := op.Converted(); packed.Type.Layout.Extent != 1 || packed.Type.Layout.Size != 1 {
 		return errImpossibleBuffer
 	}
-	r.prepare(op, op.Seq)
+	r.chooseFills(op, op.Seq)
 	return nil
 }
 
@@ -63,7 +63,7 @@ func (r *rank) local(op *Op) (err error) {
 	op.Flags = 0
 	if op.Operation.Variant == schema.VariantReduce {
 		send.Count, send.Type = recv.Count, recv.Type
-	} else if err := r.on(op, ClassComm); err != nil {
+	} else if err := r.setObject(op, ClassComm); err != nil {
 		return err
 	}
 	op.Send, err = r.buffer(op, send, 1)
@@ -74,9 +74,9 @@ func (r *rank) local(op *Op) (err error) {
 	if err != nil {
 		return err
 	}
-	r.prepare(op, op.Seq)
+	r.chooseFills(op, op.Seq)
 	if op.Operation.Variant == schema.VariantReduce {
-		r.fill(op.Recv, r.recorded(op.Recv, op.Seq, schema.SideCompare, isFirstSight))
+		r.chooseFill(op.Recv, r.recorded(op.Recv, op.Seq, schema.SideCompare, isInitialSnapshot))
 		return checkOperator(op)
 	}
 	packed := op.Recv

@@ -36,8 +36,8 @@ type Pairing struct {
 
 // openPairings is the pairings of a channel that an operation may still join.
 type openPairings struct {
-	list         []*Pairing
-	sent, gotten int
+	list           []*Pairing
+	sent, received int
 }
 
 // pair gives each match of an operation its pairing.
@@ -61,19 +61,19 @@ func (p *pass) nextPairing(channel Channel, side Side) *Pairing {
 		open = &openPairings{}
 		p.pairings[channel] = open
 	}
-	turn := open.gotten
+	turn := open.received
 	switch side {
 	case Sends:
 		turn, open.sent = open.sent, open.sent+1
 	case Receives:
-		open.gotten++
+		open.received++
 	}
 	if turn == len(open.list) {
 		open.list = append(open.list, &Pairing{})
 	}
 	pairing := open.list[turn]
-	if open.sent > 0 && open.gotten > 0 {
-		open.list, open.sent, open.gotten = open.list[1:], open.sent-1, open.gotten-1
+	if open.sent > 0 && open.received > 0 {
+		open.list, open.sent, open.received = open.list[1:], open.sent-1, open.received-1
 	}
 	if len(open.list) == 0 {
 		delete(p.pairings, channel)

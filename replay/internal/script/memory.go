@@ -20,38 +20,38 @@ const madeUpStart = -maxAddress
 
 // memory is what a rank knows of its own.
 type memory struct {
-	blocks      []*Object           // that are alive, by address
-	exposures   map[int64]*Exposure // by the handle of their allocation
-	exposed     Ranges
-	pinned      Ranges // that pending operations own
-	madeUpBytes int64
-	madeUpSeq   int64   // the call that last took some
-	recent      [64]*Op // operations whose sources the recorder may still be watching
-	exposing    int64
+	blocks        []*Object           // that are alive, by address
+	exposures     map[int64]*Exposure // by the handle of their allocation
+	exposed       Ranges
+	pinned        Ranges // that pending operations own
+	madeUpBytes   int64
+	madeUpSeq     int64   // the call that last took some
+	recent        [64]*Op // operations whose sources the recorder may still be watching
+	exposureCount int64
 }
 
-func sane(values ...int64) bool {
+func inAddressRange(values ...int64) bool {
 	return !slices.ContainsFunc(values, func(value int64) bool { return value < -maxAddress || value > maxAddress })
 }
 
 var errImpossibleBuffer = errors.New("a buffer has an impossible address or size")
 
-// place validates a buffer, and finds the block that holds it.
-func (r *rank) place(op *Op, buffer *Buffer) error {
+// locateBuffer validates a buffer, and finds the block that holds it.
+func (r *rank) locateBuffer(op *Op, buffer *Buffer) error {
 	var size int64
 	for _, segment := range buffer.Listed {
-		if !sane(segment.Offset) || !segment.Type.Layout.Fits(segment.Count) {
+		if !inAddressRange(segment.Offset) || !segment.Type.Layout.Fits(segment.Count) {
 			return errImpossibleBuffer
 		}
 		size = min(size+segment.Size(), maxAddress)
 	}
 	if buffer.Listed == nil {
-		if buffer.Count < 0 || !buffer.Type.Layout.Fits(buffer.Count) || !buffer.Type.Layout.Fits(product(buffer.Count, buffer.Repeat)) {
+		if buffer.Count < 0 || !buffer.Type.Layout.Fits(buffer.Count) || !buffer.Type.Layout.Fits(saturatingProduct(buffer.Count, buffer.Repeat)) {
 			return errImpossibleBuffer
 		}
 		size = buffer.Size() * buffer.Repeat
 	}
-	if !sane(buffer.Address) || size > MaxBuffer {
+	if !inAddressRange(buffer.Address) || size > MaxBuffer {
 		return errImpossibleBuffer
 	}
 	low, high := buffer.Bounds()
@@ -91,7 +91,7 @@ func (r *rank) giveMadeUpAddress(buffer *Buffer) *Buffer {
 
 func (r *rank) addBlock(block *Object, definition *schema.Event, size int64) error {
 	block.Start, block.Size = definition.Arg(schema.RoleAddress), size
-	if !sane(block.Start, size) || block.Start < 0 || size < 0 {
+	if !inAddressRange(block.Start, size) || block.Start < 0 || size < 0 {
 		return errImpossibleBuffer
 	}
 	at, _ := slices.BinarySearchFunc(r.blocks, block.Start, func(other *Object, start int64) int { return cmp.Compare(other.Start, start) })
@@ -100,7 +100,7 @@ func (r *rank) addBlock(block *Object, definition *schema.Event, size int64) err
 }
 
 func (r *rank) removeBlock(block *Object) {
-	block.dead = true
+	block.isFreed = true
 	r.blocks = slices.DeleteFunc(r.blocks, func(other *Object) bool { return other == block })
 }
 

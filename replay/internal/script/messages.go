@@ -17,7 +17,7 @@ func (r *rank) buffer(op *Op, recorded schema.Buffer, segments int64) (_ *Buffer
 	if err != nil {
 		return nil, err
 	}
-	return buffer, r.place(op, buffer)
+	return buffer, r.locateBuffer(op, buffer)
 }
 
 func isPeer(op *Op, peer int64) bool {
@@ -49,7 +49,7 @@ func (r *rank) message(op *Op) (err error) {
 	if operation.Takes(schema.RoleMessage) {
 		return r.receiveClaimed(op)
 	}
-	if err := r.on(op, ClassComm); err != nil {
+	if err := r.setObject(op, ClassComm); err != nil {
 		return err
 	}
 	if !operation.Takes(schema.RolePeer) {
@@ -75,9 +75,9 @@ func (r *rank) message(op *Op) (err error) {
 	}
 	if operation.Form != schema.FormPersistent {
 		r.resolve(op)
-		r.post(op, half{rank: r.index, seq: c.Seq})
+		r.post(op, messageEnd{rank: r.index, seq: c.Seq})
 	}
-	r.prepare(op, c.Seq)
+	r.chooseFills(op, c.Seq)
 	if operation.Takes(schema.RoleRequest) {
 		r.addRequest(op)
 	} else if completion, found := c.completionOf(c.Seq); found {
@@ -97,7 +97,7 @@ func (r *rank) setMessageBuffers(op *Op) (err error) {
 		send = recv
 	}
 	if op.Operation.Kind == schema.KindPartitioned {
-		send.Count = product(op.Args.First(schema.RolePartitions), op.Args.First(schema.RoleCount))
+		send.Count = saturatingProduct(op.Args.First(schema.RolePartitions), op.Args.First(schema.RoleCount))
 		recv.Count = send.Count
 		if op.Peer == op.Source || op.Source == schema.Any || op.Args.First(schema.RoleCount) < 0 {
 			return errUnsupported
@@ -126,9 +126,9 @@ func (c *call) completionOf(seq int64) (schema.Completion, bool) {
 
 // resolve pins a receive to the message that it matched, and disarms what was cancelled.
 func (r *rank) resolve(op *Op) {
-	wild := op.Source == schema.Any || op.Source >= 0 && op.SourceTag == schema.Any
+	isWildcard := op.Source == schema.Any || op.Source >= 0 && op.SourceTag == schema.Any
 	outcome, known := r.call.completionOf(op.Seq)
-	if !known && (wild || r.cancels[r.index]) {
+	if !known && (isWildcard || r.cancels[r.index]) {
 		outcome, known = r.outcome(op.Seq)
 	}
 	switch {
@@ -138,7 +138,7 @@ func (r *rank) resolve(op *Op) {
 		if op.Recv != nil {
 			op.SourceTag = unusedTag
 		}
-	case wild && isPeer(op, outcome.Source) && outcome.Tag >= 0:
+	case isWildcard && isPeer(op, outcome.Source) && outcome.Tag >= 0:
 		// The first message of a given source matches again, and in a pair there is no other source.
 		op.AnyTag = op.SourceTag == schema.Any
 		op.AnySource = op.Source == schema.Any && len(op.Group.Peers()) <= 2 && !op.Group.IsInter() && !r.selfSends[r.index]
@@ -147,7 +147,7 @@ func (r *rank) resolve(op *Op) {
 }
 
 // post ties a message to its other half. A half that a crashed job never answered goes nowhere.
-func (r *rank) post(op *Op, one half) {
+func (r *rank) post(op *Op, one messageEnd) {
 	one.side = Sends
 	if op.Peer >= 0 && r.unmatched[one] {
 		op.Peer, op.Send = schema.NoPeer, nil
@@ -166,7 +166,7 @@ func (r *rank) post(op *Op, one half) {
 		r.note("calls that other ranks never answered are left out")
 		return
 	}
-	op.half = one
+	op.receiveEnd = one
 	if r.surveying && r.incomplete {
 		r.receiving[one] = op
 	}
@@ -177,27 +177,27 @@ func (r *rank) post(op *Op, one half) {
 
 // received takes how a receive ended.
 func (r *rank) received(op *Op, completion schema.Completion) {
-	wild := op.Recv != nil && (op.Source == schema.Any || op.SourceTag == schema.Any)
+	isWildcard := op.Recv != nil && (op.Source == schema.Any || op.SourceTag == schema.Any)
 	cancelled := completion.Outcome == schema.OutcomeCancelled
-	if r.surveying && (wild || cancelled) {
+	if r.surveying && (isWildcard || cancelled) {
 		r.cancels[r.index] = r.cancels[r.index] || cancelled
 		r.keepOutcome(completion)
 	}
-	if op.half.side != Receives {
+	if op.receiveEnd.side != Receives {
 		return
 	}
 	matched := *op
-	delete(r.receiving, op.half)
-	if wild {
+	delete(r.receiving, op.receiveEnd)
+	if isWildcard {
 		matched.Source, matched.SourceTag = completion.Source, completion.Tag
 	}
 	if !cancelled && isPeer(op, matched.Source) {
-		r.countMessage(r.incoming(&matched), op.half)
+		r.countMessage(r.incoming(&matched), op.receiveEnd)
 	}
 }
 
 func (r *rank) probe(op *Op) error {
-	if err := r.on(op, ClassComm); err != nil {
+	if err := r.setObject(op, ClassComm); err != nil {
 		return err
 	}
 	r.resolve(op)
@@ -211,7 +211,7 @@ func (r *rank) probe(op *Op) error {
 		return nil
 	}
 	op.Matches = []Match{{Channel: r.incoming(op), Side: Receives}}
-	r.countMessage(r.incoming(op), half{side: Receives})
+	r.countMessage(r.incoming(op), messageEnd{side: Receives})
 	r.requests[op.Seq] = op.make(ClassMessage)
 	return nil
 }
@@ -228,7 +228,7 @@ func (r *rank) receiveClaimed(op *Op) (err error) {
 	if err != nil {
 		return err
 	}
-	r.prepare(op, op.Seq)
+	r.chooseFills(op, op.Seq)
 	if op.Operation.Takes(schema.RoleRequest) {
 		r.addRequest(op)
 	}

@@ -15,7 +15,7 @@ func (r *rank) lowerMPI(op *Op) error {
 	case c.Operation.Variant == schema.VariantSession:
 		return errUnsupported
 	case kind == schema.KindInit:
-		return r.started()
+		return r.noteInit()
 	case kind == schema.KindFinalize, kind == schema.KindAbort, kind == schema.KindShareType, kind == schema.KindSetInfo:
 		return errOmitted
 	case kind == schema.KindOpenFile, kind == schema.KindFileAccess, kind == schema.KindFileEnd, kind == schema.KindFileControl:

@@ -13,8 +13,8 @@ import (
 // A replay of NCCL makes its communicators first, from the memberships in the manifests. It makes each call where its
 // stream was seen to end it, all on one stream; the runs of a graph become ordinary calls.
 
-// nccl is one rank's state.
-type nccl struct {
+// ncclState is one rank's state.
+type ncclState struct {
 	ncclStream *Object
 	groupSizes map[int64]int // how many calls of each group are yet to be seen to run
 	awaited    int           // and how many, of the groups that have begun to
@@ -101,7 +101,7 @@ func (r *rank) endGroup() {
 		end := r.newOp(EndGroup)
 		end.Stream = r.ncclStream
 		for _, member := range r.grouped {
-			r.end(end, member.Seq)
+			r.completeRequest(end, member.Seq)
 		}
 		r.emit(end)
 	}
@@ -128,7 +128,7 @@ func (r *rank) runInNCCL(op *Op) (err error) {
 		err = r.collectiveInNCCL(op)
 	}
 	if err == nil {
-		r.prepare(op, op.Seq)
+		r.chooseFills(op, op.Seq)
 	}
 	return err
 }
@@ -177,7 +177,7 @@ func (r *rank) ncclBuffer(op *Op, address, count, segments int64) (*Buffer, erro
 		return nil, nil
 	}
 	buffer := &Buffer{Address: address, Segment: Segment{Count: count, Type: kind}, Repeat: segments}
-	return buffer, r.place(op, buffer)
+	return buffer, r.locateBuffer(op, buffer)
 }
 
 func (r *rank) messageInNCCL(op *Op) (err error) {
@@ -195,7 +195,7 @@ func (r *rank) messageInNCCL(op *Op) (err error) {
 	} else if !isPeer(op, max(op.Peer, op.Source)) {
 		return errNoSuchRank
 	}
-	r.post(op, half{rank: r.index, seq: c.Seq})
+	r.post(op, messageEnd{rank: r.index, seq: c.Seq})
 	r.received(op, schema.Completion{Outcome: schema.OutcomeDone})
 	if op.Send == nil && op.Recv == nil {
 		return errOmitted
@@ -229,7 +229,7 @@ func (r *rank) collectiveInNCCL(op *Op) (err error) {
 	}
 	sent := count
 	if op.Operation.Variant == schema.VariantReduceScatter {
-		sent = product(count, int64(op.Group.Size()))
+		sent = saturatingProduct(count, int64(op.Group.Size()))
 	}
 	op.Send, err = r.ncclBuffer(op, c.Send.Address, sent, sends)
 	if err != nil {
@@ -240,6 +240,6 @@ func (r *rank) collectiveInNCCL(op *Op) (err error) {
 		return err
 	}
 	kind := cmp.Or(op.Send, op.Recv).Type.Layout
-	_, err = r.enterCollective(op, op.Group, terms{size: count, signature: r.hash(op.Peer, int64(op.Operator), int64(NCCLTypeOf(kind)))})
+	_, err = r.enterCollective(op, op.Group, collectiveArgs{size: count, signature: r.hash(op.Peer, int64(op.Operator), int64(NCCLTypeOf(kind)))})
 	return err
 }

@@ -41,14 +41,14 @@ type Object struct {
 	Worker     *Object      // of an endpoint
 	Peer       lower.Worker // that an endpoint reaches, or that a worker is
 
-	group    *Group
-	window   *window
-	open     *openFile
-	holders  int
-	run      *Op    // what a request stands for, while it is active
-	pending  *batch // of an endpoint
-	attached bool   // other ranks may access this block at any time, so it is never freed
-	dead     bool
+	group      *Group
+	window     *window
+	open       *openFile
+	references int
+	run        *Op    // what a request stands for, while it is active
+	pending    *batch // of an endpoint
+	attached   bool   // other ranks may access this block at any time, so it is never freed
+	isFreed    bool
 }
 
 // Scope returns the number by which all members know a communicator, a window or an open file.

@@ -45,7 +45,7 @@ type Op struct {
 	View                         *View           // of the file, which it uses or sets
 	Question                     schema.Question // that it asks about a datatype
 	Answer                       int64           // the right one, or what a test returned
-	Holds                        bool            // its condition held
+	ConditionHeld                bool            // its condition held
 	Atomics                      []Atomic
 	Stores                       []*Buffer
 
@@ -62,8 +62,8 @@ type Op struct {
 
 	pinned, cancelled bool
 	started           int64 // the Seq of the call that started this run
-	half              half
-	holder            *Link // the call that completes its batch
+	receiveEnd        messageEnd
+	batchCompletedBy  *Link // the call that completes its batch
 }
 
 // SymmetricAddress is a place in a symmetric object. It is the same for every rank.
@@ -134,12 +134,12 @@ func (o *Op) need(objects ...*Object) {
 }
 
 func (o *Op) make(class Class) *Object {
-	o.Made = &Object{Class: class, Made: Link{o}, holders: 1}
+	o.Made = &Object{Class: class, Made: Link{o}, references: 1}
 	o.Needs = append(o.Needs, &o.Made.Freed)
 	return o.Made
 }
 
 func (o *Op) free(object *Object) {
-	o.Freed, object.Freed.Op, object.dead = object, o, true
+	o.Freed, object.Freed.Op, object.isFreed = object, o, true
 	o.Needs = append(o.Needs, &object.Made)
 }

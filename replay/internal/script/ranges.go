@@ -4,9 +4,9 @@ import "github.com/tidwall/btree"
 
 // Range is some addresses, with the number of operations that were added for them.
 type Range struct {
-	Low, High int64
-	holders   int
-	invented  bool
+	Low, High  int64
+	references int
+	invented   bool
 }
 
 // Ranges is a set of addresses. Ranges that come closer than Gap become one. It is a tree because a job may have
@@ -65,7 +65,7 @@ func (r *Ranges) add(added Range) {
 		return
 	}
 	for _, other := range r.Overlapping(added.Low-r.Gap, added.High+r.Gap) {
-		added = Range{min(added.Low, other.Low), max(added.High, other.High), added.holders + other.holders, added.invented || other.invented}
+		added = Range{min(added.Low, other.Low), max(added.High, other.High), added.references + other.references, added.invented || other.invented}
 		r.byHigh.Delete(other.High)
 	}
 	r.byHigh.Set(added.High, added)
@@ -81,10 +81,10 @@ func (r *Ranges) limit(most int) {
 }
 
 // release takes holders from the range that has the address, and removes it with the last.
-func (r *Ranges) release(address int64, holders int) {
+func (r *Ranges) release(address int64, references int) {
 	held, found := r.Find(address, address+1)
-	held.holders -= holders
-	if found && held.holders <= 0 {
+	held.references -= references
+	if found && held.references <= 0 {
 		r.byHigh.Delete(held.High)
 	} else if found {
 		r.byHigh.Set(held.High, held)

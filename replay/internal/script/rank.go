@@ -20,28 +20,28 @@ type rank struct {
 	queue      []*call
 	call       *call // the one to lower next
 	time       int64
-	spent      *call
+	spareCall  *call
 
 	objects         map[int64]*Object // by handle
 	requests        map[int64]*Object // by the Seq that made them
 	flushed         map[int64]bool    // requests that need no wait, but may get one
-	receiving       map[half]*Op
+	receiving       map[messageEnd]*Op
 	types           *lower.Definitions // of the datatypes that no MPI call makes
-	roots           lower.Siblings
+	siblings        lower.Siblings
 	predefinedComms int
 	barriers        int64
 	bufferedSends   int64
 	memory
-	symmetric
-	network
-	nccl
+	shmemState
+	ucpState
+	ncclState
 	atomics *Op // that are yet to be emitted
 }
 
 func newRank(p *pass, index int, events *schema.Reader) *rank {
 	return &rank{pass: p, index: index, process: p.Processes[index], events: events, open: map[int64]*call{},
-		objects: map[int64]*Object{}, requests: map[int64]*Object{}, flushed: map[int64]bool{}, receiving: map[half]*Op{},
-		types: lower.NewDefinitions(p.lowering.Processes[index]), roots: lower.Siblings{}, memory: memory{exposures: map[int64]*Exposure{}}}
+		objects: map[int64]*Object{}, requests: map[int64]*Object{}, flushed: map[int64]bool{}, receiving: map[messageEnd]*Op{},
+		types: lower.NewDefinitions(p.lowering.Processes[index]), siblings: lower.Siblings{}, memory: memory{exposures: map[int64]*Exposure{}}}
 }
 
 func (r *rank) newOp(operation *schema.Operation) *Op {
@@ -52,7 +52,7 @@ func (r *rank) newOp(operation *schema.Operation) *Op {
 func (r *rank) lower(together bool) {
 	c := r.call
 	if c.Flags&schema.FlagBeneath != 0 {
-		r.spent = c
+		r.spareCall = c
 		return
 	}
 	r.storeChangedSources()
@@ -74,7 +74,7 @@ func (r *rank) lower(together bool) {
 			r.define(&c.defined[i])
 		}
 	}
-	r.spent = c
+	r.spareCall = c
 }
 
 func (r *rank) lowerCall() {
@@ -131,8 +131,8 @@ func (r *rank) lowerInLayer(op *Op) error {
 
 var errUnsupported = errors.New("replay does not support it")
 
-// started notes the call that starts a library. A replay makes it before anything else.
-func (r *rank) started() error {
+// noteInit notes the call that starts a library. A replay makes it before anything else.
+func (r *rank) noteInit() error {
 	if !slices.ContainsFunc(r.Starts, func(start *schema.Operation) bool { return start.Layer == r.call.Operation.Layer }) {
 		r.Starts = append(r.Starts, r.call.Operation)
 	}
@@ -147,7 +147,7 @@ func (r *rank) finish() {
 	r.endGroup()
 	for _, handle := range slices.Sorted(maps.Keys(r.objects)) {
 		object := r.objects[handle]
-		if object.Class != ClassWindow || object.dead {
+		if object.Class != ClassWindow || object.isFreed {
 			continue
 		}
 		for _, target := range slices.Sorted(maps.Keys(object.window.locks)) {
@@ -156,7 +156,7 @@ func (r *rank) finish() {
 			if target == schema.Any {
 				op.Operation = schema.Lookup("MPI_Win_unlock_all")
 			}
-			_ = object.window.locks[target].closed(op)
+			_ = object.window.locks[target].closeWith(op)
 			r.emit(op)
 		}
 	}

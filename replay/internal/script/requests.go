@@ -37,11 +37,11 @@ func (r *rank) start(op *Op) error {
 		} else if err != nil {
 			return err
 		}
-		r.prepare(run, seq)
+		r.chooseFills(run, seq)
 		if run.Is(schema.KindPartitioned) && run.Send != nil && !slices.ContainsFunc(op.Runs, func(other *Op) bool { return other.started != 0 }) {
 			run.started = op.Seq
 			if later, known := r.outcome(op.Seq); known {
-				r.fill(run.Send, []int64{later.Source})
+				r.chooseFill(run.Send, []int64{later.Source})
 			}
 		}
 		r.pin(run)
@@ -66,19 +66,19 @@ func (r *rank) newRun(initial *Op) (*Op, error) {
 		if *side == nil {
 			continue
 		}
-		if block := (*side).Block; block != nil && block.dead {
+		if block := (*side).Block; block != nil && block.isFreed {
 			return nil, errors.New("its buffer has been freed")
 		}
 		buffer := **side
 		*side = &buffer
 	}
-	initial.Request.holders++
+	initial.Request.references++
 	if run.Is(schema.KindCollective) {
 		channel := initial.Matches[0].Channel
-		channel.From = int64(initial.Request.holders)
-		return &run, r.join(&run, channel, run.Group.Size(), terms{})
+		channel.From = int64(initial.Request.references)
+		return &run, r.joinCollective(&run, channel, run.Group.Size(), collectiveArgs{})
 	}
-	r.post(&run, half{rank: r.index, seq: r.call.Seq, request: initial.Seq})
+	r.post(&run, messageEnd{rank: r.index, seq: r.call.Seq, request: initial.Seq})
 	if run.Peer != initial.Peer || run.Source != initial.Source {
 		return nil, errOmitted
 	}
@@ -91,7 +91,7 @@ func (r *rank) wait(op *Op) error {
 	for _, completion := range c.Completions {
 		if request := r.request(completion.Request); request != nil && request.run != nil {
 			r.received(request.run, completion)
-			r.end(op, completion.Request)
+			r.completeRequest(op, completion.Request)
 		}
 	}
 	completesAll := !operation.Takes(schema.RoleIndex) && !operation.Takes(schema.RoleIndices)
@@ -102,7 +102,7 @@ func (r *rank) wait(op *Op) error {
 		}
 		for _, seq := range listed {
 			if request := r.request(seq); request != nil && request.run != nil && c.Result == 0 {
-				r.end(op, seq)
+				r.completeRequest(op, seq)
 			}
 		}
 	}
@@ -112,7 +112,7 @@ func (r *rank) wait(op *Op) error {
 	return nil
 }
 
-func (r *rank) end(op *Op, seq int64) {
+func (r *rank) completeRequest(op *Op, seq int64) {
 	request := r.requests[seq]
 	run := request.run
 	r.unpin(run)
@@ -175,7 +175,7 @@ func (r *rank) markReady(op *Op) error {
 	}
 	// The source is recorded with its last partition, and stored before its first.
 	if run := request.run; run.started != 0 {
-		if data := r.recorded(run.Send, run.Seq, schema.SideSend, isFirstSight); data != nil {
+		if data := r.recorded(run.Send, run.Seq, schema.SideSend, isInitialSnapshot); data != nil {
 			r.keepData(run.started, data[0])
 		}
 	}

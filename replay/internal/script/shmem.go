@@ -8,14 +8,14 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// symmetric is a rank's state in SHMEM.
-type symmetric struct {
-	teams    map[*lowered.Group]*Object
-	pes      *Object
-	streams  map[int64]*Object
-	batches  map[[2]*Object]*batch // by context and stream
-	locked   []*Op
-	released int64 // how many accesses it has made, any of which may have told a peer to go on
+// shmemState is a rank's state in SHMEM.
+type shmemState struct {
+	teams       map[*lowered.Group]*Object
+	pes         *Object
+	streams     map[int64]*Object
+	batches     map[[2]*Object]*batch // by context and stream
+	locked      []*Op
+	accessCount int64 // how many accesses it has made, any of which may have told a peer to go on
 }
 
 // Statics is the name of the block that holds a program's global variables.
@@ -100,7 +100,7 @@ func (r *rank) defineTeam(definition *schema.Event) {
 func (r *rank) startSHMEM(op *Op) error {
 	allocation := r.call.definition(schema.DefineAllocation)
 	if r.pes == nil || allocation == nil || slices.ContainsFunc(r.blocks, func(block *Object) bool { return block.Name == Statics }) {
-		return r.started()
+		return r.noteInit()
 	}
 	op.Group = r.pes.group
 	object := r.newWindow(op, Channel{Scope: r.pes.group.Scope, Tag: -1}, false)
@@ -115,14 +115,14 @@ func (r *rank) startSHMEM(op *Op) error {
 	object.window.parts[r.index], r.objects[allocation.Object] = []*Exposure{exposure}, object
 	r.storeFromSnapshots(true)
 	r.insertBarrier(exposure.Usage.Accessed)
-	return r.started()
+	return r.noteInit()
 }
 
 // insertBarrier keeps peers away until this rank's stores are made, with a barrier that the job did not have.
 func (r *rank) insertBarrier(needed bool) {
 	op := r.newOp(schema.Lookup("shmem_barrier_all"))
 	op.On, op.Group, op.Flags = r.pes, r.pes.group, schema.FlagQuiet
-	if _, err := r.enterCollective(op, op.Group, terms{}); err == nil && needed {
+	if _, err := r.enterCollective(op, op.Group, collectiveArgs{}); err == nil && needed {
 		r.emit(op)
 	}
 }
@@ -132,7 +132,7 @@ func (r *rank) initialiseSymmetric(op *Op) {
 	if !zeroed {
 		r.initialise(op.Exposure)
 	}
-	r.insertBarrier(!zeroed && op.Exposure.Usage.early)
+	r.insertBarrier(!zeroed && op.Exposure.Usage.accessedEarly)
 }
 
 func (r *rank) batchOf(op *Op) *batch {
@@ -171,9 +171,9 @@ func (r *rank) useHeap(op *Op) error {
 			return errOmitted
 		}
 	}
-	own := terms{size: op.Args.First(schema.RoleSize)}
+	own := collectiveArgs{size: op.Args.First(schema.RoleSize)}
 	if c.Operation.Takes(schema.RoleCount) {
-		own.size = product(own.size, op.Args.First(schema.RoleCount))
+		own.size = saturatingProduct(own.size, op.Args.First(schema.RoleCount))
 	}
 	alignment := op.Args.First(schema.RoleAlignment)
 	if min(own.size, op.Args.First(schema.RoleSize), alignment) < 0 || own.size > MaxBuffer || alignment&(alignment-1) != 0 {

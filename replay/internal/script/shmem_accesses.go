@@ -15,7 +15,7 @@ func scalar(element int, stride int64) (*Object, error) {
 		"int8_t": 1, "int16_t": 2, "int32_t": 4, "int64_t": 8}[strings.TrimPrefix(schema.Elements()[element].Name, "u")]
 	layout, err := datatype.NewElement(int64(element), size, size)
 	if err == nil && stride != 1 {
-		layout, err = datatype.New([]datatype.Piece{{Blocks: 1, Items: 1, Type: layout}}, product(stride, size))
+		layout, err = datatype.New([]datatype.Piece{{Blocks: 1, Items: 1, Type: layout}}, saturatingProduct(stride, size))
 	}
 	return &Object{Class: ClassType, Layout: layout}, err
 }
@@ -42,7 +42,7 @@ func segmentOf(op *Op, count int64, stride schema.Role) (segment Segment, err er
 	return segment, err
 }
 
-func (r *rank) value(segment Segment) *Buffer {
+func (r *rank) byValueBuffer(segment Segment) *Buffer {
 	return r.giveMadeUpAddress(&Buffer{Segment: segment, Repeat: 1, ByValue: true})
 }
 
@@ -50,13 +50,13 @@ func (r *rank) value(segment Segment) *Buffer {
 func (r *rank) remote(op *Op, handle, offset int64, segment Segment) (*Buffer, *Exposure, error) {
 	object := r.object(op, handle, ClassWindow)
 	isSymmetric := object != nil && object.Made.Op.Operation.Layer == schema.LayerSHMEM && len(object.window.parts[op.TargetRank]) > 0
-	if !isSymmetric || !sane(offset) {
+	if !isSymmetric || !inAddressRange(offset) {
 		return nil, nil, errors.New("its target is not in a symmetric object")
 	}
 	theirs, ours := object.window.parts[op.TargetRank][0], object.window.parts[r.index][0]
 	buffer := &Buffer{Address: theirs.Start + offset, Segment: segment, Repeat: 1}
-	buffer.Mirror = &Buffer{Address: ours.Start + offset, Block: ours.Block, Segment: segment, Repeat: 1}
-	if low, high := buffer.Mirror.Bounds(); low < high && (low < ours.Start || high > ours.Start+ours.Size) {
+	buffer.LocalCopy = &Buffer{Address: ours.Start + offset, Block: ours.Block, Segment: segment, Repeat: 1}
+	if low, high := buffer.LocalCopy.Bounds(); low < high && (low < ours.Start || high > ours.Start+ours.Size) {
 		return nil, nil, errors.New("it reaches outside its target's memory")
 	}
 	return buffer, theirs, nil
@@ -87,8 +87,8 @@ func (r *rank) accessSymmetric(op *Op) (err error) {
 		return err
 	}
 	// An access of no bytes must still name symmetric memory.
-	if mirror := op.Target.Mirror; target.Count == 0 && mirror.Block != nil {
-		op.Target.Mirror = Raw(min(max(mirror.Address, mirror.Block.Start), mirror.Block.Start+mirror.Block.Size-1), 1, mirror.Block)
+	if mirror := op.Target.LocalCopy; target.Count == 0 && mirror.Block != nil {
+		op.Target.LocalCopy = Raw(min(max(mirror.Address, mirror.Block.Start), mirror.Block.Start+mirror.Block.Size-1), 1, mirror.Block)
 	}
 	if err := r.setSymmetricOperands(op, local); err != nil {
 		return err
@@ -103,7 +103,7 @@ func (r *rank) accessSymmetric(op *Op) (err error) {
 	}
 	if where := op.Args[schema.RoleSignal]; operation.Takes(schema.RoleSignal) {
 		var exposure *Exposure
-		op.SignalOperator, op.Compare = schema.Operator(op.Args.First(schema.RoleSignalOp)), r.value(Segment{Count: 1, Type: word})
+		op.SignalOperator, op.Compare = schema.Operator(op.Args.First(schema.RoleSignalOp)), r.byValueBuffer(Segment{Count: 1, Type: word})
 		if len(where) < 2 {
 			return unknown("a signal")
 		}
@@ -118,10 +118,10 @@ func (r *rank) accessSymmetric(op *Op) (err error) {
 	if operation.Takes(schema.RoleSignalOp) && op.SignalOperator != schema.OperatorSum && op.SignalOperator != schema.OperatorReplace {
 		return unknown("an operator")
 	}
-	r.released++
-	r.prepare(op, op.Seq)
+	r.accessCount++
+	r.chooseFills(op, op.Seq)
 	if operation.Form == schema.FormNonblocking {
-		r.hold(op, pending)
+		r.addToBatch(op, pending)
 	}
 	return nil
 }
@@ -132,30 +132,30 @@ func (r *rank) setSymmetricOperands(op *Op, local Segment) error {
 	case operation.Takes(schema.RoleSendBuffer):
 		op.Send = &Buffer{Address: r.call.Send.Address, Segment: local, Repeat: 1}
 	case operation.Variant != schema.VariantGet && op.Operator != schema.OperatorNoOp:
-		op.Send = r.value(local)
+		op.Send = r.byValueBuffer(local)
 	}
 	if operation.Takes(schema.RoleRecvBuffer) {
 		op.Recv = &Buffer{Address: r.call.Recv.Address, Segment: local, Repeat: 1}
 	} else if operation.Returns == schema.ReturnValue {
-		op.Recv = r.value(local)
+		op.Recv = r.byValueBuffer(local)
 	}
 	if operation.Takes(schema.RoleCompare) {
-		op.Compare = r.value(local)
+		op.Compare = r.byValueBuffer(local)
 	}
-	return r.placeAll(op)
+	return r.locateBuffers(op)
 }
 
-func (r *rank) placeAll(op *Op) error {
+func (r *rank) locateBuffers(op *Op) error {
 	for buffer := range op.Buffers {
-		if err := r.place(op, buffer); err != nil {
+		if err := r.locateBuffer(op, buffer); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// isTooLate reports whether a store that a snapshot shows may have come before an access that the rank
+// mayUndoReply reports whether a store that a snapshot shows may have come before an access that the rank
 // has made since. A peer may have answered that by now, and the store would undo the answer.
-func (r *rank) isTooLate(exposure *Exposure, low, high int64) bool {
-	return !exposure.mapped && exposure.accessesAtSnapshot != r.released && exposure.Usage.Watched && exposure.Usage.touches(low-exposure.Start, high-exposure.Start)
+func (r *rank) mayUndoReply(exposure *Exposure, low, high int64) bool {
+	return !exposure.mapped && exposure.accessesAtSnapshot != r.accessCount && exposure.Usage.Watched && exposure.Usage.overlaps(low-exposure.Start, high-exposure.Start)
 }

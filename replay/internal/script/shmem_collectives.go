@@ -13,8 +13,8 @@ func (r *rank) noteEarlyWrites() {
 	if !isCollective || c.Flags&(schema.FlagQueued|schema.FlagInPlace) != 0 || r.objects[c.Recv.Type] == nil {
 		return
 	}
-	layout, count := r.objects[c.Recv.Type].Layout, product(c.Recv.Count, c.Recv.Segments)
-	if layout == nil || !layout.Fits(count) || !sane(c.Recv.Address) {
+	layout, count := r.objects[c.Recv.Type].Layout, saturatingProduct(c.Recv.Count, c.Recv.Segments)
+	if layout == nil || !layout.Fits(count) || !inAddressRange(c.Recv.Address) {
 		return
 	}
 	low, high := layout.Bounds(count)
@@ -29,7 +29,7 @@ func (r *rank) noteEarlyWrites() {
 
 func (r *rank) collectSymmetric(op *Op) error {
 	c, operation := r.call, op.Operation
-	if err := r.on(op, ClassComm); err != nil || op.On.Name != "world" && op.On.Name != "team" {
+	if err := r.setObject(op, ClassComm); err != nil || op.On.Name != "world" && op.On.Name != "team" {
 		return unknown("a team")
 	}
 	op.Operator = operation.Operator
@@ -48,7 +48,7 @@ func (r *rank) collectSymmetric(op *Op) error {
 	if lacksWork || lacksSync {
 		return errors.New("its work arrays are not in symmetric objects")
 	}
-	own := terms{signature: r.hash(op.Peer, int64(op.Operator), int64(operation.Element)), size: -1}
+	own := collectiveArgs{signature: r.hash(op.Peer, int64(op.Operator), int64(operation.Element)), size: -1}
 	for _, address := range op.Scratch {
 		own.signature += r.hash(address.Object, address.Offset)
 	}
@@ -66,7 +66,7 @@ func (r *rank) collectSymmetric(op *Op) error {
 	if op.On == r.pes && operation.Variant == schema.VariantBarrier {
 		r.barriers++
 	}
-	r.prepare(op, c.Seq)
+	r.chooseFills(op, c.Seq)
 	if operation.Variant == schema.VariantBroadcast && !op.IsRoot() {
 		op.Send.Fill = Leave
 	}
@@ -74,7 +74,7 @@ func (r *rank) collectSymmetric(op *Op) error {
 }
 
 // setSymmetricSegments gives every member both buffers, since a library may use either on any.
-func (r *rank) setSymmetricSegments(op *Op, own *terms) error {
+func (r *rank) setSymmetricSegments(op *Op, own *collectiveArgs) error {
 	c, variant, members := r.call, op.Operation.Variant, int64(len(op.Group.Members()))
 	count := c.Send.Count
 	if c.Send.Segments == 0 {
@@ -95,14 +95,14 @@ func (r *rank) setSymmetricSegments(op *Op, own *terms) error {
 	case variant == schema.VariantCollect:
 		op.Recv.Count = c.Recv.Count
 		own.total = source.Size()
-		own.room = product(c.Recv.Count, source.Type.Layout.Size)
+		own.capacity = saturatingProduct(c.Recv.Count, source.Type.Layout.Size)
 		own.size = -1
 	case op.IsRoot() && variant == schema.VariantBroadcast:
 		op.Recv.Address = op.Args.First(schema.RoleRecvBuffer)
 	case variant == schema.VariantBroadcast:
 		op.Send.Address = op.Recv.Address // the trace has the root's only
 	}
-	if err := r.placeAll(op); err != nil {
+	if err := r.locateBuffers(op); err != nil {
 		return err
 	}
 	// Peers write where this rank's own destination is, so it must be the same place in the same object.

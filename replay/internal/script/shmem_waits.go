@@ -55,7 +55,7 @@ func (r *rank) watch(op *Op) error {
 	if err != nil {
 		return err
 	}
-	op.Compare, op.Exposure, op.Answer = buffer.Mirror, exposure, c.Handle
+	op.Compare, op.Exposure, op.Answer = buffer.LocalCopy, exposure, c.Handle
 	values := op.Args[schema.RoleValue]
 	mask := op.Args[schema.RoleMask]
 	comparison := schema.Comparison(op.Args.First(schema.RoleComparison))
@@ -74,15 +74,15 @@ func (r *rank) watch(op *Op) error {
 	for _, f := range exposure.writes {
 		f.remove(op.Compare.Bounds())
 	}
-	op.Holds = c.Handle != 0
+	op.ConditionHeld = c.Handle != 0
 	if data := r.recorded(op.Compare, op.Seq, schema.SideRecv, func(*schema.Snapshot) bool { return true }); data != nil && operation.Variant != schema.VariantPeek {
 		seen, err := r.Payloads[r.index].Bytes(data[0], words.Size())
 		r.fail(err)
-		op.Holds = err == nil && op.IsSatisfiedBy(seen)
+		op.ConditionHeld = err == nil && op.IsSatisfiedBy(seen)
 	}
 	if operation.Returns == schema.ReturnAnswer && operation.Variant == schema.VariantAll {
 		truth, _ := scalar(schema.Lookup("shmem_int_p").Element, 1)
-		op.Recv = r.value(Segment{Count: 1, Type: truth})
+		op.Recv = r.byValueBuffer(Segment{Count: 1, Type: truth})
 	}
 	return nil
 }

@@ -32,23 +32,23 @@ func (r *rank) recorded(buffer *Buffer, owner int64, side schema.Side, wanted fu
 	return data
 }
 
-func isFirstSight(s *schema.Snapshot) bool {
+func isInitialSnapshot(s *schema.Snapshot) bool {
 	return s.Marks&(schema.MarkInitial|schema.MarkAtInit) != 0
 }
 
-// prepare decides what is stored into an operation's buffers. Owner is the Seq that its snapshots name.
-func (r *rank) prepare(op *Op, owner int64) {
+// chooseFills decides what is stored into an operation's buffers. Owner is the Seq that its snapshots name.
+func (r *rank) chooseFills(op *Op, owner int64) {
 	const largestDestination = 1 << 16
 	if op.Send != nil {
-		r.fill(op.Send, r.recorded(op.Send, owner, schema.SideSend, isFirstSight))
+		r.chooseFill(op.Send, r.recorded(op.Send, owner, schema.SideSend, isInitialSnapshot))
 		r.recent[uint64(owner)%uint64(len(r.recent))] = op
 	}
 	if op.Compare != nil {
-		r.fill(op.Compare, r.recorded(op.Compare, owner, schema.SideCompare, isFirstSight))
+		r.chooseFill(op.Compare, r.recorded(op.Compare, owner, schema.SideCompare, isInitialSnapshot))
 	}
 	// Recorded bytes can repeat, and a destination that has them already would hide their loss.
 	if buffer := op.Recv; buffer != nil && op.Flags&schema.FlagInPlace == 0 && !buffer.ByValue {
-		r.fill(buffer, r.recorded(buffer, owner, schema.SideRecv, isFirstSight))
+		r.chooseFill(buffer, r.recorded(buffer, owner, schema.SideRecv, isInitialSnapshot))
 		low, high := buffer.Bounds()
 		isSymmetric := op.Operation.Layer == schema.LayerSHMEM && r.exposed.Overlaps(low, high)
 		isNeedless := buffer.Fill == Invent && (high-low > largestDestination || !r.keepsBytes())
@@ -62,8 +62,8 @@ func (r *rank) keepsBytes() bool {
 	return r.process.Level == schema.LevelAuto || r.process.Level == schema.LevelFull
 }
 
-// fill chooses a content that changes nothing that another operation relies on.
-func (r *rank) fill(buffer *Buffer, data []int64) {
+// chooseFill chooses a content that changes nothing that another operation relies on.
+func (r *rank) chooseFill(buffer *Buffer, data []int64) {
 	low, high := buffer.Bounds()
 	pins := r.pinned.Overlapping(low, high)
 	taken := slices.ContainsFunc(pins, func(pin Range) bool { return pin.invented })
@@ -71,7 +71,7 @@ func (r *rank) fill(buffer *Buffer, data []int64) {
 	if r.exposed.Overlaps(low, high) {
 		for _, exposure := range r.exposures {
 			if exposure.Start < high && low < exposure.Start+exposure.Size {
-				buffer.Shared = buffer.Shared || exposure.Usage.touches(low-exposure.Start, high-exposure.Start)
+				buffer.Shared = buffer.Shared || exposure.Usage.overlaps(low-exposure.Start, high-exposure.Start)
 				taken = taken || exposure.isWritten(low, high)
 			}
 		}
@@ -85,7 +85,7 @@ func (r *rank) fill(buffer *Buffer, data []int64) {
 	}
 }
 
-func (b *Buffer) isInLiveMemory() bool { return !b.ByValue && (b.Block == nil || !b.Block.dead) }
+func (b *Buffer) isInLiveMemory() bool { return !b.ByValue && (b.Block == nil || !b.Block.isFreed) }
 
 // storeChangedSources makes the stores that the program made into the sources of earlier operations.
 // A library that reads a source too late shows only then.
@@ -93,7 +93,7 @@ func (r *rank) storeChangedSources() {
 	for i := range r.call.Snapshots {
 		s := &r.call.Snapshots[i]
 		isSource := s.Side == schema.SideSend && s.Part == schema.PartPayload && s.Segment == 0
-		if !isSource || isFirstSight(s) || s.Marks&(schema.MarkAtExit|schema.MarkUnreadable|schema.MarkUnsettled) != 0 {
+		if !isSource || isInitialSnapshot(s) || s.Marks&(schema.MarkAtExit|schema.MarkUnreadable|schema.MarkUnsettled) != 0 {
 			continue
 		}
 		owner := r.recent[uint64(s.Owner)%uint64(len(r.recent))]
@@ -101,8 +101,8 @@ func (r *rank) storeChangedSources() {
 			continue
 		}
 		buffer, data := *owner.Send, r.recorded(owner.Send, s.Owner, schema.SideSend, func(other *schema.Snapshot) bool { return other == s })
-		r.fill(&buffer, data)
-		isPending := owner.pinned || owner.holder != nil && owner.holder.Op == nil
+		r.chooseFill(&buffer, data)
+		isPending := owner.pinned || owner.batchCompletedBy != nil && owner.batchCompletedBy.Op == nil
 		if isPending && !s.Has(schema.MarkLate) && !r.exposed.Overlaps(buffer.Bounds()) {
 			// The program broke the rules, and so must its replay.
 			buffer.Fill, buffer.Data = Recorded, data
@@ -126,7 +126,7 @@ func (r *rank) emitStores(exposure *Exposure, cause *Link, stores ...*Buffer) {
 	op.Stores, op.Exposure, op.Stream = stores, exposure, r.streamOf(r.call)
 	if exposure != nil && exposure.mapped {
 		for _, store := range stores {
-			r.touch(exposure, store, storing)
+			r.orderUse(exposure, store, storing)
 		}
 	}
 	op.need(stores[0].Block)

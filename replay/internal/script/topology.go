@@ -45,11 +45,11 @@ func setTopology(op *Op) error {
 			degree = int(ends[group.Rank+1] - ends[group.Rank])
 		}
 	}
-	isStranger := func(peer int64) bool {
+	isInvalidPeer := func(peer int64) bool {
 		return peer != schema.NoPeer && (peer < 0 || peer >= int64(len(group.Members())))
 	}
 	hasDegree := op.MadeGroup == nil || degree < 0 || len(group.Sources) == degree && len(group.Destinations) == degree
-	if !hasDegree || slices.ContainsFunc(slices.Concat(group.Sources, group.Destinations), isStranger) {
+	if !hasDegree || slices.ContainsFunc(slices.Concat(group.Sources, group.Destinations), isInvalidPeer) {
 		return malformed
 	}
 	return nil

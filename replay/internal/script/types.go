@@ -77,7 +77,7 @@ func (r *rank) duplicateType(op *Op) error {
 		return errOmitted
 	}
 	op.make(ClassType).Layout = old.Layout
-	op.Made.holders = old.holders + 1
+	op.Made.references = old.references + 1
 	r.objects[op.Args.First(schema.RoleOldType)] = op.Made
 	r.emit(op)
 	free := r.newOp(schema.Lookup("MPI_Type_free"))
@@ -92,8 +92,8 @@ func (r *rank) freeType(op *Op) error {
 	if object == nil || object.Made.Op == nil || r.process.Calls["MPI_Type_get_contents"]+r.process.Calls["MPI_Type_get_contents_c"] > 0 {
 		return errOmitted
 	}
-	object.holders--
-	if object.holders > 0 {
+	object.references--
+	if object.references > 0 {
 		return errOmitted
 	}
 	op.free(object)
@@ -102,8 +102,8 @@ func (r *rank) freeType(op *Op) error {
 
 var errMalformedType = errors.New("its arguments make no datatype")
 
-// product saturates at a size that no type may have.
-func product(a, b int64) int64 {
+// saturatingProduct saturates at a size that no type may have.
+func saturatingProduct(a, b int64) int64 {
 	if math.Abs(float64(a)*float64(b)) > 1<<60 {
 		return 1 << 60
 	}
@@ -134,10 +134,10 @@ func construct(op *Op, extent int64) (*datatype.Type, error) {
 		}
 		pieces[i] = datatype.Piece{Blocks: 1, Items: args.First(schema.RoleBlockLength), Type: old}
 		if operation.Takes(schema.RoleCount) {
-			pieces[i].Blocks, pieces[i].Stride = args.First(schema.RoleCount), product(args.First(schema.RoleStride), scale)
+			pieces[i].Blocks, pieces[i].Stride = args.First(schema.RoleCount), saturatingProduct(args.First(schema.RoleStride), scale)
 		}
 		if operation.Takes(schema.RoleOffsets) {
-			pieces[i].Displacement = product(args[schema.RoleOffsets][i], scale)
+			pieces[i].Displacement = saturatingProduct(args[schema.RoleOffsets][i], scale)
 		}
 		if operation.Takes(schema.RoleBlockLengths) {
 			pieces[i].Items = args[schema.RoleBlockLengths][i]
@@ -163,14 +163,14 @@ func constructArray(op *Op, axes int) (row *datatype.Type, err error) {
 		size, part := op.Args[schema.RoleSizes][axis], op.Args[schema.RoleSubsizes][axis]
 		var pieces []datatype.Piece
 		if op.Operation.Variant == schema.VariantSubarray {
-			pieces = []datatype.Piece{{Displacement: product(op.Args[schema.RoleStarts][axis], row.Extent), Blocks: 1, Items: part, Type: row}}
+			pieces = []datatype.Piece{{Displacement: saturatingProduct(op.Args[schema.RoleStarts][axis], row.Extent), Blocks: 1, Items: part, Type: row}}
 		} else {
 			pieces = distribute(op.Args, axis, row)
 		}
 		if pieces == nil {
 			return nil, errMalformedType
 		}
-		row, err = datatype.New(pieces, product(size, row.Extent))
+		row, err = datatype.New(pieces, saturatingProduct(size, row.Extent))
 		if err != nil {
 			return nil, err
 		}
@@ -213,13 +213,13 @@ func distribute(args Args, axis int, row *datatype.Type) []datatype.Piece {
 	case block == 0:
 		block = (size + grid[axis] - 1) / grid[axis]
 	}
-	first, cycle, whole := product(place%grid[axis], block), product(grid[axis], block), int64(0)
+	first, cycle, whole := saturatingProduct(place%grid[axis], block), saturatingProduct(grid[axis], block), int64(0)
 	if size-first >= block {
 		whole = (size-first-block)/cycle + 1
 	}
 	rest := first + whole*cycle
 	return []datatype.Piece{
-		{Displacement: product(first, row.Extent), Blocks: whole, Stride: product(cycle, row.Extent), Items: block, Type: row},
-		{Displacement: product(rest, row.Extent), Blocks: 1, Items: max(size-rest, 0), Type: row},
+		{Displacement: saturatingProduct(first, row.Extent), Blocks: whole, Stride: saturatingProduct(cycle, row.Extent), Items: block, Type: row},
+		{Displacement: saturatingProduct(rest, row.Extent), Blocks: 1, Items: max(size-rest, 0), Type: row},
 	}
 }

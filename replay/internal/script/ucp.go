@@ -7,8 +7,8 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// network is a rank's state in UCP.
-type network struct {
+// ucpState is a rank's state in UCP.
+type ucpState struct {
 	mappings  []*Exposure
 	endpoints []*Object
 	flushes   map[*Op][]*batch // what each flush that is under way covers
@@ -55,7 +55,7 @@ func (r *rank) lowerUCPCall(op *Op) error {
 	switch kind := c.Operation.Kind; {
 	case kind == schema.KindInit:
 		r.Features |= op.Args.First(schema.RoleOptions)
-		return r.started()
+		return r.noteInit()
 	case c.Polls > 0, c.Result != 0 && kind != schema.KindMessage, !c.returned:
 		return errOmitted
 	case kind == schema.KindOpen:
@@ -102,7 +102,7 @@ func (r *rank) finishRequest(run *Op, completion schema.Completion) {
 		wait.free(run.Request)
 		delete(r.requests, run.Seq)
 	} else {
-		r.end(wait, run.Seq)
+		r.completeRequest(wait, run.Seq)
 	}
 	r.emit(wait)
 	for _, pending := range r.flushes[run] {
@@ -177,7 +177,7 @@ func (r *rank) bytesOf(op *Op, recorded schema.Buffer) (*Buffer, error) {
 	if kind.Name != "" {
 		buffer.Type = Bytes
 	}
-	return buffer, r.place(op, buffer)
+	return buffer, r.locateBuffer(op, buffer)
 }
 
 func (r *rank) messageInUCP(op *Op) (err error) {
@@ -234,7 +234,7 @@ func (r *rank) messageInUCP(op *Op) (err error) {
 			return unknown("a message")
 		}
 	}
-	r.prepare(op, op.Seq)
+	r.chooseFills(op, op.Seq)
 	r.addRequest(op)
 	return nil
 }

@@ -46,13 +46,13 @@ func (r *rank) accessInUCP(op *Op) (err error) {
 	if err := r.noteAccess(op, op.Exposure, op.Target, pending, false); err != nil {
 		return err
 	}
-	r.touch(op.Exposure, op.Target, how)
-	op.Needs, op.Displacement = append(op.Needs, pending.closer), c.Target.Address-op.Exposure.Start
-	r.prepare(op, op.Seq)
+	r.orderUse(op.Exposure, op.Target, how)
+	op.Needs, op.Displacement = append(op.Needs, pending.completedBy), c.Target.Address-op.Exposure.Start
+	r.chooseFills(op, op.Seq)
 	if op.Operation.Returns == schema.ReturnRequest {
 		r.addRequest(op)
 	} else if op.Operation.Form == schema.FormNonblocking {
-		r.hold(op, pending)
+		r.addToBatch(op, pending)
 	}
 	return nil
 }
@@ -79,16 +79,16 @@ func (r *rank) setAtomicOperands(op *Op) (err error) {
 	if c.Target.Address%one.Size() != 0 {
 		return errors.New("its target is misaligned")
 	}
-	op.Send = r.value(one)
+	op.Send = r.byValueBuffer(one)
 	op.Send.ByValue = !operation.Takes(schema.RoleSendBuffer)
 	if fetches {
 		op.Recv = &Buffer{Address: c.Recv.Address, Segment: one, Repeat: 1}
-		err = r.place(op, op.Recv)
+		err = r.locateBuffer(op, op.Recv)
 	}
 	if op.Operator != schema.OperatorCompareSwap {
 		return err
 	} else if operation.Takes(schema.RoleCompare) {
-		op.Compare = r.value(one)
+		op.Compare = r.byValueBuffer(one)
 		return err
 	}
 	// The operand is what to compare with, and the reply buffer brings the new value.
@@ -124,16 +124,16 @@ func (r *rank) flush(op *Op) error {
 	for _, endpoint := range r.endpoints {
 		if endpoint == op.On || endpoint.Worker == op.On {
 			for exposure := range endpoint.pending.writes {
-				exposure.touches[r.index].count++
+				exposure.usesByRank[r.index].count++
 			}
-			endpoint.pending.closer.Op = op
+			endpoint.pending.completedBy.Op = op
 			r.flushes[op], endpoint.pending = append(r.flushes[op], endpoint.pending), newBatch(nil)
 		}
 	}
 	if op.Operation.Variant == schema.VariantClose {
 		// The job knew by means of its own that the peer was done, so a replay only flushes.
 		r.endpoints = slices.DeleteFunc(r.endpoints, func(endpoint *Object) bool { return endpoint == op.On })
-		op.Operation, op.On.dead = schema.Lookup("ucp_ep_flush_nbx"), true
+		op.Operation, op.On.isFreed = schema.Lookup("ucp_ep_flush_nbx"), true
 	}
 	r.addRequest(op)
 	return nil

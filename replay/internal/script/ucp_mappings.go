@@ -20,7 +20,7 @@ func (r *rank) mapMemory(op *Op) error {
 	if err != nil || exposure.Size == 0 {
 		return cmp.Or(err, errOmitted)
 	}
-	exposure.mapped, exposure.touches = true, map[int]*touches{}
+	exposure.mapped, exposure.usesByRank = true, map[int]*mappingUses{}
 	r.mappings, op.Needs = append(r.mappings, exposure), append(op.Needs, &exposure.Ended)
 	return nil
 }
@@ -33,7 +33,7 @@ func (r *rank) unmapMemory(op *Op) error {
 	}
 	exposure := r.mappings[at]
 	r.mappings = slices.Delete(r.mappings, at, at+1)
-	for _, rank := range slices.Sorted(maps.Keys(exposure.touches)) {
+	for _, rank := range slices.Sorted(maps.Keys(exposure.usesByRank)) {
 		op.Needs = append(op.Needs, r.handOver(rank, r.index))
 	}
 	if exposure.open > 0 || r.pinned.Overlaps(exposure.Start, exposure.Start+exposure.Size) || r.unexpose(exposure) != nil {
@@ -45,37 +45,37 @@ func (r *rank) unmapMemory(op *Op) error {
 
 func (r *rank) finishMappings() {
 	for _, exposure := range r.mappings {
-		for _, rank := range slices.Sorted(maps.Keys(exposure.touches)) {
+		for _, rank := range slices.Sorted(maps.Keys(exposure.usesByRank)) {
 			r.handOver(rank, r.index)
 		}
 	}
 }
 
-// use is what a rank does with mapped memory.
-type use int
+// useKind is what a rank does with mapped memory.
+type useKind int
 
 const (
-	reading use = iota
+	reading useKind = iota
 	updating
 	writing
 	storing
-	uses
+	useKinds
 )
 
-// touches is how one rank has used a mapping, and how much of that each other rank has waited for.
-type touches struct {
-	ranges [uses]Ranges
+// mappingUses is how one rank has used a mapping, and how much of that each other rank has waited for.
+type mappingUses struct {
+	ranges [useKinds]Ranges
 	count  int64
 	seen   map[int]int64
 }
 
-// touch orders a use of mapped memory after the earlier ones that it conflicts with. A UCP program
+// orderUse orders a use of mapped memory after the earlier ones that it conflicts with. A UCP program
 // does that by means of its own, which leave nothing in a trace but the order of its times.
-func (r *rank) touch(exposure *Exposure, buffer *Buffer, how use) {
+func (r *rank) orderUse(exposure *Exposure, buffer *Buffer, how useKind) {
 	low, high := buffer.Bounds()
-	for _, rank := range slices.Sorted(maps.Keys(exposure.touches)) {
-		other := exposure.touches[rank]
-		for earlier := range uses {
+	for _, rank := range slices.Sorted(maps.Keys(exposure.usesByRank)) {
+		other := exposure.usesByRank[rank]
+		for earlier := range useKinds {
 			conflicts := (earlier != how || how >= writing) && other.ranges[earlier].Overlaps(low, high)
 			if rank != r.index && other.seen[r.index] < other.count && conflicts {
 				other.seen[r.index] = other.count
@@ -83,11 +83,11 @@ func (r *rank) touch(exposure *Exposure, buffer *Buffer, how use) {
 			}
 		}
 	}
-	if exposure.touches[r.index] == nil {
-		exposure.touches[r.index] = &touches{seen: map[int]int64{}}
+	if exposure.usesByRank[r.index] == nil {
+		exposure.usesByRank[r.index] = &mappingUses{seen: map[int]int64{}}
 	}
 	const mostRanges = 256
-	own := exposure.touches[r.index]
+	own := exposure.usesByRank[r.index]
 	ranges := &own.ranges[how]
 	ranges.Gap, own.count = 1, own.count+1
 	ranges.limit(mostRanges)
@@ -99,14 +99,14 @@ func (r *rank) handOver(from, to int) *Link {
 	if from == to {
 		return &Link{}
 	}
-	giver := r.ranks[from]
-	giver.handovers++
-	channel := Channel{From: int64(from), To: int64(to), Tag: giver.handovers}
-	give, take := giver.newOp(HandOver), r.ranks[to].newOp(TakeOver)
-	give.Tag = giver.handovers
+	sender := r.ranks[from]
+	sender.handovers++
+	channel := Channel{From: int64(from), To: int64(to), Tag: sender.handovers}
+	give, take := sender.newOp(HandOver), r.ranks[to].newOp(TakeOver)
+	give.Tag = sender.handovers
 	give.TargetRank = to
 	give.Matches = []Match{{Channel: channel, Side: Sends}}
-	take.Tag = giver.handovers
+	take.Tag = sender.handovers
 	take.TargetRank = from
 	take.Matches = []Match{{Channel: channel, Side: Receives}}
 	r.emit(give)

@@ -26,7 +26,7 @@ func (r *rank) storeAfterCreation(op *Op) {
 	case e == nil || !e.Allocated || e.Made.Op != op:
 	case op.Operation.Layer == schema.LayerSHMEM:
 		r.initialiseSymmetric(op)
-	case !e.Usage.early:
+	case !e.Usage.accessedEarly:
 		r.initialise(e)
 	}
 }
@@ -40,7 +40,7 @@ func (r *rank) storeFromSnapshots(initial bool) {
 			continue
 		}
 		if exposure := r.exposures[s.Owner]; exposure != nil && (!initial || exposure.Made.Op.Seq == r.call.Seq) {
-			r.emitStores(exposure, nil, r.applySnapshot(exposure, s, !r.Cautious || !exposure.isWritten(exposure.Start, exposure.Start+exposure.Size))...)
+			r.emitStores(exposure, nil, r.applySnapshot(exposure, s, !r.SkipsStoresDuringWrites || !exposure.isWritten(exposure.Start, exposure.Start+exposure.Size))...)
 		}
 	}
 }
@@ -53,7 +53,7 @@ func (r *rank) applyExitSnapshots(together bool) {
 		switch exposure := r.exposures[s.Owner]; {
 		case s.Side != schema.SideExposed || exposure == nil || !s.Has(schema.MarkAtExit):
 		case s.Part == schema.PartCovered:
-			exposure.accessesAtSnapshot = r.released
+			exposure.accessesAtSnapshot = r.accessCount
 			exposure.forgetSeenWrites(s.Length == exposure.Size, c, c.End+r.process.ClockOffset, together)
 		case !r.surveying:
 			r.applySnapshot(exposure, s, false)
@@ -90,7 +90,7 @@ func (r *rank) applySnapshot(exposure *Exposure, s *schema.Snapshot, explain boo
 		}
 		r.fail(err)
 		if err == nil {
-			stores = r.differences(stores, exposure, exposure.Start+offset, data, before, now)
+			stores = r.appendChanges(stores, exposure, exposure.Start+offset, data, before, now)
 		}
 	}
 	return stores
@@ -98,13 +98,13 @@ func (r *rank) applySnapshot(exposure *Exposure, s *schema.Snapshot, explain boo
 
 // mayStore reports whether a store into exposed memory would undo nothing that an operation may have written.
 func (r *rank) mayStore(exposure *Exposure, low, high int64) bool {
-	return !r.isTooLate(exposure, low, high) && !exposure.isWritten(low, high) && !r.pinned.Overlaps(low, high)
+	return !r.mayUndoReply(exposure, low, high) && !exposure.isWritten(low, high) && !r.pinned.Overlaps(low, high)
 }
 
-// differences appends a store for each range that changed, in units that no peer writes part of.
-func (r *rank) differences(stores []*Buffer, exposure *Exposure, address, data int64, before, now []byte) []*Buffer {
-	for at, grain := int64(0), exposure.Usage.grain; at < int64(len(now)); at += grain {
-		end := min(at+grain, int64(len(now)))
+// appendChanges appends a store for each range that changed, in units that no peer writes part of.
+func (r *rank) appendChanges(stores []*Buffer, exposure *Exposure, address, data int64, before, now []byte) []*Buffer {
+	for at, granularity := int64(0), exposure.Usage.granularity; at < int64(len(now)); at += granularity {
+		end := min(at+granularity, int64(len(now)))
 		if bytes.Equal(before[at:end], now[at:end]) || !r.mayStore(exposure, address+at, address+end) {
 			continue
 		}

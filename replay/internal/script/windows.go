@@ -42,11 +42,11 @@ func (r *rank) newWindow(op *Op, channel Channel, dynamic bool) *Object {
 func (r *rank) createWindow(op *Op) error {
 	c := r.call
 	definition := c.definition(schema.DefineWindow)
-	if err := r.on(op, ClassComm); err != nil || definition == nil || op.Group.IsInter() {
+	if err := r.setObject(op, ClassComm); err != nil || definition == nil || op.Group.IsInter() {
 		return unknown("a communicator")
 	}
 	allocates := c.Operation.Takes(schema.RoleAddressOut)
-	own := terms{}
+	own := collectiveArgs{}
 	if allocates {
 		own.signature = 1
 	}
@@ -72,10 +72,10 @@ func (r *rank) createWindow(op *Op) error {
 }
 
 func (r *rank) freeWindow(op *Op) error {
-	if err := r.on(op, ClassWindow); err != nil {
+	if err := r.setObject(op, ClassWindow); err != nil {
 		return err
 	}
-	if _, err := r.enterCollective(op, op.Group, terms{}); err != nil {
+	if _, err := r.enterCollective(op, op.Group, collectiveArgs{}); err != nil {
 		return err
 	}
 	return r.endWindow(op, op.On)
@@ -99,7 +99,7 @@ func (r *rank) endWindow(op *Op, object *Object) (err error) {
 }
 
 func (r *rank) attach(op *Op) error {
-	if err := r.on(op, ClassWindow); err != nil || !op.On.window.dynamic {
+	if err := r.setObject(op, ClassWindow); err != nil || !op.On.window.dynamic {
 		return unknown("a dynamic window")
 	}
 	exposure, err := r.expose(op, op.On, r.call.definition(schema.DefineAllocation), op.Args.First(schema.RoleSize), false)
@@ -121,7 +121,7 @@ func (r *rank) attach(op *Op) error {
 }
 
 func (r *rank) detach(op *Op) error {
-	if r.on(op, ClassWindow) != nil || !op.On.window.dynamic {
+	if r.setObject(op, ClassWindow) != nil || !op.On.window.dynamic {
 		return errOmitted
 	}
 	parts := &op.On.window.parts[op.Group.Rank]
@@ -143,7 +143,7 @@ func (w *window) batchOf(target int64) *batch {
 }
 
 func (r *rank) access(op *Op) error {
-	if err := r.on(op, ClassWindow); err != nil {
+	if err := r.setObject(op, ClassWindow); err != nil {
 		return err
 	}
 	c, w := r.call, op.On.window
@@ -167,21 +167,21 @@ func (r *rank) access(op *Op) error {
 	}
 	op.Target.Address = op.Displacement
 	if !w.dynamic {
-		op.Target.Address = op.Exposure.Start + product(op.Displacement, op.Exposure.Unit)
+		op.Target.Address = op.Exposure.Start + saturatingProduct(op.Displacement, op.Exposure.Unit)
 	}
-	if err := w.within(op, op.Peer); err != nil {
+	if err := w.needEpoch(op, op.Peer); err != nil {
 		return err
 	}
 	pending := w.batchOf(op.Peer)
 	if err := r.noteAccess(op, op.Exposure, op.Target, pending, w.barriers == r.barriers); err != nil {
 		return err
 	}
-	r.prepare(op, c.Seq)
+	r.chooseFills(op, c.Seq)
 	if c.Operation.Takes(schema.RoleRequest) {
 		r.addRequest(op)
 		pending.add(op)
 	} else {
-		r.hold(op, pending)
+		r.addToBatch(op, pending)
 	}
 	return nil
 }

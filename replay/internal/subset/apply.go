@@ -16,7 +16,7 @@ var ErrImpossible = errors.New("the subset makes no program")
 // Apply returns copies of the operations that a subset keeps, for ranks numbered from 0.
 func (p *Program) Apply(c Subset) ([]*script.Op, error) {
 	closure := p.Closure(c)
-	v := newView(c, p.Size)
+	v := newProjection(c, p.Size)
 	var ops []*script.Op
 	for _, i := range closure {
 		op := p.Ops[i]
@@ -39,7 +39,7 @@ func (p *Program) Apply(c Subset) ([]*script.Op, error) {
 }
 
 // copy returns nil for an operation that has nothing left to do.
-func (v *view) copy(original *script.Op) *script.Op {
+func (v *projection) copy(original *script.Op) *script.Op {
 	op := *original
 	for _, side := range []**script.Buffer{&op.Send, &op.Recv, &op.Compare, &op.Target} {
 		if *side != nil {
@@ -67,7 +67,7 @@ func (v *view) copy(original *script.Op) *script.Op {
 	if len(original.Runs)+len(original.Ends) > 0 && len(op.Runs)+len(op.Ends) == 0 || !v.project(&op) {
 		return nil
 	}
-	v.limit(&op)
+	v.applyCap(&op)
 	v.choosePayloads(&op)
 	v.copies[original] = &op
 	return &op
@@ -86,15 +86,15 @@ func hasOneCount(operation *schema.Operation) bool {
 	return !slices.ContainsFunc([]schema.Role{schema.RolePartitions, schema.RoleSendCounts, schema.RoleRecvCounts}, operation.Takes)
 }
 
-// liesWithinItself reports whether one buffer of an NCCL call is the rank's own part of the other. The part would have
+// isInPlaceSegment reports whether one buffer of an NCCL call is the rank's own part of the other. The part would have
 // to move with any change to the count or the ranks.
-func liesWithinItself(op *script.Op) bool {
+func isInPlaceSegment(op *script.Op) bool {
 	isInPlace := op.Operation.Layer == schema.LayerNCCL && op.Flags&schema.FlagInPlace != 0
 	return isInPlace && op.Operation.Variant != schema.VariantAllreduce && op.Operation.Variant != schema.VariantReduce && op.Operation.Variant != schema.VariantBroadcast
 }
 
-// limit cuts buffers down to the cap. Every member of a match comes to the same size by itself.
-func (v *view) limit(op *script.Op) {
+// applyCap cuts buffers down to the cap. Every member of a match comes to the same size by itself.
+func (v *projection) applyCap(op *script.Op) {
 	for _, buffer := range []*script.Buffer{op.Send, op.Recv, op.Target} {
 		fits := buffer == nil || buffer.Listed == nil && buffer.Size() <= v.Cap
 		if v.Cap == 0 || fits {
@@ -102,7 +102,7 @@ func (v *view) limit(op *script.Op) {
 		}
 		item := buffer.Type.Layout.Size
 		oneCountGivesTheCap := buffer.Listed == nil && v.Cap%item == 0 && hasOneCount(op.Operation)
-		if !oneCountGivesTheCap || liesWithinItself(op) {
+		if !oneCountGivesTheCap || isInPlaceSegment(op) {
 			v.err = ErrImpossible
 			return
 		}
@@ -117,7 +117,7 @@ func (v *view) limit(op *script.Op) {
 }
 
 // choosePayloads replaces the user's bytes, unless they are wanted or a wait depends on them.
-func (v *view) choosePayloads(op *script.Op) {
+func (v *projection) choosePayloads(op *script.Op) {
 	writesWord := op.Target != nil && op.Signal == nil && op.Target.Size() <= 8
 	isAwaited := op.Exposure != nil && op.Exposure.Usage.Watched && (op.Operation == nil || writesWord)
 	for buffer := range op.Buffers {
@@ -176,7 +176,7 @@ func clipStores(ops []*script.Op) []*script.Op {
 		var clipped []*script.Buffer
 		for _, store := range op.Stores {
 			for _, part := range used.of(op.Rank).Overlapping(store.Bounds()) {
-				clipped = joined(clipped, store.Clipped(part.Low, part.High))
+				clipped = appendStore(clipped, store.Clipped(part.Low, part.High))
 			}
 		}
 		op.Stores = clipped
@@ -204,8 +204,8 @@ func dropOverwritten(ops []*script.Op) []*script.Op {
 	return slices.DeleteFunc(ops, func(op *script.Op) bool { return op.Operation == nil && len(op.Stores) == 0 })
 }
 
-// joined appends a store. Made-up bytes also cover a small gap, where the job's happened not to change.
-func joined(stores []*script.Buffer, next *script.Buffer) []*script.Buffer {
+// appendStore appends a store. Made-up bytes also cover a small gap, where the job's happened not to change.
+func appendStore(stores []*script.Buffer, next *script.Buffer) []*script.Buffer {
 	const smallGap = 8
 	if n := len(stores) - 1; n >= 0 && next.Fill == script.Invent && stores[n].Fill == script.Invent {
 		if gap := next.Address - stores[n].Address - stores[n].Count; gap >= 0 && gap < smallGap {

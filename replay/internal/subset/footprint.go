@@ -60,8 +60,8 @@ func fileRange(op *script.Op) (low, high int64) {
 	return 0, math.MaxInt64 / 2
 }
 
-// Touching returns the last few operations before some that use the same memory as they do.
-func (p *Program) Touching(some []int, most int, wanted func(*script.Op) bool) []int {
+// EarlierOnSameMemory returns the last few operations before some that use the same memory as they do.
+func (p *Program) EarlierOnSameMemory(some []int, most int, wanted func(*script.Op) bool) []int {
 	used := footprint{}
 	for _, i := range some {
 		if p.Ops[i].Operation != nil {

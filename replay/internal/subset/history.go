@@ -28,15 +28,15 @@ type Moment struct {
 //  2. the last few that used the same memory, however long before;
 //  3. whatever those need: the calls that make and free their objects, on every rank.
 type History struct {
-	moments      []Moment
-	memory       footprint // of the named calls
-	recent       []queue   // by rank
-	following    []int     // how many more of each rank's operations are kept as they come
-	related      [2]queue  // calls, and stores
-	partners     map[*script.Pairing]*[]*script.Op
-	kept         map[*script.Op]bool
-	surroundings int
-	isPast       bool // the finding's time has been reached
+	moments       []Moment
+	memory        footprint // of the named calls
+	recent        []queue   // by rank
+	following     []int     // how many more of each rank's operations are kept as they come
+	related       [2]queue  // calls, and stores
+	partners      map[*script.Pairing]*[]*script.Op
+	kept          map[*script.Op]bool
+	surroundings  int
+	isPastFinding bool // the finding's time has been reached
 }
 
 // queue holds the latest operations, up to a limit.
@@ -86,11 +86,11 @@ func (h *History) Survey(op *script.Op) {
 // Add takes the next operation that is read.
 func (h *History) Add(op *script.Op) {
 	partners, isNamed := h.join(op), h.isNamed(op)
-	if isNamed || lasts(op) {
+	if isNamed || isLongLived(op) {
 		op.Partners = partners
 	}
-	if !h.isPast && op.Time > h.moments[0].Time {
-		h.isPast = true
+	if !h.isPastFinding && op.Time > h.moments[0].Time {
+		h.isPastFinding = true
 		h.keepSurroundings()
 	}
 	if isNamed && h.surroundings < mostSurroundings {
@@ -101,8 +101,8 @@ func (h *History) Add(op *script.Op) {
 		h.following[op.Rank]--
 		return
 	}
-	if !h.isPast && op.Refusal == "" && h.memory.overlaps(op) {
-		h.relate(op, partners)
+	if !h.isPastFinding && op.Refusal == "" && h.memory.overlaps(op) {
+		h.addRelated(op, partners)
 	}
 	if dropped := h.recent[op.Rank].push(op); dropped != nil {
 		for part := range dropped.Parts {
@@ -128,20 +128,20 @@ func (h *History) join(op *script.Op) (partners []*[]*script.Op) {
 	return partners
 }
 
-// lasts reports whether an operation can be needed by one that is far away: it makes or frees an object, or bounds an
+// isLongLived reports whether an operation can be needed by one that is far away: it makes or frees an object, or bounds an
 // epoch. Were every operation to hold its partners, a chain of them could reach back to the start of the job.
-func lasts(op *script.Op) bool {
+func isLongLived(op *script.Op) bool {
 	isPersistent := op.Request != nil && op.Request.Persistent
 	return op.Made != nil || op.Freed != nil || isPersistent || op.Is(schema.KindSync)
 }
 
-func (h *History) relate(op *script.Op, partners []*[]*script.Op) {
+func (h *History) addRelated(op *script.Op, partners []*[]*script.Op) {
 	related := &h.related[0]
 	if op.Operation == nil {
 		related = &h.related[1]
 	}
 	op.Partners = partners
-	if dropped := related.push(op); dropped != nil && !lasts(dropped) {
+	if dropped := related.push(op); dropped != nil && !isLongLived(dropped) {
 		dropped.Partners = nil
 	}
 }

@@ -82,7 +82,7 @@ func (p *Program) Closure(c Subset) []int {
 		}
 	}
 	for _, root := range c.Roots {
-		if p.isWithin(root, c) {
+		if p.hasWorkIn(root, c) {
 			keep(root)
 		}
 	}
@@ -105,8 +105,8 @@ func (p *Program) Closure(c Subset) []int {
 	return closure
 }
 
-// isWithin reports whether an operation has anything to do among the subset's ranks.
-func (p *Program) isWithin(i int, c Subset) bool {
+// hasWorkIn reports whether an operation has anything to do among the subset's ranks.
+func (p *Program) hasWorkIn(i int, c Subset) bool {
 	op := p.Ops[i]
 	switch {
 	case op.Refusal != "", p.lacksPartner[i]:
@@ -127,7 +127,7 @@ func (p *Program) isWithin(i int, c Subset) bool {
 func (p *Program) Units(c Subset) (units []int) {
 	matched := make([]bool, len(p.matches))
 	for i, op := range p.Ops {
-		isUnit := c.has(op.Rank) && !isFollower(op) && p.isWithin(i, c)
+		isUnit := c.has(op.Rank) && !onlyEndsAnother(op) && p.hasWorkIn(i, c)
 		isCounted := !op.Is(schema.KindProbe) && slices.ContainsFunc(p.matchesOf[i], func(at int) bool { return matched[at] })
 		if !isUnit || isCounted {
 			continue
@@ -140,8 +140,8 @@ func (p *Program) Units(c Subset) (units []int) {
 	return units
 }
 
-// isFollower reports whether the operation only ends what another began.
-func isFollower(op *script.Op) bool {
+// onlyEndsAnother reports whether the operation only ends what another began.
+func onlyEndsAnother(op *script.Op) bool {
 	switch {
 	case op.Freed != nil && op.Made == nil, len(op.Ends) > 0, op.Is(schema.KindDetach):
 		return true

@@ -8,8 +8,8 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// view is a program as some of its ranks see it.
-type view struct {
+// projection is a program as some of its ranks see it.
+type projection struct {
 	Subset
 	whole   bool
 	numbers map[int64]int64 // the new number of each world rank that is kept
@@ -19,8 +19,8 @@ type view struct {
 	err     error
 }
 
-func newView(c Subset, size int) *view {
-	v := &view{Subset: c, whole: len(c.Ranks) == size, numbers: map[int64]int64{}, groups: map[*script.Group]*script.Group{},
+func newProjection(c Subset, size int) *projection {
+	v := &projection{Subset: c, whole: len(c.Ranks) == size, numbers: map[int64]int64{}, groups: map[*script.Group]*script.Group{},
 		rebuilt: map[*script.Object]bool{}, copies: map[*script.Op]*script.Op{}}
 	for number, rank := range c.Ranks {
 		v.numbers[int64(rank)] = int64(number)
@@ -28,7 +28,7 @@ func newView(c Subset, size int) *view {
 	return v
 }
 
-func (v *view) renumber(members []int64) (kept []int64) {
+func (v *projection) renumber(members []int64) (kept []int64) {
 	for _, member := range members {
 		if number, found := v.numbers[member]; found {
 			kept = append(kept, number)
@@ -37,7 +37,7 @@ func (v *view) renumber(members []int64) (kept []int64) {
 	return kept
 }
 
-func (v *view) group(original *script.Group) *script.Group {
+func (v *projection) group(original *script.Group) *script.Group {
 	if original == nil {
 		return nil
 	}
@@ -46,19 +46,19 @@ func (v *view) group(original *script.Group) *script.Group {
 		group.Groups = [2]*lowered.Group{{Ranks: v.renumber(original.Groups[0].Ranks)}, {Ranks: v.renumber(original.Groups[1].Ranks)}}
 		group.Rank = int64(len(v.renumber(original.Members()[:original.Rank])))
 		v.groups[original] = &group
-		if original.IsInter() && lost(original, &group) {
+		if original.IsInter() && lostRanks(original, &group) {
 			v.err = ErrImpossible
 		}
 	}
 	return v.groups[original]
 }
 
-func lost(before, after *script.Group) bool {
+func lostRanks(before, after *script.Group) bool {
 	return before != nil && before.Size() != after.Size()
 }
 
 // peer returns a rank of a group in the new numbering, or NoPeer if it is gone.
-func (v *view) peer(group *script.Group, peer int64) int64 {
+func (v *projection) peer(group *script.Group, peer int64) int64 {
 	if group == nil || peer < 0 || peer >= int64(len(group.Peers())) {
 		return peer
 	} else if _, kept := v.numbers[group.Peers()[peer]]; !kept {
@@ -68,7 +68,7 @@ func (v *view) peer(group *script.Group, peer int64) int64 {
 }
 
 // project renumbers an operation's ranks, and reports whether it has anything left to do.
-func (v *view) project(op *script.Op) bool {
+func (v *projection) project(op *script.Op) bool {
 	if v.whole {
 		return true
 	}
@@ -92,12 +92,12 @@ func (v *view) project(op *script.Op) bool {
 		}
 		op.Matches = slices.DeleteFunc(slices.Clone(op.Matches), func(m script.Match) bool { return !v.has(int(m.From)) || !v.has(int(m.To)) })
 	case op.Is(schema.KindCreateComm) && op.Operation.Layer == schema.LayerMPI:
-		return v.rebuild(op, lost(before, op.Group) || lost(made, op.MadeGroup))
+		return v.rebuild(op, lostRanks(before, op.Group) || lostRanks(made, op.MadeGroup))
 	case op.Is(schema.KindCollective):
 		if peerIsGone {
 			v.err = ErrImpossible
 		}
-		v.narrow(op, before)
+		v.dropSegments(op, before)
 	case op.Is(schema.KindCreateComm):
 		v.err = ErrImpossible
 	}
@@ -107,7 +107,7 @@ func (v *view) project(op *script.Op) bool {
 var worldObject = &script.Object{Class: script.ClassComm, Name: "MPI_COMM_WORLD"}
 
 // rebuild makes a communicator whose arguments no longer fit from its members alone.
-func (v *view) rebuild(op *script.Op, smaller bool) bool {
+func (v *projection) rebuild(op *script.Op, smaller bool) bool {
 	switch op.Operation.Name {
 	case "MPI_Comm_split", "MPI_Comm_split_type", "MPI_Comm_create", "MPI_Comm_create_group", "MPI_Intercomm_create", "MPI_Intercomm_merge":
 		return true
@@ -123,19 +123,19 @@ func (v *view) rebuild(op *script.Op, smaller bool) bool {
 	return op.MadeGroup != nil
 }
 
-// narrow drops the segments of the ranks that are gone.
-func (v *view) narrow(op *script.Op, before *script.Group) {
+// dropSegments drops the segments of the ranks that are gone.
+func (v *projection) dropSegments(op *script.Op, before *script.Group) {
 	variant := op.Operation.Variant
 	if variant == schema.VariantNeighborAllgather || variant == schema.VariantNeighborAlltoall {
-		if v.rebuilt[op.On] || lost(before, op.Group) {
+		if v.rebuilt[op.On] || lostRanks(before, op.Group) {
 			v.err = ErrImpossible
 		}
 		return
 	}
-	if !lost(before, op.Group) {
+	if !lostRanks(before, op.Group) {
 		return
 	}
-	if variant == schema.VariantReduceScatter || variant == schema.VariantCollect || liesWithinItself(op) {
+	if variant == schema.VariantReduceScatter || variant == schema.VariantCollect || isInPlaceSegment(op) {
 		v.err = ErrImpossible
 		return
 	}
@@ -147,7 +147,7 @@ func (v *view) narrow(op *script.Op, before *script.Group) {
 	}
 }
 
-func ofKept[T any](v *view, group *script.Group, items []T) (kept []T) {
+func ofKept[T any](v *projection, group *script.Group, items []T) (kept []T) {
 	for i, item := range items {
 		if v.has(int(group.Members()[i])) {
 			kept = append(kept, item)
@@ -156,7 +156,7 @@ func ofKept[T any](v *view, group *script.Group, items []T) (kept []T) {
 	return kept
 }
 
-// Set returns ranks in order, each once.
-func Set(lists ...[]int) []int {
+// SortedUnion returns ranks in order, each once.
+func SortedUnion(lists ...[]int) []int {
 	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(lists...))))
 }

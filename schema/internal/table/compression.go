@@ -14,12 +14,12 @@ import (
 // traces that are about a tenth smaller. The library's own Snappy encoder searches harder, and saves little time.
 type fastSnappy struct{ snappy.Codec }
 
-func (*fastSnappy) Encode(room, page []byte) ([]byte, error) {
-	return s2.EncodeSnappy(room[:cap(room)], page), nil
+func (*fastSnappy) Encode(buffer, page []byte) ([]byte, error) {
+	return s2.EncodeSnappy(buffer[:cap(buffer)], page), nil
 }
 
 // decompressors has a function for each codec that a release has written. None goes beyond the capacity of its room.
-var decompressors = map[format.CompressionCodec]func(room, page []byte) ([]byte, error){
+var decompressors = map[format.CompressionCodec]func(buffer, page []byte) ([]byte, error){
 	format.Uncompressed: func(_, page []byte) ([]byte, error) { return page, nil },
 	format.Snappy:       decompressSnappy,
 	format.Zstd:         decompressZstd,
@@ -27,22 +27,22 @@ var decompressors = map[format.CompressionCodec]func(room, page []byte) ([]byte,
 
 var errPageLength = errors.New("a page is not as long as it says")
 
-func decompressSnappy(room, page []byte) ([]byte, error) {
+func decompressSnappy(buffer, page []byte) ([]byte, error) {
 	length, err := s2.DecodedLen(page)
-	if err != nil || length > cap(room) {
+	if err != nil || length > cap(buffer) {
 		return nil, errPageLength
 	}
-	return s2.Decode(room[:length], page)
+	return s2.Decode(buffer[:length], page)
 }
 
 var zstdDecoder = sync.OnceValues(func() (*zstd.Decoder, error) {
 	return zstd.NewReader(nil, zstd.WithDecoderConcurrency(0), zstd.WithDecodeAllCapLimit(true))
 })
 
-func decompressZstd(room, page []byte) ([]byte, error) {
+func decompressZstd(buffer, page []byte) ([]byte, error) {
 	decoder, err := zstdDecoder()
 	if err != nil {
 		return nil, err
 	}
-	return decoder.DecodeAll(page, room)
+	return decoder.DecodeAll(page, buffer)
 }

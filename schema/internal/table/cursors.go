@@ -14,7 +14,7 @@ type cursor[R any] struct {
 	rows   int // left in the page
 	// values is what those rows have: integers, of which one stands for all, or the items of lists.
 	values []int64
-	room   []int64 // for a page that is not cached
+	buffer   []int64 // for a page that is not cached
 	// variable is nil for a column of integers, which keeps the many such cursors small.
 	*variable[R]
 }
@@ -25,8 +25,8 @@ type variable[R any] struct {
 	dictionary []func(*R)
 }
 
-// turnPage reads pages until one has rows.
-func (c *cursor[R]) turnPage(f *openFile) error {
+// nextPage reads pages until one has rows.
+func (c *cursor[R]) nextPage(f *openFile) error {
 	limit := int64(maxPageBytes)
 	if c.column.List != nil {
 		limit = maxListPageBytes
@@ -57,8 +57,8 @@ func (c *cursor[R]) decode(f *openFile, p page) (err error) {
 	case cacheable(p):
 		err = c.decodeThroughCache(f, p)
 	default:
-		c.room, err = p.integers(f, c.room)
-		c.values = c.room
+		c.buffer, err = p.integers(f, c.buffer)
+		c.values = c.buffer
 	}
 	c.rows = p.rows()
 	return err
@@ -70,18 +70,18 @@ func (c *cursor[R]) decodeThroughCache(f *openFile, p page) (err error) {
 		return nil
 	}
 	// A column whose pages are all shared never needs room of its own.
-	room := &f.integers
-	if cap(c.room) >= p.rows() {
-		room = &c.room
+	buffer := &f.integers
+	if cap(c.buffer) >= p.rows() {
+		buffer = &c.buffer
 	}
-	*room, err = p.integers(f, *room)
+	*buffer, err = p.integers(f, *buffer)
 	if err != nil {
 		return err
 	}
-	c.values = f.decoded.note(p, *room)
+	c.values = f.decoded.note(p, *buffer)
 	if c.values == nil {
-		c.room = append(c.room[:0], *room...)
-		c.values = c.room
+		c.buffer = append(c.buffer[:0], *buffer...)
+		c.values = c.buffer
 	}
 	return nil
 }

@@ -33,7 +33,7 @@ func (p page) data(f *openFile, encodings ...format.Encoding) (pageContents, err
 func (p page) rows() int { return int(p.DataPageHeaderV2.V.NumRows) }
 
 // integers decodes a page of integers into room.
-func (p page) integers(f *openFile, room []int64) ([]int64, error) {
+func (p page) integers(f *openFile, buffer []int64) ([]int64, error) {
 	contents, err := p.data(f, format.DeltaBinaryPacked, format.Plain)
 	if err != nil {
 		return nil, err
@@ -45,12 +45,12 @@ func (p page) integers(f *openFile, room []int64) ([]int64, error) {
 	if count != uint64(p.rows()) {
 		return nil, errValueCount
 	}
-	return decodeWith(parquet.LookupEncoding(encoding).DecodeInt64, room, contents.values, p.rows())
+	return decodeWith(parquet.LookupEncoding(encoding).DecodeInt64, buffer, contents.values, p.rows())
 }
 
 // decodeWith returns, in room, the first count values that one of parquet-go's decoders finds.
-func decodeWith[V byte | int32 | int64](decoder func([]V, []byte) ([]V, error), room []V, encoded []byte, count int) ([]V, error) {
-	values := slices.Grow(room[:0], count)
+func decodeWith[V byte | int32 | int64](decoder func([]V, []byte) ([]V, error), buffer []V, encoded []byte, count int) ([]V, error) {
+	values := slices.Grow(buffer[:0], count)
 	err := Guard(func() (err error) {
 		values, err = decoder(values, encoded)
 		return err
@@ -88,7 +88,7 @@ func deltaCount(encoded []byte) (count uint64) {
 }
 
 // indexes decodes a page of indexes into a dictionary, into room.
-func (p page) indexes(f *openFile, room []int32) ([]int32, error) {
+func (p page) indexes(f *openFile, buffer []int32) ([]int32, error) {
 	contents, err := p.data(f, format.RLEDictionary)
 	if err != nil {
 		return nil, err
@@ -100,14 +100,14 @@ func (p page) indexes(f *openFile, room []int32) ([]int32, error) {
 	if !runsHold(runs, uint64(bitWidth), p.rows()) {
 		return nil, errValueCount
 	}
-	return decodeWith(parquet.RLEDictionary.DecodeInt32, room, contents.values, p.rows())
+	return decodeWith(parquet.RLEDictionary.DecodeInt32, buffer, contents.values, p.rows())
 }
 
 // lists decodes a page of lists: the length of each into room, and their values into memory of their own.
-func (p page) lists(f *openFile, room []int32) (lengths []int32, values []int64, err error) {
+func (p page) lists(f *openFile, buffer []int32) (lengths []int32, values []int64, err error) {
 	contents, err := p.data(f, format.Plain)
 	if err != nil || len(contents.values) == 0 {
-		return room[:0], nil, err
+		return buffer[:0], nil, err
 	}
 	count := int(p.DataPageHeaderV2.V.NumValues)
 	f.repetitions, err = decodeLevels(f.repetitions, contents.repetitions, count)
@@ -119,7 +119,7 @@ func (p page) lists(f *openFile, room []int32) (lengths []int32, values []int64,
 		return nil, nil, err
 	}
 	// A repetition level of 0 starts a list, and a definition level of 0 says that it is empty.
-	lengths, total := slices.Grow(room[:0], p.rows()), 0
+	lengths, total := slices.Grow(buffer[:0], p.rows()), 0
 	for i, repetition := range f.repetitions {
 		if repetition == 0 || i == 0 {
 			lengths = append(lengths, 0)
@@ -138,11 +138,11 @@ func (p page) lists(f *openFile, room []int32) (lengths []int32, values []int64,
 
 var levelEncoding = &rle.Encoding{BitWidth: 1}
 
-func decodeLevels(room, encoded []byte, count int) ([]byte, error) {
+func decodeLevels(buffer, encoded []byte, count int) ([]byte, error) {
 	if !runsHold(encoded, 1, count) {
 		return nil, errValueCount
 	}
-	return decodeWith(levelEncoding.DecodeLevels, room, encoded, count)
+	return decodeWith(levelEncoding.DecodeLevels, buffer, encoded, count)
 }
 
 // runsHold reports whether the hybrid of run lengths and bit packing has so many values, apart from

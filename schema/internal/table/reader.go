@@ -15,9 +15,9 @@ type Reader[R any] struct {
 	cursors []cursor[R]
 	key     cursor[R] // of a table that has one
 
-	// steady is for how many more rows no column turns a page. Until then the template has the
+	// rowsUntilNextPage is for how many more rows no column turns a page. Until then the template has the
 	// constant columns, which are most, and only the varying ones are visited.
-	steady   int
+	rowsUntilNextPage   int
 	template [1]R
 	varying  []*cursor[R]
 }
@@ -80,11 +80,11 @@ func (k *Keyed[R]) RunEnd(start int, key int64) int {
 var ErrOutOfOrder = errors.New("it has rows that belong to no event")
 
 // ReadRange reads into room the rows up to the first whose key is not below end. None may be below first.
-func (r *Reader[R]) ReadRange(first, end int64, room *Keyed[R]) error {
-	keys, c := room.Keys[:0], &r.key
+func (r *Reader[R]) ReadRange(first, end int64, buffer *Keyed[R]) error {
+	keys, c := buffer.Keys[:0], &r.key
 	for least := first; int64(len(keys)) < r.left; {
 		if c.rows == 0 {
-			if err := r.table.read(c.turnPage); err != nil {
+			if err := r.table.read(c.nextPage); err != nil {
 				return err
 			}
 		}
@@ -106,8 +106,8 @@ func (r *Reader[R]) ReadRange(first, end int64, room *Keyed[R]) error {
 			break
 		}
 	}
-	room.Keys, room.Rows = keys, slices.Grow(room.Rows[:0], len(keys))[:len(keys)]
-	return r.fill(room.Rows)
+	buffer.Keys, buffer.Rows = keys, slices.Grow(buffer.Rows[:0], len(keys))[:len(keys)]
+	return r.fill(buffer.Rows)
 }
 
 // stripRows is few enough to stay in the nearest cache while each column visits them.
@@ -116,19 +116,19 @@ const stripRows = 64
 func (r *Reader[R]) fill(rows []R) error {
 	r.left -= int64(len(rows))
 	for len(rows) > 0 {
-		if r.steady == 0 {
-			if err := r.table.read(r.turnPages); err != nil {
+		if r.rowsUntilNextPage == 0 {
+			if err := r.table.read(r.nextPages); err != nil {
 				return err
 			}
 		}
-		strip := rows[:min(len(rows), r.steady, stripRows)]
+		strip := rows[:min(len(rows), r.rowsUntilNextPage, stripRows)]
 		for done := copy(strip, r.template[:]); done < len(strip); {
 			done += copy(strip[done:], strip[:done])
 		}
 		for _, c := range r.varying {
 			c.fill(strip)
 		}
-		rows, r.steady = rows[len(strip):], r.steady-len(strip)
+		rows, r.rowsUntilNextPage = rows[len(strip):], r.rowsUntilNextPage-len(strip)
 	}
 	if r.left == 0 {
 		*r = Reader[R]{} // frees the last pages
@@ -136,13 +136,13 @@ func (r *Reader[R]) fill(rows []R) error {
 	return nil
 }
 
-func (r *Reader[R]) turnPages(f *openFile) error {
-	r.varying, r.steady = r.varying[:0], math.MaxInt
+func (r *Reader[R]) nextPages(f *openFile) error {
+	r.varying, r.rowsUntilNextPage = r.varying[:0], math.MaxInt
 	for i := range r.cursors {
-		if err := r.cursors[i].turnPage(f); err != nil {
+		if err := r.cursors[i].nextPage(f); err != nil {
 			return err
 		}
-		r.steady = min(r.steady, r.cursors[i].rows)
+		r.rowsUntilNextPage = min(r.rowsUntilNextPage, r.cursors[i].rows)
 	}
 	for i := range r.cursors {
 		c := &r.cursors[i]
@@ -150,7 +150,7 @@ func (r *Reader[R]) turnPages(f *openFile) error {
 			r.varying = append(r.varying, c)
 			continue
 		}
-		c.rows -= r.steady
+		c.rows -= r.rowsUntilNextPage
 		if c.variable == nil {
 			c.column.set(r.template[:], c.values)
 		}
