@@ -10,59 +10,68 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// Access is an operation's use of a rank's exposed memory. The operation has no buffers until its origin has finished it.
+// Access is an operation's use of a rank's exposed memory. Its Op has no buffers until the origin's Finish step
+// arrives.
 type Access struct {
 	*op.Op
 	*op.Remote
 	Effect op.Effect
-	// Ready is set while it is being judged. Other accesses are only context then.
+	// Ready is set while the access is being judged. The other logged accesses serve only as context then.
 	Ready bool
-	// Announced is set if the target may be told of it before it is complete.
+	// Announced is set if the target may learn of the access before it is complete: by a signal, or by a write after a
+	// fence.
 	Announced bool
-	// IsClearOfStores is set for a write whose target has not stored to the region, then or for long before (scattered.go).
+	// IsClearOfStores is set for a write whose target has not stored to the region, during it or for long before
+	// (scattered.go).
 	IsClearOfStores bool
-	// Mismatch says how its bytes differ, where a store of the target's may explain that. It is empty if that is not known.
+	// Mismatch describes how the bytes differ, for the warning given if a local store may explain that. It may be
+	// empty.
 	Mismatch string
-	// NotifiedBy is why its target may rely on it since the call Witness.
+	// NotifiedBy is why the target may rely on the write from the call Witness on.
 	NotifiedBy order.Notification
 
+	// finished is set once the origin has supplied the buffers, located once Region is final, judged once the verdict
+	// is final, and loaded while operand and result are cached.
 	finished, located, judged, loaded bool
-	// shown is set if the snapshot of a wait had all of its bytes.
+	// shown is set if the snapshot at a wait of the target's showed all of the write's bytes.
 	shown bool
 
-	// Region is nil if it is not known which memory it touches. Layout is at its address there.
+	// Region is nil if it is not known which memory the access touches. Layout and Bounds are in the target's
+	// addresses.
 	Region *shadow.Region
 	Layout op.Segment
 	Bounds op.Span
-	// It began after the target was at From, and the target knew at Until that it was complete.
+	// From and Until are positions of the target's. The access began after From, and at Until the target knew that it
+	// was complete.
 	From, Until op.Position
 
 	Began order.Stamp
-	// Completed is where it is sure to have taken effect at the target, and Completer the call there.
+	// Completed is where the access is sure to have taken effect at the target, and Completer is the call there.
 	Completed order.Stamp
 	Completer op.Call
-	// Fetched is where its origin had its result.
+	// Fetched is the origin's position at which it had the result.
 	Fetched op.Position
-	// visibleAt is the wait of the target's that showed it to have arrived, and waitedAt one that saw a part of it.
+	// visibleAt is the target's wait that showed the write to have arrived. waitedAt is a wait that saw only one word
+	// of it, and that confirmWait has yet to examine.
 	visibleAt, waitedAt op.Position
 	Witness             *op.Call
-	// Next is the first write that a fence puts after it.
+	// Next is the origin's first write that a fence orders after this access.
 	Next *Access
-	// Carried is set if it stands for accesses that have been dropped.
+	// Carried is set if this access stands for others that an overflow has dropped.
 	Carried *Carried
 
-	presumed *presumption // nil if its completion promised that it had arrived
+	presumed *presumption // nil unless the write's completion did not guarantee its arrival
 	damage   *Damage      // nil unless a finding about its bytes is still to be made
-	// If the next write may land before its snapshot, these have what it was to leave in the target: its bytes, and the total
-	// of each block by number.
+	// These hold what the write was to leave in the target: its bytes, and the total of each block by number. They are
+	// saved only if the next write may arrive before a snapshot shows this one (consecutive_epochs.go, additions.go).
 	expected       *expectedBytes
 	expectedTotals map[int64]*runningTotal
 
-	// overAt is when it was complete, or was seen to have arrived, by the job's clock.
+	// overAt is the time, by the job's clock, at which the access was complete or was seen to have arrived.
 	overAt          int64
 	number          int // rises along the log
 	operand, result []byte
-	// checkedResult counts the bytes of its result that have passed, whatever the verdict on what it wrote.
+	// checkedResult counts the bytes of the result that have passed, whatever the verdict on what the access wrote.
 	checkedResult int64
 }
 
@@ -72,48 +81,48 @@ func newAccess(o *op.Op, remote *op.Remote, began order.Stamp) *Access {
 		Until:     op.Never, Fetched: op.Never, visibleAt: op.Never, waitedAt: op.Never, overAt: math.MaxInt64}
 }
 
-// Is reports whether it has any of the effects.
+// Is reports whether the access has any of the effects.
 func (a *Access) Is(effects op.Effect) bool { return a.Effect&effects != 0 }
 
-// MarkUnknown says that it is not known what the access did.
+// MarkUnknown records that the access's effect is not known, and why.
 func (a *Access) MarkUnknown(verdict op.Verdict) {
 	a.Effect |= op.Unknown
 	a.Op.Note(verdict)
 }
 
-// Note records a verdict on one range of it, unless it is only context.
+// Note records the verdict on one range of the access. It does nothing if the access is only context.
 func (a *Access) Note(verdict op.Verdict) {
 	if a.Ready {
 		a.Op.Note(verdict)
 	}
 }
 
-// Overwrites reports whether it leaves its operand, whatever it finds.
+// Overwrites reports whether the access stores its operand regardless of the old value, as a put or a swap does.
 func (a *Access) Overwrites() bool {
 	return a.Is(op.Writes) && a.Carried == nil && (a.Operator == schema.OperatorNone || a.Operator == schema.OperatorReplace)
 }
 
-// Element returns what its target consists of, or nil if that is not one kind.
+// Element returns the basic type of the target datatype, or nil if that mixes several.
 func (a *Access) Element() *datatype.Element { return a.Layout.Type.Uniform }
 
 // IsComplete reports whether a call is known to have completed it.
 func (a *Access) IsComplete() bool { return a.Completed.Position != op.Never }
 
-// hasArrived reports whether a call has completed it, or its target has seen it. A program that waits for its puts need
-// never complete them.
+// hasArrived reports whether a call has completed the access, or the target has seen it. A program whose targets wait
+// for each put need never complete them.
 func (a *Access) hasArrived() bool { return a.IsComplete() || a.visibleAt != op.Never }
 
-// IsOver reports whether it is sure to have taken effect by a stamp.
+// IsOver reports whether the access is sure to have taken effect by a stamp.
 func (a *Access) IsOver(by order.Stamp) bool {
 	return by.Knows(a.Completed.Point) || by.Knows(order.Point{Rank: a.Rank, Position: a.visibleAt})
 }
 
-// IsFetched reports whether its origin is sure to have had its result by a stamp.
+// IsFetched reports whether the origin is sure to have had the result by a stamp.
 func (a *Access) IsFetched(by order.Stamp) bool {
 	return by.Knows(order.Point{Rank: a.Began.Rank, Position: a.Fetched})
 }
 
-// Precedes reports whether it is sure to have taken effect before the other began.
+// Precedes reports whether the access is sure to take effect before the other.
 func (a *Access) Precedes(other *Access) bool {
 	return a.IsOver(other.Began) || a.isFencedBefore(other) || a.Is(op.Atomic) && other.Is(op.Atomic) && a.IsFetched(other.Began)
 }
@@ -122,12 +131,13 @@ func (a *Access) isFencedBefore(other *Access) bool {
 	return a.Process == other.Process && a.Domain == other.Domain && 0 <= a.Fences && a.Fences < other.Fences
 }
 
-// SharesOrigin reports whether one rank made both on one window.
+// SharesOrigin reports whether one rank made both accesses, on the same window.
 func (a *Access) SharesOrigin(other *Access) bool {
 	return a.Process == other.Process && a.Window.Scope == other.Window.Scope
 }
 
-// IsOrderedBefore reports whether the standard orders two accesses of one origin, although neither is complete.
+// IsOrderedBefore reports whether the standard orders two accesses of one origin even if neither is complete: by a
+// fence, or by accumulate ordering.
 func (a *Access) IsOrderedBefore(later *Access) bool {
 	areAtomics := a.Is(op.Atomic) && later.Is(op.Atomic) && !a.Window.Relaxed
 	return a.isFencedBefore(later) || areAtomics && a.SharesOrigin(later) && !a.Unordered && !later.Unordered
@@ -144,7 +154,7 @@ func (a *Access) hasSamePlace(other *Access) bool {
 	return a.Bounds == other.Bounds && (a.Layout == other.Layout || a.Layout.IsDense() && other.Layout.IsDense())
 }
 
-// PutsSameBytes reports whether two puts leave the same, whichever wins; and whether that is known.
+// PutsSameBytes reports whether two puts leave the same bytes whichever comes last, and whether that is known.
 func (a *Access) PutsSameBytes(other *Access) (same, known bool) {
 	if a.Effect != op.Writes || other.Effect != op.Writes || !a.hasSamePlace(other) {
 		return false, true
@@ -160,13 +170,13 @@ func (a *Access) hasDigest() bool { return a.Send != nil && a.Send.Payload() != 
 // hasReliableSource reports whether it is known what the access sent, if only by a digest.
 func (a *Access) hasReliableSource() bool { return a.Send != nil && a.sourceTrouble() == op.Checked }
 
-// Operand returns the bytes that it sent, or nil if they cannot be relied on.
+// Operand returns the bytes that the access sent, or nil if they were not recorded or cannot be relied on.
 func (a *Access) Operand() []byte {
 	a.load()
 	return a.operand
 }
 
-// Result is the same for the bytes that it got.
+// Result returns the bytes that the access fetched, or nil if they were not recorded or cannot be relied on.
 func (a *Access) Result() []byte {
 	a.load()
 	return a.result
@@ -178,7 +188,7 @@ func (a *Access) load() {
 	}
 	a.loaded = true
 	if a.Refused {
-		a.operand = make([]byte, a.Target.Size()) // it stands for an addition of zero
+		a.operand = make([]byte, a.Target.Size()) // a refused access must change nothing, like an addition of zero
 		return
 	}
 	if a.hasReliableSource() {
@@ -207,7 +217,7 @@ func (a *Access) sourceTrouble() op.Verdict {
 	return op.Checked
 }
 
-// whyNoBytes returns why its bytes are not at hand.
+// whyNoBytes returns the reason why the operand or the result is not available.
 func (a *Access) whyNoBytes() op.Verdict {
 	switch {
 	case a.Recv != nil && a.Recv.Shared:

@@ -9,11 +9,11 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// Where each epoch adds to a block, any snapshot may show a part of the next epoch's additions. Such a snapshot can
-// confirm a run, but neither refute one nor tell what the next starts from. So the total that the block is to have is
-// kept from run to run, until an epoch leaves the block alone.
+// If every epoch adds to a block, any snapshot may show part of the next epoch's additions. Such a snapshot can confirm
+// a run, but can neither refute it nor tell what the next run starts from. So the block's expected total is carried
+// from run to run, until an epoch leaves the block alone.
 
-// Additions is a run of one block's writes.
+// Additions is a run of one block's writes between two snapshots. The History's Phase has those writes.
 type Additions struct {
 	*History
 	Kind          sketch.Kind
@@ -22,18 +22,18 @@ type Additions struct {
 	// Operands has what each member of the phase adds, and Got is the block's total at After.
 	Operands []sketch.Total
 	Got      sketch.Total
-	// Touched has the words that they add to.
+	// Touched marks the words that the run adds to.
 	Touched shadow.WordSet
 
 	start   runningTotal
-	written written
+	written writtenPieces
 }
 
 // runningTotal is what a block's total is to be after some additions, without any that follow them.
 type runningTotal struct {
 	sketch.Total
 	kind     sketch.Kind
-	operands int64 // since a snapshot gave it
+	operands int64 // how many have been added since the total was read from a snapshot
 }
 
 func (t runningTotal) plus(operands ...sketch.Total) runningTotal {
@@ -48,40 +48,41 @@ func (t runningTotal) judge(got sketch.Total) sketch.Verdict {
 	return t.kind.JudgeTotal(got, t.Total, t.operands)
 }
 
-// Judge compares the block with what its start and some operands add up to.
+// Judge compares Got with the total before the run plus the given operands.
 func (s *Additions) Judge(operands []sketch.Total) sketch.Verdict {
 	return s.start.plus(operands...).judge(s.Got)
 }
 
 // blockCheck is the pass over one block's writes.
 type blockCheck struct {
-	*summing
+	*totalsCheck
 	history *History
 	number  int64
 	// No write so far can land after cleanFrom.
 	cleanFrom op.Position
-	// running is the total after the last run, and seenAt the snapshot that ended that. The first is nil if it is not known.
+	// running is the total after the last run, or nil if that is not known. seenAt is the snapshot that ended that run.
 	running *runningTotal
 	seenAt  *shadow.Snapshot
 }
 
-func (s *summing) checkBlock(block blockKey) {
+func (s *totalsCheck) checkBlock(block blockKey) {
 	r := s.rangeOf(block)
 	h := &History{Target: s.Target, Range: r, Region: block.region, members: r.Members}
 	h.View = shadow.View{Region: block.region, Pieces: r.Pieces, Size: r.Size}
-	c := blockCheck{summing: s, history: h, number: block.number, cleanFrom: s.gapUntil}
+	c := blockCheck{totalsCheck: s, history: h, number: block.number, cleanFrom: s.droppedUntil}
 	for first := c.skipJudged(); first < len(r.Members); {
 		first += c.checkRun(first)
 	}
 }
 
-// skipJudged takes up the total that the writes which have had their verdicts left, and returns how many those are.
+// skipJudged returns how many of the block's first writes were judged earlier, and resumes from the total that they
+// saved.
 func (c *blockCheck) skipJudged() (count int) {
 	h := c.history
 	for ; count < len(h.members) && h.members[count].judged; count++ {
 		last := h.members[count]
 		c.cleanFrom, c.running = max(c.cleanFrom, last.Until), last.expectedTotals[c.number]
-		if last.From < c.gapUntil {
+		if last.From < c.droppedUntil {
 			c.running = nil
 		}
 	}
@@ -107,12 +108,12 @@ func (c *blockCheck) begin(first int) (run *Additions, isKnown bool) {
 	return run, isKnown
 }
 
-// snapshotBefore returns nil if it is not known what the target last saw of the block before a write.
+// snapshotBefore returns what the target last saw of the block before a write, or nil if that is not known.
 func (c *blockCheck) snapshotBefore(m Member) *shadow.Snapshot {
 	if recent := c.history.View.Before(m.From); recent != nil {
 		return recent
 	}
-	earlierWritesWereSeen := c.cleanFrom == c.gapUntil || c.seenAt != nil && c.seenAt.At <= m.From
+	earlierWritesWereSeen := c.cleanFrom == c.droppedUntil || c.seenAt != nil && c.seenAt.At <= m.From
 	if !earlierWritesWereSeen {
 		return nil
 	}
@@ -130,10 +131,11 @@ func (c *blockCheck) operandOf(run *Additions, m Member) (sketch.Total, bool) {
 	return total, isKnown
 }
 
-// checkRun checks the run that starts with a member, and returns its length.
+// checkRun checks the run that starts with a member, and returns its length. The run grows until a snapshot follows it
+// that no later write can have reached, or one that confirms it despite later writes.
 func (c *blockCheck) checkRun(first int) int {
 	run, isKnown := c.begin(first)
-	h, p, want, isHandedOn := c.history, run.Phase, run.start, false
+	h, p, want, isTotalSaved := c.history, run.Phase, run.start, false
 	for end := first + 1; ; end++ {
 		m, later := h.members[end-1], h.members[end:]
 		p.Members, p.Until, p.Lock = h.members[first:end], max(p.Until, m.Until), max(p.Lock, m.Lock)
@@ -145,7 +147,7 @@ func (c *blockCheck) checkRun(first int) int {
 		}
 		if len(later) == 0 || run.After != nil && run.After.At <= later[0].From {
 			if isKnown {
-				c.judge(run, later, isHandedOn)
+				c.judge(run, later, isTotalSaved)
 			}
 			c.seenAt = run.After
 			return len(p.Members)
@@ -153,10 +155,10 @@ func (c *blockCheck) checkRun(first int) int {
 		if !isKnown || run.After == nil {
 			continue
 		}
-		isConfirmed := later[0].Until > run.After.At && c.fitsDespiteRivals(run, want, later)
+		isConfirmed := later[0].Until > run.After.At && c.fitsWithLaterWrites(run, want, later)
 		if c.endsWhatIsReady(end) && (isConfirmed || run.isUndisturbed()) {
-			p.leaveTotal(c.number, want)
-			isHandedOn = true
+			p.saveTotal(c.number, want)
+			isTotalSaved = true
 		}
 		if isConfirmed {
 			c.pass(run)
@@ -166,15 +168,16 @@ func (c *blockCheck) checkRun(first int) int {
 	}
 }
 
-// endsWhatIsReady reports whether just the members before an index will have had their verdicts.
+// endsWhatIsReady reports whether exactly the members before an index will have been judged after this pass.
 func (c *blockCheck) endsWhatIsReady(end int) bool {
 	members, isReady := c.history.members, func(m Member) bool { return m.Ready || m.judged }
 	return members[end-1].Ready && !isReady(members[end]) && !slices.ContainsFunc(members[end:], isReady) &&
 		!slices.ContainsFunc(members[:end], func(m Member) bool { return !isReady(m) })
 }
 
-// leaveTotal notes it in the members that end last, which stay in the log for as long as a later write needs them.
-func (p *Phase) leaveTotal(block int64, total runningTotal) {
+// saveTotal saves a block's total in the members that end last, which stay in the log for as long as a later write
+// needs them.
+func (p *Phase) saveTotal(block int64, total runningTotal) {
 	for _, m := range p.Members {
 		if m.Until < p.Until {
 			continue
@@ -186,8 +189,9 @@ func (p *Phase) leaveTotal(block int64, total runningTotal) {
 	}
 }
 
-// fitsDespiteRivals reports whether the snapshot after a run shows it, with none or the first few of the writes that follow.
-func (c *blockCheck) fitsDespiteRivals(run *Additions, want runningTotal, later []Member) bool {
+// fitsWithLaterWrites reports whether the snapshot after a run has the run's total, alone or with the next few writes
+// added.
+func (c *blockCheck) fitsWithLaterWrites(run *Additions, want runningTotal, later []Member) bool {
 	got, isKnown := run.Region.Total(run.Kind, c.number, run.After.At)
 	for i := 0; isKnown; i++ {
 		if want.judge(got) == sketch.Right {
@@ -203,8 +207,9 @@ func (c *blockCheck) fitsDespiteRivals(run *Additions, want runningTotal, later 
 	return false
 }
 
-// judge takes a run whose snapshot no later write can have reached. One that has been handed on is judged again with its last writes.
-func (c *blockCheck) judge(run *Additions, later []Member, isHandedOn bool) {
+// judge checks a run whose snapshot no later write can have reached. If its total has been saved, a mismatch is left
+// for the pass that judges its last writes.
+func (c *blockCheck) judge(run *Additions, later []Member, isTotalSaved bool) {
 	run.end = c.period.until
 	if len(later) > 0 {
 		run.end = min(run.end, later[0].From)
@@ -221,7 +226,7 @@ func (c *blockCheck) judge(run *Additions, later []Member, isHandedOn bool) {
 	case sketch.Right:
 		c.pass(run)
 	case sketch.Wrong:
-		if !isHandedOn && slices.ContainsFunc(members, func(m Member) bool { return m.Ready }) {
+		if !isTotalSaved && slices.ContainsFunc(members, func(m Member) bool { return m.Ready }) {
 			run.findTouched()
 			c.Rules.WrongTotal(run)
 			for _, m := range members {
@@ -232,10 +237,10 @@ func (c *blockCheck) judge(run *Additions, later []Member, isHandedOn bool) {
 }
 
 func (c *blockCheck) pass(run *Additions) {
-	terms, untimely := run.start.operands+int64(len(run.Operands))+1, run.SnapshotGaps()
+	terms, gaps := run.start.operands+int64(len(run.Operands))+1, run.SnapshotGaps()
 	for _, m := range run.Phase.Members {
 		c.passed[m.Access]++
-		run.noteMatch(m, untimely)
+		run.noteMatch(m, gaps)
 		if run.Kind.Method == sketch.FloatSum && m.awaitsTotals() {
 			m.NoteBound(run.Kind.Sharpness(schema.BlockSize/run.Kind.Size, terms))
 		}

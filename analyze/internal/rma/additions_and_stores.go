@@ -8,7 +8,8 @@ import (
 	"github.com/verbatim-hpc/verbatim/internal/sketch"
 )
 
-// A target may store to any word of a block while no addition to that word is under way, and that changes the total too.
+// A target may store to any word of a block while no addition to that word is in flight, which changes the block's
+// total too. This file tells such stores from faults.
 
 func (s *Additions) findTouched() {
 	bytes, inRun := s.Pieces[0].Span, map[*Access]bool{}
@@ -25,7 +26,8 @@ func (s *Additions) findTouched() {
 	}
 }
 
-// ShowsStore reports whether a word changed during the run while no addition to it was under way, and whether that is known.
+// ShowsStore reports whether a word changed during the run while no addition to it was in flight, and whether that is
+// known.
 func (s *Additions) ShowsStore() (shows, isKnown bool) {
 	bytes, isKnown := s.Pieces[0].Span, true
 	s.View.Changes(s.Before.At, s.After.At, shadow.NoLimit, func(seen *shadow.Snapshot) bool {
@@ -33,7 +35,7 @@ func (s *Additions) ShowsStore() (shows, isKnown bool) {
 		if previous := s.View.Before(seen.At - 1); previous != nil {
 			from = previous.At
 		}
-		during := landing{s.written, from, seen.At}
+		during := writesInFlight{s.written, from, seen.At}
 		changed, knowsChanges := s.Region.ChangedWords(s.Block, from, seen.At)
 		for at := bytes.Start; at < bytes.End && !shows; at += shadow.Word {
 			hasChanged := changed[(at-bytes.Start)/shadow.Word]
@@ -46,9 +48,10 @@ func (s *Additions) ShowsStore() (shows, isKnown bool) {
 	return shows, isKnown
 }
 
-// SnapshotGaps says where the target would have missed a store. It would not if it read the block just before and just after each
-// addition, or each is within another of which that is true, as the target's own are.
-func (s *Additions) SnapshotGaps() (untimely SnapshotGaps) {
+// SnapshotGaps says where a local store would have gone unseen. An addition has no gap if there are snapshots of the
+// block just before and just after it, as for the target's own additions, or if it lies within another addition that
+// has those.
+func (s *Additions) SnapshotGaps() (gaps SnapshotGaps) {
 	var bracketed []Member
 	for _, m := range s.Phase.Members {
 		encloses := func(other Member) bool { return other.Until >= m.Until && other.hasSamePlace(m.Access) }
@@ -57,10 +60,10 @@ func (s *Additions) SnapshotGaps() (untimely SnapshotGaps) {
 		if own == (SnapshotGaps{}) {
 			bracketed = append(bracketed, m)
 		} else if !slices.ContainsFunc(bracketed[max(len(bracketed)-MaxLaterWrites, 0):], encloses) {
-			untimely = SnapshotGaps{untimely.Before || own.Before, untimely.After || own.After}
+			gaps = SnapshotGaps{gaps.Before || own.Before, gaps.After || own.After}
 		}
 	}
-	return untimely
+	return gaps
 }
 
 // isUndisturbed reports whether the target is known to have stored nothing to the block during the run.
@@ -72,7 +75,8 @@ func (s *Additions) isUndisturbed() bool {
 	return isKnown && !showsStore
 }
 
-// Due returns the snapshot from After on by which the additions had to show, and that can show no later write; or nil.
+// Due returns the snapshot, at or after After, by which the additions had to be visible and which can show no later
+// write. It returns nil if there is none, or if the additions may have arrived by then.
 func (s *Additions) Due() *shadow.Snapshot {
 	last := s.After
 	for tries := 0; !last.IsDue() && tries < shadow.MaxSkipped; tries++ {

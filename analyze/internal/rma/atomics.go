@@ -10,7 +10,8 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// Atomics is accesses that take effect one at a time on each element of a range, in an order that is not known.
+// Atomics is a set of accesses that take effect one at a time on each element of a range, in an unknown order. It
+// translates them into a linearize.History, one element at a time.
 type Atomics struct {
 	Members []Member          // one for each operation of the history
 	Element *datatype.Element // nil if the accesses only replace and read
@@ -20,18 +21,19 @@ type Atomics struct {
 	History linearize.History
 
 	operator schema.Operator // of the last write
-	mixed    bool            // its writes have several operators
+	mixed    bool            // the writes have several operators
 	// These have the range's bytes for each member, or nil.
 	operands, compares, results [][]byte
-	// The element in hand has a size and an offset. Its values are numbered if it is wider than a word.
+	// size and offset locate the current element. If it is wider than a word, the History has indexes into values.
 	size, offset int64
 	values       []string
 	numbers      map[string]uint64
 }
 
+// maxChains is the most chains for which an order is searched.
 const maxChains = 1 << 13
 
-// newAtomics returns nil, and why, if the accesses cannot be put in order.
+// newAtomics prepares members for the search. If they cannot be searched, it returns nil and the reason.
 func (h *History) newAtomics(members []Member) (*Atomics, op.Verdict) {
 	// A chain is an origin's accesses for as long as each is ordered after the last.
 	type chain struct {
@@ -64,7 +66,7 @@ func (h *History) newAtomics(members []Member) (*Atomics, op.Verdict) {
 	return s, op.Checked
 }
 
-// add returns why it cannot add a member, or Checked.
+// add adds a member to a chain. It returns Checked, or the reason why it cannot.
 func (s *Atomics) add(h *History, m Member, chain int) op.Verdict {
 	if m.Is(op.Atomic) {
 		if !h.HoldsElements(m) || s.Element != nil && s.Element != m.Element() {
@@ -98,7 +100,7 @@ func (s *Atomics) add(h *History, m Member, chain int) op.Verdict {
 	return op.Checked
 }
 
-// number returns the number for the element in hand of some bytes of the range.
+// number returns the History's number for the current element of a value of the range.
 func (s *Atomics) number(value []byte) uint64 { return s.numberOf(value[s.offset : s.offset+s.size]) }
 
 func (s *Atomics) numberOf(element []byte) uint64 {
@@ -123,6 +125,7 @@ func (s *Atomics) Bytes(number uint64) []byte {
 	return value
 }
 
+// apply implements linearize.History.Apply.
 func (s *Atomics) apply(i int, found uint64) uint64 {
 	m := s.Members[i]
 	switch {
@@ -138,7 +141,7 @@ func (s *Atomics) apply(i int, found uint64) uint64 {
 	return s.numberOf(fold.Result())
 }
 
-// prepare makes the history that of the element at an offset. Initial and final may be nil.
+// prepare sets up the History for the element at an offset. The values initial and final may be nil.
 func (s *Atomics) prepare(offset int64, initial, final []byte) *linearize.History {
 	s.offset = offset
 	if s.size > op.WordSize {
@@ -147,7 +150,7 @@ func (s *Atomics) prepare(offset int64, initial, final []byte) *linearize.Histor
 	}
 	h := &s.History
 	h.Initial, h.Final = s.value(initial), s.value(final)
-	// A sum only grows if it cannot wrap, which a total far below the top rules out.
+	// A sum is monotonic only if it cannot wrap. That holds if its total stays below half of the unsigned range.
 	reach, isSum := float64(h.Initial.Bits), h.Commutes && s.size <= op.WordSize && s.operator == schema.OperatorSum
 	for i := range h.Ops {
 		if h.Ops[i].Fetches {
@@ -168,6 +171,7 @@ func (s *Atomics) value(bytes []byte) linearize.Value {
 	return linearize.Value{Bits: s.number(bytes), Known: true}
 }
 
+// allows reports whether some order of the accesses may lead from initial to final.
 func (s *Atomics) allows(initial, final []byte) bool {
 	for offset := int64(0); offset < int64(len(final)); offset += s.size {
 		if linearize.Check(s.prepare(offset, initial, final)).Verdict == linearize.Illegal {
@@ -177,7 +181,8 @@ func (s *Atomics) allows(initial, final []byte) bool {
 	return true
 }
 
-// linearize judges the phase by searching for an order. It returns why it could not, or Checked.
+// linearize judges the phase by searching for a legal order. It returns Checked, or the verdict for all of the phase's
+// accesses.
 func (h *History) linearize() op.Verdict {
 	p := h.Phase
 	s, verdict := h.newAtomics(p.Members)
@@ -211,8 +216,8 @@ func (h *History) linearize() op.Verdict {
 	return op.Checked
 }
 
-// search checks each element's history. It returns the first result that is not legal; or else what a legal order
-// leaves, which is nil if that is not determined.
+// search checks each element's history. It returns the first result that is not legal, or else the value that a legal
+// order leaves, which is nil if that is not determined.
 func (s *Atomics) search(size int64, initial []byte) (left []byte, result linearize.Result) {
 	isDetermined := true
 	for offset := int64(0); offset < size; offset += s.size {
@@ -228,7 +233,7 @@ func (s *Atomics) search(size int64, initial []byte) (left []byte, result linear
 	return left, result
 }
 
-// expectAfter takes what one legal order of the phase leaves.
+// expectAfter sets the expected value to left, which one legal order of the phase leaves.
 func (h *History) expectAfter(s *Atomics, initial, left []byte) {
 	since := h.Since
 	h.Expect(left, s.Promised || h.Phase.Lock == op.ExclusiveLock)
@@ -240,14 +245,15 @@ func (h *History) expectAfter(s *Atomics, initial, left []byte) {
 	if len(writes) == 0 {
 		return
 	}
-	// A fetch vouches for the writes before it, so only the last is left to a snapshot.
+	// The search has checked the writes that fetch, except for the effect of the last. The others need a snapshot.
 	for i, m := range writes {
 		if !m.Is(op.Reads) || i == len(writes)-1 {
 			h.unverified = append(h.unverified, m)
 		}
 	}
 	h.Writers = append([]Member{{}}, writes...)
-	// Without the first value, it is not known which posted updates a fetch had seen.
+	// Another order may leave another value. Even if the writes commute, without the initial value it is not known
+	// which non-fetching updates a fetch had seen.
 	if !s.History.Commutes || initial == nil {
 		h.Allows = func(value []byte) bool { return s.allows(initial, value) }
 	}

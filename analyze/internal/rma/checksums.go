@@ -9,19 +9,20 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// Where one end of an access has no bytes, two things are left to compare. The digests of whole blocks are exact, but
-// they are of all of the access. The checksums of words serve any range of it, but a wrong word may have the right one.
+// If the bytes at one end of an access were not recorded, two things are left to compare. Digests of whole blocks are
+// exact, but cover the whole access. Checksums of single words serve any range of the access, but are so short that a
+// wrong word may match.
 
-// noChecksum stands for one that was not kept.
+// noChecksum marks a word whose checksum was not recorded.
 const noChecksum = 0xff
 
-// Comparison is what the checksums of a range's words show.
+// Comparison is the expected and the observed checksums of a range's words.
 type Comparison struct {
-	// Want and Got have one for each word, or are nil.
+	// Want and Got each have one checksum for each word, or are nil.
 	Want, Got []byte
 }
 
-// WrongWords returns the indexes of those that are known to differ.
+// WrongWords returns the indexes of the words that are known to differ.
 func (c Comparison) WrongWords() (wrong []int) {
 	if bytes.Equal(c.Want, c.Got) {
 		return nil
@@ -42,7 +43,7 @@ func (c Comparison) compared() int64 {
 	return int64(len(c.Want)-bytes.Count(c.Want, []byte{noChecksum})-bytes.Count(c.Got, []byte{noChecksum})) * shadow.Word
 }
 
-// ChecksumsOf returns one for each word of a range's bytes, or nil if those are nil.
+// ChecksumsOf returns the checksum of each word of a value, or nil if the value is nil or the range is not whole words.
 func (h *History) ChecksumsOf(value []byte) []byte {
 	if value == nil || !h.View.HoldsWords() {
 		return nil
@@ -50,7 +51,7 @@ func (h *History) ChecksumsOf(value []byte) []byte {
 	return sketch.AppendChecksums(make([]byte, 0, len(value)/shadow.Word), value)
 }
 
-// checksumsIn returns those of the range's words in one of a member's buffers, or nil.
+// checksumsIn returns the checksums of the range's words in one of a member's buffers, or nil.
 func (h *History) checksumsIn(m Member, buffer *op.Buffer) []byte {
 	if data := h.Gather(m, buffer.Bytes()); data != nil {
 		return h.ChecksumsOf(data)
@@ -74,7 +75,7 @@ func (h *History) checksumsIn(m Member, buffer *op.Buffer) []byte {
 	return checksums
 }
 
-// ExpectedChecksums returns those of what the range's authors were to leave, or nil.
+// ExpectedChecksums returns the checksums of what the Writers were to leave, or nil.
 func (h *History) ExpectedChecksums() []byte {
 	switch {
 	case h.isFolded() && (len(h.Fold.Terms) == 1 || h.isExactInAnyMode()):
@@ -85,13 +86,15 @@ func (h *History) ExpectedChecksums() []byte {
 	return nil
 }
 
-// isExactInAnyMode reports whether the fold has one right result, bit for bit.
+// isExactInAnyMode reports whether the fold has only one right result, bit for bit. Floating-point rounding and the
+// representation of true may vary.
 func (h *History) isExactInAnyMode() bool {
 	operator := h.Fold.Operator
-	spellsTruth := operator == schema.OperatorLand || operator == schema.OperatorLor || operator == schema.OperatorLxor
-	return !h.Fold.Element.Class.IsFloating() && !spellsTruth && h.Fold.Element.Size >= shadow.Word
+	isLogical := operator == schema.OperatorLand || operator == schema.OperatorLor || operator == schema.OperatorLxor
+	return !h.Fold.Element.Class.IsFloating() && !isLogical && h.Fold.Element.Size >= shadow.Word
 }
 
+// followsOnePut reports whether the expected value comes from a single put whose source is known.
 func (h *History) followsOnePut() bool {
 	if len(h.Writers) != 1 || h.LastWriter().Access == nil {
 		return false
@@ -100,8 +103,8 @@ func (h *History) followsOnePut() bool {
 	return put.Overwrites() && put.hasReliableSource()
 }
 
-// compareWithTarget compares one of a member's buffers with a snapshot, given the checksums of its part of the range.
-// The verdict says how much of it could be compared.
+// compareWithTarget compares one of a member's buffers with a snapshot: by block digests, and then by the given
+// checksums of the range's words. The verdict says how much could be compared.
 func (h *History) compareWithTarget(m Member, buffer *op.Buffer, checksums []byte, s *shadow.Snapshot) (verdict op.Verdict, equal bool) {
 	verdict, equal, inBlocks := h.compareDigests(m, buffer, s)
 	if verdict.Passed() && !equal && !h.IsAllOf(m) {
@@ -124,7 +127,7 @@ func (h *History) compareWithTarget(m Member, buffer *op.Buffer, checksums []byt
 	return op.Checked, true
 }
 
-// hasChecksumsOfEnds reports whether the words without a checksum are those of the access's whole blocks.
+// hasChecksumsOfEnds reports whether the words that lack a checksum all lie in whole blocks, which digests cover.
 func (h *History) hasChecksumsOfEnds(m Member, buffer *op.Buffer, words Comparison) bool {
 	kept := int64(0)
 	for _, snapshot := range buffer.Context {
@@ -140,13 +143,14 @@ func (r *Range) IsAllOf(m Member) bool { return r.Size == m.Layout.Size() }
 
 func (a *Access) noteChecksums() { a.ByChecksums = a.ByChecksums || a.Ready }
 
-// compareDigests compares a buffer with the whole blocks that it corresponds to in the target, which have so many bytes.
+// compareDigests compares a buffer's block digests with the same blocks of the target at a snapshot. It also returns
+// how many bytes those cover.
 func (h *History) compareDigests(m Member, buffer *op.Buffer, s *shadow.Snapshot) (verdict op.Verdict, equal bool, compared int64) {
 	region := h.Region
 	if s == nil || m.Region != region || !s.Covers(m.Bounds) {
 		return op.NoSnapshot, false, 0
 	}
-	// The origin cut its digests where it took the blocks to be, by its own displacement unit.
+	// The origin computed the block boundaries with its own displacement unit, which may differ from the target's.
 	guessedRight := m.Target.Address*m.Window.Unit == m.Layout.Address-region.Start
 	firstBlock := m.Bounds.Start + (region.Start-m.Bounds.Start)&(schema.BlockSize-1)
 	equal = true

@@ -9,19 +9,21 @@ import (
 	"github.com/verbatim-hpc/verbatim/internal/op"
 )
 
-// Where each epoch updates a range, any snapshot may show some of the next epoch's updates, and so none tells what the
-// range holds between two. That is known only from the updates themselves, and must outlast their verdicts.
+// If every epoch updates a range, any snapshot may already show some of the next epoch's updates, so no snapshot tells
+// what the range holds between two epochs. That value is known only from the updates themselves, and must be saved when
+// they are judged.
 
-// expectedBytes is what an access and those concurrent with it were to leave, as its packed bytes.
+// expectedBytes is what an access and those concurrent with it were to leave, laid out as the access's packed bytes.
 type expectedBytes struct {
 	value []byte
-	known []byte // 0 for each byte that is not
-	// isUnsure is set if the target may have stored to some of them unseen.
+	known []byte // 0 for each byte of value that is not known
+	// isUnsure is set if an unseen local store may have changed some of the bytes.
 	isUnsure bool
 }
 
-// handOn notes in the members of the last phase that writes what is expected, if the next phase will need it.
-func (h *History) handOn(writer, next *Phase) {
+// saveExpected saves the expected value in the members of the last phase that writes, if the next phase may begin
+// before a snapshot shows it.
+func (h *History) saveExpected(writer, next *Phase) {
 	hasOneValue := h.isFolded() && h.Fold.HasOneResult()
 	if next.From >= h.InFlightUntil || writer.isLonePut() || !hasOneValue {
 		return
@@ -41,8 +43,8 @@ func (h *History) handOn(writer, next *Phase) {
 	}
 }
 
-// handedOn returns what a phase that has had its verdicts was to leave, or nil.
-func (h *History) handedOn() (value []byte, isSure bool) {
+// savedExpected returns the value that saveExpected left in the current phase, or nil.
+func (h *History) savedExpected() (value []byte, isSure bool) {
 	for _, m := range slices.Backward(h.Phase.Members) {
 		if !m.Is(op.Writes) {
 			continue
@@ -55,8 +57,8 @@ func (h *History) handedOn() (value []byte, isSure bool) {
 	return nil, false
 }
 
-// shortenFold keeps the terms from piling up from epoch to epoch. Those that no snapshot has shown are kept for a while,
-// since they explain a fault.
+// shortenFold reduces the fold to one term, so that terms do not accumulate from epoch to epoch. Unverified terms are
+// kept for a while, since they help to explain a fault.
 func (h *History) shortenFold() {
 	areWorthKeeping := len(h.unverified) > 0 && !h.isCostly()
 	hasOneResult := h.isFolded() && h.Fold.HasOneResult()
@@ -65,9 +67,9 @@ func (h *History) shortenFold() {
 	}
 }
 
-// showsWithLaterUpdates reports whether a snapshot has what is expected, and the first few updates that follow as well.
+// showsWithLaterUpdates reports whether a snapshot has the expected value with the next few updates applied too.
 func (h *History) showsWithLaterUpdates(s *shadow.Snapshot) bool {
-	got, rivals := h.View.Read(s), 0
+	got, laterWrites := h.View.Read(s), 0
 	if got == nil || len(h.Fold.Terms) < 2 || !h.Fold.HasOneResult() {
 		return false
 	}
@@ -76,10 +78,10 @@ func (h *History) showsWithLaterUpdates(s *shadow.Snapshot) bool {
 		for _, m := range h.phases[next].Members {
 			operand := h.Gather(m, m.Operand())
 			continuesFold := m.Operator == h.Fold.Operator && m.Carried == nil && m.Element() == h.Fold.Element && h.HoldsElements(m)
-			if rivals == MaxLaterWrites || operand == nil || !continuesFold {
+			if laterWrites == MaxLaterWrites || operand == nil || !continuesFold {
 				return false
 			}
-			value, rivals = m.ValueAfter(value, operand), rivals+1
+			value, laterWrites = m.ValueAfter(value, operand), laterWrites+1
 			if bytes.Equal(value, got) {
 				return true
 			}

@@ -2,23 +2,24 @@ package rma
 
 import "slices"
 
-// Other accesses cut an access's bytes into ranges, which are judged one by one. A finding that described only the first
-// wrong range would depend on those accesses, and miss a shift that the whole shows.
+// Other accesses cut an access's bytes into ranges, which are judged one by one. A finding that described only the
+// first wrong range would depend on those other accesses, and could miss a shift that only the whole shows.
 
 // Damage is an access's packed bytes, put together from all the ranges in which it went wrong.
 type Damage struct {
 	Want, Got []byte
-	// Prior is what the target held before a write, or nil if that is not known of every such range.
+	// Prior is what the target held before a write, or nil if that is not known for every wrong range.
 	Prior  []byte
 	report func(*Damage)
 }
 
-// BeginDamage faults an access whose packed bytes are given. Once all of its ranges have been judged, report is called.
+// BeginDamage marks an access as faulted, and starts its Damage from its packed bytes. report is called once all of its
+// ranges have been judged.
 func (h *History) BeginDamage(m Member, packed []byte, report func(*Damage)) {
 	m.Faulted, m.damage = true, &Damage{slices.Clone(packed), slices.Clone(packed), slices.Clone(packed), report}
 }
 
-// AddDamage takes the range's wrong bytes. It ignores an access that has no damage.
+// AddDamage adds the range's wrong bytes to the access's Damage. It does nothing without an earlier BeginDamage.
 func (h *History) AddDamage(m Member, got []byte) {
 	d := m.damage
 	if d == nil {

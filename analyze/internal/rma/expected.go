@@ -10,25 +10,27 @@ import (
 
 // Expected is what a range must hold.
 type Expected struct {
-	Fold arith.Fold // it has no terms if that is not known
-	// Sure is set if no store of the target's can have gone unseen before the phase Since.
+	Fold arith.Fold // the value, as a first term and the operands accumulated since; no terms if it is unknown
+	// Sure is set if the value was certain at the start of the phase Since: no unseen local store can have preceded
+	// that.
 	Sure  bool
 	Since *Phase
-	// MayShowLaterWrite is set if it was taken from a snapshot that a write after that phase may have reached, and no
-	// read has found it yet.
+	// MayShowLaterWrite is set if the value comes from a snapshot that a write after that phase may have reached, and
+	// no read has confirmed it yet.
 	MayShowLaterWrite bool
-	// Allows replaces the fold, where the order of atomics leaves several values possible.
+	// Allows, if it is set, decides instead of Fold, because several values are possible.
 	Allows func([]byte) bool
-	// Prior is what it held before the latest writes, and PriorWasPut is set if an access had stored that.
+	// Prior is what the range held before the latest writes. PriorWasPut is set if an access had stored that value.
 	Prior       []byte
 	PriorWasPut bool
-	// Writers made those writes, one for each term. The first has no Access if its term is Prior.
+	// Writers are the accesses that made those writes, one for each term. The first has no Access if its term is Prior.
 	Writers []Member
 
+	// unverified are the writes that no snapshot or read has confirmed yet.
 	unverified []Member
 }
 
-// IsKnown reports whether anything is expected.
+// IsKnown reports whether there is an expected value.
 func (e *Expected) IsKnown() bool { return len(e.Fold.Terms) > 0 }
 
 // isFolded reports whether the fold alone says what is expected.
@@ -39,22 +41,22 @@ func (e *Expected) isSameInAnyOrder() bool {
 	return len(e.Fold.Terms) == 1 || arith.Commutes(e.Fold.Element, e.Fold.Operator)
 }
 
-// LastWriter returns the latest of the authors, of which there must be one.
+// LastWriter returns the latest of the Writers, which must not be empty.
 func (e *Expected) LastWriter() Member { return e.Writers[len(e.Writers)-1] }
 
-// Updates returns how many accesses made what is expected.
+// Updates returns how many accesses contributed to the expected value.
 func (e *Expected) Updates() (count int) {
-	for _, author := range e.Writers {
-		if author.Access != nil && author.Carried != nil {
-			count += author.Carried.updates
-		} else if author.Access != nil {
+	for _, writer := range e.Writers {
+		if writer.Access != nil && writer.Carried != nil {
+			count += writer.Carried.updates
+		} else if writer.Access != nil {
 			count++
 		}
 	}
 	return count
 }
 
-// Conclude gives a verdict to the writes that are waiting for one.
+// Conclude gives a verdict to the writes that are still unverified.
 func (e *Expected) Conclude(verdict op.Verdict) {
 	for _, m := range e.unverified {
 		m.Note(verdict)
@@ -69,7 +71,7 @@ func (e *Expected) DescribeMismatch(describe func(Member) string) {
 	}
 }
 
-// Expect sets what the range is known to hold from the phase on, which may be nil.
+// Expect sets the value that the range holds from the current phase on. Nil means that it is unknown.
 func (h *History) Expect(value []byte, sure bool) {
 	h.Expected = Expected{Sure: sure && value != nil, Since: h.Phase, unverified: h.unverified}
 	if value != nil {
@@ -98,7 +100,8 @@ func (h *History) Fits(value []byte) bool {
 	return verdict == arith.Right
 }
 
-// ValueAfter returns what an access leaves if it finds one value and carries another, or nil.
+// ValueAfter returns what the access leaves, given the old value and its operand, or nil if that cannot be computed. A
+// compare-and-swap is taken to succeed.
 func (a *Access) ValueAfter(found, operand []byte) []byte {
 	if a.Overwrites() || a.Operator == schema.OperatorCompareSwap {
 		return operand
@@ -114,7 +117,8 @@ func (a *Access) ValueAfter(found, operand []byte) []byte {
 	return arith.Fold{Element: a.Element(), Operator: a.Operator, Terms: [][]byte{found[:size], operand[:size]}}.Result()
 }
 
-// step applies one access, which is ordered if it is sure to follow those before it.
+// step checks what one access fetched, and applies what it wrote. ordered says that the access is sure to follow those
+// applied before it.
 func (h *History) step(m Member, ordered bool) {
 	if m.Is(op.OwnBuffer | op.Unknown) {
 		return
@@ -146,7 +150,7 @@ func (h *History) step(m Member, ordered bool) {
 	}
 }
 
-// swapped returns what a compare-and-swap leaves, or nil.
+// swapped returns what a compare-and-swap leaves, or nil if that is not known.
 func (h *History) swapped(m Member, operand []byte) []byte {
 	if operand == nil || len(h.Fold.Terms) != 1 || !h.HoldsElements(m) {
 		return nil
@@ -160,6 +164,7 @@ func (h *History) swapped(m Member, operand []byte) []byte {
 	return h.Fold.Terms[0]
 }
 
+// overwrite makes operand the expected value, written by m. The operand is nil if its bytes are not known.
 func (h *History) overwrite(m Member, operand []byte) {
 	var prior []byte
 	if h.IsKnown() {
@@ -173,14 +178,15 @@ func (h *History) overwrite(m Member, operand []byte) {
 		prior = h.Prior
 	}
 	h.Expect(operand, true)
-	h.onlyAuthor[0] = m
-	h.Prior, h.Writers, h.unverified = prior, h.onlyAuthor[:], append(h.unverified, m)
+	h.onlyWriter[0] = m
+	h.Prior, h.Writers, h.unverified = prior, h.onlyWriter[:], append(h.unverified, m)
 	h.Sure, h.PriorWasPut = true, bytes.Equal(prior, h.lastPut)
 	if m.Overwrites() || !bytes.Equal(operand, prior) {
 		h.lastPut = operand
 	}
 }
 
+// combine adds an accumulate's operand to the fold.
 func (h *History) combine(m Member, operand []byte, ordered bool) {
 	if trouble := h.prepareFold(m, operand, ordered); trouble != op.Checked {
 		h.Conclude(op.Overwritten)
@@ -199,7 +205,8 @@ func (h *History) combine(m Member, operand []byte, ordered bool) {
 	h.Writers, h.unverified = append(h.Writers, m), append(h.unverified, m)
 }
 
-// prepareFold makes the fold one that an operand can be added to. It returns why it cannot, or Checked.
+// prepareFold gets the fold ready for another operand, reducing its terms to one where it may. It returns Checked, or
+// the reason why the operand cannot be added.
 func (h *History) prepareFold(m Member, operand []byte, ordered bool) op.Verdict {
 	fold := &h.Fold
 	switch {
@@ -222,8 +229,8 @@ func (h *History) prepareFold(m Member, operand []byte, ordered bool) op.Verdict
 	return op.Checked
 }
 
-// stepPartly applies an atomic whose word the range is only part of, because narrower accesses have cut it. It reports
-// whether it could.
+// stepPartly applies an atomic whose element lies only partly in the range, because narrower accesses have cut it. It
+// reports whether it could.
 func (h *History) stepPartly(m Member) bool {
 	operand, result := m.Operand(), m.Result()
 	if operand == nil || m.Element() == nil {
@@ -240,7 +247,8 @@ func (h *History) stepPartly(m Member) bool {
 		}
 		return isExact
 	}
-	// The rest of the word is not known, and matters only by what it carries into the range.
+	// The rest of the element is not known, and affects the range only by a carry. Trying all zeros and all ones there
+	// gives both possible results.
 	carries := m.Operator == schema.OperatorSum && m.Layout.Count == 1 && len(h.Pieces) == 1
 	isOneValue := len(h.Fold.Terms) == 1 && h.Allows == nil
 	isSeparable := (carries || m.IsBitwise()) && arith.Commutes(m.Element(), m.Operator)
@@ -261,7 +269,7 @@ func (h *History) stepPartly(m Member) bool {
 	return true
 }
 
-// IsBitwise reports whether its operator takes each bit alone.
+// IsBitwise reports whether the access's operator acts on each bit independently.
 func (a *Access) IsBitwise() bool {
 	return a.Operator == schema.OperatorBand || a.Operator == schema.OperatorBor || a.Operator == schema.OperatorBxor
 }

@@ -9,13 +9,17 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// History is one range's phases, and what the range must hold as they are taken in turn.
+// History is a pass over one range's phases, which tracks what the range must hold. For each phase, run does this:
+//
+//  1. It takes the expected value from a snapshot, since the target may have stored there (expectFromSnapshot).
+//  2. It applies the phase's accesses to that value, and checks what they fetched (apply).
+//  3. It compares the result with the snapshots after the phase (verify).
 type History struct {
 	*Target
 	*Range
 	View   shadow.View
 	Region *shadow.Region
-	// Phase is the one in hand.
+	// Phase is the phase that is being checked.
 	Phase *Phase
 	Expected
 	// InFlightUntil is where the target knew that the last write was complete.
@@ -23,30 +27,31 @@ type History struct {
 	// ProgramRace is the latest race between accesses that the program made one after the other, or nil.
 	ProgramRace *ProgramRace
 
-	members []Member // those of the range that the phases have
+	members []Member // the range's members that this pass covers
 	phases  []Phase
-	index   int // of the one in hand
-	// isInDoubt is set once a presumed write may have been overtaken.
-	isInDoubt bool
-	// end is where writes that are not among the members may begin to show.
+	index   int // of Phase in phases
+	// mayBeReordered is set once a write whose arrival is only presumed may have been overtaken (presumed.go).
+	mayBeReordered bool
+	// end is the position after which snapshots may show writes that are not among the members.
 	end op.Position
-	// others are such writes that may be concurrent with the last phase.
-	others []Member
-	// Most values have one term and one author, which are kept here.
+	// omittedWrites are such writes, if one of them may be concurrent with the last phase. Only an overflow leaves any.
+	omittedWrites []Member
+	// These back Fold.Terms and Writers in the usual case of a single put, to save allocations.
 	onlyTerm   [1][]byte
-	onlyAuthor [1]Member
-	lastPut    []byte // the latest value that an access stored as it was given
+	onlyWriter [1]Member
+	lastPut    []byte // the latest value that an access stored as given, rather than computed
 }
 
-// ProgramRace is a race that leaves the bytes to the order in which the program made its calls.
+// ProgramRace is a race between two accesses of one origin. The result is expected to follow the order of the calls.
 type ProgramRace struct {
 	First, Second Member
 	Phase         *Phase
 	Before        []byte // what the range held when the phase began, or nil
 }
 
-// start makes it the history of some of a range's members.
-func (h *History) start(t *Target, r *Range, members []Member, end op.Position) {
+// reset prepares the History for a pass over some of a range's members. Regions may overlap, so it prefers to read the
+// region of an access that is being judged.
+func (h *History) reset(t *Target, r *Range, members []Member, end op.Position) {
 	*h = History{Target: t, Range: r, members: members, phases: phasesOf(members, h.phases[:0]), end: end,
 		Expected: Expected{unverified: h.unverified[:0]}}
 	h.View = shadow.View{Pieces: r.Pieces, Size: r.Size}
@@ -72,10 +77,10 @@ func (h *History) ShowsAllOrder() bool {
 // HasUnseenWrites reports whether anyone may have written the range in ways that the trace does not show.
 func (h *History) HasUnseenWrites() bool { return h.Region.Shared || h.HasUnrecordedAccesses }
 
-// HasGaps reports whether accesses or snapshots of the phase's time may have been dropped.
-func (h *History) HasGaps() bool { return h.Phase.From < h.gapUntil }
+// HasGaps reports whether accesses or snapshots from the time of the phase may have been dropped.
+func (h *History) HasGaps() bool { return h.Phase.From < h.droppedUntil }
 
-// MembersOf returns those of some phases in a row.
+// MembersOf returns the members of the phases from first to last, inclusive.
 func (h *History) MembersOf(first, last *Phase) []Member {
 	if first == last {
 		return first.Members
@@ -83,7 +88,7 @@ func (h *History) MembersOf(first, last *Phase) []Member {
 	return h.members[first.First : last.First+len(last.Members)]
 }
 
-// LaterWritesFrom returns where the writes after the phase may begin to show.
+// LaterWritesFrom returns the position after which snapshots may show writes that follow the phase.
 func (h *History) LaterWritesFrom() op.Position {
 	if next := h.Phase.nextWriter; next < len(h.phases) {
 		return h.phases[next].From
@@ -91,6 +96,7 @@ func (h *History) LaterWritesFrom() op.Position {
 	return h.end
 }
 
+// run checks the phases in order, and stops at the first that cannot be judged yet.
 func (h *History) run() {
 	if h.Region == nil {
 		return
@@ -100,12 +106,12 @@ func (h *History) run() {
 		p := &h.phases[i]
 		if !p.Ready && !p.Members[0].judged {
 			if lastWriter != nil && lastWriter.Ready {
-				h.handOn(lastWriter, p)
+				h.saveExpected(lastWriter, p)
 			}
 			break
 		}
 		h.Phase, h.index = p, i
-		h.resume()
+		h.expectFromSnapshot()
 		h.apply()
 		if h.MayShowLaterWrite {
 			h.Expect(nil, false)
@@ -120,8 +126,9 @@ func (h *History) run() {
 	}
 }
 
-// resume takes up the target's own stores, where it was free to make them before the phase.
-func (h *History) resume() {
+// expectFromSnapshot sets the expected value from a snapshot at the start of the phase, because the target was free to
+// store between phases. It keeps the current value if an earlier write may still be in flight.
+func (h *History) expectFromSnapshot() {
 	p := h.Phase
 	if h.InFlightUntil > p.From || h.addsToUnseenUpdates() {
 		return
@@ -129,8 +136,8 @@ func (h *History) resume() {
 	h.Conclude(op.NoSnapshot)
 	before := h.View.Before(p.From)
 	if before == nil || !before.SameCall(p.From) {
-		// A later snapshot serves if it precedes nothing but reads. It proves nothing against them if a write that
-		// followed them may have landed by then.
+		// No snapshot was taken just before the phase. If the phase only reads, a snapshot during it serves as well.
+		// That proves nothing against the reads if a later write may already have reached it.
 		if later := h.View.After(p.From); later != nil && p.Effects&op.Writes == 0 && later.At <= p.Until {
 			h.Expect(h.View.Read(later), later.At <= h.LaterWritesFrom())
 			h.MayShowLaterWrite = later.At > h.LaterWritesFrom()
@@ -143,7 +150,7 @@ func (h *History) resume() {
 	switch {
 	case before != nil && before.At >= h.InFlightUntil:
 		isTimely := before.SameCall(p.From) && (p.Effects&op.Writes == 0 || !h.mayHaveStoredAtStart(p.From))
-		h.Expect(h.View.Read(before), isTimely || h.isAsAnnounced(before))
+		h.Expect(h.View.Read(before), isTimely || h.isUnchangedSinceSend(before))
 	case h.isFolded() && h.Fold.HasOneResult():
 		h.Expect(h.Fold.Result(), false)
 	default:
@@ -151,19 +158,20 @@ func (h *History) resume() {
 	}
 }
 
-// apply takes the phase's accesses in whatever way their order allows.
+// apply applies the phase's accesses to the expected value: in log order if they are ordered, as one fold if they only
+// accumulate, and otherwise by searching for a legal order.
 func (h *History) apply() {
 	p := h.Phase
 	switch unknownWrite := p.unknownWrite(); {
 	case !p.Ready:
 		h.applyJudged()
 	case h.Rules.Races(h):
-		h.spoil(op.Erroneous)
+		h.skipPhase(op.Erroneous)
 	case unknownWrite != nil && unknownWrite.Carried != nil:
-		h.spoil(op.TooManyAccesses)
+		h.skipPhase(op.TooManyAccesses)
 	case unknownWrite != nil:
-		h.spoil(op.SharedBuffer)
-	case p.Effects&op.Writes == 0 || h.isInOrder() && !h.isContended():
+		h.skipPhase(op.SharedBuffer)
+	case p.Effects&op.Writes == 0 || h.isInOrder() && !h.omitsConcurrentWrites():
 		for _, m := range p.Members {
 			h.step(m, true)
 		}
@@ -172,31 +180,32 @@ func (h *History) apply() {
 		for _, m := range p.Members {
 			h.step(m, false)
 		}
-	case p.carried || h.isContended():
+	case p.carried || h.omitsConcurrentWrites():
 		h.checkPartOfAtomics()
 	default:
 		verdict := h.linearize()
 		if verdict == op.SearchBound && h.commutes() {
 			h.foldWrites(func(int) op.Verdict { return op.SearchBound })
 		} else if verdict != op.Checked {
-			h.spoil(verdict)
+			h.skipPhase(verdict)
 		}
 	}
 }
 
-// applyJudged takes a phase that has had its verdicts.
+// applyJudged recovers the value left by a phase that was judged earlier, and is in the log only as context.
 func (h *History) applyJudged() {
 	m := h.Phase.Members[0]
 	if h.Phase.isLonePut() && !m.Faulted {
 		h.step(m, true)
 		h.Conclude(op.Checked)
 	} else if h.Phase.Effects&op.Writes != 0 {
-		h.spoil(op.Checked)
-		h.Expect(h.handedOn())
+		h.skipPhase(op.Checked)
+		h.Expect(h.savedExpected())
 	}
 }
 
-func (h *History) spoil(verdict op.Verdict) {
+// skipPhase gives all of the phase's accesses one verdict without checking them. The range's value becomes unknown.
+func (h *History) skipPhase(verdict op.Verdict) {
 	h.Conclude(op.Overwritten)
 	for _, m := range h.Phase.Members {
 		m.Note(verdict)
@@ -204,6 +213,7 @@ func (h *History) spoil(verdict op.Verdict) {
 	h.Expect(nil, false)
 }
 
+// unknownWrite returns a write of the phase whose bytes are not known, or nil.
 func (p *Phase) unknownWrite() *Access {
 	for i := 0; i < len(p.Members) && p.Effects&(op.OwnBuffer|op.Unknown) != 0; i++ {
 		if m := p.Members[i]; m.Is(op.Writes) && m.Is(op.OwnBuffer|op.Unknown) {
@@ -218,8 +228,8 @@ func (h *History) HasProgramRace() bool {
 	return h.ProgramRace != nil && h.ProgramRace.Phase == h.Phase
 }
 
-// isInOrder reports whether the phase's accesses may be taken in the order of the log. Where they race with each
-// other, the program's own order will do; and any will for puts of the same bytes.
+// isInOrder reports whether the phase's accesses may be applied in log order. Program order is accepted for accesses of
+// one origin that race, and any order for puts of the same bytes.
 func (h *History) isInOrder() bool {
 	return inOrder(h.Phase.Members, func(earlier, later *Access) bool {
 		same, _ := earlier.PutsSameBytes(later)
@@ -232,6 +242,7 @@ func (h *History) MustBeInOrder() bool {
 	return inOrder(h.Phase.Members, func(_, _ *Access) bool { return false })
 }
 
+// inOrder reports whether each member is ordered after the previous one, by the standard or by otherwise.
 func inOrder(members []Member, otherwise func(earlier, later *Access) bool) bool {
 	for i := 1; i < len(members); i++ {
 		earlier, later := members[i-1].Access, members[i].Access
@@ -243,7 +254,7 @@ func inOrder(members []Member, otherwise func(earlier, later *Access) bool) bool
 	return true
 }
 
-// isFoldable reports whether the phase's accesses only combine operands, by one operator.
+// isFoldable reports whether the phase's accesses are all accumulates that fetch nothing, with one operator and type.
 func (h *History) isFoldable() bool {
 	first := h.Phase.Members[0]
 	return arith.Supports(first.Element(), first.Operator) && !slices.ContainsFunc(h.Phase.Members, func(m Member) bool {
@@ -251,7 +262,7 @@ func (h *History) isFoldable() bool {
 	})
 }
 
-// commutes reports whether the phase's writes leave the same in any order.
+// commutes reports whether the phase's writes leave the same value in any order.
 func (h *History) commutes() bool {
 	members := h.Phase.Members
 	first := members[slices.IndexFunc(members, func(m Member) bool { return m.Is(op.Writes) })]
@@ -260,7 +271,8 @@ func (h *History) commutes() bool {
 	})
 }
 
-// foldWrites checks only the total of atomics that commute. The function has the verdict on each member's result.
+// foldWrites applies atomics that commute, so that only their total is checked. verdictOn gives the verdict on what
+// each member fetched.
 func (h *History) foldWrites(verdictOn func(member int) op.Verdict) {
 	for i, m := range h.Phase.Members {
 		if m.Carried != nil {
@@ -274,7 +286,7 @@ func (h *History) foldWrites(verdictOn func(member int) op.Verdict) {
 	}
 }
 
-// whyUnknown returns why it is not known what the range held before the phase.
+// whyUnknown returns the reason why the range's value before the phase is not known.
 func (h *History) whyUnknown() op.Verdict {
 	switch before := h.View.Before(h.Phase.From); {
 	case before != nil && h.View.Read(before) == nil:

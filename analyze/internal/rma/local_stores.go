@@ -8,28 +8,29 @@ import (
 	"github.com/verbatim-hpc/verbatim/internal/op"
 )
 
-// LocalStores is how free a target was to store into a range unseen, without that being a race.
+// LocalStores says which stores a target could have made to a range, unseen and without a race.
 type LocalStores int
 
-// The degrees of freedom.
+// The values, from the least freedom to the most.
 const (
 	// NoStores means that any store would have been a race.
 	NoStores LocalStores = iota
-	// StoresAfterPolling means that it ran its own code while passive-target writes were landing, so that it may have
-	// seen one and overwritten it.
+	// StoresAfterPolling means that the target ran its own code while passive-target writes were arriving, so it may
+	// have seen one and overwritten it.
 	StoresAfterPolling
-	// AnyStores means that it locked or synchronised its memory meanwhile, or that the order is not known.
+	// AnyStores means that the target locked or synchronised its memory meanwhile, or that the order is not known.
 	AnyStores
 )
 
-// HoldsLock reports whether the target held a lock on itself that excludes accesses under the given one.
+// HoldsLock reports whether, between two positions, the target held a lock on itself that conflicts with the origins'
+// lock.
 func (t *Target) HoldsLock(from, until op.Position, theirs op.Lock) bool {
 	return theirs != op.NoLock && t.IntervalsIn(from, until).Any(func(interval *op.Interval) bool {
 		return interval.Lock == op.ExclusiveLock || interval.Lock == op.SharedLock && theirs == op.ExclusiveLock
 	})
 }
 
-// LocalStores covers the time from the start of one phase to the end of another.
+// LocalStores returns which stores the target could have made from the start of one phase to the end of another.
 func (h *History) LocalStores(first, last *Phase) LocalStores {
 	from := first.From
 	until := last.Until
@@ -74,8 +75,9 @@ func (h *History) Began(p *Phase) int64 {
 	return began
 }
 
-// earliestStart is by the target's clock. Another host's times do not compare with it, but its durations do: the origin
-// left the last barrier after the target had entered that.
+// earliestStart returns the earliest time, by the target's clock, at which an access can have begun. Another host's
+// timestamps are not comparable, but its durations are: the origin left the last barrier after the target had entered
+// it.
 func (h *History) earliestStart(a *Access) int64 {
 	if a.Carried != nil {
 		return a.Carried.began
@@ -101,7 +103,8 @@ func (h *History) isThreaded(from, until op.Position) bool {
 	return last.IsContestedAfter(from) || last.At < until && last.ContestedAt > 0
 }
 
-// mayHaveBeenTold reports whether the target may have read, in another's memory, that an access had been made.
+// mayHaveBeenTold reports whether the target may have learned of an access of some phases by reading another rank's
+// memory.
 func (h *History) mayHaveBeenTold(first, last *Phase) bool {
 	members, told := h.MembersOf(first, last), h.StampAt(last.Until-1)
 	return len(members) > MaxLaterWrites || slices.ContainsFunc(members, func(m Member) bool {
@@ -111,8 +114,8 @@ func (h *History) mayHaveBeenTold(first, last *Phase) bool {
 	})
 }
 
-// MayHaveSignalled reports whether the target did anything since the value was last sure, besides taking part in the
-// accesses, that could have told the origins that it had reset the range.
+// MayHaveSignalled reports whether the target could have told the origins that it had reset the range: whether, since
+// the phase Since, it made a call that they could notice, other than its own accesses to the range.
 func (h *History) MayHaveSignalled() bool {
 	if h.Semantics().TargetPolls == op.PollsFreely || h.Region.Window.Kernels {
 		return true
@@ -131,8 +134,8 @@ func (h *History) MayHaveSignalled() bool {
 	return writes > 0
 }
 
-// ChangedOutsideCalls reports whether the range may have changed, since its value was last sure and up to a snapshot,
-// while its target ran its own code.
+// ChangedOutsideCalls reports whether the range may have changed while the target ran its own code, from the phase
+// Since up to a snapshot.
 func (h *History) ChangedOutsideCalls(until *shadow.Snapshot) bool {
 	return !h.View.Changes(h.Since.From, until.At, 1<<10, func(s *shadow.Snapshot) bool {
 		previous := h.View.Before(s.At - 1)

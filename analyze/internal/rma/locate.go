@@ -7,10 +7,10 @@ import (
 	"github.com/verbatim-hpc/verbatim/internal/op"
 )
 
-func (a *Access) lay(layout op.Segment) { a.Layout, a.Bounds = layout, layout.Bounds() }
+func (a *Access) setLayout(layout op.Segment) { a.Layout, a.Bounds = layout, layout.Bounds() }
 
-// place works out which of the target's bytes an access touches, as far as the memory that is exposed by now tells.
-// It returns the access's window, or nil if nothing can be told.
+// place works out which of the target's bytes an access touches, from the memory that has been exposed so far. It
+// returns the access's window, or nil if the window or the datatype is not known.
 func (t *Target) place(a *Access) *window {
 	w := t.windows[a.Window.Scope]
 	if w == nil || w.Window == nil || a.Target.Type == nil {
@@ -21,7 +21,7 @@ func (t *Target) place(a *Access) *window {
 	if !w.Dynamic && len(w.regions) > 0 {
 		layout.Address += w.regions[0].Start
 	}
-	a.lay(layout)
+	a.setLayout(layout)
 	a.Region = nil
 	if a.Bounds.Size() == 0 {
 		a.located = true
@@ -38,27 +38,27 @@ func (t *Target) place(a *Access) *window {
 	return w
 }
 
-// firstExposure returns where the memory that a placed access may have reached was first exposed. Its origin may know too
-// little to tell apart the regions that had those addresses in turn.
+// firstExposure returns the earliest position at which memory that the access may have reached was attached. Several
+// regions may have had those addresses in turn, and the origin may know too little to tell them apart.
 func (t *Target) firstExposure(a *Access) op.Position {
 	w := t.windows[a.Window.Scope]
 	if w == nil || a.Is(op.OwnBuffer) {
 		return a.Region.AttachedAt
 	}
-	born := a.Region.AttachedAt
+	earliest := a.Region.AttachedAt
 	for _, region := range w.regions {
 		if a.mayReach(region) && region.Contains(a.Bounds) {
-			born = min(born, region.AttachedAt)
+			earliest = min(earliest, region.AttachedAt)
 		}
 	}
-	return born
+	return earliest
 }
 
 func (a *Access) mayReach(region *shadow.Region) bool {
 	return region.DetachedAt > a.From && region.AttachedAt <= a.Until
 }
 
-// locate is place for an access that is about to be judged, and so must be in exposed memory by now.
+// locate places an access that is about to be judged, and reports it if it is not in exposed memory by now.
 func (t *Target) locate(a *Access) {
 	w := t.place(a)
 	a.located = true
@@ -78,10 +78,11 @@ func (t *Target) locate(a *Access) {
 		t.Rules.Outside(t, a, w.regions[0].Span)
 	}
 	if a.Is(op.Writes) {
-		t.spoilMemory(a.From, a.Until)
+		t.markUntracedWrites(a.From, a.Until)
 	}
 }
 
+// holdsBothEnds reports whether an access's first and last bytes are both attached, perhaps in different regions.
 func (w *window) holdsBothEnds(a *Access) bool {
 	holds := func(address int64) bool {
 		return slices.ContainsFunc(w.regions, func(r *shadow.Region) bool { return a.mayReach(r) && r.Start <= address && address < r.End })

@@ -10,51 +10,52 @@ import (
 	"github.com/verbatim-hpc/verbatim/internal/op"
 )
 
-// routes finds the logged accesses that a later step of their origin's refers to.
-type routes struct {
-	all  map[routeKey]*route
-	last *route
+// accessQueues indexes the logged accesses, so that a later step of an origin's, such as a flush, finds those it refers
+// to.
+type accessQueues struct {
+	all  map[queueKey]*accessQueue
+	last *accessQueue // caches the latest lookup
 }
 
-type routeKey struct{ origin, domain int64 }
+type queueKey struct{ origin, domain int64 }
 
-// route is one origin's accesses in one ordering domain, by Serial.
-type route struct {
-	routeKey
+// accessQueue is one origin's accesses in one ordering domain, sorted by Serial.
+type accessQueue struct {
+	queueKey
 	accesses []*Access
-	// completed is how many of the first are complete.
+	// completed is the length of a prefix in which all accesses are complete.
 	completed int
 }
 
-func (r *routes) of(origin, domain int64) *route {
-	key := routeKey{origin, domain}
-	if r.last != nil && r.last.routeKey == key {
+func (r *accessQueues) of(origin, domain int64) *accessQueue {
+	key := queueKey{origin, domain}
+	if r.last != nil && r.last.queueKey == key {
 		return r.last
 	}
 	if r.all == nil {
-		r.all = map[routeKey]*route{}
+		r.all = map[queueKey]*accessQueue{}
 	}
 	if r.all[key] == nil {
-		r.all[key] = &route{routeKey: key}
+		r.all[key] = &accessQueue{queueKey: key}
 	}
 	r.last = r.all[key]
 	return r.last
 }
 
-// forget drops the accesses that have had their verdicts.
-func (r *routes) forget() {
+// forget drops the accesses that have been judged and have arrived.
+func (r *accessQueues) forget() {
 	r.last = nil
-	maps.DeleteFunc(r.all, func(_ routeKey, way *route) bool {
-		way.accesses, way.completed = slices.DeleteFunc(way.accesses, func(a *Access) bool { return a.judged && a.hasArrived() }), 0
-		return len(way.accesses) == 0
+	maps.DeleteFunc(r.all, func(_ queueKey, queue *accessQueue) bool {
+		queue.accesses, queue.completed = slices.DeleteFunc(queue.accesses, func(a *Access) bool { return a.judged && a.hasArrived() }), 0
+		return len(queue.accesses) == 0
 	})
 }
 
-func (r *route) indexOf(serial int64) int {
+func (r *accessQueue) indexOf(serial int64) int {
 	return sort.Search(len(r.accesses), func(i int) bool { return r.accesses[i].Serial >= serial })
 }
 
-func (r *route) find(serial int64) *Access {
+func (r *accessQueue) find(serial int64) *Access {
 	if at := r.indexOf(serial); at < len(r.accesses) && r.accesses[at].Serial == serial {
 		return r.accesses[at]
 	}
@@ -62,6 +63,8 @@ func (r *route) find(serial int64) *Access {
 }
 
 func (t *Target) add(a *Access) {
+	// A timestamp shows that the target had begun its latest call, but not that the snapshot there was over. So the
+	// access counts as begun one position earlier, unless a received message proves otherwise.
 	if t.ByClock && a.Process != t.Process {
 		a.From = max(a.From-1, min(a.From, a.LastReceivedSend))
 	}
@@ -70,8 +73,8 @@ func (t *Target) add(a *Access) {
 	}
 	t.added, t.entries = t.added+1, t.entries+1
 	a.number, t.Log = t.added, append(t.Log, a)
-	way := t.routes.of(a.Began.Rank, a.Domain)
-	way.accesses = append(way.accesses, a)
+	queue := t.queues.of(a.Began.Rank, a.Domain)
+	queue.accesses = append(queue.accesses, a)
 }
 
 func (t *Target) issue(issue *op.Issue, began order.Stamp) {
@@ -79,7 +82,7 @@ func (t *Target) issue(issue *op.Issue, began order.Stamp) {
 	onlyWrites := a.Effect&(op.Writes|op.Reads) == op.Writes
 	followsFence := a.Fences > 0 && !a.Semantics.OrdersOnlyOverlaps
 	if onlyWrites && followsFence && !issue.Nested {
-		t.routes.of(began.Rank, a.Domain).follow(a)
+		t.queues.of(began.Rank, a.Domain).linkFenced(a)
 	}
 	if a.Key != 0 && a.Is(op.Writes) {
 		t.noteKeyedWrite()
@@ -87,8 +90,9 @@ func (t *Target) issue(issue *op.Issue, began order.Stamp) {
 	t.add(a)
 }
 
-// follow makes a write the next of those that are before the last fence, if it is the first after that.
-func (r *route) follow(write *Access) {
+// linkFenced makes a write the Next of the incomplete accesses before the last fence, if it is the first write after
+// that fence.
+func (r *accessQueue) linkFenced(write *Access) {
 	for _, earlier := range slices.Backward(r.accesses[r.completed:]) {
 		if earlier.Next != nil || earlier.Fences >= write.Fences {
 			break
@@ -99,6 +103,7 @@ func (r *route) follow(write *Access) {
 	}
 }
 
+// useBuffer logs an operation of the target's own whose buffer lies in exposed memory, such as a receive into a window.
 func (t *Target) useBuffer(use *op.UseBuffer, began order.Stamp) {
 	region := t.memory.Region(use.Handle)
 	if region == nil {
@@ -110,17 +115,18 @@ func (t *Target) useBuffer(use *op.UseBuffer, began order.Stamp) {
 	a.located = true
 	a.finished = true
 	a.From = min(a.From, use.From)
-	a.lay(use.Layout)
+	a.setLayout(use.Layout)
 	t.add(a)
 }
 
+// complete processes a call, such as a flush, that completes some of an origin's accesses.
 func (t *Target) complete(done *op.Complete, at order.Stamp) {
-	way := t.routes.of(done.Origin, done.Domain)
-	first := way.completed
+	queue := t.queues.of(done.Origin, done.Domain)
+	first := queue.completed
 	if done.First > 0 {
-		first = max(first, way.indexOf(done.First))
+		first = max(first, queue.indexOf(done.First))
 	}
-	for _, a := range way.accesses[first:] {
+	for _, a := range queue.accesses[first:] {
 		if a.Serial > done.Last {
 			break
 		}
@@ -129,8 +135,8 @@ func (t *Target) complete(done *op.Complete, at order.Stamp) {
 			t.completeAccess(a, done, at)
 		}
 	}
-	for way.completed < len(way.accesses) && way.accesses[way.completed].IsComplete() {
-		way.completed++
+	for queue.completed < len(queue.accesses) && queue.accesses[queue.completed].IsComplete() {
+		queue.completed++
 	}
 }
 
@@ -145,7 +151,7 @@ func (t *Target) completeAccess(a *Access, done *op.Complete, at order.Stamp) {
 	default:
 		a.Completed, a.Completer, a.overAt = at, done.Call, min(a.overAt, done.Time)
 		if done.Presumed || a.OnDevice && !a.Is(op.Reads) {
-			a.presumed = &presumption{promised: order.Point{Rank: a.Began.Rank, Position: op.Never}}
+			a.presumed = &presumption{guaranteed: order.Point{Rank: a.Began.Rank, Position: op.Never}}
 		}
 		// Other ranks learn of the call's entry, but its own rank sees the effect only when it returns.
 		if done.Returns != 0 && a.Process == t.Process {
@@ -154,9 +160,10 @@ func (t *Target) completeAccess(a *Access, done *op.Complete, at order.Stamp) {
 	}
 }
 
+// finish gives a logged access its buffers, once its origin has observed them for the last time.
 func (t *Target) finish(finish *op.Finish) {
 	original := finish.Op
-	a := t.routes.of(original.Process.Rank, original.Remote.Domain).find(original.Serial)
+	a := t.queues.of(original.Process.Rank, original.Remote.Domain).find(original.Serial)
 	if a == nil {
 		// It was issued before it was known where its endpoint leads.
 		original.Note(op.PeerMissing)
@@ -170,9 +177,10 @@ func (t *Target) finish(finish *op.Finish) {
 	}
 }
 
-// notify lets the target rely on a write from its present position on.
+// notify lets the target rely on a write from its present position on. If the target's wait saw only part of the write,
+// confirmWait decides later, when the snapshot and the operand are available.
 func (t *Target) notify(n *order.Notify, now order.Stamp) {
-	a := t.routes.of(n.Origin, n.Domain).find(n.Serial)
+	a := t.queues.of(n.Origin, n.Domain).find(n.Serial)
 	if a == nil || a.IsOver(now) {
 		return
 	}
@@ -187,8 +195,9 @@ func (t *Target) notify(n *order.Notify, now order.Stamp) {
 
 func (a *Access) becomeVisible(at op.Position) { a.visibleAt, a.Until = at, min(a.Until, at) }
 
-// confirmWait takes a put of which a wait saw one word. That promises nothing of the others, but the wait's snapshot may
-// show them too. The same bytes from earlier puts are then there as well.
+// confirmWait examines a put of which a wait saw one word. That guarantees nothing about the other words, but the
+// wait's snapshot may show them too. If it does, the put has arrived, and so have the directly preceding puts that were
+// shown in the same way.
 func (t *Target) confirmWait(a *Access) {
 	at, by := a.waitedAt, a.NotifiedBy
 	a.waitedAt, a.NotifiedBy = op.Never, order.NotNotified
@@ -207,8 +216,8 @@ func (t *Target) confirmWait(a *Access) {
 	if !a.shown || by != order.ByPart {
 		return
 	}
-	way := t.routes.of(a.Began.Rank, a.Domain)
-	for _, write := range slices.Backward(way.accesses[:way.indexOf(a.Serial)+1]) {
+	queue := t.queues.of(a.Began.Rank, a.Domain)
+	for _, write := range slices.Backward(queue.accesses[:queue.indexOf(a.Serial)+1]) {
 		if !write.shown || write.visibleAt != op.Never {
 			break
 		}
@@ -217,7 +226,7 @@ func (t *Target) confirmWait(a *Access) {
 	}
 }
 
-// Later returns the accesses that follow one in the log.
+// Later returns the accesses that follow a in the log.
 func (t *Target) Later(a *Access) []*Access {
 	return t.Log[sort.Search(len(t.Log), func(i int) bool { return t.Log[i].number > a.number }):]
 }

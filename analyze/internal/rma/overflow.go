@@ -11,17 +11,18 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// Origins may use a target for hours while it learns of none of that, so that no cut is ever sure. When its log is full,
-// the older half is judged all the same. Whatever is still to come happened after that by the clock.
+// Origins may access a target for hours without synchronising with it, so that Target.cut never finds anything to
+// judge. When the log is full, its older half is judged anyway. By the timestamps, all future accesses come after that
+// half.
 //
-//  1. Each range's history is taken as far as the older half goes. A mismatch there proves nothing if one of the later
-//     writes may be concurrent with it.
-//  2. A range's last put stays in the log. Any other value that it must hold is carried forward, by one access that
-//     stands for all of the writes whose effect no snapshot has shown yet.
-//  3. If even those are too many, the oldest give way to one unknown write for each origin.
+//  1. Each range's history is run as far as the older half goes. A mismatch there proves nothing if a later write may
+//     be concurrent with it.
+//  2. A range's last put stays in the log. Any other expected value is carried forward by one access, which stands
+//     for all the writes whose effect no snapshot has shown yet.
+//  3. If even those are too many, the oldest are replaced by one write of unknown bytes for each origin.
 
 // historyLimit returns how many accesses, or entries of any other kind, a rank's exposed memory may hold.
-func (t *Target) historyLimit() int { return t.shareOf(96<<10, 1<<10) }
+func (t *Target) historyLimit() int { return t.perRank(96<<10, 1<<10) }
 
 // capacity returns how many accesses a log holds before it overflows. A rank's nested calls have a log of their own.
 func (t *Target) capacity() int {
@@ -33,11 +34,13 @@ func (t *Target) capacity() int {
 
 // Carried is what a range had to hold after some accesses that have been dropped.
 type Carried struct {
-	// Operations is how many of those have no verdict yet.
+	// Operations is how many of the dropped accesses have no verdict yet. They get that of the access that carries
+	// this.
 	Operations int64
 
 	runs []datatype.Run
-	// fold has no terms if the access only says when its origin's part was complete.
+	// fold has no terms if the value is not known, or if the access only records when its origin's writes were
+	// complete.
 	fold     arith.Fold
 	sure     bool
 	updates  int
@@ -45,14 +48,15 @@ type Carried struct {
 	began    int64 // by the target's clock
 }
 
-// carrying is the state of an overflow.
-type carrying struct {
-	carried []*Access
-	kept    map[*Access]bool // true if it still needs a verdict
-	heirs   map[*Access]*Access
+// overflowState is what one overflow keeps of the older half.
+type overflowState struct {
+	carried  []*Access           // new accesses that carry values forward
+	kept     map[*Access]bool    // last puts that stay in the log; true if one still needs a verdict
+	carriers map[*Access]*Access // for each unverified write, the carried access that stands for it
 }
 
-// olderHalf returns the finished accesses that were over first, of those that were by a time.
+// olderHalf returns the finished accesses among the half of the log that was over first, except those not over by the
+// time now.
 func (t *Target) olderHalf(now int64) []*Access {
 	times := make([]int64, len(t.Log))
 	for i, a := range t.Log {
@@ -63,23 +67,23 @@ func (t *Target) olderHalf(now int64) []*Access {
 	return slices.DeleteFunc(slices.Clone(t.Log), func(a *Access) bool { return !a.finished || a.overAt > limit })
 }
 
-// overflow takes a time before which all accesses are in the log.
+// overflow judges and drops the older half of the log. All accesses before the time now must have been logged.
 func (t *Target) overflow(now int64) {
 	older := t.olderHalf(now)
 	placed, _ := t.makeReady(older)
-	t.gapUntil = t.position + 1
-	c := carrying{kept: map[*Access]bool{}, heirs: map[*Access]*Access{}}
+	t.droppedUntil = t.position + 1
+	c := overflowState{kept: map[*Access]bool{}, carriers: map[*Access]*Access{}}
 	h := &t.history
 	for _, r := range rangesOf(placed) {
-		if h.startOlder(t, r) {
+		if h.resetToOlder(t, r) {
 			h.run()
 			c.carry(h)
 		}
 	}
 	for _, a := range older {
-		c.bequeath(a)
+		c.deferVerdict(a)
 	}
-	t.resolve()
+	t.closeReady()
 	stays := slices.DeleteFunc(slices.Clone(t.Log), func(a *Access) bool {
 		_, isKept := c.kept[a]
 		return !isKept
@@ -88,15 +92,16 @@ func (t *Target) overflow(now int64) {
 		_, isKept := c.kept[a]
 		return isKept || a.judged
 	})
-	t.Log = slices.Concat(t.giveWay(slices.Concat(stays, c.carried)), rest)
+	t.Log = slices.Concat(t.collapseOldest(slices.Concat(stays, c.carried)), rest)
 	for i, a := range t.Log {
 		a.number = t.added - len(t.Log) + i + 1
 	}
 	t.overflowAt = max(len(t.Log)+t.capacity()/2, 3*len(rest)/2)
 }
 
-// startOlder starts the history of a range's older members, and reports whether it has any.
-func (h *History) startOlder(t *Target, r *Range) bool {
+// resetToOlder prepares a pass over a range's members in the older half, and reports whether there is anything to
+// check.
+func (h *History) resetToOlder(t *Target, r *Range) bool {
 	var older, later []Member
 	end := op.Never
 	for _, m := range r.Members {
@@ -109,29 +114,31 @@ func (h *History) startOlder(t *Target, r *Range) bool {
 	if len(older) == 0 {
 		return false
 	}
-	h.start(t, r, older, end)
+	h.reset(t, r, older, end)
 	last := &h.phases[len(h.phases)-1]
 	isOneOrigin := !slices.ContainsFunc(r.Members, func(m Member) bool { return m.Process != older[0].Process })
 	mayBeConcurrent := func(m Member) bool {
 		return m.number < older[len(older)-1].number || !isOneOrigin && !last.precedes(m.Began)
 	}
 	if slices.ContainsFunc(later, mayBeConcurrent) {
-		h.others = later
+		h.omittedWrites = later
 	}
-	// A read was over before the target got this far, whether or not it knows.
+	// The reads were over before the target got this far, whether or not it knows that.
 	for i := range h.phases {
 		if p := &h.phases[i]; p.Effects&op.Writes == 0 {
-			p.Until = min(p.Until, t.gapUntil)
+			p.Until = min(p.Until, t.droppedUntil)
 		}
 	}
 	return h.Region != nil
 }
 
-// isContended reports whether the phase lacks writes that may be concurrent with it.
-func (h *History) isContended() bool { return len(h.others) > 0 && h.index == len(h.phases)-1 }
+// omitsConcurrentWrites reports whether writes outside this pass may be concurrent with the phase.
+func (h *History) omitsConcurrentWrites() bool {
+	return len(h.omittedWrites) > 0 && h.index == len(h.phases)-1
+}
 
-// carry takes a history that has run.
-func (c *carrying) carry(h *History) {
+// carry keeps what later accesses need of a range, after its History has run.
+func (c *overflowState) carry(h *History) {
 	last := len(h.phases) - 1
 	for last >= 0 && h.phases[last].Effects&op.Writes == 0 {
 		last--
@@ -140,7 +147,7 @@ func (c *carrying) carry(h *History) {
 		return
 	}
 	p := &h.phases[last]
-	if put := p.Members[0]; p.isLonePut() && len(h.others) == 0 {
+	if put := p.Members[0]; p.isLonePut() && len(h.omittedWrites) == 0 {
 		c.kept[put.Access] = c.kept[put.Access] || put.Ready && len(h.unverified) > 0
 		h.unverified = h.unverified[:0]
 		return
@@ -152,16 +159,17 @@ func (c *carrying) carry(h *History) {
 		return
 	}
 	for _, m := range h.unverified {
-		if heir := c.heirs[m.Access]; heir != nil && heir != accesses[0] {
-			heir.Op.Note(op.Sampled) // it gets the verdict of only one of its ranges
+		if carrier := c.carriers[m.Access]; carrier != nil && carrier != accesses[0] {
+			carrier.Op.Note(op.Sampled) // the write gets the verdict on only one of its ranges
 		} else {
-			c.heirs[m.Access] = accesses[0]
+			c.carriers[m.Access] = accesses[0]
 		}
 	}
 	h.unverified = h.unverified[:0]
 }
 
-// carriedAccesses returns one for each origin that writes in a range's last writing phase. The first has the value.
+// carriedAccesses returns one access for each origin that writes in p, the range's last writing phase. The first
+// carries the value.
 func (h *History) carriedAccesses(p *Phase) (accesses []*Access) {
 	value := &Carried{sure: h.Sure, updates: max(h.Updates(), 1), began: h.Began(h.Since)}
 	packed := int64(0)
@@ -201,13 +209,13 @@ func (h *History) carriedAccesses(p *Phase) (accesses []*Access) {
 func (h *History) hasReadOtherWrite() bool {
 	for _, read := range slices.Backward(h.members) {
 		if read.Is(op.Reads) {
-			return slices.ContainsFunc(h.others, func(write Member) bool { return write.IsOver(read.Began) })
+			return slices.ContainsFunc(h.omittedWrites, func(write Member) bool { return write.IsOver(read.Began) })
 		}
 	}
 	return false
 }
 
-// lastOfEachOrigin returns the access that each origin completes last, in the order of the origins' first.
+// lastOfEachOrigin returns the access that each origin completes last, in the order in which the origins first appear.
 func lastOfEachOrigin(members []Member) (lasts []*Access) {
 	places := map[*op.Process]int{}
 	for _, m := range members {
@@ -221,7 +229,8 @@ func lastOfEachOrigin(members []Member) (lasts []*Access) {
 	return lasts
 }
 
-// standIn returns a write that is complete when this one is, and that findings name by its call.
+// standIn returns a write that carries a value in place of a. It completes when a does, and findings name it by a's
+// call.
 func (a *Access) standIn(carried *Carried) *Access {
 	copied := *a
 	copied.Op, copied.Carried, copied.Effect = a.WithoutBuffers(), carried, op.Writes
@@ -231,24 +240,26 @@ func (a *Access) standIn(carried *Carried) *Access {
 	return &copied
 }
 
-// bequeath leaves the verdict on an access to a later one, if it still depends on a snapshot.
-func (c *carrying) bequeath(a *Access) {
-	heir, isPassingSoFar := c.heirs[a], a.Ready && a.Verdict.Passed() && !a.Faulted
+// deferVerdict postpones the verdict on an access that still depends on a snapshot. A kept put is judged later, and any
+// other write is counted with its carrier.
+func (c *overflowState) deferVerdict(a *Access) {
+	carrier, isPassingSoFar := c.carriers[a], a.Ready && a.Verdict.Passed() && !a.Faulted
 	switch {
 	case c.kept[a]:
 		a.Ready = false
-	case heir == nil || !isPassingSoFar:
+	case carrier == nil || !isPassingSoFar:
 	case a.Carried != nil:
-		heir.Op.Note(a.Verdict)
-		heir.Carried.Operations, a.Carried.Operations = heir.Carried.Operations+a.Carried.Operations, 0
+		carrier.Op.Note(a.Verdict)
+		carrier.Carried.Operations, a.Carried.Operations = carrier.Carried.Operations+a.Carried.Operations, 0
 	case a.Counted:
-		heir.Op.Note(a.Verdict)
-		heir.Carried.Operations, a.Counted = heir.Carried.Operations+1, false
+		carrier.Op.Note(a.Verdict)
+		carrier.Carried.Operations, a.Counted = carrier.Carried.Operations+1, false
 	}
 }
 
-// giveWay replaces the oldest of too many writes by one of unknown bytes for each origin and region.
-func (t *Target) giveWay(writes []*Access) []*Access {
+// collapseOldest replaces the oldest writes, if there are too many, by one write of unknown bytes for each origin and
+// region.
+func (t *Target) collapseOldest(writes []*Access) []*Access {
 	excess := len(writes) - t.capacity()/2
 	if excess <= 0 {
 		return writes
@@ -268,7 +279,7 @@ func (t *Target) giveWay(writes []*Access) []*Access {
 			cover.Effect, cover.visibleAt = op.Writes|op.Unknown, op.Never
 			covers, places[key] = append(covers, cover), cover
 		}
-		cover.cover(a)
+		cover.extendOver(a)
 		if !a.judged {
 			a.Op.Note(op.TooManyAccesses)
 			t.Rules.CloseAccess(t, a)
@@ -278,7 +289,7 @@ func (t *Target) giveWay(writes []*Access) []*Access {
 	return append(covers, writes[excess:]...)
 }
 
-func (a *Access) cover(other *Access) {
+func (a *Access) extendOver(other *Access) {
 	a.Bounds = op.Span{Start: min(a.Bounds.Start, other.Bounds.Start), End: max(a.Bounds.End, other.Bounds.End)}
 	a.Carried.runs[0] = datatype.Run{Address: a.Bounds.Start, Length: a.Bounds.Size()}
 	a.From, a.Until = min(a.From, other.From), max(a.Until, other.Until)
@@ -287,7 +298,7 @@ func (a *Access) cover(other *Access) {
 	}
 }
 
-// restore takes up a value that was carried forward.
+// restore makes the value that a member carries the expected one.
 func (h *History) restore(m Member) {
 	carried := m.Carried
 	if len(carried.fold.Terms) == 0 {
@@ -307,14 +318,14 @@ func (h *History) restore(m Member) {
 	h.Sure, h.Writers[len(h.Writers)-1], h.unverified = carried.sure, m, append(h.unverified, m)
 }
 
-// checkPartOfAtomics is for a phase that lacks some of the accesses that are concurrent with it. The total of atomics
-// that commute can still be kept, and a counter never returns a value twice or goes back.
+// checkPartOfAtomics checks a phase that lacks some of the accesses that are concurrent with it. The total of atomics
+// that commute can still be tracked, and a counter must never return a value twice or go backwards.
 func (h *History) checkPartOfAtomics() {
 	if !h.commutes() {
-		h.spoil(op.TooManyAccesses)
+		h.skipPhase(op.TooManyAccesses)
 		return
 	}
-	others := slices.DeleteFunc(slices.Clone(h.others), func(m Member) bool { return !m.finished })
+	others := slices.DeleteFunc(slices.Clone(h.omittedWrites), func(m Member) bool { return !m.finished })
 	s, _ := h.newAtomics(slices.Concat(h.Phase.Members, others))
 	unexplained := map[*Access]bool{}
 	isCounter := s != nil && s.History.Commutes && s.operator == schema.OperatorSum
@@ -325,7 +336,7 @@ func (h *History) checkPartOfAtomics() {
 		gaps.Drop(history, func(i int) bool { return s.Members[i].Ready })
 		if result.Verdict == linearize.Illegal && history.Grows {
 			if verdict := h.Rules.NoLegalOrder(h, s, result); verdict != op.Checked {
-				h.spoil(verdict)
+				h.skipPhase(verdict)
 			}
 			return
 		}
@@ -342,15 +353,15 @@ func (h *History) checkPartOfAtomics() {
 	})
 }
 
-// gapsOfCounter returns what the dropped accesses to an address have left open.
+// gapsOfCounter returns the unmatched values of the dropped accesses to the counter at an address.
 func (t *Target) gapsOfCounter(address int64) *linearize.Gaps {
-	if t.counters == nil || len(t.counters) > t.capacity() {
-		t.counters = map[int64]*linearize.Gaps{}
+	if t.counterGaps == nil || len(t.counterGaps) > t.capacity() {
+		t.counterGaps = map[int64]*linearize.Gaps{}
 	}
-	if t.counters[address] == nil {
-		t.counters[address] = &linearize.Gaps{}
+	if t.counterGaps[address] == nil {
+		t.counterGaps[address] = &linearize.Gaps{}
 	}
-	return t.counters[address]
+	return t.counterGaps[address]
 }
 
 // lowestResult returns the bytes of the range that have the lowest fetched value at an offset, or nil.
@@ -364,12 +375,12 @@ func (s *Atomics) lowestResult(offset int64) (lowest []byte) {
 	return lowest
 }
 
-// thin bounds the target's other logs, which a distant horizon holds as well. It keeps their starts, from which the
-// accesses that are logged began, and their later halves.
-func (t *Target) thin() {
+// trimOtherLogs bounds the snapshots, clock updates and intervals, which also accumulate while the horizon lags. It
+// keeps the first few of each, where the logged accesses began, and the later half.
+func (t *Target) trimOtherLogs() {
 	const keptFirst = 16
 	limit := t.historyLimit() / 2
-	t.gapUntil = max(t.gapUntil, t.memory.DropOlderSnapshots(limit))
+	t.droppedUntil = max(t.droppedUntil, t.memory.DropOlderSnapshots(limit))
 	if count := len(t.updates); count > limit {
 		t.updates = slices.Delete(t.updates, keptFirst, count/2)
 	}

@@ -6,17 +6,18 @@ import (
 	"github.com/verbatim-hpc/verbatim/internal/op"
 )
 
-// period is accesses whose target knew all earlier ones to be complete before any of them began.
+// period is a set of accesses that are cut into ranges together. The target knew all earlier accesses to be complete
+// before any of these began.
 type period struct {
-	// ranges has the one with the earliest access first, since a fault explains what follows it.
+	// ranges is sorted by first access, since an earlier fault may explain later mismatches.
 	ranges   []*Range
 	accesses []*Access
-	// Snapshots show other periods' work before from, and after until.
+	// Snapshots before from and after until may show the accesses of other periods.
 	from, until op.Position
-	pieces      written // nil until they are needed
+	pieces      writtenPieces // nil until they are needed
 }
 
-func (p *period) written() written {
+func (p *period) written() writtenPieces {
 	if p.pieces == nil {
 		p.pieces = writtenIn(p.ranges)
 	}
@@ -27,8 +28,9 @@ func newPeriod(accesses []*Access, from, until op.Position) *period {
 	return &period{ranges: rangesOf(accesses), accesses: accesses, from: from, until: until}
 }
 
-// split returns the period itself, unless the same addresses were used in another way at another time: by atomics of
-// another width, or as memory that has been freed.
+// split returns the period itself, unless the same addresses were used in different ways at different times: by atomics
+// of another width, or as memory that was freed and exposed again. It then splits the period where no access is in
+// flight.
 func (p *period) split() []*period {
 	accesses := p.accesses
 	splitsAWord := slices.ContainsFunc(p.ranges, (*Range).splitsAWord)

@@ -7,26 +7,28 @@ import (
 	"github.com/verbatim-hpc/verbatim/internal/op"
 )
 
-// Phase is a run of a range's accesses that are all complete before any later one begins.
+// Phase is a run of a range's accesses that are all complete before any later one begins. Accesses within a phase may
+// be concurrent.
 type Phase struct {
 	Members     []Member
-	First       int // its place among the range's members
-	From, Until op.Position
+	First       int         // the index of its first member among the History's members
+	From, Until op.Position // the earliest From and the latest Until of its members
 	Effects     op.Effect
 	Lock        op.Lock // the strongest among its members
-	Ready       bool
+	Ready       bool    // some member is Ready
 
-	carried bool
+	carried bool // some member is Carried
 	// nextWriter is the index of the next phase that writes, or the number of phases.
 	nextWriter  int
 	completions []completion // the latest on each rank
-	knownTo     *order.Clock // a clock that was found to know all of them
+	knownTo     *order.Clock // caches a clock that was found to know all completions
 }
 
-// completion is where accesses were complete, and where their target saw them arrive. Either will do.
+// completion is where some accesses were complete, and where their target saw them arrive. An access that knows of
+// either point comes after them.
 type completion struct{ completed, visible order.Point }
 
-// PhaseOf returns the phase of a lone member.
+// PhaseOf returns a phase that consists of one member.
 func PhaseOf(m Member) *Phase {
 	return &Phase{Members: []Member{m}, From: m.From, Until: m.Until, Lock: m.Lock}
 }
@@ -41,7 +43,7 @@ func (p *Phase) absorb(other *Phase) {
 	p.Effects, p.Lock, p.knownTo = p.Effects|other.Effects, max(p.Lock, other.Lock), nil
 	p.Ready, p.carried = p.Ready || other.Ready, p.carried || other.carried
 	for _, done := range other.completions {
-		// Beyond a few ranks, finding the entry would cost more than keeping another.
+		// Only the latest entries are searched. With many ranks, a duplicate entry costs less than a full search.
 		latest := p.completions[max(len(p.completions)-16, 0):]
 		at := slices.IndexFunc(latest, func(own completion) bool { return own.completed.Rank == done.completed.Rank })
 		if at < 0 {
@@ -53,6 +55,7 @@ func (p *Phase) absorb(other *Phase) {
 	}
 }
 
+// precedes reports whether all of the phase's accesses happen before a stamp.
 func (p *Phase) precedes(began order.Stamp) bool {
 	if began.Clock != nil && p.knownTo == began.Clock {
 		return true
@@ -73,14 +76,16 @@ func (p *Phase) precedes(began order.Stamp) bool {
 	return true
 }
 
-// phasesOf appends to an empty slice.
+// phasesOf groups members, which are in log order, into phases. Each member starts a phase, which is merged into the
+// previous one for as long as that does not precede the member. The argument phases must be empty; its capacity is
+// reused.
 func phasesOf(members []Member, phases []Phase) []Phase {
 	completions, phases := make([]completion, len(members)), slices.Grow(phases, min(len(members), 1<<10))
 	for i, m := range members {
 		completions[i] = completion{m.Completed.Point, order.Point{Rank: m.Rank, Position: m.visibleAt}}
 		phases = append(phases, Phase{First: i, From: m.From, Until: m.Until, Effects: m.Effect, Lock: m.Lock, Ready: m.Ready,
 			carried: m.Carried != nil, completions: completions[i : i+1 : i+1]})
-		// Knowing one phase implies knowing those before it.
+		// If one phase precedes the member, so do all earlier phases.
 		for top := len(phases) - 1; top > 0 && !phases[top-1].precedes(m.Began); top-- {
 			phases[top-1].absorb(&phases[top])
 			phases = phases[:top]

@@ -7,38 +7,39 @@ import (
 	"github.com/verbatim-hpc/verbatim/internal/op"
 )
 
-// A target that ran its own code while a write landed may have polled it and overwritten it, and one mismatch cannot be
-// told from that. But polling is how a program is written: a target that consumes what a call site writes does so again
-// and again. So each target counts what became of each site's writes.
+// A target that ran its own code while a write arrived may have polled for the write and overwritten it, and a single
+// mismatch looks no different. But polling is part of a program's design: a target that consumes what a call site
+// writes does so again and again. So each target counts what became of each call site's writes.
 
-// callSite is where accesses come from.
+// callSite identifies the place in an origin's program that accesses come from.
 type callSite struct {
 	origin *op.Process
 	site   int64
-	isWord bool // a wrapper may put flags and data alike
+	isWord bool // one wrapper function may put both flags and data
 }
 
 func siteOf(a *Access) callSite { return callSite{a.Process, a.Site, a.Layout.Size() <= op.WordSize} }
 
 // siteRecord is what a target has done with the writes of one call site.
 type siteRecord struct {
-	// intact counts those that were there once the target knew that they were complete.
+	// intact counts the writes that were still there when the target learned of their completion.
 	intact int
-	// unchanged counts those that were still there once it had run on, up to the next access.
+	// unchanged counts the writes that were still there at the next access, after the target had run its own code.
 	unchanged int
-	// fetches counts those in a row that found what their target was last known to hold.
+	// fetches counts the consecutive fetching atomics that found the expected value.
 	fetches int
-	// consumes is set once it may have overwritten one before that, and clears once it has blanked one afterwards.
+	// consumes is set once the target may have overwritten a write before learning of its completion. clears is set
+	// once it has reset one afterwards, by filling it with a single byte value.
 	consumes, clears bool
 }
 
-// So many intact writes show that a target does not poll them. Fewer do where the standard forbids it to.
+// This many intact writes show that a target does not poll for them. Fewer suffice where the standard forbids polling.
 const (
-	intactWrites           = 32
-	intactWritesIfPollsBan = 4
+	intactWrites                   = 32
+	intactWritesIfPollingForbidden = 4
 )
 
-// siteRecordOf returns nil where the target is never free to poll.
+// siteRecordOf returns the record of a write's call site, or nil if the target is never free to poll for the write.
 func (h *History) siteRecordOf(write *Access) *siteRecord {
 	if write == nil || h.Semantics().TargetPolls == op.PollsUnderLock && write.Lock == op.NoLock {
 		return nil
@@ -60,33 +61,34 @@ func (h *History) noteIntact(write *Access) {
 func (h *History) noteIntactRead(m Member) {
 	// A fetch that adds is counted with its sum, once that has matched too.
 	if !m.Is(op.Writes) || m.Overwrites() {
-		h.noteMatch(m, SnapshotGaps{Before: h.isUntimelyBefore(m)})
+		h.noteMatch(m, SnapshotGaps{Before: h.hasGapBefore(m)})
 	}
 	switch record := h.siteRecordOf(m.Access); {
 	case record == nil || !m.Ready:
 	case m.Is(op.Writes):
 		record.fetches++
-	case h.Semantics().TargetPolls == op.PollsFreely: // such a target may store for a get, and restore
+	case h.Semantics().TargetPolls == op.PollsFreely: // such a target may store a value for a get, and then restore the old one
 		record.intact++
 	}
 }
 
-// NeverStoresForFetch reports whether the target could explain a fetch's result only by a store that it did not
-// synchronise, and made none for many earlier fetches of the call site.
+// NeverStoresForFetch reports whether only an unsynchronised local store could explain a fetch's result, and the target
+// made no such store during many earlier fetches of the call site.
 func (h *History) NeverStoresForFetch(m Member) bool {
 	record := h.siteRecordOf(m.Access)
 	hasLongMatched := m.Is(op.Writes) && record != nil && !record.consumes && record.fetches >= manyMatches
 	return hasLongMatched && !h.Region.Window.Kernels && h.LocalStores(h.Since, h.Phase) != AnyStores
 }
 
-// NoteConsumed says that the target may have overwritten a write that it had no call to know of.
+// NoteConsumed records that the target may have overwritten a write before any call told it of the write.
 func (h *History) NoteConsumed(write *Access) {
 	if record := h.siteRecordOf(write); record != nil {
 		record.consumes = true
 	}
 }
 
-// noteClearing takes a snapshot from once the target has been free to store over the last write.
+// noteClearing records whether the target reset or kept the last write, from a snapshot taken after it was free to
+// store there.
 func (h *History) noteClearing(s *shadow.Snapshot) {
 	if len(h.Writers) == 0 {
 		return
@@ -102,8 +104,8 @@ func (h *History) noteClearing(s *shadow.Snapshot) {
 	}
 }
 
-// isUnchangedAfterCompletion reports whether the target ran its own code from when it knew of the last write up to a snapshot
-// at the start of the phase, and left the range alone.
+// isUnchangedAfterCompletion reports whether the target ran its own code, and left the range unchanged, between
+// learning of the last write and a snapshot at the start of the phase.
 func (h *History) isUnchangedAfterCompletion(s *shadow.Snapshot) bool {
 	completed := h.View.After(h.InFlightUntil)
 	if completed == nil || completed.At >= s.At || completed.SameCall(s.At) || !s.SameCall(h.Phase.From) {
@@ -112,12 +114,13 @@ func (h *History) isUnchangedAfterCompletion(s *shadow.Snapshot) bool {
 	return h.View.Changes(completed.At, s.At, MaxChangesTried, func(next *shadow.Snapshot) bool { return !h.View.MayHaveChangedAt(next) })
 }
 
-// NeverPolls reports whether only polling could have told the target of a write, and it has left all such writes alone.
-// IsBlank says that what it holds is what a flag or a mailbox is reset to, which takes more to rule out.
+// NeverPolls reports whether only polling could have told the target of a write during some phases, and the target has
+// left the call site's earlier writes intact. isBlank says that the range holds a value that a flag or a mailbox is
+// reset to, which needs more evidence.
 func (h *History) NeverPolls(write *Access, first, last *Phase, isBlank bool) bool {
 	record, needed := h.siteRecordOf(write), intactWrites
 	if h.Semantics().TargetPolls == op.PollsFlags {
-		needed = intactWritesIfPollsBan
+		needed = intactWritesIfPollingForbidden
 	}
 	if record == nil || record.consumes || record.intact < needed {
 		return false

@@ -10,19 +10,20 @@ import (
 	"github.com/verbatim-hpc/verbatim/internal/op"
 )
 
-// cautious stands before the rules of a target that has presumed writes (promises.go). It keeps from them each mismatch
-// that such a write would explain by being late, since it may be.
-type cautious struct{ Rules }
+// delayTolerantRules wraps the rules of a target that has presumed writes (delivery.go). Such a write may legally
+// arrive late, so mismatches that a late arrival would explain are not passed on.
+type delayTolerantRules struct{ Rules }
 
-// latestMembers returns the last few members up to the end of the phase, and all of that.
+// latestMembers returns the members of the phase, and the last few before it.
 func (h *History) latestMembers() []Member {
 	return h.members[max(h.Phase.First-MaxLaterWrites, 0) : h.Phase.First+len(h.Phase.Members)]
 }
 
 func isPresumed(m Member) bool { return m.presumed != nil }
 
+// presumesNothing reports whether no presumed write can affect the phase.
 func (h *History) presumesNothing() bool {
-	return !h.isInDoubt && !slices.ContainsFunc(h.latestMembers(), isPresumed) && !h.hasStraggler(h.View.Bounds(), h.members[0].From)
+	return !h.mayBeReordered && !slices.ContainsFunc(h.latestMembers(), isPresumed) && !h.hasStraggler(h.View.Bounds(), h.members[0].From)
 }
 
 // mayBeOutOfOrder reports whether a presumed write may have been overtaken, or may have landed after the snapshot that
@@ -35,13 +36,13 @@ func (h *History) mayBeOutOfOrder() bool {
 		}
 		landed := h.landedBy(write)
 		for _, later := range members[i+1 : min(i+1+MaxLaterWrites, len(members))] {
-			follows := write.isFencedBefore(later.Access) || later.Began.Knows(write.presumed.promised) || landed <= later.From
+			follows := write.isFencedBefore(later.Access) || later.Began.Knows(write.presumed.guaranteed) || landed <= later.From
 			if !follows && !commute(write, later) {
 				return true
 			}
 		}
 	}
-	return h.isInDoubt || h.hasStraggler(h.View.Bounds(), h.members[0].From)
+	return h.mayBeReordered || h.hasStraggler(h.View.Bounds(), h.members[0].From)
 }
 
 func commute(a, b Member) bool {
@@ -49,9 +50,10 @@ func commute(a, b Member) bool {
 	return areAlike && arith.Commutes(a.Element(), a.Operator)
 }
 
-// WrongWrite waits for the writes until they are due, or until others follow them.
-func (c cautious) WrongWrite(h *History, first, due *shadow.Snapshot) {
-	accuse := func(until op.Position, s *shadow.Snapshot) {
+// WrongWrite searches later snapshots for the writes, until their delivery is guaranteed or later writes may hide them.
+// It reports a fault only if they are still missing once guaranteed, or if they arrived corrupted.
+func (c delayTolerantRules) WrongWrite(h *History, first, due *shadow.Snapshot) {
+	report := func(until op.Position, s *shadow.Snapshot) {
 		h.Phase.Until, h.InFlightUntil = until, until
 		c.Rules.WrongWrite(h, s, s)
 	}
@@ -66,9 +68,9 @@ func (c cautious) WrongWrite(h *History, first, due *shadow.Snapshot) {
 		return
 	}
 	dueAt := h.Phase.Until
-	for _, author := range h.Writers {
-		if author.Access != nil {
-			dueAt = max(dueAt, h.dueAt(author.Access))
+	for _, writer := range h.Writers {
+		if writer.Access != nil {
+			dueAt = max(dueAt, h.dueAt(writer.Access))
 		}
 	}
 	if h.mayBeOutOfOrder() {
@@ -88,7 +90,7 @@ func (c cautious) WrongWrite(h *History, first, due *shadow.Snapshot) {
 			break
 		}
 		if s.At >= dueAt {
-			accuse(dueAt, s)
+			report(dueAt, s)
 			return
 		}
 		if damaged == nil && h.showsDamage(s) {
@@ -97,17 +99,18 @@ func (c cautious) WrongWrite(h *History, first, due *shadow.Snapshot) {
 	}
 	switch {
 	case damaged != nil:
-		accuse(damaged.At, damaged)
-	// It never arrived, and a finding about a nested call stands only if the layer above has missed the write too.
+		report(damaged.At, damaged)
+	// The write never arrived. Reporting that is safe for a nested call, since the finding stands only if the layer
+	// above missed the write too.
 	case h.LastWriter().Semantics.Nested:
-		accuse(h.Phase.Until, first)
+		report(h.Phase.Until, first)
 	case h.LaterWritesFrom() == op.Never:
 		h.Conclude(op.NotPromised)
 	}
 }
 
-// damageBefore returns a snapshot that showed the phase's write as it landed, damaged; or nil. The target had had less
-// time to store there than by the one that is due.
+// damageBefore returns a snapshot before due that showed the phase's write arriving corrupted, or nil. An earlier
+// snapshot is better evidence, since the target had less time to store there.
 func (h *History) damageBefore(due *shadow.Snapshot) (damaged *shadow.Snapshot) {
 	h.View.Changes(h.Phase.From, min(due.At-1, h.LaterWritesFrom()), MaxChangesTried/2, func(s *shadow.Snapshot) bool {
 		if h.showsDamage(s) {
@@ -121,7 +124,7 @@ func (h *History) damageBefore(due *shadow.Snapshot) (damaged *shadow.Snapshot) 
 	return damaged
 }
 
-// nextWorthReading returns the next snapshot at which the range may have changed, or is due, or may have other writes.
+// nextWorthReading returns the next snapshot at which the range may have changed, is due, or may show later writes.
 func (h *History) nextWorthReading(s *shadow.Snapshot, dueAt op.Position) *shadow.Snapshot {
 	until := min(dueAt, min(h.LaterWritesFrom(), op.Never-1)+1)
 	next := h.View.After(max(until, s.At+1))
@@ -142,9 +145,10 @@ func (h *History) concludeSeen(s *shadow.Snapshot, verdict op.Verdict) {
 	h.Conclude(verdict)
 }
 
-// showsDamage reports whether a snapshot has nearly all of a put, and in the rest something that was never there nor sent.
+// showsDamage reports whether a snapshot has nearly all of a put, but also a byte that was neither there before nor
+// sent. A partial arrival cannot explain that.
 func (h *History) showsDamage(s *shadow.Snapshot) bool {
-	const mostWrong = 8 // one part in so many
+	const mostWrong = 8 // at most one part in this many may differ
 	members := h.latestMembers()
 	before := h.View.Before(members[0].From)
 	if !h.LastWriter().Overwrites() || before == nil || len(h.Phase.Members) > 1 {
@@ -177,15 +181,16 @@ func (h *History) showsDamage(s *shadow.Snapshot) bool {
 			wrong++
 		}
 	}
-	// A target that polls resets its flag to one of these.
+	// A target that polls resets its flag to all zeros or all ones.
 	if hasBytes {
 		known = append(known, make([]byte, len(now)), bytes.Repeat([]byte{0xff}, len(now)))
 	}
 	return wrong*mostWrong <= len(now) && HasForeignByte(now, known)
 }
 
-// storedFirst reports whether the target was seen, on entering a call, to have stored a value that fits. The clock does not
-// tell whether that was before the phase, as it would be if the target then told the origin through another channel.
+// storedFirst reports whether a snapshot at a call's entry shows that the target stored a value that fits. Timestamps
+// do not tell whether that store preceded the phase, as it would if the target then told the origin through another
+// channel.
 func (h *History) storedFirst(until op.Position, fits func(stored []byte) bool) (found bool) {
 	if !h.ByClock {
 		return false
@@ -198,7 +203,7 @@ func (h *History) storedFirst(until op.Position, fits func(stored []byte) bool) 
 	return found
 }
 
-// addsToAStore reports whether a snapshot has what the updates make of such a value.
+// addsToAStore reports whether a snapshot has the result of applying the updates to a value that storedFirst finds.
 func (h *History) addsToAStore(s *shadow.Snapshot) bool {
 	got := h.View.Read(s)
 	return got != nil && len(h.Fold.Terms) > 1 && h.storedFirst(s.At-1, func(stored []byte) bool {
@@ -209,44 +214,47 @@ func (h *History) addsToAStore(s *shadow.Snapshot) bool {
 	})
 }
 
-// doubts reports whether what an access found may differ from what is expected with no fault. From then on, anything may.
-func (h *History) doubts() bool {
-	h.isInDoubt = !h.presumesNothing() && h.mayBeOutOfOrder()
-	return h.isInDoubt
+// excusesMismatch reports whether a late presumed write may explain what an access found. Once that is so, it stays so
+// for the rest of the pass.
+func (h *History) excusesMismatch() bool {
+	h.mayBeReordered = !h.presumesNothing() && h.mayBeOutOfOrder()
+	return h.mayBeReordered
 }
 
-func (c cautious) WrongRead(h *History, m Member, got []byte) {
+func (c delayTolerantRules) WrongRead(h *History, m Member, got []byte) {
 	switch {
 	case m.Is(op.Writes) && h.storedFirst(h.Phase.Until, func(stored []byte) bool { return bytes.Equal(stored, got) }):
-	case h.doubts():
+	case h.excusesMismatch():
 		m.Note(op.NotPromised)
 	default:
 		c.Rules.WrongRead(h, m, got)
 	}
 }
 
-func (c cautious) WrongReadDigest(h *History, m Member, s *shadow.Snapshot, words Comparison) op.Verdict {
-	if h.doubts() {
+func (c delayTolerantRules) WrongReadDigest(h *History, m Member, s *shadow.Snapshot, words Comparison) op.Verdict {
+	if h.excusesMismatch() {
 		return op.NotPromised
 	}
 	return c.Rules.WrongReadDigest(h, m, s, words)
 }
 
-func (c cautious) WrongReadBack(h *History, m Member, words Comparison) op.Verdict {
-	if h.doubts() {
+func (c delayTolerantRules) WrongReadBack(h *History, m Member, words Comparison) op.Verdict {
+	if h.excusesMismatch() {
 		return op.NotPromised
 	}
 	return c.Rules.WrongReadBack(h, m, words)
 }
 
-func (c cautious) NoLegalOrder(h *History, atomics *Atomics, result linearize.Result) op.Verdict {
-	if h.doubts() {
+func (c delayTolerantRules) NoLegalOrder(h *History, atomics *Atomics, result linearize.Result) op.Verdict {
+	if h.excusesMismatch() {
 		return op.NotPromised
 	}
 	return c.Rules.NoLegalOrder(h, atomics, result)
 }
 
-func (c cautious) LateWrite(h *History) bool { return h.presumesNothing() && c.Rules.LateWrite(h) }
+func (c delayTolerantRules) LateWrite(h *History) bool {
+	return h.presumesNothing() && c.Rules.LateWrite(h)
+}
 
 // mayLandOn reports whether a presumed write that began before one position may land on some bytes after another.
 func (t *Target) mayLandOn(bytes op.Span, before, after op.Position) bool {
@@ -255,19 +263,19 @@ func (t *Target) mayLandOn(bytes op.Span, before, after op.Position) bool {
 	})
 }
 
-func (c cautious) WrongTotal(run *Additions) {
+func (c delayTolerantRules) WrongTotal(run *Additions) {
 	if !run.mayLandOn(run.Region.Span, run.Before.At, run.Before.At) && !run.mayLandOn(run.Region.Span, run.After.At, run.After.At) {
 		c.Rules.WrongTotal(run)
 	}
 }
 
-func (c cautious) Stray(t *Target, stray Stray) {
+func (c delayTolerantRules) Stray(t *Target, stray Stray) {
 	if !t.mayLandOn(op.Span{Start: stray.Address, End: stray.Address + 1}, stray.Seen.At, 0) {
 		c.Rules.Stray(t, stray)
 	}
 }
 
-func (c cautious) CloseAccess(t *Target, a *Access) {
+func (c delayTolerantRules) CloseAccess(t *Target, a *Access) {
 	if a.presumed != nil && a.Region != nil {
 		t.noteStraggler(a)
 	}

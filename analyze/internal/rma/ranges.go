@@ -11,23 +11,24 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// MaxRuns is the most that a datatype may have. One with more counts as covering all that lies between its ends.
+// MaxRuns is the most contiguous runs that are listed for an access. One with more counts as covering everything
+// between its ends.
 const MaxRuns = 1 << 22
 
-// Range is the bytes that exactly one set of accesses touches. They need not be adjacent.
+// Range is the bytes that exactly one set of accesses touches. The bytes need not be adjacent.
 type Range struct {
 	Pieces  []shadow.Piece // by address
 	Size    int64
 	Members []Member // in the order of the log
 
 	footprints []*footprint
-	offsets    [][]int64 // for each of those, as in a Member
-	isReady    bool
+	offsets    [][]int64 // for each footprint, as in Member.Offsets
+	isReady    bool      // some member other than a local buffer is Ready
 	writers    *writers
 }
 
-// rangeRoom has, in one allocation, all of a range that is one piece of one access, as most are.
-type rangeRoom struct {
+// inlineRange holds a Range and its slices in one allocation, for the usual case of one piece and one access.
+type inlineRange struct {
 	Range
 	piece     [1]shadow.Piece
 	member    [1]Member
@@ -43,18 +44,19 @@ type Member struct {
 	Offsets []int64
 }
 
-// footprint is memory that several accesses touch alike, so that repeats cost no more to cut than one.
+// footprint is a set of bytes with all the accesses that have that layout, so that repeated accesses are swept only
+// once.
 type footprint struct {
 	accesses []*Access
-	only     [1]*Access // room for the first
-	// hash tells it from the others, and so does the sum for a set of them.
+	only     [1]*Access // backs accesses while there is only one
+	// hash identifies the footprint, and the sum of hashes identifies a set of footprints.
 	hash uint64
 	runs int
-	// isIntricate is set if its one run stands for more than can be listed.
-	isIntricate bool
+	// isApproximate is set if the runs could not be listed, so that a single run spans them all.
+	isApproximate bool
 }
 
-// cursor is a run of a footprint's that the sweep is in or is coming to.
+// cursor is one contiguous run of a footprint, as the sweep in rangesOf sees it.
 type cursor struct {
 	*footprint
 	datatype.Run
@@ -73,7 +75,7 @@ func keyOf(a *Access) footprintKey {
 	return footprintKey{a.Layout, a.Carried}
 }
 
-// cursorsOf groups accesses by footprint, and returns the runs of all by address.
+// cursorsOf groups accesses by footprint, and returns the runs of all footprints, sorted by address.
 func cursorsOf(accesses []*Access) (cursors []cursor) {
 	footprints := map[footprintKey]*footprint{}
 	cursors = make([]cursor, 0, len(accesses))
@@ -84,13 +86,13 @@ func cursorsOf(accesses []*Access) (cursors []cursor) {
 		if f == nil {
 			var exact bool
 			runs, exact = a.runs(runs[:0])
-			f = &footprint{hash: schema.Fold(1, int64(len(footprints)), 0), runs: len(runs), isIntricate: !exact}
+			f = &footprint{hash: schema.Fold(1, int64(len(footprints)), 0), runs: len(runs), isApproximate: !exact}
 			f.accesses, footprints[key] = f.only[:0], f
 			for _, run := range runs {
 				cursors = append(cursors, cursor{f, run})
 			}
 		}
-		if f.isIntricate {
+		if f.isApproximate {
 			a.MarkUnknown(op.TooManyPieces)
 		}
 		f.accesses = append(f.accesses, a)
@@ -100,7 +102,8 @@ func cursorsOf(accesses []*Access) (cursors []cursor) {
 	return cursors
 }
 
-// runs returns an access's runs by address; or, if they are too many or overlap, one that spans it and is not exact.
+// runs returns an access's contiguous runs, sorted by address, reusing room. If they are too many or overlap, it
+// returns one run that spans them, and exact is false.
 func (a *Access) runs(room []datatype.Run) (runs []datatype.Run, exact bool) {
 	if a.Carried != nil {
 		return append(room, a.Carried.runs...), true
@@ -116,8 +119,8 @@ func (a *Access) runs(room []datatype.Run) (runs []datatype.Run, exact bool) {
 	return runs, true
 }
 
-// separatePadding leaves the padding of x87 numbers out of the runs if their slots are not all aligned alike, since
-// one's padding is then another's data.
+// separatePadding removes the padding of x87 long doubles from the runs if their slots are not all aligned alike, since
+// one access's padding is then another's data.
 func separatePadding(runs []cursor) []cursor {
 	first := slices.IndexFunc(runs, func(c cursor) bool { return c.Extended })
 	if !slices.ContainsFunc(runs, func(c cursor) bool { return c.Extended && (c.Address-runs[first].Address)%datatype.X87Slot != 0 }) {
@@ -135,7 +138,8 @@ func separatePadding(runs []cursor) []cursor {
 	return data
 }
 
-// rangesOf sweeps over the accesses' runs in order of address. It returns the range with the earliest access first.
+// rangesOf cuts the accessed memory into ranges, sorted by their first access. It sweeps over the runs in order of
+// address and ends a piece wherever a run begins or ends. Pieces that the same footprints cover form one range.
 func rangesOf(accesses []*Access) (ranges []*Range) {
 	bySet := map[uint64]*Range{}
 	var active []cursor
@@ -158,6 +162,7 @@ func rangesOf(accesses []*Access) (ranges []*Range) {
 		if r == nil {
 			r = newRange(active)
 			ranges = append(ranges, r)
+			// A footprint that lies wholly in this piece cannot recur, so the set need not be remembered.
 			if isAllOfIt := active[0].runs == 1 && end-at == active[0].Length; !isAllOfIt {
 				bySet[set] = r
 			}
@@ -168,7 +173,8 @@ func rangesOf(accesses []*Access) (ranges []*Range) {
 	return byFirstAccess(ranges)
 }
 
-// byFirstAccess lists the members of ranges that are in order of address, and sorts the ranges by their first.
+// byFirstAccess fills in the ranges' Members, and sorts the ranges by their first member. Ties stay in order of
+// address.
 func byFirstAccess(ranges []*Range) []*Range {
 	// Sorting numbers is many times faster than following each range to its access for every comparison.
 	const placeBits = 32
@@ -190,7 +196,7 @@ func byFirstAccess(ranges []*Range) []*Range {
 }
 
 func newRange(active []cursor) *Range {
-	room := &rangeRoom{}
+	room := &inlineRange{}
 	r := &room.Range
 	r.Pieces = room.piece[:0]
 	r.Members = room.member[:0]
@@ -203,6 +209,7 @@ func newRange(active []cursor) *Range {
 	return r
 }
 
+// extend adds a piece, which the active runs cover.
 func (r *Range) extend(bytes op.Span, active []cursor) {
 	slot := int64(-1)
 	for i, c := range active {
@@ -241,7 +248,7 @@ func (r *Range) Gather(m Member, packed []byte) []byte {
 	return shadow.ClearPadding(r.Pieces, gathered)
 }
 
-// PackedOffset returns where a byte of the range is among a member's packed bytes.
+// PackedOffset converts an offset in the range to an offset in a member's packed bytes.
 func (r *Range) PackedOffset(m Member, offset int64) int64 {
 	i := 0
 	for ; i < len(r.Pieces)-1 && offset >= r.Pieces[i].Size(); i++ {

@@ -8,7 +8,7 @@ import (
 	"github.com/verbatim-hpc/verbatim/internal/op"
 )
 
-// MaxChangesTried is how many of a target's changes are tried as the value that something found.
+// MaxChangesTried bounds how many changed snapshots are searched for a value that explains a mismatch.
 const MaxChangesTried = 16
 
 // checkRead compares what a get or a fetch returned with what is expected.
@@ -37,12 +37,14 @@ func (h *History) checkRead(m Member) {
 		h.noteIntactRead(m)
 		h.Conclude(op.Checked)
 	case h.targetHeld(got):
-	case len(h.others) > 0:
+	case len(h.omittedWrites) > 0:
 		m.Note(op.TooManyAccesses)
 	default:
 		h.Rules.WrongRead(h, m, got)
 		h.noteMismatch(m)
 	}
+	// Go on from the fetched value if an atomic is about to update it, or if it settles which of several values the
+	// range holds.
 	narrowsTheValue := right && (len(h.Fold.Terms) > 1 || h.Allows != nil)
 	if m.Is(op.Writes) && !m.Faulted || narrowsTheValue {
 		h.Conclude(op.Overwritten)
@@ -59,7 +61,8 @@ func (h *History) noteRead(m Member, verdict op.Verdict) {
 	}
 }
 
-// checkSharedRead is for a result whose buffer had another writer. It can pass, but proves nothing of the target.
+// checkSharedRead checks a result whose buffer had another writer. It can pass, but a mismatch proves nothing about the
+// library.
 func (h *History) checkSharedRead(m Member) op.Verdict {
 	switch got := h.Gather(m, m.Recv.Bytes()); {
 	case got == nil || !h.IsKnown():
@@ -74,18 +77,19 @@ func (h *History) checkSharedRead(m Member) op.Verdict {
 	return op.SharedMismatch
 }
 
-// OnlyReads reports whether no write can land during the phase.
+// OnlyReads reports whether no write can arrive during the phase.
 func (h *History) OnlyReads() bool {
 	return h.Phase.Effects&op.Writes == 0 && h.InFlightUntil <= h.Phase.From
 }
 
-// targetHeld reports whether the target's own store, seen during the phase, explains a value.
+// targetHeld reports whether a snapshot during the phase shows a local store that explains a fetched value.
 func (h *History) targetHeld(value []byte) (held bool) {
 	if !h.OnlyReads() {
 		return false
 	}
 	h.View.Changes(h.Phase.From, h.Phase.Until, MaxChangesTried, func(s *shadow.Snapshot) bool {
-		// A change inside a call is not the target's, but may be that of a write which follows the read.
+		// A change inside a call is not a local store. It may come from a write that follows the read, which explains
+		// nothing.
 		previous := h.View.Before(s.At - 1)
 		isLaterWrite := h.LaterWritesFrom() < s.At && previous != nil && h.RanNoProgramCode(h.Region, previous, s) && !h.HasUnseenWrites()
 		held = !isLaterWrite && bytes.Equal(h.View.Read(s), value)
@@ -94,14 +98,15 @@ func (h *History) targetHeld(value []byte) (held bool) {
 	return held
 }
 
-// checkReadWithoutBytes is for a get whose bytes, or whose target's, were not kept.
+// checkReadWithoutBytes checks a read by digests and checksums, because its result or the expected bytes were not
+// recorded. It compares with the preceding writes first, and then with a snapshot.
 func (h *History) checkReadWithoutBytes(m Member) op.Verdict {
 	whyNot := h.whyUnknown
 	if m.Result() == nil {
 		whyNot = m.whyNoBytes
 	}
 	got, s := h.checksumsIn(m, m.Recv), h.snapshotForRead()
-	if len(h.Writers) > 0 && len(h.others) == 0 {
+	if len(h.Writers) > 0 && len(h.omittedWrites) == 0 {
 		words := Comparison{h.ExpectedChecksums(), got}
 		switch same, known := h.readsBack(m, words); {
 		case same:
@@ -126,7 +131,7 @@ func (h *History) checkReadWithoutBytes(m Member) op.Verdict {
 	case equal:
 		h.noteIntactRead(m)
 		return verdict
-	case len(h.others) > 0:
+	case len(h.omittedWrites) > 0:
 		return op.TooManyAccesses
 	}
 	verdict = h.Rules.WrongReadDigest(h, m, s, Comparison{h.View.Checksums(s), got})
@@ -134,12 +139,12 @@ func (h *History) checkReadWithoutBytes(m Member) op.Verdict {
 	return verdict
 }
 
-// IsLeftAlone reports whether the target cannot have stored to the range since its last write.
+// IsLeftAlone reports whether the target can be taken not to have stored to the range since the last write.
 func (h *History) IsLeftAlone() bool {
 	return h.LocalStores(h.Since, h.Phase) == NoStores || h.NeverPolls(h.LastWriter().Access, h.Since, h.Phase, false)
 }
 
-// snapshotForRead returns the one that is likeliest to show what a read of the phase found, or nil.
+// snapshotForRead returns the snapshot that is likeliest to show what a read of the phase found, or nil.
 func (h *History) snapshotForRead() *shadow.Snapshot {
 	p := h.Phase
 	before := h.View.Before(p.From)
@@ -154,7 +159,7 @@ func (h *History) snapshotForRead() *shadow.Snapshot {
 		return before
 	}
 	s := h.View.After(max(p.From, h.InFlightUntil))
-	// Snapshots may be rare, and the next one show a later write.
+	// Snapshots may be rare, so the next one may already show a later write.
 	isTooLate := s == nil || s.At > min(p.Until, h.LaterWritesFrom())
 	if isTooLate && before != nil && before.At >= h.InFlightUntil {
 		return before

@@ -7,31 +7,32 @@ import (
 	"github.com/verbatim-hpc/verbatim/internal/op"
 )
 
-// What changes while a target runs its own code may be its own store, which no trace shows. But to spoil a write, or
-// the bytes beside it, the target must store just there and just then. One that has stored nothing during hundreds of
-// writes to ever new places, and stores nothing else now, has not begun with the place of the next.
+// A byte that changes while the target runs its own code may be a local store, which no trace shows. But to corrupt a
+// write, or the bytes beside it, the target must store at just that place and time. If it has stored nothing during
+// hundreds of writes to ever new places, and stores nothing else now, a local store is not a credible explanation. Such
+// a write is called clear of stores.
 //
-// Writes to a place that was used before, or that go on where another ended, prove nothing: the target knows where
-// those go, and may keep a flag there that it sets once.
+// Writes that reuse a place, or that continue where another ended, are no evidence: the target knows where those go,
+// and may keep a flag there that it sets once.
 
 const (
-	// ScatteredWrites is how many must have gone by without a store.
+	// ScatteredWrites is how many writes to new places must go by without a local store.
 	ScatteredWrites = 256
-	// The ends of at least so many of the latest writes are remembered.
+	// The start and end addresses of at least this many recent writes are remembered.
 	rememberedWrites = 1024
-	// The places in a smaller region are soon all known.
+	// Smaller regions are not examined, because they soon run out of new places.
 	smallestRegion = 64 << 10
 )
 
 // storeRecord is what a region's snapshots show of its target's stores.
 type storeRecord struct {
-	readTo op.Position
+	readTo op.Position // the last snapshot that has been examined
 	// scattered counts the writes to new places since the last store, less those to known places.
 	scattered       int
-	ends, olderEnds map[int64]bool
+	ends, olderEnds map[int64]bool // start and end addresses of recent writes, in two generations
 }
 
-// isNewPlace reports whether no recent write began or ended where some bytes do, and remembers them.
+// isNewPlace reports whether no recent write began or ended at either end of a span, and remembers the span.
 func (r *storeRecord) isNewPlace(bytes op.Span) bool {
 	isKnown := r.ends[bytes.Start] || r.ends[bytes.End]
 	if r.ends == nil || len(r.ends) >= 2*rememberedWrites {
@@ -41,19 +42,19 @@ func (r *storeRecord) isNewPlace(bytes op.Span) bool {
 	return !isKnown && !r.olderEnds[bytes.Start] && !r.olderEnds[bytes.End]
 }
 
-// storeSearch is the reading of one region's snapshots for a period.
+// storeSearch looks for local stores in one region's snapshots during a period.
 type storeSearch struct {
 	*Target
 	*storeRecord
 	period *period
 	region *shadow.Region
-	// clear has the period's writes that are clear of stores so far, and latest is where the last of all was complete.
+	// clear has the period's writes that are clear of stores so far. latest is the greatest Until of all its writes.
 	clear  []*Access
 	latest op.Position
 	strays []Stray
 }
 
-// findStores sets IsClearOfStores in the writes of a period that are ready, and returns what changed beside those.
+// findStores sets IsClearOfStores in a period's Ready writes, and returns the stray bytes beside those that are clear.
 func (t *Target) findStores(p *period) (strays []Stray) {
 	var searches []*storeSearch
 	byRegion := map[*shadow.Region]*storeSearch{}
@@ -64,25 +65,25 @@ func (t *Target) findStores(p *period) (strays []Stray) {
 			continue
 		}
 		if byRegion[a.Region] == nil {
-			t.stores[a.Region] = cmp.Or(t.stores[a.Region], &storeRecord{})
-			byRegion[a.Region] = &storeSearch{Target: t, storeRecord: t.stores[a.Region], period: p, region: a.Region}
+			t.storeRecords[a.Region] = cmp.Or(t.storeRecords[a.Region], &storeRecord{})
+			byRegion[a.Region] = &storeSearch{Target: t, storeRecord: t.storeRecords[a.Region], period: p, region: a.Region}
 			searches = append(searches, byRegion[a.Region])
 		}
-		byRegion[a.Region].take(a)
+		byRegion[a.Region].addWrite(a)
 	}
 	for _, s := range searches {
 		if last := s.region.IndexFrom(s.latest); last < len(s.region.Snapshots) {
 			s.latest = s.region.Snapshots[last].At
 		}
-		s.readOn(s.latest)
-		s.doubtWritesAfter(s.readTo)
+		s.readUpTo(s.latest)
+		s.revokeClearAfter(s.readTo)
 		strays = append(strays, s.strays...)
 	}
 	return strays
 }
 
-func (s *storeSearch) take(write *Access) {
-	s.readOn(write.From)
+func (s *storeSearch) addWrite(write *Access) {
+	s.readUpTo(write.From)
 	s.latest = max(s.latest, write.Until)
 	if !s.isNewPlace(write.Bounds) {
 		s.scattered = max(s.scattered-1, 0)
@@ -94,31 +95,33 @@ func (s *storeSearch) take(write *Access) {
 	s.scattered = min(s.scattered+1, 2*ScatteredWrites)
 }
 
-// doubtWritesAfter is for when the target may have stored after a position.
-func (s *storeSearch) doubtWritesAfter(position op.Position) {
+// revokeClearAfter is called if the target may have stored after a position. Only the writes complete by then stay
+// clear.
+func (s *storeSearch) revokeClearAfter(position op.Position) {
 	for _, write := range s.clear {
 		write.IsClearOfStores = write.Until <= position
 	}
 	s.clear = s.clear[:0]
 }
 
-// readOn reads the snapshots up to a position.
-func (s *storeSearch) readOn(until op.Position) {
+// readUpTo examines the snapshots up to a position. A local store restarts the count of scattered writes.
+func (s *storeSearch) readUpTo(until op.Position) {
 	snapshots := s.region.Snapshots
 	for i := s.region.IndexAfter(s.readTo); i < len(snapshots) && snapshots[i].At <= min(until, s.period.until); i++ {
 		isWorthReading := s.scattered > 0 || len(s.clear) > 0
 		if isWorthReading && s.showsStore(i) {
 			s.scattered = 0
-			s.doubtWritesAfter(s.readTo)
+			s.revokeClearAfter(s.readTo)
 		}
 		s.readTo = snapshots[i].At
 	}
 }
 
-// showsStore reports whether a snapshot may show one. A few bytes beside a write that is clear are a stray instead.
+// showsStore reports whether a snapshot may show a local store. A few changed bytes beside one write that is clear of
+// stores are recorded as a Stray instead.
 func (s *storeSearch) showsStore(index int) bool {
 	seen := &s.region.Snapshots[index]
-	lacksChanges := s.region.Snapshots[max(index-1, 0)].ChangedAt > s.readTo || s.gapUntil > s.readTo
+	lacksChanges := s.region.Snapshots[max(index-1, 0)].ChangedAt > s.readTo || s.droppedUntil > s.readTo
 	if lacksChanges {
 		return true
 	}
@@ -129,7 +132,7 @@ func (s *storeSearch) showsStore(index int) bool {
 		if earlier == nil {
 			return true
 		}
-		during, isStore := landing{s.period.written(), earlier.At, seen.At}, false
+		during, isStore := writesInFlight{s.period.written(), earlier.At, seen.At}, false
 		isKnown := during.eachStrayByte(s.region, block, func(address int64) bool {
 			writer := during.nearest(address)
 			stray = cmp.Or(stray, Stray{Writer: writer, Region: s.region, Address: address, Seen: seen, IsOutsideCalls: true})
@@ -145,7 +148,7 @@ func (s *storeSearch) showsStore(index int) bool {
 	if stray.Writer == nil {
 		return false
 	}
-	// Once the target knows of a write, it may answer beside it.
+	// Once the target knows of a write, it may legally store a reply beside it.
 	if stray.Writer.Until < seen.At || stray.Writer.Layout.Type.Padded {
 		return true
 	}

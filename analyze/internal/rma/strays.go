@@ -7,28 +7,31 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// Stray is a byte next to a write that changed as that landed, and that no access was to touch.
+// Stray is a byte next to a write that changed while the write arrived, although no access was to touch it.
 type Stray struct {
 	Writer  *Access
 	Region  *shadow.Region
 	Address int64
 	Seen    *shadow.Snapshot
-	// IsOutsideCalls is set if the target may have run its own code meanwhile, but is not one to store there.
+	// IsOutsideCalls is set if the target may have run its own code meanwhile, but the write is clear of stores
+	// (scattered.go).
 	IsOutsideCalls bool
 }
 
-// checkStrays finds the first of each block at each snapshot of a period.
+// checkStrays reports the first stray byte of each block at each snapshot of a period. It considers only changes made
+// while the target was inside a call or idle in a polling loop.
 func (t *Target) checkStrays(p *period) {
 	from, until := t.readyWrites()
 	if t.WritesLate || t.HasUnrecordedAccesses || from > until {
 		return
 	}
 	for _, region := range t.memory.Regions {
-		first, last := max(region.IndexFrom(max(p.from, t.gapUntil))+1, region.IndexFrom(from)), region.IndexAfter(min(p.until, until))-1
+		first, last := max(region.IndexFrom(max(p.from, t.droppedUntil))+1, region.IndexFrom(from)), region.IndexAfter(min(p.until, until))-1
 		for i := first; i <= last && !region.Shared; i++ {
 			entry, exit := &region.Snapshots[i-1], &region.Snapshots[i]
 			onlyPolled := len(exit.Changed) > 0 && t.ranOnly(region, entry, exit, func(interval *op.Interval) bool { return interval.Idle })
-			// A library that sets itself up writes variables of its own, which may lie among the program's.
+			// A library's initialisation writes its own variables, and some calls write results. Both may lie in the
+			// region.
 			mayBeLibrarysOwn := entry.At == region.AttachedAt || exit.WritesResults && holdsVariables(region)
 			if !onlyPolled || mayBeLibrarysOwn {
 				continue
@@ -57,15 +60,15 @@ func holdsVariables(region *shadow.Region) bool {
 	return polling == op.PollsFlags || polling == op.PollsFreely
 }
 
-func (t *Target) checkBlock(region *shadow.Region, block *shadow.Block, entry, exit *shadow.Snapshot, pieces written) {
-	bytes, during := region.BytesOf(block), landing{pieces, entry.At, exit.At}
+func (t *Target) checkBlock(region *shadow.Region, block *shadow.Block, entry, exit *shadow.Snapshot, pieces writtenPieces) {
+	bytes, during := region.BytesOf(block), writesInFlight{pieces, entry.At, exit.At}
 	isNextToAWrite := during.touches(op.Span{Start: bytes.Start - schema.HeadSize, End: bytes.End + schema.HeadSize})
 	if !isNextToAWrite || !entry.Covers(bytes) {
 		return
 	}
 	during.eachStrayByte(region, block, func(address int64) bool {
 		stray := Stray{Writer: during.nearest(address), Region: region, Address: address, Seen: exit}
-		isFound := stray.Writer != nil && t.canBeLaidOn(stray, entry)
+		isFound := stray.Writer != nil && t.isAttributable(stray, entry)
 		if isFound {
 			t.Rules.Stray(t, stray)
 		}
@@ -73,8 +76,8 @@ func (t *Target) checkBlock(region *shadow.Region, block *shadow.Block, entry, e
 	})
 }
 
-// canBeLaidOn reports whether a changed byte can be laid on the write next to it.
-func (t *Target) canBeLaidOn(s Stray, entry *shadow.Snapshot) bool {
+// isAttributable reports whether a changed byte can be blamed on the write next to it.
+func (t *Target) isAttributable(s Stray, entry *shadow.Snapshot) bool {
 	writer := s.Writer
 	switch distance := max(writer.Bounds.Start-s.Address-1, s.Address-writer.Bounds.End); {
 	case !writer.Ready || writer.Is(op.OwnBuffer|op.Unknown) || writer.Layout.Type.Padded:
@@ -87,8 +90,9 @@ func (t *Target) canBeLaidOn(s Stray, entry *shadow.Snapshot) bool {
 	return t.RanNoProgramCode(s.Region, entry, s.Seen) || s.isOtherHalfOfAtomic(entry)
 }
 
-// isOtherHalfOfAtomic is for a loop that polls, which may answer in the next word by counting or by echoing. A half word
-// that changes in any other way as the other half's atomic lands is the atomic's doing.
+// isOtherHalfOfAtomic reports whether the stray byte is the doing of a 32-bit atomic on the neighbouring half word. A
+// polling loop may reply there by incrementing a counter or by echoing the value, so those changes do not count. An
+// increment does count if the atomic wrapped, since it is then a carry.
 func (s Stray) isOtherHalfOfAtomic(entry *shadow.Snapshot) bool {
 	const half = op.WordSize / 2
 	if !s.Writer.Is(op.Atomic) || s.Writer.Bounds.Size() != half {

@@ -9,11 +9,11 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// Additions carry forward whatever they find. So if a fetch had returned a value that its target stored, all that is
-// seen of the range afterwards would differ too.
+// An addition builds on the value that it finds. So if a fetch returned an unexpected value because the target had
+// stored it, every later fetch and snapshot of the range would differ too.
 
-// SumGoesOn reports whether the next fetch or snapshot after a member finds the range as if that member had found what
-// is expected.
+// SumGoesOn reports whether the next fetch or snapshot after a member finds the range as if that member had found the
+// expected value. If so, no local store explains the member's result.
 func (h *History) SumGoesOn(m Member) bool {
 	first, _ := slices.BinarySearchFunc(h.members, m.number, func(other Member, number int) int { return cmp.Compare(other.number, number) })
 	later := h.members[first+1 : min(first+1+MaxLaterWrites, len(h.members))]
@@ -31,7 +31,8 @@ func (h *History) EndsWithSumOf(members []Member) bool {
 	return end != nil && end.At <= h.LaterWritesFrom() && h.addsUpTo(members, h.View.Read(end))
 }
 
-// addsUpTo reports whether some members only add to what is expected, and so leave a value, which may be nil.
+// addsUpTo reports whether the members' writes are all additions that turn the expected value into the given one, which
+// may be nil.
 func (h *History) addsUpTo(members []Member, value []byte) bool {
 	isSum := len(h.Fold.Terms) == 1 || h.Fold.Operator == schema.OperatorSum
 	if value == nil || !h.isFolded() || !isSum {

@@ -1,13 +1,16 @@
-// Package rma checks one-sided operations at their target, each target alone.
+// Package rma checks one-sided operations at their target. Each target is checked independently of the others.
 //
-//  1. A target logs the accesses to its memory, its window snapshots and its clock updates (target.go).
-//  2. Once nothing still to come can be concurrent with the first accesses, those are judged (settle.go).
-//  3. The memory is cut into ranges, each touched by one set of accesses (ranges.go), and a range's accesses into
-//     phases, each complete before the next begins (phases.go).
-//  4. A pass over the phases keeps what the range must hold (history.go), and compares that with every get, fetch and
-//     snapshot on the way (reads.go, writes.go, atomics.go). What does not fit goes to the Rules.
-//  5. Where bytes were not kept, checksums stand in for them (checksums.go), and for additions each block's total
+//  1. A target logs the accesses to its memory, its window snapshots and its clock updates (target.go, log.go).
+//  2. Once no future access can be concurrent with the oldest logged ones, those are judged (judge.go).
+//  3. The memory is cut into ranges, each touched by one set of accesses (ranges.go). A range's accesses are grouped
+//     into phases, each complete before the next begins (phases.go).
+//  4. A pass over the phases tracks what the range must hold (history.go, expected.go), and compares that with every
+//     get, fetch and snapshot (reads.go, writes.go, atomics.go). Mismatches go to the Rules.
+//  5. Where bytes were not recorded, checksums are compared instead (checksums.go), or for sums each block's total
 //     (totals.go).
+//
+// The main difficulty is that a trace does not show the target's own loads and stores, so a mismatch may be a legal
+// local store. local_stores.go, polling.go, snapshot_gaps.go and scattered.go gather the evidence for and against that.
 package rma
 
 import (
@@ -19,49 +22,56 @@ import (
 	"github.com/verbatim-hpc/verbatim/internal/op"
 )
 
-// Rules decides what a mismatch proves, and reports it. A History is at the phase in question.
+// Rules decides what a mismatch proves, and reports it. A History that is passed in is positioned at the phase in
+// question.
 type Rules interface {
-	// Outside takes an access that is not within the memory that its window exposes, and Unclosed one that a call
-	// assumes not to exist.
+	// Outside is called for an access that is not within the memory that its window exposes.
 	Outside(t *Target, a *Access, exposed op.Span)
+	// Unclosed is called for an access that is still pending at a call which assumes that none is.
 	Unclosed(a *Access, by op.Call)
-	// Races reports whether a race among the phase's accesses leaves its bytes to timing.
+	// Races reports whether the phase's accesses race, so that the resulting bytes depend on timing.
 	Races(h *History) bool
-	// LocalStoreRaces looks for a store of the target's while the phase was under way.
+	// LocalStoreRaces looks for a store that the target made while the phase was in progress.
 	LocalStoreRaces(h *History)
-	// WrongRead takes a result that is not what is expected, and WrongReadDigest one that is unlike a snapshot.
+	// WrongRead is called for a get or a fetch whose result is not the expected value.
 	WrongRead(h *History, m Member, got []byte)
+	// WrongReadDigest is called for a result whose digests or checksums differ from those of a snapshot.
 	WrongReadDigest(h *History, m Member, s *shadow.Snapshot, words Comparison) op.Verdict
-	// WrongReadBack takes a result whose digest or checksums are not those of the writes before it.
+	// WrongReadBack is called for a result whose digest or checksums differ from those of the preceding writes.
 	WrongReadBack(h *History, m Member, words Comparison) op.Verdict
-	// LateWrite reports whether the phase's write landed after it had to, whatever the next snapshot shows.
+	// LateWrite reports whether the phase's write arrived after its completion, whatever the next snapshot shows.
 	LateWrite(h *History) bool
-	// WrongWrite takes writes that were absent from the first snapshot after them up to one that was due.
+	// WrongWrite is called for writes that every snapshot from first to due fails to show. They had to be visible by
+	// due.
 	WrongWrite(h *History, first, due *shadow.Snapshot)
-	// WrongTotal takes additions that do not add up to what their block holds.
+	// WrongTotal is called for additions that do not add up to what their block holds.
 	WrongTotal(run *Additions)
+	// NoLegalOrder is called for atomics whose results no order explains.
 	NoLegalOrder(h *History, atomics *Atomics, result linearize.Result) op.Verdict
+	// Stray is called for a byte that changed next to a write.
 	Stray(t *Target, stray Stray)
+	// Wait is called when the target returns from waiting on words of its own memory.
 	Wait(t *Target, wait *op.Wait, entered order.Stamp)
-	// CloseAccess takes an access that has had all of its verdicts.
+	// CloseAccess is called once for each access, when its verdict is final.
 	CloseAccess(t *Target, a *Access)
 }
 
-// Job is what the targets of one partition of a job share. Each part of a split check has a copy.
+// Job is the state that the targets of one partition share. If the check is split, each part has its own copy.
 type Job struct {
 	PossibleSyncs order.PossibleSyncs
 	// HasUnrecordedAccesses is set if some accesses or some order went unrecorded, so that nothing can be proved wrong.
 	HasUnrecordedAccesses bool
-	// ByClock is set if order comes from the time of day, which tells when a call began but not when its snapshot ended.
+	// ByClock is set if order is inferred from timestamps. Those tell when a call began, but not when its snapshot
+	// ended.
 	ByClock bool
 	Rules   Rules
 
 	orderIsLost bool
-	// history serves for one range after another.
+	// history is reused for every range, to save allocations.
 	history History
 }
 
-// Take takes an event that is for all targets.
+// Take processes an event that concerns all targets.
 func (j *Job) Take(event *order.Event) {
 	switch step := event.Step.(type) {
 	case *order.PossibleSyncRun:
@@ -73,49 +83,54 @@ func (j *Job) Take(event *order.Event) {
 	}
 }
 
-// Target is one rank's exposed memory, as the program's calls use it or as the nested calls do.
+// Target is the state of the check of one rank's exposed memory. A rank has one for the program's calls, and another
+// for the nested calls that its library makes.
 type Target struct {
 	*Job
-	// Rules are the job's, until a write comes that may only be presumed to have arrived.
+	// Rules are the job's. They are wrapped in delayTolerantRules once a write is logged whose arrival may only be
+	// presumed.
 	Rules   Rules
 	Process *op.Process
 	// Log has the accesses in an order that respects happens-before.
 	Log []*Access
 
-	// What has been found here bears on the explanation of later faults.
-	WritesLate   bool // a write has landed after its completion
-	KernelsWrite bool
-	LastShift    int64
-	Searches     int // for a shifted write
+	// The rules keep these, because earlier findings at this target affect how later mismatches are explained.
+	WritesLate   bool  // a write has arrived after its completion
+	KernelsWrite bool  // a mismatch has looked like a write by a GPU kernel
+	LastShift    int64 // the distance by which the last misplaced write was off
+	Searches     int   // how often such a distance has been searched for
 
 	memory  shadow.Memory
 	windows map[op.Scope]*window
-	open    int // how many of those are not freed
-	// shared is set while other processes can store into all of its memory.
+	open    int // how many of the windows are not freed
+	// shared is set while other processes can store directly into all of the target's memory.
 	shared bool
-	routes routes
+	queues accessQueues
 	presumptions
 
+	// position is the target's latest, and updates and intervals are its own timeline (timeline.go).
 	position  op.Position
 	updates   []clockUpdate
 	intervals []*op.Interval
-	// gapUntil is the position up to which accesses or snapshots may have been dropped early.
-	gapUntil op.Position
-	// hurriedAt is its position when it was last told to make haste.
-	hurriedAt op.Position
+	// droppedUntil is the position up to which accesses or snapshots may have been dropped to bound memory
+	// (overflow.go).
+	droppedUntil op.Position
+	// lastUrgentAt is the target's position at the previous Advance with the urgency JobRuns.
+	lastUrgentAt op.Position
 
-	added int // accesses, ever
-	// entries counts what all of the logs hold, and settleAt how many are worth judging.
-	entries, settleAt, overflowAt int
-	counters                      map[int64]*linearize.Gaps // by address
-	sites                         map[callSite]*siteRecord
-	matches                       map[callSite]matches
-	suspects                      []*suspectGet
-	stores                        map[*shadow.Region]*storeRecord
-	seenUnsynchronised            int // writes of its peers
+	added int // how many accesses have ever been logged
+	// entries counts the accesses, snapshots, updates and intervals held. Judging starts when it reaches judgeAt. The
+	// Log overflows when its length reaches overflowAt.
+	entries, judgeAt, overflowAt int
+	counterGaps                  map[int64]*linearize.Gaps // by address
+	sites                        map[callSite]*siteRecord
+	matches                      map[callSite]matches
+	suspects                     []*suspectGet
+	storeRecords                 map[*shadow.Region]*storeRecord
+	seenUnsynchronised           int // how many writes by peers were visible without a window synchronisation (unified.go)
 }
 
-// window is what the target contributes to one.
+// window is the target's own part of a window.
 type window struct {
 	*op.Window
 	regions []*shadow.Region
@@ -126,12 +141,12 @@ type window struct {
 // NewTarget returns a target with no memory.
 func NewTarget(job *Job, process *op.Process) *Target {
 	t := &Target{Job: job, Rules: job.Rules, Process: process, memory: shadow.Memory{Target: process}, windows: map[op.Scope]*window{},
-		sites: map[callSite]*siteRecord{}, matches: map[callSite]matches{}, stores: map[*shadow.Region]*storeRecord{}}
-	t.settleAt, t.overflowAt = t.batch(), t.capacity()
+		sites: map[callSite]*siteRecord{}, matches: map[callSite]matches{}, storeRecords: map[*shadow.Region]*storeRecord{}}
+	t.judgeAt, t.overflowAt = t.batchSize(), t.capacity()
 	return t
 }
 
-// Take takes the target's next event.
+// Take processes the target's next event.
 func (t *Target) Take(event *order.Event) {
 	if event.Stamp.Rank == t.Process.Rank {
 		t.position = max(t.position, event.Stamp.Position)
@@ -146,14 +161,14 @@ func (t *Target) Take(event *order.Event) {
 	case *op.Complete:
 		t.complete(step, event.Stamp)
 	case *op.DeliveryGuarantee:
-		t.promise(step, event.Stamp)
+		t.guaranteeDelivery(step, event.Stamp)
 	case *op.RemoteWriteCount:
-		t.count(step, event.Stamp)
+		t.countWrites(step, event.Stamp)
 	case *op.Finish:
 		t.finish(step)
 	case *op.WindowSnapshot:
 		t.memory.Observe(step)
-		t.settleSuspects(step.Position)
+		t.resolveSuspects(step.Position)
 		t.entries++
 	case *op.Interval:
 		t.noteInterval(step)
@@ -210,11 +225,12 @@ func (t *Target) join(joined *op.Window) *window {
 
 func (t *Target) share() {
 	t.shared = true
-	t.spoilMemory(t.position, op.Never)
+	t.markUntracedWrites(t.position, op.Never)
 }
 
-// spoilMemory says that anything may have been written to what was exposed between two positions.
-func (t *Target) spoilMemory(from, until op.Position) {
+// markUntracedWrites records that anything may have been written to the regions that were exposed between two
+// positions.
+func (t *Target) markUntracedWrites(from, until op.Position) {
 	for _, region := range t.memory.Regions {
 		region.Shared = region.Shared || region.DetachedAt > from && region.AttachedAt <= until
 	}
@@ -226,7 +242,8 @@ func (t *Target) IsScratch(region *shadow.Region, address int64) bool {
 	return w != nil && slices.ContainsFunc(w.scratch, func(offsets op.Span) bool { return offsets.Start <= offset && offset < offsets.End })
 }
 
-// MayHaveChangedBack reports whether some bytes of a window may have changed and changed back since a stamp of the target's.
+// MayHaveChangedBack reports whether some bytes of a window may have changed and changed back since a stamp of the
+// target's. That takes two writes, or a writer that the trace does not show.
 func (t *Target) MayHaveChangedBack(w *op.Window, offsets op.Span, since order.Stamp) bool {
 	const searched = 1 << 12
 	writes := 0

@@ -9,10 +9,10 @@ import (
 	"github.com/verbatim-hpc/verbatim/internal/op"
 )
 
-// clockUpdate is a change of what the target knows.
+// clockUpdate is a position at which the target's clock advanced.
 type clockUpdate struct {
 	order.Stamp
-	added int // accesses that it had logged by then
+	added int // the value of Target.added then
 }
 
 func (t *Target) learn(now order.Stamp) {
@@ -41,6 +41,7 @@ func (t *Target) StampAt(position op.Position) order.Stamp {
 	return stamp
 }
 
+// noteInterval logs an application interval. The rounds of a polling loop are merged into one.
 func (t *Target) noteInterval(next *op.Interval) {
 	if last := len(t.intervals) - 1; last >= 0 && areOnePollingLoop(t.intervals[last], next) {
 		next.First, next.Writes = t.intervals[last].First, next.Writes+t.intervals[last].Writes
@@ -56,7 +57,7 @@ func areOnePollingLoop(a, b *op.Interval) bool {
 	return sameLoop && a.Lock == b.Lock && a.Publishes == b.Publishes && !a.AfterOwnRead && !b.AfterOwnRead
 }
 
-// mergeIntervals makes one of several, in which the target was as free as in any of them.
+// mergeIntervals replaces the intervals from first up to end by one, which allows the target whatever any of them did.
 func (t *Target) mergeIntervals(first, end int) {
 	merged := t.intervals[first]
 	for _, other := range t.intervals[first+1 : end] {
@@ -70,22 +71,22 @@ func (t *Target) mergeIntervals(first, end int) {
 	t.intervals = slices.Delete(t.intervals, first+1, end)
 }
 
-// Intervals is some of a target's application intervals.
+// Intervals is some of a target's application intervals: the times between calls, when the program's own code runs.
 type Intervals []*op.Interval
 
-// IntervalsIn returns those that lie between two positions.
+// IntervalsIn returns the application intervals between two positions.
 func (t *Target) IntervalsIn(from, until op.Position) Intervals {
 	first := sort.Search(len(t.intervals), func(i int) bool { return t.intervals[i].Last > from })
 	end := sort.Search(len(t.intervals), func(i int) bool { return t.intervals[i].First > until })
 	return t.intervals[first:max(first, end)]
 }
 
-// Any reports whether one of them matches.
+// Any reports whether any interval matches.
 func (in Intervals) Any(matches func(*op.Interval) bool) bool {
 	return slices.ContainsFunc(in, matches)
 }
 
-// EndAfter reports whether the last ended at or after a time.
+// EndAfter reports whether the last interval ended at or after a time.
 func (in Intervals) EndAfter(time int64) bool { return len(in) > 0 && in[len(in)-1].End >= time }
 
 // RanFreely reports whether the target ran code of its own after a time, other than a loop that waits for a request.
@@ -98,7 +99,7 @@ func (t *Target) RanNoProgramCode(region *shadow.Region, earlier, later *shadow.
 	return t.ranOnly(region, earlier, later, func(*op.Interval) bool { return false })
 }
 
-// ranOnly reports whether all the code that the target ran between two snapshots is of some kind.
+// ranOnly reports whether the target is known to have run only harmless intervals between two snapshots.
 func (t *Target) ranOnly(region *shadow.Region, earlier, later *shadow.Snapshot, harmless func(*op.Interval) bool) bool {
 	switch {
 	case region.Window.Kernels || later.IsContestedAfter(earlier.At):

@@ -11,27 +11,29 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// Additions whose bytes, or whose target's, were not kept are checked a block at a time:
+// Accumulated sums whose bytes were not recorded, at the origin or at the target, are checked one block at a time:
 //
-//  1. Each number has a weight by its place in its block. The target keeps the weighted total of a block, and an origin
-//     that of what it adds to each.
+//  1. Each number is weighted by its place in its block. The target records the weighted total of each block, and an
+//     origin records the weighted total of what it adds to each.
 //  2. A block's writes are cut into runs, each of which ends at a snapshot (additions.go).
-//  3. If all writes of a run are additions of one type, the total after it is the total before, plus theirs.
+//  3. If all writes of a run are additions of one type, the total after the run is the total before it plus theirs.
 
 type blockKey struct {
 	region *shadow.Region
 	number int64
 }
 
-// summing is the state of the check of one period.
-type summing struct {
+// totalsCheck is the state of that check for one period.
+type totalsCheck struct {
 	*Target
 	period *period
 	totals map[*Access]map[int64]sketch.Total
-	// passed counts each addition's blocks that have.
+	// passed counts, for each addition, the blocks in which it has passed.
 	passed map[*Access]int
 }
 
+// kindOfSum returns the kind of total that the access adds to, or the zero Kind if it is not an addition of a known
+// operand.
 func (a *Access) kindOfSum() sketch.Kind {
 	isAddition := a.Effect&^op.Reads == op.Writes|op.Atomic && a.Operator == schema.OperatorSum && a.Carried == nil
 	wasApplied := a.finished && !a.Refused
@@ -41,25 +43,27 @@ func (a *Access) kindOfSum() sketch.Kind {
 	return sketch.KindOf(a.Element(), a.Operator)
 }
 
+// awaitsTotals reports whether the access is an addition that the check of bytes could not judge.
 func (a *Access) awaitsTotals() bool {
 	isUnseen := a.Verdict == op.NoBytes || a.Verdict == op.Overwritten || a.Verdict == op.NoSnapshot
 	isCutByNarrowerAccess := a.Verdict == op.NoArithmetic
 	return a.Ready && (isUnseen || isCutByNarrowerAccess) && !a.Faulted && a.kindOfSum().SumsWindows()
 }
 
-// isLastBeforeRival reports whether a member is the last to be judged now, and the next may land before its snapshot.
-func isLastBeforeRival(members []Member, i int) bool {
+// isLastBeforeOverlap reports whether a member is the last to be judged now, and the next may arrive before a snapshot
+// shows it.
+func isLastBeforeOverlap(members []Member, i int) bool {
 	return members[i].Ready && i+1 < len(members) && !members[i+1].Ready && members[i+1].From < members[i].Until
 }
 
-// checkTotals takes accesses whose ranges have had their verdicts.
+// checkTotals checks block totals, after the period's ranges have been checked by their bytes.
 func (t *Target) checkTotals(p *period) {
-	s := summing{Target: t, period: p}
+	s := totalsCheck{Target: t, period: p}
 	wanted := map[blockKey]bool{}
 	for _, r := range p.ranges {
 		for i, m := range r.Members {
-			// The bytes may run out before the additions that follow have ended, and the total must be known by then.
-			leavesTotal := isLastBeforeRival(r.Members, i) && m.kindOfSum().SumsWindows()
+			// Later additions may have no recorded bytes, and will then need this one's total to start from.
+			leavesTotal := isLastBeforeOverlap(r.Members, i) && m.kindOfSum().SumsWindows()
 			if !m.awaitsTotals() && !leavesTotal || s.totals[m.Access] != nil {
 				continue
 			}
@@ -87,7 +91,7 @@ func (t *Target) checkTotals(p *period) {
 }
 
 // totalsOf returns what an addition adds to each block, by its number. It is empty if that is not known.
-func (s *summing) totalsOf(a *Access) map[int64]sketch.Total {
+func (s *totalsCheck) totalsOf(a *Access) map[int64]sketch.Total {
 	if s.totals == nil {
 		s.totals = map[*Access]map[int64]sketch.Total{}
 	}
@@ -99,7 +103,7 @@ func (s *summing) totalsOf(a *Access) map[int64]sketch.Total {
 
 func (a *Access) totals() map[int64]sketch.Total {
 	kind, totals := a.kindOfSum(), map[int64]sketch.Total{}
-	// The origin took the target's displacement unit to be its own.
+	// The recorded sums are usable only if the origin was right to assume that the target has its displacement unit.
 	if sums := a.Send.Sketch(schema.PartOperandSums); sums != nil && sums.Offset == a.Layout.Address-a.Region.Start {
 		totals = kind.ReadOperandSums(a.Send.SketchData(schema.PartOperandSums))
 		first, last := (a.Bounds.Start-a.Region.Start)/schema.BlockSize, (a.Bounds.End-1-a.Region.Start)/schema.BlockSize
@@ -125,7 +129,7 @@ func (a *Access) totals() map[int64]sketch.Total {
 }
 
 // rangeOf returns a block as a range whose members are its writes, the earliest first.
-func (s *summing) rangeOf(block blockKey) *Range {
+func (s *totalsCheck) rangeOf(block blockKey) *Range {
 	bytes := block.region.BytesOf(&shadow.Block{Number: block.number})
 	r := &Range{Pieces: []shadow.Piece{{Span: bytes, Slot: -1}}, Size: bytes.Size()}
 	for _, piece := range s.period.written().within(bytes) {

@@ -10,10 +10,10 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// MaxLaterWrites is how many writes that may have landed are compared byte by byte.
+// MaxLaterWrites bounds how many other writes are considered as the explanation of a snapshot.
 const MaxLaterWrites = 16
 
-// Shows compares a snapshot with what the authors were to leave. The verdict says how much of it could be compared.
+// Shows reports whether a snapshot has what the Writers were to leave. The verdict says how much could be compared.
 func (h *History) Shows(s *shadow.Snapshot) (verdict op.Verdict, right bool) {
 	now, last := h.View.Read(s), h.LastWriter()
 	switch {
@@ -31,13 +31,13 @@ func (h *History) Shows(s *shadow.Snapshot) (verdict op.Verdict, right bool) {
 	return last.whyNoBytes(), false
 }
 
-// showsUpdates is for atomics whose target's bytes were not kept after them.
+// showsUpdates is Shows for atomics whose result cannot be compared as bytes. It compares checksums.
 func (h *History) showsUpdates(s *shadow.Snapshot) (verdict op.Verdict, right bool) {
 	words := Comparison{Want: h.ExpectedChecksums()}
 	if words.Want != nil {
 		words.Got = h.View.Checksums(s)
 	}
-	// An addition has its block's total, which is sharper.
+	// Sums that fetch nothing are left to the more precise check of block totals (totals.go).
 	if words.Got == nil || h.LastWriter().kindOfSum().SumsWindows() && !h.LastWriter().Is(op.Reads) {
 		return h.LastWriter().whyNoBytes(), false
 	}
@@ -45,21 +45,22 @@ func (h *History) showsUpdates(s *shadow.Snapshot) (verdict op.Verdict, right bo
 	return op.Checked, len(words.WrongWords()) == 0
 }
 
-// verify compares the writes of the phase with the target's snapshots after it.
+// verify compares the writes of the phase with the target's snapshots after it. It reads on until a snapshot shows
+// them, or until one that is due does not: a snapshot is due where the standard makes completed writes visible.
 func (h *History) verify() {
-	p, rivalsFrom := h.Phase, h.LaterWritesFrom()
+	p, laterWritesFrom := h.Phase, h.LaterWritesFrom()
 	awaitsSnapshot := len(h.unverified) > 0 && len(h.Writers) > 0
-	if !awaitsSnapshot || len(h.others) > 0 || h.isOneOfMany() {
+	if !awaitsSnapshot || len(h.omittedWrites) > 0 || h.hasManyOverwriters() {
 		return
 	}
 	if !h.HasProgramRace() && h.Rules.LateWrite(h) {
 		return
 	}
-	// The range is wrong in the same way from the first to the last.
+	// The snapshots from first to last all show the same mismatch.
 	var first, last *shadow.Snapshot
 	for s, tries := h.View.After(p.Until), 0; s != nil && tries < shadow.MaxSkipped; s, tries = h.View.After(s.At+1), tries+1 {
-		isRivalled := rivalsFrom < s.At
-		if isRivalled && h.isCostly() {
+		laterWriteBegan := laterWritesFrom < s.At
+		if laterWriteBegan && h.isCostly() {
 			return
 		}
 		verdict, right := h.Shows(s)
@@ -69,21 +70,21 @@ func (h *History) verify() {
 		if right && first == nil {
 			h.noteVisible(s)
 		}
-		right = right || isRivalled && verdict == op.Checked && h.showsWithLaterUpdates(s)
-		// A put leaves the same whatever it found.
+		right = right || laterWriteBegan && verdict == op.Checked && h.showsWithLaterUpdates(s)
+		// A put's result does not depend on the old value, so only an accumulate can be affected by a store before it.
 		isUpdate, isLate := len(h.Fold.Terms) > 1, first == nil && s.At != p.Until
-		mayBeUntimely := isUpdate || isLate
-		if right && verdict.Passed() && mayBeUntimely {
-			h.noteMatch(h.LastWriter(), SnapshotGaps{Before: isUpdate && h.isUntimelyBefore(h.LastWriter()), After: isLate})
+		mayHaveGap := isUpdate || isLate
+		if right && verdict.Passed() && mayHaveGap {
+			h.noteMatch(h.LastWriter(), SnapshotGaps{Before: isUpdate && h.hasGapBefore(h.LastWriter()), After: isLate})
 		}
 		repeatsMismatch := first != nil && !right && !h.View.MayHaveChangedAt(s)
-		cannotBeCompared := !verdict.Passed() && !isRivalled && !repeatsMismatch
+		cannotBeCompared := !verdict.Passed() && !laterWriteBegan && !repeatsMismatch
 		if right || cannotBeCompared {
 			h.Conclude(verdict)
 			return
 		}
 		first = cmp.Or(first, s)
-		mayShowLaterWrite := isRivalled && !h.isWrongDespiteRivals(s)
+		mayShowLaterWrite := laterWriteBegan && !h.isWrongDespiteLaterWrites(s)
 		if mayShowLaterWrite || s != first && !repeatsMismatch {
 			break
 		}
@@ -94,27 +95,30 @@ func (h *History) verify() {
 	}
 	switch {
 	case last != nil && (last.IsDue() || h.IsUnified()):
-		author := h.LastWriter()
+		writer := h.LastWriter()
 		h.Rules.WrongWrite(h, first, last)
-		h.noteMismatch(author)
+		h.noteMismatch(writer)
+	// The writes did arrive, and were overwritten before the target knew that they were complete.
 	case h.SeenEarly(p.Until) != nil:
-		if rivalsFrom >= p.Until {
+		if laterWritesFrom >= p.Until {
 			h.NoteConsumed(h.LastWriter().Access)
 		}
 		h.Conclude(op.Checked)
-	case first != nil && rivalsFrom >= first.At:
+	// The mismatch proves nothing yet, but later reads cannot rely on the expected value either.
+	case first != nil && laterWritesFrom >= first.At:
 		h.Sure = false
 	}
 }
 
-// isOneOfMany reports whether the phase has a long write that many others may overwrite before the target knows of it.
-// A snapshot is unlikely to catch that, and comparing each would cost their sum.
-func (h *History) isOneOfMany() bool {
+// hasManyOverwriters reports whether the phase has a long write that many later ones may overwrite before the target
+// knows of it. A snapshot is unlikely to show such a write, and comparing every one of them would be slow.
+func (h *History) hasManyOverwriters() bool {
 	far, until := h.index+MaxLaterWrites, h.Phase.Until
 	return h.Size > schema.BlockSize && h.LaterWritesFrom() < until && far < len(h.phases) && h.phases[far].From < until
 }
 
-// isCostly reports whether comparing what is expected takes so long that it is done only where it must fit.
+// isCostly reports whether a comparison with the expected value is so slow that it is made only where a match is
+// required.
 func (h *History) isCostly() bool { return len(h.Fold.Terms) > MaxLaterWrites || h.Allows != nil }
 
 // SeenEarly returns a snapshot that showed the phase's writes before they had to be complete, or nil.
@@ -139,15 +143,15 @@ func (h *History) isNew(s *shadow.Snapshot) bool {
 	return h.View.MayHaveChangedAt(s)
 }
 
-// LaterWrites returns the values that later phases may have written by a position, and whether they could all be listed.
+// LaterWrites returns the values that later phases may have written by a position, and whether the list is complete.
 func (h *History) LaterWrites(until op.Position) (values [][]byte, listed bool) {
 	return h.appendLaterValues(nil, 0, until)
 }
 
-// Writes is like Rivals for all phases, between two positions.
+// Writes returns the values that any phase may have written between two positions, and whether the list is complete.
 func (h *History) Writes(from, until op.Position) (values [][]byte, listed bool) {
 	values, listed = h.appendLaterValues(nil, from, until)
-	// Earlier phases end no later than their neighbours.
+	// Until rises from phase to phase, so the search can stop at the first phase that ends too early.
 	for previous := h.index; listed && previous >= 0 && h.phases[previous].Until > from; previous-- {
 		if h.index-previous > 4*MaxLaterWrites {
 			return nil, false
@@ -159,7 +163,7 @@ func (h *History) Writes(from, until op.Position) (values [][]byte, listed bool)
 
 func (h *History) appendLaterValues(values [][]byte, from, until op.Position) (_ [][]byte, listed bool) {
 	listed = until <= h.end
-	// Later phases begin no earlier than their neighbours.
+	// From rises from phase to phase, so the search can stop at the first phase that begins too late.
 	for next := h.Phase.nextWriter; listed && next < len(h.phases) && h.phases[next].From < until; next = h.phases[next].nextWriter {
 		values, listed = h.appendValues(values, &h.phases[next], from, until)
 	}
@@ -180,7 +184,8 @@ func (h *History) appendValues(values [][]byte, p *Phase, from, until op.Positio
 	return values, true
 }
 
-// HasForeignByte reports whether a value has a byte that none of the others has at that place.
+// HasForeignByte reports whether a value has a byte that none of the others has at that offset. If so, it is not a torn
+// mix of them.
 func HasForeignByte(value []byte, others [][]byte) bool {
 	if slices.ContainsFunc(others, func(other []byte) bool { return bytes.Equal(other, value) }) {
 		return false
@@ -193,8 +198,8 @@ func HasForeignByte(value []byte, others [][]byte) bool {
 	return false
 }
 
-// isWrongDespiteRivals reports whether a snapshot is wrong even if later writes had begun to land.
-func (h *History) isWrongDespiteRivals(s *shadow.Snapshot) bool {
+// isWrongDespiteLaterWrites reports whether a snapshot is wrong even if later writes had begun to arrive.
+func (h *History) isWrongDespiteLaterWrites(s *shadow.Snapshot) bool {
 	if h.View.Read(s) == nil || !h.IsKnown() {
 		return h.hasForeignChecksums(s)
 	}
@@ -202,23 +207,23 @@ func (h *History) isWrongDespiteRivals(s *shadow.Snapshot) bool {
 	return listed && h.isSameInAnyOrder() && HasForeignByte(h.View.Read(s), append(values, h.Fold.Result()))
 }
 
-// hasForeignChecksums reports whether words of a snapshot have checksums that neither the phase's put nor a later one
-// sends. Each of those may have been caught halfway through one word.
+// hasForeignChecksums reports whether a snapshot has words whose checksums match neither the phase's put nor a later
+// one. One such word is tolerated for each later put, which the snapshot may have caught halfway through a word.
 func (h *History) hasForeignChecksums(s *shadow.Snapshot) bool {
 	words := Comparison{h.ExpectedChecksums(), h.View.Checksums(s)}
-	wrong, rivals := words.WrongWords(), 0
+	wrong, laterWrites := words.WrongWords(), 0
 	for next := h.Phase.nextWriter; len(wrong) > 0 && next < len(h.phases) && h.phases[next].From < s.At; next = h.phases[next].nextWriter {
 		for _, m := range h.phases[next].Members {
-			rivals++
+			laterWrites++
 			isKnownPut := m.Overwrites() && !m.Is(op.OwnBuffer|op.Unknown) && m.hasReliableSource()
-			if rivals > MaxLaterWrites || !isKnownPut {
+			if laterWrites > MaxLaterWrites || !isKnownPut {
 				return false
 			}
 			sent := h.checksumsIn(m, m.Send)
 			wrong = slices.DeleteFunc(wrong, func(i int) bool { return sent == nil || sent[i] == noChecksum || sent[i] == words.Got[i] })
 		}
 	}
-	return s.At <= h.end && len(wrong) > rivals
+	return s.At <= h.end && len(wrong) > laterWrites
 }
 
 // Sends reports whether one of a phase's first few accesses sends the value.

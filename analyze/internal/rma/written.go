@@ -10,9 +10,9 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// This file tells the changes in a window that its writes account for from those that they do not.
+// This file separates the changes in a window that its writes account for from those that they do not.
 
-// writers is a range's writes, ordered so that one that was under way at a position is found quickly.
+// writers indexes a range's writes, to find quickly one that was in flight between two positions.
 type writers struct {
 	accesses []*Access // by From
 	longest  []*Access // for each prefix, the one that ends last
@@ -48,15 +48,15 @@ func writersAmong(members []Member) *writers {
 	return w
 }
 
-// written is the pieces of the ranges that have a write, by address.
-type written []writtenPiece
+// writtenPieces is the pieces of all ranges that have a write, sorted by address.
+type writtenPieces []writtenPiece
 
 type writtenPiece struct {
 	op.Span
 	of *Range
 }
 
-func writtenIn(ranges []*Range) (pieces written) {
+func writtenIn(ranges []*Range) (pieces writtenPieces) {
 	for _, r := range ranges {
 		if slices.ContainsFunc(r.Members, func(m Member) bool { return m.Is(op.Writes) }) {
 			for _, piece := range r.Pieces {
@@ -69,12 +69,12 @@ func writtenIn(ranges []*Range) (pieces written) {
 }
 
 // from returns the index of the first piece that ends after an address.
-func (w written) from(address int64) int {
+func (w writtenPieces) from(address int64) int {
 	return sort.Search(len(w), func(i int) bool { return w[i].End > address })
 }
 
 // within returns the pieces that overlap some bytes.
-func (w written) within(bytes op.Span) written {
+func (w writtenPieces) within(bytes op.Span) writtenPieces {
 	first := w.from(bytes.Start)
 	end := first
 	for end < len(w) && w[end].Start < bytes.End {
@@ -83,15 +83,15 @@ func (w written) within(bytes op.Span) written {
 	return w[first:end]
 }
 
-// landing is the writes that may have landed between two snapshots.
-type landing struct {
-	pieces      written
+// writesInFlight is the writes that may have arrived between two snapshots.
+type writesInFlight struct {
+	pieces      writtenPieces
 	from, until op.Position
 }
 
-// coveredTo returns the first address, from the start of some bytes on, that none of the writes covers. It may lie
-// past their end.
-func (l landing) coveredTo(bytes op.Span) int64 {
+// coveredTo returns the first address, from the start of a span on, that none of the writes covers. That may lie past
+// the span's end.
+func (l writesInFlight) coveredTo(bytes op.Span) int64 {
 	for _, piece := range l.pieces[l.pieces.from(bytes.Start):] {
 		if bytes.Start >= bytes.End || piece.Start > bytes.Start || piece.of.writerBetween(l.from, l.until) == nil {
 			break
@@ -101,13 +101,13 @@ func (l landing) coveredTo(bytes op.Span) int64 {
 	return bytes.Start
 }
 
-func (l landing) touches(bytes op.Span) bool {
+func (l writesInFlight) touches(bytes op.Span) bool {
 	return slices.ContainsFunc(l.pieces.within(bytes), func(piece writtenPiece) bool { return piece.of.writerBetween(l.from, l.until) != nil })
 }
 
-// nearest returns the write next to an address. It returns nil if there is none, or if one has a finding that explains
-// whatever lies beside it.
-func (l landing) nearest(address int64) (nearest *Access) {
+// nearest returns the write closest to an address, within schema.HeadSize bytes. It returns nil if there is none, or if
+// a neighbouring write already has a finding, which explains whatever changed beside it.
+func (l writesInFlight) nearest(address int64) (nearest *Access) {
 	const neighbours = 8
 	first, distance := l.pieces.from(address), int64(schema.HeadSize)
 	for _, piece := range l.pieces[max(first-neighbours, 0):min(first+neighbours, len(l.pieces))] {
@@ -122,9 +122,9 @@ func (l landing) nearest(address int64) (nearest *Access) {
 	return nearest
 }
 
-// eachStrayByte visits the bytes of a block that changed although none of the writes was to touch them, for as long
-// as visit returns true. It returns false if it is not known which those are.
-func (l landing) eachStrayByte(region *shadow.Region, block *shadow.Block, visit func(address int64) bool) (isKnown bool) {
+// eachStrayByte visits the bytes of a block that changed although none of the writes covers them, for as long as visit
+// returns true. It returns false if it is not known which bytes changed.
+func (l writesInFlight) eachStrayByte(region *shadow.Region, block *shadow.Block, visit func(address int64) bool) (isKnown bool) {
 	suspect := op.Span{Start: region.End}
 	for changed := range region.MayDiffer(block, l.from, l.until) {
 		if uncovered := l.coveredTo(changed); uncovered < changed.End {
@@ -156,8 +156,8 @@ func (l landing) eachStrayByte(region *shadow.Region, block *shadow.Block, visit
 	return true
 }
 
-// markChangedWords sets the bytes, from an address on, of the words of a block that changed; or returns false.
-func (l landing) markChangedWords(marks []byte, start int64, region *shadow.Region, block *shadow.Block) bool {
+// markChangedWords sets marks[i] if the word at the address start+i changed. It returns false if that is not known.
+func (l writesInFlight) markChangedWords(marks []byte, start int64, region *shadow.Region, block *shadow.Block) bool {
 	changed, isKnown := region.ChangedWords(block.Number, l.from, l.until)
 	clear(marks)
 	for i, within := 0, start-region.BytesOf(block).Start; isKnown && i < len(marks); i++ {

@@ -7,32 +7,34 @@ import (
 	"github.com/verbatim-hpc/verbatim/internal/op"
 )
 
-// A target reads most of a large window only now and then, so an access is compared with snapshots that are not timely.
-// The target was free to store in between, and most do, so a mismatch seldom means anything. It does if the call site's
-// accesses have always matched such snapshots, and for a get if the target's next reading of the bytes shows no store.
+// A target takes a snapshot of most of a large window only now and then, so there is often a gap between an access and
+// the snapshots that it is compared with. The target was free to store in that gap, and most do, so a mismatch seldom
+// means anything. It is significant only if the call site's accesses have always matched across such gaps, and for a
+// get only if the target's next snapshot of the bytes shows no store.
 
-// manyMatches is how many in a row make a mismatch stand out.
+// manyMatches is how many consecutive matches make a mismatch significant.
 const manyMatches = 64
 
 // SnapshotGaps says where the target was free to store between an access and the snapshots that it is compared with.
 type SnapshotGaps struct{ Before, After bool }
 
-// matches counts the accesses of one call site that have matched since one last did not.
+// matches counts the accesses of one call site that have matched since its last mismatch.
 type matches struct {
-	all, untimelyBefore, untimelyAfter int
-	// constant counts the gets that found what their region has held since the snapshot at changedAt.
+	all, withGapBefore, withGapAfter int
+	// constant counts the matches since the snapshot at changedAt, which showed the region's latest change.
 	constant  int
 	changedAt op.Position
 }
 
-// isUntimelyBefore reports whether the target may have stored unseen before a member began.
-func (h *History) isUntimelyBefore(m Member) bool {
+// hasGapBefore reports whether the target may have stored unseen before a member began.
+func (h *History) hasGapBefore(m Member) bool {
 	latest := h.Region.Latest(m.From)
 	return h.IsKnown() && !h.Sure || latest == nil || !latest.SameCall(m.From) || !latest.Covers(m.Bounds)
 }
 
-// mayHaveStoredAtStart is for an access that is ordered by the clock. That counts as begun before its target's latest entry,
-// whose snapshot it may have reached, and so before what the target stored up to that entry.
+// mayHaveStoredAtStart reports whether the target may have stored just after an access's From. That matters if order
+// comes from timestamps: the access then counts as begun before the target's latest entry (see Target.add), and so
+// before whatever the target stored up to that entry.
 func (h *History) mayHaveStoredAtStart(from op.Position) bool {
 	if !h.ByClock || len(h.IntervalsIn(from, from+1)) == 0 {
 		return false
@@ -41,7 +43,7 @@ func (h *History) mayHaveStoredAtStart(from op.Position) bool {
 	return next == nil || h.View.MayHaveChangedAt(next)
 }
 
-func (h *History) noteMatch(m Member, untimely SnapshotGaps) {
+func (h *History) noteMatch(m Member, gaps SnapshotGaps) {
 	latest := h.Region.Latest(m.From)
 	if latest == nil || !m.Ready {
 		return
@@ -51,11 +53,11 @@ func (h *History) noteMatch(m Member, untimely SnapshotGaps) {
 		counts.constant, counts.changedAt = 0, latest.ChangedAt
 	}
 	counts.all, counts.constant = counts.all+1, counts.constant+1
-	if untimely.Before {
-		counts.untimelyBefore++
+	if gaps.Before {
+		counts.withGapBefore++
 	}
-	if untimely.After {
-		counts.untimelyAfter++
+	if gaps.After {
+		counts.withGapAfter++
 	}
 	h.matches[siteOf(m.Access)] = counts
 }
@@ -67,11 +69,11 @@ func (h *History) noteMismatch(m Member) {
 	}
 }
 
-// MismatchAcrossGaps returns the verdict on an access that does not match snapshots which are not timely.
-func (h *History) MismatchAcrossGaps(m Member, untimely SnapshotGaps) op.Verdict {
+// MismatchAcrossGaps returns the verdict on an access that does not match snapshots taken too early or too late.
+func (h *History) MismatchAcrossGaps(m Member, gaps SnapshotGaps) op.Verdict {
 	counts := h.matches[siteOf(m.Access)]
-	mayStoreBefore := untimely.Before && counts.untimelyBefore < manyMatches
-	mayStoreAfter := untimely.After && counts.untimelyAfter < manyMatches
+	mayStoreBefore := gaps.Before && counts.withGapBefore < manyMatches
+	mayStoreAfter := gaps.After && counts.withGapAfter < manyMatches
 	if mayStoreBefore || mayStoreAfter {
 		return op.NoSnapshot
 	}
@@ -92,36 +94,37 @@ func (h *History) IsUnwritten() bool {
 	return len(h.Writers) == 0 && h.InFlightUntil == 0 && h.OnlyReads()
 }
 
-// lastSeen is for a get that no recent snapshot covers. It may return nil.
+// lastSeen returns what the target last saw of unwritten bytes that no recent snapshot covers, or nil.
 func (h *History) lastSeen() *shadow.Snapshot {
 	if !h.IsUnwritten() {
 		return nil
 	}
-	return h.View.LastSeen(h.gapUntil, h.Phase.From)
+	return h.View.LastSeen(h.droppedUntil, h.Phase.From)
 }
 
-// lastSeenBeforeUpdate is the same for an accumulate or a fetch that begins at a position. It returns nil if a write that
-// has left the log may have changed the bytes since.
+// lastSeenBeforeUpdate is lastSeen for an accumulate or a fetch that begins at a position. It returns nil if a write
+// that has left the log may have changed the bytes.
 func (h *History) lastSeenBeforeUpdate(from op.Position) *shadow.Snapshot {
 	if h.View.HadUnseenWrite() {
 		return nil
 	}
-	return h.View.LastSeen(h.gapUntil, from)
+	return h.View.LastSeen(h.droppedUntil, from)
 }
 
-// suspectGet is one that differs from what its target last saw, and waits for the target to read those bytes again.
+// suspectGet is a get whose result differs from what the target last saw. The report waits for the target's next
+// snapshot of those bytes.
 type suspectGet struct {
 	region        *shadow.Region
-	bytes, unread op.Span
+	bytes, unread op.Span // unread is the part that no snapshot after the get has covered yet
 	from, until   op.Position
-	// constantSince is the last change of a region that has been a constant table to the call site, or else Never.
+	// constantSince is the region's last change if the call site has matched many times since then, or else Never.
 	constantSince op.Position
 	// followsSync is set if the target last saw the bytes in the call that was to make its stores visible to the get.
 	followsSync bool
 	report      func(Constancy)
 }
 
-// Constancy says whether a region is a table that nobody writes.
+// Constancy says whether a region behaves as a read-only table.
 type Constancy int
 
 // A region is constant if it has not changed at all since many earlier gets of the call site.
@@ -132,8 +135,9 @@ const (
 	ConstantWhenLastSeen
 )
 
-// AwaitNextSnapshot is for a get of unwritten bytes that does not match what its target last saw of them. If that
-// stands out, it calls report, unless the next snapshot of them shows a store that the get was entitled to see.
+// AwaitNextSnapshot is called for a get of unwritten bytes that does not match what the target last saw of them. If the
+// mismatch is significant, report is called now or later, unless the next snapshot of those bytes shows a store that
+// the get was entitled to see.
 func (h *History) AwaitNextSnapshot(m Member, report func(Constancy)) {
 	const mostSuspects = 256
 	counts, latest := h.matches[siteOf(m.Access)], h.Region.Latest(m.From)
@@ -143,20 +147,20 @@ func (h *History) AwaitNextSnapshot(m Member, report func(Constancy)) {
 	get := &suspectGet{region: h.Region, bytes: h.View.Bounds(), unread: h.View.Bounds(), from: m.From, until: m.Until, constantSince: op.Never, report: report}
 	if latest.ChangedAt == counts.changedAt && counts.constant >= manyMatches {
 		get.constantSince = counts.changedAt
-	} else if counts.untimelyBefore < manyMatches {
+	} else if counts.withGapBefore < manyMatches {
 		return
 	}
 	get.followsSync = h.Semantics().NeedsEpoch && latest.IsDue() && latest.Covers(get.bytes)
 	for i := h.Region.IndexAfter(m.From); i < len(h.Region.Snapshots); i++ {
-		if get.isSettledBy(&h.Region.Snapshots[i]) {
+		if get.isResolvedBy(&h.Region.Snapshots[i]) {
 			return
 		}
 	}
 	h.suspects = append(h.suspects, get)
 }
 
-// isSettledBy takes the next snapshot of the get's region.
-func (g *suspectGet) isSettledBy(s *shadow.Snapshot) bool {
+// isResolvedBy examines the next snapshot of the get's region, and reports whether the get is now reported or excused.
+func (g *suspectGet) isResolvedBy(s *shadow.Snapshot) bool {
 	if len(s.Changed) > 0 && g.region.HasChangedAfter(g.bytes, g.from, s.At) {
 		if g.followsSync {
 			g.report(HasChanged)
@@ -180,16 +184,16 @@ func (g *suspectGet) reportAt(s *shadow.Snapshot, ifUnchanged Constancy) {
 	}
 }
 
-// settleSuspects follows the snapshots at a position.
-func (t *Target) settleSuspects(at op.Position) {
+// resolveSuspects examines the snapshots that were just taken at a position.
+func (t *Target) resolveSuspects(at op.Position) {
 	t.suspects = slices.DeleteFunc(t.suspects, func(g *suspectGet) bool {
 		s := g.region.Latest(at)
-		return s != nil && s.At == at && g.isSettledBy(s)
+		return s != nil && s.At == at && g.isResolvedBy(s)
 	})
 }
 
-// endSuspects is for the end of the trace. Without another snapshot a store explains the gets that still wait, unless
-// their region has been constant. If the job has died, it may have done so of any of them.
+// endSuspects is called at the end of the trace. A local store is assumed to explain the gets that still wait, unless
+// their region has been constant. If the process died, all are reported, since any of them may be the cause.
 func (t *Target) endSuspects() {
 	hasDied := t.Process.Ending == ""
 	for _, g := range t.suspects {

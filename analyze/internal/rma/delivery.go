@@ -11,26 +11,29 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// A write's completion may say only that its source is free. It is presumed to have arrived then, which puts it in a
-// phase like any other, and presumed.go keeps that from accusing anyone. A later call may promise that it has arrived.
+// In some APIs, a write's completion says only that its source buffer is free. Such a write is presumed to have arrived
+// then, so that it fits into a phase like any other, and presumed.go keeps a wrong presumption from causing a finding.
+// A later call may guarantee that the write has arrived.
 
-// presumption is what is known of the arrival of such a write.
+// presumption is what is known about the arrival of a presumed write.
 type presumption struct {
-	// promised is where its origin was promised that, and seenAt a snapshot that showed it after the first that could.
-	promised order.Point
-	seenAt   op.Position
+	// guaranteed is the origin's call that guarantees the arrival; its position is Never until there is one. seenAt is
+	// the snapshot that showed the write, if it arrived later than presumed.
+	guaranteed order.Point
+	seenAt     op.Position
 }
 
-// presumptions is what a target keeps for them.
+// presumptions is a target's state for presumed writes.
 type presumptions struct {
-	// keyedWrites counts the writes with a key that it has logged, and countedUpTo is the number of the last access that a
-	// Count has covered.
+	// keyedWrites counts the logged writes that name their memory by a key. countedUpTo is the number of the last
+	// access that an op.RemoteWriteCount has covered.
 	keyedWrites int64
 	countedUpTo int
-	// stragglers are those that have had their verdicts, and may not have arrived by then.
+	// stragglers are the presumed writes that have been judged, but may not have arrived by then.
 	stragglers []straggler
 }
 
+// straggler is bytes on which a judged write may arrive as late as until.
 type straggler struct {
 	op.Span
 	until op.Position
@@ -38,34 +41,35 @@ type straggler struct {
 
 func (t *Target) noteKeyedWrite() {
 	if t.keyedWrites == 0 {
-		t.Rules = cautious{t.Rules}
+		t.Rules = delayTolerantRules{t.Rules}
 	}
 	t.keyedWrites++
 }
 
-// promise takes one for some writes. Only a write's own signal promises anything of a GPU's memory.
-func (t *Target) promise(p *op.DeliveryGuarantee, at order.Stamp) {
-	way := t.routes.of(p.Origin, p.Domain)
-	if a := way.find(p.Signal); a != nil {
-		a.signal(&p.Call, at.Position, p.Time)
+// guaranteeDelivery records that some writes have arrived. In GPU memory, only a write's own signal guarantees that.
+func (t *Target) guaranteeDelivery(p *op.DeliveryGuarantee, at order.Stamp) {
+	queue := t.queues.of(p.Origin, p.Domain)
+	if a := queue.find(p.Signal); a != nil {
+		a.markArrived(&p.Call, at.Position, p.Time)
 	}
-	for _, a := range way.accesses[way.indexOf(p.First):] {
+	for _, a := range queue.accesses[queue.indexOf(p.First):] {
 		switch {
 		case a.Serial > p.Last:
 			return
 		case !a.Is(op.Writes) || a.OnDevice:
 		case p.AtTarget:
-			a.signal(&p.Call, at.Position, p.Time)
+			a.markArrived(&p.Call, at.Position, p.Time)
 		case !a.IsComplete():
 			a.Completed, a.Completer, a.overAt = at, p.Call, min(a.overAt, p.Time)
-		case a.presumed != nil && a.presumed.promised.Position == op.Never:
-			a.presumed.promised, a.Completer = at.Point, p.Call
+		case a.presumed != nil && a.presumed.guaranteed.Position == op.Never:
+			a.presumed.guaranteed, a.Completer = at.Point, p.Call
 		}
 	}
 }
 
-// count takes the reading of a counter, which tells of no write unless it has counted all.
-func (t *Target) count(c *op.RemoteWriteCount, at order.Stamp) {
+// countWrites processes the target's reading of a counter of remote writes. A count identifies no single write, so it
+// guarantees something only if it includes them all.
+func (t *Target) countWrites(c *op.RemoteWriteCount, at order.Stamp) {
 	if c.Writes != t.keyedWrites {
 		return
 	}
@@ -74,28 +78,28 @@ func (t *Target) count(c *op.RemoteWriteCount, at order.Stamp) {
 			break
 		}
 		if a.Key != 0 && a.Is(op.Writes) {
-			a.signal(&c.Call, at.Position, c.Time)
+			a.markArrived(&c.Call, at.Position, c.Time)
 		}
 	}
 	t.countedUpTo = t.added
 }
 
-// signal says that a call of the target's has shown the write to be there.
-func (a *Access) signal(by *op.Call, at op.Position, when int64) {
-	wasPromised := a.presumed == nil && a.Until <= at
-	if a.visibleAt == op.Never && !wasPromised {
+// markArrived records that a call of the target's has shown the write to have arrived.
+func (a *Access) markArrived(by *op.Call, at op.Position, when int64) {
+	wasGuaranteed := a.presumed == nil && a.Until <= at
+	if a.visibleAt == op.Never && !wasGuaranteed {
 		a.NotifiedBy, a.Witness, a.overAt = order.BySignal, by, min(a.overAt, when)
 		a.visibleAt = at
 		a.Until = min(a.Until, at)
 	}
 }
 
-// dueAt returns where the target could first rely on a write.
+// dueAt returns the first position at which the target could rely on a write, or Never.
 func (t *Target) dueAt(a *Access) op.Position {
 	if a.presumed == nil {
 		return a.Until
 	}
-	return min(a.visibleAt, t.learnedAt(a.presumed.promised))
+	return min(a.visibleAt, t.learnedAt(a.presumed.guaranteed))
 }
 
 // landedBy returns a position by which a presumed write was due, or was seen.
@@ -111,7 +115,8 @@ func (h *History) landedBy(m Member) op.Position {
 	return min(h.dueAt(m.Access), seen.At)
 }
 
-// noteStraggler takes a presumed write that is about to be forgotten.
+// noteStraggler remembers a presumed write that is about to leave the log. Beyond a limit, spans are merged, which only
+// excuses more.
 func (t *Target) noteStraggler(a *Access) {
 	const listed = 64
 	next := straggler{a.Bounds, t.dueAt(a)}
@@ -132,20 +137,21 @@ func (t *Target) hasStraggler(bytes op.Span, after op.Position) bool {
 	return slices.ContainsFunc(t.stragglers, func(s straggler) bool { return s.until > after && s.Overlaps(bytes) })
 }
 
-// isAsAnnounced reports whether a snapshot has what the range held at the target's latest send that had been received.
-// The clock tells only that the target has gone on since, which should not count for less than the message alone would.
-func (h *History) isAsAnnounced(s *shadow.Snapshot) bool {
-	heard := h.Phase.Members[0].LastReceivedSend
-	atSend := h.View.Before(heard)
-	wasReadAtSend := atSend != nil && atSend.At == heard
-	if !h.ByClock || !wasReadAtSend || heard < h.InFlightUntil {
+// isUnchangedSinceSend reports whether a snapshot shows the same bytes as the one at the target's latest send that had
+// been received when the phase began. Timestamps add only that the target has run on since then, which should not make
+// the value less sure than the message alone would.
+func (h *History) isUnchangedSinceSend(s *shadow.Snapshot) bool {
+	sentAt := h.Phase.Members[0].LastReceivedSend
+	atSend := h.View.Before(sentAt)
+	wasReadAtSend := atSend != nil && atSend.At == sentAt
+	if !h.ByClock || !wasReadAtSend || sentAt < h.InFlightUntil {
 		return false
 	}
 	return bytes.Equal(h.View.Read(atSend), h.View.Read(s))
 }
 
-// addsToUnseenUpdates reports whether the phase's atomics follow a presumed one that no snapshot has shown. The target may
-// be far behind, so only their total can be expected.
+// addsToUnseenUpdates reports whether the phase's atomics follow a presumed update that no snapshot has shown. The
+// target may be far behind, so only their total can be expected.
 func (h *History) addsToUnseenUpdates() bool {
 	if len(h.unverified) == 0 || h.Phase.Effects&op.Atomic == 0 {
 		return false
@@ -156,8 +162,8 @@ func (h *History) addsToUnseenUpdates() bool {
 
 func (a *Access) isPresumedUpdate() bool { return a.presumed != nil && !a.Overwrites() }
 
-// beforePresumedUpdates moves a cut of the log to before the presumed writes that may still be on their way, and to the
-// start of a run of presumed updates, whose total is judged whole.
+// beforePresumedUpdates moves a cut of the log back before the presumed writes that may still be in flight. It also
+// avoids splitting a run of presumed updates, whose total is judged as a whole.
 func (t *Target) beforePresumedUpdates(cut int) int {
 	if t.keyedWrites == 0 || len(t.Log) >= t.overflowAt {
 		return cut
@@ -171,8 +177,8 @@ func (t *Target) beforePresumedUpdates(cut int) int {
 	return cut
 }
 
-// mayBeOnItsWay reports whether a presumed write has not changed its bytes yet. It may have nothing to change, so it is
-// given only some time.
+// mayBeOnItsWay reports whether a presumed write has not changed its last block yet. It may write what is there
+// already, so it is waited for only for a limited time.
 func (t *Target) mayBeOnItsWay(a *Access) bool {
 	const patience = 2 * int64(time.Second)
 	isNeverDue := a.presumed != nil && !a.judged && t.dueAt(a) == op.Never

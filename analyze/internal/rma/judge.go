@@ -10,36 +10,39 @@ import (
 	"github.com/verbatim-hpc/verbatim/internal/op"
 )
 
-// An access waits for so many clock updates of its target's, in which its data may yet turn up. The first tells the
-// target that it is complete.
-const grace, graceInCrowd = 16, 2
+// After an access is complete, judging waits for graceUpdates clock updates of the target's, so that data which arrives
+// late can be told from data that is lost. The first of those updates is the one that reports the completion. The wait
+// shrinks to minGraceUpdates if many accesses pile up meanwhile.
+const graceUpdates, minGraceUpdates = 16, 2
 
-// shareOf divides an allowance among the ranks of the job, since all of their logs are held at once.
-func (t *Target) shareOf(inJob, least int) int {
+// perRank divides a limit for the whole job among its ranks, since all of their logs are in memory at once.
+func (t *Target) perRank(inJob, least int) int {
 	return max(inJob/int(max(t.Process.Job.Size, 1)), least)
 }
 
-// crowd returns how many later accesses shorten that wait, since each is held as well.
-func (t *Target) crowd() int { return t.shareOf(1<<14, 1<<6) }
+// graceAccesses returns how many later accesses cut the grace period short, since they take memory too.
+func (t *Target) graceAccesses() int { return t.perRank(1<<14, 1<<6) }
 
-// batch returns how many entries pile up before any is judged. More of them explain a fault better.
-func (t *Target) batch() int { return min(t.shareOf(1<<17, 1<<7), 1<<11) }
+// batchSize returns how many entries accumulate before any access is judged. More context explains a fault better.
+func (t *Target) batchSize() int { return min(t.perRank(1<<17, 1<<7), 1<<11) }
 
-// advance judges what no access after the horizon can be concurrent with, if enough has piled up or there is haste.
-func (t *Target) advance(horizon op.Position, now int64, haste order.Urgency) {
+// advance judges the accesses that no future access can be concurrent with, and drops what is no longer needed. Every
+// future access begins after the target's position horizon, and after the time now. It does nothing until a batch has
+// accumulated, unless the log is full or the request is urgent.
+func (t *Target) advance(horizon op.Position, now int64, urgency order.Urgency) {
 	isOverflowing := len(t.Log) >= t.overflowAt
-	if t.entries < t.settleAt && !isOverflowing && haste == order.NotUrgent {
+	if t.entries < t.judgeAt && !isOverflowing && urgency == order.NotUrgent {
 		return
 	}
-	t.noteLearned()
+	t.updateUntil()
 	behind := t.graceEnd()
 	switch {
-	case haste == order.OrderEnds:
+	case urgency == order.OrderEnds:
 		behind = t.position
 	case isOverflowing:
 		behind = t.position - 1
-	case haste == order.JobRuns:
-		behind, t.hurriedAt = max(behind, t.hurriedAt), t.position
+	case urgency == order.JobRuns:
+		behind, t.lastUrgentAt = max(behind, t.lastUrgentAt), t.position
 	}
 	t.judge(t.Log[:t.cut(min(horizon, behind))], horizon)
 	t.forget(horizon)
@@ -48,21 +51,21 @@ func (t *Target) advance(horizon op.Position, now int64, haste order.Urgency) {
 		t.forget(horizon)
 	}
 	t.overflowAt = min(t.overflowAt, len(t.Log)+t.capacity())
-	t.thin()
+	t.trimOtherLogs()
 	t.entries = len(t.Log) + len(t.updates) + len(t.intervals) + t.memory.Snapshots()
-	t.settleAt = max(t.batch(), 2*t.entries)
+	t.judgeAt = max(t.batchSize(), 2*t.entries)
 }
 
 // End judges all that is left at the end of the trace.
 func (t *Target) End() {
-	t.noteLearned()
+	t.updateUntil()
 	t.judge(t.Log, op.Never)
 	t.Log = nil
 	t.endSuspects()
 }
 
-// noteLearned says of each access where the target came to know that it was complete.
-func (t *Target) noteLearned() {
+// updateUntil sets Until in each access that the target has meanwhile learned to be complete.
+func (t *Target) updateUntil() {
 	for _, a := range t.Log {
 		if a.waitedAt < t.position && a.finished {
 			t.confirmWait(a)
@@ -73,24 +76,26 @@ func (t *Target) noteLearned() {
 	}
 }
 
-// graceEnd returns the position that the target has left far enough behind.
+// graceEnd returns the position by which an access must have been complete for its grace period to be over.
 func (t *Target) graceEnd() op.Position {
-	for back := graceInCrowd; back <= min(grace, len(t.updates)); back++ {
-		if update := t.updates[len(t.updates)-back]; back == grace || t.added-update.added >= t.crowd() {
+	for back := minGraceUpdates; back <= min(graceUpdates, len(t.updates)); back++ {
+		if update := t.updates[len(t.updates)-back]; back == graceUpdates || t.added-update.added >= t.graceAccesses() {
 			return update.Position
 		}
 	}
 	return 0
 }
 
-// cut returns how many of the first accesses are complete by a position of the target's, and before any other begins.
+// cut returns the length of the longest prefix of the log that can be judged. Its accesses are complete by the target's
+// position limit, and before any access after the prefix begins.
 func (t *Target) cut(limit op.Position) int {
 	cut := slices.IndexFunc(t.Log, func(a *Access) bool { return a.Until > limit || !a.finished })
 	if cut < 0 {
 		cut = len(t.Log)
 	}
 	cut = t.beforePresumedUpdates(cut)
-	// Known is how far all accesses after the cut know each rank to have got.
+	// For each rank, known has the position that all accesses after the cut know it to have reached. An access whose
+	// completion lies beyond that is moved after the cut, which may lower known again.
 	known, last := t.completers(cut), (*Access)(nil)
 	knownOf := func(rank int64) op.Position {
 		at, _ := slices.BinarySearchFunc(known, order.Point{Rank: rank}, compareRanks)
@@ -118,7 +123,8 @@ func (t *Target) cut(limit op.Position) int {
 	return cut
 }
 
-// completers returns the target and the ranks that complete its first accesses, in order and at Never.
+// completers returns a point at Never for the target and for each rank that completes one of the first count accesses,
+// sorted by rank.
 func (t *Target) completers(count int) []order.Point {
 	points := []order.Point{{Rank: t.Process.Rank, Position: op.Never}}
 	for _, a := range t.Log[:count] {
@@ -132,7 +138,7 @@ func (t *Target) completers(count int) []order.Point {
 
 func compareRanks(a, b order.Point) int { return cmp.Compare(a.Rank, b.Rank) }
 
-// judge gives their verdicts to some of the logged accesses.
+// judge gives final verdicts to some of the logged accesses. The rest of the log serves as context.
 func (t *Target) judge(accesses []*Access, horizon op.Position) {
 	if !slices.ContainsFunc(accesses, func(a *Access) bool { return !a.judged }) {
 		return
@@ -146,7 +152,7 @@ func (t *Target) judge(accesses []*Access, horizon op.Position) {
 		}
 		for _, r := range period.ranges {
 			if r.isReady {
-				h.start(t, r, r.Members, period.until)
+				h.reset(t, r, r.Members, period.until)
 				h.run()
 				h.Conclude(op.NoSnapshot)
 			}
@@ -161,10 +167,11 @@ func (t *Target) judge(accesses []*Access, horizon op.Position) {
 	if !mayBeAnywhere {
 		t.checkTotals(whole)
 	}
-	t.resolve()
+	t.closeReady()
 }
 
-// makeReady returns all logged accesses whose memory is known, and whether another's is not known yet.
+// makeReady marks the accesses as Ready. It returns all logged accesses whose region is known, and whether there is one
+// whose region is not known yet. That one could explain a change anywhere.
 func (t *Target) makeReady(accesses []*Access) (placed []*Access, mayBeAnywhere bool) {
 	for _, a := range accesses {
 		a.Ready = !a.judged
@@ -176,7 +183,7 @@ func (t *Target) makeReady(accesses []*Access) (placed []*Access, mayBeAnywhere 
 		} else if !a.located {
 			t.place(a)
 		}
-		// It cannot have landed before its memory was exposed, whatever its origin knew.
+		// An access cannot have arrived before its memory was exposed, whatever its origin knew.
 		if a.Region != nil && a.located && a.From < a.Region.AttachedAt {
 			a.From = max(a.From, t.firstExposure(a))
 		}
@@ -188,8 +195,8 @@ func (t *Target) makeReady(accesses []*Access) (placed []*Access, mayBeAnywhere 
 	return placed, mayBeAnywhere
 }
 
-// resolve closes the accesses that are ready.
-func (t *Target) resolve() {
+// closeReady makes the verdicts on the Ready accesses final, and passes those accesses to the rules.
+func (t *Target) closeReady() {
 	for _, a := range t.Log {
 		a.reportDamage()
 		if a.Ready && !a.Is(op.OwnBuffer) {
@@ -206,7 +213,7 @@ func (t *Target) resolve() {
 	}
 }
 
-// forget drops what no access, logged or still to come, can need.
+// forget drops everything that no unjudged or future access can need.
 func (t *Target) forget(horizon op.Position) {
 	needed := min(horizon, t.position)
 	for _, a := range t.Log {
@@ -214,7 +221,8 @@ func (t *Target) forget(horizon op.Position) {
 			needed = min(needed, a.From)
 		}
 	}
-	// A judged write that may have landed after a later access began still spoils the snapshots between.
+	// A judged write stays while it may have arrived after an unjudged access began, since it affects the snapshots
+	// between.
 	t.Log = slices.DeleteFunc(t.Log, func(a *Access) bool {
 		isOver := a.judged && a.Until <= needed
 		if isOver && a.Region != nil && a.Is(op.Writes) {
@@ -222,11 +230,11 @@ func (t *Target) forget(horizon op.Position) {
 		}
 		return isOver
 	})
-	t.routes.forget()
+	t.queues.forget()
 	t.updates = slices.DeleteFunc(t.updates, func(update clockUpdate) bool { return update.Position < needed })
 	t.intervals = slices.DeleteFunc(t.intervals, func(interval *op.Interval) bool { return interval.Last < needed })
 	t.memory.Forget(needed)
-	maps.DeleteFunc(t.stores, func(region *shadow.Region, _ *storeRecord) bool { return region.DetachedAt < needed })
+	maps.DeleteFunc(t.storeRecords, func(region *shadow.Region, _ *storeRecord) bool { return region.DetachedAt < needed })
 	maps.DeleteFunc(t.windows, func(_ op.Scope, w *window) bool {
 		if w.Window != nil && w.Dynamic {
 			w.regions = slices.DeleteFunc(w.regions, func(region *shadow.Region) bool { return region.DetachedAt < needed })
