@@ -8,10 +8,10 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// Span is the bytes from Start up to End.
+// Span is the half-open range of bytes [Start, End).
 type Span struct{ Start, End int64 }
 
-// Size returns how many bytes it has.
+// Size returns the number of bytes in the span.
 func (s Span) Size() int64 { return s.End - s.Start }
 
 // Overlaps reports whether two spans have a byte in common.
@@ -26,7 +26,7 @@ type Segment struct {
 	Type           *datatype.Type
 }
 
-// Size returns how many bytes it packs to.
+// Size returns the segment's packed size in bytes, or 0 if its type is not known.
 func (s Segment) Size() int64 {
 	if s.Type == nil {
 		return 0
@@ -34,7 +34,7 @@ func (s Segment) Size() int64 {
 	return s.Count * s.Type.Size
 }
 
-// Bounds returns the range of addresses that it touches.
+// Bounds returns the range from the lowest to the highest address that the segment touches.
 func (s Segment) Bounds() Span {
 	if s.Size() == 0 {
 		return Span{s.Address, s.Address}
@@ -43,39 +43,44 @@ func (s Segment) Bounds() Span {
 	return Span{s.Address + low, s.Address + high}
 }
 
-// IsDense reports whether its bytes are adjacent and in order.
+// IsDense reports whether the segment's bytes are contiguous and in order.
 func (s Segment) IsDense() bool { return s.Type != nil && s.Type.Dense(s.Count) }
 
-// Buffer is an operation's source or destination.
+// Buffer is an operation's source or destination. It consists of one or more segments, such as one for each peer of an
+// all-to-all.
 type Buffer struct {
 	Op         *Op
-	First      Segment // the others follow it, unless they are listed
-	Listed     []Segment
-	Segments   int64
-	Size       int64 // that it packs to
+	First      Segment   // unless Listed is set, the other segments have the same layout and follow this one
+	Listed     []Segment // every segment, for calls that give counts and displacements
+	Segments   int64     // the number of segments
+	Size       int64     // packed, in bytes
 	Bounds     Span
-	Allocation int64
+	Allocation int64 // the handle of the allocation that the buffer lies in
 	Memory     schema.Memory
 
 	Unknown bool // a type is not known, or a count is not valid
-	ByValue bool // it is an operand or a result that lies in no memory of the program's
-	// Shared is set if something else was entitled to write it meanwhile, which spoils its evidence.
+	ByValue bool // the buffer is an argument or a return value, and has no address
+	// Shared is set if something else was allowed to write the buffer during the operation, so that a mismatch proves
+	// nothing.
 	Shared bool
-	// Superseded is set if a later operation of its rank had the same destination, and so in the program's order overwrote it.
+	// Superseded is set if the rank posted a later operation with the same destination while this one was pending.
 	Superseded bool
-	// Exposed is set if it lies in memory that peers can write, which clouds the cause of a fault.
+	// Exposed is set if the buffer lies in memory that peers can write, which makes the cause of a mismatch uncertain.
 	Exposed bool
-	// FreedBy is the call that freed its memory while the operation still owned it.
+	// FreedBy is the call that freed the memory while the operation still owned it, or nil.
 	FreedBy *Call
-	// Overlap names an operation whose buffer it shared against the standard, unless that one was posted over it.
+	// Overlap names another pending operation whose buffer illegally overlaps this one. It stays nil for a destination
+	// that a later destination was posted over.
 	Overlap *Note
 
+	// Versions has the buffer's observed contents, oldest first.
 	Versions []Version
-	// Context has its heads, guard bytes and aligned digests.
+	// Context has the snapshots that help to explain a mismatch, such as guard bytes, and the sketches that stand in
+	// for bytes that were not kept.
 	Context []schema.Snapshot
 }
 
-// Measure works out its size and its bounds, once it has its segments.
+// Measure computes Size and Bounds from the segments.
 func (b *Buffer) Measure() {
 	if b.Listed == nil {
 		whole := Segment{b.First.Address, b.First.Count * b.Segments, b.First.Type}
@@ -94,7 +99,7 @@ func (b *Buffer) Measure() {
 	}
 }
 
-// Segment returns one of its segments.
+// Segment returns the segment with the given index.
 func (b *Buffer) Segment(index int64) Segment {
 	if b.Listed != nil {
 		return b.Listed[index]
@@ -106,7 +111,7 @@ func (b *Buffer) Segment(index int64) Segment {
 	return segment
 }
 
-// Extents returns its memory in as few segments as can describe it.
+// Extents returns the buffer's memory as a list of segments. Equal segments that follow each other are joined into one.
 func (b *Buffer) Extents() []Segment {
 	if b.Listed != nil {
 		return b.Listed
@@ -114,7 +119,7 @@ func (b *Buffer) Extents() []Segment {
 	return []Segment{{b.First.Address, b.First.Count * b.Segments, b.First.Type}}
 }
 
-// Describe names its items as a person would.
+// Describe returns the buffer's count and datatype as text for a report.
 func (b *Buffer) Describe() string {
 	if b.Listed != nil {
 		return fmt.Sprintf("%d bytes in %d segments", b.Size, b.Segments)
@@ -122,7 +127,8 @@ func (b *Buffer) Describe() string {
 	return b.First.Type.Describe(b.First.Count)
 }
 
-// cloneFor returns a copy that later snapshots of the original leave alone. Nil has none.
+// cloneFor returns a copy for another Op, which later snapshots of the original do not change. It returns nil for a nil
+// buffer.
 func (b *Buffer) cloneFor(owner *Op) *Buffer {
 	if b == nil {
 		return nil

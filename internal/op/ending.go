@@ -1,36 +1,39 @@
 package op
 
-// Ending is where a rank's trace ends.
+// Ending describes the state of a rank at the end of its trace. It is the evidence for a crash, an abort or a deadlock.
 type Ending struct {
 	Process  *Process
-	Finished bool
-	// Call is the one that it was in, or else its last. Its Operation is nil if it made none.
+	Finished bool // the rank ended normally
+	// Call is the call that the rank was in, if Inside is set, or else its last call. Its Operation is nil if it made
+	// none.
 	Call   Call
 	Inside bool
-	Code   int64 // that it aborted with
-	// IsOrderly is set if that call is one of the ways in which its API lets a job succeed.
+	Code   int64 // the error code of an abort
+	// IsOrderly is set if Call is an abort that its API treats as a successful end, as SHMEM does a global exit with
+	// status 0.
 	IsOrderly bool
 	// Pending describes the latest operations that had not completed.
 	Pending []Line
-	// Missed is the call that it should have made before it exited, if it did exit.
+	// Missed names the call that the rank had to make before exiting and did not, or is empty.
 	Missed string
 
-	// WaitingFor has the ranks that the call cannot return without, as far as its own arguments tell. Needs has what
-	// else it waits for, and Progress what the rank has done of such things, by scope.
+	// WaitingFor has the ranks that Call waits for directly, as far as its arguments tell. Needs has the collective
+	// calls and notifications that it waits for. Progress counts those that this rank has made itself, by scope, and is
+	// compared with the other ranks' Needs.
 	WaitingFor []int64
 	Needs      []Need
 	Progress   map[Scope]int64
 }
 
-// MaxAwaited is how many ranks are listed of a group that one waits for.
+// MaxAwaited limits how many ranks an Ending lists for a call that may be waiting for any of a group.
 const MaxAwaited = 64
 
-// Need says that each of some ranks must have made so many calls in a scope.
+// Need says that a call cannot return until every member of Groups has made Count calls in Scope.
 type Need struct {
 	Groups [2]*Group // the second may be nil
 	Scope  Scope
 	Count  int64
-	// Exhaustive is set if a rank that has finalized has made them all.
+	// Exhaustive is set if a rank that has finalized counts as having made the calls.
 	Exhaustive bool
 }
 
@@ -38,8 +41,8 @@ type Need struct {
 type Failure struct {
 	Call Call
 	Code int64
-	// WentOn is set unless the program then stopped.
+	// WentOn is set unless the program is known to have ended abnormally.
 	WentOn bool
-	// Pending describes the operations that it ended, and the latest that had not completed.
+	// Pending describes the operations that the failed call ended, and the latest that had not completed.
 	Pending []Line
 }

@@ -11,23 +11,25 @@ import (
 type FileStep struct {
 	At
 	Action FileAction
-	Scope  Scope // of the opening that it uses, which all members share
-	Call   Call  // at its entry
+	Scope  Scope // identifies the collective open that the call uses, and is the same for all members
+	Call   Call  // the call at its entry
 	// Result is nil at the start.
 	Result *FileResult
 
-	File *File // that it opens
+	File *File // set at the end of a successful open
 	View View
-	// An access has Size bytes of the view, from Start on unless the Pointer is shared. Start may be schema.UnknownOffset.
+	// An access covers Size bytes of the View. With OwnPointer they begin at byte Start of the view, which may be
+	// schema.UnknownOffset.
 	Pointer     Pointer
 	Start, Size int64
-	// Encoding is empty if the file gets the bytes as they were recorded. Accesses with the same one compare.
+	// Encoding is empty if the recorded bytes are the file's bytes. Otherwise only accesses with the same Encoding can
+	// be compared.
 	Encoding string
-	// Reversed is the size of the values whose bytes the file has in reverse order, or 0.
+	// Reversed is the size of the values whose bytes the file stores in reverse order, as external32 does; or 0.
 	Reversed int64
-	// Seek is the call that last moved the pointer. It has no Operation if there is none.
+	// Seek is the call that last set the individual file pointer. It has no Operation if there is none.
 	Seek Call
-	// Value is a size, an offset in etypes, or 1 for atomic mode.
+	// Value is the call's argument: a size, an offset in etypes, or 1 for atomic mode.
 	Value  int64
 	Whence schema.Whence
 }
@@ -52,21 +54,21 @@ const (
 	OmitCall // a slice of a trace has left out a call, which may have been any of these
 )
 
-// Pointer is what gives an access its place.
+// Pointer says how an access gets its position in the file.
 type Pointer uint8
 
 // The pointers.
 const (
-	OwnPointer     Pointer = iota // or an explicit offset
-	SharedPointer                 // in whatever order the members come
-	OrderedPointer                // the shared one, in order of rank
+	OwnPointer     Pointer = iota // the individual file pointer, or an explicit offset
+	SharedPointer                 // the shared file pointer, in whatever order the members arrive
+	OrderedPointer                // the shared file pointer, in order of rank
 )
 
-// File is one opening of a file, as one of its members has it.
+// File is one member's view of a collective open.
 type File struct {
 	Path          string // empty if the file system does not show it
 	Members       int
-	Rank          int64 // among those
+	Rank          int64 // the member's rank among the Members
 	Appends       bool
 	DeleteOnClose bool
 }
@@ -75,34 +77,39 @@ type File struct {
 type FileResult struct {
 	Succeeded bool
 	Ended     Call
-	Op        *Op // of an access
-	// Before and After are what the file system said as the call began and as it ended.
+	Op        *Op // set for an access
+	// Before and After are the file's states as the call began and as it ended.
 	Before, After FileState
-	// Answer is a size, a pointer in etypes, or the bytes that a status counts. The program may not have wanted those.
+	// Answer is what the library returned: a size, a pointer in etypes, or the byte count of a status. AnswerIsSeen is
+	// false if the program ignored the status.
 	Answer                  int64
 	HasAnswer, AnswerIsSeen bool
-	// Misplaced is set if another thread used the same pointer meanwhile.
+	// Misplaced is set if another thread used the same file pointer at the same time, so that the position is not
+	// known.
 	Misplaced bool
 	Sums      *FileSums // nil if there are none
 }
 
-// FileState is what the file system says of a file.
+// FileState is a file's status, as the file system reported it.
 type FileState struct {
 	Known bool
-	// Local is set if Modified is by the rank's own clock, and Settled if any later change would show in it.
+	// Local is set if Modified comes from the rank's own clock, and not a file server's. Settled is set if any later
+	// change to the file is sure to give a different Modified.
 	Local, Settled bool
-	Size           int64 // -1 if there is no such file
-	Modified       int64 // Unix time
-	Identity       uint64
+	Size           int64  // -1 if there is no such file
+	Modified       int64  // Unix time
+	Identity       uint64 // a hash of the inode number and what else tells files apart
 }
 
-// FileSums has a sum for each cell of a file that the first Length bytes of an access span.
+// FileSums has the checksums of the first Length bytes of an access. The file is divided into cells of CellSize bytes,
+// and Cells has one checksum for each cell that those bytes span.
 type FileSums struct {
 	Length, CellSize int64
 	Cells            []uint64
 }
 
-// View is the bytes of a file that a rank sees: those of copies of a type, from a displacement on.
+// View is an MPI file view: the bytes of the file that copies of the filetype select, from a displacement on. The start
+// and length arguments of its methods count bytes of the view, and so skip the holes.
 type View struct {
 	Displacement int64
 	Type         *datatype.Type // nil if the view is not known
@@ -112,10 +119,11 @@ type View struct {
 // No file is larger, so sums of a few offsets cannot overflow.
 const maxFileSize = 1 << 56
 
+// copiesFor returns how many copies of the filetype the first end bytes of the view need.
 func (v View) copiesFor(end int64) int64 { return (end-1)/v.Type.Size + 1 }
 
-// Holds reports whether some bytes of the view are known to lie in the file in ascending order. The other methods take
-// only such bytes.
+// Holds reports whether a range of the view is valid, and lies in the file in ascending order. Runs, Offset, Span and
+// Below may only be given such a range.
 func (v View) Holds(start, length int64) bool {
 	isKnown := v.Type != nil && v.Type.Size > 0 && v.Type.Low >= 0 && v.Unit > 0
 	if !isKnown || min(v.Displacement, start, length) < 0 || max(v.Displacement, start, length) > maxFileSize {
@@ -128,23 +136,23 @@ func (v View) Holds(start, length int64) bool {
 // IsContiguous reports whether the view has no holes.
 func (v View) IsContiguous() bool { return v.Type != nil && v.Type.Dense(2) }
 
-// Runs returns a cursor over some bytes.
+// Runs returns a cursor over the contiguous pieces of the file that a range of the view covers.
 func (v View) Runs(start, length int64) *datatype.Cursor {
 	return v.Type.Cursor(v.Displacement, start, length)
 }
 
-// MostRuns returns a bound on the number of those.
+// MostRuns returns an upper bound on the number of runs in a range of the given length.
 func (v View) MostRuns(length int64) float64 {
 	return min(v.Type.MostRuns(v.copiesFor(max(length, 1))+1), float64(length))
 }
 
-// Offset returns where a byte lies in the file.
+// Offset returns the file offset of a byte of the view.
 func (v View) Offset(start int64) int64 {
 	offset, _ := v.Runs(start, 1).Next()
 	return offset
 }
 
-// Span returns the range of the file from the first of some bytes to the last.
+// Span returns the range of the file from the first to the last byte of a range of the view.
 func (v View) Span(start, length int64) Span {
 	if length == 0 {
 		return Span{}
@@ -152,7 +160,7 @@ func (v View) Span(start, length int64) Span {
 	return Span{v.Offset(start), v.Offset(start+length-1) + 1}
 }
 
-// Below returns how many of some bytes lie before an offset of the file.
+// Below returns how many bytes of a range of the view lie before a file offset.
 func (v View) Below(start, length, offset int64) int64 {
 	if length == 0 || v.Offset(start+length-1) < offset {
 		return length
@@ -160,7 +168,8 @@ func (v View) Below(start, length, offset int64) int64 {
 	return int64(sort.Search(int(length), func(i int) bool { return v.Offset(start+int64(i)) >= offset }))
 }
 
-// End returns the start of the first etype that begins after a file's last byte, or schema.UnknownOffset.
+// End returns the view position of the end of a file of the given size: the start of the first etype after the file's
+// last byte. It may return schema.UnknownOffset.
 func (v View) End(size int64) int64 {
 	if !v.Holds(0, 1) || v.Type.Extent < v.Type.Size {
 		return schema.UnknownOffset
@@ -172,7 +181,7 @@ func (v View) End(size int64) int64 {
 	return (v.Below(0, enough, size) + v.Unit - 1) / v.Unit * v.Unit
 }
 
-// Advance moves a start by so many etypes. Either may be, or become, schema.UnknownOffset.
+// Advance returns a view position moved by a number of etypes. The position may be, or become, schema.UnknownOffset.
 func (v View) Advance(start, etypes int64) int64 {
 	isInRange := v.Unit > 0 && -maxFileSize/v.Unit <= etypes && etypes <= maxFileSize/v.Unit
 	if start < 0 || !isInRange {

@@ -17,7 +17,7 @@ type Footprint struct {
 
 const maxFootprintRuns = 1 << 16
 
-// Footprint returns all that the operation may touch of the buffer.
+// Footprint returns every byte of the buffer that the operation may touch.
 func (b *Buffer) Footprint() (f Footprint) {
 	for _, segment := range b.Extents() {
 		if segment.Size() > 0 && !f.Truncated {
@@ -29,7 +29,8 @@ func (b *Buffer) Footprint() (f Footprint) {
 	return f
 }
 
-// Used leaves out the room that a receive did not need. Programs often state more than they have.
+// Used is Footprint without the bytes that a completed receive did not fill. Programs often give a receive a larger
+// count than their buffer holds, and the unused part must not be reported as an overlap.
 func (b *Buffer) Used() Footprint {
 	f, status := b.Footprint(), b.Op.Status
 	isCompletedReceive := b == b.Op.Recv && b.Op.Operation.Kind == schema.KindMessage && b.Op.Done

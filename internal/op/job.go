@@ -1,5 +1,11 @@
-// Package op is what every API is lowered to: processes, their operations, the buffers of those, and the steps by
-// which ranks synchronise. It names no API; what an API promises is a value of Semantics.
+// Package op defines what every API is lowered to, and so all that the checker knows of a job. It names no API: what an
+// API guarantees is described by a Semantics value.
+//
+// Lowering a rank produces two things:
+//
+//   - An Op for each send, receive, collective call or RMA access, with snapshots of its buffers. The checker compares
+//     these, and gives each Op a Verdict.
+//   - A Step for each action that creates or depends on happens-before, in program order.
 //
 // All fields are exported, because a check that is split over processes sends these values field by field.
 package op
@@ -13,15 +19,15 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// Job is the recorded processes of one launch. Its methods, and those of its processes, are for any goroutine.
+// Job is the recorded processes of one launch. Its methods, and those of its processes, are safe for concurrent use.
 type Job struct {
 	Trace     *schema.Trace
 	Processes []*Process // in order of rank
 	Size      int64
 	Hosts     []string // in alphabetical order
-	// OneClock is set if the times of all processes compare.
+	// OneClock is set if all processes read the same clock, so that their times can be compared.
 	OneClock bool
-	// Incomplete is set if a rank is missing.
+	// Incomplete is set if some rank was not recorded.
 	Incomplete bool
 
 	groups   sync.Map // by the hash of their ranks
@@ -29,7 +35,7 @@ type Job struct {
 	failure  atomic.Pointer[error]
 }
 
-// NewJob takes the processes of one launch, in order of rank.
+// NewJob returns the job that the manifests describe. They must be of one launch, and in order of rank.
 func NewJob(trace *schema.Trace, manifests []*schema.Process) *Job {
 	first := manifests[0]
 	j := &Job{Trace: trace, Size: first.Size, OneClock: first.Clock != "", Incomplete: int64(len(manifests)) < first.Size}
@@ -63,7 +69,7 @@ func (j *Job) Process(rank int64) *Process {
 	return j.Processes[index]
 }
 
-// Fail notes that the trace cannot be trusted. The first error stands, and nil is none.
+// Fail records an error that makes the trace untrustworthy. It keeps only the first error, and ignores nil.
 func (j *Job) Fail(err error) {
 	if err != nil {
 		first := err
@@ -71,7 +77,7 @@ func (j *Job) Fail(err error) {
 	}
 }
 
-// Err returns what Fail was given.
+// Err returns the first error that Fail recorded, or nil.
 func (j *Job) Err() error {
 	if failure := j.failure.Load(); failure != nil {
 		return *failure

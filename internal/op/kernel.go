@@ -12,18 +12,18 @@ import (
 type SharedMemory struct {
 	Span
 	Managed, Incoherent bool
-	Words               map[Span][]KernelAtomic // by their offsets
+	Words               map[Span][]KernelAtomic // by the word's offsets in the allocation
 
-	// The rest is about its process, up to when the memory was freed.
+	// The remaining fields describe the process, up to when the memory was freed.
 	Devices map[int64]Device // by handle
 	Syncs   []int64          // the ticks at which the host had waited for a GPU, rising
 	Gaps    []Gap            // in order of their ends
 }
 
-// Gap is the ticks during which a full log dropped atomics that changed their words.
+// Gap is a range of ticks in which the log was full, and dropped atomics that changed their words.
 type Gap struct{ First, Last int64 }
 
-// Device is a GPU, and what it promises of atomics on memory that it shares with the host.
+// Device is a GPU. The flags say on which kinds of memory its atomics are guaranteed to be atomic with the host's.
 type Device struct {
 	Ordinal                             int64
 	AtomicWhenPinned, AtomicWhenManaged bool
@@ -31,14 +31,15 @@ type Device struct {
 
 // Thread is a host thread, or a thread of one launch of a kernel.
 type Thread struct {
-	Device               int64 // its handle; 0 on the host
+	Device               int64 // the device's handle; 0 on the host
 	Launch, Block, Index int64
 }
 
-// OnHost reports whether it is a host thread.
+// OnHost reports whether t is a host thread.
 func (t Thread) OnHost() bool { return t.Device == 0 }
 
-// Moment is the process's tick and, in a kernel, how many atomics its device had logged.
+// Moment is a logical time. Tick is a counter of the process, which advances as a host atomic begins or ends and when
+// the host has waited for a GPU. In a kernel, Count is how many atomics the device had logged.
 type Moment struct{ Tick, Count int64 }
 
 // KernelAtomic is one atomic instruction of a kernel, or of a host thread on memory that kernels use too.
@@ -47,14 +48,15 @@ type KernelAtomic struct {
 	Thread
 	Class schema.Class
 	Size  int64
-	// Found and Left are the bits of its word before and after it.
+	// Found and Left are the bits of the word before and after the atomic. Expected is the compare value of a
+	// compare-and-swap.
 	Found, Operand, Expected, Left uint64
-	// Counts is set if it does arithmetic on its word, as opposed to setting it or some of its bits.
+	// Counts is set if the atomic does arithmetic on the word, as opposed to setting the word or some of its bits.
 	Counts       bool
 	Began, Ended Moment
 }
 
-// Before reports whether it was over when the other began.
+// Before reports whether a is known to have ended before the other began.
 func (a *KernelAtomic) Before(other *KernelAtomic) bool {
 	onOneDevice := !a.OnHost() && a.Device == other.Device
 	return a.Ended.Tick < other.Began.Tick || onOneDevice && a.Ended.Count < other.Began.Count
@@ -69,7 +71,7 @@ func (a *KernelAtomic) signed(bits uint64) int64 {
 	return int64(bits<<(64-8*a.Size)) >> (64 - 8*a.Size)
 }
 
-// Float returns some bits as a floating-point number of its size.
+// Float interprets bits as a floating-point number of the atomic's size.
 func (a *KernelAtomic) Float(bits uint64) float64 {
 	if a.Size == 4 {
 		return float64(math.Float32frombits(uint32(bits)))
@@ -77,7 +79,7 @@ func (a *KernelAtomic) Float(bits uint64) float64 {
 	return math.Float64frombits(bits)
 }
 
-// Less compares two values of its type.
+// Less compares two values of the atomic's type.
 func (a *KernelAtomic) Less(x, y uint64) bool {
 	switch a.Class {
 	case schema.ClassFloat:
@@ -88,7 +90,8 @@ func (a *KernelAtomic) Less(x, y uint64) bool {
 	return x < y
 }
 
-// Format prints a value of its type.
+// Format prints a value of the atomic's type. Large unsigned values are probably pointers, and are printed in
+// hexadecimal.
 func (a *KernelAtomic) Format(bits uint64) string {
 	const likeAPointer = 1 << 32
 	switch {
@@ -102,7 +105,7 @@ func (a *KernelAtomic) Format(bits uint64) string {
 	return strconv.FormatUint(bits, 10)
 }
 
-// Describe says what one of its atomics did.
+// Describe says in words what an atomic on this memory did.
 func (m *SharedMemory) Describe(a *KernelAtomic) string {
 	thread := fmt.Sprintf("GPU %d block %d thread %d", m.Devices[a.Device].Ordinal, a.Block, a.Index)
 	if a.OnHost() {

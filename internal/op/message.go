@@ -19,7 +19,7 @@ func (e Envelope) Accepts(from, tag int64) bool {
 // Posting gives a send or a receive its place in the order of matching.
 type Posting struct {
 	Envelope
-	Serial    int64 // its operation's
+	Serial    int64 // the Serial of its operation
 	IsReceive bool
 }
 

@@ -7,84 +7,93 @@ type Kind uint8
 
 // The kinds.
 const (
-	Opaque     Kind = iota // nothing can be paired with it; its Verdict says why
+	Opaque     Kind = iota // cannot be paired with anything; its Verdict says why
 	Message                // a send or a receive
-	Collective             // one member's call
+	Collective             // one member's part in a collective call
 	Access                 // a put, a get or an atomic
-	Local                  // it packs, unpacks, copies or reduces within its process
+	Local                  // a pack, an unpack, a copy or a reduction within one process
 )
 
-// Op is one execution of an operation. A persistent request makes one at each start.
+// Op is one execution of an operation. A persistent request creates a new Op at each start.
 //
-// An Op has one owner at a time. The lowering hands it on once nothing more can be seen of its buffers; a stage that
-// needs it sooner gets a copy, which later adopts the rest.
+// An Op has one owner at a time. The lowering passes it to the checker once no further snapshot of its buffers can
+// arrive. A stage that needs it sooner gets a copy (see Clone), and completes the copy later with Adopt.
 type Op struct {
-	Call      // that created it; the time is when it began
+	Call      // the call that created the operation; Time is when the operation began
 	Semantics *Semantics
-	Serial    int64 // orders its rank's operations
+	Serial    int64 // rises with each operation that the rank starts
 	Kind      Kind
-	// Counted is set if it moves data, and so counts in the coverage.
+	// Counted is set if the operation moves data, and so counts in the coverage.
 	Counted bool
 	// Half is set for the send and for the receive of a call that makes both. They count as one operation.
 	Half bool
-	// Unordered is set if another thread was in a call while it was posted, or an info key leaves its order open.
+	// Unordered is set if the operation's place in the rank's order is not known: another thread was posting at the
+	// same time, or an info key allows overtaking.
 	Unordered bool
-	// ForLock is set for a nested call that takes or releases a lock, whose word only the library may use.
+	// ForLock is set for a nested call that implements a SHMEM lock. Only the library may use the lock's word.
 	ForLock bool
 	Done    bool
-	// Provider is the one that carried its data: its place among its process's Providers, from 1; or 0.
+	// Provider is the libfabric provider that carried the data, as a 1-based index into Process.Providers; or 0.
 	Provider uint8
 
+	// Send is the source and Recv the destination. Compare is a further input, such as the compare value of a
+	// compare-and-swap or the header of an active message. Each may be nil.
 	Send, Recv, Compare *Buffer
-	// These are as the program gave them: ranks are those of its communicator.
+	// These are the program's own arguments, so ranks are relative to the communicator. Peer is a destination, a target
+	// or a root.
 	Peer, Tag, Source, SourceTag int64
 	Operator                     schema.Operator
 
 	Comm *Comm
-	// Scope and Number identify a collective call. Scope is also where a message is matched.
+	// Scope and Number identify a collective call. For a message, Scope is the context in which it is matched.
 	Scope  Scope
 	Number int64
-	Offset int64 // where the result of a reduce-scatter starts among the items
-	Remote *Remote
-	CopyOf *Op // the receive whose data a local operation copies out
+	Offset int64   // where the result of a reduce-scatter starts among the items
+	Remote *Remote // set for an RMA access, a wait on words, or a lock
+	CopyOf *Op     // the receive whose data a local operation copies out
 
-	Ended  Call // that completed it, if Done
+	Ended  Call // the call that completed the operation, if Done
 	Status schema.Completion
 	Notes  []Note
 	Judgement
 }
 
-// Remote is the target's side of an access.
+// Remote is the target's side of an RMA access.
 type Remote struct {
-	Target Segment // its Address is as the Semantics say
-	Window *Window // the origin's; nil if the target is in none that is known
+	Target Segment // Semantics.Addressing says what its Address counts
+	Window *Window // the origin's view of the window; nil if the target lies in no known window
 	Rank   int64   // the target's rank in the job, or ReplyPeer
 	Issued Position
 	Effect Effect
 
 	Lock  Lock
-	Epoch int64 // tells apart its origin's lock epochs
-	// Domain is its origin's window, context or endpoint: what a flush completes.
+	Epoch int64 // distinguishes the origin's lock epochs
+	// Domain identifies the origin's window, context or endpoint, which is the unit that a flush completes.
 	Domain int64
-	// Fences counts the fences in its domain before it. It is negative if no fence orders it.
+	// Fences counts the ordering fences in the Domain before this access. It is negative if fences do not order the
+	// access.
 	Fences int64
-	Stream int64 // the GPU stream that it ran on, or 0
+	Stream int64 // the GPU stream that the access ran on, or 0
 	// SignalOf is the Serial of the put that this access is the signal of, or 0.
 	SignalOf int64
-	// Announced is set if the target may be told of it before it is complete: by a signal, or after a fence.
+	// Announced is set if the target may be notified of the write before it is complete: by a signal, or by a write
+	// that follows a fence.
 	Announced bool
-	// Refused is set if the library returned an error, and so was to leave the target as it was.
+	// Refused is set if the library returned an error, in which case the target must be unchanged.
 	Refused bool
-	// Key names the memory that the address counts from, or is 0. If it is not, the sequencer adds whether that is OnDevice,
-	// and the position of the target's latest send that had been Heard by then.
+	// Key is the memory key that the remote address is relative to, or 0. If there is a key, the sequencer fills in the
+	// other two fields: OnDevice says whether the memory is a GPU's, and LastReceivedSend is the position of the latest
+	// send of the target's that some rank had received by then.
 	OnDevice         bool
 	Key              Scope
 	LastReceivedSend Position
-	// SinceBarrier is how long after leaving the last barrier of the whole job its origin began it, in nanoseconds.
+	// SinceBarrier is the time in nanoseconds from the origin's leaving the last job-wide barrier to the start of the
+	// access.
 	SinceBarrier int64
 }
 
-// ReplyPeer is the rank of an endpoint that came with a message, and so leads to whoever sent that.
+// ReplyPeer stands for the rank behind a reply endpoint. Such an endpoint arrives with a message, so its peer is known
+// only once that message has been matched.
 const ReplyPeer = -5
 
 // Effect is what an access does to its target.
@@ -111,17 +120,18 @@ const (
 	ExclusiveLock
 )
 
-// Succeeded reports whether it completed and handed its buffers back.
+// Succeeded reports whether the operation completed without an error and was not cancelled.
 func (o *Op) Succeeded() bool { return o.Done && o.Status.Outcome == schema.OutcomeDone }
 
-// IsBarrier reports whether it is a barrier that is to return no sooner, by any clock, than all members have entered.
-// The members of an intercommunicator need not wait for their own group, and when a GPU stream ran is not known.
+// IsBarrier reports whether the operation is a barrier that no member may leave, in real time, before all have entered.
+// Two cases are excluded: the members of an intercommunicator need not wait for their own group, and the time at which
+// a GPU stream ran a call is not known.
 func (o *Op) IsBarrier() bool {
 	isBarrier := o.Operation.Kind == schema.KindCollective && o.Operation.Variant == schema.VariantBarrier
 	return isBarrier && !o.Comm.IsInter() && !o.Operation.Takes(schema.RoleStream)
 }
 
-// Side returns one of its buffers, or nil.
+// Side returns the operation's buffer for a side, or nil.
 func (o *Op) Side(side schema.Side) *Buffer {
 	switch side {
 	case schema.SideSend:
@@ -134,7 +144,7 @@ func (o *Op) Side(side schema.Side) *Buffer {
 	return nil
 }
 
-// ProviderName returns the name of its Provider, or "".
+// ProviderName returns the name of the operation's Provider, or "".
 func (o *Op) ProviderName() string {
 	if o.Provider == 0 {
 		return ""
@@ -152,14 +162,14 @@ func (o *Op) WithoutBuffers() *Op {
 	return &outline
 }
 
-// Clone returns a copy with what has been seen of its buffers so far, and without notes.
+// Clone returns a copy that has the snapshots taken so far, and no notes.
 func (o *Op) Clone() *Op {
 	clone := o.WithoutBuffers()
 	clone.Send, clone.Recv, clone.Compare = o.Send.cloneFor(clone), o.Recv.cloneFor(clone), o.Compare.cloneFor(clone)
 	return clone
 }
 
-// Adopt completes a copy with the buffers and the outcome of its original.
+// Adopt completes a copy that was made early, by taking over the buffers and the outcome of the finished original.
 func (o *Op) Adopt(original *Op) {
 	o.Send, o.Recv, o.Compare = original.Send, original.Recv, original.Compare
 	o.Ended = original.Ended
@@ -175,19 +185,21 @@ func (o *Op) Adopt(original *Op) {
 	}
 }
 
-// Note is something irregular about an operation that its own rank's calls show.
+// Note is an irregularity of an operation that the lowering found from the rank's own calls alone. The rules turn notes
+// into findings.
 type Note struct {
 	Kind NoteKind
-	// Other is the call or the operation that it has to do with, if there is one.
+	// Other is the other call or operation that is involved, if any.
 	Other Line
-	// Subject is the operation that it is about, if that is not the one that carries the note.
+	// Subject is the operation that the note is about, if that is not the one that carries the note.
 	Subject Line
-	// Bytes are those that it touches of an object of Size bytes.
+	// For an overrun, Bytes is the range that the buffer touches in an object of Size bytes. For a WrongAnswer,
+	// Bytes.Start is the right value and Bytes.End the library's.
 	Bytes Span
 	Size  int64
 }
 
-// NoteKind is what is irregular.
+// NoteKind says which irregularity a Note describes.
 type NoteKind uint8
 
 // The kinds of note.
@@ -195,17 +207,17 @@ const (
 	RankOutsideWindow NoteKind = iota
 	RankOutsideJob
 	OutsideEpoch
-	ExceedsDestination // the origin's and the target's sizes of an access disagree
-	TypesDiffer        // and so for its datatypes
+	ExceedsDestination // an access moves more bytes than its destination holds
+	TypesDiffer        // the origin's and the target's datatypes of an access do not match
 	Misaligned
 	MisalignedAndRefused
-	TargetFreed // by Other
+	TargetFreed // Other had freed the target
 	SourceOverrun
 	DestinationOverrun
 	StatusDoesNotFit
-	OvertookOnStream // Other was enqueued earlier on another stream, touches the same bytes, and ran later
+	OvertookOnStream // Other was enqueued before Subject on another stream, touches the same bytes, and ran later
 	// The buffers of Subject overlap those of Other, which was pending when Subject began.
 	BuffersOverlap
 	AccessBuffersOverlap // the same, where one of the two is an access
-	WrongAnswer          // the library told the program what Other says, and Subject says what is right
+	WrongAnswer          // the library returned a wrong value in Other; Subject is what was asked about
 )

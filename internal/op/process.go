@@ -10,18 +10,21 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// Process is one rank. It reads its sites and payloads once they are needed; if it cannot, the job fails.
+// Process is one rank. Its call sites and payloads are read from the trace on first use, and a read error fails the
+// job.
 type Process struct {
 	*schema.Process
 	Job       *Job
 	Index     int // among the job's processes
 	HostIndex int // among the job's hosts
-	// Waits is set if it waits for words of its own memory through its library, and so need not poll them with loads.
+	// Waits is set if the process uses library calls such as shmem_wait_until to wait for words of its own memory, and
+	// so need not poll them with loads.
 	Waits bool
-	// HasNestedCalls is set if the calls that its library makes on its behalf may have been recorded too.
+	// HasNestedCalls is set if the trace may have nested calls: the UCP or libfabric calls that MPI or SHMEM makes on
+	// the program's behalf.
 	HasNestedCalls bool
-	// Live has its sites and payloads if it is checked while it runs. Old payloads are then forgotten, so whatever
-	// needs some for long must hold on to them.
+	// Live holds the sites and payloads if the process is checked while it runs. Old payloads are then dropped, so a
+	// caller that needs bytes for long must keep the slice.
 	Live *live.Store
 
 	sites    func() (map[int64]schema.Site, error)
@@ -37,7 +40,7 @@ func newProcess(job *Job, manifest *schema.Process, index, host int) *Process {
 	return p
 }
 
-// Makes reports whether the process ever makes such a call.
+// Makes reports whether the process ever calls a function that matches.
 func (p *Process) Makes(matches func(*schema.Operation) bool) bool {
 	for name := range p.Calls {
 		if operation := schema.Lookup(name); operation != nil && matches(operation) {
@@ -47,7 +50,7 @@ func (p *Process) Makes(matches func(*schema.Operation) bool) bool {
 	return false
 }
 
-// Providers returns the names of those that its libfabric endpoints have, in the order of their first.
+// Providers returns the names of the providers of the process's libfabric endpoints, in order of first use.
 func (p *Process) Providers() (names []string) {
 	for _, endpoint := range p.FabricEndpoints {
 		if !slices.Contains(names, endpoint.Provider) {
@@ -57,10 +60,10 @@ func (p *Process) Providers() (names []string) {
 	return names
 }
 
-// SharesClock reports whether the times of two processes compare.
+// SharesClock reports whether two processes read the same clock, so that their times can be compared.
 func (p *Process) SharesClock(other *Process) bool { return p.Clock != "" && p.Clock == other.Clock }
 
-// SiteOf returns one of its call sites.
+// SiteOf returns the call site with the given id.
 func (p *Process) SiteOf(id int64) schema.Site {
 	if p.Live != nil {
 		return p.Live.Sites[id]
@@ -70,7 +73,8 @@ func (p *Process) SiteOf(id int64) schema.Site {
 	return sites[id]
 }
 
-// OpenPayloads returns an error if they are damaged. Damage is to be named whether or not a check needs those bytes.
+// OpenPayloads returns an error if the process's payloads are damaged. It lets a check report the damage even if no
+// rule needs those bytes.
 func (p *Process) OpenPayloads() error {
 	if p.Live != nil {
 		return nil
@@ -79,7 +83,7 @@ func (p *Process) OpenPayloads() error {
 	return err
 }
 
-// Read returns recorded bytes, which the caller must not change; or nil.
+// Read returns recorded bytes, or nil if they are not available. The caller must not change them.
 func (p *Process) Read(start, length int64) []byte {
 	if start == schema.NoData {
 		return nil
@@ -96,7 +100,7 @@ func (p *Process) Read(start, length int64) []byte {
 	return data
 }
 
-// ErrForgotten fails the check of a running job that has come to some bytes too late.
+// ErrForgotten fails the check of a running job when bytes that it needs have already been dropped.
 var ErrForgotten = errors.New("the check no longer has bytes that it needs")
 
 // Require is Read for a caller that cannot do without the bytes. If they are gone, the job fails.
@@ -109,7 +113,8 @@ func (p *Process) Require(start, length int64) []byte {
 	return data
 }
 
-// Bytes returns what a snapshot shows. It returns nil if that was not kept, or changed while it was being copied.
+// Bytes returns a snapshot's data. It returns nil if the data was not kept, or changed while the recorder was copying
+// it.
 func (p *Process) Bytes(snapshot *schema.Snapshot) []byte {
 	switch {
 	case snapshot == nil:
@@ -122,6 +127,7 @@ func (p *Process) Bytes(snapshot *schema.Snapshot) []byte {
 	return p.verified(snapshot.Data, snapshot.Length, snapshot.Digest)
 }
 
+// verified returns recorded bytes if they have the given digest, and otherwise nil.
 func (p *Process) verified(start, length int64, digest uint64) []byte {
 	data := p.Read(start, length)
 	if data == nil || schema.Digest(data, 0) != digest {
@@ -130,8 +136,8 @@ func (p *Process) verified(start, length int64, digest uint64) []byte {
 	return data
 }
 
-// Programs send the same long payload again and again, and the trace has it once. The cache saves joining and
-// verifying it each time.
+// Programs send the same long payload again and again, and the trace stores it once. Payloads of at least longPayload
+// bytes are cached, to save assembling and verifying them each time.
 const (
 	longPayload    = 4 << 10
 	maxCachedBytes = 64 << 20
@@ -179,7 +185,7 @@ type Call struct {
 	Time      int64 // by its process's clock
 }
 
-// UnixTime returns its time of day, by its host.
+// UnixTime returns the call's time as Unix nanoseconds, by its host's clock.
 func (c Call) UnixTime() int64 { return c.Time + c.Process.ClockOffset }
 
 // Place names the call's site.

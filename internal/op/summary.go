@@ -7,7 +7,7 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// Line is one call in the story of a finding.
+// Line is one call that a finding lists, with the text to show for it.
 type Line struct {
 	Call Call
 	Text string
@@ -30,7 +30,7 @@ func (o *Op) Lines() []Line {
 	return []Line{o.Summary(), o.Ended.SeenAt()}
 }
 
-// Summary returns the line that introduces it.
+// Summary returns a line that describes the operation: its name, its data and its peer.
 func (o *Op) Summary() Line {
 	text := o.Operation.Name
 	nameTellsOperator := o.Operator == o.Operation.Operator || o.Operator == schema.OperatorCompareSwap && !o.Operation.Takes(schema.RoleOp)
@@ -38,7 +38,7 @@ func (o *Op) Summary() Line {
 		text += " " + o.Operator.String()
 	}
 	kind := o.Operation.Kind
-	// A write may bring a message of its own to its target.
+	// An RMA write can carry remote CQ data, which is lowered to a message and described as one.
 	if o.Kind == Message {
 		kind = schema.KindMessage
 	}
@@ -116,7 +116,8 @@ func (o *Op) describeTarget() string {
 // Stack returns the call's site with its callers.
 func (c Call) Stack() schema.CallStack { return schema.StackOf(c.Site, c.Process.SiteOf) }
 
-// ProgramPlace names the program's own frame, if that is not the call's site.
+// ProgramPlace names the innermost frame of the program's own code. It returns "" if that is the call's site itself,
+// and not a caller of some library that made the call.
 func (c Call) ProgramPlace() string {
 	if stack := c.Stack(); stack.Own() > 0 {
 		return stack[stack.Own()].String()

@@ -6,38 +6,40 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// Judgement is what a check has made of an operation so far.
+// Judgement is the result of checking an operation, so far.
 type Judgement struct {
 	Verdict Verdict
-	// Faulted is set once an error names it, and Warned once a warning does.
+	// Faulted is set once an error names the operation, and Warned once a warning does.
 	Faulted, Warned bool
-	// Bound is set if it passed within a bound on rounding, and ByChecksums if some words had only those.
+	// Bound is non-zero if the operation passed only within a rounding tolerance. ByChecksums is set if some words were
+	// compared only by checksums.
 	Bound       Bound
 	ByChecksums bool
 	Partner     *Process // the sender of a receive, or the target of an access
 }
 
-// Note records the verdict on one part of an operation. The worst stands.
+// Note records the verdict on one part of an operation. The worst verdict is kept.
 func (j *Judgement) Note(verdict Verdict) { j.Verdict = j.Verdict.Worse(verdict) }
 
-// NoteBound records that a part passed within a bound on rounding. The looser stands.
+// NoteBound records that a part passed within a rounding tolerance. The loosest tolerance is kept.
 func (j *Judgement) NoteBound(sharpness float64) {
 	exponent := min(max(math.Ceil(math.Log10(sharpness)), 1-boundOfOne), boundOfOne-1)
 	j.Bound = max(j.Bound, Bound(exponent+boundOfOne))
 }
 
-// Include records how thoroughly another operation was checked, on which this one's check rests.
+// Include merges in the judgement of another operation, on which this one's check depends.
 func (j *Judgement) Include(other Judgement) {
 	j.Note(other.Verdict)
 	j.Bound, j.ByChecksums = max(j.Bound, other.Bound), j.ByChecksums || other.ByChecksums
 }
 
-// Bound is how sharp a check within a bound on rounding was. It is 0 for an exact one.
+// Bound encodes the tolerance of a floating-point check as a power of ten (see Sharpness). It is 0 for an exact check.
 type Bound uint8
 
+// boundOfOne is the Bound whose Sharpness is 1.
 const boundOfOne = 128
 
-// Sharpness returns a power of ten: the least error in one element that is sure to show, over a typical operand.
+// Sharpness returns the smallest error in one element that the check is sure to detect, relative to a typical operand.
 func (b Bound) Sharpness() float64 { return math.Pow10(int(b) - boundOfOne) }
 
 // Verdict is how thoroughly an operation was checked, or else why it was not.
@@ -88,7 +90,7 @@ const (
 	NotPromised
 )
 
-// verdicts has each one's text, and what would get such an operation checked if the user can do anything.
+// verdicts has each verdict's text and, if the user can do anything to get such an operation checked, the remedy.
 var verdicts = [...]struct{ text, remedy string }{
 	Checked:           {},
 	Sampled:           {"sampled", ""},
@@ -156,7 +158,8 @@ func (v Verdict) String() string { return verdicts[v].text }
 // Remedy says what would get such an operation checked. It is empty if nothing that the user can do would.
 func (v Verdict) Remedy() string { return verdicts[v].remedy }
 
-// Worse returns the verdict that stands when one part of an operation got v and another got other.
+// Worse returns the verdict of an operation of which one part got v and another got other. The first reason for not
+// checking is kept, except that an excused mismatch replaces any reason but Erroneous or another excused mismatch.
 func (v Verdict) Worse(other Verdict) Verdict {
 	otherShowsAMismatch := other.IsExcusedMismatch() && !v.IsExcusedMismatch() && v != Erroneous
 	if v.Passed() && other != Checked || otherShowsAMismatch {
@@ -173,8 +176,8 @@ func (v Verdict) IsExcusedMismatch() bool {
 	return v == TargetStores || v == SharedMismatch || v == AfterEarlierFault
 }
 
-// IsExcluded reports whether an operation is left out of the share that must be checked: because the user chose
-// not to record it, or because it left nothing that the program could have seen.
+// IsExcluded reports whether an operation with this verdict is left out of the required coverage: because the user
+// chose not to record it, or because it had no effect that the program could have seen.
 func (v Verdict) IsExcluded(process *schema.Process) bool {
 	switch v {
 	case NoData, NotSelected, Overwritten, LibrarysOwn:

@@ -11,7 +11,7 @@ import (
 // Version is what a buffer held at one moment.
 type Version struct {
 	Marks     schema.Marks
-	Seen      Call
+	Seen      Call              // the call at which the snapshots were taken
 	Snapshots []schema.Snapshot // payloads in order of segment, each with its blocks and samples
 }
 
@@ -21,15 +21,16 @@ func (v *Version) Has(marks schema.Marks) bool { return v.Marks&marks == marks }
 // InsideCall reports whether the buffer is known to have taken this value during a library call.
 func (v *Version) InsideCall() bool { return v.Has(schema.MarkWatched | schema.MarkAtExit) }
 
-// BetweenCalls reports whether it is known to have taken this value while the program ran.
+// BetweenCalls reports whether the buffer is known to have taken this value while the program's own code ran.
 func (v *Version) BetweenCalls() bool { return v.Has(schema.MarkWatched) && !v.Has(schema.MarkAtExit) }
 
-// Interim reports whether it was seen while the operation was under way.
+// Interim reports whether the version was seen while the operation was under way, and is neither its first nor its
+// last.
 func (v *Version) Interim() bool {
 	return v.Marks&(schema.MarkInitial|schema.MarkFinal|schema.MarkLate|schema.MarkAtInit) == 0
 }
 
-// Of returns the snapshots of one segment. Nil has none.
+// Of returns the snapshots of one segment. The receiver may be nil.
 func (v *Version) Of(segment int64) []schema.Snapshot {
 	if v == nil {
 		return nil
@@ -71,7 +72,8 @@ func (b *Buffer) Marked(mark schema.Marks) *Version {
 	return nil
 }
 
-// Content returns the version that counts: a source as it was given, a destination as it was left.
+// Content returns the version to compare: a source as it was posted, or a destination as it was at completion. It may
+// be nil.
 func (b *Buffer) Content() *Version {
 	if b == b.Op.Recv {
 		return b.Marked(schema.MarkFinal)
@@ -91,7 +93,7 @@ func (b *Buffer) IsUntouched() bool {
 	return final != nil && final.Has(schema.MarkUntouched)
 }
 
-// Around returns those of its context snapshots that are of one part.
+// Around returns the buffer's Context snapshots of the given part.
 func (b *Buffer) Around(part schema.Part) (snapshots []schema.Snapshot) {
 	for i := range b.Context {
 		if b.Context[i].Part == part {
@@ -101,7 +103,7 @@ func (b *Buffer) Around(part schema.Part) (snapshots []schema.Snapshot) {
 	return snapshots
 }
 
-// Sketch returns the first of one part that has its data, or nil.
+// Sketch returns the first Context snapshot of the given part whose data was kept, or nil.
 func (b *Buffer) Sketch(part schema.Part) *schema.Snapshot {
 	for i := range b.Context {
 		if s := &b.Context[i]; s.Part == part && s.Data != schema.NoData {
@@ -111,7 +113,7 @@ func (b *Buffer) Sketch(part schema.Part) *schema.Snapshot {
 	return nil
 }
 
-// SketchData returns the data of that, or nil.
+// SketchData returns the data of Sketch(part), or nil.
 func (b *Buffer) SketchData(part schema.Part) []byte {
 	if s := b.Sketch(part); s != nil {
 		return b.Op.Process.Read(s.Data, s.DataLength())
@@ -119,7 +121,7 @@ func (b *Buffer) SketchData(part schema.Part) []byte {
 	return nil
 }
 
-// Altered returns the version in which a source was seen to have changed while it was owned, or nil.
+// Altered returns the first version that shows a source changing while its operation owned it, or nil.
 func (b *Buffer) Altered() *Version {
 	for i := range b.Versions {
 		if b.Versions[i].Interim() {
@@ -129,12 +131,12 @@ func (b *Buffer) Altered() *Version {
 	return nil
 }
 
-// Unsettled reports whether the program's own GPU work may have been writing the buffer. Nil is not.
+// Unsettled reports whether the program's own GPU work may have been writing the buffer. The receiver may be nil.
 func (b *Buffer) Unsettled() bool {
 	return b != nil && slices.ContainsFunc(b.Versions, func(v Version) bool { return v.Has(schema.MarkUnsettled) && !v.Has(schema.MarkLate) })
 }
 
-// Missing returns why a segment of it has no usable snapshot, or Checked if it has one.
+// Missing returns the reason why a segment has no usable snapshot, or Checked if it has one.
 func (b *Buffer) Missing(segment int64) Verdict {
 	switch {
 	case b.Unknown:
@@ -164,5 +166,5 @@ func FirstDifference(a, b []byte) int {
 	return at
 }
 
-// DigestOfZeros returns that of a payload of so many zero bytes.
+// DigestOfZeros returns the digest of a payload of the given length that is all zeros.
 func DigestOfZeros(length int64) uint64 { return schema.Digest(make([]byte, length), 0) }

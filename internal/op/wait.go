@@ -8,7 +8,7 @@ import (
 // WordSize is the most bytes that a wait compares, or an atomic changes, at once.
 const WordSize = 8
 
-// Indexes yields the words that the wait's mask includes.
+// Indexes yields the indexes of the words that the wait's mask includes.
 func (w *Wait) Indexes(yield func(int64) bool) {
 	for i := range w.Op.Remote.Target.Count {
 		isIncluded := w.Mask == nil || w.Mask[i] == 0
@@ -23,13 +23,14 @@ func (w *Wait) Word(words []byte, i int64) uint64 {
 	return arith.Unsigned(words[i*w.Element.Size : (i+1)*w.Element.Size])
 }
 
-// Value returns what a word is compared with.
+// Value returns the value that word i is compared with. A call with a single value uses it for all words.
 func (w *Wait) Value(i int64) uint64 { return uint64(w.Values[min(i, int64(len(w.Values))-1)]) }
 
 // IsSigned reports whether the words are signed numbers.
 func (w *Wait) IsSigned() bool { return w.Element.Class == schema.ClassSigned }
 
-// Holds compares one word, as a signed number or not. The comparison must be known.
+// Holds reports whether word i satisfies the wait's comparison, when read as signed or as unsigned. The comparison must
+// be known.
 func (w *Wait) Holds(words []byte, i int64, signed bool) bool {
 	unusedBits := 64 - 8*w.Element.Size
 	word, value := w.Word(words, i)<<unusedBits, w.Value(i)<<unusedBits
