@@ -10,24 +10,25 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// Only journals of version 2 have brief records.
+// Brief records are the compact encoding of small blocking sends and receives in journals of version 2. Version 3 has
+// short records instead.
 
-// briefState is what brief records leave unsaid.
+// briefState is the decoder's state, to which brief records are relative.
 type briefState struct {
 	Forms [C.JOURNAL_FORMS]form
-	Time  int64
+	Time  int64  // of the last brief record
 	Seq   int64  // of the last brief entry
-	Form  uint64 // its number, likewise
+	Form  uint64 // the index in Forms of that entry's form
 }
 
-// form is what the short sends or receives of one place have in common.
+// form has the arguments that repeated sends or receives from one call site have in common.
 type form struct {
 	Operation, Site, Thread int64
 	Object, Peer, Tag, Size int64
 	Buffer                  schema.Buffer
 	Receives                bool
 
-	operation *schema.Operation // once it has been looked up
+	operation *schema.Operation // caches the lookup of Operation
 }
 
 func (c *converter) form(body []byte) error {
@@ -65,6 +66,7 @@ func (r *briefRecord) word() uint64 {
 	return word
 }
 
+// openBrief starts reading a brief record, and advances the time.
 func (c *converter) openBrief(r *briefRecord, first uint64, body []byte) {
 	r.flags, r.rest = first>>C.BRIEF_FLAGS_SHIFT, body
 	c.brief.Time += int64(first >> C.BRIEF_TIME_SHIFT)

@@ -16,20 +16,22 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// When each rank has its own "record", all must agree on whether the folder holds an earlier trace: if only some
-// refuse, the others wait for them in MPI_Init. They cannot talk, and none may list the whole folder. So each
-// writes its launch's id to the claim file before its rank starts, and reads only a few entries.
+// When each rank runs under its own "verbatim record", all of them must agree on whether the folder holds an earlier
+// trace: if only some refuse to start, the others wait for them in MPI_Init. They cannot communicate, and listing the
+// whole folder from every rank would not scale. So each writes its launch's id to the claim file before it starts its
+// rank, and reads only a few of the folder's entries.
 
 const (
 	claimFile       = C.JOURNAL_CLAIM
 	processesFolder = "processes"
 )
 
+// contents is what a trace folder holds, judged by a sample of its entries.
 type contents int
 
 const (
-	holdsNothing contents = iota
-	holdsStarts           // journals of ranks that have not returned from MPI_Init
+	holdsNothing       contents = iota
+	holdsEmptyJournals          // journals of ranks that have not returned from MPI_Init
 	holdsCalls
 )
 
@@ -50,7 +52,7 @@ func contentsOf(dir string) contents {
 		if !slices.Contains([]string{journalSuffix, ".chapter", ".summary", ".tail", ".checked"}, filepath.Ext(name)) {
 			continue
 		}
-		found = holdsStarts
+		found = holdsEmptyJournals
 		if filepath.Ext(name) == ".tail" {
 			continue // a rank that waits in MPI_Init has one
 		}
@@ -59,7 +61,7 @@ func contentsOf(dir string) contents {
 			return holdsCalls
 		}
 	}
-	// A journal is removed only after its manifest has appeared, so in this order neither is missed.
+	// A journal is removed only after its manifest appears, so checking the journals first cannot miss both.
 	if len(someEntries(filepath.Join(dir, processesFolder))) > 0 {
 		return holdsCalls
 	}
@@ -72,9 +74,10 @@ func readClaim(dir string) (claimant launch) {
 	return claimant
 }
 
-// holdsEarlierTrace allows for the other ranks of this launch, and for the earlier steps of one Slurm job.
+// holdsEarlierTrace reports whether dir holds the trace of another launch. Other ranks of this launch do not count, nor
+// do earlier steps of the same Slurm job.
 func holdsEarlierTrace(dir string, own launch) bool {
-	// The claim is read last, so that it is this launch's if any of the contents are.
+	// Read the claim last: if this launch wrote any of the contents, it wrote the claim before them.
 	found, claimant := contentsOf(dir), readClaim(dir)
 	switch {
 	case found == holdsNothing, own.id != "" && claimant.id == own.id:
@@ -82,11 +85,13 @@ func holdsEarlierTrace(dir string, own launch) bool {
 	case own.slurmJob != "" && (claimant.slurmJob == own.slurmJob || hasStepOf(dir, own.slurmJob)):
 		return false
 	}
-	// No rank returns from MPI_Init before all have started, so calls are another launch's even if it left no claim.
+	// No rank returns from MPI_Init before all have started, so recorded calls belong to another launch, even one that
+	// left no claim.
 	return found == holdsCalls || claimant.id != "" || !own.wrapsOneRank()
 }
 
-// hasStepOf tells by a manifest, since a bare preload leaves no claim.
+// hasStepOf reports whether dir holds a step of the Slurm job. It reads a manifest, since a job that preloads the
+// recorder without "verbatim record" leaves no claim.
 func hasStepOf(dir, slurmJob string) bool {
 	for _, file := range someEntries(filepath.Join(dir, processesFolder)) {
 		if name, isManifest := strings.CutSuffix(file, ".json"); isManifest {

@@ -22,12 +22,12 @@ import (
 // Collection says what became of a folder's journals.
 type Collection struct {
 	Converted int
-	Running   int // left because their process is still writing, or another collector has them
-	Elsewhere int // left because they are in another machine's scratch, or may still be written there
-	Cut       int // of those converted: they lack their last calls, which were in the memory of a node
+	Running   int // not converted, because their process is still writing or another collector has locked them
+	Elsewhere int // not converted, because they are in another machine's scratch or may still be written there
+	Cut       int // converted, but without their last calls, which were only in a node's memory
 }
 
-// String says it in a line.
+// String summarises the collection in one line.
 func (c Collection) String() string {
 	text := fmt.Sprintf("journals converted: %d", c.Converted)
 	if c.Cut > 0 {
@@ -42,8 +42,8 @@ func (c Collection) String() string {
 	return text
 }
 
-// Err returns an error if journals are left that nobody is seeing to. Where a launcher has started a collector on each
-// node, somebody is.
+// Err returns an error if journals remain that only other machines can collect. That is no error under a launcher,
+// which is assumed to have started a collector on each node.
 func (c Collection) Err() error {
 	if c.Elsewhere == 0 || thisLaunch().wrapsOneRank() {
 		return nil
@@ -51,8 +51,8 @@ func (c Collection) Err() error {
 	return fmt.Errorf("the trace lacks %d journals that only their own machines can collect, unless those have been wiped", c.Elsewhere)
 }
 
-// Collect converts the journals in dir, or only the named ones, and removes each that succeeds. It
-// waits up to patience for processes that are still dying.
+// Collect converts the journals in dir, or only the named ones, and removes each journal that it has converted. It
+// waits up to patience for processes that are still exiting.
 func Collect(dir string, patience time.Duration, names ...string) (collection Collection, err error) {
 	// A single rank's journal is converted while the other ranks may still be saving their results.
 	c := &collector{dir: dir, resolver: symbols.NewResolver(), patience: patience, jobMayRun: len(names) > 0}
@@ -75,13 +75,14 @@ func Collect(dir string, patience time.Duration, names ...string) (collection Co
 	return collection, err
 }
 
-// collector converts journals for good.
+// collector converts journals into the trace, and then removes them.
 type collector struct {
 	dir                   string
 	resolver              *symbols.Resolver
 	patience              time.Duration
 	jobMayRun, isFollower bool
-	// launchIsOver is nil unless it may give up the last calls of another machine's rank.
+	// launchIsOver reports whether the job has ended, in which case a journal from another machine is converted even
+	// without its last calls. If it is nil, such a journal is left alone.
 	launchIsOver func() bool
 }
 
@@ -109,7 +110,8 @@ func (c *collector) collect(names []string) (collection Collection, err error) {
 	return collection, err
 }
 
-// How long a reader that only asks whether a journal is locked may hold its lock.
+// probingTime is how long isLocked, in another process, may hold a journal's lock. A collector always retries for that
+// long.
 const probingTime = 100 * time.Millisecond
 
 func inParallel(names []string, work func(name string) error) error {
@@ -141,7 +143,8 @@ func isConverted(dir, name string) bool {
 	return exists(filepath.Join(dir, processesFolder, name+".json"))
 }
 
-// collectWhenFree waits until a deadline for a process to die, and for as long as another collector is at work on it.
+// collectWhenFree retries collectOne while the journal is locked or on another machine. It gives up at the deadline,
+// which it extends for as long as another collector keeps writing the journal's tables.
 func (c *collector) collectWhenFree(name string, deadline time.Time) (isCut bool, err error) {
 	const longestPause = 10 * time.Second
 	for lastWrite := (time.Time{}); ; time.Sleep(20 * time.Millisecond) {
@@ -181,6 +184,7 @@ func (c *collector) collectOne(name string) (isCut bool, err error) {
 			return false, result
 		}
 	}
+	// A follower may still be reading the journal, and will remove it afterwards.
 	if !c.isFollower && files.isFollowed(c.dir) {
 		return isCut, result
 	}
@@ -194,7 +198,7 @@ func (c *collector) convert(files *journalFiles) (isCut bool, err error) {
 	}
 	isCut, err = into.convert(input)
 	if errors.Is(err, errMayRunElsewhere) && c.launchIsOver != nil && c.launchIsOver() {
-		// Its guard may have saved its last calls meanwhile.
+		// The rank's guard may have saved the last calls meanwhile, so read the journal again.
 		into.isDead = true
 		return into.convert(&journal{journalFiles: files})
 	}

@@ -10,15 +10,16 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// conversion writes journals as processes of the trace in a folder.
+// conversion has the settings for converting journals into processes of the trace in dir.
 type conversion struct {
 	dir      string
 	resolver *symbols.Resolver
-	// isFinal is set if the journal is to be removed. Otherwise it may still be growing, and may lack its end.
+	// isFinal is set if the journal will be removed afterwards. Otherwise it may still be growing, and may lack its
+	// end.
 	isFinal bool
-	// isDead is set if the process is known to have ended, although its machine is another.
+	// isDead is set if the process is known to have ended, even though it ran on another machine.
 	isDead bool
-	// slice is the number of the kept slice that it makes, or 0.
+	// slice is the number of the slice that a follower is saving for a finding, or 0.
 	slice int
 }
 
@@ -26,7 +27,7 @@ const endingMissing = "the end of its journal is missing"
 
 var errMayRunElsewhere = errors.New("its process may still be running on another machine")
 
-// convert reports whether the journal lacked its last calls.
+// convert writes one journal as a process of the trace, and reports whether the journal lacked its last calls.
 func (v conversion) convert(input *journal) (isCut bool, err error) {
 	running, now := !v.isFinal && input.running(), monotonicTime()
 	past, err := input.resume()
@@ -35,7 +36,7 @@ func (v conversion) convert(input *journal) (isCut bool, err error) {
 	}
 	name := input.name
 	if v.slice != 0 {
-		// Its processes must not pass for those of the job's own trace.
+		// A slice's processes need other names than those in the job's own trace, since Open reads both.
 		name = fmt.Sprintf("%s-finding%d", name, v.slice)
 	}
 	output, err := schema.Create(v.dir, name)
@@ -72,7 +73,7 @@ func (v conversion) convert(input *journal) (isCut bool, err error) {
 	return isCut, output.Close(*process, c.sites)
 }
 
-// preview converts a journal that is left as it is.
+// preview converts a journal without locking or removing it.
 func preview(dir, name string, into conversion) error {
 	// A running process may discard a chapter that was about to be read.
 	const tries = 5

@@ -17,35 +17,38 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// sink takes what a journal holds. A schema.Writer is one.
+// sink receives a converter's events and payloads. schema.Writer implements it.
 type sink interface {
 	Write(*schema.Event) error
 	WritePayload([]byte) (int64, error)
 	SetJobSize(ranks int64)
 }
 
-// converter turns one journal's records into rows.
+// converter turns one journal's records into events. A call is journaled as an entry record, then snapshot and
+// completion records, then an exit record. It becomes one event, unless another call or a definition comes between its
+// entry and its exit; then each gets an event of its own.
 type converter struct {
 	output     sink
 	symbols    *symbols.Resolver
 	process    schema.Process
 	sites      []schema.Site
-	operations map[int64]*schema.Operation
-	recent     [64]numberedOperation // of those, which is quicker than the map
+	operations map[int64]*schema.Operation // by their numbers in this journal
+	recent     [64]numberedOperation       // a direct-mapped cache of operations
 	lastSeq    int64
-	// dataStart is where, among the payloads of the whole journal, those that are left start.
+	// dataStart is the number of payload bytes that were discarded. It is subtracted from the journal's payload
+	// offsets.
 	dataStart int64
 	short     shortState
 	brief     briefState
 
-	// entered is the last call to be entered. It is held back so that its exit can share its row.
+	// entered is the latest call's entry, if hasEntered is set. It is held back so that the exit can share its event.
 	entered     schema.Event
 	hasEntered  bool
-	definitions []schema.Event // made since, perhaps amid its snapshots
-	lastOwner   int64          // of a long snapshot
+	definitions []schema.Event // made since that entry, perhaps between its snapshots
+	lastOwner   int64          // the Owner of the last long snapshot record
 	// exit collects the snapshots and completions that precede an exit record.
 	exit schema.Event
-	open map[int64]schema.Event // calls whose entry has a row of its own
+	open map[int64]schema.Event // by Seq: the calls whose entry has been written and whose exit has not
 }
 
 type numberedOperation struct {
@@ -94,6 +97,7 @@ func (c *converter) run(input *journal) error {
 	}
 }
 
+// record converts one record, given its first word and its body.
 func (c *converter) record(first uint64, body []byte) error {
 	if byte(first) >= C.RECORD_SHORT_ENTRY {
 		return c.shortEntry(first, body)
@@ -146,6 +150,7 @@ func (c *converter) record(first uint64, body []byte) error {
 	return fmt.Errorf("a record has the unknown type %d", byte(first))
 }
 
+// name reads a record that assigns an operation its number in this journal.
 func (c *converter) name(body []byte) error {
 	number, name, err := take[int64](body)
 	if err != nil {
@@ -158,6 +163,7 @@ func (c *converter) name(body []byte) error {
 	return nil
 }
 
+// site reads a call site's record, and resolves its address to a source line.
 func (c *converter) site(body []byte) error {
 	head, text, err := take[struct {
 		id, caller uint32
@@ -171,7 +177,7 @@ func (c *converter) site(body []byte) error {
 	site := schema.Site{ID: int64(head.id), Module: module, Offset: head.offset, Caller: int64(head.caller), InExecutable: kind == "executable"}
 	// A return address belongs to the instruction after the call.
 	site.Function, site.File, site.Line = c.symbols.Resolve(module, buildID, uint64(head.offset-1))
-	// Without optimisation, a function of libfabric's headers has a frame of its own.
+	// Without optimisation, an inline function of libfabric's headers has a frame of its own. Use its caller instead.
 	if symbols.IsLibraryHeader(site.File) {
 		if at := slices.IndexFunc(c.sites, func(other schema.Site) bool { return other.ID == site.Caller }); at >= 0 {
 			site = c.sites[at]
@@ -182,6 +188,7 @@ func (c *converter) site(body []byte) error {
 	return nil
 }
 
+// sourceSite reads a call site that the recorder gave as a file and a line.
 func (c *converter) sourceSite(body []byte) error {
 	head, file, err := take[struct{ id, line int64 }](body)
 	if err == nil {
@@ -211,7 +218,7 @@ func setFields(e *schema.Event, f *[C.FIELD_COUNT]int64) {
 	e.Handle, e.Parent, e.Stream = f[C.FIELD_HANDLE], f[C.FIELD_PARENT], f[C.FIELD_STREAM]
 }
 
-// enter starts the row of a call or a definition.
+// enter starts the event of a call or a definition.
 func (c *converter) enter(number, seq, time int64) (*schema.Event, error) {
 	operation, e := c.operation(number), &c.entered
 	if operation == nil {
@@ -286,6 +293,8 @@ func (c *converter) exitRecord(body []byte) error {
 	return c.finishCall(exit)
 }
 
+// finishCall writes a call's exit, in one event with its entry if that is still held back and no definition came
+// between.
 func (c *converter) finishCall(exit *C.struct_journal_exit) error {
 	e, seq := &c.entered, int64(exit.seq)
 	if !c.hasEntered || e.Seq != seq || len(c.definitions) > 0 {
@@ -311,8 +320,8 @@ func (c *converter) finishCall(exit *C.struct_journal_exit) error {
 	return c.output.Write(e)
 }
 
-// extend appends a zero and returns it. Filling that in is much quicker than appending a struct that has
-// just been made, whose copying must wait for its fields to be stored.
+// extend appends a zero element and returns a pointer to it. Filling that in is much faster than appending a struct
+// that was just built, whose copy stalls until its fields have been stored.
 func extend[T any](list *[]T) *T {
 	var zero T
 	*list = slices.Grow(*list, 1)[:len(*list)+1]
@@ -321,7 +330,7 @@ func extend[T any](list *[]T) *T {
 	return last
 }
 
-// addSnapshot starts a snapshot of the last entry, or of the next exit.
+// addSnapshot adds a snapshot to the next exit if it has MarkAtExit, and otherwise to the last entry.
 func (c *converter) addSnapshot(marks schema.Marks) (*schema.Snapshot, error) {
 	event := &c.entered
 	if marks&schema.MarkAtExit != 0 {

@@ -17,7 +17,7 @@ import (
 type reserve struct {
 	dir     string
 	bytes   uint64
-	askedAt int64 // the position in the journal
+	askedAt int64 // the position in the journal at the last check
 }
 
 func freeSpace(dir string) uint64 {
@@ -32,7 +32,8 @@ func reserveHalf(dir string) *reserve { return &reserve{dir: dir, bytes: freeSpa
 
 var errReserve = errors.New("that would take disk space which the job may need")
 
-// check asks the file system each time the conversion has come a sixteenth further. Nil reserves nothing.
+// check returns errReserve if converting further would use the reserve. It asks the file system only each time the
+// position has grown by a sixteenth. A nil reserve always passes.
 func (r *reserve) check(position int64) error {
 	if r == nil || position <= r.askedAt+r.askedAt/16 {
 		return nil

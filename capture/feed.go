@@ -21,32 +21,35 @@ import (
 type Feed struct {
 	Name  string
 	Queue *live.Queue
-	// IsLost is set if the part that was to be read next has been discarded, and Ended once all has been read.
+	// IsLost is set if the next part of the journal was discarded before it could be read. Ended is set once the whole
+	// journal has been read.
 	IsLost, Ended bool
 
-	follower  *Follower
-	input     *journal
-	converter *converter
-	queuedSites     int // that the queue has
-	// released is the last Seq that an earlier queue has given out.
+	follower    *Follower
+	input       *journal
+	converter   *converter
+	queuedSites int // how many of the converter's sites the queue has
+	// released is the last Seq that the checker took from a queue before a Rewind.
 	released int64
-	// skipTo and slicer are set if the check does not begin at the journal's start. See resume.go.
+	// skipTo and slicer are set if the check does not begin at the journal's start. Events up to the Seq skipTo are
+	// dropped, and later ones pass through slicer. See resume.go.
 	skipTo int64
 	slicer *splice.Slicer
 
-	// manifest is the process as of the furthest position that has been read, which a second reading leaves as it is.
-	manifest schema.Process
-	furthest int64
-	calls    map[*schema.Operation]bool
-	threads  int64
-	manifestChanged  bool
+	// manifest describes the process as of furthest, the furthest journal position that has been read. So a Rewind does
+	// not set it back.
+	manifest        schema.Process
+	furthest        int64
+	calls           map[*schema.Operation]bool // the operations that the process has called
+	threads         int64
+	manifestChanged bool // since the last ManifestUpdate
 	// manifestChangedAt is the time of the first change to the manifest in the last scan, by the process's clock.
 	manifestChangedAt int64
 
 	// reach is the time up to which the queue has all events, by the process's clock.
 	reach  int64
 	grewAt time.Time
-	// tickPositions has the positions at the last few calls of Beat.
+	// tickPositions has the start of the chapter that was being read at each of the last few calls of Tick.
 	tickPositions []int64
 }
 
@@ -63,14 +66,15 @@ func (f *Follower) Feed(name string) (*Feed, error) {
 	return feed, err
 }
 
-// Close lets go of the journal.
+// Close closes the journal's files.
 func (f *Feed) Close() {
 	if f.input != nil {
 		f.input.close()
 	}
 }
 
-// open starts a reading at the first chapter that is left.
+// open opens a new reader at the journal's oldest remaining chapter, and returns it with the summary of the discarded
+// ones.
 func (f *Feed) open() (*journal, *summary, error) {
 	files, err := openJournalFiles(f.follower.Dir, f.Name)
 	if err != nil {
@@ -84,7 +88,8 @@ func (f *Feed) open() (*journal, *summary, error) {
 	return input, past, err
 }
 
-// Rewind starts again with a new queue, from as far back as the journal goes, and reports whether that is its start.
+// Rewind starts again with a new queue at the oldest remaining chapter, and reports whether that is the journal's
+// start.
 func (f *Feed) Rewind() (hasStart bool, err error) {
 	input, past, err := f.open()
 	if err != nil {
@@ -100,7 +105,7 @@ func (f *Feed) Rewind() (hasStart bool, err error) {
 	f.slicer = nil
 	f.skipTo = 0
 	f.converter = past.converter(feedSink{f}, f.follower.resolver)
-	// The queue numbers payloads as the journal does.
+	// The queue uses the journal's own payload offsets.
 	f.converter.dataStart = 0
 	f.IsLost, f.Ended, f.reach, f.tickPositions = false, false, 0, nil
 	return past.Position == 0, nil
@@ -129,6 +134,7 @@ func (f *Feed) enqueue(event *schema.Event) error {
 	return f.Queue.Write(event)
 }
 
+// noteCall notes a change to the manifest if the event is the first of its operation, or raises the number of threads.
 func (f *Feed) noteCall(event *schema.Event) {
 	if !f.calls[event.Operation] || event.Thread >= f.threads {
 		f.calls[event.Operation], f.threads = true, max(f.threads, event.Thread+1)
@@ -136,17 +142,20 @@ func (f *Feed) noteCall(event *schema.Event) {
 	}
 }
 
-func (f *Feed) noteManifestChange(time int64) { f.manifestChanged, f.manifestChangedAt = true, min(f.manifestChangedAt, time) }
+func (f *Feed) noteManifestChange(time int64) {
+	f.manifestChanged, f.manifestChangedAt = true, min(f.manifestChangedAt, time)
+}
 
-// Progress is what a scan has come to.
+// Progress is the result of a Scan.
 type Progress struct {
 	Bytes int // of payloads
-	// IsBehind is set if it has read much and there is more, and BeganChapter if it has come to a new chapter.
+	// IsBehind is set if the scan filled the queue from less than half full, so more is probably waiting. BeganChapter
+	// is set if it reached a new chapter.
 	IsBehind, BeganChapter bool
 }
 
-// Scan reads on until the queue has so many events or bytes waiting. If the launch is over, a process that cannot be
-// seen from here is taken for dead once its journal stands still.
+// Scan reads the journal until the queue holds the given number of events or bytes, or nothing is left to read. If the
+// launch is over, a process on another machine is taken for dead once its journal stops growing.
 func (f *Feed) Scan(events, bytes int, launchIsOver bool) (progress Progress) {
 	f.manifestChangedAt = math.MaxInt64
 	if f.IsLost && len(f.calls) == 0 {
@@ -155,7 +164,8 @@ func (f *Feed) Scan(events, bytes int, launchIsOver bool) (progress Progress) {
 	if f.Ended || f.IsLost {
 		return progress
 	}
-	// These come first, so that the reading has all that happened before them.
+	// Take the time and the process's state before reading, so that the read includes everything that happened before
+	// them.
 	now, isOver, from := monotonicTime(), f.IsOver(launchIsOver), f.input.recordPosition()
 	hadEvents, hadBytes := f.Queue.Waiting()
 	chapter, payloads := f.input.chapterStart, f.Queue.PayloadEnd()
@@ -182,8 +192,8 @@ func (f *Feed) Scan(events, bytes int, launchIsOver bool) (progress Progress) {
 	return progress
 }
 
-// skipGap is for a journal that was discarded before any call had been read. It belongs to no job yet, so no new check of
-// one would rewind it.
+// skipGap rewinds a feed whose next chapter was discarded before it had read any call. Such a feed belongs to no job
+// yet, so restarting a job's check would not rewind it.
 func (f *Feed) skipGap() {
 	_, err := f.Rewind()
 	if err != nil && !errors.Is(err, errDiscarded) {
@@ -227,13 +237,15 @@ func monotonicTime() int64 {
 	return now.Nano()
 }
 
-// A call can be read no later than this after the recorder has taken its time: in its ring, and on another machine.
+// These are the longest delays between a call's timestamp and the moment its record can be read: from the ring, and
+// from the files on another machine.
 const ringDelay, fileDelay = 500 * time.Millisecond, (C.JOURNAL_TAIL_SECONDS + 2) * time.Second
 
-// handleEOF is for when all that the process has written has been read.
+// handleEOF is called when everything that the process has written so far has been read. It ends the feed if the
+// process is over. Otherwise it advances the reach, so that an idle process does not hold up the check of the others.
 func (f *Feed) handleEOF(now int64, isOver bool) {
 	c, ring := f.converter, &f.input.ring
-	// A journal's file may end amid the records of a call.
+	// The journal's file may end in the middle of a call's records, but the ring never does.
 	endsWithWholeCall := f.input.recordPosition() == ring.start+int64(len(ring.bytes))
 	if endsWithWholeCall || isOver {
 		if err := c.flushEntered(); err != nil {
@@ -243,7 +255,7 @@ func (f *Feed) handleEOF(now int64, isOver bool) {
 	}
 	switch {
 	case isOver && c.process.Ending == "" && !exists(f.input.head.Name()):
-		f.IsLost = true // a collector took the follower for dead
+		f.IsLost = true // a collector took the follower for dead, and removed the journal
 	case isOver && c.process.Ending == "" && !ring.isWhole:
 		f.end(endingMissing)
 	case isOver:
@@ -275,7 +287,8 @@ func (f *Feed) IsOver(launchIsOver bool) bool {
 	if HostOf(f.Name) == host || f.input.ring.isWhole || f.follower.IsConverted(f.Name) {
 		return true
 	}
-	// Another machine's locks may not show here. A process that has finalized may start some libraries again.
+	// Another machine's locks may not be visible here. Finalizing is not the end, since a process may initialize some
+	// libraries again.
 	hasEnded := f.converter.process.Ending != "" && f.converter.process.Ending != schema.EndingFinalized
 	return hasEnded || launchIsOver && time.Since(f.grewAt) > longestSilence
 }
@@ -299,8 +312,8 @@ func (f *Feed) ReachBeforeUpdate() int64 {
 // Release lets the events up to a Unix time be checked.
 func (f *Feed) Release(until int64) { f.Queue.Release(until - f.manifest.ClockOffset) }
 
-// ManifestUpdate returns the manifest as it is so far, if it has changed or that is asked for; or nil. Its Calls tell only whether
-// a call has been made.
+// ManifestUpdate returns the manifest so far if it has changed or always is set, and otherwise nil. It also returns nil
+// while a running process has made no call. Calls has 1 for each operation that was called, not a count.
 func (f *Feed) ManifestUpdate(always bool) *schema.Process {
 	isWanted, isKnown := f.manifestChanged || always, len(f.calls) > 0 || f.Ended
 	if !isWanted || !isKnown {
@@ -327,10 +340,12 @@ func (f *Feed) ManifestUpdate(always bool) *schema.Process {
 	return &process
 }
 
-// A position is given up so many calls of Beat after it was read. A fault is found sooner, and its slice then has it.
+// A chapter may be discarded this many ticks after it was read. A fault is found sooner than that, so its slice still
+// has the faulty calls.
 const ticksKept = 8
 
-// Tick is called about once a second while the queue is being checked, and lets the recorder discard what is old.
+// Tick lets the recorder discard the chapters that were checked some time ago. Call it about once a second while the
+// queue is being checked.
 func (f *Feed) Tick() {
 	f.tickPositions = append(f.tickPositions, f.input.chapterStart)
 	if len(f.tickPositions) <= ticksKept {

@@ -17,22 +17,24 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// Follower is a trace folder as one process of "check --follow" sees it. While the folder has a follower's marker,
-// recorders write their journals in chapters, and collectors leave the journals that they have converted.
+// Follower is a trace folder as one process of "check --follow" sees it. Followers announce themselves by a marker
+// file. While the marker exists, recorders write their journals in chapters, and collectors leave converted journals
+// for the followers to remove.
 type Follower struct {
 	Dir      string
 	resolver *symbols.Resolver
-	// wasThere has the processes that the folder had at the start, in the trace or as journals.
+	// wasThere has the processes that the folder held when Follow was called, converted or not.
 	wasThere map[string]bool
-	// The journals' folder last changed at changedAt by its own clock, which was noticed at noticedAt.
+	// changedAt is the modification time of the journals' folder, and noticedAt is the local time when that value was
+	// first seen.
 	changedAt, noticedAt time.Time
-	stopHeartbeat               func() // nil unless it leads
+	stopHeartbeat        func() // nil unless Lead was called
 }
 
 func followerPath(dir string) string { return filepath.Join(dir, journalsFolder, C.JOURNAL_FOLLOWER) }
 
-// Follow starts to follow a folder, which need not exist yet. In one that is not ours to write, the recorders
-// keep everything.
+// Follow starts to follow a folder, which need not exist yet. If the folder is not writable, no marker is created, and
+// the recorders keep everything.
 func Follow(dir string) *Follower {
 	if absolute, err := filepath.Abs(dir); err == nil {
 		dir = absolute
@@ -55,7 +57,7 @@ func Follow(dir string) *Follower {
 // WasThere reports whether the folder had a process before it was followed.
 func (f *Follower) WasThere(name string) bool { return f.wasThere[name] }
 
-// HeldProcesses reports whether it had any.
+// HeldProcesses reports whether the folder had any process before it was followed.
 func (f *Follower) HeldProcesses() bool { return len(f.wasThere) > 0 }
 
 // CanRead reports whether there is such a journal, and this machine can see it.
@@ -64,13 +66,13 @@ func (f *Follower) CanRead(name string) bool {
 	return err == nil
 }
 
-// Lead keeps the marker fresh for all followers, and lists their hosts in it.
+// Lead makes this the leading follower, which lists all followers' hosts in the marker and touches it every second.
 func (f *Follower) Lead(hosts []string) {
 	_ = private.ReplaceFile(followerPath(f.Dir), []byte(strings.Join(hosts, "\n")))
 	f.stopHeartbeat = startHeartbeat(followerPath(f.Dir))
 }
 
-// Close tells the recorders that nothing more will be checked, if this one leads.
+// Close stops following. The leader removes the marker, which tells the recorders that nothing more will be checked.
 func (f *Follower) Close() {
 	if f.stopHeartbeat != nil {
 		f.stopHeartbeat()
@@ -91,7 +93,7 @@ func (f *journalFiles) isFollowed(dir string) bool {
 	return len(hosts) == 0 || !f.isInScratch(dir) || slices.Contains(strings.Fields(string(hosts)), HostOf(f.name))
 }
 
-// HostOf returns the host in the name of a journal, which goes on with three numbers.
+// HostOf returns the host in a journal's name, which is the host followed by three numbers, joined by hyphens.
 func HostOf(name string) string {
 	parts := strings.Split(name, "-")
 	return strings.Join(parts[:max(len(parts)-3, 0)], "-")
@@ -99,7 +101,8 @@ func HostOf(name string) string {
 
 // Journals returns the names of the journals, or none if they cannot have changed since the last call.
 func (f *Follower) Journals() ([]string, error) {
-	// A change in the same tick of the file system's clock as the one before leaves the time as it was.
+	// A second change within one tick of the file system's clock leaves the modification time as it was, so keep
+	// listing for a while after each change.
 	changedAt := modifiedAt(filepath.Join(f.Dir, journalsFolder))
 	if !changedAt.Equal(f.changedAt) {
 		f.changedAt, f.noticedAt = changedAt, time.Now()
@@ -109,15 +112,16 @@ func (f *Follower) Journals() ([]string, error) {
 	return journalNames(f.Dir)
 }
 
-// Heartbeat returns a time that changes every second while a "record" runs a job in the folder. It is zero if none has.
+// Heartbeat returns a time that changes every second while "verbatim record" runs a job in the folder. It is zero if
+// that has never run there.
 func (f *Follower) Heartbeat() time.Time { return modifiedAt(filepath.Join(f.Dir, claimFile)) }
 
-// IsConverted reports whether the trace has a process.
+// IsConverted reports whether a process's journal has been converted into the trace.
 func (f *Follower) IsConverted(name string) bool { return isConverted(f.Dir, name) }
 
 const lastStepFile = "done"
 
-// IsTold reports whether the user has said that no further job will come.
+// IsTold reports whether the user has created the file "done", which says that no further job will come.
 func (f *Follower) IsTold() bool { return exists(filepath.Join(f.Dir, lastStepFile)) }
 
 // Collect converts the journals of processes that have ended and been checked, unless that has been done, and removes them.
@@ -130,8 +134,8 @@ func (f *Follower) Collect(names []string) error {
 	return err
 }
 
-// awaitConversion gives the job's own converters a moment to begin. They have the cores of its ranks, and a follower may
-// have the next step to check.
+// awaitConversion gives the job's own converters a moment to begin. They are better placed: they have the cores that
+// the ranks used, while a follower may have the next step to check.
 func (f *Follower) awaitConversion(names []string) {
 	const headStart, pause = time.Second, 20 * time.Millisecond
 	hasBegun := func(name string) bool { return f.IsConverted(name) || !schema.LastWritten(f.Dir, name).IsZero() }
@@ -161,8 +165,8 @@ func (f *Follower) AddToSlice(number int, names []string) error {
 	})
 }
 
-// EndSlice puts a slice where Open finds it, once all followers have added to it, and returns its path. If one of them
-// has failed, it removes the slice instead.
+// EndSlice moves a slice to where Open finds it, and returns that path. Call it once all followers have added to the
+// slice. If failure is not nil, it removes the slice instead.
 func (f *Follower) EndSlice(number int, failure error) (string, error) {
 	path := f.slicePath(number)
 	if failure != nil {

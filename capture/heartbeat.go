@@ -7,8 +7,8 @@ import (
 	"time"
 )
 
-// Not every shared file system shows one machine's locks to another, so a process that others must know to be alive
-// changes the time of a file.
+// Not every shared file system shows one machine's locks to another, so a process shows that it is alive by updating a
+// file's modification time.
 
 const heartbeatPeriod = time.Second
 
@@ -30,7 +30,8 @@ func startHeartbeat(path string) (stop func()) {
 	return func() { close(stopped) }
 }
 
-// modifiedAt returns zero if there is no such file. It opens the file, since NFS may otherwise answer from its cache.
+// modifiedAt returns a file's modification time, or zero if there is no such file. It opens the file, since NFS may
+// otherwise answer from its cache.
 func modifiedAt(path string) time.Time {
 	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
@@ -44,7 +45,8 @@ func modifiedAt(path string) time.Time {
 	return info.ModTime()
 }
 
-// launchIsOver waits to see whether the folder's "record" has stopped. It returns false if the folder has had none.
+// launchIsOver waits a few heartbeats, and reports whether the folder's "verbatim record" has stopped. It returns false
+// if there has never been one.
 func launchIsOver(dir string) bool {
 	path := filepath.Join(dir, claimFile)
 	before := modifiedAt(path)

@@ -24,8 +24,8 @@ const (
 type journal struct {
 	*journalFiles
 	version      uint64
-	buffer, rest []byte   // rest is the part that has not been taken
-	reserve      *reserve // of disk space that converting it must leave, or nil
+	buffer, rest []byte   // rest is the part of buffer that next has not returned yet
+	reserve      *reserve // disk space that the conversion must leave free, or nil
 }
 
 // start reads the header.
@@ -52,7 +52,8 @@ func (j *journal) start() error {
 // recordPosition returns the position of the next record.
 func (j *journal) recordPosition() int64 { return j.position - int64(len(j.rest)) }
 
-// fill reads until so many bytes are at hand. The buffer grows only as the bytes turn out to exist.
+// fill reads until rest has length bytes. The buffer grows only as bytes arrive, so a damaged length cannot cause a
+// huge allocation.
 func (j *journal) fill(length int) error {
 	for len(j.rest) < length {
 		if err := j.reserve.check(j.position); err != nil {
@@ -72,8 +73,8 @@ func (j *journal) fill(length int) error {
 
 func (j *journal) damaged() error { return fmt.Errorf("it is damaged at byte %d", j.recordPosition()) }
 
-// next returns a record's first word and its body, which is valid until the next call. A record
-// that is cut short ends the journal, like its end, with io.EOF.
+// next returns the next record's first word and its body, which is valid until the next call. It returns io.EOF at the
+// journal's end, or if the last record is incomplete.
 func (j *journal) next() (first uint64, body []byte, err error) {
 	if len(j.rest) < 8 {
 		if err := j.fill(8); err != nil {
@@ -107,7 +108,7 @@ func (j *journal) next() (first uint64, body []byte, err error) {
 	return first, body, nil
 }
 
-// isIntact repeats journal_check.
+// isIntact verifies a record's check bits, as journal_check in journal.h computes them.
 func isIntact(record []byte) bool {
 	const checkBits = 0xffff << 8
 	words := unsafe.Slice((*uint64)(unsafe.Pointer(&record[0])), len(record)/8)
@@ -115,6 +116,7 @@ func isIntact(record []byte) bool {
 	for _, word := range words[1:] {
 		sum ^= word
 	}
+	// The recorder amends the time and count of a failed poll in place, so the check leaves them out.
 	if record[0] == C.RECORD_EXIT {
 		if exit, _, err := take[C.struct_journal_exit](record[8:]); err == nil && exit.polls != 0 {
 			sum ^= uint64(exit.time ^ exit.polls)

@@ -21,26 +21,27 @@ const (
 	journalSuffix  = ".journal"
 )
 
-// journalFiles is where one process's journal lies, and a place in it.
+// journalFiles reads the bytes of one process's journal from its files and its ring. A position is an offset in the
+// whole journal, including any discarded chapters.
 type journalFiles struct {
 	name string
-	stem string // the path of its files, without their endings; it may be in a node's scratch
-	head *os.File
+	stem string   // the path of the files without their extensions; it may be in a node's scratch
+	head *os.File // NAME.journal, which is the first chapter
 
 	chapter      *os.File // the file that is being read, which may be the head
-	chapterStart int64
-	position     int64
+	chapterStart int64    // the position of its first byte
+	position     int64    // of the next byte to read
 
 	// ring is the end of the journal as it was last read: from the ring, or else from the tail file.
 	ring    ringCopy
-	hasRing bool
+	hasRing bool // the ring itself could be opened, so the process ran on this machine
 }
 
-// ringCopy is the bytes of a journal from a position on.
+// ringCopy is a copy of a journal's newest bytes, from the position start on.
 type ringCopy struct {
 	start int64
 	bytes []byte
-	// isWhole is set if the journal had nothing more when they were read.
+	// isWhole is set if the copy reached the journal's end at the time that it was made.
 	isWhole bool
 }
 
@@ -61,6 +62,8 @@ var (
 	errDiscarded        = errors.New("the part that was to be read next has been discarded")
 )
 
+// openJournalFiles opens a journal. For one in a node's scratch, the trace folder has only a symbolic link, which
+// dangles on other machines.
 func openJournalFiles(dir, name string) (*journalFiles, error) {
 	path := journalPath(dir, name)
 	target, err := os.Readlink(path)
@@ -99,7 +102,7 @@ func (f *journalFiles) checkedPath() string { return f.stem + ".checked" }
 
 func (f *journalFiles) isInScratch(dir string) bool { return f.head.Name() != journalPath(dir, f.name) }
 
-// openRing returns nil if there is none on this machine.
+// openRing returns nil if the ring is not on this machine.
 func (f *journalFiles) openRing() *os.File {
 	for _, path := range f.ringPaths() {
 		if ring, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0); err == nil {
@@ -114,7 +117,7 @@ func isLocked(file *os.File) bool {
 	return errors.Is(syscall.Flock(int(file.Fd()), syscall.LOCK_SH|syscall.LOCK_NB), syscall.EWOULDBLOCK)
 }
 
-// running reports whether the recorder is known to be alive. It locks both of its files, since some
+// running reports whether the recorder is known to be alive. The recorder locks both the ring and the head, since some
 // file systems have no locks, and only its own machine can see the ring.
 func (f *journalFiles) running() bool {
 	ring := f.openRing()
@@ -125,12 +128,13 @@ func (f *journalFiles) running() bool {
 	return isLocked(ring)
 }
 
-// lock keeps other collectors and Trim out. It returns EWOULDBLOCK if one is at work, or the recorder is alive.
+// lock excludes other collectors and Trim. It returns EWOULDBLOCK if one of them holds the journal, or if the recorder
+// is alive.
 func (f *journalFiles) lock() (unlock func(), err error) {
 	if f.running() {
 		return nil, syscall.EWOULDBLOCK
 	}
-	// NFS gives such a lock only to a writer.
+	// NFS grants an exclusive lock only on a file that is open for writing.
 	head, err := os.OpenFile(f.head.Name(), os.O_RDWR|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		head, err = os.Open(f.head.Name())
@@ -160,7 +164,7 @@ func bytesOf[T any](value *T) []byte {
 	return unsafe.Slice((*byte)(unsafe.Pointer(value)), unsafe.Sizeof(*value))
 }
 
-// readRing learns how far the journal has got.
+// readRing copies the ring, or the tail file if this machine has no ring.
 func (f *journalFiles) readRing() error {
 	f.ring = ringCopy{bytes: f.ring.bytes[:0]}
 	ring := f.openRing()
@@ -170,7 +174,7 @@ func (f *journalFiles) readRing() error {
 		f.ring.isWhole = true
 		return f.ring.read(ring, int64(unsafe.Offsetof(C.struct_journal_ring{}.bytes)))
 	}
-	// A tail file only adds to the journal's own, so one that its guard did not finish is no damage.
+	// The tail file is only a supplement, so one that the guard left incomplete is ignored.
 	tail, err := os.OpenFile(f.tailPath(), os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return nil
@@ -186,7 +190,7 @@ func (f *journalFiles) readRing() error {
 	return nil
 }
 
-// read takes a file that starts with a ring's bounds, and has its bytes at an offset.
+// read copies from a ring or a tail file. Both start with the ring's bounds, and have its bytes at offset.
 func (r *ringCopy) read(file *os.File, offset int64) error {
 	var bounds, again struct{ base, end int64 }
 	if _, err := file.ReadAt(bytesOf(&bounds), 0); err != nil {
@@ -200,14 +204,14 @@ func (r *ringCopy) read(file *os.File, offset int64) error {
 	if _, err := file.ReadAt(r.bytes, offset); err != nil {
 		return fmt.Errorf("its ring is cut short: %w", err)
 	}
-	// A running process may have emptied and refilled the ring meanwhile; the journal's file has it then.
+	// A running process may have emptied and refilled the ring meanwhile. The bytes are then in the journal's file.
 	if _, err := file.ReadAt(bytesOf(&again), 0); err != nil || again.base != bounds.base {
 		r.start, r.bytes = bounds.end, r.bytes[:0]
 	}
 	return nil
 }
 
-// Read reads on as far as the journal had got when its ring was read.
+// Read reads from the chapters, and then from the last copy of the ring.
 func (f *journalFiles) Read(into []byte) (count int, err error) {
 	if !f.ring.isWhole || f.position < f.ring.start {
 		count, err = f.readFiles(into)
@@ -219,13 +223,14 @@ func (f *journalFiles) Read(into []byte) (count int, err error) {
 	}
 	f.position += int64(count)
 	if count == 0 {
-		// A reader that keeps up with the ring must not be left with a chapter that is then discarded.
+		// Move on to the newest chapter even if all bytes came from the ring, since the older chapter may be discarded.
 		f.openNextChapter()
 		return 0, io.EOF
 	}
 	return count, nil
 }
 
+// readFiles reads from the chapters. It stops where a whole copy of the ring starts.
 func (f *journalFiles) readFiles(into []byte) (int, error) {
 	if f.ring.isWhole {
 		into = into[:min(int64(len(into)), f.ring.start-f.position)]
@@ -257,7 +262,7 @@ func (f *journalFiles) openNextChapter() bool {
 	return f.chapterStart < next && next <= f.position && f.openChapter(next) == nil
 }
 
-// isDiscarded reports whether the file that is being read has given way to a summary.
+// isDiscarded reports whether the chapter that is being read has been replaced by the summary.
 func (f *journalFiles) isDiscarded() bool {
 	return exists(f.summaryPath()) && (f.chapter == f.head || !exists(f.chapter.Name()))
 }
@@ -291,7 +296,7 @@ func (f *journalFiles) useChapter(chapter *os.File, start int64) {
 	f.chapter, f.chapterStart = chapter, start
 }
 
-// chaptersFrom returns where each file starts, from one of them to the last.
+// chaptersFrom returns the start positions of the chapter at start and of all later ones.
 func (f *journalFiles) chaptersFrom(start int64) (starts []int64) {
 	info, err := f.head.Stat()
 	if start > 0 {
@@ -308,7 +313,7 @@ func (f *journalFiles) chaptersFrom(start int64) (starts []int64) {
 	return starts
 }
 
-// keptChapters is that for all that have not been discarded.
+// keptChapters returns the start positions of the chapters that have not been discarded.
 func (f *journalFiles) keptChapters() []int64 {
 	if past, _ := readSummary(f.summaryPath()); past != nil {
 		return f.chaptersFrom(past.Position)
@@ -316,7 +321,7 @@ func (f *journalFiles) keptChapters() []int64 {
 	return f.chaptersFrom(0)
 }
 
-// remove removes the journal. Its guard relies on the ring going before the tail.
+// remove removes all of the journal's files. The rank's guard relies on the ring being removed before the tail file.
 func (f *journalFiles) remove(dir string) error {
 	var paths []string
 	for _, start := range f.keptChapters() {

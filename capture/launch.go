@@ -12,14 +12,15 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// launch is the place of one "record" in its job: around the launcher, or around one rank.
+// launch describes how this "verbatim record" was started: around the launcher (verbatim record mpirun ...), or by the
+// launcher around one rank (srun verbatim record ...).
 type launch struct {
 	rank string // empty around the launcher
-	// id is the same for every rank that one launcher command started, and for no other. It is empty if the
-	// launcher gives nothing to tell that by.
+	// id is the same for all ranks that one launcher command started, and differs between commands. It is empty if the
+	// launcher provides no such identifier.
 	id       string
 	slurmJob string
-	// journalList is a file to which the recorders of the one rank add the names of their journals.
+	// journalList is the path of a file to which the wrapped rank's recorders add the names of their journals.
 	journalList string
 }
 
@@ -75,7 +76,8 @@ func hydraControlPort() string {
 	return address
 }
 
-// unconverted returns the journals that are this record's to convert.
+// unconverted returns the remaining journals that this process is responsible for: its own rank's, or all if it wraps
+// the launcher.
 func (l launch) unconverted(dir string) []string {
 	if !l.wrapsOneRank() {
 		names, _ := journalNames(dir)

@@ -56,8 +56,9 @@ func prepended(name, first string) string {
 
 const forkAgent = "OMPI_MCA_orte_fork_agent"
 
-// forOpenMPI returns what makes Open MPI's launchers pass variables on to other nodes, as other launchers do anyway. It
-// adds no flag, since the launcher may be deep in a script, which may also have its own -x or mca_base_env_list.
+// forOpenMPI returns the extra variables that make Open MPI's launchers forward the given ones to other nodes, as other
+// launchers do by default. It adds no command-line flag, since the launcher may be deep in a script, which may also use
+// -x or mca_base_env_list.
 func forOpenMPI(variables []string, starter string) (added []string) {
 	var names []string
 	for _, variable := range variables {
@@ -66,9 +67,10 @@ func forOpenMPI(variables []string, starter string) (added []string) {
 	}
 	slices.Sort(names)
 	names = slices.Compact(names)
-	const includeList = "PMIX_MCA_pmdl_ompi_include_envars" // of version 5
+	const includeList = "PMIX_MCA_pmdl_ompi_include_envars" // for Open MPI 5
 	added = []string{includeList + "=" + cmp.Or(os.Getenv(includeList), "OMPI_*,OPAL_*") + "," + strings.Join(names, ",")}
-	// Version 4 splits its agent at spaces. The other way goes with -x, but not with mca_base_env_list.
+	// Open MPI 4 starts each rank through verbatim-start as its fork agent, but splits the agent's path at spaces. The
+	// fallback works together with -x, but not with mca_base_env_list.
 	if !exists(starter) || strings.Contains(starter, " ") {
 		return append(added, "OMPI_MCA_mca_base_env_list_internal="+strings.Join(names, ";"))
 	}

@@ -12,7 +12,7 @@ func newProcess() schema.Process {
 	return schema.Process{Rank: -1, Libraries: map[string]string{}, Settings: map[string]string{}}
 }
 
-// applyNote adds to a manifest what the recorder noted.
+// applyNote adds the key and value of a note record to a manifest.
 func applyNote(process *schema.Process, key, value string) {
 	texts := map[string]*string{
 		"host": &process.Host, "kernel": &process.Kernel, "launch": &process.Launch,
@@ -35,7 +35,7 @@ func applyNote(process *schema.Process, key, value string) {
 		process.DirectedRounding = true
 	case key == "argument":
 		process.Command = append(process.Command, value)
-	case key == "setting" && name == forkAgent && strings.Contains(named, "verbatim-start"):
+	case key == "setting" && name == forkAgent && strings.Contains(named, "verbatim-start"): // set by forOpenMPI, not by the user
 	case key == "setting":
 		process.Settings[name] = named
 	case key == "library":

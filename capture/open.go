@@ -14,9 +14,13 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// Open opens a trace, with the journals that a killed or running job has left in it, and with each
-// job whose start was discarded spliced, beside the slices that a follower kept of it. That work goes to a
-// temporary folder, which release removes; dir itself is not changed.
+// Open opens a trace without changing dir. Unlike schema.Open, it also
+//
+//   - converts the journals that a killed or running job has left,
+//   - adds the slices that a follower saved, if the trace may lack their calls, and
+//   - splices each job whose start was discarded, so that it can be checked.
+//
+// The results go to a temporary folder, which release removes.
 func Open(dir string) (trace *schema.Trace, release func(), err error) {
 	o := &opener{dir: dir, resolver: symbols.NewResolver()}
 	trace, err = o.open()
@@ -30,11 +34,11 @@ func Open(dir string) (trace *schema.Trace, release func(), err error) {
 	return trace, o.release, nil
 }
 
-// opener is the work of opening a trace.
+// opener is the state of one call of Open.
 type opener struct {
 	dir      string
 	resolver *symbols.Resolver
-	scratch  string
+	scratch  string // the temporary folder, once it is needed
 
 	mutex     sync.Mutex
 	elsewhere []string // the journals in other machines' scratch
@@ -46,7 +50,7 @@ func (o *opener) release() {
 	}
 }
 
-// folder returns the path of a temporary one.
+// folder returns the path of a subfolder of the temporary folder.
 func (o *opener) folder(name string) (path string, err error) {
 	if o.scratch == "" {
 		o.scratch, err = os.MkdirTemp("", "verbatim-")
@@ -86,7 +90,7 @@ func (o *opener) open() (*schema.Trace, error) {
 
 func (o *opener) preview(name, into string) error {
 	err := preview(o.dir, name, conversion{dir: into, resolver: o.resolver})
-	// A collector may have taken it meanwhile, and the trace has it then.
+	// A collector may have removed the journal meanwhile, in which case the process is in the trace.
 	if _, gone := os.Lstat(journalPath(o.dir, name)); errors.Is(gone, fs.ErrNotExist) || errors.Is(err, errNothingJournaled) {
 		return nil
 	}
@@ -103,7 +107,8 @@ func lacksStart(job []*schema.Process) bool {
 	return slices.ContainsFunc(job, func(process *schema.Process) bool { return process.Omissions.SummaryBytes > 0 })
 }
 
-// complete adds the kept slices to a trace that may lack what they have, and splices the jobs that need it.
+// complete adds the followers' saved slices if the trace may lack their calls, and splices the jobs whose start was
+// discarded.
 func (o *opener) complete(trace *schema.Trace) (_ *schema.Trace, err error) {
 	folders := []string{o.dir}
 	if o.scratch != "" {

@@ -33,7 +33,7 @@ type Job struct {
 	Ranks, Sizes, MaxSize string
 	// Scratch is a folder on each node for the journals.
 	Scratch string
-	// Messages gets what verbatim itself has to say. The job keeps this process's own streams.
+	// Messages receives verbatim's own messages. The job inherits this process's standard streams.
 	Messages io.Writer
 }
 
@@ -41,8 +41,8 @@ func (job Job) say(format string, arguments ...any) {
 	_, _ = fmt.Fprintf(job.Messages, "verbatim: "+format+"\n", arguments...)
 }
 
-// Record runs the job, converts what it recorded, and returns its exit status. An error means that
-// the job was not started, which is so only if the command line is at fault.
+// Record runs the job, converts what it recorded, and returns its exit status. An error means that the job was not
+// started, because the command line is at fault. If only recording cannot be set up, the job runs unrecorded.
 func Record(job Job) (status int, err error) {
 	if err := job.validate(); err != nil {
 		return 0, err
@@ -87,20 +87,23 @@ func Record(job Job) (status int, err error) {
 	}
 	diedAt, hasDied := time.Now(), own.wrapsOneRank() && status > 128
 	finish(job, dir, own)
-	// Slurm may kill all other ranks and their guards as soon as this process ends, so they get time for one more copy.
+	// Slurm may kill all other ranks and their guards as soon as this process ends, so give the guards time to copy
+	// their rings once more.
 	if hasDied && own.slurmJob != "" {
 		time.Sleep(time.Until(diedAt.Add(guardCopyTime)))
 	}
 	return status, nil
 }
 
-// caughtSignals leaves out those that were ignored, as under nohup, so that the job inherits that.
+// caughtSignals returns the signals to forward to the job. It leaves out ignored ones, as under nohup, so that the job
+// ignores them too.
 func caughtSignals() []os.Signal {
 	all := []os.Signal{syscall.SIGINT, syscall.SIGQUIT, syscall.SIGHUP, syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGUSR2,
 		syscall.SIGALRM, syscall.SIGXCPU}
 	return slices.DeleteFunc(all, signal.Ignored)
 }
 
+// run runs a command, forwards signals to it, and returns its exit status as a shell would.
 func run(command *exec.Cmd, signals <-chan os.Signal) (int, error) {
 	command.Stdin, command.Stdout, command.Stderr = os.Stdin, os.Stdout, os.Stderr
 	if err := command.Start(); err != nil {
@@ -126,19 +129,21 @@ func run(command *exec.Cmd, signals <-chan os.Signal) (int, error) {
 	}
 }
 
-// terminalSent reports whether the job has had the signal already. A second interrupt makes
-// mpirun quit without cleaning up.
+// terminalSent reports whether the terminal has already sent the signal to the job. Forwarding it too would make mpirun
+// quit without cleaning up.
 func terminalSent(received os.Signal) bool {
 	group, err := unix.IoctlGetInt(int(os.Stdin.Fd()), unix.TIOCGPGRP)
 	return (received == syscall.SIGINT || received == syscall.SIGQUIT) && err == nil && group == syscall.Getpgrp()
 }
 
+// guardCopyTime is long enough for every guard to copy its ring once.
 const guardCopyTime = C.JOURNAL_TAIL_SECONDS*time.Second + 300*time.Millisecond
 
 // How long the ranks of a job may take to die after their launcher has.
 const rankExitTime = 3 * time.Second
 
-// finish converts in a process of its own, so that no failure there can cost the job its status.
+// finish converts the job's journals, and reports any that remain. It converts in a child process, so that a crash
+// there cannot lose the job's exit status.
 func finish(job Job, dir string, own launch) {
 	arguments := []string{"collect", "--wait", rankExitTime.String()}
 	pending := own.unconverted(dir)
@@ -167,6 +172,7 @@ func finish(job Job, dir string, own launch) {
 	}
 }
 
+// runSelf runs verbatim with other arguments. If that fails, the error is the first line of its stderr.
 func runSelf(arguments []string) error {
 	program, err := os.Executable()
 	if err != nil {

@@ -9,16 +9,17 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// A follower that needs a fresh check of a job whose start has been discarded splices the job, as Open does a capped
-// trace. Its slicers then stay between the journals and the queues.
+// To restart the check of a job whose start has been discarded, the followers splice the job, as Open does a capped
+// trace. Each calls Survey, they exchange the results, and each calls Splice. From then on, a slicer filters each
+// feed's events on their way to its queue.
 
-// Resumption is one follower's part in that.
+// Resumption is one follower's state between Survey and Splice.
 type Resumption struct {
 	feeds   []*Feed
 	surveys []*splice.Survey
 }
 
-// outlines is what a follower tells the others.
+// outlines is the message that a follower sends to the others.
 type outlines struct {
 	Processes []*splice.Outline
 }
@@ -26,8 +27,9 @@ type outlines struct {
 // ErrOutrun says that a journal was discarded faster than it could be read. A later try may succeed.
 var ErrOutrun = errDiscarded
 
-// Survey reads what is left of some rewound feeds, after the Seq that an earlier check has had of each. It returns what
-// all followers of the job must be told. Processes has the feeds' manifests.
+// Survey reads the remaining events of feeds that have just been rewound, treating those that an earlier check has seen
+// as discarded. processes has the feeds' manifests, in the same order. The returned message must be sent to all
+// followers of the job.
 func Survey(feeds []*Feed, processes []*schema.Process) (*Resumption, []byte, error) {
 	r, groups, shared := &Resumption{feeds: feeds}, &op.Job{}, outlines{}
 	for i, f := range feeds {
@@ -43,7 +45,7 @@ func Survey(feeds []*Feed, processes []*schema.Process) (*Resumption, []byte, er
 	return r, encoded.Bytes(), err
 }
 
-// surveySink is a sink that adds to the history what a feed is to skip, and surveys the rest.
+// surveySink adds the events that a feed will skip to the history, and surveys the rest.
 type surveySink struct {
 	historySink
 	feed   *Feed
@@ -99,7 +101,8 @@ func (f *Feed) survey(process *schema.Process, groups *op.Job) (*splice.Survey, 
 	return s.survey, nil
 }
 
-// Splice takes what all followers have told. It reports whether something is left out that a later splice might keep.
+// Splice takes the messages of all followers, and gives each feed its slicer. It reports whether something is left out
+// that a later splice might keep.
 func (r *Resumption) Splice(messages [][]byte) (mayDoBetter bool, err error) {
 	var all []*splice.Outline
 	for _, message := range messages {

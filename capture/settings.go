@@ -12,7 +12,7 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// validate refuses what the recorder would refuse, before any node has been kept waiting.
+// validate rejects the settings that the recorder would reject, so that the job fails before it starts on any node.
 func (job Job) validate() error {
 	if !slices.Contains([]schema.Level{schema.LevelAuto, schema.LevelFull, schema.LevelDigest, schema.LevelNone}, job.Level) {
 		return fmt.Errorf("there is no data level %q; use auto, full, digest or none", job.Level)
@@ -36,9 +36,9 @@ func (job Job) validate() error {
 
 const smallestMaxSize = 64 << 10
 
-// variables returns the recorder's settings. Of two values, the later counts.
+// variables returns the recorder's settings as environment variables. If a name appears twice, the later value counts.
 func (job Job) variables(dir string, own launch) ([]string, error) {
-	// The user's own must reach other nodes too.
+	// The user's own VERBATIM_ variables must be forwarded to other nodes too.
 	variables := slices.DeleteFunc(os.Environ(), func(variable string) bool { return !strings.HasPrefix(variable, "VERBATIM_") })
 	set := func(name, value string) {
 		if value != "" {

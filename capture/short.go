@@ -10,12 +10,12 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// shortState is what short records leave unsaid.
+// shortState is the decoder's state, to which short records are relative. journal.h describes their encoding.
 type shortState struct {
 	Descriptors [][]int64 // by number; empty for one that has not been used
 	Time        int64     // of the last entry or short exit
 	Digest      uint64    // of the last short snapshot
-	DataEnd     int64     // of the payloads of the whole journal so far
+	DataEnd     int64     // the number of payload bytes so far, including discarded ones
 }
 
 func (s shortState) clone() shortState {
@@ -26,7 +26,7 @@ func (s shortState) clone() shortState {
 	return s
 }
 
-// shortLength returns the length of a short record's body. It is false for any other type.
+// shortLength returns the length of a short record's body, and whether the type is that of a short record.
 func shortLength(recordType byte) (length uint64, isShort bool) {
 	switch {
 	case recordType >= C.RECORD_SHORT_ENTRY:
@@ -37,7 +37,7 @@ func shortLength(recordType byte) (length uint64, isShort bool) {
 	return 0, C.RECORD_SHORT_EXIT <= recordType && recordType <= C.RECORD_SHORT_COVERED
 }
 
-// shortFields is the bit fields of a short record that have not been taken.
+// shortFields is the bit fields of a short record that have not been read yet, with the next in the lowest bits.
 type shortFields uint64
 
 func fieldsIn(first uint64) shortFields { return shortFields(first >> C.JOURNAL_LENGTH_SHIFT) }
@@ -48,6 +48,7 @@ func (f *shortFields) take(bits int) int64 {
 	return int64(value)
 }
 
+// descriptor returns the values of the last short entry that had a number. They start as zeros.
 func (s *shortState) descriptor(number int64) *[C.DESCRIPTOR_VALUES]int64 {
 	if len(s.Descriptors) != 1<<C.ENTRY_DESCRIPTOR_BITS {
 		s.Descriptors = make([][]int64, 1<<C.ENTRY_DESCRIPTOR_BITS)
@@ -58,6 +59,7 @@ func (s *shortState) descriptor(number int64) *[C.DESCRIPTOR_VALUES]int64 {
 	return (*[C.DESCRIPTOR_VALUES]int64)(s.Descriptors[number])
 }
 
+// applyChanges adds to a descriptor's values the differences that a short entry lists.
 func applyChanges(values *[C.DESCRIPTOR_VALUES]int64, changes []byte) error {
 	for len(changes) >= 4 {
 		change := int32(binary.LittleEndian.Uint32(changes))
@@ -93,6 +95,7 @@ func (c *converter) shortEntry(first uint64, changes []byte) error {
 	if count > 0 {
 		e.Args = slices.Clone(args[:count])
 	}
+	// The arguments may be one list of seqs, given as ages, after its role and its length.
 	for i := 2; values[C.DESCRIPTOR_LISTS_AGES] != 0 && i < len(e.Args); i++ {
 		e.Args[i] = e.Seq - e.Args[i]
 	}
@@ -142,6 +145,7 @@ func (c *converter) shortSnapshot(first uint64, digest []byte) error {
 	return nil
 }
 
+// shortCovered reads a PartCovered snapshot of the allocation that the last long snapshot named.
 func (c *converter) shortCovered(first uint64) error {
 	fields := fieldsIn(first)
 	row, err := c.addSnapshot(schema.Marks(fields.take(C.SNAPSHOT_MARKS_BITS)))

@@ -16,22 +16,23 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// summary stands for the chapters of a journal that have been discarded: it is the converter as they left it.
+// summary replaces the discarded chapters of a journal. It is the converter's state after reading them, so that
+// conversion can resume at the next chapter. Its file is a CRC-32 followed by its gob encoding.
 type summary struct {
-	Position  int64
-	DataStart int64
+	Position  int64 // of the first remaining chapter
+	DataStart int64 // the number of discarded payload bytes
 	LastSeq   int64
 	Process   schema.Process
 	Sites     []schema.Site
-	Names     map[int64]string
+	Names     map[int64]string // of the operations, by number
 	Short     shortState
 	Brief     briefState
-	Open      map[int64]string // the names of the calls in History that have not returned
-	Heads     map[int64]schema.Event
-	History   []byte
+	Open      map[int64]string       // by Seq: the operation names of Heads
+	Heads     map[int64]schema.Event // by Seq: the calls that have not returned
+	History   []byte                 // an encoded splice.History
 }
 
-// readSummary returns nil if there is none.
+// readSummary returns nil if the file does not exist.
 func readSummary(path string) (*summary, error) {
 	contents, err := os.ReadFile(path)
 	if err != nil {
@@ -41,7 +42,7 @@ func readSummary(path string) (*summary, error) {
 	if len(contents) < crc32.Size || crc32.ChecksumIEEE(contents[crc32.Size:]) != binary.LittleEndian.Uint32(contents) {
 		return nil, errors.New("its summary is damaged")
 	}
-	s.Process.Rank = 0 // which is not encoded
+	s.Process.Rank = 0 // gob omits a zero, which would leave newProcess's -1
 	return s, gob.NewDecoder(bytes.NewReader(contents[crc32.Size:])).Decode(s)
 }
 
@@ -54,7 +55,8 @@ func (s *summary) write(path string) error {
 	return private.ReplaceFile(path, contents.Bytes())
 }
 
-// resume starts reading at the first chapter that is left, and returns the summary of those before.
+// resume starts reading at the oldest remaining chapter, and returns the summary of the discarded ones, which may be
+// empty.
 func (j *journal) resume() (*summary, error) {
 	if err := j.start(); err != nil {
 		return nil, err
@@ -69,6 +71,7 @@ func (j *journal) resume() (*summary, error) {
 	return past, nil
 }
 
+// converter returns a converter that continues where the summary ends.
 func (s *summary) converter(output sink, resolver *symbols.Resolver) *converter {
 	c := newConverter(output, resolver)
 	c.process = s.Process
@@ -118,7 +121,8 @@ func (h *historySink) Write(event *schema.Event) error {
 	return err
 }
 
-// extend returns the summary of the journal up to the start of a later chapter.
+// extend reads input up to position, which is the start of a later chapter, and returns the summary of the journal up
+// to there.
 func (s *summary) extend(input *journal, position int64) (*summary, error) {
 	history, err := splice.Decode(s.History)
 	if err != nil {

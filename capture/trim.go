@@ -9,11 +9,11 @@ import (
 	"syscall"
 )
 
-// A journal that has no cap keeps no more chapters than this for a follower, which may be dead.
+// An uncapped journal keeps at most this many chapters for a follower to check, since the follower may be dead.
 const mostUncheckedChapters = 32
 
-// lockChapters keeps other processes from discarding or converting the journal's chapters. The file that it locks and
-// returns has the position up to which a follower has checked them.
+// lockChapters keeps other processes from discarding or converting the journal's chapters. It locks and returns
+// NAME.checked, which holds the position up to which a follower has checked the journal.
 func (f *journalFiles) lockChapters() (*os.File, error) {
 	checked, err := os.OpenFile(f.checkedPath(), os.O_RDWR|os.O_CREATE|syscall.O_NOFOLLOW, 0o600)
 	if err == nil && errors.Is(syscall.Flock(int(checked.Fd()), syscall.LOCK_EX|syscall.LOCK_NB), syscall.EWOULDBLOCK) {
@@ -23,8 +23,9 @@ func (f *journalFiles) lockChapters() (*os.File, error) {
 	return checked, err
 }
 
-// noteChecked lets the journal be discarded up to a position. It takes no lock, since a follower may be stopped while it
-// holds one. It fails in a folder that is not ours to write, and the recorder then keeps what it can.
+// noteChecked lets the journal be discarded up to a position. It takes no lock, since a follower that was stopped while
+// holding one would block Trim. In a folder that is not writable it does nothing, and the recorder keeps as much as it
+// can.
 func (f *journalFiles) noteChecked(position int64) {
 	if !exists(f.head.Name()) {
 		return
@@ -35,8 +36,8 @@ func (f *journalFiles) noteChecked(position int64) {
 	}
 }
 
-// Trim discards the old chapters of a running process's journal, which has just started a new one. It keeps the one
-// before that. Without a cap it also keeps those that a follower has still to check, up to a limit.
+// Trim discards the old chapters of a journal whose process has just started a new chapter. It always keeps the last
+// two. If maxSize is 0, it also keeps those that a follower has yet to check, up to a limit.
 func Trim(dir, name string, maxSize int64) error {
 	files, err := openJournalFiles(dir, name)
 	if err != nil {
@@ -48,7 +49,7 @@ func Trim(dir, name string, maxSize int64) error {
 		return ignore(err, syscall.EWOULDBLOCK)
 	}
 	defer func() { _ = lock.Close() }()
-	// The job may have ended since it asked for this.
+	// The job may have ended since its recorder started this Trim.
 	if !exists(files.head.Name()) {
 		return os.Remove(lock.Name())
 	} else if maxSize == 0 && !files.running() {

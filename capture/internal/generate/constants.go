@@ -2,7 +2,7 @@ package main
 
 import "github.com/verbatim-hpc/verbatim/schema"
 
-// storedEnums are those whose values the recorder writes into traces.
+// storedEnums has the C enums whose values the recorder writes into traces, and which must therefore equal schema's.
 var storedEnums = map[string]map[string]int64{
 	"side": {
 		"send": int64(schema.SideSend), "recv": int64(schema.SideRecv),

@@ -60,7 +60,8 @@ func write(path string) error {
 	return os.WriteFile(path, []byte(text.String()), 0o666)
 }
 
-// floatingType returns the C type of a function's values if they do not travel in machine words.
+// floatingType returns the C type of a function's values if they are floating-point, and so are not passed as machine
+// words. Otherwise it returns "".
 func floatingType(operation *schema.Operation) string {
 	element := schema.Elements()[operation.Element]
 	isValue := func(param schema.Param) bool { return param.Role == schema.RoleValue && !param.Array }

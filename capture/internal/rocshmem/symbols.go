@@ -1,4 +1,4 @@
-// Package rocshmem knows the symbols of rocSHMEM's functions, which have C++ linkage.
+// Package rocshmem works out the mangled C++ symbols of rocSHMEM's functions from the table of operations.
 package rocshmem
 
 import (
@@ -35,7 +35,8 @@ type Alias struct {
 	Original string
 }
 
-// Aliases returns the symbols that rocSHMEM 2 has for the functions with a context, whose type then had no tag.
+// Aliases returns rocSHMEM 2's symbols for the functions that take a context. In that version the context's struct has
+// no tag, so it is mangled by its typedef name.
 func Aliases() (aliases []Alias) {
 	for _, function := range Functions() {
 		if older := strings.Replace(function.Symbol, context, "NS_14rocshmem_ctx_tE", 1); older != function.Symbol {
@@ -45,13 +46,14 @@ func Aliases() (aliases []Alias) {
 	return aliases
 }
 
-// Types are written as the Itanium C++ ABI mangles them, before repeats are replaced.
+// Types are written as the Itanium C++ ABI mangles them, before substitutions.
 const (
 	team    = "Pm"
 	context = "NS_12rocshmem_ctxE"
 	config  = "PKNS_22rocshmem_team_config_tE"
 )
 
+// irregular has the parameter types of the functions for which typesOf cannot derive them.
 var irregular = map[string][]string{
 	"rocshmem_init_thread":        {"i", "Pi", "P19ompi_communicator_t"},
 	"rocshmem_init_attr":          {"j", "PNS_20rocshmem_init_attr_tE"},
@@ -69,6 +71,8 @@ var scalars = map[string]string{
 	"int64": "l", "uint8": "h", "uint16": "t", "uint32": "j", "uint64": "m", "size": "m", "ptrdiff": "l", "signal": "m",
 }
 
+// typesOf returns the mangled types of a function's parameters, which it derives from their names and the type in the
+// function's name.
 func typesOf(operation *schema.Operation) (types []string) {
 	if listed, found := irregular[operation.Name]; found {
 		return listed
@@ -97,9 +101,10 @@ func typesOf(operation *schema.Operation) (types []string) {
 	return types
 }
 
-// seen lists the types that a symbol has spelled out, after its namespace.
+// seen lists a symbol's substitution candidates: the types that it has spelled out so far, after its namespace.
 type seen []string
 
+// mangle returns a type's encoding, in which a type that has been seen is replaced by a back reference.
 func (s *seen) mangle(name string) string {
 	if len(name) == 1 {
 		return name

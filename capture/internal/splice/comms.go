@@ -9,16 +9,16 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// comm is a communicator or a team.
+// comm is a communicator or a SHMEM team.
 type comm struct {
-	Identity   op.Scope
+	Identity   op.Scope // the same in all members, unlike the handle
 	Definition schema.Event
-	Children   lower.Siblings
-	Users      int // the program's handle, windows and persistent requests
+	Children   lower.Siblings // identifies the communicators that are made from this one
+	Users      int            // counts references: the program's handle, windows and persistent requests
 	lowered    op.Comm
 }
 
-// decode works out what is not stored.
+// decode rebuilds the fields that gob does not store.
 func (c *comm) decode(job *op.Job) (err error) {
 	c.lowered, err = lower.NewComm(job, &c.Definition)
 	c.lowered.Scope = c.Identity
@@ -28,6 +28,7 @@ func (c *comm) decode(job *op.Job) (err error) {
 	return err
 }
 
+// defineComm derives a new communicator's identity from its parent's, and from the tag of the call that is creating it.
 func (h *History) defineComm(event *schema.Event) error {
 	c := &comm{Definition: storable(event), Users: 1}
 	if parent := h.Comms[event.Object]; parent != nil {
@@ -57,7 +58,8 @@ func (h *History) releaseComm(handle int64) {
 	}
 }
 
-// definitionAt defines the communicator without its parent, which a slice may lack, and no later than a time.
+// definitionAt returns the communicator's definition, dated no later than time. The definition states the identity
+// instead of naming the parent, which the slice may lack.
 func (c *comm) definitionAt(time int64) *schema.Event {
 	definition := c.Definition
 	definition.Operation = schema.DefineComm
@@ -72,8 +74,9 @@ func (c *comm) definitionAt(time int64) *schema.Event {
 
 func (c *comm) isTeam() bool { return c.Definition.Arg(schema.RoleKey) != 0 }
 
-// writeComms defines the communicators that the plan keeps. A replay must be able to make them. So MPI's two predefined
-// ones come first, as in any trace, and the others each come in a call that makes them, in an order that all share.
+// writeComms defines the communicators that the plan keeps, in such a way that a replay can create them. MPI_COMM_WORLD
+// and MPI_COMM_SELF come first, as in any trace. The others follow in an order that all processes share, each MPI
+// intracommunicator inside a synthetic call of MPI_Comm_create_group.
 func (c *Slicer) writeComms() error {
 	var predefined, others []*comm
 	for _, identity := range c.comms {

@@ -8,15 +8,15 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// UCP's tagged and active messages are matched by their content, so a check can take them up anywhere. It needs only
-// the endpoints and the receives that are pending. A follower does that. A slice that is written leaves them out, since
-// a replay would need the calls that made the endpoints.
+// UCP's tagged and active messages are matched by their content, not by counting, so a check can start at any point. It
+// needs only the workers, the endpoints and the pending receives. A follower's slice keeps these messages. A slice that
+// is written to disk leaves them out, since a replay would need the calls that created the endpoints.
 
-// content is a process's state of those.
+// content is a process's state for the messages that are matched by their content.
 type content struct {
-	// IsUsed is set once the program itself has made such a call.
+	// IsUsed is set once the program itself has sent or received such a message.
 	IsUsed bool
-	// Definitions has the workers and the endpoints by their handles, and Receives those that are pending by their Seq.
+	// Definitions has the workers and endpoints by handle. Receives has the pending receives by Seq.
 	Definitions, Receives map[int64]liveDefinition
 }
 
@@ -24,14 +24,15 @@ func definesContent(operation *schema.Operation) bool {
 	return operation == schema.DefineWorker || operation == schema.DefineEndpoint
 }
 
-// isContentMessage reports whether a call is the program's own, and sends or receives such a message.
+// isContentMessage reports whether an event sends or receives a UCP tagged or active message, and is not nested in an
+// MPI or SHMEM call.
 func isContentMessage(event *schema.Event) bool {
 	operation := event.Operation
 	isMessage := operation.Kind == schema.KindMessage && operation.Variant != schema.VariantStream
 	return operation.Layer == schema.LayerUCP && isMessage && event.Flags&schema.FlagBeneath == 0
 }
 
-func (h *History) followContent(event *schema.Event) {
+func (h *History) trackContent(event *schema.Event) {
 	c := &h.Content
 	remember := func(in map[int64]liveDefinition, key int64) {
 		whole := storable(event)
@@ -57,7 +58,7 @@ func (h *History) followContent(event *schema.Event) {
 // KeepsContent reports whether the slice has UCP's messages.
 func (p *Plan) KeepsContent() bool { return p.keepsContent }
 
-// writeContent ends the prologue.
+// writeContent writes the live UCP workers, endpoints and pending receives, in their original order.
 func (c *Slicer) writeContent() error {
 	if !c.keepsContent {
 		return nil

@@ -1,13 +1,16 @@
-// Package splice makes a whole trace out of a slice of a job whose start has been discarded.
+// Package splice turns what remains of a job whose start was discarded into an ordinary trace, called a slice, which
+// the checker reads like any other.
 //
-// Each process's journal is cut at a place of its own, so what is left of one has operations whose
-// partners are gone from another. A History counts what each process did on each channel, which
-// tells the operations that can still be paired. Exposed memory is taken up at a barrier of the whole
-// job that no access spans. The result is an ordinary trace, which needs nothing of the checker.
+// Each process discards its journal up to a different point, so one process may still have a receive whose send another
+// has discarded. A History counts the operations that a process discarded on each channel. Since a channel's operations
+// pair in order, the counts tell which of the remaining ones still have their partners. One-sided communication is kept
+// from the first barrier of the whole job that no access spans.
 //
-//  1. Each process's events are read once, for a Survey.
-//  2. The outlines of all surveys make a Plan.
-//  3. A Slicer reads the events again, and passes on those that the plan keeps. It may go on with later ones.
+//  1. A Survey reads each process's remaining events, and sums them up in an Outline.
+//  2. A Plan decides from the outlines of all processes what to keep.
+//  3. A Slicer reads the events again, and writes those that the plan keeps.
+//
+// If the job is still running, the Slicer goes on to filter the events that came after the survey.
 package splice
 
 import (
@@ -21,49 +24,52 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// History is what later events of a process need to know of its earlier ones.
+// History is the state that a process's earlier events leave behind, as far as is needed to interpret its later events.
 //
 // A capped trace stores it by gob, which matches fields by name. So the exported fields of this type and of those in it
 // are part of the trace format, and so are the identities of communicators and the numbering of barriers.
 type History struct {
-	// Operations counts those that move data.
+	// Operations counts the operations that move data.
 	Operations int64
-	Size       int64 // of the job
-	Comms      map[int64]*comm
-	Roots      lower.Siblings
+	Size       int64           // the number of ranks in the job
+	Comms      map[int64]*comm // by handle
+	Roots      lower.Siblings  // identifies the communicators that have no parent
 	Messages   messages
-	Exposure   exposure
-	// Relics are the live definitions, by the handle or the request whose lifetime they share.
+	Exposure   rmaState
+	// Relics has the live definitions, keyed by the handle or request whose lifetime they share.
 	Relics map[lifetime][]liveDefinition
-	Serial int64
-	// Open has the calls that have not returned, and Overlapped is set once two threads had one each.
+	Serial int64 // numbers the live definitions, so that they can be written in their original order
+	// Open has the calls that have not returned, by Seq. Overlapped is set once two threads have been inside calls at
+	// the same time.
 	Open       map[int64]openCall
 	Overlapped bool
-	HadFiles   bool
+	HadFiles   bool // the process has used MPI-IO
 	Content    content
 
-	job *op.Job // has the groups of all processes
+	job *op.Job // shares the communicators' groups among all processes
 }
 
+// lifetime identifies the object, persistent request or epoch whose end also ends some live definitions.
 type lifetime struct {
 	Handle, Request int64
-	// Epoch and Peer tell apart those definitions of a window that end before it does.
+	// Epoch and Peer identify an epoch of a window, which ends before the window does.
 	Epoch schema.Variant
 	Peer  int64
 }
 
-// liveDefinition is an event that later ones depend on: a definition, a persistent request or the start of an epoch.
+// liveDefinition is an event that later events depend on: a definition, a persistent request or the start of an epoch.
 type liveDefinition struct {
 	Event  schema.Event
-	Name   string
+	Name   string // of the event's operation, which gob does not store
 	Serial int64
-	Window int64 // that it belongs to, or 0
+	Window int64 // the handle of the window that it belongs to, or 0
 }
 
+// openCall is a call that was entered and has not returned.
 type openCall struct {
-	Entry  schema.Event
-	Name   string
-	hasEntry bool // its entry has not been discarded
+	Entry    schema.Event
+	Name     string
+	hasEntry bool // its entry was read since the history was decoded, so it was not discarded
 }
 
 // Encode returns the history as bytes.
@@ -73,7 +79,7 @@ func (h *History) Encode() ([]byte, error) {
 	return encoded.Bytes(), err
 }
 
-// Decode reads an encoded history. No bytes stand for that of a process that has done nothing.
+// Decode reads an encoded history. Empty input gives the history of a process that has done nothing.
 func Decode(encoded []byte) (*History, error) { return decode(encoded, &op.Job{}) }
 
 func decode(encoded []byte, job *op.Job) (h *History, err error) {
@@ -81,7 +87,7 @@ func decode(encoded []byte, job *op.Job) (h *History, err error) {
 		Comms: map[int64]*comm{}, Roots: lower.Siblings{}, Relics: map[lifetime][]liveDefinition{}, Open: map[int64]openCall{}, job: job,
 		Messages: messages{Tallies: map[channelEnd]*tally{}, Pending: map[int64]*operation{}, Templates: map[int64]*operation{}},
 		Content:  content{Definitions: map[int64]liveDefinition{}, Receives: map[int64]liveDefinition{}},
-		Exposure: exposure{Windows: map[int64]*window{}, Regions: map[int64]*region{}, Unflushed: map[route]bool{}},
+		Exposure: rmaState{Windows: map[int64]*window{}, Regions: map[int64]*region{}, Unflushed: map[route]bool{}},
 	}
 	if len(encoded) > 0 {
 		err = gob.NewDecoder(bytes.NewReader(encoded)).Decode(h)
@@ -98,17 +104,17 @@ func decode(encoded []byte, job *op.Job) (h *History, err error) {
 // Bytes returns the data of a snapshot.
 type Bytes func(start, length int64) ([]byte, error)
 
-// Add takes the process's next event.
+// Add updates the history with the process's next event, including the changes that its window snapshots show.
 func (h *History) Add(event *schema.Event, data Bytes) error {
-	if err := h.follow(event); err != nil {
+	if err := h.track(event); err != nil {
 		return err
 	}
 	return h.Exposure.applyChanges(event, data, func(*schema.Snapshot) bool { return true })
 }
 
-// follow takes all of an event but its window snapshots.
-func (h *History) follow(event *schema.Event) error {
-	h.followContent(event)
+// track updates the history with an event, ignoring its window snapshots.
+func (h *History) track(event *schema.Event) error {
+	h.trackContent(event)
 	if isLeftOut(event) {
 		if event.Phase&schema.PhaseEntry != 0 && movesData(event) {
 			h.Operations++
@@ -137,8 +143,9 @@ func (h *History) follow(event *schema.Event) error {
 	return nil
 }
 
-// isLeftOut reports whether an event is of a layer whose operations cannot be paired without the start, or
-// only announces a call that a stream will make. Those of NCCL are kept: they show its groups, and its hangs.
+// isLeftOut reports whether the history does not track an event. That is so for UCP, libfabric and device calls, which
+// cannot be paired by counting, and for an event that only announces a call enqueued on a GPU stream. NCCL's
+// announcements are tracked, because they show its groups and its hangs.
 func isLeftOut(event *schema.Event) bool {
 	operation := event.Operation
 	isUCP := operation.Layer == schema.LayerUCP || definesContent(operation)
@@ -146,7 +153,8 @@ func isLeftOut(event *schema.Event) bool {
 	return isMatchedByContent || operation.Layer == schema.LayerDevice || event.Flags&schema.FlagQueued != 0 && operation.Layer != schema.LayerNCCL
 }
 
-// concernsFiles reports whether a call is of MPI-IO, whose reads can be judged only with all writes before them.
+// concernsFiles reports whether a call belongs to MPI-IO, where a read can be checked only if all earlier writes are
+// known.
 func concernsFiles(operation *schema.Operation) bool {
 	switch operation.Kind {
 	case schema.KindOpenFile, schema.KindFileAccess, schema.KindFileEnd, schema.KindFileControl:
@@ -180,11 +188,13 @@ func storable(event *schema.Event) schema.Event {
 	return kept
 }
 
+// keep adds a live definition.
 func (h *History) keep(of lifetime, window int64, event schema.Event, name string) {
 	h.Serial++
 	h.Relics[of] = append(h.Relics[of], liveDefinition{event, name, h.Serial, window})
 }
 
+// define tracks a definition, or the release of one.
 func (h *History) define(event *schema.Event) error {
 	switch own := (lifetime{Handle: event.Handle}); {
 	case event.Operation == schema.DefineComm:

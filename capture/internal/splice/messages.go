@@ -8,14 +8,14 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// channel is operations that pair in order: the messages of a route, or a communicator's collectives.
-// Ranks are the job's.
+// channel identifies a sequence of operations that pair in order: the messages with one envelope, or the collectives of
+// one communicator. From and To are world ranks.
 type channel struct {
 	Comm          op.Scope
 	From, To, Tag int64
 }
 
-const collective = -100 // as From
+const collective = -100 // the From of a communicator's channel of collectives
 
 func channelOf(e op.Envelope) channel { return channel{e.Scope, e.From, e.To, e.Tag} }
 
@@ -23,14 +23,15 @@ func (c channel) envelope() op.Envelope {
 	return op.Envelope{Scope: c.Comm, From: c.From, To: c.To, Tag: c.Tag}
 }
 
-// matches reports whether a receive on the channel, which may have wildcards, could take from another.
+// matches reports whether a receive on c, which may have wildcards, could match a message sent on other.
 func (c channel) matches(other channel) bool {
 	return c.Comm == other.Comm && c.To == other.To && c.envelope().Accepts(other.From, other.Tag)
 }
 
 func (c channel) hasWildcard() bool { return c.envelope().HasWildcard() }
 
-// The halves of an operation. A collective has only the first.
+// An operation has a sending half, a receiving half, or both, like MPI_Sendrecv. A collective uses only the sending
+// half.
 const (
 	sending = iota
 	receiving
@@ -42,37 +43,41 @@ type channelEnd struct {
 	Half    int
 }
 
+// tally is what a process has done at one channel end.
 type tally struct {
 	Count   int64 // of the operations that have been discarded
-	Thread  int64
-	Shared  bool // by threads
-	Tangled bool // its operations' order is not known
-	index   int32
+	Thread  int64 // the first thread that used it
+	Shared  bool  // another thread has used it too
+	Tangled bool  // the order of its operations is not known
+	index   int32 // its position in log.ends, counted from 1; 0 if it is not listed
 }
 
 // operation is a message or a collective that has not completed.
 type operation struct {
-	Channels [2]channel // with Comm 0 if there is no such half
-	Peers    []int64    // as runs
+	Channels [2]channel // by half; Comm is 0 if there is no such half
+	Peers    []int64    // the world ranks of the peer group, as runs
 	Thread   int64
 	Comm     int64 // the handle
-	// Destination is where it writes, if anywhere.
+	// Destination is the address of the receive buffer, or 0.
 	Destination int64
-	Moves       bool // data
-	posting     int  // its place in the log, counted from 1; 0 if it was posted in what was discarded
+	Moves       bool // it moves data
+	posting     int  // its position in log.postings, counted from 1; 0 if its start was discarded
 }
 
+// messages is the state of a process's point-to-point and collective operations.
 type messages struct {
 	Tallies   map[channelEnd]*tally
 	Pending   map[int64]*operation // by request
-	Templates map[int64]*operation
-	// Robbers are the unresolved wildcards: receives that may have taken a message, and will never say which.
+	Templates map[int64]*operation // the persistent requests
+	// Robbers has the unresolved wildcards: receives that may have matched a message, and whose status will never tell
+	// which.
 	Robbers []channel
 
-	posted int  // operations, since it was decoded
-	log    *log // of those, if they are to be kept
+	posted int  // counts the operations started since the history was decoded
+	log    *log // lists those operations during a survey; otherwise nil
 }
 
+// forget drops the tallies of a freed communicator, unless a survey needs them for its outline.
 func (m *messages) forget(comm op.Scope) {
 	if m.log == nil {
 		maps.DeleteFunc(m.Tallies, func(l channelEnd, _ *tally) bool { return l.Channel.Comm == comm })
@@ -89,7 +94,7 @@ func (m *messages) tally(o *operation, half int) *tally {
 	return t
 }
 
-// isPaired reports whether the call makes an operation that has its place on a channel.
+// isPaired reports whether a call starts an operation on a channel.
 func isPaired(operation *schema.Operation) bool {
 	return operation.Kind == schema.KindMessage || operation.Kind == schema.KindClaim || operation.Kind == schema.KindCollective
 }
@@ -122,7 +127,7 @@ func (h *History) newOperation(event *schema.Event) *operation {
 	return o
 }
 
-// post starts the operations of a call that is entered.
+// post starts the operations of a call at its entry.
 func (h *History) post(event *schema.Event) {
 	m, kind := &h.Messages, event.Operation.Kind
 	switch {
@@ -138,6 +143,7 @@ func (h *History) post(event *schema.Event) {
 		whole.Phase = schema.PhaseWhole
 		h.keep(lifetime{Request: event.Seq}, 0, whole, event.Operation.Name)
 	case kind == schema.KindMessage && event.Operation.Takes(schema.RoleMessage):
+		// A matched receive, such as MPI_Mrecv, continues the operation that its probe started.
 		if claim := m.Pending[event.Handle]; claim != nil {
 			delete(m.Pending, event.Handle)
 			m.Pending[event.Seq], claim.Destination = claim, event.Recv.Address
@@ -158,6 +164,7 @@ func (m *messages) start(request int64, o *operation) {
 	}
 }
 
+// startAll starts the persistent requests that a call lists.
 func (h *History) startAll(event *schema.Event) {
 	m, started := &h.Messages, map[[2]channel]bool{}
 	for _, request := range event.List(schema.RoleRequests) {
@@ -170,7 +177,7 @@ func (h *History) startAll(event *schema.Event) {
 		if o.Moves {
 			h.Operations++
 		}
-		// One call starts its requests in any order.
+		// MPI_Startall may start its requests in any order.
 		if started[o.Channels] || event.Flags&schema.FlagRelaxed != 0 {
 			m.markUnordered(&o)
 		}
@@ -179,6 +186,7 @@ func (h *History) startAll(event *schema.Event) {
 	}
 }
 
+// markUnordered notes that the order of operations is unknown on every channel that o may have used.
 func (m *messages) markUnordered(o *operation) {
 	for half, c := range o.Channels {
 		if c.hasWildcard() {
@@ -189,7 +197,7 @@ func (m *messages) markUnordered(o *operation) {
 	}
 }
 
-// complete ends the operations that a call's exit does.
+// complete ends the operations that a call completed. A receive's status resolves its wildcards.
 func (h *History) complete(entry, exit *schema.Event) {
 	m := &h.Messages
 	matched := false
@@ -224,6 +232,8 @@ func (h *History) complete(entry, exit *schema.Event) {
 	}
 }
 
+// end removes a pending operation. If its start is in the log, it is assigned to its channel ends there. Otherwise it
+// counts as discarded.
 func (m *messages) end(request int64, outcome schema.Outcome) {
 	o := m.Pending[request]
 	delete(m.Pending, request)
@@ -239,7 +249,7 @@ func (m *messages) end(request int64, outcome schema.Outcome) {
 	}
 }
 
-// count adds an operation to those that have been discarded.
+// count adds an operation to the tallies of discarded operations.
 func (m *messages) count(o *operation) {
 	for half, c := range o.Channels {
 		if c.Comm != 0 {

@@ -7,33 +7,36 @@ import (
 	"github.com/verbatim-hpc/verbatim/internal/op"
 )
 
-// span is the operations of a channel that the slice has: those after floor.
+// span combines the extents of all ends of a channel. The slice keeps the operations whose ordinals are above
+// discarded.
 type span struct {
-	discarded int64
-	// settled is how far all of its ends have got, and ends how many those are.
+	discarded int64 // the most that any end has discarded
+	// settled is the least extent.Settled of any end, and ends is the number of ends that reported an extent.
 	settled, ends int64
 	unordered     bool
 }
 
-// Plan is what all processes agree on.
+// Plan says what the slice keeps. It is computed from the outlines of all processes, so that they keep matching
+// operations.
 type Plan struct {
 	jobIsRunning bool
-	byRank map[int64]*Outline
-	// memberCounts has how many members each communicator has in the trace. It has 0 if one of those lacks the
-	// communicator, or none of the surveys has it.
-	memberCounts map[op.Scope]int64
-	comms    []op.Scope // the others, in an order that all share
-	spans    map[channel]span
-	unresolvedWildcards  []channel
-	// One-sided communication is kept from this barrier on; 0 stands for the start.
+	byRank       map[int64]*Outline
+	// memberCounts has the number of each communicator's members that are in the trace. The number is 0 if one of those
+	// members lacks the communicator, or if no local survey has it.
+	memberCounts        map[op.Scope]int64
+	comms               []op.Scope // those whose count is not 0, in an order that all processes share
+	spans               map[channel]span
+	unresolvedWildcards []channel
+	// If keepsWindows is set, one-sided communication is kept from the barrier numbered firstBarrier on, or from the
+	// slice's start if that is 0.
 	keepsWindows bool
-	firstBarrier   int64
+	firstBarrier int64
 	keepsFiles   bool // MPI-IO is kept
-	keepsContent bool // and so are the messages that are matched by their content
+	keepsContent bool // messages that are matched by their content are kept
 }
 
-// NewPlan takes the outlines of all of a job's processes, and the surveys of those that are to be sliced here. If the
-// job goes on, their slicers will also get events that the surveys did not.
+// NewPlan makes a plan from the outlines of all of a job's processes, and the surveys of the processes that the caller
+// will slice. If the job is running, the slicers will also get events that the surveys did not see.
 func NewPlan(outlines []*Outline, surveys []*Survey, jobIsRunning bool) *Plan {
 	p := &Plan{jobIsRunning: jobIsRunning, byRank: map[int64]*Outline{}}
 	for _, o := range outlines {
@@ -66,7 +69,8 @@ func (p *Plan) chooseComms(outlines []*Outline, surveys []*Survey) {
 	}
 }
 
-// recordedMembers counts a communicator's members in the trace. It returns 0 if one of those does not have it.
+// recordedMembers counts a communicator's members that are in the trace. It returns 0 if one of them lacks the
+// communicator.
 func (p *Plan) recordedMembers(c *comm) (recorded int64) {
 	for _, rank := range slices.Concat(c.lowered.Members(), c.lowered.RemoteMembers()) {
 		switch member := p.byRank[rank]; {
@@ -99,8 +103,9 @@ func (p *Plan) isLeftOut(c channel) bool {
 	return wasSurveyed && members == 0 || p.spans[c].unordered || p.jobIsRunning && (p.hasLaggingEnd(c) || anyMatches(p.unresolvedWildcards, c))
 }
 
-// hasLaggingEnd reports whether an end of a channel has still to make an operation whose partner was discarded. A receive with a
-// wildcard could be that one, and would say so too late.
+// hasLaggingEnd reports whether one end of a channel has yet to post an operation whose partner was discarded. That
+// operation could be a wildcard receive, whose channel is known only at its completion, which is too late to leave it
+// out.
 func (p *Plan) hasLaggingEnd(c channel) bool {
 	sp, ends := p.spans[c], p.memberCounts[c.Comm]
 	if c.From != collective && p.byRank[c.From] != nil && p.byRank[c.To] != nil {
@@ -111,7 +116,8 @@ func (p *Plan) hasLaggingEnd(c channel) bool {
 	return sp.discarded > 0 && (sp.ends < ends || sp.settled < sp.discarded)
 }
 
-// MayKeepMoreLater reports whether the plan leaves out something for good that one made later might keep.
+// MayKeepMoreLater reports whether the plan permanently leaves out a channel, or one-sided communication, that a later
+// plan might keep.
 func (p *Plan) MayKeepMoreLater() bool {
 	for c := range p.spans {
 		if p.memberCounts[c.Comm] > 0 && p.hasLaggingEnd(c) {
@@ -121,18 +127,19 @@ func (p *Plan) MayKeepMoreLater() bool {
 	return !p.keepsWindows
 }
 
-// chooseBarrier finds the first that every process has, and that none has an access under way across.
+// chooseBarrier finds the first barrier that every process still has and at which all are quiescent. A running job that
+// had no windows in its discarded part needs no barrier.
 func (p *Plan) chooseBarrier(outlines []*Outline) {
 	if p.jobIsRunning && !slices.ContainsFunc(outlines, func(o *Outline) bool { return o.HadWindows }) {
 		p.keepsWindows = true
 		return
 	}
 	own := outlines[0]
-	for i, model := range own.Barriers {
+	for i, candidate := range own.Barriers {
 		number := own.FirstBarrier + int64(i)
 		isSpanned := slices.ContainsFunc(outlines, func(o *Outline) bool {
 			b := o.barrier(number)
-			return !b.Quiescent || b.Identity != model.Identity
+			return !b.Quiescent || b.Identity != candidate.Identity
 		})
 		if !isSpanned {
 			p.keepsWindows, p.firstBarrier = true, number

@@ -11,21 +11,22 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// exposure is the state of a process's one-sided communication.
-type exposure struct {
+// rmaState is the state of a process's one-sided communication.
+type rmaState struct {
 	Windows map[int64]*window
 	Regions map[int64]*region // by the handle of their allocation
-	// Unflushed has the routes that have accesses under route: a window and a rank, or a SHMEM context.
+	// Unflushed has the routes with accesses that are not complete yet.
 	Unflushed map[route]bool
-	Engaged   int   // posts, starts and SHMEM locks that have not been ended
-	Barriers  int64 // of the whole job
-	Kept      int   // blocks whose bytes are
-	// HadWindows is set once it has begun to make one.
+	Engaged   int   // counts the open MPI_Win_post and MPI_Win_start epochs, and the SHMEM locks that are held
+	Barriers  int64 // counts the barriers of the whole job
+	Kept      int   // counts the blocks whose bytes are kept
+	// HadWindows is set once the process has begun to create a window, or has called SHMEM.
 	HadWindows bool
 
-	barriers *[]barrier // lists them, if it is set
+	barriers *[]barrier // lists the barriers during a survey; otherwise nil
 }
 
+// route is what one flush or quiet completes: a window and a target rank, or a SHMEM context.
 type route struct{ Window, Peer, Context int64 }
 
 type window struct {
@@ -39,22 +40,23 @@ type region struct {
 	Blocks              map[int64]block // by offset
 }
 
+// block is the latest contents of schema.BlockSize bytes of a region.
 type block struct {
 	Bytes  []byte // nil if only the digest is known
 	Digest uint64
 }
 
-// A history keeps the bytes of so many blocks, and the digests of the rest.
+// A history keeps the bytes of at most this many blocks, and only the digests of the rest.
 const maxKeptBlocks = 16 << 10
 
 // barrier is a call that no rank can leave before all have entered it.
 type barrier struct {
-	Identity  op.Scope
-	Quiescent bool // no access or epoch of this process spans it, bar a lock
+	Identity  op.Scope // of its communicator
+	Quiescent bool     // no access, call or epoch of this process spans it, other than MPI's lock epochs
 	seq       int64
 }
 
-// concernsWindows reports whether a call means something only with the job's windows.
+// concernsWindows reports whether a call can be checked only if the slice keeps one-sided communication.
 func concernsWindows(operation *schema.Operation) bool {
 	switch operation.Kind {
 	case schema.KindAccess, schema.KindSync, schema.KindCreateWindow, schema.KindFreeWindow, schema.KindAttach, schema.KindDetach,
@@ -64,6 +66,7 @@ func concernsWindows(operation *schema.Operation) bool {
 	return false
 }
 
+// defineWindow keeps a window's definition, between the entry and the exit of the call that creates the window.
 func (h *History) defineWindow(event *schema.Event) {
 	c, own := h.Comms[event.Object], lifetime{Handle: event.Handle}
 	if c == nil {
@@ -79,7 +82,7 @@ func (h *History) defineWindow(event *schema.Event) {
 	h.keep(own, event.Handle, storable(event), event.Operation.Name)
 }
 
-// enclosingCall returns the call of a kind that a definition is made in, or nil.
+// enclosingCall returns the open call of the given kind on the definition's thread, or nil.
 func (h *History) enclosingCall(definition *schema.Event, kind schema.Kind) *openCall {
 	for _, open := range h.Open {
 		if operation := schema.Lookup(open.Name); open.Entry.Thread == definition.Thread && operation != nil && operation.Kind == kind {
@@ -89,7 +92,8 @@ func (h *History) enclosingCall(definition *schema.Event, kind schema.Kind) *ope
 	return nil
 }
 
-// keepExit keeps the return of such a call after all that it has defined so far, which is how a reader tells what it made.
+// keepExit moves the exit of a call behind all the definitions that it has made so far. A reader attributes to a call
+// the definitions between its entry and its exit.
 func (h *History) keepExit(of lifetime, window int64, call *openCall, handle int64) {
 	exit := call.Entry
 	exit.Phase, exit.Handle = schema.PhaseExit, handle
@@ -134,7 +138,7 @@ func routeOf(call *schema.Event) route {
 	return route{Window: call.Object, Peer: call.Peer}
 }
 
-func (x *exposure) enter(event *schema.Event) {
+func (x *rmaState) enter(event *schema.Event) {
 	operation := event.Operation
 	x.HadWindows = x.HadWindows || operation.Kind == schema.KindCreateWindow || operation.Layer == schema.LayerSHMEM
 	fetchesAtOnce := operation.Layer == schema.LayerSHMEM && operation.Form == schema.FormBlocking && event.Recv.Segments > 0
@@ -143,7 +147,8 @@ func (x *exposure) enter(event *schema.Event) {
 	}
 }
 
-// synchronise follows what a call that has returned did to epochs.
+// synchronise tracks what a call that has returned did to epochs and unflushed accesses, and counts it if it is a
+// barrier. whole is false if the call's entry was discarded.
 func (h *History) synchronise(call, exit *schema.Event, whole bool) {
 	x, operation := &h.Exposure, call.Operation
 	if exit.Result != 0 || exit.Polls > 0 || operation.Kind == schema.KindMessage {
@@ -165,8 +170,9 @@ func (h *History) synchronise(call, exit *schema.Event, whole bool) {
 	}
 }
 
-// barrierOf returns the communicator on which a call is a barrier of the whole job, or 0. All ranks must number these
-// as their stored histories did, which leaves out reductions and the calls that allocate.
+// barrierOf returns the identity of a call's communicator if the call is a barrier of the whole job, or else 0. Stored
+// histories count barriers by this definition, so it must not change. It excludes reductions, and calls that create or
+// free a window.
 func (h *History) barrierOf(call *schema.Event) op.Scope {
 	kind, c := call.Operation.Kind, h.Comms[call.Object]
 	if !lower.IsBarrier(call.Operation, false) || kind == schema.KindCreateWindow || kind == schema.KindFreeWindow {
@@ -181,6 +187,7 @@ func (h *History) barrierOf(call *schema.Event) op.Scope {
 	return c.Identity
 }
 
+// keepLatest makes a call the only live definition with its lifetime.
 func (h *History) keepLatest(of lifetime, call *schema.Event) {
 	whole := storable(call)
 	whole.Phase = schema.PhaseWhole
@@ -204,7 +211,7 @@ func (h *History) synchroniseWindow(call *schema.Event) {
 	case schema.VariantPost, schema.VariantStart:
 		x.Engaged++
 	case schema.VariantComplete:
-		flushed = schema.Any // the targets are engaged until they have the data
+		flushed = schema.Any // the targets are not quiescent until their MPI_Win_wait returns
 		x.Engaged--
 	case schema.VariantWait:
 		x.Engaged--
@@ -233,8 +240,8 @@ func (h *History) synchroniseSHMEM(call, exit *schema.Event) {
 	}
 }
 
-// holds reports whether an address is in exposed memory.
-func (x *exposure) holds(address int64) bool {
+// isExposed reports whether an address is in exposed memory.
+func (x *rmaState) isExposed(address int64) bool {
 	for _, r := range x.Regions {
 		if r.Start <= address && address < r.Start+r.Size {
 			return true
@@ -243,8 +250,8 @@ func (x *exposure) holds(address int64) bool {
 	return false
 }
 
-// applyChanges takes the changes that the wanted ones among an event's window snapshots show.
-func (x *exposure) applyChanges(event *schema.Event, data Bytes, wanted func(*schema.Snapshot) bool) error {
+// applyChanges updates the regions' blocks from those of an event's window snapshots that wanted accepts.
+func (x *rmaState) applyChanges(event *schema.Event, data Bytes, wanted func(*schema.Snapshot) bool) error {
 	for i := range event.Snapshots {
 		s := &event.Snapshots[i]
 		r, showsChange := x.Regions[s.Owner], s.Side == schema.SideExposed && s.Part >= schema.PartChanged && s.Part <= schema.PartPatch
@@ -272,7 +279,8 @@ func (x *exposure) applyChanges(event *schema.Event, data Bytes, wanted func(*sc
 	return nil
 }
 
-func (x *exposure) replace(r *region, s *schema.Snapshot, at int64, bytes []byte) {
+// replace stores the block that starts at byte at of a snapshot.
+func (x *rmaState) replace(r *region, s *schema.Snapshot, at int64, bytes []byte) {
 	b := r.Blocks[s.Offset+at]
 	if b.Bytes != nil {
 		x.Kept--
@@ -291,6 +299,7 @@ func (x *exposure) replace(r *region, s *schema.Snapshot, at int64, bytes []byte
 	r.Blocks[s.Offset+at] = b
 }
 
+// patch applies a snapshot of part of a block. A block that has never changed holds zeros.
 func (r *region) patch(s *schema.Snapshot, bytes []byte) {
 	offset := s.Offset / schema.BlockSize * schema.BlockSize
 	b, changed := r.Blocks[offset]
@@ -304,7 +313,8 @@ func (r *region) patch(s *schema.Snapshot, bytes []byte) {
 	r.Blocks[offset] = b
 }
 
-// takeChanges returns, and forgets, the changes to a region as window snapshots.
+// takeChanges returns a region's changed blocks as window snapshots with the owner and marks of model, and forgets
+// them.
 func (r *region) takeChanges(model schema.Snapshot, write func([]byte) (int64, error)) (snapshots []schema.Snapshot, err error) {
 	for _, offset := range slices.Sorted(maps.Keys(r.Blocks)) {
 		b, s := r.Blocks[offset], schema.Snapshot{Owner: model.Owner, Side: schema.SideExposed, Part: schema.PartChanged, Marks: model.Marks}

@@ -7,44 +7,52 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// Output takes a process's part of a slice, and has the payloads of the events that it is taken from.
+// Output receives one process's part of a slice. Its Bytes reads the payloads of the original events.
 type Output interface {
 	Write(*schema.Event) error
 	Bytes(start, length int64) ([]byte, error)
-	// These return the Data of a snapshot in the slice: of some of those payloads, or of new bytes.
+	// These return the Data for a snapshot in the slice. CopyPayload takes a range of the original payloads, and
+	// WritePayload new bytes.
 	CopyPayload(start, length int64) (int64, error)
 	WritePayload([]byte) (int64, error)
 }
 
 // Slicer writes one process's part of a slice.
+//
+//  1. A prologue defines what was live at the slice's start, except windows.
+//  2. Each event is kept, trimmed to its kept operations, replaced by schema.Omitted, or dropped.
+//  3. At the plan's barrier, the live windows and epochs are defined.
+//
+// Changes to a window before that barrier are collected, and added to the window's first snapshot in the slice.
 type Slicer struct {
 	*Plan
 	survey  *Survey
 	history *History
 	output  Output
 
-	numbers    []int64 // of the last operation on each channel end
-	barrierSeq      int64   // the Seq of the plan's barrier
-	inWindows  bool    // after that barrier
-	entered    map[int64]bool
-	requests   map[int64]bool // that are kept, while they are pending and a little longer
-	recentlyCompleted    []int64
-	persistent map[int64]bool
-	// omittedWrites has the requests that are left out, but write exposed memory.
+	lastOrdinal       []int64        // of each channel end, indexed like posting.ends
+	barrierSeq        int64          // the Seq of the plan's barrier
+	keepsRMANow       bool           // one-sided communication is kept from here on
+	entered           map[int64]bool // the kept calls that have not returned, by Seq
+	requests          map[int64]bool // the kept requests, until lateCompletions after their completion
+	recentlyCompleted []int64
+	persistent        map[int64]bool // the kept requests that are persistent
+	// omittedWrites has the pending requests that are left out but write to exposed memory. While there are any, window
+	// snapshots are marked as contested, since the slice cannot explain their changes.
 	omittedWrites map[int64]bool
 
-	operations int64
+	operations int64 // counts the kept operations that move data
 }
 
-// NewSlicer writes the definitions that a process's events rely on, and returns what takes those events.
+// NewSlicer writes the prologue, and returns a Slicer that is ready for the process's events.
 func NewSlicer(p *Plan, s *Survey, output Output) (c *Slicer, err error) {
 	c = &Slicer{
-		Plan: p, survey: s, output: output, barrierSeq: s.outline.barrier(p.firstBarrier).seq, inWindows: p.keepsWindows && p.firstBarrier == 0,
-		numbers: make([]int64, len(s.ends)+1), entered: map[int64]bool{}, requests: map[int64]bool{}, omittedWrites: map[int64]bool{},
+		Plan: p, survey: s, output: output, barrierSeq: s.outline.barrier(p.firstBarrier).seq, keepsRMANow: p.keepsWindows && p.firstBarrier == 0,
+		lastOrdinal: make([]int64, len(s.ends)+1), entered: map[int64]bool{}, requests: map[int64]bool{}, omittedWrites: map[int64]bool{},
 		persistent: map[int64]bool{},
 	}
 	for i, end := range s.ends {
-		c.numbers[i+1] = s.outline.Extents[end].Discarded
+		c.lastOrdinal[i+1] = s.outline.Extents[end].Discarded
 	}
 	c.history, err = s.decodePast()
 	if err != nil {
@@ -56,7 +64,7 @@ func NewSlicer(p *Plan, s *Survey, output Output) (c *Slicer, err error) {
 // Omitted counts the operations that the process has made so far and the slice lacks.
 func (c *Slicer) Omitted() int64 { return max(c.history.Operations-c.operations, 0) }
 
-// writePrologue writes what the process had at the slice's start, other than its windows.
+// writePrologue writes the definitions that were live at the slice's start, except those of windows.
 func (c *Slicer) writePrologue() error {
 	if err := c.writeComms(); err != nil {
 		return err
@@ -73,6 +81,8 @@ func (c *Slicer) writePrologue() error {
 	return c.writeContent()
 }
 
+// writeLiveDefinitions writes, in their original order, either the live definitions of windows and epochs or all the
+// others.
 func (c *Slicer) writeLiveDefinitions(ofWindows bool) error {
 	var definitions []liveDefinition
 	for of, held := range c.history.Relics {
@@ -91,19 +101,19 @@ func (c *Slicer) writeLiveDefinitions(ofWindows bool) error {
 }
 
 func (c *Slicer) noteOmittedWrite(request, destination int64) {
-	if c.history.Exposure.holds(destination) {
+	if c.history.Exposure.isExposed(destination) {
 		c.omittedWrites[request] = true
 	}
 }
 
-// Take takes the process's next event.
+// Take writes what the slice keeps of the process's next event.
 func (c *Slicer) Take(original *schema.Event) error {
 	event, h := *original, c.history
 	if event.Seq == c.barrierSeq && event.Phase&schema.PhaseEntry != 0 {
 		if err := c.writeLiveDefinitions(true); err != nil {
 			return err
 		}
-		c.inWindows = true
+		c.keepsRMANow = true
 	}
 	if event.Operation.Kind == schema.KindDefinition {
 		return c.takeDefinition(original)
@@ -117,14 +127,14 @@ func (c *Slicer) Take(original *schema.Event) error {
 	if keep && event.Phase == schema.PhaseEntry {
 		c.entered[event.Seq] = true
 	}
-	err := cmp.Or(c.filter(&event), h.follow(original))
+	err := cmp.Or(c.filter(&event), h.track(original))
 	switch {
 	case err != nil:
 		return err
 	case keep:
 		return c.output.Write(&event)
-	case len(event.Snapshots)+len(event.Completions) > 0 || c.inWindows && len(h.Exposure.Windows) > 0:
-		// It saw something of what is kept, or may have ordered accesses.
+	case len(event.Snapshots)+len(event.Completions) > 0 || c.keepsRMANow && len(h.Exposure.Windows) > 0:
+		// The call is left out, but it has snapshots or completions of kept operations, or may have ordered accesses.
 		return c.output.Write(&schema.Event{Seq: event.Seq, Phase: schema.PhaseWhole, Operation: schema.Omitted, Thread: event.Thread,
 			Site: event.Site, Start: event.Start, End: event.End, Snapshots: event.Snapshots, Completions: event.Completions})
 	}
@@ -133,9 +143,10 @@ func (c *Slicer) Take(original *schema.Event) error {
 
 func (c *Slicer) takeDefinition(event *schema.Event) error {
 	keep := c.keepsDefinition(event)
-	if err := c.history.follow(event); err != nil {
+	if err := c.history.track(event); err != nil {
 		return err
 	}
+	// The prologue has dealt with the surveyed communicators. One that was created after the survey is defined here.
 	if own := c.history.Comms[event.Handle]; event.Operation == schema.DefineComm {
 		if _, wasSurveyed := c.memberCounts[own.Identity]; !wasSurveyed {
 			return c.output.Write(own.definitionAt(event.Start))
@@ -160,15 +171,15 @@ func (c *Slicer) keepsDefinition(event *schema.Event) bool {
 	case event.Operation == schema.DefineFile:
 		return c.keepsFiles
 	case event.Operation == schema.DefineWindow:
-		return c.inWindows && h.Comms[event.Object] != nil
+		return c.keepsRMANow && h.Comms[event.Object] != nil
 	case event.Operation == schema.DefineAllocation && event.Object != 0:
-		return c.inWindows && h.Exposure.Windows[event.Object] != nil
+		return c.keepsRMANow && h.Exposure.Windows[event.Object] != nil
 	}
 	return true
 }
 
-// keepsCall decides on a call that is entered, and takes out of it what is not kept. Its operations
-// have the postings from that one on.
+// keepsCall decides at a call's entry whether to keep it, and removes from the event the operations that are not kept.
+// posting is the index in the log of the call's first operation.
 func (c *Slicer) keepsCall(event *schema.Event, posting int) bool {
 	operation := event.Operation
 	_, open := c.survey.neverReturned[event.Seq]
@@ -186,12 +197,12 @@ func (c *Slicer) keepsCall(event *schema.Event, posting int) bool {
 	case isPaired(operation):
 		keep = c.keepHalves(event, posting)
 	case concernsWindows(operation):
-		keep = c.inWindows
+		keep = c.keepsRMANow
 	case concernsFiles(operation):
 		keep = c.keepsFiles
 	case kind == schema.KindPartitioned:
 	case kind == schema.KindCreateComm || kind == schema.KindFreeComm:
-		// The prologue has made them, and not every member need still have such a call.
+		// The prologue has defined the communicators, and some members may have discarded this call.
 		keep = c.jobIsRunning || open
 	default:
 		keep = kind != schema.KindProbe || open && !c.jobIsRunning
@@ -211,8 +222,9 @@ func (c *Slicer) keepsCall(event *schema.Event, posting int) bool {
 	return keep
 }
 
-// halvesOf returns which halves of a posting the slice has. It asks for the operation only if the survey lacks that.
-func (c *Slicer) halvesOf(index int, posted func() *operation) (kept [2]bool) {
+// keptHalves returns which halves of a posting the slice keeps. It must be called once for each posting, in order. It
+// calls posted only for a posting that came after the survey.
+func (c *Slicer) keptHalves(index int, posted func() *operation) (kept [2]bool) {
 	if index >= len(c.survey.postings) {
 		channels := posted().Channels
 		for half, own := range channels {
@@ -224,21 +236,23 @@ func (c *Slicer) halvesOf(index int, posted func() *operation) (kept [2]bool) {
 	_, unmatched := c.survey.unmatched[index]
 	for half, channelEnd := range posting.ends {
 		if channelEnd == 0 {
-			// It pairs with nothing, or with something that is not known.
+			// The half is absent or an unresolved wildcard. A wildcard is kept, and so is an operation with no channel
+			// at all.
 			kept[half] = posting.ends == [2]int32{} || unmatched && half == receiving
 			continue
 		}
-		c.numbers[channelEnd]++
+		c.lastOrdinal[channelEnd]++
 		own := c.survey.ends[channelEnd-1].Channel
-		kept[half] = c.numbers[channelEnd] > c.spans[own].discarded && !c.isLeftOut(own)
+		kept[half] = c.lastOrdinal[channelEnd] > c.spans[own].discarded && !c.isLeftOut(own)
 	}
 	return kept
 }
 
+// keepHalves reports whether either half of a call is kept, and clears the buffer of a half that is not.
 func (c *Slicer) keepHalves(event *schema.Event, posting int) bool {
-	kept := c.halvesOf(posting, func() *operation { return c.history.newOperation(event) })
-	// The barriers from the first on order the accesses.
-	if c.inWindows && c.history.barrierOf(event) != 0 {
+	kept := c.keptHalves(posting, func() *operation { return c.history.newOperation(event) })
+	// Barriers order the kept accesses, so they are kept even if their channel is left out.
+	if c.keepsRMANow && c.history.barrierOf(event) != 0 {
 		return true
 	}
 	if event.Operation.Kind == schema.KindMessage && kept[sending] != kept[receiving] {
@@ -254,13 +268,13 @@ func (c *Slicer) keepHalves(event *schema.Event, posting int) bool {
 	return kept[sending] || kept[receiving]
 }
 
-// keepStarts leaves a call with the requests whose runs are kept.
+// keepStarts removes from a start call the requests whose operations are not kept, and reports whether any remain.
 func (c *Slicer) keepStarts(event *schema.Event, posting int) bool {
 	m, requests := &c.history.Messages, []int64{}
 	for _, request := range event.List(schema.RoleRequests) {
-		keep := c.requests[request] // a persistent collective goes with the call that made it
+		keep := c.requests[request] // a persistent collective is kept if the call that created it was
 		if template := m.Templates[request]; template != nil && m.Pending[request] == nil {
-			kept := c.halvesOf(posting, func() *operation { return template })
+			kept := c.keptHalves(posting, func() *operation { return template })
 			posting, keep = posting+1, kept[sending] || kept[receiving]
 			if !keep {
 				c.noteOmittedWrite(request, template.Destination)
@@ -277,16 +291,18 @@ func (c *Slicer) keepStarts(event *schema.Event, posting int) bool {
 	return len(requests) > 0
 }
 
-// A buffer may be observed for this many completions after its own.
+// A snapshot of a buffer may come after its request's completion, so a request is remembered for this many further
+// completions.
 const lateCompletions = 64
 
-// filter leaves an event with the snapshots and completions of what is kept, and copies their bytes.
+// filter removes from an event the snapshots and completions of operations that are not kept, and copies the data of
+// the other snapshots to the output.
 func (c *Slicer) filter(event *schema.Event) error {
 	x := &c.history.Exposure
 	isInSlice := func(s *schema.Snapshot) bool {
-		return c.inWindows && (event.Seq != c.barrierSeq || s.Has(schema.MarkAtExit))
+		return c.keepsRMANow && (event.Seq != c.barrierSeq || s.Has(schema.MarkAtExit))
 	}
-	if !c.inWindows || event.Seq == c.barrierSeq {
+	if !c.keepsRMANow || event.Seq == c.barrierSeq {
 		if err := x.applyChanges(event, c.output.Bytes, func(s *schema.Snapshot) bool { return c.keepsWindows && !isInSlice(s) }); err != nil {
 			return err
 		}

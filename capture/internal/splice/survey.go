@@ -8,17 +8,18 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// log lists the messages and collectives that a process still has, in the order of posting.
+// log lists the messages and collectives among a process's remaining events, in the order of posting.
 type log struct {
 	messages *messages
 	ends     []channelEnd
 	postings []posting
-	// unmatched has the channels of postings that have no ends yet, or never will.
+	// unmatched has the channels of the postings with an unresolved wildcard, by their index in postings.
 	unmatched map[int][2]channel
 }
 
+// posting is one operation in a log.
 type posting struct {
-	ends [2]int32 // places in the log's list, counted from 1; 0 if there is no such half
+	ends [2]int32 // by half: a position in log.ends, counted from 1; 0 if there is no such half
 }
 
 func (l *log) add(o *operation) {
@@ -26,6 +27,8 @@ func (l *log) add(o *operation) {
 	o.posting = len(l.postings)
 }
 
+// assignEnds records an operation's channel ends. That must wait until the operation completes, or the survey ends,
+// since only the status resolves a wildcard.
 func (l *log) assignEnds(o *operation) {
 	for half, c := range o.Channels {
 		if c.hasWildcard() {
@@ -41,41 +44,42 @@ func (l *log) assignEnds(o *operation) {
 	}
 }
 
-// Survey is what a first reading of a process's events has found.
+// Survey is the result of the first pass over a process's remaining events.
 type Survey struct {
 	rank, size int64
 	start      int64 // the time of its first event
 	groups     *op.Job
 	past       []byte   // the encoded history of what was discarded
-	history    *History // until it has read all
+	history    *History // nil once Outline has ended the survey
 	log
-	comms         map[op.Scope]*comm // all that it has, or had in the events that are left
+	comms         map[op.Scope]*comm // every communicator that is live at some point in the remaining events
 	neverReturned map[int64]openCall
 	outline       Outline
 }
 
-// Outline is what the other processes need to know of that.
+// Outline is what the other processes need to know of a Survey.
 type Outline struct {
 	Rank    int64
 	Comms   map[op.Scope]bool
 	Extents map[channelEnd]extent
-	Robbers []channel
+	Robbers []channel // the unresolved wildcards, if the job is running
 	// FirstBarrier is the number of the first of Barriers, counted from 1.
 	FirstBarrier int64
 	Barriers     []barrier
-	// These are set if it had begun to make a window, or to open a file, in what was discarded.
+	// These are set if the discarded events had begun to create a window, or to open a file.
 	HadWindows, HadFiles bool
 	// UsesContent is set if the program sends or receives messages that are matched by their content.
 	UsesContent bool
 }
 
-// extent is how far the operations of a channel end go, by their numbers from 1.
+// extent says how far a channel end has got. Its operations have ordinals from 1, in the order of posting.
 type extent struct {
-	Discarded int64
-	Settled   int64 // nothing can come before those up to here any more
-	Unordered bool
+	Discarded int64 // the last ordinal that was discarded
+	Settled   int64 // the last ordinal that resolving a wildcard can no longer change
+	Unordered bool  // the order of its operations is not known
 }
 
+// decodePast returns a new copy of the history as it was before the remaining events.
 func (s *Survey) decodePast() (*History, error) {
 	h, err := decode(s.past, s.groups)
 	if err == nil {
@@ -84,7 +88,7 @@ func (s *Survey) decodePast() (*History, error) {
 	return h, err
 }
 
-// NewSurvey takes the encoded history of what was discarded. The surveys of one job share the groups.
+// NewSurvey starts a survey from the encoded history of the discarded events. All surveys of one job share groups.
 func NewSurvey(process *schema.Process, past []byte, groups *op.Job) (*Survey, error) {
 	s := &Survey{rank: process.Rank, size: process.Size, groups: groups, past: past, start: math.MaxInt64, comms: map[op.Scope]*comm{}}
 	h, err := s.decodePast()
@@ -103,7 +107,7 @@ func NewSurvey(process *schema.Process, past []byte, groups *op.Job) (*Survey, e
 // Take takes the process's next event.
 func (s *Survey) Take(event *schema.Event) error {
 	s.start = min(s.start, event.Start)
-	err := s.history.follow(event)
+	err := s.history.track(event)
 	if event.Operation == schema.DefineComm {
 		c := s.history.Comms[event.Handle]
 		s.comms[c.Identity] = c
@@ -111,7 +115,7 @@ func (s *Survey) Take(event *schema.Event) error {
 	return err
 }
 
-// Outline ends the survey. An operation that is still pending has its place like any other.
+// Outline ends the survey and sums it up. Pending operations count like completed ones.
 func (s *Survey) Outline(jobIsRunning bool) *Outline {
 	h, m := s.history, &s.history.Messages
 	for _, o := range m.Pending {
@@ -140,7 +144,8 @@ func (s *Survey) Outline(jobIsRunning bool) *Outline {
 	return o
 }
 
-// settled counts, by channel end, the postings before the first wildcard that might yet turn out to belong among them.
+// settled counts, for each channel end, the postings before the first unresolved wildcard that might belong to it. The
+// result is indexed like posting.ends.
 func (s *Survey) settled() []int64 {
 	var unresolved []channel
 	settled := make([]int64, len(s.ends)+1)
@@ -161,7 +166,7 @@ func anyMatches(unresolved []channel, c channel) bool {
 	return slices.ContainsFunc(unresolved, func(wildcard channel) bool { return wildcard.matches(c) })
 }
 
-// barrier returns the one with a number, or one whose identity is 0 if the events lack it.
+// barrier returns the barrier with a number, or a zero barrier if the remaining events lack it.
 func (o *Outline) barrier(number int64) barrier {
 	if at := number - o.FirstBarrier; at >= 0 && at < int64(len(o.Barriers)) {
 		return o.Barriers[at]

@@ -14,7 +14,7 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// Write writes to a folder what can be checked of a job whose start was discarded.
+// Write writes to dir the slice of a job whose start was discarded.
 func Write(dir string, trace *schema.Trace, job []*schema.Process) error {
 	surveys, outlines, groups := make([]*Survey, len(job)), make([]*Outline, len(job)), &op.Job{}
 	err := inParallel(len(job), func(i int) (err error) {
@@ -31,6 +31,7 @@ func Write(dir string, trace *schema.Trace, job []*schema.Process) error {
 	return inParallel(len(job), func(i int) error { return writeSlice(dir, trace, job[i], plan, surveys[i]) })
 }
 
+// surveyOf surveys a process of a trace. Its encoded history is at the end of its payloads.
 func surveyOf(trace *schema.Trace, process *schema.Process, groups *op.Job) (*Survey, error) {
 	payloads, err := trace.Payloads(process)
 	if err != nil {

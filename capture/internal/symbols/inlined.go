@@ -11,8 +11,8 @@ var libraryHeader = regexp.MustCompile(`(^|/)rdma/(fabric|fi_\w+)\.h$`)
 // IsLibraryHeader reports whether a file is one of libfabric's headers, whose calls are all inline functions.
 func IsLibraryHeader(file string) bool { return libraryHeader.MatchString(file) }
 
-// inlinedAt returns the innermost line outside those headers that the code at an address was inlined into, or else
-// the line that it is given.
+// inlinedAt returns the innermost line outside libfabric's headers into which the code at an address was inlined. If
+// there is none, it returns the given file and line.
 func (m *module) inlinedAt(address uint64, file string, line int64) (string, int64) {
 	entries := m.debug.Reader()
 	unit, err := entries.SeekPC(address)

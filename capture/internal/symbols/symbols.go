@@ -17,10 +17,10 @@ import (
 	"github.com/ianlancetaylor/demangle"
 )
 
-// Resolver remembers the modules that it has read. Several goroutines may use it.
+// Resolver resolves addresses, and caches the modules that it reads. It is safe for concurrent use.
 type Resolver struct {
 	mutex   sync.Mutex
-	modules map[[2]string]*module
+	modules map[[2]string]*module // by path and build id
 }
 
 type module struct {
@@ -63,6 +63,7 @@ func (r *Resolver) Resolve(path, buildID string, address uint64) (function, file
 // Distributions install separate debug information here.
 const debugFolder = "/usr/lib/debug"
 
+// readModule reads a module, and then looks for separate debug information by build id and by .gnu_debuglink.
 func readModule(path, buildID string) *module {
 	m := &module{units: map[dwarf.Offset][]lineRange{}, resolved: map[uint64]place{}}
 	link := m.read(path, buildID)
@@ -104,6 +105,7 @@ func isPlainFile(path string) bool {
 	return err == nil && info.Mode().IsRegular()
 }
 
+// isFor reports whether the file at path has the link's checksum.
 func (l debugLink) isFor(path string) bool {
 	if !isPlainFile(path) {
 		return false
@@ -118,7 +120,7 @@ func (l debugLink) isFor(path string) bool {
 	return err == nil && checksum.Sum32() == l.checksum
 }
 
-// read adds what one file has, if it is of the build.
+// read adds the symbols and debug information of one file, provided that it has the recorded build id.
 func (m *module) read(path, buildID string) debugLink {
 	if !isPlainFile(path) {
 		return debugLink{}
