@@ -2,17 +2,18 @@ package linearize
 
 import "container/heap"
 
-// Check's steps cost as much as there are chains, so it cannot follow the threads of a kernel.
+// Each step of Check takes time proportional to the number of chains, so it is too slow for the threads of a GPU
+// kernel.
 const mostChainsToSearch = 64
 
-// Flow counts the operations that changed a location to a value, and lists those that changed it from it.
+// Flow counts the operations that changed a location to one value, and lists those that changed it from that value.
 type Flow struct {
 	Arrivals   int
 	Departures []int
 }
 
-// Excess is how often the value was left without having been reached. In a legal history only the
-// initial value has any, and that has one.
+// Excess is how many more times the value was left than reached. In a legal history it is at most 1 for the initial
+// value, and 0 for all others.
 func (f *Flow) Excess() int { return max(len(f.Departures)-f.Arrivals, 0) }
 
 // Flows returns the flow through each value, of a history in which every operation fetches.
@@ -34,8 +35,13 @@ func (h *History) Flows() map[uint64]*Flow {
 	return flows
 }
 
-// CheckFetched is Check for any number of chains, where every operation fetches, only chains order
-// and neither end is known. It is most often decided if the operations are listed roughly in order.
+// CheckFetched is Check for any number of chains. Every operation must fetch, and Before, Initial and Final must be
+// unset. Each operation is then an edge from the value it found to the value it left, and a legal order is an Eulerian
+// path that respects the chains.
+//
+//  1. If the flows require more than one starting value, the history is illegal.
+//  2. Two greedy walks look for a path. They usually find one if the operations are listed roughly in order.
+//  3. If both fail, Check decides, unless there are too many chains.
 func CheckFetched(h *History) Verdict {
 	if len(h.Ops) == 0 {
 		return Legal
@@ -56,7 +62,7 @@ func CheckFetched(h *History) Verdict {
 	}
 	chains := h.chains()
 	switch {
-	case h.walks(chains, initial, nil), h.walks(chains, initial, h.lastExits(flows, initial)):
+	case h.walksGreedily(chains, initial, nil), h.walksGreedily(chains, initial, h.lastExits(flows, initial)):
 		return Legal
 	case len(chains) > mostChainsToSearch:
 		return Undecided
@@ -64,11 +70,11 @@ func CheckFetched(h *History) Verdict {
 	return Check(h).Verdict
 }
 
-// walks reports whether always taking the first listed operation that fits gets through them all.
-// Reads go before changes, and an operation that is saved goes last.
-func (h *History) walks(chains [][]int, value uint64, saved map[int]bool) bool {
+// walksGreedily reports whether always taking the first listed operation that fits the value gets through all
+// operations. Those that change nothing go first, and the deferred ones last.
+func (h *History) walksGreedily(chains [][]int, value uint64, deferred map[int]bool) bool {
 	waiting, progress, count := map[uint64]*queue{}, make([]int, len(chains)), len(h.Ops)
-	offer := func(chain int) {
+	enqueueNext := func(chain int) {
 		if progress[chain] == len(chains[chain]) {
 			return
 		}
@@ -77,7 +83,7 @@ func (h *History) walks(chains [][]int, value uint64, saved map[int]bool) bool {
 		old, priority := h.Ops[i].Old, count+i
 		if h.Apply(i, old) == old {
 			priority -= count
-		} else if saved[i] {
+		} else if deferred[i] {
 			priority += count
 		}
 		if waiting[old] == nil {
@@ -86,7 +92,7 @@ func (h *History) walks(chains [][]int, value uint64, saved map[int]bool) bool {
 		heap.Push(waiting[old], priority)
 	}
 	for chain := range chains {
-		offer(chain)
+		enqueueNext(chain)
 	}
 	for range count {
 		ready := waiting[value]
@@ -95,13 +101,13 @@ func (h *History) walks(chains [][]int, value uint64, saved map[int]bool) bool {
 		}
 		i := heap.Pop(ready).(int) % count
 		value = h.Apply(i, value)
-		offer(h.Ops[i].Chain)
+		enqueueNext(h.Ops[i].Chain)
 	}
 	return true
 }
 
-// lastExits picks for each value a late operation that leads on towards the final value. A walk
-// that saves these cannot leave a value for good while something else still has to start from it.
+// lastExits picks, for each value, a late operation that leads towards the final value. A walk that defers these does
+// not leave a value for good while another operation still has to start from it.
 func (h *History) lastExits(flows map[uint64]*Flow, final uint64) map[int]bool {
 	for value, flow := range flows {
 		if flow.Arrivals > len(flow.Departures) {
@@ -123,7 +129,7 @@ func (h *History) lastExits(flows map[uint64]*Flow, final uint64) map[int]bool {
 	return exits
 }
 
-// queue gives the least number first.
+// queue is a min-heap of priorities.
 type queue []int
 
 func (q queue) Len() int           { return len(q) }

@@ -1,4 +1,8 @@
-// Package linearize decides whether the atomic operations on one location have a legal order.
+// Package linearize decides whether the atomic operations on one location are linearizable: whether some order of them
+// respects happens-before, and explains every fetched value and the final one.
+//
+// Check is a bounded depth-first search (search.go). CheckFetched handles thousands of threads if every operation
+// fetches (fetched.go). CheckPart handles a counter of which only some operations are known (part.go).
 package linearize
 
 import (
@@ -9,7 +13,8 @@ import (
 
 // Op is one atomic operation.
 type Op struct {
-	// Chain groups operations that must take effect in the order in which they are listed.
+	// Chain numbers a sequence of operations, such as one origin's, that must take effect in the order in which they
+	// are listed.
 	Chain   int
 	Fetches bool
 	Old     uint64 // the value that it returned
@@ -29,15 +34,15 @@ type History struct {
 	Initial, Final Value
 	// Apply returns what operation i leaves, given what it finds.
 	Apply func(i int, found uint64) uint64
-	// Before reports whether operation i finished before j began. Nil means that only chains order.
+	// Before reports whether operation i finished before j began. If it is nil, only chains order the operations.
 	Before func(i, j int) bool
 	// Commutes is set if every order of the operations leaves the same value.
 	Commutes bool
 	// Grows is set if no operation can lower the value, as an unsigned number.
 	Grows bool
 
-	// legalOrder is the last that a search found. The elements of one set of accesses are checked in turn, with other
-	// values in the same History, and mostly took effect in the same order.
+	// legalOrder is the last legal order that a search found, which the next Check tries first. The elements of an
+	// array are checked in turn with the same History, and usually took effect in the same order.
 	legalOrder []int
 }
 
@@ -51,16 +56,15 @@ const (
 	Undecided // the search reached its bound
 )
 
-// Result is a verdict with its grounds.
+// Result is a verdict with its evidence.
 type Result struct {
 	Verdict Verdict
-	// Value is what a legal order leaves, or the value at which the longest legal start is stuck.
+	// Value is what a legal order leaves, or the value at the end of the longest legal prefix.
 	Value Value
-	// Witness is the fewest operations that show an illegal history: two that both changed the
-	// value they both found, or one whose value nothing explains. It is empty if only the final
-	// value is at fault.
+	// Witness is the fewest operations that show a history to be illegal: two that both changed the value they both
+	// found, or one whose fetched value nothing explains. It is empty if only the final value is wrong.
 	Witness []int
-	Steps   int // in the longest legal start of an illegal history
+	Steps   int // the length of the longest legal prefix of an illegal history
 }
 
 // Check searches for a legal order. Its time is linear unless values repeat.
@@ -70,6 +74,7 @@ func Check(h *History) Result {
 	}
 	total := h.total()
 	hasWrongTotal := h.Commutes && total.Known && h.Final.Known && total != h.Final
+	// The final value is impossible. Search without it all the same, since a wrong fetch is the better witness.
 	if hasWrongTotal || h.endsWithForeignValue() {
 		open := *h
 		open.Final = Value{}
@@ -79,7 +84,7 @@ func Check(h *History) Result {
 		return Result{Verdict: Illegal, Value: total}
 	}
 	result := newSearch(h).run()
-	// A value that only grows never comes back, so there a duplicate is proof by itself.
+	// A value that only grows never recurs, so a duplicate is proof even if the search gave up.
 	if result.Verdict == Illegal || result.Verdict == Undecided && h.Grows {
 		if pair := h.duplicate(); pair != nil {
 			result.Verdict, result.Witness = Illegal, pair
@@ -107,7 +112,7 @@ func (h *History) fetchedOtherThan(i int, value Value) bool {
 	return h.Ops[i].Fetches && value.Known && h.Ops[i].Old != value.Bits
 }
 
-// after returns what operation i leaves. What it fetched tells a value that was not known.
+// after returns what operation i leaves. If it fetches, its result supplies a value that was not known.
 func (h *History) after(i int, value Value) Value {
 	if h.Ops[i].Fetches {
 		value = Value{h.Ops[i].Old, true}
@@ -122,7 +127,7 @@ func (h *History) mayEndWith(value Value) bool {
 	return !h.Final.Known || !value.Known || value == h.Final
 }
 
-// endsWithForeignValue reports whether each operation is known to leave another value than the final one.
+// endsWithForeignValue reports whether the final value is one that no operation can have left.
 func (h *History) endsWithForeignValue() bool {
 	for i := range h.Ops {
 		if left := h.after(i, Value{}); !left.Known || left == h.Final {
@@ -132,6 +137,7 @@ func (h *History) endsWithForeignValue() bool {
 	return h.Final.Known && len(h.Ops) > 0
 }
 
+// total returns the value after all operations. It is meaningful only if they commute.
 func (h *History) total() Value {
 	value := h.Initial
 	for i := 0; h.Commutes && value.Known && i < len(h.Ops); i++ {
@@ -140,7 +146,8 @@ func (h *History) total() Value {
 	return value
 }
 
-// duplicate returns two operations that moved on from a value that the location held only once.
+// duplicate returns two operations that found and changed the same value, if that happened more often than the location
+// can have held the value; or nil.
 func (h *History) duplicate() []int {
 	type step struct {
 		value uint64
@@ -195,7 +202,8 @@ func (h *History) chains() [][]int {
 	return chains
 }
 
-// nextFetched returns, for each operation, the next value that its chain is known to find.
+// nextFetched returns, for each operation, the next value that its chain fetches, from that operation on; or the
+// largest value if there is none.
 func (h *History) nextFetched(chains [][]int) []uint64 {
 	next := make([]uint64, len(h.Ops))
 	for _, chain := range chains {

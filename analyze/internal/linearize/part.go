@@ -2,13 +2,14 @@ package linearize
 
 import "slices"
 
-// Gaps is where the earlier parts of a history lack an operation: one that was delayed until its neighbours were gone.
+// Gaps is the unmatched values of the operations that were dropped from earlier parts of a history. They let CheckPart
+// explain an operation that is checked after its neighbours have been dropped.
 type Gaps struct {
-	// left has values that no operation has found yet, and found values that none has left.
+	// left has the values that were left and that no operation has found yet, and found has the reverse.
 	left, found []uint64
 }
 
-// Drop takes note of the operations that no later part will have.
+// Drop records the operations that no later part will include.
 func (g *Gaps) Drop(h *History, isDropped func(op int) bool) {
 	for i, op := range h.Ops {
 		if op.Fetches && isDropped(i) {
@@ -20,7 +21,8 @@ func (g *Gaps) Drop(h *History, isDropped func(op int) bool) {
 	g.left, g.found = highestNotIn(g.left, g.found), highestNotIn(g.found, g.left)
 }
 
-// highestNotIn takes sorted values. Each origin has few operations under way, so a few will do.
+// highestNotIn returns the highest values that are not among others. Both must be sorted. Each origin has few
+// operations in flight, so a bounded number suffices.
 func highestNotIn(values, others []uint64) (highest []uint64) {
 	const most = 256
 	for _, value := range slices.Backward(values) {
@@ -31,9 +33,10 @@ func highestNotIn(values, others []uint64) (highest []uint64) {
 	return highest
 }
 
-// CheckPart takes some of the operations on a value that only grows. It finds what is illegal whatever the others did:
-// two that changed the same value, or a chain that saw the value fall. It also returns the fetches that no other
-// operation leads to or goes on from, which only the missing ones could explain.
+// CheckPart checks a subset of the operations on a value that only grows. It finds what is illegal whatever the missing
+// operations did: two that changed the same value, or a chain that saw the value fall. Otherwise the verdict is
+// Undecided, and isolated lists the fetches with no known predecessor or successor, which only missing operations could
+// explain.
 func CheckPart(h *History, gaps *Gaps) (result Result, isolated []int) {
 	if pair := h.duplicate(); pair != nil {
 		return Result{Verdict: Illegal, Witness: pair}, nil

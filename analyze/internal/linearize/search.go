@@ -14,37 +14,45 @@ const (
 	comparisonsPerStep = 64
 )
 
-// search is a depth-first walk over which operation takes effect next.
+// search is a depth-first search over which operation takes effect next.
+//
+//  1. The candidates are the next operations of the chains that nothing must precede, and that fetched the current
+//     value if they fetch.
+//  2. It takes the most promising candidate, and remembers the others as a choice.
+//  3. At a dead end, or in a state that it has branched from before, it backtracks to the latest choice.
 type search struct {
 	*History
 	chains      [][]int
-	progress    []int
-	next        []uint64
+	progress    []int    // how many of each chain's operations have been taken
+	next        []uint64 // see History.nextFetched
 	value       Value
-	fetches     int // not yet taken
+	fetches     int // how many fetching operations are not yet taken
 	comparisons int
 
 	path    []move
 	choices []choice
 	hash    uint64 // of the set of operations taken
 	seed    maphash.Seed
-	dead    map[state]bool
+	visited map[state]bool
 
+	// stuck describes the dead end with the longest path so far, and deepest is that length.
 	deepest int
 	stuck   Result
 }
 
+// move is an operation on the path, with the value to restore when it is undone.
 type move struct {
 	op     int
 	before Value
 }
 
-// choice is a point with other moves left to try.
+// choice is a point on the path at which other chains are left to try.
 type choice struct {
 	depth  int
 	chains []int
 }
 
+// state is all that the rest of the search depends on: the hash of the operations taken, and the value.
 type state struct {
 	taken uint64
 	value Value
@@ -93,12 +101,12 @@ func (s *search) run() Result {
 }
 
 func (s *search) firstVisit() bool {
-	if s.dead == nil {
-		s.dead = map[state]bool{}
+	if s.visited == nil {
+		s.visited = map[state]bool{}
 	}
 	here := state{s.hash, s.value}
-	first := !s.dead[here]
-	s.dead[here] = true
+	first := !s.visited[here]
+	s.visited[here] = true
 	return first
 }
 
@@ -110,6 +118,7 @@ func (s *search) head(chain int) int {
 	return s.chains[chain][s.progress[chain]]
 }
 
+// blocked reports whether another chain's next operation must precede this chain's.
 func (s *search) blocked(chain int) bool {
 	for other := 0; s.Before != nil && other < len(s.chains); other++ {
 		s.comparisons++
@@ -128,16 +137,18 @@ func (s *search) candidates(chains []int) []int {
 			continue
 		}
 		op := &s.Ops[i]
+		// The value has passed one that this chain has yet to fetch, and cannot come back.
 		if s.Grows && s.value.Known && s.next[i] < s.value.Bits {
 			return chains[:0]
 		}
 		if s.fetchedOtherThan(i, s.value) || s.blocked(chain) {
 			continue
 		}
-		// A read that can happen now loses nothing by it, and nor does any update once order is moot.
+		// There is no need to branch for a read that fits now, or for any update once no fetch or final value depends
+		// on the order.
 		changesNothing := op.Fetches && s.value.Known && s.Apply(i, op.Old) == op.Old
-		isOrderMoot := s.fetches == 0 && (s.Commutes || !s.Final.Known)
-		if changesNothing || isOrderMoot {
+		anyOrderWillDo := s.fetches == 0 && (s.Commutes || !s.Final.Known)
+		if changesNothing || anyOrderWillDo {
 			return append(chains[:0], chain)
 		}
 		chains = append(chains, chain)
@@ -145,14 +156,15 @@ func (s *search) candidates(chains []int) []int {
 	slices.SortStableFunc(chains, func(a, b int) int {
 		i, j := s.head(a), s.head(b)
 		if s.Grows {
-			return cmp.Or(cmp.Compare(s.next[i], s.next[j]), s.rank(i)-s.rank(j))
+			return cmp.Or(cmp.Compare(s.next[i], s.next[j]), s.priority(i)-s.priority(j))
 		}
-		return cmp.Or(s.rank(i)-s.rank(j), i-j)
+		return cmp.Or(s.priority(i)-s.priority(j), i-j)
 	})
 	return chains
 }
 
-func (s *search) rank(i int) int {
+// priority is 0 for an operation that fetches, which is tried first, and 1 otherwise.
+func (s *search) priority(i int) int {
 	if s.Ops[i].Fetches {
 		return 0
 	}
@@ -170,6 +182,7 @@ func (s *search) take(chain int) {
 	}
 }
 
+// backtrack returns to the latest choice and takes its next chain. It returns false if no choice is left.
 func (s *search) backtrack() bool {
 	if len(s.choices) == 0 {
 		return false
@@ -180,7 +193,7 @@ func (s *search) backtrack() bool {
 		s.path, s.value = s.path[:len(s.path)-1], undone.before
 		s.progress[s.Ops[undone.op].Chain]--
 		s.hash ^= maphash.Comparable(s.seed, undone.op)
-		s.fetches += 1 - s.rank(undone.op)
+		s.fetches += 1 - s.priority(undone.op)
 	}
 	chain := last.chains[0]
 	last.chains = last.chains[1:]

@@ -1,5 +1,8 @@
-// Package order has happens-before: the order that the specification guarantees, the wider order that a program may
-// plausibly have arranged by means that the trace does not show, and what a target is told of both.
+// Package order represents happens-before. It has vector clocks for the order that the standard guarantees (clock.go),
+// the wider order that a program may have arranged by means that a trace does not show (plausible.go), and the events
+// that tell a target of both (event.go).
+//
+// A rank "knows" a point if that point happens before the rank's current position.
 package order
 
 import (
@@ -15,11 +18,11 @@ type Point struct {
 	Position op.Position
 }
 
-// Clock is what a rank knows of the others. It never changes; nil knows nothing. It lists only what has happened since
-// the last barrier of the whole job.
+// Clock is a vector clock: how far a rank knows each other rank to have got. It is immutable, and nil knows nothing. To
+// stay small, it lists only the ranks known to be past the last barrier of the whole job.
 type Clock struct {
 	Barrier op.Position // every rank has got this far
-	Points  []Point     // those that have got further, by rank
+	Points  []Point     // the ranks that have got further, sorted by rank
 }
 
 // Floor returns how far every rank is known to have got.
@@ -50,7 +53,7 @@ func (c *Clock) Equal(other *Clock) bool {
 	return c.Barrier == other.Barrier && slices.Equal(c.Points, other.Points)
 }
 
-// Join returns a clock that knows what both do.
+// Join returns a clock that knows everything that either clock knows: their elementwise maximum.
 func (c *Clock) Join(other *Clock) *Clock {
 	if c == nil || other == nil || c == other {
 		return cmp.Or(c, other)
@@ -73,7 +76,8 @@ func (c *Clock) Join(other *Clock) *Clock {
 	return joined
 }
 
-// Meet returns a clock that knows only what all of some do. With none, it knows everything.
+// Meet returns a clock that knows only what all of the clocks know: their elementwise minimum. With no clocks, it knows
+// everything.
 func Meet(clocks []*Clock) *Clock {
 	if len(clocks) == 0 {
 		return &Clock{Barrier: op.Never}
@@ -109,7 +113,7 @@ func (s Stamp) Of(rank int64) op.Position {
 // Knows reports whether the point is sure to be at or before the stamp.
 func (s Stamp) Knows(point Point) bool { return point.Position <= s.Of(point.Rank) }
 
-// Merge returns the clock of someone who has heard from every stamp.
+// Merge returns the clock of a rank that comes after all of the stamps.
 func Merge(stamps ...Stamp) *Clock {
 	merged, seen := &Clock{}, map[*Clock]bool{nil: true}
 	for _, stamp := range stamps {

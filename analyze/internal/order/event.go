@@ -2,16 +2,18 @@ package order
 
 import "github.com/verbatim-hpc/verbatim/internal/op"
 
-// Event is a step that concerns a target's exposed memory, with what its rank knew as it took it. A target gets its
-// events in an order that respects happens-before. The Time of a Complete, a Notify or an Advance is by one clock for the whole job.
+// Event is a step that concerns a target's exposed memory, stamped with what the step's rank knew then. A target gets
+// its events in an order that respects happens-before. The Time of a Complete, a Notify or an Advance is on a clock
+// common to the whole job.
 type Event struct {
-	Target *op.Process // nil if it is for all in the partition of the stamp's rank
+	Target *op.Process // nil if the event is for all targets in the partition of the stamp's rank
 	Stamp  Stamp
-	// Step is a rank's own, a HintRun, a HintSummary, or one of those below. It is nil if the target has only learned more.
+	// Step is a rank's own step, a PossibleSyncRun, a PossibleSyncSummary, or one of the types below. It is nil for an
+	// update of the target's clock.
 	Step op.Step
 }
 
-// Advance says that every access still to come will come after a position of the target's, and after its Time.
+// Advance tells a target that every future access begins after the target's position Horizon, and after Time.
 type Advance struct {
 	op.At
 	Horizon op.Position
@@ -19,10 +21,10 @@ type Advance struct {
 	Urgency Urgency
 }
 
-// Urgency is why a target should not wait for more.
+// Urgency is why a target should judge its accesses without waiting for more events.
 type Urgency uint8
 
-// The reasons for haste.
+// The urgencies.
 const (
 	NotUrgent Urgency = iota
 	JobRuns           // the job is still running, and should be stopped soon after a fault
@@ -39,18 +41,19 @@ type Unrecorded struct {
 // Notification is why a target that has waited for a word may rely on a write.
 type Notification uint8
 
-// The notifications.
+// The notifications. "That word" is the one that the target waited for.
 const (
 	NotNotified Notification = iota
 	ByItself                 // the write is to that word
-	ByFence                  // a fence put it before the write to that word
-	BySignal                 // that word is its signal
-	// ByPart says only that the word is part of the write, and MayBePart that it may be.
+	ByFence                  // a fence ordered the write before the write to that word
+	BySignal                 // that word is the write's signal
+	// ByPart means only that the word is part of the write, and MayBePart that it may be. Neither guarantees the rest.
 	ByPart
 	MayBePart
 )
 
-// Notify says that the target has seen a word that vouches for a write, whose origin need not have completed it.
+// Notify says that the target's wait saw a word which shows that a write has arrived, even if its origin has not
+// completed it.
 type Notify struct {
 	op.At
 	Origin, Domain, Serial int64

@@ -7,21 +7,23 @@ import (
 	"github.com/verbatim-hpc/verbatim/internal/op"
 )
 
-// In a job of several partitions, a target has the hints of only its own partition's ranks and of the origins that access
-// those. Summaries stand for all others. They can only make more orders plausible.
+// In a job of several partitions, a target gets the PossibleSyncRuns only of its own partition's ranks, and of the
+// origins that access them. Summaries stand for all other ranks. They are coarser, which can only make more orders
+// plausible.
 
-// PossibleSyncSummary stands for the hints of one kind that any ranks gave after one barrier of the whole job.
+// PossibleSyncSummary stands for the possible synchronisations of one kind that any ranks made after one barrier of the
+// whole job.
 type PossibleSyncSummary struct {
 	op.At
 	Kind                 op.PossibleSyncKind
 	Barrier, First, Last op.Position
 	// Heard is the furthest that one of those ranks knew any other to have got.
 	Heard op.Position
-	// Polled spans the ranks that may poll for what they wrote.
+	// Polled spans the numbers of the ranks that may poll for those ranks' writes.
 	Polled op.Span
 }
 
-// Summary returns that of a run alone.
+// Summary returns the summary of this run alone.
 func (r *PossibleSyncRun) Summary() PossibleSyncSummary {
 	s := PossibleSyncSummary{Kind: r.Kind, Barrier: r.Clock.Floor(), First: r.First, Last: r.Last, Heard: r.Clock.Floor()}
 	for i := 0; r.Clock != nil && i < len(r.Clock.Points); i++ {
@@ -33,6 +35,7 @@ func (r *PossibleSyncRun) Summary() PossibleSyncSummary {
 	return s
 }
 
+// hull returns the smallest span that contains both. An empty span must be the zero Span.
 func hull(a, b op.Span) op.Span {
 	if a.Size() == 0 || b.Size() == 0 {
 		return op.Span{Start: a.Start + b.Start, End: a.End + b.End}
@@ -47,10 +50,10 @@ func (s *PossibleSyncSummary) absorb(other PossibleSyncSummary) {
 	s.Heard, s.Polled = max(s.Heard, other.Heard), hull(s.Polled, other.Polled)
 }
 
-// PossibleSyncSummaries has some by their kind, in order of their barriers.
+// PossibleSyncSummaries holds summaries by kind, sorted by Barrier.
 type PossibleSyncSummaries [op.PossibleSyncKinds][]PossibleSyncSummary
 
-// Add takes another.
+// Add adds a summary. When there are too many, the older half is merged into one.
 func (all *PossibleSyncSummaries) Add(summary PossibleSyncSummary) {
 	const most = 1 << 10
 	list := all[summary.Kind]
@@ -73,13 +76,13 @@ func compareBarriers(s PossibleSyncSummary, barrier op.Position) int {
 	return cmp.Compare(s.Barrier, barrier)
 }
 
-// any reports whether one matches whose ranks need not have known of a position.
+// any reports whether a summary of the kind matches, among those whose Barrier is before a position.
 func (all *PossibleSyncSummaries) any(kind op.PossibleSyncKind, before op.Position, matches func(PossibleSyncSummary) bool) bool {
 	end, _ := slices.BinarySearchFunc(all[kind], before, compareBarriers)
 	return slices.ContainsFunc(all[kind][:end], matches)
 }
 
-// addEvidence adds what the ranks other than those of two stamps may have done between them.
+// addEvidence adds what the summarised ranks may have done between two stamps.
 func (all *PossibleSyncSummaries) addEvidence(e *evidence, done, issue Stamp) {
 	within := func(kind op.PossibleSyncKind, after, until op.Position) bool {
 		return all.any(kind, until, func(s PossibleSyncSummary) bool { return s.Last > after && s.First <= until })
@@ -90,7 +93,8 @@ func (all *PossibleSyncSummaries) addEvidence(e *evidence, done, issue Stamp) {
 	since := func(kind op.PossibleSyncKind) bool {
 		return all.any(kind, issue.Position, func(s PossibleSyncSummary) bool { return s.Last >= done.Clock.Floor() })
 	}
-	// These are the ranks that the later stamp knows more of, and the positions of that.
+	// ranks spans the ranks that issue knows more of than done does, and (after, until] spans their positions in
+	// between.
 	ranks := op.Span{Start: issue.Rank, End: issue.Rank + 1}
 	after := done.Clock.Floor()
 	until := issue.Clock.Floor()

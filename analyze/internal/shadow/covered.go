@@ -8,11 +8,12 @@ import (
 	"github.com/verbatim-hpc/verbatim/internal/op"
 )
 
-// Most snapshots of a large region read only some of it, so a view's are searched for among hundreds.
+// Most snapshots of a large region read only part of it, so finding one that covers a view may mean trying hundreds.
 
 // covered is the bytes that a snapshot read.
 type covered struct {
-	// sections has a bit for each 64th of the region of which it read anything. That rules most snapshots out at once.
+	// sections has a bit for each 64th of the region, set if the snapshot read any of it. That rules out most snapshots
+	// at once.
 	sections uint64
 	isAll    bool
 	spans    []op.Span // by address, with gaps between them
@@ -43,12 +44,12 @@ func (c *covered) noteRead(r *Region, bytes op.Span) {
 	c.spans = slices.Replace(c.spans, first, end, bytes)
 }
 
-// indexReaching returns that of the first span which ends at or after an address.
+// indexReaching returns the index of the first span that ends at or after an address.
 func (c *covered) indexReaching(address int64) int {
 	return sort.Search(len(c.spans), func(i int) bool { return c.spans[i].End >= address })
 }
 
-// CoveredTo returns the first address, from the start of some bytes on, that the snapshot did not read.
+// CoveredTo returns the first address, from the start of a span on, that the snapshot did not read.
 func (c *covered) CoveredTo(bytes op.Span) int64 {
 	if c.isAll {
 		return bytes.End

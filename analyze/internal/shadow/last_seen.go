@@ -6,12 +6,13 @@ import (
 	"github.com/verbatim-hpc/verbatim/internal/op"
 )
 
-// A large region is swept a chunk at a time, so the snapshot that last covered some bytes may be long gone. What it
-// showed is still in the blocks, and holds unless a write has gone unseen since.
+// The recorder reads a large region a chunk at a time, so the snapshot that last covered some bytes may have been
+// dropped long ago. What it showed is still in the blocks, and remains valid unless a write has come since that no
+// snapshot showed.
 
 const chunkSize = 64 << 10
 
-// sweeps has for each chunk the first snapshot that covered it since it was exposed or written unseen, or Never.
+// sweeps has, for each chunk, the first snapshot that covered it since it was attached or had such a write; or Never.
 type sweeps struct {
 	seenFrom []op.Position
 	unseen   int // how many are Never
@@ -21,8 +22,8 @@ func (r *Region) chunksOf(bytes op.Span) []op.Position {
 	return r.sweeps.seenFrom[(bytes.Start-r.Start)/chunkSize : (bytes.End-r.Start+chunkSize-1)/chunkSize]
 }
 
-// noteCovered takes offsets in the region.
-func (r *Region) noteCovered(start, end int64, at op.Position) {
+// noteCoveredChunks records that the snapshot at a position read the region between two offsets.
+func (r *Region) noteCoveredChunks(start, end int64, at op.Position) {
 	const mostChunks = 1 << 20
 	chunks := (r.Size() + chunkSize - 1) / chunkSize
 	if r.sweeps.seenFrom == nil && 1 < chunks && chunks <= mostChunks {
@@ -35,8 +36,8 @@ func (r *Region) noteCovered(start, end int64, at op.Position) {
 	}
 }
 
-// ForgetWrite is for a write to some bytes that was complete at until, and of which nothing else will tell. No access that
-// is still to be judged begins before needed.
+// ForgetWrite is called when a write that was complete at until leaves the target's log. If no snapshot has shown the
+// write in time, the earlier snapshots of its bytes are marked as outdated. No unjudged access begins before needed.
 func (r *Region) ForgetWrite(bytes op.Span, until, needed op.Position) {
 	if !r.Contains(bytes) {
 		return
@@ -65,8 +66,8 @@ func (r *Region) Latest(position op.Position) *Snapshot {
 	return nil
 }
 
-// LastSeen stands in for the snapshots that last covered the view before a position. It returns nil unless all of the
-// view has been covered since another.
+// LastSeen returns a stand-in for the snapshots that last covered the view before a position. It returns nil unless
+// every chunk of the view was first covered between since and that position.
 func (v *View) LastSeen(since, position op.Position) *Snapshot {
 	latest := v.Region.Latest(position)
 	if latest == nil || v.Region.sweeps.seenFrom == nil {
@@ -78,7 +79,7 @@ func (v *View) LastSeen(since, position op.Position) *Snapshot {
 	return &Snapshot{At: latest.At, Call: latest.Call, ChangedAt: latest.ChangedAt, IsOld: true, covered: covered{isAll: true}}
 }
 
-// HasChangedAfter reports whether a block of some bytes has been seen to change after one position and up to another.
+// HasChangedAfter reports whether a snapshot in (from, until] shows a change in a block that holds some of the bytes.
 func (r *Region) HasChangedAfter(bytes op.Span, from, until op.Position) bool {
 	return r.nextChange(bytes, from) <= until
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/verbatim-hpc/verbatim/internal/op"
 )
 
-// Memory is all that one target exposes.
+// Memory is all the regions that one target exposes.
 type Memory struct {
 	Target *op.Process
 	// Regions are in the order in which they were attached.
@@ -26,7 +26,7 @@ func (m *Memory) Attach(attach *op.Attach) *Region {
 	return region
 }
 
-// Region returns nil for a handle that is not attached.
+// Region returns the region with a handle, or nil if there is none.
 func (m *Memory) Region(handle int64) *Region { return m.byHandle[handle] }
 
 // Detach ends a region's life. Its last snapshot may be still to come.
@@ -50,7 +50,7 @@ func (m *Memory) Observe(seen *op.WindowSnapshot) {
 	}
 }
 
-// Snapshots returns how many it holds.
+// Snapshots returns how many snapshots all regions hold.
 func (m *Memory) Snapshots() (count int) {
 	for _, region := range m.Regions {
 		count += len(region.Snapshots)
@@ -58,7 +58,7 @@ func (m *Memory) Snapshots() (count int) {
 	return count
 }
 
-// Forget drops the history before a position, but for what it takes to read the memory as it was there.
+// Forget drops the history before a position, except what is needed to read the memory as it was there.
 func (m *Memory) Forget(before op.Position) {
 	isGone := func(region *Region) bool { return region.DetachedAt < before }
 	if slices.ContainsFunc(m.Regions, isGone) {
@@ -85,7 +85,7 @@ func (m *Memory) DropOlderSnapshots(limit int) (until op.Position) {
 	return until
 }
 
-// HeldOther reports whether one of the latest few snapshots after a position shows some bytes not to have been a value.
+// HeldOther reports whether one of the latest few snapshots after a position shows some bytes to differ from a value.
 func (m *Memory) HeldOther(bytes op.Span, value []byte, after op.Position) bool {
 	const searched = 8
 	index := slices.IndexFunc(m.Regions, func(region *Region) bool { return region.Contains(bytes) && region.DetachedAt > after })

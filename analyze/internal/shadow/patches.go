@@ -9,8 +9,8 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// patches is new bytes for parts of a block, the oldest first. Each is its place, its length and its bytes. A later
-// version of the block appends to the same memory.
+// patches is changes to parts of a block, the oldest first. Each is encoded as a 16-bit offset, a 16-bit length and the
+// new bytes. Successive versions of a block append to the same array.
 type patches []byte
 
 const (
@@ -19,7 +19,7 @@ const (
 	maxPatchBytes = 256
 )
 
-// each yields each patch's place in the block, and its bytes.
+// each yields each patch's offset in the block, and its bytes.
 func (p patches) each(yield func(int64, []byte) bool) {
 	for len(p) > 0 {
 		end := patchHeader + int(binary.LittleEndian.Uint16(p[2:]))
@@ -62,7 +62,7 @@ func (r *Region) patch(row *schema.Snapshot, current *Snapshot) {
 	v.patches = v.patches.add(row.Offset%schema.BlockSize, r.Target.Require(row.Data, row.Length))
 }
 
-// compose fills a buffer from a place in a version of a block.
+// compose fills a buffer with a version's bytes from the offset within on, with its patches applied.
 func (r *Region) compose(into []byte, within int64, v *version) {
 	switch {
 	case v.base != nil:
@@ -79,13 +79,13 @@ func (r *Region) compose(into []byte, within int64, v *version) {
 	}
 }
 
-// BytesOf returns the addresses of one of its blocks.
+// BytesOf returns the addresses of one of the region's blocks.
 func (r *Region) BytesOf(b *Block) op.Span {
 	start := r.Start + b.Number*schema.BlockSize
 	return op.Span{Start: start, End: min(start+schema.BlockSize, r.End)}
 }
 
-// MayDiffer yields the addresses outside which a block is the same at two positions.
+// MayDiffer yields spans that include every byte in which a block differs between two positions.
 func (r *Region) MayDiffer(b *Block, from, until op.Position) iter.Seq[op.Span] {
 	return func(yield func(op.Span) bool) {
 		whole, earlier, later := r.BytesOf(b), b.versionAt(from), b.versionAt(until)

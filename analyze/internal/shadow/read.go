@@ -50,7 +50,7 @@ func (r *Region) ByteAt(address int64, s *Snapshot) (value byte, known bool) {
 	return 0, false
 }
 
-// Digest returns that of whole blocks of the region, from an offset on.
+// Digest returns the digest of whole blocks of the region as they were at a position.
 func (r *Region) Digest(offset, length int64, position op.Position) (digest uint64) {
 	block := make([]byte, schema.BlockSize)
 	for at := offset; at < offset+length; at += schema.BlockSize {
@@ -84,7 +84,8 @@ func (r *Region) blocksOf(bytes op.Span) (first, last int64) {
 	return (bytes.Start - r.Start) / schema.BlockSize, (bytes.End - 1 - r.Start) / schema.BlockSize
 }
 
-// nextChange returns the first position after the given one at which a block of some bytes changed, or Never.
+// nextChange returns the first position after the given one at which a block that holds some of the bytes changed, or
+// Never.
 func (r *Region) nextChange(of op.Span, after op.Position) op.Position {
 	next := op.Never
 	for number, last := r.blocksOf(of); number <= last; number++ {

@@ -1,5 +1,6 @@
-// Package shadow keeps what a target's window snapshots showed of its exposed memory, and reads it back as it was at
-// any of them. A snapshot lists only the blocks that changed, so each block has a history of its own.
+// Package shadow keeps a copy of a target's exposed memory, built from its window snapshots, and reads it back as it
+// was at any of them. A snapshot lists only the blocks that changed, so each block has its own list of versions. A
+// version has the block's bytes, or only a digest and perhaps a sketch if the recorder's budget was spent.
 package shadow
 
 import (
@@ -11,19 +12,19 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// Region is memory that a window exposes, with what its target has seen of it.
+// Region is contiguous memory that a window exposes, with the target's snapshots of it.
 type Region struct {
 	op.Span
 	Window *op.Window
 	Target *op.Process
-	// It is exposed from Born until Died.
+	// The region is exposed from AttachedAt until DetachedAt.
 	AttachedAt, DetachedAt op.Position
-	// Shared is set if it may have been written in ways that no trace shows.
+	// Shared is set if the region may have been written in ways that the trace does not show.
 	Shared    bool
 	Snapshots []Snapshot
 
 	blocks       map[int64]*Block // by number; a block starts as zeros
-	guards       [2][]guardBytes  // before it and after it
+	guards       [2][]guardBytes  // the bytes just before the region, and just after it
 	dueAt        op.Position
 	contestedAt  op.Position
 	changedAt    op.Position
@@ -31,7 +32,7 @@ type Region struct {
 	unseenWrites unseenWrites
 }
 
-// Snapshot is one reading of a region.
+// Snapshot is one reading of a region, at the entry or the exit of a call. It need not cover the whole region.
 type Snapshot struct {
 	At     op.Position
 	Call   op.Call
@@ -40,7 +41,7 @@ type Snapshot struct {
 	DueAt op.Position
 	// ContestedAt is the latest snapshot, up to this one, before which another thread may have been writing.
 	ContestedAt op.Position
-	// Unsettled is set if the target's own GPU work may have been.
+	// Unsettled is set if the target's own GPU work may have been writing to the region.
 	Unsettled bool
 	// WritesResults is as in op.WindowSnapshot.
 	WritesResults bool
@@ -53,7 +54,7 @@ type Snapshot struct {
 	covered
 }
 
-// Block is what one block has held, oldest first.
+// Block is the history of one block of schema.BlockSize bytes, oldest version first.
 type Block struct {
 	Number   int64
 	versions []version
@@ -62,9 +63,9 @@ type Block struct {
 // version is what a block held from a snapshot on.
 type version struct {
 	at   op.Position
-	data int64                   // where its bytes are among the payloads, or its digest if only that was kept
-	base *[schema.BlockSize]byte // in place of those, once patches have been folded into them
-	// patches have changed it since. They leave it with the digest sum.
+	data int64                   // the offset among the payloads of its bytes, or of its digest if isDigest
+	base *[schema.BlockSize]byte // replaces data once the bytes have been copied, or patches folded into them
+	// patches are applied on top of those bytes. If patched is set, sum is the digest of the result.
 	patches           patches
 	sum               uint64
 	isDigest, patched bool
@@ -76,7 +77,7 @@ type guardBytes struct {
 	snapshot schema.Snapshot
 }
 
-// upTo returns how many of its versions are at or before a position. Nil has none.
+// upTo returns how many of the block's versions are at or before a position. A nil block has none.
 func (b *Block) upTo(position op.Position) int {
 	if b == nil {
 		return 0
@@ -123,7 +124,7 @@ func (r *Region) observe(row *schema.Snapshot, seen *op.WindowSnapshot) bool {
 	current := r.snapshotFor(row, seen)
 	switch row.Part {
 	case schema.PartCovered:
-		r.noteCovered(start, end, current.At)
+		r.noteCoveredChunks(start, end, current.At)
 		current.noteRead(r, op.Span{Start: r.Start + start, End: r.Start + end})
 	case schema.PartPatch:
 		r.patch(row, current)
@@ -135,6 +136,7 @@ func (r *Region) observe(row *schema.Snapshot, seen *op.WindowSnapshot) bool {
 	return true
 }
 
+// snapshotFor returns the Snapshot that a row belongs to, and creates it for its first row.
 func (r *Region) snapshotFor(row *schema.Snapshot, seen *op.WindowSnapshot) *Snapshot {
 	if count := len(r.Snapshots); count == 0 || r.Snapshots[count-1].At != seen.Position {
 		if seen.Synchronised == r.Window.Scope || r.Window.Semantics.VisibleAtCompletion {
@@ -168,15 +170,16 @@ func (r *Region) replaceBlocks(row *schema.Snapshot, current *Snapshot) {
 			v.data, v.isDigest = row.Data+at/schema.BlockSize*digestSize, true
 		}
 		if r.Target.Live != nil {
-			v.hold(r.Target, min(schema.BlockSize, row.Length-at))
+			v.copyData(r.Target, min(schema.BlockSize, row.Length-at))
 		}
 		b := r.block((row.Offset + at) / schema.BlockSize)
 		b.versions, current.Changed = append(b.versions, v), append(current.Changed, b)
 	}
 }
 
-// hold copies the version's data, since a block may stay as it is for longer than a running job's payloads are kept.
-func (v *version) hold(target *op.Process, length int64) {
+// copyData copies the version's data, since a block may stay unchanged for longer than a running job's payloads are
+// kept.
+func (v *version) copyData(target *op.Process, length int64) {
 	if v.isDigest {
 		v.patched, v.sum = true, binary.LittleEndian.Uint64(target.Require(v.data, 8))
 		return
@@ -200,7 +203,8 @@ func (r *Region) IndexAfter(position op.Position) int {
 	return r.IndexFrom(min(position, op.Never-1) + 1)
 }
 
-// drop forgets the snapshots from one index up to another, which must exist. That one takes over their changes.
+// drop removes the snapshots from the index first up to end. The snapshot at end must exist, and takes over their
+// changes.
 func (r *Region) drop(first, end int) {
 	from, next := r.Snapshots[first].At, &r.Snapshots[end]
 	for _, dropped := range r.Snapshots[first:end] {

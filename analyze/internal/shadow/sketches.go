@@ -8,20 +8,22 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// A block whose bytes were not kept may have a sketch. What this file reads comes from either.
+// A block whose bytes were not recorded may have a sketch: word checksums, totals, and which words changed. The
+// functions here use the bytes or the sketch, whichever there is.
 
 // Word is the unit of checksums and of changes.
 const Word = sketch.ChecksummedWord
 
-// blockSketch is where the sketch of a version is.
+// blockSketch locates the sketch of a version.
 type blockSketch struct {
-	data int64
-	held sketch.Block // for a running job, whose payloads are soon forgotten
-	// skipsVersions is set if the version that its changes are from has been dropped.
+	data   int64        // its offset among the payloads
+	copied sketch.Block // set for a running job, whose payloads are soon dropped
+	// skipsVersions is set if the version that the sketch's changes are relative to has been dropped.
 	skipsVersions bool
 }
 
-// attachSketches takes a row that follows the one with its blocks' new versions.
+// attachSketches adds a row of sketches to the versions that the same snapshot has just added. It reports whether the
+// row fits them.
 func (r *Region) attachSketches(row *schema.Snapshot, current *Snapshot) bool {
 	blocks := (row.Length + schema.BlockSize - 1) / schema.BlockSize
 	if row.DataLength() != blocks*sketch.BlockSize {
@@ -35,24 +37,25 @@ func (r *Region) attachSketches(row *schema.Snapshot, current *Snapshot) bool {
 		}
 		v.sketch, sketches[i].data = &sketches[i], row.Data+i*sketch.BlockSize
 		if r.Target.Live != nil {
-			v.sketch.held = bytes.Clone(r.Target.Require(v.sketch.data, sketch.BlockSize))
+			v.sketch.copied = bytes.Clone(r.Target.Require(v.sketch.data, sketch.BlockSize))
 		}
 	}
 	return true
 }
 
-// sketchOf returns nil if the version, which may be nil, has none.
+// sketchOf returns a version's sketch, or nil if there is none. The version may be nil.
 func (r *Region) sketchOf(v *version) sketch.Block {
 	switch {
 	case v == nil || v.sketch == nil:
 		return nil
-	case v.sketch.held != nil:
-		return v.sketch.held
+	case v.sketch.copied != nil:
+		return v.sketch.copied
 	}
 	return r.Target.Read(v.sketch.data, sketch.BlockSize)
 }
 
-// bytesOf returns nil if those of a version were not kept. Nil is a block that has never changed.
+// bytesOf returns a version's bytes, or nil if they were not recorded. A nil version is a block that is still all
+// zeros.
 func (r *Region) bytesOf(number int64, v *version) []byte {
 	if v != nil && v.isDigest {
 		return nil
@@ -64,7 +67,7 @@ func (r *Region) bytesOf(number int64, v *version) []byte {
 	return data
 }
 
-// appendChecksums appends one for each word of some bytes. It returns nil if any is not known.
+// appendChecksums appends the checksum of each word of a span. It returns nil if any is not known.
 func (r *Region) appendChecksums(checksums []byte, of op.Span, position op.Position) []byte {
 	for offset, end := of.Start-r.Start, of.End-r.Start; offset < end; {
 		number := offset / schema.BlockSize
@@ -99,8 +102,8 @@ func (r *Region) Total(kind sketch.Kind, number int64, position op.Position) (to
 // WordSet has an entry for each word of a block.
 type WordSet [schema.BlockSize / Word]bool
 
-// ChangedWords returns those of a block that differed from one snapshot to the next, after one position and up to
-// another; and whether that is known. It is exact, unlike a comparison of checksums.
+// ChangedWords returns the words of a block that changed at any snapshot in (from, until], and whether that is known.
+// It is exact, unlike a comparison of checksums.
 func (r *Region) ChangedWords(number int64, from, until op.Position) (changed WordSet, known bool) {
 	b := r.blocks[number]
 	for i := b.upTo(from); i < b.upTo(until); i++ {
@@ -122,8 +125,7 @@ func (r *Region) ChangedWords(number int64, from, until op.Position) (changed Wo
 	return changed, true
 }
 
-// MayHaveChanged reports whether some bytes may have differed from one snapshot to the next, after one position and up
-// to another.
+// MayHaveChanged reports whether some bytes may have changed at any snapshot in (from, until].
 func (r *Region) MayHaveChanged(of op.Span, from, until op.Position) bool {
 	for number, last := r.blocksOf(of); number <= last; number++ {
 		changed, known := r.ChangedWords(number, from, until)
@@ -148,7 +150,7 @@ func (v *View) HoldsWords() bool {
 	return true
 }
 
-// Checksums returns one for each word of the view at a snapshot, or nil.
+// Checksums returns the checksum of each word of the view at a snapshot, or nil if they are not known.
 func (v *View) Checksums(s *Snapshot) []byte {
 	if s == nil || !v.HoldsWords() {
 		return nil
@@ -160,7 +162,7 @@ func (v *View) Checksums(s *Snapshot) []byte {
 	return checksums
 }
 
-// AddressOf returns that of the byte at an offset in the view.
+// AddressOf returns the address of the byte at an offset in the view.
 func (v *View) AddressOf(offset int64) int64 {
 	for _, piece := range v.Pieces {
 		if offset < piece.Size() {
@@ -171,7 +173,7 @@ func (v *View) AddressOf(offset int64) int64 {
 	return v.Bounds().End
 }
 
-// MayHaveChangedAt reports whether the view may differ from what the snapshots before showed of it.
+// MayHaveChangedAt reports whether the view may differ between a snapshot and the previous one that covers it.
 func (v *View) MayHaveChangedAt(s *Snapshot) bool {
 	previous := v.Before(s.At - 1)
 	if before, now := v.Read(previous), v.Read(s); previous == nil || before != nil && now != nil {

@@ -2,12 +2,13 @@ package shadow
 
 import "github.com/verbatim-hpc/verbatim/internal/op"
 
-// unseenWrites has where the writes were complete that have been forgotten before a snapshot showed them. An earlier
-// snapshot of their bytes is outdated, and the log no longer says so.
+// unseenWrites records the completion of writes that left the target's log before a snapshot showed them. Earlier
+// snapshots of their bytes are outdated, and the log no longer says so.
 type unseenWrites struct {
-	last    op.Position
+	last    op.Position // the latest of all
 	byBlock map[int64]op.Position
-	// lastWide counts for every block. The bounds of a strided write may hold far more blocks than it has bytes.
+	// lastWide is for writes that span many blocks, and counts for every block. A strided write may span far more
+	// blocks than it has bytes.
 	lastWide op.Position
 }
 
@@ -27,11 +28,11 @@ func (u *unseenWrites) add(r *Region, bounds op.Span, until op.Position) {
 	}
 }
 
-// HadUnseenWrite reports whether one of them may have changed the view at any time.
-func (v *View) HadUnseenWrite() bool { return v.Region.unseenWrites.follow(v, 0) }
+// HadUnseenWrite reports whether a write that left the log before a snapshot showed it may ever have changed the view.
+func (v *View) HadUnseenWrite() bool { return v.Region.unseenWrites.mayChangeAfter(v, 0) }
 
-// follow reports whether one of them may have changed a view after a position.
-func (u *unseenWrites) follow(v *View, position op.Position) bool {
+// mayChangeAfter reports whether one of the writes may have changed a view after a position.
+func (u *unseenWrites) mayChangeAfter(v *View, position op.Position) bool {
 	if u.last <= position {
 		return false
 	}

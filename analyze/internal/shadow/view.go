@@ -12,14 +12,14 @@ type View struct {
 	Pieces []Piece // by address
 	Size   int64
 
-	// Most views are read twice in turn: before a write, and after it.
+	// lastReads caches two results of Read, since most views are read alternately before a write and after it.
 	lastReads [2]reading
 }
 
-// Piece is adjacent bytes.
+// Piece is a contiguous part of a view.
 type Piece struct {
 	op.Span
-	Slot int64 // where an x87 slot starts, at or before the piece; or -1
+	Slot int64 // the start of an x87 long double at or before the piece; -1 if it has none
 }
 
 type reading struct {
@@ -30,11 +30,12 @@ type reading struct {
 // MaxSkipped is how many snapshots are searched for one that covers a view.
 const MaxSkipped = 256
 
-// Bounds returns the addresses from its first byte to its last.
+// Bounds returns the addresses from the view's first byte to its last.
 func (v *View) Bounds() op.Span {
 	return op.Span{Start: v.Pieces[0].Start, End: v.Pieces[len(v.Pieces)-1].End}
 }
 
+// covering returns the nearest snapshot that covers the view, searching from an index in the direction 1 or -1; or nil.
 func (v *View) covering(index, direction int) *Snapshot {
 	snapshots, bounds := v.Region.Snapshots, v.Bounds()
 	sections := v.Region.sectionsOf(bounds)
@@ -47,10 +48,11 @@ func (v *View) covering(index, direction int) *Snapshot {
 	return nil
 }
 
-// Before returns the last snapshot of the view at or before a position; or nil, also if a forgotten write has outdated that.
+// Before returns the last snapshot that covers the view at or before a position. It returns nil if there is none, or if
+// a write that has left the log makes it outdated.
 func (v *View) Before(position op.Position) *Snapshot {
 	s := v.covering(v.Region.IndexAfter(position)-1, -1)
-	if s != nil && v.Region.unseenWrites.follow(v, s.At) {
+	if s != nil && v.Region.unseenWrites.mayChangeAfter(v, s.At) {
 		return nil
 	}
 	return s
@@ -61,8 +63,8 @@ func (v *View) After(position op.Position) *Snapshot {
 	return v.covering(v.Region.IndexFrom(position), 1)
 }
 
-// Read returns its bytes at a snapshot, which the caller must not change. It returns nil if they were not kept, or
-// if the snapshot is nil.
+// Read returns the view's bytes at a snapshot, which the caller must not change. It returns nil if they were not
+// recorded, or if the snapshot is nil.
 func (v *View) Read(s *Snapshot) []byte {
 	if s == nil {
 		return nil
@@ -88,7 +90,7 @@ func (v *View) readAt(position op.Position) []byte {
 	return ClearPadding(v.Pieces, value)
 }
 
-// ClearPadding zeroes what is not data in the value of some pieces, and returns it.
+// ClearPadding zeroes the padding of x87 long doubles in the value of some pieces, and returns the value.
 func ClearPadding(pieces []Piece, value []byte) []byte {
 	rest := value
 	for _, piece := range pieces {
@@ -105,8 +107,8 @@ func ClearPadding(pieces []Piece, value []byte) []byte {
 // NoLimit lets Changes go on to the end.
 const NoLimit = -1
 
-// Changes visits the snapshots in (from, until] at which a block of the view changed, up to a limit. It returns false
-// if it stopped early.
+// Changes visits up to limit snapshots in (from, until] at which a block of the view may have changed. It returns false
+// if the limit or visit stopped it early.
 func (v *View) Changes(from, until op.Position, limit int, visit func(*Snapshot) bool) bool {
 	first, last := v.Region.blocksOf(v.Bounds())
 	// For a sparse view, trying every snapshot is cheaper than searching its blocks.
