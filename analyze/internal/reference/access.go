@@ -7,7 +7,7 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// Put writes to a target's window. SHMEM and UCP hand the source back at once.
+// Put writes to a target's window. In SHMEM and UCP, the source may be reused as soon as the call returns.
 func (r *Rank) Put(w *Window, target, offset int, data string) *Op {
 	return r.put(r.choose("MPI_Put", "shmem_putmem", "ucp_put_nbx"), w, target, offset, r.Buffer(data), r.job.layer != schema.LayerMPI)
 }
@@ -43,7 +43,7 @@ func (r *Rank) PutSignal(w *Window, target, offset int, data string, signal int,
 	return op
 }
 
-// Get reads from a target's window. Only SHMEM's has the data when it returns.
+// Get reads from a target's window. Only in SHMEM is the data there when the call returns.
 func (r *Rank) Get(w *Window, target, offset, size int) *Op {
 	op, e := r.access(w, target, offset, size, Byte)
 	result := r.Room(size)
@@ -63,7 +63,7 @@ func (r *Rank) Accumulate(w *Window, target, offset int, element Type, operand s
 	return r.accumulate("MPI_Accumulate", w, target, offset, access{operator: schema.OperatorSum, element: element, operand: []byte(operand)})
 }
 
-// GetAccumulate adds to such numbers or replaces them, and returns the old ones.
+// GetAccumulate adds to numbers in a target's window or replaces them, and fetches the old ones.
 func (r *Rank) GetAccumulate(w *Window, target, offset int, operator schema.Operator, element Type, operand string) *Op {
 	return r.accumulate("MPI_Get_accumulate", w, target, offset, access{operator: operator, element: element, operand: []byte(operand)})
 }
@@ -88,13 +88,13 @@ func (r *Rank) Fetch(w *Window, target, offset int, operator schema.Operator, va
 	if operator == schema.OperatorNoOp {
 		a.operand = nil
 	}
-	if operator == schema.OperatorNoOp && r.job.layer == schema.LayerUCP { // which reads by adding zero
+	if operator == schema.OperatorNoOp && r.job.layer == schema.LayerUCP { // UCP reads atomically by adding zero
 		a = access{operator: schema.OperatorSum, operand: make([]byte, word)}
 	}
 	return r.atomic("MPI_Fetch_and_op", cmp.Or(names[operator], "fetch"), w, target, offset, a, true)
 }
 
-// CompareSwap stores a value in a word if that holds another, and returns what it held.
+// CompareSwap stores value in a word if the word equals compare, and fetches what it held.
 func (r *Rank) CompareSwap(w *Window, target, offset int, compare, value int64) *Op {
 	a := access{operator: schema.OperatorCompareSwap, operand: []byte(Int64s(value)), compare: []byte(Int64s(compare))}
 	return r.atomic("MPI_Compare_and_swap", "compare_swap", w, target, offset, a, true)
@@ -149,7 +149,7 @@ func (r *Rank) access(w *Window, target, offset, size int, element Type) (*Op, s
 	return &Op{rank: r, window: w, peer: target}, e
 }
 
-// ownAccessed gives an access a buffer. The bytes of a short one are always kept.
+// ownAccessed gives a one-sided operation a buffer. The bytes of a short buffer are always recorded.
 func (o *Op) ownAccessed(side schema.Side, b Buffer, offset int, atomic bool) {
 	j := o.rank.job
 	buffer, isWord := o.own(side, b, b.size <= schema.HeadSize || j.keepsBytesOfWindows()), b.size <= word
@@ -159,8 +159,8 @@ func (o *Op) ownAccessed(side schema.Side, b Buffer, offset int, atomic bool) {
 	}
 }
 
-// issue launches an access behind those that it may not overtake: the ones before a fence, and in MPI an origin's earlier
-// atomics on the same word.
+// issue launches an access, ordered after those that it may not overtake: the accesses before a fence, and in MPI the
+// origin's earlier atomics on the same word.
 func (o *Op) issue(t *transfer) *Op {
 	r := o.rank
 	o.launch(t)
@@ -173,7 +173,7 @@ func (o *Op) issue(t *transfer) *Op {
 		}
 	}
 	if r.job.layer == schema.LayerSHMEM && t.result.memory != nil {
-		o.due(o.call.exit)
+		o.completeBy(o.call.exit)
 	} else {
 		r.accesses = append(r.accesses, o)
 	}
@@ -190,7 +190,7 @@ func (r *Rank) pending(w *Window, target int) []*Op {
 // retire completes accesses at their targets by a node.
 func (r *Rank) retire(ops []*Op, by node) {
 	for _, op := range ops {
-		op.due(by)
+		op.completeBy(by)
 	}
 	r.forget(ops)
 }

@@ -11,37 +11,38 @@ import (
 
 // Op is a send, a receive, a one-sided access, or one rank's part in a collective.
 type Op struct {
-	rank                   *Rank
-	call                   *call // that started it
-	seq                    int64 // of the call that created it
-	buffers                []*owned
-	status                 schema.Completion
-	completedAt, lateLooks int
-	fault                  fault
-	transfers              []*transfer
+	rank                       *Rank
+	call                       *call // that started it
+	seq                        int64 // of the call that created it
+	buffers                    []*ownedBuffer
+	status                     schema.Completion
+	completedAt, lateReadsLeft int
+	fault                      fault
+	transfers                  []*transfer
 
 	peer, tag int     // of a message
 	window    *Window // of an access, whose target is the peer
 	operator  schema.Operator
 	variant   schema.Variant // of a collective
-	fenced    bool           // a SHMEM fence or a UCP one has followed it
+	fenced    bool           // a SHMEM or UCP fence has followed it
 }
 
-// owned is a buffer that an operation owns, with what the recorder remembers of it.
-type owned struct {
+// ownedBuffer is a buffer that an operation owns, with what the recorder remembers of it.
+type ownedBuffer struct {
 	Buffer
 	op      *Op
 	side    schema.Side
 	keep    bool // the budget pays for the data's bytes
-	aligned int  // where the data lies in its target's window, if digests are cut to match; or -1
+	aligned int  // the data's offset in its target's window, if digests are aligned to the window's blocks; or -1
 
-	initial, seen, surroundings []byte // nil once it is no longer known
+	// The contents at the start, at the last reading, and with the surrounding memory.
+	initial, seen, surroundings []byte // seen is nil once it is no longer known
 	seenAt                      int
-	changed, changedOutside     bool
+	changed, changedOutside     bool // changedOutside means a change that may have come between calls
 }
 
-func (o *Op) own(side schema.Side, b Buffer, keep bool) *owned {
-	buffer := &owned{Buffer: b, op: o, side: side, keep: keep, aligned: -1}
+func (o *Op) own(side schema.Side, b Buffer, keep bool) *ownedBuffer {
+	buffer := &ownedBuffer{Buffer: b, op: o, side: side, keep: keep, aligned: -1}
 	o.buffers = append(o.buffers, buffer)
 	if side == schema.SideRecv {
 		b.destinations = append(b.destinations, buffer)
@@ -49,7 +50,7 @@ func (o *Op) own(side schema.Side, b Buffer, keep bool) *owned {
 	return buffer
 }
 
-func (o *Op) buffer(side schema.Side) *owned {
+func (o *Op) buffer(side schema.Side) *ownedBuffer {
 	for _, b := range o.buffers {
 		if b.side == side {
 			return b
@@ -79,7 +80,8 @@ func (o *Op) describe(e schema.Event) schema.Event {
 	return e
 }
 
-// post enters a call that creates and starts the operation. If it is to complete there, it does so as the call returns.
+// post enters a call that creates and starts the operation. If completes is set, the operation completes as the call
+// returns.
 func (o *Op) post(name string, e schema.Event, completes bool, atEntry ...func()) *Op {
 	r := o.rank
 	o.operator = e.Operator
@@ -101,7 +103,7 @@ func (o *Op) start() {
 	r.active = append(r.active, o)
 	o.status = schema.Completion{Request: o.seq, Bytes: -1}
 	for _, b := range o.buffers {
-		b.seen, b.seenAt, b.changed = b.read(), r.boundary, false
+		b.seen, b.seenAt, b.changed = b.read(), r.position, false
 		b.initial = b.seen
 		switch {
 		case b.size == 0:
@@ -121,11 +123,11 @@ func (o *Op) start() {
 	}
 }
 
-func (b *owned) snapshot(part schema.Part, marks schema.Marks, offset int, data []byte) schema.Snapshot {
+func (b *ownedBuffer) snapshot(part schema.Part, marks schema.Marks, offset int, data []byte) schema.Snapshot {
 	return schema.Snapshot{Owner: b.op.seq, Side: b.side, Part: part, Marks: marks, Offset: int64(offset), Length: int64(len(data)), Digest: schema.Digest(data, 0)}
 }
 
-func (b *owned) payload(data []byte, marks schema.Marks, keep bool) {
+func (b *ownedBuffer) payload(data []byte, marks schema.Marks, keep bool) {
 	size := len(data) / b.segments
 	for i := range b.segments {
 		segment := data[i*size : (i+1)*size]
@@ -135,13 +137,13 @@ func (b *owned) payload(data []byte, marks schema.Marks, keep bool) {
 	}
 }
 
-func (b *owned) context(part schema.Part, marks schema.Marks, offset int, place Buffer) {
+func (b *ownedBuffer) context(part schema.Part, marks schema.Marks, offset int, place Buffer) {
 	data := place.read()
 	b.rank.record(b.snapshot(part, marks, offset, data), data, b.rank.job.keepsBytes())
 }
 
 // data records what a source gives or a destination got, with the evidence that would explain a mismatch.
-func (b *owned) data(data []byte, marks schema.Marks) {
+func (b *ownedBuffer) data(data []byte, marks schema.Marks) {
 	b.payload(data, marks, b.keep)
 	if !b.keep {
 		b.sketch(data, marks)
@@ -174,7 +176,7 @@ func (b *owned) data(data []byte, marks schema.Marks) {
 	}
 }
 
-// value records a word that is passed or returned as such.
+// value records a word that is passed or returned by value.
 func (r *Rank) value(side schema.Side, data []byte) {
 	marks := schema.MarkInitial
 	if side == schema.SideRecv {
@@ -189,10 +191,11 @@ func (o *Op) watch() {
 	}
 }
 
-func (b *owned) watch() {
+// watch reads a pending buffer again, and records it if it has changed.
+func (b *ownedBuffer) watch() {
 	r := b.rank
 	isAlteredSource := b.side != schema.SideRecv && b.changed
-	if b.size == 0 || b.seenAt == r.boundary || isAlteredSource {
+	if b.size == 0 || b.seenAt == r.position || isAlteredSource {
 		return
 	}
 	b.watchGuards()
@@ -201,23 +204,24 @@ func (b *owned) watch() {
 		b.noteChange()
 		b.payload(now, marks, r.job.keepsBytes())
 	}
-	b.seen, b.seenAt = now, r.boundary
+	b.seen, b.seenAt = now, r.position
 }
 
-func (b *owned) watchedMark() schema.Marks {
-	if b.seenAt+1 == b.rank.boundary {
+// watchedMark returns MarkWatched if the buffer was also read at the previous entry or exit.
+func (b *ownedBuffer) watchedMark() schema.Marks {
+	if b.seenAt+1 == b.rank.position {
 		return schema.MarkWatched
 	}
 	return 0
 }
 
-func (b *owned) noteChange() {
+func (b *ownedBuffer) noteChange() {
 	b.changed = true
 	b.changedOutside = b.changedOutside || b.watchedMark() == 0 || !b.rank.atExit
 }
 
 // watchGuards records the guard bytes and gaps of a destination that changed inside one call.
-func (b *owned) watchGuards() {
+func (b *ownedBuffer) watchGuards() {
 	switch {
 	case b.side != schema.SideRecv:
 	case !b.rank.atExit:
@@ -236,7 +240,7 @@ func (b *owned) watchGuards() {
 	}
 }
 
-func (b *owned) guardBytes(offset int, before []byte, marks schema.Marks) {
+func (b *ownedBuffer) guardBytes(offset int, before []byte, marks schema.Marks) {
 	now := b.flat().Slice(offset, len(before)).read()
 	s := b.snapshot(schema.PartNearby, marks, offset, now)
 	for i := range now {
@@ -250,21 +254,21 @@ func (b *owned) guardBytes(offset int, before []byte, marks schema.Marks) {
 }
 
 // hasOtherWriter reports whether a byte of the same memory belongs to another destination that is pending in this call.
-func (b *owned) hasOtherWriter(at int) bool {
-	return slices.ContainsFunc(b.destinations, func(other *owned) bool {
-		isPending := other.op.completedAt == 0 || other.op.completedAt == b.rank.boundary
+func (b *ownedBuffer) hasOtherWriter(at int) bool {
+	return slices.ContainsFunc(b.destinations, func(other *ownedBuffer) bool {
+		isPending := other.op.completedAt == 0 || other.op.completedAt == b.rank.position
 		return other != b && isPending && other.offset <= at && at < other.offset+other.span()
 	})
 }
 
-// complete records that the open call hands the operation's buffers back.
+// complete records that the open call completes the operation locally.
 func (o *Op) complete() {
 	r := o.rank
 	at := slices.Index(r.active, o)
 	if at < 0 {
 		return
 	}
-	r.active, o.completedAt = slices.Delete(r.active, at, at+1), r.boundary
+	r.active, o.completedAt = slices.Delete(r.active, at, at+1), r.position
 	untouched := false
 	for _, b := range o.buffers {
 		if b.side != schema.SideRecv {
@@ -277,13 +281,14 @@ func (o *Op) complete() {
 	r.open.event.Completions = append(r.open.event.Completions, o.status)
 	mayBeLate := o.window == nil && untouched || o.window != nil && r.job.keepsBytes()
 	if mayBeLate {
-		const mostLate, lateLooks = 16, 8
-		o.lateLooks = lateLooks
+		const mostLate, lateReads = 16, 8
+		o.lateReadsLeft = lateReads
 		r.late = append(r.late[max(len(r.late)+1-mostLate, 0):], o)
 	}
 }
 
-func (b *owned) end() {
+// end records what a destination holds at completion, and any change just past the bytes that were received.
+func (b *ownedBuffer) end() {
 	received := b.size
 	if b.op.status.Bytes >= 0 {
 		received = int(b.op.status.Bytes)
@@ -326,6 +331,6 @@ func (o *Op) watchLate() (watching bool) {
 		}
 		watching = watching || b.seen != nil
 	}
-	o.lateLooks--
-	return watching && o.lateLooks > 0
+	o.lateReadsLeft--
+	return watching && o.lateReadsLeft > 0
 }

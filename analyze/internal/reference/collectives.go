@@ -91,7 +91,7 @@ func (j *Job) Collective(name string, root int, data ...string) []*Op {
 	return j.collective(name, schema.OperatorNone, Byte, root, data)
 }
 
-// Reduction is the same for MPI_Reduce, MPI_Allreduce and MPI_Scan.
+// Reduction is like Collective, for MPI_Reduce, MPI_Allreduce and MPI_Scan.
 func (j *Job) Reduction(name string, operator schema.Operator, element Type, root int, operands ...string) []*Op {
 	return j.collective(name, operator, element, root, operands)
 }
@@ -126,7 +126,7 @@ func (j *Job) collective(name string, operator schema.Operator, element Type, ro
 			op.launch(&transfer{access: access{operator: schema.OperatorReplace, operand: []byte(results[i])}, target: to.Buffer})
 		}
 		if blocks {
-			op.due(all)
+			op.completeBy(all)
 		}
 	}
 	return ops

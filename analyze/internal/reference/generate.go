@@ -20,18 +20,18 @@ type Spec struct {
 type Run struct {
 	Config
 	Dir string
-	// Fault says what was injected, and FaultSite into which call. They are empty if nothing was.
+	// Fault says what was injected, and FaultSite into which call. They are empty in a healthy run.
 	Fault, FaultSite string
 	// SnapshotsLeftOut is the percentage of window snapshots that the recorder did not take.
 	SnapshotsLeftOut int
-	// LooksLikeAStore is set for a put's stray write that the trace cannot tell from a store by the target: one that did
-	// not come between two window snapshots of one call, or whose bytes they did not keep.
+	// LooksLikeAStore is set for a put's stray write that the trace cannot tell from a store by the target: the write
+	// did not come between two window snapshots of one call, or they did not record its bytes.
 	LooksLikeAStore bool
 	Verdict         Verdict
 	Suspects        []string // see Job.Judge
 }
 
-// Generate writes the trace of a random program that is free of races, under a temporary folder of the test's.
+// Generate writes the trace of a random race-free program into a temporary folder of the test's.
 func Generate(t testing.TB, spec Spec) Run {
 	stream := func(number uint64) *rand.Rand {
 		return rand.New(rand.NewPCG(spec.Seed, 3*uint64(slices.Index(Kinds, spec.Kind))+number))
@@ -56,7 +56,7 @@ func Generate(t testing.TB, spec Spec) Run {
 		g.job.WarmUp(program.w, spec.WarmUp)
 		program.begin()
 		round, spec.WarmUp = program.phase, 0
-		if spec.Kind != ActiveTarget { // the recorder never leaves out a fence's or a wait's
+		if spec.Kind != ActiveTarget { // the recorder never leaves out the snapshot at a fence or a wait
 			timing.SnapshotLeftOut = oneOf(g, 0, 0, 0, 0, 0, 20, 50, 80)
 		}
 	}
@@ -82,7 +82,8 @@ func Generate(t testing.TB, spec Spec) Run {
 	return g.Run
 }
 
-// generator draws the program and the fault from separate streams, so that a run's healthy twin has the same program.
+// generator draws the program and the fault from separate random streams, so that a seed gives the same program with
+// and without its fault.
 type generator struct {
 	*rand.Rand
 	Run
@@ -105,8 +106,8 @@ func (g *generator) otherThan(r *Rank) *Rank {
 
 func (g *generator) data(size int) string { return string(g.job.fill(size)) }
 
-// mayFail counts an operation that has just been made, and gives it the fault if its turn has come. Stale is what it would
-// have delivered earlier.
+// mayFail counts an operation that has just been made, and injects the fault if this is the chosen one. stale is the
+// data to deliver if the fault is stale data.
 func (g *generator) mayFail(op *Op, stale string) {
 	g.made++
 	if g.made-1 != g.faultAt {

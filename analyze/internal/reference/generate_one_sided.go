@@ -15,14 +15,14 @@ const (
 )
 
 // oneSided generates a program in phases, each of which ends with all accesses complete and visible. Within a phase,
-// claims keep it free of races.
+// each access first claims its range, and is left out if that would make a race.
 type oneSided struct {
 	*generator
 	w        *Window
 	claims   []*claim
-	previous [][]byte // each window as the last phase began
-	current  [][]byte
-	// operators has one for each counter in this phase, since MPI promises nothing of a mix.
+	previous [][]byte // each window's contents when the previous phase began
+	current  [][]byte // the same for this phase
+	// operators has each counter's operator in this phase, since MPI does not make a mix of operators atomic.
 	operators    [counters]schema.Operator
 	flag         int64
 	followsFence bool
@@ -33,7 +33,7 @@ type oneSided struct {
 type claim struct {
 	target, start, end int
 	writes, locked     bool
-	rank               *Rank // the one that is ordered after the access, once that is complete
+	rank               *Rank // the rank that is ordered after the access, once that is complete
 	complete           bool
 }
 
@@ -72,7 +72,7 @@ func (p *oneSided) reserve(r *Rank, target int, writes, locked bool) *claim {
 	return c
 }
 
-// completed notes that a rank's accesses to a target, or to Any, are complete, and that another is now ordered after them.
+// completed notes that r's accesses to a target, or to Any, are complete, and that next is now ordered after them.
 func (p *oneSided) completed(r *Rank, target int, next *Rank) {
 	for _, c := range p.claims {
 		if c.rank == r && (target == Any || target == c.target) {
@@ -269,8 +269,8 @@ func (p *oneSided) passivePhase(steps int) {
 	}
 }
 
-// rewrite gets and puts one range in any order, flushing each, as Global Arrays does. A snapshot that the target takes
-// late may then show what the origin wrote after a get, and must not be held against that get.
+// rewrite gets and puts one range in any order, flushing each access, as Global Arrays does. A late snapshot may then
+// show what the origin wrote after a get, and the checker must not blame that get.
 func (p *oneSided) rewrite(r *Rank, target int) {
 	c := p.reserve(r, target, true, false)
 	if c == nil {
@@ -324,7 +324,7 @@ func (p *oneSided) notify(from, to *Rank) {
 		p.completed(from, Any, to)
 		return
 	}
-	// The fence keeps the flag's last value from landing after this one.
+	// The flush or the fence keeps the flag's previous value from arriving after this one.
 	at := flagsAt + word*from.number
 	p.flag++
 	switch p.IntN(3) {

@@ -1,8 +1,9 @@
 // Package reference makes traces for tests without a launcher, and judges them without the checker.
 //
 // A Job runs a program, one call at a time, on a simulated library with simulated memory. A model of the recorder
-// watches that memory and writes the rows that the real one writes at its default level. The library is correct unless
-// an operation is given a fault. Generate draws such programs from a seed, and the oracle says whether a run was legal.
+// watches that memory, and writes the rows that the real recorder writes at its default level. The library is correct
+// unless a test injects a fault into an operation. Generate makes random programs from a seed, and the oracle
+// (oracle.go) says whether a run was legal.
 //
 // The model leaves out threads, GPUs, communicators other than the world, and whatever the recorder does only for
 // large buffers: block digests, samples of reductions, and partial window snapshots.
@@ -16,7 +17,7 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// Kind is a kind of semantics. It decides which library a job calls, and what its warm-up does.
+// Kind is a style of communication. It decides which library a job calls, and what its warm-up does.
 type Kind string
 
 // The kinds.
@@ -32,15 +33,15 @@ const (
 // Kinds lists them all.
 var Kinds = []Kind{Messages, Collectives, ActiveTarget, PassiveTarget, SHMEM, UCP}
 
-// Evidence is what is left of the recorder's byte budget.
+// Evidence is how much of the recorder's byte budget is left, and so what the trace has of each buffer.
 type Evidence int
 
 // The states of the budget. Words, short operands and short reductions keep their bytes in all of them.
 const (
 	Bytes      Evidence = iota // nothing is spent
-	PastBudget                 // it is spent, but its refill still pays for one-sided operations and window snapshots
-	Sketches                   // the refill is spent too
-	Digests                    // and so is the budget for sketches of windows
+	PastBudget                 // the budget is spent, but its refill still pays for one-sided operations and window snapshots
+	Sketches                   // the refill is spent too, so windows get only sketches
+	Digests                    // the budget for sketches is spent too, so windows get only digests
 )
 
 // Config describes a job.
@@ -51,8 +52,8 @@ type Config struct {
 	SeparateHosts bool // each rank has a host, and so a clock, of its own
 }
 
-// Job is a program's run while it is being written. A call takes effect only when the program's next step begins, so
-// that a test can first give it a fault, or say what the rank Sees as it returns.
+// Job is a simulated run of a program, which a test builds call by call. A call takes effect only when the program's
+// next step begins, so that the test can first inject a fault, or say what the rank Sees as it returns.
 type Job struct {
 	Config
 	Timing  Timing
@@ -63,7 +64,7 @@ type Job struct {
 	windows []*Window
 	now     int64
 	sites   int64
-	noise   uint64
+	noise   uint64 // the counter from which fill derives its bytes
 	// warmUpSites is set during a warm-up, whose calls share a site for each name, as a loop's do.
 	warmUpSites map[string]int64
 
@@ -74,8 +75,8 @@ type Job struct {
 	lastLock map[int]node // where each SHMEM lock was last released
 }
 
-// Timing has the chances, in percent, of what a correct library and the recorder are free to do. With no source of
-// chance, bytes land as late as they may, calls return at once, and every window snapshot is taken.
+// Timing has the probabilities, in percent, of the choices that a correct library and the recorder are free to make. If
+// Random is nil, bytes arrive as late as they may, calls return at once, and every window snapshot is taken.
 type Timing struct {
 	Random                                   *rand.Rand
 	LandsEarly, ReturnsLate, SnapshotLeftOut int
@@ -88,14 +89,14 @@ type Rank struct {
 	recorder
 	job     *Job
 	number  int
-	latest  node
+	latest  node  // its last node in the happens-before graph
 	address int64 // of its next buffer
 	ending  string
 	stopped bool
 
 	unexpected, posted []*Op // the sends and the receives that wait for a match here
 	accesses           []*Op // its one-sided operations that are not complete at their targets
-	barrier            *Op   // that it has entered ahead of the others
+	barrier            *Op   // the barrier that it has entered ahead of the other ranks
 }
 
 // New starts a job whose ranks have initialised their library.
@@ -153,6 +154,7 @@ func (r *Rank) initialize() {
 	}
 }
 
+// identity returns the number that identifies a rank's UCP worker.
 func identity(rank int) int64 { return 1000 + int64(rank) }
 
 // create makes a UCP worker or endpoint that has, or reaches, the identity of a rank.
@@ -177,17 +179,18 @@ func (r *Rank) choose(mpi, shmem, ucp string) string {
 	return mpi
 }
 
-// act lets the library do its work in the calls that were entered.
-func (j *Job) act() {
+// doWork lets the library do its work in the calls that have been entered.
+func (j *Job) doWork() {
 	for _, work := range j.work {
 		work()
 	}
 	j.work = j.work[:0]
 }
 
-// settle also lets those calls return.
-func (j *Job) settle() {
-	j.act()
+// finishCalls lets the library do its work, and then lets those calls return unless they block or the Timing delays
+// them.
+func (j *Job) finishCalls() {
+	j.doWork()
 	for _, r := range j.ranks {
 		mayReturn := j.entered && r.open != nil && !r.open.blocked
 		if mayReturn && !j.Timing.chance(j.Timing.ReturnsLate) {
@@ -199,7 +202,7 @@ func (j *Job) settle() {
 
 // resume brings the rank back to the program's own code.
 func (r *Rank) resume() {
-	r.job.settle()
+	r.job.finishCalls()
 	if r.stopped || r.open != nil && r.open.blocked {
 		r.job.t.Fatalf("rank %d has stopped, or is in a call that cannot return", r.number)
 	}
@@ -238,7 +241,7 @@ func (r *Rank) Abort(code int64) {
 func (j *Job) Finish() string {
 	j.Timing.ReturnsLate = 0
 	j.entered = true
-	j.settle()
+	j.finishCalls()
 	healthy := true
 	for _, r := range j.ranks {
 		healthy = healthy && !r.stopped && r.open == nil

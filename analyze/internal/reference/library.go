@@ -1,6 +1,6 @@
 package reference
 
-// This file is the simulated library: when bytes land, and what a fault does to them.
+// This file is the simulated library: when bytes arrive, and what a fault does to them.
 
 import (
 	"bytes"
@@ -17,7 +17,7 @@ type transfer struct {
 	access
 	source, target, result Buffer
 	fault                  *fault
-	after                  []*transfer // those that it may not overtake
+	after                  []*transfer // the transfers that it may not overtake
 	landed                 bool
 }
 
@@ -30,53 +30,53 @@ type fault struct {
 	betweenSnapshots            bool // the overrun came inside a call that takes window snapshots
 }
 
-// Delivers makes the operation deliver these bytes first, and the right ones after them. An atomic returns them if it
-// fetches, and otherwise leaves them.
+// Delivers makes the operation deliver data in place of its first bytes. An atomic returns the data if it fetches, and
+// otherwise leaves it in the target.
 func (o *Op) Delivers(data string) { o.fault.tamper = func(right []byte) { copy(right, data) } }
 
-// FlipsBit makes it deliver one wrong bit.
+// FlipsBit makes the operation deliver one wrong bit.
 func (o *Op) FlipsBit(bit int) {
 	o.fault.tamper = func(data []byte) { data[bit/8%len(data)] ^= 1 << (bit % 8) }
 }
 
-// IsLost makes it write nothing. An atomic still fetches.
+// IsLost makes the operation write nothing. An atomic still fetches.
 func (o *Op) IsLost() { o.fault.lost = true }
 
 // IsDoubled makes an atomic apply its operand twice.
 func (o *Op) IsDoubled() { o.fault.twice = true }
 
-// ReadsAt makes it read so many bytes away from its source.
+// ReadsAt makes the operation read shift bytes away from its source.
 func (o *Op) ReadsAt(shift int) { o.fault.readShift = shift }
 
-// WritesAt makes it write so many bytes away from its destination.
+// WritesAt makes the operation write shift bytes away from its destination.
 func (o *Op) WritesAt(shift int) { o.fault.writeShift = shift }
 
-// IgnoresType makes it treat its buffers as contiguous.
+// IgnoresType makes the operation treat its buffers as contiguous.
 func (o *Op) IgnoresType() { o.fault.ignoresType = true }
 
-// Overruns makes it also change the word after its destination.
+// Overruns makes the operation also change the word after its destination.
 func (o *Op) Overruns() { o.fault.overruns = true }
 
-// IsLate keeps its bytes in flight, whatever completes it, until Lands.
+// IsLate keeps the operation's bytes in flight until Lands is called, even after it completes.
 func (o *Op) IsLate() { o.fault.late = true }
 
-// Fails makes its call return an error code.
+// Fails makes the operation's call return an error code.
 func (o *Op) Fails(code int64) {
 	o.call.event.Result, o.status.Outcome = code, schema.OutcomeFailed
 }
 
-// Lands delivers its bytes now, between calls.
+// Lands delivers the operation's bytes now, between calls.
 func (o *Op) Lands() {
-	o.rank.job.settle()
+	o.rank.job.finishCalls()
 	o.fault.late = false
 	for _, t := range o.transfers {
 		t.land()
 	}
 }
 
-// Sees has the library leave these bytes in the rank's window, inside the call that the rank made last.
+// Sees makes the library write the data into the rank's window, inside the rank's latest call.
 func (r *Rank) Sees(w *Window, offset int, data string) {
-	r.job.act()
+	r.job.doWork()
 	if r.open == nil {
 		r.job.t.Fatalf("rank %d's last call has returned", r.number)
 	}
@@ -92,30 +92,30 @@ func (o *Op) launch(t *transfer) *transfer {
 	if t.fault == nil {
 		t.fault = &o.fault
 	}
-	t.target.past.add(&t.access)
+	t.target.history.add(&t.access)
 	o.transfers, j.inFlight = append(o.transfers, t), append(j.inFlight, t)
 	return t
 }
 
-// order promises that one transfer takes effect before another.
+// order makes one transfer take effect before another, in the library and for the oracle.
 func (j *Job) order(first, second *transfer) {
 	second.after = append(second.after, first)
 	j.history.order(first.end, second.begin)
 }
 
-// due promises that the operation has taken effect by a node, and keeps that promise.
-func (o *Op) due(by node) {
+// completeBy makes the operation take effect by a node, in the library and for the oracle.
+func (o *Op) completeBy(by node) {
 	for _, t := range o.transfers {
-		o.rank.job.due(t, by)
+		o.rank.job.completeBy(t, by)
 	}
 }
 
-func (j *Job) due(t *transfer, by node) {
+func (j *Job) completeBy(t *transfer, by node) {
 	j.history.order(t.end, by)
 	j.work = append(j.work, t.land)
 }
 
-// delivered shows the oracle a destination as the program gets it back.
+// delivered tells the oracle what a destination holds as the program gets it back.
 func (o *Op) delivered(b Buffer) {
 	for _, t := range o.transfers {
 		if t.result.memory != nil {
@@ -123,11 +123,11 @@ func (o *Op) delivered(b Buffer) {
 			b.stored(t.fetched)
 		}
 	}
-	b.past.observe(o.rank.step(), b.bytes, true)
+	b.history.observe(o.rank.step(), b.bytes, true)
 }
 
-// progress lands some of what is in flight, whole or in part. A stray write waits for the call that completes it,
-// since between calls nothing tells it from the program's own store.
+// progress delivers some of the transfers in flight, wholly or in part. An overrun is held back until the call that
+// completes it, since between calls it could not be told from the program's own store.
 func (j *Job) progress() {
 	j.inFlight = slices.DeleteFunc(j.inFlight, func(t *transfer) bool { return t.landed })
 	for _, t := range j.inFlight {
@@ -148,6 +148,7 @@ func (f *fault) isNone() bool {
 	return f.tamper == nil && !misplaces && !f.lost && !f.late
 }
 
+// land carries out the transfer, with its fault, after those that it may not overtake.
 func (t *transfer) land() {
 	f := t.fault
 	if t.landed || f.late {
@@ -200,7 +201,7 @@ func (f *fault) deliver(to Buffer, data []byte) {
 	}
 }
 
-// apply returns what the access leaves in bytes that held a value, and that start so far into it.
+// apply returns what the access leaves in bytes that held value, and that begin at the offset at within the access.
 func (a *access) apply(value []byte, at int) []byte {
 	switch a.operator {
 	case schema.OperatorNoOp:

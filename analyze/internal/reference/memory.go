@@ -11,7 +11,7 @@ import (
 // Type is a predefined datatype.
 type Type int
 
-// The types. All but Byte are words.
+// The types. All but Byte are 8 bytes long.
 const (
 	Byte Type = iota
 	Int64
@@ -49,14 +49,14 @@ func Doubles(values ...float64) (data string) {
 	return data
 }
 
-// memory is one object of a rank's, between guard bytes that no other object shares.
+// memory is one object in a rank's address space, between guard bytes that no other object shares.
 type memory struct {
 	rank         *Rank
 	address      int64
-	bytes        []byte // from guard bytes before the address
+	bytes        []byte // starts with the guard bytes before the address
 	allocation   int64  // the handle of its definition, if the library knows it
-	past         *past
-	destinations []*owned
+	history      *objectHistory
+	destinations []*ownedBuffer
 }
 
 // Buffer is the memory that a call is given.
@@ -68,7 +68,7 @@ type Buffer struct {
 	vector       int64 // the handle of a datatype that leaves out every other word, or 0
 }
 
-// fill returns bytes that will not turn up elsewhere by chance.
+// fill returns pseudo-random bytes, which will not occur elsewhere by chance.
 func (j *Job) fill(size int) []byte {
 	data := make([]byte, 0, size+word)
 	for len(data) < size {
@@ -83,7 +83,7 @@ func (r *Rank) Buffer(data string) Buffer {
 	m := &memory{rank: r, address: r.address + 2*guard, bytes: r.job.fill(len(data) + 2*guard)}
 	r.address += int64(1+(len(data)+4*guard)/page) * page
 	copy(m.bytes[guard:], data)
-	m.past = r.job.history.track(m.bytes)
+	m.history = r.job.history.track(m.bytes)
 	return Buffer{memory: m, size: len(data), segments: 1}
 }
 
@@ -106,13 +106,13 @@ func (b Buffer) Slice(offset, size int) Buffer {
 	return b
 }
 
-// As returns the buffer with another type than Byte.
+// As returns the buffer with a datatype other than Byte.
 func (b Buffer) As(element Type) Buffer {
 	b.element = element
 	return b
 }
 
-// EveryOtherWord returns the buffer's first, third and later words, by MPI_Type_vector.
+// EveryOtherWord returns the buffer's first, third, fifth word and so on, as an MPI_Type_vector.
 func (b Buffer) EveryOtherWord() Buffer {
 	r, blocks := b.rank, int64(b.size+word)/(2*word)
 	b.size, b.element = int(blocks)*word, Int64
@@ -131,12 +131,13 @@ func (b Buffer) EveryOtherWord() Buffer {
 	return b
 }
 
-// flat returns the same number of bytes from the buffer's address on, whatever its datatype.
+// flat returns a contiguous buffer of the same size and address, ignoring the datatype.
 func (b Buffer) flat() Buffer {
 	b.vector = 0
 	return b
 }
 
+// span returns the distance from the buffer's first byte to its end, with the gaps.
 func (b Buffer) span() int {
 	if b.vector != 0 {
 		return 2*b.size - word
@@ -169,15 +170,15 @@ func (b Buffer) write(data []byte) {
 	}
 }
 
-// Store is the program writing to the buffer, between two calls of the rank that has it.
+// Store makes the program write to the buffer, between two calls of the buffer's rank.
 func (b Buffer) Store(data string) {
 	b.rank.resume()
 	b.write([]byte(data))
 	b.stored([]byte(data))
 }
 
-// stored tells the oracle of bytes that are the program's to choose.
+// stored tells the oracle that the buffer now legally holds the data.
 func (b Buffer) stored(data []byte) {
 	at := b.rank.step()
-	b.past.add(&access{begin: at, end: at, offset: b.offset, size: len(data), operator: schema.OperatorReplace, operand: data})
+	b.history.add(&access{begin: at, end: at, offset: b.offset, size: len(data), operator: schema.OperatorReplace, operand: data})
 }

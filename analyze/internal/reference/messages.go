@@ -6,7 +6,7 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// Any is a wildcard source or tag. A UCP receive has no other source.
+// Any is a wildcard source or tag. A UCP receive always has this source.
 const Any = schema.Any
 
 // Send sends a message. The library buffers it, so the call returns without a receive.
@@ -25,7 +25,7 @@ func (r *Rank) send(mpiName string, to, tag int, source Buffer, completes bool) 
 		e.Object, e.Peer = firstEndpoint+int64(to), 0
 	}
 	op.post(r.choose(mpiName, "", "ucp_tag_send_nbx"), e, completes)
-	op.offer()
+	op.matchOrQueue()
 	return op
 }
 
@@ -45,7 +45,7 @@ func (r *Rank) Start(op *Op) {
 	var e schema.Event
 	e.SetList(schema.RoleRequests, op.seq)
 	op.call = r.enter("MPI_Start", e, op.start)
-	op.offer()
+	op.matchOrQueue()
 }
 
 // Recv receives a message. If none has been sent, the rank hangs.
@@ -96,8 +96,8 @@ func (o *Op) accepts(send *Op) bool {
 	return (o.peer == Any || o.peer == send.rank.number) && (o.tag == Any || o.tag == send.tag)
 }
 
-// offer gives a send to the oldest receive that accepts it, or leaves it for a later one.
-func (o *Op) offer() {
+// matchOrQueue gives a send to the oldest posted receive that accepts it, or queues it as unexpected.
+func (o *Op) matchOrQueue() {
 	to := o.rank.job.ranks[o.peer]
 	at := slices.IndexFunc(to.posted, func(receive *Op) bool { return receive.accepts(o) })
 	if at < 0 {
@@ -122,15 +122,15 @@ func (o *Op) match(send *Op) {
 	o.rank.job.history.order(send.call.entry, t.begin)
 }
 
-// await makes a call wait for the operation's own side.
+// await makes a call wait until the operation's destination is filled, if it has one.
 func (o *Op) await(c *call) {
 	if o.buffer(schema.SideRecv) != nil {
 		c.blocked = c.blocked || len(o.transfers) == 0
-		o.due(c.exit)
+		o.completeBy(c.exit)
 	}
 }
 
-// Wait waits for operations to hand their buffers back.
+// Wait waits for operations to complete locally.
 func (r *Rank) Wait(ops ...*Op) {
 	if r.job.layer == schema.LayerMPI {
 		r.wait([]string{"MPI_Wait", "MPI_Waitall"}[min(len(ops)-1, 1)], ops...)
@@ -156,7 +156,7 @@ func (r *Rank) wait(name string, ops ...*Op) {
 	}
 }
 
-// completing enters a call that hands the operations' buffers back.
+// completing enters a call that completes the operations locally.
 func (r *Rank) completing(name string, e schema.Event, ops []*Op) *call {
 	c := r.enter(name, e, func() {
 		for _, op := range ops {

@@ -3,10 +3,10 @@ package reference
 // The oracle judges a run from all of its bytes, slowly and without the checker's code:
 //
 //  1. Happens-before is an explicit graph. Each access takes effect between two nodes of its own, and the edges are
-//     program order and the promises of the standard.
+//     program order and the guarantees of the standard.
 //  2. Each object is cut into ranges wherever an access begins or ends.
-//  3. A range is legal if its accesses have an order that respects the graph, and explains what each of them fetched and
-//     what each snapshot showed. Only atomics are indivisible, so elsewhere each byte may have an order of its own.
+//  3. A range is legal if its accesses have an order that respects the graph, and explains what each of them fetched
+//     and what each snapshot showed. Only atomics are indivisible, so elsewhere each byte may have its own order.
 
 import (
 	"bytes"
@@ -21,7 +21,7 @@ import (
 type Verdict int
 
 // The verdicts. A run is Unknown if a search was too long, or if its only wrong bytes were in snapshots taken where the
-// standard does not have the window up to date.
+// standard does not require the window to be up to date.
 const (
 	Legal Verdict = iota
 	Unknown
@@ -30,25 +30,26 @@ const (
 
 func (v Verdict) String() string { return [...]string{"legal", "unknown", "illegal"}[v] }
 
+// node is an event in the happens-before graph.
 type node int
 
-// history is what the oracle is given. It leaves out a warm-up, which changes nothing.
+// history is the oracle's input. It is paused during a warm-up, which has no lasting effect.
 type history struct {
 	paused    bool
-	edges     [][]node // for each node, those just before it
-	ancestors []*big.Int
-	objects   []*past
+	edges     [][]node   // for each node, its direct predecessors
+	ancestors []*big.Int // for each node, a cached bit set of all that precede it
+	objects   []*objectHistory
 }
 
-// past is all that happened to one object. Its contents include the guard bytes.
-type past struct {
+// objectHistory is all that happened to one object. Its contents include the guard bytes.
+type objectHistory struct {
 	history      *history
 	initial      []byte
 	accesses     []*access
 	observations []observation // in its rank's program order
 }
 
-// access is a store by the program, or one by the library, or a get, or an atomic.
+// access is a store by the program or by the library, a get, or an atomic.
 type access struct {
 	begin, end                node
 	offset, size              int
@@ -59,10 +60,11 @@ type access struct {
 	site                      int64 // 0 for the program's store
 }
 
+// observation is an object's contents at one node.
 type observation struct {
-	at      node
-	bytes   []byte
-	binding bool // the program could have loaded these bytes
+	at         node
+	bytes      []byte
+	isLoadable bool // the program could have loaded these bytes
 }
 
 func (h *history) add(before ...node) node {
@@ -80,8 +82,8 @@ func (h *history) order(first, second node) {
 	}
 }
 
-func (h *history) track(contents []byte) *past {
-	p := &past{history: h}
+func (h *history) track(contents []byte) *objectHistory {
+	p := &objectHistory{history: h}
 	if !h.paused {
 		p.initial = slices.Clone(contents)
 		h.objects = append(h.objects, p)
@@ -89,13 +91,13 @@ func (h *history) track(contents []byte) *past {
 	return p
 }
 
-func (p *past) add(a *access) {
+func (p *objectHistory) add(a *access) {
 	if !p.history.paused {
 		p.accesses = append(p.accesses, a)
 	}
 }
 
-func (p *past) observe(at node, contents []byte, binding bool) {
+func (p *objectHistory) observe(at node, contents []byte, isLoadable bool) {
 	if p.history.paused {
 		return
 	}
@@ -104,7 +106,7 @@ func (p *past) observe(at node, contents []byte, binding bool) {
 	} else {
 		contents = slices.Clone(contents)
 	}
-	p.observations = append(p.observations, observation{at, contents, binding})
+	p.observations = append(p.observations, observation{at, contents, isLoadable})
 }
 
 func (h *history) ancestorsOf(n node) *big.Int {
@@ -122,8 +124,8 @@ func (h *history) happensBefore(first, second node) bool {
 	return h.ancestorsOf(second).Bit(int(first)) == 1
 }
 
-// Judge returns the oracle's verdict on what the library did, given a program that is free of races and whose buffers are
-// contiguous. With Illegal come the sites of the operations on the ranges that are wrong.
+// Judge returns the oracle's verdict on what the library did. The program must be free of races, and its buffers
+// contiguous. If the verdict is Illegal, suspects has the call sites of the operations on the wrong ranges.
 func (j *Job) Judge() (verdict Verdict, suspects []string) {
 	j.history.ancestors = make([]*big.Int, len(j.history.edges))
 	for _, p := range j.history.objects {
@@ -133,14 +135,14 @@ func (j *Job) Judge() (verdict Verdict, suspects []string) {
 		}
 		slices.Sort(cuts)
 		cuts = slices.Compact(cuts)
-		binding := slices.DeleteFunc(slices.Clone(p.observations), func(o observation) bool { return !o.binding })
+		loadable := slices.DeleteFunc(slices.Clone(p.observations), func(o observation) bool { return !o.isLoadable })
 		for i, start := range cuts[:len(cuts)-1] {
 			end := cuts[i+1]
 			accesses := slices.DeleteFunc(slices.Clone(p.accesses), func(a *access) bool { return a.offset >= end || a.offset+a.size <= start })
 			if p.judge(start, end, accesses, p.observations) == Legal {
 				continue
 			}
-			here := max(p.judge(start, end, accesses, binding), Unknown)
+			here := max(p.judge(start, end, accesses, loadable), Unknown)
 			verdict = max(verdict, here)
 			for _, a := range accesses {
 				if here == Illegal && a.site != 0 {
@@ -152,8 +154,8 @@ func (j *Job) Judge() (verdict Verdict, suspects []string) {
 	return verdict, suspects
 }
 
-// judge decides a range that each of the accesses covers whole.
-func (p *past) judge(start, end int, accesses []*access, observations []observation) Verdict {
+// judge decides a range that each of the accesses covers completely.
+func (p *objectHistory) judge(start, end int, accesses []*access, observations []observation) Verdict {
 	s := search{observations: observations}
 	for _, a := range accesses {
 		next := step{access: a}
@@ -181,7 +183,7 @@ func (p *past) judge(start, end int, accesses []*access, observations []observat
 type step struct {
 	*access
 	needs         []int // the steps that come before it
-	earliest, due int   // how many observations come before it, and the first that comes after it
+	earliest, due int   // how many observations precede it, and the index of the first that follows it
 }
 
 // search tries the orders of the steps on one range, depth first.

@@ -16,10 +16,10 @@ type recorder struct {
 	elements     map[Type]int64
 	uses         map[int64]int // how many operations each site has started
 	open         *call
-	boundary     int // counts entries and exits
+	position     int // counts entries and exits
 	atExit       bool
 	active       []*Op // the operations that own buffers, the latest last
-	late         []*Op // completed ones whose buffers are still read for a while
+	late         []*Op // completed operations whose buffers are still watched for late changes
 }
 
 // call is a call that a rank has entered.
@@ -33,7 +33,7 @@ type call struct {
 // The sites of a warm-up come after any that the program can have.
 const firstWarmUpSite = 1 << 20
 
-// site gives each call a line of its own, and the same lines with a warm-up as without.
+// site returns a new call site, with a line number of its own. A warm-up does not affect the numbering.
 func (j *Job) site(name string) int64 {
 	if j.warmUpSites == nil {
 		j.sites++
@@ -52,7 +52,7 @@ func siteOf(id int64) schema.Site {
 	return schema.Site{ID: id, Module: "app", Function: "main", File: "app.c", Line: id}
 }
 
-// clockOrigin makes the clocks of separate hosts useless for comparing.
+// clockOrigin gives each separate host a very different clock, so that their timestamps cannot be compared.
 func (r *Rank) clockOrigin() int64 {
 	if r.job.SeparateHosts {
 		return int64(r.number*3%5) * 1e12
@@ -65,7 +65,7 @@ func (r *Rank) clock() int64 {
 	return r.clockOrigin() + r.job.now
 }
 
-// enter begins a call. The functions record its buffers.
+// enter begins a call. The atEntry functions record its buffers.
 func (r *Rank) enter(name string, e schema.Event, atEntry ...func()) *call {
 	r.resume()
 	j := r.job
@@ -82,7 +82,7 @@ func (r *Rank) enter(name string, e schema.Event, atEntry ...func()) *call {
 	r.uses[e.Site]++
 	c := &call{event: e}
 	r.open, r.atExit = c, false
-	r.boundary++
+	r.position++
 	for _, record := range atEntry {
 		record()
 	}
@@ -95,7 +95,7 @@ func (r *Rank) enter(name string, e schema.Event, atEntry ...func()) *call {
 func (r *Rank) leave() {
 	c := r.open
 	r.atExit = true
-	r.boundary++
+	r.position++
 	c.event.End = r.clock()
 	if c.atExit != nil {
 		c.atExit()
@@ -105,6 +105,8 @@ func (r *Rank) leave() {
 	r.open = nil
 }
 
+// observeSurroundings takes the snapshots that the recorder takes at an entry or an exit: of pending buffers, of
+// recently completed ones, and of windows.
 func (r *Rank) observeSurroundings() {
 	const mostWatched = 16
 	if len(r.active) <= mostWatched {

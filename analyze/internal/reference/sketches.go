@@ -1,7 +1,7 @@
 package reference
 
-// This file models capture/recorder's word_sums.c, reduction_evidence.c and access_evidence.c: what stands in for a
-// buffer's bytes.
+// This file models capture/recorder's word_sums.c, reduction_evidence.c and access_evidence.c: the sketches that are
+// recorded in place of a buffer's bytes.
 
 import (
 	"encoding/binary"
@@ -24,8 +24,8 @@ func (r *Rank) recordSketch(s schema.Snapshot, data []byte) {
 	r.record(s, data, true)
 }
 
-// sketch takes data whose bytes are not kept.
-func (b *owned) sketch(data []byte, marks schema.Marks) {
+// sketch records the sketch of data whose bytes are not recorded.
+func (b *ownedBuffer) sketch(data []byte, marks schema.Marks) {
 	switch isAccess := b.op.window != nil; {
 	case isAccess && b.rank.job.Evidence != Sketches:
 	case isAccess && b.op.operator == schema.OperatorSum && b.side == schema.SideSend:
@@ -45,7 +45,7 @@ func (b *owned) sketch(data []byte, marks schema.Marks) {
 	}
 }
 
-func (b *owned) sketchReduction(data []byte, marks schema.Marks) {
+func (b *ownedBuffer) sketchReduction(data []byte, marks schema.Marks) {
 	const seed, bytesPerSegment = 7, 2048
 	var operand, segments []byte
 	if b.side == schema.SideRecv && b.op.variant != schema.VariantScan {
@@ -62,7 +62,7 @@ func (b *owned) sketchReduction(data []byte, marks schema.Marks) {
 	}
 }
 
-func (b *owned) sketchOperand(data []byte, marks schema.Marks) {
+func (b *ownedBuffer) sketchOperand(data []byte, marks schema.Marks) {
 	var sums []byte
 	kind := b.element.kind(schema.OperatorSum)
 	for offset, rest := int64(b.aligned), data; len(rest) > 0; {

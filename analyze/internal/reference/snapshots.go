@@ -11,29 +11,31 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// exposed is one rank's part of a window.
-type exposed struct {
+// windowPart is one rank's part of a window.
+type windowPart struct {
 	Buffer
 	handle int64  // of the window, while it is defined
-	seen   []byte // with its guard bytes, at the last snapshot
-	// forgotten marks the blocks that last changed with only a digest kept, so that no patch can follow.
-	forgotten map[int]bool
+	seen   []byte // the contents at the last snapshot, with the guard bytes
+	// digestOnly marks the blocks, by offset, for which a change was recorded only as a digest. No patch can follow
+	// that.
+	digestOnly map[int]bool
 }
 
 func (r *Rank) snapshotWindows() {
 	j := r.job
 	for _, w := range j.windows {
 		x := w.parts[r.number]
-		isFresh := r.open.event.Operation.Name == "shmem_malloc" && r.open.event.Handle == x.handle // reading would commit it
+		isFresh := r.open.event.Operation.Name == "shmem_malloc" && r.open.event.Handle == x.handle // reading it would commit its pages
 		if x.handle != 0 && !isFresh && !j.Timing.chance(j.Timing.SnapshotLeftOut) {
 			x.snapshot()
-			x.past.observe(r.step(), x.bytes, r.mayLoad(x))
+			x.history.observe(r.step(), x.bytes, r.mayLoad(x))
 		}
 	}
 }
 
-// mayLoad reports whether the standard has the window up to date for its own rank at this point of the open call.
-func (r *Rank) mayLoad(x *exposed) bool {
+// mayLoad reports whether the standard requires the window to be up to date for its own rank at this point of the open
+// call.
+func (r *Rank) mayLoad(x *windowPart) bool {
 	e := &r.open.event
 	if r.job.layer != schema.LayerMPI {
 		return true
@@ -50,11 +52,11 @@ func (r *Rank) mayLoad(x *exposed) bool {
 	return e.Operation.Kind == schema.KindFreeWindow
 }
 
-func (x *exposed) row(part schema.Part, start, end int) schema.Snapshot {
+func (x *windowPart) row(part schema.Part, start, end int) schema.Snapshot {
 	return schema.Snapshot{Owner: x.allocation, Side: schema.SideExposed, Part: part, Offset: int64(start), Length: int64(end - start)}
 }
 
-func (x *exposed) snapshot() {
+func (x *windowPart) snapshot() {
 	r := x.rank
 	before, now := x.seen[guard:], x.bytes[guard:]
 	run := 0 // where the changed blocks that are yet to be written begin
@@ -69,17 +71,17 @@ func (x *exposed) snapshot() {
 	x.writeBlocks(run, x.size)
 	r.record(x.row(schema.PartCovered, 0, x.size), nil, false)
 	for _, start := range [...]int{-guard, x.size} {
-		margin := x.bytes[guard+start:][:guard]
-		if r.job.keepsBytes() && !bytes.Equal(margin, x.seen[guard+start:][:guard]) {
+		guardBytes := x.bytes[guard+start:][:guard]
+		if r.job.keepsBytes() && !bytes.Equal(guardBytes, x.seen[guard+start:][:guard]) {
 			s := x.row(schema.PartNearby, start, start+guard)
-			s.Digest = schema.Digest(margin, 0)
-			r.record(s, margin, true)
+			s.Digest = schema.Digest(guardBytes, 0)
+			r.record(s, guardBytes, true)
 		}
 	}
 	copy(x.seen, x.bytes)
 }
 
-func (x *exposed) writeBlocks(start, end int) {
+func (x *windowPart) writeBlocks(start, end int) {
 	if start == end {
 		return
 	}
@@ -92,7 +94,7 @@ func (x *exposed) writeBlocks(start, end int) {
 		for block := range slices.Chunk(data, schema.BlockSize) {
 			digests = binary.LittleEndian.AppendUint64(digests, schema.Digest(block, int64(start)))
 			sketches = append(sketches, sketch.BlockOf(block, x.seen[guard+start:][:len(block)])...)
-			x.forgotten[start] = true
+			x.digestOnly[start] = true
 			start += len(block)
 		}
 		s.Part, data = schema.PartChangedDigests, digests
@@ -103,10 +105,10 @@ func (x *exposed) writeBlocks(start, end int) {
 	}
 }
 
-// patch writes only the words of a block that changed, if the budget is low and they are few.
-func (x *exposed) patch(start, end int) bool {
+// patch records only the changed words of a block, if the budget is low and they are few. It reports whether it did.
+func (x *windowPart) patch(start, end int) bool {
 	const longestGap, mostChanged = 72, schema.BlockSize / 4
-	if x.rank.job.keepsBytes() || x.forgotten[start] {
+	if x.rank.job.keepsBytes() || x.digestOnly[start] {
 		return false
 	}
 	before, now := x.seen[guard:], x.bytes[guard:]

@@ -4,14 +4,15 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// warmUpMemory keeps a warm-up's buffers apart from the program's, whose history a finding may tell.
+// warmUpMemory is the offset that keeps a warm-up's buffers apart from the program's, since a finding may mention a
+// buffer's earlier uses.
 const warmUpMemory = 1 << 32
 
-// WarmUp runs at least so many healthy operations of the job's kind, in a loop. One-sided ones use the first three words of
-// the window, which must be in no epoch, and leave them as they were. The calls after it have the same sites and buffers as
-// they would without it.
+// WarmUp runs at least the given number of healthy operations of the job's kind, in a loop. One-sided operations use
+// the first three words of the window, which must not be in an epoch, and leave them as they were. Later calls have the
+// same sites and buffers as they would without the warm-up.
 func (j *Job) WarmUp(w *Window, operations int) {
-	j.settle()
+	j.finishCalls()
 	noise, timing, address := j.noise, j.Timing, make([]int64, j.Ranks)
 	for i, r := range j.ranks {
 		address[i] = r.address
@@ -41,7 +42,7 @@ func (j *Job) WarmUp(w *Window, operations int) {
 	for i, r := range j.ranks {
 		r.address = address[i]
 	}
-	j.settle()
+	j.finishCalls()
 	j.warmUpSites, j.Timing, j.history.paused, j.noise = nil, timing, false, noise
 }
 
@@ -54,7 +55,7 @@ func (j *Job) Loop(rounds int, body func(round int)) {
 	}
 }
 
-// healthyRound has two operations for each rank.
+// healthyRound makes two operations for each rank.
 func (j *Job) healthyRound(w *Window, data func(target int) string, addend int64) {
 	switch j.Kind {
 	case Messages:

@@ -8,8 +8,9 @@ import (
 
 // Window is an MPI window, a symmetric object of SHMEM, or memory that each UCP process has mapped.
 type Window struct {
-	parts []*exposed
-	// By target: where it last posted, where its origins completed, and their accesses.
+	parts []*windowPart
+	// These are for general active target synchronisation, by target: its last post, its origins' completes, and their
+	// accesses.
 	posted    []node
 	completed [][]node
 	arriving  [][]*Op
@@ -19,7 +20,7 @@ type Window struct {
 // At returns bytes of a rank's part of the window.
 func (w *Window) At(rank, offset, size int) Buffer { return w.parts[rank].Slice(offset, size) }
 
-// Store is the program writing to its own window, between two calls.
+// Store makes the program write to its own window, between two calls.
 func (r *Rank) Store(w *Window, offset int, data string) {
 	w.At(r.number, offset, len(data)).Store(data)
 }
@@ -30,7 +31,7 @@ func (j *Job) Window(size int) *Window {
 	w := &Window{posted: make([]node, j.Ranks), completed: make([][]node, j.Ranks), arriving: make([][]*Op, j.Ranks), started: map[int][]int{}}
 	for _, r := range j.ranks {
 		b := r.Buffer(string(make([]byte, size)))
-		w.parts = append(w.parts, &exposed{Buffer: b, seen: make([]byte, len(b.bytes)), forgotten: map[int]bool{}})
+		w.parts = append(w.parts, &windowPart{Buffer: b, seen: make([]byte, len(b.bytes)), digestOnly: map[int]bool{}})
 	}
 	j.windows = append(j.windows, w)
 	j.together(func(r *Rank) *call { return r.expose(w.parts[r.number]) })
@@ -43,7 +44,7 @@ func (j *Job) Window(size int) *Window {
 	return w
 }
 
-func (r *Rank) expose(x *exposed) *call {
+func (r *Rank) expose(x *windowPart) *call {
 	e, definition := schema.Event{Object: world}, schema.Event{Object: world}
 	switch r.job.layer {
 	case schema.LayerUCP:
@@ -135,7 +136,7 @@ func (r *Rank) StartEpoch(w *Window, targets ...int) {
 	w.started[r.number] = targets
 }
 
-// Complete ends the access epoch. What only writes may stay in flight until its target's WaitEpoch.
+// Complete ends the access epoch. An access that fetches nothing may stay in flight until its target's WaitEpoch.
 func (r *Rank) Complete(w *Window) {
 	ops := r.pending(w, Any)
 	c := r.completing("MPI_Win_complete", r.syncEvent(w, Any), ops)
@@ -187,7 +188,7 @@ func forAll(name string, target int) string {
 // Sync calls MPI_Win_sync.
 func (r *Rank) Sync(w *Window) { r.enter("MPI_Win_sync", r.syncEvent(w, Any)) }
 
-// Flush completes the rank's accesses to a target, or to Any. For SHMEM it is a quiet, which knows no target.
+// Flush completes the rank's accesses to a target, or to Any. For SHMEM it is shmem_quiet, which covers all targets.
 func (r *Rank) Flush(w *Window, target int) {
 	switch r.job.layer {
 	case schema.LayerMPI:
@@ -223,7 +224,8 @@ func (r *Rank) Fence() {
 	}
 }
 
-// WaitUntil is SHMEM's wait for a word of the rank's own to equal a value. It returns even if no write brings that.
+// WaitUntil is SHMEM's wait for a word of the rank's own to equal a value. It returns even if no write supplies that
+// value.
 func (r *Rank) WaitUntil(w *Window, offset int, value int64) {
 	j, flag := r.job, w.At(r.number, offset, word)
 	e := schema.Event{Object: w.parts[r.number].handle, Handle: 1, Target: schema.Buffer{Address: int64(offset), Count: 1, Type: r.element(Int64)}}
@@ -238,7 +240,7 @@ func (r *Rank) WaitUntil(w *Window, offset int, value int64) {
 	for _, origin := range j.ranks {
 		for _, op := range origin.pending(w, r.number) {
 			if t := op.transfers[len(op.transfers)-1]; t.offset == offset && string(t.operand) == Int64s(value) {
-				j.due(t, c.exit)
+				j.completeBy(t, c.exit)
 			}
 		}
 	}
@@ -248,8 +250,8 @@ func (r *Rank) lockEvent(w *Window, offset int) schema.Event {
 	return schema.Event{Object: w.parts[r.number].handle, Target: schema.Buffer{Address: int64(offset)}}
 }
 
-// SetLock takes SHMEM's lock at an offset, whether or not another PE holds it. Only one host's clock can show the order
-// of its holders, so only there is the oracle told.
+// SetLock takes SHMEM's lock at an offset, whether or not another PE holds it. Only a shared clock can show the order
+// of the holders, so the oracle is told that order only on a single host.
 func (r *Rank) SetLock(w *Window, offset int) {
 	c := r.enter("shmem_set_lock", r.lockEvent(w, offset))
 	if released, held := r.job.lastLock[offset]; held && !r.job.SeparateHosts {
