@@ -14,7 +14,7 @@ static const uint64_t keys[DIGEST_BLOCK / 8]
 
 uint64_t digest_mix(uint64_t value) { return DIGEST_MIX(value); }
 
-/* What vector instructions take at a time. */
+/* The vector loops take this many bytes in each iteration. */
 enum { LINE = 64 };
 
 static inline uint64_t scalar_sum(const unsigned char *block, size_t from, size_t length) {
@@ -36,7 +36,8 @@ static uint64_t block_finish(uint64_t sum, uint64_t offset) {
     return digest_mix(sum + (offset / DIGEST_BLOCK + 1) * DIGEST_GOLDEN);
 }
 
-/* The processor stops fetching ahead at the end of each page. A prefetch cannot fault. */
+/* How many bytes ahead to prefetch. Hardware prefetching stops at the end of each page, and a prefetch
+ * instruction cannot fault. */
 enum { AHEAD = 2 * DIGEST_BLOCK };
 
 #ifdef __x86_64__
@@ -58,9 +59,10 @@ __attribute__((target("avx2"))) static inline uint64_t vector_sum(const unsigned
     return _mm_cvtsi128_si64(half) + _mm_extract_epi64(half, 1);
 }
 
-/* `of_each` may be NULL. */
-__attribute__((target("avx512f"))) static uint64_t digest_widely(const unsigned char *block, size_t count,
-                                                                 uint64_t offset, uint64_t *of_each) {
+/* Returns the digest of `count` whole blocks. It also stores each block's digest, unless `of_each` is
+ * NULL. */
+__attribute__((target("avx512f"))) static uint64_t
+digest_with_avx512(const unsigned char *block, size_t count, uint64_t offset, uint64_t *of_each) {
     uint64_t digest = 0;
     for (; count > 0; count--, block += DIGEST_BLOCK, offset += DIGEST_BLOCK) {
         __m512i products = _mm512_setzero_si512(), words = products;
@@ -121,7 +123,7 @@ __attribute__((noinline)) static uint64_t digest_long(const unsigned char *block
     if (!HAS_AVX2)
         return digest_with(sum_without_vectors, block, length, offset);
     size_t whole = HAS_WIDE_VECTORS ? length & -DIGEST_BLOCK : 0;
-    return (whole ? digest_widely(block, whole / DIGEST_BLOCK, offset, NULL) : 0) +
+    return (whole ? digest_with_avx512(block, whole / DIGEST_BLOCK, offset, NULL) : 0) +
            (whole < length ? digest_with_avx2(block + whole, length - whole, offset + whole) : 0);
 }
 
@@ -150,7 +152,7 @@ void digest_blocks(const void *bytes, size_t length, uint64_t offset, uint64_t *
     size_t at = 0;
 #ifdef __x86_64__
     if (HAS_WIDE_VECTORS) {
-        digest_widely(bytes, length / DIGEST_BLOCK, offset, digests);
+        digest_with_avx512(bytes, length / DIGEST_BLOCK, offset, digests);
         at = length & -DIGEST_BLOCK;
     }
 #endif

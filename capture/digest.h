@@ -1,4 +1,5 @@
-/* The digest of schema/digest.go. Any thread may call these. */
+/* The hash of payloads, which docs/trace-format.md defines and schema/digest.go computes too. Any thread
+ * may call these functions. */
 #ifndef VERBATIM_DIGEST_H
 #define VERBATIM_DIGEST_H
 
@@ -18,7 +19,7 @@
 
 #ifdef __x86_64__
 #define HAS_AVX2 __builtin_cpu_supports("avx2")
-/* Older processors than those with VBMI2 slow their clock for AVX-512, and so the program too. */
+/* Processors older than those with VBMI2 lower their clock for AVX-512, which would slow the program too. */
 #define HAS_WIDE_VECTORS __builtin_cpu_supports("avx512vbmi2")
 #endif
 
@@ -38,12 +39,14 @@ static inline uint64_t digest_word(uint64_t word) {
 /* The digest of bytes that start at `offset`, a multiple of DIGEST_BLOCK, in their payload. */
 uint64_t digest_bytes(const void *bytes, size_t length, uint64_t offset);
 
-/* The digest of each block of those, which add up to that of all. */
+/* Like digest_bytes, but stores the digest of each block. Their sum is the digest of all the bytes. */
 void digest_blocks(const void *bytes, size_t length, uint64_t offset, uint64_t *digests);
 
-/* The digest of zeros, without reading them. */
+/* The digest of `length` zero bytes, computed without reading them. */
 uint64_t digest_zeros(size_t length, uint64_t offset);
 
+/* Mixes a segment's digest with its sender and receiver, so that a sum over segments depends on where each
+ * went. */
 uint64_t digest_fold(uint64_t digest, int64_t from, int64_t to);
 
 #endif

@@ -1,13 +1,17 @@
-/* The journal's layout, shared by the recorder that writes it and the converter that reads it.
+/* The layout of a journal, the file that a rank writes while it runs. The recorder writes it, and the
+ * converter reads it.
  *
- * A journal is a sequence of records of 64-bit words. The recorder appends to a mapped ring and
- * empties the ring into the journal file when it is full, so a whole journal is the file up to the
- * ring's `base`, then the ring up to its `end`. A journal that is capped or followed goes on from
- * NAME.journal in files NAME.POSITION.chapter, the oldest of which give way to NAME.summary. The rank's
- * guard keeps a copy of the ring in NAME.tail, for machines that cannot see the ring and for when it is gone.
+ * A journal is a sequence of records of 64-bit words. The recorder appends to a memory-mapped buffer, the
+ * ring, and flushes the ring to the journal file when it is full. So a whole journal is the file up to the
+ * ring's `base`, followed by the ring up to its `end`.
  *
- * Journals outlive releases: every enum here only grows at its end, and any other change needs a
- * new JOURNAL_VERSION. */
+ * A journal that has a size cap, or that "check --follow" reads, continues from NAME.journal in files
+ * called NAME.POSITION.chapter. The oldest chapters are replaced by NAME.summary. The verbatim-guard
+ * process beside each rank copies the ring to NAME.tail, for machines that cannot see the ring and for
+ * when the ring is gone.
+ *
+ * Later releases must read old journals. So every enum here only grows at its end, and any other change
+ * needs a new JOURNAL_VERSION. */
 #ifndef VERBATIM_JOURNAL_H
 #define VERBATIM_JOURNAL_H
 
@@ -16,10 +20,10 @@
 #define JOURNAL_MAGIC 0x4d49544142524556 /* "VERBATIM" */
 #define JOURNAL_VERSION 3
 #define JOURNAL_RING_BYTES (256 << 10)
-#define JOURNAL_FOLLOWER "follower" /* the file that says that "check --follow" is reading */
-#define JOURNAL_CLAIM                                                                                        \
-    ".launch" /* the file in the trace folder that names the launch that "record" made it for */
-#define JOURNAL_TAIL_SECONDS 1   /* between two copies of the ring */
+#define JOURNAL_FOLLOWER "follower" /* a file that exists while "check --follow" is reading */
+/* The file in the trace folder that names the launch for which "record" created the folder. */
+#define JOURNAL_CLAIM ".launch"
+#define JOURNAL_TAIL_SECONDS 1   /* between two copies of the ring to the tail file */
 #define JOURNAL_SHORTAGE ".full" /* ends the name of a file that says that a rank ran short of disk space */
 
 struct journal_header {
@@ -31,18 +35,19 @@ struct journal_ring {
     unsigned char bytes[JOURNAL_RING_BYTES];
 };
 
-/* The ring's bytes follow this in a tail file. */
+/* The header of a tail file. The ring's bytes follow it. */
 struct journal_tail {
     uint64_t base, end;
     uint64_t is_last; /* the rank has died, and wrote nothing more */
 };
 
-/* A record starts with one word: its type in the low byte, a check in the next two, and above them
- * the length in bytes of its body, which is padded with zeros to a whole word. Version 1 had no check. */
+/* A record starts with a header word: the type in the low byte, a checksum in the next two bytes, and
+ * above them the length of the body in bytes. The body is padded with zeros to a whole word. Version 1 had
+ * no checksum. */
 #define JOURNAL_LENGTH_SHIFT 24
 
-/* The check, in its place, of a record whose words give `sum` when they are xored. It leaves out
- * the time and count of a failed poll, which are amended later. */
+/* Returns a record's checksum, shifted to its place in the header word. `sum` is the xor of the record's
+ * words, except the time and count of a failed poll, which are updated later. */
 static inline uint64_t journal_check(uint64_t sum) {
     sum ^= sum >> 32;
     return ((sum ^ sum >> 16) & 0xffff) << 8;
@@ -62,20 +67,19 @@ enum journal_record {
     RECORD_BRIEF_EXIT,  /* the exit of the last brief entry, with its completion and its one snapshot */
     RECORD_SOURCE_SITE, /* a site's number and line, then text: its file */
 
-    /* Short records say the same as the long ones, where that fits. Their type gives their length, and in its
-     * place are the bit fields of journal_short_bits. */
-    RECORD_SHORT_EXIT,       /* of a call that succeeded, and has no handle */
-    RECORD_SHORT_COMPLETION, /* that is done */
-    RECORD_SHORT_STATUS, /* the same with wider fields, and then a word with the source and, above it, the tag
-                          */
-    RECORD_SHORT_SNAPSHOT,     /* of the start of a first segment, and then its digest */
-    RECORD_SHORT_REPEAT,       /* the same, with the digest of the last of those */
-    RECORD_SHORT_COVERED,      /* some blocks of the memory that the last long snapshot was of */
-    RECORD_SHORT_ENTRY = 0x80, /* of the next seq, plus how many words of changes follow */
+    /* A short record is a compact form of a long one, used when the values fit. Its type implies its
+     * length, so the header word has the bit fields of journal_short_bits in place of the length. */
+    RECORD_SHORT_EXIT,         /* of a call that succeeded, and has no handle */
+    RECORD_SHORT_COMPLETION,   /* with OUTCOME_DONE */
+    RECORD_SHORT_STATUS,       /* the same with wider fields; a word with the source and tag follows */
+    RECORD_SHORT_SNAPSHOT,     /* at offset 0 of segment 0; a word with the digest follows */
+    RECORD_SHORT_REPEAT,       /* the same, but the digest is that of the previous short snapshot */
+    RECORD_SHORT_COVERED,      /* a PART_COVERED snapshot with the owner of the last long snapshot */
+    RECORD_SHORT_ENTRY = 0x80, /* for the next seq; the number of words that follow is added to the type */
 };
 
-/* The width of each field, from the lowest. An age is how many entries ago a seq was, and a gap is the
- * nanoseconds since the last entry or short exit. */
+/* The width of each bit field, from the lowest bit. An age is the latest seq minus the seq that is meant.
+ * A gap is the time in nanoseconds since the last entry or short exit. */
 enum journal_short_bits {
     ENTRY_DESCRIPTOR_BITS = 11,
     ENTRY_GAP_BITS = 29,
@@ -84,27 +88,28 @@ enum journal_short_bits {
     EXIT_GAP_BITS = 32,
 
     COMPLETION_AGE_BITS = 8,
-    COMPLETION_BYTES_BITS = 12, /* plus one */
+    COMPLETION_BYTES_BITS = 12, /* holds the length plus one, so that -1 fits */
     COMPLETION_SOURCE_BITS = 10,
     COMPLETION_TAG_BITS = 10,
 
     STATUS_AGE_BITS = 16,
-    STATUS_BYTES_BITS = 24, /* plus one */
+    STATUS_BYTES_BITS = 24, /* holds the length plus one, so that -1 fits */
 
     SNAPSHOT_MARKS_BITS = 11,
     SNAPSHOT_SIDE_BITS = 2,
     SNAPSHOT_PART_BITS = 4,
-    SNAPSHOT_KEPT_BITS = 1, /* set if its bytes are the last of the payloads so far */
+    SNAPSHOT_KEPT_BITS = 1, /* set if the bytes were kept, at the end of the payloads so far */
     SNAPSHOT_AGE_BITS = 9,
     SNAPSHOT_LENGTH_BITS = 13,
 
-    /* These follow the marks, and count blocks. */
+    /* In RECORD_SHORT_COVERED, these follow the marks. Their unit is a digest block. */
     COVERED_START_BITS = 22,
     COVERED_LENGTH_BITS = 7,
 };
 
-/* In version 2, a short blocking send or receive has a form for all that it shares with others. In place of a
- * length, the first word of its records has these bit fields. */
+/* Only version 2 has brief records, for small blocking sends and receives. What such calls have in common
+ * is written once, as a journal_form. A brief record's header word has these bit fields in place of the
+ * length. */
 enum journal_brief_shift {
     BRIEF_WORDS_SHIFT = JOURNAL_LENGTH_SHIFT, /* how many words follow */
     BRIEF_FORM_SHIFT = BRIEF_WORDS_SHIFT + 4,
@@ -112,7 +117,7 @@ enum journal_brief_shift {
     BRIEF_TIME_SHIFT = BRIEF_FLAGS_SHIFT + 6, /* nanoseconds since the last brief record */
 };
 
-/* All but the last say which words follow, in this order. */
+/* Each flag but the last says that an optional word follows. The words come in this order. */
 enum journal_brief_flag {
     BRIEF_TIME = 1,    /* the time, if the first word has no room for it */
     BRIEF_ADDRESS = 2, /* the form's new address */
@@ -156,20 +161,21 @@ enum journal_field {
     FIELD_COUNT
 };
 
-/* A descriptor is the last short entry that had its number, as the fields and then these values. All start as
- * zeros. */
+/* A short entry holds only its differences from the previous short entry with the same descriptor number.
+ * So writer and reader keep an array of values for each number: the journal_fields, and then these. All
+ * values start as zero. */
 enum journal_descriptor_value {
     DESCRIPTOR_OPERATION = FIELD_COUNT,
     DESCRIPTOR_SITE,
     DESCRIPTOR_THREAD,
     DESCRIPTOR_ARG_COUNT,
-    DESCRIPTOR_LISTS_AGES, /* 1 if the arguments are one list of seqs, and are given as ages */
+    DESCRIPTOR_LISTS_AGES, /* 1 if the arguments are one list of seqs, which are given as ages */
     DESCRIPTOR_ARGS,
     DESCRIPTOR_VALUES = 64
 };
 
-/* A change is 32 bits: the index of a value, and above it a signed number to add to that. With the least such
- * number, the next 64 bits are to be added instead. */
+/* Each change in a short entry has 32 bits: the index of a value, and above it a signed number to add to
+ * that value. If the number is CHANGE_FOLLOWS, the next 64 bits are added instead. */
 #define CHANGE_INDEX_BITS 6
 #define CHANGE_FOLLOWS (-(1 << (31 - CHANGE_INDEX_BITS)))
 

@@ -5,7 +5,7 @@
 #include "pack.h"
 #include "reduction_evidence.h"
 
-/* A longer one is sketched whole only while the budget for sketches is more than half full. */
+/* A longer access is sketched whole only while the sketch budget is more than half full. */
 enum { ALWAYS_SKETCHED = 16 << 10 };
 
 void access_write_aligned(const struct buffer *buffer, unsigned marks) {
@@ -38,14 +38,15 @@ void access_write_checksums(const struct buffer *buffer, int64_t start, int64_t 
     cached_free(checksums);
 }
 
-/* An operand on its way through the layout of its target, whose addresses are offsets in the window. */
+/* The state for summing an accumulate's operand by target block. The addresses in `target` are offsets in
+ * the window. */
 struct summing {
     const struct segment *target;
     struct sketch_kind kind;
     const unsigned char *bytes;
     int64_t done, count, capacity;
     struct operand_sum *sums;
-    bool fits;
+    bool fits; /* false once the operand is misaligned or needs too many sums */
 };
 
 static bool sum_run(struct summing *summing, int64_t offset, int64_t length) {
@@ -106,7 +107,7 @@ void access_write_sketch(const struct buffer *buffer, unsigned marks) {
         return access_write_checksums(buffer, 0, buffer->size, marks);
     if (buffer->target_offset < 0)
         return;
-    /* The aligned digests have all but its ends. */
+    /* The aligned digests cover the whole blocks, so only the two ends need checksums. */
     int64_t bounds[3];
     observe_aligned_bounds(buffer->size, buffer->target_offset, bounds);
     access_write_checksums(buffer, 0, bounds[0], marks);

@@ -4,21 +4,23 @@
 
 #include "buffer.h"
 
-/* Flags and counters keep their values at every level that takes snapshots. */
+/* An access of up to this many bytes, such as a flag or a counter, keeps its value at every level that
+ * takes snapshots. */
 enum { ACCESS_WORD = 8 };
 
-/* The budget for a buffer that is longer than that. */
+/* The budget for an access that is longer than ACCESS_WORD. */
 static inline enum budget_kind access_budget(int64_t size) {
     return size <= HEAD_SIZE ? BUDGET_SAMPLES : BUDGET_RMA;
 }
 
-/* The digests of the whole blocks that it covers in its target. */
+/* Writes digests that line up with the target's blocks; see observe_aligned_bounds. */
 void access_write_aligned(const struct buffer *buffer, unsigned marks);
 
-/* Those of each word in a range. */
+/* Writes a checksum for each word in a range of the buffer. */
 void access_write_checksums(const struct buffer *buffer, int64_t start, int64_t length, unsigned marks);
 
-/* For when its bytes are not kept. */
+/* Writes the sketch of an access whose bytes are not kept: operand sums if it adds, and otherwise
+ * checksums. */
 void access_write_sketch(const struct buffer *buffer, unsigned marks);
 
 #endif

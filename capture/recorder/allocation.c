@@ -12,11 +12,11 @@
 struct allocation_list allocations_rma;
 static struct allocation_list allocations_private, allocations_gpu;
 
-/* No allocation has ever reached outside these. */
+/* Bounds on all allocations so far, to reject most addresses without a search. */
 static uintptr_t lowest = UINTPTR_MAX, highest;
 
-/* How many start at or before the address. */
-static inline size_t rank_of(const struct allocation_list *list, uintptr_t address) {
+/* Returns how many allocations start at or before the address. */
+static inline size_t count_starting_by(const struct allocation_list *list, uintptr_t address) {
     size_t low = 0, high = list->count;
     while (low < high) {
         size_t middle = (low + high) / 2;
@@ -36,7 +36,7 @@ static void add(struct allocation_list *list, struct allocation added, const str
     descriptors_outdate();
     lowest = MIN(lowest, added.start);
     highest = MAX(highest, added.end);
-    size_t at = rank_of(list, added.start);
+    size_t at = count_starting_by(list, added.start);
     list->items = recorder_resize(list->items, list->count + 1, sizeof *list->items);
     memmove(list->items + at + 1, list->items + at, (list->count++ - at) * sizeof *list->items);
     list->items[at] = allocation;
@@ -66,7 +66,7 @@ static void remove_at(struct allocation_list *list, size_t at) {
 
 void allocation_remove(uintptr_t start, int64_t window) {
     struct allocation_list *list = window ? &allocations_rma : &allocations_private;
-    for (size_t at = rank_of(list, start); at-- > 0 && list->items[at]->start == start;)
+    for (size_t at = count_starting_by(list, start); at-- > 0 && list->items[at]->start == start;)
         if (list->items[at]->window == window) {
             remove_at(list, at);
             return;
@@ -80,7 +80,7 @@ void allocation_remove_window(int64_t window) {
 }
 
 static inline const struct allocation *find_in(const struct allocation_list *list, uintptr_t address) {
-    size_t at = rank_of(list, address);
+    size_t at = count_starting_by(list, address);
     return at > 0 && address < list->items[at - 1]->end ? list->items[at - 1] : NULL;
 }
 
@@ -90,7 +90,7 @@ static bool is_same(const struct allocation *allocation, const struct device_ran
 }
 
 static void drop_if_freed(uintptr_t start) {
-    size_t at = rank_of(&allocations_gpu, start);
+    size_t at = count_starting_by(&allocations_gpu, start);
     const struct allocation *allocation = at > 0 ? allocations_gpu.items[at - 1] : NULL;
     if (allocation && start < allocation->end && !is_same(allocation, device_find(allocation->start)))
         remove_at(&allocations_gpu, at - 1);
@@ -107,7 +107,8 @@ void allocation_drop_freed(void) {
     drop_all_freed();
 }
 
-/* Brings the list up to date at an address. One that comes back after a free is a new allocation. */
+/* Brings the list of GPU allocations up to date at an address. An address that is reused after a free gets
+ * a new allocation. */
 APART static void discover(uintptr_t address) {
     if (allocations_gpu.count > 0 && !device_each_freed(drop_if_freed))
         drop_all_freed();
@@ -116,7 +117,7 @@ APART static void discover(uintptr_t address) {
     if (known ? is_same(known, found) : !found)
         return;
     struct device_range range = found ? *found : (struct device_range){.facts = {address, address + 1}};
-    for (size_t at = rank_of(&allocations_gpu, range.facts.end - 1);
+    for (size_t at = count_starting_by(&allocations_gpu, range.facts.end - 1);
          at-- > 0 && allocations_gpu.items[at]->end > range.facts.start;)
         remove_at(&allocations_gpu, at);
     if (found)
@@ -155,7 +156,7 @@ const struct allocation *allocation_find(uintptr_t address) {
 
 struct allocation *allocation_rma_at(uintptr_t start, int64_t id) {
     const struct allocation_list *list = &allocations_rma;
-    for (size_t at = rank_of(list, start); at-- > 0 && list->items[at]->start == start;)
+    for (size_t at = count_starting_by(list, start); at-- > 0 && list->items[at]->start == start;)
         if (list->items[at]->id == id)
             return list->items[at];
     return NULL;

@@ -9,18 +9,19 @@ struct allocation {
     int64_t window; /* that exposes it, or 0 */
     uintptr_t start, end;
     enum memory memory;
-    uint64_t serial; /* a GPU runtime's number for it */
-    bool fresh;      /* the library allocated it, so a page that nobody has touched holds zeros */
-    int64_t in_use;  /* if not 0, streams snapshot only so many bytes from its start, in whole chunks */
+    uint64_t serial;            /* the GPU runtime's id for it */
+    bool fresh;                 /* the library allocated it, so a page that nobody has touched holds zeros */
+    int64_t in_use;             /* if not 0, stream snapshots cover only so many bytes, in whole chunks */
     struct window_state *state; /* what the target last saw of it, if a window exposes it */
 };
 
-/* In order of address. */
+/* A list of allocations, sorted by address. */
 struct allocation_list {
     struct allocation **items;
     size_t count;
 };
 
+/* The memory that windows expose. Each item is also called a region. */
 extern struct allocation_list allocations_rma;
 
 void allocation_add(uintptr_t start, int64_t size, int64_t window, bool fresh);
@@ -29,10 +30,11 @@ void allocation_add(uintptr_t start, int64_t size, int64_t window, bool fresh);
 void allocation_remove(uintptr_t start, int64_t window);
 void allocation_remove_window(int64_t window);
 
-/* A GPU runtime's allocation is defined when it is first found. */
+/* Returns the allocation that contains an address, or NULL. A GPU allocation is defined when it is first
+ * found. */
 const struct allocation *allocation_find(uintptr_t address);
 
-/* Finds only what is defined already. */
+/* Like allocation_find, but it does not ask the GPU runtime. */
 const struct allocation *allocation_known(uintptr_t address);
 
 /* The exposed memory with that id, if it is still there. */

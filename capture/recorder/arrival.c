@@ -18,12 +18,12 @@ static uint64_t checksum_of(const struct arrival_watch *watch) {
 }
 
 void arrival_await(struct arrival_watch *watch, const struct buffer *destination) {
-    bool is_watched = destination->seen.known && destination->is_located && !destination->listed;
+    bool is_watched = destination->seen.known && destination->is_known_on_host && !destination->listed;
     if (!is_watched)
         return;
-    /* All of the destination has just been read, so its first bytes can be. */
+    /* The whole destination has just been read, so its first bytes are readable. */
     watch->start = destination->run ?: segment_low(&destination->first);
-    /* A short message's room need not exist beyond its first page. */
+    /* A receive buffer need not exist beyond its first page if the message is short. */
     watch->size =
         MIN(MIN(destination->size, MEMORY_LINE), MEMORY_PAGE - (int64_t)(watch->start % MEMORY_PAGE));
     watch->boundary = recorder.boundary;
@@ -34,7 +34,8 @@ bool arrival_notice(struct arrival_watch *watch, struct buffer *destination) {
     if (watch->size == 0 || watch->boundary == recorder.boundary)
         return false;
     bool was_read_at_entry = recorder.at_exit && watch->boundary + 1 == recorder.boundary;
-    /* The program has had no chance to unmap them since the post's own entry read them. */
+    /* At the exit of the posting call, the program has had no chance to unmap the bytes since the entry
+     * read them. */
     bool is_in_post = recorder.at_exit && destination->began_at + 1 == recorder.boundary;
     bool is_readable = is_in_post || memory_readable(watch->start, watch->size, TRUST_PENDING);
     watch->boundary = recorder.boundary;
@@ -46,7 +47,7 @@ bool arrival_notice(struct arrival_watch *watch, struct buffer *destination) {
         return false;
     bool watches_all = destination->run && watched == destination->size;
     if (!watches_all && !buffer_was_just_read(destination))
-        destination->seen.changed_outside = true; /* the program may have stored beyond the data */
+        destination->seen.changed_outside_library = true; /* the program may have stored beyond the data */
     destination->seen.boundary = recorder.boundary - 1;
     return true;
 }

@@ -1,5 +1,6 @@
-/* Tells in which call a pending receive's or get's data begins to arrive, from the first bytes of its
- * destination. Wrong bytes that are there as that call returns cannot be a store of the program's. */
+/* Finds the call in which the data of a pending receive or get begins to arrive, by watching the first
+ * bytes of its destination. Wrong bytes that are there as that call returns cannot have been stored by the
+ * program. */
 #ifndef VERBATIM_ARRIVAL_H
 #define VERBATIM_ARRIVAL_H
 
@@ -12,11 +13,11 @@ struct arrival_watch {
     uint64_t checksum;
 };
 
-/* Takes a destination whose operation has just begun. */
+/* Starts watching a destination whose operation has just begun. */
 void arrival_await(struct arrival_watch *watch, const struct buffer *destination);
 
-/* Returns true once, if the call that is returning has changed the bytes. The destination's next reading is
- * then marked as watched. */
+/* Returns true, at most once, if the watched bytes changed inside the call that is returning. The
+ * destination's next reading then gets MARK_WATCHED. */
 bool arrival_notice(struct arrival_watch *watch, struct buffer *destination);
 
 #endif

@@ -8,7 +8,7 @@ static void take_out(struct backlog *backlog, struct transfer *previous, struct 
 }
 
 void backlog_add(struct backlog *backlog, struct transfer *transfer) {
-    /* A program that waits for each request need never flush. */
+    /* Drop completed accesses here, since a program that waits for each request may never flush. */
     while (backlog->first && !backlog->first->active)
         take_out(backlog, NULL, backlog->first);
     transfer->references++;

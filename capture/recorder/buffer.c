@@ -8,8 +8,8 @@
 #include "word_sums.h"
 
 enum {
-    TINY = 256, /* costs about as much to read as to decide not to */
-    MAX_VERSIONS = 8,
+    TINY = 256,       /* so many bytes cost about as much to read as to decide not to */
+    MAX_VERSIONS = 8, /* after so many changes, only urgent readings are made */
 };
 
 APART static void measure_segments(struct buffer *buffer) {
@@ -57,28 +57,29 @@ static bool wants_bytes(const struct buffer *buffer, int64_t length) {
 }
 
 static bool is_observable(const struct buffer *buffer) {
-    return buffer->is_located || wants_bytes(buffer, buffer->size);
+    return buffer->is_known_on_host || wants_bytes(buffer, buffer->size);
 }
 
 static bool afford(const struct buffer *buffer, enum urgency urgency) {
     if (urgency == WATCH_ALWAYS || (urgency == WATCH_URGENTLY && buffer->size <= TINY))
         return true;
     bool is_on_gpu = buffer->memory >= MEMORY_MANAGED;
-    /* A source on the host must not take what the destinations have earned. */
+    /* A source in host memory may not use the reserve, which is refilled for the sake of destinations. */
     bool may_use_reserve =
         urgency == WATCH_URGENTLY && (buffer->side == SIDE_RECV || buffer->memory != MEMORY_HOST);
     return evidence_afford_read(is_on_gpu ? device_read_cost(buffer->size, buffer->memory) : buffer->size,
                                 may_use_reserve);
 }
 
-/* A message may fill only the start of a receive's room, and nothing says that the pages after that exist. */
+/* A message may fill only the start of a receive buffer, so the buffer's later pages need not exist. */
 static enum trust trust_in_destination(const struct buffer *buffer, enum trust otherwise) {
     if (!buffer->may_be_short)
         return otherwise;
     return buffer->lies_in_a_page ? TRUST_PENDING : TRUST_NONE;
 }
 
-/* Programs do free a source that they know to have been sent, before they complete its request. */
+/* A nonblocking source gets no trust, because programs do free one that they know to have been sent before
+ * they complete its request. */
 static enum trust trust_after_post(const struct buffer *buffer) {
     if (buffer->side == SIDE_RECV)
         return trust_in_destination(buffer, TRUST_PENDING);
@@ -129,8 +130,9 @@ APART static uintptr_t first_byte(const struct buffer *buffer) {
     return segment_low(&segment);
 }
 
-/* What is known of the host's memory holds for all of a buffer's operations. */
-APART static void locate(struct buffer *buffer) {
+/* Finds out what kind of memory the buffer is in, and whether it is contiguous. For host memory, the
+ * result holds for every operation that reuses this buffer. */
+APART static void classify_memory(struct buffer *buffer) {
     bool is_one_run = buffer->segment_count == 1 && !buffer->listed && segment_is_dense(&buffer->first);
     uintptr_t start = is_one_run ? buffer->first.address + buffer->first.type->low : first_byte(buffer);
     device_settle(start);
@@ -139,39 +141,42 @@ APART static void locate(struct buffer *buffer) {
     buffer->seen.unsettled = device_work_may_write(buffer->memory);
     buffer->lies_in_a_page = buffer_span(buffer) <= MEMORY_PAGE - start % MEMORY_PAGE;
     buffer->has_offset = observe_has_offset(buffer);
-    buffer->is_located = buffer->memory == MEMORY_HOST;
+    buffer->is_known_on_host = buffer->memory == MEMORY_HOST;
     guard_bytes_release(&buffer->guards);
     if (buffer->memory == MEMORY_DEVICE)
         read_ahead_buffer(buffer, MOMENT_POST);
 }
 
 void buffer_begin(struct buffer *buffer, bool blocking, bool new_site) {
-    bool is_located = buffer->is_located && !device_may_exist();
-    if (!is_located && !is_observable(buffer))
+    bool is_known_on_host = buffer->is_known_on_host && !device_may_exist();
+    if (!is_known_on_host && !is_observable(buffer))
         return;
     buffer->seen = (__typeof__(buffer->seen)){0};
     buffer->blocking = blocking;
     buffer->began_at = recorder.boundary;
-    if (!is_located)
-        locate(buffer);
+    if (!is_known_on_host)
+        classify_memory(buffer);
     if (buffer->side == SIDE_RECV)
         begin_destination(buffer, blocking);
     else
         begin_source(buffer, new_site);
 }
 
+/* Returns MARK_WATCHED if a change must have happened since the previous boundary. */
 static unsigned watched_mark(const struct buffer *buffer) {
     return buffer_was_just_read(buffer) ? MARK_WATCHED : 0;
 }
 
 static void note_change(struct buffer *buffer) {
     buffer->seen.changed = true;
-    buffer->seen.changed_outside |= !watched_mark(buffer) || !recorder.at_exit;
+    buffer->seen.changed_outside_library |= !watched_mark(buffer) || !recorder.at_exit;
 }
 
-/* A kernel can write a source at any time, so only a second reading at the end vouches for the first.
- * Readings in between would delay the calls that follow a transfer, and so hide one that is late. */
-static bool wants_reading(const struct buffer *source, enum urgency *urgency) {
+/* Whether to reread a source that a GPU can write. A kernel may do so at any time, so the first reading
+ * counts only if a second one at completion agrees; for a blocking call, this raises the urgency to get
+ * that one. Readings in between would delay the calls that follow a transfer, and so hide a transfer that
+ * is late. */
+static bool should_reread_source(const struct buffer *source, enum urgency *urgency) {
     if (source->blocking && recorder.at_exit)
         *urgency = WATCH_ALWAYS;
     return source->memory == MEMORY_PINNED || *urgency == WATCH_ALWAYS ||
@@ -180,16 +185,18 @@ static bool wants_reading(const struct buffer *source, enum urgency *urgency) {
 
 APART FLATTEN static void write_change(struct buffer *buffer, struct observation *now, enum trust trust) {
     bool is_source = buffer->side != SIDE_RECV;
-    /* A destination is meant to change, and asking after threads takes system calls. */
+    /* Only for a source is it worth the system calls to ask whether other threads ran. A destination is
+     * meant to change. */
     bool kernel_may_have_written = buffer->memory != MEMORY_HOST || buffer->seen.unsettled;
     bool has_unseen_writers =
         is_source && (kernel_may_have_written || threads_may_have_run(buffer->seen.boundary));
     unsigned marks = watched_mark(buffer) | (has_unseen_writers ? MARK_CONTESTED : 0);
     if (is_source && memory_is_below_frame(buffer->first.address, recorder_outer_call->frame))
-        marks = 0; /* the program returned from the function that owned it */
+        marks = 0; /* the function that owned this stack buffer has returned */
     note_change(buffer);
     buffer->seen.versions++;
-    /* A buffer that is still filling is read again, since its bytes are of use only with their digest. */
+    /* The buffer may still be filling, and kept bytes are useful only if they match their digest. So if
+     * they can be kept, take the digest again just before copying them. */
     enum budget_kind budget = history_budget(buffer);
     if (evidence_can_keep(budget, buffer->size))
         observe_again(buffer, marks, budget, trust, &now->digest);
@@ -203,7 +210,7 @@ APART FLATTEN void buffer_watch(struct buffer *buffer, enum urgency urgency) {
         buffer->seen.boundary == recorder.boundary ||
         (is_source && (!buffer->seen.known || buffer->seen.changed)))
         return;
-    if (is_source && buffer->memory != MEMORY_HOST && !wants_reading(buffer, &urgency))
+    if (is_source && buffer->memory != MEMORY_HOST && !should_reread_source(buffer, &urgency))
         return;
     if (urgency == WATCH_IF_CHEAP && buffer->seen.versions >= MAX_VERSIONS)
         return;
@@ -218,7 +225,8 @@ APART FLATTEN void buffer_watch(struct buffer *buffer, enum urgency urgency) {
     struct observation now;
     if (!observe_take(buffer, buffer->size, 0, trust, &now)) {
         buffer->seen.unreadable = true;
-        /* A GPU that does not answer has not had its memory freed. */
+        /* A failed read of GPU memory shows that the source was freed only if the address is no longer the
+         * GPU's. */
         if (is_source &&
             (buffer->memory < MEMORY_MANAGED || device_memory_at(first_byte(buffer)) == MEMORY_HOST))
             observe_unreadable(buffer, 0);
@@ -230,11 +238,12 @@ APART FLATTEN void buffer_watch(struct buffer *buffer, enum urgency urgency) {
 }
 
 void buffer_watch_guard_bytes(struct buffer *buffer) {
-    if (buffer->is_located && !buffer->seen.unreadable)
+    if (buffer->is_known_on_host && !buffer->seen.unreadable)
         guard_bytes_watch(buffer, trust_after_post(buffer));
 }
 
-/* How a destination's final state, with this digest of its whole, relates to the earlier ones. */
+/* Returns the marks that relate a destination's final state to its earlier readings. `digest` is of the
+ * whole buffer. */
 static unsigned final_marks(const struct buffer *buffer, uint64_t digest) {
     if (!buffer->seen.known)
         return 0;
@@ -243,7 +252,8 @@ static unsigned final_marks(const struct buffer *buffer, uint64_t digest) {
            (unchanged && buffer->seen.known_from_start && !buffer->seen.changed ? MARK_UNTOUCHED : 0);
 }
 
-/* The user wants the message's size, but not that of its room. */
+/* For a message whose length is within VERBATIM_SIZES while that of its receive buffer is not, so that
+ * buffer_begin skipped the buffer. */
 RARE static void locate_unobserved(struct buffer *buffer) {
     buffer->memory = device_memory_at(first_byte(buffer));
     buffer->has_offset = observe_has_offset(buffer);
@@ -255,7 +265,7 @@ APART FLATTEN void buffer_end(struct buffer *buffer, int64_t received) {
         return;
     if (!is_observable(buffer))
         locate_unobserved(buffer);
-    evidence_earn(received);
+    evidence_refill_reads(received);
     enum trust trust = trust_after_post(buffer);
     guard_bytes_watch(buffer, trust);
     struct observation final;
@@ -282,11 +292,13 @@ APART FLATTEN void buffer_end(struct buffer *buffer, int64_t received) {
 
 APART bool buffer_watch_late(struct buffer *buffer) {
     uint64_t digest;
-    /* The function that had it has returned, and the stack there is now ours or the library's. */
+    /* The function that owned this stack buffer has returned, so the recorder or the library now uses that
+     * memory. */
     if (buffer->seen.known && recorder_outer_call &&
         memory_is_below_frame(buffer->first.address, recorder_outer_call->frame))
         return false;
-    /* The memory is the program's again, and a kernel of ours must not meet it being freed. */
+    /* The program may free the buffer at any time now, which must not happen while one of our kernels
+     * reads it. */
     if (buffer->memory >= MEMORY_MANAGED && buffer->size > BUFFER_MAX_HISTORY)
         return false;
     if (buffer->memory >= MEMORY_MANAGED && buffer->side == SIDE_SEND &&

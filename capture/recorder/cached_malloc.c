@@ -3,7 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { GRAIN = 64, SIZES = 1025, BATCH = 16 << 10, MOST_KEPT = 4 << 20 };
+/* Sizes are rounded up to multiples of GRAIN bytes. Each of the first SIZES multiples has a free list. */
+enum { GRAIN = 64, SIZES = 1025, BATCH = 16 << 10, MAX_CACHED_BYTES = 4 << 20 };
 
 struct block {
     struct block *next;
@@ -26,8 +27,8 @@ static void keep(struct block *block) {
     kept_grains += block->grains;
 }
 
-/* Blocks come a batch at a time. One by one, they would spread the program's own small allocations over many
- * more pages, and a library may limit how many it registers. */
+/* Allocates a batch of blocks and returns one. Allocated singly, they would spread the program's own small
+ * allocations over many more pages, and a library may limit how many pages it registers. */
 APART static struct block *allocate_batch(size_t grains) {
     for (size_t bytes = 2 * grains * GRAIN; bytes <= BATCH; bytes += grains * GRAIN)
         keep(allocate(grains));
@@ -48,7 +49,8 @@ void *cached_calloc(size_t count, size_t size) {
     return memset(cached_malloc(count * size), 0, count * size);
 }
 
-/* All go at once, or the sizes of an earlier phase would keep out those of this one. */
+/* Empties all free lists. Otherwise the sizes of an earlier phase of the program would crowd out those of
+ * the current one. */
 RARE static void free_all(void) {
     for (struct block **list = kept; list < kept + SIZES; list++)
         while (*list) {
@@ -64,6 +66,6 @@ void cached_free_block(void *memory) {
     if (block->grains >= SIZES)
         return free(block);
     keep(block);
-    if (kept_grains > MOST_KEPT / GRAIN)
+    if (kept_grains > MAX_CACHED_BYTES / GRAIN)
         free_all();
 }

@@ -1,5 +1,5 @@
-/* Memory for what a program makes many of: calls, operations, allocations and datatypes. A block that is
- * freed serves the next of its size, so a loop soon stops calling malloc. */
+/* An allocator for the objects that a program causes many of: calls, transfers, allocations and datatypes.
+ * A freed block is reused for the next request of its size, so a loop soon stops calling malloc. */
 #ifndef VERBATIM_CACHED_MALLOC_H
 #define VERBATIM_CACHED_MALLOC_H
 

@@ -34,11 +34,11 @@ struct site *call_site(const struct call *call) {
     return call->event.site ? call->event.site : site_find(call->return_address, call->frame);
 }
 
-static void write_earlier_entry(struct call *call);
+static void write_entry_if_missing(struct call *call);
 
 static void write_entry(struct call *call) {
     if (call->parent) {
-        write_earlier_entry(call->parent);
+        write_entry_if_missing(call->parent);
         call->event.field[FIELD_PARENT] = call->parent->event.seq;
     }
     call->event.field[FIELD_FLAGS] |= call->operation->flags | (call->nested ? FLAG_BENEATH : 0);
@@ -46,15 +46,16 @@ static void write_entry(struct call *call) {
     event_enter(&call->event);
 }
 
-APART static void write_earlier_entry(struct call *call) {
+APART static void write_entry_if_missing(struct call *call) {
     if (!call->event.seq)
         write_entry(call);
 }
 
-/* A poll that continues a run writes its entry only if it turns out to have something to say. */
+/* A poll that may extend a run of failed polls defers its entry. This writes the entry after all, when the
+ * poll turns out to have a snapshot to write. */
 static void write_entry_of_poll(void) {
     evidence_before_write = NULL;
-    write_earlier_entry(recorder_outer_call);
+    write_entry_if_missing(recorder_outer_call);
 }
 
 /* Whether data can arrive, or the program learn that it has, during the call. */
@@ -77,12 +78,15 @@ static bool may_synchronise(const struct call *call) {
     }
 }
 
+/* Rereads pending transfers and, if the call may synchronise, recently completed transfers and windows. It
+ * does so once for each boundary. */
 APART static void observe_surroundings(struct call *call) {
     if (recorder.level == LEVEL_NONE || call->nested || call->enqueues ||
         call->observed_at == recorder.boundary)
         return;
     call->observed_at = recorder.boundary;
     transfers_watch();
+    /* A poll skips the rest, except at the exit of one that succeeded and at the start of a run of polls. */
     bool starts_polling = call->may_see_all && call->event.seq && !recorder.at_exit;
     bool polling = call->operation->form == FORM_POLL && (!recorder.at_exit || call->failed_poll);
     if (!may_synchronise(call) || (polling && !starts_polling))
@@ -114,7 +118,8 @@ void call_observe_surroundings(struct call *call) {
         observe_surroundings(call);
 }
 
-/* A call nested in another is no boundary between the library's code and the program's. */
+/* Advances recorder.boundary. A nested call does not, since control stays in the library, and nor does a
+ * call that only enqueues GPU work. */
 static void cross_boundary(const struct call *call, bool at_exit) {
     if (timeline_has_unwritten() && !call->nested && call->operation->form != FORM_POLL)
         timeline_collect();
@@ -122,7 +127,7 @@ static void cross_boundary(const struct call *call, bool at_exit) {
     recorder.at_exit = at_exit;
 }
 
-static bool puts_off_entry(const struct call *call) {
+static bool defers_entry(const struct call *call) {
     return call->operation->form == FORM_POLL && (call->nested || event_in_poll_run(call->return_address));
 }
 
@@ -139,7 +144,8 @@ struct entry {
     void (*prepare)(struct call *);
 };
 
-/* Whether the rank is about to stand idle, if its peers are behind. */
+/* Whether the call blocks if the rank's peers are behind, which makes it a good moment to flush the
+ * journal. */
 static bool waits_for_peers(const struct call *call) {
     return call->operation->form == FORM_BLOCKING && !call->nested &&
            (call->operation->kind == KIND_WAIT || call_takes(call, ROLE_RECV_BUFFER));
@@ -151,10 +157,11 @@ FLATTEN static void enter(void *context) {
     if (!call->recording)
         return free_call_memory(call);
     const enum kind kind = call->operation->kind;
-    /* Signal handlers make these calls, with a mask that no wrapper has seen. */
+    /* Programs make these calls from signal handlers, whose signal mask our wrappers have not seen being
+     * set. */
     if (kind == KIND_ABORT || kind == KIND_FINALIZE)
         fault_handler_withdraw();
-    if (journal_flush_is_timely() && waits_for_peers(call))
+    if (journal_should_flush_early() && waits_for_peers(call))
         journal_flush();
     threads_notice_idle();
     if (call->instant)
@@ -170,7 +177,7 @@ FLATTEN static void enter(void *context) {
         descriptor_keep(call);
     if (call->vary)
         call->vary(call);
-    if (puts_off_entry(call))
+    if (defers_entry(call))
         evidence_before_write = write_entry_of_poll;
     else if (!call->event.seq)
         write_entry(call);
@@ -196,10 +203,10 @@ FLATTEN static void leave(void *context) {
     struct call *call = context;
     cross_boundary(call, true);
     call->failed_poll = is_failed_poll(call);
-    if (!call->event.seq && call->failed_poll && puts_off_entry(call))
+    if (!call->event.seq && call->failed_poll && defers_entry(call))
         evidence_before_write = write_entry_of_poll;
     else if (!call->event.seq)
-        write_earlier_entry(call);
+        write_entry_if_missing(call);
     if (call->event.seq)
         event_returned();
     if (call->handler->exit)
@@ -211,8 +218,8 @@ FLATTEN static void leave(void *context) {
         event_exit(&call->event, call->result, call->failed_poll ? call->return_address : 0);
     else if (!call->nested)
         event_extend_poll_run();
-    /* The program's code runs next, so what changes before the outer call returns is not the library's doing.
-     */
+    /* The program's callback runs next, so a change before the outer call returns must not be blamed on
+     * the library. */
     if (call->instant && !call->nested)
         recorder.boundary++;
     if (call->operation->kind == KIND_FINALIZE && call->operation->variant == VARIANT_PLAIN && !call->nested)

@@ -1,4 +1,8 @@
-/* The path of every intercepted call: record its entry, forward it, record its exit. */
+/* The path of every intercepted call. Its wrapper fills in a struct call, and then:
+ *
+ * 1. call_enter decodes the arguments, writes the entry to the journal, and takes the entry's snapshots.
+ * 2. The wrapper calls the real function, without the lock.
+ * 3. call_leave takes the exit's snapshots, and writes the completions and the exit. */
 #ifndef VERBATIM_CALL_H
 #define VERBATIM_CALL_H
 
@@ -7,62 +11,65 @@
 
 struct call;
 
-/* What a kind of operation does at each step. Any step may be NULL. */
+/* The callbacks that record one kind of operation. Any of them may be NULL. */
 struct handler {
-    void (*describe)(struct call *); /* before the entry is written; it may add to the event */
-    void (*enter)(struct call *);    /* after it: takes the entry's snapshots */
+    void (*describe)(struct call *); /* runs before the entry is written, and may add to the event */
+    void (*enter)(struct call *);    /* runs after the entry is written, and takes its snapshots */
     void (*exit)(struct call *);
-    bool (*found_nothing)(const struct call *); /* for a poll that has no flag or count to tell it */
+    bool (*found_nothing)(const struct call *); /* whether a poll without a flag or count argument failed */
 };
 
 struct call_output {
     uintptr_t start, end;
 };
 
-/* Most calls have so few requests and listed arguments, which then need no allocation. */
+/* How many requests and argument values fit in a struct call. Most calls then need no allocation. */
 enum { CALL_CLAIM_ROOM = 8, CALL_ARGS_ROOM = 2 + CALL_CLAIM_ROOM };
 
 struct call {
     const struct operation *operation;
     const struct handler *handler;
-    /* A call that is recalled from its descriptor is not described, so this step does what must be done each
-     * time. */
+    /* Does the part of `describe` that differs between repeats of a call. It always runs, whereas
+     * `describe` is skipped for a call that is filled in from a cached descriptor. */
     void (*vary)(struct call *);
     word *arguments; /* a handler may replace one */
     uintptr_t return_address;
-    const void *frame; /* the wrapper's */
-    struct call *outer;
-    uint64_t entered_at; /* the boundary of its entry */
-    uint64_t observed_at;
+    const void *frame;    /* the wrapper's */
+    struct call *outer;   /* the call that this thread was already in, or NULL */
+    uint64_t entered_at;  /* the boundary of its entry */
+    uint64_t observed_at; /* the last boundary at which other transfers and windows were read */
     int result;
     bool failed_poll;
     bool recording; /* `prepare` clears it to leave the call out */
-    /* The call of a higher layer that made it, or NULL. A library may also call from its own thread. */
+    /* `parent` is the call of a higher layer that made this one, such as an MPI call above a UCP call, or
+     * NULL. `nested` is set for any call that a library made, including those from its own threads, which
+     * have no parent. */
     struct call *parent;
     bool nested;
-    bool enqueues;    /* it only puts work on a GPU stream */
-    bool instant;     /* it stands for the library calling the program, and so has only an exit */
-    int64_t window;   /* of which the target must take a snapshot */
-    bool may_see_all; /* the program may learn of any write here, but makes such calls too often for a
-                         snapshot at each */
-    bool only_polls;  /* it can learn of one only by polling its memory after the call */
+    bool enqueues;  /* it only puts work on a GPU stream */
+    bool instant;   /* it stands for a callback from the library, and so has only an exit */
+    int64_t window; /* the window of which this rank must take a snapshot, or NO_WINDOW */
+    /* The program may learn of a write to any window here, but such calls are too frequent for a snapshot at
+     * each. */
+    bool may_see_all;
+    bool only_polls; /* the program can learn of such a write only by polling its memory after the call */
 
     struct transfer *transfer;
-    void *subject; /* the communicator or window */
-    struct transfer **claimed;
+    void *subject;             /* the handler's own data, such as the communicator or window */
+    struct transfer **claimed; /* the transfers of the requests that it was passed */
     int64_t claimed_count;
-    int64_t watched_count; /* of those, the ones that it starts or is sure to complete, and so reads itself */
+    int64_t watched_count; /* how many of those it starts or is sure to complete, and so reads itself */
     word statuses;         /* where the library will write them, or 0 */
     void *allocated_statuses;
     word freed_handle;
-    unsigned char *initial_bytes; /* of memory that it exposes */
-    uint64_t key;                 /* under which its descriptor is to be kept, or 0 */
-    bool has_derived_type;        /* it is set only with the key */
+    unsigned char *initial_bytes; /* a copy of the memory that it exposes, taken before the call */
+    uint64_t key;                 /* the key under which to cache its descriptor, or 0 */
+    bool has_derived_type;        /* valid only if `key` is set */
 
     struct event event;
 
-    /* The program's memory that the library may write besides a destination. From `outputs` on, nothing needs
-     * to be cleared. */
+    /* The program's memory that the library may write besides a destination, such as a status. The fields
+     * from `outputs` on need not be zeroed. */
     int output_count;
     struct call_output outputs[8];
     word status_room[ABI_MAX_STATUS / sizeof(word)];
@@ -81,26 +88,28 @@ static inline word call_argument(const struct call *call, enum role role) {
 
 void call_add_output(struct call *call, uintptr_t start, size_t length);
 
-/* These go before and after the real call, and need no lock. `prepare` sets the handler and decodes
- * the arguments. */
+/* A wrapper calls these before and after the real function. They take the lock themselves. `prepare` sets
+ * the handler and decodes the arguments. */
 void call_enter(struct call *call, void (*prepare)(struct call *));
 void call_leave(struct call *call);
 
-/* Watches other transfers and exposed memory. It happens after a handler's step, unless the step did it. */
+/* Reads memory that is not this call's own: the buffers of other transfers, and windows. This is done
+ * after a handler's callback, but the callback may call it earlier. */
 void call_observe_surroundings(struct call *call);
 
-/* The call that this thread is in, unless an error handler has jumped out of it to this frame. */
+/* The call that this thread is in, or NULL. `frame` is the caller's stack frame, which shows whether an
+ * error handler has jumped out of that call. */
 struct call *call_current(const void *frame);
 
-/* The next definition of a function after ours, or NULL. It needs no lock. */
+/* The real function that a wrapper forwards to, or NULL. It needs no lock. */
 void *call_next(enum operation_id operation);
 
-/* The site of the program's own call, if there is one. */
+/* The call site. For a call that has a parent, it is the site of the program's own call. */
 struct site *call_site(const struct call *call);
 
 typedef word (*call_function)(word, word, word, word, word, word, word, word, word);
 
-/* No function of SHMEM or UCP takes more. */
+/* Calls a function with nine word arguments. No function of SHMEM or UCP takes more. */
 static inline word call_forward(void *next, const word *a) {
     return ((call_function)next)(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8]);
 }

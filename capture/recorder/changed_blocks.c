@@ -1,13 +1,15 @@
-/* A block is kept in the first of these forms that is affordable:
+/* A changed block is recorded in the first of these forms that the budgets allow:
  *
- * 1. A patch, if few of its words changed and half of the budget is gone. A program that puts words all over
- *    a window changes a block with each, and whole blocks would soon spend the rest.
- * 2. Its bytes. A block of which few words change gets them even past the budget, so that patches can follow.
+ * 1. Patches, which hold only the changed bytes, if few words changed and half of the budget is gone. A
+ *    program that puts words all over a window changes a block with each, and whole blocks would soon
+ *    spend the rest.
+ * 2. Its bytes. A block in which few words change gets them even past the budget, so that patches can
+ *    follow.
  * 3. Its digest, with a sketch.
  * 4. Its digest.
  *
- * Patches and sketches say which words changed, so the target keeps copies of blocks, within a memory limit.
- */
+ * Patches and sketches say which words changed, so the target keeps a fixed number of blocks' earlier
+ * contents. */
 #include "changed_blocks.h"
 
 #include <string.h>
@@ -19,17 +21,18 @@
 enum {
     COPIES = 8192,
     WORD = 8,
-    PATCH_COST = 72, /* of a snapshot; a shorter gap between changes is cheaper to include */
-    MOST_PATCHED = DIGEST_BLOCK / 4,
-    /* A longer run of changed blocks is as a rule the target's own array, with its halos at either end, or
-     * a long access that has its digests. */
+    PATCH_COST = 72, /* bytes of overhead for a patch; a shorter gap is cheaper to include */
+    MAX_PATCHED_BYTES = DIGEST_BLOCK / 4,
+    /* A longer run of changed blocks gets urgent sketches only at its ends. It is usually the target's own
+     * array, with halos at either end, or a long access that has aligned digests. */
     LONGEST_URGENT_RUN = 18,
 };
 
+/* A direct-mapped cache of the last contents of blocks. */
 static struct copy {
     int64_t region, offset;
     uint64_t digest;
-    bool is_in_trace;
+    bool is_in_trace; /* the trace has these bytes, so a patch can build on them */
     unsigned char bytes[DIGEST_BLOCK];
 } * copies;
 
@@ -37,7 +40,7 @@ struct block {
     const struct changed_blocks *all;
     int index;
     int64_t offset, length;
-    const unsigned char *bytes, *before; /* either may be NULL */
+    const unsigned char *bytes, *before; /* the contents now and earlier; either may be NULL */
     bool before_is_in_trace;
 };
 
@@ -48,6 +51,7 @@ struct patches {
     int count, cost;
 };
 
+/* The form in which a block is recorded. With no field set, it gets only its digest. */
 struct keeping {
     bool is_patched, has_bytes, has_sketch;
 };
@@ -55,11 +59,13 @@ struct keeping {
 static struct copy *copy_of(const struct block *block) {
     if (!copies)
         copies = recorder_allocate(COPIES, sizeof *copies);
-    /* Neighbours never share a slot, and blocks that are a power of two apart no more often than others. */
+    /* Adjacent blocks get adjacent slots. The hash keeps blocks that are a power of two apart from
+     * colliding more often than others. */
     int64_t number = block->offset / DIGEST_BLOCK;
     return &copies[(digest_fold(0, block->all->region->id, number / COPIES) + number) % COPIES];
 }
 
+/* Sets block->before if the earlier contents are cached or were zeros. */
 static void find_bytes_before(struct block *block) {
     static const unsigned char zeros[DIGEST_BLOCK];
     const struct copy *copy = copy_of(block);
@@ -75,7 +81,7 @@ static void find_bytes_before(struct block *block) {
 
 static void keep_copy(const struct block *block, bool is_in_trace) {
     const struct allocation *region = block->all->region;
-    if (block->all->is_first_sight && region->end - region->start > COPIES * DIGEST_BLOCK)
+    if (block->all->is_first_snapshot && region->end - region->start > COPIES * DIGEST_BLOCK)
         return;
     struct copy *copy = copy_of(block);
     copy->region = region->id;
@@ -95,12 +101,13 @@ static struct journal_snapshot snapshot_of(const struct changed_blocks *all, enu
                                      .marks = all->marks};
 }
 
-/* Returns false unless few words have changed. */
+/* Finds the changed ranges of a block. Returns false if too many words changed, or the earlier contents
+ * are unknown. */
 static bool find_patches(const struct block *block, struct patches *patches) {
     int changed = patches->count = patches->cost = 0;
     if (!block->before)
         return false;
-    for (int at = 0; at < block->length && changed <= MOST_PATCHED; at += WORD) {
+    for (int at = 0; at < block->length && changed <= MAX_PATCHED_BYTES; at += WORD) {
         while (at % MEMORY_LINE == 0 && at + MEMORY_LINE < block->length &&
                memory_is_same_line(block->before + at, block->bytes + at))
             at += MEMORY_LINE;
@@ -116,7 +123,7 @@ static bool find_patches(const struct block *block, struct patches *patches) {
     }
     for (int i = 0; i < patches->count; i++)
         patches->cost += PATCH_COST + patches->runs[i].end - patches->runs[i].start;
-    return changed <= MOST_PATCHED;
+    return changed <= MAX_PATCHED_BYTES;
 }
 
 static void write_patches(const struct block *block, const struct patches *patches) {
@@ -129,13 +136,16 @@ static void write_patches(const struct block *block, const struct patches *patch
     }
 }
 
+/* Whether the budget for windows has ever been less than half full. */
 static bool is_short_of_bytes(void) {
     static bool is_short;
     is_short = is_short || !evidence_can_keep(BUDGET_RMA, recorder.budget / 2);
     return is_short;
 }
 
-/* Whether an access is likely to need the block's sketch. A run that ends with its chunk may go on. */
+/* Whether the checker is likely to need the block's sketch: if it is near an end of its run, or at an
+ * offset that this rank accessed itself. A run that ends at a chunk boundary may continue, so only one
+ * block there counts. */
 static bool is_urgent(const struct block *block) {
     const struct changed_blocks *all = block->all;
     int64_t end = all->offset + all->length;
@@ -147,7 +157,7 @@ static bool is_urgent(const struct block *block) {
                               block->offset + block->length);
 }
 
-static struct keeping choose_keeping(const struct block *block, struct patches *patches) {
+static struct keeping choose_encoding(const struct block *block, struct patches *patches) {
     const struct changed_blocks *all = block->all;
     if (!block->bytes || recorder.level != LEVEL_AUTO)
         return (struct keeping){.has_bytes = block->bytes && recorder.level == LEVEL_FULL};
@@ -155,7 +165,7 @@ static struct keeping choose_keeping(const struct block *block, struct patches *
     if (is_sparse && block->before_is_in_trace && evidence_afford_sketch(patches->cost, true))
         return (struct keeping){.is_patched = true};
     /* A first snapshot leaves some of the budget for the blocks that will turn out to change. */
-    bool may_pay = !all->is_first_sight || evidence_can_keep(BUDGET_RMA, recorder.budget / 8);
+    bool may_pay = !all->is_first_snapshot || evidence_can_keep(BUDGET_RMA, recorder.budget / 8);
     struct keeping form = {.has_bytes = (may_pay && evidence_pay(BUDGET_RMA, block->length)) ||
                                         (is_sparse && evidence_afford_sketch(block->length, true))};
     bool bytes_tell_all = form.has_bytes && (block->before_is_in_trace || !block->before);
@@ -184,7 +194,7 @@ static void write_run(const struct changed_blocks *all, int first, int end, stru
 }
 
 void changed_blocks_write(const struct changed_blocks *all) {
-    static struct block_sketch sketches[CHANGED_BLOCKS_MOST];
+    static struct block_sketch sketches[CHANGED_BLOCKS_MAX];
     bool keeps_copies = all->bytes && recorder.level == LEVEL_AUTO;
     struct keeping of_run = {0};
     int first = 0, index = 0;
@@ -197,7 +207,7 @@ void changed_blocks_write(const struct changed_blocks *all) {
         if (keeps_copies)
             find_bytes_before(&block);
         struct patches patches = {.count = 0};
-        struct keeping form = choose_keeping(&block, &patches);
+        struct keeping form = choose_encoding(&block, &patches);
         if (memcmp(&form, &of_run, sizeof form) != 0) {
             write_run(all, first, index, of_run, sketches);
             first = index;

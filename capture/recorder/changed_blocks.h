@@ -4,15 +4,15 @@
 
 #include "allocation.h"
 
-enum { CHANGED_BLOCKS_MOST = 64 };
+enum { CHANGED_BLOCKS_MAX = 64 };
 
-/* Adjacent blocks of a region. */
+/* A run of adjacent changed blocks within one chunk of a region. */
 struct changed_blocks {
     const struct allocation *region;
     int64_t offset, length;
     const unsigned char *bytes; /* NULL if only their digests were taken */
     const uint64_t *digests, *earlier_digests;
-    bool is_first_sight; /* of a large region */
+    bool is_first_snapshot; /* the region is large, and this chunk has not been read before */
     unsigned marks;
 };
 

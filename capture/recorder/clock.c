@@ -8,8 +8,8 @@
 
 enum {
     VALID_TICKS = 1 << 21,
-    UNDISTURBED_TICKS = 1000, /* a reading that took longer was interrupted */
-    BASELINE_NS = 20 * 1000 * 1000,
+    UNDISTURBED_TICKS = 1000,       /* a reading that took longer was interrupted */
+    BASELINE_NS = 20 * 1000 * 1000, /* the counter's rate is measured over at least this long */
 };
 
 struct clock_anchor clock_anchor;

@@ -1,10 +1,12 @@
-/* CLOCK_MONOTONIC, at a third of its price: between readings of it, a millisecond apart, the time is
- * worked out from the processor's counter, where the kernel itself trusts that. */
+/* CLOCK_MONOTONIC at a third of its cost. The kernel is asked about once a millisecond. In between, the
+ * time is extrapolated from the processor's time-stamp counter, provided that the kernel uses that counter
+ * too. */
 #ifndef VERBATIM_CLOCK_H
 #define VERBATIM_CLOCK_H
 
 #include <stdint.h>
 
+/* The kernel's last answer, from which the time is extrapolated for `valid_ticks`. */
 extern struct clock_anchor {
     uint64_t ticks, valid_ticks;
     uint64_t tick_length; /* in units of 2^-32 ns */
@@ -22,7 +24,7 @@ static inline uint64_t clock_ticks(void) {
 void clock_start(void);
 int64_t clock_ask_kernel(void);
 
-/* It may step back by a few nanoseconds. */
+/* Returns the time in nanoseconds. It may step back by a few. */
 static inline int64_t clock_read(void) {
     uint64_t since = clock_ticks() - clock_anchor.ticks;
     return since < clock_anchor.valid_ticks

@@ -25,13 +25,14 @@ struct launch {
     posix_spawnattr_t attributes;
 };
 
-/* The end of a child that has run exec always raises SIGCHLD, which the program may handle. So a
- * go-between that raises no signal starts the program, and waits for it or leaves it an orphan. */
-static int go_between(void *context) {
+/* A child that has called exec always raises SIGCHLD when it ends, and the program may handle that signal.
+ * So an intermediate process, which raises none, starts the helper and either waits for it or leaves it an
+ * orphan. */
+static int run_intermediate_process(void *context) {
     struct launch *launch = context;
     char *environment[] = {"GOMAXPROCS=1", NULL};
     signal(SIGCHLD, SIG_DFL);
-    /* What runs beside the rank is not to be bound to the rank's own core. */
+    /* A helper that runs beside the rank must not inherit the rank's binding to a core. */
     cpu_set_t anywhere;
     memset(&anywhere, 0xff, sizeof anywhere);
     if (!launch->waits)
@@ -44,7 +45,7 @@ static int go_between(void *context) {
     return status != 0;
 }
 
-/* A process that orphans come back to would see their end, or wait for it. */
+/* Whether orphans are reparented to this process, which would then see them end, or wait for them. */
 static bool adopts_orphans(void) {
     int is_subreaper = 0;
     prctl(PR_GET_CHILD_SUBREAPER, &is_subreaper);
@@ -61,13 +62,14 @@ static bool run(char **arguments, bool waits) {
     sigemptyset(&none);
     posix_spawnattr_init(&launch.attributes);
     posix_spawnattr_setsigmask(&launch.attributes, &none);
-    /* A session of its own lets it finish when the launcher kills the job for another rank's status. */
+    /* In a session of its own, the helper can finish even if the launcher kills the job because another
+     * rank failed. */
     posix_spawnattr_setflags(&launch.attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK);
 
     char *stack = recorder_allocate(1, STACK_BYTES);
     int status = -1;
     pthread_sigmask(SIG_SETMASK, &all, &previous);
-    pid_t child = clone(go_between, stack + STACK_BYTES, CLONE_VM | CLONE_VFORK, &launch);
+    pid_t child = clone(run_intermediate_process, stack + STACK_BYTES, CLONE_VM | CLONE_VFORK, &launch);
     if (child > 0)
         waitpid(child, &status, __WCLONE);
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
@@ -79,7 +81,8 @@ static bool run(char **arguments, bool waits) {
 
 static char program[PATH_MAX + 32], guard[PATH_MAX + 32];
 
-/* The library may have been named by a relative path, and the program may change its directory. */
+/* Finds the helpers from the library's path. This is done at load time, because the path may be relative
+ * and the program may change its directory. */
 __attribute__((constructor)) static void locate_programs(void) {
     Dl_info library;
     if (!dladdr(program, &library) || !realpath(library.dli_fname, program))
@@ -91,13 +94,16 @@ __attribute__((constructor)) static void locate_programs(void) {
 
 static bool parent_converts;
 
-/* The folder of a "record" around the launcher has its claim, unless this node has one of its own there. */
+/* A "verbatim record" around the launcher leaves JOURNAL_CLAIM in the trace folder. If that file is
+ * missing, this node has a different folder under the same path. */
 static bool shares_folder_with_parent(void) {
     static char claim[PATH_MAX];
     snprintf(claim, sizeof claim, "%s/" JOURNAL_CLAIM, recorder.folder);
     return !getenv("VERBATIM_STEP") || access(claim, F_OK) == 0;
 }
 
+/* Reports the journal's name to a parent "verbatim record", and decides whether that parent will convert
+ * it. */
 static void tell_parent(const char *journal, bool is_first_here) {
     const char *path = settings_text("VERBATIM_JOURNAL_LIST", NULL);
     int list = path ? open(path, O_WRONLY | O_APPEND | O_CLOEXEC) : -1;
@@ -120,7 +126,8 @@ void converter_start(const char *journal, const char *ring, const char *tail, bo
     char *arguments[] = {guard,     (char *)ring, (char *)tail,    program,
                          "collect", "--process",  (char *)journal, (char *)recorder.folder,
                          NULL};
-    /* Any machine can convert a journal that is not in scratch. */
+    /* The guard gets the command that converts the journal only if that is in scratch. Otherwise any
+     * machine can convert it. */
     if (!settings_text("VERBATIM_SCRATCH", NULL))
         arguments[3] = NULL;
     if (!adopts_orphans())

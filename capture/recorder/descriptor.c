@@ -7,11 +7,12 @@
 #include "transfer.h"
 
 enum {
-    MOST_DESCRIPTORS = 1024,
-    FILTER_WORDS = MOST_DESCRIPTORS / 2,
-    MOST_OUTPUTS = 2,
-    /* A transfer holds copies of its buffers, and reading longer ones takes far more than describing them. */
-    MOST_BYTES = 16 << 10,
+    MAX_DESCRIPTORS = 1024,
+    FILTER_WORDS = MAX_DESCRIPTORS / 2,
+    MAX_OUTPUTS = 2,
+    /* A cached transfer holds on to copies of its buffers. Also, reading a longer buffer takes far more
+     * time than describing it. */
+    MAX_BUFFER_BYTES = 16 << 10,
 };
 
 struct descriptor {
@@ -22,10 +23,11 @@ struct descriptor {
     int64_t window;
     int64_t field[FIELD_COUNT];
     int output_count;
-    struct call_output outputs[MOST_OUTPUTS];
+    struct call_output outputs[MAX_OUTPUTS];
 };
 
 static struct map descriptors;
+/* The descriptors without and with a derived datatype. */
 static struct descriptor *untyped, *typed;
 static bool are_outdated;
 
@@ -50,12 +52,13 @@ RARE static void drop_all(void) {
     are_outdated = false;
 }
 
-/* A call that is never made again only leaves its key in this Bloom filter. The keys are forgotten all at
- * once, since two calls of a loop that displaced each other's would never get a descriptor. */
+/* Adds the key to a Bloom filter, and returns whether it was there. This keeps calls that are made only
+ * once out of the cache. The filter is cleared all at once: if keys displaced each other, two calls of a
+ * loop might never get descriptors. */
 static bool was_seen(uint64_t key) {
     static uint64_t filter[FILTER_WORDS], key_count;
     key_count++;
-    if (key_count % MOST_DESCRIPTORS == 0)
+    if (key_count % MAX_DESCRIPTORS == 0)
         memset(filter, 0, sizeof filter);
     uint64_t *slot = &filter[key % FILTER_WORDS], bits = 1ull << (key >> 58) | 1ull << (key >> 52 & 63);
     bool has_bits = (*slot & bits) == bits;
@@ -64,7 +67,7 @@ static bool was_seen(uint64_t key) {
 }
 
 bool descriptor_recall(struct call *call, uint64_t key) {
-    /* Each call must ask whether a GPU's memory is still the same allocation. */
+    /* With a GPU, each call must check whether its buffer is still in the same allocation. */
     if (device_may_exist())
         return false;
     if (are_outdated)
@@ -88,15 +91,15 @@ bool descriptor_recall(struct call *call, uint64_t key) {
 
 static bool fits(const struct call *call) {
     const struct buffer *buffers = call->transfer ? call->transfer->buffers : NULL;
-    bool is_long = buffers && MAX(buffers[SIDE_SEND].size, buffers[SIDE_RECV].size) > MOST_BYTES;
-    return !is_long && call->event.arg_count == 0 && call->output_count <= MOST_OUTPUTS;
+    bool is_long = buffers && MAX(buffers[SIDE_SEND].size, buffers[SIDE_RECV].size) > MAX_BUFFER_BYTES;
+    return !is_long && call->event.arg_count == 0 && call->output_count <= MAX_OUTPUTS;
 }
 
 APART void descriptor_keep(struct call *call) {
     static uint64_t last_serial;
     if (!fits(call))
         return;
-    if (descriptors.count == MOST_DESCRIPTORS)
+    if (descriptors.count == MAX_DESCRIPTORS)
         drop_all();
     struct descriptor **list = call->has_derived_type ? &typed : &untyped,
                       *descriptor = cached_malloc(sizeof *descriptor);

@@ -1,32 +1,33 @@
-/* Programs make the same calls again and again. A descriptor is what decoding and describing one came to: its
- * event, and its transfer with all that is known of how to read the buffers. The next such call starts from
- * there.
+/* A cache of decoded calls, since programs make the same calls again and again. A descriptor is the result
+ * of decoding and describing one call: its event's fields, and its transfer with all that is known about
+ * the buffers. A repeat of the call starts from there.
  *
- * A key is a hash of a call's site and arguments, apart from its tags. It has 64 bits, so it is trusted as a
- * digest is. */
+ * The key is a 64-bit hash of the call's site and arguments, except its tags. As with digests, collisions
+ * are assumed not to happen. */
 #ifndef VERBATIM_DESCRIPTOR_H
 #define VERBATIM_DESCRIPTOR_H
 
 #include "../digest.h"
 #include "call.h"
 
-/* A key is the sum of these, for each two values and the place of the first. */
+/* A key is the sum of these terms, one for each pair of values. `place` is the index of the first value. */
 static inline uint64_t descriptor_key_part(int place, uint64_t first, uint64_t second) {
     unsigned __int128 product =
         (unsigned __int128)(first ^ DIGEST_KEY(place)) * (second ^ DIGEST_KEY(place + 1));
     return (uint64_t)product ^ (uint64_t)(product >> 64);
 }
 
-/* Fills in a call from its descriptor, or returns false. Then it sets call->key if the call is worth one. */
+/* Fills in a call from its descriptor. If there is none, it returns false, and sets call->key if the call
+ * has been seen before and so is worth caching. */
 bool descriptor_recall(struct call *call, uint64_t key);
 
-/* For a call that has a key, and has just been described. */
+/* Caches the descriptor of a call that has a key and has just been described. */
 void descriptor_keep(struct call *call);
 
-/* A handle or an address may no longer mean what it did. */
+/* Invalidates all descriptors, because a handle or an address may have changed its meaning. */
 void descriptors_outdate(void);
 
-/* The same for a derived datatype, which also gets back the references to it. */
+/* Drops the descriptors that use a derived datatype, and with them their references to the types. */
 void descriptors_drop_typed(void);
 
 #endif

@@ -13,14 +13,14 @@
 #define SYS_quotactl_fd 443 /* Linux 5.14, on every architecture */
 #endif
 
-/* On a parallel file system each question goes to a server, so a rank asks only when its journal has grown by
- * a sixteenth, or after this long. */
+/* On a parallel file system each query goes to a server. So a rank checks the free space only when its
+ * journal has grown by a sixteenth, or after this interval. */
 #define ASKING_INTERVAL_NS (10L * 1000 * 1000 * 1000)
 
 enum { QUOTA_BLOCK = 1024 };
 
 static char notice_path[PATH_MAX];
-static int64_t earlier_notice; /* the time of one that an earlier job left, or 0 */
+static int64_t earlier_notice; /* the time of a notice that an earlier job left, or 0 */
 static uint64_t free_at_start, size_when_asked;
 static int64_t asked_at;
 
@@ -33,8 +33,9 @@ static uint64_t free_in_quota(int file, int kind, int id) {
     return limit ? limit - MIN(quota.dqb_curspace, limit) : UINT64_MAX;
 }
 
-/* A project's quota shows in statfs. A quota that neither call shows is met as EDQUOT. */
-static uint64_t free_beside(int file) {
+/* Returns the free bytes on a file's disk, within its quotas. statfs reflects a project quota. A quota
+ * that neither statfs nor quotactl shows is found only when a write fails with EDQUOT. */
+static uint64_t free_space_for(int file) {
     struct statfs disk;
     struct stat owner;
     if (fstatfs(file, &disk) != 0 || fstat(file, &owner) != 0 || disk.f_blocks == 0)
@@ -52,7 +53,7 @@ static int64_t notice_time(void) {
 void disk_space_start(int journal, const char *notice) {
     snprintf(notice_path, sizeof notice_path, "%s", notice);
     earlier_notice = notice_time();
-    free_at_start = free_beside(journal);
+    free_at_start = free_space_for(journal);
     size_when_asked = 0;
 }
 
@@ -64,9 +65,9 @@ bool disk_space_is_short(int journal, uint64_t size) {
     int64_t notice = notice_time();
     if (notice && notice != earlier_notice)
         return true;
-    /* Each test alone would stop too soon: others may be filling the disk, and only some of the job's ranks
-     * write to a node's own. */
-    uint64_t free = free_beside(journal),
+    /* Either condition alone would stop too soon: the first if others are filling the disk, and the second
+     * on a node-local disk, to which only some of the job's ranks write. */
+    uint64_t free = free_space_for(journal),
              kept = recorder.max_size ? MIN(size, (uint64_t)recorder.max_size) : size;
     return free < free_at_start / 2 && free < kept * MAX(recorder.job_size, 1);
 }

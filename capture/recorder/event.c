@@ -14,10 +14,12 @@ struct events events;
 static int64_t last_handle, return_time;
 static int64_t written_time; /* from which a short record counts its gap */
 
+/* The run of failed polls at the end of the journal. */
 static struct {
-    struct journal_exit *record;
-    uint64_t end;
-    /* A loop may poll in several places. Each has a record the first time, and then they share one. */
+    struct journal_exit *record; /* its last exit, in the ring, where it is updated */
+    uint64_t end;                /* the journal's position after that record */
+    /* The return addresses of the polls, since a loop may poll in several places. The first poll from each
+     * place gets its own record, and later ones are only counted. */
     uintptr_t places[POLL_PLACES];
     unsigned place_count;
 } poll_run;
@@ -54,7 +56,8 @@ const int64_t *event_list(const struct event *event, enum role role, size_t *len
     return NULL;
 }
 
-/* Journals name their operations, so the table may change between releases. */
+/* A journal records the name of each operation number that it uses, so that the table may change between
+ * releases. */
 RARE static void write_name(int64_t operation) {
     const char *name = operations[operation].name;
     journal_append(RECORD_NAME, &operation, sizeof operation, name, strlen(name));
@@ -119,14 +122,14 @@ APART static void write_long_exit(const struct event *event, int result, uintptr
         poll_run.place_count = 0;
         return;
     }
-    journal_exempt(record, exit.time ^ exit.polls);
+    journal_exclude_from_check(record, exit.time ^ exit.polls);
     poll_run.record = record;
     poll_run.end = journal_position();
     poll_run.places[poll_run.place_count++ % POLL_PLACES] = failed_poll_place;
 }
 
 void event_exit(struct event *event, int result, uintptr_t failed_poll_place) {
-    struct short_fields fields = {.excess = result | failed_poll_place | event->field[FIELD_HANDLE]};
+    struct short_fields fields = {.overflow = result | failed_poll_place | event->field[FIELD_HANDLE]};
     short_fields_add(&fields, events.last_seq - event->seq, EXIT_AGE_BITS);
     short_fields_add(&fields, return_time - written_time, EXIT_GAP_BITS);
     if (!journal_write_short(RECORD_SHORT_EXIT, &fields, NULL))
@@ -135,9 +138,10 @@ void event_exit(struct event *event, int result, uintptr_t failed_poll_place) {
     poll_run.place_count = 0;
 }
 
-APART static void write_wider(const struct journal_completion *completion) {
-    struct short_fields fields = {.excess = completion->outcome != OUTCOME_DONE ||
-                                            completion->tag != (int32_t)completion->tag};
+/* Writes a completion that does not fit RECORD_SHORT_COMPLETION. */
+APART static void write_wide_completion(const struct journal_completion *completion) {
+    struct short_fields fields = {.overflow = completion->outcome != OUTCOME_DONE ||
+                                              completion->tag != (int32_t)completion->tag};
     short_fields_add(&fields, events.last_seq - completion->request, STATUS_AGE_BITS);
     short_fields_add(&fields, completion->bytes + 1, STATUS_BYTES_BITS);
     uint64_t status = (uint32_t)completion->source | (uint64_t)completion->tag << 32;
@@ -146,13 +150,13 @@ APART static void write_wider(const struct journal_completion *completion) {
 }
 
 void event_complete(struct journal_completion completion) {
-    struct short_fields fields = {.excess = completion.outcome != OUTCOME_DONE};
+    struct short_fields fields = {.overflow = completion.outcome != OUTCOME_DONE};
     short_fields_add(&fields, events.last_seq - completion.request, COMPLETION_AGE_BITS);
     short_fields_add(&fields, completion.bytes + 1, COMPLETION_BYTES_BITS);
     short_fields_add(&fields, completion.source, COMPLETION_SOURCE_BITS);
     short_fields_add(&fields, completion.tag, COMPLETION_TAG_BITS);
     if (!journal_write_short(RECORD_SHORT_COMPLETION, &fields, NULL))
-        write_wider(&completion);
+        write_wide_completion(&completion);
 }
 
 bool event_in_poll_run(uintptr_t place) {

@@ -4,22 +4,24 @@
 
 #include "journal_writer.h"
 
+/* A call or a definition, as it is built up for the journal. */
 struct event {
     enum operation_id operation;
-    bool lists_new_seqs; /* its arguments are a list of calls that were made lately */
+    bool lists_new_seqs; /* its arguments are a list of the seqs of recent calls */
     int64_t seq;         /* 0 until its entry is written */
-    int64_t began;       /* if it is written only after its call has returned; or 0 */
+    int64_t began;       /* the time of entry, if the entry is written after the call returned; or 0 */
     int64_t field[FIELD_COUNT];
-    int64_t *args;            /* from cached_malloc, unless they are in the room */
-    const int64_t *args_room; /* which its call lends it; or NULL */
+    int64_t *args;            /* from cached_malloc, unless it is args_room */
+    const int64_t *args_room; /* space inside the struct call, or NULL */
     size_t arg_count, arg_capacity;
     struct site *site;
-    uint64_t descriptor; /* the serial number of that which gave it all fields but its tags and flags; or 0 */
+    /* The serial number of the descriptor that supplied all fields but the tags and flags; or 0. */
+    uint64_t descriptor;
 };
 
 extern struct events {
     int64_t last_seq;
-    uint32_t threads; /* that have made calls */
+    uint32_t threads; /* how many have made calls */
 } events;
 
 /* Adds a list of arguments, and returns it for the caller to fill before adding another. */
@@ -29,16 +31,21 @@ void event_add(struct event *event, enum role role, int64_t value);
 /* The list that was added for a role, or NULL. */
 const int64_t *event_list(const struct event *event, enum role role, size_t *length);
 
+/* Writes the event's entry, and gives the event its seq. */
 void event_enter(struct event *event);
 
 /* Marks the moment at which the real call returned. */
 void event_returned(void);
+/* Writes the exit. `failed_poll_place` is the return address of a poll that found nothing, and otherwise
+ * 0. */
 void event_exit(struct event *event, int result, uintptr_t failed_poll_place);
 
 /* Writes how an operation ended. */
 void event_complete(struct journal_completion completion);
 
-/* Whether the journal ends in a run of failed polls, some of them made from that place. */
+/* Consecutive failed polls share one exit record, which counts them. The first function says whether the
+ * journal ends in such a run and a poll from the return address `place` may join it. The second counts one
+ * more poll. */
 bool event_in_poll_run(uintptr_t place);
 void event_extend_poll_run(void);
 
@@ -49,8 +56,8 @@ int64_t event_new_handle(void);
 void event_define(struct event *definition);
 void event_undefine(int64_t handle);
 
-/* Defines the window of memory that peers name by address, with no order among accesses. Returns its handle.
- */
+/* Defines a window whose memory peers name by address, and whose accesses are unordered. Returns its
+ * handle. */
 int64_t event_define_dynamic_window(void);
 
 #endif

@@ -10,9 +10,9 @@ enum {
     READ_COST = 512,    /* bytes that could be read in the time it takes to start a read */
     MILLISECOND = 1000 * 1000,
     KEPT_SLOTS = 1 << 14,
-    /* Short payloads use few slots, since a cache miss takes longer than keeping one again. */
+    /* Short payloads use few slots, since a cache miss takes longer than writing one again. */
     SLOTS_FOR_SHORT = 1 << 9,
-    SHORTEST_SHARED = 32,
+    SHORTEST_SHARED = 32,   /* shorter payloads are not deduplicated */
     LONGEST_KEPT = 1 << 30, /* readers refuse more */
 };
 
@@ -24,17 +24,17 @@ void (*evidence_before_write)(void);
 static struct budget budgets[BUDGET_NONE + 1], reads, sketches;
 static int64_t bytes_written;
 
-/* Payloads that were kept lately, so that a repeat refers to the first. */
+/* A cache of recently kept payloads, by digest, so that a repeat refers to the first copy. */
 static struct kept {
     uint64_t digest;
     int64_t length, data;
-    int64_t chapter; /* an earlier one may be discarded */
+    int64_t chapter; /* an earlier chapter may be discarded, so its bytes cannot be shared */
 } kept[KEPT_SLOTS];
 
 RARE static void refill(struct budget *budget) {
     int64_t milliseconds = (recorder.now - budget->updated) / MILLISECOND;
     budget->updated += milliseconds * MILLISECOND;
-    budget_earn(budget, milliseconds * budget->per_millisecond);
+    budget_add(budget, milliseconds * budget->per_millisecond);
 }
 
 int64_t budget_balance(struct budget *budget) {
@@ -102,13 +102,13 @@ bool evidence_afford_read(int64_t length, bool urgent) {
 
 bool evidence_has_spare_reads(void) { return reads.balance - READ_RESERVE > READ_COST; }
 
-/* Only what is urgent may spend a budget's reserve, so earnings that stop there pay for nothing else. */
-static void earn_reserve(struct budget *budget, int64_t amount, int64_t reserve) {
+/* Refills a budget only up to its reserve, so that the amount pays for nothing but urgent requests. */
+static void add_to_reserve(struct budget *budget, int64_t amount, int64_t reserve) {
     if (budget->balance < reserve)
         budget->balance = MIN(budget->balance + amount, reserve);
 }
 
-void evidence_earn(int64_t length) { earn_reserve(&reads, 2 * (length + READ_COST), READ_RESERVE); }
+void evidence_refill_reads(int64_t length) { add_to_reserve(&reads, 2 * (length + READ_COST), READ_RESERVE); }
 
 bool evidence_afford_sketch(int64_t length, bool urgent) {
     if (sketches.balance - (urgent ? 0 : SKETCH_RESERVE) < length)
@@ -117,9 +117,9 @@ bool evidence_afford_sketch(int64_t length, bool urgent) {
     return true;
 }
 
-void evidence_earn_sketches(int64_t length) { budget_earn(&sketches, length); }
+void evidence_refill_sketches(int64_t length) { budget_add(&sketches, length); }
 
-void evidence_earn_urgent_sketches(int64_t length) { earn_reserve(&sketches, length, SKETCH_RESERVE); }
+void evidence_refill_urgent_sketches(int64_t length) { add_to_reserve(&sketches, length, SKETCH_RESERVE); }
 
 static void write_data(void *unused, const void *bytes, int64_t length) {
     (void)unused;
@@ -129,7 +129,7 @@ static void write_data(void *unused, const void *bytes, int64_t length) {
     bytes_written += length;
 }
 
-/* Returns where the bytes are among the payloads, or NO_DATA. */
+/* Writes the bytes unless they were kept recently. Returns their offset in the payloads, or NO_DATA. */
 APART FLATTEN static int64_t keep(uint64_t digest, int64_t length, struct segment segment, int64_t start,
                                   enum trust trust, enum budget_kind budget) {
     uint64_t slot = digest & ((length < DIGEST_BLOCK ? SLOTS_FOR_SHORT : KEPT_SLOTS) - 1);
@@ -146,8 +146,8 @@ APART FLATTEN static int64_t keep(uint64_t digest, int64_t length, struct segmen
         write_data(NULL, bytes, length);
     else if (is_short_run || !pack_read(&segment, start, length, trust, write_data, NULL))
         return NO_DATA;
-    /* A buffer that is still filling may have changed since its digest was taken. Readers notice,
-     * but a later snapshot must not be pointed at such bytes. */
+    /* Context is read from a buffer that may still be filling, so its bytes may not match their digest.
+     * Readers notice that, but a later snapshot must not share such bytes. */
     if (earlier && budget != BUDGET_CONTEXT)
         *earlier = (struct kept){digest, length, data, journal.chapter};
     return data;
@@ -175,23 +175,25 @@ void evidence_write_sketch(struct journal_snapshot snapshot, const void *sketch,
     evidence_write(&snapshot);
 }
 
-/* A short record leaves out the owner of the last long snapshot, but only within one step, since a reader may
- * begin at any. */
+/* RECORD_SHORT_COVERED takes its owner from the last long snapshot. That must be in the same step, since a
+ * reader may begin at any step. */
 static struct {
     int64_t owner;
     uint64_t step;
-} last_long;
+} last_long_snapshot;
 
 APART static void write_long(struct journal_snapshot snapshot) {
     journal_write(RECORD_SNAPSHOT, &snapshot, sizeof snapshot);
-    last_long.owner = snapshot.owner;
-    last_long.step = recorder.steps;
+    last_long_snapshot.owner = snapshot.owner;
+    last_long_snapshot.step = recorder.steps;
 }
 
-/* Says which blocks were read, in one word if it can, since one snapshot of a window has many such ranges. */
+/* Writes which blocks of a window were read, in one word if possible, since one window snapshot has many
+ * such ranges. */
 APART static void write_covered(struct journal_snapshot snapshot) {
-    bool has_known_owner = last_long.owner == snapshot.owner && last_long.step == recorder.steps;
-    struct short_fields fields = {.excess =
+    bool has_known_owner =
+        last_long_snapshot.owner == snapshot.owner && last_long_snapshot.step == recorder.steps;
+    struct short_fields fields = {.overflow =
                                       (snapshot.offset | snapshot.length) % DIGEST_BLOCK || !has_known_owner};
     short_fields_add(&fields, snapshot.marks, SNAPSHOT_MARKS_BITS);
     short_fields_add(&fields, snapshot.offset / DIGEST_BLOCK, COVERED_START_BITS);
@@ -209,7 +211,7 @@ void evidence_write(const struct journal_snapshot *snapshot) {
         return write_covered(record);
     bool is_kept = record.data != NO_DATA,
          is_kept_earlier = is_kept && record.data + record.length != bytes_written;
-    struct short_fields fields = {.excess =
+    struct short_fields fields = {.overflow =
                                       record.segment | record.offset | record.changed | is_kept_earlier};
     short_fields_add(&fields, record.marks, SNAPSHOT_MARKS_BITS);
     short_fields_add(&fields, record.side, SNAPSHOT_SIDE_BITS);
@@ -217,7 +219,7 @@ void evidence_write(const struct journal_snapshot *snapshot) {
     short_fields_add(&fields, is_kept, SNAPSHOT_KEPT_BITS);
     short_fields_add(&fields, events.last_seq - record.owner, SNAPSHOT_AGE_BITS);
     short_fields_add(&fields, record.length, SNAPSHOT_LENGTH_BITS);
-    if (fields.excess)
+    if (fields.overflow)
         return write_long(record);
     static uint64_t last_digest;
     if (record.digest == last_digest)

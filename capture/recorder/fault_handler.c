@@ -15,36 +15,38 @@
 enum {
     /* A bare system call or setcontext gets past our wrappers, so the kernel is asked again this often. */
     RECHECK_NS = 1000 * 1000,
-    /* A fault costs more than a system call, and memory that is gone tends to be read again. */
+    /* After a fault, the kernel makes the copies for this long. A fault costs more than a system call, and
+     * unmapped memory tends to be read again. */
     PAUSE_AFTER_FAULT_NS = 100 * 1000 * 1000,
 #ifdef __x86_64__
     ADDRESS_BITS = 47,
 #else
     ADDRESS_BITS = 48,
 #endif
-    NAP_NS = 20 * 1000,
-    MOST_NAPS = 50 * 1000,
+    SLEEP_NS = 20 * 1000,
+    MAX_SLEEPS = 50 * 1000,
 };
 
-/* The C library's own. UCX and the sanitizers wrap sigaction. */
+/* The C library's own sigaction. UCX and the sanitizers wrap the public name. */
 extern int __sigaction(int number, const struct sigaction *action, struct sigaction *old);
 
 static struct fault_signal {
     int number;
-    struct sigaction programs;
-    atomic_bool taken;
+    struct sigaction programs; /* the program's own action */
+    atomic_bool taken;         /* our handler is installed */
 } faults[] = {{.number = SIGSEGV}, {.number = SIGBUS}};
 
 #define EACH_FAULT(fault) for (struct fault_signal *fault = faults; fault < faults + 2; fault++)
 
-/* A copy sets `copying` and then reads `withdrawals`. Whoever removes the handler counts a withdrawal, and
- * then waits while `copying` is set. So no copy runs without the handler. */
-static atomic_bool copying, ever_installed, given_up;
+/* A copy sets `copying` and then reads `withdrawals`. A thread that removes the handler increments
+ * `withdrawals`, and then waits while `copying` is set. So no copy runs without the handler. */
+static atomic_bool copying, ever_installed, is_disabled;
 static atomic_uint withdrawals, withdrawals_under_way;
 
-/* What this thread last found. */
+/* The result of this thread's last check that the handler can be relied on. It is valid until the time
+ * `until`. */
 static __thread __attribute__((tls_model("initial-exec"))) struct {
-    volatile int64_t until; /* the C library declares our wrappers to be leaves, which leave it alone */
+    volatile int64_t until; /* volatile, as the C library declares our wrappers to be leaf functions */
     unsigned withdrawals;
     bool is_safe;
 } checked;
@@ -59,20 +61,20 @@ static void abandon_reading(void) { siglongjmp(end_of_reading, 1); }
 
 static void on_fault(int number, siginfo_t *info, void *context);
 
-/* Another thread may have been copying, and the child has no such thread to wait for. */
+/* Another thread may have been copying during a fork, and the child has no such thread to wait for. */
 static void forget_copy(void) { copying = false; }
 
 __attribute__((constructor)) static void watch_forks(void) { pthread_atfork(NULL, NULL, forget_copy); }
 
-/* The wait is limited, since _Fork and clone run no fork handlers. */
+/* Waits for another thread's copy to end. The wait is limited, since _Fork and clone run no fork handlers. */
 static void await_copy(void) {
-    for (int naps = 0; copying && !recorder_lock_is_mine && naps < MOST_NAPS; naps++)
-        nanosleep(&(struct timespec){.tv_nsec = NAP_NS}, NULL);
+    for (int sleeps = 0; copying && !recorder_lock_is_mine && sleeps < MAX_SLEEPS; sleeps++)
+        nanosleep(&(struct timespec){.tv_nsec = SLEEP_NS}, NULL);
 }
 
-/* Two threads may withdraw at once. If the other has finished and set a new action since this one asked the
- * kernel, that action must stay. */
-static void give_back_if_ours(struct fault_signal *fault) {
+/* Puts the program's action back if our handler is installed. Two threads may do this at once. If the
+ * other has finished and set a new action since this thread's query, that new action must stay. */
+static void restore_program_action(struct fault_signal *fault) {
     struct sigaction found;
     if (__sigaction(fault->number, NULL, &found) != 0 || found.sa_sigaction != on_fault)
         return;
@@ -82,7 +84,8 @@ static void give_back_if_ours(struct fault_signal *fault) {
         __sigaction(fault->number, &found, NULL);
 }
 
-/* It asks the kernel, because the child of a vfork shares our variables but not our handlers. */
+/* Removes the handler, and keeps it out until end_withdrawal. It asks the kernel what is installed,
+ * because the child of a vfork shares our variables but not our handlers. */
 static void begin_withdrawal(void) {
     int saved_errno = errno;
     withdrawals_under_way++;
@@ -91,7 +94,7 @@ static void begin_withdrawal(void) {
     await_copy();
     EACH_FAULT(fault) {
         if (ever_installed)
-            give_back_if_ours(fault);
+            restore_program_action(fault);
     }
     errno = saved_errno;
 }
@@ -103,9 +106,10 @@ void fault_handler_withdraw(void) {
     end_withdrawal();
 }
 
-/* A signal that is not ours is sent again, and arrives at the same instruction once this has returned. A
- * program that survives it may get many more, as a garbage collector does, so it is left alone from then on.
- */
+/* Recovers from a fault of the recorder's. Any other signal is the program's: the handler is withdrawn and
+ * the signal is sent again, so it arrives at the same instruction once this function has returned. A
+ * program that survives it may get many more, as a garbage collector does, so the handler is never
+ * installed again. */
 static void on_fault(int number, siginfo_t *info, void *context) {
     bool was_sent = info->si_code <= 0 || (number == SIGBUS && info->si_code == BUS_MCEERR_AO);
     if (!was_sent && recoverable_copy_recover(context))
@@ -113,7 +117,7 @@ static void on_fault(int number, siginfo_t *info, void *context) {
     if (!was_sent && (uintptr_t)info->si_addr - in_place.start < in_place.length)
         return recoverable_copy_divert(context, abandon_reading);
     int saved_errno = errno;
-    given_up = true;
+    is_disabled = true;
     fault_handler_withdraw();
     EACH_FAULT(fault) {
         bool was_called_by_later_handler = fault->number == number && atomic_exchange(&fault->taken, false);
@@ -125,30 +129,33 @@ static void on_fault(int number, siginfo_t *info, void *context) {
     errno = saved_errno;
 }
 
+/* Installs our handler for one signal, unless it is there. Returns whether it can be relied on. */
 static bool take(struct fault_signal *fault) {
     static const struct sigaction ours = {.sa_sigaction = on_fault,
                                           .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART};
     struct sigaction current;
     if (__sigaction(fault->number, NULL, &current) != 0)
         return false;
-    /* Whoever saves and restores it unseen with `signal` drops the flag, and it can then tell no fault's
-     * cause. */
+    /* Code that saved and restored our handler with `signal`, bypassing the wrappers, has dropped
+     * SA_SIGINFO. Without that flag, the handler cannot tell a fault's cause. */
     if (current.sa_sigaction == on_fault) {
         fault->taken = true;
         return current.sa_flags & SA_SIGINFO;
     }
-    /* Whoever replaced our handler unseen may pass signals on to it, so it must not pass them back. */
+    /* Our handler was replaced behind the wrappers. The new one may pass signals on to ours, so ours must
+     * not be installed on top and pass them back. */
     if (fault->taken)
-        given_up = true;
-    if (given_up || current.sa_handler == SIG_IGN) /* exec keeps that, but not a handler */
+        is_disabled = true;
+    if (is_disabled || current.sa_handler == SIG_IGN) /* exec preserves SIG_IGN, but not a handler */
         return false;
     fault->programs = current;
     ever_installed = true;
     return fault->taken = __sigaction(fault->number, &ours, NULL) == 0;
 }
 
-/* A fault whose signal is blocked ends the process. The question also shows whether calls reach our wrappers,
- * which they do not if the C library was loaded first. */
+/* A fault whose signal is blocked ends the process, so both signals must be unblocked. The query also
+ * shows whether calls reach our wrappers, which clear checked.until. They do not if the C library was
+ * loaded first. */
 static bool mask_can_be_relied_on(void) {
     sigset_t blocked;
     checked.until = 1;
@@ -159,7 +166,7 @@ static bool mask_can_be_relied_on(void) {
 
 __attribute__((noinline)) static void check(void) {
     checked.withdrawals = withdrawals;
-    bool is_safe = !given_up && withdrawals_under_way == 0 && mask_can_be_relied_on();
+    bool is_safe = !is_disabled && withdrawals_under_way == 0 && mask_can_be_relied_on();
     EACH_FAULT(fault) { is_safe = is_safe && take(fault); }
     checked.is_safe = is_safe;
     checked.until = recorder.now + RECHECK_NS;
@@ -202,7 +209,7 @@ static bool try_reading(void (*read)(void *), void *context) {
 }
 
 bool fault_handler_read(uintptr_t start, size_t length, void (*read)(void *), void *context) {
-    /* A fault outside the address space does not tell its address. */
+    /* A fault outside the address space does not report its address, so on_fault would not recognise it. */
     if ((start | length | (start + length)) >> ADDRESS_BITS)
         return false;
     bool was_read = false;
@@ -215,8 +222,8 @@ bool fault_handler_read(uintptr_t start, size_t length, void (*read)(void *), vo
     return end_copy(was_read);
 }
 
-/* The wrappers. The jumps that restore a saved mask have none: swapcontext may return more than once, and
- * coroutines would pay for a check at every switch. */
+/* The wrappers of the C library's signal functions. The jumps that restore a saved mask are not wrapped:
+ * swapcontext may return more than once, and coroutines would pay for a check at every switch. */
 
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 extern sighandler_t bsd_signal(int number, sighandler_t handler);
@@ -231,7 +238,8 @@ extern sighandler_t bsd_signal(int number, sighandler_t handler);
 #define DECLARE(name) static _Atomic(__typeof__(&name)) next_##name;
 WRAPPED(DECLARE)
 
-/* A signal handler may call them, and must not call dlsym. */
+/* The real functions are found at load time, because a signal handler may call a wrapper and must not call
+ * dlsym. */
 __attribute__((constructor)) static void find_next_definitions(void) {
 #define FIND(name) next_##name = dlsym(RTLD_NEXT, #name);
     WRAPPED(FIND)

@@ -15,8 +15,8 @@ void fence_start(void) { fence_is_left_to_kernel = ask_kernel(MEMBARRIER_CMD_REG
 void fence_heavy(void) {
     int saved_errno = errno;
     atomic_thread_fence(memory_order_seq_cst);
-    /* A filter of system calls may have come since the start. No processor holds a store back for this long.
-     */
+    /* membarrier may fail if a seccomp filter was installed after the start. Sleep instead: no processor
+     * holds a store back for this long. */
     if (fence_is_left_to_kernel && !ask_kernel(MEMBARRIER_CMD_PRIVATE_EXPEDITED))
         nanosleep(&(struct timespec){.tv_nsec = 10 * 1000 * 1000}, NULL);
     errno = saved_errno;

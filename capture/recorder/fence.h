@@ -1,5 +1,6 @@
-/* A pair of memory fences, of which one is nearly free. A processor's own waits for the library's last stores
- * to reach the peer, which takes about as long as the message did. Any thread may call these. */
+/* An asymmetric pair of memory fences. The light one is nearly free, because the heavy one uses membarrier
+ * to interrupt the other threads. A hardware fence would wait for the library's last stores to reach the
+ * peer, which takes about as long as the message did. Any thread may call these. */
 #ifndef VERBATIM_FENCE_H
 #define VERBATIM_FENCE_H
 
@@ -8,10 +9,10 @@
 
 extern atomic_bool fence_is_left_to_kernel;
 
-/* Until this has succeeded, both are the processor's own. */
+/* Registers for membarrier. Until that has succeeded, both fences are hardware fences. */
 void fence_start(void);
 
-/* It counts as a fence only towards a thread that uses the heavy one. */
+/* This acts as a fence only with respect to a thread that calls fence_heavy. */
 static inline void fence_light(void) {
     if (!atomic_load_explicit(&fence_is_left_to_kernel, memory_order_relaxed))
         atomic_thread_fence(memory_order_seq_cst);

@@ -14,11 +14,11 @@
 
 #define SECOND 1000000000L
 
-/* Each has half a second to start with, and then half a percent of the time. */
+/* Budgets in nanoseconds, for statx and for waiting. Each starts with half a second, and then gets half a
+ * percent of the time. */
 static struct budget asking = {SECOND / 2, SECOND / 2, 5000, 0}, waiting = {SECOND / 2, SECOND / 2, 5000, 0};
 
-/* From Linux 6.13 on, some file systems give a file that has been asked about a new time at its next change.
- */
+/* From Linux 6.13 on, some file systems give a file a new time at its first change after a stat. */
 static bool kernel_has_multigrain_times(void) {
     struct utsname system;
     if (uname(&system) != 0)
@@ -47,7 +47,8 @@ enum file_times file_times_of(const char *path) {
 
 static int64_t nanoseconds(struct statx_timestamp time) { return time.tv_sec * SECOND + time.tv_nsec; }
 
-/* Device numbers of a shared file system differ from host to host, and inode numbers of local ones repeat. */
+/* Returns a hash that identifies a file. Device numbers of a shared file system differ from host to host,
+ * and inode numbers of local ones repeat, so the time of creation is used where there is one. */
 static uint64_t identity_of(const struct statx *status, bool is_local) {
     struct {
         uint64_t inode, born, device;

@@ -1,5 +1,6 @@
-/* What the file system says of a file. It shows sizes without the library, and changes that others made. The
- * file is never opened, since closing a descriptor would drop the process's locks on it. */
+/* What the file system says about an MPI-IO file. It gives the size without asking the library, and shows
+ * changes that others made. The file is never opened, since closing a descriptor would drop the process's
+ * locks on it. */
 #ifndef VERBATIM_FILE_STATE_H
 #define VERBATIM_FILE_STATE_H
 
@@ -14,19 +15,20 @@ struct file_state {
     uint64_t identity;
 };
 
-/* How a file system keeps times of modification: by another host's clock, in ticks of this host's, or so that
- * every change shows. */
+/* How a file system keeps modification times: by another host's clock, by the ticks of this host's clock,
+ * or so that every change shows. */
 enum file_times { TIMES_REMOTE, TIMES_LOCAL, TIMES_EXACT };
 
 /* The path may be NULL in both. */
 enum file_times file_times_of(const char *path);
 struct file_state file_state_of(const char *path, enum file_times times);
 
-/* Whether the job can spare the time to ask once more. */
+/* Whether the time budget allows another call of file_state_of. */
 bool file_state_is_cheap(void);
 
-/* Times of modification advance in ticks of some milliseconds. This waits for the next, if the file was
- * changed in the present one and the job can spare the time. */
+/* Modification times advance in ticks of some milliseconds, so a second change within a tick would not
+ * show. If the file was changed in the current tick, this waits for the next, as far as the time budget
+ * allows. */
 void file_state_settle(struct file_state *state);
 
 /* Writes a snapshot, if the state is known. */

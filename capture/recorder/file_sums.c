@@ -10,13 +10,15 @@
 /* It has 57 bits, so that the products of a block's words add up in 128. */
 #define PRIME 0x13c6ef372fe98c7u
 
-enum { BLOCK = 1024, SMALLEST_CELL = 4 << 10, MOST_CELLS = 4096 };
+enum { BLOCK = 1024, SMALLEST_CELL = 4 << 10, MAX_CELLS = 4096 };
 
-/* Each read of a scattered buffer has to find its place in the datatype again, so those are long. */
+/* How many bytes of the buffer are read at a time. Each read of a scattered buffer has to find its place
+ * in the datatype again, so those reads are long. */
 enum { DENSE_READ = 128 << 10, SCATTERED_READ = 8 << 20 };
 
 typedef unsigned __int128 wide;
 
+/* Returns 256 to the power of `offset`, modulo PRIME: the weight of the byte at that offset. */
 static uint64_t power_of(int64_t offset) {
     uint64_t power = 1;
     for (uint64_t square = 256; offset > 0; offset >>= 1, square = (wide)square * square % PRIME)
@@ -46,11 +48,13 @@ static uint64_t block_sum(const unsigned char *bytes, int64_t length) {
 struct summing {
     struct file_sums *sums;
     int64_t first_cell;
-    /* The last block's offset and its power; and the last step from one block to the next, and its power. */
+    /* The last block's offset, and the last distance between blocks, each with its power_of. Distances
+     * repeat, so the next power mostly takes one multiplication. */
     int64_t offset, step;
     uint64_t power, step_power;
 
-    /* The buffer's bytes from `next` up to `end` are at hand, and `read` counts all that ever were. */
+    /* `room` holds bytes of the buffer, of which those from `next` up to `end` are not summed yet. `read`
+     * counts all bytes that have been read. */
     const struct segment *buffer;
     enum trust trust;
     unsigned char *room, *next, *end;
@@ -104,7 +108,8 @@ static bool add_runs(void *context, struct runs runs, bool extended) {
     return true;
 }
 
-/* external32 is big-endian. The checker uses these sums only for types that it changes in no other way. */
+/* Returns the size of the values whose bytes are reversed in the file, or 1. external32 is big-endian, and
+ * the checker uses these sums only for types that it changes in no other way. */
 static int64_t reversed_size(const struct file_view *view, const struct layout *type) {
     if (view->representation != REPRESENTATION_EXTERNAL32 || !type->element)
         return 1;
@@ -118,8 +123,8 @@ void file_sums_take(struct file_sums *sums, const struct file_view *view, int64_
     int64_t end = file_view_reach(view, start, length);
     if (end == UNKNOWN_OFFSET)
         return;
-    /* A sparse access has no more cells than are worth its bytes. */
-    int64_t first = file_view_offset(view, start), most = MIN(length / 256 + 16, MOST_CELLS);
+    /* Widen the cells until their number is in proportion to the bytes, which matters for a sparse access. */
+    int64_t first = file_view_offset(view, start), most = MIN(length / 256 + 16, MAX_CELLS);
     while ((end - first) / sums->cell_size > most)
         sums->cell_size *= 2;
     struct summing s = {.sums = sums,

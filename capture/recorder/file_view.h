@@ -1,5 +1,6 @@
-/* Where the bytes of a view lie in its file: copies of the filetype follow each other from the displacement
- * on (MPI 4.1, section 14.3). A start counts the bytes of the view, and may be UNKNOWN_OFFSET. */
+/* Maps the bytes of an MPI-IO view to offsets in its file: copies of the filetype follow each other from
+ * the displacement on (MPI 4.1, section 14.3). A `start` is a position in bytes within the view, or
+ * UNKNOWN_OFFSET. */
 #ifndef VERBATIM_FILE_VIEW_H
 #define VERBATIM_FILE_VIEW_H
 
@@ -22,11 +23,12 @@ bool file_view_is_contiguous(const struct file_view *view);
 /* Moves a start by so many etypes. */
 int64_t file_view_advance(const struct file_view *view, int64_t start, int64_t etypes);
 
-/* The offset in the file after the last of some bytes; or UNKNOWN_OFFSET, if they are none or do not ascend.
- */
+/* Returns the file offset after the last byte of a range of the view. It is UNKNOWN_OFFSET if the range is
+ * empty or its offsets do not ascend. */
 int64_t file_view_reach(const struct file_view *view, int64_t start, int64_t length);
 
-/* These take only bytes that have a reach. */
+/* These accept only a range for which file_view_reach is known. The second counts its bytes before a file
+ * offset. */
 int64_t file_view_offset(const struct file_view *view, int64_t start);
 int64_t file_view_bytes_below(const struct file_view *view, int64_t start, int64_t length, int64_t offset);
 bool file_view_walk(const struct file_view *view, int64_t start, int64_t length, pack_visitor *visit,

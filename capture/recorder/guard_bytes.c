@@ -12,7 +12,9 @@
 #include "transfer.h"
 #include "writers.h"
 
-enum { FEW_RUNS = 16, MANY_RUNS = 2048, MAX_ROOM = MEMORY_LONGEST_COPY };
+/* Only the gaps between the first FEW_RUNS contiguous runs are watched, or MANY_RUNS while the budget
+ * lasts. */
+enum { FEW_RUNS = 16, MANY_RUNS = 2048, MAX_INITIAL_COPY = MEMORY_LONGEST_COPY };
 
 struct run {
     uintptr_t start, end;
@@ -51,8 +53,8 @@ static bool is_ascending(const struct segment *segment) {
     return type->ascending && (segment->count == 1 || type->extent >= type->high - type->low);
 }
 
-/* Lists runs in order of address, so that no byte of the payload lies between two of them, and
- * finds the bounds of the whole. Returns false if the bytes next to it may be padding. */
+/* Fills `runs` in order of address, so that no byte of the payload lies between two of them, and finds the
+ * bounds of the whole buffer. Returns false if the type has padding, which a library may write. */
 APART static bool list_runs(const struct buffer *buffer, struct run *bounds) {
     runs.count = 0;
     bool one_read_serves = buffer->memory < MEMORY_MANAGED || buffer_span(buffer) <= DEVICE_VIEW;
@@ -77,19 +79,20 @@ APART static bool list_runs(const struct buffer *buffer, struct run *bounds) {
     return true;
 }
 
-/* A range of guard bytes stays within a page that the payload touches, and within the payload's allocation.
- */
-static void add_range(struct guard_bytes *guards, uintptr_t edge, uintptr_t limit, bool leads) {
-    const struct allocation *allocation = allocation_known(leads ? edge : edge - 1);
-    uintptr_t length = MIN(leads ? edge % MEMORY_PAGE : -edge % MEMORY_PAGE, MIN(limit, HEAD_SIZE));
+/* Adds up to `limit` guard bytes before or after `edge`. They stay within a page that the payload touches,
+ * and within the payload's allocation. */
+static void add_range(struct guard_bytes *guards, uintptr_t edge, uintptr_t limit, bool precedes_payload) {
+    const struct allocation *allocation = allocation_known(precedes_payload ? edge : edge - 1);
+    uintptr_t length =
+        MIN(precedes_payload ? edge % MEMORY_PAGE : -edge % MEMORY_PAGE, MIN(limit, HEAD_SIZE));
     if (allocation)
-        length = MIN(length, leads ? edge - allocation->start : allocation->end - edge);
+        length = MIN(length, precedes_payload ? edge - allocation->start : allocation->end - edge);
     if (length == 0)
         return;
     struct guard_range *range = &guards->ranges[guards->count++];
-    range->start = leads ? edge - length : edge;
+    range->start = precedes_payload ? edge - length : edge;
     range->length = length;
-    range->leads = leads;
+    range->precedes_payload = precedes_payload;
 }
 
 APART static void find_ranges(struct buffer *buffer) {
@@ -111,19 +114,20 @@ APART static void find_ranges(struct buffer *buffer) {
     }
 }
 
-/* Some of what a receive's buffer held at a boundary, in case its message is short. */
+/* A copy of a receive buffer's initial contents, which shows whether the library wrote past the end of a
+ * short message. It is either the whole buffer, or a few bytes where the message is expected to end. */
 struct room {
     int64_t start, end, capacity;
     uint64_t boundary;
-    uint64_t changed; /* at an expected end, a bit for each byte that a call has changed since */
+    uint64_t changed; /* at an expected end, a bit for each byte that changed inside a call */
     unsigned char bytes[];
 };
 
-static void copy_room(struct buffer *buffer, int64_t start, int64_t length, enum trust trust) {
+static void copy_initial_contents(struct buffer *buffer, int64_t start, int64_t length, enum trust trust) {
     struct room *room = buffer->guards.room;
     const void *bytes = buffer->run ? memory_view_on_host(buffer->run + start, length, trust)
                                     : memory_view(segment_low(&buffer->first) + start, length, trust);
-    buffer->guards.has_room = bytes;
+    buffer->guards.has_initial_copy = bytes;
     if (!bytes)
         return;
     if (!room || length > room->capacity) {
@@ -138,13 +142,14 @@ static void copy_room(struct buffer *buffer, int64_t start, int64_t length, enum
     room->changed = 0;
 }
 
-/* The copy takes up what the program stores between calls, and keeps what a call overwrites: how long the
- * message is, and so whether that was a stray write, is known only once it completes. */
+/* Updates the copy at an expected end with what the program stores between calls. A byte that changes
+ * inside a call keeps its old value in the copy: only at completion is the message's length known, and so
+ * whether that was a stray write. */
 APART static void watch_expected_end(struct buffer *buffer, enum trust trust) {
     struct room *room = buffer->guards.room;
     int64_t length = room->end - room->start;
     const unsigned char *bytes = memory_view_on_host(buffer->run + room->start, length, trust);
-    buffer->guards.has_room = bytes;
+    buffer->guards.has_initial_copy = bytes;
     if (!recorder.at_exit)
         room->boundary = recorder.boundary;
     if (!bytes || memcmp(room->bytes, bytes, length) == 0)
@@ -156,28 +161,29 @@ APART static void watch_expected_end(struct buffer *buffer, enum trust trust) {
             room->bytes[i] = bytes[i];
 }
 
-/* Where all of the room is too much to copy, a message is expected to be as long as its site's last short
- * one. */
-static void keep_room(struct buffer *buffer, enum trust trust) {
+/* Copies the whole receive buffer if that is cheap. Otherwise it copies the bytes after the expected end,
+ * taking the message to be as long as the last short one at this call site. */
+static void keep_initial_contents(struct buffer *buffer, enum trust trust) {
     if (!buffer->may_be_short || !(buffer->run || segment_is_dense(&buffer->first)))
         return;
     int64_t expected = transfer_of(buffer)->site->short_length;
-    if (buffer->size <= HEAD_SIZE || (buffer->size <= MAX_ROOM && evidence_afford_read(buffer->size, false)))
-        copy_room(buffer, 0, buffer->size, trust);
+    if (buffer->size <= HEAD_SIZE ||
+        (buffer->size <= MAX_INITIAL_COPY && evidence_afford_read(buffer->size, false)))
+        copy_initial_contents(buffer, 0, buffer->size, trust);
     else if (buffer->run && 0 < expected && expected < buffer->size)
-        copy_room(buffer, expected, MIN(buffer->size - expected, HEAD_SIZE), trust);
+        copy_initial_contents(buffer, expected, MIN(buffer->size - expected, HEAD_SIZE), trust);
 }
 
 void guard_bytes_begin(struct buffer *buffer, enum trust trust) {
     bool has_too_many = buffer->guards.count > FEW_RUNS + 1 && !evidence_keeps_bytes(BUDGET_CONTEXT);
     if (!buffer->guards.ranges || buffer->guards.has_lost_ranges || has_too_many)
         find_ranges(buffer);
-    buffer->guards.has_room = false;
+    buffer->guards.has_initial_copy = false;
     guard_bytes_watch(buffer, trust);
-    keep_room(buffer, trust);
+    keep_initial_contents(buffer, trust);
 }
 
-/* A bit for each of up to eight bytes. */
+/* Compares up to eight bytes, and returns a bit for each that differs. */
 static uint64_t differing_bytes(const unsigned char *a, const unsigned char *b, int count) {
     uint64_t mask = 0;
     if (count < 8 || memcmp(a, b, 8) != 0)
@@ -186,7 +192,7 @@ static uint64_t differing_bytes(const unsigned char *a, const unsigned char *b, 
     return mask;
 }
 
-/* Writes a range if its bytes differ from `before` in places that have no other writer. */
+/* Writes a snapshot of a range if it differs from `before` in bytes that have no other known writer. */
 APART static void write_change(const struct buffer *buffer, const struct guard_range *range,
                                const unsigned char *before, const unsigned char *bytes, unsigned marks,
                                bool inside_payload) {
@@ -195,12 +201,12 @@ APART static void write_change(const struct buffer *buffer, const struct guard_r
     uint64_t changed = 0;
     for (int at = 0; at < range->length; at += 8)
         changed |= differing_bytes(now + at, before + at, MIN(range->length - at, 8)) << at;
-    changed = writers_unknown(buffer, range, changed);
+    changed = writers_exclude_known(buffer, range, changed);
     if (changed && !inside_payload)
-        changed &= ~writers_allocator(range, before, now);
+        changed &= ~writers_allocator_mask(range, before, now);
     if (!changed)
         return;
-    if (writers_possible(range, inside_payload ? buffer->began_at : recorder.boundary - 1) ||
+    if (writers_may_be_hidden(range, inside_payload ? buffer->began_at : recorder.boundary - 1) ||
         buffer_is_unsettled(buffer))
         marks |= MARK_CONTESTED;
     if (marks & MARK_CONTESTED && !evidence_keeps_bytes(BUDGET_CONTEXT))
@@ -222,7 +228,8 @@ struct page_view {
     const unsigned char *bytes;
 };
 
-/* One read of a page of host memory serves all of the gaps in it. */
+/* Returns the current bytes of a range, or NULL. One read of a page of host memory serves all of the gaps
+ * in it. */
 static const unsigned char *view_range(const struct guard_bytes *guards, const struct guard_range *range,
                                        enum trust trust, struct page_view *page) {
     uintptr_t start = range->start & -MEMORY_PAGE;
@@ -257,7 +264,8 @@ APART FLATTEN static void watch_scattered(struct buffer *buffer, enum trust trus
     bool is_copied_whole =
         guards->has_gaps || buffer->memory == MEMORY_MANAGED || buffer->size < DEVICE_KERNEL_FROM;
     if (buffer->memory >= MEMORY_MANAGED && is_copied_whole && buffer_span(buffer) <= DEVICE_VIEW)
-        memory_view(segment_low(&buffer->first), buffer_span(buffer), TRUST_NONE); /* it holds every range */
+        memory_view(segment_low(&buffer->first), buffer_span(buffer),
+                    TRUST_NONE); /* one copy serves every range */
     struct page_view page = {0};
     for (struct guard_range *range = guards->ranges; range < guards->ranges + guards->count; range++)
         watch_range(buffer, range, range->length > 0 ? view_range(guards, range, trust, &page) : NULL);
@@ -269,8 +277,9 @@ void guard_bytes_watch(struct buffer *buffer, enum trust trust) {
         (recorder.at_exit && guards->boundary + 1 != recorder.boundary))
         return;
     guards->boundary = recorder.boundary;
-    if (guards->has_room && guards->room->start > 0)
+    if (guards->has_initial_copy && guards->room->start > 0)
         watch_expected_end(buffer, trust);
+    /* The rest is the fast path, for a contiguous buffer within one page, which has at most two ranges. */
     if (!buffer->run || trust == TRUST_NONE || !buffer->lies_in_a_page)
         return watch_scattered(buffer, trust);
     bool is_readable = memory_readable(buffer->run, 1, trust);
@@ -286,12 +295,12 @@ void guard_bytes_end(struct buffer *buffer, int64_t received, enum trust trust) 
         return;
     transfer_of(buffer)->site->short_length = received;
     const struct room *room = buffer->guards.room;
-    if (!buffer->guards.has_room || received < room->start || received >= room->end)
+    if (!buffer->guards.has_initial_copy || received < room->start || received >= room->end)
         return;
     struct guard_range rest = {.start = segment_low(&buffer->first) + received,
                                .length = MIN(room->end - received, HEAD_SIZE)};
     const unsigned char *bytes = memory_view(rest.start, rest.length, trust);
-    bool was_watched = room->boundary + 1 == recorder.boundary || !buffer->seen.changed_outside;
+    bool was_watched = room->boundary + 1 == recorder.boundary || !buffer->seen.changed_outside_library;
     if (bytes)
         write_change(buffer, &rest, room->bytes + (received - room->start), bytes,
                      was_watched ? MARK_WATCHED : 0, true);
@@ -302,6 +311,6 @@ void guard_bytes_release(struct guard_bytes *guards) {
     cached_free(guards->room);
     guards->ranges = NULL;
     guards->room = NULL;
-    guards->has_room = guards->has_lost_ranges = false;
+    guards->has_initial_copy = guards->has_lost_ranges = false;
     guards->count = 0;
 }

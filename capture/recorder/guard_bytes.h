@@ -1,5 +1,6 @@
-/* The guard bytes of a destination: those on either side of it and in its gaps, which the library must leave
- * alone. */
+/* The guard bytes of a destination: those on either side of it and in its datatype's gaps, which the
+ * library must not write. They are copied at a call's entry and compared at its exit. A change that no
+ * other known writer explains is written as a snapshot. */
 #ifndef VERBATIM_GUARD_BYTES_H
 #define VERBATIM_GUARD_BYTES_H
 
@@ -10,22 +11,23 @@ struct buffer;
 struct guard_range {
     uintptr_t start;
     int length;
-    bool leads; /* the payload follows it, rather than it the payload */
+    bool precedes_payload; /* otherwise it follows bytes of the payload */
     unsigned char bytes[HEAD_SIZE];
 };
 
 struct guard_bytes {
     int count;
-    bool has_gaps, has_room, has_lost_ranges;
-    uint64_t boundary;
-    struct guard_range *ranges; /* at its ends, and then in its gaps */
+    /* `has_initial_copy` says that `room` is valid, and `has_lost_ranges` that a range could not be read. */
+    bool has_gaps, has_initial_copy, has_lost_ranges;
+    uint64_t boundary;          /* at which the ranges were last read */
+    struct guard_range *ranges; /* at the destination's ends, and then in its gaps */
     struct room *room;
 };
 
-/* These bytes share their pages with the destination, so each function takes the trust in that. */
+/* Guard bytes share their pages with the destination, so `trust` in these functions is the destination's. */
 void guard_bytes_begin(struct buffer *buffer, enum trust trust);
 
-/* At an entry, remembers the bytes. At the exit that follows, writes what changed. */
+/* At an entry, this copies the guard bytes. At the exit that follows, it writes those that changed. */
 void guard_bytes_watch(struct buffer *buffer, enum trust trust);
 
 /* Writes what changed just past the end of a short message. */

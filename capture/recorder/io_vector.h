@@ -6,7 +6,8 @@
 
 #include "layout.h"
 
-/* Its bytes as one segment, with a reference to the type. That is NULL if the list cannot be read. */
+/* Returns the buffer as one segment, with a reference to its type. The type is NULL if the list cannot be
+ * read. */
 struct segment io_vector_segment(const struct iovec *parts, int64_t count);
 
 /* The same for parts whose lengths count items of a type. */

@@ -10,6 +10,7 @@ void job_join(enum layer layer) {
     running[layer]++;
     if (layer == LAYER_UCP || layer == LAYER_OFI || layer == LAYER_DEVICE || layer == LAYER_NCCL)
         restartable = true;
+    /* Cancel the note of an ending that job_leave may have written. */
     if (restartable)
         journal_note("ending", "%s", "");
 }

@@ -1,13 +1,14 @@
-/* The process's place in its job, and the libraries that keep the recording going. */
+/* Tracks the process's rank, and which libraries are initialised, to decide when the recording ends. */
 #ifndef VERBATIM_JOB_H
 #define VERBATIM_JOB_H
 
 #include "recorder.h"
 
-/* The program has started a library. */
+/* The program has initialised a library. */
 void job_join(enum layer layer);
 
-/* It has ended one. The recording ends with the last, unless the program uses one that can start again. */
+/* The program has finalised a library. The recording ends with the last one, unless the program has used a
+ * library that can be initialised again. */
 void job_leave(enum layer layer);
 
 bool job_runs(enum layer layer);

@@ -19,10 +19,10 @@
 #include "disk_space.h"
 #include "settings.h"
 
-/* Programs count on getting the lowest descriptors, above all those that they have just closed. */
+/* Leaves room in a path for the names of the journal's files. */
 enum { FOLDER_MAX = PATH_MAX - 256 };
 
-/* A trace holds the job's memory, so like a core file it is its owner's alone. */
+/* A trace holds the job's memory, so like a core file it is readable only by its owner. */
 enum { PRIVATE_FILE = 0600, PRIVATE_FOLDER = 0700 };
 
 enum { REMEMBERED_CHAPTERS = 4096 };
@@ -41,7 +41,8 @@ static char name[128], journals[FOLDER_MAX], stem[PATH_MAX - 64], ring_path[PATH
 
 const char *journal_name(void) { return name; }
 
-/* Returns its absolute path, since the program may change its directory later. */
+/* Creates a folder and its parents. Returns the absolute path, since the program may change its directory
+ * later. */
 static char *make_folder(const char *path) {
     static char partial[PATH_MAX];
     snprintf(partial, sizeof partial, "%s/", path);
@@ -85,7 +86,7 @@ static void close_file(struct file *file) {
     file->descriptor = -1;
 }
 
-/* Passing RLIMIT_FSIZE would raise SIGXFSZ in the job. */
+/* Writing past RLIMIT_FSIZE would raise SIGXFSZ in the job. */
 static bool within_size_limit(uint64_t size) {
     struct rlimit limit;
     return getrlimit(RLIMIT_FSIZE, &limit) != 0 || size <= limit.rlim_cur;
@@ -96,7 +97,7 @@ static void check_size(uint64_t size) {
         recorder_fail("the journal reached the file size limit (ulimit -f)");
 }
 
-/* Returns the cause if it fails. */
+/* Creates and maps the file at ring_path. Returns 0, or an errno value. */
 static int map_ring(void) {
     int file = open(ring_path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, PRIVATE_FILE);
     if (file < 0)
@@ -109,7 +110,7 @@ static int map_ring(void) {
         unlink(ring_path);
     } else {
         ring = mapped;
-        flock(file, LOCK_EX | LOCK_NB); /* it lasts as long as the mapping */
+        flock(file, LOCK_EX | LOCK_NB); /* the lock lasts as long as the mapping */
     }
     close(file);
     return error;
@@ -123,7 +124,8 @@ static bool is_node_local(const char *folder) {
             system.f_type == TMPFS_MAGIC || system.f_type == OVERLAYFS_SUPER_MAGIC);
 }
 
-/* Memory is the first choice, because a store to a file whose disk has failed raises SIGBUS. */
+/* The ring goes in /dev/shm if possible, because a store to a mapped file whose disk has failed raises
+ * SIGBUS. */
 static void open_ring(void) {
     check_size(sizeof *ring);
     snprintf(ring_path, sizeof ring_path, "/dev/shm/verbatim-%s.ring", name);
@@ -161,7 +163,8 @@ struct journal_ring *journal_files_open(const char *folder) {
     free(home);
     snprintf(head.path, sizeof head.path, "%s.journal", stem);
     open_file(&head, O_CREAT | O_EXCL);
-    /* The link shows on every machine that the rank exists, and where its journal is. */
+    /* If the journal is in scratch, a link shows on every machine that the rank exists, and where its
+     * journal is. */
     static char link[PATH_MAX];
     snprintf(link, sizeof link, "%s/%s.journal", journals, name);
     if (scratch && strcmp(link, head.path) != 0 && symlink(head.path, link) != 0) {

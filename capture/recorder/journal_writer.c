@@ -10,12 +10,12 @@
 #include "disk_space.h"
 
 enum {
-    FLUSH_NS = 2000 * 1000 * 1000,
-    FLUSH_ALIGNMENT_NS = 1 << 21,
-    FEW_BYTES = 64, /* which are quicker to copy here than by a call */
-    FOLLOWED_CHAPTER = 8 << 20,
-    /* When disk space runs short, a journal keeps at most this fraction of itself, or else its manifest's
-       notes. */
+    FLUSH_NS = 2000 * 1000 * 1000, /* the ring is flushed this often, even if it is not full */
+    FLUSH_ALIGNMENT_NS = 1 << 21,  /* the tick of journal_should_flush_early */
+    FEW_BYTES = 64,                /* so many are quicker to copy inline than by memcpy */
+    FOLLOWED_CHAPTER = 8 << 20,    /* the length of a chapter if there is no size cap */
+    /* When disk space runs short, a journal keeps at most this fraction of itself, but may always keep
+     * ALWAYS_KEPT bytes, which hold the notes for its manifest. */
     KEPT_FRACTION = 8,
     ALWAYS_KEPT = 32 << 10,
 };
@@ -23,21 +23,22 @@ enum {
 struct journal journal;
 
 static uint64_t chapter_end;
-static int64_t flush_time, aligned_flush_time; /* when the ring is to be emptied even if it is not full */
+static int64_t flush_time, aligned_flush_time; /* when to flush a ring that is not full */
 static bool writing_final_note;
 
-/* The places where the journal can be cut: for each power of two, the last end of a step below it. */
+/* The positions at which the journal can be cut: for each power of two, the last end of a step below it. */
 static uint64_t step_ends[64];
 
+/* In the child of a fork, the copy of the parent's journal. */
 static struct {
     void *bytes;
     uint64_t length;
 } inheritance;
 
-/* A capped journal has the chapter that is being written, and the one before. */
+/* A capped journal keeps two chapters: the one that is being written, and the one before. */
 static uint64_t chapter_length(void) { return recorder.max_size ? recorder.max_size / 2 : FOLLOWED_CHAPTER; }
 
-static uint64_t step_end_up_to(uint64_t position) {
+static uint64_t last_step_end_up_to(uint64_t position) {
     uint64_t end = 0;
     for (int bits = 0; bits < 64; bits++)
         if (step_ends[bits] <= position)
@@ -45,11 +46,11 @@ static uint64_t step_end_up_to(uint64_t position) {
     return end;
 }
 
-/* The start of a journal is what is kept: the rest could not be read without it, and it has the most bytes.
- */
+/* Truncates the journal to free disk space, and stops recording. The start is kept, because the rest could
+ * not be read without it, and because it has the most payload bytes. */
 static _Noreturn void give_space_back(const char *shortage) {
     uint64_t written = journal.ring->base, whole = journal_position();
-    uint64_t kept = step_end_up_to(MAX(written / KEPT_FRACTION, ALWAYS_KEPT));
+    uint64_t kept = last_step_end_up_to(MAX(written / KEPT_FRACTION, ALWAYS_KEPT));
     if (written <= ALWAYS_KEPT || kept == 0) {
         disk_space_announce_shortage();
         recorder_fail("%s; later calls are not recorded", shortage);
@@ -88,6 +89,7 @@ void journal_open(const char *folder) {
 
 static size_t padded(size_t length) { return (length + 7) & ~(size_t)7; }
 
+/* The xor of the bytes as 64-bit words, the last padded with zeros. */
 static uint64_t sum_of(const void *bytes, size_t length) {
     uint64_t sum = 0, word;
     size_t whole = length & ~(size_t)7;
@@ -114,14 +116,15 @@ RARE void journal_flush(void) {
     aligned_flush_time = (recorder.now + FLUSH_ALIGNMENT_NS) & -FLUSH_ALIGNMENT_NS;
 }
 
-bool journal_flush_is_timely(void) {
+bool journal_should_flush_early(void) {
     return recorder.now >= aligned_flush_time && journal.used >= JOURNAL_RING_BYTES / 8;
 }
 
 RARE void journal_prepare_for_abort(void) {
     journal_commit();
     journal_flush();
-    /* A batch system is about to kill every rank's guard too, so each gets time for one more copy. */
+    /* A batch system is about to kill every rank's verbatim-guard too, so give those time for one more
+     * copy of the ring. */
     bool kills_guards = getenv("SLURM_JOB_ID") || getenv("PALS_APID") || getenv("FLUX_JOB_ID");
     if (kills_guards && recorder.job_size > 1)
         nanosleep(&(struct timespec){JOURNAL_TAIL_SECONDS, 300 * 1000 * 1000}, NULL);
@@ -174,7 +177,7 @@ APART static void append(enum journal_record type, const void *head, size_t head
             memcpy(record + 1, head, head_length);
         if (tail_length)
             memcpy(record + 1 + head_length / 8, tail, tail_length);
-        /* The check is made of the copy, since a program's buffer may be changing. */
+        /* The checksum is taken from the copy, since the program's buffer may be changing. */
         record[0] = first | journal_check(first ^ sum_of(record + 1, size - 8));
         journal.used += size;
         return;
@@ -230,8 +233,8 @@ void journal_abandon(const char *cause) {
     journal_note("ending", "recording stopped: %s", cause);
     writing_final_note = false;
     journal_commit();
-    /* With the final note in the file, any machine can read the whole journal. A fuller ring stays where it
-     * is, since the disk may be what has run out. */
+    /* Once the final note is in the file, any machine can read the whole journal. If the ring holds more
+     * than that note, it is left as it is, since the disk may be full. */
     if (journal.used <= JOURNAL_FINAL_NOTE &&
         journal_files_end(journal.ring->bytes, journal.used, journal.ring->base))
         journal_files_remove_ring();

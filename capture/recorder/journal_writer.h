@@ -9,11 +9,11 @@ enum {
     JOURNAL_RING_ROOM = JOURNAL_RING_BYTES - JOURNAL_FINAL_NOTE,
 };
 
-/* For the functions that are inline here. */
+/* The writer's state. It is public only for the inline functions below. */
 extern struct journal {
     struct journal_ring *ring;
-    size_t used;
-    int64_t chapter;
+    size_t used;     /* bytes in the ring */
+    int64_t chapter; /* how many chapters have been started */
 } journal;
 
 /* In the child of a fork, the journal starts as a copy of the parent's. */
@@ -25,7 +25,8 @@ void journal_append(enum journal_record type, const void *head, size_t head_leng
 
 __attribute__((format(printf, 2, 3))) void journal_note(const char *key, const char *format, ...);
 
-/* How many bytes have been appended. While it stands still, a failed poll's record can be amended. */
+/* How many bytes have been appended. As long as this is unchanged, the last record can be updated in
+ * place. */
 static inline uint64_t journal_position(void) { return journal.ring->base + journal.used; }
 
 /* Makes what has been appended visible to readers, even if the process is killed. */
@@ -34,15 +35,16 @@ void journal_commit(void);
 /* Moves everything to the journal's file, where other machines can read it. */
 void journal_flush(void);
 
-/* The program is about to have its launcher kill the job. */
+/* Gets the journal to disk, because the program is about to have its launcher kill the job. */
 void journal_prepare_for_abort(void);
 
 /* Ends a step: commits, and flushes or starts a chapter if it is time to. */
 void journal_end_step(void);
 
-/* A rank that flushes keeps its peers waiting, so ranks had better flush at once: at the same tick of
- * their machine's clock, just as each is about to wait anyway. */
-bool journal_flush_is_timely(void);
+/* Whether a rank that is about to wait should flush before the ring is full. A flush keeps the rank's
+ * peers waiting, so it costs least if all ranks of a machine flush together, at the same tick of its
+ * clock. */
+bool journal_should_flush_early(void);
 
 static inline uint64_t *journal_next_record(void) { return (uint64_t *)(journal.ring->bytes + journal.used); }
 
@@ -53,8 +55,9 @@ static inline uint64_t *journal_reserve(size_t words) {
     return journal_next_record();
 }
 
-/* Appends the reserved record, whose words after the first are filled in and give `sum` when xored. */
-static inline void journal_seal(uint64_t *record, uint64_t first, size_t words, uint64_t sum) {
+/* Writes the header word of a reserved record, and appends the record. `sum` is the xor of its other
+ * words. */
+static inline void journal_finish_record(uint64_t *record, uint64_t first, size_t words, uint64_t sum) {
     record[0] = first | journal_check(first ^ sum);
     journal.used += 8 * words;
 }
@@ -68,44 +71,44 @@ static inline void *journal_write(enum journal_record type, const void *body, si
         record[1 + i] = word;
         sum ^= word;
     }
-    journal_seal(record, length << JOURNAL_LENGTH_SHIFT | type, 1 + length / 8, sum);
+    journal_finish_record(record, length << JOURNAL_LENGTH_SHIFT | type, 1 + length / 8, sum);
     return record + 1;
 }
 
-/* Takes a word of the last record out of its check, so that it can be amended. */
-static inline void journal_exempt(void *body, uint64_t word) {
+/* Takes a word out of the checksum of the record with that body, so that the word can be updated later. */
+static inline void journal_exclude_from_check(void *body, uint64_t word) {
     ((uint64_t *)body)[-1] ^= journal_check(word);
 }
 
 /* The bit fields of a short record, as they are added. */
 struct short_fields {
-    uint64_t bits, excess;
+    uint64_t bits, overflow; /* `overflow` is not 0 if something needs a long record */
     int width;
 };
 
 static inline void short_fields_add(struct short_fields *fields, uint64_t value, int width) {
     fields->bits |= value << fields->width;
-    fields->excess |= value >> width;
+    fields->overflow |= value >> width;
     fields->width += width;
 }
 
 /* Appends a short record, with a word of body unless that is NULL. Returns false if a field did not fit. */
 static inline bool journal_write_short(enum journal_record type, const struct short_fields *fields,
                                        const uint64_t *body) {
-    if (fields->excess)
+    if (fields->overflow)
         return false;
     uint64_t *record = journal_reserve(2), sum = body ? (record[1] = *body) : 0;
-    journal_seal(record, fields->bits << JOURNAL_LENGTH_SHIFT | type, body ? 2 : 1, sum);
+    journal_finish_record(record, fields->bits << JOURNAL_LENGTH_SHIFT | type, body ? 2 : 1, sum);
     return true;
 }
 
 void journal_close(void);
 
-/* Ends the journal with the cause. */
+/* Ends the journal after a failure, with a note of the cause. */
 void journal_abandon(const char *cause);
 
-/* Lets go of the journal in the child of a fork. Returns whether a copy of its first `inherited`
- * bytes was kept for journal_open. It needs no lock. */
+/* Closes the journal's files without writing, as the child of a fork must. It keeps a copy of the first
+ * `inherited` bytes for journal_open, and returns whether it has one. It needs no lock. */
 bool journal_detach(uint64_t inherited);
 
 #endif

@@ -42,6 +42,8 @@ struct layout *layout_element(int element, int64_t size, int64_t extent) {
     return layout;
 }
 
+/* Derives the size from the element's name: the number in it, which counts bits except for raw bytes, or
+ * else the C floating-point type. */
 static int64_t scalar_size(const struct element *element) {
     const char *bits = strpbrk(element->name, "1368");
     if (element->class == CLASS_BYTES)
@@ -56,6 +58,7 @@ static int64_t scalar_size(const struct element *element) {
 
 struct layout *layout_scalar(int element) {
     static struct layout *known[ELEMENT_LIMIT];
+    /* Where long double is not the x87 format, the next element of the table applies. */
     element += elements[element].class == CLASS_EXTENDED && LDBL_MANT_DIG != 64;
     if (!known[element])
         known[element] =
@@ -85,6 +88,7 @@ static void widen(struct bound *bound, __int128 value, bool fixed, int direction
 
 static bool within_limit(__int128 value) { return value >= -MAX_EXTENT && value <= MAX_EXTENT; }
 
+/* Updates `dense` and `ascending` for a piece whose lowest byte is at `low`. */
 static void add_order(struct layout *layout, const struct piece *piece, __int128 low, bool first) {
     const struct layout *type = piece->type;
     int64_t item_span = type->high - type->low, block_span = (piece->items - 1) * type->extent + item_span;
@@ -95,6 +99,7 @@ static void add_order(struct layout *layout, const struct piece *piece, __int128
                          (first || low >= layout->high);
 }
 
+/* Adds a piece to the layout's size and bounds. Returns false if the piece is invalid or too large. */
 static bool add_piece(struct layout *layout, const struct piece *piece, struct bound *lower,
                       struct bound *upper) {
     const struct layout *type = piece->type;

@@ -1,4 +1,5 @@
-/* Where a datatype's bytes lie. The library is never asked: it is the suspect. */
+/* The recorder's own model of a datatype: where its bytes lie. The library is never asked for this,
+ * because the library is what is being checked. */
 #ifndef VERBATIM_LAYOUT_H
 #define VERBATIM_LAYOUT_H
 
@@ -10,21 +11,22 @@ struct piece {
     struct layout *type;
 };
 
+/* A datatype. An item is one instance of it, and an element is a predefined type. */
 struct layout {
     int64_t id, references;
     int64_t size, lower_bound, extent;
-    int64_t low, high;             /* the bytes that one item really touches */
+    int64_t low, high;             /* the true lower and upper bounds of one item */
     int64_t unit;                  /* the size of its elements if all are the same, or else 0 */
-    const struct element *element; /* that it consists of; NULL if it has several kinds */
+    const struct element *element; /* the one kind of element that it consists of; or NULL */
     int depth;
     bool dense;                    /* an item's bytes are adjacent and in order */
     bool ascending;                /* they are in order, perhaps with gaps */
     bool padded;                   /* an element has padding, which a library may or may not copy */
     bool fixed_lower, fixed_upper; /* the bound was set, not derived from the data */
 
-    /* An element has no pieces. It is a value and, in a pair, an index. */
+    /* An element has no pieces. It is a value and, in a pair type such as MPI_DOUBLE_INT, an index. */
     int64_t value_size, index_offset;
-    bool extended;
+    bool extended; /* an x87 long double */
     size_t piece_count;
     struct piece pieces[];
 };
@@ -36,10 +38,10 @@ struct segment {
     struct layout *type;
 };
 
-/* Each of these returns a layout with one reference. */
+/* Defines a predefined datatype. This and layout_begin return a layout with one reference. */
 struct layout *layout_element(int element, int64_t size, int64_t extent);
 
-/* The one layout of an element of SHMEM's or UCP's, which lives for good; and that with the name. */
+/* Return the layout of a SHMEM or UCP element, by index or by name. It is shared, and never freed. */
 struct layout *layout_scalar(int element);
 struct layout *layout_named(const char *name);
 
@@ -48,9 +50,10 @@ struct layout *layout_begin(size_t piece_count);
 
 /* Works out sizes and bounds. If it cannot, it frees the layout and returns NULL. */
 struct layout *layout_measure(struct layout *layout);
+/* Writes the type's definition to the journal, and takes references to its pieces' types. It accepts NULL. */
 struct layout *layout_define(struct layout *layout);
 
-/* Both accept NULL. */
+/* Take and drop a reference. Both accept NULL. */
 struct layout *layout_hold(struct layout *layout);
 void layout_release(struct layout *layout);
 

@@ -15,6 +15,7 @@
 
 #define LENGTH(array) (sizeof(array) / sizeof *(array))
 
+/* Whether an environment variable is a library's setting that is safe to record. */
 static bool is_setting(const char *variable) {
     static const char *const prefixes[] = {"UCX_",
                                            "UCC_",
@@ -92,7 +93,7 @@ static void note_expected_rank(void) {
     }
 }
 
-/* Notes each piece of a small file whose pieces end in NUL or at the end of the file. */
+/* Writes a note for each NUL-separated string in a small file. */
 static void note_file(const char *key, const char *path) {
     static char text[8192];
     int file = open(path, O_RDONLY | O_CLOEXEC);

@@ -4,7 +4,8 @@
 
 #include "../digest.h"
 
-/* Keys are often evenly spaced, and after a mere multiplication some spacings would fill adjacent slots. */
+/* Returns the slot at which the linear search for a key starts. Keys are often evenly spaced, and with a
+ * single multiplication some spacings would fill adjacent slots. */
 static size_t home(const struct map *map, uint64_t key) {
     return (__builtin_bswap64(key * DIGEST_GOLDEN) * DIGEST_GOLDEN >> 32) & (map->capacity - 1);
 }

@@ -14,7 +14,7 @@ struct map {
 
 void *map_get(const struct map *map, uint64_t key);
 
-/* These return what was there. */
+/* These return the key's earlier value, or NULL. */
 void *map_put(struct map *map, uint64_t key, void *value);
 void *map_remove(struct map *map, uint64_t key);
 

@@ -39,7 +39,8 @@ static struct range whole_stack(void) {
 
 APART bool memory_is_below_frame(uintptr_t address, const void *frame) {
     struct range stack = whole_stack();
-    /* An unlimited stack is said to reach down to the heap, which has grown since. */
+    /* An unlimited stack is reported to reach down to the heap, which may have grown since. So only 64 MiB
+     * count. */
     return holds(stack, (uintptr_t)frame, 1) && address < (uintptr_t)frame && address >= stack.start &&
            (uintptr_t)frame - address < 64 << 20;
 }
@@ -76,33 +77,36 @@ static bool is_plain(uintptr_t start, size_t length) {
 
 APART bool memory_is_plain(uintptr_t address) { return is_plain(address, 1); }
 
-/* One step reads a small buffer and its guard bytes several times. */
+/* A cache of the pages that have been probed, since one step reads a small buffer and its guard bytes
+ * several times. */
 static struct probed {
     uintptr_t last_byte; /* of a page */
     uint64_t step;
 } recent[1 << REMEMBERED_PAGE_BITS];
 
-/* Arrays often lie a power of two apart. */
+/* The address is hashed, because arrays often lie a power of two apart. */
 static struct probed *slot_of(uintptr_t page) {
     return &recent[page * DIGEST_GOLDEN >> (64 - REMEMBERED_PAGE_BITS)];
 }
 
-/* An argument that was valid once is not plainly invalid. */
+/* For TRUST_IN_USE, any earlier probe will do, since it only has to rule out a plainly invalid argument.
+ * Otherwise the probe must be from this step. */
 static bool was_probed(uintptr_t page, enum trust trust) {
     return slot_of(page)->last_byte == page + MEMORY_PAGE - 1 &&
            (trust == TRUST_IN_USE || slot_of(page)->step == recorder.steps);
 }
 
+/* Checks that the pages from `first` to `last` are mapped, by a safe copy of one byte of each. */
 APART static bool probe(uintptr_t first, uintptr_t last, enum trust trust) {
     static char bytes[PAGES_PER_PROBE];
     size_t count = (last - first) / MEMORY_PAGE + 1;
-    bool is_vouched_for = trust == TRUST_IN_USE && is_plain(first, last + 1 - first);
-    for (size_t done = 0; !is_vouched_for && done < count; done += PAGES_PER_PROBE) {
+    bool is_known_mapped = trust == TRUST_IN_USE && is_plain(first, last + 1 - first);
+    for (size_t done = 0; !is_known_mapped && done < count; done += PAGES_PER_PROBE) {
         struct runs pages = {first + done * MEMORY_PAGE, 1, MEMORY_PAGE, MIN(count - done, PAGES_PER_PROBE)};
         if (!safe_gather(bytes, &pages, 1))
             return false;
     }
-    uint64_t step = is_vouched_for ? 0 : recorder.steps;
+    uint64_t step = is_known_mapped ? 0 : recorder.steps;
     *slot_of(first) = (struct probed){first + MEMORY_PAGE - 1, step};
     *slot_of(last) = (struct probed){last + MEMORY_PAGE - 1, step};
     return true;
@@ -124,7 +128,7 @@ bool memory_readable(uintptr_t start, size_t length, enum trust trust) {
         return probe_range(start, length, trust);
     if (was_probed(page, trust))
         return true;
-    /* What the library may write is probed again in every step. */
+    /* The page was probed in an earlier step, so it is probably still mapped and the quick probe will do. */
     if (!was_probed(page, TRUST_IN_USE) || length == 0 || !fault_handler_probe(page))
         return probe_range(start, length, trust);
     slot_of(page)->step = recorder.steps;

@@ -23,7 +23,8 @@ struct listing {
     uintptr_t address; /* if set, only the module that holds it is wanted */
 };
 
-/* A call stack has many frames in one module, and each resolution asks the file system several times. */
+/* Sets module->path, and caches the last result. A call stack has many frames in one module, and each
+ * realpath asks the file system several times. */
 static bool resolve_path(const char *name, struct module *module) {
     static struct module last;
     bool is_same = last.start == module->start && last.end == module->end && *module->build_id &&
@@ -36,6 +37,7 @@ static bool resolve_path(const char *name, struct module *module) {
     return true;
 }
 
+/* The callback of dl_iterate_phdr. If the listing has no array yet, it only counts the modules. */
 static int describe(struct dl_phdr_info *info, size_t size, void *context) {
     (void)size;
     struct listing *listing = context;
@@ -65,7 +67,8 @@ static int describe(struct dl_phdr_info *info, size_t size, void *context) {
 }
 
 void module_each(void (*visit)(const struct module *)) {
-    /* A visit can fail the recorder, which must not happen under the loader's lock. */
+    /* List the modules first: a visit may call recorder_fail, which must not jump out while the loader's
+     * lock is held. */
     struct listing listing = {0};
     dl_iterate_phdr(describe, &listing);
     listing.modules = recorder_allocate(listing.capacity, sizeof *listing.modules);

@@ -8,6 +8,7 @@
 #include "reduction_evidence.h"
 #include "word_sums.h"
 
+/* With more segments than this and no budget for bytes, one folded digest stands for all segments. */
 enum { MAX_UNFOLDED = 16 };
 
 static int64_t block_size_from(int64_t smallest, int64_t length) {
@@ -43,13 +44,15 @@ static struct {
     int64_t capacity;
 } segments;
 
-static bool is_the_data(const struct buffer *buffer, unsigned marks) {
+/* Whether the reading is of the data that is transferred: a source's first reading, or a destination's
+ * last. */
+static bool is_payload_reading(const struct buffer *buffer, unsigned marks) {
     return marks & (buffer->side == SIDE_RECV ? MARK_FINAL : MARK_INITIAL);
 }
 
 APART static bool take_segments(const struct buffer *buffer, int64_t length, unsigned marks, enum trust trust,
                                 struct observation *taken) {
-    bool is_data = is_the_data(buffer, marks);
+    bool is_data = is_payload_reading(buffer, marks);
     if (buffer->segment_count == 1) {
         struct segment segment = buffer_segment(buffer, 0);
         return take_segment(buffer, &segment, length, trust, is_data, taken);
@@ -83,7 +86,8 @@ static void take_guarded(void *context) {
     take_segments(reading->buffer, reading->length, reading->marks, TRUST_GUARDED, reading->taken);
 }
 
-/* A safe copy takes longer than the digest, and a probe of each page a good part of that. */
+/* Reads a contiguous buffer in place, under the fault handler. A safe copy would take longer than the
+ * digest itself, and probing each page a good part of that. */
 APART static bool take_in_place(const struct buffer *buffer, int64_t length, unsigned marks, enum trust trust,
                                 struct observation *taken) {
     bool must_copy = IS_SANITIZED && trust == TRUST_NONE;
@@ -117,6 +121,7 @@ void observe_aligned_bounds(int64_t size, int64_t target_offset, int64_t bounds[
     bounds[2] = size;
 }
 
+/* Writes the digest of each block of a long payload, so that the checker can locate a difference. */
 APART static void write_blocks(struct journal_snapshot block, const struct observation *taken) {
     int64_t size = observe_block_size(taken->length);
     for (block.offset = 0; taken->length > size && block.offset < taken->length; block.offset += size) {
@@ -149,11 +154,11 @@ bool observe_write_segment(const struct buffer *buffer, int64_t index, struct se
 
 static void write_only_segment(const struct buffer *buffer, const struct observation *taken, unsigned marks,
                                enum budget_kind budget) {
-    bool is_reduced = is_the_data(buffer, marks) && buffer->sampling.wanted;
+    bool is_reduced = is_payload_reading(buffer, marks) && buffer->sampling.wanted;
     if (is_reduced && buffer->size <= REDUCTION_KEPT_WHOLE)
         budget = BUDGET_SAMPLES;
     bool kept = observe_write_segment(buffer, 0, buffer_segment(buffer, 0), taken, marks, budget);
-    if (!is_the_data(buffer, marks))
+    if (!is_payload_reading(buffer, marks))
         return;
     if (is_reduced && !kept)
         reduction_write_evidence(buffer, marks);
@@ -217,7 +222,7 @@ RARE void observe_unreadable(const struct buffer *buffer, unsigned marks) {
     evidence_write(&snapshot);
 }
 
-/* Reads from the start of a segment that is `offset` bytes away from where the buffer is. */
+/* Writes a snapshot of the first `length` bytes of a segment, after moving the segment by `offset` bytes. */
 APART static void write_context(const struct buffer *buffer, enum part part, struct segment segment,
                                 int64_t offset, int64_t length) {
     struct journal_snapshot snapshot =
@@ -225,7 +230,8 @@ APART static void write_context(const struct buffer *buffer, enum part part, str
     snapshot.offset = offset;
     snapshot.length = length;
     segment.address += offset;
-    enum trust trust = part == PART_HEAD ? TRUST_IN_USE : TRUST_NONE; /* only that is the payload's own */
+    /* Only PART_HEAD lies within the payload, and so is known to be mapped. */
+    enum trust trust = part == PART_HEAD ? TRUST_IN_USE : TRUST_NONE;
     if (length > 0 && pack_digest(&segment, 0, length, 0, trust, &snapshot.digest)) {
         evidence_keep(&snapshot, &segment, 0, trust, BUDGET_CONTEXT);
         evidence_write(&snapshot);
@@ -243,7 +249,7 @@ static bool note_first_address(void *context, struct runs runs, bool extended) {
     return false;
 }
 
-/* The payload has just been read. */
+/* Writes the payload's own head. The payload has just been read, so the memory is known to be mapped. */
 static void write_own_head(const struct buffer *buffer) {
     const void *bytes = buffer->run ? memory_view_on_host(buffer->run, HEAD_SIZE, TRUST_IN_USE) : NULL;
     if (!bytes || evidence_can_keep(BUDGET_CONTEXT, 0))
@@ -262,6 +268,7 @@ bool observe_has_offset(const struct buffer *buffer) {
     return !buffer->run || buffer->run != buffer->first.address || allocation;
 }
 
+/* Writes the heads at the addresses that a library would use if it lost an offset or ignored the datatype. */
 APART static void write_other_heads(const struct buffer *buffer, int64_t size) {
     const struct segment *segment = &buffer->first;
     int64_t length = MIN(size, HEAD_SIZE);

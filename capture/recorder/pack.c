@@ -1,3 +1,9 @@
+/* A contiguous segment is read directly. Any other is packed in three stages:
+ *
+ * 1. The walk_ functions go through the datatype, and produce strided runs of memory.
+ * 2. Runs in GPU memory are queued, and copied to the host many at a time.
+ * 3. Runs in host memory, including those copies, are gathered into `packed` by one safe copy for many
+ *    runs. The sink gets `packed` whenever that is full. */
 #include "pack.h"
 
 #include <string.h>
@@ -12,17 +18,17 @@ enum { X87_BYTES = 10, X87_SLOT = 16, GATHERED_RUNS = 256 };
 enum {
     QUEUED_RUNS = 4096,
     QUEUED_SLICES = 256,
-    BRIDGED_GAP = 32 << 10,
-    LARGEST_SPAN = 256 << 20,
-    SPARSEST = 128, /* bytes copied for each one wanted; the other blocks of a payload use them too */
+    BRIDGED_GAP = 32 << 10,   /* a gap of up to so many bytes is copied along with its neighbours */
+    LARGEST_SPAN = 256 << 20, /* of a segment that is copied whole */
+    SPARSEST = 128,           /* bytes copied for each one wanted; later reads reuse the copy */
 };
 
 struct walk {
-    int64_t skip, left;
+    int64_t skip, left; /* packed bytes still to pass over, and still to visit */
     pack_visitor *visit;
     void *context;
-    bool refused;
-    struct packer *packer; /* if that is the context, and all memory is the host's */
+    bool refused;          /* the visitor ended the walk */
+    struct packer *packer; /* enables pack_pieces; set only if all memory is the host's */
 };
 
 static const struct piece *pack_pieces(struct packer *packer, const struct piece *piece,
@@ -122,7 +128,7 @@ bool pack_walk(const struct segment *segment, int64_t start, int64_t length, pac
                         segment);
 }
 
-/* Runs in GPU memory wait here until one set of copies can bring them all. */
+/* Runs in GPU memory wait here, so that one batch of copies can fetch them all. */
 static struct {
     struct queued_run {
         int slice, offset, length;
@@ -137,7 +143,7 @@ struct packer {
     pack_sink *sink;
     void *context;
     uintptr_t host_start, host_end; /* what is known to be the host's memory */
-    int64_t used, gathered;         /* bytes of `packed` */
+    int64_t used, gathered;         /* bytes of `packed` that are assigned to runs, and that are filled */
     int waiting_count;
 };
 
@@ -170,8 +176,8 @@ static inline bool pack_bytes(struct packer *packer, struct runs runs) {
     return true;
 }
 
-/* An indexed type may have millions of pieces. This takes those that need no more than a place among the
- * waiting runs, and returns the first that does. */
+/* A fast path for indexed types, which may have millions of pieces. It adds pieces to `waiting` while they
+ * are dense and fit, and returns the first piece that needs the general path. */
 static const struct piece *pack_pieces(struct packer *packer, const struct piece *piece,
                                        const struct piece *end, uintptr_t address, int64_t *left) {
     int64_t room = MIN(*left, PACK_PIECE - packer->used), taken = 0;
@@ -207,7 +213,8 @@ static inline bool pack_from_host(struct packer *packer, struct runs runs, bool 
     return extended ? pack_extended(packer, runs.start, runs.length) : pack_bytes(packer, runs);
 }
 
-/* The copies last only until the next, so they are gathered at once. */
+/* Fetches and packs the queued GPU runs. Their host copies last only until the next fetch, so they are
+ * gathered at once. */
 static bool pack_queued(struct packer *packer) {
     bool copied = queue.run_count == 0 || device_gather(queue.slices, queue.slice_count);
     for (const struct queued_run *run = queue.runs; copied && run < queue.runs + queue.run_count; run++) {
@@ -218,7 +225,8 @@ static bool pack_queued(struct packer *packer) {
     return copied && gather(packer);
 }
 
-/* A short gap costs less to copy than to leave out. */
+/* Queues a run of GPU memory. It extends the last slice if possible, since a short gap costs less to copy
+ * than to leave out. */
 static bool queue_run(struct packer *packer, uintptr_t address, int length, bool extended) {
     if ((queue.run_count == QUEUED_RUNS || queue.slice_count == QUEUED_SLICES ||
          queue.bytes + length > DEVICE_VIEW) &&
@@ -288,7 +296,8 @@ read_dense(uintptr_t start, int64_t length, enum trust trust, pack_sink *sink, v
     return true;
 }
 
-/* Moves a segment in GPU memory onto a copy of all that it spans, unless little of that is wanted. */
+/* Copies all that a segment in GPU memory spans to the host, and points the segment at the copy. It does
+ * nothing if little of that span is wanted. */
 static void move_to_copy(struct segment *segment, int64_t wanted, struct packer *packer) {
     uintptr_t low = segment_low(segment), span = segment_high(segment) - low;
     if (!device_holds(low) || span > device_find(low)->facts.end - low || span > LARGEST_SPAN ||
@@ -316,7 +325,7 @@ static bool read_scattered(const struct segment *segment, int64_t start, int64_t
     return true;
 }
 
-/* Each caller here gets a copy, in which its sink is no call. */
+/* Always inlined, so that the callers in this file get their sinks inlined too. */
 __attribute__((always_inline)) inline bool pack_read(const struct segment *segment, int64_t start,
                                                      int64_t length, enum trust trust, pack_sink *sink,
                                                      void *context) {

@@ -1,4 +1,5 @@
-/* Reads a segment in the order in which its bytes travel. */
+/* Reads a segment's bytes in packed order, the order in which they are sent. A run is a contiguous range
+ * of memory. */
 #ifndef VERBATIM_PACK_H
 #define VERBATIM_PACK_H
 
@@ -16,8 +17,8 @@ bool pack_walk(const struct segment *segment, int64_t start, int64_t length, pac
 
 typedef void pack_sink(void *context, const void *bytes, int64_t length);
 
-/* Passes packed bytes to the sink in pieces of PACK_PIECE, and then the rest. Returns false if
- * some could not be read. */
+/* Passes the packed bytes to the sink in pieces of PACK_PIECE, of which the last may be shorter. Returns
+ * false if some could not be read. */
 bool pack_read(const struct segment *segment, int64_t start, int64_t length, enum trust trust,
                pack_sink *sink, void *context);
 
@@ -25,8 +26,8 @@ bool pack_read(const struct segment *segment, int64_t start, int64_t length, enu
 bool pack_digest(const struct segment *segment, int64_t start, int64_t length, int64_t offset,
                  enum trust trust, uint64_t *digest);
 
-/* The digest of each block of a segment's first bytes. The size is a power of two: from DIGEST_BLOCK, or in
- * GPU memory from PACK_PIECE. */
+/* Computes the digest of each block of a segment's first `length` bytes. The block size is a power of two:
+ * at least DIGEST_BLOCK, or for GPU memory at least PACK_PIECE. */
 bool pack_digest_blocks(const struct segment *segment, int64_t length, int64_t block_size, enum trust trust,
                         uint64_t *digests);
 

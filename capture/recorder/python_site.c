@@ -1,7 +1,7 @@
-/* The calling thread has mostly given up the interpreter's lock, and waiting for that could deadlock. But its
- * own frames stand still while it is in a call. So they are read without the lock, as Python's faulthandler
- * does: through copies that cannot fault, and with the type of each object checked. Nothing of Python's is
- * written. */
+/* The calling thread has usually released the global interpreter lock, and waiting for it could deadlock.
+ * But the thread's own frames do not change while it is in a call. So they are read without that lock, as
+ * Python's faulthandler does, through safe copies and with the type of each object checked. Nothing of
+ * Python's is written. */
 #include "python_site.h"
 
 #include <dlfcn.h>
@@ -16,7 +16,8 @@
 
 enum {
     FIRST_PYTHON_SITE = 1 << 29, /* above the sites that are return addresses, and below those of kernels */
-    MOST_FRAMES = 64,
+    MAX_FRAMES = 64,
+    /* The names that end in _AT are byte offsets in CPython's objects. */
     TYPE_AT = 8,
     LENGTH_AT = 16,
     STRING_STATE_AT = 32,
@@ -44,18 +45,19 @@ static struct {
     int (*line_at)(uintptr_t code, int offset);
 } python;
 
-/* The file that code comes from. */
+/* A Python source file. */
 struct source {
-    bool is_programs; /* and not an installed package's, or the interpreter's own */
-    struct map sites; /* by line */
+    bool is_user_code; /* not from an installed package or the interpreter itself */
+    struct map sites;  /* by line */
     char path[];
 };
 
-/* Finding a line takes as long as its function is, so each instruction's is remembered. A code object may be
- * freed and its address used again, so it is known by its file's name and its first line too. */
+/* A code object, with a cache of its instructions' sites, since finding a line takes time in proportion to
+ * the function's length. The object may be freed and its address reused, so the file's name and first line
+ * identify it too. */
 struct code {
     uintptr_t name;
-    uint64_t constants;    /* their digest */
+    uint64_t constants;    /* the digest of the ints at CONSTANTS_AT */
     struct source *source; /* or NULL */
     struct map sites;      /* by the address of an instruction */
 };
@@ -76,7 +78,7 @@ static void find_python(void) {
             python.offsets = &known_offsets[i];
 }
 
-/* It is 0 if it cannot be read. */
+/* Returns a word of an object, or 0 if it cannot be read. */
 static uintptr_t word_at(uintptr_t object, int offset) {
     uintptr_t value;
     return object && safe_copy(&value, object + offset, sizeof value) == sizeof value ? value : 0;
@@ -98,13 +100,13 @@ static struct source *source_named(uintptr_t name) {
         return source;
     source = recorder_allocate(1, sizeof *source + length + 1);
     strcpy(source->path, path);
-    source->is_programs = !strstr(path, "-packages/") && !strstr(path, "/lib/python3") &&
-                          strncmp(path, "<frozen", strlen("<frozen")) != 0 && strcmp(path, "<shim>") != 0;
+    source->is_user_code = !strstr(path, "-packages/") && !strstr(path, "/lib/python3") &&
+                           strncmp(path, "<frozen", strlen("<frozen")) != 0 && strcmp(path, "<shim>") != 0;
     map_put(&sources, key, source);
     return source;
 }
 
-/* Returns NULL for any other object. */
+/* Returns the entry for the code object at an address, or NULL if that is not a code object. */
 static struct code *code_at(uintptr_t address) {
     static struct map codes;
     uintptr_t head[FILE_NAME_AT / sizeof address + 1];
@@ -138,7 +140,7 @@ static struct site *site_in(struct source *source, int line) {
     return site;
 }
 
-/* It is NULL if the frame has not begun, or its instruction is not one of the code's. */
+/* Returns NULL if the frame has not started, or its instruction is outside the code object. */
 static struct site *site_of(uintptr_t instruction, struct code *code, uintptr_t address) {
     struct site *site = map_get(&code->sites, instruction);
     if (site)
@@ -153,20 +155,20 @@ static struct site *site_of(uintptr_t instruction, struct code *code, uintptr_t 
 }
 
 struct site *python_site(void) {
-    static bool has_looked;
-    if (!has_looked)
+    static bool has_searched;
+    if (!has_searched)
         find_python();
-    has_looked = true;
+    has_searched = true;
     const struct offsets *at = python.offsets;
     if (!at)
         return NULL;
     uintptr_t thread = python.thread_state(),
               frame = word_at(at->c_frame == NONE ? thread : word_at(thread, at->c_frame), at->current_frame);
-    for (int depth = 0; frame && depth < MOST_FRAMES; depth++, frame = word_at(frame, at->previous)) {
+    for (int depth = 0; frame && depth < MAX_FRAMES; depth++, frame = word_at(frame, at->previous)) {
         uintptr_t address = word_at(frame, at->code) & ~(uintptr_t)REFERENCE_TAGS;
         struct code *code = code_at(address);
-        bool is_programs = code && code->source && code->source->is_programs;
-        struct site *site = is_programs ? site_of(word_at(frame, at->instruction), code, address) : NULL;
+        bool is_user_code = code && code->source && code->source->is_user_code;
+        struct site *site = is_user_code ? site_of(word_at(frame, at->instruction), code, address) : NULL;
         if (site)
             return site;
     }

@@ -4,8 +4,8 @@
 
 #include "site.h"
 
-/* The innermost line of this thread that is not in an installed package. It is NULL if the thread runs no
- * Python, or none from 3.11 to 3.14. */
+/* Returns the site of this thread's innermost Python line that is not in an installed package. It is NULL
+ * if the thread runs no Python of a version from 3.11 to 3.14. */
 struct site *python_site(void);
 
 #endif

@@ -2,12 +2,13 @@
 
 #include "allocation.h"
 
-/* Any read more can hide a one-sided operation that is late, so those get none in advance. */
+/* One-sided operations get no prefetch, since any extra read can hide one that is late. */
 static bool is_eligible(const struct buffer *buffer) {
     return buffer->size > 0 && buffer->memory == MEMORY_DEVICE && !transfer_of(buffer)->one_sided &&
            buffer->segment_count == 1 && !buffer->listed && segment_is_dense(&buffer->first);
 }
 
+/* Predicts whether buffer.c will read the whole buffer at this moment. */
 static bool needs_payload(const struct buffer *buffer, enum moment moment) {
     bool is_affordable = evidence_can_read(device_read_cost(buffer->size, buffer->memory), true);
     if (buffer->side == SIDE_RECV)

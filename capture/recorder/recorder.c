@@ -26,7 +26,7 @@ struct recorder recorder;
 __thread struct call *recorder_outer_call;
 __thread bool recorder_lock_is_mine;
 
-/* The compiler's own jump saves a tenth of what the C library's does, but a sanitizer cannot follow it. */
+/* __builtin_setjmp saves a tenth of the state that sigsetjmp does, but a sanitizer cannot follow it. */
 #if defined(__clang__) || defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 static sigjmp_buf step_end;
 #define STEP_HAS_FAILED() sigsetjmp(step_end, 0)
@@ -37,7 +37,8 @@ static void *step_end[5];
 #define FAIL_STEP() __builtin_longjmp(step_end, 1)
 #endif
 
-/* Standard error may be a pipe that nobody reads, or a file at its size limit. */
+/* Writes to standard error without raising a signal in the program. It may be a pipe that nobody reads
+ * (SIGPIPE), or a file at its size limit (SIGXFSZ). */
 static void write_without_signals(const char *line, size_t length) {
     sigset_t raised, previous;
     sigemptyset(&raised);
@@ -100,12 +101,18 @@ int recorder_renumber_descriptor(int descriptor) {
     return moved;
 }
 
-/* Most programs make all calls from one thread. So the thread that starts the recorder is favoured: it takes
- * the lock without an atomic instruction, until another has asked for it. */
-static atomic_bool locked, favour_is_granted, favoured_is_inside;
-static __thread __attribute__((tls_model("initial-exec"))) bool is_favoured;
+/* The recorder's lock is a biased lock, because most programs make all calls from one thread.
+ *
+ * 1. The thread that starts the recorder owns the bias. It locks without an atomic instruction: it sets
+ *    bias_owner_holds_lock, and checks that lock_is_biased is still set.
+ * 2. Any other thread takes the spin lock `locked`. The first to do so clears lock_is_biased, and waits
+ *    until the owner has unlocked. The fences of fence.h make sure that one of the two threads sees the
+ *    other's store.
+ * 3. From then on, all threads use the spin lock. */
+static atomic_bool locked, lock_is_biased, bias_owner_holds_lock;
+static __thread __attribute__((tls_model("initial-exec"))) bool is_bias_owner;
 
-static void give_way(unsigned tries) {
+static void back_off(unsigned tries) {
     int saved_errno = errno;
     if (tries < 64)
         sched_yield();
@@ -114,23 +121,25 @@ static void give_way(unsigned tries) {
     errno = saved_errno;
 }
 
+/* The slow path: takes the spin lock, and revokes the bias if it is still there. */
 APART static bool await_lock(void) {
-    /* A signal handler has jumped out of a step, whose work is left half done. */
+    /* This thread still holds the lock, so a signal handler has jumped out of a step and left it half
+     * done. */
     if (recorder_lock_is_mine) {
         stop("a signal handler jumped out of the recorder");
         return false;
     }
-    if (is_favoured)
-        atomic_store_explicit(&favoured_is_inside, is_favoured = false, memory_order_release);
-    for (unsigned tries = 0; atomic_exchange_explicit(&locked, true, memory_order_acquire); give_way(tries++))
+    if (is_bias_owner)
+        atomic_store_explicit(&bias_owner_holds_lock, is_bias_owner = false, memory_order_release);
+    for (unsigned tries = 0; atomic_exchange_explicit(&locked, true, memory_order_acquire); back_off(tries++))
         if (!recorder_wanted())
             return false;
     recorder_lock_is_mine = true;
-    if (!atomic_load_explicit(&favour_is_granted, memory_order_relaxed))
+    if (!atomic_load_explicit(&lock_is_biased, memory_order_relaxed))
         return true;
-    favour_is_granted = false;
+    lock_is_biased = false;
     fence_heavy();
-    for (unsigned tries = 0; favoured_is_inside; give_way(tries++))
+    for (unsigned tries = 0; bias_owner_holds_lock; back_off(tries++))
         if (!recorder_wanted()) {
             recorder_unlock();
             return false;
@@ -138,30 +147,31 @@ APART static bool await_lock(void) {
     return true;
 }
 
-/* Changes the way in which this thread holds the lock. */
-static void favour_this_thread(void) {
+/* The caller holds the spin lock. From here on it holds the lock by the bias instead. */
+static void bias_lock_to_this_thread(void) {
     fence_start();
-    favour_is_granted = favoured_is_inside = is_favoured = true;
+    lock_is_biased = bias_owner_holds_lock = is_bias_owner = true;
     locked = false;
 }
 
 bool recorder_lock(void) {
-    if (!is_favoured || recorder_lock_is_mine)
+    if (!is_bias_owner || recorder_lock_is_mine)
         return await_lock();
-    atomic_store_explicit(&favoured_is_inside, true, memory_order_relaxed);
+    atomic_store_explicit(&bias_owner_holds_lock, true, memory_order_relaxed);
     fence_light();
-    if (!atomic_load_explicit(&favour_is_granted, memory_order_relaxed))
+    if (!atomic_load_explicit(&lock_is_biased, memory_order_relaxed))
         return await_lock();
     return recorder_lock_is_mine = true;
 }
 
 void recorder_unlock(void) {
     recorder_lock_is_mine = false;
-    atomic_store_explicit(is_favoured ? &favoured_is_inside : &locked, false, memory_order_release);
+    atomic_store_explicit(is_bias_owner ? &bias_owner_holds_lock : &locked, false, memory_order_release);
 }
 
-/* A child that is forked before its parent has moved any data may go on to communicate with the
- * objects that it inherits. Any other child is only a helper. */
+/* How much of the journal the child of a fork inherits. A child that is forked before its parent has
+ * communicated may go on to communicate with the objects that it inherits, so it needs their definitions.
+ * Any other child is taken for a helper process: it inherits 0 bytes and is not recorded. */
 static __thread __attribute__((tls_model("initial-exec"))) uint64_t inherited_bytes;
 
 static void flush_for_child(void *unused) {
@@ -175,6 +185,8 @@ static void flush_for_child(void *unused) {
 
 static bool run(void (*step)(void *), void *context, bool keeps_lock);
 
+/* If the child is to be recorded, the lock stays held across the fork, so that the child's state is
+ * consistent. */
 static void before_fork(void) {
     inherited_bytes = 0;
     if (recorder_lock_is_mine || recorder.state != STATE_RECORDING)
@@ -191,7 +203,8 @@ static void after_fork_in_parent(void) {
 }
 
 static void after_fork_in_child(void) {
-    /* A signal handler that forks may return into the step that it interrupted, which needs its ring. */
+    /* A signal handler that forks may return into the step that it interrupted, so the ring must stay
+     * mapped. */
     if (recorder.state == STATE_RECORDING && recorder_lock_is_mine && !inherited_bytes)
         recorder.state = STATE_OFF;
     else if (recorder.state == STATE_RECORDING)
@@ -209,7 +222,7 @@ RARE static void start(void) {
         recorder.state = STATE_OFF;
         return;
     }
-    favour_this_thread();
+    bias_lock_to_this_thread();
     clock_start();
     recorder_clock();
     safe_copy_start();
@@ -241,7 +254,7 @@ static bool is_recording(void) {
     return atomic_load_explicit(&recorder.state, memory_order_relaxed) == STATE_RECORDING;
 }
 
-/* Naming errno is a call into the C library. */
+/* Caches the address of errno, since each use of that macro is a call into the C library. */
 static int *own_errno(void) {
     static __thread __attribute__((tls_model("initial-exec"))) int *address;
     return address ?: (address = &errno);

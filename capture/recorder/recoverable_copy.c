@@ -27,7 +27,7 @@
 #endif
 
 #ifdef PROGRAM_COUNTER
-/* A load that may fault, and where to go on if it does. Each is relative to its own field. */
+/* The address of a load that may fault, and where to resume if it does. Each is relative to its own field. */
 struct fixup {
     int32_t load, resume;
 };
@@ -38,7 +38,8 @@ struct fixup {
 __attribute__((visibility("hidden"))) extern const struct fixup first_fixup[], end_of_fixups[];
 __asm__(IN_TABLE(0, "first_fixup:") IN_TABLE(2, "end_of_fixups:"));
 
-/* Being assembly, it is also hidden from a sanitizer, which would end a job for a read of freed memory. */
+/* Copies `width` bytes, and jumps to the label `fault` if that faults. Being assembly, the load is also
+ * hidden from a sanitizer, which would end a job for a read of freed memory. */
 #define MOVE_FROM(width, source, at)                                                                         \
     __asm__ goto("1: " MOVE_##width "\n" IN_TABLE(1, ".long 1b - ., %l[fault] - .")                          \
                  :                                                                                           \

@@ -1,5 +1,5 @@
-/* A copy loop whose faults a signal handler can turn into a result, as the kernel's own can be. Any thread
- * may call these. */
+/* A copy loop that returns false after a fault, with the help of a signal handler. As in the kernel's
+ * copy_from_user, a table gives the address at which to resume for each load. Any thread may call these. */
 #ifndef VERBATIM_RECOVERABLE_COPY_H
 #define VERBATIM_RECOVERABLE_COPY_H
 
@@ -18,14 +18,14 @@ struct runs {
 bool recoverable_copy(void *to, const struct runs *list, size_t count);
 bool recoverable_copy_run(void *to, uintptr_t from, size_t length);
 
-/* The same for one byte, which goes nowhere. */
+/* Reads one byte and discards it. Returns false after a fault. */
 bool recoverable_copy_probe(uintptr_t address);
 
 /* For a handler of SIGSEGV and SIGBUS. If the fault is the copy's, it changes the interrupted context so that
  * the copy fails, and returns true. */
 bool recoverable_copy_recover(void *context);
 
-/* For the same handler: has the interrupted thread call a function, which must not return. */
+/* For the same handler: makes the interrupted thread call a function, which must not return. */
 void recoverable_copy_divert(void *context, void (*function)(void));
 
 #endif

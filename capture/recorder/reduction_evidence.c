@@ -103,6 +103,8 @@ static struct share share_of(const struct buffer *buffer, int64_t index) {
     return (struct share){index, starts[index] * item, (starts[index + 1] - starts[index]) * item};
 }
 
+/* Keeps a few consecutive elements of a share. All ranks have the same seed, and so choose the same
+ * elements. */
 static void write_sample(const struct buffer *buffer, struct share share, unsigned marks) {
     const struct sampling *sampling = &buffer->sampling;
     int64_t unit = buffer->first.type->unit, elements = share.length / unit;
@@ -110,7 +112,8 @@ static void write_sample(const struct buffer *buffer, struct share share, unsign
     if (elements == 0 || (spacing > 1 && share.number % spacing != sampling->seed % spacing))
         return;
     int64_t count = MIN(elements, SAMPLE_ELEMENTS);
-    /* Positions past either end are drawn too, so that the first and last elements get their turn. */
+    /* The start may fall outside the share and is then clamped, so that the first and last elements are
+     * sampled often enough. */
     int64_t first = (int64_t)(digest_mix(sampling->seed) % (elements + count - 1)) - (count - 1);
     struct journal_snapshot sample = observe_snapshot_of(buffer, PART_SAMPLE, marks);
     sample.offset = share.start + MIN(MAX(first, 0), elements - count) * unit;
@@ -124,7 +127,8 @@ static void add_to_sketch(void *sketch, const void *bytes, int64_t length) {
     sketch_add_to_reduction(sketch, bytes, length);
 }
 
-/* All ranks cut a share alike, since they agree on the size of an operand. */
+/* Returns into how many sketch segments a share is divided. All ranks get the same number, since they
+ * agree on the size of an operand. */
 static int64_t segments_of_a_share(const struct buffer *buffer) {
     const struct sampling *sampling = &buffer->sampling;
     int64_t operand = sampling->share_count ? sampling->items * buffer->first.type->size : buffer->size;
@@ -168,7 +172,8 @@ void reduction_write_evidence(const struct buffer *buffer, unsigned marks) {
     if (kind.method == SKETCH_NONE || !can_be_sketched(buffer))
         return;
     write_sketch(buffer, kind, marks);
-    /* The other ranks cannot compare such a result with their operands, so the checker must. */
+    /* If only one rank gets the result, the others cannot compare it with their operands. The checker then
+     * does so, from checksums. */
     bool needs_checksums = buffer->sampling.has_one_receiver && kind.method == SKETCH_MAX &&
                            !kind.takes_truths && kind.size >= SKETCH_WORD;
     if (needs_checksums && evidence_afford_sketch(sketch_checksums_size(buffer->size), false))

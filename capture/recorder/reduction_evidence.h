@@ -5,12 +5,12 @@
 #include "../sketch/sketch.h"
 #include "buffer.h"
 
-enum { REDUCTION_KEPT_WHOLE = 256 }; /* bytes that are not worth sketching */
+enum { REDUCTION_KEPT_WHOLE = 256 }; /* up to so many bytes are kept rather than sketched */
 
-/* Its method is SKETCH_NONE if there is none for the type and the operator. */
+/* Returns how to sketch a type under an operator. The method is SKETCH_NONE if there is no way. */
 struct sketch_kind reduction_kind(const struct layout *type, enum operator operator);
 
-/* As the operation begins: copies the operand, if the result is to be compared with it. */
+/* Copies the operand as the operation begins, if the result will be compared with it, as for a maximum. */
 void reduction_keep_operand(const struct buffer *source, struct buffer *destination);
 
 void reduction_write_evidence(const struct buffer *buffer, unsigned marks);

@@ -1,5 +1,6 @@
-/* A copy is made under the fault handler. Where that cannot be relied on, or has met a fault, the kernel
- * makes it. */
+/* A copy is first tried under the fault handler. If the handler cannot be relied on, or the copy faults,
+ * the kernel makes the copy with process_vm_writev. If that call is forbidden, the bytes go through a
+ * pipe. */
 #include "safe_copy.h"
 
 #include <errno.h>
@@ -45,14 +46,15 @@ static size_t gather_through_pipe(char *to, const struct iovec *runs, size_t cou
     return copied;
 }
 
-/* The program's memory is the local side of the call. The kernel must pin the remote side, which it cannot do
- * for a driver's mapping, such as XPMEM's or a GPU's pinned memory. */
+/* Copies with process_vm_writev, so that the program's memory is the local side of the call. The kernel
+ * must pin the remote side, which it cannot do for a driver's mapping, such as XPMEM's or a GPU's pinned
+ * memory. */
 RARE static size_t kernel_copy(void *to, const struct iovec *runs, size_t count) {
     struct iovec whole = {to, 0};
     for (size_t i = 0; i < count; i++)
         whole.iov_len += runs[i].iov_len;
     long copied = syscall(SYS_process_vm_writev, this_process, runs, count, &whole, 1L, 0L);
-    bool forbidden = copied < 0 && errno != EFAULT; /* as by a container's filter */
+    bool forbidden = copied < 0 && errno != EFAULT; /* for example by a container's seccomp filter */
     return forbidden ? gather_through_pipe(to, runs, count) : (size_t)MAX(copied, 0);
 }
 

@@ -1,5 +1,5 @@
-/* Copies memory of the program's that may be unmapped or protected. Where a load would end the job, the copy
- * just ends. */
+/* Copies memory of the program's that may be unmapped or protected. Where a plain load would crash the
+ * job, the copy stops short. */
 #ifndef VERBATIM_SAFE_COPY_H
 #define VERBATIM_SAFE_COPY_H
 

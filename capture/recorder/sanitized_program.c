@@ -27,5 +27,6 @@ __attribute__((constructor)) static void bypass_sanitizer(void) {
 }
 #endif
 
-/* AddressSanitizer refuses to start behind a preloaded library, in case that hides its malloc. We do not. */
+/* AddressSanitizer refuses to start after a preloaded library, in case that library replaces malloc. This
+ * one does not, so the check is turned off. */
 EXPORT const char *__asan_default_options(void) { return "verify_asan_link_order=0"; }

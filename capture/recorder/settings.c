@@ -27,7 +27,8 @@ static unsigned parse_layers(const char *text) {
     unsigned layers = 0;
     for (size_t length;; text += length + 1) {
         length = strcspn(text, ",");
-        /* With the default layers, a call starts the recorder, which then complains. */
+        /* An unknown name enables the default layers, so that a call starts the recorder, which then
+         * reports the error. */
         unsigned bit = LAYERS_INVALID | LAYERS_DEFAULT;
         for (size_t i = 0; i < sizeof names / sizeof *names; i++)
             if (strlen(names[i]) == length && strncmp(text, names[i], length) == 0)
@@ -105,7 +106,8 @@ void settings_read(void) {
 static const char *rank_from_launcher(void) {
     static const char *const names[] = {"OMPI_COMM_WORLD_RANK", "PMIX_RANK",      "PMI_RANK",
                                         "PALS_RANKID",          "FLUX_TASK_RANK", "SLURM_PROCID"};
-    /* Each worker of one torchrun has the variables of whatever started that. */
+    /* The workers of one torchrun all inherit the rank variables of whatever started it, so RANK comes
+     * first. */
     const char *rank = getenv("TORCHELASTIC_RUN_ID") ? settings_text("RANK", NULL) : NULL;
     for (size_t i = 0; !rank && i < sizeof names / sizeof *names; i++)
         rank = settings_text(names[i], NULL);

@@ -4,10 +4,10 @@
 
 #include "recorder.h"
 
-/* A variable's value, unless it is unset or empty. It needs no lock. */
+/* Returns a variable's value, or `otherwise` if it is unset or empty. It needs no lock. */
 const char *settings_text(const char *name, const char *otherwise);
 
-/* Fills in the recorder's settings, or fails it. */
+/* Fills in the recorder's settings. It calls recorder_fail if one is invalid. */
 void settings_read(void);
 
 /* Whether this process is among the ranks to record, as far as its launcher tells. */

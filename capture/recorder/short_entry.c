@@ -2,10 +2,12 @@
 
 #include "site.h"
 
-/* Half of the numbers are for calls that have a descriptor in the recorder, and the others share a number for
- * each site. Calls that happen to get the same number only have more changes to write. */
-enum { HALF = 1 << (ENTRY_DESCRIPTOR_BITS - 1), MOST_CHANGE_WORDS = 3 * DESCRIPTOR_VALUES / 2 };
+/* The upper half of the journal's descriptor numbers is for calls that descriptor.c has cached. Other
+ * calls hash their site, operation and thread into the lower half. A collision only means more changes to
+ * write. */
+enum { HALF = 1 << (ENTRY_DESCRIPTOR_BITS - 1), MAX_CHANGE_WORDS = 3 * DESCRIPTOR_VALUES / 2 };
 
+/* The values of the last entry under each descriptor number. */
 static struct written {
     uint64_t serial; /* of the descriptor that it was written from */
     int64_t values[DESCRIPTOR_VALUES];
@@ -16,6 +18,7 @@ struct changes {
     uint32_t *end;
 };
 
+/* Appends a change, if the value differs from that of the last entry. */
 static inline void set(struct changes *changes, unsigned index, int64_t value) {
     if (__builtin_expect(changes->values[index] == value, true))
         return;
@@ -38,7 +41,7 @@ APART static struct changes set_all(struct changes changes, const struct event *
     return changes;
 }
 
-/* A loop waits for requests that are equally old each time. */
+/* Requests are given by their ages, since a loop waits for requests of the same ages each time. */
 APART static struct changes set_args(struct changes changes, const struct event *event) {
     const int64_t *args = event->args, count = event->arg_count, seq = event->seq;
     bool lists_ages = event->lists_new_seqs && count == 2 + args[1];
@@ -57,7 +60,7 @@ bool short_entry_write(const struct event *event, uint32_t thread, uint64_t gap)
     uint64_t number = event->descriptor ? HALF + event->descriptor % HALF
                                         : (event->site->id + 61 * event->operation + 389 * thread) % HALF;
     struct written *last = &written[number];
-    uint64_t *record = journal_reserve(1 + MOST_CHANGE_WORDS);
+    uint64_t *record = journal_reserve(1 + MAX_CHANGE_WORDS);
     struct changes changes = {last->values, (uint32_t *)(record + 1)};
     if (event->descriptor && last->serial == event->descriptor) {
         set(&changes, FIELD_TAG, event->field[FIELD_TAG]);
@@ -72,13 +75,14 @@ bool short_entry_write(const struct event *event, uint32_t thread, uint64_t gap)
         changes = set_args(changes, event);
     else
         set(&changes, DESCRIPTOR_ARG_COUNT, 0);
-    /* The check folds a word's halves together, so it does not matter which of them the sum is in. */
+    /* The checksum folds a word's halves together, so a xor of 32-bit halves gives the same result. */
     uint32_t sum = 0;
     for (const uint32_t *half = (uint32_t *)(record + 1); half < changes.end; half++)
         sum ^= *half;
-    *changes.end = 0; /* as padding, it changes nothing */
+    *changes.end = 0; /* padding, which reads as adding 0 to a value */
     size_t words = ((uintptr_t)changes.end - (uintptr_t)record + 7) / 8;
     uint64_t fields = number | gap << ENTRY_DESCRIPTOR_BITS;
-    journal_seal(record, fields << JOURNAL_LENGTH_SHIFT | (RECORD_SHORT_ENTRY + words - 1), words, sum);
+    journal_finish_record(record, fields << JOURNAL_LENGTH_SHIFT | (RECORD_SHORT_ENTRY + words - 1), words,
+                          sum);
     return true;
 }

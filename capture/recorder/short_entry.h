@@ -1,5 +1,5 @@
-/* A place in a program makes much the same call each time, so an entry is written as what differs from the
- * last one there. */
+/* A call site makes much the same call each time, so an entry is written as its differences from the last
+ * entry there. journal.h has the encoding. */
 #ifndef VERBATIM_SHORT_ENTRY_H
 #define VERBATIM_SHORT_ENTRY_H
 

@@ -13,7 +13,8 @@
 
 enum {
     MAX_FRAMES = 32,
-    /* A recursive program has ever new stacks. Past either limit, a new one gets only its innermost frame. */
+    /* A recursive program keeps producing new stacks. Past either limit, a new stack gets only its
+     * innermost frame. */
     MAX_STACKS = 1 << 15,
     MAX_SITES = 1 << 14,
 };
@@ -79,16 +80,16 @@ static struct site *site_at(const struct place *place, const struct site *caller
     return site;
 }
 
-/* The frames from the wrapper's caller outwards. */
+/* The frames that the unwinder has found, from the wrapper's caller outwards. */
 struct climb {
     uintptr_t addresses[MAX_FRAMES];
     const uintptr_t *slots[MAX_FRAMES]; /* where each but the first is saved */
     const uintptr_t *callee_stack;
     int count, limit;
-    bool has_begun;
+    bool has_begun; /* the unwinder has passed the recorder's own frames */
 };
 
-static _Unwind_Reason_Code climb_frame(struct _Unwind_Context *frame, void *context) {
+static _Unwind_Reason_Code add_frame(struct _Unwind_Context *frame, void *context) {
     struct climb *climb = context;
     const uintptr_t *stack = (const uintptr_t *)_Unwind_GetCFA(frame), *callee_stack = climb->callee_stack;
     uintptr_t address = _Unwind_GetIP(frame);
@@ -97,7 +98,7 @@ static _Unwind_Reason_Code climb_frame(struct _Unwind_Context *frame, void *cont
         climb->has_begun = address == climb->addresses[0];
         return _URC_NO_REASON;
     }
-    /* x86-64 saves it at the top of the callee's frame, and arm64 next to the bottom. */
+    /* x86-64 saves the return address at the top of the callee's frame, and arm64 next to the bottom. */
     const uintptr_t *slot = stack[-1] == address ? stack - 1 : callee_stack + 1;
     if (!address || *slot != address)
         return _URC_END_OF_STACK;
@@ -106,13 +107,14 @@ static _Unwind_Reason_Code climb_frame(struct _Unwind_Context *frame, void *cont
     return climb->count < climb->limit ? _URC_NO_REASON : _URC_END_OF_STACK;
 }
 
-/* A stack that is not whole ends at the first frame outside the bindings. */
+/* Unwinds the stack, and defines its sites. Unless `whole` is set, it stops at the first frame outside the
+ * MPI library's language bindings. */
 static struct call_stack *unwind(uintptr_t return_address, const uintptr_t *frame, bool whole) {
     enum { MAX_BINDING_FRAMES = 4 };
     struct climb climb = {
         .addresses = {return_address}, .count = 1, .limit = whole ? MAX_FRAMES : MAX_BINDING_FRAMES};
     if (whole || place_at(return_address)->is_in_binding)
-        _Unwind_Backtrace(climb_frame, &climb);
+        _Unwind_Backtrace(add_frame, &climb);
     int first = 0;
     while (first + 1 < climb.count && place_at(climb.addresses[first])->is_in_binding)
         first++;
@@ -132,9 +134,10 @@ static struct call_stack *unwind(uintptr_t return_address, const uintptr_t *fram
     return stack;
 }
 
-/* A library's call is reached from hundreds of places at one depth. So where a stack differs from the one
- * that has its key, the address in which it does makes its next key. Returns NULL, with the first key that is
- * free. */
+/* Finds the cached stack that matches the current one. A call inside a library may be reached from
+ * hundreds of places at one depth, which all start with the same key. So on a mismatch, the first return
+ * address that differs is hashed into the next key to try. If no stack matches, it returns NULL and leaves
+ * a free key in `key`. */
 static struct call_stack *find_unwound(uint64_t *key, uintptr_t return_address, const uintptr_t *frame) {
     for (;;) {
         struct call_stack *stack = map_get(&stacks, *key);
@@ -153,7 +156,8 @@ APART static struct call_stack *find_or_unwind(uint64_t key, uintptr_t return_ad
     struct call_stack *stack = find_unwound(&key, return_address, frame);
     if (stack)
         return stack;
-    /* A coroutine's or a signal handler's stack may end without saying so. */
+    /* A coroutine's or a signal handler's stack may have no marked end, so only the thread's own stack is
+     * unwound whole. */
     bool whole = stacks.count < MAX_STACKS && site_count < MAX_SITES && memory_is_stack(frame);
     if (!whole) {
         key = return_address;
@@ -173,7 +177,7 @@ const struct call_stack *call_stack_find(uintptr_t return_address, const void *f
     if (stack && call_stack_is_current(stack, return_address, frame))
         return stack;
     stack = find_or_unwind(key, return_address, frame);
-    if (stack->frame) /* the others serve at any depth, of which there may be no end */
+    if (stack->frame) /* the others apply at any depth, and so could fill the map */
         map_put(&latest, key, stack);
     return stack;
 }

@@ -1,4 +1,4 @@
-/* The places in the program that make calls. A place has a site for each call stack that leads to it. */
+/* Call sites. A site is a return address together with the call stack that led to it. */
 #ifndef VERBATIM_SITE_H
 #define VERBATIM_SITE_H
 
@@ -8,24 +8,25 @@ struct site {
     uint32_t id;
     uintptr_t address;
     const struct site *caller;
-    int64_t uses;
+    int64_t uses;         /* how many transfers have started here */
     int64_t short_length; /* of the last message to fill only part of a receive that was posted here; or 0 */
 };
 
-/* A stack that has been unwound. Unwinding takes microseconds, so a later call only compares the return
- * addresses where they were found. */
+/* A cached call stack. Unwinding takes microseconds, so a later call only checks that the same return
+ * addresses are still in the same stack slots. */
 struct call_stack {
     struct site *site;
     uintptr_t return_address;
-    const void *frame;   /* the wrapper's; NULL if it serves at any depth */
+    const void *frame;   /* the wrapper's; NULL if the entry applies at any stack depth */
     bool is_from_python; /* one of its frames is the interpreter's */
     struct saved_address {
         ptrdiff_t slot; /* words from the wrapper's frame */
         uintptr_t address;
-    } saved[]; /* up to one whose address is 0 */
+    } saved[]; /* ends with one whose address is 0 */
 };
 
-/* Each address says where the next is, so none is read from beyond the stack. */
+/* Whether the current stack matches a cached one. A matching return address implies that the next slot
+ * exists, so nothing is read from beyond the stack. */
 static inline bool call_stack_is_current(const struct call_stack *stack, uintptr_t return_address,
                                          const void *frame) {
     if (stack->return_address != return_address || (stack->frame != frame && stack->frame))

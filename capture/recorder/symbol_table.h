@@ -4,7 +4,7 @@
 
 #include "module.h"
 
-/* Where a symbol that the module's file defines is loaded; or NULL, as when the file was stripped. */
+/* Returns the address of a symbol in the module's .symtab; or NULL, for example if the file was stripped. */
 void *symbol_table_find(const struct module *module, const char *name);
 
 #endif

@@ -1,4 +1,5 @@
-/* A thread has not run while its CPU clock has stood still. Each reading is a system call. */
+/* A thread has not run if its CPU-time clock has not moved. pthread_create is wrapped to learn each
+ * thread's clock. Each reading of a clock is a system call, so readings are rationed. */
 #include "threads.h"
 
 #include <dlfcn.h>
@@ -11,9 +12,9 @@
 
 enum {
     MAX_THREADS = 256,
-    FEW_THREADS = 4,   /* whose clocks are read whenever it matters */
-    READING_NS = 2000, /* several times what one takes */
-    ROUTINE_NS = 1000000,
+    FEW_THREADS = 4,      /* with more threads, readings must be READING_NS apart for each */
+    READING_NS = 2000,    /* several times what one reading takes */
+    ROUTINE_NS = 1000000, /* between the readings of threads_notice_idle */
 };
 
 /* A slot is free while its clock is 0, which is no thread's. */
@@ -27,7 +28,7 @@ static atomic_bool has_unknown_thread;
 static __thread __attribute__((tls_model("initial-exec"))) clockid_t own_clock;
 
 static int64_t read_at, routine_reading_at;
-static uint64_t idle_since = UINT64_MAX; /* a boundary */
+static uint64_t idle_since = UINT64_MAX; /* the boundary since which no other thread has run */
 
 static void register_this_thread(void) {
     if (own_clock || pthread_getcpuclockid(pthread_self(), &own_clock) != 0)
@@ -43,7 +44,7 @@ static void register_this_thread(void) {
     has_unknown_thread = true;
 }
 
-/* Some sandboxes count CPU time in ticks, and so miss a short run. */
+/* Some sandboxes count CPU time in coarse ticks, and so miss a short run. A round number gives them away. */
 static bool is_precise(int64_t used_ns) { return used_ns % 100000 != 0; }
 
 static bool has_run(struct slot *slot) {

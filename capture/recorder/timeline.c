@@ -10,12 +10,13 @@ static struct timeline {
     struct stream stream; /* its id is 0 while the slot is free */
     bool destroyed;
     struct step *first, *last;
-    int64_t added, passed, written; /* in halves: each step has an entry and an exit */
+    int64_t added, passed, written; /* count half steps: each step has an entry and an exit */
     struct timeline_clock clock;
 } timelines[TIMELINE_SLOTS];
 
-static struct timeline_clock host;
-static struct map gpu_events;
+static struct timeline_clock host; /* the steps that the host has waited for */
+static struct map gpu_events;      /* from a GPU event to its vector clock */
+/* `own_boundaries` counts the increments of recorder.boundary that this file made. */
 static uint64_t tickets, own_boundaries, unwritten;
 
 static void join(struct timeline_clock *clock, const struct timeline_clock *other) {
@@ -23,7 +24,8 @@ static void join(struct timeline_clock *clock, const struct timeline_clock *othe
         clock->over[i] = MAX(clock->over[i], other->over[i]);
 }
 
-/* A slot keeps its counts when it is used again, so that clocks stay true. */
+/* Returns the stream's slot, or assigns an idle one, or returns NULL. A reused slot keeps its counts, so
+ * that existing vector clocks stay valid. */
 static struct timeline *timeline_of(const struct stream *stream) {
     struct timeline *idle = NULL;
     for (struct timeline *timeline = timelines; timeline < timelines + TIMELINE_SLOTS; timeline++) {
@@ -40,7 +42,8 @@ static struct timeline *timeline_of(const struct stream *stream) {
     return idle;
 }
 
-/* What work that is put on the stream now will come after. */
+/* Returns the vector clock of work that is put on the stream now. The null stream and blocking streams
+ * wait for each other. */
 static struct timeline_clock *next_on(struct timeline *own) {
     join(&own->clock, &host);
     for (struct timeline *other = timelines; other < timelines + TIMELINE_SLOTS; other++) {
@@ -53,8 +56,8 @@ static struct timeline_clock *next_on(struct timeline *own) {
     return &own->clock;
 }
 
-/* Whether the stream has passed the next half of a step that is to be written. A half that has no
- * mark of its own is told by a later one. */
+/* Whether the stream has passed the next entry or exit to be written. If that has no capture of its own, a
+ * later capture shows it. */
 static bool has_passed(struct timeline *timeline) {
     timeline->passed = MAX(timeline->passed, 2 * host.over[timeline - timelines]);
     int64_t half = timeline->written;
@@ -83,13 +86,14 @@ static bool follows_all_written(const struct timeline *own) {
     return own->first->host_boundaries == recorder.boundary - own_boundaries;
 }
 
-/* The end of a wait may depend on any other stream's work, so it goes last. */
-static uint64_t turn_of(const struct timeline *timeline) {
+/* Steps are written in the order of their tickets. But the exit of a step that waits for peers may depend
+ * on any other stream's work, so it goes last. */
+static uint64_t write_order(const struct timeline *timeline) {
     return timeline->first->ticket | (uint64_t)(timeline->written % 2 && timeline->first->waits_for_peers)
                                          << 63;
 }
 
-static void write_half(struct timeline *timeline) {
+static void write_entry_or_exit(struct timeline *timeline) {
     struct step *step = timeline->first;
     bool exit = timeline->written % 2, ordered = follows_all_written(timeline);
     if (exit)
@@ -110,16 +114,16 @@ APART void timeline_collect(void) {
     while (unwritten > 0) {
         struct timeline *next = NULL;
         for (struct timeline *timeline = timelines; timeline < timelines + TIMELINE_SLOTS; timeline++)
-            if (timeline->first && (!next || turn_of(timeline) < turn_of(next)) && has_passed(timeline) &&
-                follows_only_written(timeline->first))
+            if (timeline->first && (!next || write_order(timeline) < write_order(next)) &&
+                has_passed(timeline) && follows_only_written(timeline->first))
                 next = timeline;
         if (!next)
             return;
-        write_half(next);
+        write_entry_or_exit(next);
     }
 }
 
-/* The driver must not be asked about the handle any more: CUDA's crashes. */
+/* The driver must not be asked about a destroyed stream's handle, since CUDA's driver crashes on that. */
 static void note_destroyed(const struct sync_call *call) {
     stream_forget(call->vendor, call->stream);
     for (struct timeline *timeline = timelines; timeline < timelines + TIMELINE_SLOTS; timeline++)
@@ -127,7 +131,7 @@ static void note_destroyed(const struct sync_call *call) {
             timeline->stream.vendor == call->vendor && timeline->stream.handle == call->stream;
 }
 
-static void hear(void *context) {
+static void apply_sync_call(void *context) {
     const struct sync_call *call = context;
     if (call->kind == SYNC_DESTROY_STREAM)
         return note_destroyed(call);
@@ -143,14 +147,15 @@ static void hear(void *context) {
         map_put(&gpu_events, (uintptr_t)call->event, event = event ?: recorder_allocate(1, sizeof *event));
         *event = *next_on(own);
     }
-    /* A wait for an event or for the device needs no clock: the marks show what it was for. */
+    /* A wait for an event or for the device needs no clock update: the captures show which steps have
+     * finished. */
     if (call->waits || call->kind <= SYNC_DEVICE)
         timeline_collect();
 }
 
 static void listen(const struct sync_call *call) {
     if (call->kind != SYNC_LAUNCH_GRAPH)
-        recorder_run(hear, (void *)call);
+        recorder_run(apply_sync_call, (void *)call);
 }
 
 bool timeline_follows(const struct stream *stream) {

@@ -11,6 +11,8 @@
 #include "site.h"
 #include "window_snapshot.h"
 
+/* MAX_WATCHED pending transfers are reread at a call. MAX_LATE completed ones are each reread LATE_READS
+ * times. A call site counts as new, and gets more evidence, for its first NEW_SITE_USES transfers. */
 enum { MAX_WATCHED = 16, MAX_LATE = 16, LATE_READS = 8, NEW_SITE_USES = 64 };
 
 struct transfer_list transfers_active;
@@ -57,6 +59,8 @@ bool transfer_reuse(struct transfer *transfer) {
     return true;
 }
 
+/* Writes three lists, whose roles are consecutive from `counts`: the segments' counts, displacements and
+ * types. */
 APART static void describe_listed(const struct buffer *buffer, struct event *event, enum role counts) {
     for (int list = 0; list < 3; list++) {
         int64_t *values = event_add_list(event, counts + list, buffer->segment_count);
@@ -69,6 +73,7 @@ APART static void describe_listed(const struct buffer *buffer, struct event *eve
     }
 }
 
+/* Fills in the five consecutive fields of one side, from the field `address` on. */
 static void describe(const struct buffer *buffer, struct event *event, enum journal_field address,
                      enum role counts) {
     const struct segment *first = &buffer->first;
@@ -169,19 +174,19 @@ void transfer_start(struct transfer *transfer, const struct event *event) {
             continue;
         buffer->sampling.seed++;
         if (side == SIDE_SEND && transfer->partitions.count > 0)
-            buffer->seen.known = false; /* it is the program's until every partition is ready */
+            buffer->seen.known = false; /* the program owns it until every partition is ready */
         else
             buffer_begin(buffer, transfer->blocking, new_site);
     }
     struct buffer *source = &transfer->buffers[SIDE_SEND], *destination = &transfer->buffers[SIDE_RECV];
     if (destination->sampling.includes_own_operand && source->size > REDUCTION_KEPT_WHOLE)
         reduction_keep_operand(source, destination);
-    /* A collective's data comes from several ranks, or in several rounds. */
+    /* Arrival is not watched for a collective, whose data comes from several ranks or in several rounds. */
     bool has_one_source = transfer->has_status || transfer->one_sided;
     if (destination->size > 0 && has_one_source && !transfer->blocking)
         arrival_await(&transfer->arrival, destination);
     if (transfer->one_sided)
-        window_snapshot_earn(source->size + destination->size);
+        window_snapshot_refill(source->size + destination->size);
 }
 
 static void watch_side(struct transfer *transfer, enum side side, enum urgency urgency) {
@@ -203,6 +208,7 @@ FLATTEN void transfer_watch_arrival(struct transfer *transfer) {
         buffer_watch(&transfer->buffers[SIDE_RECV], WATCH_ALWAYS);
 }
 
+/* Adds a completed transfer to those that are reread for late data, in place of the oldest. */
 static void watch_late(struct transfer *transfer) {
     if (!evidence_has_spare_reads() && transfer->buffers[SIDE_SEND].memory < MEMORY_MANAGED)
         return;
@@ -225,7 +231,7 @@ static void end_destination(struct transfer *transfer, int64_t received) {
 static void observe_end(struct transfer *transfer, int64_t received) {
     if (vendor_any_loaded)
         read_ahead_transfers(&transfer, 1, MOMENT_COMPLETION);
-    if (transfer->nested) /* no boundary may have passed since it was read */
+    if (transfer->nested) /* nested calls do not advance the boundary, so force a new reading */
         transfer->buffers[SIDE_SEND].seen.boundary = 0;
     bool is_on_host = transfer->buffers[SIDE_SEND].memory == MEMORY_HOST;
     if (!transfer->blocking || !is_on_host || evidence_has_spare_reads())
@@ -236,6 +242,7 @@ static void observe_end(struct transfer *transfer, int64_t received) {
         end_destination(transfer, received < 0 ? destination->size : received);
     if (transfer->nested)
         return;
+    /* Data may still arrive if the destination has not changed at all, or if the operation is one-sided. */
     if (destination->size > 0 && !destination->seen.changed && !transfer->one_sided) {
         transfer->buffers[SIDE_SEND].seen.known = false;
         watch_late(transfer);
@@ -245,7 +252,8 @@ static void observe_end(struct transfer *transfer, int64_t received) {
     }
 }
 
-/* Those that completed in this call stay listed until it ends: each may have written next to another. */
+/* The transfers that completed in this call. They stay on the active list until the call ends, because one
+ * may have written the guard bytes of another. */
 static struct transfer **completed;
 static size_t completed_count, completed_capacity;
 

@@ -20,10 +20,9 @@ enum {
 };
 
 _Static_assert(CHUNK_BLOCKS == 64, "a word has a bit for each block of a chunk");
-_Static_assert((int)CHUNK_BLOCKS <= CHANGED_BLOCKS_MOST, "a chunk's changes are written at once");
+_Static_assert((int)CHUNK_BLOCKS <= CHANGED_BLOCKS_MAX, "a chunk's changes are written at once");
 
-/* What a slice of a region holds from `offset` on: a copy of its bytes, or else the digest of each block.
- */
+/* The contents of a region from `offset` on: a copy of the bytes, or else the digest of each block. */
 struct content {
     const struct allocation *region;
     int64_t offset;
@@ -32,7 +31,8 @@ struct content {
     unsigned marks;
 };
 
-static unsigned live_marks(const struct allocation *region) {
+/* Returns the marks that say whether something other than RMA may be writing the region now. */
+static unsigned current_marks(const struct allocation *region) {
     if (device_work_may_write(region->memory))
         return MARK_CONTESTED | MARK_UNSETTLED;
     return recorder.hidden_writers ? MARK_CONTESTED : 0;
@@ -49,7 +49,7 @@ static struct journal_snapshot snapshot_of(const struct allocation *region, enum
                                      .marks = marks};
 }
 
-/* Takes blocks within one chunk. */
+/* Writes a run of changed blocks within one chunk. */
 static void write_changed(const struct content *content, int64_t offset, int64_t length,
                           const uint64_t *earlier_digests) {
     const struct allocation *region = content->region;
@@ -60,7 +60,7 @@ static void write_changed(const struct content *content, int64_t offset, int64_t
         .bytes = content->bytes ? content->bytes + (offset - content->offset) : NULL,
         .digests = region->state->digests + offset / DIGEST_BLOCK,
         .earlier_digests = earlier_digests,
-        .is_first_sight = !region->state->seen[offset / CHUNK] && region_size(region) > SMALL,
+        .is_first_snapshot = !region->state->seen[offset / CHUNK] && region_size(region) > SMALL,
         .marks = content->marks});
 }
 
@@ -70,15 +70,16 @@ static void write_covered(const struct allocation *region, int64_t offset, int64
         evidence_write(&covered);
 }
 
-/* One row that is contested makes all of a snapshot so. Asking takes a system call for each thread. */
+/* Writes the last range of a scan, marked as contested if another thread may have run. One such range
+ * marks the whole snapshot, so the others need not make the system call for each thread. */
 static void write_last_covered(const struct allocation *region, int64_t offset, int64_t length,
                                unsigned marks) {
     bool is_contested = length > 0 && threads_may_have_run(region->state->earlier_boundary);
     write_covered(region, offset, length, marks | (is_contested ? MARK_CONTESTED : 0));
 }
 
-/* Which pages of the slice being scanned are untouched. Reading one in shared memory would
- * allocate it, and a job may have a window far larger than it uses. */
+/* Which pages of the range being scanned have never been touched. They are not read: in shared memory a
+ * read would allocate them, and a job may have a window far larger than it uses. */
 static struct {
     bool known;
     uintptr_t first_page;
@@ -104,7 +105,7 @@ static uint64_t last_digest(const struct allocation *region, int64_t offset) {
     return *last ?: (*last = digest_zeros(block_length(region, offset), offset));
 }
 
-/* If it has, its digest is brought up to date, and `earlier` gets the last. */
+/* Returns whether a block has changed. It stores the new digest, and puts the previous one in `earlier`. */
 static bool block_changed(const struct allocation *region, int64_t offset, uint64_t digest,
                           uint64_t *earlier) {
     if (is_untouched(region->start + offset) &&
@@ -115,7 +116,7 @@ static bool block_changed(const struct allocation *region, int64_t offset, uint6
     return digest != *earlier;
 }
 
-/* The bits of the blocks that hold some bytes within one chunk. */
+/* Returns a mask of the blocks that overlap a range within one chunk. */
 static uint64_t blocks_holding(int64_t start, int64_t end) {
     int first = start % CHUNK / DIGEST_BLOCK, last = (end - 1) % CHUNK / DIGEST_BLOCK;
     return UINT64_MAX << first & UINT64_MAX >> (CHUNK_BLOCKS - 1 - last);
@@ -128,7 +129,7 @@ static void remove_coldest(struct window_state *state) {
     memmove(coldest, coldest + 1, (end - coldest - 1) * sizeof *coldest);
 }
 
-/* Where a chunk is among the hot ones, or belongs. */
+/* Returns the index that a chunk has in the sorted array of hot chunks, or would have. */
 static int place_among_hot(const struct window_state *state, int64_t chunk) {
     int at = 0;
     while (at < state->hot_count && state->hot[at].chunk < chunk)
@@ -149,13 +150,13 @@ uint64_t window_state_make_hot(struct window_state *state, int64_t start, int64_
     struct hot_chunk *hot = &state->hot[at];
     uint64_t were_hot = hot->blocks;
     hot->changed_at = state->snapshots;
-    hot->lately |= blocks_holding(start, end);
-    hot->blocks |= hot->lately;
+    hot->recent_blocks |= blocks_holding(start, end);
+    hot->blocks |= hot->recent_blocks;
     return were_hot;
 }
 
-/* A pipeline works its way through an array, and starts again at the other end. So where changes move on
- * within a chunk, the next one in that direction is read before they reach it. */
+/* A pipeline works its way through an array, and then wraps around. So if the changes within a chunk move
+ * in one direction, the next chunk in that direction is made hot before they reach it. */
 static void expect_next_chunk(const struct allocation *region, int64_t chunk, uint64_t were_hot,
                               uint64_t changed) {
     int64_t chunks = region_chunks(region);
@@ -172,7 +173,7 @@ void window_note_change(const struct allocation *region, int64_t start, int64_t 
     struct window_state *state = region->state;
     uint64_t were_hot = window_state_make_hot(state, start, end), changed = blocks_holding(start, end);
     state->changed_at = state->snapshots;
-    state->surprises += !were_hot;
+    state->cold_changes += !were_hot;
     if (changed & ~were_hot)
         state->new_block_at = state->snapshots;
     if (were_hot && region->memory < MEMORY_MANAGED)
@@ -225,8 +226,8 @@ static void scan_content(const struct content *content, int64_t count) {
         scan_blocks(content, chunk * CHUNK, chunk * CHUNK + length_of(content->region, chunk, 1));
 }
 
-/* Copies up to a chunk of host memory, leaving out its untouched pages, and stops at a page that cannot be
- * read. Sets `length` to how far it came. */
+/* Copies up to a chunk of host memory, leaving out its untouched pages. It stops at a page that cannot be
+ * read, and then shortens `length`. */
 static const unsigned char *copy_touched(uintptr_t start, int64_t *length) {
     static _Alignas(MEMORY_PAGE) unsigned char pages[3 * MEMORY_PAGE + CHUNK];
     unsigned char *copy = pages + MEMORY_PAGE + start % MEMORY_PAGE;
@@ -254,6 +255,7 @@ struct blocks {
     int64_t start, end;
 };
 
+/* Narrows a range to the span of its changed blocks, reading in place. It runs under fault_handler_read. */
 static void trim_unchanged(void *context) {
     struct blocks *blocks = context;
     const struct allocation *region = blocks->region;
@@ -276,9 +278,9 @@ static bool is_all_touched(uintptr_t start, uintptr_t end) {
     return true;
 }
 
-/* Scans blocks within one chunk, and returns where it met a page that cannot be read, or else their end.
- * Most blocks have not changed, and reading those in place takes half as long. The others are copied first,
- * since a peer may still be writing them. */
+/* Scans blocks within one chunk. Returns the offset at which it met an unreadable page, or else `end`.
+ * Most blocks have not changed, and reading those in place takes half as long as copying them. The changed
+ * ones are copied first, since a peer may still be writing them. */
 static int64_t scan_run(const struct allocation *region, int64_t start, int64_t end, unsigned marks) {
     struct blocks changed = {region, start, end};
     if (!IS_SANITIZED && is_all_touched(region->start + start, region->start + end))
@@ -294,7 +296,8 @@ static int64_t scan_run(const struct allocation *region, int64_t start, int64_t 
     return copied == wanted ? end : changed.start + copied;
 }
 
-/* The blocks that touch a page which cannot be read are left out of what the snapshot covers. */
+/* Scans a range of host memory. Blocks that overlap an unreadable page are left out of what the snapshot
+ * covers. */
 static void scan_host(const struct allocation *region, int64_t offset, int64_t end, unsigned marks) {
     int64_t covered_from = offset, queried_to = offset;
     while (offset < end) {
@@ -316,7 +319,7 @@ static void scan_host(const struct allocation *region, int64_t offset, int64_t e
 
 void window_scan_hot_blocks(const struct allocation *region, int64_t skip_from, int64_t skip_to) {
     const struct window_state *state = region->state;
-    unsigned marks = live_marks(region);
+    unsigned marks = current_marks(region);
     int64_t covered_from = 0, covered_to = 0;
     residency.known = false;
     for (const struct hot_chunk *hot = state->hot; hot < state->hot + state->hot_count; hot++) {
@@ -339,13 +342,13 @@ void window_scan_hot_blocks(const struct allocation *region, int64_t skip_from, 
 
 void window_scan_bytes(const struct allocation *region, int64_t start, int64_t end) {
     scan_host(region, start & -DIGEST_BLOCK,
-              MIN((end + DIGEST_BLOCK - 1) & -DIGEST_BLOCK, region_size(region)), live_marks(region));
+              MIN((end + DIGEST_BLOCK - 1) & -DIGEST_BLOCK, region_size(region)), current_marks(region));
 }
 
-/* Each of these returns how many chunks it covered. */
-
-/* Where the bytes could not be kept, the kernel gives the digests and nothing is copied. */
-static int64_t scan_closely(const struct allocation *region, int64_t first, int64_t count, unsigned marks) {
+/* Scans GPU chunks block by block, and returns how many chunks it covered. If the budget could not keep
+ * the bytes anyway, a GPU kernel computes the digests and nothing is copied. */
+static int64_t scan_device_blocks(const struct allocation *region, int64_t first, int64_t count,
+                                  unsigned marks) {
     static uint64_t digests[CHUNKS_PER_BLOCK_KERNEL * CHUNK_BLOCKS];
     for (int64_t done = 0, step; done < count; done += step) {
         struct content content = {region, (first + done) * CHUNK, NULL, digests, marks};
@@ -371,20 +374,21 @@ static bool chunk_changed(const struct allocation *region, int64_t chunk, uint64
     return digest != *known;
 }
 
-/* The kernel tells which chunks have changed, and only those are read closely. */
+/* Scans GPU chunks, and returns how many it covered. A GPU kernel computes each chunk's digest, and only
+ * the chunks that changed are scanned block by block. */
 static int64_t scan_device(const struct allocation *region, int64_t first, int64_t count, unsigned marks) {
     static uint64_t digests[CHUNKS_PER_KERNEL];
     for (int64_t done = 0; done < count; done += CHUNKS_PER_KERNEL) {
         int64_t base = first + done, step = MIN(count - done, CHUNKS_PER_KERNEL),
                 length = length_of(region, base, step);
         if (!device_digest(region->start + base * CHUNK, length, base * CHUNK, CHUNK, digests))
-            return done + scan_closely(region, base, count - done, marks);
+            return done + scan_device_blocks(region, base, count - done, marks);
         region->state->bytes_read += device_read_cost(length, region->memory);
         for (int64_t at = 0; at < step; at++) {
             int64_t run = at;
             while (at < step && chunk_changed(region, base + at, digests[at]))
                 at++;
-            int64_t covered = scan_closely(region, base + run, at - run, marks);
+            int64_t covered = scan_device_blocks(region, base + run, at - run, marks);
             if (covered < at - run)
                 return done + run + covered;
             if (at < step)
@@ -397,7 +401,7 @@ static int64_t scan_device(const struct allocation *region, int64_t first, int64
 void window_scan(const struct allocation *region, int64_t first, int64_t count) {
     if (length_of(region, first, count) <= 0)
         return;
-    unsigned marks = live_marks(region);
+    unsigned marks = current_marks(region);
     if (region->memory < MEMORY_MANAGED)
         scan_host(region, first * CHUNK, first * CHUNK + length_of(region, first, count), marks);
     else
@@ -428,7 +432,7 @@ void window_scan_guard_bytes(const struct allocation *region) {
             continue;
         memcpy(known, now, lengths[side]);
         struct journal_snapshot snapshot =
-            snapshot_of(region, PART_NEARBY, offsets[side], lengths[side], live_marks(region));
+            snapshot_of(region, PART_NEARBY, offsets[side], lengths[side], current_marks(region));
         snapshot.digest = digest_bytes(known, lengths[side], 0);
         snapshot.data = evidence_keep_copy(known, lengths[side], BUDGET_CONTEXT);
         evidence_write(&snapshot);

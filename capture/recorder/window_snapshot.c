@@ -11,18 +11,18 @@
 
 enum {
     HOT_SNAPSHOTS = 64, /* how long a chunk stays hot after it changed, unless writes are scattered */
-    MOST_HOT_SNAPSHOTS = 8192,
+    MAX_HOT_SNAPSHOTS = 8192,
     MAX_UNRELATED = 16, /* regions worth a snapshot at a call that does not concern them */
 };
 
-/* A slow snapshot of GPU memory gives a late write the time to land. So once slow snapshots keep finding only
- * the same few chunks changed, they give way to partial snapshots of those chunks. The rest is swept when a
- * partial snapshot shows that a write has landed, and now and then. */
+/* A slow snapshot of GPU memory gives a late write the time to land, and so hides it. So once slow
+ * snapshots keep finding only the same few chunks changed, partial snapshots of those chunks replace them.
+ * The rest is swept when a partial snapshot finds a change, and now and then. */
 enum {
     SLOW_NS = 60000,
     FEW_CHUNKS = 4,
-    UNSURPRISING_SNAPSHOTS = 12, /* slow and unsurprising, before the first partial snapshot */
-    PARTIAL_SNAPSHOTS = 64,      /* in a row, at most */
+    PREDICTABLE_SNAPSHOTS = 12, /* slow, with only hot chunks changed, before the first partial one */
+    PARTIAL_SNAPSHOTS = 64,     /* in a row, at most */
 };
 
 /* Two seconds of reading to start with, then one percent of the time, at 8 GB/s. */
@@ -36,42 +36,45 @@ static struct budget all_windows = {4L << 30, 4L << 30, 80000, 0};
 /* A tenth of a second for reading large windows a last time, then one percent of the time. */
 static struct budget last_sweeps = {1L << 30, 1L << 30, 80000, 0};
 
-/* What a rank earns, in bytes to read and in bytes of sketches to keep. */
+/* What accesses and snapshots add to the budgets, in bytes to read and in bytes of sketches. */
 enum {
     SWEPT_PER_BYTE_MOVED = 4,
     ALL_WINDOWS_PER_ACCESS = 128 << 10,
     SKETCHES_PER_SNAPSHOT = 32 << 10,
     SKETCHES_PER_ACCESS = 2 << 10,
-    MOST_SKETCHES_PER_ACCESS = 8 << 10,
+    MAX_SKETCHES_PER_ACCESS = 8 << 10,
 };
 
 static bool has_made_accesses;
 
-void window_snapshot_earn(int64_t bytes_moved) {
-    budget_earn(&sweeps, SWEPT_PER_BYTE_MOVED * bytes_moved);
-    budget_earn(&all_windows, ALL_WINDOWS_PER_ACCESS);
-    evidence_earn_sketches(MIN(SKETCHES_PER_ACCESS + bytes_moved / 2, MOST_SKETCHES_PER_ACCESS));
+void window_snapshot_refill(int64_t bytes_moved) {
+    budget_add(&sweeps, SWEPT_PER_BYTE_MOVED * bytes_moved);
+    budget_add(&all_windows, ALL_WINDOWS_PER_ACCESS);
+    evidence_refill_sketches(MIN(SKETCHES_PER_ACCESS + bytes_moved / 2, MAX_SKETCHES_PER_ACCESS));
 }
 
-/* A rank that computes in its window changes far more blocks than its peers access. So where its own accesses
- * tell how many those are, only they pay for sketches that are not urgent. */
-static void earn_by_snapshot(void) {
+/* Adds to the sketch budget for one snapshot. A rank that computes in its window changes far more blocks
+ * than its peers access. If the rank makes accesses itself, those estimate how many its peers make, so
+ * only they pay for sketches that are not urgent. */
+static void refill_sketch_budget(void) {
     if (has_made_accesses)
-        evidence_earn_urgent_sketches(SKETCHES_PER_SNAPSHOT);
+        evidence_refill_urgent_sketches(SKETCHES_PER_SNAPSHOT);
     else
-        evidence_earn_sketches(SKETCHES_PER_SNAPSHOT);
+        evidence_refill_sketches(SKETCHES_PER_SNAPSHOT);
 }
 
 static bool can_be_all_hot(const struct allocation *region) { return region_chunks(region) <= HOT_CHUNKS; }
 
+/* Whether an access is an update: an accumulate whose result depends on the target's old value. */
 static bool is_update(const struct call *access) {
     int64_t applied = access->event.field[FIELD_OPERATOR];
     return applied != OPERATOR_NONE && applied != OPERATOR_NO_OP && applied != OPERATOR_REPLACE;
 }
 
-/* An update is judged by what its bytes held just before it, which no access of this rank's foretells in
- * time. So updates in ever new places have whole chunks read, as they would if a snapshot had come upon them.
- */
+/* Makes the offsets of this rank's access hot in its own region, once sweeps no longer cover everything.
+ * To check an update, the checker needs the bytes from just before it, and this rank's accesses predict
+ * the place too late for that. So an update counts as a change, and updates at ever new places get whole
+ * chunks read. */
 static void expect_in(const struct allocation *region, int64_t start, int64_t end,
                       const struct call *access) {
     bool is_on_host = region->memory < MEMORY_MANAGED;
@@ -102,7 +105,7 @@ void window_snapshot_expect(int64_t window, int64_t start, int64_t end, const st
 static bool is_mostly_full(struct budget *budget) { return budget_balance(budget) > budget->limit / 4 * 3; }
 
 bool window_snapshot_afford_all(bool only_polls) {
-    enum { REGION_COST = 4 << 10 }; /* beyond SMALL, a region has the budget for sweeps */
+    enum { REGION_COST = 4 << 10 }; /* bytes beyond SMALL are charged to `sweeps` */
     bool is_affordable = only_polls ? is_mostly_full(&all_windows) && is_mostly_full(&sweeps)
                                     : budget_balance(&all_windows) > 0;
     if (recorder.level != LEVEL_FULL && !is_affordable)
@@ -113,9 +116,11 @@ bool window_snapshot_afford_all(bool only_polls) {
 }
 
 static bool is_recent(const struct window_state *state, uint64_t snapshot) {
-    return state->snapshots - snapshot <= (uint64_t)HOT_SNAPSHOTS + state->hot_for_longer;
+    return state->snapshots - snapshot <= (uint64_t)HOT_SNAPSHOTS + state->extra_hot_snapshots;
 }
 
+/* Drops the chunks, and now and then the blocks, that have not changed recently. GPU memory keeps its last
+ * few chunks, for partial snapshots. */
 static void expire_hot(const struct allocation *region) {
     struct window_state *state = region->state;
     if (region->memory >= MEMORY_MANAGED && state->hot_count <= FEW_CHUNKS)
@@ -129,12 +134,12 @@ static void expire_hot(const struct allocation *region) {
         return;
     state->cooled_at = state->snapshots;
     for (struct hot_chunk *hot = state->hot; hot < state->hot + still_hot; hot++) {
-        hot->blocks = hot->lately ?: hot->blocks;
-        hot->lately = 0;
+        hot->blocks = hot->recent_blocks ?: hot->blocks;
+        hot->recent_blocks = 0;
     }
 }
 
-/* Scans the hot chunks that lie outside a slice that is about to be swept. */
+/* Scans the hot chunks, except those in the range that is about to be swept. */
 static void scan_hot(const struct allocation *region, int64_t sweep_start, int64_t sweep_end) {
     struct window_state *state = region->state;
     int64_t chunks[HOT_CHUNKS];
@@ -154,6 +159,7 @@ static void scan_hot(const struct allocation *region, int64_t sweep_start, int64
     }
 }
 
+/* Scans the hot chunks, and continues the sweep for as many chunks as the budget allows. */
 static void scan_within_budget(const struct allocation *region) {
     struct window_state *state = region->state;
     int64_t chunks = region_chunks(region),
@@ -169,7 +175,7 @@ static void scan_within_budget(const struct allocation *region) {
         state->chunk_cost = state->bytes_read / count;
 }
 
-/* Returns whether it found a change. */
+/* Scans only the hot chunks of GPU memory. Returns whether it found a change. */
 static bool take_partial(const struct allocation *region) {
     struct window_state *state = region->state;
     struct device_slice slices[FEW_CHUNKS];
@@ -194,25 +200,26 @@ static void scan_on_gpu(const struct allocation *region) {
         }
     }
     int64_t began = recorder_clock();
-    state->surprises = 0;
+    state->cold_changes = 0;
     scan_within_budget(region);
     state->read_at = recorder_clock();
     bool slow = state->read_at - began > SLOW_NS;
-    state->unsurprising_snapshots =
-        state->surprises > 0 ? 0 : MIN(state->unsurprising_snapshots + slow, UNSURPRISING_SNAPSHOTS);
+    state->predictable_snapshots =
+        state->cold_changes > 0 ? 0 : MIN(state->predictable_snapshots + slow, PREDICTABLE_SNAPSHOTS);
     state->partial_snapshots_left =
-        slow && state->unsurprising_snapshots == UNSURPRISING_SNAPSHOTS ? PARTIAL_SNAPSHOTS : 0;
+        slow && state->predictable_snapshots == PREDICTABLE_SNAPSHOTS ? PARTIAL_SNAPSHOTS : 0;
 }
 
-/* Scattered writes keep landing in chunks that have gone cold, where they are seen too late to be judged. So
- * each such surprise keeps chunks hot for longer. Many at once are more likely the program's own stores. */
+/* Scattered writes keep landing in chunks that are no longer hot, where they are seen too late to be
+ * checked. So each snapshot that finds a few such changes keeps chunks hot for longer. Many at once are
+ * more likely the program's own stores. */
 static void scan_on_host(const struct allocation *region) {
     struct window_state *state = region->state;
     scan_within_budget(region);
-    bool looks_scattered = 0 < state->surprises && state->surprises <= FEW_CHUNKS;
-    state->surprises = 0;
+    bool looks_scattered = 0 < state->cold_changes && state->cold_changes <= FEW_CHUNKS;
+    state->cold_changes = 0;
     if (looks_scattered && can_be_all_hot(region))
-        state->hot_for_longer = MIN(state->hot_for_longer + HOT_SNAPSHOTS / 2, MOST_HOT_SNAPSHOTS);
+        state->extra_hot_snapshots = MIN(state->extra_hot_snapshots + HOT_SNAPSHOTS / 2, MAX_HOT_SNAPSHOTS);
 }
 
 static struct window_state *begin_snapshot(struct allocation *region) {
@@ -248,6 +255,7 @@ static void take_snapshot(struct allocation *region, bool whole) {
         window_scan_guard_bytes(region);
 }
 
+/* Charges the read budget for a snapshot of a region that the call does not concern, if that is cheap. */
 static bool affords_unrelated(const struct allocation *region) {
     int64_t size = region_size(region);
     if (region->memory >= MEMORY_MANAGED)
@@ -255,7 +263,8 @@ static bool affords_unrelated(const struct allocation *region) {
     return size <= 4 * SMALL && evidence_afford_read(size + 4 * DIGEST_BLOCK, false);
 }
 
-/* Accesses that no sweep has reached yet have no other chance than a region's last snapshot. */
+/* Whether to read a long-lived region whole as it is freed. That is the last chance to see accesses that
+ * no sweep has reached. */
 static bool affords_last_sweep(const struct allocation *region) {
     enum kind kind = recorder_outer_call ? recorder_outer_call->operation->kind : KIND_LIMIT;
     bool is_last = kind == KIND_FREE_WINDOW || kind == KIND_DETACH || kind == KIND_FINALIZE;
@@ -275,7 +284,7 @@ void window_snapshot_take(int64_t window) {
     if (window == EXPECTED_ACCESSES)
         own_accesses_await_message = false;
     else if (window != NO_WINDOW)
-        earn_by_snapshot();
+        refill_sketch_budget();
     for (size_t i = 0; i < allocations_rma.count; i++) {
         struct allocation *region = allocations_rma.items[i];
         if (region->state && region->state->boundary == recorder.boundary)

@@ -5,10 +5,11 @@
 #include "../digest.h"
 #include "pack.h"
 
+/* The data of a PART_WORD_SUMS snapshot; see docs/trace-format.md. */
 struct record {
     struct word_sums sums;
-    /* Bit i is set if block i of a destination is as it was at the start, and the next if its last word is.
-     */
+    /* Bit i is set if block i of a destination is unchanged since the operation began. Bit OBSERVE_BLOCKS
+     * says the same of its last word. */
     uint32_t unchanged;
     uint16_t last_word, blocks[OBSERVE_BLOCKS]; /* the low bits of their digests */
 };
@@ -34,7 +35,7 @@ static void add_to_blocks(struct observation *taken, const unsigned char *bytes,
     }
 }
 
-/* Each piece is summed while its digest has left it in the cache. */
+/* Digests and sums the bytes in small pieces, so that the second pass finds each piece in the cache. */
 static void add(void *context, const void *bytes, int64_t length) {
     enum { PIECE = 16 << 10 };
     struct reading *reading = context;

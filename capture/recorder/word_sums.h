@@ -1,10 +1,11 @@
-/* What tells where and how a payload is damaged, when its bytes are not kept. */
+/* Word sums: the sketch that tells where and how a payload is damaged when its bytes are not kept. */
 #ifndef VERBATIM_WORD_SUMS_H
 #define VERBATIM_WORD_SUMS_H
 
 #include "buffer.h"
 
-/* A short payload is too cheap for them, and an access or a reduction has a sketch of its own. */
+/* Whether a buffer gets word sums. For a short payload they cost too much in proportion, and an access or
+ * a reduction has a sketch of its own. */
 static inline bool word_sums_wanted(const struct buffer *buffer, int64_t length) {
     enum { SHORT = 256 };
     if (length <= SHORT)
@@ -17,7 +18,7 @@ static inline bool word_sums_wanted(const struct buffer *buffer, int64_t length)
 /* Fills in an observation's blocks, its last word, and its sums if it is to have them, in one reading. */
 bool word_sums_take(const struct segment *segment, struct observation *taken);
 
-/* The snapshot says whose segment it is, and when it was taken. */
+/* Writes the sums. The caller has set the snapshot's owner, side, segment and marks. */
 void word_sums_write(const struct buffer *buffer, const struct observation *taken,
                      struct journal_snapshot snapshot);
 

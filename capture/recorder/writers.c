@@ -38,8 +38,8 @@ static uint64_t mask_of_transfer(const struct guard_range *range, const struct t
     return source->read_once ? mask | mask_of_buffer(range, source) : mask;
 }
 
-/* Neighbours in memory tend to be posted one after the other, so the search spreads from the buffer's own
- * transfer. */
+/* Clears the bytes that active transfers may write. Neighbours in memory tend to be posted one after the
+ * other, so the search spreads in both directions from the buffer's own transfer. */
 static uint64_t clear_transfers(const struct buffer *buffer, const struct guard_range *range,
                                 uint64_t changed) {
     const struct transfer *own = transfer_of(buffer), *newer = own->previous_active;
@@ -57,7 +57,8 @@ static uint64_t clear_transfers(const struct buffer *buffer, const struct guard_
     return changed;
 }
 
-uint64_t writers_unknown(const struct buffer *buffer, const struct guard_range *range, uint64_t changed) {
+uint64_t writers_exclude_known(const struct buffer *buffer, const struct guard_range *range,
+                               uint64_t changed) {
     if (transfers_active.count > MAX_COMPARED)
         return 0;
     uint64_t mask = 0;
@@ -67,13 +68,15 @@ uint64_t writers_unknown(const struct buffer *buffer, const struct guard_range *
     const struct call *call = recorder_outer_call;
     for (int i = 0; i < call->output_count; i++)
         mask |= mask_of(range, call->outputs[i].start, call->outputs[i].end);
-    /* Below the caller's frame are ours and the library's. */
+    /* The stack below the caller's frame, with the arguments passed on it, belongs to the recorder and the
+     * library. */
     if (memory_is_stack((const void *)range->start))
         mask |= mask_of(range, 0, (uintptr_t)call->frame + 16 + 8 * MAX(call->operation->param_count - 6, 0));
     return clear_transfers(buffer, range, changed & ~mask);
 }
 
-/* glibc's size field: a multiple of 16, under flags in the low three bits. */
+/* Whether a word looks like the size field of glibc's malloc: a multiple of 16, with flags in the low
+ * three bits. */
 static bool is_chunk_size(const unsigned char *bytes) {
     uint64_t size;
     memcpy(&size, bytes, sizeof size);
@@ -85,8 +88,8 @@ static bool is_on_heap(const struct guard_range *range) {
            !allocation_find(range->start);
 }
 
-uint64_t writers_allocator(const struct guard_range *range, const unsigned char *before,
-                           const unsigned char *now) {
+uint64_t writers_allocator_mask(const struct guard_range *range, const unsigned char *before,
+                                const unsigned char *now) {
     if (!is_on_heap(range))
         return 0;
     uint64_t mask = 0;
@@ -95,8 +98,8 @@ uint64_t writers_allocator(const struct guard_range *range, const unsigned char 
         int at = field - range->start;
         bool whole = at >= 0 && field + 8 <= end;
         if (whole && is_chunk_size(before + at) && is_chunk_size(now + at))
-            mask |= range->leads ? mask_of(range, 0, field + 8) : mask_of(range, field, end);
-        else if (!whole && range->leads == (at < 0) && range->length >= 16)
+            mask |= range->precedes_payload ? mask_of(range, 0, field + 8) : mask_of(range, field, end);
+        else if (!whole && range->precedes_payload == (at < 0) && range->length >= 16)
             mask |= mask_of(range, field, field + 8);
     }
     return mask;
@@ -109,7 +112,8 @@ static bool malloc_is_glibcs(void) {
            allocator.dli_fbase == library.dli_fbase;
 }
 
-/* The linker moves a library's variables into the executable, next to the program's own. */
+/* Whether the range holds a variable of the MPI library. Copy relocations put those in the executable,
+ * next to the program's own. */
 static bool holds_library_variable(const struct guard_range *range) {
     for (int at = 0; at < range->length; at += 8) {
         Dl_info symbol;
@@ -120,7 +124,7 @@ static bool holds_library_variable(const struct guard_range *range) {
     return false;
 }
 
-bool writers_possible(const struct guard_range *range, uint64_t since) {
+bool writers_may_be_hidden(const struct guard_range *range, uint64_t since) {
     if (recorder.hidden_writers || transfers_active.unseen_writers > 0 || threads_may_have_run(since))
         return true;
     if (memory_is_static(range->start))

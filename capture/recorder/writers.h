@@ -1,19 +1,21 @@
-/* Who else could have changed the bytes next to a destination during a call. Masks have a bit for
- * each byte of the range. */
+/* Finds other explanations than a stray write for a change to a destination's guard bytes. A mask has a
+ * bit for each byte of the guard range. */
 #ifndef VERBATIM_WRITERS_H
 #define VERBATIM_WRITERS_H
 
 #include "buffer.h"
 
-/* Clears the bits of `changed` for bytes that belong to other destinations, to windows, or to the current
+/* Returns `changed` without the bytes that belong to other destinations, to windows, or to the current
  * call's own outputs. */
-uint64_t writers_unknown(const struct buffer *buffer, const struct guard_range *range, uint64_t changed);
+uint64_t writers_exclude_known(const struct buffer *buffer, const struct guard_range *range,
+                               uint64_t changed);
 
-/* Bytes at or beyond the header that malloc keeps between two blocks. */
-uint64_t writers_allocator(const struct guard_range *range, const unsigned char *before,
-                           const unsigned char *now);
+/* Returns the bytes that may be malloc's header between two blocks, or lie beyond it in another block. */
+uint64_t writers_allocator_mask(const struct guard_range *range, const unsigned char *before,
+                                const unsigned char *now);
 
-/* Whether something that we cannot see may have written since a boundary. */
-bool writers_possible(const struct guard_range *range, uint64_t since);
+/* Whether something that the recorder cannot see, such as another thread, may have written the range since
+ * a boundary. */
+bool writers_may_be_hidden(const struct guard_range *range, uint64_t since);
 
 #endif

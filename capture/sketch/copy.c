@@ -1,5 +1,5 @@
-/* The sums that locate a damaged word. Running sums of running sums, taken from the end, give them without
- * a multiplication for each word. */
+/* The sums that locate a damaged word. They are computed as running sums of running sums, from the last
+ * word to the first, which needs no multiplication for each word. */
 #include "vectors.h"
 
 enum { ROW = sizeof(words4), LANES = ROW / 8 };
@@ -34,11 +34,11 @@ INLINED void add_rows(struct word_sums *sums, const words4 *rows, size_t count, 
     }
 }
 
-DEFINE_QUICKLY(add_rows, (struct word_sums * sums, const words4 *rows, size_t count, uint64_t first),
-               (sums, rows, count, first))
+DEFINE_VECTORIZED(add_rows, (struct word_sums * sums, const words4 *rows, size_t count, uint64_t first),
+                  (sums, rows, count, first))
 
 void sketch_add_to_sums(struct word_sums *sums, const void *bytes, size_t length, uint64_t offset) {
-    add_rows_quickly(sums, bytes, length / ROW, offset / 8);
+    add_rows_vectorized(sums, bytes, length / ROW, offset / 8);
     for (size_t at = length / ROW * ROW; at < length; at += 8) {
         uint64_t word = 0;
         memcpy(&word, (const char *)bytes + at, length - at < 8 ? length - at : 8);

@@ -23,9 +23,9 @@ struct batch {
         (into)[i] = number;                                                                                  \
     }
 
-/* The least value of any number's lowest set bit, which is all of a power of two. It is complemented, so that
- * 0 stands for none. */
-INLINED uint64_t finest_grain(const unaligned64 *numbers, int64_t count) {
+/* Returns the smallest value that the lowest set bit of any number has, as the bits of a double. Every
+ * number is a multiple of that. The result is complemented, so that 0 means that all numbers are zero. */
+INLINED uint64_t lowest_set_bit(const unaligned64 *numbers, int64_t count) {
     int64_t least = INT64_MAX; /* less one, so that a zero is the greatest */
     for (int64_t i = 0; i < count; i++) {
         uint64_t size = numbers[i] & ~SIGN_BIT, others = size & MANTISSA_BITS ? size & (size - 1) : 0;
@@ -42,14 +42,14 @@ INLINED void add_float_sum(const struct batch *batch, int size) {
     add_weighted(&total, numbers, batch->count, batch->keys);
     batch->words[0] = bits_of(total.sum);
     batch->words[1] = bits_of(total.magnitude);
-    uint64_t grain = finest_grain((const unaligned64 *)numbers, batch->count);
+    uint64_t grain = lowest_set_bit((const unaligned64 *)numbers, batch->count);
     batch->words[2] = grain > batch->words[2] ? grain : batch->words[2];
 }
 
 enum { HAS_UNORDERED = 1, HAS_NEGATIVE_ZERO = 2 };
 
-/* Makes numbers comparable as unsigned words, and returns which of those two they have. It is not defined
- * whether a NaN or a subnormal number is greater than another. */
+/* Converts floats to unsigned words with the same order. Returns HAS_UNORDERED if one is a NaN or
+ * subnormal, for which the result of a comparison is not defined, and HAS_NEGATIVE_ZERO if one is -0. */
 INLINED uint64_t order_floats(uint64_t *numbers, int64_t count, int size) {
     uint64_t all = UINT64_MAX >> (65 - 8 * size), smallest = size == sizeof(float) ? 1 << 23 : 1L << 52;
     uint64_t infinity = all - smallest + 1, has_unordered = 0, has_negative_zero = 0;
@@ -62,7 +62,8 @@ INLINED uint64_t order_floats(uint64_t *numbers, int64_t count, int size) {
     return has_unordered * HAS_UNORDERED | has_negative_zero * HAS_NEGATIVE_ZERO;
 }
 
-/* Returns what order_floats does. */
+/* Converts numbers to 64-bit words as `kind` says, so that unsigned operations apply. Returns the flags of
+ * order_floats. */
 INLINED uint64_t widen(struct sketch_kind kind, const unsigned char *bytes, int64_t count,
                        uint64_t *restrict numbers) {
     switch (kind.is_signed || kind.is_float ? -kind.size : kind.size) {
@@ -76,14 +77,14 @@ INLINED uint64_t widen(struct sketch_kind kind, const unsigned char *bytes, int6
     default: WIDEN(uint64_t, numbers)
         /* clang-format on */
     }
-    uint64_t oddities = kind.is_float ? order_floats(numbers, count, kind.size) : 0;
+    uint64_t special_values = kind.is_float ? order_floats(numbers, count, kind.size) : 0;
     for (int64_t i = 0; kind.takes_truths && i < count; i++)
         numbers[i] = numbers[i] != 0;
     bool orders_signs = kind.method == SKETCH_MAX && kind.is_signed;
     uint64_t flipped = (orders_signs ? SIGN_BIT : 0) ^ (kind.complements ? UINT64_MAX : 0);
     for (int64_t i = 0; flipped && i < count; i++)
         numbers[i] ^= flipped;
-    return oddities;
+    return special_values;
 }
 
 INLINED void add_sum(const struct batch *batch, struct sketch_kind kind, const uint64_t *numbers) {
@@ -149,18 +150,19 @@ INLINED void add_batch(const struct reduction_sketch *sketch, const struct batch
     if (sketch->kind.method == SKETCH_FLOAT_SUM)
         return add_float_sum(batch, sketch->kind.size);
     uint64_t numbers[BATCH];
-    uint64_t oddities = widen(sketch->kind, batch->bytes, batch->count, numbers);
+    uint64_t special_values = widen(sketch->kind, batch->bytes, batch->count, numbers);
     if (sketch->kind.method == SKETCH_SUM)
         return add_sum(batch, sketch->kind, numbers);
     if (sketch->kind.method == SKETCH_XOR)
         return add_xor(batch, numbers);
     add_bound(batch, sketch->kind.method == SKETCH_OR, numbers);
-    batch->words[1] |= oddities;
+    batch->words[1] |= special_values;
     if (sketch->operand)
         compare_with_operand(sketch, batch, numbers);
 }
 
-DEFINE_QUICKLY(add_batch, (const struct reduction_sketch *sketch, const struct batch *batch), (sketch, batch))
+DEFINE_VECTORIZED(add_batch, (const struct reduction_sketch *sketch, const struct batch *batch),
+                  (sketch, batch))
 
 void sketch_add_to_reduction(struct reduction_sketch *sketch, const void *bytes, size_t length) {
     uint64_t float_state = float_state_enter(false);
@@ -171,7 +173,7 @@ void sketch_add_to_reduction(struct reduction_sketch *sketch, const void *bytes,
         batch.count = batch.count < BATCH ? batch.count : BATCH;
         batch.keys = sketch_keys + (sketch->seed + sketch->added) % SKETCH_KEYS;
         batch.words = sketch->segments[sketch->added / sketch->per_segment].words;
-        add_batch_quickly(sketch, &batch);
+        add_batch_vectorized(sketch, &batch);
         batch.bytes += batch.count * sketch->kind.size;
         sketch->added += batch.count;
     }

@@ -1,6 +1,6 @@
-/* Sketches: evidence that is much smaller than its data. docs/trace-format.md defines them, and
- * internal/sketch computes the same. Any thread may call these, and none disturbs the floating-point state.
- */
+/* Sketches are checksums and sums that stand in for data that is not kept. docs/trace-format.md defines
+ * them, and internal/sketch computes the same in Go. Any thread may call these functions, and none
+ * disturbs the floating-point state. */
 #ifndef VERBATIM_SKETCH_H
 #define VERBATIM_SKETCH_H
 
@@ -8,18 +8,27 @@
 
 #include "../digest.h"
 
-/* Reductions. */
+/* Sketches of reductions. */
 
 enum sketch_method { SKETCH_NONE, SKETCH_FLOAT_SUM, SKETCH_SUM, SKETCH_XOR, SKETCH_MAX, SKETCH_OR };
 
-/* A minimum is the maximum of complements, an "and" the "or" of those, and a logical operator takes truths.
- */
+/* How to sketch one type under one operator. With `complements`, numbers are inverted first, which turns a
+ * minimum into a maximum and an "and" into an "or". With `takes_truths`, each counts as 0 or 1, for the
+ * logical operators. */
 struct sketch_kind {
     enum sketch_method method;
     int size; /* of a number: 1, 2, 4 or 8 bytes */
     bool is_float, is_signed, takes_truths, complements;
 };
 
+/* The sketch of one range of numbers. Its words depend on the method:
+ * - SKETCH_FLOAT_SUM: the weighted sum, the sum of its terms' magnitudes, and the lowest set bit of any
+ *   number.
+ * - SKETCH_SUM: the plain sum and two weighted sums. For narrow types, the last is the largest magnitude
+ *   instead.
+ * - SKETCH_XOR: the plain xor, and two under pseudo-random masks.
+ * - SKETCH_MAX and SKETCH_OR: the maximum or the "or", flags for special floats, and one more than the
+ *   index of the first result that this rank's operand exceeds. */
 struct sketch_segment {
     uint64_t words[3];
 };
@@ -27,29 +36,31 @@ struct sketch_segment {
 struct reduction_sketch {
     struct sketch_kind kind;
     uint64_t seed;
-    int64_t per_segment, added;      /* numbers */
+    int64_t per_segment, added;      /* how many numbers a segment has, and have been added */
     struct sketch_segment *segments; /* zeros at first */
-    /* For a result, this rank's operand, or NULL. Each number that equals it gets a bit, clear at first. */
+    /* When a result is sketched: this rank's operand, or NULL. `equal` starts as zeros, and gets a bit for
+     * each number of the result that equals the operand's. */
     const unsigned char *operand;
     unsigned char *equal;
 };
 
-/* Takes the next whole numbers. */
+/* Adds the next bytes, which must be whole numbers. */
 void sketch_add_to_reduction(struct reduction_sketch *sketch, const void *bytes, size_t length);
 
-/* Copies. */
+/* Sketches of payloads that are only copied. */
 
-/* Sums over a payload's words, by powers of their index: of the words, and of their high halves. */
+/* Sums that locate a damaged word: of the words times their index to the powers 0 to 2, and of their high
+ * halves times the powers 0 and 1. */
 struct word_sums {
     uint64_t of_words[3], of_high_halves[2];
 };
 
-/* Takes bytes from an offset in the payload, which is a multiple of eight. */
+/* Adds the bytes that lie at `offset` in the payload, which is a multiple of eight. */
 void sketch_add_to_sums(struct word_sums *sums, const void *bytes, size_t length, uint64_t offset);
 
-/* Windows. */
+/* Sketches of windows and one-sided accesses. */
 
-enum { SKETCH_WORD = 4 }; /* has a checksum of four bits, and a bit that says whether it changed */
+enum { SKETCH_WORD = 4 }; /* a word gets a 4-bit checksum, and a bit that says whether it changed */
 
 static inline size_t sketch_checksums_size(size_t length) { return (length + 7) / 8; }
 void sketch_checksums(const void *bytes, size_t length, unsigned char *checksums);
@@ -66,7 +77,7 @@ struct block_sketch {
     uint32_t int32s, knows_changes;
 };
 
-/* `before` may be NULL. */
+/* `before` is the block's earlier contents, or NULL if they are not known. */
 void sketch_block(const void *bytes, const void *before, size_t length, struct block_sketch *sketch);
 
 /* What an accumulate adds to a block's sum. */
@@ -78,7 +89,7 @@ struct operand_sum {
     };
 };
 
-/* Takes numbers of four or eight bytes that go to an offset within one block. */
+/* Adds numbers of four or eight bytes that are accumulated at `offset` within one block. */
 void sketch_add_to_operand(struct operand_sum *sum, struct sketch_kind kind, const void *bytes, size_t length,
                            size_t offset);
 

@@ -12,25 +12,27 @@
 
 #define INLINED __attribute__((always_inline)) static inline
 
-/* Defines name_quickly, which runs the INLINED function `name` with the widest vectors that the processor
- * has. It is never inlined, so its arithmetic stays on its side of a change of the floating-point state. */
+/* Defines name_vectorized, which runs the INLINED function `name` with the widest vectors that the
+ * processor has. It is never inlined, so that the compiler cannot move its arithmetic across a change of
+ * the floating-point state. */
 #ifdef __x86_64__
-#define DEFINE_QUICKLY(name, parameters, arguments)                                                          \
+#define DEFINE_VECTORIZED(name, parameters, arguments)                                                       \
     __attribute__((target("avx2"))) static void name##_with_avx2 parameters { name arguments; }              \
-    __attribute__((target("avx512f,avx512dq,avx512bw,avx512vl"))) static void name##_widely parameters {     \
+    __attribute__((                                                                                          \
+        target("avx512f,avx512dq,avx512bw,avx512vl"))) static void name##_with_avx512 parameters {           \
         name arguments;                                                                                      \
     }                                                                                                        \
-    __attribute__((noinline)) static void name##_quickly parameters {                                        \
+    __attribute__((noinline)) static void name##_vectorized parameters {                                     \
         if (HAS_WIDE_VECTORS)                                                                                \
-            name##_widely arguments;                                                                         \
+            name##_with_avx512 arguments;                                                                    \
         else if (HAS_AVX2)                                                                                   \
             name##_with_avx2 arguments;                                                                      \
         else                                                                                                 \
             name arguments;                                                                                  \
     }
 #else
-#define DEFINE_QUICKLY(name, parameters, arguments)                                                          \
-    __attribute__((noinline)) static void name##_quickly parameters { name arguments; }
+#define DEFINE_VECTORIZED(name, parameters, arguments)                                                       \
+    __attribute__((noinline)) static void name##_vectorized parameters { name arguments; }
 #endif
 
 typedef uint64_t unaligned64 __attribute__((aligned(1), may_alias));
@@ -42,7 +44,8 @@ typedef double doubles4 __attribute__((vector_size(32), aligned(1), may_alias));
 
 enum { SKETCH_KEYS = 256 };
 
-/* The digest's keys, and as many more; twice over, so that a run may start at any of them. */
+/* The digest's keys, extended to SKETCH_KEYS. The table is there twice, so that a batch may start at any
+ * key. */
 extern const uint64_t sketch_keys[2 * SKETCH_KEYS];
 
 #define SIGN_BIT 0x8000000000000000u
@@ -59,7 +62,7 @@ union double_bits {
 INLINED double double_of(uint64_t bits) { return (union double_bits){.bits = bits}.value; }
 INLINED uint64_t bits_of(double value) { return (union double_bits){.value = value}.bits; }
 
-/* Floats are widened into the room. */
+/* Returns the numbers as doubles. Floats are converted into `room`. */
 INLINED const unaligned_double *as_doubles(const void *numbers, int64_t count, int size, double *room) {
     if (size == sizeof(double))
         return numbers;
@@ -70,7 +73,7 @@ INLINED const unaligned_double *as_doubles(const void *numbers, int64_t count, i
 
 INLINED void add_weighted(struct float_sum *total, const unaligned_double *numbers, int64_t count,
                           const uint64_t *keys) {
-    /* There are four of each, so that no addition waits for the last. */
+    /* Four independent accumulators keep each addition from waiting for the previous one. */
     doubles4 sums[4] = {{0}}, magnitudes[4] = {{0}};
     int64_t whole = count & -16;
     for (int64_t done = 0; done < whole; done += 16)
@@ -92,8 +95,9 @@ INLINED void add_weighted(struct float_sum *total, const unaligned_double *numbe
     *total = (struct float_sum){total->sum + added.sum, total->magnitude + added.magnitude};
 }
 
-/* The program may trap on exceptions, test their flags, or round in another way. Returns its state.
- * Subnormal numbers are slow, so a caller that meets many can have them taken for zero. */
+/* Switches to the default floating-point state and returns the program's, which may trap on exceptions,
+ * have flags that it tests, or round in another way. With `flushes`, subnormal numbers count as zero,
+ * since they are slow. */
 static inline uint64_t float_state_enter(bool flushes) {
 #ifdef __x86_64__
     enum { NO_TRAPS = 0x1f80, FLUSH = 0x8040 };

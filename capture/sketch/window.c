@@ -3,10 +3,11 @@
 
 enum { WORDS = DIGEST_BLOCK / SKETCH_WORD };
 
-/* It has no three equal bits in a row, so that flipping any one bit of a word changes the product's top four.
- */
+/* The factor has no three equal bits in a row, so flipping any one bit of a word changes the top four bits
+ * of the product. */
 #define CHECKSUM_FACTOR 0x9b5a6d35u
 
+/* Returns the 4-bit checksums of two 32-bit words, in one byte. */
 INLINED unsigned char checksums_of(uint64_t words) {
     return (uint32_t)words * CHECKSUM_FACTOR >> 28 | ((uint32_t)(words >> 32) * CHECKSUM_FACTOR >> 28) << 4;
 }
@@ -16,11 +17,11 @@ INLINED void checksum_words(const unaligned64 *words, size_t count, unsigned cha
         into[i] = checksums_of(words[i]);
 }
 
-DEFINE_QUICKLY(checksum_words, (const unaligned64 *words, size_t count, unsigned char *into),
-               (words, count, into))
+DEFINE_VECTORIZED(checksum_words, (const unaligned64 *words, size_t count, unsigned char *into),
+                  (words, count, into))
 
 void sketch_checksums(const void *bytes, size_t length, unsigned char *checksums) {
-    checksum_words_quickly(bytes, length / 8, checksums);
+    checksum_words_vectorized(bytes, length / 8, checksums);
     if (length % 8 == 0)
         return;
     uint64_t last = 0;
@@ -43,9 +44,9 @@ INLINED void add_floats(struct float_sum *total, const void *bytes, size_t count
     add_weighted(total, as_doubles(bytes, count, size, room), count, keys);
 }
 
-DEFINE_QUICKLY(add_floats,
-               (struct float_sum * total, const void *bytes, size_t count, int size, const uint64_t *keys),
-               (total, bytes, count, size, keys))
+DEFINE_VECTORIZED(add_floats,
+                  (struct float_sum * total, const void *bytes, size_t count, int size, const uint64_t *keys),
+                  (total, bytes, count, size, keys))
 
 INLINED void sum_block(const void *bytes, struct block_sketch *sketch) {
     sketch->doubles = sketch->floats = (struct float_sum){0};
@@ -67,10 +68,10 @@ INLINED void fill_block(const void *bytes, const void *before, struct block_sket
     sum_block(bytes, sketch);
 }
 
-DEFINE_QUICKLY(fill_block, (const void *bytes, const void *before, struct block_sketch *sketch),
-               (bytes, before, sketch))
+DEFINE_VECTORIZED(fill_block, (const void *bytes, const void *before, struct block_sketch *sketch),
+                  (bytes, before, sketch))
 
-/* A window's last block may be short. */
+/* Pads a window's last block with zeros if it is short. */
 static const void *padded(const void *bytes, size_t length, unsigned char room[DIGEST_BLOCK]) {
     if (length == DIGEST_BLOCK)
         return bytes;
@@ -82,7 +83,7 @@ void sketch_block(const void *bytes, const void *before, size_t length, struct b
     bytes = padded(bytes, length, rooms[0]);
     sketch->knows_changes = before != NULL;
     uint64_t float_state = float_state_enter(true); /* small integers are subnormal numbers */
-    fill_block_quickly(bytes, before ? padded(before, length, rooms[1]) : bytes, sketch);
+    fill_block_vectorized(bytes, before ? padded(before, length, rooms[1]) : bytes, sketch);
     float_state_leave(float_state);
 }
 
@@ -92,7 +93,7 @@ void sketch_add_to_operand(struct operand_sum *sum, struct sketch_kind kind, con
     size_t count = length / kind.size;
     if (kind.is_float) {
         uint64_t float_state = float_state_enter(true);
-        add_floats_quickly(&sum->floats, bytes, count, kind.size, keys);
+        add_floats_vectorized(&sum->floats, bytes, count, kind.size, keys);
         return float_state_leave(float_state);
     }
     for (size_t i = 0; i < count; i++)
