@@ -11,17 +11,18 @@ import (
 // domain is what a fence orders and a flush completes: a window, a context or a worker.
 type domain struct {
 	fences int64
-	// routes are those with accesses to complete, in order of their first.
+	// routes lists the routes that may have incomplete accesses, in order of first use.
 	routes  []*route
 	byRoute map[routeKey]*route
 }
 
-// routeKey is one way from a domain to a target. Its id is the op.Remote.Domain of the accesses.
+// routeKey identifies the accesses from one domain to one target. Its id is their op.Remote.Domain.
 type routeKey struct{ target, id int64 }
 
+// route tracks the incomplete accesses from one domain to one target.
 type route struct {
 	routeKey
-	last int64 // the Serial of its latest access; 0 once all are complete
+	last int64 // the Serial of the latest access; 0 once all are complete
 }
 
 func (r *Rank) domain(id int64) *domain {
@@ -33,6 +34,7 @@ func (r *Rank) domain(id int64) *domain {
 	return d
 }
 
+// describeAccess fills in the parts of an RMA access that are the same for every API.
 func (r *Rank) describeAccess(o *op.Op, e *schema.Event) {
 	remote := &op.Remote{Rank: schema.Stranger, Issued: r.position, Stream: e.Stream, SinceBarrier: o.Time - r.memory.leftBarrier}
 	remote.Target, _ = r.Segment(e.Target.Address, e.Target.Count, e.Target.Type)
@@ -51,24 +53,25 @@ func (r *Rank) describeAccess(o *op.Op, e *schema.Event) {
 	o.Kind, o.Counted, o.Remote = op.Access, true, remote
 }
 
-// spoil says that it is not known what an access did to its target.
-func spoil(o *op.Op, verdict op.Verdict) {
+// markUnknown records that an access's effect on its target is not known, and why.
+func markUnknown(o *op.Op, verdict op.Verdict) {
 	o.Remote.Effect |= op.Unknown
 	o.Note(verdict)
 }
 
-// aim gives an access its target and its route, unless it cannot be followed there.
-func (r *Rank) aim(o *op.Op, target int64, in *domain, routeID int64) {
+// setTarget gives an access its target, and adds it to its route. If the access cannot be checked at the target, it
+// becomes opaque instead.
+func (r *Rank) setTarget(o *op.Op, target int64, in *domain, routeID int64) {
 	o.Remote.Rank = target
 	o.Remote.Domain = routeID
 	o.Remote.Fences = in.fences
 	o.Partner = r.job.Process(target)
 	switch {
 	case o.Partner == nil && target != op.ReplyPeer && o.Semantics.VisibleAtCompletion:
-		refuse(o, op.PeerMissing)
+		makeOpaque(o, op.PeerMissing)
 		return
 	case !r.job.IsOrdered():
-		refuse(o, op.NoOrder)
+		makeOpaque(o, op.NoOrder)
 		return
 	}
 	key := routeKey{target, routeID}
@@ -80,25 +83,26 @@ func (r *Rank) aim(o *op.Op, target int64, in *domain, routeID int64) {
 	way.last = o.Serial
 }
 
-// aimPassive is aim for memory whose target takes no part.
-func (r *Rank) aimPassive(o *op.Op, target int64, in *domain, routeID int64) {
-	r.aim(o, target, in, routeID)
+// setPassiveTarget is setTarget for APIs without epochs, whose target takes no part in an access.
+func (r *Rank) setPassiveTarget(o *op.Op, target int64, in *domain, routeID int64) {
+	r.setTarget(o, target, in, routeID)
 	hasUnknownType := o.Send != nil && o.Send.Unknown || o.Recv != nil && o.Recv.Unknown
 	if o.Kind == op.Access && (hasUnknownType || o.Operator == schema.OperatorUser) {
-		spoil(o, op.UnknownType)
+		markUnknown(o, op.UnknownType)
 	}
 }
 
-// noteMisalignment takes an atomic, and the address from which its target counts.
+// noteMisalignment marks an atomic whose target is not aligned to its size. The remote address counts from base.
 func noteMisalignment(o *op.Op, base int64) {
 	size := o.Remote.Target.Size()
 	isAtomic := o.Kind == op.Access && o.Operation.Variant == schema.VariantAtomic
 	if isAtomic && size > 0 && (base+o.Remote.Target.Address)%size != 0 {
 		note(o, op.Misaligned)
-		spoil(o, op.Erroneous)
+		markUnknown(o, op.Erroneous)
 	}
 }
 
+// issue emits the step that starts an access.
 func (r *Rank) issue(c *call, o *op.Op) {
 	issue := &op.Issue{At: c.entered, Op: o.WithoutBuffers()}
 	mayBeWaitedFor := o.Partner == nil || o.Partner.Waits
@@ -119,11 +123,12 @@ func (r *Rank) completion(c *call, target, routeID int64) *op.Complete {
 	return done
 }
 
-// endAccess is an access's completion at its origin.
+// endAccess lowers the local completion of an access. That also completes it at the target if it fetched data or
+// failed. A plain write stays incomplete until a flush.
 func (r *Rank) endAccess(c *call, o *op.Op) {
 	remote, isPassive := o.Remote, o.Semantics.VisibleAtCompletion
 	if isPassive {
-		r.excuseSourceOfAnswered(o)
+		r.allowSourceReuseAfterReply(o)
 	}
 	hasResult := o.Recv != nil && (isPassive || remote.Lock != op.NoLock)
 	switch {
@@ -138,23 +143,25 @@ func (r *Rank) endAccess(c *call, o *op.Op) {
 	done := r.completion(c, remote.Rank, remote.Domain)
 	done.First, done.Last, done.Nested = o.Serial, o.Serial, o.Semantics.Nested
 	if o.Succeeded() {
-		// Having the data proves that the target has been read. Only a flush promises that an epoch's update is done too.
+		// The fetched data proves that the target has been read. In an epoch, only a flush guarantees that the update
+		// is done too.
 		done.Fetched, done.OnlyFetched = true, !isPassive && o.Send != nil
-		r.hintUnlessNested(c, op.ReadRemote)
+		r.noteOwnPossibleSync(c, op.ReadRemote)
 		r.intervals.readOwnMemory = r.intervals.readOwnMemory || isPassive && !c.entered.Nested && remote.Rank == r.process.Rank
-		if tellsOnlyOfEntry(c) && o.Seq != c.Seq {
+		if synchronisesAtEntry(c) && o.Seq != c.Seq {
 			done.At, done.Returns = c.entered, r.position
 		}
 	}
 	r.step(done)
 }
 
-// flush is the accesses that a call or a request is to complete: those whose own calls had returned when it was made.
+// flush is the set of accesses that a call or a request will complete: those whose own calls had returned when the
+// flush began.
 type flush struct {
 	domain *domain
 	routes []route
-	only   [1]route // has the room for those, since most flushes have one
-	except []int64
+	inline [1]route // backs routes without an allocation, since most flushes have one
+	except []int64  // the Serials of accesses whose calls were still open
 	before op.Position
 	stream int64
 }
@@ -162,9 +169,10 @@ type flush struct {
 // everyRoute stands for all routes of a domain.
 var everyRoute = routeKey{target: schema.Any}
 
+// beginFlush records which accesses are outstanding on one route of a domain, or on everyRoute.
 func (r *Rank) beginFlush(c *call, in *domain, which routeKey) *flush {
 	f := &flush{domain: in, before: c.entered.Position + 1, stream: c.event.Stream}
-	f.routes = f.only[:0]
+	f.routes = f.inline[:0]
 	if which == everyRoute {
 		in.tidy()
 		for _, way := range in.routes {
@@ -185,7 +193,8 @@ func (r *Rank) beginFlush(c *call, in *domain, which routeKey) *flush {
 	return f
 }
 
-// tidy forgets the routes that have nothing to complete, but for a few that the next epoch is likely to use again.
+// tidy drops the routes that have nothing to complete. It leaves a short list alone, since the next epoch is likely to
+// use the same routes.
 func (d *domain) tidy() {
 	const keptRoutes = 8
 	if len(d.routes) <= keptRoutes {
@@ -199,6 +208,7 @@ func (d *domain) tidy() {
 	})
 }
 
+// endFlush emits a completion for each route of a flush that has succeeded.
 func (r *Rank) endFlush(c *call, f *flush) {
 	for _, way := range f.routes {
 		done := r.completion(c, way.target, way.id)
@@ -206,7 +216,7 @@ func (r *Rank) endFlush(c *call, f *flush) {
 		done.Except = f.except
 		done.Before = f.before
 		done.Stream = f.stream
-		if tellsOnlyOfEntry(c) {
+		if synchronisesAtEntry(c) {
 			done.At, done.Returns = c.entered, r.position
 		}
 		r.step(done)
@@ -217,19 +227,21 @@ func (r *Rank) endFlush(c *call, f *flush) {
 	}
 }
 
-// tellsOnlyOfEntry reports whether a call both completes accesses and synchronises, so that other ranks learn of its
-// entry and not of its exit.
-func tellsOnlyOfEntry(c *call) bool {
+// synchronisesAtEntry reports whether a call both completes accesses and synchronises with other ranks. Those ranks are
+// ordered after the call's entry and not its exit, so the completion must be placed at the entry.
+func synchronisesAtEntry(c *call) bool {
 	operation := c.Operation
 	return operation.Variant == schema.VariantFence || operation.Layer == schema.LayerSHMEM && operation.Kind != schema.KindSync
 }
 
-// completeAtEntry ends such a call's flush, before the rank learns anything from the call.
+// completeAtEntry ends the flush of a call that synchronisesAtEntry. It runs before the steps by which the rank learns
+// anything from the call.
 func (r *Rank) completeAtEntry(c *call, exit *schema.Event) {
-	if c.flush != nil && tellsOnlyOfEntry(c) && succeeded(exit) {
+	if c.flush != nil && synchronisesAtEntry(c) && succeeded(exit) {
 		r.endFlush(c, c.flush)
 		c.flush = nil
 	}
 }
 
+// succeeded reports whether a call returned no error, and was not an unsuccessful poll.
 func succeeded(exit *schema.Event) bool { return exit.Result == 0 && exit.Polls == 0 }

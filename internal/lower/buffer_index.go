@@ -9,12 +9,13 @@ import (
 	"github.com/verbatim-hpc/verbatim/internal/op"
 )
 
-// bufferIndex finds buffers by address. It files each under the cells that it touches, in a grid as coarse as the
-// buffer is long. Mostly only a few operations are pending at once, and those are just listed.
+// bufferIndex finds the pending buffers that overlap a range of addresses. Usually there are few, so the first
+// maxListed are kept in a plain list. Each further buffer goes into one of several grids, whose cell sizes are powers
+// of 16. It uses the grid whose cells are about its own size, and is entered in each cell that it touches.
 type bufferIndex struct {
 	listed []indexed
 	grids  [gridCount]map[int64][]*indexed
-	filed  int
+	filed  int // the number of entries in all grids
 }
 
 type indexed struct {
@@ -33,7 +34,7 @@ func (b *indexed) footprint() *op.Footprint {
 const (
 	maxListed = 32
 	gridCount = 15
-	// A buffer is compared with no more candidates than this.
+	// maxCandidates bounds the entries of a cell and, roughly, of a search. Overlaps beyond that are missed.
 	maxCandidates = 256
 )
 
@@ -56,7 +57,7 @@ func (x *bufferIndex) add(b *op.Buffer) {
 		x.grids[grid] = map[int64][]*indexed{}
 	}
 	for cell, last := cellsOf(b.Bounds, grid); cell <= last; cell++ {
-		// A cell has only as many as a search would look at, so that taking one out stays cheap.
+		// A cell holds no more entries than a search would examine, so that removing one stays cheap.
 		if entries := x.grids[grid][cell]; len(entries) < maxCandidates {
 			x.grids[grid][cell] = append(entries, entry)
 			x.filed++
@@ -87,8 +88,8 @@ func (x *bufferIndex) remove(b *op.Buffer) {
 	}
 }
 
-// near yields the buffers whose bounds overlap a span, some more than once.
-func (x *bufferIndex) near(bounds op.Span) iter.Seq[*indexed] {
+// overlapping yields the buffers whose bounds overlap a span. It may yield a buffer more than once.
+func (x *bufferIndex) overlapping(bounds op.Span) iter.Seq[*indexed] {
 	return func(yield func(*indexed) bool) {
 		for i := range x.listed {
 			if x.listed[i].Bounds.Overlaps(bounds) && !yield(&x.listed[i]) {
@@ -106,6 +107,8 @@ func (x *bufferIndex) near(bounds op.Span) iter.Seq[*indexed] {
 	}
 }
 
+// candidates returns the entries of the cells that a span touches. In each grid it walks either the span's cells or the
+// occupied ones, whichever are fewer.
 func (x *bufferIndex) candidates(bounds op.Span) (found []*indexed) {
 	for grid, cells := range x.grids {
 		first, last := cellsOf(bounds, grid)

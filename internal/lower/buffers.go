@@ -8,7 +8,8 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// A source mostly has one snapshot and a destination two. These have the room for them in one allocation.
+// A source usually has one snapshot and a destination two. These types hold a buffer and its snapshots in one
+// allocation.
 type (
 	sourceRoom struct {
 		op.Buffer
@@ -43,12 +44,13 @@ func (r *Rank) buffer(o *op.Op, event *schema.Event, side schema.Side) *op.Buffe
 		r.malformed(err)
 		return nil
 	}
-	// In MPI that address is MPI_BOTTOM.
+	// Address 0 marks an operand that is passed by value, except in MPI, where it is MPI_BOTTOM.
 	b.ByValue = b.First.Address == 0 && o.Semantics.Addressing != op.ByDisplacement
 	return b
 }
 
-// operand returns a further source of an operation, which the event does not describe on its own.
+// operand returns an additional input of an operation, such as a compare value, which the event does not describe as a
+// buffer.
 func operand(o *op.Op, only op.Segment) *op.Buffer {
 	b := newBuffer(schema.SideSend)
 	b.Op, b.First, b.Segments, b.Unknown = o, only, 1, only.Type == nil
@@ -75,6 +77,7 @@ func (r *Rank) observeBuffers(c *call, event *schema.Event, atExit bool) {
 	}
 }
 
+// bufferOf returns the buffer that a snapshot shows, or nil if its operation is no longer known.
 func (r *Rank) bufferOf(snapshot *schema.Snapshot) *op.Buffer {
 	if snapshot.Has(schema.MarkLate) {
 		if o := r.history.findHeld(snapshot.Owner); o != nil {
@@ -110,6 +113,8 @@ func fits(snapshot *schema.Snapshot, b *op.Buffer) bool {
 	return true
 }
 
+// observe adds a snapshot to a buffer's context or to its versions. Snapshots from one call with the same marks form
+// one version.
 func observe(b *op.Buffer, snapshot *schema.Snapshot, seen *op.Call) {
 	if snapshot.Part > schema.PartFolded {
 		b.Context = append(b.Context, *snapshot)
@@ -117,7 +122,7 @@ func observe(b *op.Buffer, snapshot *schema.Snapshot, seen *op.Call) {
 	}
 	count := len(b.Versions)
 	if count == 0 || b.Versions[count-1].Marks != snapshot.Marks || b.Versions[count-1].Seen != *seen {
-		// Growing into the capacity keeps the room that the version has for its snapshots.
+		// Reslicing, unlike appending, keeps the space for snapshots that newBuffer gave the version.
 		b.Versions = slices.Grow(b.Versions, 1)[:count+1]
 		b.Versions[count].Marks, b.Versions[count].Seen = snapshot.Marks, *seen
 	}

@@ -5,15 +5,16 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// numberCollective gives a collective operation its place among those of its communicator. A persistent one has a
-// scope of its own, in which each start is counted.
+// numberCollective gives a collective operation the scope and the number by which the members' calls are matched. A
+// persistent one has a scope of its own, in which each start is counted. For calls on GPU streams the recorder supplies
+// the number.
 func (r *Rank) numberCollective(q *request, e *schema.Event) {
 	o, c := q.op, q.comm
 	o.Kind, o.Offset = op.Collective, e.Arg(schema.RoleFirst)
 	o.Counted = o.Send != nil || o.Recv != nil || c == nil && o.Operation.Variant != schema.VariantBarrier
 	switch {
 	case c == nil:
-		refuse(o, op.UnknownGroup)
+		makeOpaque(o, op.UnknownGroup)
 		return
 	case e.Stream != 0 && e.List(schema.RoleIndex) != nil:
 		o.Scope, o.Number = c.Scope.Child(scopeOfStreams, e.Arg(schema.RoleIndex)), e.Arg(schema.RoleKey)
@@ -30,13 +31,14 @@ func (r *Rank) numberCollective(q *request, e *schema.Event) {
 	o.Comm = &c.Comm
 }
 
-// enterWithoutData enters a call that all members of a communicator make, although it moves no data.
+// enterWithoutData enters a collective call that moves no data, such as the creation of a window.
 func (r *Rank) enterWithoutData(c *call, comm *comm, scope op.Scope, number int64) {
 	c.collective = &op.Op{Call: c.Call, Semantics: c.api.semantics(false), Kind: op.Collective, Comm: &comm.Comm, Scope: scope, Number: number}
 	r.enterCollective(c, c.collective)
 }
 
-// orders reports whether a collective takes part in happens-before. NCCL's members need not be distinct, or known.
+// orders reports whether a collective takes part in happens-before. NCCL's do not, because a process may hold several
+// members, and some members may be unknown.
 func (r *Rank) orders(o *op.Op) bool { return r.job.IsOrdered() && o.Semantics != ncclSemantics }
 
 func (r *Rank) enterCollective(c *call, o *op.Op) {
@@ -50,7 +52,7 @@ func (r *Rank) enterCollective(c *call, o *op.Op) {
 	}
 }
 
-// signatureOf sums up what the members of a collective call must agree on, other than its data.
+// signatureOf hashes what the members of a collective call must agree on, other than their data.
 func signatureOf(o *op.Op) uint64 {
 	signature := op.Scope(o.Operator)
 	mix := func(text string) {
@@ -81,7 +83,8 @@ func (r *Rank) leaveCollective(o *op.Op, succeeded bool) {
 	r.step(leave)
 }
 
-// audienceOf returns what flowTo can come to for any member, whatever its buffers.
+// audienceOf returns who may wait for whom in a collective call. It must cover every result that flowTo can give for
+// any member, whatever its buffers.
 func audienceOf(o *op.Op) op.Audience {
 	if o.Operation.Kind != schema.KindCollective || o.Comm.IsInter() {
 		return op.All
@@ -97,6 +100,7 @@ func audienceOf(o *op.Op) op.Audience {
 	return op.All
 }
 
+// flowsFromSome reports whether a member's result may depend on only some of the other members.
 func flowsFromSome(variant schema.Variant) bool {
 	switch variant {
 	case schema.VariantCollect, schema.VariantScan, schema.VariantExscan, schema.VariantNeighborAllgather, schema.VariantNeighborAlltoall:
@@ -105,7 +109,8 @@ func flowsFromSome(variant schema.Variant) bool {
 	return false
 }
 
-// flowTo orders a collective only where data must flow, since that is all the standard promises.
+// flowTo returns the members whose entry this member's exit is sure to follow. Apart from barriers, those are only the
+// members that it gets data from, since the standard guarantees no other synchronisation.
 func flowTo(o *op.Op) op.Flow {
 	operation := o.Operation
 	switch {
@@ -121,8 +126,8 @@ func flowTo(o *op.Op) op.Flow {
 	return op.FromAll
 }
 
-// IsBarrier reports whether no member can leave a call before all have entered it. A fence is made on a window, whose
-// members count. An all-reduce is one if it has data to reduce.
+// IsBarrier reports whether no member can leave a call before all have entered it. For a fence, the members are the
+// window's. An all-reduce counts only if it has data to reduce.
 func IsBarrier(operation *schema.Operation, hasData bool) bool {
 	switch operation.Kind {
 	case schema.KindSync:
@@ -136,8 +141,9 @@ func IsBarrier(operation *schema.Operation, hasData bool) bool {
 	return false
 }
 
-// stopsWholeJob reports whether the call is a barrier of all ranks. With threads none is, since other calls go on.
-func (r *Rank) stopsWholeJob(c *call) bool {
+// isJobWideBarrier reports whether the call is a barrier of all ranks. In a threaded job no call is, since other
+// threads go on making calls.
+func (r *Rank) isJobWideBarrier(c *call) bool {
 	if r.job.threaded {
 		return false
 	}

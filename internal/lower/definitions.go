@@ -23,38 +23,39 @@ type Definitions struct {
 	types       handles[datatype.Type]
 	comms       handles[comm]
 	allocations handles[Allocation]
-	roots       Siblings
+	roots       Siblings // the communicators that have no parent
 	files       handles[openFile]
 	// fileCalls has the calls on files that have not returned, other than accesses, by their Seq.
 	fileCalls handles[fileCall]
 }
 
-// Allocation is memory of one kind.
+// Allocation is a range of host or device memory that the trace defines.
 type Allocation struct {
 	op.Span
 	Memory schema.Memory
 	MadeBy op.Call // it has no Operation if that is not known
 }
 
-// comm is a communicator with what its member has done on it.
+// comm is a communicator, with counts of what this rank has done on it.
 type comm struct {
 	op.Comm
 	children     Siblings
-	isTeam       bool  // of SHMEM's
-	collectives  int64 // calls that it has entered
-	persistents  int64 // collective requests that it has made
-	lastOnStream int64 // the number of its latest collective on a GPU stream
+	isTeam       bool  // it is a SHMEM team
+	collectives  int64 // collective calls entered
+	persistents  int64 // persistent collective requests created
+	lastOnStream int64 // the number of the latest collective on a GPU stream
 	windows      int64
 	files        int64
 }
 
-// Siblings counts the communicators that were made from one parent, or from none, by what else tells them apart.
+// Siblings counts the communicators that were created from one parent, or from none. The key is a hash of their
+// members, parent and tag.
 type Siblings map[uint64]uint64
 
-// Identify returns the scope of a new communicator. Each member makes the same ones, with the same members and
-// tag, from the same parent, in the same order. A communicator without a parent has parent and tag 0.
+// Identify returns the scope of a new communicator. All members get the same scope, because each creates communicators
+// with the same members, parent and tag in the same order. For a communicator without a parent, parent and tag are 0.
 func (s Siblings) Identify(definition *schema.Event, parent op.Scope, tag int64) op.Scope {
-	// A job that is taken up part of the way through says it outright, since its members have lost count.
+	// A trace that begins in the middle of a job gives the scope explicitly, because the counts are lost.
 	if identity := definition.Arg(schema.RoleIdentity); identity != 0 {
 		return op.Scope(identity)
 	}
@@ -67,8 +68,8 @@ func (s Siblings) Identify(definition *schema.Event, parent op.Scope, tag int64)
 	return key.Child(int64(s[uint64(key)]))
 }
 
-// TagOf returns what tells the communicator that a call makes from others of the same members and parent. A call with
-// the tag 0 need not keep its order with those that have none.
+// TagOf returns the tag for Identify, given the call that creates a communicator and its tag argument. The result is 0
+// only for a call that takes no tag, because a call with tag 0 need not keep its order with such calls.
 func TagOf(maker *schema.Operation, tag int64) int64 {
 	if maker == nil || !maker.Takes(schema.RoleTag) {
 		return 0
@@ -76,15 +77,16 @@ func TagOf(maker *schema.Operation, tag int64) int64 {
 	return tag + 1
 }
 
-// NewDefinitions returns those of a process that has defined nothing.
+// NewDefinitions returns the empty definitions of a process.
 func NewDefinitions(process *op.Process) *Definitions {
 	return &Definitions{job: process.Job, rank: process.Rank, roots: Siblings{}}
 }
 
-// Type returns nil for a handle that is not defined, and so do Comm and Allocation.
+// Type returns the datatype with a handle, or nil if the handle is not defined.
 func (d *Definitions) Type(handle int64) *datatype.Type { return d.types.get(handle) }
 
-// Comm also returns nil for a communicator that has a member outside the job.
+// Comm returns the communicator with a handle. It returns nil if the handle is not defined, or if a member is outside
+// the job.
 func (d *Definitions) Comm(handle int64) *op.Comm {
 	if c := d.comms.get(handle); c != nil {
 		return &c.Comm
@@ -92,11 +94,11 @@ func (d *Definitions) Comm(handle int64) *op.Comm {
 	return nil
 }
 
-// Allocation returns the allocation with a handle.
+// Allocation returns the allocation with a handle, or nil.
 func (d *Definitions) Allocation(handle int64) *Allocation { return d.allocations.get(handle) }
 
-// Define takes a definition or its release. Maker is the call that it was made in, which has no Operation if there is
-// none, and tag is TagOf that call.
+// Define applies an event that defines or releases a handle. maker is the call that the event occurred in, and has no
+// Operation if there is none. tag is TagOf that call.
 func (d *Definitions) Define(event *schema.Event, maker op.Call, tag int64) error {
 	switch event.Operation {
 	case schema.DefineElement, schema.DefineType:
@@ -148,6 +150,7 @@ func NewComm(job *op.Job, definition *schema.Event) (op.Comm, error) {
 		Groups: [2]*op.Group{local, remote}, Rank: definition.Arg(schema.RoleRank), Cartesian: definition.Flags&schema.FlagCartesian != 0,
 		Sources: definition.List(schema.RoleSources), Destinations: definition.List(schema.RoleDestinations),
 	}
+	// Both groups of an intercommunicator must list the two in the same order.
 	if c.IsInter() && slices.Compare(remote.Runs, local.Runs) < 0 {
 		c.Groups, c.Side = [2]*op.Group{remote, local}, 1
 	}
@@ -180,7 +183,8 @@ func (d *Definitions) defineComm(event *schema.Event, tag int64) error {
 	return nil
 }
 
-// Segment returns so many items of a type at an address, and whether they could exist. If not, it has no type.
+// Segment returns count items of a datatype at an address, and whether the datatype is known and the numbers are
+// possible. If not, the segment has no type.
 func (d *Definitions) Segment(address, count, typeHandle int64) (segment op.Segment, valid bool) {
 	layout := d.types.get(typeHandle)
 	if layout == nil || !layout.Fits(count) || max(address, -address) > maxAddress {
@@ -226,7 +230,8 @@ func (d *Definitions) Describe(b *op.Buffer, event *schema.Event, side schema.Si
 	return nil
 }
 
-// handles holds what the handles of one kind stand for. Most calls name the same one as the call before.
+// handles maps the handles of one kind to their objects. It caches the last lookup, since most calls name the same
+// handle as the call before.
 type handles[T any] struct {
 	last     *T
 	lastUsed int64

@@ -11,7 +11,7 @@ import (
 
 const maxPendingShown, maxFailuresExplained = 4, 64
 
-// End hands on whatever the rank's trace leaves unfinished, and returns where it ends.
+// End passes on the operations that the trace leaves unfinished, and returns the rank's final state.
 func (r *Rank) End() *op.Ending {
 	r.beginQueued()
 	ending := r.ending()
@@ -33,8 +33,8 @@ func (r *Rank) End() *op.Ending {
 		r.sink.End(r.network.claims[seq].posting, op.Outcome{Happened: true}, nil)
 	}
 	for _, q := range r.stillQueued() {
-		if q.moves {
-			r.giveUp(q.Call, op.Unfinished)
+		if q.movesData {
+			r.countUnchecked(q.Call, op.Unfinished)
 		}
 	}
 	return ending
@@ -53,6 +53,7 @@ func (r *Rank) ending() *op.Ending {
 	}
 	open := slices.DeleteFunc(slices.Clone(r.open), func(c *call) bool { return c.entered.Nested })
 	aborted := slices.ContainsFunc(open, func(c *call) bool { return c.Operation.Kind == schema.KindAbort })
+	// A rank whose last call was an unsuccessful poll counts as waiting in that call.
 	if len(open) == 0 && r.last.polls > 0 {
 		open = []*call{r.last}
 	}
@@ -82,7 +83,8 @@ func (r *Rank) ending() *op.Ending {
 	return e
 }
 
-// scopeOfCall stands for being inside a call that all members make, and that nothing numbers.
+// scopeOfCall returns a scope for collective calls that have no number, such as MPI_Finalize. A rank's progress in it
+// is 1 while the rank is inside the call.
 func scopeOfCall(operation *schema.Operation) (scope op.Scope) {
 	for i := range len(operation.Name) {
 		scope = scope.Child(int64(operation.Name[i]))
@@ -94,11 +96,12 @@ func scopeOfNotice(notice op.Envelope) op.Scope {
 	return notice.Scope.Child(notice.From, notice.To, notice.Tag)
 }
 
-// progress counts what other ranks may be waiting for this one to have done.
+// progress counts, by scope, the collective calls and notifications that other ranks may be waiting for this one to
+// make.
 func (r *Rank) progress(open []*call) map[op.Scope]int64 {
 	done := map[op.Scope]int64{}
 	for _, c := range r.comms.all {
-		// A process that holds several of a communicator's ranks is as far as the last of them.
+		// A process that holds several ranks of an NCCL communicator has only got as far as the slowest of them.
 		if other, hasOther := done[c.Scope.Child(scopeOfStreams)]; !hasOther || c.lastOnStream < other {
 			done[c.Scope], done[c.Scope.Child(scopeOfStreams)] = c.collectives, c.lastOnStream
 		}
@@ -126,7 +129,7 @@ func (r *Rank) progress(open []*call) map[op.Scope]int64 {
 	return done
 }
 
-// noteAwaited adds what a call cannot return without.
+// noteAwaited adds to an ending what an open call is waiting for.
 func (r *Rank) noteAwaited(e *op.Ending, c *call) {
 	awaited := slices.Clone(c.started)
 	for _, id := range c.event.List(schema.RoleRequests) {
@@ -165,7 +168,7 @@ func (r *Rank) noteAwaitedByRequest(e *op.Ending, q *request) {
 		e.Needs = append(e.Needs, op.Need{Groups: o.Comm.Groups, Scope: o.Scope, Count: o.Number})
 	case o.Kind == op.Access && o.Remote.Rank >= 0:
 		e.WaitingFor = append(e.WaitingFor, o.Remote.Rank)
-	case q.isAnnounced && o.Send != nil && o.Peer >= 0:
+	case q.hasEarlyCopy && o.Send != nil && o.Peer >= 0:
 		e.WaitingFor = append(e.WaitingFor, o.Peer)
 	case q.receive.Serial != 0:
 		e.WaitingFor = append(e.WaitingFor, r.sources(o.Comm, o.Source)...)
@@ -174,7 +177,8 @@ func (r *Rank) noteAwaitedByRequest(e *op.Ending, q *request) {
 	}
 }
 
-// sources returns the ranks whose message a receive would take.
+// sources returns the ranks that a receive could be waiting for: its source or, for a wildcard, up to op.MaxAwaited
+// peers.
 func (r *Rank) sources(comm *op.Comm, source int64) []int64 {
 	if peer, valid := comm.Peer(source); valid {
 		return []int64{peer}
@@ -197,7 +201,8 @@ func (r *Rank) describePending() (lines []op.Line) {
 	return lines
 }
 
-// describe introduces an operation, where its buffers lie, and what last used them.
+// describe returns lines that show an operation, the allocations that its buffers lie in, and the calls that last used
+// those buffers.
 func (r *Rank) describe(o *op.Op, prefix string) []op.Line {
 	lines := []op.Line{o.Line(prefix + o.Summary().Text)}
 	names := [...]string{"buffer", "buffer"}
@@ -218,8 +223,8 @@ func (r *Rank) describe(o *op.Op, prefix string) []op.Line {
 	return lines
 }
 
-// reportFailure hands on a call's error. A truncation gets a better finding once its message is known, and calls that
-// are not modelled, such as those on files, fail in the ordinary way.
+// reportFailure reports a call that returned an error. It skips a truncation, which gets a better finding once its
+// message is matched. It also skips excused and unmodelled calls, for which an error may be an ordinary result.
 func (r *Rank) reportFailure(c *call, exit *schema.Event) {
 	if exit.Result == 0 || c.excused || c.Operation.Kind == schema.KindUnmodelled {
 		return
@@ -232,6 +237,7 @@ func (r *Rank) reportFailure(c *call, exit *schema.Event) {
 	}
 }
 
+// fail passes a failed call to the sink. Only the first maxFailuresExplained list their pending operations.
 func (r *Rank) fail(failed op.Call, exit *schema.Event) {
 	failure := &op.Failure{Call: failed, Code: exit.Result, WentOn: r.endedInOrder() || !op.IsWhole(r.process.Process)}
 	r.history.failures++

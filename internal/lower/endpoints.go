@@ -9,12 +9,13 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// workers is the job's workers, as the manifests list them, so that an endpoint's peer is known before it is read.
+// workers lists the job's UCP workers from the manifests, so that an endpoint's peer is known without reading the
+// peer's events.
 type workers struct {
 	byIdentity map[int64]*op.Process
 	identities map[processHandle]int64
 	sockets    map[processHandle]socketPair // of endpoints
-	listeners  map[socketPair]int64         // the identity of the worker that has such an endpoint
+	listeners  map[socketPair]int64         // the identity of the worker whose endpoint has these sockets
 }
 
 type processHandle struct {
@@ -42,34 +43,36 @@ func (w *workers) add(process *op.Process) {
 	}
 }
 
-// network is a rank's means of sending and receiving.
+// network is a rank's state for point-to-point messages, in all APIs.
 type network struct {
 	partitions map[partitionKey]int64
 	claims     map[int64]claim // by the Seq of the probe
 
 	workers   map[int64]*worker
 	endpoints map[int64]*endpoint
-	// connections counts the endpoints from one worker to another. The k-th that two make to each other are one connection.
+	// connections counts the endpoints from one worker to another. The k-th endpoints that two workers create to each
+	// other form one connection.
 	connections map[[2]int64]int64
-	announced   map[int64]*receipt // by Seq
-	mappings    [2]*op.Window
+	arrivals    map[int64]*contentReceive // active messages whose data is still to be fetched, by Seq
+	mappings    [2]*op.Window             // see Rank.mappings
 
 	fabric fabric
 }
 
 type worker struct {
 	identity int64
-	// receives are the tagged ones that are pending, oldest first, among some that are not.
-	receives []*receipt
+	// receives lists the pending tagged receives, oldest first. Completed ones are removed lazily, once the list is
+	// longer than tidyAt.
+	receives []*contentReceive
 	tidyAt   int
 }
 
 type endpoint struct {
 	op.Endpoint
-	worker int64 // its handle
+	worker int64 // the handle of its worker
 }
 
-// rank returns the job's rank that an endpoint reaches. Nil reaches a stranger.
+// rank returns the job's rank that an endpoint reaches, or schema.Stranger for a nil endpoint.
 func (e *endpoint) rank() int64 {
 	if e == nil {
 		return schema.Stranger
@@ -77,17 +80,17 @@ func (e *endpoint) rank() int64 {
 	return e.Rank
 }
 
-// receipt is a receive that is matched by its content, from its posting until it has completed.
-type receipt struct {
+// contentReceive is a receive that is matched by its content, from its posting until it has completed.
+type contentReceive struct {
 	op          *op.Op
 	worker      *worker
 	stream      *endpoint
 	mask, reply int64
 	isOver      bool
-	ifAbandoned op.Verdict // if its API has a reason of its own for that
+	ifAbandoned op.Verdict // the verdict if the receive is abandoned; op.Abandoned by default
 }
 
-// worker returns nil for a handle that the manifest does not list.
+// worker returns the UCP worker with a handle, or nil if the manifest does not list it.
 func (r *Rank) worker(handle int64) *worker {
 	n := &r.network
 	if known := n.workers[handle]; known != nil {
@@ -106,6 +109,8 @@ func (r *Rank) worker(handle int64) *worker {
 	return n.workers[handle]
 }
 
+// defineEndpoint finds the peer of a new UCP endpoint, by its worker address or else by its sockets. An endpoint with
+// neither is a reply endpoint.
 func (r *Rank) defineEndpoint(event *schema.Event) {
 	own, all := r.worker(event.Object), &r.job.workers
 	if own == nil {
@@ -134,6 +139,7 @@ func (r *Rank) defineEndpoint(event *schema.Event) {
 	}
 }
 
+// streamScope identifies one direction of a connection's byte stream. Both ends compute the same scope.
 func streamScope(from, to, ordinal int64, sendersSocket string) op.Scope {
 	scope := op.Scope(0).Child(from, to, ordinal)
 	for i := range len(sendersSocket) {
@@ -142,57 +148,60 @@ func streamScope(from, to, ordinal int64, sendersSocket string) op.Scope {
 	return scope
 }
 
-// offer sends a message that is matched by its content.
-func (r *Rank) offer(c *call, q *request) {
+// sendByContent emits the step that starts a send which is matched by its content.
+func (r *Rank) sendByContent(c *call, q *request) {
 	if q.op.Peer == schema.Stranger {
-		// It may be a rank after all, which then gets a message from nobody.
+		// The destination may be a recorded rank after all, which would then receive a message that has no known
+		// sender.
 		r.step(&op.UnrecordedPeer{At: c.entered, Sends: true})
-		refuse(q.op, op.PeerMissing)
+		makeOpaque(q.op, op.PeerMissing)
 		return
 	}
-	q.isAnnounced = true
-	r.step(&op.SendByContent{At: c.entered, Op: q.op.Clone(), Endpoint: &q.endpoint.Endpoint, Guarantee: q.vouches})
+	q.hasEarlyCopy = true
+	r.step(&op.SendByContent{At: c.entered, Op: q.op.Clone(), Endpoint: &q.endpoint.Endpoint, Guarantee: q.guarantee})
 }
 
-func (r *Rank) endOffer(q *request) {
+// endSendByContent withdraws a send that was cancelled or failed.
+func (r *Rank) endSendByContent(q *request) {
 	outcome := q.op.Status.Outcome
 	wasNotSent := outcome == schema.OutcomeCancelled || outcome == schema.OutcomeFailed
-	if q.op.Send != nil && q.isAnnounced && wasNotSent {
+	if q.op.Send != nil && q.hasEarlyCopy && wasNotSent {
 		r.step(&op.CancelSend{At: r.now(q.op.Semantics.Nested), Serial: q.op.Serial})
 	}
 }
 
-// take ends a receive that is matched by its content.
-func (r *Rank) take(q *request) {
-	o, t, now := q.op, q.receipt, r.now(q.op.Semantics.Nested)
+// endReceiveByContent lowers the completion of a receive that is matched by its content.
+func (r *Rank) endReceiveByContent(q *request) {
+	o, t, now := q.op, q.byContent, r.now(q.op.Semantics.Nested)
 	t.isOver = true
 	guessesLength := o.Operation.Layer == schema.LayerOFI && finishFabricReceive(o)
 	switch outcome := o.Status.Outcome; {
 	case outcome == schema.OutcomeCancelled:
 		o.Kind, o.Counted = op.Opaque, false
 	case t.stream != nil:
-		q.isAnnounced = true
+		q.hasEarlyCopy = true
 		r.step(&op.ReceiveByContent{At: now, Op: o.Clone(), Stream: &t.stream.Endpoint})
 	case outcome == schema.OutcomeDone || outcome == schema.OutcomeTruncated:
-		q.isAnnounced = true
+		q.hasEarlyCopy = true
 		r.step(&op.ReceiveByContent{At: now, Op: o.Clone(), Worker: t.worker.identity, Mask: t.mask, Reply: t.reply, InTurn: t.worker.retire(t),
 			GuessesLength: guessesLength})
 	default:
-		// It may have taken any message.
+		// The receive failed or was abandoned, and may have consumed any message.
 		r.step(&op.UnrecordedPeer{At: now, Sends: true})
 		if outcome == schema.OutcomeFailed {
-			refuse(o, op.Failed)
+			makeOpaque(o, op.Failed)
 		} else {
-			refuse(o, cmp.Or(t.ifAbandoned, op.Abandoned))
+			makeOpaque(o, cmp.Or(t.ifAbandoned, op.Abandoned))
 		}
 	}
 }
 
-// retire takes a receive off the worker's list. It reports whether no earlier one that could have had its message is
-// still pending.
-func (w *worker) retire(t *receipt) (inTurn bool) {
+// retire prunes the worker's list as the receive t completes. It reports whether t completed in turn: no earlier
+// receive that could have matched its message is still pending. If t is too far down the list to tell, the answer is
+// no.
+func (w *worker) retire(t *contentReceive) (inTurn bool) {
 	const searched = 16
-	isGone := func(other *receipt) bool { return other.isOver && other != t }
+	isGone := func(other *contentReceive) bool { return other.isOver && other != t }
 	for len(w.receives) > 0 && isGone(w.receives[0]) {
 		w.receives = w.receives[1:]
 	}

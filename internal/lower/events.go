@@ -7,7 +7,7 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// ErrStop is what a visit returns to end a reading early. It is not passed on.
+// ErrStop ends a reading early when the visit function returns it. EachEvent then returns nil.
 var ErrStop = errors.New("the reading was stopped")
 
 // EachEvent visits a reader's events, each of which is valid only during its visit.

@@ -10,14 +10,15 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// MPI-IO (MPI 4.1, chapter 14). Each call that concerns other ranks or the file's bytes becomes two steps, its start and
-// its end. Every row has its own view and its own place, so a trace may begin anywhere.
+// This file lowers MPI-IO (MPI 4.1, chapter 14). Each call that concerns other ranks or the file's bytes becomes two
+// steps, its start and its end. Every event carries its own view and position, so a trace may begin in the middle of a
+// job.
 
 // openFile is a file that the rank has open.
 type openFile struct {
 	op.File
 	scope op.Scope
-	// seek is the call that last moved the rank's own pointer by other means than an access.
+	// seek is the last call, other than an access, that moved the individual file pointer.
 	seek op.Call
 }
 
@@ -57,7 +58,8 @@ var fileActions = map[schema.Variant]op.FileAction{
 	schema.VariantSharedPosition: op.GetSharedPointer,
 }
 
-// enterFileCall takes a call on a file other than an access. Such calls fail in the ordinary way.
+// enterFileCall lowers the entry of a call on a file, other than a read or a write. An error from such a call is an
+// ordinary result, and is not reported.
 func (r *Rank) enterFileCall(c *call) {
 	e, file := c.event, r.files.get(c.event.Object)
 	step := op.FileStep{Call: c.Call, Action: op.OpenFile}
@@ -98,12 +100,13 @@ func (r *Rank) endFileCall(begun *fileCall) {
 	r.step(&begun.step)
 }
 
+// leaveFileCall lowers the exit of any call on a file. An access ends later, in finishFileAccess.
 func (r *Rank) leaveFileCall(c *call, exit *schema.Event) {
 	if file := r.files.get(c.event.Object); file != nil && succeeded(exit) && c.Operation.Kind == schema.KindFileControl {
 		r.followOwnPointer(c, file, exit)
 	}
 	if mayWaitForFile(c.Operation) && c.collective == nil {
-		r.hint(op.MayHaveWaited)
+		r.notePossibleSync(op.MayHaveWaited)
 	}
 	begun := r.fileCalls.get(c.Seq)
 	if begun == nil {
@@ -127,7 +130,8 @@ func (r *Rank) leaveFileCall(c *call, exit *schema.Event) {
 	r.endFileCall(begun)
 }
 
-// followOwnPointer judges the answers that depend on nothing but the rank's own view and pointer.
+// followOwnPointer tracks seeks of the individual file pointer. It also checks the results of MPI_File_get_position and
+// MPI_File_get_byte_offset, which depend only on the rank's own view and pointer.
 func (r *Rank) followOwnPointer(c *call, file *openFile, exit *schema.Event) {
 	v, want := r.viewOf(c.event), int64(schema.UnknownOffset)
 	subject, lines := "", c.Named()
@@ -160,13 +164,13 @@ func (r *Rank) followOwnPointer(c *call, file *openFile, exit *schema.Event) {
 	}
 }
 
-// view is one that a row describes.
+// view is a file view with its data representation.
 type view struct {
 	op.View
 	representation schema.Representation
 }
 
-// viewOf returns one without a type if its layout in the file is not known.
+// viewOf returns the view that an event carries. The view has no type if its layout in the file is not known.
 func (r *Rank) viewOf(e *schema.Event) view {
 	values := e.List(schema.RoleView)
 	if len(values) < 4 {
@@ -194,7 +198,7 @@ func keepsItsSize(t *datatype.Type) bool {
 	return !isOpen && element.Name != "MPI_LONG" && element.Name != "MPI_UNSIGNED_LONG"
 }
 
-// describeFileAccess takes a read or a write as its operation is made.
+// describeFileAccess emits the step that starts a read or a write.
 func (r *Rank) describeFileAccess(c *call, q *request) {
 	o, e, file := q.op, c.event, r.files.get(c.event.Object)
 	buffer := o.Recv
@@ -230,7 +234,8 @@ func (r *Rank) describeFileAccess(c *call, q *request) {
 	r.noteOtherUsersOfPointer(c, q.file)
 }
 
-// noteOtherUsersOfPointer marks the accesses for which threads took one pointer at once.
+// noteOtherUsersOfPointer marks accesses as misplaced if several threads used one individual file pointer at the same
+// time.
 func (r *Rank) noteOtherUsersOfPointer(c *call, begun *fileCall) {
 	for _, other := range r.open {
 		if other == c || other.event.Object != c.event.Object || other.Operation.Variant != schema.VariantOwnPointer {
@@ -244,7 +249,7 @@ func (r *Rank) noteOtherUsersOfPointer(c *call, begun *fileCall) {
 	}
 }
 
-// observeFile takes a snapshot of a call on a file that shows no buffer.
+// observeFile adds a snapshot to the result of a call on a file: a returned value, the file's state, or checksums.
 func (r *Rank) observeFile(begun *fileCall, snapshot *schema.Snapshot) {
 	result := &begun.result
 	switch snapshot.Part {
@@ -272,7 +277,7 @@ func (r *Rank) observeFile(begun *fileCall, snapshot *schema.Snapshot) {
 	}
 }
 
-// finishFileAccess hands on one that has completed, or that never will.
+// finishFileAccess emits the step that ends a read or a write, which has completed or never will.
 func (r *Rank) finishFileAccess(done run) {
 	o, result := done.op, &done.file.result
 	result.Op, result.Succeeded, result.Ended = o, o.Succeeded(), o.Ended

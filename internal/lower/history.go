@@ -6,13 +6,14 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// history is the operations that have completed lately.
+// history tracks the operations that have completed recently.
 type history struct {
-	// held are those that are not handed on yet, because the recorder may still see their buffers change. It goes on
-	// looking at the latest few, for some of the calls that may wait.
+	// held has the completed operations that are not passed on yet, because the recorder may still see their buffers
+	// change. The recorder keeps watching the latest few buffers during the next few blocking calls, which waitingCalls
+	// counts.
 	held         queue.Queue[heldRun]
 	waitingCalls int64
-	// users are the last operations' buffers, as a ring.
+	// users is a ring of the latest operations' buffers, so that a report can say what last used some memory.
 	users    []bufferUse
 	nextUser int
 	failures int
@@ -20,7 +21,7 @@ type history struct {
 
 type heldRun struct {
 	run
-	until int64 // among the waiting calls
+	until int64 // the value of waitingCalls at which it is released
 }
 
 type bufferUse struct {
@@ -45,7 +46,7 @@ func boundsOf(b *op.Buffer) op.Span {
 	return b.Bounds
 }
 
-// lastUser returns the call that last used some of a buffer's memory, other than the buffer's own.
+// lastUser returns the latest other call that used some of a buffer's memory, or nil.
 func (h *history) lastUser(b *op.Buffer) *op.Call {
 	for back := 1; back <= len(h.users); back++ {
 		use := &h.users[(h.nextUser-back+len(h.users))%len(h.users)]
@@ -67,7 +68,8 @@ func (h *history) findHeld(seq int64) *op.Op {
 	return nil
 }
 
-// mayBeSeenLate reports whether the recorder goes on looking at an operation's buffers, or a later call refers to them.
+// mayBeSeenLate reports whether the recorder may take snapshots of an operation's buffers after its completion, or a
+// later call may refer to them.
 func mayBeSeenLate(o *op.Op) bool {
 	if o.Kind == op.Access || o.Operation == schema.UCPArrival {
 		return true
@@ -79,7 +81,7 @@ func mayBeSeenLate(o *op.Op) bool {
 	return final != nil && final.Has(schema.MarkUnchanged)
 }
 
-// hold takes a run that has completed.
+// hold passes on a completed operation, or holds it back if more may be learned about its buffers.
 func (r *Rank) hold(done run) {
 	h := &r.history
 	switch {
@@ -93,7 +95,7 @@ func (r *Rank) hold(done run) {
 	}
 }
 
-// releaseHeld hands on what the recorder no longer looks at, once a call has returned.
+// releaseHeld runs after each of the program's calls, and passes on the operations that the recorder no longer watches.
 func (r *Rank) releaseHeld(c *call) {
 	h := &r.history
 	if h.held.Len() == 0 {
@@ -110,23 +112,23 @@ func (r *Rank) releaseHeld(c *call) {
 	}
 }
 
-// finishHeld hands on the first so many.
+// finishHeld passes on the oldest count held operations.
 func (r *Rank) finishHeld(count int) {
 	for ; count > 0; count-- {
 		r.finish(r.history.held.Pop().run)
 	}
 }
 
-// finish hands an operation on.
+// finish passes an operation to the sink, by the path that its kind needs.
 func (r *Rank) finish(done run) {
 	o := done.op
-	wasNeverPosted := !done.isAnnounced && done.send.Serial+done.receive.Serial == 0
+	wasNeverPosted := !done.hasEarlyCopy && done.send.Serial+done.receive.Serial == 0
 	switch {
 	case o.Kind == op.Message && !o.Counted && wasNeverPosted:
-		// It moves nothing, as with a null process.
+		// The message moves nothing, as with MPI_PROC_NULL.
 	case done.file != nil:
 		r.finishFileAccess(done)
-	case done.isAnnounced:
+	case done.hasEarlyCopy:
 		r.step(&op.Finish{At: r.now(o.Semantics.Nested), Op: o, Announced: o.Kind == op.Access && r.isAnnounced(o)})
 	case o.Kind == op.Message && !o.Semantics.MatchesByContent:
 		r.finishMessage(done)

@@ -7,19 +7,21 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// intervals is what it takes to describe the application's own code between two calls.
+// intervals is the state that is needed to describe the application intervals between calls (see op.Interval).
 type intervals struct {
 	// selfLocks counts the locks of each kind that the rank holds on its own windows.
 	selfLocks [op.ExclusiveLock + 1]int
 	loop      pollLoop
-	// readOwnMemory is set if the last call did.
+	// readOwnMemory is set if the last call fetched from the rank's own exposed memory.
 	readOwnMemory bool
 }
 
-// pollLoop is the polls that a rank has made since its last other call.
+// pollLoop describes the polling calls that a rank has made since its last other call. A poll from a call site that is
+// already listed means that the program is spinning in a loop.
 type pollLoop struct {
 	sites []int64
-	// tested is set if the latest new one tests a request, and awaits also if it is the progress that goes with that.
+	// tested is set if the latest new site tests a request. awaits is also set if that site is the progress call that
+	// follows such a test.
 	awaits, tested bool
 }
 
@@ -27,7 +29,7 @@ func (l *pollLoop) end() { *l = pollLoop{sites: l.sites[:0]} }
 
 const maxPollSites = 8
 
-// noteInterval tells of the code before a call, if the program may have used its exposed memory there.
+// noteInterval emits the application interval before a call, if the program may have used its exposed memory then.
 func (r *Rank) noteInterval(c *call) {
 	lock := op.NoLock
 	for kind, held := range r.intervals.selfLocks {
@@ -56,11 +58,11 @@ func (r *Rank) intervalBefore(c *call) *op.Interval {
 	return interval
 }
 
-// notePollingInterval is for memory that the program may poll at any time.
+// notePollingInterval is noteInterval for APIs without epochs, in which the program may poll its memory at any time.
 func (r *Rank) notePollingInterval(c *call) {
 	kind, polls, loop := c.Operation.Kind, c.Operation.Form == schema.FormPoll, &r.intervals.loop
 	if kind == schema.KindCallback || c.Operation == schema.UCPArrival {
-		// The program's code runs after these, not before.
+		// The library makes these calls into the program, so the program's code runs after them and not before.
 		loop.end()
 		r.intervals.readOwnMemory = false
 		r.step(&op.Interval{At: r.now(false), First: r.position + 2, Last: r.position + 2, End: c.event.End})
@@ -82,7 +84,7 @@ func (r *Rank) notePollingInterval(c *call) {
 	}
 	interval.Awaits = interval.Idle && loop.awaits
 	r.step(interval)
-	// A row of failed polls stands for the code between them too.
+	// An event for several unsuccessful polls also stands for the program's code between them.
 	if c.event.Polls > 1 {
 		r.step(&op.Interval{At: r.now(false), First: r.position + 1, Last: r.position + 1, End: c.event.End, Idle: true, Awaits: loop.awaits, Continues: true})
 	}

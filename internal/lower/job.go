@@ -1,8 +1,10 @@
-// Package lower turns a process's events into the operations and steps of package op. It is the only code of a check
-// that names an API: mpi.go, shmem.go, ucp.go, ofi.go and nccl.go each say what their calls mean, and device.go what a GPU stream
-// does to any of them.
+// Package lower turns a process's events into the operations and steps of package op. It is the only part of a check
+// that names an API: mpi.go, shmem.go, ucp.go, ofi.go and nccl.go each say what their calls mean, and streams.go what
+// running on a GPU stream changes. Rank describes the steps that all calls go through.
 //
-// A rank is lowered alone, from its own events and the job's manifests, so that all ranks can be lowered at once.
+// A rank is lowered alone, from its own events and the job's manifests, so that all ranks can be lowered in parallel.
+//
+// A nested call is a UCP or libfabric call that MPI or SHMEM makes on the program's behalf.
 package lower
 
 import (
@@ -12,37 +14,37 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// Job is what the manifests tell of a launch.
+// Job adds to op.Job what the lowering must know of all ranks before it reads any event. It comes from the manifests.
 type Job struct {
 	*op.Job
 	// HasWindows is set if a rank exposes memory, and HasFiles if one opens a file. Nothing else needs happens-before.
 	HasWindows, HasFiles bool
 	// HasKeys is set if an access names its target's memory by a key, whose meaning changes with time.
 	HasKeys bool
-	// HasSteps is set if ranks have steps, which must be put in order.
+	// HasSteps is set if the ranks produce steps, which the checker must put in order.
 	HasSteps bool
 	// HasStreams is set if calls run on GPU streams, and so at times that are not known.
 	HasStreams bool
-	// OrdersByClock is set if the processes can only have synchronised outside their library, as through pipes. What
-	// one had finished before another's call began is then ordered before it.
+	// OrdersByClock is set if the processes can only have synchronised outside their library, for example through
+	// pipes. A call that ended before another began, by their common clock, then counts as happening before it.
 	OrdersByClock bool
 
-	threaded    bool
-	anyRounding bool
+	threaded    bool // some rank has several threads in the library, or uses GPU streams
+	anyRounding bool // as in Definitions
 	// hasPointers is set if a rank asks for a pointer into another's memory.
 	hasPointers bool
 	// mayHaveStopped is set unless every rank finalized.
 	mayHaveStopped bool
 	everyone       *op.Group
-	workers        workers
-	fabric         fabricEndpoints
-	members        members
+	workers        workers         // UCP's
+	fabric         fabricEndpoints // libfabric's
+	members        members         // NCCL's
 }
 
-// More processes than this are not ordered by the clock, which costs their number for each call.
+// Larger jobs are not ordered by the clock, because the cost for each call grows with the number of processes.
 const maxOrderedByClock = 64
 
-// NewJob takes the processes of one launch, in order of rank.
+// NewJob returns the job that the manifests describe. They must be of one launch, and in order of rank.
 func NewJob(trace *schema.Trace, manifests []*schema.Process) *Job {
 	j := &Job{Job: op.NewJob(trace, manifests), members: members{}}
 	ranks, showsOrder := []int64{}, false
@@ -58,7 +60,8 @@ func NewJob(trace *schema.Trace, manifests []*schema.Process) *Job {
 		j.threaded = j.threaded || p.Threads > 1
 		j.anyRounding = j.anyRounding || p.DirectedRounding
 		showsOrder = showsOrder || p.Makes(func(o *schema.Operation) bool {
-			// A libfabric program has another channel in any case, by which it exchanged its addresses.
+			// A libfabric program always has another channel, by which it exchanged its addresses, so its messages do
+			// not show all of its synchronisation.
 			return o.Kind == schema.KindMessage && o.Layer != schema.LayerOFI || o.Layer == schema.LayerMPI || o.Layer == schema.LayerSHMEM
 		})
 		j.workers.add(p)
@@ -75,23 +78,27 @@ func NewJob(trace *schema.Trace, manifests []*schema.Process) *Job {
 // IsOrdered reports whether the job's happens-before is needed, and can be known.
 func (j *Job) IsOrdered() bool { return (j.HasWindows || j.HasFiles) && !j.Incomplete }
 
-// Sink takes what a rank is lowered to, and owns it from then on.
+// Sink receives the results of lowering a rank, and owns each value from then on.
 type Sink interface {
-	// Post gives a send or a receive its place. End follows, with the operation unless it never began.
+	// Post gives a send or a receive its place in the order of matching. End follows for each posting. Its operation is
+	// nil if a matched probe found the message and no receive followed.
 	Post(posting op.Posting)
 	End(posting op.Posting, outcome op.Outcome, message *op.Op)
-	// Finish takes any other operation that no step has announced.
+	// Finish receives any other operation, unless a step has carried a copy of it. Such an operation arrives in an
+	// op.Finish step.
 	Finish(operation *op.Op)
 	Step(step op.Step)
 	Fail(failure *op.Failure)
 }
 
-// api is what the calls of one layer mean, beyond what their kinds say.
+// api is what the calls of one layer mean, beyond what their schema.Kind says.
 type api interface {
 	semantics(nested bool) *op.Semantics
-	// enter does what other ranks may notice before the call returns, and leave what the call then promises.
+	// enter lowers the effects that other ranks may notice before the call returns, and leave what the return
+	// guarantees.
 	enter(r *Rank, c *call)
 	leave(r *Rank, c *call, exit *schema.Event)
+	// startMessage and startAccess find the peer of an operation that has just begun.
 	startMessage(r *Rank, c *call, q *request)
 	startAccess(r *Rank, c *call, q *request)
 }
@@ -113,7 +120,7 @@ func apiOf(operation *schema.Operation) api {
 // allSemantics lists every value that an operation or a window can have.
 var allSemantics = []*op.Semantics{mpiSemantics, shmemSemantics, ucpSemantics, nestedUCPSemantics, ncclSemantics, ofiSemantics, nestedOFISemantics}
 
-// SemanticsNumber returns a number by which another process can find the same semantics.
+// SemanticsNumber returns a number by which another checker process can find the same Semantics.
 func SemanticsNumber(semantics *op.Semantics) int { return slices.Index(allSemantics, semantics) }
 
 // NumberedSemantics is the reverse of SemanticsNumber.

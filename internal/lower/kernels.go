@@ -11,9 +11,9 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// KernelSink takes what the atomics of a process's kernels and host threads are lowered to.
+// KernelSink receives the lowered atomics of a process's kernels and host threads.
 type KernelSink interface {
-	// Release takes an allocation at its end, by when all of its atomics have been logged.
+	// Release receives an allocation when it is freed or the trace ends. All of its atomics have been logged by then.
 	Release(memory *op.SharedMemory)
 	// Skip counts atomics that cannot be checked.
 	Skip(verdict op.Verdict, atomics int64)
@@ -34,7 +34,7 @@ func LogsAtomics(process *schema.Process) bool {
 	return process.Calls[schema.DefineSharedMemory.Name] > 0
 }
 
-// NewKernels returns a lowering that has read nothing.
+// NewKernels returns a lowering of the process's atomics that has not read any event yet.
 func NewKernels(process *op.Process, sink KernelSink) *Kernels {
 	return &Kernels{process: process, sink: sink, memories: map[int64]*op.SharedMemory{}, devices: map[int64]op.Device{}}
 }
@@ -46,7 +46,7 @@ func (k *Kernels) Take(event *schema.Event) (err error) {
 		k.release(event.Handle)
 		k.memories[event.Handle] = SharedMemory(event)
 	case schema.DefineAtomicsDevice:
-		promises := exactly(event, schema.RoleOptions, 2)
+		promises := listOrZeros(event, schema.RoleOptions, 2)
 		k.devices[event.Handle] = op.Device{Ordinal: event.Arg(schema.RoleDevice), AtomicWhenPinned: promises[0] != 0, AtomicWhenManaged: promises[1] != 0}
 	case schema.DefineSynchronisation:
 		k.syncs = append(k.syncs, event.Arg(schema.RoleFirst))
@@ -79,9 +79,10 @@ func (k *Kernels) release(handle int64) {
 	}
 }
 
+// takeDropped counts the atomics that a full log dropped. Only those that changed their words leave a gap in a history.
 func (k *Kernels) takeDropped(event *schema.Event) error {
 	const most = 1 << 40
-	counts := exactly(event, schema.RoleCount, 2)
+	counts := listOrZeros(event, schema.RoleCount, 2)
 	reads, changes := counts[0], counts[1]
 	if min(reads, changes) < 0 || max(reads, changes) > most {
 		return errors.New("its counts are impossible")
@@ -113,8 +114,8 @@ func (k *Kernels) takeAtomic(event *schema.Event) error {
 	return nil
 }
 
-// exactly returns that many of an event's values for a role, or zeros if it has fewer.
-func exactly(event *schema.Event, role schema.Role, length int) []int64 {
+// listOrZeros returns an event's values for a role if there are at least length of them, and otherwise that many zeros.
+func listOrZeros(event *schema.Event, role schema.Role, length int) []int64 {
 	if list := event.List(role); len(list) >= length {
 		return list
 	}
@@ -133,14 +134,14 @@ var errNoOperands = errors.New("its operands were not recorded")
 // KernelAtomic decodes one atomic instruction.
 func KernelAtomic(process *op.Process, event *schema.Event) (op.KernelAtomic, error) {
 	element, bits := event.Arg(schema.RoleElement), event.List(schema.RoleValue)
-	first, last := exactly(event, schema.RoleFirst, 2), exactly(event, schema.RoleLast, 2)
+	first, last := listOrZeros(event, schema.RoleFirst, 2), listOrZeros(event, schema.RoleLast, 2)
 	a := op.KernelAtomic{
 		Call:   op.Call{Process: process, Operation: event.Operation, Seq: event.Seq, Site: event.Site, Time: event.Start},
 		Thread: op.Thread{Device: event.Arg(schema.RoleDevice), Index: event.Thread}, Size: event.Arg(schema.RoleSize),
 		Began: op.Moment{Tick: first[0], Count: first[1]}, Ended: op.Moment{Tick: last[0], Count: last[1]},
 	}
 	if !a.OnHost() {
-		identity := exactly(event, schema.RoleIdentity, 3)
+		identity := listOrZeros(event, schema.RoleIdentity, 3)
 		a.Launch, a.Block, a.Index = identity[0], identity[1], identity[2]
 	}
 	if element < 0 || element >= int64(len(schema.Elements())) {
@@ -160,7 +161,8 @@ func KernelAtomic(process *op.Process, event *schema.Event) (op.KernelAtomic, er
 	return a, nil
 }
 
-// resultOf returns what an atomic must have left, before that is cut to its size, and whether that is arithmetic.
+// resultOf returns the value that an atomic must have left, not yet truncated to its size, and whether the atomic is
+// arithmetic.
 func resultOf(a *op.KernelAtomic) (left uint64, counts bool) {
 	switch found, operand := a.Found, a.Operand; a.Operation.Variant {
 	case schema.VariantAdd:

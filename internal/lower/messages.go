@@ -5,7 +5,8 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// The scopes that derive from a communicator's. Each has its own order of matching, or its own count of calls.
+// These values derive further scopes from a communicator's. Each such scope has its own order of matching, or its own
+// count of calls.
 const (
 	scopeOfPartitions = iota
 	scopeOfPersistent
@@ -46,13 +47,15 @@ func (r *Rank) describeMessage(q *request, e *schema.Event) {
 	}
 }
 
-// partitionKey counts partitioned requests, which match in the order of their creation.
+// partitionKey groups partitioned requests. Those with the same envelope match in the order of their creation.
 type partitionKey struct {
 	scope     op.Scope
 	peer, tag int64
 	sends     bool
 }
 
+// partitionScope returns a scope that only the k-th partitioned send and the k-th such receive with this envelope
+// share.
 func (r *Rank) partitionScope(o *op.Op) op.Scope {
 	key := partitionKey{o.Scope, o.Source, o.SourceTag, false}
 	if o.Send != nil {
@@ -65,7 +68,8 @@ func (r *Rank) partitionScope(o *op.Op) op.Scope {
 	return o.Scope.Child(scopeOfPartitions, r.network.partitions[key])
 }
 
-// postings returns the places that an operation is to take. One that it lacks, or that is not valid, has Serial 0.
+// postings returns the postings of an operation's send and receive. A posting has Serial 0 if the operation lacks that
+// half, or if its envelope is not valid.
 func (r *Rank) postings(o *op.Op) (send, receive op.Posting) {
 	if o.Comm == nil {
 		return send, receive
@@ -84,7 +88,7 @@ func (r *Rank) postings(o *op.Op) (send, receive op.Posting) {
 // startMatched posts a message that is matched by its envelope.
 func (r *Rank) startMatched(c *call, q *request) {
 	if q.op.Operation.Takes(schema.RoleMessage) {
-		return // its probe has posted it
+		return // the matched probe has posted it
 	}
 	q.send, q.receive = r.postings(q.op)
 	if q.send.Serial != 0 {
@@ -102,7 +106,8 @@ func (r *Rank) post(c *call, posting op.Posting, unordered bool) {
 	}
 }
 
-// startAll starts persistent requests. One call may start them in any order, so those with one envelope may swap.
+// startAll starts persistent requests. MPI_Startall may start them in any order, so requests with the same envelope are
+// marked as unordered.
 func (r *Rank) startAll(c *call) {
 	var starting []*request
 	byEnvelopes := map[[2]op.Envelope]*op.Op{}
@@ -128,16 +133,16 @@ func (r *Rank) startAll(c *call) {
 	}
 }
 
-// probe lowers what a probe found. A matched probe takes its place among the receives.
+// probe lowers a probe that found a message. A matched probe takes a place in the order of receives.
 func (r *Rank) probe(c *call, found *schema.Completion) {
 	comm := r.comms.get(c.event.Object)
 	if comm == nil || c.api.semantics(false).MatchesByContent {
-		r.hintUnlessNested(c, op.MayHaveWaited)
+		r.noteOwnPossibleSync(c, op.MayHaveWaited)
 		return
 	}
 	envelope, valid := ReceiveEnvelope(&comm.Comm, r.process.Rank, found.Source, found.Tag)
 	if !valid || envelope.HasWildcard() {
-		r.hint(op.MayHaveWaited)
+		r.notePossibleSync(op.MayHaveWaited)
 		return
 	}
 	posting, claims := op.Posting{Envelope: envelope, Serial: r.nextSerial(), IsReceive: true}, c.Operation.Kind != schema.KindProbe
@@ -151,9 +156,10 @@ func (r *Rank) probe(c *call, found *schema.Completion) {
 	}
 }
 
-func (r *Rank) hintUnlessNested(c *call, kind op.PossibleSyncKind) {
+// noteOwnPossibleSync is notePossibleSync for the program's own calls. It does nothing for a nested call.
+func (r *Rank) noteOwnPossibleSync(c *call, kind op.PossibleSyncKind) {
 	if !c.entered.Nested {
-		r.hint(kind)
+		r.notePossibleSync(kind)
 	}
 }
 
@@ -172,6 +178,7 @@ func (n *network) claim(seq int64, found claim) {
 	n.claims[seq] = found
 }
 
+// takeClaim gives a receive such as MPI_Mrecv the communicator and the posting of the matched probe with the given Seq.
 func (r *Rank) takeClaim(q *request, seq int64) {
 	claimed, found := r.network.claims[seq]
 	if !found {
@@ -198,7 +205,8 @@ func (r *Rank) cancel(c *call) {
 // outcome says how the messages of a run ended, and whether a receive's status is one that it could have had.
 func (done *run) outcome() (outcome op.Outcome, statusFits bool) {
 	o, status := done.op, &done.op.Status
-	// A call that fails as it is made has been refused; one that fails later may have got anywhere.
+	// A nonblocking call that fails at once has moved nothing. After any other failure, the message may or may not have
+	// been transferred.
 	failedLater := status.Outcome == schema.OutcomeFailed && (o.Ended.Seq != o.Seq || o.Operation.Form == schema.FormBlocking)
 	outcome = op.Outcome{From: done.receive.From, Tag: done.receive.Tag, Unsure: failedLater || status.Outcome == schema.OutcomeAbandoned && done.cancelling}
 	outcome.Happened = status.Outcome != schema.OutcomeCancelled && status.Outcome != schema.OutcomeFailed && !outcome.Unsure
@@ -214,7 +222,7 @@ func (done *run) outcome() (outcome op.Outcome, statusFits bool) {
 	return outcome, status.Outcome != schema.OutcomeDone || status.Bytes < 0
 }
 
-// awaitMessage tells the order how a message ended.
+// awaitMessage emits the steps that tell the sequencer how a send or a receive ended.
 func (r *Rank) awaitMessage(c *call, q *request) {
 	if q.cancelling && q.receive.Serial != 0 {
 		r.requests.cancelling--
@@ -233,11 +241,11 @@ func (r *Rank) awaitMessage(c *call, q *request) {
 		wasSeenToEnd := o.Status.Outcome != schema.OutcomeAbandoned
 		r.step(&op.Await{At: r.now(false), Posting: q.receive, Outcome: outcome, Unordered: o.Unordered || r.requests.cancelling > 0 || !wasSeenToEnd})
 	case o.Succeeded() && (o.Operation.Variant == schema.VariantSynchronous || isUnknownReceive):
-		r.hintUnlessNested(c, op.MayHaveWaited)
+		r.noteOwnPossibleSync(c, op.MayHaveWaited)
 	}
 }
 
-// finishMessage hands on a send, a receive, or each half of a call that makes both.
+// finishMessage passes on a send or a receive. A call that makes both is split into two operations.
 func (r *Rank) finishMessage(done run) {
 	outcome, statusFits := done.outcome()
 	send, receive := done.op, done.op
@@ -270,6 +278,6 @@ func (r *Rank) endPosting(posting op.Posting, outcome op.Outcome, o *op.Op) {
 		r.sink.End(posting, outcome, o)
 		return
 	}
-	refuse(o, op.UnknownGroup)
+	makeOpaque(o, op.UnknownGroup)
 	r.sink.Finish(o)
 }

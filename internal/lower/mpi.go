@@ -8,7 +8,8 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// MPI 4.1, chapter 12: an access lies in an epoch, and its target sees it after a synchronisation call of its own.
+// MPI 4.1, chapter 12: an access must lie in an epoch, and its target sees it only after a synchronisation call of its
+// own.
 var mpiSemantics = &op.Semantics{
 	Noun: "window", Addressing: op.ByDisplacement, NeedsEpoch: true, TargetPolls: op.PollsUnderLock, RacesAreErrors: true,
 }
@@ -19,14 +20,14 @@ func (mpi) semantics(bool) *op.Semantics { return mpiSemantics }
 
 func (mpi) startMessage(r *Rank, c *call, q *request) { r.startMatched(c, q) }
 
-// epochs is the state of a window's synchronisation at one member. Ranks are the job's.
+// epochs is one member's synchronisation state for a window. Ranks are the job's.
 type epochs struct {
-	collectives      int64 // fences, and the call that frees it
-	fenced           bool
-	locks            map[int64]heldLock // by target; schema.Any has that of MPI_Win_lock_all
+	collectives      int64              // counts the fences, and the call that frees the window
+	fenced           bool               // a fence has opened an epoch
+	locks            map[int64]heldLock // by target; MPI_Win_lock_all is under schema.Any
 	locksTaken       int64
-	targets, origins []int64 // of an open start and an open post
-	// notices counts the posts and the completes that it has sent and got.
+	targets, origins []int64 // the groups of an open MPI_Win_start and an open MPI_Win_post
+	// notices counts the notifications of posts and completes that the member has sent and received.
 	notices map[op.Posting]int64
 }
 
@@ -35,13 +36,15 @@ type heldLock struct {
 	epoch int64
 }
 
-// General active target synchronisation is lowered to messages on the window, with these tags.
+// General active target synchronisation is lowered to messages on the window, called notices. MPI_Win_post sends one to
+// each origin, and MPI_Win_complete sends one to each target, with these tags.
 const (
 	tagOfPost = iota
 	tagOfComplete
 )
 
-// target returns the job's rank that a call on a window names, or schema.Any.
+// target returns the job's rank that a call on a window names. It returns schema.Any for all members, and schema.NoPeer
+// for a rank that is not valid.
 func (w *window) target(c *call) int64 {
 	if c.event.Peer == schema.Any {
 		return schema.Any
@@ -72,9 +75,9 @@ func (mpi) enter(r *Rank, c *call) {
 	case schema.KindFileAccess:
 		if c.event.Send.Segments+c.event.Recv.Segments > 0 {
 			r.create(c)
-		} else { // format 1 has only the name
+		} else { // trace format 1 records only the call's name
 			c.excused = true
-			r.giveUp(c.Call, op.Unmodelled)
+			r.countUnchecked(c.Call, op.Unmodelled)
 		}
 	case schema.KindFileEnd:
 		c.excused = true
@@ -99,6 +102,7 @@ func (mpi) enter(r *Rank, c *call) {
 	}
 }
 
+// noteFreedBuffers marks the pending buffers in the memory that a call such as MPI_Free_mem frees.
 func (r *Rank) noteFreedBuffers(c *call) {
 	freed := r.memory.released
 	r.memory.released = nil
@@ -107,6 +111,7 @@ func (r *Rank) noteFreedBuffers(c *call) {
 	}
 }
 
+// enterSynchronisation lowers the entry of a call that synchronises or frees a window.
 func (r *Rank) enterSynchronisation(c *call, w *window) {
 	variant := c.Operation.Variant
 	switch {
@@ -126,7 +131,7 @@ func (r *Rank) enterSynchronisation(c *call, w *window) {
 		w.targets = r.members(c)
 	case variant == schema.VariantComplete:
 		r.notify(c, w.targets, tagOfComplete)
-		// The targets' waits complete these accesses.
+		// Each target's MPI_Win_wait completes these accesses, so no later flush has to.
 		for _, target := range w.targets {
 			if way := r.domain(w.handle).byRoute[w.routeTo(target)]; way != nil {
 				way.last = 0
@@ -145,7 +150,7 @@ func (r *Rank) members(c *call) []int64 {
 	return group.Ranks
 }
 
-// noteUnclosed tells of accesses that the call says, or assumes, do not exist.
+// noteUnclosed emits a step for the accesses that are still incomplete at a call which requires that there be none.
 func (r *Rank) noteUnclosed(c *call) {
 	for _, way := range c.flush.routes {
 		unclosed := r.completion(c, way.target, way.id)
@@ -161,6 +166,7 @@ func (w *window) count(notice op.Posting) {
 	w.notices[notice]++
 }
 
+// notify sends a notice to each of the ranks.
 func (r *Rank) notify(c *call, ranks []int64, tag int64) {
 	for _, rank := range ranks {
 		notice := op.Posting{Envelope: op.Envelope{Scope: c.window.Scope, From: r.process.Rank, To: rank, Tag: tag}}
@@ -172,7 +178,7 @@ func (r *Rank) notify(c *call, ranks []int64, tag int64) {
 	}
 }
 
-// awaitedNotices returns those that a start or a wait cannot return without.
+// awaitedNotices returns the notices that an MPI_Win_start or an MPI_Win_wait waits for.
 func (r *Rank) awaitedNotices(c *call) (notices []op.Posting) {
 	ranks, tag := c.window.targets, int64(tagOfPost)
 	if c.Operation.Variant == schema.VariantWait {
@@ -222,7 +228,7 @@ func (mpi) leave(r *Rank, c *call, exit *schema.Event) {
 	}
 }
 
-// leaveSynchronisation opens and closes epochs, and completes what the call promises to.
+// leaveSynchronisation opens and closes epochs, and completes the accesses that the call guarantees to complete.
 func (r *Rank) leaveSynchronisation(c *call, w *window) {
 	r.awaitNotices(c)
 	if c.flush != nil {
@@ -243,9 +249,9 @@ func (r *Rank) leaveSynchronisation(c *call, w *window) {
 	case schema.VariantUnlock:
 		r.unlock(c, w)
 	case schema.VariantSync:
-		r.hint(op.ReadRemote)
+		r.notePossibleSync(op.ReadRemote)
 		if w.Shared {
-			r.hint(op.WroteRemote)
+			r.notePossibleSync(op.WroteRemote)
 		}
 	}
 }
@@ -255,9 +261,9 @@ func (r *Rank) isOwnWindow(target int64) bool {
 }
 
 func (r *Rank) lock(c *call, w *window) {
-	kind, hint := op.SharedLock, op.Locked
+	kind, syncKind := op.SharedLock, op.Locked
 	if c.event.Flags&schema.FlagExclusive != 0 {
-		kind, hint = op.ExclusiveLock, op.LockedExclusively
+		kind, syncKind = op.ExclusiveLock, op.LockedExclusively
 	}
 	if w.locks == nil {
 		w.locks = map[int64]heldLock{}
@@ -267,7 +273,7 @@ func (r *Rank) lock(c *call, w *window) {
 	if r.isOwnWindow(w.target(c)) {
 		r.intervals.selfLocks[kind]++
 	}
-	r.hint(hint)
+	r.notePossibleSync(syncKind)
 }
 
 func (r *Rank) unlock(c *call, w *window) {
@@ -277,9 +283,9 @@ func (r *Rank) unlock(c *call, w *window) {
 		r.intervals.selfLocks[held.kind]--
 	}
 	if held.kind == op.ExclusiveLock {
-		r.hint(op.UnlockedExclusively)
+		r.notePossibleSync(op.UnlockedExclusively)
 	} else {
-		r.hint(op.Unlocked)
+		r.notePossibleSync(op.Unlocked)
 	}
 }
 
@@ -308,14 +314,14 @@ func (mpi) startAccess(r *Rank, _ *call, q *request) {
 		return
 	}
 	if w == nil || w.comm == nil {
-		refuse(o, op.UnknownGroup)
+		makeOpaque(o, op.UnknownGroup)
 		return
 	}
 	o.Remote.Window = w.Window
 	target, valid := w.comm.Peer(o.Peer)
 	if !valid || o.Send == nil && o.Recv == nil {
 		note(o, op.RankOutsideWindow)
-		refuse(o, op.Erroneous)
+		makeOpaque(o, op.Erroneous)
 		return
 	}
 	held, isLocked := w.locks[target]
@@ -325,22 +331,23 @@ func (mpi) startAccess(r *Rank, _ *call, q *request) {
 	o.Remote.Lock, o.Remote.Epoch = held.kind, held.epoch
 	if !isLocked && !w.fenced && !slices.Contains(w.targets, target) {
 		note(o, op.OutsideEpoch)
-		spoil(o, op.Erroneous)
+		markUnknown(o, op.Erroneous)
 	}
 	matchTarget(o, o.Send)
 	matchTarget(o, o.Recv)
-	r.aim(o, target, r.domain(w.handle), int64(w.Scope))
+	r.setTarget(o, target, r.domain(w.handle), int64(w.Scope))
 	o.Remote.Fences = -1
 }
 
-// matchTarget compares one side of an access with its target, as for a message between them.
+// matchTarget checks the size and the datatype of an access's origin buffer against its target, by the rules for a
+// message between the two.
 func matchTarget(o *op.Op, b *op.Buffer) {
 	target := &o.Remote.Target
 	if b == nil || target.Type == nil {
 		return
 	}
 	if b.Unknown {
-		spoil(o, op.UnknownType)
+		markUnknown(o, op.UnknownType)
 		return
 	}
 	sent, room := b.Size, target.Size()
@@ -352,21 +359,22 @@ func matchTarget(o *op.Op, b *op.Buffer) {
 	switch {
 	case sent > room:
 		mismatch(op.ExceedsDestination)
-		spoil(o, op.Erroneous)
+		markUnknown(o, op.Erroneous)
 	case !datatype.Match(b.First.Type, target.Type, sent):
 		mismatch(op.TypesDiffer)
-		// A copy moves the same bytes whatever they are called, so it is still checked.
+		// A put or a get moves the same bytes whatever their types, so it is still checked if the sizes agree.
 		if o.Remote.Effect&op.Atomic != 0 || sent != room {
-			spoil(o, op.Erroneous)
+			markUnknown(o, op.Erroneous)
 		}
 	case isShortPut && sent%target.Type.Size == 0:
 		target.Count = sent / target.Type.Size
 	case sent < room:
-		spoil(o, op.Unmodelled)
+		markUnknown(o, op.Unmodelled)
 	}
 }
 
-// missedCall returns the call that a process should have made before it exited, or "". Only MPI must be ended by one.
+// missedCall returns the call that a process had to make before it exited and did not, or "". Only MPI requires such a
+// call.
 func missedCall(process *op.Process) string {
 	calls := process.Calls
 	usedSessionsOnly := calls["MPI_Init"]+calls["MPI_Init_thread"] == 0 && calls["MPI_Session_finalize"] > 0

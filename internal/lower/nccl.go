@@ -22,7 +22,7 @@ func (nccl) startAccess(*Rank, *call, *request) {}
 // memberKey names one rank of a communicator.
 type memberKey struct{ identity, rank int64 }
 
-// members has the job's rank of each member that a manifest lists.
+// members maps each NCCL communicator's rank that a manifest lists to the job's rank that holds it.
 type members map[memberKey]int64
 
 func (m members) add(p *op.Process) {
@@ -31,8 +31,9 @@ func (m members) add(p *op.Process) {
 	}
 }
 
-// groupOf returns the members of a communicator. One that no manifest lists is a stranger, unless the others have the
-// job's own ranks and its rank was not recorded.
+// groupOf returns the members of an NCCL communicator. A member that no manifest lists is schema.Stranger. The
+// exception is a communicator whose listed ranks equal the job's: a missing member is then taken to be the job's
+// unrecorded rank with the same number.
 func (j *Job) groupOf(membership schema.Membership) *op.Group {
 	ranks, isWholeJob := make([]int64, membership.Size), membership.Size == j.Size
 	for i := range ranks {
@@ -49,11 +50,12 @@ func (j *Job) groupOf(membership schema.Membership) *op.Group {
 	return j.GroupOf(ranks)
 }
 
-// ncclComm returns the communicator that an event names, or nil. It has no definition, so that any slice of a trace can be read.
+// ncclComm returns the communicator that an event names, or nil. NCCL communicators have no definition event. Each call
+// describes its own, so that any slice of a trace can be read.
 func (r *Rank) ncclComm(event *schema.Event) *comm {
 	numbers := event.List(schema.RoleIdentity)
 	known := r.comms.get(event.Object)
-	// The manifests of a running job may have come to list more of its members.
+	// The manifests of a running job may list more members by now.
 	mayBeStale := known != nil && known.Groups[0].Foreign && r.streams.membersKnown[event.Object] != len(r.job.members)
 	if known != nil && !mayBeStale || len(numbers) != 3 {
 		return known
@@ -92,16 +94,17 @@ func (r *Rank) enqueueNCCL(q *queued, event *schema.Event) {
 	}
 }
 
-// giveUpNCCL counts a call that will have no run. One that went into a graph is counted at each of the graph's.
-func (r *Rank) giveUpNCCL(q *queued, event *schema.Event) {
+// countUncheckedNCCL counts a call whose run on its stream will not be recorded. A call that was captured in a graph is
+// not counted here, but each time that the graph runs.
+func (r *Rank) countUncheckedNCCL(q *queued, event *schema.Event) {
 	switch {
-	case !q.moves || event.List(schema.RoleIndex) != nil:
+	case !q.movesData || event.List(schema.RoleIndex) != nil:
 	case event.Operation.Kind == schema.KindUnmodelled:
-		r.giveUp(q.Call, op.Unmodelled)
+		r.countUnchecked(q.Call, op.Unmodelled)
 	case event.Object == 0:
-		r.giveUp(q.Call, op.UnknownGroup)
+		r.countUnchecked(q.Call, op.UnknownGroup)
 	default:
-		r.giveUp(q.Call, op.Unfollowed)
+		r.countUnchecked(q.Call, op.Unfollowed)
 	}
 }
 
@@ -112,7 +115,8 @@ func (nccl) enter(r *Rank, c *call) {
 	}
 }
 
-// noteOverlaps finds the buffers that another call of their group writes. A group's calls run in no order.
+// noteOverlaps marks the buffers of a group's calls that another call of the group may write. The calls of a group run
+// in no defined order.
 func (r *Rank) noteOverlaps(group []*queued) {
 	type use struct {
 		op.Span
@@ -129,7 +133,7 @@ func (r *Rank) noteOverlaps(group []*queued) {
 		}
 	}
 	slices.SortFunc(uses, func(a, b use) int { return cmp.Compare(a.Start, b.Start) })
-	// A run of uses that overlap one another is spoiled if it has a destination, and more than one call.
+	// Each run of overlapping buffers is marked as shared if it has a destination, and belongs to more than one call.
 	for len(uses) > 0 {
 		count, end, hasDestination, hasOthers := 0, uses[0].End, false, false
 		for ; count == 0 || count < len(uses) && uses[count].Start < end; count++ {
@@ -148,7 +152,7 @@ func (nccl) leave(r *Rank, c *call, exit *schema.Event) {
 		r.endGroup(c, exit)
 	}
 	if c.queued != nil && c.Operation.Kind == schema.KindCollective {
-		r.hint(op.MayHaveWaited)
+		r.notePossibleSync(op.MayHaveWaited)
 	}
 	wasCutShort := len(exit.Completions) > 0 && exit.Completions[0].Outcome == schema.OutcomeFailed
 	if aborted := &r.streams.aborted; wasCutShort && len(aborted.Needs)+len(aborted.WaitingFor) < op.MaxAwaited {
@@ -157,7 +161,7 @@ func (nccl) leave(r *Rank, c *call, exit *schema.Event) {
 	}
 }
 
-// endGroup forgets the calls of a group that failed or was only simulated.
+// endGroup ends an NCCL group. If the group failed or was only simulated, its calls will never run, and are dropped.
 func (r *Rank) endGroup(c *call, exit *schema.Event) {
 	number := c.event.Arg(schema.RoleGroup)
 	for _, q := range r.streams.groups[number] {
@@ -165,13 +169,14 @@ func (r *Rank) endGroup(c *call, exit *schema.Event) {
 			delete(r.streams.queued, q.Seq)
 		}
 		if exit.Result != 0 {
-			r.giveUp(q.Call, op.Failed)
+			r.countUnchecked(q.Call, op.Failed)
 		}
 	}
 	delete(r.streams.groups, number)
 }
 
-// startNCCL gives an operation what its events say beyond its buffers.
+// startNCCL adds what is particular to NCCL to an operation: the scalar of a premultiplied sum, and which buffers its
+// group shares.
 func startNCCL(c *call, o *op.Op) {
 	if o.Operator == schema.OperatorPremulSum && o.Send != nil {
 		o.Compare = operand(o, op.Segment{Count: 1, Type: o.Send.First.Type})
@@ -183,8 +188,8 @@ func startNCCL(c *call, o *op.Op) {
 	}
 }
 
-// startMessage matches a message by its number, since the order of events on different streams says nothing. Each pair of
-// ranks has a scope of its own, because one process may hold several.
+// startMessage uses a message's sequence number as its tag, since the order of events on different streams means
+// nothing. Each pair of NCCL ranks has its own scope, because one process may hold several ranks.
 func (nccl) startMessage(r *Rank, c *call, q *request) {
 	o := q.op
 	startNCCL(c, o)
@@ -215,10 +220,12 @@ func (nccl) startMessage(r *Rank, c *call, q *request) {
 	r.post(c, posting, false)
 }
 
-// No more of the calls that a stream was not seen to begin are matched with their peers'.
+// maxBegunAtEnd limits how many calls beginQueued enters.
 const maxBegunAtEnd = 1024
 
-// beginQueued enters those calls. A host that waits for a stream sees nothing of it, so in a hang they are the ones that matter.
+// beginQueued enters the NCCL calls that are still enqueued at the end of the trace, so that they are matched with
+// their peers'. A host that is blocked on a stream records nothing of that stream, so these are the calls that explain
+// a hang.
 func (r *Rank) beginQueued() {
 	begun := 0
 	for _, q := range r.stillQueued() {
@@ -233,7 +240,8 @@ func (r *Rank) beginQueued() {
 	}
 }
 
-// completeNCCLEnding adds the calls that the program had given up on, and leaves out the members that are not known.
+// completeNCCLEnding adds to an ending the NCCL calls that the program aborted, and removes unknown members from its
+// Needs.
 func (r *Rank) completeNCCLEnding(e *op.Ending) {
 	if aborted := &r.streams.aborted; aborted.Call.Operation != nil && !e.Inside {
 		e.Call = aborted.Call

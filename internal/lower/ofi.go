@@ -8,8 +8,9 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// libfabric's messages are matched as UCP's are. An endpoint's tagged and untagged messages never meet, so it is two workers.
-// Its programs too poll their memory, and synchronise in ways that no trace shows.
+// libfabric's messages are matched by content, as UCP's are. Tagged and untagged messages never match each other, so an
+// endpoint is modelled as two workers. As with UCP, programs poll their memory, and synchronise in ways that no trace
+// shows.
 var (
 	ofiSemantics = &op.Semantics{Noun: "region", Addressing: op.ByAddress, MatchesByContent: true, BuffersMayOverlap: true,
 		VisibleAtCompletion: true, OrdersOnlyOverlaps: true, TargetPolls: op.PollsFreely}
@@ -20,7 +21,7 @@ var (
 // ofiTryAgain is -FI_EAGAIN: the provider had no room, and nothing was posted.
 const ofiTryAgain = -11
 
-// fabricEndpoints is the job's endpoints, as the manifests list them.
+// fabricEndpoints lists the job's libfabric endpoints from the manifests.
 type fabricEndpoints struct {
 	byIdentity map[int64]fabricPeer
 	byHandle   map[processHandle]fabricPeer
@@ -46,7 +47,7 @@ func (f *fabricEndpoints) add(process *op.Process) {
 	}
 }
 
-// fabric is a rank's use of libfabric.
+// fabric is a rank's libfabric state.
 type fabric struct {
 	workers map[int64]*worker // by identity
 	routes  map[fabricRouteKey]*fabricRoute
@@ -54,7 +55,8 @@ type fabric struct {
 	regions *op.Window
 }
 
-// workerOf returns the identity under which an endpoint sends or takes an operation's kind of message.
+// workerOf returns the identity of the worker that stands for an endpoint's tagged or untagged messages, whichever the
+// operation is.
 func workerOf(identity int64, o *op.Op) int64 {
 	if o.Operation.Variant == schema.VariantUntagged {
 		return ^identity
@@ -62,12 +64,14 @@ func workerOf(identity int64, o *op.Op) int64 {
 	return identity
 }
 
-// dataWorkerOf returns the identity under which a process takes the remote CQ data of writes, whose entries name no endpoint.
+// dataWorkerOf returns the identity of the worker that receives a process's remote CQ data. There is one for the whole
+// process, because such a completion entry names no endpoint.
 func dataWorkerOf(process *op.Process) int64 {
 	return int64(op.Scope(0).Child(process.FabricEndpoints[0].Identity))
 }
 
-// providerOf returns that of a call's endpoint. It is also that of the operations which a nested call carries out.
+// providerOf returns the provider of a call's endpoint. For a nested call, it also gives that provider to the
+// operations of the enclosing call.
 func (r *Rank) providerOf(c *call) uint8 {
 	provider := r.job.fabric.byHandle[processHandle{r.process, c.event.Object}].provider
 	for _, above := range r.open {
@@ -106,15 +110,16 @@ func (ofi) leave(r *Rank, c *call, exit *schema.Event) {
 		}
 	case exit.Result != 0:
 	case kind == schema.KindUnmodelled:
-		r.giveUp(c.Call, op.Unmodelled)
+		r.countUnchecked(c.Call, op.Unmodelled)
 	case kind == schema.KindAttach || kind == schema.KindClose:
 		r.noteKey(c)
 	case kind == schema.KindWait && exit.Polls == 0 && len(exit.Completions) == 0:
 		if exit.Handle > 0 && r.job.IsOrdered() {
 			r.step(&op.RemoteWriteCount{At: r.now(false), Call: c.Call, Writes: exit.Handle})
 		}
-		// It has told of something that no operation of the rank's stands for.
-		r.hintUnlessNested(c, op.MayHaveWaited)
+		// The call reported an event that belongs to none of the rank's operations, and may have come from another
+		// rank.
+		r.noteOwnPossibleSync(c, op.MayHaveWaited)
 	}
 }
 
@@ -131,24 +136,25 @@ func (ofi) startMessage(r *Rank, c *call, q *request) {
 		o.Kind, o.Counted = op.Opaque, false
 	case o.Send == nil && o.Recv == nil:
 		o.Counted = true
-		refuse(o, op.Unmodelled)
+		makeOpaque(o, op.Unmodelled)
 		if e.Operation.Takes(schema.RoleSendBuffer) {
 			r.step(&op.UnrecordedPeer{At: c.entered, Sends: true})
 		}
 	case o.Send != nil:
 		r.startFabricSend(c, q, own.Identity)
 	case o.Operation == schema.OFIRemoteData && len(r.process.FabricEndpoints) > 0:
-		q.receipt = &receipt{op: o, worker: r.fabricWorker(dataWorkerOf(r.process))}
+		q.byContent = &contentReceive{op: o, worker: r.fabricWorker(dataWorkerOf(r.process))}
 	case !isListed:
-		refuse(o, op.PeerMissing)
+		makeOpaque(o, op.PeerMissing)
 	default:
-		q.receipt = &receipt{op: o, worker: r.fabricWorker(workerOf(own.Identity, o)), mask: e.Arg(schema.RoleMask), ifAbandoned: op.Unmodelled}
+		q.byContent = &contentReceive{op: o, worker: r.fabricWorker(workerOf(own.Identity, o)), mask: e.Arg(schema.RoleMask), ifAbandoned: op.Unmodelled}
 		if o.Operation != schema.OFIArrival {
-			q.receipt.worker.receives = append(q.receipt.worker.receives, q.receipt)
+			q.byContent.worker.receives = append(q.byContent.worker.receives, q.byContent)
 		}
 	}
 }
 
+// startFabricSend finds a send's peer, and the earlier writes whose delivery the send guarantees.
 func (r *Rank) startFabricSend(c *call, q *request, own int64) {
 	o, e := q.op, c.event
 	q.endpoint = &endpoint{Endpoint: op.Endpoint{Handle: e.Object, Worker: workerOf(own, o), Rank: schema.Stranger}}
@@ -160,13 +166,13 @@ func (r *Rank) startFabricSend(c *call, q *request, own int64) {
 	if route == nil {
 		return
 	}
-	if post := route.post(c, false); post.promise != nil {
+	if post := route.post(c, false); post.guarantee != nil {
 		r.network.fabric.posts[q.id] = post
 	}
-	q.vouches = route.vouch(c, route.order.has(orderSAW))
+	q.guarantee = route.guaranteeForTarget(c, route.order.has(orderSAW))
 }
 
-// finishFabricReceive fills in what a receive's completion leaves open. It reports whether it had to guess the length.
+// finishFabricReceive fills in what a receive's completion does not say. It reports whether it had to guess the length.
 func finishFabricReceive(o *op.Op) (isGuess bool) {
 	if o.Compare != nil && len(o.Compare.Versions) == 0 {
 		o.Compare = nil

@@ -5,13 +5,14 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// libfabric's reads, writes and atomics. fi_cq(3), "Completion event semantics", says when a write is at its target:
+// This file lowers libfabric's reads, writes and atomics. By fi_cq(3), "Completion event semantics", a write has
+// reached its target:
 //
 //   - at its own completion, if it asked for FI_DELIVERY_COMPLETE;
-//   - at that of a later operation that asked for the same with FI_FENCE;
-//   - once the target has an entry for it, or for something that is ordered behind it; or has counted it.
+//   - at the completion of a later operation that asked for FI_DELIVERY_COMPLETE with FI_FENCE;
+//   - once the target has a completion entry for it or for something that is ordered after it, or has counted it.
 //
-// Any other completion only frees the source, and the write is then presumed to be there.
+// Any other completion only frees the source. The write is then presumed to have arrived (see op.Complete.Presumed).
 
 // The flags of a call.
 const (
@@ -20,29 +21,31 @@ const (
 	fiDelivery   = 1<<28 | 1<<30 | 1<<31 // FI_DELIVERY_COMPLETE, and the levels above it
 )
 
-// fabricRoute is the way from one of the rank's endpoints to a peer's.
+// fabricRoute tracks the operations from one of the rank's endpoints to one peer endpoint.
 type fabricRoute struct {
 	domain
 	id    int64
 	own   schema.FabricEndpoint
 	peer  fabricPeer
 	order fabricOrder
-	// lastWrite is the Serial of its latest write, and fenced that of the latest before a fence that delivers.
+	// lastWrite is the Serial of the latest write. fenced is that of the latest write before an operation with both
+	// FI_FENCE and delivery completion.
 	lastWrite, fenced int64
-	// vouched and promised are those of the latest that a message has vouched for, and that a fence's completion is to.
-	vouched, promised int64
+	// lastByMessage is the Serial of the latest write that a message's arrival guarantees, and lastByFence that of the
+	// latest which a fenced operation's completion has guaranteed.
+	lastByMessage, lastByFence int64
 }
 
 type fabricRouteKey struct{ handle, peer int64 }
 
-// fabricPost is what an operation's completion will mean.
+// fabricPost records what the completion of a posted operation will guarantee.
 type fabricPost struct {
-	route    *fabricRoute
-	delivers bool
-	promise  *op.DeliveryGuarantee // for the writes before it, or nil
+	route     *fabricRoute
+	delivers  bool                  // the operation itself has then reached its target
+	guarantee *op.DeliveryGuarantee // for the earlier writes, or nil
 }
 
-// fabricRoute returns nil if either end is not known.
+// fabricRoute returns the route that an event uses, or nil if either endpoint is not known.
 func (r *Rank) fabricRoute(e *schema.Event) *fabricRoute {
 	f, key := &r.network.fabric, fabricRouteKey{e.Object, e.Arg(schema.RoleIdentity)}
 	if route := f.routes[key]; route != nil {
@@ -56,7 +59,7 @@ func (r *Rank) fabricRoute(e *schema.Event) *fabricRoute {
 	if f.routes == nil {
 		f.routes, f.posts = map[fabricRouteKey]*fabricRoute{}, map[int64]fabricPost{}
 	}
-	// The other domains of accesses are handles, which are positive.
+	// The ids are negative to differ from other domains' ids, which are handles and so positive.
 	f.routes[key] = &fabricRoute{domain: domain{byRoute: map[routeKey]*route{}}, id: -1 - int64(len(f.routes)), own: own.FabricEndpoint, peer: peer,
 		order: orderBetween(own.FabricEndpoint, peer.FabricEndpoint)}
 	return f.routes[key]
@@ -78,7 +81,7 @@ func keyOf(owner int64, e *schema.Event) op.Scope {
 	return op.Scope(0).Child(owner, e.Arg(schema.RoleKey))
 }
 
-// noteKey takes the row of a region that gets its key, or is closed.
+// noteKey emits a step when a memory region gets its key, or is closed.
 func (r *Rank) noteKey(c *call) {
 	e := c.event
 	if !r.job.IsOrdered() || e.List(schema.RoleKey) == nil {
@@ -93,12 +96,12 @@ func (ofi) startAccess(r *Rank, c *call, q *request) {
 	route, isNested := r.fabricRoute(e), c.entered.Nested
 	o.Peer, o.Provider, o.Remote.Window = schema.Stranger, r.providerOf(c), r.regions(isNested)
 	if e.Phase == schema.PhaseWhole && e.Result != 0 {
-		refuse(o, op.Failed)
+		makeOpaque(o, op.Failed)
 		return
 	}
 	hasSignal := e.List(schema.RoleSignal) != nil
 	if route == nil || o.Send == nil && o.Recv == nil {
-		r.loseAccess(c, o)
+		r.skipAccess(c, o)
 		return
 	}
 	if !hasSignal && e.Arg(schema.RoleOptions)&fiRemoteData != 0 {
@@ -106,33 +109,33 @@ func (ofi) startAccess(r *Rank, c *call, q *request) {
 	}
 	o.Peer, o.Remote.Key = route.peer.Rank, keyOf(route.peer.Keys, e)
 	if isNested && !r.job.HasWindows {
-		refuse(o, op.LibrarysOwn)
+		makeOpaque(o, op.LibrarysOwn)
 	} else {
-		r.aimAtRegion(c, q, route)
+		r.setRegionTarget(c, q, route)
 	}
 	if hasSignal {
 		r.addRemoteData(c, q, route)
 	}
 }
 
-// loseAccess counts one that the recorder did not follow, or whose target is not in the trace.
-func (r *Rank) loseAccess(c *call, o *op.Op) {
+// skipAccess gives up on an access that the recorder did not follow, or whose target is not in the trace.
+func (r *Rank) skipAccess(c *call, o *op.Op) {
 	if o.Send == nil && o.Recv == nil {
-		refuse(o, op.Unmodelled)
+		makeOpaque(o, op.Unmodelled)
 	} else {
-		refuse(o, op.PeerMissing)
+		makeOpaque(o, op.PeerMissing)
 	}
 	if o.Operation.Variant != schema.VariantGet {
 		r.step(&op.UnrecordedPeer{At: c.entered, Sends: true, Writes: !c.entered.Nested})
 	}
 }
 
-func (r *Rank) aimAtRegion(c *call, q *request, route *fabricRoute) {
+func (r *Rank) setRegionTarget(c *call, q *request, route *fabricRoute) {
 	o := q.op
 	if o.Operator == schema.OperatorUser || o.Remote.Target.Type == nil {
-		spoil(o, op.Unmodelled)
+		markUnknown(o, op.Unmodelled)
 	}
-	r.aimPassive(o, o.Peer, &route.domain, route.id)
+	r.setPassiveTarget(o, o.Peer, &route.domain, route.id)
 	if o.Kind != op.Access {
 		return
 	}
@@ -143,11 +146,13 @@ func (r *Rank) aimAtRegion(c *call, q *request, route *fabricRoute) {
 	}
 }
 
-// unorderedByThreads reports whether another thread was posting too. The recorder's flag is about messages alone.
+// unorderedByThreads reports whether another thread was posting at the same time. It ignores schema.FlagRelaxed, which
+// concerns only messages.
 func (c *call) unorderedByThreads() bool { return c.unordered && c.event.Flags&schema.FlagRelaxed == 0 }
 
-// post takes any operation on the route, before it counts among the route's writes. A fence is that of one context, and a
-// trace does not tell those of a scalable endpoint apart.
+// post returns what an operation's completion will guarantee, and applies its FI_FENCE. It must run before the
+// operation becomes the route's lastWrite. A fence is ignored on a scalable endpoint, because it orders only one
+// context, and a trace does not tell the contexts apart.
 func (route *fabricRoute) post(c *call, fetches bool) fabricPost {
 	flags := c.event.Arg(schema.RoleOptions)
 	post := fabricPost{route: route, delivers: fetches || flags&fiDelivery != 0}
@@ -156,32 +161,34 @@ func (route *fabricRoute) post(c *call, fetches bool) fabricPost {
 		return post
 	}
 	route.order.fence()
-	if post.delivers && route.promised < route.lastWrite {
-		post.promise, route.fenced = route.promiseOf(c, route.promised, route.lastWrite), route.lastWrite
+	if post.delivers && route.lastByFence < route.lastWrite {
+		post.guarantee, route.fenced = route.newGuarantee(c, route.lastByFence, route.lastWrite), route.lastWrite
 	}
 	return post
 }
 
-func (route *fabricRoute) promiseOf(c *call, after, last int64) *op.DeliveryGuarantee {
+// newGuarantee returns a guarantee for the route's writes whose Serial lies in (after, last].
+func (route *fabricRoute) newGuarantee(c *call, after, last int64) *op.DeliveryGuarantee {
 	return &op.DeliveryGuarantee{Origin: c.Process.Rank, Target: route.peer.Rank, Domain: route.id, First: after + 1, Last: last}
 }
 
-// vouch returns the promise that the target has once it has received what a call sends, or nil. With inOrder, that
-// follows all of the route's writes. The layer above a nested call tells its targets in ways of its own.
-func (route *fabricRoute) vouch(c *call, inOrder bool) *op.DeliveryGuarantee {
+// guaranteeForTarget returns the writes that must have arrived once the target has received this call's message, or
+// nil. With inOrder those are all earlier writes, and otherwise only the fenced ones. A nested call gives no guarantee,
+// because the layer above notifies its targets in its own ways.
+func (route *fabricRoute) guaranteeForTarget(c *call, inOrder bool) *op.DeliveryGuarantee {
 	last := route.fenced
 	if inOrder {
 		last = route.lastWrite
 	}
-	if last <= route.vouched || c.entered.Nested || c.unorderedByThreads() {
+	if last <= route.lastByMessage || c.entered.Nested || c.unorderedByThreads() {
 		return nil
 	}
-	promise := route.promiseOf(c, route.vouched, last)
-	route.vouched = last
-	return promise
+	guarantee := route.newGuarantee(c, route.lastByMessage, last)
+	route.lastByMessage = last
+	return guarantee
 }
 
-// addRemoteData makes a message of the data that a write brings to its target's queue.
+// addRemoteData creates a message for the remote CQ data that a write delivers to its target's completion queue.
 func (r *Rank) addRemoteData(c *call, q *request, route *fabricRoute) {
 	write := q.op
 	value, valid := r.Segment(0, 1, c.event.Arg(schema.RoleSignal))
@@ -194,18 +201,19 @@ func (r *Rank) addRemoteData(c *call, q *request, route *fabricRoute) {
 	if write.Kind != op.Access || c.entered.Nested {
 		return
 	}
-	q.vouches = route.vouch(c, route.order.has(orderWAW))
-	if q.vouches == nil {
-		q.vouches = route.promiseOf(c, 0, 0)
+	q.guarantee = route.guaranteeForTarget(c, route.order.has(orderWAW))
+	if q.guarantee == nil {
+		q.guarantee = route.newGuarantee(c, 0, 0)
 	}
-	q.vouches.Signal = write.Serial
+	q.guarantee.Signal = write.Serial
 }
 
-// endPost says what a completion means for the writes on its route.
+// endPost emits the steps for what an operation's completion guarantees of the writes on its route.
 func (r *Rank) endPost(c *call, q *request) {
 	o, posts := q.op, r.network.fabric.posts
 	isAbandoned := o.Status.Outcome == schema.OutcomeAbandoned
-	// The program may have learned of its end in a way that the recorder does not follow.
+	// The program may have learned of the completion in a way that the recorder does not follow, and then reused the
+	// source legally.
 	if isAbandoned && o.Send != nil && o.Send.Altered() != nil {
 		o.Send.Shared = true
 	}
@@ -217,10 +225,10 @@ func (r *Rank) endPost(c *call, q *request) {
 	if o.Kind == op.Access {
 		post.route.order.end(o)
 	}
-	if post.promise != nil && o.Succeeded() {
-		post.promise.At, post.promise.Call = r.now(c.entered.Nested), c.Call
-		post.route.promised = max(post.route.promised, post.promise.Last)
-		r.step(post.promise)
+	if post.guarantee != nil && o.Succeeded() {
+		post.guarantee.At, post.guarantee.Call = r.now(c.entered.Nested), c.Call
+		post.route.lastByFence = max(post.route.lastByFence, post.guarantee.Last)
+		r.step(post.guarantee)
 	}
 	onlyWrites := o.Kind == op.Access && o.Recv == nil
 	if onlyWrites && (o.Succeeded() || isAbandoned) {

@@ -5,10 +5,8 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// fi_endpoint(3) orders two accesses to the same bytes by their kinds and their sizes, and op.Remote by one number each.
-// So an access gets a higher number than others only if it is ordered after all of them.
-
-// orderBits has the FI_ORDER bit for a pair of any accesses, of two plain ones, and of two atomics.
+// orderBits describes one ordering of fi_endpoint(3), such as read after write. It has the FI_ORDER bits that grant it
+// for any two accesses, for two non-atomic ones, and for two atomics.
 type orderBits struct {
 	all, plain, atomic uint64
 	size               int // its index in schema.FabricEndpoint.OrderedSizes
@@ -21,17 +19,21 @@ var (
 	orderSAW = orderBits{all: 1 << 7}
 )
 
-// fabricOrder numbers the accesses of one route.
+// fabricOrder numbers the accesses of one route, for op.Remote.Fences.
+//
+// fi_endpoint(3) orders two accesses to the same bytes depending on their kinds and sizes, but op.Remote has only one
+// number for each access. So an access gets a higher number than others only if it is ordered after all of them.
 type fabricOrder struct {
 	bits  uint64
 	sizes [3]uint64
-	// number is the highest that has been given. The accesses since the last fence have that, or a lower one.
+	// number is the highest number given so far. highest summarises the accesses since the last fence that have this
+	// number, and lower those that have a lower one.
 	number         int64
 	highest, lower accessKinds
 	pendingReads   int
 }
 
-// accessKinds stands for some accesses by those that read and those that write.
+// accessKinds summarises a set of accesses, separately for those that read and those that write.
 type accessKinds struct{ reads, writes accessSizes }
 
 type accessSizes struct {
@@ -59,7 +61,7 @@ func kindsOf(o *op.Op) (kinds accessKinds) {
 	return kinds
 }
 
-// orderBetween returns what both ends promise. Nothing orders the contexts of a scalable endpoint.
+// orderBetween returns the ordering that both endpoints guarantee. Nothing orders the contexts of a scalable endpoint.
 func orderBetween(origin, target schema.FabricEndpoint) (order fabricOrder) {
 	if !origin.Scalable && !target.Scalable {
 		order.bits = origin.Order & target.Order
@@ -72,6 +74,7 @@ func orderBetween(origin, target schema.FabricEndpoint) (order fabricOrder) {
 
 func (f *fabricOrder) has(order orderBits) bool { return f.bits&order.all != 0 }
 
+// orders reports whether one ordering holds between two sets of accesses. It holds trivially if either is empty.
 func (f *fabricOrder) orders(order orderBits, earlier, later accessSizes) bool {
 	if earlier == (accessSizes{}) || later == (accessSizes{}) {
 		return true
@@ -86,12 +89,12 @@ func (f *fabricOrder) follows(earlier, later accessKinds) bool {
 		f.orders(orderWAW, earlier.writes, later.writes)
 }
 
-// fence orders all that follows after all that has been placed.
+// fence orders every later access after every earlier one.
 func (f *fabricOrder) fence() {
 	f.number, f.lower, f.highest = f.number+1, accessKinds{}, accessKinds{}
 }
 
-// place returns the number of the route's next access, or -1.
+// place returns the number of the route's next access, or -1 if no number describes its order.
 func (f *fabricOrder) place(o *op.Op) int64 {
 	kinds := kindsOf(o)
 	if o.Recv != nil {
@@ -108,7 +111,8 @@ func (f *fabricOrder) place(o *op.Op) int64 {
 	return f.number
 }
 
-// end takes an access's completion. Reads that are over need no order.
+// end notes an access's completion. Once no read is pending, later accesses need not be ordered after the earlier
+// reads.
 func (f *fabricOrder) end(o *op.Op) {
 	if o.Recv != nil && o.Status.Outcome != schema.OutcomeAbandoned {
 		f.pendingReads--

@@ -5,26 +5,29 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// ownership is the buffers that a rank's pending operations own, to find those that overlap.
+// ownership tracks the buffers that a rank's pending operations own, to find illegal overlaps. An overlap is detected
+// when the later buffer is posted, and confirmed when both operations have ended.
 type ownership struct {
 	sources, destinations bufferIndex
-	// overlaps has, for each pending operation, the overlaps against the standard that it has a part in.
+	// overlaps lists, for each pending operation, the illegal overlaps that it is part of.
 	overlaps map[*op.Op][]*overlap
 }
 
 // overlap is a buffer that was posted while another, which shares bytes with it, was pending.
 type overlap struct {
 	earlier, later *op.Buffer
-	// lines introduce the two operations, and used is what the first to complete needed of its buffer.
+	// lines describe the two operations. used is the part of its buffer that the first to end actually used.
 	lines [2]op.Line
 	used  *op.Footprint
 	// laterWrites is set if the later buffer is a destination.
 	laterWrites bool
-	// ops are those that owned the two buffers. One that has been handed on is only compared, and never read.
+	// ops are the earlier and the later operation. One that has been passed on belongs to the checker, so the pointers
+	// are only compared, and never followed.
 	ops [2]*op.Op
 }
 
-// ownershipOf keeps the buffers of a layer that lets them overlap apart from those of the others.
+// ownershipOf returns the tracker for an operation's layer. Nested calls, APIs that allow overlaps, and all other APIs
+// each have their own, so that buffers are not compared across those layers.
 func (r *Rank) ownershipOf(o *op.Op) *ownership {
 	if o.Semantics.Nested {
 		return &r.ownership[2]
@@ -36,6 +39,7 @@ func (r *Rank) ownershipOf(o *op.Op) *ownership {
 
 func isOwned(b *op.Buffer) bool { return b != nil && !b.Unknown && b.Size > 0 && !b.ByValue }
 
+// begin registers an operation's buffers, and compares them with the pending ones. Sources may overlap each other.
 func (p *ownership) begin(o *op.Op, inPlace bool) {
 	if isOwned(o.Send) && !inPlace {
 		p.compare(o.Send, &p.destinations)
@@ -48,11 +52,12 @@ func (p *ownership) begin(o *op.Op, inPlace bool) {
 	}
 }
 
-// compare marks the buffers of an index that share bytes with a new one.
+// compare marks a new buffer, and the pending buffers that overlap it, as shared. If the API forbids overlaps, it
+// remembers the first.
 func (p *ownership) compare(b *op.Buffer, pending *bufferIndex) {
 	var own *op.Footprint
 	isFirst := !b.Op.Semantics.BuffersMayOverlap
-	for other := range pending.near(b.Bounds) {
+	for other := range pending.overlapping(b.Bounds) {
 		if own == nil {
 			footprint := b.Footprint()
 			own = &footprint
@@ -82,7 +87,7 @@ func (p *ownership) remember(found *overlap) {
 	}
 }
 
-// end hands an operation's buffers back.
+// end releases an operation's buffers, and notes the overlaps that the operation was part of.
 func (p *ownership) end(o *op.Op) {
 	if isOwned(o.Send) {
 		p.sources.remove(o.Send)
@@ -99,8 +104,8 @@ func (p *ownership) end(o *op.Op) {
 	delete(p.overlaps, o)
 }
 
-// end notes an overlap on one of its operations. It is sure only once both have ended, since a receive may turn out
-// not to have needed all of its room.
+// end notes the overlap on one of its two operations, which has just ended. The overlap is certain only once both have
+// ended, since a receive may not have needed all of its buffer.
 func (v *overlap) end(o *op.Op) {
 	own, other := v.later, v.earlier
 	if v.ops[1] != o {
@@ -123,20 +128,21 @@ func (v *overlap) end(o *op.Op) {
 	if isLast {
 		o.Notes = append(o.Notes, found)
 	}
-	// Of two destinations, the program's own order gives the buffer to the later.
+	// A buffer's own note has that buffer's operation as its Subject.
 	if own == v.earlier {
 		found.Other, found.Subject = found.Subject, found.Other
 	}
+	// Of two destinations, program order gives the memory to the later one, so the earlier gets no note.
 	isSuperseded := own == v.earlier && own == o.Recv && v.laterWrites
 	if own.Overlap == nil && !isSuperseded {
 		own.Overlap = &found
 	}
 }
 
-// free notes that a call frees memory, which pending buffers may lie in.
+// free marks the pending buffers that lie in memory which a call frees.
 func (p *ownership) free(memory op.Span, by op.Call) {
 	for _, pending := range []*bufferIndex{&p.sources, &p.destinations} {
-		for b := range pending.near(memory) {
+		for b := range pending.overlapping(memory) {
 			if memory.Contains(b.Bounds) {
 				b.FreedBy, b.Shared = &by, true
 			}

@@ -8,7 +8,14 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// Rank lowers one process's events, in order.
+// Rank lowers one process's events, in order. Each call goes through these stages:
+//
+//  1. Its entry (enter) advances the position and creates a request for each operation (requests.go). The API finds
+//     the operation's peer, and the entry's snapshots are attached to its buffers.
+//  2. Its exit (exit) first emits the steps for what the call waited for, then the window snapshots, and then the
+//     steps for what it completed.
+//  3. A completed operation is held back while the recorder may still take snapshots of it (history.go). It then goes
+//     to the Sink.
 type Rank struct {
 	*Definitions
 	process *op.Process
@@ -16,12 +23,12 @@ type Rank struct {
 	sink    Sink
 
 	position op.Position
-	// time is the latest that an event has had, and stepTime that of the last step.
+	// time is the latest time of any event so far, and stepTime that of the last step.
 	time, stepTime int64
 	serial         int64
-	open           []*call
-	last           *call // the program's latest that has returned
-	spare          *call
+	open           []*call // calls that have been entered and have not returned
+	last           *call   // the latest of the program's own calls to return
+	spare          *call   // reused for the next call, to save an allocation
 
 	requests  requests
 	ownership [3]ownership // see ownershipOf
@@ -41,18 +48,18 @@ type call struct {
 
 	api       api
 	entered   op.At
-	window    *window
-	started   []*request
-	unordered bool // as in op.Op
-	polls     int64
-	excused   bool // its error is no fault of the library's
-	// collective is set if all members make the call, although it moves no data.
+	window    *window    // that the call names, or nil
+	started   []*request // the operations that the call began
+	unordered bool       // as in op.Op
+	polls     int64      // how many unsuccessful polls the event stands for
+	excused   bool       // an error from this call is not reported as a failure
+	// collective is set for a collective call that moves no data, such as a fence.
 	collective *op.Op
-	flush      *flush
-	queued     *queued
+	flush      *flush  // the accesses that the call is to complete, or nil
+	queued     *queued // set if the call runs on a GPU stream
 }
 
-// NewRank returns a rank that has read nothing.
+// NewRank returns a lowering of the process that has not read any event yet.
 func NewRank(job *Job, process *op.Process, sink Sink) *Rank {
 	r := &Rank{Definitions: NewDefinitions(process), process: process, job: job, sink: sink, last: &call{}, time: process.Start}
 	r.anyRounding = job.anyRounding
@@ -62,17 +69,18 @@ func NewRank(job *Job, process *op.Process, sink Sink) *Rank {
 // Time returns the Unix time up to which the rank has been read.
 func (r *Rank) Time() int64 { return r.time + r.process.ClockOffset }
 
+// malformed fails the job because the rank's trace is damaged. It ignores nil.
 func (r *Rank) malformed(err error) {
 	if err != nil {
 		r.job.Fail(fmt.Errorf("the trace of rank %d is damaged: %w", r.process.Rank, err))
 	}
 }
 
-// A rank's steps are no further apart than this many nanoseconds while it makes calls. The order of the job is worked
-// out roughly by time, and would otherwise have to wait for a rank that has nothing to tell it.
+// While a rank makes calls, it emits a step about every maxStepGap nanoseconds at least. The sequencer merges the
+// ranks' steps roughly by time, and would otherwise have to wait for a rank that has nothing to report.
 const maxStepGap = 1_000_000
 
-// Take lowers the next event, which need not outlast the call.
+// Take lowers the next event. The caller may reuse the event afterwards.
 func (r *Rank) Take(event *schema.Event) {
 	switch {
 	case event.Operation.Layer == schema.LayerDevice:
@@ -89,6 +97,7 @@ func (r *Rank) Take(event *schema.Event) {
 	}
 }
 
+// takeCall lowers an entry, an exit, or an event that has both.
 func (r *Rank) takeCall(event *schema.Event) {
 	if event.Phase&schema.PhaseEntry != 0 {
 		r.enter(event)
@@ -116,24 +125,26 @@ func (r *Rank) takeCall(event *schema.Event) {
 // now returns the present moment, for a step of the program's own or a nested one.
 func (r *Rank) now(nested bool) op.At { return op.At{Position: r.position, Nested: nested} }
 
-// step hands on a step that concerns matching by content, or exposed memory.
+// step gives a step the rank's present time, and passes it to the sink.
 func (r *Rank) step(step op.Step) {
 	step.When().Time, r.stepTime = r.time, r.time
 	r.sink.Step(step)
 }
 
+// tick emits a step that only reports how far the rank has got.
 func (r *Rank) tick() {
 	now := r.now(false)
 	r.step(&now)
 }
 
-func (r *Rank) hint(kind op.PossibleSyncKind) {
+func (r *Rank) notePossibleSync(kind op.PossibleSyncKind) {
 	if r.job.IsOrdered() {
 		r.step(&op.PossibleSync{At: r.now(false), Kind: kind})
 	}
 }
 
-// No process has more threads inside the library than this; more open calls were jumped out of.
+// No process has more threads than this inside the library. If more calls are open, the program left them by a longjmp
+// or an exception.
 const maxOpenCalls = 4096
 
 func (r *Rank) newCall(event *schema.Event) *call {
@@ -149,6 +160,7 @@ func (r *Rank) newCall(event *schema.Event) *call {
 	c.started = c.started[:0]
 	c.unordered, c.polls, c.excused = event.Flags&schema.FlagRelaxed != 0, 0, false
 	c.collective, c.flush, c.queued = nil, nil, nil
+	// The event is valid only during Take, so a call that is needed for longer keeps a copy.
 	if event.Phase != schema.PhaseWhole || event.Polls > 0 {
 		c.kept, c.event = *event, &c.kept
 		c.kept.Snapshots, c.kept.Completions = nil, nil
@@ -160,7 +172,8 @@ func (r *Rank) enter(event *schema.Event) {
 	c, nested := r.newCall(event), event.Flags&schema.FlagBeneath != 0
 	r.time = max(r.time, event.Start)
 	r.noteOtherThreads(c)
-	// A nested call happens at the entry of the program's, since only those have window snapshots.
+	// A nested call shares the position of the program's call around it, since only the program's calls have window
+	// snapshots.
 	if !nested {
 		r.advance(c)
 	}
@@ -179,23 +192,23 @@ func (r *Rank) enter(event *schema.Event) {
 		r.create(c)
 	case schema.KindUnmodelled:
 		if event.Operation.Takes(schema.RoleRecvBuffer) {
-			r.giveUp(c.Call, op.Unmodelled)
+			r.countUnchecked(c.Call, op.Unmodelled)
 		}
 	}
 	r.observeBuffers(c, event, false)
 	r.observeWindows(c, event, onEntry)
 	for _, q := range c.started {
-		r.announce(c, q)
+		r.sendEarlyCopies(c, q)
 	}
 }
 
-// advance moves to the entry of one of the program's own calls.
+// advance moves the position to the entry of one of the program's own calls.
 func (r *Rank) advance(c *call) {
 	r.position++
 	if !r.job.IsOrdered() {
 		return
 	}
-	if r.stopsWholeJob(c) {
+	if r.isJobWideBarrier(c) {
 		r.position = r.position.NextBarrier()
 	}
 	if r.job.OrdersByClock {
@@ -204,7 +217,7 @@ func (r *Rank) advance(c *call) {
 	r.noteInterval(c)
 }
 
-// noteOtherThreads marks calls that threads made at once on one object, whose order is then open.
+// noteOtherThreads marks calls as unordered if different threads made them at the same time on the same object.
 func (r *Rank) noteOtherThreads(c *call) {
 	for _, other := range r.open {
 		sameObject := other.event.Object == c.event.Object || other.event.Object == 0 || c.event.Object == 0
@@ -230,8 +243,8 @@ func posts(operation *schema.Operation) bool {
 	return false
 }
 
-// exit lowers a return in the order in which its parts depend on each other: what the call waited for, what the rank
-// then saw, and what the call completed.
+// exit lowers the return of a call. Its parts depend on each other in this order: what the call waited for, what the
+// rank then saw of its exposed memory, and what the call completed.
 func (r *Rank) exit(c *call, event *schema.Event) {
 	c.Time, c.polls = event.End, event.Polls
 	r.time = max(r.time, event.End)
@@ -271,17 +284,18 @@ func (r *Rank) exit(c *call, event *schema.Event) {
 	}
 }
 
-// noteReturn says what a call that has no more exact meaning may have waited for.
+// noteReturn emits a possible synchronisation for a call that may have waited for other ranks in a way that is not
+// modelled. It also records when the rank left a job-wide barrier.
 func (r *Rank) noteReturn(c *call) {
 	if !r.job.IsOrdered() {
 		return
 	}
 	switch c.Operation.Kind {
 	case schema.KindUnmodelled, schema.KindCreateComm, schema.KindFreeComm, schema.KindSetInfo:
-		r.hint(op.MayHaveWaited)
+		r.notePossibleSync(op.MayHaveWaited)
 	case schema.KindCollective:
 		if r.comms.get(c.event.Object) == nil {
-			r.hint(op.MayHaveWaited)
+			r.notePossibleSync(op.MayHaveWaited)
 		}
 	}
 	if c.entered.Position.IsBarrier() {
@@ -292,8 +306,8 @@ func (r *Rank) noteReturn(c *call) {
 	}
 }
 
-// maker returns the call that a definition was made in, or nil.
-func (r *Rank) maker(definition *schema.Event) *call {
+// definingCall returns the open call in which a definition was made, or nil.
+func (r *Rank) definingCall(definition *schema.Event) *call {
 	for _, c := range slices.Backward(r.open) {
 		if c.event.Thread == definition.Thread {
 			return c
@@ -302,8 +316,9 @@ func (r *Rank) maker(definition *schema.Event) *call {
 	return nil
 }
 
+// define lowers an event that defines or releases a handle.
 func (r *Rank) define(event *schema.Event) {
-	maker, madeBy, tag := r.maker(event), op.Call{}, int64(0)
+	maker, madeBy, tag := r.definingCall(event), op.Call{}, int64(0)
 	if maker != nil {
 		madeBy, tag = maker.Call, TagOf(maker.event.Operation, maker.event.Tag)
 	}

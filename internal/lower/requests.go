@@ -9,43 +9,45 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// request is an operation from its creation until it can have no further run.
+// request tracks an operation from its creation until it cannot run again. Blocking calls have one too.
 type request struct {
 	id         int64  // the Seq of the call that created it
-	persistent *op.Op // what each start runs, if it is persistent
+	persistent *op.Op // the template that each start clones, if the request is persistent
 	comm       *comm
 	window     *window
 	inPlace    bool
-	flush      *flush // if it stands for one, and for no operation
+	flush      *flush // set if the request stands for a flush, and has no operation
 	run
 }
 
 // run is one execution of a request.
 type run struct {
 	op *op.Op
-	// send and receive are its places in the order of matching. One that it lacks has Serial 0.
+	// send and receive are the postings of a message. A half that the operation lacks has Serial 0.
 	send, receive op.Posting
 	cancelling    bool
-	// isAnnounced is set once a step has had a copy of the operation, so that another step must finish it.
-	isAnnounced bool
-	usesWindow  bool // its own buffers lie in exposed memory
-	signal      *op.Op
-	receipt     *receipt
-	endpoint    *endpoint
-	vouches     *op.DeliveryGuarantee // as in op.Offer
-	file        *fileCall
+	// hasEarlyCopy is set once a step has carried a copy of the operation. An op.Finish step must then deliver the
+	// original.
+	hasEarlyCopy bool
+	usesWindow   bool   // the operation's own buffers lie in exposed memory
+	signal       *op.Op // the signal of a put-with-signal, or the remote CQ data of a write
+	byContent    *contentReceive
+	endpoint     *endpoint
+	guarantee    *op.DeliveryGuarantee // as in op.SendByContent
+	file         *fileCall
 }
 
-// requests holds a rank's requests by their id. Most end young, and never get into the map.
+// requests holds a rank's requests by their id. Most end soon, so they live in a small direct-mapped table, and move to
+// the map only when a newer request needs their slot.
 type requests struct {
-	young      [32]*request
-	old        map[int64]*request
+	recent     [32]*request
+	overflow   map[int64]*request
 	spare      []*request
-	cancelling int // how many receives may yet turn out to have taken nothing
+	cancelling int // how many receives have been asked to cancel and have not ended
 }
 
-// blank returns one that has ended, if there is one.
-func (t *requests) blank() *request {
+// newRequest returns an empty request, reusing one that has ended if it can.
+func (t *requests) newRequest() *request {
 	if len(t.spare) == 0 {
 		return &request{}
 	}
@@ -54,22 +56,22 @@ func (t *requests) blank() *request {
 	return q
 }
 
-func (t *requests) slot(id int64) **request { return &t.young[uint64(id)%uint64(len(t.young))] }
+func (t *requests) slot(id int64) **request { return &t.recent[uint64(id)%uint64(len(t.recent))] }
 
 func (t *requests) find(id int64) *request {
 	if q := *t.slot(id); q != nil && q.id == id {
 		return q
 	}
-	return t.old[id]
+	return t.overflow[id]
 }
 
 func (t *requests) add(q *request) {
 	slot := t.slot(q.id)
 	if other := *slot; other != nil && other.id != q.id {
-		if t.old == nil {
-			t.old = map[int64]*request{}
+		if t.overflow == nil {
+			t.overflow = map[int64]*request{}
 		}
-		t.old[other.id] = other
+		t.overflow[other.id] = other
 	}
 	*slot = q
 }
@@ -78,13 +80,13 @@ func (t *requests) remove(id int64) {
 	if slot := t.slot(id); *slot != nil && (*slot).id == id {
 		*slot = nil
 	} else {
-		delete(t.old, id)
+		delete(t.overflow, id)
 	}
 }
 
-// inOrder returns all of them, the earliest first.
+// inOrder returns all requests, the earliest first.
 func (t *requests) inOrder() []*request {
-	all := slices.AppendSeq(slices.Clone(t.young[:]), maps.Values(t.old))
+	all := slices.AppendSeq(slices.Clone(t.recent[:]), maps.Values(t.overflow))
 	all = slices.DeleteFunc(all, func(q *request) bool { return q == nil })
 	slices.SortFunc(all, func(a, b *request) int { return cmp.Compare(a.id, b.id) })
 	return all
@@ -95,7 +97,7 @@ func (r *Rank) nextSerial() int64 {
 	return r.serial
 }
 
-// create lowers a call that makes an operation, and starts it unless it is persistent.
+// create makes the request and the operation for a call, and starts the operation unless it is persistent.
 func (r *Rank) create(c *call) {
 	e := c.event
 	o := &op.Op{Call: c.Call, Semantics: c.api.semantics(c.entered.Nested),
@@ -107,7 +109,7 @@ func (r *Rank) create(c *call) {
 	if e.Recv.Segments > 0 {
 		o.Recv = r.buffer(o, e, schema.SideRecv)
 	}
-	q := r.requests.blank()
+	q := r.requests.newRequest()
 	q.id = e.Seq
 	q.comm = r.comms.get(e.Object)
 	q.window = c.window
@@ -141,6 +143,7 @@ func (r *Rank) create(c *call) {
 	}
 }
 
+// start begins one run of a request. It finds the operation's peers, and takes ownership of its buffers.
 func (r *Rank) start(c *call, q *request) {
 	o := q.op
 	o.Unordered = o.Unordered || c.unordered
@@ -159,7 +162,8 @@ func (r *Rank) start(c *call, q *request) {
 	if o.Operation.Layer == schema.LayerSHMEM {
 		r.checkObjects(c, o)
 	}
-	// Neither the library's own buffer nor an overstated one says what the program's memory is used for.
+	// An arrival's buffer is the library's, and an open-ended one is larger than what will arrive. Neither shows how
+	// the program's memory is used.
 	if o.Operation == schema.UCPArrival || o.Operation == schema.OFIArrival || c.event.Flags&schema.FlagOpenEnded != 0 {
 		return
 	}
@@ -172,25 +176,26 @@ func (r *Rank) start(c *call, q *request) {
 	}
 }
 
-// announce gives a copy of an operation to the steps that need it at once, now that its source has been observed.
-func (r *Rank) announce(c *call, q *request) {
+// sendEarlyCopies emits the steps that need a copy of an operation as soon as it begins. It runs once the snapshot of
+// the source has been attached.
+func (r *Rank) sendEarlyCopies(c *call, q *request) {
 	switch o := q.op; {
 	case o.Kind == op.Access:
-		q.isAnnounced = true
+		q.hasEarlyCopy = true
 		r.issue(c, o)
 	case o.Kind == op.Message && o.Semantics.MatchesByContent && o.Send != nil:
-		r.offer(c, q)
+		r.sendByContent(c, q)
 	}
 	switch {
 	case q.signal == nil:
 	case q.signal.Kind == op.Message:
-		r.step(&op.SendByContent{At: c.entered, Op: q.signal.Clone(), Endpoint: &q.endpoint.Endpoint, Guarantee: q.vouches})
+		r.step(&op.SendByContent{At: c.entered, Op: q.signal.Clone(), Endpoint: &q.endpoint.Endpoint, Guarantee: q.guarantee})
 	default:
 		r.issue(c, q.signal)
 	}
 }
 
-// await takes what a completion says of the operation, and of whom the call waited for.
+// await records an operation's status, and emits the steps for what the completing call waited for.
 func (r *Rank) await(c *call, completion *schema.Completion) {
 	q := r.requests.find(completion.Request)
 	switch {
@@ -203,8 +208,8 @@ func (r *Rank) await(c *call, completion *schema.Completion) {
 	o := q.op
 	o.Ended, o.Done, o.Status = c.Call, true, *completion
 	switch {
-	case q.receipt != nil:
-		r.take(q)
+	case q.byContent != nil:
+		r.endReceiveByContent(q)
 	case o.Kind == op.Message && !o.Semantics.MatchesByContent:
 		r.awaitMessage(c, q)
 	case o.Kind == op.Collective:
@@ -212,7 +217,7 @@ func (r *Rank) await(c *call, completion *schema.Completion) {
 	}
 }
 
-// complete hands an operation's buffers back.
+// complete ends a request's run or flush, and frees the request unless it is persistent.
 func (r *Rank) complete(c *call, completion *schema.Completion) {
 	q := r.requests.find(completion.Request)
 	switch {
@@ -231,12 +236,13 @@ func (r *Rank) complete(c *call, completion *schema.Completion) {
 	if q.persistent == nil {
 		r.requests.remove(q.id)
 	}
-	// A call that is still open may have started it.
+	// The request is reused only if no call can still refer to it, as one that is open may.
 	if q.persistent == nil && len(r.open) == 0 && c.polls == 0 {
 		*q, r.requests.spare = request{}, append(r.requests.spare, q)
 	}
 }
 
+// endRun releases a completed operation's buffers, emits its completion, and passes it on or holds it back.
 func (r *Rank) endRun(c *call, q *request) {
 	o := q.op
 	if c.event.Stream == 0 {
@@ -249,26 +255,26 @@ func (r *Rank) endRun(c *call, q *request) {
 		r.endUse(c, o)
 	}
 	switch {
-	case o.Kind == op.Access && q.isAnnounced:
+	case o.Kind == op.Access && q.hasEarlyCopy:
 		r.endAccess(c, o)
 	case o.Kind == op.Message && o.Semantics.MatchesByContent:
-		r.endOffer(q)
+		r.endSendByContent(q)
 	}
 	r.history.remember(o)
-	if q.file != nil { // the step must be taken now
+	if q.file != nil { // the end step of a file access must have the present position
 		r.finish(q.run)
 		return
 	}
 	r.hold(q.run)
 }
 
-// giveUp counts an operation that cannot be followed.
-func (r *Rank) giveUp(call op.Call, verdict op.Verdict) {
+// countUnchecked counts a call that cannot be lowered to an operation, with the reason.
+func (r *Rank) countUnchecked(call op.Call, verdict op.Verdict) {
 	r.sink.Finish(&op.Op{Call: call, Semantics: apiOf(call.Operation).semantics(false), Counted: true, Judgement: op.Judgement{Verdict: verdict}})
 }
 
-// refuse says why an operation cannot be paired with any other.
-func refuse(o *op.Op, verdict op.Verdict) {
+// makeOpaque records that an operation cannot be paired with any other, and why.
+func makeOpaque(o *op.Op, verdict op.Verdict) {
 	o.Kind = op.Opaque
 	o.Note(verdict)
 }

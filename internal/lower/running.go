@@ -10,8 +10,8 @@ import (
 
 // This file has what the lowering of a job that is still running needs.
 
-// Assumptions returns what a check takes from the manifests at its start, and cannot change later. Those of a running job
-// grow, and its check must start afresh when this does not stay the same.
+// Assumptions returns, as text, the facts that a check takes from the manifests at its start and cannot change later.
+// The manifests of a running job grow, and the check must start again whenever this text changes.
 func (j *Job) Assumptions() string {
 	var text strings.Builder
 	flags := *j
@@ -27,7 +27,8 @@ func (j *Job) Assumptions() string {
 	return text.String()
 }
 
-// Refresh takes in what the manifests have come to list of the ranks' peers. No rank may be lowered meanwhile.
+// Refresh adds the workers, endpoints and NCCL members that the manifests have gained. No rank may be lowered
+// meanwhile.
 func (j *Job) Refresh() {
 	for _, p := range j.Processes {
 		j.workers.add(p)
@@ -36,13 +37,14 @@ func (j *Job) Refresh() {
 	}
 }
 
-// An operation is held for no more nanoseconds than this while its rank makes too few calls to release it.
+// longestHeld is how many nanoseconds an idle rank holds back a completed operation. Normally later calls release it.
 const longestHeld = 1_000_000_000
 
-// Idle says that the rank has no further event up to a time of its own, so that others need not wait for one.
+// Idle says that the rank has no further event before the given time, by its own clock. It releases old operations and
+// reports the time, so that the check of other ranks need not wait.
 func (r *Rank) Idle(until int64) {
 	for held := &r.history.held; held.Len() > 0; r.finishHeld(1) {
-		// A later call may refer to an arrival.
+		// An active message stays, because a later receive may still copy its data.
 		if o := held.Front().op; o.Operation == schema.UCPArrival || max(o.Time, o.Ended.Time) > until-longestHeld {
 			break
 		}

@@ -18,13 +18,13 @@ func (shmem) semantics(bool) *op.Semantics { return shmemSemantics }
 
 func (shmem) startMessage(r *Rank, c *call, q *request) { r.startMatched(c, q) }
 
-// symmetric is what a PE remembers of its symmetric objects.
+// symmetric is a PE's state for its symmetric objects.
 type symmetric struct {
-	freed          []freedObject // the latest
+	freed          []freedObject // the latest few, to explain a use after free
 	lastCollective op.Position
 	// lastResult is the latest collective with a destination, which is held until the next has begun.
 	lastResult *run
-	// lastWait is the Seq of the latest wait or test that passed.
+	// lastWait is the Seq of the latest wait or test that succeeded.
 	lastWait int64
 }
 
@@ -33,7 +33,8 @@ type freedObject struct {
 	by op.Call
 }
 
-// contextOf returns the id of a call's context. Those of all streams are one, which the host's quiet does not complete.
+// contextOf returns the id of a call's context. All GPU streams share one context, which a quiet on the host does not
+// complete.
 func contextOf(c *call) int64 {
 	const ofStreams = -1
 	if c.event.Stream != 0 {
@@ -58,7 +59,7 @@ func (shmem) enter(r *Rank, c *call) {
 		if team == nil {
 			return
 		}
-		// Each is a barrier, and an allocation that fails takes its number all the same.
+		// Each of these calls is a barrier. An allocation takes a number even if it fails.
 		team.collectives++
 		if kind == schema.KindCreateWindow {
 			team.windows++
@@ -67,7 +68,7 @@ func (shmem) enter(r *Rank, c *call) {
 	case schema.KindLock:
 		r.enterLock(c)
 	case schema.KindUnmodelled:
-		r.symmetric.freed = nil // it may allocate
+		r.symmetric.freed = nil // the call may allocate the freed memory again
 	}
 	for scratch := c.event.List(schema.RoleScratch); len(scratch) >= 3; scratch = scratch[3:] {
 		r.noteScratch(r.memory.windows.get(scratch[0]), scratch[1], scratch[2])
@@ -79,7 +80,8 @@ func (shmem) enter(r *Rank, c *call) {
 	}
 }
 
-// noteScratch says that the library may write some bytes of an object, which may be nil.
+// noteScratch says that the library may write some bytes of a symmetric object. It does nothing if w is nil, or if it
+// has reported the same bytes recently.
 func (r *Rank) noteScratch(w *window, offset, length int64) {
 	const remembered = 64
 	offsets := op.Span{Start: offset, End: offset + length}
@@ -99,7 +101,7 @@ func (r *Rank) noteScratchAt(address, length int64) {
 	}
 }
 
-// words returns the operation that names the words of a wait or a lock.
+// words returns an operation whose Remote names the words of a wait or a lock.
 func (r *Rank) words(c *call, count int64) *op.Op {
 	target, _ := r.Segment(c.event.Target.Address, count, c.event.Target.Type)
 	remote := &op.Remote{Target: target, Rank: r.process.Rank}
@@ -127,7 +129,7 @@ func (shmem) leave(r *Rank, c *call, exit *schema.Event) {
 	case kind == schema.KindWatch:
 		r.leaveWait(c, exit)
 	case kind == schema.KindLock && variant == schema.VariantLock && c.window == nil:
-		r.hint(op.MayHaveWaited)
+		r.notePossibleSync(op.MayHaveWaited)
 	case kind == schema.KindLock && variant == schema.VariantLock:
 		r.step(&op.LockWord{At: r.now(false), Op: r.words(c, 1)})
 	}
@@ -147,10 +149,12 @@ func (shmem) leave(r *Rank, c *call, exit *schema.Event) {
 	case kind == schema.KindCollective:
 		r.symmetric.lastCollective = c.entered.Position
 	case variant == schema.VariantUnlock && !r.job.OneClock:
-		r.hint(op.UnlockedExclusively)
+		r.notePossibleSync(op.UnlockedExclusively)
 	}
 }
 
+// leaveWait emits the step for a wait or a test on words. If the words were not recorded, it emits only a possible
+// synchronisation.
 func (r *Rank) leaveWait(c *call, exit *schema.Event) {
 	w := &op.Wait{At: r.now(false), Entered: c.entered, Op: r.words(c, c.event.Target.Count), Answer: exit.Handle, NestedScope: r.mappings(true).Scope,
 		Comparison: schema.Comparison(c.event.Arg(schema.RoleComparison)), Values: c.event.List(schema.RoleValue), Mask: c.event.List(schema.RoleMask)}
@@ -168,7 +172,7 @@ func (r *Rank) leaveWait(c *call, exit *schema.Event) {
 	wereRecorded := int64(len(w.Before)) == words.Size() && len(w.After) == len(w.Before)
 	maskFits := w.Mask == nil || int64(len(w.Mask)) == words.Count
 	if !areWords || !wereRecorded || !maskFits {
-		r.hint(op.MayHaveWaited)
+		r.notePossibleSync(op.MayHaveWaited)
 		return
 	}
 	if w.Comparison < 0 || len(w.Values) != 1 && int64(len(w.Values)) != words.Count {
@@ -189,20 +193,20 @@ func (shmem) startAccess(r *Rank, c *call, q *request) {
 	switch {
 	case o.Peer == schema.Stranger:
 		r.step(&op.UnrecordedPeer{At: r.now(false), Writes: true})
-		refuse(o, op.UnknownGroup)
+		makeOpaque(o, op.UnknownGroup)
 		return
 	case o.Peer < 0 || o.Peer >= r.job.Size:
 		note(o, op.RankOutsideJob)
-		refuse(o, op.Erroneous)
+		makeOpaque(o, op.Erroneous)
 		return
 	case o.Remote.Target.Count == 0:
-		refuse(o, op.Checked)
+		makeOpaque(o, op.Checked)
 	case w == nil:
 		r.share(o.Peer, 0)
 		r.refuseOutsideObjects(o)
 	default:
-		r.aimPassive(o, o.Peer, r.domain(context), context)
-		// A fence does not order what is fetched in the background, nor any get.
+		r.setPassiveTarget(o, o.Peer, r.domain(context), context)
+		// A fence orders neither gets nor nonblocking fetches.
 		if o.Recv != nil && (o.Operation.Variant == schema.VariantGet || o.Operation.Form != schema.FormBlocking) {
 			o.Remote.Fences = -1
 		}
@@ -214,16 +218,18 @@ func (shmem) startAccess(r *Rank, c *call, q *request) {
 	}
 }
 
+// refuseOutsideObjects gives up on an access whose target lies in no symmetric object. It is an error if an object
+// there has been freed.
 func (r *Rank) refuseOutsideObjects(o *op.Op) {
 	address := o.Remote.Target.Address
 	for _, object := range slices.Backward(r.symmetric.freed) {
 		if object.Start <= address && address < object.End {
 			o.Notes = append(o.Notes, op.Note{Kind: op.TargetFreed, Other: object.by.Named()})
-			refuse(o, op.Erroneous)
+			makeOpaque(o, op.Erroneous)
 			return
 		}
 	}
-	refuse(o, op.NotSymmetric)
+	makeOpaque(o, op.NotSymmetric)
 }
 
 func (r *Rank) noteFreedObject(w *window, by op.Call) {
@@ -233,7 +239,7 @@ func (r *Rank) noteFreedObject(w *window, by op.Call) {
 	}
 }
 
-// startSignal lowers the second half of a put-with-signal, as an atomic that is checked along with it.
+// startSignal lowers the signal of a put-with-signal, as an atomic that is checked along with the put.
 func (r *Rank) startSignal(c *call, q *request, w *window, offset, typeHandle int64) {
 	word, valid := r.Segment(offset, 1, typeHandle)
 	if w == nil || !valid {
@@ -248,7 +254,7 @@ func (r *Rank) startSignal(c *call, q *request, w *window, offset, typeHandle in
 		Remote: &op.Remote{Target: word, Window: w.Window, Issued: r.position, Effect: op.Writes | op.Atomic, Stream: c.event.Stream,
 			SinceBarrier: q.op.Remote.SinceBarrier}}
 	signal.Send = operand(signal, op.Segment{Count: 1, Type: word.Type})
-	r.aimPassive(signal, signal.Peer, r.domain(contextOf(c)), contextOf(c))
+	r.setPassiveTarget(signal, signal.Peer, r.domain(contextOf(c)), contextOf(c))
 	if signal.Kind != op.Access {
 		return
 	}
@@ -258,14 +264,16 @@ func (r *Rank) startSignal(c *call, q *request, w *window, offset, typeHandle in
 	}
 }
 
-// isAnnounced reports whether a write's target may have been told of it by now: it has a signal, or a fence followed it.
+// isAnnounced reports whether a write's target may have been notified of it by now: the write has a signal, or a fence
+// followed it.
 func (r *Rank) isAnnounced(o *op.Op) bool {
 	in := r.memory.domains.get(o.Remote.Domain)
 	return o.Remote.Announced || o.Semantics == shmemSemantics && in != nil && in.fences > o.Remote.Fences
 }
 
-// excuseSourceOfAnswered lets the program change a put's source once its signal has had an answer, although it is not quiet yet.
-func (r *Rank) excuseSourceOfAnswered(o *op.Op) {
+// allowSourceReuseAfterReply excuses a put whose source changed before the quiet, if the target was notified and the PE
+// has since waited for a word. That wait may have seen the target's reply, which proves that the put had arrived.
+func (r *Rank) allowSourceReuseAfterReply(o *op.Op) {
 	sourceChanged := o.Send != nil && o.Send.Altered() != nil
 	if sourceChanged && r.symmetric.lastWait > o.Seq && r.isAnnounced(o) {
 		o.Send.Shared = true
@@ -283,7 +291,7 @@ func (r *Rank) checkObjects(c *call, o *op.Op) {
 	} else {
 		r.checkObject(o.Recv, op.DestinationOverrun)
 	}
-	// A PE that is ahead may write the next collective's data before this one has looked at the last's.
+	// A PE that is ahead may write the next collective's data before this PE has taken its snapshot of the last result.
 	if last := r.symmetric.lastResult; last != nil && o.Operation.Kind == schema.KindCollective {
 		last.op.Recv.Exposed = last.op.Recv.Exposed || last.op.Recv.Bounds.Overlaps(o.Recv.Bounds)
 	}
@@ -300,9 +308,10 @@ func (r *Rank) checkObject(b *op.Buffer, overrun op.NoteKind) {
 	}
 }
 
-// useSymmetricDestination takes a destination that lies in a symmetric object, as all of a collective's do.
+// useSymmetricDestination adjusts the use of a destination that lies in a symmetric object, as every collective's does.
+// Peers may write a collective's destination as soon as the previous collective has begun.
 func (r *Rank) useSymmetricDestination(b *op.Buffer, use *op.UseBuffer) {
-	// If a peer wrote it by a call, the race is reported.
+	// A peer's write by a call is reported as a race, so only a store through a pointer can go unseen.
 	b.Exposed = r.job.hasPointers
 	if b.Op.Operation.Kind == schema.KindCollective {
 		use.From = r.symmetric.lastCollective
@@ -310,6 +319,8 @@ func (r *Rank) useSymmetricDestination(b *op.Buffer, use *op.UseBuffer) {
 	}
 }
 
+// holdUntilNextCollective holds back a collective's result, so that checkObjects can see whether the next collective
+// has the same destination.
 func (r *Rank) holdUntilNextCollective(done run) {
 	r.finishLastResult()
 	if done.op.Recv == nil {

@@ -11,13 +11,14 @@ var ucpSemantics = &op.Semantics{
 	VisibleAtCompletion: true, WordAtomics: true, TargetPolls: op.PollsFreely,
 }
 
-// The UCP calls that MPI and SHMEM make see the memory of that layer, which judges the program.
+// Nested UCP calls access the exposed memory of the MPI or SHMEM layer above. That layer's rules judge the program's
+// own use of the memory.
 var nestedUCPSemantics = &op.Semantics{
 	Noun: "memory", Addressing: op.ByAddress, MatchesByContent: true, BuffersMayOverlap: true,
 	VisibleAtCompletion: true, WordAtomics: true, TargetPolls: op.PollsNever, Nested: true,
 }
 
-// UCP's statuses that are answers rather than failures.
+// These UCP statuses are ordinary results, and are not reported as failures.
 const (
 	ucpNoResource = -2
 	ucpTruncated  = -9
@@ -50,6 +51,7 @@ func (r *Rank) mappings(nested bool) *op.Window {
 	return r.network.mappings[depth]
 }
 
+// enter creates a request for a flush or for the closing of an endpoint, either of which may complete in a later call.
 func (ucp) enter(r *Rank, c *call) {
 	if c.Operation.Kind != schema.KindSync || c.Operation.Variant == schema.VariantOrder {
 		return
@@ -90,15 +92,15 @@ func (ucp) startAccess(r *Rank, c *call, q *request) {
 	target := o.Remote.Target
 	switch {
 	case o.Peer == schema.Stranger:
-		refuse(o, op.PeerMissing)
+		makeOpaque(o, op.PeerMissing)
 		return
 	case target.Count == 0 && target.Type != nil:
-		refuse(o, op.Checked)
+		makeOpaque(o, op.Checked)
 		return
 	}
 	wasRefused := c.event.Phase == schema.PhaseWhole && c.event.Result != 0
 	if !wasRefused || o.Operation.Variant != schema.VariantAtomic || target.Size() == 0 {
-		r.aimPassive(o, o.Peer, r.domain(e.worker), e.Handle)
+		r.setPassiveTarget(o, o.Peer, r.domain(e.worker), e.Handle)
 		noteMisalignment(o, 0)
 		return
 	}
@@ -106,9 +108,9 @@ func (ucp) startAccess(r *Rank, c *call, q *request) {
 		note(o, op.MisalignedAndRefused)
 		c.excused = true
 	}
-	// An atomic that returned an error is checked as one that adds nothing.
+	// An atomic that returned an error must leave its target unchanged, so it is checked as an addition of nothing.
 	o.Operator, o.Send, o.Recv, o.Compare = schema.OperatorSum, nil, nil, nil
-	r.aim(o, o.Peer, r.domain(e.worker), e.Handle)
+	r.setTarget(o, o.Peer, r.domain(e.worker), e.Handle)
 	o.Remote.Effect, o.Remote.Refused, o.Remote.Fences = op.Writes|op.Atomic, true, -1
 }
 
@@ -122,53 +124,53 @@ func (ucp) startMessage(r *Rank, c *call, q *request) {
 		o.Peer = q.endpoint.rank()
 		return
 	}
-	t := &receipt{op: o, worker: r.worker(c.event.Object), mask: c.event.Arg(schema.RoleMask)}
+	t := &contentReceive{op: o, worker: r.worker(c.event.Object), mask: c.event.Arg(schema.RoleMask)}
 	if reply := n.endpoints[c.event.Arg(schema.RoleEndpoint)]; reply.rank() == op.ReplyPeer {
 		t.reply = reply.Handle
 	}
 	if o.Recv == nil {
-		r.announceArrival(c, t)
+		r.noteArrival(c, t)
 		return
 	}
 	isActive := o.Operation.Variant == schema.VariantActive
-	switch arrival := n.announced[c.event.Handle]; {
+	switch arrival := n.arrivals[c.event.Handle]; {
 	case o.Operation.Variant == schema.VariantStream && q.endpoint.rank() != schema.Stranger:
 		t.stream = q.endpoint
 	case t.worker == nil:
-		refuse(o, op.PeerMissing)
+		makeOpaque(o, op.PeerMissing)
 		return
 	case arrival != nil:
 		t.reply, o.Compare = arrival.reply, arrival.op.Clone().Compare
 		if o.Compare != nil {
 			o.Compare.Op = o
 		}
-		delete(n.announced, c.event.Handle)
+		delete(n.arrivals, c.event.Handle)
 	case isActive && o.Operation != schema.UCPArrival:
 		r.copyArrival(o, c.event.Handle)
 		return
 	case o.Operation.Takes(schema.RoleMask):
 		t.worker.receives = append(t.worker.receives, t)
 	}
-	q.receipt = t
+	q.byContent = t
 }
 
-// announceArrival takes an active message whose data is still to be fetched.
-func (r *Rank) announceArrival(c *call, t *receipt) {
-	if r.network.announced == nil {
-		r.network.announced = map[int64]*receipt{}
+// noteArrival lowers the arrival of an active message whose data a later receive will fetch.
+func (r *Rank) noteArrival(c *call, t *contentReceive) {
+	if r.network.arrivals == nil {
+		r.network.arrivals = map[int64]*contentReceive{}
 	}
-	r.network.announced[c.Seq] = t
+	r.network.arrivals[c.Seq] = t
 	if t.worker != nil && t.reply != 0 {
 		r.step(&op.ReceiveByContent{At: c.entered, Worker: t.worker.identity, Reply: t.reply})
 	}
-	r.hintUnlessNested(c, op.MayHaveWaited)
+	r.noteOwnPossibleSync(c, op.MayHaveWaited)
 }
 
-// copyArrival lowers a receive that copies out the data which an active message has already handed over.
+// copyArrival lowers a receive that only copies the data which an active message has already delivered.
 func (r *Rank) copyArrival(o *op.Op, seq int64) {
 	arrival := r.history.findHeld(seq)
 	if arrival == nil {
-		refuse(o, op.Unmatched)
+		makeOpaque(o, op.Unmatched)
 		return
 	}
 	o.Kind, o.CopyOf = op.Local, arrival.Clone()

@@ -7,7 +7,7 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// memory is what a rank exposes.
+// memory tracks the memory that a rank exposes for RMA.
 type memory struct {
 	windows handles[window]
 	// regions are the allocations that are attached to a window.
@@ -15,11 +15,12 @@ type memory struct {
 	made    int64 // how many windows the program has created
 	// closing are the windows that the current call frees.
 	closing []*window
-	// released is the allocation that was released last. That of a call that frees memory goes just before its entry.
+	// released is the allocation that was released last. For a call that frees memory, the release comes just before
+	// the call's entry.
 	released *Allocation
 	// isPassive is set once the rank exposes memory in which a write is visible as soon as it is complete.
 	isPassive   bool
-	leftBarrier int64 // when it left the last barrier of the whole job
+	leftBarrier int64 // when the rank left the last job-wide barrier
 	domains     handles[domain]
 }
 
@@ -33,11 +34,12 @@ type window struct {
 	*op.Window
 	handle int64
 	comm   *comm
-	memory op.Span // that was attached last
+	memory op.Span // the memory that was attached last
 	epochs
-	scratch []op.Span // that has been told of
+	scratch []op.Span // the latest ranges that noteScratch has reported
 }
 
+// defineWindow lowers the definition of an MPI window, a symmetric object, a UCP mapping or a libfabric region.
 func (r *Rank) defineWindow(event *schema.Event, madeBy op.Call) {
 	if madeBy.Operation != nil && madeBy.Operation.Layer == schema.LayerUCP {
 		r.join(event.Handle, nil, r.mappings(false))
@@ -72,7 +74,7 @@ func (r *Rank) join(handle int64, c *comm, w *op.Window) {
 	}
 }
 
-// attach takes the definition of an allocation, which a window may expose.
+// attach exposes a newly defined allocation, if it belongs to a window.
 func (r *Rank) attach(event *schema.Event) {
 	w := r.memory.windows.get(event.Object)
 	if w == nil {
@@ -89,7 +91,7 @@ func (r *Rank) attach(event *schema.Event) {
 	}
 }
 
-// undefine ends what a handle has to do with exposed memory.
+// undefine detaches the allocation, or closes the window, whose handle a call releases.
 func (r *Rank) undefine(handle int64, by op.Call) {
 	m := &r.memory
 	m.released = r.allocations.get(handle)
@@ -104,7 +106,7 @@ func (r *Rank) undefine(handle int64, by op.Call) {
 	}
 }
 
-// close frees a window when the current call returns, which may still take a snapshot of it.
+// close schedules a window to be freed when the current call returns, since that call may still take a snapshot of it.
 func (r *Rank) close(w *window) {
 	r.memory.windows.remove(w.handle)
 	r.memory.closing = append(r.memory.closing, w)
@@ -112,7 +114,7 @@ func (r *Rank) close(w *window) {
 
 func (r *Rank) freeWindows() {
 	for _, w := range r.memory.closing {
-		// All mappings are one window, which outlasts each of them.
+		// A mapping or a region has no communicator. All of them form one window, which is never freed.
 		if r.job.IsOrdered() && w.comm != nil {
 			r.step(&op.Free{At: r.now(false), Window: w.Window})
 		}
@@ -140,7 +142,7 @@ func momentOf(s *schema.Snapshot) moment {
 	return onEntry
 }
 
-// observeWindows lowers what a call saw of exposed memory.
+// observeWindows emits the window snapshots that a call took at the given moment.
 func (r *Rank) observeWindows(c *call, event *schema.Event, when moment) {
 	if !r.job.IsOrdered() {
 		return
@@ -168,7 +170,7 @@ func (r *Rank) observeWindows(c *call, event *schema.Event, when moment) {
 	r.step(seen)
 }
 
-// useBuffers tells of an operation's own buffers where they lie in exposed memory.
+// useBuffers emits a step for each part of an operation's own buffers that lies in exposed memory.
 func (r *Rank) useBuffers(c *call, q *request) {
 	if len(r.memory.regions) == 0 {
 		return
@@ -209,14 +211,15 @@ func (r *Rank) endUse(c *call, o *op.Op) {
 	done.First, done.Last = o.Serial, o.Serial
 	// Whoever sees a signal that follows a put knows that its source has been read.
 	isPut := o.Operation.Variant == schema.VariantPut && o.Seq == c.Seq
-	countsFromEntry := tellsOnlyOfEntry(c) && o.Seq != c.Seq || isPut && o.Operation.Layer == schema.LayerSHMEM
+	countsFromEntry := synchronisesAtEntry(c) && o.Seq != c.Seq || isPut && o.Operation.Layer == schema.LayerSHMEM
 	if countsFromEntry {
 		done.At, done.Returns = c.entered, r.position
 	}
 	r.step(done)
 }
 
-// share says that a rank's memory may be written in ways that no trace shows.
+// share says that this rank has obtained a pointer into another's memory, so that it can write there in ways that no
+// trace shows.
 func (r *Rank) share(rank, endpoint int64) {
 	if r.job.IsOrdered() {
 		r.step(&op.Share{At: r.now(false), Rank: rank, Endpoint: endpoint, ByPointer: true})

@@ -24,7 +24,7 @@ func (j *Job) Workers() map[int64]Worker {
 	return all
 }
 
-// PeerIdentity returns that of the worker which an endpoint reaches, by its address or through a socket; or 0.
+// PeerIdentity returns the identity of the worker that an endpoint reaches, by its address or through a socket; or 0.
 func (j *Job) PeerIdentity(process *op.Process, endpoint *schema.Event) int64 {
 	sockets := j.workers.sockets[processHandle{process, endpoint.Handle}]
 	return cmp.Or(endpoint.Arg(schema.RoleIdentity), j.workers.listeners[socketPair{sockets.remote, sockets.local}])

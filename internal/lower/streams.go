@@ -9,31 +9,31 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// A call on a GPU stream has two events: one as the host enqueues it, and one as the stream runs it. The second is
-// lowered like a call of the host's. A rank's events are all in one order, so one that is not sure to follow all of
-// those before it claims only what the host knew when it enqueued it.
-
-// streams is what a rank has put on GPU streams.
+// streams tracks the calls that a rank has put on GPU streams.
+//
+// Such a call has two events: one when the host enqueues it, and one when the stream runs it. The second is lowered
+// like a call on the host. A rank's events form a single sequence, but a stream's call may have run before some events
+// that precede it there. It is then ordered only after what the host knew when it enqueued the call.
 type streams struct {
 	queued map[int64]*queued // by Seq
 	// lastWaits has, for each stream, the Seq of the last call that waited for a peer.
 	lastWaits map[int64]int64
-	accesses  []streamedAccess    // the latest
-	groups    map[int64][]*queued // that have not ended, by their number
-	// membersKnown has, for each of NCCL's communicators, how many members the job's manifests listed when it was lowered.
+	accesses  []streamedAccess    // the latest few, for noteOvertaking
+	groups    map[int64][]*queued // the calls of each NCCL group that has not ended, by its number
+	// membersKnown has, for each NCCL communicator, the size of Job.members when the communicator was last built.
 	membersKnown map[int64]int
-	// aborted has the last call that was cut short, and what all such calls had waited for.
+	// aborted has the last NCCL call that was cut short, and what all such calls had been waiting for.
 	aborted op.Ending
 }
 
 // queued is a call that its stream has not yet begun.
 type queued struct {
 	op.Call
-	stream   int64
-	position op.Position
-	moves    bool
-	event    *schema.Event             // if it is NCCL's
-	shared   [schema.SideRecv + 1]bool // as in op.Buffer
+	stream    int64
+	position  op.Position
+	movesData bool
+	event     *schema.Event             // set only for NCCL
+	shared    [schema.SideRecv + 1]bool // op.Buffer.Shared for each side
 }
 
 type streamedAccess struct {
@@ -43,10 +43,11 @@ type streamedAccess struct {
 	seq    int64
 }
 
+// enqueue lowers the event of the host's putting a call on a stream.
 func (r *Rank) enqueue(event *schema.Event) {
 	isUnmodelled, isNCCL := event.Operation.Kind == schema.KindUnmodelled, event.Operation.Layer == schema.LayerNCCL
 	q := &queued{Call: op.Call{Process: r.process, Operation: event.Operation, Seq: event.Seq, Site: event.Site, Time: event.Start},
-		stream: event.Stream, position: r.position, moves: event.Send.Segments+event.Recv.Segments > 0 || isUnmodelled}
+		stream: event.Stream, position: r.position, movesData: event.Send.Segments+event.Recv.Segments > 0 || isUnmodelled}
 	switch {
 	case event.Result != 0:
 		delete(r.streams.queued, event.Seq)
@@ -55,10 +56,10 @@ func (r *Rank) enqueue(event *schema.Event) {
 		}
 	case event.Phase&schema.PhaseEntry == 0:
 	case event.Flags&schema.FlagUnfollowed != 0 && isNCCL:
-		r.giveUpNCCL(q, event)
+		r.countUncheckedNCCL(q, event)
 	case event.Flags&schema.FlagUnfollowed != 0:
-		if q.moves {
-			r.giveUp(q.Call, op.Unfollowed)
+		if q.movesData {
+			r.countUnchecked(q.Call, op.Unfollowed)
 		}
 	default:
 		if r.streams.queued == nil {
@@ -74,11 +75,13 @@ func (r *Rank) enqueue(event *schema.Event) {
 	}
 }
 
-// dequeue notes that a stream has begun a call. Its time is only known to be after it was enqueued.
+// dequeue notes that a stream has begun a call. When it ran is not known, so the call gets the time at which it was
+// enqueued.
 func (r *Rank) dequeue(c *call) {
 	q := r.streams.queued[c.event.Parent]
 	if q == nil && r.process.Omissions.Operations > 0 {
-		// It was enqueued before the part that is kept. So may others of its group have been.
+		// The call was enqueued before the part of the trace that was kept. Other calls of its group may be missing
+		// too, so its buffers count as shared.
 		q = &queued{Call: c.Call, stream: c.event.Stream, shared: [...]bool{true, true}}
 		q.Seq = c.event.Parent
 	}
@@ -99,8 +102,8 @@ func (r *Rank) dequeue(c *call) {
 	}
 }
 
-// noteOvertaking finds an access that ran after one which was enqueued later on another stream, although it was
-// waiting for no peer: nothing can have ordered the two.
+// noteOvertaking finds a race between streams: an access ran after a conflicting one that was enqueued later on another
+// stream. Unless its own stream waited for a peer in between, nothing can have ordered the two.
 func (r *Rank) noteOvertaking(c *call, o *op.Op) {
 	const remembered = 16
 	if o.Kind != op.Access || c.queued == nil {
@@ -112,7 +115,7 @@ func (r *Rank) noteOvertaking(c *call, o *op.Op) {
 		if !overtook || !conflict(&other.remote, o.Remote) {
 			continue
 		}
-		spoil(o, op.Erroneous)
+		markUnknown(o, op.Erroneous)
 		race := op.Note{Kind: op.OvertookOnStream, Subject: other.line, Other: o.Summary()}
 		if overtaker := r.history.findHeld(other.seq); overtaker != nil {
 			overtaker.Note(op.Erroneous)
