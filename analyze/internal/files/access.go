@@ -15,43 +15,45 @@ import (
 // access is a read or a write.
 type access struct {
 	*call
-	op    *op.Op // nil until it has ended
-	order int64
+	op     *op.Op // nil until the access has ended
+	number int64  // the position among all logged accesses, given to a write as it begins and to a read as it ends
 
-	// Once it is placed, it has length bytes of its view from start on, which lie within span. Of a read, those are the
-	// bytes that the file had.
+	// Once isPlaced is set, the access covers length bytes of its view from start on, and span is their range in the
+	// file. For a read, length leaves out what lay beyond the end of the file.
 	isPlaced      bool
 	start, length int64
 	span          op.Span
-	// guess is why it may lie elsewhere, or op.Checked.
-	guess   op.Verdict
-	cluster *cluster
-	merged  *merged // nil unless it stands for several writes
-	// isContested is set once a write has shared bytes with one that is not ordered with it, and lostRival once that one
-	// may have left the log.
-	isContested, lostRival bool
-	// limit is the smallest size that the file has been cut to since a write.
+	// placeDoubt is why the access may really lie elsewhere, or op.Checked.
+	placeDoubt op.Verdict
+	cluster    *cluster
+	merged     *merged // nil unless the access stands for several writes
+	// hasConcurrentWrite is set once a write is found to overlap another that is not ordered with it.
+	// lostConcurrentWrite is set once that other write may have left the log.
+	hasConcurrentWrite, lostConcurrentWrite bool
+	// limit is the smallest size that the file has been truncated to since this write.
 	limit int64
 	sums  cellSums
 
-	// matched counts the bytes that have been found right, and matchedSpan is where they lie.
+	// matched counts the bytes that have been found correct, and matchedSpan is the range that they lie in.
 	matched     int64
 	matchedSpan op.Span
-	// excuse is why some were not.
+	// excuse is why some bytes could not be verified, or op.Checked.
 	excuse op.Verdict
-	// unsynced is a write that this one came after and covers, without the promise that it takes effect later.
+	// unsynced is an earlier write that this one overlaps and follows, but without the syncs that guarantee their order
+	// in the file.
 	unsynced *op.Op
-	// left is the bytes of a write that the last sweep found still in the file.
-	left      coverage
-	tries     int // how many sweeps it has been in
-	isSuspect bool
-	wrongSpan op.Span // of a suspect
-	hasRival  bool
-	isRetired bool
-	weight    int64
+	// surviving is the bytes of a write that were not overwritten, as of the last sweep.
+	surviving    coverage
+	tries        int // how many sweeps the access has been in
+	isSuspect    bool
+	wrongSpan    op.Span // the bytes that differ, if isSuspect
+	raceReported bool
+	isRetired    bool
+	weight       int64
 }
 
-// Reads are judged after so many nanoseconds of the job at the latest, for the sake of one that is still running.
+// longestWait is how many nanoseconds of the job may pass before pending reads are judged. It keeps the check of a
+// running job timely.
 const longestWait = 2_000_000_000
 
 // An access with more runs than this is not compared.
@@ -59,12 +61,12 @@ const maxRuns = 1 << 28
 
 func (a *access) writes() bool { return a.Action == op.WriteFile }
 
-// isReady reports whether a sweep can take it.
+// isReady reports whether the access has ended and has its position, so that a sweep can use it.
 func (a *access) isReady() bool { return a.op != nil && a.isPlaced }
 
 func (a *access) buffer() *op.Buffer { return cmp.Or(a.op.Send, a.op.Recv) }
 
-// bytes returns its buffer's as the file has them, or nil.
+// bytes returns the access's data in the file's byte order, or nil if the data was not recorded.
 func (a *access) bytes() []byte {
 	data := a.buffer().Bytes()
 	if a.merged != nil || int64(len(data)) < a.length {
@@ -81,14 +83,14 @@ func (a *access) bytes() []byte {
 
 func (a *access) runs() *datatype.Cursor { return a.View.Runs(a.start, a.length) }
 
-// runsIn returns a cursor over those of its bytes that lie in a range of the file.
+// runsIn returns a cursor over the part of the access that lies in a range of the file.
 func (a *access) runsIn(span op.Span) *datatype.Cursor {
 	first, end := a.View.Below(a.start, a.length, span.Start), a.View.Below(a.start, a.length, span.End)
 	return a.View.Runs(a.start+first, end-first)
 }
 
-// meets reports whether two accesses have a byte in common, within a range of the file.
-func (a *access) meets(b *access, within op.Span) bool {
+// overlaps reports whether two accesses have a byte in common, within a range of the file.
+func (a *access) overlaps(b *access, within op.Span) bool {
 	within = op.Span{Start: max(within.Start, a.span.Start, b.span.Start), End: min(within.End, a.span.End, b.span.End)}
 	if within.Size() <= 0 {
 		return false
@@ -110,6 +112,7 @@ func nextRun(runs *datatype.Cursor) op.Span {
 	return op.Span{Start: offset, End: offset + length}
 }
 
+// hull returns the smallest span that contains both. The first may be empty.
 func hull(a, b op.Span) op.Span {
 	if a.Size() == 0 {
 		return b
@@ -134,11 +137,11 @@ func (f *file) beginAccess(call *call) {
 }
 
 func (f *file) append(a *access) {
-	f.order++
-	a.order, f.log = f.order, append(f.log, a)
+	f.lastNumber++
+	a.number, f.log = f.lastNumber, append(f.log, a)
 }
 
-// place puts an access at a start in its view, which may be schema.UnknownOffset.
+// place gives an access its position in its view, which may be schema.UnknownOffset.
 func (f *file) place(a *access, start int64) {
 	a.isPlaced, a.start = true, start
 	switch {
@@ -154,18 +157,20 @@ func (f *file) place(a *access, start int64) {
 		f.writtenTo = max(f.writtenTo, a.span.End)
 	}
 	if a.op != nil {
-		f.admit(a)
+		f.makeReady(a)
 	}
 }
 
-// misplace gives up on where an access lies.
+// misplace records that an access's position is not known, and why.
 func (f *file) misplace(a *access, reason op.Verdict) {
-	a.guess, a.excuse, a.length, a.span = reason, reason, 0, op.Span{}
+	a.placeDoubt, a.excuse, a.length, a.span = reason, reason, 0, op.Span{}
 	f.hasUnknownWrites = f.hasUnknownWrites || a.writes()
 }
 
-func (a *access) isMisplaced() bool { return a.length == 0 && a.guess != op.Checked }
+func (a *access) isMisplaced() bool { return a.length == 0 && a.placeDoubt != op.Checked }
 
+// endAccess processes the completion of an access. It starts a sweep if the log has grown enough, or if enough time has
+// passed.
 func (f *file) endAccess(a *access) {
 	result := a.Result
 	a.op = result.Op
@@ -190,18 +195,18 @@ func (f *file) endAccess(a *access) {
 	}
 	f.reweigh(a)
 	if a.isPlaced {
-		f.admit(a)
+		f.makeReady(a)
 	}
 	if len(f.log) >= f.kept+max(f.kept, f.limits.Pending) {
-		f.sweepAll(patiently)
+		f.sweepAll(mayDefer)
 	} else if now := result.Ended.UnixTime(); now > f.judgedAt+longestWait {
 		f.judgedAt = now
-		f.judgeReads(patiently)
+		f.judgeReads(mayDefer)
 	}
 }
 
-// admit makes an access ready, once it has both its place and its evidence.
-func (f *file) admit(a *access) {
+// makeReady runs once an access has both ended and been placed. It checks the access's count, and places its checksums.
+func (f *file) makeReady(a *access) {
 	if a.op.Succeeded() && !a.buffer().Unknown {
 		f.checkCount(a)
 	}
@@ -239,43 +244,44 @@ func (a *access) bytesRead() int64 {
 	return a.Size
 }
 
-// doubtOf returns why the file need not hold a write's bytes at its place, or op.Checked.
+// doubtOf returns why the file might legitimately not hold a write's bytes at its position, or op.Checked.
 func (f *file) doubtOf(w *access) op.Verdict {
 	switch source := w.op.Send; {
 	case !w.op.Done:
 		return op.Unfinished
 	case !w.op.Succeeded():
 		return op.Failed
-	case w.guess != op.Checked:
-		return w.guess
-	case w.lostRival:
+	case w.placeDoubt != op.Checked:
+		return w.placeDoubt
+	case w.lostConcurrentWrite:
 		return op.Concurrent
 	case source.Shared:
 		return op.SharedMismatch
 	case source.Altered() != nil:
 		return op.Erroneous
-	case w.order <= f.doubted:
+	case w.number <= f.doubted:
 		return f.doubtReason
 	}
-	return f.blind
+	return f.inconclusive
 }
 
-// match notes bytes that have been found right.
+// match records bytes that have been found correct.
 func (a *access) match(bytes int64, span op.Span) {
 	a.matched, a.matchedSpan = min(a.matched+bytes, a.length), hull(a.matchedSpan, span)
 }
 
 func (a *access) note(excuse op.Verdict) { a.excuse = a.excuse.Worse(excuse) }
 
-// retire gives an access its verdict. Unread is that of one with bytes that nothing has been compared with.
+// retire gives an access its final verdict, and passes it to the rules. unread is the verdict if some of its bytes were
+// never compared with anything.
 func (f *file) retire(a *access, unread op.Verdict) {
 	if a.isRetired {
 		return
 	}
 	due := coverage{bytes: a.length, span: a.span}
-	// What a later write has replaced is no part that went unchecked.
+	// Bytes that a later write replaced do not count as unchecked.
 	if a.writes() && a.excuse == op.Checked {
-		due = a.left
+		due = a.surviving
 	}
 	isAllMatched := a.matched >= due.bytes && (due.bytes == 0 || a.matchedSpan.Contains(due.span))
 	switch {
@@ -295,7 +301,7 @@ func (f *file) retire(a *access, unread op.Verdict) {
 	f.rules.Close(a.op)
 }
 
-// described returns the access as the rules want it.
+// described returns the access with the lines that describe it in a finding.
 func (a *access) described() rules.FileAccess {
 	text := a.op.Summary().Text
 	if a.merged != nil {

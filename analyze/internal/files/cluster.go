@@ -8,16 +8,18 @@ import (
 	"github.com/verbatim-hpc/verbatim/internal/op"
 )
 
-// cluster is accesses through a shared pointer that may have taken it in any order. They are placed in the order in
-// which they began, and put right by their contents if the other side has bytes.
+// cluster is a set of concurrent accesses through a shared file pointer, which the library may have served in any
+// order. They are first placed in the order in which they began. If the bytes of their range are known from other
+// accesses or from the disk, they are then reordered to fit those bytes.
 type cluster struct {
 	members []*access
-	// isBroken is set if it is not known which bytes they have together.
+	// isBroken is set if the range that the members cover together is not known. isJudged is set once they have been
+	// reordered.
 	isBroken, isJudged bool
 }
 
 // A cluster with more members or more bytes than this is left as it was placed.
-const maxMembers, maxUntangled = 1 << 16, 256 << 20
+const maxMembers, maxClusterBytes = 1 << 16, 256 << 20
 
 func (c *cluster) add(a *access) {
 	c.isBroken = c.isBroken || len(c.members) == maxMembers
@@ -25,38 +27,41 @@ func (c *cluster) add(a *access) {
 		c.members = append(c.members, a)
 	}
 	a.cluster = c
-	if a.guess == op.Checked {
-		a.guess = op.Concurrent
+	if a.placeDoubt == op.Checked {
+		a.placeDoubt = op.Concurrent
 	}
 }
 
-// isWhole reports whether all members are of one kind and have succeeded, so that together they have one range of a view.
+// isWhole reports whether the members are all reads or all writes and have succeeded in full, so that together they
+// cover one range of the view.
 func (c *cluster) isWhole() bool {
 	return c != nil && !c.isBroken && len(c.members) > 0 && !slices.ContainsFunc(c.members, func(a *access) bool {
 		hasAllBytes := a.isReady() && a.op.Succeeded() && a.length == a.Size
-		return !hasAllBytes || a.guess != op.Concurrent || a.Action != c.members[0].Action
+		return !hasAllBytes || a.placeDoubt != op.Concurrent || a.Action != c.members[0].Action
 	})
 }
 
-// untangle finds the order of each cluster among some accesses, where it can.
-func (f *file) untangle(accesses []*access) {
+// reorderClusters finds the real order of each cluster that has a member among the accesses, where it can.
+func (f *file) reorderClusters(accesses []*access) {
 	tried := map[*cluster]bool{nil: true}
 	for _, a := range accesses {
 		if c := a.cluster; !tried[c] {
 			tried[c] = true
 			if c.isWhole() && a.View.IsContiguous() {
-				f.untangleCluster(c)
+				f.reorderByContent(c)
 			}
 		}
 	}
 }
 
+// content identifies an access's data by its length and its checksum, whatever its position.
 type content struct {
 	length int64
 	sum    uint64
 }
 
-// contentOf returns that of an access to a view without holes, as if it began the file.
+// contentOf returns the content of an access to a view without holes. Accesses through a shared pointer are summed as
+// if they began at offset 0.
 func contentOf(a *access) (found content, isKnown bool) {
 	found.length = a.length
 	for _, sum := range a.sums.cells {
@@ -65,7 +70,7 @@ func contentOf(a *access) (found content, isKnown bool) {
 	return found, a.sums.cells != nil && a.Encoding == ""
 }
 
-func (f *file) untangleCluster(c *cluster) {
+func (f *file) reorderByContent(c *cluster) {
 	region, byContent, lengths := op.Span{}, map[content][]*access{}, map[int64]int{}
 	for _, a := range c.members {
 		own, isKnown := contentOf(a)
@@ -80,8 +85,9 @@ func (f *file) untangleCluster(c *cluster) {
 	if data == nil {
 		return
 	}
-	// Each step takes the member that the next bytes are of. If there is none, that is a fault unless an earlier step had
-	// a choice; the members that are left then go where the sweep will find it.
+	// Each round places the member whose content the next bytes have. If none fits, that is a real mismatch, unless an
+	// earlier round had several candidates and may have chosen wrongly. For a real mismatch the remaining members go at
+	// the end, where the sweep will report it.
 	var placed []*access
 	hadChoice, sizes := false, slices.Sorted(maps.Keys(lengths))
 	for len(data) > 0 {
@@ -103,7 +109,7 @@ func (f *file) untangleCluster(c *cluster) {
 	c.reorder(append(placed, left...), region)
 }
 
-// fitting returns the contents that some bytes begin with, and that a member which is still to be placed has.
+// fitting returns the contents of unplaced members that the data begins with, shortest first.
 func fitting(data []byte, sizes []int64, byContent map[content][]*access) (fits []content) {
 	var prefix content
 	for _, size := range sizes {
@@ -118,29 +124,30 @@ func fitting(data []byte, sizes []int64, byContent map[content][]*access) (fits 
 	return fits
 }
 
+// reorder places the members one after another from the start of the region, and dissolves the cluster.
 func (c *cluster) reorder(members []*access, region op.Span) {
 	offset := region.Start
 	for _, a := range members {
 		a.start, a.span = a.start+offset-a.span.Start, op.Span{Start: offset, End: offset + a.length}
 		a.sums.origin = offset
 		a.sums.shift = offset
-		a.guess = op.Checked
+		a.placeDoubt = op.Checked
 		a.cluster = nil
 		offset += a.length
 	}
 	c.members, c.isJudged = nil, true
 }
 
-// otherSideOf returns the bytes that a cluster of reads should have got, or that one of writes was found to have left.
-// It returns nil unless all of them are known, and nothing else may have changed them.
+// otherSideOf returns the bytes that a cluster of reads should have got, or that a cluster of writes was later found to
+// have left. It returns nil unless all of them are known, and no other write may have changed them.
 func (f *file) otherSideOf(c *cluster, region op.Span) []byte {
-	if region.Size() > maxUntangled {
+	if region.Size() > maxClusterBytes {
 		return nil
 	}
 	first := c.members[0]
 	var others []*access
 	for _, a := range f.log {
-		isComparable := a.isReady() && a.guess == op.Checked && a.Encoding == ""
+		isComparable := a.isReady() && a.placeDoubt == op.Checked && a.Encoding == ""
 		switch {
 		case a.cluster == c || a.isPlaced && !a.span.Overlaps(region):
 		case a.writes() == first.writes():
@@ -153,7 +160,7 @@ func (f *file) otherSideOf(c *cluster, region op.Span) []byte {
 			return nil
 		}
 	}
-	if data := paint(region, others); data != nil {
+	if data := overlay(region, others); data != nil {
 		return data
 	}
 	if first.writes() || len(others) == 0 && !f.wasWritten {
@@ -162,25 +169,26 @@ func (f *file) otherSideOf(c *cluster, region op.Span) []byte {
 	return nil
 }
 
-// isOrderedWith reports whether a read comes after all of a cluster of writes, or a write before all of one of reads.
+// isOrderedWith reports whether a read follows all writes of the cluster, or a write precedes all of its reads.
 func (c *cluster) isOrderedWith(other *access) bool {
 	return !slices.ContainsFunc(c.members, func(a *access) bool {
 		return a.writes() && !other.follows(a.call) || !a.writes() && !a.follows(other.call)
 	})
 }
 
-// paint returns the bytes that some accesses have in a range, the later over the earlier; or nil if any is missing.
-func paint(region op.Span, accesses []*access) []byte {
+// overlay returns the bytes of a range according to some accesses, with later ones overriding earlier ones. It returns
+// nil if any byte is unknown.
+func overlay(region op.Span, accesses []*access) []byte {
 	if len(accesses) == 0 {
 		return nil
 	}
-	data, isPainted := make([]byte, region.Size()), make([]bool, region.Size())
+	data, isKnown := make([]byte, region.Size()), make([]bool, region.Size())
 	for _, a := range accesses {
 		own, runs := a.bytes(), a.runsIn(region)
 		packed, hasBytes := a.View.Below(a.start, a.length, region.Start), own != nil
 		for run := nextRun(runs); run.Size() > 0; run = nextRun(runs) {
 			for i := range run.Size() {
-				isPainted[run.Start-region.Start+i] = hasBytes
+				isKnown[run.Start-region.Start+i] = hasBytes
 			}
 			if hasBytes {
 				copy(data[run.Start-region.Start:run.End-region.Start], own[packed:])
@@ -188,7 +196,7 @@ func paint(region op.Span, accesses []*access) []byte {
 			packed += run.Size()
 		}
 	}
-	if slices.Contains(isPainted, false) {
+	if slices.Contains(isKnown, false) {
 		return nil
 	}
 	return data

@@ -14,15 +14,17 @@ import (
 	"github.com/verbatim-hpc/verbatim/internal/op"
 )
 
-// A trace is a stranger's, and so are its paths. Every file is opened through an os.Root of a folder that the user has
-// named, which neither ".." nor a link leads out of.
-
-// folders is where the job's files may be read.
+// folders is the set of folders in which the job's files may be read.
+//
+// A trace is untrusted input, and so are its paths. Every file is opened through an os.Root of a folder that the user
+// has named, so that neither ".." nor a symbolic link can lead outside.
 type folders struct {
 	roots []*os.Root
-	// byState has all their files by size and time, once one has not been found by its path.
+	// byState indexes all files in the folders by size and modification time. It is built when a file is first not
+	// found by its path.
 	byState map[stateKey][]location
-	// left counts the job's files by the state that it had left them in, at an order.
+	// left counts the job's files by the state that the job left them in. It was computed when Checker.lastNumber was
+	// countedAt.
 	left      map[stateKey]int
 	countedAt int64
 }
@@ -49,7 +51,7 @@ func openFolders(job *op.Job, names []string) *folders {
 	return all
 }
 
-// openFolder opens a folder under the name by which a recorded path would lead through it.
+// openFolder opens a folder by its absolute path without symbolic links, which is how recorded paths name it.
 func openFolder(name string) (*os.Root, error) {
 	path, err := filepath.Abs(name)
 	if err == nil {
@@ -77,8 +79,8 @@ func stateOf(info fs.FileInfo) op.FileState {
 	return op.FileState{Known: true, Size: info.Size(), Modified: info.ModTime().UnixNano()}
 }
 
-// open returns a file of the job's, or nil. It prefers one that is just as the job left it, under whatever name: a job
-// may rename its checkpoints, and a user may move them.
+// open finds one of the job's files on disk, or returns nil. It prefers a file whose size and modification time are as
+// the job left them, under whatever name: a job may rename its checkpoints, and a user may move them.
 func (all *folders) open(f *file) *diskFile {
 	if !all.isUsed() || f.path == "" {
 		return nil
@@ -97,7 +99,7 @@ func (all *folders) open(f *file) *diskFile {
 		if found != nil {
 			return found
 		}
-		// Files that were written in one tick may have the same state.
+		// Files that were written within one tick of the file system's clock may have the same state.
 		if moved := all.withState(f.closed.FileState); len(moved) == 1 && !f.hasTwin() {
 			return openFirst(moved, isAsLeft)
 		}
@@ -108,7 +110,8 @@ func (all *folders) open(f *file) *diskFile {
 	return openFirst(append(byPath, byName...), func(op.FileState) bool { return true })
 }
 
-// hasLost reports whether the job has put another file in the place of one in the folders, and that one is nowhere in them.
+// hasLost reports whether a file is gone for good: its path lies in the folders, the job has put another file there,
+// and no file in the folders has its state.
 func (all *folders) hasLost(f *file) bool {
 	holdsIt := func(root *os.Root) bool {
 		name, err := filepath.Rel(root.Name(), f.path)
@@ -120,8 +123,8 @@ func (all *folders) hasLost(f *file) bool {
 // hasTwin reports whether the job left another file in the same state.
 func (f *file) hasTwin() bool {
 	all := f.folders
-	if all.left == nil || all.countedAt != f.order {
-		all.left, all.countedAt = map[stateKey]int{}, f.order
+	if all.left == nil || all.countedAt != f.lastNumber {
+		all.left, all.countedAt = map[stateKey]int{}, f.lastNumber
 		for _, other := range f.files {
 			all.left[stateKey{other.closed.Size, other.closed.Modified}]++
 		}
@@ -139,7 +142,8 @@ func (all *folders) withState(state op.FileState) []location {
 	return all.byState[stateKey{state.Size, state.Modified}]
 }
 
-// index passes over what cannot be listed: the accesses to a file that is not found count as unchecked.
+// index adds a folder's files to byState. It ignores errors, since the accesses to a file that is not found count as
+// unchecked.
 func (all *folders) index(root *os.Root) {
 	searched := 0
 	_ = fs.WalkDir(root.FS(), ".", func(name string, entry fs.DirEntry, err error) error {
@@ -161,6 +165,7 @@ func (all *folders) add(entry fs.DirEntry, at location) {
 	}
 }
 
+// openFirst opens the first of the locations that is a regular file in an acceptable state, or returns nil.
 func openFirst(locations []location, accepts func(op.FileState) bool) *diskFile {
 	for _, l := range locations {
 		// Opening a pipe would wait for a writer, and opening a device may do anything.
@@ -181,7 +186,8 @@ func openFirst(locations []location, accepts func(op.FileState) bool) *diskFile 
 	return nil
 }
 
-// diskFile is a file as it is now. Its methods take nil for one that cannot be had.
+// diskFile is a file on disk, read through a cache of one aligned window. A nil diskFile stands for a file that is not
+// available, and may be read and closed.
 type diskFile struct {
 	handle *os.File
 	state  op.FileState
@@ -192,7 +198,7 @@ type diskFile struct {
 
 const diskWindow = 256 << 10
 
-// read returns a range that lies within one window, until the next call; or nil.
+// read returns a range that lies within one window, or nil. The bytes are valid until the next call.
 func (d *diskFile) read(span op.Span) []byte {
 	if d == nil || span.End > d.state.Size {
 		return nil
@@ -206,7 +212,8 @@ func (d *diskFile) read(span op.Span) []byte {
 	return d.window[span.Start-d.start : span.End-d.start]
 }
 
-// sum returns that of some runs, and whether the file has all of them. It leaves the window where it is.
+// sum returns the checksum of some runs, and whether the file has all of them. It uses a second window, so that the
+// bytes from read stay valid.
 func (d *diskFile) sum(runs *datatype.Cursor) (sum uint64, isWhole bool) {
 	if d.other == nil {
 		d.other = &diskFile{handle: d.handle, state: d.state}

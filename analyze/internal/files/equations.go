@@ -7,40 +7,38 @@ import (
 	"github.com/verbatim-hpc/verbatim/internal/op"
 )
 
-// Without bytes, all that is known of an access is one sum for each cell. Each cell of a read gives an equation: its sum
-// is that of the parts of writes that it got. The sum of such a part is not known, but equations that cover some cells of
-// writes completely can be added up, and then compared with those. That is tried for each read alone, and then for all
-// that are left together, which checks a file that is read back in another decomposition than it was written in.
-
-// cell is the bytes that an access has in one cell of its sums.
+// cell is the part of an access that one of its checksums covers.
 type cell struct {
 	owner  *walker
 	bounds op.Span
 	sum    uint64
 	coverage
-	// equation is the cell's own, if it is a read's.
+	// equation is set for a read's cell.
 	equation            *equation
 	wasSought, isOnDisk bool
 
-	// While equations are grouped, a write's cell has the first of them that has a part of it, and all of their parts.
+	// These are for a write's cell while equations are grouped. first is the first equation that has a term in the
+	// cell, and read is the bytes of all such terms.
 	first *equation
 	read  coverage
 }
 
-// coverage is some bytes of a file, of which any may be counted several times.
+// coverage summarises a multiset of a file's bytes by their count, their fingerprint (see fingerprintOf) and their
+// range.
 type coverage struct {
-	bytes int64
-	shape uint64
-	span  op.Span
+	bytes       int64
+	fingerprint uint64
+	span        op.Span
 }
 
-func (c *coverage) cover(span op.Span) { c.add(coverage{span.Size(), shapeOf(span), span}) }
+func (c *coverage) cover(span op.Span) { c.add(coverage{span.Size(), fingerprintOf(span), span}) }
 
 func (c *coverage) add(other coverage) {
-	c.bytes, c.shape, c.span = c.bytes+other.bytes, c.shape+other.shape, hull(c.span, other.span)
+	c.bytes, c.fingerprint, c.span = c.bytes+other.bytes, c.fingerprint+other.fingerprint, hull(c.span, other.span)
 }
 
-// equation says that the terms add up to the rest of a reader's sum, once all that is known has been taken from it.
+// equation says that the checksums of its terms add up to rest: the reader's checksum, less the parts whose expected
+// bytes are known.
 type equation struct {
 	reader *walker
 	rest   uint64
@@ -48,24 +46,32 @@ type equation struct {
 	coverage
 	doubt     op.Verdict
 	isUnknown bool
-	group     *equation // towards the one that stands for its group
+	group     *equation // the parent in a union-find forest
 }
 
-// term is the part of a write's cell that an equation has.
+// term is the part of a write's cell that an equation's reader got.
 type term struct {
 	cell *cell
 	coverage
-	// isKnown is set if the write has bytes, so that the term has been taken from the rest already.
+	// isKnown is set if the write's bytes are known, so that the term has already been subtracted from rest.
 	isKnown bool
 }
 
-// equations are those of the cells that a sweep is in.
+// equations checks reads against writes when one side has no bytes, but only a checksum for each cell.
+//
+//  1. Each cell of a read gives an equation: its checksum is the sum of those of the parts of writes that it got.
+//  2. The checksum of such a part is not known. So equations that share cells of writes are grouped, and added up.
+//  3. If a group covers each of those cells completely, its total can be compared with the cells' checksums.
+//
+// This is tried for each read alone, and then for all remaining reads together. The second try checks a file that is
+// read back in a different decomposition than it was written in.
 type equations struct {
 	open []*equation
-	// openUntil is where the last of the cells ends that have been begun.
+	// openUntil is the furthest end of any cell that the sweep has entered. The open equations can be solved from there
+	// on.
 	openUntil int64
 	terms     map[termKey]*term
-	// ofBytes has one for each cell of a write that a reader with bytes meets.
+	// ofBytes has the equations of readers whose bytes are known: one for each cell of a write that they overlap.
 	ofBytes map[readerKey]*equation
 }
 
@@ -80,7 +86,7 @@ type (
 	}
 )
 
-// cellOf returns the cell of a walker that holds a range. One without sums has a single cell.
+// cellOf returns the cell of a walker that contains a range. An access without checksums is a single cell.
 func (s *sweep) cellOf(w *walker, span op.Span) *cell {
 	if w.cell != nil && span.Start < w.cell.bounds.End {
 		return w.cell
@@ -102,7 +108,7 @@ func (s *sweep) newEquation(reader *walker, sum uint64) *equation {
 	return e
 }
 
-// equationFor returns the equation that a range of a read belongs to. Got is its bytes, or nil.
+// equationFor returns the equation that a range of a read belongs to. got is the read's bytes there, or nil.
 func (s *sweep) equationFor(reader *walker, from source, span op.Span, got []byte) *equation {
 	if got == nil {
 		own := s.cellOf(reader, span)
@@ -121,7 +127,7 @@ func (s *sweep) equationFor(reader *walker, from source, span op.Span, got []byt
 	return e
 }
 
-// addTerm takes a range of which the read or its source has only sums.
+// addTerm adds a range to an equation. It is for ranges where the read or its source has only checksums.
 func (s *sweep) addTerm(reader *walker, from source, span op.Span, got []byte) {
 	e, covered := s.equationFor(reader, from, span, got), coverage{}
 	covered.cover(span)
@@ -149,19 +155,19 @@ func (s *sweep) termOf(e *equation, from source) *term {
 	return t
 }
 
-func (e *equation) readerOrder() int64 {
+func (e *equation) readerNumber() int64 {
 	if e.reader.access == nil {
 		return 0
 	}
-	return e.reader.order
+	return e.reader.number
 }
 
-// solve judges the open equations, all of whose cells the sweep has passed.
+// solve judges the open equations. The sweep must have passed all of their cells.
 func (s *sweep) solve() {
 	if len(s.open) == 0 {
 		return
 	}
-	slices.SortStableFunc(s.open, func(a, b *equation) int { return cmp.Compare(a.readerOrder(), b.readerOrder()) })
+	slices.SortStableFunc(s.open, func(a, b *equation) int { return cmp.Compare(a.readerNumber(), b.readerNumber()) })
 	var left []*equation
 	for rest := s.open; len(rest) > 0; {
 		count := 1
@@ -178,7 +184,7 @@ func (s *sweep) solve() {
 	}
 	s.excuseAll(s.solveGroups(left), op.PartOfSum)
 	s.open = s.open[:0]
-	// Clearing a map takes as long as it has ever been large.
+	// Clearing a map takes time in proportion to the largest that it has been, so a large one is replaced.
 	if len(s.terms) > 1<<10 {
 		s.terms = nil
 	}
@@ -195,6 +201,7 @@ func (s *sweep) excuseAll(equations []*equation, reason op.Verdict) {
 	}
 }
 
+// leader returns the root of the equation's group.
 func (e *equation) leader() *equation {
 	for e.group != e {
 		e.group = e.group.group
@@ -249,7 +256,8 @@ func groupsOf(equations []*equation) (groups [][]*equation) {
 	return groups
 }
 
-// solveGroup returns false unless the equations have all bytes of each of their cells equally often.
+// solveGroup judges a group of equations. It returns false if it cannot, because the group does not cover every byte of
+// some write's cell equally often.
 func (s *sweep) solveGroup(group []*equation) bool {
 	difference, doubt := uint64(0), op.Checked
 	for _, e := range group {
@@ -260,7 +268,7 @@ func (s *sweep) solveGroup(group []*equation) bool {
 				continue
 			}
 			times := c.read.bytes / c.bytes
-			if c.read.bytes != times*c.bytes || c.read.shape != uint64(times)*c.shape {
+			if c.read.bytes != times*c.bytes || c.read.fingerprint != uint64(times)*c.fingerprint {
 				return false
 			}
 			difference = subtract(difference, multiply(c.sum, uint64(times)))
@@ -268,16 +276,16 @@ func (s *sweep) solveGroup(group []*equation) bool {
 	}
 	switch {
 	case difference == 0:
-		creditAll(group)
+		noteAllRight(group)
 	case doubt != op.Checked:
 		s.excuseAll(group, doubt)
 	default:
-		s.accuse(s.suspectOf(group))
+		s.addSuspect(s.suspectOf(group))
 	}
 	return true
 }
 
-func creditAll(group []*equation) {
+func noteAllRight(group []*equation) {
 	for _, e := range group {
 		e.reader.noteRight(e.bytes, e.span)
 		for _, t := range e.terms {

@@ -8,58 +8,61 @@ import (
 	"github.com/verbatim-hpc/verbatim/internal/op"
 )
 
-// The job's own calls are not all that can change a file: the program may use the operating system's, and so may any
-// other. This file tells from the file system's times and sizes whether that may have happened. If so, what was written
-// before is in doubt: it still passes if it is read back, but a mismatch proves nothing.
-
-// file is one file, over all of its openings.
+// file is one file, across all the times that the job opens it.
+//
+// The recorded calls are not all that can change a file: the program may use system calls, and so may other programs.
+// The methods here use modification times and sizes to tell whether such an outside change may have happened. If so,
+// the earlier writes are in doubt: they still pass if they are read back correctly, but a mismatch proves nothing.
 type file struct {
 	*Checker
 	path      string
-	openings  int
+	openings  int // collective opens that are not closed yet
 	isDeleted bool
 	// isReplaced is set once the job has opened another file under its path.
 	isReplaced bool
 
-	// log has the accesses in order: the writes that may still be in the file, and the reads that are still to be judged.
+	// log has, in order of their numbers, the writes that may still be in the file and the reads that are still to be
+	// judged.
 	log []*access
-	// kept is how many of them the last full sweep left.
+	// kept is the length of the log after the last full sweep.
 	kept, pendingReads int
-	judgedAt           int64 // Unix time
+	judgedAt           int64 // the Unix time at which longestWait last made the reads be judged
 	diskSuspects       []*suspect
-	disk               *diskFile // while a sweep reads it
+	disk               *diskFile // open only during a sweep
 
-	// Bytes below oldSize that no write in the log has put there are not known. The others are holes.
+	// Where no write in the log covers a byte, its value is unknown below oldSize, and it is a hole from there on.
 	oldSize int64
-	// writtenTo is the end of the job's writes, unless one has a place that is not known.
+	// writtenTo is the offset at which the job's writes end. If hasUnknownWrites is set, some may reach further.
 	writtenTo        int64
 	hasUnknownWrites bool
 	wasWritten       bool
 	resized          resize
-	resizing         int // calls under way
+	resizing         int // calls under way that set the size
 
-	// Writes up to this order are in doubt, for this reason.
+	// The writes whose number is at most doubted are in doubt, for doubtReason.
 	doubted     int64
 	doubtReason op.Verdict
-	// These are Unix times: the end of the job's last write, and that of its last call that may have flushed one.
+	// wroteUntil is the Unix time at which the job's last write ended. busyUntil also counts the calls that may flush a
+	// write.
 	wroteUntil, busyUntil int64
-	busy                  int // such calls under way
+	busy                  int // calls under way that may write or flush
 	closed                closedState
 	// synced is the latest state after a sync or a close, unless the job has written since.
 	synced op.FileState
-	// written is the latest state after the job's writes, if any later change would show in it.
+	// written is the latest state after the job's writes. It is known only if any later change would alter that state.
 	written op.FileState
-	writing int // calls under way
-	// Writes up to this order were followed by a change that only a sync or a close can explain, if anything of the job's.
+	writing int // calls under way that write or resize
+	// The writes whose number is at most unexplained were followed by a change that no write explains. It was either a
+	// sync or a close of the job's, or an outside change.
 	unexplained int64
-	// sawChange is set once a change from outside is certain, and not only possible.
+	// sawChange is set once an outside change is certain, and not only possible.
 	sawChange bool
 }
 
-// closedState is what the file system said after the job's last change was closed.
+// closedState is the state of a file when the job closed it after its last change.
 type closedState struct {
 	op.FileState
-	// isSure is set if any change after the job's own would have left another state.
+	// isSure is set if any later outside change would have produced a different state.
 	isSure bool
 }
 
@@ -73,17 +76,19 @@ func isLaterState(a, b op.FileState) bool {
 }
 
 // doubt puts all writes so far in doubt.
-func (f *file) doubt(reason op.Verdict) { f.doubtUntil(f.order, reason) }
+func (f *file) doubt(reason op.Verdict) { f.doubtUntil(f.lastNumber, reason) }
 
-func (f *file) doubtUntil(order int64, reason op.Verdict) {
-	f.judgeReads(finally)
-	f.doubted, f.doubtReason, f.resized = max(f.doubted, order), reason, resize{}
+// doubtUntil puts the writes up to a number in doubt. It first judges the pending reads, which came before the cause of
+// the doubt.
+func (f *file) doubtUntil(number int64, reason op.Verdict) {
+	f.judgeReads(mustJudge)
+	f.doubted, f.doubtReason, f.resized = max(f.doubted, number), reason, resize{}
 }
 
-// changed notes a change that was not the job's, some time after an order. It may have come before any read that had no
-// way to tell.
-func (f *file) changed(order int64, state op.FileState) {
-	f.doubtUntil(order, op.FileChanged)
+// noteOutsideChange records that something other than the job may have changed the file after the access with the given
+// number. That excuses the mismatch of any read whose own file state did not rule out such a change.
+func (f *file) noteOutsideChange(number int64, state op.FileState) {
+	f.doubtUntil(number, op.FileChanged)
 	f.dismiss(func(s *suspect) op.Verdict {
 		if slices.ContainsFunc(s.reads, func(r *access) bool { return !r.foundNoChange }) {
 			return op.FileChanged
@@ -95,7 +100,7 @@ func (f *file) changed(order int64, state op.FileState) {
 	f.wroteUntil, f.busyUntil = max(f.wroteUntil, state.Modified), max(f.busyUntil, state.Modified)
 }
 
-// isOnOurClock reports whether a time of modification compares with those of all ranks' calls.
+// isOnOurClock reports whether a state's modification time can be compared with the times of all ranks' calls.
 func (f *file) isOnOurClock(state op.FileState) bool {
 	return state.Known && state.Local && f.job.OneClock
 }
@@ -108,10 +113,11 @@ func flushesFile(action op.FileAction) bool { return action == op.SyncFile || ac
 
 func mayChangeFile(action op.FileAction) bool { return changesFile(action) || flushesFile(action) }
 
-// mayBePatched reports whether a change from outside may have come unseen between a write and a later call, or the end
-// of the job for nil. A sync in between is taken to rule that out, unless the file changed before it.
+// mayBePatched reports whether an outside change may have gone unnoticed between a write and a later call. A nil call
+// stands for the end of the job. A sync in between is assumed to rule that out, unless the file had an unexplained
+// change.
 func (f *file) mayBePatched(w *access, later *call) bool {
-	if w.order <= f.unexplained {
+	if w.number <= f.unexplained {
 		return true
 	} else if later == nil || later.began.Knows(w.period.ended) {
 		return false
@@ -120,6 +126,7 @@ func (f *file) mayBePatched(w *access, later *call) bool {
 	return !left.Settled || !found.Known || !isSameState(left, found)
 }
 
+// explainsUntil returns the latest modification time that the job's own calls can explain so far.
 func (f *file) explainsUntil() int64 {
 	if f.busy > 0 {
 		return math.MaxInt64
@@ -138,7 +145,8 @@ func (f *file) beginCall(call *call) {
 	f.countCall(call, 1)
 }
 
-// countCall takes the start or the end of a call, and forgets the state after the last sync or close if it writes.
+// countCall counts a call as under way (change is 1) or as over (-1). A call that changes the file also invalidates the
+// states after the last sync and close.
 func (f *file) countCall(call *call, change int) {
 	if mayChangeFile(call.Action) {
 		f.busy += change
@@ -153,7 +161,7 @@ func (f *file) countCall(call *call, change int) {
 }
 
 func (f *file) endCall(call *call) {
-	f.lookForChange(call)
+	f.detectOutsideChange(call)
 	after, ended := call.Result.After, call.Result.Ended.UnixTime()
 	if flushesFile(call.Action) && (!f.synced.Known || isLaterState(after, f.synced)) {
 		f.synced = after
@@ -176,24 +184,24 @@ func (f *file) endCall(call *call) {
 	}
 }
 
-// lookForChange compares what a call found as it began with what the job's calls account for.
-func (f *file) lookForChange(call *call) {
-	before, order := call.Result.Before, f.order
+// detectOutsideChange compares the state that a call found at its start with what the job's own calls can explain.
+func (f *file) detectOutsideChange(call *call) {
+	before, number := call.Result.Before, f.lastNumber
 	if call.Action == op.WriteFile {
-		order = call.access.order - 1
+		number = call.access.number - 1
 	}
 	isTooRecent := f.isOnOurClock(before) && before.Modified > call.explainedUntil
 	hasChanged := isTooRecent || call.synced.Known && isLaterState(before, call.synced)
 	call.foundNoChange = before.Known && call.explainedUntil != math.MaxInt64 && !hasChanged
 	if hasChanged {
 		f.sawChange = true
-		f.changed(order, before)
+		f.noteOutsideChange(number, before)
 	} else if call.written.Known && isLaterState(before, call.written) && !isSameState(before, call.handle.flushed) {
-		f.unexplained = max(f.unexplained, order)
+		f.unexplained = max(f.unexplained, number)
 	}
 }
 
-// noteOpen compares what a member found with how the job had left the file.
+// noteOpen compares the state that a member found on opening the file with the state that the job had left it in.
 func (f *file) noteOpen(o *opening, call *call) {
 	before, ended := call.Result.Before, call.Result.Ended.UnixTime()
 	var hasChanged bool
@@ -209,7 +217,7 @@ func (f *file) noteOpen(o *opening, call *call) {
 		f.oldSize = max(f.oldSize, before.Size)
 	}
 	if hasChanged {
-		f.changed(o.firstOrder, before)
+		f.noteOutsideChange(o.firstNumber, before)
 	}
 	if before.Modified >= o.found.Modified {
 		o.found = before
@@ -217,7 +225,8 @@ func (f *file) noteOpen(o *opening, call *call) {
 	f.wroteUntil, f.busyUntil = max(f.wroteUntil, ended), max(f.busyUntil, ended)
 }
 
-// noteClose takes what a member saw after closing. One that sees more than another may have seen a later change.
+// noteClose records the state that a member saw after closing. If members saw different states, the difference may be
+// an outside change, so the latest is trusted only if the job's own writes explain its time.
 func (f *file) noteClose(after op.FileState) {
 	closed := &f.closed
 	switch {

@@ -1,14 +1,18 @@
-// Package files checks what a job reads from files against what it wrote there, and against the files themselves.
+// Package files checks what a job reads from files against what it wrote there, and against the files on disk.
 //
-//  1. Steps come in an order that respects happens-before. Each read and write gets a place in its file (access.go,
-//     shared.go) and goes into the file's log. Counts and sizes are judged at once (sizes.go).
-//  2. Now and then a sweep goes through a log by offset, and finds the write that each byte of a read came from
-//     (sweep.go). It compares bytes where both sides have them, and sums elsewhere (equations.go).
-//  3. A mismatch is a suspect until no write is left that could have raced with the read (suspects.go).
-//  4. A write leaves the log once it is overwritten, or when memory or the trace ends (retention.go). It is then
-//     compared with the file, if the user has named its folder (disk.go).
+//  1. Steps arrive in an order that respects happens-before. Each read and write gets its position in the file
+//     (access.go, shared.go) and goes into the file's log. Counts and sizes are checked at once (sizes.go).
+//  2. From time to time a sweep goes through a log by offset, and finds the write that each byte of a read came from
+//     (sweep.go). It compares bytes where both sides were recorded, and checksums elsewhere (equations.go).
+//  3. A mismatch is only a suspect until no further write can have raced with the read (suspects.go).
+//  4. A write leaves the log once it is overwritten, when memory is short, or at the end (retention.go). In the last
+//     two cases it is compared with the file on disk, if the user has named its folder (disk.go).
 //
-// No access is ever held as a list of runs, so memory does not depend on the size of a file or on how finely it is cut.
+// No access is ever held as a list of runs, so memory use does not depend on the size of a file or on how finely a view
+// divides it.
+//
+// A field or a result of type op.Verdict often gives the reason why a mismatch would prove nothing. op.Checked then
+// means that there is no such reason.
 package files
 
 import (
@@ -19,7 +23,7 @@ import (
 
 // Checker judges all of one job's files.
 type Checker struct {
-	// PossibleSyncs must have those of all steps so far.
+	// PossibleSyncs must be kept up to date by the caller, with all steps so far.
 	PossibleSyncs order.PossibleSyncs
 
 	job     *op.Job
@@ -32,20 +36,20 @@ type Checker struct {
 	byPath     map[string]*file
 	openings   map[op.Scope]*opening
 	calls      map[callKey]*call // that have begun and not ended
-	suspects   []*suspect        // reads
+	suspects   []*suspect        // mismatches of reads; those with the disk are kept by each file
 
-	// order numbers the accesses: a write as it begins, and a read as it ends.
-	order int64
-	// weight is roughly how many bytes the logs hold.
+	// lastNumber is the latest access.number that has been given out.
+	lastNumber int64
+	// weight estimates how many bytes of memory the logs use.
 	weight int64
-	// blind is why no mismatch proves anything, or op.Checked.
-	blind op.Verdict
+	// inconclusive is why no mismatch in this job proves anything, or op.Checked.
+	inconclusive op.Verdict
 }
 
 // Limits bounds the memory of a check.
 type Limits struct {
 	Weight  int64 // bytes that the logs of all files may hold
-	Pending int   // accesses that a log takes between two sweeps, unless it kept more from the last
+	Pending int   // new accesses in a log that trigger a sweep; more if the last sweep kept more than this
 }
 
 // DefaultLimits holds about 50,000 writes before any is merged.
@@ -53,43 +57,43 @@ var DefaultLimits = Limits{Weight: 96 << 20, Pending: 4096}
 
 type callKey struct{ rank, seq int64 }
 
-// call is a call on a file, from its start on.
+// call is a call on a file. Its FileStep is the start step at first, and the end step once the call has ended.
 type call struct {
 	*op.FileStep
-	handle       *handle // nil for a call that names no open file
-	began, ended order.Stamp
-	// period is the handle's as the call began; for a write, as it ended.
+	handle       *handle     // nil for a call that names no open file
+	began, ended order.Stamp // ended stays at op.Never unless the call succeeds
+	// period is the handle's sync period as the call began or, for a write, as it ended.
 	period *period
-	// resizes is how often its rank had set the size through the handle.
+	// resizes is how often the rank had set the file's size through the handle before this call.
 	resizes int
-	// explainedUntil is the time of modification that the job's own calls could account for, as it began.
+	// explainedUntil is the latest modification time that the job's own calls could explain when this call began.
 	explainedUntil int64
-	// synced is the file's known state as it began, if no other call may have been changing that; and written is the
-	// file's, if none was writing.
+	// synced is the file's known state when the call began, unless another call may have been changing the file.
+	// written is file.written at that time, unless another call was writing.
 	synced, written op.FileState
-	// foundNoChange is set if it could have shown a change from outside, and did not.
+	// foundNoChange is set if the call's file state could have revealed an outside change, and did not.
 	foundNoChange bool
 	access        *access
 }
 
-// New returns a checker that reads no file outside the folders.
+// New returns a checker for a job's files. It reads no file outside the named folders.
 func New(job *op.Job, pass rules.Pass, folderNames []string, limits Limits) *Checker {
 	c := &Checker{job: job, rules: pass, folders: openFolders(job, folderNames), limits: limits,
 		byIdentity: map[uint64]*file{}, byPath: map[string]*file{}, openings: map[op.Scope]*opening{}, calls: map[callKey]*call{}}
 	if job.Incomplete {
-		c.blind = op.PeerMissing
+		c.inconclusive = op.PeerMissing
 	}
 	return c
 }
 
-// LoseOrder says that later steps tell nothing of happens-before.
+// LoseOrder says that happens-before is no longer known for later steps.
 func (c *Checker) LoseOrder() {
-	if c.blind == op.Checked {
-		c.blind = op.NoOrder
+	if c.inconclusive == op.Checked {
+		c.inconclusive = op.NoOrder
 	}
 }
 
-// Take takes a step, with what its rank knew as it took it.
+// Take processes the start or the end of a call. The stamp is what the rank knew at that step.
 func (c *Checker) Take(step *op.FileStep, stamp order.Stamp) {
 	key := callKey{stamp.Rank, step.Call.Seq}
 	switch begun := c.calls[key]; {
@@ -128,7 +132,7 @@ func (c *Checker) begin(call *call) {
 		h.shared.seeking++
 	case op.SetFileSize:
 		h.resizes++
-		h.file.cut(call)
+		h.file.truncate(call)
 	}
 }
 
@@ -156,7 +160,7 @@ func (c *Checker) end(call *call) {
 // End judges what is left, once all steps have been taken.
 func (c *Checker) End() {
 	for _, f := range c.files {
-		f.judgeReads(finally)
+		f.judgeReads(mustJudge)
 	}
 	c.Advance(func(order.Point) bool { return true })
 	for _, f := range c.files {

@@ -9,14 +9,14 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// A job may make millions of small writes before it reads any back. Short of memory, those of one handle and one call site
-// become one write, whose view is their ranges and whose sums are theirs added up. It begins with the first and ends with
-// the last, so it is ordered with no more than each of them was.
-
-// merged is what is left of several writes.
+// merged marks an access that stands for several writes.
+//
+// A job may make millions of small writes before it reads any back. When memory is short, the writes from one handle
+// and one call site are merged into one, whose view selects their ranges and whose checksums are the sums of theirs. It
+// begins with the first and ends with the last, so it is never ordered with an access that one of them was not.
 type merged struct {
 	writes int64
-	// unjudged counts those that had not been read back.
+	// unjudged counts the writes that had not been read back when they were merged.
 	unjudged int64
 }
 
@@ -28,18 +28,18 @@ const (
 
 var rawByte, _ = datatype.NewElement(0, 1, 1)
 
-// canMerge reports whether a write is one range that is all still in the file, with nothing irregular about it.
+// canMerge reports whether a write is a single range that is still entirely in the file, and has nothing to report.
 func (f *file) canMerge(w *access) bool {
-	isSingleWrite, isIrregular := w.writes() && w.isReady() && w.merged == nil, w.isSuspect || w.isContested || w.unsynced != nil
+	isSingleWrite, isIrregular := w.writes() && w.isReady() && w.merged == nil, w.isSuspect || w.hasConcurrentWrite || w.unsynced != nil
 	if !isSingleWrite || isIrregular || f.doubtOf(w) != op.Checked {
 		return false
 	}
-	isOneRange := w.length > 0 && w.length == w.span.Size() && w.left.bytes == w.length
+	isOneRange := w.length > 0 && w.length == w.span.Size() && w.surviving.bytes == w.length
 	hasFewCells := w.sums.cells != nil && len(w.sums.cells) <= fewCells && w.sums.shift == 0 && w.sums.size&(w.sums.size-1) == 0
 	return isOneRange && hasFewCells && w.excuse == op.Checked && len(w.op.Notes) == 0 && !w.op.Faulted
 }
 
-// mergeWrites needs a sweep of the whole log just before it, which has left no read.
+// mergeWrites merges the log's writes where it can. It must directly follow a sweep of the whole log.
 func (f *file) mergeWrites() {
 	type key struct {
 		handle    *handle
@@ -53,7 +53,7 @@ func (f *file) mergeWrites() {
 	}
 	groups := map[key][]*access{}
 	var log []*access
-	isSwept := true // a write that is under way may yet be a rival of any after it
+	isSwept := true // a write that is still under way may turn out to be concurrent with any later one
 	for _, w := range f.log {
 		isSwept = isSwept && w.isReady()
 		if !isSwept || !f.canMerge(w) {
@@ -68,11 +68,12 @@ func (f *file) mergeWrites() {
 			log = append(log, f.merge(members)...)
 		}
 	}
-	slices.SortFunc(log, func(a, b *access) int { return cmp.Compare(a.order, b.order) })
+	slices.SortFunc(log, func(a, b *access) int { return cmp.Compare(a.number, b.number) })
 	f.log, f.kept = log, len(log)
 }
 
-// viewOf returns the view of some ranges in order, with those at equal distances as one piece.
+// viewOf returns a view that selects the ranges of some writes, which are sorted by offset. Equal ranges at a constant
+// stride become one piece.
 func viewOf(members []*access) (view op.View, length int64) {
 	var pieces []datatype.Piece
 	for _, w := range members {
@@ -89,11 +90,12 @@ func viewOf(members []*access) (view op.View, length int64) {
 		}
 		pieces = append(pieces, datatype.Piece{Displacement: w.span.Start, Blocks: 1, Items: w.length, Type: rawByte})
 	}
-	layout, _ := datatype.New(pieces, 0) // without one, the view holds nothing
+	layout, _ := datatype.New(pieces, 0) // on an error the type is nil, and the view holds nothing
 	return op.View{Type: layout, Unit: 1}, length
 }
 
-// merge takes writes in order, and returns what stands for them.
+// merge returns one access that stands for the writes, which are in log order. If they are too few to be worth it, it
+// returns the writes themselves.
 func (f *file) merge(members []*access) []*access {
 	const fewest = 4
 	first, last := members[0], members[len(members)-1]
@@ -105,10 +107,10 @@ func (f *file) merge(members []*access) []*access {
 	step, whole := *last.FileStep, *last.call
 	step.View, step.Size, step.Seek = view, length, op.Call{}
 	whole.FileStep, whole.began, whole.access = &step, first.began, nil
-	all := &access{call: &whole, op: last.op.Clone(), order: last.order, isPlaced: true, length: length, span: view.Span(0, length),
+	all := &access{call: &whole, op: last.op.Clone(), number: last.number, isPlaced: true, length: length, span: view.Span(0, length),
 		limit: last.limit, merged: &merged{writes: int64(len(members))}}
 	all.op.Counted = false
-	all.left = coverage{bytes: length, span: all.span}
+	all.surviving = coverage{bytes: length, span: all.span}
 	all.sums = sumsOf(members, all.span)
 	for _, w := range members {
 		if w.ended.Position > whole.ended.Position {
@@ -125,6 +127,7 @@ func (f *file) merge(members []*access) []*access {
 	return []*access{all}
 }
 
+// sumsOf adds up the writes' checksums, in cells that are at least as large as any of theirs.
 func sumsOf(members []*access, span op.Span) cellSums {
 	size := int64(1)
 	for _, w := range members {
@@ -144,7 +147,8 @@ func sumsOf(members []*access, span op.Span) cellSums {
 	return sums
 }
 
-// countMerged gives the writes in a merged one their verdicts, in proportion to its bytes.
+// countMerged counts the writes behind a merged access in the coverage. Their own verdicts are no longer known, so they
+// are divided in proportion to the bytes that were matched or overwritten.
 func (f *file) countMerged(w *access, isWhole bool) {
 	share := func(bytes int64) int64 { return int64(float64(w.merged.unjudged) * float64(bytes) / float64(w.length)) }
 	inMatchedSpan := w.View.Below(0, w.length, w.matchedSpan.End) - w.View.Below(0, w.length, w.matchedSpan.Start)
@@ -152,7 +156,7 @@ func (f *file) countMerged(w *access, isWhole bool) {
 	if isWhole || w.op.Faulted {
 		checked = w.merged.unjudged
 	}
-	overwritten := min(share(w.length-w.left.bytes), w.merged.unjudged-checked)
+	overwritten := min(share(w.length-w.surviving.bytes), w.merged.unjudged-checked)
 	f.rules.Count(op.Checked, w.Call, checked)
 	f.rules.Count(op.Overwritten, w.Call, overwritten)
 	f.rules.Count(w.op.Verdict, w.Call, w.merged.unjudged-checked-overwritten)

@@ -5,39 +5,42 @@ import (
 	"github.com/verbatim-hpc/verbatim/internal/op"
 )
 
-// opening is one collective opening of a file, until all of its members have closed it.
+// opening is one collective open of a file, until all of its members have closed it.
 type opening struct {
 	scope   op.Scope
 	file    *file
 	handles map[int64]*handle // by the job's rank
 	shared  sharedPointer
-	// firstOrder is the Checker's order as the first member opened it, and found what the file system last said before.
-	firstOrder int64
-	found      op.FileState
-	// baseline is how the job had left the file by then. It is not Known if the file was still being written.
+	// firstNumber is Checker.lastNumber when the first member opened the file. found is the latest state that a member
+	// saw just before opening it.
+	firstNumber int64
+	found       op.FileState
+	// baseline is the state that the job had left the file in by then. It is not Known if the file was still being
+	// written.
 	baseline closedState
 
-	closed int
-	// sizeAtClose is the largest that a member saw after closing, if each saw one.
+	closed int // how many members have closed it
+	// sizeAtClose is the largest size that a member saw after closing. It is valid if hasSize says that each member saw
+	// one.
 	sizeAtClose int64
 	hasSize     bool
 }
 
-// handle is one member's part in an opening.
+// handle is one member's file handle.
 type handle struct {
 	*opening
 	*op.File
 	period   *period
 	isAtomic bool
 	resizes  int
-	// flushed is what the file system said after the member's last sync, or as it opened the file.
+	// flushed is the file's state after the member's last sync, or else after its open.
 	flushed op.FileState
 }
 
-// period is a handle's time from one sync to the next. Opening and closing count as syncs.
+// period is a handle's sync period: the time from one MPI_File_sync to the next. Opening and closing count as syncs.
 type period struct {
 	began order.Stamp
-	ended order.Point // at op.Never until it has
+	ended order.Point // at op.Never while the period lasts
 }
 
 func newPeriod(began order.Stamp) *period {
@@ -47,8 +50,9 @@ func newPeriod(began order.Stamp) *period {
 // follows reports whether a call began after another had succeeded.
 func (c *call) follows(earlier *call) bool { return c.began.Knows(earlier.ended.Point) }
 
-// mustSee reports whether a call is promised to see what an earlier one did (MPI 4.1, section 14.6.1): through the same
-// handle, in atomic mode, or after a sync on each side with something between that orders the two.
+// mustSee reports whether a call in the given sync period is guaranteed to see the effect of an earlier call (MPI 4.1,
+// section 14.6.1). The calls must be ordered, and either use the same handle, be in atomic mode, or be separated by
+// sync, barrier, sync.
 func (c *call) mustSee(earlier *call, period *period) bool {
 	isAtomic := c.handle.opening == earlier.handle.opening && c.handle.isAtomic
 	return c.follows(earlier) && (c.handle == earlier.handle || isAtomic || period.began.Knows(earlier.period.ended))
@@ -58,7 +62,7 @@ func (c *Checker) open(call *call) {
 	o, result := c.openings[call.Scope], call.Result
 	if o == nil {
 		f := c.fileFor(call)
-		o = &opening{scope: call.Scope, file: f, handles: map[int64]*handle{}, firstOrder: c.order, baseline: f.closed, hasSize: true}
+		o = &opening{scope: call.Scope, file: f, handles: map[int64]*handle{}, firstNumber: c.lastNumber, baseline: f.closed, hasSize: true}
 		o.shared.start(call)
 		c.openings[call.Scope] = o
 		f.openings++
@@ -75,7 +79,7 @@ func (c *Checker) open(call *call) {
 func (c *Checker) fileFor(call *call) *file {
 	before, after := call.Result.Before, call.Result.After
 	f := c.byIdentity[after.Identity]
-	// A file system may give a new file the number of one that has been deleted.
+	// A file system may give a new file the inode number of a deleted one.
 	isNew := f == nil || !after.Known || after.Size < 0 || f.openings == 0 && before.Identity != after.Identity
 	if isNew {
 		f = &file{Checker: c}
@@ -91,7 +95,7 @@ func (c *Checker) fileFor(call *call) *file {
 	return f
 }
 
-// end takes the end of a call through the handle.
+// end processes the end of a call that used the handle.
 func (h *handle) end(call *call) {
 	switch call.Action {
 	case op.ReadFile, op.WriteFile:
@@ -133,6 +137,6 @@ func (h *handle) close(call *call) {
 	}
 	delete(f.Checker.openings, o.scope)
 	f.openings--
-	f.judgeReads(patiently)
+	f.judgeReads(mayDefer)
 	f.checkSizeAtClose(o)
 }

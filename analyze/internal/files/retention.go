@@ -10,14 +10,14 @@ import (
 )
 
 const (
-	// An access with its operation and its snapshots takes about this many bytes. Each cell of its sums takes 8, but a
-	// sweep may need more for it.
+	// These estimate the bytes of memory for an access with its operation and snapshots, for a checksum cell, and for a
+	// piece of a merged view. A cell itself takes only 8, but a sweep needs more for it.
 	accessWeight, cellWeight, pieceWeight = 2 << 10, 32, 64
-	// Short of memory, a write keeps this many cells.
+	// When memory is short, a write's checksums are coarsened to this many cells.
 	fewCells = 16
 )
 
-// reweigh counts an access that has ended towards the memory that the logs hold.
+// reweigh updates the estimate of the memory that an access uses. The access must have ended.
 func (f *file) reweigh(a *access) {
 	weight := accessWeight + cellWeight*int64(len(a.sums.cells))
 	if a.merged != nil {
@@ -33,8 +33,8 @@ func (f *file) ready() []*access {
 	return slices.DeleteFunc(slices.Clone(f.log), func(a *access) bool { return !a.isReady() })
 }
 
-// judgeReads judges those that are pending, against the writes that lie among them.
-func (f *file) judgeReads(why purpose) {
+// judgeReads judges the pending reads. It sweeps only the writes that may overlap them.
+func (f *file) judgeReads(mode sweepMode) {
 	if f.pendingReads == 0 {
 		return
 	}
@@ -45,7 +45,8 @@ func (f *file) judgeReads(why purpose) {
 			spans = append(spans, a.span)
 		}
 	}
-	// With each end raised to the furthest so far, the last span that starts before a write's end tells whether any meets it.
+	// Once each end is raised to the furthest so far, the last span that starts before a write's end tells whether any
+	// span overlaps that write.
 	slices.SortFunc(spans, func(a, b op.Span) int { return cmp.Compare(a.Start, b.Start) })
 	for i := 1; i < len(spans); i++ {
 		spans[i].End = max(spans[i].End, spans[i-1].End)
@@ -53,25 +54,25 @@ func (f *file) judgeReads(why purpose) {
 	f.judge(slices.DeleteFunc(accesses, func(a *access) bool {
 		before := sort.Search(len(spans), func(i int) bool { return spans[i].Start >= a.span.End })
 		return a.writes() && a.cluster == nil && (before == 0 || spans[before-1].End <= a.span.Start)
-	}), why, 0)
+	}), mode, 0)
 }
 
 // sweepAll judges the reads, and retires the writes that have been overwritten.
-func (f *file) sweepAll(why purpose) {
-	f.judge(f.ready(), why, 0)
+func (f *file) sweepAll(mode sweepMode) {
+	f.judge(f.ready(), mode, 0)
 	// A read that is still to be judged needs the writes before it.
 	lastRead := int64(0)
 	for _, a := range f.log {
 		if !a.writes() {
-			lastRead = a.order
+			lastRead = a.number
 		}
 	}
 	f.remove(func(w *access) bool {
-		return w.isReady() && w.left.bytes == 0 && w.order > lastRead && w.guess != op.Concurrent
+		return w.isReady() && w.surviving.bytes == 0 && w.number > lastRead && w.placeDoubt != op.Concurrent
 	}, op.Overwritten)
 }
 
-// remove takes writes out of the log, and retires them unless they are suspects.
+// remove takes the writes that are due out of the log, and retires them unless they are suspects.
 func (f *file) remove(isDue func(*access) bool, unread op.Verdict) {
 	f.log = slices.DeleteFunc(f.log, func(w *access) bool {
 		if !w.writes() || w.op == nil || !isDue(w) {
@@ -85,36 +86,36 @@ func (f *file) remove(isDue func(*access) bool, unread op.Verdict) {
 	f.kept = len(f.log)
 }
 
-// evict gives up the writes up to an order, after comparing them with the disk.
-func (f *file) evict(order int64) {
-	f.sweepAll(finally)
+// evict removes the writes up to a number from the log, after comparing them with the file on disk.
+func (f *file) evict(number int64) {
+	f.sweepAll(mustJudge)
 	// A later write may have replaced some bytes of an earlier one, so all take part in the sweep.
 	if !f.isDeleted && f.folders.isUsed() && len(f.log) > 0 {
-		f.judge(f.ready(), finally, order)
+		f.judge(f.ready(), mustJudge, number)
 	}
 	unread := op.NotReadBack
 	if f.isDeleted || f.folders.hasLost(f) {
 		unread = op.Overwritten
 	}
 	f.remove(func(w *access) bool {
-		if w.order <= order {
+		if w.number <= number {
 			f.oldSize, f.hasUnknownWrites = max(f.oldSize, min(w.span.End, w.limit)), f.hasUnknownWrites || !w.isPlaced
 		}
-		w.lostRival = w.isContested
-		return w.order <= order
+		w.lostConcurrentWrite = w.hasConcurrentWrite
+		return w.number <= number
 	}, unread)
-	// One that is still under way may land after those that are gone.
-	if len(f.log) > 0 && f.log[0].order <= order {
-		f.doubtUntil(order, op.Concurrent)
+	// A write that is still under way may take effect after the evicted ones, which can no longer be compared with it.
+	if len(f.log) > 0 && f.log[0].number <= number {
+		f.doubtUntil(number, op.Concurrent)
 	}
 }
 
-// makeRoom brings the logs down to half of their limit: by sweeping, by merging small writes, by coarser sums, and then by
-// giving up the oldest writes.
+// makeRoom reduces the logs to half of their memory limit. It tries the measures that lose least first: sweeping,
+// merging small writes, coarsening checksums, and finally evicting the oldest writes.
 func (c *Checker) makeRoom() {
 	var writes []*access
 	for _, f := range c.files {
-		f.sweepAll(finally)
+		f.sweepAll(mustJudge)
 	}
 	for _, f := range c.files {
 		if c.weight > c.limits.Weight/2 {
@@ -122,7 +123,7 @@ func (c *Checker) makeRoom() {
 		}
 		writes = append(writes, f.log...)
 	}
-	slices.SortFunc(writes, func(a, b *access) int { return cmp.Compare(a.order, b.order) })
+	slices.SortFunc(writes, func(a, b *access) int { return cmp.Compare(a.number, b.number) })
 	for i := 0; i < len(writes) && c.weight > c.limits.Weight/2; i++ {
 		if w := writes[i]; w.op != nil {
 			w.sums.coarsen(fewCells)
@@ -131,19 +132,19 @@ func (c *Checker) makeRoom() {
 	}
 	last, weight := int64(0), c.weight
 	for i := 0; i < len(writes) && weight > c.limits.Weight/2; i++ {
-		last, weight = writes[i].order, weight-writes[i].weight
+		last, weight = writes[i].number, weight-writes[i].weight
 	}
 	for _, f := range c.files {
-		if len(f.log) > 0 && f.log[0].order <= last {
+		if len(f.log) > 0 && f.log[0].number <= last {
 			f.evict(last)
 		}
 	}
 	c.forgetFiles()
-	// What cannot be given up must not make each further call try again.
+	// If too little could be freed, the limit rises, so that not every later call tries again.
 	c.limits.Weight = max(c.limits.Weight, c.weight+c.weight/4)
 }
 
-// forgetFiles drops the files of which nothing is left to judge.
+// forgetFiles drops the files that are closed and have nothing left to judge.
 func (c *Checker) forgetFiles() {
 	isOver := func(f *file) bool { return f.openings == 0 && len(f.log)+len(f.diskSuspects) == 0 }
 	maps.DeleteFunc(c.byIdentity, func(_ uint64, f *file) bool { return isOver(f) })
@@ -151,9 +152,9 @@ func (c *Checker) forgetFiles() {
 	c.files = slices.DeleteFunc(c.files, isOver)
 }
 
-// finish gives all that is left of a file its verdict.
+// finish gives every remaining access to the file its verdict.
 func (f *file) finish() {
-	f.evict(f.order)
+	f.evict(f.lastNumber)
 	for _, s := range f.diskSuspects {
 		s.reportDisk()
 	}

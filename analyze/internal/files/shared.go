@@ -7,25 +7,30 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// sharedPointer follows the pointer that the members of an opening share (MPI 4.1, section 14.4.4). Independent accesses
-// take it in some order, which is known only as far as they are ordered. A collective call takes it once all have come.
+// sharedPointer tracks the shared file pointer of an opening (MPI 4.1, section 14.4.4). Independent accesses use it one
+// after another, in an order that is known only as far as happens-before orders them. A collective call uses it once
+// all members have made the call.
 type sharedPointer struct {
-	// at is in bytes of the view, or schema.UnknownOffset. guess is why it may be elsewhere, or op.Checked.
-	at    int64
-	guess op.Verdict
-	// waiting has each member's collective call that not all have made, and its calls behind that.
+	// at is the pointer's position in bytes of the view, or schema.UnknownOffset. placeDoubt is why it may be
+	// elsewhere, or op.Checked.
+	at         int64
+	placeDoubt op.Verdict
+	// waiting has, for each member, a collective call that not all members have made yet, followed by that member's
+	// later calls.
 	waiting []queue.Queue[*call]
-	arrived int
-	seeking int // calls under way
+	arrived int // how many members are waiting
+	seeking int // calls under way that set the pointer
 
-	// returned has, for the ranks that have moved it since it was last known to have one user, their last such call's exit.
+	// returned has the exit of each rank's last call that moved the pointer. It is reset whenever a call is ordered
+	// after all of those.
 	returned map[int64]order.Point
-	// chain has the latest accesses, each of which came after all before it. cluster has those that did not.
+	// chain has the latest accesses that were each ordered after all earlier ones. cluster has the current concurrent
+	// ones.
 	chain   []*access
 	cluster *cluster
 }
 
-// An access further back than this came long before, whether or not anything orders it.
+// The chain keeps this many accesses. An older one is assumed to have come first, whether or not anything orders it.
 const maxChain = 1024
 
 func (p *sharedPointer) start(open *call) {
@@ -35,7 +40,7 @@ func (p *sharedPointer) start(open *call) {
 	}
 }
 
-// join takes a member's open. All must have seen the same end to append to.
+// join processes a member's open. In append mode the pointer is known only if all members saw the same file size.
 func (p *sharedPointer) join(open *call) {
 	before, after := open.Result.Before, open.Result.After
 	isAtEnd := before.Known && max(before.Size, 0) == p.at && after.Size == p.at
@@ -50,7 +55,7 @@ func isCollective(c *call) bool {
 	return c.Pointer == op.OrderedPointer || c.Action == op.SetSharedPointer
 }
 
-// add takes an access as it begins, or another call as it ends.
+// add processes an access as it begins, or another call on the pointer as it ends.
 func (p *sharedPointer) add(c *call) {
 	if c.handle.Rank >= int64(len(p.waiting)) {
 		return
@@ -74,7 +79,7 @@ func (p *sharedPointer) add(c *call) {
 	}
 }
 
-// advance takes a member's calls up to its next collective one.
+// advance processes a member's waiting calls, up to its next collective one.
 func (p *sharedPointer) advance(own *queue.Queue[*call]) {
 	for own.Len() > 0 && !isCollective(own.Front()) {
 		c := own.Pop()
@@ -89,7 +94,7 @@ func (p *sharedPointer) advance(own *queue.Queue[*call]) {
 	}
 }
 
-// isAfterAll reports whether a call is known to come after all that have moved the pointer.
+// isAfterAll reports whether a call is ordered after all calls that have moved the pointer.
 func (p *sharedPointer) isAfterAll(c *call) bool {
 	for _, exit := range p.returned {
 		if !c.began.Knows(exit) {
@@ -112,14 +117,14 @@ func (p *sharedPointer) takeIndependent(a *access) {
 		p.returned, p.cluster = map[int64]order.Point{}, nil
 		p.chain = append(p.chain[max(len(p.chain)-maxChain, 0):], a)
 	} else {
-		p.entangle(a)
+		p.addToCluster(a)
 	}
 	p.returned[a.began.Rank] = exitOf(a)
 	p.move(a)
 }
 
-// entangle puts an access in a cluster with those that it may have come before.
-func (p *sharedPointer) entangle(a *access) {
+// addToCluster puts an access in a cluster, along with the earlier accesses that it is not ordered after.
+func (p *sharedPointer) addToCluster(a *access) {
 	first := len(p.chain)
 	for first > 0 && !a.began.Knows(exitOf(p.chain[first-1])) {
 		first--
@@ -133,10 +138,10 @@ func (p *sharedPointer) entangle(a *access) {
 	p.chain = p.chain[:first]
 }
 
-// move places an access at the pointer, and moves that past it.
+// move places an access at the pointer, and advances the pointer past it.
 func (p *sharedPointer) move(a *access) {
-	if p.guess != op.Checked && a.Size > 0 {
-		a.guess = p.guess
+	if p.placeDoubt != op.Checked && a.Size > 0 {
+		a.placeDoubt = p.placeDoubt
 	}
 	start := p.at
 	if start != schema.UnknownOffset {
@@ -148,23 +153,25 @@ func (p *sharedPointer) move(a *access) {
 	}
 }
 
-// noteEnd takes an access that has ended. Libraries differ in whether the pointer passes the end of the file, and one
-// that failed may or may not have moved it. So the accesses that have been placed since are in doubt too.
+// noteEnd puts the pointer in doubt if an access failed or was a short read. Libraries differ in whether the pointer
+// passes the end of the file, and a failed access may or may not have moved it. The accesses that have been placed
+// since are then in doubt too.
 func (p *sharedPointer) noteEnd(a *access) {
 	result := a.Result
 	isShort := !a.writes() && a.Size > 0 && result.HasAnswer && result.Answer < a.Size
 	if result.Succeeded && !isShort && !a.buffer().Unknown {
 		return
 	}
-	p.guess = op.UnknownOffset
+	p.placeDoubt = op.UnknownOffset
 	if a.cluster != nil {
 		a.cluster.isBroken = true
 	}
 	for i := len(p.chain) - 1; i >= 0 && p.chain[i].start > a.start; i-- {
-		p.chain[i].guess = op.UnknownOffset
+		p.chain[i].placeDoubt = op.UnknownOffset
 	}
 }
 
+// takeCollective applies a seek or an ordered access, given each member's call in order of rank.
 func (p *sharedPointer) takeCollective(calls []*call) {
 	first := calls[0]
 	isOrdered, isSame := p.isAfterAll(first), true
@@ -175,10 +182,10 @@ func (p *sharedPointer) takeCollective(calls []*call) {
 		p.seek(calls)
 	}
 	if !isOrdered || !isSame {
-		p.guess = op.UnknownOffset
+		p.placeDoubt = op.UnknownOffset
 		for _, a := range p.chain {
 			if !first.began.Knows(exitOf(a)) {
-				a.guess = op.UnknownOffset
+				a.placeDoubt = op.UnknownOffset
 			}
 		}
 		if p.cluster != nil {
@@ -206,9 +213,9 @@ func (p *sharedPointer) seek(calls []*call) {
 	}
 	switch {
 	case first.Whence == schema.FromStart:
-		p.at, p.guess = 0, op.Checked
+		p.at, p.placeDoubt = 0, op.Checked
 	case first.Whence == schema.FromEnd && isCertain:
-		p.at, p.guess = first.View.End(size), op.Checked
+		p.at, p.placeDoubt = first.View.End(size), op.Checked
 	case first.Whence == schema.FromEnd:
 		p.at = schema.UnknownOffset
 	}
@@ -217,11 +224,11 @@ func (p *sharedPointer) seek(calls []*call) {
 	}
 }
 
-// checkAnswer judges where the library says that the pointer is. With one clock, every call that could have moved it by
-// then has begun.
+// checkAnswer checks the position that the library reports for the shared pointer. With several members that needs a
+// common clock, for only then has every call that could have moved the pointer been seen.
 func (p *sharedPointer) checkAnswer(c *call) {
 	f, unit := c.handle.file, c.View.Unit
-	isKnown := p.at != schema.UnknownOffset && p.guess == op.Checked && f.blind == op.Checked && unit > 0
+	isKnown := p.at != schema.UnknownOffset && p.placeDoubt == op.Checked && f.inconclusive == op.Checked && unit > 0
 	isSettled := isKnown && !p.hasWaiting()
 	if !isSettled || !c.Result.HasAnswer || !p.isAfterAll(c) {
 		return

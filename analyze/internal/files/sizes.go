@@ -7,16 +7,19 @@ import (
 	"github.com/verbatim-hpc/verbatim/internal/op"
 )
 
-// The file system's word bounds the size that a call saw. But a library may hold writes back, and then knows of a larger
-// file; and it may have lost one, and then both are wrong.
+// The sizes that the file system reported before and after a call bound the size that the call can have seen. There are
+// two exceptions. A library that buffers writes knows of a larger file, and if it lost a write, both it and the file
+// system report too little.
 
-// resize is the last call that set a file's size. It has no call if there is none, or if it no longer tells the size.
+// resize is the last call that set a file's size. Its call is nil if there is none, or if that call no longer
+// determines the size.
 type resize struct {
 	*call
-	// earlier is the size that it was to cut the file from, or 0.
+	// earlier is the size of the file before the call truncated it, or 0.
 	earlier int64
 }
 
+// leastSize returns the smallest size that a call may have seen.
 func leastSize(result *op.FileResult) int64 {
 	if result.Before.Known {
 		return min(result.Before.Size, result.After.Size)
@@ -27,14 +30,15 @@ func leastSize(result *op.FileResult) int64 {
 // mostSize returns the largest size that a call may have seen.
 func (f *file) mostSize(call *call) int64 {
 	result := call.Result
-	mayReachAnywhere := f.hasUnknownWrites || f.blind != op.Checked || call.handle.shared.hasWaiting()
+	mayReachAnywhere := f.hasUnknownWrites || f.inconclusive != op.Checked || call.handle.shared.hasWaiting()
 	if !result.Before.Known || !result.After.Known || mayReachAnywhere {
 		return math.MaxInt64
 	}
 	return max(result.Before.Size, result.After.Size, f.writtenTo)
 }
 
-// writeBeyond returns the write that reaches furthest beyond a size, of those that are sure to be in the file; or nil.
+// writeBeyond returns the write that reaches furthest beyond a size, among those that counts accepts, and where it
+// ends. The write is nil if there is none.
 func (f *file) writeBeyond(size int64, counts func(*access) bool) (furthest *access, end int64) {
 	if size >= f.writtenTo || f.resizing > 0 {
 		return nil, size
@@ -54,14 +58,15 @@ func (f *file) promisedBeyond(size int64, call *call) (*access, int64) {
 	return f.writeBeyond(size, func(w *access) bool { return f.doubtOf(w) == op.Checked && call.mustSee(w.call, call.period) })
 }
 
-// checkCount judges the status of an access (MPI 4.1, section 14.4.1). A read stops at the end of the file.
+// checkCount checks the count in the status of an access (MPI 4.1, section 14.4.1). A read stops at the end of the
+// file.
 func (f *file) checkCount(a *access) {
 	result, least, most := a.Result, a.Size, a.Size
 	if !result.HasAnswer || a.View.Type == nil {
 		return
 	}
 	if !a.writes() && a.Size > 0 {
-		if a.guess != op.Checked || !result.After.Known {
+		if a.placeDoubt != op.Checked || !result.After.Known {
 			least = 0
 		} else {
 			least, most = f.countBounds(a)
@@ -76,7 +81,7 @@ func (f *file) checkCount(a *access) {
 	}
 }
 
-// roundDown leaves out an element or an etype that the end of the file cuts through.
+// roundDown rounds a count of bytes down to whole etypes and elements, for a read that the end of the file cut short.
 func (a *access) roundDown(bytes int64) int64 {
 	if bytes == a.Size {
 		return bytes
@@ -85,6 +90,8 @@ func (a *access) roundDown(bytes int64) int64 {
 	return start
 }
 
+// countBounds returns the least and the most bytes that a read's status may count. An element or an etype that the end
+// of the file cuts through may be counted or not.
 func (f *file) countBounds(r *access) (least, most int64) {
 	least, most = r.View.Below(r.start, r.Size, leastSize(r.Result)), r.View.Below(r.start, r.Size, f.mostSize(r.call))
 	if down := r.roundDown(most); down < most {
@@ -94,7 +101,8 @@ func (f *file) countBounds(r *access) (least, most int64) {
 	return r.roundDown(least), most
 }
 
-// checkShortRead reports a read that met the end of a file before bytes which it was promised.
+// checkShortRead reports a read that met the end of the file before bytes which it was guaranteed to see. It returns
+// whether it did so.
 func (f *file) checkShortRead(r *access) bool {
 	size := r.Result.After.Size
 	if r.Result.Answer >= r.Size || size >= r.span.End {
@@ -130,14 +138,14 @@ func (f *file) checkSize(call *call) {
 	}
 }
 
-// cut takes a member's call that sets the size, as it begins and again as it ends. Each cuts the writes that their ranks
-// made before their own.
-func (f *file) cut(resizing *call) {
+// truncate applies a member's call that sets the file's size. It runs both as the call begins and as it ends. It
+// truncates every write but those that a member of the same opening made after its own such call.
+func (f *file) truncate(resizing *call) {
 	size := max(resizing.Value, 0)
 	if size >= f.writtenTo && size >= f.oldSize {
 		return
 	}
-	f.judgeReads(finally)
+	f.judgeReads(mustJudge)
 	isLater := func(c *call) bool { return c.handle.opening == resizing.handle.opening && c.resizes > resizing.resizes }
 	f.dismiss(func(s *suspect) op.Verdict {
 		switch subject := s.subjects()[0]; {
@@ -170,7 +178,7 @@ func (f *file) endResize(call *call) {
 		f.oldSize = math.MaxInt64
 		return
 	case call.Action == op.SetFileSize:
-		f.cut(call)
+		f.truncate(call)
 	case f.resized.call != nil:
 		f.resized = resize{}
 	}
@@ -180,25 +188,25 @@ func (f *file) endResize(call *call) {
 	}
 }
 
-// checkResized reports a call that did not give the file its size.
+// checkResized reports the last call that set the file's size, if the observed size shows that it had no effect.
 func (f *file) checkResized(size int64) {
 	resized := f.resized
 	wasNotCut := size == resized.earlier && size > max(resized.Value, f.writtenTo) && !f.hasUnknownWrites
-	isUndisturbed := f.resizing == 0 && f.blind == op.Checked && f.openings <= 1
+	isUndisturbed := f.resizing == 0 && f.inconclusive == op.Checked && f.openings <= 1
 	if (size < resized.Value || wasNotCut) && isUndisturbed {
 		f.rules.NotResized(resized.Call, f.path, size, resized.Value)
 		f.resized = resize{}
 	}
 }
 
-// checkSizeAtClose requires the file to reach as far as the writes of an opening that all members have closed. Writes
-// through a shared pointer do so in any order.
+// checkSizeAtClose requires the file to be long enough for the writes of an opening that all members have closed. A
+// cluster of writes through the shared pointer counts too, since it ends at the same offset in any order.
 func (f *file) checkSizeAtClose(o *opening) {
 	if !o.hasSize {
 		return
 	}
 	w, _ := f.writeBeyond(o.sizeAtClose, func(w *access) bool {
-		isPermuted := w.guess == op.Concurrent && w.cluster.isWhole() && w.order > f.doubted && f.blind == op.Checked
+		isPermuted := w.placeDoubt == op.Concurrent && w.cluster.isWhole() && w.number > f.doubted && f.inconclusive == op.Checked
 		return w.handle.opening == o && (f.doubtOf(w) == op.Checked || isPermuted)
 	})
 	if w != nil && w.matched < w.length {

@@ -7,11 +7,11 @@ import (
 	"github.com/verbatim-hpc/verbatim/internal/words"
 )
 
-// A sum is some bytes at their offsets in a file, read as one little-endian number, modulo a prime. So the sums of
-// disjoint bytes add up however they were cut, and moving bytes multiplies their sum by a power of 256. The recorder has
-// the same arithmetic, in capture/recorder/file_sums.c.
+// A sum is the checksum of some bytes of a file: the bytes at their offsets, read as one little-endian number, modulo a
+// prime. So the sums of disjoint bytes add up, however the bytes were divided, and moving bytes multiplies their sum by
+// a power of 256. The recorder has the same arithmetic, in capture/recorder/file_sums.c.
 
-// prime has 57 bits, so that the products of a block's words add up in 128.
+// prime has 57 bits, so that the products of a block's words add up within 128 bits.
 const prime = 0x13c6ef372fe98c7
 
 const blockSize = 1024
@@ -24,7 +24,7 @@ func multiply(a, b uint64) uint64 {
 	return bits.Rem64(high, low, prime)
 }
 
-// powerOf returns what a byte at an offset is multiplied by.
+// powerOf returns the weight of a byte at an offset: 256 to that power, modulo the prime.
 func powerOf(offset int64) uint64 {
 	power := uint64(1)
 	for square := uint64(256); offset > 0; offset, square = offset>>1, multiply(square, square) {
@@ -52,7 +52,7 @@ func blockSum(block []byte) uint64 {
 	return bits.Rem64(high, low, prime)
 }
 
-// sumOf returns that of bytes at offset 0.
+// sumOf returns the sum of bytes that begin at offset 0.
 func sumOf(data []byte) (sum uint64) {
 	for end := len(data); end > 0; {
 		start := (end - 1) / blockSize * blockSize
@@ -61,7 +61,8 @@ func sumOf(data []byte) (sum uint64) {
 	return sum
 }
 
-// powers works out those of rising offsets, which mostly rise by the same step. Its zero value is at offset 0.
+// powers computes powerOf for a rising series of offsets. That is cheap while they rise by the same step. The zero
+// value is ready to use.
 type powers struct {
 	offset, step     int64
 	power, stepPower uint64
@@ -80,21 +81,24 @@ func (p *powers) at(offset int64) uint64 {
 	return p.power
 }
 
-// shapeOf returns a fingerprint of a range. Those of ranges add up to the same only if the same bytes are covered, each
-// as often.
-func shapeOf(span op.Span) uint64 {
+// fingerprintOf returns a fingerprint of a range. It is a difference of the hashes of the two ends, so adjacent ranges
+// add up to their union's. Barring collisions, two totals are equal only if the same bytes are covered equally often.
+func fingerprintOf(span op.Span) uint64 {
 	return uint64(op.Scope(1).Child(span.End) - op.Scope(1).Child(span.Start))
 }
 
-// cellSums has the sum of an access's bytes in each of the equal cells of a file from an origin on. Its zero value has none.
+// cellSums holds an access's checksums. The file is divided into cells of size bytes from origin on, and each entry is
+// the sum of the access's bytes in one cell. The zero value has no checksums.
 type cellSums struct {
 	origin, size int64
 	cells        []uint64
-	// shift is the offset that the sums were taken too early by.
+	// shift is the offset that the sums must be moved by. It is non-zero if the recorder did not know the access's
+	// position, and summed it from offset 0.
 	shift int64
 }
 
-// newCellSums places the recorded sums of an access. Those that are relative were taken as if it began the file.
+// newCellSums aligns an access's recorded checksums with its span. isRelative says that they were computed as if the
+// access began at offset 0. The result is empty if they do not fit the span.
 func newCellSums(recorded *op.FileSums, span op.Span, isRelative bool) cellSums {
 	s := cellSums{size: recorded.CellSize, cells: recorded.Cells}
 	if s.size <= 0 || s.size > 1<<56 {
@@ -121,7 +125,7 @@ func (s *cellSums) at(offset int64) (cell op.Span, sum uint64) {
 	return op.Span{Start: start, End: start + s.size}, sum
 }
 
-// coarsen doubles the cells until there are no more than so many, at least 2.
+// coarsen doubles the size of the cells until there are no more than most of them. most must be at least 2.
 func (s *cellSums) coarsen(most int) {
 	for len(s.cells) > most {
 		lead := int((s.origin - s.shift) / s.size % 2)

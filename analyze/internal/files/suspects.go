@@ -10,11 +10,11 @@ import (
 	"github.com/verbatim-hpc/verbatim/internal/op"
 )
 
-// suspect is a mismatch that a write which is yet to come may excuse: one that raced with the read, or one that replaced
-// the bytes on the disk.
+// suspect is a mismatch that is not reported yet, because a write that the checker has not seen may still explain it:
+// one that raced with the read, or one that replaced the bytes on disk.
 type suspect struct {
 	file *file
-	// reads has none if the disk differs, and several if only their sum does.
+	// reads is empty for a mismatch with the disk. It has several reads if only the total of their checksums differs.
 	reads, writes []*access
 	isListed      map[*access]bool
 	span          op.Span
@@ -22,15 +22,15 @@ type suspect struct {
 	// onDisk is the state of the file that was compared.
 	onDisk op.FileState
 
-	// These are set if both sides have bytes.
+	// These describe the difference, if both sides have bytes.
 	damage string
 	values ledger.Values
 }
 
-// No more suspects than this wait, since each write is compared with all of them.
+// No more than this many suspects are kept, since each new write is compared with all of them.
 const maxSuspects = 256
 
-// add takes a reader, which may be the disk, and a write, which may be nil.
+// add lists a reader, which may be the disk, and a write, which may be nil.
 func (s *suspect) add(reader, write *walker) {
 	if s.isListed == nil {
 		s.isListed = map[*access]bool{nil: true}
@@ -51,7 +51,7 @@ func (s *suspect) subjects() []*access {
 	return s.writes
 }
 
-// keepValues describes the difference in the type of the read, or else of the write.
+// keepValues describes the difference in the datatype of the read or, for the disk, of the write.
 func (s *suspect) keepValues(write, reader *walker, want, got []byte) {
 	typed := reader
 	if reader.access == nil {
@@ -71,8 +71,9 @@ func (s *suspect) keepValues(write, reader *walker, want, got []byte) {
 	s.span.Start += first
 }
 
-// accuse takes a mismatch that nothing in the sweep excuses.
-func (f *file) accuse(s *suspect) {
+// addSuspect keeps a mismatch that the sweep found no excuse for. It drops the mismatch if a write in the log explains
+// it, if the access is already a suspect, or if there are too many.
+func (f *file) addSuspect(s *suspect) {
 	subjects, waiting := s.subjects(), &f.suspects
 	if len(s.reads) == 0 {
 		s.onDisk, waiting = f.disk.state, &f.diskSuspects
@@ -80,7 +81,7 @@ func (f *file) accuse(s *suspect) {
 		s.onDisk = f.disk.state
 	}
 	switch {
-	case len(s.reads) == 1 && subjects[0].excuse == op.Concurrent: // it is known to race
+	case len(s.reads) == 1 && subjects[0].excuse == op.Concurrent: // the read is known to race
 		s.noteAll(op.Concurrent)
 		return
 	case len(s.reads) == 0 && subjects[0].isSuspect:
@@ -111,7 +112,7 @@ func (s *suspect) noteAll(reason op.Verdict) {
 	}
 }
 
-// excusedBy returns why an access may explain the mismatch, or op.Checked.
+// excusedBy returns how a write may explain the mismatch, or op.Checked if it cannot.
 func (s *suspect) excusedBy(w *access) op.Verdict {
 	if !w.writes() {
 		return op.Checked
@@ -120,9 +121,9 @@ func (s *suspect) excusedBy(w *access) op.Verdict {
 		isOrdered := len(s.reads) > 0 && (a.follows(w.call) || w.follows(a.call))
 		switch {
 		case isOrdered || a == w:
-		case !w.isPlaced || w.guess != op.Checked:
+		case !w.isPlaced || w.placeDoubt != op.Checked:
 			return op.UnknownOffset
-		case !a.meets(w, s.span):
+		case !a.overlaps(w, s.span):
 		case a.writes() && w.span.Contains(op.Span{Start: a.wrongSpan.Start, End: min(a.wrongSpan.End, a.span.End)}):
 			return op.Overwritten
 		case a.writes():
@@ -135,12 +136,12 @@ func (s *suspect) excusedBy(w *access) op.Verdict {
 	return op.Checked
 }
 
-// excuseSuspects takes a write that has just begun.
+// excuseSuspects drops the suspects that a newly begun write may explain.
 func (f *file) excuseSuspects(w *access) {
 	f.dismiss(func(s *suspect) op.Verdict { return s.excusedBy(w) })
 }
 
-// dismiss drops those of the file's suspects that have an excuse.
+// dismiss drops the file's suspects for which excuseOf returns a reason.
 func (f *file) dismiss(excuseOf func(*suspect) op.Verdict) {
 	isExcused := func(s *suspect) bool {
 		if s.file != f {
@@ -156,6 +157,7 @@ func (f *file) dismiss(excuseOf func(*suspect) op.Verdict) {
 	f.suspects, f.diskSuspects = slices.DeleteFunc(f.suspects, isExcused), slices.DeleteFunc(f.diskSuspects, isExcused)
 }
 
+// release retires the accesses that were held back as the suspect's subjects.
 func (s *suspect) release() {
 	for _, a := range s.subjects() {
 		a.matched = 0
@@ -163,10 +165,11 @@ func (s *suspect) release() {
 	}
 }
 
-// warnOfRace takes two accesses that conflict, and that nothing is known to order.
+// warnOfRace warns of two conflicting accesses that nothing is known to order. It stays silent in atomic mode, if
+// either position is in doubt, or if the program may have synchronised them in a way that the trace does not prove.
 func (f *file) warnOfRace(a, b *access) {
 	isAtomic := a.handle.opening == b.handle.opening && b.handle.isAtomic
-	isKnown := f.blind == op.Checked && a.guess == op.Checked && b.guess == op.Checked && a.op != nil && a.op.Succeeded() && a.merged == nil && b.merged == nil
+	isKnown := f.inconclusive == op.Checked && a.placeDoubt == op.Checked && b.placeDoubt == op.Checked && a.op != nil && a.op.Succeeded() && a.merged == nil && b.merged == nil
 	mayBeOrdered := func() bool {
 		return f.PossibleSyncs.Plausible(a.ended, b.began) || f.PossibleSyncs.Plausible(b.ended, a.began)
 	}
@@ -179,7 +182,8 @@ func (f *file) warnOfRace(a, b *access) {
 // HasSuspects reports whether Advance has anything to do.
 func (c *Checker) HasSuspects() bool { return len(c.suspects) > 0 }
 
-// Advance reports the reads that every step still to come is known to come after.
+// Advance reports the suspect reads that no future write can have raced with. isPast says whether every step still to
+// come is ordered after a point.
 func (c *Checker) Advance(isPast func(order.Point) bool) {
 	c.suspects = slices.DeleteFunc(c.suspects, func(s *suspect) bool {
 		isDue := !slices.ContainsFunc(s.reads, func(r *access) bool { return !isPast(r.ended.Point) })
@@ -207,9 +211,9 @@ func (s *suspect) mismatch() *rules.FileMismatch {
 
 // lateDoubt returns why the mismatch proves nothing after all, or op.Checked.
 func (s *suspect) lateDoubt() op.Verdict {
-	doubt := s.file.blind
+	doubt := s.file.inconclusive
 	for _, a := range slices.Concat(s.reads, s.writes) {
-		doubt = doubt.Worse(a.guess)
+		doubt = doubt.Worse(a.placeDoubt)
 	}
 	return doubt
 }
@@ -234,7 +238,8 @@ func (s *suspect) reportRead() {
 	s.file.rules.WrongFileRead(m)
 }
 
-// reportDisk judges a write whose bytes are not in the file, once it is known how the job left that.
+// reportDisk judges a write whose bytes are not in the file on disk. It runs once the state that the job left the file
+// in is known.
 func (s *suspect) reportDisk() {
 	defer s.release()
 	f, w, m := s.file, s.writes[0], s.mismatch()
@@ -249,7 +254,7 @@ func (s *suspect) reportDisk() {
 	case doubt != op.Checked:
 		w.note(doubt)
 	case w.period.ended.Position == op.Never:
-		w.note(op.Unfinished) // nothing has promised that it reached the disk
+		w.note(op.Unfinished) // no sync or close has guaranteed that the write reached the disk
 	case !isUnchanged:
 		w.note(op.FileChanged)
 		f.rules.FileMayHaveChanged(m, f.closed.Known && !isSameState(f.closed.FileState, s.onDisk))

@@ -11,25 +11,32 @@ import (
 	"github.com/verbatim-hpc/verbatim/internal/op"
 )
 
-// sweep goes through some accesses to a file by offset. It stops wherever one of them begins or ends a run or a cell, so
-// between two stops the same accesses cover every byte.
+// sweep compares a file's reads with its writes, going through the file by offset.
+//
+//  1. Each access has a walker, which stops wherever one of its runs or checksum cells begins or ends. A heap gives
+//     the next stop of all walkers.
+//  2. Between two stops, the same accesses cover every byte. visit goes through them in log order, and keeps the live
+//     writes: those that no later write is known to have replaced.
+//  3. Each read is compared with the latest live write: by bytes if both have them, and otherwise by an equation
+//     between checksums (equations.go).
 type sweep struct {
 	*file
-	// waiting has the walkers by their next stop, and active those that are inside a run, in order.
+	// waiting has the walkers by their next stop. active has those that are inside a run, in log order.
 	waiting byStop
 	active  []*walker
-	live    []*walker // room for visit
-	// disk stands for the file itself as a last read, if the writes are to be compared with it.
+	live    []*walker // reused by visit
+	// disk is a walker that stands for the file on disk, as a final read. It is set if the writes with a number up to
+	// diskUntil are to be compared with the file.
 	disk      *walker
 	diskUntil int64
-	// borrowsFromDisk takes the bytes of a write's cell from the file, if they have its sum.
+	// borrowsFromDisk lets the file on disk supply the bytes of a write's cell, if they have that cell's checksum.
 	borrowsFromDisk bool
 	loaded          int64 // bytes that the walkers hold
 	powers          powers
 	equations
 }
 
-// walker is an access, as far as the sweep has got.
+// walker is the sweep's current position in one access.
 type walker struct {
 	*access // nil for the disk
 	cursor  *datatype.Cursor
@@ -38,35 +45,36 @@ type walker struct {
 	stop    int64
 	inRun   bool
 
-	data     []byte // nil if its bytes are not to be had
+	data     []byte // nil if the bytes were not recorded, or would exceed maxLoaded
 	isLoaded bool
 	cell     *cell
 }
 
 const (
-	// No more bytes than this are held at once. The accesses beyond it are compared by their sums.
+	// A sweep holds no more than this many bytes of data at once. Further accesses are compared by their checksums.
 	maxLoaded = 256 << 20
-	// No more writes than this are followed that none of the others comes after.
+	// A sweep tracks no more than this many concurrent writes to one range.
 	maxLive = 16
 )
 
 var zeros = make([]byte, diskWindow)
 
-// purpose is why a log is swept.
-type purpose uint8
+// sweepMode says whether a sweep must judge every read.
+type sweepMode uint8
 
 const (
-	// patiently leaves a read in the log if only sums are known, and later reads may complete their cells.
-	patiently purpose = iota
-	finally
+	// mayDefer leaves a read in the log if it covers only part of a write's checksum cell, since later reads may cover
+	// the rest.
+	mayDefer sweepMode = iota
+	mustJudge
 )
 
-// A read is left in the log no more often than this.
+// A read takes part in no more than this many sweeps.
 const maxTries = 8
 
-// judge sweeps some of the log's accesses, in order, and judges the reads among them. It compares the writes up to an
-// order with the file too.
-func (f *file) judge(accesses []*access, why purpose, diskUntil int64) {
+// judge sweeps some of the log's accesses, which must be in log order, and judges the reads among them. It also
+// compares the writes with a number up to diskUntil with the file on disk.
+func (f *file) judge(accesses []*access, mode sweepMode, diskUntil int64) {
 	if len(accesses) == 0 {
 		return
 	}
@@ -75,19 +83,20 @@ func (f *file) judge(accesses []*access, why purpose, diskUntil int64) {
 		f.disk.close()
 		f.disk = nil
 	}()
-	f.untangle(accesses)
+	f.reorderClusters(accesses)
 	s := &sweep{file: f, diskUntil: diskUntil}
 	if diskUntil > 0 && f.disk != nil {
 		s.disk = &walker{}
 	}
 	s.start(accesses)
+	// A read that covers only part of a write's cell gets a second chance, with that cell's bytes taken from the disk.
 	if f.disk != nil && slices.ContainsFunc(accesses, (*access).lacksSums) {
 		again := slices.DeleteFunc(slices.Clone(accesses), func(a *access) bool { return !a.writes() && !a.lacksSums() })
 		(&sweep{file: f, borrowsFromDisk: true}).start(again)
 	}
 	for _, a := range accesses {
 		a.tries++
-		awaitsLaterReads := why == patiently && a.lacksSums() && a.tries < maxTries
+		awaitsLaterReads := mode == mayDefer && a.lacksSums() && a.tries < maxTries
 		if a.writes() || awaitsLaterReads {
 			continue
 		}
@@ -99,12 +108,12 @@ func (f *file) judge(accesses []*access, why purpose, diskUntil int64) {
 	f.log = slices.DeleteFunc(f.log, func(a *access) bool { return !a.writes() && (a.isRetired || a.isSuspect) })
 }
 
-// lacksSums reports whether a read has only a part of some cell of a write.
+// lacksSums reports whether a read could not be checked because it covers only part of some cell of a write.
 func (a *access) lacksSums() bool { return !a.writes() && !a.isSuspect && a.excuse == op.PartOfSum }
 
 func (s *sweep) start(accesses []*access) {
 	for _, a := range accesses {
-		a.left = coverage{}
+		a.surviving = coverage{}
 		if a.lacksSums() {
 			a.excuse, a.matched, a.matchedSpan = op.Checked, 0, op.Span{}
 		}
@@ -138,7 +147,8 @@ func (s *sweep) run() {
 	s.solve()
 }
 
-// endOfVisit cuts a range where what is known of the file changes, and into pieces that can be read from the disk.
+// endOfVisit returns where a visit from at must end: at the next stop, or sooner at oldSize, at the end of the file on
+// disk, or at the end of a disk window.
 func (s *sweep) endOfVisit(at, stop int64) int64 {
 	if at < s.oldSize {
 		stop = min(stop, s.oldSize)
@@ -149,14 +159,14 @@ func (s *sweep) endOfVisit(at, stop int64) int64 {
 	return stop
 }
 
-// advance takes a walker past a stop, and reports whether it has another.
+// advance moves a walker past a stop, and reports whether it has another.
 func (s *sweep) advance(w *walker, at int64) bool {
 	if at == w.run.End {
 		w.packed, w.run = w.packed+w.run.Size(), nextRun(w.cursor)
 	}
 	isOver := w.run.Size() == 0
 	if inRun := !isOver && w.run.Start <= at; inRun != w.inRun {
-		index, _ := slices.BinarySearchFunc(s.active, w.order, func(other *walker, order int64) int { return cmp.Compare(other.order, order) })
+		index, _ := slices.BinarySearchFunc(s.active, w.number, func(other *walker, number int64) int { return cmp.Compare(other.number, number) })
 		w.inRun = inRun
 		if inRun {
 			s.active = slices.Insert(s.active, index, w)
@@ -182,7 +192,7 @@ func (s *sweep) advance(w *walker, at int64) bool {
 	return true
 }
 
-// bytesOf returns what a walker has in a range of its present run, or nil.
+// bytesOf returns a walker's data for a range of its current run, or nil.
 func (s *sweep) bytesOf(w *walker, span op.Span) []byte {
 	if w == s.disk {
 		return s.file.disk.read(span)
@@ -199,7 +209,8 @@ func (s *sweep) bytesOf(w *walker, span op.Span) []byte {
 	return w.data[start : start+span.Size()]
 }
 
-// visit goes through the accesses to a range in order, and compares each read with the write before it.
+// visit goes through the accesses to a range in log order, and compares each read with the writes that are live before
+// it.
 func (s *sweep) visit(span op.Span) {
 	if span.Start >= s.openUntil {
 		s.solve()
@@ -216,39 +227,39 @@ func (s *sweep) visit(span op.Span) {
 		}
 	}
 	for _, w := range live {
-		w.left.add(coverage{bytes: span.Size(), span: span})
+		w.surviving.add(coverage{bytes: span.Size(), span: span})
 	}
-	if s.disk != nil && len(live) > 0 && live[len(live)-1].order <= s.diskUntil {
+	if s.disk != nil && len(live) > 0 && live[len(live)-1].number <= s.diskUntil {
 		s.compare(s.disk, live, span)
 	}
 	s.live = live
 }
 
-// supersede adds a write to those whose bytes the file may hold, and removes those that it comes after.
+// supersede adds a write to the live ones, and removes those that it is ordered after.
 func (s *sweep) supersede(live []*walker, w *walker, span op.Span) []*walker {
-	rivals := live[:0]
+	concurrent := live[:0]
 	for _, earlier := range live {
 		switch {
-		case w.merged != nil: // none of its writes had a rival
+		case w.merged != nil: // writes are merged only if none had a concurrent write
 		case !w.follows(earlier.call):
-			earlier.isContested, w.isContested = true, true
-			rivals = append(rivals, earlier)
-			s.noteRivals(earlier, w, span)
+			earlier.hasConcurrentWrite, w.hasConcurrentWrite = true, true
+			concurrent = append(concurrent, earlier)
+			s.noteWriteRace(earlier, w, span)
 		case !w.mustSee(earlier.call, w.period):
 			w.unsynced = earlier.op
 		}
 	}
-	if len(rivals) == maxLive {
-		// The oldest stays, so that the range is never again taken to have had one writer.
-		rivals[1].left.add(coverage{bytes: span.Size(), span: span})
-		rivals = slices.Delete(rivals, 1, 2)
+	if len(concurrent) == maxLive {
+		// The oldest is never dropped, so that the range cannot later seem to have had a single writer.
+		concurrent[1].surviving.add(coverage{bytes: span.Size(), span: span})
+		concurrent = slices.Delete(concurrent, 1, 2)
 	}
-	return append(rivals, w)
+	return append(concurrent, w)
 }
 
-// noteRivals warns of two writes that are not ordered, if they are known to differ.
-func (s *sweep) noteRivals(a, b *walker, span op.Span) {
-	if b.op.Warned || b.hasRival {
+// noteWriteRace warns of two concurrent writes, if their data is known to differ.
+func (s *sweep) noteWriteRace(a, b *walker, span op.Span) {
+	if b.op.Warned || b.raceReported {
 		return
 	}
 	ours, theirs := s.bytesOf(a, span), s.bytesOf(b, span)
@@ -258,7 +269,7 @@ func (s *sweep) noteRivals(a, b *walker, span op.Span) {
 		differ = a.op.Send.Payload().Digest != b.op.Send.Payload().Digest
 	}
 	if differ {
-		b.hasRival = true
+		b.raceReported = true
 		s.warnOfRace(a.access, b.access)
 	}
 }
@@ -266,7 +277,7 @@ func (s *sweep) noteRivals(a, b *walker, span op.Span) {
 // source is what a read should have got in a range.
 type source struct {
 	write *walker // nil if no write in the log put it there
-	data  []byte  // nil if only the write's sums are known
+	data  []byte  // nil if only the write's checksums are known
 	// doubt is why a mismatch would prove nothing, or op.Checked. If isUnknown, there is nothing to compare.
 	doubt     op.Verdict
 	isUnknown bool
@@ -292,7 +303,7 @@ func (s *sweep) sourceOf(reader *walker, live []*walker, span op.Span) source {
 	return from
 }
 
-// isOnDisk reports whether the file still has all bytes of a write's cell.
+// isOnDisk reports whether the file on disk still has all bytes of a write's cell, judging by their checksum.
 func (s *sweep) isOnDisk(c *cell) bool {
 	if !c.wasSought && c.owner.sums.cells != nil {
 		sum, isWhole := s.file.disk.sum(c.owner.runsIn(c.bounds))
@@ -301,7 +312,8 @@ func (s *sweep) isOnDisk(c *cell) bool {
 	return c.isOnDisk
 }
 
-// unwritten returns what a file held before the job, or a hole. The standard leaves holes undefined.
+// unwritten returns the source of bytes that no write in the log covers: the file's earlier contents, or a hole. The
+// standard leaves the contents of a hole undefined.
 func (s *sweep) unwritten(reader *walker, span op.Span) source {
 	if span.Start >= s.oldSize {
 		return source{doubt: op.NotWritten}
@@ -320,6 +332,7 @@ func (s *sweep) unwritten(reader *walker, span op.Span) source {
 	return from
 }
 
+// compare checks a range of a read, or of the disk, against the live writes.
 func (s *sweep) compare(reader *walker, live []*walker, span op.Span) {
 	from, got := s.sourceOf(reader, live, span), s.bytesOf(reader, span)
 	switch {
@@ -333,7 +346,7 @@ func (s *sweep) compare(reader *walker, live []*walker, span op.Span) {
 	case reader.op.Recv.Shared:
 		from.doubt = from.doubt.Worse(op.SharedMismatch)
 	default:
-		from.doubt = from.doubt.Worse(reader.guess)
+		from.doubt = from.doubt.Worse(reader.placeDoubt)
 	}
 	switch isHole := from.write == nil && from.data == nil; {
 	case got != nil && from.isUnknown:
@@ -367,18 +380,18 @@ func (s *sweep) compareBytes(reader *walker, from source, span op.Span, got []by
 		found := &suspect{file: s.file, span: span}
 		found.add(reader, from.write)
 		found.keepValues(cmp.Or(from.write, reader), reader, from.data, got)
-		s.accuse(found)
+		s.addSuspect(found)
 	}
 }
 
-// noteRight takes bytes that have been found right, unless the walker is nil or the disk.
+// noteRight records bytes that have been found correct. It does nothing for a nil walker or the disk's.
 func (w *walker) noteRight(bytes int64, span op.Span) {
 	if w != nil && w.access != nil {
 		w.match(bytes, span)
 	}
 }
 
-// excuse notes why a read and a write could not be compared. The read may be the disk, and the write nil.
+// excuse records why a read and a write could not be compared. The read may be the disk, and the write may be nil.
 func (s *sweep) excuse(reader, write *walker, reason op.Verdict) {
 	if reader != s.disk {
 		reader.note(reason)
@@ -387,14 +400,14 @@ func (s *sweep) excuse(reader, write *walker, reason op.Verdict) {
 	if mayBeUnchanged && reader != s.disk && !reader.op.Warned {
 		s.rules.ReadMayBeWrong(write.described(), reader.described())
 	}
-	// A hole beside a write says nothing of it, and neither does a read of a part of it.
+	// A hole next to a write says nothing about the write, and neither does a read of only part of one of its cells.
 	isReadersOwn := reason == op.NotWritten || reason == op.PartOfSum && reader != s.disk
 	if write != nil && !isReadersOwn {
 		write.note(reason)
 	}
 }
 
-// beyondDisk takes bytes of a write that the file does not reach, or that could not be read.
+// beyondDisk handles bytes of a write that lie beyond the end of the file on disk, or that could not be read from it.
 func (s *sweep) beyondDisk(from source, span op.Span) {
 	switch {
 	case span.Start < s.file.disk.state.Size:
@@ -404,7 +417,7 @@ func (s *sweep) beyondDisk(from source, span op.Span) {
 	default:
 		found := &suspect{file: s.file, span: op.Span{Start: span.Start, End: math.MaxInt64}, isBeyondEnd: true}
 		found.add(s.disk, from.write)
-		s.accuse(found)
+		s.addSuspect(found)
 	}
 }
 

@@ -1,4 +1,10 @@
-// Package kernels checks the atomics that kernels and host threads make on the memory they share.
+// Package kernels checks the atomics that GPU kernels and host threads make on the memory they share.
+//
+//  1. The atomics on each word are split into histories, at the points where the host waited for a GPU, since the
+//     program may well store to the word there.
+//  2. A history passes if some order of its atomics explains every value that they found (package linearize).
+//  3. Plain stores are not logged, and could explain any other history. So a failure is reported only if it has a
+//     pattern that the stores of a correct program do not produce (explain.go). Otherwise it counts as unchecked.
 package kernels
 
 import (
@@ -7,13 +13,14 @@ import (
 	"github.com/verbatim-hpc/verbatim/internal/op"
 )
 
-// checker judges what one process's atomics are lowered to.
+// checker judges one process's atomics. It implements lower.KernelSink.
 type checker struct {
 	*op.Process
 	ledger *ledger.Ledger
 }
 
-// New returns what takes a process's events and judges its atomics, or nil if it logged none.
+// New returns a lowering that checks the atomics in the events that it is given. It returns nil if the process logged
+// none.
 func New(process *op.Process, findings *ledger.Ledger) *lower.Kernels {
 	if !lower.LogsAtomics(process.Process) {
 		return nil

@@ -9,7 +9,7 @@ import (
 	"github.com/verbatim-hpc/verbatim/internal/op"
 )
 
-// history is the atomics on one word over a time in which the program had no plain reason to store to it.
+// history is the atomics on one word during a time in which the program had no obvious opportunity to store to it.
 type history struct {
 	checker
 	*op.SharedMemory
@@ -17,7 +17,7 @@ type history struct {
 	atomics []op.KernelAtomic
 }
 
-// splitAtSyncs starts a new history after each wait for a GPU that no atomic spans.
+// splitAtSyncs starts a new history wherever the host waited for a GPU while no atomic on the word was under way.
 func splitAtSyncs(all []op.KernelAtomic, syncs []int64) (parts [][]op.KernelAtomic) {
 	slices.SortFunc(all, func(a, b op.KernelAtomic) int {
 		return cmp.Or(cmp.Compare(a.Began.Tick, b.Began.Tick), cmp.Compare(a.Seq, b.Seq))
@@ -32,8 +32,8 @@ func splitAtSyncs(all []op.KernelAtomic, syncs []int64) (parts [][]op.KernelAtom
 	return append(parts, all[start:])
 }
 
-// splitAtLaunches starts a new history with each launch, if the word's only users are kernels that ran one after
-// another. A stream can store between those without the host waiting.
+// splitAtLaunches splits the history by launch, if the word's only users are kernels that ran one after another, and
+// otherwise returns nil. A stream can store to the word between such kernels without the host waiting.
 func (h *history) splitAtLaunches() (parts [][]op.KernelAtomic) {
 	start, seen := 0, map[int64]bool{h.atomics[0].Launch: true}
 	for i := range h.atomics {
@@ -51,7 +51,8 @@ func (h *history) splitAtLaunches() (parts [][]op.KernelAtomic) {
 	return append(parts, h.atomics[start:])
 }
 
-// threadOrders keeps each thread's own order and no other, since the atomics may all be relaxed.
+// threadOrders returns the history for package linearize. It keeps each thread's own order and no other, since the
+// atomics may all be relaxed.
 func (h *history) threadOrders() *linearize.History {
 	slices.SortFunc(h.atomics, func(a, b op.KernelAtomic) int {
 		return cmp.Or(cmp.Compare(a.Ended.Tick, b.Ended.Tick), cmp.Compare(a.Ended.Count, b.Ended.Count), cmp.Compare(a.Seq, b.Seq))
@@ -68,6 +69,7 @@ func (h *history) threadOrders() *linearize.History {
 	return &linearize.History{Ops: ops, Apply: func(i int, _ uint64) uint64 { return h.atomics[i].Left }}
 }
 
+// judge counts a history's atomics with their verdict, and reports a finding if the history has one.
 func (c checker) judge(h *history) {
 	count := int64(len(h.atomics))
 	if count == 1 {
@@ -100,7 +102,7 @@ func (c checker) judge(h *history) {
 	}
 }
 
-// hasGap reports whether a change of the word may have been dropped.
+// hasGap reports whether the log may have dropped a change of the word during this history.
 func (h *history) hasGap() bool {
 	first := slices.MinFunc(h.atomics, func(a, b op.KernelAtomic) int { return cmp.Compare(a.Began.Tick, b.Began.Tick) }).Began.Tick
 	last := h.atomics[len(h.atomics)-1].Ended.Tick
