@@ -16,7 +16,8 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// markdown is a page in which text from a trace stands only in indented blocks, where it is inert.
+// markdown builds a Markdown page. Text from a trace goes only into indented code blocks, where it cannot act as
+// markup.
 type markdown struct{ strings.Builder }
 
 func (m *markdown) paragraph(text string) { m.WriteString(text + "\n\n") }
@@ -32,6 +33,7 @@ func (m *markdown) block(heading string, lines ...string) {
 	m.WriteString("\n")
 }
 
+// stackModules matches the libraries of the communication stack, whose build ids the report lists.
 var stackModules = regexp.MustCompile(`^(lib(mpi|pmi|open-pal|open-rte|oshmem|uc[cmpst]|fabric|cxi|psm|ibverbs|mlx|xpmem|cuda|gdr|nvshmem|rocshmem|amdhip|hsa-)|mca_(pml|osc|btl|mtl|spml|op)_)`)
 
 // report returns the bug report.
@@ -43,7 +45,7 @@ func (b *bundle) report() string {
 		process = b.job.Processes[rankIn(b.job.Processes, b.finding.Process)]
 		m.paragraph(fmt.Sprintf("# `%s` in `%s`", b.finding.Rule, b.finding.Call))
 		m.block("What was wanted and what was seen", b.findingLines()...)
-		m.block("When and where", b.circumstances()...)
+		m.block("When and where", b.whenAndWhereLines()...)
 	}
 	if b.reproducer == nil {
 		m.block("Reproducer", "There is no reproducer: "+strings.TrimPrefix(b.whyNone, ErrNoReproducer.Error()+": ")+".")
@@ -70,6 +72,7 @@ func (b *bundle) report() string {
 	return m.String()
 }
 
+// findingLines describes the finding. It gives the job's values only if the bundle holds the job's data anyway.
 func (b *bundle) findingLines() []string {
 	f := b.finding
 	lines := []string{f.Rule + ": " + f.Message, "cause: " + f.Cause, ""}
@@ -116,8 +119,8 @@ func (b *bundle) rateLines() (lines []string) {
 		return append(lines, "of the reproducer: "+best.executed.String())
 	case best != nil && best.replayed.Failed > 0:
 		return append(lines, "when replayed: "+best.replayed.String())
-	case b.judged > 0:
-		return append(lines, "when replayed: "+rate{min(len(b.accepted), b.judged), b.judged}.String())
+	case b.checkedReplays > 0:
+		return append(lines, "when replayed: "+rate{min(len(b.accepted), b.checkedReplays), b.checkedReplays}.String())
 	}
 	return append(lines, "when replayed: not measured")
 }
@@ -127,8 +130,9 @@ func (b *bundle) programLines(name string, made *Reproducer) []string {
 		"It prints the wanted and the seen values, and exits with 1 on the fault."}, b.summaryOf(made))
 }
 
-// circumstances is what lets a vendor find a fault that struck once in the logs of its nodes and its fabric.
-func (b *bundle) circumstances() []string {
+// whenAndWhereLines gives the time, hosts and addresses of the fault, so that a vendor can find it in node and fabric
+// logs.
+func (b *bundle) whenAndWhereLines() []string {
 	f := b.finding
 	own, at := b.job.Processes[rankIn(b.job.Processes, f.Process)], time.Unix(0, f.Time).UTC()
 	sinceStart := at.Sub(time.Unix(0, own.Start+own.ClockOffset)).Round(time.Millisecond)
@@ -207,7 +211,7 @@ func (b *bundle) hardwareLines(process *schema.Process) []string {
 
 var processorModel = regexp.MustCompile(`(?m)^model name\s*: (.*)$`)
 
-// processorHere returns this machine's processor, if it is the host. A trace does not record that.
+// processorHere returns this machine's processor model if this machine is the host, since a trace does not record that.
 func processorHere(host string) string {
 	here, _ := os.Hostname()
 	information, _ := os.ReadFile("/proc/cpuinfo")

@@ -14,22 +14,22 @@ import (
 	"github.com/verbatim-hpc/verbatim/replay/internal/emit"
 )
 
-// cannotBuild reports whether there is no compiler for the file, so that replays alone must judge a subset.
+// cannotBuild reports whether the compiler is missing. Subsets are then judged by replays alone.
 func (k *shrinker) cannotBuild() bool {
 	_, err := exec.LookPath(k.compiler(k.best))
 	return err != nil
 }
 
-// build compiles a subset's file, and reports whether it could.
+// build compiles a candidate's C file, and reports whether that succeeded.
 func (k *shrinker) build(c *candidate) bool {
-	const mostRecordedBytes = 1 << 18 // a compiler takes seconds for as many values
+	const mostRecordedBytes = 1 << 18 // more would take a compiler seconds
 	c.executable, c.executed = "", rate{}
 	if k.mustStop() || c.recordedBytes() > mostRecordedBytes && !k.mayBuildLarge {
 		return false
 	}
 	made, err := k.reproducer(c)
 	if err != nil {
-		k.fileTrouble = cmp.Or(k.fileTrouble, ": "+strings.TrimPrefix(err.Error(), ErrNoReproducer.Error()+": "))
+		k.fileProblem = cmp.Or(k.fileProblem, ": "+strings.TrimPrefix(err.Error(), ErrNoReproducer.Error()+": "))
 		return false
 	}
 	k.runs++
@@ -40,7 +40,7 @@ func (k *shrinker) build(c *candidate) bool {
 	}
 	r := k.runCommand(slices.Concat(k.buildCommand(c, source, executable), k.localFlags(c)))
 	if r != nil && r.status != 0 {
-		k.fileTrouble = ": the compiler failed" + r.quotedOutput()
+		k.fileProblem = ": the compiler failed" + r.quotedOutput()
 		k.reportTrial(c, "its file cannot be built"+r.quotedOutput())
 	} else if r != nil {
 		c.executable = executable
@@ -48,8 +48,8 @@ func (k *shrinker) build(c *candidate) bool {
 	return c.executable != ""
 }
 
-// localFlags keep the file's own files in the scratch folder, and let it find the compiler's library
-// and the headers and symbols of those that were named.
+// localFlags returns the compiler flags that are only for trial builds. They put the program's files in the scratch
+// folder, and add the search paths of the compiler's own libraries and of those that the user named.
 func (k *shrinker) localFlags(c *candidate) (flags []string) {
 	if c.planner.HasFiles() {
 		flags = append(flags, "-D"+calls.FolderMacro+"="+strconv.Quote(k.dir))
@@ -67,7 +67,7 @@ func (k *shrinker) localFlags(c *candidate) (flags []string) {
 	return flags
 }
 
-// libraries returns those that were named, in a form that holds in any folder.
+// libraries returns the libraries that the user named, with relative paths made absolute.
 func (k *shrinker) libraries() (libraries []string) {
 	for _, library := range k.Libraries {
 		if absolute, err := filepath.Abs(library); err == nil && strings.Contains(library, "/") {
@@ -78,7 +78,7 @@ func (k *shrinker) libraries() (libraries []string) {
 	return libraries
 }
 
-// executeFile runs a subset's file once, and reports whether it showed the fault.
+// executeFile runs a candidate's compiled file once, and reports whether it showed the fault.
 func (k *shrinker) executeFile(c *candidate) bool {
 	var preloaded []string
 	if len(k.Libraries) > 0 {
@@ -92,7 +92,8 @@ func (k *shrinker) executeFile(c *candidate) bool {
 	if r == nil {
 		return false
 	}
-	// A library that stops a program may leave it no chance to say so. One that never let it start has another problem.
+	// A library may abort the program before that can print WRONG. This counts only if the program had started, since a
+	// failure to start is a different problem.
 	wasStopped := k.isLibraryError() && strings.Contains(r.output, emit.Started) && r.stalledAt == nil
 	failed := r.status != 0 && (strings.Contains(r.output, "WRONG") || wasStopped)
 	c.executed.add(failed)
@@ -100,18 +101,19 @@ func (k *shrinker) executeFile(c *candidate) bool {
 		k.reportTrial(c, "its file fails")
 		return true
 	}
-	k.fileTrouble = ""
+	k.fileProblem = ""
 	if r.status != 0 {
-		k.fileTrouble = fmt.Sprintf(": the last ended with status %d%s", r.status, r.quotedOutput())
+		k.fileProblem = fmt.Sprintf(": the last ended with status %d%s", r.status, r.quotedOutput())
 	}
-	k.reportTrial(c, "its file passes"+k.fileTrouble)
+	k.reportTrial(c, "its file passes"+k.fileProblem)
 	return false
 }
 
 // withoutDelay keeps Open MPI's launcher from waiting two seconds after each rank that exits with 1.
 var withoutDelay = []string{"OMPI_MCA_odls_base_sigkill_timeout=0", "PRTE_MCA_odls_base_sigkill_timeout=0"}
 
-// runCommand returns nil if the command could not be run, or the time was up first.
+// runCommand runs a command within the search's time limit. It returns nil if the command could not start or time ran
+// out.
 func (k *shrinker) runCommand(command []string) *result {
 	if k.mustStop() {
 		return nil

@@ -20,28 +20,29 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// Bundling is what goes into a bundle.
+// Bundling has the options of Bundle.
 type Bundling struct {
 	Shrinking
 	// Payloads keeps the recorded bytes in the trace.
 	Payloads bool
 }
 
-// bundle is one in the making.
+// bundle is the state of one call of Bundle.
 type bundle struct {
 	*shrinker
 	payloads bool
-	// reproducer is the best file, unless it was run and did not show the fault. Repeater is there unless it did show it.
+	// reproducer is the best C file, or nil if the search found none. The repeater runs the failing operation and its
+	// neighbours in a loop, and is made only if no reproducer is known to show the fault.
 	reproducer, repeater *Reproducer
-	whyNone              string
-	contents             []string
-	processes            []*schema.Process // whose manifests it draws on
+	whyNone              string            // why there is no reproducer
+	contents             []string          // the list of what the bundle holds
+	processes            []*schema.Process // whose launch lines and settings it discloses
 }
 
 // Bundle writes a gzipped tar file for a library's maintainers, and returns the list of what it holds. It takes the
 // reproducer that an earlier Shrink of the trace found, if there was one.
 func Bundle(ctx context.Context, trace *schema.Trace, how Bundling, output io.Writer) (contents []string, err error) {
-	s, err := newSubject(trace, how.Options)
+	s, err := newReplayer(trace, how.Options)
 	if err != nil {
 		return nil, err
 	}
@@ -86,17 +87,17 @@ func (b *bundle) makePrograms() error {
 	}
 	repeating := b.best
 	if repeating.rounds != roundsOfRepeater {
-		repeating = b.withNeighbours(guess)
+		repeating = b.repeatWithNeighbours(guess)
 	}
 	if repeating.planner.Repetition(repeating.rounds) != nil || b.reproducer == nil {
-		b.repeater, _ = b.print(repeating, b.repeaterName()) // which fails only as the reproducer did
+		b.repeater, _ = b.print(repeating, b.repeaterName()) // it can fail only for the reason that the reproducer did
 	}
 	return err
 }
 
 func (b *bundle) repeaterName() string { return "repeat" + filepath.Ext(b.how.File) }
 
-// addAnonymously leaves out the owner's name, which the archiver's own way records.
+// addAnonymously archives a folder without the owner's name, which tar.Writer.AddFS would record.
 func addAnonymously(archive *tar.Writer, root string) error {
 	return filepath.Walk(root, func(path string, info os.FileInfo, err error) error {
 		if err != nil || info.IsDir() {
@@ -115,6 +116,7 @@ func addAnonymously(archive *tar.Writer, root string) error {
 	})
 }
 
+// fill writes the bundle's files into a new folder, and lists them in contents.
 func (b *bundle) fill(dir string) error {
 	if err := os.Mkdir(dir, 0o700); err != nil {
 		return err
@@ -146,7 +148,7 @@ func (b *bundle) fill(dir string) error {
 	return os.WriteFile(filepath.Join(dir, "report.md"), []byte(b.report()), 0o600)
 }
 
-// listLaunch spells out the launcher flags and the settings, so that the user can see what will leave.
+// listLaunch adds the launcher flags and the settings to the contents, so that the user can see what is disclosed.
 func (b *bundle) listLaunch() {
 	lines, kept, leftOut := map[string]bool{}, map[string]bool{}, map[string]bool{}
 	for _, process := range b.processes {
@@ -168,7 +170,8 @@ func (b *bundle) listLaunch() {
 		fmt.Sprintf("settings that are known to be safe (%d others are left out): %s", len(leftOut), list(kept, " ")))
 }
 
-// withoutQuotedOutput returns a message without the output of a launcher or a compiler that it quotes, which may hold anything.
+// withoutQuotedOutput redacts a message, and cuts off any quoted output of a launcher or compiler, which may be
+// private.
 func (b *bundle) withoutQuotedOutput(message string) string {
 	message, _, _ = strings.Cut(message, outputFollows)
 	return b.redactor.Text(message)

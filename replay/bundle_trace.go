@@ -11,13 +11,14 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// traceChoice is one way to give a bundle a trace.
+// traceChoice is a trace that a bundle could include, with the lines that describe it and its payloads.
 type traceChoice struct {
 	what, payloads string
 	excerpts       []*excerpt
 }
 
-// addTrace adds the first trace that shows the finding, or none. One that a check passes would argue against the report.
+// addTrace adds the first of the traceChoices that still shows the finding, or none. A trace that passes the check
+// would contradict the report.
 func (b *bundle) addTrace(dir string) error {
 	for _, choice := range b.traceChoices() {
 		for i, e := range choice.excerpts {
@@ -45,7 +46,7 @@ func (b *bundle) addTrace(dir string) error {
 	return nil
 }
 
-// traceChoices returns the smallest and most private first.
+// traceChoices returns the possible traces, starting with the smallest and the one that discloses least.
 func (b *bundle) traceChoices() (choices []traceChoice) {
 	const mostEvents = 1_000_000
 	payloads := "no payloads: the trace has digests only, from which a payload of a few bytes could be guessed (--payloads adds them)"
@@ -73,7 +74,7 @@ func (b *bundle) traceChoices() (choices []traceChoice) {
 		choices = append(choices, traceChoice{"the job's calls that the finding depends on", payloads, excerpts})
 	}
 	if b.payloads {
-		slices.Reverse(choices) // it is the job's own bytes that were asked for
+		slices.Reverse(choices) // with --payloads, the user wants the job's own bytes
 	}
 	var events int64
 	for _, process := range b.job.Processes {
@@ -104,8 +105,9 @@ func (b *bundle) showsFinding(dir string) bool {
 	return err == nil && r.recurrence(b.finding) != nil
 }
 
-// mayLeakPrivateData reports whether a replay's bytes may have anything of the user's. A replay has only the reproducer's data, but a
-// library's own memory, and so a window or a wrong result, can hold leftovers of the environment and the launch line.
+// mayLeakPrivateData reports whether a replay's payloads contain any six consecutive bytes of the environment, the
+// launch line, the scratch path or the host name. A replay stores only the reproducer's data, but memory from a library
+// can hold stale copies of those strings, which then show in a window or a wrong result.
 func (k *shrinker) mayLeakPrivateData(replayed *schema.Trace) bool {
 	const piece, mostBytes = 6, 16 << 20
 	host, _ := os.Hostname()
@@ -134,7 +136,7 @@ func (k *shrinker) mayLeakPrivateData(replayed *schema.Trace) bool {
 	return false
 }
 
-// scrub takes out of a manifest and its sites what the bundle is not to hold.
+// scrub redacts a manifest and its call sites for the bundle.
 func (b *bundle) scrub(process *schema.Process, sites []schema.Site, hasPayloads bool) {
 	process.Settings = chosenSettings(process)
 	*process = *b.redactor.Process(process)

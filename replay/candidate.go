@@ -15,25 +15,26 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// candidate is a subset with its steps, and the checks that a C file could make.
+// candidate is a subset that is ready to run: it has its steps, and the checks that its C file can make.
 type candidate struct {
 	subset.Subset
 	oracle.Program
 	planner *calls.Planner
 	checks  []oracle.Check
-	rounds  int // how often its file repeats itself when it is tried, or 0
+	rounds  int // how many rounds its C file runs in a trial, or 0 if the file does not repeat
 
-	// What has been seen of it.
+	// The results of its trials. A replay runs in the interpreter, and an execution runs the compiled C file.
 	replayed, executed rate
-	evidence           *result // of a replay that had the finding
-	seen               *analyze.Finding
+	evidence           *result          // the last replay that had the finding
+	seen               *analyze.Finding // the finding of that replay
 	executable         string
-	hitTimeLimit       bool // the search ended with it because the time was up
+	hitTimeLimit       bool // the time limit ended the search at this candidate
 }
 
+// prepare turns a subset into a candidate, without running it. One that is too large to simulate gets no checks.
 func (k *shrinker) prepare(c subset.Subset) (_ *candidate, err error) {
 	config := k.plannerConfig(c.Ranks)
-	config.Terse, config.Operands, config.Variables = true, c.Operands, c.Variables
+	config.IsSubset, config.Operands, config.Variables = true, c.Operands, c.Variables
 	if c.Aligned {
 		config.Alignment = 16
 	}
@@ -99,17 +100,17 @@ func (c *candidate) String() string {
 	return c.describeCalls()
 }
 
-// fileShowsFault reports whether its file has been seen to fail.
+// fileShowsFault reports whether the candidate's C file has failed in at least one run.
 func (c *candidate) fileShowsFault() bool { return c.executed.Failed > 0 }
 
 func (c *candidate) holdsUserData() bool { return c.recordedBytes() > 0 }
 
-// recordedBytes returns how many of the job's own bytes it stores.
+// recordedBytes returns how many of the job's recorded bytes the candidate stores.
 func (c *candidate) recordedBytes() (bytes int64) {
 	for _, op := range c.Ops {
 		for _, part := range append([]*script.Op{op}, op.Runs...) {
 			for buffer := range part.Buffers {
-				for segment := int64(0); buffer.Fill == script.Recorded && segment < buffer.Repeat; segment++ {
+				for segment := int64(0); buffer.Fill == script.FillRecorded && segment < buffer.Repeat; segment++ {
 					bytes += buffer.At(segment).Size()
 				}
 			}
@@ -118,7 +119,7 @@ func (c *candidate) recordedBytes() (bytes int64) {
 	return bytes
 }
 
-// keyOf is equal for subsets that make the same program.
+// keyOf returns a key that is equal for subsets that make the same program.
 func (k *shrinker) keyOf(c subset.Subset) string {
 	var digest uint64
 	for _, index := range k.program.Closure(c) {
@@ -128,7 +129,7 @@ func (k *shrinker) keyOf(c subset.Subset) string {
 	return fmt.Sprint(digest, c)
 }
 
-// largestSegment returns the most bytes that one of its operations moves to one rank.
+// largestSegment returns the size in bytes of the candidate's largest send or receive segment.
 func (c *candidate) largestSegment() (largest int64) {
 	for _, op := range c.Ops {
 		for _, buffer := range []*script.Buffer{op.Send, op.Recv} {

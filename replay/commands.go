@@ -16,7 +16,7 @@ import (
 
 var launcherName = regexp.MustCompile(`^(?:mpirun|mpiexec|oshrun)(\.\w+)?$`)
 
-// compiler returns what builds a subset's file: by default, the wrapper that belongs to the launcher.
+// compiler returns the compiler for a candidate's C file. By default that is the wrapper installed beside the launcher.
 func (k *shrinker) compiler(c *candidate) string {
 	compiler, _, _ := c.planner.Compiler()
 	if k.how.Compiler != "" || compiler != "mpicc" && compiler != "oshcc" {
@@ -36,7 +36,7 @@ func (k *shrinker) compiler(c *candidate) string {
 	return compiler
 }
 
-// likelyWrappers is for a launcher such as srun, which belongs to no MPI.
+// likelyWrappers returns the compiler wrappers to try if the launcher, such as srun, belongs to no particular MPI.
 func (k *shrinker) likelyWrappers(usual string) (wrappers []string) {
 	for _, library := range k.libraries() {
 		if filepath.IsAbs(library) && !strings.HasPrefix(library, "/usr/lib") {
@@ -46,7 +46,7 @@ func (k *shrinker) likelyWrappers(usual string) (wrappers []string) {
 	if os.Getenv("CRAYPE_VERSION") != "" {
 		wrappers = append(wrappers, "cc")
 	}
-	// Debian has one wrapper for each family, and its plain one may be either.
+	// Debian has a wrapper for each MPI, and the one without a suffix may be either.
 	if path, _ := exec.LookPath(usual); path != "/usr/bin/"+usual {
 		return wrappers
 	} else if strings.Contains(k.job.Processes[0].Libraries["MPI"], "Open MPI") {
@@ -60,7 +60,7 @@ func (k *shrinker) buildCommand(c *candidate, source, executable string) []strin
 	return slices.Concat([]string{k.compiler(c)}, before, []string{source, "-o", executable}, after)
 }
 
-// launchCommand returns what runs a subset's file, with some libraries in front of those that it was linked to.
+// launchCommand returns the command that runs a candidate's executable, with the given libraries preloaded.
 func launchCommand(c *candidate, launcher, preloaded []string, executable string) []string {
 	program := []string{executable}
 	if len(preloaded) > 0 {
@@ -82,8 +82,8 @@ func launchCommand(c *candidate, launcher, preloaded []string, executable string
 // safeLauncher returns a launch line without any path, or any flag that is not known to be safe.
 func safeLauncher(launcher []string) []string { return redact.New(nil, false).Launcher(launcher) }
 
-// publicCommands returns the lines that build and run a file. It is for other people, so they have only what is safe
-// of the commands that test it.
+// publicCommands returns the commands that build and run a C file, as printed for other people. They are the commands
+// of the trials, redacted.
 func (k *shrinker) publicCommands(c *candidate, name string) (build, run string) {
 	compile, launcher := k.buildCommand(c, filepath.Base(name), "repro"), k.redactor.Launcher(k.Launcher)
 	compile[0] = k.redactor.Path(compile[0])
@@ -94,7 +94,8 @@ func (k *shrinker) publicCommands(c *candidate, name string) (build, run string)
 	return shellLine(compile), k.settingsLine(c, launcher) + shellLine(launchCommand(c, launcher, preloaded, "./repro"))
 }
 
-// settingsLine returns the choices of a stack that the fault was seen with, unless the launcher or the file makes them.
+// settingsLine returns shell assignments for the settings that selected the stack on which the fault was seen. It omits
+// those that the launcher or the C file sets already.
 func (k *shrinker) settingsLine(c *candidate, launcher []string) (line string) {
 	const longest = 240
 	process, made := k.job.Processes[0], slices.Concat(redact.SettingsIn(launcher), c.Variables)
@@ -118,7 +119,7 @@ var (
 	quotableWord = regexp.MustCompile(`^[A-Za-z0-9_./:=,+@%^; -]*$`)
 )
 
-// quoted returns a word as a shell takes it, even from within a comment of the file.
+// quoted quotes a word for a shell. A word that is too long, or unsafe in a shell or a C comment, becomes "...".
 func quoted(word string) string {
 	const longest = 120
 	switch {

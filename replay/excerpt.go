@@ -14,17 +14,18 @@ import (
 type excerpt struct {
 	trace    *schema.Trace
 	process  *schema.Process
-	calls    map[int64]bool // by Seq; nil for all
+	calls    map[int64]bool // the calls to keep, by Seq; nil for all
 	payloads bool
-	// rename gives the path that stands for a file's.
+	// rename returns the redacted form of a file's path.
 	rename func(path string) string
 
 	input       *schema.Payloads
 	output      *schema.Writer
-	handles     map[int64]bool
-	patched     map[int64]bool
+	handles     map[int64]bool  // the definitions that are kept
+	patched     map[int64]bool  // the allocations whose snapshots are dropped from now on
 	currentCall map[int64]int64 // the call that each thread is in
-	// skippedChanges has the latest change of each block that only a call that is left out saw.
+	// skippedChanges has, by allocation and offset, the latest change to each block that was recorded only at omitted
+	// calls. Snapshots are incremental, so these changes are added to the next snapshot that is kept.
 	skippedChanges map[int64]map[int64]schema.Snapshot
 }
 
@@ -48,7 +49,7 @@ func (e *excerpt) write(dir, name string, scrub func(*schema.Process, []schema.S
 	e.patched = map[int64]bool{}
 	used := map[int64]schema.Site{}
 	err = lower.ReadEvents(e.trace, e.process, func(event *schema.Event) error {
-		// A patch means nothing without the bytes before it, so the snapshots of its memory end there.
+		// A patch is relative to earlier bytes that the excerpt may lack, so drop its memory's snapshots from here on.
 		for _, s := range event.Snapshots {
 			if s.Part == schema.PartPatch && (e.calls != nil || !e.payloads) {
 				e.patched[s.Owner] = true
@@ -73,6 +74,7 @@ func (e *excerpt) write(dir, name string, scrub func(*schema.Process, []schema.S
 
 func (e *excerpt) keepsCall(seq int64) bool { return e.calls == nil || e.calls[seq] }
 
+// keeps reports whether an event belongs in the excerpt. It must see every event, in order.
 func (e *excerpt) keeps(event *schema.Event) bool {
 	switch kind := event.Operation.Kind; {
 	case event.Operation == schema.Undefine:
@@ -167,7 +169,8 @@ func (e *excerpt) renameFile(definition *schema.Event) {
 	definition.SetList(schema.RoleMode, mode)
 }
 
-// copyData keeps a snapshot's bytes if they are wanted, and of a window snapshot at least each block's digest.
+// copyData copies a snapshot's bytes if payloads are kept. Otherwise it keeps only the block digests of a window
+// snapshot.
 func (e *excerpt) copyData(s *schema.Snapshot) error {
 	if s.Data == schema.NoData || !e.payloads && !hasChangedBlocks(s) {
 		s.Data = schema.NoData

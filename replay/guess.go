@@ -14,7 +14,8 @@ import (
 	"github.com/verbatim-hpc/verbatim/replay/internal/subset"
 )
 
-// guess finds, without running anything, the least that lets a correct program check the result.
+// guess sets best, without running anything, to a small subset whose C file can check the failing operation's result.
+// It widens the ranks and the history until the oracle can predict that result, and then trims the subset.
 func (k *shrinker) guess() error {
 	if err := k.requireShrinkable(); err != nil {
 		return err
@@ -23,12 +24,12 @@ func (k *shrinker) guess() error {
 		return err
 	}
 	k.settings = k.classifySettings()
-	if !k.how.Run { // it is only printed
+	if !k.how.Run { // the launcher is then only printed
 		k.Launcher = redact.WithoutRankCount(redact.New(nil, false).LauncherOf(k.job.Processes[0]))
 	}
 	var problem error
 	ranks, histories := k.firstRanks(), []int{0, 4, 32, 256}
-	// Work on a GPU that comes late shows only once the library has warmed up.
+	// A late GPU transfer shows only once the library has warmed up, so such a guess keeps more history.
 	isTiming := k.gpu != calls.NoGPU && k.finding.Rule == "early-completion" && !k.how.Run
 	if isTiming {
 		histories = histories[2:]
@@ -79,7 +80,7 @@ func (k *shrinker) trimGuess() {
 	})
 }
 
-// limitUserData makes up the operands of a guess that would otherwise be pages of the job's numbers.
+// limitUserData switches to made-up operands if the guess would otherwise hold pages of the job's values.
 func (k *shrinker) limitUserData() {
 	const mostBytes = 4 << 10
 	if c := k.best.Subset; k.best.recordedBytes() > mostBytes {
@@ -130,7 +131,7 @@ func (k *shrinker) momentOf(moment analyze.Moment) subset.Moment {
 	return subset.Moment{Rank: rankIn(k.job.Processes, moment.Process), Seq: moment.Seq, Time: max(moment.Time, k.finding.Time)}
 }
 
-// withProgress returns a visitor of the job's operations that tells how far it has got.
+// withProgress wraps a visitor of the job's operations, to report progress and to stop on cancellation.
 func (k *shrinker) withProgress(pass string, visit func(*script.Op)) func(*script.Op) error {
 	const batch = 1 << 10
 	read, lastReport := 0, time.Now()
@@ -165,10 +166,11 @@ func (k *shrinker) firstRanks() []int {
 	return subset.SortedUnion(ranks)
 }
 
-// subsetAround returns a subset of the essential operations, and some history on either side.
+// subsetAround returns a subset with the essential operations, the units between the named ones up to a limit, and the
+// given numbers of units before and after those.
 func (k *shrinker) subsetAround(ranks []int, before, after int) subset.Subset {
 	const mostBetween = 64
-	// Only a calculation is taken to depend on its values.
+	// Only a wrong calculation is assumed to depend on the job's values.
 	c := subset.Subset{Ranks: ranks, Private: k.finding.Rule == "wrong-result", Variables: k.settings.guessed}
 	if c.Private && k.lacksOperands() {
 		c.Private, c.Operands = false, calls.LastOperands
@@ -181,10 +183,12 @@ func (k *shrinker) subsetAround(ranks []int, before, after int) subset.Subset {
 	return c
 }
 
-// essentialOps returns the operations that a guess keeps whatever else it drops: those that the finding names; the stores
-// that the target made into their memory, or the program over the victim's source; the earlier starts of a persistent
-// request, since a library may keep something of one start for the next; and the calls that gave a file its size and
-// its pointers.
+// essentialOps returns the operations that a guess always keeps:
+//
+//   - those that the finding names;
+//   - the last stores into their exposed memory, or into the failing operation's send buffer;
+//   - earlier starts of the same persistent request, since a library may carry state from one start to the next;
+//   - earlier calls on the same file, which set its size and its pointers.
 func (k *shrinker) essentialOps() []int {
 	const mostStores, mostStarts, mostOnFile = 3, 2, 4
 	failingOp := k.program.Ops[k.failingOp]
@@ -194,17 +198,19 @@ func (k *shrinker) essentialOps() []int {
 	return subset.SortedUnion(k.namedOps, stores, k.program.EarlierStarts(k.failingOp, mostStarts), k.program.EarlierOnFile(k.failingOp, mostOnFile))
 }
 
-// lacksOperands reports whether the trace has no bytes of what the victim was given, as happens past the byte budget.
+// lacksOperands reports whether the trace lacks the bytes that the failing operation sent, as it does past the byte
+// budget.
 func (k *shrinker) lacksOperands() bool {
 	for part := range k.program.Ops[k.failingOp].Parts {
-		if part.Send != nil && part.Send.Fill == script.Invent {
+		if part.Send != nil && part.Send.Fill == script.FillMadeUp {
 			return true
 		}
 	}
 	return false
 }
 
-// canCheckFailingOp reports whether a file could check the victim's result: if possible, no later than the job did.
+// canCheckFailingOp reports whether a candidate's C file checks the failing operation's result. With checksPromptly,
+// the check must come no later than the call at which the job saw the result.
 func (k *shrinker) canCheckFailingOp(c *candidate) bool {
 	failingOp := k.program.Ops[k.failingOp]
 	for _, check := range c.checks {
@@ -227,9 +233,9 @@ func (k *shrinker) canCheckFailingOp(c *candidate) bool {
 // isLibraryError reports whether the fault is an error, a crash or a hang, which a file shows without looking at any bytes.
 func (k *shrinker) isLibraryError() bool { return k.finding.Rule == "library-error" }
 
-// withNeighbours returns a program that repeats the guess with the calls on either side of it, for a fault that has not
-// come back.
-func (k *shrinker) withNeighbours(guess *candidate) *candidate {
+// repeatWithNeighbours returns a candidate that loops over the guess and the calls around it. It is for a fault that
+// has not been reproduced.
+func (k *shrinker) repeatWithNeighbours(guess *candidate) *candidate {
 	repeating := &candidate{Subset: guess.Subset, Program: guess.Program, planner: guess.planner, checks: guess.checks}
 	for _, neighbours := range []int{16, 4} {
 		c := guess.Subset

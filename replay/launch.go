@@ -20,31 +20,34 @@ import (
 
 // launch is one run of a plan.
 type launch struct {
-	plan     string
+	plan     string // the plan's folder
 	ranks    int
-	launched bool // it needs the launcher
+	launched bool // the plan needs a launcher
 	level    schema.Level
-	// shortTimeout replaces a longer time limit once every rank has started.
+	// shortTimeout, if set, applies in addition to Timeout once every rank has started.
 	shortTimeout time.Duration
 	setting      string   // NAME=VALUE, or empty
 	defaults     []string // variables for the launcher, unless the environment has them
 }
 
-// result is what a run left.
+// result is the outcome of one run.
 type result struct {
 	trace  *schema.Trace
 	report *analyze.Report
-	// stalledAt has the event that each rank was in when the time limit ended the run, or is nil.
+	// stalledAt has the event that each rank was in, if the run was killed for making no progress, and is otherwise
+	// nil.
 	stalledAt []int64
 	status    int
 	output    string
-	isKept    bool // its trace lies in the job's folder, and is to stay
+	isKept    bool // the trace was saved by an earlier search, and must not be deleted
 }
 
-// errRefused is the error of an interpreter that found that it cannot run the plan.
+// errRefused is the error for a plan that cannot run on this machine.
 var errRefused = errors.New("cannot replay here")
 
-func (s *subject) command(l launch) ([]string, error) {
+// command returns the command that runs a plan. The interpreter's second argument is how many ranks it must fork
+// itself, or 0 if a launcher starts them.
+func (s *replayer) command(l launch) ([]string, error) {
 	interpreter := filepath.Join(filepath.Dir(s.Verbatim), "..", "lib", "verbatim-replay")
 	if _, err := os.Stat(interpreter); err != nil {
 		return nil, fmt.Errorf("cannot find the interpreter: %w", err)
@@ -65,7 +68,7 @@ func (s *subject) command(l launch) ([]string, error) {
 	return slices.Concat(s.Launcher, program), nil
 }
 
-// isWrapper reports whether a launcher only runs the program that follows it.
+// isWrapper reports whether a launcher is a command such as env, which runs one process instead of starting ranks.
 func isWrapper(launcher []string) bool {
 	return slices.Contains([]string{"env", "timeout", "nice", "taskset", "numactl"}, filepath.Base(launcher[0])) &&
 		!slices.ContainsFunc(launcher, func(word string) bool {
@@ -73,8 +76,9 @@ func isWrapper(launcher []string) bool {
 		})
 }
 
-// layerFlags has a replay record libfabric if the job did, so that its trace shows a fault on the same layer.
-func (s *subject) layerFlags() []string {
+// layerFlags returns the flags that make a replay record libfabric if the job did, so that a fault shows in the same
+// layer.
+func (s *replayer) layerFlags() []string {
 	uses := func(layer schema.Layer) bool {
 		return slices.ContainsFunc(s.job.Processes, func(p *schema.Process) bool { return p.Uses(layer) })
 	}
@@ -89,7 +93,7 @@ func (s *subject) layerFlags() []string {
 }
 
 // run records one run of a plan, and checks it.
-func (s *subject) run(ctx context.Context, l launch) (*result, error) {
+func (s *replayer) run(ctx context.Context, l launch) (*result, error) {
 	command, err := s.command(l)
 	if err != nil {
 		return nil, err
@@ -127,6 +131,7 @@ func (r *result) discard() {
 
 const outputFollows = "; it said: "
 
+// quotedOutput returns the start of a run's output on one line, to be appended to a message.
 func (r *result) quotedOutput() string {
 	const most = 600
 	lines := slices.DeleteFunc(strings.Split(r.output, "\n"), func(line string) bool {
@@ -138,8 +143,8 @@ func (r *result) quotedOutput() string {
 	return ""
 }
 
-// execute runs a command in a process group of its own, and ends it once no rank has moved for too long.
-func (s *subject) execute(ctx context.Context, arguments []string, l launch) (*result, error) {
+// execute runs a command in its own process group, and kills that if no rank makes progress for the timeout.
+func (s *replayer) execute(ctx context.Context, arguments []string, l launch) (*result, error) {
 	const grace, mostOutput = 10 * time.Second, 1 << 16
 	log, err := os.Create(filepath.Join(s.dir, "output"))
 	if err != nil {
@@ -171,8 +176,9 @@ func (s *subject) execute(ctx context.Context, arguments []string, l launch) (*r
 	return &result{stalledAt: <-stalledAt, status: command.ProcessState.ExitCode(), output: string(output[:length])}, ctx.Err()
 }
 
-// watch returns the event of each rank once none has changed for the time limit, or nil if the run ends first.
-func (s *subject) watch(running context.Context, l launch) []int64 {
+// watch polls the file in which each rank reports its current event. It returns those events once none has changed for
+// the timeout, or nil if the run ends first.
+func (s *replayer) watch(running context.Context, l launch) []int64 {
 	var last []int64
 	moved, ticker := time.Now(), time.NewTicker(min(s.Timeout/4+1, time.Second))
 	defer ticker.Stop()
@@ -190,7 +196,8 @@ func (s *subject) watch(running context.Context, l launch) []int64 {
 			}
 			finished = finished && events[rank] == done
 		}
-		// The ranks tell where they stand after a second, and what they leave may take long to convert.
+		// A rank may take a second to report its event, so wait at least two. Once all ranks are done there is no
+		// timeout, since converting their trace may take long.
 		if !slices.Equal(events, last) {
 			last, moved = events, time.Now()
 			continue
@@ -204,7 +211,7 @@ func (s *subject) watch(running context.Context, l launch) []int64 {
 	}
 }
 
-// The events that a trace has no number for.
+// Event numbers for the stages of a replay that are not events of the trace.
 const (
 	notStarted = -1
 	beginning  = 0

@@ -8,10 +8,11 @@ import (
 	"github.com/verbatim-hpc/verbatim/replay/internal/subset"
 )
 
-// dataRules are the ways in which one fault can show, depending on the bytes that happen to be moved.
+// dataRules are the rules under which one fault can be reported, depending on which bytes happen to be moved.
 var dataRules = []string{"offset-loss", "wrong-data", "stray-write", "wrong-result", "atomicity", "early-completion", "ordering"}
 
-// recurrence returns the finding of a run that is the original one again, or nil. One of the same rule comes first.
+// recurrence returns the run's finding that corresponds to the original, or nil. It prefers the same rule and message,
+// then the same rule, and then any of the dataRules.
 func (r *result) recurrence(original *analyze.Finding) (found *analyze.Finding) {
 	for i := range r.report.Findings {
 		finding := &r.report.Findings[i]
@@ -21,22 +22,22 @@ func (r *result) recurrence(original *analyze.Finding) (found *analyze.Finding) 
 		if finding.Rule == original.Rule && finding.Message == original.Message {
 			return finding
 		}
-		bothAreOfData := isOfData(original) && isOfData(finding)
-		if finding.Rule == original.Rule || found == nil && bothAreOfData {
+		bothAreDataFindings := isDataFinding(original) && isDataFinding(finding)
+		if finding.Rule == original.Rule || found == nil && bothAreDataFindings {
 			found = finding
 		}
 	}
 	return found
 }
 
-func isOfData(finding *analyze.Finding) bool { return slices.Contains(dataRules, finding.Rule) }
+func isDataFinding(finding *analyze.Finding) bool { return slices.Contains(dataRules, finding.Rule) }
 
-// sameFinding returns the finding of a subset's run, if it is the one that is being shrunk: it must say what the job's
-// says, or what the best subset's so far does, so that a search cannot drift to another fault. Other bytes can let the
-// checker explain one fault better or worse, so its words may change when the bytes do, and only then.
+// sameFinding returns the finding of a candidate's replay if it is the fault being shrunk, and otherwise nil. It must
+// be like the job's finding or the best candidate's, so that the search cannot drift to another fault. The exception is
+// a change of data alone, since other bytes can make the checker explain the same fault differently.
 func (k *shrinker) sameFinding(c *candidate, r *result) *analyze.Finding {
 	seen := r.recurrence(k.finding)
-	if seen == nil || (seen.Cause == causeUnspecified) != (k.finding.Cause == causeUnspecified) || k.madeOwnError(r) {
+	if seen == nil || (seen.Cause == causeUnspecified) != (k.finding.Cause == causeUnspecified) || k.hasNewProgramError(r) {
 		return nil
 	}
 	best := k.best.seen
@@ -61,14 +62,14 @@ func (k *shrinker) differsOnlyInData(a, b subset.Subset) bool {
 	return k.keyOf(a) == k.keyOf(b)
 }
 
-// isAlike reports whether two findings have one rule and, where that names the fault and not just its symptom, one message.
+// isAlike reports whether two findings have the same rule, and the same message too where that identifies the fault.
 func isAlike(a, b *analyze.Finding) bool {
 	messageNamesFault := a.Rule == "offset-loss" || a.Rule == "library-error"
 	return a.Rule == b.Rule && (!messageNamesFault || a.Message == b.Message)
 }
 
-// madeOwnError reports whether a subset broke a rule, or left a result open, that the job did not.
-func (k *shrinker) madeOwnError(r *result) bool {
+// hasNewProgramError reports whether a replay has a program error or an unspecified result that the job did not have.
+func (k *shrinker) hasNewProgramError(r *result) bool {
 	return slices.ContainsFunc(r.report.Findings, func(finding analyze.Finding) bool {
 		isOwn := finding.Cause == causeProgram || finding.Cause == causeUnspecified
 		return isOwn && !slices.ContainsFunc(k.findings, func(original analyze.Finding) bool {

@@ -11,7 +11,7 @@ import (
 	"github.com/verbatim-hpc/verbatim/replay/internal/script"
 )
 
-// refusals collects what cannot be replayed, by name.
+// refusals counts the calls that cannot be replayed, by function name and reason.
 type refusals map[string]*refusal
 
 type refusal struct {
@@ -32,7 +32,7 @@ func (r refusals) err() error {
 	if len(r) == 0 {
 		return nil
 	}
-	// What merely follows from another refusal comes last.
+	// List last the calls that are refused only because they use an object of another refused call.
 	follows := func(key string) int { return strings.Count(key, "it uses") }
 	keys := slices.SortedFunc(maps.Keys(r), func(a, b string) int { return cmp.Or(follows(a)-follows(b), strings.Compare(a, b)) })
 	var reasons []string

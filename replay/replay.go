@@ -28,13 +28,13 @@ type Request struct {
 	Vary string
 	// SkipUnmodelled leaves out calls that are recorded by name only.
 	SkipUnmodelled bool
-	// Level is how much the replay records of itself. By default it is full if the trace is, and else auto.
+	// Level is the level at which the replay is recorded. The default is full if the trace is, and otherwise auto.
 	Level schema.Level
 	// Keep is a folder for the trace of the first run with a finding, or else of the last.
 	Keep string
 }
 
-// Replay runs the trace's calls again, writes what came of it, and reports whether there was a finding.
+// Replay runs the trace's calls again, writes a report to output, and returns whether there was a finding.
 func Replay(ctx context.Context, trace *schema.Trace, request Request, output io.Writer) (failed bool, err error) {
 	settings, err := parseVary(request.Vary)
 	if err != nil {
@@ -43,7 +43,7 @@ func Replay(ctx context.Context, trace *schema.Trace, request Request, output io
 	if _, err := os.Lstat(request.Keep); err == nil {
 		return false, fmt.Errorf("%s already exists; remove it or choose another folder", request.Keep)
 	}
-	s, err := newSubject(trace, request.Options)
+	s, err := newReplayer(trace, request.Options)
 	if err != nil {
 		return false, err
 	}
@@ -56,7 +56,7 @@ func Replay(ctx context.Context, trace *schema.Trace, request Request, output io
 	if request.Level == "" && s.job.Processes[0].Level == schema.LevelFull {
 		l.level = schema.LevelFull
 	}
-	t := &tally{subject: s, output: output}
+	t := &tally{replayer: s, output: output}
 	for _, setting := range settings {
 		l.setting = setting
 		t.rows = append(t.rows, row{setting: setting, recurred: make([]int, len(s.findings))})
@@ -103,7 +103,7 @@ func parseVary(vary string) ([]string, error) {
 }
 
 // planWhole streams the whole job into a plan.
-func (s *subject) planWhole(ctx context.Context, skipUnmodelled bool) (l launch, err error) {
+func (s *replayer) planWhole(ctx context.Context, skipUnmodelled bool) (l launch, err error) {
 	planner, refused := calls.New(s.plannerConfig(s.everyRank())), refusals{}
 	accepted := func(op *script.Op) bool {
 		if op.Refusal == script.ErrUnmodelled.Error() && skipUnmodelled {
@@ -143,8 +143,9 @@ func (s *subject) planWhole(ctx context.Context, skipUnmodelled bool) (l launch,
 	return l, cmp.Or(err, refused.err())
 }
 
-// writePlan puts a plan in place of the last.
-func (s *subject) writePlan(planner *calls.Planner, body func(func(*script.Op, []plan.Step) error) error, begin func(int) ([]plan.Step, error)) (launch, error) {
+// writePlan writes a plan into the scratch folder, replacing the previous one. Begin returns a rank's first steps, and
+// body passes each operation's steps to its argument.
+func (s *replayer) writePlan(planner *calls.Planner, body func(func(*script.Op, []plan.Step) error) error, begin func(int) ([]plan.Step, error)) (launch, error) {
 	l := launch{plan: filepath.Join(s.dir, "plan"), ranks: len(planner.Ranks), level: schema.LevelAuto}
 	if err := errors.Join(os.RemoveAll(l.plan), os.Mkdir(l.plan, 0o700)); err != nil {
 		return l, err

@@ -17,19 +17,21 @@ import (
 // Reproducer is a C file that shows a fault.
 type Reproducer struct {
 	Text string
-	// Summary has a line for each thing that is known of it.
+	// Summary describes the file and its trials, one fact to a line.
 	Summary []string
-	// UserData says that it holds bytes of the job's.
+	// UserData says that the file holds data recorded from the job.
 	UserData bool
-	// Shown says that it was built and run, and showed the fault.
+	// Shown says that the file was built and run, and showed the fault.
 	Shown bool
 
-	build, run string // its commands
+	build, run string // the commands that build and run it
 }
 
-// reproducer prints a subset.
+// reproducer prints a candidate as C.
 func (k *shrinker) reproducer(c *candidate) (*Reproducer, error) { return k.print(c, k.how.File) }
 
+// print prints a candidate as a C file with the given name. If the file is long, its checks are cut down to the part at
+// the first wrong byte.
 func (k *shrinker) print(c *candidate, name string) (*Reproducer, error) {
 	const longest, piecesIfLong = 149, 4
 	onGPU := c.planner.GPU != calls.NoGPU
@@ -49,7 +51,7 @@ func (k *shrinker) print(c *candidate, name string) (*Reproducer, error) {
 	if rounds == 0 && (mayBeRace || isUnproven && k.cannotBuild()) {
 		rounds = roundsIfRare
 	}
-	// The ranks of one launch can keep the same lucky order for many rounds. So the file makes far more than it is tried with.
+	// Ranks can keep the same lucky timing for many rounds, so the file gets far more rounds than its trials had.
 	if rounds > 0 && !c.planner.Forks() {
 		rounds = roundsOfRepeater
 	}
@@ -71,7 +73,7 @@ func (k *shrinker) print(c *candidate, name string) (*Reproducer, error) {
 	return made, err
 }
 
-// mostHeadingLines stands for the heading's length, so that what is said of a file cannot change its code.
+// mostHeadingLines is counted in place of the heading's real length, so that the heading cannot affect the code.
 const mostHeadingLines = 15
 
 // code returns a file without its heading.
@@ -80,7 +82,7 @@ func code(text string) string {
 	return rest
 }
 
-// summary says what the file holds, and what has been seen of it.
+// summary describes what the C file holds and how its trials went.
 func (k *shrinker) summary(c *candidate, repetition *emit.Repetition) []string {
 	lines := []string{"It makes " + c.describeCalls() + "."}
 	if repetition != nil {
@@ -139,7 +141,7 @@ func (c *candidate) stepsByRank() [][]emit.OpSteps {
 	ranks, checks := make([][]emit.OpSteps, len(c.Ranks)), c.checks
 	for i, op := range c.Ops {
 		opSteps := emit.OpSteps{Steps: slices.Clip(c.Steps[i])}
-		if len(op.Matches) > 0 && op.Matches[0].Side == script.Together {
+		if len(op.Matches) > 0 && op.Matches[0].Side == script.Collective {
 			opSteps.Collective = fmt.Sprint(op.Name(), " ", op.Matches[0].Channel)
 		}
 		for ; len(checks) > 0 && checks[0].After == i; checks = checks[1:] {
@@ -150,7 +152,7 @@ func (c *candidate) stepsByRank() [][]emit.OpSteps {
 	return ranks
 }
 
-// checkSteps returns those that make a check after an operation.
+// checkSteps returns the steps that make a check after op.
 func (c *candidate) checkSteps(check oracle.Check, op *script.Op) (steps []plan.Step) {
 	if answer := check.Answer; answer != nil {
 		return c.planner.RequireAnswer(check.Of, answer.Question, answer.Status, answer.Want)

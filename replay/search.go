@@ -14,8 +14,8 @@ import (
 	"github.com/verbatim-hpc/verbatim/replay/internal/subset"
 )
 
-// search runs subsets until the best is as small as it gets, or the time is up. The last fifth of the time is for making
-// sure of it.
+// search runs subsets until the best cannot be made smaller or the time is up. The last fifth of the time is reserved
+// for confirming the result.
 func (k *shrinker) search() error {
 	guess := k.best
 	k.started = time.Now()
@@ -33,18 +33,19 @@ func (k *shrinker) search() error {
 	})
 	if k.err != nil {
 		return k.err
-	} else if len(k.accepted) == 0 && k.lastRefusal != nil && k.judged == 0 {
+	} else if len(k.accepted) == 0 && k.lastRefusal != nil && k.checkedReplays == 0 {
 		return k.lastRefusal
 	}
 	k.best.hitTimeLimit = !isFinished
 	if !k.best.fileShowsFault() && (len(k.accepted) == 0 || !k.cannotBuild()) {
-		return errors.Join(k.save(k.best), k.notShown(isFinished))
+		return errors.Join(k.save(k.best), k.notReproducedError(isFinished))
 	}
 	k.saveOutcome(k.best)
 	return nil
 }
 
-// runWithin runs a part of the search, and reports whether that ended before so much of the whole's time was spent.
+// runWithin runs a part of the search with a deadline, counted from the search's start. It reports whether the part
+// finished in time.
 func (k *shrinker) runWithin(limit time.Duration, part func()) bool {
 	var stop context.CancelFunc
 	k.running, stop = context.WithDeadline(k.ctx, k.started.Add(limit))
@@ -58,10 +59,10 @@ func (k *shrinker) runWithin(limit time.Duration, part func()) bool {
 
 func (k *shrinker) mustStop() bool { return k.err != nil || k.running.Err() != nil }
 
-func (k *shrinker) notShown(isFinished bool) error {
-	reason := fmt.Sprintf("the finding did not come back in %s", count(k.judged, "run"))
+func (k *shrinker) notReproducedError(isFinished bool) error {
+	reason := fmt.Sprintf("the finding did not come back in %s", count(k.checkedReplays, "run"))
 	if len(k.accepted) > 0 {
-		reason = "the finding came back in a replay, but no C file showed it" + k.fileTrouble
+		reason = "the finding came back in a replay, but no C file showed it" + k.fileProblem
 	}
 	if !isFinished {
 		reason += fmt.Sprintf(", and the time limit of %s was reached (--time-limit)", k.how.TimeLimit)
@@ -72,7 +73,7 @@ func (k *shrinker) notShown(isFinished bool) error {
 	return fmt.Errorf("%w: %s", ErrNoReproducer, reason)
 }
 
-// reproduce runs the guess, and puts history back until the fault returns.
+// reproduce runs the guess, and adds history until the fault returns. It reports whether the fault did.
 func (k *shrinker) reproduce(guess subset.Subset) bool {
 	const replaysIfRare = 4
 	guess.Private, guess.Variables = false, k.settings.all()
@@ -85,11 +86,12 @@ func (k *shrinker) reproduce(guess subset.Subset) bool {
 		guess.Variables = fewer
 	}
 	for len(k.accepted) == 0 && !k.tryWithHistory(guess) {
-		// The checker says wrong-data where it has no explanation, and a replay often keeps more evidence than the job could.
+		// The checker reports wrong-data where it has no explanation. A replay often records more bytes than the job
+		// did, so it may report the same fault under a more specific rule.
 		mayBeExplained := k.sawOtherFinding && k.finding.Rule == "wrong-data"
 		mayTryMoreRuns := k.Repeat == 0 && k.replays < replaysIfRare
 		switch {
-		case k.mustStop() || k.judged == 0:
+		case k.mustStop() || k.checkedReplays == 0:
 			return false
 		case mayTryMoreRuns && (!mayBeExplained || k.acceptsOtherFinding):
 			k.replays = replaysIfRare
@@ -106,6 +108,8 @@ func (k *shrinker) reproduce(guess subset.Subset) bool {
 	return true
 }
 
+// tryWithHistory tries ever larger subsets until one has the fault: other data, earlier operations on the same memory,
+// more history, all ranks, and at last the whole program.
 func (k *shrinker) tryWithHistory(guess subset.Subset) bool {
 	const mostRelated = 16
 	withJobsData := guess
@@ -145,11 +149,13 @@ func (k *shrinker) tryMadeUpData(c subset.Subset) bool {
 	return false
 }
 
-// minimise reports whether it got to its end.
+// minimise shrinks the best candidate's data, ranks, operations, settings, sizes and alignment. It reports whether it
+// finished before the search had to stop.
 func (k *shrinker) minimise() bool {
-	// A file with the job's values is slow to compile, and is not one to leave behind if the search is stopped.
+	// Drop the job's values first. They are slow to compile, and should not be left in the file if the search is
+	// stopped.
 	if k.best.holdsUserData() {
-		k.change(func(c *subset.Subset) { c.Private = false })
+		k.tryChange(func(c *subset.Subset) { c.Private = false })
 	}
 	k.dropRanks()
 	k.dropOperations()
@@ -158,19 +164,19 @@ func (k *shrinker) minimise() bool {
 		k.tryMadeUpData(k.best.Subset)
 	}
 	subset.Minimise(k.best.Variables, func(variables []string) bool {
-		return k.change(func(c *subset.Subset) { c.Variables = variables })
+		return k.tryChange(func(c *subset.Subset) { c.Variables = variables })
 	})
-	// A fault that needs some size has it at every larger power of two.
+	// Search for the smallest power of two that keeps the fault, assuming that every larger size has it too.
 	sort.Search(bits.Len64(uint64(max(k.best.largestSegment(), 1)-1))-4, func(power int) bool {
-		return k.change(func(c *subset.Subset) { c.Cap = 16 << power })
+		return k.tryChange(func(c *subset.Subset) { c.Cap = 16 << power })
 	})
-	k.change(func(c *subset.Subset) { c.Aligned = true })
+	k.tryChange(func(c *subset.Subset) { c.Aligned = true })
 	k.dropOperations()
 	return !k.mustStop()
 }
 
-// confirmBest makes sure of the best subset. If that had lost the fault's reliability, it goes on from the last that had not,
-// and asks more of each step.
+// confirmBest checks that the best candidate fails as reliably as the first. If not, it minimises again from the last
+// reliable one, and requires more confirmations of each step.
 func (k *shrinker) confirmBest() {
 	const strictConfirmations = 4
 	if k.backtrack() && k.confirmations < strictConfirmations {
@@ -179,7 +185,8 @@ func (k *shrinker) confirmBest() {
 	}
 }
 
-func (k *shrinker) change(edit func(*subset.Subset)) bool {
+// tryChange tries an edited copy of the best subset.
+func (k *shrinker) tryChange(edit func(*subset.Subset)) bool {
 	c := k.best.Subset
 	edit(&c)
 	return k.try(c)
@@ -188,7 +195,7 @@ func (k *shrinker) change(edit func(*subset.Subset)) bool {
 func (k *shrinker) dropOperations() {
 	fixed := []int{k.failingOp}
 	subset.Minimise(without(k.best.Roots, fixed), func(roots []int) bool {
-		return k.change(func(c *subset.Subset) { c.Roots = subset.SortedUnion(roots, fixed) })
+		return k.tryChange(func(c *subset.Subset) { c.Roots = subset.SortedUnion(roots, fixed) })
 	})
 }
 
@@ -203,8 +210,8 @@ func (k *shrinker) dropRanks() {
 		if len(ranks) < min(2, len(k.best.Ranks)) || k.mustStop() {
 			return false
 		}
-		return k.change(func(c *subset.Subset) {
-			// A root on a rank that goes must not take its match with it.
+		return k.tryChange(func(c *subset.Subset) {
+			// Choose the roots anew, since a message or collective call may be kept only by a root on a dropped rank.
 			kept := k.program.Closure(*c)
 			c.Ranks = ranks
 			c.Roots = slices.DeleteFunc(k.program.Units(*c), func(unit int) bool { _, found := slices.BinarySearch(kept, unit); return !found })

@@ -12,38 +12,42 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// settings are those that a reproducer may make for itself, each as NAME=VALUE.
+// settings are the environment variables that a reproducer may set for itself, each as NAME=VALUE.
 type settings struct {
-	// given tune a library, and come from the environment or the launcher. They are taken out of both, to learn which matter.
+	// given are tuning variables from the user's environment or launcher. They are removed from both, so that the
+	// search can find out which ones matter.
 	given []string
-	// recorded are the job's, that neither has.
+	// recorded are the job's variables that neither the environment nor the launcher sets.
 	recorded []string
-	// guessed are those that a file makes if nothing is run.
+	// guessed are the variables that a C file sets if nothing is run: all but the stackSettings.
 	guessed []string
 }
 
 var (
-	// launcherSettings are those that a launcher makes up for each run, and ours.
+	// launcherSettings matches the variables that a launcher generates for each run, and verbatim's own.
 	launcherSettings = regexp.MustCompile(`^(VERBATIM_|OMPI_MCA_(orte_|ess|pmix|initial_wdir|shmem_RUNTIME|num_procs|cpu_type|mpi_oversubscribe|` +
 		`mca_base_env_list|rmaps_|hwloc_|prte_|oob_)|MPIR_CVAR_CH3_INTERFACE_HOSTNAME)`)
 
-	// stackSettings pick a transport, a device or a component, or are read as a library is loaded. They say what stack the
-	// user means, so they stay where the user put them, and a file names them in its command.
+	// stackSettings matches the variables that select a transport, a device or a component, or that are read when a
+	// library is loaded. They define which stack the user wants to test, so they are not removed from the user's
+	// environment, and a C file lists them in its run command.
 	stackSettings = regexp.MustCompile(`^(UC[XC]_(TLS|CLS|\w+_DEVICES|MEM\w+|RCACHE_\w+)|FI_(PROVIDER|\w+_IFACE)|MPICH_GPU_\w+_ENABLED|` +
 		`[NR]CCL_(NET|SOCKET_IFNAME|IB_\w+|\w+_(ENABLE|DISABLE))|I_MPI_(FABRICS|OFI_PROVIDER|SHM)|PSM[23]_DEVICES|HSA_\w+|` +
 		`OMPI_MCA_(pml|osc|btl|mtl|coll|op|io|memory|spml|atomic|smsc|accelerator|mpi_yield_when_idle|\w+_(tls|devices|provider_(in|ex)clude)))$`)
 )
 
+// chosenSettings returns a process's settings without the launcherSettings.
 func chosenSettings(process *schema.Process) map[string]string {
 	chosen := maps.Clone(process.Settings)
 	maps.DeleteFunc(chosen, func(name, _ string) bool { return launcherSettings.MatchString(name) })
 	return chosen
 }
 
-// settingReaders has the library that reads the settings with a prefix.
+// settingReaders maps a prefix of variables to the library that reads them.
 var settingReaders = map[string]string{"OMPI_MCA_": "libopen-pal", "UCX_": "libuc", "FI_": "libfabric"}
 
-// settingsInUse returns a process's settings without those of libraries that it did not load. A site's modules set many.
+// settingsInUse returns a process's chosen settings, without those of libraries that it did not load. A site's
+// environment modules set many of those.
 func settingsInUse(process *schema.Process) map[string]string {
 	used := chosenSettings(process)
 	for prefix, library := range settingReaders {
@@ -62,7 +66,7 @@ func nameOf(variable string) string {
 
 func choosesStack(variable string) bool { return stackSettings.MatchString(nameOf(variable)) }
 
-// maySet reports whether a setting may be made on the word of a trace.
+// maySet reports whether a replay may set a variable that came from an untrusted trace.
 func maySet(name, value string) bool {
 	return redact.MayBeSet(name, value) && !launcherSettings.MatchString(name) && name != crayGPUSupport
 }
@@ -70,8 +74,8 @@ func maySet(name, value string) bool {
 // crayGPUSupport makes Cray's MPI abort unless its GTL library is loaded, which a program on host memory has no need of.
 const crayGPUSupport = "MPICH_GPU_SUPPORT_ENABLED"
 
-// environment returns that of a replay: the user's, without the recorder's own settings.
-func (s *subject) environment() (variables []string) {
+// environment returns a replay's environment: the user's, without verbatim's own variables and those in unset.
+func (s *replayer) environment() (variables []string) {
 	for _, variable := range os.Environ() {
 		name := nameOf(variable)
 		if name == crayGPUSupport && s.gpu == calls.NoGPU {
@@ -107,7 +111,7 @@ func (k *shrinker) classifySettings() (sorted settings) {
 	return sorted
 }
 
-// unsetGivenSettings takes the given settings out of the environment and the launcher, since each subset makes its own.
+// unsetGivenSettings removes the given settings from the environment and the launcher, since each subset sets its own.
 func (k *shrinker) unsetGivenSettings() {
 	for _, variable := range k.settings.given {
 		k.unset = append(k.unset, nameOf(variable))
@@ -117,8 +121,8 @@ func (k *shrinker) unsetGivenSettings() {
 
 func (s settings) all() []string { return slices.Concat(s.given, s.recorded) }
 
-// fewerThan returns the next settings to try if a library cannot start with some: first without the job's choice of a
-// stack, and then without any of the job's.
+// fewerThan returns the settings to try next if a library cannot start with these variables: first without the job's
+// stackSettings, and then without any of the job's.
 func (s settings) fewerThan(variables []string) []string {
 	if len(variables) > len(s.guessed) {
 		return s.guessed

@@ -18,7 +18,7 @@ var ErrNoReproducer = errors.New("there is no reproducer")
 // DefaultTimeLimit is how long shrinking runs subsets, unless it is told otherwise.
 const DefaultTimeLimit = 2 * time.Minute
 
-// Shrinking is how to shrink.
+// Shrinking has the options of Shrink.
 type Shrinking struct {
 	Options
 	// Run checks each subset by running it. It takes a launcher, unless the job needs none.
@@ -31,22 +31,23 @@ type Shrinking struct {
 	Paths bool
 	// TimeLimit is how long to run subsets for, once the trace has been read; DefaultTimeLimit if it is 0.
 	TimeLimit time.Duration
-	// Save, if it is set, gets each file that is better than the last, so that little is lost if shrinking is stopped.
+	// Save, if set, is called with each improved file, so that little is lost if shrinking is interrupted.
 	Save func(*Reproducer) error
 }
 
 // Shrink cuts the trace down to what its finding depends on:
 //
-//  1. It reads the calls around the finding, and takes the least of them that lets a program check the result.
-//  2. It replays that, and puts history back until the same finding returns.
-//  3. It takes away ranks, calls, settings, the job's data and bytes of size. Each step must keep the finding in a replay,
-//     and must give a C file that fails when it is built and run.
-//  4. It runs the last file several times more, and goes back to an earlier one if that fails less often than the first.
+//  1. It reads the calls around the finding, and guesses the smallest subset whose result a program can check.
+//  2. It replays that subset, and adds history until the same finding returns.
+//  3. It removes ranks, calls, settings and the job's data, and reduces sizes. Each step must keep the finding in a
+//     replay, and must give a C file that fails when it is built and run.
+//  4. It runs the last file several more times, and goes back to an earlier file if the last fails less often than the
+//     first.
 //
-// Without Run it stops after the first step. If it ran a file and none showed the fault, the error is ErrNoReproducer,
-// and Save has got one that repeats the operation for as long as its user likes.
+// Without Run, it stops after the first step. If no file that it ran showed the fault, the error is ErrNoReproducer,
+// and Save has been given a file that repeats the operation for as long as the user wants.
 func Shrink(ctx context.Context, trace *schema.Trace, how Shrinking) (*Reproducer, error) {
-	s, err := newSubject(trace, how.Options)
+	s, err := newReplayer(trace, how.Options)
 	if err != nil {
 		return nil, err
 	}
@@ -68,28 +69,28 @@ func Shrink(ctx context.Context, trace *schema.Trace, how Shrinking) (*Reproduce
 
 // shrinker looks for the smallest subset that still has the fault.
 type shrinker struct {
-	*subject
+	*replayer
 	ctx      context.Context
 	how      Shrinking
 	redactor *redact.Redactor
 	settings settings
 
 	program        *subset.Program
-	failingOp      int   // the operation that the finding is about
-	namedOps       []int // it, and the others that the finding names
-	checksPromptly bool  // the result can be checked where the job saw it
+	failingOp      int   // the index in program of the operation that the finding is about
+	namedOps       []int // the indexes of all operations that the finding names, failingOp first
+	checksPromptly bool  // require the check to come no later than where the job saw the result
 
 	best *candidate
-	// accepted has each candidate that was once the best of those that were run.
+	// accepted lists, in order, the candidates that had the fault and became the best.
 	accepted []*candidate
-	verdicts map[string]bool
+	verdicts map[string]bool // whether each subset that was tried had the fault, by keyOf
 	trials
-	err error // that ends the search
+	err error // an error that ends the search
 }
 
-func newShrinker(ctx context.Context, s *subject, how Shrinking) *shrinker {
+func newShrinker(ctx context.Context, s *replayer, how Shrinking) *shrinker {
 	how.TimeLimit = cmp.Or(how.TimeLimit, DefaultTimeLimit)
-	return &shrinker{subject: s, ctx: ctx, how: how, redactor: redact.New(s.job.Processes, how.Paths), verdicts: map[string]bool{},
+	return &shrinker{replayer: s, ctx: ctx, how: how, redactor: redact.New(s.job.Processes, how.Paths), verdicts: map[string]bool{},
 		trials: trials{replays: max(s.Repeat, 1), executions: 1, confirmations: 1}}
 }
 
@@ -108,7 +109,7 @@ func (k *shrinker) requireShrinkable() error {
 	return nil
 }
 
-// save hands a candidate's file to the caller, if it has one.
+// save passes a candidate's C file to the Save callback, if there is one.
 func (k *shrinker) save(c *candidate) error {
 	if k.how.Save == nil {
 		return nil

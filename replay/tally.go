@@ -13,28 +13,29 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// tally is what the runs of a replay came to.
+// tally collects the results of a replay's runs.
 type tally struct {
-	*subject
+	*replayer
 	output      io.Writer
 	rows        []row
-	shown       *result // the first run with a finding, or else the last
+	shown       *result // the run to report: the first with a finding, or else the last
 	shownFailed bool
 	failed      bool
 	hangs       []string
 	trouble     error
 }
 
-// row is the runs with one setting.
+// row counts the runs with one value of --vary.
 type row struct {
 	setting, trouble   string
 	runs, failed, hung int
-	recurred           []int // for each of the job's findings
+	recurred           []int // for each of the job's findings, how many runs had it
 }
 
 func (t *tally) add(r *result) {
 	current := &t.rows[len(t.rows)-1]
-	// A replay makes none of the program's loads, and so can lack an order that the job had.
+	// Drop the findings that the replay itself caused. It lacks the application's loads, so it can lack an ordering
+	// that the job had, and killing a stalled run looks like a library error.
 	r.report.Findings = slices.DeleteFunc(r.report.Findings, func(finding analyze.Finding) bool {
 		isOwn := finding.Cause == causeProgram || r.stalledAt != nil && finding.Rule == "library-error"
 		if isOwn && !slices.ContainsFunc(t.findings, func(original analyze.Finding) bool {
@@ -57,7 +58,8 @@ func (t *tally) add(r *result) {
 		current.failed++
 	}
 	t.failed = t.failed || r.report.Failed()
-	// A clean replay proves nothing however much of it was checked, so only one that shows nothing at all is refused.
+	// A clean replay proves nothing anyway, so partial coverage is accepted. Only an incomplete or wholly unchecked run
+	// is an error.
 	showsNothing := len(r.report.Incomplete) > 0 || r.report.Coverage.Checked == 0 && len(r.report.Findings) == 0
 	if r.stalledAt != nil {
 		current.hung++
@@ -153,7 +155,7 @@ func (t *tally) writeTable() {
 }
 
 // describeHang names the event of the original trace that each rank was in.
-func (s *subject) describeHang(events []int64) []string {
+func (s *replayer) describeHang(events []int64) []string {
 	lines := []string{fmt.Sprintf("time limit: no rank moved for %s", s.Timeout)}
 	for rank, seq := range events {
 		place := map[int64]string{notStarted: "had not started", beginning: "was allocating its memory", stopping: "was finalizing", done: "had finished"}[seq]
@@ -165,7 +167,7 @@ func (s *subject) describeHang(events []int64) []string {
 	return lines
 }
 
-func (s *subject) describeEvent(process *schema.Process, seq int64) string {
+func (s *replayer) describeEvent(process *schema.Process, seq int64) string {
 	text := fmt.Sprint("event ", seq)
 	sites, _ := s.job.Trace.Sites(process)
 	_ = lower.ReadEvents(s.job.Trace, process, func(event *schema.Event) error {

@@ -12,24 +12,25 @@ import (
 	"github.com/verbatim-hpc/verbatim/replay/internal/subset"
 )
 
-// trials is what the runs of a search have shown, and how many a subset gets.
+// trials is what a search has learned from its runs, and how many runs each subset gets.
 type trials struct {
 	started time.Time
 	running context.Context // ends when the time for this part of the search is up
 
-	// A subset must fail in one of so many replays, and its file in one of so many executions.
+	// A subset must fail in at least one of this many replays, and its C file in one of this many executions.
 	replays, executions int
-	// confirmations is how often that is asked of it.
+	// confirmations is how many times a subset must meet that condition.
 	confirmations int
-	rounds        int  // that each file makes, if it repeats itself
-	firstRate     rate // of the first subset that showed the fault, which no later one may fall short of
+	rounds        int  // of each C file, or 0 if the files do not repeat
+	firstRate     rate // of the first subset that showed the fault; later ones must be as reliable
 
-	judged            int  // replays that ran
+	checkedReplays    int  // how many replays ran and were checked
 	lastReplayAborted bool // the last replay did not get to its end
 	lastRefusal       error
-	// The same call went wrong in some replay, but in another way; and that will do, since nothing brought the job's back.
+	// sawOtherFinding says that a replay had a different finding in the same call. With acceptsOtherFinding that counts
+	// as the fault, because no subset reproduced the job's own finding.
 	sawOtherFinding, acceptsOtherFinding bool
-	fileTrouble                          string // why the last file that was tried did not show the fault
+	fileProblem                          string // why the last file that was tried did not show the fault
 	// mayBuildLarge lifts the limit on the size of a file, once the search can make it no smaller.
 	mayBuildLarge bool
 }
@@ -48,7 +49,7 @@ func (r *rate) add(failed bool) {
 	}
 }
 
-// runsToReproduce returns how many runs miss a fault with this rate about one time in twenty.
+// runsToReproduce returns how many runs hit a fault of this rate with a probability of about 95%, up to a limit.
 func (r rate) runsToReproduce() int {
 	const most = 12
 	if r.isAlways() {
@@ -58,13 +59,14 @@ func (r rate) runsToReproduce() int {
 }
 
 const (
-	// How often a file that is tried repeats its calls: for a fault that comes back now and then, and for one that has not come back.
+	// The rounds of a C file in a trial: for an intermittent fault, and for one that has not been reproduced.
 	roundsIfRare, roundsOfRepeater = 50, 1000
-	// How many runs tell that a fault shows every time, and how many how often one shows that does not.
+	// How many runs establish that a fault shows every time, and how many measure the rate of one that does not.
 	runsIfAlways, runsIfRare = 6, 12
 )
 
-// try makes a subset the best if it has the fault. Once a file has shown the fault, only another that does replaces it.
+// try runs a subset, and makes it the best if it has the fault. Once a C file has shown the fault, a subset counts only
+// if its own file shows it too.
 func (k *shrinker) try(c subset.Subset) bool {
 	if k.mustStop() {
 		return false
@@ -84,7 +86,7 @@ func (k *shrinker) try(c subset.Subset) bool {
 	return k.verdicts[key]
 }
 
-// losesChecks reports whether the checker might still see the fault in a subset, but no program could.
+// losesChecks reports whether a candidate's C file could not detect the fault, although the best one's can.
 func (k *shrinker) losesChecks(c *candidate) bool {
 	return len(k.accepted) > 0 && (len(k.best.checks) > 0 && len(c.checks) == 0 || k.canCheckFailingOp(k.best) && !k.canCheckFailingOp(c))
 }
@@ -113,6 +115,7 @@ func failsWithin(runs int, c *candidate, fails func(*candidate) bool) bool {
 	return false
 }
 
+// isConfirmed reports whether a candidate fails within runsEach runs, the given number of times in a row.
 func (k *shrinker) isConfirmed(c *candidate, times, runsEach int, fails func(*candidate) bool) bool {
 	for range times {
 		if !failsWithin(runsEach, c, fails) {
@@ -135,7 +138,7 @@ func (k *shrinker) replay(c *candidate) bool {
 		return false
 	}
 	l, err := k.planOf(c)
-	if len(c.Ops) <= oracle.MaxOps { // it is small, and a faulty library can hang on a subset
+	if len(c.Ops) <= oracle.MaxOps { // a small subset runs fast, and a faulty library may hang on it
 		l.shortTimeout = 5 * time.Second
 	}
 	var r *result
@@ -152,7 +155,7 @@ func (k *shrinker) replay(c *candidate) bool {
 	if err != nil {
 		return false
 	}
-	k.judged++
+	k.checkedReplays++
 	seen := k.sameFinding(c, r)
 	c.replayed.add(seen != nil)
 	if seen == nil {
@@ -175,7 +178,7 @@ func (k *shrinker) reportTrial(c *candidate, outcome string) {
 	k.say("[%3.0fs of %.0f] %s: %s", time.Since(k.started).Seconds(), k.how.TimeLimit.Seconds(), c, outcome)
 }
 
-// measureReplays learns how often the first subset fails, and so how many replays each later one needs.
+// measureReplays measures how often the first subset fails, and from that sets how many replays each later one gets.
 func (k *shrinker) measureReplays() {
 	const runsAtFirst = 3
 	c := k.best
@@ -190,7 +193,7 @@ func (k *shrinker) measureReplays() {
 	}
 }
 
-// measure runs a subset until its rate has some runs, or more if it does not fail in all.
+// measure runs a candidate until its rate has the given number of runs, or runsIfRare if any run passes.
 func (k *shrinker) measure(c *candidate, measured *rate, runs int, fails func(*candidate) bool) {
 	needsRun := func(i int) bool { return i < runsIfRare && (i < runs || !measured.isAlways()) }
 	for i := measured.Runs; needsRun(i) && !k.mustStop(); i++ {
@@ -198,7 +201,8 @@ func (k *shrinker) measure(c *candidate, measured *rate, runs int, fails func(*c
 	}
 }
 
-// tryFirstFile tries a subset's file while none has shown the fault. One that may miss it is made to repeat itself.
+// tryFirstFile builds and runs a candidate's C file, when no file has shown the fault yet. If the fault may be
+// intermittent, the file repeats its calls.
 func (k *shrinker) tryFirstFile(c *candidate) {
 	const runsAtFirst = 3
 	if k.isRace() || k.replays > 1 {
@@ -225,7 +229,8 @@ func (k *shrinker) isRace() bool {
 	return k.finding.Rule == "atomicity" || k.gpu != calls.NoGPU && k.finding.Rule == "early-completion"
 }
 
-// backtrack gives up the latest subsets until one is as reliable as the first, and reports whether it gave up any.
+// backtrack discards the latest accepted candidates until one is as reliable as the first. It reports whether it
+// discarded any.
 func (k *shrinker) backtrack() (stepped bool) {
 	for len(k.accepted) > 1 && !k.isReliable(k.best) {
 		earlier := k.accepted[len(k.accepted)-2]
@@ -252,7 +257,7 @@ func (k *shrinker) isReliable(c *candidate) bool {
 	}
 	if !k.firstRate.isAlways() {
 		k.measure(c, measured, runsIfRare, fails)
-		// Half the rate is about what so few runs can tell from chance.
+		// So few runs cannot tell a smaller drop than half the rate from chance.
 		return 2*measured.Failed*k.firstRate.Runs >= k.firstRate.Failed*measured.Runs
 	}
 	for i := measured.Runs; i < runsIfAlways && measured.isAlways() && !k.mustStop(); i++ {
@@ -261,8 +266,8 @@ func (k *shrinker) isReliable(c *candidate) bool {
 	return measured.isAlways()
 }
 
-// tryRepeating is the last resort: the operation and its neighbours, many times over and without the recorder. If that
-// passes too, it is still the best file to give to someone who has more time or another machine.
+// tryRepeating is the last resort: it runs the operation and its neighbours many times, without the recorder. Even if
+// that passes, it is the best file to give someone who has more time or another machine.
 func (k *shrinker) tryRepeating(guess *candidate) {
 	const runsAtFirst = 3
 	k.mayBuildLarge = true
@@ -272,7 +277,7 @@ func (k *shrinker) tryRepeating(guess *candidate) {
 	if k.best.fileShowsFault() {
 		return
 	}
-	repeating := k.withNeighbours(guess)
+	repeating := k.repeatWithNeighbours(guess)
 	if k.build(repeating) && k.executeFile(repeating) {
 		k.measure(repeating, &repeating.executed, runsAtFirst, k.executeFile)
 	}

@@ -8,7 +8,7 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// mostStatuses is how many a C file has room for. A call that ends more requests ignores theirs.
+// mostStatuses is how many statuses a C file has room for. A call that completes more requests ignores its statuses.
 const mostStatuses = 256
 
 const (
@@ -21,7 +21,8 @@ const (
 static inline int bytes_in(MPI_Status *status) { int bytes; MPI_Get_count(status, MPI_BYTE, &bytes); return bytes; }`
 )
 
-// A question about a datatype's bounds has two answers. Each is wide enough for any type that MPI answers in.
+// answerVariables receive the results of a query. A query of a datatype's bounds has two. Each is wide enough for any
+// integer type of MPI.
 var (
 	answerClass     = &plan.Class{Name: "answer", CType: "long long"}
 	answerVariables = [2]*plan.Variable{{Class: answerClass, Slot: 5}, {Class: answerClass, Index: 1, Slot: 6}}
@@ -33,7 +34,7 @@ func answer(which int) plan.Arg {
 	return place
 }
 
-// statuses returns room for some, from the first on, if the plan asks for any.
+// statuses returns the argument for count statuses from index first on, or the constant ignore if they are not kept.
 func (r *rank) statuses(first, count int, ignore string) plan.Arg {
 	const largestStatus = 64
 	if !r.Statuses || first+count > mostStatuses {
@@ -47,8 +48,8 @@ func (r *rank) query(op *script.Op) {
 	r.callMPI(op, map[schema.Role]plan.Arg{schema.RoleOther: answer(1), schema.RoleRepresentation: representation(schema.External32)})
 }
 
-// RequireAnswer returns the step with which a C file compares an answer, or none if it was not kept. The answer is in the
-// status of this number, if it is about a message or an access.
+// RequireAnswer returns the step with which a C file checks an answer, or nil if the answer is not kept. For a question
+// about a message or a file access, status is the index of the status that holds it.
 func (p *Planner) RequireAnswer(of *script.Op, question schema.Question, status int, want int64) []plan.Step {
 	got, wanted := plan.Value(answerVariables[0]), plan.Number(want)
 	switch question {

@@ -48,6 +48,8 @@ func planned(op *script.Op, a *script.Atomic) plannedAtomic {
 	return p
 }
 
+// makeAtomics allocates memory for atomics, or groups a batch of atomics by thread for the interpreter to run
+// concurrently.
 func (r *rank) makeAtomics(op *script.Op) {
 	const mostHostThreads, mostKernelThreads = 256, 1 << 22
 	if op.Operation == schema.DefineSharedMemory {
@@ -103,7 +105,7 @@ func (r *rank) makeAtomics(op *script.Op) {
 		plan.Number(int64(len(blocks))), plan.Number(width), plan.Number(int64(len(host))))
 }
 
-// firstValues returns a store for each word, of what its earliest atomic found.
+// firstValues returns a store for each word, which initialises it to the value that its earliest atomic found.
 func firstValues(op *script.Op) (stores []plannedAtomic) {
 	type word struct {
 		block        *script.Object

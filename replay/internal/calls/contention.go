@@ -16,9 +16,9 @@ static void leave_gpu(void) { usleep(6000); }`
 }`
 )
 
-// contend stands in for the GPU work that the job did between its calls. An origin that has just
-// stored its source has the GPU to itself, which hides a copy that nothing waits for. So it pauses,
-// and the ranks that only wait for it use the GPU meanwhile.
+// contend imitates the GPU work that the job did between its calls. An origin that has just stored its source has the
+// GPU to itself, so an asynchronous copy finishes at once even if the library fails to wait for it. To expose that, the
+// origin pauses before its first access, while the ranks that make no access use the GPU.
 func (r *rank) contend(op *script.Op) {
 	switch {
 	case !r.Contend || op.Operation == nil:

@@ -11,7 +11,8 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// FolderMacro is what a C file's own files are made in. The interpreter makes them beside its plan.
+// FolderMacro names the macro for the folder in which a C file creates its files. The interpreter uses its plan's
+// folder.
 const FolderMacro = "FOLDER"
 
 const scratchFiles = `#ifndef FOLDER
@@ -46,7 +47,7 @@ func (p *Planner) scanFile(op *script.Op) {
 	p.BytesWritten = min(p.BytesWritten, 1<<62)
 }
 
-// resetFiles puts each file back as the job found it.
+// resetFiles gives each file the size that it had when the job first opened it.
 func (r *rank) resetFiles() {
 	for _, number := range slices.Sorted(maps.Keys(r.files)) {
 		reset := r.helper("reset_file", plan.Number(int64(number)), plan.Number(r.files[number].Size))
@@ -57,7 +58,7 @@ func (r *rank) resetFiles() {
 	}
 }
 
-// RemoveFiles returns the steps with which a C file tidies up. A replay leaves its files, for its check to read.
+// RemoveFiles returns the steps with which a C file deletes its files. A replay leaves them for the checker to read.
 func (p *Planner) RemoveFiles() []plan.Step {
 	r := &rank{Planner: p, index: plan.Everyone}
 	if len(p.files) > 0 {
@@ -82,7 +83,7 @@ static char *load_file(int number, long offset, size_t bytes) {
 
 var contentsVariable = &plan.Variable{Class: &plan.Class{Name: "contents", CType: "char *"}}
 
-// LoadFile returns the step with which a C file reads some runs of one of its files, and where they then are.
+// LoadFile returns the step with which a C file reads runs of a file into memory, and the place that then holds them.
 func LoadFile(file *script.File, runs []datatype.Run) (plan.Step, plan.Place) {
 	low, high := datatype.Hull(runs)
 	place := plan.Place{Base: contentsVariable, Origin: low}
@@ -131,7 +132,7 @@ func fileMode(mode schema.FileMode) plan.Arg {
 	return union(bits...)
 }
 
-// convert starts at position 0 of a packed buffer that has exactly the room that it needs.
+// convert plans MPI_Pack_external or MPI_Unpack_external, at position 0 of a packed buffer of exactly the needed size.
 func (r *rank) convert(op *script.Op) {
 	_, packed := op.Converted()
 	position := plan.Numbers("MPI_Aint", plan.WidthWord, []int64{0})

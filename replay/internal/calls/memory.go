@@ -12,7 +12,7 @@ import (
 // regionGap is how far apart two buffers can be and still be taken for parts of one allocation.
 const regionGap = 4096
 
-// Lower addresses were made up for values, which stay on the host.
+// Addresses below madeUpBelow were made up by package script for small operands, which stay in host memory.
 const madeUpBelow = -1<<56 - 1<<55
 
 var (
@@ -20,15 +20,15 @@ var (
 	blockClass  = &plan.Class{Name: "memory", CType: "char *"}
 )
 
-// region is memory that stands for a range of the trace's addresses.
+// region is an allocation of the replay that stands for a range of the trace's addresses.
 type region struct {
 	plan.Allocate
-	origin int64
-	own    bool          // the plan allocated it, not a library
-	used   script.Ranges // no longer holds its first pattern
+	origin            int64         // the trace's address of its first byte
+	isAllocatedByPlan bool          // and not by a library
+	used              script.Ranges // the parts that may no longer hold the initial pattern
 }
 
-// Scan notes the memory and the layer that an operation uses.
+// Scan notes the memory, the libraries and the other resources that an operation uses.
 func (p *Planner) Scan(op *script.Op) {
 	r := p.ranks[op.Rank]
 	if op.Operation != nil && op.Operation.Layer != "" {
@@ -54,7 +54,7 @@ func (p *Planner) Scan(op *script.Op) {
 	for buffer := range op.Buffers {
 		needsMemory := !buffer.ByValue || buffer == op.Recv
 		if low, high := buffer.Bounds(); buffer.Block == nil && low < high && needsMemory {
-			// A library that drops a datatype's offset reads and writes at the argument.
+			// Cover the pointer argument too, since a library that loses the datatype's offset accesses memory there.
 			const farthest = 1 << 26
 			if low-farthest < buffer.Address && buffer.Address < low {
 				low = buffer.Address
@@ -69,7 +69,7 @@ func (p *Planner) Scan(op *script.Op) {
 	}
 }
 
-// hasOnlyNCCLBuffers reports whether memory whose allocation the trace lacks must have been a GPU's.
+// hasOnlyNCCLBuffers reports whether only NCCL uses memory outside known allocations. That must then be GPU memory.
 func (p *Planner) hasOnlyNCCLBuffers() bool { return p.layers[schema.LayerNCCL] && !p.hasOtherBuffers }
 
 func (p *Planner) memoryOf(block *script.Object) schema.Memory {
@@ -88,7 +88,7 @@ func (r *rank) selectGPU() {
 	if r.GPU == NoGPU {
 		return
 	}
-	// Ranks that had no GPU take their node's in turn.
+	// A rank that had no GPU in the job gets one by its position on its node.
 	process, ordinal := r.Job.Processes[r.Ranks[r.index]], int64(0)
 	for _, earlier := range r.Ranks[:r.index] {
 		if r.Job.Processes[earlier].Host == process.Host {
@@ -112,13 +112,13 @@ func (r *rank) allocateRegions() {
 }
 
 func (r *rank) allocate(class *plan.Class, origin, size, pageOffset int64, memory schema.Memory) *region {
-	made := &region{Allocate: plan.Allocate{Variable: r.newVariable(class), Size: size, PageOffset: pageOffset, Memory: memory}, origin: origin, own: true}
+	made := &region{Allocate: plan.Allocate{Variable: r.newVariable(class), Size: size, PageOffset: pageOffset, Memory: memory}, origin: origin, isAllocatedByPlan: true}
 	r.steps = append(r.steps, &made.Allocate)
 	r.fillWithPattern(made)
 	return made
 }
 
-// fillWithPattern fills a region with the pattern, so that bytes from the wrong place tell where they are from.
+// fillWithPattern fills a region with the pattern, so that misplaced bytes reveal where they came from.
 func (r *rank) fillWithPattern(made *region) {
 	if made.Size > script.LargestFill {
 		made.used.Add(made.origin, made.origin+made.Size)
@@ -138,7 +138,7 @@ func (r *rank) allocateBlock(block *script.Object, memory schema.Memory) {
 	r.blocks[block] = r.allocate(blockClass, block.Start, block.Size, block.Start&255&(r.Alignment-1), memory)
 }
 
-// addLibraryBlock returns the variable for a block that a library allocates.
+// addLibraryBlock returns the region for a block that a library call allocates. The block is nil if its size is 0.
 func (r *rank) addLibraryBlock(block *script.Object) *region {
 	made := &region{Allocate: plan.Allocate{Variable: r.newVariable(blockClass)}}
 	if block != nil {
@@ -147,24 +147,24 @@ func (r *rank) addLibraryBlock(block *script.Object) *region {
 	return made
 }
 
-// releaseBlock reports whether the block was the plan's own, and so is freed.
+// releaseBlock forgets a block. If the plan allocated the block, it also frees it and returns true.
 func (r *rank) releaseBlock(block *script.Object) bool {
 	made := r.blocks[block]
 	if made == nil {
 		return false
 	}
-	if made.own {
+	if made.isAllocatedByPlan {
 		r.steps = append(r.steps, (*plan.Release)(&made.Allocate))
 	}
 	r.releaseVariable(made.Variable)
-	if !r.Terse { // a short plan is asked later where its checks are
+	if !r.IsSubset { // PlaceOf may still be asked about a subset's block
 		delete(r.blocks, block)
 	}
-	return made.own
+	return made.isAllocatedByPlan
 }
 
-// regionOf returns the memory that stands for a buffer's, or nil if it touches none. Every pointer
-// and every store of a plan passes this test of its bounds.
+// regionOf returns the region that holds a buffer, or nil if the buffer is empty. It refuses a buffer that does not
+// fit. Every pointer and every store of a plan goes through this bounds check.
 func (r *rank) regionOf(buffer *script.Buffer) *region {
 	low, high := buffer.Bounds()
 	if low == high {
@@ -203,7 +203,8 @@ func (r *rank) pointer(buffer *script.Buffer) plan.Arg {
 	return plan.Arg{Kind: plan.ArgValue, Variable: found.Variable, Number: buffer.Address - found.origin}
 }
 
-// PlaceOf returns where some runs of a buffer are. It returns false if there is no such memory.
+// PlaceOf returns the place of some runs in the memory of the rank with an index. It returns false if no region holds
+// them.
 func (p *Planner) PlaceOf(index int, block *script.Object, runs []datatype.Run) (plan.Place, bool) {
 	r := p.ranks[index]
 	low, high := datatype.Hull(runs)

@@ -56,7 +56,8 @@ func boolArg(value bool) plan.Arg {
 	return plan.Number(0)
 }
 
-// hadGTL reports whether the plan has memory on a GPU, and the job had the library with which Cray's MPI moves that.
+// hadGTL reports whether the plan uses GPU memory and the job loaded Cray's GPU Transport Layer, which its MPI needs
+// for that.
 func (p *Planner) hadGTL() bool {
 	return p.GPU != NoGPU && slices.ContainsFunc(p.Job.Processes[0].Modules, func(m schema.Module) bool { return strings.Contains(m.Path, "libmpi_gtl_") })
 }
@@ -91,9 +92,9 @@ func (r *rank) startMPI() {
 	}
 }
 
-// stopMPI allows for an OpenSHMEM that takes MPI down with it, as Open MPI's does.
+// stopMPI finalizes MPI, unless OpenSHMEM has already done so, as Open MPI's does.
 func (r *rank) stopMPI() {
-	// A rank that finalizes with a window may cease to serve its peers' accesses to it, and they would spin for good.
+	// A rank that finalizes with a window open may stop serving its peers' accesses, and they would hang.
 	if r.openWindows > 0 {
 		r.call("MPI_Barrier", world)
 	}
@@ -151,16 +152,17 @@ func (r *rank) makeMPI(op *script.Op) {
 	}
 }
 
-// otherNames has the names that libraries know a function by, if not by its own.
-var otherNames = strings.NewReplacer("MPI_Type_hvector", "MPI_Type_create_hvector", "MPI_Type_hindexed", "MPI_Type_create_hindexed",
+// replacementNames maps MPI-1 constructors that libraries have removed, and MPI_Comm_disconnect, to what a replay
+// calls.
+var replacementNames = strings.NewReplacer("MPI_Type_hvector", "MPI_Type_create_hvector", "MPI_Type_hindexed", "MPI_Type_create_hindexed",
 	"MPI_Type_struct", "MPI_Type_create_struct", "MPI_Comm_disconnect", "MPI_Comm_free")
 
-// callMPI makes the call as its row in the table says, with some arguments given.
+// callMPI plans an MPI call from its row in the table of operations. Given overrides the arguments in some roles.
 func (r *rank) callMPI(op *script.Op, given map[schema.Role]plan.Arg) *plan.Call {
 	operation := op.Operation
 	call := &plan.Call{Function: operation.Name, Args: make([]plan.Arg, len(operation.Params))}
 	if operation.Kind == schema.KindCreateType || operation.Kind == schema.KindFreeComm {
-		call.Function = otherNames.Replace(call.Function)
+		call.Function = replacementNames.Replace(call.Function)
 	}
 	small := true
 	for i, param := range operation.Params {
@@ -206,7 +208,8 @@ func fitsInt(arg plan.Arg) bool {
 	return arg.Kind != plan.ArgNumber || arg.Number == int64(int32(arg.Number))
 }
 
-// useRequests makes one call for all requests if it takes them all at once, and otherwise one for each.
+// useRequests plans a call that takes requests. A call such as MPI_Waitall gets them all at once. Any other, including
+// MPI_Waitany and MPI_Waitsome, is made once for each request, so that it completes the same ones as in the job.
 func (r *rank) useRequests(op *script.Op) {
 	operation, runs := op.Operation, slices.Concat(op.Runs, op.Ends)
 	atOnce := 1

@@ -90,14 +90,14 @@ func (r *rank) opaqueArgument(op *script.Op, role schema.Role) plan.Arg {
 		}
 		return r.made(op)
 	}
-	return plan.Number(0) // whether a topology may reorder ranks
+	return plan.Number(0) // the reorder flag of a topology
 }
 
 func (r *rank) made(op *script.Op) plan.Arg {
 	return plan.Reference(r.bind(op.Made, mpiClasses[op.Made.Class]))
 }
 
-// recordedArgument returns one that the trace holds as it is.
+// recordedArgument returns an argument that is passed as the trace recorded it.
 func recordedArgument(op *script.Op, param schema.Param) plan.Arg {
 	values := op.Args[param.Role]
 	if param.Role == schema.RoleLength {
@@ -178,7 +178,8 @@ const (
 	partType, partTypes
 )
 
-// bufferArgument returns one part of a buffer, which is nil if the library must not look at it.
+// bufferArgument returns a buffer's address, count or type, or one of its arrays. The buffer is nil if it is not
+// significant on this rank.
 func (r *rank) bufferArgument(op *script.Op, buffer *script.Buffer, param schema.Param, part, list schema.Role) plan.Arg {
 	if param.Array {
 		return r.listArgument(op, buffer, param, list)
@@ -187,7 +188,8 @@ func (r *rank) bufferArgument(op *script.Op, buffer *script.Buffer, param schema
 	if op.Is(schema.KindLocal) && (op.Operation.Variant == schema.VariantPack) == (buffer == op.Recv) {
 		position = op.Args.First(schema.RolePosition)
 	}
-	// MPICH skips a collective call whose count is zero, and then mistakes the next for it.
+	// In an intercommunicator, a rank that passes MPI_PROC_NULL as the root still gets a count of 1. MPICH skips a
+	// collective call whose count is zero, and then matches the next call in its place.
 	idle := op.Is(schema.KindCollective) && op.Peer == schema.NoPeer
 	switch {
 	case idle && param.Role == schema.RoleSendBuffer:
@@ -261,8 +263,8 @@ func (r *rank) handle(object *script.Object) plan.Arg {
 	return plan.Constant(object.Name)
 }
 
-// requireType has the library confirm what a type's layout took from the trace: an element's size, and any padding. The
-// rest follows from the constructor's arguments, so a library that makes something else of them has the fault itself.
+// requireType makes the interpreter verify what a layout took from the trace: an element's size, and the extent. The
+// rest follows from the constructor's arguments, so any other difference is the library's fault.
 func (r *rank) requireType(object *script.Object) {
 	const anySize = -1
 	switch {
@@ -274,7 +276,8 @@ func (r *rank) requireType(object *script.Object) {
 	}
 }
 
-// committed returns a type that can be communicated with. A trace does not say when it was committed.
+// committed returns a type's handle, and commits the type before its first use. A trace does not record
+// MPI_Type_commit.
 func (r *rank) committed(object *script.Object) plan.Arg {
 	if object.Name == "" && !r.preparedTypes[object] {
 		r.preparedTypes[object] = true
@@ -315,7 +318,7 @@ func (r *rank) operator(operator schema.Operator) plan.Arg {
 	}))
 }
 
-// group makes one of some world ranks. The call that takes it frees it.
+// group creates an MPI group of the given world ranks. callMPI frees it after the call that takes it.
 func (r *rank) group(members []int64) plan.Arg {
 	everyone := r.singleton(worldGroupClass, func(variable *plan.Variable) { r.call("MPI_Comm_group", world, plan.Reference(variable)) })
 	group := r.singleton(groupClass, func(*plan.Variable) {})
@@ -323,7 +326,7 @@ func (r *rank) group(members []int64) plan.Arg {
 	return plan.Value(group)
 }
 
-// displacement is an address of the target's in a dynamic window.
+// displacement returns an access's target displacement. In a dynamic window that is an address in the target's replay.
 func (r *rank) displacement(op *script.Op) plan.Arg {
 	if !op.Exposure.Made.Op.Is(schema.KindAttach) {
 		return plan.Number(op.Displacement)
@@ -331,7 +334,8 @@ func (r *rank) displacement(op *script.Op) plan.Arg {
 	return plan.Arg{Kind: plan.ArgValue, Variable: r.remoteAddress(op, remoteClass, sharingInMPI), Number: op.Displacement - op.Exposure.Start}
 }
 
-// remoteAddress returns the variable that holds where the target has the memory that the operation accesses.
+// remoteAddress returns the variable that holds the target's address of the accessed memory, and fetches it on first
+// use.
 func (r *rank) remoteAddress(op *script.Op, class *plan.Class, support string) *plan.Variable {
 	if r.remote[op.Exposure] == nil {
 		r.remote[op.Exposure] = r.newVariable(class)

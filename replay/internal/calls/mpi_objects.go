@@ -51,11 +51,12 @@ func ints(values []int64) plan.Arg { return plan.Numbers("int", plan.WidthInt, v
 
 func length(values []int64) plan.Arg { return plan.Number(int64(len(values))) }
 
-// createComm makes the recorded call wherever the trace has its arguments, and else one with the same result.
+// createComm plans the recorded constructor if the trace has its arguments, and otherwise one with the same result.
 func (r *rank) createComm(op *script.Op) {
 	group, parent := op.MadeGroup, r.handle(op.On)
 	switch name := op.Operation.Name; {
-	// All of one side of an intercommunicator must give the same group, which the trace lacks for a rank that is not in it.
+	// Use MPI_Comm_split instead. On an intercommunicator, all ranks of a side must pass the same group to
+	// MPI_Comm_create, and the trace lacks that group on a rank outside it.
 	case name == "MPI_Comm_split_type", name == "MPI_Comm_create" && op.Group.IsInter():
 		color, key := plan.Named("MPI_UNDEFINED", undefined), plan.Number(0)
 		if group != nil {
@@ -63,7 +64,7 @@ func (r *rank) createComm(op *script.Op) {
 		}
 		r.call("MPI_Comm_split", parent, color, key, r.made(op))
 	case name == "MPI_Intercomm_create":
-		r.call(name, parent, plan.Number(0), world, plan.Number(group.RemoteMembers()[0]), plan.Number(bridgeTag), r.made(op))
+		r.call(name, parent, plan.Number(0), world, plan.Number(group.RemoteMembers()[0]), plan.Number(intercommTag), r.made(op))
 	case group != nil && (op.Operation.Variant == schema.VariantAdjacent || op.Operation.Variant == schema.VariantDistGraph):
 		weights := ints(slices.Repeat([]int64{1}, max(len(group.Sources), len(group.Destinations))))
 		r.call("MPI_Dist_graph_create_adjacent", parent, length(group.Sources), neighbours(group.Sources), weights,
@@ -85,8 +86,8 @@ func lowestMember(group *script.Group) int64 {
 }
 
 const (
-	undefined = -32766
-	bridgeTag = 32766
+	undefined    = -32766 // MPI_UNDEFINED
+	intercommTag = 32766
 )
 
 func neighbours(ranks []int64) plan.Arg {

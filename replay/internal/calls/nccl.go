@@ -15,7 +15,7 @@ func init() {
 	layerPlanners[schema.LayerNCCL] = layerPlanner{load: (*rank).loadNCCL, start: (*rank).startNCCL, begin: (*rank).beginNCCL, make: (*rank).makeNCCL, stop: (*rank).stopNCCL}
 }
 
-// communicator is one of NCCL's that a plan uses.
+// communicator is an NCCL communicator that the plan uses.
 type communicator struct {
 	scope   lowered.Scope
 	members []int64
@@ -23,7 +23,7 @@ type communicator struct {
 
 var communicatorClass = &plan.Class{Name: "communicator", CType: "ncclComm_t"}
 
-// Every rank calls join_communicator, with a place of -1 if it is no member.
+// The C helpers for NCCL. Every rank calls join_communicator, with a place of -1 if it is not a member.
 const (
 	joinCommunicator = `static ncclComm_t joined[256];
 static int joined_count;
@@ -60,7 +60,7 @@ static void pose_as_host(void) {
 )
 
 func (p *Planner) scanNCCL(op *script.Op) {
-	// A job that had MPI as well gets its ranks from that, so that they can be on several nodes.
+	// If the job used MPI too, the replay gets its ranks from MPI, so that they can be on several nodes.
 	if p.Job.Layers[schema.LayerMPI] && len(p.Ranks) > 1 {
 		p.layers[schema.LayerMPI] = true
 	}

@@ -10,9 +10,9 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// Operands chooses the numbers that are made up for a calculation. With 0 they are 1, 2 and 3, which any operator
-// combines exactly in any order. The others, up to LastOperands, are for faults of sign and width: small, negative and
-// large numbers take turns by element and by rank, and each choice starts with another of them.
+// Operands chooses the numbers that are made up for a calculation. Choice 0 uses 1, 2 and 3, which any operator
+// combines exactly in any order. The others, up to LastOperands, expose faults of sign and width: they rotate small,
+// negative and large numbers across elements and ranks, each from a different start.
 type Operands int
 
 // LastOperands is the last choice.
@@ -23,11 +23,11 @@ const tileLength = 3
 // The magnitudes of made-up numbers.
 const (
 	small    = iota
-	negative // or, without a sign, just below the largest
+	negative // for an unsigned type, just below the maximum
 	large
 )
 
-// tile returns a few elements, to be repeated.
+// tile returns a few made-up elements, which are repeated to fill a buffer.
 func (o Operands) tile(element *datatype.Element, rank, round int64) []byte {
 	tile, size, seed := make([]byte, tileLength*element.Size), element.ValueSize(), rank+round
 	for i := range int64(tileLength) {
@@ -48,7 +48,7 @@ func (o Operands) tile(element *datatype.Element, rank, round int64) []byte {
 	return tile
 }
 
-// putNumber writes a number of some magnitude, which a digit below 128 tells from its like.
+// putNumber writes a number of the given magnitude. The digit, below 128, distinguishes numbers of one magnitude.
 func putNumber(into []byte, element *datatype.Element, digit, magnitude int64) {
 	if element.Class.IsFloating() {
 		putFloat(into, element, [...]float64{small: float64(digit), negative: -0.5 - float64(digit), large: 64 * float64(digit)}[magnitude])
@@ -65,7 +65,7 @@ func putNumber(into []byte, element *datatype.Element, digit, magnitude int64) {
 	}
 }
 
-// putFloat leaves zero in a format that it does not know.
+// putFloat writes a value in an element's floating-point format. It writes nothing if the format is unknown.
 func putFloat(into []byte, element *datatype.Element, value float64) {
 	const bias = 16383 // of the x87 format and of binary128
 	bits := math.Float64bits(value)
@@ -86,7 +86,8 @@ func putFloat(into []byte, element *datatype.Element, value float64) {
 	}
 }
 
-// putNarrowFloat searches the format's positive numbers, which rise with their bits, for the first that is large enough.
+// putNarrowFloat writes a value in a format of 8 or 16 bits, rounded away from zero. Positive floats are ordered like
+// their bit patterns, so a binary search finds the encoding.
 func putNarrowFloat(into []byte, element *datatype.Element, value float64) {
 	floats, isKnown := arith.FloatsOf(element)
 	if !isKnown {

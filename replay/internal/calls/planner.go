@@ -1,5 +1,12 @@
-// Package calls turns a script's operations into the steps of a plan. The arguments of each call
-// follow from its row in the table of operations.
+// Package calls turns the operations of package script into the steps of a plan. The arguments of each call follow from
+// its row in schema's table of operations.
+//
+// A Planner is used in this order:
+//
+//  1. Scan sees every operation, to learn which libraries and which memory the plan needs.
+//  2. Start initialises the libraries, and Begin allocates each rank's memory.
+//  3. Steps returns each operation's stores and calls.
+//  4. Stop finalizes the libraries.
 package calls
 
 import (
@@ -21,27 +28,29 @@ const (
 	HIP   GPU = "hip"
 )
 
-// Config is what a plan is made for.
+// Config says what a Planner plans for.
 type Config struct {
 	Job *script.Job
 	// Ranks has, for each rank of the plan, the rank of the job that it stands for.
 	Ranks []int
-	// GPU holds the memory that was on a GPU, or with MoveToGPU all of it. Without one, all is host memory.
+	// GPU is the runtime that allocates the memory which was on a GPU in the job, or all memory with MoveToGPU. With
+	// NoGPU, everything is in host memory.
 	GPU       GPU
 	MoveToGPU bool
 	// Alignment is the power of two, up to a page, modulo which buffers keep their addresses.
 	Alignment int64
 	// GuardBytes is how many bytes on either side of a buffer have known content.
 	GuardBytes int64
-	// Contend has ranks that share a GPU compete for it.
+	// Contend makes ranks that share a GPU compete for it; see contend.
 	Contend bool
-	// Terse leaves out the stores that only replace made-up bytes that nothing has used.
-	Terse bool
+	// IsSubset says that the plan is short and may be printed as C. It then omits pattern stores into memory that still
+	// holds its initial pattern, and remembers freed blocks for PlaceOf.
+	IsSubset bool
 	// Operands chooses the numbers that are made up for a calculation.
 	Operands Operands
 	// Variables are NAME=VALUE. Each is set before the libraries start, unless the environment has it.
 	Variables []string
-	// Statuses has the calls ask for their statuses.
+	// Statuses passes real statuses to the calls, instead of MPI_STATUS_IGNORE.
 	Statuses bool
 }
 
@@ -53,16 +62,16 @@ type Planner struct {
 	BytesWritten    int64
 	files           map[int]*script.File
 	communicators   []communicator
-	hasOtherBuffers bool // of no known allocation, that are not NCCL's
+	hasOtherBuffers bool // some buffer outside any known allocation is not NCCL's
 	usesStatuses    bool
 	ranks           []*rank
-	sharesAddresses bool // ranks tell each other addresses
+	sharesAddresses bool // ranks exchange the addresses of memory attached to dynamic windows
 	layers          map[schema.Layer]bool
-	openWindows     int  // of MPI, that a rank makes and does not free
-	usesExtensions  bool // it calls what Open MPI has beyond the standard
+	openWindows     int  // how many MPI windows the ranks create and do not free
+	usesExtensions  bool // some call is an MPIX_ extension
 }
 
-// New returns a planner. It must be shown every operation with Cover before it is asked for steps.
+// New returns a planner. Every operation must be passed to Scan before any steps are requested.
 func New(config Config) *Planner {
 	p := &Planner{Config: config, layers: map[schema.Layer]bool{}, files: map[int]*script.File{}, heap: heap{statics: script.Ranges{Gap: 64},
 		scratch: map[script.SymmetricAddress]int64{}, synced: map[script.SymmetricAddress]bool{}, teams: map[[3]int64]bool{}}}
@@ -82,32 +91,32 @@ type rank struct {
 	steps []plan.Step
 	err   error
 
-	extents          script.Ranges
+	extents          script.Ranges     // the addresses used outside any known allocation; each range becomes a region
 	regions          map[int64]*region // by the start of their extents
 	blocks           map[*script.Object]*region
-	round            int64
-	accessed         bool // it has made an access since its last barrier
-	hasBufferedSends bool // it makes buffered sends
+	round            int64 // counts made-up stores, so that each has other content
+	accessed         bool  // the rank has made a one-sided access since its last barrier or fence
+	hasBufferedSends bool
 
 	objects       map[*script.Object]*plan.Variable
-	preparedTypes map[*script.Object]bool // the types that are committed, or were compared with the library's
+	preparedTypes map[*script.Object]bool // the types that are committed, or were verified against the library
 	remote        map[*script.Exposure]*plan.Variable
 	pools         map[*plan.Class]*pool
 	slots         int
 
-	joined    []*plan.Variable // for each of the plan's communicators
-	isInGroup bool
+	joined    []*plan.Variable // the handle of each of the plan's NCCL communicators
+	isInGroup bool             // ncclGroupStart was called, and ncclGroupEnd was not yet
 
 	staticsStart int64
 	globals      map[int64]*region // by the start of their ranges in the heap's statics
 	work         map[script.SymmetricAddress]*plan.Variable
 	team         map[[3]int64]*plan.Variable
-	busyStream   *script.Object // the stream that has work
+	busyStream   *script.Object // the stream that may have unfinished work
 	remoteKeys   map[endpointMapping]remoteKey
 	keys         map[int64]int64
 }
 
-// refuse says why no call can stand for an operation.
+// refuse fails the current operation, unless it has failed already.
 func (r *rank) refuse(reason string) {
 	if r.err == nil {
 		r.err = errors.New(reason)
@@ -132,7 +141,8 @@ func (r *rank) takeSteps() ([]plan.Step, error) {
 	return steps, err
 }
 
-// layerPlanner is how one layer's calls are made.
+// layerPlanner plans one API. Load, start and stop add steps for all ranks, begin adds one rank's setup, and make adds
+// the steps of one operation.
 type layerPlanner struct {
 	load, start, begin, stop func(*rank)
 	make                     func(*rank, *script.Op)
@@ -182,7 +192,7 @@ func (p *Planner) Begin(index int) ([]plan.Step, error) {
 	return r.takeSteps()
 }
 
-// Steps returns those of one operation.
+// Steps returns the steps of one operation.
 func (p *Planner) Steps(op *script.Op) ([]plan.Step, error) {
 	r := p.ranks[op.Rank]
 	r.awaitOtherStream(op)
@@ -206,7 +216,7 @@ func (p *Planner) Steps(op *script.Op) ([]plan.Step, error) {
 	return r.takeSteps()
 }
 
-// Stop returns the steps that end every rank.
+// Stop returns the steps that every rank ends with. They stop the libraries in reverse order.
 func (p *Planner) Stop() []plan.Step {
 	r := &rank{Planner: p, index: plan.Everyone}
 	for i := range layerOrder {

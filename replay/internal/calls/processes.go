@@ -2,7 +2,8 @@ package calls
 
 import "github.com/verbatim-hpc/verbatim/replay/internal/plan"
 
-// In C, a job that has no launcher forks, and its processes leave notes for each other in shared memory.
+// forking is the C support for a program that needs no launcher and forks its ranks. They exchange notes, which are
+// small messages under a numeric key, through shared memory.
 const forking = `static struct note { volatile int ready; char bytes[4092]; } (*notes)[4096];
 static void (*while_waiting)(void) = NULL;
 static int start_processes(int count) {
@@ -23,9 +24,10 @@ static char *learn_bytes(int owner, int key) {
 // Forks reports whether the plan, as a C file, starts its own processes.
 func (p *Planner) Forks() bool { return !p.NeedsLauncher() && len(p.layers) > 0 }
 
+// startProcesses adds the step that gives each process its rank, once however many layers ask for it.
 func (r *rank) startProcesses() {
 	if r.pools == nil {
-		r.pools = map[*plan.Class]*pool{} // so that it is done once
+		r.pools = map[*plan.Class]*pool{} // Start's rank has no other use for pools, so this marks it as done
 		call := assignResult(r.helper("start_processes", plan.Number(int64(len(r.Ranks)))), RankVariable)
 		if r.Forks() {
 			call.Support = forking
@@ -42,11 +44,12 @@ const (
 	kindsOfNote
 )
 
-// noteKey returns the number of one of a rank's notes. A short plan has them in a row. 0 and 1 are the libraries' own.
+// noteKey returns the key of one of a rank's notes. Keys 0 and 1 are reserved for starting and stopping libraries. A
+// subset's keys are consecutive, since its C file keeps the notes in an array.
 func (p *Planner) noteKey(rank int, kind, number int64) plan.Arg {
 	const reserved = 2
 	key := number*kindsOfNote + kind
-	if !p.Terse {
+	if !p.IsSubset {
 		return plan.Number(key + reserved)
 	}
 	keys := p.ranks[rank].keys

@@ -20,11 +20,11 @@ func init() {
 type heap struct {
 	statics script.Ranges                     // the offsets of the global variables that are used
 	scratch map[script.SymmetricAddress]int64 // how many bytes each lock and work array needs
-	synced  map[script.SymmetricAddress]bool  // those that are a pSync
-	teams   map[[3]int64]bool                 // first, stride and size
+	synced  map[script.SymmetricAddress]bool  // which of those are a pSync
+	teams   map[[3]int64]bool                 // the teams used, as active sets: first rank, stride and size
 }
 
-// The room for global variables in the interpreter's own, and the least that a library may use of a work array.
+// The bytes that the interpreter reserves for a program's global variables, and the least size of a work array.
 const (
 	staticRoom   = 192 << 10
 	scratchBytes = 1024
@@ -67,7 +67,8 @@ func (p *Planner) scanSymmetric(op *script.Op) {
 	}
 }
 
-// activeSetOf returns the first, the stride and the size of some ranks, with a stride of 0 if they have none.
+// activeSetOf returns the first rank, the stride and the size of a list of ranks. The stride is 0 if they are unevenly
+// spaced.
 func activeSetOf(members []int64) [3]int64 {
 	set := [3]int64{members[0], 1, int64(len(members))}
 	for i := range members[1:] {
@@ -90,6 +91,7 @@ func (p *Planner) NeedsLauncher() bool {
 	return p.layers[schema.LayerMPI] || p.layers[schema.LayerSHMEM] && p.library() != nvSHMEM
 }
 
+// library returns the SHMEM that the plan calls, which follows its memory and need not be the one that the job used.
 func (p *Planner) library() *library {
 	recordedOnGPU := slices.ContainsFunc(p.Job.Starts, func(start *schema.Operation) bool {
 		return start.Layer == schema.LayerSHMEM && libraryOf(start) != openSHMEM
@@ -171,7 +173,8 @@ func (r *rank) allocateSymmetric(class *plan.Class, origin, size int64) *region 
 	return made
 }
 
-// placeStatics keeps global variables global, since a library reaches those in another way, as far as there is room.
+// placeStatics allocates the global variables that the plan uses. They stay globals as far as there is room, since a
+// library accesses those by another path than its heap.
 func (r *rank) placeStatics() {
 	var used int64
 	for extent := range r.statics.All {

@@ -126,6 +126,7 @@ func valuesOf(op *script.Op, cType string) plan.Arg {
 	return list
 }
 
+// integer returns a value as an argument, sign-extended from the element's size if the element is signed.
 func integer(value int64, element *datatype.Element) plan.Arg {
 	if unused := 64 - 8*element.Size; element.Class == schema.ClassSigned {
 		value = value << unused >> unused
@@ -133,7 +134,7 @@ func integer(value int64, element *datatype.Element) plan.Arg {
 	return plan.Number(value)
 }
 
-// byValue returns an operand that is passed as such, and tells the oracle of it.
+// byValue returns an operand as an argument that is passed by value.
 func (r *rank) byValue(buffer *script.Buffer) plan.Arg {
 	element := buffer.Type.Layout.Uniform
 	if element.Size > 8 {

@@ -8,13 +8,13 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// library is one of the SHMEMs.
+// library describes a SHMEM implementation.
 type library struct {
 	name, prefix, streamPrefix string
 	number                     int64 // in the interpreter
 	memory                     schema.Memory
-	comparisons                []int64 // in the order of schema's
-	signalSet                  int64   // adding is the next
+	comparisons                []int64 // the values of its CMP_ constants, indexed by schema.Comparison
+	signalSet                  int64   // the value of SIGNAL_SET; SIGNAL_ADD is one more
 	headers                    []string
 	preamble                   string
 }
@@ -38,7 +38,7 @@ func libraryOf(operation *schema.Operation) *library {
 	return openSHMEM
 }
 
-// RecordedGPU returns the runtime that a function belongs with.
+// RecordedGPU returns the GPU runtime that a call to NVSHMEM or rocSHMEM implies, or NoGPU for any other call.
 func RecordedGPU(operation *schema.Operation) GPU {
 	return map[*library]GPU{nvSHMEM: CUDA, rocSHMEM: HIP}[libraryOf(operation)]
 }
@@ -52,14 +52,14 @@ func stem(name string) string {
 	return rest
 }
 
-// SameCall reports whether a call named a is what a replay makes of one named b.
+// SameCall reports whether a replay may call the function named a where the job called the one named b.
 func SameCall(a, b string) bool {
 	plain := strings.NewReplacer("ctx_", "", "_on_stream", "", "_nbr", "_nbx", "msg_recv", "recv")
 	a, b = strings.TrimSuffix(plain.Replace(stem(a)), "_c"), strings.TrimSuffix(plain.Replace(stem(b)), "_c")
 	return a == b || a == "I"+strings.ToLower(b)
 }
 
-// translate returns the library's own function for an operation, or nil.
+// translate returns this library's function for an operation, or nil if it has none.
 func (l *library) translate(op *script.Op) *schema.Operation {
 	name := op.Name()
 	testsForAnyOrSome := op.Is(schema.KindWatch) && op.Operation.Form == schema.FormPoll && op.Operation.Variant != schema.VariantAll
@@ -69,7 +69,7 @@ func (l *library) translate(op *script.Op) *schema.Operation {
 	case testsForAnyOrSome && op.ConditionHeld:
 		name = strings.Replace(name, "_test_", "_wait_until_", 1)
 	}
-	// Only OpenSHMEM's contexts are kept: in the others, the default one serves.
+	// Contexts are replayed only from OpenSHMEM to OpenSHMEM. Otherwise the default context is used.
 	if l != openSHMEM || libraryOf(op.Operation) != openSHMEM {
 		if op.Is(schema.KindOpen) || op.Operation.Variant == schema.VariantClose {
 			name = "shmem_quiet"

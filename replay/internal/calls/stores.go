@@ -7,18 +7,18 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// store makes the stores that come before an operation.
+// store plans the stores that fill an operation's buffers before its call.
 func (r *rank) store(op *script.Op) {
 	if op.Operation == nil && op.Stores[0].Block != nil && op.Stores[0].Block.Name == script.Statics {
 		op = r.usedStatics(op)
 	}
 	for buffer := range op.Buffers {
 		if buffer.ByValue && buffer == op.Send && !op.Operation.Takes(schema.RoleValue) {
-			one := &plan.Store{ByValue: true, Content: plan.Content{Tile: []byte{1, 0, 0, 0, 0, 0, 0, 0}}} // an increment's
+			one := &plan.Store{ByValue: true, Content: plan.Content{Tile: []byte{1, 0, 0, 0, 0, 0, 0, 0}}} // the operand of an atomic increment
 			one.Add(datatype.Run{Address: buffer.Address, Length: buffer.Size()})
 			r.steps = append(r.steps, one)
 		}
-		if buffer.Fill == script.Leave || buffer.ByValue {
+		if buffer.Fill == script.FillNone || buffer.ByValue {
 			continue
 		}
 		found := r.regionOf(buffer)
@@ -26,15 +26,15 @@ func (r *rank) store(op *script.Op) {
 			continue
 		}
 		numeric := isNumeric(op, buffer)
-		takesPattern := buffer.Fill == script.Invent && !numeric && found.origin >= madeUpBelow
-		if r.Terse && takesPattern && !found.used.Overlaps(buffer.Bounds()) {
+		takesPattern := buffer.Fill == script.FillMadeUp && !numeric && found.origin >= madeUpBelow
+		if r.IsSubset && takesPattern && !found.used.Overlaps(buffer.Bounds()) {
 			continue
 		}
 		found.used.Add(buffer.Bounds())
-		if buffer.Fill == script.Invent {
+		if buffer.Fill == script.FillMadeUp {
 			r.round++
 		}
-		if buffer.Listed == nil && buffer.Fill != script.Recorded {
+		if buffer.Listed == nil && buffer.Fill != script.FillRecorded {
 			whole := *buffer
 			whole.Count, whole.Repeat = buffer.Count*buffer.Repeat, 1
 			buffer = &whole
@@ -45,7 +45,7 @@ func (r *rank) store(op *script.Op) {
 	}
 }
 
-// usedStatics returns the part of a store into global variables that any operation uses.
+// usedStatics trims a store into global variables to the bytes that some call uses.
 func (r *rank) usedStatics(op *script.Op) *script.Op {
 	used := *op
 	used.Stores = nil
@@ -57,7 +57,7 @@ func (r *rank) usedStatics(op *script.Op) *script.Op {
 	return &used
 }
 
-// operand returns what is passed by value.
+// operand returns the content of a by-value operand, and adds a step that tells package oracle what it is.
 func (r *rank) operand(buffer *script.Buffer) plan.Content {
 	r.round++
 	store := &plan.Store{ByValue: true, Content: r.content(buffer, 0, buffer.Type.Layout.Uniform, true)}
@@ -66,6 +66,7 @@ func (r *rank) operand(buffer *script.Buffer) plan.Content {
 	return store.Content
 }
 
+// isNumeric reports whether a buffer's made-up content must be valid numbers, as opposed to the pattern.
 func isNumeric(op *script.Op, buffer *script.Buffer) bool {
 	if op.Operation == nil {
 		return op.Exposure != nil && op.Exposure.Usage.Numeric
@@ -103,12 +104,12 @@ func (r *rank) storeSegment(op *script.Op, buffer *script.Buffer, segment int64,
 	r.steps = append(r.steps, store)
 }
 
-// content returns nothing where the pattern will do.
+// content returns what a segment is filled with, or the zero Content if the pattern will do.
 func (r *rank) content(buffer *script.Buffer, segment int64, element *datatype.Element, numeric bool) plan.Content {
 	switch {
-	case buffer.Fill == script.Recorded:
+	case buffer.Fill == script.FillRecorded:
 		return plan.Content{Payloads: r.Job.Payloads[r.Ranks[r.index]], Start: buffer.Data[segment]}
-	case buffer.Fill == script.Zero || numeric && element == nil:
+	case buffer.Fill == script.FillZero || numeric && element == nil:
 		return plan.Content{Tile: []byte{0}}
 	case numeric:
 		return plan.Content{Tile: r.Operands.tile(element, int64(r.index), r.round)}

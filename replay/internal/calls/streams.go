@@ -14,8 +14,8 @@ func (r *rank) stream(object *script.Object) *plan.Variable {
 	return r.objects[object]
 }
 
-// awaitOtherStream keeps the order in which the job's work was seen to end. Each stream had got
-// this far before anything later began elsewhere, so waiting for it cannot block for good.
+// awaitOtherStream waits for the stream last used before work begins elsewhere, which keeps the order in which the
+// job's work completed. That stream had got this far in the job too, so the wait cannot deadlock.
 func (r *rank) awaitOtherStream(op *script.Op) {
 	if r.busyStream != nil && r.busyStream != op.Stream {
 		r.steps = append(r.steps, r.Await(r.index, r.busyStream))

@@ -27,7 +27,7 @@ var (
 	noteClass       = &plan.Class{Name: "note", CType: "char *"}
 )
 
-// The C of the interpreter's helpers for UCP.
+// The C versions of the interpreter's helpers for UCP.
 const (
 	ucpWorkers = `static ucp_worker_h workers[64];
 static int worker_count;
@@ -69,13 +69,13 @@ static void take_over(int owner, int name) { learn_bytes(owner, name); }`
 }`
 )
 
-// field returns one of a record's.
+// field returns a value as a field of a record.
 func field(name string, offset int64, width plan.Width, value plan.Arg) plan.Arg {
 	value.Field = &plan.Field{Name: name, Offset: offset, Width: width}
 	return value
 }
 
-// record returns one of UCP's structures. It has room for the fields of later releases.
+// record returns a UCP parameter struct, padded to leave room for the fields of later releases.
 func record(cType string, fields ...plan.Arg) plan.Arg {
 	const room = 256
 	return plan.Arg{Kind: plan.ArgRecord, CType: cType, Number: room, Items: fields}
@@ -196,6 +196,7 @@ type endpointMapping struct {
 	exposure *script.Exposure
 }
 
+// keyFor returns the remote key and address for an access. It unpacks the key on an endpoint's first use of a mapping.
 func (r *rank) keyFor(op *script.Op) remoteKey {
 	found, known := r.remoteKeys[endpointMapping{op.On, op.Exposure}]
 	if !known {
@@ -210,7 +211,8 @@ func (r *rank) keyFor(op *script.Op) remoteKey {
 	return found
 }
 
-// Calls that take the program's own request, or lend it the library's data, are made in their plain form.
+// plainForms replaces calls that take a caller-allocated request, or that return the library's own buffer, with
+// ordinary ones.
 var plainForms = strings.NewReplacer("_nbr", "_nbx", "recv_data_nb", "recv_nbx")
 
 func (r *rank) callUCP(op *script.Op) {

@@ -15,11 +15,11 @@ var (
 	commonVariables = []*plan.Variable{RankVariable, sizeVariable, flagVariable, indexVariable, pathVariable, answerVariables[0], answerVariables[1]}
 )
 
-// pool hands out the variables of a class, those that were given back first.
+// pool allocates a rank's variables of one class, and reuses released ones first.
 type pool struct {
 	count int
 	idle  []*plan.Variable
-	only  *plan.Variable
+	only  *plan.Variable // the variable of singleton
 }
 
 func (r *rank) pool(class *plan.Class) *pool {
@@ -45,7 +45,7 @@ func (r *rank) releaseVariable(variable *plan.Variable) {
 	p.idle = append(p.idle, variable)
 }
 
-// singleton returns the rank's one variable of a class, and has it made the first time.
+// singleton returns the rank's single variable of a class. On first use, it calls make to initialise the variable.
 func (r *rank) singleton(class *plan.Class, make func(*plan.Variable)) *plan.Variable {
 	p := r.pool(class)
 	if p.only == nil {
@@ -68,7 +68,7 @@ func (r *rank) unbind(object *script.Object) {
 	delete(r.preparedTypes, object)
 }
 
-// variable returns an object's. There is none if the call that makes it was refused.
+// variable returns the variable that holds an object. It refuses the operation if the object's creation was refused.
 func (r *rank) variable(object *script.Object) *plan.Variable {
 	if r.objects[object] == nil {
 		r.refuse("it uses an object that could not be made")

@@ -1,5 +1,12 @@
-// Package emit prints a plan as one C file that needs nothing of ours. Text from a trace reaches
-// the file only through Comment; everything else is numbers, and names from our own tables.
+// Package emit prints a plan as one self-contained C file:
+//
+//  1. Each step becomes a statement, in which numbers are kept apart from the text.
+//  2. The ranks' statements are merged at their collective calls. What differs between ranks goes under "if (rank ==
+//     N)".
+//  3. Statements that repeat with evenly changing numbers become loops.
+//
+// Free text from a trace reaches the file only through Comment. Names come from verbatim's own tables, and string
+// literals are restricted to harmless characters.
 package emit
 
 import (
@@ -11,7 +18,8 @@ import (
 	"github.com/verbatim-hpc/verbatim/replay/internal/plan"
 )
 
-// OpSteps is the steps of one operation. The passages of one collective call have the same Join.
+// OpSteps is the steps of one operation. Collective is empty, or identifies a collective call: it is the same for all
+// members, and starts with the function's name and a space.
 type OpSteps struct {
 	Steps      []plan.Step
 	Collective string
@@ -21,19 +29,19 @@ type OpSteps struct {
 type Program struct {
 	Heading     []string // lines of the opening comment
 	Includes    []string
-	Preamble    string // follows them
+	Preamble    string // follows the includes
 	Start, Stop []plan.Step
 	// Begins has the steps that give each rank its memory.
 	Begins [][]plan.Step
 	Ranks  [][]OpSteps
-	// Repetition, if there is one, runs it all many times, for a fault that does not show every time.
+	// Repetition, if set, repeats the program, for an intermittent fault.
 	Repetition *Repetition
 	// Runtime is "cuda" or "hip" if any memory is on a GPU.
 	Runtime            string
 	CPlusPlus, Streams bool
 	// Failing is a function whose error, crash or hang is the fault.
 	Failing string
-	// With Narrow, a check compares only so many pieces, from the byte Focus on.
+	// If MostPieces is not 0, a check has at most so many statements. It skips the pieces that end before FirstByte.
 	MostPieces int
 	FirstByte  int64
 }
@@ -110,7 +118,7 @@ func (p *printer) allRanks() []statement {
 	return p.ranks(p.Begins)
 }
 
-// ranks returns the statements of all ranks, each of which begins with some steps.
+// ranks returns the merged statements of all ranks. Each rank first runs its steps in begins.
 func (p *printer) ranks(begins [][]plan.Step) []statement {
 	ranks := make([][]statement, len(p.Ranks))
 	for rank, ops := range p.Ranks {
@@ -128,7 +136,8 @@ func (p *printer) ranks(begins [][]plan.Step) []statement {
 	return merge(ranks)
 }
 
-// declare prints the variables, and returns what drops the index of those that are alone.
+// declare prints the variables' declarations. A class with one variable is declared as a scalar, and the returned
+// replacer removes its "[0]" from the code.
 func (p *printer) declare(file *strings.Builder) *strings.Replacer {
 	var replacements, types []string
 	byType := map[string][]string{"int": {"faults", "rank"}}

@@ -5,7 +5,8 @@ import (
 	"slices"
 )
 
-// merge weaves each rank's statements into one program, in which what all ranks do stands once.
+// merge combines the ranks' statements into one program, in which statements that all ranks share appear once. It cuts
+// the lists at each collective call of all ranks, and merges the parts in between.
 func merge(ranks [][]statement) (program []statement) {
 	ranks = slices.Clone(ranks)
 	for {
@@ -28,7 +29,7 @@ func merge(ranks [][]statement) (program []statement) {
 	}
 }
 
-// nextCollective returns where in each rank's statements the first call is that all of them make together.
+// nextCollective returns, for each rank, the index of the first collective call that all ranks make, or nil.
 func nextCollective(ranks [][]statement) []int {
 	for at, first := range ranks[0] {
 		ends := []int{at}
@@ -44,7 +45,8 @@ func nextCollective(ranks [][]statement) []int {
 	return nil
 }
 
-// mergeBetween shares the statements that all ranks begin and end with, and guards the rest.
+// mergeBetween prints once the statements that all ranks begin and end with, and puts the rest under a test of the
+// rank.
 func mergeBetween(parts [][]statement) (merged []statement) {
 	var tail []statement
 	for {
@@ -71,7 +73,8 @@ func mergeBetween(parts [][]statement) (merged []statement) {
 	return append(merged, tail...)
 }
 
-// common returns one statement for all ranks, if theirs differ only in ways that are easy to read.
+// common returns one statement for all ranks, if the picked ones differ only in numbers that are linear in the rank.
+// For readability, a decimal number may differ by at most 1 from rank to rank.
 func common(parts [][]statement, pick func([]statement) statement) (shared statement, found bool) {
 	var picked []statement
 	for _, part := range parts {
@@ -86,8 +89,8 @@ func common(parts [][]statement, pick func([]statement) statement) (shared state
 	if repeats(picked, 1) < len(picked) {
 		return shared, false
 	}
-	for i, h := range picked[0].holes {
-		if step := picked[1].holes[i].value - h.value; h.style != hex && (step < -1 || step > 1) {
+	for i, h := range picked[0].placeholders {
+		if step := picked[1].placeholders[i].value - h.value; h.style != hex && (step < -1 || step > 1) {
 			return shared, false
 		}
 	}

@@ -6,12 +6,12 @@ import (
 	"github.com/verbatim-hpc/verbatim/replay/internal/plan"
 )
 
-// Repetition is how a program repeats itself. Its argument, if it gets one, replaces Rounds, and 0 means no end.
+// Repetition is how a program repeats itself. A command-line argument overrides Rounds, and 0 repeats without end.
 type Repetition struct {
 	Rounds int
-	// Forks gives each round a process of its own, for a library that is not started twice in one.
+	// Forks runs each round in a new process, for a library that cannot be initialised twice in one.
 	Forks bool
-	// Barrier is a function that keeps peers away from memory that is being filled, or "".
+	// Barrier, if set, is a function that is called after memory is refilled, so that no peer accesses that too early.
 	Barrier string
 	// Ending is a statement that ends a round on all ranks together. It may end the loop too.
 	Ending string
@@ -49,8 +49,8 @@ func (p *printer) countRounds() []statement {
 	return first
 }
 
-// rounds allocates once, and fills the memory anew in each round: a destination that has its bytes already would hide
-// their loss.
+// rounds returns the program as a loop. Memory is allocated once but refilled in each round, since a lost transfer
+// would go unnoticed if its destination still held the previous round's result.
 func (p *printer) rounds() []statement {
 	setups, fills := make([][]statement, len(p.Begins)), make([][]plan.Step, len(p.Begins))
 	for rank, steps := range p.Begins {

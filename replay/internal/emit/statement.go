@@ -7,8 +7,8 @@ import (
 	"strings"
 )
 
-// In a statement's text, a hole stands for a number, and each line of a block begins with a line break.
-const holeMark = "\x00"
+// placeholderMark stands for a number in a statement's text.
+const placeholderMark = "\x00"
 
 // style is how a number is printed.
 type style byte
@@ -19,8 +19,8 @@ const (
 	offset style = '+' // added to what precedes it, and left out if it is zero
 )
 
-// hole is a number, plus multiples of loop counters or of the rank.
-type hole struct {
+// placeholder is a number in a statement: a constant, plus terms in loop counters or the rank, such as " + 8 * i".
+type placeholder struct {
 	value int64
 	terms string
 	style style
@@ -28,10 +28,10 @@ type hole struct {
 
 // statement is one or more lines of C. Statements with the same shape differ only in their numbers.
 type statement struct {
-	text       string
-	holes      []hole
-	depth      int    // of the loops in it
-	collective string // equal for the statements of one collective call, or ""
+	text         string
+	placeholders []placeholder
+	depth        int    // how deeply loops are nested in it
+	collective   string // equal for the statements of one collective call, or ""
 }
 
 func (s *statement) write(parts ...string) {
@@ -41,38 +41,39 @@ func (s *statement) write(parts ...string) {
 }
 
 func (s *statement) number(value int64, style style) {
-	s.text, s.holes = s.text+holeMark, append(s.holes, hole{value: value, style: style})
+	s.text, s.placeholders = s.text+placeholderMark, append(s.placeholders, placeholder{value: value, style: style})
 }
 
 func (s *statement) append(other statement) {
 	s.text += other.text
-	s.holes = append(s.holes, other.holes...)
+	s.placeholders = append(s.placeholders, other.placeholders...)
 	s.depth = max(s.depth, other.depth)
 }
 
 func sameShape(a, b *statement) bool {
-	return a.text == b.text && slices.EqualFunc(a.holes, b.holes, func(x, y hole) bool { return x.terms == y.terms && x.style == y.style })
+	return a.text == b.text && slices.EqualFunc(a.placeholders, b.placeholders, func(x, y placeholder) bool { return x.terms == y.terms && x.style == y.style })
 }
 
-// advancesEvenly reports whether the numbers of c follow from those of b as those of b do from a.
+// advancesEvenly reports whether each number changes from b to c by as much as it does from a to b.
 func advancesEvenly(a, b, c *statement) bool {
 	if !sameShape(a, c) {
 		return false
 	}
-	for i := range a.holes {
-		if c.holes[i].value-b.holes[i].value != b.holes[i].value-a.holes[i].value {
+	for i := range a.placeholders {
+		if c.placeholders[i].value-b.placeholders[i].value != b.placeholders[i].value-a.placeholders[i].value {
 			return false
 		}
 	}
 	return true
 }
 
-// generalise returns the statement that is first when the variable is 0, and second when it is 1.
+// generalise returns a statement, linear in the variable, that equals first when the variable is 0 and second when it
+// is 1.
 func generalise(first, second statement, variable string) statement {
-	first.holes = slices.Clone(first.holes)
-	for i := range first.holes {
-		h := &first.holes[i]
-		step, sign := second.holes[i].value-h.value, " + "
+	first.placeholders = slices.Clone(first.placeholders)
+	for i := range first.placeholders {
+		h := &first.placeholders[i]
+		step, sign := second.placeholders[i].value-h.value, " + "
 		if step < 0 {
 			step, sign = -step, " - "
 		}
@@ -95,7 +96,7 @@ func (s style) format(value int64) string {
 	return fmt.Sprint(value)
 }
 
-func (h hole) String() string {
+func (h placeholder) String() string {
 	switch {
 	case h.style == offset && h.value == 0:
 		return h.terms
@@ -111,16 +112,16 @@ func (h hole) String() string {
 
 func (s statement) String() string {
 	var text strings.Builder
-	for i, part := range strings.Split(s.text, holeMark) {
+	for i, part := range strings.Split(s.text, placeholderMark) {
 		if i > 0 {
-			text.WriteString(s.holes[i-1].String())
+			text.WriteString(s.placeholders[i-1].String())
 		}
 		text.WriteString(part)
 	}
 	return text.String()
 }
 
-// nested returns a block under its head. One line needs no braces.
+// nested returns a block under its head, such as an if or a for. A single line gets no braces.
 func nested(head statement, body []statement) statement {
 	if len(body) == 1 && !strings.Contains(body[0].text, "\n") {
 		head.write(" ")
@@ -138,6 +139,7 @@ func nested(head statement, body []statement) statement {
 
 var counters = []string{"i", "j", "k", "l"}
 
+// loop returns a loop of count iterations, given the statements of the first two.
 func loop(count int64, first, second []statement) statement {
 	var depth int
 	for _, inner := range first {
@@ -153,7 +155,7 @@ func loop(count int64, first, second []statement) statement {
 	return nested(head, body)
 }
 
-// rollIntoLoops replaces repeats with loops, the shortest first so that loops nest.
+// rollIntoLoops replaces repeated statements with loops. It takes the shortest bodies first, so that loops can nest.
 func rollIntoLoops(statements []statement) []statement {
 	const longestBody = 48
 	for period := 1; period <= longestBody; period++ {
@@ -172,7 +174,7 @@ func rollIntoLoops(statements []statement) []statement {
 	return statements
 }
 
-// repeats returns how often the first statements come round, with their numbers in even steps.
+// repeats returns how many times in a row the first period statements occur, with their numbers changing evenly.
 func repeats(statements []statement, period int) int {
 	isRepeat := func(i int) bool {
 		if statements[i].depth == len(counters) || !sameShape(&statements[i-period], &statements[i]) {

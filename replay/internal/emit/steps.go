@@ -11,7 +11,7 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// printer turns steps into statements, and notes what they need.
+// printer turns steps into statements, and collects the variables and support code that they need.
 type printer struct {
 	Program
 	counts   map[*plan.Class]int
@@ -29,7 +29,7 @@ func (p *printer) need(supports ...string) {
 	}
 }
 
-// A name comes from our own tables. This makes sure.
+// identifier guards the names that are printed, although all of them should come from verbatim's own tables.
 var identifier = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*(\(\d+\))?$`)
 
 func (p *printer) name(name string) string {
@@ -50,7 +50,7 @@ func (p *printer) literal(text string) string {
 	return `"` + text + `"`
 }
 
-// variable prints every variable as an array's item. Those that are alone lose the index at the end.
+// variable prints a variable as an array element. See declare for a class that has only one variable.
 func (p *printer) variable(s *statement, variable *plan.Variable) {
 	if p.counts[variable.Class] == 0 {
 		p.classes = append(p.classes, variable.Class)
@@ -169,7 +169,7 @@ func wrapped(head string, s statement, tail string) statement {
 	return s
 }
 
-// argument may need a declaration before the call.
+// argument prints an argument into s. Any declaration that must precede the call goes into before.
 func (p *printer) argument(s, before *statement, arg plan.Arg, call *plan.Call) {
 	switch arg.Kind {
 	case plan.ArgNumber:
@@ -246,7 +246,8 @@ func (p *printer) items(s, before *statement, items []plan.Arg, separator string
 	}
 }
 
-// list is a compound literal where that will do. C++ has none, and a request's lists must outlast its call.
+// list prints an array argument as a compound literal where possible. C++ has none, so it gets a local array. The
+// arrays of a nonblocking call must outlive the call, so they are copied to the heap.
 func (p *printer) list(s, before *statement, arg plan.Arg, call *plan.Call) {
 	var items statement
 	p.items(&items, before, arg.Items, ", ", call)

@@ -4,10 +4,10 @@ import "strings"
 
 const page = 4096
 
-// Started is what a file whose fault is an error, a crash or a hang prints once the libraries have started.
+// Started is what a C file prints once the libraries are initialised, if its fault is an error, a crash or a hang.
 const Started = "started"
 
-// The definitions that a file may need. Each is printed only if it does.
+// The C definitions that a file may need. Only those that it uses are printed.
 const (
 	allocateHost = `/* Memory that starts so many bytes into a page. */
 static char *allocate(size_t bytes, size_t offset) {
@@ -118,7 +118,7 @@ func (p *printer) loadSupport() string {
 	return p.inRuntime(loadOnGPU)
 }
 
-// inRuntime spells names such as gpuFree as the program's GPU runtime does.
+// inRuntime replaces generic names such as gpuFree with those of the program's GPU runtime.
 func (p *printer) inRuntime(text string) string {
 	if p.Runtime == "hip" {
 		text = strings.NewReplacer("gpuMallocHost(&memory, offset + bytes)", "gpuHostMalloc(&memory, offset + bytes, 0)", "gpuFreeHost", "gpuHostFree").Replace(text)

@@ -12,7 +12,7 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// scalar is a type in which bytes are printed.
+// scalar is a C type in which bytes are printed.
 type scalar struct {
 	name, format string
 	size         int64
@@ -26,11 +26,12 @@ var scalars = []scalar{
 	{"float", "%.9g", 4, schema.ClassFloat}, {"double", "%.17g", 8, schema.ClassFloat},
 }
 
-// scalarOf returns the element's own type if that can spell the bytes, and else words or bytes.
+// scalarOf returns the element's own type if the data can be written as its literals, and otherwise 32-bit words or
+// bytes.
 func scalarOf(element *datatype.Element, data []byte) scalar {
 	for _, s := range scalars {
 		isOwnType := element != nil && element.Shape != schema.ShapeWithInt && s.class == element.Class && s.size == element.ValueSize()
-		if isOwnType && int64(len(data))%s.size == 0 && s.canSpell(data) {
+		if isOwnType && int64(len(data))%s.size == 0 && s.hasLiterals(data) {
 			return s
 		}
 	}
@@ -47,7 +48,8 @@ func (s scalar) float(value []byte) float64 {
 	return math.Float64frombits(binary.LittleEndian.Uint64(value))
 }
 
-func (s scalar) canSpell(data []byte) bool {
+// hasLiterals reports whether every value survives being printed as a literal, which NaN, infinity and -0 do not.
+func (s scalar) hasLiterals(data []byte) bool {
 	const negativeZero = 1 << 63
 	for at := int64(0); s.class == schema.ClassFloat && at < int64(len(data)); at += s.size {
 		if value := s.float(data[at:]); math.IsNaN(value) || math.IsInf(value, 0) || math.Float64bits(value) == negativeZero {
@@ -57,7 +59,7 @@ func (s scalar) canSpell(data []byte) bool {
 	return true
 }
 
-func (s scalar) spell(into *statement, value []byte) {
+func (s scalar) writeLiteral(into *statement, value []byte) {
 	var word [8]byte
 	copy(word[:], value[:s.size])
 	bits, unused := binary.LittleEndian.Uint64(word[:]), 64-8*s.size
@@ -75,7 +77,7 @@ func (s scalar) spell(into *statement, value []byte) {
 	}
 }
 
-// patternIn returns how much of the data is the pattern, and from where.
+// patternIn returns the position in the pattern at which the data starts, and how many of its bytes follow the pattern.
 func patternIn(data []byte) (start, length int64) {
 	for phase := int64(0); phase < 4 && phase+4 <= int64(len(data)); phase++ {
 		from, matched := 4*int64(binary.LittleEndian.Uint32(data[phase:]))-phase, int64(0)
@@ -89,13 +91,15 @@ func patternIn(data []byte) (start, length int64) {
 	return start, length
 }
 
-// piece is some bytes that one statement can spell: the pattern from start, or the tile repeated.
+// piece is bytes that one statement can express: the tile repeated, or without a tile the pattern from start on.
 type piece struct {
 	length, start int64
 	scalar        scalar
 	tile          []byte
 }
 
+// firstPiece returns a prefix of the data: the pattern if it matches, or else the longest repetition of up to 16
+// values.
 func firstPiece(data []byte, element *datatype.Element) piece {
 	const shortestPattern, mostValues = 8, 16
 	if start, length := patternIn(data); length >= shortestPattern {
@@ -132,11 +136,13 @@ func (p *printer) macroCall(head string, place *plan.Place, at int64, one piece)
 	var values statement
 	for at := int64(0); at < int64(len(one.tile)); at += one.scalar.size {
 		values.write(", ")
-		one.scalar.spell(&values, one.tile[at:])
+		one.scalar.writeLiteral(&values, one.tile[at:])
 	}
-	// Any two lists differ by some steps, so a loop over long ones would only disguise them. C++ takes constants alone.
+	// Print a long list as plain text, so that it is not rolled into a loop: any two lists fit some linear formula,
+	// which would only obscure the values. C++ gets plain text too, since its initialisers must not narrow a loop
+	// counter.
 	const mostInALoop = 3
-	if p.CPlusPlus || len(values.holes) > mostInALoop {
+	if p.CPlusPlus || len(values.placeholders) > mostInALoop {
 		values = statement{text: values.String()}
 	}
 	s.append(values)
@@ -196,6 +202,7 @@ func (p *printer) store(store *plan.Store) (statements []statement) {
 	return rollIntoLoops(statements)
 }
 
+// expect prints a check as one statement for each piece of its known bytes.
 func (p *printer) expect(expect *plan.Expect) (statements []statement) {
 	p.rounded = p.rounded || expect.Rounded
 	packed := int64(0)

@@ -7,14 +7,14 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// Answer is something other than data that a library must tell the program.
+// Answer is a result other than data that a library must return, such as a status field or a file's size.
 type Answer struct {
 	Question schema.Question
-	Status   int // which of its call's statuses has it, if one does
+	Status   int // the index of the status that holds it, if one does
 	Want     int64
 }
 
-// answer has an answer checked when the current call has returned.
+// answer adds a check of an answer after the current call.
 func (r *simulation) answer(op *script.Op, question schema.Question, want int64) *Check {
 	isInStatus := question <= schema.QuestionBytes
 	if !r.Wanted(op) || isInStatus && !r.Statuses {
@@ -25,7 +25,7 @@ func (r *simulation) answer(op *script.Op, question schema.Question, want int64)
 	return &r.checks[len(r.checks)-1]
 }
 
-// answerStatus is for a receive of MPI's (MPI 4.1, sections 3.2.5 and 3.10).
+// answerStatus adds the checks of an MPI receive's status (MPI 4.1, sections 3.2.5 and 3.10).
 func (r *simulation) answerStatus(op *script.Op, partners []*transfer) {
 	if op.Operation.Layer != schema.LayerMPI || !op.Is(schema.KindMessage) || !op.Operation.Takes(schema.RoleSource) {
 		return

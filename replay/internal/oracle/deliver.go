@@ -8,7 +8,7 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// deliver ends a message, a collective call or a local one.
+// deliver completes an operation: it writes the operation's results, and orders the rank after its partners.
 func (r *simulation) deliver(own *rank, t *transfer) {
 	op, partners := t.op, r.partners(t)
 	r.answerStatus(op, partners)
@@ -21,7 +21,7 @@ func (r *simulation) deliver(own *rank, t *transfer) {
 	case op.Is(schema.KindQuery):
 		r.answer(op, op.Question, op.Answer)
 	case op.Is(schema.KindCollective) && op.Operation.Variant != schema.VariantBarrier:
-		r.collect(own, t, partners)
+		r.deliverCollective(own, t, partners)
 		return
 	case op.Operation.Variant == schema.VariantStream:
 		r.deliverFromStream(own, t)
@@ -35,7 +35,7 @@ func (r *simulation) deliver(own *rank, t *transfer) {
 	case op.Is(schema.KindMessage) && own.claims[op.Freed] != nil:
 		partners = []*transfer{own.claims[op.Freed]}
 	case op.Is(schema.KindCreateComm), op.Is(schema.KindCreateWindow) && op.Operation.Takes(schema.RoleAddressOut):
-		return // it need not wait for the others
+		return // the call need not synchronise its members
 	}
 	for _, partner := range partners {
 		own.clock.join(partner.posted)
@@ -55,7 +55,8 @@ func foldOf(op *script.Op, buffer *script.Buffer) arith.Fold {
 	return arith.Fold{Element: buffer.Type.Layout.Uniform, Operator: op.Operator}
 }
 
-func (r *simulation) collect(own *rank, t *transfer, partners []*transfer) {
+// deliverCollective computes one rank's result of a collective call from the members' send buffers.
+func (r *simulation) deliverCollective(own *rank, t *transfer, partners []*transfer) {
 	op := t.op
 	if op.Recv == nil {
 		return
@@ -85,7 +86,7 @@ func (r *simulation) collect(own *rank, t *transfer, partners []*transfer) {
 		value := unknown(op.Recv.At(min(int64(segment), op.Recv.Repeat-1)).Size())
 		if sender := byRank[op.Group.Peers()[peer]]; sender != nil {
 			own.clock.join(sender.posted)
-			if isReady(earlier, op, sender) {
+			if isDestinationReady(earlier, op, sender) {
 				value = sender.source[min(segmentFor(op, from, segment, sender.op), len(sender.source)-1)]
 			}
 		}
@@ -107,31 +108,33 @@ func (r *simulation) collect(own *rank, t *transfer, partners []*transfer) {
 		element := op.Recv.Type.Layout.Uniform
 		isNarrowFloat := element != nil && element.Class.IsFloating() && element.ValueSize() < 4
 		if len(terms) > 2 && isNarrowFloat {
-			result = unknown(op.Send.Size()) // it depends on the order, and C has no type in which to allow for that
+			result = unknown(op.Send.Size()) // the result depends on the order, and C has no such type in which to compare with a tolerance
 		}
 		if op.Operator == schema.OperatorUser && r.OrderedOperators {
-			result = terms[len(terms)-1] // the operator that stands for the program's gives its right operand
+			result = terms[len(terms)-1] // the stand-in operator returns its right operand
 		}
 		r.receive(own, op, 0, result.slice(start, start+op.Recv.Size())).Rounded = len(terms) > 2
 	}
 }
 
-// isReady reports whether a destination was done with before a sender entered the call. A SHMEM collective may write to
-// another PE as soon as its own has entered it, so a later store there could undo that.
-func isReady(writes []*access, op *script.Op, sender *transfer) bool {
+// isDestinationReady reports whether all writes to a destination happened before a sender entered the call. A SHMEM
+// collective may write to another PE as soon as the sender has entered it, so a later store there could overwrite the
+// result.
+func isDestinationReady(writes []*access, op *script.Op, sender *transfer) bool {
 	low, high := op.Recv.Bounds()
 	return op.Operation.Layer != schema.LayerSHMEM || !slices.ContainsFunc(writes, func(write *access) bool {
 		return write.low < high && low < write.high && !write.precedes(sender.posted)
 	})
 }
 
-// segmentFor returns which of a sender's segments goes into one of the receiver's.
+// segmentFor returns which of a sender's segments arrives in the given segment of the receiver.
 func segmentFor(op *script.Op, from []int64, segment int, sender *script.Op) int {
 	if op.Operation.Variant != schema.VariantNeighborAlltoall {
 		return int(op.Group.Rank)
 	} else if op.Group.IsGrid() {
 		return segment ^ 1 // what goes right arrives from the left
 	}
+	// In a graph with several edges between two ranks, the n-th receive edge matches the n-th send edge.
 	earlier := 0
 	for _, peer := range from[:segment] {
 		if peer == from[segment] {

@@ -9,8 +9,8 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// convert returns what MPI_Pack_external or MPI_Unpack_external makes of a source (MPI 4.1, section 14.5.2). It knows the
-// types that have one kind of element, and the values that need no rounding.
+// convert returns the result of MPI_Pack_external or MPI_Unpack_external (MPI 4.1, section 14.5.2). The result is known
+// only for types with a single kind of element, and for values that need no rounding.
 func convert(op *script.Op, source Value) Value {
 	typed, packed := op.Converted()
 	result, element := unknown(op.Recv.Size()), typed.Type.Layout.Uniform
@@ -34,6 +34,7 @@ func convert(op *script.Op, source Value) Value {
 	return result
 }
 
+// convertValue converts one value between the native format and external32, which is big-endian.
 func convertValue(element *datatype.Element, given []byte, size int64, packs bool) (value []byte, isExact bool) {
 	value = slices.Clone(given)
 	if !packs {
@@ -54,7 +55,7 @@ func convertValue(element *datatype.Element, given []byte, size int64, packs boo
 	return value, isExact
 }
 
-// resize cuts or extends a little-endian integer.
+// resize truncates or extends a little-endian integer.
 func resize(value []byte, size int64, class schema.Class) []byte {
 	fill := byte(0)
 	if class == schema.ClassSigned && value[len(value)-1] >= 0x80 {
@@ -65,8 +66,8 @@ func resize(value []byte, size int64, class schema.Class) []byte {
 	return resized
 }
 
-// convertExtended converts a normal number between the x87 format and binary128, both little-endian. They have the same
-// sign and exponent; the first stores its leading bit and 63 more, and the second 112 without the leading one.
+// convertExtended converts a normal number between the x87 format and binary128, both little-endian. Their sign and
+// exponent are alike. The x87 format stores the leading bit and 63 more; binary128 stores 112 without the leading one.
 func convertExtended(value []byte, toBinary128 bool) (converted []byte, isExact bool) {
 	const largestExponent = 0x7fff
 	order, converted := binary.LittleEndian, make([]byte, datatype.X87Slot)

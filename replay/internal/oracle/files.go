@@ -11,19 +11,19 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// Each access to a file takes effect as it is entered. What a read or a question then gets is expected of a library only
-// if MPI's consistency rules order it with every write that could change that, earlier or later (MPI 4.1, section 14.6.1):
+// The simulation applies each file access when its call is entered. The result of a read or a query is checked only if
+// MPI's consistency rules order it with every write that could change it, earlier or later (MPI 4.1, section 14.6.1):
 //
 //   - on one handle, by program order;
-//   - on the handles of one open in atomic mode, by happening before;
-//   - otherwise by a sync or a close of the writer's that happens before a sync or an open of the other's.
+//   - on the handles of one open in atomic mode, by happens-before;
+//   - otherwise, by the writer's sync or close happening before the other rank's sync or open.
 
-// file is one of the program's.
+// file is the simulated content of a file.
 type file struct {
 	memory
 	size   int64 // -1 while it does not exist
 	writes []*fileAccess
-	// hasUnknownContent says that something was written to a place that is not known.
+	// hasUnknownContent says that something was written at an unknown offset.
 	hasUnknownContent bool
 }
 
@@ -34,7 +34,7 @@ type sharedOpen struct {
 	handles int
 }
 
-// handle is one rank's.
+// handle is one rank's MPI_File.
 type handle struct {
 	*file
 	*sharedOpen
@@ -42,23 +42,24 @@ type handle struct {
 	view     lowered.View
 	pointer  int64 // in bytes of the view; unknownOffset once libraries may differ
 	isAtomic bool
-	synced   clock         // as its last sync or its open returned
-	unsynced []*fileAccess // that have ended since
-	toCheck  []Check       // its writes that are wanted, once it is closed
+	synced   clock         // the rank's clock when its last sync or its open returned
+	unsynced []*fileAccess // the accesses that have completed since then
+	toCheck  []Check       // the checks of its writes, which are made once it is closed
 }
 
 const unknownOffset = schema.UnknownOffset
 
-// fileAccess is a read or a write. One that depends on the file's size, or changes it, reaches to the largest offset.
+// fileAccess is a read or a write. An access that changes the file's size, or depends on it, extends to the largest
+// offset so that it conflicts with every other such access.
 type fileAccess struct {
 	*handle
 	origin         int
 	bytes          script.Ranges
 	issued, synced clock
 	wasAtomic      bool
-	// When it completed, and when its handle was next synced, on its origin's clock; 0 until then.
+	// The origin's own clock when the access completed, and when its handle was next synced; 0 until then.
 	completed, flushed int
-	value              Value // that it read
+	value              Value // the bytes that a read returns
 }
 
 func (a *fileAccess) precedes(b *fileAccess) bool {
@@ -78,7 +79,7 @@ func (a *fileAccess) overlaps(b *fileAccess) bool {
 	return false
 }
 
-// isRaced reports whether a read may get something else from a correct library.
+// isRaced reports whether a correct library could give the access another result.
 func (a *fileAccess) isRaced() bool {
 	return a != nil && (a.hasUnknownContent || slices.ContainsFunc(a.writes, func(write *fileAccess) bool {
 		return !write.precedes(a) && !a.precedes(write) && a.overlaps(write)
@@ -139,7 +140,7 @@ func (r *simulation) startOffset(t *transfer, h *handle, length int64) (start in
 		return advance(&h.pointer, length)
 	case schema.VariantSharedPointer:
 		if op.Group.Size() > 1 {
-			h.shared = unknownOffset // the ranks take their turns in any order
+			h.shared = unknownOffset // the ranks may advance the pointer in any order
 		}
 		return advance(&h.shared, length)
 	}
@@ -198,7 +199,7 @@ func (r *simulation) accessFile(own *rank, t *transfer, h *handle) {
 	if below := h.view.Below(start, length, h.size); below < length {
 		a.value = a.value.slice(0, below)
 		a.bytes.Add(h.size, math.MaxInt64/2)
-		h.pointer, h.shared = unknownOffset, unknownOffset // libraries differ in whether they pass the end
+		h.pointer, h.shared = unknownOffset, unknownOffset // libraries differ in whether the pointer moves past the end
 	}
 }
 
@@ -243,7 +244,7 @@ func (r *simulation) controlFile(own *rank, t *transfer, h *handle) {
 	}
 }
 
-// resize counts as a write of all that lies past the smaller of the two sizes.
+// resize changes a file's size. That counts as a write of everything past the smaller of the two sizes.
 func (r *simulation) resize(a *fileAccess, size int64, mayShrink bool) {
 	a.bytes.Add(min(a.size, size), math.MaxInt64/2)
 	if mayShrink && size < a.size {
@@ -255,7 +256,7 @@ func (r *simulation) resize(a *fileAccess, size int64, mayShrink bool) {
 	a.size, a.writes = max(a.size, size), append(a.writes, a)
 }
 
-// leaveFile ends any call on a file, or the request of one.
+// leaveFile completes a call on a file, or its request, and adds the checks of its results.
 func (r *simulation) leaveFile(own *rank, t *transfer, partners []*transfer) {
 	op, a := t.op, t.access
 	if a == nil {
@@ -282,7 +283,8 @@ func (r *simulation) leaveFile(own *rank, t *transfer, partners []*transfer) {
 	}
 }
 
-// close is the one collective call on a file that every library makes a barrier of.
+// close simulates MPI_File_close, the only collective file call that synchronises in every library. It adds the checks
+// of what the handle wrote.
 func (r *simulation) close(own *rank, t *transfer, partners []*transfer) {
 	h := t.access.handle
 	for _, partner := range partners {
@@ -306,19 +308,19 @@ func (r *simulation) close(own *rank, t *transfer, partners []*transfer) {
 	}
 }
 
-// markRacedSeeks gives up each file in which a pointer was put at an end that another rank may have been moving.
+// markRacedSeeks makes a file's content unknown if a seek to its end raced with a write that moved the end.
 func (r *simulation) markRacedSeeks() {
 	for _, a := range r.endSeeks {
 		a.hasUnknownContent = a.isRaced()
 	}
 }
 
-// fileState is what a run knows of all files.
+// fileState is the simulation's state of all files.
 type fileState struct {
 	files    map[*script.File]*file
 	opens    map[lowered.Scope]*sharedOpen
 	handles  map[*script.Object]*handle
-	endSeeks []*fileAccess // that put a pointer at the end of a file
+	endSeeks []*fileAccess // the accesses that moved a pointer to the end of a file
 }
 
 func newFileState() fileState {

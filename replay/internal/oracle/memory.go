@@ -29,10 +29,10 @@ type page struct {
 	known [pageSize]bool
 }
 
-// memory is one rank's, by the addresses of the trace.
+// memory is sparse simulated memory, keyed by the address of each page in the trace.
 type memory map[int64]*page
 
-// each visits the parts of pages that the runs cover, up to a number of packed bytes.
+// each visits the parts of pages that the runs cover, up to limit bytes in packed order.
 func (m memory) each(runs []datatype.Run, limit int64, visit func(p *page, at, packed, length int64)) {
 	var packed int64
 	for _, run := range runs {
@@ -71,7 +71,7 @@ func (m memory) write(runs []datatype.Run, value Value) {
 	})
 }
 
-// readWithoutPadding reads what a program can rely on: a library need not copy the padding of a long double.
+// readWithoutPadding is read with the padding of each long double marked unknown, since a library need not copy that.
 func (m memory) readWithoutPadding(runs []datatype.Run) Value {
 	const slot, significant = 16, 10
 	value, packed := m.read(runs), int64(0)
@@ -84,7 +84,7 @@ func (m memory) readWithoutPadding(runs []datatype.Run) Value {
 	return value
 }
 
-// fold combines terms of equal length. An element is known if it is in all of them.
+// fold reduces terms of equal length. An element of the result is known only if it is known in every term.
 func fold(f arith.Fold, terms ...Value) Value {
 	result := unknown(int64(len(terms[0].Bytes)))
 	if !arith.Supports(f.Element, f.Operator) {

@@ -1,5 +1,10 @@
-// Package oracle runs a small program as a correct library would, to learn what a reproducer may
-// expect in each destination, and where it may look. It expects nothing that depends on timing.
+// Package oracle simulates a small program as a correct library would run it. That tells a reproducer which values to
+// expect, and after which call it may check them.
+//
+//  1. Each rank has a simulated memory, in which every byte is known or unknown, and a vector clock.
+//  2. Each call is simulated in two steps. Entering it makes its stores and reads its send buffers. Leaving it, once
+//     its partners have entered, writes its results and adds a Check for them.
+//  3. At the end, the checks that race with a write are dropped, so that nothing expected depends on timing.
 package oracle
 
 import (
@@ -15,20 +20,20 @@ import (
 
 // Check is what some memory must hold when an operation has returned.
 type Check struct {
-	After   int        // the index of that operation
-	Of      *script.Op // whose result it is
+	After   int        // the index of that operation in Program.Ops
+	Of      *script.Op // the operation whose result is checked
 	Block   *script.Object
 	Runs    []datatype.Run
 	Want    Value
 	Element *datatype.Element
 	Rounded bool
 
-	// reading is when the value was taken from exposed memory, if it was.
+	// reading is the access that read the value from exposed memory, if any. The check is dropped if that has a race.
 	reading  *access
-	fromFile *fileAccess // or from a file
-	// InFile says that Runs lie in the file that Of wrote.
+	fromFile *fileAccess // the same, for a value read from a file
+	// InFile says that Runs are offsets in the file that Of wrote, not addresses.
 	InFile bool
-	// Answer stands in place of memory, if it is set.
+	// Answer, if set, is checked instead of memory.
 	Answer *Answer
 }
 
@@ -37,26 +42,28 @@ type Program struct {
 	Ops    []*script.Op
 	Steps  [][]plan.Step
 	Begins [][]plan.Step
-	// GuardBytes is how much to check on either side of a destination, and with it, the gaps inside.
+	// GuardBytes is how many bytes are checked on either side of a destination. If it is not 0, the gaps in a
+	// noncontiguous destination are checked too.
 	GuardBytes int64
-	// Statuses has those of receives and of accesses to files checked too.
+	// Statuses says that the statuses of receives and file accesses are checked too.
 	Statuses bool
-	// OrderedOperators says that the program's operator takes its operands in order of rank.
+	// OrderedOperators says that the stand-in for user-defined operators is non-commutative, so it is applied in rank
+	// order.
 	OrderedOperators bool
 	// Wanted chooses the operations whose results are checked.
 	Wanted func(*script.Op) bool
 }
 
-// The largest program that is run.
+// Limits on the program that is simulated.
 const (
 	MaxOps   = 5000
 	maxBytes = 1 << 30
 )
 
-// ErrTooLarge is the error for a program that moves too much to be run here.
+// ErrTooLarge is the error for a program with too many operations or bytes to simulate.
 var ErrTooLarge = errors.New("it is too large to work out the right values")
 
-// clock has, for each rank, how many of its events are known to have happened.
+// clock is a vector clock: for each rank, how many of its steps are known to have happened.
 type clock []int
 
 func (c clock) join(other clock) {
@@ -65,24 +72,25 @@ func (c clock) join(other clock) {
 	}
 }
 
+// rank is the simulated state of one rank.
 type rank struct {
 	memory
 	clock        clock
-	todo         []int
-	entered      bool
-	lastFence    int
-	pending      []*access // that it made, and that are not complete at their target
-	memoryWrites []*access // at its memory
-	claims       map[*script.Object]*transfer
+	todo         []int                           // the indexes of its remaining operations
+	entered      bool                            // it has entered the first of those, and not left it
+	lastFence    int                             // its own clock at its last shmem_fence or UCP fence
+	pending      []*access                       // its accesses that have yet to complete or to return their result
+	memoryWrites []*access                       // every write to its memory, by any rank
+	claims       map[*script.Object]*transfer    // the send behind each message handle from a matched probe
 	epochs       map[*script.Object][2]*transfer // the latest MPI_Win_start and MPI_Win_post of each window
 }
 
-// transfer is the state of an operation that matches others.
+// transfer is the simulated state of one operation.
 type transfer struct {
 	op           *script.Op
-	posted       clock
-	closed       clock // when the epoch that it opened was completed
-	source       []Value
+	posted       clock   // its rank's clock when it was entered; nil until then
+	closed       clock   // for MPI_Win_start, the clock at the matching MPI_Win_complete
+	source       []Value // each segment of its send buffer, as read on entry
 	matches      [][]script.Participant
 	delivered    bool
 	access       *fileAccess
@@ -96,12 +104,12 @@ type simulation struct {
 	streams   map[[2]lower.Worker]*stream // by sender and receiver
 	fileState
 	checks  []Check
-	current int
-	bytes   int64
+	current int   // the index of the operation being simulated
+	bytes   int64 // simulated so far, to enforce maxBytes
 	err     error
 }
 
-// Run returns the checks, in the order of their operations.
+// Run simulates a program and returns its checks, sorted by the operation that they follow.
 func Run(program Program) ([]Check, error) {
 	if len(program.Ops) > MaxOps {
 		return nil, ErrTooLarge
@@ -138,8 +146,8 @@ func (r *simulation) transfer(op *script.Op) *transfer {
 	return r.transfers[op]
 }
 
-// step moves the rank with the earliest operation that can move. Forced, one returns regardless,
-// as the root of a broadcast may.
+// step enters or leaves the earliest operation that is not blocked, and reports whether there was one. With forced, a
+// blocked operation leaves anyway, as the root of a broadcast may.
 func (r *simulation) step(forced bool) bool {
 	var next *rank
 	for _, own := range r.ranks {
@@ -174,12 +182,12 @@ func awaited(op *script.Op) []*script.Op {
 	return []*script.Op{op}
 }
 
-// partners yields the operations that one must wait for.
+// partners returns the operations that must have been entered before t can complete.
 func (r *simulation) partners(t *transfer) (partners []*transfer) {
 	for _, members := range t.matches {
 		receives := slices.ContainsFunc(members, func(m script.Participant) bool { return m.Op == t.op && m.Side != script.Sends })
 		for _, member := range members {
-			if member.Side == script.Together || receives && member.Side == script.Sends {
+			if member.Side == script.Collective || receives && member.Side == script.Sends {
 				partners = append(partners, r.transfer(member.Op))
 			}
 		}
@@ -187,6 +195,7 @@ func (r *simulation) partners(t *transfer) (partners []*transfer) {
 	return partners
 }
 
+// canMove reports whether a rank can take its next step without waiting for another rank.
 func (r *simulation) canMove(own *rank) bool {
 	if !own.entered {
 		return true
@@ -213,7 +222,7 @@ func (r *simulation) runs(buffer *script.Buffer, segment int64) []datatype.Run {
 	return runs
 }
 
-// store makes the stores among some steps.
+// store simulates the stores among the steps. Op is nil for a rank's initial steps.
 func (r *simulation) store(own *rank, steps []plan.Step, op *script.Op) {
 	for _, step := range steps {
 		store, isStore := step.(*plan.Store)
@@ -280,7 +289,7 @@ func (r *simulation) leave(own *rank, op *script.Op) {
 	r.checkWrites(own, op)
 }
 
-// receive writes a value into a segment of an operation's destination, and has it checked.
+// receive writes a value into a segment of an operation's destination, and adds a check of the bytes written.
 func (r *simulation) receive(own *rank, op *script.Op, segment int64, value Value) *Check {
 	runs := r.runs(op.Recv, segment)
 	r.writeLocally(own, op, runs, value)
@@ -295,6 +304,8 @@ func (r *simulation) receive(own *rank, op *script.Op, segment int64, value Valu
 	return r.check(own, op, op.Recv.Block, runs, op.Recv.At(segment).Type)
 }
 
+// check adds a check that the runs hold their current simulated content after the current call. The result is never
+// nil, so that callers can set its fields even if no check was added.
 func (r *simulation) check(own *rank, op *script.Op, block *script.Object, runs []datatype.Run, kind *script.Object) *Check {
 	if len(runs) == 0 || !r.Wanted(op) {
 		return &Check{}

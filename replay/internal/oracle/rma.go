@@ -19,15 +19,16 @@ type access struct {
 	writes         bool
 	remote         bool
 	issued         clock
-	completed      int // on the origin's own clock; 0 while it is not
-	fetched        Value
-	returned       bool
-	checked        bool
-	signalOf       *access // the put that it signals for
-	lastFence      int     // when the origin last ordered its accesses
-	notifiedAt     int     // when the origin made the access by which the target learned of this one
+	completed      int     // the origin's own clock at completion; 0 until then
+	fetched        Value   // the target's bytes before the access
+	returned       bool    // fetched has been written to the origin's buffer
+	checked        bool    // the write has its check at the target, or needs none
+	signalOf       *access // for a signal update, the put that it signals
+	lastFence      int     // the origin's lastFence when it made the access
+	notifiedAt     int     // the origin's own clock at the write that showed the target that this access had arrived
 }
 
+// precedes reports whether the access is known to have taken effect at the given moment.
 func (a *access) precedes(moment clock) bool {
 	return a.completed > 0 && moment[a.origin] >= a.completed || a.notifiedAt > 0 && moment[a.origin] >= a.notifiedAt
 }
@@ -38,7 +39,8 @@ func (a *access) isAtomic() bool {
 	return a.remote && (a.op.Operation.Variant == schema.VariantAtomic || a.signalOf != nil)
 }
 
-// races reports whether a write may come before or after another access of the same memory.
+// races reports whether a is a write that overlaps another access and is not ordered with it. MPI orders the atomics of
+// one origin, and a fence orders any accesses of one origin.
 func (a *access) races(other *access) bool {
 	inOrder := a.isAtomic() && other.isAtomic() && a.origin == other.origin && a.op.Operation.Layer == schema.LayerMPI
 	inOrder = inOrder || a.origin == other.origin && (a.issued[a.origin] < other.lastFence || other.issued[a.origin] < a.lastFence)
@@ -56,7 +58,7 @@ func (r *simulation) newAccess(own *rank, op *script.Op, target int, runs []data
 	return a
 }
 
-// write changes memory. What it leaves is not known if another write may come last.
+// write applies a write. The result is unknown if it races with an earlier write, unless both are atomics that commute.
 func (r *simulation) write(a *access, value Value) {
 	target := r.ranks[a.target]
 	a.writes = true
@@ -83,7 +85,8 @@ func (r *simulation) writeLocally(own *rank, op *script.Op, runs []datatype.Run,
 	r.write(a, value)
 }
 
-// access carries out a put, a get or an atomic at once. When it completes decides only who may read it.
+// access applies a put, a get or an atomic as soon as it is issued. Its completion only decides where it can be
+// checked.
 func (r *simulation) access(own *rank, t *transfer) {
 	op, target := t.op, r.ranks[t.op.TargetRank]
 	a := r.newAccess(own, op, op.TargetRank, r.runs(op.Target, 0))
@@ -128,7 +131,8 @@ func (r *simulation) completes(op *script.Op, a *access) (local, remote bool) {
 	return op.Operation.Variant == schema.VariantFlushLocal, false
 }
 
-// completeAccesses is done as a call is entered, so that whoever matches the call knows of it.
+// completeAccesses marks the accesses that a call completes, and tracks fences and epochs. It runs when the call is
+// entered, so that the clock which the call's partners receive includes the completions.
 func (r *simulation) completeAccesses(own *rank, op *script.Op) {
 	for _, a := range own.pending {
 		if _, remote := r.completes(op, a); remote && a.completed == 0 {
@@ -154,7 +158,7 @@ func (r *simulation) completeAccesses(own *rank, op *script.Op) {
 	own.epochs[op.On] = epochs
 }
 
-// awaitedStarts returns the calls of MPI_Win_start that an MPI_Win_wait waits for the end of.
+// awaitedStarts returns, for an MPI_Win_wait, the MPI_Win_start calls whose epochs it waits for.
 func (r *simulation) awaitedStarts(own *rank, op *script.Op) (starts []*transfer) {
 	if !op.Is(schema.KindSync) || op.Operation.Variant != schema.VariantWait || own.epochs[op.On][1] == nil {
 		return nil
@@ -169,7 +173,7 @@ func (r *simulation) awaitedStarts(own *rank, op *script.Op) (starts []*transfer
 	return starts
 }
 
-// returnResults hands the origin what its accesses fetched.
+// returnResults writes the fetched values of the accesses that a call completes to the origin's buffers.
 func (r *simulation) returnResults(own *rank, op *script.Op) {
 	own.pending = slices.DeleteFunc(own.pending, func(a *access) bool {
 		if local, remote := r.completes(op, a); local && !a.returned && a.op.Recv != nil {
@@ -183,7 +187,7 @@ func (r *simulation) returnResults(own *rank, op *script.Op) {
 	})
 }
 
-// checkWrites checks the writes that are now due in the rank's own memory.
+// checkWrites adds checks for the remote writes that must be visible in the rank's memory once op has returned.
 func (r *simulation) checkWrites(own *rank, op *script.Op) {
 	freesMemory := op.Is(schema.KindFreeWindow) && op.Freed.Made.Op.Exposure != nil && op.Freed.Made.Op.Exposure.Allocated
 	if op.Operation == nil || freesMemory || op.Is(schema.KindDetach) {
@@ -207,6 +211,7 @@ func (r *simulation) checkWrites(own *rank, op *script.Op) {
 	}
 }
 
+// isFreed reports whether the rank freed a block before the current call.
 func (r *simulation) isFreed(own *rank, block *script.Object) bool {
 	return block != nil && slices.ContainsFunc(r.Ops[:r.current], func(op *script.Op) bool {
 		frees := op.Freed != nil && op.Freed.Made.Op == block.Made.Op
@@ -215,7 +220,8 @@ func (r *simulation) isFreed(own *rank, block *script.Object) bool {
 	})
 }
 
-// synchronisesNext reports whether the target's next call is the one at which MPI lets it see a write.
+// synchronisesNext reports whether a write's check must wait for the target's next call, because that is the
+// MPI_Win_sync or the lock of its own window that makes the write visible.
 func (r *simulation) synchronisesNext(own *rank, op *script.Op, a *access) bool {
 	synchronisesWindow := func(call *script.Op) bool {
 		return call.Is(schema.KindSync) && call.Group != nil && call.Group.Scope == a.op.Group.Scope

@@ -5,11 +5,11 @@ import (
 	"github.com/verbatim-hpc/verbatim/replay/internal/script"
 )
 
-// stream is the bytes that one UCP worker sends another by the stream calls, which keep no boundaries.
+// stream is the bytes that one UCP worker sends another with the stream calls, which keep no message boundaries.
 type stream struct {
 	sent  Value
 	taken int64
-	// endpoints are the sender's and the receiver's. With any more, it is not known which are connected.
+	// endpoints has the endpoints that were used. If there are more than two, it is unknown which are connected.
 	endpoints map[*script.Object]bool
 }
 

@@ -5,16 +5,17 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// Content is the bytes of a store: the user's from Payloads, or else Tile repeated, or else the pattern.
+// Content is the bytes that a Store writes. They are the user's recorded bytes if Payloads is set, Tile repeated if
+// Tile is set, and otherwise the pattern.
 type Content struct {
 	Payloads *schema.Payloads
 	Tile     []byte
 	Start    int64 // in the payloads or the pattern
 }
 
-// Pattern returns made-up content. The pattern is 32-bit words that count upwards, and here each
-// word is 0xRAOOOOOO: the rank plus one, the allocation, and the word's offset. Adding the round
-// to every byte tells a payload from the one before it.
+// Pattern returns made-up content whose bytes reveal where they came from. The pattern is a sequence of 32-bit words
+// that count upwards, and each word returned here is 0xRAOOOOOO: the rank plus one, the allocation, and the word's
+// offset. The round is added to every byte, so that successive payloads of one buffer differ.
 func Pattern(rank, allocation int, offset, round int64) Content {
 	first := int64(rank%15+1)<<28 | int64(allocation%16)<<24
 	return Content{Start: (4*(first+round*0x01010101) + offset) % PatternLength}
@@ -50,7 +51,7 @@ func (p *Place) Size() (size int64) {
 	return size
 }
 
-// Ranges yields each range's offset and length, in packed order.
+// Ranges yields the offset and length of each contiguous range of the place, in packed order.
 func (p *Place) Ranges(yield func(offset, length int64) bool) {
 	for _, span := range p.Spans {
 		for i := range span.Count {
@@ -61,7 +62,7 @@ func (p *Place) Ranges(yield func(offset, length int64) bool) {
 	}
 }
 
-// Add appends runs of the addresses in the trace.
+// Add appends runs, which have the trace's addresses. Evenly spaced runs of equal length are merged into one span.
 func (p *Place) Add(runs ...datatype.Run) {
 	for _, run := range runs {
 		offset := run.Address - p.Origin

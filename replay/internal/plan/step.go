@@ -1,5 +1,5 @@
-// Package plan is the flat program that a trace is lowered to. It knows no API: a call is a name and
-// typed arguments. The interpreter runs a plan, and the emitter prints it as C.
+// Package plan defines the flat list of steps that a replay executes. A plan knows no API: a call is a function name
+// and typed arguments. The interpreter runs a plan, and package emit prints it as C.
 package plan
 
 import (
@@ -16,80 +16,82 @@ func (*Release) step()  {}
 func (*Store) step()    {}
 func (*Expect) step()   {}
 
-// Class is a kind of variable, with its name and type in C.
+// Class is a kind of variable. In C, the variables of a class are one array with this name and element type.
 type Class struct{ Name, CType string }
 
 // Variable holds one machine word: a handle, an address or a number.
 type Variable struct {
 	Class *Class
-	Index int // among those of its class
-	Slot  int // among all of the rank's
+	Index int // among the variables of its class
+	Slot  int // among all variables of its rank
 }
 
-// Call calls a function. No name in it comes from a trace.
+// Call calls a function. No name in a Call comes from a trace, so a trace cannot choose what code runs.
 type Call struct {
 	Function string
-	// Fallback is called instead by a library that lacks Function.
+	// Fallback is called instead of Function if the library lacks Function.
 	Fallback string
 	Args     []Arg
-	// Result is the Value that takes what the function returns.
+	// Result is an ArgValue that says where the function's return value is stored, or nil.
 	Result *Arg
 	// Until repeats the call until the variable holds an int other than zero.
 	Until *Variable
-	// ListOwner is the request that the call's lists must last for.
+	// ListOwner is the request, if any, until whose completion the call's array arguments must stay allocated.
 	ListOwner *Variable
-	// Helper says that the function is the interpreter's own. C does without it, unless it has Support.
+	// Helper says that the interpreter provides the function, not a library. A C file omits a helper that has no
+	// Support.
 	Helper bool
-	// EachRound says that a program which repeats itself makes this part of its beginning every time.
+	// EachRound marks a setup call that a repeating C file makes in every round instead of once.
 	EachRound bool
-	// Support is the definitions that the call needs in C.
+	// Support is the C source of the definitions that the call needs.
 	Support string
 }
 
-// Allocate gives a variable Size bytes that start Phase bytes into a page.
+// Allocate points a variable at Size new bytes, which start PageOffset bytes into a page.
 type Allocate struct {
 	Variable         *Variable
 	Size, PageOffset int64
 	Memory           schema.Memory
 }
 
-// Release frees what Allocate gave.
+// Release frees the memory of an Allocate.
 type Release Allocate
 
 // Span is Count ranges of Length bytes, Stride bytes apart, at an offset from a variable.
 type Span struct{ Offset, Length, Stride, Count int64 }
 
-// Place is memory, in the order in which its content is packed.
+// Place is a set of memory ranges, listed in the order in which their content is packed.
 type Place struct {
 	Base    *Variable
 	Origin  int64 // the address that Base had in the trace
 	Spans   []Span
 	Memory  schema.Memory
-	Element *datatype.Element // how to print it; nil for bytes
-	Stream  *Variable         // that orders the access, or nil
+	Element *datatype.Element // the type in which C prints the values; nil for raw bytes
+	Stream  *Variable         // the GPU stream that orders the access, or nil
 }
 
-// Store is a store of the program's own.
+// Store writes memory directly, as the application did between its calls.
 type Store struct {
 	Place
 	Content Content
-	// ByValue is set for an operand that is passed by value. It has no Base, and only says what the operand is.
+	// ByValue marks an operand that is passed by value. Such a store has no Base and is not executed: it only tells
+	// package oracle what the operand is.
 	ByValue bool
 }
 
-// Expect compares memory with what a correct library leaves there. Only the C file does that:
-// a replay is judged by the checker.
+// Expect compares memory with what a correct library leaves there. Only a C file executes it, since a replay is
+// recorded and then judged by the checker.
 type Expect struct {
 	Place
 	Want []byte
-	// Known says which of them are to be compared.
+	// Known says which bytes of Want are compared.
 	Known []bool
 	// Rounded allows for a floating-point result that depends on the order of evaluation.
 	Rounded bool
-	After   string // the function whose result it is
+	After   string // the function whose result is checked
 }
 
-// ArgKind is how an argument is made.
+// ArgKind says how an argument's value is computed.
 type ArgKind uint8
 
 // The kinds of argument, numbered as in the interpreter.
@@ -123,8 +125,8 @@ type Arg struct {
 	Kind     ArgKind
 	Width    Width
 	Number   int64
-	Name     string // a constant's; or how C spells a number or a record
-	CType    string // of a list's items or a record; or what C casts a value to
+	Name     string // the name of a constant, or the C text of a number or a record
+	CType    string // the type of a record or of a list's items, or the type to which C casts a value
 	Variable *Variable
 	Items    []Arg
 	Bytes    []byte
@@ -141,19 +143,19 @@ type Field struct {
 // Number returns an integer argument.
 func Number(value int64) Arg { return Arg{Number: value} }
 
-// Named returns an integer that C spells with a name.
+// Named returns an integer argument that C prints by name.
 func Named(name string, value int64) Arg { return Arg{Name: name, Number: value} }
 
 // Null is the null pointer.
 var Null = Named("NULL", 0)
 
-// Text returns a string. C takes only a word of letters, digits and a few signs.
+// Text returns a string argument. A C file accepts only letters, digits and a few punctuation marks in it.
 func Text(text string) Arg { return Arg{Kind: ArgBytes, Bytes: []byte(text)} }
 
-// Expression returns one that only C can evaluate. Nothing in it comes from a trace.
+// Expression returns a C expression, which the interpreter cannot evaluate. The text must not come from a trace.
 func Expression(text string) Arg { return Arg{Kind: ArgRecord, Name: text} }
 
-// Constant returns a value that differs between libraries.
+// Constant returns a named constant whose value depends on the library, such as MPI_ANY_TAG.
 func Constant(name string) Arg { return Arg{Kind: ArgConstant, Name: name} }
 
 // Value passes a variable.

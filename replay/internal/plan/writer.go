@@ -12,7 +12,7 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// The instructions and sources of content, numbered as in the interpreter.
+// The instructions of a plan, numbered as in the interpreter.
 const (
 	instructionEvent = iota
 	instructionCall
@@ -21,16 +21,19 @@ const (
 	instructionStore
 )
 
+// The sources of a store's content, numbered as in the interpreter.
 const (
 	contentPattern = iota
 	contentTile
 	contentFile
 )
 
-// Everyone is the rank of the steps that each process runs before it knows its own.
+// Everyone is the pseudo-rank whose steps every process runs before it knows its own rank.
 const Everyone = -1
 
-// Writer streams a plan into a folder, for the interpreter. Every number is a signed varint.
+// Writer streams a plan into a folder, for the interpreter. RANK.steps holds a rank's instructions, in which every
+// number is a signed varint. RANK.data holds the recorded bytes that they store. The file "names" lists the functions
+// and constants, to which instructions refer by line number.
 type Writer struct {
 	dir      string
 	names    map[name]int64
@@ -40,12 +43,14 @@ type Writer struct {
 	buffered int
 }
 
-// name is a function, with the one to fall back on, or a constant.
+// name is a line of the "names" file. Its kind is 'f' for a library function, whose fallback is other; 'h' for a
+// helper; or 'c' for a constant.
 type name struct {
 	kind         byte
 	first, other string
 }
 
+// rankFiles holds what is not yet flushed to one rank's files.
 type rankFiles struct {
 	steps, data []byte
 	dataSize    int64
@@ -106,6 +111,7 @@ func slot(variable *Variable) int64 {
 	return int64(variable.Slot)
 }
 
+// number returns a name's index in the "names" file, and adds the name if it is new.
 func (w *Writer) number(n name) int64 {
 	number, known := w.names[n]
 	if !known {
@@ -188,7 +194,8 @@ func (w *Writer) store(code []byte, store *Store, files *rankFiles) (_ []byte, e
 	return code, nil
 }
 
-// copy puts recorded bytes into the rank's data file, unless they were put there lately.
+// copy appends recorded bytes to the rank's data file and returns their offset. It reuses a recent copy of the same
+// bytes.
 func (w *Writer) copy(key copiedKey, files *rankFiles) (int64, error) {
 	const remembered, piece = 1 << 15, 1 << 20
 	if start, found := w.copied[key]; found {
@@ -211,7 +218,8 @@ func (w *Writer) copy(key copiedKey, files *rankFiles) (int64, error) {
 	return w.copied[key], nil
 }
 
-// countBuffered keeps what is buffered for all ranks together within a constant, and no file open.
+// countBuffered flushes all ranks once they have buffered too much in total. Neither memory nor the number of open
+// files then grows with the number of ranks.
 func (w *Writer) countBuffered(bytes int) error {
 	const most = 8 << 20
 	w.buffered += bytes
@@ -245,7 +253,7 @@ func appendTo(path string, bytes []byte) error {
 	return errors.Join(err, file.Close())
 }
 
-// Close completes the plan.
+// Close flushes the plan and writes its "names" file.
 func (w *Writer) Close() error {
 	return errors.Join(w.flush(), os.WriteFile(filepath.Join(w.dir, "names"), []byte(w.listed.String()), 0o600))
 }

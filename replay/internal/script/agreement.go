@@ -4,7 +4,7 @@ import (
 	"errors"
 )
 
-// collectiveCall is a collective call that some members have made.
+// collectiveCall accumulates the collectiveArgs of the members that have made a collective call so far.
 type collectiveCall struct {
 	pairing         *Pairing
 	members         int
@@ -16,22 +16,24 @@ type collectiveCall struct {
 
 // collectiveArgs is what the members of a collective call must agree on.
 type collectiveArgs struct {
-	signature uint64
-	size      int64  // of one contribution, or -1 if this member does not know
-	balance   uint64 // what it sends minus what it receives, keyed by both ends
-	// total is its part of what every member must have room for.
+	signature uint64 // a hash of the arguments that must be equal on all members
+	size      int64  // of one member's data, or -1 if this member does not know it
+	balance   uint64 // hashes of (sender, receiver, size), added for sends and subtracted for receives; must sum to 0
+	// total is this member's contribution to a SHMEM collect. The sum over all members must fit in each one's capacity.
 	total, capacity int64
 }
 
 var errDisagreement = errors.New("its ranks disagree about the call, its root or its sizes")
 
-// enterCollective numbers a collective call in its group, and compares it with the other members'.
+// enterCollective gives a collective call its sequence number in the group, and joins it with the other members' calls.
 func (r *rank) enterCollective(op *Op, group *Group, own collectiveArgs) (Channel, error) {
 	channel := Channel{Scope: group.Scope, Tag: group.calls}
 	group.calls++
 	return channel, r.joinCollective(op, channel, group.Size(), own)
 }
 
+// joinCollective adds a member to a collective call. It refuses arguments that disagree with the earlier members',
+// since the library could then overrun a buffer or hang.
 func (r *rank) joinCollective(op *Op, channel Channel, members int, own collectiveArgs) error {
 	if r.unmatchedCollectives[channel] {
 		r.note("calls that other ranks never answered are left out")

@@ -16,10 +16,11 @@ type Atomic struct {
 	Offset int64
 }
 
-// Atomics stands for all that a process made between two waits for its GPU. They are made together.
+// Atomics is a pseudo-call for all the atomics that a process made between two waits for its GPU. A replay runs them
+// concurrently.
 var Atomics = &schema.Operation{Name: "atomics", Layer: schema.LayerDevice, Kind: schema.KindAtomic}
 
-// The most atomics that are made together, and the most threads in a block.
+// The most atomics in one Atomics operation, and the most threads in a GPU thread block.
 const (
 	mostAtomics = 1 << 20
 	blockWidth  = 1024
@@ -38,6 +39,7 @@ func (r *rank) defineSharedMemory(definition *schema.Event) {
 	}
 }
 
+// lowerAtomic adds the current call to the rank's pending Atomics operation.
 func (r *rank) lowerAtomic() error {
 	block, address := r.objects[r.call.Object], r.call.Target.Address
 	if block == nil || block.Made.Op == nil || block.Made.Op.Operation != schema.DefineSharedMemory {

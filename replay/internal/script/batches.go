@@ -6,11 +6,12 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// batch is an origin's accesses to one target that are not complete.
+// batch is one-sided accesses of one origin that have not completed, and that the same call will complete. There is one
+// for each target of an MPI window, each SHMEM context and stream, and each UCP endpoint.
 type batch struct {
 	window      *sharedWindow
-	pinCounts   map[int64]int // how many operations pin each address
-	ops         []*Op         // those that have a request too
+	pinCounts   map[int64]int // how many accesses pin each range, by an address in the range
+	ops         []*Op         // only the accesses that also have a request
 	completedBy *Link
 	writes      map[*Exposure]*pendingWrites
 }
@@ -19,7 +20,7 @@ func newBatch(window *sharedWindow) *batch {
 	return &batch{window: window, pinCounts: map[int64]int{}, completedBy: &Link{}, writes: map[*Exposure]*pendingWrites{}}
 }
 
-// addToBatch keeps an access's buffers until the batch completes. It does not keep the operation, since
+// addToBatch pins an access's buffers until the batch completes. The batch does not keep the operation itself, since
 // there may be millions.
 func (r *rank) addToBatch(op *Op, pending *batch) {
 	op.Needs = append(op.Needs, pending.completedBy)
@@ -31,7 +32,7 @@ func (r *rank) addToBatch(op *Op, pending *batch) {
 	op.batchCompletedBy = pending.completedBy
 }
 
-// add lists an access that has a request, in place of those that a wait has completed.
+// add lists an access that has a request. When the list is full, it first drops those that a wait has completed.
 func (b *batch) add(op *Op) {
 	if len(b.ops) == cap(b.ops) {
 		b.ops = slices.DeleteFunc(b.ops, func(earlier *Op) bool { return !earlier.pinned })
@@ -40,7 +41,7 @@ func (b *batch) add(op *Op) {
 	b.ops, op.Needs = append(b.ops, op), append(op.Needs, b.completedBy)
 }
 
-// completeLocally hands back the batch's buffers.
+// completeLocally makes op the call that completes the batch at its origin, and unpins the batch's buffers.
 func (r *rank) completeLocally(op *Op, pending *batch) {
 	for address, references := range pending.pinCounts {
 		r.pinned.release(address, references)
@@ -55,14 +56,14 @@ func (r *rank) completeLocally(op *Op, pending *batch) {
 	pending.completedBy.Op, pending.completedBy, pending.ops = op, &Link{}, nil
 }
 
-// completeRemotely notes that the batch's writes are due at their target.
+// completeRemotely completes the batch at its target too, and notes from when the writes must be visible there.
 func (r *rank) completeRemotely(op *Op, pending *batch) {
 	r.completeLocally(op, pending)
 	for exposure, f := range pending.writes {
-		exposure.open--
-		f.posted = op.Operation.Variant == schema.VariantComplete
-		if !f.posted {
-			f.completed = max(r.call.Start, r.call.End) + r.process.ClockOffset
+		exposure.openBatches--
+		f.awaitsWinWait = op.Operation.Variant == schema.VariantComplete
+		if !f.awaitsWinWait {
+			f.completedAt = max(r.call.Start, r.call.End) + r.process.ClockOffset
 		}
 	}
 	clear(pending.writes)

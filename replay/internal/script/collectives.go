@@ -12,7 +12,7 @@ func (o *Op) IsRoot() bool {
 	return o.Peer == schema.ThisRoot || !o.Group.IsInter() && o.Peer == o.Group.Rank
 }
 
-// Reduces reports whether it is a collective that combines its members' operands.
+// Reduces reports whether the operation is a collective call that combines its members' operands.
 func (o *Op) Reduces() bool { return o.Is(schema.KindCollective) && o.Operator != schema.OperatorNone }
 
 // segments returns how many segments the library reads and writes on this rank.
@@ -48,8 +48,8 @@ func segments(op *Op) (send, recv int64) {
 	return 1, 1
 }
 
-// Neighbours returns the ranks of the group that it sends each segment to, and receives each from. An
-// entry is negative where there is no such neighbour. A source of one segment goes to all that are listed.
+// Neighbours returns, for each segment of a collective call, the group rank that it is sent to or received from. An
+// entry is negative where there is no neighbour. A send buffer with a single segment goes to every rank in to.
 func (o *Op) Neighbours() (to, from []int64) {
 	variant := o.Operation.Variant
 	if variant == schema.VariantNeighborAllgather || variant == schema.VariantNeighborAlltoall {
@@ -69,6 +69,7 @@ func (o *Op) Neighbours() (to, from []int64) {
 	return all, all
 }
 
+// collective lowers MPI's collective communication calls.
 func (r *rank) collective(op *Op) error {
 	if err := r.setObject(op, ClassComm); err != nil {
 		return err
@@ -104,6 +105,7 @@ func (r *rank) collective(op *Op) error {
 	return nil
 }
 
+// setSegments sets the buffers of a collective call that only copies data.
 func (r *rank) setSegments(op *Op) (err error) {
 	c, variant := r.call, op.Operation.Variant
 	send, recv := segments(op)
@@ -126,7 +128,8 @@ func (r *rank) setSegments(op *Op) (err error) {
 	return nil
 }
 
-// SetSourceInPlace makes the source what it is in place: the rank's own part of the destination.
+// SetSourceInPlace sets Send to what MPI_IN_PLACE stands for: the rank's own segment of Recv, or all of Recv in an
+// all-to-all.
 func (o *Op) SetSourceInPlace() {
 	source := *o.Recv
 	if o.Operation.Variant != schema.VariantAlltoall {
@@ -139,7 +142,8 @@ func (o *Op) SetSourceInPlace() {
 	o.Send = &source
 }
 
-// segmented returns a buffer that has the lists from counts onwards, if the function takes them.
+// segmented returns a buffer of count segments. For a call such as MPI_Alltoallv, the segments come from the arrays of
+// counts, displacements and types, whose roles are consecutive from counts on.
 func (r *rank) segmented(op *Op, recorded schema.Buffer, count int64, counts schema.Role) (_ *Buffer, err error) {
 	if count == 0 {
 		return nil, nil
@@ -173,7 +177,7 @@ func (r *rank) segmented(op *Op, recorded schema.Buffer, count int64, counts sch
 	return buffer, r.locateBuffer(op, buffer)
 }
 
-// setOperands gives a reduction's buffers the one count and type that the call has.
+// setOperands sets the buffers of a reduction. Both get the single count and type that the library is given.
 func (r *rank) setOperands(op *Op) (err error) {
 	c, group := r.call, op.Group
 	sends, receives := segments(op)
@@ -233,6 +237,7 @@ func (r *rank) collectiveArgsOf(op *Op) collectiveArgs {
 	if op.Reduces() || regular {
 		for buffer := range op.Buffers {
 			if own.size >= 0 && own.size != buffer.Size() && !op.Reduces() {
+				// The rank's own two buffers differ in size. Use a signature that no other member can have.
 				own.signature = r.hash(int64(r.index))
 			}
 			own.size = buffer.Size()

@@ -5,7 +5,7 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// define takes a definition that no call of interest made.
+// define handles a definition that is not the result of the call being lowered.
 func (r *rank) define(event *schema.Event) {
 	switch event.Operation {
 	case schema.DefineElement, schema.DefineType:
@@ -30,6 +30,7 @@ func (r *rank) define(event *schema.Event) {
 	}
 }
 
+// undefine handles the end of a handle's life. It frees a type or a block that no replayed call has freed.
 func (r *rank) undefine(handle int64) {
 	object := r.objects[handle]
 	delete(r.objects, handle)
@@ -54,13 +55,13 @@ func (r *rank) undefine(handle int64) {
 	}
 }
 
-// object returns a live object of the class, and makes the operation depend on it.
+// object returns the live object of the class that has the handle, or nil. It makes the operation depend on the object.
 func (r *rank) object(op *Op, handle int64, class Class) *Object {
 	object := r.objects[handle]
 	if object == nil || object.isFreed || object.Class != class {
 		return nil
 	}
-	// A trace does not say which wait ended MPI_Comm_idup.
+	// A trace does not say which wait completed an MPI_Comm_idup, so wait before the communicator's first use.
 	maker := object.Made.Op
 	isStillBeingMade := maker != nil && maker.Request != nil && r.request(maker.Seq) == maker.Request
 	if class == ClassComm && isStillBeingMade {

@@ -6,7 +6,7 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// epoch is the calls that open and close one.
+// epoch links to the calls that open and close an RMA epoch.
 type epoch struct{ open, close Link }
 
 // needEpoch makes the operation depend on the epoch in which it accesses a target.
@@ -20,6 +20,7 @@ func (w *window) needEpoch(op *Op, target int64) error {
 	return errors.New("it is outside any epoch")
 }
 
+// synchronise lowers MPI's RMA synchronisation calls.
 func (r *rank) synchronise(op *Op) (err error) {
 	if err := r.setObject(op, ClassWindow); err != nil {
 		return err
@@ -60,6 +61,7 @@ func (r *rank) synchronise(op *Op) (err error) {
 	case schema.VariantWait:
 		w.exposure, err = nil, w.exposure.closeWith(op)
 	default:
+		// A flush or an MPI_Win_sync needs the passive-target epochs that it applies to.
 		for target, e := range w.locks {
 			if target == op.Peer || min(target, op.Peer) == schema.Any {
 				op.Needs = append(op.Needs, &e.open, &e.close)
@@ -70,6 +72,7 @@ func (r *rank) synchronise(op *Op) (err error) {
 	return err
 }
 
+// completeAccesses completes the batches that a synchronisation call applies to.
 func (r *rank) completeAccesses(op *Op, w *window) {
 	complete := r.completeRemotely
 	switch op.Operation.Variant {

@@ -16,14 +16,16 @@ import (
 type call struct {
 	schema.Event
 	returned bool
-	defined  []schema.Event // while it ran
-	// detached is a blocking message that another thread overtook, and so was posted without waiting.
+	defined  []schema.Event // the definitions recorded while the call ran
+	// detached says that the call was already queued in nonblocking form (see detachOvertaken). Its exit becomes a
+	// wait.
 	detached bool
 }
 
+// definition returns the definition of the given kind that was recorded during the call, or nil.
 func (c *call) definition(operation *schema.Operation) *schema.Event {
 	for i := range c.defined {
-		// A call that exposes memory may also be the first to meet the GPU allocation around it.
+		// A call that exposes memory may also record the enclosing GPU allocation, which is not the one wanted here.
 		isAround := operation == schema.DefineAllocation && c.defined[i].Object == 0 && c.Operation.Kind != schema.KindAllocate
 		if c.defined[i].Operation == operation && !isAround {
 			return &c.defined[i]
@@ -32,7 +34,7 @@ func (c *call) definition(operation *schema.Operation) *schema.Event {
 	return nil
 }
 
-// isIncidental reports whether a definition is of something that the call uses, rather than of what it is to make.
+// isIncidental reports whether a definition describes an object that the call merely uses, not the one that it creates.
 func (c *call) isIncidental(definition *schema.Event) bool {
 	switch definition.Operation {
 	case schema.DefineComm:
@@ -43,7 +45,7 @@ func (c *call) isIncidental(definition *schema.Event) bool {
 	return definition.Operation == schema.DefineAllocation && c.Operation.Kind != schema.KindAllocate
 }
 
-// next reads as far as the end of the next call.
+// next reads events until a call is complete, and makes that the current call. It returns false if none is left.
 func (r *rank) next() bool {
 	for len(r.queue) == 0 {
 		if r.events == nil || r.err != nil {
@@ -76,8 +78,8 @@ func (r *rank) nextEvent() (*schema.Event, error) {
 	return r.events.Next()
 }
 
-// acquires reports whether a call learns of other ranks rather than tells them something. Its
-// snapshots may show their writes, so it is put after all that began while it ran.
+// acquires reports whether a call waits for other ranks, as a receive or a lock does. Its snapshots may show their
+// writes, so it is ordered by its end time: after all calls that began while it ran.
 func acquires(c *call) bool {
 	switch c.Operation.Kind {
 	case schema.KindMessage:
@@ -90,11 +92,13 @@ func acquires(c *call) bool {
 	return false
 }
 
+// stillOpen returns the calls that have neither returned nor been detached, in order of entry.
 func (r *rank) stillOpen() []*call {
 	calls := slices.SortedFunc(maps.Values(r.open), func(a, b *call) int { return cmp.Compare(a.Seq, b.Seq) })
 	return slices.DeleteFunc(calls, func(c *call) bool { return c.detached })
 }
 
+// addEvent joins entries with their exits, and queues each call when it returns.
 func (r *rank) addEvent(event *schema.Event) {
 	if event.Operation.Kind == schema.KindDefinition {
 		r.addDefinition(event)
@@ -140,8 +144,8 @@ func (r *rank) addEvent(event *schema.Event) {
 	r.awaitIfComplete(c)
 }
 
-// awaitIfComplete adds a wait after an MPI call whose request was complete as it returned. The program's own wait
-// does not name that request.
+// awaitIfComplete adds an MPI_Wait after a nonblocking call whose request was already complete when it returned. The
+// trace does not list such a request in the application's own wait.
 func (r *rank) awaitIfComplete(c *call) {
 	_, isComplete := c.completionOf(c.Seq)
 	makesRequest := c.Operation.Layer == schema.LayerMPI && c.Operation.Takes(schema.RoleRequest) && c.Operation.Form == schema.FormNonblocking
@@ -152,8 +156,8 @@ func (r *rank) awaitIfComplete(c *call) {
 	}
 }
 
-// addDefinition gives a definition to the call that made it. One that comes before a call stands
-// in the queue by itself.
+// addDefinition attaches a definition to the innermost open call of its thread. A definition outside any call, or of an
+// element, is queued by itself.
 func (r *rank) addDefinition(event *schema.Event) {
 	var maker *call
 	for _, c := range r.open {
@@ -171,8 +175,9 @@ func (r *rank) addDefinition(event *schema.Event) {
 	}
 }
 
-// detachOvertaken lets one thread stand in for several: a send or a receive that another thread's
-// call overtakes is posted here, and waited for where it returned.
+// detachOvertaken lets a single-threaded replay stand in for several threads. When a thread enters a call while another
+// thread's send or receive is still open, the open call is posted now in nonblocking form, and waited for where it
+// returned. Otherwise the replay could block in a call that only the other thread could unblock.
 func (r *rank) detachOvertaken(thread int64) {
 	if len(r.open) == 0 {
 		return
@@ -197,6 +202,7 @@ func (r *rank) postNonblocking(c *call) {
 	}
 }
 
+// postAs queues a copy of an open call under the given operation, and detaches the original.
 func (r *rank) postAs(c *call, operation *schema.Operation) {
 	posted := *c
 	posted.Operation = operation

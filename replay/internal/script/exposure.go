@@ -8,51 +8,55 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// Exposure is memory of one rank that others can access.
+// Exposure is memory of one rank that other ranks can access: its part of a window, a symmetric object or a UCP
+// mapping.
 type Exposure struct {
 	Rank              int
-	Number            int64 // among its rank's
+	Number            int64 // among its rank's exposures
 	Start, Size, Unit int64
 	Block             *Object
-	Allocated         bool // by the call that exposes it
+	Allocated         bool // the call that exposes the memory also allocates it
 	Made, Ended       Link
 	Usage             *Usage
 
 	window             *Object
-	shadow             map[int64]int64 // for each block that a snapshot has kept, where its bytes are
+	shadow             map[int64]int64 // by block offset, where the payloads hold the block's bytes as of the last snapshot
 	writes             []*pendingWrites
-	accessesAtSnapshot int64 // how many its rank had made by its last window snapshot
+	accessesAtSnapshot int64 // the rank's accessCount at its last snapshot of this memory
 
-	// Memory that UCP maps.
-	mapped     bool
-	open       int // how many batches have accessed it and are not complete
-	usesByRank map[int]*mappingUses
+	// The rest is for memory that UCP maps.
+	mapped      bool
+	openBatches int // how many incomplete batches have accessed the memory
+	usesByRank  map[int]*mappingUses
 }
 
-// pendingWrites is writes of one origin that the target's snapshots may not have caught up with.
+// pendingWrites is the ranges that one batch writes in an exposure, kept until a snapshot of the target must include
+// them. Until then, a change in those ranges is not attributed to the application.
 type pendingWrites struct {
 	Ranges
 	window *sharedWindow
-	// completed is when they were due at the target. An epoch that MPI_Win_complete ends has no such time.
-	completed int64
-	posted    bool
+	// completedAt is when the writes completed at the target, or notComplete. MPI_Win_complete gives no such time, and
+	// sets awaitsWinWait instead.
+	completedAt   int64
+	awaitsWinWait bool
 }
 
 const notComplete = math.MaxInt64
 
 func (u *Usage) overlaps(low, high int64) bool { return u.Accessed && u.low < high && low < u.high }
 
+// isWritten reports whether a pending write overlaps the addresses.
 func (e *Exposure) isWritten(low, high int64) bool {
 	return slices.ContainsFunc(e.writes, func(f *pendingWrites) bool { return f.Overlaps(low, high) })
 }
 
-// forgetSeenWrites forgets those that were complete at the target's snapshot. What a partial snapshot may have
-// missed is remembered until a whole one.
-func (e *Exposure) forgetSeenWrites(whole bool, c *call, now int64, together bool) {
+// forgetSeenWrites drops the pending writes that had completed when the target took a snapshot. A partial snapshot may
+// have missed them, so their ranges are then kept until a whole one.
+func (e *Exposure) forgetSeenWrites(whole bool, c *call, now int64, atBarrier bool) {
 	missed := &pendingWrites{Ranges: Ranges{Gap: 1}}
 	e.writes = slices.DeleteFunc(e.writes, func(f *pendingWrites) bool {
-		isSeen := f.completed <= now || together && f.completed != notComplete ||
-			c.Operation.Variant == schema.VariantFence && f.window != nil && f.window.fenced || c.Operation.Variant == schema.VariantWait && f.posted
+		isSeen := f.completedAt <= now || atBarrier && f.completedAt != notComplete ||
+			c.Operation.Variant == schema.VariantFence && f.window != nil && f.window.fenced || c.Operation.Variant == schema.VariantWait && f.awaitsWinWait
 		for written := range f.All {
 			if isSeen && !whole {
 				missed.add(written)
@@ -65,7 +69,8 @@ func (e *Exposure) forgetSeenWrites(whole bool, c *call, now int64, together boo
 	}
 }
 
-// expose makes memory accessible. The definition may be nil if there is none of it.
+// expose creates an exposure, and initialises it if the application supplied the memory. The definition may be nil if
+// the size is 0.
 func (r *rank) expose(op *Op, window *Object, definition *schema.Event, size int64, allocated bool) (*Exposure, error) {
 	r.exposureCount++
 	key := [2]int64{int64(r.index), r.exposureCount}
@@ -108,13 +113,14 @@ func (r *rank) expose(op *Op, window *Object, definition *schema.Event, size int
 	return exposure, nil
 }
 
-// stopSnapshots ends the snapshots of an exposure. Its memory stays exposed until the library is told.
+// stopSnapshots ignores an exposure's further snapshots. The memory stays exposed until the call that ends the
+// exposure.
 func (r *rank) stopSnapshots(handle int64, exposure *Exposure) {
 	delete(r.exposures, handle)
 	exposure.shadow = nil
 }
 
-// unexpose ends an exposure.
+// unexpose ends an exposure, and frees its block if the library allocated that.
 func (r *rank) unexpose(exposure *Exposure) error {
 	if exposure.Size == 0 {
 		return nil
@@ -129,7 +135,8 @@ func (r *rank) unexpose(exposure *Exposure) error {
 	return nil
 }
 
-// noteAccess validates the remote side of an access, and notes it for the target.
+// noteAccess checks that an access lies within its target's exposure, and adds a write to the exposure's pending
+// writes. With early, no barrier or fence separates the access from the exposure's creation.
 func (r *rank) noteAccess(op *Op, exposure *Exposure, target *Buffer, pending *batch, early bool) error {
 	if !inAddressRange(target.Address) || !target.Type.Layout.Fits(target.Count) {
 		return errImpossibleBuffer
@@ -148,20 +155,21 @@ func (r *rank) noteAccess(op *Op, exposure *Exposure, target *Buffer, pending *b
 	}
 	f := pending.writes[exposure]
 	if f == nil {
-		f = &pendingWrites{Ranges: Ranges{Gap: 1}, completed: notComplete, window: pending.window}
+		f = &pendingWrites{Ranges: Ranges{Gap: 1}, completedAt: notComplete, window: pending.window}
 		pending.writes[exposure], exposure.writes = f, append(compacted(exposure.writes), f)
-		exposure.open++
+		exposure.openBatches++
 	}
 	if op.Operation.Variant == schema.VariantGet || op.Operator == schema.OperatorNoOp {
 		return nil
 	}
 	const mostRanges = 4096
 	f.Add(low, high)
-	f.limit(mostRanges)
+	f.mergeIfMoreThan(mostRanges)
 	return nil
 }
 
-// compacted merges completed writes once there are many, as there are if the target takes no snapshot.
+// compacted merges the completed entries whenever the list reaches a multiple of 64. The list would otherwise grow
+// without bound if the target takes no snapshots.
 func compacted(writes []*pendingWrites) []*pendingWrites {
 	const many = 64
 	if len(writes) == 0 || len(writes)%many != 0 {
@@ -169,16 +177,16 @@ func compacted(writes []*pendingWrites) []*pendingWrites {
 	}
 	merged := &pendingWrites{Ranges: Ranges{Gap: 1}}
 	writes = slices.DeleteFunc(writes, func(f *pendingWrites) bool {
-		if f.completed == notComplete {
+		if f.completedAt == notComplete {
 			return false
 		}
-		merged.completed = max(merged.completed, f.completed)
+		merged.completedAt = max(merged.completedAt, f.completedAt)
 		for written := range f.All {
 			merged.add(written)
 		}
 		return true
 	})
-	merged.limit(many * many)
+	merged.mergeIfMoreThan(many * many)
 	return append(writes, merged)
 }
 

@@ -9,11 +9,11 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// File stands for one of the job's. A replay makes its own in a scratch folder: a trace's path serves only to tell its
-// files apart, and is never opened.
+// File is a file that the job opened. A replay creates its own in a scratch folder. A path in a trace only tells files
+// apart, and is never opened.
 type File struct {
 	Number int
-	// Size is how large it was before the job first opened it, or -1 if it did not exist. Its bytes are not known.
+	// Size is the file's size before the job first opened it, or -1 if it did not exist. Its content is not known.
 	Size int64
 }
 
@@ -22,7 +22,8 @@ type View struct {
 	Displacement   int64
 	Unit, Type     *Object // MPI's etype and filetype
 	Representation schema.Representation
-	set            Link
+	// set is the MPI_File_set_view that set the view.
+	set Link
 }
 
 // openFile is one rank's state of a file that it has open.
@@ -31,11 +32,11 @@ type openFile struct {
 	split *Op // the split collective that has begun
 }
 
-// files is what a pass knows of the job's.
+// files is the state of a pass that concerns the job's files.
 type files struct {
 	byPath    map[string]*File
 	pathOf    map[uint64]string     // by the identity that the file system gave
-	opening   map[*Pairing]*opening // calls of MPI_File_open that some member is yet to make
+	opening   map[*Pairing]*opening // calls of MPI_File_open that some member has yet to make
 	fileCount int
 }
 
@@ -83,7 +84,8 @@ func (r *rank) lowerFile(op *Op) error {
 	return r.controlFile(op)
 }
 
-// fileState returns what the file system said at the call's entry or exit, or that there was no file.
+// fileState returns the file's recorded state at the call's entry or exit. Its Offset is the size, or -1 if there was
+// no file, and its Changed is the file's identity.
 func (r *rank) fileState(mark schema.Marks) schema.Snapshot {
 	for _, s := range r.call.Snapshots {
 		if s.Part == schema.PartFileState && s.Has(mark) {
@@ -100,7 +102,7 @@ func (r *rank) openFile(op *Op) error {
 	} else if err := r.setObject(op, ClassComm); err != nil || op.Group.IsInter() {
 		return unknown("a communicator")
 	}
-	// The file may be left from a part of the job that is not replayed, or may have been made by another program.
+	// Drop MPI_MODE_EXCL, since a replay may have created the file already.
 	mode := schema.FileMode(definition.Arg(schema.RoleMode)) &^ schema.ModeExclusive
 	op.Args = Args{schema.RoleMode: {int64(mode)}}
 	channel, err := r.enterCollective(op, op.Group, collectiveArgs{signature: uint64(mode)})
@@ -108,6 +110,7 @@ func (r *rank) openFile(op *Op) error {
 		return err
 	}
 	op.File = r.fileOpenedBy(op, fmt.Sprint(definition.List(schema.RolePath)))
+	// The job opened the file without creating it, so the replay must create it beforehand.
 	if mode&schema.ModeCreate == 0 && op.File.Size < 0 {
 		op.File.Size = 0
 	}
@@ -119,7 +122,7 @@ func (r *rank) openFile(op *Op) error {
 	return nil
 }
 
-// fileOpenedBy returns the same file to all members of one call.
+// fileOpenedBy returns the file that an MPI_File_open opens. All members get the same one, even if their paths differ.
 func (r *rank) fileOpenedBy(op *Op, path string) *File {
 	pairing := op.Matches[0].Pairing
 	if r.opening[pairing] == nil {
@@ -166,11 +169,12 @@ func (r *rank) accessFile(op *Op) (err error) {
 	return nil
 }
 
-// IsCollectiveAccess reports whether all ranks that have its file open make the read or the write together.
+// IsCollectiveAccess reports whether the operation is a collective read or write of a file.
 func (o *Op) IsCollectiveAccess() bool {
 	return o.Is(schema.KindFileAccess) && (o.Operation.Variant == schema.VariantOrdered || strings.Contains(o.Name(), "_all"))
 }
 
+// endSplit lowers the end of a split collective access, such as MPI_File_read_all_end.
 func (r *rank) endSplit(op *Op) error {
 	begun := op.On.open.split
 	if begun == nil || r.request(begun.Seq) == nil {
@@ -187,7 +191,7 @@ func (r *rank) controlFile(op *Op) (err error) {
 	own := collectiveArgs{}
 	switch op.Operation.Variant {
 	case schema.VariantPlain:
-		return errOmitted // it sets hints
+		return errOmitted // the call only sets hints
 	case schema.VariantSeek, schema.VariantGetSize, schema.VariantPosition, schema.VariantSharedPosition, schema.VariantByteOffset:
 		op.Needs = append(op.Needs, &op.View.set)
 		return nil
@@ -229,7 +233,7 @@ func (r *rank) setView(op *Op) error {
 	return nil
 }
 
-// Layout returns the view as the checker has it.
+// Layout returns the view in the form that the checker uses.
 func (v *View) Layout() lowered.View {
 	return lowered.View{Displacement: v.Displacement, Unit: v.Unit.Layout.Size, Type: v.Type.Layout}
 }

@@ -19,7 +19,7 @@ func (p *pass) checkMembers(group *lowered.Group) error {
 	return nil
 }
 
-// groupOf reads a definition, and leaves its scope to the caller.
+// groupOf validates a communicator's definition and returns its group. The caller must set the scope.
 func (r *rank) groupOf(definition *schema.Event) (*Group, error) {
 	comm, err := lower.NewComm(r.lowering.Job, definition)
 	if err != nil {
@@ -31,13 +31,13 @@ func (r *rank) groupOf(definition *schema.Event) (*Group, error) {
 	return &Group{Comm: comm}, cmp.Or(r.checkMembers(comm.Groups[0]), r.checkMembers(comm.Groups[1]), err)
 }
 
-// predefined returns the group of so many ranks from the first on, whatever a trace says of its members.
+// predefined returns the group of size consecutive ranks from first on. It ignores the members that the trace lists.
 func (r *rank) predefined(layer schema.Layer, first, size int) *Group {
 	members, _ := r.lowering.Group([]int64{int64(first), 1, int64(size)})
 	return &Group{Comm: lowered.Comm{Scope: r.scope(int64(layer[0]), int64(first), int64(size)), Groups: [2]*lowered.Group{members, {}}, Rank: int64(r.index - first)}}
 }
 
-// definePredefined takes MPI's world and then the process's own communicator.
+// definePredefined registers MPI_COMM_WORLD and MPI_COMM_SELF, which a trace defines in that order.
 func (r *rank) definePredefined(definition *schema.Event) {
 	r.predefinedComms++
 	switch r.predefinedComms {
@@ -58,8 +58,8 @@ func (r *rank) setObject(op *Op, class Class) error {
 	return nil
 }
 
-// barrierGroup returns the group of a call whose members are lowered together, or nil. Beside the barriers, these are
-// the calls at which peers may begin or cease to write a member's memory.
+// barrierGroup returns the group of the current call if its members must be lowered together, or nil. That holds for
+// barriers, and for the calls at which peers may start or stop writing a member's memory.
 func (r *rank) barrierGroup() *Group {
 	operation, object := r.call.Operation, r.objects[r.call.Object]
 	exposes := operation.Kind == schema.KindCreateWindow || operation.Kind == schema.KindFreeWindow ||
@@ -89,7 +89,7 @@ func (r *rank) createComm(op *Op) (err error) {
 		op.Members = op.MadeGroup.Members()
 	}
 	group := op.MadeGroup
-	if err := r.identify(op, definition, createsIntercomm); err != nil {
+	if err := r.assignScope(op, definition, createsIntercomm); err != nil {
 		return err
 	}
 	if err := setTopology(op); err != nil {
@@ -105,9 +105,10 @@ func (r *rank) createComm(op *Op) (err error) {
 	return nil
 }
 
-// identify matches the call that makes a communicator with the other members', and gives that its scope. The parent
-// is the call's place on the communicator that it is made on, so that no definition can make two change places.
-func (r *rank) identify(op *Op, definition *schema.Event, createsIntercomm bool) error {
+// assignScope matches a call that creates a communicator with the other members' calls, and gives the communicator its
+// scope. Where the call is collective over the parent, the scope derives from its sequence number there, so that false
+// definitions cannot make two communicators swap identities.
+func (r *rank) assignScope(op *Op, definition *schema.Event, createsIntercomm bool) error {
 	group := op.MadeGroup
 	if !createsIntercomm && op.Name() != "MPI_Comm_create_group" {
 		channel, err := r.enterCollective(op, op.Group, collectiveArgs{})

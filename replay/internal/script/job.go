@@ -18,29 +18,29 @@ type Job struct {
 	Trace     *schema.Trace
 	Processes []*schema.Process // by rank
 	Payloads  []*schema.Payloads
-	// SkipsStoresDuringWrites makes no store into exposed memory while any write to it is under way. A write that
-	// landed in the wrong place would otherwise be taken for the target's.
+	// SkipsStoresDuringWrites drops the application's stores into exposed memory while any remote write to that memory
+	// is pending. A write that landed in the wrong place would otherwise be mistaken for a store by the target.
 	SkipsStoresDuringWrites bool
 	// Until, if it is set, is the Unix time after which only a few more calls are read, as if the job were then killed.
 	Until int64
 
-	// Survey sets the rest.
-	Layers   map[schema.Layer]bool // that the program itself called
-	Starts   []*schema.Operation   // the calls that started the libraries
+	// Survey sets the fields below.
+	Layers   map[schema.Layer]bool // the layers that the application called directly
+	Starts   []*schema.Operation   // the call that initialised each library
 	Failures bool                  // some call returned an error
-	// OrderedOperators says that the program has an operator of its own that does not commute.
+	// OrderedOperators says that the application created a reduction operator that does not commute.
 	OrderedOperators bool
-	Features         int64            // that any UCP context asked for
-	Buffered         int64            // bytes enough for all buffered sends of any one rank
-	Notes            map[string]int64 // how a replay differs from the job, and how often
+	Features         int64            // the union of the features that the UCP contexts requested
+	Buffered         int64            // a size for MPI_Buffer_attach that is enough for any rank
+	Notes            map[string]int64 // each way in which a replay differs from the job, with its count
 
 	seed     maphash.Seed
 	lowering *lower.Job
 	surveyResults
 }
 
-// Survey reads the job once, to learn what only its later events tell. The operations that it shows
-// cover the memory of those that Read will, but must not be made. Scratch is a folder for a file.
+// Survey makes the first pass over the job, and must precede Read. The operations that it visits use all the memory
+// that those of Read will, but they are provisional and must not be executed. Scratch is a folder for a temporary file.
 func (j *Job) Survey(scratch string, visit func(*Op) error) (err error) {
 	j.seed, j.Layers, j.Notes = maphash.MakeSeed(), map[schema.Layer]bool{}, map[string]int64{}
 	j.lowering = lower.NewJob(j.Trace, j.Processes)
@@ -59,41 +59,42 @@ func (j *Job) Survey(scratch string, visit func(*Op) error) (err error) {
 	return j.read(true, visit)
 }
 
-// Read shows the job's operations, each rank's in order, and all in an order in which they could happen.
+// Read visits the job's operations in an order in which they could happen, with each rank's in program order.
 func (j *Job) Read(visit func(*Op) error) error {
 	clear(j.Notes)
 	return j.read(false, visit)
 }
 
-// Close frees what Survey took.
+// Close releases the temporary file that Survey created.
 func (j *Job) Close() {
 	if j.outcomes != nil {
 		_ = j.outcomes.Close()
 	}
 }
 
-// pass is one reading of the job.
+// pass is the state that all ranks share during one Survey or Read.
 type pass struct {
 	*Job
 	surveying       bool
 	visit           func(*Op) error
 	err             error
 	emitted         int // operations so far
-	callsSinceUntil int // calls since Until
+	callsSinceUntil int // calls read so far that began after Until
 
 	ranks        []*rank
-	ready        byTime
-	waiting      map[Channel][]*rank
-	collectives  map[Channel]*collectiveCall
+	ready        byTime                      // ranks whose next call can be lowered
+	waiting      map[Channel][]*rank         // ranks that wait at a barrier for its other members
+	collectives  map[Channel]*collectiveCall // collective calls that some member has yet to make
 	windows      map[lowered.Scope]*sharedWindow
 	validGroups  map[*lowered.Group]bool
-	channels     map[Channel]*backlog
+	channels     map[Channel]*backlog // messages that are unmatched so far; kept only in the survey of an incomplete job
 	pairings     map[Channel]*openPairings
 	workers      map[int64]lower.Worker // by identity
 	workerMakers map[lower.Worker]*Link
 	files
 }
 
+// byTime is a min-heap of ranks, ordered by the time of their next call.
 type byTime []*rank
 
 func (b byTime) Len() int           { return len(b) }
@@ -130,11 +131,12 @@ func (j *Job) read(surveying bool, visit func(*Op) error) error {
 	return p.err
 }
 
-// step lowers the earliest call. The members of a barrier go together once all have reached it, so
-// that what each did before it is known whatever the clocks say.
+// step lowers the earliest call of any rank. A barrier is lowered only once all its members have reached it, so that
+// everything before it is read first even if the hosts' clocks disagree.
 func (p *pass) step() {
 	if len(p.ready) == 0 {
-		p.release(slices.MinFunc(slices.Collect(maps.Keys(p.waiting)), func(a, b Channel) int {
+		// Every rank waits at a barrier that some member never reaches. Let the earliest barrier go ahead.
+		p.lowerWaiting(slices.MinFunc(slices.Collect(maps.Keys(p.waiting)), func(a, b Channel) int {
 			first, second := p.waiting[a][0], p.waiting[b][0]
 			return slices.Compare([]int64{first.time, int64(first.index)}, []int64{second.time, int64(second.index)})
 		}))
@@ -151,14 +153,14 @@ func (p *pass) step() {
 	channel := Channel{Scope: group.Scope, Tag: group.calls}
 	p.waiting[channel] = append(p.waiting[channel], r)
 	if len(p.waiting[channel]) == group.Size() {
-		p.release(channel)
+		p.lowerWaiting(channel)
 	}
 }
 
-// callsAfterUntil is enough for the calls that complete what was pending at Until, and that free what it used.
+// callsAfterUntil returns how many calls are read past Until: enough to complete and free what was pending then.
 func (j *Job) callsAfterUntil() int { return 1<<14 + 64*len(j.Processes) }
 
-// stopIfLate has the survey fix how many of each rank's events are read, so that Read stops at the same ones.
+// stopIfLate sets each rank's event limit once the survey is far enough past Until. Read stops at the same events.
 func (p *pass) stopIfLate(next *rank) {
 	if !p.surveying || p.Until == 0 || next.time <= p.Until {
 		return
@@ -171,7 +173,8 @@ func (p *pass) stopIfLate(next *rank) {
 	}
 }
 
-func (p *pass) release(channel Channel) {
+// lowerWaiting lowers a barrier on all the ranks that wait at it.
+func (p *pass) lowerWaiting(channel Channel) {
 	members := p.waiting[channel]
 	delete(p.waiting, channel)
 	for _, r := range members {
@@ -182,6 +185,7 @@ func (p *pass) release(channel Channel) {
 	}
 }
 
+// advance reads a rank's next call and queues the rank, or finishes the rank if it has no more calls.
 func (p *pass) advance(r *rank) {
 	if r.next() {
 		heap.Push(&p.ready, r)
@@ -209,7 +213,7 @@ func (p *pass) emit(op *Op) {
 
 func (p *pass) note(text string) { p.Notes[text]++ }
 
-// hash has a seed that a trace cannot know, so that none can make unlike calls or groups agree.
+// hash uses a random seed, so that no trace can be crafted to make different calls or groups collide.
 func (p *pass) hash(values ...int64) uint64 {
 	var sum uint64
 	for _, value := range values {
@@ -220,7 +224,7 @@ func (p *pass) hash(values ...int64) uint64 {
 
 func (p *pass) scope(values ...int64) lowered.Scope { return lowered.Scope(p.hash(values...)) }
 
-// errOmitted is for a call that a replay does without.
+// errOmitted drops a call from the replay without refusing it. It is also returned for a call that is already emitted.
 var errOmitted = errors.New("omitted")
 
 func unknown(what string) error {

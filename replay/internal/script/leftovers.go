@@ -7,14 +7,14 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// FreeLeftovers returns calls that free what some operations make and none of them frees, because the job did not or was not
-// read that far. A program that repeats them would otherwise run out of communicators or memory.
+// FreeLeftovers returns calls that free the objects which ops create and never free, because the job did not free them
+// or was not read that far. A program that repeats ops would otherwise run out of communicators or memory.
 func FreeLeftovers(ops []*Op) []*Op {
 	var requests, shared, others []*Op
 	busy := windowsInAnEpoch(ops)
 	for _, op := range slices.Backward(ops) {
 		request := op.Request
-		isInactive := request != nil && request.Persistent && request.run == nil
+		isInactive := request != nil && request.Persistent && request.activeOp == nil
 		if isInactive && request.Freed.Op == nil {
 			requests = append(requests, newFreeCall(op, "MPI_Request_free", request))
 		}

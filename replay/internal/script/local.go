@@ -4,11 +4,11 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// convert lowers MPI_Pack_external and MPI_Unpack_external. The library is told that the packed buffer has just the bytes
-// that are allocated for it.
+// convert lowers MPI_Pack_external and MPI_Unpack_external. The packed buffer's size is passed to the library as
+// exactly the size that the replay allocates, so the library cannot overrun it.
 func (r *rank) convert(op *Op) (err error) {
 	if r.call.Send.Segments == 0 || r.call.Recv.Segments == 0 {
-		return ErrUnmodelled // it has a representation of the program's own, or is from a trace of format 1
+		return ErrUnmodelled // the data representation is user-defined, or the trace has format 1
 	}
 	op.Flags = 0
 	op.Send, err = r.buffer(op, r.call.Send, 1)
@@ -33,7 +33,8 @@ func (o *Op) Converted() (typed, packed *Buffer) {
 	return o.Send, o.Recv
 }
 
-// query lowers a question about a datatype, which a trace has only if the library's answer was wrong.
+// query lowers a query about a datatype. A trace records the answer only if the library got it wrong, and other queries
+// are omitted.
 func (r *rank) query(op *Op) error {
 	if op.Operation.Takes(schema.RoleStatus) {
 		return errOmitted
@@ -48,8 +49,8 @@ func (r *rank) query(op *Op) error {
 	return errOmitted
 }
 
-// createOperator notes whether the program's operators need their operands in order of rank. A trace does not say which
-// of them a reduction used, so if one does, the operator that stands for them all does.
+// createOperator notes whether a user-defined reduction operator is non-commutative. A trace does not say which
+// operator a reduction used, so a replay has one stand-in for all, which is non-commutative if any of them is.
 func (r *rank) createOperator(op *Op) error {
 	if commutes := op.Args[schema.RoleOptions]; len(commutes) > 0 && commutes[0] == 0 {
 		r.OrderedOperators = true
@@ -76,7 +77,7 @@ func (r *rank) local(op *Op) (err error) {
 	}
 	r.chooseFills(op, op.Seq)
 	if op.Operation.Variant == schema.VariantReduce {
-		r.chooseFill(op.Recv, r.recorded(op.Recv, op.Seq, schema.SideCompare, isInitialSnapshot))
+		r.chooseFill(op.Recv, r.payloadOffsets(op.Recv, op.Seq, schema.SideCompare, isInitialSnapshot))
 		return checkOperator(op)
 	}
 	packed := op.Recv

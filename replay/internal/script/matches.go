@@ -6,38 +6,38 @@ import (
 	lowered "github.com/verbatim-hpc/verbatim/internal/op"
 )
 
-// Side is an operation's part in a match.
+// Side is an operation's role in a match.
 type Side uint8
 
 // The sides. On a channel, the n-th operation that sends matches the n-th that receives.
 const (
-	Together Side = iota // a collective call
+	Collective Side = iota // a member of a collective call
 	Sends
 	Receives
-	Peeks // at the message that the next receive gets
+	Peeks // a probe, which sees the message that the next receive gets
 )
 
-// Channel is where operations match. For a collective call, Tag is its number in the scope.
+// Channel is the envelope on which operations match. For a collective call, Tag is its sequence number in the scope.
 type Channel = lowered.Envelope
 
-// Match ties an operation to those of other ranks.
+// Match ties an operation to its partners: the other end of a message, or the other members of a collective call.
 type Match struct {
 	Channel
 	Side Side
-	// Pairing is the same for all of them. Read sets it.
+	// Pairing is shared by the operation and its partners. Read sets it.
 	Pairing *Pairing
 }
 
-// Pairing stands for one message or one collective call, so that its operations can be told apart from the others of
-// their channel after those are gone. It refers to none of them, which would keep a whole job in memory.
+// Pairing identifies one message or collective call, even after the earlier operations on its channel have been
+// discarded. It has no pointers to its operations, since those would keep the whole job in memory.
 type Pairing struct {
-	Size int // how many operations it has, without those that peek
+	Size int // how many operations it has, not counting probes
 }
 
-// openPairings is the pairings of a channel that an operation may still join.
+// openPairings is a channel's pairings that still lack a send or a receive, oldest first.
 type openPairings struct {
 	list           []*Pairing
-	sent, received int
+	sent, received int // how many in the list have their send, and their receive
 }
 
 // pair gives each match of an operation its pairing.
@@ -55,6 +55,7 @@ func (p *pass) pair(op *Op) {
 	}
 }
 
+// nextPairing returns the pairing of a channel's next send or receive. A probe shares that of the next receive.
 func (p *pass) nextPairing(channel Channel, side Side) *Pairing {
 	open := p.pairings[channel]
 	if open == nil {
@@ -83,12 +84,12 @@ func (p *pass) nextPairing(channel Channel, side Side) *Pairing {
 
 // Participant is one operation's part in a match.
 type Participant struct {
-	Index int // of the call that makes it
+	Index int // of the call, in the list given to Matches
 	Op    *Op // that call, or one of the runs that it starts
 	Match
 }
 
-// Matches returns the members of each match of the operations: a collective call, or a message.
+// Matches groups operations by message or collective call, and returns the participants of each.
 func Matches(ops []*Op) (matches [][]Participant) {
 	found := map[*Pairing]int{}
 	for index, call := range ops {

@@ -9,24 +9,26 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// No address, offset or size is larger, so sums of a few cannot overflow.
+// maxAddress bounds every address, offset and size, so that the sum of a few cannot overflow.
 const maxAddress = 1 << 57
 
 // MaxBuffer is the most bytes that one call may move.
 const MaxBuffer = 1 << 38
 
-// madeUpStart is where made-up addresses begin.
+// madeUpStart is the first address given to buffers that have none in the trace. It is negative, so it is no real
+// address.
 const madeUpStart = -maxAddress
 
-// memory is what a rank knows of its own.
+// memory tracks one rank's allocations, and which of its addresses are in use. A range is pinned while a pending
+// operation owns it; that has nothing to do with page-locked memory.
 type memory struct {
-	blocks        []*Object           // that are alive, by address
+	blocks        []*Object           // live allocations, sorted by address
 	exposures     map[int64]*Exposure // by the handle of their allocation
-	exposed       Ranges
-	pinned        Ranges // that pending operations own
-	madeUpBytes   int64
-	madeUpSeq     int64   // the call that last took some
-	recent        [64]*Op // operations whose sources the recorder may still be watching
+	exposed       Ranges              // what other ranks can access
+	pinned        Ranges              // the buffers of pending operations
+	madeUpBytes   int64               // how many bytes from madeUpStart on are taken
+	madeUpSeq     int64               // the last call that took a made-up address
+	recent        [64]*Op             // recent operations, by Seq modulo 64, whose send buffers later snapshots may show
 	exposureCount int64
 }
 
@@ -59,7 +61,7 @@ func (r *rank) locateBuffer(op *Op, buffer *Buffer) error {
 	if low == high {
 		buffer.Block = nil
 	} else if buffer.Block != nil && high > buffer.Block.Start+buffer.Block.Size {
-		// A receive may be posted for more than there is room for. It gets ordinary memory.
+		// A receive may be posted with a larger count than its allocation holds. Give it memory outside any block.
 		if buffer.Block.Memory != schema.MemoryHost {
 			return errors.New("a buffer overruns its allocation")
 		}
@@ -77,7 +79,8 @@ func (r *rank) blockAt(address int64) *Object {
 	return nil
 }
 
-// giveMadeUpAddress gives a buffer that the trace has no address for one of its own.
+// giveMadeUpAddress assigns an address to a buffer that has none in the trace. The addresses are reused once neither
+// the current call nor a pending operation holds any.
 func (r *rank) giveMadeUpAddress(buffer *Buffer) *Buffer {
 	if !r.pinned.Overlaps(madeUpStart, madeUpStart+r.madeUpBytes) && r.madeUpSeq != r.call.Seq {
 		r.madeUpBytes = 0
@@ -110,7 +113,7 @@ func (r *rank) inUse(block *Object) bool {
 	return block.attached || r.pinned.Overlaps(block.Start, end) || r.exposed.Overlaps(block.Start, end)
 }
 
-// freeBlock leaks one that is in use.
+// freeBlock frees a block. A block that is still in use is leaked instead, which is safe.
 func (r *rank) freeBlock(op *Op, block *Object) error {
 	r.removeBlock(block)
 	if r.inUse(block) {
@@ -120,13 +123,13 @@ func (r *rank) freeBlock(op *Op, block *Object) error {
 	return nil
 }
 
-// defineGPUBlock takes an allocation of a GPU runtime.
+// defineGPUBlock emits the allocation of a block by a GPU runtime.
 func (r *rank) defineGPUBlock(definition *schema.Event) {
 	kind := schema.Memory(definition.Arg(schema.RoleMemory))
 	if definition.Object != 0 || kind <= schema.MemoryHost || kind > schema.MemoryDevice {
 		return
 	}
-	// A library's own heap is left to the library.
+	// Skip a heap that SHMEM or UCP allocated, since the library will allocate it again in the replay.
 	start, size, c := definition.Arg(schema.RoleAddress), definition.Arg(schema.RoleSize), r.call
 	allocates := c.Operation.Layer == schema.LayerSHMEM && c.Operation.Kind == schema.KindCreateWindow ||
 		c.Operation.Layer == schema.LayerUCP && c.Operation.Kind == schema.KindAttach && c.Arg(schema.RoleOptions)&MapAllocates != 0
@@ -160,16 +163,16 @@ func (r *rank) freeMemory(op *Op) error {
 	return r.freeBlock(op, block)
 }
 
-// pin keeps stores away from an operation's buffers until it ends.
+// pin reserves an operation's buffers until it completes, so that the replay stores nothing that would disturb it.
 func (r *rank) pin(op *Op) {
 	op.pinned = true
 	for buffer := range op.Buffers {
 		low, high := buffer.Bounds()
-		r.pinned.add(Range{low, high, 1, buffer != op.Recv && buffer.Fill != Recorded})
+		r.pinned.add(Range{low, high, 1, buffer != op.Recv && buffer.Fill != FillRecorded})
 	}
 }
 
-// pinnedAddresses yields what must be released to undo pin.
+// pinnedAddresses marks an operation as unpinned, and yields an address in each range that the caller must release.
 func pinnedAddresses(op *Op, yield func(address int64)) {
 	for buffer := range op.Buffers {
 		if low, high := buffer.Bounds(); op.pinned && low < high {

@@ -10,7 +10,7 @@ import (
 
 var errNoSuchRank = errors.New("it names a rank that does not exist")
 
-// buffer returns some segments of one count and type.
+// buffer validates a recorded MPI buffer and returns it, with the given number of equal segments.
 func (r *rank) buffer(op *Op, recorded schema.Buffer, segments int64) (_ *Buffer, err error) {
 	buffer := &Buffer{Address: recorded.Address, Segment: Segment{Count: recorded.Count}, Repeat: segments}
 	buffer.Type, err = r.mpiType(op, recorded.Type)
@@ -25,7 +25,7 @@ func isPeer(op *Op, peer int64) bool {
 	return valid
 }
 
-// outgoing and incoming take an operation whose peer has been validated.
+// outgoing and incoming return the channel of a send and of a receive. The peer must already be validated.
 func (r *rank) outgoing(op *Op) Channel {
 	channel, _ := lower.SendEnvelope(&op.Group.Comm, int64(r.index), op.Peer, op.Tag)
 	return channel
@@ -36,14 +36,15 @@ func (r *rank) incoming(op *Op) Channel {
 	return channel
 }
 
-// IsBuffered reports whether it is a send that MPI copies into the attached buffer.
+// IsBuffered reports whether the operation is a send that MPI copies into the attached buffer.
 func (o *Op) IsBuffered() bool {
 	return o.Send != nil && o.Is(schema.KindMessage) && (strings.HasPrefix(o.Name(), "MPI_Bsend") || strings.HasPrefix(o.Name(), "MPI_Ibsend"))
 }
 
-// unusedTag is what a receive that was cancelled waits for, so that it can be cancelled again.
+// unusedTag replaces the tag of a receive that was cancelled, so that it matches nothing and can be cancelled again.
 const unusedTag = 32767
 
+// message lowers MPI's sends and receives, in all their forms.
 func (r *rank) message(op *Op) (err error) {
 	c, operation := r.call, op.Operation
 	if operation.Takes(schema.RoleMessage) {
@@ -74,14 +75,14 @@ func (r *rank) message(op *Op) (err error) {
 		r.Buffered = max(r.Buffered, r.bufferedSends)
 	}
 	if operation.Form != schema.FormPersistent {
-		r.resolve(op)
-		r.post(op, messageEnd{rank: r.index, seq: c.Seq})
+		r.resolveWildcards(op)
+		r.addMessageMatches(op, messageEnd{rank: r.index, seq: c.Seq})
 	}
 	r.chooseFills(op, c.Seq)
 	if operation.Takes(schema.RoleRequest) {
 		r.addRequest(op)
 	} else if completion, found := c.completionOf(c.Seq); found {
-		r.received(op, completion)
+		r.noteCompletion(op, completion)
 	}
 	return nil
 }
@@ -124,8 +125,9 @@ func (c *call) completionOf(seq int64) (schema.Completion, bool) {
 	return schema.Completion{}, false
 }
 
-// resolve pins a receive to the message that it matched, and disarms what was cancelled.
-func (r *rank) resolve(op *Op) {
+// resolveWildcards gives a wildcard receive the source and tag that it matched in the job. It also keeps a cancelled
+// send or receive from matching anything.
+func (r *rank) resolveWildcards(op *Op) {
 	isWildcard := op.Source == schema.Any || op.Source >= 0 && op.SourceTag == schema.Any
 	outcome, known := r.call.completionOf(op.Seq)
 	if !known && (isWildcard || r.cancels[r.index]) {
@@ -139,15 +141,17 @@ func (r *rank) resolve(op *Op) {
 			op.SourceTag = unusedTag
 		}
 	case isWildcard && isPeer(op, outcome.Source) && outcome.Tag >= 0:
-		// The first message of a given source matches again, and in a pair there is no other source.
+		// MPI_ANY_TAG can stay, since a source's messages arrive in order. MPI_ANY_SOURCE can stay if only one rank can
+		// be the sender.
 		op.AnyTag = op.SourceTag == schema.Any
 		op.AnySource = op.Source == schema.Any && len(op.Group.Peers()) <= 2 && !op.Group.IsInter() && !r.selfSends[r.index]
 		op.Source, op.SourceTag = outcome.Source, outcome.Tag
 	}
 }
 
-// post ties a message to its other half. A half that a crashed job never answered goes nowhere.
-func (r *rank) post(op *Op, one messageEnd) {
+// addMessageMatches adds the matches of an operation's send and receive. An end that has no partner, as in a job that
+// crashed, gets MPI_PROC_NULL as its peer.
+func (r *rank) addMessageMatches(op *Op, one messageEnd) {
 	one.side = Sends
 	if op.Peer >= 0 && r.unmatched[one] {
 		op.Peer, op.Send = schema.NoPeer, nil
@@ -175,8 +179,8 @@ func (r *rank) post(op *Op, one messageEnd) {
 	}
 }
 
-// received takes how a receive ended.
-func (r *rank) received(op *Op, completion schema.Completion) {
+// noteCompletion records how a send or a receive completed, for the second pass.
+func (r *rank) noteCompletion(op *Op, completion schema.Completion) {
 	isWildcard := op.Recv != nil && (op.Source == schema.Any || op.SourceTag == schema.Any)
 	cancelled := completion.Outcome == schema.OutcomeCancelled
 	if r.surveying && (isWildcard || cancelled) {
@@ -196,16 +200,17 @@ func (r *rank) received(op *Op, completion schema.Completion) {
 	}
 }
 
+// probe lowers a probe, including a matched one, for the message that it found in the job.
 func (r *rank) probe(op *Op) error {
 	if err := r.setObject(op, ClassComm); err != nil {
 		return err
 	}
-	r.resolve(op)
+	r.resolveWildcards(op)
 	if !isPeer(op, op.Source) || op.SourceTag < 0 {
 		return errOmitted
 	}
 	if op.Is(schema.KindProbe) && len(r.unmatched) > 0 {
-		return errOmitted // the message that it found may be one that is left out
+		return errOmitted // the message that it found may be unmatched, and so not sent
 	} else if op.Is(schema.KindProbe) {
 		op.Matches = []Match{{Channel: r.incoming(op), Side: Peeks}}
 		return nil
@@ -216,6 +221,7 @@ func (r *rank) probe(op *Op) error {
 	return nil
 }
 
+// receiveClaimed lowers MPI_Mrecv and MPI_Imrecv.
 func (r *rank) receiveClaimed(op *Op) (err error) {
 	message := r.requests[r.call.Handle]
 	if message == nil || message.Class != ClassMessage {
@@ -235,6 +241,7 @@ func (r *rank) receiveClaimed(op *Op) (err error) {
 	return nil
 }
 
+// checkOperator validates the reduction operator of a call that takes one, and clears that of a call that does not.
 func checkOperator(op *Op) error {
 	if op.Operation.Takes(schema.RoleOp) && (op.Operator == schema.OperatorNone || op.Operator >= schema.OperatorCompareSwap) {
 		return unknown("an operator")

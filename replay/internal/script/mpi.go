@@ -47,10 +47,11 @@ func (r *rank) lowerMPI(op *Op) error {
 	return errUnsupported
 }
 
-// ErrUnmodelled is the refusal of a call that nothing else depends on, so that it can be skipped.
+// ErrUnmodelled refuses a call that the trace records by name only. No other operation depends on it, so it can be
+// skipped.
 var ErrUnmodelled = errors.New("it is recorded by name only")
 
-// mpiObjectCalls lowers the calls that matter only if they succeeded.
+// mpiObjectCalls has the lowering functions of the calls that are replayed only if they succeeded.
 var mpiObjectCalls = map[schema.Kind]func(*rank, *Op) error{
 	schema.KindProbe:          (*rank).probe,
 	schema.KindClaim:          (*rank).probe,

@@ -10,18 +10,19 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// A replay of NCCL makes its communicators first, from the memberships in the manifests. It makes each call where its
-// stream was seen to end it, all on one stream; the runs of a graph become ordinary calls.
+// A replay of NCCL creates its communicators first, from the memberships in the manifests. It makes each call at the
+// point where the job's stream completed it, and uses a single stream. Calls launched from a graph become ordinary
+// calls.
 
-// ncclState is one rank's state.
+// ncclState is one rank's state in NCCL. A group is the calls between ncclGroupStart and ncclGroupEnd.
 type ncclState struct {
 	ncclStream *Object
-	groupSizes map[int64]int // how many calls of each group are yet to be seen to run
-	awaited    int           // and how many, of the groups that have begun to
-	grouped    []*Op         // that have
+	groupSizes map[int64]int // how many calls each group enqueued; 0 once its first call has run
+	awaited    int           // how many calls of the groups that have begun to run are still to come
+	grouped    []*Op         // the calls of those groups that have run
 }
 
-// EndGroup is the call that launches those of a group, which are its Ends.
+// EndGroup launches the calls of a group, which are its Ends.
 var EndGroup = &schema.Operation{Name: "ncclGroupEnd", Layer: schema.LayerNCCL, Kind: schema.KindWait}
 
 // NCCLType is one of NCCL's datatypes. Its number is its place in NCCLTypes.
@@ -30,7 +31,7 @@ type NCCLType struct {
 	size          int64
 }
 
-// NCCLTypes has them all.
+// NCCLTypes lists the datatypes in the order of ncclDataType_t.
 var NCCLTypes = []NCCLType{{"ncclInt8", "int8_t", 1}, {"ncclUint8", "uint8_t", 1}, {"ncclInt32", "int32_t", 4}, {"ncclUint32", "uint32_t", 4},
 	{"ncclInt64", "int64_t", 8}, {"ncclUint64", "uint64_t", 8}, {"ncclFloat16", "float16", 2}, {"ncclFloat32", "float", 4}, {"ncclFloat64", "double", 8},
 	{"ncclBfloat16", "bfloat16", 2}, {"ncclFloat8e4m3", "float8_e4m3", 1}, {"ncclFloat8e5m2", "float8_e5m2", 1}}
@@ -43,9 +44,11 @@ func NCCLTypeOf(layout *datatype.Type) int {
 	})
 }
 
-// NCCLOperators has those that a replay can make, in the order of their numbers.
+// NCCLOperators lists the operators that a replay supports, in the order of ncclRedOp_t.
 var NCCLOperators = []schema.Operator{schema.OperatorSum, schema.OperatorProd, schema.OperatorMax, schema.OperatorMin, schema.OperatorAvg}
 
+// lowerNCCL lowers an NCCL event. A call has one event when it is enqueued, which is only counted, and another when it
+// runs.
 func (r *rank) lowerNCCL(op *Op) error {
 	c, group := r.call, op.Args.First(schema.RoleGroup)
 	switch kind := c.Operation.Kind; {
@@ -80,7 +83,8 @@ func (r *rank) lowerNCCL(op *Op) error {
 	return err
 }
 
-// enqueue counts a call among its group's. They must be launched together, or a send would wait for a receive behind it.
+// enqueue counts a call in its group. A group must be launched as a whole, or a send could wait for a receive that is
+// queued behind it.
 func (r *rank) enqueue(group int64) {
 	willRun := r.call.Result == 0 && r.call.Flags&schema.FlagUnfollowed == 0
 	if r.groupSizes == nil {
@@ -91,6 +95,7 @@ func (r *rank) enqueue(group int64) {
 	}
 }
 
+// endGroup emits the ncclGroupEnd for the calls collected in grouped.
 func (r *rank) endGroup() {
 	for group, left := range r.groupSizes {
 		if left == 0 {
@@ -164,7 +169,7 @@ func (r *rank) ncclGroup(op *Op) (*Group, error) {
 
 var errSeveralRanks = errors.New("its communicator has a rank that was not recorded, or several in one process")
 
-// ncclBuffer returns some segments of the count and the type that the call was given.
+// ncclBuffer returns a buffer of equal segments in the call's datatype, or nil if there are no segments.
 func (r *rank) ncclBuffer(op *Op, address, count, segments int64) (*Buffer, error) {
 	recorded := r.call.Send
 	if recorded.Segments == 0 {
@@ -195,8 +200,8 @@ func (r *rank) messageInNCCL(op *Op) (err error) {
 	} else if !isPeer(op, max(op.Peer, op.Source)) {
 		return errNoSuchRank
 	}
-	r.post(op, messageEnd{rank: r.index, seq: c.Seq})
-	r.received(op, schema.Completion{Outcome: schema.OutcomeDone})
+	r.addMessageMatches(op, messageEnd{rank: r.index, seq: c.Seq})
+	r.noteCompletion(op, schema.Completion{Outcome: schema.OutcomeDone})
 	if op.Send == nil && op.Recv == nil {
 		return errOmitted
 	}

@@ -25,7 +25,7 @@ const (
 	ClassFile
 )
 
-// Object is something of one rank that calls make, use and free.
+// Object is a handle or an allocation of one rank, which calls create, use and free.
 type Object struct {
 	Class       Class
 	Name        string // of a predefined object
@@ -39,24 +39,24 @@ type Object struct {
 
 	Persistent bool         // of a request
 	Worker     *Object      // of an endpoint
-	Peer       lower.Worker // that an endpoint reaches, or that a worker is
+	Peer       lower.Worker // the worker that an endpoint connects to, or a worker's own identity
 
 	group      *Group
 	window     *window
 	open       *openFile
-	references int
-	run        *Op    // what a request stands for, while it is active
-	pending    *batch // of an endpoint
-	attached   bool   // other ranks may access this block at any time, so it is never freed
+	references int    // for a type, its unfreed handles; for a persistent request, its starts so far
+	activeOp   *Op    // the operation of a request, while the request is active
+	pending    *batch // the incomplete accesses of an endpoint
+	attached   bool   // the block is in a dynamic window, where peers may access it at any time, so it is never freed
 	isFreed    bool
 }
 
-// Scope returns the number by which all members know a communicator, a window or an open file.
+// Scope returns the identifier that all members share for a communicator, a window or an open file.
 func (o *Object) Scope() lowered.Scope { return o.group.Scope }
 
 // Group is a communicator, a team or a window's members, as one of them sees it.
 type Group struct {
 	lowered.Comm
 	dims  []int64 // of a Cartesian topology
-	calls int64   // collective ones so far
+	calls int64   // how many collective calls this member has made on the group
 }

@@ -1,72 +1,82 @@
-// Package script reads a trace as operations that are safe to make again. Wildcards are resolved, the
-// program's stores are explicit, and every buffer is worked out from the very arguments that the
-// library will be given, so nothing that a trace merely claims can widen an access.
+// Package script turns the events of a trace into operations that are safe to execute again. Wildcard receives are
+// resolved, and the application's stores become operations too. Every buffer's size is computed from the same arguments
+// that the library will be given, so a damaged or hostile trace cannot widen an access.
+//
+// A Job is read twice:
+//
+//  1. Survey collects what only later events reveal, such as the message that each wildcard receive matched.
+//  2. Read yields the final operations, each linked to the others that it depends on.
+//
+// Each pass merges the events of all ranks by time and lowers one call at a time: it validates the call and fills in an
+// Op. A lowering function returns errOmitted to drop the call. Any other error becomes the Op's Refusal.
 package script
 
 import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// Op is one call of one rank, or some of the program's own stores.
+// Op is one call of one rank, or a group of stores that the application made between calls.
 type Op struct {
-	// Number is its place in the order in which Read shows operations, from 1.
+	// Number is the operation's position in the order of Read, from 1.
 	Number    int
 	Rank      int
 	Seq       int64
 	Time      int64             // Unix time
 	Operation *schema.Operation // nil for stores
-	// Refusal says why it cannot be made again. Only the fields above are then valid.
+	// Refusal, if set, says why the call cannot be replayed. Only the fields above are then valid.
 	Refusal string
 
-	On          *Object // the communicator, window or endpoint
+	On          *Object // the communicator, window, file, worker or endpoint that the call is made on
 	Group       *Group  // of On
-	Made, Freed *Object
+	Made, Freed *Object // the objects that the call creates and frees
 	MadeGroup   *Group
-	Uses        []*Object // what else it takes: a constructor's types, a message, a context
-	Members     []int64   // the world ranks of a group that it takes
+	Uses        []*Object // other objects that the call takes, such as a constructor's old types
+	Members     []int64   // the world ranks of the group that the call takes or creates
 
-	// Peer and Source are ranks of Group. A receive has those of the message that it matched.
+	// Peer and Source are ranks in Group. A receive has the source and the tag of the message that it matched.
 	Peer, Tag, Source, SourceTag int64
-	AnySource, AnyTag            bool // the wildcard can match no other message, and is kept
+	AnySource, AnyTag            bool // keep the wildcard, since it can match no other message
 	Send, Recv, Compare          *Buffer
-	Target                       *Buffer // at its address in the process TargetRank
-	Signal                       *Buffer // the word that a put signals at, in the same process
+	Target                       *Buffer // the remote buffer, at its address in the process TargetRank
+	Signal                       *Buffer // the signal word of a put-with-signal, also in TargetRank
 	TargetRank                   int
-	Exposure                     *Exposure // that it accesses, exposes or stores into
+	Exposure                     *Exposure // the exposed memory that the operation accesses, exposes or stores into
 	Displacement                 int64
 	Operator                     schema.Operator
 	Flags                        schema.Flags
 	Args                         Args
 	Stream                       *Object
-	Scratch                      []SymmetricAddress // symmetric memory that the library works in: a lock, or pSync and pWrk
+	Scratch                      []SymmetricAddress // symmetric memory that the library uses: a lock, or pSync and pWrk
 	SignalOperator               schema.Operator
 	Context                      *Object
-	File                         *File           // that it opens or is made on
-	View                         *View           // of the file, which it uses or sets
-	Question                     schema.Question // that it asks about a datatype
-	Answer                       int64           // the right one, or what a test returned
-	ConditionHeld                bool            // its condition held
+	File                         *File           // the file that the call opens or uses
+	View                         *View           // the file view that the call uses or sets
+	Question                     schema.Question // what a datatype query asks for
+	Answer                       int64           // the correct answer to Question, or what a SHMEM test returned
+	ConditionHeld                bool            // the condition of a SHMEM wait or test was true in the job
 	Atomics                      []Atomic
 	Stores                       []*Buffer
 
+	// A run is one start of a persistent request. It is a copy of the Op that created the request.
 	Request *Object
-	Runs    []*Op // the persistent operations that it starts
-	Ends    []*Op // the operations whose requests it takes
-	Ended   Link  // the call that completes it
+	Runs    []*Op // the runs that this call starts
+	Ends    []*Op // the operations whose requests this call completes, cancels or marks ready
+	Ended   Link  // the call that completes this operation
 
-	// A subset that keeps the operation must also keep these, and the other members of its matches.
+	// A subset that keeps this operation must also keep those in Needs, and the other members of its Matches.
 	Needs   []*Link
 	Matches []Match
-	// Partners has the operations of its matches, for whoever holds on to it after reading has moved on.
+	// Partners has the members of each of its matches. It is set by subset.History, which needs them long after they
+	// were read.
 	Partners []*[]*Op
 
 	pinned, cancelled bool
-	started           int64 // the Seq of the call that started this run
+	startSeq          int64 // for a run of a partitioned send, the Seq of the call that started it
 	receiveEnd        messageEnd
-	batchCompletedBy  *Link // the call that completes its batch
+	batchCompletedBy  *Link // the call that completes this access's batch
 }
 
-// SymmetricAddress is a place in a symmetric object. It is the same for every rank.
+// SymmetricAddress is an offset in a SHMEM symmetric object. It is the same on every rank.
 type SymmetricAddress struct{ Object, Offset int64 }
 
 // Link refers to an operation that may not have been read yet, and may never come.
@@ -97,7 +107,7 @@ func (o *Op) Buffers(yield func(*Buffer) bool) {
 	}
 }
 
-// Parts yields the persistent operations that it starts, or else itself.
+// Parts yields the runs that the operation starts, or the operation itself if it starts none.
 func (o *Op) Parts(yield func(*Op) bool) {
 	if o.Runs == nil {
 		yield(o)
@@ -117,14 +127,15 @@ func (o *Op) Name() string {
 	return o.Operation.Name
 }
 
-// Is reports whether it is a call of the kind.
+// Is reports whether the operation is a call of the given kind.
 func (o *Op) Is(kind schema.Kind) bool { return o.Operation != nil && o.Operation.Kind == kind }
 
-// Calculates reports whether its operands are numbers rather than bytes.
+// Calculates reports whether the operation does arithmetic on its operands, as opposed to only copying bytes.
 func (o *Op) Calculates() bool {
 	return o.Operator != schema.OperatorNone && o.Operator != schema.OperatorReplace && o.Operator != schema.OperatorNoOp
 }
 
+// need makes the operation depend on the calls that create and free each object, unless the object is predefined.
 func (o *Op) need(objects ...*Object) {
 	for _, object := range objects {
 		if object != nil && object.Name == "" {
@@ -133,12 +144,14 @@ func (o *Op) need(objects ...*Object) {
 	}
 }
 
+// make creates the operation's new object. A subset that keeps the operation also keeps the call that frees the object.
 func (o *Op) make(class Class) *Object {
 	o.Made = &Object{Class: class, Made: Link{o}, references: 1}
 	o.Needs = append(o.Needs, &o.Made.Freed)
 	return o.Made
 }
 
+// free marks an object as freed by this operation, which then depends on the call that created it.
 func (o *Op) free(object *Object) {
 	o.Freed, object.Freed.Op, object.isFreed = object, o, true
 	o.Needs = append(o.Needs, &object.Made)

@@ -2,15 +2,15 @@ package script
 
 import "github.com/tidwall/btree"
 
-// Range is some addresses, with the number of operations that were added for them.
+// Range is the addresses from Low up to but excluding High.
 type Range struct {
-	Low, High  int64
-	references int
-	invented   bool
+	Low, High          int64
+	references         int  // how many pinned buffers or exposures it holds
+	isUnrecordedSource bool // a pending operation reads it, and was not given the recorded bytes
 }
 
-// Ranges is a set of addresses. Ranges that come closer than Gap become one. It is a tree because a job may have
-// millions of operations pending, and ends them in any order.
+// Ranges is a set of addresses. Ranges that overlap, or are less than Gap apart, are merged. It is a B-tree because a
+// job may have millions of operations pending, and may complete them in any order.
 type Ranges struct {
 	Gap    int64
 	byHigh btree.Map[int64, Range]
@@ -33,13 +33,13 @@ func (r *Ranges) firstAbove(address int64) (first Range, found bool) {
 	return first, found
 }
 
-// Overlaps reports whether it holds any of the addresses.
+// Overlaps reports whether the set holds any address in [low, high).
 func (r *Ranges) Overlaps(low, high int64) bool {
 	first, found := r.firstAbove(low)
 	return found && first.Low < high && low < high
 }
 
-// Overlapping returns the ranges that hold any of the addresses.
+// Overlapping returns the ranges that hold any address in [low, high).
 func (r *Ranges) Overlapping(low, high int64) (ranges []Range) {
 	r.byHigh.Ascend(low+1, func(_ int64, one Range) bool {
 		overlaps := one.Low < high && low < high
@@ -51,13 +51,13 @@ func (r *Ranges) Overlapping(low, high int64) (ranges []Range) {
 	return ranges
 }
 
-// Find returns the range that holds all of the addresses.
+// Find returns the range that holds all of [low, high).
 func (r *Ranges) Find(low, high int64) (Range, bool) {
 	first, found := r.firstAbove(high - 1)
 	return first, found && first.Low <= low
 }
 
-// Add adds addresses.
+// Add adds [low, high) to the set.
 func (r *Ranges) Add(low, high int64) { r.add(Range{Low: low, High: high}) }
 
 func (r *Ranges) add(added Range) {
@@ -65,14 +65,14 @@ func (r *Ranges) add(added Range) {
 		return
 	}
 	for _, other := range r.Overlapping(added.Low-r.Gap, added.High+r.Gap) {
-		added = Range{min(added.Low, other.Low), max(added.High, other.High), added.references + other.references, added.invented || other.invented}
+		added = Range{min(added.Low, other.Low), max(added.High, other.High), added.references + other.references, added.isUnrecordedSource || other.isUnrecordedSource}
 		r.byHigh.Delete(other.High)
 	}
 	r.byHigh.Set(added.High, added)
 }
 
-// limit makes one range of all, with what lies between them, if there are more than most.
-func (r *Ranges) limit(most int) {
+// mergeIfMoreThan bounds the set's size: too many ranges are replaced by a single one that covers them all.
+func (r *Ranges) mergeIfMoreThan(most int) {
 	if r.Len() > most {
 		_, first, _ := r.byHigh.Min()
 		_, last, _ := r.byHigh.Max()
@@ -80,7 +80,7 @@ func (r *Ranges) limit(most int) {
 	}
 }
 
-// release takes holders from the range that has the address, and removes it with the last.
+// release subtracts references from the range that holds the address, and removes the range when none is left.
 func (r *Ranges) release(address int64, references int) {
 	held, found := r.Find(address, address+1)
 	held.references -= references
@@ -91,7 +91,7 @@ func (r *Ranges) release(address int64, references int) {
 	}
 }
 
-// remove takes addresses out.
+// remove takes [low, high) out of the set.
 func (r *Ranges) remove(low, high int64) {
 	for _, other := range r.Overlapping(low, high) {
 		r.byHigh.Delete(other.High)

@@ -16,26 +16,26 @@ type rank struct {
 	process    *schema.Process
 	events     *schema.Reader
 	eventsRead int64
-	open       map[int64]*call
-	queue      []*call
-	call       *call // the one to lower next
-	time       int64
-	spareCall  *call
+	open       map[int64]*call // calls that were entered and have not returned, by Seq
+	queue      []*call         // calls that are ready to be lowered
+	call       *call           // the call being lowered
+	time       int64           // the time by which that call is ordered among all ranks
+	spareCall  *call           // a finished call, kept to save an allocation
 
-	objects         map[int64]*Object // by handle
-	requests        map[int64]*Object // by the Seq that made them
-	flushed         map[int64]bool    // requests that need no wait, but may get one
-	receiving       map[messageEnd]*Op
-	types           *lower.Definitions // of the datatypes that no MPI call makes
+	objects         map[int64]*Object  // by handle
+	requests        map[int64]*Object  // by the Seq of the call that created them
+	flushed         map[int64]bool     // RMA requests that a synchronisation has completed, but that may still be waited for
+	receiving       map[messageEnd]*Op // receives that have not completed; kept only in the survey of an incomplete job
+	types           *lower.Definitions // the datatypes that no MPI constructor creates
 	siblings        lower.Siblings
 	predefinedComms int
-	barriers        int64
+	barriers        int64 // how many job-wide barriers the rank has passed
 	bufferedSends   int64
 	memory
 	shmemState
 	ucpState
 	ncclState
-	atomics *Op // that are yet to be emitted
+	atomics *Op // the atomics collected since the last were emitted
 }
 
 func newRank(p *pass, index int, events *schema.Reader) *rank {
@@ -48,8 +48,9 @@ func (r *rank) newOp(operation *schema.Operation) *Op {
 	return &Op{Rank: r.index, Seq: r.call.Seq, Time: r.call.Start + r.process.ClockOffset, Operation: operation}
 }
 
-// lower turns the call into operations. Together says that every member of its group has reached it.
-func (r *rank) lower(together bool) {
+// lower turns the current call into operations: first the stores that its snapshots reveal, then the call itself.
+// atBarrier says that the call is being lowered on all members of its group at once.
+func (r *rank) lower(atBarrier bool) {
 	c := r.call
 	if c.Flags&schema.FlagBeneath != 0 {
 		r.spareCall = c
@@ -68,7 +69,7 @@ func (r *rank) lower(together bool) {
 	} else {
 		r.lowerCall()
 	}
-	r.applyExitSnapshots(together)
+	r.applyExitSnapshots(atBarrier)
 	for i := range c.defined {
 		if c.defined[i].Operation == schema.Undefine {
 			r.define(&c.defined[i])
@@ -124,14 +125,14 @@ func (r *rank) lowerInLayer(op *Op) error {
 		return r.lowerAtomic()
 	}
 	if op.Operation == schema.Omitted {
-		return errOmitted // a slice of a trace has left out its partners too
+		return errOmitted // a slice of a trace omits the call's partners too
 	}
 	return errUnsupported
 }
 
 var errUnsupported = errors.New("replay does not support it")
 
-// noteInit notes the call that starts a library. A replay makes it before anything else.
+// noteInit records the call that initialises a library, and omits it here. A replay makes it before anything else.
 func (r *rank) noteInit() error {
 	if !slices.ContainsFunc(r.Starts, func(start *schema.Operation) bool { return start.Layer == r.call.Operation.Layer }) {
 		r.Starts = append(r.Starts, r.call.Operation)
@@ -139,10 +140,11 @@ func (r *rank) noteInit() error {
 	return errOmitted
 }
 
-// finish releases the locks that a rank died with, since another may need them first this time.
+// finish ends a rank whose events have run out. It releases any locks that the rank died holding, since in a replay
+// another rank may ask for them later than it did in the job.
 func (r *rank) finish() {
 	r.emitAtomics()
-	r.finishSymmetric()
+	r.clearHeldLocks()
 	r.finishMappings()
 	r.endGroup()
 	for _, handle := range slices.Sorted(maps.Keys(r.objects)) {

@@ -8,12 +8,12 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// addRequest gives an operation its request.
+// addRequest creates an operation's request. Unless that is persistent, it is active at once and pins the buffers.
 func (r *rank) addRequest(op *Op) {
 	op.Request = &Object{Class: ClassRequest, Made: Link{op}, Persistent: op.Operation.Form == schema.FormPersistent}
 	r.requests[op.Seq], op.Needs = op.Request, append(op.Needs, &op.Request.Freed, &op.Ended)
 	if !op.Request.Persistent {
-		op.Request.run = op
+		op.Request.activeOp = op
 		r.pin(op)
 	}
 }
@@ -25,10 +25,11 @@ func (r *rank) request(seq int64) *Object {
 	return nil
 }
 
+// start lowers MPI_Start and MPI_Startall, with a new run for each request.
 func (r *rank) start(op *Op) error {
 	for _, seq := range op.Args[schema.RoleRequests] {
 		request := r.request(seq)
-		if request == nil || !request.Persistent || request.run != nil {
+		if request == nil || !request.Persistent || request.activeOp != nil {
 			continue
 		}
 		run, err := r.newRun(request.Made.Op)
@@ -38,14 +39,16 @@ func (r *rank) start(op *Op) error {
 			return err
 		}
 		r.chooseFills(run, seq)
-		if run.Is(schema.KindPartitioned) && run.Send != nil && !slices.ContainsFunc(op.Runs, func(other *Op) bool { return other.started != 0 }) {
-			run.started = op.Seq
+		// A partitioned send gets its data from the survey; see markReady. A call has one outcome row, so only the
+		// first such send of an MPI_Startall can.
+		if run.Is(schema.KindPartitioned) && run.Send != nil && !slices.ContainsFunc(op.Runs, func(other *Op) bool { return other.startSeq != 0 }) {
+			run.startSeq = op.Seq
 			if later, known := r.outcome(op.Seq); known {
 				r.chooseFill(run.Send, []int64{later.Source})
 			}
 		}
 		r.pin(run)
-		request.run, op.Runs = run, append(op.Runs, run)
+		request.activeOp, op.Runs = run, append(op.Runs, run)
 		op.Needs = append(op.Needs, &request.Made, &run.Ended)
 	}
 	if len(op.Runs) == 0 {
@@ -54,7 +57,7 @@ func (r *rank) start(op *Op) error {
 	return nil
 }
 
-// newRun returns a new run of a persistent operation.
+// newRun copies the operation that created a persistent request, and matches the copy with its partners.
 func (r *rank) newRun(initial *Op) (*Op, error) {
 	run := *initial
 	run.Number = 0
@@ -78,30 +81,33 @@ func (r *rank) newRun(initial *Op) (*Op, error) {
 		channel.From = int64(initial.Request.references)
 		return &run, r.joinCollective(&run, channel, run.Group.Size(), collectiveArgs{})
 	}
-	r.post(&run, messageEnd{rank: r.index, seq: r.call.Seq, request: initial.Seq})
+	r.addMessageMatches(&run, messageEnd{rank: r.index, seq: r.call.Seq, request: initial.Seq})
 	if run.Peer != initial.Peer || run.Source != initial.Source {
 		return nil, errOmitted
 	}
 	return &run, nil
 }
 
-// wait gives the call only the requests that it completed, so that it completes the same ones again.
+// wait lowers a wait or a test. The operation gets only the requests that the call completed in the job, so that a
+// replay completes the same ones.
 func (r *rank) wait(op *Op) error {
 	c, operation := r.call, op.Operation
 	for _, completion := range c.Completions {
-		if request := r.request(completion.Request); request != nil && request.run != nil {
-			r.received(request.run, completion)
+		if request := r.request(completion.Request); request != nil && request.activeOp != nil {
+			r.noteCompletion(request.activeOp, completion)
 			r.completeRequest(op, completion.Request)
 		}
 	}
 	completesAll := !operation.Takes(schema.RoleIndex) && !operation.Takes(schema.RoleIndices)
 	if listed := op.Args[schema.RoleRequests]; completesAll && (c.returned || operation.Form == schema.FormBlocking) {
+		// The recorder lists at most 16 requests. If the list is full, also take those that a synchronisation has
+		// completed.
 		const mostListed = 16
 		if len(listed) >= mostListed {
 			listed = slices.Concat(listed, slices.Sorted(maps.Keys(r.flushed)))
 		}
 		for _, seq := range listed {
-			if request := r.request(seq); request != nil && request.run != nil && c.Result == 0 {
+			if request := r.request(seq); request != nil && request.activeOp != nil && c.Result == 0 {
 				r.completeRequest(op, seq)
 			}
 		}
@@ -112,9 +118,10 @@ func (r *rank) wait(op *Op) error {
 	return nil
 }
 
+// completeRequest makes op the call that completes a request. MPI_Request_get_status leaves the request active.
 func (r *rank) completeRequest(op *Op, seq int64) {
 	request := r.requests[seq]
-	run := request.run
+	run := request.activeOp
 	r.unpin(run)
 	op.Ends = append(op.Ends, run)
 	if run.Ended.Op == nil {
@@ -123,7 +130,7 @@ func (r *rank) completeRequest(op *Op, seq int64) {
 	if op.Operation.Variant == schema.VariantPeek {
 		return
 	}
-	request.run = nil
+	request.activeOp = nil
 	if run.Ended.Op != op {
 		run.Ended.Op.Needs = append(run.Ended.Op.Needs, &Link{op})
 	}
@@ -134,23 +141,25 @@ func (r *rank) completeRequest(op *Op, seq int64) {
 	}
 }
 
-// cancel is made only where it succeeded, since it might succeed this time where it did not.
+// cancel replays MPI_Cancel only for a receive that really was cancelled. A cancellation that failed in the job might
+// succeed in the replay, and leave a send unmatched.
 func (r *rank) cancel(op *Op) error {
 	request := r.request(op.Args.First(schema.RoleRequests))
-	isReceiving := request != nil && request.run != nil && request.run.Recv != nil
-	if !isReceiving || !request.run.cancelled {
+	isReceiving := request != nil && request.activeOp != nil && request.activeOp.Recv != nil
+	if !isReceiving || !request.activeOp.cancelled {
 		return errOmitted
 	}
-	tieToRequest(op, request.run)
+	tieToRequest(op, request.activeOp)
 	return nil
 }
 
-// tieToRequest makes a call on an active request go wherever its operation does.
+// tieToRequest makes every subset that keeps an operation also keep a call on its active request.
 func tieToRequest(op, run *Op) {
 	op.Ends, run.Needs = []*Op{run}, append(run.Needs, &Link{op})
 }
 
-// freeRequest leaves an active operation's buffers pinned, since nothing says when it ends.
+// freeRequest lowers MPI_Request_free. An active operation's buffers stay pinned, since nothing tells when it
+// completes.
 func (r *rank) freeRequest(op *Op) error {
 	seq := op.Args.First(schema.RoleRequests)
 	request := r.request(seq)
@@ -163,22 +172,23 @@ func (r *rank) freeRequest(op *Op) error {
 	return nil
 }
 
+// markReady lowers MPI_Pready and its variants.
 func (r *rank) markReady(op *Op) error {
 	request := r.request(op.Args.First(schema.RoleRequests))
-	if request == nil || request.run == nil || !request.run.Is(schema.KindPartitioned) {
+	if request == nil || request.activeOp == nil || !request.activeOp.Is(schema.KindPartitioned) {
 		return errOmitted
 	}
 	for _, partition := range slices.Concat(op.Args[schema.RoleFirst], op.Args[schema.RoleLast], op.Args[schema.RoleIndices]) {
-		if partition < 0 || partition >= request.run.Args.First(schema.RolePartitions) {
+		if partition < 0 || partition >= request.activeOp.Args.First(schema.RolePartitions) {
 			return errors.New("it names a partition that does not exist")
 		}
 	}
-	// The source is recorded with its last partition, and stored before its first.
-	if run := request.run; run.started != 0 {
-		if data := r.recorded(run.Send, run.Seq, schema.SideSend, isInitialSnapshot); data != nil {
-			r.keepData(run.started, data[0])
+	// The trace has the send buffer with the last partition, but a replay must store it before the first.
+	if run := request.activeOp; run.startSeq != 0 {
+		if data := r.payloadOffsets(run.Send, run.Seq, schema.SideSend, isInitialSnapshot); data != nil {
+			r.keepSourceOffset(run.startSeq, data[0])
 		}
 	}
-	tieToRequest(op, request.run)
+	tieToRequest(op, request.activeOp)
 	return nil
 }

@@ -11,11 +11,11 @@ import (
 // shmemState is a rank's state in SHMEM.
 type shmemState struct {
 	teams       map[*lowered.Group]*Object
-	pes         *Object
+	pes         *Object // the team of all PEs
 	streams     map[int64]*Object
 	batches     map[[2]*Object]*batch // by context and stream
-	locked      []*Op
-	accessCount int64 // how many accesses it has made, any of which may have told a peer to go on
+	locked      []*Op                 // the calls that took the locks that the rank holds
+	accessCount int64                 // how many accesses the rank has made; any of them may have prompted a peer to write
 }
 
 // Statics is the name of the block that holds a program's global variables.
@@ -29,7 +29,7 @@ func (r *rank) lowerSHMEM(op *Op) error {
 	case c.Flags&schema.FlagUnfollowed != 0:
 		return errors.New("it went into a graph, or onto a stream that was not followed")
 	case c.Polls > 0 || c.Flags&schema.FlagQueued != 0:
-		return errOmitted // a call on a stream is made where it is known to have run
+		return errOmitted // a call on a stream is replayed at the event that shows it ran
 	case kind == schema.KindFinalize, kind == schema.KindAbort, kind == schema.KindCreateComm, kind == schema.KindFreeComm:
 		return errOmitted // a replay makes its teams first
 	case kind == schema.KindShare:
@@ -54,9 +54,9 @@ func (r *rank) lowerSHMEM(op *Op) error {
 }
 
 var shmemCalls = map[schema.Kind]func(*rank, *Op) error{
-	schema.KindCreateWindow: (*rank).useHeap, schema.KindFreeWindow: (*rank).useHeap,
-	schema.KindAccess: (*rank).accessSymmetric, schema.KindSync: (*rank).quiet, schema.KindLock: (*rank).lock,
-	schema.KindWatch: (*rank).watch, schema.KindCollective: (*rank).collectSymmetric,
+	schema.KindCreateWindow: (*rank).lowerHeapCall, schema.KindFreeWindow: (*rank).lowerHeapCall,
+	schema.KindAccess: (*rank).accessInSHMEM, schema.KindSync: (*rank).quiet, schema.KindLock: (*rank).lock,
+	schema.KindWatch: (*rank).watch, schema.KindCollective: (*rank).collectiveInSHMEM,
 	schema.KindOpen: (*rank).openContext,
 }
 
@@ -65,6 +65,7 @@ func (r *rank) openContext(op *Op) error {
 	return nil
 }
 
+// streamOf returns the GPU stream of a call, or nil if it takes none.
 func (r *rank) streamOf(c *call) *Object {
 	if !c.Operation.Takes(schema.RoleStream) {
 		return nil
@@ -86,7 +87,7 @@ func (r *rank) defineTeam(definition *schema.Event) {
 		r.streams = map[int64]*Object{}
 		r.batches = map[[2]*Object]*batch{}
 	}
-	// Teams with the same members are one, and have no topology.
+	// Teams with the same members are treated as one.
 	members := group.Groups[0]
 	if slices.Equal(members.Ranks, r.pes.group.Members()) {
 		r.teams[members] = r.pes
@@ -96,7 +97,8 @@ func (r *rank) defineTeam(definition *schema.Event) {
 	r.objects[definition.Handle] = r.teams[members]
 }
 
-// startSHMEM exposes the program's global variables, with what they held at first.
+// startSHMEM lowers the initialisation of SHMEM. It exposes the program's global variables and stores their initial
+// values.
 func (r *rank) startSHMEM(op *Op) error {
 	allocation := r.call.definition(schema.DefineAllocation)
 	if r.pes == nil || allocation == nil || slices.ContainsFunc(r.blocks, func(block *Object) bool { return block.Name == Statics }) {
@@ -118,7 +120,8 @@ func (r *rank) startSHMEM(op *Op) error {
 	return r.noteInit()
 }
 
-// insertBarrier keeps peers away until this rank's stores are made, with a barrier that the job did not have.
+// insertBarrier adds a barrier that the job did not have, so that peers wait until this rank has initialised its
+// memory. The barrier is counted even if it is not needed, which keeps the sequence numbers equal in both passes.
 func (r *rank) insertBarrier(needed bool) {
 	op := r.newOp(schema.Lookup("shmem_barrier_all"))
 	op.On, op.Group, op.Flags = r.pes, r.pes.group, schema.FlagQuiet
@@ -127,6 +130,7 @@ func (r *rank) insertBarrier(needed bool) {
 	}
 }
 
+// initialiseSymmetric initialises a new symmetric object, unless shmem_calloc has zeroed it.
 func (r *rank) initialiseSymmetric(op *Op) {
 	zeroed := op.Operation.Takes(schema.RoleCount)
 	if !zeroed {
@@ -143,6 +147,7 @@ func (r *rank) batchOf(op *Op) *batch {
 	return r.batches[key]
 }
 
+// quiet lowers shmem_fence, shmem_quiet and the destruction of a context.
 func (r *rank) quiet(op *Op) error {
 	if op.Operation.Variant == schema.VariantOrder {
 		return nil
@@ -157,8 +162,8 @@ func (r *rank) quiet(op *Op) error {
 	return nil
 }
 
-// useHeap lowers the calls that allocate, resize and free.
-func (r *rank) useHeap(op *Op) error {
+// lowerHeapCall lowers the calls that allocate, resize and free symmetric objects.
+func (r *rank) lowerHeapCall(op *Op) error {
 	c := r.call
 	old, allocation := r.object(op, op.Args.First(schema.RoleWin), ClassWindow), c.definition(schema.DefineAllocation)
 	isOnHeap := old != nil && old.Name == "" && old.Made.Op.Operation.Layer == schema.LayerSHMEM
@@ -211,8 +216,8 @@ func (r *rank) useHeap(op *Op) error {
 	return nil
 }
 
-// isAccessed reports whether a context of the rank's has accesses to the object that are not complete.
-// The streams have been waited for by then.
+// isAccessed reports whether any created context of the rank has incomplete accesses to a symmetric object. Streams
+// need no check, since a replay waits for them first.
 func (r *rank) isAccessed(object *Object) bool {
 	for key, pending := range r.batches {
 		for exposure := range pending.writes {

@@ -9,7 +9,8 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// scalar returns the type that a function's name stands for, whatever the trace says.
+// scalar returns the type of an element at a stride. The size follows from the element's name and is not taken from the
+// trace.
 func scalar(element int, stride int64) (*Object, error) {
 	size := map[string]int64{"byte": 1, "16 bytes": 16, "float": 4, "double": 8, "float _Complex": 8, "double _Complex": 16, "long double": 16,
 		"int8_t": 1, "int16_t": 2, "int32_t": 4, "int64_t": 8}[strings.TrimPrefix(schema.Elements()[element].Name, "u")]
@@ -20,12 +21,13 @@ func scalar(element int, stride int64) (*Object, error) {
 	return &Object{Class: ClassType, Layout: layout}, err
 }
 
-var word = func() *Object {
+var signalType = func() *Object {
 	object, _ := scalar(schema.Lookup("shmem_signal_fetch").Element, 1)
 	return object
 }()
 
-// segmentOf returns the call's elements, at the stride that it takes in a role.
+// segmentOf returns a segment of the call's element type. The stride is the argument in the given role, or 1 if there
+// is none.
 func segmentOf(op *Op, count int64, stride schema.Role) (segment Segment, err error) {
 	step := int64(1)
 	if op.Operation.Takes(stride) {
@@ -46,7 +48,8 @@ func (r *rank) byValueBuffer(segment Segment) *Buffer {
 	return r.giveMadeUpAddress(&Buffer{Segment: segment, Repeat: 1, ByValue: true})
 }
 
-// remote returns part of a symmetric object in a peer.
+// remote returns the buffer at an offset in a symmetric object of the operation's target, and the exposure that holds
+// it.
 func (r *rank) remote(op *Op, handle, offset int64, segment Segment) (*Buffer, *Exposure, error) {
 	object := r.object(op, handle, ClassWindow)
 	isSymmetric := object != nil && object.Made.Op.Operation.Layer == schema.LayerSHMEM && len(object.window.parts[op.TargetRank]) > 0
@@ -62,7 +65,8 @@ func (r *rank) remote(op *Op, handle, offset int64, segment Segment) (*Buffer, *
 	return buffer, theirs, nil
 }
 
-func (r *rank) accessSymmetric(op *Op) (err error) {
+// accessInSHMEM lowers puts, gets and atomics, with or without a signal.
+func (r *rank) accessInSHMEM(op *Op) (err error) {
 	c, operation := r.call, op.Operation
 	if !isPeer(op, op.Peer) {
 		return errNoSuchRank
@@ -93,7 +97,7 @@ func (r *rank) accessSymmetric(op *Op) (err error) {
 	if err := r.setSymmetricOperands(op, local); err != nil {
 		return err
 	}
-	// The interpreter passes nothing on the x87 stack, so a long double travels as an array of one.
+	// The interpreter cannot pass a long double by value, so its _p or _g becomes a _put or a _get of one element.
 	if array := schema.Lookup(operation.Name + map[schema.Variant]string{schema.VariantPut: "ut", schema.VariantGet: "et"}[operation.Variant]); array != nil && local.Size() > 8 && !operation.Takes(schema.RoleCount) {
 		op.Operation, cmp.Or(op.Send, op.Recv).ByValue = array, false
 	}
@@ -103,7 +107,7 @@ func (r *rank) accessSymmetric(op *Op) (err error) {
 	}
 	if where := op.Args[schema.RoleSignal]; operation.Takes(schema.RoleSignal) {
 		var exposure *Exposure
-		op.SignalOperator, op.Compare = schema.Operator(op.Args.First(schema.RoleSignalOp)), r.byValueBuffer(Segment{Count: 1, Type: word})
+		op.SignalOperator, op.Compare = schema.Operator(op.Args.First(schema.RoleSignalOp)), r.byValueBuffer(Segment{Count: 1, Type: signalType})
 		if len(where) < 2 {
 			return unknown("a signal")
 		}
@@ -154,8 +158,9 @@ func (r *rank) locateBuffers(op *Op) error {
 	return nil
 }
 
-// mayUndoReply reports whether a store that a snapshot shows may have come before an access that the rank
-// has made since. A peer may have answered that by now, and the store would undo the answer.
+// mayUndoReply reports whether replaying a store here could overwrite a peer's reply. The rank may have reset a flag,
+// then signalled the peer, and only then taken the snapshot that shows the reset. If the peer has set the flag by the
+// time that the replay stores it, a wait on the flag would hang.
 func (r *rank) mayUndoReply(exposure *Exposure, low, high int64) bool {
 	return !exposure.mapped && exposure.accessesAtSnapshot != r.accessCount && exposure.Usage.Watched && exposure.Usage.overlaps(low-exposure.Start, high-exposure.Start)
 }

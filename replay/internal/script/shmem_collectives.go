@@ -6,7 +6,8 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// noteEarlyWrites notes that peers may have written the call's destination before this rank entered it.
+// noteEarlyWrites marks the destination of a SHMEM collective call as written. Peers may write it before this rank
+// enters the call, and those changes must not be mistaken for the application's stores.
 func (r *rank) noteEarlyWrites() {
 	c := r.call
 	isCollective := c.Operation.Layer == schema.LayerSHMEM && c.Operation.Kind == schema.KindCollective
@@ -27,7 +28,7 @@ func (r *rank) noteEarlyWrites() {
 	}
 }
 
-func (r *rank) collectSymmetric(op *Op) error {
+func (r *rank) collectiveInSHMEM(op *Op) error {
 	c, operation := r.call, op.Operation
 	if err := r.setObject(op, ClassComm); err != nil || op.On.Name != "world" && op.On.Name != "team" {
 		return unknown("a team")
@@ -68,12 +69,13 @@ func (r *rank) collectSymmetric(op *Op) error {
 	}
 	r.chooseFills(op, c.Seq)
 	if operation.Variant == schema.VariantBroadcast && !op.IsRoot() {
-		op.Send.Fill = Leave
+		op.Send.Fill = FillNone
 	}
 	return nil
 }
 
-// setSymmetricSegments gives every member both buffers, since a library may use either on any.
+// setSymmetricSegments sets a collective call's buffers. Every member gets both, since a library may use either on any
+// member.
 func (r *rank) setSymmetricSegments(op *Op, own *collectiveArgs) error {
 	c, variant, members := r.call, op.Operation.Variant, int64(len(op.Group.Members()))
 	count := c.Send.Count
@@ -100,12 +102,13 @@ func (r *rank) setSymmetricSegments(op *Op, own *collectiveArgs) error {
 	case op.IsRoot() && variant == schema.VariantBroadcast:
 		op.Recv.Address = op.Args.First(schema.RoleRecvBuffer)
 	case variant == schema.VariantBroadcast:
-		op.Send.Address = op.Recv.Address // the trace has the root's only
+		op.Send.Address = op.Recv.Address // the trace has only the root's source
 	}
 	if err := r.locateBuffers(op); err != nil {
 		return err
 	}
-	// Peers write where this rank's own destination is, so it must be the same place in the same object.
+	// Peers compute the remote address from their own, so the buffer must have the same offset in the same object on
+	// all.
 	for _, buffer := range []*Buffer{op.Recv, op.Send} {
 		low, high := buffer.Bounds()
 		var maker *Op

@@ -8,12 +8,13 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
+// lock lowers shmem_set_lock, shmem_test_lock and shmem_clear_lock.
 func (r *rank) lock(op *Op) error {
 	object := r.objects[r.call.Object]
 	if object == nil || object.Class != ClassWindow || len(object.window.parts[r.index]) == 0 {
 		return errors.New("its lock is not in a symmetric object")
 	} else if op.Operation.Form == schema.FormPoll {
-		op.Operation = schema.Lookup("shmem_set_lock") // it succeeded
+		op.Operation = schema.Lookup("shmem_set_lock") // the test succeeded in the job
 	}
 	op.Scratch = []SymmetricAddress{{object.window.parts[r.index][0].Number, r.call.Target.Address}}
 	held := slices.IndexFunc(r.locked, func(other *Op) bool { return other.Scratch[0] == op.Scratch[0] })
@@ -34,7 +35,8 @@ func (r *rank) unlock(op *Op, held int) {
 	r.completeRemotely(op, r.batchOf(op))
 }
 
-func (r *rank) finishSymmetric() {
+// clearHeldLocks releases the locks that the rank still held when its trace ended.
+func (r *rank) clearHeldLocks() {
 	for len(r.locked) > 0 {
 		op := r.newOp(schema.Lookup("shmem_clear_lock"))
 		op.Group, op.Scratch = r.pes.group, r.locked[0].Scratch
@@ -43,7 +45,8 @@ func (r *rank) finishSymmetric() {
 	}
 }
 
-// watch puts the words in Compare, and a test's answer in Recv.
+// watch lowers shmem_wait_until, shmem_test and their variants. Compare gets the watched words, and Recv a test's
+// result.
 func (r *rank) watch(op *Op) error {
 	c, operation := r.call, op.Operation
 	words, err := segmentOf(op, c.Target.Count, schema.RoleSendStride)
@@ -70,12 +73,12 @@ func (r *rank) watch(op *Op) error {
 		return unknown("a condition")
 	}
 	exposure.Usage.Watched, exposure.Usage.Numeric = true, true
-	// What it waited for has arrived, so whatever changes there next is the target's doing.
+	// The awaited writes have arrived, so the next change to these words is a store by this rank.
 	for _, f := range exposure.writes {
 		f.remove(op.Compare.Bounds())
 	}
 	op.ConditionHeld = c.Handle != 0
-	if data := r.recorded(op.Compare, op.Seq, schema.SideRecv, func(*schema.Snapshot) bool { return true }); data != nil && operation.Variant != schema.VariantPeek {
+	if data := r.payloadOffsets(op.Compare, op.Seq, schema.SideRecv, func(*schema.Snapshot) bool { return true }); data != nil && operation.Variant != schema.VariantPeek {
 		seen, err := r.Payloads[r.index].Bytes(data[0], words.Size())
 		r.fail(err)
 		op.ConditionHeld = err == nil && op.IsSatisfiedBy(seen)
@@ -87,7 +90,7 @@ func (r *rank) watch(op *Op) error {
 	return nil
 }
 
-// IsSatisfiedBy reports whether a wait or a test would end on these words.
+// IsSatisfiedBy reports whether the condition of a wait or a test holds for the given values of its words.
 func (o *Op) IsSatisfiedBy(words []byte) bool {
 	wait := lowered.Wait{Op: &lowered.Op{Remote: &lowered.Remote{Target: lowered.Segment{Count: o.Compare.Count}}}, Element: o.Compare.Type.Layout.Uniform,
 		Comparison: schema.Comparison(o.Args.First(schema.RoleComparison)), Values: o.Args[schema.RoleValue], Mask: o.Args[schema.RoleMask]}

@@ -6,11 +6,12 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// LargestFill is the most memory that is filled merely so that it holds something known.
+// LargestFill is the largest size that a replay fills only to give the memory known content.
 const LargestFill = 64 << 20
 
-// recorded returns where the bytes of each of a buffer's segments are, if the call's snapshots have all.
-func (r *rank) recorded(buffer *Buffer, owner int64, side schema.Side, wanted func(*schema.Snapshot) bool) []int64 {
+// payloadOffsets returns where the rank's payloads hold each segment of a buffer. It returns nil unless the current
+// call has a wanted snapshot of every segment that is not empty.
+func (r *rank) payloadOffsets(buffer *Buffer, owner int64, side schema.Side, wanted func(*schema.Snapshot) bool) []int64 {
 	var data []int64
 	for i := range r.call.Snapshots {
 		s := &r.call.Snapshots[i]
@@ -36,37 +37,42 @@ func isInitialSnapshot(s *schema.Snapshot) bool {
 	return s.Marks&(schema.MarkInitial|schema.MarkAtInit) != 0
 }
 
-// chooseFills decides what is stored into an operation's buffers. Owner is the Seq that its snapshots name.
+// chooseFills decides what is stored into each of an operation's buffers. Owner is the Seq that their snapshots refer
+// to.
 func (r *rank) chooseFills(op *Op, owner int64) {
 	const largestDestination = 1 << 16
 	if op.Send != nil {
-		r.chooseFill(op.Send, r.recorded(op.Send, owner, schema.SideSend, isInitialSnapshot))
+		r.chooseFill(op.Send, r.payloadOffsets(op.Send, owner, schema.SideSend, isInitialSnapshot))
 		r.recent[uint64(owner)%uint64(len(r.recent))] = op
 	}
 	if op.Compare != nil {
-		r.chooseFill(op.Compare, r.recorded(op.Compare, owner, schema.SideCompare, isInitialSnapshot))
+		r.chooseFill(op.Compare, r.payloadOffsets(op.Compare, owner, schema.SideCompare, isInitialSnapshot))
 	}
-	// Recorded bytes can repeat, and a destination that has them already would hide their loss.
+	// Fill the destination too. Successive payloads can be equal, and a lost one would go unnoticed if the destination
+	// still held the previous one.
 	if buffer := op.Recv; buffer != nil && op.Flags&schema.FlagInPlace == 0 && !buffer.ByValue {
-		r.chooseFill(buffer, r.recorded(buffer, owner, schema.SideRecv, isInitialSnapshot))
+		r.chooseFill(buffer, r.payloadOffsets(buffer, owner, schema.SideRecv, isInitialSnapshot))
 		low, high := buffer.Bounds()
 		isSymmetric := op.Operation.Layer == schema.LayerSHMEM && r.exposed.Overlaps(low, high)
-		isNeedless := buffer.Fill == Invent && (high-low > largestDestination || !r.keepsBytes())
+		isNeedless := buffer.Fill == FillMadeUp && (high-low > largestDestination || !r.keepsBytes())
 		if buffer.Shared || isSymmetric || isNeedless {
-			buffer.Fill = Leave
+			buffer.Fill = FillNone
 		}
 	}
 }
 
+// keepsBytes reports whether the process was recorded with payload bytes, not just digests.
 func (r *rank) keepsBytes() bool {
 	return r.process.Level == schema.LevelAuto || r.process.Level == schema.LevelFull
 }
 
-// chooseFill chooses a content that changes nothing that another operation relies on.
+// chooseFill picks a buffer's fill without disturbing other operations. It prefers the recorded bytes, whose offsets
+// are data, unless they would overwrite a pending write or an unrecorded source. Bytes are made up only for memory that
+// nothing else uses.
 func (r *rank) chooseFill(buffer *Buffer, data []int64) {
 	low, high := buffer.Bounds()
 	pins := r.pinned.Overlapping(low, high)
-	taken := slices.ContainsFunc(pins, func(pin Range) bool { return pin.invented })
+	taken := slices.ContainsFunc(pins, func(pin Range) bool { return pin.isUnrecordedSource })
 	buffer.Shared = len(pins) > 0
 	if r.exposed.Overlaps(low, high) {
 		for _, exposure := range r.exposures {
@@ -76,19 +82,19 @@ func (r *rank) chooseFill(buffer *Buffer, data []int64) {
 			}
 		}
 	}
-	buffer.Fill, buffer.Data = Leave, nil
+	buffer.Fill, buffer.Data = FillNone, nil
 	switch {
 	case data != nil && !taken:
-		buffer.Fill, buffer.Data = Recorded, data
+		buffer.Fill, buffer.Data = FillRecorded, data
 	case data == nil && !buffer.Shared:
-		buffer.Fill = Invent
+		buffer.Fill = FillMadeUp
 	}
 }
 
 func (b *Buffer) isInLiveMemory() bool { return !b.ByValue && (b.Block == nil || !b.Block.isFreed) }
 
-// storeChangedSources makes the stores that the program made into the sources of earlier operations.
-// A library that reads a source too late shows only then.
+// storeChangedSources replays the application's stores into the send buffers of earlier operations. Without them, a
+// library that reads a send buffer too late would still deliver the right bytes.
 func (r *rank) storeChangedSources() {
 	for i := range r.call.Snapshots {
 		s := &r.call.Snapshots[i]
@@ -100,24 +106,26 @@ func (r *rank) storeChangedSources() {
 		if owner == nil || owner.Seq != s.Owner || !owner.Send.isInLiveMemory() {
 			continue
 		}
-		buffer, data := *owner.Send, r.recorded(owner.Send, s.Owner, schema.SideSend, func(other *schema.Snapshot) bool { return other == s })
+		buffer, data := *owner.Send, r.payloadOffsets(owner.Send, s.Owner, schema.SideSend, func(other *schema.Snapshot) bool { return other == s })
 		r.chooseFill(&buffer, data)
 		isPending := owner.pinned || owner.batchCompletedBy != nil && owner.batchCompletedBy.Op == nil
 		if isPending && !s.Has(schema.MarkLate) && !r.exposed.Overlaps(buffer.Bounds()) {
-			// The program broke the rules, and so must its replay.
-			buffer.Fill, buffer.Data = Recorded, data
+			// The application changed the buffer of a pending operation. That is an error, and the replay repeats it.
+			buffer.Fill, buffer.Data = FillRecorded, data
 			if data == nil {
-				buffer.Fill = Invent
+				buffer.Fill = FillMadeUp
 			}
 		} else if r.pinned.Overlaps(buffer.Bounds()) {
 			continue // a later operation owns the memory by now, and the change may be its result
 		}
-		if buffer.Fill != Leave && s.Length > 0 {
+		if buffer.Fill != FillNone && s.Length > 0 {
 			r.emitStores(nil, &Link{owner}, &buffer)
 		}
 	}
 }
 
+// emitStores emits an operation that makes the stores. The cause, if any, is the operation whose send buffer they
+// change.
 func (r *rank) emitStores(exposure *Exposure, cause *Link, stores ...*Buffer) {
 	if len(stores) == 0 {
 		return

@@ -8,7 +8,8 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// setTopology checks a definition's neighbours against the arguments that the library counts them from.
+// setTopology sets a new communicator's topology, and checks its recorded neighbours against the call's arguments. The
+// library derives the neighbours from those arguments, and their number decides the size of buffers.
 func setTopology(op *Op) error {
 	malformed := errors.New("its topology is malformed")
 	group, degree := op.MadeGroup, 0
@@ -55,8 +56,8 @@ func setTopology(op *Op) error {
 	return nil
 }
 
-// remainingAxes works out MPI_Cart_sub's argument from its members, and sets the part's axes. An
-// axis of one rank shows only in the number of neighbours.
+// remainingAxes reconstructs the remain_dims argument of MPI_Cart_sub from the subgrid's members, and sets the
+// subgrid's dimensions. An axis of size 1 adds no member, so it shows only in the number of neighbours.
 func remainingAxes(grid, part *Group) []int64 {
 	remain, left, stride := make([]int64, len(grid.dims)), len(part.Sources)/2, int64(1)
 	for axis, size := range slices.Backward(grid.dims) {
@@ -78,5 +79,5 @@ func remainingAxes(grid, part *Group) []int64 {
 	return remain
 }
 
-// IsGrid reports whether its neighbours come in left and right pairs.
+// IsGrid reports whether the group has a Cartesian topology, whose neighbours come in left and right pairs.
 func (g *Group) IsGrid() bool { return g.dims != nil }

@@ -11,8 +11,8 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// defineType takes an element, or a type that no MPI call made and that MPI is never given: a SHMEM call's stride, or a
-// UCP call's vector. One that is malformed stays unknown.
+// defineType registers a predefined type, or a layout that is never passed to MPI: a SHMEM call's stride or a UCP
+// call's vector. A malformed definition is ignored, so the calls that use it are refused.
 func (r *rank) defineType(definition *schema.Event) {
 	if r.types.Define(definition, lowered.Call{}, 0) != nil {
 		return
@@ -27,7 +27,7 @@ func (r *rank) defineType(definition *schema.Event) {
 	r.objects[definition.Handle] = object
 }
 
-// mpiType returns a type that MPI can be given.
+// mpiType returns the datatype with a handle, provided that it is a predefined or derived type of MPI.
 func (r *rank) mpiType(op *Op, handle int64) (*Object, error) {
 	if object := r.object(op, handle, ClassType); object != nil && (object.Made.Op != nil || strings.HasPrefix(object.Name, "MPI_")) {
 		return object, nil
@@ -35,15 +35,15 @@ func (r *rank) mpiType(op *Op, handle int64) (*Object, error) {
 	return nil, unknown("a datatype")
 }
 
-// createType works the layout out from the constructor's arguments. Only the extent is the trace's,
-// since a library chooses the padding, and the interpreter compares that with the library's.
+// createType lowers a type constructor, and computes the layout from its arguments. Only the extent is taken from the
+// trace, since the library chooses the padding. The interpreter verifies that extent before the type is used.
 func (r *rank) createType(op *Op) error {
 	c := r.call
 	handles := op.Args[schema.RoleOldTypes]
 	if c.Operation.Takes(schema.RoleOldType) {
 		handles = []int64{op.Args.First(schema.RoleOldType)}
 	} else if !c.Operation.Takes(schema.RoleOldTypes) {
-		return errOmitted // Fortran's kinds are elements
+		return errOmitted // MPI_Type_create_f90_real and the like return predefined types
 	}
 	for _, handle := range handles {
 		old, err := r.mpiType(op, handle)
@@ -70,7 +70,8 @@ func (r *rank) createType(op *Op) error {
 	return nil
 }
 
-// duplicateType lets the copy stand for both, since a trace has one handle for them.
+// duplicateType lowers MPI_Type_dup. A trace has one handle for both types, so the replay frees the original and uses
+// the copy for both.
 func (r *rank) duplicateType(op *Op) error {
 	old := op.Uses[0]
 	if old.Name != "" {
@@ -86,7 +87,8 @@ func (r *rank) duplicateType(op *Op) error {
 	return errOmitted
 }
 
-// freeType leaves a type alive until its definition ends if the program may get it back from another.
+// freeType lowers MPI_Type_free. If the process calls MPI_Type_get_contents, it may get the type back later, so the
+// type is then kept until the trace undefines it.
 func (r *rank) freeType(op *Op) error {
 	object := r.object(op, r.call.Handle, ClassType)
 	if object == nil || object.Made.Op == nil || r.process.Calls["MPI_Type_get_contents"]+r.process.Calls["MPI_Type_get_contents_c"] > 0 {
@@ -102,7 +104,7 @@ func (r *rank) freeType(op *Op) error {
 
 var errMalformedType = errors.New("its arguments make no datatype")
 
-// saturatingProduct saturates at a size that no type may have.
+// saturatingProduct returns a*b, or on overflow a value so large that every size check rejects it.
 func saturatingProduct(a, b int64) int64 {
 	if math.Abs(float64(a)*float64(b)) > 1<<60 {
 		return 1 << 60
@@ -110,6 +112,7 @@ func saturatingProduct(a, b int64) int64 {
 	return a * b
 }
 
+// construct returns the layout that a type constructor's arguments describe.
 func construct(op *Op, extent int64) (*datatype.Type, error) {
 	args, operation := op.Args, op.Operation
 	length := -1
@@ -126,6 +129,7 @@ func construct(op *Op, extent int64) (*datatype.Type, error) {
 	case schema.VariantSubarray, schema.VariantDarray:
 		return constructArray(op, length)
 	}
+	// The length is still -1 if the constructor takes no array, which makes one piece.
 	pieces := make([]datatype.Piece, max(length, -length))
 	for i := range pieces {
 		old, scale := op.Uses[min(i, len(op.Uses)-1)].Layout, int64(1)
@@ -152,7 +156,8 @@ func (o *Object) HasStandardExtent() bool {
 	return variant == schema.VariantSubarray || variant == schema.VariantDarray
 }
 
-// constructArray selects along each axis, from the fastest, among rows of the axes before it.
+// constructArray returns the layout of a subarray or a distributed array. It builds one type for each axis, starting
+// with the fastest-varying, and each type is the row of the next axis.
 func constructArray(op *Op, axes int) (row *datatype.Type, err error) {
 	row = op.Uses[0].Layout
 	for i := range axes {
@@ -188,6 +193,8 @@ const (
 	distributeNone
 )
 
+// distribute returns one rank's part of an axis of a distributed array: its whole blocks, then any partial last block.
+// It returns nil if the arguments are invalid.
 func distribute(args Args, axis int, row *datatype.Type) []datatype.Piece {
 	size := args[schema.RoleSizes][axis]
 	block := args[schema.RoleDistributionArgs][axis]

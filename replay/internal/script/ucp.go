@@ -11,7 +11,7 @@ import (
 type ucpState struct {
 	mappings  []*Exposure
 	endpoints []*Object
-	flushes   map[*Op][]*batch // what each flush that is under way covers
+	flushes   map[*Op][]*batch // the batches that each pending flush will complete
 	handovers int64
 }
 
@@ -23,7 +23,8 @@ func (p *pass) makerOf(worker lower.Worker) *Link {
 	return p.workerMakers[worker]
 }
 
-// The calls that stand for a wait, for a probe that takes its message, and for an order that the job kept without UCP.
+// Pseudo-calls of a UCP replay. Finish makes progress until a request completes. Claim probes until it can remove a
+// message. HandOver and TakeOver order two ranks where the job synchronised outside UCP; see orderUse.
 var (
 	Finish   = schema.Lookup("ucp_request_check_status")
 	Claim    = &schema.Operation{Name: "claim", Layer: schema.LayerUCP, Kind: schema.KindClaim}
@@ -40,10 +41,10 @@ func (r *rank) lowerUCP(op *Op) error {
 	} else if !errors.Is(err, errOmitted) {
 		return err
 	}
-	// Whichever call saw an operation end, a replay makes progress here until it has.
+	// Whichever call saw a request complete in the job, the replay waits for it at this point.
 	for _, completion := range c.Completions {
-		if request := r.request(completion.Request); request != nil && request.run != nil && request.run.Operation.Layer == schema.LayerUCP {
-			r.finishRequest(request.run, completion)
+		if request := r.request(completion.Request); request != nil && request.activeOp != nil && request.activeOp.Operation.Layer == schema.LayerUCP {
+			r.finishRequest(request.activeOp, completion)
 		}
 	}
 	return errOmitted
@@ -90,14 +91,15 @@ func (r *rank) claimInUCP(op *Op) error {
 	return nil
 }
 
+// finishRequest emits the wait for a request, or its release if the application abandoned it.
 func (r *rank) finishRequest(run *Op, completion schema.Completion) {
 	if r.surveying && run.Is(schema.KindMessage) && run.Recv != nil {
-		completion.Source = completion.Bytes // UCP has no source
+		completion.Source = completion.Bytes // UCP has no source, so the field carries the received length
 		r.keepOutcome(completion)
 	}
 	wait := r.newOp(Finish)
 	if completion.Outcome == schema.OutcomeAbandoned {
-		// It goes on unseen, so its buffers stay pinned.
+		// The operation may still be running, so its buffers stay pinned.
 		wait.Operation = schema.Lookup("ucp_request_free")
 		wait.free(run.Request)
 		delete(r.requests, run.Seq)
@@ -135,7 +137,7 @@ func (r *rank) openInUCP(op *Op) error {
 	return errOmitted
 }
 
-// defineEndpoint connects by the peer's address, however the job did.
+// defineEndpoint emits a ucp_ep_create that connects by worker address, however the job connected.
 func (r *rank) defineEndpoint(definition *schema.Event) {
 	op := r.newOp(schema.Lookup("ucp_ep_create"))
 	if r.onWorker(op, definition.Object) != nil {
@@ -167,7 +169,7 @@ func (r *rank) onEndpoint(op *Op) error {
 	return nil
 }
 
-// bytesOf returns a UCP call's buffer. A vector keeps its pieces.
+// bytesOf returns a UCP call's buffer: plain bytes, or the layout of an I/O vector.
 func (r *rank) bytesOf(op *Op, recorded schema.Buffer) (*Buffer, error) {
 	kind := r.objects[recorded.Type]
 	if kind == nil || kind.Class != ClassType {
@@ -239,7 +241,8 @@ func (r *rank) messageInUCP(op *Op) (err error) {
 	return nil
 }
 
-// stream makes a receive take exactly the bytes that it took. A subset keeps all of the streams or none.
+// stream lowers UCP's stream calls. A receive asks for exactly as many bytes as it got in the job. All stream calls
+// share one match, so a subset keeps all of them or none.
 func (r *rank) stream(op *Op) (err error) {
 	if err := r.onEndpoint(op); err != nil {
 		return err
@@ -264,7 +267,8 @@ func (r *rank) stream(op *Op) (err error) {
 	return nil
 }
 
-// channelTo has no sender, since a receive does not learn it.
+// channelTo returns the channel of tagged or active messages to a worker. It names no sender, since UCP does not tell a
+// receiver who sent a message.
 func (r *rank) channelTo(worker lower.Worker, tag int64, active bool) Channel {
 	channel := Channel{Scope: r.scope(int64(worker.Process), worker.Handle), From: int64(worker.Process), To: int64(worker.Process), Tag: tag}
 	if active {

@@ -91,7 +91,7 @@ func (r *rank) setAtomicOperands(op *Op) (err error) {
 		op.Compare = r.byValueBuffer(one)
 		return err
 	}
-	// The operand is what to compare with, and the reply buffer brings the new value.
+	// In this form the operand is the value to compare with, and the reply buffer supplies the new value.
 	reply := *op.Recv
 	op.Compare, op.Send, op.Flags = op.Send, &reply, schema.FlagInPlace
 	return err
@@ -131,7 +131,8 @@ func (r *rank) flush(op *Op) error {
 		}
 	}
 	if op.Operation.Variant == schema.VariantClose {
-		// The job knew by means of its own that the peer was done, so a replay only flushes.
+		// A replay only flushes instead of closing. The job knew that the peer was done by means that the trace does
+		// not show.
 		r.endpoints = slices.DeleteFunc(r.endpoints, func(endpoint *Object) bool { return endpoint == op.On })
 		op.Operation, op.On.isFreed = schema.Lookup("ucp_ep_flush_nbx"), true
 	}

@@ -8,7 +8,7 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// MapAllocates is the flag with which UCP allocates what it maps.
+// MapAllocates is UCP_MEM_MAP_ALLOCATE, which makes ucp_mem_map allocate the memory.
 const MapAllocates = 2
 
 func (r *rank) mapMemory(op *Op) error {
@@ -25,7 +25,8 @@ func (r *rank) mapMemory(op *Op) error {
 	return nil
 }
 
-// unmapMemory leaves a mapping alone that anything could still reach.
+// unmapMemory lowers ucp_mem_unmap, which waits for every rank that used the mapping. The call is omitted if an
+// incomplete operation could still access the memory.
 func (r *rank) unmapMemory(op *Op) error {
 	at := slices.IndexFunc(r.mappings, func(e *Exposure) bool { return e.Start == op.Args.First(schema.RoleAddress) })
 	if at < 0 {
@@ -36,13 +37,14 @@ func (r *rank) unmapMemory(op *Op) error {
 	for _, rank := range slices.Sorted(maps.Keys(exposure.usesByRank)) {
 		op.Needs = append(op.Needs, r.handOver(rank, r.index))
 	}
-	if exposure.open > 0 || r.pinned.Overlaps(exposure.Start, exposure.Start+exposure.Size) || r.unexpose(exposure) != nil {
+	if exposure.openBatches > 0 || r.pinned.Overlaps(exposure.Start, exposure.Start+exposure.Size) || r.unexpose(exposure) != nil {
 		return errOmitted
 	}
 	op.Exposure, exposure.Ended.Op, op.Needs = exposure, op, append(op.Needs, &exposure.Made)
 	return nil
 }
 
+// finishMappings keeps a rank alive until the ranks that used its remaining mappings have made those accesses.
 func (r *rank) finishMappings() {
 	for _, exposure := range r.mappings {
 		for _, rank := range slices.Sorted(maps.Keys(exposure.usesByRank)) {
@@ -55,22 +57,22 @@ func (r *rank) finishMappings() {
 type useKind int
 
 const (
-	reading useKind = iota
-	updating
-	writing
-	storing
+	reading  useKind = iota // a get
+	updating                // an atomic
+	writing                 // a put
+	storing                 // a store by the application
 	useKinds
 )
 
-// mappingUses is how one rank has used a mapping, and how much of that each other rank has waited for.
+// mappingUses records how one rank has used a mapping.
 type mappingUses struct {
 	ranges [useKinds]Ranges
-	count  int64
-	seen   map[int]int64
+	count  int64         // its uses and flushes so far
+	seen   map[int]int64 // for each other rank, the count up to which that rank has waited
 }
 
-// orderUse orders a use of mapped memory after the earlier ones that it conflicts with. A UCP program
-// does that by means of its own, which leave nothing in a trace but the order of its times.
+// orderUse makes a use of mapped memory wait for other ranks' earlier uses that conflict with it. A UCP application
+// synchronises outside UCP, so the trace's timestamps are the only evidence of that order.
 func (r *rank) orderUse(exposure *Exposure, buffer *Buffer, how useKind) {
 	low, high := buffer.Bounds()
 	for _, rank := range slices.Sorted(maps.Keys(exposure.usesByRank)) {
@@ -90,11 +92,12 @@ func (r *rank) orderUse(exposure *Exposure, buffer *Buffer, how useKind) {
 	own := exposure.usesByRank[r.index]
 	ranges := &own.ranges[how]
 	ranges.Gap, own.count = 1, own.count+1
-	ranges.limit(mostRanges)
+	ranges.mergeIfMoreThan(mostRanges)
 	ranges.Add(low, high)
 }
 
-// handOver makes one rank wait here until another has got as far as it has been read.
+// handOver emits a pair of operations that make rank to wait until rank from has executed all that was emitted for it
+// so far. It returns a link to the waiting operation.
 func (r *rank) handOver(from, to int) *Link {
 	if from == to {
 		return &Link{}

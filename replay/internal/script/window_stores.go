@@ -6,20 +6,21 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// initialise gives exposed memory the content that snapshots start from: zeros. Without snapshots to say more,
-// memory that is only copied gets a pattern, in which a misplaced byte shows.
+// initialise emits the first store into newly exposed memory. That is zeros, since a trace's snapshots are differences
+// from zero. If the trace has no bytes and the memory holds no numbers, it is a pattern, in which misplaced bytes show.
 func (r *rank) initialise(exposure *Exposure) {
 	buffer := Raw(exposure.Start, exposure.Size, exposure.Block)
-	buffer.Fill = Zero
+	buffer.Fill = FillZero
 	if !r.keepsBytes() && !exposure.Usage.Numeric {
-		buffer.Fill = Invent
+		buffer.Fill = FillMadeUp
 	}
 	if exposure.Size > 0 && exposure.Size <= LargestFill {
 		r.emitStores(exposure, nil, buffer)
 	}
 }
 
-// storeAfterCreation initialises memory that a library allocated, unless a peer might have got there first.
+// storeAfterCreation initialises exposed memory that the library allocated, unless that could overwrite a peer's early
+// access.
 func (r *rank) storeAfterCreation(op *Op) {
 	e := op.Exposure
 	switch {
@@ -31,8 +32,13 @@ func (r *rank) storeAfterCreation(op *Op) {
 	}
 }
 
-// storeFromSnapshots takes what changed in exposed memory before the call for the target's stores, except
-// where an operation may have written. With initial, the call's exit shows memory that it exposed.
+// storeFromSnapshots reconstructs the application's stores into exposed memory, which a trace does not record:
+//
+//  1. The exposure's shadow holds the content of each block as of the previous snapshot.
+//  2. A snapshot at a call's entry is compared with the shadow.
+//  3. Each change becomes a store, unless an operation may have written those bytes; see mayStore.
+//
+// With initial, it uses the snapshot at the exit of the call that exposes the memory instead.
 func (r *rank) storeFromSnapshots(initial bool) {
 	for i := range r.call.Snapshots {
 		s := &r.call.Snapshots[i]
@@ -45,8 +51,9 @@ func (r *rank) storeFromSnapshots(initial bool) {
 	}
 }
 
-// applyExitSnapshots takes in the snapshots at the call's exit, and forgets the writes that they must have seen.
-func (r *rank) applyExitSnapshots(together bool) {
+// applyExitSnapshots updates the shadows from the snapshots at the call's exit, and forgets the remote writes that
+// those must include. Changes during a call are the library's, so they produce no stores.
+func (r *rank) applyExitSnapshots(atBarrier bool) {
 	c := r.call
 	for i := range c.Snapshots {
 		s := &c.Snapshots[i]
@@ -54,7 +61,7 @@ func (r *rank) applyExitSnapshots(together bool) {
 		case s.Side != schema.SideExposed || exposure == nil || !s.Has(schema.MarkAtExit):
 		case s.Part == schema.PartCovered:
 			exposure.accessesAtSnapshot = r.accessCount
-			exposure.forgetSeenWrites(s.Length == exposure.Size, c, c.End+r.process.ClockOffset, together)
+			exposure.forgetSeenWrites(s.Length == exposure.Size, c, c.End+r.process.ClockOffset, atBarrier)
 		case !r.surveying:
 			r.applySnapshot(exposure, s, false)
 		}
@@ -63,10 +70,11 @@ func (r *rank) applyExitSnapshots(together bool) {
 
 var zeros [schema.BlockSize]byte
 
-// applySnapshot updates the shadow with a snapshot, and if asked returns the stores that explain the difference.
-func (r *rank) applySnapshot(exposure *Exposure, s *schema.Snapshot, explain bool) (stores []*Buffer) {
+// applySnapshot updates an exposure's shadow from a snapshot. With wantsStores, it returns the stores that make the
+// same changes.
+func (r *rank) applySnapshot(exposure *Exposure, s *schema.Snapshot, wantsStores bool) (stores []*Buffer) {
 	if s.Part == schema.PartPatch && exposure.shadow != nil {
-		exposure.shadow[s.Offset-s.Offset%schema.BlockSize] = schema.NoData // its bytes are no longer in one place
+		exposure.shadow[s.Offset-s.Offset%schema.BlockSize] = schema.NoData // the block's bytes are no longer contiguous in the payloads
 	}
 	hasBlocks := (s.Part == schema.PartChanged || s.Part == schema.PartChangedDigests) && s.Data != schema.NoData
 	fits := s.Offset >= 0 && s.Offset%schema.BlockSize == 0 && s.Length <= exposure.Size-s.Offset
@@ -80,7 +88,7 @@ func (r *rank) applySnapshot(exposure *Exposure, s *schema.Snapshot, explain boo
 			data = schema.NoData
 		}
 		exposure.shadow[offset] = data
-		if !explain || data == schema.NoData || earlier == schema.NoData {
+		if !wantsStores || data == schema.NoData || earlier == schema.NoData {
 			continue
 		}
 		before := zeros[:length]
@@ -101,7 +109,8 @@ func (r *rank) mayStore(exposure *Exposure, low, high int64) bool {
 	return !r.mayUndoReply(exposure, low, high) && !exposure.isWritten(low, high) && !r.pinned.Overlaps(low, high)
 }
 
-// appendChanges appends a store for each range that changed, in units that no peer writes part of.
+// appendChanges appends a store for each range in which before and now differ. It compares in units of the exposure's
+// granularity, so that a store never covers part of an element that a peer writes.
 func (r *rank) appendChanges(stores []*Buffer, exposure *Exposure, address, data int64, before, now []byte) []*Buffer {
 	for at, granularity := int64(0), exposure.Usage.granularity; at < int64(len(now)); at += granularity {
 		end := min(at+granularity, int64(len(now)))
@@ -113,7 +122,7 @@ func (r *rank) appendChanges(stores []*Buffer, exposure *Exposure, address, data
 			continue
 		}
 		store := Raw(address+at, end-at, exposure.Block)
-		store.Fill, store.Data = Recorded, []int64{data + at}
+		store.Fill, store.Data = FillRecorded, []int64{data + at}
 		stores = append(stores, store)
 	}
 	return stores

@@ -9,20 +9,20 @@ import (
 
 // sharedWindow is what all members of a window have in common.
 type sharedWindow struct {
-	parts   [][]*Exposure // by rank in the window; a dynamic window has any number
+	parts   [][]*Exposure // each member's exposed memory; in a dynamic window a member has any number of parts
 	dynamic bool
-	fenced  bool // its latest accesses were made between fences
-	members int  // that have not freed it
+	fenced  bool // the window's latest access was in a fence epoch
+	members int  // how many members have not freed the window
 }
 
-// window is one member's state.
+// window is one member's state of an MPI window or a SHMEM symmetric object.
 type window struct {
 	*sharedWindow
 	pending map[int64]*batch // by target
 	locks   map[int64]*epoch // by target, or schema.Any for all
 	// The epochs of a fence, of MPI_Win_start and of MPI_Win_post.
 	fence, access, exposure *epoch
-	barriers                int64 // that its rank had passed when it was made
+	barriers                int64 // the rank's barrier count when it created the window, or -1 after a fence; an access is early until they differ
 }
 
 func (r *rank) newWindow(op *Op, channel Channel, dynamic bool) *Object {
@@ -142,6 +142,7 @@ func (w *window) batchOf(target int64) *batch {
 	return w.pending[target]
 }
 
+// access lowers MPI's puts, gets and accumulates.
 func (r *rank) access(op *Op) error {
 	if err := r.setObject(op, ClassWindow); err != nil {
 		return err

@@ -10,10 +10,10 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// ErrImpossible is the error for a subset that makes no program.
+// ErrImpossible is the error for a subset that cannot be made into a valid program.
 var ErrImpossible = errors.New("the subset makes no program")
 
-// Apply returns copies of the operations that a subset keeps, for ranks numbered from 0.
+// Apply returns copies of the operations that a subset keeps, with the ranks renumbered from 0.
 func (p *Program) Apply(c Subset) ([]*script.Op, error) {
 	closure := p.Closure(c)
 	v := newProjection(c, p.Size)
@@ -38,7 +38,7 @@ func (p *Program) Apply(c Subset) ([]*script.Op, error) {
 	return ops, nil
 }
 
-// copy returns nil for an operation that has nothing left to do.
+// copy returns an operation adapted to the subset, or nil if it has nothing left to do there.
 func (v *projection) copy(original *script.Op) *script.Op {
 	op := *original
 	for _, side := range []**script.Buffer{&op.Send, &op.Recv, &op.Compare, &op.Target} {
@@ -86,14 +86,14 @@ func hasOneCount(operation *schema.Operation) bool {
 	return !slices.ContainsFunc([]schema.Role{schema.RolePartitions, schema.RoleSendCounts, schema.RoleRecvCounts}, operation.Takes)
 }
 
-// isInPlaceSegment reports whether one buffer of an NCCL call is the rank's own part of the other. The part would have
-// to move with any change to the count or the ranks.
+// isInPlaceSegment reports whether one buffer of an NCCL call is the rank's own segment of the other. Its address would
+// have to change with the count or the ranks, so such a call cannot be shrunk.
 func isInPlaceSegment(op *script.Op) bool {
 	isInPlace := op.Operation.Layer == schema.LayerNCCL && op.Flags&schema.FlagInPlace != 0
 	return isInPlace && op.Operation.Variant != schema.VariantAllreduce && op.Operation.Variant != schema.VariantReduce && op.Operation.Variant != schema.VariantBroadcast
 }
 
-// applyCap cuts buffers down to the cap. Every member of a match comes to the same size by itself.
+// applyCap shrinks an operation's buffers to the cap. All members of a match arrive at the same size independently.
 func (v *projection) applyCap(op *script.Op) {
 	for _, buffer := range []*script.Buffer{op.Send, op.Recv, op.Target} {
 		fits := buffer == nil || buffer.Listed == nil && buffer.Size() <= v.Cap
@@ -116,7 +116,8 @@ func (v *projection) applyCap(op *script.Op) {
 	}
 }
 
-// choosePayloads replaces the user's bytes, unless they are wanted or a wait depends on them.
+// choosePayloads replaces the user's bytes with made-up ones, unless the subset is Private or a SHMEM wait depends on
+// them.
 func (v *projection) choosePayloads(op *script.Op) {
 	writesWord := op.Target != nil && op.Signal == nil && op.Target.Size() <= 8
 	isAwaited := op.Exposure != nil && op.Exposure.Usage.Watched && (op.Operation == nil || writesWord)
@@ -124,18 +125,18 @@ func (v *projection) choosePayloads(op *script.Op) {
 		switch {
 		case op.Signal != nil && buffer == op.Compare:
 		case buffer == op.Recv && op.Operation.Kind != schema.KindLocal:
-			buffer.Fill = script.Leave
+			buffer.Fill = script.FillNone
 		case isAwaited, v.Private:
-		case buffer.Fill == script.Recorded && buffer.Shared:
-			buffer.Fill = script.Leave
-		case buffer.Fill == script.Recorded, buffer.Fill == script.Zero && (!op.Exposure.Usage.Numeric || v.Operands != 0):
-			buffer.Fill = script.Invent
+		case buffer.Fill == script.FillRecorded && buffer.Shared:
+			buffer.Fill = script.FillNone
+		case buffer.Fill == script.FillRecorded, buffer.Fill == script.FillZero && (!op.Exposure.Usage.Numeric || v.Operands != 0):
+			buffer.Fill = script.FillMadeUp
 		}
 	}
 }
 
-// fillUnsharedSources makes up the bytes of a source that the job shared with operations which the subset has dropped.
-// It would otherwise be blank, and zeros show few faults.
+// fillUnsharedSources gives made-up bytes to a send buffer that was left unfilled because it was shared with operations
+// that the subset has dropped. It would otherwise hold zeros, which expose few faults.
 func fillUnsharedSources(ops []*script.Op) {
 	used := footprint{}
 	for _, op := range ops {
@@ -151,17 +152,17 @@ func fillUnsharedSources(ops []*script.Op) {
 		}
 		own := used.of(op.Rank)
 		if !own.Overlaps(op.Send.Bounds()) {
-			op.Send.Fill = script.Invent
+			op.Send.Fill = script.FillMadeUp
 		}
 		own.Add(op.Send.Bounds())
 	}
 }
 
 func hasUnfilledSource(op *script.Op) bool {
-	return op.Send != nil && op.Send.Shared && op.Send.Fill == script.Leave && op.Operation.Form != schema.FormPersistent
+	return op.Send != nil && op.Send.Shared && op.Send.Fill == script.FillNone && op.Operation.Form != schema.FormPersistent
 }
 
-// clipStores keeps of each store into exposed memory only what some operation uses.
+// clipStores trims each store into exposed memory to the bytes that some call uses.
 func clipStores(ops []*script.Op) []*script.Op {
 	used := footprint{}
 	for _, op := range ops {
@@ -184,7 +185,7 @@ func clipStores(ops []*script.Op) []*script.Op {
 	})
 }
 
-// dropOverwritten removes the stores that their rank's very next stores replace.
+// dropOverwritten removes the stores that their rank overwrites before its next call.
 func dropOverwritten(ops []*script.Op) []*script.Op {
 	later := footprint{}
 	for _, op := range slices.Backward(ops) {
@@ -195,7 +196,7 @@ func dropOverwritten(ops []*script.Op) []*script.Op {
 		stored := later.of(op.Rank)
 		op.Stores = slices.DeleteFunc(op.Stores, func(store *script.Buffer) bool {
 			_, replaced := stored.Find(store.Bounds())
-			if !replaced && store.Type == script.Bytes && store.Fill != script.Leave {
+			if !replaced && store.Type == script.Bytes && store.Fill != script.FillNone {
 				stored.Add(store.Bounds())
 			}
 			return replaced
@@ -204,10 +205,11 @@ func dropOverwritten(ops []*script.Op) []*script.Op {
 	return slices.DeleteFunc(ops, func(op *script.Op) bool { return op.Operation == nil && len(op.Stores) == 0 })
 }
 
-// appendStore appends a store. Made-up bytes also cover a small gap, where the job's happened not to change.
+// appendStore appends a store. It merges made-up stores across a small gap, where the job's bytes happened not to
+// change.
 func appendStore(stores []*script.Buffer, next *script.Buffer) []*script.Buffer {
 	const smallGap = 8
-	if n := len(stores) - 1; n >= 0 && next.Fill == script.Invent && stores[n].Fill == script.Invent {
+	if n := len(stores) - 1; n >= 0 && next.Fill == script.FillMadeUp && stores[n].Fill == script.FillMadeUp {
 		if gap := next.Address - stores[n].Address - stores[n].Count; gap >= 0 && gap < smallGap {
 			stores[n].Count += gap + next.Count
 			return stores

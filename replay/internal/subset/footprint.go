@@ -9,7 +9,8 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// footprint is the memory that some operations use, by rank; and the parts of files, by their numbers with a minus sign.
+// footprint is the memory that some operations use, keyed by rank. It also has the bytes that they use of each file,
+// keyed by the negated file number.
 type footprint map[int]*script.Ranges
 
 func (f footprint) of(rank int) *script.Ranges {
@@ -49,7 +50,7 @@ func eachRange(op *script.Op, visit func(rank int, low, high int64)) {
 	}
 }
 
-// fileRange returns the bytes that a read or a write spans in its file. If a pointer decides them, they could be any.
+// fileRange returns the bytes that a read or a write spans in its file. For an access at a file pointer, that is all.
 func fileRange(op *script.Op) (low, high int64) {
 	view := op.View.Layout()
 	start, length := view.Advance(0, op.Displacement), cmp.Or(op.Send, op.Recv).Size()
@@ -60,7 +61,8 @@ func fileRange(op *script.Op) (low, high int64) {
 	return 0, math.MaxInt64 / 2
 }
 
-// EarlierOnSameMemory returns the last few operations before some that use the same memory as they do.
+// EarlierOnSameMemory returns up to most wanted operations that precede the last of some, and share memory with any of
+// them.
 func (p *Program) EarlierOnSameMemory(some []int, most int, wanted func(*script.Op) bool) []int {
 	used := footprint{}
 	for _, i := range some {

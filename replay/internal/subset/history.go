@@ -8,11 +8,11 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// How many operations a history holds, whatever the length of the job.
+// Limits on what a History holds, so that its size does not depend on the length of the job.
 const (
-	mostRecent       = 1 << 14 // before one call, shared by the ranks that the finding names, and again by the others
-	leastRecent      = 64      // of any rank
-	mostSurroundings = 4       // calls whose surroundings are kept
+	mostRecent       = 1 << 14 // operations before a named call, divided among the named ranks; the others share as many again
+	leastRecent      = 64      // the least that any rank gets
+	mostSurroundings = 4       // how many named calls get the operations around them kept
 	mostRelated      = 32      // earlier calls on the same memory, and as many stores
 )
 
@@ -29,10 +29,10 @@ type Moment struct {
 //  3. whatever those need: the calls that make and free their objects, on every rank.
 type History struct {
 	moments       []Moment
-	memory        footprint // of the named calls
-	recent        []queue   // by rank
-	following     []int     // how many more of each rank's operations are kept as they come
-	related       [2]queue  // calls, and stores
+	memory        footprint // what the named calls use
+	recent        []queue   // each rank's latest operations
+	following     []int     // how many of each rank's next operations are kept
+	related       [2]queue  // the latest calls, and the latest stores, that overlap memory
 	partners      map[*script.Pairing]*[]*script.Op
 	kept          map[*script.Op]bool
 	surroundings  int
@@ -55,7 +55,7 @@ func (q *queue) push(op *script.Op) (dropped *script.Op) {
 	return dropped
 }
 
-// NewHistory returns an empty one for a job of so many ranks. The first moment is the finding's own.
+// NewHistory returns an empty history for a job of size ranks. The first moment must be the finding's own.
 func NewHistory(moments []Moment, size int) *History {
 	h := &History{moments: moments, memory: footprint{}, recent: make([]queue, size), following: make([]int, size),
 		related: [2]queue{{limit: mostRelated}, {limit: mostRelated}}, partners: map[*script.Pairing]*[]*script.Op{}, kept: map[*script.Op]bool{}}
@@ -76,14 +76,14 @@ func (h *History) isNamed(op *script.Op) bool {
 	return op.Operation != nil && slices.ContainsFunc(h.moments, func(moment Moment) bool { return moment.Rank == op.Rank && moment.Seq == op.Seq })
 }
 
-// Survey takes an operation of the job's survey, to learn which memory the named calls use.
+// Survey takes each operation of the job's first pass, to learn which memory the named calls use.
 func (h *History) Survey(op *script.Op) {
 	if op.Refusal == "" && h.isNamed(op) {
 		h.memory.add(op)
 	}
 }
 
-// Add takes the next operation that is read.
+// Add takes each operation of the job's second pass.
 func (h *History) Add(op *script.Op) {
 	partners, isNamed := h.join(op), h.isNamed(op)
 	if isNamed || isLongLived(op) {
@@ -128,8 +128,9 @@ func (h *History) join(op *script.Op) (partners []*[]*script.Op) {
 	return partners
 }
 
-// isLongLived reports whether an operation can be needed by one that is far away: it makes or frees an object, or bounds an
-// epoch. Were every operation to hold its partners, a chain of them could reach back to the start of the job.
+// isLongLived reports whether a distant operation may depend on op, because op creates or frees an object or
+// synchronises. Apart from the operations kept anyway, only these hold on to their partners. If all did, a chain of
+// partners could keep the whole job in memory.
 func isLongLived(op *script.Op) bool {
 	isPersistent := op.Request != nil && op.Request.Persistent
 	return op.Made != nil || op.Freed != nil || isPersistent || op.Is(schema.KindSync)
@@ -146,6 +147,7 @@ func (h *History) addRelated(op *script.Op, partners []*[]*script.Op) {
 	}
 }
 
+// keepSurroundings keeps every rank's recent operations and the related ones, and arranges to keep the next few too.
 func (h *History) keepSurroundings() {
 	const partThatFollows = 8
 	h.surroundings++
@@ -164,7 +166,7 @@ func (h *History) keep(q *queue) {
 	q.ops = nil
 }
 
-// Program returns what was kept, once the job has been read.
+// Program returns the kept operations with everything that they depend on. Call it once the job has been read.
 func (h *History) Program() *Program {
 	h.keepSurroundings()
 	ops := slices.Collect(maps.Keys(h.kept))

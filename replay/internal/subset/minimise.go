@@ -2,8 +2,8 @@ package subset
 
 import "slices"
 
-// Minimise drops items for as long as the rest still passes the test: first halves, then ever
-// smaller chunks. When it ends, no single item can go.
+// Minimise removes items while the rest still pass the test, as in delta debugging: first halves, then ever smaller
+// chunks. No single item can be removed from the result.
 func Minimise[T any](items []T, passes func([]T) bool) []T {
 	if len(items) == 0 || passes(nil) {
 		return nil

@@ -1,6 +1,10 @@
-// Package subset makes smaller programs out of a job's operations. Whatever is chosen, a subset keeps
-// messages with their other halves, collective calls whole, and objects with the calls that make,
-// complete and free them, so it is as safe to run as the job.
+// Package subset builds smaller programs from a job's operations. A subset always keeps both ends of a message, all
+// members of a collective call, and the calls that create, complete and free an object. So it is as safe to run as the
+// job.
+//
+//  1. A History picks the operations near a finding out of the whole job, and returns them as a Program.
+//  2. A Subset names some of those as roots, and the ranks to keep.
+//  3. Closure adds what the roots depend on. Apply copies the result, renumbers its ranks and shrinks its buffers.
 package subset
 
 import (
@@ -19,11 +23,11 @@ type Program struct {
 	index     map[*script.Op]int
 	matches   [][]script.Participant
 	matchesOf [][]int // for each operation, its matches
-	// lacksPartner has the operations that match one which the program does not have.
+	// lacksPartner has the operations with a partner that is not in the program.
 	lacksPartner map[int]bool
 }
 
-// NewProgram takes operations in the order in which a job's Read shows them.
+// NewProgram returns the program of the operations, which must be in the order of script.Job.Read.
 func NewProgram(ops []*script.Op, size int) *Program {
 	p := &Program{Ops: ops, Size: size, index: make(map[*script.Op]int, len(ops)), matches: script.Matches(ops), matchesOf: make([][]int, len(ops))}
 	for i, op := range ops {
@@ -44,17 +48,17 @@ func NewProgram(ops []*script.Op, size int) *Program {
 
 // Subset chooses a part of a program.
 type Subset struct {
-	Roots []int // operations; what they depend on comes with them
-	Ranks []int // in order
-	// Cap is the most bytes in a buffer's segment, or 0.
+	Roots []int // indexes in Program.Ops; their dependencies are kept too
+	Ranks []int // the ranks to keep, sorted
+	// Cap is the most bytes in a buffer's segment, or 0 for no limit.
 	Cap int64
-	// Private keeps the user's bytes.
+	// Private keeps the user's recorded bytes instead of making some up.
 	Private bool
-	// Aligned lets buffers keep only their place within 16 bytes, not within a page.
+	// Aligned keeps each buffer's address only modulo 16, instead of modulo a page.
 	Aligned bool
 	// Operands chooses the numbers that are made up for a calculation.
 	Operands calls.Operands
-	// Variables are the settings that it makes for itself, as NAME=VALUE.
+	// Variables are the environment variables that the program sets for itself, as NAME=VALUE.
 	Variables []string
 }
 
@@ -63,7 +67,7 @@ func (c Subset) has(rank int) bool {
 	return found
 }
 
-// needs yields the links that a call must be kept with, and those of the persistent operations that it starts.
+// needs yields the dependencies of a call, and of the persistent requests that it starts.
 func needs(op *script.Op) iter.Seq[*script.Link] {
 	links := slices.Clip(op.Needs)
 	for _, run := range op.Runs {
@@ -72,7 +76,8 @@ func needs(op *script.Op) iter.Seq[*script.Link] {
 	return slices.Values(links)
 }
 
-// Closure returns the operations that the subset keeps, in order.
+// Closure returns the sorted indexes of the subset's roots and of everything that they depend on, on the subset's
+// ranks.
 func (p *Program) Closure(c Subset) []int {
 	kept, matched := make([]bool, len(p.Ops)), make([]bool, len(p.matches))
 	var closure []int
@@ -115,7 +120,7 @@ func (p *Program) hasWorkIn(i int, c Subset) bool {
 		return c.has(op.TargetRank)
 	case op.Is(schema.KindCollective):
 		return !op.Operation.Takes(schema.RolePeer) || op.Peer < 0 || c.has(int(op.Group.Peers()[op.Peer]))
-	case len(p.matchesOf[i]) == 0 || len(op.Matches) > 0 && op.Matches[0].Side == script.Together:
+	case len(p.matchesOf[i]) == 0 || len(op.Matches) > 0 && op.Matches[0].Side == script.Collective:
 		return true
 	}
 	return slices.ContainsFunc(p.matchesOf[i], func(at int) bool {
@@ -123,7 +128,8 @@ func (p *Program) hasWorkIn(i int, c Subset) bool {
 	})
 }
 
-// Units returns the operations that can be kept or dropped among the subset's ranks: one of each match.
+// Units returns the operations that can serve as roots on the subset's ranks. It has one for each message or collective
+// call, since that brings its partners along.
 func (p *Program) Units(c Subset) (units []int) {
 	matched := make([]bool, len(p.matches))
 	for i, op := range p.Ops {
@@ -140,7 +146,7 @@ func (p *Program) Units(c Subset) (units []int) {
 	return units
 }
 
-// onlyEndsAnother reports whether the operation only ends what another began.
+// onlyEndsAnother reports whether an operation only completes, closes or frees what another began.
 func onlyEndsAnother(op *script.Op) bool {
 	switch {
 	case op.Freed != nil && op.Made == nil, len(op.Ends) > 0, op.Is(schema.KindDetach):
@@ -151,7 +157,8 @@ func onlyEndsAnother(op *script.Op) bool {
 	return false
 }
 
-// Find returns the call that an event of a finding is: for a persistent request, its last start by then.
+// Find returns the index of the call that a finding names. For a persistent request, that is its last start up to the
+// moment.
 func (p *Program) Find(moment Moment) (index int, found bool) {
 	for i, op := range p.Ops {
 		if op.Rank != moment.Rank || op.Operation == nil {
@@ -165,7 +172,7 @@ func (p *Program) Find(moment Moment) (index int, found bool) {
 	return index, found
 }
 
-// lastBefore returns the last few operations before one that pass a test, the latest first.
+// lastBefore returns up to most indexes below i that pass a test, the latest first.
 func lastBefore(i, most int, passes func(earlier int) bool) (found []int) {
 	for earlier := i - 1; earlier >= 0 && len(found) < most; earlier-- {
 		if passes(earlier) {
@@ -175,7 +182,7 @@ func lastBefore(i, most int, passes func(earlier int) bool) (found []int) {
 	return found
 }
 
-// EarlierStarts returns the last few calls before one that started any of the same persistent requests.
+// EarlierStarts returns up to most calls before operation i that started any of the same persistent requests.
 func (p *Program) EarlierStarts(i, most int) []int {
 	startsTheSame := func(run *script.Op) bool {
 		return slices.ContainsFunc(p.Ops[i].Runs, func(own *script.Op) bool { return own.Request == run.Request })
@@ -183,7 +190,7 @@ func (p *Program) EarlierStarts(i, most int) []int {
 	return lastBefore(i, most, func(earlier int) bool { return slices.ContainsFunc(p.Ops[earlier].Runs, startsTheSame) })
 }
 
-// EarlierOnFile returns the last few calls before one that were made on the same file, by any rank.
+// EarlierOnFile returns up to most calls before operation i on the same file, by any rank.
 func (p *Program) EarlierOnFile(i, most int) []int {
 	file := p.Ops[i].File
 	if file == nil {
@@ -192,7 +199,8 @@ func (p *Program) EarlierOnFile(i, most int) []int {
 	return lastBefore(i, most, func(earlier int) bool { return p.Ops[earlier].File == file && p.Ops[earlier].Refusal == "" })
 }
 
-// Partners returns the ranks that an operation's result depends on, of those that it matches.
+// Partners returns the ranks that operation i cannot do without: its own, its target, its message's other end, the root
+// of its collective call, or all members of its reduction.
 func (p *Program) Partners(i int) (ranks []int) {
 	op := p.Ops[i]
 	ranks = append(ranks, op.Rank)
@@ -203,7 +211,7 @@ func (p *Program) Partners(i int) (ranks []int) {
 		for _, member := range p.matches[at] {
 			part := member.Op
 			isRoot := part.Is(schema.KindCollective) && part.Operation.Takes(schema.RolePeer) && part.IsRoot()
-			if member.Side != script.Together || part.Reduces() || isRoot {
+			if member.Side != script.Collective || part.Reduces() || isRoot {
 				ranks = append(ranks, part.Rank)
 			}
 		}
@@ -211,7 +219,7 @@ func (p *Program) Partners(i int) (ranks []int) {
 	return ranks
 }
 
-// Participants returns every rank that an operation matches.
+// Participants returns the ranks of all members of operation i's matches.
 func (p *Program) Participants(i int) (ranks []int) {
 	for _, at := range p.matchesOf[i] {
 		for _, member := range p.matches[at] {

@@ -8,10 +8,10 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// projection is a program as some of its ranks see it.
+// projection adapts operations to a subset: it drops the other ranks, and renumbers the rest.
 type projection struct {
 	Subset
-	whole   bool
+	whole   bool            // the subset keeps every rank
 	numbers map[int64]int64 // the new number of each world rank that is kept
 	groups  map[*script.Group]*script.Group
 	rebuilt map[*script.Object]bool // communicators that have lost their topology
@@ -57,7 +57,7 @@ func lostRanks(before, after *script.Group) bool {
 	return before != nil && before.Size() != after.Size()
 }
 
-// peer returns a rank of a group in the new numbering, or NoPeer if it is gone.
+// peer returns the new number of a rank in a group, or NoPeer if the subset drops it.
 func (v *projection) peer(group *script.Group, peer int64) int64 {
 	if group == nil || peer < 0 || peer >= int64(len(group.Peers())) {
 		return peer
@@ -106,7 +106,8 @@ func (v *projection) project(op *script.Op) bool {
 
 var worldObject = &script.Object{Class: script.ClassComm, Name: "MPI_COMM_WORLD"}
 
-// rebuild makes a communicator whose arguments no longer fit from its members alone.
+// rebuild replaces a constructor whose arguments no longer fit the remaining ranks, such as MPI_Cart_create, with
+// MPI_Comm_create_group. It reports whether this rank still makes the call.
 func (v *projection) rebuild(op *script.Op, smaller bool) bool {
 	switch op.Operation.Name {
 	case "MPI_Comm_split", "MPI_Comm_split_type", "MPI_Comm_create", "MPI_Comm_create_group", "MPI_Intercomm_create", "MPI_Intercomm_merge":
@@ -123,7 +124,7 @@ func (v *projection) rebuild(op *script.Op, smaller bool) bool {
 	return op.MadeGroup != nil
 }
 
-// dropSegments drops the segments of the ranks that are gone.
+// dropSegments removes the segments of dropped ranks from a collective call's buffers.
 func (v *projection) dropSegments(op *script.Op, before *script.Group) {
 	variant := op.Operation.Variant
 	if variant == schema.VariantNeighborAllgather || variant == schema.VariantNeighborAlltoall {
@@ -156,7 +157,7 @@ func ofKept[T any](v *projection, group *script.Group, items []T) (kept []T) {
 	return kept
 }
 
-// SortedUnion returns ranks in order, each once.
+// SortedUnion returns the numbers in all the lists, sorted and without duplicates.
 func SortedUnion(lists ...[]int) []int {
 	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(lists...))))
 }

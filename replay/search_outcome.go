@@ -16,15 +16,15 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// searchOutcome is the outcome of a search, which is kept in the trace's folder so that a bundle need not search again. It
-// comes from a stranger as the trace does, so it holds no code: the file is printed anew from the choices.
+// searchOutcome is the result of a search. It is saved in the trace's folder, so that Bundle need not search again. It
+// is as untrusted as the trace, so it holds no code: the C file is regenerated from the subset.
 type searchOutcome struct {
 	Subset             subset.Subset
 	Rounds             int
 	Executed, Replayed rate
 	IsCutShort         bool
-	Launcher           []string // what is safe of it
-	// Code is the digest of the file that was run. What was seen holds for no other.
+	Launcher           []string // redacted
+	// Code is the digest of the C file that was run. The rates are valid only for that exact code.
 	Code string
 }
 
@@ -36,7 +36,7 @@ func digestOfCode(made *Reproducer) string {
 	return fmt.Sprintf("%x", sha256.Sum256([]byte(code(made.Text))))
 }
 
-// saveOutcome keeps the outcome if the trace's folder can be written. Nothing is lost but time if it cannot.
+// saveOutcome saves a search's result in the trace's folder. Errors are ignored, since they only cost another search.
 func (k *shrinker) saveOutcome(c *candidate) {
 	made, err := k.reproducer(c)
 	if err != nil {
@@ -47,7 +47,7 @@ func (k *shrinker) saveOutcome(c *candidate) {
 	if err != nil || isLink(filepath.Dir(folder)) {
 		return
 	}
-	if err := makeAfresh(folder); err != nil {
+	if err := recreateFolder(folder); err != nil {
 		return
 	}
 	if c.evidence != nil && !k.mayLeakPrivateData(c.evidence.trace) {
@@ -56,13 +56,14 @@ func (k *shrinker) saveOutcome(c *candidate) {
 	_ = private.ReplaceFile(filepath.Join(folder, "subset.json"), text)
 }
 
-// isLink keeps a trace from having anything outside its own folder replaced.
+// isLink reports whether a path exists but is no real folder. Writing through a link could replace files outside the
+// trace.
 func isLink(path string) bool {
 	info, err := os.Lstat(path)
 	return err == nil && !info.IsDir()
 }
 
-// loadOutcome returns the subset that an earlier search ended with, or nil.
+// loadOutcome returns the candidate that an earlier search saved, or nil if there is no valid one.
 func (k *shrinker) loadOutcome() *candidate {
 	var kept searchOutcome
 	text, err := os.ReadFile(filepath.Join(k.outcomeFolder(), "subset.json"))
@@ -93,6 +94,7 @@ func (k *shrinker) loadOutcome() *candidate {
 	return c
 }
 
+// isValid reports whether a subset from an untrusted file is in range and sets only safe variables.
 func (k *shrinker) isValid(c subset.Subset) bool {
 	isWithin := func(items []int, size int) bool {
 		return len(items) > 0 && slices.Equal(items, subset.SortedUnion(items)) && items[0] >= 0 && items[len(items)-1] < size
@@ -105,8 +107,8 @@ func (k *shrinker) isValid(c subset.Subset) bool {
 	return isPossible && isWithin(c.Roots, len(k.program.Ops)) && isWithin(c.Ranks, k.program.Size) && !slices.ContainsFunc(c.Variables, isUnsafe)
 }
 
-// resume tries the subset of an earlier search first, and reports whether that leaves nothing more to do. The launcher
-// may be another, so nothing that was seen then is taken on trust.
+// resume tries the subset that an earlier search saved, and reports whether no further search is needed. The subset is
+// run again, since the launcher may have changed.
 func (k *shrinker) resume() bool {
 	earlier := k.loadOutcome()
 	if earlier == nil {
@@ -119,8 +121,8 @@ func (k *shrinker) resume() bool {
 	return k.try(earlier.Subset) && !earlier.hitTimeLimit && (k.best.fileShowsFault() || k.cannotBuild())
 }
 
-// makeAfresh replaces a folder with an empty and private one.
-func makeAfresh(folder string) error {
+// recreateFolder replaces a folder with an empty, private one.
+func recreateFolder(folder string) error {
 	if err := os.RemoveAll(folder); err != nil {
 		return err
 	}

@@ -24,23 +24,25 @@ import (
 type Options struct {
 	// Verbatim is the path of the command, which records each run. The interpreter is found from it.
 	Verbatim string
-	// Launcher starts the ranks, once "-n RANKS" and a program are appended.
+	// Launcher is the command that starts the ranks. "-n RANKS" and the program are appended to it.
 	Launcher []string
 	// Libraries are loaded in place of those that would be found from the launcher.
 	Libraries []string
-	// Memory is "host", "cuda" or "hip"; or empty, for where each buffer was.
+	// Memory is "host", "cuda" or "hip". If it is empty, each buffer is in the kind of memory that it was in during the
+	// job.
 	Memory string
-	// Finding counts from 1 in the order of the check. With 0, the first against a library is taken.
+	// Finding is the number of the finding in the check's report, from 1. With 0, the first that blames a library is
+	// preferred.
 	Finding int
 	// Repeat is how often to run. With 0, a replay runs once, and shrinking decides for itself.
 	Repeat int
-	// Timeout is how long all ranks may stand still.
+	// Timeout is how long a run may go without any rank making progress.
 	Timeout time.Duration
 	// Scratch is a folder that every node can see; the current one by default.
 	Scratch string
 	// Folders are those in which the job's files are compared with its writes, as by a check.
 	Folders []string
-	// Progress gets a line for each thing that happens.
+	// Progress receives progress messages, one to a line.
 	Progress io.Writer
 }
 
@@ -52,29 +54,29 @@ const (
 	causeProgram     = "program"
 )
 
-// progressInterval is the longest that reading a trace goes on without a word.
+// progressInterval is the time between progress messages while a trace is read.
 const progressInterval = 5 * time.Second
 
-// subject is a job that is to be replayed, and what its check found.
-type subject struct {
+// replayer holds a job and its findings, and runs plans of that job. Replay, Shrink and Bundle all build on it.
+type replayer struct {
 	Options
 	job        *script.Job
 	findings   []analyze.Finding // in this job
 	finding    *analyze.Finding  // the one to reproduce, if there is one
 	gpu        calls.GPU
 	movesToGPU bool
-	dir        string
+	dir        string // the scratch folder
 	runs       int
 	unset      []string // the variables that runs do not inherit
 }
 
-func newSubject(trace *schema.Trace, options Options) (*subject, error) {
+func newReplayer(trace *schema.Trace, options Options) (*replayer, error) {
 	if !slices.Contains([]string{"", "host", "cuda", "hip"}, options.Memory) {
 		return nil, fmt.Errorf("there is no memory %q; use host, cuda or hip", options.Memory)
 	} else if options.Repeat < 0 || options.Timeout <= 0 {
 		return nil, errors.New("the number of runs and the time limit must be positive")
 	}
-	s, lastReport := &subject{Options: options, job: &script.Job{Trace: trace}}, time.Now()
+	s, lastReport := &replayer{Options: options, job: &script.Job{Trace: trace}}, time.Now()
 	report, err := analyze.Checker{Folders: options.Folders, Progress: func(done, total int64) {
 		if time.Since(lastReport) > progressInterval {
 			lastReport = time.Now()
@@ -84,7 +86,7 @@ func newSubject(trace *schema.Trace, options Options) (*subject, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.finding, err = choose(report.Findings, options.Finding)
+	s.finding, err = chooseFinding(report.Findings, options.Finding)
 	if err != nil {
 		return nil, err
 	}
@@ -108,7 +110,9 @@ func newSubject(trace *schema.Trace, options Options) (*subject, error) {
 	return s, nil
 }
 
-func choose(findings []analyze.Finding, number int) (*analyze.Finding, error) {
+// chooseFinding returns the finding with a number, or with 0 the one most likely to be a library's fault. That is nil
+// if there is none.
+func chooseFinding(findings []analyze.Finding, number int) (*analyze.Finding, error) {
 	if number < 0 || number > len(findings) {
 		return nil, fmt.Errorf("there is no finding %d; the trace has %d", number, len(findings))
 	} else if number > 0 {
@@ -126,7 +130,7 @@ func rankIn(job []*schema.Process, name string) int {
 	return slices.IndexFunc(job, func(process *schema.Process) bool { return process.Name == name })
 }
 
-func (s *subject) chooseGPU() {
+func (s *replayer) chooseGPU() {
 	recorded := calls.NoGPU
 	for _, process := range s.job.Processes {
 		for _, gpu := range process.GPUs {
@@ -149,8 +153,8 @@ func (s *subject) chooseGPU() {
 	}
 }
 
-// survey reads the job once. Whoever calls it must call close.
-func (s *subject) survey(visit func(*script.Op) error) (err error) {
+// survey creates the scratch folder and makes the first pass over the job. The caller must call close.
+func (s *replayer) survey(visit func(*script.Op) error) (err error) {
 	first := s.job.Processes[0]
 	for rank, process := range s.job.Processes {
 		if first.Size > 0 && (process.Rank != int64(rank) || first.Size != int64(len(s.job.Processes))) {
@@ -171,14 +175,14 @@ func (s *subject) survey(visit func(*script.Op) error) (err error) {
 	return s.job.Survey(s.dir, visit)
 }
 
-func (s *subject) close() {
+func (s *replayer) close() {
 	s.job.Close()
 	if s.dir != "" {
 		_ = os.RemoveAll(s.dir)
 	}
 }
 
-func (s *subject) plannerConfig(ranks []int) calls.Config {
+func (s *replayer) plannerConfig(ranks []int) calls.Config {
 	const page, guardBytes = 4096, 64
 	config := calls.Config{Job: s.job, Ranks: ranks, GPU: s.gpu, MoveToGPU: s.movesToGPU, Alignment: page}
 	if s.finding != nil && s.finding.Rule == "stray-write" {
@@ -191,7 +195,7 @@ func (s *subject) plannerConfig(ranks []int) calls.Config {
 	return config
 }
 
-func (s *subject) everyRank() []int {
+func (s *replayer) everyRank() []int {
 	ranks := make([]int, len(s.job.Processes))
 	for i := range ranks {
 		ranks[i] = i
@@ -199,7 +203,7 @@ func (s *subject) everyRank() []int {
 	return ranks
 }
 
-func (s *subject) say(format string, arguments ...any) {
+func (s *replayer) say(format string, arguments ...any) {
 	if s.Progress != nil {
 		_, _ = fmt.Fprintln(s.Progress, safe.Line(fmt.Sprintf(format, arguments...)))
 	}

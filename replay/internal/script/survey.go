@@ -13,46 +13,49 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// surveyResults is what a survey learns.
+// surveyResults is what the first pass learns for the second.
 type surveyResults struct {
-	// outcomes has a row for each event, and so is a file: it says how wildcards and cancellations ended.
+	// outcomes records how wildcard receives and cancelled requests ended. It has a row for each event of the job,
+	// which is too many to keep in memory.
 	outcomes    *os.File
-	firstRows   []int64
-	eventLimits []int64      // how many of each rank's events are read
-	cancels     map[int]bool // the ranks that cancelled anything
-	selfSends   map[int]bool
-	usages      map[[2]int64]*Usage
-	// collectivesOverlap says that a thread overtook a collective call. All ranks must then make theirs without waiting.
+	firstRows   []int64             // each rank's first row in outcomes
+	eventLimits []int64             // how many of each rank's events are read
+	cancels     map[int]bool        // the ranks that cancelled anything
+	selfSends   map[int]bool        // the ranks that sent a message to themselves
+	usages      map[[2]int64]*Usage // by rank and exposure number, or by -1 and scope for a symmetric object
+	// collectivesOverlap says that some thread made a call during another's collective call. All ranks must then use
+	// the nonblocking forms, since those do not match the blocking ones.
 	collectivesOverlap   bool
-	incomplete           bool
-	unmatched            map[messageEnd]bool
-	unmatchedCollectives map[Channel]bool // collective calls that some member never made
+	incomplete           bool                // some rank did not finalize, or reading may stop before the end
+	unmatched            map[messageEnd]bool // sends and receives that have no partner
+	unmatchedCollectives map[Channel]bool    // collective calls that some member never made
 }
 
-// Usage is what other ranks do with some exposed memory.
+// Usage summarises how an exposure is accessed over the whole job.
 type Usage struct {
 	Accessed      bool
-	Element       *datatype.Element // that they move or calculate with, if it is always the same
-	Numeric       bool              // they calculate with it
+	Element       *datatype.Element // the element type of the accesses, if all have the same
+	Numeric       bool              // the memory holds numbers: operands, signals or values that are waited for
 	Watched       bool              // the target waits for values in it
-	granularity   int64             // the smallest element that they write
-	low, high     int64             // the offsets that they reach
-	accessedEarly bool              // some access is not ordered after the target's first chance to store
+	granularity   int64             // the largest power of two, up to 8, that divides every access's offset and element size
+	low, high     int64             // the range of offsets that are accessed
+	accessedEarly bool              // some access may arrive before the target could initialise the memory
 }
 
-// messageEnd is one side of a message. Request is 0 unless it was persistent.
+// messageEnd identifies a send or a receive. Its request is 0 unless it is persistent.
 type messageEnd struct {
 	rank         int
 	seq, request int64
 	side         Side
 }
 
-// backlog is the sends of a channel that no receive has met yet, or the other way round.
+// backlog is a channel's sends that no receive has matched yet, or the number of receives that no send has.
 type backlog struct {
 	sends    []messageEnd
 	receives int
 }
 
+// outcomeSize is the size of a row of outcomes: the outcome plus one, so that 0 means unknown; the source; and the tag.
 const outcomeSize = 24
 
 func (f *surveyResults) open(scratch string, processes []*schema.Process) (err error) {
@@ -80,7 +83,7 @@ func (r *rank) keepOutcome(completion schema.Completion) {
 	r.fail(err)
 }
 
-// outcome returns how the request that a call made is going to end, if the survey kept that.
+// outcome returns how the request created by a call will complete, if the survey recorded that.
 func (r *rank) outcome(seq int64) (completion schema.Completion, known bool) {
 	var row [outcomeSize]byte
 	if r.surveying {
@@ -93,7 +96,8 @@ func (r *rank) outcome(seq int64) (completion schema.Completion, known bool) {
 	return schema.Completion{Outcome: schema.Outcome(field(0) - 1), Source: field(1), Tag: field(2)}, field(0) != 0
 }
 
-// countMessage pairs the messages of a job that did not finish, to find those whose other half is missing.
+// countMessage pairs sends with receives during the survey of an incomplete job, to find those that have no partner. It
+// reports whether this end found its partner.
 func (p *pass) countMessage(channel Channel, one messageEnd) (matched bool) {
 	if !p.surveying || !p.incomplete {
 		return true
@@ -119,6 +123,8 @@ func (p *pass) countMessage(channel Channel, one messageEnd) (matched bool) {
 	return matched
 }
 
+// findUnmatched ends the survey by marking the messages and collective calls that lack a partner. A replay would hang
+// in them.
 func (p *pass) findUnmatched() {
 	for channel := range p.collectives {
 		p.unmatchedCollectives[channel] = true
@@ -137,8 +143,9 @@ func (p *pass) findUnmatched() {
 	}
 }
 
-// keepData notes where the trace has the operands of an earlier call, which could not show them itself.
-func (r *rank) keepData(seq, source int64) {
+// keepSourceOffset records where the payloads hold the send buffer of an earlier MPI_Start, whose own event lacks it.
+// The offset is kept in the Source field of that call's outcome.
+func (r *rank) keepSourceOffset(seq, source int64) {
 	if r.surveying {
 		r.keepOutcome(schema.Completion{Request: seq, Source: source})
 	}

@@ -12,7 +12,7 @@ import (
 // ErrStuck is the error for a program that waits for a value that nothing writes.
 var ErrStuck = errors.New("it would wait for ever")
 
-// completesInSHMEMOrUCP is covers for SHMEM and UCP, where the target takes no part.
+// completesInSHMEMOrUCP is the part of completes for SHMEM and UCP, where the target makes no call.
 func (r *simulation) completesInSHMEMOrUCP(op *script.Op, a *access) (local, remote bool) {
 	if op == a.op {
 		blocking := op.Operation.Form == schema.FormBlocking
@@ -33,7 +33,7 @@ func (r *simulation) completesInSHMEMOrUCP(op *script.Op, a *access) (local, rem
 	return false, false
 }
 
-// signal updates the word that vouches for a put.
+// signal updates the signal word of a put-with-signal.
 func (r *simulation) signal(own *rank, a *access) {
 	op := a.op
 	if op.Signal == nil {
@@ -49,13 +49,16 @@ func (r *simulation) signal(own *rank, a *access) {
 	r.write(word, value)
 }
 
+// isSatisfied reports whether a wait or a test can return. One that did not hold in the job, or whose words are
+// unknown, always can.
 func (r *simulation) isSatisfied(own *rank, op *script.Op) bool {
 	words := own.read(r.runs(op.Compare, 0))
 	canBlock, isKnown := op.ConditionHeld && op.Operation.Variant != schema.VariantPeek, r.err == nil && !slices.Contains(words.Known, false)
 	return !canBlock || !isKnown || op.IsSatisfiedBy(words.Bytes)
 }
 
-// watch ends a wait or a test. Whoever wrote the words has then been heard from.
+// watch completes a SHMEM wait or test. A wait that sees a remote write orders the rank after the writer. That write
+// has then arrived, as have the put that it signals and the writes that a fence ordered before it.
 func (r *simulation) watch(own *rank, op *script.Op) {
 	if !r.isSatisfied(own, op) {
 		r.err = ErrStuck

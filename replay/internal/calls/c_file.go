@@ -7,7 +7,7 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// Includes returns the headers that the plan needs as a C file, and what must follow them.
+// Includes returns the headers that the plan's C file needs, and the text that must follow them.
 func (p *Planner) Includes() (headers []string, preamble string) {
 	switch p.GPU {
 	case CUDA:
@@ -45,7 +45,7 @@ func (p *Planner) Includes() (headers []string, preamble string) {
 	return headers, preamble
 }
 
-// HasFiles reports whether the plan opens any.
+// HasFiles reports whether the plan opens any file.
 func (p *Planner) HasFiles() bool { return len(p.files) > 0 }
 
 // CPlusPlus reports whether the file must be C++.
@@ -67,7 +67,7 @@ func (p *Planner) Repetition(rounds int) *emit.Repetition {
 		Ending: "int anywhere;\nMPI_Allreduce(&faults, &anywhere, 1, MPI_INT, MPI_MAX, MPI_COMM_WORLD);\nif (anywhere) break;"}
 }
 
-// Compiler returns what builds the plan as a C file, and the flags that go before and after the file's name.
+// Compiler returns the compiler for the plan's C file, and the flags that go before and after the file's name.
 func (p *Planner) Compiler() (compiler string, before, after []string) {
 	switch l := p.library(); {
 	case p.layers[schema.LayerSHMEM] && l == nvSHMEM:
@@ -94,7 +94,7 @@ func (p *Planner) Compiler() (compiler string, before, after []string) {
 	if p.layers[schema.LayerMPI] && p.hadGTL() {
 		after = append(after, map[GPU]string{CUDA: "-lmpi_gtl_cuda", HIP: "-lmpi_gtl_hsa"}[p.GPU])
 	}
-	// It has no kernel, so the library's own wrapper can build it, whatever the file is called.
+	// The file has no GPU kernel, so the library's compiler wrapper can build it as C, whatever its extension.
 	switch p.GPU {
 	case CUDA:
 		return compiler, []string{"-x", "c"}, append(after, "-I/usr/local/cuda/include", "-L/usr/local/cuda/lib64", "-lcudart")
