@@ -8,28 +8,30 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// The program's stores are invisible, so the cause of wrong bytes that no hypothesis fits follows from when they appeared.
+// The trace does not show the program's stores. So if no hypothesis fits some wrong bytes, the time at which they
+// appeared decides whether the library or the program wrote them.
 
-// Appearance is when some wrong bytes of a destination took their last value.
+// Appearance says when the wrong bytes of a destination took their final value.
 type Appearance struct {
 	When Moment
-	// Right and Changed are the versions before and after, if it is Overwritten.
+	// Right and Changed are the versions just before and after the change. They are set only if When is Overwritten.
 	Right, Changed *op.Version
 }
 
-// Moment is a kind of appearance.
+// Moment classifies the time at which wrong bytes appeared.
 type Moment int
 
 // The moments.
 const (
-	InsideCall  Moment = iota
-	InWindow           // another rank may have written them at any time
-	Overwritten        // between calls, over the right bytes
-	Unwatched
+	InsideCall  Moment = iota // during a library call, so the library wrote them
+	InWindow                  // at any time: the buffer lies in a window, where another rank may write
+	Overwritten               // between calls, after the right bytes had arrived
+	Unwatched                 // outside any call during which the buffer was watched
 )
 
-// Damage describes how a destination is wrong, says where, and when that appeared. Want and got may be nil, and so may
-// the source's buffer.
+// Damage describes how a destination is wrong, which bytes are wrong, and when they appeared. It uses the best evidence
+// that was kept: the bytes, word sums, the digests of blocks, or that of the whole payload. Want, got and the source's
+// buffer may each be nil.
 func Damage(from, to End, want, got []byte) (text string, wrong op.Span, appeared Appearance) {
 	var sent []schema.Snapshot
 	if from.Buffer != nil {
@@ -59,7 +61,7 @@ func Damage(from, to End, want, got []byte) (text string, wrong op.Span, appeare
 	})
 }
 
-// AppearanceAt is for the bytes at an offset in a destination, which should have been as given.
+// AppearanceAt returns when the wrong bytes at an offset in a destination appeared. Want is what they should be.
 func AppearanceAt(to End, offset int64, want []byte) Appearance {
 	wrong := op.Span{Start: offset, End: offset + int64(len(want))}
 	return to.appearance(wrong, func(version *op.Version) bool {
@@ -68,12 +70,13 @@ func AppearanceAt(to End, offset int64, want []byte) Appearance {
 	})
 }
 
-// AppearanceWithin is for wrong bytes whose right values are not known.
+// AppearanceWithin is like AppearanceAt, for wrong bytes whose right values are not known.
 func AppearanceWithin(to End, wrong op.Span) Appearance {
 	return to.appearance(wrong, func(*op.Version) bool { return false })
 }
 
-// digestOf returns that of the smallest snapshot that holds some bytes.
+// digestOf returns the digest of the smallest snapshot that contains the given bytes. A payload's blocks follow it in
+// the list, so that is the last one.
 func digestOf(bytes op.Span, snapshots []schema.Snapshot) (digest uint64, known bool) {
 	for _, snapshot := range snapshots {
 		if snapshot.Part != schema.PartSample && snapshot.Offset <= bytes.Start && bytes.End <= snapshot.Offset+snapshot.Length {
@@ -92,6 +95,7 @@ func firstWrongBlock(sent, got []schema.Snapshot) *schema.Snapshot {
 	return nil
 }
 
+// mayDiffer reports whether the given bytes may differ between two versions of the buffer.
 func (e End) mayDiffer(earlier, later *op.Version, wrong op.Span) bool {
 	if a, b := e.BytesOf(earlier), e.BytesOf(later); int64(min(len(a), len(b))) >= wrong.End {
 		return !bytes.Equal(a[wrong.Start:wrong.End], b[wrong.Start:wrong.End])
@@ -101,6 +105,8 @@ func (e End) mayDiffer(earlier, later *op.Version, wrong op.Span) bool {
 	return !known || !alsoKnown || a != b
 }
 
+// appearance finds the last version in which the wrong bytes changed, and classifies it. WasRight reports whether a
+// version had the right bytes there.
 func (e End) appearance(wrong op.Span, wasRight func(*op.Version) bool) Appearance {
 	if e.Exposed {
 		return Appearance{When: InWindow}

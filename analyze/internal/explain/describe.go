@@ -12,20 +12,22 @@ import (
 	"github.com/verbatim-hpc/verbatim/internal/op"
 )
 
-// Varied reports whether bytes differ among themselves, so that finding them elsewhere means something.
+// Varied reports whether the bytes are not all the same. A run of one value is too common for a match elsewhere to mean
+// anything.
 func Varied(data []byte) bool { return len(data) > 0 && bytes.Count(data, data[:1]) < len(data) }
 
-// Distinctive reports whether bytes are unlikely to be matched by chance, as a small number is.
+// Distinctive reports whether the bytes are unlikely to be matched by chance. A small number, which is mostly 0x00 or
+// 0xff bytes, is not distinctive.
 func Distinctive(data []byte) bool { return Varied(data) && len(data)-blanksIn(data) >= 4 }
 
 func blanksIn(data []byte) int { return bytes.Count(data, []byte{0}) + bytes.Count(data, []byte{0xff}) }
 
-// IsBlank reports whether bytes are what a program clears a flag or a buffer to.
+// IsBlank reports whether the bytes are all 0x00 or all 0xff, the values to which programs clear a flag or a buffer.
 func IsBlank(value []byte) bool {
 	return bytes.Count(value, []byte{0}) == len(value) || bytes.Count(value, []byte{0xff}) == len(value)
 }
 
-// Describe says how two payloads of one length differ. Before may be nil.
+// Describe says how two payloads of the same length differ. Before is what the destination held earlier, or nil.
 func Describe(want, got, before []byte) string {
 	first := op.FirstDifference(want, got)
 	last := 0
@@ -55,13 +57,13 @@ func Describe(want, got, before []byte) string {
 	return fmt.Sprintf("%d of %d bytes differ, from byte %d", count, len(want), first)
 }
 
-// Show prints the elements around the first difference. The bytes start at offset in the type's
-// packed stream, on an element's boundary.
+// Show formats the expected and the observed elements around the first difference. The bytes start at offset in the
+// type's packed stream, which must be the start of an element.
 func Show(layout *datatype.Type, offset int64, want, got []byte) ledger.Values {
 	return ShowAt(layout, offset, want, got, int64(op.FirstDifference(want, got)))
 }
 
-// ShowAt prints the elements around the one that holds the byte at first.
+// ShowAt is like Show, for the elements around the byte at offset first in want and got.
 func ShowAt(layout *datatype.Type, offset int64, want, got []byte, first int64) ledger.Values {
 	size := int64(min(len(want), len(got)))
 	if layout == nil || layout.Size == 0 || first >= size {
@@ -91,8 +93,8 @@ func ShowAt(layout *datatype.Type, offset int64, want, got []byte, first int64) 
 	return values
 }
 
-// differences returns the runs of elements that differ, from first on. Those that a drawing could
-// hardly tell apart are joined, which also bounds their number.
+// differences returns the runs of elements that differ, from offset first on. It joins differences within 1/128 of the
+// payload, which a drawing could hardly tell apart. That also bounds the number of runs.
 func differences(layout *datatype.Type, offset int64, want, got []byte, first int64) (spans []op.Span) {
 	size := int64(len(want))
 	for at := first + int64(op.FirstDifference(want[first:], got[first:])); at < size; at += int64(op.FirstDifference(want[at:], got[at:])) {

@@ -7,8 +7,8 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// describeByDigests says what it can of a wrong destination that has neither bytes nor word sums, such as a short
-// message past the budget. The source's buffer may be nil.
+// describeByDigests describes a wrong destination of which only digests were kept, such as a short message after the
+// recording budget ran out. The source's buffer may be nil.
 func describeByDigests(from, to End) string {
 	const differ = "the digests differ"
 	got := to.Payload()

@@ -9,13 +9,15 @@ import (
 	"github.com/verbatim-hpc/verbatim/internal/sketch"
 )
 
-// A program's store or kernel writes whole elements. It is unlikely to leave a payload right in all but one bit, unless
-// it counts, and so changes the lowest bit of an integer.
+// A program's store or kernel writes whole elements, so it is unlikely to leave a payload that is right in all but one
+// bit. The exception is a program that counts, which can change just the lowest bit of an integer.
 
-// A shorter payload may be a flag or a small record.
+// shortestWithFlippedBit is the least size at which one wrong bit points to a fault. A shorter payload may be a flag or
+// a small record, in which programs do change single bits.
 const shortestWithFlippedBit = 2*op.WordSize + 1
 
-// IsFlippedBit reports whether one bit of a payload is wrong, and not one that counting or clearing would change.
+// IsFlippedBit reports whether exactly one bit of a payload is wrong, and it is not a bit that incrementing or clearing
+// a value would change.
 func IsFlippedBit(want, got []byte) bool {
 	at := op.FirstDifference(want, got)
 	if len(got) < shortestWithFlippedBit || at >= min(len(want), len(got)) || !bytes.Equal(want[at+1:], got[at+1:]) {

@@ -12,7 +12,7 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// LateArrival fits a destination that got the bytes with a digest only after it was handed back.
+// LateArrival tests whether a destination got the data with the given digest only after its operation had completed.
 func LateArrival(to End, digest uint64) *Explanation {
 	late := to.Marked(schema.MarkLate)
 	if payload := late.Payload(to.Index); payload == nil || payload.Digest != digest {
@@ -22,14 +22,15 @@ func LateArrival(to End, digest uint64) *Explanation {
 		Text: "the data arrived later, by " + late.Seen.String()}
 }
 
-// LateArrivalOfWrite says how a write that one snapshot lacks turned up in a later one, or returns "".
+// LateArrivalOfWrite tests whether a write that is missing from the snapshot lacking appears in a later one. It returns
+// the explanation, or "".
 func LateArrivalOfWrite(h *rma.History, lacking *shadow.Snapshot, stores rma.LocalStores) string {
 	var arrival *shadow.Snapshot
 	h.View.Changes(lacking.At, op.Never-1, rma.MaxChangesTried, func(later *shadow.Snapshot) bool {
-		rivals, listed := h.LaterWrites(later.At)
+		laterValues, listed := h.LaterWrites(later.At)
 		verdict, right := h.Shows(later)
-		mayBeARivals := !listed || slices.ContainsFunc(rivals, func(value []byte) bool { return bytes.Equal(value, h.View.Read(later)) })
-		if right && verdict.Passed() && !mayBeARivals {
+		mayBeLaterWrite := !listed || slices.ContainsFunc(laterValues, func(value []byte) bool { return bytes.Equal(value, h.View.Read(later)) })
+		if right && verdict.Passed() && !mayBeLaterWrite {
 			arrival = later
 		}
 		return arrival == nil && listed
@@ -37,7 +38,8 @@ func LateArrivalOfWrite(h *rma.History, lacking *shadow.Snapshot, stores rma.Loc
 	if arrival == nil {
 		return ""
 	}
-	// The target may have stored the same value itself, if that is a flag's or so short that it recurs by chance.
+	// The target may have stored the same value itself, if the value is a flag's 0 or 1, or so short that it recurs by
+	// chance.
 	isCommon := h.Size < shadow.Word || h.Size <= op.WordSize && arith.Unsigned(h.View.Read(arrival)) < 2
 	if _, insideCall := LastChange(h, lacking.At, arrival, 0); isCommon && stores != rma.NoStores && !insideCall {
 		return ""
@@ -45,7 +47,7 @@ func LateArrivalOfWrite(h *rma.History, lacking *shadow.Snapshot, stores rma.Loc
 	return fmt.Sprintf("the data arrived later, by rank %d's %s", h.Process.Rank, arrival.Call)
 }
 
-// ChangesAfter reports whether a range was ever seen to differ from a snapshot.
+// ChangesAfter reports whether a later snapshot shows other bytes in the range than s does.
 func ChangesAfter(h *rma.History, s *shadow.Snapshot) (differs bool) {
 	then := h.View.Read(s)
 	h.View.Changes(s.At, op.Never-1, shadow.MaxSkipped, func(later *shadow.Snapshot) bool {
@@ -55,8 +57,9 @@ func ChangesAfter(h *rma.History, s *shadow.Snapshot) (differs bool) {
 	return differs
 }
 
-// LateArrivalOfPart is for a due snapshot that cannot be compared with all of a put. Bytes that it showed as they were
-// before the put were late if they changed afterwards, into the put's.
+// LateArrivalOfPart tests whether part of a put arrived late, if the snapshot due, in which the put had to be visible,
+// cannot be compared with all of it. The evidence is a block that was still unchanged at due and changed afterwards. It
+// returns the explanation, or "".
 func LateArrivalOfPart(h *rma.History, due *shadow.Snapshot) (text string) {
 	if len(h.Pieces) > 1 {
 		return ""
@@ -73,8 +76,8 @@ func LateArrivalOfPart(h *rma.History, due *shadow.Snapshot) (text string) {
 	return text
 }
 
-// changedOnlyAfter reports whether some block of a range was the same from the phase's start up to one snapshot, and
-// differed at a later one.
+// changedOnlyAfter reports whether some block of the range was the same at s as at the start of the phase, and differed
+// at the later snapshot.
 func changedOnlyAfter(h *rma.History, s, later *shadow.Snapshot) bool {
 	bounds, region := h.View.Bounds(), h.Region
 	for block := bounds.Start - (bounds.Start-region.Start)%schema.BlockSize; block < bounds.End; block += schema.BlockSize {

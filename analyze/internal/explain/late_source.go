@@ -10,7 +10,7 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// LateSource fits a destination that has what the program wrote to the source after it had got that back.
+// LateSource tests whether a destination holds what the program wrote to the source after the send had completed.
 func LateSource(t *Transfer) *Explanation {
 	if late := t.From.Marked(schema.MarkLate).Payload(t.From.Index); late != nil && late.Digest == t.To.Payload().Digest {
 		return readLate(t.From.Op)
@@ -23,29 +23,30 @@ func readLate(sender *op.Op) *Explanation {
 		Text: "it sent what the program wrote to the buffer afterwards"}
 }
 
-// LateSourceOfWrite is the same for a target that a snapshot shows to hold got.
+// LateSourceOfWrite is LateSource for a one-sided write. Got is what the target's snapshot s shows in the range.
 func LateSourceOfWrite(h *rma.History, s *shadow.Snapshot, got []byte) *Explanation {
-	author := h.LastWriter()
+	writer := h.LastWriter()
 	// An unchanged target fits only if the library had a later call in which to read the source.
-	hadNoLaterCall := author.Ended == author.Completer
-	hasSource := author.Operand() != nil && author.Send != nil
+	hadNoLaterCall := writer.Ended == writer.Completer
+	hasSource := writer.Operand() != nil && writer.Send != nil
 	if !hasSource || hadNoLaterCall && bytes.Equal(got, h.Prior) {
 		return nil
 	}
-	late := author.Send.Marked(schema.MarkLate).Payload(0)
+	late := writer.Send.Marked(schema.MarkLate).Payload(0)
 	if late == nil {
 		return nil
 	}
-	operand := h.Gather(author, author.Process.Bytes(late))
+	operand := h.Gather(writer, writer.Process.Bytes(late))
 	fitsByDigest := operand == nil && len(h.Fold.Terms) == 1 && late.Digest == schema.Digest(wholeTarget(h, s), 0)
-	if fitsByDigest || operand != nil && bytes.Equal(author.ValueAfter(h.Prior, operand), got) {
-		return readLate(author.Op)
+	if fitsByDigest || operand != nil && bytes.Equal(writer.ValueAfter(h.Prior, operand), got) {
+		return readLate(writer.Op)
 	}
 	return nil
 }
 
-// FirstCarrying returns the first snapshot in [from, until] at which a range took its author's later source, or nil.
-func FirstCarrying(h *rma.History, from, until op.Position) (seen *shadow.Snapshot) {
+// FirstShowingLateSource returns the first snapshot in [from, until] in which the last write's target holds what the
+// program wrote to the source after the write had completed; or nil.
+func FirstShowingLateSource(h *rma.History, from, until op.Position) (seen *shadow.Snapshot) {
 	source := h.LastWriter().Send.Marked(schema.MarkLate).Payload(0)
 	if source == nil || !h.IsKnown() {
 		return nil
@@ -64,7 +65,7 @@ func FirstCarrying(h *rma.History, from, until op.Position) (seen *shadow.Snapsh
 	return seen
 }
 
-// wholeTarget returns all of the author's target as a snapshot showed it, in packed order, or nil.
+// wholeTarget returns the whole target of the range's last write as a snapshot shows it, in packed order; or nil.
 func wholeTarget(h *rma.History, s *shadow.Snapshot) []byte {
 	m := h.LastWriter()
 	runs, complete := m.Layout.Type.Runs(m.Layout.Address, m.Layout.Count, rma.MaxRuns)

@@ -10,8 +10,8 @@ import (
 	"github.com/verbatim-hpc/verbatim/internal/op"
 )
 
-// A target's stores into its own window are invisible, but its snapshots show their effects. These tell whether such a
-// store explains a mismatch.
+// The trace does not show a target's stores into its own window, but its snapshots show their effects. The functions in
+// this file decide whether such a store explains a mismatch.
 
 // AnyByte stands for the offset of a wrong byte that is not known.
 const AnyByte = -1
@@ -27,8 +27,8 @@ func mayHaveChanged(h *rma.History, offset int, earlier, later *shadow.Snapshot)
 	return h.Region.MayHaveChanged(op.Span{Start: address, End: address + 1}, earlier.At, later.At)
 }
 
-// LastChange returns the snapshot, up to the given one, at which a byte of a range last changed, or nil; and whether
-// that was inside a library call.
+// LastChange returns the last snapshot, after from and up to until, at which the range's byte at offset may have
+// changed; or nil. InsideCall is set if no code of the program's ran during that change. The offset may be AnyByte.
 func LastChange(h *rma.History, from op.Position, until *shadow.Snapshot, offset int) (changed *shadow.Snapshot, insideCall bool) {
 	previous := h.View.Before(from)
 	h.View.Changes(from, until.At, shadow.NoLimit, func(s *shadow.Snapshot) bool {
@@ -45,9 +45,10 @@ func LastChange(h *rma.History, from op.Position, until *shadow.Snapshot, offset
 	return changed, entry != nil && h.RanNoProgramCode(h.Region, entry, changed)
 }
 
-// BuiltOnAStore reports whether an update gives a value if it starts from one that an entry showed. With several
-// updates, what the entry showed may be the work of some of them.
-func BuiltOnAStore(h *rma.History, until *shadow.Snapshot, got []byte) (built bool) {
+// AppliedToLocalStore reports whether got results from applying the range's one update to a value that the target
+// stored, as seen at the entry of a call. It is false for several updates, since the value at the entry may then be the
+// result of some of them.
+func AppliedToLocalStore(h *rma.History, until *shadow.Snapshot, got []byte) (built bool) {
 	if len(h.Fold.Terms) != 2 || got == nil {
 		return false
 	}
@@ -74,7 +75,8 @@ func PartlyArrived(h *rma.History, got []byte) bool {
 	return h.Prior == nil
 }
 
-// StoredDuring reports whether the target was seen to store the value that a lone read returned while that was under way.
+// StoredDuring reports whether the target was seen to store the value while the phase's only access, a read, was in
+// progress.
 func StoredDuring(h *rma.History, value []byte) (stored bool) {
 	p := h.Phase
 	h.View.Changes(p.From, p.Until, rma.MaxChangesTried, func(s *shadow.Snapshot) bool {
@@ -85,7 +87,7 @@ func StoredDuring(h *rma.History, value []byte) (stored bool) {
 	return stored
 }
 
-// leftBy returns what the next access should leave, or nil.
+// leftBy returns what the range should hold once the access m has been applied to the expected value, or nil.
 func leftBy(h *rma.History, m rma.Member) []byte {
 	if !m.Is(op.Writes) || !h.IsKnown() {
 		return h.Fold.Result()
@@ -93,7 +95,7 @@ func leftBy(h *rma.History, m rma.Member) []byte {
 	return m.ValueAfter(h.Fold.Result(), h.Gather(m, m.Operand()))
 }
 
-// RacingStoreFits reports whether a store that raced with a read could have given it its value.
+// RacingStoreFits reports whether a store by the target that raced with a read may explain the read's result.
 func RacingStoreFits(h *rma.History, m rma.Member) bool {
 	if IsRefutedBySum(h, m, h.Gather(m, m.Result())) {
 		return false
@@ -105,12 +107,14 @@ func RacingStoreFits(h *rma.History, m rma.Member) bool {
 	if !h.ChangedOutsideCalls(end) {
 		return false
 	}
-	// Not if the range ended up as it would have without one, unless that hides it.
+	// There was no store if the range ends up with its expected value, unless the access itself may have overwritten
+	// the store.
 	left := leftBy(h, m)
 	return m.Overwrites() || m.Compare != nil || left == nil || !bytes.Equal(h.View.Read(end), left)
 }
 
-// IsSteady reports whether the snapshots show no change while a phase of reads was under way.
+// IsSteady reports whether the snapshots show no change in the range during a phase of reads. The function same reports
+// whether a snapshot still has the expected value.
 func IsSteady(h *rma.History, same func(*shadow.Snapshot) bool) bool {
 	p := h.Phase
 	last := h.View.Before(p.Until)
@@ -120,15 +124,16 @@ func IsSteady(h *rma.History, same func(*shadow.Snapshot) bool) bool {
 	if last == nil || h.HasUnseenWrites() {
 		return false
 	}
-	// From a later write on, the snapshots may show that. The target must then not have been free to store unseen.
+	// Snapshots after the start of a later write may show that write, so they are not compared. The range then counts
+	// as steady only if the target was not free to store.
 	if h.LaterWritesFrom() < last.At && h.LocalStores(p, p) == rma.AnyStores {
 		return false
 	}
 	return h.View.Changes(p.From, min(last.At, h.LaterWritesFrom()), 1<<10, same)
 }
 
-// IsReadUndisturbed reports whether the target left a range alone while a phase read it, as far as snapshots without
-// bytes can tell. One of them is what the read is compared with.
+// IsReadUndisturbed reports whether the target left the range alone while the phase read it, as far as snapshots
+// without bytes can tell. Compared is the snapshot that the read is compared with.
 func IsReadUndisturbed(h *rma.History, m rma.Member, compared *shadow.Snapshot, words WrongWords) bool {
 	if h.Phase.Effects&op.Writes != 0 {
 		mayBeFlag := len(words.Indexes)*shadow.Word <= op.WordSize && words.MayBeBlank()
@@ -138,8 +143,8 @@ func IsReadUndisturbed(h *rma.History, m rma.Member, compared *shadow.Snapshot, 
 	return isSteady && (!MayHaveChangedBack(h) || h.NeverPolls(h.Phase.Members[0].Access, h.Phase, h.Phase, false))
 }
 
-// isHeldInBarrier reports whether a snapshot is at the entry of a barrier that the target cannot have left before a
-// phase was over. If the job was stopped there, no later snapshot exists, and none is needed.
+// isHeldInBarrier reports whether a snapshot was taken at the entry of a barrier that the target cannot have left
+// before the phase was over. No later snapshot is then needed, which matters if the job was stopped in that barrier.
 func isHeldInBarrier(s *shadow.Snapshot, p *rma.Phase) bool {
 	return s.At.IsBarrier() && !slices.ContainsFunc(p.Members, func(m rma.Member) bool { return m.Completed.Position >= s.At })
 }
@@ -161,37 +166,40 @@ func LegalStoreFits(h *rma.History, m rma.Member, got []byte) bool {
 	if stores := h.LocalStores(h.Since, p); stores != rma.StoresAfterPolling {
 		return stores == rma.AnyStores
 	}
-	// Had the target overwritten the range with this value, it would not end up as expected.
+	// If the target had overwritten the range with the value that was read, the next snapshot would not show the
+	// expected value.
 	end := h.View.After(p.Until)
-	isLastWord := end != nil && h.LaterWritesFrom() >= end.At && p.Effects&op.Writes == 0
-	endsAsExpected := isLastWord && h.View.Read(end) != nil && h.Fits(h.View.Read(end))
+	showsFinalValue := end != nil && h.LaterWritesFrom() >= end.At && p.Effects&op.Writes == 0
+	endsAsExpected := showsFinalValue && h.View.Read(end) != nil && h.Fits(h.View.Read(end))
 	isLoneAndUntouched := len(p.Members) == 1 && h.Size > op.WordSize && m.Recv.IsUntouched()
 	return !endsAsExpected && (needsEpoch && !isLoneAndUntouched || !needsEpoch && !HasFlippedBit(h, got))
 }
 
-// IsRefutedBySum reports whether a fetch that adds returned a value which the range cannot have held, by what it held next.
+// IsRefutedBySum reports whether the range cannot have held the value that a fetch-and-add returned, because its next
+// known value is the expected one plus the operands since.
 func IsRefutedBySum(h *rma.History, m rma.Member, got []byte) bool {
 	isComparableFetch := got != nil && m.Is(op.Writes) && h.IsKnown()
 	return isComparableFetch && RightSumRulesOutStores(h, got, h.Fold.Result()) && h.SumGoesOn(m)
 }
 
-// RightSumRulesOutStores reports whether a right sum after a fetch would show that its target did not store the wrong
-// value that it found. Between two small numbers, the sum may be right by chance.
+// RightSumRulesOutStores takes a fetch that found a wrong value. It reports whether a right sum afterwards would prove
+// that the target had not stored that value. If both values are small numbers, the sum may be right by chance.
 func RightSumRulesOutStores(h *rma.History, found, expected []byte) bool {
 	mayBeChance := isSmallNumber(found) && isSmallNumber(expected)
 	return !mayBeChance && !h.HasUnseenWrites()
 }
 
-// isSmallNumber reports whether bytes may be one of the few states or counts that a target stores again and again: a
-// blank, an integer of one byte, or a floating-point number with next to no mantissa.
+// isSmallNumber reports whether the bytes may be one of the few states or counts that a target stores again and again:
+// a blank, an integer that fits in one byte, or a floating-point number with almost no mantissa bits set.
 func isSmallNumber(value []byte) bool {
 	const exponentBytes = 2
 	isShortInteger, isRound := IsBlank(value[1:]), IsBlank(value[:max(len(value)-exponentBytes, 0)])
 	return IsBlank(value) || len(value) <= op.WordSize && (isShortInteger || isRound)
 }
 
-// isUnlikeAStore reports whether a get's result fits a fault that no store imitates: it is what lay elsewhere, or what
-// its buffer held before, although the target was never seen without data of its own.
+// isUnlikeAStore reports whether a get's result fits a fault that no store by the target looks like. Either the get
+// left its buffer untouched although the target held distinctive data, or it returned distinctive bytes from another
+// place.
 func isUnlikeAStore(h *rma.History, m rma.Member) bool {
 	if m.Recv.IsUntouched() && h.Size > op.WordSize && Distinctive(h.Fold.Result()) {
 		return true

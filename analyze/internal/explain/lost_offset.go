@@ -8,34 +8,37 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// place is somewhere that a lost offset reads or lands, with the first bytes that were seen there.
-type place struct{ schema.Snapshot }
+// wrongPlace is a place near a buffer that the library would read or write if it dropped an offset or ignored the
+// datatype. The snapshot has the first bytes that the recorder saw there.
+type wrongPlace struct{ schema.Snapshot }
 
-// placesNear returns the wrong places near a buffer.
-func placesNear(buffer *op.Buffer) (places []place) {
+// wrongPlacesNear returns the wrong places that were recorded for a buffer.
+func wrongPlacesNear(buffer *op.Buffer) (places []wrongPlace) {
 	for _, part := range []schema.Part{schema.PartHeadAtArgument, schema.PartHeadAtBase, schema.PartHeadFlat} {
 		for _, head := range buffer.Around(part) {
-			places = append(places, place{head})
+			places = append(places, wrongPlace{head})
 		}
 	}
 	return places
 }
 
-func (p place) name() string {
+func (p wrongPlace) name() string {
 	if p.Part == schema.PartHeadAtBase {
 		return "the base of its allocation"
 	}
 	return "the base of its buffer"
 }
 
-func (p place) dropped() string {
+// dropped says which offset must have been lost for data to be read or written at the place.
+func (p wrongPlace) dropped() string {
 	if p.Part == schema.PartHeadAtBase {
 		return fmt.Sprintf("offset of %d bytes into its allocation was dropped", -p.Offset)
 	}
 	return fmt.Sprintf("datatype has an offset of %d bytes, which was dropped", -p.Offset)
 }
 
-func (p place) sentFrom() *Explanation {
+// sentFrom returns the explanation that the data was read from the place.
+func (p wrongPlace) sentFrom() *Explanation {
 	if p.Part == schema.PartHeadFlat {
 		return &Explanation{Kind: "flat source", Message: "got bytes that were read straight forwards",
 			Text: "the source's datatype was ignored: these are the adjacent bytes from its first address on"}
@@ -43,7 +46,8 @@ func (p place) sentFrom() *Explanation {
 	return &Explanation{Kind: "from base", Message: "moved data sent from " + p.name(), Text: "the source's " + p.dropped(), ReadAt: p.Offset}
 }
 
-func (p place) landedAt() *Explanation {
+// landedAt returns the explanation that the data was written to the place.
+func (p wrongPlace) landedAt() *Explanation {
 	if p.Part == schema.PartHeadFlat {
 		return &Explanation{Kind: "flat destination", Message: "wrote its data straight forwards", Text: "the destination's datatype was ignored"}
 	}
@@ -67,23 +71,26 @@ func (e End) head() (digest uint64, known bool) {
 	return 0, false
 }
 
-// isZeros reports whether the place has only zeros, as so much memory does that it proves little.
-func (p place) isZeros() bool {
+// isZeros reports whether the place holds only zeros. So much memory does that a match proves little.
+func (p wrongPlace) isZeros() bool {
 	return p.Digest == op.DigestOfZeros(min(p.Length, schema.HeadSize))
 }
 
-// mayHaveGot reports whether a destination could be in its state had the data gone to the place.
-func (p place) mayHaveGot(to End) bool {
+// mayHaveReceived reports whether the state of the destination is consistent with its data having gone to the place
+// instead.
+func (p wrongPlace) mayHaveReceived(to End) bool {
 	if to.IsUntouched() {
 		return !p.isZeros() || p.Part == schema.PartHeadAtBase
 	}
 	final, overlaps := to.Content(), max(p.Offset, -p.Offset) < to.Layout().Bounds().Size()
-	// An earlier transfer may have been misplaced onto it, or its first state may not have been seen.
+	// The destination may have changed even so: the place may overlap it, an earlier transfer may have been misplaced
+	// onto it, or its initial content may not have been seen.
 	return !p.isZeros() && (overlaps || !final.InsideCall() || final.Has(schema.MarkUnchanged))
 }
 
-// LostOffset fits data that was taken from, or left at, the base of a buffer or of its allocation, or that was moved
-// without regard to its datatype.
+// LostOffset tests whether the data was read from, or written to, the base of its buffer or of its allocation, or was
+// moved without regard to its datatype. It compares only the first bytes, at the source, at the destination, and at
+// both.
 func LostOffset(t *Transfer) *Explanation {
 	want, known := t.From.head()
 	got, alsoKnown := t.To.head()
@@ -91,14 +98,14 @@ func LostOffset(t *Transfer) *Explanation {
 		return nil
 	}
 	untouched := t.To.IsUntouched()
-	sources := slices.DeleteFunc(placesNear(t.From.Buffer), func(p place) bool { return p.Digest == want || untouched && p.isZeros() })
+	sources := slices.DeleteFunc(wrongPlacesNear(t.From.Buffer), func(p wrongPlace) bool { return p.Digest == want || untouched && p.isZeros() })
 	for _, source := range sources {
 		if source.Digest == got {
 			return source.sentFrom()
 		}
 	}
-	for _, destination := range placesNear(t.To.Buffer) {
-		if !destination.mayHaveGot(t.To) || want == got && !untouched {
+	for _, destination := range wrongPlacesNear(t.To.Buffer) {
+		if !destination.mayHaveReceived(t.To) || want == got && !untouched {
 			continue
 		}
 		if destination.Digest == want && (untouched || !destination.isZeros()) {

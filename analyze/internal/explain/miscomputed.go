@@ -10,23 +10,23 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// Reduction is some bytes of a result that its operands do not give.
+// Reduction describes a part of a reduction's result that does not follow from the operands.
 type Reduction struct {
 	Result   *op.Buffer
 	Operands []*op.Buffer
-	// The bytes start at these offsets.
+	// InResult and InOperands are the offsets at which the part starts in the result and in each operand.
 	InResult, InOperands int64
 	Fold                 arith.Fold
 	Got                  []byte
 	Verdict              arith.Verdict
-	Wrong                []int64 // the offsets of the first few such elements in Got
+	Wrong                []int64 // the offsets in Got of the first few wrong elements
 }
 
 // Computed is the message of a wrong result.
 const Computed = "computed a wrong result"
 
-// MiscomputedReduction fits a mistake of arithmetic: a misread type, another operator, or an operand that was left out
-// or taken twice.
+// MiscomputedReduction tests for a known mistake of arithmetic: a misread type, another operator, or an operand that
+// was left out or applied twice.
 func MiscomputedReduction(r *Reduction) *Explanation {
 	mistake := r.Fold.Explain(r.Got, r.Wrong)
 	if mistake == nil {
@@ -39,7 +39,7 @@ func MiscomputedReduction(r *Reduction) *Explanation {
 	return e
 }
 
-// MiscomputedUpdate puts the same for atomics into words.
+// MiscomputedUpdate describes such a mistake in an accumulate or an atomic.
 func MiscomputedUpdate(mistake *arith.Mistake) *Explanation {
 	switch {
 	case mistake.Lost && mistake.Term == 0:
@@ -50,7 +50,7 @@ func MiscomputedUpdate(mistake *arith.Mistake) *Explanation {
 	return &Explanation{Kind: mistake.Text, Message: Computed, Text: mistake.Text}
 }
 
-// SwappedOperands fits a compare-and-swap that left what it would with its operands exchanged.
+// SwappedOperands tests whether a compare-and-swap left what it would with its two operands exchanged.
 func SwappedOperands(h *rma.History, got []byte) *Explanation {
 	m := h.LastWriter()
 	isLoneSwap := m.Operator == schema.OperatorCompareSwap && m.Compare != nil && h.Updates() == 1

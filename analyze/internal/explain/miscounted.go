@@ -8,7 +8,7 @@ import (
 	"github.com/verbatim-hpc/verbatim/internal/sketch"
 )
 
-// Miscount is how an operand went into a block's total.
+// Miscount says how an addition's operand was counted wrongly in the sum of a block.
 type Miscount int
 
 // The miscounts.
@@ -18,9 +18,10 @@ const (
 	TakenTwice
 )
 
-// MiscountedOperand returns the addition whose operand explains a wrong total, or else the first that is being judged.
+// MiscountedOperand returns the addition whose operand, left out or applied twice, explains a block's wrong sum. If
+// there is none, it returns the first addition that is being judged, and NoMiscount.
 func MiscountedOperand(run *rma.Additions) (rma.Member, Miscount) {
-	const maxTried = 64 // each costs the number of operands
+	const maxTried = 64 // each try takes time in proportion to the number of operands
 	members := run.Phase.Members
 	for i := len(members) - 1; i >= 0 && len(members) <= maxTried; i-- {
 		if run.Judge(slices.Delete(slices.Clone(run.Operands), i, i+1)) == sketch.Right {
@@ -38,8 +39,8 @@ func MiscountedOperand(run *rma.Additions) (rma.Member, Miscount) {
 	return members[0], NoMiscount
 }
 
-// LeftWordsUnchanged reports whether a lone addition changed the start of its part of the block and not the rest, as no
-// store would undo it.
+// LeftWordsUnchanged reports whether a single addition left at least the last four of its elements in the block
+// unchanged. That points to a truncated addition, since a store by the target is unlikely to undo just those.
 func LeftWordsUnchanged(run *rma.Additions) bool {
 	changed, _ := run.Region.ChangedWords(run.Block, run.Before.At, run.After.At)
 	unchanged := 0

@@ -12,18 +12,20 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// An access that touched its target in the wrong place is found by searching the target's snapshots for its bytes.
+// An access that touched its target in the wrong place is found by searching the target's snapshots for the access's
+// first bytes. A shift is the distance in bytes from the right place to the wrong one.
 
-// After this many searches in one target's memory, only the likely shifts are tried.
+// maxSearches limits the time spent on one target. After this many searches, only the likely shifts are tried.
 const maxSearches = 64
 
-// head is what a snapshot shows where an access's first bytes would be if it were shifted.
-type head struct {
+// firstBytes is what a snapshot shows where an access's first bytes would be at some shift. A byte is not known if it
+// was not recorded.
+type firstBytes struct {
 	bytes []byte
 	known []bool
 }
 
-func headAt(m rma.Member, shift int64, s *shadow.Snapshot) (h head) {
+func firstBytesAt(m rma.Member, shift int64, s *shadow.Snapshot) (h firstBytes) {
 	runs, _ := m.Layout.Type.Runs(m.Layout.Address+shift, m.Layout.Count, schema.HeadSize)
 	for _, run := range runs {
 		for at := run.Address; at < run.End() && len(h.bytes) < schema.HeadSize; at++ {
@@ -35,8 +37,8 @@ func headAt(m rma.Member, shift int64, s *shadow.Snapshot) (h head) {
 	return h
 }
 
-// shows reports whether most of it is known, and that is as in want.
-func (h head) shows(want []byte) bool {
+// shows reports whether most of the bytes are known, and all known ones are as in want.
+func (h firstBytes) shows(want []byte) bool {
 	count, size := 0, min(len(h.bytes), len(want))
 	for i := range size {
 		if h.known[i] && h.bytes[i] != want[i] {
@@ -49,7 +51,8 @@ func (h head) shows(want []byte) bool {
 	return 2*count > size
 }
 
-// namedShift is one that has a reading of its own.
+// namedShift is a shift that a particular mistake would cause, such as dropping the displacement. The name says where
+// the access then lands.
 type namedShift struct {
 	shift int64
 	name  string
@@ -78,7 +81,8 @@ func nameOfShift(m rma.Member, shift int64) string {
 	return ""
 }
 
-// searchShift returns the shift that fits, trying the likely ones first.
+// searchShift returns a shift that fits. It tries the last one found at this target, then the named shifts, and then
+// growing distances in both directions.
 func searchShift(t *rma.Target, m rma.Member, fits func(shift int64) bool) (int64, bool) {
 	shifts := []int64{t.LastShift}
 	for _, named := range namedShifts(m) {
@@ -99,6 +103,7 @@ func searchShift(t *rma.Target, m rma.Member, fits func(shift int64) bool) (int6
 	return 0, false
 }
 
+// landedInTarget returns the explanation that a write landed at a shift, by the shift's name if it has one.
 func landedInTarget(m rma.Member, shift int64) *Explanation {
 	e := landedShifted(shift)
 	if name := nameOfShift(m, shift); name != "" {
@@ -109,30 +114,35 @@ func landedInTarget(m rma.Member, shift int64) *Explanation {
 	return e
 }
 
-// search is for the bytes of a range's author, between two snapshots.
-type search struct {
+// writeSearch is a search for the data of a range's last write, among the bytes that changed between two snapshots.
+type writeSearch struct {
 	*rma.History
-	author        rma.Member
+	writer        rma.Member
 	before, after *shadow.Snapshot
-	mayHaveStored bool // the target
+	mayHaveStored bool // the target may legally have stored to the range
 }
 
-// MisplacedWrite fits an offset that was lost at the source, at the target or at both.
+// MisplacedWrite tests whether the range's last write lost an offset. It tries, in order:
+//
+//  1. The data of a wrong place near the source landed at the right target.
+//  2. The right data landed at a shift from the target.
+//  3. Both happened.
+//  4. The source was read at a small shift.
 func MisplacedWrite(h *rma.History, after *shadow.Snapshot, stores rma.LocalStores) *Explanation {
-	s := search{h, h.LastWriter(), h.View.Before(h.Since.From), after, stores != rma.NoStores}
-	m, operand := s.author, s.author.Operand()
+	s := writeSearch{h, h.LastWriter(), h.View.Before(h.Since.From), after, stores != rma.NoStores}
+	m, operand := s.writer, s.writer.Operand()
 	if operand == nil || m.Send == nil || s.before == nil {
 		return nil
 	}
 	// Where the target may have stored, a few bytes that match are not enough.
 	first, mayHaveCopied := operand[:min(len(operand), schema.HeadSize)], s.mayHaveStored && !h.Semantics().NeedsEpoch
-	isTelling := len(first) >= convincingOverlap && Varied(first) || mayHaveCopied && Distinctive(first)
-	startIsRight := len(operand) > schema.HeadSize && (s.landed(0, operand) || m.Overwrites() && headAt(m, 0, after).shows(operand))
-	if s.mayHaveStored && !isTelling || startIsRight {
+	isSignificant := len(first) >= convincingOverlap && Varied(first) || mayHaveCopied && Distinctive(first)
+	startIsRight := len(operand) > schema.HeadSize && (s.landed(0, operand) || m.Overwrites() && firstBytesAt(m, 0, after).shows(operand))
+	if s.mayHaveStored && !isSignificant || startIsRight {
 		return nil
 	}
-	bytesAt := func(source place) []byte { return m.Process.Bytes(&source.Snapshot) }
-	sources := slices.DeleteFunc(placesNear(m.Send), func(source place) bool {
+	bytesAt := func(source wrongPlace) []byte { return m.Process.Bytes(&source.Snapshot) }
+	sources := slices.DeleteFunc(wrongPlacesNear(m.Send), func(source wrongPlace) bool {
 		there := bytesAt(source)
 		return there == nil || bytes.HasPrefix(operand, there) || s.mayHaveStored && !Varied(there)
 	})
@@ -142,7 +152,8 @@ func MisplacedWrite(h *rma.History, after *shadow.Snapshot, stores rma.LocalStor
 		}
 	}
 	shift, found := searchShift(h.Target, m, func(shift int64) bool {
-		// A target that polls may have copied the data elsewhere and cleared it, though hardly over itself or to the base.
+		// A target that polls may have copied the data elsewhere and cleared the original. Such a copy is unlikely to
+		// overlap the original, or to lie at a named shift.
 		mayBeACopy := mayHaveCopied && max(shift, -shift) >= m.Layout.Size() && nameOfShift(m, shift) == ""
 		return !mayBeACopy && s.landed(shift, operand)
 	})
@@ -159,8 +170,9 @@ func MisplacedWrite(h *rma.History, after *shadow.Snapshot, stores rma.LocalStor
 	return s.shiftedSource()
 }
 
-func (s search) shiftedSource() *Explanation {
-	m, got := s.author, s.View.Read(s.after)
+// shiftedSource tests whether the target holds the source's bytes as read from a slightly wrong address.
+func (s writeSearch) shiftedSource() *Explanation {
+	m, got := s.writer, s.View.Read(s.after)
 	if !m.Overwrites() || s.Size != m.Layout.Size() || bytes.Equal(got, s.Prior) {
 		return nil
 	}
@@ -171,16 +183,17 @@ func (s search) shiftedSource() *Explanation {
 	return nil
 }
 
-// landed reports whether an operand took effect at a shift.
-func (s search) landed(shift int64, operand []byte) bool {
-	m := s.author
-	now, then := headAt(m, shift, s.after), headAt(m, shift, s.before)
+// landed reports whether the snapshots show the operand taking effect at a shift from the target, where no other access
+// was to write the same data.
+func (s writeSearch) landed(shift int64, operand []byte) bool {
+	m := s.writer
+	now, then := firstBytesAt(m, shift, s.after), firstBytesAt(m, shift, s.before)
 	if shift == 0 && s.Prior != nil {
 		then.bytes = s.Scatter(m, m.Operand(), s.Prior)[:len(now.bytes)]
 	} else if !m.Overwrites() && slices.Contains(then.known, false) {
 		return false
 	}
-	// The place may hold the same bytes already, from the same fault a moment before.
+	// The place need not have changed if the same fault put the same bytes there a moment before.
 	isLastShift := shift != 0 && shift == s.LastShift
 	isRepeat := isLastShift && !s.mayHaveStored && m.Overwrites() && Distinctive(now.bytes)
 	if !isRepeat && !changedOtherwise(m, shift, now.bytes, then.bytes) || !now.shows(m.ValueAfter(then.bytes, operand)) {
@@ -192,8 +205,8 @@ func (s search) landed(shift int64, operand []byte) bool {
 	})
 }
 
-// changedOtherwise reports whether bytes at a shift changed, and not just into what the put was to leave there anyway,
-// as those of a payload that repeats itself do.
+// changedOtherwise reports whether the bytes at a shift changed, other than into what a right put would leave there.
+// Without that test, a payload with a repeating pattern would seem to be shifted.
 func changedOtherwise(m rma.Member, shift int64, now, then []byte) bool {
 	if isDensePut := m.Overwrites() && m.Layout.IsDense(); shift == 0 || len(now) != len(then) || !isDensePut {
 		return !bytes.Equal(now, then)
@@ -208,20 +221,21 @@ func changedOtherwise(m rma.Member, shift int64, now, then []byte) bool {
 	return false
 }
 
-// wasWrittenAt reports whether another access of some kind was to write from an address on, between the two snapshots.
-func (s search) wasWrittenAt(address int64, matches func(*rma.Access) bool) bool {
+// wasWrittenAt reports whether another write that starts at the address, and that matches accepts, was in progress
+// between the two snapshots.
+func (s writeSearch) wasWrittenAt(address int64, matches func(*rma.Access) bool) bool {
 	return slices.ContainsFunc(s.Log, func(other *rma.Access) bool {
-		isOtherWrite := other != s.author.Access && other.Region != nil && other.Is(op.Writes)
+		isOtherWrite := other != s.writer.Access && other.Region != nil && other.Is(op.Writes)
 		wasUnderWay := other.From < s.after.At && other.Until > s.before.At
 		return other.Bounds.Start == address && isOtherWrite && wasUnderWay && matches(other)
 	})
 }
 
-// MisplacedWriteByDigest is for a put whose bytes were not kept. Only at the base do its blocks and the target's have
-// equal digests.
+// MisplacedWriteByDigest is MisplacedWrite for a put whose bytes were not kept. It tests only whether the put landed at
+// the base of the region, where the put's blocks line up with the target's so that their digests can be compared.
 func MisplacedWriteByDigest(h *rma.History, after *shadow.Snapshot) *Explanation {
-	s := search{History: h, author: h.LastWriter(), before: h.View.Before(h.Since.From), after: after}
-	m, size := s.author, s.author.Layout.Size()
+	s := writeSearch{History: h, writer: h.LastWriter(), before: h.View.Before(h.Since.From), after: after}
+	m, size := s.writer, s.writer.Layout.Size()
 	if !m.Overwrites() || m.Send.Payload() == nil || s.before == nil {
 		return nil
 	}
@@ -238,11 +252,12 @@ func MisplacedWriteByDigest(h *rma.History, after *shadow.Snapshot) *Explanation
 	return landedInTarget(m, atBase.Start-m.Bounds.Start)
 }
 
-// MisplacedRead fits a get that read its target, or wrote its result, in the wrong place. The snapshot may be nil.
+// MisplacedRead tests whether a get read its target, or wrote its result, in the wrong place. The target's snapshot s
+// may be nil.
 func MisplacedRead(t *rma.Target, m rma.Member, s *shadow.Snapshot, want []byte) *Explanation {
 	size, got := min(len(want), schema.HeadSize), m.Result()
-	for _, destination := range placesNear(m.Recv) {
-		if destination.Digest == schema.Digest(want[:size], 0) && destination.mayHaveGot(End{Buffer: m.Recv}) {
+	for _, destination := range wrongPlacesNear(m.Recv) {
+		if destination.Digest == schema.Digest(want[:size], 0) && destination.mayHaveReceived(End{Buffer: m.Recv}) {
 			return destination.landedAt()
 		}
 	}
@@ -250,7 +265,7 @@ func MisplacedRead(t *rma.Target, m rma.Member, s *shadow.Snapshot, want []byte)
 		return nil
 	}
 	shift, found := searchShift(t, m, func(shift int64) bool {
-		there := headAt(m, shift, s)
+		there := firstBytesAt(m, shift, s)
 		return there.shows(got) && !bytes.Equal(got[:len(there.bytes)], want[:len(there.bytes)])
 	})
 	if !found {

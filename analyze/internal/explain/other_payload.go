@@ -1,6 +1,6 @@
 package explain
 
-// Other is a payload that was not meant for a destination.
+// Other is a payload that was not meant for a destination, but that a faulty library might deliver there.
 type Other struct {
 	Digest uint64
 	Length int64
@@ -9,7 +9,7 @@ type Other struct {
 	Describe func() string
 }
 
-// OtherPayload fits a destination that has exactly one of the transfer's other payloads.
+// OtherPayload tests whether the destination holds exactly one of the payloads in t.Others.
 func OtherPayload(t *Transfer) *Explanation {
 	arrived := t.To.Payload()
 	for _, other := range t.Others {

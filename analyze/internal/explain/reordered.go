@@ -9,14 +9,15 @@ import (
 	"github.com/verbatim-hpc/verbatim/internal/op"
 )
 
-// Reordered reports whether writes that had to take effect in order left what another order would.
+// Reordered reports whether writes that had to take effect in order left the operand of one of them, as another order
+// would. The caller knows that got is not the expected value.
 func Reordered(h *rma.History, got []byte) bool {
 	return got != nil && h.IsKnown() && len(h.Phase.Members) > 1 && h.MustBeInOrder() && h.Sends(h.Phase, got)
 }
 
-// Overtaken is for a target that polls with plain loads. It returns a snapshot that shows the write after a fence, and
-// the next, which still lacks the author's; or nil. A single snapshot proves nothing, since it does not read all of its
-// bytes at once.
+// Overtaken looks for evidence that the write after a fence overtook the range's last write. It returns a snapshot that
+// shows the later write, and the next snapshot, which still lacks the earlier write; or nil. One snapshot alone proves
+// nothing, because it does not read all of its bytes at the same instant.
 func Overtaken(h *rma.History) (flagged, lacking *shadow.Snapshot) {
 	flag := h.LastWriter().Next
 	flagged = firstShowing(flag)
@@ -28,11 +29,11 @@ func Overtaken(h *rma.History) (flagged, lacking *shadow.Snapshot) {
 	if !holdsOldValue || h.SeenEarly(lacking.At) != nil {
 		return nil, nil
 	}
-	mayBeAnothers := slices.ContainsFunc(h.Log, func(other *rma.Access) bool {
+	flagHasOtherWriter := slices.ContainsFunc(h.Log, func(other *rma.Access) bool {
 		wasUnderWay := other.From < flagged.At && other.Until > flag.From
 		return other != flag && other.Is(op.Writes) && other.Layout.Address == flag.Layout.Address && wasUnderWay
 	})
-	if mayBeAnothers {
+	if flagHasOtherWriter {
 		return nil, nil
 	}
 	return flagged, lacking

@@ -43,14 +43,16 @@ func withGuardBytes(source *op.Buffer, payload []byte) (extended []byte, start i
 	return extended, start
 }
 
-// findShift returns how far from start the bytes lie in extended, if they are there.
+// findShift searches for data in a source with its guard bytes, as withGuardBytes returns them. It returns the distance
+// from start, where the payload begins, if that is convincing evidence of a shift.
 func findShift(extended []byte, start int, data []byte) (distance int64, found bool) {
 	at := bytes.Index(extended, data)
-	isTelling := Varied(data) && len(data) >= 4
-	if at < 0 || at == start || !isTelling {
+	isSignificant := Varied(data) && len(data) >= 4
+	if at < 0 || at == start || !isSignificant {
 		return 0, false
 	}
-	// A payload that repeats itself fits with or without the shift, which then rests on the guard bytes alone.
+	// A payload with a repeating pattern matches with or without the shift. Only the guard bytes are then evidence, so
+	// they must be distinctive.
 	beyond := min(max(at-start, start-at), len(data))
 	guard, rest, unshifted := data[:beyond], data[beyond:], extended[min(start+beyond, len(extended)):]
 	if at > start {
@@ -59,10 +61,12 @@ func findShift(extended []byte, start int, data []byte) (distance int64, found b
 	return int64(at - start), len(rest) == 0 || !bytes.HasPrefix(unshifted, rest) || Distinctive(guard)
 }
 
-// A shorter overlap convinces only if the bytes beside it are accounted for.
+// convincingOverlap is how many bytes must match to show a shift by themselves. Fewer are enough only if the bytes
+// beside them are accounted for too.
 const convincingOverlap = 16
 
-// Shift fits data that was taken or left some bytes from the right place.
+// Shift tests whether the data was read or written a few bytes from the right place. If the rest of the destination is
+// untouched, the write was shifted. If it holds other bytes, the read was.
 func Shift(t *Transfer) *Explanation {
 	want, got := t.From.Bytes(), t.To.Bytes()
 	if want == nil || got == nil {
@@ -99,6 +103,8 @@ func Shift(t *Transfer) *Explanation {
 	return nil
 }
 
+// candidateShifts returns the shifts to try: all small ones, and those at which the first bytes of either payload occur
+// in the other.
 func candidateShifts(want, got []byte) (shifts []int) {
 	for distance := 1; distance <= min(len(want)-4, schema.HeadSize); distance++ {
 		shifts = append(shifts, -distance, distance)

@@ -8,24 +8,26 @@ import (
 	"github.com/verbatim-hpc/verbatim/internal/sketch"
 )
 
-// SketchedReduction is a result whose sketch does not follow from those of its operands.
+// SketchedReduction describes a reduction whose bytes were not kept, and whose result's sketch does not follow from the
+// sketches of its operands.
 type SketchedReduction struct {
 	Result   *op.Buffer
 	Operands []*op.Buffer
 	Kind     sketch.Kind
 	Verdict  sketch.Verdict
 
+	// Got is the sketch of the result, and Total is the operands' sketches merged.
 	Got, Total    []sketch.Segment
 	OperandSketch func(index int) []sketch.Segment
-	PerSegment    int64 // numbers
-	Wrong         []int // segments
-	// Number is the index of one that is known to be wrong, or -1. Exceeding is the operation whose operand should have
-	// replaced it, or nil if it is nobody's.
+	PerSegment    int64 // how many numbers each segment covers
+	Wrong         []int // the indexes of the wrong segments
+	// Number is the index of a number that is known to be wrong, or -1. Exceeding is the operation whose operand should
+	// have replaced that number, or nil if the number is no rank's operand.
 	Number    int64
 	Exceeding *op.Op
 }
 
-// Bytes returns those of the result that hold all that is known to be wrong.
+// Bytes returns the span of the result that contains everything known to be wrong.
 func (r *SketchedReduction) Bytes() op.Span {
 	if len(r.Wrong) == 0 || len(r.Wrong) == 1 && r.Number >= 0 {
 		return op.Span{Start: r.Number * r.Kind.Size, End: (r.Number + 1) * r.Kind.Size}
@@ -51,9 +53,9 @@ func (r *SketchedReduction) Describe() string {
 	return where
 }
 
-// MiscomputedSketch fits an operand that was left out of a sum or an xor, or taken twice.
+// MiscomputedSketch tests whether an operand was left out of a sum or an xor, or applied twice.
 func MiscomputedSketch(r *SketchedReduction) *Explanation {
-	const maxTried = 64 // each costs the number of operands
+	const maxTried = 64 // each try takes time in proportion to the number of operands
 	if r.Kind.Method == sketch.Max || r.Kind.Method == sketch.Or || len(r.Operands) > maxTried {
 		return nil
 	}
@@ -75,6 +77,7 @@ func MiscomputedSketch(r *SketchedReduction) *Explanation {
 	return nil
 }
 
+// isGivenBy reports whether the given operands' sketches merge to the result's in every wrong segment.
 func (r *SketchedReduction) isGivenBy(operands [][]sketch.Segment) bool {
 	return !slices.ContainsFunc(r.Wrong, func(segment int) bool {
 		var total sketch.Segment

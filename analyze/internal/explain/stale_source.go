@@ -9,7 +9,8 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// StaleSource fits a destination that has what a persistent request's source held at init.
+// StaleSource tests whether a destination holds what a persistent request's source held when the request was created,
+// rather than when it was started.
 func StaleSource(t *Transfer) *Explanation {
 	if atInit := t.From.Marked(schema.MarkAtInit).Payload(t.From.Index); atInit != nil && atInit.Digest == t.To.Payload().Digest {
 		return sentAtInit(t.From.Buffer)
@@ -22,7 +23,8 @@ func sentAtInit(source *op.Buffer) *Explanation {
 		Text: fmt.Sprintf("rank %d sent what the buffer held at init, not what it held at the start", source.Op.Process.Rank)}
 }
 
-// StaleOperand is the same for a reduction. It tries all of the operands, and then each of the first few alone.
+// StaleOperand is StaleSource for a reduction. It tries with all operands stale, and then with each of the first few
+// alone.
 func StaleOperand(r *Reduction) *Explanation {
 	const all, mostTriedAlone = -1, 64
 	for only := all; only < min(len(r.Operands), mostTriedAlone); only++ {

@@ -1,5 +1,8 @@
-// Package explain tries hypotheses on bytes that are wrong. Each has a file, and is a pure test of the evidence: which
-// rule it breaks, and whom that blames, is for package rules to say. cause.go tells when wrong bytes appeared.
+// Package explain tests hypotheses about how bytes came to be wrong, such as a lost offset or a late arrival. Each
+// hypothesis has a file, and only tests the evidence. Package rules decides which rule that breaks and who is at fault.
+//
+// The trace does not show the program's own stores. cause.go, local_store.go and polling_target.go decide whether such
+// a store may explain the wrong bytes instead.
 package explain
 
 import (
@@ -12,34 +15,35 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// Explanation is a hypothesis that fits. Its fields are as in a ledger.Finding.
+// Explanation describes a hypothesis that fits the evidence. A function that tests a hypothesis returns nil if it does
+// not fit. The fields become those of a ledger.Finding.
 type Explanation struct {
 	Kind, Message, Text string
 	ReadAt, WrittenAt   int64
 	IsShift             bool
 }
 
-// End is one segment of a buffer.
+// End is one end of a transfer: the segment of a source or a destination buffer that has the given Index.
 type End struct {
 	*op.Buffer
 	Index int64
 }
 
-// Payload returns the snapshot of what the end gave or was left with, or nil.
+// Payload returns the snapshot of a source as it was passed in, or of a destination as the operation left it; or nil.
 func (e End) Payload() *schema.Snapshot { return e.Content().Payload(e.Index) }
 
-// Layout returns the segment.
+// Layout returns the segment's address, count and datatype.
 func (e End) Layout() op.Segment { return e.Segment(e.Index) }
 
-// Extent returns its memory.
+// Extent returns the segment's memory, for a finding.
 func (e End) Extent() ledger.Extent {
 	return ledger.Extent{Process: e.Op.Process, Layout: []op.Segment{e.Layout()}, Allocation: e.Allocation}
 }
 
-// Bytes returns what the end gave or was left with, or nil.
+// Bytes returns the bytes of Payload, or nil if they were not kept.
 func (e End) Bytes() []byte { return e.Op.Process.Bytes(e.Payload()) }
 
-// BytesOf returns what it held in a version, or nil.
+// BytesOf returns the segment's bytes in one version of the buffer, or nil if they were not kept.
 func (e End) BytesOf(version *op.Version) []byte { return e.Op.Process.Bytes(version.Payload(e.Index)) }
 
 // Transfer is a source and the destination that should have got its bytes.
@@ -54,7 +58,8 @@ func Between(source, destination *op.Buffer) Transfer {
 	return Transfer{From: End{Buffer: source}, To: End{Buffer: destination}}
 }
 
-// Compare returns the verdict on a transfer, and whether it needs explaining.
+// Compare compares the destination with the source. Wrong is set if they differ and nothing excuses that. Otherwise the
+// verdict says that they match, or why they could not be judged.
 func (t *Transfer) Compare() (verdict op.Verdict, wrong bool) {
 	sent, got := t.From.Payload(), t.To.Payload()
 	hasBothEnds := sent != nil && got != nil && !t.From.Unknown && !t.To.Unknown
@@ -86,7 +91,8 @@ func (t *Transfer) Compare() (verdict op.Verdict, wrong bool) {
 	return op.Checked, true
 }
 
-// compareBytes is for when the digests cannot be equal.
+// compareBytes compares the bytes themselves. It is used where the digests differ even for a right transfer: the
+// received length is not known, or only one of the types has padding.
 func (t *Transfer) compareBytes() (verdict op.Verdict, wrong bool) {
 	sent, got := slices.Clone(t.From.Bytes()), slices.Clone(t.To.Bytes())
 	if sent == nil || got == nil {

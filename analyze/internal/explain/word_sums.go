@@ -9,7 +9,7 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// wordSums returns those of what the end gave or was left with, or nil.
+// wordSums returns the word sums of the end's payload, computed from its bytes or as recorded; or nil.
 func (e End) wordSums() *sketch.WordSums {
 	if data := e.Bytes(); len(data) >= sketch.WordSize {
 		return sketch.WordSumsOf(data, nil)
@@ -34,7 +34,8 @@ func comparableSums(from, to End) (sent, got *sketch.WordSums) {
 	return sent, got
 }
 
-// locateBySums says where and how a destination differs from its source, if their word sums tell.
+// locateBySums says where and how a destination differs from its source, by their word sums. The text is empty if there
+// are none.
 func locateBySums(from, to End) (wrong op.Span, text string) {
 	sent, got := comparableSums(from, to)
 	if sent == nil {

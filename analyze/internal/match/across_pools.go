@@ -7,12 +7,13 @@ import (
 	"github.com/verbatim-hpc/verbatim/internal/op"
 )
 
-// The faults here show only across pools: a message in the wrong one, one too many, or out of turn.
+// This file finds the faults that no single pool shows: a message that arrived under the wrong tag or at the wrong
+// worker, that arrived twice, or that overtook a message with another tag.
 
-// history is the last few messages that were paired at a worker.
+// history is a ring of the last few receives that were paired at a worker.
 type history struct {
-	takers [rememberedPairs]*taker
-	count  int
+	receives [rememberedPairs]*pooledReceive
+	count    int
 }
 
 func (n *Network) history(worker int64) *history {
@@ -22,35 +23,39 @@ func (n *Network) history(worker int64) *history {
 	return n.histories[worker]
 }
 
-// sends returns the messages, which a receive that finds nobody's data may have got again.
-func (h *history) sends() (offers []*offer) {
-	for _, r := range h.takers {
+// sends returns the messages of those receives. A receive whose data matches no pending send may have got one of them
+// again.
+func (h *history) sends() (sends []*pooledSend) {
+	for _, r := range h.receives {
 		if r != nil {
-			offers = append(offers, r.got)
+			sends = append(sends, r.got)
 		}
 	}
-	return offers
+	return sends
 }
 
-func (r *taker) accepts(tag int64) bool { return (r.SourceTag^tag)&r.mask == 0 }
+func (r *pooledReceive) accepts(tag int64) bool { return (r.SourceTag^tag)&r.mask == 0 }
 
-func (n *Network) checkAcrossPools(r *taker) {
+// checkAcrossPools checks the tag of a receive that has just been paired, and its order against the worker's recent
+// receives with other tags.
+func (n *Network) checkAcrossPools(r *pooledReceive) {
 	if !r.accepts(r.got.Tag) {
 		n.rules.WrongTag(r.got.Op, r.Op, r.mask)
 	}
 	h := n.history(r.got.pool.worker)
-	for _, other := range h.takers {
+	for _, other := range h.receives {
 		if other != nil && other.got.Tag != r.got.Tag {
-			n.checkTurn(other, r)
-			n.checkTurn(r, other)
+			n.checkOrder(other, r)
+			n.checkOrder(r, other)
 		}
 	}
-	h.takers[h.count%rememberedPairs] = r
+	h.receives[h.count%rememberedPairs] = r
 	h.count++
 }
 
-// checkTurn reports a receive that passed over a message which went to a later receive.
-func (n *Network) checkTurn(first, second *taker) {
+// checkOrder reports the first receive if it passed over a message that it accepts, and that went to the later, second
+// receive.
+func (n *Network) checkOrder(first, second *pooledReceive) {
 	got, due := first.got, second.got
 	areCrossed := first.Seq < second.Seq && got.number > due.number && got.sharesEndpoint(due)
 	areSure := first.sure && second.sure
@@ -59,18 +64,19 @@ func (n *Network) checkTurn(first, second *taker) {
 	}
 }
 
-// judgeOrphan judges a receive for which no message with its tag is left.
-func (n *Network) judgeOrphan(here topic, r *taker) op.Verdict {
+// judgeWithoutSend judges a receive for which no send with its tag is left. It reports the receive if its data is that
+// of a message which was sent elsewhere, or which had already been received.
+func (n *Network) judgeWithoutSend(here topic, r *pooledReceive) op.Verdict {
 	// Shorter messages are too often equal by chance.
-	const leastTelling = 8
+	const minRecognisableLength = 8
 	c, known := contentOf(r.Op, r.Recv)
-	isRecognisable := known && !r.unsure && c.length >= leastTelling
+	isRecognisable := known && !r.unsure && c.length >= minRecognisableLength
 	if !isRecognisable || n.HasUnrecordedPeers {
 		return r.Recv.Missing(0).Worse(unpaired(!n.HasUnrecordedPeers))
 	}
 	o := n.leftElsewhere(c, here.worker)
 	if o != nil {
-		o.take()
+		o.markPaired()
 		n.rules.Misdirected(o.Op, r.Op, o.pool.describe(here), here.describe(here))
 		n.resolve(o.copied, op.Checked)
 		return op.Checked
@@ -84,19 +90,20 @@ func (n *Network) judgeOrphan(here topic, r *taker) op.Verdict {
 	return op.Unmatched
 }
 
-// leftElsewhere returns a message with this content that nothing took, at this worker if possible. It finds none before
-// the end of the trace.
-func (n *Network) leftElsewhere(c content, worker int64) *offer {
-	offers := n.left[c]
-	if len(offers) == 0 {
+// leftElsewhere returns a send with this content that no receive got, to this worker if possible; or nil. It finds none
+// before the end of the trace.
+func (n *Network) leftElsewhere(c content, worker int64) *pooledSend {
+	sends := n.left[c]
+	if len(sends) == 0 {
 		return nil
 	}
-	best := max(0, slices.IndexFunc(offers[:min(len(offers), offersTried)], func(o *offer) bool { return o.pool.worker == worker }))
-	offers[0], offers[best] = offers[best], offers[0]
-	n.left[c] = offers[1:]
-	return offers[0]
+	best := max(0, slices.IndexFunc(sends[:min(len(sends), sendsTried)], func(o *pooledSend) bool { return o.pool.worker == worker }))
+	sends[0], sends[best] = sends[best], sends[0]
+	n.left[c] = sends[1:]
+	return sends[0]
 }
 
+// describe names the topic for a finding about a receive with the topic here.
 func (t topic) describe(here topic) string {
 	text := fmt.Sprintf("tag %#x", uint64(t.tag))
 	if t.active {

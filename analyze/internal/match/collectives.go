@@ -10,46 +10,51 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// Collectives gathers the members' calls of each collective, and judges those of a scope in order.
+// Collectives gathers the members' calls of each collective, and judges the collectives of each scope, such as a
+// communicator, in order. It checks that the calls match, and then their data: in copies.go for those that copy, and in
+// collective_reductions.go for those that reduce.
 type Collectives struct {
 	rules  rules.Pass
 	scopes map[op.Scope]*sequence
-	// These are for collectives that are spread over several judges.
-	complete, heard []place
+	// complete, ready and breaks are for collectives that are spread over several instances (spread.go).
+	complete, ready []collectiveID
 	breaks          map[op.Scope]int64
-	// hasForgotten is set once a scope that seems new may have had collectives.
+	// hasForgotten is set once Forget has run, after which a scope that seems new may have had earlier collectives.
 	hasForgotten bool
 }
 
 // sequence is the collectives of one scope.
 type sequence struct {
 	pending map[int64]*collective
-	next    int64
+	next    int64 // the number of the next collective to judge
 	// recorded is how many members the trace has.
 	recorded int
-	// outOfStep is set once calls have not matched or have failed for only some members, so that the later ones mean nothing.
+	// outOfStep is set once calls have not matched, or have failed for only some members. The members may then disagree
+	// on which call is which, so later collectives are not checked.
 	outOfStep bool
 }
 
 // collective is one call across a group.
 type collective struct {
 	rules rules.Pass
-	// sides has the participants by their rank in each group, with nil for one that is missing.
+	// sides has the calls of each group by rank, with nil for a missing one. The second is empty except in an
+	// intercommunicator.
 	sides   [2][]*op.Op
 	arrived int
-	// participants are those that are there, once it is judged.
+	// participants has the calls of both groups without the missing ones. It is set when the collective is judged.
 	participants []*op.Op
 }
 
-// No more complete collectives than this wait for an earlier one of their scope.
+// maxWaitingCollectives limits how many complete collectives wait for an earlier one of their scope.
 const maxWaitingCollectives = 1 << 12
 
-// NewCollectives returns one that has none.
+// NewCollectives returns a Collectives with no calls.
 func NewCollectives(pass rules.Pass) *Collectives {
 	return &Collectives{rules: pass, scopes: map[op.Scope]*sequence{}, breaks: map[op.Scope]int64{}}
 }
 
-// enter takes a member's call, and returns its collective if that is now complete.
+// enter adds a member's call. It returns the scope's sequence, and the collective if all recorded members have now
+// arrived.
 func (all *Collectives) enter(o *op.Op) (*sequence, *collective) {
 	s := all.scopes[o.Scope]
 	if s == nil {
@@ -77,7 +82,7 @@ func (all *Collectives) enter(o *op.Op) (*sequence, *collective) {
 	return s, c
 }
 
-// Add takes a member's call.
+// Add adds a member's call, and judges the collectives that are then complete and next in order.
 func (all *Collectives) Add(o *op.Op) {
 	s, c := all.enter(o)
 	if c == nil {
@@ -91,7 +96,7 @@ func (all *Collectives) Add(o *op.Op) {
 	}
 }
 
-// Forget drops the scopes that have nothing to remember, since a job may go on making communicators for days.
+// Forget drops the scopes that have nothing pending, to bound memory: a job may go on creating communicators for days.
 func (all *Collectives) Forget() {
 	const fewScopes = 1 << 10
 	if len(all.scopes) > fewScopes {
@@ -100,11 +105,13 @@ func (all *Collectives) Forget() {
 	}
 }
 
-// isStuck reports whether the next collective, which may be nil, keeps a complete one waiting.
+// isStuck reports whether c, the next collective in order, is incomplete and so keeps a later, complete one waiting. It
+// may be nil.
 func (c *collective) isStuck(s *sequence, complete *collective) bool {
 	return c != complete && (c == nil || c.arrived < s.recorded)
 }
 
+// recordedMembers returns how many members of the operation's communicator are in the trace.
 func recordedMembers(o *op.Op) (count int) {
 	job := o.Process.Job
 	if int64(len(job.Processes)) == job.Size {
@@ -120,9 +127,9 @@ func recordedMembers(o *op.Op) (count int) {
 	return count
 }
 
-// Finish judges those that some members never made, once all ranks have ended.
+// Finish judges the collectives that some members never called. Call it once all ranks have ended.
 func (all *Collectives) Finish() {
-	all.complete, all.heard = nil, nil
+	all.complete, all.ready = nil, nil
 	for scope, s := range all.scopes {
 		for _, number := range slices.Sorted(maps.Keys(s.pending)) {
 			all.judge(scope, number)
@@ -159,8 +166,8 @@ func (c *collective) listParticipants() {
 	}
 }
 
-// hasFailedForSome reports whether the other members may be waiting for one whose call failed to try again. Where all
-// calls failed, the members are still in step.
+// hasFailedForSome reports whether the call failed for some members only. The others may then be waiting for those to
+// try again. If all calls failed, the members are still in step.
 func (c *collective) hasFailedForSome() bool {
 	hasFailed := func(o *op.Op) bool { return o.Status.Outcome == schema.OutcomeFailed }
 	return c.any(hasFailed) && (!c.isFull() || c.any(func(o *op.Op) bool { return !hasFailed(o) }))
@@ -193,7 +200,8 @@ func (c *collective) note(verdict op.Verdict) {
 	}
 }
 
-// excuse lets the library do anything to the participants' buffers, after the program's error.
+// excuse gives all participants the verdict, and marks their buffers so that no change to them is reported. After an
+// error of the program's, the library may do anything.
 func (c *collective) excuse(verdict op.Verdict) {
 	c.note(verdict)
 	for _, o := range c.participants {
@@ -207,7 +215,8 @@ func (c *collective) excuse(verdict op.Verdict) {
 
 func byEntry(a, b *op.Op) int { return cmp.Compare(a.UnixTime(), b.UnixTime()) }
 
-// callsMatch reports the first participant whose call is not the one that was made first, if there is one.
+// callsMatch returns whether all participants made matching calls. If not, it reports the earliest call that differs
+// from the first.
 func (c *collective) callsMatch() bool {
 	if !c.any(func(o *op.Op) bool { return difference(o, c.participants[0]) != "" }) {
 		return true
@@ -218,6 +227,7 @@ func (c *collective) callsMatch() bool {
 	return false
 }
 
+// difference says how two members' calls differ, or returns "" if they match.
 func difference(a, b *op.Op) string {
 	movesData := a.Operation.Kind == schema.KindCollective
 	isSameForm := a.Operation.Variant == b.Operation.Variant && a.Operation.Form == b.Operation.Form
@@ -234,7 +244,7 @@ func difference(a, b *op.Op) string {
 	return ""
 }
 
-// amountOf returns the size that a member gives for each peer, or 0 if it lists one for each.
+// amountOf returns the size that a member gives for each peer, or 0 if it lists a separate size for each.
 func amountOf(o *op.Op) int64 {
 	if b := cmp.Or(o.Recv, o.Send); b != nil {
 		return b.First.Size()

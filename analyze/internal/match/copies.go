@@ -9,7 +9,8 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// checkCopies is for the collectives in which each segment of a destination is a copy of one of a source.
+// checkCopies checks a collective in which each segment of a destination is a copy of a segment of some source, such as
+// a broadcast, a gather or an all-to-all.
 func (c *collective) checkCopies() {
 	for _, o := range c.participants {
 		if !c.isFull() && o.Send != nil {
@@ -56,6 +57,7 @@ func (c *collective) origin(o *op.Op, segment int64) (from *op.Op, index int64, 
 	return nil, 0, false
 }
 
+// neighbour is origin for a neighbourhood collective.
 func (c *collective) neighbour(o *op.Op, segment int64) (from *op.Op, index int64, expected bool) {
 	sources, peers := o.Comm.Sources, c.peersOf(o)
 	if segment >= int64(len(sources)) || sources[segment] < 0 || sources[segment] >= int64(len(peers)) {
@@ -66,10 +68,10 @@ func (c *collective) neighbour(o *op.Op, segment int64) (from *op.Op, index int6
 	case from == nil || o.Operation.Variant == schema.VariantNeighborAllgather:
 		return from, 0, true
 	case o.Comm.Cartesian:
-		// What goes right arrives from the left, even when both neighbours are one rank.
+		// What is sent to the right arrives from the left, even when both neighbours are the same rank.
 		return from, segment ^ 1, true
 	}
-	// The k-th edge from a rank is the k-th that it has to this one.
+	// If a graph has several edges between two ranks, the receiver's k-th such edge matches the sender's k-th.
 	earlierEdges := 0
 	for _, source := range sources[:segment] {
 		if source == sources[segment] {
@@ -88,7 +90,8 @@ func (c *collective) neighbour(o *op.Op, segment int64) (from *op.Op, index int6
 	return nil, 0, false
 }
 
-// transferTo returns the transfer to a segment. It has no destination if there is none to check, and the verdict says why.
+// transferTo returns the transfer into a segment of a destination, and the participant that sends it. If there is
+// nothing to compare, the transfer is empty and the verdict says why. It reports mismatched sizes and types.
 func (c *collective) transferTo(o *op.Op, segment int64) (t explain.Transfer, from *op.Op, verdict op.Verdict) {
 	from, index, expected := c.origin(o, segment)
 	switch {
@@ -123,13 +126,13 @@ func (c *collective) checkSegment(o *op.Op, segment int64) {
 		from.Note(verdict)
 	}
 	if wrong && !o.Faulted {
-		t.Others = c.mistakable(o, from, t.From.Index)
+		t.Others = c.confusableSegments(o, from, t.From.Index)
 		c.rules.WrongTransfer(&t)
 	}
 }
 
-// mistakable lists the segments that are easily mistaken for the one that should have come.
-func (c *collective) mistakable(o, from *op.Op, index int64) (others []explain.Other) {
+// confusableSegments lists the source segments that a library could easily deliver instead of the right one.
+func (c *collective) confusableSegments(o, from *op.Op, index int64) (others []explain.Other) {
 	add := func(source *op.Op, index int64, kind, remark string) {
 		if source == nil || source.Send == nil {
 			return
@@ -153,8 +156,8 @@ func (c *collective) mistakable(o, from *op.Op, index int64) (others []explain.O
 	return others
 }
 
-// checkConcatenation judges an all-gather whose members do not know how much the others give. Each has recorded all
-// the room that it had, so only bytes can be compared.
+// checkConcatenation checks an all-gather whose members do not know how much the others contribute. Each has recorded
+// all the room that it had, and not just what it received, so digests cannot be compared and the bytes are needed.
 func (c *collective) checkConcatenation() {
 	want, verdict := c.concatenation()
 	c.note(verdict)

@@ -9,12 +9,13 @@ import (
 	"github.com/verbatim-hpc/verbatim/internal/op"
 )
 
-// application is one call of the program's own operator, on values that are known by their digests.
+// application is one call of a user-defined operator. Its values are digests.
 type application struct{ left, right, result uint64 }
 
-// applications is all that is known of an operator in one reduction.
+// applications is an index of all calls of the operator in one reduction.
 type applications struct {
-	// byRight has each with its operands swapped. Both are sorted, and so are the results.
+	// byLeft is sorted by left operand. byRight has the same calls with their operands swapped, sorted likewise.
+	// results is sorted too.
 	byLeft, byRight []application
 	results         []uint64
 }
@@ -37,7 +38,7 @@ func indexApplications(all []application) *applications {
 	return index
 }
 
-// equalRange returns those of some sorted applications that have a key.
+// equalRange returns the applications that have the key, from a list that is sorted by it.
 func equalRange(sorted []application, key uint64, keyOf func(*application) uint64) []application {
 	sorted = sorted[sort.Search(len(sorted), func(i int) bool { return keyOf(&sorted[i]) >= key }):]
 	return sorted[:sort.Search(len(sorted), func(i int) bool { return keyOf(&sorted[i]) > key })]
@@ -46,45 +47,56 @@ func equalRange(sorted []application, key uint64, keyOf func(*application) uint6
 func leftOf(a *application) uint64  { return a.left }
 func rightOf(a *application) uint64 { return a.right }
 
+// gave reports whether some call returned the value.
 func (all *applications) gave(value uint64) bool {
 	_, found := slices.BinarySearch(all.results, value)
 	return found
 }
 
+// took reports whether some call had the value as an operand.
 func (all *applications) took(value uint64) bool {
 	return len(equalRange(all.byLeft, value, leftOf)) > 0 || len(equalRange(all.byRight, value, leftOf)) > 0
 }
 
-// derived is a value that applications lead to from some of the inputs.
+// derived is a value that the operator's calls compute from some of the inputs, together with which inputs those are.
 type derived struct {
 	value uint64
-	count int
-	// If order matters, the inputs are those from first on. Otherwise counters has how often each of the first few
-	// distinct values is among them, and others is a hash of the rest.
+	count int // how many inputs
+	// If the operator does not commute, the inputs are the count ranks from first on. If it does, they are a multiset:
+	// counters packs a bit field for each of the first few distinct values, which counts its uses, and others is a sum
+	// of hashes of the rest.
 	first            int
 	counters, others uint64
 }
 
-// derivation is all that can be derived from a reduction's inputs, with none of them used twice. Inputs with equal
-// values cannot be told apart, and need not be.
+// derivation finds every value that the operator's calls compute from a reduction's inputs, with no input used twice.
+//
+//  1. Each input is a derived value.
+//  2. If a recorded call has two derived values as operands, and their inputs can be combined, its result is derived
+//     too.
+//  3. Step 2 repeats until nothing is new, or the budget of steps is spent.
+//
+// Inputs with equal values cannot be told apart, and need not be.
 type derivation struct {
 	*applications
 	commutes bool
 	inputs   []derived
-	// prefixes has the first so many inputs together, without a value.
+	// prefixes[n] stands for the first n inputs together. It has no value.
 	prefixes []derived
-	// Adding bias to some counters sets one of the guard bits if a value is used more often than the inputs have it.
+	// Each bit field of counters has a guard bit above it. Adding bias carries into a guard bit if a value is used more
+	// often than the inputs have it.
 	bias, guards uint64
 
 	known   map[derived]bool
 	queue   []derived
-	values  []uint64 // of those that have left the queue
+	values  []uint64 // the distinct values that have left the queue
 	byValue map[uint64][]derived
-	// steps counts down. Operators that often return an operand, as a maximum does, give too many ways to list.
+	// steps is the remaining budget. An operator that often returns one of its operands, as a maximum does, has too
+	// many derivations to list.
 	steps int
 }
 
-// derive returns how many steps it took.
+// derive runs the search for the given inputs, and returns how many steps it took.
 func (d *derivation) derive(inputs []uint64) int {
 	if d.known == nil {
 		d.known, d.byValue = map[derived]bool{}, map[uint64][]derived{}
@@ -109,6 +121,7 @@ func (d *derivation) derive(inputs []uint64) int {
 	return allowed - d.steps
 }
 
+// setInputs makes a derived value of each input, and lays out the bit fields of counters.
 func (d *derivation) setInputs(values []uint64) {
 	d.inputs = d.inputs[:0]
 	d.prefixes = append(d.prefixes[:0], derived{})
@@ -136,6 +149,7 @@ func (d *derivation) setInputs(values []uint64) {
 	}
 }
 
+// joined returns a value that is derived from the inputs of both left and right.
 func joined(left, right derived, value uint64) derived {
 	return derived{value, left.count + right.count, left.first, left.counters + right.counters, left.others + right.others}
 }
@@ -146,7 +160,9 @@ func (d *derivation) add(x derived) {
 	}
 }
 
-// combineAll takes the applications that have a value as one operand, with the other as their right.
+// combineAll combines x with the values derived so far. Its has the calls with x as one operand, stored with the other
+// operand as right, and isLeft says which x really was. It loops over the calls or over the values, whichever are
+// fewer.
 func (d *derivation) combineAll(x derived, its []application, isLeft bool) {
 	if len(its) <= len(d.values) {
 		d.combine(x, its, isLeft)
@@ -175,21 +191,22 @@ func (d *derivation) combine(x derived, its []application, isLeft bool) {
 	}
 }
 
-// gives reports whether a value can be derived from exactly the first so many inputs.
+// gives reports whether the value was derived from exactly the first count inputs.
 func (d *derivation) gives(value uint64, count int) bool {
 	wanted := d.prefixes[count]
 	wanted.value = value
 	return d.known[wanted]
 }
 
+// isComplete reports whether the search ended within its budget.
 func (d *derivation) isComplete() bool { return d.steps > 0 }
 
-// unused returns the first of so many inputs that the operator was never given, or -1.
+// unused returns the index of the first of count inputs that was never passed to the operator, or -1.
 func (d *derivation) unused(count int) int {
 	return slices.IndexFunc(d.inputs[:count], func(input derived) bool { return !d.took(input.value) })
 }
 
-// skip takes inputs and derives nothing from them.
+// skip sets the inputs without searching, and leaves the derivation incomplete.
 func (d *derivation) skip(inputs []uint64) {
 	clear(d.known)
 	d.setInputs(inputs)

@@ -1,5 +1,9 @@
-// Package match pairs sources with destinations, from the trace alone: messages by their receiver, and collectives by
-// their group. It hands each pair to the rules.
+// Package match pairs each source buffer with its destination, from the trace alone, and passes the pairs to the rules.
+//
+//   - A Receiver pairs the point-to-point messages to one rank by source, tag and order, with the help of a Mailbox.
+//   - A Network pairs messages by their content, for APIs in which a receive is not told its sender.
+//   - Collectives gathers the members' calls of each collective, and checks the data that they copy or reduce.
+//   - CheckLocal checks an operation that stays within one process.
 package match
 
 import (
@@ -13,20 +17,22 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// Mailbox pairs one rank's receives with the sends to it.
+// Mailbox pairs one rank's receives with the sends to that rank. T is the caller's data for each of them.
 //
-// Messages on one channel do not overtake, so the k-th receive posted for it gets its k-th send. A wildcard receive
-// joins a channel once its status is known; until then it holds back every later receive whose message it could have
-// taken. The pairs do not depend on how the postings of different ranks are interleaved.
+// A channel is the messages with one communicator, source and tag. They do not overtake each other, so the k-th receive
+// posted on a channel matches its k-th send. A wildcard receive joins a channel once its status is known. Until then it
+// holds back every later receive whose message it could have matched. The pairs do not depend on the order in which the
+// traces of different ranks are read.
 type Mailbox[T any] struct {
-	// Paired is called once both have ended. It may be nil.
+	// Paired is called for each pair, once both the send and the receive have ended. It may be nil.
 	Paired func(send, receive *Entry[T])
 
 	channels map[channelKey]*channel[T]
-	// recent has the channels that were used last, by a hash of their key.
+	// recent caches the channels that were used last, by a hash of their key.
 	recent    [8]*channel[T]
 	wildcards map[channelKey][]*Entry[T] // in the order posted; the first is unresolved
-	// unsure has the first wildcard receive of each kind that may have taken any message.
+	// unsure has, for each wildcard pattern, the Serial of the first receive that may have matched a message but whose
+	// status does not say which. Later pairs that fit the pattern are uncertain.
 	unsure map[channelKey]int64
 }
 
@@ -37,7 +43,7 @@ type channelKey struct {
 
 func keyOf(e op.Envelope) channelKey { return channelKey{e.Scope, e.From, e.Tag} }
 
-// patterns returns the wildcards that accept a channel's messages.
+// patterns returns the keys of the three kinds of wildcard receive that match a channel's messages.
 func (k channelKey) patterns() [3]channelKey {
 	return [...]channelKey{{k.scope, schema.Any, k.tag}, {k.scope, k.from, schema.Any}, {k.scope, schema.Any, schema.Any}}
 }
@@ -45,7 +51,8 @@ func (k channelKey) patterns() [3]channelKey {
 type channel[T any] struct {
 	channelKey
 	sends, receives queue.Queue[*Entry[T]]
-	// uncertain is set once it is not known whether an operation took part in matching.
+	// uncertain is set once it is not known whether some operation took part in matching. All later pairs may then be
+	// off by one.
 	uncertain bool
 }
 
@@ -56,9 +63,10 @@ type Entry[T any] struct {
 	// Uncertain is set on a receive if the send that it is paired with may not have been its own.
 	Uncertain bool
 
+	// dropped is set if the entry takes no part in matching, and unsure if it may have done so all the same.
 	ended, dropped, unsure bool
-	channel                *channel[T] // nil for a wildcard that is not resolved
-	holdsBack              []*channel[T]
+	channel                *channel[T]   // nil for a wildcard that is not resolved
+	holdsBack              []*channel[T] // the channels that wait for this wildcard to be resolved
 }
 
 func (m *Mailbox[T]) slot(key channelKey) **channel[T] {
@@ -99,6 +107,7 @@ func (m *Mailbox[T]) Post(posting op.Posting) *Entry[T] {
 	return e
 }
 
+// placeOf returns the index of the first entry whose Serial is at least the given one.
 func placeOf[T any](entries []*Entry[T], serial int64) int {
 	return sort.Search(len(entries), func(i int) bool { return entries[i].Serial >= serial })
 }
@@ -120,7 +129,8 @@ func (m *Mailbox[T]) Find(posting op.Posting) *Entry[T] {
 	return nil
 }
 
-// Resolve says whose message a wildcard receive got, if its outcome tells. It reports whether the entry is in a channel.
+// Resolve moves a wildcard receive into the channel of the message that it got, if its outcome names that. It reports
+// whether the entry is now in a channel.
 func (m *Mailbox[T]) Resolve(e *Entry[T], outcome op.Outcome) bool {
 	hasEnvelope := outcome.From != schema.Any && outcome.Tag != schema.Any
 	if e.channel == nil && outcome.Happened && hasEnvelope {
@@ -131,7 +141,8 @@ func (m *Mailbox[T]) Resolve(e *Entry[T], outcome op.Outcome) bool {
 	return e.channel != nil
 }
 
-// End says how a posting ended. An entry that did not happen, or that cannot be resolved, is never paired.
+// End records how a send or a receive ended. It is never paired if no message left or arrived, or if it is a wildcard
+// that cannot be resolved.
 func (m *Mailbox[T]) End(e *Entry[T], outcome op.Outcome) {
 	isInChannel := m.Resolve(e, outcome)
 	e.ended, e.dropped, e.unsure = true, !outcome.Happened || !isInChannel, outcome.Unsure
@@ -145,7 +156,7 @@ func (m *Mailbox[T]) End(e *Entry[T], outcome op.Outcome) {
 	m.release(e)
 }
 
-// release lets the receives that a wildcard held back go on.
+// release lets the receives that a wildcard held back be paired, now that it has been resolved or has ended.
 func (m *Mailbox[T]) release(e *Entry[T]) {
 	key := keyOf(e.Envelope)
 	waiting := m.wildcards[key]
@@ -163,7 +174,8 @@ func (m *Mailbox[T]) release(e *Entry[T]) {
 	}
 }
 
-// unresolvedBefore returns an earlier, unresolved wildcard that could have taken a receive's message, or nil.
+// unresolvedBefore returns an unresolved wildcard that was posted before a receive and could have matched its message,
+// or nil.
 func (m *Mailbox[T]) unresolvedBefore(key channelKey, serial int64) *Entry[T] {
 	if len(m.wildcards) == 0 {
 		return nil
@@ -176,6 +188,7 @@ func (m *Mailbox[T]) unresolvedBefore(key channelKey, serial int64) *Entry[T] {
 	return nil
 }
 
+// isUncertain reports whether the receive with the serial may be paired with a send that was not its own.
 func (m *Mailbox[T]) isUncertain(c *channel[T], serial int64) bool {
 	if c.uncertain || len(m.unsure) == 0 {
 		return c.uncertain
@@ -184,7 +197,7 @@ func (m *Mailbox[T]) isUncertain(c *channel[T], serial int64) bool {
 	return slices.ContainsFunc(patterns[:], func(pattern channelKey) bool { return m.unsure[pattern] != 0 && m.unsure[pattern] < serial })
 }
 
-// advance pairs those at the front of a channel that nothing can change any more.
+// advance pairs the sends and receives at the front of a channel, as far as no later event can change the pairs.
 func (m *Mailbox[T]) advance(c *channel[T]) {
 	for c.receives.Len() > 0 && c.receives.Front().ended {
 		receive := c.receives.Front()
@@ -221,8 +234,9 @@ func (m *Mailbox[T]) advance(c *channel[T]) {
 	}
 }
 
-// Sender returns a send that is sure to precede the end of a receive with the envelope and the serial, and whether that
-// is the matching one rather than an earlier one. If it returns nil and true, the send has not been posted yet.
+// Sender returns a send that is sure to precede the end of the receive with the envelope and the serial. Exact is set
+// if that is the matching send, and not possibly an earlier one. Nil and true mean that the send has not been posted
+// yet; nil and false, that it cannot be identified.
 func (m *Mailbox[T]) Sender(envelope op.Envelope, serial int64) (send *Entry[T], exact bool) {
 	c := m.channel(keyOf(envelope))
 	earlier := c.receives.All()[:placeOf(c.receives.All(), serial)]
@@ -236,7 +250,8 @@ func (m *Mailbox[T]) Sender(envelope op.Envelope, serial int64) (send *Entry[T],
 	return send, m.unresolvedBefore(c.channelKey, serial) == nil && !send.dropped
 }
 
-// Withdraw takes back a send that had been taken for ended, or a receive that took nothing, so that Sender skips it.
+// Withdraw removes a send that was assumed to have ended but did not happen, or a receive that got no message, so that
+// Sender skips it.
 func (m *Mailbox[T]) Withdraw(posting op.Posting, outcome op.Outcome) {
 	e := m.Find(posting)
 	if e != nil && e.channel == nil {
@@ -256,7 +271,8 @@ func (m *Mailbox[T]) Withdraw(posting op.Posting, outcome op.Outcome) {
 	m.advance(c)
 }
 
-// Unpaired yields each channel's entries that are left, and whether its pairs are in doubt. All must have ended.
+// Unpaired yields the entries that are left on each channel, and whether that channel's pairs are uncertain. All
+// entries must have ended.
 func (m *Mailbox[T]) Unpaired(yield func(entries []*Entry[T], uncertain bool) bool) {
 	for _, c := range slices.SortedFunc(maps.Values(m.channels), func(a, b *channel[T]) int {
 		return cmp.Or(cmp.Compare(a.scope, b.scope), cmp.Compare(a.from, b.from), cmp.Compare(a.tag, b.tag))

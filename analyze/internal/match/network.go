@@ -7,8 +7,11 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// Network pairs messages whose receives are not told who sent them. That takes all ranks' sends and receives in order
-// of time, and so copies of operations that their ranks have not finished with.
+// Network pairs messages by their content, for APIs in which a receive is not told its sender. Tagged and active
+// messages go through pools (pools.go), and byte streams through streams (stream.go).
+//
+// It needs all ranks' sends and receives in order of time. So it is given copies of the operations early, and Finish
+// completes each copy once its rank is done with the original.
 type Network struct {
 	// HasUnrecordedPeers is set if a message may have come from a process that was not recorded.
 	HasUnrecordedPeers bool
@@ -19,45 +22,49 @@ type Network struct {
 	suspects   []streamSuspect
 
 	pools     map[topic]*pool
-	histories map[int64]*history   // by worker
-	left      map[content][]*offer // that nothing took, once the trace has ended
+	histories map[int64]*history        // by worker
+	left      map[content][]*pooledSend // the sends that no receive got; set only at the end of the trace
 	serial    int64
 	gap       *gap // nil if the check has the job's start
 }
 
 type opKey struct{ rank, serial int64 }
 
-// copied is an operation that is closed once it is both finished and judged.
+// copied is the early copy of an operation. It is closed once its original has arrived (finished) and it has its
+// verdict (judged).
 type copied struct {
 	*op.Op
 	finished, judged bool
-	// A send is on offer or in a stream.
-	offer  *offer
+	// A send is either in a pool or in a stream.
+	pooled *pooledSend
 	stream *stream
 }
 
-// Receipt is what a receive proves.
+// Receipt is what a completed receive proves about happens-before.
 type Receipt struct {
-	// Senders are sure to have sent their messages. Unless it is Exact, others may have too.
+	// Senders has the start of each send that is sure to precede the receive. Exact is set if no other send can have
+	// supplied its message.
 	Senders []order.Stamp
 	Exact   bool
-	// HasTwin is set if it may have got an equal message of theirs instead.
+	// HasTwin is set if the receive may have got another message of those senders with equal content.
 	HasTwin bool
-	// Worker sent its message, if it is Exact and not from a stream.
+	// Worker is the worker that sent the message, if the receipt is Exact and not from a stream.
 	Worker int64
 }
 
-// NewNetwork returns one with no messages.
+// NewNetwork returns a Network with no messages.
 func NewNetwork(pass rules.Pass) *Network {
 	return &Network{rules: pass, unfinished: map[opKey]*copied{}, streams: map[op.Scope]*stream{}, pools: map[topic]*pool{}, histories: map[int64]*history{}}
 }
 
+// admit registers the copy of an operation, to be completed by Finish.
 func (n *Network) admit(o *op.Op) *copied {
 	c := &copied{Op: o}
 	n.unfinished[opKey{o.Process.Rank, o.Serial}] = c
 	return c
 }
 
+// resolve gives an operation its verdict, and closes it if its original has arrived.
 func (n *Network) resolve(c *copied, verdict op.Verdict) {
 	c.Note(verdict)
 	if c.finished && !c.judged {
@@ -73,7 +80,7 @@ func (n *Network) resolvePair(send, receive *copied, verdict op.Verdict) {
 	n.resolve(receive, verdict)
 }
 
-// Finish takes the original of an operation.
+// Finish completes the copy of an operation from its original.
 func (n *Network) Finish(original *op.Op) {
 	key := opKey{original.Process.Rank, original.Serial}
 	c := n.unfinished[key]
@@ -88,7 +95,7 @@ func (n *Network) Finish(original *op.Op) {
 	}
 }
 
-// Send adds a message to a worker, which is 0 if that is not known.
+// Send adds a message to the worker to, which is 0 if that is not known.
 func (n *Network) Send(step *op.SendByContent, to int64, began order.Stamp) {
 	send, endpoint := n.admit(step.Op), step.Endpoint
 	switch variant := send.Operation.Variant; {
@@ -98,8 +105,8 @@ func (n *Network) Send(step *op.SendByContent, to int64, began order.Stamp) {
 		send.stream = n.stream(endpoint.Outgoing)
 		send.stream.send(send, began)
 	default:
-		send.offer = &offer{copied: send, began: began, sender: endpoint.Worker, endpoint: endpoint.Handle}
-		n.offer(topic{to, variant == schema.VariantActive, send.Tag}, send.offer)
+		send.pooled = &pooledSend{copied: send, began: began, sender: endpoint.Worker, endpoint: endpoint.Handle}
+		n.addSend(topic{to, variant == schema.VariantActive, send.Tag}, send.pooled)
 	}
 }
 
@@ -108,8 +115,8 @@ func (n *Network) Withdraw(rank, serial int64) {
 	switch send := n.unfinished[opKey{rank, serial}]; {
 	case send.stream != nil:
 		send.stream.lose(op.Failed)
-	case send.offer != nil && !send.offer.paired:
-		send.offer.take()
+	case send.pooled != nil && !send.pooled.paired:
+		send.pooled.markPaired()
 		n.resolve(send, op.Failed)
 	}
 }
@@ -118,14 +125,14 @@ func topicOf(step *op.ReceiveByContent) topic {
 	return topic{step.Worker, step.Op.Operation.Variant == schema.VariantActive, step.Op.Status.Tag}
 }
 
-// Has reports whether the message that a receive got has been sent.
+// Has reports whether the message that a receive got has been added, or there is no use in waiting for it.
 func (n *Network) Has(step *op.ReceiveByContent) bool {
 	if step.Stream != nil {
 		return n.stream(step.Stream.Incoming).has(step.Op)
 	}
 	c, known := contentOf(step.Op, step.Op.Recv)
 	p := n.pools[topicOf(step)]
-	isOnOffer := p != nil && (p.vague || len(p.offers[c]) > 0)
+	isOnOffer := p != nil && (p.hasUnknownData || len(p.sendsByContent[c]) > 0)
 	return !known || isOnOffer || n.gap != nil
 }
 
@@ -135,23 +142,25 @@ func (n *Network) Receive(step *op.ReceiveByContent) Receipt {
 	if step.Stream != nil {
 		return n.stream(step.Stream.Incoming).receive(receive)
 	}
-	// What a receive got at once is known from a probe just before it, which another thread can outdate.
-	return n.take(topicOf(step), &taker{copied: receive, mask: step.Mask, guessesLength: step.GuessesLength,
+	// If a receive completes at once, its tag and length come from a probe just before it. Another thread may have
+	// taken that message in between.
+	return n.addReceive(topicOf(step), &pooledReceive{copied: receive, mask: step.Mask, guessesLength: step.GuessesLength,
 		unsure: receive.Unordered && receive.Ended.Seq == receive.Seq}, step.InTurn)
 }
 
-// JudgeNow judges the receives that have nobody's data, as far as messages have been skipped.
+// JudgeNow judges receives whose data matches no send, without waiting for the end of the trace. It judges only as many
+// as there are skipped sends, which some receive must have matched.
 func (n *Network) JudgeNow() {
 	for _, p := range n.poolsInOrder() {
 		skipped := 0
-		for i := 0; i < len(p.offered) && p.lastPaired != nil; i++ {
-			if o := p.offered[i]; o.isSkipped() && o.finished {
+		for i := 0; i < len(p.sends) && p.lastPaired != nil; i++ {
+			if o := p.sends[i]; o.isSkipped() && o.finished {
 				skipped++
 			}
 		}
-		if skipped > 0 && p.unpairedTakers > 0 {
-			n.settle(p, max(p.unpairedTakers-skipped, 0))
-			n.tidy(p)
+		if skipped > 0 && p.unpairedReceives > 0 {
+			n.judgeUnpaired(p, max(p.unpairedReceives-skipped, 0))
+			n.compact(p)
 		}
 	}
 }

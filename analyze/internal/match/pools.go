@@ -11,87 +11,96 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// A receive gets the oldest message with its tag that has the data it got. One that has nobody's data is paired with a
-// message that is left over, and so is wrong.
+// Messages with the same destination and tag form a pool, in which they are paired by content:
+//
+//  1. A receive is paired with the oldest send that has the data it got.
+//  2. A receive whose data matches no send waits, since its send may be still to come.
+//  3. In the end it is paired with a send that is left over, and the difference is reported.
 
-// topic is what a receive is told of its message.
+// topic identifies a pool. It is all that a receive is told about its message.
 type topic struct {
 	worker int64
-	active bool // tag is then a handler's number
+	active bool // it is for active messages, and tag is the number of a handler
 	tag    int64
 }
 
-// pool is the messages and the receives of one topic that are not paired.
+// pool has the sends and the receives of one topic that have not been paired.
 type pool struct {
 	topic
-	born   int64
-	offers map[content][]*offer
-	takers map[content][]*taker
-	// These have all of them, oldest first, among some that are paired.
-	offered                        []*offer
-	waiting                        []*taker
-	unpairedOffers, unpairedTakers int
-	// vague is set once some message's data is not known, so that pairs cannot be told.
-	vague bool
-	// doubts are senders whose equal messages were taken in some order, while more such are on offer.
-	doubts map[content][]order.Stamp
-	// shuffled is set once messages need not have been taken in the order in which they were sent.
-	shuffled bool
-	last     *taker
-	// lastPaired has the number of each sender's latest message that was taken while another receive had nobody's data.
+	serial            int64 // orders the pools by their creation
+	sendsByContent    map[content][]*pooledSend
+	receivesByContent map[content][]*pooledReceive
+	// sends and receives have all unpaired ones, oldest first. They may still have paired ones too, until compact
+	// removes those.
+	sends                           []*pooledSend
+	receives                        []*pooledReceive
+	unpairedSends, unpairedReceives int
+	// hasUnknownData is set once the data of some message is not known, so that the pairs are not certain.
+	hasUnknownData bool
+	// possibleSenders has the senders of equal messages that were received in an unknown order, while more such
+	// messages are pending. See receiptFor.
+	possibleSenders map[content][]order.Stamp
+	// mayBeReordered is set once messages need not have been received in the order in which they were sent.
+	mayBeReordered bool
+	last           *pooledReceive // the receive that was paired last
+	// lastPaired has the number of each sender's latest message that was paired while some receive matched no send. See
+	// isSkipped.
 	lastPaired map[sender]int64
 }
 
+// content identifies the data of a message, and the header of an active message.
 type content struct {
 	length         int64
 	digest, header uint64
 }
 
-// offer is a message that has been sent.
-type offer struct {
+// pooledSend is a message that has been sent.
+type pooledSend struct {
 	*copied
 	began            order.Stamp
 	sender, endpoint int64
 	pool             *pool
-	number           int64 // orders all offers
+	number           int64 // orders all sends
 	content          content
 	paired           bool
-	// hasTwin is set if an equal message was on offer with it, so that either may be taken for the other.
+	// hasTwin is set if a message with equal content was pending at the same time, so that the two may be mistaken for
+	// each other.
 	hasTwin bool
 }
 
-// taker is a receive that has completed.
-type taker struct {
+// pooledReceive is a receive that has completed.
+type pooledReceive struct {
 	*copied
 	mask int64 // the bits of its tag that a message must match
 	// unsure is set if the tag and length that it reports may be another message's.
 	unsure bool
-	// guessesLength is as in op.Take.
+	// guessesLength is as in op.ReceiveByContent.
 	guessesLength bool
-	got           *offer
-	// sure is set if its message, and the order of both among others, are beyond doubt.
+	got           *pooledSend // the send that it is paired with
+	// sure is set if there is no doubt about which send it got, nor about the order of the two among others.
 	sure    bool
-	earlier []*offer // that its worker had last taken, if it found no message
+	earlier []*pooledSend // the last messages that its worker had received, if its data matched no send
 }
 
-func (o *offer) take() {
+func (o *pooledSend) markPaired() {
 	o.paired = true
-	o.pool.unpairedOffers--
+	o.pool.unpairedSends--
 }
 
 type sender struct{ worker, endpoint int64 }
 
-// isSkipped reports whether a later message of its sender's has been received intact, and it has not. Some receive has
-// then taken it, since those of one topic do not overtake.
-func (o *offer) isSkipped() bool {
+// isSkipped reports whether the message is unpaired although a later one from the same sender has been received intact.
+// Messages of one topic do not overtake, so some receive must have got this one, with wrong data.
+func (o *pooledSend) isSkipped() bool {
 	isInOrder := !o.hasTwin && !o.Unordered && !o.pool.active
 	return !o.paired && isInOrder && o.number < o.pool.lastPaired[sender{o.sender, o.endpoint}]
 }
 
-func (o *offer) sharesEndpoint(other *offer) bool {
+func (o *pooledSend) sharesEndpoint(other *pooledSend) bool {
 	return o.sender == other.sender && o.endpoint == other.endpoint
 }
 
+// contentOf returns the content of an operation's send or receive buffer, and whether that is known.
 func contentOf(o *op.Op, b *op.Buffer) (c content, known bool) {
 	if header := o.Compare; header != nil {
 		if header.Missing(0) != op.Checked {
@@ -109,111 +118,116 @@ func contentOf(o *op.Op, b *op.Buffer) (c content, known bool) {
 func (n *Network) pool(t topic) *pool {
 	if n.pools[t] == nil {
 		n.serial++
-		n.pools[t] = &pool{topic: t, born: n.serial, offers: map[content][]*offer{}, takers: map[content][]*taker{}, shuffled: t.active || n.gap != nil}
+		n.pools[t] = &pool{topic: t, serial: n.serial, sendsByContent: map[content][]*pooledSend{}, receivesByContent: map[content][]*pooledReceive{}, mayBeReordered: t.active || n.gap != nil}
 	}
 	return n.pools[t]
 }
 
-func (n *Network) offer(t topic, o *offer) {
+// addSend adds a send to its pool, and pairs it with the oldest receive that is waiting with its data.
+func (n *Network) addSend(t topic, o *pooledSend) {
 	p := n.pool(t)
 	n.serial++
 	c, known := contentOf(o.Op, o.Send)
 	o.pool, o.number, o.content = p, n.serial, c
-	p.shuffled = p.shuffled || o.Unordered
-	p.vague = p.vague || !known
-	p.unpairedOffers++
-	if twins := p.offers[c]; known && len(twins) > 0 {
+	p.mayBeReordered = p.mayBeReordered || o.Unordered
+	p.hasUnknownData = p.hasUnknownData || !known
+	p.unpairedSends++
+	if twins := p.sendsByContent[c]; known && len(twins) > 0 {
 		o.hasTwin, twins[len(twins)-1].hasTwin = true, true
 	}
-	switch takers := p.takers[c]; {
+	switch receives := p.receivesByContent[c]; {
 	case !known:
-		p.offered = append(p.offered, o)
-	case len(takers) == 0:
-		p.offered, p.offers[c] = append(p.offered, o), append(p.offers[c], o)
+		p.sends = append(p.sends, o)
+	case len(receives) == 0:
+		p.sends, p.sendsByContent[c] = append(p.sends, o), append(p.sendsByContent[c], o)
 	default:
-		if len(takers) > 1 {
-			takers[1].earlier = []*offer{o}
+		if len(receives) > 1 {
+			receives[1].earlier = []*pooledSend{o}
 		}
-		p.dropTaker(c)
-		n.pair(o, takers[0])
+		p.dropReceive(c)
+		n.pair(o, receives[0])
 	}
-	n.tidy(p)
+	n.compact(p)
 }
 
-// dropTaker takes the oldest with some content off the lists.
-func (p *pool) dropTaker(c content) {
-	p.unpairedTakers--
-	if len(p.takers[c]) > 1 {
-		p.takers[c] = p.takers[c][1:]
+// dropReceive removes the oldest receive with the given content from the unpaired ones.
+func (p *pool) dropReceive(c content) {
+	p.unpairedReceives--
+	if len(p.receivesByContent[c]) > 1 {
+		p.receivesByContent[c] = p.receivesByContent[c][1:]
 	} else {
-		delete(p.takers, c)
+		delete(p.receivesByContent, c)
 	}
 }
 
-func (n *Network) take(t topic, r *taker, inTurn bool) (receipt Receipt) {
+// addReceive pairs a receive with the oldest send that has its data, or else lets it wait. InTurn is as in
+// op.ReceiveByContent.
+func (n *Network) addReceive(t topic, r *pooledReceive, inTurn bool) (receipt Receipt) {
 	p := n.pool(t)
 	if n.gap != nil {
 		n.gap.noteReceive(t.worker, r)
 	}
 	c, known := contentOf(r.Op, r.Recv)
-	p.vague = p.vague || !known && r.Status.Outcome != schema.OutcomeTruncated || r.Recv.Shared
-	p.shuffled = p.shuffled || !inTurn
-	offers := p.offers[c]
-	for len(offers) > 0 && offers[0].paired {
-		offers = offers[1:]
+	p.hasUnknownData = p.hasUnknownData || !known && r.Status.Outcome != schema.OutcomeTruncated || r.Recv.Shared
+	p.mayBeReordered = p.mayBeReordered || !inTurn
+	sends := p.sendsByContent[c]
+	for len(sends) > 0 && sends[0].paired {
+		sends = sends[1:]
 	}
-	if known && len(offers) > 0 {
+	if known && len(sends) > 0 {
 		if n.gap == nil {
-			receipt = p.receiptFor(r, offers)
+			receipt = p.receiptFor(r, sends)
 		}
-		n.pair(offers[0], r)
-		offers = offers[1:]
+		n.pair(sends[0], r)
+		sends = sends[1:]
 	} else {
-		p.waiting, p.unpairedTakers = append(p.waiting, r), p.unpairedTakers+1
+		p.receives, p.unpairedReceives = append(p.receives, r), p.unpairedReceives+1
 		if known {
-			p.takers[c], r.earlier = append(p.takers[c], r), n.history(t.worker).sends()
+			p.receivesByContent[c], r.earlier = append(p.receivesByContent[c], r), n.history(t.worker).sends()
 		}
 	}
-	p.offers[c] = offers
-	if len(offers) == 0 {
-		delete(p.offers, c)
+	p.sendsByContent[c] = sends
+	if len(sends) == 0 {
+		delete(p.sendsByContent, c)
 	}
-	n.tidy(p)
+	n.compact(p)
 	return receipt
 }
 
-// receiptFor works out whose sending a receive proves, of the first of some equal messages. Those of several senders
-// prove nothing until the last of them has been taken.
-func (p *pool) receiptFor(r *taker, offers []*offer) Receipt {
+// receiptFor returns the receipt of a receive that is paired with the first of some sends with equal content. If those
+// come from several senders, it is not known whose message arrived. The receipt is then empty until the last of them
+// has been received, which proves that all were sent.
+func (p *pool) receiptFor(r *pooledReceive, sends []*pooledSend) Receipt {
 	const searched = 64
-	first := offers[0]
-	hasRivals, hasMore := len(offers) > searched, false
-	for _, other := range offers[1:min(len(offers), searched)] {
+	first := sends[0]
+	hasOtherSenders, hasMore := len(sends) > searched, false
+	for _, other := range sends[1:min(len(sends), searched)] {
 		if !other.paired && wasSentInTime(other, r) {
-			hasRivals, hasMore = hasRivals || other.Process != first.Process, true
+			hasOtherSenders, hasMore = hasOtherSenders || other.Process != first.Process, true
 		}
 	}
-	senders := append(p.doubts[first.content], first.began)
-	delete(p.doubts, first.content)
-	if hasMore && (hasRivals || len(senders) > 1) {
-		if p.doubts == nil {
-			p.doubts = map[content][]order.Stamp{}
+	senders := append(p.possibleSenders[first.content], first.began)
+	delete(p.possibleSenders, first.content)
+	if hasMore && (hasOtherSenders || len(senders) > 1) {
+		if p.possibleSenders == nil {
+			p.possibleSenders = map[content][]order.Stamp{}
 		}
-		p.doubts[first.content] = senders[max(len(senders)-schema.MaxRanks, 0):]
+		p.possibleSenders[first.content] = senders[max(len(senders)-schema.MaxRanks, 0):]
 		return Receipt{}
 	}
-	return Receipt{Senders: senders, Exact: !p.vague && wasSentInTime(first, r) && !first.Unordered, HasTwin: first.hasTwin, Worker: first.sender}
+	return Receipt{Senders: senders, Exact: !p.hasUnknownData && wasSentInTime(first, r) && !first.Unordered, HasTwin: first.hasTwin, Worker: first.sender}
 }
 
-func wasSentInTime(o *offer, r *taker) bool {
+// wasSentInTime reports whether the send may have begun before the receive ended.
+func wasSentInTime(o *pooledSend, r *pooledReceive) bool {
 	return o.Process.Clock != r.Process.Clock || o.Time <= r.Ended.Time
 }
 
-// pair takes a message and a receive that has its data.
-func (n *Network) pair(o *offer, r *taker) {
+// pair pairs a send with a receive that has its data, and checks that the message did not overtake another.
+func (n *Network) pair(o *pooledSend, r *pooledReceive) {
 	p := o.pool
-	o.take()
-	if p.unpairedTakers > 0 && !o.hasTwin {
+	o.markPaired()
+	if p.unpairedReceives > 0 && !o.hasTwin {
 		if p.lastPaired == nil {
 			p.lastPaired = map[sender]int64{}
 		}
@@ -221,8 +235,8 @@ func (n *Network) pair(o *offer, r *taker) {
 	}
 	r.got, r.earlier, r.Source = o, nil, o.Process.Rank
 	// Equal messages of different senders may have been mistaken for each other.
-	p.shuffled = p.shuffled || p.last != nil && (!p.last.got.sharesEndpoint(o) || p.vague)
-	if first, second := p.last, r; first != nil && !p.shuffled {
+	p.mayBeReordered = p.mayBeReordered || p.last != nil && (!p.last.got.sharesEndpoint(o) || p.hasUnknownData)
+	if first, second := p.last, r; first != nil && !p.mayBeReordered {
 		if first.Serial > second.Serial {
 			first, second = second, first
 		}
@@ -230,73 +244,77 @@ func (n *Network) pair(o *offer, r *taker) {
 			n.rules.Overtaking(first.Op, second.got.Op, first.got.Op)
 		}
 	}
-	p.last, r.sure = r, !p.shuffled && !p.vague && !o.hasTwin
+	p.last, r.sure = r, !p.mayBeReordered && !p.hasUnknownData && !o.hasTwin
 	n.checkAcrossPools(r)
 	n.resolvePair(o.copied, r.copied, op.Checked)
 }
 
-// A receive waits for its message while this many others with its tag do.
+// maxWaiting limits how many receives of one pool wait for a send with their data.
 const maxWaiting = 1 << 12
 
-func (n *Network) tidy(p *pool) {
+// compact bounds a pool's memory: it judges the oldest receives if too many wait, drops paired entries, and deletes an
+// empty pool.
+func (n *Network) compact(p *pool) {
 	const slack = 16
-	if p.unpairedTakers > maxWaiting {
-		n.settle(p, maxWaiting/2)
+	if p.unpairedReceives > maxWaiting {
+		n.judgeUnpaired(p, maxWaiting/2)
 	}
-	if len(p.offered) > 2*p.unpairedOffers+slack {
-		p.offered = slices.DeleteFunc(p.offered, func(o *offer) bool { return o.paired })
+	if len(p.sends) > 2*p.unpairedSends+slack {
+		p.sends = slices.DeleteFunc(p.sends, func(o *pooledSend) bool { return o.paired })
 	}
-	if len(p.waiting) > 2*p.unpairedTakers+slack {
-		p.waiting = slices.DeleteFunc(p.waiting, func(r *taker) bool { return r.got != nil })
+	if len(p.receives) > 2*p.unpairedReceives+slack {
+		p.receives = slices.DeleteFunc(p.receives, func(r *pooledReceive) bool { return r.got != nil })
 	}
-	if p.unpairedOffers+p.unpairedTakers == 0 {
+	if p.unpairedSends+p.unpairedReceives == 0 {
 		delete(n.pools, p.topic)
 	}
 }
 
-// settle judges the oldest receives that have nobody's data, until only so many are left.
-func (n *Network) settle(p *pool, keep int) {
-	p.offered = slices.DeleteFunc(p.offered, func(o *offer) bool { return o.paired })
-	vague := p.vague || slices.ContainsFunc(p.offered, func(o *offer) bool {
+// judgeUnpaired judges the oldest receives whose data matches no send, until only keep are left.
+func (n *Network) judgeUnpaired(p *pool, keep int) {
+	p.sends = slices.DeleteFunc(p.sends, func(o *pooledSend) bool { return o.paired })
+	isAmbiguous := p.hasUnknownData || slices.ContainsFunc(p.sends, func(o *pooledSend) bool {
 		return o.finished && (!o.Succeeded() || o.Send.Altered() != nil) || o.Send.Shared
 	})
-	// A receive that guesses its length is known to be wrong only if every message that it may have got would have fitted the guess.
-	areMixed := slices.ContainsFunc(p.offered, func(o *offer) bool { return o.Compare != nil || o.Send.Size != p.offered[0].Send.Size })
-	for ; p.unpairedTakers > keep; p.waiting = p.waiting[1:] {
-		r := p.waiting[0]
+	// A receive whose length is a guess is known to be wrong only if the guess fits every message that it may have got.
+	areMixed := slices.ContainsFunc(p.sends, func(o *pooledSend) bool { return o.Compare != nil || o.Send.Size != p.sends[0].Send.Size })
+	for ; p.unpairedReceives > keep; p.receives = p.receives[1:] {
+		r := p.receives[0]
 		if r.got != nil {
 			continue
 		}
 		c, _ := contentOf(r.Op, r.Recv)
-		p.dropTaker(c)
+		p.dropReceive(c)
 		o := n.leftOverFor(p, r)
 		switch {
 		case o != nil:
-			o.take()
+			o.markPaired()
 			r.Source = o.Process.Rank
 			mayHaveMisjudged := r.guessesLength && (areMixed || o.Send.Size != r.Status.Bytes)
-			n.resolvePair(o.copied, r.copied, n.judgeLeftOver(o, r, vague || n.HasUnrecordedPeers || r.unsure || mayHaveMisjudged))
+			n.resolvePair(o.copied, r.copied, n.judgeLeftOver(o, r, isAmbiguous || n.HasUnrecordedPeers || r.unsure || mayHaveMisjudged))
 		case n.gap != nil && len(r.earlier) == 0: // its message was sent before any that the check has
 			n.resolve(r.copied, r.Recv.Missing(0).Worse(op.Discarded))
-		case vague || n.gap != nil:
+		case isAmbiguous || n.gap != nil:
 			n.resolve(r.copied, r.Recv.Missing(0).Worse(unpaired(!n.HasUnrecordedPeers)))
 		default:
-			n.resolve(r.copied, n.judgeOrphan(p.topic, r))
+			n.resolve(r.copied, n.judgeWithoutSend(p.topic, r))
 		}
 	}
 }
 
-const offersTried = 16
+// sendsTried is how many leftover sends are considered for one receive.
+const sendsTried = 16
 
-// leftOverFor returns the message that a receive should have got: the oldest, unless one soon after fits better.
-func (n *Network) leftOverFor(p *pool, r *taker) (best *offer) {
+// leftOverFor returns the send that a receive should have got, or nil. That is the oldest one with the received length
+// among the first few, or else the oldest.
+func (n *Network) leftOverFor(p *pool, r *pooledReceive) (best *pooledSend) {
 	if n.gap != nil {
 		return n.gap.leftOverFor(p, r)
 	}
-	for len(p.offered) > 0 && p.offered[0].paired {
-		p.offered = p.offered[1:]
+	for len(p.sends) > 0 && p.sends[0].paired {
+		p.sends = p.sends[1:]
 	}
-	for _, o := range p.offered[:min(len(p.offered), offersTried)] {
+	for _, o := range p.sends[:min(len(p.sends), sendsTried)] {
 		if o.paired || !wasSentInTime(o, r) {
 			continue
 		}
@@ -308,22 +326,24 @@ func (n *Network) leftOverFor(p *pool, r *taker) (best *offer) {
 	return best
 }
 
-func (n *Network) judgeLeftOver(o *offer, r *taker, vague bool) op.Verdict {
+// judgeLeftOver compares a receive with the leftover send that it should have got, and reports the difference unless
+// the pairing is ambiguous.
+func (n *Network) judgeLeftOver(o *pooledSend, r *pooledReceive, isAmbiguous bool) op.Verdict {
 	t := explain.Between(o.Send, r.Recv)
 	if r.Status.Outcome == schema.OutcomeTruncated {
-		return n.rules.FailedReceive(&t, !vague)
+		return n.rules.FailedReceive(&t, !isAmbiguous)
 	}
 	verdict, wrong := t.Compare()
 	switch {
 	case !verdict.Passed():
-	case vague:
+	case isAmbiguous:
 		return op.Ambiguous
 	case wrong:
 		for _, earlier := range r.earlier {
-			t.Others = memoOf(earlier.Op).appendAs(t.Others, "an earlier message")
+			t.Others = sentPayloadOf(earlier.Op).appendAs(t.Others, "an earlier message")
 		}
-		for _, other := range o.pool.offered[:min(len(o.pool.offered), offersTried)] {
-			t.Others = memoOf(other.Op).appendAs(t.Others, "another message")
+		for _, other := range o.pool.sends[:min(len(o.pool.sends), sendsTried)] {
+			t.Others = sentPayloadOf(other.Op).appendAs(t.Others, "another message")
 		}
 		n.rules.WrongTransfer(&t)
 	default:
@@ -332,26 +352,28 @@ func (n *Network) judgeLeftOver(o *offer, r *taker, vague bool) op.Verdict {
 	return verdict
 }
 
-// poolsInOrder fixes one, since a message that is left in one pool may explain a receive in another.
+// poolsInOrder returns the pools in a fixed order. The order affects findings, since a send that is left in one pool
+// may explain a receive in another.
 func (n *Network) poolsInOrder() []*pool {
-	return slices.SortedFunc(maps.Values(n.pools), func(a, b *pool) int { return cmp.Compare(a.born, b.born) })
+	return slices.SortedFunc(maps.Values(n.pools), func(a, b *pool) int { return cmp.Compare(a.serial, b.serial) })
 }
 
+// endPools judges all that is unpaired at the end of the trace.
 func (n *Network) endPools() {
 	pools := n.poolsInOrder()
-	n.left = map[content][]*offer{}
+	n.left = map[content][]*pooledSend{}
 	for _, p := range pools {
-		for _, o := range p.offered {
-			if !o.paired && p.unpairedTakers == 0 && o.Succeeded() {
+		for _, o := range p.sends {
+			if !o.paired && p.unpairedReceives == 0 && o.Succeeded() {
 				n.left[o.content] = append(n.left[o.content], o)
 			}
 		}
 	}
 	for _, p := range pools {
-		n.settle(p, 0)
+		n.judgeUnpaired(p, 0)
 	}
 	for _, p := range pools {
-		for _, o := range p.offered {
+		for _, o := range p.sends {
 			switch {
 			case o.paired:
 			case n.gap != nil && n.gap.mayHaveTaken(o):

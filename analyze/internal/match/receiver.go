@@ -10,58 +10,66 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// Receiver judges the messages to one rank, in the order in which its receives completed. So a finding does not depend
-// on how far each sender had been read.
+// Receiver checks the point-to-point messages to one rank.
+//
+//  1. A Mailbox pairs each receive with its send.
+//  2. The pairs are judged in the order in which the receives completed, so that findings do not depend on how far each
+//     sender's trace has been read.
+//  3. A pair whose data differs is held back as a suspect, because later pairs may show that messages were swapped
+//     (suspects.go).
 type Receiver struct {
 	process *op.Process
 	rules   rules.Pass
-	// close takes an operation that has its verdict.
+	// close is called with each operation once it has its verdict.
 	close    func(*op.Op)
 	mailbox  Mailbox[message]
-	arrivals queue.Queue[*Entry[message]]
-	// firstOfAnyTag is the Serial of its first receive of any tag, or 0.
+	arrivals queue.Queue[*Entry[message]] // completed receives that have not been judged, in order of completion
+	// firstOfAnyTag is the Serial of the rank's first receive with a wildcard tag, or 0.
 	firstOfAnyTag int64
-	// outOfStep has the scopes of exact messages in which two sizes have differed. A later receive may get what was left over.
+	// outOfStep has the scopes in which a send and a receive differed in size although the API requires equal counts. A
+	// later receive there may get the bytes that were left over, so it is not checked.
 	outOfStep map[op.Scope]bool
 
-	judged int // pairs
-	// These have the latest of those: what was sent, and the pairs themselves if they may have overtaken each other.
-	earlier  [rememberedPairs]memo
+	judged int // how many pairs have been compared
+	// earlier and recent are rings of the latest pairs: what each sent, and the pair itself if a wildcard tag lets it
+	// overtake.
+	earlier  [rememberedPairs]sentPayload
 	recent   [rememberedPairs]pair
 	suspects []*suspect
 }
 
 const (
 	rememberedPairs = 4
-	// No more arrivals than this wait for the send of an earlier one.
+	// maxArrivals limits how many completed receives wait for the send of an earlier one.
 	maxArrivals = 1 << 16
 )
 
 type message struct {
 	op *op.Op // nil for a message that a probe has claimed and that was never received
-	// A receive has its send once it is paired, and may be among the arrivals.
+	// For a receive, send is set once it is paired, and arriving while it is in Receiver.arrivals.
 	send     *Entry[message]
 	arriving bool
 }
 
 type pair struct{ send, receive *Entry[message] }
 
-// memo is what is remembered of a send, to know its data again. It has no Process if that is not known.
-type memo struct {
+// sentPayload is enough of a send to recognise its data if that turns up in another receive. It has no Process if the
+// data is not known.
+type sentPayload struct {
 	op.Call
 	digest uint64
 	length int64
 }
 
-func memoOf(send *op.Op) memo {
+func sentPayloadOf(send *op.Op) sentPayload {
 	if payload := send.Send.Payload(); payload != nil {
-		return memo{send.Call, payload.Digest, payload.Length}
+		return sentPayload{send.Call, payload.Digest, payload.Length}
 	}
-	return memo{}
+	return sentPayload{}
 }
 
-// appendAs adds it to the payloads that a receive might have got.
-func (m memo) appendAs(others []explain.Other, kind string) []explain.Other {
+// appendAs appends the payload to those that a receive might have got instead of its own. Kind describes it.
+func (m sentPayload) appendAs(others []explain.Other, kind string) []explain.Other {
 	if m.Process == nil {
 		return others
 	}
@@ -69,7 +77,7 @@ func (m memo) appendAs(others []explain.Other, kind string) []explain.Other {
 		Describe: func() string { return fmt.Sprintf("the data of %s, from rank %d's %s", kind, m.Process.Rank, m.Call) }})
 }
 
-// NewReceiver returns one that gives each operation to a function once it has its verdict.
+// NewReceiver returns a Receiver for a rank. It calls closeOp with each operation once that has its verdict.
 func NewReceiver(process *op.Process, pass rules.Pass, closeOp func(*op.Op)) *Receiver {
 	r := &Receiver{process: process, rules: pass, close: closeOp, outOfStep: map[op.Scope]bool{}}
 	r.mailbox.Paired = func(send, receive *Entry[message]) {
@@ -81,7 +89,7 @@ func NewReceiver(process *op.Process, pass rules.Pass, closeOp func(*op.Op)) *Re
 	return r
 }
 
-// Post gives a send or a receive its place.
+// Post gives a send or a receive its place in the order of matching.
 func (r *Receiver) Post(posting op.Posting) {
 	r.mailbox.Post(posting)
 	if posting.IsReceive && posting.Tag == schema.Any && r.firstOfAnyTag == 0 {
@@ -89,15 +97,15 @@ func (r *Receiver) Post(posting op.Posting) {
 	}
 }
 
-// End takes a posting's operation.
+// End records how a posted send or receive ended, and judges the pairs that are ready as a result.
 func (r *Receiver) End(posting op.Posting, outcome op.Outcome, o *op.Op) {
 	e := r.mailbox.Find(posting)
 	e.Value.op = o
-	isFromStranger := o != nil && posting.IsReceive && outcome.From != schema.Any && r.process.Job.Process(outcome.From) == nil
+	isFromUnrecordedRank := o != nil && posting.IsReceive && outcome.From != schema.Any && r.process.Job.Process(outcome.From) == nil
 	switch {
 	case !outcome.Happened:
 		r.close(o)
-	case isFromStranger:
+	case isFromUnrecordedRank:
 		outcome.Happened = false
 		r.conclude(o, ifDone(o, op.PeerMissing))
 	case !r.mailbox.Resolve(e, outcome):
@@ -122,8 +130,10 @@ func (r *Receiver) conclude(o *op.Op, verdict op.Verdict) {
 	r.close(o)
 }
 
-func (r *Receiver) judgeArrivals(patience int) {
-	for r.arrivals.Len() > 0 && (r.arrivals.Front().Value.send != nil || r.arrivals.Len() > patience) {
+// judgeArrivals judges the completed receives in order, as far as they have their sends. If more than limit are
+// waiting, the oldest leave the queue, and are judged whenever they are paired.
+func (r *Receiver) judgeArrivals(limit int) {
+	for r.arrivals.Len() > 0 && (r.arrivals.Front().Value.send != nil || r.arrivals.Len() > limit) {
 		receive := r.arrivals.Pop()
 		receive.Value.arriving = false
 		if receive.Value.send != nil {
@@ -136,7 +146,8 @@ func (p pair) transfer() explain.Transfer {
 	return explain.Between(p.send.Value.op.Send, p.receive.Value.op.Recv)
 }
 
-// isUnordered reports whether it was posted at the same time as others, which may then swap.
+// isUnordered reports whether the send or the receive was posted concurrently with others, so that messages may legally
+// match in another order.
 func (p pair) isUnordered() bool { return p.send.Value.op.Unordered || p.receive.Value.op.Unordered }
 
 // isSure reports whether the order of matching leaves no doubt that this was the receive's message.
@@ -178,6 +189,7 @@ func (r *Receiver) judge(p pair) {
 	}
 }
 
+// compare checks the data of a pair whose receive succeeded.
 func (r *Receiver) compare(p pair, t *explain.Transfer) {
 	verdict, wrong := t.Compare()
 	mayOvertake := r.firstOfAnyTag != 0 && r.firstOfAnyTag <= p.receive.Serial
@@ -196,14 +208,15 @@ func (r *Receiver) compare(p pair, t *explain.Transfer) {
 		r.resolve(p, verdict)
 	}
 	slot := r.judged % rememberedPairs
-	r.earlier[slot], r.judged = memoOf(t.From.Op), r.judged+1
+	r.earlier[slot], r.judged = sentPayloadOf(t.From.Op), r.judged+1
 	if mayOvertake {
 		r.recent[slot] = p
 	}
 	r.reportOldSuspects()
 }
 
-// checkOvertaking looks across tags: a receive of any tag must get its sender's oldest message.
+// checkOvertaking checks the order of one sender's messages with different tags: a receive with a wildcard tag must get
+// the sender's oldest message.
 func (r *Receiver) checkOvertaking(p pair) {
 	for _, other := range r.recent {
 		hasSameSender := other.send != nil && other.send.From == p.send.From && other.send.Scope == p.send.Scope
@@ -230,7 +243,7 @@ func (r *Receiver) Finish() {
 			if e.IsReceive {
 				peer = r.process.Job.Process(e.channel.from)
 			}
-			// If a send went unrecorded, the pairs before it may be off too.
+			// If a send is missing from the trace, the channel's earlier pairs may be off by one too.
 			lacksSend := e.IsReceive && o != nil && o.Succeeded()
 			inDoubt[e.channel.channelKey] = inDoubt[e.channel.channelKey] || uncertain || lacksSend
 			switch {
@@ -247,6 +260,7 @@ func (r *Receiver) Finish() {
 	}
 }
 
+// unpaired returns the verdict on a send or a receive that has no partner.
 func unpaired(peerIsRecorded bool) op.Verdict {
 	if peerIsRecorded {
 		return op.Unmatched

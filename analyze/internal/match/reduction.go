@@ -11,14 +11,15 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// operands is the sources of a reduction, in order of rank, with what is worked out once for all of the results. Each
-// result comes from the first so many.
+// operands has the sources of a reduction in rank order, and caches what all of its results need. Each result is
+// computed from a prefix of the sources: all of them, except in a scan.
 type operands struct {
 	sources []*op.Buffer
-	// absent is why there are no more sources, and missing why the one after the observed has no snapshot.
+	// absent is the reason why sources ends before the last rank. The first observed sources have snapshots, and
+	// missing is the reason why the next has none.
 	absent, missing op.Verdict
 	observed        int
-	sampled         *op.Buffer                // the first that has samples
+	sampled         *op.Buffer                // the first source that has samples
 	bytes           [][]byte                  // of the first sources, as far as they have been read
 	factors         [][]byte                  // of a pre-multiplied sum, as far as they are known
 	prefixes        map[op.Span]*arith.Prefix // of a scan, by the part of the result
@@ -92,7 +93,7 @@ type reduction struct {
 
 // CheckLocal returns the verdict on an operation that packs, copies or reduces within its process.
 func CheckLocal(pass rules.Pass, o *op.Op) op.Verdict {
-	verdict, isJudged := checkOwnLocal(pass, o)
+	verdict, isJudged := checkSpecialLocal(pass, o)
 	if isJudged {
 		return verdict
 	}
@@ -117,7 +118,8 @@ func CheckLocal(pass rules.Pass, o *op.Op) op.Verdict {
 	return pass.CheckTransfer(&t)
 }
 
-// check judges the result, and reports it if it is wrong.
+// check judges the result by the best evidence that was kept: all of its bytes, or else samples and sketches. It
+// reports the result if it is wrong.
 func (r reduction) check() op.Verdict {
 	missing, operator := r.result.Missing(0), r.result.Op.Operator
 	if len(r.operands) > r.all.observed {
@@ -139,7 +141,7 @@ func (r reduction) check() op.Verdict {
 	if verdict != op.NoBytes {
 		return verdict
 	}
-	// A wrong sample has values to show, so it goes first.
+	// Samples come before the sketch, because a wrong sample has values to show in the finding.
 	for _, sample := range r.samples() {
 		ofSample := r.checkPart(sample, op.Sampled)
 		switch ofSample {
@@ -157,7 +159,8 @@ func (r reduction) check() op.Verdict {
 	return verdict
 }
 
-// isCopy reports whether the result is to be its only operand. An average multiplies that by one, which may change a NaN.
+// isCopy reports whether the result must equal its only operand. An average multiplies that operand by one, which may
+// change the bits of a NaN, so it counts as a copy only if the two are equal.
 func (r reduction) isCopy() bool {
 	if len(r.operands) != 1 || r.operands[0].Size != r.result.Size {
 		return false
@@ -170,7 +173,7 @@ func (r reduction) checkLoneOperand() op.Verdict {
 	t, operator := explain.Between(r.operands[0], r.result), r.result.Op.Operator
 	isLogical := operator == schema.OperatorLand || operator == schema.OperatorLor || operator == schema.OperatorLxor
 	if _, wrong := t.Compare(); wrong && isLogical {
-		return op.NoArithmetic // a library may turn it into 0 or 1
+		return op.NoArithmetic // a library may normalise the values to 0 or 1
 	}
 	return r.rules.CheckTransfer(&t)
 }
@@ -191,7 +194,8 @@ func (r reduction) samples() (parts []op.Span) {
 	return parts
 }
 
-// checkPart returns NoBytes if a part cannot be judged, and the given verdict if it is right.
+// checkPart recomputes a part of the result from the operands' bytes. It returns NoBytes if some are missing, and
+// passed if the part is right. It reports a wrong part.
 func (r reduction) checkPart(part op.Span, passed op.Verdict) op.Verdict {
 	got, inOperands := partOf(r.result, r.result.Bytes(), part), op.Span{Start: r.offset + part.Start, End: r.offset + part.End}
 	if got == nil {
@@ -228,7 +232,8 @@ func (r reduction) checkPart(part op.Span, passed op.Verdict) op.Verdict {
 	return op.Checked
 }
 
-// noteRounding says how sharp a check of all bytes is, where the order of evaluation matters.
+// noteRounding records how small an error the check can detect in a floating-point sum, whose rounding depends on the
+// order of evaluation.
 func (r reduction) noteRounding() {
 	o, terms := r.result.Op, int64(len(r.operands))
 	if kind := sketch.KindOf(r.result.First.Type.Uniform, o.Operator); kind.Method == sketch.FloatSum && terms > 2 {
@@ -236,7 +241,7 @@ func (r reduction) noteRounding() {
 	}
 }
 
-// excuse returns why a wrong result proves nothing, or Checked.
+// excuse returns the reason why a wrong result proves nothing, or Checked.
 func (r reduction) excuse() op.Verdict {
 	for _, operand := range r.operands {
 		switch {
@@ -251,7 +256,8 @@ func (r reduction) excuse() op.Verdict {
 	return op.Checked
 }
 
-// prefix returns the fold of a part of a scan's operands so far, or nil if one of them lacks the bytes.
+// prefix returns the running result of a scan over a part of the operands, so that each rank adds only one term. It
+// returns nil if an operand's bytes are missing.
 func (r reduction) prefix(part op.Span) *arith.Prefix {
 	prefix, element := r.all.prefixes[part], r.result.First.Type.Uniform
 	if prefix == nil || prefix.Element != element {

@@ -18,24 +18,27 @@ import (
 //  3. A maximum hides all but one element. So each rank also compares the result with its own operand: none may exceed
 //     the result, and some rank's must equal it.
 
-// sketching is how the buffers of one reduction were sketched.
+// sketching is a reduction together with the parameters of its sketches.
 type sketching struct {
 	reduction
 	kind     sketch.Kind
 	seed     int64
 	segments int
-	// share is which of so many parts of the operands the result comes from.
+	// In a reduce-scatter, each operand is sketched in shares, one for each rank, and the result comes from the one
+	// numbered share. Otherwise there is one share.
 	share, shares int
 }
 
-// runningTotal is the merged segments of the first so many operands, so that each result of a scan adds only one.
+// runningTotal is the merged segments of the first terms operands. It is kept so that each result of a scan merges only
+// one more.
 type runningTotal struct {
 	segments []sketch.Segment
 	terms    int
 	share    int
 }
 
-// checkSketch returns NoBytes if the result cannot be judged by it.
+// checkSketch judges the result by its sketch, and reports it if it is wrong. It returns NoBytes if there are no usable
+// sketches.
 func (r reduction) checkSketch() op.Verdict {
 	s := sketching{reduction: r, kind: sketch.KindOf(r.result.First.Type.Uniform, r.result.Op.Operator), shares: 1}
 	if o := r.result.Op; o.Operation.Variant == schema.VariantReduceScatter {
@@ -44,7 +47,7 @@ func (r reduction) checkSketch() op.Verdict {
 			return op.NoBytes // each group cuts its own operands into shares
 		}
 	}
-	if s.kind.Method == sketch.None || !s.findShape() {
+	if s.kind.Method == sketch.None || !s.findParameters() {
 		return op.NoBytes
 	}
 	got, total := s.ofResult(r.result), s.total()
@@ -64,8 +67,9 @@ func (r reduction) checkSketch() op.Verdict {
 	return op.Checked
 }
 
-// findShape takes the seed and the number of segments from any buffer that was sketched.
-func (s *sketching) findShape() bool {
+// findParameters takes the seed and the number of segments from any buffer that was sketched. It returns false if none
+// was.
+func (s *sketching) findParameters() bool {
 	found, shares := s.result.Sketch(schema.PartReduction), 1
 	for i := 0; found == nil && i < len(s.operands); i++ {
 		found, shares = s.operands[i].Sketch(schema.PartReduction), s.shares
@@ -76,7 +80,7 @@ func (s *sketching) findShape() bool {
 	return s.segments > 0
 }
 
-// recorded returns the segments of one of a buffer's shares, or nil.
+// recorded returns the recorded segments of one of a buffer's shares, or nil.
 func (s *sketching) recorded(b *op.Buffer, share, shares int) []sketch.Segment {
 	found, size := b.Sketch(schema.PartReduction), int64(s.segments*sketch.SegmentSize)
 	if found == nil || found.Offset != s.seed || found.DataLength() != size*int64(shares) {
@@ -85,7 +89,7 @@ func (s *sketching) recorded(b *op.Buffer, share, shares int) []sketch.Segment {
 	return sketch.ReadSegments(b.Op.Process.Read(found.Data+size*int64(share), size))
 }
 
-// ofOperand returns the segments of what an operand adds to the result, or nil.
+// ofOperand returns the segments of an operand, scaled as the operator scales it; or nil.
 func (s *sketching) ofOperand(index int) []sketch.Segment {
 	segments := s.ofBuffer(index)
 	switch s.result.Op.Operator {
@@ -98,6 +102,7 @@ func (s *sketching) ofOperand(index int) []sketch.Segment {
 	return segments
 }
 
+// ofBuffer returns the segments of an operand, as recorded or computed from its bytes; or nil.
 func (s *sketching) ofBuffer(index int) []sketch.Segment {
 	if segments := s.recorded(s.operands[index], s.share, s.shares); len(segments) > 0 {
 		return segments
@@ -108,7 +113,8 @@ func (s *sketching) ofBuffer(index int) []sketch.Segment {
 	return nil
 }
 
-// ofResult has no segments if the result has neither a sketch nor its bytes.
+// ofResult returns the sketch of a result, as recorded or computed from its bytes. It has no segments if there is
+// neither.
 func (s *sketching) ofResult(result *op.Buffer) (r sketch.Reduction) {
 	r.Segments = s.recorded(result, 0, 1)
 	if len(r.Segments) > 0 {
@@ -126,7 +132,7 @@ func (s *sketching) ofResult(result *op.Buffer) (r sketch.Reduction) {
 	return s.kind.OfReduction(data, own, s.seed, s.segments)
 }
 
-// total returns nil if an operand has neither a sketch nor its bytes.
+// total returns the merged segments of all operands, or nil if one has neither a sketch nor its bytes.
 func (s *sketching) total() []sketch.Segment {
 	running := &s.all.sketched
 	if len(running.segments) != s.segments || running.share != s.share || running.terms > len(s.operands) {
@@ -144,7 +150,8 @@ func (s *sketching) total() []sketch.Segment {
 	return running.segments
 }
 
-// judge notes what is wrong in the mismatch, and otherwise returns how thorough the check was.
+// judge compares the result's segments with the total, and records any difference in m. It returns how thorough the
+// check was.
 func (s *sketching) judge(m *explain.SketchedReduction) op.Verdict {
 	numbers, terms, verdict := s.result.Size/s.kind.Size, int64(len(s.operands)), op.Checked
 	m.PerSegment = sketch.PerSegment(numbers, s.segments)
@@ -167,7 +174,8 @@ func (s *sketching) judge(m *explain.SketchedReduction) op.Verdict {
 	return verdict
 }
 
-// compareWithOperands takes what the ranks that got this result found when they compared it with their own operands.
+// compareWithOperands is step 3 above. It combines what each rank with this result found when it compared the result
+// with its own operand.
 func (s *sketching) compareWithOperands(m *explain.SketchedReduction, undecided []bool) op.Verdict {
 	numbers, digest := s.result.Size/s.kind.Size, s.result.Payload().Digest
 	isDecided := func(number int64) bool { return 0 <= number && number < numbers && !undecided[number/m.PerSegment] }
@@ -195,7 +203,7 @@ func (s *sketching) compareWithOperands(m *explain.SketchedReduction, undecided 
 	}
 	verdict := op.Checked
 	if s.kind.Method != sketch.Max || compared < len(s.operands) {
-		// Checksums show a number that is no rank's, but not one that is the wrong rank's.
+		// Checksums can show that a number is no rank's operand, but not that it is the wrong rank's.
 		verdict, equal = op.Sampled, s.equalByChecksums()
 	}
 	for i := range equal {
@@ -207,7 +215,8 @@ func (s *sketching) compareWithOperands(m *explain.SketchedReduction, undecided 
 	return verdict
 }
 
-// equalByChecksums returns a bit for each number of the result that may be some operand's, or nil if that is not known.
+// equalByChecksums returns a bitmap of the result's numbers whose checksums equal some operand's, or nil if checksums
+// are missing.
 func (s *sketching) equalByChecksums() []byte {
 	whole := op.Span{End: s.result.Size}
 	got, _ := checksumsIn(s.result, whole)
@@ -231,7 +240,7 @@ func (s *sketching) equalByChecksums() []byte {
 	return equal
 }
 
-// checksumsIn returns some that have a buffer's span from an offset on, or nil.
+// checksumsIn returns checksums that cover a span of a buffer, and the offset in them at which the span starts; or nil.
 func checksumsIn(b *op.Buffer, span op.Span) (sketch.Checksums, int64) {
 	const wordPair = 2 * sketch.ChecksummedWord // which shares a byte
 	process, first, end := b.Op.Process, span.Start/wordPair, (span.End+wordPair-1)/wordPair
@@ -249,7 +258,8 @@ func checksumsIn(b *op.Buffer, span op.Span) (sketch.Checksums, int64) {
 	return sketch.ChecksumsOf(data), 0
 }
 
-// hasOneResult reports whether the operands' sketches show that all ranks must get the same bits, and whether there are any.
+// hasOneResult reports whether the operands' sketches show that all ranks must get the same bits. IsKnown is false if
+// not all operands were sketched.
 func (all *operands) hasOneResult(result *op.Buffer) (hasOne, isKnown bool) {
 	kind, totals := sketch.KindOf(result.First.Type.Uniform, result.Op.Operator), all.sketched.segments
 	isKnown = totals != nil && all.sketched.terms == len(all.sources)

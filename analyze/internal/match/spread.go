@@ -4,47 +4,49 @@ import (
 	"github.com/verbatim-hpc/verbatim/internal/op"
 )
 
-// The collectives of a large group can be dealt out by their number, so that no one judge gets the calls of all ranks
-// all of the time. A judge then sees only some of a scope's. So it tells the others if one puts the scope out of step,
-// and judges its own only once it has heard from them.
+// The collectives of a large group can be spread by their number over several instances of Collectives, so that no
+// single one gets every call of every rank. An instance then sees only some of a scope's collectives. So it tells the
+// others when a collective puts the scope out of step, and waits one round before it judges its own, to hear from them.
 
-// Break says that a scope's collectives mean nothing from one of them on.
+// Break says that a scope is out of step from the collective with this Number on.
 type Break struct {
 	Scope  op.Scope
 	Number int64
 }
 
-type place struct {
+type collectiveID struct {
 	scope  op.Scope
 	number int64
 }
 
-// Spread is Add for those. It returns what the other judges must be told, if anything.
+// Spread is Add for collectives that are spread. If the call completes one that puts its scope out of step, it returns
+// a Break to pass to all instances.
 func (all *Collectives) Spread(o *op.Op) (b Break, breaks bool) {
 	s, c := all.enter(o)
 	if c == nil {
 		return Break{}, false
 	}
-	all.complete = append(all.complete, place{o.Scope, o.Number})
+	all.complete = append(all.complete, collectiveID{o.Scope, o.Number})
 	c.listParticipants()
 	breaks = c.any(func(other *op.Op) bool { return difference(other, o) != "" }) || c.hasFailedForSome()
 	return Break{o.Scope, o.Number}, breaks && !s.outOfStep
 }
 
-// Break takes what another judge has found, or this one.
+// Break records a break that this instance or another has found.
 func (all *Collectives) Break(b Break) {
 	if first, isBroken := all.breaks[b.Scope]; !isBroken || b.Number < first {
 		all.breaks[b.Scope] = b.Number
 	}
 }
 
-// JudgeSpread judges those that were complete at its last call, and reports whether others are waiting for the next.
+// JudgeSpread ends a round. It judges the collectives that were already complete at its previous call, and reports
+// whether others are waiting for the next.
 func (all *Collectives) JudgeSpread() (areWaiting bool) {
-	for _, heard := range all.heard {
-		all.judge(heard.scope, heard.number)
+	for _, id := range all.ready {
+		all.judge(id.scope, id.number)
 	}
-	all.heard, all.complete = all.complete, all.heard[:0]
-	return len(all.heard) > 0
+	all.ready, all.complete = all.complete, all.ready[:0]
+	return len(all.ready) > 0
 }
 
 func (all *Collectives) judge(scope op.Scope, number int64) {

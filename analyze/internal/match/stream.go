@@ -8,31 +8,33 @@ import (
 	"github.com/verbatim-hpc/verbatim/internal/op"
 )
 
-// stream is one direction of a connection whose receives may cut the bytes anywhere.
+// stream is one direction of a byte stream. Its receives may split and join the sends anywhere, so the two are paired
+// by their offsets in the stream.
 type stream struct {
 	network  *Network
 	sends    []*streamSend
 	last     *streamSend
 	receives []*copied
-	// available is how many bytes have been sent and not received, and wanted the reverse.
+	// available is how many bytes the pending sends still have, and wanted how many the pending receives need.
 	available, wanted int64
-	// lost is why it is no longer known where in the stream a receive is.
+	// lost is the reason why the offsets in the stream are no longer known, or Checked.
 	lost op.Verdict
 }
 
 type streamSend struct {
 	*copied
 	began order.Stamp
-	taken int64
+	taken int64 // how many of its bytes have been received
 	next  *streamSend
 }
 
-// streamSuspect is a receive with bytes that differ. It waits, since the send may yet turn out to have had its source changed.
+// streamSuspect is a receive whose bytes differ from a send's. It is held back, since the send may yet turn out to have
+// had its source changed.
 type streamSuspect struct {
 	receive *copied
 	send    *streamSend
 	offset  int64 // in the receive's buffer
-	// These are nil if the receive is exactly the send.
+	// want and got are nil if the receive has exactly the bytes of one send, so that digests were compared.
 	want, got []byte
 }
 
@@ -61,6 +63,7 @@ func (s *stream) send(o *copied, began order.Stamp) {
 	s.advance()
 }
 
+// has reports whether all the bytes of a receive have been sent, or there is no use in waiting for them.
 func (s *stream) has(receive *op.Op) bool {
 	return s.lost != op.Checked || s.available >= s.wanted+receive.Status.Bytes
 }
@@ -81,7 +84,7 @@ func (s *stream) receive(o *copied) Receipt {
 	return Receipt{}
 }
 
-// lose gives up on the rest of the stream.
+// lose gives up on the rest of the stream, and gives its pending operations the verdict.
 func (s *stream) lose(verdict op.Verdict) {
 	s.lost = s.lost.Worse(verdict)
 	for _, send := range s.sends {
@@ -120,11 +123,12 @@ func (s *stream) advance() (latest *streamSend) {
 			n.resolve(receive, op.Checked)
 		}
 	}
-	n.reportStreamSuspects(patience)
+	n.reportStreamSuspects(suspectDelay)
 	return latest
 }
 
-// compareInStream judges the bytes that a send and a receive have in common, from an offset of the receive's on.
+// compareInStream compares the bytes that a send supplies to a receive, which start at offset in the receive's buffer.
+// It returns a suspect if they differ.
 func compareInStream(send *streamSend, receive *copied, offset, length int64) (op.Verdict, *streamSuspect) {
 	if missing := send.Send.Missing(0).Worse(receive.Recv.Missing(0)); missing != op.Checked {
 		return missing, nil
@@ -150,7 +154,7 @@ func compareInStream(send *streamSend, receive *copied, offset, length int64) (o
 	return op.Checked, suspect
 }
 
-// reportStreamSuspects judges the oldest until only so many are left.
+// reportStreamSuspects judges the oldest suspects until only keep are left.
 func (n *Network) reportStreamSuspects(keep int) {
 	for ; len(n.suspects) > keep; n.suspects = n.suspects[1:] {
 		s := n.suspects[0]
@@ -162,7 +166,7 @@ func (n *Network) reportStreamSuspects(keep int) {
 			n.rules.WrongPartOfStream(s.send.Op, s.receive.Op, s.offset, s.want, s.got)
 		default:
 			if s.send.next != nil {
-				t.Others = memoOf(s.send.next.Op).appendAs(nil, "the next send")
+				t.Others = sentPayloadOf(s.send.next.Op).appendAs(nil, "the next send")
 			}
 			n.rules.WrongTransfer(&t)
 		}

@@ -5,8 +5,9 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// A buffer of many segments keeps one sum of their digests, each keyed by the two ranks that it goes between. What all
-// members sent must then add up to what they got, which takes a time that does not grow with the square of the group.
+// For a buffer with many segments, the recorder keeps only one sum of their digests, each keyed by its sending and its
+// receiving rank. The sums of what all members sent must add up to the sums of what they received. Checking that takes
+// linear time in the size of the group, where comparing each segment would take quadratic time.
 
 // foldedDigest returns the snapshot that stands for all of a buffer's segments, or nil.
 func foldedDigest(b *op.Buffer) *schema.Snapshot {
@@ -16,6 +17,7 @@ func foldedDigest(b *op.Buffer) *schema.Snapshot {
 	return &b.Content().Snapshots[0]
 }
 
+// sumOf returns a buffer's sum, as recorded or computed from its segments. Ends gives the two ranks that key a segment.
 func sumOf(b *op.Buffer, ends func(segment int64) (from, to int64)) (digest uint64, verdict op.Verdict) {
 	if b == nil {
 		return 0, op.Checked
@@ -44,7 +46,7 @@ func sentSum(o *op.Op) (uint64, op.Verdict) {
 		}
 		return own, segment
 	})
-	// A root that scatters in place delivers its own block to nobody.
+	// A root that scatters in place does not send its own block, so that is taken out of the sum.
 	if scattersInPlace := o.Operation.Variant == schema.VariantScatter && o.Send != nil && o.Recv == nil; scattersInPlace && o.Peer >= 0 {
 		if block := o.Send.Content().Payload(own); block != nil {
 			digest -= schema.Fold(block.Digest, own, own)
@@ -65,6 +67,8 @@ func receivedSum(o *op.Op) (uint64, op.Verdict) {
 	})
 }
 
+// checkSums checks a collective by its sums. In a gather or an all-gather, a wrong sum identifies the member. Otherwise
+// it only shows that some member got wrong data.
 func (c *collective) checkSums() {
 	var sent, received [2]uint64
 	verdict := op.Checked
@@ -98,7 +102,7 @@ func (c *collective) checkSums() {
 	}
 }
 
-// whyNoSum returns why a sum that includes a participant would prove nothing, or Checked.
+// whyNoSum returns the reason why a sum that includes this participant would prove nothing, or Checked.
 func (c *collective) whyNoSum(o *op.Op) op.Verdict {
 	isShared := o.Send != nil && o.Send.Shared || o.Recv != nil && o.Recv.Shared
 	switch {
@@ -113,7 +117,8 @@ func (c *collective) whyNoSum(o *op.Op) op.Verdict {
 	case o.Recv == nil:
 		return op.Checked
 	}
-	// Where all segments are alike, each source need be compared with only one destination, and each destination with one source.
+	// Sizes and types must match too. If all segments are alike, it is enough to compare each source with one
+	// destination, and each destination with one source.
 	first, count := o.Comm.Rank%o.Recv.Segments, int64(1)
 	if o.Recv.Listed != nil || o.Operation.Variant == schema.VariantGather {
 		first, count = 0, o.Recv.Segments
@@ -125,7 +130,7 @@ func (c *collective) whyNoSum(o *op.Op) op.Verdict {
 	return verdict
 }
 
-// whyNoDigest returns why a segment cannot have the digest of its source, or Checked.
+// whyNoDigest returns the reason why even a right segment would not have the digest of its source, or Checked.
 func (c *collective) whyNoDigest(o *op.Op, segment int64) op.Verdict {
 	t, _, verdict := c.transferTo(o, segment)
 	if t.To.Buffer != nil && t.From.Layout().Size() > 0 && t.From.Layout().Type.Extended != t.To.Layout().Type.Extended {

@@ -6,19 +6,21 @@ import (
 	"github.com/verbatim-hpc/verbatim/internal/op"
 )
 
-// A pair whose data differs waits for so many more receives, since another's data may explain it.
-const patience = 1024
+// suspectDelay is how many more receives a suspect waits for, since the data of one of them may explain it.
+const suspectDelay = 1024
 
+// suspect is a pair whose data differs, and that has not been reported yet. Its messages may only have matched in
+// another order, legally or not.
 type suspect struct {
 	pair
-	earlier [rememberedPairs]memo
-	number  int // among the pairs that were judged
-	// These save comparing most suspects with each other. They are 0 where digests cannot tell.
+	earlier [rememberedPairs]sentPayload // the sends just before it
+	number  int                          // among the pairs that were judged
+	// sentDigest and gotDigest save comparing most suspects with each other. They are 0 if digests cannot tell.
 	sentDigest, gotDigest uint64
-	wasHurried            bool
+	isOverdue             bool // it was already a suspect at the last call of JudgeNow
 }
 
-func newSuspect(p pair, earlier [rememberedPairs]memo, number int) *suspect {
+func newSuspect(p pair, earlier [rememberedPairs]sentPayload, number int) *suspect {
 	s := &suspect{pair: p, earlier: earlier, number: number}
 	send, receive := p.send.Value.op, p.receive.Value.op
 	if sent := send.Send.Payload(); sent != nil && !send.Send.First.Type.Extended {
@@ -30,7 +32,7 @@ func newSuspect(p pair, earlier [rememberedPairs]memo, number int) *suspect {
 	return s
 }
 
-// wentTo reports whether its message is what another's receive got, on the same channel.
+// wentTo reports whether the other suspect's receive got this suspect's message, on the same channel.
 func (s *suspect) wentTo(other *suspect) bool {
 	digestsDiffer := s.sentDigest != other.gotDigest && s.sentDigest != 0 && other.gotDigest != 0
 	if digestsDiffer || s.send.Envelope != other.send.Envelope {
@@ -44,7 +46,8 @@ func (s *suspect) swapSends(other *suspect) {
 	s.send, other.send, s.sentDigest, other.sentDigest = other.send, s.send, other.sentDigest, s.sentDigest
 }
 
-// suspect holds a pair back, unless the order of its messages was open and an earlier suspect has the other end.
+// suspect holds a pair back. If it and an earlier suspect may legally have matched in another order, and one got the
+// other's message, they are paired anew instead.
 func (r *Receiver) suspect(s *suspect) {
 	for i := len(r.suspects) - 1; i >= 0; i-- {
 		other := r.suspects[i]
@@ -69,34 +72,37 @@ func (r *Receiver) suspect(s *suspect) {
 	r.suspects = append(r.suspects, s)
 }
 
-// reportOldSuspects leaves one whose order was open for as long as there is room, since its partner may be still to come.
+// reportOldSuspects reports the suspects that have waited long enough. An unordered one waits as long as there is room,
+// since its real partner may be still to come.
 func (r *Receiver) reportOldSuspects() {
 	for len(r.suspects) > 0 {
 		oldest := r.suspects[0]
-		if hasWaited := r.judged-oldest.number > patience && !oldest.isUnordered(); !hasWaited && len(r.suspects) <= patience {
+		if hasWaited := r.judged-oldest.number > suspectDelay && !oldest.isUnordered(); !hasWaited && len(r.suspects) <= suspectDelay {
 			return
 		}
 		r.reportSuspect(oldest.isUnordered())
 	}
 }
 
-// JudgeNow judges the suspects that were there at its last call, unless their order was open.
+// JudgeNow reports the suspects that were already there at its previous call, except for unordered ones. The check of a
+// running job calls it, so that a fault is reported soon.
 func (r *Receiver) JudgeNow() {
-	for len(r.suspects) > 0 && r.suspects[0].wasHurried && !r.suspects[0].isUnordered() {
+	for len(r.suspects) > 0 && r.suspects[0].isOverdue && !r.suspects[0].isUnordered() {
 		r.reportSuspect(false)
 	}
 	for _, s := range r.suspects {
-		s.wasHurried = true
+		s.isOverdue = true
 	}
 }
 
-// reportSuspect judges the oldest.
+// reportSuspect judges the oldest suspect. InDoubt is set if it may have been paired wrongly, so that a mismatch proves
+// nothing.
 func (r *Receiver) reportSuspect(inDoubt bool) {
 	const othersTried = 16
 	s, later := r.suspects[0], r.suspects[1:]
 	r.suspects[0], r.suspects = nil, later
 	switch {
-	case s.wentTo(s): // an earlier one that was overtaken has given it its own message
+	case s.wentTo(s): // wasOvertaken has given it its real send, on behalf of an earlier suspect
 		r.resolve(s.pair, op.Checked)
 		return
 	case inDoubt || s.receive.Uncertain:
@@ -112,7 +118,7 @@ func (r *Receiver) reportSuspect(inDoubt bool) {
 		t.Others = earlier.appendAs(t.Others, "an earlier message")
 	}
 	for _, other := range later[:min(len(later), othersTried)] {
-		t.Others = memoOf(other.send.Value.op).appendAs(t.Others, "another message")
+		t.Others = sentPayloadOf(other.send.Value.op).appendAs(t.Others, "another message")
 	}
 	verdict, wrong := t.Compare()
 	if wrong && r.rules.CheckTypes(&t) {
@@ -121,8 +127,8 @@ func (r *Receiver) reportSuspect(inDoubt bool) {
 	r.resolve(s.pair, verdict)
 }
 
-// wasOvertaken reports a suspect that got a later message while its own went to a later receive. Either alone may be a
-// coincidence, since programs send the same data again.
+// wasOvertaken reports a suspect that got a later message while its own went to a later receive, and returns whether it
+// did. Both are required, since either alone may be a coincidence: programs often send the same data again.
 func (r *Receiver) wasOvertaken(s *suspect, later []*suspect) bool {
 	early := slices.IndexFunc(later, func(other *suspect) bool { return other.wentTo(s) })
 	if early < 0 {

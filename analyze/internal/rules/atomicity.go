@@ -25,22 +25,26 @@ func ignoredOperand() *ledger.Finding {
 	return atomicity.accuse("total", "lost an update", "the result is that of all the other atomics: its operand was ignored")
 }
 
-// NotAtomicInKernel returns the finding for an atomic that a GPU kernel or a host thread made on memory that they share.
+// NotAtomicInKernel returns an atomicity finding for an atomic instruction on memory that GPU kernels and host threads
+// share.
 func NotAtomicInKernel(call op.Call, kind, message, explanation string) *ledger.Finding {
 	finding := atomicity.accuse(kind, message, explanation)
 	finding.Call = call
 	return finding
 }
 
-// LockHeldTwice reports the taking of a lock that returned while another call's was held.
+// LockHeldTwice reports a call that acquired a lock while another PE still held it. Holder is that PE's call.
 func (p Pass) LockHeldTwice(taking *op.Op, holder op.Call) {
 	finding := atomicity.accuse("lock", "took a lock that was held", "it returned before the PE that held the lock had begun to release it")
 	finding.Lines = []op.Line{holder.Line(holder.Operation.Name + " returned"), taking.Summary()}
 	p.Report(taking, finding)
 }
 
-// NoLegalOrder implements rma.Rules.
+// NoLegalOrder implements rma.Rules. It reports concurrent atomics whose results no serial order explains, unless a
+// store by the target may explain them or the standard does not require such an order.
 func (p Pass) NoLegalOrder(h *rma.History, s *rma.Atomics, result linearize.Result) op.Verdict {
+	// The witness is the smallest set of operations that shows the fault: two that both changed the same old value, or
+	// one whose result nothing explains.
 	witness := slices.SortedFunc(slices.Values(result.Witness), func(i, j int) int { return compareConcurrent(s.Members[i].Op, s.Members[j].Op) })
 	isUnordered := !s.Promised && !areSerialised(s.Members)
 	if h.HasUnrecordedAccesses || len(witness) == 0 || isUnordered {
@@ -82,10 +86,11 @@ func (p Pass) NoLegalOrder(h *rma.History, s *rma.Atomics, result linearize.Resu
 	return op.Checked
 }
 
-// storeMayExplain reports whether the target may legally have stored between the atomics.
+// storeMayExplain reports whether a legal store by the target, between two of the atomics, may explain their results.
 func storeMayExplain(h *rma.History, s *rma.Atomics, witness []int) bool {
 	stores, isDuplicate := h.LocalStores(h.Since, h.Phase), len(witness) == 2
-	// There is no time for a reset between two calls that overlap, and a counter that only grows is not reset.
+	// The same old value can legally be fetched twice if the target reset the location in between. It had no time for
+	// that between two calls that overlap, and a counter that only grows is assumed not to be reset.
 	overlap := isDuplicate && overlapInTime(s.Members[witness[0]].Op, s.Members[witness[1]].Op)
 	switch {
 	case h.Region.Window.Kernels && (!isDuplicate || !s.History.Grows):
@@ -98,11 +103,13 @@ func storeMayExplain(h *rma.History, s *rma.Atomics, witness []int) bool {
 	return !overlap || !s.History.Grows || h.Region.Shared
 }
 
+// overlapInTime reports whether two operations are known, by a shared clock, to have been in progress together.
 func overlapInTime(a, b *op.Op) bool {
 	return a.Process.Clock == b.Process.Clock && a.Time <= b.Ended.Time && b.Time <= a.Ended.Time
 }
 
-// areSerialised reports whether exclusive locks let only one of the accesses write at a time.
+// areSerialised reports whether locks force the accesses into a serial order: each holds a lock, and each write holds
+// an exclusive one.
 func areSerialised(members []rma.Member) bool {
 	return !slices.ContainsFunc(members, func(m rma.Member) bool { return m.Lock == op.NoLock || m.Is(op.Writes) && m.Lock != op.ExclusiveLock })
 }

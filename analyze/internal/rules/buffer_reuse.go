@@ -18,19 +18,19 @@ const (
 	bufferFreed   = "the program freed the buffer while the operation still owned it"
 )
 
-// checkOwnership reports a buffer that was freed, or shared to its cost. It returns false if what else happened to the
-// operation's buffers then means nothing.
+// checkOwnership reports a buffer that was freed too early, or whose data was corrupted because it overlaps another
+// operation's. It returns false if a buffer was freed, because later changes to freed memory prove nothing.
 func (p Pass) checkOwnership(o *op.Op) bool {
 	for _, b := range [...]*op.Buffer{o.Send, o.Recv} {
 		if b == nil {
 			continue
 		}
 		if b.Overlap != nil && o.Verdict == op.SharedMismatch {
-			p.Report(o, spoiledByOverlap(b.Overlap))
+			p.Report(o, corruptedByOverlap(b.Overlap))
 		}
 		if b.FreedBy != nil {
 			finding := bufferReuse.blame("freed", "had its buffer freed before it completed", bufferFreed, o.Summary(), b.FreedBy.Named())
-			// The allocator may have given a destination's memory to anyone.
+			// A freed destination is never harmless, since the allocator may have given its memory to other code.
 			finding.Harmless = b != o.Recv && o.Verdict.Passed()
 			p.Report(o, finding)
 			return false
@@ -39,7 +39,8 @@ func (p Pass) checkOwnership(o *op.Op) bool {
 	return true
 }
 
-// checkSource takes one of an operation's sources, or nil.
+// checkSource reports a source buffer that changed before its operation completed. When it changed decides whether the
+// program or the library is at fault. The source may be nil.
 func (p Pass) checkSource(source *op.Buffer) {
 	if source == nil || source.Shared {
 		return
@@ -53,7 +54,7 @@ func (p Pass) checkSource(source *op.Buffer) {
 	case altered.Has(schema.MarkUnreadable):
 		finding.Explanation = bufferFreed
 	case source.Exposed && altered.InsideCall():
-		return // if a peer wrote it, that is a race at the window
+		return // if a peer wrote the buffer, that is a race, which the check of the window reports
 	case source.Unsettled():
 		finding.Explanation = "GPU work that the program had not waited for was still writing the buffer"
 	case altered.InsideCall() && altered.Has(schema.MarkContested):
@@ -69,7 +70,8 @@ func (p Pass) checkSource(source *op.Buffer) {
 	p.Report(o, finding)
 }
 
-// checkDestination reports writes near and into a destination that got the right data in the end. It may be nil.
+// checkDestination looks for stray writes beside a destination, and for stores by the program into it, if the operation
+// has no other error. The buffer may be nil.
 func (p Pass) checkDestination(b *op.Buffer) {
 	gotItsData := b != nil && b.Op.Succeeded() && !b.Op.Faulted
 	if !gotItsData || b.Shared {
@@ -82,7 +84,8 @@ func (p Pass) checkDestination(b *op.Buffer) {
 	}
 }
 
-// checkInterimBytes looks for a byte that was neither the old one nor the one that was to arrive.
+// checkInterimBytes reports a store by the program into a destination whose operation was pending. The evidence is a
+// byte that changed between calls, to a value other than its final one.
 func (p Pass) checkInterimBytes(to explain.End) {
 	for i := 1; i < len(to.Versions); i++ {
 		version := &to.Versions[i]
@@ -103,6 +106,8 @@ func (p Pass) checkInterimBytes(to explain.End) {
 	}
 }
 
+// overwrittenDestination returns the finding for a destination that received the right data, which the program
+// overwrote before the operation completed.
 func overwrittenDestination(appeared explain.Appearance) *ledger.Finding {
 	return bufferReuse.blame("destination", "had its data overwritten before it completed",
 		"the right data was there at "+appeared.Right.Seen.String()+", and had changed by "+appeared.Changed.Seen.String())

@@ -16,7 +16,8 @@ import (
 var libraryError = Rule{ledger.LibraryError,
 	"A call failed, or the job aborted, hung or died. It lists the pending operations and their buffers' history."}
 
-// Failure reports a call that returned an error. The program asked for that, and has handled it unless it then stopped.
+// Failure reports a call that returned an error code. A program gets error codes only if it asks for them, so this is a
+// warning if the program went on.
 func (p Pass) Failure(f *op.Failure) {
 	finding := libraryError.accuse("error", "failed", fmt.Sprintf("it returned error code %d", f.Code))
 	finding.Cause, finding.Call, finding.Harmless = ledger.Unclear, f.Call, f.WentOn
@@ -27,8 +28,9 @@ func (p Pass) Failure(f *op.Failure) {
 	p.ReportCall(finding)
 }
 
-// FailedReceive returns the verdict on a message whose receive did not succeed. If it is not sure that this was its
-// message, the library is not accused.
+// FailedReceive returns the verdict on a message whose receive did not succeed. It reports a truncation error: against
+// the program if the message is too long, and against the library if it fits. The latter requires isSure, which says
+// that this send is certainly the one that the receive matched.
 func (p Pass) FailedReceive(t *explain.Transfer, isSure bool) op.Verdict {
 	switch receive := t.To.Op; {
 	case receive.Status.Outcome == schema.OutcomeAbandoned:
@@ -41,7 +43,8 @@ func (p Pass) FailedReceive(t *explain.Transfer, isSure bool) op.Verdict {
 	return op.Failed
 }
 
-// Stopped makes one finding of a job that did not finish, about the rank that is most likely to be why.
+// Stopped reports a job that did not finish, in one finding about the rank that most likely stopped it. It also turns a
+// warning about wrong bytes into an error if the program may have stopped because of them.
 func (p Pass) Stopped(endings []*op.Ending) {
 	const maxRanksShown = 12
 	stopped := slices.DeleteFunc(slices.Clone(endings), func(e *op.Ending) bool {
@@ -50,14 +53,15 @@ func (p Pass) Stopped(endings []*op.Ending) {
 	if len(stopped) == 0 {
 		return
 	}
-	slices.SortStableFunc(stopped, func(a, b *op.Ending) int { return cmp.Compare(stateOf(a), stateOf(b)) })
+	slices.SortStableFunc(stopped, func(a, b *op.Ending) int { return cmp.Compare(stopStateOf(a), stopStateOf(b)) })
 	finding := stoppedBy(stopped[0])
-	// A launcher kills the rest of a job as soon as one rank exits with an error, however little they have left to do.
+	// A launcher kills the rest of a job as soon as one rank exits with an error, even if they are only finalizing.
 	oneFinished := slices.ContainsFunc(endings, func(e *op.Ending) bool { return e.Finished })
 	if oneFinished && !slices.ContainsFunc(stopped, hasWorkLeft) {
 		finding.Harmless, finding.Explanation = true, "another rank had left it, so the launcher may have cut it short"
 	}
-	// Whatever went wrong before is the earlier cause.
+	// Date the finding after the end of every stopped rank, so that any other finding sorts first, as the likelier
+	// cause.
 	for _, e := range stopped {
 		finding.Call.Time = max(finding.Call.Time, e.Process.End+e.Process.ClockOffset-finding.Call.Process.ClockOffset+1)
 	}
@@ -69,36 +73,37 @@ func (p Pass) Stopped(endings []*op.Ending) {
 	}
 	p.ReportCall(finding)
 	for _, mismatch := range p.Findings {
-		if mismatch.AwaitsAbort && slices.ContainsFunc(stopped, func(e *op.Ending) bool { return stoppedAt(e, mismatch) }) {
+		if mismatch.AwaitsAbort && slices.ContainsFunc(stopped, func(e *op.Ending) bool { return mayHaveStoppedOver(e, mismatch) }) {
 			mismatch.Harmless = false
 		}
 	}
 }
 
-// stoppedAt reports whether a rank may have ended the job because of a finding's bytes. A time limit ends it anywhere,
-// but a failed assertion right after the call that delivered them.
-func stoppedAt(e *op.Ending, finding *ledger.Finding) bool {
+// mayHaveStoppedOver reports whether a rank may have ended the job because of a finding's wrong bytes. A rank that died
+// in its own code counts only if it made no call after the finding's: a failed assertion comes right after the call
+// that delivered the bytes, whereas a time limit can strike anywhere.
+func mayHaveStoppedOver(e *op.Ending, finding *ledger.Finding) bool {
 	madeNoLaterCall := e.Process == finding.Call.Process && e.Call.Time <= finding.Call.Time
-	return stateOf(e) == aborted || stateOf(e) == exited || stateOf(e) == inOwnCode && madeNoLaterCall
+	return stopStateOf(e) == aborted || stopStateOf(e) == exited || stopStateOf(e) == inOwnCode && madeNoLaterCall
 }
 
-// hasWorkLeft is false only for a rank in a finalize that every rank has entered.
+// hasWorkLeft is false only for a rank that is in a finalize call and waits for no other rank.
 func hasWorkLeft(e *op.Ending) bool {
-	return stateOf(e) != inCall || e.Call.Operation.Kind != schema.KindFinalize
+	return stopStateOf(e) != inCall || e.Call.Operation.Kind != schema.KindFinalize
 }
 
-// state is where a rank stopped. The first is the most likely to have stopped the job.
-type state int
+// stopState is where a rank stopped. The lower the value, the more likely it is that this rank stopped the job.
+type stopState int
 
 const (
-	aborted state = iota
-	exited
-	inOwnCode
-	inCall
-	waiting
+	aborted   stopState = iota // it called abort
+	exited                     // it exited without finalizing
+	inOwnCode                  // it died between calls
+	inCall                     // it was in a call, waiting for no known rank
+	waiting                    // it was in a call that waits for other ranks
 )
 
-func stateOf(e *op.Ending) state {
+func stopStateOf(e *op.Ending) stopState {
 	switch {
 	case e.Call.Operation.Kind == schema.KindAbort:
 		return aborted
@@ -112,13 +117,14 @@ func stateOf(e *op.Ending) state {
 	return waiting
 }
 
+// stoppedBy returns the finding that names one rank's ending as the reason why the job stopped.
 func stoppedBy(e *op.Ending) *ledger.Finding {
 	const whereRanksWere = "; this is where its ranks were"
 	rank := e.Process.Rank
 	finding := libraryError.accuse("stopped", "never returned", "the job hung, crashed or was killed"+whereRanksWere)
 	finding.Cause, finding.Call = ledger.Unclear, e.Call
 	byProgram, wasLast := fmt.Sprintf("rank %d stopped the job, and not the library", rank)+whereRanksWere, fmt.Sprintf("was the last call that rank %d made", rank)
-	switch stateOf(e) {
+	switch stopStateOf(e) {
 	case aborted:
 		finding.Cause = ledger.Program
 		finding.Message = fmt.Sprintf("ended the job with code %d", e.Code)
@@ -135,7 +141,7 @@ func stoppedBy(e *op.Ending) *ledger.Finding {
 func describeEnding(e *op.Ending) string {
 	const maxAwaitedShown = 8
 	name := e.Call.Operation.Name
-	switch stateOf(e) {
+	switch stopStateOf(e) {
 	case exited:
 		return fmt.Sprintf("exited without %s, after %s", e.Missed, name)
 	case inOwnCode:

@@ -10,36 +10,40 @@ import (
 	"github.com/verbatim-hpc/verbatim/internal/op"
 )
 
-// A read returns what the last write before it put there, if the two are consistent (MPI 4.1, section 14.6.1).
+// A read from a file returns the data of the last write before it, if the two are sequentially consistent (MPI 4.1,
+// section 14.6.1).
 
-// FileAccess is a read or a write, with the lines that introduce it.
+// FileAccess is a read or a write of a file, with the lines that introduce it in a finding.
 type FileAccess struct {
 	Op    *op.Op
 	Lines []op.Line
 }
 
-// FileMismatch is bytes of a file that are not what the job's writes put there.
+// FileMismatch describes bytes of a file that differ from what the job wrote there.
 type FileMismatch struct {
 	Path string
-	// Subject is a read, with some of the Writes that it should have got; or a write.
+	// Subject is the access that the finding is about. If it is a read, Writes has some of the writes whose data it
+	// should have returned.
 	Subject FileAccess
 	Writes  []FileAccess
-	// Span has the wrong bytes. If they are known, it starts with one, and Damage and Values describe them.
+	// Span contains the wrong bytes. If their values are known, Span starts at the first, and Damage and Values
+	// describe them.
 	Span   op.Span
 	Damage string
 	Values ledger.Values
-	// OtherReads counts those that the wrong bytes may be in instead.
+	// OtherReads is how many other reads may have returned the wrong bytes instead, if only sums were compared.
 	OtherReads int
 	// IsShort is set if the file ends too early, at Size.
 	IsShort bool
 	Size    int64
 	// Unsynced has a write and a later access, if the standard does not promise that the second sees the first.
 	Unsynced [2]*op.Op
-	// MayBePatched is set if the file's times do not rule out that the operating system's calls changed it after a write.
+	// MayBePatched is set if the file's timestamps do not rule out that the program changed it with system calls after
+	// a write.
 	MayBePatched bool
 }
 
-// FileName names a file in a finding. Reports go to other people, so it leaves the folder out.
+// FileName returns the name of a file for a finding. It omits the directory, because reports are sent to other people.
 func FileName(path string) string {
 	if path == "" {
 		return "the file"
@@ -91,12 +95,13 @@ func (p Pass) WrongFileRead(m *FileMismatch) {
 	p.Report(read, finding)
 }
 
-// WrongFile reports a write whose bytes are not in a file that nothing else has changed.
+// WrongFile reports a write whose data is missing from the file, which nothing else has changed.
 func (p Pass) WrongFile(m *FileMismatch) {
 	p.Report(m.Subject.Op, m.finding("file", "did not leave its data in the file"))
 }
 
-// FileMayHaveChanged warns of a write whose bytes are not in a file that something else may have changed.
+// FileMayHaveChanged warns of a write whose data is missing from the file, which something else may have changed.
+// HasChanged is set if the file is known to have been changed or copied.
 func (p Pass) FileMayHaveChanged(m *FileMismatch, hasChanged bool) {
 	finding := m.finding("changed", "does not match the file as it is now")
 	finding.Harmless = true
@@ -108,7 +113,8 @@ func (p Pass) FileMayHaveChanged(m *FileMismatch, hasChanged bool) {
 	p.Report(m.Subject.Op, finding)
 }
 
-// ReadMayBeWrong warns of a read that did not get what was written, from a file that may have been changed unseen.
+// ReadMayBeWrong warns of a read that did not return what was written, if something outside the trace may have changed
+// the file in between.
 func (p Pass) ReadMayBeWrong(write, read FileAccess) {
 	finding := deliveredWrongData("the bytes differ")
 	finding.Kind, finding.Message, finding.Harmless = "changed", "did not read what was written", true

@@ -7,20 +7,22 @@ import (
 	"github.com/verbatim-hpc/verbatim/internal/op"
 )
 
-// OperatorFault is a result that the calls of the program's own operator do not lead to.
+// OperatorFault describes the result of a reduction with a user-defined operator, when the recorded calls of that
+// operator do not lead to it.
 type OperatorFault struct {
 	Result   *op.Buffer
 	Operands []*op.Buffer
-	// Item is the first that is wrong, or negative if that is not known.
+	// Item is the index of the first wrong item, or negative if that is not known.
 	Item int64
-	// OutOfOrder is set if they lead to it in another order than that of the ranks, and NotComputed if no call gave it.
+	// OutOfOrder is set if the calls combine the operands, but not in rank order. NotComputed is set if no call
+	// returned the result.
 	OutOfOrder, NotComputed bool
-	// Unused is the index of an operand that no call was given, or negative.
+	// Unused is the index of an operand that was never passed to the operator, or negative.
 	Unused int
 }
 
-// WrongOwnReduction reports one.
-func (p Pass) WrongOwnReduction(fault *OperatorFault) {
+// WrongUserReduction reports a wrong result of a reduction with a user-defined operator.
+func (p Pass) WrongUserReduction(fault *OperatorFault) {
 	result, finding := fault.Result, noOrderGives()
 	switch {
 	case fault.OutOfOrder:
@@ -52,7 +54,8 @@ func (p Pass) WrongOwnReduction(fault *OperatorFault) {
 	p.Report(result.Op, finding)
 }
 
-// WrongConversion reports a destination that is not its source in the other representation (MPI 4.1, section 14.5.2).
+// WrongConversion reports a conversion to or from external32 whose destination does not represent its source (MPI 4.1,
+// section 14.5.2).
 func (p Pass) WrongConversion(o *op.Op) {
 	if p.OverlapsItself(o.Recv) {
 		return

@@ -14,7 +14,9 @@ import (
 
 const undoneStoreWouldExplain = "a store that the target undid before its next snapshot would explain it too"
 
-// WrongRead implements rma.Rules.
+// WrongRead implements rma.Rules. It takes a get or a fetch that returned got, which is not what the range should hold.
+// The first cases are those in which the mismatch proves nothing or the program is at fault, and the last two accuse
+// the library. Some of the conditions report a finding themselves.
 func (p Pass) WrongRead(h *rma.History, m rma.Member, got []byte) {
 	if h.IsAllOf(m) && len(h.Fold.Terms) == 1 {
 		m.Mismatch = explain.Describe(h.Fold.Terms[0], got, nil)
@@ -47,28 +49,30 @@ func (p Pass) WrongRead(h *rma.History, m rma.Member, got []byte) {
 	}
 }
 
-// blameWrite reports the range's last write if a read shows that to have gone wrong, and returns whether it did.
+// blameWrite reports the range's last write if the value that a read returned shows that the write went wrong, rather
+// than the read. It returns whether it reported one.
 func (p Pass) blameWrite(h *rma.History, reader rma.Member, got []byte) bool {
-	w, author := &wrongTarget{History: h, got: got}, h.LastWriter()
+	w, writer := &writeMismatch{History: h, got: got}, h.LastWriter()
 	w.verdict, w.wrong = h.Judge(got)
 	var finding *ledger.Finding
-	// A read that left its buffer alone returned nothing, whatever is in there.
+	// If the read left its buffer untouched, got is only the buffer's old content and says nothing about the target.
 	if returnedNothing := reader.Recv.Marked(schema.MarkLate) != nil && reader.Recv.IsUntouched(); bytes.Equal(got, h.Prior) && !returnedNothing {
-		finding = cmp.Or(overtakenByRead(author, reader), notFoundByRead(h, reader))
+		finding = cmp.Or(overtakenByRead(writer, reader), notFoundByRead(h, reader))
 	}
 	finding = cmp.Or(finding, w.swappedOperands(), w.miscomputed())
 	if finding == nil {
 		return false
 	}
-	finding.Lines = []op.Line{author.Summary(), reader.Line("seen by " + reader.Operation.Name)}
-	finding.Values = valuesInTarget(h, author, got, w.wrong)
-	p.reportAccess(author.Access, finding)
+	finding.Lines = []op.Line{writer.Summary(), reader.Line("seen by " + reader.Operation.Name)}
+	finding.Values = valuesInTarget(h, writer, got, w.wrong)
+	p.reportAccess(writer.Access, finding)
 	h.Conclude(op.Checked)
 	h.Expect(got, false)
 	return true
 }
 
-// wrongBytesOfRead takes the target's first snapshot after the read began, which may be nil.
+// wrongBytesOfRead returns the finding for a read whose result is not want. Held is the target's first snapshot after
+// the read began, or nil.
 func wrongBytesOfRead(t *rma.Target, m rma.Member, held *shadow.Snapshot, want []byte) *ledger.Finding {
 	got, result := m.Result(), explain.End{Buffer: m.Recv}
 	finding := orUnexplained(cmp.Or(resultArrivedLate(result, want), misplacedRead(t, m, held, want)), explain.End{}, result, want, got)
@@ -76,8 +80,9 @@ func wrongBytesOfRead(t *rma.Target, m rma.Member, held *shadow.Snapshot, want [
 	return finding
 }
 
-// suspectRead takes the finding for a get that does not match an old snapshot. It stands only if the window turns out
-// to be constant, and is otherwise at most a warning.
+// suspectRead takes the finding for a get that does not match an old snapshot, after which the target may have stored.
+// It holds the finding back until the next snapshot. The finding stands if the region turns out never to change, and is
+// otherwise at most a warning.
 func (p Pass) suspectRead(h *rma.History, m rma.Member, finding *ledger.Finding) op.Verdict {
 	if h.HasUnrecordedAccesses || m.Faulted {
 		return op.NoSnapshot
@@ -101,6 +106,8 @@ func (p Pass) suspectRead(h *rma.History, m rma.Member, finding *ledger.Finding)
 	return op.NoSnapshot
 }
 
+// blameRead reports the read itself. It may be wrong in several ranges, so the finding is made once all of them have
+// been judged.
 func (p Pass) blameRead(h *rma.History, m rma.Member, got []byte) {
 	target, held, storeFits := h.Target, h.View.After(h.Phase.From), explain.RacingStoreFits(h, m)
 	h.BeginDamage(m, m.Result(), func(damage *rma.Damage) {
@@ -117,7 +124,8 @@ func (p Pass) blameRead(h *rma.History, m rma.Member, got []byte) {
 	h.AddDamage(m, got)
 }
 
-// WrongReadDigest implements rma.Rules.
+// WrongReadDigest implements rma.Rules. It takes a get whose digest or checksums differ from those of the snapshot s.
+// That is an error only if the target cannot have changed the range between the snapshot and the get.
 func (p Pass) WrongReadDigest(h *rma.History, m rma.Member, s *shadow.Snapshot, words rma.Comparison) op.Verdict {
 	phase := h.Phase
 	isTimely := !s.IsOld && s.At <= phase.Until && (s.At >= phase.From || s.SameCall(phase.From))
@@ -147,7 +155,8 @@ func (p Pass) WrongReadDigest(h *rma.History, m rma.Member, s *shadow.Snapshot, 
 	return op.Checked
 }
 
-// WrongReadBack implements rma.Rules. Digests cannot tell whether the put or the get went wrong.
+// WrongReadBack implements rma.Rules. It takes a get whose digest or checksums differ from those of the put before it.
+// Digests cannot tell which of the two went wrong, so the finding names both.
 func (p Pass) WrongReadBack(h *rma.History, m rma.Member, words rma.Comparison) op.Verdict {
 	put, wrong := h.LastWriter(), explain.WrongWordsOf(words)
 	if len(wrong.Indexes) > 0 {

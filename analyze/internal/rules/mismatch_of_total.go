@@ -12,7 +12,8 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// WrongTotal implements rma.Rules.
+// WrongTotal implements rma.Rules. It takes accumulates whose bytes were not kept, and whose operands' sums do not add
+// up to the change in their block's sum. It reports them unless a store by the target may explain that.
 func (p Pass) WrongTotal(run *rma.Additions) {
 	phase, due := run.Phase, run.Due()
 	mayHaveOtherWrites := run.HasUnrecordedAccesses || run.WritesLate
@@ -25,9 +26,9 @@ func (p Pass) WrongTotal(run *rma.Additions) {
 		return
 	}
 	blamed.Mismatch = "the sums are wrong " + placeOfTotal(run)
-	switch untimely := run.SnapshotGaps(); {
-	case untimely != rma.SnapshotGaps{}:
-		blamed.Note(run.MismatchAcrossGaps(blamed, untimely))
+	switch gaps := run.SnapshotGaps(); {
+	case gaps != rma.SnapshotGaps{}:
+		blamed.Note(run.MismatchAcrossGaps(blamed, gaps))
 		return
 	case !isKnown:
 		blamed.Note(run.UnlocatedMismatch(blamed))
@@ -53,13 +54,15 @@ func (p Pass) WrongTotal(run *rma.Additions) {
 	p.reportAccess(blamed.Access, finding)
 }
 
-// placeOfTotal returns a phrase that starts with "within".
+// placeOfTotal says where in the target the additions are, in a phrase that starts with "within".
 func placeOfTotal(run *rma.Additions) string {
 	start := run.Block * schema.BlockSize
 	return fmt.Sprintf("within bytes %d to %d of rank %d's %s", start+int64(slices.Index(run.Touched[:], true))*sketch.ChecksummedWord,
 		start+run.Size-1, run.Process.Rank, run.Semantics().Noun)
 }
 
+// diagnoseTotal returns the finding for a wrong sum, according to whether an operand was left out, applied twice, or
+// neither.
 func diagnoseTotal(run *rma.Additions, mistake explain.Miscount) *ledger.Finding {
 	var finding *ledger.Finding
 	switch {

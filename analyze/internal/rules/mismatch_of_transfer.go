@@ -7,8 +7,9 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// ofTransfer has what may be wrong with a destination, the most exact evidence first.
-var ofTransfer = []func(*explain.Transfer) *ledger.Finding{
+// transferHypotheses lists the faults that may explain a wrong destination, in the order in which they are tried: those
+// with the most exact evidence first.
+var transferHypotheses = []func(*explain.Transfer) *ledger.Finding{
 	wrongLength, arrivedLate, staleSource, sourceReadLate, lostOffset, otherPayload, shifted,
 }
 
@@ -21,14 +22,14 @@ func (p Pass) CheckTransfer(t *explain.Transfer) op.Verdict {
 	return verdict
 }
 
-// WrongTransfer reports one that Compare found wrong.
+// WrongTransfer reports a transfer that Transfer.Compare found wrong, under the rule of the first hypothesis that fits.
 func (p Pass) WrongTransfer(t *explain.Transfer) {
 	if t.To.Op.Faulted || p.OverlapsItself(t.To.Buffer) {
 		return
 	}
 	var finding *ledger.Finding
-	for i := 0; finding == nil && i < len(ofTransfer); i++ {
-		finding = ofTransfer[i](t)
+	for i := 0; finding == nil && i < len(transferHypotheses); i++ {
+		finding = transferHypotheses[i](t)
 	}
 	want, got := t.From.Bytes(), t.To.Bytes()
 	finding = orUnexplained(finding, t.From, t.To, want, got)
@@ -40,14 +41,14 @@ func (p Pass) WrongTransfer(t *explain.Transfer) {
 	}
 	finding.Source, finding.Destination, finding.Lines = t.From.Extent(), t.To.Extent(), t.To.Op.Lines()
 	if t.From.Op != t.To.Op {
-		finding.Lines = storyOf(t.From.Op, t.To.Op)
+		finding.Lines = linesOfTransfer(t.From.Op, t.To.Op)
 	}
 	finding.MarkUnclearIfUnsettled(t.From.Buffer)
 	p.Report(t.To.Op, finding)
 }
 
-// orUnexplained returns the finding of a hypothesis, unless there is none, or it rests on a few common bytes that the
-// program may just as well have written.
+// orUnexplained returns the finding of a hypothesis, or else a plain finding of wrong data. The plain finding is used
+// if no hypothesis fits, or if the hypothesis rests on a few common bytes that the program may have written itself.
 func orUnexplained(hypothesis *ledger.Finding, from, to explain.End, want, got []byte) *ledger.Finding {
 	mayBeChance := got != nil && len(got) == len(want) && !explain.Distinctive(got)
 	if hypothesis != nil && (!mayBeChance || hypothesis.Rule == earlyCompletion.Name) {
@@ -59,7 +60,8 @@ func orUnexplained(hypothesis *ledger.Finding, from, to explain.End, want, got [
 	return hypothesis
 }
 
-// withCause leaves the library as the cause of a finding only if the wrong bytes appeared inside a call.
+// withCause sets the cause of a finding by when the wrong bytes appeared. The library remains the cause only if they
+// appeared inside a call.
 func withCause(finding *ledger.Finding, appeared explain.Appearance) *ledger.Finding {
 	switch appeared.When {
 	case explain.InWindow:

@@ -13,16 +13,17 @@ import (
 	"github.com/verbatim-hpc/verbatim/internal/op"
 )
 
-// wrongTarget is a range that is not as its writes were to leave it.
-type wrongTarget struct {
+// writeMismatch is a range of a window that does not hold what its writes should have left there.
+type writeMismatch struct {
 	*rma.History
-	first  *shadow.Snapshot // after the writes
-	got    []byte           // nil if it was not kept
-	stores rma.LocalStores
-	// verdict and wrong are as History.Judge gives them.
+	first  *shadow.Snapshot // the first snapshot after the writes
+	got    []byte           // the range's bytes in that snapshot, or nil if they were not kept
+	stores rma.LocalStores  // how free the target was to overwrite the range itself
+	// verdict and wrong are the results of History.Judge: wrong has the offsets of the first few wrong elements.
 	verdict arith.Verdict
 	wrong   []int64
-	// words is for a mismatch whose bytes cannot be compared.
+	// words has the wrong words by their checksums. It is set instead of verdict and wrong if the bytes cannot be
+	// compared.
 	words explain.WrongWords
 }
 
@@ -33,9 +34,14 @@ const (
 
 var targetDoesNotStore = fmt.Sprintf("; the target has stored nothing of its own there during %d writes or more", rma.ScatteredWrites)
 
-// WrongWrite implements rma.Rules.
+// WrongWrite implements rma.Rules. It takes writes whose result is missing from every snapshot from first to due.
+//
+//  1. Decide how free the target was to overwrite the range itself (localStores).
+//  2. Find a fault that fits, or a reason why the mismatch proves nothing (diagnose).
+//  3. Blame the program if its own race may have caused the mismatch, and otherwise report the finding.
+//  4. Expect the observed bytes from now on, so that later accesses are not blamed for the same fault.
 func (p Pass) WrongWrite(h *rma.History, first, due *shadow.Snapshot) {
-	w := &wrongTarget{History: h, first: first, got: h.View.Read(first)}
+	w := &writeMismatch{History: h, first: first, got: h.View.Read(first)}
 	if w.isComparable() {
 		w.verdict, w.wrong = h.Judge(w.got)
 	} else {
@@ -43,7 +49,8 @@ func (p Pass) WrongWrite(h *rma.History, first, due *shadow.Snapshot) {
 	}
 	w.stores = w.localStores()
 	finding, verdict := w.diagnose()
-	// Where the standard forbids polling, a mismatch is no sign that the target does.
+	// Remember that the target may poll for this call site's writes. Where the standard forbids polling, a mere
+	// mismatch is not taken as a sign of that.
 	mayHavePolled := verdict == op.Checked || verdict == op.TargetStores && h.Semantics().TargetPolls != op.PollsFlags
 	if finding == nil && mayHavePolled {
 		h.NoteConsumed(h.LastWriter().Access)
@@ -67,36 +74,38 @@ func (p Pass) WrongWrite(h *rma.History, first, due *shadow.Snapshot) {
 	h.Expect(w.got, false)
 }
 
-func (p Pass) reportWrite(w *wrongTarget, finding *ledger.Finding, due *shadow.Snapshot) {
-	author := w.LastWriter()
+// reportWrite completes a finding and reports it against the write that is most likely at fault. A put may be wrong in
+// several ranges, so its error is held back until all of them have been judged.
+func (p Pass) reportWrite(w *writeMismatch, finding *ledger.Finding, due *shadow.Snapshot) {
+	writer := w.LastWriter()
 	if finding.Rule != race.Name {
-		author = w.blamed()
+		writer = w.blamed()
 	}
-	if author.Refused {
+	if writer.Refused {
 		finding = changedAlthoughRefused()
 	}
-	finding.Lines = []op.Line{author.Summary(), due.Call.SeenAt()}
+	finding.Lines = []op.Line{writer.Summary(), due.Call.SeenAt()}
 	for _, m := range w.Writers {
 		if m.Access != nil {
 			finding.MarkUnclearIfUnsettled(m.Send)
 		}
 	}
 	if w.isComparable() {
-		finding.Values = valuesInTarget(w.History, author, w.got, w.wrong)
+		finding.Values = valuesInTarget(w.History, writer, w.got, w.wrong)
 	}
 	if !w.isKnownPut() || finding.IsWarning() {
-		p.reportAccess(author.Access, finding)
+		p.reportAccess(writer.Access, finding)
 		return
 	}
-	if !author.Faulted {
-		w.BeginDamage(author, author.Operand(), func(damage *rma.Damage) {
-			p.ReportFaulted(author.Op, withTarget(author.Access, withDamage(finding, author, damage)))
+	if !writer.Faulted {
+		w.BeginDamage(writer, writer.Operand(), func(damage *rma.Damage) {
+			p.ReportFaulted(writer.Op, withTarget(writer.Access, withDamage(finding, writer, damage)))
 		})
 	}
-	w.AddDamage(author, w.got)
+	w.AddDamage(writer, w.got)
 }
 
-// withDamage completes the finding for a put.
+// withDamage adds the wrong bytes from all of a put's ranges to its finding.
 func withDamage(finding *ledger.Finding, put rma.Member, damage *rma.Damage) *ledger.Finding {
 	if finding.Kind == kindCorrupt {
 		finding.Explanation = explain.Describe(damage.Want, damage.Got, damage.Prior) + finding.Explanation
@@ -106,17 +115,21 @@ func withDamage(finding *ledger.Finding, put rma.Member, damage *rma.Damage) *le
 	return finding
 }
 
-// isKnownPut reports whether the range was to hold one access's operand, and both sets of bytes were kept.
-func (w *wrongTarget) isKnownPut() bool {
+// isKnownPut reports whether the range should hold the operand of a single put, and both the expected and the observed
+// bytes were kept.
+func (w *writeMismatch) isKnownPut() bool {
 	return w.isComparable() && len(w.Writers) == 1 && w.LastWriter().Overwrites() && w.LastWriter().Operand() != nil
 }
 
-func (w *wrongTarget) isComparable() bool { return w.got != nil && w.IsKnown() }
+// isComparable reports whether both the expected and the observed bytes are known.
+func (w *writeMismatch) isComparable() bool { return w.got != nil && w.IsKnown() }
 
-func (w *wrongTarget) isSeenLate() bool { return w.first.At != w.Phase.Until }
+// isSeenLate reports whether the first snapshot was taken later than the call at which the target learned that the
+// writes were complete. The target may have stored in between.
+func (w *writeMismatch) isSeenLate() bool { return w.first.At != w.Phase.Until }
 
-// describe says where one of the writes is wrong, or nothing.
-func (w *wrongTarget) describe(m rma.Member) string {
+// describe says where one of the writes is wrong. It returns "" if that is not known.
+func (w *writeMismatch) describe(m rma.Member) string {
 	switch {
 	case len(w.words.Indexes) > 0:
 		return w.words.Describe(w.History, m)
@@ -128,14 +141,15 @@ func (w *wrongTarget) describe(m rma.Member) string {
 	return fmt.Sprintf("the first wrong byte is byte %d", w.PackedOffset(m, int64(w.firstWrongByte())))
 }
 
-// mayBeOnItsWay reports whether the range would be right if more of its writes became visible.
-func (w *wrongTarget) mayBeOnItsWay() bool {
+// mayBeOnItsWay reports whether the mismatch may only mean that some of the writes are not visible yet.
+func (w *writeMismatch) mayBeOnItsWay() bool {
 	changed, _ := explain.LastChange(w.History, w.Since.From, w.first, w.firstWrongByte())
 	return changed == nil || w.Updates() > 1
 }
 
-// localStores returns how free the target was to leave just what it holds.
-func (w *wrongTarget) localStores() rma.LocalStores {
+// localStores returns how free the target was to store the observed bytes itself. It starts from what the
+// synchronisation allows, and adjusts that by whether a target that polls would plausibly leave these bytes.
+func (w *writeMismatch) localStores() rma.LocalStores {
 	ranOnBeforeSnapshot := w.isSeenLate() || !w.first.AtExit && w.Semantics().TargetPolls == op.PollsFreely
 	switch stores := w.LocalStores(w.Since, w.Phase); {
 	case ranOnBeforeSnapshot:
@@ -151,20 +165,21 @@ func (w *wrongTarget) localStores() rma.LocalStores {
 	}
 }
 
-// isUnlikePolling reports whether the target has never polled such writes, and nothing shows that it did so now.
-func (w *wrongTarget) isUnlikePolling() bool {
+// isUnlikePolling reports whether the target has never overwritten this call site's writes by polling, and nothing
+// shows that it did so this time.
+func (w *writeMismatch) isUnlikePolling() bool {
 	if !w.NeverPolls(w.LastWriter().Access, w.Since, w.Phase, w.mayBeBlank()) {
 		return false
 	}
-	// A counter may be reset once in a long while.
+	// A counter may be reset only rarely, so the target's past behaviour does not rule out a reset.
 	if w.Updates() > 1 && w.blamedTerm() <= 0 {
 		return false
 	}
-	return w.SeenEarly(w.first.At) == nil && !explain.BuiltOnAStore(w.History, w.first, w.got)
+	return w.SeenEarly(w.first.At) == nil && !explain.AppliedToLocalStore(w.History, w.first, w.got)
 }
 
 // mayBeBlank reports whether the wrong bytes may be what a flag or a mailbox is reset to.
-func (w *wrongTarget) mayBeBlank() bool {
+func (w *writeMismatch) mayBeBlank() bool {
 	if !w.isComparable() {
 		return w.words.MayBeBlank()
 	}
@@ -172,8 +187,8 @@ func (w *wrongTarget) mayBeBlank() bool {
 	return explain.IsBlank(w.got[word:min(word+shadow.Word, len(w.got))])
 }
 
-// firstWrongByte returns its offset in the range, or explain.AnyByte.
-func (w *wrongTarget) firstWrongByte() int {
+// firstWrongByte returns the offset of the first wrong byte in the range, or explain.AnyByte if that is not known.
+func (w *writeMismatch) firstWrongByte() int {
 	if len(w.words.Indexes) > 0 {
 		return int(w.words.Bytes().Start)
 	}
@@ -187,16 +202,16 @@ func (w *wrongTarget) firstWrongByte() int {
 	return min(from+op.FirstDifference(w.Fold.Result()[from:], w.got[from:]), len(w.got)-1)
 }
 
-// blamed returns the author whose operand a mistake concerns, or else the last.
-func (w *wrongTarget) blamed() rma.Member {
+// blamed returns the write whose operand was left out or applied twice, or else the last write.
+func (w *writeMismatch) blamed() rma.Member {
 	if term := w.blamedTerm(); term > 0 && len(w.Writers) > 2 {
 		return w.Writers[term]
 	}
 	return w.LastWriter()
 }
 
-// blamedTerm returns the index of the author whose operand was left out or taken twice, or -1.
-func (w *wrongTarget) blamedTerm() int {
+// blamedTerm returns the index in Writers of the write whose operand was left out or applied twice, or -1.
+func (w *writeMismatch) blamedTerm() int {
 	hasTermEach := len(w.Writers) > 1 && len(w.Fold.Terms) == len(w.Writers) && w.Allows == nil
 	if hasTermEach && w.got != nil {
 		if mistake := w.Fold.Explain(w.got, w.wrong); mistake != nil && mistake.Term > 0 && w.Writers[mistake.Term].Access != nil {
@@ -206,50 +221,55 @@ func (w *wrongTarget) blamedTerm() int {
 	return -1
 }
 
-func valuesInTarget(h *rma.History, author rma.Member, got []byte, wrong []int64) (values ledger.Values) {
-	switch want, operand := h.Fold.Result(), author.Operand(); {
-	case author.Carried != nil && len(wrong) > 0:
-		values = explain.ShowAt(author.Layout.Type, 0, want, got, wrong[0])
+// valuesInTarget formats the expected and the observed elements of a range for a finding, numbered as in the writer's
+// operand where that is known. Wrong has the offsets of wrong elements, or is nil.
+func valuesInTarget(h *rma.History, writer rma.Member, got []byte, wrong []int64) (values ledger.Values) {
+	switch want, operand := h.Fold.Result(), writer.Operand(); {
+	case writer.Carried != nil && len(wrong) > 0:
+		values = explain.ShowAt(writer.Layout.Type, 0, want, got, wrong[0])
 	case operand == nil:
 	case len(wrong) > 0 && len(h.Pieces) == 1:
-		values = explain.ShowAt(author.Layout.Type, author.Offsets[0], want, got, wrong[0])
+		values = explain.ShowAt(writer.Layout.Type, writer.Offsets[0], want, got, wrong[0])
 	default:
-		values = explain.Show(author.Layout.Type, 0, h.Scatter(author, operand, want), h.Scatter(author, operand, got))
+		values = explain.Show(writer.Layout.Type, 0, h.Scatter(writer, operand, want), h.Scatter(writer, operand, got))
 	}
 	values.InTarget = true
 	return values
 }
 
-// diagnose returns the finding, or nil with the reason why the mismatch proves nothing.
-func (w *wrongTarget) diagnose() (*ledger.Finding, op.Verdict) {
-	h, author := w.History, w.LastWriter()
+// diagnose returns the finding for the mismatch. If there is none, the verdict says why the mismatch is not an error.
+func (w *writeMismatch) diagnose() (*ledger.Finding, op.Verdict) {
+	h, writer := w.History, w.LastWriter()
 	switch {
 	case !w.Sure:
-		return nil, h.MismatchAcrossGaps(author, rma.SnapshotGaps{Before: true, After: w.isSeenLate()})
+		return nil, h.MismatchAcrossGaps(writer, rma.SnapshotGaps{Before: true, After: w.isSeenLate()})
 	case w.HasUnrecordedAccesses:
 		return nil, op.NoOrder
 	}
 	changed, insideCall := explain.LastChange(h, w.Since.From, w.first, w.firstWrongByte())
 	storeIsARace := w.stores == rma.NoStores && w.ShowsAllOrder()
+	// If the right data was seen and then changed outside any call, the write did arrive.
 	if seen := w.SeenEarly(w.first.At); seen != nil && !insideCall {
 		if !storeIsARace {
 			return nil, op.Checked
 		}
-		// An earlier write that lands late overwrites it just as a store would.
+		// An earlier write that arrives late would overwrite the data just as a store would, and is not the program's
+		// race.
 		if !explain.Reordered(h, w.got) {
 			return raceWithStore(h, "its data was there at "+seen.Call.String()+", and was overwritten before it had to be complete"), op.Erroneous
 		}
 	}
-	if explain.BuiltOnAStore(h, w.first, w.got) {
+	if explain.AppliedToLocalStore(h, w.first, w.got) {
 		if !storeIsARace {
 			return nil, op.TargetStores
 		}
 		return raceWithStore(h, "the operation was applied to a value that the target stored while it was under way"), op.Erroneous
 	}
-	// An update carries forward whatever it finds, so an earlier change can be to blame too.
-	insideCall = insideCall && (author.Overwrites() || !w.ChangedOutsideCalls(w.first))
+	// An accumulate builds on the value that it finds, so any earlier change outside a call may be the cause too.
+	insideCall = insideCall && (writer.Overwrites() || !w.ChangedOutsideCalls(w.first))
 	changedOutside := changed != nil && !insideCall
-	// A small number that the target stored is too easily found somewhere near the source.
+	// A small number that the target stored is easily found near the source by chance, which would pass for a lost
+	// offset.
 	mayBeChance := changedOutside && w.got != nil && !explain.Distinctive(w.got)
 	if finding := w.hypothesis(); finding != nil && (finding.Rule != offsetLoss.Name || !mayBeChance) {
 		return finding, op.Checked
@@ -260,17 +280,18 @@ func (w *wrongTarget) diagnose() (*ledger.Finding, op.Verdict) {
 	return w.unexplained(changed == nil, changedOutside)
 }
 
-// isUnlikeAReset reports whether several updates left a value that a polling target's reset would not.
-func (w *wrongTarget) isUnlikeAReset() bool {
+// isUnlikeAReset reports whether a target that polls and then resets the range is unlikely to have left this value
+// after several updates.
+func (w *writeMismatch) isUnlikeAReset() bool {
 	cannotHaveToldOrigins := w.Updates() > 1 && !bytes.Equal(w.got, w.Prior) && !w.MayHaveSignalled()
 	return w.stores == rma.StoresAfterPolling && (cannotHaveToldOrigins || explain.KeepsNearlyAllUpdates(w.History, w.got, w.wrong))
 }
 
-// hypothesis returns the fault that fits exactly, or nil. Where the target may have stored, only what no store is likely
-// to imitate counts.
-func (w *wrongTarget) hypothesis() *ledger.Finding {
+// hypothesis returns the finding for a known fault that fits the observed bytes exactly, or nil. If the target may have
+// stored to the range, a fault counts only if a store is unlikely to look the same.
+func (w *writeMismatch) hypothesis() *ledger.Finding {
 	if w.Region.Shared {
-		return nil // the origin itself may have stored there, whatever it had sent
+		return nil // the origin may have stored there directly, whatever it had sent
 	}
 	if finding := w.arrivedLate(); finding != nil {
 		return finding
@@ -289,9 +310,10 @@ func (w *wrongTarget) hypothesis() *ledger.Finding {
 	return w.miscomputed()
 }
 
-func (w *wrongTarget) hypothesisForOneWrite() *ledger.Finding {
+func (w *writeMismatch) hypothesisForOneWrite() *ledger.Finding {
 	if finding := w.sourceReadLate(); finding != nil {
-		// A program that gets the data back into its source makes a misplaced write look the same.
+		// If the program gets the target's data back into the source, a misplaced write looks like a source that was
+		// read late, so try that first.
 		return cmp.Or(w.misplaced(), finding)
 	}
 	for _, try := range []func() *ledger.Finding{w.swappedOperands, w.lateAsBefore, w.misplaced, w.changedLater} {
@@ -302,8 +324,10 @@ func (w *wrongTarget) hypothesisForOneWrite() *ledger.Finding {
 	return nil
 }
 
-// unexplained is for a mismatch that no hypothesis fits and no legal store explains.
-func (w *wrongTarget) unexplained(unchanged, changedOutside bool) (*ledger.Finding, op.Verdict) {
+// unexplained returns the finding for a mismatch that no hypothesis fits. Unchanged is set if the first wrong byte was
+// never seen to change, and changedOutside if it changed while the target may have run its own code. In that case the
+// cause may be unclear, or a store may excuse the mismatch after all.
+func (w *writeMismatch) unexplained(unchanged, changedOutside bool) (*ledger.Finding, op.Verdict) {
 	h := w.History
 	var finding *ledger.Finding
 	mayBeAsBefore := w.got == nil || w.Prior == nil || bytes.Equal(w.got, w.Prior)
@@ -341,7 +365,8 @@ func (w *wrongTarget) unexplained(unchanged, changedOutside bool) (*ledger.Findi
 	return finding, op.Checked
 }
 
-// LateWrite implements rma.Rules.
+// LateWrite implements rma.Rules. For a range that a single put writes, it reports the put if it arrived late, and
+// returns whether it did.
 func (p Pass) LateWrite(h *rma.History) bool {
 	isOnePut := len(h.Writers) == 1 && h.LastWriter().Overwrites() && h.LastWriter().Send != nil
 	if !isOnePut || h.HasUnseenWrites() {

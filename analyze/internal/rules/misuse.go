@@ -16,7 +16,8 @@ import (
 var misuse = Rule{ledger.Misuse,
 	"Mismatched types, sizes or collectives; overlapping buffers; access outside a window, a live object or an epoch; a misaligned atomic"}
 
-// reportNote reports what the lowering has noted, other than an overlap.
+// reportNote reports an irregularity that the lowering has noted on an operation. Overlapping buffers are left to
+// warnOfOverlap.
 func (p Pass) reportNote(o *op.Op, note *op.Note) {
 	const alignment = "an atomic's address must be a multiple of its size"
 	overrun := fmt.Sprintf("it touches bytes %d to %d of an object of %d bytes", note.Bytes.Start, note.Bytes.End-1, note.Size)
@@ -39,7 +40,8 @@ func (p Pass) reportNote(o *op.Op, note *op.Note) {
 	case op.Misaligned:
 		report("alignment", "is not aligned", alignment)
 	case op.MisalignedAndRefused:
-		// The access has a finding of its own if the library applied it all the same, so this one is the call's.
+		// Report this against the call. The operation keeps its own finding for the case that the library applied it
+		// all the same.
 		finding := misuse.blame("alignment", "is not aligned", alignment+", and the library refused it", o.Summary())
 		finding.Call, finding.Nested = o.Call, o.Semantics.Nested
 		p.ReportCall(finding)
@@ -58,6 +60,7 @@ func (p Pass) reportNote(o *op.Op, note *op.Note) {
 	}
 }
 
+// overlap returns the finding for two buffers that overlap, of one call or of two pending operations.
 func overlap(note *op.Note) *ledger.Finding {
 	if note.Other.Call == note.Subject.Call {
 		return misuse.blame("overlap", "has a source that overlaps its destination", "the library may write a byte before it has read it", note.Subject)
@@ -70,14 +73,15 @@ func overlap(note *op.Note) *ledger.Finding {
 	return finding
 }
 
-// spoiledByOverlap is the error that an overlap becomes once it has cost an operation its bytes.
-func spoiledByOverlap(note *op.Note) *ledger.Finding {
+// corruptedByOverlap returns the error for an overlap that led to wrong data. Any other overlap is only a warning.
+func corruptedByOverlap(note *op.Note) *ledger.Finding {
 	finding := overlap(note)
 	finding.Explanation += "; the bytes that arrived are not those that were sent"
 	return finding
 }
 
-// warnOfOverlap names the operation that was posted later, whichever of the two carries the note.
+// warnOfOverlap warns of overlapping buffers. The warning names the operation that was posted later, whichever of the
+// two carries the note.
 func (p Pass) warnOfOverlap(o *op.Op, note *op.Note) {
 	if note.Kind != op.BuffersOverlap && note.Kind != op.AccessBuffersOverlap || o.Faulted {
 		return
@@ -92,7 +96,8 @@ func (p Pass) warnOfOverlap(o *op.Op, note *op.Note) {
 	p.ReportCall(finding)
 }
 
-// OverlapsItself reports a destination that names a byte twice, which explains any wrong data in it.
+// OverlapsItself reports a destination whose layout names a byte twice, and returns whether it did. Such a layout
+// explains any wrong data in the destination.
 func (p Pass) OverlapsItself(destination *op.Buffer) bool {
 	runs := destination.Used().Runs
 	for i := 1; i < len(runs); i++ {
@@ -113,8 +118,8 @@ func mismatchedEnds(t *explain.Transfer, kind, message string) *ledger.Finding {
 	return finding
 }
 
-// CheckTypes reports it if the two ends disagree on what the bytes are. That is harmless if the bytes arrived all the
-// same; it returns false if they did not.
+// CheckTypes reports a transfer whose two datatypes do not match. It returns true if they match, or if the bytes
+// arrived intact all the same, in which case the finding is only a warning.
 func (p Pass) CheckTypes(t *explain.Transfer) (harmless bool) {
 	from, to := t.From.Layout(), t.To.Layout()
 	if from.Type == nil || to.Type == nil || datatype.Match(from.Type, to.Type, min(from.Size(), to.Size())) {
@@ -127,7 +132,7 @@ func (p Pass) CheckTypes(t *explain.Transfer) (harmless bool) {
 	return !wrong
 }
 
-// Truncates reports whether the destination is too small for a message, and reports it if so.
+// Truncates reports a destination that is too small for its message, and returns whether it did.
 func (p Pass) Truncates(t *explain.Transfer) bool {
 	isTooSmall := t.From.Size > t.To.Size && !t.To.Unknown
 	if isTooSmall {
@@ -136,18 +141,18 @@ func (p Pass) Truncates(t *explain.Transfer) bool {
 	return isTooSmall
 }
 
-// WrongAmount reports a member of a collective that expects more or less than another sends.
+// WrongAmount reports a member of a collective that expects a different amount of data than another member sends it.
 func (p Pass) WrongAmount(t *explain.Transfer) {
 	p.Report(t.To.Op, mismatchedEnds(t, "size", fmt.Sprintf("expects another amount of data than rank %d sends", t.From.Op.Process.Rank)))
 }
 
-// MismatchedCollective reports a member whose call is not the one that another made.
+// MismatchedCollective reports a member of a collective whose call does not match another member's.
 func (p Pass) MismatchedCollective(member, other *op.Op, difference string) {
 	p.Report(member, misuse.blame("collective", fmt.Sprintf("does not match rank %d's %s", other.Process.Rank, other.Operation.Name),
 		difference, other.Summary(), member.Summary()))
 }
 
-// Outside implements rma.Rules.
+// Outside implements rma.Rules. It reports an access outside the memory that its target exposes.
 func (p Pass) Outside(t *rma.Target, a *rma.Access, exposed op.Span) {
 	first, last := a.Bounds.Start, a.Bounds.End-1
 	explanation := fmt.Sprintf("it touches bytes %d to %d, and rank %d exposes %d bytes", first-exposed.Start, last-exposed.Start, t.Process.Rank, exposed.Size())
@@ -158,7 +163,7 @@ func (p Pass) Outside(t *rma.Target, a *rma.Access, exposed op.Span) {
 	p.reportAccess(a, misuse.blame("bounds", "reaches outside the "+a.Window.Semantics.Noun, explanation, a.Summary()))
 }
 
-// Unclosed implements rma.Rules.
+// Unclosed implements rma.Rules. It reports an access that was still incomplete at a call which requires that none is.
 func (p Pass) Unclosed(a *rma.Access, by op.Call) {
 	explanation := "the window was freed before any call completed it"
 	if by.Operation.Kind == schema.KindSync {

@@ -18,11 +18,11 @@ func lostOffset(t *explain.Transfer) *ledger.Finding {
 
 func shifted(t *explain.Transfer) *ledger.Finding { return offsetLoss.explainedBy(explain.Shift(t)) }
 
-func (w *wrongTarget) misplaced() *ledger.Finding {
+func (w *writeMismatch) misplaced() *ledger.Finding {
 	return offsetLoss.explainedBy(explain.MisplacedWrite(w.History, w.first, w.stores))
 }
 
-func (w *wrongTarget) misplacedByDigest() *ledger.Finding {
+func (w *writeMismatch) misplacedByDigest() *ledger.Finding {
 	return offsetLoss.explainedBy(explain.MisplacedWriteByDigest(w.History, w.first))
 }
 

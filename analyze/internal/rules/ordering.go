@@ -13,12 +13,12 @@ import (
 var ordering = Rule{ledger.Ordering,
 	"A message overtook another, a signal overtook its data, or accesses crossed a fence or MPI's order of atomics"}
 
-// Overtaking reports a receive that got one send although another was due. It takes the buffers whose bytes are the
-// evidence, if a status is not.
+// Overtaking reports a receive that matched the send got, although the earlier send due should have matched it.
+// Evidence has the buffers whose contents show that, if no status does.
 func (p Pass) Overtaking(receive, due, got *op.Op, evidence ...*op.Buffer) {
 	finding := ordering.accuse("overtaking", "got a message that overtook an earlier one",
 		"both match this receive, and one rank's messages must arrive in the order in which they were sent")
-	finding.Lines = append([]op.Line{due.Summary()}, storyOf(got, receive)...)
+	finding.Lines = append([]op.Line{due.Summary()}, linesOfTransfer(got, receive)...)
 	finding.MarkUnclearIfUnsettled(evidence...)
 	p.Report(receive, finding)
 }
@@ -31,6 +31,7 @@ func overtakenAfterFence(wait op.Call, explanation string) *ledger.Finding {
 	return ordering.accuse("fence", "was overtaken by a write after a fence", wait.String()+" saw the later write, but "+explanation)
 }
 
+// promisedOrder states the guarantee of order that an API gives, for an explanation.
 func promisedOrder(semantics *op.Semantics) string {
 	if semantics.NeedsEpoch {
 		return "one origin's atomics on a location must take effect in order"
@@ -38,7 +39,9 @@ func promisedOrder(semantics *op.Semantics) string {
 	return "accesses on either side of a fence must take effect in order"
 }
 
-func (w *wrongTarget) reordered() *ledger.Finding {
+// reordered returns a finding if the range holds the value of an earlier write although the writes had to take effect
+// in order, and a store by the target is unlikely to have left it. Otherwise it returns nil.
+func (w *writeMismatch) reordered() *ledger.Finding {
 	isUnlikeAStore := w.stores == rma.StoresAfterPolling && !w.Semantics().NeedsEpoch && !explain.IsBlank(w.got)
 	if w.stores != rma.NoStores && !isUnlikeAStore || !explain.Reordered(w.History, w.got) {
 		return nil
@@ -47,7 +50,8 @@ func (w *wrongTarget) reordered() *ledger.Finding {
 		"the target holds an earlier one's value, and "+promisedOrder(w.Semantics()))
 }
 
-// overtakenByRead is for a read that returned what the range held before a write that is only ordered before it.
+// overtakenByRead takes a read that returned the value from before a write. It returns a finding if the write was
+// ordered before the read but not yet complete. A complete write is left to notFoundByRead.
 func overtakenByRead(write, reader rma.Member) *ledger.Finding {
 	if write.IsOver(reader.Began) || write.IsFetched(reader.Began) {
 		return nil
@@ -55,11 +59,12 @@ func overtakenByRead(write, reader rma.Member) *ledger.Finding {
 	return ordering.accuse("atomics", "took effect after a later "+reader.Operation.Name, promisedOrder(write.Window.Semantics))
 }
 
-// checkFence catches a fence that did not order, where the target polls with plain loads: a put that is missing after a
-// later write has shown, and that then turns up. It returns whether it reported one.
+// checkFence reports a put that a write after a fence overtook, and returns whether it did. It is for a target that
+// polls with plain loads, so that no wait call is recorded. The evidence is a snapshot that shows the later write, a
+// next one that still lacks the put, and a further one that has it.
 func (p Pass) checkFence(h *rma.History) bool {
-	author := h.LastWriter()
-	if author.Next == nil || author.NotifiedBy != order.NotNotified || h.Prior == nil {
+	writer := h.LastWriter()
+	if writer.Next == nil || writer.NotifiedBy != order.NotNotified || h.Prior == nil {
 		return false
 	}
 	flagged, lacking := explain.Overtaken(h)
@@ -72,8 +77,8 @@ func (p Pass) checkFence(h *rma.History) bool {
 	}
 	h.WritesLate = true
 	finding := overtakenAfterFence(flagged.Call, arrival)
-	finding.Lines, finding.Values = []op.Line{author.Summary(), author.Next.Summary(), lacking.Call.SeenAt()}, valuesInTarget(h, author, h.Prior, nil)
-	p.reportAccess(author.Access, finding)
+	finding.Lines, finding.Values = []op.Line{writer.Summary(), writer.Next.Summary(), lacking.Call.SeenAt()}, valuesInTarget(h, writer, h.Prior, nil)
+	p.reportAccess(writer.Access, finding)
 	h.Conclude(op.Checked)
 	return true
 }

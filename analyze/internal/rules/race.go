@@ -15,11 +15,14 @@ import (
 // Conflicting accesses to a location, the target's own stores among them, must be ordered (MPI 4.1, section 12.7;
 // OpenSHMEM 1.5, section 9.11). A race is reported only if the program cannot plausibly have ordered them.
 //
-// Widely used libraries leave out the flush between one origin's own accesses, because networks keep that order anyway.
-// Such a race is only a warning, and its bytes are checked against the order in which the program made the calls.
+// Widely used libraries omit the flush between one origin's own accesses, because networks keep that order anyway. Such
+// a race, an rma.ProgramRace, is only a warning, and the bytes are checked as if the accesses took effect in program
+// order.
 var race = Rule{ledger.Race, "The program did not order conflicting one-sided accesses"}
 
-// Races implements rma.Rules. It compares each access with the last few kinds of access by the last few ranks.
+// Races implements rma.Rules. It reports the conflicting accesses of a phase that nothing orders, and returns whether
+// the range's value depends on timing as a result. To take linear time, it compares each access only with the latest
+// access of each rank and effect, and keeps a limited number of those.
 func (p Pass) Races(h *rma.History) (raced bool) {
 	const remembered = 32
 	hasNoConflict := len(h.Phase.Members) < 2 || h.Phase.Effects&op.Writes == 0
@@ -51,7 +54,8 @@ func (p Pass) Races(h *rma.History) (raced bool) {
 	return raced
 }
 
-// areCompatible reports whether two accesses may touch the same bytes at the same time.
+// areCompatible reports whether two accesses may legally touch the same bytes at the same time, such as two reads, or
+// two atomics on the same elements of the same type. Two local buffers are left to the check for overlaps.
 func areCompatible(a, b rma.Member) bool {
 	switch {
 	case !a.Is(op.Writes) && !b.Is(op.Writes), a.Is(op.OwnBuffer) && b.Is(op.OwnBuffer), a.IsSameCall(b.Op):
@@ -68,9 +72,10 @@ func areCompatible(a, b rma.Member) bool {
 	return areAlike && (a.Offsets[0]-b.Offsets[0])%first.Size == 0
 }
 
-// mayBeOrdered reports whether the program may have ordered two accesses, the earlier in the log first.
+// mayBeOrdered reports whether the program may have ordered two accesses, even by means that the trace does not show.
+// Access a comes before b in the target's log.
 func mayBeOrdered(h *rma.History, a, b *rma.Access) bool {
-	// A fetch that has returned has been applied, although only a flush would promise it.
+	// A fetch that has returned its result has been applied, although only a flush would guarantee it.
 	if a.IsFetched(b.Began) || a.Precedes(b) {
 		return true
 	}
@@ -81,7 +86,7 @@ func mayBeOrdered(h *rma.History, a, b *rma.Access) bool {
 	if a.Process == b.Process {
 		return a.Completed.Rank != a.Process.Rank && h.PossibleSyncs.Plausible(a.Completed, b.Began)
 	}
-	// A rank's own buffers are guarded by the lock that it holds on itself.
+	// A rank protects its local buffers in a window by holding a lock on itself.
 	isOwnBuffer := a.Is(op.OwnBuffer) || b.Is(op.OwnBuffer)
 	areExcluded := a.Window.Scope == b.Window.Scope && min(a.Lock, b.Lock) > op.NoLock && max(a.Lock, b.Lock) == op.ExclusiveLock
 	if areExcluded || isOwnBuffer && h.HoldsLock(min(a.From, b.From), max(a.Until, b.Until), max(a.Lock, b.Lock)) {
@@ -90,12 +95,14 @@ func mayBeOrdered(h *rma.History, a, b *rma.Access) bool {
 	return h.PossibleSyncs.Plausible(a.Completed, b.Began) || h.PossibleSyncs.Plausible(b.Completed, a.Began)
 }
 
-// mayHaveBeenSeen reports whether someone may have seen that a write had landed, and so let the other access begin.
+// mayHaveBeenSeen reports whether some rank may have seen the write arrive, and only then have let the other access
+// begin.
 func mayHaveBeenSeen(h *rma.History, write, other *rma.Access) bool {
 	if !write.Is(op.Writes) || write.Is(op.OwnBuffer) {
 		return false
 	}
-	// A target that polls the data itself goes on to use it in place, not through a call that names itself.
+	// Polling does not order the target's own one-sided call. A target that polls for data uses it in place, and not by
+	// accessing itself through the library.
 	until, polls := other.Until, !h.Process.Waits
 	if other.Process == h.Process && !other.Is(op.OwnBuffer) {
 		until, polls = other.Began.Position, false
@@ -105,7 +112,8 @@ func mayHaveBeenSeen(h *rma.History, write, other *rma.Access) bool {
 	return (write.Announced || noticed || polls || isFlag) && h.PossibleSyncs.Plausible(write.Began, other.Began)
 }
 
-// repeatsPut reports whether one origin may have put the same bytes twice, as benchmarks do. Either may win.
+// repeatsPut reports whether one origin may have put the same bytes twice, as benchmarks do. The order then does not
+// matter.
 func repeatsPut(a, b *rma.Access) bool {
 	same, known := a.PutsSameBytes(b)
 	return a.Process == b.Process && (same || !known)
@@ -121,6 +129,8 @@ func raceOf(h *rma.History, first, second rma.Member) *ledger.Finding {
 		first.Summary(), second.Summary())
 }
 
+// reportRace reports a race against the later of the two accesses. It does nothing if the second is not being judged
+// now and is only context.
 func (p Pass) reportRace(h *rma.History, first, second rma.Member, isHarmless bool) {
 	if !second.Ready {
 		return
@@ -138,7 +148,8 @@ func (p Pass) reportRace(h *rma.History, first, second rma.Member, isHarmless bo
 	p.reportAccess(second.Access, finding)
 }
 
-// warnOfProgramRace also remembers the race, for as long as the range's value depends on it.
+// warnOfProgramRace warns of a race between two accesses that one origin made in turn. It also records the race, so
+// that blameProgramRace can put a later mismatch down to it.
 func (p Pass) warnOfProgramRace(h *rma.History, first, second rma.Member) {
 	if !h.HasProgramRace() {
 		h.ProgramRace = &rma.ProgramRace{First: first, Second: second, Phase: h.Phase}
@@ -169,7 +180,8 @@ func (p Pass) blameProgramRace(h *rma.History, got []byte) bool {
 	return true
 }
 
-// noOrderOfPutsGives reports whether a value has a byte that neither the range held nor any of the racing puts sent.
+// noOrderOfPutsGives reports whether got has a byte that is neither the range's old one nor that of any racing put, so
+// that the race cannot explain it.
 func noOrderOfPutsGives(h *rma.History, got []byte) bool {
 	values := [][]byte{h.ProgramRace.Before}
 	for _, m := range h.ProgramRace.Phase.Members {
@@ -193,7 +205,8 @@ func raceWithStore(h *rma.History, explanation string) *ledger.Finding {
 	return race.blame("store", fmt.Sprintf("races with a store by rank %d into its own %s", h.Process.Rank, h.Semantics().Noun), explanation)
 }
 
-// readRacesWithStore reports a lone read that returned what its target stored meanwhile, and returns whether it did.
+// readRacesWithStore reports a read, alone in its phase, that returned a value which the target stored while the read
+// was in progress. It returns whether it reported one.
 func (p Pass) readRacesWithStore(h *rma.History, m rma.Member, got []byte) bool {
 	isAlone := len(h.Phase.Members) == 1 && h.InFlightUntil <= h.Phase.From
 	sawStore := isAlone && h.ShowsAllOrder() && explain.StoredDuring(h, got)
@@ -206,7 +219,8 @@ func (p Pass) readRacesWithStore(h *rma.History, m rma.Member, got []byte) bool 
 	return true
 }
 
-// LocalStoreRaces implements rma.Rules.
+// LocalStoreRaces implements rma.Rules. It reports an access during which the target's snapshots show a store to the
+// same bytes, if nothing can have ordered the two.
 func (p Pass) LocalStoreRaces(h *rma.History) {
 	const changesTried = 4
 	phase := h.Phase
@@ -218,7 +232,7 @@ func (p Pass) LocalStoreRaces(h *rma.History) {
 	}
 	h.View.Changes(phase.From, phase.Until, changesTried, func(s *shadow.Snapshot) bool {
 		previous := h.View.Before(s.At - 1)
-		if !showsStore(h, previous, s) {
+		if !showsLocalStore(h, previous, s) {
 			return true
 		}
 		for _, m := range phase.Members {
@@ -233,8 +247,9 @@ func (p Pass) LocalStoreRaces(h *rma.History) {
 	})
 }
 
-// showsStore reports whether the range changed between two snapshots of the phase into something that no access wrote.
-func showsStore(h *rma.History, previous, s *shadow.Snapshot) bool {
+// showsLocalStore reports whether the range changed, between two snapshots of the phase, to a value that no access
+// wrote.
+func showsLocalStore(h *rma.History, previous, s *shadow.Snapshot) bool {
 	if previous == nil || previous.At < h.Phase.From {
 		return false
 	}
@@ -246,7 +261,8 @@ func showsStore(h *rma.History, previous, s *shadow.Snapshot) bool {
 	return listed && before != nil && now != nil && rma.HasForeignByte(now, append(values, before))
 }
 
-// storeMayBeOrdered reports whether the program may have ordered an access and a store between two snapshots.
+// storeMayBeOrdered reports whether the program may have ordered an access with a store that the target made between
+// two snapshots.
 func storeMayBeOrdered(h *rma.History, m rma.Member, previous, s *shadow.Snapshot) bool {
 	if m.Lock == op.NoLock && h.Semantics().NeedsEpoch {
 		return false
@@ -259,12 +275,13 @@ func storeMayBeOrdered(h *rma.History, m rma.Member, previous, s *shadow.Snapsho
 			return true
 		}
 	}
-	// A polling target may overwrite what it has seen arrive, or what a later flag says was read.
+	// A target that polls may overwrite a write once it has seen it arrive.
 	overwroteIt := stores == rma.StoresAfterPolling && m.Is(op.Writes) && !h.Sends(alone, h.View.Read(h.View.After(m.Until)))
 	return stores == rma.AnyStores || overwroteIt || h.PossibleSyncs.Plausible(stored, m.Began) || h.PossibleSyncs.Plausible(m.Completed, seen)
 }
 
-// raceOfBuffers returns a misuse of buffers as the race that it is if one of the operations is an access.
+// raceOfBuffers moves a finding of overlapping buffers to the race rule. It is used if one of the operations is a
+// one-sided access.
 func raceOfBuffers(finding *ledger.Finding) *ledger.Finding {
 	finding.Rule = race.Name
 	return finding

@@ -1,7 +1,14 @@
-// Package rules says which promise a mismatch breaks, and who is to blame. Each rule has a file with all of its
-// findings. The files that start with "mismatch" say in which order the rules are tried on wrong bytes.
+// Package rules decides which guarantee of a specification a mismatch breaks, and whether the library or the program is
+// at fault.
 //
-// A rule knows what an API promises, as op.Semantics, and never which API that is.
+// Each rule has a file, such as race.go, that makes all of the rule's findings. The files named mismatch_of_*.go are
+// the entry points for wrong bytes. Most of them take the same steps:
+//
+//  1. Stop if a legal store by the program, or an earlier fault, explains the mismatch.
+//  2. Try the hypotheses of package explain in order. The first that fits selects the rule.
+//  3. If none fits, report wrong data. The cause is marked as unclear if the program may have written the bytes.
+//
+// A rule sees what an API guarantees, as an op.Semantics, and never which API it is.
 package rules
 
 import (
@@ -14,10 +21,10 @@ import (
 	"github.com/verbatim-hpc/verbatim/internal/op"
 )
 
-// Rule is a kind of broken promise.
+// Rule is a class of errors, under whose name findings are reported.
 type Rule struct {
 	Name string
-	// Doc is its row in the table of docs/rules.md.
+	// Doc is the rule's description in the table of docs/rules.md.
 	Doc string
 }
 
@@ -34,7 +41,7 @@ func (r Rule) blame(kind, message, explanation string, lines ...op.Line) *ledger
 	return &ledger.Finding{Rule: r.Name, Cause: ledger.Program, Kind: kind, Message: message, Explanation: explanation, Lines: lines}
 }
 
-// explainedBy accuses the library of what a hypothesis says. It returns nil if that is nil.
+// explainedBy turns a hypothesis that fits into a finding against the library. It returns nil for a nil hypothesis.
 func (r Rule) explainedBy(e *explain.Explanation) *ledger.Finding {
 	if e == nil {
 		return nil
@@ -44,11 +51,12 @@ func (r Rule) explainedBy(e *explain.Explanation) *ledger.Finding {
 	return finding
 }
 
-// Pass applies the rules, and reports to a ledger.
+// Pass applies the rules and reports the findings to a ledger. It implements rma.Rules.
 type Pass struct{ *ledger.Ledger }
 
-// Review reports what an operation's own rank shows to be wrong with it. Call it once its data has been judged, so that
-// one fault gets one finding.
+// Review reports the faults of an operation that its own rank's trace shows: invalid arguments, buffers that were
+// reused too soon, and stray writes. Call it after the operation's data has been compared, so that one fault gets only
+// one finding.
 func (p Pass) Review(o *op.Op) {
 	for i := range o.Notes {
 		p.reportNote(o, &o.Notes[i])
@@ -63,7 +71,7 @@ func (p Pass) Review(o *op.Op) {
 	}
 }
 
-// Close reviews an operation that has had all of its verdicts, and counts it.
+// Close reviews an operation whose verdict is final, and counts it in the coverage.
 func (p Pass) Close(o *op.Op) {
 	p.Review(o)
 	if o.Remote != nil && o.Partner != nil {
@@ -74,7 +82,8 @@ func (p Pass) Close(o *op.Op) {
 	}
 }
 
-// CloseAccess implements rma.Rules.
+// CloseAccess implements rma.Rules. It warns if the access's bytes differed but a store by the target may explain that,
+// and counts the access, or the dropped accesses that it stands for.
 func (p Pass) CloseAccess(t *rma.Target, a *rma.Access) {
 	if a.Verdict == op.TargetStores && !t.HasUnrecordedAccesses {
 		p.reportAccess(a, excusedMismatch(a))
@@ -86,16 +95,17 @@ func (p Pass) CloseAccess(t *rma.Target, a *rma.Access) {
 	}
 }
 
-// Wait implements rma.Rules.
+// Wait implements rma.Rules. It checks the result of a wait or a test on the target's own memory.
 func (p Pass) Wait(t *rma.Target, wait *op.Wait, entered order.Stamp) {
-	p.checkAnswer(t, wait, entered)
+	p.checkWaitResult(t, wait, entered)
 }
 
-// reportAccess adds a finding about an access, with its target as one of the two ends.
+// reportAccess reports a finding about a one-sided access, after adding the details of its target.
 func (p Pass) reportAccess(a *rma.Access, finding *ledger.Finding) {
 	p.Report(a.Op, withTarget(a, finding))
 }
 
+// withTarget adds the target's memory and window to a finding about a one-sided access, and returns the finding.
 func withTarget(a *rma.Access, finding *ledger.Finding) *ledger.Finding {
 	if a.Is(op.OwnBuffer) {
 		return finding
@@ -103,7 +113,8 @@ func withTarget(a *rma.Access, finding *ledger.Finding) *ledger.Finding {
 	if a.Region != nil {
 		locateInTarget(a, finding)
 	}
-	// Where places are named by address, all memory is one window, and a fault in one part says nothing of the others.
+	// An API that names remote memory by address has one window for all memory. The finding does not name that window,
+	// because a fault in one part of it says nothing about the other parts.
 	if a.Window.Semantics.Addressing != op.ByAddress {
 		atTarget, atOrigin := finding.WrittenAt, finding.ReadAt
 		if a.Is(op.Reads) && !finding.InTarget {
@@ -117,6 +128,8 @@ func withTarget(a *rma.Access, finding *ledger.Finding) *ledger.Finding {
 	return finding
 }
 
+// locateInTarget sets the finding's source and destination, one of which is the target's memory. It marks the cause as
+// unclear if the target's own GPU work may have been writing there during the access.
 func locateInTarget(a *rma.Access, finding *ledger.Finding) {
 	region := a.Region
 	for _, s := range region.Snapshots[region.IndexFrom(min(a.From, a.Until)):region.IndexAfter(a.Until)] {
@@ -132,13 +145,13 @@ func locateInTarget(a *rma.Access, finding *ledger.Finding) {
 	finding.Source, finding.Destination, finding.Promise = ledger.ExtentOf(a.Send), target, a.Completer
 }
 
-// storyOf returns the lines for a message, or for a part of a collective.
-func storyOf(source, destination *op.Op) []op.Line {
+// linesOfTransfer returns the lines of a finding that introduce a source's operation and then a destination's.
+func linesOfTransfer(source, destination *op.Op) []op.Line {
 	return append([]op.Line{source.Summary()}, destination.Lines()...)
 }
 
-// compareConcurrent orders two operations that nothing else does, so that a finding names the same one however the trace
-// was read: by time if their clocks compare, and otherwise by rank.
+// compareConcurrent gives two concurrent operations a fixed order, so that a finding names the same one however the
+// trace was read. It orders them by time if they share a clock, and otherwise by rank.
 func compareConcurrent(a, b *op.Op) int {
 	if a.Process.SharesClock(b.Process) {
 		return cmp.Or(cmp.Compare(a.Time, b.Time), cmp.Compare(a.Process.Rank, b.Process.Rank))

@@ -13,7 +13,8 @@ import (
 // Only those locations of a receive buffer that correspond to the message are modified (MPI 4.1, section 3.2.4).
 var strayWrite = Rule{ledger.StrayWrite, "Bytes changed outside the destination: a neighbour, a gap in the datatype, or the source"}
 
-// checkGuardBytes reports a change beside a destination, or in its gaps, that nothing but the library can have made.
+// checkGuardBytes reports a change to the bytes beside a destination, or in the gaps of its datatype, that only the
+// library can have made.
 func (p Pass) checkGuardBytes(b *op.Buffer) {
 	for i := range b.Context {
 		guard := &b.Context[i]
@@ -50,7 +51,7 @@ func changedAlthoughRefused() *ledger.Finding {
 	return strayWrite.accuse("refused", "changed its target although it was refused", "a call that returns an error must leave memory as it was")
 }
 
-// Stray implements rma.Rules.
+// Stray implements rma.Rules. It reports a write that also changed a byte beside its target.
 func (p Pass) Stray(t *rma.Target, s rma.Stray) {
 	where := fmt.Sprintf("byte %d of rank %d's %s", s.Address-s.Region.Start, t.Process.Rank, s.Region.Window.Semantics.Noun)
 	finding := strayWrite.accuse("target", "wrote outside its target", where+" changed during a call, and no operation was to write it")

@@ -11,8 +11,8 @@ import (
 	"github.com/verbatim-hpc/verbatim/internal/op"
 )
 
-// A receive gets the message that it matches (MPI 4.1, section 3.2.4), and a put or a get is as such a message would be
-// (section 12.3).
+// A receive gets the data of the message that it matches (MPI 4.1, section 3.2.4), and a put or a get moves data as
+// such a message would (section 12.3).
 var wrongData = Rule{ledger.WrongData, "What arrived is not what was sent: corrupt, stale, missing, or another message's"}
 
 const kindCorrupt = "corrupt"
@@ -23,7 +23,7 @@ func deliveredWrongData(explanation string) *ledger.Finding {
 
 var untouched = &explain.Explanation{Kind: "missing", Message: "delivered nothing", Text: "the buffer still holds what it held before"}
 
-// corrupt is for a destination that no hypothesis fits. The arguments are as for explain.Damage.
+// corrupt returns the finding for a wrong destination that no hypothesis fits. The arguments are as for explain.Damage.
 func corrupt(from, to explain.End, want, got []byte) *ledger.Finding {
 	if to.IsUntouched() {
 		return wrongData.explainedBy(untouched)
@@ -75,7 +75,8 @@ func corruptTarget(h *rma.History, got []byte) *ledger.Finding {
 	return deliveredWrongData(explain.Describe(h.Fold.Terms[0], got, h.Prior))
 }
 
-// wrongWordsInTarget is for a write whose checksums differ. The first wrong word may be known not to have changed.
+// wrongWordsInTarget returns the finding for a write whose checksums differ from its target's. Unchanged is set if the
+// first wrong word is known not to have changed.
 func wrongWordsInTarget(h *rma.History, words explain.WrongWords, unchanged bool) *ledger.Finding {
 	text := words.Describe(h, h.LastWriter())
 	switch changed, _ := explain.LastChange(h, h.Since.From, h.View.After(h.Phase.Until), explain.AnyByte); {
@@ -87,7 +88,7 @@ func wrongWordsInTarget(h *rma.History, words explain.WrongWords, unchanged bool
 	return deliveredWrongData(text)
 }
 
-// wrongResultOfRead is for a get whose bytes, or whose target's, were not kept.
+// wrongResultOfRead returns the finding for a get that could be compared only by digests or checksums.
 func wrongResultOfRead(h *rma.History, m rma.Member, words explain.WrongWords) *ledger.Finding {
 	finding := corrupt(explain.End{}, explain.End{Buffer: m.Recv}, nil, nil)
 	if len(words.Indexes) == 0 || finding.Kind != kindCorrupt {
@@ -98,7 +99,8 @@ func wrongResultOfRead(h *rma.History, m rma.Member, words explain.WrongWords) *
 	return cmp.Or(shiftedWords(words), withCause(deliveredWrongData(words.Describe(h, m)), appeared))
 }
 
-// excusedMismatch warns of bytes that differ where the target was free to store.
+// excusedMismatch returns the warning for an access whose bytes differ, where a legal store by the target may explain
+// that.
 func excusedMismatch(a *rma.Access) *ledger.Finding {
 	return &ledger.Finding{Rule: wrongData.Name, Cause: ledger.Unclear, Harmless: true, Kind: "excused", Message: "does not match its target",
 		Explanation: fmt.Sprintf("%s, but rank %d may legally have stored there meanwhile", cmp.Or(a.Mismatch, "the bytes differ"), a.Rank),
@@ -111,28 +113,28 @@ func noOrderOfLocks(explanation string) *ledger.Finding {
 
 func (p Pass) reportWrongMessage(send, receive *op.Op, kind, message, explanation string) {
 	finding := wrongData.accuse(kind, message, explanation)
-	finding.Lines = storyOf(send, receive)
+	finding.Lines = linesOfTransfer(send, receive)
 	p.Report(receive, finding)
 }
 
-// WrongTag reports a receive that got a message whose tag does not fit its own under a mask.
+// WrongTag reports a receive that got a message whose tag does not match the receive's under its mask.
 func (p Pass) WrongTag(send, receive *op.Op, mask int64) {
 	p.reportWrongMessage(send, receive, "tag", "got a message that it does not match",
 		fmt.Sprintf("the message's tag is %#x, and it asked for %#x under the mask %#x", uint64(send.Tag), uint64(receive.SourceTag), uint64(mask)))
 }
 
-// Misdirected reports a message that was sent to one place and came out at another.
+// Misdirected reports a message that arrived somewhere other than where it was sent.
 func (p Pass) Misdirected(send, receive *op.Op, sentTo, arrivedAt string) {
 	p.reportWrongMessage(send, receive, "misdirected", "got a message that was not meant for it",
 		fmt.Sprintf("its data was sent to %s, and nothing was sent to %s", sentTo, arrivedAt))
 }
 
-// Repeated reports a message that an earlier receive had too.
+// Repeated reports a message that was delivered twice.
 func (p Pass) Repeated(send, receive *op.Op) {
 	p.reportWrongMessage(send, receive, "repeated", "got a message a second time", "it was sent once, and an earlier receive had it too")
 }
 
-// WrongHeader reports an active message whose data is right.
+// WrongHeader reports an active message whose data is right and whose header is not.
 func (p Pass) WrongHeader(send, receive *op.Op) {
 	finding := wrongData.accuse("header", "got a wrong header", "its data is right, and its header is not the one that was sent")
 	if send.Compare != nil && receive.Compare != nil {
@@ -144,23 +146,24 @@ func (p Pass) WrongHeader(send, receive *op.Op) {
 	p.Report(receive, finding)
 }
 
-// WrongPartOfStream reports the bytes from an offset of a receive's buffer on, which one send was to give it.
+// WrongPartOfStream reports wrong bytes in a receive from a byte stream. They are the part that one send supplied,
+// which starts at offset in the receive's buffer.
 func (p Pass) WrongPartOfStream(send, receive *op.Op, offset int64, want, got []byte) {
 	finding := deliveredWrongData(fmt.Sprintf("from byte %d of its buffer on, %s", offset, explain.Describe(want, got, nil)))
 	finding = withCause(finding, explain.AppearanceAt(explain.End{Buffer: receive.Recv}, offset, want))
-	finding.Values, finding.Lines = explain.Show(receive.Recv.First.Type, offset, want, got), storyOf(send, receive)
+	finding.Values, finding.Lines = explain.Show(receive.Recv.First.Type, offset, want, got), linesOfTransfer(send, receive)
 	p.Report(receive, finding)
 }
 
-// WrongConcatenation reports a destination that was to have all members' sources in a row.
+// WrongConcatenation reports a destination that is not the concatenation of all members' sources.
 func (p Pass) WrongConcatenation(o *op.Op, want, got []byte) {
 	finding := deliveredWrongData(explain.Describe(want, got, nil))
 	finding.Values, finding.Lines = explain.Show(o.Recv.First.Type, 0, want, got), o.Lines()
 	p.Report(o, finding)
 }
 
-// WrongSum reports a collective whose digests do not add up. If the suspect is not sure to be the member that got wrong
-// data, any may be.
+// WrongSum reports a collective in which the digests of what was received do not add up to those of what was sent.
+// IsSure is set if the suspect is known to be the member that got wrong data. Otherwise any member may be.
 func (p Pass) WrongSum(suspect *op.Op, isSure bool, members []*op.Op) {
 	finding := deliveredWrongData("the digests differ")
 	if !isSure {

@@ -15,8 +15,8 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// A reduction combines its operands in any order, and all ranks of an all-reduce get the same (MPI 4.1, sections 6.9.1
-// and 6.9.6). An accumulate uses the same operators (section 12.3.4).
+// A reduction may combine its operands in any order, and all ranks of an all-reduce get the same result (MPI 4.1,
+// sections 6.9.1 and 6.9.6). An accumulate uses the same operators (section 12.3.4).
 var wrongResult = Rule{ledger.WrongResult, "A reduction, an atomic or a comparison computed the wrong value"}
 
 func saturated() *ledger.Finding {
@@ -28,7 +28,7 @@ func noOrderGives() *ledger.Finding {
 	return wrongResult.accuse(kindCorrupt, explain.Computed, "no order of evaluation gives this value")
 }
 
-// WrongReduction reports a result that its operands do not give.
+// WrongReduction reports a reduction whose result does not follow from its operands.
 func (p Pass) WrongReduction(r *explain.Reduction) {
 	want := r.Fold.Result()
 	finding := diagnoseReduction(r, want)
@@ -51,7 +51,8 @@ func diagnoseReduction(r *explain.Reduction, want []byte) *ledger.Finding {
 	return withCause(noOrderGives(), explain.AppearanceAt(result, r.InResult+first, want[first:first+r.Fold.Element.Size]))
 }
 
-// WrongSketch reports a result whose sketch its operands' do not give.
+// WrongSketch reports a reduction whose bytes were not kept, and whose result's sketch does not follow from the
+// operands' sketches.
 func (p Pass) WrongSketch(r *explain.SketchedReduction) {
 	result, finding := explain.End{Buffer: r.Result}, wrongResult.explainedBy(explain.MiscomputedSketch(r))
 	switch {
@@ -71,17 +72,17 @@ func (p Pass) WrongSketch(r *explain.SketchedReduction) {
 	p.Report(r.Result.Op, finding)
 }
 
-// Disagreement reports a member of an all-reduce whose result has another digest than most do. IsDetermined is set
-// if no NaN and no zero's sign can be the reason.
+// Disagreement reports a member of an all-reduce whose result differs from the most common one, which the member usual
+// has. IsDetermined is set if neither a NaN nor the sign of a zero can explain the difference.
 func (p Pass) Disagreement(member, usual *op.Op, isDetermined bool) {
 	layout := member.Recv.First.Type
-	// The program's own operator may leave padding undefined.
+	// A user-defined operator may leave the padding in its type undefined, so the digests may differ.
 	if member.Operator == schema.OperatorUser && (layout.Untyped || layout.Uniform == nil) {
 		return
 	}
 	finding := wrongResult.accuse("disagreement", fmt.Sprintf("has another result than on rank %d", usual.Process.Rank),
 		"every rank of an all-reduce must get the same result")
-	finding.Lines = storyOf(usual, member)
+	finding.Lines = linesOfTransfer(usual, member)
 	if want, got := usual.Recv.Bytes(), member.Recv.Bytes(); want != nil && got != nil {
 		if layout.Uniform != nil && arith.Equivalent(layout.Uniform, want, got) {
 			return
@@ -96,7 +97,9 @@ func (p Pass) Disagreement(member, usual *op.Op, isDetermined bool) {
 	p.Report(member, finding)
 }
 
-func (w *wrongTarget) swappedOperands() *ledger.Finding {
+// swappedOperands returns a finding if a compare-and-swap left what it would with its two operands exchanged, and a
+// store by the target is unlikely to have left that. Otherwise it returns nil.
+func (w *writeMismatch) swappedOperands() *ledger.Finding {
 	isUnlikeAStore := w.stores == rma.StoresAfterPolling && !explain.IsBlank(w.got) && !bytes.Equal(w.got, w.Prior)
 	if w.stores != rma.NoStores && !isUnlikeAStore {
 		return nil
@@ -104,8 +107,8 @@ func (w *wrongTarget) swappedOperands() *ledger.Finding {
 	return wrongResult.explainedBy(explain.SwappedOperands(w.History, w.got))
 }
 
-// miscomputed returns the mistake of arithmetic that explains the value, or nil.
-func (w *wrongTarget) miscomputed() *ledger.Finding {
+// miscomputed returns a finding if a known mistake of arithmetic gives the observed value, or else nil.
+func (w *writeMismatch) miscomputed() *ledger.Finding {
 	if len(w.Fold.Terms) == 1 {
 		return nil
 	}
@@ -116,7 +119,7 @@ func (w *wrongTarget) miscomputed() *ledger.Finding {
 	switch {
 	case mistake == nil:
 		return nil
-	// Anything but a misread type can be had by storing a small number.
+	// A store of a small number can look like any mistake except a misread type.
 	case w.stores != rma.NoStores && (!mistake.Misread || bytes.Equal(w.got, w.Prior)):
 		return nil
 	case mistake.Lost && mistake.Term != 0 && len(w.Fold.Terms) > 2:
@@ -125,8 +128,9 @@ func (w *wrongTarget) miscomputed() *ledger.Finding {
 	return wrongResult.explainedBy(explain.MiscomputedUpdate(mistake))
 }
 
-// checkAnswer reports a wait or a test whose answer its words contradict (OpenSHMEM 1.5, section 9.10).
-func (p Pass) checkAnswer(t *rma.Target, w *op.Wait, entered order.Stamp) {
+// checkWaitResult reports a wait or a test whose result contradicts the values of the words that it compared (OpenSHMEM
+// 1.5, section 9.10).
+func (p Pass) checkWaitResult(t *rma.Target, w *op.Wait, entered order.Stamp) {
 	o, signed := w.Op, w.IsSigned()
 	hasAnswer := w.Comparison < schema.UnknownComparison && o.Operation.Returns != schema.ReturnValue
 	if !hasAnswer || o.Remote.Window == nil || o.Process.Threads > 1 {
@@ -159,14 +163,16 @@ func (p Pass) checkAnswer(t *rma.Target, w *op.Wait, entered order.Stamp) {
 	p.Report(o, finding)
 }
 
-// contradiction returns a word whose comparison contradicts the call's answer, both before and after.
+// contradiction looks for words that contradict the call's result both at its entry and at its exit. It returns the
+// index of such a word, what the call said of that word's comparison, and whether the result is contradicted.
 func contradiction(w *op.Wait, signed bool) (index int64, said, found bool) {
 	variant := w.Op.Operation.Variant
 	all, none := variant == schema.VariantAll, w.Answer == 0
 	if variant == schema.VariantAny {
 		none = w.Answer < 0
 	}
-	// "All hold" and "none holds" each fail by one word. "Not all" and "some" fail only by every word.
+	// One word is enough to contradict "all hold" or "none holds". It takes every word to contradict "not all hold" or
+	// "some hold".
 	failsByOne := all != none
 	for i := range w.Indexes {
 		contradicts := w.Holds(w.Before, i, signed) == none && w.Holds(w.After, i, signed) == none

@@ -9,13 +9,15 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
+// checkReductions checks the result of each member of a reduction or a scan, and that all members of an all-reduce
+// agree.
 func (c *collective) checkReductions() {
 	verdict := c.checkAgreement()
 	if verdict != op.Checked {
 		c.excuse(verdict)
 		return
 	}
-	isJudged := c.checkOwnOperator()
+	isJudged := c.checkUserOperator()
 	if isJudged {
 		return
 	}
@@ -24,7 +26,7 @@ func (c *collective) checkReductions() {
 	if variant == schema.VariantScan || variant == schema.VariantExscan {
 		sides[0].prefixes = map[op.Span]*arith.Prefix{}
 	}
-	// Every rank of an all-reduce should have the same result, which then needs judging only once.
+	// The ranks of an all-reduce should all have the same result, so each distinct digest is judged only once.
 	passed, overall := [2]map[uint64]op.Judgement{{}, {}}, op.Judgement{}
 	for _, o := range c.participants {
 		if o.Recv == nil || o.Recv.Size == 0 {
@@ -46,7 +48,7 @@ func (c *collective) checkReductions() {
 		o.Include(judged)
 		overall.Include(judged)
 	}
-	// One that gets nothing is checked as far as the results are that it has a part in.
+	// A member that gets no result counts as checked as far as the results that it contributes to are.
 	for _, o := range c.participants {
 		if o.Recv == nil || o.Recv.Size == 0 {
 			o.Include(overall)
@@ -62,7 +64,8 @@ func (c *collective) checkReductions() {
 	}
 }
 
-// checkAgreement reports the first rank that reduces another amount or type than the others.
+// checkAgreement reports the first rank whose count or type differs from the others'. It returns Checked if there is
+// none.
 func (c *collective) checkAgreement() op.Verdict {
 	var first *op.Op
 	for _, o := range c.participants {
@@ -94,8 +97,8 @@ func (c *collective) checkResult(o *op.Op, all *operands) op.Verdict {
 	return reduction{c.rules, o.Recv, all, all.sources[:terms], o.Offset * o.Recv.First.Type.Size}.check()
 }
 
-// checkIdentical applies the one promise that holds whatever the operator and the evidence: all ranks of an all-reduce
-// get the same result.
+// checkIdentical checks that all ranks of an all-reduce got the same result, and reports those in the minority. This
+// needs only digests, and works for any operator.
 func (c *collective) checkIdentical(members []*op.Op, sides [2]*operands) {
 	members = slices.DeleteFunc(slices.Clone(members), func(o *op.Op) bool {
 		return o == nil || o.Faulted || o.Recv.Shared || o.Recv.Payload() == nil

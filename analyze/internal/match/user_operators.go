@@ -9,34 +9,35 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// We cannot compute the program's own operator, but the recorder has watched the library call it. A result is right if
-// those calls lead to it from the ranks' inputs, each once, and in order of rank unless the operator commutes (MPI 4.1,
-// section 6.9.5). Values are known by their digests, at the first of these grains that tells:
+// The checker cannot compute a user-defined operator, but the recorder has recorded the library's calls of it. A result
+// is right if those calls lead to it from the ranks' inputs, using each once, and in rank order unless the operator
+// commutes (MPI 4.1, section 6.9.5). derivation.go does that search. Values are compared by their digests, at the first
+// of these granularities that gives an answer:
 //
-//  1. Whole buffers, if the library did not cut them up. That needs no bytes.
-//  2. Each item, while the bytes are kept.
+//  1. Whole buffers, if the library did not split them. That needs no bytes.
+//  2. Each item, if the bytes were kept.
 //  3. The first and the last item, whose digests are always recorded.
 
-// reading is a buffer that was an operand or a result.
+// reading is the recorded content of an operand or a result.
 type reading struct {
 	process     *op.Process
-	whole, ends *schema.Snapshot // ends may be nil
+	whole, ends *schema.Snapshot // ends has the digests of the first and the last item, and may be nil
 	data        []byte
 }
 
-// ownReduction is a reduction by an operator of the program's.
-type ownReduction struct {
+// userReduction is a reduction with a user-defined operator.
+type userReduction struct {
 	rules    rules.Pass
 	commutes bool
 	itemSize int64
 	inputs   []*reading // in order of rank
 	sources  []*op.Buffer
-	calls    [][3]*reading
-	results  []*ownResult
+	calls    [][3]*reading // of the operator: left operand, right operand and result
+	results  []*userResult
 }
 
-// ownResult is one that comes from the first so many inputs, from an offset in them on.
-type ownResult struct {
+// userResult is one rank's result. It is computed from the first terms inputs, from offset in each on.
+type userResult struct {
 	*reading
 	buffer  *op.Buffer
 	terms   int
@@ -45,11 +46,12 @@ type ownResult struct {
 	isWrong bool
 }
 
-// No more items than this are compared one by one.
+// maxAppliedItems limits how many items, over all calls of the operator, are compared one by one.
 const maxAppliedItems = 1 << 21
 
-// take adds the calls that are recorded with a buffer, and returns its own reading, or nil.
-func (r *ownReduction) take(b *op.Buffer) (own *reading) {
+// addCallsOf adds the operator's calls that were recorded with a buffer. It returns the reading of the buffer itself,
+// or nil.
+func (r *userReduction) addCallsOf(b *op.Buffer) (own *reading) {
 	var call [3]*reading
 	var last *reading
 	for i := range b.Context {
@@ -72,14 +74,16 @@ func (r *ownReduction) take(b *op.Buffer) (own *reading) {
 	return own
 }
 
+// isCall reports whether a call has all three of its buffers, with one length of at least an item.
 func isCall(call [3]*reading, itemSize int64) bool {
 	return !slices.ContainsFunc(call[:], func(operand *reading) bool {
 		return operand == nil || operand.whole.Length != call[2].whole.Length || operand.whole.Length < itemSize
 	})
 }
 
-// takeAll takes the buffers of some operations. It returns nil unless all were watched to their end.
-func (r *ownReduction) takeAll(operations ...*op.Op) map[*op.Buffer]*reading {
+// addAllCalls adds the calls that were recorded with the operations' buffers, and returns each buffer's reading. It
+// returns nil unless every operation succeeded and was recorded to its end.
+func (r *userReduction) addAllCalls(operations ...*op.Op) map[*op.Buffer]*reading {
 	readings := map[*op.Buffer]*reading{}
 	for _, o := range operations {
 		for _, b := range [...]*op.Buffer{o.Send, o.Compare, o.Recv} {
@@ -89,7 +93,7 @@ func (r *ownReduction) takeAll(operations ...*op.Op) map[*op.Buffer]*reading {
 			if r.itemSize == 0 {
 				r.itemSize = b.First.Type.Size
 			}
-			readings[b] = r.take(b)
+			readings[b] = r.addCallsOf(b)
 			if readings[b] == nil || !o.Succeeded() || b.First.Type.Size != r.itemSize {
 				return nil
 			}
@@ -98,17 +102,18 @@ func (r *ownReduction) takeAll(operations ...*op.Op) map[*op.Buffer]*reading {
 	return readings
 }
 
-// checkOwnOperator judges a reduction, and reports whether it could: if its operator is the program's, and was watched.
-func (c *collective) checkOwnOperator() bool {
+// checkUserOperator judges a reduction if its operator is user-defined and that operator's calls were recorded. It
+// reports whether it did.
+func (c *collective) checkUserOperator() bool {
 	if c.participants[0].Operator != schema.OperatorUser || !c.isFull() || len(c.participants) < 2 {
 		return false
 	}
-	watched := ownReduction{rules: c.rules}
-	readings := watched.takeAll(c.participants...)
+	watched := userReduction{rules: c.rules}
+	readings := watched.addAllCalls(c.participants...)
 	if len(readings) == 0 {
 		return false
 	}
-	var sides []*ownReduction
+	var sides []*userReduction
 	for _, members := range c.sides {
 		side := watched
 		areValid := side.addResults(c, members, readings)
@@ -125,7 +130,7 @@ func (c *collective) checkOwnOperator() bool {
 			overall = overall.Worse(result.verdict)
 		}
 	}
-	// One that gets nothing is checked as far as the results are that it has a part in.
+	// A member that gets no result counts as checked as far as the results that it contributes to are.
 	for _, o := range c.participants {
 		if o.Recv == nil || o.Recv.Size == 0 {
 			o.Note(overall)
@@ -139,8 +144,9 @@ func (c *collective) checkOwnOperator() bool {
 	return true
 }
 
-// addResults takes those of one group, and their inputs. It returns false if the calls do not fit each other.
-func (r *ownReduction) addResults(c *collective, members []*op.Op, readings map[*op.Buffer]*reading) bool {
+// addResults adds the results of one group's members, and the inputs that those come from. It returns false if their
+// sizes and offsets are inconsistent.
+func (r *userReduction) addResults(c *collective, members []*op.Op, readings map[*op.Buffer]*reading) bool {
 	for _, o := range members {
 		if readings[o.Recv] == nil {
 			continue
@@ -152,7 +158,7 @@ func (r *ownReduction) addResults(c *collective, members []*op.Op, readings map[
 			}
 			r.inputs, r.sources = append(r.inputs, readings[peer.Send]), append(r.sources, peer.Send)
 		}
-		result := &ownResult{reading: readings[o.Recv], buffer: o.Recv, terms: len(peers), offset: o.Offset * r.itemSize}
+		result := &userResult{reading: readings[o.Recv], buffer: o.Recv, terms: len(peers), offset: o.Offset * r.itemSize}
 		switch o.Operation.Variant {
 		case schema.VariantScan:
 			result.terms = int(o.Comm.Rank) + 1
@@ -169,21 +175,22 @@ func (r *ownReduction) addResults(c *collective, members []*op.Op, readings map[
 	return true
 }
 
-// checkOwnLocal judges those operations within a process that neither copy nor use our own arithmetic.
-func checkOwnLocal(pass rules.Pass, o *op.Op) (verdict op.Verdict, isJudged bool) {
+// checkSpecialLocal judges a local operation that is a conversion or that has a user-defined operator. IsJudged is
+// false for any other, and if the operator's calls were not recorded.
+func checkSpecialLocal(pass rules.Pass, o *op.Op) (verdict op.Verdict, isJudged bool) {
 	if o.Operation.Kind == schema.KindConvert {
 		return checkConversion(pass, o), true
 	}
 	if o.Operator != schema.OperatorUser {
 		return op.Checked, false
 	}
-	r := ownReduction{rules: pass, sources: []*op.Buffer{o.Send, o.Compare}}
-	readings := r.takeAll(o)
+	r := userReduction{rules: pass, sources: []*op.Buffer{o.Send, o.Compare}}
+	readings := r.addAllCalls(o)
 	if len(readings) < 3 || o.Send.Size != o.Recv.Size {
 		return op.Checked, false
 	}
 	r.inputs = []*reading{readings[o.Send], readings[o.Compare]}
-	r.results = []*ownResult{{reading: readings[o.Recv], buffer: o.Recv, terms: 2}}
+	r.results = []*userResult{{reading: readings[o.Recv], buffer: o.Recv, terms: 2}}
 	r.judge()
 	return r.results[0].verdict, true
 }
@@ -210,7 +217,7 @@ func checkConversion(pass rules.Pass, o *op.Op) op.Verdict {
 	return op.Checked
 }
 
-func (r *ownReduction) judge() {
+func (r *userReduction) judge() {
 	switch {
 	case len(r.results) == 0 || r.judgeWhole():
 	case r.load():
@@ -220,8 +227,8 @@ func (r *ownReduction) judge() {
 	}
 }
 
-// index returns the applications of some items of each call.
-func (r *ownReduction) index(valuesOf func(*reading) []uint64) *derivation {
+// index returns a derivation over the operator's calls. ValuesOf picks the digests to use from each buffer.
+func (r *userReduction) index(valuesOf func(*reading) []uint64) *derivation {
 	var all []application
 	for _, call := range r.calls {
 		left, right, result := valuesOf(call[0]), valuesOf(call[1]), valuesOf(call[2])
@@ -232,28 +239,29 @@ func (r *ownReduction) index(valuesOf func(*reading) []uint64) *derivation {
 	return &derivation{applications: indexApplications(all), commutes: r.commutes}
 }
 
-func (r *ownReduction) inputValues(valueOf func(*reading) uint64) (values []uint64) {
+func (r *userReduction) inputValues(valueOf func(*reading) uint64) (values []uint64) {
 	for _, input := range r.inputs {
 		values = append(values, valueOf(input))
 	}
 	return values
 }
 
-// judgeWhole reports whether whole buffers settle the matter.
-func (r *ownReduction) judgeWhole() bool {
+// judgeWhole judges the results by the digests of whole buffers, and reports whether that was enough.
+func (r *userReduction) judgeWhole() bool {
 	size := r.inputs[0].whole.Length
-	if slices.ContainsFunc(r.results, func(result *ownResult) bool { return result.whole.Length != size }) {
+	if slices.ContainsFunc(r.results, func(result *userResult) bool { return result.whole.Length != size }) {
 		return false
 	}
-	if r.commutes && r.followsInTime() {
+	if r.commutes && r.followsInTimeOrder() {
 		return true
 	}
 	d := r.index(func(b *reading) []uint64 { return []uint64{b.whole.Digest} })
 	inputs := r.inputValues(func(b *reading) uint64 { return b.whole.Digest })
 	d.derive(inputs)
 	isCut := slices.ContainsFunc(r.calls, func(call [3]*reading) bool { return call[0].whole.Length != size })
-	// Items tell more of a fault, if they can be had.
-	hasUnproved := slices.ContainsFunc(r.results, func(result *ownResult) bool { return !d.gives(result.whole.Digest, result.terms) })
+	// If a result is not proved, compare items where possible. The library may have split the buffers, and items locate
+	// a fault better.
+	hasUnproved := slices.ContainsFunc(r.results, func(result *userResult) bool { return !d.gives(result.whole.Digest, result.terms) })
 	needsItems := hasUnproved && (isCut || size > r.itemSize && r.load())
 	if needsItems {
 		return false
@@ -264,30 +272,31 @@ func (r *ownReduction) judgeWhole() bool {
 	return true
 }
 
-// followsInTime reports whether all results come out if each call, in order of time, replaces its operands by its result
-// where both are still at hand. That proves most reductions of an operator that commutes, at any size of job.
-func (r *ownReduction) followsInTime() bool {
+// followsInTimeOrder is a linear-time shortcut for an operator that commutes. It replays the calls in order of time,
+// each replacing its two operands by its result if both are available. It reports whether one value remains, and every
+// result equals that. This proves most reductions, however large the job.
+func (r *userReduction) followsInTimeOrder() bool {
 	timeOf := func(call [3]*reading) int64 { return int64(call[2].whole.Changed) + call[2].process.ClockOffset }
-	atHand, count := map[uint64]int{}, len(r.inputs)
+	available, count := map[uint64]int{}, len(r.inputs)
 	for _, input := range r.inputs {
-		atHand[input.whole.Digest]++
+		available[input.whole.Digest]++
 	}
 	for _, call := range slices.SortedStableFunc(slices.Values(r.calls), func(a, b [3]*reading) int { return cmp.Compare(timeOf(a), timeOf(b)) }) {
 		left, right := call[0].whole.Digest, call[1].whole.Digest
-		if min(atHand[left], atHand[right]) > 0 && (left != right || atHand[left] > 1) {
-			atHand[left]--
-			atHand[right]--
-			atHand[call[2].whole.Digest]++
+		if min(available[left], available[right]) > 0 && (left != right || available[left] > 1) {
+			available[left]--
+			available[right]--
+			available[call[2].whole.Digest]++
 			count--
 		}
 	}
-	return count == 1 && !slices.ContainsFunc(r.results, func(result *ownResult) bool {
-		return result.terms < len(r.inputs) || atHand[result.whole.Digest] == 0
+	return count == 1 && !slices.ContainsFunc(r.results, func(result *userResult) bool {
+		return result.terms < len(r.inputs) || available[result.whole.Digest] == 0
 	})
 }
 
 // load reads the bytes of all buffers, and reports whether they were kept.
-func (r *ownReduction) load() bool {
+func (r *userReduction) load() bool {
 	all, items := slices.Clone(r.inputs), int64(0)
 	for _, result := range r.results {
 		all = append(all, result.reading)
@@ -310,21 +319,21 @@ func (b *reading) bytes() []byte {
 }
 
 // item returns the digest of one item of a buffer that has its bytes.
-func (r *ownReduction) item(b *reading, index int64) uint64 {
+func (r *userReduction) item(b *reading, index int64) uint64 {
 	if b.whole.Length == r.itemSize {
 		return b.whole.Digest
 	}
 	return schema.Digest(b.data[index*r.itemSize:][:r.itemSize], 0)
 }
 
-func (r *ownReduction) judgeItems() {
+func (r *userReduction) judgeItems() {
 	d := r.index(func(b *reading) (values []uint64) {
 		for i := range b.whole.Length / r.itemSize {
 			values = append(values, r.item(b, i))
 		}
 		return values
 	})
-	// Once the steps are spent, the items that are left are only required to have come out of the operator.
+	// Once the budget of steps is spent, each remaining item is only required to be the result of some call.
 	items := r.inputs[0].whole.Length / r.itemSize
 	steps := 1<<16 + 32*int(items)*len(r.inputs)
 	for index := range items {
@@ -343,7 +352,7 @@ func (r *ownReduction) judgeItems() {
 }
 
 // endsOf returns the digests of a buffer's first and last item, or nil.
-func (r *ownReduction) endsOf(b *reading) []uint64 {
+func (r *userReduction) endsOf(b *reading) []uint64 {
 	switch {
 	case b.ends != nil:
 		return []uint64{b.ends.Digest, b.ends.Changed}
@@ -353,9 +362,10 @@ func (r *ownReduction) endsOf(b *reading) []uint64 {
 	return nil
 }
 
-// judgeEnds relies on this: however a buffer is cut, its first item begins a piece and its last ends one. The pieces
-// of a result that is scattered need not be those of the calls, so there a match counts and a mismatch does not.
-func (r *ownReduction) judgeEnds() {
+// judgeEnds judges the results by their first and last items. However the library splits a buffer, the first item
+// begins a piece and the last ends one, so their digests were recorded with the calls. The blocks of a scattered result
+// need not line up with those pieces, so there a match counts and a mismatch does not.
+func (r *userReduction) judgeEnds() {
 	lacksEnds := func(b *reading) bool { return r.endsOf(b) == nil }
 	isKnown := !slices.ContainsFunc(r.inputs, lacksEnds) && !slices.ContainsFunc(r.calls, func(call [3]*reading) bool {
 		return slices.ContainsFunc(call[:], lacksEnds)
@@ -386,8 +396,9 @@ func (r *ownReduction) judgeEnds() {
 	}
 }
 
-// judgeValue judges one item of a result, or with a negative index all of it.
-func (r *ownReduction) judgeValue(d *derivation, inputs []uint64, result *ownResult, value uint64, index int64) {
+// judgeValue judges one item of a result, or the whole result if index is negative, and reports it if it cannot be
+// derived.
+func (r *userReduction) judgeValue(d *derivation, inputs []uint64, result *userResult, value uint64, index int64) {
 	if result.isWrong || d.gives(value, result.terms) {
 		return
 	}
@@ -405,10 +416,10 @@ func (r *ownReduction) judgeValue(d *derivation, inputs []uint64, result *ownRes
 	anyOrder := derivation{applications: d.applications, commutes: true}
 	anyOrder.derive(inputs)
 	fault.OutOfOrder = anyOrder.gives(value, result.terms)
-	r.rules.WrongOwnReduction(&fault)
+	r.rules.WrongUserReduction(&fault)
 }
 
-// excuseOf returns why a wrong result proves nothing, or Checked.
+// excuseOf returns the reason why a wrong result proves nothing, or Checked.
 func excuseOf(result *op.Buffer, operands []*op.Buffer) op.Verdict {
 	for _, operand := range operands {
 		switch {
