@@ -101,8 +101,8 @@ func Schema() *arrow.Schema {
 
 const batchRows = 1 << 16
 
-// Batches visits the table of calls in batches. A visitor that keeps one must retain it. Without a
-// report, which may be nil, the columns for findings are null.
+// Batches visits the table of calls in batches. A visitor that keeps a batch must call its Retain method. If the report
+// is nil, the columns for findings are null.
 func Batches(trace *schema.Trace, report *analyze.Report, visit func(arrow.Record) error) error {
 	builder := array.NewRecordBuilder(memory.DefaultAllocator, Schema())
 	defer builder.Release()
@@ -155,7 +155,8 @@ func Arrow(output io.Writer, trace *schema.Trace) error {
 	return errors.Join(Batches(trace, report, writer.Write), writer.Close())
 }
 
-// forwardOnly lets the file go to a pipe: its writer seeks only to ask where it is.
+// forwardOnly lets an Arrow file be written to a pipe. The Arrow writer needs a Seek method, but only to ask for its
+// position.
 type forwardOnly struct {
 	io.Writer
 	position int64

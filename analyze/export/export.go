@@ -26,7 +26,7 @@ type callKey struct {
 	seq     int64
 }
 
-// findingsByCall files each finding under the call that it was first seen to be broken by.
+// findingsByCall indexes a report's findings by the call at which each first occurred.
 func findingsByCall(report *analyze.Report) map[callKey][]analyze.Finding {
 	findings := map[callKey][]analyze.Finding{}
 	for _, finding := range report.Findings {

@@ -49,18 +49,18 @@ type arrowEnd struct {
 	time    int64
 }
 
-// track is a thread, or else a stream.
+// track identifies a row of the timeline: a thread or a GPU stream.
 type track struct{ thread, stream int64 }
 
 type timelineWriter struct {
 	output       *bufio.Writer
 	separator    string
 	origin       int64
-	tails, heads map[arrowEnd][]int64
+	tails, heads map[arrowEnd][]int64 // the IDs of the message arrows that start, and that end, at each point
 	findings     map[callKey][]analyze.Finding
 	process      *schema.Process
 	pid          int
-	tracks       map[track]int64 // of the process
+	tracks       map[track]int64 // the thread IDs given to the current process's tracks
 	lastTrack    int64
 }
 
@@ -89,6 +89,7 @@ func Perfetto(output io.Writer, trace *schema.Trace) error {
 	return w.output.Flush()
 }
 
+// call writes the events of one call: its slice, the ends of its arrows, and its findings.
 func (w *timelineWriter) call(reader *calls.Reader, call *calls.Call) error {
 	var events []traceEvent
 	process := reader.Process
@@ -100,7 +101,8 @@ func (w *timelineWriter) call(reader *calls.Reader, call *calls.Call) error {
 	if call.RanOnStream() {
 		place, name = track{stream: call.Stream}, fmt.Sprint("stream ", call.Stream)
 	}
-	// Perfetto keeps the number 0 for idle time, and expects no two processes to share a thread.
+	// Tracks are numbered from 1 across all processes. Perfetto reserves thread ID 0 for idle time, and expects no two
+	// processes to share an ID.
 	if w.tracks[place] == 0 {
 		w.lastTrack++
 		w.tracks[place] = w.lastTrack
@@ -115,7 +117,7 @@ func (w *timelineWriter) call(reader *calls.Reader, call *calls.Call) error {
 		slice.Args.Peer = &call.Peer
 	}
 	events = append(events, slice)
-	// An arrow belongs to the slice that encloses its time.
+	// Perfetto attaches an arrow to the slice that encloses its time, so the head goes just before the call's end.
 	tail, head := arrowEnd{process.Name, start}, arrowEnd{process.Name, end}
 	for _, id := range w.tails[tail] {
 		events = append(events, traceEvent{Phase: "s", Name: "message", Category: "message", ID: id, Time: slice.Time})

@@ -12,7 +12,7 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// The values of a sample.
+// The indexes of a sample's values.
 const (
 	callsValue = iota
 	timeValue
@@ -31,7 +31,7 @@ func Pprof(output io.Writer, trace *schema.Trace) error {
 		SampleType: []*profile.ValueType{
 			{Type: "calls", Unit: "count"}, {Type: "time", Unit: "nanoseconds"}, {Type: "findings", Unit: "count"}, {Type: "bytes", Unit: "bytes"},
 		},
-		// With nothing left to symbolise, pprof opens no file that a trace names.
+		// The mapping claims to be fully symbolised, so that pprof opens no file that a trace names.
 		Mapping: []*profile.Mapping{{ID: 1, HasFunctions: true, HasFilenames: true, HasLineNumbers: true, HasInlineFrames: true}},
 	}}
 	findings := findingsByCall(report)
@@ -41,6 +41,7 @@ func Pprof(output io.Writer, trace *schema.Trace) error {
 			values[callsValue] += max(call.Polls, 1)
 		}
 		values[timeValue] += duration
+		// A nested call's time is taken out of the outer call's, since pprof adds it back through the stack.
 		if call.Outer != nil {
 			b.sample(reader, call.Outer).Value[timeValue] -= duration
 		}
@@ -76,6 +77,8 @@ type sampleKey struct {
 	outer     *profile.Sample
 }
 
+// sample returns the sample that a call is added to, and creates it if needed. A nested call's stack continues with its
+// outer call's.
 func (b *profileBuilder) sample(reader *calls.Reader, call *calls.Call) *profile.Sample {
 	if b.reader != reader {
 		b.reader, b.samples = reader, map[sampleKey]*profile.Sample{}
@@ -83,7 +86,7 @@ func (b *profileBuilder) sample(reader *calls.Reader, call *calls.Call) *profile
 	key := sampleKey{operation: call.Operation, site: call.Site}
 	if outer := call.Outer; outer != nil {
 		alone := *outer
-		alone.Outer = nil // a trace may nest calls without end
+		alone.Outer = nil // follow only one level, since a trace may nest calls without limit
 		key.outer = b.sample(reader, &alone)
 	}
 	if sample := b.samples[key]; sample != nil {

@@ -1,4 +1,4 @@
-// Package calls reads one process's calls for those who present them rather than judge them.
+// Package calls reads one process's calls for listings, reports and exports, without checking them.
 package calls
 
 import (
@@ -40,7 +40,7 @@ func Open(trace *schema.Trace, process *schema.Process) (r *Reader, err error) {
 	return r, err
 }
 
-// Stop ends a visit early. It is not passed on as an error.
+// Stop is the error that a visitor returns to end the visits early. The caller does not get it as an error.
 var Stop = lower.ErrStop
 
 // Rows visits the rows that are not definitions. A row is valid only during its visit.
@@ -76,7 +76,8 @@ func (r *Reader) MemoryName(handle int64) string {
 	return ""
 }
 
-// Layout returns that of a call's source or destination. It has no segments if the call has none, or malformed ones.
+// Layout returns the layout of a call's source or destination. It has no segments if the call has no such buffer, or a
+// malformed one.
 func (r *Reader) Layout(event *schema.Event, side schema.Side) (layout op.Buffer) {
 	segments := event.Send.Segments
 	if side == schema.SideRecv {
@@ -92,14 +93,14 @@ func (r *Reader) Layout(event *schema.Event, side schema.Side) (layout op.Buffer
 type Call struct {
 	schema.Event
 	Returned bool // otherwise End is where the process's trace ends
-	// SendBytes and RecvBytes are the sizes of the buffers that it handed over. Those of a
-	// persistent request count at each start, and those of a queued call when its stream runs it.
+	// SendBytes and RecvBytes are the sizes of the call's buffers. A persistent request's are counted at each start,
+	// and a queued call's when its GPU stream runs it.
 	SendBytes, RecvBytes int64
-	Memory               string // of the first of them that lies in a known allocation
-	Outer                *Call  // that it was made from, or nil
+	Memory               string // the kind of memory of the first buffer that lies in a known allocation
+	Outer                *Call  // the call that this one was made from, or nil
 }
 
-// RanOnStream reports whether it stands for a stream running a call that the host queued earlier.
+// RanOnStream reports whether this is a GPU stream's execution of a call that the host queued earlier.
 func (c *Call) RanOnStream() bool {
 	return c.Stream != 0 && c.Parent != 0 && c.Flags&schema.FlagQueued == 0
 }
@@ -143,6 +144,7 @@ func (r *Reader) Calls(visit func(*Call) error) error {
 	return err
 }
 
+// enter returns the Call for an entry. Persistent has the buffer sizes of each live persistent request.
 func (r *Reader) enter(event *schema.Event, persistent map[int64][2]int64) Call {
 	call := Call{Event: *event, SendBytes: r.Layout(event, schema.SideSend).Size, RecvBytes: r.Layout(event, schema.SideRecv).Size}
 	call.Snapshots, call.Completions = nil, nil
@@ -164,7 +166,7 @@ func (r *Reader) enter(event *schema.Event, persistent map[int64][2]int64) Call 
 	return call
 }
 
-// Name names a process as people do. One that uses no MPI or SHMEM has no rank.
+// Name returns "rank N" for a process, or "pid N" for one that has no rank because it uses neither MPI nor SHMEM.
 func Name(process *schema.Process) string {
 	if process.Rank < 0 {
 		return fmt.Sprintf("pid %d", process.PID)

@@ -1,7 +1,10 @@
-// Package diff finds where two runs of one program part.
+// Package diff finds where a good and a bad run of one program diverge.
 //
-// Each process has a first operation that differs. If no other process's first difference could have
-// led to it, then everything that flowed into it was equal, which tells the library from the program.
+//  1. Pair the operations of each process in the two runs, and find the first pair that differs.
+//  2. Choose the earliest of those differences that no other can have caused, through messages, accesses or collectives
+//     (influence.go).
+//  3. All data that reached that process before then was equal. So a different input points to the program, and a
+//     different result from equal inputs points to the library or to timing.
 package diff
 
 import (
@@ -17,7 +20,7 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// Side is one of the two runs. Its processes pair up with the other's in order.
+// Side is one of the two runs. Its processes are paired with the other run's by their index.
 type Side struct {
 	Trace     *schema.Trace
 	Processes []*schema.Process
@@ -25,6 +28,7 @@ type Side struct {
 	jobs map[*schema.Process]*lower.Job
 }
 
+// read lowers one process's trace to a history, which keeps the payloads of the watched call.
 func (s *Side) read(process *schema.Process, watched op.Call) (*history, error) {
 	if s.jobs == nil {
 		s.jobs = map[*schema.Process]*lower.Job{}
@@ -38,21 +42,23 @@ func (s *Side) read(process *schema.Process, watched op.Call) (*history, error) 
 	return readHistory(s.jobs[process], s.jobs[process].Process(process.Rank), watched)
 }
 
-// What differs.
+// The values of Difference.What.
 const (
 	Calls  = "calls"
 	Input  = "input"
 	Result = "result"
 )
 
-// Timing is the cause of a difference that comes from which of several legal orders was taken.
+// Timing is the cause of a difference that arises because the runs took different legal orders, as in matching a
+// wildcard receive.
 const Timing = "timing"
 
-// Difference is the operation where the runs part. Its pairs are good, then bad.
+// Difference is the operation at which the runs diverge. Each of its arrays has the good run first, and then the bad
+// one.
 type Difference struct {
 	What, Cause, Explanation string
 	Processes                [2]*schema.Process
-	Runs                     [2]*Run // nil for a run that had ended
+	Runs                     [2]*Run // nil for a run that ended without making the call
 	Sites                    [2]schema.Site
 	Faults                   [2]*ledger.Finding
 	ledger.Values
@@ -62,10 +68,10 @@ type Difference struct {
 // Outcome is what a comparison found.
 type Outcome struct {
 	First                *Difference // nil if there is none
-	Operations, Compared int64       // of the bad run; and those whose data both runs recorded
+	Operations, Compared int64       // the bad run's operations, and those whose data both runs recorded
 }
 
-// Compare returns where the runs part.
+// Compare returns where the runs diverge. The good run comes first.
 func Compare(sides [2]Side) (outcome Outcome, err error) {
 	var firsts []*Difference
 	var origins []point
@@ -77,7 +83,7 @@ func Compare(sides [2]Side) (outcome Outcome, err error) {
 				return outcome, err
 			}
 		}
-		if first := outcome.firstIn(sides, histories); first != nil {
+		if first := outcome.firstDifferenceIn(sides, histories); first != nil {
 			firsts, origins = append(firsts, first), append(origins, point{process, first.time})
 		}
 	}
@@ -88,7 +94,9 @@ func Compare(sides [2]Side) (outcome Outcome, err error) {
 	return outcome, outcome.First.addValues(sides)
 }
 
-func (o *Outcome) firstIn(sides [2]Side, histories [2]*history) (first *Difference) {
+// firstDifferenceIn returns the earliest difference between the two histories of one process, or nil. It also counts
+// the operations.
+func (o *Outcome) firstDifferenceIn(sides [2]Side, histories [2]*history) (first *Difference) {
 	threaded := max(histories[0].process.Threads, histories[1].process.Threads) > 1
 	good, bad := histories[0].sequences(threaded), histories[1].sequences(threaded)
 	o.Operations += int64(len(histories[1].runs))
@@ -133,7 +141,7 @@ func (d *Difference) set(time int64, what, cause, explanation string) {
 	d.time, d.What, d.Cause, d.Explanation = time, what, cause, explanation
 }
 
-// judge says how a pair of operations differs, if it does, and reports whether their data could be compared.
+// judge fills in how the pair of operations differs, if it does, and reports whether their data could be compared.
 func (d *Difference) judge(sides [2]Side, threaded bool) bool {
 	good, bad := d.Runs[0], d.Runs[1]
 	switch {
@@ -155,7 +163,7 @@ func (d *Difference) judge(sides [2]Side, threaded bool) bool {
 	case results && good.sides[schema.SideRecv] != bad.sides[schema.SideRecv]:
 		d.judgeResult(sides, threaded)
 	case (d.Faults[0] == nil) != (d.Faults[1] == nil):
-		// What it left outside its own buffers is known only to the check.
+		// The buffers are equal, but the check found a fault in only one run, such as a write to the wrong place.
 		d.blameFault(bad.Time)
 		d.Values = cmp.Or(d.Faults[1], d.Faults[0]).Values
 		if d.Faults[1] == nil {
@@ -167,6 +175,7 @@ func (d *Difference) judge(sides [2]Side, threaded bool) bool {
 	return inputs || results
 }
 
+// blameFault takes the cause of the difference from the check's finding about the operation.
 func (d *Difference) blameFault(time int64) {
 	d.set(time, Result, cmp.Or(d.Faults[1], d.Faults[0]).Cause, "its inputs were equal, and what it did with them differs")
 	if d.Cause == ledger.Unspecified {
@@ -174,6 +183,7 @@ func (d *Difference) blameFault(time int64) {
 	}
 }
 
+// judgeResult finds the cause of a result that differs although the operation's inputs did not.
 func (d *Difference) judgeResult(sides [2]Side, threaded bool) {
 	good, bad := d.Runs[0], d.Runs[1]
 	var unchecked op.Verdict
@@ -205,7 +215,8 @@ func (d *Difference) judgeResult(sides [2]Side, threaded bool) {
 	}
 }
 
-// addValues reads the two processes again, for the bytes of the first segment that differs.
+// addValues adds the values of the first segment that differs. It reads the two processes again, since histories keep
+// only digests.
 func (d *Difference) addValues(sides [2]Side) (err error) {
 	if d.What == Calls {
 		return nil

@@ -10,7 +10,8 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// Observer keeps what a check learns of a run: who could influence whom, and what went wrong.
+// Observer records what the check of one run finds: which processes passed data to which, and which operations went
+// wrong or were not checked.
 type Observer struct {
 	links       []link
 	collectives []collective
@@ -26,6 +27,7 @@ type point struct {
 
 func (p point) unix() int64 { return p.time + p.process.ClockOffset }
 
+// link says that data could flow from one point to another.
 type link struct{ from, to point }
 
 // collective links each of its entries to each of its exits.
@@ -33,7 +35,7 @@ type collective struct{ entries, exits []point }
 
 type opKey struct {
 	process  *schema.Process
-	seq, end int64 // the end tells apart the runs of a persistent request
+	seq, end int64 // end tells apart the executions of a persistent request
 }
 
 func keyOf(process *schema.Process, operation *schema.Operation, seq, end int64) opKey {
@@ -43,7 +45,7 @@ func keyOf(process *schema.Process, operation *schema.Operation, seq, end int64)
 	return opKey{process, seq, end}
 }
 
-// NewObserver returns one that has seen nothing.
+// NewObserver returns an empty Observer.
 func NewObserver() *Observer {
 	return &Observer{faults: map[opKey]*ledger.Finding{}, unchecked: map[opKey]op.Verdict{}}
 }
@@ -57,18 +59,19 @@ func (o *Observer) Message(send, receive *op.Op) {
 	}
 }
 
-// Access links a write to its target, which has no call to mark the moment.
+// Access links a write to its target. The target makes no call, so the link ends at the time when the write began.
 func (o *Observer) Access(access *op.Op, target *op.Process) {
 	if from := pointOf(access.Call); access.Send != nil && target != access.Process {
 		o.links = append(o.links, link{from, point{target.Process, from.unix() - target.ClockOffset}})
 	}
 }
 
-// Collective links those that give data to those that take it; or everyone, if it moves none.
-func (o *Observer) Collective(parts []*op.Op) {
+// Collective links the members that send data to those that receive it. If the collective moves no data, it links all
+// members.
+func (o *Observer) Collective(participants []*op.Op) {
 	var m collective
-	moves := slices.ContainsFunc(parts, func(part *op.Op) bool { return part.Send != nil })
-	for _, part := range parts {
+	moves := slices.ContainsFunc(participants, func(part *op.Op) bool { return part.Send != nil })
+	for _, part := range participants {
 		if part.Send != nil || !moves {
 			m.entries = append(m.entries, pointOf(part.Call))
 		}
@@ -80,7 +83,7 @@ func (o *Observer) Collective(parts []*op.Op) {
 	o.collectives = append(o.collectives, m)
 }
 
-// Finding keeps those that are about an operation's data.
+// Finding records a finding, unless it is about a call that failed or a job that stopped.
 func (o *Observer) Finding(finding *ledger.Finding) {
 	if call := finding.Call; finding.Rule != ledger.LibraryError {
 		o.faults[keyOf(call.Process.Process, call.Operation, call.Seq, call.Time)] =
@@ -89,33 +92,34 @@ func (o *Observer) Finding(finding *ledger.Finding) {
 	}
 }
 
-// Verdict keeps why a result was not checked.
+// Verdict records why an operation's result was not checked.
 func (o *Observer) Verdict(judged *op.Op, verdict op.Verdict) {
 	if judged.Recv != nil && !verdict.Passed() {
 		o.unchecked[keyOf(judged.Process.Process, judged.Operation, judged.Seq, judged.Ended.Time)] = verdict
 	}
 }
 
-// reach returns when each process could first have been affected by one of the origins.
+// reach follows the links from the origins, and returns the earliest time at which each process could have received
+// affected data.
 func (o *Observer) reach(origins []point) map[*schema.Process]int64 {
 	reached, changed := map[*schema.Process]int64{}, true
-	spreads := map[*schema.Process]int64{}
+	differsSince := map[*schema.Process]int64{}
 	for _, origin := range origins {
-		spreads[origin.process] = origin.time
+		differsSince[origin.process] = origin.time
 	}
 	carries := func(from point) bool {
-		since, affected := spreads[from.process]
+		since, affected := differsSince[from.process]
 		return affected && since <= from.time
 	}
 	arrive := func(to point) {
 		if earlier, known := reached[to.process]; !known || to.time < earlier {
 			reached[to.process], changed = to.time, true
 		}
-		if since, affected := spreads[to.process]; !affected || to.time < since {
-			spreads[to.process] = to.time
+		if since, affected := differsSince[to.process]; !affected || to.time < since {
+			differsSince[to.process] = to.time
 		}
 	}
-	// In order of time one pass does nearly all; clocks that disagree only cost further passes.
+	// With the links in order of time, one pass does nearly everything. Clocks that disagree only cost further passes.
 	slices.SortFunc(o.links, func(a, b link) int { return cmp.Compare(a.from.unix(), b.from.unix()) })
 	for changed {
 		changed = false
@@ -135,7 +139,8 @@ func (o *Observer) reach(origins []point) map[*schema.Process]int64 {
 	return reached
 }
 
-// first returns the index of the earliest origin that no other could have caused.
+// first returns the index of the earliest origin that no other origin could have caused, or else of the earliest of
+// all.
 func (o *Observer) first(origins []point) int {
 	reached, best, bestKey := o.reach(origins), 0, [2]int64{math.MaxInt64}
 	for i, origin := range origins {

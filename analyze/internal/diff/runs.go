@@ -11,7 +11,7 @@ import (
 
 // Run is one execution of an operation that moves data.
 type Run struct {
-	op.Call   // that created it; the time is when it began
+	op.Call   // the call that created it, with the time at which it began
 	End       int64
 	serial    int64
 	peer      int64
@@ -20,24 +20,25 @@ type Run struct {
 	sides     [2]content // by schema.Side
 }
 
-// content stands for the bytes of a source as it was given, or of a destination as it was left.
+// content is a digest of an operation's sources as they were passed in, or of its destination as the operation left it.
 type content struct {
-	digest uint64
-	length int64
-	part   schema.Part
-	seen   bool
-	unsure bool
+	digest       uint64
+	length       int64
+	part         schema.Part
+	isRecorded   bool
+	isUnreliable bool
 }
 
 func (c content) comparable(other content) bool {
-	return c.seen && other.seen && !c.unsure && !other.unsure && c.part == other.part
+	return c.isRecorded && other.isRecorded && !c.isUnreliable && !other.isUnreliable && c.part == other.part
 }
 
-// history is a process's runs, in the order in which they began. It is the sink of that process's lowering.
+// history is a process's executions of operations, in the order in which they began. The lowering of that process
+// delivers its operations to it.
 type history struct {
 	process *op.Process
 	runs    []Run
-	// watched is the call whose payloads are kept, by schema.Side.
+	// payloads has the snapshots of the watched call, by schema.Side. Only digests are kept of other calls.
 	watched  op.Call
 	payloads [2][]payload
 }
@@ -77,7 +78,8 @@ func (h *history) Step(step op.Step) {
 	}
 }
 
-// Finish joins the operations that one call makes, which come in a row: a send and a receive, or a put and its signal.
+// Finish adds an operation. It merges the operations of one call, which arrive in a row: a send and a receive, or a put
+// and its signal.
 func (h *history) Finish(o *op.Op) {
 	if o == nil || cmp.Or(o.Send, o.Recv) == nil || o.Semantics.Nested {
 		return
@@ -91,7 +93,7 @@ func (h *history) Finish(o *op.Op) {
 	h.observe(o.Recv, schema.SideRecv, schema.MarkFinal)
 }
 
-// observe adds a buffer's versions with a mark to one side of the latest run.
+// observe adds the versions of a buffer that have the mark to one side of the latest Run.
 func (h *history) observe(b *op.Buffer, side schema.Side, mark schema.Marks) {
 	if b == nil {
 		return
@@ -104,8 +106,8 @@ func (h *history) observe(b *op.Buffer, side schema.Side, mark schema.Marks) {
 			}
 			c.digest, c.length = c.digest+schema.Fold(snapshot.Digest, snapshot.Segment, int64(snapshot.Side)), c.length+snapshot.Length
 			c.part = snapshot.Part
-			c.seen = true
-			c.unsure = c.unsure || snapshot.Marks&(schema.MarkUnreadable|schema.MarkUnsettled) != 0
+			c.isRecorded = true
+			c.isUnreliable = c.isUnreliable || snapshot.Marks&(schema.MarkUnreadable|schema.MarkUnsettled) != 0
 			if b.Op.Call == h.watched {
 				h.payloads[side] = append(h.payloads[side], payload{&version.Snapshots[i], b.Segment(snapshot.Segment)})
 			}
@@ -113,8 +115,8 @@ func (h *history) observe(b *op.Buffer, side schema.Side, mark schema.Marks) {
 	}
 }
 
-// sequences splits the runs into those that pair up in order between two histories. Threads take turns as they
-// please, so then only the calls from one place are in a fixed order.
+// sequences splits the history into sequences that can be paired in order with another history's. Threads interleave
+// differently in each run, so with threads there is one sequence for each call site.
 func (h *history) sequences(threaded bool) map[string][]*Run {
 	sequences := map[string][]*Run{}
 	for i := range h.runs {

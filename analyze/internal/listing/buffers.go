@@ -21,7 +21,7 @@ func typeNamed(name string) (*datatype.Type, error) {
 	return datatype.NewElement(int64(index), typeSizes[name], typeSizes[name])
 }
 
-// ReadAs makes buffers print in a C type, unless the name is empty.
+// ReadAs makes buffers print as elements of the named C type. An empty name leaves each buffer its own datatype.
 func (f *Filter) ReadAs(name string) (err error) {
 	if name == "" {
 		return nil
@@ -36,7 +36,7 @@ func shown(snapshot *schema.Snapshot) bool {
 	return slices.Contains([]schema.Part{schema.PartPayload, schema.PartSample, schema.PartFolded, schema.PartChanged}, snapshot.Part)
 }
 
-// label says whose memory a snapshot shows, and when. It was taken in the call with the seq.
+// label says which memory a snapshot shows, and when. Seq is the call in which it was taken.
 func label(snapshot *schema.Snapshot, seq int64) string {
 	if snapshot.Side == schema.SideExposed {
 		when := map[bool]string{false: "by its entry", true: "by its exit"}[snapshot.Has(schema.MarkAtExit)]
@@ -64,6 +64,7 @@ func label(snapshot *schema.Snapshot, seq int64) string {
 	return text + ", meanwhile"
 }
 
+// printSnapshot prints a snapshot's label, and its elements if its bytes were kept.
 func (l *lister) printSnapshot(snapshot *schema.Snapshot, seq int64) error {
 	const indent = "            "
 	switch heading := indent + label(snapshot, seq); {
@@ -81,7 +82,7 @@ func (l *lister) printSnapshot(snapshot *schema.Snapshot, seq int64) error {
 		return err
 	}
 	layout, offset := l.as, snapshot.Offset
-	if buffer := l.chosen[snapshot.Owner][snapshot.Side&1]; snapshot.Side != schema.SideExposed && snapshot.Segment < buffer.Segments {
+	if buffer := l.printed[snapshot.Owner][snapshot.Side&1]; snapshot.Side != schema.SideExposed && snapshot.Segment < buffer.Segments {
 		layout = cmp.Or(layout, buffer.Segment(snapshot.Segment).Type)
 	}
 	if layout == nil || layout.Size == 0 || offset < 0 {

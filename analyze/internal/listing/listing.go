@@ -20,17 +20,17 @@ type Filter struct {
 	Names    []string
 	Seqs     []int64
 	Story    []Moment
-	Origin   int64 // the Unix time that the others count from
+	Origin   int64 // the Unix time that From, To and the printed times count from
 	From, To time.Duration
 	Buffers  bool
 	Elements int
 	as       *datatype.Type
 }
 
-// Moment is a call; or a persistent request, and the time of one of its starts.
+// Moment identifies a call by its Seq. For a persistent request, Time also identifies one of its starts.
 type Moment struct{ Seq, Time int64 }
 
-// Matches reports whether a pattern with wildcards fits a call's name, in either case.
+// Matches reports whether a call's name matches a pattern with wildcards, ignoring case.
 func Matches(pattern, name string) bool {
 	matched, _ := path.Match(strings.ToLower(pattern), strings.ToLower(name))
 	return matched
@@ -39,18 +39,19 @@ func Matches(pattern, name string) bool {
 type lister struct {
 	Filter
 	*calls.Reader
-	payloads *schema.Payloads
-	line     func(format string, arguments ...any)
-	named    map[*schema.Operation]bool
-	// chosen has the layouts of the calls that were printed, by their Seq and side.
-	chosen map[int64][2]op.Buffer
+	payloads    *schema.Payloads
+	line        func(format string, arguments ...any)
+	matchesName map[*schema.Operation]bool
+	// printed has the buffer layouts of the calls that were printed, by Seq and side. It is filled only if buffers are
+	// to be printed.
+	printed map[int64][2]op.Buffer
 }
 
 // Print prints a line for each call that the filter passes, in the order in which they were made.
 func Print(trace *schema.Trace, reader *calls.Reader, filter Filter, line func(string, ...any)) (err error) {
-	l := lister{Filter: filter, Reader: reader, line: line, named: map[*schema.Operation]bool{}, chosen: map[int64][2]op.Buffer{}}
+	l := lister{Filter: filter, Reader: reader, line: line, matchesName: map[*schema.Operation]bool{}, printed: map[int64][2]op.Buffer{}}
 	for _, operation := range schema.Operations() {
-		l.named[operation] = len(l.Names) == 0 || slices.ContainsFunc(l.Names, func(pattern string) bool { return Matches(pattern, operation.Name) })
+		l.matchesName[operation] = len(l.Names) == 0 || slices.ContainsFunc(l.Names, func(pattern string) bool { return Matches(pattern, operation.Name) })
 	}
 	l.payloads, err = trace.Payloads(reader.Process)
 	if err != nil {
@@ -66,11 +67,13 @@ func (l *lister) since(moment int64) time.Duration {
 
 func (l *lister) passes(event *schema.Event) bool {
 	inStory := func(moment Moment) bool { return moment.Seq == event.Seq || moment.Time == event.Start }
-	return l.named[event.Operation] && (len(l.Seqs) == 0 || slices.Contains(l.Seqs, event.Seq)) &&
+	return l.matchesName[event.Operation] && (len(l.Seqs) == 0 || slices.Contains(l.Seqs, event.Seq)) &&
 		(len(l.Story) == 0 || slices.ContainsFunc(l.Story, inStory)) &&
 		l.since(max(event.Start, event.End)) >= l.From && (l.To == 0 || l.since(event.Start) <= l.To)
 }
 
+// row prints an event if it passes the filter. It also prints the event's snapshots of the buffers of calls that were
+// printed earlier.
 func (l *lister) row(event *schema.Event) error {
 	entered, listed := event.Phase&schema.PhaseEntry != 0, false
 	list := func(moment int64, text string) {
@@ -80,16 +83,16 @@ func (l *lister) row(event *schema.Event) error {
 	if entered && l.passes(event) {
 		list(event.Start, l.describe(event))
 		if l.Buffers {
-			l.chosen[event.Seq] = [2]op.Buffer{l.Layout(event, schema.SideSend), l.Layout(event, schema.SideRecv)}
+			l.printed[event.Seq] = [2]op.Buffer{l.Layout(event, schema.SideSend), l.Layout(event, schema.SideRecv)}
 		}
 	}
-	_, chosen := l.chosen[event.Seq]
+	_, chosen := l.printed[event.Seq]
 	if !entered && event.Result != 0 && l.passes(event) {
 		list(event.End, fmt.Sprintf("%s returned error %d", event.Operation.Name, event.Result))
 	}
 	for i := range event.Snapshots {
 		snapshot := &event.Snapshots[i]
-		_, wanted := l.chosen[snapshot.Owner]
+		_, wanted := l.printed[snapshot.Owner]
 		if snapshot.Side == schema.SideExposed {
 			wanted = chosen
 		}
@@ -148,7 +151,7 @@ func (l *lister) describe(event *schema.Event) string {
 	return strings.Join(words, "  ")
 }
 
-// describeFabricCall has the arguments of a libfabric call that its event has as lists.
+// describeFabricCall describes those arguments of a libfabric call that its event stores as lists.
 func describeFabricCall(event *schema.Event) (words []string) {
 	if event.Operation.Kind == schema.KindAccess && !event.Operation.Takes(schema.RoleDisplacement) {
 		words = append(words, fmt.Sprintf("address %#x", uint64(event.Target.Address)))

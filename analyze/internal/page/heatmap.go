@@ -10,7 +10,7 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// Heatmap is a traffic matrix in the units of its picture.
+// Heatmap is a traffic matrix, laid out in SVG coordinates.
 type Heatmap struct {
 	Name, Note         string
 	Total, Least, Most int64
@@ -68,7 +68,7 @@ func (p *Page) heatmap(matrix *traffic.Matrix) Heatmap {
 			}
 		}
 	}
-	// Ranks that differ by a hair should look alike, so the scale spans a factor of two at least.
+	// The logarithmic scale spans at least a factor of two, so that nearly equal amounts get nearly equal shades.
 	h.Least = max(min(h.Least, h.Most/2), 1)
 	for i, cell := range h.Cells {
 		fraction := math.Log(float64(h.Most)/float64(cell.Bytes)) / math.Log(max(float64(h.Most)/float64(h.Least), 2))

@@ -10,8 +10,8 @@ import (
 // Span is the bytes from Start up to End.
 type Span struct{ Start, End int64 }
 
-// Memory is one end of an operation. Its spans count from Address, which is the base of its
-// allocation if Size is known, and otherwise the buffer's.
+// Memory is the source or the destination of an operation. Its spans count from Address, which is the base of the
+// allocation if Size is known, and otherwise the address of the buffer.
 type Memory struct {
 	Title, Verb, Who, Kind string
 	Address, Size          int64
@@ -19,13 +19,13 @@ type Memory struct {
 	Wanted, Seen, Wrong    []Span
 }
 
-// Drawing is a Memory in the units of its picture.
+// Drawing is a Memory, laid out in SVG coordinates.
 type Drawing struct {
 	Height, Axis float64
 	Allocation   *Box
 	Rows         []Row
 	Ticks        []Tick
-	Breaks       []float64 // where a long stretch is drawn short
+	Breaks       []float64 // where the axis shortens a long, unused range
 }
 
 // Row is the boxes that share a label.
@@ -35,7 +35,7 @@ type Row struct {
 	Boxes        []Box
 }
 
-// Box is a stretch of an axis.
+// Box is a range of bytes on the axis.
 type Box struct {
 	X, Width float64
 	Title    string
@@ -55,14 +55,16 @@ const (
 
 func hull(spans []Span) Span { return Span{spans[0].Start, spans[len(spans)-1].End} }
 
-// axis maps offsets to a picture. It is linear between its points, and so can show a few bytes
-// within gigabytes.
+// axis maps byte offsets to x coordinates. It is piecewise linear, with the offset points[i] at places[i], so that it
+// can show a few bytes within gigabytes.
 type axis struct {
 	points []int64
 	places []float64
 	breaks []float64
 }
 
+// newAxis returns an axis with a point at each bound and at both ends of each hull. Every interval gets a minimum
+// width, and long ones outside the hulls are shortened.
 func newAxis(bounds []int64, hulls []Span) axis {
 	a, longest := axis{points: bounds}, int64(1)
 	for _, h := range hulls {

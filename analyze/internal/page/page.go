@@ -1,5 +1,5 @@
-// Package page draws a report as one HTML page. The page has no script, and its policy forbids
-// scripts and outside files, so even text that escaped escaping could do nothing.
+// Package page draws a report as one HTML page. The page has no scripts, and its content security policy forbids
+// scripts and external files. So text from a trace could do no harm even if it were not escaped.
 package page
 
 import (
@@ -18,7 +18,7 @@ import (
 	"github.com/verbatim-hpc/verbatim/internal/safe"
 )
 
-// Page is what is drawn.
+// Page is the data that the template page.html draws.
 type Page struct {
 	Trace, Launch, Stack, Level string
 	Started                     time.Time
@@ -32,7 +32,7 @@ type Page struct {
 	Findings                     []Finding
 
 	Operations, Checked int64
-	Inexact             []string // how some were checked
+	Inexact             []string // describes the operations that were checked only approximately
 	Unchecked           []Reason
 	Traffic             *traffic.Counter // nil if it was not counted
 	Software            []software.Fact
@@ -40,7 +40,7 @@ type Page struct {
 	stops               map[Stop]*Stopped
 }
 
-// Finding is one card.
+// Finding is a finding as its card on the page shows it.
 type Finding struct {
 	Rule, Cause, Severity, Layer, Message, Explanation, Site, Host, Time, CallStack, Stack, Next string
 	Count                                                                                        int64
@@ -53,7 +53,7 @@ type Finding struct {
 	Timeline                                                                                     Timeline
 }
 
-// Step is one line of a finding's story.
+// Step is one of the calls that a finding lists.
 type Step struct{ Who, Site, Text string }
 
 // Value is one element, as it should have been and as it was.
@@ -77,7 +77,7 @@ func (f Finding) Types() string {
 type Reason struct {
 	Text, Remedy string
 	Count        int64
-	Sites        []CallSite // those with the most
+	Sites        []CallSite // the sites with the most such operations
 	OtherSites   int
 }
 
@@ -158,7 +158,7 @@ func byteSize(n int64) string {
 	return strings.TrimSuffix(fmt.Sprintf("%.1f", size), ".0") + " " + units[0]
 }
 
-// percent rounds down, so that only everything is 100.
+// percent rounds down to a tenth, so that it returns 100 only for the whole.
 func percent(part, whole int64) float64 {
 	return float64(int(1000*float64(part)/float64(max(whole, 1)))) / 10
 }

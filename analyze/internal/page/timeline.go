@@ -38,7 +38,7 @@ type Call struct {
 	Returned        bool
 }
 
-// Add adds a call, or a role to one that the lane has.
+// Add adds a call to the lane. If the lane has it already, Add only adds its role.
 func (l *Lane) Add(call Call) {
 	if at := slices.IndexFunc(l.Calls, func(other Call) bool { return other.Seq == call.Seq }); at >= 0 {
 		l.Calls[at].Role |= call.Role
@@ -47,15 +47,15 @@ func (l *Lane) Add(call Call) {
 	}
 }
 
-// Chart is a Timeline in the units of its picture.
+// Chart is a Timeline, laid out in SVG coordinates.
 type Chart struct {
 	Width, Height float64
 	Lanes         []Track
 	Boxes         []*CallBox
-	Arrow         string // a path, or empty
+	Arrow         string // an SVG path, or empty
 }
 
-// Track is a lane's line.
+// Track is the horizontal line of a lane.
 type Track struct {
 	Name string
 	Y    float64
@@ -68,7 +68,7 @@ type CallBox struct {
 	lane        *Lane
 }
 
-// Class says how to colour it.
+// Class returns the box's CSS classes.
 func (b *CallBox) Class() (class string) {
 	if b.Role&AtFault != 0 {
 		class = "fault"
@@ -81,7 +81,7 @@ func (b *CallBox) Class() (class string) {
 	return class
 }
 
-// Title is its tooltip.
+// Title returns the box's tooltip.
 func (b *CallBox) Title() string {
 	ending := "took " + time.Duration(b.End-b.Start).String()
 	if !b.Returned {
@@ -90,7 +90,7 @@ func (b *CallBox) Title() string {
 	return fmt.Sprintf("%s at %s, call %d: began at %.6f s, %s", b.Name, b.Site, b.Seq, time.Duration(b.Start).Seconds(), ending)
 }
 
-// Label is as much of its site as fits.
+// Label returns as much of the end of the call's site as fits in the box.
 func (b *CallBox) Label() string {
 	const most = 28
 	if site := []rune(b.Site); len(site) > most {
@@ -117,7 +117,7 @@ func (t Timeline) Draw() (c Chart) {
 	for _, lane := range t.Lanes {
 		c.Lanes = append(c.Lanes, Track{lane.Name, y + boxHeight/2})
 		slices.SortFunc(lane.Calls, func(a, b Call) int { return cmp.Or(cmp.Compare(a.Start, b.Start), cmp.Compare(a.Seq, b.Seq)) })
-		rows := []int64{-1 << 62} // until when each is taken; threads and layers overlap
+		rows := []int64{-1 << 62} // when each row becomes free; calls of several threads or layers may overlap
 		for _, call := range lane.Calls {
 			call.End = max(call.End, call.Start+1)
 			row := slices.IndexFunc(rows, func(until int64) bool { return until <= call.Start })
@@ -147,13 +147,13 @@ func (t Timeline) Draw() (c Chart) {
 	return c
 }
 
-// arrow runs from the first call of the story at the source to the last at the destination.
+// arrow returns an SVG path from the finding's first call at the source to its last call at the destination, or "".
 func (t Timeline) arrow(boxes []*CallBox) string {
 	var from, to *CallBox
 	for _, box := range boxes {
-		if told := box.Role&(Involved|AtFault) != 0; told && box.lane.Process == t.From && from == nil {
+		if isInFinding := box.Role&(Involved|AtFault) != 0; isInFinding && box.lane.Process == t.From && from == nil {
 			from = box
-		} else if told && box.lane.Process == t.To {
+		} else if isInFinding && box.lane.Process == t.To {
 			to = box
 		}
 	}

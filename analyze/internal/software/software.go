@@ -23,13 +23,13 @@ const (
 
 var kinds = []string{System, Version, Library, Setting}
 
-// Fact is one thing about the software, with each value that a process had for it.
+// Fact is one property of the software, such as a library's version, with each value that some process had for it.
 type Fact struct {
 	Kind, Name string
 	Values     []Value // the commonest first
 }
 
-// Value is what some processes had.
+// Value is one value of a Fact, with how many processes had it and the first of them.
 type Value struct {
 	Text      string
 	Processes int
@@ -38,7 +38,8 @@ type Value struct {
 
 var (
 	communicationModule = regexp.MustCompile(`^lib(.*mpi|uc[pstmc]\b|fabric|.*shmem|[nr]ccl|.*_gtl|cuda|amdhip|hsa-runtime|ibverbs|cxi|psm|pmix?\b|xpmem)`)
-	// Launchers pass each job and each rank its identity in variables that look like settings.
+	// identity matches the variables by which launchers tell each job and rank who it is. They look like settings, but
+	// always differ.
 	identity = regexp.MustCompile(`^OMPI_MCA_(orte_|ess|pmix|initial_wdir|shmem_RUNTIME|num_procs|cpu_type|PREFIXES|mca_base_env_list)|^MPIR_CVAR_CH3_INTERFACE_HOSTNAME$`)
 )
 
@@ -103,7 +104,7 @@ func compare(a, b key) int {
 	return cmp.Or(slices.Index(kinds, a.kind)-slices.Index(kinds, b.kind), cmp.Compare(a.name, b.name))
 }
 
-// Texts returns the fact's commonest values, each with who had it if they differ.
+// Texts returns the fact's commonest values. If there are several, each says how many processes had it.
 func (f Fact) Texts() (texts []string) {
 	const most = 4
 	if len(f.Values) == 1 {

@@ -11,19 +11,21 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
+// maxBins is the most rows and columns of a matrix. In a larger job, neighbouring ranks share a bin.
 const maxBins = 64
 
 // Matrix is the traffic of one kind in one layer.
 type Matrix struct {
 	Layer schema.Layer
 	Kind  schema.Kind
-	Bytes [maxBins][maxBins]int64 // by the bins that it left and reached
+	Bytes [maxBins][maxBins]int64 // by the bin of the sender, and then of the receiver
 }
 
-// Counter is an observer that fills the matrices.
+// Counter observes a check, and fills the matrices.
 type Counter struct {
 	ledger.Indifferent
-	// Ranks counts the ranks and then the processes that have none. Each bin has Width of them.
+	// Ranks is the number of ranks, plus the processes without a rank, which are numbered after them. Each bin has
+	// Width of them.
 	Ranks, Width int64
 	unranked     map[*schema.Process]int64
 	matrices     map[matrixKey]*Matrix
@@ -34,7 +36,7 @@ type matrixKey struct {
 	kind  schema.Kind
 }
 
-// NewCounter returns a counter for a trace's processes. Its jobs are added up by rank.
+// NewCounter returns a counter for a trace's processes. If the trace has several jobs, equal ranks are added together.
 func NewCounter(processes []*schema.Process) *Counter {
 	c := &Counter{unranked: map[*schema.Process]int64{}, matrices: map[matrixKey]*Matrix{}}
 	for _, process := range processes {
@@ -53,7 +55,7 @@ func NewCounter(processes []*schema.Process) *Counter {
 // Bins returns how many rows and columns are in use.
 func (c *Counter) Bins() int { return int((c.Ranks + c.Width - 1) / c.Width) }
 
-// Matrices returns those that have any traffic.
+// Matrices returns the matrices that have any traffic.
 func (c *Counter) Matrices() []*Matrix {
 	all := slices.SortedFunc(maps.Values(c.matrices), func(a, b *Matrix) int {
 		return cmp.Or(cmp.Compare(a.Layer, b.Layer), cmp.Compare(b.Kind, a.Kind))
@@ -83,7 +85,7 @@ func (c *Counter) Message(send, receive *op.Op) {
 	}
 }
 
-// Access counts an operand on its way out and a result on its way back.
+// Access counts an access's operand from the origin to the target, and its result in the other direction.
 func (c *Counter) Access(o *op.Op, target *op.Process) {
 	matrix, near, far := c.matrix(o, schema.KindAccess), c.bin(o.Process), c.bin(target)
 	if o.Send != nil {
@@ -94,21 +96,23 @@ func (c *Counter) Access(o *op.Op, target *op.Process) {
 	}
 }
 
-// Collective counts what a collective means, not how the library routed it: each result takes a
-// segment or an operand from every other rank that has a source.
-func (c *Counter) Collective(parts []*op.Op) {
-	if len(parts) == 0 || parts[0].Operation.Kind != schema.KindCollective || parts[0].Operation.Variant == schema.VariantBarrier {
+// Collective counts a collective's logical traffic, not how the library routed it: each result takes a segment or an
+// operand from every other rank that has a source.
+func (c *Counter) Collective(participants []*op.Op) {
+	if len(participants) == 0 || participants[0].Operation.Kind != schema.KindCollective || participants[0].Operation.Variant == schema.VariantBarrier {
 		return
 	}
-	matrix := c.matrix(parts[0], schema.KindCollective)
+	matrix := c.matrix(participants[0], schema.KindCollective)
+	// Where all segments have one size, senders and received bytes are summed by bin and multiplied at the end. That
+	// avoids a loop over all pairs of ranks.
 	var senders [2][maxBins]int64
 	var received [2][maxBins]int64
-	for _, part := range parts {
+	for _, part := range participants {
 		if part.Send != nil {
 			senders[part.Comm.Side][c.bin(part.Process)]++
 		}
 	}
-	for _, part := range parts {
+	for _, part := range participants {
 		to, across := c.bin(part.Process), part.Comm.PeerSide()
 		switch variant := part.Operation.Variant; {
 		case part.Recv == nil:
@@ -139,6 +143,7 @@ func (c *Counter) Collective(parts []*op.Op) {
 	}
 }
 
+// addSegment counts one segment of a participant's destination as traffic from the rank source of its communicator.
 func (c *Counter) addSegment(matrix *Matrix, part *op.Op, source, segment int64) {
 	rank, valid := part.Comm.Peer(source)
 	isInJob := valid && rank >= 0 && rank < c.Ranks
