@@ -5,26 +5,28 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// carrier adds to the messages for one process the sites and payloads that they refer to, where that process cannot
-// read those itself. Nil adds nothing.
+// carrier appends to each message the sites and payloads that it refers to. That is needed while a job is running, when
+// only one process can read each rank's journal. A nil carrier appends nothing.
 type carrier struct {
-	// isHome reports whether the receiver reads a rank itself.
-	isHome func(*op.Process) bool
+	// receiverReads reports whether the receiver reads a rank's journal itself, and so needs nothing carried.
+	receiverReads func(*op.Process) bool
 	// These are for the message that is being written.
 	sites    []carriedSite
 	payloads []payloadRange
-	// These have been sent. Only long payloads are listed, and only for as long as the receiver is sure to keep them.
+	// These have been sent already. Only long payloads are listed, and only for as long as the receiver is sure to keep
+	// them.
 	sentSites    map[siteKey]bool
 	sentPayloads map[payloadRange]bool
-	recentSites  [32]siteKey // some of those, which saves looking them up
+	recentSites  [32]siteKey // a direct-mapped cache of sentSites
 }
 
-// NewLiveEncoder returns one for a job that is still running. The function reports whether the receiver reads a rank itself.
-func NewLiveEncoder(isHome func(*op.Process) bool) *Encoder {
-	return &Encoder{carrier: &carrier{isHome: isHome, sentSites: map[siteKey]bool{}, sentPayloads: map[payloadRange]bool{}}}
+// NewLiveEncoder returns an encoder for a job that is still running. receiverReads reports whether the receiver reads a
+// rank's journal itself.
+func NewLiveEncoder(receiverReads func(*op.Process) bool) *Encoder {
+	return &Encoder{carrier: &carrier{receiverReads: receiverReads, sentSites: map[siteKey]bool{}, sentPayloads: map[payloadRange]bool{}}}
 }
 
-// ForgetPayloads is for when the receiver may have forgotten those that it was sent.
+// ForgetPayloads makes the encoder send payloads again. Call it whenever the receiver may have dropped some.
 func (e *Encoder) ForgetPayloads() { clear(e.carrier.sentPayloads) }
 
 type siteKey struct {
@@ -42,13 +44,14 @@ type payloadRange struct {
 	start, length int64
 }
 
+// noteSite adds a call site and its callers to the message, unless the receiver has them.
 func (c *carrier) noteSite(process *op.Process, id int64) {
 	key := siteKey{process, id}
 	if c == nil || process == nil {
 		return
 	}
 	recent := &c.recentSites[uint64(id+int64(process.Index))%uint64(len(c.recentSites))]
-	if *recent == key || c.isHome(process) {
+	if *recent == key || c.receiverReads(process) {
 		return
 	} else if c.sentSites[key] {
 		*recent = key
@@ -60,7 +63,7 @@ func (c *carrier) noteSite(process *op.Process, id int64) {
 	}
 }
 
-// notePayloadsIn takes a buffer that is about to be sent, and notePayloadsOf a step.
+// notePayloadsIn adds the payloads of a buffer to the message.
 func (c *carrier) notePayloadsIn(b *op.Buffer) {
 	if c == nil {
 		return
@@ -71,6 +74,7 @@ func (c *carrier) notePayloadsIn(b *op.Buffer) {
 	c.noteSnapshots(b.Op.Process, b.Context...)
 }
 
+// notePayloadsOf adds the payloads that a sequencer reads of a step to the message.
 func (c *carrier) notePayloadsOf(step op.Step) {
 	if c == nil {
 		return
@@ -81,7 +85,7 @@ func (c *carrier) notePayloadsOf(step op.Step) {
 			c.noteSnapshots(step.Op.Process, *step.Source)
 		}
 	case *op.WindowSnapshot:
-		// A sequencer reads only the memory of a rank that waits for words of it.
+		// A sequencer reads a window snapshot only if its rank waits on words of its memory, as with shmem_wait_until.
 		if step.Call.Process.Waits {
 			c.noteSnapshots(step.Call.Process, step.Snapshots...)
 		}
@@ -92,7 +96,7 @@ func (c *carrier) noteSnapshots(process *op.Process, snapshots ...schema.Snapsho
 	const longPayload = 256
 	for i := range snapshots {
 		r := payloadRange{process, snapshots[i].Data, snapshots[i].DataLength()}
-		if r.start == schema.NoData || c.isHome(process) {
+		if r.start == schema.NoData || c.receiverReads(process) {
 			continue
 		}
 		if r.length >= longPayload {
@@ -105,7 +109,7 @@ func (c *carrier) noteSnapshots(process *op.Process, snapshots ...schema.Snapsho
 	}
 }
 
-// putCarried ends a message.
+// putCarried appends the noted sites and payloads to the message.
 func (e *Encoder) putCarried() {
 	c := e.carrier
 	if c == nil {
@@ -120,6 +124,8 @@ func (e *Encoder) putCarried() {
 	c.sites, c.payloads = c.sites[:0], c.payloads[:0]
 }
 
+// takeCarried puts the sites and payloads at the end of a message into their processes' stores. The last word of a
+// message is padding.
 func (d *Decoder) takeCarried() {
 	if len(d.data) == wordSize {
 		return

@@ -1,14 +1,15 @@
-// Package codec writes and reads what the processes of one check send each other: any value's exported fields, and all that
-// those lead to.
+// Package codec serialises the messages between the processes of one check. It sends a value's exported fields, and
+// everything that those point to.
 //
-//  1. Each type is compiled once into a list of its words and its pointers (layout.go).
-//  2. A job repeats itself, so a value is written as what differs from the last one in the same field (encoder.go,
+//  1. Each type is compiled once into a list of its numeric words and its pointers (layout.go).
+//  2. A job repeats itself, so a value is written as its difference from the last value in the same field (encoder.go,
 //     decoder.go).
-//  3. What never changes, such as a process or a datatype, is written as a number (constants.go).
+//  3. An immutable value, such as a process or a datatype, is sent once and then referred to by number (constants.go).
 //  4. If the job is still running, a message ends with the sites and payloads that it refers to (carry.go).
 //
-// encoding/gob does not serve: operations and their buffers point at each other, and what all processes have must come out
-// as the receiver's own. Both ends are one program, and the relay has checksums, so a message is not validated.
+// encoding/gob cannot do this: operations and their buffers point at each other, and a pointer to something that every
+// process has must be decoded as a pointer to the receiver's own copy. Both ends are the same program, and the relay
+// has checksums, so a message is not validated.
 package codec
 
 import (
@@ -16,8 +17,8 @@ import (
 	"math"
 )
 
-// A number takes two bytes. If it needs more, those hold wideNumber and eight follow. Numbers of one length can be read
-// without waiting for the one before, which varints cannot.
+// A number takes two bytes. If it needs more, those two hold wideNumber and eight more follow. This decodes faster than
+// varints, where the processor must finish one number to find the start of the next.
 const (
 	wideNumber         = math.MinInt16
 	numberSize         = 2
@@ -40,7 +41,8 @@ func takeNumber(data []byte) (number int64, rest []byte) {
 	return int64(binary.LittleEndian.Uint64(data[numberSize:])), data[longestNumberBytes:]
 }
 
-// A pointer is sent as one of these, or as its number among those that were sent before, after them.
+// A pointer is sent as nilPointer, as newPointer followed by the value, or as firstNumber plus the index of a pointer
+// that was sent before.
 const (
 	nilPointer = iota
 	newPointer

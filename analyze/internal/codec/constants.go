@@ -12,17 +12,19 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// constant writes and reads the pointers to one type whose values never change. A value is written once, and from then on
-// only its number.
+// constant encodes and decodes the pointers to one immutable type. A value is sent once, and from then on only its
+// number.
 type constant struct {
 	put  func(*Encoder, unsafe.Pointer)
 	take func(*Decoder) unsafe.Pointer
-	// isForOneMessage is set if there are ever new values, which had better not be kept.
+	// isForOneMessage is set if a job keeps making new values of the type, such as vector clocks. Their numbers last
+	// for one message, so that the values can be freed.
 	isForOneMessage bool
 }
 
-// Other constants keep their numbers from message to message, until there are this many.
-const maxLasting = 1 << 16
+// All other constants keep their numbers from message to message. Both ends reset their tables once those have more
+// entries than this.
+const maxKeptConstants = 1 << 16
 
 func newConstant[T any](put func(*Encoder, *T), take func(*Decoder) *T) *constant {
 	return &constant{
@@ -31,12 +33,12 @@ func newConstant[T any](put func(*Encoder, *T), take func(*Decoder) *T) *constan
 	}
 }
 
-// copied is for a type of which the receiver makes a copy.
+// copied returns the constant for a type of which the receiver simply gets a copy.
 func copied[T any]() *constant {
 	return newConstant(put[T], func(d *Decoder) *T { return new(take[T](d)) })
 }
 
-// constantOf returns nil unless a type is a pointer to what never changes.
+// constantOf returns how to send a pointer to an immutable type, or nil for any other type.
 func constantOf(t reflect.Type) *constant {
 	switch t {
 	case reflect.TypeFor[*op.Process]():
@@ -68,7 +70,7 @@ func constantOf(t reflect.Type) *constant {
 }
 
 func (e *Encoder) putConstant(c *constant, pointer unsafe.Pointer) {
-	numbers := e.lasting
+	numbers := e.keptConstants
 	if c.isForOneMessage {
 		numbers = e.clocks
 	}
@@ -83,7 +85,7 @@ func (e *Encoder) putConstant(c *constant, pointer unsafe.Pointer) {
 }
 
 func (d *Decoder) takeConstant(c *constant) unsafe.Pointer {
-	known := &d.lasting
+	known := &d.keptConstants
 	if c.isForOneMessage {
 		known = &d.clocks
 	}
@@ -105,7 +107,8 @@ func takeGroup(d *Decoder) *op.Group {
 	return group
 }
 
-// datatypeParts and elementParts have what the constructors take.
+// datatypeParts and elementParts have the arguments of package datatype's constructors, from which the receiver builds
+// an equal datatype.
 type datatypeParts struct {
 	Extent  int64
 	Element *elementParts // nil if it is made of pieces

@@ -14,26 +14,26 @@ type Decoder struct {
 	job  *op.Job
 	data []byte // what is left of the message
 	read byLayout[readValue]
-	// These are as in the Encoder, by their numbers.
-	open, clocks, lasting []unsafe.Pointer
-	// room is for slices without pointers, which are many and short.
-	room []int64
+	// These mirror the Encoder's fields of the same names, and are indexed by a pointer's number.
+	open, clocks, keptConstants []unsafe.Pointer
+	// arena is where small slices without pointers are allocated, since there are many of them.
+	arena []int64
 }
 
-// readValue is the last value of a layout.
+// readValue is the last value that was decoded with a layout. The next is sent as its difference from this one.
 type readValue struct {
-	// image has all of its words, with zeros in place of the pointers.
+	// image has all of the value's words, with zeros in place of the pointers.
 	image     []int64
 	constants []unsafe.Pointer
 }
 
-// NewDecoder returns one whose values refer to the processes of a job.
+// NewDecoder returns a decoder whose values refer to the processes of a job.
 func NewDecoder(job *op.Job) *Decoder { return &Decoder{job: job} }
 
 // Decode returns the value of the next message.
 func Decode[T any](d *Decoder, message []byte) T {
-	if len(d.lasting) > maxLasting {
-		d.lasting = nil
+	if len(d.keptConstants) > maxKeptConstants {
+		d.keptConstants = nil
 	}
 	d.data = message
 	value := take[T](d)
@@ -58,7 +58,7 @@ func (d *Decoder) takeBytes() (data []byte) {
 	return data
 }
 
-// takeValue reads into a value that is zero.
+// takeValue decodes into the memory at base, which must be zeroed.
 func (d *Decoder) takeValue(l *layout, base unsafe.Pointer) {
 	if l.isRaw {
 		d.data = d.data[copy(unsafe.Slice((*byte)(base), l.size), d.data):]
@@ -69,9 +69,11 @@ func (d *Decoder) takeValue(l *layout, base unsafe.Pointer) {
 		last = d.read.add(l, &readValue{make([]int64, l.size/wordSize), make([]unsafe.Pointer, len(l.constants))})
 	}
 	set := d.takeWords(l, last.image)
-	// This writes nil over pointers that are nil, which the garbage collector need not hear of.
+	// Copying plain words skips the garbage collector's write barrier. That is safe, since it only writes nil over nil
+	// pointers.
 	copy(unsafe.Slice((*int64)(base), len(last.image)), last.image)
-	// A constant that has changed may hold a value of this very layout, and so comes after those that have not.
+	// The unchanged constants are set first. Decoding a changed one may decode another value of this layout, which
+	// overwrites last.
 	for i, pointer := range last.constants {
 		*at[unsafe.Pointer](base, l.constants[i].offset) = pointer
 	}
@@ -86,10 +88,11 @@ func (d *Decoder) takeValue(l *layout, base unsafe.Pointer) {
 	}
 }
 
-// takeWords brings an image up to date, and returns those of the value's bits that are not for words.
+// takeWords reads a value's bitmap and applies the differences of its words to image. It returns the rest of the
+// bitmap: the bits of the constants, and then those of the references.
 func (d *Decoder) takeWords(l *layout, image []int64) uint64 {
-	set := binary.LittleEndian.Uint64(d.data) & (1<<(8*l.bytesOfBits) - 1)
-	words, data := l.words, d.data[l.bytesOfBits:]
+	set := binary.LittleEndian.Uint64(d.data) & (1<<(8*l.bitmapBytes) - 1)
+	words, data := l.words, d.data[l.bitmapBytes:]
 	for changed := set & (1<<len(words) - 1); changed != 0; changed &= changed - 1 {
 		var difference int64
 		difference, data = takeNumber(data)
@@ -136,18 +139,18 @@ func (d *Decoder) takePointer(target *layout) unsafe.Pointer {
 
 // newElements returns zeroed memory for a slice.
 func (d *Decoder) newElements(r *reference, length int) unsafe.Pointer {
-	// A slice that lives for long keeps all of its room alive, so that is small.
-	const roomWords = 256
+	// A long-lived slice keeps its whole arena alive, so an arena is small.
+	const arenaWords = 256
 	words := (length*int(r.target.size) + wordSize - 1) / wordSize
 	switch {
-	case !r.target.hasPointers && 0 < words && words <= roomWords/4:
-		if len(d.room) < words {
-			d.room = make([]int64, roomWords)
+	case !r.target.hasPointers && 0 < words && words <= arenaWords/4:
+		if len(d.arena) < words {
+			d.arena = make([]int64, arenaWords)
 		}
-		elements := unsafe.Pointer(&d.room[0])
-		d.room = d.room[words:]
+		elements := unsafe.Pointer(&d.arena[0])
+		d.arena = d.arena[words:]
 		return elements
-	case length == 1: // it needs no header of reflect's
+	case length == 1: // this saves the slice header that MakeSlice allocates
 		return reflect.New(r.target.of).UnsafePointer()
 	}
 	return reflect.MakeSlice(r.of, length, length).UnsafePointer()

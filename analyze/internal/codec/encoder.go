@@ -10,19 +10,19 @@ import (
 	"github.com/verbatim-hpc/verbatim/internal/op"
 )
 
-// Encoder writes the messages for one process, which must decode all of them in order. The zero value is for a finished
-// trace.
+// Encoder writes the messages for one receiver, which must decode all of them in order. The zero value is an encoder
+// for a finished trace.
 type Encoder struct {
-	// The last message is still in use while the next is written.
+	// There are two buffers, because the last message is still in use while the next is written.
 	data, lastMessage []byte
 	written           byLayout[writtenValue]
 	open              []openPointer
-	// These number the constants that have been written: clocks for a message, and the others for longer.
-	clocks, lasting map[unsafe.Pointer]int64
-	carrier         *carrier
+	// These have the numbers of the constants that have been sent. clocks is reset for each message.
+	clocks, keptConstants map[unsafe.Pointer]int64
+	carrier               *carrier
 }
 
-// writtenValue is the last value of a layout.
+// writtenValue is the last value that was encoded with a layout. The next is sent as its difference from this one.
 type writtenValue struct {
 	words     []writtenWord
 	constants []unsafe.Pointer
@@ -33,22 +33,24 @@ type writtenWord struct {
 	value int64
 }
 
-// openPointer is one whose value is being written. The size tells apart a struct and its first field.
+// openPointer is a pointer whose value is being written, which is how a cycle is detected. The size tells a struct from
+// its first field.
 type openPointer struct {
 	at   unsafe.Pointer
 	size uintptr
 }
 
-// Encode returns a message, which is valid until the one after the next.
+// Encode returns the message for a value. Its bytes stay valid during the next call, and are overwritten by the call
+// after that.
 func Encode[T any](e *Encoder, value *T) []byte {
 	e.clocks = map[unsafe.Pointer]int64{}
-	if e.lasting == nil || len(e.lasting) > maxLasting {
-		e.lasting = map[unsafe.Pointer]int64{}
+	if e.keptConstants == nil || len(e.keptConstants) > maxKeptConstants {
+		e.keptConstants = map[unsafe.Pointer]int64{}
 	}
 	e.data, e.lastMessage = e.lastMessage[:0], e.data
 	put(e, value)
 	e.putCarried()
-	// The bits of a value are read as a whole word.
+	// The decoder loads a bitmap as a whole word, so the message is padded with one.
 	e.data = append(e.data, make([]byte, wordSize)...)
 	return e.data
 }
@@ -62,6 +64,7 @@ func (e *Encoder) putBytes(data []byte) {
 	e.data = append(e.data, data...)
 }
 
+// firstValue makes the zero value that the first value of a layout is compared with.
 func (e *Encoder) firstValue(l *layout) *writtenValue {
 	last := &writtenValue{constants: make([]unsafe.Pointer, len(l.constants))}
 	for _, w := range l.words {
@@ -70,6 +73,7 @@ func (e *Encoder) firstValue(l *layout) *writtenValue {
 	return e.written.add(l, last)
 }
 
+// putValue writes the value at base, in the format that layout describes.
 func (e *Encoder) putValue(l *layout, base unsafe.Pointer) {
 	if l.isRaw {
 		e.data = append(e.data, unsafe.Slice((*byte)(base), l.size)...)
@@ -82,15 +86,15 @@ func (e *Encoder) putValue(l *layout, base unsafe.Pointer) {
 	var constants, references uint64
 	for i, pointer := range last.constants {
 		if *at[unsafe.Pointer](base, l.constants[i].offset) != pointer {
-			constants |= 1 << (i % mostBits)
+			constants |= 1 << (i % maxBitmapBits)
 		}
 	}
 	for i := range l.references {
 		if *at[uintptr](base, l.references[i].offset) != 0 {
-			references |= 1 << (i % mostBits)
+			references |= 1 << (i % maxBitmapBits)
 		}
 	}
-	e.putWords(last.words, base, (references<<len(l.constants)|constants)<<len(l.words), l.bytesOfBits)
+	e.putWords(last.words, base, (references<<len(l.constants)|constants)<<len(l.words), l.bitmapBytes)
 	for ; constants != 0; constants &= constants - 1 {
 		i := bits.TrailingZeros64(constants)
 		pointer := *at[unsafe.Pointer](base, l.constants[i].offset)
@@ -106,20 +110,21 @@ func (e *Encoder) putValue(l *layout, base unsafe.Pointer) {
 	}
 }
 
-// putWords writes a value's bits, given those that are not for words, and then by how much its words have changed.
-func (e *Encoder) putWords(words []writtenWord, base unsafe.Pointer, set uint64, bytesOfBits int) {
+// putWords writes a value's bitmap, and then the differences of the words that have changed. set has the bitmap's bits
+// for constants and references.
+func (e *Encoder) putWords(words []writtenWord, base unsafe.Pointer, set uint64, bitmapBytes int) {
 	start := len(e.data)
-	data := binary.LittleEndian.AppendUint64(e.data, 0)[:start+bytesOfBits]
+	data := binary.LittleEndian.AppendUint64(e.data, 0)[:start+bitmapBytes]
 	for i := range words {
 		w := &words[i]
 		difference := *at[int64](base, w.offset)&w.mask - w.value
 		if difference != 0 {
 			data = appendNumber(data, difference)
 			w.value += difference
-			set |= 1 << (i % mostBits)
+			set |= 1 << (i % maxBitmapBits)
 		}
 	}
-	for i := range bytesOfBits {
+	for i := range bitmapBytes {
 		data[start+i], set = byte(set), set>>8
 	}
 	e.data = data
@@ -148,8 +153,9 @@ func (e *Encoder) putReference(r *reference, field unsafe.Pointer) {
 	}
 }
 
-// putPointer is for a value of which the receiver gets a copy wherever it is pointed at. Only a pointer back to a value that
-// it is part of, as from a buffer to its operation, is written as a number: the depth of that value.
+// putPointer writes the value that a pointer points at. Sharing is not preserved: the receiver gets a copy for each
+// pointer. Only a pointer back to an enclosing value, as from a buffer to its operation, is written as a number, which
+// is the depth of that value.
 func (e *Encoder) putPointer(target *layout, pointer unsafe.Pointer) {
 	open := openPointer{pointer, target.size}
 	if depth := slices.Index(e.open, open); depth >= 0 {

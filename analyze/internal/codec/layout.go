@@ -11,7 +11,7 @@ import (
 	"github.com/verbatim-hpc/verbatim/internal/op"
 )
 
-// steps lists the types that an op.Step can have. It is the one interface that a message may hold.
+// steps lists the types that an op.Step can have. op.Step is the only interface that a message may hold.
 var steps = []op.Step{
 	&op.At{}, &op.Enqueue{}, &op.Post{}, &op.Await{}, &op.Enter{}, &op.Leave{}, &op.PossibleSync{}, &op.Connect{}, &op.SendByContent{}, &op.CancelSend{},
 	&op.ReceiveByContent{}, &op.Finish{}, &op.UnrecordedPeer{}, &op.LockWord{}, &op.Wait{}, &op.Join{}, &op.Free{}, &op.Attach{}, &op.Detach{},
@@ -21,7 +21,7 @@ var steps = []op.Step{
 	&sequence.Entered{}, &sequence.CommonClock{}, &sequence.LockHold{}, &sequence.TraceCutShort{},
 }
 
-// stepTypes has the typeOf each of those.
+// stepTypes has the typeOf each element of steps.
 var stepTypes = func() (types []unsafe.Pointer) {
 	for _, step := range steps {
 		types = append(types, typeOf(step))
@@ -29,20 +29,21 @@ var stepTypes = func() (types []unsafe.Pointer) {
 	return types
 }()
 
+// typeOf returns the address of a step's type descriptor, which is faster to compare than a reflect.Type.
 func typeOf(step op.Step) unsafe.Pointer {
 	return reflect.ValueOf(reflect.TypeOf(step)).UnsafePointer()
 }
 
-// layout lists the exported fields of a type, with those of the structs and arrays in it. A type has one for each field
-// that leads to it, since the values in one field are the most alike.
+// layout lists the exported fields of a type, including those of nested structs and arrays. A type has a separate
+// layout for each field that points to it, since successive values of one field differ least.
 //
-// A value is written as a bit for each word that has changed, each constant that has changed and each reference that is not
-// nil; and then those whose bits are set.
+// A value is written as a bitmap, followed by the items whose bits are set. The bitmap has a bit for each word that has
+// changed, each constant that has changed, and each reference that is not nil.
 type layout struct {
 	of     reflect.Type
 	size   uintptr
-	number int // tells it from the others
-	// isRaw is set for a type that is not made of whole words, such as a byte. It is written as it is.
+	number int // unique among the layouts
+	// isRaw is set for a type that is not aligned to words, such as a byte. Its bytes are copied as they are.
 	isRaw bool
 	// hasPointers counts the unexported fields too.
 	hasPointers, isBuffer bool
@@ -50,12 +51,13 @@ type layout struct {
 	words       []word
 	constants   []constantField
 	references  []reference
-	bytesOfBits int
-	// sites has the offsets of a process and of the number of one of its sites.
+	bitmapBytes int
+	// sites has the offsets of each pair of fields that names a call site: a process, and the site's ID in that
+	// process.
 	sites [][2]uintptr
 }
 
-// word is eight bytes that hold numbers. The mask has the bits of those that are exported.
+// word is eight aligned bytes that hold numeric fields. The mask has the bits of the exported ones.
 type word struct {
 	offset uintptr
 	mask   int64
@@ -66,41 +68,44 @@ type constantField struct {
 	*constant
 }
 
-// reference is a pointer, a slice, a string, a map or a step. Each begins with a word that is nil if it is.
+// reference is a field that is a pointer, a slice, a string, a map or a step. The first word of each of these is zero
+// if it is nil.
 type reference struct {
 	offset uintptr
 	of     reflect.Type
 	kind   reflect.Kind
-	// target is what a pointer points at, or an element. Only a map has a key, and only a step its types.
+	// target is the layout of what a pointer points at, or of an element. key is set only for a map, and types only for
+	// a step.
 	target, key *layout
 	types       []*layout
 }
 
-// mostBits bounds the words, constants and references of a type.
-const mostBits = 64
+// maxBitmapBits bounds the number of words, constants and references of a type, so that its bitmap fits in a uint64.
+const maxBitmapBits = 64
 
 func at[T any](base unsafe.Pointer, offset uintptr) *T { return (*T)(unsafe.Add(base, offset)) }
 
-// place is a type, as a field leads to it. The value that a message starts with has no owner.
-type place struct {
+// layoutKey identifies a layout: a type, and the field that points to it. The top-level value of a message has no
+// owner.
+type layoutKey struct {
 	owner  reflect.Type
 	offset uintptr
 	of     reflect.Type
 }
 
 var (
-	layouts   = map[place]*layout{}
+	layouts   = map[layoutKey]*layout{}
 	compiling sync.Mutex
 )
 
 func layoutOf[T any]() *layout {
 	compiling.Lock()
 	defer compiling.Unlock()
-	return compile(place{of: reflect.TypeFor[T]()})
+	return compile(layoutKey{of: reflect.TypeFor[T]()})
 }
 
-// compile may return a layout that is still being compiled, since a type can lead back to itself.
-func compile(p place) *layout {
+// compile returns the layout for a key. That may be still incomplete, since a type can point back to itself.
+func compile(p layoutKey) *layout {
 	if known := layouts[p]; known != nil {
 		return known
 	}
@@ -110,13 +115,14 @@ func compile(p place) *layout {
 		l.add(p.of, 0, true)
 	}
 	bits := len(l.words) + len(l.constants) + len(l.references)
-	if bits > mostBits {
+	if bits > maxBitmapBits {
 		panic(p.of.String() + " has too many fields to be sent")
 	}
-	l.bytesOfBits = (bits + 7) / 8
+	l.bitmapBytes = (bits + 7) / 8
 	return l
 }
 
+// add adds a field of the layout's type, and recursively the fields in it.
 func (l *layout) add(t reflect.Type, offset uintptr, isExported bool) {
 	holdsSite := t == reflect.TypeFor[op.Call]() || t == reflect.TypeFor[ledger.UncheckedKey]()
 	if holdsSite && isExported {
@@ -162,18 +168,18 @@ func (l *layout) addPointer(t reflect.Type, offset uintptr) {
 	r := reference{offset: offset, of: t, kind: t.Kind()}
 	switch r.kind {
 	case reflect.Pointer, reflect.Slice:
-		r.target = compile(place{l.of, offset, t.Elem()})
+		r.target = compile(layoutKey{l.of, offset, t.Elem()})
 	case reflect.Map:
-		r.key, r.target = compile(place{l.of, offset, t.Key()}), compile(place{l.of, offset, t.Elem()})
+		r.key, r.target = compile(layoutKey{l.of, offset, t.Key()}), compile(layoutKey{l.of, offset, t.Elem()})
 	case reflect.Interface:
 		for _, step := range steps {
-			r.types = append(r.types, compile(place{l.of, offset, reflect.TypeOf(step).Elem()}))
+			r.types = append(r.types, compile(layoutKey{l.of, offset, reflect.TypeOf(step).Elem()}))
 		}
 	}
 	l.references = append(l.references, r)
 }
 
-// byLayout has something for each layout that has been used.
+// byLayout is a table that is indexed by the number of a layout.
 type byLayout[T any] []*T
 
 func (all *byLayout[T]) find(l *layout) *T {

@@ -7,11 +7,11 @@ import (
 	"github.com/verbatim-hpc/verbatim/internal/op"
 )
 
-// batch is what one unit has for another after a round. The receiver owns all of it from then on.
+// batch is what one unit sends to another in a round. The receiver owns all of its contents from then on.
 type batch struct {
-	// These are for a reader: sends to its ranks, calls of the collectives that it judges, and the sends of its ranks'
-	// calls that both send and receive, with their verdicts.
-	Sends       []posted
+	// These are for a reader: the sends to its ranks, the calls of the collectives that it judges, the judged send
+	// halves of its ranks' calls like MPI_Sendrecv, and the collective mismatches that other readers have found.
+	Sends       []sendUpdate
 	Collectives []*op.Op
 	Halves      []*op.Op
 	Breaks      []match.Break
@@ -22,14 +22,14 @@ type batch struct {
 	Events  []order.Event // for targets
 }
 
-// posted is the start of a send, or its end if it has an operation.
-type posted struct {
+// sendUpdate is the start of a send if Op is nil, and otherwise its end.
+type sendUpdate struct {
 	op.Posting
 	Outcome op.Outcome
 	Op      *op.Op
 }
 
-// step is as for sequence.Shard.Add.
+// step has the arguments of sequence.Shard.Add.
 type step struct {
 	Process int
 	Step    op.Step

@@ -3,10 +3,18 @@
 //	events -> lower (each rank alone) -> match (each receiver alone) ---------------------> rules -> ledger
 //	                                  -> sequence (each partition) -> rma (each target alone) -^
 //
-// The ranks are dealt out to shards. Each shard has a reader, which lowers its ranks and judges the messages to them, the
-// targets of those ranks, and maybe sequencers. These are the units of a check. They work in rounds: all at once,
-// each on the batches that the others left for it in the last round. No unit's results depend on when its input comes,
-// so a report is the same however the work is split, and however much is read in a round.
+// The ranks are divided among shards, one for each goroutine or MPI process. A shard has up to three units, which share
+// no state: a reader, which lowers the shard's ranks and judges the messages sent to them; the targets, which judge the
+// one-sided accesses to those ranks; and the sequencers of some partitions.
+//
+// The units work in rounds:
+//
+//  1. Each unit takes the batches that others sent it in the last round.
+//  2. All units work in parallel, and fill batches for each other.
+//  3. The batches are delivered, by MPI if their receiver is in another process (team.go).
+//
+// No unit's results depend on when its input arrives. So a report is the same however the work is split, and however
+// much is read in a round.
 package engine
 
 import (
@@ -23,25 +31,26 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// Options has the settings of a check. Each may be left out.
+// Options has the settings of a check. All are optional.
 type Options struct {
-	// Workers is how many shards this process has. The default is one for each core, and one in a team.
+	// Workers is the number of shards in this process. The default is one for each core. In a team it is always 1.
 	Workers int
-	// EventsPerRound is how many a shard reads before the units exchange their batches, and so bounds what those hold.
+	// EventsPerRound is how many events a shard reads in a round, which bounds the size of the batches.
 	EventsPerRound int
-	// RanksPerPartition is how many at least have a sequencer of their own. Unlike the others, it can change a report.
+	// RanksPerPartition is the least number of ranks that get a sequencer of their own. Unlike the other settings for
+	// how work is split, it can change a report.
 	RanksPerPartition int
 	Team              Team
-	// Observer makes the units run one at a time.
+	// Observer is told which operations were matched. With one, the units run one at a time, so it needs no lock.
 	Observer ledger.Observer
-	// Progress is told of so many more events that have been read.
+	// Progress is called after each round with the number of events read in that round.
 	Progress func(events int64)
-	// Folders are those in which the job's files may be read.
+	// Folders are the folders in which the checker may read the files that the job wrote.
 	Folders []string
 	// Open returns a process's events. The default reads the trace.
 	Open func(*schema.Process) (Source, error)
-	// Queues takes its place for a job that is still running. It has those of this member's processes, and nil for the
-	// others. In a team, Homes then has the member that reads each process.
+	// Queues replaces Open for a job that is still running. It has a queue for each process that this member of the
+	// team reads, and nil for the others. Owners then has the index of the member that reads each process.
 	Queues []*live.Queue
 	Owners []int
 	// AfterGap is set if the queues begin in the middle of the job.
@@ -53,16 +62,18 @@ type Source interface {
 	Read(batch *schema.Batch, most int) ([]schema.Event, error)
 }
 
-// unit is a part of a check that runs on its own.
+// unit is a part of a check that shares no state with the others, and so can run in parallel with them.
 type unit interface {
+	// take processes a batch from another unit.
 	take(in *batch)
-	// backlog returns about how many items it can work on without a batch.
+	// backlog estimates how many items the unit can work on without a further batch.
 	backlog() int
-	// work does what the unit can with all that it has taken.
+	// work does all that is possible with the input so far.
 	work()
-	// hurry judges what it has long held back.
-	hurry()
-	// end judges what is left once no more can come. It may still send batches, but not in answer to those.
+	// judgeNow judges what the unit has been holding back in the hope of a better explanation. See Check.JudgeNow.
+	judgeNow()
+	// end judges what is left once all input has been read. The unit may still send batches, but their receivers must
+	// not answer them.
 	end()
 }
 
@@ -71,18 +82,20 @@ type Check struct {
 	Options
 	job    *lower.Job
 	shards int
-	// homes has the shard of each of the job's processes.
-	homes []int
-	cut   sequence.Partitions
-	// stations has the units by their address, with nil for those of other processes.
-	stations   []*station
-	own        []*station // those that are not nil
-	readers    []*reader
-	sequencers []*sequencers
-	// limit is the time beyond which no reader is to begin a round.
-	limit int64
-	team  *team // nil if it has none
-	// isEnding is set once the units have only what they have held back to judge.
+	// shardOf has the shard of each of the job's processes.
+	shardOf    []int
+	partitions sequence.Partitions
+	// runners is indexed by the address of a unit. It has nil for the units of other processes, and for those that the
+	// job does not need.
+	runners      []*runner
+	localRunners []*runner // the runners that are not nil
+	readers      []*reader
+	sequencers   []*sequencers
+	// readLimit holds back the readers that are ahead: a reader whose earliest rank is past this time skips the round.
+	readLimit int64
+	team      *team // nil if this process checks alone
+	// isEnding is set once all input has been read. The units may then have much to judge although their batches are
+	// small.
 	isEnding bool
 }
 
@@ -93,9 +106,10 @@ func readerOf(shard int) int     { return unitsPerShard * shard }
 func sequencersOf(shard int) int { return unitsPerShard*shard + 1 }
 func targetsOf(shard int) int    { return unitsPerShard*shard + 2 }
 
-// New takes the processes of one launch, in order of rank. All members of a team must take the same.
+// New prepares the check of one launch, whose processes must be in order of rank. All members of a team must pass the
+// same processes.
 func New(trace *schema.Trace, processes []*schema.Process, options Options) *Check {
-	c := &Check{Options: options, job: lower.NewJob(trace, processes), limit: math.MaxInt64}
+	c := &Check{Options: options, job: lower.NewJob(trace, processes), readLimit: math.MaxInt64}
 	if c.isLive() {
 		c.readFromQueues()
 	} else if c.Open == nil {
@@ -108,43 +122,44 @@ func New(trace *schema.Trace, processes []*schema.Process, options Options) *Che
 		c.team = newTeam(c)
 		c.Workers, c.shards, first = 1, c.team.count, c.team.index
 	}
-	c.homes, c.stations = deal(processes, c.shards), make([]*station, unitsPerShard*c.shards)
+	c.shardOf, c.runners = assignShards(processes, c.shards), make([]*runner, unitsPerShard*c.shards)
 	if c.isLive() && c.team != nil {
-		c.homes = c.Owners
+		c.shardOf = c.Owners
 	}
-	c.cut = sequence.Cut(c.sequenceJob(), c.homes, cmp.Or(c.RanksPerPartition, sequence.RanksPerPartition))
+	c.partitions = sequence.Cut(c.sequenceJob(), c.shardOf, cmp.Or(c.RanksPerPartition, sequence.RanksPerPartition))
 	for shard := first; shard < first+c.Workers; shard++ {
-		c.add(readerOf(shard), func(s *station) unit { return c.newReader(s, shard) })
+		c.add(readerOf(shard), func(s *runner) unit { return c.newReader(s, shard) })
 		if c.job.IsOrdered() {
-			c.add(targetsOf(shard), func(s *station) unit { return c.newTargets(s.rules) })
+			c.add(targetsOf(shard), func(s *runner) unit { return c.newTargets(s.rules) })
 		}
-		if c.job.HasSteps && slices.Contains(c.cut.Shards, shard) {
-			c.add(sequencersOf(shard), func(s *station) unit { return c.newSequencers(s, shard) })
+		if c.job.HasSteps && slices.Contains(c.partitions.Shards, shard) {
+			c.add(sequencersOf(shard), func(s *runner) unit { return c.newSequencers(s, shard) })
 		}
 	}
 	return c
 }
 
-func (c *Check) add(address int, newUnit func(*station) unit) {
-	s := &station{rules: rules.Pass{Ledger: ledger.New(c.Observer)}, out: make([]*batch, len(c.stations)), sent: make([]*batch, len(c.stations))}
-	s.unit, c.stations[address], c.own = newUnit(s), s, append(c.own, s)
+func (c *Check) add(address int, newUnit func(*runner) unit) {
+	s := &runner{rules: rules.Pass{Ledger: ledger.New(c.Observer)}, out: make([]*batch, len(c.runners)), sent: make([]*batch, len(c.runners))}
+	s.unit, c.runners[address], c.localRunners = newUnit(s), s, append(c.localRunners, s)
 }
 
-// deal gives each shard a block of processes, so that all have about as many events.
-func deal(processes []*schema.Process, shards int) []int {
+// assignShards gives each shard a contiguous block of processes, so that all shards have about as many events.
+func assignShards(processes []*schema.Process, shards int) []int {
 	var total, before float64
 	for _, process := range processes {
 		total += float64(process.Rows.Events) + 1
 	}
-	homes := make([]int, len(processes))
+	shardOf := make([]int, len(processes))
 	for i, process := range processes {
 		weight := float64(process.Rows.Events) + 1
-		homes[i], before = min(int((before+weight/2)/total*float64(shards)), shards-1), before+weight
+		shardOf[i], before = min(int((before+weight/2)/total*float64(shards)), shards-1), before+weight
 	}
-	return homes
+	return shardOf
 }
 
-// Run checks as much as the sources have. It returns false if one is still growing, and can then be called again.
+// Run checks all events that the sources have. It returns false if a source will have more later, and can then be
+// called again.
 func (c *Check) Run() (done bool, err error) {
 	for _, r := range c.readers {
 		r.resume()
@@ -162,39 +177,42 @@ func (c *Check) Run() (done bool, err error) {
 	return err == nil, err
 }
 
-func (c *Check) runUntilQuiet() (all standing, err error) {
-	catchUp := c.letTargetsLag()
+// runUntilQuiet runs rounds until no unit has events to read or batches to take.
+func (c *Check) runUntilQuiet() (all roundStatus, err error) {
+	waitForTargets := c.runTargetsInBackground()
 	for all.Busy = true; all.Busy && err == nil; {
 		all, err = c.round(unit.work)
 	}
-	catchUp()
+	waitForTargets()
 	return all, err
 }
 
-// standing is how far some shards have got after a round.
-type standing struct {
+// roundStatus is the state of one or more shards after a round.
+type roundStatus struct {
 	// Busy is set if there are events to read or batches to take, and Growing if a source will have more later.
 	Busy, Growing bool
-	// LacksSteps is set if a sequencer does. Otherwise the readers rest, since supersteps may be slower than they are.
+	// LacksSteps is set if a sequencer needs more steps. If none does, the readers skip a round: supersteps may be
+	// slower than reading, and the steps would pile up.
 	LacksSteps bool
-	Events     int64
-	// Reach is the time that they would get to in another round. A shard that is beyond the least rests, since what one
-	// reads early another must hold.
-	Reach int64
+	// Events is how many events were read in the round.
+	Events int64
+	// NextRoundEnd estimates the trace time that the slowest reader will reach in the next round. Readers that are
+	// already past it skip that round, since what one shard reads early another must hold in memory.
+	NextRoundEnd int64
 }
 
-func (s *standing) add(other standing) {
+func (s *roundStatus) add(other roundStatus) {
 	s.Busy, s.Growing = s.Busy || other.Busy, s.Growing || other.Growing
 	s.LacksSteps = s.LacksSteps || other.LacksSteps
-	s.Events, s.Reach = s.Events+other.Events, min(s.Reach, other.Reach)
+	s.Events, s.NextRoundEnd = s.Events+other.Events, min(s.NextRoundEnd, other.NextRoundEnd)
 }
 
-// round gives every unit its batches and a task, and then delivers what they have sent.
-func (c *Check) round(task func(unit)) (standing, error) {
-	c.runStations(task)
-	all := standing{Reach: math.MaxInt64}
+// round has every unit take its batches and run the task, and then delivers the batches that the units have filled.
+func (c *Check) round(task func(unit)) (roundStatus, error) {
+	c.runUnits(task)
+	all := roundStatus{NextRoundEnd: math.MaxInt64}
 	for _, r := range c.readers {
-		all.add(r.standing())
+		all.add(r.status())
 	}
 	for _, s := range c.sequencers {
 		all.LacksSteps = all.LacksSteps || !s.hasEnoughSteps
@@ -203,9 +221,9 @@ func (c *Check) round(task func(unit)) (standing, error) {
 	if c.team != nil {
 		all = c.team.exchange(all)
 	}
-	c.limit = all.Reach
+	c.readLimit = all.NextRoundEnd
 	if c.job.HasSteps && !all.LacksSteps {
-		c.limit = math.MinInt64
+		c.readLimit = math.MinInt64
 	}
 	if c.Progress != nil {
 		c.Progress(all.Events)

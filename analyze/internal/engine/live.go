@@ -5,8 +5,9 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// A job that is still running has its events in queues, and each member of a team has only those of its own ranks.
-// The units are the same, but are told of the passing of time, and batches carry the bytes that they refer to.
+// A job that is still running has its events in queues, and each member of a team has only the queues of its own ranks.
+// The units are the same as for a finished trace. But they are told that time passes while a rank is idle, and batches
+// carry the payloads that they refer to, since the receiver has no file to read them from.
 
 func (c *Check) isLive() bool { return c.Queues != nil }
 
@@ -21,17 +22,18 @@ func (c *Check) readFromQueues() {
 	c.Open = func(process *schema.Process) (Source, error) { return queues[process], nil }
 }
 
-// Refresh is for when the manifests have grown, and the premises still hold.
+// Refresh takes in updated manifests. The assumptions that the check has made from them (lower.Job.Assumptions) must
+// still hold.
 func (c *Check) Refresh() { c.job.Refresh() }
 
-// A process keeps so many bytes of payloads that are not in use: of each rank that it reads, for a payload is recorded
-// once in a chapter of a journal however often it is sent, and of all other ranks together.
+// These bound the bytes of unused payloads that a process keeps. ownAllowance is for each rank that it reads: a journal
+// has a payload only once in a chapter, however often it is sent. othersAllowance is for all other ranks together.
 const ownAllowance, othersAllowance = 8 << 20, 32 << 20
 
-// JudgeNow has every unit judge what it has held since the last call, instead of waiting for what might explain a fault
-// better, and forgets old payloads. In a team all must call it.
+// JudgeNow has every unit judge what it has held back since the last call, instead of waiting for events that might
+// explain a fault better. It then drops old payloads. In a team, all members must call it.
 func (c *Check) JudgeNow() error {
-	_, err := c.round(unit.hurry)
+	_, err := c.round(unit.judgeNow)
 	if err == nil {
 		_, err = c.runUntilQuiet()
 	}
@@ -48,9 +50,10 @@ func (c *Check) JudgeNow() error {
 	return err
 }
 
-// Kinds counts the kinds of finding that this process's units have.
+// Kinds counts the distinct findings of this process's units. The count grows when there may be something new to
+// report.
 func (c *Check) Kinds() (count int) {
-	for _, s := range c.own {
+	for _, s := range c.localRunners {
 		count += len(s.rules.Findings)
 	}
 	return count

@@ -10,12 +10,12 @@ import (
 	"github.com/verbatim-hpc/verbatim/internal/op"
 )
 
-// sequencers is the unit that puts the steps of some partitions in order.
+// sequencers is the unit that works out happens-before for the partitions of one shard.
 type sequencers struct {
 	*sequence.Shard
-	station *station
-	check   *Check
-	// targets lists, for each of its partitions, the shards that have the targets.
+	runner *runner
+	check  *Check
+	// targets lists, for each of those partitions, the shards that have its ranks' targets.
 	targets        map[int][]int
 	hasEnoughSteps bool
 }
@@ -25,40 +25,42 @@ func (c *Check) sequenceJob() sequence.Job {
 		HasFiles: c.job.HasFiles, HasKeys: c.job.HasKeys, Folders: c.Folders, AfterGap: c.AfterGap}
 }
 
-func (c *Check) newSequencers(at *station, shard int) *sequencers {
-	s := &sequencers{station: at, check: c, targets: map[int][]int{}}
-	for i, partition := range c.cut.Of {
-		if c.cut.Shards[partition] == shard && !slices.Contains(s.targets[partition], c.homes[i]) {
-			s.targets[partition] = append(s.targets[partition], c.homes[i])
+func (c *Check) newSequencers(at *runner, shard int) *sequencers {
+	s := &sequencers{runner: at, check: c, targets: map[int][]int{}}
+	for i, partition := range c.partitions.Of {
+		if c.partitions.Shards[partition] == shard && !slices.Contains(s.targets[partition], c.shardOf[i]) {
+			s.targets[partition] = append(s.targets[partition], c.shardOf[i])
 		}
 	}
-	s.Shard, c.sequencers = sequence.NewShard(c.sequenceJob(), c.cut, shard, at.rules, s), append(c.sequencers, s)
+	s.Shard, c.sequencers = sequence.NewShard(c.sequenceJob(), c.partitions, shard, at.rules, s), append(c.sequencers, s)
 	return s
 }
 
+// partitionOf returns the partition that an event is for. An event without a target is for the partition of its stamp's
+// rank.
 func (c *Check) partitionOf(event *order.Event) int {
 	if event.Target != nil {
-		return c.cut.Of[event.Target.Index]
+		return c.partitions.Of[event.Target.Index]
 	}
-	return c.cut.Of[c.job.Process(event.Stamp.Rank).Index]
+	return c.partitions.Of[c.job.Process(event.Stamp.Rank).Index]
 }
 
 // Event implements sequence.Output, and so does Report.
 func (s *sequencers) Event(event order.Event) {
 	var shards []int
 	if event.Target != nil {
-		shards = s.check.homes[event.Target.Index:][:1]
+		shards = s.check.shardOf[event.Target.Index:][:1]
 	} else {
 		shards = s.targets[s.check.partitionOf(&event)]
 	}
 	for _, shard := range shards {
-		out := s.station.to(targetsOf(shard))
+		out := s.runner.batchFor(targetsOf(shard))
 		out.Events = append(out.Events, event)
 	}
 }
 
 func (s *sequencers) Report(shard int, report *sequence.Report) {
-	out := s.station.to(sequencersOf(shard))
+	out := s.runner.batchFor(sequencersOf(shard))
 	out.Reports = append(out.Reports, report)
 }
 
@@ -75,7 +77,7 @@ func (s *sequencers) backlog() int { return s.Backlog() }
 
 func (s *sequencers) work() { s.hasEnoughSteps = s.Run() }
 
-func (s *sequencers) hurry() {
+func (s *sequencers) judgeNow() {
 	s.work()
 	s.JudgeNow()
 }
@@ -87,7 +89,8 @@ type targets struct {
 	check *Check
 	rules rules.Pass
 	jobs  map[int]*rma.Job // by partition
-	// all has two for each process: for the program's calls, and for the nested ones. Each is nil until it is needed.
+	// all has two targets for each process: one for the program's calls, and one for the calls that a library makes to
+	// another. Each is nil until it is needed.
 	all [][2]*rma.Target
 }
 
@@ -124,7 +127,8 @@ func (t *targets) take(in *batch) {
 	}
 }
 
-// concernsNestedCalls reports whether a step of the program's does, which are judged in its order and by its snapshots.
+// concernsNestedCalls reports whether the target of the nested calls needs a step of the program's too. Nested calls
+// are judged by the program's happens-before and its window snapshots. A nil step is a clock update.
 func concernsNestedCalls(step op.Step) bool {
 	switch step.(type) {
 	case nil, *op.WindowSnapshot, *op.Detach, *op.Share, *order.Advance:
@@ -137,8 +141,8 @@ func (*targets) backlog() int { return 0 }
 
 func (*targets) work() {}
 
-// hurry leaves it to the sequencer, which knows how far each target can go.
-func (*targets) hurry() {}
+// judgeNow does nothing. The sequencer knows how far each target can judge, and tells it by an order.Advance.
+func (*targets) judgeNow() {}
 
 func (t *targets) end() {
 	for i, both := range t.all {

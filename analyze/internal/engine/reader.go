@@ -15,31 +15,33 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// reader lowers one shard's ranks, roughly in order of time, and judges what needs no happens-before.
+// reader is the unit that lowers one shard's ranks, roughly in order of time. It judges the operations that need no
+// happens-before: messages, collectives and local operations.
 type reader struct {
-	*station
+	*runner
 	check *Check
 	shard int
 
 	ranks []*rank
-	// byIndex has them by the index of their process.
+	// byIndex has the same ranks, by the index of their process.
 	byIndex map[int]*rank
-	// due are the ranks with events to read, and growing those that will have more later.
+	// due has the ranks with events to read. growing has those whose source is empty now, but will have more later.
 	due     byTime
 	growing []*rank
 	events  schema.Batch
-	// A rank reads turn events at a time, and the shard budget in a round.
-	turn, budget int
-	// These are of the last round: how many it read, and how far that took the earliest rank.
-	read, span int64
+	// The reader reads eventsPerTurn events of one rank before it picks the earliest rank again.
+	eventsPerTurn, eventsPerRound int
+	// These describe the last round: how many events were read, and how far the time of the earliest rank advanced.
+	eventsRead, roundDuration int64
 
 	collectives *match.Collectives
-	// owesVerdicts is set if collectives are waiting for the next round.
-	owesVerdicts bool
-	halves       map[halfKey]*op.Op // the first of each two to have its verdict
+	// hasPendingCollectives is set if some spread collectives can be judged only in the next round. See isSpread.
+	hasPendingCollectives bool
+	// halves has, for each call that both sends and receives, the half that was judged first.
+	halves map[halfKey]*op.Op
 }
 
-// rank is one process of the shard. It is the sink of its own lowering.
+// rank is one process of the shard. It implements lower.Sink, and routes its operations to the units that judge them.
 type rank struct {
 	*reader
 	process  *op.Process
@@ -53,27 +55,27 @@ type rank struct {
 
 type halfKey struct{ rank, serial int64 }
 
-func (c *Check) newReader(s *station, shard int) *reader {
-	r := &reader{station: s, check: c, shard: shard, collectives: match.NewCollectives(s.rules), halves: map[halfKey]*op.Op{}, byIndex: map[int]*rank{}}
+func (c *Check) newReader(s *runner, shard int) *reader {
+	r := &reader{runner: s, check: c, shard: shard, collectives: match.NewCollectives(s.rules), halves: map[halfKey]*op.Op{}, byIndex: map[int]*rank{}}
 	for i, process := range c.job.Processes {
-		if c.homes[i] == shard {
+		if c.shardOf[i] == shard {
 			own := &rank{reader: r, process: process, time: process.Start + process.ClockOffset, receiver: match.NewReceiver(process, s.rules, r.close)}
 			r.ranks, r.due, r.byIndex[i] = append(r.ranks, own), append(r.due, own), own
 		}
 	}
 	heap.Init(&r.due)
-	// Longer turns cost less for each event, but all ranks' are held at once. Short rounds stay in the cache, but an
-	// exchange between processes takes far longer than one between goroutines, and has a message for each member.
+	// Longer turns cost less for each event, but a turn's operations of every rank are in memory at once. Short rounds
+	// stay in the cache. A team has longer ones, because an exchange by MPI is slow and has a message for each member.
 	const shortestTurn, longestTurn, inJob, inRound, forEachMember = 4, 128, 1 << 16, 1 << 10, 1 << 7
-	r.turn, r.budget = min(max(inJob/len(c.job.Processes), shortestTurn), longestTurn), cmp.Or(c.EventsPerRound, inRound)
+	r.eventsPerTurn, r.eventsPerRound = min(max(inJob/len(c.job.Processes), shortestTurn), longestTurn), cmp.Or(c.EventsPerRound, inRound)
 	if c.team != nil {
-		r.budget = cmp.Or(c.EventsPerRound, max(2*inRound, forEachMember*c.team.count))
+		r.eventsPerRound = cmp.Or(c.EventsPerRound, max(2*inRound, forEachMember*c.team.count))
 	}
 	c.readers = append(c.readers, r)
 	return r
 }
 
-// resume tries the sources that had no more events.
+// resume makes the ranks whose sources had run out of events due again.
 func (r *reader) resume() {
 	for _, own := range r.growing {
 		heap.Push(&r.due, own)
@@ -81,12 +83,13 @@ func (r *reader) resume() {
 	r.growing = nil
 }
 
-func (r *reader) standing() standing {
-	s := standing{Busy: len(r.due) > 0, Growing: len(r.growing) > 0, Events: r.read, Reach: math.MaxInt64}
+// status returns the reader's state after a round, and resets its count of events.
+func (r *reader) status() roundStatus {
+	s := roundStatus{Busy: len(r.due) > 0, Growing: len(r.growing) > 0, Events: r.eventsRead, NextRoundEnd: math.MaxInt64}
 	if s.Busy {
-		s.Reach = max(r.due[0].time+r.span, r.due[0].time)
+		s.NextRoundEnd = max(r.due[0].time+r.roundDuration, r.due[0].time)
 	}
-	s.Busy, r.read = s.Busy || r.owesVerdicts, 0
+	s.Busy, r.eventsRead = s.Busy || r.hasPendingCollectives, 0
 	return s
 }
 
@@ -101,18 +104,20 @@ func (r *reader) take(in *batch) {
 		r.collectives.Break(b)
 	}
 	for _, send := range in.Halves {
-		r.join(send)
+		r.joinHalves(send)
 	}
 }
 
-// isSpread reports whether the collectives of a call's scope are dealt out by their number. Each member of a team that
-// follows a job has to keep up with it, however large it is.
+// isSpread reports whether successive collectives of the call's communicator are judged by different shards. Normally
+// one shard judges them all. But a member of a team that follows a running job could not keep up with the calls of all
+// ranks of a large communicator.
 func (c *Check) isSpread(o *op.Op) bool {
 	const largeGroup = 64
 	return c.isLive() && c.team != nil && o.Comm.Size() > largeGroup
 }
 
-func (c *Check) judgeOf(o *op.Op) int {
+// shardOfCollective returns the shard that judges a collective. It is the same for the calls of all participants.
+func (c *Check) shardOfCollective(o *op.Op) int {
 	key := uint64(o.Scope)
 	if c.isSpread(o) {
 		key += uint64(o.Number)
@@ -120,6 +125,8 @@ func (c *Check) judgeOf(o *op.Op) int {
 	return int(key % uint64(c.shards))
 }
 
+// takeCollective adds one participant's call. If a spread collective turns out mismatched, all shards are told, since
+// they judge the later collectives of its communicator.
 func (r *reader) takeCollective(o *op.Op) {
 	if !r.check.isSpread(o) {
 		r.collectives.Add(o)
@@ -127,36 +134,37 @@ func (r *reader) takeCollective(o *op.Op) {
 	}
 	b, breaks := r.collectives.Spread(o)
 	for shard := 0; breaks && shard < r.check.shards; shard++ {
-		out := r.to(readerOf(shard))
+		out := r.batchFor(readerOf(shard))
 		out.Breaks = append(out.Breaks, b)
 	}
 }
 
-func (r *reader) hurry() {
+func (r *reader) judgeNow() {
 	r.collectives.Forget()
 	for _, own := range r.ranks {
 		own.receiver.JudgeNow()
 	}
 }
 
-func (r *reader) mayRead() bool { return len(r.due) > 0 && r.due[0].time <= r.check.limit }
+func (r *reader) mayRead() bool { return len(r.due) > 0 && r.due[0].time <= r.check.readLimit }
 
 func (r *reader) backlog() int {
 	if !r.mayRead() {
 		return 0
 	}
-	return r.budget
+	return r.eventsPerRound
 }
 
+// work reads one round's events, always from the rank that is earliest.
 func (r *reader) work() {
-	r.owesVerdicts = r.collectives.JudgeSpread()
+	r.hasPendingCollectives = r.collectives.JudgeSpread()
 	if !r.mayRead() {
 		return
 	}
 	began := r.due[0].time
-	for len(r.due) > 0 && r.read < int64(r.budget) && r.check.job.Err() == nil {
+	for len(r.due) > 0 && r.eventsRead < int64(r.eventsPerRound) && r.check.job.Err() == nil {
 		own := r.due[0]
-		err := own.takeTurn(min(r.turn, r.budget))
+		err := own.takeTurn(min(r.eventsPerTurn, r.eventsPerRound))
 		switch {
 		case err == nil:
 			heap.Fix(&r.due, 0)
@@ -172,10 +180,11 @@ func (r *reader) work() {
 		heap.Pop(&r.due)
 	}
 	if len(r.due) > 0 {
-		r.span = r.due[0].time - began
+		r.roundDuration = r.due[0].time - began
 	}
 }
 
+// takeTurn reads and lowers some of the rank's events. The first turn opens the rank's source.
 func (r *rank) takeTurn(most int) (err error) {
 	if r.source == nil {
 		r.lowering, r.kernels = lower.NewRank(r.check.job, r.process, r), kernels.New(r.process, r.rules.Ledger)
@@ -192,11 +201,12 @@ func (r *rank) takeTurn(most int) (err error) {
 			r.check.job.Fail(r.kernels.Take(&events[i]))
 		}
 	}
-	r.time, r.read = r.lowering.Time(), r.read+int64(len(events))
+	r.time, r.eventsRead = r.lowering.Time(), r.eventsRead+int64(len(events))
 	return err
 }
 
-// idle takes the rank as far as its queue is known to have no event.
+// idle advances the rank's time as far as its queue is known to have no event, so that other ranks need not wait for
+// it.
 func (r *rank) idle() {
 	if r.check.isLive() {
 		r.lowering.Idle(r.check.Queues[r.process.Index].QuietUntil())
@@ -204,9 +214,11 @@ func (r *rank) idle() {
 	}
 }
 
+// finish is called after the rank's last event.
 func (r *rank) finish() {
 	r.ending = r.lowering.End()
-	// The order of the job is lost where this trace ends, so the others get as far as they can first.
+	// Happens-before is lost where a truncated trace ends. Advancing the rank to its end lets the other ranks get as
+	// far as possible before that.
 	if !op.IsWhole(r.process.Process) {
 		r.lowering.Idle(r.process.End)
 	}
@@ -231,7 +243,7 @@ func (r *rank) Post(posting op.Posting) {
 	if posting.IsReceive {
 		r.receiver.Post(posting)
 	} else {
-		r.send(posted{Posting: posting})
+		r.send(sendUpdate{Posting: posting})
 	}
 }
 
@@ -239,20 +251,20 @@ func (r *rank) End(posting op.Posting, outcome op.Outcome, o *op.Op) {
 	if posting.IsReceive {
 		r.receiver.End(posting, outcome, o)
 	} else {
-		r.send(posted{posting, outcome, o})
+		r.send(sendUpdate{posting, outcome, o})
 	}
 }
 
 func (r *rank) Finish(o *op.Op) {
 	switch o.Kind {
 	case op.Collective:
-		out := r.to(readerOf(r.check.judgeOf(o)))
+		out := r.batchFor(readerOf(r.check.shardOfCollective(o)))
 		out.Collectives = append(out.Collectives, o)
 	case op.Local:
 		o.Note(match.CheckLocal(r.rules, o))
 		r.close(o)
 	case op.Message:
-		// Its receive never ended, and so was never matched by its content.
+		// The message's receive never ended, so it was never matched by its content.
 		o.Note(op.Unfinished)
 		r.close(o)
 	default:
@@ -261,28 +273,28 @@ func (r *rank) Finish(o *op.Op) {
 }
 
 func (r *rank) Step(taken op.Step) {
-	out := r.to(sequencersOf(r.check.cut.Shards[r.check.cut.Of[r.process.Index]]))
+	out := r.batchFor(sequencersOf(r.check.partitions.Shards[r.check.partitions.Of[r.process.Index]]))
 	out.Steps = append(out.Steps, step{r.process.Index, taken})
 }
 
 func (r *rank) Fail(failure *op.Failure) { r.rules.Failure(failure) }
 
-// send takes a send to the shard of its receiver.
-func (r *reader) send(send posted) {
+// send routes the start or the end of a send to the shard of its receiver, where messages are matched.
+func (r *reader) send(send sendUpdate) {
 	switch to := r.check.job.Process(send.To); {
 	case to == nil && send.Op != nil:
 		send.Op.Note(op.PeerMissing)
 		r.close(send.Op)
 	case to == nil:
-	case r.check.homes[to.Index] == r.shard:
+	case r.check.shardOf[to.Index] == r.shard:
 		r.deliver(&send)
 	default:
-		out := r.to(readerOf(r.check.homes[to.Index]))
+		out := r.batchFor(readerOf(r.check.shardOf[to.Index]))
 		out.Sends = append(out.Sends, send)
 	}
 }
 
-func (r *reader) deliver(send *posted) {
+func (r *reader) deliver(send *sendUpdate) {
 	receiver := r.byIndex[r.check.job.Process(send.To).Index].receiver
 	if send.Op == nil {
 		receiver.Post(send.Posting)
@@ -291,23 +303,24 @@ func (r *reader) deliver(send *posted) {
 	}
 }
 
-// close takes an operation that has its verdict.
+// close counts an operation that has been judged. Half of a call like MPI_Sendrecv is first sent back to the shard of
+// its rank, to be counted with the other half.
 func (r *reader) close(o *op.Op) {
 	if !o.Half {
 		r.rules.Close(o)
 		return
 	}
 	r.rules.Review(o)
-	if home := r.check.homes[o.Process.Index]; home != r.shard {
-		out := r.to(readerOf(home))
+	if home := r.check.shardOf[o.Process.Index]; home != r.shard {
+		out := r.batchFor(readerOf(home))
 		out.Halves = append(out.Halves, o.WithoutBuffers())
 	} else {
-		r.join(o)
+		r.joinHalves(o)
 	}
 }
 
-// join counts the two halves of a call as one operation, with the worse of their verdicts.
-func (r *reader) join(half *op.Op) {
+// joinHalves counts the send and the receive of one call as one operation, with the worse of their verdicts.
+func (r *reader) joinHalves(half *op.Op) {
 	key := halfKey{half.Process.Rank, half.Serial}
 	send, receive := r.halves[key], half
 	if send == nil {

@@ -17,18 +17,18 @@ type Result struct {
 	Endings  []*op.Ending      // of the ranks that have ended
 }
 
-// partial is one process's part of a result.
-type partial struct {
+// partialResult is what one member of a team has found.
+type partialResult struct {
 	Ledger  *ledger.Ledger
 	Endings []*op.Ending
 }
 
-// Result returns what has been found so far. In a team all must call it, and only the first gets one.
+// Result returns what has been found so far. In a team all members must call it, and all but the first get nil.
 func (c *Check) Result() (result *Result, err error) {
 	defer func() { err = c.job.Err() }()
-	defer survive(c.job.Job)
-	all := partial{Ledger: ledger.New(c.Observer)}
-	for _, s := range c.own {
+	defer recoverPanic(c.job.Job)
+	all := partialResult{Ledger: ledger.New(c.Observer)}
+	for _, s := range c.localRunners {
 		all.Ledger.Add(s.rules.Clone())
 	}
 	for _, r := range c.readers {
@@ -49,7 +49,8 @@ func (c *Check) Result() (result *Result, err error) {
 	return &Result{Job: c.job.Job, Ledger: all.Ledger, Findings: all.Ledger.Conclude(), Endings: all.Endings}, nil
 }
 
-// noteAwaited completes the lists of the ranks that each was waiting for, now that it is known how far all had got.
+// noteAwaited completes each rank's list of the ranks that it was waiting for when it stopped. That takes the endings
+// of all ranks.
 func noteAwaited(job *op.Job, endings []*op.Ending) {
 	absentees := map[op.Need][]int64{}
 	for _, e := range endings {
@@ -64,6 +65,7 @@ func noteAwaited(job *op.Job, endings []*op.Ending) {
 	}
 }
 
+// absentFrom returns the first few ranks that had not made the calls that a stopped rank needed of them.
 func absentFrom(job *op.Job, need op.Need, endings []*op.Ending) (ranks []int64) {
 	for _, group := range need.Groups {
 		for i := 0; group != nil && i < len(group.Ranks) && len(ranks) < op.MaxAwaited; i++ {

@@ -8,41 +8,41 @@ import (
 	"github.com/verbatim-hpc/verbatim/internal/op"
 )
 
-// Team is the processes that share a check, as in package analyze.
+// Team is the processes that share a check. See analyze.Team.
 type Team interface {
 	Place() (index, count int)
 	Exchange(messages [][]byte) ([][]byte, error)
 }
 
-// team carries batches to the units of other processes. Each has one shard.
+// team carries batches to the units of the other members of a Team. Each member has one shard.
 type team struct {
 	check        *Check
 	index, count int
-	// These are by process.
-	outgoing [][]addressed
+	// These are indexed by member.
+	outgoing [][]addressedBatch
 	encoders []*codec.Encoder
 	decoders []*codec.Decoder
 }
 
-// addressed is a batch for a unit.
-type addressed struct {
+// addressedBatch is a batch with the address of its receiver.
+type addressedBatch struct {
 	Address int
 	Batch   *batch
 }
 
-// message is all that one process has for another in an exchange.
+// message is all that one member sends to another in an exchange.
 type message struct {
-	Failure  string
-	Bug      *bug.Error
-	Standing standing
-	Batches  []addressed
-	Partial  *partial
+	Failure string
+	Bug     *bug.Error
+	Status  roundStatus
+	Batches []addressedBatch
+	Partial *partialResult
 }
 
 func newTeam(c *Check) *team {
 	t := &team{check: c}
 	t.index, t.count = c.Team.Place()
-	t.outgoing = make([][]addressed, t.count)
+	t.outgoing = make([][]addressedBatch, t.count)
 	for member := range t.count {
 		e := &codec.Encoder{}
 		if c.isLive() {
@@ -61,11 +61,12 @@ func (t *team) forgetPayloads() {
 
 func (t *team) send(address int, b *batch) {
 	process := address / unitsPerShard
-	t.outgoing[process] = append(t.outgoing[process], addressed{address, b})
+	t.outgoing[process] = append(t.outgoing[process], addressedBatch{address, b})
 }
 
-// trade gives each of the others its message, and returns theirs. If any has failed, all fail.
-func (t *team) trade(messageFor func(process int) message) (messages []message) {
+// allToAll sends each other member its message, and returns the messages from them. A member whose check has failed
+// sends its error instead, so that all fail together.
+func (t *team) allToAll(messageFor func(process int) message) (messages []message) {
 	job := t.check.job.Job
 	outgoing := make([][]byte, t.count)
 	for process := range outgoing {
@@ -99,9 +100,9 @@ func (t *team) trade(messageFor func(process int) message) (messages []message) 
 	return messages
 }
 
-// exchange ends a round, and returns how far all have got.
-func (t *team) exchange(own standing) standing {
-	messages := t.trade(func(process int) message { return message{Standing: own, Batches: t.outgoing[process]} })
+// exchange ends a round: it delivers the batches between members, and returns the combined status of all shards.
+func (t *team) exchange(own roundStatus) roundStatus {
+	messages := t.allToAll(func(process int) message { return message{Status: own, Batches: t.outgoing[process]} })
 	for process, batches := range t.outgoing {
 		for _, p := range batches {
 			p.Batch.clear()
@@ -109,17 +110,18 @@ func (t *team) exchange(own standing) standing {
 		t.outgoing[process] = batches[:0]
 	}
 	for _, m := range messages {
-		own.add(m.Standing)
+		own.add(m.Status)
 		for _, p := range m.Batches {
-			t.check.stations[p.Address].receive(p.Batch)
+			t.check.runners[p.Address].receive(p.Batch)
 		}
 	}
 	return own
 }
 
-// gather adds the others' partial results to that of the first process, and reports whether this is it.
-func (t *team) gather(own *partial) bool {
-	for _, m := range t.trade(func(process int) message {
+// gather adds the other members' results to that of the first. It returns true on the first member, unless the check
+// has failed.
+func (t *team) gather(own *partialResult) bool {
+	for _, m := range t.allToAll(func(process int) message {
 		if process == 0 {
 			return message{Partial: own}
 		}
