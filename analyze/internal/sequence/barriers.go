@@ -7,15 +7,15 @@ import (
 	"github.com/verbatim-hpc/verbatim/internal/op"
 )
 
-// barrierLog has the barriers of the whole job that all of a partition's ranks have entered, from the last that every
-// other partition has left.
+// barrierLog lists the global barriers that all of a partition's ranks have entered. It starts at the last one that the
+// slowest partition has left. Partitions use it to check that they agree on the barriers, and to align their times.
 type barrierLog []loggedBarrier
 
 type loggedBarrier struct {
 	position op.Position
-	// signature sums up its own and those of all before it.
+	// signature is a hash of this barrier's call and of all before it.
 	signature uint64
-	leftAt    int64 // by the first of the partition's ranks
+	leftAt    int64 // when the first of the partition's ranks left it
 }
 
 func (l barrierLog) last() (op.Position, uint64) {
@@ -30,7 +30,7 @@ func (l *barrierLog) add(position op.Position, enter *op.Enter) {
 	*l = append(*l, loggedBarrier{position: position, signature: uint64(op.Scope(before).Child(int64(enter.Scope), enter.Number, int64(enter.Signature)))})
 }
 
-// find returns nil if the log does not have a barrier.
+// find returns the barrier at a position, or nil if the log does not have it.
 func (l barrierLog) find(position op.Position) *loggedBarrier {
 	at, found := slices.BinarySearchFunc(l, position, func(b loggedBarrier, position op.Position) int { return cmp.Compare(b.position, position) })
 	if !found {
@@ -39,8 +39,8 @@ func (l barrierLog) find(position op.Position) *loggedBarrier {
 	return &l[at]
 }
 
-// setClock sets a rank's clock by a barrier of the whole job, which all ranks leave at about the same time. The order
-// then does not depend on how well the hosts agree on the time of day.
+// setClock adjusts a rank's time offset as it leaves a global barrier, which all ranks leave at about the same moment.
+// The order of steps then does not depend on how well the hosts agree on the time of day.
 func (s *Sequencer) setClock(r *rank, barrier op.Position, left int64) {
 	if s.job.OneClock {
 		return
@@ -56,8 +56,9 @@ func (s *Sequencer) setClock(r *rank, barrier op.Position, left int64) {
 	}
 }
 
-// compareBarriers makes sure that the partition has made the same calls as the one that lags most, and sets its clocks by that one's.
-func (s *Sequencer) compareBarriers(all summary) {
+// compareBarriers checks that this partition has called the same global barriers as the slowest partition, and aligns
+// its times with that one's. Order is lost if the calls differ.
+func (s *Sequencer) compareBarriers(all jobStatus) {
 	if logged := s.barriers.find(all.entered); logged != nil && logged.signature != all.lastToEnter.Signature {
 		s.loseOrder()
 		return

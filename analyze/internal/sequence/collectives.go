@@ -10,34 +10,37 @@ type collectiveKey struct {
 	number int64
 }
 
-// collective is one call across a group, until all of the partition's members have left it.
+// collective is the state of one collective call across its group. It is kept until all of the partition's members have
+// left the call.
 type collective struct {
 	signature uint64
-	// These are by the members' groups. A root that has not entered is at position 0. The first count is of this
-	// partition's members, and the second of all that it has heard of.
-	entries    [2][]order.Stamp
-	roots      [2]order.Stamp
-	own, heard [2]int
-	merged     [2]*order.Clock
-	// comm is that of the first of the partition's members, or nil. Awaited is whose entries they need.
+	// These are indexed by side, since an intercommunicator has two groups. entries has the stamps at which members
+	// entered, and merged caches their join. A root that has not entered has position 0. ownEntered counts the
+	// partition's members that have entered, and knownEntered adds those that other partitions have reported.
+	entries                  [2][]order.Stamp
+	roots                    [2]order.Stamp
+	ownEntered, knownEntered [2]int
+	merged                   [2]*order.Clock
+	// comm is the communicator of the partition's first member to enter, or nil before that. awaited says whose entries
+	// the other partitions will report.
 	comm    *op.Comm
 	awaited op.Flow
-	// last entered latest, at a time of its own.
+	// last is the partition's member that entered last, at lastTime by its own clock.
 	last     *rank
 	lastTime int64
 	waiting  []*rank
-	left     int
+	left     int // how many of the partition's members have left
 }
 
-// entry is a rank's latest into a collective, at a time of its own.
+// entry is a rank's latest entry into a collective. The time is by the rank's own clock.
 type entry struct {
 	collectiveKey
 	position op.Position
 	time     int64
 }
 
-// Entered tells a partition that so many members of another have entered a collective, or else that its root has. The
-// stamp has what they knew.
+// Entered tells a partition that Count members in another partition have entered a collective, or that its root has.
+// The event's stamp has their joined vector clock.
 type Entered struct {
 	op.At
 	Scope     op.Scope
@@ -47,7 +50,8 @@ type Entered struct {
 	Count     int // 0 for the root
 }
 
-// collective returns nil if order is lost, as it is once two calls do not match.
+// collective finds or adds a collective. It returns nil if order is lost, as it is when two members' calls do not
+// match.
 func (s *Sequencer) collective(key collectiveKey, signature uint64) *collective {
 	c := s.collectives[key]
 	switch {
@@ -63,6 +67,7 @@ func (s *Sequencer) collective(key collectiveKey, signature uint64) *collective 
 	return c
 }
 
+// enter records that a rank has entered a collective, and wakes the members that were waiting for that.
 func (s *Sequencer) enter(r *rank, enter *op.Enter, stamp order.Stamp) {
 	key, comm, side := collectiveKey{enter.Scope, enter.Number}, enter.Comm, enter.Comm.Side
 	c := s.collective(key, enter.Signature)
@@ -71,17 +76,17 @@ func (s *Sequencer) enter(r *rank, enter *op.Enter, stamp order.Stamp) {
 	} else if c.comm == nil {
 		c.comm, c.awaited = comm, s.awaitedIn(enter)
 	}
-	if size := len(c.comm.Groups[side].Ranks); comm.Rank >= int64(size) || c.heard[side] >= size {
+	if size := len(c.comm.Groups[side].Ranks); comm.Rank >= int64(size) || c.knownEntered[side] >= size {
 		s.loseOrder()
 		return
 	}
-	c.own[side]++
-	c.heard[side]++
+	c.ownEntered[side]++
+	c.knownEntered[side]++
 	r.entry = entry{key, stamp.Position, enter.Time}
 	if c.last == nil || enter.Time+r.ClockOffset > c.lastTime+c.last.ClockOffset {
 		c.last, c.lastTime = r, enter.Time
 	}
-	isLast := c.own[side] == s.ownCount(comm.Groups[side])
+	isLast := c.ownEntered[side] == s.ownCount(comm.Groups[side])
 	if enter.IsRoot {
 		c.roots[side] = stamp
 	}
@@ -96,7 +101,7 @@ func (s *Sequencer) enter(r *rank, enter *op.Enter, stamp order.Stamp) {
 	}
 }
 
-// awaitedIn returns whose entries into a collective the partition is told of.
+// awaitedIn returns whose entries into a collective the other partitions will report to this one.
 func (s *Sequencer) awaitedIn(enter *op.Enter) op.Flow {
 	switch {
 	case s.isAlone() || enter.Position.IsBarrier() || enter.Audience == op.Nobody:
@@ -109,7 +114,7 @@ func (s *Sequencer) awaitedIn(enter *op.Enter) op.Flow {
 	return op.FromAll
 }
 
-// rootOf returns nil if a call's root is not valid.
+// rootOf returns the process that is the root of a call, or nil if the root is not valid.
 func (s *Sequencer) rootOf(enter *op.Enter) *op.Process {
 	if rank, isValid := enter.Comm.Peer(enter.Root); isValid {
 		return s.job.Process(rank)
@@ -117,7 +122,8 @@ func (s *Sequencer) rootOf(enter *op.Enter) *op.Process {
 	return nil
 }
 
-// tellOfEntry tells the partitions that wait for a root, or for all members once the last of this one's has entered.
+// tellOfEntry reports an entry to the partitions that wait for it. A root's entry is reported at once. The entries of
+// all members go in one message, when the last member in this partition has entered.
 func (s *Sequencer) tellOfEntry(c *collective, enter *op.Enter, isLast bool) {
 	if s.isAlone() {
 		return
@@ -135,13 +141,13 @@ func (s *Sequencer) tellOfEntry(c *collective, enter *op.Enter, isLast bool) {
 		tell(partitions, 0, c.roots[side])
 	}
 	if root := s.rootOf(enter); enter.Audience == op.RootOfAll && root != nil {
-		partitions = []int{s.shard.cut.Of[root.Index]}
+		partitions = []int{s.shard.partitions.Of[root.Index]}
 	} else if enter.Audience != op.All {
 		return
 	}
 	if isLast {
-		// Only the partition's own entries are passed on.
-		own := make([]order.Stamp, 0, c.own[side])
+		// Entries that other partitions have reported have position 0, and are left out.
+		own := make([]order.Stamp, 0, c.ownEntered[side])
 		for _, stamp := range c.entries[side] {
 			if stamp.Position != 0 {
 				own = append(own, stamp)
@@ -151,6 +157,7 @@ func (s *Sequencer) tellOfEntry(c *collective, enter *op.Enter, isLast bool) {
 	}
 }
 
+// takeEntered records entries that another partition has reported.
 func (s *Sequencer) takeEntered(entered *Entered, stamp order.Stamp) {
 	key, side := collectiveKey{entered.Scope, entered.Number}, entered.Side
 	c := s.collective(key, entered.Signature)
@@ -160,16 +167,16 @@ func (s *Sequencer) takeEntered(entered *Entered, stamp order.Stamp) {
 	if entered.Count == 0 {
 		c.roots[side] = stamp
 	} else {
-		c.entries[side], c.heard[side] = append(c.entries[side], stamp), c.heard[side]+entered.Count
+		c.entries[side], c.knownEntered[side] = append(c.entries[side], stamp), c.knownEntered[side]+entered.Count
 	}
-	if entered.Count == 0 || c.comm != nil && c.hasHeardAll(side) {
+	if entered.Count == 0 || c.comm != nil && c.haveAllEntered(side) {
 		s.wakeAll(c)
 	}
 	s.forgetIfOver(key, c)
 }
 
-func (c *collective) hasHeardAll(side int) bool {
-	return c.heard[side] >= len(c.comm.Groups[side].Ranks)
+func (c *collective) haveAllEntered(side int) bool {
+	return c.knownEntered[side] >= len(c.comm.Groups[side].Ranks)
 }
 
 func (s *Sequencer) wakeAll(c *collective) {
@@ -179,6 +186,7 @@ func (s *Sequencer) wakeAll(c *collective) {
 	c.waiting = nil
 }
 
+// leave blocks a rank until the members whose entry it must follow have entered, and then joins their vector clocks.
 func (s *Sequencer) leave(r *rank, leave *op.Leave) state {
 	key, side := collectiveKey{leave.Scope, leave.Number}, leave.Comm.PeerSide()
 	c := s.collectives[key]
@@ -188,15 +196,17 @@ func (s *Sequencer) leave(r *rank, leave *op.Leave) state {
 	peers := leave.Comm.Groups[side]
 	isWholeJob := leave.Flow == op.FromAll && r.entry.collectiveKey == key && r.entry.position.IsBarrier()
 	hasRoot := leave.Flow == op.FromRoot && 0 <= leave.Root && leave.Root < int64(len(peers.Ranks))
-	awaitsAMember := hasRoot && c.roots[side].Position == 0 || leave.Flow == op.FromAll && !c.hasHeardAll(side)
+	awaitsAMember := hasRoot && c.roots[side].Position == 0 || leave.Flow == op.FromAll && !c.haveAllEntered(side)
+	// A global barrier is left without waiting for the other partitions. See supersteps.go.
 	if isWholeJob {
-		awaitsAMember = c.own[side] < s.ownCount(peers)
+		awaitsAMember = c.ownEntered[side] < s.ownCount(peers)
 	}
 	if awaitsAMember {
 		c.waiting = append(c.waiting, r)
 		return blocked
 	}
-	// The others may be waiting for a member whose call failed to try again.
+	// Order is lost if the call failed, since the others may be waiting for this member to try again. It is also lost
+	// if a barrier returned before its last member had entered.
 	if leave.Failed || leave.IsBarrier && op.LeftEarly(r.Process, leave.Time, c.last.Process, c.lastTime) {
 		s.loseOrder()
 		return runnable
@@ -208,16 +218,16 @@ func (s *Sequencer) leave(r *rank, leave *op.Leave) state {
 		if c.merged[side] == nil {
 			c.merged[side] = &order.Clock{Barrier: r.entry.position}
 		}
-		s.learn(r, c.merged[side])
+		s.joinClock(r, c.merged[side])
 	case hasRoot:
-		s.hear(r, c.roots[side])
+		s.orderAfter(r, c.roots[side])
 	case leave.Flow == op.FromAll:
 		if c.merged[side] == nil {
 			c.merged[side] = order.Merge(c.entries[side]...)
 		}
-		s.learn(r, c.merged[side])
+		s.joinClock(r, c.merged[side])
 	case leave.Flow != op.FromNobody:
-		s.hint(r, op.MayHaveWaited)
+		s.notePossibleSync(r, op.MayHaveWaited)
 	}
 	c.left++
 	isOver := s.forgetIfOver(key, c)
@@ -227,14 +237,15 @@ func (s *Sequencer) leave(r *rank, leave *op.Leave) state {
 	return runnable
 }
 
-// forgetIfOver drops a collective that all of the partition's members have left, unless it is still to be told of others.
+// forgetIfOver drops a collective that all of the partition's members have left, and reports whether it did. The
+// collective is kept while messages about it are still to come, since they would create it anew.
 func (s *Sequencer) forgetIfOver(key collectiveKey, c *collective) bool {
 	if c.comm == nil || c.left < s.ownCount(c.comm.Groups[0])+s.ownCount(c.comm.Groups[1]) {
 		return false
 	}
 	for side, group := range c.comm.Groups {
-		isToldOf := c.awaited == op.FromAll && !c.hasHeardAll(side) || c.awaited == op.FromRoot && c.roots[side].Position == 0
-		hasListener := !c.comm.IsInter() && side == 0 || c.comm.IsInter() && c.own[1-side] > 0
+		isToldOf := c.awaited == op.FromAll && !c.haveAllEntered(side) || c.awaited == op.FromRoot && c.roots[side].Position == 0
+		hasListener := !c.comm.IsInter() && side == 0 || c.comm.IsInter() && c.ownEntered[1-side] > 0
 		if isToldOf && hasListener && len(group.Ranks) > 0 {
 			return false
 		}

@@ -9,24 +9,26 @@ import (
 	"github.com/verbatim-hpc/verbatim/internal/op"
 )
 
-// content is the messages that are matched by their content, and the workers that they go between.
+// content is the state for messages that are matched by their content, because a receive is not told who sent its
+// message, as in UCP. The receiver's partition matches them, in a match.Network. A worker is what sends and receives
+// them, and a process may have several.
 type content struct {
-	networks [2]*match.Network     // the program's, and that of the nested calls
-	owners   map[int64]*op.Process // of workers
-	// offered has the receivers of the sends that have gone to another partition, until they are finished.
-	offered map[sendKey]*op.Process
-	// callers has the one worker with endpoints to each, or 0 if there are several.
+	networks [2]*match.Network     // for the program's calls, and for nested calls
+	owners   map[int64]*op.Process // by worker
+	// remoteSends has the receiver of each unfinished send that has gone to another partition.
+	remoteSends map[sendKey]*op.Process
+	// callers has, for each worker, the only worker with endpoints to it, or 0 if there are several.
 	callers map[int64]int64
-	// promises has what the messages on offer vouch for, by where they were sent.
-	promises map[order.Point]*op.DeliveryGuarantee
-	isBlind  bool
+	// guarantees has the delivery guarantee that each unreceived message carries, by the point of its send.
+	guarantees          map[order.Point]*op.DeliveryGuarantee
+	hasUnrecordedWrites bool
 }
 
 type sendKey struct{ rank, serial int64 }
 
 func newContent(job Job, pass rules.Pass) content {
 	c := content{networks: [2]*match.Network{match.NewNetwork(pass), match.NewNetwork(pass)}, owners: map[int64]*op.Process{},
-		offered: map[sendKey]*op.Process{}, callers: map[int64]int64{}, promises: map[order.Point]*op.DeliveryGuarantee{}}
+		remoteSends: map[sendKey]*op.Process{}, callers: map[int64]int64{}, guarantees: map[order.Point]*op.DeliveryGuarantee{}}
 	c.networks[0].HasUnrecordedPeers, c.networks[1].HasUnrecordedPeers = job.Incomplete, job.Incomplete
 	if job.AfterGap {
 		c.networks[0].BeginAfterGap()
@@ -34,20 +36,21 @@ func newContent(job Job, pass rules.Pass) content {
 	return c
 }
 
-// admitStrangers says that any message may have come from a process that was not recorded.
-func (c *content) admitStrangers() {
+// allowUnrecordedSenders notes that any message may have come from a process that was not recorded.
+func (c *content) allowUnrecordedSenders() {
 	c.networks[0].HasUnrecordedPeers, c.networks[1].HasUnrecordedPeers = true, true
 }
 
-// matcherOf returns a rank in the partition that matches one of a rank's operations.
+// matcherOf returns a process in the partition that matches one of a rank's operations: the receiver of a send to
+// another partition, and otherwise the rank itself.
 func (c *content) matcherOf(r *rank, serial int64) *op.Process {
-	return cmp.Or(c.offered[sendKey{r.Rank, serial}], r.Process)
+	return cmp.Or(c.remoteSends[sendKey{r.Rank, serial}], r.Process)
 }
 
-// endOffer is matcherOf for the operation's last step.
-func (c *content) endOffer(r *rank, serial int64) *op.Process {
+// finishSend is matcherOf for an operation's last step, after which the operation is forgotten.
+func (c *content) finishSend(r *rank, serial int64) *op.Process {
 	matcher := c.matcherOf(r, serial)
-	delete(c.offered, sendKey{r.Rank, serial})
+	delete(c.remoteSends, sendKey{r.Rank, serial})
 	return matcher
 }
 
@@ -58,7 +61,8 @@ func (s *Sequencer) network(nested bool) *match.Network {
 	return s.content.networks[0]
 }
 
-// peer returns the rank that a step names, or nil. A reply's is that of the endpoint that came with its message.
+// peer returns the process that a step names, or nil. For op.ReplyPeer, that is the sender of the message that the
+// endpoint came with.
 func (s *Sequencer) peer(r *rank, number, endpoint int64) *op.Process {
 	if number == op.ReplyPeer {
 		return s.content.owners[r.replies[endpoint]]
@@ -66,51 +70,53 @@ func (s *Sequencer) peer(r *rank, number, endpoint int64) *op.Process {
 	return s.job.Process(number)
 }
 
-// changeNetwork passes a step on to the partition of the receiver, which matches its messages.
+// changeNetwork routes a step on the sending side to the receiver's partition, which matches its messages.
 func (s *Sequencer) changeNetwork(r *rank, step op.Step, stamp order.Stamp) {
 	switch step := step.(type) {
 	case *op.Connect:
 		s.pass(s.job.Process(step.Endpoint.Rank), stamp, step)
 	case *op.SendByContent:
-		s.offer(r, step, stamp)
+		s.sendByContent(r, step, stamp)
 	case *op.CancelSend:
 		s.pass(s.content.matcherOf(r, step.Serial), stamp, step)
 	case *op.UnrecordedPeer:
-		isNew := s.noteStranger(step)
+		isNew := s.noteUnrecordedPeer(step)
 		if isNew {
 			s.announce(stamp, step)
 		}
 	}
 }
 
-// noteStranger reports whether a step tells anything new.
-func (s *Sequencer) noteStranger(step *op.UnrecordedPeer) (isNew bool) {
+// noteUnrecordedPeer records that a process outside the trace sends or writes, and reports whether that was not yet
+// known.
+func (s *Sequencer) noteUnrecordedPeer(step *op.UnrecordedPeer) (isNew bool) {
 	network := s.network(step.Nested)
 	isNew, network.HasUnrecordedPeers = step.Sends && !network.HasUnrecordedPeers, network.HasUnrecordedPeers || step.Sends
-	if step.Writes && !s.content.isBlind {
-		isNew, s.content.isBlind = true, true
-		s.content.admitStrangers()
+	if step.Writes && !s.content.hasUnrecordedWrites {
+		isNew, s.content.hasUnrecordedWrites = true, true
+		s.content.allowUnrecordedSenders()
 		s.emit(order.Event{Step: &order.Unrecorded{}})
 	}
 	return isNew
 }
 
-func (s *Sequencer) offer(r *rank, step *op.SendByContent, stamp order.Stamp) {
+func (s *Sequencer) sendByContent(r *rank, step *op.SendByContent, stamp order.Stamp) {
 	to := s.peer(r, step.Endpoint.Rank, step.Endpoint.Handle)
 	if step.Endpoint.Rank == op.ReplyPeer && to != nil {
 		resolved := *step.Endpoint
 		resolved.Peer, step.Endpoint, step.Op.Peer = r.replies[resolved.Handle], &resolved, to.Rank
 	}
 	if step.Endpoint.Peer == 0 {
-		// It may reach a rank after all, which then gets a message from nobody.
+		// The receiver is unknown. It may still be a recorded rank, which then gets a message that no send explains.
 		s.changeNetwork(r, &op.UnrecordedPeer{At: step.At, Sends: true}, stamp)
 	}
 	if to != nil && s.own(to) == nil {
-		s.content.offered[sendKey{r.Rank, step.Op.Serial}] = to
+		s.content.remoteSends[sendKey{r.Rank, step.Op.Serial}] = to
 	}
 	s.pass(cmp.Or(to, r.Process), stamp, step)
 }
 
+// deliverToNetwork applies a step from changeNetwork in the receiver's partition.
 func (s *Sequencer) deliverToNetwork(to *rank, stamp order.Stamp, step op.Step) {
 	c := &s.content
 	switch step := step.(type) {
@@ -125,10 +131,10 @@ func (s *Sequencer) deliverToNetwork(to *rank, stamp order.Stamp, step op.Step) 
 	case *op.SendByContent:
 		c.owners[step.Endpoint.Worker] = step.Op.Process
 		if step.Guarantee != nil {
-			c.promises[stamp.Point] = step.Guarantee
+			c.guarantees[stamp.Point] = step.Guarantee
 		}
 		s.network(step.Nested).Send(step, step.Endpoint.Peer, stamp)
-		if to.state == starved {
+		if to.state == stalled {
 			s.wake(to)
 		}
 	case *op.CancelSend:
@@ -136,14 +142,15 @@ func (s *Sequencer) deliverToNetwork(to *rank, stamp order.Stamp, step op.Step) 
 	}
 }
 
-// receive pairs a receive. Its message may be in a rank that is further on, if their clocks differ.
+// receive matches a receive with its send, and orders it after that. If the hosts' clocks differ, the send may seem
+// later than the receive, so the rank stalls until a matching send has been taken.
 func (s *Sequencer) receive(r *rank, step *op.ReceiveByContent) state {
 	var receipt match.Receipt
 	if step.Op != nil {
 		network := s.network(step.Nested)
-		if !s.job.OneClock && !r.isFed && !network.Has(step) {
-			r.lacksNothing = false
-			return starved
+		if !s.job.OneClock && !r.isForced && !network.Has(step) {
+			r.isExplained = false
+			return stalled
 		}
 		receipt = network.Receive(step)
 	}
@@ -151,16 +158,17 @@ func (s *Sequencer) receive(r *rank, step *op.ReceiveByContent) state {
 		r.noteReply(step.Reply, receipt, s.content.callers[step.Worker])
 	}
 	if s.job.IsOrdered && !step.Nested && step.Op != nil {
-		s.hear(r, receipt.Senders...)
-		s.keepPromises(r, step, receipt)
+		s.orderAfter(r, receipt.Senders...)
+		s.applyGuarantees(r, step, receipt)
 		if !receipt.Exact {
-			s.hint(r, op.MayHaveWaited)
+			s.notePossibleSync(r, op.MayHaveWaited)
 		}
 	}
 	return runnable
 }
 
-// noteReply leads an endpoint to whoever sent its message, or else to the only worker that could have.
+// noteReply records where a reply endpoint leads: to the sender of the message that it came with, or if that is
+// uncertain, to the only worker that could have sent one.
 func (r *rank) noteReply(endpoint int64, receipt match.Receipt, onlyCaller int64) {
 	if r.replies == nil {
 		r.replies = map[int64]int64{}

@@ -5,9 +5,10 @@ import (
 	"github.com/verbatim-hpc/verbatim/internal/op"
 )
 
-// A file is no rank's memory, so its steps go to no target: the one checker of files takes them here.
+// A file belongs to no rank, so its steps go to no target. The job has one checker of files, which the sequencer calls
+// directly.
 
-// tellFiles lets that checker hear what all targets are told.
+// tellFiles passes to the checker of files the steps that all targets get.
 func (s *Sequencer) tellFiles(step op.Step) {
 	if s.files == nil {
 		return
@@ -24,11 +25,12 @@ func (s *Sequencer) takeFileStep(step *op.FileStep, stamp order.Stamp) {
 	if s.files == nil {
 		return
 	}
-	s.flushHints()
+	s.flushPossibleSyncs()
 	s.files.Take(step, stamp)
 }
 
-// advanceFiles lets the reads be reported that all ranks are known to have left behind.
+// advanceFiles lets the checker of files report the suspect reads that happen before the current position of every
+// rank.
 func (s *Sequencer) advanceFiles() {
 	if s.files == nil || !s.files.HasSuspects() {
 		return

@@ -7,21 +7,23 @@ import (
 	"github.com/verbatim-hpc/verbatim/internal/op"
 )
 
-// A target's horizon is a position of its own that every access still to be taken will come after.
+// A target's horizon is a position of its own that happens before every access still to come. No such access can be
+// concurrent with what lies before the horizon, so the target can judge that and free it.
 
-// A target is told its horizon after so many events.
+// A target is sent a new horizon after this many events.
 const eventsPerHorizon = 64
 
-// advance tells a target its horizon.
-func (s *Sequencer) advance(to *rank, haste order.Urgency) {
+// advance works out a target's horizon and sends it.
+func (s *Sequencer) advance(to *rank, urgency order.Urgency) {
 	t := &to.target
-	t.sinceHorizon, t.horizon = 0, s.horizonOf(to, haste)
+	t.sinceHorizon, t.horizon = 0, s.horizonOf(to, urgency)
 	if s.isAlone() {
-		s.flushHints()
+		s.flushPossibleSyncs()
 	}
-	advance, wasReleasing := &order.Advance{At: op.At{Time: s.frontier()}, Horizon: t.horizon, Urgency: haste}, s.isReleasing
-	// A horizon holds only after all that the partition has put out so far. The last cannot wait for that.
-	if haste != order.OrderEnds {
+	advance, wasReleasing := &order.Advance{At: op.At{Time: s.frontier()}, Horizon: t.horizon, Urgency: urgency}, s.isReleasing
+	// A horizon is valid only after all events that the partition has emitted so far, so it is held behind them. The
+	// last horizon cannot wait, and is capped instead at the first barrier that not all ranks have entered.
+	if urgency != order.OrderEnds {
 		s.isReleasing = false
 	} else if s.lastBarrier > s.released && !s.isAlone() {
 		advance.Horizon = min(advance.Horizon, s.released.NextBarrier()-1)
@@ -33,20 +35,20 @@ func (s *Sequencer) advance(to *rank, haste order.Urgency) {
 	}
 }
 
-// hurry has every target judge what it can now.
-func (s *Sequencer) hurry(haste order.Urgency) {
+// judgeNow sends every target its horizon, and asks it to judge all that it can.
+func (s *Sequencer) judgeNow(urgency order.Urgency) {
 	if !s.job.IsOrdered || s.isAlone() && s.running == nil {
 		return
 	}
-	s.owesKnowledge = true
+	s.mustShareCommonClocks = true
 	for _, r := range s.ranks {
 		if r.target.hasEvents {
-			s.advance(r, haste)
+			s.advance(r, urgency)
 		}
 	}
 }
 
-// frontier returns a time before which all steps have been taken.
+// frontier returns a job time before which all steps have been taken.
 func (s *Sequencer) frontier() int64 {
 	time := s.next
 	if s.running != nil {
@@ -61,9 +63,11 @@ func (s *Sequencer) frontier() int64 {
 	return time
 }
 
-// horizonOf works one out. Asking each member of a large window is left until that costs little for each event, and no
-// barrier tells as much.
-func (s *Sequencer) horizonOf(to *rank, haste order.Urgency) op.Position {
+// horizonOf returns a target's horizon: the least position of the target's that all members of its windows know of.
+//
+// Scanning the members of a large window is costly. It is skipped if a global barrier has advanced the horizon anyway,
+// or if the target has had too few events since the last scan to pay for another.
+func (s *Sequencer) horizonOf(to *rank, urgency order.Urgency) op.Position {
 	const fewMembers = 64
 	t, horizon := &to.target, to.now.Position
 	asked := (*op.Group)(nil)
@@ -73,8 +77,8 @@ func (s *Sequencer) horizonOf(to *rank, haste order.Urgency) op.Position {
 			continue
 		}
 		cost := len(s.ownMembers(members)) + len(s.shard.spreadOf(members).partitions) - 1
-		isNeedless := s.allLeft > t.horizon || t.sinceThorough < cost/4
-		mayWait := haste == order.NotUrgent || s.isAlone()
+		isNeedless := s.allLeft > t.horizon || t.sinceFullScan < cost/4
+		mayWait := urgency == order.NotUrgent || s.isAlone()
 		if cost > fewMembers && isNeedless && mayWait {
 			horizon = min(horizon, max(s.allLeft, t.horizon))
 			continue
@@ -83,12 +87,13 @@ func (s *Sequencer) horizonOf(to *rank, haste order.Urgency) op.Position {
 		horizon = min(horizon, leastKnownBy(s.ownMembers(members), to.Rank), s.leastKnownElsewhere(members, to.Rank))
 	}
 	if asked != nil {
-		t.sinceThorough = 0
+		t.sinceFullScan = 0
 	}
 	return horizon
 }
 
-// leastKnownBy returns how far all of some ranks that may still make accesses know a rank to have got.
+// leastKnownBy returns the least position of a rank's that is known to all members that may still make accesses. That
+// includes their calls that wait on GPU streams.
 func leastKnownBy(members []*rank, rank int64) op.Position {
 	least := op.Never
 	for _, member := range members {
@@ -103,7 +108,8 @@ func leastKnownBy(members []*rank, rank int64) op.Position {
 	return least
 }
 
-// CommonClock is how far all members of a group that are in one partition know the ranks of another to have got.
+// CommonClock is the minimum of the vector clocks of a group's members in one partition, limited to the ranks of the
+// partition that it is sent to. The receiver needs it for its targets' horizons.
 type CommonClock struct {
 	op.At
 	Members   *op.Group
@@ -111,16 +117,16 @@ type CommonClock struct {
 	Clock     order.Clock
 }
 
-func (s *Sequencer) takeKnowledge(k *CommonClock) {
-	if s.knowledge[k.Members] == nil {
-		s.knowledge[k.Members] = map[int]*order.Clock{}
+func (s *Sequencer) takeCommonClock(k *CommonClock) {
+	if s.commonClocks[k.Members] == nil {
+		s.commonClocks[k.Members] = map[int]*order.Clock{}
 	}
-	s.knowledge[k.Members][k.Partition] = &k.Clock
+	s.commonClocks[k.Members][k.Partition] = &k.Clock
 }
 
 // leastKnownElsewhere is leastKnownBy for a group's members in the other partitions.
 func (s *Sequencer) leastKnownElsewhere(members *op.Group, rank int64) op.Position {
-	least, told := op.Never, s.knowledge[members]
+	least, told := op.Never, s.commonClocks[members]
 	for _, partition := range s.shard.spreadOf(members).partitions {
 		if partition != s.partition && least > s.allLeft {
 			least = min(least, max(told[partition].Of(rank), s.allLeft))
@@ -129,29 +135,29 @@ func (s *Sequencer) leastKnownElsewhere(members *op.Group, rank int64) op.Positi
 	return least
 }
 
-// shareKnowledge tells the other partitions what the members of each window know of their ranks. Unless there is haste,
-// it waits until that costs little for each step, and leaves out what the barriers tell them.
-func (s *Sequencer) shareKnowledge() {
+// shareCommonClocks sends the other partitions a CommonClock for each window's group. Unless a target must judge now,
+// it does so only after enough steps to pay for it, and omits clocks that say no more than the global barriers do.
+func (s *Sequencer) shareCommonClocks() {
 	const stepsPerRank = 16
-	isUrgent := s.owesKnowledge || s.shard.stopsAt > 0
-	s.sinceKnowledge += s.taken
-	isDue := isUrgent || s.sinceKnowledge >= stepsPerRank*len(s.ranks)
+	isUrgent := s.mustShareCommonClocks || s.shard.stopsAt > 0
+	s.stepsSinceCommonClocks += s.taken
+	isDue := isUrgent || s.stepsSinceCommonClocks >= stepsPerRank*len(s.ranks)
 	if !isDue || !s.job.IsOrdered {
 		return
 	}
-	s.owesKnowledge, s.sinceKnowledge = false, 0
+	s.mustShareCommonClocks, s.stepsSinceCommonClocks = false, 0
 	var groups []*op.Group
 	for _, r := range s.ranks {
 		for _, window := range r.target.windows {
 			if !slices.Contains(groups, window.Members) {
 				groups = append(groups, window.Members)
-				s.shareKnowledgeOf(window.Members, isUrgent)
+				s.shareCommonClockOf(window.Members, isUrgent)
 			}
 		}
 	}
 }
 
-func (s *Sequencer) shareKnowledgeOf(members *op.Group, isUrgent bool) {
+func (s *Sequencer) shareCommonClockOf(members *op.Group, isUrgent bool) {
 	partitions := s.shard.spreadOf(members).partitions
 	if len(partitions) < 2 {
 		return
@@ -167,7 +173,7 @@ func (s *Sequencer) shareKnowledgeOf(members *op.Group, isUrgent bool) {
 	}
 	common, points := order.Meet(clocks), map[int][]order.Point{}
 	for _, point := range common.Points {
-		partition := s.shard.cut.Of[s.job.Process(point.Rank).Index]
+		partition := s.shard.partitions.Of[s.job.Process(point.Rank).Index]
 		points[partition] = append(points[partition], point)
 	}
 	for _, partition := range partitions {

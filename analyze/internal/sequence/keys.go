@@ -5,8 +5,9 @@ import (
 	"github.com/verbatim-hpc/verbatim/internal/op"
 )
 
-// An access with a key gets its address from what its target had registered when it was made. A message may vouch for
-// the writes before it, which only the rank that receives it may then rely on.
+// This file is for APIs such as libfabric. An access there names its target's memory by a key, which is resolved by
+// what the target had registered when the access was made. And a message may guarantee that earlier writes have been
+// delivered, on which only the message's receiver may rely.
 
 func (r *rank) noteKey(key *op.Key) {
 	if r.keys == nil {
@@ -18,13 +19,14 @@ func (r *rank) noteKey(key *op.Key) {
 	}
 }
 
-// resolveKey makes an address of the target's out of an access's key and remote address.
+// resolveKey turns an access's key and remote address into an address in the rank's memory. If the rank has no such
+// key, the access's extent becomes unknown.
 func (r *rank) resolveKey(o *op.Op) {
 	if o.Remote.Key == 0 || o.Remote.Target.Size() == 0 {
 		return
 	}
 	remote := *o.Remote
-	o.Remote, remote.LastReceivedSend = &remote, r.heard
+	o.Remote, remote.LastReceivedSend = &remote, r.lastReceivedSend
 	if key := r.keys[remote.Key]; key != nil {
 		remote.Target.Address, remote.OnDevice = remote.Target.Address+key.Base, key.OnDevice
 		return
@@ -35,22 +37,24 @@ func (r *rank) resolveKey(o *op.Op) {
 	}
 }
 
-// keepPromises tells a rank of the writes that the message which it has received vouches for.
-func (s *Sequencer) keepPromises(r *rank, take *op.ReceiveByContent, receipt match.Receipt) {
+// applyGuarantees tells a rank's target of the writes that a message which it has just received guarantees to be
+// delivered.
+func (s *Sequencer) applyGuarantees(r *rank, receive *op.ReceiveByContent, receipt match.Receipt) {
 	for _, sender := range receipt.Senders {
 		if from := s.own(s.job.Process(sender.Rank)); from != nil {
-			from.heard = max(from.heard, sender.Position)
+			from.lastReceivedSend = max(from.lastReceivedSend, sender.Position)
 		}
-		promise := s.content.promises[sender.Point]
-		if promise == nil || promise.Target != r.Rank {
+		guarantee := s.content.guarantees[sender.Point]
+		if guarantee == nil || guarantee.Target != r.Rank {
 			continue
 		}
-		delete(s.content.promises, sender.Point)
-		promise.At, promise.Call, promise.AtTarget = take.At, take.Op.Ended, true
-		promise.Time += r.offset
+		delete(s.content.guarantees, sender.Point)
+		guarantee.At, guarantee.Call, guarantee.AtTarget = receive.At, receive.Op.Ended, true
+		guarantee.Time += r.offset
+		// The rank may have received an equal message instead, so the write that came with this one is not guaranteed.
 		if receipt.HasTwin {
-			promise.Signal = 0
+			guarantee.Signal = 0
 		}
-		s.tell(r, r.now, promise)
+		s.tellTarget(r, r.now, guarantee)
 	}
 }

@@ -2,33 +2,36 @@ package sequence
 
 import "github.com/verbatim-hpc/verbatim/internal/op"
 
-// A job on many hosts is cut into partitions, each with a sequencer, so that none has work that grows with the job. The
-// cut depends on the trace alone, and not on how many workers or processes check it.
+// A job on many hosts is cut into partitions with a sequencer each, so that no sequencer's work grows with the job. The
+// cut depends only on the trace, and not on how many workers or processes check it.
 
-// Partitions is that cut.
+// Partitions says how a job is cut into partitions.
 type Partitions struct {
 	// Of has the partition of each of the job's processes, and Shards the shard that runs each partition's sequencer.
 	Of, Shards []int
 }
 
-// RanksPerPartition is the least that is worth a sequencer, since a wait for another partition takes a superstep.
+// RanksPerPartition is the least number of ranks that is worth a sequencer, since every wait for another partition
+// takes a superstep.
 const RanksPerPartition = 64
 
-// Cut puts whole hosts together until they have so many ranks. Homes has the shard that reads each process. All of a
-// job's files have one checker, which needs all ranks' clocks, so a job with files has one partition. So has one with
-// keys, which must be looked up in order of time.
-func Cut(job Job, homes []int, leastRanks int) Partitions {
+// Cut makes partitions of whole hosts, adding hosts to each until it has leastRanks ranks. shardOf has the shard that
+// reads each process.
+//
+// A job with files has one partition, since its one checker of files needs the vector clocks of all ranks. So has a job
+// with keys, which must be looked up in order of time.
+func Cut(job Job, shardOf []int, leastRanks int) Partitions {
 	ranksOn, ofHost := make([]int, len(job.Hosts)), make([]int, len(job.Hosts))
 	for _, p := range job.Processes {
 		ranksOn[p.HostIndex], ofHost[p.HostIndex] = ranksOn[p.HostIndex]+1, -1
 	}
-	cut := Partitions{Shards: []int{homes[0]}}
+	cut := Partitions{Shards: []int{shardOf[0]}}
 	ranks := 0
 	mayCut := !job.OneClock && !job.HasFiles && !job.HasKeys
 	for i, p := range job.Processes {
 		if ofHost[p.HostIndex] < 0 {
 			if mayCut && ranks >= leastRanks {
-				cut.Shards, ranks = append(cut.Shards, homes[i]), 0
+				cut.Shards, ranks = append(cut.Shards, shardOf[i]), 0
 			}
 			ofHost[p.HostIndex], ranks = len(cut.Shards)-1, ranks+ranksOn[p.HostIndex]
 		}
@@ -37,10 +40,10 @@ func Cut(job Job, homes []int, leastRanks int) Partitions {
 	return cut
 }
 
-// spread is how the members of a group lie in the partitions.
+// spread is how the members of a group are distributed over the partitions.
 type spread struct {
-	partitions []int // that have a member
-	// ranks has the members that are this shard's, by their partition.
+	partitions []int // those that have a member
+	// ranks has the members that this shard sequences, by their partition.
 	ranks map[int][]*rank
 }
 
@@ -48,13 +51,13 @@ func (h *Shard) spreadOf(group *op.Group) *spread {
 	if known := h.spreads[group]; known != nil {
 		return known
 	}
-	s, hasMember := &spread{ranks: map[int][]*rank{}}, make([]bool, len(h.cut.Shards))
+	s, hasMember := &spread{ranks: map[int][]*rank{}}, make([]bool, len(h.partitions.Shards))
 	for _, number := range group.Ranks {
 		p := h.job.Process(number)
 		if p == nil {
 			continue
 		}
-		partition := h.cut.Of[p.Index]
+		partition := h.partitions.Of[p.Index]
 		if !hasMember[partition] {
 			hasMember[partition], s.partitions = true, append(s.partitions, partition)
 		}
@@ -68,7 +71,7 @@ func (h *Shard) spreadOf(group *op.Group) *spread {
 
 // own returns a process's rank if it is in this partition, and otherwise nil. The process may be nil.
 func (s *Sequencer) own(p *op.Process) *rank {
-	if p == nil || s.shard.cut.Of[p.Index] != s.partition {
+	if p == nil || s.shard.partitions.Of[p.Index] != s.partition {
 		return nil
 	}
 	return s.shard.ranks[p.Index]
@@ -79,7 +82,8 @@ func (s *Sequencer) ownMembers(group *op.Group) []*rank {
 	return s.shard.spreadOf(group).ranks[s.partition]
 }
 
-// ownCount counts the members of a group that this sequencer waits for. If it is alone, a missing one counts too.
+// ownCount counts the members of a group that this sequencer waits for. With a single partition, that includes members
+// that were not recorded.
 func (s *Sequencer) ownCount(group *op.Group) int {
 	if s.isAlone() || len(group.Ranks) == 0 {
 		return len(group.Ranks)
@@ -87,4 +91,5 @@ func (s *Sequencer) ownCount(group *op.Group) int {
 	return len(s.ownMembers(group))
 }
 
-func (s *Sequencer) isAlone() bool { return len(s.shard.cut.Shards) == 1 }
+// isAlone reports whether the job has a single partition, and so needs no supersteps.
+func (s *Sequencer) isAlone() bool { return len(s.shard.partitions.Shards) == 1 }

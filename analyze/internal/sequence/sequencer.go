@@ -1,14 +1,21 @@
-// Package sequence works out happens-before, from the steps of all ranks. A sequencer stamps each step that concerns
-// exposed memory, and passes that on to the target. A large job has one for each of its partitions (partitions.go), and
-// those tell each other what their ranks need to know (supersteps.go).
+// Package sequence works out happens-before from the steps (op.Step) of all ranks. A sequencer runs through the steps
+// as a discrete-event simulation, with a vector clock for each rank. It stamps each step that concerns exposed memory
+// with its rank's clock, and passes it to the target of that memory (targets.go).
 //
-//  1. The rank whose next step is the earliest by the clock goes next (sequencer.go). So whatever may have led to a
-//     step has mostly been taken before it.
-//  2. A step that must come after another rank's blocks its rank until that has been taken (synchronise.go, collectives.go).
-//  3. Where only values tell who waited for whom, the step first lets all ranks catch up with it (waits.go, content.go).
+//  1. The rank whose next step has the earliest timestamp goes next (sequencer.go). So the steps that may have caused a
+//     step have mostly been taken before it.
+//  2. A step that must follow another rank's, such as the end of a receive, blocks its rank until that one has been
+//     taken. It then joins the other's vector clock (synchronise.go, collectives.go).
+//  3. Sometimes only the data shows which rank waited for which, as in shmem_wait_until or a UCP receive. Such a step
+//     is taken only after all ranks have caught up with its time (waits.go, content.go).
 //
-// If the rank that is to go next has no step yet, the sequencer stops until it has. So what it puts out does not depend
-// on when the steps come in.
+// If the rank that goes next has no step queued yet, the sequencer stops until it has. So the output does not depend on
+// when the steps arrive.
+//
+// A large job is cut into partitions with a sequencer each (partitions.go), which exchange messages (supersteps.go).
+//
+// In this package a global barrier is a barrier of the whole job. Order is lost when the trace turns out not to have a
+// valid happens-before, as after mismatched collectives. From then on the sequencer stops working it out.
 package sequence
 
 import (
@@ -24,98 +31,107 @@ import (
 	"github.com/verbatim-hpc/verbatim/internal/queue"
 )
 
-// Job is what the manifests tell of how a job can be ordered.
+// Job is what the manifests say about how a job can be ordered.
 type Job struct {
 	*op.Job
 	// IsOrdered is set if happens-before is needed, and can be known.
 	IsOrdered bool
-	// AfterGap is set if the check lacks the job's start.
+	// AfterGap is set if the check begins in the middle of the job.
 	AfterGap bool
 	// The others are as in lower.Job.
 	HasStreams, HasFiles, HasKeys, OrdersByClock bool
-	// Folders are those in which the job's files may be read.
+	// Folders are the folders in which the checker may read the files that the job wrote.
 	Folders []string
 }
 
-// Sequencer puts one partition's steps in order.
+// Sequencer puts the steps of one partition's ranks in order.
 type Sequencer struct {
 	shard     *Shard
 	partition int
 	job       Job
 	rules     rules.Pass
-	// hasTargets is set if the job was ordered at its start.
+	// hasTargets is set if the job was ordered when the check began. hasLostRank is set once the sequencers of several
+	// partitions have stopped at a truncated trace.
 	hasTargets, hasLostRank bool
 	superstep
 
 	ranks    []*rank
 	runnable byTime
-	// running is the rank whose turn it is, which is not among those.
+	// running is the rank whose turn it is. It is not in runnable.
 	running *rank
-	starved []*rank
+	stalled []*rank
 	ended   int
 
 	collectives map[collectiveKey]*collective
-	// lastBarrier is the latest of the whole job that a rank has left, with when the first did; and all have left allLeft.
+	// lastBarrier is the latest global barrier that any of the partition's ranks has left, and leftAt is when the first
+	// of them left it. allLeft is a global barrier that all ranks of the job are known to have left.
 	lastBarrier, allLeft op.Position
 	leftAt               int64
 	barriers             barrierLog
-	// knowledge has what the other partitions have told of each window's members. This one tells them after some
-	// steps, or if it owes that to a hurry.
-	knowledge      map[*op.Group]map[int]*order.Clock
-	sinceKnowledge int
-	owesKnowledge  bool
+	// commonClocks has the latest CommonClock from each other partition, by the window's group and that partition. This
+	// sequencer sends its own after enough steps, or in its next report if mustShareCommonClocks is set.
+	commonClocks           map[*op.Group]map[int]*order.Clock
+	stepsSinceCommonClocks int
+	mustShareCommonClocks  bool
 
-	locks       map[lockKey]*LockHold
-	hasPointers bool
-	hints       []*rank // that have some which no target has been told of
-	scratch     map[op.Scope][]op.Span
-	content     content
-	files       *files.Checker // nil if the job has none
+	locks             map[lockKey]*LockHold  // the latest hold of each lock
+	hasPointers       bool                   // set once any rank has a pointer into another's memory
+	ranksWithOpenRuns []*rank                // those with possible syncs that no target has been told of
+	scratch           map[op.Scope][]op.Span // by window, the op.Scratch offsets that its members have been told of
+	content           content
+	files             *files.Checker // nil if the job has none
 }
 
-// rank is one process, as far as its steps have been taken.
+// rank is the state of one process after the steps taken so far.
 type rank struct {
 	*op.Process
-	steps queue.Queue[op.Step] // nil ends them
-	now   order.Stamp
-	// time is when it is due, and stepTime when it took its last step. Both are by the job's clock, which is its own plus offset.
+	steps queue.Queue[op.Step] // a nil step marks the end
+	now   order.Stamp          // its position and its vector clock
+	// time is when the rank is due to run, and stepTime is the time of its last step. Both are in job time, which is
+	// the rank's own time plus offset.
 	time, stepTime, offset int64
 	state                  state
-	// isFed lets its next step go ahead, although what that has seen has not been found.
-	isFed, lacksNothing bool
-	// enqueued has what it knew as it put calls on GPU streams, by their Seq.
+	// isForced makes a stalled rank take its next step, although what that step saw has not been found. isExplained is
+	// set if something has been found, and the rank stalls only because there may be more.
+	isForced, isExplained bool
+	// enqueued has the rank's vector clock at each call that it has put on a GPU stream, by the call's Seq.
 	enqueued map[int64]*order.Clock
 
-	mailbox  match.Mailbox[sent]
-	hintRuns [op.PossibleSyncKinds]*order.PossibleSyncRun
-	// lastHints has the latest runs that it has shared, with the other partitions that it has accessed.
-	lastHints [op.PossibleSyncKinds]*order.PossibleSyncRun
-	accessed  []int
-	target    target
-	waiter    *waiter // nil unless it waits for words
-	replies   map[int64]int64
-	keys      map[op.Scope]*op.Key
-	heard     op.Position // of its latest send that has been received
+	// mailbox pairs the rank's receives with their sends, by envelope.
+	mailbox match.Mailbox[sent]
+	// openRuns has, for each kind, the run of possible syncs that is still growing.
+	openRuns [op.PossibleSyncKinds]*order.PossibleSyncRun
+	// lastRuns has the last finished run of each kind. accessed lists, in order, the other partitions whose memory the
+	// rank has accessed.
+	lastRuns         [op.PossibleSyncKinds]*order.PossibleSyncRun
+	accessed         []int
+	target           target
+	waiter           *waiter              // nil unless the rank waits on words of its memory
+	replies          map[int64]int64      // for each reply endpoint, the worker that it leads to
+	keys             map[op.Scope]*op.Key // the keys that it has registered and not closed
+	lastReceivedSend op.Position          // the position of its latest send that has been received
 
 	entry   entry
 	barrier barrierTimes
-	holds   map[lockKey]*LockHold // where clocks do not compare
+	holds   map[lockKey]*LockHold // the locks that it holds, if the job has several clocks
 }
 
 type state uint8
 
 const (
 	runnable state = iota
+	// blocked waits for a particular step of another rank's, such as the matching send.
 	blocked
-	// starved is blocked until there is more to see, or until nothing else can go on.
-	starved
+	// stalled waits for a write or a message that would explain what its step saw. Since that may never come, a stalled
+	// rank is forced to go on once no other rank can.
+	stalled
 	ended
 )
 
 func newSequencer(shard *Shard, partition int, pass rules.Pass) *Sequencer {
 	job := shard.job
 	s := &Sequencer{shard: shard, partition: partition, job: job, rules: pass, hasTargets: job.IsOrdered, collectives: map[collectiveKey]*collective{},
-		knowledge: map[*op.Group]map[int]*order.Clock{}, locks: map[lockKey]*LockHold{}, scratch: map[op.Scope][]op.Span{}, content: newContent(job, pass)}
+		commonClocks: map[*op.Group]map[int]*order.Clock{}, locks: map[lockKey]*LockHold{}, scratch: map[op.Scope][]op.Span{}, content: newContent(job, pass)}
 	s.next, s.sentAt, s.messages = math.MaxInt64, math.MaxInt64, map[int][]Message{}
 	if !s.isAlone() {
 		// The first superstep only finds out when the job began.
@@ -138,13 +154,13 @@ func (s *Sequencer) addRank(p *op.Process) *rank {
 	return r
 }
 
-// run takes steps until it lacks one, or the superstep is over.
+// run takes steps until the rank that goes next has none queued, or the superstep is over.
 func (s *Sequencer) run() {
 	defer s.advanceFiles()
 	for s.ended < len(s.ranks) {
 		if s.running == nil {
 			if len(s.runnable) == 0 && s.isAlone() {
-				s.breakStandstill()
+				s.breakDeadlock()
 			}
 			if len(s.runnable) == 0 || s.isSuperstepOver(s.runnable[0].time) {
 				break
@@ -157,19 +173,22 @@ func (s *Sequencer) run() {
 		s.takeNext(s.running)
 	}
 	if s.isAlone() {
-		s.flushHints()
+		s.flushPossibleSyncs()
 	} else {
 		s.report()
 	}
 }
 
 const (
-	// A rank runs on for so many nanoseconds after another has become the earlier one, since changing ranks costs time.
+	// slack is how many nanoseconds a rank runs on after another has become the earliest, since switching ranks is
+	// slow.
 	slack = 1_000_000
-	// Ranks on different hosts are taken so far ahead of a step that needs all of them to have caught up.
+	// maxSkew is how many nanoseconds the clocks of two hosts are assumed to differ at most. A step that needs all
+	// ranks to have caught up is delayed by that much.
 	maxSkew = 50_000_000
 )
 
+// takeNext takes the running rank's next step, unless another rank or another partition must go first.
 func (s *Sequencer) takeNext(r *rank) {
 	step := r.steps.Front()
 	if step == nil {
@@ -198,20 +217,21 @@ func (s *Sequencer) takeNext(r *rank) {
 	switch r.state {
 	case runnable:
 		r.steps.Pop()
-		r.isFed = false
-	case starved:
-		s.starved = append(s.starved, r)
+		r.isForced = false
+	case stalled:
+		s.stalled = append(s.stalled, r)
 		fallthrough
 	default:
 		s.running = nil
 	}
 }
 
+// park sets a rank aside until the next superstep.
 func (s *Sequencer) park(r *rank, due int64) {
 	r.time, s.running, s.parked = due, nil, append(s.parked, r)
 }
 
-// endRank takes the end of a rank's steps.
+// endRank handles the end of a rank's steps. If its trace is truncated, order is lost from there on.
 func (s *Sequencer) endRank(r *rank) {
 	switch isLost := !op.IsWhole(r.Process.Process) && !s.hasLostRank; {
 	case isLost && s.isAlone():
@@ -220,8 +240,9 @@ func (s *Sequencer) endRank(r *rank) {
 		s.park(r, r.stepTime+maxSkew)
 		return
 	case isLost:
-		// It holds the horizons back until all partitions have stopped.
-		s.content.admitStrangers()
+		// The rank stays blocked rather than ended, so that it holds the horizons back until all partitions have
+		// stopped.
+		s.content.allowUnrecordedSenders()
 		s.announce(r.now, &TraceCutShort{})
 		r.state, s.running = blocked, nil
 		return
@@ -230,7 +251,7 @@ func (s *Sequencer) endRank(r *rank) {
 	s.ended, s.taken = s.ended+1, s.taken+1
 }
 
-// needsAllBefore reports whether what a step means depends on all that other ranks did before it.
+// needsAllBefore reports whether the meaning of a step depends on everything that other ranks did before it.
 func (s *Sequencer) needsAllBefore(step op.Step) bool {
 	switch step := step.(type) {
 	case *op.Wait, *op.FileStep, *op.RemoteWriteCount:
@@ -247,14 +268,14 @@ func (s *Sequencer) needsAllBefore(step op.Step) bool {
 	return s.job.OrdersByClock
 }
 
-// take returns the state that a step leaves its rank in. Unless that is runnable, the step is to be taken again.
+// take processes a step, and returns the rank's new state. Unless that is runnable, the step will be taken again.
 func (s *Sequencer) take(r *rank, step op.Step) state {
 	at := step.When()
 	r.now.Position = max(r.now.Position, at.Position)
 	stamp := r.stampAt(at)
 	switch step := step.(type) {
 	case *op.At:
-		s.tick(r)
+		s.orderByClock(r)
 	case *op.Enqueue:
 		r.enqueue(step)
 	case *op.Post:
@@ -268,7 +289,7 @@ func (s *Sequencer) take(r *rank, step op.Step) state {
 	case *op.LockWord:
 		s.lock(r, step)
 	case *op.PossibleSync:
-		s.hint(r, step.Kind)
+		s.notePossibleSync(r, step.Kind)
 	case *op.Wait:
 		return s.wait(r, step)
 	case *op.Key:
@@ -285,6 +306,8 @@ func (s *Sequencer) take(r *rank, step op.Step) state {
 	return runnable
 }
 
+// stampAt returns the stamp of one of the rank's steps. A step on a GPU stream knows only what the rank knew when it
+// enqueued the call.
 func (r *rank) stampAt(at *op.At) order.Stamp {
 	stamp := order.Stamp{Point: order.Point{Rank: r.Rank, Position: at.Position}, Clock: r.now.Clock}
 	if at.Enqueued != 0 {
@@ -303,67 +326,67 @@ func (r *rank) enqueue(step *op.Enqueue) {
 	}
 }
 
-// wake lets a rank try its step again. It may be nil, or awake.
+// wake lets a blocked or stalled rank try its step again. It ignores nil and any other rank.
 func (s *Sequencer) wake(r *rank) {
-	if r == nil || r.state != blocked && r.state != starved {
+	if r == nil || r.state != blocked && r.state != stalled {
 		return
 	}
-	if r.state == starved {
-		s.starved = slices.DeleteFunc(s.starved, func(other *rank) bool { return other == r })
+	if r.state == stalled {
+		s.stalled = slices.DeleteFunc(s.stalled, func(other *rank) bool { return other == r })
 	}
 	r.state = runnable
 	heap.Push(&s.runnable, r)
 }
 
-// breakStandstill is for when no rank can go on. It feeds a starved one: one that lacks nothing, since the others may be
-// waiting for what that does next, or else the earliest. With none, a call has returned although what it waits for is
-// not in the trace.
-func (s *Sequencer) breakStandstill() {
-	first := s.firstStarved()
+// breakDeadlock is called when no rank can go on. It forces the first of the stalled ranks. If no rank is stalled, some
+// call has returned although what it waits for is not in the trace, so order is lost.
+func (s *Sequencer) breakDeadlock() {
+	first := s.firstStalled()
 	if first == nil {
 		s.loseOrder()
 		return
 	}
 	r := s.own(s.job.Process(first.Rank))
-	r.isFed = true
+	r.isForced = true
 	s.wake(r)
 }
 
-// firstStarved returns nil if no rank is.
-func (s *Sequencer) firstStarved() *Stalled {
-	if len(s.starved) == 0 {
+// firstStalled returns the stalled rank to force first, or nil if there is none.
+func (s *Sequencer) firstStalled() *Stalled {
+	if len(s.stalled) == 0 {
 		return nil
 	}
-	first := s.starved[0].asStarved()
-	for _, r := range s.starved {
-		if its := r.asStarved(); its.goesBefore(&first) {
+	first := s.stalled[0].asStalled()
+	for _, r := range s.stalled {
+		if its := r.asStalled(); its.goesBefore(&first) {
 			first = its
 		}
 	}
 	return &first
 }
 
-func (r *rank) asStarved() Stalled { return Stalled{r.Rank, r.time, r.lacksNothing} }
+func (r *rank) asStalled() Stalled { return Stalled{r.Rank, r.time, r.isExplained} }
 
-// goesBefore takes nil for no rank.
+// goesBefore reports whether a is to be forced before b. Nil stands for no rank. A rank whose step is already explained
+// goes first, since the others may be waiting for what it does next.
 func (a *Stalled) goesBefore(b *Stalled) bool {
 	if a == nil || b == nil {
 		return a != nil
-	} else if a.LacksNothing != b.LacksNothing {
-		return a.LacksNothing
+	} else if a.IsExplained != b.IsExplained {
+		return a.IsExplained
 	}
 	return a.Time < b.Time
 }
 
-// loseRank is for a rank that went on after its trace has ended. What came before stands, since none of it depended on
-// the steps that are missing.
+// loseRank handles a rank that kept running after its trace ended. The targets first judge all earlier steps, since
+// none of those depended on the missing ones.
 func (s *Sequencer) loseRank() {
-	s.hurry(order.OrderEnds)
-	s.content.admitStrangers()
+	s.judgeNow(order.OrderEnds)
+	s.content.allowUnrecordedSenders()
 	s.loseOrder()
 }
 
-// loseOrder is for a trace whose calls cannot have been in the order that they promise.
+// loseOrder tells the targets that happens-before is unknown from here on, and stops working it out.
 func (s *Sequencer) loseOrder() {
 	if s.job.IsOrdered {
 		s.emit(order.Event{Step: &order.Unrecorded{OrderIsLost: true}})

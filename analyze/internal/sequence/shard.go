@@ -8,44 +8,45 @@ import (
 	"github.com/verbatim-hpc/verbatim/internal/op"
 )
 
-// Output takes what a shard's sequencers put out.
+// Output receives what a shard's sequencers produce.
 type Output interface {
-	// Event is for the target of one of their ranks, or for all targets of a partition.
+	// Event takes an event for one rank's target, or for all targets of a partition.
 	Event(event order.Event)
-	// Report is for the sequencers of a shard, which may be this one.
+	// Report takes a report for the sequencers of a shard, which may be this shard.
 	Report(shard int, report *Report)
 }
 
 // Shard runs the sequencers of some partitions.
 type Shard struct {
-	job    Job
-	cut    Partitions
-	output Output
-	// shards lists those that have a sequencer.
+	job        Job
+	partitions Partitions
+	output     Output
+	// shards lists all shards that have a sequencer.
 	shards     []int
-	sequencers []*Sequencer // of this one
+	sequencers []*Sequencer // this shard's, in order of partition
 	ranks      []*rank      // by the index of their process; nil for those of other shards
 	spreads    map[*op.Group]*spread
 
-	// superstep is the one that its sequencers are in. Reports has those of that one and of the next, by partition.
+	// superstep is the number of the current superstep. reports has the reports of that superstep and of the next,
+	// indexed by its parity and then by partition, and reported counts them.
 	superstep int64
 	reports   [2][]*Report
 	reported  [2]int
-	// stopsAt is the superstep after which nothing can be put in order, once a rank's trace has been cut short; or 0.
+	// stopsAt is 0 until a rank's trace turns out truncated. It is then the last superstep before order is lost.
 	stopsAt int64
 	isOver  bool
-	hintReduction
+	summaryReduction
 }
 
-// NewShard returns the sequencers of one shard, which report to the rules.
-func NewShard(job Job, cut Partitions, shard int, pass rules.Pass, output Output) *Shard {
-	h := &Shard{job: job, cut: cut, output: output, shards: slices.Compact(slices.Sorted(slices.Values(cut.Shards))),
+// NewShard returns the sequencers of one shard. They report their own findings to pass.
+func NewShard(job Job, partitions Partitions, shard int, pass rules.Pass, output Output) *Shard {
+	h := &Shard{job: job, partitions: partitions, output: output, shards: slices.Compact(slices.Sorted(slices.Values(partitions.Shards))),
 		ranks: make([]*rank, len(job.Processes)), spreads: map[*op.Group]*spread{}}
-	h.reports = [2][]*Report{make([]*Report, len(cut.Shards)), make([]*Report, len(cut.Shards))}
+	h.reports = [2][]*Report{make([]*Report, len(partitions.Shards)), make([]*Report, len(partitions.Shards))}
 	byPartition := map[int]*Sequencer{}
 	for i, p := range job.Processes {
-		partition := cut.Of[i]
-		if cut.Shards[partition] != shard {
+		partition := partitions.Of[i]
+		if partitions.Shards[partition] != shard {
 			continue
 		}
 		if byPartition[partition] == nil {
@@ -57,26 +58,27 @@ func NewShard(job Job, cut Partitions, shard int, pass rules.Pass, output Output
 	return h
 }
 
-// Add takes a process's next step, or nil after its last.
+// Add queues a process's next step, or nil after its last.
 func (h *Shard) Add(process int, step op.Step) { h.ranks[process].steps.Push(step) }
 
-// Take takes a report.
+// Take receives a sequencer's report.
 func (h *Shard) Take(report *Report) {
 	h.reports[report.Superstep%2][report.Partition] = report
 	h.reported[report.Superstep%2]++
 }
 
-// Backlog returns about how many steps it could take if no more came.
+// Backlog estimates how many steps the next Run can take. It is 0 while reports are missing.
 func (h *Shard) Backlog() int {
-	if h.reported[h.superstep%2] < len(h.cut.Shards) {
+	if h.reported[h.superstep%2] < len(h.partitions.Shards) {
 		return 0
 	}
 	return stepsPerSuperstep * len(h.sequencers[0].ranks)
 }
 
-// Run takes as many steps as it can. It reports whether it is waiting for reports, and has no use for more steps.
+// Run takes as many steps as it can. It reports whether all sequencers are waiting for reports, and so need no more
+// steps for now.
 func (h *Shard) Run() (hasEnoughSteps bool) {
-	if h.reported[h.superstep%2] == len(h.cut.Shards) {
+	if h.reported[h.superstep%2] == len(h.partitions.Shards) {
 		h.beginSuperstep()
 	}
 	hasEnoughSteps = !h.isOver
@@ -89,10 +91,11 @@ func (h *Shard) Run() (hasEnoughSteps bool) {
 	return hasEnoughSteps
 }
 
-// JudgeNow has every target judge what it can now, since the job is still running.
+// JudgeNow has every target judge what it can now. It is for a job that is still running, which should be stopped soon
+// after a fault.
 func (h *Shard) JudgeNow() {
 	for _, s := range h.sequencers {
-		s.hurry(order.JobRuns)
+		s.judgeNow(order.JobRuns)
 		for _, network := range s.content.networks {
 			network.JudgeNow()
 		}
@@ -109,11 +112,12 @@ func (h *Shard) End() {
 	}
 }
 
-// beginSuperstep takes the reports of the last. All shards have the same summary of those, and so decide alike.
+// beginSuperstep processes the reports of the last superstep. All shards derive the same jobStatus from those, and so
+// make the same decisions.
 func (h *Shard) beginSuperstep() {
 	reports := h.reports[h.superstep%2]
-	all := summaryOf(reports)
-	h.reduceHints(reports)
+	all := statusOf(reports)
+	h.reduceSummaries(reports)
 	for _, report := range reports {
 		for _, notice := range report.Notices {
 			h.takeNotice(report.Partition, notice)
@@ -125,8 +129,9 @@ func (h *Shard) beginSuperstep() {
 	h.reported[h.superstep%2] = 0
 	h.superstep++
 	h.isOver = all.hasEnded && !all.hasProgress
-	// A barrier that some have left and others never enter is like any other call that cannot have returned.
-	isStuck := !all.hasProgress && all.starved == nil && !all.hasEnded || h.isOver && all.leftLast > all.entered
+	// Order is lost if no rank can go on and none can be forced, or if some ranks have left a barrier that others never
+	// enter.
+	isStuck := !all.hasProgress && all.stalled == nil && !all.hasEnded || h.isOver && all.leftLast > all.entered
 	if isStuck {
 		h.loseOrder()
 	}
@@ -159,7 +164,7 @@ func (h *Shard) takeNotice(from int, notice order.Event) {
 			h.tellAllTargets(step)
 		}
 	case *TraceCutShort:
-		// One more superstep brings what every rank knows by now.
+		// One more superstep is needed to exchange the common clocks, from which the last horizons come.
 		if h.stopsAt == 0 {
 			h.stopsAt = h.superstep + 1
 		}
@@ -182,13 +187,13 @@ func (h *Shard) loseOrder() {
 	}
 }
 
-// stopAtLostRank lets the targets judge what came before a rank's trace was cut short.
+// stopAtLostRank lets the targets judge what came before the end of a truncated trace, and then gives up the order.
 func (h *Shard) stopAtLostRank() {
 	for _, s := range h.sequencers {
 		s.isReleasing = true
-		s.hurry(order.OrderEnds)
+		s.judgeNow(order.OrderEnds)
 		s.isReleasing, s.hasLostRank = false, true
-		s.content.admitStrangers()
+		s.content.allowUnrecordedSenders()
 	}
 	h.stopsAt = 0
 	h.loseOrder()

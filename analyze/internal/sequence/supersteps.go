@@ -9,67 +9,69 @@ import (
 	"github.com/verbatim-hpc/verbatim/internal/op"
 )
 
-// The sequencers of several partitions work in supersteps.
+// The sequencers of several partitions work in supersteps, as in the bulk synchronous parallel model:
 //
 //  1. Each takes its ranks' steps until all are blocked, or up to a limit of steps and of time.
-//  2. Each reports how far it has got, with its messages to the others' ranks.
-//  3. With the reports of all, each takes its messages and goes on.
+//  2. Each sends a Report of how far it has got, with its messages to the ranks of other partitions.
+//  3. Once it has the reports of all, each takes its messages and begins the next superstep.
 //
-// A barrier of the whole job tells a rank nothing that it cannot work out, so a partition leaves one without waiting for
-// the others. What it then puts out is held until all have entered that barrier.
+// A rank's vector clock after a global barrier depends only on the barrier's position. So a partition's ranks leave
+// such a barrier speculatively, without waiting for the other partitions. Their events from then on are held back until
+// the reports show that all ranks have entered the barrier.
 
-// Report is what one sequencer tells those of one shard at the end of a superstep.
+// Report is what one sequencer sends to the sequencers of one shard at the end of a superstep.
 type Report struct {
 	Superstep int64
 	Partition int
-	// HasProgress is set if it has done anything in it, and HasEnded once all of its ranks have.
+	// HasProgress is set if the sequencer did anything in the superstep, and HasEnded once all of its ranks have ended.
 	HasProgress, HasEnded bool
-	// Entered is the last barrier of the whole job that all of its ranks have entered, and Signature sums up all so far.
-	// Left is the last that one has left, at LeftAt.
+	// Entered is the last global barrier that all of its ranks have entered, and Signature is a hash of the barriers up
+	// to that one. Left is the last global barrier that any of its ranks has left, at the time LeftAt.
 	Entered, Left op.Position
 	Signature     uint64
 	LeftAt        int64
-	// Next is the time of its earliest rank that can go on, and Parked that of the earliest that waits for other partitions.
+	// Next is the time of its earliest rank that can go on, and Parked that of its earliest parked rank.
 	Next, Parked int64
-	Stalled      *Stalled      // nil if no rank is
+	Stalled      *Stalled      // nil if no rank is stalled
 	Notices      []order.Event // for all partitions
 	Messages     []Message
-	// Hints has its own, if it is for the shard that sums those. ReducedPossibleSyncs has all of the superstep before, if it is
-	// from that shard.
+	// HasPossibleSyncs is set if the superstep had any. PossibleSyncs has their summaries, but only in the report to
+	// the root of the reduction. ReducedPossibleSyncs is the result of the last superstep's reduction, in a report from
+	// its root. See summaryReduction.
 	HasPossibleSyncs                    bool
 	PossibleSyncs, ReducedPossibleSyncs []order.PossibleSyncSummary
 }
 
-// Stalled describes the starved rank that is to be fed first.
+// Stalled describes a stalled rank, for choosing which one to force.
 type Stalled struct {
-	Rank, Time   int64
-	LacksNothing bool
+	Rank, Time  int64
+	IsExplained bool
 }
 
-// Message is a step of one partition's that concerns another.
+// Message carries a step to another partition that it concerns.
 type Message struct {
-	Partition int
-	// Barrier is the last of the whole job that the sender had left.
+	Partition int // the receiver
+	// Barrier is the last global barrier that the sender had left. The message is held until all ranks have entered it.
 	Barrier op.Position
 	Event   order.Event
 }
 
-// TraceCutShort is the notice that a rank went on after its trace has ended.
+// TraceCutShort is the notice that a rank kept running after its trace ended.
 type TraceCutShort struct{ op.At }
 
-// summary is the sum of all reports of a superstep.
-type summary struct {
+// jobStatus combines the reports of all partitions for one superstep.
+type jobStatus struct {
 	hasProgress, hasEnded bool
-	// All ranks have entered the first barrier, and some have left the second.
+	// entered is the last global barrier that all ranks have entered, and leftLast the last that any rank has left.
 	entered, leftLast op.Position
 	// lastToEnter and lastToLeave are the reports of the partitions that lag most.
 	lastToEnter, lastToLeave *Report
 	next                     int64
-	starved                  *Stalled
+	stalled                  *Stalled
 }
 
-func summaryOf(reports []*Report) summary {
-	all := summary{hasEnded: true, lastToEnter: reports[0], lastToLeave: reports[0], next: math.MaxInt64}
+func statusOf(reports []*Report) jobStatus {
+	all := jobStatus{hasEnded: true, lastToEnter: reports[0], lastToLeave: reports[0], next: math.MaxInt64}
 	for _, report := range reports {
 		all.hasProgress, all.hasEnded = all.hasProgress || report.HasProgress, all.hasEnded && report.HasEnded
 		all.leftLast = max(all.leftLast, report.Left)
@@ -79,13 +81,15 @@ func summaryOf(reports []*Report) summary {
 		if report.Left < all.lastToLeave.Left {
 			all.lastToLeave = report
 		}
-		if report.Stalled.goesBefore(all.starved) {
-			all.starved = report.Stalled
+		if report.Stalled.goesBefore(all.stalled) {
+			all.stalled = report.Stalled
 		}
 	}
 	all.entered = all.lastToEnter.Entered
 	for _, report := range reports {
 		all.next = min(all.next, report.Next)
+		// A partition that has left a barrier speculatively stays parked until the others catch up, so its parked ranks
+		// must not hold those back.
 		if report.Left <= all.entered {
 			all.next = min(all.next, report.Parked)
 		}
@@ -93,27 +97,29 @@ func summaryOf(reports []*Report) summary {
 	return all
 }
 
-// superstep is a sequencer's state in one.
+// superstep is a sequencer's state within the current superstep.
 type superstep struct {
-	// released is the barrier that all ranks have entered, and next the time of the job's earliest that can go on.
+	// released is the last global barrier that all ranks have entered, up to which held events are released. next is
+	// the time of the earliest rank in the job that can go on.
 	released op.Position
 	next     int64
 	// parked has the ranks whose next step has to wait for the other partitions.
 	parked []*rank
-	// sentAt is when the earliest message would be due as a step that needs all ranks to have caught up.
+	// sentAt is the time of the earliest message sent in this superstep, plus maxSkew. The message may wake its
+	// receiver, so it counts like a rank that can go on at that time.
 	sentAt      int64
 	taken       int // steps
 	hasProgress bool
 	hasReported bool
-	reported    [2]int64 // the last Next and Parked
+	reported    [2]int64 // Next and Parked of the last report
 
 	notices   []order.Event
 	summaries order.PossibleSyncSummaries
 	messages  map[int][]Message // by shard
-	// held has what waits for a barrier, in order of that.
+	// held has the events that wait for all ranks to enter a global barrier, in order of the barriers.
 	held  []heldEvents
-	spare []heldEvent
-	// isReleasing is set while events go straight to their targets.
+	spare []heldEvent // an emptied slice, for reuse
+	// isReleasing is set while events go straight to their targets instead of being held.
 	isReleasing bool
 }
 
@@ -122,17 +128,17 @@ type heldEvents struct {
 	events  []heldEvent
 }
 
-// heldEvent is an event for one of the partition's targets, or else a message from another.
+// heldEvent is an event for one of the partition's targets, or a message from another partition.
 type heldEvent struct {
 	order.Event
 	isMessage bool
 }
 
-// A superstep takes at most so many steps for each rank, and goes so many nanoseconds beyond the job's earliest rank. No
-// partition leaves more than so many barriers that another has not entered.
+// In a superstep, a sequencer takes at most stepsPerSuperstep steps for each of its ranks, and goes at most
+// longestSuperstep nanoseconds past the job's earliest rank. It speculates past at most barriersAhead global barriers.
 const stepsPerSuperstep, longestSuperstep, barriersAhead = 128, maxSkew, 256
 
-// isSuperstepOver reports whether a rank that is due at a time has to wait for the next.
+// isSuperstepOver reports whether a rank that is due at a time has to wait for the next superstep.
 func (s *Sequencer) isSuperstepOver(due int64) bool {
 	if s.isAlone() {
 		return false
@@ -140,12 +146,14 @@ func (s *Sequencer) isSuperstepOver(due int64) bool {
 	return s.taken >= stepsPerSuperstep*len(s.ranks) || exceeds(due, s.next, longestSuperstep) || s.shard.stopsAt > 0
 }
 
-// exceeds reports whether a time is later than another by more than a margin, whatever times a trace has.
+// exceeds reports whether a time is later than another by more than a margin. It cannot overflow, whatever times a
+// trace has.
 func exceeds(time, other, margin int64) bool {
 	return time > other && uint64(time-other) > uint64(margin)
 }
 
-// mustPark reports whether a rank's step has to wait for what the other partitions do before it is due.
+// mustPark reports whether a step has to wait until the other partitions have caught up. A nil step is the end of a
+// truncated trace.
 func (s *Sequencer) mustPark(r *rank, step op.Step, due int64) bool {
 	if s.isAlone() {
 		return false
@@ -160,7 +168,7 @@ func (s *Sequencer) mustPark(r *rank, step op.Step, due int64) bool {
 	return isAhead && (step == nil || s.needsAllBefore(step))
 }
 
-// send tells another partition of a step.
+// send queues a message to another partition.
 func (s *Sequencer) send(partition int, event order.Event) {
 	s.sendAfter(s.lastBarrier, partition, event)
 	if s.running != nil {
@@ -168,19 +176,23 @@ func (s *Sequencer) send(partition int, event order.Event) {
 	}
 }
 
+// sendAfter queues a message that its receiver holds until all ranks have entered a global barrier. With barrier 0 it
+// waits for none.
 func (s *Sequencer) sendAfter(barrier op.Position, partition int, event order.Event) {
-	shard := s.shard.cut.Shards[partition]
+	shard := s.shard.partitions.Shards[partition]
 	s.messages[shard] = append(s.messages[shard], Message{partition, barrier, event})
 }
 
-// announce tells all other partitions of a step.
+// announce queues a notice to all other partitions.
 func (s *Sequencer) announce(stamp order.Stamp, step op.Step) {
 	if !s.isAlone() {
 		s.notices = append(s.notices, order.Event{Stamp: stamp, Step: step})
 	}
 }
 
-// emit gives an event to one of the partition's targets, or to all targets of the job.
+// emit gives an event to one of the partition's targets, or to all targets of the job if it names none. With several
+// partitions, an event for one target is held until all ranks have entered the last barrier that this partition has
+// left.
 func (s *Sequencer) emit(event order.Event) {
 	switch {
 	case s.isAlone():
@@ -196,9 +208,11 @@ func (s *Sequencer) emit(event order.Event) {
 	}
 }
 
-// output gives an event to one of the partition's targets at once, or to all of those.
+// output gives an event to one of the partition's targets without holding it for a barrier, or to all of them if it
+// names none.
 func (s *Sequencer) output(event order.Event) {
 	if event.Target == nil {
+		// The rank tells the receiver which partition the event is for.
 		event.Stamp.Rank = s.ranks[0].Rank
 	}
 	if s.hasTargets {
@@ -206,6 +220,7 @@ func (s *Sequencer) output(event order.Event) {
 	}
 }
 
+// hold keeps an event until all ranks have entered a global barrier.
 func (s *Sequencer) hold(barrier op.Position, event order.Event, isMessage bool) {
 	at := len(s.held)
 	for at > 0 && s.held[at-1].barrier > barrier {
@@ -218,7 +233,7 @@ func (s *Sequencer) hold(barrier op.Position, event order.Event, isMessage bool)
 	s.held[at-1].events = append(s.held[at-1].events, heldEvent{event, isMessage})
 }
 
-// release hands on what no longer waits for a barrier.
+// release passes on the held events whose barrier all ranks have now entered.
 func (s *Sequencer) release() {
 	s.isReleasing = true
 	for len(s.held) > 0 && s.held[0].barrier <= s.released {
@@ -246,7 +261,7 @@ func (s *Sequencer) releaseEvent(held heldEvent) {
 	s.output(held.Event)
 }
 
-// takeMessage takes one from another partition.
+// takeMessage processes a message from another partition.
 func (s *Sequencer) takeMessage(event order.Event) {
 	switch step := event.Step.(type) {
 	case *Entered:
@@ -254,7 +269,7 @@ func (s *Sequencer) takeMessage(event order.Event) {
 	case *order.PossibleSyncRun:
 		s.output(event)
 	case *CommonClock:
-		s.takeKnowledge(step)
+		s.takeCommonClock(step)
 	case *LockHold:
 		s.compareHolds(step)
 	default:
@@ -262,12 +277,12 @@ func (s *Sequencer) takeMessage(event order.Event) {
 	}
 }
 
-// takeNotice takes one from another partition.
+// takeNotice processes a notice from another partition.
 func (s *Sequencer) takeNotice(notice order.Event) {
 	s.isReleasing = true
 	switch step := notice.Step.(type) {
 	case *op.UnrecordedPeer:
-		s.noteStranger(step)
+		s.noteUnrecordedPeer(step)
 	case *op.Scratch:
 		copied := *step
 		s.shareScratch(&copied, notice.Stamp)
@@ -277,15 +292,15 @@ func (s *Sequencer) takeNotice(notice order.Event) {
 	s.isReleasing = false
 }
 
-// report ends a superstep.
+// report ends a superstep by sending a Report to every shard that has a sequencer.
 func (s *Sequencer) report() {
-	s.flushHints()
-	s.shareKnowledge()
-	hints := slices.Concat(s.summaries[:]...)
+	s.flushPossibleSyncs()
+	s.shareCommonClocks()
+	summaries := slices.Concat(s.summaries[:]...)
 	s.summaries = order.PossibleSyncSummaries{}
 	own := Report{Superstep: s.shard.superstep, Partition: s.partition, HasEnded: s.ended == len(s.ranks), Entered: op.Never,
-		Left: s.lastBarrier, LeftAt: s.leftAt, Next: s.sentAt, Parked: math.MaxInt64, Notices: s.notices, Stalled: s.firstStarved(),
-		HasPossibleSyncs: len(hints) > 0, ReducedPossibleSyncs: s.shard.summedHints}
+		Left: s.lastBarrier, LeftAt: s.leftAt, Next: s.sentAt, Parked: math.MaxInt64, Notices: s.notices, Stalled: s.firstStalled(),
+		HasPossibleSyncs: len(summaries) > 0, ReducedPossibleSyncs: s.shard.reducedSummaries}
 	if s.job.IsOrdered {
 		own.Entered, own.Signature = s.barriers.last()
 	}
@@ -295,24 +310,25 @@ func (s *Sequencer) report() {
 	for _, r := range s.parked {
 		own.Parked = min(own.Parked, r.time)
 	}
-	hasSent, times := len(s.notices)+len(hints)+len(s.messages) > 0, [2]int64{own.Next, own.Parked}
+	hasSent, times := len(s.notices)+len(summaries)+len(s.messages) > 0, [2]int64{own.Next, own.Parked}
 	own.HasProgress = s.hasProgress || s.taken > 0 || hasSent || times != s.reported || s.shard.stopsAt > 0
 	for _, shard := range s.shard.shards {
 		its := own
 		its.Messages = s.messages[shard]
-		if shard == s.shard.summingShard() {
-			its.PossibleSyncs = hints
+		if shard == s.shard.reductionRoot() {
+			its.PossibleSyncs = summaries
 		}
 		s.shard.output.Report(shard, &its)
 	}
 	clear(s.messages)
 	s.notices = nil
-	s.shard.summedHints = nil
+	s.shard.reducedSummaries = nil
 	s.reported = times
 	s.hasReported = true
 }
 
-func (s *Sequencer) beginSuperstep(all summary) {
+// beginSuperstep starts the next superstep from the job's status after the last.
+func (s *Sequencer) beginSuperstep(all jobStatus) {
 	s.next = all.next
 	s.sentAt = math.MaxInt64
 	s.taken = 0
@@ -322,7 +338,7 @@ func (s *Sequencer) beginSuperstep(all summary) {
 		s.compareBarriers(all)
 	}
 	s.released = all.entered
-	// The targets must hear first that order is lost.
+	// If order is lost, everything is released, but only once the shard has told the targets of the loss.
 	if !s.shard.job.IsOrdered {
 		s.released = op.Never
 	} else if !s.job.IsOrdered {
@@ -333,16 +349,18 @@ func (s *Sequencer) beginSuperstep(all summary) {
 	}
 	s.parked = s.parked[:0]
 	s.release()
-	if !all.hasProgress && all.starved != nil {
-		s.feed(all.starved)
+	if !all.hasProgress && all.stalled != nil {
+		s.forceStalled(all.stalled)
 	}
 }
 
-// feed ends a standstill of the job. Ranks that lack nothing go together, as far as the hosts' clocks cannot tell them apart.
-func (s *Sequencer) feed(first *Stalled) {
-	for _, r := range slices.Clone(s.starved) {
-		if r.Rank == first.Rank || r.lacksNothing && !exceeds(r.time, first.Time, slack) {
-			r.isFed = true
+// forceStalled breaks a deadlock of the whole job by forcing the first stalled rank. Ranks whose steps are already
+// explained are forced along with it if they are at most slack later, since the hosts' clocks cannot tell which came
+// first.
+func (s *Sequencer) forceStalled(first *Stalled) {
+	for _, r := range slices.Clone(s.stalled) {
+		if r.Rank == first.Rank || r.isExplained && !exceeds(r.time, first.Time, slack) {
+			r.isForced = true
 			s.wake(r)
 		}
 	}

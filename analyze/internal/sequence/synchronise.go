@@ -6,29 +6,31 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// learn advances a rank's clock past what it has heard.
-func (s *Sequencer) learn(r *rank, heard *order.Clock) {
+// joinClock joins another vector clock into a rank's, and tells the rank's target of the change.
+func (s *Sequencer) joinClock(r *rank, heard *order.Clock) {
 	clock := heard
-	// A barrier of the whole job tells all that any rank knew before it.
+	// The clock of a global barrier that the rank is just leaving covers all that it knew before, so no join is needed.
 	if heard.Floor() < r.now.Position-1 {
 		clock = r.now.Clock.Join(heard)
 	}
 	if clock != r.now.Clock {
 		r.now.Clock = clock
 		if len(r.target.windows) > 0 || r.target.hasEvents {
-			s.tell(r, r.now, nil)
+			s.tellTarget(r, r.now, nil)
 		}
 	}
 }
 
-func (s *Sequencer) hear(r *rank, stamps ...order.Stamp) {
+// orderAfter makes some stamps happen before a rank's current position.
+func (s *Sequencer) orderAfter(r *rank, stamps ...order.Stamp) {
 	if len(stamps) > 0 {
-		s.learn(r, order.Merge(stamps...))
+		s.joinClock(r, order.Merge(stamps...))
 	}
 }
 
-// tick advances a rank's clock to where the others have got, if that is all that orders them.
-func (s *Sequencer) tick(r *rank) {
+// orderByClock orders a rank after the current positions of all others. It is for a job whose processes can only have
+// synchronised outside their library. See lower.Job.OrdersByClock.
+func (s *Sequencer) orderByClock(r *rank) {
 	if !s.job.OrdersByClock {
 		return
 	}
@@ -38,15 +40,16 @@ func (s *Sequencer) tick(r *rank) {
 			stamps = append(stamps, order.Stamp{Point: other.now.Point})
 		}
 	}
-	s.hear(r, stamps...)
+	s.orderAfter(r, stamps...)
 }
 
-// sent is what a receive learns of its send.
+// sent is what the mailbox keeps of a send.
 type sent struct {
 	order.Stamp
 	unordered bool
 }
 
+// post enters the start of a send or a receive in the receiver's mailbox.
 func (s *Sequencer) post(receiver *rank, post *op.Post, stamp order.Stamp) {
 	if !s.job.IsOrdered {
 		return
@@ -62,6 +65,9 @@ func (s *Sequencer) post(receiver *rank, post *op.Post, stamp order.Stamp) {
 	}
 }
 
+// await handles the end of a receive: it blocks the rank until the matching send has been posted, and orders it after
+// that send. If the match is uncertain, the receive also counts as a possible sync. A send or a receive that moved no
+// message is withdrawn.
 func (s *Sequencer) await(r *rank, await *op.Await, stamp order.Stamp) state {
 	receiver := s.job.Process(await.To)
 	if !s.job.IsOrdered || receiver == nil {
@@ -78,12 +84,12 @@ func (s *Sequencer) await(r *rank, await *op.Await, stamp order.Stamp) state {
 		case send == nil && isExact:
 			return blocked
 		case send != nil && !send.Value.unordered:
-			s.hear(r, send.Value.Stamp)
+			s.orderAfter(r, send.Value.Stamp)
 			exact = isExact
 		}
 	}
 	if !exact {
-		s.hint(r, op.MayHaveWaited)
+		s.notePossibleSync(r, op.MayHaveWaited)
 	}
 	if entry := r.mailbox.Find(await.Posting); entry != nil && !await.Probes {
 		r.mailbox.End(entry, await.Outcome)

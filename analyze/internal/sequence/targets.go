@@ -7,36 +7,39 @@ import (
 	"github.com/verbatim-hpc/verbatim/internal/op"
 )
 
-// target is what it takes to tell a rank's exposed memory how far the job has got.
+// target is the sequencer's state for a rank as the target of accesses, from which its horizons are worked out.
 type target struct {
 	windows   []*op.Window
 	hasEvents bool
-	// These count its events since its last horizon, and since the last that asked every member.
-	sinceHorizon, sinceThorough int
+	// These count the target's events since its last horizon, and since the last horizon for which all members were
+	// scanned.
+	sinceHorizon, sinceFullScan int
 	horizon                     op.Position
 }
 
-// tell gives a target an event.
-func (s *Sequencer) tell(to *rank, stamp order.Stamp, step op.Step) {
+// tellTarget gives an event to a rank's target, and now and then a new horizon. A nil step is a clock update.
+func (s *Sequencer) tellTarget(to *rank, stamp order.Stamp, step op.Step) {
 	s.emit(order.Event{Target: to.Process, Stamp: stamp, Step: step})
 	t := &to.target
-	t.hasEvents, t.sinceHorizon, t.sinceThorough = true, t.sinceHorizon+1, t.sinceThorough+1
-	// An access has been stamped before the horizon is worked out, and a clock update is followed by the call's snapshot.
+	t.hasEvents, t.sinceHorizon, t.sinceFullScan = true, t.sinceHorizon+1, t.sinceFullScan+1
+	// The horizon comes after the event, since it says nothing of an access that is already stamped. It never comes
+	// directly after a clock update, because the window snapshot of the same call must come first.
 	if t.sinceHorizon >= eventsPerHorizon && step != nil {
 		s.advance(to, order.NotUrgent)
 	}
 }
 
-// pass hands a step to the rank that it concerns, in whichever partition. Nil is a rank that was not recorded.
+// pass routes a step to the process that it concerns, in whichever partition. A nil process was not recorded, and the
+// step is dropped.
 func (s *Sequencer) pass(to *op.Process, stamp order.Stamp, step op.Step) {
 	if r := s.own(to); r != nil {
 		s.deliver(r, stamp, step)
 	} else if to != nil {
-		s.send(s.shard.cut.Of[to.Index], order.Event{Target: to, Stamp: stamp, Step: step})
+		s.send(s.shard.partitions.Of[to.Index], order.Event{Target: to, Stamp: stamp, Step: step})
 	}
 }
 
-// deliver takes a step that concerns one of the partition's ranks.
+// deliver applies a step to the rank of this partition that it concerns.
 func (s *Sequencer) deliver(to *rank, stamp order.Stamp, step op.Step) {
 	switch step := step.(type) {
 	case *op.Post:
@@ -63,10 +66,10 @@ func (s *Sequencer) deliver(to *rank, stamp order.Stamp, step op.Step) {
 			to.waiter.complete(step, stamp)
 		}
 	}
-	s.tell(to, stamp, step)
+	s.tellTarget(to, stamp, step)
 }
 
-// route passes on a step that concerns exposed memory.
+// route sends a step that concerns exposed memory to the target of that memory.
 func (s *Sequencer) route(r *rank, step op.Step, stamp order.Stamp) {
 	switch step := step.(type) {
 	case *op.Issue:
@@ -81,7 +84,7 @@ func (s *Sequencer) route(r *rank, step op.Step, stamp order.Stamp) {
 		s.pass(s.job.Process(step.Target), stamp, step)
 	case *op.RemoteWriteCount:
 		step.Time += r.offset
-		s.tell(r, stamp, step)
+		s.tellTarget(r, stamp, step)
 	case *op.Share:
 		if step.ByPointer && !s.hasPointers {
 			s.announce(stamp, step)
@@ -95,11 +98,11 @@ func (s *Sequencer) route(r *rank, step op.Step, stamp order.Stamp) {
 		}
 	default:
 		r.noteOwn(step)
-		s.tell(r, stamp, step)
+		s.tellTarget(r, stamp, step)
 	}
 }
 
-// noteOwn takes a step of a rank's that concerns its own memory.
+// noteOwn tracks a rank's steps on its own exposed memory, such as joining and freeing windows.
 func (r *rank) noteOwn(step op.Step) {
 	windows := &r.target.windows
 	isIt := func(window *op.Window) func(*op.Window) bool {
@@ -118,6 +121,7 @@ func (r *rank) noteOwn(step op.Step) {
 	}
 }
 
+// issue routes the start of an access to its target.
 func (s *Sequencer) issue(r *rank, issue *op.Issue, began order.Stamp) {
 	o := issue.Op
 	to := s.peer(r, o.Remote.Rank, o.Remote.Domain)
@@ -137,21 +141,22 @@ func (s *Sequencer) issue(r *rank, issue *op.Issue, began order.Stamp) {
 	s.pass(to, began, issue)
 }
 
-// awaitWrite keeps an access that one of its target's waits may see.
+// awaitWrite keeps a write that one of its target's waits may see, and wakes the target if it is stalled.
 func (s *Sequencer) awaitWrite(to *rank, issue *op.Issue, began order.Stamp) {
 	if to.waiter == nil || !s.job.IsOrdered || issue.Op.Remote.Effect&op.Writes == 0 {
 		return
 	}
 	to.waiter.add(issue, began)
-	if to.state == starved {
+	if to.state == stalled {
 		s.wake(to)
 	}
 }
 
+// finish routes an operation to whoever got a copy of it at an earlier step.
 func (s *Sequencer) finish(r *rank, finish *op.Finish, stamp order.Stamp) {
 	o := finish.Op
 	if o.Remote == nil {
-		s.pass(s.content.endOffer(r, o.Serial), stamp, finish)
+		s.pass(s.content.finishSend(r, o.Serial), stamp, finish)
 	} else if to := s.peer(r, o.Remote.Rank, o.Remote.Domain); to != nil {
 		s.pass(to, stamp, finish)
 	} else {
@@ -160,7 +165,8 @@ func (s *Sequencer) finish(r *rank, finish *op.Finish, stamp order.Stamp) {
 	}
 }
 
-// shareScratch tells the partition's members of a window of some bytes, and reports whether no earlier step had them.
+// shareScratch tells the window's members in this partition of bytes that the library may write at any time. It reports
+// whether those were not known yet. Beyond maxListed ranges, it widens the first range instead of adding one.
 func (s *Sequencer) shareScratch(step *op.Scratch, stamp order.Stamp) (isNew bool) {
 	const maxListed = 64
 	known := s.scratch[step.Window.Scope]
@@ -174,7 +180,7 @@ func (s *Sequencer) shareScratch(step *op.Scratch, stamp order.Stamp) (isNew boo
 		step.Offsets = known[0]
 	}
 	for _, member := range s.ownMembers(step.Window.Members) {
-		s.tell(member, stamp, step)
+		s.tellTarget(member, stamp, step)
 	}
 	return true
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// waitResult is one word as a wait or a test found it and left it.
+// waitResult is what a wait or a test saw of one word, at its entry and at its exit.
 type waitResult struct {
 	key           wordKey
 	bytes         op.Span // its addresses
@@ -20,15 +20,15 @@ type waitResult struct {
 	call          op.Call
 }
 
-// origin is how a word came to hold a value.
-type origin struct {
-	landed []*write // must have landed
-	spent  []*write // can explain no later value
-	// exact is clear if others may have landed too, or if the value may have got there in another way.
+// explanation says which writes gave a word the value that a wait saw.
+type explanation struct {
+	arrived  []*write // the writes that must have arrived
+	obsolete []*write // the writes that can explain no later value
+	// exact is false if other writes may have arrived too, or if the value may have got there in another way.
 	exact bool
 }
 
-// resultsOf returns the words that satisfied a wait.
+// resultsOf returns the words that satisfied a wait. If the comparison is unknown, it returns all of them.
 func resultsOf(r *rank, w *op.Wait) (results []waitResult) {
 	remote, size := w.Op.Remote, w.Element.Size
 	for i := range w.Indexes {
@@ -42,68 +42,76 @@ func resultsOf(r *rank, w *op.Wait) (results []waitResult) {
 	return results
 }
 
-// wait orders a wait after the writes whose values it saw.
+// wait orders a call like shmem_wait_until after the writes whose values it saw:
+//
+//  1. If timestamps cannot tell whether those writes have been taken yet, the rank stalls until they have.
+//  2. Each word's value is explained by the pending writes to it, both the program's and nested ones.
+//  3. The rank joins the vector clocks of the program's writes that must have arrived, and its target is notified of
+//     all that did.
+//  4. A value without an exact explanation counts as a possible sync.
 func (s *Sequencer) wait(r *rank, w *op.Wait) state {
 	if !s.job.IsOrdered || r.waiter == nil {
 		return runnable
 	}
 	results, t := resultsOf(r, w), r.waiter
 	timesTell := s.job.OneClock && !s.job.HasStreams
-	mayGoOn := timesTell || r.isFed || s.hasWritesFor(r, results)
+	mayGoOn := timesTell || r.isForced || s.hasWritesFor(r, results)
 	if !mayGoOn {
-		return starved
+		return stalled
 	}
 	call := w.Op.Call
 	isPeek := w.Op.Operation.Variant == schema.VariantPeek
 	exact := w.Op.Remote.Window != nil
 	nestedScope := w.NestedScope
-	s.tell(r, r.stampAt(&w.Entered), &order.Waited{Wait: w})
-	var landed, unsure []*write
+	s.tellTarget(r, r.stampAt(&w.Entered), &order.Waited{Wait: w})
+	var arrived, unsure []*write
 	var heard []order.Stamp
 	for _, result := range results {
 		o := t.consume(result)
-		landed, unsure, exact = append(landed, o.landed...), append(unsure, o.spent...), exact && o.exact
-		for _, write := range o.landed {
+		arrived, unsure, exact = append(arrived, o.arrived...), append(unsure, o.obsolete...), exact && o.exact
+		for _, write := range o.arrived {
 			if write.origin != r.Process {
 				heard = append(heard, write.began)
 			}
 		}
 		result.key = wordKey{nestedScope, result.bytes.Start}
 		nested := t.consume(result)
-		landed, unsure = append(landed, nested.landed...), append(unsure, nested.spent...)
+		arrived, unsure = append(arrived, nested.arrived...), append(unsure, nested.obsolete...)
 	}
-	s.hear(r, heard...)
+	s.orderAfter(r, heard...)
 	for _, write := range unsure {
 		s.notify(r, write, order.MayBePart, call)
 	}
-	for _, write := range landed {
-		s.land(r, write, call)
+	for _, write := range arrived {
+		s.notifyArrival(r, write, call)
 	}
-	if !exact || len(landed) == 0 && isPeek {
-		s.hint(r, op.ReadRemote)
+	if !exact || len(arrived) == 0 && isPeek {
+		s.notePossibleSync(r, op.ReadRemote)
 		t.sawUnknownWrite = true
 	}
 	return runnable
 }
 
-// hasWritesFor reports whether the writes that a wait saw have been taken, where times cannot tell. Which of several
-// ranks' additions it saw is known only once no more can be taken.
+// hasWritesFor reports whether the writes that a wait saw have been taken, and sets the rank's isExplained. For a
+// counter that several ranks may add to it returns false, since which additions the wait saw is known only once no rank
+// can go on.
 func (s *Sequencer) hasWritesFor(r *rank, results []waitResult) bool {
 	hasAll := true
-	r.lacksNothing = true
+	r.isExplained = true
 	for _, result := range results {
 		o := r.waiter.explain(result)
-		hasSome := len(o.landed)+len(o.spent) > 0 && s.job.OneClock
-		mayBeOthers := len(s.job.Processes) > 2 && len(o.landed) > 0 && o.landed[0].operator == schema.OperatorSum
-		hasAll, r.lacksNothing = hasAll && (o.exact || hasSome) && !mayBeOthers, r.lacksNothing && (o.exact || len(o.landed) > 0)
+		hasSome := len(o.arrived)+len(o.obsolete) > 0 && s.job.OneClock
+		mayBeOthers := len(s.job.Processes) > 2 && len(o.arrived) > 0 && o.arrived[0].operator == schema.OperatorSum
+		hasAll, r.isExplained = hasAll && (o.exact || hasSome) && !mayBeOthers, r.isExplained && (o.exact || len(o.arrived) > 0)
 	}
 	return hasAll
 }
 
 func (w *write) isLong() bool { return w.remote.Target.Size() > op.WordSize }
 
-// land lets a target rely on a write that it has seen, and on those that the write vouches for.
-func (s *Sequencer) land(r *rank, w *write, wait op.Call) {
+// notifyArrival tells a target that it may rely on a write that its wait has seen. It may also rely on the put that the
+// write is the signal of, and on all writes that a fence ordered before it.
+func (s *Sequencer) notifyArrival(r *rank, w *write, wait op.Call) {
 	if w.isLong() {
 		s.notify(r, w, order.ByPart, wait)
 	} else {
@@ -120,17 +128,19 @@ func (s *Sequencer) land(r *rank, w *write, wait op.Call) {
 	}
 }
 
+// notify tells a target why it may rely on a write, unless the write is already known to have taken effect.
 func (s *Sequencer) notify(r *rank, w *write, by order.Notification, wait op.Call) {
-	if w.isOver(r.now) {
+	if w.hasTakenEffect(r.now) {
 		return
 	}
 	if by < order.ByPart {
 		w.visibleAt = r.now.Position
 	}
-	s.tell(r, r.now, &order.Notify{At: op.At{Time: r.time, Nested: w.nested}, Origin: w.origin.Rank, Domain: w.remote.Domain, Serial: w.serial, By: by, Wait: wait})
+	s.tellTarget(r, r.now, &order.Notify{At: op.At{Time: r.time, Nested: w.nested}, Origin: w.origin.Rank, Domain: w.remote.Domain, Serial: w.serial, By: by, Wait: wait})
 }
 
-// candidates returns the writes to a word that had begun when a wait returned, each origin's in order.
+// candidates returns the pending writes to a word, each origin's in order. It leaves out those that are known to have
+// begun after the wait returned.
 func (t *waiter) candidates(result waitResult) (writes []*write) {
 	if w := t.words[result.key]; w != nil {
 		writes = slices.Clone(w.writes[:min(len(w.writes), maxTried)])
@@ -147,26 +157,29 @@ func (t *waiter) candidates(result waitResult) (writes []*write) {
 	return slices.DeleteFunc(writes, func(w *write) bool { return w.origin.Clock == result.call.Process.Clock && w.time > result.call.Time })
 }
 
-func (t *waiter) explain(result waitResult) (o origin) {
+// explain works out which writes gave a word its value. The word is a counter if any candidate adds to it, and
+// otherwise a flag.
+func (t *waiter) explain(result waitResult) (o explanation) {
 	candidates := t.candidates(result)
 	if !slices.ContainsFunc(candidates, func(w *write) bool { return w.operator == schema.OperatorSum }) {
 		return t.explainStore(result, candidates)
 	}
-	o.landed = t.explainSum(result, candidates)
-	if o.landed == nil {
-		isOver := func(w *write) bool { return w.isOver(result.entered) }
-		o.spent = slices.DeleteFunc(slices.Clone(candidates), func(w *write) bool { return !isOver(w) })
-		o.landed = t.explainSum(result, slices.DeleteFunc(candidates, isOver))
+	o.arrived = t.explainSum(result, candidates)
+	// If that fails, try without the additions that had taken effect before the wait began.
+	if o.arrived == nil {
+		hasTakenEffect := func(w *write) bool { return w.hasTakenEffect(result.entered) }
+		o.obsolete = slices.DeleteFunc(slices.Clone(candidates), func(w *write) bool { return !hasTakenEffect(w) })
+		o.arrived = t.explainSum(result, slices.DeleteFunc(candidates, hasTakenEffect))
 	}
-	o.exact = o.landed != nil
+	o.exact = o.arrived != nil
 	return o
 }
 
-// consume is explain, and forgets the writes that the wait has used up.
-func (t *waiter) consume(result waitResult) origin {
+// consume is explain, but also forgets the writes that cannot explain a later wait, and remembers the value.
+func (t *waiter) consume(result waitResult) explanation {
 	o := t.explain(result)
 	isUsed := map[*write]bool{}
-	for _, w := range slices.Concat(o.spent, o.landed) {
+	for _, w := range slices.Concat(o.obsolete, o.arrived) {
 		isUsed[w] = true
 	}
 	if len(isUsed) == 0 && t.words[result.key] == nil {
@@ -182,20 +195,21 @@ func (t *waiter) consume(result waitResult) origin {
 	return o
 }
 
-// heldBefore returns what the target last saw of a word before a write to it could land.
+// heldBefore returns a word's value in the target's last snapshot that happens before a write.
 func (t *waiter) heldBefore(w *write, result waitResult) (value uint64, known bool) {
 	held := t.memory.Before(result.bytes, w.began.Of(t.memory.Target.Rank))
 	return arith.Unsigned(held), held != nil
 }
 
-// explainStore is for a word that is overwritten.
-func (t *waiter) explainStore(result waitResult, candidates []*write) (o origin) {
+// explainStore explains a word that is overwritten rather than added to. A write has surely arrived only if it stores
+// the value that the wait saw, no other origin stores that value, and the word cannot have held the value all along.
+func (t *waiter) explainStore(result waitResult, candidates []*write) (o explanation) {
 	var fitting []*write
 	for _, w := range candidates {
 		stores := w.operator == schema.OperatorNone || w.operator == schema.OperatorReplace || w.operator == schema.OperatorCompareSwap
 		switch value, known := w.operand(result.key.place, result.bytes.Size()); {
-		case w.isOver(result.entered):
-			o.spent = append(o.spent, w)
+		case w.hasTakenEffect(result.entered):
+			o.obsolete = append(o.obsolete, w)
 		case !known || !stores:
 			return o
 		case value == result.after:
@@ -203,7 +217,7 @@ func (t *waiter) explainStore(result waitResult, candidates []*write) (o origin)
 		}
 	}
 	if len(fitting) == 0 {
-		o.exact = len(o.spent) > 0 && result.before == result.after
+		o.exact = len(o.obsolete) > 0 && result.before == result.after
 		return o
 	}
 	first := fitting[0]
@@ -214,26 +228,26 @@ func (t *waiter) explainStore(result waitResult, candidates []*write) (o origin)
 	last := cmp.Or(t.words[result.key], &word{})
 	mayNotHaveChanged := result.before == result.after && (!isKnown || earlier == result.after) && (!last.wasSeen || last.seen == result.after)
 	if mayNotHaveChanged && !t.wasReset(result, last) {
-		o.spent = append(o.spent, first)
+		o.obsolete = append(o.obsolete, first)
 		return o
 	}
 	for _, w := range candidates {
 		if w.origin == first.origin && w.serial < first.serial {
-			o.spent = append(o.spent, w)
+			o.obsolete = append(o.obsolete, w)
 		}
 	}
-	o.landed, o.exact = []*write{first}, len(fitting) == 1
+	o.arrived, o.exact = []*write{first}, len(fitting) == 1
 	return o
 }
 
-// wasReset reports whether a snapshot since the last wait for a flag shows that to have been cleared.
+// wasReset reports whether a snapshot since the last wait on a flag shows another value in it.
 func (t *waiter) wasReset(result waitResult, last *word) bool {
 	value := binary.LittleEndian.AppendUint64(nil, result.after)
 	return last.wasSeen && t.memory.HeldOther(result.bytes, value[:result.bytes.Size()], last.seenAt)
 }
 
-// explainSum returns the additions that gave a counter its value, or nil. It counts from the highest value that the
-// counter may have had.
+// explainSum returns the additions that gave a counter its value, or nil if no prefix of the candidates adds up to
+// that. It counts from the highest value that the counter may have had before them.
 func (t *waiter) explainSum(result waitResult, candidates []*write) []*write {
 	if len(candidates) == 0 {
 		return nil
@@ -259,7 +273,7 @@ func (t *waiter) explainSum(result waitResult, candidates []*write) []*write {
 			return nil
 		}
 		base += value
-		// Which of several origins' additions have landed shows only once all have.
+		// With several origins, the sum shows which additions have arrived only once all of them have.
 		if base == result.after && (!haveSeveralOrigins || i == len(candidates)-1) {
 			return candidates[:i+1]
 		}

@@ -11,37 +11,41 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// waiter is the writes to a rank's memory that one of its waits may yet see. A wait that sees a write's value comes after
-// that write, and after all that was fenced before it.
+// waiter keeps the writes to a rank's memory that one of its waits may yet see. A wait that sees a write's value
+// happens after that write, and after all writes that a fence ordered before it.
 type waiter struct {
+	// memory has the rank's window snapshots, which show what a word held before a write.
 	memory shadow.Memory
 	words  map[wordKey]*word
-	// long has the latest puts of more than a word, of which a wait may see any.
+	// long has the latest puts of more than a word. A wait may see any word of those.
 	long    []*write
 	domains map[domainKey]*domain
-	// count is how many writes a sweep has to visit.
+	// count is the number of writes that a sweep has to visit. forget sweeps once the writes and snapshots reach
+	// sweepAt.
 	count, sweepAt int
-	// sweptAt is its position at the last sweep. A word that has been waited for since then outlasts the next.
+	// sweptAt is the rank's position at the last sweep. A word that has been waited on since then survives the next
+	// sweep.
 	sweptAt op.Position
-	// sawUnknownWrite is set if its last call did.
+	// sawUnknownWrite is set if the rank's last call saw a value that no write explains exactly.
 	sawUnknownWrite bool
 }
 
-// wordKey has an offset in the window, or an address if the window is dynamic.
+// wordKey identifies a word. place is its offset in the window, or its address if the window is dynamic.
 type wordKey struct {
 	window op.Scope
 	place  int64
 }
 
+// word is one word of the rank's memory, with the pending writes to it.
 type word struct {
 	writes []*write
-	// seen is what the last wait on it saw, as that returned at seenAt.
+	// seen is the value that the last wait on the word saw. That wait returned at seenAt.
 	seen    uint64
 	wasSeen bool
 	seenAt  op.Position
 }
 
-// write is what a wait needs of an access, whose operation belongs to its target by then.
+// write is a copy of what a wait needs to know of an access. The operation itself belongs to its target by then.
 type write struct {
 	origin       *op.Process
 	nested       bool
@@ -51,41 +55,43 @@ type write struct {
 	source       *schema.Snapshot // nil if it was not recorded
 	began        order.Stamp
 	completed    order.Point
-	// visibleAt is the wait that showed it to have arrived.
+	// visibleAt is the position of the wait that showed this write had arrived, or op.Never.
 	visibleAt op.Position
-	// fenced is the writes that a fence puts before it, and data the put that it is the signal of.
+	// fenced has the writes that a fence orders before this one. data is the put that this write is the signal of, or
+	// nil.
 	fenced *fenced
 	data   *write
 }
 
 type domainKey struct{ origin, id int64 }
 
-// domain is one origin's writes in one ordering domain that are not complete.
+// domain has the incomplete writes of one origin in one ordering domain, such as a SHMEM context.
 type domain struct {
 	incomplete []*write
 	latest     *fenced
 }
 
-// fenced is a domain's writes between two fences.
+// fenced has a domain's writes between two fences, and links to those before.
 type fenced struct {
 	fences   int64
 	writes   []*write
 	previous *fenced
 }
 
-// Only so many of a word's writes are tried, since a wait sees one of the first. No more are kept in any other list.
+// maxTried bounds how many writes are searched, so that a wait or a completion takes bounded time. A wait sees one of
+// the oldest pending writes to its word.
 const maxTried = 1 << 10
 
 func newWaiter(process *op.Process) *waiter {
 	return &waiter{memory: shadow.Memory{Target: process}, words: map[wordKey]*word{}, domains: map[domainKey]*domain{}}
 }
 
-// isOver reports whether it is sure to have taken effect by a stamp of its target's.
-func (w *write) isOver(by order.Stamp) bool {
+// hasTakenEffect reports whether the write is sure to have taken effect by a stamp of its target's.
+func (w *write) hasTakenEffect(by order.Stamp) bool {
 	return by.Knows(w.completed) || w.visibleAt <= by.Position
 }
 
-// operand returns the word that it sends to an offset of its window.
+// operand returns the word that the write carries for an offset in its window.
 func (w *write) operand(offset, size int64) (value uint64, known bool) {
 	target := w.remote.Target
 	lacksSource := w.source == nil || w.source.Data == schema.NoData || w.source.Length != target.Size()
@@ -97,6 +103,7 @@ func (w *write) operand(offset, size int64) (value uint64, known bool) {
 	return arith.Unsigned(data), data != nil
 }
 
+// noteOwn tracks the rank's exposed memory and its snapshots.
 func (t *waiter) noteOwn(step op.Step) {
 	switch step := step.(type) {
 	case *op.Attach:
@@ -112,6 +119,7 @@ func (t *waiter) noteOwn(step op.Step) {
 	}
 }
 
+// add keeps a write for the waits that may see it.
 func (t *waiter) add(issue *op.Issue, began order.Stamp) {
 	o, remote := issue.Op, issue.Op.Remote
 	if !o.Semantics.VisibleAtCompletion {
@@ -152,13 +160,14 @@ func (t *waiter) word(key wordKey) *word {
 
 func (w *word) add(next *write) { w.writes = append(w.writes, next) }
 
+// complete marks the writes that a completion covers.
 func (t *waiter) complete(done *op.Complete, at order.Stamp) {
 	key := domainKey{done.Origin, done.Domain}
 	d := t.domains[key]
 	if d == nil {
 		return
 	}
-	// The call of a fetch completes only that, which is among the last.
+	// The return of a fetching call completes only its own access, which is among the latest.
 	first := 0
 	if done.First > 0 {
 		first = max(len(d.incomplete)-maxTried, 0)
@@ -171,13 +180,14 @@ func (t *waiter) complete(done *op.Complete, at order.Stamp) {
 		return isCovered
 	})
 	d.incomplete = d.incomplete[:first+len(left)]
-	// Whoever sees a later write learns that these are complete.
+	// The fences are no longer needed: whoever sees a later write learns from its stamp that these are complete.
 	if len(d.incomplete) == 0 {
 		delete(t.domains, key)
 	}
 }
 
-// forget drops the writes that the rank knows of, and the snapshots that none of the others can need.
+// forget drops the writes that the rank knows to have taken effect, and the snapshots that no remaining write can need.
+// It sweeps only after the state has doubled, so its cost for each write is constant.
 func (t *waiter) forget(now order.Stamp, horizon op.Position) {
 	const slack, maxWrites, maxSnapshots = 1 << 10, 1 << 16, 1 << 14
 	if t.count+t.memory.Snapshots() < t.sweepAt {
@@ -185,7 +195,7 @@ func (t *waiter) forget(now order.Stamp, horizon op.Position) {
 	}
 	needed := horizon
 	sweep := func(writes []*write, limit int) []*write {
-		writes = slices.DeleteFunc(writes[max(len(writes)-limit, 0):], func(w *write) bool { return w.isOver(now) })
+		writes = slices.DeleteFunc(writes[max(len(writes)-limit, 0):], func(w *write) bool { return w.hasTakenEffect(now) })
 		for _, w := range writes {
 			needed = min(needed, w.began.Of(now.Rank))
 		}
@@ -199,7 +209,7 @@ func (t *waiter) forget(now order.Stamp, horizon op.Position) {
 	})
 	t.sweptAt = now.Position
 	for _, d := range t.domains {
-		d.incomplete = slices.DeleteFunc(d.incomplete[max(len(d.incomplete)-maxWrites, 0):], func(w *write) bool { return w.isOver(now) })
+		d.incomplete = slices.DeleteFunc(d.incomplete[max(len(d.incomplete)-maxWrites, 0):], func(w *write) bool { return w.hasTakenEffect(now) })
 		t.count += len(d.incomplete)
 		d.latest.writes = d.latest.writes[max(len(d.latest.writes)-maxWrites, 0):]
 	}
