@@ -43,10 +43,10 @@ func (f Finding) matches(pattern string) bool {
 	})
 }
 
-// Advise says what to do next about each finding, and whether one host or GPU had a part in them all. The folders are the
-// Checker's, which shrink needs to find the same.
+// Advise sets the command to run next on each finding against a library. It also sets the Hint, if one host or GPU was
+// involved in all faults. folders are the Checker's Folders, which shrink needs to reproduce a finding about a file.
 func (r *Report) Advise(trace *schema.Trace, folders ...string) {
-	r.Hint = sickPlace(r.Findings, trace.Processes)
+	r.Hint = faultyHardwareHint(r.Findings, trace.Processes)
 	first := true
 	for i := range r.Findings {
 		if finding := &r.Findings[i]; finding.Cause == ledger.Library && finding.Layer != string(schema.LayerDevice) {
@@ -71,8 +71,8 @@ func asArgument(path string) string {
 	return path
 }
 
-// launcherOf returns a well-known launcher with flags that are known to be safe, never a command from the trace; or
-// nothing if the finding's job had no launcher.
+// launcherOf returns the launcher to suggest for a finding's job, or none if the job had none. It is always a
+// well-known launcher with flags that are known to be safe, never a command copied from the trace.
 func launcherOf(finding *Finding, trace *schema.Trace) []string {
 	at := slices.IndexFunc(trace.Processes, func(process *schema.Process) bool { return process.Name == finding.Process })
 	process := trace.Processes[max(at, 0)]
@@ -88,8 +88,9 @@ func launcherOf(finding *Finding, trace *schema.Trace) []string {
 	return append(launcher, "mpirun")
 }
 
-// sickPlace names the one GPU or host, of several, that every fault of the library involves.
-func sickPlace(findings []Finding, processes []*schema.Process) string {
+// faultyHardwareHint names the one GPU or host, out of several, that is involved in every error which the program did
+// not cause. It returns "" if there is none.
+func faultyHardwareHint(findings []Finding, processes []*schema.Process) string {
 	var common []ledger.Place
 	faults := int64(0)
 	for _, finding := range findings {
@@ -124,7 +125,8 @@ func sickPlace(findings []Finding, processes []*schema.Process) string {
 	return ""
 }
 
-// solePlace returns the only host or GPU. Where both ends are always the same, it is the one at fault.
+// solePlace returns the only host or GPU among some places, or nil. If there are several, as when all faults are
+// between the same two hosts, only those where the faulty call was made count.
 func solePlace(places []ledger.Place, gpus bool) *ledger.Place {
 	places = slices.DeleteFunc(slices.Clone(places), func(place ledger.Place) bool { return (place.GPU != "") != gpus })
 	if len(places) > 1 {

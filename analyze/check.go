@@ -23,7 +23,7 @@ type Checker struct {
 	Folders []string
 }
 
-// Check is the function of that name, with these settings.
+// Check is like the function Check, with the checker's settings.
 func (c Checker) Check(trace *schema.Trace) (*Report, error) { return c.check(trace, engine.Options{}) }
 
 func eventsIn(processes []*schema.Process) (events int64) {
@@ -33,6 +33,7 @@ func eventsIn(processes []*schema.Process) (events int64) {
 	return events
 }
 
+// progress returns a callback for the engine that sums the events read, and calls Progress now and then.
 func (c Checker) progress(trace *schema.Trace) func(events int64) {
 	const every = 1 << 15
 	done, told, total := int64(0), int64(0), eventsIn(trace.Processes)
@@ -76,7 +77,7 @@ func (c Checker) check(trace *schema.Trace, options engine.Options) (*Report, er
 	}
 	switch {
 	case !isFirst:
-		return nil, nil // the first knows of any error too
+		return nil, nil // the first member has heard of any error, and returns it
 	case err != nil:
 		return nil, err
 	}
@@ -94,7 +95,7 @@ func checkJob(trace *schema.Trace, processes []*schema.Process, options engine.O
 	return check.Result()
 }
 
-// gapsIn says what is missing of a job.
+// gapsIn describes what the trace lacks of a job: missing ranks, and the first few truncated ones.
 func gapsIn(job *op.Job) (gaps []string) {
 	const enough = 8
 	if missing, first := missingRanks(job); missing > 0 {

@@ -15,6 +15,7 @@ type trait struct {
 	has  func(ledger.Traits) bool
 }
 
+// traitsOf lists the traits that all repeats of a finding share.
 func traitsOf(f *ledger.Finding) []trait {
 	common := f.Traits
 	traits := []trait{{fmt.Sprintf("of %d bytes or more", common.Size), func(t ledger.Traits) bool { return t.Size >= common.Size }}}
@@ -36,10 +37,11 @@ func traitsOf(f *ledger.Finding) []trait {
 	return traits
 }
 
-// A trait is named if faults that struck at random would all have it with no more than this probability.
+// A trait is reported only if faults that struck at random would all have it with no more than this probability.
 const significance = 0.01
 
-// commonTraits says what sets a finding's operations apart from those of the same call that passed.
+// commonTraits describes what sets a finding's operations apart from those of the same call that passed. It reports a
+// trait that fewer than half of those have, if it is significant.
 func commonTraits(f *ledger.Finding, result *engine.Result) (common []string) {
 	if f.IsWarning() || f.Cause == ledger.Program || f.Rule == ledger.LibraryError {
 		return nil

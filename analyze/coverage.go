@@ -16,14 +16,14 @@ type Coverage struct {
 	Operations int64 `json:"operations"`
 	Checked    int64 `json:"checked"`
 	Sampled    int64 `json:"sampled"` // the part of Checked that was checked only at some positions
-	// Bounded is the part of Checked that passed within a bound on rounding. In the least sharp of those checks, an
-	// element is sure to show if it is wrong by Sharpness times a typical operand.
+	// Bounded is the part of Checked that passed within a bound on rounding error. Even the loosest of those bounds
+	// detects an element that is wrong by Sharpness times a typical operand.
 	Bounded   int64   `json:"bounded"`
 	Sharpness float64 `json:"sharpness,omitempty"`
 	// Checksummed is the part of Checked of which some words were compared only by their checksums.
 	Checksummed int64            `json:"checksummed"`
 	Unchecked   map[string]int64 `json:"unchecked"` // by reason
-	// UncheckedCalls has the same operations by reason, call and site, the most first.
+	// UncheckedCalls has the same operations by reason, call and site, the largest count first.
 	UncheckedCalls []UncheckedCalls `json:"unchecked_calls"`
 }
 
@@ -77,7 +77,7 @@ func uncheckedCalls(verdict op.Verdict, process *schema.Process, count int64) Un
 	return row
 }
 
-// setUnchecked adds up equal rows, and fills in both views of them.
+// setUnchecked adds up equal rows, and sets both Unchecked and UncheckedCalls from them.
 func (c *Coverage) setUnchecked(rows []UncheckedCalls) {
 	counts := map[UncheckedCalls]int64{}
 	for _, row := range rows {
@@ -110,7 +110,7 @@ func (c *Coverage) Add(other Coverage) {
 	c.setUnchecked(slices.Concat(c.UncheckedCalls, other.UncheckedCalls))
 }
 
-// inexact says how some of the checked operations were checked, if not exactly.
+// inexact returns a line for each way in which checked operations were checked less than exactly.
 func (c Coverage) inexact() (lines []string) {
 	if c.Bounded > 0 {
 		lines = append(lines, fmt.Sprintf("%d within a bound on rounding, which shows an error of %.0e times a typical operand", c.Bounded, c.Sharpness))
@@ -146,7 +146,7 @@ func (c Coverage) byReason() (groups [][]UncheckedCalls) {
 	return slices.DeleteFunc(groups, func(group []UncheckedCalls) bool { return len(group) == 0 })
 }
 
-// note says in a few words what the kind means, unless it is the usual one.
+// note returns a few words on what the row's Kind means, or "" for KindUnexamined.
 func (u UncheckedCalls) note() string {
 	switch u.Kind {
 	case KindExcused:

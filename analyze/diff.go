@@ -37,7 +37,7 @@ type Parting struct {
 	Bad         *Variant `json:"bad"`
 }
 
-// Variant is an operation as one of the runs had it.
+// Variant is an operation as one of the two runs made it.
 type Variant struct {
 	Call string `json:"call"`
 	Site string `json:"site"`
@@ -107,7 +107,7 @@ func partingOf(d *diff.Difference) *Parting {
 		Call: named.Call, Site: named.Site, Element: d.Element, Good: variants[0], Bad: variants[1]}
 }
 
-// Inconclusive returns why the lack of a difference must not be taken for sameness, or nil.
+// Inconclusive returns why finding no difference does not prove that the runs are the same, or nil.
 func (c *Comparison) Inconclusive() error {
 	switch {
 	case len(c.Incomplete) > 0:

@@ -8,6 +8,7 @@ import (
 	"github.com/verbatim-hpc/verbatim/internal/op"
 )
 
+// findingOf converts a ledger's finding to its public form.
 func findingOf(found *ledger.Finding) Finding {
 	call, layer := found.Call, cmp.Or(found.Layer, found.Call.Operation.Layer)
 	finding := Finding{
@@ -65,7 +66,8 @@ func momentOf(call op.Call) Moment {
 // A layout with more runs than this is described by its bounds.
 const maxSpans = 128
 
-// rangeOf describes an end whose data was really shift bytes away, and wrong at some packed offsets.
+// rangeOf describes the memory at one end of an operation, or returns nil if there is none. shift is how many bytes
+// from the right place the data was read or written, and wrong has offsets in the packed data.
 func rangeOf(extent ledger.Extent, shift int64, wrong []op.Span) *Range {
 	if extent.Process == nil || len(extent.Layout) == 0 {
 		return nil
@@ -96,6 +98,8 @@ func rangeOf(extent ledger.Extent, shift int64, wrong []op.Span) *Range {
 	return r
 }
 
+// add appends a segment's bytes to Wanted, and the wrong ones among them to Wrong. packed is the segment's offset in
+// the packed data.
 func (r *Range) add(segment op.Segment, packed int64, wrong []op.Span) {
 	if segment.Size() == 0 {
 		return
@@ -116,7 +120,7 @@ func (r *Range) add(segment op.Segment, packed int64, wrong []op.Span) {
 	}
 }
 
-// joined sorts spans, and makes one of those that touch.
+// joined sorts spans, and merges those that touch or overlap.
 func joined(spans []Span) (result []Span) {
 	slices.SortFunc(spans, func(a, b Span) int { return cmp.Compare(a.Start, b.Start) })
 	for _, span := range spans {

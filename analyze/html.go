@@ -19,7 +19,7 @@ import (
 // Survey is Check, and also adds up the traffic between ranks for WriteHTML to draw.
 func Survey(trace *schema.Trace) (*Report, error) { return Checker{}.Survey(trace) }
 
-// Survey is the function of that name. It does not use the Team.
+// Survey is like the function Survey, with the checker's settings. It does not use the Team.
 func (c Checker) Survey(trace *schema.Trace) (*Report, error) {
 	counter := traffic.NewCounter(trace.Processes)
 	report, err := c.check(trace, engine.Options{Observer: counter})
@@ -29,7 +29,7 @@ func (c Checker) Survey(trace *schema.Trace) (*Report, error) {
 	return report, err
 }
 
-// Later findings have their text alone, which keeps a page quick to open and small enough to mail.
+// Only the first maxDrawn findings get diagrams, which keeps a page quick to open and small enough to mail.
 const maxDrawn = 100
 
 // WriteHTML prints the report as one page that needs no other file and runs no script. The page is meant for other
@@ -56,7 +56,7 @@ func (r *Report) writeHTML(output io.Writer, trace *schema.Trace, withPaths bool
 		for _, trait := range r.Findings[i].Common {
 			card.Common = append(card.Common, redactor.Text(trait))
 		}
-		// A process without a rank goes by its name, which starts with its host's.
+		// A process without a rank is shown by its name, which starts with its host's name.
 		for step := range card.Steps {
 			card.Steps[step].Who = redactor.Text(card.Steps[step].Who)
 		}
@@ -74,6 +74,7 @@ func (r *Report) writeHTML(output io.Writer, trace *schema.Trace, withPaths bool
 	return p.Write(output)
 }
 
+// overview returns the page without its findings.
 func (r *Report) overview(trace *schema.Trace, redactor *redact.Redactor) *page.Page {
 	var processes []*schema.Process
 	for _, process := range trace.Processes {
@@ -118,6 +119,7 @@ func (r *Report) overview(trace *schema.Trace, redactor *redact.Redactor) *page.
 	return p
 }
 
+// cardOf converts a finding for the page, and adds the calls that its timeline needs to anchors.
 func cardOf(finding *Finding, index int, anchors map[string][]anchor) page.Finding {
 	card := page.Finding{
 		Number: finding.Number, Severity: finding.Severity, Rule: finding.Rule, Cause: finding.Cause, Layer: finding.Layer, Message: finding.Message, Explanation: finding.Explanation,

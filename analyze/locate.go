@@ -8,7 +8,7 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// Locate completes the allocations of the findings' ranges, by reading their processes again.
+// Locate fills in the Allocation of each finding's Source and Destination, by reading their processes' events again.
 func (r *Report) Locate(trace *schema.Trace) error {
 	open := map[string][]*Range{}
 	for _, finding := range r.Findings {

@@ -9,17 +9,18 @@ import (
 	"github.com/verbatim-hpc/verbatim/analyze/internal/ledger"
 )
 
-// Part is the outcome of one job, or of the stretch of one that a check has followed.
+// Part is the outcome of one job, or of the portion of a running job that one check has covered.
 type Part struct {
 	findings []found
 	coverage Coverage
 	ranks    []Rank
 	gaps     []string
-	// isCopy is set for a slice that a follower kept, whose operations their own job counts.
+	// isCopy is set for a slice of the trace that a follower kept. Its operations are already counted in the job that
+	// it was copied from.
 	isCopy bool
 }
 
-// found is a finding, with what tells it from others of its rule and site.
+// found is a finding, with the kind that tells it from others of the same rule and site.
 type found struct {
 	Finding
 	kind   string
@@ -49,7 +50,7 @@ func reportOf(results []*engine.Result) (*Report, error) {
 		}
 	}
 	report := Merge(parts...)
-	// Those that are missing from a job which has others have been named.
+	// If a job lacks only some of its processes, Incomplete already says so.
 	if trace := results[0].Job.Trace; len(trace.Unreadable) > 0 && len(report.Incomplete) == 0 {
 		report.Incomplete = []string{fmt.Sprintf("a whole job is missing: %d processes have no manifest, or no journal on this machine, the first being %s",
 			len(trace.Unreadable), trace.Unreadable[0])}
@@ -57,7 +58,7 @@ func reportOf(results []*engine.Result) (*Report, error) {
 	return report, nil
 }
 
-// Merge makes one report of some parts. A finding that several have is counted with the earliest.
+// Merge makes one report of some parts. A finding that is in several is counted as repeats of the earliest.
 func Merge(parts ...Part) *Report {
 	report := &Report{Findings: []Finding{}, Ranks: []Rank{}}
 	report.Coverage.Add(Coverage{})
@@ -77,7 +78,7 @@ func Merge(parts ...Part) *Report {
 	return report
 }
 
-// folded returns one finding of each kind, the earliest first.
+// folded merges the repeats of each finding into the earliest, and returns those in order of time.
 func folded(findings []found) (firsts []found) {
 	type foldKey struct{ rule, cause, severity, call, site, programSite, kind string }
 	slices.SortStableFunc(findings, func(a, b found) int { return cmp.Compare(a.Time, b.Time) })
@@ -88,7 +89,7 @@ func folded(findings []found) (firsts []found) {
 		case !isRepeat:
 			indexes[key], firsts = len(firsts), append(firsts, f)
 		case f.isCopy || firsts[index].isCopy:
-			// The two may well have the same faults.
+			// A slice and its job may well show the same faults, so the counts are not added.
 			firsts[index].Count = max(firsts[index].Count, f.Count)
 		default:
 			firsts[index].fold(f.Finding)

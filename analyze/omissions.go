@@ -7,10 +7,10 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// Discarded is the reason for which the operations that a capped trace no longer has are unchecked.
+// Discarded is the reason given for the operations that a trace of limited size no longer has.
 const Discarded = "discarded to keep the trace small"
 
-// DiscardedOperations returns the coverage of so many such operations.
+// DiscardedOperations returns the coverage of a number of discarded operations.
 func DiscardedOperations(count int64) Coverage {
 	coverage := Coverage{Operations: count}
 	coverage.setUnchecked([]UncheckedCalls{uncheckedCalls(op.Discarded, nil, count)})
@@ -26,7 +26,7 @@ func requireSpliced(processes []*schema.Process) error {
 	return nil
 }
 
-// missingRanks counts those of a job that the user wanted recorded, and the trace does not have.
+// missingRanks counts the ranks that were selected for recording and are not in the trace, and returns the lowest.
 func missingRanks(job *op.Job) (count, first int64) {
 	selected, _ := schema.ParseRanges(job.Processes[0].Omissions.Ranks)
 	for rank := job.Size - 1; rank >= 0; rank-- {

@@ -14,15 +14,16 @@ import (
 // calls of Run and Part.
 type Ongoing struct{ check *engine.Check }
 
-// Begin takes a job's manifests as they are so far, which the caller may update between two calls. Homes has the member
-// of the team that reads each process, and queues has those of this member, with nil for the others.
-func (c Checker) Begin(processes []*schema.Process, homes []int, queues []*live.Queue) Ongoing {
-	return begin(processes, engine.Options{Team: c.Team, Owners: homes, Queues: queues})
+// Begin starts the check of a running job. processes has its manifests so far, which the caller may update between
+// calls. owners has the member of the team that reads each process. queues has the queue of each process that this
+// member reads, and nil for the others.
+func (c Checker) Begin(processes []*schema.Process, owners []int, queues []*live.Queue) Ongoing {
+	return begin(processes, engine.Options{Team: c.Team, Owners: owners, Queues: queues})
 }
 
 // Resume is Begin for queues that begin in the middle of the job.
-func (c Checker) Resume(processes []*schema.Process, homes []int, queues []*live.Queue) Ongoing {
-	return begin(processes, engine.Options{Team: c.Team, Owners: homes, Queues: queues, AfterGap: true})
+func (c Checker) Resume(processes []*schema.Process, owners []int, queues []*live.Queue) Ongoing {
+	return begin(processes, engine.Options{Team: c.Team, Owners: owners, Queues: queues, AfterGap: true})
 }
 
 func begin(processes []*schema.Process, options engine.Options) Ongoing {
@@ -32,23 +33,24 @@ func begin(processes []*schema.Process, options engine.Options) Ongoing {
 	return Ongoing{engine.New(nil, processes, options)}
 }
 
-// Refresh is for when the manifests have been updated.
+// Refresh must be called after the manifests have been updated.
 func (o Ongoing) Refresh() { o.check.Refresh() }
 
-// Run checks what the queues have released, and reports whether they have ended. In a hurry, it also judges what has
-// been held back since the last hurry. The error op.ErrForgotten means that only this check cannot go on.
-func (o Ongoing) Run(hurry bool) (done bool, err error) {
+// Run checks the events that the queues have released, and reports whether the queues have ended. With judgeNow, it
+// also judges what has been held back since the last such call. The error op.ErrForgotten means that this check cannot
+// go on, but a new one can be begun.
+func (o Ongoing) Run(judgeNow bool) (done bool, err error) {
 	done, err = o.check.Run()
-	if hurry && !done && err == nil {
+	if judgeNow && !done && err == nil {
 		err = o.check.JudgeNow()
 	}
 	return done, err
 }
 
-// Kinds counts the kinds of finding that this member has.
+// Kinds counts the distinct findings that this member has.
 func (o Ongoing) Kinds() int { return o.check.Kinds() }
 
-// Part returns what has been found so far. Only the first member's has anything.
+// Part returns what has been found so far. It is empty on all members but the first.
 func (o Ongoing) Part() (Part, error) {
 	result, err := o.check.Result()
 	if result == nil || err != nil {
@@ -57,8 +59,8 @@ func (o Ongoing) Part() (Part, error) {
 	return partOf(result)
 }
 
-// Then joins the part with the next of the same job. That one counts as discarded all operations that it did not see,
-// so those of this one are taken off.
+// Then joins the part with the next part of the same job. The next part counts all operations that it did not see as
+// discarded, so the operations of this part are subtracted from those.
 func (p Part) Then(next Part) Part {
 	seen, rows := p.coverage.Operations, slices.Clone(next.coverage.UncheckedCalls)
 	for i := range rows {

@@ -23,9 +23,9 @@ type Report struct {
 	traffic *traffic.Counter
 }
 
-// Finding is a broken promise, described by the first time that it was broken.
+// Finding is a violation of a rule. It describes the first occurrence, and counts the repeats.
 type Finding struct {
-	// Number is its place among all findings, from 1.
+	// Number is the finding's place in the report, from 1.
 	Number   int    `json:"number,omitempty"`
 	Rule     string `json:"rule"`
 	Cause    string `json:"cause"`
@@ -53,13 +53,13 @@ type Finding struct {
 	Source      *Range     `json:"source,omitempty"`
 	Destination *Range     `json:"destination,omitempty"`
 	Promise     *Step      `json:"promise,omitempty"`    // the call whose return should have completed the operation
-	Places      []Place    `json:"places,omitempty"`     // that had a part in every one of Count
-	CallSites   []CallSite `json:"call_sites,omitempty"` // the parts of Count, if one fault showed at several
+	Places      []Place    `json:"places,omitempty"`     // the hosts and GPUs involved in every repeat
+	CallSites   []CallSite `json:"call_sites,omitempty"` // Count by call site, if one fault showed at several
 	Common      []string   `json:"common,omitempty"`     // what sets its operations apart from those that passed
 	Next        string     `json:"next,omitempty"`       // a command; see Advise
 }
 
-// Frame is one of a call stack.
+// Frame is one frame of a call stack.
 type Frame struct {
 	Site     string `json:"site"`
 	Function string `json:"function,omitempty"`
@@ -98,7 +98,7 @@ type Span struct {
 	End   int64 `json:"end"`
 }
 
-// Allocation is what a range lies in. Report.Locate fills in what the check leaves zero.
+// Allocation is the block of memory that a range lies in. Report.Locate fills in what the check leaves zero.
 type Allocation struct {
 	Handle  int64  `json:"handle"`
 	Start   int64  `json:"start"` // counted from the range's Address
@@ -111,10 +111,10 @@ type Allocation struct {
 type Place struct {
 	Host string `json:"host"`
 	GPU  string `json:"gpu,omitempty"`
-	Own  bool   `json:"own"` // the call at fault was made there, rather than one that it met
+	Own  bool   `json:"own"` // the faulty call was made there, rather than a call at its other end
 }
 
-// Step is one call in a finding's story.
+// Step is one of the calls that a finding involves.
 type Step struct {
 	Rank        int64  `json:"rank"`
 	Site        string `json:"site"`
@@ -124,7 +124,7 @@ type Step struct {
 	Moment
 }
 
-// Moment finds a call in the trace.
+// Moment identifies a call in the trace.
 type Moment struct {
 	Process string `json:"process"` // the Name of its schema.Process
 	Seq     int64  `json:"seq"`     // of its schema.Event; for a persistent request, of the call that created it
@@ -143,7 +143,7 @@ type Rank struct {
 	Rank       int64   `json:"rank"`
 	Host       string  `json:"host"`
 	State      string  `json:"state"`
-	Call       string  `json:"call"` // that it was in, or else its last
+	Call       string  `json:"call"` // the call that the rank was in, or else its last
 	Site       string  `json:"site"`
 	InsideCall bool    `json:"inside_call"`
 	WaitingFor []int64 `json:"waiting_for"`

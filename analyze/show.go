@@ -23,11 +23,11 @@ type ShowOptions struct {
 	Seqs  []int64
 	// From and To count from the job's start.
 	From, To time.Duration
-	// Finding limits it to the calls of the finding's story.
+	// Finding limits the output to the calls that a finding involves.
 	Finding *Finding
 
-	// Buffers adds what was recorded of those calls' buffers: at most Elements of each, if that is
-	// not 0, and in the type called As, if that is not empty.
+	// Buffers adds what was recorded of the calls' buffers. Elements limits how many elements of each are printed,
+	// unless it is 0. As names the type to print them as, unless it is empty.
 	Buffers  bool
 	Elements int
 	As       string
@@ -96,7 +96,7 @@ func (o ShowOptions) wants(process *schema.Process) bool {
 	return (len(o.Ranks) == 0 || slices.Contains(o.Ranks, process.Rank)) && (o.Finding == nil || len(o.Finding.momentsOf(process)) > 0)
 }
 
-// momentsOf returns the calls that a process has in the finding's story. Nil has none.
+// momentsOf returns the calls of one process that the finding involves. A nil finding has none.
 func (f *Finding) momentsOf(process *schema.Process) (moments []listing.Moment) {
 	if f == nil {
 		return nil

@@ -7,23 +7,26 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// The rule by which a short run tells what following a long one takes. docs/production.md explains its numbers.
+// These constants estimate, from a short run, the resources that "check --follow" needs for a long one.
+// docs/production.md explains the numbers.
 const (
 	mebibyte = 1 << 20
-	// A journal has about so many bytes for each row of these tables.
+	// About how many bytes a journal takes for each row of these tables.
 	eventBytes, snapshotBytes, completionBytes = 48, 32, 16
-	// A rank's scratch has three chapters and the journal of some seconds, or at most all that a dead follower leaves.
+	// A rank's scratch space holds three chapters and some seconds of journal. mostScratch is what it grows to if its
+	// follower dies.
 	leastScratch, secondsInScratch, mostScratch = 24 * mebibyte, 10, 280 * mebibyte
-	// A follower has its heap's slack, each rank's unused payloads, and all payloads of some seconds.
+	// A follower's memory holds the slack of its heap, each rank's unused payloads, and all payloads of some seconds.
 	leastMemory, memoryPerRank, secondsInMemory = 250 * mebibyte, 16 * mebibyte, 6
-	// A follower checks so many events in a second of one core.
+	// How many events a follower checks in a second on one core: with messages only, and with happens-before.
 	messageEvents, orderedEvents = 200_000, 60_000
 )
 
 // load is what the ranks of one host record in a second.
 type load struct{ ranks, events, journal, payloads float64 }
 
-// sizingOf says what following the job takes on its busiest host. It returns nothing for a job that has no rate.
+// sizingOf describes what following the job needs on its busiest host. It returns nothing if the job's rate is not
+// known, as when part of its trace was discarded.
 func sizingOf(job []*schema.Process) []string {
 	hosts, perCore := map[string]load{}, float64(messageEvents)
 	for _, p := range job {

@@ -11,14 +11,15 @@ import (
 
 // Team is the processes that share a check. Each must be able to read the whole trace.
 type Team interface {
-	// Place returns this process's index, and how many there are.
+	// Place returns this process's index, and the number of processes.
 	Place() (index, count int)
-	// Exchange gives each process its message, and returns what each has for this one. The caller
-	// leaves its messages as they are until its next call has returned, and reads the others before that call.
+	// Exchange is an all-to-all: it sends messages[i] to process i, and returns the message from each process. The
+	// caller must not change its messages until its next call has returned, and must finish reading the returned ones
+	// before that call.
 	Exchange(messages [][]byte) ([][]byte, error)
 }
 
-// agreeOn requires that all members have opened the same trace, since they could else wait for ever.
+// agreeOn checks that all members have opened the same trace, since they could otherwise wait for each other for ever.
 func agreeOn(team Team, jobs [][]*schema.Process) error {
 	var outline []byte
 	for _, processes := range jobs {

@@ -14,10 +14,10 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// printer writes lines in which nothing from a trace can act on a terminal.
+// printer writes lines of text, and escapes anything from a trace that could control a terminal.
 type printer struct{ *bufio.Writer }
 
-// line leaves its error for Flush to return.
+// line prints one line. An error is left for Flush to return.
 func (p printer) line(format string, arguments ...any) {
 	_, _ = p.WriteString(strings.TrimRight(safe.Line(fmt.Sprintf(format, arguments...)), " ") + "\n")
 }
@@ -49,7 +49,7 @@ func (r *Report) WriteText(output io.Writer) error {
 	return p.Flush()
 }
 
-// The text and the page show so many call sites for each reason. The JSON report has all.
+// The text and HTML reports show this many call sites for each reason. The JSON report has all.
 const sitesShown = 3
 
 func (c Coverage) printUnchecked(p printer) {
@@ -70,7 +70,7 @@ func (c Coverage) printUnchecked(p printer) {
 	}
 }
 
-// plural returns "" for none.
+// plural returns a count with its noun, or "" for 0.
 func plural(count int64, noun string) string {
 	switch count {
 	case 0:
@@ -120,7 +120,7 @@ func (f *Finding) print(p printer) {
 	p.line("")
 }
 
-// callStack names the innermost frames, or is empty if there is only one.
+// callStack lists the innermost frames, up to a few beyond the program's own. It is empty if only one frame is known.
 func (f *Finding) callStack() string {
 	const beyondOwn = 3
 	own := slices.IndexFunc(f.Callers, func(frame Frame) bool { return frame.Site == f.ProgramSite })
@@ -137,7 +137,7 @@ func (f *Finding) callStack() string {
 // ownSite returns the frame that the program's author can change.
 func (s Step) ownSite() string { return cmp.Or(s.ProgramSite, s.Site) }
 
-// timeOfDay returns that of the call, by its host's clock, to be looked up in that host's logs.
+// timeOfDay returns the time of the call by its host's clock, so that it can be looked up in that host's logs.
 func (f *Finding) timeOfDay() string {
 	return time.Unix(0, f.Time).UTC().Format("2006-01-02 15:04:05.000 UTC")
 }
@@ -155,8 +155,8 @@ var versionNoise = regexp.MustCompile(`(?i)^MPI VERSION\s*:\s*|\s+version:?|,.*`
 // stackOf names a process's libraries in a few words.
 func stackOf(process *schema.Process) string { return stackAt(process, "", "") }
 
-// stackAt leaves out the transports that a fault in a layer did not pass through. The provider is the one that carried its
-// data, if that is known.
+// stackAt is stackOf for a fault in one layer: it leaves out the transports that the data did not pass through.
+// provider is the libfabric provider that carried the data, if that is known.
 func stackAt(process *schema.Process, layer schema.Layer, provider string) string {
 	// A library may load several transports and use one.
 	usedLibfabric := layer == schema.LayerOFI || provider != ""

@@ -9,17 +9,19 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
+// A finding's timeline has a lane for each process, up to this many.
 const maxLanes = 6
 
 // anchor is a call that a finding's timeline shows with its neighbours.
 type anchor struct {
 	lane *page.Lane
 	role page.Role
-	seq  int64 // if 0, it is the first call to return at or after time
+	seq  int64 // if 0, the anchor is the first call to return at or after time
 	time int64
 }
 
-// anchorsOf returns a finding's lanes, and adds their anchors to those of each process.
+// anchorsOf returns the empty lanes of a finding's timeline. It adds the calls to show in them to anchors, by process,
+// for fillLanes.
 func anchorsOf(finding *Finding, anchors map[string][]anchor) (lanes []*page.Lane) {
 	laneOf := func(process string, rank int64) (lane *page.Lane, isNew bool) {
 		if at := slices.IndexFunc(lanes, func(lane *page.Lane) bool { return lane.Process == process }); at >= 0 {
@@ -57,8 +59,8 @@ func anchorsOf(finding *Finding, anchors map[string][]anchor) (lanes []*page.Lan
 	return lanes[:min(len(lanes), maxLanes)]
 }
 
-// fillLanes reads a process as far as its last anchor. Each brings the synchronisation and the call
-// before it, and the call after it.
+// fillLanes reads a process as far as its last anchor, and adds the anchored calls to their lanes. For context, each
+// comes with the last synchronisation before it, the call before it and the call after it.
 func fillLanes(trace *schema.Trace, process *schema.Process, anchors []anchor, origin int64) error {
 	reader, err := calls.Open(trace, process)
 	if err != nil {

@@ -21,7 +21,7 @@ const (
 	VerdictInconclusive = "inconclusive"
 )
 
-// A pass needs this percentage of the operations checked.
+// A pass needs at least this percentage of the operations to be checked in full.
 const requiredPercent = 90
 
 // IsError reports whether the finding fails a check that is not strict.
@@ -32,7 +32,7 @@ func (r *Report) Failed() bool {
 	return r.Strict && len(r.Findings) > 0 || slices.ContainsFunc(r.Findings, Finding.IsError)
 }
 
-// Inconclusive returns why the lack of errors must not be taken for a pass, and what to do; or nil.
+// Inconclusive returns why a report without errors is not a pass, and what to do about it; or nil.
 func (r *Report) Inconclusive() error {
 	if len(r.Incomplete) > 0 {
 		return errors.New("the trace is incomplete: " + r.Incomplete[0])
@@ -75,7 +75,7 @@ func (r *Report) verdict() (verdict, reason string) {
 	return VerdictPass, ""
 }
 
-// headline counts the findings.
+// headline says how many errors and warnings the report has.
 func (r *Report) headline() string {
 	errorCount := int64(0)
 	for _, finding := range r.Findings {

@@ -76,7 +76,7 @@ func requireFolders(names []string) error {
 	return nil
 }
 
-// reportFlags are those of every command that prints a report.
+// reportFlags are the flags of every command that prints a report.
 type reportFlags struct {
 	output
 	ignored, folders []string
@@ -97,7 +97,7 @@ func (f *reportFlags) check(trace *schema.Trace) (*analyze.Report, error) {
 	return withProgress(analyze.Checker{Folders: f.folders}, analyze.Checker.Check, trace)
 }
 
-// present prints a report, and returns the command's outcome.
+// present prints a report, and returns the error that sets the command's exit status.
 func (f *reportFlags) present(report *analyze.Report, trace *schema.Trace) error {
 	for _, pattern := range report.Ignore(f.ignored) {
 		say("--ignore " + pattern + " matches no finding")

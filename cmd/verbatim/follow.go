@@ -20,7 +20,7 @@ import (
 	"github.com/verbatim-hpc/verbatim/internal/relay"
 )
 
-// followFlags are those of "check --follow".
+// followFlags are the flags of "check --follow".
 type followFlags struct {
 	follow    bool
 	onFinding string
@@ -36,7 +36,7 @@ func (f *followFlags) addFlags(command *cobra.Command) {
 
 func (f *followFlags) wanted() bool { return f.follow || f.onFinding != "" }
 
-// Followers that hold an allocation wait no longer than this for the first sign of a job.
+// Followers that hold a batch allocation wait no longer than this for the first sign of a job.
 const startLimit = 2 * time.Minute
 
 func (f *followFlags) run(ctx context.Context, dir string, flags *reportFlags) error {
@@ -45,16 +45,16 @@ func (f *followFlags) run(ctx context.Context, dir string, flags *reportFlags) e
 	} else if flags.format == "html" {
 		return errors.New("--follow prints text or json; for html, check the trace once the job has ended")
 	}
-	// The first interrupt asks for the report so far, and a second is not caught.
+	// The first interrupt asks for the report so far. A second is not caught, and ends the process.
 	ctx, stop := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop)
-	var reaction *exec.Cmd
+	var onFinding *exec.Cmd
 	options := follow.Options{Linger: f.linger, Ignore: flags.ignored, Strict: flags.strict, Locates: flags.format == "json", Say: say}
 	options.Found = func(finding analyze.Finding, trace string) {
 		say(fmt.Sprintf("%s: %s, at %s on rank %d (%s, cause: %s); see %s", finding.Rule, finding.Message, finding.Site, finding.Rank, finding.Severity, finding.Cause, trace))
-		if finding.IsError() && f.onFinding != "" && reaction == nil {
-			reaction = f.react(trace)
+		if finding.IsError() && f.onFinding != "" && onFinding == nil {
+			onFinding = f.startOnFinding(trace)
 		}
 	}
 	report, err := followWith(ctx, dir, f.team, options)
@@ -67,20 +67,21 @@ func (f *followFlags) run(ctx context.Context, dir string, flags *reportFlags) e
 		})
 		err = cmp.Or(err, statusOf(report))
 	}
-	if reaction != nil {
-		if err := reaction.Wait(); err != nil {
+	if onFinding != nil {
+		if err := onFinding.Wait(); err != nil {
 			say("the --on-finding command failed: " + err.Error())
 		}
 	}
 	return err
 }
 
-// A launcher ends all followers when one fails, so the first is given this long for its report.
+// A launcher ends all followers when one fails, so the others wait this long for the first to print its report.
 const reportTime = 3 * time.Second
 
-// followWith returns no report to a process that is to leave the printing to another.
+// followWith joins the team, if there is one, and follows the jobs in a folder. Only the process that is to print the
+// report gets one.
 func followWith(ctx context.Context, dir string, flags *teamFlags, options follow.Options) (*analyze.Report, error) {
-	// The job may be starting at this very moment, and MPI takes a while to join the followers.
+	// Open the folder first: the job may be starting at this very moment, and MPI takes a while to join the followers.
 	folder := capture.Follow(dir)
 	if _, count := relay.Launched(); count > 1 || os.Getenv("SLURM_JOB_ID") != "" {
 		options.StartLimit = startLimit
@@ -93,7 +94,7 @@ func followWith(ctx context.Context, dir string, flags *teamFlags, options follo
 	}
 	options.Team = team
 	report, err := follow.Check(ctx, folder, options)
-	// The report stands, whatever has become of the others.
+	// The report is valid even if other members have failed since.
 	_ = team.Close()
 	if index, _ := team.Place(); index > 0 && err != nil {
 		time.Sleep(reportTime)
@@ -101,8 +102,9 @@ func followWith(ctx context.Context, dir string, flags *teamFlags, options follo
 	return report, err
 }
 
-// react does not wait, since the command may wait for the job, and the job for us.
-func (f *followFlags) react(trace string) *exec.Cmd {
+// startOnFinding starts the --on-finding command. It does not wait for it, since the command may wait for the job, and
+// the job for the followers.
+func (f *followFlags) startOnFinding(trace string) *exec.Cmd {
 	command := exec.Command("/bin/sh", "-c", f.onFinding)
 	command.Env = append(os.Environ(), "VERBATIM_FINDING="+trace)
 	command.Stdout = os.Stderr

@@ -31,7 +31,7 @@ func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)
 var commands []func() *cobra.Command
 
 func main() {
-	paceCollector()
+	tuneGC()
 	root := &cobra.Command{
 		Use:                "verbatim",
 		Short:              "Did the communication library move your bytes correctly?",
@@ -57,17 +57,17 @@ func main() {
 		_, _ = os.Stderr.Write(ours.Stack)
 	}
 	if status != 0 {
-		relay.HandOverOutput()
+		relay.DrainOutput()
 	}
 	os.Exit(int(status))
 }
 
-// say prints a line of our own, in which text from a trace stays text.
+// say prints a message to standard error. It escapes any control characters, which may have come from a trace.
 func say(message string) { fmt.Fprintln(os.Stderr, "verbatim:", safe.Line(message)) }
 
 const release = "0.1.0"
 
-// version names the commit too, if the build was made in a clone.
+// version returns the release and the trace format, and the commit if the build was made in a Git clone.
 func version() string {
 	build, _ := debug.ReadBuildInfo()
 	details := fmt.Sprintf("trace format %d, %s", schema.FormatVersion, build.GoVersion)
@@ -79,7 +79,7 @@ func version() string {
 	return release + " (" + details + ")"
 }
 
-// addExamples gives examples to the commands that cobra brings.
+// addExamples gives examples to cobra's built-in commands.
 func addExamples(root *cobra.Command) {
 	root.InitDefaultHelpCmd()
 	root.InitDefaultCompletionCmd()

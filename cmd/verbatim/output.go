@@ -17,9 +17,9 @@ type output struct {
 	formats      []string
 }
 
-func (o *output) addFlags(command *cobra.Command, usual string, formats ...string) {
+func (o *output) addFlags(command *cobra.Command, defaultFormat string, formats ...string) {
 	o.formats = formats
-	command.Flags().StringVar(&o.format, "format", usual, o.choices())
+	command.Flags().StringVar(&o.format, "format", defaultFormat, o.choices())
 	command.Flags().StringVarP(&o.path, "output", "o", "", "write to this file")
 	completeWith(command, "format", formats...)
 }
@@ -36,13 +36,13 @@ func (o *output) validate() error {
 	return nil
 }
 
-// write opens the file only when there is something to put in it, so that a failure leaves an
-// earlier one alone.
+// write sends content to the output file, or to standard output. It creates the file only at the first byte, so that a
+// failure before that leaves an existing file alone.
 func (o *output) write(content func(io.Writer) error) error {
 	if o.path == "" {
 		return content(os.Stdout)
 	}
-	file := &lateFile{path: o.path}
+	file := &lazyFile{path: o.path}
 	err := content(file)
 	if file.file != nil {
 		err = errors.Join(err, file.file.Close())
@@ -50,12 +50,13 @@ func (o *output) write(content func(io.Writer) error) error {
 	return err
 }
 
-type lateFile struct {
+// lazyFile is a file that is created at the first write.
+type lazyFile struct {
 	path string
 	file *os.File
 }
 
-func (f *lateFile) Write(data []byte) (written int, err error) {
+func (f *lazyFile) Write(data []byte) (written int, err error) {
 	if f.file == nil {
 		f.file, err = os.Create(f.path)
 		if err != nil {

@@ -44,7 +44,7 @@ func replayCommand() *cobra.Command {
 	return command
 }
 
-// addRunFlags adds those of every command that may run a trace.
+// addRunFlags adds the flags of every command that may replay a trace. repeat is the help text of --repeat.
 func addRunFlags(command *cobra.Command, options *replay.Options, repeat string) {
 	command.DisableFlagsInUseLine, command.ValidArgsFunction = true, completeFolders
 	flags := command.Flags()
@@ -73,7 +73,8 @@ func (t *timeLimit) Set(text string) error {
 	return err
 }
 
-// withLauncher opens the trace that comes before "--", and takes what follows for the launcher.
+// withLauncher opens the trace that is named before "--", takes the arguments after it as the launcher, and calls use
+// with a context that signals cancel.
 func withLauncher(command *cobra.Command, arguments []string, options *replay.Options, use func(context.Context, *schema.Trace) error) (err error) {
 	if dash := command.ArgsLenAtDash(); dash >= 0 {
 		arguments, options.Launcher = arguments[:dash], arguments[dash:]

@@ -42,7 +42,7 @@ func shrinkCommand() *cobra.Command {
 	return command
 }
 
-// shrink keeps the best file so far on disk, and says what that is however the search ends.
+// shrink keeps the best reproducer so far on disk, and describes it even if the search is interrupted.
 func shrink(ctx context.Context, trace *schema.Trace, how replay.Shrinking) error {
 	var written *replay.Reproducer
 	how.Save = func(made *replay.Reproducer) error {
@@ -71,7 +71,7 @@ func addShrinkFlags(command *cobra.Command, how *replay.Shrinking) {
 	addPathsFlag(command, &how.Paths)
 }
 
-// requireFolderOf fails before a long search, not after it.
+// requireFolderOf checks that a file's folder is writable, so as to fail before a long search rather than after it.
 func requireFolderOf(path string) error {
 	if err := unix.Access(filepath.Dir(path), unix.W_OK); err != nil {
 		return fmt.Errorf("cannot write %s: %w", path, err)

@@ -15,7 +15,7 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// teamFlags are those of a check that mpirun or srun may have started several times.
+// teamFlags are the flags of a check that mpirun or srun may have started as several processes.
 type teamFlags struct {
 	alone    bool
 	library  string
@@ -28,7 +28,8 @@ func (f *teamFlags) addFlags(command *cobra.Command) {
 	command.Flags().DurationVar(&f.patience, "patience", time.Minute, "give up once a process of a split check has not answered for so long")
 }
 
-// join returns the team of this process, or nil if it works alone; and false if it is to leave that to another.
+// join connects this process to the others that the launcher started. team is nil if the process works alone. takesPart
+// is false if MPI did not connect the processes and another one checks alone.
 func (f *teamFlags) join() (team *relay.Relay, takesPart bool, err error) {
 	index, count := relay.Launched()
 	if count < 2 || f.alone {
@@ -49,7 +50,7 @@ func (f *teamFlags) join() (team *relay.Relay, takesPart bool, err error) {
 	return nil, index == 0, team.Close()
 }
 
-// check returns no report to a process that is to leave the printing to another.
+// check checks a trace, in a team if there is one. Only the process that is to print the report gets one.
 func (f *teamFlags) check(flags *reportFlags, trace *schema.Trace) (*analyze.Report, error) {
 	if index, count := relay.Launched(); count > 1 && !f.alone && flags.format == "html" {
 		if index > 0 {
@@ -68,7 +69,7 @@ func (f *teamFlags) check(flags *reportFlags, trace *schema.Trace) (*analyze.Rep
 	return report, cmp.Or(err, team.Close())
 }
 
-// withProgress shows a bar on a terminal, once a check has taken a second.
+// withProgress runs a check, and shows a progress bar on a terminal once it has taken a second.
 func withProgress(checker analyze.Checker, check func(analyze.Checker, *schema.Trace) (*analyze.Report, error), trace *schema.Trace) (*analyze.Report, error) {
 	var bar *progressbar.ProgressBar
 	if began := time.Now(); term.IsTerminal(int(os.Stderr.Fd())) {

@@ -9,7 +9,8 @@ import (
 	"github.com/verbatim-hpc/verbatim/capture"
 )
 
-// owns reports whether a journal is this member's to read: one of the members on its host does, or else any one.
+// owns reports whether this member is the one to read a journal. A hash of the name picks one of the members on the
+// journal's host, or one of all members if that host has none.
 func (f *follower) owns(name string) bool {
 	var readers []int
 	for member, host := range f.hosts {
@@ -29,18 +30,19 @@ type feeds struct {
 	folder *capture.Follower
 	owns   func(name string) bool
 	open   map[string]*capture.Feed
-	// listed has every journal that has been seen, and unopened those of this member's that are still empty.
+	// listed has every journal that has been seen. unopened has those that this member owns and that are still empty.
 	listed   map[string]bool
 	unopened []string
 
 	launchIsOver   bool
-	bytesSinceBeat int
+	bytesSinceTick int
 }
 
 func newFeeds(folder *capture.Follower, owns func(string) bool) feeds {
 	return feeds{folder: folder, owns: owns, open: map[string]*capture.Feed{}, listed: map[string]bool{}}
 }
 
+// discover opens the new journals that this member owns.
 func (s *feeds) discover() error {
 	names, err := s.folder.Journals()
 	for _, name := range names {
@@ -67,17 +69,18 @@ func (s *feeds) discover() error {
 	return err
 }
 
-// A cycle reads about so many events and bytes of payloads, and at least the second of each from a journal.
+// A cycle reads about eventsPerCycle events and bytesPerCycle bytes of payloads, divided among the journals. Each
+// journal's share is at least leastEvents and leastBytes.
 const eventsPerCycle, leastEvents, bytesPerCycle, leastBytes = 1 << 14, 1 << 9, 8 << 20, 256 << 10
 
-// scan reads on in all journals, and adds what comes of that to the news of a member.
+// scan reads what is new in all journals, and records the outcome in the member's news.
 func (s *feeds) scan(own *news, member int, allManifests bool) error {
 	err := s.discover()
 	events, bytes := max(eventsPerCycle/max(len(s.open), 1), leastEvents), max(bytesPerCycle/max(len(s.open), 1), leastBytes)
 	for _, name := range slices.Sorted(maps.Keys(s.open)) {
 		feed := s.open[name]
 		progress := feed.Scan(events, bytes, s.launchIsOver)
-		s.bytesSinceBeat += progress.Bytes
+		s.bytesSinceTick += progress.Bytes
 		own.IsBehind, own.IsUrgent = own.IsBehind || progress.IsBehind, own.IsUrgent || progress.BeganChapter
 		if process := feed.ManifestUpdate(allManifests); process != nil {
 			own.Processes = append(own.Processes, manifest{process, member})
@@ -87,7 +90,7 @@ func (s *feeds) scan(own *news, member int, allManifests bool) error {
 	return err
 }
 
-// release lets go of some journals, and has them collected if their processes have ended.
+// release closes some journals, and converts those whose processes have ended to Parquet.
 func (s *feeds) release(feeds []*capture.Feed) error {
 	var ended []string
 	for _, feed := range feeds {
@@ -100,7 +103,7 @@ func (s *feeds) release(feeds []*capture.Feed) error {
 	return s.folder.Collect(ended)
 }
 
-// close releases all journals, and collects those that were left for a follower that has not read them.
+// close releases all journals. It also removes the converted journals that were left for a follower and never read.
 func (s *feeds) close() error {
 	err := s.release(slices.Collect(maps.Values(s.open)))
 	names, _ := s.folder.Journals()
@@ -111,7 +114,7 @@ func (s *feeds) close() error {
 	})))
 }
 
-// unreadBy returns the journals that have appeared since the start, and are in none of the jobs.
+// unreadBy returns the journals that have appeared since following began, and are in none of the jobs.
 func (s *feeds) unreadBy(jobs []*job) []string {
 	unread := maps.Clone(s.listed)
 	for _, j := range jobs {

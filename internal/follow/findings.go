@@ -23,7 +23,7 @@ func kindOf(finding analyze.Finding) kind {
 	return kind{finding.Rule, finding.Cause, finding.Severity, finding.Call, finding.Site}
 }
 
-// reportOf returns the report of some jobs, with advice on a trace that has them.
+// reportOf returns the report of some jobs. Its advice names the trace folder that is given.
 func (f *follower) reportOf(trace string, jobs ...*job) *analyze.Report {
 	var parts []analyze.Part
 	var processes []*schema.Process
@@ -37,12 +37,13 @@ func (f *follower) reportOf(trace string, jobs ...*job) *analyze.Report {
 	return report
 }
 
-// newFindings returns those of a job whose kind has not been announced.
+// newFindings returns a job's findings whose kind has not been announced.
 func (f *follower) newFindings(j *job) []analyze.Finding {
 	return slices.DeleteFunc(f.reportOf(f.folder.Dir, j).Findings, func(finding analyze.Finding) bool { return f.announced[kindOf(finding)] })
 }
 
-// announce saves the report first, since whoever is told may kill the followers.
+// announce calls Found for each new kind of finding. It saves the report first, since whoever is told may kill the
+// followers.
 func (f *follower) announce(j *job, findings []analyze.Finding, trace string) {
 	if len(findings) == 0 {
 		return
@@ -51,7 +52,7 @@ func (f *follower) announce(j *job, findings []analyze.Finding, trace string) {
 	if !j.isConcluded && len(report.Incomplete) == 0 {
 		report.Incomplete = []string{"the job was still running"}
 	}
-	f.trouble(save(report, trace))
+	f.warn(save(report, trace))
 	for _, finding := range findings {
 		if !f.announced[kindOf(finding)] {
 			f.announced[kindOf(finding)] = true
@@ -71,11 +72,12 @@ func save(report *analyze.Report, dir string) error {
 	return nil
 }
 
-// No more slices are kept than so many for errors, and so many for warnings.
+// mostSlices limits how many slices of the trace are kept for errors (true) and for warnings (false).
 var mostSlices = map[bool]int{true: 8, false: 2}
 
-// lookAtFindings announces the new kinds of finding of a running job, once a slice of it has been kept.
-func (f *follower) lookAtFindings(j *job) error {
+// reportNewFindings announces the new kinds of finding of a running job. It first keeps a slice of the trace, a copy of
+// what the journals still have, since they will soon discard the evidence.
+func (f *follower) reportNewFindings(j *job) error {
 	j.HasFound = false
 	if err := f.gather(j); err != nil {
 		return err
@@ -94,7 +96,8 @@ func (f *follower) lookAtFindings(j *job) error {
 	return err
 }
 
-// keepSlice returns the path of the slice with a number to the first member, unless that is 0 or it could not be kept.
+// keepSlice has all members copy their journals of a job to the slice with a number, and returns its path on the first
+// member. The path is empty if the number is 0 or the slice could not be kept.
 func (f *follower) keepSlice(j *job, number int) (string, error) {
 	if number == 0 {
 		return "", nil
@@ -128,9 +131,10 @@ func (f *follower) locate(report *analyze.Report) error {
 	return report.Locate(trace)
 }
 
-// checkFinished checks the jobs that could not be followed from the trace that they left: because the followers came too
-// late, were stopped for too long, or could not read another node's scratch. Those take the place of what was followed
-// of them. A job that ended before the followers began is left alone, unless it is of their own Slurm job.
+// checkFinished checks, from the finished trace, the jobs that could not be followed: because the followers came too
+// late, were stopped for too long, or could not read another node's scratch folder. The results replace what was
+// followed of those jobs. A job that ended before the followers began is skipped, unless it is part of their own Slurm
+// job.
 func (f *follower) checkFinished(followed []*job) (finished []*job, err error) {
 	jobOf, areAllWhole := map[string]*job{}, true
 	for _, j := range followed {
@@ -177,7 +181,7 @@ func (f *follower) checkFinished(followed []*job) (finished []*job, err error) {
 func isRunning(process *schema.Process) bool { return process.Ending == schema.EndingRunning }
 
 // isWhole reports whether the job has been followed to its end, or until the followers were interrupted.
-func (j *job) isWhole() bool { return j.isOverdue || j.reachedEnd && j.hasAllRanks() }
+func (j *job) isWhole() bool { return j.isEndRequested || j.reachedEnd && j.hasAllRanks() }
 
 // isOurs reports whether the followers are meant to check a process that none of them has read.
 func (f *follower) isOurs(process *schema.Process) bool {

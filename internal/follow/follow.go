@@ -1,13 +1,15 @@
-// Package follow checks jobs while they run, in one process or in a team with a member on each node.
+// Package follow checks jobs while they run, for "check --follow". It works in one process, or in a team with a member
+// on each node.
 //
-// The members go through the same cycle, in step:
+// The members go through the same cycle in lockstep:
 //
-//  1. Each reads on in the journals of its own node (feeds.go).
-//  2. They tell each other what is new (news.go). All then know the same, and so decide alike.
+//  1. Each reads what is new in the journals of its own node (feeds.go).
+//  2. They exchange their news in an all-gather (news.go). All then know the same, and so make the same decisions.
 //  3. The engine checks each job up to the time that all of its journals have reached (job.go).
 //  4. A new kind of finding is saved with a slice of the trace, and then announced (findings.go).
 //
-// No rank ever waits for any of this.
+// Waiting is counted in ticks, which come about once a second and on which all members agree. No rank of the job ever
+// waits for a follower.
 package follow
 
 import (
@@ -27,47 +29,49 @@ import (
 type Options struct {
 	// Team is nil for a follower that is alone.
 	Team analyze.Team
-	// Linger is how long to wait for another job once all have ended, and StartLimit how long for the first sign of
-	// one, unless it is 0.
+	// Linger is how long to wait for another job once all have ended. StartLimit is how long to wait for the first sign
+	// of a job, or 0 for no limit.
 	Linger, StartLimit time.Duration
 	Ignore             []string
 	Strict             bool
-	// Locates is set if the report is to have the allocations of its findings, for which the trace is read again.
+	// Locates is set if the report is to name the allocations of its findings, for which the trace is read again.
 	Locates bool
 	// Found is called on the first member for the first finding of each kind, with the trace that shows it.
 	Found func(finding analyze.Finding, trace string)
-	// Say is told of trouble that does not end the check.
+	// Say is told of problems that do not end the check.
 	Say func(message string)
 }
 
+// follower is the state of one member of the team.
 type follower struct {
 	Options
 	folder  *capture.Follower
 	index   int
 	hosts   []string // of the members
 	feeds   feeds
-	beats   int
-	beatAt  time.Time
-	newsAt  int64 // Unix time
-	endedAt int   // the beat at which it was asked to end, or 0
+	ticks   int
+	tickAt  time.Time
+	newsAt  int64 // the Unix time of the last exchange of news
+	endedAt int   // the tick at which the followers were asked to end, or 0
 
-	// known has the manifests of the processes whose jobs have not been concluded, and homes the members that read them.
-	known map[string]*schema.Process
-	homes map[string]int
-	jobs  []*job
+	// known has the manifests of the processes whose jobs have not been concluded, and owners the member that reads
+	// each. Both are by the process's name.
+	known  map[string]*schema.Process
+	owners map[string]int
+	jobs   []*job
 
-	// The rest is the first member's.
+	// Only the first member uses these.
 	watch     watch
 	concluded []*job
 	announced map[kind]bool
-	kept      map[bool]int // slices, by whether they show an error
+	kept      map[bool]int // how many slices have been kept, by whether they show an error
 }
 
-// Check follows the jobs in a folder until all have ended, or until the context has. It returns one report of them all
-// to the first member. It may return a report of what was found so far along with an error.
+// Check follows the jobs in a folder until all have ended, or the context is cancelled. The first member gets one
+// report of all jobs, and the others get nil. If following fails, that report has what was found until then.
 func Check(ctx context.Context, folder *capture.Follower, options Options) (*analyze.Report, error) {
-	f := &follower{Options: options, folder: folder, beats: 1, beatAt: time.Now(),
-		known: map[string]*schema.Process{}, homes: map[string]int{}, announced: map[kind]bool{}, kept: map[bool]int{}}
+	f := &follower{Options: options, folder: folder, ticks: 1, tickAt: time.Now(),
+		known: map[string]*schema.Process{}, owners: map[string]int{}, announced: map[kind]bool{}, kept: map[bool]int{}}
 	host, err := os.Hostname()
 	if err != nil {
 		return nil, err
@@ -86,14 +90,15 @@ func Check(ctx context.Context, folder *capture.Follower, options Options) (*ana
 	f.feeds = newFeeds(folder, f.owns)
 	err = f.run(ctx)
 	folder.Close()
-	f.trouble(f.feeds.close())
+	f.warn(f.feeds.close())
 	if f.index > 0 {
 		return nil, err
 	}
 	return f.finalReport(err)
 }
 
-// The pause between two cycles grows while journals have little that is new, but not far while a job is awaited.
+// The pause between two cycles doubles while the journals have little that is new. It stays shorter while no job has
+// begun.
 const shortestPause, longestPause, longestWithoutJob = 4 * time.Millisecond, 250 * time.Millisecond, 100 * time.Millisecond
 
 func (f *follower) run(ctx context.Context) error {
@@ -103,17 +108,17 @@ func (f *follower) run(ctx context.Context) error {
 			return err
 		}
 		if all.IsBeat {
-			f.beats, f.beatAt, f.feeds.bytesSinceBeat = f.beats+1, time.Now(), 0
+			f.ticks, f.tickAt, f.feeds.bytesSinceTick = f.ticks+1, time.Now(), 0
 		}
 		if all.IsInterrupted && f.endedAt == 0 {
-			f.endedAt = f.beats
+			f.endedAt = f.ticks
 		}
 		if err := f.advance(all); err != nil {
 			return err
 		}
-		// A job is often cancelled along with its followers, and its end is worth a moment's wait.
-		const lastBeats = 3
-		if f.endedAt > 0 && (len(f.jobs) == 0 || f.beats >= f.endedAt+lastBeats) {
+		// A job is often cancelled along with its followers, so they wait a moment to see its end.
+		const graceTicks = 3
+		if f.endedAt > 0 && (len(f.jobs) == 0 || f.ticks >= f.endedAt+graceTicks) {
 			return f.interruptAll()
 		} else if all.IsOver && len(f.jobs) == 0 && !all.IsWaiting {
 			return nil
@@ -129,8 +134,9 @@ func (f *follower) run(ctx context.Context) error {
 	}
 }
 
+// advance checks every job as far as the news allows.
 func (f *follower) advance(all news) error {
-	f.learn(all.Processes)
+	f.updateJobs(all.Processes)
 	for _, j := range f.jobs {
 		if err := f.advanceJob(j, all.IsBeat); err != nil {
 			return err
@@ -143,13 +149,13 @@ func (f *follower) advance(all news) error {
 // interruptAll concludes the jobs as far as they have been read.
 func (f *follower) interruptAll() error {
 	for _, j := range f.jobs {
-		j.isOverdue = true
+		j.isEndRequested = true
 	}
 	all, err := f.exchangeNews(true)
 	if err != nil {
 		return err
 	}
-	f.learn(all.Processes)
+	f.updateJobs(all.Processes)
 	for _, j := range f.jobs {
 		if err := f.interrupt(j); err != nil {
 			return err
@@ -161,7 +167,7 @@ func (f *follower) interruptAll() error {
 	return nil
 }
 
-func (f *follower) trouble(err error) {
+func (f *follower) warn(err error) {
 	if err != nil {
 		f.Say(err.Error())
 	}
@@ -169,11 +175,11 @@ func (f *follower) trouble(err error) {
 
 var errNoJob = errors.New("no job was recorded while it was being followed")
 
-// finalReport takes the failure that ended the following, if one did.
+// finalReport returns and saves the report of all jobs. failure is the error that ended the following, or nil.
 func (f *follower) finalReport(failure error) (*analyze.Report, error) {
 	jobs := append(f.concluded, f.jobs...)
 	finished, err := f.checkFinished(jobs)
-	f.trouble(err)
+	f.warn(err)
 	jobs = append(slices.DeleteFunc(jobs, func(j *job) bool { return j.isReplaced }), finished...)
 	if len(jobs) == 0 && failure == nil {
 		return nil, fmt.Errorf("%s: %w; to check what an earlier one left there, leave out --follow", f.folder.Dir, errNoJob)
@@ -192,7 +198,7 @@ func (f *follower) finalReport(failure error) (*analyze.Report, error) {
 	if unread := f.feeds.unreadBy(jobs); len(unread) > 0 && len(report.Incomplete) == 0 {
 		report.Incomplete = []string{fmt.Sprintf("no follower could read %d journals, the first being %s", len(unread), unread[0])}
 	}
-	f.trouble(f.locate(report))
-	f.trouble(save(report, f.folder.Dir))
+	f.warn(f.locate(report))
+	f.warn(save(report, f.folder.Dir))
 	return report, nil
 }

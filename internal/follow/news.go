@@ -10,33 +10,37 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// news is what a member tells all others in a cycle, or the sum of that. Unless a process begins or ends, it is a few words.
+// news is what a member sends to all others in a cycle, or the combination of what all have sent. It is small unless a
+// process begins or ends.
 type news struct {
 	// Processes has the manifests that are new or have grown.
 	Processes []manifest `json:",omitempty"`
-	// Jobs has an entry for each of the follower's.
+	// Jobs has an entry for each of follower.jobs.
 	Jobs    []jobNews `json:",omitempty"`
 	Failure string    `json:",omitempty"`
 
-	// IsBehind is set if a journal has much that has not been read, and IsUrgent if one may soon discard some.
+	// IsBehind is set if a journal has much that has not been read, and IsUrgent if one may soon discard unread events.
 	IsBehind, IsUrgent bool `json:",omitempty"`
-	// IsWaiting is set if a journal is being read.
+	// IsWaiting is set if any journal is open.
 	IsWaiting bool `json:",omitempty"`
-	// IsBeat is set about once a second, and sooner if many bytes have been read. All waiting is counted in beats.
+	// IsBeat is set if this cycle begins a new tick.
 	IsBeat        bool `json:",omitempty"`
 	IsInterrupted bool `json:",omitempty"`
 	// The first member sets these. IsOver says that no further job is to be expected.
 	IsOver, LaunchIsOver bool `json:",omitempty"`
 }
 
+// manifest is a process's manifest, with the member that reads its journal.
 type manifest struct {
 	*schema.Process
 	Home int
 }
 
+// jobNews is the news of one job.
 type jobNews struct {
-	// Reach is the time up to which the job's journals have been read. It counts from the last exchange of news, since the
-	// members' clocks need not agree. Up to ReachBeforeUpdate, the manifests were as in the last cycle.
+	// Reach is the time up to which the job's journals have been read. It counts from the last exchange of news, since
+	// the members' clocks need not agree. ReachBeforeNews is the same, but stops before this cycle's first change to a
+	// manifest.
 	Reach, ReachBeforeNews int64
 	// IsLost is set if some of a journal was discarded unread, and HasFound if there may be a new kind of finding.
 	IsLost, HasFound bool `json:",omitempty"`
@@ -55,21 +59,22 @@ func (n *news) add(other news) {
 	n.IsBeat, n.IsInterrupted = n.IsBeat || other.IsBeat, n.IsInterrupted || other.IsInterrupted
 }
 
-// A beat comes after so long, or once a member has read so many bytes of payloads, since it keeps those for some beats.
-const beatTime, beatBytes = time.Second, 32 << 20
+// A tick comes after tickInterval. It comes sooner once a member has read tickBytes of payloads, since payloads are
+// kept in memory for some ticks.
+const tickInterval, tickBytes = time.Second, 32 << 20
 
-// exchangeNews reads on in the journals, and returns the news of all members.
+// exchangeNews reads what is new in the journals, and returns the combined news of all members.
 func (f *follower) exchangeNews(isInterrupted bool) (news, error) {
 	own := news{IsInterrupted: isInterrupted}
-	if err := f.feeds.scan(&own, f.index, slices.ContainsFunc(f.jobs, func(j *job) bool { return j.isOverdue })); err != nil {
+	if err := f.feeds.scan(&own, f.index, slices.ContainsFunc(f.jobs, func(j *job) bool { return j.isEndRequested })); err != nil {
 		own.Failure = err.Error()
 	}
-	own.IsBeat = f.feeds.bytesSinceBeat > beatBytes
+	own.IsBeat = f.feeds.bytesSinceTick > tickBytes
 	for _, j := range f.jobs {
 		own.Jobs = append(own.Jobs, f.newsOf(j))
 	}
 	if f.index == 0 {
-		own.IsBeat = own.IsBeat || time.Since(f.beatAt) >= beatTime
+		own.IsBeat = own.IsBeat || time.Since(f.tickAt) >= tickInterval
 		own.IsOver, own.LaunchIsOver = f.watch.poll(f)
 	}
 	everyones, err := allGather(f, own)
@@ -87,13 +92,14 @@ func (f *follower) exchangeNews(isInterrupted bool) (news, error) {
 	for i, j := range f.jobs {
 		all.Jobs[i].HasFound = all.Jobs[i].HasFound || j.HasFound
 		j.jobNews = all.Jobs[i]
-		j.until, j.untilNews = f.unixTime(j.Reach), f.unixTime(j.ReachBeforeNews)
+		j.until, j.untilBeforeUpdate = f.unixTime(j.Reach), f.unixTime(j.ReachBeforeNews)
 	}
 	f.newsAt = time.Now().UnixNano()
 	f.feeds.launchIsOver = all.LaunchIsOver
 	return all, nil
 }
 
+// unixTime converts a jobNews.Reach to this member's Unix time, without overflow.
 func (f *follower) unixTime(reach int64) int64 { return min(reach, math.MaxInt64-f.newsAt) + f.newsAt }
 
 func (f *follower) newsOf(j *job) jobNews {
@@ -108,7 +114,7 @@ func (f *follower) newsOf(j *job) jobNews {
 	return own
 }
 
-// allGather gives a value to all members, and returns those of all.
+// allGather sends a value to all members, and returns the values of all.
 func allGather[T any](f *follower, own T) ([]T, error) {
 	message, err := json.Marshal(own)
 	if err != nil {
@@ -126,7 +132,7 @@ func allGather[T any](f *follower, own T) ([]T, error) {
 	return values, err
 }
 
-// gatherFailures returns the first of the members' errors as own, or an error if they cannot be reached.
+// gatherFailures returns the first of the members' errors, if any has one. err is set if the exchange itself failed.
 func (f *follower) gatherFailures(own error) (first, err error) {
 	text := ""
 	if own != nil {

@@ -6,9 +6,9 @@ import (
 	"github.com/verbatim-hpc/verbatim/capture"
 )
 
-// watch is how the first member tells whether another job may still come.
+// watch is the state by which the first member decides whether another job may still come.
 type watch struct {
-	// heartbeat is that of the folder's "record", which last changed at heardAt.
+	// heartbeat is the last heartbeat of a "verbatim record" in the folder. It was seen to change at heardAt.
 	heartbeat, heardAt time.Time
 	// activeAt is when there last was a job, or a sign of one.
 	activeAt time.Time
@@ -21,7 +21,7 @@ func newWatch(folder *capture.Follower) watch {
 	return watch{heartbeat: folder.Heartbeat(), heardAt: now, activeAt: now}
 }
 
-// A "record" is taken for dead after this long without a heartbeat.
+// A "verbatim record" counts as dead after this long without a heartbeat.
 const longestSilence = 5 * time.Second
 
 // poll reports whether no further job is to be expected, and whether the last launch is known to be over.

@@ -11,33 +11,34 @@ import (
 // ErrLater says that a process has no more events yet.
 var ErrLater = errors.New("no more events have been recorded yet")
 
-// Queue has the events that have been read of a process. It gives them out up to a time, so that no rank of a job gets
-// ahead of the others.
+// Queue has the events that have been read from one process's journal. An event is written, then released, and then
+// read. Events are released only up to a time that all journals of the job have reached, so that no rank gets ahead of
+// the others.
 type Queue struct {
 	*Store
-	// pages has the events that have not been given out, after given ones that have. The first readable of those have
-	// been released, and each of the others has an entry in waiting.
+	// pages has the events in order. The first given events have been read already, and the next readable have been
+	// released. Each of the rest has an entry in waiting.
 	pages           queue.Queue[*page]
 	sparePages      []*page
 	given, readable int
 	waiting         queue.Queue[waitingEvent]
-	// repeats has the ranges of earlier payloads that the waiting events refer to. A payload that was sent before is
-	// recorded only once.
+	// repeats has the ranges of earlier payloads that the waiting events refer to, since a payload that is sent again
+	// is recorded only once. They count as used when their event is released.
 	repeats queue.Queue[payloadRange]
 
-	// payloads are those that are not in the store yet.
+	// payloads has the bytes, from the offset payloadStart on, that are not in the store yet.
 	payloads     []byte
 	payloadStart int64
 	// eventStart is the offset of the first payload that was written since the last event.
 	eventStart int64
-	aside      int64 // bytes that are no part of the journal's
+	aside      int64 // how many bytes AddAside has stored
 
 	lastSeq         int64
 	quietUntil      int64
 	isClosed, isCut bool
 }
 
-// page is memory for some events, which is used again once they have been given out.
+// page is memory for some events. It is reused once they have been read.
 type page struct {
 	events      []schema.Event
 	snapshots   []schema.Snapshot
@@ -46,7 +47,8 @@ type page struct {
 
 const eventsPerPage = 128
 
-// waitingEvent is what it takes to release an event, which by then has left the processor's cache.
+// waitingEvent has all that Release needs of an event, so that it need not touch the event itself, which has left the
+// processor's cache by then.
 type waitingEvent struct {
 	start, seq, payloadEnd int64
 	repeats                int
@@ -54,12 +56,12 @@ type waitingEvent struct {
 
 type payloadRange struct{ start, length int64 }
 
-// NewQueue returns one whose payloads start at an offset.
+// NewQueue returns an empty queue whose payloads start at an offset.
 func NewQueue(payloadStart int64) *Queue {
 	return &Queue{Store: NewStore(), payloadStart: payloadStart, eventStart: payloadStart}
 }
 
-// Write copies an event.
+// Write appends a copy of an event.
 func (q *Queue) Write(event *schema.Event) error {
 	p := q.pageWithRoom()
 	p.events = append(p.events, *event)
@@ -100,7 +102,7 @@ func (q *Queue) pageWithRoom() *page {
 	return p
 }
 
-// WritePayload appends to the payloads, and returns where.
+// WritePayload appends bytes to the payloads, and returns their offset.
 func (q *Queue) WritePayload(data []byte) (int64, error) {
 	start := q.PayloadEnd()
 	q.payloads = append(q.payloads, data...)
@@ -110,7 +112,7 @@ func (q *Queue) WritePayload(data []byte) (int64, error) {
 // PayloadEnd returns the offset of the next payload.
 func (q *Queue) PayloadEnd() int64 { return q.payloadStart + int64(len(q.payloads)) }
 
-// AddAside stores bytes that the journal does not have, at an offset that no journal reaches.
+// AddAside stores bytes that are not in the journal, and returns their offset, which is beyond that of any journal.
 func (q *Queue) AddAside(data []byte) int64 {
 	start := 1<<56 + q.aside
 	q.Put(start, data)
@@ -118,7 +120,7 @@ func (q *Queue) AddAside(data []byte) int64 {
 	return start
 }
 
-// Payload returns some of the payloads, released or not; or nil. They are valid until the queue is next used.
+// Payload returns a range of the payloads, released or not; or nil. The bytes are valid until the queue is next used.
 func (q *Queue) Payload(start, length int64) []byte {
 	if at := start - q.payloadStart; at >= 0 && length <= int64(len(q.payloads))-at {
 		return q.payloads[at : at+length]
@@ -132,7 +134,7 @@ func (q *Queue) Payload(start, length int64) []byte {
 // LastSeq returns the greatest Seq that has been released.
 func (q *Queue) LastSeq() int64 { return q.lastSeq }
 
-// Flush stores the payloads that no event has been written for.
+// Flush moves all payloads to the store, unless an event is waiting.
 func (q *Queue) Flush() {
 	if q.waiting.Len() == 0 {
 		q.storeUpTo(q.PayloadEnd())
@@ -157,7 +159,8 @@ func (q *Queue) Cut() { q.isCut = true }
 // Waiting returns how many events and payload bytes have not been released.
 func (q *Queue) Waiting() (events, bytes int) { return q.waiting.Len(), len(q.payloads) }
 
-// Release lets the events be read that began by a time of the process's. The caller knows that no other did.
+// Release makes the events readable that began by a time, which is by the process's clock. The caller must know that
+// all such events have been written.
 func (q *Queue) Release(until int64) {
 	payloadEnd := q.payloadStart
 	for q.waiting.Len() > 0 && q.waiting.Front().start <= until {
@@ -178,7 +181,7 @@ func (q *Queue) Release(until int64) {
 // QuietUntil returns the time up to which all events have been released.
 func (q *Queue) QuietUntil() int64 { return q.quietUntil }
 
-// Read is as schema.Reader's, but returns ErrLater once all that has been released has been read. The events are valid
+// Read is like schema.Reader's, but returns ErrLater once all released events have been read. The events are valid
 // until the queue is next used.
 func (q *Queue) Read(_ *schema.Batch, most int) ([]schema.Event, error) {
 	if q.readable == 0 {

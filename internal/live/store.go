@@ -1,5 +1,5 @@
-// Package live holds what has been read of a process that is still running: the events that wait for their check,
-// and the sites and latest bytes that they refer to. A finished trace has those in its files.
+// Package live holds what has been read of a process that is still running: the events that wait to be checked, and the
+// call sites and recent payloads that they refer to. For a finished trace, those are read from its files.
 package live
 
 import (
@@ -11,42 +11,43 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// Store has one process's sites, and some ranges of its payloads. Any number of goroutines may read it, while none
-// changes it.
+// Store has one process's call sites, and a cache of ranges of its payloads, from which the least recently used are
+// dropped. Any number of goroutines may read it while none changes it.
 type Store struct {
 	Sites map[int64]schema.Site
 
 	pieces []piece // in order, and without overlap
 	blocks []*block
 	size   int64
-	age    int64
-	// filling is set while bytes are added to the last block.
+	age    int64 // how often Age has been called
+	// filling is set while new bytes may go into the last block.
 	filling bool
 }
 
 // piece is a range of the payloads. It has no pointer, since the garbage collector would follow hundreds of thousands.
 type piece struct {
 	start, length int64
-	// Its bytes are at an offset in the block with this index.
+	// The piece's bytes are at offset in Store.blocks[block].
 	block, offset int32
 }
 
 func (p piece) end() int64 { return p.start + p.length }
 
-// block has the bytes that were added at about one time, and is forgotten as a whole.
+// block has bytes that were added at about the same time. It is dropped as a whole.
 type block struct {
 	bytes  []byte
-	size   int64        // with its pieces
-	usedAt atomic.Int64 // the store's age
+	size   int64        // including the overhead of its pieces
+	usedAt atomic.Int64 // the store's age at the block's last use
 }
 
-// A block takes more bytes until it has blockSize. Each piece counts as pieceOverhead.
+// A block takes more bytes until it has blockSize. Each piece adds pieceOverhead to the store's size.
 const blockSize, pieceOverhead = 64 << 10, 32
 
 // NewStore returns an empty store.
 func NewStore() *Store { return &Store{Sites: map[int64]schema.Site{}} }
 
-// firstAfter returns the index of the first piece that ends after an offset. That is mostly among the last.
+// firstAfter returns the index of the first piece that ends after an offset. It searches backwards in doubling steps,
+// since that piece is usually among the last.
 func (s *Store) firstAfter(offset int64) int {
 	low := len(s.pieces)
 	for step := 1; low > 0 && s.pieces[low-1].end() > offset; step *= 2 {
@@ -56,6 +57,7 @@ func (s *Store) firstAfter(offset int64) int {
 	return low + sort.Search(len(rest), func(i int) bool { return rest[i].end() > offset })
 }
 
+// blockInUse returns a piece's block, and marks it as used now.
 func (s *Store) blockInUse(p piece) *block {
 	b := s.blocks[p.block]
 	if b.usedAt.Load() != s.age {
@@ -64,7 +66,7 @@ func (s *Store) blockInUse(p piece) *block {
 	return b
 }
 
-// Put copies a range of the payloads, as far as the store lacks it.
+// Put copies those parts of a range of the payloads that the store does not have yet.
 func (s *Store) Put(start int64, data []byte) {
 	for len(data) > 0 {
 		index, length := s.firstAfter(start), int64(len(data))
@@ -95,7 +97,7 @@ func (s *Store) insert(index int, start int64, data []byte) {
 	b.size, s.size = b.size+size, s.size+size
 }
 
-// leadsTo reports whether another follows it, both among the payloads and in its block.
+// leadsTo reports whether next directly follows the piece, both in the payloads and in its block.
 func (p piece) leadsTo(next piece) bool {
 	return p.end() == next.start && int64(p.offset)+p.length == int64(next.offset)
 }
@@ -107,7 +109,7 @@ func (s *Store) blockWithRoom(length int) *block {
 		if len(last.bytes)+length <= blockSize {
 			return last
 		}
-		// A process that has filled one block within an age is likely to fill the next.
+		// A process that has filled one block since the last call of Age is likely to fill the next.
 		if length < blockSize/2 {
 			room = make([]byte, 0, blockSize)
 		}
@@ -139,17 +141,19 @@ func (s *Store) Read(start, length int64) []byte {
 	return nil
 }
 
-// use counts a range as used now.
+// use marks a range as used now.
 func (s *Store) use(start, length int64) {
 	for index := s.firstAfter(start); index < len(s.pieces) && s.pieces[index].start-start < length; index++ {
 		s.blockInUse(s.pieces[index])
 	}
 }
 
-// A block outlasts so many calls of Age, whatever the allowance. Operations are judged sooner, unless they stay pending.
+// A block survives this many calls of Age after its last use, whatever the allowance. Operations are judged sooner than
+// that, unless they stay pending.
 const leastLifetime = 4
 
-// Age forgets the blocks that have gone unused for longest, until the store is within an allowance of bytes.
+// Age advances the store's age, and drops the least recently used blocks until the store is within an allowance of
+// bytes.
 func (s *Store) Age(allowance int64) {
 	s.age, s.filling = s.age+1, false
 	if s.size <= allowance {

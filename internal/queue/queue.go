@@ -3,19 +3,20 @@ package queue
 
 import "slices"
 
-// Queue uses its memory again, unlike a slice that is cut at its front. The zero value is empty.
+// Queue is a first-in, first-out queue. It reuses its memory, unlike a slice that is resliced at its front. The zero
+// value is empty.
 type Queue[T any] struct {
 	items []T
 	first int
 }
 
-// Len returns how many items it has.
+// Len returns the number of items.
 func (q *Queue[T]) Len() int { return len(q.items) - q.first }
 
-// All returns them, the oldest first. They are valid until it is changed.
+// All returns the items, the oldest first. The slice is valid until the queue is changed.
 func (q *Queue[T]) All() []T { return q.items[q.first:] }
 
-// Front returns the oldest.
+// Front returns the oldest item.
 func (q *Queue[T]) Front() T { return q.items[q.first] }
 
 // Push adds an item.
@@ -26,7 +27,7 @@ func (q *Queue[T]) Push(item T) {
 	q.items = append(q.items, item)
 }
 
-// Pop removes the oldest, and returns it.
+// Pop removes the oldest item, and returns it.
 func (q *Queue[T]) Pop() T {
 	var none T
 	item := q.items[q.first]

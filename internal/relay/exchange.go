@@ -10,29 +10,31 @@ import (
 	"time"
 )
 
-// A process that is stopped must not hold up the others for ever, and one that is only busy must not be taken for it.
-// So an exchange is made of rounds, in each of which every process says where it stands. A busy one takes part in a round
-// now and then, only to say so. The exchange is over once all have sent their messages.
+// An exchange is an all-to-all that must time out if a process is stopped, but not if one is only busy. So it is made
+// of rounds, in each of which every process sends its state to all. A busy process takes part in a round now and then
+// from another goroutine, as a keep-alive. The exchange is over once all have sent their messages.
 
-// A frame starts with a checksum, because this may be the very MPI that is under suspicion, and then one of these.
+// A frame starts with a checksum, because this may be the very MPI that is under suspicion. One of these states
+// follows.
 const (
-	isBusy byte = iota
-	hasMessage
-	hasSent
+	isBusy     byte = iota // the sender has not begun the exchange
+	hasMessage             // the sender's message follows
+	hasSent                // the sender has sent its message, and waits for the others'
 
 	frameHeader = crc32.Size + 1
 )
 
 var errLost = errors.New("the connection to the other processes of this check is lost")
 
-// Exchange gives each process its message, and returns what each has for this one.
+// Exchange sends messages[i] to process i, and returns the message from each process. Those are valid until the next
+// call.
 func (r *Relay) Exchange(messages [][]byte) ([][]byte, error) { return r.exchange(messages, false) }
 
 func (r *Relay) exchange(messages [][]byte, isLast bool) ([][]byte, error) {
-	r.busy.Lock()
-	defer r.busy.Unlock()
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
 	r.exchanges, r.isClosed = r.exchanges+1, isLast
-	r.room = r.used
+	r.spareBuffer = r.messageBuffer
 	r.round(hasMessage, messages)
 	for r.err == nil && r.arrived < r.count {
 		r.round(hasSent, nil)
@@ -49,25 +51,26 @@ func (r *Relay) exchange(messages [][]byte, isLast bool) ([][]byte, error) {
 func (r *Relay) keepAlive() {
 	for seen := -1; ; {
 		time.Sleep(r.patience / 4)
-		r.busy.Lock()
+		r.mutex.Lock()
 		if r.exchanges == seen && !r.isClosed {
 			r.round(isBusy, nil)
 		}
 		isOver := r.err != nil || r.isClosed
 		seen = r.exchanges
-		r.busy.Unlock()
+		r.mutex.Unlock()
 		if isOver {
 			return
 		}
 	}
 }
 
-// watch ends the child if a round takes too long. It counts ticks, since time also passes while a whole job is suspended.
+// watch kills the child if a round takes longer than the patience. It counts its own wake-ups instead of reading a
+// clock, since a clock also advances while the whole job is suspended.
 func (r *Relay) watch() {
 	const ticks = 8
 	for seen, stalled := int64(0), 0; stalled < ticks; stalled++ {
 		time.Sleep(r.patience / ticks)
-		if now := r.steps.Load(); now != seen || now%2 == 0 {
+		if now := r.roundCounter.Load(); now != seen || now%2 == 0 {
 			seen, stalled = now, -1
 		}
 	}
@@ -75,12 +78,13 @@ func (r *Relay) watch() {
 	_ = r.child.Process.Kill()
 }
 
+// round sends a frame to every process, and receives one from each. The caller holds the mutex.
 func (r *Relay) round(state byte, messages [][]byte) {
 	if r.err != nil {
 		return
 	}
-	r.steps.Add(1)
-	defer r.steps.Add(1)
+	r.roundCounter.Add(1)
+	defer r.roundCounter.Add(1)
 	r.err = r.send(state, messages)
 	if r.err == nil {
 		r.err = r.receive(state)
@@ -122,11 +126,11 @@ func (r *Relay) receive(state byte) error {
 	for _, length := range lengths {
 		total += int(length)
 	}
-	// The messages of the last exchange are in use until the next begins, whose first round takes their room.
-	rest := slices.Grow(r.room[:0], total)[:total]
-	r.room = nil
+	// The messages of the last exchange are in use until the next begins, whose first round reuses their buffer.
+	rest := slices.Grow(r.spareBuffer[:0], total)[:total]
+	r.spareBuffer = nil
 	if state == hasMessage {
-		r.used = rest
+		r.messageBuffer = rest
 	}
 	if _, err := io.ReadFull(r.input, rest); err != nil {
 		return errLost

@@ -8,23 +8,23 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// longestHandOver ends the wait if a parent holds the output open as well.
-const longestHandOver = 2 * time.Second
+// drainTimeout ends the wait in case a parent process holds the output open as well.
+const drainTimeout = 2 * time.Second
 
-// HandOverOutput waits until Open MPI's launcher has read all that this process printed, since it
-// drops the rest once a process exits with a failure. Nothing can be printed afterwards.
-func HandOverOutput() {
+// DrainOutput waits until Open MPI's launcher has read all that this process printed, since the launcher drops the rest
+// once a process exits with a failure. Nothing can be printed afterwards.
+func DrainOutput() {
 	if os.Getenv("OMPI_COMM_WORLD_RANK") == "" {
 		return
 	}
-	deadline := time.Now().Add(longestHandOver)
+	deadline := time.Now().Add(drainTimeout)
 	waitWhile := func(unread func() bool) {
 		for unread() && time.Now().Before(deadline) {
 			time.Sleep(time.Millisecond)
 		}
 	}
 	waitWhile(func() bool { return pipeHoldsBytes(os.Stdout) || pipeHoldsBytes(os.Stderr) })
-	// A terminal does not tell what is unread, but the launcher removes it on reading its end.
+	// A pseudo-terminal does not tell how much is unread, but the launcher removes it once it has read to the end.
 	terminal, _ := os.Readlink("/proc/self/fd/1")
 	if !strings.HasPrefix(terminal, "/dev/pts/") {
 		return

@@ -1,5 +1,6 @@
-// Package relay lets the processes that mpirun or srun started exchange messages by MPI, without
-// linking to one. Each has a child, lib/verbatim-relay, that takes its place in the MPI job.
+// Package relay lets the processes that mpirun or srun started exchange messages by MPI, without linking to an MPI
+// library. Each starts a child, lib/verbatim-relay, which joins the MPI job in its place and passes messages to it
+// through pipes.
 package relay
 
 import (
@@ -20,7 +21,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Launched returns this process's place among those that a launcher started, as its variables tell.
+// Launched returns this process's index among those that a launcher started, and their number, from the launcher's
+// environment variables. Without a launcher it returns 0 and 1.
 func Launched() (index, count int) {
 	for _, names := range [][2]string{
 		{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"}, {"PMI_RANK", "PMI_SIZE"}, {"FLUX_TASK_RANK", "FLUX_JOB_SIZE"},
@@ -31,7 +33,7 @@ func Launched() (index, count int) {
 			return index, count
 		}
 	}
-	// PALS need not say how many there are, and MPI then tells.
+	// PALS need not say how many processes there are. Assume several, and let MPI tell the number.
 	if index, err := strconv.Atoi(os.Getenv("PALS_RANKID")); err == nil {
 		return index, max(index+1, 2)
 	}
@@ -46,21 +48,21 @@ type Relay struct {
 	output       *bufio.Writer
 	index, count int
 	patience     time.Duration
-	// steps is odd while a round is under way.
-	steps      atomic.Int64
-	hasStalled atomic.Bool
+	// roundCounter is incremented before and after each round, so it is odd while one is under way.
+	roundCounter atomic.Int64
+	hasStalled   atomic.Bool
 
-	busy       sync.Mutex // guards the pipes, and the rest
-	exchanges  int
-	incoming   [][]byte
-	room, used []byte // for the frames of a round
-	arrived    int
-	err        error
-	isClosed   bool
+	mutex                      sync.Mutex // guards the pipes, and the fields below
+	exchanges                  int
+	incoming                   [][]byte
+	spareBuffer, messageBuffer []byte // for the frames of a round
+	arrived                    int
+	err                        error
+	isClosed                   bool
 }
 
-// Start joins the MPI job. The library is the MPI to load, or empty for the launcher's own. An exchange fails once a
-// process has given no sign of life for the time of patience.
+// Start joins the MPI job. library is the MPI library to load, or empty for the launcher's own. An exchange fails once
+// some process has not answered for as long as patience.
 func Start(library string, patience time.Duration) (*Relay, error) {
 	program, err := os.Executable()
 	if err != nil {
@@ -77,8 +79,8 @@ func Start(library string, patience time.Duration) (*Relay, error) {
 	if err := errors.Join(inputErr, err, r.child.Start()); err != nil {
 		return nil, err
 	}
-	widen(input)
-	widen(r.pipe)
+	enlargePipe(input)
+	enlargePipe(r.pipe)
 	r.input, r.output = bufio.NewReader(input), bufio.NewWriter(r.pipe)
 	var place [2]int32
 	if err := binary.Read(r.input, binary.NativeEndian, &place); err != nil {
@@ -91,8 +93,9 @@ func Start(library string, patience time.Duration) (*Relay, error) {
 	return r, nil
 }
 
-// widen lets a pipe take a round's messages at once, if it may. Each time that one is full, both ends are woken.
-func widen(pipe io.Closer) {
+// enlargePipe tries to make a pipe hold a whole round's messages, since each time that it fills costs a switch between
+// the two processes.
+func enlargePipe(pipe io.Closer) {
 	const size = 256 << 10
 	if file, isFile := pipe.(syscall.Conn); isFile {
 		if raw, err := file.SyscallConn(); err == nil {
@@ -104,17 +107,17 @@ func widen(pipe io.Closer) {
 // Place returns this process's rank, and how many there are.
 func (r *Relay) Place() (index, count int) { return r.index, r.count }
 
-// Close leaves the MPI job, once all have called it. After a failure it leaves at once, which makes
-// the launcher end the others.
+// Close leaves the MPI job, once all processes have called it. After a failure it leaves at once, which makes the
+// launcher end the others.
 func (r *Relay) Close() error {
-	// One more exchange keeps a process from leaving while a busy one begins a round.
+	// One more exchange keeps a process from leaving while a busy one begins a keep-alive round.
 	if r.count > 0 {
 		_, _ = r.exchange(nil, true)
 	}
 	if r.err != nil {
 		_ = r.child.Process.Kill()
 	}
-	r.steps.Add(1)
-	defer r.steps.Add(1)
+	r.roundCounter.Add(1)
+	defer r.roundCounter.Add(1)
 	return errors.Join(r.pipe.Close(), r.child.Wait())
 }

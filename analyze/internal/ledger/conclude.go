@@ -8,17 +8,18 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// Conclude makes one finding of each bug, which takes the findings of the whole job. It returns them, the earliest
-// first, and uses the ledger up.
+// Conclude reduces the findings to one for each bug, and returns them, the earliest first. The ledger must have the
+// findings of the whole job, and cannot be concluded again.
 func (l *Ledger) Conclude() []*Finding {
 	findings := foldShifts(inOrder(l.Findings))
-	return inOrder(byKey(l.attributeNested(withoutMootOverlaps(withoutSpoiled(findings)))))
+	return inOrder(byKey(l.attributeNested(withoutRedundantOverlaps(withoutRacedDestinations(findings)))))
 }
 
 func inOrder(findings map[Key]*Finding) []*Finding {
 	return slices.SortedFunc(maps.Values(findings), compareFindings)
 }
 
+// byKey folds the findings again, now regardless of their windows. Only proven shifts of different sizes stay apart.
 func byKey(findings []*Finding) map[Key]*Finding {
 	folded := map[Key]*Finding{}
 	for _, finding := range findings {
@@ -31,22 +32,24 @@ func byKey(findings []*Finding) map[Key]*Finding {
 	return folded
 }
 
-// withoutSpoiled leaves out the wrong bytes in a destination that the program's own race wrote to. The two are found
-// apart: the race at the exposed memory, and the bytes with the operation's source.
-func withoutSpoiled(findings []*Finding) []*Finding {
-	spoiled := map[CallSite]bool{}
+// withoutRacedDestinations drops the findings of wrong bytes in a destination buffer that the program's own race wrote
+// to. That cannot be decided earlier, because different units find the two: the race at the buffer's rank, and the
+// wrong bytes where the operation's source is.
+func withoutRacedDestinations(findings []*Finding) []*Finding {
+	raced := map[CallSite]bool{}
 	for _, finding := range findings {
 		for _, site := range finding.RacedDestinations {
-			spoiled[site] = true
+			raced[site] = true
 		}
 	}
 	return slices.DeleteFunc(findings, func(f *Finding) bool {
-		return f.Cause != Program && f.Rule != LibraryError && !f.InTarget && spoiled[SiteOf(f.Call)]
+		return f.Cause != Program && f.Rule != LibraryError && !f.InTarget && raced[SiteOf(f.Call)]
 	})
 }
 
-// withoutMootOverlaps leaves out the warning of an overlap if one of the two operations has an error, which says more.
-func withoutMootOverlaps(findings []*Finding) []*Finding {
+// withoutRedundantOverlaps drops the warning that two operations share a buffer if one of them has an error, which says
+// more.
+func withoutRedundantOverlaps(findings []*Finding) []*Finding {
 	faulted := map[CallSite]bool{}
 	for _, finding := range findings {
 		faulted[SiteOf(finding.Call)] = faulted[SiteOf(finding.Call)] || !finding.IsWarning() && finding.Rule != LibraryError
@@ -56,13 +59,16 @@ func withoutMootOverlaps(findings []*Finding) []*Finding {
 	})
 }
 
-// attributeNested names the lower layer in each finding that its calls explain, and keeps the faults of its messages
-// that did not show above. The upper library's use of its own memory is not known well enough to accuse the lower of
-// anything else.
+// attributeNested merges the findings about nested calls, such as an MPI library's calls to UCX, with those about the
+// program's calls.
+//
+// A nested finding that explains one of the program's gives it its layer, and is dropped. Any other is kept only if it
+// is a library's fault in a message. How the upper library uses its own memory is not known well enough to accuse the
+// lower one of anything else.
 func (l *Ledger) attributeNested(findings []*Finding) []*Finding {
 	above := slices.DeleteFunc(slices.Clone(findings), func(f *Finding) bool { return f.Nested })
 	kept := slices.Clip(above)
-	// Several faults may share a site, and each is best explained by one of its own kind.
+	// Several faults may share a site, so a nested finding of the same kind is tried first.
 	for _, finding := range above {
 		for _, nested := range findings {
 			if nested.Nested && nested.Kind == finding.Kind && nested.explains(finding) {
@@ -94,8 +100,8 @@ func (l *Ledger) attributeNested(findings []*Finding) []*Finding {
 	return kept
 }
 
-// nameLayersOfExcusedMismatches gives each the layer that an error at its call site was laid on. Whether a repeat of
-// that fault could be excused is a matter of timing.
+// nameLayersOfExcusedMismatches gives each excused mismatch the layer of an error at the same call site. It is probably
+// a repeat of that fault, which only its timing excused.
 func nameLayersOfExcusedMismatches(findings []*Finding) {
 	explained := map[CallSite]*Finding{}
 	for _, finding := range findings {
@@ -111,6 +117,7 @@ func nameLayersOfExcusedMismatches(findings []*Finding) {
 	}
 }
 
+// nameLayerOf attributes the finding to the layer of a nested one, unless it already has a layer.
 func (f *Finding) nameLayerOf(nested *Finding) {
 	if f.Layer == "" {
 		f.Layer, f.Provider = nested.Call.Operation.Layer, nested.Provider
@@ -118,11 +125,11 @@ func (f *Finding) nameLayerOf(nested *Finding) {
 	}
 }
 
-// explains reports whether a nested finding and one above concern one call of the program's. A nested call has that
-// one's site, and a message has the site of either end.
+// explains reports whether a nested finding and an error in a higher layer concern the same call of the program's. They
+// are matched by site: a nested call has the site of the program's call, and a message has the sites of both its ends.
 func (f *Finding) explains(above *Finding) bool {
 	areErrors := !f.IsWarning() && !above.IsWarning() && f.Cause != Program && above.Cause != Program
-	// A collective may itself write over what a put delivered, before any snapshot.
+	// A collective may itself overwrite what a nested put delivered, before any snapshot is taken.
 	mayBeOverwritten := above.Call.Operation.Kind == schema.KindCollective && f.Call.Operation.Kind == schema.KindAccess && f.Rule == WrongData
 	if !areErrors || mayBeOverwritten || above.Call.Operation.Layer == f.Call.Operation.Layer {
 		return false

@@ -10,10 +10,10 @@ import (
 // Values shows a difference in the operation's own type.
 type Values struct {
 	Want, Got string
-	Element   *int64    // the first that is wrong
+	Element   *int64    // the index of the first wrong element
 	Rows      []Row     // the elements that Want and Got list
 	Wrong     []op.Span // the first few ranges that differ, in packed bytes
-	// InTarget is set if a one-sided operation's target holds them, rather than its result.
+	// InTarget is set if the wrong values are in the target of a one-sided operation, rather than in its result buffer.
 	InTarget bool
 }
 
@@ -27,22 +27,23 @@ type Row struct {
 type Extent struct {
 	Process *op.Process
 	Layout  []op.Segment
-	// Allocation is a handle. Exposed memory has its addresses in Region instead.
+	// Allocation is the handle of the allocation that the memory is in. For exposed memory, Region has its addresses
+	// instead.
 	Allocation int64
 	Region     op.Span
-	Strays     []op.Span // addresses outside it that changed
+	Strays     []op.Span // addresses outside Layout that changed
 }
 
 // Evidence is where a finding's bytes should have been and where they were.
 type Evidence struct {
 	Source, Destination Extent
-	// ReadAt and WrittenAt are how many bytes from the right place the data was taken and left.
+	// ReadAt and WrittenAt are how many bytes from the right place the data was read and written.
 	ReadAt, WrittenAt int64
 	// Promise is the call whose return should have completed the operation.
 	Promise op.Call
 }
 
-// ExtentOf returns all of a buffer's memory. Nil has none.
+// ExtentOf returns the memory of a buffer, which may be nil.
 func ExtentOf(b *op.Buffer) Extent {
 	if b == nil {
 		return Extent{}
@@ -50,10 +51,10 @@ func ExtentOf(b *op.Buffer) Extent {
 	return Extent{Process: b.Op.Process, Layout: b.Extents(), Allocation: b.Allocation}
 }
 
-// KindSource is that of a finding about an operation's source.
+// KindSource is the Kind of a finding about an operation's source buffer.
 const KindSource = "source"
 
-// locate fills in what the rule left open of a finding about an operation.
+// locate fills in the evidence that the rule left empty, from the operation's own buffers.
 func (f *Finding) locate(o *op.Op) {
 	if f.Promise.Operation == nil && o.Done {
 		f.Promise = o.Ended
@@ -70,6 +71,7 @@ func (f *Finding) locate(o *op.Op) {
 	}
 }
 
+// changedGuardBytes returns the addresses of the guard bytes around a buffer that changed.
 func changedGuardBytes(b *op.Buffer) (spans []op.Span) {
 	for _, guard := range b.Around(schema.PartNearby) {
 		if start := b.First.Address + guard.Offset; guard.Has(schema.MarkWatched) && guard.Changed != 0 {

@@ -1,5 +1,10 @@
-// Package ledger collects what a check finds: its findings, folded by site, and the verdict on each operation.
-// Ledgers add up to the same in any order, so a report does not depend on how a check was split.
+// Package ledger collects the results of a check: the findings, and a count of the operations by their verdict.
+//
+//  1. Each unit of a check reports to a Ledger of its own. Repeats of a finding at one call site are folded into the
+//     earliest (ledger.go).
+//  2. The ledgers are added up. The sum is the same in any order, so a report does not depend on how the check was
+//     split.
+//  3. Conclude merges the findings that have one cause, and drops those that another explains (conclude.go, shifts.go).
 package ledger
 
 import (
@@ -29,20 +34,22 @@ const (
 	Unspecified = "unspecified"
 )
 
-// Finding is a broken promise.
+// Finding is a violation of a rule. Once repeats have been folded into it, it describes the earliest.
 type Finding struct {
 	Rule, Cause string
-	// Harmless is set if no wrong byte is known to have come of it.
+	// Harmless is set if the violation is not known to have caused a wrong byte. The finding is then a warning.
 	Harmless bool
-	// AwaitsAbort is set for a warning that is an error if the program stopped at the wrong bytes.
+	// AwaitsAbort is set for a warning that becomes an error if the program turns out to have stopped at the wrong
+	// bytes.
 	AwaitsAbort bool
 	Call        op.Call
-	// Nested is set if a library made the call. Layer is set if such a call explains a finding about the program's.
+	// Nested is set if a library made the call, rather than the program. Layer is set on a finding about the program's
+	// call if such a nested call explains it.
 	Nested bool
 	Layer  schema.Layer
 	// Provider is the libfabric provider that carried the data, if that is known.
 	Provider string
-	// Kind tells apart faults of one rule at one site. Repeats of a kind fold into the first.
+	// Kind tells apart different faults of one rule at one site. Only findings of the same Kind are folded.
 	Kind        string
 	Message     string // follows the call's name
 	Explanation string
@@ -50,22 +57,24 @@ type Finding struct {
 	Values
 	Evidence
 
-	// Window is set for an access to a window, and TargetShift if it touched its target so many bytes from the right
-	// place. IsShift is set if that distance has no other reading, such as the window's base.
+	// Window is set for an access to a window. TargetShift is how many bytes from the right place the access touched
+	// its target. IsShift is set if nothing but a shift explains that distance; one that leads to the window's base,
+	// say, could be a lost displacement.
 	Window      *op.Window
 	TargetShift int64
 	IsShift     bool
-	// IsFlippedBit is set if all of the data is right but for one bit, as no kernel would leave it.
+	// IsFlippedBit is set if the data is right except for one bit, which a GPU kernel is unlikely to have caused.
 	IsFlippedBit bool
-	// RacedDestinations has the calls whose destinations a race wrote to, which explains any wrong bytes in those.
+	// RacedDestinations is set for a race. It has the calls whose destination buffers the race wrote to, which explains
+	// any wrong bytes in those.
 	RacedDestinations []CallSite
 	// Overlaps is set for a warning that the operations of its Lines share a buffer.
 	Overlaps bool
 
 	Count  int64
-	BySite []SiteCount // the parts of Count, if it takes in other call sites
-	Traits Traits      // of every repeat
-	Places []Place     // that had a part in every repeat
+	BySite []SiteCount // Count by call site, if the finding has absorbed those of other sites
+	Traits Traits      // common to all repeats
+	Places []Place     // involved in every repeat
 }
 
 // CallSite is a call's name and where it is made.
@@ -80,36 +89,39 @@ type SiteCount struct {
 	Count int64
 }
 
-// IsWarning reports whether it is less than an error.
+// IsWarning reports whether the finding is a warning rather than an error.
 func (f *Finding) IsWarning() bool { return f.Harmless || f.Cause == Unspecified }
 
+// isExcusedMismatch reports whether the finding is a warning of wrong bytes that need not be the library's fault.
 func (f *Finding) isExcusedMismatch() bool { return f.Harmless && f.Cause == Unclear }
 
-// MarkUnclear says that the library need not be the cause, and why.
+// MarkUnclear records that the library need not be the cause, and adds the reason to the explanation.
 func (f *Finding) MarkUnclear(reason string) {
 	f.Cause = Unclear
 	f.Explanation += "; " + reason
 }
 
-// MarkUnclearIfUnsettled withdraws an accusation of the library that rests on a buffer which GPU work may have been writing. A kernel
-// can change a buffer and change it back between two readings, but hardly into the bytes at another offset.
+// MarkUnclearIfUnsettled marks the cause as unclear if GPU work may have been writing one of the buffers. A kernel can
+// change a buffer and change it back between two snapshots. But it would hardly produce the bytes of another offset, so
+// an offset loss stands unless those bytes may be zeros.
 func (f *Finding) MarkUnclearIfUnsettled(buffers ...*op.Buffer) {
 	for _, b := range buffers {
-		if b.Unsettled() && (f.Rule != OffsetLoss || endedBlank(b)) {
+		if b.Unsettled() && (f.Rule != OffsetLoss || mayStartWithZeros(b)) {
 			f.MarkUnclearForGPU("the buffer")
 		}
 	}
 }
 
-// MarkUnclearForGPU withdraws an accusation of the library, because of what the GPU may have written.
+// MarkUnclearForGPU changes the cause from library to unclear, because GPU work may have been writing what is named.
 func (f *Finding) MarkUnclearForGPU(what string) {
 	if f.Cause == Library && !f.IsFlippedBit {
 		f.MarkUnclear("but GPU work that the program had not waited for may have been writing " + what)
 	}
 }
 
-// endedBlank reports whether a destination was left starting with zeros, as a late memset leaves it.
-func endedBlank(b *op.Buffer) bool {
+// mayStartWithZeros reports whether a buffer is a destination that may have been left starting with zeros, as a late
+// memset would leave it.
+func mayStartWithZeros(b *op.Buffer) bool {
 	if b != b.Op.Recv {
 		return false
 	}
@@ -120,7 +132,8 @@ func endedBlank(b *op.Buffer) bool {
 	return head == nil || head.Length > schema.HeadSize || head.Digest == op.DigestOfZeros(head.Length)
 }
 
-// compareFindings puts the earliest first. It does not depend on the order in which they were found.
+// compareFindings puts the earliest finding first. It breaks ties so that the order does not depend on which was found
+// first.
 func compareFindings(a, b *Finding) int {
 	return cmp.Or(cmp.Compare(a.Call.UnixTime(), b.Call.UnixTime()), cmp.Compare(a.Rule, b.Rule), cmp.Compare(a.Kind, b.Kind),
 		cmp.Compare(a.Call.Process.Rank, b.Call.Process.Rank), cmp.Compare(a.Call.Seq, b.Call.Seq),

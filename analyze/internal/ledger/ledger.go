@@ -11,18 +11,19 @@ import (
 // Ledger is what has been found in some part of one job.
 type Ledger struct {
 	Operations, Checked, Sampled int64
-	// Of those that are Checked, Bounded passed within a bound on rounding, and Checksummed by the checksums of words.
+	// Of the Checked operations, Bounded passed within a bound on rounding error, and Checksummed by checksums of their
+	// words.
 	Bounded, Checksummed int64
 	LoosestBound         op.Bound
 	Unchecked            map[UncheckedKey]int64
-	// Passed counts the operations that were right, of the kinds that a finding could name.
+	// Passed counts the correct operations by their traits, so that a report can say what sets the faulty ones apart.
 	Passed   map[CallTraits]*int64
 	Findings map[Key]*Finding
 
 	observer Observer
 }
 
-// UncheckedKey is a reason and a call site. It has no Operation if the call is not known.
+// UncheckedKey is why operations went unchecked, and their call site. Operation is nil if the call is not known.
 type UncheckedKey struct {
 	Verdict   op.Verdict
 	Process   *op.Process
@@ -36,7 +37,7 @@ type Key struct {
 	CallSite
 	ProgramSite     string
 	Warning, Nested bool
-	// These keep findings apart until it is known whether one shift of a window explains them.
+	// These keep findings apart until Conclude knows whether one shift of a window explains them.
 	Window      op.Scope
 	TargetShift int64
 }
@@ -47,10 +48,10 @@ func New(observer Observer) *Ledger {
 		observer: cmp.Or[Observer](observer, Indifferent{})}
 }
 
-// Observer returns whoever wants to know which operations met.
+// Observer returns the ledger's observer, which is never nil.
 func (l *Ledger) Observer() Observer { return l.observer }
 
-// Count adds so many operations of a call, with their verdict.
+// Count adds a number of operations of one call, with their verdict.
 func (l *Ledger) Count(verdict op.Verdict, call op.Call, operations int64) {
 	l.Operations += operations
 	switch verdict {
@@ -63,19 +64,20 @@ func (l *Ledger) Count(verdict op.Verdict, call op.Call, operations int64) {
 	}
 }
 
-// Close counts an operation that has had all of its verdicts, as so many.
+// Close counts an operation whose verdict is final. It may stand for several operations.
 func (l *Ledger) Close(o *op.Op, operations int64) {
 	verdict := o.Verdict
 	switch {
 	case o.Faulted && verdict != op.Erroneous:
 		verdict = op.Checked
-	// A library describes the program's datatypes to the next by callbacks of its own, and the call above is checked in full.
+	// A library describes the program's datatypes to the layer below by its own callbacks. The program's call is
+	// checked in full.
 	case verdict == op.UnknownType && o.Semantics.Nested:
 		verdict = op.LibrarysOwn
-	// Only the call above knows where a long access lies in its window, which its digests must be cut by.
+	// The digests of a long access depend on where it lies in its window, which only the program's call knows.
 	case verdict == op.NoBytes && o.Semantics.Nested && o.Kind == op.Access:
 		verdict = op.LibrarysOwn
-	// A library spins on a lock for as long as another rank holds it, which can fill any log.
+	// A library spins on a lock for as long as another rank holds it, which can overflow any log.
 	case !verdict.Passed() && o.ForLock:
 		verdict = op.LibrarysOwn
 	case verdict.Passed() && (o.Partner != nil || o.Kind == op.Collective):
@@ -102,8 +104,8 @@ func (l *Ledger) countPassed(key CallTraits, operations int64) {
 	*count += operations
 }
 
-// Report adds a finding about an operation, which gets at most one warning and one error. After a warning, its bytes
-// are still checked.
+// Report adds a finding about an operation. An operation gets at most one warning and one error. After a warning, its
+// bytes are still checked.
 func (l *Ledger) Report(o *op.Op, finding *Finding) {
 	if o.Faulted || finding.Harmless && o.Warned {
 		return
@@ -116,7 +118,8 @@ func (l *Ledger) Report(o *op.Op, finding *Finding) {
 func (l *Ledger) ReportFaulted(o *op.Op, finding *Finding) {
 	finding.MarkUnclearIfUnsettled(o.Send, o.Compare, o.Recv)
 	finding.Call, finding.Nested, finding.Provider = o.Call, o.Semantics.Nested, o.ProviderName()
-	// A call is misused as it is made, but a receive may be posted long before the fault that causes its own.
+	// A misuse is dated by the start of its call. Any other finding is dated by the end, since a receive may be posted
+	// long before the fault that affects it.
 	if finding.Rule != Misuse {
 		finding.Call.Time = max(o.Time, o.Ended.Time)
 	}
@@ -129,7 +132,7 @@ func (l *Ledger) ReportFaulted(o *op.Op, finding *Finding) {
 	l.ReportCall(finding)
 }
 
-// ReportCall adds a finding that names its own call.
+// ReportCall adds a finding whose Call is already set.
 func (l *Ledger) ReportCall(finding *Finding) {
 	l.observer.Finding(finding)
 	finding.Count, finding.Places = max(finding.Count, 1), finding.places()
@@ -145,18 +148,18 @@ func keyOf(f *Finding) Key {
 		Warning: f.IsWarning(), Nested: f.Nested}
 }
 
-// fold keeps the earliest finding for a key, and counts the others with it.
+// fold adds a finding under a key. The earlier of it and an existing one is kept, and counts the other as a repeat.
 func fold(findings map[Key]*Finding, key Key, finding *Finding) {
 	if first := findings[key]; first != nil {
 		if compareFindings(first, finding) <= 0 {
 			first, finding = finding, first
 		}
-		finding.countIn(first)
+		finding.addRepeat(first)
 	}
 	findings[key] = finding
 }
 
-func (f *Finding) countIn(repeat *Finding) {
+func (f *Finding) addRepeat(repeat *Finding) {
 	f.Count += repeat.Count
 	f.Places = CommonPlaces(f.Places, repeat.Places)
 	f.Traits = f.Traits.Common(repeat.Traits)
@@ -167,7 +170,7 @@ func (f *Finding) countIn(repeat *Finding) {
 	}
 }
 
-// Add takes over all of another ledger.
+// Add adds another ledger to this one, and takes ownership of its findings.
 func (l *Ledger) Add(other *Ledger) {
 	l.Operations += other.Operations
 	l.Checked += other.Checked
@@ -186,7 +189,7 @@ func (l *Ledger) Add(other *Ledger) {
 	}
 }
 
-// Clone returns a ledger that later changes of this one leave alone.
+// Clone returns a copy of the ledger. Changes to either do not affect the other.
 func (l *Ledger) Clone() *Ledger {
 	clone := New(nil)
 	clone.Add(l)

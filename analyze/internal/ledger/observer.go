@@ -2,13 +2,13 @@ package ledger
 
 import "github.com/verbatim-hpc/verbatim/internal/op"
 
-// Observer is told which operations met, once each, in no particular order.
+// Observer is told of each matched message, access and collective, once and in no particular order.
 type Observer interface {
 	Message(send, receive *op.Op)
 	Access(access *op.Op, target *op.Process)
-	// Collective gives the members' calls, whether or not they move data, in order of rank.
+	// Collective gets the participants' calls in order of rank, whether or not they move data.
 	Collective(participants []*op.Op)
-	// Finding gives every finding, before repeats are folded.
+	// Finding gets every finding, before repeats are folded.
 	Finding(finding *Finding)
 	Verdict(operation *op.Op, verdict op.Verdict)
 }

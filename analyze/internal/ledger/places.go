@@ -9,11 +9,11 @@ import (
 // Place is a host, or one of its GPUs.
 type Place struct {
 	Host, GPU string
-	// Own is set if the call at fault was made there, rather than one of those that it met.
+	// Own is set if the faulty call was made there, rather than a call at its other end.
 	Own bool
 }
 
-// places returns where the calls of a finding were made.
+// places returns the hosts and GPUs of the processes that a finding involves.
 func (f *Finding) places() (places []Place) {
 	add := func(process *op.Process, own bool) {
 		if process == nil {
@@ -37,7 +37,7 @@ func (f *Finding) places() (places []Place) {
 
 func (p Place) same(other Place) bool { return p.Host == other.Host && p.GPU == other.GPU }
 
-// CommonPlaces returns those that are in both lists, in the order of the first.
+// CommonPlaces returns the places that are in both lists, in the order of the first.
 func CommonPlaces(a, b []Place) (common []Place) {
 	for _, place := range a {
 		if at := slices.IndexFunc(b, place.same); at >= 0 {

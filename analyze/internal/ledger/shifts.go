@@ -7,14 +7,15 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// A library that misplaces a window by a few bytes spoils every access to it, and most of those mismatches fit no
-// hypothesis: an accumulate adds to its neighbour, a get finds zeros, a put overwrites the next. So the findings on a
-// window whose shift has been proven become one.
+// A library that misplaces a window by a few bytes corrupts every access to it, and most of those mismatches have no
+// explanation of their own: an accumulate adds to the neighbouring element, a get reads zeros, a put overwrites the
+// next put. So once one finding proves that a window is shifted, the others on that window are merged into it.
 
 // MaxShift is the furthest, in bytes, that misplaced data is searched for.
 const MaxShift = 4096
 
-// plausibleShift leaves out a distance that no whole window has, or each lost displacement would be kept apart.
+// plausibleShift returns the shift to put in the finding's Key. It is 0 for a distance that cannot be the shift of a
+// whole window, or else the repeats of a lost displacement would each get a key of their own.
 func (f *Finding) plausibleShift() int64 {
 	if f.IsShift || max(f.TargetShift, -f.TargetShift) <= MaxShift {
 		return f.TargetShift
@@ -26,12 +27,13 @@ func (f *Finding) provesShift() bool {
 	return f.Window != nil && f.IsShift && f.Cause == Library && f.TargetShift != 0
 }
 
-// mayComeOf reports whether a shift of the window's addresses can have caused the finding.
-func (f *Finding) mayComeOf(shift int64) bool {
+// mayBeCausedBy reports whether a shift of the window's addresses can have caused the finding.
+func (f *Finding) mayBeCausedBy(shift int64) bool {
 	return shift != 0 && f.Cause != Program && (f.Rule != OffsetLoss || f.TargetShift == shift)
 }
 
-// foldShifts takes findings in order. The first proof of a shift stands for all that the shift explains in its layer.
+// foldShifts merges into the first proof of each shift all findings that the shift explains in the same layer. The
+// findings must be in order of time.
 func foldShifts(findings []*Finding) (folded []*Finding) {
 	type fault struct {
 		layer schema.Layer
@@ -50,13 +52,13 @@ func foldShifts(findings []*Finding) (folded []*Finding) {
 	var others []*Finding
 	for _, f := range findings {
 		var proof *Finding
-		if f.Window != nil && f.mayComeOf(shifts[f.Window.Scope]) {
+		if f.Window != nil && f.mayBeCausedBy(shifts[f.Window.Scope]) {
 			proof = proofs[fault{f.Call.Operation.Layer, shifts[f.Window.Scope]}]
 		}
 		if proof == nil || proof == f {
 			others = append(others, f)
 		} else {
-			proof.takeIn(f)
+			proof.absorb(f)
 		}
 	}
 	// A program that makes many windows has some with too few accesses for a proof of their own.
@@ -64,7 +66,7 @@ func foldShifts(findings []*Finding) (folded []*Finding) {
 	for _, f := range others {
 		at := slices.IndexFunc(proven, f.isUnclearRepeatOf)
 		if at >= 0 {
-			proven[at].takeIn(f)
+			proven[at].absorb(f)
 		} else {
 			folded = append(folded, f)
 		}
@@ -72,16 +74,18 @@ func foldShifts(findings []*Finding) (folded []*Finding) {
 	return folded
 }
 
-// isUnclearRepeatOf reports whether it proves nothing itself, but fits a shift that has spoiled its call site elsewhere.
+// isUnclearRepeatOf reports whether a finding proves nothing itself, but fits a shift that its call site has shown on
+// another window.
 func (f *Finding) isUnclearRepeatOf(proof *Finding) bool {
 	isItsSite := func(its SiteCount) bool { return its.CallSite == SiteOf(f.Call) }
-	// At the right place, data that landed early looks like data that was read late.
+	// Seen from the right place, data that was written n bytes too low looks like data that was read n bytes too high.
 	isSameShift := f.Rule == OffsetLoss && f.Cause == Unclear && (f.TargetShift == proof.TargetShift || f.ReadAt == -proof.TargetShift)
 	return (f.isExcusedMismatch() || isSameShift) && f.Window != nil && slices.ContainsFunc(proof.BySite, isItsSite)
 }
 
-func (f *Finding) takeIn(other *Finding) {
-	f.countIn(other)
+// absorb counts a finding, which may be of another call site, as repeats of this one.
+func (f *Finding) absorb(other *Finding) {
+	f.addRepeat(other)
 	site := SiteOf(other.Call)
 	if at := slices.IndexFunc(f.BySite, func(its SiteCount) bool { return its.CallSite == site }); at >= 0 {
 		f.BySite[at].Count += other.Count

@@ -7,13 +7,13 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// Traits are what may decide which code or hardware a library uses for an operation. A fault that goes with one of
-// them points there. For several operations, they are what all of those have in common.
+// Traits are the properties of an operation that may decide which code path or hardware a library uses. A fault that
+// occurs only with one trait points to that path. The traits of several operations are those that all have in common.
 type Traits struct {
-	Window int64         // its number, or NoWindow
-	Hosts  [2]int32      // of its two ends among the job's, the lower first; or NoHosts
-	Memory schema.Memory // of its own buffer, or MixedMemory
-	Size   int64         // in bytes; for several, the least
+	Window int64         // the window's number, or NoWindow
+	Hosts  [2]int32      // the host indexes of the two ends, the lower first; or NoHosts
+	Memory schema.Memory // the kind of the local buffer, or MixedMemory
+	Size   int64         // in bytes; for several operations, the smallest
 }
 
 // The values for a trait that does not apply, or that is not common to all.
@@ -22,7 +22,7 @@ const (
 	MixedMemory schema.Memory = -1
 )
 
-// NoHosts is such a value too.
+// NoHosts is the value of Hosts if it does not apply, or is not common to all.
 var NoHosts = [2]int32{-1, -1}
 
 // Common returns the traits that both have.
@@ -40,13 +40,13 @@ func (t Traits) Common(other Traits) Traits {
 	return t
 }
 
-// CallTraits tells apart the operations that passed.
+// CallTraits is the key by which the operations that passed are counted.
 type CallTraits struct {
 	Operation *schema.Operation
 	Traits
 }
 
-// traitsOf takes the process at the other end, or nil.
+// traitsOf returns an operation's traits. partner is the process at its other end, or nil.
 func traitsOf(o *op.Op, partner *op.Process) Traits {
 	traits, buffer := Traits{Window: NoWindow, Hosts: NoHosts}, o.Recv
 	if buffer == nil {
@@ -68,7 +68,7 @@ func traitsOf(o *op.Op, partner *op.Process) Traits {
 	return traits
 }
 
-// roundedUp keeps three bits of a size, so that a job has few different ones.
+// roundedUp rounds a size up to three significant bits, so that a job has few different sizes to count.
 func roundedUp(size int64) int64 {
 	unit := int64(1) << max(bits.Len64(uint64(size))-3, 0)
 	return (size + unit - 1) &^ (unit - 1)
