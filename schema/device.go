@@ -5,20 +5,20 @@ import (
 	"strings"
 )
 
-// KindAtomic is an atomic instruction of a kernel or a host thread, on memory that both can reach.
-// Its Variant is its function. Object is the DefineSharedMemory that holds Target.Address, and:
+// KindAtomic is an atomic instruction of a kernel or a host thread, on memory that both can access. Its Variant is its
+// function, and its Object is the DefineSharedMemory that holds Target.Address. Its arguments are:
 //
-//	RoleElement   the index in Elements of its type
-//	RoleSize      of that type
-//	RoleValue     the bits that it found, its operand's, and those that a compare-and-swap expected;
-//	              absent at LevelNone
-//	RoleFirst     when it began: the process's tick and, in a kernel, its device's count of atomics
-//	RoleLast      the same when it ended
-//	RoleDevice    only in a kernel: its DefineAtomicsDevice
-//	RoleIdentity  only in a kernel: its launch, its block and its thread in the block
+//   - RoleElement: the index of its type in Elements.
+//   - RoleSize: the size of that type.
+//   - RoleValue: the bits that it read, its operand, and the value that a compare-and-swap expected. Absent at
+//     LevelNone.
+//   - RoleFirst: the process's tick when it began and, in a kernel, its device's count of atomics.
+//   - RoleLast: the same when it ended.
+//   - RoleDevice, only in a kernel: its DefineAtomicsDevice.
+//   - RoleIdentity, only in a kernel: its launch, its block, and its thread in the block.
 //
-// A kernel's atomics are written late, so their times are not those at which they ran. The tick
-// advances as each host atomic begins and ends, and at each DefineSynchronisation.
+// The tick is a logical clock, which advances as each host atomic begins and ends, and at each DefineSynchronisation. A
+// kernel's atomics are written to the trace later, so their times are not those at which they ran.
 const KindAtomic Kind = "atomic"
 
 // The functions of KindAtomic.
@@ -33,24 +33,24 @@ const (
 	VariantNand        Variant = "nand"
 	VariantMin         Variant = "min"
 	VariantMax         Variant = "max"
-	VariantIncrement   Variant = "increment" // to 0 from the operand or above
-	VariantDecrement   Variant = "decrement" // to the operand from 0 or from above the operand
+	VariantIncrement   Variant = "increment" // wraps to 0 if the value is at least the operand
+	VariantDecrement   Variant = "decrement" // wraps to the operand if the value is 0 or above the operand
 	VariantLoad        Variant = "load"
 	VariantStore       Variant = "store"
 )
 
 // What is recorded beside the events of KindAtomic.
 var (
-	// DefineSharedMemory is RoleSize bytes of pinned or managed RoleMemory at RoleAddress. RoleOptions
-	// is 1 if it was asked not to be coherent.
+	// DefineSharedMemory is RoleSize bytes of pinned or managed RoleMemory at RoleAddress. RoleOptions is 1 if the
+	// program asked for non-coherent memory.
 	DefineSharedMemory = deviceDefinition("shared_memory")
 	// DefineAtomicsDevice is the GPU numbered RoleDevice. RoleOptions says, as two truth values, whether
 	// its atomics are atomic with the host's in pinned memory and in managed memory.
 	DefineAtomicsDevice = deviceDefinition("atomics_device")
 	// DefineSynchronisation says that the program had waited for a GPU when the tick became RoleFirst.
 	DefineSynchronisation = deviceDefinition("synchronisation")
-	// DefineDropped says that a full log dropped RoleCount atomics: first those that changed nothing, then
-	// those that changed their word. They ran between the ticks RoleFirst and RoleLast.
+	// DefineDropped says that atomics were dropped because a log was full. RoleCount has two values: how many of them
+	// changed nothing, and how many changed their word. They ran between the ticks RoleFirst and RoleLast.
 	DefineDropped = deviceDefinition("dropped_atomics")
 )
 
@@ -60,7 +60,7 @@ func deviceDefinition(name string) *Operation {
 	return operation
 }
 
-// Scope is the set of threads among which an atomic is promised to be one.
+// Scope is the set of threads with respect to which an operation is guaranteed to be atomic.
 type Scope string
 
 // The scopes.
@@ -81,8 +81,8 @@ func (o *Operation) Scope() Scope {
 	return ScopeDevice
 }
 
-// deviceOperations has CUDA's and HIP's functions, and the compiler's. The compiler has several
-// spellings of each, such as __sync_add_and_fetch, which are all recorded under one.
+// deviceOperations returns the atomic functions of CUDA, HIP and the compiler. The compiler has several spellings of
+// each, such as __sync_add_and_fetch, which are all recorded under one name.
 func deviceOperations() []*Operation {
 	functions := []struct {
 		variant          Variant

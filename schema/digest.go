@@ -18,9 +18,10 @@ var digestKeys = func() (keys [BlockSize / 8]uint64) {
 	return keys
 }()
 
-// Key returns one of the pseudo-random words that digests and sketches weigh their data with.
+// Key returns one of the pseudo-random words that digests and sketches mix into their data.
 func Key(index int) uint64 { return mix(uint64(index+1) * goldenRatio) }
 
+// mix is the finaliser of SplitMix64.
 func mix(x uint64) uint64 {
 	x = (x ^ x>>30) * 0xbf58476d1ce4e5b9
 	x = (x ^ x>>27) * 0x94d049bb133111eb
@@ -34,8 +35,8 @@ func unmix(x uint64) uint64 {
 	return x ^ x>>30 ^ x>>60
 }
 
-// DigestsDifferByABit reports whether the digests of two payloads of at most BlockSize are as near as one flipped bit
-// leaves them. Those of unrelated payloads are so once in some millions of times.
+// DigestsDifferByABit reports whether one flipped bit could explain the difference between the digests of two payloads
+// of at most BlockSize bytes. For unrelated payloads, it is true once in several million.
 func DigestsDifferByABit(a, b uint64) bool {
 	// Flipping bit j of one half of a word changes the block's sum by 2^j times a number of at most 33 bits.
 	const factorBits = 33
@@ -65,8 +66,8 @@ func blockSum(block []byte) uint64 {
 	return sum
 }
 
-// Fold keys a segment's digest by the ranks that it travels between, so that a sum of segments
-// shows a misrouted one. The receiver is Any where every rank gets the same segment.
+// Fold mixes a segment's sender and receiver into its digest, so that a sum over segments changes if one is misrouted.
+// The receiver is Any where every rank gets the same segment.
 func Fold(digest uint64, from, to int64) uint64 {
 	return mix(digest + mix(uint64(from)<<32+uint64(to)+goldenRatio))
 }

@@ -8,9 +8,9 @@ package schema
 // FormatVersion is the version of the traces that this package writes, and the newest it reads.
 const FormatVersion = 2
 
-// Limits on what a trace may describe. Input past them is refused.
+// Limits on what a trace may describe. Input that exceeds them is refused.
 const (
-	MaxRanks      = 1 << 22
+	MaxRanks      = 1 << 22 // in one job
 	MaxTypeDepth  = 256
 	MaxListLength = 1 << 26
 )

@@ -90,7 +90,7 @@ var elements = slices.Concat(
 		{"float _Complex", ClassFloat, ShapeComplex}, {"double _Complex", ClassFloat, ShapeComplex},
 		{"long double", ClassExtended, ShapeScalar}, {"long double", ClassFloat, ShapeScalar},
 	},
-	// GPUs have narrower ones.
+	// GPUs have narrower floating-point types.
 	[]Element{
 		{"float16", ClassFloat, ShapeScalar}, {"bfloat16", ClassBfloat, ShapeScalar},
 		{"float8_e4m3", ClassE4M3, ShapeScalar}, {"float8_e5m2", ClassE5M2, ShapeScalar},
@@ -133,7 +133,7 @@ const (
 	OperatorReplace
 	OperatorNoOp
 	OperatorCompareSwap
-	OperatorAvg       // the sum over the number of terms
+	OperatorAvg       // the sum divided by the number of terms
 	OperatorPremulSum // the sum of each rank's operand times that rank's factor
 )
 

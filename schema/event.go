@@ -34,15 +34,16 @@ const (
 	FlagCartesian                   // a communicator's neighbours come in left and right pairs
 	FlagShared                      // other processes can load and store this window's memory
 	FlagDynamic                     // this window's displacements are addresses
-	FlagRelaxed                     // an info key lets a window's atomics, or this call's message, overtake
-	FlagBeneath                     // MPI or SHMEM made this UCP or libfabric call, not the program
+	FlagRelaxed                     // an info key lifts the ordering of a window's atomics, or of this call's message
+	FlagBeneath                     // a nested call: MPI or SHMEM made this UCP or libfabric call, not the program
 	FlagQuiet                       // this barrier also completes the default context's operations
-	FlagOpenEnded                   // the destination's count is the room that it has, not what is to arrive
+	FlagOpenEnded                   // the destination's count is its capacity, not the amount that will arrive
 	FlagForce                       // an endpoint is closed without completing its operations
-	// A call on a GPU stream has an event as it is enqueued, and another, whose Parent that is, as it runs.
+	// A call on a GPU stream has two events. The first has FlagQueued, and is recorded when the call is enqueued. The
+	// second is recorded when it runs, and has the first as its Parent.
 	FlagQueued
-	FlagUnfollowed // it will have no second event, as when it goes into a graph
-	FlagUnordered  // the process's earlier events are not all sure to have come before it
+	FlagUnfollowed // a queued call that will have no second event, as when it is captured into a graph
+	FlagUnordered  // the process's earlier events did not all necessarily happen before this one
 )
 
 // Memory is where an allocation lives.
@@ -59,7 +60,7 @@ const (
 // Buffer describes the memory that a call reads or writes: Segments runs of Count items of Type,
 // one after another. Where segments differ, the event's lists describe them instead.
 type Buffer struct {
-	Address    int64 // 0 for a value that is passed or returned as such
+	Address    int64 // 0 for an operand or a result that is passed by value
 	Count      int64
 	Type       int64 // the Handle of a type's definition; 0 if unknown
 	Segments   int64 // 0 if the call has no such buffer

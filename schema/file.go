@@ -23,7 +23,7 @@ const (
 	VariantElements   Variant = "elements"
 )
 
-// The variants of an access, by what gives its place in the file.
+// The variants of KindFileAccess, by what determines the position in the file.
 const (
 	VariantExplicit      Variant = "explicit"
 	VariantOwnPointer    Variant = "own_pointer"
@@ -48,7 +48,8 @@ const (
 	VariantByteOffset     Variant = "byte_offset"
 )
 
-// DefineFile is a file that the communicator Object has opened: RolePath, with a byte in each value, and RoleMode.
+// DefineFile is a file that the communicator Object has opened. It has RoleMode, and RolePath with one byte in each
+// value.
 var DefineFile = definition("file")
 
 // FileMode is how a file is opened. It is the same whatever library was recorded.

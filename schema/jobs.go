@@ -6,8 +6,15 @@ import (
 	"strings"
 )
 
-// Jobs sorts processes, which are in order of rank and start, into the launches that they were
-// part of. No one variable tells that under every launcher, so the less certain clues are used only when needed.
+// Jobs groups processes, which must be sorted by rank and start, into the launches that they were part of. No single
+// environment variable identifies a launch under every launcher. So Jobs first groups by launchOf, and splits any group
+// in which a rank repeats by ever less certain clues:
+//
+//  1. the batch system's variables,
+//  2. the parent process,
+//  3. the order in which the runs started.
+//
+// If ranks still repeat, each process becomes a job of its own.
 func Jobs(processes []*Process) [][]*Process {
 	jobs := partition(processes, launchOf)
 	jobs = refine(jobs, func(job []*Process) [][]*Process {
@@ -18,14 +25,15 @@ func Jobs(processes []*Process) [][]*Process {
 	return refine(jobs, func(job []*Process) [][]*Process { return slices.Collect(slices.Chunk(job, 1)) })
 }
 
-// KeptSlice, with the slice's number, is among the variables in the Job of a process that a follower has copied.
+// KeptSlice, followed by a number, is one of the variables in Process.Job if a follower copied the process into the
+// slice with that number.
 const KeptSlice = "slice="
 
-// IsKeptSlice reports whether the process is such a copy.
+// IsKeptSlice reports whether the process is a copy in a slice that a follower kept.
 func (p *Process) IsKeptSlice() bool { return strings.Contains(" "+p.Job, " "+KeptSlice) }
 
-// launchOf returns what all ranks of one launch are sure to share. A batch system's numbers are not among that: Open MPI starts
-// only its remote ranks in a step, and each part of a heterogeneous job has a job id of its own.
+// launchOf returns a key that all ranks of one launch are sure to share. It omits the batch system's variables: Open
+// MPI starts only its remote ranks in a Slurm step, and each part of a heterogeneous job has its own job id.
 func launchOf(p *Process) string {
 	variables := slices.DeleteFunc(strings.Fields(p.Job), func(variable string) bool {
 		return strings.HasPrefix(variable, "SLURM_") || strings.HasPrefix(variable, "PBS_")
@@ -45,7 +53,7 @@ func partition(processes []*Process, key func(*Process) string) (parts [][]*Proc
 	return parts
 }
 
-// refine splits those that cannot be one job.
+// refine splits each group in which a rank repeats.
 func refine(jobs [][]*Process, split func([]*Process) [][]*Process) (refined [][]*Process) {
 	for _, job := range jobs {
 		if isOneJob(job) {
@@ -66,7 +74,7 @@ func isOneJob(processes []*Process) bool {
 	return true
 }
 
-// byParent helps only if each launcher's daemon had a whole job to itself.
+// byParent splits a group by host and parent process, but only if each parent started whole jobs.
 func byParent(job []*Process) [][]*Process {
 	parts := partition(job, func(p *Process) string { return fmt.Sprint(p.Host, " ", p.ParentID) })
 	if slices.ContainsFunc(parts, func(part []*Process) bool { return int64(len(part))%max(part[0].Size, 1) != 0 }) {
@@ -75,7 +83,8 @@ func byParent(job []*Process) [][]*Process {
 	return parts
 }
 
-// byRunNumber helps only if every rank ran equally often, one run after another.
+// byRunNumber puts every rank's first run in one job, its second in the next, and so on. It splits only if every rank
+// ran equally often, one run after another.
 func byRunNumber(job []*Process) [][]*Process {
 	runs, last := map[int64]int{}, map[int64]*Process{}
 	areSequential := true

@@ -31,12 +31,13 @@ type manifest struct {
 	Checksum *uint32           `json:"checksum,omitempty"`
 
 	dir      string
-	verified sync.Map // of folders
+	verified sync.Map // the folders of the tables that verify has passed
 }
 
 func newChecksum() hash.Hash32 { return crc32.New(crc32.MakeTable(crc32.Castagnoli)) }
 
-// checksumOf ignores layout, which editors and version control change.
+// checksumOf returns the checksum of a manifest's JSON. It ignores white space and the order of keys, which editors and
+// version control may change.
 func checksumOf(text []byte) (uint32, error) {
 	var fields map[string]any
 	decoder := json.NewDecoder(bytes.NewReader(text))
@@ -111,7 +112,7 @@ func readManifest(dir, name string) (*manifest, error) {
 
 var errChecksum = errors.New("its checksum does not match")
 
-// verify returns the path of one of the process's tables, once it is known to be whole.
+// verify returns the path of one of the process's tables. It checks the table for damage the first time.
 func (m *manifest) verify(folder string) (string, error) {
 	path := tablePath(m.dir, folder, m.Name)
 	if _, done := m.verified.Load(folder); done {

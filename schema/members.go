@@ -6,14 +6,14 @@ import (
 	"slices"
 )
 
-// NCCL has no world, and a plain script gives its processes no ranks. A launcher may give wrong ones: all the workers of
-// one torchrun have the Slurm rank of that, and each node's torchrun is a launch of its own. So the processes that share
-// communicators are made one job here, unless MPI or SHMEM has said what they are.
+// joinNCCLMembers makes one job of the processes that share NCCL communicators, unless they use MPI or SHMEM, which
+// give them ranks. NCCL has no world communicator, and a plain script gives its processes no ranks. A launcher may give
+// wrong ones: all workers of one torchrun inherit its Slurm rank, and each node's torchrun is a separate launch.
 func joinNCCLMembers(processes []*Process) {
-	free := slices.DeleteFunc(slices.Clone(processes), func(p *Process) bool {
+	candidates := slices.DeleteFunc(slices.Clone(processes), func(p *Process) bool {
 		return len(p.Memberships) == 0 || p.Uses(LayerMPI) || p.Uses(LayerSHMEM)
 	})
-	for _, job := range connected(free) {
+	for _, job := range connected(candidates) {
 		if hasRepeatedMember(job) {
 			continue // several runs had the same unique id, and only their launchers tell them apart
 		}
@@ -30,7 +30,7 @@ func joinNCCLMembers(processes []*Process) {
 	}
 }
 
-// connected sorts processes into those that communicators join, directly or through others.
+// connected returns the connected components of the processes, where a shared communicator is an edge.
 func connected(processes []*Process) (parts [][]*Process) {
 	members, seen := map[int64][]*Process{}, map[*Process]bool{}
 	for _, p := range processes {
@@ -72,7 +72,8 @@ func hasRepeatedMember(job []*Process) bool {
 	return false
 }
 
-// largestCommunicator returns a membership of it. Among equals it takes the one that a process made earliest.
+// largestCommunicator returns a membership of the job's largest communicator. Among those of equal size, it takes the
+// one that comes earliest in some process's list.
 func largestCommunicator(job []*Process) (largest Membership) {
 	earliest := 0
 	for _, p := range job {
@@ -96,8 +97,8 @@ func hasDistinctRanks(job []*Process) bool {
 	return true
 }
 
-// numberBy gives each process its rank in a communicator, if that has them all and one rank in each. Otherwise it numbers
-// them in that order, and the others after, as they started.
+// numberBy gives each process its rank in a communicator, if each holds exactly one rank of it. Otherwise it numbers
+// the members from 0 in order of rank, and then the other processes in order of start.
 func numberBy(communicator Membership, job []*Process) {
 	ranks, held := map[*Process]int64{}, 0
 	for _, p := range job {

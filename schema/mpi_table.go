@@ -2,7 +2,8 @@ package schema
 
 import "strings"
 
-// mpiTable expands the lines of the table into MPI's functions, by the standard's naming rules.
+// mpiTable expands the lines of the table into MPI's functions, by the standard's naming rules. A signature lists a
+// function's parameters in order, as words of the vocabulary in param.go.
 type mpiTable []*Operation
 
 // add appends one function for each of names, and returns the last.
@@ -29,7 +30,7 @@ func formOf(operation *Operation) Form {
 	return FormNonblocking
 }
 
-// large appends functions and, for those that take a count, their large-count twins.
+// large appends functions together with their large-count forms, whose names end in _c. Barriers have no such form.
 func (t *mpiTable) large(names string, kind Kind, variant Variant, signature string) {
 	for name := range strings.FieldsSeq(names) {
 		if t.add(name, kind, variant, signature).Variant != VariantBarrier {
@@ -38,7 +39,8 @@ func (t *mpiTable) large(names string, kind Kind, variant Variant, signature str
 	}
 }
 
-// family appends the blocking, nonblocking and (given its tail) persistent form of each name.
+// family appends the blocking and nonblocking forms of each name, and the persistent form unless persistentTail is
+// empty. A tail is the parameters that a form has after signature.
 func (t *mpiTable) family(names string, kind Kind, variant Variant, signature, blockingTail, persistentTail string) {
 	for name := range strings.FieldsSeq(names) {
 		t.large(name, kind, variant, signature+" "+blockingTail)
@@ -55,12 +57,13 @@ func (t *mpiTable) collective(name string, variant Variant, signature string) {
 	t.add(name+"_init", KindCollective, variant, signature+" info request").Name = "MPIX_" + name + "_init"
 }
 
+// access appends a one-sided call and its request-based form.
 func (t *mpiTable) access(name string, variant Variant, signature string) {
 	t.large(name, KindAccess, variant, signature)
 	t.large("R"+strings.ToLower(name), KindAccess, variant, signature+" request")
 }
 
-// fileAccesses appends every form of reading or of writing, each of which has the buffer.
+// fileAccesses appends every form of reading or of writing a file. buffer is the signature of the buffer's parameters.
 func (t *mpiTable) fileAccesses(verb, buffer string) {
 	add := func(variant Variant, signature, blocking, nonblocking, split string) {
 		names := strings.NewReplacer("*", verb).Replace
@@ -78,7 +81,7 @@ func (t *mpiTable) fileAccesses(verb, buffer string) {
 	add(VariantOrdered, "file "+buffer, "File_*_ordered", "", "File_*_ordered")
 }
 
-// query appends a question, and its two forms whose answers have 64 bits.
+// query appends a query, and its _c and _x forms, whose answers have 64 bits.
 func (t *mpiTable) query(name string, variant Variant, signature string) {
 	t.large(name, KindQuery, variant, signature)
 	t.add(name+"_x", KindQuery, variant, signature).LargeCount = true

@@ -15,7 +15,7 @@ type Membership struct {
 	Size     int64 `json:"size"`
 }
 
-// ParseMembership reads the three numbers of a recorder's note. Those that it lacks are 0.
+// ParseMembership parses a recorder's note of an identity, a rank and a size. Missing numbers are 0.
 func ParseMembership(note string) Membership {
 	var numbers [3]int64
 	for i, field := range strings.SplitN(note, " ", len(numbers)) {
@@ -31,8 +31,10 @@ func (m Membership) IsValid() bool { return 0 <= m.Rank && m.Rank < m.Size && m.
 //
 //   - RoleIdentity: the three numbers of its communicator's Membership.
 //   - RoleKey: its number among the communicator's collectives, or among the messages from one rank to another.
-//   - RoleIndex, if a graph ran it: its number among such calls that went into graphs. RoleKey then counts its runs.
-//   - RoleGroup: a number that it shares with the other calls of its group, and with the call that ends that.
+//   - RoleIndex, if a graph ran it: its number among such calls that were captured into graphs. RoleKey then counts its
+//     runs.
+//   - RoleGroup: a number that it shares with the other calls of its group, and with the ncclGroupEnd that ends the
+//     group.
 //
 // The factor of a pre-multiplied sum is a snapshot of SideCompare.
 func ncclOperations() (operations []*Operation) {
@@ -41,7 +43,7 @@ func ncclOperations() (operations []*Operation) {
 			operations = append(operations, newOperation("nccl"+name, LayerNCCL, kind, variant, FormBlocking, ReturnCode, signature))
 		}
 	}
-	// The recorder passes on the address of a unique id, as "address".
+	// NCCL takes a unique id by value, but the recorder passes on its address, as "address".
 	add("CommInitRank", KindCreateComm, VariantBridge, "handle setsize address rank")
 	add("CommInitRankConfig", KindCreateComm, VariantBridge, "handle setsize address rank _")
 	add("CommInitRankScalable", KindCreateComm, VariantBridge, "handle setsize rank n address _")

@@ -8,13 +8,13 @@ import (
 // LayerOFI is libfabric.
 const LayerOFI Layer = "ofi"
 
-// VariantUntagged is a message of libfabric's that has no tag. Only a receive without one takes it.
+// VariantUntagged is an untagged libfabric message, which only an untagged receive can match.
 const VariantUntagged Variant = "untagged"
 
 // LibraryProviders is the key in Process.Libraries of the libfabric providers that carried the process's data.
 const LibraryProviders = "libfabric provider"
 
-// What an entry of a completion queue brings without a receive of its own.
+// Events for the completion queue entries that have no receive call of their own.
 var (
 	// OFIArrival is one message in the buffer of a multi-receive.
 	OFIArrival = newOperation("ofi.multi_receive", LayerOFI, KindMessage, VariantUntagged, FormBlocking, ReturnNothing, "")
@@ -27,40 +27,42 @@ type FabricEndpoint struct {
 	Handle   int64  `json:"handle"`
 	Identity int64  `json:"identity"` // a digest of its address
 	Provider string `json:"provider"`
-	// Keys is the handle of the domain or the endpoint that has the keys of the regions behind it.
+	// Keys is the handle of the domain or endpoint in which the keys of its memory regions are looked up.
 	Keys     int64 `json:"keys"`
 	Scalable bool  `json:"scalable,omitempty"`
-	// Order has the FI_ORDER bits of both of its directions. OrderedSizes are its max_order_raw_size, max_order_war_size
-	// and max_order_waw_size.
+	// Order has the FI_ORDER bits that hold for both transmitting and receiving. OrderedSizes are its
+	// max_order_raw_size, max_order_war_size and max_order_waw_size.
 	Order        uint64    `json:"order"`
 	OrderedSizes [3]uint64 `json:"ordered_sizes"`
 }
 
-// ParseFabricEndpoint reads a recorder's note. The fields that it lacks are zero.
+// ParseFabricEndpoint parses a recorder's note. Missing fields are zero.
 func ParseFabricEndpoint(note string) (e FabricEndpoint) {
 	sizes := &e.OrderedSizes
 	_, _ = fmt.Sscan(note, &e.Handle, &e.Identity, &e.Keys, &e.Scalable, &e.Order, &sizes[0], &sizes[1], &sizes[2], &e.Provider)
 	return e
 }
 
-// ofiOperations is the table of libfabric 1.9 to 2.6. Only fi_fabric is a symbol. A message or an access has:
+// ofiOperations is the table of libfabric 1.9 to 2.6. Of these functions only fi_fabric is a symbol; the others are
+// called through function tables. A message or an access has:
 //
 //   - Object: the Handle of its FabricEndpoint.
-//   - RoleIdentity, unless it is a receive: that of the endpoint which it goes to, or 0.
+//   - RoleIdentity, unless it is a receive: the identity of the destination endpoint, or 0.
 //   - RoleOptions: its flags, or its endpoint's.
 //   - RoleMask, for a receive: the bits of the tag that must match.
-//   - RoleKey, for an access: that of the region which its Target is in.
-//   - Remote CQ data as a snapshot of SideCompare. A message's Target is the room for that, and an access that has any
-//     has its type as RoleSignal.
-//   - RoleSize and no buffer, for a multi-receive. Any other that has no buffer is not modelled.
+//   - RoleKey, for an access: the key of the region that holds its Target.
+//   - Remote CQ data as a snapshot of SideCompare. A message's Target describes the space for that data, and an access
+//     with such data has its type as RoleSignal.
+//   - RoleSize and no buffer, for a multi-receive. Any other call without a buffer is not modelled.
 //
-// The row of a region has RoleAddress, RoleSize and RoleMemory of its first part, its offset as RoleOffsets and its
-// access flags as RoleOptions; RoleDevice if it was said to be on one; and as RoleLowerBound the base of its allocation, if
-// that is known. The row from which peers can access it, and that of its fi_close, have RoleKey, and as their Object the
-// Keys of its endpoints. The first also has RoleDisplacement, the remote address of its first byte, if it is modelled.
+// The event that registers a memory region has RoleAddress, RoleSize and RoleMemory of the region's first part, its
+// offset as RoleOffsets, and its access flags as RoleOptions. It has RoleDevice if the program named a device, and the
+// base of the allocation as RoleLowerBound if that is known. The event that makes the region accessible to peers, and
+// its fi_close, have RoleKey, and as their Object the Keys of its endpoints. The former also has RoleDisplacement, the
+// remote address of the region's first byte, if that is modelled.
 //
-// A call that read a counter of remote writes has as its Handle how many the process has seen counted. A poll whose Result
-// is -FI_EAGAIN found nothing, and has a row for its snapshots.
+// A call that reads a counter of remote writes has as its Handle the number of such writes that the process has seen
+// counted. A poll whose Result is -FI_EAGAIN found nothing, and is recorded only for its snapshots.
 func ofiOperations() []*Operation {
 	operations := []*Operation{OFIArrival, OFIRemoteData}
 	add := func(names string, kind Kind, variant Variant, form Form, signature string) {
@@ -102,8 +104,8 @@ func ofiOperations() []*Operation {
 	add("inject_write", KindAccess, VariantPut, now, "ep sendbuf nelems"+target)
 	add("inject_writedata", KindAccess, VariantPut, now, "ep sendbuf nelems signalvalue"+target)
 	add("inject_atomic", KindAccess, VariantAtomic, now, "ep sendbuf nelems"+target)
-	// Each kind of atomic has its further buffers after the operand. A datatype, an operator and a context follow the key,
-	// where a signature may have no more room.
+	// Fetching and comparing atomics have further buffers after the operand. The datatype, operator and context that
+	// follow the key are left out, since they may exceed a signature's maximum length.
 	atomic := func(name, buffers, vectors string) {
 		add(name, KindAccess, VariantAtomic, later, "ep sendbuf nelems _ "+buffers+target)
 		add(name+"v", KindAccess, VariantAtomic, later, "ep sendbuf _ length "+vectors+target)

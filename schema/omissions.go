@@ -14,14 +14,14 @@ type Omissions struct {
 	Ranks string `json:"ranks,omitempty"`
 	// Sizes is the range of buffer sizes that were read, as in "1024-65536". It is empty if all were.
 	Sizes string `json:"sizes,omitempty"`
-	// SummaryBytes is how many bytes at the end of the payloads sum up the process's first events,
-	// which were discarded. Such a process cannot be checked until capture.Open has spliced its job.
+	// SummaryBytes is the length of the summary of the process's discarded first events, which is at the end of its
+	// payloads. Such a process cannot be checked until capture.Open has spliced its job.
 	SummaryBytes int64 `json:"summary_bytes,omitempty"`
-	// Operations counts those that move data and were left out when it was spliced.
+	// Operations counts the operations that move data and were left out when the job was spliced.
 	Operations int64 `json:"operations,omitempty"`
 }
 
-// Ranges is a set of numbers, as the least and the greatest of each run. No run stands for all.
+// Ranges is a set of numbers, as a list of inclusive ranges. An empty list stands for all numbers.
 type Ranges [][2]int64
 
 // ParseRanges reads a list such as "0-3,8,1K-". K, M and G are powers of 1,024.

@@ -57,7 +57,7 @@ const (
 	KindOpen     Kind = "open"  // makes a context, a worker, an endpoint or a key
 	KindClose    Kind = "close"
 	KindProgress Kind = "progress"
-	KindCallback Kind = "callback" // the library calls the program to say that an operation is over
+	KindCallback Kind = "callback" // the library calls the program to report a completion
 
 	KindDefinition Kind = "definition" // not a call
 )
@@ -99,7 +99,7 @@ const (
 	VariantBridge    Variant = "bridge" // its members share no parent communicator
 
 	VariantBlocks   Variant = "blocks" // a datatype whose strides and offsets count items
-	VariantBytes    Variant = "bytes"  // one whose strides and offsets count bytes
+	VariantBytes    Variant = "bytes"  // a datatype whose strides and offsets count bytes
 	VariantResized  Variant = "resized"
 	VariantSubarray Variant = "subarray"
 	VariantDarray   Variant = "darray"
@@ -131,9 +131,9 @@ const (
 	VariantStream   Variant = "stream"  // bytes with no boundaries between messages
 	VariantCollect  Variant = "collect" // an all-gather whose members give different amounts
 	VariantResize   Variant = "resize"
-	VariantAll      Variant = "all" // a watch ends when all of its words fit; when any one does; when some do
-	VariantAny      Variant = "any"
-	VariantSome     Variant = "some"
+	VariantAll      Variant = "all"  // a watch that ends when all of its words meet the condition
+	VariantAny      Variant = "any"  // when any one does
+	VariantSome     Variant = "some" // when some do
 	VariantWorker   Variant = "worker"
 	VariantEndpoint Variant = "endpoint"
 	VariantKey      Variant = "key"
@@ -178,8 +178,8 @@ const (
 	ReturnNothing Return = "nothing"
 	ReturnValue   Return = "value"   // of the operation's Element
 	ReturnAnswer  Return = "answer"  // a pointer, an index, a count or a truth value; it is recorded as the Handle
-	ReturnStatus  Return = "status"  // UCP's, of one byte
-	ReturnRequest Return = "request" // UCP's: null, a status, or a request
+	ReturnStatus  Return = "status"  // a ucs_status_t, which has one byte
+	ReturnRequest Return = "request" // a ucs_status_ptr_t: null, a status, or a request
 )
 
 func newOperation(name string, layer Layer, kind Kind, variant Variant, form Form, returns Return, signature string) *Operation {
@@ -193,7 +193,8 @@ func newOperation(name string, layer Layer, kind Kind, variant Variant, form For
 // Takes reports whether the operation has a parameter of the role.
 func (o *Operation) Takes(role Role) bool { return o.roles[role] }
 
-// Definitions are events that the recorder writes so that calls can refer to them by Handle.
+// Definitions are events that the recorder writes so that calls can refer to them by Handle. The roles listed with each
+// are its arguments.
 var (
 	// DefineElement is a predefined datatype: RoleElement, RoleSize and RoleExtent.
 	DefineElement = definition("element")
@@ -215,8 +216,8 @@ var (
 	Undefine = definition("release")
 )
 
-// Omitted stands, in a stretch that was cut from a job, for a call that is not part of the stretch
-// but saw or ordered something that is.
+// Omitted stands for a call that was left out of a slice of a job, but that observed or ordered something which the
+// slice keeps.
 var Omitted = &Operation{Name: "verbatim.omitted", Kind: KindUnmodelled, Variant: VariantPlain, Form: FormBlocking, Returns: ReturnNothing}
 
 func definition(name string) *Operation {

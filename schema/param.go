@@ -98,7 +98,7 @@ const (
 
 	// SHMEM and UCP.
 	RoleContext // recorded as the Handle of its creation; 0 for the default
-	RoleValue   // an operand; or what a wait compares each word with
+	RoleValue   // an operand, or the value that a wait compares each word with
 	RoleComparison
 	RoleMask   // the bits of a tag that must match; or for each word of a wait, 1 to leave it out
 	RoleSignal // recorded as the window that holds it, and its offset there
@@ -109,7 +109,7 @@ const (
 	RoleSetStart // an active set
 	RoleSetStride
 	RoleSetSize
-	RoleScratch // memory that the library writes; recorded as runs of window, offset, length
+	RoleScratch // memory that the library writes, such as pSync; recorded as runs of window, offset, length
 	RoleWork
 	RoleAlignment
 	RoleOptions // the library's own flags
@@ -127,7 +127,7 @@ const (
 	RoleWhence
 	RoleRepresentation
 	RoleView   // a displacement, an etype, a filetype and a Representation
-	RoleAnswer // where the library puts what it is asked for
+	RoleAnswer // where the library stores the result of a query
 	roleCount
 )
 
@@ -169,7 +169,7 @@ const (
 	EncodingOrder   Encoding = "order"        // 1 for Fortran's, 0 for C's
 	EncodingSpread  Encoding = "distribution" // 0 block, 1 cyclic, 2 none
 	EncodingDefault Encoding = "darg"         // 0 for the default
-	EncodingValue   Encoding = "value"        // of the operation's Element, passed as such
+	EncodingValue   Encoding = "value"        // a value of the operation's Element, passed by value
 )
 
 // Param is one parameter of an operation.
@@ -248,7 +248,8 @@ var vocabulary = func() map[string]Param {
 	return words
 }()
 
-// Thousands of functions share a few signatures, and every command builds their table as it starts.
+// parsedSignatures is a cache: thousands of functions share a few signatures, and every command builds the table at
+// start-up.
 var parsedSignatures = map[string][]Param{}
 
 func parseSignature(signature string) []Param {

@@ -20,7 +20,8 @@ const (
 	pieceSize      = 64 << 10
 	piecesPerGroup = 64
 	cachedPieces   = 2048
-	// maxJoinedBytes bounds what a few compressed zeros can make a reader allocate.
+	// maxJoinedBytes limits one payload, since a small file of compressed zeros could otherwise exhaust a reader's
+	// memory.
 	maxJoinedBytes = 1 << 30
 )
 
@@ -94,7 +95,7 @@ type Payloads struct {
 	path  string
 	size  int64
 	cache *pieceCache
-	// last answers most calls, without a lock.
+	// last is the piece that was read last, which answers most calls without a lock.
 	last atomic.Pointer[piece]
 
 	reading sync.Mutex // guards file

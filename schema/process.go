@@ -28,7 +28,7 @@ type Process struct {
 	Kernel   string   `json:"kernel"`
 	Level    Level    `json:"level"`
 
-	// Clock is equal for processes whose times compare. ClockOffset turns them into Unix time.
+	// Clock is equal for processes whose times can be compared directly. Adding ClockOffset to a time gives Unix time.
 	Clock       string `json:"clock"`
 	ClockOffset int64  `json:"clock_offset_ns"`
 	Start       int64  `json:"start_ns"`
@@ -37,20 +37,20 @@ type Process struct {
 	// process that was killed.
 	Ending string `json:"ending"`
 
-	// DirectedRounding is set if it made a call while it rounded up, down or to zero.
+	// DirectedRounding is set if the process made a call while its rounding mode was up, down or towards zero.
 	DirectedRounding bool `json:"directed_rounding,omitempty"`
 
 	Threads   int64             `json:"threads"` // that made recorded calls
-	Calls     map[string]int64  `json:"calls"`   // how often each was made
+	Calls     map[string]int64  `json:"calls"`   // how often each function was called
 	Rows      Rows              `json:"rows"`
 	Libraries map[string]string `json:"libraries"` // versions, by the names MPI, UCX and libfabric
 	Modules   []Module          `json:"modules"`
 	Settings  map[string]string `json:"settings"`
-	GPUs      []GPU             `json:"gpus,omitempty"` // whose memory it communicated from
+	GPUs      []GPU             `json:"gpus,omitempty"` // those whose memory it used for communication
 	Omissions Omissions         `json:"omissions,omitzero"`
 	// UCP lists its workers and endpoints, so that peers can be paired before any event is read.
 	UCP []string `json:"ucp,omitempty"`
-	// FabricEndpoints lists those that it enabled in libfabric, for the same reason.
+	// FabricEndpoints lists the libfabric endpoints that it enabled, for the same reason.
 	FabricEndpoints []FabricEndpoint `json:"fabric_endpoints,omitempty"`
 	// Memberships lists its places in NCCL's communicators, whose members do not know each other.
 	Memberships []Membership `json:"memberships,omitempty"`

@@ -8,8 +8,8 @@ import (
 // JobUnlaunched is the Job of the processes that no library gave a rank, such as those that use only UCP.
 const JobUnlaunched = "unlaunched"
 
-// numberUnranked makes one job of those processes, with ranks in the order in which they started.
-// One that died while MPI or SHMEM was starting is not among them.
+// numberUnranked makes one job of the processes that have no rank, numbered in order of start. It leaves out a process
+// that died while MPI or SHMEM was initializing.
 func numberUnranked(processes []*Process) {
 	joinNCCLMembers(processes)
 	unranked := slices.DeleteFunc(slices.Clone(processes), func(p *Process) bool {

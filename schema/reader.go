@@ -9,16 +9,16 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema/internal/table"
 )
 
-// Reader streams one process's events in order, each validated and joined with its snapshots and
-// completions. It is for one goroutine, and gives up its memory when it reaches its end.
+// Reader streams one process's events in order, each validated and joined with its snapshots and completions. It is not
+// safe for concurrent use. It frees its buffers when it reaches the end.
 type Reader struct {
 	process     *Process
 	path        string
 	events      *table.Reader[Event]
-	snapshots   stream[Snapshot]
-	completions stream[Completion]
+	snapshots   keyedTable[Snapshot]
+	completions keyedTable[Completion]
 	row         int64
-	err         error // that follows the events that have been read
+	err         error // to be returned after the events that have been read
 
 	// These are for Next.
 	batch Batch
@@ -56,8 +56,7 @@ func (t *Trace) Events(process *Process) (*Reader, error) {
 	return r, nil
 }
 
-// Next returns the next event, or io.EOF. The event, but not its Args, is valid only until the
-// next call.
+// Next returns the next event, or io.EOF. The event is valid only until the next call, but its Args stay valid.
 func (r *Reader) Next() (event *Event, err error) {
 	const batchSize = 32
 	if len(r.rest) == 0 {
@@ -70,8 +69,8 @@ func (r *Reader) Next() (event *Event, err error) {
 	return event, nil
 }
 
-// Read returns up to so many events, or else an error or io.EOF. They, but not their Args, are valid
-// only until the batch is used again. A reader is read with either Read or Next.
+// Read returns at least one and at most most events, or else an error or io.EOF. The events are valid only until the
+// batch is used again, but their Args stay valid. Do not mix Read and Next on one reader.
 func (r *Reader) Read(batch *Batch, most int) ([]Event, error) {
 	batch.events = batch.events[:0]
 	if r.err == nil {
@@ -85,7 +84,8 @@ func (r *Reader) Read(batch *Batch, most int) ([]Event, error) {
 	return batch.events, r.err
 }
 
-// join leaves in the batch the events before the first error.
+// join reads events into the batch, and attaches their snapshots and completions. After an error, the batch has the
+// events that came before it.
 func (r *Reader) join(b *Batch, most int) error {
 	most = int(min(int64(most), r.events.Left()))
 	b.events = slices.Grow(b.events, most)
@@ -99,7 +99,7 @@ func (r *Reader) join(b *Batch, most int) error {
 	if err := cmp.Or(r.snapshots.load(&b.snapshots, r.row, end), r.completions.load(&b.completions, r.row, end)); err != nil {
 		return err
 	}
-	snapshot, completion := 0, 0 // the first of each that no event has yet
+	snapshot, completion := 0, 0 // the first rows that are not attached to an event yet
 	for i := range events {
 		event := &events[i]
 		snapshotsEnd, completionsEnd := b.snapshots.RunEnd(snapshot, r.row), b.completions.RunEnd(completion, r.row)

@@ -85,7 +85,7 @@ func (t *shmemTable) waits(types string) {
 	t.add(shmemLine{names: "signal_fetch", types: "uint64", kind: KindWatch, variant: VariantPeek, signature: "address -> value"})
 }
 
-// collectives appends those that move data. Pattern has "NAME" where each one's name goes.
+// collectives appends the collectives that copy data. "NAME" in pattern stands for each one's name.
 func (t *shmemTable) collectives(pattern, types, head, tail string) {
 	add := func(name string, variant Variant, flags Flags, middle string) {
 		t.add(shmemLine{names: strings.ReplaceAll(pattern, "NAME", name), types: types, kind: KindCollective, variant: variant,

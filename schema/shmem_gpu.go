@@ -5,7 +5,8 @@ import (
 	"strings"
 )
 
-// The tables of the SHMEMs whose symmetric heap is on a GPU. A function that takes RoleStream only enqueues its work.
+// The tables of rocSHMEM and NVSHMEM, whose symmetric heap is on a GPU. A function that takes RoleStream only enqueues
+// its work.
 
 func (t *shmemTable) heapAndTeams() {
 	t.plain("global_exit", KindAbort, VariantPlain, "code")
@@ -34,7 +35,7 @@ func (t *shmemTable) without(words string) {
 	})
 }
 
-// onStream returns the stream-ordered twins of the table's functions.
+// onStream returns the stream-ordered forms of the table's functions.
 func (t *shmemTable) onStream(prefix string) (twins []*Operation) {
 	for _, operation := range t.operations {
 		twin := *operation
@@ -45,7 +46,8 @@ func (t *shmemTable) onStream(prefix string) (twins []*Operation) {
 	return twins
 }
 
-// reduceScatters appends a function for each operator, which is recorded and not checked. Name has "OP" where the operator's goes.
+// reduceScatters appends a reduce-scatter for each operator. These are recorded but not checked. "OP" in name stands
+// for the operator.
 func (t *shmemTable) reduceScatters(name, integers, reals, signature string) {
 	for _, each := range [][2]string{{"max min sum prod", reals}, {"and or xor", integers}} {
 		for operator := range strings.FieldsSeq(each[0]) {
@@ -59,7 +61,7 @@ func signalWait() shmemLine {
 	return shmemLine{names: "signal_wait_until", types: "uint64", kind: KindWatch, variant: VariantAll, signature: "address cmp value"}
 }
 
-// OverActiveSet ends the name of an operation that is, in C++, an overload of the function without that ending.
+// OverActiveSet is the suffix that names a C++ overload which takes an active set in place of a team.
 const OverActiveSet = "_over_active_set"
 
 func rocSHMEMOperations() []*Operation {
@@ -110,7 +112,7 @@ func rocSHMEMOperations() []*Operation {
 
 	operations := slices.Concat(host.operations, atomic.operations, stream.onStream("rocshmem_"))
 	for _, operation := range operations {
-		if operation.Takes(RoleContext) { // which is two words, passed by value
+		if operation.Takes(RoleContext) { // a context is two words, passed by value
 			operation.Params = slices.Concat(parseSignature("ctx _"), operation.Params[1:])
 		}
 	}
@@ -153,7 +155,7 @@ func nvshmemOperations() []*Operation {
 	atomic.atomics("uint ulong ulonglong int32 int64 uint32 uint64", shmemStandard, shmemExtended)
 	atomic.without("ctx_ _nbi")
 
-	// nvshmem_init and nvshmem_finalize are inline, and end up in these.
+	// nvshmem_init and nvshmem_finalize are inline functions that call these.
 	host.prefix = ""
 	host.plain("nvshmemid_hostlib_init_attr nvshmemx_hostlib_init_attr", KindInit, VariantPlain, allWords)
 	host.plain("nvshmemid_hostlib_finalize nvshmemx_hostlib_finalize", KindFinalize, VariantPlain, "_ _")

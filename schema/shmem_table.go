@@ -17,7 +17,7 @@ type shmemLine struct {
 	variant   Variant
 	operator  Operator
 	flags     Flags
-	signature string // ends in what it returns, if anything
+	signature string // may end in "-> " and a Return
 }
 
 // shmemTypes gives the element that each word in a function's name stands for, on a 64-bit platform.
@@ -72,14 +72,15 @@ func (t *shmemTable) plain(names string, kind Kind, variant Variant, signature s
 	t.add(shmemLine{names: names, kind: kind, variant: variant, signature: signature})
 }
 
-// withContext appends a family, and its twin that takes a context.
+// withContext appends a family both without and with a context argument.
 func (t *shmemTable) withContext(line shmemLine) {
 	t.add(line)
 	line.names, line.signature = "ctx_"+strings.Join(strings.Fields(line.names), " ctx_"), "ctx "+line.signature
 	t.add(line)
 }
 
-// transfer appends a put or a get for each type and each size. Names has "T" where either goes.
+// transfer appends a put or a get for each type and each size. "T" in names stands for the size, whereas a type is a
+// prefix.
 func (t *shmemTable) transfer(names, types, sizes string, variant Variant, signature string) {
 	for name := range strings.FieldsSeq(names) {
 		line := shmemLine{names: "T_" + strings.ReplaceAll(name, "T", ""), types: types, kind: KindAccess, variant: variant, signature: signature}
@@ -95,13 +96,13 @@ func atomicLine(names, types string, operator Operator, signature string) shmemL
 	return shmemLine{names: names, types: types, kind: KindAccess, variant: VariantAtomic, operator: operator, signature: signature}
 }
 
-// fetching appends an atomic that returns what it found, and its nonblocking form.
+// fetching appends an atomic that returns the old value, and its nonblocking form.
 func (t *shmemTable) fetching(name, types string, operator Operator, signature string) {
 	t.withContext(atomicLine("T_atomic_"+name, types, operator, signature+" -> value"))
 	t.withContext(atomicLine("T_atomic_"+name+"_nbi", types, operator, "recvbuf "+signature))
 }
 
-// update appends an atomic in its posted, fetching and nonblocking forms.
+// update appends an atomic in its non-fetching, fetching and nonblocking forms.
 func (t *shmemTable) update(name, types string, operator Operator, signature string) {
 	t.withContext(atomicLine("T_atomic_"+name, types, operator, signature))
 	t.fetching("fetch_"+name, types, operator, signature)
@@ -118,7 +119,7 @@ func (t *shmemTable) watches(types string, variant Variant, words, waitReturns s
 	}
 }
 
-// reductions appends a reduction for each operator. Name has "OP" where the operator's goes.
+// reductions appends a reduction for each operator. "OP" in name stands for the operator.
 func (t *shmemTable) reductions(name, integers, reals, complexes, signature string) {
 	for _, each := range []struct {
 		name     string

@@ -8,7 +8,8 @@ import (
 	"strings"
 )
 
-// Site is a place in the program that made calls, or called what did. A place has one for each call stack that led to it.
+// Site is one frame of the call stack of a recorded call. A place in the program has a Site for each stack that led to
+// it.
 type Site struct {
 	ID       int64  `parquet:"site"`
 	Module   string `parquet:"module"`
@@ -34,7 +35,7 @@ func (s Site) String() string {
 	return fmt.Sprintf("%s+%#x", filepath.Base(s.Module), s.Offset)
 }
 
-// withoutTemplateArguments shortens a long C++ name. Those in PyTorch fill a screen.
+// withoutTemplateArguments shortens a long C++ name. PyTorch's names can fill a screen.
 func withoutTemplateArguments(function string) string {
 	const longestKept = 80
 	name, _, isTemplate := strings.Cut(function, "<")
@@ -49,7 +50,8 @@ type CallStack []Site
 
 const maxFrames = 64
 
-// StackOf returns that of a site, as far as lookUp has its callers. It returns a Site with no ID for one that it lacks.
+// StackOf returns the call stack of a site, as far as lookUp knows the callers. lookUp must return a zero Site for an
+// unknown id.
 func StackOf(id int64, lookUp func(id int64) Site) CallStack {
 	stack := CallStack{lookUp(id)}
 	for caller := stack[0].Caller; caller != 0 && len(stack) < maxFrames; caller = stack[len(stack)-1].Caller {
@@ -66,13 +68,13 @@ func StackOf(id int64, lookUp func(id int64) Site) CallStack {
 var libraryFunction = regexp.MustCompile(`^(?:P?ARMCII?X?_|armci_|gmr_|comex_|p?n?ga_|N?GA_|wnga_|gai_|BI_|PB_C|C?blacs_|C?[sdczi](?:ge|tr)(?:sd|rv|bs|br)2d|` +
 	`C?[sdczi]g(?:sum|amx|amn)2d|p[sdcz][a-z0-9]{3,5}_$|Petsc|Vec[A-Z]|Mat[A-Z]|KSP[A-Z]|PC[A-Z]|MPIU_|H5|hypre_|HYPRE_|ncmpi|_gfortran_caf_|boost::mpi::)`)
 
-// Own returns the index of the program's own innermost frame: one in its executable that is no known library's, or
-// else the first.
+// Own returns the index of the innermost frame that is the program's own: in its executable, and not in a known
+// library. It returns 0 if there is none.
 func (s CallStack) Own() int {
 	return max(slices.IndexFunc(s, func(site Site) bool { return site.InExecutable && !libraryFunction.MatchString(site.Function) }), 0)
 }
 
-// String names the program's own frame, and then the site if that is another.
+// String names the program's own frame, and then the innermost frame if that differs.
 func (s CallStack) String() string {
 	if own := s.Own(); own > 0 {
 		return fmt.Sprintf("%s, through %s", s[own], s[0])

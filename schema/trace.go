@@ -22,18 +22,19 @@ import (
 type Trace struct {
 	Dir       string
 	Processes []*Process // by rank, then by start
-	// Unreadable names the processes of which the folder shows only that they ran.
+	// Unreadable names the processes that are known to have run, but whose records are missing.
 	Unreadable []string
 
 	manifests map[*Process]*manifest
 	pieces    *pieceCache
-	sites     *sync.Map // by the hash of their file, which is the same for many ranks
+	sites     *sync.Map // site tables by the hash of their file, since many ranks have the same
 }
 
 // ErrEmpty is the error for a folder in which no process was recorded.
 var ErrEmpty = errors.New("holds no recorded process")
 
-// Open opens the trace in dir. Processes in the further folders are added to it, unless it has them.
+// Open opens the trace in dir, and adds the processes in the folders in more. Of processes with the same name, the
+// first counts.
 func Open(dir string, more ...string) (*Trace, error) {
 	if info, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("there is no trace at %s: the folder does not exist", dir)
@@ -73,7 +74,8 @@ func Open(dir string, more ...string) (*Trace, error) {
 	return trace, nil
 }
 
-// Arrange settles the ranks and clocks of the processes of one folder, and sorts them as a Trace has them.
+// Arrange aligns the clocks of a folder's processes, gives ranks to those without, and sorts them as in
+// Trace.Processes.
 func Arrange(processes []*Process) {
 	alignClocks(processes)
 	numberUnranked(processes)
@@ -82,8 +84,8 @@ func Arrange(processes []*Process) {
 	})
 }
 
-// alignClocks gives the processes of one clock one offset. Each measured it by reading Unix time and
-// then that clock, so one that was interrupted has too little.
+// alignClocks gives all processes that share a clock the largest of their offsets. Each measured its offset by reading
+// Unix time and then that clock, so a process that was interrupted in between measured too little.
 func alignClocks(processes []*Process) {
 	offsets := map[string]int64{}
 	for _, process := range processes {
@@ -106,7 +108,7 @@ func ProcessNames(dir string) ([]string, error) {
 	}
 	var names []string
 	for _, entry := range entries {
-		// Copying a folder on a Mac leaves a hidden twin of each file.
+		// Copying a folder on a Mac may leave a hidden companion of each file.
 		if name, isManifest := strings.CutSuffix(entry.Name(), ".json"); isManifest && !strings.HasPrefix(name, ".") {
 			names = append(names, name)
 		}
@@ -114,7 +116,7 @@ func ProcessNames(dir string) ([]string, error) {
 	return names, nil
 }
 
-// ReadProcess reads the manifest of one of those.
+// ReadProcess reads the manifest of one process in dir.
 func ReadProcess(dir, name string) (*Process, error) {
 	m, err := readManifest(dir, name)
 	if err != nil {
@@ -204,7 +206,7 @@ func sitesByID(reader *parquet.GenericReader[Site]) (map[int64]Site, error) {
 
 // Payloads returns a reader of a process's recorded bytes.
 func (t *Trace) Payloads(process *Process) (*Payloads, error) {
-	// Bytes are read only when needed, but a cut file should not pass for whole.
+	// Bytes are read only on demand, so verify now that the file is not truncated or damaged.
 	path, err := t.manifests[process].verify(payloadsFolder)
 	if err != nil {
 		return nil, err

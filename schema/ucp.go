@@ -6,8 +6,8 @@ import "strings"
 var (
 	// UCPCallback is a completion callback. The program's own code runs after it.
 	UCPCallback = newOperation("ucp.callback", LayerUCP, KindCallback, VariantPlain, FormBlocking, ReturnNothing, "")
-	// UCPArrival hands an active message to its handler. If the data is still to be fetched it has no
-	// destination, and the call that fetches it has this event's Seq as its Handle.
+	// UCPArrival is UCP passing an active message to its handler. If the data has yet to be fetched, the event has no
+	// destination, and the call that fetches the data has this event's Seq as its Handle.
 	UCPArrival = newOperation("ucp.active_message", LayerUCP, KindMessage, VariantActive, FormBlocking, ReturnNothing, "")
 )
 

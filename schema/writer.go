@@ -23,7 +23,7 @@ type Writer struct {
 	dir         string
 	process     Process
 	calls       map[*Operation]*int64
-	lastCalls   [2]callCount           // programs mostly repeat a few
+	lastCalls   [2]callCount           // a cache of calls, since programs mostly repeat a few
 	files       map[string]*os.File    // by final path
 	checksums   map[string]hash.Hash32 // by folder
 	events      *table.Writer[Event]
@@ -32,7 +32,7 @@ type Writer struct {
 	payloads    *payloadWriter
 }
 
-// Create starts writing the process with the name into the trace in dir. Only the owner can read what it makes.
+// Create starts writing the named process into the trace in dir. Only the owner can read the files.
 func Create(dir, name string) (*Writer, error) {
 	if err := private.MakeFolder(dir); err != nil {
 		return nil, err
@@ -66,7 +66,7 @@ func (w *Writer) file(folder string) io.Writer {
 	return io.MultiWriter(w.files[tablePath(w.dir, folder, w.process.Name)], w.checksums[folder])
 }
 
-// SetJobSize makes pages smaller for a larger job, since a reader holds a page of every rank.
+// SetJobSize makes pages smaller for a larger job, since a reader holds pages of every rank at once.
 func (w *Writer) SetJobSize(ranks int64) {
 	rows := int(min(max(1<<22/max(ranks, 1), 256), table.MaxPageRows))
 	w.events.PageRows, w.snapshots.PageRows, w.completions.PageRows = rows, rows, rows
@@ -114,7 +114,7 @@ func (w *Writer) count(operation *Operation) {
 	w.lastCalls = [2]callCount{{operation, w.calls[operation]}, w.lastCalls[0]}
 }
 
-// WritePayload appends to the process's payloads, and returns the Data of a snapshot of them.
+// WritePayload appends data to the process's payloads, and returns its offset, for use as a snapshot's Data.
 func (w *Writer) WritePayload(data []byte) (int64, error) {
 	start := w.process.Rows.PayloadBytes
 	w.process.Rows.PayloadBytes += int64(len(data))
@@ -154,6 +154,7 @@ func (w *Writer) Close(process Process, sites []Site) error {
 	return nil
 }
 
+// publish closes a file and gives it its final name.
 func (w *Writer) publish(path string) error {
 	file := w.files[path]
 	if w.Durable {
@@ -181,7 +182,7 @@ func LastWritten(dir, name string) (last time.Time) {
 	return last
 }
 
-// Abandon removes what has not been completed.
+// Abandon removes the files that Close has not published. It does nothing after a successful Close.
 func (w *Writer) Abandon() {
 	for _, file := range w.files {
 		_ = file.Close()

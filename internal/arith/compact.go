@@ -12,8 +12,8 @@ func (f Fold) HasOneResult() bool {
 	return len(f.Terms) == 1 || isExact(f.Element, f.Operator) || isOneStep
 }
 
-// Compact returns a fold of at most two terms that passes every result that this one does, with or without further
-// terms. It has no terms if there is none.
+// Compact returns a fold of at most two terms that accepts every result that f accepts, even if further terms are added
+// to both. If there is no such fold, the result has no terms.
 func (f Fold) Compact() Fold {
 	switch {
 	case len(f.Terms) == 1 || isExact(f.Element, f.Operator):
@@ -21,7 +21,8 @@ func (f Fold) Compact() Fold {
 	case f.Operator != schema.OperatorSum:
 		return Fold{}
 	}
-	// The bound on a sum's rounding rests on the magnitude of its terms, so those of each sign are added apart.
+	// The bound on a sum's rounding error depends on the magnitudes of its terms, so positive and negative terms are
+	// summed separately.
 	format, size := formatOf(f.Element), int(f.Element.ValueSize())
 	positive, negative := make([]byte, len(f.Terms[0])), make([]byte, len(f.Terms[0]))
 	for at := 0; at+size <= len(positive); at += size {

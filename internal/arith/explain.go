@@ -9,7 +9,7 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// Mistake is a way of computing that gives a wrong result exactly.
+// Mistake is a faulty way of computing a fold that reproduces a wrong result.
 type Mistake struct {
 	Text    string
 	Term    int  // the term that it concerns, or -1
@@ -17,10 +17,12 @@ type Mistake struct {
 	Misread bool // the values were taken for another type
 }
 
-// Trying each term in turn costs the square of their number.
+// Explain tries only this many terms, since trying each in turn takes quadratic time.
 const maxTermsTried = 64
 
-// Explain returns the mistake that accounts for every wrong element at the offsets, or nil.
+// Explain returns a mistake that accounts for the wrong elements of got at all of the offsets, or nil. It tries, in
+// order: a confused type, a lost term, the first term in place of the second, another operator, and a term applied
+// twice.
 func (f Fold) Explain(got []byte, offsets []int64) *Mistake {
 	other, text := f.misread()
 	canBeMisread := text != "" && len(f.Terms) > 1 && Supports(other.Element, f.Operator)
@@ -50,7 +52,8 @@ func (f Fold) Explain(got []byte, offsets []int64) *Mistake {
 	return nil
 }
 
-// without returns the fold less a term. An average still divides by the number of all.
+// without returns the fold with one term left out. A scaling operator gets zeros instead, so that an average keeps its
+// divisor.
 func (f Fold) without(term int) Fold {
 	f.Terms = slices.Clone(f.Terms)
 	if Scales(f.Operator) {
@@ -64,10 +67,11 @@ func (f Fold) without(term int) Fold {
 // Gives reports whether the fold allows the elements of got at the offsets.
 func (f Fold) Gives(got []byte, offsets []int64) bool {
 	want := make([]byte, f.Element.Size)
-	return !slices.ContainsFunc(offsets, func(at int64) bool { return f.element(at, want, got[at:at+f.Element.Size]) != Right })
+	return !slices.ContainsFunc(offsets, func(at int64) bool { return f.judgeElement(at, want, got[at:at+f.Element.Size]) != Right })
 }
 
-// misread returns the fold with its values taken for the type that libraries confuse them with.
+// misread returns the fold with its values read as the type that libraries confuse them with, and a description of that
+// mistake.
 func (f Fold) misread() (Fold, string) {
 	verb := cmp.Or(map[schema.Operator]string{schema.OperatorSum: "added", schema.OperatorProd: "multiplied"}[f.Operator], "compared")
 	switch f.Element.Class {
@@ -81,8 +85,9 @@ func (f Fold) misread() (Fold, string) {
 	return f, ""
 }
 
-// ShareOfChange returns how far an element of got is on the way from an earlier value to the result of a sum: 0 if it is
-// still that value, and 1 if it is right. It is NaN for any other fold.
+// ShareOfChange returns how far the element of got at an offset has moved from an earlier value towards the result of a
+// sum: 0 if it still has that value, and 1 if it is right. It returns NaN unless the fold is a sum of scalars of at
+// most 8 bytes.
 func (f Fold) ShareOfChange(earlier, got []byte, at int64) float64 {
 	isScalarSum := f.Operator == schema.OperatorSum && f.Element.Shape == schema.ShapeScalar
 	if !isScalarSum || f.Element.Size > 8 {

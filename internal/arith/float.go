@@ -8,15 +8,16 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// roundoff bounds the relative error of so many roundings, twice over, since ours adds its own.
+// roundoff bounds the relative error of a number of roundings. It counts each twice, since the reference result is
+// rounded too.
 func (f *format) roundoff(roundings int) float64 {
 	return math.Expm1(float64(2*roundings) * math.Ldexp(1, -f.precision))
 }
 
-func (f Fold) floatSum(at int64, want, got []byte) Verdict {
+func (f Fold) judgeFloatSum(at int64, want, got []byte) Verdict {
 	verdict := Right
 	for part, size := int64(0), f.Element.ValueSize(); part < f.Element.Size; part += size {
-		verdict = max(verdict, f.sumPart(at+part, want[part:part+size], got[part:part+size]))
+		verdict = max(verdict, f.judgeComponentSum(at+part, want[part:part+size], got[part:part+size]))
 	}
 	return verdict
 }
@@ -27,11 +28,11 @@ func lowestBit(value float64) int {
 	return int(word>>52&0x7ff) - 1075 + bits.TrailingZeros64(word|1<<52)
 }
 
-// partialSum is what it takes to judge a sum of some terms.
+// partialSum is what is needed to judge a floating-point sum of some terms.
 type partialSum struct {
-	sum, magnitude float64
-	terms, lowBitExponent   int
-	hasTinyTerm, merged   bool
+	sum, magnitude        float64 // magnitude is the sum of the terms' absolute values
+	terms, lowBitExponent int     // every term is a multiple of 2^lowBitExponent
+	hasTinyTerm, merged   bool    // a term is near underflow; the terms may already be rounded
 }
 
 var emptySum = partialSum{lowBitExponent: 1024}
@@ -43,7 +44,8 @@ func (s *partialSum) add(format *format, value float64) {
 	}
 }
 
-func (f Fold) sumPart(at int64, want, got []byte) Verdict {
+// judgeComponentSum judges the sum of real numbers, or of the real or imaginary parts of complex ones.
+func (f Fold) judgeComponentSum(at int64, want, got []byte) Verdict {
 	format, sum := formatOf(f.Element), emptySum
 	sum.terms, sum.merged = f.Merged, f.Merged > 0
 	for _, term := range f.Terms {
@@ -52,6 +54,9 @@ func (f Fold) sumPart(at int64, want, got []byte) Verdict {
 	return sum.judge(format, want, got)
 }
 
+// judge writes the reference sum to want, and judges got. A result that differs from it passes if saturation, NaN or
+// overflow can explain it. Otherwise it is wrong if the sum has only one possible value, and else must be within the
+// bound on the rounding error.
 func (s *partialSum) judge(format *format, want, got []byte) Verdict {
 	sum, magnitude, lowBitExponent, hasTinyTerm := s.sum, s.magnitude, s.lowBitExponent, s.hasTinyTerm
 	format.write(want, sum)
@@ -89,7 +94,8 @@ func (f Fold) readComplex(value []byte) complex128 {
 	return complex(format.read(value), 0)
 }
 
-func (f Fold) floatProduct(at int64, want, got []byte) Verdict {
+// judgeFloatProduct passes any result if some order of multiplication comes near overflow or underflow.
+func (f Fold) judgeFloatProduct(at int64, want, got []byte) Verdict {
 	format, size := formatOf(f.Element), f.Element.ValueSize()
 	// growth and decay are the largest and smallest that a partial product can be.
 	product, growth, decay := complex(1, 0), 1.0, 1.0

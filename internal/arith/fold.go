@@ -23,9 +23,9 @@ type Fold struct {
 	Element  *datatype.Element
 	Operator schema.Operator
 	Terms    [][]byte
-	// Merged is how many more terms those stand for, each of which may have been rounded.
+	// Merged is how many further terms were folded into Terms by Compact. Each adds a possible rounding error.
 	Merged int
-	// Factors has one element for each term, which it is multiplied by, if the operator is OperatorPremulSum.
+	// Factors has the element that each term is multiplied by, if the operator is OperatorPremulSum.
 	Factors [][]byte
 }
 
@@ -75,12 +75,12 @@ func Reproducible(element *datatype.Element, operator schema.Operator) bool {
 	return format != nil && format.exact && roundsOnce && !Scales(operator)
 }
 
-// Judge returns the worst verdict on a result's elements, and the offsets of the first few such.
+// Judge returns the worst verdict on a result's elements, and the offsets of the first few elements with that verdict.
 func (f Fold) Judge(got []byte) (worst Verdict, offsets []int64) {
 	const enough = 64
 	want := make([]byte, f.Element.Size)
 	for at := f.rightPrefix(got); at+f.Element.Size <= int64(len(got)) && (worst != Wrong || len(offsets) < enough); at += f.Element.Size {
-		verdict := f.element(at, want, got[at:at+f.Element.Size])
+		verdict := f.judgeElement(at, want, got[at:at+f.Element.Size])
 		if verdict > worst {
 			worst, offsets = verdict, offsets[:0]
 		}
@@ -91,7 +91,7 @@ func (f Fold) Judge(got []byte) (worst Verdict, offsets []int64) {
 	return worst, offsets
 }
 
-// rightPrefix returns how many bytes of a result can be seen to be right without judging each element.
+// rightPrefix returns the length of a prefix of got that a fast comparison, a word at a time, shows to be right.
 func (f Fold) rightPrefix(got []byte) int64 {
 	const stride = 2048
 	if !f.wordwise(len(got)) {
@@ -121,7 +121,7 @@ func (f Fold) Result() []byte {
 	return result
 }
 
-// ResultInto writes one right result. It must not overlap a term.
+// ResultInto writes one right result to result, which must not overlap a term.
 func (f Fold) ResultInto(result []byte) {
 	start := 0
 	if f.wordwise(len(result)) {
@@ -129,32 +129,33 @@ func (f Fold) ResultInto(result []byte) {
 	}
 	for at := int64(start); at+f.Element.Size <= int64(len(result)); at += f.Element.Size {
 		want := result[at : at+f.Element.Size]
-		f.element(at, want, want)
+		f.judgeElement(at, want, want)
 	}
 }
 
-// element writes a right value of one element to want, and then judges got.
-func (f Fold) element(at int64, want, got []byte) Verdict {
+// judgeElement writes a right value of the element at an offset to want, and then judges got. The other judge methods
+// do the same for one kind of operator and type.
+func (f Fold) judgeElement(at int64, want, got []byte) Verdict {
 	switch {
 	case Scales(f.Operator):
-		return f.scaledSum(at, want, got)
+		return f.judgeScaledSum(at, want, got)
 	case len(f.Terms) == 1:
 		copy(want, f.Terms[0][at:])
 		return rightIf(bytes.Equal(want, got))
 	case f.Operator == schema.OperatorLand || f.Operator == schema.OperatorLor || f.Operator == schema.OperatorLxor:
-		return f.logical(at, want, got)
+		return f.judgeLogical(at, want, got)
 	case (f.Operator == schema.OperatorSum || f.Operator == schema.OperatorProd) && isQuad(f.Element):
-		return f.quad(at, want, got)
+		return f.judgeQuad(at, want, got)
 	case f.Operator == schema.OperatorSum && f.Element.Class.IsFloating():
-		return f.floatSum(at, want, got)
+		return f.judgeFloatSum(at, want, got)
 	case f.Operator == schema.OperatorProd && f.Element.Class.IsFloating():
-		return f.floatProduct(at, want, got)
+		return f.judgeFloatProduct(at, want, got)
 	case f.Operator == schema.OperatorMin, f.Operator == schema.OperatorMax, f.Operator == schema.OperatorMinloc, f.Operator == schema.OperatorMaxloc:
-		return f.extreme(at, want, got)
+		return f.judgeExtreme(at, want, got)
 	case isWide(f.Element):
-		return f.wide(at, want, got)
+		return f.judgeWide(at, want, got)
 	}
-	return f.integer(at, want, got)
+	return f.judgeInteger(at, want, got)
 }
 
 func rightIf(right bool) Verdict {

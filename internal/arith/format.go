@@ -8,9 +8,9 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// format is a floating-point format, as far as float64 can follow it.
+// format is a floating-point format, as far as float64 can represent it.
 type format struct {
-	size, precision   int
+	size, precision   int     // in bytes, and in bits of significand
 	smallest, largest float64 // normal magnitudes
 	exact             bool    // float64 arithmetic can reproduce its results
 	narrow            *narrow // how the bits are laid out, if there are 16 or fewer
@@ -20,11 +20,13 @@ var (
 	binary32 = format{size: 4, precision: 24, smallest: 0x1p-126, largest: math.MaxFloat32, exact: true}
 	binary64 = format{size: 8, precision: 53, smallest: 0x1p-1022, largest: math.MaxFloat64, exact: true}
 	x87      = format{size: datatype.X87Slot, precision: 52, smallest: 0x1p-1022, largest: math.MaxFloat64}
-	// Rounding up, down or to zero errs twice as far as rounding to the nearest, which is what Go does.
+	// Directed rounding has twice the error of Go's rounding to nearest, so these formats have one bit less of
+	// precision.
 	directed32 = format{size: 4, precision: 23, smallest: 0x1p-126, largest: math.MaxFloat32}
 	directed64 = format{size: 8, precision: 52, smallest: 0x1p-1022, largest: math.MaxFloat64}
 )
 
+// formatOf returns nil for an element that is not floating-point, or is binary128.
 func formatOf(element *datatype.Element) *format {
 	switch size := element.ValueSize(); {
 	case element.Class == schema.ClassExtended && size == datatype.X87Slot:
@@ -55,7 +57,7 @@ func (f *format) read(value []byte) float64 {
 	}
 	mantissa, head := binary.LittleEndian.Uint64(value), binary.LittleEndian.Uint16(value[8:])
 	exponent := int(head&0x7fff) - 16383
-	// Any but zero must have its integer bit set; the processor takes the others for NaN.
+	// A nonzero number must have its integer bit set, or the processor treats it as NaN.
 	isZero := mantissa == 0 && head&0x7fff == 0
 	isOutOfRange := mantissa>>63 == 0 || exponent < -1000 || exponent > 1000
 	if !isZero && isOutOfRange {
@@ -99,7 +101,7 @@ func FloatsOf(element *datatype.Element) (Floats, bool) {
 // Read returns one number.
 func (f Floats) Read(value []byte) float64 { return f.format.read(value) }
 
-// Limits returns the magnitudes of its normal numbers.
+// Limits returns the smallest and largest magnitudes of the format's normal numbers.
 func (f Floats) Limits() (smallest, largest float64) { return f.format.smallest, f.format.largest }
 
 // Unit returns the greatest relative error of one rounding, in the job's rounding mode.

@@ -11,7 +11,7 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-func (f Fold) integer(at int64, want, got []byte) Verdict {
+func (f Fold) judgeInteger(at int64, want, got []byte) Verdict {
 	result := Unsigned(f.term(0, at))
 	for i := 1; i < len(f.Terms); i++ {
 		result = combine(f.Operator, result, Unsigned(f.term(i, at)))
@@ -32,7 +32,7 @@ func (f Fold) wordwise(size int) bool {
 		f.Operator == schema.OperatorBand || f.Operator == schema.OperatorBor || f.Operator == schema.OperatorBxor)
 }
 
-// foldWords computes the whole words of a result from start on, and returns how many bytes those are.
+// foldWords computes the result from byte start on, a 64-bit word at a time, and returns how many bytes it computed.
 func (f Fold) foldWords(result []byte, start int) int {
 	var tops uint64 // each element's highest bit, out of which no carry may pass
 	for bit := 8*f.Element.Size - 1; bit < 64; bit += 8 * f.Element.Size {
@@ -67,7 +67,8 @@ func combine(operator schema.Operator, a, b uint64) uint64 {
 	return a ^ b
 }
 
-// mayHaveSaturated is narrower than "overflowed", so that a corrupted checksum is still a fault.
+// mayHaveSaturated reports whether saturating arithmetic could have produced got. Overflow alone is not enough, so that
+// a corrupted checksum, which overflows by design, is still a fault.
 func (f Fold) mayHaveSaturated(at int64, got []byte) bool {
 	if f.Operator != schema.OperatorSum && f.Operator != schema.OperatorProd {
 		return false
@@ -102,7 +103,7 @@ func (f Fold) truth(value []byte) bool {
 	return slices.ContainsFunc(value, func(b byte) bool { return b != 0 })
 }
 
-func (f Fold) logical(at int64, want, got []byte) Verdict {
+func (f Fold) judgeLogical(at int64, want, got []byte) Verdict {
 	trues := 0
 	for i := range f.Terms {
 		if f.truth(f.term(i, at)) {
@@ -119,7 +120,7 @@ func (f Fold) logical(at int64, want, got []byte) Verdict {
 	} else if result {
 		want[0] = 1
 	}
-	// Some Fortran compilers spell true as -1.
+	// Some Fortran compilers represent true as -1.
 	isKnownEncoding := bytes.Equal(want, got) || f.isTerm(at, got) || f.Element.Class == schema.ClassLogical && signed(got) == -1
 	return rightIf(f.truth(got) == result && isKnownEncoding)
 }
@@ -152,8 +153,8 @@ func (f Fold) compareIndexes(a, b []byte) int {
 	return cmp.Compare(signed(a), signed(b))
 }
 
-// equalOnceFlushed reports whether a result is an extreme for a processor that takes subnormal numbers for zero, as
-// it does in a program built with -ffast-math. It then returns zero, or any of the terms that it takes for zero.
+// equalOnceFlushed reports whether got is a right minimum or maximum on a processor that treats subnormal numbers as
+// zero, as in a program built with -ffast-math. The result may then be zero, or any term that is treated as zero.
 func (f Fold) equalOnceFlushed(at int64, best, got []byte) bool {
 	format := formatOf(f.Element)
 	if format == nil || math.Abs(format.read(best)) >= format.smallest || !(math.Abs(format.read(got)) < format.smallest) {
@@ -166,13 +167,15 @@ func (f Fold) equalOnceFlushed(at int64, best, got []byte) bool {
 	return hasSubnormal && (format.read(got) == 0 || f.isTerm(at, got))
 }
 
-// equalOnceSaturated reports whether a result is an infinite extreme that was converted back to a format that saturates.
+// equalOnceSaturated reports whether got is an infinite minimum or maximum that saturated when it was converted back to
+// its format.
 func (f Fold) equalOnceSaturated(best, got []byte) bool {
 	format := formatOf(f.Element)
 	return format != nil && format.saturates() && math.IsInf(format.read(best), 0) && format.read(got) == math.Copysign(format.largest, format.read(best))
 }
 
-func (f Fold) extreme(at int64, want, got []byte) Verdict {
+// judgeExtreme judges a minimum or a maximum. In MINLOC and MAXLOC, the lowest index wins a tie.
+func (f Fold) judgeExtreme(at int64, want, got []byte) Verdict {
 	size, best, better := f.Element.ValueSize(), f.term(0, at), 1
 	if f.Operator == schema.OperatorMin || f.Operator == schema.OperatorMinloc {
 		better = -1
@@ -198,7 +201,7 @@ func (f Fold) extreme(at int64, want, got []byte) Verdict {
 	}
 	// Libraries accept characters and bytes as an extension, and disagree on their sign.
 	if f.Element.Class == schema.ClassText || f.Element.Class == schema.ClassBytes {
-		return f.as(schema.ClassUnsigned).extreme(at, make([]byte, len(want)), got)
+		return f.as(schema.ClassUnsigned).judgeExtreme(at, make([]byte, len(want)), got)
 	}
 	return Wrong
 }

@@ -10,10 +10,10 @@ import (
 // narrow is the layout of a floating-point number of 8 or 16 bits: a sign, an exponent and a fraction.
 type narrow struct {
 	bits, fraction, bias int
-	// The codes, without their sign, of the largest finite number and of infinity, which is 0 if there is none. Those above
-	// both are NaN.
+	// largest and infinity are the codes, without the sign, of the largest finite number and of infinity. infinity is 0
+	// if the format has none. Codes above both are NaN.
 	largest, infinity uint64
-	nan               uint64 // the code that is written. If it is the sign bit alone, there is no negative zero.
+	nan               uint64 // the code that is written for NaN. If it is the sign bit alone, there is no negative zero.
 	saturates         bool
 }
 
@@ -66,7 +66,7 @@ func (n *narrow) decode(code uint64) float64 {
 	return sign * float64(significand) * powerOfTwo(exponent-n.bias-n.fraction)
 }
 
-// encode rounds to the nearest, and to even.
+// encode rounds to nearest, with ties to even.
 func (n *narrow) encode(value float64) uint64 {
 	if math.IsNaN(value) {
 		return n.nan

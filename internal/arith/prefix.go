@@ -8,15 +8,15 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// Prefix is a fold that grows by a term at a time, so that a scan's results can be passed in a time
-// that does not grow with the square of their number.
+// Prefix is a fold that grows by one term at a time, so that the results of a scan can be checked in linear rather than
+// quadratic time.
 type Prefix struct {
 	Element  *datatype.Element
 	Operator schema.Operator
 	Terms    int
 
-	result, spare []byte       // of evaluating from the left
-	sums          []partialSum // instead, for a sum of floating-point numbers
+	result, spare []byte       // the result of evaluating from the left, and scratch space
+	sums          []partialSum // used in place of result for a floating-point sum
 }
 
 // Add adds a term.
@@ -39,7 +39,7 @@ func (p *Prefix) Add(term []byte) {
 	}
 }
 
-// Passes reports whether a result is sure to be right. If not, it is for a Fold to judge.
+// Passes reports whether a result is sure to be right. If it is not, the caller must judge it with a Fold.
 func (p *Prefix) Passes(got []byte) bool {
 	if p.sums == nil {
 		return bytes.Equal(p.result, got)

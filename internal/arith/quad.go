@@ -14,7 +14,7 @@ const (
 	quadPrecision = 113
 	quadBias      = 16383
 	quadSpecial   = 0x7fff // the exponent of infinity and NaN
-	// Sums and products are worked out with so many bits that our own rounding does not count.
+	// Sums and products are computed with this many bits, so that our own rounding is negligible.
 	workingPrecision = 3 * quadPrecision
 )
 
@@ -95,14 +95,14 @@ func isFarFromLimits(exponent int) bool {
 	return 2*quadPrecision-quadBias < exponent && exponent < quadBias-1
 }
 
-// quad judges a sum or a product.
-func (f Fold) quad(at int64, want, got []byte) Verdict {
+// judgeQuad judges a sum or a product of binary128 numbers.
+func (f Fold) judgeQuad(at int64, want, got []byte) Verdict {
 	if f.Operator == schema.OperatorProd {
-		return f.quadProduct(at, want, got)
+		return f.judgeQuadProduct(at, want, got)
 	}
 	verdict := Right
 	for part := int64(0); part < f.Element.Size; part += quadSize {
-		verdict = max(verdict, f.quadSum(at+part, want[part:part+quadSize], got[part:part+quadSize]))
+		verdict = max(verdict, f.judgeQuadSum(at+part, want[part:part+quadSize], got[part:part+quadSize]))
 	}
 	return verdict
 }
@@ -129,7 +129,7 @@ func (f Fold) compactQuads(at int64, positive, negative []byte) {
 	writeQuad(negative, negativeSum)
 }
 
-func (f Fold) quadSum(at int64, want, got []byte) Verdict {
+func (f Fold) judgeQuadSum(at int64, want, got []byte) Verdict {
 	positiveSum, negativeSum := f.sumsBySign(at)
 	if positiveSum == nil || positiveSum.IsInf() && negativeSum.IsInf() {
 		writeQuad(want, nil)
@@ -150,15 +150,16 @@ func (f Fold) quadSum(at int64, want, got []byte) Verdict {
 	return rightIf(isWithin(result, sum, magnitude, len(f.Terms)+f.Merged))
 }
 
-// isWithin reports whether so many roundings, in any direction, of numbers up to a magnitude can part two values.
+// isWithin reports whether a and b differ by no more than the error of the given number of roundings, in any direction,
+// of numbers up to magnitude.
 func isWithin(a, b, magnitude *big.Float, roundings int) bool {
 	each := working().Add(scaled(magnitude, 2-quadPrecision), scaled(big.NewFloat(1), 1-quadBias))
 	difference := working().Sub(a, b)
 	return difference.Abs(difference).Cmp(each.Mul(each, big.NewFloat(float64(roundings)))) <= 0
 }
 
-// quadProduct passes any result where a term is not finite, or some order leaves the range of normal numbers.
-func (f Fold) quadProduct(at int64, want, got []byte) Verdict {
+// judgeQuadProduct passes any result if a term is not finite, or if some order leaves the range of normal numbers.
+func (f Fold) judgeQuadProduct(at int64, want, got []byte) Verdict {
 	parts := func(value []byte) (re, im *big.Float) {
 		if f.Element.Shape == schema.ShapeComplex {
 			return readQuad(value), readQuad(value[quadSize:])

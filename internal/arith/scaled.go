@@ -12,11 +12,11 @@ func Scales(operator schema.Operator) bool {
 	return operator == schema.OperatorAvg || operator == schema.OperatorPremulSum
 }
 
-// scaledSum judges an average or a pre-multiplied sum.
-func (f Fold) scaledSum(at int64, want, got []byte) Verdict {
+// judgeScaledSum judges an average or a pre-multiplied sum.
+func (f Fold) judgeScaledSum(at int64, want, got []byte) Verdict {
 	format := formatOf(f.Element)
 	if format == nil {
-		return f.scaledIntegers(at, want, got)
+		return f.judgeScaledIntegers(at, want, got)
 	}
 	sum, roundings := emptySum, 0
 	for i, term := range f.Terms {
@@ -37,13 +37,13 @@ func (f Fold) scaledSum(at int64, want, got []byte) Verdict {
 	}
 	sum.terms, sum.merged = sum.terms+roundings, roundings > 0 || sum.magnitude > format.largest
 	if sum.magnitude > format.largest {
-		sum.terms += 2 // a product may overflow, so that even two terms give anything
+		sum.terms += 2 // a product may overflow, so do not judge this as a sum of only two terms
 	}
 	return sum.judge(format, want, got)
 }
 
-// scaledIntegers wraps around as it adds. An average then divides towards zero.
-func (f Fold) scaledIntegers(at int64, want, got []byte) Verdict {
+// judgeScaledIntegers expects the sum to wrap around, and an average to round towards zero.
+func (f Fold) judgeScaledIntegers(at int64, want, got []byte) Verdict {
 	var sum uint64
 	for i := range f.Terms {
 		factor := uint64(1)

@@ -1,4 +1,8 @@
 // Package arith computes reductions and atomics on recorded bytes, independently of any library.
+//
+// A [Fold] is an operator and its terms. A library may combine the terms in any order, so a floating-point result is
+// judged against a bound on the rounding error, and is compared exactly only where every order gives the same value.
+// Where the arithmetic cannot decide, as when some order overflows, the result passes.
 package arith
 
 import (
@@ -32,12 +36,13 @@ func PutUnsigned(into []byte, word uint64) {
 	copy(into, all[:])
 }
 
+// signed reads up to eight little-endian bytes, and extends their sign.
 func signed(value []byte) int64 {
 	unused := 64 - 8*min(len(value), 8)
 	return int64(Unsigned(value)<<unused) >> unused
 }
 
-// Format prints one element.
+// Format returns one element's value as text.
 func Format(element *datatype.Element, value []byte) string {
 	if int64(len(value)) < element.Size {
 		return fmt.Sprintf("%#x", value)
@@ -69,8 +74,8 @@ func formatValue(element *datatype.Element, value []byte) string {
 	return strconv.FormatInt(signed(value), 10)
 }
 
-// Equivalent reports whether two runs of elements differ only in the sign of a zero or where one
-// holds a NaN, which the order of a comparison's operands decides.
+// Equivalent reports whether two arrays of elements differ only in the sign of a zero or where one holds a NaN. In a
+// minimum or a maximum, such differences depend on the order of the operands.
 func Equivalent(element *datatype.Element, a, b []byte) bool {
 	f, size := formatOf(element), int(element.ValueSize())
 	for at := 0; at+int(element.Size) <= min(len(a), len(b)); at += int(element.Size) {

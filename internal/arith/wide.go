@@ -44,7 +44,7 @@ var wideOperators = map[schema.Operator]func(into, a, b *big.Int) *big.Int{
 	schema.OperatorBand: (*big.Int).And, schema.OperatorBor: (*big.Int).Or, schema.OperatorBxor: (*big.Int).Xor,
 }
 
-func (f Fold) wide(at int64, want, got []byte) Verdict {
+func (f Fold) judgeWide(at int64, want, got []byte) Verdict {
 	result, apply := readWide(f.term(0, at)), wideOperators[f.Operator]
 	for i := 1; i < len(f.Terms); i++ {
 		apply(result, result, readWide(f.term(i, at))).Mod(result, wideModulus)

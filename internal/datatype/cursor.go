@@ -2,21 +2,22 @@ package datatype
 
 import "slices"
 
-// Cursor steps through the memory of a range of packed bytes, a run at a time. Its size does not depend on their number.
+// Cursor iterates over the memory that holds a range of packed bytes, one contiguous run at a time. Unlike Runs, it
+// uses no memory for each run.
 type Cursor struct {
-	frames []frame
-	// skip is how many packed bytes are still to be passed over, and left how many to be visited after those.
+	frames []frame // a stack, with a frame for each level of the datatype
+	// skip is how many packed bytes are still to be skipped, and left is how many to visit after those.
 	skip, left int64
 }
 
-// frame is some pieces at an address, with the block and the item that is next in the first of them.
+// frame is the remaining pieces of an item at an address. block and item are the next position in the first piece.
 type frame struct {
 	pieces      []Piece
 	address     int64
 	block, item int64
 }
 
-// Cursor returns one for length packed bytes from start on, of as many items at an address as that takes.
+// Cursor returns a cursor over the packed bytes from start to start+length of an array of items at address.
 func (t *Type) Cursor(address, start, length int64) *Cursor {
 	c := &Cursor{skip: start, left: length}
 	if length > 0 {
@@ -25,7 +26,7 @@ func (t *Type) Cursor(address, start, length int64) *Cursor {
 	return c
 }
 
-// enter begins some pieces, at the item of the first that holds the next byte.
+// enter pushes a frame, positioned at the item of the first piece that holds the next byte.
 func (c *Cursor) enter(address int64, pieces []Piece) {
 	f := frame{pieces: pieces, address: address}
 	if first := &pieces[0]; c.skip > 0 {
@@ -37,10 +38,10 @@ func (c *Cursor) enter(address int64, pieces []Piece) {
 
 var packedByte = &Type{Size: 1, Extent: 1, High: 1, dense: true, ascending: true}
 
-// enterItem begins an item that has several runs.
+// enterItem pushes a frame for an item that has several runs.
 func (c *Cursor) enterItem(t *Type, address int64) {
 	pieces, starts := t.pieces, t.starts
-	if pieces == nil { // a value, a gap and an index
+	if pieces == nil { // a pair such as MPI_SHORT_INT: a value, a gap and an index
 		pieces = []Piece{{Blocks: 1, Items: t.Size - 4, Type: packedByte}, {Displacement: t.High - 4, Blocks: 1, Items: 4, Type: packedByte}}
 		starts = []int64{0, t.Size - 4}
 	}
@@ -53,7 +54,7 @@ func (c *Cursor) enterItem(t *Type, address int64) {
 	c.enter(address, pieces[first:])
 }
 
-// Next returns the next run, which may touch the last. Its length is 0 if there is none.
+// Next returns the next run, which may be adjacent to the previous one. Its length is 0 at the end.
 func (c *Cursor) Next() (address, length int64) {
 	for c.left > 0 {
 		f := &c.frames[len(c.frames)-1]
@@ -67,7 +68,7 @@ func (c *Cursor) Next() (address, length int64) {
 		if t.isOneRun(piece.Items) {
 			items = piece.Items - f.item
 		}
-		f.pass(items)
+		f.advance(items)
 		if !t.isOneRun(1) {
 			c.enterItem(t, address)
 			continue
@@ -79,7 +80,7 @@ func (c *Cursor) Next() (address, length int64) {
 	return 0, 0
 }
 
-func (f *frame) pass(items int64) {
+func (f *frame) advance(items int64) {
 	f.item += items
 	if f.item < f.pieces[0].Items {
 		return

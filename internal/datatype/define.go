@@ -2,7 +2,7 @@ package datatype
 
 import "github.com/verbatim-hpc/verbatim/schema"
 
-// Define returns the type that an event defines in terms of the earlier ones.
+// Define returns the type that a definition event describes. earlier has the types defined so far, by handle.
 func Define(event *schema.Event, earlier map[int64]*Type) (*Type, error) {
 	if event.Operation == schema.DefineElement {
 		return NewElement(event.Arg(schema.RoleElement), event.Arg(schema.RoleSize), event.Arg(schema.RoleExtent))

@@ -24,7 +24,7 @@ func (t *Type) Runs(address, count int64, limit int) ([]Run, bool) {
 	return t.RunsInto(nil, address, count, limit)
 }
 
-// RunsInto is Runs, with an empty slice to put them in.
+// RunsInto is like Runs, but appends to buffer, which must be empty.
 func (t *Type) RunsInto(buffer []Run, address, count int64, limit int) ([]Run, bool) {
 	w := walker{runs: buffer, limit: limit, steps: 8 * limit}
 	complete := w.items(t, address, count)
@@ -34,7 +34,7 @@ func (t *Type) RunsInto(buffer []Run, address, count int64, limit int) ([]Run, b
 type walker struct {
 	runs         []Run
 	packed       int64
-	limit, steps int // adjacent runs merge, so steps need a bound of their own
+	limit, steps int // adjacent runs merge, so the work needs a bound of its own
 }
 
 func (w *walker) add(address, length int64, extended bool) bool {

@@ -7,11 +7,10 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// signature is a polynomial hash of a sequence of values. It tells only size and whether a value is
-// floating-point: sending an int and receiving an int32_t is against the letter of the standard,
-// but harms nobody.
+// signature is a polynomial hash of a type signature. It distinguishes values only by their size and floating-point
+// format: sending an int and receiving an int32_t is against the letter of the standard, but harmless.
 type signature struct {
-	hash, scale uint64
+	hash, scale uint64 // scale is radix to the power of the number of values
 	elements    int64
 }
 
@@ -27,6 +26,7 @@ func multiply(a, b uint64) uint64 {
 	return bits.Rem64(high, low, prime)
 }
 
+// then returns the signature of s followed by next.
 func (s signature) then(next signature) signature {
 	return signature{(multiply(s.hash, next.scale) + next.hash) % prime, multiply(s.scale, next.scale), s.elements + next.elements}
 }
@@ -64,7 +64,7 @@ func signatureOf(element *Element) signature {
 	return s
 }
 
-// prefix returns the signature of the first bytes of an endless run of items.
+// prefix returns the signature of the first bytes packed bytes of an array of items.
 func (t *Type) prefix(bytes int64) signature {
 	s, rest := t.signature.repeat(bytes/t.Size), bytes%t.Size
 	if rest > 0 && t.pieces == nil {

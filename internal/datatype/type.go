@@ -1,4 +1,7 @@
-// Package datatype knows where a datatype's bytes lie and which elements they form.
+// Package datatype works out where a datatype's bytes lie and which elements they form.
+//
+// An element is a predefined type. An item is one instance of a datatype, as counted by MPI's count argument. The
+// packed bytes of some items are their data in the order of the type map, without gaps.
 package datatype
 
 import (
@@ -17,11 +20,12 @@ const maxExtent = 1 << 57
 type Element struct {
 	schema.Element
 	Size int64
-	// AnyRounding is set if the job computed in another rounding mode than to the nearest.
+	// AnyRounding is set if the job used a rounding mode other than to nearest.
 	AnyRounding bool
 }
 
-// ValueSize returns how many of the element's bytes precede its index, if it is a pair.
+// ValueSize returns the size of the element's first value: all of a scalar, the real part of a complex number, or the
+// part of a pair before its index.
 func (e *Element) ValueSize() int64 {
 	switch e.Shape {
 	case schema.ShapeWithInt:
@@ -35,16 +39,16 @@ func (e *Element) ValueSize() int64 {
 // Type is a datatype: one element, or pieces of other types.
 type Type struct {
 	Size, Extent int64
-	Low, High    int64 // the bytes that one item touches
+	Low, High    int64 // the range of bytes that one item touches, relative to its address
 	// Uniform is the element that it consists of, or nil if it has several kinds or none.
 	Uniform  *Element
 	Extended bool // it holds an x87 number, whose padding is not data
 	Padded   bool // a library may copy bytes next to its elements
 	Untyped  bool // it holds bytes that match any type
 
-	dense     bool
+	dense     bool    // an item's bytes are adjacent and in order, and hold no x87 number
 	ascending bool    // an item's bytes are in order, perhaps with gaps
-	runs      float64 // at most how many an item has
+	runs      float64 // an upper bound on the runs in one item
 	starts    []int64 // where each piece starts among an item's packed bytes
 	depth     int
 	pieces    []Piece
@@ -57,7 +61,7 @@ type Piece struct {
 	Type                                *Type
 }
 
-// elements makes equal elements the same, whichever rank defined them.
+// elements interns elements, so that equal ones compare equal as pointers, whichever rank defined them.
 var elements sync.Map
 
 func intern(element Element) *Element {
@@ -65,7 +69,7 @@ func intern(element Element) *Element {
 	return interned.(*Element)
 }
 
-// WithAnyRounding returns a predefined type for a job that left the default rounding mode.
+// WithAnyRounding returns a copy of a predefined type whose element has AnyRounding set.
 func (t *Type) WithAnyRounding() *Type {
 	if t.Uniform == nil {
 		return t
@@ -132,11 +136,12 @@ func New(pieces []Piece, extent int64) (*Type, error) {
 
 func fits(a, b int64) bool { return math.Abs(float64(a)*float64(b)) <= maxExtent }
 
-// Fits reports whether count items could exist. Other methods take only such counts.
+// Fits reports whether count items could fit in an address space. The other methods require such a count.
 func (t *Type) Fits(count int64) bool {
 	return count >= 0 && fits(count, t.Size) && fits(max(count-1, 0), t.Extent)
 }
 
+// add appends a piece that holds data, and updates the type's size, bounds and properties.
 func (t *Type) add(piece Piece) {
 	part := piece.Type
 	low, high := part.Bounds(piece.Items)
@@ -161,7 +166,7 @@ func (t *Type) add(piece Piece) {
 	t.pieces = append(t.pieces, piece)
 }
 
-// Pieces returns those of a derived type that hold data.
+// Pieces returns the pieces of a derived type that hold data.
 func (t *Type) Pieces() []Piece { return t.pieces }
 
 // Dense reports whether the bytes of count items are adjacent and in order.
@@ -183,7 +188,7 @@ func (t *Type) MostRuns(count int64) float64 {
 	return float64(count) * t.runs
 }
 
-// isOneRun is Dense for those to whom the padding of an x87 number is data too.
+// isOneRun is like Dense, but counts the padding of an x87 number as data.
 func (t *Type) isOneRun(count int64) bool {
 	isWhole := t.dense || t.ascending && t.High-t.Low == t.Size
 	return isWhole && (count <= 1 || t.Extent == t.Size)
@@ -198,7 +203,8 @@ func (t *Type) Bounds(count int64) (low, high int64) {
 	return t.Low + min(along, 0), t.High + max(along, 0)
 }
 
-// ElementAt returns the element that holds a packed byte, where it starts, and how many precede it.
+// ElementAt returns the element that holds the packed byte at offset, the element's own packed offset, and its index
+// among the elements.
 func (t *Type) ElementAt(offset int64) (element *Element, start, index int64) {
 	if t.Uniform != nil {
 		return t.Uniform, offset - offset%t.Uniform.Size, offset / t.Uniform.Size

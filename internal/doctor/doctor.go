@@ -16,7 +16,7 @@ import (
 	"github.com/verbatim-hpc/verbatim/internal/selftest"
 )
 
-// Visit says what to look at. Either the program or the launcher may be empty.
+// Visit has the arguments of one run of "verbatim doctor". Program and Launcher may each be empty.
 type Visit struct {
 	Program   string
 	Launcher  []string
@@ -94,6 +94,7 @@ func (v Visit) describe(d *Diagnosis) {
 	}
 }
 
+// tryJob records and checks a job of two ranks, prints the outcome, and reports whether it worked.
 func (v Visit) tryJob(ctx context.Context, launcher []string) bool {
 	outcome, err := v.recordAndCheck(ctx, launcher)
 	if err != nil {

@@ -16,7 +16,7 @@ type Family struct {
 	pattern *regexp.Regexp
 }
 
-// Families lists the kinds, the layers that are recorded first.
+// Families lists the kinds of library. The first ones must be in the same order as layers, in program.go.
 var Families = []Family{
 	{"MPI", regexp.MustCompile(`^libmpi(ch|_abi|_ibm|_(gnu|cray|amd|aocc|intel|nvidia)[_0-9]*)?\.so`)},
 	{"UCX", regexp.MustCompile(`^libucp\.so`)},
@@ -26,7 +26,7 @@ var Families = []Family{
 	{"GPU", regexp.MustCompile(`^lib(cuda|cudart|amdhip64|mpi_gtl_[a-z]+)\.so`)},
 }
 
-// Among returns the family's files among some paths, each once and by its real name.
+// Among returns the paths that belong to the family, with symbolic links resolved and without duplicates.
 func (f Family) Among(paths []string) (found []string) {
 	for _, path := range paths {
 		if f.pattern.MatchString(filepath.Base(path)) {
@@ -75,7 +75,7 @@ func SharedObjects(launchers []string) (paths []string) {
 			paths = append(paths, filepath.Join(folder, entry.Name()))
 		}
 	}
-	cache, _ := exec.Command("/sbin/ldconfig", "-p").Output() // without it, the folders must do
+	cache, _ := exec.Command("/sbin/ldconfig", "-p").Output() // if this fails, only the folders are searched
 	found, _ := resolved(string(cache))
 	return append(paths, found...)
 }

@@ -21,10 +21,10 @@ type Diagnosis struct {
 	Notes     []string
 }
 
-// layer tells by a program's symbols whether it calls a library or contains it.
+// layer has the symbols that show whether a program calls a library, or has it statically linked.
 type layer struct {
-	name         string
-	calls, holds *regexp.Regexp
+	name           string
+	calls, defines *regexp.Regexp
 }
 
 var layers = []layer{
@@ -34,7 +34,7 @@ var layers = []layer{
 	{"NCCL", regexp.MustCompile(`^p?nccl[A-Z]`), regexp.MustCompile(`^ncclCommInitRank$`)},
 }
 
-// Examine inspects a program, which is looked for as a shell would.
+// Examine inspects a program. If name is not an existing path, it is looked up on the PATH.
 func Examine(name string) (*Diagnosis, error) {
 	path := name
 	if _, err := os.Stat(path); err != nil {
@@ -96,14 +96,14 @@ func examineScript(path string) (*Diagnosis, error) {
 }
 
 func (d *Diagnosis) examineLinks(path string, file *elf.File) {
-	// A stripped program lacks the first table, and that is allowed for.
+	// A stripped program has only the dynamic symbol table.
 	symbols, _ := file.Symbols()
 	dynamic, _ := file.DynamicSymbols()
 	symbols = append(symbols, dynamic...)
 	has := func(pattern *regexp.Regexp, defined bool) bool {
 		return slices.ContainsFunc(symbols, func(s elf.Symbol) bool { return (s.Section != elf.SHN_UNDEF) == defined && pattern.MatchString(s.Name) })
 	}
-	absolute, _ := filepath.Abs(path) // ldd then says why it fails
+	absolute, _ := filepath.Abs(path) // if this fails, so does ldd
 	listing, _ := exec.Command("ldd", absolute).Output()
 	needed, missing := resolved(string(listing))
 	if len(missing) > 0 {
@@ -112,7 +112,7 @@ func (d *Diagnosis) examineLinks(path string, file *elf.File) {
 	var contained []string
 	for i, l := range layers {
 		switch libraries := Families[i].Among(needed); {
-		case has(l.holds, true) && !has(l.calls, false):
+		case has(l.defines, true) && !has(l.calls, false):
 			contained = append(contained, l.name)
 		case has(l.calls, false) || len(libraries) > 0:
 			d.Layers, d.Libraries = append(d.Layers, l.name), append(d.Libraries, libraries...)
@@ -130,7 +130,7 @@ func (d *Diagnosis) examineLinks(path string, file *elf.File) {
 	}
 }
 
-// holdsMPIText recognises a stripped MPI by the names of its settings.
+// holdsMPIText recognises a statically linked MPI in a stripped program by the library's strings.
 func holdsMPIText(file *elf.File) bool {
 	section := file.Section(".rodata")
 	if section == nil {

@@ -31,8 +31,9 @@ var (
 	placement = regexp.MustCompile("^" + placementWord + "([:,=-]" + placementWord + ")*$")
 )
 
-// Launcher returns the launcher in a command and those of its flags that are known to be safe, or nothing if the
-// command has no launcher that is known. Safe variables that are set in front of it follow an "env".
+// Launcher returns the launcher in a command, with those of its flags that are known to be safe. Safe variables that
+// the command sets before the launcher come first, after "env". If the command has no known launcher, only the
+// variables are returned.
 func (r *Redactor) Launcher(command []string) []string {
 	at := slices.IndexFunc(command, isLauncher)
 	if at < 0 {
@@ -55,7 +56,7 @@ func safeAssignments(words []string) []string {
 	})
 }
 
-// safeFlags reads up to the first word that is neither a flag nor its value.
+// safeFlags returns the safe flags among words, up to the first word that is neither a flag nor a flag's value.
 func (r *Redactor) safeFlags(words []string) (safe []string) {
 	for len(words) > 0 && strings.HasPrefix(words[0], "-") && words[0] != "--" {
 		flag, joined, isJoined := strings.Cut(words[0], "=")
@@ -80,8 +81,9 @@ func (r *Redactor) safeFlags(words []string) (safe []string) {
 
 var joinedCount = regexp.MustCompile(`^-[nNc]\d{1,9}$`)
 
-// valueCount returns how many of the following words belong to a flag. One that is not known is taken to have a
-// value if that is no flag. Were that the program, its arguments would still have to look like safe flags.
+// valueCount returns how many of the following words belong to a flag. An unknown flag is assumed to take the next
+// word, unless that is a flag too. If that word is really the program, its arguments are still kept only if they look
+// like safe flags.
 func valueCount(flag string, following []string) int {
 	name := strings.TrimLeft(flag, "-")
 	switch {
@@ -93,7 +95,7 @@ func valueCount(flag string, following []string) int {
 	return 1
 }
 
-// safeValues returns what may go out of a flag's values, and whether the flag itself may.
+// safeValues returns the values of a flag that may be shared, and whether the flag may be shared at all.
 func (r *Redactor) safeValues(flag string, values []string) ([]string, bool) {
 	switch len(values) {
 	case 0:
@@ -113,7 +115,8 @@ func (r *Redactor) safeValues(flag string, values []string) ([]string, bool) {
 	return values, isPlacement || isSetting || r.keepsPaths && hostFlag.MatchString(flag)
 }
 
-// safeExports filters the list of Slurm's --export, whose ALL must stay with whatever does.
+// safeExports filters the list of Slurm's --export. The result starts with ALL, since Slurm would otherwise export only
+// the listed variables.
 func safeExports(list string) ([]string, bool) {
 	items := strings.Split(list, ",")
 	safe := safeAssignments(items)
@@ -132,7 +135,7 @@ func (r *Redactor) LauncherOf(process *schema.Process) []string {
 	return r.Launcher(words)
 }
 
-// LaunchLine returns how a process was launched, if it was recorded by a command.
+// LaunchLine returns the redacted command that launched a process, or "" if the manifest has none.
 func (r *Redactor) LaunchLine(process *schema.Process) string {
 	if process.Launch == "" {
 		return ""
@@ -151,7 +154,7 @@ func HasLauncher(command []string) bool { return slices.ContainsFunc(command, is
 
 var rankCount = regexp.MustCompile(`^--?(n|np|ntasks)(=?\d+)?$`)
 
-// WithoutRankCount takes the number of ranks out of what Launcher returned, for a command that gives its own.
+// WithoutRankCount removes the number of ranks from a result of Launcher, for a command that gives its own number.
 func WithoutRankCount(launcher []string) (rest []string) {
 	for i := 0; i < len(launcher); i++ {
 		match := rankCount.FindStringSubmatch(launcher[i])

@@ -5,8 +5,9 @@ import (
 	"strings"
 )
 
-// firstSetting returns the variable that the first words of a launch line set, as NAME=VALUE, and how many words do that.
-// They are "--mca NAME VALUE", "-genv NAME VALUE", "-x NAME=VALUE", or NAME=VALUE after env.
+// firstSetting returns the variable that the first words of a launch line set, as NAME=VALUE, and how many words they
+// are. The forms are "--mca NAME VALUE", "-genv NAME VALUE", "-x NAME=VALUE", and NAME=VALUE after env. For any other
+// word it returns "" and 1.
 func firstSetting(words []string) (variable string, length int) {
 	flag, isFlag := strings.TrimLeft(words[0], "-"), strings.HasPrefix(words[0], "-")
 	switch {

@@ -1,5 +1,5 @@
-// Package redact decides what of a trace may go into a file that is meant for other people: the HTML report, a
-// reproducer or a bundle. Secrets have no fixed form, so launcher flags and settings are let out only if they are
+// Package redact decides which parts of a trace may go into a file that is meant for other people: the HTML report, a
+// reproducer or a bundle. Secrets have no fixed form, so launcher flags and settings are included only if they are
 // known to be safe.
 package redact
 
@@ -19,8 +19,8 @@ import (
 type Redactor struct {
 	keepsPaths                    bool
 	hosts, clocks, sockets, files aliases
-	hostInText                    *regexp.Regexp // nil if there is no host to look for
-	texts                         map[string]string
+	hostInText                    *regexp.Regexp    // nil if there is no host to look for
+	texts                         map[string]string // caches the results of Text
 }
 
 // aliases numbers names in the order in which they appear.
@@ -64,7 +64,7 @@ func wholeWord(text string) string {
 	return pattern
 }
 
-// Host returns what stands for a host.
+// Host returns a host's alias, such as node-0.
 func (r *Redactor) Host(name string) string {
 	if r.keepsPaths {
 		return name
@@ -80,7 +80,7 @@ func (r *Redactor) Path(path string) string {
 	return filepath.Base(path)
 }
 
-// File returns what stands for the path of one of the job's own files: its base name, in a folder that is only numbered.
+// File returns the alias of the path of one of the job's own files: its base name, in a numbered folder.
 func (r *Redactor) File(path string) string {
 	if r.keepsPaths || path == "" {
 		return path
@@ -113,7 +113,7 @@ func (r *Redactor) Text(text string) string {
 	return redacted
 }
 
-// Process returns a copy of a manifest with only what may go out. A field that is not listed here stays out.
+// Process returns a copy of a manifest with only what may be shared. A field that is not listed here is left out.
 func (r *Redactor) Process(p *schema.Process) *schema.Process {
 	out := &schema.Process{
 		FormatVersion: p.FormatVersion, Rank: p.Rank, Size: p.Size, PID: p.PID, ParentID: p.ParentID, Kernel: p.Kernel, Level: p.Level,
@@ -142,7 +142,8 @@ func (r *Redactor) Process(p *schema.Process) *schema.Process {
 	return out
 }
 
-// withoutSockets numbers the two addresses of "socket ENDPOINT WORKER LOCAL REMOTE", which need only match.
+// withoutSockets replaces the two addresses in "socket ENDPOINT WORKER LOCAL REMOTE" by aliases. Readers only compare
+// them for equality.
 func (r *Redactor) withoutSockets(line string) string {
 	words := strings.Fields(line)
 	for i := 3; i < len(words); i++ {
@@ -158,8 +159,7 @@ var (
 	configureChoice = regexp.MustCompile(`^--((enable|disable|without)-[\w-]+(=(yes|no|all|none))?|with-(device|pm|pmi)=[\w:,]+)$`)
 )
 
-// versionOf keeps of a library's banner its version and the choices of its build, without the build's paths and
-// variables.
+// versionOf reduces a library's banner to its version and build options, without the build's paths and variables.
 func versionOf(banner string) string {
 	first, rest, _ := strings.Cut(banner, "\n")
 	lines := []string{builder.ReplaceAllString(first, "")}

@@ -45,18 +45,18 @@ func IsSafeSetting(name, value string) bool {
 	return false
 }
 
-// Settings returns those that are safe.
+// Settings returns the settings that are safe to share.
 func Settings(settings map[string]string) map[string]string {
 	safe := maps.Clone(settings)
 	maps.DeleteFunc(safe, func(name, value string) bool { return !IsSafeSetting(name, value) })
 	return safe
 }
 
-// namesSomething matches the settings whose value a library may take for a file, a library, a command or one rank's own
-// GPU, however harmless it looks: a file can be called "1".
+// namesSomething matches the settings whose value a library may use as the name of a file, a library, a command or one
+// rank's GPU, however harmless the value looks: a file can be called "1".
 var namesSomething = regexp.MustCompile(`(?i)file|path|dir$|dir_|_lib|prefix|agent|command|cmd|exec|preload|plugin|module|script|_log|VISIBLE_DEVICES`)
 
-// MayBeSet reports whether a setting can be made on the word of a stranger's trace.
+// MayBeSet reports whether a setting from an untrusted trace may be applied.
 func MayBeSet(name, value string) bool {
 	return IsSafeSetting(name, value) && !namesSomething.MatchString(name)
 }

@@ -9,25 +9,27 @@ import (
 )
 
 const (
-	// WordSize is that of the words that WordSums are over.
+	// WordSize is the size of the words that WordSums adds up.
 	WordSize  = 8
 	maxBlocks = 16
 )
 
-// WordSums is what tells where and how a payload is damaged.
+// WordSums is the sketch of a payload. Comparing the sender's with the receiver's shows where and how the payload was
+// damaged.
 type WordSums struct {
 	Length, BlockSize int64
-	// These weigh each word by the powers of its index, from the zeroth.
+	// Sum n weights each word, or each word's high half, by its index to the power n.
 	OfWords      [3]uint64
 	OfHighHalves [2]uint64
-	// Unchanged has bit i set if block i of a destination is as it was at the start, and the next if its last word is.
+	// Unchanged has bit i set if block i of a destination is as it was at the operation's start, and bit maxBlocks if
+	// its last word is.
 	Unchanged uint32
-	// LastWord and Blocks have the low bits of digests.
+	// LastWord and Blocks have the low 16 bits of the digests of the last word and of each block.
 	LastWord uint16
 	Blocks   []uint16
 }
 
-// ReadWordSums decodes a snapshot and its data. It returns nil if those do not fit each other.
+// ReadWordSums decodes a PartWordSums snapshot and its data. It returns nil if they are inconsistent.
 func ReadWordSums(snapshot *schema.Snapshot, data []byte) *WordSums {
 	const head = 5*8 + 4 + 2
 	s := &WordSums{Length: snapshot.Length, BlockSize: blockSizeFor(snapshot.Length)}
@@ -65,7 +67,8 @@ func blockSizeFor(length int64) int64 {
 	return size
 }
 
-// WordSumsOf computes those of at least a word. For a destination, before may be what it held at the start.
+// WordSumsOf sketches data, which must be at least a word long. For a destination, before is what it held at the
+// operation's start, or nil.
 func WordSumsOf(data, before []byte) *WordSums {
 	s := &WordSums{Length: int64(len(data)), BlockSize: blockSizeFor(int64(len(data)))}
 	index := uint64(0)
@@ -97,23 +100,27 @@ type Content int
 
 // The contents.
 const (
-	Other Content = iota
+	Other Content = iota // none of the following
 	Zeros
-	AsBefore
+	AsBefore // unchanged since the operation's start
 )
 
 // Damage is how a payload differs from the one that was sent.
 type Damage struct {
-	// All of it lies from Start up to End.
+	// All of the damage lies from Start up to End.
 	Start, End int64
-	// Difference is not 0 if that is one word, which is too great by so much.
+	// If only one word is wrong, Difference is the received word minus the sent one. Otherwise it is 0.
 	Difference int64
 	// The bytes from ContentStart up to ContentEnd have the Content. Those just before and after them may too.
 	Content                  Content
 	ContentStart, ContentEnd int64
 }
 
-// Locate compares the sums of two payloads of one length that are known to differ.
+// Locate compares the sums of two payloads of equal length that are known to differ.
+//
+//  1. The blocks whose digests differ bound the damage.
+//  2. If the sums fit a single wrong word, the damage is narrowed to that word.
+//  3. From the end backwards, it finds how much of the damage is zeros or was never written.
 func Locate(sent, got *WordSums) Damage {
 	var wrong []int
 	for i := range got.Blocks {
@@ -144,10 +151,11 @@ func Locate(sent, got *WordSums) Damage {
 	return d
 }
 
-// oneWord returns the index of the only word that differs and its difference, or else a difference of 0.
+// oneWord returns the index of the only word that differs and its difference, or else a difference of 0. If word i is
+// off by d, the three sums are off by d, d*i and d*i*i.
 func oneWord(sent, got *WordSums) (index, difference int64) {
 	whole := got.OfWords[0] - sent.OfWords[0]
-	// A half's difference is short enough for its product with the index to be exact.
+	// Divide the sums of 32-bit halves, whose product with the index does not overflow.
 	half, byIndex := int64(got.OfHighHalves[0]-sent.OfHighHalves[0]), int64(got.OfHighHalves[1]-sent.OfHighHalves[1])
 	if half == 0 {
 		half, byIndex = int64(whole), int64(got.OfWords[1]-sent.OfWords[1])

@@ -11,13 +11,14 @@ import (
 // SegmentSize is the length of a Segment in a trace.
 const SegmentSize = 24
 
-// Segment is the sketch of some adjacent numbers of a reduction's operand or result.
+// Segment is the sketch of some adjacent numbers of a reduction's operand or result. Its three words depend on the
+// Method:
 //
-//	FloatSum  the weighted sum, that of the magnitudes, and the complement of the least significant set bit's value
-//	Sum       the plain sum and two weighted ones; for narrow integers the last is the largest magnitude instead
-//	Xor       the plain xor and two masked ones
-//	Max, Or   the bound; the oddities of its numbers; and in a result, 1 more than the index of the first number that
-//	          this rank's operand exceeds
+//   - FloatSum: the weighted sum, the weighted sum of the magnitudes, and the greatest lowBitCodeOf any number.
+//   - Sum: the plain sum and two weighted sums. For narrow integers, the last is the largest magnitude instead.
+//   - Xor: the plain xor and two masked ones.
+//   - Max and Or: the maximum or the "or" of all numbers; the flags for special values among them; and, in a result, 1
+//     plus the index of the first number that this rank's operand exceeds, or 0.
 type Segment [3]uint64
 
 // Reduction is the sketch of an operand or a result.
@@ -27,7 +28,7 @@ type Reduction struct {
 	Equal []byte
 }
 
-// ReadSegments decodes those of a trace.
+// ReadSegments decodes the data of a PartReduction snapshot.
 func ReadSegments(data []byte) []Segment {
 	segments := make([]Segment, len(data)/SegmentSize)
 	for i := range segments {
@@ -43,7 +44,7 @@ func PerSegment(numbers int64, segments int) int64 {
 	return 1 << bits.Len64(uint64(max(numbers-1, 0)/int64(segments)))
 }
 
-// OfReduction sketches some bytes. If they are a result, operand may be this rank's.
+// OfReduction sketches data. If that is a result, operand is this rank's operand, or nil.
 func (k Kind) OfReduction(data, operand []byte, seed int64, segments int) Reduction {
 	r, numbers := Reduction{Segments: make([]Segment, segments)}, int64(len(data))/k.Size
 	compares := len(operand) == len(data) && (k.Method == Max || k.Method == Or)
@@ -69,13 +70,14 @@ func (k Kind) OfReduction(data, operand []byte, seed int64, segments int) Reduct
 	return r
 }
 
-// The oddities. A NaN has no order, and nor has a subnormal number, which a processor may take for zero.
+// The flags for special values. A NaN is unordered, and so is a subnormal number, which a processor may treat as zero.
 const (
 	hasUnordered = 1 << iota
 	hasNegativeZero
 )
 
-// widen makes a number comparable as an unsigned word.
+// widen converts a number to a 64-bit word that the method can combine as unsigned. It also returns the number's flags
+// for special values.
 func (k Kind) widen(data []byte) (number, specialValues uint64) {
 	number = arith.Unsigned(data)
 	switch {
@@ -132,10 +134,11 @@ func (k Kind) add(s *Segment, data []byte, key uint64) {
 	k.Merge(s, one)
 }
 
-// Vector units saturate sums of 8 and 16 bits.
+// isNarrow reports whether numbers have 8 or 16 bits, whose sums vector units may saturate.
 func (k Kind) isNarrow() bool { return k.Size <= 2 }
 
-// lowBitCodeOf returns the complement of the value of a number's lowest set bit, so that the finest is the greatest; or 0.
+// lowBitCodeOf returns the complemented float64 bits of the value of a number's lowest set bit, so that a lower bit
+// gives a greater code. It returns 0 for zero.
 func lowBitCodeOf(value float64) uint64 {
 	magnitude, others := math.Float64bits(math.Abs(value)), uint64(0)
 	if magnitude == 0 {
@@ -171,13 +174,15 @@ func Scale(segments []Segment, factor float64) {
 	}
 }
 
-// Judge compares a result's segment, of so many numbers, with the total of so many operands'.
+// Judge compares a result's segment with the merged segments of its operands. numbers is how many the segment covers,
+// and terms is how many operands there are.
 func (k Kind) Judge(got, total Segment, numbers, terms int64) Verdict {
 	isRight := false
 	switch k.Method {
 	case FloatSum:
 		verdict := k.judgeFloats(floatSumOf(got[0], got[1]), floatSumOf(total[0], total[1]), numbers, terms)
-		// Rounding only clears low bits, so a sum has none below those of its terms. A GPU does not look for those of narrow numbers.
+		// Rounding only clears low bits, so a sum cannot have a bit below the lowest of its terms. A GPU does not
+		// compute the lowest bit of narrow numbers.
 		hasForeignLowBit := got[2] > total[2] && !k.scales && k.Size >= 4
 		if verdict != Right || !hasForeignLowBit {
 			return verdict
@@ -208,8 +213,8 @@ func (k Kind) highest() uint64 {
 	return k.bits(math.MaxUint64)
 }
 
-// HasOneResult reports whether all right results with this total are the same, if they are computed in one order. Which
-// of two zeros or two NaNs comes out may depend on which is a rank's own.
+// HasOneResult reports whether, for one order of evaluation, all ranks must get the same result from operands with this
+// total. That is not so with signed zeros or NaNs, where a maximum may depend on which operand is a rank's own.
 func (k Kind) HasOneResult(total Segment) bool {
 	return k.Judge(total, total, 1, 1) == Right && (k.Method != Max || total[1] == 0)
 }
@@ -220,10 +225,11 @@ func (k Kind) Exceeded(got Segment) (index int64, found bool) {
 	return int64(got[2]) - 1, selects && got[2] != 0
 }
 
-// Excess returns by how much the integers of a result's segment are too great in all.
+// Excess returns the sum of the integers in a result's segment, minus what that sum should be.
 func (k Kind) Excess(got, total Segment) int64 { return k.signExtended(got[0] - total[0]) }
 
-// SelectsWords reports whether each number of a result is an operand's, and has Checksums of its own.
+// SelectsWords reports whether each number of a result is a copy of some operand's, and is large enough to have
+// Checksums of its own.
 func (k Kind) SelectsWords() bool {
 	return k.Method == Max && !k.isLogical && k.Size >= ChecksummedWord
 }

@@ -1,5 +1,12 @@
-// Package sketch reads, computes and judges the evidence that stands in for bytes that were not kept. The recorder
-// computes the same in capture/sketch, and docs/trace-format.md defines it.
+// Package sketch reads, computes and judges sketches: short sums that stand in for bytes that were not kept. The
+// recorder computes the same sums in capture/sketch, and docs/trace-format.md defines their layout. There are three
+// kinds:
+//
+//   - [WordSums] locate the damage in a payload whose digest is wrong.
+//   - A [Reduction] sketches an operand or a result. The operands' sketches combine into that of the right result.
+//   - A [Block] sketches exposed memory, so that puts, gets and accumulates can be checked.
+//
+// Sums weight each number pseudo-randomly by its position, so that misplaced numbers show and errors do not cancel.
 package sketch
 
 import (
@@ -26,6 +33,7 @@ var keys = func() (all [keyCount]uint64) {
 // leastWeight is the smallest magnitude of a floating-point weight. The largest is below 1.
 const leastWeight = 0.5
 
+// weightOf turns a key into a weight of either sign.
 func weightOf(key uint64) float64 {
 	return math.Float64frombits(key&(signBit|mantissaBits) | math.Float64bits(leastWeight))
 }
@@ -33,7 +41,8 @@ func weightOf(key uint64) float64 {
 // Method is how the numbers of a sketch are combined.
 type Method int
 
-// The methods. Each is its operator's own, so that the sketch of a result follows from those of its operands.
+// The methods. Each combines numbers as its operator does, so that the sketch of a result follows from the sketches of
+// its operands.
 const (
 	None Method = iota
 	FloatSum
@@ -43,15 +52,15 @@ const (
 	Or
 )
 
-// Kind is how the numbers of some type are sketched for an operator. A minimum is the maximum of complements, an
-// "and" the "or" of those, and a logical operator takes truths.
+// Kind is how the numbers of one type are sketched for one operator. A minimum is sketched as the maximum of the
+// complements, and an "and" as the "or" of the complements. A logical operator first reduces each number to 0 or 1.
 type Kind struct {
 	Method Method
 	Size   int64 // of a number; a complex element has two
 
 	isFloat, isSigned, isLogical, complements bool
-	floats                                      arith.Floats // if it is a kind of those
-	scales                                      bool         // each term is multiplied by a factor
+	floats                                    arith.Floats // the format, if isFloat is set
+	scales                                    bool         // each term is multiplied by a factor
 }
 
 var methods = map[schema.Operator]Method{
@@ -59,7 +68,7 @@ var methods = map[schema.Operator]Method{
 	schema.OperatorBand: Or, schema.OperatorBor: Or, schema.OperatorBxor: Xor, schema.OperatorLxor: Xor,
 }
 
-// KindOf returns a kind whose Method is None if there is no sketch for the two. The element may be nil.
+// KindOf returns the kind for an element, which may be nil, and an operator. Its Method is None if they have no sketch.
 func KindOf(element *datatype.Element, operator schema.Operator) Kind {
 	if element == nil {
 		return Kind{}
@@ -96,12 +105,12 @@ func (k Kind) supports(class schema.Class) bool {
 	return false
 }
 
-// bits returns those of a word that a number has.
+// bits truncates a word to the size of a number.
 func (k Kind) bits(word uint64) uint64 { return word & (math.MaxUint64 >> (64 - 8*k.Size)) }
 
 func (k Kind) signExtended(word uint64) int64 { return int64(word<<(64-8*k.Size)) >> (64 - 8*k.Size) }
 
-// floatSum is a weighted sum of floating-point numbers, with that of the terms' magnitudes.
+// floatSum is a weighted sum of floating-point numbers, and the sum of its terms' magnitudes.
 type floatSum struct{ sum, magnitude float64 }
 
 func floatSumOf(sum, magnitude uint64) floatSum {
@@ -114,8 +123,8 @@ func (s *floatSum) add(other floatSum) {
 
 func (s *floatSum) addTerm(term float64) { s.add(floatSum{term, math.Abs(term)}) }
 
-// roundoff bounds the relative error of a weighted sum of so many numbers that are each the sum of so many terms, in
-// any order. It includes that of the sketches on both sides.
+// roundoff bounds the relative error of a weighted sum of numbers values, each of which is a sum of terms operands in
+// any order. It includes the error of computing the sketches of both the operands and the result.
 func (k Kind) roundoff(numbers, terms int64) float64 {
 	roundings := terms - 1
 	if k.scales {
@@ -124,8 +133,8 @@ func (k Kind) roundoff(numbers, terms int64) float64 {
 	return math.Expm1(float64(roundings)*k.floats.Unit()) + float64(2*(numbers+terms+2))*0x1p-53
 }
 
-// Sharpness returns the least error in one of so many numbers that a floating-point sketch is sure to show, over the
-// typical magnitude of a term.
+// Sharpness returns the smallest error in a single number that a floating-point sketch is sure to detect, relative to
+// the typical magnitude of a term. The sketch covers numbers values, each a sum of terms operands.
 func (k Kind) Sharpness(numbers, terms int64) float64 {
 	return 2 * k.roundoff(numbers, terms) * float64(numbers*terms) / leastWeight
 }
@@ -137,20 +146,21 @@ type Verdict int
 const (
 	Right      Verdict = iota
 	Undecided          // an operand is not finite, or a sum may have overflowed
-	Overflowed         // it is not the wrapped sum of narrow integers, which may have saturated
+	Overflowed         // a sum of narrow integers differs from the wrapped sum, but may have saturated
 	Wrong
 )
 
-// judgeFloats compares the sum of some results with that of their terms.
+// judgeFloats compares the weighted sum of some results with the weighted sum of their terms.
 func (k Kind) judgeFloats(got, want floatSum, numbers, terms int64) Verdict {
 	smallest, largest := k.floats.Limits()
 	mayOverflow := !(want.magnitude < largest*leastWeight/4)
-	// Narrow numbers are summed in a wider format, where only an infinity that they had themselves can show.
+	// Numbers of under 8 bytes are sketched in float64, where the sketch itself cannot overflow. So finite sketches
+	// show that the library's sums did not overflow either.
 	hasNotOverflowed := k.Size < 8 && k.floats.OverflowsToInfinity() && want.magnitude+got.magnitude < math.MaxFloat64
 	if mayOverflow && !hasNotOverflowed {
 		return Undecided
 	}
-	// The library, and the sketch of a window, may take subnormal numbers for zero.
+	// The library, and the sketch of a window, may flush subnormal numbers to zero.
 	tolerance := want.magnitude*k.roundoff(numbers, terms) + float64(4*numbers*terms)*smallest
 	if math.Abs(got.sum-want.sum) <= tolerance {
 		return Right

@@ -9,18 +9,18 @@ import (
 	"github.com/verbatim-hpc/verbatim/schema"
 )
 
-// ChecksummedWord is how many bytes have a checksum of four bits, and a bit that says whether they changed.
+// ChecksummedWord is the size of the words that each get a 4-bit checksum, and a bit that says whether they changed.
 const ChecksummedWord = 4
 
-// Checksum returns that of a word, which may be short. Flipping any one bit changes it.
+// Checksum returns the checksum of a word, which may be short. Flipping any one bit changes it.
 func Checksum(word []byte) byte { return checksumOf(uint32(arith.Unsigned(word))) }
 
 func checksumOf(word uint32) byte { return byte(word * 0x9b5a6d35 >> 28) }
 
-// Checksums has two in each byte, the first in its low bits.
+// Checksums has the checksums of consecutive words, two in each byte, the first in the low bits.
 type Checksums []byte
 
-// ChecksumsOf computes them.
+// ChecksumsOf computes the checksum of each word of data.
 func ChecksumsOf(data []byte) Checksums {
 	c := make(Checksums, (len(data)+7)/8)
 	for i := 0; i*ChecksummedWord < len(data); i++ {
@@ -29,12 +29,12 @@ func ChecksumsOf(data []byte) Checksums {
 	return c
 }
 
-// At returns that of the word at an offset.
+// At returns the checksum of the word at a byte offset.
 func (c Checksums) At(offset int64) byte {
 	return c[offset/(2*ChecksummedWord)] >> (offset / ChecksummedWord % 2 * 4) & 0xf
 }
 
-// AppendChecksums appends a byte for each whole word of some data.
+// AppendChecksums appends the checksum of each whole word of data, one in each byte.
 func AppendChecksums(to, data []byte) []byte {
 	for ; len(data) >= ChecksummedWord; data = data[ChecksummedWord:] {
 		to = append(to, checksumOf(binary.LittleEndian.Uint32(data)))
@@ -42,7 +42,7 @@ func AppendChecksums(to, data []byte) []byte {
 	return to
 }
 
-// AppendTo appends a byte for each whole word of so many bytes from an offset on.
+// AppendTo appends the checksums of the words in a range of bytes, one in each byte.
 func (c Checksums) AppendTo(to []byte, offset, length int64) []byte {
 	for word, end := offset/ChecksummedWord, (offset+length)/ChecksummedWord; word < end; {
 		if word%2 != 0 || end-word < 8 {
@@ -50,7 +50,7 @@ func (c Checksums) AppendTo(to []byte, offset, length int64) []byte {
 			word++
 			continue
 		}
-		// Eight at once are moved apart, by halves.
+		// Spread eight checksums into eight bytes at once.
 		eight := uint64(binary.LittleEndian.Uint32(c[word/2:]))
 		eight = (eight | eight<<16) & 0x0000ffff0000ffff
 		eight = (eight | eight<<8) & 0x00ff00ff00ff00ff
@@ -63,19 +63,20 @@ func (c Checksums) AppendTo(to []byte, offset, length int64) []byte {
 // Block is the sketch of a block of exposed memory, as a trace has it.
 type Block []byte
 
-// The parts of a Block.
+// The offsets of a Block's parts. Its checksums come first.
 const (
-	changedAt  = schema.BlockSize / ChecksummedWord / 2
-	doublesAt  = changedAt + schema.BlockSize/ChecksummedWord/8
-	floatsAt   = doublesAt + 16
-	int64sAt   = floatsAt + 16
-	int32sAt   = int64sAt + 8
-	knowsChangesAt    = int32sAt + 4
-	BlockSize  = knowsChangesAt + 4
+	changedAt      = schema.BlockSize / ChecksummedWord / 2
+	doublesAt      = changedAt + schema.BlockSize/ChecksummedWord/8
+	floatsAt       = doublesAt + 16
+	int64sAt       = floatsAt + 16
+	int32sAt       = int64sAt + 8
+	knowsChangesAt = int32sAt + 4
+	BlockSize      = knowsChangesAt + 4
 	operandSumSize = 24
 )
 
-// The target does not know what its window holds, so it sums a block as each of these.
+// The target does not know what type its window holds, so it sums each block as every one of these kinds. The keys are
+// offsets in a Block.
 var kindsOfBlock = map[int]Kind{
 	doublesAt: {Method: FloatSum, Size: 8, isFloat: true, floats: arith.Doubles},
 	floatsAt:  {Method: FloatSum, Size: 4, isFloat: true, floats: arith.Singles},
@@ -83,7 +84,7 @@ var kindsOfBlock = map[int]Kind{
 	int32sAt:  {Method: Sum, Size: 4},
 }
 
-// BlockOf sketches a block, which may be short. Before is what it held at the last snapshot, or nil.
+// BlockOf sketches a block, which may be short. before is what it held at the last snapshot, or nil.
 func BlockOf(data, before []byte) Block {
 	b := make(Block, BlockSize)
 	copy(b, ChecksumsOf(data))
@@ -97,12 +98,12 @@ func BlockOf(data, before []byte) Block {
 	for at, kind := range kindsOfBlock {
 		var total Total
 		kind.AddNumbers(&total, padded, 0)
-		copy(b[at:], total.encode(kind)[:2*kind.totalSize()])
+		copy(b[at:], total.encode(kind)[:2*kind.halfTotalSize()])
 	}
 	return b
 }
 
-// Checksums returns those of its words.
+// Checksums returns the checksums of the block's words.
 func (b Block) Checksums() Checksums { return Checksums(b[:changedAt]) }
 
 // KnowsChanges reports whether the target still had a copy of what the block held before.
@@ -113,7 +114,8 @@ func (b Block) HasChanged(offset int64) bool {
 	return b[changedAt+offset/ChecksummedWord/8]>>(offset/ChecksummedWord%8)&1 != 0
 }
 
-// Total is a sum of numbers, each weighted by its place in its block. An accumulate adds its operand's to its target's.
+// Total is a sum of numbers, each weighted by its position in its block. An accumulate adds its operand's Total to its
+// target's.
 type Total struct {
 	floats   floatSum
 	integers uint64
@@ -122,11 +124,11 @@ type Total struct {
 // SumsWindows reports whether a Block has a Total of the kind.
 func (k Kind) SumsWindows() bool { return (k.Method == FloatSum || k.Method == Sum) && !k.isNarrow() }
 
-// SumsAlike reports whether the totals of two kinds add up.
+// SumsAlike reports whether the totals of two kinds can be added to each other.
 func (k Kind) SumsAlike(other Kind) bool { return k.Method == other.Method && k.Size == other.Size }
 
-// totalSize returns half of the bytes that a Block has for a Total.
-func (k Kind) totalSize() int64 {
+// halfTotalSize returns half of the bytes that a Block has for a Total.
+func (k Kind) halfTotalSize() int64 {
 	if k.Method == FloatSum {
 		return 8
 	}
@@ -148,7 +150,7 @@ func (k Kind) decode(data []byte) Total {
 	return Total{integers: arith.Unsigned(data[:k.Size])}
 }
 
-// Total returns that of all of the block's numbers.
+// Total returns the total of all of the block's numbers, read as the kind.
 func (b Block) Total(k Kind) Total {
 	for at, kind := range kindsOfBlock {
 		if kind.SumsAlike(k) {
@@ -158,7 +160,7 @@ func (b Block) Total(k Kind) Total {
 	return Total{}
 }
 
-// AddNumbers adds those that lie from an offset on in a block.
+// AddNumbers adds to t the numbers in data, which starts at offset in its block.
 func (k Kind) AddNumbers(t *Total, data []byte, offset int64) {
 	for i := range int64(len(data)) / k.Size {
 		number, key := data[i*k.Size:][:k.Size], keys[offset/k.Size+i]
@@ -170,13 +172,13 @@ func (k Kind) AddNumbers(t *Total, data []byte, offset int64) {
 	}
 }
 
-// Add adds another.
+// Add adds another total to t.
 func (t *Total) Add(other Total) {
 	t.floats.add(other.floats)
 	t.integers += other.integers
 }
 
-// JudgeTotal compares a block's total with the sum of what it held before and so many operands.
+// JudgeTotal compares a block's total with want, which is its earlier total plus those of the given number of operands.
 func (k Kind) JudgeTotal(got, want Total, operands int64) Verdict {
 	switch {
 	case k.Method == FloatSum:
@@ -199,7 +201,7 @@ func (k Kind) ReadOperandSums(data []byte) map[int64]Total {
 	return totals
 }
 
-// AppendOperandSum encodes one.
+// AppendOperandSum appends one entry in the encoding that ReadOperandSums reads.
 func (k Kind) AppendOperandSum(data []byte, block int64, total Total) []byte {
 	return append(binary.LittleEndian.AppendUint64(data, uint64(block)), total.encode(k)...)
 }

@@ -1,6 +1,6 @@
-// Payloads go through page_reader.go for its limit on the size of a page, and not for speed: they are read
-// 0.9 to 1.6 times as fast as through parquet-go's Pages (BenchmarkPayloads in traces/parquet). Those have no
-// such limit, so all of a file would have to be decompressed by CheckPages before any of it was read.
+// Payloads are read through page_reader.go for its limit on the size of a page, not for speed: that is 0.9 to 1.6 times
+// as fast as parquet-go's Pages (BenchmarkPayloads in traces/parquet). Pages has no such limit, so CheckPages would
+// have to decompress a whole file before any of it was read.
 
 package table
 
@@ -12,15 +12,17 @@ import (
 	"github.com/parquet-go/parquet-go/format"
 )
 
-// Blobs reads, in any order, the column "bytes" of a table that gives each of its rows a page. It is for one goroutine.
+// Blobs gives random access to the column "bytes" of a table that has one row in each page. It is not safe for
+// concurrent use.
 type Blobs struct {
 	table location
-	// groups has, for each page of a row group that has been found, the rest of the column from there.
+	// groups has, for each row group and each page located so far, the range from that page to the end of the column
+	// chunk.
 	groups [][]pageRange
 	ends   []int64 // the number of rows up to the end of each group
 }
 
-// OpenBlobs opens such a table.
+// OpenBlobs opens a table for random access.
 func OpenBlobs(path string) (*Blobs, error) {
 	b := &Blobs{}
 	table, err := readFooter(path, func(_ *openFile, metadata *footer) error {
@@ -60,6 +62,7 @@ func (b *Blobs) Read(row int64) (blob []byte, err error) {
 	return blob, err
 }
 
+// find returns a row's page. It locates pages by skipping over those before, and remembers where each starts.
 func (b *Blobs) find(f *openFile, row int64) (page, error) {
 	group, _ := slices.BinarySearch(b.ends, row+1)
 	if group == len(b.groups) {

@@ -10,15 +10,17 @@ import (
 	"github.com/parquet-go/parquet-go/format"
 )
 
-// fastSnappy is the codec of all tables. A job waits for its conversion, of which zstd would take half, for
-// traces that are about a tenth smaller. The library's own Snappy encoder searches harder, and saves little time.
+// fastSnappy is the codec of all tables. A job waits for its conversion, and zstd would take half of that time, for
+// traces only about a tenth smaller. parquet-go's own Snappy encoder searches harder than this one, and so saves little
+// time over zstd.
 type fastSnappy struct{ snappy.Codec }
 
 func (*fastSnappy) Encode(buffer, page []byte) ([]byte, error) {
 	return s2.EncodeSnappy(buffer[:cap(buffer)], page), nil
 }
 
-// decompressors has a function for each codec that a release has written. None goes beyond the capacity of its room.
+// decompressors has a function for each codec that a release has written. None decodes more than the capacity of
+// buffer.
 var decompressors = map[format.CompressionCodec]func(buffer, page []byte) ([]byte, error){
 	format.Uncompressed: func(_, page []byte) ([]byte, error) { return page, nil },
 	format.Snappy:       decompressSnappy,

@@ -11,15 +11,15 @@ import (
 type cursor[R any] struct {
 	column *Column[R]
 	pages  columnPages
-	rows   int // left in the page
-	// values is what those rows have: integers, of which one stands for all, or the items of lists.
+	rows   int // how many are left in the page
+	// values has the integers of those rows, or the items of their lists. A page of equal integers may have just one.
 	values []int64
-	buffer   []int64 // for a page that is not cached
+	buffer []int64 // for a page that is not cached
 	// variable is nil for a column of integers, which keeps the many such cursors small.
 	*variable[R]
 }
 
-// variable is the rest of a position in a column of text or of lists.
+// variable is the extra state of a cursor in a column of text or of lists.
 type variable[R any] struct {
 	entries    []int32 // for each of the page's rows, an index into the dictionary or the length of a list
 	dictionary []func(*R)
@@ -64,12 +64,13 @@ func (c *cursor[R]) decode(f *openFile, p page) (err error) {
 	return err
 }
 
+// decodeThroughCache decodes a page of integers, or shares the values of an identical page.
 func (c *cursor[R]) decodeThroughCache(f *openFile, p page) (err error) {
 	c.values = f.decoded[string(p.stored)]
 	if c.values != nil {
 		return nil
 	}
-	// A column whose pages are all shared never needs room of its own.
+	// Decode into the file's scratch buffer, so that a column whose pages are all shared never allocates one.
 	buffer := &f.integers
 	if cap(c.buffer) >= p.rows() {
 		buffer = &c.buffer
@@ -124,7 +125,7 @@ func (c *cursor[R]) constant() bool {
 	return len(c.values) == 1
 }
 
-// fill sets the column in the next rows, of which the page has enough.
+// fill sets the column in rows. The page must have that many rows left.
 func (c *cursor[R]) fill(rows []R) {
 	switch {
 	case c.variable == nil:

@@ -11,8 +11,8 @@ import (
 	"github.com/parquet-go/parquet-go/format"
 )
 
-// The decoders are parquet-go's. They allocate for as many values as their input claims, so each
-// function here first holds that number to the page's header, which is within the limits.
+// The decoders are parquet-go's. They allocate for as many values as their input claims, so each function here first
+// checks that number against the page's header, which is already known to be within the limits.
 
 var errValueCount = errors.New("a page has another number of values than it says")
 
@@ -32,7 +32,7 @@ func (p page) data(f *openFile, encodings ...format.Encoding) (pageContents, err
 
 func (p page) rows() int { return int(p.DataPageHeaderV2.V.NumRows) }
 
-// integers decodes a page of integers into room.
+// integers decodes a page of integers into buffer.
 func (p page) integers(f *openFile, buffer []int64) ([]int64, error) {
 	contents, err := p.data(f, format.DeltaBinaryPacked, format.Plain)
 	if err != nil {
@@ -48,7 +48,7 @@ func (p page) integers(f *openFile, buffer []int64) ([]int64, error) {
 	return decodeWith(parquet.LookupEncoding(encoding).DecodeInt64, buffer, contents.values, p.rows())
 }
 
-// decodeWith returns, in room, the first count values that one of parquet-go's decoders finds.
+// decodeWith runs one of parquet-go's decoders into buffer, and returns the first count values.
 func decodeWith[V byte | int32 | int64](decoder func([]V, []byte) ([]V, error), buffer []V, encoded []byte, count int) ([]V, error) {
 	values := slices.Grow(buffer[:0], count)
 	err := Guard(func() (err error) {
@@ -67,7 +67,7 @@ func decodeWith[V byte | int32 | int64](decoder func([]V, []byte) ([]V, error), 
 // byteArrays decodes plain byte arrays into memory of their own. Array i is joined[offsets[i]:offsets[i+1]].
 func byteArrays(encoded []byte) (joined []byte, offsets []uint32, err error) {
 	err = Guard(func() (err error) {
-		// The decoder would take the end of an overlong array from the spare capacity.
+		// Without Clip, the decoder would read the end of an overlong array from the slice's spare capacity.
 		joined, offsets, err = parquet.Plain.DecodeByteArray(nil, slices.Clip(encoded), nil)
 		return err
 	})
@@ -87,7 +87,7 @@ func deltaCount(encoded []byte) (count uint64) {
 	return count
 }
 
-// indexes decodes a page of indexes into a dictionary, into room.
+// indexes decodes a page of dictionary indexes into buffer.
 func (p page) indexes(f *openFile, buffer []int32) ([]int32, error) {
 	contents, err := p.data(f, format.RLEDictionary)
 	if err != nil {
@@ -103,7 +103,8 @@ func (p page) indexes(f *openFile, buffer []int32) ([]int32, error) {
 	return decodeWith(parquet.RLEDictionary.DecodeInt32, buffer, contents.values, p.rows())
 }
 
-// lists decodes a page of lists: the length of each into room, and their values into memory of their own.
+// lists decodes a page of lists: their lengths into buffer, and their values into new memory. If all lists are empty,
+// it returns no lengths.
 func (p page) lists(f *openFile, buffer []int32) (lengths []int32, values []int64, err error) {
 	contents, err := p.data(f, format.Plain)
 	if err != nil || len(contents.values) == 0 {
@@ -145,10 +146,10 @@ func decodeLevels(buffer, encoded []byte, count int) ([]byte, error) {
 	return decodeWith(levelEncoding.DecodeLevels, buffer, encoded, count)
 }
 
-// runsHold reports whether the hybrid of run lengths and bit packing has so many values, apart from
-// the padding of its last run.
+// runsHold reports whether data in Parquet's hybrid of run-length encoding and bit packing has exactly the given number
+// of values, apart from the padding of its last run.
 func runsHold(encoded []byte, bitWidth uint64, values int) bool {
-	const group = 8 // values are bit-packed so many at a time
+	const group = 8 // values are bit-packed in groups of this many
 	left := int64(values)
 	for len(encoded) > 0 {
 		header, length := binary.Uvarint(encoded)

@@ -13,7 +13,8 @@ import (
 	"github.com/parquet-go/parquet-go/format"
 )
 
-// OpenPlain opens a plain file for reading, without the four system calls that os.Open spends on a pipe's behalf.
+// OpenPlain opens a regular file for reading. O_NONBLOCK avoids the four system calls that os.Open makes in case the
+// file is a pipe.
 func OpenPlain(path string) (*os.File, error) {
 	return os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 }
@@ -30,8 +31,8 @@ func Guard(library func() error) (err error) {
 	return library()
 }
 
-// openFile is a file for the length of one read, with the buffers that decoding needs. Tables share
-// these, so that a job of thousands of ranks needs no more descriptors or buffers than a job of two.
+// openFile is a file that is open for one read, with the buffers that decoding needs. Tables share a pool of these, so
+// that a job of thousands of ranks needs no more descriptors or buffers than a job of two.
 type openFile struct {
 	file *os.File
 	size int64
@@ -59,7 +60,7 @@ type location struct {
 	size int64
 }
 
-// read has the table open while use runs.
+// read opens the table, calls use, and closes it again.
 func (l location) read(use func(*openFile) error) error {
 	file, err := OpenPlain(l.path)
 	if err != nil {
@@ -72,8 +73,8 @@ func (l location) read(use func(*openFile) error) error {
 	return use(f)
 }
 
-// One system call fetches all of a small table. Of another it fetches several short pages, but no more,
-// since the next column's are far away.
+// A small table is read whole, in one system call. A larger one is read several short pages at a time, but no more,
+// since the next column's pages are far away.
 const (
 	smallTableBytes = 32 << 10
 	windowBytes     = 2 << 10

@@ -1,6 +1,6 @@
-// parquet-go decodes the footer, but into types that have only what page_reader.go needs. A rank of a few
-// dozen events is so opened and read 2.2 times as fast as through parquet.OpenFile, in a thirtieth of the
-// memory (the short halo of BenchmarkRead in traces/parquet).
+// parquet-go decodes the footer, but into types that have only what page_reader.go needs. This opens and reads a rank
+// of a few dozen events 2.2 times as fast as parquet.OpenFile does, in a thirtieth of the memory (the short halo of
+// BenchmarkRead in traces/parquet).
 
 package table
 
@@ -37,7 +37,7 @@ type columnChunk struct {
 	} `thrift:"3,required"`
 }
 
-// readFooter opens a table for the first time, and has it open while use runs.
+// readFooter opens a table for the first time, decodes its footer, and calls use while the file is open.
 func readFooter(path string, use func(*openFile, *footer) error) (location, error) {
 	info, err := os.Stat(path)
 	if err != nil {

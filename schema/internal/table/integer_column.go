@@ -7,8 +7,8 @@ import (
 	"github.com/parquet-go/parquet-go/encoding"
 )
 
-// integerBuffer has a column's values of the page that is being written. The library's own buffer takes each as a
-// parquet.Value, which would be a quarter of a conversion's time.
+// integerBuffer holds one column's values for the page that is being written. parquet-go's own buffer takes each as a
+// parquet.Value, which would cost a quarter of a conversion's time.
 type integerBuffer struct {
 	parquet.ColumnBuffer // the library's, which stays empty
 	values               []int64
@@ -30,7 +30,7 @@ func (b *integerBuffer) Page() parquet.Page {
 
 func (b *integerBuffer) Reset() { b.values = b.values[:0] }
 
-// bufferedType is a type of integer whose column writer takes its pages from a buffer of ours.
+// bufferedType is an integer type that makes parquet-go's column writer take its pages from an integerBuffer.
 type bufferedType struct {
 	parquet.Type
 	buffer *integerBuffer

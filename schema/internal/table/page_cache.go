@@ -2,12 +2,12 @@ package table
 
 import "slices"
 
-// pageCache has the values of short pages of integers, by the bytes that they are stored as. Most
-// columns hold one value or repeat a few, and the ranks of a job do much the same, so such a page is
-// decoded and held once for many columns and ranks. The values must not be changed.
+// pageCache maps the stored bytes of short pages of integers to their values. Most columns hold one value or repeat a
+// few, and the ranks of a job do much the same, so such a page is decoded and held once for many columns and ranks. The
+// values must not be changed.
 //
-// A counter's pages are short too, and may never come again. So a page whose values differ is at first
-// only noted, with nil, and is copied when it is seen a second time.
+// A counter's pages are short too, but may never recur. So a page whose values are not all equal first gets a nil
+// entry, and is copied only when it is seen again.
 type pageCache map[string][]int64
 
 const (
@@ -17,8 +17,8 @@ const (
 
 func cacheable(p page) bool { return len(p.stored) <= maxCachedPageBytes && p.rows() <= MaxPageRows }
 
-// note takes a page that has been decoded. It returns the values that others will share, of which one
-// stands for all if they are the same, or nil.
+// note records a decoded page, and returns its shared values, or nil if it is not shared yet. If all values are equal,
+// it returns just one.
 func (c pageCache) note(p page, values []int64) (shared []int64) {
 	_, seen := c[string(p.stored)]
 	switch {

@@ -31,7 +31,7 @@ type pageRange struct {
 // columnPages is the pages of a column that have not been read, in all row groups.
 type columnPages []pageRange
 
-// page is valid until the next is read.
+// page is one page of a file. It is valid until the next page is read.
 type page struct {
 	*format.PageHeader
 	stored []byte // as the file has it, with the header
@@ -66,8 +66,8 @@ func (r *pageRange) next(f *openFile, limit int64) (page, error) {
 	return page{header, stored, r.codec}, err
 }
 
-// skipCopies passes over the copies of a page that follow it in the window, and counts them. A column
-// of one value so costs a system call for some hundred pages, and not one for each.
+// skipCopies skips the identical copies of p that follow it in the file's window, and counts them. A constant column
+// then costs one system call for some hundred pages, not one for each.
 func (r *pageRange) skipCopies(f *openFile, p page) (copies int) {
 	rest := f.window[r.start-f.windowStart:]
 	rest = rest[:min(int64(len(rest)), r.end-r.start)]

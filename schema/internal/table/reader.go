@@ -13,13 +13,13 @@ type Reader[R any] struct {
 	table   location
 	left    int64
 	cursors []cursor[R]
-	key     cursor[R] // of a table that has one
+	key     cursor[R] // the key column, if the table has one
 
-	// rowsUntilNextPage is for how many more rows no column turns a page. Until then the template has the
-	// constant columns, which are most, and only the varying ones are visited.
-	rowsUntilNextPage   int
-	template [1]R
-	varying  []*cursor[R]
+	// rowsUntilNextPage is how many rows can be read before some column needs a new page. Until then, most columns are
+	// constant. Their values are in template, which is copied to each row, and only the varying columns are filled in.
+	rowsUntilNextPage int
+	template          [1]R
+	varying           []*cursor[R]
 }
 
 // Open opens a table that must have the columns and the number of rows.
@@ -67,7 +67,7 @@ type Keyed[R any] struct {
 	Keys []int64
 }
 
-// RunEnd returns where the rows that have a key end, given where they start.
+// RunEnd returns the index after the run of rows, from start on, that have the key.
 func (k *Keyed[R]) RunEnd(start int, key int64) int {
 	end := start
 	for end < len(k.Keys) && k.Keys[end] == key {
@@ -79,7 +79,8 @@ func (k *Keyed[R]) RunEnd(start int, key int64) int {
 // ErrOutOfOrder is the error for a key that is less than the one before it.
 var ErrOutOfOrder = errors.New("it has rows that belong to no event")
 
-// ReadRange reads into room the rows up to the first whose key is not below end. None may be below first.
+// ReadRange reads into buffer the next rows whose keys are below end. It returns ErrOutOfOrder if a key is below first,
+// or below the key before it.
 func (r *Reader[R]) ReadRange(first, end int64, buffer *Keyed[R]) error {
 	keys, c := buffer.Keys[:0], &r.key
 	for least := first; int64(len(keys)) < r.left; {
@@ -110,7 +111,8 @@ func (r *Reader[R]) ReadRange(first, end int64, buffer *Keyed[R]) error {
 	return r.fill(buffer.Rows)
 }
 
-// stripRows is few enough to stay in the nearest cache while each column visits them.
+// A strip is the rows that are filled or written together, a column at a time. stripRows is few enough for a strip to
+// stay in the L1 cache.
 const stripRows = 64
 
 func (r *Reader[R]) fill(rows []R) error {
@@ -136,6 +138,7 @@ func (r *Reader[R]) fill(rows []R) error {
 	return nil
 }
 
+// nextPages loads a page for each column that needs one, and sorts the columns into constant and varying ones.
 func (r *Reader[R]) nextPages(f *openFile) error {
 	r.varying, r.rowsUntilNextPage = r.varying[:0], math.MaxInt
 	for i := range r.cursors {

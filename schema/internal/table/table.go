@@ -12,7 +12,7 @@ import (
 // Column maps one Parquet column to a field of the row type. Exactly one accessor is set.
 type Column[R any] struct {
 	Name string
-	Key  bool // in place of an accessor: an integer that never falls, and is kept apart from the rows
+	Key  bool // in place of an accessor: an integer that never decreases, and is kept outside the row type
 	Int  func(*R) *int64
 	Bits func(*R) *uint64 // too random for delta encoding
 	List func(*R) *[]int64
@@ -22,11 +22,11 @@ type Column[R any] struct {
 // Text converts between a row and a column of few distinct strings.
 type Text[R any] struct {
 	Get func(*R) string
-	// Parse is called once for each distinct string, and returns what sets it in a row.
+	// Parse is called once for each distinct string, and returns a function that sets it in a row.
 	Parse func(string) (func(*R), error)
 }
 
-// node describes the column. One of single integers is written from the buffer.
+// node returns the column's Parquet schema. A column of single integers takes its values from integers.
 func (c *Column[R]) node(integers *integerBuffer) parquet.Node {
 	switch {
 	case c.Bits != nil:

@@ -13,7 +13,7 @@ const (
 	// The library keeps a row group in memory until it ends.
 	rowsPerGroup  = 1 << 20
 	bytesPerGroup = 8 << 20
-	// A strip ends early once its lists have so many values, since a page ends only between strips.
+	// A strip ends early once a column of lists has this many values, since a page ends only between strips.
 	listValuesPerStrip = 1 << 16
 )
 
@@ -30,8 +30,8 @@ type Writer[R any] struct {
 
 	integers []integerBuffer // by column
 
-	values [stripRows]parquet.Value // of a column of text in the strip
-	text   []byte                   // that those refer to
+	values [stripRows]parquet.Value // of one text column in the strip
+	text   []byte                   // the bytes that values refer to
 
 	pageRows, groupRows int
 	groupStart          int64
@@ -42,7 +42,7 @@ func NewWriter[R any](output io.Writer, columns []Column[R]) *Writer[R] {
 	w := &Writer[R]{PageRows: MaxPageRows, columns: columns, integers: make([]integerBuffer, len(columns))}
 	w.file = NewFile(output, schemaOf(columns, w.integers))
 	for i := range columns {
-		// A column writer asks for its buffer when it is first written to, and cannot fail to write nothing.
+		// A column writer creates its buffer at its first write, so write nothing now. That cannot fail.
 		_, _ = w.file.ColumnWriters()[i].WriteRowValues(nil)
 		if columns[i].List != nil {
 			w.lists = append(w.lists, listValues{column: i, empty: parquet.NullValue().Level(0, 0, i)})
@@ -55,7 +55,7 @@ func NewWriter[R any](output io.Writer, columns []Column[R]) *Writer[R] {
 type listValues struct {
 	column int
 	values []parquet.Value
-	empty  parquet.Value // stands for a list without values, which most are
+	empty  parquet.Value // stands for an empty list, which most are
 }
 
 func (l *listValues) add(list []int64) {

@@ -2,13 +2,13 @@ package schema
 
 import "github.com/verbatim-hpc/verbatim/schema/internal/table"
 
-// stream is a table whose rows belong to events.
-type stream[R any] struct {
+// keyedTable reads the snapshots or the completions table, whose rows are keyed by the row number of their event.
+type keyedTable[R any] struct {
 	path  string
 	table *table.Reader[R]
 }
 
-func (s *stream[R]) open(path string, columns []table.Column[R], rows int64) (err error) {
+func (s *keyedTable[R]) open(path string, columns []table.Column[R], rows int64) (err error) {
 	s.path = path
 	s.table, err = table.Open(path, columns, rows)
 	if err != nil {
@@ -17,8 +17,8 @@ func (s *stream[R]) open(path string, columns []table.Column[R], rows int64) (er
 	return nil
 }
 
-// load reads into room the rows of the events from first up to end.
-func (s *stream[R]) load(buffer *table.Keyed[R], first, end int64) error {
+// load reads into buffer the rows of the events from first up to, but not including, end.
+func (s *keyedTable[R]) load(buffer *table.Keyed[R], first, end int64) error {
 	if err := s.table.ReadRange(first, end, buffer); err != nil {
 		return damaged(s.path, err)
 	}
@@ -26,7 +26,7 @@ func (s *stream[R]) load(buffer *table.Keyed[R], first, end int64) error {
 }
 
 // end requires that no row is left after the last event.
-func (s *stream[R]) end() error {
+func (s *keyedTable[R]) end() error {
 	if s.table.Left() > 0 {
 		return damaged(s.path, table.ErrOutOfOrder)
 	}
