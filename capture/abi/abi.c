@@ -50,6 +50,7 @@ struct module_choice {
     char path[4096];
 };
 
+/* A callback of dl_iterate_phdr that copies the path of the module at index `skip`. */
 static int choose_module(struct dl_phdr_info *module, size_t size, void *context) {
     (void)size;
     struct module_choice *choice = context;
@@ -65,7 +66,8 @@ static bool is_ours(const void *symbol) {
     return dladdr(symbol, &theirs) && dladdr(&abi, &ours) && theirs.dli_fbase == ours.dli_fbase;
 }
 
-/* Python loads its extensions with RTLD_LOCAL, which hides their libraries from RTLD_NEXT. */
+/* Searches every loaded module for a symbol that is not the recorder's own. Python loads its extensions
+ * with RTLD_LOCAL, which hides their libraries from RTLD_NEXT. */
 static void *find_private(const char *name) {
     void *symbol = NULL;
     for (int index = 1; !symbol; index++) {
@@ -78,7 +80,7 @@ static void *find_private(const char *name) {
         symbol = dlsym(module, name);
         if (symbol && is_ours(symbol))
             symbol = NULL;
-        if (!symbol) /* the module that has it stays loaded, since we keep the address */
+        if (!symbol) /* otherwise the module must stay loaded, since we keep the address */
             dlclose(module);
     }
     dlerror();
@@ -102,6 +104,7 @@ int abi_call(abi_function *cached, const char *name, const word arguments[ABI_MA
     return *cached ? abi_invoke(*cached, arguments) : -1;
 }
 
+/* The standard ABI is tried first, since a library that implements it may have its family's symbols too. */
 static const struct abi *identify(void) {
     int major = -1, minor, length;
     if (ABI_CALL(Abi_get_version, (word)&major, (word)&minor) == 0 && major >= 1)

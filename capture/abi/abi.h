@@ -1,4 +1,5 @@
-/* The three binary interfaces of MPI, behind one set of values. Nothing here links to an MPI. */
+/* The three binary interfaces of MPI (Open MPI's, MPICH's and the MPI 5 standard's) behind one set of
+ * values. Nothing here links to an MPI: the library is found at run time, by its symbols. */
 #ifndef VERBATIM_ABI_H
 #define VERBATIM_ABI_H
 
@@ -15,10 +16,11 @@ enum { ABI_FILE_MODES = 9 };
 /* Callers clean the stack, so passing more words than a function takes is harmless. */
 typedef int (*abi_function)(word, word, word, word, word, word, word, word, word, word, word, word, word);
 
+/* The sizes and constants that differ between the binary interfaces. */
 struct abi {
     const char *name;
     size_t handle_size, status_size;
-    size_t status_source, status_tag, status_error; /* offsets */
+    size_t status_source, status_tag, status_error; /* byte offsets in MPI_Status */
     word in_place, status_ignore;
     int any_source, any_tag, proc_null, root;
     int lock_exclusive, order_fortran;
@@ -35,17 +37,18 @@ extern struct abi abi;
 /* Identifies the loaded MPI. It works before MPI_Init. */
 bool abi_detect(void);
 
-/* The next definition of a function after ours, or one in a library that was loaded privately.
- * Any thread may call it. */
+/* Returns the next definition of a function after ours, or else one in a library that was loaded with
+ * RTLD_LOCAL, or else NULL. Any thread may call it. */
 void *abi_find(const char *name);
 
 /* The predefined handle with the name, or 0 if this library has none. */
 word abi_predefined(const char *name);
 
-/* Turn a schema.FileMode into this library's mode, and back. */
+/* Convert a schema.FileMode to this library's MPI_MODE_* bits, and back. */
 int abi_file_mode(int neutral);
 int abi_neutral_file_mode(int mode);
 
+/* MPICH's handles are ints, so the upper half of the word that carries one is undefined. */
 static inline word abi_handle(word argument) { return abi.handle_size == 4 ? (uint32_t)argument : argument; }
 
 static inline word abi_handle_at(word array, int64_t index) {
@@ -58,7 +61,8 @@ static inline int abi_invoke(abi_function function, const word a[ABI_MAX_PARAMS]
 
 int abi_call(abi_function *cached, const char *name, const word arguments[ABI_MAX_PARAMS]);
 
-/* Calls PMPI_name, and returns its error code. One thread at a time. */
+/* Calls PMPI_name and returns its error code, or -1 if the library lacks it. Only one thread at a time may
+ * use this macro, since the cached address is not atomic. */
 #define ABI_CALL(name, ...)                                                                                  \
     ({                                                                                                       \
         static abi_function cached;                                                                          \

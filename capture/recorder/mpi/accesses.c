@@ -3,6 +3,8 @@
 #include "../window_snapshot.h"
 #include "mpi.h"
 
+/* MPI_Fetch_and_op and MPI_Compare_and_swap take no counts: each of their buffers is one element of the
+ * target's datatype. */
 static void set_single_elements(struct call *call) {
     struct layout *type = mpi_type(abi_handle(call_argument(call, ROLE_TARGET_TYPE)));
     static const enum role roles[] = {ROLE_SEND_BUFFER, ROLE_RECV_BUFFER, ROLE_COMPARE};
@@ -17,7 +19,8 @@ static void set_single_elements(struct call *call) {
         call->event.field[FIELD_OPERATOR] = OPERATOR_COMPARE_SWAP;
 }
 
-/* The target's displacement unit is not known here, so ours is assumed; the checker verifies it. */
+/* Returns the bytes that the access should touch, as offsets in the target's window. The target's
+ * displacement unit is not known here, so ours is assumed; the checker verifies that. */
 static struct segment expected_target(const struct call *call, const struct window *window) {
     const int64_t *field = call->event.field;
     struct layout *type =
@@ -42,6 +45,7 @@ FLATTEN static void describe(struct call *call) {
         mpi_set_buffer(&transfer->buffers[SIDE_SEND], call, SIDE_SEND);
     if (call_takes(call, ROLE_RECV_COUNT))
         mpi_set_buffer(&transfer->buffers[SIDE_RECV], call, SIDE_RECV);
+    /* MPI_NO_OP ignores the origin buffer, which need not be valid. */
     if (field[FIELD_OPERATOR] == OPERATOR_NO_OP) {
         transfer->buffers[SIDE_SEND].segment_count = 0;
         transfer->buffers[SIDE_SEND].first = (struct segment){0};
@@ -65,9 +69,12 @@ void mpi_vary_access(struct call *call) {
         window_snapshot_expect(window->id, segment_low(target), segment_high(target), call);
 }
 
-/* Stands for an empty list in a target that is already counted as busy. */
-static struct transfer none_left;
+/* The end of every list in window->pending. It lets NULL mean that a target is not in busy_targets, which
+ * an empty list may still be. */
+static struct transfer end_of_list;
 
+/* An access stays in its window's list until a synchronisation call completes it. One that failed, or has
+ * no valid target, is completed at once. */
 FLATTEN static void leave(struct call *call) {
     struct transfer *transfer = call->transfer;
     struct window *window = call->subject;
@@ -77,7 +84,7 @@ FLATTEN static void leave(struct call *call) {
             window->busy_targets.items[window->busy_targets.count++] = target;
         transfer->references++;
         transfer->returned_at = recorder.boundary;
-        transfer->same_target = window->pending[target] ? window->pending[target] : &none_left;
+        transfer->same_target = window->pending[target] ? window->pending[target] : &end_of_list;
         window->pending[target] = transfer;
     } else {
         transfer->blocking = true;
@@ -87,11 +94,12 @@ FLATTEN static void leave(struct call *call) {
 
 const struct handler mpi_access_handler = {.describe = describe, .enter = mpi_post, .exit = leave};
 
-/* Another thread's access is covered only if its call had returned before this one was made. */
+/* Completes the accesses that a synchronisation call covers. Another thread's access is covered only if
+ * its call had returned before the synchronisation began. */
 static void complete_list(struct transfer **list, const struct call *call) {
-    while (*list != &none_left && (*list)->returned_at > call->entered_at)
+    while (*list != &end_of_list && (*list)->returned_at > call->entered_at)
         list = &(*list)->same_target;
-    while (*list != &none_left) {
+    while (*list != &end_of_list) {
         struct transfer *transfer = *list;
         *list = transfer->same_target;
         transfer_complete(transfer, (struct journal_completion){.bytes = -1});
@@ -101,10 +109,12 @@ static void complete_list(struct transfer **list, const struct call *call) {
 
 static void watch_list(struct transfer **list, const struct call *call) {
     (void)call;
-    for (struct transfer *transfer = *list; transfer != &none_left; transfer = transfer->same_target)
+    for (struct transfer *transfer = *list; transfer != &end_of_list; transfer = transfer->same_target)
         transfer_watch(transfer, WATCH_URGENTLY);
 }
 
+/* Visits the pending list of one target, or with ANY those of all busy targets. In that case a target
+ * whose list is then empty stops being busy. */
 static void each_list(const struct call *call, int64_t target,
                       void (*visit)(struct transfer **, const struct call *)) {
     struct window *window = call->subject;
@@ -114,7 +124,7 @@ static void each_list(const struct call *call, int64_t target,
     for (int64_t i = busy->count; target == ANY && i-- > 0;) {
         struct transfer **list = &window->pending[busy->items[i]];
         visit(list, call);
-        if (*list == &none_left) {
+        if (*list == &end_of_list) {
             *list = NULL;
             busy->items[i] = busy->items[--busy->count];
         }

@@ -1,3 +1,5 @@
+/* Decodes arguments from the library's binary interface to the values that a trace holds, as the roles and
+ * encodings in the table of operations direct. */
 #include <stdio.h>
 #include <string.h>
 
@@ -44,6 +46,8 @@ static int64_t neutral_assertions(int mode) {
         found ? found->id : 0;                                                                               \
     })
 
+/* Turns one argument, or one item of an array, into its value in the trace. A handle becomes the id of its
+ * definition, or 0 if it is not known. */
 __attribute__((always_inline)) static inline int64_t decode(const struct call *call, enum encoding encoding,
                                                             word value) {
     switch (encoding) {
@@ -129,6 +133,7 @@ void mpi_set_buffer(struct buffer *buffer, const struct call *call, enum side ar
 
 bool mpi_read_text(const struct call *call, enum role role, char *text, size_t room) {
     word from = call_argument(call, role);
+    /* The string may end just before an unmapped page, so it is copied a page at a time. */
     for (size_t done = 0, length; done < room; done += length) {
         length = MIN(room - done, MEMORY_PAGE - (from + done) % MEMORY_PAGE);
         if (safe_copy(text + done, from + done, length) != length)
@@ -172,8 +177,10 @@ APART static void decode_array(struct call *call, const struct param *param) {
         items[i] = mpi_item(call, param->role, i);
 }
 
+/* Stores an argument in the event's field for its role, or in the event's arguments if the role has no
+ * field. The table holds each field's index plus one, so that 0 means none. */
 static void decode_scalar(struct call *call, enum role role, enum encoding encoding, word value) {
-    static const unsigned char field_from_one[ROLE_LIMIT] = {
+    static const unsigned char field_plus_one[ROLE_LIMIT] = {
         [ROLE_COMM] = FIELD_OBJECT + 1,
         [ROLE_WIN] = FIELD_OBJECT + 1,
         [ROLE_PEER] = FIELD_PEER + 1,
@@ -187,13 +194,13 @@ static void decode_scalar(struct call *call, enum role role, enum encoding encod
         [ROLE_ASSERT] = FIELD_FLAGS + 1,
         [ROLE_LOCK_TYPE] = FIELD_FLAGS + 1,
     };
-    if (field_from_one[role])
-        call->event.field[field_from_one[role] - 1] |= decode(call, encoding, value);
+    if (field_plus_one[role])
+        call->event.field[field_plus_one[role] - 1] |= decode(call, encoding, value);
     else
         event_add(&call->event, role, mpi_scalar(call, role));
 }
 
-/* Returns 0 unless the library writes through an argument with the role. */
+/* The size of what the library writes through an argument with the role, or 0 if it is no output. */
 static size_t output_size(const struct call *call, enum role role) {
     switch (role) {
     case ROLE_REQUESTS:
@@ -221,6 +228,8 @@ static size_t output_size(const struct call *call, enum role role) {
     }
 }
 
+/* The bits of an argument that go into a descriptor's key. The upper half of an int's word is undefined.
+ * Tags are left out, since loops often change only those. */
 static word key_mask(const struct call *call, enum encoding encoding) {
     switch (encoding) {
     case ENCODING_TAG:
@@ -240,6 +249,8 @@ static word key_mask(const struct call *call, enum encoding encoding) {
 
 void mpi_read_signature(const struct call *call, struct signature *signature) {
     const struct operation *operation = call->operation;
+    /* A message or group handle may be reused for another object, and the items of an array may change,
+     * without the key changing. */
     signature->is_keyed = !call_takes(call, ROLE_MESSAGE) && !call_takes(call, ROLE_GROUP);
     for (int i = 0; i < operation->param_count; i++) {
         const struct param *param = &operation->params[i];
@@ -250,6 +261,7 @@ void mpi_read_signature(const struct call *call, struct signature *signature) {
     }
 }
 
+/* Hashes the call's site, operation and arguments into the key of its descriptor. */
 static uint64_t key_of(const struct call *call, const struct signature *signature) {
     enum { USUAL_PARAMS = 8 };
     const word *arguments = call->arguments, *masks = signature->key_masks;

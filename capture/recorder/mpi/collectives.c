@@ -2,15 +2,19 @@
 #include "../window_snapshot.h"
 #include "mpi.h"
 
-/* One call's view of its communicator. */
+/* This rank's part in one collective call. */
 struct collective {
     struct call *call;
     const struct comm *comm;
     struct buffer *source, *destination;
-    int64_t peers;
+    int64_t peers; /* the size of the remote group, or of the only group */
+    /* A leaf exchanges data with the root. That is every rank of an intracommunicator, the root too; but
+     * in an intercommunicator only the ranks of the other group. */
     bool is_root, is_leaf, in_place;
 };
 
+/* Lists the segments of a "v" or "w" collective. The roles of its displacements and datatypes follow that
+ * of its counts. Displacements count extents, or bytes if each segment has its own datatype. */
 APART static void list_segments(struct buffer *buffer, const struct call *call, enum role counts) {
     enum role displacements = counts + 1, types = counts + 2;
     bool typed = call_takes(call, types);
@@ -49,12 +53,14 @@ static void set_contribution(const struct collective *c) {
         c->source->first = buffer_segment(c->destination, c->comm->rank);
 }
 
+/* A reduction has one count and one datatype, which are decoded as those of the receive side. */
 static void set_operand(const struct collective *c) {
     mpi_set_buffer(c->source, c->call, SIDE_RECV);
     if (!c->in_place)
         c->source->first.address = call_argument(c->call, ROLE_SEND_BUFFER);
 }
 
+/* A reduce-scatter's source is cut into one share for each rank, and the destination is this rank's share. */
 APART static void set_shares(const struct collective *c) {
     struct call *call = c->call;
     int64_t count = c->comm->size, rank = c->comm->rank;
@@ -76,6 +82,8 @@ APART static void set_shares(const struct collective *c) {
     event_add(&call->event, ROLE_FIRST, starts[rank]);
 }
 
+/* On rank 0 the result of MPI_Exscan is undefined, so it has no destination there, though the library may
+ * still write the buffer. */
 static void set_reduction(const struct collective *c, enum variant variant) {
     if (variant != VARIANT_REDUCE || c->is_leaf)
         set_operand(c);
@@ -153,7 +161,8 @@ FLATTEN static void describe(struct call *call) {
     transfer_describe(transfer, &call->event);
 }
 
-/* The members of a reduction agree on its seed, since they have all made as many calls. */
+/* Sets the seed that chooses which elements of a reduction are sampled. All members get the same seed,
+ * since they have all called as many collectives on the communicator. */
 void mpi_vary_collective(struct call *call) {
     struct comm *comm = call->subject;
     struct buffer *buffers = call->transfer->buffers;

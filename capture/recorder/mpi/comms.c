@@ -1,4 +1,5 @@
-/* Communicators. Only local queries are made; which ones are the same is worked out offline. */
+/* Communicators. The recorder makes only local queries, and never communicates. The checker works out
+ * later which communicators of different ranks are the same. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -21,7 +22,7 @@ struct list mpi_copy_list(const int64_t *items, int64_t count) {
     return list;
 }
 
-/* Runs of first, step, count keep a regular group short in a job of any size. */
+/* Compresses ranks to runs of (first, step, count), which keep a regular group short in a job of any size. */
 static struct list runs_of(const int *ranks, int count) {
     struct list runs = {recorder_allocate(3 * (count / 2 + 1), sizeof(int64_t)), 0};
     for (int first = 0, next; first < count; first = next) {
@@ -36,7 +37,8 @@ static struct list runs_of(const int *ranks, int count) {
     return runs;
 }
 
-/* The first `count` members. */
+/* The world ranks of a group's first `count` members, as runs. A process from outside the world group is a
+ * STRANGER. */
 static struct list members_of(word group, int count) {
     int *ranks = recorder_allocate(2 * (size_t)count, sizeof *ranks), *world_ranks = ranks + count;
     for (int i = 0; i < count; i++) {
@@ -70,7 +72,8 @@ static void query_members(struct comm *comm, word handle) {
     word group = 0;
     ABI_CALL(Comm_rank, handle, (word)&rank);
     comm->rank = rank;
-    /* MPICH 5.0 gives a topology that leaves ranks out its parent's whole group. */
+    /* The size is that of the communicator, not of its group: if a topology leaves ranks out, MPICH 5.0
+     * still gives it the parent's whole group. */
     ABI_CALL(Comm_size, handle, (word)&size);
     ABI_CALL(Comm_group, handle, (word)&group);
     comm->members = members_of(group, comm->size = size);
@@ -121,7 +124,7 @@ static struct comm *query(word handle) {
     return comm;
 }
 
-/* A nonblocking duplicate may not be queried yet. */
+/* Copies the parent, since the result of MPI_Comm_idup may not be queried before its request completes. */
 static struct comm *duplicate(const struct comm *parent) {
     struct comm *comm = recorder_allocate(1, sizeof *comm);
     *comm = *parent;
@@ -133,6 +136,7 @@ static struct comm *duplicate(const struct comm *parent) {
     return comm;
 }
 
+/* Notes this process's rank and the library's version, the first time. */
 static void announce(void) {
     if (rank_known)
         return;
@@ -208,6 +212,7 @@ static void leave(struct call *call) {
     struct comm *comm = is_duplicate ? duplicate(parent) : query(handle);
     mpi_set_topology(comm, handle, parent, call);
     mpi_read_comm_info(comm, call);
+    /* A bridge's members do not all share the communicator that its call names, so it has no parent. */
     define(comm, handle, parent && call->operation->variant != VARIANT_BRIDGE ? parent->id : 0);
     call->event.field[FIELD_HANDLE] = comm->id;
 }

@@ -1,4 +1,5 @@
-/* Lowers each datatype constructor to pieces, by the standard's definitions. */
+/* Builds the layout of each derived datatype from its constructor's arguments, by the standard's
+ * definitions. */
 #include "mpi.h"
 
 enum { LARGEST_ALIGNMENT = 32 };
@@ -10,8 +11,8 @@ static struct layout *old_type(const struct call *call, int64_t index) {
                         : abi_handle(call_argument(call, ROLE_OLD_TYPE)));
 }
 
-/* Whether the standard leaves the bounds open, or libraries are known to read it differently:
- * with empty parts, and with set bounds mixed with derived ones. */
+/* Whether the standard leaves the type's bounds open, or libraries are known to read it differently. That
+ * is so if a part is empty or has a negative extent, or if explicit bounds are mixed with derived ones. */
 static bool has_open_bounds(const struct layout *layout) {
     for (const struct piece *piece = layout->pieces; piece < layout->pieces + layout->piece_count; piece++) {
         const struct layout *type = piece->type;
@@ -22,8 +23,10 @@ static bool has_open_bounds(const struct layout *layout) {
     return layout->size == 0 || layout->fixed_lower != layout->fixed_upper;
 }
 
-/* How much padding follows the data is the library's choice. */
-static void settle_bounds(struct layout *layout, const struct call *call) {
+/* Takes the bounds that the library reports where it is free to choose them: if they differ from ours only
+ * by alignment padding after the data, or if they are open. Otherwise ours stay, and a query that
+ * contradicts them is recorded as wrong. */
+static void adopt_library_bounds(struct layout *layout, const struct call *call) {
     intptr_t lower_bound, extent;
     if (ABI_CALL(Type_get_extent, mpi_handle_at(call, ROLE_HANDLE), (word)&lower_bound, (word)&extent) != 0)
         return;
@@ -35,6 +38,8 @@ static void settle_bounds(struct layout *layout, const struct call *call) {
     }
 }
 
+/* Handles the contiguous, vector, indexed and struct constructors. Each gives one piece, or one for each
+ * item of its arrays. */
 static struct layout *construct_blocks(const struct call *call) {
     bool listed = call_takes(call, ROLE_LENGTH);
     int64_t count = listed ? mpi_scalar(call, ROLE_LENGTH) : 1;
@@ -53,10 +58,11 @@ static struct layout *construct_blocks(const struct call *call) {
     }
     layout = layout_measure(layout);
     if (layout)
-        settle_bounds(layout, call);
+        adopt_library_bounds(layout, call);
     return layout_define(layout);
 }
 
+/* Builds a layout whose bounds are set explicitly, as by MPI_Type_create_resized. */
 static struct layout *with_bounds(const struct piece *pieces, size_t count, int64_t lower_bound,
                                   int64_t extent) {
     struct layout *layout = layout_begin(count);
@@ -71,7 +77,7 @@ static struct layout *with_bounds(const struct piece *pieces, size_t count, int6
     return layout_define(layout);
 }
 
-/* The coordinate of a darray's rank, in a grid of processes that is always in C's order. */
+/* The coordinate of a darray's rank along an axis. The process grid is always in row-major order. */
 static int64_t grid_coordinate(const struct call *call, int64_t axis) {
     int64_t rank = mpi_scalar(call, ROLE_RANK);
     for (int64_t later = mpi_scalar(call, ROLE_LENGTH) - 1; later > axis; later--)
@@ -79,6 +85,8 @@ static int64_t grid_coordinate(const struct call *call, int64_t axis) {
     return rank % mpi_item(call, ROLE_SUBSIZES, axis);
 }
 
+/* Selects this process's rows along one axis of a darray, in two pieces: its whole blocks, and then a last
+ * block that the array's end cuts short. */
 static struct layout *distribute_axis(const struct call *call, int64_t axis, struct layout *row,
                                       int64_t size) {
     int64_t processes = mpi_item(call, ROLE_SUBSIZES, axis),
@@ -98,7 +106,8 @@ static struct layout *distribute_axis(const struct call *call, int64_t axis, str
     return with_bounds(pieces, 2, 0, size * row->extent);
 }
 
-/* Each axis, from the fastest, selects from rows of the axes before it. */
+/* Builds a subarray or a darray one axis at a time, from the one that varies fastest. The type built so
+ * far is a row, from whose copies the next axis selects. */
 static struct layout *construct_array(const struct call *call) {
     int64_t axes = mpi_scalar(call, ROLE_LENGTH);
     struct layout *row = layout_hold(old_type(call, 0));

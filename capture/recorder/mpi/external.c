@@ -1,5 +1,5 @@
-/* MPI_Pack_external and MPI_Unpack_external (MPI 4.1, sections 5.3 and 14.5.2). We convert the source too,
- * and record what the destination should hold as the compared side. */
+/* MPI_Pack_external and MPI_Unpack_external (MPI 4.1, sections 5.3 and 14.5.2). The recorder converts the
+ * source itself, and records the result as SIDE_COMPARE: what the destination should hold. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -7,13 +7,16 @@
 #include "../pack.h"
 #include "mpi.h"
 
+/* The largest buffer that is converted, and the largest whose bytes are always kept; and the pieces after
+ * which a walk over a datatype gives up. */
 enum { LARGEST = 256 << 20, ALWAYS_KEPT = 256, MOST_STEPS = 1 << 22 };
 
-/* The size of each of an element's values in external32, or -1 if the table of the standard has none. */
+/* The size in external32 of an element's value, or of each half of a complex one; or -1 if it is not
+ * defined. */
 static int64_t external_value_size(const struct element *element, int64_t size) {
     if (strcmp(element->name, "MPI_LONG") == 0 || strcmp(element->name, "MPI_UNSIGNED_LONG") == 0)
         return 4;
-    /* Libraries disagree on wide characters, and an implementation may define the others as it likes. */
+    /* Libraries disagree on wide characters, and the standard's table has no fixed size for the others. */
     bool is_open = strcmp(element->name, "MPI_WCHAR") == 0 || strncmp(element->name, "MPI_F90_", 8) == 0 ||
                    element->shape == SHAPE_WITH_INT || element->shape == SHAPE_TWIN;
     return is_open ? -1 : element->shape == SHAPE_COMPLEX ? size / 2 : size;
@@ -43,18 +46,19 @@ int64_t mpi_external_size(const struct layout *layout) {
 
 struct conversion {
     bool packs;
-    bool is_exact; /* no value was out of range or had to be rounded, which the standard leaves open */
-    unsigned char *native, *external; /* the next value of each */
+    bool is_exact; /* false once a value is out of range or rounded, which the standard leaves open */
+    unsigned char *native, *external; /* the position of the next value in each buffer */
 };
 
 typedef unsigned __int128 wide;
 
-/* Not infinite, not a NaN and not subnormal. */
+/* Whether a number is zero or normal. `head` is its sign and exponent. */
 static bool is_ordinary(wide head, wide significand) {
     return (head & 0x7fff) != 0x7fff && ((head & 0x7fff) != 0 || significand == 0);
 }
 
-/* Both formats have a sign and 15 bits of exponent; x87's significand has its leading bit, and 63 more. */
+/* external32 stores long double as IEEE binary128. Both formats have a sign and 15 bits of exponent, but
+ * x87's significand has an explicit leading bit, and 63 more. */
 static wide x87_to_quadruple(struct conversion *c, wide x87) {
     wide head = x87 >> 64 & 0xffff;
     c->is_exact &= (x87 >> 63 & 1) == ((head & 0x7fff) != 0) && is_ordinary(head, (uint64_t)x87);
@@ -71,6 +75,7 @@ static wide extended_from_32_bits(const struct element *element, wide value) {
     return element->class == CLASS_SIGNED ? (uint64_t)(int32_t)value : (uint32_t)value;
 }
 
+/* Converts one value between the native form, which is little-endian, and external32, which is big-endian. */
 static void convert_value(struct conversion *c, const struct element *element, int size, int external_size) {
     wide value = 0;
     for (int i = 0; i < (c->packs ? size : external_size); i++)
@@ -130,7 +135,8 @@ static void describe(struct call *call) {
                 size <= mpi_scalar(call, ROLE_SIZE) - start;
     event_add(&call->event, ROLE_POSITION, start);
     packed->first = (struct segment){packed->first.address + start, size, fits ? mpi_type_byte() : NULL};
-    /* A library that packs too much shows it in the position. */
+    /* A library that packs too much writes beyond the buffer described here. The position that it returns
+     * shows that. */
     transfer->writes_unseen = true;
     transfer_describe(transfer, &call->event);
     transfer->buffers[SIDE_RECV].budget = budget_for(transfer->buffers[SIDE_RECV].size);

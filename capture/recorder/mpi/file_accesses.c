@@ -1,5 +1,6 @@
-/* Reads and writes of files, in every form. Each is a transfer with one buffer, and with sums by file range.
- */
+/* Reads and writes of files: blocking, nonblocking and split collective. Each is a transfer with one
+ * buffer. Its bytes are also summed by their offsets in the file, so that the checker can compare reads
+ * and writes that cut the file up differently. */
 #include <stdlib.h>
 
 #include "../file_sums.h"
@@ -9,22 +10,23 @@
 
 struct access {
     struct file *file;
-    struct file_view view; /* the file's may change before a request is completed */
+    struct file_view view; /* a copy, since the file's view may change before a request completes */
     int64_t start;         /* in bytes of the view, or UNKNOWN_OFFSET */
     bool uses_own_pointer, uses_shared_pointer;
-    bool may_meet_end;
+    bool may_meet_end; /* it is a read that may pass the end of the file */
     struct file_state before;
     struct file_sums sums;
 };
 
-/* By the id of their transfers. */
+/* The accesses that have not completed, by the ids of their transfers. */
 static struct map pending;
 
 bool file_access_is_pending(const struct transfer *transfer) {
     return pending.count > 0 && map_get(&pending, transfer->id);
 }
 
-/* A format's metadata is written in small pieces and read back in others, which only bytes can compare. */
+/* File formats write their metadata in small pieces and read it back in other pieces, which can be
+ * compared only if the bytes are kept. So small accesses have a second budget. */
 static enum budget_kind budget_for(int64_t size) {
     enum { SMALL = 4 << 10 };
     static struct budget small = {4 << 20, 4 << 20, 64, 0};
@@ -34,7 +36,8 @@ static enum budget_kind budget_for(int64_t size) {
     return BUDGET_SAMPLES;
 }
 
-static struct access *place(struct call *call, struct file *file, const struct buffer *buffer) {
+/* Works out where an access starts in the view, and advances the individual file pointer. */
+static struct access *begin_access(struct call *call, struct file *file, const struct buffer *buffer) {
     struct access *access = recorder_allocate(1, sizeof *access);
     enum variant variant = call->operation->variant;
     access->file = file;
@@ -54,7 +57,7 @@ static struct access *place(struct call *call, struct file *file, const struct b
     else
         access->may_meet_end =
             buffer->size > 0 && (end == UNKNOWN_OFFSET ? file_state_is_cheap() : end > file->size_seen);
-    access->before = access->may_meet_end ? file_look(file) : file_look_if_cheap(file);
+    access->before = access->may_meet_end ? file_stat(file) : file_stat_if_cheap(file);
     return access;
 }
 
@@ -69,11 +72,12 @@ static void describe(struct call *call) {
     struct file *file = file_of(call);
     if (!file)
         return;
-    struct access *access = call->subject = place(call, file, buffer);
+    struct access *access = call->subject = begin_access(call, file, buffer);
     file_describe_view(&call->event, file, access->start);
 }
 
-/* Only the checker can tell where the shared pointer is. It can move sums there if the view has no holes. */
+/* Only the checker can tell where the shared file pointer is. An access through it is summed as if it
+ * began the file, and the checker shifts the sums. That works only if the view has no holes. */
 static void take_sums(struct access *access, const struct buffer *buffer, int64_t length, enum trust trust) {
     if (recorder.level == LEVEL_NONE || !recorder_wants_size(buffer->size))
         return;
@@ -96,6 +100,8 @@ static void enter(struct call *call) {
         take_sums(access, source, source->size, TRUST_IN_USE);
 }
 
+/* The "begin" call of a split collective has no request, so its file holds the transfer until the "end"
+ * call. */
 static void leave(struct call *call) {
     struct transfer *transfer = call->transfer;
     bool is_split = call->operation->form == FORM_NONBLOCKING && !call_takes(call, ROLE_REQUEST);
@@ -110,8 +116,8 @@ static void leave(struct call *call) {
 
 const struct handler mpi_file_access_handler = {.describe = describe, .enter = enter, .exit = leave};
 
-/* How many bytes a read is sure to have got. Its status is the suspect, and serves only if nothing else
- * tells. */
+/* How many bytes a read must have got, from the file's size. The count in its status is what is being
+ * checked, so that is used only if the size or the offsets are not known. */
 static int64_t bytes_read(const struct access *access, const struct file_state *after, int64_t wanted,
                           int64_t counted) {
     if (!access->may_meet_end && !after->known)
@@ -125,7 +131,7 @@ static int64_t bytes_read(const struct access *access, const struct file_state *
 static void end_read(struct access *access, const struct buffer *destination, int64_t counted) {
     struct file_state after = {0};
     if (access->may_meet_end || counted != destination->size)
-        after = file_look(access->file);
+        after = file_stat(access->file);
     file_state_write(&after, destination->owner, MARK_FINAL);
     int64_t length = bytes_read(access, &after, destination->size, counted);
     take_sums(access, destination, length, TRUST_PENDING);
@@ -134,6 +140,7 @@ static void end_read(struct access *access, const struct buffer *destination, in
         access->file->pointer = UNKNOWN_OFFSET;
 }
 
+/* Records the count in the status. It is marked if the program ignores the status. */
 static void write_count(int64_t owner, int64_t counted, bool is_wanted) {
     evidence_write(&(struct journal_snapshot){.owner = owner,
                                               .side = SIDE_COMPARE,
@@ -152,9 +159,10 @@ APART static void end_pending(const struct transfer *transfer, word status, bool
     file_state_write(&access->before, transfer->id, MARK_INITIAL);
     if (succeeded && transfer->buffers[SIDE_RECV].size > 0)
         end_read(access, &transfer->buffers[SIDE_RECV], counted);
-    /* Asking makes an exact file system give the next change a time of its own, so a POSIX write shows. */
+    /* With TIMES_EXACT, a stat makes the file system give the next change a new time. So a later write
+     * that bypasses MPI will show. */
     if (succeeded && transfer->buffers[SIDE_SEND].size > 0 && access->file->times == TIMES_EXACT) {
-        struct file_state after = file_look_if_cheap(access->file);
+        struct file_state after = file_stat_if_cheap(access->file);
         file_state_write(&after, transfer->id, MARK_FINAL);
     }
     if (succeeded && status)
@@ -172,6 +180,7 @@ void file_access_end(const struct transfer *transfer, word status, bool succeede
         end_pending(transfer, status, succeeded);
 }
 
+/* The handler of the "end" call of a split collective. */
 static void end_describe(struct call *call) {
     struct file *file = file_of(call);
     if (!file || !file->split)

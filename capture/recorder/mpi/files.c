@@ -8,7 +8,7 @@
 
 #include "../map.h"
 
-/* MPI_File is a pointer in every binary interface. */
+/* The open files, by handle. MPI_File is a pointer in every binary interface. */
 static struct map files;
 
 /* What a call has learned at its entry. */
@@ -18,6 +18,7 @@ struct entry {
     struct file_state before;
 };
 
+/* MPI_File_open and MPI_File_close take a pointer to the handle, and all other calls the handle itself. */
 static word handle_of(const struct call *call) {
     word handle = call_argument(call, ROLE_FILE), pointer = call_argument(call, ROLE_HANDLE);
     return pointer && memory_readable(pointer, sizeof handle, TRUST_IN_USE) ? *(const word *)pointer : handle;
@@ -38,15 +39,15 @@ void file_release(struct file *file) {
     free(file);
 }
 
-struct file_state file_look(struct file *file) {
+struct file_state file_stat(struct file *file) {
     struct file_state state = file_state_of(file->path, file->times);
     state.known &= state.size >= 0 && state.identity == file->identity;
     file->size_seen = state.known ? state.size : 0;
     return state;
 }
 
-struct file_state file_look_if_cheap(struct file *file) {
-    return file_state_is_cheap() ? file_look(file) : (struct file_state){0};
+struct file_state file_stat_if_cheap(struct file *file) {
+    return file_state_is_cheap() ? file_stat(file) : (struct file_state){0};
 }
 
 void file_describe_view(struct event *event, const struct file *file, int64_t start) {
@@ -108,10 +109,11 @@ static void describe(struct call *call) {
     if (call_takes(call, ROLE_ANSWER) || call_takes(call, ROLE_WHENCE))
         file_describe_view(&call->event, file, file->pointer);
     if (depends_on_size(call) || variant == VARIANT_CLOSE_FILE || variant == VARIANT_SYNC_FILE)
-        entry->before = file_look(file);
+        entry->before = file_stat(file);
 }
 
-/* Where the file ends in the view, if its size stood still while the library looked. */
+/* The end of the file as an offset in the view. It is UNKNOWN_OFFSET if the size changed during the call,
+ * or if the library may still hold writes that extend the file. */
 static int64_t end_in_view(const struct file *file, const struct file_state *before,
                            const struct file_state *after) {
     int64_t size = MAX(before->size, 0);
@@ -154,7 +156,7 @@ static struct file_state closed(const struct entry *entry) {
     /* Another thread may have been given the same handle already. */
     if (map_get(&files, entry->handle) == entry->file)
         map_remove(&files, entry->handle);
-    struct file_state after = file_look(entry->file);
+    struct file_state after = file_stat(entry->file);
     file_state_settle(&after);
     event_undefine(entry->file->id);
     file_release(entry->file);
@@ -169,17 +171,20 @@ static void set_view(struct file *file, const struct call *call) {
     file->pointer = 0;
 }
 
-/* If the two disagree, either may be where the library goes on. */
+/* Compares our file pointer with the one from MPI_File_get_position. If they disagree, the library may go
+ * on from either, so the pointer becomes unknown. */
 static void compare_pointer(struct file *file, int64_t given) {
     int64_t pointer = file_view_advance(&file->view, 0, given);
     file->pointer = file->pointer == UNKNOWN_OFFSET || file->pointer == pointer ? pointer : UNKNOWN_OFFSET;
 }
 
-static struct file_state follow(struct call *call, const struct entry *entry) {
+/* Records the answer of a call that succeeded on an open file, and applies its effect on the view, pointer
+ * or size. Returns the file's state afterwards, if that was read. */
+static struct file_state apply_call(struct call *call, const struct entry *entry) {
     struct file *file = entry->file;
     struct file_state after = {0};
     if (depends_on_size(call) || call->operation->variant == VARIANT_SYNC_FILE)
-        after = file_look(file);
+        after = file_stat(file);
     int64_t given = 0;
     if (call_takes(call, ROLE_ANSWER) &&
         memory_copy(&given, call_argument(call, ROLE_ANSWER), sizeof given)) {
@@ -219,9 +224,9 @@ static void leave(struct call *call) {
     if (call->result == 0 && call->operation->kind == KIND_OPEN_FILE)
         after = opened(call, entry);
     else if (call->result == 0 && entry->file)
-        after = follow(call, entry);
+        after = apply_call(call, entry);
     else if (entry->file && call->operation->variant == VARIANT_SET_VIEW)
-        entry->file->view.displacement = UNKNOWN_OFFSET; /* the library may have given up the old one */
+        entry->file->view.displacement = UNKNOWN_OFFSET; /* a failed call may have dropped the old view */
     file_state_write(&entry->before, call->event.seq, MARK_INITIAL);
     file_state_write(&after, call->event.seq, MARK_FINAL);
     if (entry->file)

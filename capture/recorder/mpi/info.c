@@ -1,6 +1,6 @@
-/* The info keys that release the library from a promise. MPI 4.1 has two: every other key and assertion is a
- * hint, or a promise of the program's. A key is never withdrawn, since operations from before may still be
- * pending. */
+/* The info keys that release the library from a guarantee. MPI 4.1 has two, mpi_assert_allow_overtaking
+ * and accumulate_ordering; every other key is a hint or an assertion about the program. Once seen, a key
+ * counts for good, since operations that began under it may still be pending. */
 #include <string.h>
 
 #include "mpi.h"
@@ -22,7 +22,7 @@ static word info_argument(const struct call *call) {
 
 void mpi_read_comm_info(struct comm *comm, const struct call *call) {
     char value[LONGEST_VALUE + 1] = "";
-    /* Libraries take other words than "true" for it too. */
+    /* Libraries accept other words than "true", so anything but "false" counts. */
     if (read_key(info_argument(call), "mpi_assert_allow_overtaking", value) && !strcasestr(value, "false"))
         comm->allows_overtaking = mpi_any_comm_allows_overtaking = true;
 }
@@ -33,6 +33,8 @@ static bool relaxes_accumulate_ordering(word info) {
            !(strstr(value, "rar") && strstr(value, "raw") && strstr(value, "war") && strstr(value, "waw"));
 }
 
+/* The ordering counts as relaxed if the program asked for that, if the library reports it, or if the
+ * library cannot be asked. */
 bool mpi_has_relaxed_ordering(word window, const struct call *call) {
     word in_use = 0;
     if (ABI_CALL(Win_get_info, window, (word)&in_use) != 0)

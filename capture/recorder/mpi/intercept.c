@@ -1,3 +1,4 @@
+/* The path of every MPI call: find the real function, choose the handler, and record around the call. */
 #include <string.h>
 
 #include "../loader/wrappers.h"
@@ -45,7 +46,7 @@ static const struct handler *handler_of(enum kind kind) {
     return handlers[kind] ? handlers[kind] : &name_only;
 }
 
-/* How the calls of one operation are recorded. */
+/* How the calls of one operation are recorded. It is worked out at the operation's first call. */
 struct plan {
     const struct handler *handler;
     void (*vary)(struct call *);
@@ -70,7 +71,8 @@ RARE static struct plan *make_plan(const struct call *call) {
     plan->handler = handler_of(kind);
     plan->vary = variations[kind];
     mpi_read_signature(call, &plan->signature);
-    /* A persistent request has its transfer for good. */
+    /* Descriptors are cached only for the kinds that have a `vary` step, and for RMA synchronisation. A
+     * persistent request keeps its transfer, so no descriptor can reuse that. */
     plan->signature.is_keyed &= (plan->vary || kind == KIND_SYNC) && call->operation->form != FORM_PERSISTENT;
     return plan;
 }
@@ -93,6 +95,7 @@ static void prepare_if_wrong(struct call *call) {
         prepare(call);
 }
 
+/* MPI_X forwards to the next MPI_X, which may be another tool's, and PMPI_X to the next PMPI_X. */
 RARE static abi_function find_next_definition(enum operation_id operation, bool profiling_name) {
     char name[64] = "P";
     strcpy(name + 1, operations[operation].name);
@@ -108,8 +111,9 @@ static abi_function next_definition(enum operation_id operation, bool profiling_
     return next ? next : (found[operation][profiling_name] = find_next_definition(operation, profiling_name));
 }
 
-/* A call made inside another is the library's or a tool's own, except that freeing and copying
- * objects runs the program's attribute callbacks, which use the plain names. */
+/* Whether to record a call. One that is made inside another is the library's or a tool's own, and is
+ * skipped. The exception is a call from one of the program's attribute callbacks, which run when objects
+ * are copied or freed, and use the MPI_ names rather than PMPI_. */
 static bool is_programs_call(const struct operation *operation, bool profiling_name, const void *frame) {
     const struct call *outer = call_current(frame);
     if (!outer)
@@ -135,7 +139,8 @@ int mpi_intercept(enum operation_id operation, bool profiling_name, word argumen
     call.return_address = (uintptr_t)return_address;
     call.frame = frame;
     call.event.operation = operation;
-    /* Programs make queries by the million, so one is entered only once its answer is known. */
+    /* Programs make queries by the million. So a query is made first, and recorded only if its answer is
+     * wrong. */
     if (call.operation->kind == KIND_QUERY) {
         call.outer = recorder_outer_call;
         recorder_outer_call = &call;

@@ -26,7 +26,7 @@ const struct handler mpi_finalize_handler = {.describe = finalize_enter};
 
 static void unmodelled_describe(struct call *call) {
     recorder.hidden_writers |= call->operation->variant == VARIANT_BACKGROUND;
-    /* Nothing is known of what it writes, so no neighbour's change can be laid on it. */
+    /* The call may write anywhere, so a change to another buffer's guard bytes during it proves nothing. */
     call_add_output(call, 0, UINTPTR_MAX);
 }
 

@@ -8,6 +8,7 @@ static int64_t position(const struct call *call) {
     return call->operation->large_count ? *(const int64_t *)pointer : *(const int *)pointer;
 }
 
+/* The packed side is the bytes from the current position on, as many as the typed side has. */
 static void set_packing(struct call *call, enum side typed_side) {
     enum side packed_side = typed_side == SIDE_SEND ? SIDE_RECV : SIDE_SEND;
     struct buffer *typed = &call->transfer->buffers[typed_side],
@@ -41,7 +42,8 @@ static void leave(struct call *call) {
     struct transfer *transfer = call->transfer;
     size_t length;
     const int64_t *start = event_list(&call->event, ROLE_POSITION, &length);
-    /* The standard lets a library pack in a format of its own, which we could not compare. */
+    /* The standard lets a library pack in a format of its own. If the position shows that it has, the
+     * bytes cannot be compared. */
     if (start && call->result == 0 && position(call) - *start != transfer->buffers[SIDE_SEND].size)
         transfer_complete(transfer, (struct journal_completion){.outcome = OUTCOME_ABANDONED, .bytes = -1});
     mpi_posted(call);

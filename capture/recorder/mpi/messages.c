@@ -22,6 +22,8 @@ FLATTEN static void describe(struct call *call) {
     struct buffer *source = &transfer->buffers[SIDE_SEND], *destination = &transfer->buffers[SIDE_RECV];
     int64_t *field = call->event.field;
     bool replaces = call->operation->variant == VARIANT_REPLACE;
+    /* A matched receive names the probe that returned its message. Without a known probe it gets no
+     * buffer. */
     if (call_takes(call, ROLE_MESSAGE)) {
         field[FIELD_HANDLE] = mpi_take_message(mpi_handle_at(call, ROLE_MESSAGE));
         field[FIELD_SOURCE] = field[FIELD_HANDLE] ? ANY : NO_PEER;
@@ -35,6 +37,7 @@ FLATTEN static void describe(struct call *call) {
         transfer->source = field[FIELD_SOURCE];
         transfer->source_tag = call_takes(call, ROLE_MESSAGE) ? ANY : field[FIELD_SOURCE_TAG];
     }
+    /* A receive from MPI_PROC_NULL is marked, so that its status is checked. */
     bool has_unknown_message = call_takes(call, ROLE_MESSAGE) && field[FIELD_SOURCE] == NO_PEER &&
                                mpi_handle_at(call, ROLE_MESSAGE) != abi_predefined("MPI_MESSAGE_NO_PROC");
     if (call->operation->kind == KIND_MESSAGE && field[FIELD_SOURCE] == NO_PEER && !has_unknown_message)
@@ -48,6 +51,7 @@ FLATTEN static void describe(struct call *call) {
 }
 
 FLATTEN void mpi_vary_message(struct call *call) {
+    /* A call without a descriptor has had its tags decoded already. */
     if (!call->event.descriptor)
         return;
     mpi_decode_tags(call);
@@ -57,6 +61,7 @@ FLATTEN void mpi_vary_message(struct call *call) {
 
 const struct handler mpi_message_handler = {.describe = describe, .enter = mpi_post, .exit = mpi_posted};
 
+/* The seq of the matched probe that returned each MPI_Message. */
 static struct map messages;
 
 int64_t mpi_take_message(word handle) { return (intptr_t)map_remove(&messages, handle); }
@@ -89,8 +94,9 @@ static uint64_t partition_digest(const struct transfer *transfer, int64_t partit
     return digest;
 }
 
-/* The source is observed when its last partition is ready. If one changed after it was marked,
- * what was sent is not known. */
+/* Takes the snapshot of a partitioned send's source, once its last partition is ready. If a partition has
+ * changed since it was marked ready, what was sent is not known, and a second snapshot without a digest
+ * says so. */
 static void observe_partitions(struct transfer *transfer) {
     uint64_t digest = 0;
     for (int64_t partition = 0; partition < transfer->partitions.count; partition++)

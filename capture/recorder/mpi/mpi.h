@@ -1,4 +1,10 @@
-/* What the parts of the MPI layer share. */
+/* The MPI layer of the recorder. Every generated wrapper calls mpi_intercept, which takes these steps:
+ * 1. It picks the handler for the operation's kind (intercept.c).
+ * 2. It decodes the arguments to values that are the same for every MPI (arguments.c).
+ * 3. It runs the handler's steps around the real call (../call.c).
+ *
+ * The other files hold the handlers, and track communicators, datatypes, requests, windows and files.
+ * Every function but mpi_intercept needs the recorder's lock. */
 #ifndef VERBATIM_MPI_H
 #define VERBATIM_MPI_H
 
@@ -18,32 +24,34 @@ extern const struct handler mpi_init_handler, mpi_finalize_handler, mpi_unmodell
     mpi_file_access_handler, mpi_file_end_handler, mpi_convert_handler, mpi_operator_handler,
     mpi_query_handler;
 
-/* See call->vary. */
+/* The steps that run at every call, even one whose description is taken from a cached descriptor. See
+ * call->vary. */
 void mpi_vary_message(struct call *call), mpi_vary_collective(struct call *call),
     mpi_vary_access(struct call *call), mpi_vary_wait(struct call *call), mpi_vary_request(struct call *call);
 
 /* Arguments. */
 
-/* What there is to do with the parameters of an operation. */
+/* How to decode an operation's parameters. It is worked out once for each operation. */
 struct signature {
-    bool is_keyed;                  /* its arguments say all that describing a call needs */
-    unsigned decoded;               /* a bit for each, but for those that a transfer or a list describes */
-    word key_masks[ABI_MAX_PARAMS]; /* the rest of an int's word is undefined */
+    bool is_keyed;    /* the arguments' values determine the description, so it can be cached */
+    unsigned decoded; /* a bit for each parameter that mpi_decode reads; handlers read the rest */
+    word key_masks[ABI_MAX_PARAMS]; /* the bits of each argument that go into a descriptor's key */
 };
 
 void mpi_read_signature(const struct call *call, struct signature *signature);
 
-/* Fills the event with every argument that can be read without knowing the call, or recalls its descriptor.
- */
+/* Fills the call from its cached descriptor if it has one. Otherwise it adds to the event every argument
+ * whose meaning does not depend on the kind of call. */
 void mpi_decode(struct call *call, const struct signature *signature);
 
-/* For a step that varies a call: reads its tags, which are no part of a descriptor's key. */
+/* Reads the call's tags, which a descriptor's key leaves out. The `vary` steps call it. */
 void mpi_decode_tags(struct call *call);
 
-/* Item `index` of an array argument that is not of types. */
+/* mpi_item decodes item `index` of an array argument other than one of datatypes. mpi_scalar decodes a
+ * single argument, or returns 0 if the call has none with that role. */
 int64_t mpi_item(const struct call *call, enum role role, int64_t index);
 int64_t mpi_scalar(const struct call *call, enum role role);
-int64_t mpi_length(const struct call *call); /* of its arrays; 1 if it takes none */
+int64_t mpi_length(const struct call *call); /* of the call's arrays; 1 if it takes none */
 enum encoding mpi_encoding(const struct call *call, enum role role);
 
 /* Whether an array argument of that length can be read. */
@@ -52,6 +60,8 @@ bool mpi_array_readable(const struct call *call, enum role role, int64_t length)
 /* The handle that the argument points to, or 0. */
 word mpi_handle_at(const struct call *call, enum role role);
 
+/* Maps this library's MPI_ANY_SOURCE, MPI_PROC_NULL and MPI_ROOT to the trace's values. Any other negative
+ * rank becomes STRANGER. */
 int64_t mpi_neutral_rank(int rank);
 
 /* Sets a buffer to the one segment that the call's arguments for that side describe. */
@@ -61,16 +71,17 @@ void mpi_set_buffer(struct buffer *buffer, const struct call *call, enum side ar
 bool mpi_read_text(const struct call *call, enum role role, char *text, size_t room);
 enum representation mpi_representation(const struct call *call);
 
-/* Answers. */
+/* Answers: the values that the library returns to the program, such as sizes, extents and counts. */
 
-/* Records what the library told the program, and what is right if that is known. */
+/* Records the value that the library gave, and the right value if that is known. */
 void mpi_write_answer(int64_t owner, enum question question, int64_t given, int64_t right);
 
-/* For a query that has returned. It tells whether the call must be recorded. */
+/* Checks a query that has returned. Only queries with a wrong answer are recorded. */
 bool mpi_answer_is_wrong(const struct call *call);
 
 /* Datatypes. */
 
+/* The layout of a datatype handle, or NULL if it is not known. The caller gets no reference. */
 struct layout *mpi_type(word handle);
 struct layout *mpi_type_byte(void);
 bool mpi_type_is_predefined(word handle);
@@ -80,15 +91,18 @@ const struct layout *mpi_type_in_use(word handle);
 
 /* How many bytes an item has in external32, or -1 if the standard does not say. */
 int64_t mpi_external_size(const struct layout *layout);
+/* Builds the layout that a datatype constructor has made, with one reference; or returns NULL. */
 struct layout *mpi_construct_type(const struct call *call);
 
 /* Communicators. */
 
 struct comm {
     int64_t id, rank, size;
-    int64_t remote_size; /* 0 unless it is an intercommunicator */
-    int64_t collectives; /* how many have been called on it */
-    bool allows_overtaking;
+    int64_t remote_size;    /* 0 unless it is an intercommunicator */
+    int64_t collectives;    /* how many have been called on the communicator */
+    bool allows_overtaking; /* the info key mpi_assert_allow_overtaking has been set */
+    /* The members are runs of world ranks, each as (first, step, count). The other lists describe the
+     * topology, if there is one. */
     struct list {
         int64_t *items, count;
     } members, remote_members, sources, destinations, dims, periods;
@@ -96,7 +110,8 @@ struct comm {
 
 struct comm *mpi_comm(word handle);
 
-/* Learns this process's place in the job, if the library has started and it is not known yet. */
+/* These learn this process's rank and the world group, once MPI_Init or MPI_Session_init has returned.
+ * They do nothing if those are known already. */
 void mpi_join_world(void);
 void mpi_join_session(word session);
 void mpi_leave_session(void);
@@ -109,43 +124,47 @@ struct list mpi_copy_list(const int64_t *items, int64_t count);
 
 /* Requests. */
 
-/* Starts the call's transfer, unless it is persistent; and ends it or files it under its request. */
+/* The entry and exit steps of a call that creates a transfer. mpi_post starts the transfer unless it is
+ * persistent. mpi_posted completes it if the call was blocking or failed, and otherwise registers it under
+ * its request handle. */
 void mpi_post(struct call *call);
 void mpi_posted(struct call *call);
 
-void mpi_file_request(word handle, struct transfer *transfer);
+void mpi_register_request(word handle, struct transfer *transfer);
 struct transfer *mpi_request(word handle);
 
-/* Makes sure that the library writes statuses, and sets call->statuses. */
+/* Replaces MPI_STATUS_IGNORE or MPI_STATUSES_IGNORE with room of ours, so that the library writes
+ * statuses; and sets call->statuses. */
 void mpi_keep_statuses(struct call *call, int64_t count);
+/* Turns a status, which may be 0, and an error code into a completion record. */
 struct journal_completion mpi_read_status(const struct transfer *transfer, word status, int error);
 
 /* Whether a status is the program's own, and not one that stands in for MPI_STATUS_IGNORE. */
 bool mpi_status_is_wanted(word status);
 
-/* How many bytes a status counts. */
+/* The number of bytes that a status reports, or a negative number if the library cannot say. */
 int64_t mpi_status_bytes(word status);
 
 /* Records what is wrong with the status of a receive from MPI_PROC_NULL. */
 void mpi_check_null_status(int64_t owner, word status);
 
-/* The seq of the matched probe that returned a message, which is then forgotten. */
+/* Returns the seq of the matched probe that returned an MPI_Message, or 0, and forgets the handle. */
 int64_t mpi_take_message(word handle);
 
 /* Windows. */
 
 struct window {
-    int64_t id, rank, size, unit;
-    uintptr_t allocated; /* its memory, if the library allocated it */
+    int64_t id, rank, size, unit; /* `unit` is this rank's displacement unit */
+    uintptr_t allocated;          /* its memory, if the library allocated it */
     bool dynamic;
     bool was_relaxed_later;    /* by MPI_Win_set_info, so its definition does not say so */
-    struct transfer **pending; /* for each target */
-    struct list busy_targets;
+    struct transfer **pending; /* for each target, its incomplete accesses, newest first */
+    struct list busy_targets;  /* the targets whose `pending` is not NULL */
 };
 
 struct window *mpi_window(word handle);
 
-/* Ends the accesses to one target, or with ANY to all, at their origin. */
+/* Completes at the origin the accesses to one target, or to all targets if that is ANY. */
 void mpi_complete_accesses(const struct call *call, int64_t target);
 
 /* Info keys. */

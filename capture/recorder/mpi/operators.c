@@ -1,6 +1,10 @@
-/* MPI_Op_create is given a function of ours, which calls the program's and notes what went in and what came
- * out. The library does not say for which reduction it calls, and need not: each call is a fact about the
- * function, and goes to every pending reduction that has this function and this datatype. */
+/* Records the calls of user-defined reduction operators, so that the checker can verify a reduction
+ * without running the program's code:
+ * 1. MPI_Op_create is given a trampoline in place of the program's function.
+ * 2. The trampoline reads both operands, calls the function and reads the result.
+ * 3. Those readings are added to every pending reduction with that function and datatype. The library does
+ *    not say which reduction a call is for, and need not: the call is a fact about the function.
+ * 4. When a reduction completes, its readings are written to the journal. */
 #include "operators.h"
 
 #include <stdlib.h>
@@ -11,15 +15,16 @@
 
 enum {
     MOST_FUNCTIONS = 256,
-    MOST_PENDING = 32,   /* for one function; more are not watched */
-    MOST_ROWS = 1 << 18, /* of one reduction */
+    MOST_PENDING = 32,   /* reductions for one function; more are not watched */
+    MOST_ROWS = 1 << 18, /* snapshots for one reduction */
     ALWAYS_KEPT = 256,   /* bytes */
 };
 
 /* Bindings for C++ and Java pass up to seven words. */
 typedef void user_function(word, word, word, word, word, word, word, word);
 
-/* A slot is never given to another function, so it can be read without the lock. */
+/* The program's functions, each in the slot of its trampoline. A slot is never given to another function,
+ * so `call` can be read without the lock. */
 static struct function {
     user_function *_Atomic call;
     bool has_large_count;
@@ -27,22 +32,24 @@ static struct function {
     struct watch *pending[MOST_PENDING];
 } functions[MOST_FUNCTIONS];
 
+/* What is collected for one reduction. */
 struct watch {
     struct function *function;
     bool commutes, is_pending;
-    bool is_spoiled; /* some calls went unrecorded */
+    bool is_incomplete; /* some calls went unrecorded, so none is written */
     word type_handle;
-    struct layout *type; /* its transfer holds it */
-    enum side side;      /* a buffer that the reduction has */
+    struct layout *type; /* the reduction's transfer holds the reference */
+    enum side side;      /* a side on which the reduction has a buffer; the rows are filed there */
     struct journal_snapshot *rows;
     size_t row_count, row_capacity;
 };
 
-/* The slots by the handles of operators, with the low bit set if one commutes; the watches by their
- * transfers. */
+/* `operators` maps an MPI_Op handle to its slot, with the low bit set if the operator commutes. `watches`
+ * maps a transfer's id to its watch. */
 static struct map operators, watches;
 
-/* A buffer's snapshot and, if that has no bytes, the digests of its first and last item. */
+/* A snapshot of one operand or result. If its bytes are not kept, a second row has the digests of its
+ * first and last item. */
 struct reading {
     int count;
     struct journal_snapshot rows[2];
@@ -66,8 +73,8 @@ static bool read_buffer(struct reading *reading, const struct segment *buffer, e
 }
 
 static void add_rows(struct watch *watch, const struct reading *reading, enum side side) {
-    watch->is_spoiled |= watch->row_count > MOST_ROWS;
-    if (watch->is_spoiled)
+    watch->is_incomplete |= watch->row_count > MOST_ROWS;
+    if (watch->is_incomplete)
         return;
     if (watch->row_count + 2 > watch->row_capacity)
         watch->rows = recorder_resize(watch->rows, watch->row_capacity = 2 * watch->row_capacity + 16,
@@ -82,11 +89,12 @@ static void add_rows(struct watch *watch, const struct reading *reading, enum si
 struct application {
     struct function *function;
     word left, right, length, type_handle;
-    struct segment result; /* it has no type if the call is not recorded */
+    struct segment result; /* its type is NULL if the call is not recorded */
     struct reading readings[OPERAND_RESULT + 1];
 };
 
-/* Fortran's functions get handles of another kind, which tell nothing here. */
+/* The datatype of a call's operands, or NULL. A Fortran function gets a Fortran handle, which matches no
+ * reduction's. The type is then known only if all pending reductions have the same. */
 static struct layout *type_of(const struct application *a) {
     const struct function *function = a->function;
     word handle = 0;
@@ -100,9 +108,9 @@ static struct layout *type_of(const struct application *a) {
     return all_agree ? function->pending[0]->type : NULL;
 }
 
-static void spoil(const struct function *function) {
+static void mark_incomplete(const struct function *function) {
     for (int i = 0; i < function->pending_count; i++)
-        function->pending[i]->is_spoiled = true;
+        function->pending[i]->is_incomplete = true;
 }
 
 static void before_call(void *context) {
@@ -117,18 +125,19 @@ static void before_call(void *context) {
         read_buffer(&a->readings[OPERAND_RIGHT], &right, OPERAND_RIGHT))
         layout_hold((a->result = right).type);
     else
-        spoil(a->function);
+        mark_incomplete(a->function);
 }
 
 static void after_call(void *context) {
     struct application *a = context;
-    /* A function that changes its left operand makes values that no call returned. */
+    /* A function that changes its left operand makes values that no call returned, which the checker could
+     * not trace. */
     struct segment left = {a->left, a->result.count, a->result.type};
     uint64_t digest;
     bool is_left_alone = pack_digest(&left, 0, segment_size(&left), 0, TRUST_NONE, &digest) &&
                          digest == a->readings[OPERAND_LEFT].rows[0].digest;
     if (!is_left_alone || !read_buffer(&a->readings[OPERAND_RESULT], &a->result, OPERAND_RESULT))
-        spoil(a->function);
+        mark_incomplete(a->function);
     a->readings[OPERAND_RESULT].rows[0].changed = recorder_clock();
     for (int i = 0; i < a->function->pending_count; i++) {
         struct watch *watch = a->function->pending[i];
@@ -138,6 +147,7 @@ static void after_call(void *context) {
     layout_release(a->result.type);
 }
 
+/* The body of every trampoline. It runs without the lock. */
 __attribute__((noinline)) static void apply(int slot, const word *w) {
     struct application a = {
         .function = &functions[slot], .left = w[0], .right = w[1], .length = w[2], .type_handle = w[3]};
@@ -147,6 +157,7 @@ __attribute__((noinline)) static void apply(int slot, const word *w) {
         recorder_run(after_call, &a);
 }
 
+/* A user function gets no context argument, so each slot needs a trampoline of its own. */
 /* clang-format off */
 #define SIXTEEN(each, high) each(high##0) each(high##1) each(high##2) each(high##3) each(high##4) each(high##5) \
     each(high##6) each(high##7) each(high##8) each(high##9) each(high##a) each(high##b) each(high##c) \
@@ -161,9 +172,11 @@ __attribute__((noinline)) static void apply(int slot, const word *w) {
     }
 #define LIST(slot) apply_##slot,
 EACH_SLOT(DEFINE)
-static user_function *const stand_ins[MOST_FUNCTIONS] = {EACH_SLOT(LIST)};
+static user_function *const trampolines[MOST_FUNCTIONS] = {EACH_SLOT(LIST)};
 /* clang-format on */
 
+/* Replaces the function that MPI_Op_create is given with its trampoline. If all slots are taken, the
+ * function goes unwatched. */
 static void describe(struct call *call) {
     word *argument = &call->arguments[call->operation->position[ROLE_CALLBACK] - 1];
     for (int slot = 0; *argument && recorder.level != LEVEL_NONE && slot < MOST_FUNCTIONS; slot++) {
@@ -173,7 +186,7 @@ static void describe(struct call *call) {
             function->call = (user_function *)*argument;
         }
         if ((word)function->call == *argument && function->has_large_count == call->operation->large_count) {
-            *argument = (word)stand_ins[slot];
+            *argument = (word)trampolines[slot];
             call->subject = function;
             return;
         }
@@ -211,11 +224,12 @@ static struct watch *watch_of(const struct transfer *transfer) {
     return watches.count > 0 ? map_get(&watches, transfer->id) : NULL;
 }
 
-APART static void add_own(struct watch *watch, const struct buffer *buffer) {
+/* Adds a reading of one of the reduction's own buffers: this rank's operand, or its result. */
+APART static void add_own_buffer(struct watch *watch, const struct buffer *buffer) {
     struct reading own;
     if (buffer->size == 0)
         return;
-    watch->is_spoiled |= !read_buffer(&own, &buffer->first, OPERAND_OWN);
+    watch->is_incomplete |= !read_buffer(&own, &buffer->first, OPERAND_OWN);
     own.rows[0].changed = watch->commutes;
     add_rows(watch, &own, buffer->side);
 }
@@ -226,14 +240,15 @@ void operator_watch_start(const struct transfer *transfer) {
         return;
     struct function *function = watch->function;
     watch->row_count = 0;
-    watch->is_spoiled = function->pending_count == MOST_PENDING;
-    /* Its calls could not be told from the others', and might have another datatype. */
-    if (watch->is_spoiled)
-        return spoil(function);
+    watch->is_incomplete = function->pending_count == MOST_PENDING;
+    /* There is no room to watch this reduction. Its calls could not be told from those of the others, and
+     * might have another datatype, so none of them can be checked. */
+    if (watch->is_incomplete)
+        return mark_incomplete(function);
     function->pending[function->pending_count++] = watch;
     watch->is_pending = true;
-    add_own(watch, &transfer->buffers[SIDE_SEND]);
-    add_own(watch, &transfer->buffers[SIDE_COMPARE]);
+    add_own_buffer(watch, &transfer->buffers[SIDE_SEND]);
+    add_own_buffer(watch, &transfer->buffers[SIDE_COMPARE]);
 }
 
 void operator_watch_end(const struct transfer *transfer, bool succeeded) {
@@ -246,8 +261,8 @@ void operator_watch_end(const struct transfer *transfer, bool succeeded) {
             function->pending[i] = function->pending[--function->pending_count];
     watch->is_pending = false;
     if (succeeded)
-        add_own(watch, &transfer->buffers[SIDE_RECV]);
-    for (size_t i = 0; succeeded && !watch->is_spoiled && i < watch->row_count; i++) {
+        add_own_buffer(watch, &transfer->buffers[SIDE_RECV]);
+    for (size_t i = 0; succeeded && !watch->is_incomplete && i < watch->row_count; i++) {
         watch->rows[i].owner = transfer->id;
         evidence_write(&watch->rows[i]);
     }

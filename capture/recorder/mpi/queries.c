@@ -1,4 +1,4 @@
-/* What the library says of a datatype or a status, against what our own layouts say. */
+/* Checks the library's answers about a datatype or a status against the recorder's own layouts. */
 #include <limits.h>
 
 #include "mpi.h"
@@ -16,7 +16,8 @@ void mpi_write_answer(int64_t owner, enum question question, int64_t given, int6
 /* A walk over a datatype gives up after so many pieces. */
 enum { MOST_STEPS = 1 << 16 };
 
-/* Libraries read the standard differently on the true bounds of empty parts, markers and padded elements. */
+/* Whether a type's true bounds are beyond dispute. Libraries read the standard differently for empty
+ * parts, MPI_LB and MPI_UB, and padded elements. */
 static bool has_plain_parts(const struct layout *layout, int *steps) {
     for (const struct piece *piece = layout->pieces; piece < layout->pieces + layout->piece_count; piece++) {
         bool is_empty = piece->blocks == 0 || piece->items == 0;
@@ -27,8 +28,8 @@ static bool has_plain_parts(const struct layout *layout, int *steps) {
     return layout->size > 0 && !layout->padded;
 }
 
-/* How many elements the first bytes of a run of items hold. It returns -1 if one is cut, and for pairs, which
- * libraries count as one or as two. */
+/* How many basic elements the first `bytes` of consecutive items hold. It returns -1 if the bytes end
+ * inside an element, and for pair types, which libraries count as one element or as two. */
 static int64_t elements_in(const struct layout *layout, int64_t bytes, int *steps) {
     if (layout->piece_count == 0)
         return layout->element->shape == SHAPE_SCALAR && bytes % layout->size == 0 ? bytes / layout->size
@@ -47,7 +48,8 @@ static int64_t elements_in(const struct layout *layout, int64_t bytes, int *step
     return count;
 }
 
-/* The right answers to a query. It has none if the standard leaves them open. */
+/* The right answers to a query, for consecutive questions from `first`. The count is 0 if the standard
+ * leaves them open. */
 struct answers {
     int count;
     enum question first;
@@ -60,6 +62,8 @@ static bool answers_in_int(const struct call *call) {
            variant != VARIANT_PACK;
 }
 
+/* A negative count means that the answer is not known. One that does not fit an int must be given as
+ * MPI_UNDEFINED. */
 static struct answers count_of(const struct call *call, enum question question, int64_t count) {
     return (struct answers){
         count >= 0, question, {answers_in_int(call) && count > INT_MAX ? ABI_UNDEFINED : count}};

@@ -1,4 +1,5 @@
-/* The life of a request, apart from waiting for it. */
+/* Tracks each request from its posting to its completion, and handles start, cancel and free. waits.c has
+ * the waits and tests. */
 #include "requests.h"
 #include "../map.h"
 #include "../own_accesses.h"
@@ -8,15 +9,15 @@
 
 static struct map requests;
 
-/* A library gives one handle to all requests that are complete at once. These are the handles seen to be
- * such. */
+/* A library may return the same handle for every request that completes at once. These are the handles
+ * that were seen to be shared in that way. */
 static struct map shared_handles;
 
 struct transfer *mpi_request(word handle) {
     return map_get(&requests, handle);
 }
 
-/* Ends the present run of an active transfer. The status may be 0. */
+/* Completes an active transfer, which may start again if it is persistent. The status may be 0. */
 static void complete(struct transfer *transfer, word status, int error) {
     struct journal_completion completion = mpi_read_status(transfer, status, error);
     bool is_done = completion.outcome == OUTCOME_DONE;
@@ -25,6 +26,8 @@ static void complete(struct transfer *transfer, word status, int error) {
     file_access_end(transfer, status, is_done);
     operator_watch_end(transfer, is_done);
     transfer_complete(transfer, completion);
+    /* A message may announce a peer's one-sided access, so the call takes a snapshot of where those are
+     * expected. */
     if (own_accesses_await_message && transfer->has_status && recorder_outer_call->window == NO_WINDOW)
         recorder_outer_call->window = EXPECTED_ACCESSES;
 }
@@ -44,7 +47,8 @@ APART static void abandon(struct transfer *transfer) {
 }
 
 void mpi_complete_request(struct transfer *transfer, word status, int error) {
-    /* It is not known whose status this is, unless all are to have the same. */
+    /* If requests share the handle, it is not known whose status this is. It is then used only if all are
+     * receives from MPI_PROC_NULL, whose statuses are the same. */
     for (const struct transfer *other = transfer->same_handle; other; other = other->same_handle)
         if (other->source != NO_PEER || transfer->source != NO_PEER)
             status = 0;
@@ -57,13 +61,15 @@ void mpi_drop_request(struct transfer *transfer) {
     map_remove_if_is(&requests, transfer->handle, transfer);
     for (struct transfer *next; transfer; transfer = next) {
         next = transfer->same_handle;
-        if (transfer->active && !transfer->one_sided) /* a flush still completes that */
+        if (transfer->active && !transfer->one_sided) /* a flush still completes a one-sided access */
             abandon(transfer);
         operator_watch_forget(transfer);
         transfer_release(transfer);
     }
 }
 
+/* Handles a new request whose handle `other` still has. Requests that need no status are chained, and
+ * complete together. Otherwise the old request must have been freed unseen, and is dropped. */
 APART FLATTEN static void share_handle(struct transfer *transfer, struct transfer *other) {
     if (other->has_status || other->persistent || transfer->has_status || transfer->persistent)
         return mpi_drop_request(other);
@@ -74,10 +80,11 @@ APART FLATTEN static void share_handle(struct transfer *transfer, struct transfe
     map_put(&shared_handles, transfer->handle, &shared_handles);
 }
 
-void mpi_file_request(word handle, struct transfer *transfer) {
+void mpi_register_request(word handle, struct transfer *transfer) {
     struct transfer *other = map_put(&requests, transfer->handle = handle, transfer);
     transfer->is_displaced = false;
-    /* If a wait on another thread has claimed it, the library has just freed and reused the handle. */
+    /* If a wait on another thread has claimed the other request, the library has just freed and reused its
+     * handle. */
     if (other && other->claimed_by)
         other->is_displaced = true;
     else if (other)
@@ -119,9 +126,9 @@ FLATTEN void mpi_posted(struct call *call) {
     if (!call_takes(call, ROLE_REQUEST))
         return transfer_release(transfer);
     word handle = abi_handle_at(call_argument(call, ROLE_REQUEST), 0);
-    mpi_file_request(handle, transfer);
-    /* A wait on a shared handle does not tell whose request it is for, so one thread's would end another's.
-     */
+    mpi_register_request(handle, transfer);
+    /* A wait on a shared handle does not tell which request it is for, so one thread's wait would complete
+     * another thread's request. The request is complete anyway, so it is recorded as such now. */
     if (events.threads > 1 && map_get(&shared_handles, handle) && !transfer->has_status &&
         !transfer->persistent) {
         mpi_complete_request(transfer, 0, 0);
@@ -132,7 +139,7 @@ FLATTEN void mpi_posted(struct call *call) {
 void mpi_claim_requests(struct call *call, int64_t most_listed) {
     int64_t count = mpi_length(call), listed = 0;
     bool by_value = call_takes(call, ROLE_REQUEST);
-    word only = call_argument(call, ROLE_REQUEST); /* a shorter handle is its first bytes */
+    word only = call_argument(call, ROLE_REQUEST); /* a 32-bit handle is the first bytes of this word */
     word handles = by_value ? (word)&only : call_argument(call, ROLE_REQUESTS);
     if (count <= 0 || (!by_value && !memory_readable(handles, count * abi.handle_size, TRUST_IN_USE)))
         return;
@@ -165,13 +172,14 @@ void mpi_unclaim_requests(struct call *call) {
             continue;
         transfer->claimed_by = NULL;
         if (transfer->is_displaced)
-            mpi_file_request(transfer->handle, transfer);
+            mpi_register_request(transfer->handle, transfer);
     }
 }
 
 FLATTEN void mpi_vary_request(struct call *call) {
     mpi_claim_requests(call, MAX_LIST_LENGTH);
-    /* A persistent request does not remember its communicator, which may have got the key since. */
+    /* A persistent request does not remember its communicator, which may have got
+     * mpi_assert_allow_overtaking since. So the key counts if any communicator has it. */
     if (call->operation->kind == KIND_START && mpi_any_comm_allows_overtaking)
         call->event.field[FIELD_FLAGS] |= FLAG_RELAXED;
 }
@@ -189,12 +197,13 @@ FLATTEN static void enter(struct call *call) {
     }
 }
 
-/* Open MPI gives a persistent request a new handle if its last run, a buffered send, has not left yet. */
+/* MPI_Start may change the handle: Open MPI gives a persistent buffered send a new one if its last message
+ * has not left yet. */
 static void follow_handle(struct transfer *transfer, word handle) {
     if (handle == transfer->handle)
         return;
     map_remove_if_is(&requests, transfer->handle, transfer);
-    mpi_file_request(handle, transfer);
+    mpi_register_request(handle, transfer);
 }
 
 FLATTEN static void leave(struct call *call) {

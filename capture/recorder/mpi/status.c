@@ -41,7 +41,8 @@ int64_t mpi_status_bytes(word status) {
     return bytes;
 }
 
-/* MPI 4.1, section 3.10. */
+/* The status must have the source MPI_PROC_NULL, the tag MPI_ANY_TAG and a count of 0 (MPI 4.1, section
+ * 3.10). */
 APART void mpi_check_null_status(int64_t owner, word status) {
     if (!mpi_status_is_wanted(status))
         return;
@@ -72,7 +73,8 @@ struct journal_completion mpi_read_status(const struct transfer *transfer, word 
         return completion;
     int64_t bytes = error ? -1 : mpi_status_bytes(status);
     completion.bytes = MAX(bytes, -1);
-    /* A status that the program never sees serves only to tell what its wildcards matched. */
+    /* A status that the program sees is recorded as it is, to be checked. One that it ignores is used only
+     * to tell what the receive's wildcards matched. */
     bool is_judged = is_wanted && !error;
     if (is_judged || completion.source == ANY)
         completion.source = mpi_neutral_rank(status_field(status, abi.status_source));

@@ -13,6 +13,8 @@ static struct list new_list(int64_t count) {
     return (struct list){recorder_allocate(count, sizeof(int64_t)), count};
 }
 
+/* Lists the neighbours in a Cartesian topology: for each axis, the one below and then the one above. Ranks
+ * are in row-major order. */
 static void set_grid_neighbours(struct comm *comm) {
     comm->sources = new_list(2 * comm->dims.count);
     int64_t stride = 1;
@@ -27,6 +29,7 @@ static void set_grid_neighbours(struct comm *comm) {
     comm->destinations = mpi_copy_list(comm->sources.items, comm->sources.count);
 }
 
+/* The remain_dims argument of MPI_Cart_sub has the role ROLE_PERIODS. */
 static void set_subgrid(struct comm *comm, const struct comm *parent, const struct call *call) {
     comm->dims = new_list(parent->dims.count);
     comm->periods = new_list(parent->dims.count);
@@ -47,7 +50,8 @@ static void set_graph_neighbours(struct comm *comm, const struct call *call) {
     comm->destinations = mpi_copy_list(comm->sources.items, comm->sources.count);
 }
 
-/* Here the order is the library's to choose, and so is each rank's place once it may reorder. */
+/* Asks the library for a distributed graph's neighbours. It chooses their order in MPI_Dist_graph_create,
+ * and their ranks whenever it reorders. */
 static void query_neighbours(struct comm *comm, word handle) {
     int in = 0, out = 0, weighted = 0;
     ABI_CALL(Dist_graph_neighbors_count, handle, (word)&in, (word)&out, (word)&weighted);

@@ -1,4 +1,4 @@
-/* Which layout each datatype handle stands for. */
+/* Maps each datatype handle to its layout. */
 #include <float.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,9 +9,9 @@
 
 struct type {
     struct layout *layout; /* NULL if it could not be worked out */
-    int64_t holders;       /* a library may hand out the same handle again */
+    int64_t holders;       /* frees still to come; MPI_Type_get_contents adds one */
     int element;           /* of a predefined type, or else -1 */
-    size_t part_count;     /* the types that it was made from */
+    size_t part_count;     /* of the types that it was made from, for MPI_Type_get_contents */
     struct layout *parts[];
 };
 
@@ -36,7 +36,8 @@ static void forget(word handle) {
     cached_free(type);
 }
 
-/* The table has long double twice: first as x87, and last as IEEE binary128. */
+/* The table of elements has long double twice: first as x87, and last as IEEE binary128. This picks the
+ * platform's. */
 static int element_named(const char *name) {
     int found = -1;
     for (int i = 0; i < ELEMENT_LIMIT; i++)
@@ -50,6 +51,7 @@ static void add_predefined(word handle, int element) {
         map_put(&types, handle, new_type(0, element));
 }
 
+/* The first lookup enters all predefined types. */
 static struct type *find(word handle) {
     for (int i = 0, known = types.count; !known && i < ELEMENT_LIMIT; i++)
         add_predefined(abi_predefined(elements[i].name), element_named(elements[i].name));
@@ -113,7 +115,8 @@ static void create(struct call *call, word handle) {
     call->event.field[FIELD_HANDLE] = type->layout ? type->layout->id : 0;
 }
 
-/* MPI_Type_get_contents returns the parts, under their own handles or new ones. */
+/* MPI_Type_get_contents returns the types that a type was made from, under their old handles or new ones.
+ * The program must free each again. */
 static void share_parts(const struct call *call) {
     const struct type *whole = find(abi_handle(call_argument(call, ROLE_OLD_TYPE)));
     for (size_t i = 0; whole && i < whole->part_count; i++) {

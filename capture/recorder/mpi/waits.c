@@ -2,9 +2,11 @@
 #include "../read_ahead.h"
 #include "requests.h"
 
-/* Enough to say what a hung rank was waiting for. */
+/* How many of its requests a wait lists in its event. That is enough to say what a hung rank was waiting
+ * for. */
 enum { MOST_LISTED = 16 };
 
+/* A test that continues a run of failed polls lists none, since it will probably get no event. */
 FLATTEN void mpi_vary_wait(struct call *call) {
     bool continues_run = call->operation->form == FORM_POLL && event_in_poll_run(call->return_address);
     mpi_claim_requests(call, continues_run ? 0 : MOST_LISTED);
@@ -41,6 +43,8 @@ RARE static bool errors_are_in_statuses(const struct call *call) {
            class == abi.error_in_status;
 }
 
+/* Completes the request at `index`, unless its status says MPI_ERR_PENDING. MPI_Request_get_status
+ * (VARIANT_PEEK) leaves the request allocated. */
 APART FLATTEN static void complete(struct call *call, int64_t index, int64_t status_index) {
     struct transfer *transfer = index >= 0 && index < call->claimed_count ? call->claimed[index] : NULL;
     if (!transfer)
@@ -58,6 +62,7 @@ APART FLATTEN static void complete(struct call *call, int64_t index, int64_t sta
     }
 }
 
+/* Completes the requests that the call reports: one index for "any", a list for "some", and otherwise all. */
 static void complete_reported(struct call *call) {
     if (call->failed_poll || call->claimed_count == 0)
         return;

@@ -42,13 +42,16 @@ static void create(struct call *call) {
     event_define(&definition);
     allocation_add(window->allocated ? window->allocated : call_argument(call, ROLE_ADDRESS),
                    mpi_scalar(call, ROLE_SIZE), window->id, window->allocated != 0);
-    /* A buffer in a peer's part of the window has neighbours that the peer writes. */
+    /* In a shared window, peers may store next to a buffer at any time, so changed guard bytes prove
+     * nothing. */
     recorder.hidden_writers |= variant == VARIANT_SHARED;
     /* Memory that was just allocated holds nothing yet, and reading it would commit it. */
     if (!window->allocated)
         window_snapshot_take_initial(window->id, call->initial_bytes);
 }
 
+/* A peer may write to the window before the call that creates it returns, so its initial bytes are copied
+ * at the entry. */
 static void enter(struct call *call) {
     if (call_takes(call, ROLE_ADDRESS))
         call->initial_bytes =
