@@ -10,29 +10,31 @@
 #include "pool.h"
 
 enum {
-    ALWAYS_BYTES = 4 << 10,      /* a copy of this many costs less than a kernel */
-    MOST_BYTES = POOL_BYTES / 8, /* unless there is no other way, or all bytes are wanted */
-    BRIDGED_GAP = 4 << 10,       /* between regions that one copy takes together */
+    ALWAYS_BYTES = 4 << 10,      /* a copy this short costs less than a kernel */
+    MOST_BYTES = POOL_BYTES / 8, /* the longest copy, where a digest would do */
+    BRIDGED_GAP = 4 << 10,       /* the widest gap between regions that share a copy */
     RECLAIM_TRIES = 2,
 };
 
-/* Part of a capture: a range as bytes, as the digests of its chunks, or as those of its blocks. */
-struct take {
-    enum take_form { TAKE_NOTHING, TAKE_BYTES, TAKE_CHUNKS, TAKE_BLOCKS } form;
+/* One read of a capture: a range as bytes, as the digests of its chunks, or as those of its blocks. */
+struct read {
+    enum read_form { READ_NOTHING, READ_BYTES, READ_CHUNKS, READ_BLOCKS } form;
     uintptr_t start;
     int64_t length;
-    int64_t offset; /* that its digests assume */
-    struct loan loan;
+    int64_t offset; /* the offset in a payload or window that its digests assume */
+    struct pool_block pool_block;
 };
 
-/* The takes of a range. Only the first is sure to be there. */
-enum { WHOLE, HEAD, HEAD_AT_BASE, ALIGNED, ALIGNED_REST, RANGE_TAKES };
+/* The reads of a captured range, of which only the first is always made. HEAD is the range's first bytes,
+ * and HEAD_AT_BASE those of its allocation; they help to explain a lost offset. The last two are the parts
+ * of observe_aligned_bounds, which can be compared with the blocks of the target's window. */
+enum { WHOLE, HEAD, HEAD_AT_BASE, ALIGNED, ALIGNED_REST, RANGE_READS };
 
 struct captured_region {
     int64_t id;
     uintptr_t start;
     int64_t length;
-    const struct take *take;
+    const struct read *read;
 };
 
 struct capture {
@@ -41,27 +43,28 @@ struct capture {
     enum { RUNNING, FINISHED, FAILED, RESERVED } state;
     struct capture *next_abandoned;
     struct capture_request request;
-    size_t region_count, take_count;
+    size_t region_count, read_count;
     struct captured_region *regions;
-    struct take takes[];
+    struct read reads[];
 };
 
-/* Released while the GPU could still write to their memory. */
+/* Captures that were released while the GPU could still write to their memory. */
 static struct { struct capture *first, *last; } abandoned;
 
 static void destroy(struct capture *capture) {
     struct pool *pool = capture->gpu->pool;
-    for (struct take *take = capture->takes; take < capture->takes + capture->take_count; take++)
-        if (take->loan.start)
-            pool_take_back(pool, &take->loan);
+    for (struct read *read = capture->reads; read < capture->reads + capture->read_count; read++)
+        if (read->pool_block.start)
+            pool_free(pool, &read->pool_block);
     if (capture->event)
         pool->events[pool->event_count++] = capture->event;
-    pool->borrowers--;
+    pool->captures--;
     free(capture->regions);
     free(capture);
 }
 
-/* It tries a few in turn, so that many on a stream that stands still cost no more. */
+/* Frees the abandoned captures that have finished. It stops after a few that have not, and moves those to
+ * the back, so that a long list on a stalled stream stays cheap. */
 static void reclaim(void) {
     for (int unfinished = 0; abandoned.first && unfinished < RECLAIM_TRIES;) {
         struct capture *capture = abandoned.first;
@@ -71,7 +74,7 @@ static void reclaim(void) {
     }
 }
 
-/* The stream is taken to be on the current device, as the libraries do. */
+/* A stream is taken to be on the current device, as the libraries take it to be. */
 static struct gpu *current_gpu(enum vendor_id id) {
     struct vendor *vendor = vendor_running(id);
     if (!vendor)
@@ -119,43 +122,44 @@ struct gpu *capture_prepare_readings(enum vendor_id vendor, struct gpu_place pla
     return prepare(gpu, MODULE_READING) ? gpu : NULL;
 }
 
-static struct capture *begin_on(struct gpu *gpu, size_t takes) {
+static struct capture *begin_on(struct gpu *gpu, size_t reads) {
     if (!gpu || !has_pool(gpu))
         return NULL;
     reclaim();
-    if (gpu->pool->borrowers == POOL_EVENTS)
+    if (gpu->pool->captures == POOL_EVENTS)
         return NULL;
-    struct capture *capture = recorder_allocate(1, sizeof *capture + takes * sizeof(struct take));
+    struct capture *capture = recorder_allocate(1, sizeof *capture + reads * sizeof(struct read));
     capture->gpu = gpu;
-    capture->take_count = takes;
-    gpu->pool->borrowers++;
+    capture->read_count = reads;
+    gpu->pool->captures++;
     return capture;
 }
 
-static struct capture *begin(const struct stream *stream, size_t takes) {
-    return stream_is_building_graph(stream) ? NULL : begin_on(current_gpu(stream->vendor), takes);
+static struct capture *begin(const struct stream *stream, size_t reads) {
+    return stream_is_building_graph(stream) ? NULL : begin_on(current_gpu(stream->vendor), reads);
 }
 
-static int64_t digest_count(const struct take *take) {
-    int64_t unit = take->form == TAKE_BLOCKS ? DIGEST_BLOCK : gpu_chunk_size(take->length);
-    return (take->length + unit - 1) / unit;
+static int64_t digest_count(const struct read *read) {
+    int64_t unit = read->form == READ_BLOCKS ? DIGEST_BLOCK : gpu_chunk_size(read->length);
+    return (read->length + unit - 1) / unit;
 }
 
-static bool enqueue(struct gpu *gpu, void *stream, struct take *take) {
-    if (!pool_lend(gpu->pool, &take->loan, take->form == TAKE_BYTES ? take->length : 8 * digest_count(take)))
+static bool enqueue(struct gpu *gpu, void *stream, struct read *read) {
+    if (!pool_allocate(gpu->pool, &read->pool_block,
+                       read->form == READ_BYTES ? read->length : 8 * digest_count(read)))
         return false;
-    if (take->form == TAKE_BYTES)
-        return gpu_copy(gpu, stream, take->loan.start, take->start, take->length);
-    struct digest_launch launch = {.start = take->start,
-                                   .length = take->length,
-                                   .first_block = take->offset / DIGEST_BLOCK,
-                                   .chunk = gpu_chunk_size(take->length)};
-    *(take->form == TAKE_BLOCKS ? &launch.block_digests : &launch.chunk_digests) =
-        (uint64_t *)take->loan.start;
-    return gpu_is_mapped(gpu, take->start, take->length) && gpu_launch_digest(gpu, stream, launch);
+    if (read->form == READ_BYTES)
+        return gpu_copy(gpu, stream, read->pool_block.start, read->start, read->length);
+    struct digest_launch launch = {.start = read->start,
+                                   .length = read->length,
+                                   .first_block = read->offset / DIGEST_BLOCK,
+                                   .chunk = gpu_chunk_size(read->length)};
+    *(read->form == READ_BLOCKS ? &launch.block_digests : &launch.chunk_digests) =
+        (uint64_t *)read->pool_block.start;
+    return gpu_is_mapped(gpu, read->start, read->length) && gpu_launch_digest(gpu, stream, launch);
 }
 
-/* It needs a visit. */
+/* Takes a spare event, or creates one. Call it during a visit. */
 static bool borrow_event(struct capture *capture) {
     struct pool *pool = capture->gpu->pool;
     if (pool->event_count == 0)
@@ -164,17 +168,18 @@ static bool borrow_event(struct capture *capture) {
     return true;
 }
 
-/* Puts the takes on the stream, and an event behind them. Those that fail are left out. */
+/* Enqueues the capture's reads, leaving out those that fail, and then an event. If the event cannot be
+ * enqueued, it destroys the capture and returns NULL. */
 static struct capture *submit(struct capture *capture, const struct stream *stream) {
     struct gpu *gpu = capture->gpu;
     struct visit visit;
     bool submitted = gpu_enter(gpu, &visit);
     if (submitted) {
         submitted = borrow_event(capture);
-        for (struct take *take = capture->takes; submitted && take < capture->takes + capture->take_count;
-             take++)
-            if (take->form != TAKE_NOTHING && !enqueue(gpu, stream->handle, take))
-                take->form = TAKE_NOTHING;
+        for (struct read *read = capture->reads; submitted && read < capture->reads + capture->read_count;
+             read++)
+            if (read->form != READ_NOTHING && !enqueue(gpu, stream->handle, read))
+                read->form = READ_NOTHING;
         submitted = submitted && gpu->vendor->record_event(capture->event, stream->handle) == 0;
         vendor_leave(&visit);
     }
@@ -184,31 +189,32 @@ static struct capture *submit(struct capture *capture, const struct stream *stre
     return NULL;
 }
 
-/* How a range can be taken without making the host wait, which a copy out of pinned memory would. */
-static enum take_form form_for(const struct gpu *gpu, uintptr_t start, int64_t length,
-                               enum budget_kind budget, enum take_form digests) {
+/* Chooses between a copy and the digests. Pinned memory is never copied, since that would make the host
+ * wait. */
+static enum read_form form_for(const struct gpu *gpu, uintptr_t start, int64_t length,
+                               enum budget_kind budget, enum read_form digests) {
     const struct device_range *range = device_find(start);
     if (!range || length <= 0)
-        return TAKE_NOTHING;
+        return READ_NOTHING;
     const struct pointer_facts *facts = &range->facts;
     bool by_kernel = gpu->functions[KERNEL_DIGEST] && facts->same_on_device &&
                      (facts->memory != MEMORY_DEVICE || gpu_is_at(gpu, facts->place));
     if (facts->memory == MEMORY_PINNED)
-        return by_kernel ? digests : TAKE_NOTHING;
+        return by_kernel ? digests : READ_NOTHING;
     bool worth_bytes =
         length <= ALWAYS_BYTES ||
         (evidence_can_keep(budget, length) && length <= (recorder.level == LEVEL_FULL ? 4 : 1) * MOST_BYTES);
-    return worth_bytes || !by_kernel ? TAKE_BYTES : digests;
+    return worth_bytes || !by_kernel ? READ_BYTES : digests;
 }
 
 struct capture *capture_range(const struct stream *stream, struct capture_request request) {
-    struct capture *capture = recorder.level == LEVEL_NONE ? NULL : begin(stream, RANGE_TAKES);
+    struct capture *capture = recorder.level == LEVEL_NONE ? NULL : begin(stream, RANGE_READS);
     if (!capture)
         return NULL;
     capture->request = request;
-    struct take *takes = capture->takes;
+    struct read *reads = capture->reads;
     uintptr_t start = request.start;
-    takes[WHOLE] = (struct take){form_for(capture->gpu, start, request.length, request.budget, TAKE_CHUNKS),
+    reads[WHOLE] = (struct read){form_for(capture->gpu, start, request.length, request.budget, READ_CHUNKS),
                                  start,
                                  request.length,
                                  0,
@@ -216,40 +222,40 @@ struct capture *capture_range(const struct stream *stream, struct capture_reques
     const struct allocation *allocation = allocation_known(start);
     int64_t head = MIN(request.length, HEAD_SIZE), bounds[3];
     bool wants_heads = !request.one_of_several && device_holds(start);
-    if (wants_heads && takes[WHOLE].form == TAKE_CHUNKS)
-        takes[HEAD] = (struct take){TAKE_BYTES, start, head, 0, {0}};
+    if (wants_heads && reads[WHOLE].form == READ_CHUNKS)
+        reads[HEAD] = (struct read){READ_BYTES, start, head, 0, {0}};
     if (wants_heads && allocation && allocation->start != start)
-        takes[HEAD_AT_BASE] = (struct take){TAKE_BYTES, allocation->start, head, 0, {0}};
+        reads[HEAD_AT_BASE] = (struct read){READ_BYTES, allocation->start, head, 0, {0}};
     observe_aligned_bounds(request.length, request.target_offset, bounds);
-    for (int i = 0; i < 2 && takes[WHOLE].form == TAKE_CHUNKS && request.target_offset >= 0; i++)
+    for (int i = 0; i < 2 && reads[WHOLE].form == READ_CHUNKS && request.target_offset >= 0; i++)
         if (bounds[i + 1] > bounds[i])
-            takes[ALIGNED + i] = (struct take){TAKE_CHUNKS,
+            reads[ALIGNED + i] = (struct read){READ_CHUNKS,
                                                start + bounds[i],
                                                bounds[i + 1] - bounds[i],
                                                request.target_offset + bounds[i],
                                                {0}};
     if (!submit(capture, stream))
         return NULL;
-    if (takes[WHOLE].form != TAKE_NOTHING)
+    if (reads[WHOLE].form != READ_NOTHING)
         return capture;
     capture_release(capture);
     return NULL;
 }
 
-/* Adds a region to a window snapshot. Small neighbours in one heap share a copy. */
+/* Adds a region to a capture of windows. Small neighbours in one allocation share a copy. */
 static void add_region(struct capture *capture, const struct allocation *region) {
     int64_t size = region->in_use ?: (int64_t)(region->end - region->start);
-    enum take_form form = form_for(capture->gpu, region->start, size, BUDGET_RMA, TAKE_BLOCKS);
-    if (form == TAKE_NOTHING || !window_snapshot_afford_later(region, form == TAKE_BYTES ? size : size / 32))
+    enum read_form form = form_for(capture->gpu, region->start, size, BUDGET_RMA, READ_BLOCKS);
+    if (form == READ_NOTHING || !window_snapshot_afford_later(region, form == READ_BYTES ? size : size / 32))
         return;
-    struct take *last = capture->take_count > 0 ? &capture->takes[capture->take_count - 1] : NULL;
-    if (last && form == TAKE_BYTES && last->form == TAKE_BYTES &&
+    struct read *last = capture->read_count > 0 ? &capture->reads[capture->read_count - 1] : NULL;
+    if (last && form == READ_BYTES && last->form == READ_BYTES &&
         region->start <= last->start + last->length + BRIDGED_GAP &&
         region->start + size - last->start <= MOST_BYTES &&
         device_find(region->start)->facts.start <= last->start)
         last->length = MAX(last->length, (int64_t)(region->start + size - last->start));
     else
-        *(last = &capture->takes[capture->take_count++]) = (struct take){form, region->start, size, 0, {0}};
+        *(last = &capture->reads[capture->read_count++]) = (struct read){form, region->start, size, 0, {0}};
     capture->regions[capture->region_count++] =
         (struct captured_region){region->id, region->start, size, last};
 }
@@ -258,7 +264,7 @@ struct capture *capture_windows(const struct stream *stream, int64_t window) {
     struct capture *capture = recorder.level == LEVEL_NONE ? NULL : begin(stream, allocations_rma.count);
     if (!capture)
         return NULL;
-    capture->take_count = 0;
+    capture->read_count = 0;
     capture->regions = recorder_allocate(allocations_rma.count, sizeof *capture->regions);
     for (size_t i = 0; i < allocations_rma.count; i++) {
         const struct allocation *region = allocations_rma.items[i];
@@ -279,7 +285,7 @@ struct capture *capture_reserve(struct gpu *gpu, int64_t size) {
     if (!capture)
         return NULL;
     capture->state = RESERVED;
-    bool reserved = pool_lend(gpu->pool, &capture->takes->loan, size) && gpu_enter(gpu, &visit);
+    bool reserved = pool_allocate(gpu->pool, &capture->reads->pool_block, size) && gpu_enter(gpu, &visit);
     if (reserved) {
         reserved = borrow_event(capture);
         vendor_leave(&visit);
@@ -291,10 +297,10 @@ struct capture *capture_reserve(struct gpu *gpu, int64_t size) {
 }
 
 bool capture_pool_is_roomy(const struct gpu *gpu, int64_t size) {
-    return gpu->pool->lent + size <= POOL_BYTES / 2;
+    return gpu->pool->allocated + size <= POOL_BYTES / 2;
 }
 
-unsigned char *capture_record(const struct capture *capture) { return capture->takes->loan.start; }
+unsigned char *capture_record(const struct capture *capture) { return capture->reads->pool_block.start; }
 
 void capture_submit(struct capture *capture, const struct stream *stream) {
     capture->state =
@@ -318,28 +324,28 @@ bool capture_succeeded(const struct capture *capture) {
     return capture->state == FINISHED && !gpu_is_lost(capture->gpu);
 }
 
-/* The digest of part of a take. Among chunks, it must begin and end where they do. */
-static uint64_t digest_of(const struct take *take, int64_t at, int64_t length) {
-    if (take->form == TAKE_BYTES)
-        return digest_bytes(take->loan.start + at, length, take->offset + at);
+/* The digest of part of a read. If that has chunks' digests, the part must begin and end at their bounds. */
+static uint64_t digest_of(const struct read *read, int64_t at, int64_t length) {
+    if (read->form == READ_BYTES)
+        return digest_bytes(read->pool_block.start + at, length, read->offset + at);
     uint64_t digest = 0;
-    for (int64_t chunk = gpu_chunk_size(take->length), i = at / chunk; i * chunk < at + length; i++)
-        digest += ((const uint64_t *)take->loan.start)[i];
+    for (int64_t chunk = gpu_chunk_size(read->length), i = at / chunk; i * chunk < at + length; i++)
+        digest += ((const uint64_t *)read->pool_block.start)[i];
     return digest;
 }
 
 uint64_t capture_digest(const struct capture *capture) {
-    return capture_succeeded(capture) ? digest_of(&capture->takes[WHOLE], 0, capture->request.length) : 0;
+    return capture_succeeded(capture) ? digest_of(&capture->reads[WHOLE], 0, capture->request.length) : 0;
 }
 
 const void *capture_bytes(const struct capture *capture) {
-    const struct take *whole = &capture->takes[WHOLE];
-    return capture_succeeded(capture) && whole->form == TAKE_BYTES ? whole->loan.start : NULL;
+    const struct read *whole = &capture->reads[WHOLE];
+    return capture_succeeded(capture) && whole->form == READ_BYTES ? whole->pool_block.start : NULL;
 }
 
-static void write_part(const struct buffer *buffer, const struct take *take, enum part part, int64_t offset,
+static void write_part(const struct buffer *buffer, const struct read *read, enum part part, int64_t offset,
                        int64_t length, unsigned marks) {
-    if (take->form == TAKE_NOTHING)
+    if (read->form == READ_NOTHING)
         return;
     evidence_write(&(struct journal_snapshot){
         .owner = buffer->owner,
@@ -348,19 +354,20 @@ static void write_part(const struct buffer *buffer, const struct take *take, enu
         .marks = marks,
         .offset = offset,
         .length = length,
-        .digest = digest_of(take, 0, length),
-        .data = take->form == TAKE_BYTES ? evidence_keep_copy(take->loan.start, length, BUDGET_CONTEXT)
+        .digest = digest_of(read, 0, length),
+        .data = read->form == READ_BYTES ? evidence_keep_copy(read->pool_block.start, length, BUDGET_CONTEXT)
                                          : NO_DATA});
 }
 
+/* The results are described as a buffer in host memory, so that observe.c can write their snapshots. */
 static void write_range(const struct capture *capture, int64_t owner, unsigned marks) {
     const struct capture_request *request = &capture->request;
-    const struct take *takes = capture->takes, *whole = &takes[WHOLE];
-    bool has_bytes = whole->form == TAKE_BYTES;
+    const struct read *reads = capture->reads, *whole = &reads[WHOLE];
+    bool has_bytes = whole->form == READ_BYTES;
     struct buffer copy = {.owner = owner,
                           .side = request->side,
                           .segment_count = 1,
-                          .first = observe_flat_bytes((uintptr_t)whole->loan.start, request->length),
+                          .first = observe_flat_bytes((uintptr_t)whole->pool_block.start, request->length),
                           .size = request->length,
                           .target_offset = has_bytes ? request->target_offset : -1};
     struct observation taken = {.length = request->length, .block_size = observe_block_size(request->length)};
@@ -377,11 +384,11 @@ static void write_range(const struct capture *capture, int64_t owner, unsigned m
     unsigned moment = request->side == SIDE_RECV ? MARK_FINAL : MARK_INITIAL;
     if (!(marks & moment))
         return;
-    for (const struct take *aligned = &takes[ALIGNED]; aligned <= &takes[ALIGNED_REST]; aligned++)
+    for (const struct read *aligned = &reads[ALIGNED]; aligned <= &reads[ALIGNED_REST]; aligned++)
         write_part(&copy, aligned, PART_ALIGNED, aligned->offset, aligned->length, marks);
     if (request->length > HEAD_SIZE)
-        write_part(&copy, has_bytes ? whole : &takes[HEAD], PART_HEAD, 0, HEAD_SIZE, moment);
-    const struct take *base = &takes[HEAD_AT_BASE];
+        write_part(&copy, has_bytes ? whole : &reads[HEAD], PART_HEAD, 0, HEAD_SIZE, moment);
+    const struct read *base = &reads[HEAD_AT_BASE];
     write_part(&copy, base, PART_HEAD_AT_BASE, base->start - request->start, base->length, moment);
 }
 
@@ -389,12 +396,12 @@ static void write_windows(const struct capture *capture, unsigned marks) {
     for (const struct captured_region *captured = capture->regions;
          captured < capture->regions + capture->region_count; captured++) {
         struct allocation *region = allocation_rma_at(captured->start, captured->id);
-        const struct take *take = captured->take;
-        if (region && take->form == TAKE_BYTES)
-            window_scan_copy(region, captured->length, take->loan.start + (captured->start - take->start),
-                             NULL, marks);
-        if (region && take->form == TAKE_BLOCKS)
-            window_scan_copy(region, captured->length, NULL, (const uint64_t *)take->loan.start, marks);
+        const struct read *read = captured->read;
+        if (region && read->form == READ_BYTES)
+            window_scan_copy(region, captured->length,
+                             read->pool_block.start + (captured->start - read->start), NULL, marks);
+        if (region && read->form == READ_BLOCKS)
+            window_scan_copy(region, captured->length, NULL, (const uint64_t *)read->pool_block.start, marks);
     }
 }
 
@@ -403,7 +410,7 @@ void capture_write(struct capture *capture, int64_t owner, unsigned marks) {
         return;
     if (capture->regions)
         write_windows(capture, marks);
-    else if (capture->take_count > 0)
+    else if (capture->read_count > 0)
         write_range(capture, owner, marks);
 }
 

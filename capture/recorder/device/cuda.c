@@ -1,4 +1,5 @@
-/* NVIDIA's driver. Its calls never touch the last error, which belongs to the CUDA runtime. */
+/* The vendor interface for NVIDIA's driver. Its calls never touch the last error, which belongs to the
+ * CUDA runtime. */
 #include <stdio.h>
 #include <string.h>
 
@@ -64,7 +65,7 @@ static bool slices_time(int ordinal) {
     return driver.cuDeviceGetAttribute(&has_mps, DEVICE_MPS_ENABLED, ordinal) == 0 && !has_mps;
 }
 
-/* A stream that is building a graph is not asked, since a call that it refuses spoils the graph. */
+/* A stream that is building a graph is not asked, since a call that it refuses would invalidate the graph. */
 static gpu_context context_of(void *stream) {
     int (*get_current)(gpu_context *) = VENDOR_FUNCTION(cuCtxGetCurrent, gpu_context *);
     int (*get_streams)(void *, gpu_context *) = VENDOR_FUNCTION(cuStreamGetCtx, void *, gpu_context *);
@@ -87,7 +88,8 @@ static bool current_place(struct gpu_place *place) {
            driver.cuCtxGetDevice(&place->ordinal) == 0;
 }
 
-/* Pools and mapped ranges belong to no context. One that the program has not made is never made. */
+/* Returns the context that the program already has on a device, or NULL; it never creates one. This is
+ * needed for memory pools and mapped ranges, which belong to no context. */
 static void *existing_context(int ordinal) {
     struct gpu_place current;
     if (current_place(&current) && current.ordinal == ordinal)
@@ -154,7 +156,7 @@ static void format_version(int version, char *text, size_t size) {
 }
 
 struct vendor vendor_cuda = {.name = "cuda",
-                             .landmark = "cuPointerGetAttributes",
+                             .marker_symbol = "cuPointerGetAttributes",
                              .bind = bind,
                              .is_running = is_running,
                              .describe = describe,

@@ -1,6 +1,6 @@
-/* The digest of ../../digest.c. It follows kernel_common.hip. */
+/* Computes the digest of ../../digest.c on the GPU. It is compiled after kernel_common.hip. */
 
-/* A team of lanes digests one block. In each step it reads a cache line, two words for each lane. */
+/* A team of LANES threads digests one block. In each step it reads a cache line, two words for each lane. */
 enum { LANES = 8, TEAMS = THREADS / LANES, STEPS = BLOCK / (16 * LANES) };
 
 ON_DEVICE u64 lane_sum(const char *block, unsigned length, unsigned lane, const u64 *keys) {

@@ -1,4 +1,4 @@
-/* Keeps the GPU memory that the program has freed, until the recorder next has the lock. */
+/* Queues the addresses of GPU memory that the program frees, until the recorder next holds its lock. */
 #include <pthread.h>
 #include <stdatomic.h>
 #include <string.h>

@@ -46,7 +46,7 @@ static struct gpu *add(struct vendor *vendor, struct gpu_place place) {
     gpus = gpu;
     struct visit visit;
     vendor_enter(vendor, &visit);
-    if (!vendor_go(&visit, place) || !set_up(gpu))
+    if (!vendor_make_current(&visit, place) || !set_up(gpu))
         gpu->pinned = NULL;
     vendor_leave(&visit);
     if (!gpu->pinned)
@@ -54,7 +54,7 @@ static struct gpu *add(struct vendor *vendor, struct gpu_place place) {
     return gpu;
 }
 
-/* The context stays the same, so only our memory shows it. */
+/* A reset leaves the context's handle the same. It shows only in that our pinned allocation is gone. */
 bool gpu_is_lost(struct gpu *gpu) {
     if (!gpu->lost && gpu->pinned) {
         struct visit visit;
@@ -78,13 +78,14 @@ struct gpu *gpu_at(enum vendor_id id, struct gpu_place place) {
 bool gpu_enter(struct gpu *gpu, struct visit *visit) {
     vendor_enter(gpu->vendor, visit);
     gpu->lost = gpu->lost || serial_of(gpu) != gpu->pinned_serial;
-    if (!gpu->lost && vendor_go(visit, gpu->place))
+    if (!gpu->lost && vendor_make_current(visit, gpu->place))
         return true;
     vendor_leave(visit);
     return false;
 }
 
-/* Up to ROCm 6.0 no stream but the null one can be queried while another builds a graph. An event can. */
+/* Up to ROCm 6.0, only the null stream can be queried while another stream builds a graph. An event can
+ * be, so one is used then. */
 static int query(struct vendor *vendor, struct own_stream *own) {
     int status = vendor->query_stream(own->stream);
     if (status != VENDOR_REFUSED_FOR_GRAPH || !own->event)
@@ -94,7 +95,8 @@ static int query(struct vendor *vendor, struct own_stream *own) {
     return own->event_is_recorded ? vendor->query_event(own->event) : status;
 }
 
-/* It polls, because the program may have filled the GPU with a kernel that waits for this very call. */
+/* It polls until a deadline and never blocks, because the program may have filled the GPU with a kernel
+ * that waits for this very call. The deadline allows 16 GB/s. */
 bool own_stream_wait(struct vendor *vendor, struct own_stream *own, int64_t bytes, int64_t timeout_ns) {
     int64_t deadline = recorder_clock() + timeout_ns + bytes / 16;
     own->event_is_recorded = false;
@@ -110,7 +112,7 @@ bool own_stream_is_ready(struct vendor *vendor, struct own_stream *own) {
     return !own->stalled;
 }
 
-/* A range may span mappings that were laid end to end, and one copy may not. */
+/* A range may span several mappings that were laid end to end, but one copy may not, so each gets its own. */
 bool gpu_copy(struct gpu *gpu, void *stream, unsigned char *to, uintptr_t start, int64_t length) {
     for (uintptr_t end = start + length, next; start < end; to += next - start, start = next) {
         struct pointer_facts facts;

@@ -1,5 +1,5 @@
-/* What we keep on each GPU that holds the program's buffers. It is allocated once, and all of it is
- * pinned host memory: we take none of the device's. */
+/* The recorder's own resources on each GPU that holds the program's buffers. They are allocated once, and
+ * their memory is all pinned host memory: the recorder takes none of the device's. */
 #ifndef VERBATIM_DEVICE_GPU_H
 #define VERBATIM_DEVICE_GPU_H
 
@@ -12,7 +12,8 @@ enum {
     GPU_QUEUED_CHUNKS = 512
 };
 
-/* One of our streams. A wait that timed out leaves it stalled, and its output in use. */
+/* One of the recorder's own streams. If a wait times out, the stream is `stalled`: it may still write its
+ * output, so it is not used again until it is idle. */
 struct own_stream {
     void *stream, *event;
     bool stalled, event_is_recorded;
@@ -24,18 +25,19 @@ struct gpu {
     struct gpu *next;
     struct vendor *vendor;
     struct gpu_place place;
-    bool lost;
+    bool lost; /* the program has reset the device */
 
     struct own_stream copies, kernels;
     struct gpu_pinned {
         unsigned char staging[GPU_STAGING];
         uint64_t results[GPU_RESULTS], queued_results[GPU_QUEUED_DIGESTS][GPU_QUEUED_CHUNKS];
     } * pinned;
-    uint64_t pinned_serial;
+    uint64_t pinned_serial; /* the runtime's id for `pinned`, which a reset ends */
 
-    void *functions[KERNEL_COUNT]; /* NULL until their module is */
+    void *functions[KERNEL_COUNT]; /* NULL until their module is loaded */
     bool module_tried[MODULE_COUNT];
-    uint8_t slow_launches; /* a bit for each of the latest */
+    uint8_t slow_launches; /* a bit for each of the last eight launches */
+    /* Kernels are avoided until this time, after slow launches. See note_launch in kernel_digests.c. */
     int64_t contended_until, backoff_ns;
     int64_t locked_byte; /* see time_slicing.c; 0 if the GPU runs processes at once */
     struct pool *pool;
@@ -53,13 +55,14 @@ static inline bool gpu_is_at(const struct gpu *gpu, struct gpu_place place) {
     return is_same_place(gpu->place, place);
 }
 
-/* Whether the program has reset the device, which takes all that we had on it. */
+/* Whether the program has reset the device, which destroys the recorder's streams and pinned memory there. */
 bool gpu_is_lost(struct gpu *gpu);
 
-/* Begins a visit, to be ended with vendor_leave if this returns true. */
+/* Begins a visit (see vendor.h) with this GPU current. If it returns true, end the visit with
+ * vendor_leave. */
 bool gpu_enter(struct gpu *gpu, struct visit *visit);
 
-/* These need a visit. */
+/* The functions below must be called during a visit. */
 
 /* Waits for the stream, for as long as moving that many bytes can reasonably take, plus the timeout. */
 bool own_stream_wait(struct vendor *vendor, struct own_stream *own, int64_t bytes, int64_t timeout_ns);
@@ -68,15 +71,17 @@ bool own_stream_is_ready(struct vendor *vendor, struct own_stream *own);
 /* Enqueues a copy to pinned memory. */
 bool gpu_copy(struct gpu *gpu, void *stream, unsigned char *to, uintptr_t start, int64_t length);
 
-/* Whether every byte is mapped. A copy would only fail, but a kernel would end the job. */
+/* Whether every byte of a range is mapped. A copy from an unmapped address only fails, but a kernel's
+ * fault would end the job. */
 bool gpu_is_mapped(struct gpu *gpu, uintptr_t start, int64_t length);
 
 /* Loads a module's kernels, unless settings forbid it. Loading waits for kernels that are running. */
 void gpu_load_module(struct gpu *gpu, enum gpu_module module);
 
-/* Enqueues so many groups of threads of a kernel that has been loaded. */
+/* Launches a kernel that has been loaded, with `groups` thread blocks. */
 bool gpu_launch(struct gpu *gpu, enum gpu_kernel kernel, unsigned groups, void *stream, void **arguments);
 
+/* The arguments of the kernel in digest_kernel.hip. */
 struct digest_launch {
     uintptr_t start;
     int64_t length, first_block, chunk;
@@ -85,7 +90,8 @@ struct digest_launch {
 
 bool gpu_launch_digest(struct gpu *gpu, void *stream, struct digest_launch launch);
 
-/* The size of chunk that keeps a GPU busy with at most GPU_CHUNKS of them. It is a power of two. */
+/* The smallest chunk size that cuts a range into at most GPU_CHUNKS chunks, which is enough to fill a GPU.
+ * It is a power of two. */
 enum { GPU_CHUNKS = 4096 };
 int64_t gpu_chunk_size(int64_t length);
 

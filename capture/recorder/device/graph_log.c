@@ -14,10 +14,11 @@ struct pinned {
     unsigned char records[GRAPH_RING_BYTES + GRAPH_LONGEST_RECORD];
 };
 
+/* The host's side of one GPU's ring. */
 struct graph_reader {
     struct graph_reader *next;
     struct gpu *gpu;
-    struct pinned *pinned; /* NULL if it could not be had */
+    struct pinned *pinned; /* NULL if it could not be allocated */
     uint64_t position, refusals;
     size_t work_count;
     struct graph_work *works[MOST_CELLS];
@@ -82,12 +83,13 @@ bool graph_log_seal(struct gpu *gpu, const struct graph_work *work, void *stream
     return launch(gpu, KERNEL_SEAL, work, stream);
 }
 
-/* Writes the runs up to one, for which the ring had no room. */
+/* Writes the runs up to `last` without evidence, since the ring had no room for them. */
 static void write_refused(struct graph_work *work, int64_t last) {
     while (work->written < last)
         work->write(work, ++work->written, NULL);
 }
 
+/* Writes the ring's next record if it has been sealed, and gives its room back. */
 static bool collect_one(struct graph_reader *reader) {
     struct pinned *pinned = reader->pinned;
     struct graph_header *header =
@@ -103,8 +105,8 @@ static bool collect_one(struct graph_reader *reader) {
     return true;
 }
 
-/* A run that was refused is otherwise known only by a later one. A run counts as finished once it is sealed,
- * so one that has finished and is not in an empty ring was refused. */
+/* Writes the refused runs that no later record has revealed. A run counts as finished only after its seal.
+ * So if the host has read the whole ring, every finished run that is still unwritten was refused. */
 static void collect_refused(struct graph_reader *reader) {
     struct graph_ring *ring = &reader->pinned->ring;
     uint64_t refusals = __atomic_load_n(&ring->refusals, __ATOMIC_ACQUIRE);

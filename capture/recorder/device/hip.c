@@ -1,4 +1,4 @@
-/* AMD's runtime, as in ROCm 5, 6 and 7. */
+/* The vendor interface for AMD's HIP runtime, as in ROCm 5, 6 and 7. */
 #include <dlfcn.h>
 #include <limits.h>
 #include <stdio.h>
@@ -66,9 +66,10 @@ static int major_version(void) {
     return version / MAJOR;
 }
 
-/* Up to ROCm 6 every call replaces the last error, and no call sets it to a chosen value. So we leave
- * an error of our own in its place, which later calls replace or keep just as they would have the
- * program's, and translate it back when the program asks. */
+/* Up to ROCm 6, every call overwrites the last error, and no call sets it to a chosen value. To restore
+ * the program's error, we keep it here and cause ERROR_INVALID_DEVICE in its place. Later calls overwrite
+ * or keep that just as they would have the program's, and hip_programs_error translates it back when the
+ * program asks. */
 static __thread __attribute__((tls_model("initial-exec"))) int displaced_error;
 
 int hip_programs_error(int error, bool clears) {
@@ -89,8 +90,8 @@ static void restore_error(int error) {
     displaced_error = error;
 }
 
-/* What was allocated through HSA, as OpenMP's device memory is, is to HIP one allocation of this size on
- * device 0. */
+/* The size that HIP reports for memory that was allocated through HSA, as OpenMP's device memory is. HIP
+ * also places all such memory on device 0. */
 #define FROM_HSA SIZE_MAX
 
 static int mapped_range(uintptr_t *start, size_t *size, uintptr_t address) {
@@ -105,7 +106,8 @@ static int mapped_range(uintptr_t *start, size_t *size, uintptr_t address) {
     return 0;
 }
 
-/* The partitions of a GPU share its bus, and a read from the wrong one may end the job. */
+/* Returns the one device with a PCI address, or NO_DEVICE. The partitions of a GPU share its address, and
+ * a read from the wrong one may end the job. */
 static int only_device_on(const char *bus) {
     int count = 0, found = NO_DEVICE, matches = 0;
     runtime.hipGetDeviceCount(&count);
@@ -120,8 +122,8 @@ static int only_device_on(const char *bus) {
     return matches == 1 ? found : NO_DEVICE;
 }
 
-/* Without an answer from HSA it is still memory that the host must not touch, on no device that we can use.
- */
+/* If HSA does not know the address either, it is described as device memory on no device: the host must
+ * not touch it, and the recorder cannot read it. */
 static struct pointer_facts describe_from_hsa(uintptr_t address) {
     struct hsa_allocation allocation;
     if (!hsa_describe(address, &allocation))
@@ -178,7 +180,7 @@ static bool place_of(int ordinal, struct gpu_place *place) {
     return ordinal >= 0;
 }
 
-/* Setting a device also sets the thread's preferred NUMA node, so it is avoided. */
+/* hipSetDevice also sets the thread's preferred NUMA node, so it is called only if the device differs. */
 static bool push_place(struct gpu_place place, int *undo) {
     if (runtime.hipGetDevice(undo) != 0)
         return false;
@@ -192,7 +194,8 @@ static void pop_place(int undo) {
         runtime.hipSetDevice(undo);
 }
 
-/* Streams of one priority share a few queues, and ours must not stand behind a kernel that is waiting. */
+/* Streams of one priority share a few hardware queues. Ours get the highest, so that they are not stuck
+ * behind a kernel of the program's that is waiting. */
 static int stream_priority(void) {
     int lowest, highest = 0;
     runtime.hipDeviceGetStreamPriorityRange(&lowest, &highest);
@@ -203,7 +206,7 @@ static int copy(void *to, uintptr_t from, size_t length, void *stream) {
     return runtime.hipMemcpyAsync(to, from, length, COPY_DEFAULT, stream);
 }
 
-/* The compiler was part of the runtime, and is now a library next to it. */
+/* hipRTC is part of the runtime in older releases, and a library in the same folder in newer ones. */
 static bool bind_compiler(void) {
     Dl_info library;
     const char *slash = dladdr(runtime.hipGetDevice, &library) ? strrchr(library.dli_fname, '/') : NULL;
@@ -220,7 +223,7 @@ VENDOR_EMBED(digest_kernel_source, VENDOR_FILE("kernel_common.hip") VENDOR_FILE(
 VENDOR_EMBED(reading_kernel_source, VENDOR_FILE("kernel_common.hip") VENDOR_FILE("reading_request.h")
                                         VENDOR_FILE("reading_kernel.hip"));
 
-/* Given no architecture, it compiles for the current device's. */
+/* Compiles a module's source at run time. Given no architecture, hipRTC compiles for the current device. */
 static char *module_image(enum gpu_module module) {
     const char *source = module == MODULE_DIGEST ? digest_kernel_source : reading_kernel_source;
     void *program;
@@ -240,7 +243,7 @@ static void format_version(int version, char *text, size_t size) {
 }
 
 struct vendor vendor_hip = {.name = "hip",
-                            .landmark = "hipPointerGetAttributes",
+                            .marker_symbol = "hipPointerGetAttributes",
                             .bind = bind,
                             .is_running = hsa_may_be_running, /* any call to HIP would start it */
                             .take_error = take_error,

@@ -1,5 +1,5 @@
-/* The wrappers of the GPU calls that a program makes by name, as it does with HIP's runtime and CUDA's
- * driver. lookups.c has those of the calls that it looks up. */
+/* The wrappers of the GPU calls that a program links to by name, in HIP's runtime and CUDA's driver.
+ * lookups.c wraps the calls that it looks up at run time. */
 #include "hooks.h"
 
 #include <string.h>

@@ -1,10 +1,12 @@
-/* What the watched GPU calls are, and what is done about them. None of this needs the lock. */
+/* The GPU runtime calls that the recorder intercepts, and what it does about each. None of this needs the
+ * lock. */
 #ifndef VERBATIM_DEVICE_HOOKS_H
 #define VERBATIM_DEVICE_HOOKS_H
 
 #include "../../abi/abi.h"
 #include "sync.h"
 
+/* What an intercepted call does. */
 enum action {
     WAIT_FOR_STREAM,
     QUERY_STREAM,
@@ -20,13 +22,13 @@ enum action {
     ENQUEUE_CONFIGURED, /* the stream is in the structure that the first argument points to */
     ENQUEUE_EACH,       /* the first argument is an array of such structures, and the second counts them */
     ENQUEUE_ANYWHERE,   /* the stream is not known */
-    UPLOAD,       /* it waits for the stream, but may return before its last bytes have reached the device */
-    COPY,         /* a blocking copy in any direction, which within a device waits for nothing */
-    COPY_OF_KIND, /* its hipMemcpyKind gives the direction */
+    UPLOAD,             /* a blocking copy to the device, whose last bytes may land after it returns */
+    COPY,               /* a blocking copy in any direction, which within a device waits for nothing */
+    COPY_OF_KIND,       /* its hipMemcpyKind gives the direction */
     FREE,
-    TAKE_ERROR,
+    TAKE_ERROR, /* hipGetLastError */
     PEEK_AT_ERROR,
-    FIND_FUNCTION,
+    FIND_FUNCTION, /* cuGetProcAddress */
 };
 
 enum { NONE = -1 };
@@ -35,12 +37,12 @@ struct hook {
     const char *name;
     enum vendor_id vendor;
     enum action action;
-    int stream; /* which word of the arguments, or of the structure */
-    bool per_thread;
-    int since; /* a CUDA version */
+    int stream;      /* its index among the arguments, or the structure's words; or NONE */
+    bool per_thread; /* a null stream means the thread's default stream */
+    int since;       /* the CUDA version from which cuGetProcAddress gives this form */
 };
 
-/* Those of hooks.def, and then one without a name. */
+/* The hooks of hooks.def, followed by one whose name is NULL. */
 extern const struct hook hooks[];
 
 /* The hook with that name, or NULL. */
@@ -49,10 +51,10 @@ const struct hook *hook_named(const char *name);
 /* Whether the name is spelt like a GPU runtime's function. It calls nothing in the C library. */
 bool hook_name_is_gpu_call(const char *name);
 
-/* Whether it is, and has no hook, and is not known to be harmless. */
+/* Whether the name is spelt like that, but has no hook and is not listed in harmless.def. */
 bool hook_is_missing(const char *name);
 
-/* A wrapper passes on more than any call takes: hipExtModuleLaunchKernel has 14 words. Callers clean the
+/* A wrapper passes on more words than any call takes: hipExtModuleLaunchKernel has 14. Callers clean the
  * stack, so the surplus does no harm. */
 enum { HOOK_WORDS = 16 };
 #define HOOK_PARAMETERS                                                                                      \
@@ -63,7 +65,7 @@ enum { HOOK_WORDS = 16 };
 
 struct hook_arguments {
     word words[HOOK_WORDS];
-    double reals[4]; /* for a call that we do not know */
+    double reals[4]; /* in case an unknown call takes floating-point arguments */
 };
 
 typedef word hook_function(HOOK_PARAMETERS);
@@ -75,10 +77,10 @@ static inline word hook_invoke(hook_function *function, const struct hook_argume
                     a[14], a[15], r[0], r[1], r[2], r[3]);
 }
 
-/* What every wrapper does. */
+/* The body of every wrapper. */
 word hook_intercept(const struct hook *hook, hook_function *next, const struct hook_arguments *arguments);
 
-/* Makes one of the program's calls, and tells those who want to know. */
+/* Makes one of the program's calls, updates the pending work (work.h) and tells the listeners (sync.h). */
 word sync_forward(const struct hook *hook, hook_function *next, const struct hook_arguments *arguments);
 
 #endif

@@ -38,7 +38,8 @@ bool hsa_may_be_running(void) {
     return !system_info || system_info(SYSTEM_VERSION_MAJOR, &version) != NOT_INITIALIZED;
 }
 
-/* HIP gives this same answer as hipDeviceAttributePageableMemoryAccess. No answer counts as yes. */
+/* HIP gives this same answer as hipDeviceAttributePageableMemoryAccess. If HSA gives none, yes is the safe
+ * one. */
 bool hsa_accesses_pageable_memory(void) {
     bool accessible = true;
     if (system_info)

@@ -1,4 +1,4 @@
-/* HSA, the runtime under HIP, for what HIP cannot tell. Asking it leaves HIP's last error alone. */
+/* Queries to HSA, the runtime under HIP, for what HIP cannot tell. They leave HIP's last error alone. */
 #ifndef VERBATIM_DEVICE_HSA_H
 #define VERBATIM_DEVICE_HSA_H
 
@@ -6,10 +6,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* Finds its functions. The others answer without them too. */
+/* Looks up HSA's functions. If those are missing, the functions below give a safe default. */
 void hsa_bind(void);
 
-/* False only if it is known not to have been started. */
+/* False only if HSA is known not to have been initialised. */
 bool hsa_may_be_running(void);
 
 bool hsa_accesses_pageable_memory(void);
@@ -18,10 +18,10 @@ struct hsa_allocation {
     uintptr_t start;
     size_t size;
     bool on_host;
-    char bus[16]; /* its GPU's, as hipDeviceGetPCIBusId spells it up to the dot; or empty */
+    char bus[16]; /* its GPU's PCI address up to the dot, as hipDeviceGetPCIBusId spells it; or empty */
 };
 
-/* False for memory that it does not know. */
+/* Returns false for memory that HSA does not know. */
 bool hsa_describe(uintptr_t address, struct hsa_allocation *allocation);
 
 #endif

@@ -10,12 +10,13 @@
 
 static const char *_Atomic unknown_call;
 
-/* Other libraries have names of the same spelling, such as cuFileRead. */
+/* Whether a module is a GPU runtime and defines the name. Other libraries have names that are spelt alike,
+ * such as cuFileRead. */
 static int is_runtime_with(struct dl_phdr_info *module, size_t size, void *name) {
     (void)size;
     struct dynamic symbols = dynamic_of(module);
-    return dynamic_find(&symbols, name) &&
-           (dynamic_find(&symbols, vendor_cuda.landmark) || dynamic_find(&symbols, vendor_hip.landmark));
+    return dynamic_find(&symbols, name) && (dynamic_find(&symbols, vendor_cuda.marker_symbol) ||
+                                            dynamic_find(&symbols, vendor_hip.marker_symbol));
 }
 
 void imports_note(const char *name) {
@@ -23,7 +24,7 @@ void imports_note(const char *name) {
         return;
     unknown_call = strdup(name);
     work_may_be_unseen();
-    vendor_next_search = 0; /* which reports it */
+    vendor_next_search = 0; /* the next search reports the call to the user */
 }
 
 const char *imports_unknown_call(void) { return unknown_call; }
@@ -39,7 +40,7 @@ static void note_undefined(const struct dynamic *module, const ElfW(Rela) * relo
 /* LLVM's OpenMP starts kernels on AMD GPUs without HIP. */
 static void note_openmp(const struct dynamic *module) {
     static bool has_hip, has_openmp;
-    has_hip |= dynamic_find(module, vendor_hip.landmark) != 0;
+    has_hip |= dynamic_find(module, vendor_hip.marker_symbol) != 0;
     has_openmp |= dynamic_find(module, "__tgt_register_lib") != 0;
     if (has_hip && has_openmp)
         work_may_be_unseen();

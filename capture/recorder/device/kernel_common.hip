@@ -1,5 +1,9 @@
-/* What our kernels share, for both vendors. HIP compiles this text at run time, in front of a kernel's own. CUDA is
- * given the PTX that "make ptx" generates from the same. None of it includes anything. */
+/* What the recorder's kernels share, for both vendors. For HIP, this text is compiled at run time in front
+ * of a kernel's own. For CUDA, "make ptx" compiles the same text ahead of time. None of it includes any
+ * header.
+ *
+ * A group is a thread block, and reads one chunk. A block is the BLOCK bytes that the digest mixes at a
+ * time. A team is the neighbouring threads, or lanes, that read one block. */
 typedef unsigned long long u64;
 
 #ifdef __NVPTX__
@@ -8,7 +12,7 @@ typedef unsigned long long u64;
 #define BARRIER() __nvvm_bar_sync(0)
 #define EXCHANGE(value, lanes) __nvvm_shfl_sync_bfly_i32(-1, value, lanes, 31)
 #define SYSTEM_FENCE() __nvvm_membar_sys()
-#elif !defined(THREAD) /* the stand-in has its own */
+#elif !defined(THREAD) /* the tests' stand-in GPU defines its own */
 #define THREAD threadIdx.x
 #define CHUNK blockIdx.x
 #define BARRIER() __syncthreads()
@@ -51,7 +55,7 @@ ON_DEVICE u64 exchange_word(u64 word, int lanes) {
     return (u64)(unsigned)EXCHANGE(word >> 32, lanes) << 32 | (unsigned)EXCHANGE(word, lanes);
 }
 
-/* The sum over a team of so many neighbouring lanes. */
+/* The sum over a team of LANES neighbouring lanes. */
 template <int LANES> ON_DEVICE u64 team_sum(u64 sum) {
 #pragma unroll
     for (int lanes = LANES / 2; lanes > 0; lanes /= 2)

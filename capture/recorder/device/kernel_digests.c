@@ -1,4 +1,5 @@
-/* Has a kernel digest GPU memory while the host waits. */
+/* Digests GPU memory with a kernel on the recorder's own stream, while the host waits. Where a kernel
+ * would disturb the job, it declines, and the caller copies the memory instead. */
 #include <string.h>
 
 #include "../../digest.h"
@@ -6,15 +7,20 @@
 #include "time_slicing.h"
 #include "work.h"
 
+/* START_COST is the cost of any read of GPU memory, in bytes of host memory. KERNEL_SPEEDUP is how much
+ * faster a kernel reads than a copy. */
 enum { START_COST = 64 << 10, KERNEL_SPEEDUP = 64, KERNEL_TIMEOUT_NS = 50000000 };
 
+/* A launch is slow if it takes more than PROMPT_NS, plus its length at BYTES_PER_NS. A range longer than
+ * LONGEST_CONTENDED_COPY gets a kernel even on a contended GPU. */
 enum { PROMPT_NS = 80000, BYTES_PER_NS = 500, LONGEST_CONTENDED_COPY = 32 << 20 };
 #define SHORTEST_BACKOFF_NS 500000000L
 #define LONGEST_BACKOFF_NS 60000000000L
 
-static bool kernel_works; /* the last time that it was tried */
+static bool kernel_works; /* whether it did the last time that it was wanted */
 
-/* Runs one launch, and adds its results to the pieces that they lie in. */
+/* Runs one launch, which gives a result for each `unit` bytes, and adds each result to the digest of the
+ * piece that it lies in. `done` is the launch's offset in the whole range. */
 static bool digest_batch(struct gpu *gpu, struct digest_launch launch, int64_t unit, int64_t done,
                          int64_t piece, uint64_t *digests) {
     if (!gpu_launch_digest(gpu, gpu->kernels.stream, launch) ||
@@ -54,8 +60,9 @@ static bool digest_on(struct gpu *gpu, uintptr_t start, int64_t length, int64_t 
     return true;
 }
 
-/* A kernel that has to wait for the GPU takes it from another process or from the program's own work.
- * That changes which of them runs next, and hides transfers that are late. Copies do not. */
+/* Backs off from kernels, exponentially, once two of the last eight launches were slow. A slow launch had
+ * to wait for the GPU, and so took it from another process or from the program's own work. That changes
+ * which of them runs next, and hides transfers that are late. Copies do not. */
 static void note_launch(struct gpu *gpu, int64_t length, int64_t began) {
     bool slow = recorder_clock() - began > PROMPT_NS + length / BYTES_PER_NS;
     gpu->slow_launches = gpu->slow_launches << 1 | slow;
@@ -76,7 +83,8 @@ int64_t device_read_cost(int64_t length, enum memory memory) {
     return START_COST + (by_kernel ? length / KERNEL_SPEEDUP : length);
 }
 
-/* Begins a visit to the GPU of a range, if the kernel may read that now. */
+/* If the kernel may read a range now, this begins a visit and returns the range's GPU. Otherwise it
+ * returns NULL. */
 static struct gpu *enter_for_kernel(uintptr_t start, int64_t length, struct visit *visit) {
     /* A kernel would pull managed pages to the GPU. */
     if (length < DEVICE_KERNEL_FROM || device_memory_at(start) != MEMORY_DEVICE)
@@ -85,6 +93,7 @@ static struct gpu *enter_for_kernel(uintptr_t start, int64_t length, struct visi
     kernel_works = false;
     if (!gpu || (length <= LONGEST_CONTENDED_COPY && is_contended(gpu)) || !gpu_enter(gpu, visit))
         return NULL;
+    /* Loading waits for running kernels, so it is put off while the program has any. */
     if (!work_seen_pending())
         gpu_load_module(gpu, MODULE_DIGEST);
     if (gpu->functions[KERNEL_DIGEST] && own_stream_is_ready(gpu->vendor, &gpu->kernels) &&
@@ -94,7 +103,8 @@ static struct gpu *enter_for_kernel(uintptr_t start, int64_t length, struct visi
     return NULL;
 }
 
-/* The ranges that were queued in this step, all on one GPU. The first few have been waited for. */
+/* The ranges that were queued in this step of the recorder, all on one GPU. The first `done` have their
+ * results. */
 static struct {
     struct gpu *gpu;
     int count, done;

@@ -17,11 +17,11 @@ enum {
 /* The arguments of cuGetProcAddress. */
 enum { NAME, FOUND, VERSION, FLAGS, STATUS };
 
-/* A runtime looks up every function that there is, so only a call to one that we do not know counts as work.
- */
+/* The hook of a function that we do not know. A runtime looks up every function that there is, so the
+ * lookup does not count as work, but a call does. */
 static const struct hook unknown = {.action = ENQUEUE_ANYWHERE, .stream = NONE};
 
-/* What each wrapper stands for. It never changes once the wrapper has been handed out. */
+/* The function behind each wrapper. An entry never changes once its wrapper has been returned. */
 static struct target {
     const struct hook *hook;
     hook_function *function;
@@ -58,6 +58,8 @@ EACH_WRAPPER(DEFINE)
 #define LIST(index) wrapper_##index,
 static hook_function *const wrappers[WRAPPERS] = {EACH_WRAPPER(LIST)};
 
+/* Returns the function's wrapper, taking a new one if need be. If none is left, the program gets the
+ * function itself, and its work always counts as pending. */
 static void *wrap(const char *name, const struct hook *hook, void *function) {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     static int count;
@@ -80,7 +82,7 @@ bool lookups_watch(const char *name) {
     if (vendor_visiting || !hook_name_is_gpu_call(name))
         return false;
     const struct hook *hook = hook_named(name);
-    return hook ? hook->action != FREE : hook_is_missing(name); /* UCX rewrites the code of those that free */
+    return hook ? hook->action != FREE : hook_is_missing(name); /* UCX patches the free functions */
 }
 
 void *lookups_wrap(const char *name, void *function) {
@@ -89,7 +91,8 @@ void *lookups_wrap(const char *name, void *function) {
     return wrap(name, hook_named(name) ?: &unknown, function);
 }
 
-/* cuGetProcAddress takes a name without its suffixes, and gives the newest form that a version has. */
+/* Finds the hook for what cuGetProcAddress returns. That takes a name without suffixes such as "_v2", and
+ * gives the newest form that the version has. */
 static const struct hook *form_of(const char *name, int version, bool per_thread) {
     const struct hook *newest = NULL;
     size_t length = strlen(name);
@@ -102,7 +105,8 @@ static const struct hook *form_of(const char *name, int version, bool per_thread
     return newest;
 }
 
-/* A form that came after NEWEST_CUDA may have its stream in another place. */
+/* Whether the function is a form that came after NEWEST_CUDA, which may take its stream in another
+ * argument. */
 static bool is_newer_form(hook_function *next, struct hook_arguments arguments, const void *function) {
     if ((int)arguments.words[VERSION] <= NEWEST_CUDA)
         return false;

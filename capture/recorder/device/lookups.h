@@ -1,12 +1,13 @@
-/* Wraps the GPU calls that a program looks up while it runs. CUDA's runtime, static or shared, asks dlsym for
- * cuGetProcAddress and that for the rest; hipGetProcAddress asks dlsym. None of this needs the lock. */
+/* Wraps the GPU calls that a program looks up at run time. CUDA's runtime, static or shared, gets
+ * cuGetProcAddress from dlsym, and all other driver functions from cuGetProcAddress. hipGetProcAddress
+ * uses dlsym. None of this needs the lock. */
 #ifndef VERBATIM_DEVICE_LOOKUPS_H
 #define VERBATIM_DEVICE_LOOKUPS_H
 
 #include "hooks.h"
 
-/* Whether a function that dlsym finds in a library may need a wrapper; and what to give the program for it.
- */
+/* lookups_watch tells whether a function that dlsym is asked for may need a wrapper. lookups_wrap returns
+ * what to give the program: a wrapper, or the function itself. */
 bool lookups_watch(const char *name);
 void *lookups_wrap(const char *name, void *function);
 

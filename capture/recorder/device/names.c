@@ -23,6 +23,7 @@ static const char *after_prefix(const char *name) {
     return is_cudas && is_upper(name[2]) ? name + 2 : NULL;
 }
 
+/* A suffix such as "_v2" is ignored. */
 static bool is_harmless(const char *stem) {
     size_t length = strcspn(stem, "_");
     for (size_t i = 0; i < sizeof harmless / sizeof *harmless; i++)

@@ -1,34 +1,35 @@
 #include "pool.h"
 
-/* Loans mostly end in order, so the room is nearly always after the latest, or at the start. */
+/* Blocks are mostly freed in the order of their allocation, so there is nearly always room after the
+ * latest, or at the start. */
 enum { ALIGNMENT = 64, MAX_TRIES = 64 };
 
 void pool_start(struct pool *pool, unsigned char *memory) {
-    pool->first = (struct loan){&pool->first, &pool->first, memory, memory};
+    pool->first = (struct pool_block){&pool->first, &pool->first, memory, memory};
     pool->latest = &pool->first;
 }
 
-bool pool_lend(struct pool *pool, struct loan *loan, size_t length) {
+bool pool_allocate(struct pool *pool, struct pool_block *pool_block, size_t length) {
     length = (length + ALIGNMENT - 1) & -ALIGNMENT;
-    struct loan *before = pool->latest;
+    struct pool_block *before = pool->latest;
     for (int tries = 0; tries < MAX_TRIES; tries++, before = before->next) {
         unsigned char *limit =
             before->next == &pool->first ? pool->first.start + POOL_BYTES : before->next->start;
         if (length > (size_t)(limit - before->end))
             continue;
-        *loan = (struct loan){before, before->next, before->end, before->end + length};
-        loan->next->previous = loan;
-        pool->latest = before->next = loan;
-        pool->lent += length;
+        *pool_block = (struct pool_block){before, before->next, before->end, before->end + length};
+        pool_block->next->previous = pool_block;
+        pool->latest = before->next = pool_block;
+        pool->allocated += length;
         return true;
     }
     return false;
 }
 
-void pool_take_back(struct pool *pool, struct loan *loan) {
-    pool->lent -= loan->end - loan->start;
-    if (pool->latest == loan)
-        pool->latest = loan->previous;
-    loan->previous->next = loan->next;
-    loan->next->previous = loan->previous;
+void pool_free(struct pool *pool, struct pool_block *pool_block) {
+    pool->allocated -= pool_block->end - pool_block->start;
+    if (pool->latest == pool_block)
+        pool->latest = pool_block->previous;
+    pool_block->previous->next = pool_block->next;
+    pool_block->next->previous = pool_block->previous;
 }

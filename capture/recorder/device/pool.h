@@ -1,4 +1,5 @@
-/* The pinned memory and the events that captures borrow. It knows no vendor. */
+/* An allocator of pinned memory, and a stock of spare GPU events, for captures (capture.h). It makes no
+ * GPU calls. */
 #ifndef VERBATIM_DEVICE_POOL_H
 #define VERBATIM_DEVICE_POOL_H
 
@@ -6,23 +7,24 @@
 
 enum { POOL_BYTES = 32 << 20, POOL_EVENTS = 1 << 12 };
 
-struct loan {
-    struct loan *previous, *next;
+struct pool_block {
+    struct pool_block *previous, *next;
     unsigned char *start, *end;
 };
 
 struct pool {
-    /* A ring in order of address. The first is empty, and marks where the memory starts. */
-    struct loan first, *latest;
-    size_t lent;                   /* bytes */
-    size_t borrowers, event_count; /* each borrower has one event, and these are spare */
+    /* The blocks in use are a circular list in order of address. `first` is empty, and marks where the
+     * memory starts. */
+    struct pool_block first, *latest;
+    size_t allocated;             /* bytes */
+    size_t captures, event_count; /* live captures, each with one event; and spare events */
     void *events[POOL_EVENTS];
 };
 
 void pool_start(struct pool *pool, unsigned char *memory);
 
 /* Returns false if there is no room. */
-bool pool_lend(struct pool *pool, struct loan *loan, size_t length);
-void pool_take_back(struct pool *pool, struct loan *loan);
+bool pool_allocate(struct pool *pool, struct pool_block *pool_block, size_t length);
+void pool_free(struct pool *pool, struct pool_block *pool_block);
 
 #endif

@@ -1,29 +1,29 @@
-/* Copies GPU memory while the host waits. */
+/* Looks up GPU allocations, and copies their memory on the recorder's own stream while the host waits. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "read.h"
 
-enum { REMEMBERED = 8, MOST_COPIES = 64, COPY_TIMEOUT_NS = 2000000000 };
+enum { MOST_CACHED = 8, MOST_COPIES = 64, COPY_TIMEOUT_NS = 2000000000 };
 
-/* What was learned in the current step of the recorder. A boundary would last too long, since a nested call
- * passes none. */
+/* The lookups and copies of the current step of the recorder. They cannot be kept until the program's next
+ * entry or exit, since a nested call may change the memory before that. */
 static struct {
     uint64_t step;
     unsigned range_count, host_count, copy_count;
-    struct device_range ranges[REMEMBERED];
-    uintptr_t host_pages[REMEMBERED];
+    struct device_range ranges[MOST_CACHED];
+    uintptr_t host_pages[MOST_CACHED];
     struct device_slice copies[MOST_COPIES];
     size_t staged;
-    struct device_slice mirror; /* a copy that is too large to stay where it arrived */
-} known;
+    struct device_slice mirror; /* a copy too large for the staging buffer */
+} cache;
 
 void device_refresh(void) {
-    known.step = recorder.steps;
-    known.range_count = known.host_count = known.copy_count = known.staged = 0;
-    if (known.mirror.bytes)
-        free((void *)known.mirror.bytes);
-    known.mirror = (struct device_slice){0};
+    cache.step = recorder.steps;
+    cache.range_count = cache.host_count = cache.copy_count = cache.staged = 0;
+    if (cache.mirror.bytes)
+        free((void *)cache.mirror.bytes);
+    cache.mirror = (struct device_slice){0};
     device_forget_digests();
 }
 
@@ -44,23 +44,23 @@ static bool describe(enum vendor_id id, uintptr_t address, struct device_range *
 }
 
 const struct device_range *device_look_up(uintptr_t address) {
-    if (known.step != recorder.steps)
+    if (cache.step != recorder.steps)
         device_refresh();
     if (vendor_search_is_due())
         vendor_search();
     if (!vendor_any_loaded)
         return NULL;
-    for (unsigned i = 0; i < MIN(known.range_count, REMEMBERED); i++)
-        if (known.ranges[i].facts.start <= address && address < known.ranges[i].facts.end)
-            return &known.ranges[i];
-    for (unsigned i = 0; i < MIN(known.host_count, REMEMBERED); i++)
-        if (known.host_pages[i] == address / MEMORY_PAGE)
+    for (unsigned i = 0; i < MIN(cache.range_count, MOST_CACHED); i++)
+        if (cache.ranges[i].facts.start <= address && address < cache.ranges[i].facts.end)
+            return &cache.ranges[i];
+    for (unsigned i = 0; i < MIN(cache.host_count, MOST_CACHED); i++)
+        if (cache.host_pages[i] == address / MEMORY_PAGE)
             return NULL;
     struct device_range range;
     for (enum vendor_id id = 0; id < VENDOR_COUNT; id++)
         if (describe(id, address, &range))
-            return memcpy(&known.ranges[known.range_count++ % REMEMBERED], &range, sizeof range);
-    known.host_pages[known.host_count++ % REMEMBERED] = address / MEMORY_PAGE;
+            return memcpy(&cache.ranges[cache.range_count++ % MOST_CACHED], &range, sizeof range);
+    cache.host_pages[cache.host_count++ % MOST_CACHED] = address / MEMORY_PAGE;
     return NULL;
 }
 
@@ -69,11 +69,12 @@ struct gpu *gpu_holding(uintptr_t address) {
     return range ? gpu_at(range->vendor, range->facts.place) : NULL;
 }
 
+/* Takes room in the staging buffer. When that is full it starts again, and forgets the copies there. */
 static unsigned char *stage(struct gpu *gpu, size_t length) {
-    if (known.staged + length > GPU_STAGING)
-        known.staged = known.copy_count = 0;
-    known.staged += length;
-    return gpu->pinned->staging + known.staged - length;
+    if (cache.staged + length > GPU_STAGING)
+        cache.staged = cache.copy_count = 0;
+    cache.staged += length;
+    return gpu->pinned->staging + cache.staged - length;
 }
 
 bool device_gather(struct device_slice *slices, size_t count) {
@@ -94,7 +95,7 @@ bool device_gather(struct device_slice *slices, size_t count) {
     bool done = ready && own_stream_wait(gpu->vendor, &gpu->copies, total, COPY_TIMEOUT_NS);
     vendor_leave(&visit);
     for (size_t i = 0; enqueued && done && i < MIN(count, MOST_COPIES); i++)
-        known.copies[known.copy_count++ % MOST_COPIES] = slices[i];
+        cache.copies[cache.copy_count++ % MOST_COPIES] = slices[i];
     return enqueued && done;
 }
 
@@ -103,29 +104,30 @@ static bool covers(const struct device_slice *copy, uintptr_t start, uintptr_t e
 }
 
 static const void *mirror(uintptr_t start, size_t length) {
-    free((void *)known.mirror.bytes);
+    free((void *)cache.mirror.bytes);
     unsigned char *bytes = malloc(length);
-    known.mirror = (struct device_slice){start, start, bytes};
+    cache.mirror = (struct device_slice){start, start, bytes};
     for (size_t at = 0; bytes && at < length; at += DEVICE_VIEW) {
         struct device_slice piece = {start + at, start + MIN(at + DEVICE_VIEW, length), NULL};
         if (!device_gather(&piece, 1))
             return NULL;
         memcpy(bytes + at, piece.bytes, piece.end - piece.start);
-        known.mirror.end = piece.end;
+        cache.mirror.end = piece.end;
     }
     return bytes;
 }
 
 static const void *find_copy(uintptr_t start, uintptr_t end) {
-    for (unsigned age = 1; age <= MIN(known.copy_count, MOST_COPIES); age++) {
-        const struct device_slice *copy = &known.copies[(known.copy_count - age) % MOST_COPIES];
+    for (unsigned age = 1; age <= MIN(cache.copy_count, MOST_COPIES); age++) {
+        const struct device_slice *copy = &cache.copies[(cache.copy_count - age) % MOST_COPIES];
         if (covers(copy, start, end))
             return copy->bytes + (start - copy->start);
     }
-    return covers(&known.mirror, start, end) ? known.mirror.bytes + (start - known.mirror.start) : NULL;
+    return covers(&cache.mirror, start, end) ? cache.mirror.bytes + (start - cache.mirror.start) : NULL;
 }
 
-/* Whole pages cost no more, and hold the guard bytes that will be asked for next. */
+/* Rounds a copy out to whole pages of its allocation. They cost no more, and hold the guard bytes that
+ * will be asked for next. */
 static struct device_slice whole_pages(const struct device_range *range, uintptr_t start, uintptr_t end) {
     return (struct device_slice){MAX(start & -MEMORY_PAGE, range->facts.start),
                                  MAX(MIN((end + MEMORY_PAGE - 1) & -MEMORY_PAGE, range->facts.end), end),
@@ -145,7 +147,7 @@ const void *device_view(uintptr_t start, size_t length) {
     return device_gather(&slice, 1) ? slice.bytes + (start - slice.start) : NULL;
 }
 
-/* The copies of the next batch, all from one place. */
+/* The copies of the next batch, all from one GPU. */
 static struct {
     struct device_slice slices[MOST_COPIES];
     size_t count, bytes;

@@ -1,4 +1,4 @@
-/* What the two ways to read GPU memory, copies and the digest kernel, need of each other. */
+/* What read.c, which copies GPU memory, and kernel_digests.c, which digests it there, need of each other. */
 #ifndef VERBATIM_DEVICE_READ_H
 #define VERBATIM_DEVICE_READ_H
 

@@ -1,4 +1,4 @@
-/* Plans and enqueues readings. reading_snapshots.c writes what they gave. */
+/* Plans and enqueues readings. reading_snapshots.c writes their results. */
 #include "reading.h"
 
 #include "../../digest.h"
@@ -6,7 +6,7 @@
 #include "gpu.h"
 
 enum {
-    SMALLEST_CHUNK = 16 << 10, /* what a group of threads reads at once */
+    SMALLEST_CHUNK = 16 << 10, /* a chunk is what one thread block reads */
     LONG_CHUNK = 256 << 10,
     FEW_CHUNKS = 256,
     MOST_CHUNKS = 1024,
@@ -29,8 +29,8 @@ static int64_t reserve(int64_t *at, int64_t length) {
     return *at - aligned(length);
 }
 
-/* A product has no sketch. Nor has an average of integers, whose division is not linear; or a sum of fp8,
- * which any few numbers can saturate. */
+/* Chooses the sketch for a reduction's operator and type. There is none for a product; for an average of
+ * integers, whose division is not linear; or for a sum of fp8, which a few numbers can saturate. */
 static void choose_method(struct reading_request *request, const struct reading *reading) {
     enum class class = reading->type->element->class;
     enum operator operator= reading->operator;
@@ -53,7 +53,8 @@ static void choose_method(struct reading_request *request, const struct reading 
         request->method = is_integer ? READ_MAX_OF_INTEGERS : READ_MAX_OF_FLOATS;
 }
 
-/* Each group of threads has a fixed cost, so there are only enough to fill a GPU until they are long. */
+/* Each thread block has a fixed cost. So a buffer is cut into about FEW_CHUNKS, enough to fill a GPU,
+ * until those reach LONG_CHUNK; and never into more than about MOST_CHUNKS. */
 static int64_t chunk_size(int64_t size) {
     int64_t of_few = MIN(power_of_two_from(divide_up(size, FEW_CHUNKS)), LONG_CHUNK);
     return MAX(MAX(of_few, power_of_two_from(divide_up(size, MOST_CHUNKS))), SMALLEST_CHUNK);
@@ -70,7 +71,8 @@ static struct reading_request blank_pass(uintptr_t start, int64_t length, int64_
                                     .bytes_at = READING_UNWANTED};
 }
 
-/* All ranks cut a share alike, and draw the same sample from it. */
+/* Plans the pass that takes a reduction's sketch and samples. All ranks cut a share alike, and take the
+ * same sample from it, so that the checker can compare them. */
 static struct reading_request reduction_pass(struct reading *reading, int64_t *at) {
     int64_t length = reading->length / reading->shares, size = reading->type->size;
     struct reading_request pass = blank_pass(reading->start, length, reading->shares);
@@ -99,7 +101,8 @@ static void plan_passes(struct reading *reading, int64_t *at, bool keeps_bytes) 
     *first = blank_pass(reading->start, reading->length, reading->segments);
     reading->pass_count = 1;
     if (reading->operator!= OPERATOR_NONE && !reading->repeats && recorder.level >= LEVEL_AUTO) {
-        /* The digests of shares add up to that of the whole only if each starts a block. */
+        /* The digests of the shares add up to that of the buffer only if each share starts a digest block.
+         * Otherwise the digests need a pass of their own. */
         bool is_one_pass = reading->shares == 1 || reading->length / reading->shares % DIGEST_BLOCK == 0;
         reading->pass_count = is_one_pass ? 1 : 2;
         reading->passes[reading->pass_count - 1] = reduction_pass(reading, at);

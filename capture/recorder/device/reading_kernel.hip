@@ -1,5 +1,9 @@
-/* Reads a buffer once, for its digests, its sketch (../../sketch/reduction.c), its samples and its bytes. It follows
- * kernel_common.hip and reading_request.h. */
+/* Reads a buffer once, for its digests, its sketch (../../sketch/reduction.c), its samples and its bytes.
+ * It is compiled after kernel_common.hip and reading_request.h.
+ * 1. Each group of threads takes one chunk of one segment (read_segments).
+ * 2. In each round, every team of the group loads one block, adds it to its digest and its sketch, and
+ *    copies it if the bytes are wanted (read_blocks).
+ * 3. The teams' results are merged, and one thread stores them in the record. */
 
 /* A team of lanes reads one block. The weights repeat every KEYS numbers, so that a lane needs only WEIGHTS of them. */
 enum { LANES = 16, TEAMS = THREADS / LANES, STEPS = BLOCK / (16 * LANES), KEYS = 256, WEIGHTS = KEYS / LANES, ROUND = TEAMS * BLOCK };
@@ -44,7 +48,8 @@ ON_DEVICE partial of_other_lane(partial own, int lanes) {
     return {{exchange_word(own.words[0], lanes), exchange_word(own.words[1], lanes), exchange_word(own.words[2], lanes)}};
 }
 
-/* Each of the next four takes a lane's numbers for one kind of sketch. A number's weight is made of its key. */
+/* Each of the next four structures accumulates a lane's numbers for one kind of sketch. `weight` turns a
+ * number's key into its weight, `total` gives the lane's result, and `merged` combines two results. */
 
 struct no_sketch {
     enum { SIZE = 8, IS_COMMON = true };
@@ -54,7 +59,8 @@ struct no_sketch {
     IN_CLASS static partial merged(partial, partial) { return {}; }
 };
 
-/* The grain is the least value of any number's lowest set bit. */
+/* A weighted sum of floating-point numbers, the sum of their magnitudes, and their grain: the least value
+ * of any number's lowest set bit. */
 template <int METHOD> struct float_sum {
     enum { SIZE = METHOD == READ_SUM_OF_DOUBLES ? 8 : METHOD == READ_SUM_OF_FLOATS ? 4 : 2, IS_COMMON = true };
     double sum = 0, magnitude = 0;
@@ -147,7 +153,7 @@ template <int BYTES, bool IS_FLOAT> struct maximum {
     IN_CLASS static partial merged(partial a, partial b) { return {{greater(a.words[0], b.words[0]), a.words[1] | b.words[1], 0}}; }
 };
 
-/* What one group of threads reads. */
+/* The part of a segment that one group of threads reads. */
 struct chunk {
     const char *segment;
     u64 start, end, first_block;
@@ -163,8 +169,8 @@ struct lane_words {
 ON_DEVICE unsigned offset_in_round() { return THREAD / LANES * BLOCK; }
 ON_DEVICE unsigned offset_in_block(int step) { return 16 * (step * LANES + (unsigned)THREAD % LANES); }
 
-/* The aligned words that hold a lane's part of a whole block. Nothing is done to them until they are summed, since
- * that would wait for the loads. */
+/* The aligned words that hold a lane's part of a whole block. They are not touched until they are summed,
+ * since any use would stall until the loads have finished. */
 struct aligned_words {
     two_words first[STEPS];
     u64 third[STEPS];
@@ -187,7 +193,7 @@ template <bool IS_ALIGNED> ON_DEVICE aligned_words load_whole_block(const char *
     return loaded;
 }
 
-/* Eight of twelve bytes, in the shifts of 32 bits that a GPU has. */
+/* Extracts eight of twelve bytes, using only the 32-bit shifts that a GPU has. */
 ON_DEVICE u64 shifted(unsigned low, unsigned middle, unsigned high, unsigned bytes) {
     return (u64)(unsigned)(((u64)high << 32 | middle) >> bytes % 4 * 8) << 32 | (unsigned)(((u64)middle << 32 | low) >> bytes % 4 * 8);
 }
@@ -219,7 +225,7 @@ template <int SIZE> ON_DEVICE u64 number_in(two_words words, unsigned index) {
     return SIZE == 8 ? word : half >> (index * SIZE % 4 * 8) & ~0u >> (64 - 8 * SIZE) % 32;
 }
 
-/* What a lane makes of the blocks that its team reads. */
+/* A lane's running digest and sketch of the blocks that its team reads. */
 template <class Sketch> struct lane_sums {
     enum { PER_STEP = 16 / Sketch::SIZE };
     u64 keys[2 * STEPS], weights[WEIGHTS], block_key, digest = 0;
@@ -266,7 +272,7 @@ ON_DEVICE void keep_bytes(chunk chunk, u64 at, const lane_words &own) {
             *(two_words *)(chunk.copy + at + offset_in_block(step)) = own.steps[step];
 }
 
-/* What a lane, a team or a group has made of its bytes. */
+/* The digest and the sketch of the bytes that a lane, a team or a group has read. */
 struct result {
     u64 digest;
     partial sketch;
@@ -317,7 +323,8 @@ template <bool IS_ALIGNED, class Sketch> ON_DEVICE void read_whole_rounds(const 
     }
 }
 
-/* The rare methods do without a loop for aligned blocks, since the job waits while the driver compiles each. */
+/* The rare methods have no separate loop for aligned blocks, since the job waits while the driver compiles
+ * each loop. */
 template <class Sketch> ON_DEVICE result read_blocks(const reading_request &request, chunk chunk) {
     lane_sums<Sketch> sums;
     if (Sketch::IS_COMMON && (u64)chunk.segment % 16 == 0)
@@ -400,7 +407,8 @@ ON_DEVICE graph_header *header_at(graph_ring *ring, u64 position) {
     return (graph_header *)((char *)(ring + 1) + position % GRAPH_RING_BYTES);
 }
 
-/* One thread runs it. The size includes the header. */
+/* Reserves a record in the ring for this run of a graph; see graph_log.h. One thread runs it. The size
+ * includes the header. */
 extern "C" __attribute__((global)) void verbatim_claim(graph_ring *ring, graph_cell *cell, u64 size) {
     u64 position = ((volatile graph_ring *)ring)->claimed, limit = ((volatile graph_ring *)ring)->limit;
     while (position + size <= limit &&
@@ -411,6 +419,7 @@ extern "C" __attribute__((global)) void verbatim_claim(graph_ring *ring, graph_c
     cell->runs++;
 }
 
+/* Marks the run's record as complete, or counts a refusal if the run got none. */
 extern "C" __attribute__((global)) void verbatim_seal(graph_ring *ring, graph_cell *cell) {
     graph_cell run = *cell;
     graph_header *header = header_at(ring, run.position);

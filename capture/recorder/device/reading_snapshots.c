@@ -6,6 +6,7 @@
 #include "../observe.h"
 #include "reading.h"
 
+/* A buffer of more segments than MOST_UNFOLDED gets one digest for all, unless its bytes were taken. */
 enum { MOST_UNFOLDED = 16, MOST_SAMPLED_SHARES = 16, REDUCTION_ALWAYS_KEPT = 256 };
 
 /* A reading with its results. */
@@ -15,7 +16,7 @@ struct taken {
     struct journal_snapshot blank;
 };
 
-/* NULL if they were not taken. */
+/* A segment's bytes in the record, or NULL if they were not taken. */
 static const unsigned char *bytes_of(const struct taken *taken, int64_t segment) {
     const struct reading *reading = taken->reading;
     int64_t at = reading->passes[0].bytes_at,
@@ -23,7 +24,8 @@ static const unsigned char *bytes_of(const struct taken *taken, int64_t segment)
     return at == READING_UNWANTED ? NULL : taken->record + at + segment * (reading->length + padding);
 }
 
-/* Whether chunks begin where the blocks of a payload do. Those of shares start again with each share. */
+/* Whether the record has a digest for each block of the payload. It has none if the kernel read shares,
+ * since chunks start again with each share. */
 static bool has_blocks(const struct reading *reading) {
     return reading->means == READ_BY_COPY || (int64_t)reading->passes[0].length == reading->length;
 }
@@ -60,7 +62,7 @@ static enum budget_kind budget_of(const struct reading *reading) {
                                                                                          : BUDGET_PAYLOADS;
 }
 
-/* Returns whether its bytes were kept. */
+/* Writes the snapshot of a segment and those of its blocks. Returns whether its bytes were kept. */
 static bool write_segment(const struct taken *taken, int64_t segment) {
     const struct reading *reading = taken->reading;
     struct journal_snapshot snapshot = taken->blank;
@@ -111,7 +113,7 @@ static uint64_t sum_of_doubles(uint64_t a, uint64_t b) {
     return x.bits;
 }
 
-/* As `merged` in the kernel. */
+/* Combines the sketches of two chunks, as `merged` does in reading_kernel.hip. */
 static void merge(const struct reading_request *pass, uint64_t *into, const uint64_t *from) {
     if (pass->method >= READ_MAX_OF_INTEGERS) {
         into[0] = MAX(into[0], from[0]);
@@ -146,7 +148,7 @@ static void write_sketch(const struct taken *taken, const struct reading_request
 }
 
 static unsigned marks_of(const struct reading *reading) {
-    /* Work on another stream may have changed a source just as well as the library. */
+    /* If a source has changed, work on another stream may have done that just as well as the library. */
     if (reading->repeats)
         return MARK_WATCHED | MARK_CONTESTED;
     return reading->side == SIDE_RECV ? MARK_FINAL : MARK_INITIAL;
@@ -161,6 +163,7 @@ void reading_write(struct reading *reading, const unsigned char *record, int64_t
         record,
         {.owner = owner, .side = reading->side, .marks = marks_of(reading), .data = NO_DATA}};
     reading->digest = folded_digest(&taken);
+    /* A repeated reading is written only if the buffer has changed. */
     const struct reading *earlier = reading->repeats;
     if (earlier && (!earlier->has_digest || earlier->digest == reading->digest))
         return;

@@ -12,7 +12,8 @@ static int64_t id_of(enum vendor_id vendor, uint64_t key) {
     return (int64_t)map_get(&ids[vendor], key);
 }
 
-/* Real handles are even, so default streams take odd keys: one for each device and thread. */
+/* The key of a default stream in `ids`. Real handles are even, so these are odd: one for each device's
+ * null stream, and one for each device and thread. */
 static uint64_t default_key(int ordinal, bool per_thread) {
     static __thread __attribute__((tls_model("initial-exec"))) uint64_t thread;
     static uint64_t threads;
@@ -72,7 +73,7 @@ bool stream_is_building_graph(const struct stream *stream) {
     struct visit visit;
     int status = 0;
     vendor_enter(vendor, &visit);
-    /* The null stream fails to answer while a stream that it would wait for is building one. */
+    /* A query of the null stream fails while a stream that it would wait for is building a graph. */
     bool building = vendor->graph_status(stream->handle, &status) == VENDOR_IN_IMPLICIT_GRAPH || status != 0;
     vendor_leave(&visit);
     return building;

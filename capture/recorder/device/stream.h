@@ -16,11 +16,12 @@ struct gpu_place {
     void *context;
 };
 
+/* One of the program's streams. */
 struct stream {
     enum vendor_id vendor;
     void *handle;
-    /* From 1, and never reused. All spellings of a context's null stream share one, and each thread's own
-     * default stream has its own. It is 0 if the vendor's runtime is not running. */
+    /* Ids count from 1, and are never reused. All handles for a context's null stream share one id, and
+     * each thread's default stream has its own. The id is 0 if the vendor's runtime is not running. */
     int64_t id;
     gpu_context context;
     bool is_null;
@@ -29,23 +30,24 @@ struct stream {
     struct gpu_place place;
 };
 
-/* Names the stream that the calling thread means by a handle. */
+/* Describes the stream that the calling thread means by a handle. */
 struct stream stream_identify(enum vendor_id vendor, void *handle);
 
-/* The same for a library that knows its device, whichever is current. */
+/* The same for a library that knows which device it uses, whatever the thread's current device is. */
 struct stream stream_identify_at(enum vendor_id vendor, void *handle, struct gpu_place place);
 
-/* Whether a handle means another stream in each context. It needs no lock. */
+/* Whether a handle names a default stream, and so means a different stream in each context. It needs no
+ * lock. */
 bool stream_is_default(void *handle);
 
-/* Where a stream's work runs. It needs no lock. It can replace HIP's last error, so call it during a visit,
- * or just before a call of the program's that would do so too. */
+/* The context in which a stream's work runs. It needs no lock. It can overwrite HIP's last error, so call
+ * it during a visit (see vendor.h), or just before a call of the program's that would overwrite that too. */
 gpu_context stream_context(enum vendor_id vendor, void *handle);
 
-/* Whether work that is put on it now goes into a graph instead of running. */
+/* Whether the stream is under stream capture, so that work put on it goes into a graph instead of running. */
 bool stream_is_building_graph(const struct stream *stream);
 
-/* Call it when the program destroys a stream, since the handle may come back. */
+/* Call it when the program destroys a stream, since a new stream may get the same handle. */
 void stream_forget(enum vendor_id vendor, void *handle);
 
 #endif

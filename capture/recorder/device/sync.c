@@ -1,3 +1,5 @@
+/* Forwards the program's GPU calls, and notes which of them enqueue work and which show that work has
+ * finished. */
 #include <stdatomic.h>
 
 #include "device.h"
@@ -50,7 +52,8 @@ static enum action action_of(const struct hook *hook, const word *words) {
     }
 }
 
-/* A call without a context ought to fail, and CUDA's runtime then makes one and tries again. */
+/* A call that is made without a context should fail, and CUDA's runtime then creates one and tries again.
+ * If it succeeds all the same, its stream is not known. */
 static word enqueue(const struct hook *hook, hook_function *next, const struct hook_arguments *arguments) {
     void *stream = stream_of(hook, arguments->words);
     gpu_context context = stream_context(hook->vendor, stream);

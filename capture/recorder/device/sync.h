@@ -5,13 +5,13 @@
 #include "stream.h"
 
 enum sync_kind {
-    SYNC_STREAM,       /* the host knows that the stream is idle: a wait, a query, or a blocking copy */
-    SYNC_EVENT,        /* it knows that the event has happened: a wait or a query */
+    SYNC_STREAM,       /* a wait, a query or a blocking copy shows that the stream is idle */
+    SYNC_EVENT,        /* a wait or a query shows that the event has happened */
     SYNC_DEVICE,       /* every stream of one context is idle */
     SYNC_RECORD_EVENT, /* on the stream */
     SYNC_WAIT_EVENT,   /* the stream waits for the event */
     SYNC_DESTROY_STREAM,
-    SYNC_LAUNCH_GRAPH, /* it is announced only before it is made, and has only a kind */
+    SYNC_LAUNCH_GRAPH, /* announced only before it is made, with only `kind` set */
 };
 
 struct sync_call {
@@ -23,8 +23,8 @@ struct sync_call {
     bool returned, succeeded;
 };
 
-/* A listener runs in the program's thread, without the lock. It does not hear of the recorder's own
- * calls, of those made inside a recorded call, or of a query that says "not yet". */
+/* A listener runs in the program's thread, without the lock. It is not told of the recorder's own calls,
+ * of calls made inside a recorded call, or of a query that returns "not ready". */
 typedef void sync_listener(const struct sync_call *call);
 
 /* Adds one of at most four listeners. Adding one again does nothing. */

@@ -1,5 +1,6 @@
-/* Each GPU has a byte of a folder that all processes of a host share, and each of its users holds a read lock
- * on that. This makes no file, and the locks end with their processes. */
+/* Each GPU's PCI address is hashed to an offset in the directory /dev/shm, and each process that uses the
+ * GPU holds a read lock on that byte. A process then asks whether anyone else has such a lock. This
+ * creates no file, and the locks end with their processes. */
 #include "time_slicing.h"
 
 #include <fcntl.h>

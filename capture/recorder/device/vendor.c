@@ -8,8 +8,8 @@
 #include "device.h"
 #include "imports.h"
 
-/* A module that lacks the C library's start-up code is loaded unseen. No GPU runtime starts as quickly as
- * this. */
+/* A module that lacks the C library's start-up code is loaded without our notice, so the search is also
+ * repeated at this interval. No GPU runtime starts in less time. */
 enum { SEARCH_INTERVAL_NS = 1000 * 1000 };
 
 bool vendor_any_loaded;
@@ -39,7 +39,7 @@ static bool bind_calls(enum vendor_id id) {
     return complete && vendor->bind();
 }
 
-/* The library stays loaded from here on, since we keep its addresses. */
+/* Keeps the library loaded from here on, since we keep the addresses of its functions. */
 static void pin_library(const void *function) {
     Dl_info library;
     if (dladdr(function, &library))
@@ -67,10 +67,10 @@ bool vendor_search(void) {
     vendor_next_search = recorder.now + SEARCH_INTERVAL_NS;
     dl_iterate_phdr(count_loads, &loads);
     for (enum vendor_id id = 0; loads != searched && id < VENDOR_COUNT; id++) {
-        void *landmark = states[id] == ABSENT ? vendor_find(vendors[id]->landmark) : NULL;
-        if (!landmark)
+        void *marker_symbol = states[id] == ABSENT ? vendor_find(vendors[id]->marker_symbol) : NULL;
+        if (!marker_symbol)
             continue;
-        pin_library(landmark);
+        pin_library(marker_symbol);
         states[id] = bind_calls(id) ? LOADED : UNUSABLE;
         vendor_any_loaded |= states[id] == LOADED;
         if (states[id] == UNUSABLE)
@@ -108,7 +108,7 @@ void vendor_enter(struct vendor *vendor, struct visit *visit) {
     *visit = (struct visit){.vendor = vendor, .error = vendor->take_error ? vendor->take_error() : 0};
 }
 
-bool vendor_go(struct visit *visit, struct gpu_place place) {
+bool vendor_make_current(struct visit *visit, struct gpu_place place) {
     visit->placed = visit->vendor->push_place(place, &visit->undo);
     visit->graph_mode = VENDOR_GRAPH_MODE_RELAXED;
     if (visit->placed && visit->vendor->swap_graph_mode)

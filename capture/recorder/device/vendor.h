@@ -1,4 +1,5 @@
-/* All that differs between CUDA's driver and HIP's runtime. Nothing here links to either. */
+/* One interface to CUDA's driver and HIP's runtime. Nothing here links to either: their functions are
+ * looked up once the program has loaded them. */
 #ifndef VERBATIM_DEVICE_VENDOR_H
 #define VERBATIM_DEVICE_VENDOR_H
 
@@ -28,7 +29,7 @@
       unsigned, unsigned, unsigned, void *, void **, void **)
 /* clang-format on */
 
-/* Both give these the same values. */
+/* CUDA and HIP give these constants the same values. */
 enum {
     VENDOR_NOT_READY = 600,
     VENDOR_REFUSED_FOR_GRAPH = 900,
@@ -45,30 +46,31 @@ static inline gpu_context gpu_context_at(struct gpu_place place) {
     return place.context ? (gpu_context)place.context : (gpu_context)(place.ordinal + 1);
 }
 
+/* What a GPU runtime says about an address. */
 struct pointer_facts {
     uintptr_t start, end; /* of its allocation */
     enum memory memory;
-    uint64_t serial;
+    uint64_t serial; /* the runtime's id for the allocation */
     struct gpu_place place;
-    bool same_on_device; /* a kernel knows it by this address */
+    bool same_on_device; /* a kernel can use the host's address for it */
 };
 
 enum gpu_module { MODULE_DIGEST, MODULE_READING, MODULE_COUNT };
 
 struct vendor {
     const char *name;
-    const char *landmark; /* a function that shows that the library is loaded */
+    const char *marker_symbol; /* a function that shows that the library is loaded */
 
     bool (*bind)(void);
-    /* Whether the program has started it. Asking does not. */
+    /* Whether the program has initialised the runtime. Asking does not initialise it. */
     bool (*is_running)(void);
-    /* The thread's last error is set aside before our calls, and put back after them. */
+    /* Save and restore the thread's last error, around the recorder's own calls. Both are NULL for CUDA. */
     int (*take_error)(void);
     void (*restore_error)(int);
 
-    /* False for memory that it does not know. */
+    /* Returns false for memory that the runtime does not know. */
     bool (*describe)(uintptr_t address, struct pointer_facts *facts);
-    /* The slice around an address that is backed by memory. */
+    /* Finds the range around an address that is backed by memory. */
     int (*mapped_range)(uintptr_t *start, size_t *size, uintptr_t address);
     /* Whether a kernel can use memory that the program has not pinned. */
     bool (*accesses_pageable_memory)(void);
@@ -79,11 +81,12 @@ struct vendor {
     bool (*current_place)(struct gpu_place *place);
     /* Where the program's work on a device runs. False if it has none there. */
     bool (*place_of)(int ordinal, struct gpu_place *place);
+    /* Make a place the thread's current one, and undo that. */
     bool (*push_place)(struct gpu_place place, int *undo);
     void (*pop_place)(int undo);
-    int (*stream_priority)(void); /* for our own streams, if not the default */
+    int (*stream_priority)(void); /* for the recorder's own streams; may be NULL */
     int (*copy)(void *to, uintptr_t from, size_t length, void *stream);
-    /* A module of ours for the current place, or NULL. The caller frees it. */
+    /* The code of one of the recorder's modules for the current device, or NULL. The caller frees it. */
     char *(*module_image)(enum gpu_module module);
     void (*format_version)(int version, char *text, size_t size);
 
@@ -101,10 +104,12 @@ extern struct vendor vendor_cuda, vendor_hip;
     __asm__(".pushsection .rodata\n" #symbol ": " files ".byte 0\n.popsection");                             \
     extern const char symbol[] __attribute__((visibility("hidden")))
 
-/* Looks for libraries that were loaded since the last time. Returns whether any vendor's is. */
+/* Looks for GPU runtimes among the libraries that were loaded since the last search. Returns whether any
+ * runtime is loaded. */
 bool vendor_search(void);
 
-/* When to search again. Whoever learns that a module has been loaded sets it to 0, and needs no lock. */
+/* The time of the next search. Whoever learns that a module has been loaded sets it to 0, and needs no
+ * lock. */
 extern _Atomic int64_t vendor_next_search;
 
 static inline bool vendor_search_is_due(void) {
@@ -114,13 +119,17 @@ static inline bool vendor_search_is_due(void) {
 /* The vendor, if its library is loaded and the program has started it; or NULL. */
 struct vendor *vendor_running(enum vendor_id id);
 
-/* Whether kernels can write what we take for the host's own memory. */
+/* Whether kernels can write memory that the recorder takes for ordinary host memory. */
 bool vendor_kernels_write_host_memory(void);
 
-/* Says that some memory is pinned though it cannot be told from the host's own. */
+/* Notes that the program has pinned memory whose bounds are not known, so that it cannot be told from
+ * ordinary host memory. */
 void vendor_note_unbounded_pinning(void);
 
-/* The thread's state while it makes calls of ours. The recorder must not fail during a visit. */
+/* A visit is the span from vendor_enter to vendor_leave, in which a thread makes GPU calls for the
+ * recorder. The hooks ignore those calls. This holds what vendor_leave must restore for the program: the
+ * last error, the current device and the stream capture mode. So recorder_fail must not be called during a
+ * visit. */
 struct visit {
     struct vendor *vendor;
     int error, graph_mode, undo;
@@ -129,19 +138,20 @@ struct visit {
 
 void vendor_enter(struct vendor *vendor, struct visit *visit);
 
-/* Makes a place current for the rest of the visit, and lets us work while a graph is being built. */
-bool vendor_go(struct visit *visit, struct gpu_place place);
+/* Makes a place current for the rest of the visit. It also relaxes the stream capture mode, so that the
+ * recorder's calls are allowed while the program builds a graph. */
+bool vendor_make_current(struct visit *visit, struct gpu_place place);
 void vendor_leave(struct visit *visit);
 
 extern bool vendor_any_loaded;
 
-/* Set while this thread's calls are ours and not the program's. It needs no lock. */
+/* Set while this thread's GPU calls are the recorder's and not the program's. It needs no lock. */
 extern __thread __attribute__((tls_model("initial-exec"))) bool vendor_visiting;
 
-/* abi_find, for a function that we may interpose. It needs no lock. */
+/* Like abi_find, but the recorder's dlsym does not wrap the result. It needs no lock. */
 void *vendor_find(const char *name);
 
-/* The same, found once, as a function with these parameters. */
+/* The same, looked up once and cast to a function with these parameters. */
 #define VENDOR_FUNCTION(name, ...)                                                                           \
     ({                                                                                                       \
         static void *_Atomic found;                                                                          \
@@ -150,7 +160,8 @@ void *vendor_find(const char *name);
         (int (*)(__VA_ARGS__)) found;                                                                        \
     })
 
-/* What hipGetLastError or hipPeekAtLastError must return for what it got. It needs no lock. */
+/* Turns the result of hipGetLastError or hipPeekAtLastError into what the program would have got without
+ * the recorder. See hip.c. It needs no lock. */
 int hip_programs_error(int error, bool clears);
 
 #endif

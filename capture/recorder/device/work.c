@@ -7,7 +7,7 @@
 
 enum { MAX_CONTEXTS = 64, MAX_BUSY = 64, MAX_EVENTS = 256 };
 
-/* The latest work on a stream, or all the work that an event follows. */
+/* A point on a stream: its latest work, or the last work before an event. */
 struct progress {
     gpu_context context; /* 0 matches any */
     const void *stream;
@@ -18,23 +18,25 @@ atomic_bool device_has_had_work;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic uint64_t last_work;
-static struct progress busy[MAX_BUSY];
+static struct progress busy[MAX_BUSY]; /* the streams with pending work */
 static atomic_int busy_count;
-static _Atomic uint64_t anywhere; /* the latest work that is on no known stream, or 0 once it is over */
+static _Atomic uint64_t anywhere; /* the latest work on an unknown stream; 0 once it is over */
 static atomic_bool may_be_unseen;
 
 static struct context {
     gpu_context id;
     uint64_t synchronised;  /* all work up to this is over */
-    uint64_t blocking_copy; /* the null stream's latest, until it is seen to have landed */
+    uint64_t blocking_copy; /* the latest on the null stream, until it has landed */
 } contexts[MAX_CONTEXTS];
 static int context_count;
 
+/* A direct-mapped table. If an event is displaced, the work before it only stays pending for longer. */
 static struct recorded_event {
     const void *event;
     struct progress follows;
 } events[MAX_EVENTS];
 
+/* A stream's key in `busy`. The address of a thread-local variable stands for the thread's default stream. */
 static const void *key_of(void *stream) {
     static __thread __attribute__((tls_model("initial-exec"))) char own_stream;
     return stream == VENDOR_THREAD_STREAM ? &own_stream : stream ? stream : VENDOR_LEGACY_STREAM;
@@ -83,7 +85,7 @@ static void add(gpu_context context, const void *stream) {
         busy_count++;
 }
 
-/* A null `done.stream` stands for every stream of the context. */
+/* Notes that the work up to `done` has finished. A NULL stream stands for every stream of the context. */
 static void finish(struct progress done) {
     for (int at = busy_count; at-- > 0;) {
         bool in_context = !done.context || busy[at].context == done.context;
@@ -97,6 +99,7 @@ static void finish(struct progress done) {
         context->blocking_copy = 0;
 }
 
+/* Work on an unknown stream is over once every context has been synchronised since. */
 static void finish_context(gpu_context id, uint64_t latest) {
     struct context *context = id ? use_context(id) : NULL;
     if (!context)
@@ -129,7 +132,7 @@ void work_enqueued_anywhere(void) {
     pthread_mutex_unlock(&lock);
 }
 
-/* What is left of an upload is too brief to count as pending. */
+/* An upload's last bytes land too soon to count as pending work. device_settle waits for them. */
 void work_uploaded(gpu_context context, void *stream) {
     pthread_mutex_lock(&lock);
     finish((struct progress){context, key_of(stream), last_work});
@@ -188,7 +191,7 @@ void work_on_null_stream_seen(struct null_stream_work work, bool finished) {
     pthread_mutex_lock(&lock);
     if (finished)
         finish((struct progress){work.context, VENDOR_LEGACY_STREAM, work.latest});
-    else if (work.is_blocking_copy) /* it has been waited for once, and is now work like any other */
+    else if (work.is_blocking_copy) /* it is waited for only once, and then counts as ordinary work */
         add(work.context, VENDOR_LEGACY_STREAM);
     pthread_mutex_unlock(&lock);
 }

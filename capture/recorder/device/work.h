@@ -1,11 +1,12 @@
-/* The tally behind device_work_pending. It never asks the driver, and where it loses track it errs towards
- * "pending". None of this needs the lock. */
+/* Tracks which streams have pending work, for device_work_pending. It goes only by the program's
+ * intercepted calls, and never asks the driver. Where it loses track, it errs towards "pending". None of
+ * this needs the recorder's lock. */
 #ifndef VERBATIM_DEVICE_WORK_H
 #define VERBATIM_DEVICE_WORK_H
 
 #include "sync.h"
 
-/* Work is numbered from 1, in the order in which it was enqueued. */
+/* Returns the number of the latest work. Work is numbered from 1, in the order in which it was enqueued. */
 uint64_t work_latest(void);
 
 void work_enqueued(gpu_context context, void *stream);
@@ -13,16 +14,20 @@ void work_enqueued(gpu_context context, void *stream);
 /* Work on a stream that is not known. It is over once every context in use has been synchronised. */
 void work_enqueued_anywhere(void);
 
-/* A blocking copy has returned. An upload has waited for its stream; any other copy may not have. */
+/* Call one of these when a blocking copy has returned. An upload has waited for its stream's earlier work;
+ * a copy in an unknown direction may not have. */
 void work_uploaded(gpu_context context, void *stream);
 void work_copied(gpu_context context, void *stream);
 
-/* A call has succeeded. It covers no work after `latest`, which another thread may have added meanwhile. */
+/* Call this when a synchronising call has succeeded. `latest` is what work_latest returned before the
+ * call, which does not cover work that another thread has added since. */
 void work_synchronised(const struct sync_call *call, uint64_t latest);
 
+/* Whether work that was seen to be enqueued is still pending. */
 bool work_seen_pending(void);
 
-/* A null stream is the one that can be asked about safely, since nobody can destroy it. */
+/* The pending work on a context's null stream. Only a null stream is safe to query, since nobody can
+ * destroy it. */
 struct null_stream_work {
     gpu_context context;
     uint64_t latest; /* or 0 if there is none */
@@ -31,9 +36,11 @@ struct null_stream_work {
 
 bool work_on_any_null_stream(void);
 struct null_stream_work work_on_null_stream(gpu_context context);
+/* Reports what a query of that stream showed. */
 void work_on_null_stream_seen(struct null_stream_work work, bool finished);
 
-/* Says that the program has ways to enqueue work that are not watched. It calls nothing in the C library. */
+/* Notes that the program can enqueue work by calls that are not intercepted. It calls nothing in the C
+ * library. */
 void work_may_be_unseen(void);
 
 #endif

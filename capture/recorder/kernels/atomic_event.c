@@ -6,7 +6,8 @@
 #include "../map.h"
 #include "../site.h"
 
-/* Far above the numbers of the sites that are return addresses. */
+/* The first id of a site that is a file and a line. It is far above the ids of sites that are return
+ * addresses. */
 enum { FIRST_SOURCE_SITE = 1 << 30 };
 
 #define VENDOR(name) OPERATION_atomic##name, OPERATION_atomic##name##_system, OPERATION_atomic##name##_block
@@ -49,6 +50,7 @@ static struct site *site_of(const char *file, uint32_t line) {
     return site;
 }
 
+/* The index in `elements` of the MPI type with that kind of number and size. */
 static int element_of(enum verbatim_number number, int size) {
     static int known[VERBATIM_NUMBERS][9];
     if (!known[number][size]) {
@@ -70,7 +72,7 @@ void atomic_event_add_pair(struct event *event, enum role role, int64_t first, i
 
 void atomic_event_write(const struct verbatim_atomic *atomic, const char *file, int64_t device,
                         uint64_t ticket) {
-    static struct event event; /* keeps its room for arguments */
+    static struct event event; /* static, so that its room for arguments is reused */
     event = (struct event){.operation = operation_of[atomic->function][atomic->spelling],
                            .field = {[FIELD_OBJECT] = atomic->memory, [FIELD_DISPLACEMENT] = atomic->address},
                            .args = event.args,

@@ -5,11 +5,12 @@
 #include "../../atomics/log.h"
 #include "../event.h"
 
-/* `device` is the handle of a kernel's log, or 0 for the host. The file may be NULL. */
+/* `device` is the handle of a kernel's log, and `ticket` the atomic's position in that; both are 0 for the
+ * host. The source file may be NULL. */
 void atomic_event_write(const struct verbatim_atomic *atomic, const char *file, int64_t device,
                         uint64_t ticket);
 
-/* How many have been written. */
+/* How many atomics have been written. */
 uint64_t atomic_event_count(void);
 
 void atomic_event_add_pair(struct event *event, enum role role, int64_t first, int64_t second);

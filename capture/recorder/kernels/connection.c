@@ -1,4 +1,6 @@
-/* What the recorder offers to a program that was built with verbatim_atomics.h. */
+/* The functions that the recorder gives to a program that was built with verbatim_atomics.h. The program
+ * reports its pinned and managed allocations, asks for a log for each device (log.c), and has the recorder
+ * make its host threads' atomics (host.c). Each function here takes the lock by running a step. */
 #include "../device/sync.h"
 #include "../job.h"
 #include "../manifest.h"
@@ -6,9 +8,11 @@
 #include "host.h"
 #include "log.h"
 
-/* The program's threads read this without the lock. */
+/* The live allocations. The program's threads read this without the lock. */
 static struct verbatim_ranges ranges;
 
+/* The host has waited for the GPU. This collects the logs, and records the wait if there were any atomics
+ * since the last. */
 static void note_synchronisation(void *unused) {
     (void)unused;
     static uint64_t count_at_last;
@@ -21,7 +25,7 @@ static void note_synchronisation(void *unused) {
     event_define(&definition);
 }
 
-static void hear_synchronisation(const struct sync_call *call) {
+static void on_synchronisation(const struct sync_call *call) {
     if (call->returned &&
         (call->kind == SYNC_STREAM || call->kind == SYNC_EVENT || call->kind == SYNC_DEVICE))
         recorder_run(note_synchronisation, NULL);
@@ -74,7 +78,8 @@ struct allocation {
     bool managed, incoherent;
 };
 
-/* Code that was built without the header may have freed what was at these addresses. */
+/* Finds a free slot for a new allocation. It first removes the ranges that overlap that, which code that
+ * was built without the header must have freed. */
 static struct verbatim_range *make_room(struct verbatim_range wanted) {
     struct verbatim_range *vacant = NULL;
     for (struct verbatim_range *range = ranges.slots; range < ranges.slots + ranges.count; range++) {
@@ -112,7 +117,7 @@ static void allocate_step(void *context) {
 }
 
 static void allocated(struct verbatim_range range, int managed, int incoherent) {
-    sync_listen(hear_synchronisation);
+    sync_listen(on_synchronisation);
     recorder_run(allocate_step, &(struct allocation){range, managed, incoherent});
 }
 

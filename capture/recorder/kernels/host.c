@@ -3,7 +3,7 @@
 #include "atomic_event.h"
 #include "log.h"
 
-/* A store is made as an exchange, so that it too tells what it followed. */
+/* A store is made as an exchange, so that the value that it overwrote is known too. */
 #define PERFORM(type)                                                                                        \
     do {                                                                                                     \
         type *word = (type *)atomic->address, operand = atomic->operand, expected = atomic->expected;        \
@@ -39,18 +39,18 @@ static uint64_t perform(const struct verbatim_atomic *atomic) {
     PERFORM(uint64_t);
 }
 
-struct made {
+struct host_atomic {
     const struct verbatim_atomic *atomic;
     const char *file;
 };
 
-static void write_made(void *context) {
-    struct made *made = context;
-    atomic_event_write(made->atomic, made->file, 0, 0);
+static void write_step(void *context) {
+    struct host_atomic *host_atomic = context;
+    atomic_event_write(host_atomic->atomic, host_atomic->file, 0, 0);
 }
 
 uint64_t kernels_perform_on_host(struct verbatim_atomic *atomic, const char *file) {
-    /* `busy` is for a signal handler that interrupts this very function. */
+    /* `busy` keeps a signal handler that interrupts this function from recording too. */
     static __thread __attribute__((tls_model("initial-exec"))) struct {
         uint64_t last_read;
         bool busy;
@@ -62,10 +62,11 @@ uint64_t kernels_perform_on_host(struct verbatim_atomic *atomic, const char *fil
     atomic->found = perform(atomic);
     atomic->ended = kernels_advance_tick() - 1;
 
+    /* A thread that spins on a word gets one event for each value that it reads. */
     uint64_t read =
         verbatim_is_read(atomic) ? verbatim_mix(verbatim_mix(0, atomic->address), atomic->found) | 1 : 0;
     if (!read || read != thread.last_read)
-        recorder_run(write_made, &(struct made){atomic, file});
+        recorder_run(write_step, &(struct host_atomic){atomic, file});
     thread.last_read = read;
     thread.busy = false;
     return atomic->found;

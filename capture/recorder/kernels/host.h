@@ -4,7 +4,8 @@
 
 #include "../../atomics/log.h"
 
-/* Makes the atomic, whether or not it can be recorded, and returns what it found. It needs no lock. */
+/* Makes the atomic, whether or not it can be recorded, and returns the word's earlier value. It needs no
+ * lock. */
 uint64_t kernels_perform_on_host(struct verbatim_atomic *atomic, const char *file);
 
 #endif

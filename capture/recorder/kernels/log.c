@@ -11,7 +11,7 @@
 
 enum { DEFAULT_CAPACITY = 1 << 22, LARGEST_CAPACITY = 1 << 28 };
 
-/* Logs are never unmapped: a kernel may still be writing. */
+/* The host's side of each device's log. Logs are never unmapped, since a kernel may still be writing. */
 static struct reader {
     struct reader *next;
     struct verbatim_log *log;
@@ -67,6 +67,7 @@ struct verbatim_log *kernels_open_log(int device, bool atomic_when_pinned, bool 
     return log;
 }
 
+/* Writes the log's next entry to the journal, if the kernel has finished writing it and its file's name. */
 static bool collect_one(struct reader *reader) {
     const volatile struct verbatim_entry *entry =
         (struct verbatim_entry *)(reader->log + 1) + reader->ticket % reader->capacity;
@@ -87,6 +88,7 @@ static bool collect_one(struct reader *reader) {
     return true;
 }
 
+/* Records how many reads and how many changes found the log full, and between which ticks. */
 static void note_dropped(struct reader *reader) {
     uint64_t now = __atomic_load_n(&reader->log->tick, __ATOMIC_RELAXED), more[2];
     for (int i = 0; i < 2; i++) {

@@ -1,6 +1,6 @@
-/* Our dlsym hides the wrappers that have nothing to call, and wraps the GPU calls that a runtime looks up in
- * its driver, and those that a program looks up in NCCL. Every other lookup goes to the real one untouched.
- */
+/* The recorder's own dlsym. It hides the wrappers whose function no library defines, and wraps the
+ * functions that are looked up in a GPU runtime or in NCCL. Every other lookup goes to the real dlsym
+ * untouched. */
 #include <dlfcn.h>
 
 #include "../device/imports.h"
@@ -10,7 +10,8 @@
 #include "dynamic.h"
 #include "wrappers.h"
 
-/* What dlsym finds depends on its return address, so the lookup that is chosen must be jumped to. */
+/* What dlsym finds depends on its return address, which must stay the program's. So our dlsym is this
+ * assembly: it calls choose_lookup, and jumps to the function that was chosen. */
 #if defined(__x86_64__)
 #define CHOOSE_AND_JUMP                                                                                      \
     "endbr64\n"                                                                                              \
@@ -64,8 +65,9 @@ static void *find_nccl_call(void *handle, const char *name) {
     return nccl_wrap_lookup(name, real_dlsym()(handle, name));
 }
 
-/* No module after ours has the name, so this fails and leaves the loader's own message for dlerror. The
- * result is volatile because a tail call would search from the program's module, and find the wrapper. */
+/* Fails a lookup. No module after ours has the name, so the real dlsym fails and leaves its own message
+ * for dlerror. The result is volatile to prevent a tail call, which would search from the program's module
+ * and find the wrapper. */
 static void *find_nothing(void *handle, const char *name) {
     (void)handle;
     void *volatile found = real_dlsym()(RTLD_NEXT, name);
@@ -83,7 +85,7 @@ __attribute__((used)) static lookup *choose_lookup(void *handle, const char *nam
         return real_dlsym();
     if (is_librarys_handle)
         return find_gpu_call;
-    imports_note(name); /* the answer depends on the caller, so we cannot get it and wrap it */
+    imports_note(name); /* the result depends on the caller, so we cannot look it up and wrap it */
     return real_dlsym();
 }
 
@@ -96,5 +98,6 @@ __asm__(".pushsection .text\n"
         ".size dlsym, . - dlsym\n"
         ".popsection");
 #else
+/* Without our dlsym, the calls of CUDA's runtime are never seen. */
 __attribute__((constructor)) static void miss_cuda_runtime(void) { work_may_be_unseen(); }
 #endif

@@ -19,15 +19,16 @@ struct dynamic {
     const ElfW(Sym) * symbols;
     const char *names;
     const uint32_t *gnu_hash, *sysv_hash;
-    const ElfW(Rela) * relocations; /* of data and of the global offset table, not of calls */
+    const ElfW(Rela) * relocations; /* of data and of the global offset table */
     size_t relocation_count;
-    const ElfW(Rela) * calls;
+    const ElfW(Rela) * calls; /* the relocations of the procedure linkage table */
     size_t call_count;
 };
 
 struct dynamic dynamic_of(const struct dl_phdr_info *module);
 
-/* The recorder's own. It calls nothing in the C library, so it is safe while a sanitizer starts up. */
+/* The recorder's own dynamic section. This calls nothing in the C library, so it is safe while a sanitizer
+ * starts up. */
 struct dynamic dynamic_of_recorder(void);
 
 /* Where the module defines an exported symbol, or 0. It too calls nothing in the C library. */

@@ -30,8 +30,9 @@ static int visit_unless_skipped(struct dl_phdr_info *module, size_t size, void *
     return 0;
 }
 
-/* The loader lists modules in the order in which they were loaded. It runs one thread's constructors at a
- * time, and only once all that is being loaded has been relocated. */
+/* The loader lists modules in the order in which they were loaded, so the new ones are last. No lock is
+ * needed: the loader runs one thread's constructors at a time, and only once all that is being loaded has
+ * been relocated. */
 __attribute__((constructor)) static void visit_new_modules(void) {
     static unsigned long long visited;
     int saved_errno = errno;
@@ -40,7 +41,7 @@ __attribute__((constructor)) static void visit_new_modules(void) {
     unsigned long long to_skip = count.loaded - MIN(count.ever_loaded - visited, count.loaded);
     visited = count.ever_loaded;
     dl_iterate_phdr(visit_unless_skipped, &to_skip);
-    fault_handler_withdraw(); /* UCX sets its handlers as it is loaded, past our wrappers */
+    fault_handler_withdraw(); /* UCX sets signal handlers as it loads, bypassing our wrappers */
     errno = saved_errno;
 }
 

@@ -6,7 +6,8 @@
 #include "dynamic.h"
 #include "wrappers.h"
 
-/* The loader has made the whole pages of the PT_GNU_RELRO segment read-only by now. */
+/* Writes to a relocated slot. The loader has made the whole pages of the PT_GNU_RELRO segment read-only by
+ * now, so such a page is made writable for the store. */
 static void store(const struct dl_phdr_info *module, uintptr_t *slot, uintptr_t value) {
     const ElfW(Phdr) *load = dynamic_segment_at(module, PT_LOAD, (uintptr_t)slot);
     size_t page_size = getauxval(AT_PAGESZ);

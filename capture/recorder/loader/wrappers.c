@@ -8,8 +8,8 @@
 
 enum { LOADER_FAILURE_STATUS = 127 };
 
-/* The exports that work whatever else is loaded. */
-static bool stands_alone(const char *name) {
+/* Whether an export works whatever else is loaded, and so must never be hidden. */
+static bool needs_no_target(const char *name) {
     static const char *const names[] = {"__gmon_start__",
                                         "__sysv_signal",
                                         "dlsym",
@@ -29,12 +29,12 @@ static bool stands_alone(const char *name) {
 
 uintptr_t wrapper_address(const char *name) {
     struct dynamic ours = dynamic_of_recorder();
-    return stands_alone(name) ? 0 : dynamic_find(&ours, name);
+    return needs_no_target(name) ? 0 : dynamic_find(&ours, name);
 }
 
 struct search {
     const char *name;
-    uintptr_t after; /* 0 once its module has been passed */
+    uintptr_t after; /* modules are skipped up to the one with this address; then 0 */
     bool reached_ours;
 };
 

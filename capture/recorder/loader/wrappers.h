@@ -15,7 +15,8 @@ uintptr_t wrapper_address(const char *name);
  * the modules after the one that holds it, as RTLD_NEXT does. */
 bool wrapper_is_only_definition(const char *name, const void *after);
 
-/* Sets a new module's weak references to such wrappers back to null. */
+/* Sets a new module's weak references back to null where they were bound to a wrapper that has nothing to
+ * call. */
 void wrapper_unbind_weak_references(const struct dl_phdr_info *module);
 
 /* Ends a program that calls a function which none of its libraries has, as the loader would without us.

@@ -1,4 +1,5 @@
-/* Asks the null streams whether their work is over, since programs seldom say so with a call. */
+/* Asks the null streams whether their work has finished, since programs seldom synchronise with them
+ * explicitly. */
 #include "gpu.h"
 #include "work.h"
 
@@ -11,8 +12,8 @@ static void ask_null_stream(struct vendor *vendor, struct gpu_place place) {
     struct visit visit;
     vendor_enter(vendor, &visit);
     int building_graph = 0;
-    bool may_ask =
-        vendor_go(&visit, place) && vendor->graph_status(NULL, &building_graph) == 0 && !building_graph;
+    bool may_ask = vendor_make_current(&visit, place) && vendor->graph_status(NULL, &building_graph) == 0 &&
+                   !building_graph;
     bool finished = may_ask && own_stream_wait(vendor, &(struct own_stream){0}, 0,
                                                work.is_blocking_copy ? BLOCKING_COPY_TIMEOUT_NS : 0);
     vendor_leave(&visit);
@@ -27,7 +28,8 @@ static bool find_current_place(struct vendor *vendor, struct gpu_place *place) {
     return found;
 }
 
-/* Only the buffer's context and the current one are sure to exist still. */
+/* Only the buffer's context and the thread's current one are asked, since the program may have destroyed
+ * any other. */
 void device_ask_null_streams(uintptr_t address) {
     if (!work_on_any_null_stream())
         return;
