@@ -1,4 +1,5 @@
-/* Puts evidence on a stream around the works that the library launches there, and writes their runs. */
+/* Enqueues readings on a stream around the works that the library launches there, and writes the events of
+ * those works once the stream has run them. */
 #include <stdlib.h>
 
 #include "../device/gpu.h"
@@ -9,10 +10,10 @@
 #include "nccl.h"
 
 enum {
-    MOST_WORKS = 256, /* all of a batch's are open at once for whoever reads the trace */
-    MOST_BYTES = 4 << 20,
-    MOST_BYTES_IN_GRAPH = 32 << 10, /* each run takes them, whatever is left of the budget by then */
-    FULL_FACTOR = 4,
+    MOST_WORKS = 256,               /* a reader of the trace has all of a batch's works open at once */
+    MOST_BYTES = 4 << 20,           /* the largest buffer whose bytes are taken */
+    MOST_BYTES_IN_GRAPH = 32 << 10, /* taken at every run, whatever is left of the budget by then */
+    FULL_FACTOR = 4,                /* multiplies both at the level "full" */
 };
 
 /* Works of one communicator and one stream. */
@@ -23,8 +24,8 @@ struct nccl_batch {
     struct nccl_work *first, *last;
     int count;
     bool is_in_graph_log;
-    uint64_t aborts; /* before it */
-    uint64_t ticket; /* among those that were left in progress */
+    uint64_t aborts; /* nccl_aborts when the batch was made */
+    uint64_t ticket; /* its place among the batches that were left in progress */
     pthread_t thread;
 };
 
@@ -67,18 +68,20 @@ static void discard(struct nccl_batch *batch, bool was_launched) {
     free(batch);
 }
 
+/* The timeline calls this when the stream has reached the batch, and again when it has passed it. */
 static void write_half(struct step *step, bool exit, bool ordered) {
     struct nccl_batch *batch = (struct nccl_batch *)step;
     struct capture *capture = step->marks[exit];
     const unsigned char *record = capture && capture_succeeded(capture) ? capture_record(capture) : NULL;
     if (!exit)
         return write_entries(batch, record, ordered);
-    /* A split may share its parent's means of aborting. */
+    /* Aborting any communicator voids the results, since a split may share its parent's abort flag. */
     write_exits(batch, batch->aborts == nccl_aborts ? record : NULL);
     discard(batch, true);
 }
 
-/* Writes a call that only enqueues the work, as if the host had made it now. */
+/* Writes the event of a call that enqueues the work, as if the host had made that call now. Each run of a
+ * graph needs one as its parent. */
 static void write_queued(struct nccl_work *work, unsigned flags) {
     struct event queued = work->event;
     queued.field[FIELD_FLAGS] = (queued.field[FIELD_FLAGS] & FLAG_IN_PLACE) | FLAG_QUEUED | flags;
@@ -101,7 +104,7 @@ static void write_graph_run(struct graph_work *graph, int64_t run, const unsigne
     recorder.at_exit = at_exit;
 }
 
-/* Returns where the results end. */
+/* Plans one side's readings from offset `at` of a record, and returns the offset after their results. */
 static int64_t plan(struct nccl_batch *batch, bool after, int64_t at, int64_t most_bytes) {
     for (struct nccl_work *work = batch->first; work; work = work->next)
         for (int64_t i = 0; i < work->reading_counts[after]; i++)
@@ -111,6 +114,7 @@ static int64_t plan(struct nccl_batch *batch, bool after, int64_t at, int64_t mo
 
 static int64_t for_level(int64_t bytes) { return recorder.level == LEVEL_FULL ? FULL_FACTOR * bytes : bytes; }
 
+/* If the pool is getting full, it plans again without the buffers' bytes. */
 static void reserve_on_stream(struct nccl_batch *batch) {
     struct gpu *gpu = batch->first->comm->gpu;
     for (int after = 0; after < 2; after++) {
@@ -190,7 +194,9 @@ void nccl_batches_enqueue(struct nccl_batch *batches, bool after) {
     }
 }
 
-/* A graph's batch stays, for its runs. */
+/* Hands a launched batch to the timeline, which writes its events when the stream has run it. If the
+ * timeline has no room, they are written at once, without evidence. A batch in a graph is kept instead,
+ * for the graph's runs. */
 static void follow(struct nccl_batch *batch) {
     const struct stream *stream = &batch->first->stream;
     bool at_exit = recorder.at_exit;
@@ -227,7 +233,7 @@ void nccl_batches_launched(struct nccl_batch *batches, int result) {
             follow(batch);
         else if (result == NCCL_IN_PROGRESS)
             leave_in_progress(batch);
-        else if (batch->first->in_graph) /* the log has it, but no graph will run it */
+        else if (batch->first->in_graph) /* the graph log keeps the batch, but no graph will run it */
             nccl_works_free(batch->first, false);
         else
             discard(batch, false);
@@ -242,8 +248,9 @@ struct finishing {
     struct nccl_batch *batches;
 };
 
-/* A communicator's batches in progress come from one call. Only its own thread can name that thread's default
- * stream. */
+/* Takes a communicator's batches in progress, which all come from one call; or none of them. They stay if
+ * they came after the query, or if they are on another thread's default stream, which only that thread can
+ * name. */
 static void take_in_progress(void *context) {
     struct finishing *finishing = context;
     for (struct nccl_batch *batch = finishing->comm->in_progress; batch; batch = batch->next) {
@@ -263,8 +270,8 @@ static void follow_finished(void *context) {
     nccl_batches_launched(finishing->batches, 0);
 }
 
-/* A watchdog may see the success first. The program's own thread must then not go on before the evidence is
- * enqueued. */
+/* A watchdog thread may see the success first. The mutex keeps the program's own thread from going on, and
+ * changing the buffers, before that thread has enqueued the readings. */
 void nccl_finish_in_progress(struct nccl_comm *comm, uint64_t latest) {
     struct finishing finishing = {comm, latest, NULL};
     if (in_progress == 0)

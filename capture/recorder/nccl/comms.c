@@ -1,5 +1,6 @@
-/* Communicators. NCCL has no world, and a member is never told who the others are. So each works out an
- * identity that all members share, and notes it in its manifest with its rank. */
+/* Communicators. NCCL has no world, and a member is never told who the others are. So each member derives
+ * an identity that is the same on all of them: a hash of the unique id, or of the parent's identity and
+ * the split's color. It notes that in its manifest with its rank, and the checker joins the members by it. */
 #include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
@@ -26,7 +27,7 @@ uint64_t nccl_aborts;
 
 static struct map comms, uses_of_ids;
 
-/* A communicator whose handle the library is still to store. */
+/* A new communicator whose handle the library has yet to store at `handle_at`. */
 static struct child {
     struct child *next;
     uintptr_t handle_at;
@@ -60,8 +61,8 @@ static void find_library(void) {
     note_version(is_rccl ? "RCCL" : "NCCL");
 }
 
-/* PyTorch's launchers say where a process stands. Ranks that are still missing, or repeat, are given when a
- * trace is opened. */
+/* Takes the process's rank from the variables that PyTorch's launchers set. If ranks are still missing or
+ * repeated, they are assigned when the trace is opened. */
 static void note_launchers_rank(void) {
     const char *rank = getenv("RANK"), *size = getenv("WORLD_SIZE");
     if (job_runs(LAYER_MPI) || job_runs(LAYER_SHMEM) || !rank || !size)
@@ -82,7 +83,8 @@ static void join_job(void) {
         job_join(LAYER_NCCL);
 }
 
-/* Setting up can wait for the device, so it is best done before any member can have launched a work. */
+/* Setting up can wait for the device, so it is best done before any member can have launched a kernel that
+ * waits for this one. */
 static void prepare_current_gpu(void) {
     vendor_search();
     struct vendor *vendor = vendor_running(library.vendor);
@@ -143,7 +145,7 @@ struct nccl_comm *nccl_ready_comm(word handle) {
     if (!can_ask || library.size(handle, &size) != 0 || library.rank(handle, &rank) != 0 ||
         library.device(handle, &ordinal) != 0)
         return NULL;
-    if (size < 1) /* it is still being made, inside a group */
+    if (size < 1) /* it is still being created, inside a group */
         return NULL;
     note_membership(comm, rank, size);
     find_gpu(comm, ordinal);
@@ -184,7 +186,8 @@ void nccl_find_children(bool are_ready) {
     }
 }
 
-/* With NCCL_COMM_ID set, every unique id is the same. */
+/* With NCCL_COMM_ID set, every unique id is the same. So the identity also counts how often this rank has
+ * used the id. */
 static struct nccl_comm *comm_from_id(const struct call *call) {
     unsigned char id[NCCL_ID_BYTES] __attribute__((aligned(8)));
     int rank = call_argument(call, ROLE_RANK);
@@ -202,8 +205,8 @@ static struct nccl_comm *comm_from_split(const struct call *call, struct nccl_co
     return color == NO_COLOR ? NULL : new_comm(combine(split, color));
 }
 
-/* Those that it leaves out do not make the call, so it is counted only among calls that leave out the same.
- */
+/* The ranks that a shrink excludes do not make the call. So it is counted only among the shrinks that
+ * exclude the same ranks. */
 static struct nccl_comm *comm_from_shrink(const struct call *call, struct nccl_comm *parent) {
     uint64_t key = parent->identity + 1;
     for (int i = 0, rank; i < (int)call_argument(call, ROLE_LENGTH); i++) {
@@ -218,7 +221,7 @@ static struct nccl_comm *comm_from_shrink(const struct call *call, struct nccl_c
     return new_comm(combine(key, nccl_count(&parent->counters, key, 1)));
 }
 
-/* The old members of a communicator that grows are not given its unique id, so it stays unknown. */
+/* A communicator from ncclCommGrow stays unknown, since its old members are not given its unique id. */
 static void describe_creation(struct call *call) {
     enum variant variant = call->operation->variant;
     join_job();
@@ -236,6 +239,7 @@ static void describe_creation(struct call *call) {
     nccl_name_comm(&call->event, variant == VARIANT_PLAIN ? parent : made);
 }
 
+/* ncclCommInitAll makes all members in this process, so any unique number serves as their identity. */
 static void bind_all(const struct call *call) {
     uint64_t identity = combine(combine(recorder_clock(), getpid()), (uintptr_t)call);
     const word *handles = (const word *)call_argument(call, ROLE_HANDLE);
@@ -263,8 +267,8 @@ static bool ends_handle(const struct call *call) {
     return call->operation->variant == VARIANT_PLAIN || call->operation->variant == VARIANT_CLOSE;
 }
 
-/* The kernels of a communicator that is aborted or revoked stop waiting for each other, and leave any bytes.
- */
+/* The kernels of a communicator that is aborted (VARIANT_CLOSE) or revoked (VARIANT_BACKGROUND) stop
+ * waiting for each other, and may leave anything in their buffers. */
 static void describe_freeing(struct call *call) {
     struct nccl_comm *comm = nccl_call_of(call)->comm;
     graph_log_collect();

@@ -1,10 +1,10 @@
-/* The path of every call, and the groups that put off a call's launch. */
+/* The path of every NCCL call. Inside a group, a call's work is held until ncclGroupEnd launches it. */
 #include "../device/graph_log.h"
 #include "../python_site.h"
 #include "../timeline.h"
 #include "nccl.h"
 
-/* The library keeps a group for each thread. */
+/* The thread's open group. The library too keeps one for each thread. */
 static __thread __attribute__((tls_model("initial-exec"))) struct group {
     int depth;
     int64_t number; /* 0 until it has a work */
@@ -21,33 +21,33 @@ static bool waits_for_group(const struct call *call) {
 
 static void describe_work(struct call *call) {
     static int64_t groups;
-    struct nccl_call *whole = nccl_call_of(call);
+    struct nccl_call *layer_call = nccl_call_of(call);
     graph_log_collect();
-    whole->comm = nccl_ready_comm(call_argument(call, ROLE_COMM));
+    layer_call->comm = nccl_ready_comm(call_argument(call, ROLE_COMM));
     if (waits_for_group(call))
         event_add(&call->event, ROLE_GROUP, group.number = group.number ?: ++groups);
-    whole->work = nccl_work_of(call);
+    layer_call->work = nccl_work_of(call);
 }
 
 static void enter_work(struct call *call) {
-    struct nccl_call *whole = nccl_call_of(call);
-    if (!whole->work)
+    struct nccl_call *layer_call = nccl_call_of(call);
+    if (!layer_call->work)
         return;
-    whole->work->event.site = call->event.site;
-    whole->work->event.field[FIELD_PARENT] = call->event.seq;
+    layer_call->work->event.site = call->event.site;
+    layer_call->work->event.field[FIELD_PARENT] = call->event.seq;
     if (waits_for_group(call))
         return;
-    whole->batches = nccl_batches_of(whole->work);
-    whole->work = NULL;
+    layer_call->batches = nccl_batches_of(layer_call->work);
+    layer_call->work = NULL;
 }
 
 static void leave_work(struct call *call) {
-    struct nccl_call *whole = nccl_call_of(call);
-    nccl_batches_launched(whole->batches, whole->result);
-    if (!whole->work || !has_succeeded(call))
-        return nccl_works_free(whole->work, false);
-    *(group.first ? &group.last->next : &group.first) = whole->work;
-    group.last = whole->work;
+    struct nccl_call *layer_call = nccl_call_of(call);
+    nccl_batches_launched(layer_call->batches, layer_call->result);
+    if (!layer_call->work || !has_succeeded(call))
+        return nccl_works_free(layer_call->work, false);
+    *(group.first ? &group.last->next : &group.first) = layer_call->work;
+    group.last = layer_call->work;
 }
 
 static void describe_end(struct call *call) {
@@ -89,7 +89,7 @@ static void prepare(struct call *call) {
         nccl_abandon_in_progress(comm);
 }
 
-/* What ncclCommGetAsyncError has said. */
+/* The result of ncclCommGetAsyncError. */
 struct answer {
     word handle;
     int state;
@@ -109,16 +109,17 @@ static void note_answer(void *context) {
     answer->comm->has_failed = true;
 }
 
-/* Programs ask all the time, so only the first error gets an event. */
-static int ask_for_state(struct nccl_call *whole, int (*forward)(void *, const word *)) {
-    struct call *call = &whole->call;
+/* Handles ncclCommGetAsyncError. Programs poll it all the time, so only a communicator's first error gets
+ * an event. */
+static int ask_for_state(struct nccl_call *layer_call, int (*forward)(void *, const word *)) {
+    struct call *call = &layer_call->call;
     uint64_t latest = nccl_latest_in_progress();
-    int result = forward(whole->function, call->arguments);
+    int result = forward(layer_call->function, call->arguments);
     struct answer answer = {.handle = call_argument(call, ROLE_COMM)};
     answer.state = result == 0 ? *(const int *)call_argument(call, ROLE_STATUS) : NCCL_IN_PROGRESS;
     if (answer.state == NCCL_IN_PROGRESS || !recorder.has_communicated)
         return result;
-    recorder_outer_call = call; /* the library asks itself when we ask it for a rank */
+    recorder_outer_call = call; /* so that the library's calls to itself are not recorded */
     bool is_recording = recorder_run(note_answer, &answer);
     recorder_outer_call = NULL;
     if (is_recording && answer.comm && answer.state == 0)
@@ -131,7 +132,8 @@ static int ask_for_state(struct nccl_call *whole, int (*forward)(void *, const w
     return result;
 }
 
-/* Returns whether the call only opens a group, or closes an inner one. */
+/* Updates the group's depth. Returns whether the call only opens a group or closes an inner one, and so
+ * gets no event. */
 static bool only_nests(enum operation_id id) {
     bool ends = id == OPERATION_ncclGroupEnd || id == OPERATION_ncclGroupSimulateEnd;
     group.depth = MAX(group.depth + (id == OPERATION_ncclGroupStart) - ends, 0);
@@ -142,21 +144,21 @@ int nccl_intercept(enum operation_id id, void *function, word *arguments, void *
                    int (*forward)(void *, const word *)) {
     if (!recorder_wanted() || !recorder_wants_layer(LAYER_NCCL) || call_current(frame) || only_nests(id))
         return forward(function, arguments);
-    struct nccl_call whole = {.call = {.operation = &operations[id],
-                                       .arguments = arguments,
-                                       .return_address = ((const word *)frame)[1],
-                                       .frame = frame,
-                                       .event.operation = id},
-                              .function = function};
+    struct nccl_call layer_call = {.call = {.operation = &operations[id],
+                                            .arguments = arguments,
+                                            .return_address = ((const word *)frame)[1],
+                                            .frame = frame,
+                                            .event.operation = id},
+                                   .function = function};
     if (id == OPERATION_ncclCommGetAsyncError)
-        return ask_for_state(&whole, forward);
-    call_enter(&whole.call, prepare);
-    struct nccl_batch *batches = whole.call.recording ? whole.batches : NULL;
+        return ask_for_state(&layer_call, forward);
+    call_enter(&layer_call.call, prepare);
+    struct nccl_batch *batches = layer_call.call.recording ? layer_call.batches : NULL;
     nccl_batches_enqueue(batches, false);
-    whole.result = forward(function, arguments);
-    if (whole.result == 0)
+    layer_call.result = forward(function, arguments);
+    if (layer_call.result == 0)
         nccl_batches_enqueue(batches, true);
-    whole.call.result = whole.result == NCCL_IN_PROGRESS ? 0 : whole.result;
-    call_leave(&whole.call);
-    return whole.result;
+    layer_call.call.result = layer_call.result == NCCL_IN_PROGRESS ? 0 : layer_call.result;
+    call_leave(&layer_call.call);
+    return layer_call.result;
 }

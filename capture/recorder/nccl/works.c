@@ -14,8 +14,8 @@ enum { FIRST_FP8 = 10, SCALAR_ON_DEVICE = 0 };
 #define LONGEST_BUFFER (1L << 48)
 #define LENGTH(array) (sizeof(array) / sizeof *(array))
 
-/* So many segments of `count` elements; or, in RCCL's all-to-all of varying sizes, those that two lists give.
- */
+/* A source or a destination: `segments` adjacent segments of `count` elements. In RCCL's all-to-all of
+ * varying sizes, two lists give the segments instead. */
 struct extent {
     uintptr_t start;
     int64_t count, segments;
@@ -27,7 +27,8 @@ struct buffers {
     struct extent sides[SIDE_RECV + 1];
 };
 
-/* RCCL's fp8 is the kind that the GPU has. Returns false if that is not known. */
+/* RCCL's fp8 has the format of the GPU, which is "fnuz" on the MI300 series. Returns false if the format
+ * is not known. */
 static bool find_fp8(const struct nccl_comm *comm, bool *is_fnuz) {
     char name[256] = "";
     struct visit visit;
@@ -79,8 +80,8 @@ static enum operator operator_of(const struct call *call, const struct nccl_comm
     return map_get(&comm->factors, handle) ? OPERATOR_PREMUL_SUM : OPERATOR_USER;
 }
 
-/* Adds the three lists of a side to the event. Returns false if the program's cannot be read, or are not
- * valid. */
+/* Adds one side's lists of counts, byte offsets and types to the event. Returns false if the program's
+ * lists cannot be read, or are not valid. */
 static bool list_segments(struct call *call, enum role counts, int64_t ranks, const struct layout *type) {
     for (enum role role = counts; role <= counts + 1; role++) {
         int64_t *values = event_add_list(&call->event, role, ranks);
@@ -197,7 +198,8 @@ static void read_side(struct nccl_work *work, const struct buffers *buffers, enu
     }
 }
 
-/* Another of the program's streams may be writing a source, and only a second reading shows that. */
+/* Sources are read before the work and destinations after it. A source is also read again afterwards,
+ * since another of the program's streams may be writing it, and only a second reading shows that. */
 static void plan_readings(struct nccl_work *work, const struct buffers *buffers,
                           const struct nccl_factor *factor, uint64_t seed) {
     bool is_listed = buffers->sides[SIDE_SEND].counts;
@@ -220,8 +222,9 @@ static void plan_readings(struct nccl_work *work, const struct buffers *buffers,
     }
 }
 
-/* Collectives match by their order on the communicator, and messages by theirs between two ranks. Calls that
- * go into graphs are counted apart, since they run at other times. */
+/* Gives a work its sequence number, by which the checker matches it. Collectives match by their order on
+ * the communicator, and messages by their order between two ranks. Calls that go into graphs are counted
+ * apart, since they run at other times. */
 static int64_t take_number(struct nccl_work *work, const struct call *call) {
     bool is_message = call->operation->kind == KIND_MESSAGE,
          receives = is_message && call_takes(call, ROLE_SOURCE);
@@ -264,13 +267,13 @@ struct nccl_work *nccl_work_of(struct call *call) {
     struct buffers buffers;
     nccl_name_comm(event, comm);
     event->field[FIELD_FLAGS] = FLAG_QUEUED | FLAG_UNFOLLOWED;
-    /* The library skips what is empty, so the members need not agree on that. */
+    /* The library skips an empty operation, so the members need not agree on it. */
     if (call->operation->kind == KIND_UNMODELLED ||
         (call_takes(call, ROLE_COUNT) && call_argument(call, ROLE_COUNT) == 0))
         return NULL;
     device_refresh();
     if (!comm || !comm->gpu || !find_buffers(&buffers, call, comm)) {
-        event->field[FIELD_SEND_SEGMENTS] = 1; /* of no known type */
+        event->field[FIELD_SEND_SEGMENTS] = 1; /* a buffer of no known type */
         return NULL;
     }
     struct nccl_work *work = recorder_allocate(1, sizeof *work);
@@ -294,7 +297,7 @@ struct nccl_work *nccl_work_of(struct call *call) {
         event_add(event, ROLE_FIRST, comm->rank * buffers.sides[SIDE_RECV].count);
     if (work->in_graph)
         event_add(event, ROLE_INDEX, number);
-    event_add(event, ROLE_KEY, work->in_graph ? 0 : number); /* it is the last, where a graph's runs set it */
+    event_add(event, ROLE_KEY, work->in_graph ? 0 : number); /* last, since a graph's runs overwrite it */
     work->event = copy_of(event);
     event->field[FIELD_FLAGS] |= FLAG_QUEUED | (work->in_graph ? FLAG_UNFOLLOWED : 0);
     return work;

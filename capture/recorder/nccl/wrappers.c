@@ -12,8 +12,8 @@ struct unique_id {
     char bytes[NCCL_ID_BYTES];
 };
 
-/* What the program has looked up. Another preloaded library may have done so to reach the real function, so a
- * call to that wrapper must not go to the next definition. */
+/* The real functions that were looked up with dlsym. Their wrappers call these, and not the next
+ * definition: another preloaded library may have made the lookup to get past itself. */
 static void *_Atomic looked_up[OPERATION_LIMIT];
 
 static void *next_definition(enum operation_id id) {
@@ -29,6 +29,7 @@ static int forward_words(void *function, const word *a) {
     return ((int (*)(PARAMETERS))function)(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9], a[10]);
 }
 
+/* ncclCommInitRank takes its unique id by value, which does not travel in a word. */
 static int forward_with_id(void *function, const word *a) {
     return ((int (*)(word, word, struct unique_id, word, word))function)(
         a[0], a[1], *(struct unique_id *)a[2], a[3], a[4]);
@@ -75,5 +76,5 @@ void *nccl_wrap_lookup(const char *name, void *function) {
         if (atomic_compare_exchange_strong(&looked_up[lookup->id], &earlier, function) || earlier == function)
             return lookup->wrapper;
     }
-    return function; /* it is of a second copy of the library */
+    return function; /* it belongs to a second copy of the library */
 }

@@ -1,5 +1,5 @@
-/* A program that opens NCCL with dlopen, as JAX does, looks its functions up past our exported wrappers. So
- * it is given wrappers of their own. Neither function needs the lock. */
+/* A program that opens NCCL with dlopen, as JAX does, gets its functions from dlsym and so bypasses our
+ * exported wrappers. Our dlsym gives it a second set of wrappers. Neither function here needs the lock. */
 #ifndef VERBATIM_NCCL_WRAPPERS_H
 #define VERBATIM_NCCL_WRAPPERS_H
 

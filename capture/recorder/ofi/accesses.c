@@ -15,7 +15,7 @@ struct access {
         size_t count;
         struct iovec only;
     } buffers[SIDE_COMPARE + 1];
-    const struct fi_remote_part *remote_parts; /* NULL if there is one, as long as the buffers */
+    const struct fi_remote_part *remote_parts; /* NULL if the target is one range, as long as the buffers */
     size_t remote_count;
     unsigned type, operator;
 };
@@ -38,7 +38,7 @@ static void decode_buffer(struct parts *parts, const struct call *call, enum rol
 }
 
 static void decode_structure(struct access *access, const struct fi_access *given) {
-    const struct call *call = &access->post.whole.call;
+    const struct call *call = &access->post.layer_call.call;
     access->buffers[call->operation->variant == VARIANT_GET ? SIDE_RECV : SIDE_SEND] =
         (struct parts){.list = given->parts ?: &access->buffers->only, .count = given->count};
     access->remote_parts = given->remote_parts;
@@ -52,7 +52,7 @@ static void decode_structure(struct access *access, const struct fi_access *give
 
 static void decode(struct access *access) {
     struct post *post = &access->post;
-    const struct call *call = &post->whole.call;
+    const struct call *call = &post->layer_call.call;
     post_decode(post, SIDE_SEND, fetches(call) ? COUNTED_READS : COUNTED_WRITES);
     decode_buffer(&access->buffers[SIDE_SEND], call, ROLE_SEND_BUFFER, ROLE_LENGTH);
     decode_buffer(&access->buffers[SIDE_RECV], call, ROLE_RECV_BUFFER, ROLE_RECV_COUNT);
@@ -66,10 +66,11 @@ static void decode(struct access *access) {
     if (call_takes(call, ROLE_PARAMETERS))
         decode_structure(access, (const struct fi_access *)call_argument(call, ROLE_PARAMETERS));
     post->has_data &= call->operation->variant != VARIANT_GET;
-    post->followed = post->whole.object->endpoint.modelled && !(post->flags & FI_TRIGGER);
+    post->followed = post->layer_call.object->endpoint.modelled && !(post->flags & FI_TRIGGER);
 }
 
-/* NULL if the checker has no such element. */
+/* The type of an atomic's elements, or bytes for any other access. It is NULL if the checker has no such
+ * type. */
 static struct layout *type_of(const struct access *access) {
     /* In the order of enum fi_datatype. */
     static const char *const names[] = {
@@ -78,7 +79,7 @@ static struct layout *type_of(const struct access *access) {
         NULL,       NULL,      "float16", "bfloat16",       "float8_e4m3",     "float8_e5m2"};
     enum { COUNT = sizeof names / sizeof *names };
     static struct layout *known[COUNT], *byte;
-    if (!is_atomic(&access->post.whole.call))
+    if (!is_atomic(&access->post.layer_call.call))
         return byte = byte ?: layout_named("byte");
     unsigned type = access->type;
     if (type >= COUNT || !names[type])
@@ -90,7 +91,8 @@ static struct layout *type_of(const struct access *access) {
     return known[type];
 }
 
-/* The checker compares a whole operand by its bits, and has none of the other swaps. */
+/* The checker knows only the compare-and-swap of one integer, which it compares by its bits. Any other
+ * swap becomes OPERATOR_USER, which is not checked. */
 static enum operator operator_of(const struct access *access, const struct segment *operand) {
     /* In the order of enum fi_op. */
     static const enum operator operators[] = {
@@ -106,7 +108,7 @@ static enum operator operator_of(const struct access *access, const struct segme
     return swaps && !is_one_integer ? OPERATOR_USER : operators[access->operator];
 }
 
-/* Its type is NULL if its parts lie in several regions. */
+/* The target's parts as one segment. Its type is NULL if they are too many, or lie in several regions. */
 static struct segment remote_segment(const struct access *access, struct layout *type) {
     struct iovec parts[MOST_REMOTE_PARTS];
     const struct fi_remote_part *given = access->remote_parts;
@@ -128,7 +130,8 @@ static void describe_target(struct call *call, struct layout *type) {
     struct segment target = is_listed ? remote_segment(access, type)
                                       : (struct segment){call_argument(call, ROLE_DISPLACEMENT),
                                                          size / type->size, layout_hold(type)};
-    /* A target that is longer than the buffers is filled only in part. */
+    /* A target that is longer than the buffers is filled only in part, and is recorded as of no known
+     * type. */
     bool is_known = target.type && segment_size(&target) == size;
     int64_t *field = call->event.field;
     field[FIELD_DISPLACEMENT] = target.address;
@@ -165,7 +168,7 @@ static void describe(struct call *call) {
     transfer->one_sided = true;
     transfer->blocking = call->operation->form == FORM_BLOCKING;
     post->followed &= type != NULL;
-    /* The value of a comparison has the place that the data would take. */
+    /* The CQ data is recorded as SIDE_COMPARE, which a compare atomic needs for its own value. */
     post->has_data &= post->followed && !call_takes(call, ROLE_COMPARE);
     if (post->has_data)
         event_add(&call->event, ROLE_SIGNAL, layout_named("uint64_t")->id);
@@ -182,7 +185,7 @@ static void enter(struct call *call) {
     const struct post *post = &access_of(call)->post;
     post_enter(call, (struct pending){.kind = is_atomic(call) ? FI_ATOMIC : FI_RMA});
     if (post->has_data)
-        ofi_keep_data(call->event.seq, SIDE_COMPARE, post->data, post->whole.object);
+        ofi_keep_data(call->event.seq, SIDE_COMPARE, post->data, post->layer_call.object);
 }
 
 static void leave(struct call *call) {
@@ -190,11 +193,11 @@ static void leave(struct call *call) {
     layout_release(call->subject);
 }
 
-static ssize_t post(struct ofi_call *whole) {
+static ssize_t post(struct ofi_call *layer_call) {
     static const struct handler handler = {.describe = describe, .enter = enter, .exit = leave};
     if (!recorder_wanted())
-        return ofi_forward(whole->next, whole->call.arguments);
-    struct access access = {.post.whole = *whole};
+        return ofi_forward(layer_call->next, layer_call->call.arguments);
+    struct access access = {.post.layer_call = *layer_call};
     decode(&access);
     return post_make(&access.post, &handler);
 }

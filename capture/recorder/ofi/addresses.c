@@ -1,5 +1,5 @@
-/* Who is whose peer. An endpoint's identity is a digest of its address, which its peers get from their
- * address vectors. The two are joined offline. */
+/* Identifies endpoints and their peers. An endpoint's identity is a digest of its address, which its peers
+ * get from their address vectors. The checker later joins the two. */
 #include <netinet/in.h>
 #include <string.h>
 
@@ -27,7 +27,8 @@ static bool is_text(const struct address *address) {
     return true;
 }
 
-/* It leaves out what providers pad an address with, and the scheme that shm drops from one. */
+/* Digests an address. It leaves out what differs between its forms: the padding that providers add, and
+ * the "scheme://" that shm drops. */
 static uint64_t identity_of(struct address *address, uint32_t format) {
     const char *start = address->bytes;
     size_t length = address->length = MIN(address->length, LONGEST_ADDRESS);
@@ -112,7 +113,7 @@ uint64_t ofi_identify_peer(struct object *endpoint, uint64_t address) {
     return peer.identity;
 }
 
-/* The numbers will be given to other peers. */
+/* Forgets the removed addresses, since their fi_addr_t values will be given to other peers. */
 static void remove_describe(struct call *call) {
     struct address_vector *vector = &ofi_call_of(call)->object->addresses;
     const uint64_t *addresses = (const uint64_t *)call->arguments[1];
@@ -120,20 +121,20 @@ static void remove_describe(struct call *call) {
         map_remove(&vector->identities, addresses[i] & UINT64_MAX >> vector->context_bits);
 }
 
-static ssize_t remove_addresses(struct ofi_call *whole) {
+static ssize_t remove_addresses(struct ofi_call *layer_call) {
     static const struct handler handler = {.describe = remove_describe};
-    return ofi_call(whole, &handler);
+    return ofi_call(layer_call, &handler);
 }
 
 OFI_HOOK(remove, fi_av_remove, TABLE_OWN, ADDRESSES_REMOVE, remove_addresses)
 
-ssize_t ofi_open_addresses(struct ofi_call *whole) {
+ssize_t ofi_open_addresses(struct ofi_call *layer_call) {
     static const struct hooks hooks = {7, {[ADDRESSES_REMOVE] = hook_remove}};
-    if (ofi_call(whole, NULL) != 0)
-        return whole->returned;
-    const struct fi_address_vector_attributes *attributes = (const void *)whole->call.arguments[1];
+    if (ofi_call(layer_call, NULL) != 0)
+        return layer_call->returned;
+    const struct fi_address_vector_attributes *attributes = (const void *)layer_call->call.arguments[1];
     struct object *vector =
-        ofi_adopt(*(struct fid **)whole->call.arguments[2], OBJECT_ADDRESSES, whole->object);
+        ofi_adopt(*(struct fid **)layer_call->call.arguments[2], OBJECT_ADDRESSES, layer_call->object);
     if (vector) {
         vector->addresses.context_bits = attributes ? attributes->context_bits & 63 : 0;
         vector->hooks[TABLE_OWN] = &hooks;

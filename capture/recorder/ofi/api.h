@@ -1,5 +1,5 @@
-/* The part of libfabric's binary interface that the recorder needs. It is the same from 1.9 to 2.6. A
- * structure that goes on past its last member here is only ever read through a pointer. */
+/* The part of libfabric's binary interface that the recorder needs. It is the same from 1.9 to 2.6. Some
+ * structures here lack their last members, and so are only ever read through a pointer. */
 #ifndef VERBATIM_OFI_API_H
 #define VERBATIM_OFI_API_H
 
@@ -28,7 +28,7 @@ struct fid {
     word *tables[TABLE_COUNT];
 };
 
-/* Places in the tables, each of which starts with its size in bytes. */
+/* Indexes in the tables, each of which starts with its size in bytes. */
 enum { COMMON_CLOSE = 1, COMMON_BIND, COMMON_CONTROL };
 enum { FABRIC_DOMAIN = 1, FABRIC_DOMAIN2 = 6 };
 enum {
@@ -90,7 +90,7 @@ enum { FI_ATOMIC_READ = 10 };
 enum { FI_SOCKADDR = 1, FI_SOCKADDR_IN6 = 3 };
 enum { FI_ETRUNC = 265 };
 
-/* Of either direction. */
+/* The common start of fi_tx_attr and fi_rx_attr. */
 struct fi_context_attributes {
     uint64_t capabilities, mode, flags, message_order;
 };
@@ -138,7 +138,7 @@ struct fi_queue_attributes {
     enum fi_format format;
 };
 
-/* An entry of a narrower format is the start of this one. */
+/* fi_cq_tagged_entry. An entry of a narrower format is the start of this one. */
 struct fi_entry {
     word context;
     uint64_t flags;

@@ -1,4 +1,4 @@
-/* What an entry brings that no receive of its own stands for, and the remote CQ data of any. */
+/* Records remote CQ data, and the arrivals that have no receive of their own (see struct arrival). */
 #include "../io_vector.h"
 #include "pending.h"
 
@@ -55,11 +55,11 @@ static void leave(struct call *call) {
 
 void ofi_record_arrival(struct arrival *arrival, const struct call *read) {
     static const struct handler handler = {.describe = describe, .enter = enter, .exit = leave};
-    struct ofi_call whole;
-    ofi_begin(&whole, arrival->operation, read->arguments, (void *)read->return_address, read->frame);
-    whole.object = arrival->object;
-    whole.call.subject = arrival;
-    ofi_enter(&whole, &handler);
-    call_leave(&whole.call);
+    struct ofi_call layer_call;
+    ofi_begin(&layer_call, arrival->operation, read->arguments, (void *)read->return_address, read->frame);
+    layer_call.object = arrival->object;
+    layer_call.call.subject = arrival;
+    ofi_enter(&layer_call, &handler);
+    call_leave(&layer_call.call);
     ofi_release(arrival->object);
 }

@@ -12,15 +12,16 @@ ssize_t ofi_forward(void *function, const word a[OFI_WORDS]) {
     return returned;
 }
 
-void ofi_begin(struct ofi_call *whole, enum operation_id id, word *arguments, void *return_address,
+void ofi_begin(struct ofi_call *layer_call, enum operation_id id, word *arguments, void *return_address,
                const void *frame) {
-    *whole = (struct ofi_call){.call = {.operation = &operations[id],
-                                        .arguments = arguments,
-                                        .return_address = (uintptr_t)return_address,
-                                        .frame = frame,
-                                        .event.operation = id}};
+    *layer_call = (struct ofi_call){.call = {.operation = &operations[id],
+                                             .arguments = arguments,
+                                             .return_address = (uintptr_t)return_address,
+                                             .frame = frame,
+                                             .event.operation = id}};
 }
 
+/* The address of a thread-local variable tells threads apart. */
 static void notice_thread(void) {
     static const int *_Atomic first;
     const int *earlier = first;
@@ -30,11 +31,11 @@ static void notice_thread(void) {
         ofi_has_threads = true;
 }
 
-void ofi_find_subject(struct ofi_call *whole, enum ofi_table table, int entry) {
-    const struct fid *fid = (const struct fid *)whole->call.arguments[0];
-    whole->next = ofi_original(fid, table, entry);
-    whole->object = ofi_depth == 0 ? ofi_object(fid) : NULL;
-    if (whole->object)
+void ofi_find_subject(struct ofi_call *layer_call, enum ofi_table table, int entry) {
+    const struct fid *fid = (const struct fid *)layer_call->call.arguments[0];
+    layer_call->next = ofi_original(fid, table, entry);
+    layer_call->object = ofi_depth == 0 ? ofi_object(fid) : NULL;
+    if (layer_call->object)
         notice_thread();
 }
 
@@ -46,20 +47,21 @@ static void prepare(struct call *call) {
         call->event.began = MAX(call->event.began, recorder.now);
 }
 
-void ofi_enter(struct ofi_call *whole, const struct handler *handler) {
-    struct call *call = &whole->call, *outer = call_current(call->frame);
+void ofi_enter(struct ofi_call *layer_call, const struct handler *handler) {
+    struct call *call = &layer_call->call, *outer = call_current(call->frame);
     call->handler = handler;
-    call->nested = whole->object->nested;
+    call->nested = layer_call->object->nested;
     call->parent = call->nested && outer && outer->recording ? outer : NULL;
     call->outer = outer;
     if (recorder_wanted())
         call_enter(call, prepare);
 }
 
-int ofi_call(struct ofi_call *whole, const struct handler *handler) {
+int ofi_call(struct ofi_call *layer_call, const struct handler *handler) {
     static const struct handler name_only;
-    ofi_enter(whole, handler ?: &name_only);
-    whole->returned = whole->call.result = (int)ofi_forward(whole->next, whole->call.arguments);
-    call_leave(&whole->call);
-    return whole->call.result;
+    ofi_enter(layer_call, handler ?: &name_only);
+    layer_call->returned = layer_call->call.result =
+        (int)ofi_forward(layer_call->next, layer_call->call.arguments);
+    call_leave(&layer_call->call);
+    return layer_call->call.result;
 }

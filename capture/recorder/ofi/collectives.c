@@ -1,4 +1,4 @@
-/* Collectives are recorded by name, so that a check counts them. */
+/* Collectives are recorded by name only, so that the checker can count them as unchecked. */
 #include <errno.h>
 
 #include "ofi.h"
@@ -9,14 +9,15 @@ static void describe(struct call *call) {
     ofi_name_provider(ofi_call_of(call)->object);
 }
 
-static ssize_t count(struct ofi_call *whole) {
+static ssize_t count(struct ofi_call *layer_call) {
     static const struct handler handler = {.describe = describe};
-    whole->call.result = whole->returned = ofi_forward(whole->next, whole->call.arguments);
-    if (whole->returned != -EAGAIN) {
-        ofi_enter(whole, &handler);
-        call_leave(&whole->call);
+    layer_call->call.result = layer_call->returned =
+        ofi_forward(layer_call->next, layer_call->call.arguments);
+    if (layer_call->returned != -EAGAIN) {
+        ofi_enter(layer_call, &handler);
+        call_leave(&layer_call->call);
     }
-    return whole->returned;
+    return layer_call->returned;
 }
 
 /* clang-format off */

@@ -1,13 +1,13 @@
-/* Counters. One says how many operations have ended and not which, so they are known to have ended only once
- * it has counted all that were posted. */
+/* Counters. A counter says how many operations have completed, but not which. So they are known to have
+ * completed only once it has counted all that were posted. */
 #include <errno.h>
 
 #include "ofi.h"
 
-/* A program need never read a counter that it has bound. */
+/* The most transfers that wait for one counter. A program need never read a counter that it has bound. */
 enum { MOST_AWAITED = 1 << 14 };
 
-/* What the process's counters of remote writes have been seen to count together. The lock guards the sum. */
+/* The total that the process's counters of remote writes have been seen to count. The lock guards it. */
 static uint64_t remote_writes;
 static atomic_bool endpoints_count_writes, regions_count_writes;
 
@@ -17,7 +17,9 @@ struct object *ofi_counter_of(const struct object *endpoint, enum counted kind) 
     return endpoint->endpoint.counters[kind];
 }
 
-bool ofi_counter_tells(const struct object *counter) { return counter && !counter->counter.counts_more; }
+bool ofi_counter_shows_completion(const struct object *counter) {
+    return counter && !counter->counter.counts_more;
+}
 
 void ofi_bind_counter(struct object *counter, const struct object *to, uint64_t flags) {
     if (flags & (FI_REMOTE_READ | FI_REMOTE_WRITE))
@@ -29,13 +31,14 @@ void ofi_bind_counter(struct object *counter, const struct object *to, uint64_t 
 }
 
 void ofi_counter_expect(struct object *counter, struct transfer *transfer) {
-    if (transfer && ofi_counter_tells(counter))
+    if (transfer && ofi_counter_shows_completion(counter))
         backlog_add(&counter->counter.backlog, transfer);
     else
         counter->counter.backlog.added++;
 }
 
-/* A program that goes on after a count short of all may be using those buffers again. */
+/* A program that posts again after reading a partial count may be reusing the buffers of the operations
+ * that were counted. So that many of the oldest transfers are abandoned, as are any beyond MOST_AWAITED. */
 void ofi_counter_posted(struct object *object, bool was_accepted) {
     struct counter *counter = &object->counter;
     counter->refused += !was_accepted;
@@ -61,13 +64,13 @@ static void complete_all(struct counter *counter) {
 
 static bool waits(const struct call *call) { return call->event.operation == OPERATION_fi_cntr_wait; }
 
-/* How many operations the call shows to have ended, or no more than were seen before. */
+/* How many operations the call shows to have completed. A wait shows its threshold, or 0 if it failed. */
 static uint64_t counted_by(const struct call *call) {
-    const struct ofi_call *whole = ofi_call_of(call);
-    const struct counter *counter = &whole->object->counter;
-    if (waits(call) && (int)whole->returned != 0)
+    const struct ofi_call *layer_call = ofi_call_of(call);
+    const struct counter *counter = &layer_call->object->counter;
+    if (waits(call) && (int)layer_call->returned != 0)
         return 0;
-    int64_t counted = (waits(call) ? call->arguments[1] : (uint64_t)whole->returned) - counter->offset;
+    int64_t counted = (waits(call) ? call->arguments[1] : (uint64_t)layer_call->returned) - counter->offset;
     return MAX(counted, 0);
 }
 
@@ -92,30 +95,31 @@ static void read_exit(struct call *call) {
         call->event.field[FIELD_HANDLE] = remote_writes += counted - counter->seen;
     counter->seen = counted;
     counter->counts_more |= counted > posted;
-    if (!ofi_counter_tells(object))
+    if (!ofi_counter_shows_completion(object))
         ofi_counter_abandon(object);
     else if (counted == posted)
         complete_all(counter);
 }
 
-static ssize_t read_counter(struct ofi_call *whole) {
+static ssize_t read_counter(struct ofi_call *layer_call) {
     static const struct handler handler = {
         .describe = read_describe, .exit = read_exit, .found_nothing = found_nothing};
-    ofi_enter(whole, &handler);
-    whole->returned = ofi_forward(whole->next, whole->call.arguments);
-    call_leave(&whole->call);
-    return whole->returned;
+    ofi_enter(layer_call, &handler);
+    layer_call->returned = ofi_forward(layer_call->next, layer_call->call.arguments);
+    call_leave(&layer_call->call);
+    return layer_call->returned;
 }
 
-/* Changing. The offset moves first, so that another thread's reading can only count too few. */
+/* Adding and setting. The offset moves before the counter does, so that another thread's read can only
+ * count too few. */
 
 static void add_describe(struct call *call) {
     ofi_call_of(call)->object->counter.offset += call->arguments[1];
 }
 
-static ssize_t add(struct ofi_call *whole) {
+static ssize_t add(struct ofi_call *layer_call) {
     static const struct handler handler = {.describe = add_describe};
-    return ofi_call(whole, &handler);
+    return ofi_call(layer_call, &handler);
 }
 
 static void set_describe(struct call *call) {
@@ -124,12 +128,12 @@ static void set_describe(struct call *call) {
 }
 
 /* A counter must be at rest when it is set, so it still has the value that is read here. */
-static ssize_t set(struct ofi_call *whole) {
+static ssize_t set(struct ofi_call *layer_call) {
     static const struct handler handler = {.describe = set_describe};
-    uint64_t before =
-        ofi_forward(ofi_original(whole->object->fid, TABLE_OWN, COUNTER_READ), whole->call.arguments);
-    whole->call.subject = &before;
-    return ofi_call(whole, &handler);
+    uint64_t before = ofi_forward(ofi_original(layer_call->object->fid, TABLE_OWN, COUNTER_READ),
+                                  layer_call->call.arguments);
+    layer_call->call.subject = &before;
+    return ofi_call(layer_call, &handler);
 }
 
 OFI_HOOK(read, fi_cntr_read, TABLE_OWN, COUNTER_READ, read_counter)
@@ -137,17 +141,17 @@ OFI_HOOK(wait, fi_cntr_wait, TABLE_OWN, COUNTER_WAIT, read_counter)
 OFI_HOOK(add, fi_cntr_add, TABLE_OWN, COUNTER_ADD, add)
 OFI_HOOK(set, fi_cntr_set, TABLE_OWN, COUNTER_SET, set)
 
-ssize_t ofi_open_counter(struct ofi_call *whole) {
+ssize_t ofi_open_counter(struct ofi_call *layer_call) {
     static const struct hooks hooks = {6,
                                        {[COUNTER_READ] = hook_read,
                                         [COUNTER_WAIT] = hook_wait,
                                         [COUNTER_ADD] = hook_add,
                                         [COUNTER_SET] = hook_set}};
-    const int *events = (const int *)whole->call.arguments[1];
-    if (ofi_call(whole, NULL) != 0 || (events && *events != FI_CNTR_EVENTS_COMP))
-        return whole->returned;
+    const int *events = (const int *)layer_call->call.arguments[1];
+    if (ofi_call(layer_call, NULL) != 0 || (events && *events != FI_CNTR_EVENTS_COMP))
+        return layer_call->returned;
     struct object *counter =
-        ofi_adopt(*(struct fid **)whole->call.arguments[2], OBJECT_COUNTER, whole->object);
+        ofi_adopt(*(struct fid **)layer_call->call.arguments[2], OBJECT_COUNTER, layer_call->object);
     if (counter) {
         counter->hooks[TABLE_OWN] = &hooks;
         ofi_wrap(counter);

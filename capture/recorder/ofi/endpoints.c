@@ -3,21 +3,23 @@
 
 #include "ofi.h"
 
-/* A provider may choose an endpoint's tables whenever it is set up: cxi has stubs in them until fi_enable.
- * It may also write to them, or copy them to a new object, so it gets its own back for such a call. */
-static ssize_t set_up(struct ofi_call *whole, bool unwraps, bool records) {
+/* Makes a call that sets an endpoint up, and then wraps its tables again. A provider may choose new tables
+ * in any such call: cxi has stubs in them until fi_enable. It may also write to them, or copy them to a
+ * new object, so with `unwraps` it gets its own back for the call. */
+static ssize_t set_up(struct ofi_call *layer_call, bool unwraps, bool records) {
     if (unwraps)
-        ofi_unwrap(whole->object);
-    whole->returned = records ? ofi_call(whole, NULL) : (int)ofi_forward(whole->next, whole->call.arguments);
-    ofi_wrap(whole->object);
-    return whole->returned;
+        ofi_unwrap(layer_call->object);
+    layer_call->returned =
+        records ? ofi_call(layer_call, NULL) : (int)ofi_forward(layer_call->next, layer_call->call.arguments);
+    ofi_wrap(layer_call->object);
+    return layer_call->returned;
 }
 
-static ssize_t set_option(struct ofi_call *whole) {
-    return set_up(whole, !whole->object->endpoint.enabled, false);
+static ssize_t set_option(struct ofi_call *layer_call) {
+    return set_up(layer_call, !layer_call->object->endpoint.enabled, false);
 }
 
-static ssize_t open_context(struct ofi_call *whole);
+static ssize_t open_context(struct ofi_call *layer_call);
 
 OFI_HOOK(set_option, fi_enable, TABLE_OWN, ENDPOINT_SET_OPTION, set_option)
 OFI_HOOK(transmit_context, fi_tx_context, TABLE_OWN, ENDPOINT_TRANSMIT_CONTEXT, open_context)
@@ -52,14 +54,14 @@ static void take_attributes(struct endpoint *endpoint, enum side side,
     endpoint->sides[side].ordered = given->message_order & FI_ORDER_SAS;
 }
 
-ssize_t ofi_open_endpoint(struct ofi_call *whole) {
-    if (ofi_call(whole, NULL) != 0)
-        return whole->returned;
-    enum operation_id id = whole->call.event.operation;
-    struct endpoint *endpoint = adopt(*(struct fid **)whole->call.arguments[2], whole->object);
+ssize_t ofi_open_endpoint(struct ofi_call *layer_call) {
+    if (ofi_call(layer_call, NULL) != 0)
+        return layer_call->returned;
+    enum operation_id id = layer_call->call.event.operation;
+    struct endpoint *endpoint = adopt(*(struct fid **)layer_call->call.arguments[2], layer_call->object);
     if (!endpoint || id == OPERATION_fi_srx_context)
         return 0;
-    const struct fi_info *info = (const void *)whole->call.arguments[1];
+    const struct fi_info *info = (const void *)layer_call->call.arguments[1];
     endpoint->capabilities = info->capabilities;
     endpoint->mode = info->mode;
     endpoint->address_format = info->address_format;
@@ -91,13 +93,14 @@ static struct endpoint *adopt_child(struct fid *fid, struct object *parent) {
     return child;
 }
 
-/* Contexts share one address, and nothing orders the messages of one with those of another. */
-static ssize_t open_context(struct ofi_call *whole) {
-    const word *arguments = whole->call.arguments;
-    if (set_up(whole, true, true) != 0)
-        return whole->returned;
-    struct endpoint *context = adopt_child(*(struct fid **)arguments[3], whole->object);
-    enum side side = whole->call.event.operation == OPERATION_fi_tx_context ? SIDE_SEND : SIDE_RECV;
+/* The contexts of a scalable endpoint share its address, and nothing orders the messages of one with those
+ * of another. */
+static ssize_t open_context(struct ofi_call *layer_call) {
+    const word *arguments = layer_call->call.arguments;
+    if (set_up(layer_call, true, true) != 0)
+        return layer_call->returned;
+    struct endpoint *context = adopt_child(*(struct fid **)arguments[3], layer_call->object);
+    enum side side = layer_call->call.event.operation == OPERATION_fi_tx_context ? SIDE_SEND : SIDE_RECV;
     if (context) {
         take_attributes(context, side, (const void *)arguments[2]);
         context->sides[side].ordered = false;
@@ -126,20 +129,20 @@ static void bind_counter(struct object *endpoint, struct object *counter, uint64
     ofi_bind_counter(counter, endpoint, flags);
 }
 
-ssize_t ofi_bind(struct ofi_call *whole) {
-    if (whole->object->class == OBJECT_REGION)
-        return ofi_bind_region(whole);
-    if (whole->object->class != OBJECT_ENDPOINT)
-        return ofi_forward(whole->next, whole->call.arguments);
-    struct endpoint *endpoint = &whole->object->endpoint;
-    struct object *bound = ofi_object((const struct fid *)whole->call.arguments[1]);
-    uint64_t flags = whole->call.arguments[2];
-    if (set_up(whole, !endpoint->enabled, true) != 0 || !bound)
-        return whole->returned;
+ssize_t ofi_bind(struct ofi_call *layer_call) {
+    if (layer_call->object->class == OBJECT_REGION)
+        return ofi_bind_region(layer_call);
+    if (layer_call->object->class != OBJECT_ENDPOINT)
+        return ofi_forward(layer_call->next, layer_call->call.arguments);
+    struct endpoint *endpoint = &layer_call->object->endpoint;
+    struct object *bound = ofi_object((const struct fid *)layer_call->call.arguments[1]);
+    uint64_t flags = layer_call->call.arguments[2];
+    if (set_up(layer_call, !endpoint->enabled, true) != 0 || !bound)
+        return layer_call->returned;
     if (bound->class == OBJECT_ADDRESSES)
         replace(&endpoint->addresses, bound);
     if (bound->class == OBJECT_COUNTER)
-        bind_counter(whole->object, bound, flags);
+        bind_counter(layer_call->object, bound, flags);
     for (enum side side = SIDE_SEND; bound->class == OBJECT_QUEUE && side <= SIDE_RECV; side++)
         if (names_side(flags, side)) {
             replace(&endpoint->sides[side].queue, bound);
@@ -169,16 +172,16 @@ static void adopt_alias(const struct fi_alias *request, struct object *parent) {
 
 static void list_endpoint(void *endpoint) { ofi_endpoint_id(endpoint); }
 
-ssize_t ofi_control(struct ofi_call *whole) {
-    struct object *object = whole->object;
+ssize_t ofi_control(struct ofi_call *layer_call) {
+    struct object *object = layer_call->object;
     if (object->class == OBJECT_REGION)
-        return ofi_control_region(whole);
+        return ofi_control_region(layer_call);
     if (object->class != OBJECT_ENDPOINT)
-        return ofi_forward(whole->next, whole->call.arguments);
-    int command = whole->call.arguments[1];
-    const void *argument = (const void *)whole->call.arguments[2];
-    if (set_up(whole, !object->endpoint.enabled || command == FI_ALIAS, command == FI_ENABLE) != 0)
-        return whole->returned;
+        return ofi_forward(layer_call->next, layer_call->call.arguments);
+    int command = layer_call->call.arguments[1];
+    const void *argument = (const void *)layer_call->call.arguments[2];
+    if (set_up(layer_call, !object->endpoint.enabled || command == FI_ALIAS, command == FI_ENABLE) != 0)
+        return layer_call->returned;
     if (command == FI_SETOPSFLAG) {
         set_flags(&object->endpoint, *(const uint64_t *)argument);
     } else if (command == FI_ALIAS) {

@@ -1,4 +1,4 @@
-/* The way in: fi_fabric, the domains that come of it, and the closing of any object. */
+/* The layer's entry point, fi_fabric; the opening of domains; and the closing of any object. */
 #include <dlfcn.h>
 #include <stdio.h>
 #include <string.h>
@@ -21,22 +21,23 @@ static void close_exit(struct call *call) {
         job_leave(LAYER_OFI);
 }
 
-/* A provider may free the tables, and another thread may be given the address as soon as it is free. */
-static ssize_t close_object(struct ofi_call *whole) {
+/* The object is unwrapped and unregistered before the close. A provider may free the tables, and another
+ * thread may be given the fid's address as soon as it is free. */
+static ssize_t close_object(struct ofi_call *layer_call) {
     static const struct handler handler = {.exit = close_exit};
     static const struct handler for_region = {.describe = ofi_describe_closing, .enter = ofi_unexpose};
-    struct object *object = whole->object;
+    struct object *object = layer_call->object;
     if (object->class == OBJECT_REGION && !ofi_region_ends(object))
-        return ofi_forward(whole->next, whole->call.arguments);
+        return ofi_forward(layer_call->next, layer_call->call.arguments);
     ofi_unwrap(object);
-    ofi_unlist(object);
-    if (ofi_call(whole, object->class == OBJECT_REGION ? &for_region : &handler) == 0) {
+    ofi_unregister(object);
+    if (ofi_call(layer_call, object->class == OBJECT_REGION ? &for_region : &handler) == 0) {
         ofi_release(object);
     } else {
-        ofi_list(object);
+        ofi_register(object);
         ofi_wrap(object);
     }
-    return whole->returned;
+    return layer_call->returned;
 }
 
 OFI_HOOK(close, fi_close, TABLE_COMMON, COMMON_CLOSE, close_object)
@@ -76,17 +77,20 @@ static struct domain domain_of(const struct fi_info *info, int64_t id) {
     return domain;
 }
 
-static ssize_t open_domain(struct ofi_call *whole) {
+static ssize_t open_domain(struct ofi_call *layer_call) {
     static const struct handler handler = {.exit = domain_exit};
-    if (ofi_call(whole, &handler) != 0)
-        return whole->returned;
-    struct object *domain = ofi_adopt(*(struct fid **)whole->call.arguments[2], OBJECT_DOMAIN, whole->object);
+    if (ofi_call(layer_call, &handler) != 0)
+        return layer_call->returned;
+    struct object *domain =
+        ofi_adopt(*(struct fid **)layer_call->call.arguments[2], OBJECT_DOMAIN, layer_call->object);
     if (!domain)
         return 0;
-    domain->domain = domain_of((const void *)whole->call.arguments[1], whole->call.event.field[FIELD_HANDLE]);
+    domain->domain =
+        domain_of((const void *)layer_call->call.arguments[1], layer_call->call.event.field[FIELD_HANDLE]);
     domain->domain.omits_data_flag = strcmp(domain->provider, "sockets") == 0;
     domain->hooks[TABLE_REGIONS] = &ofi_region_hooks;
-    /* The tcp provider tells its kinds of domain apart by the address of this table. */
+    /* The tcp provider tells its kinds of domain apart by the address of this table, so the table is
+     * patched in place if it can be. */
     if (!ofi_patch(domain->fid->tables[TABLE_OWN], &domain_hooks))
         domain->hooks[TABLE_OWN] = &domain_hooks;
     ofi_wrap(domain);
@@ -101,7 +105,7 @@ static const struct hooks fabric_hooks = {6,
 
 /* Fabrics. */
 
-/* Looks in the module that holds an address, and in those that it needs. */
+/* Looks for the real fi_fabric in the module that holds an address, and in that module's dependencies. */
 static void *find_from(const void *address, const char *version) {
     Dl_info place;
     void *module = dladdr(address, &place) ? dlopen(place.dli_fname, RTLD_LAZY | RTLD_NOLOAD) : NULL;
@@ -139,13 +143,14 @@ static int is_higher_library(struct dl_phdr_info *module, size_t size, void *unu
     return false;
 }
 
-/* The executable is listed first. */
+/* Whether the executable holds the address. That is the first module, so the iteration stops there. */
 static int holds_address(struct dl_phdr_info *module, size_t size, void *address) {
     (void)size;
     return dynamic_segment_at(module, PT_LOAD, (uintptr_t)address) ? 1 : -1;
 }
 
-/* A library may open its fabric on a thread of its own, or in a call that is not intercepted. */
+/* Whether a fabric may belong to MPI, SHMEM or NCCL although no recorded call is open. Such a library may
+ * open it on a thread of its own, or in a call that is not intercepted. */
 static bool may_be_higher_layers(void *caller) {
     if (dl_iterate_phdr(holds_address, caller) > 0)
         return false;
@@ -174,12 +179,12 @@ EXPORT int fi_fabric(const struct fi_fabric_attributes *attributes, struct fid *
 
     struct object model = {.class = OBJECT_FABRIC, .nested = nested};
     word arguments[OFI_WORDS] = {(word)attributes, (word)made, (word)context};
-    struct ofi_call whole;
-    ofi_begin(&whole, OPERATION_fi_fabric, arguments, caller, frame);
-    whole.object = &model;
-    whole.next = next;
-    if (ofi_call(&whole, &handler) != 0 || !recorder_wanted())
-        return whole.returned;
+    struct ofi_call layer_call;
+    ofi_begin(&layer_call, OPERATION_fi_fabric, arguments, caller, frame);
+    layer_call.object = &model;
+    layer_call.next = next;
+    if (ofi_call(&layer_call, &handler) != 0 || !recorder_wanted())
+        return layer_call.returned;
     snprintf(model.provider, sizeof model.provider, "%s", attributes->provider ?: "");
     struct object *fabric = ofi_adopt(*made, OBJECT_FABRIC, &model);
     if (fabric) {

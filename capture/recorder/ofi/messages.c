@@ -41,24 +41,25 @@ static bool only_peeks(const struct post *post) {
     return post->side == SIDE_RECV && (post->flags & (FI_PEEK | FI_DISCARD)) == FI_PEEK;
 }
 
-/* A triggered call reads its buffer at some later time. A counter tells neither that a receive is over,
- * unless all are, nor what tag it got. */
+/* Whether the recorder can tell when the message's buffer is used. A triggered call reads its buffer at
+ * some later time. A counter does not tell what tag a receive got, so it serves only if the receive has no
+ * wildcard. */
 static bool can_follow(const struct message *message) {
     const struct post *post = &message->post;
-    if (!post->whole.object->endpoint.modelled || post->flags & FI_TRIGGER)
+    if (!post->layer_call.object->endpoint.modelled || post->flags & FI_TRIGGER)
         return false;
     if (post->side == SIDE_SEND)
         return !(post->flags & FI_MULTICAST);
     if (is_multi_receive(post))
         return post->has_entry && !message->tagged && message->count == 1 &&
                post->direction->queue->queue.opened >= FORMAT_DATA;
-    bool is_counted = ofi_counter_tells(post->counter) && message->mask == UINT64_MAX;
+    bool is_counted = ofi_counter_shows_completion(post->counter) && message->mask == UINT64_MAX;
     return (post->has_entry || is_counted) && !(post->flags & (FI_PEEK | FI_DISCARD));
 }
 
 static void decode(struct message *message) {
     struct post *post = &message->post;
-    const struct call *call = &post->whole.call;
+    const struct call *call = &post->layer_call.call;
     bool sends = call_takes(call, ROLE_SEND_BUFFER);
     post_decode(post, sends ? SIDE_SEND : SIDE_RECV, sends ? COUNTED_SENDS : COUNTED_RECEIVES);
     message->tagged = call->operation->variant != VARIANT_UNTAGGED;
@@ -68,13 +69,14 @@ static void decode(struct message *message) {
         decode_arguments(message, call);
     if (post->counter && (is_multi_receive(post) || only_peeks(post)))
         post->counter->counter.counts_more = true;
-    post->has_data &= !post->whole.object->domain.omits_data_flag;
+    post->has_data &= !post->layer_call.object->domain.omits_data_flag;
     post->followed = can_follow(message);
 }
 
-/* The checker takes a receive to accept any sender, and the messages in the order of its posting. */
+/* Whether the checker may assume the order of matching. It takes a receive to accept any sender, and
+ * receives to match in the order of their posting. */
 static bool keeps_order(const struct post *post) {
-    struct object *object = post->whole.object;
+    struct object *object = post->layer_call.object;
     if (post->side == SIDE_SEND)
         return post->direction->ordered;
     bool is_directed = object->endpoint.capabilities & FI_DIRECTED_RECV && post->address != FI_ADDR_UNSPEC;
@@ -99,7 +101,7 @@ static void describe_buffer(struct call *call) {
         event_add(&call->event, ROLE_MASK, message->mask);
     }
     if (post->has_data || post->side == SIDE_RECV)
-        ofi_describe_data(&call->event, post->whole.object);
+        ofi_describe_data(&call->event, post->layer_call.object);
     post_describe_buffers(call);
 }
 
@@ -111,7 +113,7 @@ static void describe(struct call *call) {
     /* A send may tell a peer to go ahead, so its snapshot shows what that peer's accesses will find. */
     call->may_see_all = post->side == SIDE_SEND;
     if (!post->followed)
-        ofi_root(post->whole.object)->endpoint.loses_messages |= post->side == SIDE_RECV;
+        ofi_root(post->layer_call.object)->endpoint.loses_messages |= post->side == SIDE_RECV;
     else if (is_multi_receive(post))
         event_add(&call->event, ROLE_SIZE, message->parts[0].iov_len);
     else
@@ -120,39 +122,40 @@ static void describe(struct call *call) {
 }
 
 static struct pending entry_of(const struct message *message) {
-    bool takes_many = is_multi_receive(&message->post);
+    bool is_multi_recv = is_multi_receive(&message->post);
     return (struct pending){.kind = message->tagged ? FI_TAGGED : FI_MSG,
-                            .takes_many = takes_many,
+                            .is_multi_recv = is_multi_recv,
                             .tag = message->tag,
                             .mask = message->mask,
-                            .room =
-                                takes_many && message->post.followed ? message->parts[0] : (struct iovec){0}};
+                            .room = is_multi_recv && message->post.followed ? message->parts[0]
+                                                                            : (struct iovec){0}};
 }
 
 static void enter(struct call *call) {
     const struct post *post = &message_of(call)->post;
     post_enter(call, entry_of(message_of(call)));
     if (post->followed && post->has_data)
-        ofi_keep_data(call->event.seq, SIDE_COMPARE, post->data, post->whole.object);
+        ofi_keep_data(call->event.seq, SIDE_COMPARE, post->data, post->layer_call.object);
 }
 
 static void expect_answer(void *message) { post_expect_entry(message, entry_of(message)); }
 
-/* It moves no data and gets no row, but its entry must not be taken for another's. */
+/* A peek moves no data and gets no event. But its completion entry is expected, so that it is not taken
+ * for another operation's. */
 static ssize_t peek(struct post *post) {
     if (post->has_entry)
         recorder_run(expect_answer, post);
-    ssize_t returned = ofi_forward(post->whole.next, post->whole.call.arguments);
+    ssize_t returned = ofi_forward(post->layer_call.next, post->layer_call.call.arguments);
     if (returned != 0)
         recorder_run(post_withdraw, post);
     return returned;
 }
 
-static ssize_t post(struct ofi_call *whole) {
+static ssize_t post(struct ofi_call *layer_call) {
     static const struct handler handler = {.describe = describe, .enter = enter, .exit = post_leave};
     if (!recorder_wanted())
-        return ofi_forward(whole->next, whole->call.arguments);
-    struct message message = {.post.whole = *whole};
+        return ofi_forward(layer_call->next, layer_call->call.arguments);
+    struct message message = {.post.layer_call = *layer_call};
     decode(&message);
     return only_peeks(&message.post) ? peek(&message.post) : post_make(&message.post, &handler);
 }

@@ -9,60 +9,62 @@
 
 enum { BUCKETS = 1024, MOST_PATCHED = 32 };
 
-/* Readers take no lock, so a place is never freed. It serves the next object of its bucket. */
-struct place {
+/* A node of the hash table from fids to objects. Readers take no lock, so a node is never freed, but is
+ * reused for the next object of its bucket. */
+struct node {
     const struct fid *_Atomic fid;
     struct object *_Atomic object;
-    struct place *next;
+    struct node *next;
 };
 
-static struct place *_Atomic buckets[BUCKETS];
+static struct node *_Atomic buckets[BUCKETS];
 static pthread_mutex_t writing = PTHREAD_MUTEX_INITIALIZER;
 
+/* The providers' tables that have hooks in place, with their original entries. */
 static struct patched {
     const word *table;
     word originals[MOST_ENTRIES];
 } patched[MOST_PATCHED];
 static atomic_int patched_count;
 
-static struct place *_Atomic *bucket_of(const struct fid *fid) {
+static struct node *_Atomic *bucket_of(const struct fid *fid) {
     return &buckets[((uintptr_t)fid * 0x9e3779b97f4a7c15u >> 32) % BUCKETS];
 }
 
-static struct place *find(struct place *place, const struct fid *fid) {
-    while (place && place->fid != fid)
-        place = place->next;
-    return place;
+static struct node *find(struct node *node, const struct fid *fid) {
+    while (node && node->fid != fid)
+        node = node->next;
+    return node;
 }
 
 struct object *ofi_object(const struct fid *fid) {
-    struct place *place = fid ? find(*bucket_of(fid), fid) : NULL;
-    return place ? place->object : NULL;
+    struct node *node = fid ? find(*bucket_of(fid), fid) : NULL;
+    return node ? node->object : NULL;
 }
 
-void ofi_list(struct object *object) {
-    struct place *_Atomic *bucket = bucket_of(object->fid);
+void ofi_register(struct object *object) {
+    struct node *_Atomic *bucket = bucket_of(object->fid);
     pthread_mutex_lock(&writing);
-    struct place *place = find(*bucket, object->fid) ?: find(*bucket, NULL);
-    if (!place) {
-        place = calloc(1, sizeof *place);
-        if (place) {
-            place->next = *bucket;
-            *bucket = place;
+    struct node *node = find(*bucket, object->fid) ?: find(*bucket, NULL);
+    if (!node) {
+        node = calloc(1, sizeof *node);
+        if (node) {
+            node->next = *bucket;
+            *bucket = node;
         }
     }
-    if (place) {
-        place->object = object;
-        place->fid = object->fid;
+    if (node) {
+        node->object = object;
+        node->fid = object->fid;
     }
     pthread_mutex_unlock(&writing);
 }
 
-void ofi_unlist(struct object *object) {
+void ofi_unregister(struct object *object) {
     pthread_mutex_lock(&writing);
-    struct place *place = find(*bucket_of(object->fid), object->fid);
-    if (place)
-        place->fid = NULL;
+    struct node *node = find(*bucket_of(object->fid), object->fid);
+    if (node)
+        node->fid = NULL;
     pthread_mutex_unlock(&writing);
 }
 
@@ -77,7 +79,7 @@ struct object *ofi_adopt(struct fid *fid, enum object_class class, const struct 
     object->domain = maker->domain;
     object->hooks[TABLE_COMMON] = &ofi_common_hooks;
     memcpy(object->provider, maker->provider, sizeof object->provider);
-    ofi_list(object);
+    ofi_register(object);
     if (ofi_object(fid) == object)
         return object;
     free(object);
@@ -159,7 +161,8 @@ bool ofi_patch(word *table, const struct hooks *hooks) {
     if (dl_iterate_phdr(is_read_only, table))
         return false;
     pthread_mutex_lock(&writing);
-    /* Its address says nothing, since a provider may have been unloaded and loaded again. */
+    /* The table's address does not show whether it has hooks, since a provider may have been unloaded and
+     * loaded again. */
     bool has_hooks = table[1] == (word)hooks->entries[1];
     struct patched *kept = find_patched(table);
     if (!has_hooks && (kept || patched_count < MOST_PATCHED)) {
@@ -182,7 +185,7 @@ void *ofi_original(const struct fid *fid, enum ofi_table table, int entry) {
     const struct patched *kept = find_patched(present);
     if (kept)
         return (void *)kept->originals[entry];
-    /* The provider has given this object the tables of another. */
+    /* The provider has given this fid the tables of another object, which are that object's copies. */
     object = (const void *)((const char *)(present - table * MOST_ENTRIES) - offsetof(struct object, copies));
     return (void *)object->originals[table][entry];
 }

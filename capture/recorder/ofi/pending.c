@@ -1,5 +1,8 @@
-/* Which operation an entry of a completion queue ends. An entry names only a context, which may be null, or
- * be that of several operations at once. */
+/* Works out which operation an entry of a completion queue completes. An entry names only a context, which
+ * may be null, or be that of several operations at once:
+ * 1. The candidates are the pending operations with that context whose side, kind and tag fit the entry.
+ * 2. If there is one, or if the entry points into the buffer of a multi-receive, that is the operation.
+ * 3. Otherwise the transfers of all candidates are ended, and the oldest is taken off the list. */
 #include "pending.h"
 
 #include <errno.h>
@@ -76,7 +79,7 @@ static void drop_from(struct object *queue, const struct object *closed) {
     free(dropped);
 }
 
-/* What was posted through an alias is its endpoint's, and outlives the alias. */
+/* What was posted through an alias belongs to its endpoint, and outlives the alias. */
 void ofi_drop_pending(struct object *endpoint) {
     for (enum side side = SIDE_SEND; !endpoint->endpoint.is_alias && side <= SIDE_RECV; side++)
         if (endpoint->endpoint.sides[side].queue)
@@ -93,7 +96,7 @@ static bool may_end(const struct fi_entry *entry, const struct pending *pending,
     if (flags & (FI_REMOTE_READ | FI_COLLECTIVE))
         return false;
     if (flags == FI_MULTI_RECV)
-        return pending->takes_many;
+        return pending->is_multi_recv;
     bool is_access = pending->kind & (FI_RMA | FI_ATOMIC);
     if (flags & (FI_RMA | FI_ATOMIC))
         return is_access;
@@ -104,7 +107,7 @@ static bool may_end(const struct fi_entry *entry, const struct pending *pending,
     return fits_side && fits_kind && (!compares_tags || ((entry->tag ^ pending->tag) & pending->mask) == 0);
 }
 
-/* Returns the oldest that the entry may end, and counts them. */
+/* Returns the oldest operation that the entry may complete, and counts all that it may. */
 static struct pending *choose(struct pending *first, const struct fi_entry *entry, bool has_tag, int *count) {
     struct pending *oldest = NULL;
     *count = 0;
@@ -114,10 +117,12 @@ static struct pending *choose(struct pending *first, const struct fi_entry *entr
     return oldest;
 }
 
-/* Every source is still as it was sent, but no destination or target is known to be the one that is full. */
+/* Ends every candidate's transfer, since the program may now reuse any of their buffers. A send's source
+ * is still as it was sent, so it counts as done. But no destination or target is known to be the one that
+ * is complete, so those are abandoned. */
 static void end_all_candidates(struct pending *first, const struct fi_entry *entry, bool has_tag) {
     for (struct pending *pending = first; pending; pending = pending->next) {
-        if (!may_end(entry, pending, has_tag) || pending->takes_many)
+        if (!may_end(entry, pending, has_tag) || pending->is_multi_recv)
             continue;
         ofi_root(pending->endpoint)->endpoint.loses_messages |= pending->side == SIDE_RECV;
         bool is_send = pending->side == SIDE_SEND && pending->kind & (FI_MSG | FI_TAGGED);
@@ -161,7 +166,8 @@ struct arrival ofi_take_entry(struct object *queue, const struct fi_error_entry 
                               enum fi_format format) {
     const struct fi_entry *entry = &ended->entry;
     struct pending *first = map_get(&queue->queue.pending, entry->context);
-    /* A tag only chooses among several, so that a receive which got a wrong one is still ended. */
+    /* The tag is used only to choose among several, so that a lone receive which got a wrong tag is still
+     * completed. */
     bool has_tag = format == FORMAT_TAGGED && first && first->next && !ended->error;
     int candidates;
     struct pending *pending = choose(first, entry, has_tag, &candidates);
@@ -173,13 +179,13 @@ struct arrival ofi_take_entry(struct object *queue, const struct fi_error_entry 
     if (!pending)
         return arrival;
     for (struct pending *other = first; other; other = other->next)
-        if (other->takes_many && entry->length > 0 && holds(&other->room, entry) &&
+        if (other->is_multi_recv && entry->length > 0 && holds(&other->room, entry) &&
             may_end(entry, other, has_tag))
             pending = other, candidates = 1;
     if (candidates > 1)
         end_all_candidates(first, entry, has_tag);
 
-    bool is_last = !pending->takes_many || entry->flags & FI_MULTI_RECV || ended->error == ECANCELED;
+    bool is_last = !pending->is_multi_recv || entry->flags & FI_MULTI_RECV || ended->error == ECANCELED;
     bool has_message = !ended->error && entry->flags & FI_RECV && (entry->length > 0 || !is_last);
     if (pending->room.iov_base && has_message && !arrival.object) {
         arrival.operation = OPERATION_ofi_multi_receive;

@@ -1,22 +1,22 @@
-/* The operations whose entries are still to come out of a completion queue. */
+/* The operations whose completion entries are still to be read from a queue. */
 #ifndef VERBATIM_OFI_PENDING_H
 #define VERBATIM_OFI_PENDING_H
 
 #include "ofi.h"
 
 struct pending {
-    struct pending *next; /* with the same context, and older */
+    struct pending *next; /* the next older one with the same context */
     struct object *endpoint;
     struct transfer *transfer; /* NULL if its buffer is not followed, or no longer */
     word context;
     enum side side;
-    uint64_t kind; /* FI_MSG, FI_TAGGED, FI_RMA or FI_ATOMIC */
-    bool takes_many;
+    uint64_t kind;      /* FI_MSG, FI_TAGGED, FI_RMA or FI_ATOMIC */
+    bool is_multi_recv; /* a multi-receive */
     uint64_t tag, mask;
-    struct iovec room; /* of a multi-receive that is followed */
+    struct iovec room; /* the buffer of a multi-receive that is followed */
 };
 
-/* Takes over the reference to the transfer. */
+/* Adds an operation to its queue's list. It takes over the reference to the transfer. */
 struct pending *ofi_expect(struct pending described);
 
 /* Takes an operation off the queue's list, and cancels it unless it has ended. */
@@ -25,7 +25,8 @@ void ofi_withdraw(struct object *queue, word context, const struct pending *pend
 /* Ends what an endpoint leaves pending as it is closed. */
 void ofi_drop_pending(struct object *endpoint);
 
-/* What came without a receive of its own: a message in the buffer of a multi-receive, or a write's data. */
+/* Data that came without a receive of its own: a message in the buffer of a multi-receive, or the remote
+ * CQ data of a write. */
 struct arrival {
     enum operation_id operation;
     struct object *object; /* a reference to the endpoint or the queue, or NULL if nothing came */
@@ -34,11 +35,12 @@ struct arrival {
     uint64_t data;
 };
 
-/* Ends the operation of an entry. What its format lacks must be 0. */
+/* Completes the operation that an entry belongs to, and returns what else arrived with it. The fields that
+ * the entry's format lacks must be 0. */
 struct arrival ofi_take_entry(struct object *queue, const struct fi_error_entry *ended,
                               enum fi_format format);
 
-/* Gives it a row after that of the call which read its entry. It needs no lock. */
+/* Gives an arrival an event of its own, after that of the call which read its entry. It needs no lock. */
 void ofi_record_arrival(struct arrival *arrival, const struct call *read);
 
 #endif

@@ -1,5 +1,6 @@
-/* Completion queues. An entry of a narrow format says neither how long a message was nor what tag it had, so
- * a queue is opened in the widest that the provider has, and the program is given the start of each entry. */
+/* Completion queues. An entry of a narrow format says neither how long a message was nor what tag it had.
+ * So a queue is opened in the widest format that the provider has, and the program is given the start of
+ * each entry. */
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -57,11 +58,11 @@ static void read_exit(struct call *call) {
     }
 }
 
-static ssize_t read_queue(struct ofi_call *whole) {
+static ssize_t read_queue(struct ofi_call *layer_call) {
     static const struct handler handler = {
         .describe = read_describe, .exit = read_exit, .found_nothing = found_nothing};
-    struct call *call = &whole->call;
-    const struct queue *queue = &whole->object->queue;
+    struct call *call = &layer_call->call;
+    const struct queue *queue = &layer_call->object->queue;
     struct reading reading;
     reading.arrival_count = 0;
     call->subject = &reading;
@@ -72,22 +73,23 @@ static ssize_t read_queue(struct ofi_call *whole) {
     if (!reads_error(call))
         call->arguments[2] = MIN(call->arguments[2], MOST_READ);
 
-    /* A higher layer polls all the time, and watches the program's buffers itself. */
-    if (!whole->object->nested)
-        ofi_enter(whole, &handler);
-    whole->returned = ofi_forward(whole->next, call->arguments);
-    if (whole->object->nested && whole->returned <= 0)
-        return whole->returned;
-    if (whole->object->nested)
-        ofi_enter(whole, &handler);
+    /* A higher layer polls all the time, and watches the program's buffers itself. So its read is recorded
+     * afterwards, and only if it found an entry. */
+    if (!layer_call->object->nested)
+        ofi_enter(layer_call, &handler);
+    layer_call->returned = ofi_forward(layer_call->next, call->arguments);
+    if (layer_call->object->nested && layer_call->returned <= 0)
+        return layer_call->returned;
+    if (layer_call->object->nested)
+        ofi_enter(layer_call, &handler);
     call_leave(call);
 
     for (int i = 0; i < reading.arrival_count; i++)
         ofi_record_arrival(&reading.arrivals[i], call);
     size_t asked = entry_size(queue->asked), opened = entry_size(queue->opened);
-    for (ssize_t i = 0; narrows && i < whole->returned; i++)
+    for (ssize_t i = 0; narrows && i < layer_call->returned; i++)
         memcpy(given + i * asked, (const char *)reading.wide + i * opened, asked);
-    return whole->returned;
+    return layer_call->returned;
 }
 
 OFI_HOOK(read, fi_cq_read, TABLE_OWN, QUEUE_READ, read_queue)
@@ -103,42 +105,42 @@ static const struct hooks hooks = {8,
                                     [QUEUE_WAIT] = hook_wait,
                                     [QUEUE_WAIT_FROM] = hook_wait_from}};
 
-static int open_and_adopt(struct ofi_call *whole, enum fi_format format) {
-    struct fi_queue_attributes *attributes = (void *)whole->call.arguments[1];
-    struct fid **made = (struct fid **)whole->call.arguments[2];
+static int open_and_adopt(struct ofi_call *layer_call, enum fi_format format) {
+    struct fi_queue_attributes *attributes = (void *)layer_call->call.arguments[1];
+    struct fid **made = (struct fid **)layer_call->call.arguments[2];
     enum fi_format asked = attributes->format;
     if (format != asked)
         attributes->format = format;
-    int result = ofi_forward(whole->next, whole->call.arguments);
+    int result = ofi_forward(layer_call->next, layer_call->call.arguments);
     /* A provider may say which format it chose. */
     enum fi_format opened = attributes->format;
     if (format != asked)
         attributes->format = asked;
     struct object *queue =
-        result == 0 && opened <= FORMAT_TAGGED ? ofi_adopt(*made, OBJECT_QUEUE, whole->object) : NULL;
+        result == 0 && opened <= FORMAT_TAGGED ? ofi_adopt(*made, OBJECT_QUEUE, layer_call->object) : NULL;
     if (queue) {
         queue->queue = (struct queue){.asked = attributes->format, .opened = opened};
         queue->hooks[TABLE_OWN] = &hooks;
         ofi_wrap(queue);
-    } else if (result == 0 && format != asked) { /* nobody would narrow its entries */
+    } else if (result == 0 && format != asked) { /* unrecorded, its entries would not be narrowed */
         ofi_forward((void *)(*made)->tables[TABLE_COMMON][COMMON_CLOSE], (word[OFI_WORDS]){(word)*made});
         return -1;
     }
     return result;
 }
 
-ssize_t ofi_open_queue(struct ofi_call *whole) {
+ssize_t ofi_open_queue(struct ofi_call *layer_call) {
     static const struct handler name_only;
-    const struct fi_queue_attributes *attributes = (const void *)whole->call.arguments[1];
+    const struct fi_queue_attributes *attributes = (const void *)layer_call->call.arguments[1];
     if (!attributes || attributes->flags & FI_PEER)
-        return ofi_call(whole, NULL);
+        return ofi_call(layer_call, NULL);
     enum fi_format asked = attributes->format;
     enum fi_format format = asked == FORMAT_UNSPECIFIED ? asked : MAX(asked, FORMAT_TAGGED);
-    ofi_enter(whole, &name_only);
-    int result = open_and_adopt(whole, format);
+    ofi_enter(layer_call, &name_only);
+    int result = open_and_adopt(layer_call, format);
     while (result != 0 && format > asked)
-        result = open_and_adopt(whole, --format);
-    whole->call.result = result;
-    call_leave(&whole->call);
+        result = open_and_adopt(layer_call, --format);
+    layer_call->call.result = result;
+    call_leave(&layer_call->call);
     return result;
 }

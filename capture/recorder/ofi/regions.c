@@ -1,6 +1,6 @@
-/* Memory regions. Those of the program's that peers may access form one dynamic window, and the row that
- * gives a region its key says how that key's addresses lie in it. A higher layer exposes its windows itself.
- */
+/* Memory regions. The program's regions that peers may access form one dynamic window. The event that
+ * gives a region its key also says how that key's addresses map to the window. A higher layer exposes its
+ * windows itself. */
 #include <pthread.h>
 #include <stdlib.h>
 
@@ -10,13 +10,14 @@
 #include "../pack.h"
 #include "ofi.h"
 
-/* No more can be memory. A program may register all of its address space. */
+/* A larger region cannot all be memory: a program may register its whole address space. */
 #define LARGEST_EXPOSED (1ul << 40)
 
 static int64_t window;
 static pthread_mutex_t opening = PTHREAD_MUTEX_INITIALIZER;
 
-/* Exposing. An allocation is found by its start, so the regions with one start end together. */
+/* Exposing. An allocation is looked up by its start, so regions with the same start stay exposed until the
+ * last is closed. */
 
 static struct map exposures;
 
@@ -54,8 +55,9 @@ void ofi_unexpose(struct call *call) {
     free(map_remove(&exposures, region->start));
 }
 
-/* A peer's access lands in a call that then reports nothing, or in none. So a poll that finds nothing reads
- * the regions as far as it can afford to, and large ones get a snapshot now and then instead. */
+/* A peer's access lands during a call that then reports nothing, or outside any call. So a poll that finds
+ * nothing digests the regions, as far as its budget goes, to see if they have changed. Regions that are
+ * too large for that get a snapshot every PERIOD_NS instead. */
 bool ofi_regions_changed(void) {
     enum { MOST_READ = 1 << 20, REGION_COST = 1 << 10, PERIOD_NS = 20000000 };
     /* A second of reading to start with, then a tenth of the time, at 8 GB/s. */
@@ -88,10 +90,10 @@ bool ofi_regions_changed(void) {
     return true;
 }
 
-/* Rows. */
+/* Events. */
 
 struct registration {
-    struct ofi_call whole;
+    struct ofi_call layer_call;
     struct region *region;
     const struct fi_region *made; /* NULL unless the call gives the region its key */
 };
@@ -100,7 +102,8 @@ static bool is_remote(const struct region *region) {
     return region->access & (FI_REMOTE_READ | FI_REMOTE_WRITE);
 }
 
-/* Providers disagree on what an offset means, and the recorder can read only the GPUs that it knows. */
+/* Whether accesses to the region can be checked. Providers disagree on what an offset means, and the
+ * recorder can read only the GPUs that it knows. */
 static bool can_follow(const struct region *region, const struct allocation *holder, bool nested) {
     bool is_readable = region->memory == MEMORY_HOST || (holder && holder->memory != MEMORY_HOST);
     bool can_expose = region->start != 0 && region->size <= LARGEST_EXPOSED && is_readable;
@@ -147,12 +150,12 @@ static void leave(struct call *call) {
     call->may_see_all = region->is_exposed;
 }
 
-/* The row has the key, and so follows the call. */
-static void record(const struct ofi_call *whole, struct region *region, const void *made) {
+/* The event has the region's key, and so is written after the real call. */
+static void record(const struct ofi_call *layer_call, struct region *region, const void *made) {
     static const struct handler handler = {.describe = describe, .exit = leave};
-    struct registration registration = {*whole, region, made};
-    ofi_enter(&registration.whole, &handler);
-    call_leave(&registration.whole.call);
+    struct registration registration = {*layer_call, region, made};
+    ofi_enter(&registration.layer_call, &handler);
+    call_leave(&registration.layer_call.call);
 }
 
 void ofi_describe_closing(struct call *call) { describe_key(call, &ofi_call_of(call)->object->region); }
@@ -163,7 +166,7 @@ static bool keys_are_endpoints(const struct object *object) {
     return object->domain.region_mode & FI_MR_ENDPOINT;
 }
 
-/* Returns NULL if the provider's cache has handed out one that is still open. */
+/* Returns NULL if the provider's cache has returned a region that is still open. */
 static struct object *adopt(struct fid *fid, const struct object *domain, struct region described) {
     pthread_mutex_lock(&opening);
     struct object *known = ofi_object(fid), *object = known ? NULL : ofi_adopt(fid, OBJECT_REGION, domain);
@@ -182,7 +185,7 @@ bool ofi_region_ends(struct object *object) {
     bool is_last = --object->region.openings <= 0;
     if (is_last) {
         ofi_unwrap(object);
-        ofi_unlist(object);
+        ofi_unregister(object);
     }
     pthread_mutex_unlock(&opening);
     return is_last;
@@ -215,14 +218,15 @@ static struct region decode(const struct call *call) {
     return region;
 }
 
-static ssize_t register_region(struct ofi_call *whole) {
-    ssize_t returned = (int)ofi_forward(whole->next, whole->call.arguments);
+static ssize_t register_region(struct ofi_call *layer_call) {
+    ssize_t returned = (int)ofi_forward(layer_call->next, layer_call->call.arguments);
     if (returned != 0 || !recorder_wanted())
         return returned;
-    struct fid *made = *(struct fid **)call_argument(&whole->call, ROLE_HANDLE);
-    struct region region = decode(&whole->call);
-    struct object *object = is_remote(&region) ? adopt(made, whole->object, region) : NULL;
-    record(whole, object ? &object->region : &region, object && !keys_are_endpoints(object) ? made : NULL);
+    struct fid *made = *(struct fid **)call_argument(&layer_call->call, ROLE_HANDLE);
+    struct region region = decode(&layer_call->call);
+    struct object *object = is_remote(&region) ? adopt(made, layer_call->object, region) : NULL;
+    record(layer_call, object ? &object->region : &region,
+           object && !keys_are_endpoints(object) ? made : NULL);
     return 0;
 }
 
@@ -236,28 +240,29 @@ const struct hooks ofi_region_hooks = {
 /* With FI_MR_ENDPOINT, as on cxi, a region has its key once it is bound to an endpoint and enabled. */
 
 static void take_endpoint(void *context) {
-    const struct ofi_call *whole = context;
-    whole->object->region.owner = ofi_endpoint_id(whole->call.subject);
+    const struct ofi_call *layer_call = context;
+    layer_call->object->region.owner = ofi_endpoint_id(layer_call->call.subject);
 }
 
-ssize_t ofi_bind_region(struct ofi_call *whole) {
-    ssize_t returned = (int)ofi_forward(whole->next, whole->call.arguments);
-    struct object *bound = whole->call.subject = ofi_object((const struct fid *)whole->call.arguments[1]);
+ssize_t ofi_bind_region(struct ofi_call *layer_call) {
+    ssize_t returned = (int)ofi_forward(layer_call->next, layer_call->call.arguments);
+    struct object *bound = layer_call->call.subject =
+        ofi_object((const struct fid *)layer_call->call.arguments[1]);
     if (returned != 0 || !bound)
         return returned;
     if (bound->class == OBJECT_COUNTER)
-        ofi_bind_counter(bound, whole->object, whole->call.arguments[2]);
+        ofi_bind_counter(bound, layer_call->object, layer_call->call.arguments[2]);
     if (bound->class == OBJECT_ENDPOINT && keys_are_endpoints(bound))
-        recorder_run(take_endpoint, whole);
+        recorder_run(take_endpoint, layer_call);
     return 0;
 }
 
-ssize_t ofi_control_region(struct ofi_call *whole) {
-    struct object *object = whole->object;
-    ssize_t returned = (int)ofi_forward(whole->next, whole->call.arguments);
-    if (returned != 0 || (int)whole->call.arguments[1] != FI_ENABLE || object->region.has_key)
+ssize_t ofi_control_region(struct ofi_call *layer_call) {
+    struct object *object = layer_call->object;
+    ssize_t returned = (int)ofi_forward(layer_call->next, layer_call->call.arguments);
+    if (returned != 0 || (int)layer_call->call.arguments[1] != FI_ENABLE || object->region.has_key)
         return returned;
-    whole->call.operation = &operations[whole->call.event.operation = OPERATION_fi_mr_enable];
-    record(whole, &object->region, object->fid);
+    layer_call->call.operation = &operations[layer_call->call.event.operation = OPERATION_fi_mr_enable];
+    record(layer_call, &object->region, object->fid);
     return 0;
 }

@@ -30,6 +30,8 @@ struct layout *shmem_type(const struct call *call, enum role stride_role) {
     return layout;
 }
 
+/* Whether the operand is passed by value, or is the implicit 1 of an increment, rather than lying in a
+ * buffer. */
 static bool sends_value(const struct call *call) {
     const struct operation *operation = call->operation;
     return operation->variant != VARIANT_GET &&
@@ -100,7 +102,7 @@ static void describe(struct call *call) {
 static void keep(const struct call *call, enum side side, const void *value) {
     const struct layout *element = layout_scalar(call->operation->element);
     unsigned char bytes[sizeof(long double)] = {0};
-    memcpy(bytes, value, element->extended ? 10 : element->size); /* the rest is padding */
+    memcpy(bytes, value, element->extended ? 10 : element->size); /* x87's last bytes are padding */
     transfer_keep_value(call->event.seq, side, bytes, element->size, BUDGET_WORDS);
 }
 
@@ -140,6 +142,7 @@ static void lock_describe(struct call *call) {
     call->may_see_all = true;
 }
 
+/* Releasing a lock implies a quiet. */
 static void lock_enter(struct call *call) {
     if (call->operation->variant == VARIANT_UNLOCK)
         shmem_quiet_enter(call);
@@ -150,6 +153,6 @@ static void lock_exit(struct call *call) {
         shmem_quiet_exit(call);
 }
 
-static bool lock_is_taken(const struct call *call) { return (int)shmem_call_of(call)->returned != 0; }
+static bool lock_was_busy(const struct call *call) { return (int)shmem_call_of(call)->returned != 0; }
 
-const struct handler shmem_lock_handler = {lock_describe, lock_enter, lock_exit, lock_is_taken};
+const struct handler shmem_lock_handler = {lock_describe, lock_enter, lock_exit, lock_was_busy};

@@ -7,6 +7,7 @@ enum {
     SCRATCH_BYTES = 1024, /* no library's pSync or smallest pWrk is longer */
 };
 
+/* Lists pSync and pWrk, which the library may write, each as (window, offset, length). */
 static void add_scratch(struct call *call, int64_t work_bytes) {
     static const enum role roles[] = {ROLE_SCRATCH, ROLE_WORK};
     int count = call_takes(call, ROLE_SCRATCH) + call_takes(call, ROLE_WORK);
@@ -40,7 +41,8 @@ static void set_buffers(struct call *call, struct team *team) {
     source->fold_rank = team->rank;
     destination->fold_rank = variant == VARIANT_ALLGATHER ? ANY : team->rank;
     uintptr_t into = call_argument(call, ROLE_RECV_BUFFER);
-    /* Only the others know how much they give. */
+    /* In a collect, only the other PEs know how much they contribute. So the destination is taken to reach
+     * to the end of its object, up to a limit. */
     if (variant == VARIANT_COLLECT)
         destination->first.count =
             MIN(shmem_place(into).room, MOST_COLLECTED) / destination->first.type->size;

@@ -1,3 +1,4 @@
+/* The path of every SHMEM call: find the real function, choose the handler, and record around the call. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -21,8 +22,8 @@ const void *shmem_value(const struct call *call, enum role role) {
 }
 
 const void *shmem_result(const struct call *call) {
-    const struct shmem_call *whole = shmem_call_of(call);
-    return whole->floating ? (const void *)&whole->floating->result : &whole->returned;
+    const struct shmem_call *layer_call = shmem_call_of(call);
+    return layer_call->floating ? (const void *)&layer_call->floating->result : &layer_call->returned;
 }
 
 const struct handler *shmem_handler_of(enum kind kind) {
@@ -71,7 +72,7 @@ static word forward(void *next, const word *arguments, struct floating *floating
     if (!floating)
         return ((longest *)next)(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9]);
     floating->forward(next, arguments, floating);
-    return *(const word *)&floating->result; /* if it is an answer */
+    return *(const word *)&floating->result; /* in case the function returns an integer */
 }
 
 word shmem_intercept(enum operation_id id, const word *given, struct floating *floating, void *frame) {
@@ -87,17 +88,17 @@ word shmem_intercept_to(void *next, enum operation_id id, const word *given, str
     memcpy(arguments, given, operation->param_count * sizeof *given);
     if (!recorder_wanted() || !recorder_wants_layer(LAYER_SHMEM) || call_current(frame))
         return forward(next, arguments, floating);
-    struct shmem_call whole = {.call = {.operation = operation,
-                                        .arguments = arguments,
-                                        .return_address = ((const word *)frame)[1],
-                                        .frame = frame,
-                                        .event.operation = id},
-                               .floating = floating};
-    call_enter(&whole.call, prepare);
-    whole.returned = forward(next, arguments, floating);
-    whole.call.result = operation->returns == RETURNS_CODE ? (int)whole.returned : 0;
-    call_leave(&whole.call);
-    if (whole.words != (unsigned char *)whole.few_words)
-        free(whole.words);
-    return whole.returned;
+    struct shmem_call layer_call = {.call = {.operation = operation,
+                                             .arguments = arguments,
+                                             .return_address = ((const word *)frame)[1],
+                                             .frame = frame,
+                                             .event.operation = id},
+                                    .floating = floating};
+    call_enter(&layer_call.call, prepare);
+    layer_call.returned = forward(next, arguments, floating);
+    layer_call.call.result = operation->returns == RETURNS_CODE ? (int)layer_call.returned : 0;
+    call_leave(&layer_call.call);
+    if (layer_call.words != (unsigned char *)layer_call.few_words)
+        free(layer_call.words);
+    return layer_call.returned;
 }

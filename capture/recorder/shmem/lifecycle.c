@@ -10,7 +10,7 @@
 
 struct dialect shmem;
 
-/* A program that uses a library's variable has its own copy, which the library then uses too. */
+/* An executable that uses a library's variable has its own copy, which the library then uses too. */
 static const word *find_variable(const char *name) { return dlsym(RTLD_DEFAULT, name) ?: abi_find(name); }
 
 /* The standard leaves the constants' values open, and only Open MPI's are known here. */
@@ -19,7 +19,7 @@ static struct dialect open_shmem(void) {
     bool is_open_mpi = abi_find("oshmem_ctx_default");
     static char name[256] = "Open MPI's OpenSHMEM";
     void (*get_name)(char *) = abi_find("shmem_info_get_name");
-    if (get_name && !is_open_mpi) /* whose name for itself is a web address */
+    if (get_name && !is_open_mpi) /* Open MPI gives a web address as its name */
         get_name(name);
     return (struct dialect){.name = name,
                             .knows_constants = is_open_mpi,
@@ -82,9 +82,9 @@ static void finalize_describe(struct call *call) {
 
 static void finalize_exit(struct call *call) {
     shmem_quiet_exit(call);
-    shmem_withdraw_all();
+    shmem_unexpose_all();
     shmem_world.id = 0;
-    int ended_mpi = false; /* as Open MPI's does */
+    int ended_mpi = false; /* Open MPI's shmem_finalize finalizes MPI too */
     if (job_runs(LAYER_MPI) && ABI_CALL(Finalized, (word)&ended_mpi) == 0 && ended_mpi)
         job_leave(LAYER_MPI);
 }

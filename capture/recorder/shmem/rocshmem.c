@@ -22,7 +22,8 @@ static void *next_of(int index);
 /* Here these names must mean our wrappers, even if the program exports a rocSHMEM of its own. */
 #define OURS __attribute__((visibility("protected")))
 
-/* The generated wrappers have one symbol for each operation. These are the others'. */
+/* The generated wrappers have one symbol for each operation. This defines the wrappers of its other C++
+ * overloads. */
 #define FUNCTION(name, symbol) OURS void symbol(void);
 #define ALIAS(name, symbol, original) FUNCTION(name, symbol)
 #define OVERLOAD(name, symbol)                                                                               \
@@ -69,9 +70,9 @@ static void *next_of(int index) {
     return symbol->address;
 }
 
-/* A release has either an operation's symbol or its alias. */
+/* A release of rocSHMEM has either an operation's symbol or its alias, so both are tried. */
 void *rocshmem_next(enum operation_id operation) {
-    static const short indexes_from_one[OPERATION_LIMIT][2] = {
+    static const short indexes_plus_one[OPERATION_LIMIT][2] = {
 #define FUNCTION(name, symbol) [OPERATION_##name][0] = INDEX_##symbol + 1,
 #define OVERLOAD(name, symbol)
 #define ALIAS(name, symbol, original) [OPERATION_##name][1] = INDEX_##symbol + 1,
@@ -80,7 +81,7 @@ void *rocshmem_next(enum operation_id operation) {
 #undef OVERLOAD
 #undef ALIAS
     };
-    int index = indexes_from_one[operation][0] - 1, alias = indexes_from_one[operation][1] - 1;
+    int index = indexes_plus_one[operation][0] - 1, alias = indexes_plus_one[operation][1] - 1;
     if (alias >= 0 && symbols[alias].address)
         return symbols[alias].address;
     void *next = index >= 0 ? next_of(index) : NULL;
@@ -91,10 +92,12 @@ void *rocshmem_find(const char *symbol) { return next_of(known(symbol) - symbols
 
 EXPORT verbatim_bind_function verbatim_rocshmem_bind;
 
+/* A program that was linked with --wrap calls this with the address of each real function. It returns the
+ * function that the program's stub is to call. */
 void *verbatim_rocshmem_bind(const char *name, void *address) {
     struct known_symbol *symbol = known(name);
-    /* With a shared rocSHMEM the stub already has our wrapper; and a second copy of rocSHMEM must keep its
-     * own calls. */
+    /* The address may have to be returned as it came. With a shared rocSHMEM it is our wrapper
+     * already, and a second copy of rocSHMEM must keep its own calls. */
     if (!symbol || !address || address == symbol->wrapper || (symbol->address && symbol->address != address))
         return address;
     symbol->address = address;

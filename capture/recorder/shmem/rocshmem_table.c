@@ -1,6 +1,6 @@
-/* Records a static rocSHMEM with no relinking, through the dispatch table that it hands to
- * rocprofiler-register. Only the nine calls in that table show, so the PEs and the heap have to be found by
- * other means. */
+/* Records a static rocSHMEM without relinking, through the dispatch table that it gives to
+ * rocprofiler-register. Only the nine on-stream calls in that table are seen, so the PE's number and the
+ * symmetric heap have to be found by other means. */
 #include <stdio.h>
 #include <string.h>
 
@@ -11,7 +11,7 @@
 #include "../symbol_table.h"
 #include "vendors.h"
 
-/* Later slots differ between revisions. */
+/* The table's first slots. Later ones differ between releases. */
 /* clang-format off */
 #define SLOTS(X) \
     X(0, barrier_all) X(1, quiet) X(2, sync_all) X(3, alltoallmem) X(4, broadcastmem) X(5, getmem) \
@@ -25,9 +25,9 @@ struct dispatch_table {
 };
 
 static struct dispatch_table original;
-static struct module holder;
+static struct module rocshmem_module; /* the module that rocSHMEM is linked into */
 
-/* The heap is by far the largest allocation that rocSHMEM makes with flags. */
+/* The heap is by far the largest allocation that rocSHMEM makes with hipExtMallocWithFlags. */
 static _Atomic uintptr_t largest_allocation;
 
 EXPORT int hipExtMallocWithFlags(void **pointer, size_t size, unsigned flags) {
@@ -45,16 +45,17 @@ EXPORT int hipExtMallocWithFlags(void **pointer, size_t size, unsigned flags) {
     return error;
 }
 
-static void *find_in_holder(const char *symbol) {
-    return rocshmem_find(symbol) ?: symbol_table_find(&holder, symbol);
+static void *find_in_module(const char *symbol) {
+    return rocshmem_find(symbol) ?: symbol_table_find(&rocshmem_module, symbol);
 }
 
 static int launchers_rank, launchers_size;
 static int my_pe_by_launcher(void) { return launchers_rank; }
 static int n_pes_by_launcher(void) { return launchers_size; }
 
-/* The heap is large and fills from its start, so window snapshots go only as far as calls have reached. */
-static void reach(uintptr_t address, int64_t length) {
+/* Notes that a call uses a range of the heap, and exposes the allocation if it is new. The heap is large
+ * and fills from its start, so its snapshots go only as far as calls have reached. */
+static void note_use(uintptr_t address, int64_t length) {
     const struct device_range *range = address && !shmem_place(address).window ? device_find(address) : NULL;
     if (range)
         shmem_expose(range->facts.start, range->facts.end - range->facts.start, false);
@@ -68,8 +69,8 @@ static void reach(uintptr_t address, int64_t length) {
 }
 
 static void start_unseen_library(void) {
-    module_find((uintptr_t)original.slots[0], &holder);
-    struct dialect dialect = rocshmem_dialect(find_in_holder);
+    module_find((uintptr_t)original.slots[0], &rocshmem_module);
+    struct dialect dialect = rocshmem_dialect(find_in_module);
     static char name[96];
     snprintf(name, sizeof name, "%s (on-stream calls only)", dialect.name);
     dialect.name = name;
@@ -82,9 +83,11 @@ static void start_unseen_library(void) {
         dialect.n_pes = n_pes_by_launcher;
     }
     shmem_start(dialect);
-    reach(largest_allocation, 0);
+    note_use(largest_allocation, 0);
 }
 
+/* How rocSHMEM's calls get here: through the table alone, or also through wrappers, which have seen it
+ * start. */
 static _Atomic enum { UNDECIDED, TABLE_ALONE, WRAPPED } route;
 
 static void prepare(void *context) {
@@ -99,11 +102,11 @@ static void prepare(void *context) {
         return;
     int64_t length = call_argument(call, ROLE_COUNT);
     if (call->operation->kind == KIND_COLLECTIVE)
-        reach(call_argument(call, ROLE_RECV_BUFFER),
-              length * (call->operation->variant == VARIANT_ALLTOALL ? shmem_world.size : 1));
-    reach(call_argument(call, ROLE_DISPLACEMENT), length);
-    reach(call_argument(call, ROLE_ADDRESS), 0);
-    reach(call_argument(call, ROLE_SIGNAL), 0);
+        note_use(call_argument(call, ROLE_RECV_BUFFER),
+                 length * (call->operation->variant == VARIANT_ALLTOALL ? shmem_world.size : 1));
+    note_use(call_argument(call, ROLE_DISPLACEMENT), length);
+    note_use(call_argument(call, ROLE_ADDRESS), 0);
+    note_use(call_argument(call, ROLE_SIGNAL), 0);
 }
 
 static word intercept(int slot, enum operation_id id, word *arguments, void *frame) {
@@ -119,8 +122,8 @@ static word intercept(int slot, enum operation_id id, word *arguments, void *fra
     }
 SLOTS(WRAPPER)
 
-/* HIP and HSA register through this too. A profiler's own wrappers go in first, so that ours are outermost.
- */
+/* HIP and HSA register their tables through this function too. The real one is called first, so that our
+ * wrappers go around a profiler's. */
 EXPORT int rocprofiler_register_library_api_table(const char *library, void *import, uint32_t version,
                                                   void **tables, uint64_t table_count, uint64_t *id) {
     __typeof__(&rocprofiler_register_library_api_table) next =

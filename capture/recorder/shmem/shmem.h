@@ -1,4 +1,6 @@
-/* What the parts of the SHMEM layer share. */
+/* The SHMEM layer of the recorder, for OpenSHMEM, NVSHMEM and rocSHMEM. It records them in the terms of
+ * MPI's one-sided communication: a symmetric object is a window (symmetric.c), and a team is a
+ * communicator (teams.c). The functions here need the recorder's lock unless they say otherwise. */
 #ifndef VERBATIM_SHMEM_H
 #define VERBATIM_SHMEM_H
 
@@ -6,7 +8,8 @@
 #include "../call.h"
 #include "../device/stream.h"
 
-/* Values that do not travel in machine words, and a function that knows how they do. */
+/* A floating-point operand and result, which are not passed in integer registers. `forward` calls the real
+ * function with its true signature. */
 struct floating {
     void (*forward)(void *next, const word *arguments, struct floating *values);
     long double operand, result;
@@ -16,7 +19,7 @@ struct floating {
 word shmem_intercept(enum operation_id operation, const word *arguments, struct floating *floating,
                      void *frame);
 
-/* The same, for a caller that knows which function comes next. */
+/* The same, for a caller that knows the real function. */
 word shmem_intercept_to(void *next, enum operation_id operation, const word *arguments,
                         struct floating *floating, void *frame);
 
@@ -27,9 +30,9 @@ struct shmem_call {
     struct floating *floating;
     word returned;
     struct context *context;
-    uint64_t covered; /* of the context's backlog */
-    struct queued *queued;
-    /* A watch's words, as it found them. */
+    uint64_t covered;      /* how many of the context's accesses a quiet covers */
+    struct queued *queued; /* for an on-stream call; see streams.c */
+    /* For a wait or a test: the words that it names, at its entry and at its exit. */
     unsigned char *words;
     uint64_t few_words[SHMEM_FEW_WORDS];
 };
@@ -45,11 +48,11 @@ const struct handler *shmem_handler_of(enum kind kind);
 /* What differs between the libraries. */
 struct dialect {
     const char *name;
-    enum vendor_id vendor; /* of its streams, if it has any */
-    bool knows_constants;
+    enum vendor_id vendor;          /* of its streams, if it has any */
+    bool knows_constants;           /* the next three fields are valid */
     enum comparison comparisons[6]; /* by the library's number */
     int signal_set, signal_add;
-    bool exposes_statics;
+    bool exposes_statics; /* global and static variables are symmetric */
     int (*my_pe)(void), (*n_pes)(void);
     int (*team_n_pes)(word team), (*team_translate_pe)(word team, int pe, word other);
     word team_world;
@@ -69,36 +72,41 @@ const void *shmem_result(const struct call *call);
 
 /* Symmetric memory. */
 
+/* An address as an offset in a symmetric object. `room` is the bytes from there to the object's end. */
 struct place {
     int64_t window; /* 0 if the address is not in any symmetric object that is known */
     int64_t offset, room;
 };
 
 struct place shmem_place(uintptr_t address);
+/* Defines a symmetric object as a window. It is `fresh` if the library has just allocated it. */
 void shmem_expose(uintptr_t start, int64_t size, bool fresh);
 
-/* The executable's variables are symmetric. The copy is that of window_snapshot_copy_initial. */
+/* The executable's variables are symmetric. The first function copies them before the library starts (see
+ * window_snapshot_copy_initial), and the second exposes them afterwards. */
 unsigned char *shmem_copy_statics(void);
 void shmem_expose_statics(const unsigned char *initial_bytes);
 
-void shmem_withdraw_all(void);
+void shmem_unexpose_all(void);
 
-/* The operation's element, with a stride if the call has one of that role. It returns a reference. */
+/* Returns a reference to the layout of the operation's element, with the stride of that role if the call
+ * has one. It is NULL if the stride is too large. */
 struct layout *shmem_type(const struct call *call, enum role stride);
 
 /* Teams and contexts. */
 
+/* A team or an active set: the PEs first, first + step, and so on. */
 struct team {
     int64_t id, first, step, size, rank;
-    int64_t collectives, queued; /* how many have been called on it, and enqueued */
+    int64_t collectives, queued; /* how many collectives were called on it, and how many on streams */
     struct team *next;
 };
 
 struct context {
-    int64_t id;          /* 0 for the default */
-    int64_t first, step; /* its team's PEs */
-    bool reached_self;   /* since it was last quiet */
-    struct backlog backlog;
+    int64_t id;             /* 0 for the default */
+    int64_t first, step;    /* its team's PEs */
+    bool reached_self;      /* it has accessed this PE's own memory since its last quiet */
+    struct backlog backlog; /* its accesses that a quiet has yet to complete */
 };
 
 extern struct team shmem_world;

@@ -1,5 +1,7 @@
-/* Calls that only enqueue their work. Each is recorded twice: as it is made, with FLAG_QUEUED; and as
- * its stream runs it, with the evidence that the stream took on either side. */
+/* On-stream calls, which only enqueue their operation. Each gets two events:
+ * 1. One is written as the host makes the call, with FLAG_QUEUED. Captures (../device/capture.h) are
+ *    enqueued before and after the library's own work.
+ * 2. The other is written once the stream has run the operation, with the snapshots from those captures. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -10,6 +12,7 @@
 
 enum { MOST_SEGMENTS = 16 };
 
+/* An operation that waits on its stream. Arrays of two have the captures before it and after it. */
 struct queued {
     struct step step;
     struct event event;
@@ -51,7 +54,8 @@ static void capture_buffer(struct queued *queued, bool after) {
     }
 }
 
-/* A wait's words come before the window snapshot, which must by then hold what they vouch for. */
+/* Enqueues the captures before or after the operation. A wait's words are read before the windows are, so
+ * that the window snapshot holds all the data whose arrival those words signal. */
 static void capture_side(const struct call *call, bool after) {
     struct queued *queued = shmem_call_of(call)->queued;
     const int64_t *field = queued->event.field;
@@ -77,7 +81,7 @@ static void capture_side(const struct call *call, bool after) {
 }
 
 static void write_captures(struct queued *queued, bool after, bool ordered) {
-    /* A wait's words are written together, as on the host. */
+    /* Both readings of a wait's words are written at its exit, as for a wait on the host. */
     bool watches = operation_of(queued)->kind == KIND_WATCH;
     for (int side = watches ? 0 : after; side <= after && (after || !watches); side++)
         for (struct capture **capture = queued->buffers[side];
@@ -86,7 +90,7 @@ static void write_captures(struct queued *queued, bool after, bool ordered) {
                 capture_write(*capture, queued->event.seq, side ? MARK_FINAL : MARK_INITIAL);
             capture_release(*capture);
         }
-    /* Otherwise it is not known when the snapshot was taken, among those that have been written. */
+    /* A window snapshot is written only if it is sure to have come after all that has been written. */
     if (queued->snapshots[after] && ordered)
         capture_write(queued->snapshots[after], 0, 0);
     capture_release(queued->snapshots[after]);

@@ -1,4 +1,5 @@
-/* Symmetric objects. Each is a window, since a PE names a peer's by its own copy's address. */
+/* Symmetric objects. Each is recorded as a window: a PE names a peer's copy by the address of its own, so
+ * only the offset means the same on both. */
 #include <link.h>
 #include <string.h>
 
@@ -6,14 +7,14 @@
 #include "../window_snapshot.h"
 #include "shmem.h"
 
-/* In order of address. */
+/* The symmetric objects, in order of address. */
 static struct object {
     uintptr_t start, end;
     int64_t window;
 } * objects;
 static size_t object_count;
 
-/* How many start at or before the address. */
+/* How many objects start at or before the address. */
 static size_t count_up_to(uintptr_t address) {
     size_t low = 0;
     for (size_t step = object_count; step > 0; step /= 2)
@@ -47,18 +48,19 @@ void shmem_expose(uintptr_t start, int64_t size, bool fresh) {
     objects[at] = (struct object){start, start + size, window};
 }
 
-static void withdraw(size_t at) {
+static void unexpose(size_t at) {
     allocation_remove(objects[at].start, objects[at].window);
     event_undefine(objects[at].window);
     memmove(objects + at, objects + at + 1, (--object_count - at) * sizeof *objects);
 }
 
-void shmem_withdraw_all(void) {
+void shmem_unexpose_all(void) {
     while (object_count > 0)
-        withdraw(object_count - 1);
+        unexpose(object_count - 1);
 }
 
-/* The executable comes first. What its loader has made read-only holds no variables. */
+/* Finds the executable's writable segments, less what the loader has made read-only. The executable is the
+ * first module. */
 static int find_variables(struct dl_phdr_info *executable, size_t size, void *context) {
     (void)size;
     struct object *variables = context;
@@ -121,8 +123,9 @@ static void heap_exit(struct call *call) {
     uintptr_t freed = call_argument(call, ROLE_ADDRESS);
     uintptr_t made = call_takes(call, ROLE_SIZE) ? shmem_call_of(call)->returned : 0;
     if (call->window && shmem_place(freed).offset == 0 && (made || size_asked(call) == 0))
-        withdraw(count_up_to(freed) - 1);
-    /* The new object holds nothing yet, and reading it would commit it. */
+        unexpose(count_up_to(freed) - 1);
+    /* The window snapshots are taken before the new object is exposed. It holds nothing yet, and reading
+     * it would commit its pages. */
     call_observe_surroundings(call);
     if (made) {
         shmem_expose(made, size_asked(call), true);

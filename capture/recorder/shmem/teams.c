@@ -28,7 +28,8 @@ void shmem_join_world(int size) {
     define(&shmem_world);
 }
 
-/* Teams of the same PEs share a definition: all members make their calls in one order. */
+/* Returns the team of those PEs, or NULL if they are not valid or this PE is not among them. Teams of the
+ * same PEs share a definition, since all members make their calls in one order. */
 static struct team *team_of(int64_t first, int64_t step, int64_t size) {
     step = size == 1 ? 1 : step;
     int64_t last = first + (size - 1) * step, distance = shmem_world.rank - first;
@@ -53,6 +54,7 @@ static word team_handle(const struct call *call) {
     return shmem.team_size == 4 ? (uint32_t)handle : handle;
 }
 
+/* Returns NULL if the library cannot say, or if the members are not evenly spaced. */
 static struct team *ask_for_members(word handle) {
     int size = shmem.team_n_pes && shmem.team_translate_pe ? shmem.team_n_pes(handle) : 0;
     if (size < 1)
@@ -113,14 +115,14 @@ static void context_exit(struct call *call) {
 const struct handler shmem_context_handler = {.describe = team_describe, .exit = context_exit};
 
 void shmem_quiet_enter(struct call *call) {
-    struct shmem_call *whole = shmem_call_of(call);
-    whole->covered = whole->context->backlog.added;
-    backlog_watch(&whole->context->backlog, 0);
+    struct shmem_call *layer_call = shmem_call_of(call);
+    layer_call->covered = layer_call->context->backlog.added;
+    backlog_watch(&layer_call->context->backlog, 0);
 }
 
 void shmem_quiet_exit(struct call *call) {
-    struct shmem_call *whole = shmem_call_of(call);
-    backlog_complete(&whole->context->backlog, whole->covered, 0, OUTCOME_DONE);
+    struct shmem_call *layer_call = shmem_call_of(call);
+    backlog_complete(&layer_call->context->backlog, layer_call->covered, 0, OUTCOME_DONE);
 }
 
 static void sync_enter(struct call *call) {

@@ -2,6 +2,7 @@
 #include "../access_evidence.h"
 #include "ucp.h"
 
+/* The tables are in the order of UCP's opcodes. The legacy ucp_atomic_post has opcodes of its own. */
 static enum operator operator_of(const struct call *call) {
     static const enum operator current[] = {OPERATOR_SUM,  OPERATOR_REPLACE, OPERATOR_COMPARE_SWAP,
                                             OPERATOR_BAND, OPERATOR_BOR,     OPERATOR_BXOR};
@@ -67,8 +68,9 @@ static void describe(struct call *call) {
     buffer->budget = buffer->size <= ACCESS_WORD ? BUDGET_WORDS : access_budget(buffer->size);
 }
 
-/* An operand is read once, as the call is made: libraries pass the address of a variable that then
- * goes out of scope. A compare-and-swap has its new value in its reply buffer. */
+/* Records an atomic's operands. They are read only as the call is made, since libraries pass the address
+ * of a variable that then goes out of scope. Except in the oldest calls, a compare-and-swap has the value
+ * to compare as its operand, and its new value in its reply buffer. */
 static void keep_operands(const struct call *call, int64_t size) {
     word given = call_argument(call, ROLE_VALUE), in_reply = 0;
     if (call_takes(call, ROLE_SEND_BUFFER) &&
@@ -107,6 +109,7 @@ static void sync_describe(struct call *call) {
     if (call->operation->variant == VARIANT_ORDER)
         return;
     struct transfer *flush = ucp_create_transfer(call);
+    /* A flush covers the accesses that were made before it, and uses this field to count them. */
     flush->returned_at = flush->worker->backlog.added;
     flush->cancelled = is_forced(call);
     call->event.field[FIELD_FLAGS] = flush->cancelled ? FLAG_FORCE : 0;

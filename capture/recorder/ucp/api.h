@@ -25,7 +25,7 @@ enum {
     UCP_CHOOSES_PROTOCOL = 0xb << 16, /* that flag, FAST_CMPL and MULTI_SEND */
 };
 
-/* A program that was built against an older release has a shorter one. */
+/* ucp_request_param_t. A program that was built against an older release passes a shorter one. */
 struct ucp_request_parameters {
     uint32_t mask, flags;
     word request, callback, datatype, user_data, reply_buffer;
@@ -88,7 +88,7 @@ enum {
     UCP_MEMORY_HAS_RANGE = 3
 };
 
-/* Both the parameters of a mapping and its attributes start so. */
+/* The common start of a mapping's parameters and of its attributes. */
 struct ucp_mapping {
     uint64_t mask;
     uintptr_t address;
@@ -112,7 +112,8 @@ struct ucp_arrival {
     word reply_endpoint;
 };
 
-/* Calls a function of the library that is not recorded, or returns UCS_ERR_LAST. Any thread may. */
+/* Calls a UCP function without recording it, or returns UCS_ERR_LAST if the library lacks it. Any thread
+ * may use it. */
 #define UCP_CALL(name, ...)                                                                                  \
     ({                                                                                                       \
         static void *_Atomic cached;                                                                         \

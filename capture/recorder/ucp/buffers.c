@@ -1,4 +1,4 @@
-/* UCP's datatypes. A generic one runs the program's own code to pack, so its bytes are not known. */
+/* UCP's datatypes. A generic datatype is packed by the program's own code, so its bytes are not known. */
 #include "../io_vector.h"
 #include "ucp.h"
 

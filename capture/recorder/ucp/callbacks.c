@@ -1,5 +1,5 @@
-/* Legacy callbacks carry no data of ours, so each of the program's gets a function of its own. It is
- * then sure to be called, whatever becomes of the recording. */
+/* Wraps completion callbacks. A legacy callback has no argument for data of ours, so each of the program's
+ * callbacks gets a trampoline of its own. That is sure to call it, even after recording has stopped. */
 #include <stdatomic.h>
 
 #include "ucp.h"
@@ -22,20 +22,21 @@ __attribute__((noinline)) static void run_callback(word request, word status, wo
 #define ALL(each) SIXTEEN(each, 0x0) SIXTEEN(each, 0x1) SIXTEEN(each, 0x2) SIXTEEN(each, 0x3) SIXTEEN(each, 0x4) \
     SIXTEEN(each, 0x5) SIXTEEN(each, 0x6) SIXTEEN(each, 0x7) SIXTEEN(each, 0x8) SIXTEEN(each, 0x9) SIXTEEN(each, 0xa) \
     SIXTEEN(each, 0xb) SIXTEEN(each, 0xc) SIXTEEN(each, 0xd) SIXTEEN(each, 0xe) SIXTEEN(each, 0xf)
-#define DEFINE(number) static void stand_in_##number(word a, word b, word c, word d) { run_callback(a, b, c, d, number); }
-#define LIST(number) stand_in_##number,
+#define DEFINE(number) static void trampoline_##number(word a, word b, word c, word d) { run_callback(a, b, c, d, number); }
+#define LIST(number) trampoline_##number,
 ALL(DEFINE)
-static void (*const stand_ins[MOST_CALLBACKS])(word, word, word, word) = {ALL(LIST)};
+static void (*const trampolines[MOST_CALLBACKS])(word, word, word, word) = {ALL(LIST)};
 /* clang-format on */
 
-word ucp_stand_in_for(word callback) {
+/* `callbacks` is a hash table without a lock. If it is full, the callback is left unwrapped. */
+word ucp_wrap_callback(word callback) {
     for (int tries = 0, at = callback / 16 % MOST_CALLBACKS; tries < MOST_CALLBACKS;
          tries++, at = (at + 1) % MOST_CALLBACKS) {
         word holder = callbacks[at];
         if (holder == callback ||
             (!holder && atomic_compare_exchange_strong(&callbacks[at], &holder, callback)) ||
             holder == callback)
-            return (word)stand_ins[at];
+            return (word)trampolines[at];
     }
     return callback;
 }

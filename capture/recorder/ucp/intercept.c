@@ -1,3 +1,4 @@
+/* The path of every UCP call, and of the library's calls to the program. */
 #include <dlfcn.h>
 #include <string.h>
 
@@ -30,7 +31,8 @@ static void prepare(struct call *call) {
     call->recording = ucp_find_subject(call);
 }
 
-/* The library calls its own functions, some of them from inside its progress. */
+/* Whether a return address is in the library, which calls its own functions, as from inside
+ * ucp_worker_progress. dladdr is slow, so each thread caches addresses that are outside. */
 static bool is_in_library(void *next, void *address) {
     static __thread __attribute__((tls_model("initial-exec"))) void *outside[16];
     static void *_Atomic library;
@@ -46,7 +48,8 @@ static bool is_in_library(void *next, void *address) {
     return false;
 }
 
-/* A higher layer takes its own window snapshots and makes its own progress. */
+/* Whether a nested call is worth recording. The higher layer takes its own window snapshots, and records
+ * its own progress. */
 static bool matters_when_nested(const struct operation *operation) {
     enum kind kind = operation->kind;
     return kind != KIND_PROGRESS && kind != KIND_INIT && kind != KIND_FINALIZE && kind != KIND_ATTACH &&
@@ -56,22 +59,23 @@ static bool matters_when_nested(const struct operation *operation) {
 static bool is_wanted(const struct operation *operation, const struct call *outer) {
     if (!outer)
         return true;
-    /* Progress runs the program's listeners and error handlers. */
+    /* Inside another UCP call, only progress runs the program's code: its listeners and error handlers. */
     if (outer->operation->layer == LAYER_UCP)
         return outer->operation->kind == KIND_PROGRESS && operation->kind != KIND_PROGRESS;
     return matters_when_nested(operation) && outer->recording &&
            (outer->operation->layer == LAYER_SHMEM || recorder_layer_was_named(LAYER_UCP));
 }
 
-static void read_parameters(struct ucp_call *whole) {
-    struct call *call = &whole->call;
-    struct ucp_request_parameters *own = &whole->parameters;
+/* Copies the request's parameters, or builds them from a legacy call's arguments, and wraps the callback. */
+static void read_parameters(struct ucp_call *layer_call) {
+    struct call *call = &layer_call->call;
+    struct ucp_request_parameters *own = &layer_call->parameters;
     const struct ucp_request_parameters *given = (const void *)call_argument(call, ROLE_PARAMETERS);
     if (call->operation->returns == RETURNS_REQUEST && given) {
         memcpy(own, given,
                given->mask & UCP_HAS_REMOTE_LAYOUT ? sizeof *own : offsetof(__typeof__(*own), remote_layout));
         if (own->mask & UCP_HAS_CALLBACK && own->callback) {
-            own->callback = ucp_stand_in_for(own->callback);
+            own->callback = ucp_wrap_callback(own->callback);
             call->arguments[call->operation->position[ROLE_PARAMETERS] - 1] = (word)own;
         }
         return;
@@ -83,14 +87,14 @@ static void read_parameters(struct ucp_call *whole) {
                 (own->request ? UCP_HAS_REQUEST : 0);
     word callback = call_argument(call, ROLE_CALLBACK);
     if (callback && call->operation->returns == RETURNS_REQUEST)
-        call->arguments[call->operation->position[ROLE_CALLBACK] - 1] = ucp_stand_in_for(callback);
+        call->arguments[call->operation->position[ROLE_CALLBACK] - 1] = ucp_wrap_callback(callback);
 }
 
 static int status_of(const struct operation *operation, word returned) {
     int status = operation->returns == RETURNS_STATUS                                 ? (int8_t)returned
                  : operation->returns == RETURNS_REQUEST && !ucp_is_request(returned) ? (int)returned
                                                                                       : UCS_OK;
-    /* A test returns its request's status, which is no fault of its own. */
+    /* A test returns its request's status, which is not a failure of the test. */
     return status == UCS_INPROGRESS || operation->kind == KIND_WAIT ? UCS_OK : status;
 }
 
@@ -105,37 +109,38 @@ word ucp_intercept(enum operation_id id, word arguments[ABI_MAX_PARAMS], void *r
         return call_forward(next, arguments);
 
     bool nested = outer && outer->operation->layer != LAYER_UCP;
-    struct ucp_call whole = {.call = {.operation = operation,
-                                      .arguments = arguments,
-                                      .return_address = (uintptr_t)return_address,
-                                      .frame = frame,
-                                      .event.operation = id,
-                                      .parent = nested ? outer : NULL,
-                                      .nested = nested}};
+    struct ucp_call layer_call = {.call = {.operation = operation,
+                                           .arguments = arguments,
+                                           .return_address = (uintptr_t)return_address,
+                                           .frame = frame,
+                                           .event.operation = id,
+                                           .parent = nested ? outer : NULL,
+                                           .nested = nested}};
     if (operation->variant == VARIANT_HANDLER)
-        ucp_wrap_handler(&whole);
+        ucp_wrap_handler(&layer_call);
     else
-        read_parameters(&whole);
-    /* This call hands out data that has already arrived, so there is nothing to see before it returns. */
-    whole.call.instant = id == OPERATION_ucp_stream_recv_data_nb;
-    if (!whole.call.instant) {
-        call_enter(&whole.call, prepare);
-        if (whole.call.recording && operation->kind == KIND_MESSAGE)
-            ucp_peek_at_message(&whole);
+        read_parameters(&layer_call);
+    /* This call returns data that has already arrived, so there is nothing to read at its entry. */
+    layer_call.call.instant = id == OPERATION_ucp_stream_recv_data_nb;
+    if (!layer_call.call.instant) {
+        call_enter(&layer_call.call, prepare);
+        if (layer_call.call.recording && operation->kind == KIND_MESSAGE)
+            ucp_peek_at_message(&layer_call);
     }
-    recorder_outer_call = &whole.call;
-    whole.returned = call_forward(next, arguments);
-    whole.call.result = status_of(operation, whole.returned);
-    if (id == OPERATION_ucp_worker_create && whole.call.result == UCS_OK)
-        whole.identity = ucp_worker_identity(*(const word *)call_argument(&whole.call, ROLE_HANDLE));
-    if (whole.call.instant) {
+    recorder_outer_call = &layer_call.call;
+    layer_call.returned = call_forward(next, arguments);
+    layer_call.call.result = status_of(operation, layer_call.returned);
+    if (id == OPERATION_ucp_worker_create && layer_call.call.result == UCS_OK)
+        layer_call.identity =
+            ucp_worker_identity(*(const word *)call_argument(&layer_call.call, ROLE_HANDLE));
+    if (layer_call.call.instant) {
         recorder_outer_call = outer;
-        if (!ucp_is_request(whole.returned))
-            return whole.returned;
-        call_enter(&whole.call, prepare);
+        if (!ucp_is_request(layer_call.returned))
+            return layer_call.returned;
+        call_enter(&layer_call.call, prepare);
     }
-    call_leave(&whole.call);
-    return whole.returned;
+    call_leave(&layer_call.call);
+    return layer_call.returned;
 }
 
 word ucp_call_program(struct ucp_call *event, void (*describe)(struct call *), word function,

@@ -14,7 +14,7 @@ static void map(struct call *call) {
         mapping.length == 0)
         return;
     bool fresh = asked->mask & UCP_MAP_HAS_FLAGS && asked->flags & UCP_MAP_ALLOCATE;
-    if (!fresh) /* a registration cache may round it out to memory that is not the program's to give */
+    if (!fresh) /* a registration cache may have widened it to other memory */
         mapping = *asked;
     if (!window)
         window = event_define_dynamic_window();
@@ -34,7 +34,7 @@ static void describe(struct call *call) {
     call->may_see_all = true;
 }
 
-/* Memory is forgotten before the library frees it. */
+/* An unmap takes a last snapshot, and forgets the memory before the library frees it. */
 static void enter(struct call *call) {
     void *start = call->operation->kind == KIND_DETACH
                       ? map_remove(&mappings, call_argument(call, ROLE_ADDRESS))

@@ -12,14 +12,15 @@ void ucp_claim(word handle, struct claim claim) {
     map_put(&claims, handle, kept);
 }
 
-/* Before 1.16, a receive that completes at once does not say what it got. A probe changes nothing. */
-void ucp_peek_at_message(struct ucp_call *whole) {
-    const struct call *call = &whole->call;
+/* Before UCX 1.16, a receive that completes at once does not say what it got. So the recorder first probes
+ * for the message, without removing it. */
+void ucp_peek_at_message(struct ucp_call *layer_call) {
+    const struct call *call = &layer_call->call;
     if (call->event.operation == OPERATION_ucp_tag_recv_nbx &&
-        !(whole->parameters.mask & UCP_NO_IMMEDIATE_COMPLETION))
-        whole->has_found =
+        !(layer_call->parameters.mask & UCP_NO_IMMEDIATE_COMPLETION))
+        layer_call->has_found =
             UCP_CALL(tag_probe_nb, call_argument(call, ROLE_WORKER), call_argument(call, ROLE_SOURCE_TAG),
-                     call_argument(call, ROLE_MASK), 0, (word)&whole->found);
+                     call_argument(call, ROLE_MASK), 0, (word)&layer_call->found);
 }
 
 static void describe_receive(struct call *call) {
@@ -49,7 +50,7 @@ static void describe_receive(struct call *call) {
         free(claim);
     }
     transfer->source_tag = field[FIELD_SOURCE_TAG];
-    /* It may write a length or a tag wherever the program said. */
+    /* The library may write a length or a tag wherever the program has said. */
     if (!call->nested)
         call_add_output(call,
                         call_argument(call, ROLE_OUT_COUNT) ?: ucp_call_of(call)->parameters.receive_info,

@@ -1,5 +1,5 @@
-/* Contexts, workers and endpoints. Who is whose peer is worked out offline, from workers' identities
- * and sockets' addresses. */
+/* Contexts, workers and endpoints. The recorder notes workers' identities and sockets' addresses, from
+ * which the checker later works out where each endpoint leads. */
 #include <arpa/inet.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,8 +12,8 @@
 enum { SOCKET_QUERIES = 1024 };
 
 static struct map workers, endpoints, identities, keys;
-/* A listener of the old kind hands out endpoints that nobody created. They are known to be this worker's if
- * no other has had such a listener. */
+/* A listener with a legacy accept handler gives the program endpoints that no call created. They are known
+ * to be this worker's if no other worker has had such a listener. */
 static struct worker *accepting_worker;
 static bool several_workers_accept;
 
@@ -85,7 +85,7 @@ static void note_sockets(struct endpoint *endpoint, word handle) {
         return;
     endpoint->queries_left = 0;
     journal_note("ucp", "socket %ld %ld %s %s", endpoint->id, endpoint->worker->id, local, remote);
-    /* Its listener and its error handler run inside the library's calls. */
+    /* The program's listener and error handler run inside the library's calls, and may write any memory. */
     recorder.hidden_writers |= !endpoint->worker->nested;
 }
 
@@ -99,7 +99,7 @@ struct endpoint *ucp_endpoint(word handle, struct worker *of) {
 }
 
 bool ucp_find_subject(struct call *call) {
-    struct ucp_call *whole = ucp_call_of(call);
+    struct ucp_call *layer_call = ucp_call_of(call);
     enum kind kind = call->operation->kind;
     if (kind == KIND_WAIT || kind == KIND_CANCEL || kind == KIND_FREE_REQUEST) {
         call->transfer = ucp_request(call_argument(call, ROLE_REQUEST));
@@ -108,17 +108,18 @@ bool ucp_find_subject(struct call *call) {
     }
     if (call_takes(call, ROLE_ENDPOINT)) {
         struct worker *likely = call->nested || several_workers_accept ? NULL : accepting_worker;
-        whole->endpoint = ucp_endpoint(call_argument(call, ROLE_ENDPOINT), likely);
-        whole->worker = whole->endpoint ? whole->endpoint->worker : NULL;
+        layer_call->endpoint = ucp_endpoint(call_argument(call, ROLE_ENDPOINT), likely);
+        layer_call->worker = layer_call->endpoint ? layer_call->endpoint->worker : NULL;
     } else if (call_takes(call, ROLE_WORKER)) {
-        whole->worker = ucp_worker(call_argument(call, ROLE_WORKER));
+        layer_call->worker = ucp_worker(call_argument(call, ROLE_WORKER));
     } else {
         return kind == KIND_INIT || call->nested || job_runs(LAYER_UCP);
     }
-    if (!whole->worker)
+    if (!layer_call->worker)
         return false;
-    call->event.field[FIELD_OBJECT] = whole->endpoint ? whole->endpoint->id : whole->worker->id;
-    call->nested |= whole->worker->nested;
+    call->event.field[FIELD_OBJECT] =
+        layer_call->endpoint ? layer_call->endpoint->id : layer_call->worker->id;
+    call->nested |= layer_call->worker->nested;
     return !call->nested || kind != KIND_PROGRESS;
 }
 
@@ -139,22 +140,22 @@ static void context_exit(struct call *call) {
 const struct handler ucp_context_handler = {.describe = context_describe, .exit = context_exit};
 
 static void open_exit(struct call *call) {
-    struct ucp_call *whole = ucp_call_of(call);
+    struct ucp_call *layer_call = ucp_call_of(call);
     if (call->result != UCS_OK || call->operation->variant == VARIANT_HANDLER)
         return;
     word handle = *(const word *)call_argument(call, ROLE_HANDLE);
     const struct ucp_endpoint_parameters *parameters = (const void *)call_argument(call, ROLE_PARAMETERS);
     if (call->operation->variant == VARIANT_WORKER) {
-        call->event.field[FIELD_HANDLE] = add_worker(handle, whole->identity, call->nested);
+        call->event.field[FIELD_HANDLE] = add_worker(handle, layer_call->identity, call->nested);
     } else if (call->operation->variant == VARIANT_ENDPOINT) {
-        add_endpoint(handle, whole->worker,
+        add_endpoint(handle, layer_call->worker,
                      parameters->mask & UCP_ENDPOINT_HAS_ADDRESS ? identity_of(parameters->address) : 0);
         call->event.field[FIELD_HANDLE] = ucp_endpoint(handle, NULL)->id;
     } else if (call->operation->variant == VARIANT_KEY) {
-        map_put(&keys, handle, (void *)whole->endpoint->id);
+        map_put(&keys, handle, (void *)layer_call->endpoint->id);
     } else if (((const struct ucp_listener_parameters *)parameters)->mask & UCP_LISTENER_ACCEPTS) {
-        several_workers_accept |= accepting_worker && accepting_worker != whole->worker;
-        accepting_worker = whole->worker;
+        several_workers_accept |= accepting_worker && accepting_worker != layer_call->worker;
+        accepting_worker = layer_call->worker;
     }
 }
 
@@ -188,7 +189,8 @@ static void share_describe(struct call *call) {
     call->event.field[FIELD_DISPLACEMENT] = call_argument(call, ROLE_DISPLACEMENT);
 }
 
-/* Being told that there is no such pointer is an answer, not a failure. */
+/* An error from ucp_rkey_ptr only says that the memory cannot be mapped, so it is not recorded as a
+ * failure. */
 static void share_exit(struct call *call) {
     call->event.field[FIELD_HANDLE] =
         call->result == UCS_OK ? *(const word *)call_argument(call, ROLE_ADDRESS_OUT) : 0;

@@ -1,4 +1,5 @@
-/* The life of a request: it ends by a call's return, a callback, a test, or a later flush. */
+/* Tracks each operation to its completion. That is shown by its call's return, a callback, a test or a
+ * later flush. */
 #include "../map.h"
 #include "ucp.h"
 
@@ -9,18 +10,19 @@ struct transfer *ucp_request(word pointer) {
 }
 
 struct transfer *ucp_create_transfer(struct call *call) {
-    struct ucp_call *whole = ucp_call_of(call);
+    struct ucp_call *layer_call = ucp_call_of(call);
     struct transfer *transfer = call->transfer = transfer_create();
     recorder.has_communicated = true;
     transfer->operation = call->operation;
-    transfer->worker = whole->worker;
-    transfer->endpoint = whole->endpoint ? whole->endpoint->id : 0;
+    transfer->worker = layer_call->worker;
+    transfer->endpoint = layer_call->endpoint ? layer_call->endpoint->id : 0;
     transfer->nested = call->nested;
     transfer->blocking = call->operation->form == FORM_BLOCKING;
     transfer->promised = -1;
-    transfer->calls_back = call_argument(call, ROLE_CALLBACK) || whole->parameters.mask & UCP_HAS_CALLBACK;
+    transfer->calls_back =
+        call_argument(call, ROLE_CALLBACK) || layer_call->parameters.mask & UCP_HAS_CALLBACK;
     /* The library writes a request that the program allocated, wherever that lies. */
-    transfer->writes_unseen = whole->parameters.mask & UCP_HAS_REQUEST;
+    transfer->writes_unseen = layer_call->parameters.mask & UCP_HAS_REQUEST;
     return transfer;
 }
 
@@ -29,7 +31,8 @@ void ucp_post(struct call *call) {
     transfer_start(call->transfer, &call->event);
 }
 
-/* Whether its end can tell the program of a write to its own memory: a peer's by a message, or its own. */
+/* Whether the transfer's completion can tell the program that its memory was written: by a peer, whose
+ * message says so, or by its own access. */
 static bool tells_of_writes(const struct transfer *transfer) {
     return transfer->has_status || transfer->worker->reached_self;
 }
@@ -58,35 +61,37 @@ static void complete(struct transfer *transfer, int status, const struct ucp_tag
 }
 
 static void drop(struct transfer *transfer) {
-    if (!transfer->one_sided) /* a flush still completes that */
+    if (!transfer->one_sided) /* a flush still completes a one-sided access */
         complete(transfer, UCS_INPROGRESS, NULL);
     transfer_release(transfer);
 }
 
 bool ucp_is_pending(const struct call *call) {
-    const struct ucp_call *whole = ucp_call_of(call);
+    const struct ucp_call *layer_call = ucp_call_of(call);
     if (call->operation->returns != RETURNS_STATUS)
-        return call->operation->returns == RETURNS_REQUEST && ucp_is_request(whole->returned);
-    bool receives_with_own_request = whole->parameters.request && call->transfer->has_status;
-    return (int8_t)whole->returned == UCS_INPROGRESS || (receives_with_own_request && call->result == UCS_OK);
+        return call->operation->returns == RETURNS_REQUEST && ucp_is_request(layer_call->returned);
+    bool receives_with_own_request = layer_call->parameters.request && call->transfer->has_status;
+    return (int8_t)layer_call->returned == UCS_INPROGRESS ||
+           (receives_with_own_request && call->result == UCS_OK);
 }
 
 void ucp_posted(struct call *call) {
-    struct ucp_call *whole = ucp_call_of(call);
+    struct ucp_call *layer_call = ucp_call_of(call);
     struct transfer *transfer = call->transfer;
-    word request = call->operation->returns == RETURNS_STATUS ? whole->parameters.request : whole->returned;
+    word request =
+        call->operation->returns == RETURNS_STATUS ? layer_call->parameters.request : layer_call->returned;
     bool pending = ucp_is_pending(call);
     const size_t *length = (const size_t *)call_argument(call, ROLE_OUT_COUNT);
     if (!pending) {
         if (length && call->result == UCS_OK)
             transfer->promised = *length;
-        complete(transfer, call->result, whole->has_found ? &whole->found : NULL);
+        complete(transfer, call->result, layer_call->has_found ? &layer_call->found : NULL);
     }
     if (pending && transfer->active && !transfer->nested)
         transfer_watch(transfer, WATCH_IF_CHEAP);
     if (transfer->active && transfer->one_sided)
         backlog_add(&transfer->worker->backlog, transfer);
-    /* A request that the program allocated is never freed, so its address comes back unannounced. */
+    /* A request that the program allocated is never freed, so its address may be reused without notice. */
     struct transfer *earlier = pending && request ? map_remove(&requests, request) : NULL;
     if (earlier)
         drop(earlier);
@@ -98,7 +103,7 @@ void ucp_posted(struct call *call) {
 
 /* Callbacks. */
 
-/* The arguments of any callback: the request, the status, and for a receive its tag information or its
+/* The arguments of any callback are the request, the status and, for a receive, its tag information or its
  * length. */
 static void callback_exit(struct call *call) {
     struct transfer *transfer = call->transfer;
@@ -114,7 +119,7 @@ void ucp_prepare_callback(struct call *call) {
     static const struct handler known = {.exit = callback_exit}, unknown;
     const struct call *outer = call->outer;
     call->transfer = ucp_request(call->arguments[0]);
-    /* It can come before the call that makes the request has returned it. */
+    /* A callback can run before the call that creates its request has returned. */
     bool posting = outer && outer->recording && outer->operation->layer == LAYER_UCP &&
                    outer->operation->returns == RETURNS_REQUEST;
     if (posting && outer->transfer && outer->transfer->active &&
@@ -152,8 +157,8 @@ static void describe(struct call *call) {
         event_add(&call->event, ROLE_REQUESTS, transfer->id);
     call_add_output(call, call_argument(call, ROLE_STATUS) ?: call_argument(call, ROLE_OUT_COUNT),
                     sizeof(struct ucp_tag_info));
-    /* Another thread may be given the request as soon as it is freed. The old way of freeing keeps its
-     * callback. */
+    /* Another thread may be given the request as soon as it is freed, so it is forgotten now. The legacy
+     * ucp_request_release still runs the callback, so `leave` puts such a request back. */
     if (call->operation->kind == KIND_FREE_REQUEST)
         call->subject = map_remove(&requests, transfer->handle);
 }

@@ -1,5 +1,5 @@
-/* Waits and tests on words of the PE's own memory. The words are recorded as the call found them,
- * as its source, and as it left them, as its destination. */
+/* The wait_until and test families, on words of the PE's own memory. The words are recorded twice: at the
+ * entry as the call's source, and at the exit as its destination. */
 #include <string.h>
 
 #include "shmem.h"
@@ -53,7 +53,7 @@ static void add_mask(struct call *call, int64_t count) {
 }
 
 static void describe(struct call *call) {
-    struct shmem_call *whole = shmem_call_of(call);
+    struct shmem_call *layer_call = shmem_call_of(call);
     int64_t count = count_of(call), *field = call->event.field;
     uintptr_t address = call_argument(call, ROLE_ADDRESS);
     struct place place = shmem_place(address);
@@ -72,10 +72,11 @@ static void describe(struct call *call) {
         return;
     /* Room for both readings. */
     size_t size = count * type_of(call)->size;
-    whole->words =
-        2 * size <= sizeof whole->few_words ? (unsigned char *)whole->few_words : recorder_allocate(2, size);
-    call->subject =
-        recorder.level != LEVEL_NONE && memory_copy(whole->words, address, size) ? whole->words : NULL;
+    layer_call->words = 2 * size <= sizeof layer_call->few_words ? (unsigned char *)layer_call->few_words
+                                                                 : recorder_allocate(2, size);
+    call->subject = recorder.level != LEVEL_NONE && memory_copy(layer_call->words, address, size)
+                        ? layer_call->words
+                        : NULL;
 }
 
 static bool holds(const struct call *call, int64_t word, int64_t value) {
@@ -88,7 +89,8 @@ static bool holds(const struct call *call, int64_t word, int64_t value) {
     return results[comparison_of(call)];
 }
 
-/* Whether a test that said no is worth an event of its own. The checker decides whether it was wrong. */
+/* Whether a test returned false although its condition held at the entry. Such a test gets an event of its
+ * own, and the checker decides whether it was wrong. */
 static bool should_have_passed(const struct call *call) {
     size_t value_count, mask_count;
     const int64_t *values = event_list(&call->event, ROLE_VALUE, &value_count),
@@ -119,7 +121,8 @@ static void leave(struct call *call) {
     unsigned char *before = call->subject;
     int64_t size = count_of(call) * type_of(call)->size;
     call->event.field[FIELD_HANDLE] = answer_of(call);
-    /* The words are read before the rest of memory, which must by then hold what they vouch for. */
+    /* The words are read before the windows are, so that the window snapshot holds all the data whose
+     * arrival the words signal. */
     if (call->failed_poll || !before || !memory_copy(before + size, call_argument(call, ROLE_ADDRESS), size))
         return;
     transfer_keep_value(call->event.seq, SIDE_SEND, before, size, BUDGET_WORDS);
