@@ -62,8 +62,8 @@ func latePut(t *testing.T, r recording) {
 		}
 	}
 	t.Logf("wrong rounds: %d unrecorded, %d recorded, %d reported", unrecorded, seen, reported)
-	if 3*seen < unrecorded || 10*reported < 9*seen {
-		t.Errorf("want a third of the rounds to stay wrong, and 90%% of those reported\n%s", report.Result)
+	if 2*seen < unrecorded || 10*reported < 9*seen {
+		t.Errorf("want half of the rounds to stay wrong, and 90%% of those reported\n%s", report.Result)
 	}
 }
 
